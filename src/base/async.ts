@@ -1,0 +1,99 @@
+import { setMaxListeners } from 'node:events';
+import { onAbort } from './clock.ts';
+
+/** Runs a task once fewer than the limit are running, in the order of the calls. */
+export type Limiter = <T>(task: () => Promise<T>) => Promise<T>;
+
+export function limiter(limit: number): Limiter {
+  const waiting: ((() => void) | undefined)[] = [];
+  let next = 0;
+  let running = 0;
+  return async (task) => {
+    if (running < limit) running++;
+    else await new Promise<void>((resolve) => waiting.push(resolve));
+    try {
+      return await task();
+    } finally {
+      const wake = waiting[next];
+      if (wake) {
+        waiting[next++] = undefined;
+        wake();
+      } else {
+        running--;
+        next = waiting.length = 0;
+      }
+    }
+  };
+}
+
+/** A controller that also aborts with `parent`, and that any number of tasks may listen to. Abort it when done. */
+export function childController(parent?: AbortSignal): AbortController {
+  const child = new AbortController();
+  setMaxListeners(0, child.signal);
+  onAbort(
+    child.signal,
+    onAbort(parent, (reason) => child.abort(reason)),
+  );
+  return child;
+}
+
+/** Runs `task` with a signal that is aborted when it ends, so that nothing it started outlives it. */
+export async function scoped<T>(
+  parent: AbortSignal | undefined,
+  task: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  const scope = childController(parent);
+  try {
+    scope.signal.throwIfAborted();
+    return await task(scope.signal);
+  } finally {
+    scope.abort();
+  }
+}
+
+/** Marks a promise that is awaited later, or never, so that an early rejection does not end the process. */
+export function inBackground<T>(promise: Promise<T>): Promise<T> {
+  promise.catch(() => {});
+  return promise;
+}
+
+export function deferred<T = void>(): { promise: Promise<T>; resolve(this: void, value: T): void } {
+  let resolve!: (value: T) => void;
+  const promise = new Promise<T>((settle) => (resolve = settle));
+  return { promise, resolve };
+}
+
+/**
+ * Turns a task that emits events into a stream. The task never waits for the reader. A reader that leaves early
+ * aborts the task, and waits until it has cleaned up.
+ */
+export async function* eventStream<Event>(
+  parent: AbortSignal | undefined,
+  task: (emit: (event: Event) => void, signal: AbortSignal) => Promise<void>,
+): AsyncGenerator<Event, void> {
+  const scope = childController(parent);
+  const queue: Event[] = [];
+  let arrival = deferred();
+  let running = true;
+  const emit = (event: Event): void => {
+    queue.push(event);
+    arrival.resolve();
+  };
+  const outcome = inBackground(
+    task(emit, scope.signal).finally(() => {
+      running = false;
+      arrival.resolve();
+    }),
+  );
+  try {
+    while (running || queue.length > 0) {
+      if (queue.length === 0) await arrival.promise;
+      arrival = deferred();
+      yield* queue.splice(0);
+    }
+    await outcome;
+  } finally {
+    scope.abort();
+    await outcome.catch(() => {});
+  }
+}

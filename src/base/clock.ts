@@ -1,0 +1,47 @@
+/** Time, passed in so that tests can move it. */
+export interface Clock {
+  /** Milliseconds since the epoch. Never runs backwards. */
+  now(): number;
+  /** Rejects with the signal's reason when aborted. */
+  sleep(milliseconds: number, signal?: AbortSignal): Promise<void>;
+}
+
+const LONGEST_TIMER = 2 ** 31 - 1;
+
+export const systemClock: Clock = {
+  now: () => performance.timeOrigin + performance.now(),
+  sleep: (milliseconds, signal) =>
+    new Promise((resolve, reject) => {
+      const timer = setTimeout(
+        () => {
+          forget();
+          resolve();
+        },
+        Math.min(milliseconds, LONGEST_TIMER),
+      );
+      const forget = onAbort(signal, (reason) => {
+        clearTimeout(timer);
+        reject(reason);
+      });
+    }),
+};
+
+/** Calls `listener` once the signal is aborted, at once if it already is. Returns a function that unsubscribes. */
+export function onAbort(signal: AbortSignal | undefined, listener: (reason: unknown) => void): () => void {
+  const notify = (): void => listener(signal?.reason);
+  if (signal?.aborted) notify();
+  else signal?.addEventListener('abort', notify, { once: true });
+  return () => signal?.removeEventListener('abort', notify);
+}
+
+/** Doubles from `first` up to `longest`, with jitter so that clients that failed together do not return together. */
+export function backoff(attempt: number, first = 50, longest = 2000): number {
+  return Math.min(first * 2 ** attempt, longest) * (0.5 + Math.random() / 2);
+}
+
+export function describeDuration(milliseconds: number): string {
+  const seconds = milliseconds / 1000;
+  if (seconds < 60) return `${Number(seconds.toFixed(seconds < 10 ? 1 : 0))}s`;
+  const rest = Math.floor(seconds % 60);
+  return `${Math.floor(seconds / 60)}m${rest ? `${rest}s` : ''}`;
+}

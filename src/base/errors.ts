@@ -1,0 +1,58 @@
+/** Names an object in a cluster. The API version is not part of its identity. */
+export interface ObjectRef {
+  /** Empty for the core group. */
+  readonly group: string;
+  readonly kind: string;
+  /** Empty for a cluster-scoped object. */
+  readonly namespace: string;
+  readonly name: string;
+}
+
+/** One thing that is wrong, or worth a warning: what it is about, the cause and the way out. */
+export interface Problem {
+  readonly message: string;
+  readonly hint?: string;
+  readonly object?: ObjectRef;
+  readonly file?: string;
+  readonly line?: number;
+}
+
+/** A failure that the user can act on. Anything else thrown, apart from an abort's reason, is a bug. */
+export class TrueupError extends Error {
+  override name = 'TrueupError';
+  readonly problems: readonly Problem[];
+
+  constructor(problems: string | Problem | readonly Problem[]) {
+    const all = typeof problems === 'string' ? [{ message: problems }] : [problems].flat();
+    super(all.map(describeProblem).join('\n'));
+    this.problems = all;
+  }
+}
+
+export function describeRef({ kind, namespace, name }: ObjectRef): string {
+  return namespace ? `${kind} ${namespace}/${name}` : `${kind} ${name}`;
+}
+
+export function describePlace({ file, line }: Pick<Problem, 'file' | 'line'>): string | undefined {
+  return file !== undefined && line !== undefined ? `${file}:${line}` : file;
+}
+
+export function describeProblem(problem: Problem): string {
+  const object = problem.object && describeRef(problem.object);
+  return [describePlace(problem), object, problem.message].filter(Boolean).join(': ');
+}
+
+export function messageOf(error: unknown): string {
+  // Node reports a failed connection to a name with several addresses as an aggregate with no message.
+  if (error instanceof AggregateError && !error.message) return messageOf(error.errors[0]);
+  return error instanceof Error ? error.message : String(error);
+}
+
+export function problemsOf(error: unknown): readonly Problem[] {
+  return error instanceof TrueupError ? error.problems : [{ message: messageOf(error) }];
+}
+
+/** The code of a system error, such as `ENOENT`. */
+export function codeOf(error: unknown): string | undefined {
+  return error instanceof Error && 'code' in error && typeof error.code === 'string' ? error.code : undefined;
+}
