@@ -1,0 +1,138 @@
+// Sets of fields, as `managedFields` records them.
+
+import { getOrSet } from '../base/collections.ts';
+import { parseJson } from './json.ts';
+import { FIELD_MANAGER } from './marks.ts';
+import { child, hasKey, type Location, type Path, type Step } from './path.ts';
+import type { FieldsV1, ManagedFieldsEntry, ObjectMeta } from './types.ts';
+import { equal, isMap, own, put, type Fields } from './values.ts';
+
+/** One field: its `fieldsV1` steps joined into a string, so that sets of fields are plain `Set`s. */
+export type Field = string;
+export type FieldSet = ReadonlySet<Field>;
+
+const SEPARATOR = '\0';
+
+export function fieldFrom(steps: readonly string[]): Field {
+  return steps.join(SEPARATOR);
+}
+
+export function stepsOf(field: Field): string[] {
+  return field.split(SEPARATOR);
+}
+
+export function namedField(...names: string[]): Field {
+  return fieldFrom(names.map((name) => `f:${name}`));
+}
+
+export function isWithin(field: Field, ancestor: Field): boolean {
+  return field === ancestor || field.startsWith(ancestor + SEPARATOR);
+}
+
+export function isOurEntry(entry: ManagedFieldsEntry): boolean {
+  return entry.manager === FIELD_MANAGER && entry.operation === 'Apply' && !entry.subresource;
+}
+
+export function ourEntry(metadata: ObjectMeta): ManagedFieldsEntry | undefined {
+  return metadata.managedFields?.find(isOurEntry);
+}
+
+export function fieldsOf(...entries: (Pick<ManagedFieldsEntry, 'fieldsV1'> | undefined)[]): Set<Field> {
+  const fields = new Set<Field>();
+  const visit = (tree: FieldsV1, prefix: string): void => {
+    for (const [step, below] of Object.entries(tree)) {
+      if (step === '.') continue;
+      if ('.' in below || Object.keys(below).length === 0) fields.add(prefix + step);
+      visit(below, prefix + step + SEPARATOR);
+    }
+  };
+  for (const entry of entries) visit(entry?.fieldsV1 ?? {}, '');
+  return fields;
+}
+
+export function toFieldsV1(fields: Iterable<Field>): FieldsV1 {
+  const root: FieldsV1 = {};
+  const nodes = [...fields].map((field) => stepsOf(field).reduce((node, step) => (node[step] ??= {}), root));
+  for (const node of nodes) if (Object.keys(node).length > 0) node['.'] = {};
+  return root;
+}
+
+export function difference(fields: Iterable<Field>, without: FieldSet): Field[] {
+  return [...fields].filter((field) => !without.has(field));
+}
+
+/** Adds the maps that hold each field. The server treats whoever owns a field as an owner of those too. */
+export function withEnclosingMaps(fields: Iterable<Field>): Set<Field> {
+  const all = new Set(fields);
+  for (const field of all) {
+    const steps = stepsOf(field);
+    for (let length = 1; length < steps.length; length++) {
+      if (steps[length - 1]?.startsWith('f:')) all.add(fieldFrom(steps.slice(0, length)));
+    }
+  }
+  return all;
+}
+
+export function pathOf(field: Field): Path {
+  return stepsOf(field).map((step): Step => {
+    const rest = step.slice(2);
+    if (step.startsWith('f:')) return rest;
+    if (step.startsWith('i:')) return Number(rest);
+    return step.startsWith('k:') ? (parseJson(rest) as Fields) : { value: parseJson(rest) };
+  });
+}
+
+/** The key or index in `container` that one `fieldsV1` step names, if it is there. */
+export function findStep(container: unknown, step: string): string | number | undefined {
+  const rest = step.slice(2);
+  if (step.startsWith('f:')) return own(container, rest) === undefined ? undefined : rest;
+  if (!Array.isArray(container)) return undefined;
+  const wanted = parseJson(rest);
+  const index = container.findIndex((item, position) => {
+    if (step.startsWith('k:')) return hasKey(item, wanted as Fields);
+    return equal(step.startsWith('i:') ? position : item, wanted);
+  });
+  return index < 0 ? undefined : index;
+}
+
+export function locateField(object: unknown, field: Field): Location | undefined {
+  const location: (string | number)[] = [];
+  let value = object;
+  for (const step of stepsOf(field)) {
+    const key = findStep(value, step);
+    if (key === undefined) return undefined;
+    location.push(key);
+    value = child(value, key);
+  }
+  return location;
+}
+
+/** A copy of `object` without these fields. */
+export function removeFields<Value>(object: Value, fields: Iterable<Field>): Value {
+  const copy = structuredClone(object);
+  const doomed = new Map<unknown, Set<string | number>>();
+  for (const field of fields) {
+    const location = locateField(copy, field);
+    const last = location?.at(-1);
+    if (!location || last === undefined) continue;
+    getOrSet(doomed, location.slice(0, -1).reduce<unknown>(child, copy), () => new Set()).add(last);
+  }
+  for (const [container, keys] of doomed) {
+    if (Array.isArray(container)) container.splice(0, Infinity, ...container.filter((_, index) => !keys.has(index)));
+    else if (isMap(container)) for (const key of keys) delete container[key];
+  }
+  return copy;
+}
+
+/** The part of `value` that a manager owns: what it would have to apply to change nothing. */
+export function extractFields(value: unknown, tree: FieldsV1): unknown {
+  const found = Object.entries(tree).flatMap(([step, below]) => {
+    const key = step === '.' ? undefined : findStep(value, step);
+    return key === undefined ? [] : [{ key, part: extractFields(child(value, key), below) }];
+  });
+  if (Object.keys(tree).length === 0) return value;
+  if (Array.isArray(value)) return found.sort((a, b) => Number(a.key) - Number(b.key)).map(({ part }) => part);
+  const extracted: Fields = {};
+  for (const { key, part } of found) put(extracted, String(key), part);
+  return extracted;
+}

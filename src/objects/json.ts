@@ -1,0 +1,42 @@
+// JSON that keeps 64-bit integers exact, which Node 20's own cannot.
+
+const MAY_HOLD_LARGE_INTEGER = /[:,[]\s*-?\d{16}/;
+const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+
+/** A number where that is exact, a bigint in the rest of the int64 range, and beyond it a float, as on the server. */
+export function exactInteger(value: bigint): number | bigint {
+  const approximate = Number(value);
+  return Number.isSafeInteger(approximate) || BigInt.asIntN(64, value) !== value ? approximate : value;
+}
+
+export function parseJson(text: string): unknown {
+  if (!MAY_HOLD_LARGE_INTEGER.test(text)) return JSON.parse(text);
+  const mark = unusedMark();
+  const marked = text.replace(STRING_OR_NUMBER, (token) => (/^-?\d{16,}$/.test(token) ? `"${mark}${token}"` : token));
+  return JSON.parse(marked, (_key, value: unknown) =>
+    typeof value === 'string' && value.startsWith(mark) ? exactInteger(BigInt(value.slice(mark.length))) : value,
+  );
+}
+
+export function stringifyJson(value: unknown, indent?: number): string {
+  try {
+    return JSON.stringify(value, null, indent);
+  } catch {
+    const mark = unusedMark();
+    const marked = JSON.stringify(
+      value,
+      (_key, item: unknown) => (typeof item === 'bigint' ? mark + item : item),
+      indent,
+    );
+    return marked.replace(new RegExp(`"${mark}(-?\\d+)"`, 'g'), '$1');
+  }
+}
+
+/** Writes each character that `pattern` matches as a JSON escape. */
+export function escapeInJson(json: string, pattern: RegExp): string {
+  return json.replace(pattern, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
+}
+
+function unusedMark(): string {
+  return `int-${crypto.randomUUID()}:`;
+}

@@ -1,0 +1,15 @@
+// The names that trueup writes on objects, and the annotations that users write for it.
+
+export const FIELD_MANAGER = 'trueup';
+
+export const PART_OF_LABEL = 'applyset.kubernetes.io/part-of';
+export const DIGEST_ANNOTATION = 'trueup.dev/digest';
+/** `namespace/name` of the app. The label holds only a hash, which no message could name. */
+export const APP_ANNOTATION = 'trueup.dev/app';
+
+export const KEEP_ANNOTATION = 'trueup.dev/keep';
+export const UPDATE_ANNOTATION = 'trueup.dev/update';
+export const IGNORE_ANNOTATION = 'trueup.dev/ignore';
+export const DEPENDS_ON_ANNOTATION = 'trueup.dev/depends-on';
+
+export const LAST_APPLIED_ANNOTATION = 'kubectl.kubernetes.io/last-applied-configuration';

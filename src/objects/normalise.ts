@@ -1,0 +1,132 @@
+// Rewrites a valid object, in place, into the form that server-side apply handles correctly.
+
+import { isBuiltInGroup, kindKeyOf, splitApiVersion, CRD } from './identity.ts';
+import { APP_ANNOTATION, DIGEST_ANNOTATION, LAST_APPLIED_ANNOTATION, PART_OF_LABEL } from './marks.ts';
+import { podTemplatePath } from './pods.ts';
+import type { KubeObject } from './types.ts';
+import type { Flaw } from './validate.ts';
+import { at, isMap, listAt, mapAt, own, put, stringAt, type Fields } from './values.ts';
+
+const SERVER_METADATA = [
+  'uid',
+  'resourceVersion',
+  'generation',
+  'creationTimestamp',
+  'deletionTimestamp',
+  'deletionGracePeriodSeconds',
+  'managedFields',
+  'selfLink',
+];
+const GENERATED_ANNOTATIONS = [
+  DIGEST_ANNOTATION,
+  APP_ANNOTATION,
+  LAST_APPLIED_ANNOTATION,
+  'deployment.kubernetes.io/revision',
+  'deprecated.daemonset.template.generation',
+];
+const JOB_LABELS = ['controller-uid', 'job-name', 'batch.kubernetes.io/controller-uid', 'batch.kubernetes.io/job-name'];
+const BINDING_ANNOTATIONS = [
+  'pv.kubernetes.io/bind-completed',
+  'pv.kubernetes.io/bound-by-controller',
+  'volume.kubernetes.io/selected-node',
+];
+
+/** Returns warnings about what it changed in meaning. */
+export function normalise(object: KubeObject): Flaw[] {
+  const kind = kindKeyOf(object);
+  dropServerFields(object);
+  if (kind === 'Secret') foldStringData(object);
+  // A controller fills these in, and would fight over them.
+  if (kind === 'ClusterRole.rbac.authorization.k8s.io' && object.aggregationRule) delete object.rules;
+  if (kind === CRD) {
+    // The server rejects a placeholder here, where it accepts one in a webhook configuration.
+    const config = mapAt(object, 'spec.conversion.webhook.clientConfig');
+    if (isPlaceholderBundle(config.caBundle)) delete config.caBundle;
+  }
+  const template = podTemplatePath(kind);
+  return template ? dropRepeatedVariables(object, template) : [];
+}
+
+export function isPlaceholderBundle(bundle: unknown): boolean {
+  return typeof bundle === 'string' && !Buffer.from(bundle, 'base64').includes('-----BEGIN');
+}
+
+function drop(map: unknown, keys: readonly string[]): void {
+  if (isMap(map)) for (const key of keys) if (key in map) delete map[key];
+}
+
+/** Makes the output of `kubectl get -o yaml` a declaration again. */
+export function dropServerFields(object: KubeObject): void {
+  const { metadata } = object;
+  const exported = Boolean(metadata.uid);
+  if (exported) dropAssignedFields(object);
+  // In a custom resource, `status` may be ordinary data.
+  if (exported || isBuiltInGroup(splitApiVersion(object.apiVersion).group)) drop(object, ['status']);
+  drop(metadata, SERVER_METADATA);
+  drop(metadata.annotations, GENERATED_ANNOTATIONS);
+  drop(metadata.labels, [PART_OF_LABEL]);
+  for (const key of ['labels', 'annotations'] as const) {
+    if (key in metadata && Object.keys(metadata[key] ?? {}).length === 0) delete metadata[key];
+  }
+}
+
+/** What the cluster that an object was exported from chose for it, and another would choose differently. */
+function dropAssignedFields(object: KubeObject): void {
+  const { spec, metadata } = object;
+  switch (kindKeyOf(object)) {
+    case 'Service':
+      if (own(spec, 'clusterIP') !== 'None') drop(spec, ['clusterIP', 'clusterIPs']);
+      break;
+    case 'Job.batch':
+      if (own(spec, 'manualSelector') === true) break;
+      drop(spec, ['selector']);
+      drop(metadata.labels, JOB_LABELS);
+      drop(at(spec, 'template.metadata.labels'), JOB_LABELS);
+      break;
+    case 'PersistentVolumeClaim':
+      if (metadata.annotations?.['pv.kubernetes.io/bound-by-controller']) drop(spec, ['volumeName']);
+      drop(metadata.annotations, BINDING_ANNOTATIONS);
+      break;
+  }
+}
+
+/** The server records no owner for keys that arrive through `stringData`, so it could never remove one. */
+function foldStringData(secret: KubeObject): void {
+  const values = new Map<string, string>();
+  for (const [key, value] of Object.entries(mapAt(secret, 'data')))
+    values.set(key, String(value).replace(/[\r\n]/g, ''));
+  for (const [key, value] of Object.entries(mapAt(secret, 'stringData')))
+    values.set(key, Buffer.from(String(value)).toString('base64'));
+  const data: Fields = {};
+  for (const key of [...values.keys()].sort()) put(data, key, values.get(key));
+  const type = secret.type;
+  // Written in one order, so that both spellings of a Secret have one digest.
+  drop(secret, ['data', 'stringData', 'type']);
+  if (values.size > 0) secret.data = data;
+  if (type !== undefined) secret.type = type;
+}
+
+/** A container takes the last value of a repeated variable, but server-side apply refuses the list. */
+function dropRepeatedVariables(object: KubeObject, template: readonly string[]): Flaw[] {
+  const warnings: Flaw[] = [];
+  const spec = own(template.reduce<unknown>(own, object), 'spec');
+  for (const list of ['initContainers', 'containers']) {
+    for (const [position, container] of listAt(spec, list).entries()) {
+      const variables = listAt(container, 'env');
+      const names = variables.map((variable) => own(variable, 'name'));
+      if (!isMap(container) || new Set(names).size === names.length) continue;
+      container.env = variables.filter((_, index) => {
+        const name = names[index];
+        const last = names.lastIndexOf(name);
+        if (typeof name !== 'string' || last === index) return true;
+        // If a later value is built from this one, dropping it changes the meaning. The server will refuse.
+        if (variables.slice(index, last + 1).some((later) => stringAt(later, 'value')?.includes(`$(${name})`)))
+          return true;
+        const path = [...template, 'spec', list, position, 'env', index];
+        warnings.push({ path, message: `the variable ${name} is set more than once; the last value is used` });
+        return false;
+      });
+    }
+  }
+  return warnings;
+}

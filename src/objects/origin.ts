@@ -1,0 +1,24 @@
+import type { Problem } from '../base/errors.ts';
+import type { Path } from './path.ts';
+
+/** Where an object was written down. */
+export interface Origin {
+  readonly file: string;
+  /** The line of a field, or of the nearest field around it that was written; with no path, of the object. */
+  lineOf(path: Path): number;
+}
+
+const ORIGIN = Symbol('origin');
+
+/** Hides the origin on the object, so that loaded objects stay plain and can be filtered and edited. */
+export function setOrigin(object: object, origin: Origin): void {
+  Object.defineProperty(object, ORIGIN, { value: origin, configurable: true });
+}
+
+export function originOf(object: unknown): Origin | undefined {
+  return (object as { [ORIGIN]?: Origin } | null | undefined)?.[ORIGIN];
+}
+
+export function placeOf(origin: Origin | undefined, path: Path = []): Pick<Problem, 'file' | 'line'> {
+  return origin ? { file: origin.file, line: origin.lineOf(path) } : {};
+}

@@ -1,0 +1,59 @@
+// Keeps Secret values out of everything that trueup shows.
+
+import type { Difference } from './diff.ts';
+import { stringifyJson } from './json.ts';
+import { LAST_APPLIED_ANNOTATION } from './marks.ts';
+import type { KubeObject } from './types.ts';
+import { mapAt } from './values.ts';
+
+const HIDDEN = '(hidden)';
+/** A shorter value is hidden only where it stands alone, or "1" would garble every message. */
+const DISTINCTIVE_LENGTH = 5;
+
+export type Scrub = (text: string) => string;
+
+export function isSecret(object: KubeObject): boolean {
+  return object.kind === 'Secret' && object.apiVersion === 'v1';
+}
+
+/** Hides these objects' Secret values, in each spelling that a server or a webhook might quote. */
+export function scrubberFor(objects: Iterable<KubeObject | undefined>): Scrub {
+  const spellings = new Set<string>();
+  for (const object of objects) {
+    if (!object || !isSecret(object)) continue;
+    for (const encoded of Object.values(mapAt(object, 'data'))) {
+      if (typeof encoded === 'string') for (const spelling of spellingsOf(encoded)) spellings.add(spelling);
+    }
+  }
+  const longestFirst = [...spellings].filter((spelling) => spelling.trim()).sort((a, b) => b.length - a.length);
+  return (text) => longestFirst.reduce(hide, text);
+}
+
+function spellingsOf(encoded: string): string[] {
+  const bytes = Buffer.from(encoded, 'base64');
+  const plain = bytes.toString();
+  const lines = plain.split('\n').map((line) => line.trim());
+  const goBytes = `[${bytes.join(' ')}]`;
+  const parts = lines.filter((line) => line.length >= DISTINCTIVE_LENGTH);
+  return [encoded, plain, plain.trim(), JSON.stringify(plain).slice(1, -1), ...(plain ? [goBytes] : []), ...parts];
+}
+
+function hide(text: string, value: string): string {
+  if (!text.includes(value)) return text;
+  if (value.length >= DISTINCTIVE_LENGTH) return text.replaceAll(value, HIDDEN);
+  const literal = value.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
+  return text.replace(new RegExp(`(?<![\\w./-])${literal}(?![\\w/-]|\\.\\w)`, 'g'), HIDDEN);
+}
+
+/** Whether a difference between two states of an object must be shown without its values. */
+export function sensitivity(before: KubeObject, after: KubeObject): (difference: Difference) => boolean {
+  const scrub = scrubberFor([before, after]);
+  return ({ path, before: was, after: is }) => {
+    // Other tools keep a whole earlier manifest in an annotation, with values that the object no longer has.
+    if (path[2] === LAST_APPLIED_ANNOTATION) return true;
+    if (!isSecret(before)) return false;
+    if (path[0] === 'data' || path[0] === 'stringData') return true;
+    const text = stringifyJson([was, is]);
+    return scrub(text) !== text || (path[1] === 'annotations' && /[{]|data\b|[\w+/=]{40}/i.test(text));
+  };
+}

@@ -1,0 +1,126 @@
+// What can be said to be wrong with an object without asking a server. No message quotes a value: it may be secret.
+
+import { isDnsLabel } from './identity.ts';
+import { IGNORE_ANNOTATION, KEEP_ANNOTATION, UPDATE_ANNOTATION } from './marks.ts';
+import { formatPath, parsePath, splitPaths, type Path } from './path.ts';
+import { describeType, isMap, own, type Fields } from './values.ts';
+
+/** Something wrong at one place in an object. */
+export interface Flaw {
+  readonly path: Path;
+  readonly message: string;
+  readonly hint?: string;
+}
+
+const BASE64 = /^[A-Za-z0-9+/]*={0,2}$/;
+
+export function flawsOf(object: Fields): Flaw[] {
+  const metadata = own(object, 'metadata');
+  const flaws = [...identityFlaws(object), ...annotationFlaws(own(metadata, 'annotations'))];
+  const stringMaps = [
+    ['metadata', 'labels'],
+    ['metadata', 'annotations'],
+  ];
+  if (object.apiVersion === 'v1' && object.kind === 'Secret') stringMaps.push(['data'], ['stringData']);
+  if (object.apiVersion === 'v1' && object.kind === 'ConfigMap') stringMaps.push(['data'], ['binaryData']);
+  for (const path of stringMaps) {
+    const map = path.reduce<unknown>(own, object);
+    const encoded = path[0] === (object.kind === 'Secret' ? 'data' : 'binaryData');
+    if (map !== undefined && map !== null) flaws.push(...stringMapFlaws(map, path, encoded));
+  }
+  return flaws;
+}
+
+function flaw(path: Path, complaint: string, hint?: string): Flaw {
+  return { path, message: `${formatPath(path)} ${complaint}`, ...(hint && { hint }) };
+}
+
+function notAString(path: Path, value: unknown): Flaw {
+  if (value === undefined || value === null || value === '') return flaw(path, 'is missing');
+  return flaw(
+    path,
+    `must be a string, but is ${describeType(value)}`,
+    typeof value === 'object' ? undefined : 'put it in quotes',
+  );
+}
+
+function identityFlaws({ apiVersion, kind, metadata }: Fields): Flaw[] {
+  const flaws: Flaw[] = [];
+  const require = (path: Path, value: unknown, valid: (text: string) => boolean, complaint: string): void => {
+    if (typeof value !== 'string' || value === '') flaws.push(notAString(path, value));
+    else if (!valid(value)) flaws.push(flaw(path, complaint));
+  };
+  require(['apiVersion'], apiVersion, (text) =>
+    /^([a-z0-9][a-z0-9.-]*\/)?[a-z0-9-]+$/.test(text), 'must look like v1 or apps/v1');
+  require(['kind'], kind, (text) => /^[A-Za-z][A-Za-z0-9-]*$/.test(text), 'must be one word, such as Deployment');
+
+  const [name, namespace] = [own(metadata, 'name'), own(metadata, 'namespace')];
+  if (!name && own(metadata, 'generateName')) {
+    const hint = 'set metadata.name: an object with a random name could never be found again';
+    flaws.push(flaw(['metadata', 'generateName'], 'is not enough: a name is needed', hint));
+  } else {
+    require(['metadata', 'name'], name, (text) => !/^\.\.?$|[/%]/.test(text), 'may not be . or .., or contain / or %');
+  }
+  if (namespace !== undefined && namespace !== null && namespace !== '') {
+    require([
+      'metadata',
+      'namespace',
+    ], namespace, isDnsLabel, 'must be at most 63 lower-case letters, digits and dashes');
+  }
+  return flaws;
+}
+
+function stringMapFlaws(map: unknown, path: Path, encoded: boolean): Flaw[] {
+  if (!isMap(map)) return [flaw(path, `must be a map, but is ${describeType(map)}`)];
+  const flaws: Flaw[] = [];
+  for (const key of Object.keys(map)) {
+    const value = map[key] ?? '';
+    if (typeof value !== 'string') flaws.push(notAString([...path, key], value));
+    else if (encoded && !isBase64(value)) {
+      flaws.push(
+        flaw([...path, key], 'is not base64', `plain text goes under ${path[0] === 'data' ? 'stringData' : 'data'}`),
+      );
+    }
+  }
+  return flaws;
+}
+
+function isBase64(text: string): boolean {
+  const joined = text.replace(/[\r\n]/g, '');
+  return joined.length % 4 === 0 && BASE64.test(joined);
+}
+
+/** A misspelt safeguard that did nothing would be found out only by the damage. */
+function annotationFlaws(annotations: unknown): Flaw[] {
+  if (!isMap(annotations)) return [];
+  return Object.entries(annotations).flatMap(([key, value]) => {
+    const complaint = typeof value === 'string' ? annotationComplaint(key, value) : undefined;
+    return complaint ? [flaw(['metadata', 'annotations', key], complaint)] : [];
+  });
+}
+
+function annotationComplaint(key: string, value: string): string | undefined {
+  switch (key) {
+    case KEEP_ANNOTATION:
+      return ['true', 'false'].includes(value) ? undefined : 'must be "true" or "false"';
+    case UPDATE_ANNOTATION:
+      return ['in-place', 'recreate', 'on-delete'].includes(value)
+        ? undefined
+        : 'must be in-place, recreate or on-delete';
+    case IGNORE_ANNOTATION:
+      return splitPaths(value).map(ignoreComplaint).find(Boolean);
+    default:
+      return undefined;
+  }
+}
+
+function ignoreComplaint(text: string): string | undefined {
+  const path = parsePath(text);
+  if (!path) return `has a path that cannot be read: ${text}`;
+  const [first, second] = path;
+  const isIdentity =
+    first === 'metadata'
+      ? second === undefined || second === 'name' || second === 'namespace'
+      : typeof first !== 'string' || first === 'kind' || first === 'apiVersion';
+  return isIdentity ? `cannot ignore ${text}, which identifies the object` : undefined;
+}

@@ -1,0 +1,69 @@
+// Reading JSON of unknown shape. Keys come from users, so `__proto__` and `constructor` must be ordinary ones.
+
+export type Fields = Record<string, unknown>;
+
+export function isMap(value: unknown): value is Fields {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+export function own(map: unknown, key: string): unknown {
+  return isMap(map) && Object.hasOwn(map, key) ? map[key] : undefined;
+}
+
+export function put(map: Fields, key: string, value: unknown): void {
+  if (key === '__proto__')
+    Object.defineProperty(map, key, { value, enumerable: true, writable: true, configurable: true });
+  else map[key] = value;
+}
+
+export function omit<Value>(map: Record<string, Value>, keys: readonly string[]): Record<string, Value> {
+  return Object.fromEntries(Object.entries(map).filter(([key]) => !keys.includes(key)));
+}
+
+/** The value at a dotted path that is written in the code, such as `spec.replicas`. */
+export function at(value: unknown, path: string): unknown {
+  for (const key of path.split('.')) value = own(value, key);
+  return value;
+}
+
+export function stringAt(value: unknown, path: string): string | undefined {
+  const found = at(value, path);
+  return typeof found === 'string' ? found : undefined;
+}
+
+export function numberAt(value: unknown, path: string): number | undefined {
+  const found = at(value, path);
+  return typeof found === 'number' ? found : undefined;
+}
+
+export function listAt(value: unknown, path: string): unknown[] {
+  const found = at(value, path);
+  return Array.isArray(found) ? found : [];
+}
+
+export function mapAt(value: unknown, path: string): Fields {
+  const found = at(value, path);
+  return isMap(found) ? found : {};
+}
+
+export function equal(a: unknown, b: unknown): boolean {
+  if (a === b) return true;
+  if (Array.isArray(a)) return Array.isArray(b) && a.length === b.length && a.every((item, i) => equal(item, b[i]));
+  if (isMap(a) && isMap(b)) {
+    const keys = Object.keys(a);
+    return keys.length === Object.keys(b).length && keys.every((key) => equal(a[key], own(b, key)));
+  }
+  // 1e18 is read from a file as a number, and comes back from the server as a bigint.
+  return isNumeric(a) && isNumeric(b) && !(a < b || a > b);
+}
+
+function isNumeric(value: unknown): value is number | bigint {
+  return typeof value === 'number' || typeof value === 'bigint';
+}
+
+export function describeType(value: unknown): string {
+  if (value === null || value === undefined) return 'empty';
+  if (Array.isArray(value)) return 'a list';
+  if (isNumeric(value)) return 'a number';
+  return isMap(value) ? 'a map' : `a ${typeof value}`;
+}

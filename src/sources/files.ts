@@ -1,0 +1,68 @@
+import { createReadStream, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { codeOf, messageOf, TrueupError } from '../base/errors.ts';
+import { LIMITS } from '../objects/limits.ts';
+
+const MANIFEST_NAME = /\.(ya?ml|json)$/i;
+
+export function isFolder(path: string): boolean {
+  return attempt(path, () => statSync(path).isDirectory());
+}
+
+/**
+ * The YAML and JSON files below a folder, in order of name. Hidden entries are passed over: they are editors' and
+ * git's, or a mounted ConfigMap's second copy of each file.
+ */
+export function manifestsIn(folder: string, visited = new Set<string>()): string[] {
+  const real = attempt(folder, () => realpathSync.native(folder));
+  if (visited.has(real)) return [];
+  visited.add(real);
+  const entries = attempt(folder, () => readdirSync(folder, { withFileTypes: true }));
+  return entries
+    .filter(({ name }) => !name.startsWith('.') && name !== 'node_modules')
+    .sort((a, b) => (a.name < b.name ? -1 : 1))
+    .flatMap((entry) => {
+      const path = join(folder, entry.name);
+      // A broken link is an error: what it led to would otherwise be pruned.
+      const target = entry.isSymbolicLink() ? attempt(path, () => statSync(path)) : entry;
+      if (target.isDirectory()) return manifestsIn(path, visited);
+      return target.isFile() && MANIFEST_NAME.test(entry.name) ? [path] : [];
+    });
+}
+
+export async function readBytes(path: string): Promise<Uint8Array> {
+  const stats = attempt(path, () => statSync(path));
+  // A pipe, as from `-f <(command)`, has no size to check beforehand.
+  if (!stats.isFile()) return readStream(createReadStream(path), path);
+  if (stats.size > LIMITS.fileBytes) throw tooLarge(path);
+  return attempt(path, () => readFileSync(path));
+}
+
+export async function readStream(stream: AsyncIterable<Uint8Array | string>, name: string): Promise<Uint8Array> {
+  const chunks: Uint8Array[] = [];
+  let size = 0;
+  for await (const chunk of stream) {
+    size += chunk.length;
+    if (size > LIMITS.fileBytes) throw tooLarge(name);
+    chunks.push(typeof chunk === 'string' ? Buffer.from(chunk) : chunk);
+  }
+  return Buffer.concat(chunks);
+}
+
+function tooLarge(file: string): TrueupError {
+  return new TrueupError({
+    file,
+    message: `is larger than the limit of ${LIMITS.fileBytes >> 20} MiB`,
+    hint: 'split it into several files',
+  });
+}
+
+function attempt<Result>(file: string, action: () => Result): Result {
+  try {
+    return action();
+  } catch (error) {
+    if (codeOf(error) !== 'ENOENT') throw new TrueupError({ file, message: `cannot be read: ${messageOf(error)}` });
+    const hint = /^https?:\/\//.test(file) ? 'download it first, or pipe it to -f -' : undefined;
+    throw new TrueupError({ file, message: 'no such file or folder', ...(hint && { hint }) });
+  }
+}
