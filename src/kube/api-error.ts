@@ -1,0 +1,65 @@
+import { TrueupError } from '../base/errors.ts';
+import { listAt, numberAt, stringAt } from '../objects/values.ts';
+
+export interface Cause {
+  readonly reason: string;
+  readonly field: string;
+  readonly message: string;
+}
+
+/** The server's refusal. It may quote the request, so one about a Secret must be scrubbed before it is shown. */
+export class ApiError extends TrueupError {
+  override name = 'ApiError';
+  readonly status: number;
+  readonly reason: string;
+  readonly causes: readonly Cause[];
+  /** The plural resource and the name that the answer is about, which is not always the one requested. */
+  readonly subject: { readonly resource: string; readonly name: string };
+  readonly retryAfter: number | undefined;
+
+  /** `body` is a Status, unless something in front of the server answered. */
+  constructor(status: number, body: unknown, retryAfterSeconds?: number) {
+    const message = stringAt(body, 'message') || `the server answered with HTTP ${status}`;
+    super(
+      status === 401 ? { message: `the server refused the credentials: ${message}`, hint: 'log in again' } : message,
+    );
+    this.status = status;
+    this.reason = stringAt(body, 'reason') ?? '';
+    this.subject = { resource: stringAt(body, 'details.kind') ?? '', name: stringAt(body, 'details.name') ?? '' };
+    this.causes = listAt(body, 'details.causes').map((cause) => ({
+      reason: stringAt(cause, 'reason') ?? '',
+      field: stringAt(cause, 'field') ?? '',
+      message: stringAt(cause, 'message') ?? '',
+    }));
+    const seconds = retryAfterSeconds ?? numberAt(body, 'details.retryAfterSeconds');
+    this.retryAfter = seconds === undefined ? undefined : seconds * 1000;
+  }
+
+  /** The body does not fit the kind's schema. The server calls that an internal error. */
+  get isSchemaMismatch(): boolean {
+    return /failed to create typed patch object|strict decoding error|error decoding (YAML|patch)|cannot unmarshal/.test(
+      this.message,
+    );
+  }
+
+  get unreachableWebhook(): string | undefined {
+    return /failed calling webhook "([^"]+)"/.exec(this.message)?.[1];
+  }
+}
+
+/** The server could not be reached, or its answer was lost. A write may or may not have happened. */
+export class ConnectionError extends TrueupError {
+  override name = 'ConnectionError';
+}
+
+export function hasStatus(error: unknown, ...statuses: number[]): error is ApiError {
+  return error instanceof ApiError && statuses.includes(error.status);
+}
+
+/** For `catch`: turns these answers into undefined. */
+export function tolerate(...statuses: number[]): (error: unknown) => undefined {
+  return (error) => {
+    if (hasStatus(error, ...statuses)) return undefined;
+    throw error;
+  };
+}

@@ -1,0 +1,30 @@
+import type { IncomingHttpHeaders } from 'node:http';
+import type { Readable } from 'node:stream';
+
+export interface HttpRequest {
+  readonly method: string;
+  readonly path: string;
+  readonly headers: Readonly<Record<string, string | string[]>>;
+  readonly body?: string | undefined;
+}
+
+export interface HttpResponse {
+  readonly status: number;
+  readonly headers: IncomingHttpHeaders;
+  readonly body: Readable;
+}
+
+/** A request under way. */
+export interface Exchange {
+  readonly response: Promise<HttpResponse>;
+  cancel(reason: Error): void;
+}
+
+/** A way to a server for one client certificate: an HTTP/2 session, or a pool of HTTP/1.1 connections. */
+export interface Channel {
+  readonly state: 'open' | 'full' | 'closed';
+  send(request: HttpRequest): Exchange;
+  /** Takes no more requests, and closes when those under way are done. */
+  retire(): void;
+  destroy(): void;
+}

@@ -1,0 +1,208 @@
+import type { Clock } from '../base/clock.ts';
+import { joinApiVersion } from '../objects/identity.ts';
+import { escapeInJson, stringifyJson } from '../objects/json.ts';
+import { FIELD_MANAGER } from '../objects/marks.ts';
+import type { KubeObject, ObjectMeta } from '../objects/types.ts';
+import { ApiError, hasStatus, tolerate } from './api-error.ts';
+import type { ApiRequest, ApiResponse, Requester, RequestPolicy } from './requester.ts';
+import { resourcePath, type Resource } from './resource.ts';
+
+export type Name = Pick<ObjectMeta, 'namespace' | 'name'>;
+
+export interface ReadOptions {
+  /** Only `apiVersion`, `kind` and `metadata` come back. */
+  readonly metadataOnly?: boolean;
+}
+
+export interface ListOptions extends ReadOptions {
+  /** The default is every namespace. */
+  readonly namespace?: string | undefined;
+  readonly labelSelector?: string | undefined;
+  readonly fieldSelector?: string | undefined;
+}
+
+export interface WriteOptions extends ReadOptions, Pick<ApiRequest, 'isFinal'> {
+  readonly dryRun?: boolean;
+  readonly subresource?: string;
+}
+
+export interface WatchEvent {
+  readonly type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK';
+  readonly object: KubeObject;
+}
+
+interface ListPage {
+  items: KubeObject[] | null;
+  metadata: { continue?: string; resourceVersion: string };
+}
+
+const PAGE_SIZE = 500;
+/** The server reads an apply patch as YAML, which folds or refuses these. It also refuses escaped surrogates. */
+const SPECIAL_IN_YAML = /[\x7f-\x9f\u2028\u2029\ufffe\uffff]/g;
+
+function metadataAs(kind: string, options: ReadOptions): string | undefined {
+  return options.metadataOnly ? `application/json;as=${kind};g=meta.k8s.io;v=v1,application/json` : undefined;
+}
+
+/** Lists and metadata come back without their own type. */
+function typed(resource: Resource, object: KubeObject): KubeObject {
+  object.apiVersion = joinApiVersion(resource);
+  object.kind = resource.kind;
+  return object;
+}
+
+/** The Kubernetes verbs. */
+export class Client {
+  readonly requester: Requester;
+
+  constructor(requester: Requester) {
+    this.requester = requester;
+  }
+
+  get clock(): Clock {
+    return this.requester.clock;
+  }
+
+  get signal(): AbortSignal | undefined {
+    return this.requester.policy.signal;
+  }
+
+  /** A client on the same connections. */
+  with(policy: RequestPolicy): Client {
+    return new Client(this.requester.with(policy));
+  }
+
+  async get(resource: Resource, { namespace, name }: Name, options: ReadOptions = {}): Promise<KubeObject | undefined> {
+    const request = {
+      method: 'GET',
+      path: resourcePath(resource, namespace, name),
+      accept: metadataAs('PartialObjectMetadata', options),
+    } as const;
+    const response = await this.requester.send<KubeObject>(request).catch(tolerate(404));
+    return response && typed(resource, response.body);
+  }
+
+  async list(resource: Resource, options: ListOptions = {}): Promise<{ items: KubeObject[]; resourceVersion: string }> {
+    const { namespace, labelSelector, fieldSelector } = options;
+    const [path, accept] = [resourcePath(resource, namespace), metadataAs('PartialObjectMetadataList', options)];
+    let items: KubeObject[] = [];
+    let limit: string | undefined = String(PAGE_SIZE);
+    for (let next: string | undefined; ;) {
+      try {
+        const query = { labelSelector, fieldSelector, limit, continue: next };
+        const { body }: ApiResponse<ListPage> = await this.requester.send({ method: 'GET', path, accept, query });
+        for (const item of body.items ?? []) items.push(typed(resource, item));
+        next = body.metadata.continue;
+        if (!next) return { items, resourceVersion: body.metadata.resourceVersion };
+      } catch (error) {
+        if (!next || !hasStatus(error, 410)) throw error;
+        // The snapshot has been compacted away. Start again in one piece, which cannot expire.
+        [items, next, limit] = [[], undefined, undefined];
+      }
+    }
+  }
+
+  /** One watch request. It returns when the server ends it; `follow` keeps one going. */
+  watch(
+    resource: Resource,
+    options: ListOptions & { resourceVersion: string; seconds: number },
+    onEvent: (event: WatchEvent) => void,
+  ): Promise<void> {
+    const { namespace, labelSelector, fieldSelector, resourceVersion, seconds } = options;
+    const query = {
+      watch: 'true',
+      allowWatchBookmarks: 'true',
+      labelSelector,
+      fieldSelector,
+      resourceVersion,
+      timeoutSeconds: String(seconds),
+    };
+    const request = {
+      method: 'GET',
+      path: resourcePath(resource, namespace),
+      query,
+      accept: metadataAs('PartialObjectMetadata', options),
+    } as const;
+    return this.requester.stream(request, (line) => {
+      const event = line as WatchEvent | { type: 'ERROR'; object: { code?: number } };
+      if (event.type === 'ERROR') throw new ApiError(event.object.code ?? 500, event.object);
+      onEvent({ type: event.type, object: typed(resource, event.object) });
+    });
+  }
+
+  /** A forced server-side apply. The status is 201 if it created the object. */
+  apply(resource: Resource, object: KubeObject, options: WriteOptions = {}): Promise<ApiResponse<KubeObject>> {
+    const body = (): string => escapeInJson(stringifyJson(object), SPECIAL_IN_YAML);
+    const request = {
+      method: 'PATCH',
+      contentType: 'application/apply-patch+yaml',
+      body,
+      query: { force: 'true' },
+    } as const;
+    return this.#write(resource, object.metadata, request, options);
+  }
+
+  create(resource: Resource, object: KubeObject, options: WriteOptions = {}): Promise<ApiResponse<KubeObject>> {
+    const name = options.subresource ? object.metadata : { namespace: object.metadata.namespace };
+    return this.#write(resource, name, { method: 'POST', body: () => stringifyJson(object) }, options);
+  }
+
+  update(resource: Resource, object: KubeObject, options: WriteOptions = {}): Promise<ApiResponse<KubeObject>> {
+    return this.#write(resource, object.metadata, { method: 'PUT', body: () => stringifyJson(object) }, options);
+  }
+
+  /** An array is a JSON Patch, and a map a merge patch. */
+  patch(resource: Resource, name: Name, patch: object, options: WriteOptions = {}): Promise<ApiResponse<KubeObject>> {
+    const contentType = Array.isArray(patch) ? 'application/json-patch+json' : 'application/merge-patch+json';
+    return this.#write(resource, name, { method: 'PATCH', contentType, body: () => stringifyJson(patch) }, options);
+  }
+
+  /** Deletes this very object, unless it has changed since `metadata` was read. Says whether it is gone already. */
+  async delete(
+    resource: Resource,
+    metadata: Name & Pick<ObjectMeta, 'uid' | 'resourceVersion'>,
+    { dryRun, isFinal, gracePeriodSeconds }: WriteOptions & { gracePeriodSeconds?: number } = {},
+  ): Promise<'gone' | 'terminating'> {
+    const { namespace, name, uid, resourceVersion } = metadata;
+    if (!uid) throw new Error(`deleting ${name} needs its UID`);
+    // With a body, the server takes its options from there alone.
+    const options = {
+      preconditions: { uid, resourceVersion },
+      propagationPolicy: 'Background',
+      gracePeriodSeconds,
+      dryRun: dryRun ? ['All'] : undefined,
+    };
+    const response = await this.requester
+      .send<Partial<KubeObject>>({
+        method: 'DELETE',
+        path: resourcePath(resource, namespace, name),
+        query: { dryRun: dryRun ? 'All' : undefined },
+        body: () => stringifyJson({ apiVersion: 'v1', kind: 'DeleteOptions', ...options }),
+        isFinal,
+      })
+      .catch(tolerate(404));
+    return response?.body.metadata?.deletionTimestamp ? 'terminating' : 'gone';
+  }
+
+  async #write(
+    resource: Resource,
+    { namespace, name }: Partial<Name>,
+    request: Omit<ApiRequest, 'path'>,
+    options: WriteOptions,
+  ): Promise<ApiResponse<KubeObject>> {
+    const response = await this.requester.send<KubeObject>({
+      ...request,
+      path: resourcePath(resource, namespace, name) + (options.subresource ? `/${options.subresource}` : ''),
+      query: {
+        ...request.query,
+        fieldManager: FIELD_MANAGER,
+        fieldValidation: 'Strict',
+        dryRun: options.dryRun ? 'All' : undefined,
+      },
+      accept: metadataAs('PartialObjectMetadata', options),
+      isFinal: options.isFinal,
+    });
+    typed(resource, response.body);
+    return response;
+  }
+}

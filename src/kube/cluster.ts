@@ -1,0 +1,56 @@
+import { systemClock, type Clock } from '../base/clock.ts';
+import type { Environment } from '../base/programs.ts';
+import { Client } from './client.ts';
+import { resolveTarget, type Target } from './kubeconfig.ts';
+import { Requester } from './requester.ts';
+import { Transport } from './transport.ts';
+
+export interface ConnectOptions {
+  /** One kubeconfig file. The default is `KUBECONFIG`, then `~/.kube/config`, then the Pod's ServiceAccount. */
+  kubeconfig?: string | undefined;
+  /** The default is the current context. */
+  context?: string | undefined;
+  /** A user to impersonate, with these groups and this UID. */
+  as?: string | undefined;
+  asGroups?: readonly string[] | undefined;
+  asUid?: string | undefined;
+  /** Where `KUBECONFIG`, `HOME` and the proxy variables are read, and what plugins get. The default is `process.env`. */
+  env?: Readonly<Record<string, string | undefined>> | undefined;
+}
+
+/** One cluster, as one user. Its connections open on first use, and do not keep a program from ending. */
+export class Cluster {
+  readonly context: string;
+  readonly server: string;
+  /** The context's namespace: the default for an app. */
+  readonly namespace: string;
+  /** @internal */
+  readonly client: Client;
+  readonly #transport: Transport;
+
+  /** @internal */
+  constructor(target: Target, env: Environment, clock: Clock = systemClock) {
+    this.#transport = new Transport(target, env, clock);
+    this.client = new Client(new Requester(this.#transport, clock));
+    this.context = target.context;
+    this.server = this.#transport.server;
+    this.namespace = target.namespace;
+  }
+
+  /** Ends every connection and request. */
+  close(): void {
+    this.#transport.close();
+  }
+}
+
+/** Finds a cluster and its credentials as kubectl does. */
+export async function connect(options: ConnectOptions = {}): Promise<Cluster> {
+  const { kubeconfig, context, as, asGroups, asUid, env = process.env } = options;
+  const target = resolveTarget({ kubeconfig, context, env });
+  const overrides = {
+    ...(as && { as }),
+    ...(asGroups?.length && { 'as-groups': [...asGroups] }),
+    ...(asUid && { 'as-uid': asUid }),
+  };
+  return new Cluster({ ...target, user: { ...target.user, ...overrides } }, env);
+}

@@ -1,0 +1,88 @@
+import { connect, constants, type ClientHttp2Session } from 'node:http2';
+import type { Socket } from 'node:net';
+import type { Channel, Exchange, HttpRequest, HttpResponse } from './channel.ts';
+
+/** With requests waiting, this long without a byte prompts a ping, and as long again ends the connection. */
+const QUIET_LIMIT = 4000;
+/** The default of 64 KiB would cost a round trip for every 64 KiB of a list. */
+const WINDOW_BYTES = 16 * 1024 * 1024;
+/** What the API server allows. */
+const STREAM_LIMIT = 100;
+
+export class Http2Channel implements Channel {
+  readonly #session: ClientHttp2Session;
+  readonly #socket: Socket;
+  #streams = 0;
+  #streamLimit = STREAM_LIMIT;
+
+  constructor(server: URL, socket: Socket) {
+    this.#socket = socket;
+    this.#session = connect(server.origin, {
+      createConnection: () => socket,
+      settings: { enablePush: false, initialWindowSize: WINDOW_BYTES },
+      // Bodies waiting to be sent count against this, and the default of 10 MB refuses streams.
+      maxSessionMemory: 1000,
+    });
+    this.#session
+      .on('error', () => {}) // each stream gets the error too
+      .on('connect', () => this.#session.destroyed || this.#session.setLocalWindowSize(WINDOW_BYTES))
+      .on('remoteSettings', ({ maxConcurrentStreams = STREAM_LIMIT }) => (this.#streamLimit = maxConcurrentStreams));
+    this.#watchForSilence();
+  }
+
+  get state(): Channel['state'] {
+    if (this.#session.closed || this.#session.destroyed) return 'closed';
+    return this.#streams < this.#streamLimit ? 'open' : 'full';
+  }
+
+  send({ method, path, headers, body }: HttpRequest): Exchange {
+    const stream = this.#session.request(
+      { ':method': method, ':path': path, ...headers },
+      { endStream: body === undefined },
+    );
+    // An idle connection must not keep a program from ending.
+    if (this.#streams++ === 0) this.#session.ref();
+    const response = new Promise<HttpResponse>((resolve, reject) => {
+      let answered = false;
+      stream.on('error', reject);
+      stream.on('response', (received) => {
+        answered = true;
+        resolve({ status: received[':status'] ?? 0, headers: received, body: stream });
+      });
+      stream.on('close', () => {
+        if (--this.#streams === 0 && !this.#session.destroyed) this.#session.unref();
+        if (!answered) reject(new Error('the connection was lost'));
+      });
+    });
+    if (body !== undefined) stream.end(body);
+    const cancel = (reason: Error): void => {
+      stream.close(constants.NGHTTP2_CANCEL);
+      stream.destroy(reason);
+    };
+    return { response, cancel };
+  }
+
+  retire(): void {
+    this.#session.close();
+  }
+
+  destroy(reason?: Error): void {
+    this.#session.destroy(reason);
+    this.#socket.destroy();
+  }
+
+  /** A connection that a firewall has forgotten gives no error; only an unanswered ping shows it. */
+  #watchForSilence(): void {
+    let heard = -1;
+    let pinged = false;
+    const check = (): void => {
+      if (this.#session.destroyed) return clearInterval(timer);
+      const quiet = this.#streams > 0 && this.#socket.bytesRead === heard;
+      heard = this.#socket.bytesRead;
+      if (quiet && pinged) return this.destroy(new Error('the connection went silent'));
+      pinged = quiet;
+      if (quiet) this.#session.ping(() => {});
+    };
+    const timer = setInterval(check, QUIET_LIMIT).unref();
+  }
+}

@@ -1,0 +1,141 @@
+import { hostname } from 'node:os';
+import { childController, inBackground } from '../base/async.ts';
+import { TrueupError } from '../base/errors.ts';
+import type { KubeObject, ObjectMeta } from '../objects/types.ts';
+import { numberAt, stringAt } from '../objects/values.ts';
+import { hasStatus, tolerate } from './api-error.ts';
+import type { Client } from './client.ts';
+import { LEASES, resourcePath } from './resource.ts';
+
+const DURATION_SECONDS = 12;
+const RENEW_EVERY = 3000;
+/** A holder stops writing this long after it last asked to renew, well before anyone may take over. */
+const TRUSTED_FOR = 8000;
+const POLL_EVERY = 250;
+
+export interface LeaseRequest {
+  readonly metadata: ObjectMeta;
+  /** Called on each look at a Lease that somebody else holds. Throw to give up. */
+  readonly onHeld: (holder: string) => void;
+}
+
+/** A lock among processes. No two machines' clocks are ever compared. */
+export class Lease {
+  readonly #client: Client;
+  readonly #holder: string;
+  readonly #renewing = childController();
+  readonly #renewals: Promise<void>;
+  #lease: KubeObject;
+  #trustedUntil: number;
+  #loss: unknown;
+
+  private constructor(client: Client, holder: string, lease: KubeObject, askedAt: number) {
+    // Renewals must not queue behind the work that they protect, nor stop when that is aborted.
+    this.#client = client.with({ signal: this.#renewing.signal, limit: (task) => task(), stallLimit: 3000 });
+    this.#holder = holder;
+    this.#lease = lease;
+    this.#trustedUntil = askedAt + TRUSTED_FOR;
+    this.#renewals = inBackground(this.#keepRenewing());
+  }
+
+  static async acquire(client: Client, { metadata, onHeld }: LeaseRequest): Promise<Lease> {
+    const { clock } = client;
+    const holder = `${hostname()}_${process.pid}_${crypto.randomUUID().slice(0, 8)}`;
+    let current: KubeObject | undefined;
+    let unchangedSince = 0;
+    for (let isFree = true; ;) {
+      if (isFree) {
+        const askedAt = clock.now();
+        const wanted = held(
+          { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', metadata: { ...current?.metadata, ...metadata } },
+          holder,
+          askedAt,
+        );
+        const taken = await (current
+          ? client.update(LEASES, wanted).catch(tolerate(404, 409))
+          : client.create(LEASES, wanted).catch(tolerate(409)));
+        if (taken) return new Lease(client, holder, taken.body, askedAt);
+      }
+      const path = resourcePath(LEASES, metadata.namespace, metadata.name);
+      const seen = await client.requester.send<KubeObject>({ method: 'GET', path }).catch(tolerate(404));
+      if (seen?.body.metadata.resourceVersion !== current?.metadata.resourceVersion) unchangedSince = clock.now();
+      current = seen?.body;
+      // It is our own if the answer to our write was lost.
+      const other = stringAt(current, 'spec.holderIdentity');
+      const idle = Math.max(clock.now() - unchangedSince, seen ? idleByServerClock(seen.body, seen.date) : 0);
+      isFree =
+        !other ||
+        other === holder ||
+        idle > (numberAt(current, 'spec.leaseDurationSeconds') ?? DURATION_SECONDS) * 1000;
+      if (isFree || !other) continue;
+      onHeld(other);
+      await clock.sleep(POLL_EVERY, client.signal);
+    }
+  }
+
+  /**
+   * Resolves once it is safe to write. While the server is away that is not known, so this waits: a renewal that
+   * then succeeds proves that nobody took over meanwhile.
+   */
+  async confirm(signal: AbortSignal | undefined): Promise<void> {
+    const { clock } = this.#client;
+    while (this.#loss === undefined && clock.now() >= this.#trustedUntil) await clock.sleep(50, signal);
+    if (this.#loss !== undefined) throw this.#loss;
+  }
+
+  /** Never fails: a Lease that cannot be deleted expires. */
+  async release(): Promise<void> {
+    const wasLost = this.#loss !== undefined;
+    this.#renewing.abort(new TrueupError('the Lease has been released'));
+    await this.#renewals;
+    if (wasLost) return;
+    const client = this.#client.with({ signal: undefined, patience: 3000 });
+    try {
+      await client.delete(LEASES, this.#lease.metadata).catch(async (error: unknown) => {
+        if (hasStatus(error, 409) && (await this.#reread(client))) await client.delete(LEASES, this.#lease.metadata);
+      });
+    } catch {
+      // It expires.
+    }
+  }
+
+  async #keepRenewing(): Promise<void> {
+    const client = this.#client;
+    try {
+      for (let pause = RENEW_EVERY; ;) {
+        await client.clock.sleep(pause, client.signal);
+        const askedAt = client.clock.now();
+        const renewed = await client.update(LEASES, held(this.#lease, this.#holder, askedAt)).catch(tolerate(404, 409));
+        if (!renewed && !(await this.#reread(client)))
+          throw new TrueupError({
+            message: 'another run has taken over the Lease, so this one has stopped',
+            hint: 'run the command again',
+          });
+        if (renewed) [this.#lease, this.#trustedUntil] = [renewed.body, askedAt + TRUSTED_FOR];
+        pause = renewed ? Math.max(askedAt + RENEW_EVERY - client.clock.now(), 0) : 0;
+      }
+    } catch (error) {
+      this.#loss = error;
+    }
+  }
+
+  /** After a conflict: whether the Lease is still ours, as it is when only the answer to a renewal was lost. */
+  async #reread(client: Client): Promise<boolean> {
+    const current = await client.get(LEASES, this.#lease.metadata);
+    if (!current || stringAt(current, 'spec.holderIdentity') !== this.#holder) return false;
+    this.#lease = current;
+    return true;
+  }
+}
+
+function held(lease: KubeObject, holderIdentity: string, now: number): KubeObject {
+  const renewTime = new Date(now).toISOString().replace('Z', '000Z');
+  return { ...lease, spec: { holderIdentity, leaseDurationSeconds: DURATION_SECONDS, renewTime } };
+}
+
+/** The server stamps each write in `managedFields`, so a Lease that was abandoned long ago needs no waiting for. */
+function idleByServerClock({ metadata }: KubeObject, serverNow: number): number {
+  const written = Math.max(...(metadata.managedFields ?? []).map(({ time }) => Date.parse(time ?? '')));
+  const ROUNDING = 1000;
+  return Number.isFinite(serverNow - written) ? serverNow - written - ROUNDING : 0;
+}

@@ -1,0 +1,48 @@
+import { joinApiVersion, type GroupKind } from '../objects/identity.ts';
+
+/** One served version of a kind. */
+export interface Resource extends GroupKind {
+  readonly version: string;
+  readonly plural: string;
+  readonly namespaced: boolean;
+  readonly verbs: readonly string[];
+  readonly hasStatus: boolean;
+}
+
+export const STANDARD_VERBS = ['create', 'delete', 'get', 'list', 'patch', 'update', 'watch'];
+
+function builtIn(group: string, kind: string, plural: string, namespaced = true): Resource {
+  return { group, version: 'v1', kind, plural, namespaced, verbs: STANDARD_VERBS, hasStatus: false };
+}
+
+// Every cluster serves these, so they can be used before discovery has answered.
+export const SECRETS = builtIn('', 'Secret', 'secrets');
+export const NAMESPACES = builtIn('', 'Namespace', 'namespaces', false);
+export const PODS = builtIn('', 'Pod', 'pods');
+export const NODES = builtIn('', 'Node', 'nodes', false);
+export const EVENTS = builtIn('', 'Event', 'events');
+export const REPLICA_SETS = builtIn('apps', 'ReplicaSet', 'replicasets');
+export const JOBS = builtIn('batch', 'Job', 'jobs');
+export const AUTOSCALERS = builtIn('autoscaling', 'HorizontalPodAutoscaler', 'horizontalpodautoscalers');
+export const LEASES = builtIn('coordination.k8s.io', 'Lease', 'leases');
+
+export function apiPath(groupVersion: { group: string; version: string }): string {
+  return `/${groupVersion.group ? 'apis' : 'api'}/${joinApiVersion(groupVersion)}`;
+}
+
+/** With no namespace, the path of a namespaced kind spans them all. */
+export function resourcePath(resource: Resource, namespace?: string, name?: string): string {
+  const scope = resource.namespaced && namespace ? `/namespaces/${segment(namespace)}` : '';
+  return `${apiPath(resource)}${scope}/${segment(resource.plural)}${name === undefined ? '' : `/${segment(name)}`}`;
+}
+
+function segment(text: string): string {
+  // An empty name would address the whole collection, and a delete would empty it.
+  if (text === '' || text === '.' || text === '..') throw new Error(`"${text}" cannot be part of a request's path`);
+  return encodeURIComponent(text);
+}
+
+/** A field selector's term, with the value kept as text. */
+export function fieldIs(field: string, value: string): string {
+  return `${field}=${value.replace(/[\\,=]/g, '\\$&')}`;
+}

@@ -1,0 +1,27 @@
+import { backoff } from '../base/clock.ts';
+import { ApiError, ConnectionError } from './api-error.ts';
+
+/** Long enough for an API server to restart. */
+const OUTAGE_PATIENCE = 60_000;
+const WEBHOOK_PATIENCE = 30_000;
+/** An unexplained 500 is as likely to be about the request as about the server. */
+const UNEXPLAINED_PATIENCE = 5000;
+const FIRST_CONTACT_PATIENCE = 1000;
+
+const STORAGE_TROUBLE =
+  /etcd|rpc error|deadline exceeded|time(d )?out|connection|shutting down|HTTP 500|try again|not yet ready/i;
+
+/** For how long a request that fails in this way is worth repeating. */
+export function patienceFor(error: unknown, everConnected: boolean): number {
+  if (error instanceof ConnectionError) return everConnected ? OUTAGE_PATIENCE : FIRST_CONTACT_PATIENCE;
+  if (!(error instanceof ApiError)) return 0;
+  if (error.unreachableWebhook) return WEBHOOK_PATIENCE;
+  if (error.isSchemaMismatch || /too large|larger than max/.test(error.message)) return 0;
+  if (error.status === 500) return STORAGE_TROUBLE.test(error.message) ? OUTAGE_PATIENCE : UNEXPLAINED_PATIENCE;
+  return [408, 429, 502, 503, 504].includes(error.status) ? OUTAGE_PATIENCE : 0;
+}
+
+export function delayBefore(attempt: number, error: unknown): number {
+  const asked = error instanceof ApiError ? (error.retryAfter ?? 0) : 0;
+  return asked + backoff(attempt, 50, asked ? 500 : 2000);
+}
