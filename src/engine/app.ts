@@ -1,0 +1,45 @@
+import { createHash } from 'node:crypto';
+import { TrueupError } from '../base/errors.ts';
+import { isDnsLabel } from '../objects/identity.ts';
+import { PART_OF_LABEL } from '../objects/marks.ts';
+
+/** A named set of objects in one cluster. */
+export interface App {
+  readonly name: string;
+  readonly namespace: string;
+  /** The name of its parent Secret, and of its Lease. */
+  readonly parent: string;
+  /** Its ApplySet ID. */
+  readonly id: string;
+  /** Selects its members, and whatever has copied their label. */
+  readonly selector: string;
+}
+
+/** On the parent, with the app's name. */
+export const APP_LABEL = 'trueup.dev/app';
+/** On everything else that trueup stores for an app, with the app's ID. */
+export const RECORD_OF_LABEL = 'trueup.dev/record-of';
+
+export function appNamed(name: string, namespace: string): App {
+  for (const [what, text] of Object.entries({ 'app name': name, namespace })) {
+    if (typeof text === 'string' && isDnsLabel(text)) continue;
+    throw new TrueupError({
+      message: `${JSON.stringify(text)} is not a valid ${what}`,
+      hint: 'use at most 63 lower-case letters, digits and dashes',
+    });
+  }
+  const parent = `trueup.${name}`;
+  const id = applySetId(parent, namespace);
+  return { name, namespace, parent, id, selector: `${PART_OF_LABEL}=${id}` };
+}
+
+export function applySetId(secret: string, namespace: string): string {
+  return `applyset-${createHash('sha256').update(`${secret}.${namespace}.Secret.`).digest('base64url')}-v1`;
+}
+
+export function noSuchApp({ name, namespace }: App): TrueupError {
+  return new TrueupError({
+    message: `there is no app "${name}" in the namespace "${namespace}"`,
+    hint: '`trueup list` shows the apps; if its parent Secret was lost, --sweep finds its objects',
+  });
+}

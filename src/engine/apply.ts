@@ -1,0 +1,67 @@
+import { eventStream, limiter } from '../base/async.ts';
+import { messageOf, TrueupError } from '../base/errors.ts';
+import { ApiError } from '../kube/api-error.ts';
+import type { Cluster } from '../kube/cluster.ts';
+import { Execution } from './applying/execution.ts';
+import { DEFAULT_PATIENCE } from './applying/run.ts';
+import type { ApplyEvent } from './events.ts';
+import { Plan, planDelete, PlanError, type PlanDeleteOptions } from './plan.ts';
+
+export interface ApplyOptions {
+  /** Also wait until every object is ready, and every pruned one is gone. */
+  wait?: boolean | undefined;
+  /** Milliseconds, from the start, after which any wait fails. By default each gets five minutes. */
+  timeout?: number | undefined;
+  /**
+   * Asked if the app changed after it was planned, and the new plan deletes or replaces something that the old one
+   * did not. The default is to go on.
+   */
+  approve?: ((plan: Plan) => boolean | Promise<boolean>) | undefined;
+  /** Stops the run: it finishes the writes under way, records what it did and frees the Lease. */
+  signal?: AbortSignal | undefined;
+}
+
+/**
+ * Carries out a plan, as it is read. The last event is `finished`; after it the stream throws a `TrueupError` if the
+ * run failed, or the signal's reason if it was aborted. Leaving the loop early aborts the run.
+ */
+export function apply(plan: Plan, options: ApplyOptions = {}): AsyncGenerator<ApplyEvent, void> {
+  return eventStream(options.signal, async (emit, signal) => {
+    const { checking, intent, problems } = Plan.draftOf(plan);
+    if (problems.length > 0) throw new PlanError(problems, plan);
+    const { clock } = checking.client;
+    const end = options.timeout === undefined ? undefined : clock.now() + options.timeout;
+    let lastRetryWarning = -Infinity;
+    const onRetry = (error: unknown, failingFor: number): void => {
+      if (failingFor < 2000 || clock.now() - lastRetryWarning < 10_000) return;
+      lastRetryWarning = clock.now();
+      // The server's own words could quote a Secret.
+      emit({ type: 'warning', warning: { message: `still trying: ${describeRetry(error)}` } });
+    };
+    const client = checking.client.with({ signal, limit: limiter(intent.concurrency), onRetry, retryUntil: end });
+    const run = { client, emit, deadline: (patience = DEFAULT_PATIENCE) => end ?? clock.now() + patience };
+
+    const result = await new Execution(run, plan, {
+      wait: options.wait ?? false,
+      approve: options.approve ?? (() => true),
+    }).execute();
+    emit({ type: 'finished', result });
+    if (result.state === 'aborted') signal.throwIfAborted();
+    if (result.state === 'failed') throw new TrueupError(result.problems);
+  });
+}
+
+function describeRetry(error: unknown): string {
+  if (!(error instanceof ApiError)) return messageOf(error);
+  return error.unreachableWebhook
+    ? `the webhook ${error.unreachableWebhook} does not answer`
+    : `the server answers with HTTP ${error.status}`;
+}
+
+/** `planDelete` and then `apply`. It ends when everything is gone. */
+export async function* deleteApp(
+  cluster: Cluster,
+  options: PlanDeleteOptions & Omit<ApplyOptions, 'wait'>,
+): AsyncGenerator<ApplyEvent, void> {
+  yield* apply(await planDelete(cluster, options), options);
+}

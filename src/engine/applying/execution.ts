@@ -1,0 +1,233 @@
+// One apply from end to end: the Lease, the parent, the writes, the deletions and the wait.
+
+import { childController } from '../../base/async.ts';
+import { onAbort } from '../../base/clock.ts';
+import { TrueupError } from '../../base/errors.ts';
+import { tolerate } from '../../kube/api-error.ts';
+import type { Client } from '../../kube/client.ts';
+import { Lease } from '../../kube/lease.ts';
+import { NAMESPACES, SECRETS } from '../../kube/resource.ts';
+import { refKey } from '../../objects/identity.ts';
+import { RECORD_OF_LABEL } from '../app.ts';
+import { isDestructive } from '../changes.ts';
+import type { ApplyResult } from '../events.ts';
+import { Plan, planOf } from '../plan.ts';
+import { namespaceKey } from '../planning/dependencies.ts';
+import { draftPlan, endsApp, type Draft } from '../planning/draft.ts';
+import { isTerminating } from '../planning/namespaces.ts';
+import type { Removal } from '../planning/steps.ts';
+import { ParentWriter } from '../record/parent.ts';
+import { joinScopes } from '../record/scope.ts';
+import { Ledger } from './ledger.ts';
+import { Pruning } from './pruning.ts';
+import type { Run } from './run.ts';
+import { Waiter } from './wait.ts';
+import { Writing } from './writing.ts';
+
+export interface ExecutionOptions {
+  readonly wait: boolean;
+  readonly approve: (plan: Plan) => boolean | Promise<boolean>;
+}
+
+/** After an abort, how long saving the inventory may take. */
+const CLEAN_UP = 3000;
+
+export class Execution {
+  readonly #run: Run;
+  readonly #options: ExecutionOptions;
+  readonly #waiter: Waiter;
+  #plan!: Plan;
+  #draft!: Draft;
+  #ledger!: Ledger;
+  #writing!: Writing;
+  #pruning!: Pruning;
+  #lease: Lease | undefined;
+
+  constructor(run: Run, plan: Plan, options: ExecutionOptions) {
+    this.#run = { ...run, client: run.client.with({ beforeWrite: async (signal) => this.#lease?.confirm(signal) }) };
+    this.#options = options;
+    this.#waiter = new Waiter(run, Plan.draftOf(plan).intent.app);
+    this.#adopt(plan);
+  }
+
+  async execute(): Promise<ApplyResult> {
+    const { signal } = this.#run.client;
+    try {
+      if (this.#needsWrites()) await this.#underLease();
+      // The Lease is free by now: a fix for a rollout that hangs must not have to wait for it.
+      if (this.#isGoingWell() && (this.#options.wait || endsApp(this.#draft.intent))) {
+        await Promise.all([
+          this.#waiter.untilReady(this.#writing.awaited(this.#draft.steps.keys())),
+          this.#pruning.untilAllGone(),
+        ]);
+      }
+    } catch (error) {
+      if (!signal?.aborted && !(error instanceof TrueupError)) throw error;
+      if (!signal?.aborted) this.#ledger.fail(error);
+    } finally {
+      this.#waiter.close();
+    }
+    return this.#ledger.result(signal?.aborted ? 'aborted' : this.#isGoingWell() ? 'succeeded' : 'failed');
+  }
+
+  #adopt(plan: Plan): void {
+    this.#plan = plan;
+    this.#draft = Plan.draftOf(plan);
+    this.#ledger = new Ledger(this.#draft, plan.changes, this.#run.emit);
+    this.#writing = new Writing(this.#run, this.#draft, this.#ledger, this.#waiter);
+    this.#pruning = new Pruning(this.#run, this.#draft, this.#ledger);
+  }
+
+  #isGoingWell(): boolean {
+    return this.#ledger.problems.length === 0 && !this.#run.client.signal?.aborted;
+  }
+
+  #needsWrites(): boolean {
+    const { parent, intent } = this.#draft;
+    if (this.#plan.hasChanges) return true;
+    if (!endsApp(intent)) return !this.#ledger.isRecorded();
+    return parent !== undefined && !(this.#hasMembersLeft() && this.#ledger.isRecorded());
+  }
+
+  #hasMembersLeft(): boolean {
+    return this.#ledger.scope().kinds.length > 0;
+  }
+
+  async #underLease(): Promise<void> {
+    const { home, intent } = this.#draft;
+    // With its namespace gone or going, an app has nowhere to keep a Lease or a record.
+    if (endsApp(intent) && (home === 'missing' || isTerminating(home))) return this.#prune(() => true);
+    if (!(await this.#makeHome())) return;
+    this.#lease = await this.#acquireLease();
+    try {
+      await this.#replanIfOutdated();
+      if (this.#needsWrites()) await this.#writeAndRecord();
+    } finally {
+      await this.#lease.release();
+    }
+  }
+
+  /** The Lease and the parent need the app's namespace, so it alone is written before them. */
+  async #makeHome(): Promise<boolean> {
+    const { home, intent, steps } = this.#draft;
+    const name = intent.app.namespace;
+    const declared = steps.get(namespaceKey(name));
+    if (declared?.action === 'create') return this.#writing.writeOne(declared);
+    if (home === 'missing') {
+      await this.#run.client
+        .create(NAMESPACES, { apiVersion: 'v1', kind: 'Namespace', metadata: { name } })
+        .catch(tolerate(409));
+      this.#ledger.record({ group: '', kind: 'Namespace', namespace: '', name }, 'create', 'done');
+    }
+    return true;
+  }
+
+  #acquireLease(): Promise<Lease> {
+    const { client, emit } = this.#run;
+    const { parent, intent } = this.#draft;
+    const { app } = intent;
+    // If we are killed after deleting the parent, no later run will come to clear the Lease away.
+    const owners =
+      parent && endsApp(intent)
+        ? [{ apiVersion: 'v1', kind: 'Secret', name: app.parent, uid: parent.metadata.uid ?? '' }]
+        : [];
+    const deadline = this.#run.deadline();
+    let announced: string | undefined;
+    return Lease.acquire(client.with({ beforeWrite: undefined }), {
+      metadata: {
+        namespace: app.namespace,
+        name: app.parent,
+        labels: { [RECORD_OF_LABEL]: app.id },
+        ownerReferences: owners,
+      },
+      onHeld: (holder) => {
+        if (client.clock.now() >= deadline)
+          throw new TrueupError({
+            message: `another run, ${holder}, still holds the app's Lease`,
+            hint: 'wait for it, or raise --timeout',
+          });
+        if (holder !== announced) emit({ type: 'locked', holder });
+        announced = holder;
+      },
+    });
+  }
+
+  /** Every run changes the parent before it writes anything else, and marks it as running until it has finished. */
+  async #replanIfOutdated(): Promise<void> {
+    const { client, emit } = this.#run;
+    const { parent, intent } = this.#draft;
+    const current = await client.get(
+      SECRETS,
+      { namespace: intent.app.namespace, name: intent.app.parent },
+      { metadataOnly: true },
+    );
+    if (current?.metadata.resourceVersion === parent?.metadata.resourceVersion && parent?.state !== 'running') return;
+
+    const destructive = ({ changes }: Plan): string[] =>
+      changes.flatMap(({ action, object }) => (isDestructive(action) ? `${action} ${refKey(object)}` : []));
+    const approved = new Set(destructive(this.#plan));
+    const plan = planOf(await draftPlan(client, intent));
+    this.#adopt(plan);
+    emit({ type: 'replanned', plan });
+    if (destructive(plan).every((change) => approved.has(change)) || (await this.#options.approve(plan))) return;
+    throw new TrueupError('the app changed after the plan was made, and the new plan was not approved');
+  }
+
+  async #writeAndRecord(): Promise<void> {
+    const { client } = this.#run;
+    const { parent, digestKey, intent } = this.#draft;
+    const { app } = intent;
+    const ledger = this.#ledger;
+    const writer = new ParentWriter(app, parent, digestKey);
+    const isHome = ({ key }: Removal): boolean => key === namespaceKey(app.namespace);
+    await writer.begin(client, joinScopes(parent?.scope, ledger.scope()));
+    try {
+      await this.#writing.writeAll();
+      await this.#prune((removal) => !isHome(removal));
+      if (endsApp(intent) && this.#isGoingWell()) {
+        await this.#pruning.untilAllGone();
+        if (this.#isGoingWell()) await this.#pruning.removeContainers(isHome);
+      }
+    } catch (error) {
+      if (!(error instanceof TrueupError) && !client.signal?.aborted) throw error;
+      if (!client.signal?.aborted) ledger.fail(error);
+    }
+
+    // The record goes with the namespace.
+    if (
+      this.#draft.removals.some(
+        (removal) => isHome(removal) && removal.action === 'delete' && ledger.hasDeparted(removal.key),
+      )
+    ) {
+      const warning = { message: 'what was kept has outlived the app', hint: '`trueup delete --sweep` finds it again' };
+      if (this.#hasMembersLeft()) this.#run.emit({ type: 'warning', warning });
+      return;
+    }
+    await this.#despiteAbort((closing) => {
+      if (endsApp(intent) && this.#isGoingWell() && !this.#hasMembersLeft()) return writer.remove(closing);
+      return writer.finish(closing, this.#isGoingWell() ? 'succeeded' : 'failed', ledger.scope(), ledger.inventory());
+    });
+  }
+
+  async #prune(isDue: (container: Removal) => boolean): Promise<void> {
+    if (this.#isGoingWell()) await this.#pruning.removeContents();
+    if (this.#isGoingWell()) await this.#pruning.removeContainers(isDue);
+  }
+
+  async #despiteAbort(task: (client: Client) => Promise<void>): Promise<void> {
+    const { client } = this.#run;
+    const closing = childController();
+    const forget = onAbort(client.signal, (reason) => {
+      client.clock.sleep(CLEAN_UP, closing.signal).then(
+        () => closing.abort(reason),
+        () => {},
+      );
+    });
+    try {
+      await task(client.with({ signal: closing.signal }));
+    } finally {
+      forget();
+      closing.abort();
+    }
+  }
+}

@@ -1,0 +1,100 @@
+import { problemsOf, type ObjectRef, type Problem } from '../../base/errors.ts';
+import { parseRefKey, refKey } from '../../objects/identity.ts';
+import { equal } from '../../objects/values.ts';
+import { countActions, isWrite, type Action, type Change } from '../changes.ts';
+import type { ApplyResult, Emit, Outcome } from '../events.ts';
+import type { Draft } from '../planning/draft.ts';
+import { entryFor } from '../record/drift.ts';
+import type { Entry, Inventory } from '../record/inventory.ts';
+import { joinScopes, sameScope, scopeOf, type Scope } from '../record/scope.ts';
+import type { Written } from './write.ts';
+
+/** What a run has done so far, and so what the app's record should say if it ended now. */
+export class Ledger {
+  readonly written = new Map<string, Written>();
+  readonly problems: Problem[] = [];
+  readonly #draft: Draft;
+  readonly #changes: readonly Change[];
+  readonly #emit: Emit;
+  readonly #outcomes = new Map<string, Outcome>();
+  readonly #departed = new Set<string>();
+
+  constructor(draft: Draft, changes: readonly Change[], emit: Emit) {
+    this.#draft = draft;
+    this.#changes = changes;
+    this.#emit = emit;
+  }
+
+  record(object: ObjectRef, action: Action, state: Outcome['state'], reason?: string): void {
+    const outcome = { object, action, state, ...(reason && { reason }) };
+    this.#outcomes.set(refKey(object), outcome);
+    this.#emit({ type: 'outcome', ...outcome });
+  }
+
+  fail(error: unknown): void {
+    for (const problem of problemsOf(error)) {
+      if (!this.problems.some((known) => equal(known, problem))) this.problems.push(problem);
+    }
+  }
+
+  /** The member has been deleted or released, or has left by itself. */
+  depart(key: string): void {
+    this.#departed.add(key);
+  }
+
+  hasDeparted(key: string): boolean {
+    return this.#departed.has(key);
+  }
+
+  inventory(): Inventory {
+    const { steps, removals, parent, unseen } = this.#draft;
+    const inventory = new Map<string, Entry>(unseen.entries);
+    for (const [key, step] of steps) {
+      // An object that was not written keeps its old entry, which is still true of the old write.
+      const entry = this.written.get(key)?.entry ?? step.entry ?? parent?.inventory?.get(key);
+      if (entry) inventory.set(key, entry);
+    }
+    for (const { key, metadata } of removals) {
+      if (this.#departed.has(key) || metadata.deletionTimestamp) continue;
+      const old = parent?.inventory?.get(key);
+      inventory.set(key, old?.retired && old.uid === metadata.uid ? old : { ...entryFor(metadata), retired: true });
+    }
+    return inventory;
+  }
+
+  /** Wherever a member is or may be. It narrows only as members are seen to depart. */
+  scope(): Scope {
+    const { steps, removals, unseen } = this.#draft;
+    const remaining = removals.filter(({ key, action }) => !this.#departed.has(key) && action !== 'linger');
+    const refs = [
+      ...[...steps.values()].map(({ declared }) => declared.ref),
+      ...remaining.map(({ ref }) => ref),
+      ...[...unseen.entries.keys()].map(parseRefKey),
+    ];
+    return joinScopes(scopeOf(refs), unseen.scope);
+  }
+
+  /** Whether the parent already says all that this run would write in it. */
+  isRecorded(): boolean {
+    const { parent, intent } = this.#draft;
+    if (parent?.state !== 'succeeded' || !parent.key || !sameScope(parent.scope, this.scope(), intent.app.namespace))
+      return false;
+    const inventory = this.inventory();
+    if (inventory.size !== parent.inventory?.size) return false;
+    for (const [key, entry] of inventory) if (!equal(entry, parent.inventory.get(key))) return false;
+    return true;
+  }
+
+  result(state: ApplyResult['state']): ApplyResult {
+    const outcomes = this.#changes.map(({ object, action, notes }): Outcome => {
+      const known = this.#outcomes.size > 0 ? this.#outcomes.get(refKey(object)) : undefined;
+      if (known) return known;
+      if (isWrite(action)) return { object, action, state: 'skipped' };
+      return action === 'keep' && notes[0]
+        ? { object, action, state: 'done', reason: notes[0] }
+        : { object, action, state: 'done' };
+    });
+    const counts = countActions(outcomes.flatMap((outcome) => (outcome.state === 'done' ? outcome.action : [])));
+    return { state, outcomes, counts, problems: this.problems };
+  }
+}

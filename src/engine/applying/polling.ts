@@ -1,0 +1,79 @@
+// The two short waits that a watch would not serve: for an object to vanish, and for discovery to list a kind.
+
+import { backoff } from '../../base/clock.ts';
+import { TrueupError, type ObjectRef } from '../../base/errors.ts';
+import { discover, type Discovery } from '../../kube/discovery.ts';
+import type { Resource } from '../../kube/resource.ts';
+import { joinApiVersion, kindKey } from '../../objects/identity.ts';
+import { readinessOf, whatHolds } from '../../objects/readiness.ts';
+import type { Declared } from '../planning/declare.ts';
+import { waitingReporter, type Run } from './run.ts';
+
+/** Most waits are over before this, and are not worth a line. */
+const WORTH_REPORTING = 1000;
+const SERVING_PATIENCE = 60_000;
+
+export async function waitUntilGone(
+  run: Run,
+  resource: Resource,
+  object: ObjectRef,
+  uid: string | undefined,
+  patience?: number,
+): Promise<void> {
+  const { client } = run;
+  const [started, deadline] = [client.clock.now(), run.deadline(patience)];
+  const report = waitingReporter(run, object);
+  let wasReported = false;
+  for (let attempt = 0; ; attempt++) {
+    const live = await client.get(resource, object, { metadataOnly: resource.kind !== 'Namespace' });
+    if (!live || live.metadata.uid !== uid) break;
+    if (client.clock.now() >= deadline) {
+      const hint = 'let the controller of the finalizer finish, or remove the finalizer; then run the command again';
+      throw new TrueupError({ object, message: `is still terminating: ${whatHolds(live)}`, hint });
+    }
+    wasReported = client.clock.now() - started > WORTH_REPORTING;
+    if (wasReported) report(`terminating: ${whatHolds(live)}`);
+    await client.clock.sleep(backoff(attempt, 20, 500), client.signal);
+  }
+  if (wasReported) run.emit({ type: 'settled', object, state: 'gone' });
+}
+
+/** Waits for new kinds. However many objects wait, one discovery is under way at a time. */
+export class Serving {
+  readonly #run: Run;
+  #latest: Discovery | undefined;
+  #refresh: Promise<Discovery> | undefined;
+
+  constructor(run: Run) {
+    this.#run = run;
+  }
+
+  async resourceFor(wanted: Pick<Resource, 'group' | 'version' | 'kind'>, provider: Declared): Promise<Resource> {
+    const run = this.#run;
+    const { client } = run;
+    // An aggregated API is served only once its Pods run.
+    const [started, deadline] = [
+      client.clock.now(),
+      run.deadline(provider.ref.kind === 'APIService' ? undefined : SERVING_PATIENCE),
+    ];
+    const report = waitingReporter(run, provider.ref);
+    const find = (): Resource | undefined =>
+      this.#latest?.versionsOf(kindKey(wanted)).find(({ version }) => version === wanted.version);
+    for (let attempt = 0; ; attempt++) {
+      if (!find()) this.#latest = await (this.#refresh ??= discover(client).finally(() => (this.#refresh = undefined)));
+      const isSlow = client.clock.now() - started > WORTH_REPORTING;
+      const resource = find();
+      if (resource && isSlow) run.emit({ type: 'settled', object: provider.ref, state: 'ready' });
+      if (resource) return resource;
+      if (isSlow) {
+        const live = await client.get(provider.resource, provider.ref);
+        const { state, message } = live ? readinessOf(live) : { state: 'failed', message: 'it has been deleted' };
+        const complaint = `does not serve ${wanted.kind} in ${joinApiVersion(wanted)}${message && `: ${message}`}`;
+        if (state === 'failed' || client.clock.now() >= deadline)
+          throw new TrueupError({ object: provider.ref, message: complaint });
+        report(complaint);
+      }
+      await client.clock.sleep(backoff(attempt, 20, 1000), client.signal);
+    }
+  }
+}

@@ -1,0 +1,129 @@
+// The second half of a run: deletions, in the reverse of the order of writing.
+
+import { describeRef, problemsOf } from '../../base/errors.ts';
+import { discover } from '../../kube/discovery.ts';
+import { kindKey, parseRefKey } from '../../objects/identity.ts';
+import { arrange, findCycle, isContainer, reversed, type Graph, type Node } from '../order.ts';
+import { dependsOnTargets, targetFinder } from '../planning/dependencies.ts';
+import type { Draft } from '../planning/draft.ts';
+import { describeKeep, reasonsToKeep } from '../planning/guards.ts';
+import type { Removal } from '../planning/steps.ts';
+import { executeGraph } from './execute-graph.ts';
+import type { Ledger } from './ledger.ts';
+import { waitUntilGone } from './polling.ts';
+import { remove } from './remove.ts';
+import { noticingWrites, type Run } from './run.ts';
+
+export class Pruning {
+  readonly #run: Run;
+  readonly #draft: Draft;
+  readonly #ledger: Ledger;
+  /** Deleted, but not yet seen to be gone. */
+  readonly #terminating = new Set<Removal>();
+
+  constructor(run: Run, draft: Draft, ledger: Ledger) {
+    this.#run = run;
+    this.#draft = draft;
+    this.#ledger = ledger;
+    for (const removal of draft.removals) if (removal.action === 'linger') this.#terminating.add(removal);
+  }
+
+  /** Everything but Namespaces and CRDs. */
+  async removeContents(): Promise<void> {
+    const { removals } = this.#draft;
+    await Promise.all(removals.filter(({ action }) => action === 'release').map((removal) => this.#removeOne(removal)));
+    const contents = removals.filter(
+      ({ action, ref }) => (action === 'delete' || action === 'linger') && !isContainer(kindKey(ref)),
+    );
+    const byKey = new Map(contents.map((removal) => [removal.key, removal]));
+    const graph = deletionOrder(contents);
+    const awaited = comeBeforeADeletion(graph, (key) => byKey.get(key)?.action === 'delete');
+    await executeGraph(graph, async (key, blocker) => {
+      const removal = byKey.get(key);
+      if (!removal) return true;
+      if (this.#run.client.signal?.aborted) return false;
+      if (blocker) {
+        if (removal.action === 'delete')
+          this.#ledger.record(removal.ref, 'delete', 'skipped', `${describeRef(parseRefKey(blocker))} is still there`);
+        return false;
+      }
+      if (removal.action === 'delete' && !(await this.#removeOne(removal))) return false;
+      return !awaited.has(key) || this.#untilGone(removal);
+    });
+  }
+
+  /** Asks the guards again: somebody may have put something in a Namespace while a person read the plan. */
+  async removeContainers(isDue: (removal: Removal) => boolean): Promise<void> {
+    const { removals, guarding } = this.#draft;
+    const doomed = removals.filter(
+      (removal) => removal.action === 'delete' && isContainer(kindKey(removal.ref)) && isDue(removal),
+    );
+    if (doomed.length === 0) return;
+    const { client } = this.#run;
+    const departed = removals.filter(({ key, action }) => action === 'delete' && this.#ledger.hasDeparted(key));
+    const reasons = await reasonsToKeep({ ...guarding, client, discovery: await discover(client) }, doomed, departed);
+    const outcomes = doomed.map(async (removal) => {
+      const keep = reasons.get(removal.key);
+      if (keep) this.#ledger.record(removal.ref, 'keep', 'done', describeKeep(keep));
+      else await this.#removeOne(removal);
+    });
+    await Promise.all(outcomes);
+  }
+
+  async untilAllGone(isDue: (removal: Removal) => boolean = () => true): Promise<void> {
+    await Promise.all([...this.#terminating].filter(isDue).map((removal) => this.#untilGone(removal)));
+  }
+
+  async #removeOne(removal: Removal): Promise<boolean> {
+    const { key, ref } = removal;
+    const action = removal.action === 'release' ? 'release' : 'delete';
+    const { client, wasSent } = noticingWrites(this.#run.client);
+    try {
+      const removed = await remove(client, this.#draft.intent.app, removal);
+      if (removed === 'terminating') this.#terminating.add(removal);
+      if (typeof removed === 'string' || !removed.isMember) this.#ledger.depart(key);
+      if (typeof removed === 'string') this.#ledger.record(ref, action, 'done', removal.reason);
+      else this.#ledger.record(ref, 'keep', 'done', removed.spared);
+      return true;
+    } catch (error) {
+      if (!client.signal?.aborted) {
+        this.#ledger.fail(error);
+        this.#ledger.record(ref, action, 'failed', problemsOf(error)[0]?.message);
+      } else if (wasSent()) this.#ledger.record(ref, action, 'unknown');
+      return false;
+    }
+  }
+
+  async #untilGone(removal: Removal): Promise<boolean> {
+    if (!this.#terminating.delete(removal)) return true;
+    try {
+      await waitUntilGone(this.#run, removal.resource, removal.ref, removal.metadata.uid);
+      return true;
+    } catch (error) {
+      if (!this.#run.client.signal?.aborted) this.#ledger.fail(error);
+      return false;
+    }
+  }
+}
+
+/** Only metadata is at hand, so the order comes from the tiers and from `depends-on`. */
+function deletionOrder(removals: readonly Removal[]): Graph {
+  const find = targetFinder(removals.map(({ ref }) => ref));
+  const nodes = removals.map(({ key, ref, metadata }): Node => {
+    return {
+      key,
+      kind: kindKey(ref),
+      namespace: ref.namespace,
+      needs: dependsOnTargets(metadata).flatMap((target) => find(target, ref)),
+    };
+  });
+  // Annotations from different revisions, or edited by hand, can form a cycle. That must not make an app undeletable.
+  return reversed(arrange(findCycle(nodes) ? nodes.map((node) => ({ ...node, needs: [] })) : nodes));
+}
+
+/** The keys that have to be gone, not just deleted, before the run can go on. */
+function comeBeforeADeletion(graph: Graph, isDeletion: (key: string) => boolean): Set<string> {
+  const earlier = new Set([...graph].flatMap(([key, { needs }]) => (isDeletion(key) ? needs : [])));
+  for (const key of earlier) for (const need of graph.get(key)?.needs ?? []) earlier.add(need);
+  return earlier;
+}

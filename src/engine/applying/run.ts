@@ -1,0 +1,33 @@
+import type { ObjectRef } from '../../base/errors.ts';
+import type { Client } from '../../kube/client.ts';
+import type { Emit } from '../events.ts';
+
+/** What every part of one apply shares. */
+export interface Run {
+  readonly client: Client;
+  readonly emit: Emit;
+  /** When a wait that starts now must give up: at the run's timeout if it has one, else after `patience`. */
+  readonly deadline: (patience?: number) => number;
+}
+
+export const DEFAULT_PATIENCE = 5 * 60_000;
+
+/** Emits `waiting` for one object, but only when there is something new to say. */
+export function waitingReporter({ emit }: Run, object: ObjectRef): (message: string) => void {
+  let last: string | undefined;
+  return (message) => {
+    if (message !== last) emit({ type: 'waiting', object, message });
+    last = message;
+  };
+}
+
+/** Tells afterwards whether any write left, which is what an aborted run needs to know. */
+export function noticingWrites(base: Client): { client: Client; wasSent: () => boolean } {
+  const { beforeWrite } = base.requester.policy;
+  let wasSent = false;
+  const notice = async (signal: AbortSignal | undefined): Promise<void> => {
+    await beforeWrite?.(signal);
+    wasSent = true;
+  };
+  return { client: base.with({ beforeWrite: notice }), wasSent: () => wasSent };
+}

@@ -1,0 +1,209 @@
+// Waits for objects to be ready, by watching them, and gives up early when their Pods show that they never will be.
+
+import { scoped } from '../../base/async.ts';
+import { describeDuration } from '../../base/clock.ts';
+import { getOrSet, sortedUnique } from '../../base/collections.ts';
+import { messageOf, TrueupError, type Problem } from '../../base/errors.ts';
+import { EVENTS, fieldIs, PODS, REPLICA_SETS } from '../../kube/resource.ts';
+import { isBuiltInGroup } from '../../objects/identity.ts';
+import { troubleOf, type Trouble } from '../../objects/pod-trouble.ts';
+import { podTemplatePath } from '../../objects/pods.ts';
+import { conditionOf, explain, hasReadiness, readinessOf } from '../../objects/readiness.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { at, stringAt } from '../../objects/values.ts';
+import { childFinder, currentPods, type ChildFinder } from '../../objects/workload.ts';
+import type { App } from '../app.ts';
+import { problemAt, type Declared } from '../planning/declare.ts';
+import { Mirror } from './mirror.ts';
+import { waitingReporter, type Run } from './run.ts';
+
+export interface Awaited {
+  readonly declared: Declared;
+  /** What our write returned, so that an older state is not taken for it. */
+  readonly uid: string | undefined;
+  readonly generation: number | undefined;
+  readonly isNew: boolean;
+}
+
+type Verdict =
+  | { readonly state: 'ready' }
+  /** `culprit` is the object whose events tell more. */
+  | { readonly state: 'waiting' | 'failed'; readonly message: string; readonly culprit?: KubeObject };
+
+/** How long trouble that may clear by itself is given to do so. */
+const GRACE = 15_000;
+/** How long a new custom resource gets to show a status, before it counts as a kind that has none. */
+const FIRST_STATUS = 3000;
+const MOST_EVENT_LOOKUPS = 10;
+
+export class Waiter {
+  readonly #run: Run;
+  readonly #app: App;
+  readonly #mirror: Mirror;
+  /** When each passing state was first seen. */
+  readonly #since = new Map<string, number>();
+
+  constructor(run: Run, app: App) {
+    this.#run = run;
+    this.#app = app;
+    this.#mirror = new Mirror(run.client);
+  }
+
+  close(): void {
+    this.#mirror.close();
+  }
+
+  async untilReady(targets: readonly Awaited[]): Promise<void> {
+    const run = this.#run;
+    const { clock, signal } = run.client;
+    const [started, deadline] = [clock.now(), run.deadline()];
+    const pending = new Map(
+      targets
+        .filter(({ declared }) => needsWaiting(declared))
+        .map((target) => [target, waitingReporter(run, target.declared.ref)]),
+    );
+    const reported = new Set<Awaited>();
+    while (pending.size > 0) {
+      const change = this.#mirror.nextChange;
+      const children = new Map<string, ChildFinder>();
+      const unready = new Map<Awaited, Exclude<Verdict, { state: 'ready' }>>();
+      for (const [target, report] of pending) {
+        const verdict = await this.#judge(target, children);
+        if (verdict.state === 'ready') {
+          pending.delete(target);
+          if (reported.has(target)) run.emit({ type: 'settled', object: target.declared.ref, state: 'ready' });
+          continue;
+        }
+        unready.set(target, verdict);
+        if (verdict.state === 'waiting' && verdict.message && reported.add(target)) report(verdict.message);
+      }
+      const failed = [...unready].filter(([, { state }]) => state === 'failed');
+      if (failed.length > 0) throw await this.#failure(failed, 'will not become ready');
+      if (pending.size === 0) return;
+      if (clock.now() >= deadline)
+        throw await this.#failure([...unready], `is not ready after ${describeDuration(clock.now() - started)}`);
+      await scoped(signal, (stop) => Promise.race([change, clock.sleep(Math.min(1000, deadline - clock.now()), stop)]));
+      // A rollout changes many things at once; they are judged together.
+      await clock.sleep(10, signal);
+    }
+  }
+
+  async #judge(
+    { declared, uid, generation = 0, isNew }: Awaited,
+    children: Map<string, ChildFinder>,
+  ): Promise<Verdict> {
+    const { resource, ref, key } = declared;
+    const { objects, departed, error } = this.#mirror.of(resource, ref.namespace, this.#app.selector);
+    this.#run.client.signal?.throwIfAborted();
+    if (error) return { state: 'failed', message: `it cannot be watched: ${messageOf(error)}` };
+    if (!objects) return { state: 'waiting', message: '' };
+
+    const object = objects.get(ref.name);
+    if (!object || object.metadata.uid !== uid) {
+      // A Job can finish and be cleaned up before it is looked at.
+      const last = departed.get(ref.name);
+      if (last && last.metadata.uid === uid && ref.kind === 'Job') {
+        const { state, message } = readinessOf({
+          ...last,
+          metadata: { ...last.metadata, deletionTimestamp: undefined },
+        });
+        return state === 'ready'
+          ? { state }
+          : { state: 'failed', message: state === 'failed' ? message : 'it was deleted' };
+      }
+      if (this.#age(`${key} missing`) < FIRST_STATUS) return { state: 'waiting', message: '' };
+      return at(declared.object, 'spec.ttlSecondsAfterFinished') === undefined
+        ? { state: 'failed', message: 'it was deleted' }
+        : { state: 'ready' };
+    }
+    if ((object.metadata.generation ?? 0) < generation) return { state: 'waiting', message: '' };
+
+    const { state, message } = readinessOf(object);
+    if (state === 'ready') {
+      const mayGetStatus = isNew && resource.hasStatus && !isBuiltInGroup(ref.group) && object.status === undefined;
+      return mayGetStatus && this.#age(`${key} new`) < FIRST_STATUS
+        ? { state: 'waiting', message: 'it has no status yet' }
+        : { state };
+    }
+    const isWorkload = podTemplatePath(declared.kind) !== undefined;
+    const pods = isWorkload
+      ? currentPods(
+          object,
+          getOrSet(children, ref.namespace, () => this.#childrenIn(ref.namespace)),
+        )
+      : [];
+    for (const pod of pods) {
+      const trouble = troubleOf(pod);
+      if (!trouble) continue;
+      const isHopeless = state !== 'progressing' || (await this.#isHopeless(trouble, pod, ref.kind));
+      const cause = pod === object ? trouble.message : `Pod ${pod.metadata.name}: ${trouble.message}`;
+      return { state: isHopeless ? 'failed' : 'waiting', message: `${message}; ${cause}`, culprit: pod };
+    }
+    const refusal = conditionOf(object, 'ReplicaFailure');
+    const isRefused = refusal?.status === 'True' && this.#age(`${key} ${explain(refusal, '')}`) > GRACE;
+    const culprit = pods.find((pod) => readinessOf(pod).state !== 'ready') ?? object;
+    return { state: state !== 'progressing' || isRefused ? 'failed' : 'waiting', message, culprit };
+  }
+
+  #childrenIn(namespace: string): ChildFinder {
+    return childFinder(
+      [PODS, REPLICA_SETS].flatMap((resource) => [...(this.#mirror.of(resource, namespace).objects?.values() ?? [])]),
+    );
+  }
+
+  async #isHopeless({ reason, message, mayClear }: Trouble, pod: KubeObject, ownerKind: string): Promise<boolean> {
+    // A Job has its own budget for Pods that fail, and a volume can take minutes to provision.
+    if (ownerKind === 'Job' && ['Error', 'CrashLoopBackOff'].includes(reason)) return false;
+    if (!mayClear) return true;
+    const trouble = `${pod.metadata.uid} ${reason}`;
+    if (this.#age(trouble) < GRACE || /unbound .*PersistentVolumeClaims/.test(message)) return false;
+    const isNodeComing =
+      reason === 'Unschedulable' &&
+      (await this.#eventsOf(pod)).some((event) => ['TriggeredScaleUp', 'Nominated'].includes(String(event.reason)));
+    if (isNodeComing) this.#since.delete(trouble);
+    return !isNodeComing;
+  }
+
+  #age(state: string): number {
+    const now = this.#run.client.clock.now();
+    return now - getOrSet(this.#since, state, () => now);
+  }
+
+  async #failure(
+    verdicts: readonly [Awaited, { message: string; culprit?: KubeObject }][],
+    headline: string,
+  ): Promise<TrueupError> {
+    const problems = verdicts.map(async ([{ declared }, { message, culprit }], index): Promise<Problem> => {
+      const events = culprit && index < MOST_EVENT_LOOKUPS ? await this.#eventsOf(culprit) : [];
+      const warnings = events.filter(({ type }) => type === 'Warning').map((event) => stringAt(event, 'message') ?? '');
+      const news = sortedUnique(warnings.filter((warning) => !message.includes(warning)).slice(-3));
+      return problemAt(
+        declared,
+        [],
+        [message ? `${headline}: ${message}` : headline, ...news.map((event) => `event: ${event}`)].join('\n'),
+      );
+    });
+    return new TrueupError(await Promise.all(problems));
+  }
+
+  /** Events only add to a diagnosis, so failing to read them is no failure. */
+  async #eventsOf({ metadata }: KubeObject): Promise<KubeObject[]> {
+    const options = {
+      namespace: metadata.namespace ?? 'default',
+      fieldSelector: fieldIs('involvedObject.uid', metadata.uid ?? ''),
+    };
+    const list = await this.#run.client
+      .with({ patience: 0 })
+      .list(EVENTS, options)
+      .catch(() => undefined);
+    return list?.items ?? [];
+  }
+}
+
+function needsWaiting({ resource, kind, object }: Declared): boolean {
+  return (
+    hasReadiness(resource) &&
+    resource.verbs.includes('watch') &&
+    (kind !== 'Service' || at(object, 'spec.type') === 'LoadBalancer')
+  );
+}

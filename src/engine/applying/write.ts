@@ -1,0 +1,120 @@
+// Carries out one step. Every write has a precondition, so nothing that the plan did not see is overwritten.
+
+import { backoff } from '../../base/clock.ts';
+import { TrueupError } from '../../base/errors.ts';
+import { ApiError, hasStatus } from '../../kube/api-error.ts';
+import type { ApiResponse } from '../../kube/requester.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { withMarks } from '../ownership.ts';
+import { cededPaths } from '../planning/ceded.ts';
+import { check, creationOf, entryOf, serverWarnings, type Checking } from '../planning/check.ts';
+import { claim } from '../planning/claims.ts';
+import { problemAt } from '../planning/declare.ts';
+import type { Step } from '../planning/steps.ts';
+import type { Entry } from '../record/inventory.ts';
+import { explainRefusal } from '../refusals.ts';
+import { waitUntilGone } from './polling.ts';
+import type { Run } from './run.ts';
+
+export interface Written {
+  readonly action: Step['action'];
+  readonly entry: Entry;
+  readonly generation: number | undefined;
+}
+
+const MOST_CONFLICTS = 12;
+/** After this many, the object's status is changing faster than we can read it and write. */
+const CONFLICTS_BEFORE_RELAXING = 3;
+/** The server's caches take a moment to learn of a new CRD, schema, role or ServiceAccount. */
+const CATCHING_UP = 5000;
+/** For an object that somebody else deleted. One that we replace gets the usual patience. */
+const TERMINATION_PATIENCE = 30_000;
+
+export async function write(run: Run, checking: Checking, planned: Step): Promise<Written> {
+  const { client } = run;
+  const { declared } = planned;
+  const started = client.clock.now();
+  let step: Step | undefined = planned;
+  for (let conflicts = 0, attempt = 0; ; attempt++) {
+    try {
+      step ??= await checkAgain(run, checking, planned);
+      // Our own earlier attempt landed, and its answer was lost.
+      if (step.entry) return { action: planned.action, entry: step.entry, generation: step.live?.metadata.generation };
+      const { body, warnings } = await perform(run, checking, step, conflicts >= CONFLICTS_BEFORE_RELAXING);
+      if (planned.unchecked)
+        for (const warning of serverWarnings(declared, warnings, step.live)) run.emit({ type: 'warning', warning });
+      const action = planned.action === 'replace' ? 'replace' : step.action;
+      return { action, entry: entryOf(declared, body, step.autoscaled), generation: body.metadata.generation };
+    } catch (error) {
+      if (!(error instanceof ApiError)) throw error;
+      const isConflict =
+        error.status === 409 || (error.status === 404 && step?.action !== 'create' && !planned.unchecked);
+      const mayCatchUp =
+        planned.unchecked !== undefined && client.clock.now() - started < CATCHING_UP && isStaleCache(error, planned);
+      if (isConflict ? ++conflicts > MOST_CONFLICTS : !mayCatchUp) {
+        throw new TrueupError(explainRefusal(error, declared.object, declared.origin, step?.live));
+      }
+      if (isConflict) step = undefined;
+      if (attempt > 0 || !isConflict) await client.clock.sleep(backoff(attempt, 20, 1000), client.signal);
+    }
+  }
+}
+
+function isStaleCache(error: ApiError, { declared }: Step): boolean {
+  if (declared.provider && (error.isSchemaMismatch || hasStatus(error, 400, 405, 422))) return true;
+  return (
+    [403, 404].includes(error.status) &&
+    /not found|was found|could not find|not currently held|quota|PodSecurity/.test(error.message)
+  );
+}
+
+/** The object is not as the plan saw it. It is planned afresh, but nothing is deleted that the plan did not announce. */
+async function checkAgain(run: Run, checking: Checking, { declared, action }: Step): Promise<Step> {
+  const step = await check({ ...checking, client: run.client, excuse: dryRunOnly, warn: () => {} }, declared, false);
+  if (step.problems) throw new TrueupError(step.problems);
+  if (step.action !== 'replace' || action === 'replace') return step;
+  throw new TrueupError(
+    problemAt(declared, [], 'changed after the plan was made, and now needs replacing', 'run the command again'),
+  );
+}
+
+function dryRunOnly(_: unknown, { message }: ApiError): string | undefined {
+  return /does not support dry run/.test(message) ? message : undefined;
+}
+
+async function perform(run: Run, { app }: Checking, step: Step, relaxed: boolean): Promise<ApiResponse<KubeObject>> {
+  const { client } = run;
+  const { declared, live, body, claims = [] } = step;
+  const { resource, ref } = declared;
+  // Finding the ceded fields in the answer takes all of it.
+  const options = { metadataOnly: cededPaths(declared.object, step.autoscaled ?? false).length === 0 };
+
+  if (step.action === 'create' || step.action === 'replace' || !live || !body) {
+    if (live && step.action === 'replace') {
+      const state = await client.delete(
+        resource,
+        relaxed ? { ...live.metadata, resourceVersion: undefined } : live.metadata,
+      );
+      if (state === 'terminating') await waitUntilGone(run, resource, ref, live.metadata.uid);
+    } else if (live) {
+      await waitUntilGone(run, resource, ref, live.metadata.uid, TERMINATION_PATIENCE);
+    }
+    return client.apply(resource, creationOf(declared, app), options).catch((error: unknown) => {
+      // Some aggregated APIs refuse the version that makes an apply create-only.
+      if (!(error instanceof ApiError) || !/resourceVersion (should|must) not be set/.test(error.message)) throw error;
+      return client.apply(resource, withMarks(declared.object, app, declared.digest), options);
+    });
+  }
+
+  let { uid, resourceVersion } = live.metadata;
+  if (claims.length > 0) {
+    const patch = { metadata: { uid, resourceVersion, managedFields: claim(live, claims) } };
+    ({ uid, resourceVersion } = (await client.patch(resource, ref, patch, { metadataOnly: true })).body.metadata);
+  }
+  const mayRelax = relaxed && step.action === 'update' && options.metadataOnly;
+  return client.apply(
+    resource,
+    { ...body, metadata: { ...body.metadata, uid, resourceVersion: mayRelax ? undefined : resourceVersion } },
+    options,
+  );
+}

@@ -1,0 +1,133 @@
+// The first half of a run: every create and update, in the order of the graph.
+
+import { inBackground } from '../../base/async.ts';
+import { getOrSet } from '../../base/collections.ts';
+import { describeRef, problemsOf, TrueupError } from '../../base/errors.ts';
+import { CRD, parseRefKey } from '../../objects/identity.ts';
+import { stringAt } from '../../objects/values.ts';
+import { arrange } from '../order.ts';
+import { servedVersionsOf, type Declared } from '../planning/declare.ts';
+import type { Draft } from '../planning/draft.ts';
+import { replacementProblems } from '../planning/removals.ts';
+import type { Step } from '../planning/steps.ts';
+import { executeGraph } from './execute-graph.ts';
+import type { Ledger } from './ledger.ts';
+import { Serving } from './polling.ts';
+import { noticingWrites, type Run } from './run.ts';
+import type { Awaited, Waiter } from './wait.ts';
+import { write } from './write.ts';
+
+export class Writing {
+  readonly #run: Run;
+  readonly #draft: Draft;
+  readonly #ledger: Ledger;
+  readonly #waiter: Waiter;
+  readonly #serving: Serving;
+  readonly #ready = new Map<string, Promise<void>>();
+  /** Declared objects whose resource was not known when they were planned. */
+  readonly #resolved = new Map<string, Declared>();
+
+  constructor(run: Run, draft: Draft, ledger: Ledger, waiter: Waiter) {
+    this.#run = run;
+    this.#draft = draft;
+    this.#ledger = ledger;
+    this.#waiter = waiter;
+    this.#serving = new Serving(run);
+  }
+
+  async writeAll(): Promise<void> {
+    const { steps, dependencies } = this.#draft;
+    const isDue = ({ action, declared }: Step): boolean =>
+      action !== 'unchanged' && !this.#ledger.written.has(declared.key);
+    // An unchanged object still passes on the order that its annotation asks for.
+    const nodes = [...steps.values()].filter(
+      (step) => isDue(step) || dependencies.awaitedBy(step.declared.key).length > 0,
+    );
+    await executeGraph(arrange(nodes.map(({ declared }) => dependencies.nodeOf(declared))), async (key, blocker) => {
+      const step = steps.get(key);
+      if (!step || !isDue(step)) return true;
+      if (this.#run.client.signal?.aborted) return false;
+      const reason = blocker ? `${describeRef(parseRefKey(blocker))} failed` : await this.#unreadyDependency(key);
+      if (this.#run.client.signal?.aborted) return false;
+      if (reason === undefined) return this.writeOne(step);
+      this.#ledger.record(step.declared.ref, step.action, 'skipped', reason);
+      return false;
+    });
+  }
+
+  async writeOne(planned: Step): Promise<boolean> {
+    const { checking, guarding } = this.#draft;
+    const { key, ref } = planned.declared;
+    const { client, wasSent } = noticingWrites(this.#run.client);
+    try {
+      const step = planned.declared.served
+        ? planned
+        : { ...planned, declared: await this.#onceServed(planned.declared) };
+      const unsafe = step.action === 'replace' ? await replacementProblems({ ...guarding, client }, [step]) : [];
+      if (unsafe.length > 0) throw new TrueupError(unsafe);
+      const written = await write({ ...this.#run, client }, checking, step);
+      this.#ledger.written.set(key, written);
+      if (step.declared.kind === CRD) await this.#untilServing(step.declared);
+      this.#ledger.record(ref, written.action, 'done');
+      return true;
+    } catch (error) {
+      if (client.signal?.aborted) {
+        if (wasSent()) this.#ledger.record(ref, planned.action, this.#ledger.written.has(key) ? 'done' : 'unknown');
+      } else {
+        this.#ledger.fail(error);
+        this.#ledger.record(ref, planned.action, 'failed', problemsOf(error)[0]?.message);
+      }
+      return false;
+    }
+  }
+
+  /** What a wait for these objects should expect to see. */
+  awaited(keys: Iterable<string>): Awaited[] {
+    return [...keys].flatMap((key) => {
+      const [step, written] = [this.#draft.steps.get(key), this.#ledger.written.get(key)];
+      if (!step) return [];
+      const declared = this.#resolved.get(key) ?? step.declared;
+      const uid = (written ?? step).entry?.uid;
+      return [
+        {
+          declared,
+          uid,
+          generation: written?.generation,
+          isNew: written?.action === 'create' || written?.action === 'replace',
+        },
+      ];
+    });
+  }
+
+  async #unreadyDependency(key: string): Promise<string | undefined> {
+    const waits = this.#draft.dependencies.awaitedBy(key).map((dependency) => {
+      const ready = getOrSet(this.#ready, dependency, () => this.#waiter.untilReady(this.awaited([dependency])));
+      return { dependency, ready: inBackground(ready) };
+    });
+    for (const { dependency, ready } of waits) {
+      try {
+        await ready;
+      } catch (error) {
+        if (!this.#run.client.signal?.aborted) this.#ledger.fail(error);
+        return `${describeRef(parseRefKey(dependency))} is not ready`;
+      }
+    }
+    return undefined;
+  }
+
+  async #onceServed(declared: Declared): Promise<Declared> {
+    const provider = this.#draft.guarding.declared.get(declared.provider ?? '') ?? declared;
+    const resolved = {
+      ...declared,
+      resource: await this.#serving.resourceFor(declared.resource, provider),
+      served: true,
+    };
+    this.#resolved.set(declared.key, resolved);
+    return resolved;
+  }
+
+  async #untilServing(crd: Declared): Promise<void> {
+    const [group = '', kind = ''] = [stringAt(crd.object, 'spec.group'), stringAt(crd.object, 'spec.names.kind')];
+    for (const version of servedVersionsOf(crd.object)) await this.#serving.resourceFor({ group, version, kind }, crd);
+  }
+}

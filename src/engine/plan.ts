@@ -1,0 +1,167 @@
+import { inBackground, limiter, scoped } from '../base/async.ts';
+import { byText } from '../base/collections.ts';
+import { describeProblem, TrueupError, type Problem } from '../base/errors.ts';
+import type { Cluster } from '../kube/cluster.ts';
+import { appNamed, noSuchApp } from './app.ts';
+import { countActions, isWrite, type Change, type Counts } from './changes.ts';
+import { draftPlan, type Draft, type Intent } from './planning/draft.ts';
+import { prepare, type Input } from './planning/prepare.ts';
+import { changeOfRemoval, changeOfStep } from './planning/steps.ts';
+
+/**
+ * A Kubernetes object, or a list of them. Plain objects fit, and so do instances from cdk8s, kubernetes-models and
+ * the official client. The type is wide because each is checked when it is planned.
+ */
+export type Manifest = object;
+
+export interface AppOptions {
+  /** The app's name. */
+  app: string;
+  /** The app's namespace, and the default for its objects. The default is the context's. */
+  namespace?: string | undefined;
+  signal?: AbortSignal | undefined;
+}
+
+interface CommonOptions extends AppOptions {
+  /** Delete claims and volumes, and Namespaces and CRDs that hold objects which are not the app's. */
+  allowDataLoss?: boolean | undefined;
+  /** Search every kind for members, to recover from a lost parent Secret. */
+  sweep?: boolean | undefined;
+  /** The most requests at once, in planning and in applying. The default is 64. */
+  concurrency?: number | undefined;
+}
+
+export interface PlanOptions extends CommonOptions {
+  /** Pass the promise from `load` itself, and the cluster is read while the files are parsed. */
+  objects: Iterable<Manifest> | PromiseLike<Iterable<Manifest>>;
+  /** Delete members that are no longer declared. The default is true. */
+  prune?: boolean | undefined;
+  /** Dry-run every object, instead of only those whose metadata shows a change. */
+  verify?: boolean | undefined;
+  /** Create the app's namespace if it is missing. It does not become a member. */
+  createNamespace?: boolean | undefined;
+  /** Take over objects that belong to another app, a Helm release or a controller. */
+  adopt?: boolean | undefined;
+  /** Delete and create again the objects that cannot be changed in place. */
+  replace?: boolean | undefined;
+  /** Also remove fields that were added by hand with kubectl. */
+  revertEdits?: boolean | undefined;
+}
+
+export interface PlanDeleteOptions extends CommonOptions {
+  /** Let go of every object, and delete none. */
+  orphan?: boolean | undefined;
+  /** Plan nothing, instead of failing, if there is no such app. */
+  ignoreNotFound?: boolean | undefined;
+}
+
+export const DEFAULT_CONCURRENCY = 64;
+
+/** What applying would do. It holds no Secret's value that `JSON.stringify` or `console.log` could show. */
+export class Plan {
+  readonly app: string;
+  readonly namespace: string;
+  /** One for each object, unchanged ones included: the declared in their order, then the rest. */
+  readonly changes: readonly Change[];
+  readonly counts: Counts;
+  /** Whether any object would be written or deleted. */
+  readonly hasChanges: boolean;
+  readonly warnings: readonly Problem[];
+  readonly #draft: Draft;
+
+  /** @internal */
+  constructor(draft: Draft) {
+    const { intent, home, steps, removals } = draft;
+    const changes = [...[...steps.values()].map(changeOfStep), ...removals.map(changeOfRemoval)];
+    if (home === 'missing' && intent.createNamespace) {
+      const object = { group: '', kind: 'Namespace', namespace: '', name: intent.app.namespace };
+      changes.unshift({ action: 'create', object, fields: [], notes: ['it does not become a member of the app'] });
+    }
+    this.#draft = draft;
+    this.app = intent.app.name;
+    this.namespace = intent.app.namespace;
+    this.changes = changes;
+    this.counts = countActions(changes.map(({ action }) => action));
+    this.hasChanges = changes.some(({ action }) => isWrite(action));
+    this.warnings = inSourceOrder(draft.warnings);
+  }
+
+  /** @internal */
+  static draftOf(plan: Plan): Draft {
+    return plan.#draft;
+  }
+}
+
+/** Some objects cannot be applied, so none will be. `plan` shows the others, and what needs replacing. */
+export class PlanError extends TrueupError {
+  override name = 'PlanError';
+  readonly plan: Plan;
+
+  /** @internal */
+  constructor(problems: readonly Problem[], plan: Plan) {
+    super(inSourceOrder(problems));
+    this.plan = plan;
+  }
+}
+
+function inSourceOrder(problems: readonly Problem[]): Problem[] {
+  const distinct = new Map(problems.map((problem) => [describeProblem(problem), problem]));
+  return [...distinct.values()].sort(
+    byText((problem) => `${problem.file ?? ''}\0${String(problem.line ?? 0).padStart(9)}\0${describeProblem(problem)}`),
+  );
+}
+
+/** @internal */
+export function planOf(draft: Draft): Plan {
+  const result = new Plan(draft);
+  if (draft.problems.length > 0) throw new PlanError(draft.problems, result);
+  return result;
+}
+
+/** Works out what it takes to make the app match `objects`, and checks it with the server. Writes nothing. */
+export async function plan(cluster: Cluster, options: PlanOptions): Promise<Plan> {
+  const input = inBackground(Promise.resolve(options.objects).then(prepareSome));
+  const { adopt = false, replace = false, revertEdits = false, createNamespace = false, verify = false } = options;
+  const mode = options.prune === false ? 'no-prune' : 'prune';
+  return planOf(
+    await draft(cluster, options, { input, mode, consent: { adopt, replace, revertEdits }, createNamespace, verify }),
+  );
+}
+
+function prepareSome(objects: Iterable<Manifest>): Input {
+  const input = prepare(objects);
+  if (input.objects.length > 0) return input;
+  const empty = {
+    message: 'the source holds no objects, so applying it would empty the app',
+    hint: 'to remove the app, use `trueup delete`',
+  };
+  throw new TrueupError(input.problems.length > 0 ? input.problems : empty);
+}
+
+/** Works out what it takes to remove an app. Writes nothing. */
+export async function planDelete(cluster: Cluster, options: PlanDeleteOptions): Promise<Plan> {
+  const result = await draft(cluster, options, {
+    input: Promise.resolve(prepare([])),
+    mode: options.orphan ? 'orphan' : 'delete',
+    consent: { adopt: false, replace: false, revertEdits: false },
+    createNamespace: false,
+    verify: false,
+  });
+  if (!result.parent && result.removals.length === 0 && !options.ignoreNotFound) throw noSuchApp(result.intent.app);
+  return planOf(result);
+}
+
+function draft(
+  cluster: Cluster,
+  options: CommonOptions,
+  rest: Omit<Intent, 'app' | keyof CommonOptions>,
+): Promise<Draft> {
+  const { allowDataLoss = false, sweep = false, concurrency = DEFAULT_CONCURRENCY } = options;
+  if (!Number.isInteger(concurrency) || concurrency < 1)
+    throw new TrueupError('concurrency must be a whole number, at least 1');
+  const app = appNamed(options.app, options.namespace ?? cluster.namespace);
+  const intent = { ...rest, app, allowDataLoss, sweep, concurrency };
+  return scoped(options.signal, (signal) =>
+    draftPlan(cluster.client.with({ signal, limit: limiter(concurrency) }), intent),
+  );
+}

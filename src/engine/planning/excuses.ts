@@ -1,0 +1,58 @@
+// A dry run sees the cluster as it is, not as it will be when the object's turn comes. This says which of its
+// refusals the same run may cure, so that the object is planned as unchecked instead of failing. Pure.
+
+import { describeRef } from '../../base/errors.ts';
+import type { ApiError } from '../../kube/api-error.ts';
+import { isWebhookConfiguration } from '../../objects/references.ts';
+import { listAt, own } from '../../objects/values.ts';
+import type { Declared } from './declare.ts';
+import type { Dependencies } from './dependencies.ts';
+
+export function excuser(
+  declared: ReadonlyMap<string, Declared>,
+  dependencies: Dependencies,
+  willChange: (item: Declared) => boolean,
+): (item: Declared, refusal: ApiError) => string | undefined {
+  const changingAmong = (keys: Iterable<string>): Declared[] =>
+    [...keys].flatMap((key) => declared.get(key) ?? []).filter(willChange);
+  const after = (other: Declared | undefined): string | undefined =>
+    other && `it depends on ${describeRef(other.ref)}, which this run writes first`;
+
+  return (item, { status, message, unreachableWebhook, isSchemaMismatch }) => {
+    if (/does not support dry run/.test(message)) return 'a webhook does not support dry runs';
+    if (unreachableWebhook) {
+      const configuration = [...declared.values()].find(
+        ({ kind, object }) =>
+          isWebhookConfiguration(kind) &&
+          listAt(object, 'webhooks').some((webhook) => own(webhook, 'name') === unreachableWebhook),
+      );
+      const mayBeMended =
+        configuration && changingAmong([configuration.key, ...dependencies.needsOf(configuration)]).length > 0;
+      return mayBeMended
+        ? `the app's webhook ${unreachableWebhook} does not answer, and this run changes it`
+        : undefined;
+    }
+
+    const [provider] = changingAmong([item.provider ?? '']);
+    if (!item.served) return 'its version is not served yet';
+    if (provider && (isSchemaMismatch || status === 400 || status === 422)) return after(provider);
+    if (/ cannot \w+ resource /.test(message)) return undefined; // the user's rights will be no greater later
+
+    const needed = changingAmong(dependencies.needsOf(item));
+    if (/denied (the )?request/.test(message)) {
+      return after(
+        changingAmong(dependencies.awaitedBy(item.key))[0] ??
+          needed.find(({ ref }) => ref.namespace && message.includes(`"${ref.name}"`)),
+      );
+    }
+    if (status !== 403 && status !== 404) return undefined;
+    if (/not found|was found|not currently held/.test(message))
+      return after(needed.find(({ ref }) => ref.kind !== 'Namespace'));
+    if (/PodSecurity/.test(message)) return after(needed.find(({ ref }) => ref.kind === 'Namespace'));
+    if (!/quota|usage per/.test(message)) return undefined;
+    const limits = [...declared.values()].filter(
+      ({ kind, ref }) => ['ResourceQuota', 'LimitRange'].includes(kind) && ref.namespace === item.ref.namespace,
+    );
+    return after(limits.find(willChange));
+  };
+}

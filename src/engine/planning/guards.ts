@@ -1,0 +1,275 @@
+// Finds the deletions that would take more with them than the app's own objects.
+
+import { getOrSet, groupBy, listSome, sortedUnique } from '../../base/collections.ts';
+import { describeRef } from '../../base/errors.ts';
+import { ApiError } from '../../kube/api-error.ts';
+import type { Client } from '../../kube/client.ts';
+import type { Discovery } from '../../kube/discovery.ts';
+import type { Resource } from '../../kube/resource.ts';
+import {
+  API_SERVICE,
+  CRD,
+  isBuiltInGroup,
+  kindKey,
+  kindKeyOf,
+  refOf,
+  splitApiVersion,
+} from '../../objects/identity.ts';
+import { DIGEST_ANNOTATION, KEEP_ANNOTATION, PART_OF_LABEL } from '../../objects/marks.ts';
+import { conditionOf } from '../../objects/readiness.ts';
+import type { KubeObject, OwnerReference } from '../../objects/types.ts';
+import { RECORD_OF_LABEL, type App } from '../app.ts';
+import { isMarkedKeep } from '../ownership.ts';
+import type { Declared } from './declare.ts';
+import type { Removal } from './steps.ts';
+
+export type Doomed = Pick<Removal, 'key' | 'ref' | 'resource' | 'metadata'>;
+
+export interface Guarding {
+  readonly client: Client;
+  readonly app: App;
+  readonly discovery: Discovery;
+  readonly declared: ReadonlyMap<string, Declared>;
+  readonly allowDataLoss: boolean;
+}
+
+export interface Keep {
+  readonly reason: string;
+  /** `--allow-data-loss` does not override it. */
+  readonly isFinal: boolean;
+}
+
+const final = (reason: string): Keep => ({ reason, isFinal: true });
+const overridable = (reason: string): Keep => ({ reason, isFinal: false });
+
+export function describeKeep({ reason, isFinal }: Keep): string {
+  return isFinal ? reason : `${reason}; --allow-data-loss deletes it`;
+}
+
+/** For more namespaces than these, one list across the cluster is cheaper. */
+const MOST_LISTS = 3;
+
+/** Why each of `doomed` must be kept, by key. The others may go, as those in `deleted` have. */
+export async function reasonsToKeep(
+  guarding: Guarding,
+  doomed: readonly Doomed[],
+  deleted: readonly Doomed[] = [],
+): Promise<Map<string, Keep>> {
+  const reasons = new Map<string, Keep>();
+  const guard = async (reasonFor: (item: Doomed) => Keep | undefined | Promise<Keep | undefined>): Promise<void> => {
+    const open = doomed.filter(({ key }) => !reasons.has(key));
+    for (const [key, reason] of await Promise.all(
+      open.map(async (item) => [item.key, await reasonFor(item)] as const),
+    )) {
+      if (reason) reasons.set(key, reason);
+    }
+  };
+  const contents = new Contents(guarding, [...doomed, ...deleted], reasons);
+  await guard((item) => plainReason(guarding, item));
+  await guard((item) => contents.ownedData(item));
+  await guard((item) => (kindKey(item.ref) === CRD ? contents.ofDefinition(item) : undefined));
+  await guard((item) => (kindKey(item.ref) === 'Namespace' ? contents.ofNamespace(item) : undefined));
+  return reasons;
+}
+
+function plainReason({ app, declared, allowDataLoss }: Guarding, { key, ref, metadata }: Doomed): Keep | undefined {
+  const kind = kindKey(ref);
+  const redeclared = declared.get(key);
+  if (isMarkedKeep(metadata) || (redeclared && isMarkedKeep(redeclared.object.metadata)))
+    return final(`it is annotated ${KEEP_ANNOTATION}`);
+  if (kind === 'PersistentVolumeClaim' || kind === 'PersistentVolume')
+    return allowDataLoss ? undefined : overridable('it may hold data');
+  if (kind !== 'Namespace' && kind !== CRD) return undefined;
+  const isInside = ({ ref: { namespace }, resource }: Declared): boolean =>
+    (kind === CRD ? `${resource.plural}.${resource.group}` : namespace) === ref.name;
+  const inside = [...declared.values()].filter(isInside);
+  if (inside.length > 0)
+    return final(`the app still declares ${listSome(inside.map((item) => describeRef(item.ref)))}`);
+  return kind === 'Namespace' && ref.name === app.namespace && declared.size > 0
+    ? final("it holds the app's parent Secret")
+    : undefined;
+}
+
+/** What lies inside, or is owned by, the doomed objects. */
+class Contents {
+  readonly #guarding: Guarding;
+  readonly #doomed: readonly Doomed[];
+  readonly #keyByUid: Map<string | undefined, string>;
+  readonly #kept: ReadonlyMap<string, Keep>;
+  readonly #lists = new Map<string, Promise<Map<string, KubeObject[]> | ApiError>>();
+  readonly #objects = new Map<string | undefined, Promise<KubeObject | 'gone' | 'unknown'>>();
+
+  constructor(guarding: Guarding, doomed: readonly Doomed[], kept: ReadonlyMap<string, Keep>) {
+    this.#guarding = guarding;
+    this.#doomed = doomed;
+    this.#keyByUid = new Map(doomed.map(({ key, metadata }) => [metadata.uid, key]));
+    this.#kept = kept;
+  }
+
+  /** The garbage collector deletes a claim with its owner: a StatefulSet that asks for that, or an operator's resource. */
+  async ownedData({ ref, metadata }: Doomed): Promise<Keep | undefined> {
+    const [claims] = this.#guarding.discovery.versionsOf('PersistentVolumeClaim');
+    const mayOwnClaims = claims && ref.namespace && (ref.kind === 'StatefulSet' || !isBuiltInGroup(ref.group));
+    const listed = mayOwnClaims ? await this.#list(claims, ref.namespace, false) : [];
+    const guarded = (listed instanceof ApiError ? [] : listed).filter(
+      (claim) => !this.#guarding.allowDataLoss || isMarkedKeep(claim.metadata),
+    );
+    const owned: string[] = [];
+    for (const claim of guarded)
+      if (await this.#descendsFrom(claim, metadata.uid)) owned.push(describeRef(refOf(claim)));
+    if (owned.length > 0)
+      return { reason: `${listSome(owned)} would be deleted with it`, isFinal: this.#guarding.allowDataLoss };
+    if (this.#kept.size === 0) return undefined;
+    const dependant = this.#doomed.find(
+      (other) => this.#kept.has(other.key) && other.metadata.ownerReferences?.some(({ uid }) => uid === metadata.uid),
+    );
+    return (
+      dependant && {
+        reason: `it owns ${describeRef(dependant.ref)}, which is kept`,
+        isFinal: this.#kept.get(dependant.key)?.isFinal ?? false,
+      }
+    );
+  }
+
+  async ofDefinition({ ref }: Doomed): Promise<Keep | undefined> {
+    const resource = this.#guarding.discovery.kinds().find(({ plural, group }) => `${plural}.${group}` === ref.name);
+    if (resource) return this.#reasonFrom([await this.#list(resource, '', true)], []);
+    // A CRD that serves no version can still have stored objects; one that was never established cannot.
+    const [definitions] = this.#guarding.discovery.versionsOf(CRD);
+    const definition = definitions && (await this.#guarding.client.get(definitions, ref));
+    const wasServed = definition && conditionOf(definition, 'Established')?.status === 'True';
+    return this.#reasonFrom([], wasServed ? ['its kind is not served'] : []);
+  }
+
+  async ofNamespace({ ref }: Doomed): Promise<Keep | undefined> {
+    const { discovery } = this.#guarding;
+    const leaving = this.#doomed
+      .filter((item) => kindKey(item.ref) === API_SERVICE && !this.#kept.has(item.key))
+      .map((item) => item.ref.name);
+    const staysRegistered = ({ group, version }: { group: string; version: string }): boolean =>
+      !leaving.includes(`${version}.${group}`);
+    const kinds = discovery
+      .kinds()
+      .filter(
+        ({ namespaced, verbs, kind }) =>
+          namespaced && kind !== 'Event' && verbs.includes('list') && verbs.includes('delete'),
+      );
+    const isOneOfMany = this.#doomed.filter((item) => kindKey(item.ref) === 'Namespace').length > MOST_LISTS;
+    const lists = await Promise.all(
+      kinds.map(async (resource) => {
+        const list = await this.#list(resource, ref.name, isOneOfMany);
+        return list instanceof ApiError && !staysRegistered(resource) ? [] : list;
+      }),
+    );
+    const down = discovery.unavailable.filter((apiVersion) => staysRegistered(splitApiVersion(apiVersion)));
+    return this.#reasonFrom(
+      lists,
+      down.map((apiVersion) => `the API ${apiVersion} is unavailable`),
+    );
+  }
+
+  async #reasonFrom(
+    lists: readonly (KubeObject[] | ApiError)[],
+    failures: readonly string[],
+  ): Promise<Keep | undefined> {
+    const objects = lists.flatMap((list) => (list instanceof ApiError ? [] : list));
+    const names = (some: readonly KubeObject[]): string =>
+      listSome(sortedUnique(some.map((object) => describeRef(refOf(object)))), 5);
+    const marked = objects.filter(
+      ({ metadata }) => isMarkedKeep(metadata) && !metadata.deletionTimestamp && !metadata.ownerReferences?.length,
+    );
+    if (marked.length > 0) return final(`it holds ${names(marked)}, annotated ${KEEP_ANNOTATION}`);
+    if (this.#guarding.allowDataLoss) return undefined;
+    const staying: KubeObject[] = [];
+    for (const object of objects)
+      if (!this.#isMadeForApp(object) && !(await this.#goesAnyway(object, new Set()))) staying.push(object);
+    if (staying.length > 0) return overridable(`it holds ${names(staying)}`);
+    const [failure] = [...failures, ...lists.flatMap((list) => (list instanceof ApiError ? list.message : []))];
+    return failure === undefined ? undefined : overridable(`its contents cannot be listed (${failure})`);
+  }
+
+  #isMadeForApp(object: KubeObject): boolean {
+    const { id, parent, namespace } = this.#guarding.app;
+    const { name, labels, annotations } = object.metadata;
+    switch (kindKeyOf(object)) {
+      case 'ServiceAccount':
+        return name === 'default' && [undefined, id].includes(labels?.[PART_OF_LABEL]);
+      case 'ConfigMap':
+        return name === 'kube-root-ca.crt' || name === 'openshift-service-ca.crt';
+      case 'Endpoints':
+        // They have no owner reference, but copy their Service's labels.
+        return labels?.[PART_OF_LABEL] === id && annotations?.[DIGEST_ANNOTATION] === undefined;
+      case 'Secret':
+      case 'Lease.coordination.k8s.io':
+        return object.metadata.namespace === namespace && (name === parent || labels?.[RECORD_OF_LABEL] === id);
+      default:
+        return false;
+    }
+  }
+
+  /** Whether this run deletes it, or the garbage collector will. */
+  async #goesAnyway(object: KubeObject, visiting: Set<string | undefined>): Promise<boolean> {
+    const { uid, deletionTimestamp, ownerReferences = [] } = object.metadata;
+    const key = this.#keyByUid.get(uid);
+    if (key !== undefined) return !this.#kept.has(key);
+    if (deletionTimestamp) return true;
+    if (ownerReferences.length === 0 || visiting.has(uid)) return false;
+    for (const reference of ownerReferences) {
+      const owner = await this.#owner(reference, object);
+      const goes =
+        typeof owner === 'string'
+          ? owner === 'gone'
+          : this.#isMadeForApp(owner) || (await this.#goesAnyway(owner, new Set([...visiting, uid])));
+      if (!goes) return false;
+    }
+    return true;
+  }
+
+  /** A Pod's own claims are scratch space, and do not count. */
+  async #descendsFrom(object: KubeObject, ancestor: string | undefined, depth = 0): Promise<boolean> {
+    for (const reference of object.metadata.ownerReferences ?? []) {
+      if (reference.uid === ancestor) return true;
+      const owner = reference.kind === 'Pod' || depth > 5 ? 'unknown' : await this.#owner(reference, object);
+      if (typeof owner !== 'string' && (await this.#descendsFrom(owner, ancestor, depth + 1))) return true;
+    }
+    return false;
+  }
+
+  #owner(reference: OwnerReference, { metadata }: KubeObject): Promise<KubeObject | 'gone' | 'unknown'> {
+    return getOrSet(this.#objects, reference.uid, async () => {
+      const [resource] = this.#guarding.discovery.versionsOf(kindKeyOf(reference));
+      if (!resource || (resource.namespaced && !metadata.namespace)) return 'unknown';
+      try {
+        const owner = await this.#guarding.client.get(
+          resource,
+          { namespace: metadata.namespace, name: reference.name },
+          { metadataOnly: true },
+        );
+        return owner?.metadata.uid === reference.uid ? owner : 'gone';
+      } catch (error) {
+        if (error instanceof ApiError) return 'unknown';
+        throw error;
+      }
+    });
+  }
+
+  /** With no namespace, the objects in all of them. */
+  async #list(resource: Resource, namespace: string, acrossCluster: boolean): Promise<KubeObject[] | ApiError> {
+    const where = acrossCluster ? '' : namespace;
+    const byNamespace = await getOrSet(this.#lists, `${kindKey(resource)}/${where}`, async () => {
+      try {
+        const { items } = await this.#guarding.client
+          .with({ patience: 10_000 })
+          .list(resource, { namespace: where, metadataOnly: true });
+        for (const item of items) this.#objects.set(item.metadata.uid, Promise.resolve(item));
+        return groupBy(items, ({ metadata }) => metadata.namespace ?? '');
+      } catch (error) {
+        if (!(error instanceof ApiError)) throw error;
+        return error.status === 404 ? new Map<string, KubeObject[]>() : error;
+      }
+    });
+    if (byNamespace instanceof ApiError)
+      return acrossCluster && namespace ? this.#list(resource, namespace, false) : byNamespace;
+    return namespace ? (byNamespace.get(namespace) ?? []) : [...byNamespace.values()].flat();
+  }
+}

@@ -1,0 +1,66 @@
+import { listSome } from '../../base/collections.ts';
+import { ApiError, type Cause } from '../../kube/api-error.ts';
+import type { Client } from '../../kube/client.ts';
+import type { Difference } from '../../objects/diff.ts';
+import { formatPath, parsePath, type Path } from '../../objects/path.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import type { App } from '../app.ts';
+import { withMarks } from '../ownership.ts';
+import { problemAt, updatePolicyOf, type Declared } from './declare.ts';
+import type { Step } from './steps.ts';
+
+interface Context {
+  readonly client: Client;
+  readonly app: App;
+  readonly consent: { readonly replace: boolean };
+}
+
+/** Plans to replace an object that the server will not update. Throws the server's refusal if the new one is invalid. */
+export async function checkReplacement(
+  { client, app, consent }: Context,
+  update: Step & { live: KubeObject },
+  causes: readonly Cause[],
+  differences: readonly Difference[],
+): Promise<Step> {
+  const { declared, live } = update;
+  await proveValid(client, app, declared, live);
+  const paths = causes.flatMap((cause) => immutablePaths(cause, differences));
+  const why = `${listSome([...new Set(paths.map(formatPath))])} cannot be changed in place`;
+  const step = { ...update, action: 'replace', notes: [...(update.notes ?? []), why] } as const;
+  if (consent.replace || updatePolicyOf(declared.object) === 'recreate') return step;
+  const hint = 'pass --replace to delete it and create it again, or annotate it with trueup.dev/update: recreate';
+  return { ...step, problems: [problemAt(declared, paths[0] ?? [], `needs replacing: ${why}`, hint)] };
+}
+
+/** The server validates a new object before it notices that the name is taken. */
+async function proveValid(
+  client: Client,
+  app: App,
+  { resource, object, digest }: Declared,
+  live: KubeObject,
+): Promise<void> {
+  try {
+    await client.create(resource, withMarks(object, app, digest), { dryRun: true, metadataOnly: true });
+  } catch (error) {
+    if (!(error instanceof ApiError) || !(error.reason === 'AlreadyExists' || clashesOnlyWith(live, error)))
+      throw error;
+  }
+}
+
+/** A Service's addresses and ports are allocated after validation, and are free again once the old one has gone. */
+function clashesOnlyWith(live: KubeObject, { causes }: ApiError): boolean {
+  const held = JSON.stringify(live.kind === 'Service' ? live.spec : {}).match(/[\da-f.:]*\d/g) ?? [];
+  const isHeld = (message: string): boolean =>
+    held.some((value) => message.match(/[\da-f][\da-f.:]*\d/g)?.includes(value.replace(/^:/, '')));
+  return causes.length > 0 && causes.every(({ message }) => message.includes('already allocated') && isHeld(message));
+}
+
+/** The server often blames a whole `spec`, and lists what may change instead of what did. */
+function immutablePaths({ field, message }: Cause, differences: readonly Difference[]): Path[] {
+  const blamed = parsePath(field) ?? [];
+  if (field !== 'spec') return [blamed];
+  const changed = differences
+    .map(({ path }) => path)
+    .filter(([first, second]) => first === 'spec' && typeof second === 'string' && !message.includes(`'${second}'`));
+  return changed.length > 0 ? changed : [blamed];
+}

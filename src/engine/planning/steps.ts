@@ -1,0 +1,56 @@
+// A plan's changes, with what it takes to carry them out. Steps hold Secret values, so they never leave the engine.
+
+import type { Problem } from '../../base/errors.ts';
+import type { Resource } from '../../kube/resource.ts';
+import type { Field } from '../../objects/fields.ts';
+import type { KubeObject, ObjectMeta, ObjectRef } from '../../objects/types.ts';
+import type { Change, FieldChange } from '../changes.ts';
+import type { Entry } from '../record/inventory.ts';
+import type { Declared } from './declare.ts';
+
+/** What to do about a declared object. */
+export interface Step {
+  readonly action: 'create' | 'update' | 'adopt' | 'replace' | 'unchanged';
+  readonly declared: Declared;
+  /** The object as it was checked. For `create`, one that is terminating and has to go first. */
+  readonly live?: KubeObject;
+  /** What an update applies, with our marks on it and without what is ceded. */
+  readonly body?: KubeObject;
+  readonly claims?: readonly Field[];
+  readonly autoscaled?: boolean;
+  /** For `unchanged`. */
+  readonly entry?: Entry;
+  readonly fields?: readonly FieldChange[];
+  readonly notes?: readonly string[];
+  readonly unchecked?: string | undefined;
+  /** Why the plan cannot be applied, for a step that is still worth showing. */
+  readonly problems?: readonly Problem[];
+}
+
+/** What to do about a member that is no longer declared. */
+export interface Removal {
+  /** `linger`: it is terminating already. */
+  readonly action: 'delete' | 'keep' | 'release' | 'linger';
+  readonly key: string;
+  readonly ref: ObjectRef;
+  readonly resource: Resource;
+  readonly metadata: ObjectMeta;
+  readonly reason?: string | undefined;
+  readonly unchecked?: string | undefined;
+}
+
+export function changeOfStep({ action, declared, fields = [], notes = [], unchecked }: Step): Change {
+  return unchecked
+    ? { action, object: declared.ref, fields, notes, unchecked }
+    : { action, object: declared.ref, fields, notes };
+}
+
+export function changeOfRemoval({ action, ref, reason, unchecked }: Removal): Change {
+  return {
+    action: action === 'linger' ? 'keep' : action,
+    object: ref,
+    fields: [],
+    notes: reason ? [reason] : [],
+    ...(unchecked && { unchecked }),
+  };
+}

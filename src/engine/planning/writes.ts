@@ -1,0 +1,157 @@
+// Decides what to do about each declared object.
+
+import { getOrSet } from '../../base/collections.ts';
+import { describeRef, TrueupError, type Problem } from '../../base/errors.ts';
+import { ApiError, ConnectionError } from '../../kube/api-error.ts';
+import { CRD, refOf } from '../../objects/identity.ts';
+import { DIGEST_ANNOTATION } from '../../objects/marks.ts';
+import { formatPath } from '../../objects/path.ts';
+import { whatHolds } from '../../objects/readiness.ts';
+import { outlineOf, unknownFields } from '../../objects/schema.ts';
+import type { Found } from '../members.ts';
+import { isContainer } from '../order.ts';
+import { explainRefusal } from '../refusals.ts';
+import { check, creationOf, type Checking } from './check.ts';
+import { problemAt, type Declared } from './declare.ts';
+import { namespaceKey, type Dependencies } from './dependencies.ts';
+import { excuser } from './excuses.ts';
+import { provenUnchanged } from './fast-path.ts';
+import { isTerminating, type NamespaceState } from './namespaces.ts';
+import type { Step } from './steps.ts';
+
+export interface WritesRequest {
+  readonly declared: ReadonlyMap<string, Declared>;
+  readonly dependencies: Dependencies;
+  readonly found: ReadonlyMap<string, Found>;
+  /** The namespaces that the app uses but does not declare. */
+  readonly namespaces: ReadonlyMap<string, NamespaceState>;
+  readonly createNamespace: boolean;
+  readonly verify: boolean;
+}
+
+export interface Writes {
+  readonly steps: Map<string, Step>;
+  readonly problems: Problem[];
+  /** For checking an object again, if it changes before it is written. */
+  readonly checking: Checking;
+}
+
+export async function planWrites(base: Omit<Checking, 'excuse'>, request: WritesRequest): Promise<Writes> {
+  const { declared, found, namespaces } = request;
+  const steps = new Map<string, Step>();
+  const problems = namespaceProblems(base, request);
+  const willChange = ({ key, digest }: Declared): boolean =>
+    found.get(key)?.object.metadata.annotations?.[DIGEST_ANNOTATION] !== digest ||
+    (base.inventory.has(key) && !proven.has(key));
+  const checking = { ...base, excuse: excuser(declared, request.dependencies, willChange) };
+
+  const proven = new Map<string, Step>();
+  const lookups: Promise<unknown>[] = [];
+  for (const item of declared.values()) {
+    const verdict = provenUnchanged(checking, item, found.get(item.key)?.object);
+    if (verdict instanceof Promise) lookups.push(verdict.then((step) => step && proven.set(item.key, step)));
+    else if (verdict) proven.set(item.key, verdict);
+  }
+  await Promise.all(lookups);
+
+  /** Why an object cannot exist yet, or will not by the time that it is written. */
+  const absentContainer = ({ ref, provider }: Declared): string | undefined => {
+    const isAbsent = namespaces.get(ref.namespace) === 'missing' || isTerminating(namespaces.get(ref.namespace));
+    if (isAbsent || steps.get(namespaceKey(ref.namespace))?.action === 'create')
+      return `the namespace ${ref.namespace} does not exist yet`;
+    return provider && steps.get(provider)?.declared.kind === CRD && steps.get(provider)?.action === 'create'
+      ? 'its CRD does not exist yet'
+      : undefined;
+  };
+  const checkOutline = outlineChecker(checking);
+  const decide = async (item: Declared, unchecked: string | undefined): Promise<void> => {
+    try {
+      if (unchecked && item.served && !item.provider) await checkOutline(item);
+      const step: Step = unchecked
+        ? { action: 'create', declared: item, unchecked }
+        : await check(checking, item, !found.has(item.key));
+      const provider = declared.get(item.provider ?? '');
+      if (step.unchecked && provider?.kind === CRD) checkAgainstCrd(item, provider);
+      // Where both paths agree, the old entry stands, and the inventory needs no write.
+      steps.set(item.key, step.action === 'unchanged' ? (proven.get(item.key) ?? step) : step);
+      problems.push(...(step.problems ?? []));
+    } catch (error) {
+      // Trouble with the connection or the login is about the whole run, not about this object.
+      if (!(error instanceof TrueupError) || error instanceof ApiError || error instanceof ConnectionError) throw error;
+      problems.push(...error.problems);
+    }
+  };
+  for (const containers of [true, false]) {
+    const checks: Promise<void>[] = [];
+    for (const item of declared.values()) {
+      if (isContainer(item.kind) !== containers) continue;
+      const unchecked = absentContainer(item);
+      const step = unchecked || request.verify ? undefined : proven.get(item.key);
+      if (step) steps.set(item.key, step);
+      else checks.push(decide(item, unchecked));
+    }
+    await Promise.all(checks);
+  }
+  const inOrder = [...declared.keys()].flatMap((key) => steps.get(key) ?? []);
+  return { steps: new Map(inOrder.map((step) => [step.declared.key, step])), problems, checking };
+}
+
+function namespaceProblems(
+  { app }: Pick<Checking, 'app'>,
+  { namespaces, declared, createNamespace }: WritesRequest,
+): Problem[] {
+  return [...namespaces].flatMap(([name, state]): Problem[] => {
+    const isHome = name === app.namespace;
+    if (isTerminating(state))
+      return [
+        {
+          object: refOf(state),
+          message: `is terminating: ${whatHolds(state)}`,
+          hint: 'wait until it is gone, and create it again',
+        },
+      ];
+    if (state !== 'missing' || (isHome && createNamespace)) return [];
+    const message = `the namespace "${name}" does not exist`;
+    if (isHome) return [{ message, hint: 'pass --create-namespace, or add the Namespace to the app' }];
+    const first = [...declared.values()].find(({ ref }) => ref.namespace === name);
+    return first
+      ? [problemAt(first, ['metadata', 'namespace'], message, 'create it, or add the Namespace to the app')]
+      : [];
+  });
+}
+
+/**
+ * In a namespace that does not exist, a dry run still finds unknown fields and wrong types before it fails for the
+ * namespace. Those depend only on an object's outline, so one request serves all the objects that share one.
+ */
+function outlineChecker({ client, app }: Checking): (item: Declared) => Promise<void> {
+  const verdicts = new Map<string, Promise<ApiError | undefined>>();
+  const ask = async (item: Declared): Promise<ApiError | undefined> => {
+    try {
+      await client.apply(item.resource, creationOf(item, app), {
+        dryRun: true,
+        metadataOnly: true,
+        isFinal: (error) => error instanceof ApiError && error.unreachableWebhook !== undefined,
+      });
+      return undefined;
+    } catch (error) {
+      if (!(error instanceof ApiError)) throw error;
+      return error.isSchemaMismatch ? error : undefined;
+    }
+  };
+  return async (item) => {
+    const { metadata: _, ...content } = item.object;
+    const outline = item.object.apiVersion + item.kind + outlineOf(content) + Object.keys(item.object.metadata).join();
+    const refusal = (await getOrSet(verdicts, outline, () => ask(item))) && (await ask(item));
+    if (refusal) throw new TrueupError(explainRefusal(refusal, item.object, item.origin));
+  };
+}
+
+function checkAgainstCrd(item: Declared, crd: Declared): void {
+  const unknown = unknownFields(item.object, crd.object, item.resource.version);
+  const hint = `check its spelling against ${describeRef(crd.ref)}`;
+  if (unknown.length > 0)
+    throw new TrueupError(
+      unknown.map((path) => problemAt(item, path, `${formatPath(path)}: is not a field of ${item.ref.kind}`, hint)),
+    );
+}

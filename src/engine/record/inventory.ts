@@ -1,0 +1,76 @@
+// What each member looked like when we last wrote or checked it. Only a cache: without it, objects get a dry run.
+
+import { gunzipSync, gzipSync } from 'node:zlib';
+import { getOrSet } from '../../base/collections.ts';
+import { TrueupError } from '../../base/errors.ts';
+import type { Field } from '../../objects/fields.ts';
+
+export interface Entry {
+  readonly uid: string;
+  readonly digest: string;
+  /** The `time` and `fieldsV1` (as JSON) of our `managedFields` entry. */
+  readonly time: string;
+  readonly fields: string;
+  /** Those of the fields that others may take without that being drift. */
+  readonly ceded?: readonly Field[];
+  /** The declared replicas were set aside for an autoscaler, and apply again if it goes. */
+  readonly autoscaled?: true;
+  /** No longer declared, but kept. */
+  readonly retired?: true;
+}
+
+/** By object key. */
+export type Inventory = ReadonlyMap<string, Entry>;
+
+const VERSION = 1;
+const LARGEST_INVENTORY = 256 * 1024 * 1024;
+
+type Row = [key: string, uid: string, digest: string, time: string, fieldSet: number, rest?: Partial<Entry>];
+
+interface Stored {
+  version: number;
+  /** Objects of a kind mostly have the same fields, so each set is stored once. */
+  fieldSets: string[];
+  objects: Row[];
+}
+
+export function encodeInventory(inventory: Inventory): Buffer {
+  const fieldSets = new Map<string, number>();
+  const objects = [...inventory].map(([key, { uid, digest, time, fields, ...rest }]): Row => {
+    const fieldSet = getOrSet(fieldSets, fields, () => fieldSets.size);
+    return Object.keys(rest).length > 0 ? [key, uid, digest, time, fieldSet, rest] : [key, uid, digest, time, fieldSet];
+  });
+  return gzipSync(JSON.stringify({ version: VERSION, fieldSets: [...fieldSets.keys()], objects } satisfies Stored), {
+    level: 3,
+  });
+}
+
+/** Undefined if it is damaged, which gzip's checksum shows. */
+export function decodeInventory(bytes: Buffer): Inventory | undefined {
+  try {
+    const { version, fieldSets, objects } = JSON.parse(
+      gunzipSync(bytes, { maxOutputLength: LARGEST_INVENTORY }).toString(),
+    ) as Stored;
+    if (version > VERSION) throw newerFormat('inventory', version);
+    const inventory = new Map<string, Entry>();
+    for (const row of objects)
+      inventory.set(row[0], {
+        uid: row[1],
+        digest: row[2],
+        time: row[3],
+        fields: fieldSets[row[4]] ?? '{}',
+        ...row[5],
+      });
+    return inventory;
+  } catch (error) {
+    if (error instanceof TrueupError) throw error;
+    return undefined;
+  }
+}
+
+export function newerFormat(what: string, version: unknown): TrueupError {
+  return new TrueupError({
+    message: `the app's ${what} has format ${String(version)}, which is newer than this trueup reads`,
+    hint: 'upgrade trueup',
+  });
+}

@@ -1,0 +1,176 @@
+// The app's parent Secret, as the ApplySet specification and docs/formats.md describe it.
+
+import { randomBytes } from 'node:crypto';
+import { sortedUnique } from '../../base/collections.ts';
+import { TrueupError } from '../../base/errors.ts';
+import { VERSION } from '../../base/version.ts';
+import { hasStatus } from '../../kube/api-error.ts';
+import type { Client } from '../../kube/client.ts';
+import { SECRETS } from '../../kube/resource.ts';
+import { refOf } from '../../objects/identity.ts';
+import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
+import { mapAt, type Fields } from '../../objects/values.ts';
+import { APP_LABEL, type App } from '../app.ts';
+import { withoutSecrets } from '../refusals.ts';
+import { decodeInventory, encodeInventory, newerFormat, type Inventory } from './inventory.ts';
+import { deletePieces, readPieces, splitIntoPieces, writePiece } from './pieces.ts';
+import type { Scope } from './scope.ts';
+
+const FORMAT = 1;
+const ID_LABEL = 'applyset.kubernetes.io/id';
+const TOOLING = 'applyset.kubernetes.io/tooling';
+const KINDS = 'applyset.kubernetes.io/contains-group-kinds';
+const NAMESPACES = 'applyset.kubernetes.io/additional-namespaces';
+const FORMAT_ANNOTATION = 'trueup.dev/format';
+const STATE = 'trueup.dev/state';
+const OBJECT_COUNT = 'trueup.dev/objects';
+const UPDATED = 'trueup.dev/updated';
+const PIECES = 'trueup.dev/inventory-pieces';
+
+/** `running` is also what a killed run leaves behind. */
+export type RunState = 'running' | 'succeeded' | 'failed';
+
+export interface Parent {
+  readonly metadata: ObjectMeta;
+  readonly scope: Scope;
+  readonly state: RunState;
+  /** Keys the digests of Secrets. */
+  readonly key: Buffer | undefined;
+  readonly inventory: Inventory | undefined;
+}
+
+export function newDigestKey(): Buffer {
+  return randomBytes(32);
+}
+
+export function summaryOf({ annotations = {} }: ObjectMeta): {
+  state: RunState;
+  objects: number;
+  updated: string | undefined;
+} {
+  const state = annotations[STATE];
+  return {
+    state: state === 'succeeded' || state === 'failed' ? state : 'running',
+    objects: Number(annotations[OBJECT_COUNT]) || 0,
+    updated: annotations[UPDATED],
+  };
+}
+
+export async function readParent(client: Client, app: App): Promise<Parent | undefined> {
+  const secret = await client.get(SECRETS, { namespace: app.namespace, name: app.parent });
+  if (!secret) return undefined;
+  checkIsOurs(secret, app);
+  const { metadata } = secret;
+  const listed = (key: string): string[] => metadata.annotations?.[key]?.split(',').filter(Boolean) ?? [];
+  const [key, first] = ['key', 'inventory'].map((name) => {
+    const encoded = mapAt(secret, 'data')[name];
+    return typeof encoded === 'string' ? Buffer.from(encoded, 'base64') : undefined;
+  });
+  const rest = await readPieces(client, app, 'inventory', extraPieces(metadata));
+  return {
+    metadata,
+    scope: { kinds: sortedUnique(listed(KINDS)), namespaces: sortedUnique(listed(NAMESPACES), [app.namespace]) },
+    state: summaryOf(metadata).state,
+    key: key?.length ? key : undefined,
+    inventory: first && rest && decodeInventory(Buffer.concat([first, ...rest])),
+  };
+}
+
+function extraPieces(metadata: ObjectMeta | undefined): number {
+  return Math.min(Math.max(Number(metadata?.annotations?.[PIECES]) || 1, 1), 1000) - 1;
+}
+
+function checkIsOurs(secret: KubeObject, app: App): void {
+  const { labels, annotations = {} } = secret.metadata;
+  const tool = annotations[TOOLING]?.split('/')[0];
+  if (tool !== 'trueup' || labels?.[ID_LABEL] !== app.id) {
+    const message =
+      tool && tool !== 'trueup'
+        ? `is the parent of an ApplySet that ${tool} manages`
+        : "has the name of the app's parent, but trueup did not make it for this app";
+    throw new TrueupError({ object: refOf(secret), message, hint: 'choose another name for the app' });
+  }
+  const format = annotations[FORMAT_ANNOTATION] ?? FORMAT;
+  if (!(Number(format) <= FORMAT)) throw newerFormat('parent Secret', format);
+}
+
+/** Writes the parent for one run, which holds the app's Lease. */
+export class ParentWriter {
+  readonly #app: App;
+  readonly #key: Buffer;
+  #metadata: ObjectMeta | undefined;
+
+  constructor(app: App, parent: Parent | undefined, key: Buffer) {
+    this.#app = app;
+    this.#key = key;
+    this.#metadata = parent?.metadata;
+  }
+
+  /** Before the first write, so that wherever the run is killed, the next knows where to look. */
+  begin(client: Client, scope: Scope): Promise<void> {
+    return this.#write(client, scope, { [STATE]: 'running' }, {});
+  }
+
+  async finish(client: Client, state: RunState, scope: Scope, inventory: Inventory): Promise<void> {
+    const hadPieces = extraPieces(this.#metadata) > 0;
+    const [first, ...rest] = splitIntoPieces(encodeInventory(inventory));
+    await Promise.all(rest.map((piece, index) => writePiece(client, this.#app, 'inventory', index + 1, piece)));
+    if (hadPieces)
+      await deletePieces(client, this.#app, ({ of, number }) => of === 'inventory' && number > rest.length);
+    const annotations = {
+      [STATE]: state,
+      [OBJECT_COUNT]: String(inventory.size),
+      [PIECES]: String(rest.length + 1),
+      [UPDATED]: new Date(client.clock.now()).toISOString().replace(/\.\d+/, ''),
+    };
+    await this.#write(client, scope, annotations, { inventory: first?.toString('base64') });
+  }
+
+  /** The parent goes last, so that a run killed here can be repeated. */
+  async remove(client: Client): Promise<void> {
+    await deletePieces(client, this.#app, () => true);
+    if (this.#metadata) await client.delete(SECRETS, { ...this.#metadata, resourceVersion: undefined });
+  }
+
+  async #write(client: Client, scope: Scope, annotations: Record<string, string>, data: Fields): Promise<void> {
+    const { name, namespace, parent, id } = this.#app;
+    const secret = {
+      apiVersion: 'v1',
+      kind: 'Secret',
+      metadata: {
+        name: parent,
+        namespace,
+        labels: { [ID_LABEL]: id, [APP_LABEL]: name },
+        annotations: {
+          [TOOLING]: `trueup/v${VERSION}`,
+          [KINDS]: scope.kinds.join(','),
+          [NAMESPACES]: scope.namespaces.filter((other) => other !== namespace).join(','),
+          [FORMAT_ANNOTATION]: String(FORMAT),
+          ...annotations,
+        },
+      },
+      data: { key: this.#key.toString('base64'), ...data },
+    };
+    for (let attempt = 0; ; attempt++) {
+      // The version keeps a write that was delayed on its way from landing after the next run's.
+      const resourceVersion = this.#metadata?.resourceVersion;
+      try {
+        const written = resourceVersion
+          ? await client.patch(
+              SECRETS,
+              secret.metadata,
+              { ...secret, metadata: { ...secret.metadata, resourceVersion } },
+              { metadataOnly: true },
+            )
+          : await client.create(SECRETS, { ...secret, type: 'trueup.dev/app' }, { metadataOnly: true });
+        this.#metadata = written.body.metadata;
+        return;
+      } catch (error) {
+        if (!hasStatus(error, 404, 409) || attempt >= 5) throw withoutSecrets(error, secret);
+        const current = await client.get(SECRETS, secret.metadata, { metadataOnly: true });
+        if (current) checkIsOurs(current, this.#app);
+        this.#metadata = current?.metadata;
+      }
+    }
+  }
+}

@@ -1,0 +1,83 @@
+// Turns the server's refusals into problems that are short, have a line, and hold no Secret's value.
+
+import { problemsOf, TrueupError, type Problem } from '../base/errors.ts';
+import { ApiError, type Cause } from '../kube/api-error.ts';
+import { refOf } from '../objects/identity.ts';
+import { placeOf, type Origin } from '../objects/origin.ts';
+import { parsePath } from '../objects/path.ts';
+import { isSecret, scrubberFor } from '../objects/redact.ts';
+import type { KubeObject } from '../objects/types.ts';
+
+const IMMUTABLE =
+  /\bimmutable\b|cannot change roleRef|may not change once set|updates to .* are forbidden|pod updates may not|(may not|cannot|can't) be (changed|updated|modified)|== oldSelf|oldSelf ==/i;
+const LONGEST_VALUE = 80;
+const LONGEST_MESSAGE = 600;
+
+/** The parts of a refusal that say that a field cannot be changed in place. */
+export function immutableCauses(error: unknown): Cause[] {
+  if (!(error instanceof ApiError) || error.status !== 422) return [];
+  // A policy's denial names no field. Replacing the object would be a way round the policy.
+  return error.causes.filter(({ field, message }) => field !== '' && IMMUTABLE.test(withoutValue(message, true)));
+}
+
+/** `live` is given because a webhook may quote the old values too. */
+export function explainRefusal(error: unknown, object: KubeObject, origin?: Origin, live?: KubeObject): Problem[] {
+  const scrub = scrubberFor([object, live]);
+  const about = (field: string, message: string, hint?: string): Problem => ({
+    object: refOf(object),
+    ...placeOf(origin, parsePath(field)),
+    message: (field ? `${field}: ` : '') + shorten(scrub(message)),
+    ...(hint && { hint }),
+  });
+  if (!(error instanceof ApiError))
+    return problemsOf(error).map((problem) => (problem.object ? problem : about('', problem.message, problem.hint)));
+
+  const mismatches = error.isSchemaMismatch
+    ? [
+        ...error.message.matchAll(
+          /(?:^|\s)\.(\S+): (field not declared|expected|duplicate entries|element|associative)(.*)/g,
+        ),
+      ]
+    : [];
+  if (mismatches.length > 0) {
+    return mismatches.map(([, field = '', start, rest = '']) =>
+      start === 'field not declared'
+        ? about(field, `is not a field of ${object.kind}`, 'check its spelling and its indentation')
+        : about(field, start + rest.replace(/, got (&|\{|\[|map\[).*/, '')),
+    );
+  }
+  const causes = error.status === 422 ? error.causes.filter(({ field }) => field !== '' && field !== '<nil>') : [];
+  if (causes.length > 0)
+    return causes.map(({ field, message }) =>
+      about(field, withoutValue(message, isSecret(object)).split('\n', 1)[0] ?? ''),
+    );
+  return [about('', error.message, error.problems[0]?.hint)];
+}
+
+/** For writes of our own Secrets. */
+export function withoutSecrets(error: unknown, secret: KubeObject): unknown {
+  return error instanceof ApiError ? new TrueupError(explainRefusal(error, secret)) : error;
+}
+
+/** The server quotes the value that it refuses, which can be a whole Pod template with its environment. */
+function withoutValue(message: string, always: boolean): string {
+  const [prefix] = /^(?:Invalid|Unsupported|Duplicate) value: /.exec(message) ?? [];
+  if (!prefix) return message;
+  const rest = message.slice(prefix.length);
+  let depth = 0;
+  let end = rest.length;
+  for (const { 0: token, index } of rest.matchAll(/"(?:[^"\\]|\\.)*"|[{[(]|[}\])]|: /g)) {
+    if ('{[('.includes(token)) depth++;
+    else if ('}])'.includes(token)) depth--;
+    else if (token === ': ' && depth === 0) {
+      end = index;
+      break;
+    }
+  }
+  const isShort = end <= LONGEST_VALUE && !/^[^"]*\{/.test(rest.slice(0, end));
+  return isShort && !always ? message : prefix.slice(0, -2) + rest.slice(end);
+}
+
+function shorten(message: string): string {
+  return message.length > LONGEST_MESSAGE ? `${message.slice(0, LONGEST_MESSAGE)}…` : message;
+}

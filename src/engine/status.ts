@@ -1,0 +1,167 @@
+import { limiter, scoped } from '../base/async.ts';
+import { byText, listSome, sortedUnique } from '../base/collections.ts';
+import type { ObjectRef, Problem } from '../base/errors.ts';
+import { tolerate } from '../kube/api-error.ts';
+import type { Client } from '../kube/client.ts';
+import type { Cluster } from '../kube/cluster.ts';
+import { discover, type Discovery } from '../kube/discovery.ts';
+import { fieldsOf, isOurEntry, pathOf } from '../objects/fields.ts';
+import { isBuiltInGroup, kindKey, kindKeyOf, parseRefKey, refKey, refOf } from '../objects/identity.ts';
+import { formatPath } from '../objects/path.ts';
+import { troubleOf } from '../objects/pod-trouble.ts';
+import { podTemplatePath } from '../objects/pods.ts';
+import { hasReadiness, readinessOf } from '../objects/readiness.ts';
+import type { KubeObject } from '../objects/types.ts';
+import { numberAt } from '../objects/values.ts';
+import { childFinder, type ChildFinder } from '../objects/workload.ts';
+import { appNamed, noSuchApp, type App } from './app.ts';
+import { Autoscalers, REPLICAS } from './autoscalers.ts';
+import { LabelSearch } from './members.ts';
+import { isMember } from './ownership.ts';
+import { DEFAULT_CONCURRENCY, type AppOptions } from './plan.ts';
+import { lostFields } from './record/drift.ts';
+import type { Entry } from './record/inventory.ts';
+import { readParent, type RunState } from './record/parent.ts';
+
+export interface ObjectStatus {
+  readonly object: ObjectRef;
+  /** `unknown`: it could not be read. */
+  readonly state: 'ready' | 'progressing' | 'failed' | 'terminating' | 'missing' | 'unknown';
+  readonly message: string;
+  /** How a member differs from what was last applied. */
+  readonly drift?: string;
+  /** A member that is no longer declared, and was not pruned. */
+  readonly kept?: true;
+  /** What controllers made for it, down to its Pods. */
+  readonly children: readonly ObjectStatus[];
+}
+
+export interface AppStatus {
+  readonly app: string;
+  readonly namespace: string;
+  readonly lastRun: RunState;
+  /** Whether every declared member is ready. */
+  readonly ready: boolean;
+  readonly drifted: boolean;
+  readonly objects: readonly ObjectStatus[];
+  readonly warnings: readonly Problem[];
+}
+
+const WORKLOAD_KINDS = ['Pod', 'ReplicaSet.apps', 'Job.batch'];
+/** What an operator makes for a custom resource. */
+const OPERAND_KINDS = ['Deployment.apps', 'StatefulSet.apps', 'DaemonSet.apps', 'CronJob.batch'];
+
+/** An app's readiness and drift, from the cluster alone. Writes nothing. */
+export function status(cluster: Cluster, options: AppOptions): Promise<AppStatus> {
+  return scoped(options.signal, (signal) => {
+    const client = cluster.client.with({ signal, limit: limiter(DEFAULT_CONCURRENCY) });
+    return statusOf(client, appNamed(options.app, options.namespace ?? cluster.namespace));
+  });
+}
+
+async function statusOf(client: Client, app: App): Promise<AppStatus> {
+  const [discovery, parent] = await Promise.all([discover(client), readParent(client, app)]);
+  if (!parent) throw noSuchApp(app);
+  const search = new LabelSearch(client, discovery, app, hasReadiness);
+  await search.cover(parent.scope);
+  const inventory = parent.inventory ?? new Map<string, Entry>();
+  const members = [...search.found.values()].filter(
+    ({ key, object }) => inventory.has(key) || isMember(object.metadata, app, undefined),
+  );
+  const childrenOf = await descendantsOf(
+    client,
+    discovery,
+    members.map(({ object }) => object),
+  );
+  const autoscalers = new Autoscalers();
+
+  const present = members.map(async ({ key, object }): Promise<ObjectStatus> => {
+    const entry = inventory.get(key);
+    const drift = entry && !entry.retired ? await driftOf(client, autoscalers, entry, object) : undefined;
+    return { ...treeOf(object, childrenOf), ...(drift && { drift }), ...(entry?.retired && { kept: true }) };
+  });
+  const unlisted = [...inventory].filter(([key, { retired }]) => !retired && !search.found.has(key));
+  const absent = unlisted.map(async ([key]): Promise<ObjectStatus> => {
+    const object = parseRefKey(key);
+    const gap = search.gapAt(kindKey(object), object.namespace);
+    if (gap) return { object, state: 'unknown', message: gap.reason, children: [] };
+    const [resource] = discovery.versionsOf(kindKey(object));
+    const live = resource && (await client.get(resource, object));
+    if (live) return { ...treeOf(live, childrenOf), drift: "it no longer has the app's label" };
+    return { object, state: 'missing', message: '', drift: 'it has been deleted', children: [] };
+  });
+
+  const objects = (await Promise.all([...present, ...absent])).sort(
+    byText(({ object }) => `${object.namespace} ${refKey(object)}`),
+  );
+  return {
+    app: app.name,
+    namespace: app.namespace,
+    lastRun: parent.state,
+    ready: objects.every(({ state, kept }) => kept ?? state === 'ready'),
+    drifted: objects.some(({ drift }) => drift !== undefined),
+    objects,
+    warnings: parent.inventory
+      ? []
+      : [{ message: 'the app has no inventory, so drift cannot be seen', hint: 'the next apply writes one' }],
+  };
+}
+
+async function descendantsOf(
+  client: Client,
+  discovery: Discovery,
+  members: readonly KubeObject[],
+): Promise<ChildFinder> {
+  const isCustom = (object: KubeObject): boolean => !isBuiltInGroup(refOf(object).group);
+  const owners = members.filter((object) => isCustom(object) || podTemplatePath(kindKeyOf(object)));
+  const lists = sortedUnique(owners.flatMap(({ metadata }) => metadata.namespace ?? [])).flatMap((namespace) => {
+    const hasOperands = owners.some(
+      (owner) => isCustom(owner) && (owner.metadata.namespace ?? namespace) === namespace,
+    );
+    const resources = [...WORKLOAD_KINDS, ...(hasOperands ? OPERAND_KINDS : [])].flatMap((kind) =>
+      discovery.versionsOf(kind).slice(0, 1),
+    );
+    return resources.map((resource) => client.list(resource, { namespace }).catch(tolerate(403)));
+  });
+  return childFinder((await Promise.all(lists)).flatMap((list) => list?.items ?? []));
+}
+
+function treeOf(object: KubeObject, childrenOf: ChildFinder, depth = 0): ObjectStatus {
+  const { state, message } = readinessOf(object);
+  const trouble = object.kind === 'Pod' && state !== 'terminating' ? troubleOf(object) : undefined;
+  // A Deployment keeps its old ReplicaSets, empty.
+  const isHistory = (child: KubeObject): boolean =>
+    child.kind === 'ReplicaSet' && numberAt(child, 'spec.replicas') === 0 && childrenOf(child).length === 0;
+  const children = depth < 5 ? childrenOf(object).filter((child) => !isHistory(child)) : [];
+  return {
+    object: refOf(object),
+    state: trouble && !trouble.mayClear ? 'failed' : state,
+    message: trouble?.message ?? message,
+    children: children
+      .map((child) => treeOf(child, childrenOf, depth + 1))
+      .sort(byText((child) => refKey(child.object))),
+  };
+}
+
+async function driftOf(
+  client: Client,
+  autoscalers: Autoscalers,
+  entry: Entry,
+  object: KubeObject,
+): Promise<string | undefined> {
+  const { metadata } = object;
+  const lost = lostFields(entry, metadata);
+  if (lost === 'recreated') return 'it was deleted and created again';
+  if (lost === 'rewritten') return 'it was rewritten outside an apply';
+  const isScaled = lost.includes(REPLICAS) && (await autoscalers.of(client, refOf(object)));
+  const fields = lost.filter((field) => !(isScaled && field === REPLICAS));
+  if (fields.length === 0) return undefined;
+  const editors = (metadata.managedFields ?? []).filter(
+    (other) => !isOurEntry(other) && fields.some((field) => fieldsOf(other).has(field)),
+  );
+  const outermost = fields.filter((field) => !fields.some((other) => field.startsWith(`${other}\0`)));
+  const paths = listSome(outermost.map((field) => formatPath(pathOf(field))));
+  return editors.length > 0
+    ? `${paths} changed by ${sortedUnique(editors.map(({ manager = '' }) => manager)).join(', ')}`
+    : `${paths} removed`;
+}

@@ -1,0 +1,21 @@
+// The public API. Whatever is exported here keeps working in every later release, so add to it with care.
+
+export { TrueupError, type ObjectRef, type Problem } from './base/errors.ts';
+export { apply, deleteApp, type ApplyOptions } from './engine/apply.ts';
+export type { Action, Change, Counts, FieldChange } from './engine/changes.ts';
+export type { ApplyEvent, ApplyResult, Outcome } from './engine/events.ts';
+export { listApps, type AppSummary, type ListOptions } from './engine/list.ts';
+export {
+  plan,
+  planDelete,
+  PlanError,
+  type AppOptions,
+  type Manifest,
+  type Plan,
+  type PlanDeleteOptions,
+  type PlanOptions,
+} from './engine/plan.ts';
+export { status, type AppStatus, type ObjectStatus } from './engine/status.ts';
+export { connect, type Cluster, type ConnectOptions } from './kube/cluster.ts';
+export type { KubeObject } from './objects/types.ts';
+export { load, type LoadOptions } from './sources/load.ts';
