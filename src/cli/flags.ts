@@ -1,0 +1,116 @@
+// The flags that several commands share. One idea has one flag, wherever it appears.
+
+import { InvalidArgumentError, Option } from 'commander';
+
+export interface ClusterFlags {
+  kubeconfig?: string;
+  context?: string;
+  namespace?: string;
+  as?: string;
+  asGroup?: string[];
+  asUid?: string;
+  output?: string;
+}
+
+export interface AppFlags extends ClusterFlags {
+  app: string;
+}
+
+export interface SourceFlags {
+  filename: string[];
+}
+
+export interface RunFlags extends AppFlags {
+  allowDataLoss?: boolean;
+  sweep?: boolean;
+  concurrency?: number;
+  timeout?: number;
+  dryRun?: boolean;
+  wait?: boolean;
+  yes?: boolean;
+}
+
+export interface PlanFlags extends RunFlags, SourceFlags {
+  prune: boolean;
+  verify?: boolean;
+  createNamespace?: boolean;
+  adopt?: boolean;
+  replace?: boolean;
+  revertEdits?: boolean;
+}
+
+export function repeatable(flags: string, description: string): Option {
+  return new Option(flags, description).argParser((value, earlier?: string[]) => [...(earlier ?? []), value]);
+}
+
+/** An unset shell variable must not quietly select the current context, or the default namespace. */
+function named(flags: string, description: string): Option {
+  return new Option(flags, description).argParser((value) => {
+    if (value === '') throw new InvalidArgumentError('It is empty.');
+    return value;
+  });
+}
+
+export const appFlag = (): Option => named('-a, --app <name>', "the app's name");
+export const namespaceFlag = (description = "the app's namespace, and the default for its objects"): Option =>
+  named('-n, --namespace <name>', description);
+export const outputFlag = (...formats: string[]): Option =>
+  new Option('-o, --output <format>', 'how to print the result').choices(formats).default(formats[0]);
+
+export const sourceFlags = (): Option[] => [
+  repeatable('-f, --filename <path>', 'a file, a folder or - for standard input; repeatable').makeOptionMandatory(),
+  // Folders are always read recursively, but fingers remember kubectl.
+  new Option('-R, --recursive').hideHelp(),
+];
+
+export const clusterFlags = (): Option[] =>
+  [
+    named('--kubeconfig <file>', 'the kubeconfig to use, instead of KUBECONFIG or ~/.kube/config'),
+    named('--context <name>', 'the context to use, instead of the current one'),
+    named('--as <user>', 'a user to impersonate'),
+    repeatable('--as-group <group>', 'a group to impersonate; repeatable'),
+    named('--as-uid <uid>', 'a UID to impersonate'),
+  ].map((option) => option.helpGroup('Connection:'));
+
+export const planFlags = (): Option[] => [
+  new Option('--no-prune', 'keep objects that are no longer declared'),
+  new Option('--create-namespace', "create the app's namespace if it is missing"),
+  new Option('--adopt', 'take over objects from another app, a Helm release or a controller'),
+  new Option('--replace', 'delete and create again what cannot be changed in place'),
+  new Option('--revert-edits', 'also remove fields that were added by hand with kubectl'),
+  new Option('--verify', 'dry-run every object, even those whose metadata shows no change'),
+];
+
+export const runFlags = (): Option[] => [
+  new Option('--allow-data-loss', "delete claims and volumes, and Namespaces and CRDs that hold others' objects"),
+  new Option('--sweep', "search every kind for the app's objects, after losing its parent Secret"),
+  new Option('--concurrency <count>', 'the most requests at once (default: 64)').argParser((text) =>
+    parseCount(text, 1),
+  ),
+  new Option(
+    '--timeout <duration>',
+    'give up after this long, such as 90s or 10m (default: 5m for each wait)',
+  ).argParser(parseDuration),
+];
+
+export const writeFlags = (): Option[] => [
+  new Option('--dry-run', 'show the plan, and write nothing'),
+  new Option('-y, --yes', 'do not ask before deleting or replacing'),
+];
+
+export function parseCount(text: string, least: number): number {
+  if (!/^\d{1,9}$/.test(text) || Number(text) < least)
+    throw new InvalidArgumentError(`It must be a whole number, at least ${least}.`);
+  return Number(text);
+}
+
+const MILLISECONDS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
+
+export function parseDuration(text: string): number {
+  const spelt = /^\d+$/.test(text) ? `${text}s` : text;
+  const parts = [...spelt.matchAll(/(\d+(?:\.\d+)?)(ms|s|m|h)/g)];
+  const total = parts.reduce((sum, [, amount, unit = '']) => sum + Number(amount) * (MILLISECONDS[unit] ?? 0), 0);
+  if (total <= 0 || parts.map(([part]) => part).join('') !== spelt)
+    throw new InvalidArgumentError('It must be a duration above zero, such as 90s, 5m or 1h30m.');
+  return total;
+}

@@ -1,0 +1,80 @@
+import { groupBy, plural } from '../../base/collections.ts';
+import { describeRef } from '../../base/errors.ts';
+import { isWrite, type Action, type Change, type Counts } from '../../engine/changes.ts';
+import type { Plan } from '../../engine/plan.ts';
+import type { Line, Style } from '../terminal.ts';
+import { fieldLines } from './fields.ts';
+
+/** What a deletion is called: an apply prunes. */
+export type Wording = 'prune' | 'delete';
+
+const LOOKS: Record<Action, { sign: string; style: Style; past: string }> = {
+  create: { sign: '+', style: 'green', past: 'created' },
+  update: { sign: '~', style: 'yellow', past: 'updated' },
+  adopt: { sign: '>', style: 'cyan', past: 'adopted' },
+  replace: { sign: '!', style: 'magenta', past: 'replaced' },
+  delete: { sign: '-', style: 'red', past: 'deleted' },
+  release: { sign: '<', style: 'cyan', past: 'released' },
+  keep: { sign: '=', style: 'yellow', past: 'kept' },
+  unchanged: { sign: ' ', style: 'dim', past: 'unchanged' },
+};
+
+export function looksOf(action: Action, wording: Wording): { sign: string; style: Style; verb: string; past: string } {
+  return action === 'delete' && wording === 'prune'
+    ? { ...LOOKS.delete, verb: 'prune', past: 'pruned' }
+    : { ...LOOKS[action], verb: action };
+}
+
+/** "2 to create, 1 to prune", or in the past, "2 created, 1 pruned". */
+export function describeCounts(counts: Counts, wording: Wording, tense: 'future' | 'past'): string {
+  const parts = (Object.keys(LOOKS) as Action[]).flatMap((action) => {
+    const { verb, past } = looksOf(action, wording);
+    return counts[action] > 0 ? `${counts[action]} ${tense === 'future' && isWrite(action) ? `to ${verb}` : past}` : [];
+  });
+  return parts.join(', ');
+}
+
+export async function planLines(changes: readonly Change[], wording: Wording): Promise<Line[]> {
+  const lines: Line[] = [];
+  for (const { action, object, fields, notes, unchecked } of changes) {
+    if (action === 'unchanged') continue;
+    const { sign, style, verb } = looksOf(action, wording);
+    const [first, ...others] = notes;
+    lines.push([
+      [style, `${sign} ${verb.padEnd(7)} `],
+      describeRef(object),
+      ['dim', first ? `: ${first}` : ''],
+      ['dim', unchecked ? ' (unchecked)' : ''],
+    ]);
+    for (const note of others) lines.push(['    ', ['dim', note]]);
+    if (fields.length > 0) lines.push(...(await fieldLines(fields)));
+  }
+
+  const noted = changes.filter(({ action, notes }) => action === 'unchanged' && notes.length > 0);
+  for (const { object, notes } of noted.slice(0, 3))
+    lines.push([['dim', `  note    ${describeRef(object)}: ${notes.join('; ')}`]]);
+  if (noted.length > 3) lines.push([['dim', `  note    ${noted.length - 3} more like these; -o json has them all`]]);
+
+  const reasons = [
+    ...groupBy(
+      changes.filter(({ unchecked }) => unchecked),
+      ({ unchecked }) => unchecked,
+    ),
+  ];
+  for (const [reason, some] of reasons.slice(0, 3))
+    lines.push([['dim', `${plural(some.length, 'object')} unchecked by the server: ${reason}`]]);
+  if (reasons.length > 3)
+    lines.push([
+      ['dim', `${reasons.slice(3).flatMap(([, some]) => some).length} more unchecked, for reasons like these`],
+    ]);
+  return lines;
+}
+
+export function planSummary({ counts, hasChanges }: Plan, wording: Wording): Line {
+  const described = describeCounts(counts, wording, 'future');
+  return [['bold', hasChanges ? 'Plan' : 'No changes'], described ? `: ${described}.` : '.'];
+}
+
+export function planJson({ hasChanges, counts, changes }: Plan): object {
+  return { hasChanges, counts, changes };
+}

@@ -1,0 +1,130 @@
+import { describeDuration } from '../../base/clock.ts';
+import { describeRef } from '../../base/errors.ts';
+import { isWrite } from '../../engine/changes.ts';
+import type { ApplyEvent, ApplyResult, Outcome } from '../../engine/events.ts';
+import type { Plan } from '../../engine/plan.ts';
+import type { Line, Stream } from '../terminal.ts';
+import { describeCounts, looksOf, type Wording } from './plan.ts';
+
+const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';
+const MOST_WAITS_SHOWN = 8;
+
+/** A run's events as they come: a few lines that are redrawn on a terminal, and a plain log elsewhere. */
+export class Progress {
+  readonly #stream: Stream;
+  readonly #wording: Wording;
+  readonly #waits = new Map<string, string>();
+  readonly #started = performance.now();
+  #total: number;
+  #finished = 0;
+  #linesDrawn = 0;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(stream: Stream, wording: Wording, plan: Plan) {
+    this.#stream = stream;
+    this.#wording = wording;
+    this.#total = countWrites(plan);
+  }
+
+  show(event: ApplyEvent): void {
+    const isLive = this.#stream.isTerminal;
+    switch (event.type) {
+      case 'locked':
+        return this.#log([`waiting for another run, ${event.holder}, to free the app's Lease`]);
+      case 'replanned':
+        [this.#total, this.#finished] = [countWrites(event.plan), 0];
+        return this.#log(['the app changed meanwhile, so it has been planned again']);
+      case 'outcome':
+        this.#finished++;
+        this.#waits.delete(describeRef(event.object));
+        if (!isLive || event.state !== 'done' || event.action === 'keep') this.#log(outcomeLine(event, this.#wording));
+        break;
+      case 'waiting':
+        this.#waits.set(describeRef(event.object), event.message);
+        if (!isLive) this.#log([`waiting for ${describeRef(event.object)}: ${event.message}`]);
+        break;
+      case 'settled':
+        this.#waits.delete(describeRef(event.object));
+        if (!isLive) this.#log([`${describeRef(event.object)} is ${event.state}`]);
+        break;
+      case 'warning':
+      case 'finished':
+        return this.clear();
+    }
+    if (isLive) this.#timer ??= setInterval(() => this.#draw(), 80);
+  }
+
+  /** Takes the live lines away, until the next event. */
+  clear(): void {
+    clearInterval(this.#timer);
+    this.#timer = undefined;
+    this.#redraw([]);
+  }
+
+  #log(line: Line): void {
+    this.clear();
+    this.#stream.print([line]);
+  }
+
+  #draw(): void {
+    const elapsed = performance.now() - this.#started;
+    const { columns, rows } = this.#stream.size;
+    const waits = [...this.#waits].slice(0, Math.min(MOST_WAITS_SHOWN, rows - 3));
+    const doing =
+      this.#finished < this.#total ? `${this.#finished}/${this.#total} done` : `waiting for ${this.#waits.size}`;
+    const texts = [
+      `${SPINNER[Math.floor(elapsed / 80) % SPINNER.length]} ${doing}, ${describeDuration(Math.floor(elapsed / 1000) * 1000)}`,
+      ...waits.map(([object, message]) => `  ${object}: ${message}`),
+    ];
+    // A line that wrapped would throw out the count of lines to erase.
+    this.#redraw(texts.map((text) => this.#stream.format([text]).slice(0, columns - 1)));
+  }
+
+  #redraw(lines: readonly string[]): void {
+    const erase = this.#linesDrawn > 0 ? `\x1b[${this.#linesDrawn}A\r\x1b[J` : '';
+    if (erase || lines.length > 0) this.#stream.raw(erase + lines.map((line) => `${line}\n`).join(''));
+    this.#linesDrawn = lines.length;
+  }
+}
+
+function countWrites({ changes }: Plan): number {
+  return changes.filter(({ action }) => isWrite(action)).length;
+}
+
+function outcomeLine({ object, action, state, reason }: Outcome, wording: Wording): Line {
+  const { style, verb, past } = looksOf(action, wording);
+  const name = describeRef(object);
+  if (state === 'done') return [[style, past], ` ${name}${reason ? `: ${reason}` : ''}`];
+  if (state === 'failed') return [['red', `failed to ${verb}`], ` ${name}`];
+  return state === 'skipped'
+    ? [['yellow', 'skipped'], ` ${name}: ${reason}`]
+    : [['yellow', `may have ${past}`], ` ${name}`];
+}
+
+export function resultLines(
+  { state, counts, outcomes }: ApplyResult,
+  wording: Wording,
+  milliseconds: number,
+  waited: boolean,
+): Line[] {
+  const count = (wanted: Outcome['state']): number => outcomes.filter((outcome) => outcome.state === wanted).length;
+  const wrote = outcomes.some(({ action }) => isWrite(action));
+  if (state === 'succeeded' && !wrote) return waited ? [[['green', 'Everything is ready.']]] : [];
+  const undone = Object.entries({
+    failed: count('failed'),
+    'not done': count('skipped'),
+    'with no answer': count('unknown'),
+  });
+  const parts = [
+    describeCounts(counts, wording, 'past'),
+    ...undone.flatMap(([what, many]) => (many > 0 ? `${many} ${what}` : [])),
+  ];
+  const headline = { succeeded: ['green', 'Done'], failed: ['red', 'Failed'], aborted: ['red', 'Stopped'] } as const;
+  const ending = state === 'succeeded' && waited ? '; everything is ready.' : '.';
+  return [
+    [
+      headline[state],
+      ` ${state === 'succeeded' ? 'in' : 'after'} ${describeDuration(milliseconds)}: ${parts.filter(Boolean).join(', ') || 'nothing was written'}${ending}`,
+    ],
+  ];
+}

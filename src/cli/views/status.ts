@@ -1,0 +1,58 @@
+import { plural } from '../../base/collections.ts';
+import { describeRef } from '../../base/errors.ts';
+import type { AppSummary } from '../../engine/list.ts';
+import type { AppStatus, ObjectStatus } from '../../engine/status.ts';
+import { table, type Line, type Span, type Style } from '../terminal.ts';
+
+const STATE_STYLES: Record<ObjectStatus['state'], Style> = {
+  ready: 'green',
+  progressing: 'yellow',
+  terminating: 'yellow',
+  unknown: 'yellow',
+  failed: 'red',
+  missing: 'red',
+};
+const LAST_RUNS = { succeeded: '', failed: ' The last run failed.', running: ' A run is under way, or was killed.' };
+
+export function statusLines({ objects, lastRun }: Omit<AppStatus, 'warnings'>): Line[] {
+  const declared = objects.filter(({ kept }) => !kept);
+  const ready = declared.filter(({ state }) => state === 'ready').length;
+  const drifted = objects.filter(({ drift }) => drift).length;
+  const summary = `${ready} of ${plural(declared.length, 'object')} ready, ${drifted > 0 ? `${drifted} drifted` : 'no drift'}.`;
+  return [
+    ...table(branches(objects, '')),
+    [
+      ['bold', summary],
+      ['yellow', LAST_RUNS[lastRun]],
+    ],
+  ];
+}
+
+function branches(nodes: readonly ObjectStatus[], indent: string): Span[][] {
+  return nodes.flatMap(({ object, state, message, drift, kept, children }, index) => {
+    const isLast = index === nodes.length - 1;
+    const name = indent ? `${object.kind} ${object.name}` : describeRef(object);
+    const details = [message, drift && `drifted: ${drift}`, kept && 'no longer declared'].filter(Boolean).join('; ');
+    const row: Span[] = [
+      `${indent}${isLast ? '└─' : '├─'} ${name}`,
+      [STATE_STYLES[state], state],
+      [drift ? 'magenta' : 'dim', details],
+    ];
+    return [row, ...branches(children, `${indent}${isLast ? '   ' : '│  '}`)];
+  });
+}
+
+export function appTable(apps: readonly AppSummary[]): Line[] {
+  if (apps.length === 0) return [['No apps.']];
+  const heading = ['NAMESPACE', 'APP', 'OBJECTS', 'LAST RUN', 'UPDATED'].map((title): Span => ['bold', title]);
+  return table([
+    heading,
+    ...apps.map(({ namespace, name, objects, lastRun, updated = '' }) => [
+      namespace,
+      name,
+      String(objects),
+      lastRun,
+      updated,
+    ]),
+  ]);
+}

@@ -1,0 +1,76 @@
+// Finds the control plane's programs, and installs them if they are missing.
+
+import { existsSync } from 'node:fs';
+import { rm, writeFile } from 'node:fs/promises';
+import { homedir } from 'node:os';
+import { basename, join } from 'node:path';
+import { TrueupError } from '../base/errors.ts';
+import { findIn, pathFolders, runProgram, type Environment } from '../base/programs.ts';
+import { downloadRelease } from './download.ts';
+
+export const DEFAULT_KUBERNETES_VERSION = '1.34.3';
+const SERVERS = ['etcd', 'kube-apiserver', 'kube-controller-manager'] as const;
+
+export type Programs = Record<(typeof SERVERS)[number], string> & { kubectl: string | undefined };
+
+export interface InstallOptions {
+  env: Environment;
+  /** Asking for a version passes over whatever is installed already. */
+  version?: string | undefined;
+  log: (line: string) => void;
+  signal?: AbortSignal | undefined;
+}
+
+export async function findPrograms(options: InstallOptions): Promise<Programs> {
+  const { env } = options;
+  const version = options.version?.replace(/^v/, '') ?? DEFAULT_KUBERNETES_VERSION;
+  if (!/^\d+\.\d+(\.\d+)?$/.test(version))
+    throw new TrueupError(`"${version}" is not a Kubernetes version, such as ${DEFAULT_KUBERNETES_VERSION}`);
+  const folders = options.version ? [] : [env.KUBEBUILDER_ASSETS, ...pathFolders(env)];
+  if (!SERVERS.every((name) => findIn(folders, name))) folders.push(await install(version, options));
+  const found = SERVERS.map((name) => [
+    name,
+    findIn(folders, name) ?? fail(`${name} is missing from ${folders.at(-1)}; delete that folder and try again`),
+  ]);
+  return { ...(Object.fromEntries(found) as Programs), kubectl: findIn(folders, 'kubectl') };
+}
+
+function fail(message: string): never {
+  throw new TrueupError(message);
+}
+
+async function install(version: string, options: InstallOptions): Promise<string> {
+  const { env, log, signal } = options;
+  const prefix = join(env.XDG_CACHE_HOME || join(env.HOME ?? homedir(), '.cache'), 'trueup', `kubernetes-${version}`);
+  const [bin, complete] = [join(prefix, 'bin'), join(prefix, '.complete')];
+  if (existsSync(complete)) return bin;
+  await rm(prefix, { recursive: true, force: true });
+
+  const conda = ['micromamba', 'mamba', 'conda'].map((name) => findIn(pathFolders(env), name)).find(Boolean);
+  if (conda) {
+    log(`Installing Kubernetes ${version} from conda-forge into ${prefix}`);
+    const packages = [`kubernetes-server=${version}`, `kubernetes-client=${version}`, 'etcd'];
+    const args = [
+      'create',
+      '--yes',
+      '--quiet',
+      '--prefix',
+      prefix,
+      '--override-channels',
+      '--channel',
+      'conda-forge',
+      ...packages,
+    ];
+    const { succeeded, stderr } = await runProgram(conda, args, { env, signal });
+    if (!succeeded)
+      throw new TrueupError({
+        message: `${basename(conda)} could not install Kubernetes ${version}:\n${stderr}`,
+        hint: 'or set KUBEBUILDER_ASSETS to a folder that has the programs',
+      });
+  } else {
+    log(`Downloading Kubernetes ${version} into ${prefix}`);
+    await downloadRelease(version, bin, env, signal);
+  }
+  await writeFile(complete, '');
+  return bin;
+}

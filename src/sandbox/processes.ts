@@ -1,0 +1,56 @@
+// Background processes that outlive the command. Each has `NAME.pid` and `NAME.log` in its control plane's folder.
+
+import { execFileSync, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { closeSync, existsSync, openSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join, sep } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { messageOf, TrueupError } from '../base/errors.ts';
+
+export async function startProcess(
+  folder: string,
+  name: string,
+  program: string,
+  args: readonly string[],
+): Promise<void> {
+  const log = openSync(join(folder, `${name}.log`), 'a');
+  // An empty environment: etcd reads ETCD_* variables, and the servers would follow proxy settings.
+  const child = spawn(program, args, { cwd: folder, detached: true, stdio: ['ignore', log, log], env: {} });
+  try {
+    await once(child, 'spawn');
+  } catch (error) {
+    throw new TrueupError(`${program} cannot be started: ${messageOf(error)}`);
+  } finally {
+    closeSync(log);
+  }
+  child.unref();
+  writeFileSync(join(folder, `${name}.pid`), String(child.pid));
+}
+
+/** After a reboot the number may be another program's, so its command line must name our folder. */
+export function runningPid(folder: string, name: string): number | undefined {
+  try {
+    const pid = Number(readFileSync(join(folder, `${name}.pid`), 'utf8'));
+    const command = existsSync('/proc/self')
+      ? readFileSync(`/proc/${pid}/cmdline`, 'utf8')
+      : execFileSync('ps', ['-ww', '-o', 'command=', '-p', String(pid)], { encoding: 'utf8' });
+    return command.includes(folder + sep) ? pid : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export async function stopProcess(folder: string, name: string): Promise<void> {
+  const pid = runningPid(folder, name);
+  if (pid !== undefined) process.kill(pid, 'SIGKILL');
+  while (runningPid(folder, name) !== undefined) await sleep(10);
+  rmSync(join(folder, `${name}.pid`), { force: true });
+}
+
+export function endOfLog(folder: string, name: string): string {
+  return readFileSync(join(folder, `${name}.log`), 'utf8')
+    .trimEnd()
+    .split('\n')
+    .slice(-5)
+    .join('\n');
+}

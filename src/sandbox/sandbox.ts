@@ -1,0 +1,96 @@
+import { existsSync, readdirSync, rmSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { join, resolve } from 'node:path';
+import { TrueupError } from '../base/errors.ts';
+import type { Environment } from '../base/programs.ts';
+import { isDnsLabel } from '../objects/identity.ts';
+import { createControlPlane, isControlPlane, startControlPlane, stopControlPlane } from './control-plane.ts';
+import { findPrograms, type InstallOptions, type Programs } from './install.ts';
+import { editKubeconfig } from './kubeconfig.ts';
+
+export interface UpOptions extends Omit<InstallOptions, 'env'> {
+  apiServerArgs?: readonly string[] | undefined;
+}
+
+/** The local control planes in one folder, which share one kubeconfig. */
+export class Sandbox {
+  readonly kubeconfig: string;
+  readonly #root: string;
+  readonly #env: Environment;
+
+  constructor(env: Environment) {
+    const state = env.XDG_STATE_HOME || join(env.HOME ?? homedir(), '.local', 'state');
+    this.#root = resolve(env.TRUEUP_SANDBOX_DIR || join(state, 'trueup', 'sandbox'));
+    this.#env = env;
+    this.kubeconfig = join(this.#root, 'kubeconfig.yaml');
+  }
+
+  names(): string[] {
+    return existsSync(this.#root)
+      ? readdirSync(this.#root).filter((name) => isControlPlane(join(this.#root, name)))
+      : [];
+  }
+
+  /** Creates the control planes that are new, and starts those that are not running. */
+  async up(
+    names: readonly string[],
+    options: UpOptions,
+  ): Promise<{ name: string; server: string; kubectl: string | undefined }[]> {
+    const folders = [...new Set(names)].map((name) => this.#folderOf(name));
+    const fresh = folders.filter((folder) => !isControlPlane(folder));
+    const foreign = fresh.find((folder) => existsSync(folder));
+    if (foreign)
+      throw new TrueupError({ file: foreign, message: 'exists, and is not a sandbox', hint: 'choose another name' });
+    let programs: Programs | undefined;
+    for (const folder of fresh)
+      await createControlPlane(
+        folder,
+        (programs ??= await findPrograms({ ...options, env: this.#env })),
+        options.apiServerArgs ?? [],
+      );
+
+    const outcomes = await Promise.allSettled(
+      folders.map((folder) =>
+        startControlPlane(folder, options.signal).catch(async (error: unknown) => {
+          await stopControlPlane(folder);
+          if (fresh.includes(folder)) rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
+          throw error;
+        }),
+      ),
+    );
+    const started = outcomes.flatMap((outcome) => (outcome.status === 'fulfilled' ? outcome.value : []));
+    editKubeconfig(this.kubeconfig, started, []);
+    for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
+    return started.map(({ name, server, kubectl }) => ({ name, server, kubectl }));
+  }
+
+  /** With no names, all of them. Returns the names. */
+  async stop(names: readonly string[]): Promise<readonly string[]> {
+    const chosen = names.length > 0 ? names : this.names();
+    const unknown = chosen.find((name) => !isControlPlane(this.#folderOf(name)));
+    if (unknown)
+      throw new TrueupError({
+        message: `there is no sandbox "${unknown}"`,
+        hint: `the sandboxes are: ${this.names().join(', ') || 'none'}`,
+      });
+    await Promise.all(chosen.map((name) => stopControlPlane(this.#folderOf(name))));
+    return chosen;
+  }
+
+  /** Stops them, and deletes their data. */
+  async down(names: readonly string[]): Promise<readonly string[]> {
+    const stopped = await this.stop(names);
+    for (const name of stopped) rmSync(this.#folderOf(name), { recursive: true, force: true, maxRetries: 5 });
+    if (stopped.length > 0) editKubeconfig(this.kubeconfig, [], stopped);
+    return stopped;
+  }
+
+  #folderOf(name: string): string {
+    if (!isDnsLabel(name))
+      throw new TrueupError({
+        message: `"${name}" is not a valid name for a sandbox`,
+        hint: 'use lower-case letters, digits and dashes',
+      });
+    return join(this.#root, name);
+  }
+}

@@ -1,0 +1,103 @@
+// The sandbox's fourth process: a scheduler and a kubelet that run no container. Its argument is a kubeconfig.
+
+import { limiter } from '../base/async.ts';
+import { messageOf } from '../base/errors.ts';
+import { tolerate } from '../kube/api-error.ts';
+import type { Client } from '../kube/client.ts';
+import { connect } from '../kube/cluster.ts';
+import { follow } from '../kube/follow.ts';
+import { EVENTS, NODES, PODS } from '../kube/resource.ts';
+import type { KubeObject } from '../objects/types.ts';
+import { at, listAt, stringAt } from '../objects/values.ts';
+import { simulate, type Simulation } from './pod-simulation.ts';
+
+const NODE = 'simulated';
+
+async function register(client: Client): Promise<void> {
+  const labels = { 'kubernetes.io/hostname': NODE, 'kubernetes.io/os': 'linux', 'kubernetes.io/arch': 'amd64' };
+  const capacity = { cpu: '1000', memory: '1000Gi', pods: '100000' };
+  const status = {
+    capacity,
+    conditions: [{ type: 'Ready', status: 'True', reason: 'Simulated', message: 'No container runs here.' }],
+  };
+  await client
+    .create(NODES, { apiVersion: 'v1', kind: 'Node', metadata: { name: NODE, labels }, status })
+    .catch(tolerate(409));
+  // The server taints every new node as not ready.
+  await client.patch(NODES, { name: NODE }, { spec: { taints: null } });
+}
+
+/** Takes a Pod one step on. The watch reports the result, which leads to the next. */
+async function advance(client: Client, pod: KubeObject): Promise<void> {
+  const { name, namespace, uid, resourceVersion, deletionTimestamp } = pod.metadata;
+  const isOver = ['Succeeded', 'Failed'].includes(stringAt(pod, 'status.phase') ?? '');
+  const node = stringAt(pod, 'spec.nodeName');
+  if ((node && node !== NODE) || listAt(pod, 'spec.schedulingGates').length > 0) return;
+  if (deletionTimestamp) {
+    if (at(pod, 'metadata.deletionGracePeriodSeconds') !== 0)
+      await client.delete(PODS, { name, namespace, uid }, { gracePeriodSeconds: 0 });
+    return;
+  }
+  if (isOver) return;
+
+  const { isScheduled, status, warning } = simulate(pod, new Date().toISOString().replace(/\.\d+/, ''));
+  if (isScheduled && !node) {
+    const binding = {
+      apiVersion: 'v1',
+      kind: 'Binding',
+      metadata: { name, namespace, uid },
+      target: { kind: 'Node', name: NODE },
+    };
+    await client.create(PODS, binding, { subresource: 'binding' });
+  } else if (summarise(status) !== summarise(pod.status)) {
+    // The event comes first, so that whoever sees the status finds it.
+    if (warning) await report(client, pod, warning);
+    await client.patch(PODS, pod.metadata, { metadata: { resourceVersion }, status }, { subresource: 'status' });
+  }
+}
+
+function summarise(status: unknown): string {
+  const conditions = listAt(status, 'conditions').filter((condition) =>
+    ['PodScheduled', 'Ready'].includes(stringAt(condition, 'type') ?? ''),
+  );
+  const containers = listAt(status, 'containerStatuses').map((container) => [
+    at(container, 'image'),
+    at(container, 'state.waiting.reason'),
+  ]);
+  return JSON.stringify([at(status, 'phase'), conditions.map((condition) => at(condition, 'status')), containers]);
+}
+
+async function report(
+  client: Client,
+  { metadata: { name, namespace, uid } }: KubeObject,
+  warning: NonNullable<Simulation['warning']>,
+): Promise<void> {
+  const metadata = { name: `${uid}.${warning.reason.toLowerCase()}`, namespace };
+  const involvedObject = { apiVersion: 'v1', kind: 'Pod', name, namespace, uid };
+  const event = {
+    apiVersion: 'v1',
+    kind: 'Event',
+    metadata,
+    involvedObject,
+    type: 'Warning',
+    ...warning,
+    source: { component: NODE },
+  };
+  await client.create(EVENTS, event).catch(tolerate(403, 409));
+}
+
+const cluster = await connect({ kubeconfig: process.argv[2], env: {} });
+const client = cluster.client.with({ limit: limiter(16) });
+const onPod = (pod: KubeObject): void => {
+  advance(client, pod)
+    .catch(tolerate(404, 409))
+    .catch((error: unknown) => console.error(`${pod.metadata.namespace}/${pod.metadata.name}: ${messageOf(error)}`));
+};
+await register(client);
+// A restarting server can refuse the watch for a moment.
+for (;;) {
+  await follow(client, PODS, {}, { replace: (pods) => pods.forEach(onPod), put: onPod, remove: () => {} }).catch(
+    (error: unknown) => console.error(messageOf(error)),
+  );
+  await client.clock.sleep(1000);
+}
