@@ -1,9 +1,22 @@
+import { rmSync } from 'node:fs';
 import { defineConfig } from 'rolldown';
 
-// Bundled because loading a hundred small modules would take longer than planning an unchanged app.
-export default defineConfig({
-  input: { trueup: 'src/cli/main.ts', index: 'src/index.ts', 'simulated-node': 'src/sandbox/simulated-node.ts' },
-  platform: 'node',
-  external: ['commander', 'diff', 'js-yaml'],
-  output: { dir: 'dist', cleanDir: true },
-});
+rmSync('dist', { recursive: true, force: true });
+const shared = { platform: 'node', external: ['commander', 'diff', 'js-yaml'] };
+
+// Loading a hundred small modules would take longer than planning an unchanged app, so both are bundled. The command
+// is CommonJS because Node starts that some 40 ms sooner.
+export default defineConfig([
+  { ...shared, input: 'src/index.ts', output: { dir: 'dist' } },
+  {
+    ...shared,
+    input: { trueup: 'src/cli/main.ts', 'simulated-node': 'src/sandbox/simulated-node.ts' },
+    output: {
+      dir: 'dist/cli',
+      format: 'cjs',
+      strict: true,
+      entryFileNames: '[name].cjs',
+      chunkFileNames: '[name]-[hash].cjs',
+    },
+  },
+]);

@@ -5,6 +5,9 @@ const args = process.argv.slice(2);
 if (args.length === 1 && args[0] === '--version') {
   process.stdout.write(`${VERSION}\n`);
 } else {
-  const { runCommandLine } = await import('./program.ts');
-  process.exitCode = await runCommandLine(args);
+  void import('./program.ts').then(async ({ runCommandLine }) => {
+    const code = await runCommandLine(args);
+    // Ending by itself, Node would first tidy a heap that nobody needs.
+    process.stderr.write('', () => process.stdout.write('', () => process.exit(code)));
+  });
 }

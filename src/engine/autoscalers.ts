@@ -3,7 +3,7 @@ import { tolerate } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
 import { AUTOSCALERS } from '../kube/resource.ts';
 import { namedField } from '../objects/fields.ts';
-import { kindKey, kindKeyOf, refKey, refOf } from '../objects/identity.ts';
+import { kindKey, refKey, refOf } from '../objects/identity.ts';
 import type { KubeObject, ObjectRef } from '../objects/types.ts';
 import { stringAt } from '../objects/values.ts';
 
@@ -17,8 +17,11 @@ export class Autoscalers {
   readonly #isLeaving: (autoscaler: KubeObject) => boolean;
   readonly #targetsByNamespace = new Map<string, Promise<Map<string, string>>>();
 
-  constructor(declared: readonly KubeObject[] = [], isLeaving: (autoscaler: KubeObject) => boolean = () => false) {
-    this.#declared = declared.filter((object) => SCALER_KINDS.includes(kindKeyOf(object)));
+  constructor(
+    declared: readonly { kind: string; object: KubeObject }[] = [],
+    isLeaving: (autoscaler: KubeObject) => boolean = () => false,
+  ) {
+    this.#declared = declared.filter(({ kind }) => SCALER_KINDS.includes(kind)).map(({ object }) => object);
     this.#isLeaving = isLeaving;
   }
 

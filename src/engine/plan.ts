@@ -2,6 +2,7 @@ import { inBackground, limiter, scoped } from '../base/async.ts';
 import { byText } from '../base/collections.ts';
 import { describeProblem, TrueupError, type Problem } from '../base/errors.ts';
 import type { Cluster } from '../kube/cluster.ts';
+import type { Recognise } from '../objects/fragments.ts';
 import { appNamed, noSuchApp } from './app.ts';
 import { countActions, isWrite, type Change, type Counts } from './changes.ts';
 import { draftPlan, type Draft, type Intent } from './planning/draft.ts';
@@ -119,8 +120,22 @@ export function planOf(draft: Draft): Plan {
 }
 
 /** Works out what it takes to make the app match `objects`, and checks it with the server. Writes nothing. */
-export async function plan(cluster: Cluster, options: PlanOptions): Promise<Plan> {
-  const input = inBackground(Promise.resolve(options.objects).then(prepareSome));
+export function plan(cluster: Cluster, options: PlanOptions): Promise<Plan> {
+  const objects = inBackground(Promise.resolve(options.objects));
+  return planSource(cluster, options, () => objects);
+}
+
+/** @internal */
+export type Source = (recognise: Promise<Recognise | undefined>) => Promise<Iterable<Manifest>>;
+
+/** @internal For a front end that reads files itself, and so can pass over the documents that the app knows. */
+export async function planSource(
+  cluster: Cluster,
+  options: Omit<PlanOptions, 'objects'>,
+  source: Source,
+): Promise<Plan> {
+  let prepared: Promise<Input> | undefined;
+  const input: Intent['input'] = (recognise) => (prepared ??= source(recognise).then(prepareSome));
   const { adopt = false, replace = false, revertEdits = false, createNamespace = false, verify = false } = options;
   const mode = options.prune === false ? 'no-prune' : 'prune';
   return planOf(
@@ -141,7 +156,7 @@ function prepareSome(objects: Iterable<Manifest>): Input {
 /** Works out what it takes to remove an app. Writes nothing. */
 export async function planDelete(cluster: Cluster, options: PlanDeleteOptions): Promise<Plan> {
   const result = await draft(cluster, options, {
-    input: Promise.resolve(prepare([])),
+    input: async () => prepare([]),
     mode: options.orphan ? 'orphan' : 'delete',
     consent: { adopt: false, replace: false, revertEdits: false },
     createNamespace: false,

@@ -72,7 +72,7 @@ export class Requester {
   send<Body>(request: ApiRequest): Promise<ApiResponse<Body>> {
     return this.#retrying(request, (credentials, attempt) =>
       this.#exchange(request, credentials, attempt, async (response, progress) => {
-        const body = (await this.#bodyOf(response, progress, request.accept === '*/*')) as Body;
+        const body = (await this.#bodyOf(response, progress, request.accept)) as Body;
         return {
           status: response.status,
           body,
@@ -180,17 +180,18 @@ export class Requester {
     return { method, path: terms.length > 0 ? `${path}?${terms.join('&')}` : path, headers, body: body?.() };
   }
 
-  async #bodyOf(response: HttpResponse, progress: () => void, mayBeText = false): Promise<unknown> {
+  async #bodyOf(response: HttpResponse, progress: () => void, accept = ''): Promise<unknown> {
     const { status, headers } = response;
     let bytes = await readAll(response, progress);
     if (headers['content-encoding'] === 'gzip') bytes = (await import('node:zlib')).gunzipSync(bytes);
     let body: unknown;
     try {
-      body = parseJson(bytes.toString());
+      // Metadata has no large integers, and looking for them costs half as much again as parsing.
+      body = (accept.includes('as=PartialObjectMetadata') ? JSON.parse : parseJson)(bytes.toString());
     } catch {
       // The parser's message would quote the text, which may be a Secret.
       if (status < 300 && headers['content-type']?.includes('json')) throw new Error('the answer was cut short');
-      if (status < 300 && !mayBeText)
+      if (status < 300 && accept !== '*/*')
         throw new TrueupError(`${this.#transport.server} does not answer like a Kubernetes API server`);
     }
     if (status >= 300) throw new ApiError(status, body, Number(headers['retry-after']) || undefined);

@@ -48,8 +48,9 @@ export function keyFor(kind: string, namespace: string, name: string): string {
 }
 
 export function parseRefKey(key: string): ObjectRef {
-  const [kind = '', namespace = '', name = ''] = key.split('/');
-  return { ...parseKindKey(kind), namespace, name };
+  const parts = key.split('/');
+  const { group, kind } = parseKindKey(parts[0] ?? '');
+  return { group, kind, namespace: parts[1] ?? '', name: parts[2] ?? '' };
 }
 
 export function controllerOf(metadata: ObjectMeta): OwnerReference | undefined {

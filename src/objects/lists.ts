@@ -22,7 +22,7 @@ export function flattenLists(value: unknown, origin = originOf(value)): unknown[
       : item;
     return flattenLists(
       typed,
-      origin ? { file: origin.file, lineOf: (path) => origin.lineOf([...prefix, ...path]) } : originOf(item),
+      origin ? { ...origin, lineOf: (path) => origin.lineOf([...prefix, ...path]) } : originOf(item),
     );
   });
 }

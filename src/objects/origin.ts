@@ -4,6 +4,8 @@ import type { Path } from './path.ts';
 /** Where an object was written down. */
 export interface Origin {
   readonly file: string;
+  /** The ID of the document that it came from; see fragments.ts. */
+  readonly fragment?: string;
   /** The line of a field, or of the nearest field around it that was written; with no path, of the object. */
   lineOf(path: Path): number;
 }

@@ -54,16 +54,16 @@ export function equal(a: unknown, b: unknown): boolean {
     return keys.length === Object.keys(b).length && keys.every((key) => equal(a[key], own(b, key)));
   }
   // 1e18 is read from a file as a number, and comes back from the server as a bigint.
-  return isNumeric(a) && isNumeric(b) && !(a < b || a > b);
+  return isInteger(a) && isInteger(b) && BigInt(a) === BigInt(b);
 }
 
-function isNumeric(value: unknown): value is number | bigint {
-  return typeof value === 'number' || typeof value === 'bigint';
+function isInteger(value: unknown): value is number | bigint {
+  return typeof value === 'bigint' || Number.isInteger(value);
 }
 
 export function describeType(value: unknown): string {
   if (value === null || value === undefined) return 'empty';
   if (Array.isArray(value)) return 'a list';
-  if (isNumeric(value)) return 'a number';
+  if (typeof value === 'bigint') return 'a number';
   return isMap(value) ? 'a map' : `a ${typeof value}`;
 }

@@ -165,7 +165,7 @@ function commandsFor(
       '--kube-api-qps=500',
       '--kube-api-burst=1000',
     ],
-    node: [process.execPath, fileURLToPath(new URL('simulated-node.js', import.meta.url)), kubeconfig],
+    node: [process.execPath, fileURLToPath(new URL('simulated-node.cjs', import.meta.url)), kubeconfig],
   };
 }
 

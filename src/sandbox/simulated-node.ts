@@ -86,18 +86,22 @@ async function report(
   await client.create(EVENTS, event).catch(tolerate(403, 409));
 }
 
-const cluster = await connect({ kubeconfig: process.argv[2], env: {} });
-const client = cluster.client.with({ limit: limiter(16) });
-const onPod = (pod: KubeObject): void => {
-  advance(client, pod)
-    .catch(tolerate(404, 409))
-    .catch((error: unknown) => console.error(`${pod.metadata.namespace}/${pod.metadata.name}: ${messageOf(error)}`));
-};
-await register(client);
-// A restarting server can refuse the watch for a moment.
-for (;;) {
-  await follow(client, PODS, {}, { replace: (pods) => pods.forEach(onPod), put: onPod, remove: () => {} }).catch(
-    (error: unknown) => console.error(messageOf(error)),
-  );
-  await client.clock.sleep(1000);
+async function main(): Promise<never> {
+  const cluster = await connect({ kubeconfig: process.argv[2], env: {} });
+  const client = cluster.client.with({ limit: limiter(16) });
+  const onPod = (pod: KubeObject): void => {
+    advance(client, pod)
+      .catch(tolerate(404, 409))
+      .catch((error: unknown) => console.error(`${pod.metadata.namespace}/${pod.metadata.name}: ${messageOf(error)}`));
+  };
+  await register(client);
+  // A restarting server can refuse the watch for a moment.
+  for (;;) {
+    await follow(client, PODS, {}, { replace: (pods) => pods.forEach(onPod), put: onPod, remove: () => {} }).catch(
+      (error: unknown) => console.error(messageOf(error)),
+    );
+    await client.clock.sleep(1000);
+  }
 }
+
+void main();

@@ -1,10 +1,9 @@
 // apply, diff and delete: each makes a plan and shows it, and two of them go on to carry it out.
 
-import { inBackground } from '../../base/async.ts';
-import { TrueupError } from '../../base/errors.ts';
-import { plan, planDelete, PlanError, type Plan } from '../../engine/plan.ts';
+import { TrueupError, type Problem } from '../../base/errors.ts';
+import { Plan, planDelete, PlanError, planSource } from '../../engine/plan.ts';
 import type { Cluster } from '../../kube/cluster.ts';
-import { load } from '../../sources/load.ts';
+import { loadPaths } from '../../sources/load.ts';
 import type { PlanFlags, RunFlags } from '../flags.ts';
 import type { Session } from '../session.ts';
 import { planJson, planLines, planSummary, type Wording } from '../views/plan.ts';
@@ -53,8 +52,10 @@ export async function open(session: Session, flags: RunFlags): Promise<Cluster> 
 async function planFromSource(session: Session, flags: PlanFlags): Promise<Plan> {
   const { signal } = session;
   const cluster = await open(session, flags);
-  const objects = inBackground(load(flags.filename, { signal, onWarning: (warning) => session.warn(warning) }));
-  return plan(cluster, { ...flags, objects, signal });
+  const onWarning = (warning: Problem): void => session.warn(warning);
+  return planSource(cluster, { ...flags, signal }, (recognise) =>
+    loadPaths(flags.filename, { signal, onWarning, recognise }),
+  );
 }
 
 async function showPlan(session: Session, wording: Wording, planning: Promise<Plan>): Promise<Plan> {
@@ -91,7 +92,7 @@ async function carryOut(
   approved: Plan,
   readsStdin: boolean,
 ): Promise<void> {
-  if (flags.dryRun) return;
+  if (flags.dryRun || (Plan.draftOf(approved).isSettled && !flags.wait && !session.wantsJson)) return;
   const [{ apply }, { Progress, resultLines }] = await Promise.all([
     import('../../engine/apply.ts'),
     import('../views/progress.ts'),

@@ -15,6 +15,7 @@ import { Plan, planOf } from '../plan.ts';
 import { namespaceKey } from '../planning/dependencies.ts';
 import { draftPlan, endsApp, type Draft } from '../planning/draft.ts';
 import { isTerminating } from '../planning/namespaces.ts';
+import { fragmentsOf } from '../planning/recall.ts';
 import type { Removal } from '../planning/steps.ts';
 import { ParentWriter } from '../record/parent.ts';
 import { joinScopes } from '../record/scope.ts';
@@ -84,6 +85,7 @@ export class Execution {
 
   #needsWrites(): boolean {
     const { parent, intent } = this.#draft;
+    if (this.#draft.isSettled) return false;
     if (this.#plan.hasChanges) return true;
     if (!endsApp(intent)) return !this.#ledger.isRecorded();
     return parent !== undefined && !(this.#hasMembersLeft() && this.#ledger.isRecorded());
@@ -205,7 +207,9 @@ export class Execution {
     }
     await this.#despiteAbort((closing) => {
       if (endsApp(intent) && this.#isGoingWell() && !this.#hasMembersLeft()) return writer.remove(closing);
-      return writer.finish(closing, this.#isGoingWell() ? 'succeeded' : 'failed', ledger.scope(), ledger.inventory());
+      const inventory = ledger.inventory();
+      const fragments = fragmentsOf(this.#draft.guarding.declared.values(), inventory);
+      return writer.finish(closing, this.#isGoingWell() ? 'succeeded' : 'failed', ledger.scope(), inventory, fragments);
     });
   }
 

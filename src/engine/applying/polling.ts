@@ -6,7 +6,7 @@ import { discover, type Discovery } from '../../kube/discovery.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { joinApiVersion, kindKey } from '../../objects/identity.ts';
 import { readinessOf, whatHolds } from '../../objects/readiness.ts';
-import type { Declared } from '../planning/declare.ts';
+import type { Declared } from '../planning/declared.ts';
 import { waitingReporter, type Run } from './run.ts';
 
 /** Most waits are over before this, and are not worth a line. */

@@ -13,7 +13,7 @@ import type { KubeObject } from '../../objects/types.ts';
 import { at, stringAt } from '../../objects/values.ts';
 import { childFinder, currentPods, type ChildFinder } from '../../objects/workload.ts';
 import type { App } from '../app.ts';
-import { problemAt, type Declared } from '../planning/declare.ts';
+import { problemAt, type Declared } from '../planning/declared.ts';
 import { Mirror } from './mirror.ts';
 import { waitingReporter, type Run } from './run.ts';
 
@@ -200,10 +200,11 @@ export class Waiter {
   }
 }
 
-function needsWaiting({ resource, kind, object }: Declared): boolean {
+function needsWaiting(declared: Declared): boolean {
+  const { resource, kind } = declared;
   return (
     hasReadiness(resource) &&
     resource.verbs.includes('watch') &&
-    (kind !== 'Service' || at(object, 'spec.type') === 'LoadBalancer')
+    (kind !== 'Service' || at(declared.object, 'spec.type') === 'LoadBalancer')
   );
 }

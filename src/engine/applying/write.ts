@@ -9,7 +9,7 @@ import { withMarks } from '../ownership.ts';
 import { cededPaths } from '../planning/ceded.ts';
 import { check, creationOf, entryOf, serverWarnings, type Checking } from '../planning/check.ts';
 import { claim } from '../planning/claims.ts';
-import { problemAt } from '../planning/declare.ts';
+import { problemAt } from '../planning/declared.ts';
 import type { Step } from '../planning/steps.ts';
 import type { Entry } from '../record/inventory.ts';
 import { explainRefusal } from '../refusals.ts';

@@ -17,7 +17,7 @@ import {
 import { isWebhookConfiguration } from '../../objects/references.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { at, isMap, listAt, own, put, type Fields } from '../../objects/values.ts';
-import { updatePolicyOf } from './declare.ts';
+import { controlsOf, updatePolicyOf } from './declared.ts';
 
 export function cededPaths(object: KubeObject, autoscaled: boolean): Path[] {
   const ignored = splitPaths(object.metadata.annotations?.[IGNORE_ANNOTATION] ?? '').flatMap((text) => [
@@ -93,10 +93,13 @@ export function leaveAlone(declared: KubeObject, live: KubeObject, paths: readon
     return value === undefined && Object.keys(copy).length === 0 ? undefined : copy;
   };
   const result = paths.reduce<unknown>((object, path) => visit(object, live, path, []), declared) as KubeObject;
-  const controls = Object.entries(declared.metadata.annotations ?? {}).filter(([key]) => key.startsWith('trueup.dev/'));
+
   return {
     ...result,
-    metadata: { ...result.metadata, annotations: { ...result.metadata.annotations, ...Object.fromEntries(controls) } },
+    metadata: {
+      ...result.metadata,
+      annotations: { ...result.metadata.annotations, ...controlsOf(declared).metadata.annotations },
+    },
   };
 }
 

@@ -21,7 +21,7 @@ import type { Entry, Inventory } from '../record/inventory.ts';
 import { explainRefusal, immutableCauses } from '../refusals.ts';
 import { cededAmong, cededPaths, leaveAlone } from './ceded.ts';
 import { creatorsFields, handEdits, inheritedFields, predecessorsOf, stuckFields } from './claims.ts';
-import { controlsOf, problemAt, updatePolicyOf, type Declared } from './declare.ts';
+import { controlsOf, problemAt, updatePolicyOf, type Declared } from './declared.ts';
 import { describeDifferences, differencesOf, isMarkPath, managerFinder } from './field-changes.ts';
 import { Previewer, type Preview } from './preview.ts';
 import { checkReplacement } from './replacement.ts';

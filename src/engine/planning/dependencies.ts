@@ -9,7 +9,7 @@ import { referencesOf, servicesBehind } from '../../objects/references.ts';
 import type { ObjectMeta, ObjectRef } from '../../objects/types.ts';
 import { mapAt, own } from '../../objects/values.ts';
 import { findCycle, type Node } from '../order.ts';
-import { problemAt, type Declared } from './declare.ts';
+import { problemAt, type Declared } from './declared.ts';
 
 const ANNOTATION_PATH = ['metadata', 'annotations', DEPENDS_ON_ANNOTATION];
 
@@ -55,9 +55,7 @@ export class Dependencies {
   /** `isComplete` is false if some objects were refused, and so cannot be found. */
   constructor(declared: ReadonlyMap<string, Declared>, isComplete: boolean) {
     this.#declared = declared;
-    const dependants = [...declared.values()].filter(
-      ({ object }) => object.metadata.annotations?.[DEPENDS_ON_ANNOTATION],
-    );
+    const dependants = [...declared.values()].filter(({ dependsOn }) => dependsOn);
     if (dependants.length === 0) return;
 
     const find = targetFinder([...declared.values()].map(({ ref }) => ref));

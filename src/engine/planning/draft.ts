@@ -1,11 +1,13 @@
 // Planning from end to end: reads the cluster, and puts the other files of this folder together.
 
+import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
 import { inBackground } from '../../base/async.ts';
 import { byText, plural } from '../../base/collections.ts';
 import type { Problem } from '../../base/errors.ts';
 import type { Client } from '../../kube/client.ts';
 import { discover, type Discovery } from '../../kube/discovery.ts';
 import { NAMESPACES } from '../../kube/resource.ts';
+import type { Recognise } from '../../objects/fragments.ts';
 import { kindKey, parseRefKey, refKey, refOf } from '../../objects/identity.ts';
 import { PART_OF_LABEL } from '../../objects/marks.ts';
 import type { KubeObject } from '../../objects/types.ts';
@@ -15,13 +17,15 @@ import { LabelSearch, type Found } from '../members.ts';
 import { isMarkedKeep, isMember } from '../ownership.ts';
 import type { Entry, Inventory } from '../record/inventory.ts';
 import { newDigestKey, readParent, type Parent } from '../record/parent.ts';
-import { joinScopes, scopeOf, type Scope } from '../record/scope.ts';
+import { joinScopes, sameScope, scopeOf, type Scope } from '../record/scope.ts';
 import type { Checking } from './check.ts';
-import { declare, type Declared } from './declare.ts';
+import { declare } from './declare.ts';
+import type { Declared } from './declared.ts';
 import { Dependencies, namespaceKey } from './dependencies.ts';
 import type { Guarding } from './guards.ts';
 import { readNamespaces, type NamespaceState } from './namespaces.ts';
 import type { Input } from './prepare.ts';
+import { recogniser } from './recall.ts';
 import { planRemovals, replacementProblems, type RemovalMode } from './removals.ts';
 import type { Removal, Step } from './steps.ts';
 import { planWrites } from './writes.ts';
@@ -29,8 +33,8 @@ import { planWrites } from './writes.ts';
 /** Everything that decides a plan, apart from the cluster. */
 export interface Intent {
   readonly app: App;
-  /** A promise, so that the cluster is read while the files are still being parsed. */
-  readonly input: Promise<Input>;
+  /** Called while the cluster is still being read. It gives the same answer each time. */
+  readonly input: (recognise: Promise<Recognise | undefined>) => Promise<Input>;
   readonly mode: RemovalMode;
   readonly consent: Checking['consent'];
   readonly allowDataLoss: boolean;
@@ -43,6 +47,8 @@ export interface Intent {
 /** A plan, as the engine sees it. */
 export interface Draft {
   readonly intent: Intent;
+  /** Applying it would certainly write nothing. */
+  readonly isSettled: boolean;
   readonly parent: Parent | undefined;
   readonly digestKey: Buffer;
   readonly steps: ReadonlyMap<string, Step>;
@@ -65,13 +71,16 @@ export function endsApp({ mode }: Intent): boolean {
 export async function draftPlan(client: Client, intent: Intent): Promise<Draft> {
   const { app } = intent;
   const surveying = inBackground(survey(client, app));
-  // Bad input is reported even when the cluster is down.
-  const input = await intent.input;
-  const { discovery, parent, search } = await surveying;
+  const recognise = surveying.then(
+    ({ parent, digestKey }) => recogniser(digestKey, intent.verify ? undefined : parent?.fragments),
+    // Bad input is reported even when the cluster is down.
+    () => undefined,
+  );
+  const input = await intent.input(recognise);
+  const { discovery, parent, digestKey, search } = await surveying;
 
-  const digestKey = parent?.key ?? newDigestKey();
   const inventory: Inventory = parent?.inventory ?? new Map();
-  const { declared, problems: unplaced } = declare(input.objects, discovery, app, digestKey);
+  const { declared, problems: unplaced } = declare(input.objects, { app, discovery, parent, digestKey });
   const isComplete = input.problems.length + unplaced.length === 0;
   const dependencies = new Dependencies(declared, isComplete);
   const warnings = [...input.warnings];
@@ -102,7 +111,7 @@ export async function draftPlan(client: Client, intent: Intent): Promise<Draft> 
     isMember(metadata, app, inventory.get(key)?.uid) &&
     (intent.sweep || searched.has(metadata.namespace ?? ''));
   const autoscalers = new Autoscalers(
-    [...declared.values()].map(({ object }) => object),
+    [...declared.values()],
     (scaler) =>
       intent.mode === 'prune' && isUndeclaredMember(refKey(refOf(scaler)), scaler) && !isMarkedKeep(scaler.metadata),
   );
@@ -154,6 +163,7 @@ export async function draftPlan(client: Client, intent: Intent): Promise<Draft> 
     });
   }
 
+  const isSettled = isSettledBy(parent, writes.steps, declaredScope, app) && removals.length === 0;
   const problems = [
     ...input.problems,
     ...unplaced,
@@ -164,6 +174,7 @@ export async function draftPlan(client: Client, intent: Intent): Promise<Draft> 
   ];
   return {
     intent,
+    isSettled,
     parent,
     digestKey,
     steps: writes.steps,
@@ -182,11 +193,23 @@ export async function draftPlan(client: Client, intent: Intent): Promise<Draft> 
 async function survey(
   client: Client,
   app: App,
-): Promise<{ discovery: Discovery; parent: Parent | undefined; search: LabelSearch }> {
-  const [discovery, parent] = await Promise.all([discover(client), readParent(client, app)]);
-  const search = new LabelSearch(client, discovery, app);
-  if (parent) void inBackground(search.cover(parent.scope));
-  return { discovery, parent, search };
+): Promise<{ discovery: Discovery; parent: Parent | undefined; digestKey: Buffer; search: LabelSearch }> {
+  const discovering = discover(client);
+  const searching = inBackground(discovering.then((discovery) => new LabelSearch(client, discovery, app)));
+  const startSearch = async (scope: Scope): Promise<void> => {
+    void inBackground((await searching).cover(scope));
+    await yieldToEventLoop();
+  };
+  const [discovery, search, parent] = await Promise.all([discovering, searching, readParent(client, app, startSearch)]);
+  return { discovery, parent, digestKey: parent?.key ?? newDigestKey(), search };
+}
+
+function isSettledBy(parent: Parent | undefined, steps: ReadonlyMap<string, Step>, scope: Scope, app: App): boolean {
+  if (parent?.state !== 'succeeded' || !parent.key || parent.inventory?.size !== steps.size || steps.size === 0)
+    return false;
+  for (const { declared, entry } of steps.values())
+    if (!entry || entry !== parent.inventory.get(declared.key)) return false;
+  return sameScope(parent.scope, scope, app.namespace);
 }
 
 function sweptKinds(discovery: Discovery): string[] {
@@ -239,12 +262,13 @@ async function unlabelledWarnings(
   declared: ReadonlyMap<string, Declared>,
   search: LabelSearch,
 ): Promise<Problem[]> {
-  const lost = [...inventory].filter(([key]) => !declared.has(key) && !search.found.has(key));
-  const warnings = lost.map(async ([key, { uid }]) => {
+  const lost = [...inventory.keys()].filter((key) => !declared.has(key) && !search.found.has(key));
+  const warnings = lost.map(async (key) => {
+    const uid = inventory.get(key)?.uid;
     const ref = parseRefKey(key);
     const [resource] = search.gapAt(kindKey(ref), ref.namespace) ? [] : discovery.versionsOf(kindKey(ref));
     const live = resource && (await client.get(resource, ref, { metadataOnly: true }));
-    const isUnlabelled = live?.metadata.uid === uid && !live.metadata.labels?.[PART_OF_LABEL];
+    const isUnlabelled = live && live.metadata.uid === uid && !live.metadata.labels?.[PART_OF_LABEL];
     return isUnlabelled ? [{ object: ref, message: "no longer has the app's label, so it is left alone" }] : [];
   });
   return (await Promise.all(warnings)).flat();

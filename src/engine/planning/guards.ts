@@ -20,7 +20,7 @@ import { conditionOf } from '../../objects/readiness.ts';
 import type { KubeObject, OwnerReference } from '../../objects/types.ts';
 import { RECORD_OF_LABEL, type App } from '../app.ts';
 import { isMarkedKeep } from '../ownership.ts';
-import type { Declared } from './declare.ts';
+import type { Declared } from './declared.ts';
 import type { Removal } from './steps.ts';
 
 export type Doomed = Pick<Removal, 'key' | 'ref' | 'resource' | 'metadata'>;

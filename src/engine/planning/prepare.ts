@@ -1,35 +1,40 @@
 // From whatever the caller passed to valid, normalised copies. Pure.
 
 import { messageOf, type Problem } from '../../base/errors.ts';
+import { Unread } from '../../objects/fragments.ts';
 import { isBuiltInGroup, refOf, splitApiVersion } from '../../objects/identity.ts';
 import { LIMITS } from '../../objects/limits.ts';
 import { flattenLists } from '../../objects/lists.ts';
 import { normalise } from '../../objects/normalise.ts';
-import { originOf, placeOf, type Origin } from '../../objects/origin.ts';
+import { originOf, placeOf } from '../../objects/origin.ts';
 import { formatPath } from '../../objects/path.ts';
 import { NotJson, toPlain, unwrap } from '../../objects/plain.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { flawsOf, type Flaw } from '../../objects/validate.ts';
 import { describeType, isMap, stringAt } from '../../objects/values.ts';
-
-export interface Prepared {
-  readonly object: KubeObject;
-  readonly origin: Origin | undefined;
-}
+import type { Prepared } from './declared.ts';
 
 export interface Input {
-  readonly objects: readonly Prepared[];
+  readonly objects: readonly (Prepared | Unread)[];
   readonly problems: readonly Problem[];
   readonly warnings: readonly Problem[];
 }
 
 export function prepare(manifests: Iterable<unknown>): Input {
-  const [objects, problems, warnings]: [Prepared[], Problem[], Problem[]] = [[], [], []];
-  const items = [...manifests].flatMap((manifest) => flattenLists(isMap(manifest) ? unwrap(manifest) : manifest));
+  const [objects, problems, warnings]: [(Prepared | Unread)[], Problem[], Problem[]] = [[], [], []];
+  const items = [...manifests].flatMap((manifest) =>
+    manifest instanceof Unread ? manifest : flattenLists(isMap(manifest) ? unwrap(manifest) : manifest),
+  );
   if (items.length > LIMITS.objects)
     return { objects, warnings, problems: [{ message: `an app can have at most ${LIMITS.objects} objects` }] };
 
+  // A document with a warning is not remembered, so that the warning comes every time.
+  const warned = new Set<string | undefined>();
   for (const [index, item] of items.entries()) {
+    if (item instanceof Unread) {
+      objects.push(item);
+      continue;
+    }
     const origin = originOf(item);
     const report = (list: Problem[], flaws: readonly Flaw[]): void => {
       for (const { path, message, hint } of flaws) {
@@ -47,14 +52,18 @@ export function prepare(manifests: Iterable<unknown>): Input {
       if (flaws.length > 0) continue;
       const object = copy as KubeObject;
       if (!dropsNulls) object.metadata = toPlain(object.metadata, true) as KubeObject['metadata'];
-      report(warnings, normalise(object));
-      objects.push({ object, origin });
+      const doubts = normalise(object);
+      report(warnings, doubts);
+      if (doubts.length > 0) warned.add(origin?.fragment);
+      objects.push({ object, origin, fragment: origin?.fragment });
     } catch (error) {
       const path = error instanceof NotJson ? error.path : [];
       report(problems, [{ path, message: `${formatPath(path)} ${messageOf(error)}`.trim() }]);
     }
   }
-  return { objects, problems, warnings };
+  const forgotten = (item: Prepared | Unread): Prepared | Unread =>
+    'object' in item && warned.has(item.fragment) ? { ...item, fragment: undefined } : item;
+  return { objects: objects.map(forgotten), problems, warnings };
 }
 
 function isIdentified(item: unknown): item is KubeObject {

@@ -8,7 +8,7 @@ import { isWebhookConfiguration } from '../../objects/references.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { Found } from '../members.ts';
 import { explainRefusal } from '../refusals.ts';
-import { problemAt } from './declare.ts';
+import { problemAt } from './declared.ts';
 import { describeKeep, reasonsToKeep, type Doomed, type Guarding } from './guards.ts';
 import type { Removal, Step } from './steps.ts';
 

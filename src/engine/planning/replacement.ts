@@ -6,7 +6,7 @@ import { formatPath, parsePath, type Path } from '../../objects/path.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { App } from '../app.ts';
 import { withMarks } from '../ownership.ts';
-import { problemAt, updatePolicyOf, type Declared } from './declare.ts';
+import { problemAt, updatePolicyOf, type Declared } from './declared.ts';
 import type { Step } from './steps.ts';
 
 interface Context {

@@ -6,7 +6,7 @@ import type { Field } from '../../objects/fields.ts';
 import type { KubeObject, ObjectMeta, ObjectRef } from '../../objects/types.ts';
 import type { Change, FieldChange } from '../changes.ts';
 import type { Entry } from '../record/inventory.ts';
-import type { Declared } from './declare.ts';
+import type { Declared } from './declared.ts';
 
 /** What to do about a declared object. */
 export interface Step {

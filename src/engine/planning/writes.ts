@@ -12,7 +12,7 @@ import type { Found } from '../members.ts';
 import { isContainer } from '../order.ts';
 import { explainRefusal } from '../refusals.ts';
 import { check, creationOf, type Checking } from './check.ts';
-import { problemAt, type Declared } from './declare.ts';
+import { problemAt, type Declared } from './declared.ts';
 import { namespaceKey, type Dependencies } from './dependencies.ts';
 import { excuser } from './excuses.ts';
 import { provenUnchanged } from './fast-path.ts';
@@ -54,10 +54,14 @@ export async function planWrites(base: Omit<Checking, 'excuse'>, request: Writes
   }
   await Promise.all(lookups);
 
+  const absence = new Map<string, boolean>();
+  const isAbsent = (name: string): boolean =>
+    namespaces.get(name) === 'missing' ||
+    isTerminating(namespaces.get(name)) ||
+    steps.get(namespaceKey(name))?.action === 'create';
   /** Why an object cannot exist yet, or will not by the time that it is written. */
   const absentContainer = ({ ref, provider }: Declared): string | undefined => {
-    const isAbsent = namespaces.get(ref.namespace) === 'missing' || isTerminating(namespaces.get(ref.namespace));
-    if (isAbsent || steps.get(namespaceKey(ref.namespace))?.action === 'create')
+    if (getOrSet(absence, ref.namespace, () => isAbsent(ref.namespace)))
       return `the namespace ${ref.namespace} does not exist yet`;
     return provider && steps.get(provider)?.declared.kind === CRD && steps.get(provider)?.action === 'create'
       ? 'its CRD does not exist yet'
@@ -92,8 +96,12 @@ export async function planWrites(base: Omit<Checking, 'excuse'>, request: Writes
     }
     await Promise.all(checks);
   }
-  const inOrder = [...declared.keys()].flatMap((key) => steps.get(key) ?? []);
-  return { steps: new Map(inOrder.map((step) => [step.declared.key, step])), problems, checking };
+  const inOrder = new Map<string, Step>();
+  for (const key of declared.keys()) {
+    const step = steps.get(key);
+    if (step) inOrder.set(key, step);
+  }
+  return { steps: inOrder, problems, checking };
 }
 
 function namespaceProblems(

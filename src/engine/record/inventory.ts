@@ -22,6 +22,9 @@ export interface Entry {
 /** By object key. */
 export type Inventory = ReadonlyMap<string, Entry>;
 
+/** For each document that is remembered, by its ID, the objects that it gave. Their digests are in the inventory. */
+export type Fragments = ReadonlyMap<string, readonly { readonly key: string; readonly version: string }[]>;
+
 const VERSION = 1;
 const LARGEST_INVENTORY = 256 * 1024 * 1024;
 
@@ -32,23 +35,32 @@ interface Stored {
   /** Objects of a kind mostly have the same fields, so each set is stored once. */
   fieldSets: string[];
   objects: Row[];
+  fragments: [id: string, ...objects: [row: number, version: string][]][];
 }
 
-export function encodeInventory(inventory: Inventory): Buffer {
+export function encodeInventory(inventory: Inventory, fragments: Fragments): Buffer {
   const fieldSets = new Map<string, number>();
   const objects = [...inventory].map(([key, { uid, digest, time, fields, ...rest }]): Row => {
     const fieldSet = getOrSet(fieldSets, fields, () => fieldSets.size);
     return Object.keys(rest).length > 0 ? [key, uid, digest, time, fieldSet, rest] : [key, uid, digest, time, fieldSet];
   });
-  return gzipSync(JSON.stringify({ version: VERSION, fieldSets: [...fieldSets.keys()], objects } satisfies Stored), {
-    level: 3,
-  });
+  const rows = new Map(objects.map((row, index) => [row[0], index]));
+  const stored: Stored = {
+    version: VERSION,
+    fieldSets: [...fieldSets.keys()],
+    objects,
+    fragments: [...fragments].map(([id, items]) => [
+      id,
+      ...items.map(({ key, version }): [number, string] => [rows.get(key) ?? -1, version]),
+    ]),
+  };
+  return gzipSync(JSON.stringify(stored), { level: 1 });
 }
 
 /** Undefined if it is damaged, which gzip's checksum shows. */
-export function decodeInventory(bytes: Buffer): Inventory | undefined {
+export function decodeInventory(bytes: Buffer): { inventory: Inventory; fragments: Fragments } | undefined {
   try {
-    const { version, fieldSets, objects } = JSON.parse(
+    const { version, fieldSets, objects, fragments } = JSON.parse(
       gunzipSync(bytes, { maxOutputLength: LARGEST_INVENTORY }).toString(),
     ) as Stored;
     if (version > VERSION) throw newerFormat('inventory', version);
@@ -61,7 +73,15 @@ export function decodeInventory(bytes: Buffer): Inventory | undefined {
         fields: fieldSets[row[4]] ?? '{}',
         ...row[5],
       });
-    return inventory;
+    const known = new Map<string, { key: string; version: string }[]>();
+    for (const row of fragments) {
+      const items = row.slice(1) as [number, string][];
+      known.set(
+        row[0],
+        items.map((item) => ({ key: objects[item[0]]?.[0] ?? '', version: item[1] })),
+      );
+    }
+    return { inventory, fragments: known };
   } catch (error) {
     if (error instanceof TrueupError) throw error;
     return undefined;

@@ -12,7 +12,7 @@ import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
 import { mapAt, type Fields } from '../../objects/values.ts';
 import { APP_LABEL, type App } from '../app.ts';
 import { withoutSecrets } from '../refusals.ts';
-import { decodeInventory, encodeInventory, newerFormat, type Inventory } from './inventory.ts';
+import { decodeInventory, encodeInventory, newerFormat, type Fragments, type Inventory } from './inventory.ts';
 import { deletePieces, readPieces, splitIntoPieces, writePiece } from './pieces.ts';
 import type { Scope } from './scope.ts';
 
@@ -37,6 +37,7 @@ export interface Parent {
   /** Keys the digests of Secrets. */
   readonly key: Buffer | undefined;
   readonly inventory: Inventory | undefined;
+  readonly fragments: Fragments;
 }
 
 export function newDigestKey(): Buffer {
@@ -56,7 +57,12 @@ export function summaryOf({ annotations = {} }: ObjectMeta): {
   };
 }
 
-export async function readParent(client: Client, app: App): Promise<Parent | undefined> {
+/** `onScope` is called before the inventory is decoded, so that the server can start listing meanwhile. */
+export async function readParent(
+  client: Client,
+  app: App,
+  onScope?: (scope: Scope) => Promise<void>,
+): Promise<Parent | undefined> {
   const secret = await client.get(SECRETS, { namespace: app.namespace, name: app.parent });
   if (!secret) return undefined;
   checkIsOurs(secret, app);
@@ -66,13 +72,17 @@ export async function readParent(client: Client, app: App): Promise<Parent | und
     const encoded = mapAt(secret, 'data')[name];
     return typeof encoded === 'string' ? Buffer.from(encoded, 'base64') : undefined;
   });
+  const scope = { kinds: sortedUnique(listed(KINDS)), namespaces: sortedUnique(listed(NAMESPACES), [app.namespace]) };
+  await onScope?.(scope);
   const rest = await readPieces(client, app, 'inventory', extraPieces(metadata));
+  const decoded = first && rest && decodeInventory(Buffer.concat([first, ...rest]));
   return {
     metadata,
-    scope: { kinds: sortedUnique(listed(KINDS)), namespaces: sortedUnique(listed(NAMESPACES), [app.namespace]) },
+    scope,
     state: summaryOf(metadata).state,
     key: key?.length ? key : undefined,
-    inventory: first && rest && decodeInventory(Buffer.concat([first, ...rest])),
+    inventory: decoded?.inventory,
+    fragments: decoded?.fragments ?? new Map(),
   };
 }
 
@@ -111,9 +121,15 @@ export class ParentWriter {
     return this.#write(client, scope, { [STATE]: 'running' }, {});
   }
 
-  async finish(client: Client, state: RunState, scope: Scope, inventory: Inventory): Promise<void> {
+  async finish(
+    client: Client,
+    state: RunState,
+    scope: Scope,
+    inventory: Inventory,
+    fragments: Fragments,
+  ): Promise<void> {
     const hadPieces = extraPieces(this.#metadata) > 0;
-    const [first, ...rest] = splitIntoPieces(encodeInventory(inventory));
+    const [first, ...rest] = splitIntoPieces(encodeInventory(inventory, fragments));
     await Promise.all(rest.map((piece, index) => writePiece(client, this.#app, 'inventory', index + 1, piece)));
     if (hadPieces)
       await deletePieces(client, this.#app, ({ of, number }) => of === 'inventory' && number > rest.length);

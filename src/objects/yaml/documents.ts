@@ -1,6 +1,6 @@
 import { TrueupError, type Problem } from '../../base/errors.ts';
-import { child, select, type Path } from '../path.ts';
 import type { Origin } from '../origin.ts';
+import { child, select, type Path } from '../path.ts';
 import { Parser, type Offsets, type ParserOptions, type Syntax } from './parser.ts';
 import { YamlError } from './scanner.ts';
 
@@ -13,23 +13,63 @@ export interface ParseOptions extends Pick<ParserOptions, 'repeatedKeys'> {
   warn?: ((warning: Problem) => void) | undefined;
 }
 
+/** The text between two `---` lines. It means the same wherever it stands, since anchors do not reach across them. */
+export interface Section {
+  readonly text: string;
+  /** Its documents, as kubectl would read them: one, or none if it is empty, or several in concatenated JSON. */
+  parse(options?: ParseOptions): Document[];
+}
+
 const CONTROL_CHARACTER = /[\0-\x08\v\f\x0e-\x1f]/;
 const NEEDS_A_CLOSER_LOOK = /[\0-\x08\v-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]/;
 /** kubectl reads U+2028 and U+2029 as line breaks, and drops the blanks beside them. */
 const UNPRINTABLE_IN_YAML = /[\0-\x08\v\f\x0e-\x1f\x7f-\x9f\ufffe\uffff]|[ \t][\u2028\u2029]|[\u2028\u2029][ \t]/;
 
-/** The documents of a YAML or JSON text, as kubectl would read them. Empty ones are left out. */
-export function* parseDocuments(
-  source: string,
-  file: string,
-  { warn, repeatedKeys }: ParseOptions = {},
-): Generator<Document> {
-  const syntax = syntaxOf(source, file);
-  const isClean = !NEEDS_A_CLOSER_LOOK.test(source);
-  let text = isClean ? source : tidy(source, syntax);
-  if (!text.endsWith('\n')) text += '\n';
-  const lineAt = lineFinder(text);
+export function parseDocuments(source: string, file: string, options?: ParseOptions): Document[] {
+  return [...sectionsOf(source, file)].flatMap((section) => section.parse(options));
+}
 
+export function* sectionsOf(source: string, file: string): Generator<Section> {
+  // Concatenating files leaves byte-order marks at the starts of lines.
+  let whole =
+    source.includes('\r') || source.includes('\ufeff')
+      ? source.replace(/\r\n?/g, '\n').replace(/(?<=^|\n)\ufeff/g, '')
+      : source;
+  if (!whole.endsWith('\n')) whole += '\n';
+  const shared = { file, isJson: /\.json$/i.test(file), lineAt: lineFinder(whole), aliasBudget: { spent: 0 } };
+  for (let start = 0; start < whole.length;) {
+    const end = nextSeparator(whole, start);
+    const [text, offset] = [whole.slice(start, end), start];
+    yield { text, parse: (options = {}) => parseSection(text, offset, shared, options) };
+    // A bare separator is left out, so that a document's text does not depend on whether it comes first.
+    start = whole.startsWith('---\n', end) ? end + 4 : end;
+  }
+}
+
+function nextSeparator(text: string, from: number): number {
+  for (let at = text.indexOf('\n---', from); at >= 0; at = text.indexOf('\n---', at + 1)) {
+    if (' \t\n'.includes(text.charAt(at + 4))) return at + 1;
+  }
+  return text.length;
+}
+
+interface Shared extends Pick<ParserOptions, 'aliasBudget'> {
+  readonly file: string;
+  readonly isJson: boolean;
+  readonly lineAt: (offset: number) => number;
+}
+
+function parseSection(
+  section: string,
+  start: number,
+  shared: Shared,
+  { warn, repeatedKeys }: ParseOptions,
+): Document[] {
+  const { file, aliasBudget } = shared;
+  const lineAt = (offset: number): number => shared.lineAt(start + Math.min(offset, section.length - 1));
+  const syntax: Syntax = /^\s*[{[]/.test(section) ? (shared.isJson ? 'json' : 'json-like') : 'yaml';
+  const isClean = !NEEDS_A_CLOSER_LOOK.test(section);
+  const text = isClean || syntax !== 'yaml' ? section : section.replaceAll('\x85', '\n');
   try {
     const forbidden = isClean ? -1 : text.search(syntax === 'yaml' ? UNPRINTABLE_IN_YAML : CONTROL_CHARACTER);
     if (forbidden >= 0)
@@ -37,13 +77,16 @@ export function* parseDocuments(
     const parser = new Parser(text, {
       syntax,
       repeatedKeys,
+      aliasBudget,
       warn: (message, offset) => warn?.({ file, line: lineAt(offset), message }),
     });
+    const documents: Document[] = [];
     for (let document = parser.nextDocument(); document; document = parser.nextDocument()) {
       const { value, offset } = document;
-      const lineOf = (path: Path): number => lineAt(offsetOf(text, syntax, offset, path));
-      if (value !== null) yield { value, origin: { file, lineOf } };
+      if (value !== null)
+        documents.push({ value, origin: { file, lineOf: (path) => lineAt(offsetOf(text, syntax, offset, path)) } });
     }
+    return documents;
   } catch (error) {
     throw error instanceof YamlError
       ? new TrueupError({ file, line: lineAt(error.offset), message: error.message })
@@ -51,20 +94,10 @@ export function* parseDocuments(
   }
 }
 
-function syntaxOf(source: string, file: string): Syntax {
-  if (!/^\s*[{[]/.test(source)) return 'yaml';
-  return /\.json$/i.test(file) ? 'json' : 'json-like';
-}
-
-/** Evens out line breaks, and drops the byte-order marks that concatenating files leaves behind. */
-function tidy(source: string, syntax: Syntax): string {
-  return source.replace(syntax === 'yaml' ? /\r\n?|\x85/g : /\r\n?/g, '\n').replace(/(?<=^|\n)\ufeff/g, '');
-}
-
 function offsetOf(text: string, syntax: Syntax, start: number, path: Path): number {
   if (path.length === 0) return start;
   const offsets: Offsets = new Map();
-  let value = new Parser(text, { syntax, start, offsets }).nextDocument()?.value;
+  let value = new Parser(text, { syntax, start, offsets, aliasBudget: { spent: 0 } }).nextDocument()?.value;
   let offset = start;
   for (const step of path) {
     const [key] = select(value, step);

@@ -34,6 +34,8 @@ export type Offsets = Map<unknown, Map<string | number, number>>;
 export interface ParserOptions {
   syntax: Syntax;
   start?: number;
+  /** What the aliases of the whole file have expanded to so far. */
+  aliasBudget: { spent: number };
   /** kubectl keeps the last. In a manifest that hides a mistake, so the default is to refuse. */
   repeatedKeys?: 'last-wins' | undefined;
   /** Filled in if given. Most runs never need a position, so it is found by parsing again. */
@@ -48,7 +50,6 @@ export class Parser extends Scanner {
   readonly #merged = new Map<Fields, Set<string>>();
   #depth = 0;
   #aliasBytesInDocument = 0;
-  #aliasBytesInFile = 0;
 
   constructor(text: string, options: ParserOptions) {
     super(text, options.start ?? 0, options.syntax !== 'yaml');
@@ -340,10 +341,10 @@ export class Parser extends Scanner {
   #expand(value: unknown): unknown {
     const bytes = 4 + (typeof value === 'string' ? value.length : 0);
     this.#aliasBytesInDocument += bytes;
-    this.#aliasBytesInFile += bytes;
+    this.#options.aliasBudget.spent += bytes;
     if (
       this.#aliasBytesInDocument > LIMITS.aliasBytesPerDocument ||
-      this.#aliasBytesInFile > LIMITS.aliasBytesPerFile
+      this.#options.aliasBudget.spent > LIMITS.aliasBytesPerFile
     ) {
       this.fail(
         `aliases expand past the limit of ${LIMITS.aliasBytesPerDocument >> 20} MiB a document and ${LIMITS.aliasBytesPerFile >> 20} MiB a file`,

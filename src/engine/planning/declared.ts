@@ -1,0 +1,48 @@
+import type { Problem } from '../../base/errors.ts';
+import type { Resource } from '../../kube/resource.ts';
+import { refOf } from '../../objects/identity.ts';
+import { UPDATE_ANNOTATION } from '../../objects/marks.ts';
+import { placeOf, type Origin } from '../../objects/origin.ts';
+import type { Path } from '../../objects/path.ts';
+import type { KubeObject, ObjectRef } from '../../objects/types.ts';
+
+/** A valid, normalised copy of one of the caller's objects. */
+export interface Prepared {
+  readonly object: KubeObject;
+  readonly origin: Origin | undefined;
+  /** The ID of its document, if that may be remembered. */
+  readonly fragment?: string | undefined;
+}
+
+/**
+ * A prepared object with its place in a cluster. Asking for `object` or `origin` may parse its document, so code that
+ * looks at every object of an app should stay with the other fields.
+ */
+export interface Declared extends Prepared {
+  readonly key: string;
+  readonly kind: string;
+  readonly ref: ObjectRef;
+  readonly resource: Resource;
+  readonly digest: string;
+  /** The value of `trueup.dev/depends-on`. */
+  readonly dependsOn: string | undefined;
+  /** False while the CRD or APIService that the app brings for it has yet to take effect. */
+  readonly served: boolean;
+  /** The key of that CRD or APIService, if the app declares one. */
+  provider: string | undefined;
+}
+
+export function problemAt({ object, origin }: Prepared, path: Path, message: string, hint?: string): Problem {
+  return { object: refOf(object), ...placeOf(origin, path), message, ...(hint && { hint }) };
+}
+
+export function updatePolicyOf(object: KubeObject): string | undefined {
+  return object.metadata.annotations?.[UPDATE_ANNOTATION];
+}
+
+/** The object with nothing but its identity and the annotations that steer trueup. */
+export function controlsOf({ apiVersion, kind, metadata }: KubeObject): KubeObject {
+  const { name, namespace, annotations = {} } = metadata;
+  const controls = Object.entries(annotations).filter(([key]) => key.startsWith('trueup.dev/'));
+  return { apiVersion, kind, metadata: { name, namespace, annotations: Object.fromEntries(controls) } };
+}

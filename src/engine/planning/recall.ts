@@ -1,0 +1,90 @@
+// The engine's side of objects/fragments.ts: declaring the objects of a known document without reading it.
+
+import { hash } from 'node:crypto';
+import { groupBy } from '../../base/collections.ts';
+import { VERSION } from '../../base/version.ts';
+import type { Discovery } from '../../kube/discovery.ts';
+import type { Resource } from '../../kube/resource.ts';
+import type { Recognise, Unread } from '../../objects/fragments.ts';
+import { parseRefKey } from '../../objects/identity.ts';
+import type { Origin } from '../../objects/origin.ts';
+import type { KubeObject, ObjectRef } from '../../objects/types.ts';
+import type { Fragments, Inventory } from '../record/inventory.ts';
+import type { Parent } from '../record/parent.ts';
+import type { Declared, Prepared } from './declared.ts';
+
+/** Keyed, since a document may be a Secret. Another release might read the same text differently. */
+export function recogniser(digestKey: Buffer, known: Fragments | undefined): Recognise {
+  const salt = `${digestKey.toString('hex')} ${VERSION} `;
+  return (text, context = '') => {
+    const id = hash('sha256', `${salt}${context}\0${text}`, 'base64url').slice(0, 22);
+    return { id, isKnown: known?.has(id) ?? false };
+  };
+}
+
+/** Reads its document the first time that anything asks for the object itself. */
+class Recalled implements Declared {
+  readonly served = true;
+  readonly dependsOn = undefined;
+  readonly key: string;
+  readonly kind: string;
+  readonly ref: ObjectRef;
+  readonly resource: Resource;
+  readonly digest: string;
+  readonly fragment: string;
+  provider: string | undefined;
+  readonly #read: () => Prepared;
+
+  constructor(
+    known: Pick<Declared, 'key' | 'kind' | 'ref' | 'resource' | 'digest'>,
+    fragment: string,
+    read: () => Prepared,
+  ) {
+    ({ key: this.key, kind: this.kind, ref: this.ref, resource: this.resource, digest: this.digest } = known);
+    this.fragment = fragment;
+    this.#read = read;
+  }
+
+  get object(): KubeObject {
+    return this.#read().object;
+  }
+
+  get origin(): Origin | undefined {
+    return this.#read().origin;
+  }
+}
+
+/** Undefined if the document has to be read after all, because the cluster's kinds or the app's record have changed. */
+export function recall(
+  unread: Unread,
+  parent: Parent | undefined,
+  discovery: Discovery,
+  read: (resources: readonly Resource[]) => Prepared[],
+): Declared[] | undefined {
+  const recalled: Declared[] = [];
+  let objects: Prepared[] | undefined;
+  const objectAt = (index: number): Prepared =>
+    (objects ??= read(recalled.map(({ resource }) => resource)))[index] as Prepared;
+  for (const { key, version } of parent?.fragments.get(unread.id) ?? []) {
+    const ref = parseRefKey(key);
+    const kind = key.slice(0, key.indexOf('/'));
+    const resource = discovery.versionsOf(kind).find((served) => served.version === version);
+    const digest = parent?.inventory?.get(key)?.digest;
+    if (!resource || !digest || resource.namespaced !== (ref.namespace !== '')) return undefined;
+    const index = recalled.length;
+    recalled.push(new Recalled({ key, kind, ref, resource, digest }, unread.id, () => objectAt(index)));
+  }
+  return recalled.length > 0 ? recalled : undefined;
+}
+
+/** The documents worth remembering: those whose every object stands in the inventory as it is declared. */
+export function fragmentsOf(declared: Iterable<Declared>, inventory: Inventory): Fragments {
+  const isRecorded = ({ key, digest, dependsOn }: Declared): boolean =>
+    inventory.get(key)?.digest === digest && !dependsOn;
+  const fragments = [...groupBy(declared, ({ fragment }) => fragment)].flatMap(([id, items]) =>
+    id !== undefined && items.every(isRecorded)
+      ? [[id, items.map(({ key, resource }) => ({ key, version: resource.version }))] as const]
+      : [],
+  );
+  return new Map(fragments);
+}

@@ -1,0 +1,21 @@
+// Most of the time of an unchanged apply would go on parsing. So the engine remembers, by a hash of its text, which
+// objects each document gave, and a loader can hand over a known document unread.
+
+export interface Recognition {
+  readonly id: string;
+  readonly isKnown: boolean;
+}
+
+/** `context` is whatever else decides the objects that the text becomes. */
+export type Recognise = (text: string, context?: string) => Recognition;
+
+/** Stands among loaded objects for those of one known document. */
+export class Unread {
+  readonly id: string;
+  readonly read: () => unknown[];
+
+  constructor(id: string, read: () => unknown[]) {
+    this.id = id;
+    this.read = read;
+  }
+}
