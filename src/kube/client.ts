@@ -1,5 +1,5 @@
 import type { Clock } from '../base/clock.ts';
-import { joinApiVersion } from '../objects/identity.ts';
+import { isBuiltInGroup, joinApiVersion } from '../objects/identity.ts';
 import { escapeInJson, stringifyJson } from '../objects/json.ts';
 import { FIELD_MANAGER } from '../objects/marks.ts';
 import type { KubeObject, ObjectMeta } from '../objects/types.ts';
@@ -132,12 +132,14 @@ export class Client {
 
   /** A forced server-side apply. The status is 201 if it created the object. */
   apply(resource: Resource, object: KubeObject, options: WriteOptions = {}): Promise<ApiResponse<KubeObject>> {
+    // An apply refuses unknown fields in any case. `Strict` only parses it again for repeated keys, which ours cannot have.
+    const fieldValidation = isBuiltInGroup(resource.group) ? 'Ignore' : 'Strict';
     const body = (): string => escapeInJson(stringifyJson(object), SPECIAL_IN_YAML);
     const request = {
       method: 'PATCH',
       contentType: 'application/apply-patch+yaml',
       body,
-      query: { force: 'true' },
+      query: { force: 'true', fieldValidation },
     } as const;
     return this.#write(resource, object.metadata, request, options);
   }
@@ -194,9 +196,9 @@ export class Client {
       ...request,
       path: resourcePath(resource, namespace, name) + (options.subresource ? `/${options.subresource}` : ''),
       query: {
-        ...request.query,
         fieldManager: FIELD_MANAGER,
         fieldValidation: 'Strict',
+        ...request.query,
         dryRun: options.dryRun ? 'All' : undefined,
       },
       accept: metadataAs('PartialObjectMetadata', options),

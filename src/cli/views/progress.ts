@@ -15,6 +15,8 @@ export class Progress {
   readonly #wording: Wording;
   readonly #waits = new Map<string, string>();
   readonly #started = performance.now();
+  /** Lines are written in batches: thousands of small writes would take time from the run itself. */
+  readonly #unprinted: Line[] = [];
   #total: number;
   #finished = 0;
   #linesDrawn = 0;
@@ -30,10 +32,12 @@ export class Progress {
     const isLive = this.#stream.isTerminal;
     switch (event.type) {
       case 'locked':
-        return this.#log([`waiting for another run, ${event.holder}, to free the app's Lease`]);
+        this.#log([`waiting for another run, ${event.holder}, to free the app's Lease`]);
+        return this.clear();
       case 'replanned':
         [this.#total, this.#finished] = [countWrites(event.plan), 0];
-        return this.#log(['the app changed meanwhile, so it has been planned again']);
+        this.#log(['the app changed meanwhile, so it has been planned again']);
+        return this.clear();
       case 'outcome':
         this.#finished++;
         this.#waits.delete(describeRef(event.object));
@@ -51,10 +55,10 @@ export class Progress {
       case 'finished':
         return this.clear();
     }
-    if (isLive) this.#timer ??= setInterval(() => this.#draw(), 80);
+    this.#timer ??= setInterval(() => this.#draw(), 80);
   }
 
-  /** Takes the live lines away, until the next event. */
+  /** Prints what is waiting, and takes the live lines away until the next event. */
   clear(): void {
     clearInterval(this.#timer);
     this.#timer = undefined;
@@ -62,11 +66,11 @@ export class Progress {
   }
 
   #log(line: Line): void {
-    this.clear();
-    this.#stream.print([line]);
+    this.#unprinted.push(line);
   }
 
   #draw(): void {
+    if (!this.#stream.isTerminal) return this.#redraw([]);
     const elapsed = performance.now() - this.#started;
     const { columns, rows } = this.#stream.size;
     const waits = [...this.#waits].slice(0, Math.min(MOST_WAITS_SHOWN, rows - 3));
@@ -82,7 +86,8 @@ export class Progress {
 
   #redraw(lines: readonly string[]): void {
     const erase = this.#linesDrawn > 0 ? `\x1b[${this.#linesDrawn}A\r\x1b[J` : '';
-    if (erase || lines.length > 0) this.#stream.raw(erase + lines.map((line) => `${line}\n`).join(''));
+    const all = [...this.#unprinted.splice(0).map((line) => this.#stream.format(line)), ...lines];
+    if (erase || all.length > 0) this.#stream.raw(erase + all.map((line) => `${line}\n`).join(''));
     this.#linesDrawn = lines.length;
   }
 }

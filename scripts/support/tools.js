@@ -1,0 +1,46 @@
+// The programs that the tests and the benchmark run beside trueup.
+
+import { spawnSync } from 'node:child_process';
+import { existsSync, readdirSync, rmSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { delimiter, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
+export const TRUEUP = join(ROOT, 'dist', 'cli', 'trueup.cjs');
+export const CACHE_HOME = process.env.XDG_CACHE_HOME || join(homedir(), '.cache');
+
+const CACHE = join(CACHE_HOME, 'trueup');
+const CONDA_PACKAGES = { kubectl: 'kubernetes-client=1.34', helm: 'kubernetes-helm' };
+
+function findIn(folders, name) {
+  return folders
+    .filter(Boolean)
+    .map((folder) => join(folder, name))
+    .find((path) => existsSync(path));
+}
+
+/** From PATH, or from beside the sandbox's programs, or else from conda-forge. Undefined if it is not to be had. */
+export function findTool(name) {
+  const path = process.env.PATH.split(delimiter);
+  const installed = () =>
+    existsSync(CACHE)
+      ? readdirSync(CACHE)
+          .sort()
+          .reverse()
+          .map((prefix) => join(CACHE, prefix, 'bin'))
+      : [];
+  const found = findIn([process.env.KUBEBUILDER_ASSETS, ...path, ...installed()], name);
+  const conda = ['micromamba', 'mamba', 'conda'].map((manager) => findIn(path, manager)).find(Boolean);
+  if (found || !conda || !CONDA_PACKAGES[name]) return found;
+
+  console.error(`Installing ${name} from conda-forge`);
+  const prefix = join(CACHE, `tool-${name}`);
+  rmSync(prefix, { recursive: true, force: true });
+  spawnSync(
+    conda,
+    ['create', '-y', '-q', '-p', prefix, '--override-channels', '-c', 'conda-forge', CONDA_PACKAGES[name]],
+    { stdio: ['ignore', 2, 2] },
+  );
+  return findIn([join(prefix, 'bin')], name);
+}
