@@ -1,0 +1,149 @@
+import { randomBytes } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, beforeAll, expect, inject } from 'vitest';
+import { startSandbox } from '../../scripts/support/sandbox.js';
+import { TRUEUP } from '../../scripts/support/tools.js';
+import { connect } from '../../src/index.ts';
+import { discover } from '../../src/kube/discovery.ts';
+import { NAMESPACES } from '../../src/kube/resource.ts';
+import { asText, run, scratchFolder } from './process.js';
+import { startRelay } from './relay.js';
+
+/** For a file whose tests disturb the whole cluster. Pass the result to `fixture`. */
+export function ownSandbox(options) {
+  const sandbox = {};
+  beforeAll(async () => Object.assign(sandbox, await startSandbox(options)));
+  afterAll(() => sandbox.down?.());
+  return sandbox;
+}
+
+/**
+ * A fresh namespace and a folder, with the app `app` in mind. trueup runs as a process, through a relay that records
+ * its requests; kubectl and `get` go straight to the server.
+ */
+export async function fixture(context, sandbox = inject('sandbox'), relayOptions = {}) {
+  const ns = `t-${randomBytes(4).toString('hex')}`;
+  const { folder, write } = scratchFolder(context);
+  const relay = await startRelay(sandbox, relayOptions);
+  const config = JSON.parse(readFileSync(sandbox.kubeconfig, 'utf8'));
+  config.clusters[0].cluster.server = `https://127.0.0.1:${relay.port}`;
+  const kubeconfig = join(write({ '.kubeconfig': config }), '.kubeconfig');
+  const [direct, cluster] = await Promise.all([connect({ kubeconfig: sandbox.kubeconfig }), connect({ kubeconfig })]);
+  context.onTestFinished(() => [relay, direct, cluster].forEach((open) => open.close()));
+  await direct.client.create(NAMESPACES, { apiVersion: 'v1', kind: 'Namespace', metadata: { name: ns } });
+
+  const env = { ...sandbox.env, KUBECONFIG: kubeconfig };
+  const words = (args) =>
+    args.flatMap((arg) => (typeof arg === 'string' && !/^\/|["{]/.test(arg) ? arg.split(' ') : arg));
+  const trueup = (args, options) =>
+    run(process.execPath, [TRUEUP, ...words([args].flat())], {
+      cwd: folder,
+      ...options,
+      env: { ...env, ...options?.env },
+    });
+  const onApp = (verb, args) => trueup([verb, '-a', 'app', '-n', ns, ...args]);
+  /** `source` is objects, or the path of a file. */
+  const withSource =
+    (verb) =>
+    (source, ...args) => {
+      if (typeof source === 'string') return onApp(verb, ['-f', [source], ...args]);
+      const name = `${randomBytes(3).toString('hex')}/app.yaml`;
+      write({ [name]: source });
+      return onApp(verb, ['-f', name, ...args]);
+    };
+  const tool =
+    (name) =>
+    async (...args) => {
+      const input = typeof args.at(-1) === 'object' ? asText(args.pop()) : undefined;
+      const result = await run(inject('tools')[name], ['-n', ns, ...words(args)], {
+        env: sandbox.env,
+        cwd: folder,
+        input,
+      });
+      if (result.code !== 0) throw new Error(`${name} ${args.join(' ')}: ${result.stderr}`);
+      return result.stdout;
+    };
+  let discovery;
+  const resourceOf = async (kind) => {
+    const find = () =>
+      discovery?.kinds().find((resource) => [resource.kind, `${resource.kind}.${resource.group}`].includes(kind));
+    if (!find()) discovery = await discover(direct.client);
+    return find();
+  };
+
+  const t = {
+    ns,
+    group: `${ns}.example.com`,
+    folder,
+    write,
+    relay,
+    env,
+    config,
+    /** For the library: through the relay. */
+    cluster,
+    client: direct.client,
+    resourceOf,
+    trueup,
+    apply: withSource('apply'),
+    diff: withSource('diff'),
+    status: (...args) => onApp('status', args),
+    delete: (...args) => onApp('delete', args),
+    kubectl: tool('kubectl'),
+    helm: tool('helm'),
+    get: async (kind, name, namespace = ns) => {
+      const resource = await resourceOf(kind);
+      return resource && direct.client.get(resource, { namespace, name });
+    },
+    list: async (kind, namespace = ns) => (await direct.client.list(await resourceOf(kind), { namespace })).items,
+    /** The changes of a plan, as `action Kind/name`, with `details` by name. */
+    plan: async (source, ...args) =>
+      summarise(JSON.parse((await t.diff(source, '-o json', ...args)).stdout), 'changes'),
+
+    /** Applies, and checks what must hold of every success: it did what the plan said, and a repeat writes nothing. */
+    converge: async (source, ...args) => {
+      const result = await t.apply(source, '-o json', ...args);
+      expect(result.code, result.stderr).toBe(0);
+      const document = JSON.parse(result.stdout);
+      const planned = summarise(document, 'changes');
+      expect(summarise(document, 'outcomes').actions).toEqual(planned.actions);
+      relay.reset();
+      const repeat = await t.apply(source, ...args);
+      expect(repeat.stdout, repeat.stderr).toContain('No changes');
+      expect(relay.writes().map(({ path }) => path)).toEqual([]);
+      return { ...planned, all: result.all + repeat.all };
+    },
+
+    /** Applies, and checks that it is refused before any write. Returns what it printed. */
+    refused: async (source, ...args) => {
+      relay.reset();
+      const result = await t.apply(source, ...args);
+      expect(result.code, result.all).toBe(2);
+      expect(relay.writes().map(({ path }) => path)).toEqual([]);
+      expect(result.stderr).not.toMatch(/^\s+at |TRUEUP_DEBUG/m);
+      return result.all;
+    },
+  };
+  return t;
+}
+
+function summarise(document, list) {
+  const items = document[list] ?? [];
+  return {
+    actions: items
+      .filter(({ action }) => action !== 'unchanged')
+      .map(({ action, object }) => `${action} ${object.kind}/${object.name}`),
+    details: Object.fromEntries(items.map((item) => [`${item.object.kind}/${item.object.name}`, item])),
+    warnings: document.warnings,
+    errors: document.errors,
+  };
+}
+
+export function ok({ code, all, stdout }) {
+  expect(code, all).toBe(0);
+  return stdout;
+}
+
+export const decoded = (secret) =>
+  Object.fromEntries(Object.entries(secret.data ?? {}).map(([key, value]) => [key, atob(value)]));
+export const paths = (change) => change.fields.map(({ type, path }) => `${type} ${path}`);

@@ -1,0 +1,55 @@
+import { spawn } from 'node:child_process';
+import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { stringifyJson } from '../../src/objects/json.ts';
+
+/** Resolves, whatever the exit code, to what the program printed. `.child` and `.output()` serve while it runs. */
+export function run(program, args, { input, ...options } = {}) {
+  const child = spawn(program, args, options);
+  const result = { stdout: '', stderr: '', all: '' };
+  for (const name of ['stdout', 'stderr']) {
+    child[name].setEncoding('utf8').on('data', (text) => {
+      result[name] += text;
+      result.all += text;
+    });
+  }
+  child.stdin.on('error', () => {}).end(input);
+  const done = new Promise((resolve, reject) =>
+    child.on('error', reject).on('close', (code) => resolve({ ...result, code })),
+  );
+  return Object.assign(done, { child, output: () => result.all });
+}
+
+/** Polls until `probe` gives something truthy, and returns that. */
+export async function eventually(probe, patience = 60_000) {
+  for (const deadline = Date.now() + patience; Date.now() < deadline; await sleep(50)) {
+    const value = await probe();
+    if (value) return value;
+  }
+  throw new Error(`never came true: ${probe}`);
+}
+
+/** Objects, or an array of them, as the text of a file. */
+export function asText(content) {
+  if (typeof content === 'string' || Buffer.isBuffer(content)) return content;
+  return [content]
+    .flat()
+    .map((object) => `${stringifyJson(object, 2)}\n`)
+    .join('---\n');
+}
+
+/** A temporary folder that lasts for one test. `write` takes a map of paths to contents, and returns the folder. */
+export function scratchFolder({ onTestFinished }) {
+  const folder = realpathSync(mkdtempSync(join(tmpdir(), 'trueup-test-')));
+  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
+  const write = (files) => {
+    for (const [name, content] of Object.entries(files)) {
+      mkdirSync(dirname(join(folder, name)), { recursive: true });
+      writeFileSync(join(folder, name), asText(content));
+    }
+    return folder;
+  };
+  return { folder, write };
+}
