@@ -2,7 +2,7 @@ import { hostname } from 'node:os';
 import { childController, inBackground } from '../base/async.ts';
 import { TrueupError } from '../base/errors.ts';
 import type { KubeObject, ObjectMeta } from '../objects/types.ts';
-import { numberAt, stringAt } from '../objects/values.ts';
+import { equal, numberAt, stringAt } from '../objects/values.ts';
 import { hasStatus, tolerate } from './api-error.ts';
 import type { Client } from './client.ts';
 import { LEASES, resourcePath } from './resource.ts';
@@ -43,9 +43,9 @@ export class Lease {
     const holder = `${hostname()}_${process.pid}_${crypto.randomUUID().slice(0, 8)}`;
     let current: KubeObject | undefined;
     let unchangedSince = 0;
-    for (let isFree = true; ;) {
+    for (let isFree = true, askedAt = 0; ;) {
       if (isFree) {
-        const askedAt = clock.now();
+        askedAt = clock.now();
         const wanted = held(
           { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', metadata: { ...current?.metadata, ...metadata } },
           holder,
@@ -60,13 +60,11 @@ export class Lease {
       const seen = await client.requester.send<KubeObject>({ method: 'GET', path }).catch(tolerate(404));
       if (seen?.body.metadata.resourceVersion !== current?.metadata.resourceVersion) unchangedSince = clock.now();
       current = seen?.body;
-      // It is our own if the answer to our write was lost.
       const other = stringAt(current, 'spec.holderIdentity');
+      // Our write landed, and its answer was lost.
+      if (current && other === holder) return new Lease(client, holder, current, askedAt);
       const idle = Math.max(clock.now() - unchangedSince, seen ? idleByServerClock(seen.body, seen.date) : 0);
-      isFree =
-        !other ||
-        other === holder ||
-        idle > (numberAt(current, 'spec.leaseDurationSeconds') ?? DURATION_SECONDS) * 1000;
+      isFree = !other || idle > (numberAt(current, 'spec.leaseDurationSeconds') ?? DURATION_SECONDS) * 1000;
       if (isFree || !other) continue;
       onHeld(other);
       await clock.sleep(POLL_EVERY, client.signal);
@@ -105,13 +103,16 @@ export class Lease {
       for (let pause = RENEW_EVERY; ;) {
         await client.clock.sleep(pause, client.signal);
         const askedAt = client.clock.now();
-        const renewed = await client.update(LEASES, held(this.#lease, this.#holder, askedAt)).catch(tolerate(404, 409));
-        if (!renewed && !(await this.#reread(client)))
+        const wanted = held(this.#lease, this.#holder, askedAt);
+        const answer = await client.update(LEASES, wanted).catch(tolerate(404, 409));
+        if (answer) this.#lease = answer.body;
+        else if (!(await this.#reread(client)))
           throw new TrueupError({
             message: 'another run has taken over the Lease, so this one has stopped',
             hint: 'run the command again',
           });
-        if (renewed) [this.#lease, this.#trustedUntil] = [renewed.body, askedAt + TRUSTED_FOR];
+        const renewed = equal(this.#lease.spec, wanted.spec);
+        if (renewed) this.#trustedUntil = askedAt + TRUSTED_FOR;
         pause = renewed ? Math.max(askedAt + RENEW_EVERY - client.clock.now(), 0) : 0;
       }
     } catch (error) {

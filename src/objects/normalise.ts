@@ -2,6 +2,7 @@
 
 import { isBuiltInGroup, kindKeyOf, splitApiVersion, CRD } from './identity.ts';
 import { APP_ANNOTATION, DIGEST_ANNOTATION, LAST_APPLIED_ANNOTATION, PART_OF_LABEL } from './marks.ts';
+import { toPlain } from './plain.ts';
 import { podTemplatePath } from './pods.ts';
 import type { KubeObject } from './types.ts';
 import type { Flaw } from './validate.ts';
@@ -38,6 +39,13 @@ export function normalise(object: KubeObject): Flaw[] {
   if (kind === 'Secret') foldStringData(object);
   // A controller fills these in, and would fight over them.
   if (kind === 'ClusterRole.rbac.authorization.k8s.io' && object.aggregationRule) delete object.rules;
+  // The server copies a Job's labels from its template only if it has none, and ours would count.
+  if (kind === 'Job.batch' && !object.metadata.labels && isMap(at(object, 'spec.template.metadata.labels'))) {
+    object.metadata = toPlain(
+      { ...object.metadata, labels: at(object, 'spec.template.metadata.labels') },
+      true,
+    ) as KubeObject['metadata'];
+  }
   if (kind === CRD) {
     // The server rejects a placeholder here, where it accepts one in a webhook configuration.
     const config = mapAt(object, 'spec.conversion.webhook.clientConfig');

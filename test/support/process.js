@@ -15,7 +15,9 @@ export function run(program, args, { input, ...options } = {}) {
       result.all += text;
     });
   }
-  child.stdin.on('error', () => {}).end(input);
+  child.stdin.on('error', () => {});
+  // With null, the caller types later.
+  if (input !== null) child.stdin.end(input);
   const done = new Promise((resolve, reject) =>
     child.on('error', reject).on('close', (code) => resolve({ ...result, code })),
   );

@@ -2,6 +2,7 @@
 
 import { childController } from '../../base/async.ts';
 import { onAbort } from '../../base/clock.ts';
+import { listSome } from '../../base/collections.ts';
 import { TrueupError } from '../../base/errors.ts';
 import { tolerate } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
@@ -88,7 +89,10 @@ export class Execution {
     if (this.#draft.isSettled) return false;
     if (this.#plan.hasChanges) return true;
     if (!endsApp(intent)) return !this.#ledger.isRecorded();
-    return parent !== undefined && !(this.#hasMembersLeft() && this.#ledger.isRecorded());
+    return (
+      parent !== undefined &&
+      !(this.#hasMembersLeft() && this.#draft.unseen.scope.kinds.length === 0 && this.#ledger.isRecorded())
+    );
   }
 
   #hasMembersLeft(): boolean {
@@ -182,10 +186,14 @@ export class Execution {
     const ledger = this.#ledger;
     const writer = new ParentWriter(app, parent, digestKey);
     const isHome = ({ key }: Removal): boolean => key === namespaceKey(app.namespace);
-    await writer.begin(client, joinScopes(parent?.scope, ledger.scope()));
+    const widest = joinScopes(parent?.scope, ledger.scope());
+    await writer.begin(client, widest);
     try {
       await this.#writing.writeAll();
       await this.#prune((removal) => !isHome(removal));
+      const unseen = this.#draft.unseen.scope.kinds;
+      if (endsApp(intent) && unseen.length > 0)
+        throw new TrueupError(`the app is not gone, since ${listSome(unseen)} cannot be listed`);
       if (endsApp(intent) && this.#isGoingWell()) {
         await this.#pruning.untilAllGone();
         if (this.#isGoingWell()) await this.#pruning.removeContainers(isHome);
@@ -209,7 +217,8 @@ export class Execution {
       if (endsApp(intent) && this.#isGoingWell() && !this.#hasMembersLeft()) return writer.remove(closing);
       const inventory = ledger.inventory();
       const fragments = fragmentsOf(this.#draft.guarding.declared.values(), inventory);
-      return writer.finish(closing, this.#isGoingWell() ? 'succeeded' : 'failed', ledger.scope(), inventory, fragments);
+      if (this.#isGoingWell()) return writer.finish(closing, 'succeeded', ledger.scope(), inventory, fragments);
+      return writer.finish(closing, 'failed', widest, inventory, fragments);
     });
   }
 

@@ -1,6 +1,5 @@
 // Deletes or releases one member, unless it has stopped being ours since the plan was made.
 
-import { backoff } from '../../base/clock.ts';
 import { TrueupError } from '../../base/errors.ts';
 import { ApiError } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
@@ -13,18 +12,18 @@ import { isMarkedKeep, isMember } from '../ownership.ts';
 import { explainDeletion } from '../planning/removals.ts';
 import type { Removal } from '../planning/steps.ts';
 import { explainRefusal } from '../refusals.ts';
+import { CONFLICTS_BEFORE_RELAXING, MOST_CONFLICTS } from './write.ts';
 
 export type Removed = 'gone' | 'terminating' | 'released' | { readonly spared: string; readonly isMember: boolean };
-
-const MOST_CONFLICTS = 12;
 
 export async function remove(client: Client, app: App, removal: Removal): Promise<Removed> {
   const { resource, ref, action } = removal;
   let { metadata } = removal;
   for (let conflicts = 0; ; conflicts++) {
+    const resourceVersion = conflicts < CONFLICTS_BEFORE_RELAXING ? metadata.resourceVersion : undefined;
     try {
-      if (action === 'delete') return await client.delete(resource, metadata);
-      await client.patch(resource, ref, releasePatch(metadata), { metadataOnly: true });
+      if (action === 'delete') return await client.delete(resource, { ...metadata, resourceVersion });
+      await client.patch(resource, ref, releasePatch({ ...metadata, resourceVersion }), { metadataOnly: true });
       return 'released';
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
@@ -38,7 +37,6 @@ export async function remove(client: Client, app: App, removal: Removal): Promis
         );
       }
     }
-    if (conflicts > 2) await client.clock.sleep(backoff(conflicts - 3, 10, 300), client.signal);
     const live = await client.get(resource, ref, { metadataOnly: true });
     if (!live || live.metadata.uid !== metadata.uid) return 'gone';
     metadata = live.metadata;

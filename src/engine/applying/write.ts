@@ -22,9 +22,9 @@ export interface Written {
   readonly generation: number | undefined;
 }
 
-const MOST_CONFLICTS = 12;
-/** After this many, the object's status is changing faster than we can read it and write. */
-const CONFLICTS_BEFORE_RELAXING = 3;
+export const MOST_CONFLICTS = 12;
+/** After this many, an object's status is changing faster than we can read and write; the UID alone guards the write. */
+export const CONFLICTS_BEFORE_RELAXING = 3;
 /** The server's caches take a moment to learn of a new CRD, schema, role or ServiceAccount. */
 const CATCHING_UP = 5000;
 /** For an object that somebody else deleted. One that we replace gets the usual patience. */

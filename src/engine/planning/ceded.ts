@@ -17,6 +17,7 @@ import {
 import { isWebhookConfiguration } from '../../objects/references.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { at, isMap, listAt, own, put, type Fields } from '../../objects/values.ts';
+import { LAST_APPLIED } from './claims.ts';
 import { controlsOf, updatePolicyOf } from './declared.ts';
 
 export function cededPaths(object: KubeObject, autoscaled: boolean): Path[] {
@@ -47,7 +48,8 @@ export function cededAmong(
   stored: KubeObject,
   autoscaled: boolean,
 ): Field[] {
-  if (updatePolicyOf(declared) === 'on-delete') return [...fields].filter((field) => !isMark(field));
+  if (updatePolicyOf(declared) === 'on-delete')
+    return [...fields].filter((field) => !isMark(field) && field !== LAST_APPLIED);
   const locations = cededPaths(declared, autoscaled).flatMap((path) => locate(stored, path));
   if (locations.length === 0) return [];
   return [...fields].filter((field) => {

@@ -26,7 +26,7 @@ const PREDECESSOR =
 const CREATOR = /^(kubectl-create|kubectl-replace|before-first-apply)$/;
 const HAND_EDITOR = /^kubectl(-|$)/;
 
-const LAST_APPLIED = namedField('metadata', 'annotations', LAST_APPLIED_ANNOTATION);
+export const LAST_APPLIED = namedField('metadata', 'annotations', LAST_APPLIED_ANNOTATION);
 const FLUX_LABELS = ['name', 'namespace'].map((label) =>
   namedField('metadata', 'labels', `kustomize.toolkit.fluxcd.io/${label}`),
 );

@@ -23,6 +23,8 @@ const KINDS = 'applyset.kubernetes.io/contains-group-kinds';
 const NAMESPACES = 'applyset.kubernetes.io/additional-namespaces';
 const FORMAT_ANNOTATION = 'trueup.dev/format';
 const STATE = 'trueup.dev/state';
+/** Differs for each run, so that each one's first write changes the parent. */
+const RUN = 'trueup.dev/run';
 const OBJECT_COUNT = 'trueup.dev/objects';
 const UPDATED = 'trueup.dev/updated';
 const PIECES = 'trueup.dev/inventory-pieces';
@@ -104,6 +106,10 @@ function checkIsOurs(secret: KubeObject, app: App): void {
   if (!(Number(format) <= FORMAT)) throw newerFormat('parent Secret', format);
 }
 
+function holdsAll(current: KubeObject | undefined, path: string, wanted: KubeObject): boolean {
+  return Object.entries(mapAt(wanted, path)).every(([key, value]) => mapAt(current, path)[key] === value);
+}
+
 /** Writes the parent for one run, which holds the app's Lease. */
 export class ParentWriter {
   readonly #app: App;
@@ -118,7 +124,7 @@ export class ParentWriter {
 
   /** Before the first write, so that wherever the run is killed, the next knows where to look. */
   begin(client: Client, scope: Scope): Promise<void> {
-    return this.#write(client, scope, { [STATE]: 'running' }, {});
+    return this.#write(client, scope, { [STATE]: 'running', [RUN]: randomBytes(8).toString('hex') }, {});
   }
 
   async finish(
@@ -183,9 +189,11 @@ export class ParentWriter {
         return;
       } catch (error) {
         if (!hasStatus(error, 404, 409) || attempt >= 5) throw withoutSecrets(error, secret);
-        const current = await client.get(SECRETS, secret.metadata, { metadataOnly: true });
+        const current = await client.get(SECRETS, secret.metadata);
         if (current) checkIsOurs(current, this.#app);
         this.#metadata = current?.metadata;
+        // Our own write may have landed, and its answer been lost.
+        if (holdsAll(current, 'metadata.annotations', secret) && holdsAll(current, 'data', secret)) return;
       }
     }
   }

@@ -1,0 +1,232 @@
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
+import { describe, expect, test } from 'vitest';
+import { fixture, ok, ownSandbox } from '../support/fixture.js';
+import { configMap, deployment, secret } from '../support/objects.js';
+import { eventually } from '../support/process.js';
+import { isObjectWrite } from '../support/relay.js';
+
+const sandbox = ownSandbox();
+const frozen = (colour) => ({ ...configMap('frozen', { colour }), immutable: true });
+const BEFORE = [configMap('updated', { v: '1' }), frozen('teal'), configMap('pruned')];
+const AFTER = [configMap('updated', { v: '2' }), frozen('plum'), secret('created', { v: '2' })];
+const many = (count, value) => [...Array(count).keys()].map((n) => configMap(`c${n}`, { value }));
+
+/** Spoils the first of each distinct request. */
+function firstOfEach(spoil) {
+  const seen = new Set();
+  return (request, faults) =>
+    seen.size < seen.add(`${request.method} ${request.path} ${request.body}`.replace(/renewTime.*/, '')).size &&
+    spoil(request, faults);
+}
+
+describe.concurrent('a run converges through', () => {
+  test.for([
+    [
+      'a silent stall of one request',
+      (request) => isObjectWrite(request) && request.path.includes('created') && !request.path.includes('dryRun'),
+    ],
+    ['dropped connections', (_, { drop }) => drop()],
+    ['lost replies to writes that succeeded', ({ isWrite }, { deliver, drop }) => isWrite && deliver().then(drop)],
+    [
+      'a 504 for writes that succeeded',
+      ({ isWrite }, { deliver, status }) => isWrite && deliver().then(() => status(504)),
+    ],
+    ['429', (_, { status }) => status(429)],
+    ['503', (_, { status }) => status(503)],
+    ['500 from etcd', (_, { status }) => status(500, { message: 'etcdserver: leader changed' })],
+    ['GOAWAY', (_, { goAway }) => goAway()],
+    ['answers that are cut short', ({ method }, { cutShort }) => method === 'GET' && cutShort()],
+    [
+      'a webhook that is still starting',
+      ({ method }, { status }) =>
+        method === 'PATCH' &&
+        status(500, {
+          message: 'Internal error occurred: failed calling webhook "gate.example.com": connection refused',
+        }),
+    ],
+  ])('%s', async ([, spoil], context) => {
+    const t = await fixture(context, sandbox);
+    ok(await t.apply(BEFORE));
+    let spoilt = 0;
+    t.relay.intercept = firstOfEach(async (request, faults) => (await spoil(request, faults)) && ++spoilt);
+    const { actions } = await t.converge(AFTER, '--replace');
+    expect(spoilt).toBeGreaterThan(0);
+    expect(actions).toEqual([
+      'update ConfigMap/updated',
+      'replace ConfigMap/frozen',
+      'create Secret/created',
+      'delete ConfigMap/pruned',
+    ]);
+    t.relay.intercept = undefined;
+    ok(await t.diff(AFTER, '--verify'));
+    expect(await t.list('Lease')).toEqual([]);
+  });
+
+  test('a connection that goes silent', async (context) => {
+    const t = await fixture(context, sandbox);
+    const pairs = [];
+    const pipe = createServer((near) => {
+      const far = connect(t.relay.port, '127.0.0.1');
+      pairs.push([near, far]);
+      near
+        .on('error', () => {})
+        .pipe(far)
+        .on('error', () => {})
+        .pipe(near);
+    });
+    await once(pipe.listen(0, '127.0.0.1'), 'listening');
+    context.onTestFinished(() => [...pairs.flat().map((socket) => socket.destroy()), pipe.close()].length);
+    t.config.clusters[0].cluster.server = `https://127.0.0.1:${pipe.address().port}`;
+    t.write({ '.kubeconfig': t.config });
+    t.relay.intercept = (request) => void (isObjectWrite(request) && pairs[0].forEach((socket) => socket.unpipe()));
+    ok(await t.apply(many(3, 'x')));
+    expect(pairs.length).toBeGreaterThan(1);
+    ok(await t.diff(many(3, 'x'), '--verify'));
+  });
+
+  test('an expired list continuation', async (context) => {
+    const t = await fixture(context, sandbox);
+    ok(await t.apply(many(520, 'x')));
+    t.relay.intercept = ({ path }, { status }) => path.includes('continue=') && status(410, { reason: 'Expired' });
+    t.relay.reset();
+    expect((await t.plan(many(520, 'x').slice(0, -2))).actions).toEqual([
+      'delete ConfigMap/c518',
+      'delete ConfigMap/c519',
+    ]);
+    expect(t.relay.requests.filter(({ path }) => /configmaps\?/.test(path))).toHaveLength(3);
+  });
+
+  test('somebody creating the object between our look and our write', async (context) => {
+    const t = await fixture(context, sandbox);
+    const rivals = {
+      unowned: configMap('unowned', { theirs: 'x' }),
+      owned: configMap('owned', { theirs: 'x' }, { annotations: { 'meta.helm.sh/release-name': 'other' } }),
+    };
+    t.relay.intercept = firstOfEach(async (request) => {
+      const name = isObjectWrite(request) && /configmaps\/(\w+)/.exec(request.path)[1];
+      if (name && !(await t.get('ConfigMap', name))) await t.kubectl('create -f -', rivals[name]);
+    });
+    const { code, stderr } = await t.apply([configMap('unowned'), configMap('owned')]);
+    expect([code, stderr]).toEqual([
+      2,
+      expect.stringMatching(
+        /adopted ConfigMap \S+unowned[^]*owned: already exists, and belongs to the Helm release other/,
+      ),
+    ]);
+    expect((await t.get('ConfigMap', 'owned')).data).toEqual({ theirs: 'x' });
+  });
+
+  test('an object that changes before every one of our requests', async (context) => {
+    const t = await fixture(context, sandbox);
+    ok(await t.apply([deployment('busy', { replicas: 0 })]));
+    const resource = await t.resourceOf('Deployment');
+    let count = 0;
+    t.relay.intercept = async ({ path }) => {
+      if (path.includes('/deployments/busy'))
+        await t.client.patch(
+          resource,
+          { namespace: t.ns, name: 'busy' },
+          { status: { collisionCount: ++count } },
+          { subresource: 'status' },
+        );
+    };
+    ok(await t.apply([deployment('busy', { replicas: 0, minReadySeconds: 3 })]));
+    expect((await t.get('Deployment', 'busy')).spec.minReadySeconds).toBe(3);
+    expect(ok(await t.delete())).toContain('1 deleted');
+  });
+});
+
+describe.concurrent('retries', () => {
+  test('wait for Retry-After', async (context) => {
+    const t = await fixture(context, sandbox);
+    t.relay.intercept = firstOfEach(
+      ({ path }, { status }) => path === '/apis' && status(429, {}, { 'retry-after': '1' }),
+    );
+    await t.diff(BEFORE);
+    const [first, second] = t.relay.requests.filter(({ path }) => path === '/apis');
+    expect(second.time - first.time).toBeGreaterThanOrEqual(1000);
+  });
+
+  test('end at --timeout, and are not spent on bad input', async (context) => {
+    const t = await fixture(context, sandbox);
+    await t.refused([{ ...configMap('bad'), dta: {} }]);
+    expect(t.relay.requests.filter(({ method }) => method === 'PATCH')).toHaveLength(1);
+    t.relay.intercept = (_, { status }) => status(503);
+    expect(await t.refused(BEFORE, '--timeout 1s')).toContain('timed out after 1s');
+  });
+});
+
+describe.concurrent('runs of one app', () => {
+  test('never interleave, and the later one plans again', async (context) => {
+    const t = await fixture(context, sandbox);
+    ok(await t.apply(many(10, 'start')));
+    t.relay.reset();
+    // Nobody gets the Lease until all have planned.
+    t.relay.intercept = async ({ method, path }) => {
+      if (method === 'POST' && path.includes('/leases'))
+        await eventually(() => t.relay.requests.filter((other) => other.method === 'POST').length >= 3);
+    };
+    const sources = Object.fromEntries(
+      ['red', 'green', 'blue'].map((colour) => [colour, [...many(10, colour), configMap(colour, { value: colour })]]),
+    );
+    const results = await Promise.all(Object.values(sources).map((source) => t.apply(source)));
+    results.forEach(ok);
+    const colours = t.relay.requests
+      .filter(isObjectWrite)
+      .flatMap(({ body }) => /"value":"(\w+)"/.exec(body)?.[1] ?? []);
+    expect(colours.filter((colour, index) => colour !== colours[index - 1])).toHaveLength(3);
+    expect(results.filter(({ stderr }) => stderr.includes('planned again'))).toHaveLength(2);
+    ok(await t.diff(sources[colours.at(-1)], '--verify'));
+  });
+
+  test("take over a dead run's Lease, but wait for a live one's", async (context) => {
+    const t = await fixture(context, sandbox);
+    t.relay.intercept = (request) => isObjectWrite(request) && request.path.includes('/stuck');
+    const first = t.apply([configMap('stuck')]);
+    const { spec } = await eventually(() => t.get('Lease', 'trueup.app'));
+    expect(spec.leaseDurationSeconds).toBeLessThan(15);
+    expect((await t.apply([configMap('other')], '--timeout 1s')).stderr).toContain(
+      `another run, ${spec.holderIdentity}, still holds`,
+    );
+    first.child.kill('SIGKILL');
+    await t.converge([configMap('other')]);
+    expect(await t.list('Lease')).toEqual([]);
+  });
+
+  test('stop writing once the Lease is lost', async (context) => {
+    const t = await fixture(context, sandbox);
+    t.relay.intercept = (request, { status }) => isObjectWrite(request) && status(503);
+    const running = t.apply([configMap('a')]);
+    await eventually(() => t.relay.requests.some(isObjectWrite));
+    await t.kubectl('patch lease trueup.app --type=merge -p', '{"spec":{"holderIdentity":"usurper"}}');
+    expect((await running).stderr).toContain('another run has taken over the Lease');
+    expect((await t.get('Lease', 'trueup.app')).spec.holderIdentity).toBe('usurper');
+  });
+
+  test('stop cleanly on Ctrl-C, free the Lease and say what was done', async (context) => {
+    const t = await fixture(context, sandbox);
+    t.relay.intercept = (request) =>
+      void (isObjectWrite(request) && request.path.includes('/c4?') && running.child.kill('SIGINT'));
+    const running = t.apply(many(40, 'x'), '--concurrency 1');
+    const { code, stdout, stderr } = await running;
+    const made = (await t.list('ConfigMap')).filter(({ data }) => data.value).length;
+    expect([code, stderr, made < 40]).toEqual([2, expect.stringContaining('error: interrupted'), true]);
+    expect(stdout).toMatch(new RegExp(`Stopped after \\S+ ${made} created, ${40 - made} not done`));
+    expect(await t.list('Lease')).toEqual([]);
+  });
+});
+
+test('a run converges through a restart of the control plane', async (context) => {
+  const t = await fixture(context, sandbox);
+  let restart;
+  t.relay.intercept = async (request) => {
+    if (restart || !isObjectWrite(request) || !request.path.includes('/c5?')) return;
+    const stopped = sandbox.command('stop');
+    restart = stopped.then(() => sandbox.command('up'));
+    await stopped;
+  };
+  const result = await t.apply(many(10, 'x'), '--concurrency 2');
+  await restart;
+  expect(ok(result)).toContain('10 created');
+});

@@ -1,0 +1,92 @@
+// The package as users get it: installed outside the checkout.
+
+import { cpSync, existsSync, symlinkSync } from 'node:fs';
+import { delimiter, dirname, join } from 'node:path';
+import { expect, inject, test } from 'vitest';
+import { ROOT } from '../../scripts/support/tools.js';
+import { fixture, ok } from '../support/fixture.js';
+import { configMap } from '../support/objects.js';
+import { run } from '../support/process.js';
+
+const PROGRAM = `import { apply, connect, plan, type Change } from 'trueup';
+interface ConfigMap { apiVersion?: string; kind?: string; metadata?: { name?: string }; data?: Record<string, string> }
+const typed: ConfigMap = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'typed' } };
+const planned = await plan(await connect(), { app: 'library', namespace: 'NAMESPACE', objects: [typed, { ...typed, metadata: { name: 'literal' }, immutable: true }] });
+const changes: readonly Change[] = planned.changes;
+for await (const event of apply(planned)) if (event.type === 'finished') console.log(event.result.state, changes.length);
+// @ts-expect-error The client is not part of the API.
+void (await connect()).client;
+`;
+
+test.for(['a tarball', 'a git URL'])(
+  'installed from %s, the command, the kubectl plugin and the library work',
+  { timeout: 300_000 },
+  async (how, context) => {
+    const t = await fixture(context);
+    const [copy, project] = [join(t.folder, 'copy'), join(t.folder, 'project')];
+    const env = Object.fromEntries(
+      Object.entries(process.env).filter(([name]) => !/^npm_(package|lifecycle|config_local)|^GIT_/.test(name)),
+    );
+    const exec = async (cwd, program, ...args) => ok(await run(program, args, { cwd, env }));
+    for (const name of [
+      'src',
+      'package.json',
+      'package-lock.json',
+      '.npmrc',
+      '.gitignore',
+      'tsconfig.json',
+      'rolldown.config.js',
+      'LICENSE',
+    ])
+      cpSync(join(ROOT, name), join(copy, name), { recursive: true });
+    t.write({
+      'project/package.json': '{"type": "module"}',
+      'project/a.yaml': configMap('a'),
+      'project/program.ts': PROGRAM.replace('NAMESPACE', t.ns),
+    });
+
+    if (how === 'a tarball') {
+      symlinkSync(join(ROOT, 'node_modules'), join(copy, 'node_modules'));
+      await exec(copy, 'npm', 'pack', '--pack-destination', t.folder);
+    } else {
+      for (const args of [
+        'init -q',
+        'add .',
+        '-c user.name=test -c user.email=test@example.com -c commit.gpgsign=false commit -qm copy',
+      ])
+        await exec(copy, 'git', ...args.split(' '));
+    }
+    const { version } = (await import('../../package.json')).default;
+    await exec(
+      project,
+      'npm',
+      'install',
+      '--prefer-offline',
+      how === 'a tarball' ? `../trueup-${version}.tgz` : `git+file://${copy}`,
+    );
+
+    const bin = join(project, 'node_modules', '.bin');
+    const options = {
+      cwd: project,
+      env: { ...t.env, PATH: [bin, dirname(process.execPath), process.env.PATH].join(delimiter) },
+    };
+    expect(ok(await run(join(bin, 'trueup'), ['--version'], options))).toBe(`${version}\n`);
+    expect(
+      ok(await run(inject('tools').kubectl, ['trueup', 'apply', '-a', 'app', '-n', t.ns, '-f', 'a.yaml'], options)),
+    ).toContain('1 created');
+    expect(existsSync(join(project, 'node_modules/trueup/src'))).toBe(false);
+
+    // With no types for Node, and no leave to skip ours.
+    await exec(
+      project,
+      join(ROOT, 'node_modules/.bin/tsc'),
+      '--strict',
+      '--module',
+      'nodenext',
+      '--target',
+      'es2023',
+      'program.ts',
+    );
+    expect(ok(await run(process.execPath, ['program.js'], options))).toBe('succeeded 2\n');
+  },
+);

@@ -1,0 +1,102 @@
+import { createHash } from 'node:crypto';
+import { inspect } from 'node:util';
+import { describe, expect, test } from 'vitest';
+import { plan } from '../../src/index.ts';
+import { fixture, ok } from '../support/fixture.js';
+import { configMap, secret } from '../support/objects.js';
+
+const [OLD, NEW] = ['CANARY-old-value', 'CANARY-new "value"\nsecond-CANARY-line'];
+const LEAK = new RegExp(`CANARY|${btoa('CANARY')}|67 65 78 65 82 89`);
+
+describe.concurrent("a Secret's values appear nowhere", () => {
+  test('in plans, results, status or metadata, and its digest is keyed', async (context) => {
+    const t = await fixture(context);
+    const printed = [];
+    for (const source of [
+      [
+        secret(
+          's',
+          { a: OLD, b: OLD },
+          { annotations: { 'other.tool/original': `{"data":"${btoa('CANARY-older')}"}` } },
+        ),
+      ],
+      [secret('s', { a: NEW, c: NEW })],
+    ]) {
+      const planned = await plan(t.cluster, { app: 'app', namespace: t.ns, objects: source });
+      printed.push(
+        JSON.stringify(planned),
+        inspect(planned, { depth: Infinity, showHidden: true }),
+        (await t.diff(source)).all,
+        (await t.converge(source)).all,
+      );
+    }
+    const { metadata } = await t.get('Secret', 's');
+    printed.push(
+      (await t.status('-o json')).all,
+      JSON.stringify(metadata),
+      JSON.stringify((await t.get('Secret', 'trueup.app')).metadata),
+    );
+    expect(printed.join()).not.toMatch(LEAK);
+
+    ok(await t.delete());
+    ok(await t.apply([secret('s', { a: NEW, c: NEW })]));
+    const digests = [metadata, (await t.get('Secret', 's')).metadata].map(
+      ({ annotations }) => annotations['trueup.dev/digest'],
+    );
+    expect(new Set([...digests, createHash('sha256').update(NEW).digest('hex')]).size).toBe(3);
+  });
+
+  test.for([
+    ['a dry run', ({ path }) => path.includes('dryRun')],
+    ['a write', ({ isWrite }) => isWrite],
+  ])('when a webhook quotes them to refuse %s', async ([, isRefused], context) => {
+    const t = await fixture(context);
+    ok(await t.apply([secret('s', { a: OLD })]));
+    const quote = (...values) =>
+      `admission webhook "nosy" denied the request: ${values.map((value) => `${value} ${btoa(value)} ${JSON.stringify(value)} [${Buffer.from(value).join(' ')}]`).join(' ')}`;
+    t.relay.intercept = (request, { status }) =>
+      request.path.includes('/secrets/s?') &&
+      isRefused(request) &&
+      status(400, { message: request.method === 'DELETE' ? quote(OLD) : quote(OLD, NEW) });
+    for (const source of [[secret('s', { a: NEW })], [configMap('other')]]) {
+      const { code, all } = await t.apply(source, '-o json');
+      expect([code, all.includes('nosy'), all]).toEqual([2, true, expect.not.stringMatching(LEAK)]);
+    }
+  });
+
+  test("in a policy's warning, or in the server's complaints about their shape", async (context) => {
+    const t = await fixture(context);
+    const match = {
+      namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': t.ns } },
+      resourceRules: [{ apiGroups: [''], apiVersions: ['v1'], operations: ['*'], resources: ['secrets'] }],
+    };
+    const admission = (kind, spec) => ({
+      apiVersion: 'admissionregistration.k8s.io/v1',
+      kind,
+      metadata: { name: t.ns },
+      spec,
+    });
+    await t.kubectl('create -f -', [
+      admission('ValidatingAdmissionPolicy', {
+        matchConstraints: match,
+        validations: [
+          { expression: "object.metadata.name != 's'", messageExpression: "'weak: ' + string(object.data.a)" },
+        ],
+      }),
+      admission('ValidatingAdmissionPolicyBinding', { policyName: t.ns, validationActions: ['Warn'] }),
+    ]);
+    await expect
+      .poll(async () => (await t.diff([secret('s', { a: OLD })])).stderr, { timeout: 30_000 })
+      .toContain('weak: (hidden)');
+
+    const printed = await t.refused([
+      { ...secret('a', { '.dockerconfigjson': OLD }), type: 'kubernetes.io/dockerconfigjson' },
+      { ...secret('b', {}), data: { key: OLD } },
+      { ...secret('c', {}), stringdata: { key: OLD } },
+      secret('d', { key: { nested: OLD } }),
+      { ...secret('e', { key: OLD }), immutable: OLD },
+      secret('f', [OLD]),
+    ]);
+    expect([printed.match(/^error: \S+ Secret/gm).length, printed]).toEqual([6, expect.not.stringMatching(LEAK)]);
+  });
+});

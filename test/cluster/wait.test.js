@@ -1,0 +1,132 @@
+import { describe, expect, test } from 'vitest';
+import { fixture, ok } from '../support/fixture.js';
+import { configMap, crd, daemonSet, deployment, job, statefulSet, widget } from '../support/objects.js';
+import { eventually } from '../support/process.js';
+
+describe.concurrent('--wait', () => {
+  test.for([
+    ['unschedulable', deployment, /Unschedulable: 0\/1 nodes are available/],
+    ['image-pull-error', deployment, /Pod x-\S+: container main: ImagePullBackOff.*\n\s+event: Failed to pull image/],
+    ['crash-loop', statefulSet, /Pod x-0: container main: CrashLoopBackOff.*exited with code 1/],
+    ['crash-loop', daemonSet, /CrashLoopBackOff/],
+    ['image-pull-error', job, /ImagePullBackOff/],
+    ['fail', (name, spec) => job(name, { ...spec, backoffLimit: 0 }), /BackoffLimitExceeded.*exited with code 1/],
+  ])('stops early on %s, and gives the cause (%#)', async ([simulate, workload, cause], context) => {
+    const t = await fixture(context);
+    const { code, stderr } = await t.apply([workload('x', { simulate })], '--wait --timeout 10m');
+    expect([code, stderr.slice(stderr.indexOf('error: '))]).toEqual([
+      2,
+      expect.stringMatching(/^error: \S+app\.yaml:1: \w+ \S+: will not become ready/),
+    ]);
+    expect(stderr.slice(stderr.indexOf('error: '))).toMatch(cause);
+  });
+
+  test('returns once workloads are rolled out and Jobs complete, by watching', async (context) => {
+    const t = await fixture(context);
+    const source = (image) =>
+      [deployment, statefulSet]
+        .map((workload) => workload('web', { replicas: 3, minReadySeconds: 1, container: { image } }))
+        .concat(daemonSet('agent'), job('once'), configMap('c'));
+    ok(await t.apply(source('registry.example/app:1'), '--wait'));
+    expect((await t.get('Job', 'once')).status.succeeded).toBe(1);
+    t.relay.reset();
+    const result = await t.apply(source('registry.example/app:2'), '--wait');
+    expect([ok(result), result.stderr]).toEqual([
+      expect.stringContaining('everything is ready'),
+      expect.stringMatching(/waiting for Deployment \S+: \d/),
+    ]);
+    for (const kind of ['Deployment', 'StatefulSet'])
+      expect((await t.get(kind, 'web')).status).toMatchObject({ updatedReplicas: 3, availableReplicas: 3 });
+    const reads = t.relay.requests.filter(({ method, path }) => method === 'GET' && path.includes('/deployments'));
+    expect(reads.filter(({ path }) => path.includes('watch=true'))).toHaveLength(1);
+    expect(reads.length).toBeLessThanOrEqual(6);
+  });
+
+  test('does not blame a rollout for the Pods that it replaces', async (context) => {
+    const t = await fixture(context);
+    expect((await t.apply([deployment('web', { simulate: 'crash-loop' })], '--wait')).code).toBe(2);
+    ok(await t.apply([deployment('web', { minReadySeconds: 2 })], '--wait'));
+  });
+
+  test('says at a timeout what it was waiting for; a running Job is not ready', async (context) => {
+    const t = await fixture(context);
+    const { code, stderr } = await t.apply(
+      [deployment('web', { simulate: 'not-ready' }), job('long', { simulate: 'running' })],
+      '--wait --timeout 6s',
+    );
+    expect(code).toBe(2);
+    expect(stderr).toMatch(/Deployment \S+: is not ready after \S+ 0\/1 ready\n\s+event: Readiness probe failed/);
+    expect(stderr).toMatch(/Job \S+: is not ready after \S+ 0\/1 complete/);
+  });
+
+  test('a Job that is cleaned up as it finishes counts as complete', async (context) => {
+    const t = await fixture(context);
+    expect(ok(await t.apply([job('brief', { ttlSecondsAfterFinished: 0 })], '--wait'))).toContain(
+      'everything is ready',
+    );
+  });
+
+  test("follows a custom resource's conditions through a lost connection and an expired watch", async (context) => {
+    const t = await fixture(context);
+    const source = [crd(t.group, { subresources: { status: {} } }), widget(t.group, 'w')];
+    const report = (...conditions) =>
+      t.kubectl(
+        `patch widgets.${t.group} w --subresource=status --type=merge -p`,
+        JSON.stringify({ status: { conditions } }),
+      );
+    ok(await t.apply(source));
+    await report({ type: 'Ready', status: 'False', message: 'warming up' });
+    let watches = 0;
+    t.relay.intercept = ({ path }, { drop, status }) =>
+      path.includes('watch=true') && [drop, () => status(410)][watches++]?.();
+    const waiting = t.apply(source, '--wait');
+    await eventually(() => watches > 2 && waiting.output().includes('warming up'));
+    await report({ type: 'Ready', status: 'True' });
+    ok(await waiting);
+    await report({ type: 'Stalled', status: 'True', message: 'out of licences' });
+    expect((await t.apply(source, '--wait')).stderr).toContain('will not become ready: out of licences');
+  });
+});
+
+describe.concurrent('status and list', () => {
+  test('status draws the app down to its Pods, with readiness and drift', async (context) => {
+    const t = await fixture(context);
+    ok(await t.apply([configMap('settings'), deployment('web')], '--wait'));
+    const drawn = async () =>
+      (await t.status()).stdout
+        .replaceAll(t.ns, 'NS')
+        .replace(/web-\w+(-\w+)?/g, 'web-X')
+        .replace(/(?<=\w) +/g, ' ')
+        .split('\n')
+        .slice(1, -1);
+    ok(await t.status());
+    await t.kubectl('patch configmap settings -p', '{"data":{"colour":"plum"}}');
+    expect(await drawn()).toEqual([
+      '├─ ConfigMap NS/settings ready drifted: data.colour changed by kubectl-patch',
+      '└─ Deployment NS/web ready 1/1',
+      '   └─ ReplicaSet web-X ready 1/1',
+      '      └─ Pod web-X ready',
+      '2 of 2 objects ready, 1 drifted.',
+    ]);
+    await t.apply([configMap('settings'), deployment('web', { simulate: 'crash-loop' })], '--wait');
+    expect([(await t.status()).code, await drawn()]).toEqual([
+      1,
+      expect.arrayContaining([expect.stringMatching(/Pod web-X failed container main: CrashLoopBackOff/)]),
+    ]);
+  });
+
+  test('list shows the apps of one namespace, or of all', async (context) => {
+    const t = await fixture(context);
+    ok(await t.apply([configMap('a'), configMap('b')]));
+    ok(await t.apply([configMap('c')], '-a other'));
+    const { apps, kind } = JSON.parse(ok(await t.trueup(`list -n ${t.ns} -o json`)));
+    expect([kind, apps.map(({ name, objects, lastRun }) => [name, objects, lastRun])]).toEqual([
+      'AppList',
+      [
+        ['app', 2, 'succeeded'],
+        ['other', 1, 'succeeded'],
+      ],
+    ]);
+    expect(ok(await t.trueup('list'))).toMatch(new RegExp(`^${t.ns} +other +1 +succeeded`, 'm'));
+  });
+});

@@ -1,0 +1,99 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import fc from 'fast-check';
+import { describe, expect, test } from 'vitest';
+import { TrueupError } from '../../src/base/errors.ts';
+import { parseJson, stringifyJson } from '../../src/objects/json.ts';
+import { parseDocuments } from '../../src/objects/yaml/documents.ts';
+import { toYaml } from '../../src/objects/yaml/write.ts';
+import { jsonValue } from '../support/arbitraries.js';
+
+const SCALARS = JSON.parse(readFileSync(join(import.meta.dirname, '..', 'cases', 'yaml-scalars.json'), 'utf8'));
+const values = (text, file = 'a.yaml', options) => parseDocuments(text, file, options).map(({ value }) => value);
+
+describe("kubectl's scalars", () => {
+  test.for(SCALARS.filter(({ yaml }) => yaml !== '{a: 1, a: 2}'))('$yaml', ({ yaml, json }) => {
+    if (json === 'error') expect(() => values(`value: ${yaml}`)).toThrow(/^a\.yaml:1: /);
+    else expect(values(`value: ${yaml}`)).toEqual([parseJson(`{"value":${json}}`)]);
+  });
+
+  test('but a repeated key is refused, and a merge over a written key warns', () => {
+    expect(() => values('a: 1\nb: 2\na: 3')).toThrow('a.yaml:3: the key "a" is repeated');
+    const warnings = [];
+    values('x:\n  <<: {a: 1}\n  a: 2\ny:\n  a: 2\n  <<: {a: 1}', 'a.yaml', {
+      warn: (warning) => warnings.push(warning),
+    });
+    expect(warnings).toEqual([{ file: 'a.yaml', line: 6, message: expect.stringContaining('overrides the key "a"') }]);
+  });
+});
+
+test.for([
+  ['---\n# only a comment\n---\n\n---\na: 1\n---', [{ a: 1 }]],
+  ['%YAML 1.1\n--- # note\na: 1\n...\n--- {b: 2}\n', [{ a: 1 }, { b: 2 }]],
+  ['a: |\n  ---\n  x\n---x: 1', [{ a: '---\nx\n', '---x': 1 }]],
+  ['a: |\r\n  x\r\n  y\r\n---\r\n\ufeffb: 1\r\n', [{ a: 'x\ny\n' }, { b: 1 }]],
+  ['{"a":"\\/\\ud83d\\ude00\x85"}{"b":2}\n\t{"c":3}', [{ a: '/😀\x85' }, { b: 2 }, { c: 3 }]],
+])('documents: %j', ([text, expected]) => {
+  expect(values(text)).toEqual(expected);
+});
+
+test.for([
+  ['a.json', '{"a": 1\n "b": 2}', 1],
+  ['a.json', '{\n"a": CANARY}', 2],
+  ['a.json', '{"a": [1,\n', 1],
+  ['a.yaml', 'a: 1\n---\nb: *CANARY', 3],
+  ['a.yaml', 'a: 1\nb: "CANARY\nc: 2', 2],
+  ['a.yaml', 'a: 1\nb: CANARY: x', 2],
+  ['a.yaml', 'a: &x [*x]', 1],
+  ['a.yaml', 'a: &x 1\n---\nb: *x', 3],
+  ['a.yaml', 'a: 1\nb: CANARY\x1b', 2],
+])('an error in %s has its line, and quotes no value: %j', ([file, text, line]) => {
+  expect(() => values(text, file)).toThrow(new RegExp(`^${file}:${line}: (?!.*CANARY)`));
+});
+
+test('input past the limits is refused', () => {
+  const levels = [...Array(12).keys()].map((n) => `l${n + 1}: &l${n + 1} [${`*l${n},`.repeat(9)}]`);
+  expect(() => values(`l0: &l0 x\n${levels.join('\n')}`)).toThrow('aliases expand past the limit');
+  expect(() => values(`a: &a ${'x'.repeat(30_000)}\nb: [${'*a,'.repeat(100)}]\n---\n`.repeat(20))).toThrow(
+    'aliases expand past the limit',
+  );
+  for (const text of ['['.repeat(100_000), `${'- '.repeat(100_000)}x`])
+    expect(() => values(text)).toThrow('nested deeper than the limit');
+});
+
+test('a field is found on its line', () => {
+  const [, { origin }] = parseDocuments(
+    'a: 1\n---\n# note\nlist:\n- name: x\n- name: z\n  map: {a: 1,\n    b: 2}\n',
+    'a.yaml',
+  );
+  const paths = [[], ['list', 1], ['list', { name: 'z' }, 'map', 'b'], ['list', 0, 'absent']];
+  expect(paths.map((path) => origin.lineOf(path))).toEqual([4, 6, 8, 5]);
+});
+
+describe('for any value', () => {
+  const holds = (arbitrary, property) => fc.assert(fc.property(arbitrary, property), { seed: 1, numRuns: 1000 });
+
+  test('YAML and JSON read back as written', () => {
+    holds(jsonValue, (value) => {
+      expect(values(toYaml({ value }))).toEqual([{ value }]);
+      expect(values(stringifyJson({ value }, 1), 'a.json')).toEqual([{ value }]);
+      expect(parseJson(stringifyJson([value]))).toEqual([value]);
+    });
+  });
+
+  test('damaged YAML is read or refused, and never crashes the reader', () => {
+    holds(
+      fc.tuple(jsonValue, fc.nat(), fc.constantFrom(...' \n\t:-?"\'[]{}|>&*!#\\')),
+      ([value, position, character]) => {
+        const text = toYaml({ value });
+        try {
+          values(
+            text.slice(0, position % text.length) + character + text.slice((position % text.length) + (position % 3)),
+          );
+        } catch (error) {
+          expect(error).toBeInstanceOf(TrueupError);
+        }
+      },
+    );
+  });
+});
