@@ -33,6 +33,9 @@ export interface Change {
   readonly unchecked?: string;
 }
 
+/** How an app's last run ended. `running` is also what a killed run leaves behind. */
+export type RunState = 'running' | 'succeeded' | 'failed';
+
 export type Counts = Readonly<Record<Action, number>>;
 
 export function countActions(actions: Iterable<Action>): Counts {

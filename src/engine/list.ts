@@ -3,7 +3,8 @@ import { hasStatus } from '../kube/api-error.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { SECRETS } from '../kube/resource.ts';
 import { APP_LABEL } from './app.ts';
-import { summaryOf, type RunState } from './record/parent.ts';
+import type { RunState } from './changes.ts';
+import { summaryOf } from './record/parent.ts';
 
 export interface AppSummary {
   readonly name: string;

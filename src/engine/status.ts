@@ -16,12 +16,13 @@ import { numberAt } from '../objects/values.ts';
 import { childFinder, type ChildFinder } from '../objects/workload.ts';
 import { appNamed, noSuchApp, type App } from './app.ts';
 import { Autoscalers, REPLICAS } from './autoscalers.ts';
+import type { RunState } from './changes.ts';
 import { LabelSearch } from './members.ts';
 import { isMember } from './ownership.ts';
 import { DEFAULT_CONCURRENCY, type AppOptions } from './plan.ts';
 import { lostFields } from './record/drift.ts';
 import type { Entry } from './record/inventory.ts';
-import { readParent, type RunState } from './record/parent.ts';
+import { readParent } from './record/parent.ts';
 
 export interface ObjectStatus {
   readonly object: ObjectRef;

@@ -4,6 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { plan } from '../../src/index.ts';
 import { fixture, ok } from '../support/fixture.js';
 import { configMap, secret } from '../support/objects.js';
+import { eventually } from '../support/process.js';
 
 const [OLD, NEW] = ['CANARY-old-value', 'CANARY-new "value"\nsecond-CANARY-line'];
 const LEAK = new RegExp(`CANARY|${btoa('CANARY')}|67 65 78 65 82 89`);
@@ -55,7 +56,7 @@ describe.concurrent("a Secret's values appear nowhere", () => {
     const quote = (...values) =>
       `admission webhook "nosy" denied the request: ${values.map((value) => `${value} ${btoa(value)} ${JSON.stringify(value)} [${Buffer.from(value).join(' ')}]`).join(' ')}`;
     t.relay.intercept = (request, { status }) =>
-      request.path.includes('/secrets/s?') &&
+      /\/secrets\/s(\?|$)/.test(request.path) &&
       isRefused(request) &&
       status(400, { message: request.method === 'DELETE' ? quote(OLD) : quote(OLD, NEW) });
     for (const source of [[secret('s', { a: NEW })], [configMap('other')]]) {
@@ -85,9 +86,7 @@ describe.concurrent("a Secret's values appear nowhere", () => {
       }),
       admission('ValidatingAdmissionPolicyBinding', { policyName: t.ns, validationActions: ['Warn'] }),
     ]);
-    await expect
-      .poll(async () => (await t.diff([secret('s', { a: OLD })])).stderr, { timeout: 30_000 })
-      .toContain('weak: (hidden)');
+    expect(await eventually(async () => (await t.diff([secret('s', { a: OLD })])).stderr)).toContain('weak: (hidden)');
 
     const printed = await t.refused([
       { ...secret('a', { '.dockerconfigjson': OLD }), type: 'kubernetes.io/dockerconfigjson' },

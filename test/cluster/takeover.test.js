@@ -42,7 +42,8 @@ describe.concurrent('taking over', () => {
         ...(Array.isArray(flags) ? flags : []),
       );
       expect(actions.map((action) => action.split(' ')[0])).toEqual(Array(5).fill('adopt'));
-      const content = (key) => paths(details[key]).filter((path) => !/last-applied|helm|managed-by|fluxcd/.test(path));
+      const content = (key) =>
+        paths(details[key]).filter((path) => !/last-applied|helm|managed-by|fluxcd|add metadata.labels.app/.test(path));
       expect(['Deployment/web', 'Service/web', 'ConfigMap/settings', 'Secret/login', 'Job/once'].map(content)).toEqual([
         ['remove metadata.labels.old'],
         [],

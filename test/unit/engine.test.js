@@ -25,15 +25,13 @@ describe('order', () => {
     needs: fc.array(fc.nat(), { maxLength: 2 }),
     waits: fc.boolean(),
   });
-  const acyclic = fc
-    .array(node, { maxLength: 20 })
-    .map((nodes) =>
-      nodes.map((item, index) => ({
-        ...item,
-        key: `${index}`,
-        needs: index ? item.needs.map((n) => `${n % index}`) : [],
-      })),
-    );
+  const acyclic = fc.array(node, { maxLength: 20 }).map((nodes) =>
+    nodes.map((item, index) => ({
+      ...item,
+      key: `${index}`,
+      needs: index ? item.needs.map((n) => `${n % index}`) : [],
+    })),
+  );
   const visited = async (graph) => {
     const keys = [];
     await executeGraph(graph, async (key) => keys.push(key) > 0);

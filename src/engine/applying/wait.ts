@@ -99,18 +99,15 @@ export class Waiter {
     if (!objects) return { state: 'waiting', message: '' };
 
     const object = objects.get(ref.name);
+    // A Job can finish and be cleaned up before it is looked at.
+    const last = object ?? departed.get(ref.name);
+    if (ref.kind === 'Job' && last && last.metadata.uid === uid && (!object || object.metadata.deletionTimestamp)) {
+      const { state, message } = readinessOf({ ...last, metadata: { ...last.metadata, deletionTimestamp: undefined } });
+      return state === 'ready'
+        ? { state }
+        : { state: 'failed', message: state === 'failed' ? message : 'it was deleted' };
+    }
     if (!object || object.metadata.uid !== uid) {
-      // A Job can finish and be cleaned up before it is looked at.
-      const last = departed.get(ref.name);
-      if (last && last.metadata.uid === uid && ref.kind === 'Job') {
-        const { state, message } = readinessOf({
-          ...last,
-          metadata: { ...last.metadata, deletionTimestamp: undefined },
-        });
-        return state === 'ready'
-          ? { state }
-          : { state: 'failed', message: state === 'failed' ? message : 'it was deleted' };
-      }
       if (this.#age(`${key} missing`) < FIRST_STATUS) return { state: 'waiting', message: '' };
       return at(declared.object, 'spec.ttlSecondsAfterFinished') === undefined
         ? { state: 'failed', message: 'it was deleted' }

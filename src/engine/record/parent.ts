@@ -11,6 +11,7 @@ import { refOf } from '../../objects/identity.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
 import { mapAt, type Fields } from '../../objects/values.ts';
 import { APP_LABEL, type App } from '../app.ts';
+import type { RunState } from '../changes.ts';
 import { withoutSecrets } from '../refusals.ts';
 import { decodeInventory, encodeInventory, newerFormat, type Fragments, type Inventory } from './inventory.ts';
 import { deletePieces, readPieces, splitIntoPieces, writePiece } from './pieces.ts';
@@ -28,9 +29,6 @@ const RUN = 'trueup.dev/run';
 const OBJECT_COUNT = 'trueup.dev/objects';
 const UPDATED = 'trueup.dev/updated';
 const PIECES = 'trueup.dev/inventory-pieces';
-
-/** `running` is also what a killed run leaves behind. */
-export type RunState = 'running' | 'succeeded' | 'failed';
 
 export interface Parent {
   readonly metadata: ObjectMeta;
