@@ -2,7 +2,7 @@ import { rmSync } from 'node:fs';
 import { defineConfig } from 'rolldown';
 
 rmSync('dist', { recursive: true, force: true });
-const shared = { platform: 'node', external: ['commander', 'diff', 'js-yaml'] };
+const shared = { platform: 'node', external: ['@marcbachmann/cel-js', 'commander', 'diff', 'jiti', 'js-yaml'] };
 
 // Loading a hundred small modules would take longer than planning an unchanged app, so both are bundled. The command
 // is CommonJS because Node starts that some 40 ms sooner.

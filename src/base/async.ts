@@ -1,5 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { onAbort } from './clock.ts';
+import { problemsOf, TrueupError } from './errors.ts';
 
 /** Runs a task once fewer than the limit are running, in the order of the calls. */
 export type Limiter = <T>(task: () => Promise<T>) => Promise<T>;
@@ -55,6 +56,15 @@ export async function scoped<T>(
 export function inBackground<T>(promise: Promise<T>): Promise<T> {
   promise.catch(() => {});
   return promise;
+}
+
+/** Like `Promise.all`, but it waits for every one, and throws the problems of all that failed. */
+export async function allOrProblems<T>(promises: readonly Promise<T>[]): Promise<T[]> {
+  const outcomes = await Promise.allSettled(promises);
+  const errors = outcomes.flatMap((outcome): unknown[] => (outcome.status === 'rejected' ? [outcome.reason] : []));
+  for (const error of errors) if (!(error instanceof TrueupError)) throw error;
+  if (errors.length > 0) throw new TrueupError([...new Set(errors)].flatMap(problemsOf));
+  return Promise.all(promises);
 }
 
 export function deferred<T = void>(): { promise: Promise<T>; resolve(this: void, value: T): void } {

@@ -1,6 +1,7 @@
 // The flags that several commands share. One idea has one flag, wherever it appears.
 
 import { InvalidArgumentError, Option } from 'commander';
+import { TrueupError } from '../base/errors.ts';
 
 export interface ClusterFlags {
   kubeconfig?: string;
@@ -12,15 +13,22 @@ export interface ClusterFlags {
   output?: string;
 }
 
-export interface AppFlags extends ClusterFlags {
-  app: string;
+export interface SubjectFlags extends ClusterFlags {
+  app?: string;
+  project?: string;
+  env?: string;
 }
 
 export interface SourceFlags {
-  filename: string[];
+  filename?: string[];
+  kustomize?: string[];
+  component?: string[];
+  set?: string[];
+  skipHooks?: boolean;
 }
 
-export interface RunFlags extends AppFlags {
+export interface RunFlags extends SubjectFlags, SourceFlags {
+  history?: number;
   allowDataLoss?: boolean;
   sweep?: boolean;
   concurrency?: number;
@@ -30,8 +38,8 @@ export interface RunFlags extends AppFlags {
   yes?: boolean;
 }
 
-export interface PlanFlags extends RunFlags, SourceFlags {
-  prune: boolean;
+export interface PlanFlags extends RunFlags {
+  prune?: boolean;
   verify?: boolean;
   createNamespace?: boolean;
   adopt?: boolean;
@@ -57,10 +65,33 @@ export const namespaceFlag = (description = "the app's namespace, and the defaul
 export const outputFlag = (...formats: string[]): Option =>
   new Option('-o, --output <format>', 'how to print the result').choices(formats).default(formats[0]);
 
+export const projectFlags = (): Option[] => [
+  named('-e, --env <name>', "one of the project's environments"),
+  named('--project <path>', 'the project file or its folder (default: the nearest trueup.yaml)'),
+];
+
+export const paramFlags = (): Option[] => [
+  repeatable('-c, --component <name>', 'only this component of the project; repeatable'),
+  repeatable('--set <key=value>', 'a parameter, such as image.tag=1.5 or web:replicas=3; repeatable'),
+];
+
 export const sourceFlags = (): Option[] => [
-  repeatable('-f, --filename <path>', 'a file, a folder or - for standard input; repeatable').makeOptionMandatory(),
+  repeatable(
+    '-f, --filename <path>',
+    'manifests, a kustomization, a chart, Jsonnet, a module, or - for standard input; repeatable',
+  ),
+  repeatable('-k, --kustomize <folder>', 'a kustomization; repeatable'),
+  ...paramFlags(),
+  new Option('--skip-hooks', "leave out a chart's install and upgrade hooks, instead of refusing it"),
   // Folders are always read recursively, but fingers remember kubectl.
   new Option('-R, --recursive').hideHelp(),
+];
+
+export const revisionFlags = (): Option[] => [
+  new Option('--wait', 'wait until everything is ready'),
+  new Option('--history <count>', 'how many revisions to keep, from now on; 0 for none (default: 10)').argParser(
+    (text) => parseCount(text, 0),
+  ),
 ];
 
 export const clusterFlags = (): Option[] =>
@@ -98,7 +129,12 @@ export const writeFlags = (): Option[] => [
   new Option('-y, --yes', 'do not ask before deleting or replacing'),
 ];
 
-export function parseCount(text: string, least: number): number {
+export function parseRevision(text: string): number {
+  if (/^\d{1,9}$/.test(text)) return Number(text);
+  throw new TrueupError({ message: `"${text}" is not a revision`, hint: '`trueup history` shows their numbers' });
+}
+
+function parseCount(text: string, least: number): number {
   if (!/^\d{1,9}$/.test(text) || Number(text) < least)
     throw new InvalidArgumentError(`It must be a whole number, at least ${least}.`);
   return Number(text);

@@ -2,7 +2,8 @@ import { describeDuration } from '../base/clock.ts';
 import { TrueupError, type Problem } from '../base/errors.ts';
 import { connect, type Cluster } from '../kube/cluster.ts';
 import type { ClusterFlags } from './flags.ts';
-import { Stream } from './terminal.ts';
+import { plainText, Stream, type Line } from './terminal.ts';
+import { markdown } from './views/markdown.ts';
 import { problemLines } from './views/problems.ts';
 
 /** The waits have their own, better, messages for a timeout, so they get a moment's start. */
@@ -16,9 +17,14 @@ export class Session {
   readonly #clusters: Cluster[] = [];
   readonly #warnings: Problem[] = [];
   #document: Record<string, unknown> | undefined;
+  #markdown: { heading: string | undefined; lines: string[] } | undefined;
+  #timeout: number | undefined;
   #deadline: number | undefined;
+  #expiry: NodeJS.Timeout | undefined;
 
   constructor() {
+    // A module's console.log must not end up in the result.
+    console.log = console.info = console.debug = (...values: unknown[]) => console.error(...values);
     for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) {
       // Only the first is caught, so a second Ctrl-C ends the process at once.
       process.once(signal, () => this.#abort.abort(new TrueupError('interrupted')));
@@ -40,13 +46,21 @@ export class Session {
 
   begin(kind: string, { output, timeout }: { output?: string; timeout?: number }): void {
     if (output === 'json') this.#document = { apiVersion: 'trueup.dev/v1', kind };
+    if (output === 'markdown') this.#markdown = { heading: undefined, lines: [] };
+    this.#timeout = timeout;
+    this.restartTimeout();
+  }
+
+  restartTimeout(): void {
+    const timeout = this.#timeout;
     if (timeout === undefined) return;
+    clearTimeout(this.#expiry);
     this.#deadline = performance.now() + timeout;
     const expire = (): void =>
       this.#abort.abort(
         new TrueupError({ message: `timed out after ${describeDuration(timeout)}`, hint: 'raise --timeout' }),
       );
-    setTimeout(expire, Math.min(timeout + TIMEOUT_GRACE, 2 ** 31 - 1)).unref();
+    this.#expiry = setTimeout(expire, Math.min(timeout + TIMEOUT_GRACE, 2 ** 31 - 1)).unref();
   }
 
   async connect({ kubeconfig, context, as, asGroup, asUid }: ClusterFlags): Promise<Cluster> {
@@ -58,8 +72,15 @@ export class Session {
 
   /** The first line of output. */
   announce(cluster: Cluster, subject?: string): void {
-    if (!this.wantsJson)
-      this.out.line(['bold', cluster.context], ['dim', ` (${cluster.server})`], subject ? `: ${subject}` : '');
+    const line: Line = [['bold', cluster.context], ['dim', ` (${cluster.server})`], subject ? `: ${subject}` : ''];
+    if (this.#markdown) this.#markdown.heading = plainText(line);
+    else this.print([line]);
+  }
+
+  /** The result as text. With `-o json` it is left out, and `report` has it. */
+  print(lines: readonly Line[]): void {
+    if (this.#markdown) for (const line of lines) this.#markdown.lines.push(plainText(line));
+    else if (!this.wantsJson) this.out.print(lines);
   }
 
   /** Adds to the JSON document, if one was asked for. */
@@ -76,5 +97,11 @@ export class Session {
     for (const cluster of this.#clusters) cluster.close();
     this.err.print(problems.flatMap((problem) => problemLines(problem, 'error')));
     if (this.#document) this.out.json({ ...this.#document, warnings: this.#warnings, errors: problems });
+    if (!this.#markdown) return;
+    const lines = [
+      ...problems.flatMap((problem) => problemLines(problem, 'error')),
+      ...this.#warnings.flatMap((warning) => problemLines(warning, 'warning')),
+    ];
+    this.out.raw(markdown({ ...this.#markdown, problems: lines.map(plainText), failed: problems.length > 0 }));
   }
 }

@@ -57,6 +57,10 @@ export class Stream {
   }
 }
 
+export function plainText(line: Line): string {
+  return visible(line.map((span) => (typeof span === 'string' ? span : span[1])).join(''));
+}
+
 function visible(text: string): string {
   return escapeInJson(text.replaceAll('\t', '  '), UNSAFE);
 }

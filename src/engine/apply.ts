@@ -2,6 +2,7 @@ import { eventStream, limiter } from '../base/async.ts';
 import { messageOf, TrueupError } from '../base/errors.ts';
 import { ApiError } from '../kube/api-error.ts';
 import type { Cluster } from '../kube/cluster.ts';
+import { judgeWith } from '../objects/readiness-rules.ts';
 import { Execution } from './applying/execution.ts';
 import { DEFAULT_PATIENCE } from './applying/run.ts';
 import type { ApplyEvent } from './events.ts';
@@ -17,6 +18,8 @@ export interface ApplyOptions {
    * did not. The default is to go on.
    */
   approve?: ((plan: Plan) => boolean | Promise<boolean>) | undefined;
+  /** How many revisions to keep; 0 for none. The app remembers it. The default is 10. */
+  history?: number | undefined;
   /** Stops the run: it finishes the writes under way, records what it did and frees the Lease. */
   signal?: AbortSignal | undefined;
 }
@@ -29,6 +32,9 @@ export function apply(plan: Plan, options: ApplyOptions = {}): AsyncGenerator<Ap
   return eventStream(options.signal, async (emit, signal) => {
     const { checking, intent, problems } = Plan.draftOf(plan);
     if (problems.length > 0) throw new PlanError(problems, plan);
+    const { history = 0 } = options;
+    if (!Number.isInteger(history) || history < 0 || history > 1000)
+      throw new TrueupError('history must be a whole number from 0 to 1000');
     const { clock } = checking.client;
     const end = options.timeout === undefined ? undefined : clock.now() + options.timeout;
     let lastRetryWarning = -Infinity;
@@ -43,6 +49,8 @@ export function apply(plan: Plan, options: ApplyOptions = {}): AsyncGenerator<Ap
 
     const result = await new Execution(run, plan, {
       wait: options.wait ?? false,
+      history: options.history,
+      judge: await judgeWith(intent.readiness ?? []),
       approve: options.approve ?? (() => true),
     }).execute();
     emit({ type: 'finished', result });
@@ -61,7 +69,7 @@ function describeRetry(error: unknown): string {
 /** `planDelete` and then `apply`. It ends when everything is gone. */
 export async function* deleteApp(
   cluster: Cluster,
-  options: PlanDeleteOptions & Omit<ApplyOptions, 'wait'>,
+  options: PlanDeleteOptions & Omit<ApplyOptions, 'wait' | 'history'>,
 ): AsyncGenerator<ApplyEvent, void> {
   yield* apply(await planDelete(cluster, options), options);
 }

@@ -38,6 +38,18 @@ export type RunState = 'running' | 'succeeded' | 'failed';
 
 export type Counts = Readonly<Record<Action, number>>;
 
+/** One state of an app's declaration, which it can be rolled back to. */
+export interface Revision {
+  readonly number: number;
+  readonly time: string;
+  /** `waiting`: it was written, but not yet seen to be ready. */
+  readonly state: 'succeeded' | 'failed' | 'waiting';
+  readonly objects: number;
+  /** What the run that made it did. */
+  readonly changed: Counts;
+  readonly description?: string;
+}
+
 export function countActions(actions: Iterable<Action>): Counts {
   const counts = { create: 0, update: 0, adopt: 0, replace: 0, delete: 0, keep: 0, release: 0, unchanged: 0 };
   for (const action of actions) counts[action]++;

@@ -3,6 +3,7 @@ import { byText } from '../base/collections.ts';
 import { describeProblem, TrueupError, type Problem } from '../base/errors.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import type { Recognise } from '../objects/fragments.ts';
+import { judgeWith, type ReadinessRule } from '../objects/readiness-rules.ts';
 import { appNamed, noSuchApp } from './app.ts';
 import { countActions, isWrite, type Change, type Counts } from './changes.ts';
 import { draftPlan, type Draft, type Intent } from './planning/draft.ts';
@@ -47,6 +48,10 @@ export interface PlanOptions extends CommonOptions {
   replace?: boolean | undefined;
   /** Also remove fields that were added by hand with kubectl. */
   revertEdits?: boolean | undefined;
+  /** Readiness for custom kinds, in CEL. The rules are stored with the app, for `status`. */
+  readiness?: readonly ReadinessRule[] | undefined;
+  /** A few words for the history, such as a commit. */
+  description?: string | undefined;
 }
 
 export interface PlanDeleteOptions extends CommonOptions {
@@ -122,7 +127,7 @@ export function planOf(draft: Draft): Plan {
 /** Works out what it takes to make the app match `objects`, and checks it with the server. Writes nothing. */
 export function plan(cluster: Cluster, options: PlanOptions): Promise<Plan> {
   const objects = inBackground(Promise.resolve(options.objects));
-  return planSource(cluster, options, () => objects);
+  return planSource(cluster, { ...options, selection: undefined, reviewed: undefined }, () => objects);
 }
 
 /** @internal */
@@ -131,15 +136,28 @@ export type Source = (recognise: Promise<Recognise | undefined>) => Promise<Iter
 /** @internal For a front end that reads files itself, and so can pass over the documents that the app knows. */
 export async function planSource(
   cluster: Cluster,
-  options: Omit<PlanOptions, 'objects'>,
+  options: Omit<PlanOptions, 'objects'> & Pick<Intent, 'selection' | 'reviewed'>,
   source: Source,
 ): Promise<Plan> {
   let prepared: Promise<Input> | undefined;
   const input: Intent['input'] = (recognise) => (prepared ??= source(recognise).then(prepareSome));
   const { adopt = false, replace = false, revertEdits = false, createNamespace = false, verify = false } = options;
+  const { selection, reviewed, description } = options;
+  const readiness = options.readiness?.map(({ kind, ready, failed }) => ({ kind, ready, ...(failed && { failed }) }));
+  await judgeWith(readiness ?? []);
   const mode = options.prune === false ? 'no-prune' : 'prune';
   return planOf(
-    await draft(cluster, options, { input, mode, consent: { adopt, replace, revertEdits }, createNamespace, verify }),
+    await draft(cluster, options, {
+      input,
+      mode,
+      consent: { adopt, replace, revertEdits },
+      createNamespace,
+      verify,
+      selection,
+      reviewed,
+      readiness,
+      description,
+    }),
   );
 }
 

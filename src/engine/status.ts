@@ -10,7 +10,7 @@ import { isBuiltInGroup, kindKey, kindKeyOf, parseRefKey, refKey, refOf } from '
 import { formatPath } from '../objects/path.ts';
 import { troubleOf } from '../objects/pod-trouble.ts';
 import { podTemplatePath } from '../objects/pods.ts';
-import { hasReadiness, readinessOf } from '../objects/readiness.ts';
+import { judgeWith, type Judge } from '../objects/readiness-rules.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { numberAt } from '../objects/values.ts';
 import { childFinder, type ChildFinder } from '../objects/workload.ts';
@@ -63,7 +63,8 @@ export function status(cluster: Cluster, options: AppOptions): Promise<AppStatus
 async function statusOf(client: Client, app: App): Promise<AppStatus> {
   const [discovery, parent] = await Promise.all([discover(client), readParent(client, app)]);
   if (!parent) throw noSuchApp(app);
-  const search = new LabelSearch(client, discovery, app, hasReadiness);
+  const judge = await judgeWith(parent.readiness);
+  const search = new LabelSearch(client, discovery, app, (resource) => judge.covers(resource));
   await search.cover(parent.scope);
   const inventory = parent.inventory ?? new Map<string, Entry>();
   const members = [...search.found.values()].filter(
@@ -79,7 +80,7 @@ async function statusOf(client: Client, app: App): Promise<AppStatus> {
   const present = members.map(async ({ key, object }): Promise<ObjectStatus> => {
     const entry = inventory.get(key);
     const drift = entry && !entry.retired ? await driftOf(client, autoscalers, entry, object) : undefined;
-    return { ...treeOf(object, childrenOf), ...(drift && { drift }), ...(entry?.retired && { kept: true }) };
+    return { ...treeOf(object, childrenOf, judge), ...(drift && { drift }), ...(entry?.retired && { kept: true }) };
   });
   const unlisted = [...inventory].filter(([key, { retired }]) => !retired && !search.found.has(key));
   const absent = unlisted.map(async ([key]): Promise<ObjectStatus> => {
@@ -88,7 +89,7 @@ async function statusOf(client: Client, app: App): Promise<AppStatus> {
     if (gap) return { object, state: 'unknown', message: gap.reason, children: [] };
     const [resource] = discovery.versionsOf(kindKey(object));
     const live = resource && (await client.get(resource, object));
-    if (live) return { ...treeOf(live, childrenOf), drift: "it no longer has the app's label" };
+    if (live) return { ...treeOf(live, childrenOf, judge), drift: "it no longer has the app's label" };
     return { object, state: 'missing', message: '', drift: 'it has been deleted', children: [] };
   });
 
@@ -127,8 +128,8 @@ async function descendantsOf(
   return childFinder((await Promise.all(lists)).flatMap((list) => list?.items ?? []));
 }
 
-function treeOf(object: KubeObject, childrenOf: ChildFinder, depth = 0): ObjectStatus {
-  const { state, message } = readinessOf(object);
+function treeOf(object: KubeObject, childrenOf: ChildFinder, judge: Judge, depth = 0): ObjectStatus {
+  const { state, message } = judge.readinessOf(object);
   const trouble = object.kind === 'Pod' && state !== 'terminating' ? troubleOf(object) : undefined;
   // A Deployment keeps its old ReplicaSets, empty.
   const isHistory = (child: KubeObject): boolean =>
@@ -139,7 +140,7 @@ function treeOf(object: KubeObject, childrenOf: ChildFinder, depth = 0): ObjectS
     state: trouble && !trouble.mayClear ? 'failed' : state,
     message: trouble?.message ?? message,
     children: children
-      .map((child) => treeOf(child, childrenOf, depth + 1))
+      .map((child) => treeOf(child, childrenOf, judge, depth + 1))
       .sort(byText((child) => refKey(child.object))),
   };
 }

@@ -13,9 +13,12 @@ export type Recognise = (text: string, context?: string) => Recognition;
 export class Unread {
   readonly id: string;
   readonly read: () => unknown[];
+  /** Those that the loader puts on each of them. */
+  readonly annotations: Readonly<Record<string, string>>;
 
-  constructor(id: string, read: () => unknown[]) {
+  constructor(id: string, read: () => unknown[], annotations: Unread['annotations']) {
     this.id = id;
     this.read = read;
+    this.annotations = annotations;
   }
 }

@@ -11,5 +11,12 @@ export const KEEP_ANNOTATION = 'trueup.dev/keep';
 export const UPDATE_ANNOTATION = 'trueup.dev/update';
 export const IGNORE_ANNOTATION = 'trueup.dev/ignore';
 export const DEPENDS_ON_ANNOTATION = 'trueup.dev/depends-on';
+export const RESTART_ANNOTATION = 'trueup.dev/restart-on-config-change';
+
+// A project's structure is written on its objects, so that rollback and delete need nothing but the cluster.
+export const COMPONENT_ANNOTATION = 'trueup.dev/component';
+/** The components that this object's own comes after, separated by commas. */
+export const COMPONENT_NEEDS_ANNOTATION = 'trueup.dev/component-needs';
+export const CONFIG_DIGEST_ANNOTATION = 'trueup.dev/config-digest';
 
 export const LAST_APPLIED_ANNOTATION = 'kubectl.kubernetes.io/last-applied-configuration';

@@ -6,8 +6,8 @@ export interface Origin {
   readonly file: string;
   /** The ID of the document that it came from; see fragments.ts. */
   readonly fragment?: string;
-  /** The line of a field, or of the nearest field around it that was written; with no path, of the object. */
-  lineOf(path: Path): number;
+  /** The line of a field, or of the nearest field around it that was written; with no path, of the object. Generated objects have none. */
+  lineOf(path: Path): number | undefined;
 }
 
 const ORIGIN = Symbol('origin');
@@ -22,5 +22,6 @@ export function originOf(object: unknown): Origin | undefined {
 }
 
 export function placeOf(origin: Origin | undefined, path: Path = []): Pick<Problem, 'file' | 'line'> {
-  return origin ? { file: origin.file, line: origin.lineOf(path) } : {};
+  const line = origin?.lineOf(path);
+  return origin ? { file: origin.file, ...(line !== undefined && { line }) } : {};
 }

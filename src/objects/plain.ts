@@ -22,6 +22,8 @@ const STRING_MAPS = new Set([
 interface ForeignObject {
   toJSON?(): unknown;
   toJson?(): unknown;
+  synth?: unknown;
+  charts?: unknown;
   constructor?: { attributeTypeMap?: { name: string; baseName: string }[] };
 }
 
@@ -63,6 +65,8 @@ export function unwrap(value: object): unknown {
   const foreign = value as ForeignObject;
   if (typeof foreign.toJSON === 'function') return foreign.toJSON();
   if (typeof foreign.toJson === 'function') return foreign.toJson();
+  // A cdk8s App.
+  if (typeof foreign.synth === 'function' && Array.isArray(foreign.charts)) return foreign.charts.flatMap(unwrap);
   if (Symbol.iterator in value)
     throw new NotJson('is a collection that JSON cannot hold; use an array or a plain object');
   // The official client renames fields that are reserved words, such as `_from`.

@@ -1,7 +1,8 @@
 // What can be said to be wrong with an object without asking a server. No message quotes a value: it may be secret.
 
+import { ciphertextIn } from './ciphertext.ts';
 import { isDnsLabel } from './identity.ts';
-import { IGNORE_ANNOTATION, KEEP_ANNOTATION, UPDATE_ANNOTATION } from './marks.ts';
+import { IGNORE_ANNOTATION, KEEP_ANNOTATION, RESTART_ANNOTATION, UPDATE_ANNOTATION } from './marks.ts';
 import { formatPath, parsePath, splitPaths, type Path } from './path.ts';
 import { describeType, isMap, own, type Fields } from './values.ts';
 
@@ -15,6 +16,9 @@ export interface Flaw {
 const BASE64 = /^[A-Za-z0-9+/]*={0,2}$/;
 
 export function flawsOf(object: Fields): Flaw[] {
+  const encrypted = ciphertextIn(object);
+  const hint = 'name the encrypted file itself as a source, so that trueup decrypts it';
+  if (encrypted) return [flaw(encrypted, 'is still encrypted by SOPS', hint)];
   const metadata = own(object, 'metadata');
   const flaws = [...identityFlaws(object), ...annotationFlaws(own(metadata, 'annotations'))];
   const stringMaps = [
@@ -102,6 +106,7 @@ function annotationFlaws(annotations: unknown): Flaw[] {
 function annotationComplaint(key: string, value: string): string | undefined {
   switch (key) {
     case KEEP_ANNOTATION:
+    case RESTART_ANNOTATION:
       return ['true', 'false'].includes(value) ? undefined : 'must be "true" or "false"';
     case UPDATE_ANNOTATION:
       return ['in-place', 'recreate', 'on-delete'].includes(value)

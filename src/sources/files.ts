@@ -1,19 +1,17 @@
-import { createReadStream, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
-import { join } from 'node:path';
+import { createReadStream, existsSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { codeOf, messageOf, TrueupError } from '../base/errors.ts';
 import { LIMITS } from '../objects/limits.ts';
-
-const MANIFEST_NAME = /\.(ya?ml|json)$/i;
 
 export function isFolder(path: string): boolean {
   return attempt(path, () => statSync(path).isDirectory());
 }
 
 /**
- * The YAML and JSON files below a folder, in order of name. Hidden entries are passed over: they are editors' and
+ * The files below a folder, in order of name. Hidden entries are passed over: they are editors' and
  * git's, or a mounted ConfigMap's second copy of each file.
  */
-export function manifestsIn(folder: string, visited = new Set<string>()): string[] {
+export function filesIn(folder: string, visited = new Set<string>()): string[] {
   const real = attempt(folder, () => realpathSync.native(folder));
   if (visited.has(real)) return [];
   visited.add(real);
@@ -25,9 +23,14 @@ export function manifestsIn(folder: string, visited = new Set<string>()): string
       const path = join(folder, entry.name);
       // A broken link is an error: what it led to would otherwise be pruned.
       const target = entry.isSymbolicLink() ? attempt(path, () => statSync(path)) : entry;
-      if (target.isDirectory()) return manifestsIn(path, visited);
-      return target.isFile() && MANIFEST_NAME.test(entry.name) ? [path] : [];
+      if (target.isDirectory()) return filesIn(path, visited);
+      return target.isFile() ? [path] : [];
     });
+}
+
+export function findUpwards(folder: string, name: string): string | undefined {
+  if (existsSync(join(folder, name))) return join(folder, name);
+  return dirname(folder) === folder ? undefined : findUpwards(dirname(folder), name);
 }
 
 export async function readBytes(path: string): Promise<Uint8Array> {

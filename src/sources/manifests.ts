@@ -2,37 +2,59 @@
 
 import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
 import { TrueupError, type Problem } from '../base/errors.ts';
-import { Unread, type Recognise } from '../objects/fragments.ts';
+import { Unread } from '../objects/fragments.ts';
 import { LIMITS } from '../objects/limits.ts';
 import { flattenLists } from '../objects/lists.ts';
 import { placeOf } from '../objects/origin.ts';
 import { at, describeType, isMap, own } from '../objects/values.ts';
-import { sectionsOf, type Document } from '../objects/yaml/documents.ts';
+import { sectionsOf, type Document, type Section } from '../objects/yaml/documents.ts';
+import type { SourceContext } from './context.ts';
+import { describeStamp, stamp } from './stamp.ts';
 
-export interface Reading {
-  readonly onWarning?: ((warning: Problem) => void) | undefined;
-  readonly signal?: AbortSignal | undefined;
-  /** With it, documents that the engine knows come back as `Unread`. */
-  readonly recognise?: Promise<Recognise | undefined> | undefined;
+interface TextOptions {
+  /** A file that holds nothing like a Kubernetes object gives a warning instead of errors. */
+  readonly mayPassOver?: boolean;
+  /** For a program's output, whose lines mean nothing to the user: the file that a section came from. */
+  readonly generatedFrom?: (section: string) => string;
+  /** The caller deals with Helm hooks. */
+  readonly sortsOutHooks?: boolean;
 }
 
 /** Parsing pauses this often, so that requests already under way can go on beside it. */
 const SLICE_MILLISECONDS = 4;
 const MOST_PROBLEMS = 20;
 
-/** With `mayPassOver`, a file that holds nothing like a Kubernetes object gives a warning instead of errors. */
-export async function objectsIn(text: string, file: string, reading: Reading, mayPassOver = false): Promise<object[]> {
-  const { onWarning, signal } = reading;
-  const recognise = await reading.recognise;
+export async function objectsIn(
+  text: string,
+  file: string,
+  context: SourceContext,
+  { mayPassOver, generatedFrom, sortsOutHooks }: TextOptions = {},
+): Promise<object[]> {
+  const { onWarning, signal, annotations = {} } = context;
+  const recognise = await context.recognise;
+  const stamped = describeStamp(context) + (sortsOutHooks ? 'chart' : '');
+  const itemsOf = (section: Section, { value, origin: parsed }: Document, fragment: string | undefined): object[] => {
+    const origin = generatedFrom ? { file: generatedFrom(section.text), lineOf: () => undefined } : parsed;
+    return flattenLists(value, fragment ? { ...origin, fragment } : origin).filter((item): item is object => {
+      if (isMap(item)) stamp(item, context);
+      else
+        problems.push({ ...placeOf(origin), message: `expected a Kubernetes object, but found ${describeType(item)}` });
+      return isMap(item);
+    });
+  };
   const objects: object[] = [];
   const problems: Problem[] = [];
   let [isManifest, isEmpty] = [!mayPassOver, true];
   let pauseAt = 0;
   for (const section of sectionsOf(text, file)) {
-    const recognition = recognise?.(section.text);
+    const recognition = recognise?.(section.text, stamped);
     if (recognition?.isKnown) {
       objects.push(
-        new Unread(recognition.id, () => section.parse().flatMap((document) => itemsOf(document, recognition.id, []))),
+        new Unread(
+          recognition.id,
+          () => section.parse().flatMap((document) => itemsOf(section, document, recognition.id)),
+          annotations,
+        ),
       );
       isManifest = true;
       continue;
@@ -40,10 +62,17 @@ export async function objectsIn(text: string, file: string, reading: Reading, ma
     try {
       const warnings: Problem[] = [];
       const documents = section.parse({ warn: (warning) => warnings.push(warning) });
+      const hook = sortsOutHooks ? undefined : documents.find(({ value }) => helmHooksOf(value).length > 0);
+      if (hook)
+        warnings.push({
+          ...placeOf(hook.origin),
+          message: 'is a Helm hook, but is applied as an ordinary object',
+          hint: 'name the chart itself, or render it with --no-hooks',
+        });
       for (const warning of warnings) onWarning?.(warning);
       for (const document of documents) {
         // A document with a warning is not remembered, so that the warning comes every time.
-        for (const item of itemsOf(document, warnings.length > 0 ? undefined : recognition?.id, problems))
+        for (const item of itemsOf(section, document, warnings.length > 0 ? undefined : recognition?.id))
           objects.push(item);
         isManifest ||= resemblesManifest(document.value);
         isEmpty = false;
@@ -65,12 +94,9 @@ export async function objectsIn(text: string, file: string, reading: Reading, ma
   return isManifest ? objects : [];
 }
 
-function itemsOf({ value, origin }: Document, fragment: string | undefined, problems: Problem[]): object[] {
-  return flattenLists(value, fragment ? { ...origin, fragment } : origin).filter((item): item is object => {
-    if (!isMap(item))
-      problems.push({ ...placeOf(origin), message: `expected a Kubernetes object, but found ${describeType(item)}` });
-    return isMap(item);
-  });
+export function helmHooksOf(object: unknown): string[] {
+  const hooks = own(at(object, 'metadata.annotations'), 'helm.sh/hook');
+  return typeof hooks === 'string' ? hooks.split(/[\s,]+/).filter(Boolean) : [];
 }
 
 /** Generous, because passing over a manifest with a typo in it would prune its object. */

@@ -8,7 +8,7 @@ import { planSource } from '../../src/engine/plan.ts';
 import { apply } from '../../src/index.ts';
 import { diffObjects } from '../../src/objects/diff.ts';
 import { formatPath } from '../../src/objects/path.ts';
-import { loadPaths } from '../../src/sources/load.ts';
+import { loadPaths } from '../../src/sources/paths.ts';
 import { fixture } from '../support/fixture.js';
 import { expireLease, killAtWrite } from '../support/kill.js';
 import { annotated, configMap, deployment, secret, service } from '../support/objects.js';

@@ -59,6 +59,8 @@ export const jsonValue = fc.letrec((tie) => ({
 export function yamlStyles(value) {
   const styles = [{}, { lineWidth: 4, indent: 4, seqNoIndent: true }, { flowLevel: 1 }];
   const written = styles.map((style) => dump(value, { ...style, skipInvalid: true, noRefs: true }));
-  // Inside brackets kubectl refuses a bare question mark, which is valid YAML and which trueup reads.
-  return written.filter((yaml, index) => !(styles[index].flowLevel && yaml.includes('?')));
+  // Inside brackets kubectl refuses a bare question mark or a leading colon, which trueup reads.
+  return written.filter(
+    (yaml, index) => yaml.startsWith('value') && !(styles[index].flowLevel && /\?|[[{ ]:/.test(yaml)),
+  );
 }

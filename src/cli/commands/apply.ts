@@ -1,27 +1,59 @@
 // apply, diff and delete: each makes a plan and shows it, and two of them go on to carry it out.
 
-import { TrueupError, type Problem } from '../../base/errors.ts';
-import { Plan, planDelete, PlanError, planSource } from '../../engine/plan.ts';
+import { problemsOf, TrueupError } from '../../base/errors.ts';
+import { planDelete, planSource, type Plan, type PlanOptions } from '../../engine/plan.ts';
+import type { SavedPlan } from '../../engine/saved-plan.ts';
 import type { Cluster } from '../../kube/cluster.ts';
-import { loadPaths } from '../../sources/load.ts';
+import type { KubeObject } from '../../objects/types.ts';
 import type { PlanFlags, RunFlags } from '../flags.ts';
+import { Runner } from '../runner.ts';
 import type { Session } from '../session.ts';
-import { planJson, planLines, planSummary, type Wording } from '../views/plan.ts';
+import { Subject } from '../subject.ts';
 
-export async function diffCommand(session: Session, flags: PlanFlags): Promise<0 | 1> {
+type Target = Pick<PlanOptions, 'app'> & { cluster: Cluster; namespace: string };
+
+export async function diffCommand(
+  session: Session,
+  flags: PlanFlags & { out?: string; against?: string },
+): Promise<0 | 1> {
+  if (flags.against !== undefined)
+    return (await import('./project.ts')).compareCommand(session, { ...flags, against: flags.against });
   session.begin('Plan', flags);
-  return (await showPlan(session, 'prune', planFromSource(session, flags))).hasChanges ? 1 : 0;
+  const subject = await Subject.of(session, flags, 'source');
+  const target = await subject.open();
+  const plan = await new Runner(session, flags, 'prune').show(planFor(session, subject, target, flags));
+  if (flags.out) await (await import('../plan-file.ts')).writePlanFile(flags.out, plan, target.cluster, flags.env);
+  return plan.hasChanges ? 1 : 0;
 }
 
-export async function applyCommand(session: Session, flags: PlanFlags): Promise<0> {
-  session.begin(flags.dryRun ? 'Plan' : 'Result', flags);
-  await carryOut(
-    session,
-    flags,
-    'prune',
-    await showPlan(session, 'prune', planFromSource(session, flags)),
-    flags.filename.includes('-'),
-  );
+export async function applyCommand(
+  session: Session,
+  given: PlanFlags & { plan?: string; rollbackOnFailure?: boolean },
+): Promise<0> {
+  session.begin(given.dryRun ? 'Plan' : 'Result', given);
+  const planFile = given.plan === undefined ? undefined : await import('../plan-file.ts');
+  const saved = await planFile?.readPlanFile(given.plan ?? '');
+  const flags = {
+    ...given,
+    ...(saved && planFile?.flagsFrom(saved, given)),
+    wait: given.wait ?? given.rollbackOnFailure,
+  };
+  const subject = await Subject.of(session, flags, 'source');
+  const target = await subject.open();
+  if (saved) planFile?.checkTarget(saved, target, given.plan ?? '');
+
+  const runner = new Runner(session, flags, 'prune');
+  const plan = await runner.show(planFor(session, subject, target, flags, saved));
+  try {
+    await runner.carryOut(plan);
+  } catch (error) {
+    if (!flags.rollbackOnFailure || runner.result?.state !== 'failed') throw error;
+    const { undo } = await import('./history.ts');
+    throw new TrueupError([
+      ...problemsOf(error),
+      ...(await undo(session, target.cluster, { ...flags, ...target }, plan)),
+    ]);
+  }
   return 0;
 }
 
@@ -30,107 +62,40 @@ export async function deleteCommand(
   flags: RunFlags & { orphan?: boolean; ignoreNotFound?: boolean },
 ): Promise<0> {
   session.begin(flags.dryRun ? 'Plan' : 'Result', flags);
-  const cluster = await open(session, flags);
-  await carryOut(
-    session,
-    flags,
-    'delete',
-    await showPlan(session, 'delete', planDelete(cluster, { ...flags, signal: session.signal })),
-    false,
-  );
+  const { cluster, ...app } = await (await Subject.of(session, flags, 'app')).open();
+  const runner = new Runner(session, flags, 'delete');
+  await runner.carryOut(await runner.show(planDelete(cluster, { ...flags, ...app, signal: session.signal })));
   return 0;
 }
 
-export async function open(session: Session, flags: RunFlags): Promise<Cluster> {
-  const cluster = await session.connect(flags);
-  const namespace = flags.namespace ?? cluster.namespace;
-  session.announce(cluster, `app ${flags.app} in namespace ${namespace}`);
-  session.report({ app: flags.app, namespace });
-  return cluster;
-}
-
-async function planFromSource(session: Session, flags: PlanFlags): Promise<Plan> {
-  const { signal } = session;
-  const cluster = await open(session, flags);
-  const onWarning = (warning: Problem): void => session.warn(warning);
-  return planSource(cluster, { ...flags, signal }, (recognise) =>
-    loadPaths(flags.filename, { signal, onWarning, recognise }),
-  );
-}
-
-async function showPlan(session: Session, wording: Wording, planning: Promise<Plan>): Promise<Plan> {
-  try {
-    const result = await planning;
-    await printPlan(session, wording, result);
-    return result;
-  } catch (error) {
-    if (!(error instanceof PlanError)) throw error;
-    // What needs replacing is worth seeing in full. The rest of a plan that cannot run would only bury the errors.
-    session.report(planJson(error.plan));
-    if (!session.wantsJson)
-      session.out.print(
-        await planLines(
-          error.plan.changes.filter(({ action }) => action === 'replace'),
-          wording,
-        ),
-      );
-    for (const warning of error.plan.warnings) session.warn(warning);
-    throw new TrueupError([...error.problems, { message: 'the plan was refused, and nothing was written' }]);
-  }
-}
-
-async function printPlan(session: Session, wording: Wording, shown: Plan): Promise<void> {
-  for (const warning of shown.warnings) session.warn(warning);
-  if (session.wantsJson) session.report(planJson(shown));
-  else session.out.print([...(await planLines(shown.changes, wording)), planSummary(shown, wording)]);
-}
-
-async function carryOut(
+function planFor(
   session: Session,
-  flags: RunFlags,
-  wording: Wording,
-  approved: Plan,
-  readsStdin: boolean,
-): Promise<void> {
-  if (flags.dryRun || (Plan.draftOf(approved).isSettled && !flags.wait && !session.wantsJson)) return;
-  const [{ apply }, { Progress, resultLines }] = await Promise.all([
-    import('../../engine/apply.ts'),
-    import('../views/progress.ts'),
-  ]);
-  const progress = new Progress(session.err, wording, approved);
-  const approve = async (candidate: Plan): Promise<boolean> => {
-    if (flags.yes || candidate.counts.delete + candidate.counts.replace === 0) return true;
-    const { confirm } = await import('../confirm.ts');
-    progress.clear();
-    return confirm(session, candidate, wording, readsStdin);
+  subject: Subject,
+  { cluster, app, namespace }: Target,
+  flags: PlanFlags,
+  reviewed?: SavedPlan,
+): Promise<Plan> {
+  const { environment } = subject;
+  const rendering = { namespace, capabilities: () => subject.capabilitiesOf(cluster) };
+  const components = flags.component && environment?.select(flags.component);
+  const selection = components && {
+    components,
+    declaredElsewhere: async () =>
+      (await subject.render({
+        ...rendering,
+        components: environment?.components.filter((name) => !components.includes(name)),
+      })) as KubeObject[],
   };
-  if (!(await approve(approved))) throw new TrueupError('cancelled, and nothing was written');
-
-  const started = performance.now();
-  let shown = Promise.resolve();
-  const approveAgain = async (candidate: Plan): Promise<boolean> => {
-    // The question must come after the new plan, which is printed from its event.
-    await new Promise((resolve) => setImmediate(resolve));
-    await shown;
-    return approve(candidate);
+  const description = components && `only ${components.join(', ')}`;
+  const options = {
+    ...flags,
+    app,
+    namespace,
+    selection,
+    reviewed,
+    description,
+    readiness: environment?.project.readiness,
+    signal: session.signal,
   };
-  try {
-    for await (const event of apply(approved, {
-      wait: flags.wait,
-      timeout: session.timeLeft,
-      approve: approveAgain,
-      signal: session.signal,
-    })) {
-      progress.show(event);
-      if (event.type === 'warning') session.warn(event.warning);
-      if (event.type === 'replanned') await (shown = printPlan(session, wording, event.plan));
-      if (event.type !== 'finished') continue;
-      const { state, counts, outcomes } = event.result;
-      session.report({ state, counts, outcomes });
-      if (!session.wantsJson)
-        session.out.print(resultLines(event.result, wording, performance.now() - started, flags.wait ?? false));
-    }
-  } finally {
-    progress.clear();
-  }
+  return planSource(cluster, options, async (recognise) => subject.render({ ...rendering, recognise }));
 }

@@ -70,6 +70,31 @@ export async function planLines(changes: readonly Change[], wording: Wording): P
   return lines;
 }
 
+/** Two renderings side by side, as the change from one environment to the other. */
+export async function comparisonLines(changes: readonly Change[], from: string, to: string): Promise<Line[]> {
+  const words: Partial<Record<Action, string>> = {
+    create: `only in ${to}`,
+    delete: `only in ${from}`,
+    update: 'different',
+    unchanged: 'the same',
+  };
+  const lines: Line[] = [[['bold', `${from} → ${to}`]]];
+  for (const { action, object, fields } of changes.filter((change) => change.action !== 'unchanged')) {
+    lines.push(
+      [
+        [LOOKS[action].style, `${LOOKS[action].sign} `],
+        describeRef(object),
+        ['dim', action === 'update' ? '' : `: ${words[action]}`],
+      ],
+      ...(await fieldLines(fields)),
+    );
+  }
+  const counts = [...groupBy(changes, ({ action }) => action)].map(
+    ([action, some]) => `${some.length} ${words[action]}`,
+  );
+  return [...lines, [['bold', `${counts.join(', ') || 'Neither has objects'}.`]]];
+}
+
 export function planSummary({ counts, hasChanges }: Plan, wording: Wording): Line {
   const described = describeCounts(counts, wording, 'future');
   return [['bold', hasChanges ? 'Plan' : 'No changes'], described ? `: ${described}.` : '.'];

@@ -3,12 +3,13 @@
 import { childController } from '../../base/async.ts';
 import { onAbort } from '../../base/clock.ts';
 import { listSome } from '../../base/collections.ts';
-import { TrueupError } from '../../base/errors.ts';
+import { messageOf, TrueupError } from '../../base/errors.ts';
 import { tolerate } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import { Lease } from '../../kube/lease.ts';
 import { NAMESPACES, SECRETS } from '../../kube/resource.ts';
 import { refKey } from '../../objects/identity.ts';
+import type { Judge } from '../../objects/readiness-rules.ts';
 import { RECORD_OF_LABEL } from '../app.ts';
 import { isDestructive } from '../changes.ts';
 import type { ApplyResult } from '../events.ts';
@@ -18,16 +19,20 @@ import { draftPlan, endsApp, type Draft } from '../planning/draft.ts';
 import { isTerminating } from '../planning/namespaces.ts';
 import { fragmentsOf } from '../planning/recall.ts';
 import type { Removal } from '../planning/steps.ts';
+import type { StoredRevision } from '../record/history.ts';
 import { ParentWriter } from '../record/parent.ts';
-import { joinScopes } from '../record/scope.ts';
+import { joinScopes, type Scope } from '../record/scope.ts';
 import { Ledger } from './ledger.ts';
 import { Pruning } from './pruning.ts';
+import { Reviser } from './revision.ts';
 import type { Run } from './run.ts';
 import { Waiter } from './wait.ts';
 import { Writing } from './writing.ts';
 
 export interface ExecutionOptions {
   readonly wait: boolean;
+  readonly history: number | undefined;
+  readonly judge: Judge;
   readonly approve: (plan: Plan) => boolean | Promise<boolean>;
 }
 
@@ -43,12 +48,15 @@ export class Execution {
   #ledger!: Ledger;
   #writing!: Writing;
   #pruning!: Pruning;
+  #reviser!: Reviser;
+  #writer!: ParentWriter;
+  #history!: readonly StoredRevision[];
   #lease: Lease | undefined;
 
   constructor(run: Run, plan: Plan, options: ExecutionOptions) {
     this.#run = { ...run, client: run.client.with({ beforeWrite: async (signal) => this.#lease?.confirm(signal) }) };
     this.#options = options;
-    this.#waiter = new Waiter(run, Plan.draftOf(plan).intent.app);
+    this.#waiter = new Waiter(run, Plan.draftOf(plan).intent.app, options.judge);
     this.#adopt(plan);
   }
 
@@ -58,10 +66,7 @@ export class Execution {
       if (this.#needsWrites()) await this.#underLease();
       // The Lease is free by now: a fix for a rollout that hangs must not have to wait for it.
       if (this.#isGoingWell() && (this.#options.wait || endsApp(this.#draft.intent))) {
-        await Promise.all([
-          this.#waiter.untilReady(this.#writing.awaited(this.#draft.steps.keys())),
-          this.#pruning.untilAllGone(),
-        ]);
+        await this.#waitAndRecord();
       }
     } catch (error) {
       if (!signal?.aborted && !(error instanceof TrueupError)) throw error;
@@ -78,6 +83,30 @@ export class Execution {
     this.#ledger = new Ledger(this.#draft, plan.changes, this.#run.emit);
     this.#writing = new Writing(this.#run, this.#draft, this.#ledger, this.#waiter);
     this.#pruning = new Pruning(this.#run, this.#draft, this.#ledger);
+    const { intent, parent, digestKey } = this.#draft;
+    this.#reviser = new Reviser(this.#draft, this.#options.history);
+    this.#writer = new ParentWriter(intent.app, parent, digestKey);
+    this.#history = parent?.history ?? [];
+  }
+
+  /** A revision counts as good only once it is ready, if the run waits for that at all. */
+  async #waitAndRecord(): Promise<void> {
+    const latest = this.#history.at(-1);
+    const isOurs = latest && (latest !== this.#draft.parent?.history.at(-1) || latest === this.#reviser.repeated);
+    const restate = async (state: 'succeeded' | 'failed'): Promise<void> => {
+      if (!isOurs || latest.state === 'succeeded' || latest.state === state || this.#run.client.signal?.aborted) return;
+      await this.#writer.restateHistory(this.#run.client, [...this.#history.slice(0, -1), { ...latest, state }]);
+    };
+    try {
+      await Promise.all([
+        this.#waiter.untilReady(this.#writing.awaited(this.#draft.steps.keys())),
+        this.#pruning.untilAllGone(),
+      ]);
+    } catch (error) {
+      await restate('failed');
+      throw error;
+    }
+    await restate(this.#isGoingWell() ? 'succeeded' : 'failed');
   }
 
   #isGoingWell(): boolean {
@@ -86,6 +115,7 @@ export class Execution {
 
   #needsWrites(): boolean {
     const { parent, intent } = this.#draft;
+    if (!endsApp(intent) && (this.#options.history ?? parent?.historyLimit) !== parent?.historyLimit) return true;
     if (this.#draft.isSettled) return false;
     if (this.#plan.hasChanges) return true;
     if (!endsApp(intent)) return !this.#ledger.isRecorded();
@@ -110,6 +140,7 @@ export class Execution {
       if (this.#needsWrites()) await this.#writeAndRecord();
     } finally {
       await this.#lease.release();
+      this.#lease = undefined;
     }
   }
 
@@ -181,14 +212,15 @@ export class Execution {
 
   async #writeAndRecord(): Promise<void> {
     const { client } = this.#run;
-    const { parent, digestKey, intent } = this.#draft;
+    const { parent, intent } = this.#draft;
     const { app } = intent;
     const ledger = this.#ledger;
-    const writer = new ParentWriter(app, parent, digestKey);
+    const writer = this.#writer;
     const isHome = ({ key }: Removal): boolean => key === namespaceKey(app.namespace);
     const widest = joinScopes(parent?.scope, ledger.scope());
     await writer.begin(client, widest);
     try {
+      this.#reviser.start(client);
       await this.#writing.writeAll();
       await this.#prune((removal) => !isHome(removal));
       const unseen = this.#draft.unseen.scope.kinds;
@@ -213,12 +245,32 @@ export class Execution {
       if (this.#hasMembersLeft()) this.#run.emit({ type: 'warning', warning });
       return;
     }
-    await this.#despiteAbort((closing) => {
-      if (endsApp(intent) && this.#isGoingWell() && !this.#hasMembersLeft()) return writer.remove(closing);
-      const inventory = ledger.inventory();
-      const fragments = fragmentsOf(this.#draft.guarding.declared.values(), inventory);
-      if (this.#isGoingWell()) return writer.finish(closing, 'succeeded', ledger.scope(), inventory, fragments);
-      return writer.finish(closing, 'failed', widest, inventory, fragments);
+    await this.#despiteAbort((closing) =>
+      endsApp(intent) && this.#isGoingWell() && !this.#hasMembersLeft()
+        ? writer.remove(closing)
+        : this.#record(closing, widest),
+    );
+  }
+
+  /** The scope narrows only if everything went well. */
+  async #record(client: Client, widest: Scope): Promise<void> {
+    const { parent, intent } = this.#draft;
+    const ledger = this.#ledger;
+    const outcome = !this.#isGoingWell() ? 'failed' : this.#options.wait ? 'waiting' : 'succeeded';
+    this.#history = await this.#reviser.finish(outcome, ledger.counts(), client.clock.now()).catch((error: unknown) => {
+      if (!this.#run.client.signal?.aborted)
+        ledger.fail(new TrueupError(`the revision could not be stored: ${messageOf(error)}`));
+      return this.#history;
+    });
+    const inventory = ledger.inventory();
+    await this.#writer.finish(client, {
+      state: this.#isGoingWell() ? 'succeeded' : 'failed',
+      scope: this.#isGoingWell() ? ledger.scope() : widest,
+      inventory,
+      fragments: fragmentsOf(this.#draft, inventory),
+      history: this.#history,
+      historyLimit: this.#reviser.limit,
+      readiness: (endsApp(intent) ? parent?.readiness : intent.readiness) ?? [],
     });
   }
 

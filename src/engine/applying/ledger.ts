@@ -1,9 +1,9 @@
 import { problemsOf, type ObjectRef, type Problem } from '../../base/errors.ts';
 import { parseRefKey, refKey } from '../../objects/identity.ts';
 import { equal } from '../../objects/values.ts';
-import { countActions, isWrite, type Action, type Change } from '../changes.ts';
+import { countActions, isWrite, type Action, type Change, type Counts } from '../changes.ts';
 import type { ApplyResult, Emit, Outcome } from '../events.ts';
-import type { Draft } from '../planning/draft.ts';
+import { endsApp, type Draft } from '../planning/draft.ts';
 import { entryFor } from '../record/drift.ts';
 import type { Entry, Inventory } from '../record/inventory.ts';
 import { joinScopes, sameScope, scopeOf, type Scope } from '../record/scope.ts';
@@ -47,8 +47,12 @@ export class Ledger {
   }
 
   inventory(): Inventory {
-    const { steps, removals, parent, unseen } = this.#draft;
+    const { steps, removals, others, parent, unseen } = this.#draft;
     const inventory = new Map<string, Entry>(unseen.entries);
+    for (const key of others.keys()) {
+      const entry = parent?.inventory?.get(key);
+      if (entry) inventory.set(key, entry);
+    }
     for (const [key, step] of steps) {
       // An object that was not written keeps its old entry, which is still true of the old write.
       const entry = this.written.get(key)?.entry ?? step.entry ?? parent?.inventory?.get(key);
@@ -64,11 +68,11 @@ export class Ledger {
 
   /** Wherever a member is or may be. It narrows only as members are seen to depart. */
   scope(): Scope {
-    const { steps, removals, unseen } = this.#draft;
+    const { steps, removals, others, unseen } = this.#draft;
     const remaining = removals.filter(({ key, action }) => !this.#departed.has(key) && action !== 'linger');
     const refs = [
       ...[...steps.values()].map(({ declared }) => declared.ref),
-      ...remaining.map(({ ref }) => ref),
+      ...[...remaining, ...others.values()].map(({ ref }) => ref),
       ...[...unseen.entries.keys()].map(parseRefKey),
     ];
     return joinScopes(scopeOf(refs), unseen.scope);
@@ -79,10 +83,16 @@ export class Ledger {
     const { parent, intent } = this.#draft;
     if (parent?.state !== 'succeeded' || !parent.key || !sameScope(parent.scope, this.scope(), intent.app.namespace))
       return false;
+    if (!endsApp(intent) && !equal(parent.readiness, intent.readiness ?? [])) return false;
     const inventory = this.inventory();
     if (inventory.size !== parent.inventory?.size) return false;
     for (const [key, entry] of inventory) if (!equal(entry, parent.inventory.get(key))) return false;
     return true;
+  }
+
+  /** Of the changes made so far. */
+  counts(): Counts {
+    return countActions([...this.#outcomes.values()].flatMap(({ state, action }) => (state === 'done' ? action : [])));
   }
 
   result(state: ApplyResult['state']): ApplyResult {

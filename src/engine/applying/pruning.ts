@@ -1,10 +1,12 @@
 // The second half of a run: deletions, in the reverse of the order of writing.
 
+import { groupBy } from '../../base/collections.ts';
 import { describeRef, problemsOf } from '../../base/errors.ts';
 import { discover } from '../../kube/discovery.ts';
 import { kindKey, parseRefKey } from '../../objects/identity.ts';
+import { COMPONENT_ANNOTATION, COMPONENT_NEEDS_ANNOTATION, DEPENDS_ON_ANNOTATION } from '../../objects/marks.ts';
 import { arrange, findCycle, isContainer, reversed, type Graph, type Node } from '../order.ts';
-import { dependsOnTargets, targetFinder } from '../planning/dependencies.ts';
+import { componentKey, componentsBefore, dependsOnTargets, targetFinder } from '../planning/dependencies.ts';
 import type { Draft } from '../planning/draft.ts';
 import { describeKeep, reasonsToKeep } from '../planning/guards.ts';
 import type { Removal } from '../planning/steps.ts';
@@ -109,14 +111,14 @@ export class Pruning {
 /** Only metadata is at hand, so the order comes from the tiers and from `depends-on`. */
 function deletionOrder(removals: readonly Removal[]): Graph {
   const find = targetFinder(removals.map(({ ref }) => ref));
-  const nodes = removals.map(({ key, ref, metadata }): Node => {
-    return {
-      key,
-      kind: kindKey(ref),
-      namespace: ref.namespace,
-      needs: dependsOnTargets(metadata).flatMap((target) => find(target, ref)),
-    };
+  const nodes = removals.map(({ key, ref, metadata: { annotations = {} } }): Node => {
+    const named = dependsOnTargets(annotations[DEPENDS_ON_ANNOTATION]).flatMap((target) => find(target, ref));
+    const needs = [...named, ...componentsBefore(kindKey(ref), annotations[COMPONENT_NEEDS_ANNOTATION])];
+    return { key, kind: kindKey(ref), namespace: ref.namespace, needs };
   });
+  for (const [name, members] of groupBy(removals, ({ metadata }) => metadata.annotations?.[COMPONENT_ANNOTATION])) {
+    if (name) nodes.push({ key: componentKey(name), kind: '', namespace: '', needs: members.map(({ key }) => key) });
+  }
   // Annotations from different revisions, or edited by hand, can form a cycle. That must not make an app undeletable.
   return reversed(arrange(findCycle(nodes) ? nodes.map((node) => ({ ...node, needs: [] })) : nodes));
 }

@@ -8,7 +8,8 @@ import { EVENTS, fieldIs, PODS, REPLICA_SETS } from '../../kube/resource.ts';
 import { isBuiltInGroup } from '../../objects/identity.ts';
 import { troubleOf, type Trouble } from '../../objects/pod-trouble.ts';
 import { podTemplatePath } from '../../objects/pods.ts';
-import { conditionOf, explain, hasReadiness, readinessOf } from '../../objects/readiness.ts';
+import type { Judge } from '../../objects/readiness-rules.ts';
+import { conditionOf, explain, readinessOf } from '../../objects/readiness.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { at, stringAt } from '../../objects/values.ts';
 import { childFinder, currentPods, type ChildFinder } from '../../objects/workload.ts';
@@ -39,11 +40,13 @@ const MOST_EVENT_LOOKUPS = 10;
 export class Waiter {
   readonly #run: Run;
   readonly #app: App;
+  readonly #rules: Judge;
   readonly #mirror: Mirror;
   /** When each passing state was first seen. */
   readonly #since = new Map<string, number>();
 
-  constructor(run: Run, app: App) {
+  constructor(run: Run, app: App, judge: Judge) {
+    this.#rules = judge;
     this.#run = run;
     this.#app = app;
     this.#mirror = new Mirror(run.client);
@@ -59,7 +62,7 @@ export class Waiter {
     const [started, deadline] = [clock.now(), run.deadline()];
     const pending = new Map(
       targets
-        .filter(({ declared }) => needsWaiting(declared))
+        .filter(({ declared }) => needsWaiting(declared, this.#rules))
         .map((target) => [target, waitingReporter(run, target.declared.ref)]),
     );
     const reported = new Set<Awaited>();
@@ -115,7 +118,7 @@ export class Waiter {
     }
     if ((object.metadata.generation ?? 0) < generation) return { state: 'waiting', message: '' };
 
-    const { state, message } = readinessOf(object);
+    const { state, message } = this.#rules.readinessOf(object);
     if (state === 'ready') {
       const mayGetStatus = isNew && resource.hasStatus && !isBuiltInGroup(ref.group) && object.status === undefined;
       return mayGetStatus && this.#age(`${key} new`) < FIRST_STATUS
@@ -197,11 +200,11 @@ export class Waiter {
   }
 }
 
-function needsWaiting(declared: Declared): boolean {
+function needsWaiting(declared: Declared, rules: Judge): boolean {
   const { resource, kind } = declared;
   return (
-    hasReadiness(resource) &&
+    rules.covers(resource) &&
     resource.verbs.includes('watch') &&
-    (kind !== 'Service' || at(declared.object, 'spec.type') === 'LoadBalancer')
+    (kind !== 'Service' || rules.hasRuleFor(resource) || at(declared.object, 'spec.type') === 'LoadBalancer')
   );
 }

@@ -10,6 +10,7 @@ import { cededPaths } from '../planning/ceded.ts';
 import { check, creationOf, entryOf, serverWarnings, type Checking } from '../planning/check.ts';
 import { claim } from '../planning/claims.ts';
 import { problemAt } from '../planning/declared.ts';
+import { stateOf } from '../planning/reviewed.ts';
 import type { Step } from '../planning/steps.ts';
 import type { Entry } from '../record/inventory.ts';
 import { explainRefusal } from '../refusals.ts';
@@ -30,7 +31,8 @@ const CATCHING_UP = 5000;
 /** For an object that somebody else deleted. One that we replace gets the usual patience. */
 const TERMINATION_PATIENCE = 30_000;
 
-export async function write(run: Run, checking: Checking, planned: Step): Promise<Written> {
+/** With `isExact`, an object that has changed since the plan is refused instead of being planned afresh. */
+export async function write(run: Run, checking: Checking, planned: Step, isExact = false): Promise<Written> {
   const { client } = run;
   const { declared } = planned;
   const started = client.clock.now();
@@ -40,6 +42,9 @@ export async function write(run: Run, checking: Checking, planned: Step): Promis
       step ??= await checkAgain(run, checking, planned);
       // Our own earlier attempt landed, and its answer was lost.
       if (step.entry) return { action: planned.action, entry: step.entry, generation: step.live?.metadata.generation };
+      if (isExact && planned.live && step.live && stateOf(step.live.metadata) !== stateOf(planned.live.metadata)) {
+        throw new TrueupError(problemAt(declared, [], 'has changed since the plan was saved'));
+      }
       const { body, warnings } = await perform(run, checking, step, conflicts >= CONFLICTS_BEFORE_RELAXING);
       if (planned.unchecked)
         for (const warning of serverWarnings(declared, warnings, step.live)) run.emit({ type: 'warning', warning });

@@ -41,10 +41,8 @@ export class Writing {
     const isDue = ({ action, declared }: Step): boolean =>
       action !== 'unchanged' && !this.#ledger.written.has(declared.key);
     // An unchanged object still passes on the order that its annotation asks for.
-    const nodes = [...steps.values()].filter(
-      (step) => isDue(step) || dependencies.awaitedBy(step.declared.key).length > 0,
-    );
-    await executeGraph(arrange(nodes.map(({ declared }) => dependencies.nodeOf(declared))), async (key, blocker) => {
+    const nodes = [...steps.values()].filter((step) => isDue(step) || step.declared.dependsOn);
+    await executeGraph(arrange(dependencies.nodesOf(nodes.map(({ declared }) => declared))), async (key, blocker) => {
       const step = steps.get(key);
       if (!step || !isDue(step)) return true;
       if (this.#run.client.signal?.aborted) return false;
@@ -66,7 +64,7 @@ export class Writing {
         : { ...planned, declared: await this.#onceServed(planned.declared) };
       const unsafe = step.action === 'replace' ? await replacementProblems({ ...guarding, client }, [step]) : [];
       if (unsafe.length > 0) throw new TrueupError(unsafe);
-      const written = await write({ ...this.#run, client }, checking, step);
+      const written = await write({ ...this.#run, client }, checking, step, this.#draft.intent.reviewed !== undefined);
       this.#ledger.written.set(key, written);
       if (step.declared.kind === CRD) await this.#untilServing(step.declared);
       this.#ledger.record(ref, written.action, 'done');
@@ -86,9 +84,11 @@ export class Writing {
   awaited(keys: Iterable<string>): Awaited[] {
     return [...keys].flatMap((key) => {
       const [step, written] = [this.#draft.steps.get(key), this.#ledger.written.get(key)];
-      if (!step) return [];
+      const other = this.#draft.others.get(key);
+      if (!step)
+        return other ? [{ declared: other, uid: other.object.metadata.uid, generation: undefined, isNew: false }] : [];
       const declared = this.#resolved.get(key) ?? step.declared;
-      const uid = (written ?? step).entry?.uid;
+      const uid = (written ?? step).entry?.uid ?? step.live?.metadata.uid;
       return [
         {
           declared,
@@ -102,7 +102,9 @@ export class Writing {
 
   async #unreadyDependency(key: string): Promise<string | undefined> {
     const waits = this.#draft.dependencies.awaitedBy(key).map((dependency) => {
-      const ready = getOrSet(this.#ready, dependency, () => this.#waiter.untilReady(this.awaited([dependency])));
+      const ready = getOrSet(this.#ready, dependency, () =>
+        this.#waiter.untilReady(this.awaited(this.#draft.dependencies.behind(dependency))),
+      );
       return { dependency, ready: inBackground(ready) };
     });
     for (const { dependency, ready } of waits) {

@@ -6,9 +6,9 @@ import type { Resource } from '../../kube/resource.ts';
 import { digestOf } from '../../objects/digest.ts';
 import { Unread } from '../../objects/fragments.ts';
 import { keyFor, kindKeyOf, refOf, splitApiVersion } from '../../objects/identity.ts';
-import { DEPENDS_ON_ANNOTATION } from '../../objects/marks.ts';
+import { COMPONENT_ANNOTATION, COMPONENT_NEEDS_ANNOTATION, DEPENDS_ON_ANNOTATION } from '../../objects/marks.ts';
 import { placeOf } from '../../objects/origin.ts';
-import type { ObjectRef } from '../../objects/types.ts';
+import type { KubeObject, ObjectRef } from '../../objects/types.ts';
 import type { App } from '../app.ts';
 import type { Parent } from '../record/parent.ts';
 import { controlsOf, problemAt, updatePolicyOf, type Declared, type Prepared } from './declared.ts';
@@ -74,8 +74,7 @@ export function declare(
     }
     const { object, origin, fragment } = place(item, resource, app);
     const ref = refOf(object);
-    const digest = digestOf(updatePolicyOf(object) === 'on-delete' ? controlsOf(object) : object, digestKey);
-    const dependsOn = object.metadata.annotations?.[DEPENDS_ON_ANNOTATION];
+    const { annotations = {} } = object.metadata;
     add({
       object,
       origin,
@@ -84,8 +83,10 @@ export function declare(
       kind,
       ref,
       resource,
-      digest,
-      dependsOn,
+      digest: digestFor(object, digestKey),
+      dependsOn: annotations[DEPENDS_ON_ANNOTATION],
+      component: annotations[COMPONENT_ANNOTATION],
+      componentNeeds: annotations[COMPONENT_NEEDS_ANNOTATION],
       served: served !== undefined,
       provider: undefined,
     });
@@ -93,6 +94,11 @@ export function declare(
   if (definitions.length > 0)
     for (const item of declared.values()) item.provider = providerKeys(item.resource).find((key) => declared.has(key));
   return { declared, problems };
+}
+
+/** Of an object that is never updated, only the annotations that steer trueup are kept in step. */
+export function digestFor(object: KubeObject, digestKey: Buffer): string {
+  return digestOf(updatePolicyOf(object) === 'on-delete' ? controlsOf(object) : object, digestKey);
 }
 
 function place(item: Prepared, resource: Resource | undefined, app: App): Prepared {

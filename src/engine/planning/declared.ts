@@ -26,6 +26,11 @@ export interface Declared extends Prepared {
   readonly digest: string;
   /** The value of `trueup.dev/depends-on`. */
   readonly dependsOn: string | undefined;
+  readonly component: string | undefined;
+  /** The value of `trueup.dev/component-needs`. */
+  readonly componentNeeds: string | undefined;
+  /** Something other than its own document went into it. */
+  readonly isDerived?: true;
   /** False while the CRD or APIService that the app brings for it has yet to take effect. */
   readonly served: boolean;
   /** The key of that CRD or APIService, if the app declares one. */

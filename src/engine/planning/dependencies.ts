@@ -6,10 +6,11 @@ import { keyFor, kindKey, parseRefKey, refKey } from '../../objects/identity.ts'
 import { DEPENDS_ON_ANNOTATION } from '../../objects/marks.ts';
 import { podTemplateOf } from '../../objects/pods.ts';
 import { referencesOf, servicesBehind } from '../../objects/references.ts';
-import type { ObjectMeta, ObjectRef } from '../../objects/types.ts';
+import type { ObjectRef } from '../../objects/types.ts';
 import { mapAt, own } from '../../objects/values.ts';
-import { findCycle, type Node } from '../order.ts';
+import { findCycle, isContainer, type Node } from '../order.ts';
 import { problemAt, type Declared } from './declared.ts';
+import { isRecalled } from './recall.ts';
 
 const ANNOTATION_PATH = ['metadata', 'annotations', DEPENDS_ON_ANNOTATION];
 
@@ -17,8 +18,8 @@ export function namespaceKey(name: string): string {
   return keyFor('Namespace', '', name);
 }
 
-export function dependsOnTargets(metadata: ObjectMeta): string[] {
-  return metadata.annotations?.[DEPENDS_ON_ANNOTATION]?.split(/[\s,]+/).filter(Boolean) ?? [];
+export function dependsOnTargets(annotation: string | undefined): string[] {
+  return annotation?.split(/[\s,]+/).filter(Boolean) ?? [];
 }
 
 /**
@@ -46,21 +47,40 @@ export function targetFinder(refs: Iterable<ObjectRef>): (target: string, from: 
   };
 }
 
+const COMPONENT = 'component';
+
+/** Stands in the graph for all the objects of a component, so that the edges do not multiply. */
+export function componentKey(name: string): string {
+  return keyFor(COMPONENT, '', name);
+}
+
+/** A Namespace or a CRD never waits: the component that it would wait for may well need it. */
+export function componentsBefore(kind: string, needs: string | undefined): string[] {
+  return needs && !isContainer(kind) ? needs.split(',').map(componentKey) : [];
+}
+
 export class Dependencies {
   readonly problems: Problem[] = [];
   readonly #declared: ReadonlyMap<string, Declared>;
   readonly #awaited = new Map<string, string[]>();
   readonly #needs = new Map<string, string[]>();
 
-  /** `isComplete` is false if some objects were refused, and so cannot be found. */
-  constructor(declared: ReadonlyMap<string, Declared>, isComplete: boolean) {
+  readonly #components: Map<string, Declared[]>;
+
+  /** `others` are members outside this run. `isComplete` is false if some objects were refused, and so cannot be found. */
+  constructor(declared: ReadonlyMap<string, Declared>, others: ReadonlyMap<string, Declared>, isComplete: boolean) {
+    const all = [...declared.values(), ...others.values()];
+    this.#components = groupBy(
+      all.filter(({ component }) => component),
+      ({ component = '' }) => componentKey(component),
+    );
     this.#declared = declared;
-    const dependants = [...declared.values()].filter(({ dependsOn }) => dependsOn);
+    const dependants = [...declared.values()].filter(({ dependsOn, componentNeeds }) => dependsOn ?? componentNeeds);
     if (dependants.length === 0) return;
 
-    const find = targetFinder([...declared.values()].map(({ ref }) => ref));
+    const find = targetFinder(all.map(({ ref }) => ref));
     for (const item of dependants) {
-      const keys = dependsOnTargets(item.object.metadata).flatMap((target) => {
+      const keys = dependsOnTargets(item.dependsOn).flatMap((target) => {
         const found = find(target, item.ref);
         if (found.length === 1 || !isComplete) return found;
         const complaint = found.length > 1 ? 'could be more than one object' : 'is not an object of the app';
@@ -74,9 +94,10 @@ export class Dependencies {
         );
         return [];
       });
-      this.#awaited.set(item.key, keys);
+      this.#awaited.set(item.key, [...keys, ...componentsBefore(item.kind, item.componentNeeds)]);
     }
-    const cycle = findCycle([...declared.values()].map((item) => this.nodeOf(item)));
+    // A known document was in no cycle, and any new one passes through an object that has been read.
+    const cycle = all.every(isRecalled) ? undefined : findCycle(this.nodesOf([...declared.values()]));
     const start = declared.get(cycle?.find((key) => this.#awaited.has(key)) ?? '');
     if (cycle && start) {
       const path = cycle.map((key) => describeRef(parseRefKey(key))).join(' -> ');
@@ -85,7 +106,7 @@ export class Dependencies {
           start,
           ANNOTATION_PATH,
           `the dependencies form a cycle: ${path}`,
-          `remove one ${DEPENDS_ON_ANNOTATION}`,
+          `remove a ${DEPENDS_ON_ANNOTATION} or a dependsOn, or move the object that is needed`,
         ),
       );
     }
@@ -99,20 +120,31 @@ export class Dependencies {
   needsOf(item: Declared): readonly string[] {
     return getOrSet(this.#needs, item.key, () => {
       const backends = servicesBehind(item.object).flatMap((service) => this.#workloadsBehind(service));
-      const keys = [
-        namespaceKey(item.ref.namespace),
-        item.provider ?? '',
-        ...referencesOf(item.object),
-        ...backends,
-        ...this.awaitedBy(item.key),
-      ];
+      const keys = [namespaceKey(item.ref.namespace), item.provider ?? '', ...referencesOf(item.object), ...backends];
       return keys.filter((key) => this.#declared.has(key));
     });
   }
 
-  nodeOf(item: Declared): Node {
-    const waits = this.awaitedBy(item.key).length > 0;
-    return { key: item.key, kind: item.kind, namespace: item.ref.namespace, needs: this.needsOf(item), waits };
+  /** The objects that an awaited key stands for. */
+  behind(key: string): string[] {
+    return parseRefKey(key).kind === COMPONENT ? (this.#components.get(key) ?? []).map((item) => item.key) : [key];
+  }
+
+  nodesOf(items: readonly Declared[]): Node[] {
+    const nodes = items.map((item): Node => {
+      const awaited = this.awaitedBy(item.key);
+      return {
+        key: item.key,
+        kind: item.kind,
+        namespace: item.ref.namespace,
+        needs: [...this.needsOf(item), ...awaited],
+        waits: awaited.length > 0,
+      };
+    });
+    return [
+      ...nodes,
+      ...[...this.#components.keys()].map((key) => ({ key, kind: '', namespace: '', needs: this.behind(key) })),
+    ];
   }
 
   #workloadsBehind(serviceKey: string): string[] {

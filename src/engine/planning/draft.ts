@@ -8,9 +8,11 @@ import type { Client } from '../../kube/client.ts';
 import { discover, type Discovery } from '../../kube/discovery.ts';
 import { NAMESPACES } from '../../kube/resource.ts';
 import type { Recognise } from '../../objects/fragments.ts';
-import { kindKey, parseRefKey, refKey, refOf } from '../../objects/identity.ts';
+import { kindKey, parseRefKey } from '../../objects/identity.ts';
 import { PART_OF_LABEL } from '../../objects/marks.ts';
+import type { ReadinessRule } from '../../objects/readiness-rules.ts';
 import type { KubeObject } from '../../objects/types.ts';
+import { equal } from '../../objects/values.ts';
 import type { App } from '../app.ts';
 import { Autoscalers } from '../autoscalers.ts';
 import { LabelSearch, type Found } from '../members.ts';
@@ -27,6 +29,9 @@ import { readNamespaces, type NamespaceState } from './namespaces.ts';
 import type { Input } from './prepare.ts';
 import { recogniser } from './recall.ts';
 import { planRemovals, replacementProblems, type RemovalMode } from './removals.ts';
+import { addConfigDigests } from './restarts.ts';
+import { holdTo, type Reviewed } from './reviewed.ts';
+import { setAside, type Selection } from './selection.ts';
 import type { Removal, Step } from './steps.ts';
 import { planWrites } from './writes.ts';
 
@@ -42,6 +47,11 @@ export interface Intent {
   readonly verify: boolean;
   readonly sweep: boolean;
   readonly concurrency: number;
+  readonly selection?: Selection | undefined;
+  readonly reviewed?: Reviewed | undefined;
+  readonly readiness?: readonly ReadinessRule[] | undefined;
+  /** For the history. */
+  readonly description?: string | undefined;
 }
 
 /** A plan, as the engine sees it. */
@@ -53,6 +63,8 @@ export interface Draft {
   readonly digestKey: Buffer;
   readonly steps: ReadonlyMap<string, Step>;
   readonly removals: readonly Removal[];
+  /** The members of components that are not selected. */
+  readonly others: ReadonlyMap<string, Declared>;
   readonly dependencies: Dependencies;
   /** The app's namespace, unless the app declares it. */
   readonly home: NamespaceState | undefined;
@@ -82,8 +94,8 @@ export async function draftPlan(client: Client, intent: Intent): Promise<Draft> 
   const inventory: Inventory = parent?.inventory ?? new Map();
   const { declared, problems: unplaced } = declare(input.objects, { app, discovery, parent, digestKey });
   const isComplete = input.problems.length + unplaced.length === 0;
-  const dependencies = new Dependencies(declared, isComplete);
   const warnings = [...input.warnings];
+  const warn = (warning: Problem): number => warnings.push(warning);
 
   const declaredScope = joinScopes(scopeOf([...declared.values()].map(({ ref }) => ref)), {
     namespaces: [app.namespace],
@@ -110,11 +122,18 @@ export async function draftPlan(client: Client, intent: Intent): Promise<Draft> 
     !declared.has(key) &&
     isMember(metadata, app, inventory.get(key)?.uid) &&
     (intent.sweep || searched.has(metadata.namespace ?? ''));
-  const autoscalers = new Autoscalers(
-    [...declared.values()],
-    (scaler) =>
-      intent.mode === 'prune' && isUndeclaredMember(refKey(refOf(scaler)), scaler) && !isMarkedKeep(scaler.metadata),
-  );
+  // An object that was refused is not in `declared`, and would be shown as pruned.
+  const strays = isComplete
+    ? [...search.found.values()].filter(({ key, object }) => isUndeclaredMember(key, object))
+    : [];
+  const { prunable, others } = await setAside(strays, intent.selection, app, warn);
+  await addConfigDigests(client, declared, others, digestKey);
+  const dependencies = new Dependencies(declared, others, isComplete);
+  const isLeaving = ({ metadata }: KubeObject): boolean =>
+    intent.mode === 'prune' &&
+    !isMarkedKeep(metadata) &&
+    prunable.some(({ object }) => object.metadata.uid === metadata.uid);
+  const autoscalers = new Autoscalers([...declared.values()], isLeaving);
   const writes = await planWrites(
     {
       client,
@@ -123,7 +142,7 @@ export async function draftPlan(client: Client, intent: Intent): Promise<Draft> 
       inventory,
       autoscalers,
       consent: intent.consent,
-      warn: (warning) => warnings.push(warning),
+      warn,
     },
     {
       declared,
@@ -135,14 +154,9 @@ export async function draftPlan(client: Client, intent: Intent): Promise<Draft> 
     },
   );
 
-  // An object that was refused is not in `declared`, and would be shown as pruned.
-  const undeclared = isComplete
-    ? withoutAliases(
-        [...search.found.values()].filter(({ key, object }) => isUndeclaredMember(key, object)),
-        writes.steps,
-      )
-    : [];
-  const guarding = { client, app, discovery, declared, allowDataLoss: intent.allowDataLoss };
+  const undeclared = withoutAliases(prunable, writes.steps);
+  const staying = others.size > 0 ? new Map([...declared, ...others]) : declared;
+  const guarding = { client, app, discovery, declared: staying, allowDataLoss: intent.allowDataLoss };
   const [{ removals, problems: refused }, unsafe, unlabelled] = await Promise.all([
     planRemovals(guarding, undeclared, intent.mode),
     replacementProblems(guarding, [...writes.steps.values()]),
@@ -163,7 +177,10 @@ export async function draftPlan(client: Client, intent: Intent): Promise<Draft> 
     });
   }
 
-  const isSettled = isSettledBy(parent, writes.steps, declaredScope, app) && removals.length === 0;
+  const isSettled =
+    isSettledBy(parent, writes.steps, declaredScope, app) &&
+    removals.length === 0 &&
+    equal(parent?.readiness, intent.readiness ?? []);
   const problems = [
     ...input.problems,
     ...unplaced,
@@ -172,8 +189,9 @@ export async function draftPlan(client: Client, intent: Intent): Promise<Draft> 
     ...unsafe,
     ...refused,
   ];
-  return {
+  const draft = {
     intent,
+    others,
     isSettled,
     parent,
     digestKey,
@@ -187,6 +205,7 @@ export async function draftPlan(client: Client, intent: Intent): Promise<Draft> 
     checking: writes.checking,
     guarding,
   };
+  return intent.reviewed ? holdTo(intent.reviewed, draft) : draft;
 }
 
 /** Starts listing what the parent records, which needs nothing from the source. */

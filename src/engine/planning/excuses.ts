@@ -38,12 +38,10 @@ export function excuser(
     if (provider && (isSchemaMismatch || status === 400 || status === 422)) return after(provider);
     if (/ cannot \w+ resource /.test(message)) return undefined; // the user's rights will be no greater later
 
-    const needed = changingAmong(dependencies.needsOf(item));
+    const awaited = changingAmong(dependencies.awaitedBy(item.key).flatMap((key) => dependencies.behind(key)));
+    const needed = [...changingAmong(dependencies.needsOf(item)), ...awaited];
     if (/denied (the )?request/.test(message)) {
-      return after(
-        changingAmong(dependencies.awaitedBy(item.key))[0] ??
-          needed.find(({ ref }) => ref.namespace && message.includes(`"${ref.name}"`)),
-      );
+      return after(awaited[0] ?? needed.find(({ ref }) => ref.namespace && message.includes(`"${ref.name}"`)));
     }
     if (status !== 403 && status !== 404) return undefined;
     if (/not found|was found|not currently held/.test(message))

@@ -7,6 +7,7 @@ import type { Discovery } from '../../kube/discovery.ts';
 import type { Resource } from '../../kube/resource.ts';
 import type { Recognise, Unread } from '../../objects/fragments.ts';
 import { parseRefKey } from '../../objects/identity.ts';
+import { COMPONENT_ANNOTATION, COMPONENT_NEEDS_ANNOTATION } from '../../objects/marks.ts';
 import type { Origin } from '../../objects/origin.ts';
 import type { KubeObject, ObjectRef } from '../../objects/types.ts';
 import type { Fragments, Inventory } from '../record/inventory.ts';
@@ -32,16 +33,20 @@ class Recalled implements Declared {
   readonly resource: Resource;
   readonly digest: string;
   readonly fragment: string;
+  readonly component: string | undefined;
+  readonly componentNeeds: string | undefined;
   provider: string | undefined;
   readonly #read: () => Prepared;
 
   constructor(
     known: Pick<Declared, 'key' | 'kind' | 'ref' | 'resource' | 'digest'>,
-    fragment: string,
+    { id, annotations }: Unread,
     read: () => Prepared,
   ) {
     ({ key: this.key, kind: this.kind, ref: this.ref, resource: this.resource, digest: this.digest } = known);
-    this.fragment = fragment;
+    this.fragment = id;
+    this.component = annotations[COMPONENT_ANNOTATION];
+    this.componentNeeds = annotations[COMPONENT_NEEDS_ANNOTATION];
     this.#read = read;
   }
 
@@ -52,6 +57,10 @@ class Recalled implements Declared {
   get origin(): Origin | undefined {
     return this.#read().origin;
   }
+}
+
+export function isRecalled(item: Declared): boolean {
+  return item instanceof Recalled;
 }
 
 /** Undefined if the document has to be read after all, because the cluster's kinds or the app's record have changed. */
@@ -72,19 +81,30 @@ export function recall(
     const digest = parent?.inventory?.get(key)?.digest;
     if (!resource || !digest || resource.namespaced !== (ref.namespace !== '')) return undefined;
     const index = recalled.length;
-    recalled.push(new Recalled({ key, kind, ref, resource, digest }, unread.id, () => objectAt(index)));
+    recalled.push(new Recalled({ key, kind, ref, resource, digest }, unread, () => objectAt(index)));
   }
   return recalled.length > 0 ? recalled : undefined;
 }
 
+interface Recording {
+  readonly steps: ReadonlyMap<string, { declared: Declared }>;
+  readonly others: ReadonlyMap<string, unknown>;
+  readonly parent: Parent | undefined;
+}
+
 /** The documents worth remembering: those whose every object stands in the inventory as it is declared. */
-export function fragmentsOf(declared: Iterable<Declared>, inventory: Inventory): Fragments {
-  const isRecorded = ({ key, digest, dependsOn }: Declared): boolean =>
-    inventory.get(key)?.digest === digest && !dependsOn;
+export function fragmentsOf({ steps, others, parent }: Recording, inventory: Inventory): Fragments {
+  const declared = [...steps.values()].map((step) => step.declared);
+  const isRecorded = ({ key, digest, dependsOn, isDerived }: Declared): boolean =>
+    inventory.get(key)?.digest === digest && !dependsOn && !isDerived;
   const fragments = [...groupBy(declared, ({ fragment }) => fragment)].flatMap(([id, items]) =>
     id !== undefined && items.every(isRecorded)
       ? [[id, items.map(({ key, resource }) => ({ key, version: resource.version }))] as const]
       : [],
   );
-  return new Map(fragments);
+  const untouched =
+    others.size > 0
+      ? [...(parent?.fragments ?? [])].filter(([, items]) => items.every(({ key }) => others.has(key)))
+      : [];
+  return new Map([...untouched, ...fragments]);
 }

@@ -13,7 +13,7 @@ export interface Step {
   readonly action: 'create' | 'update' | 'adopt' | 'replace' | 'unchanged';
   readonly declared: Declared;
   /** The object as it was checked. For `create`, one that is terminating and has to go first. */
-  readonly live?: KubeObject;
+  readonly live?: KubeObject | undefined;
   /** What an update applies, with our marks on it and without what is ceded. */
   readonly body?: KubeObject;
   readonly claims?: readonly Field[];

@@ -4,15 +4,17 @@ import { randomBytes } from 'node:crypto';
 import { sortedUnique } from '../../base/collections.ts';
 import { TrueupError } from '../../base/errors.ts';
 import { VERSION } from '../../base/version.ts';
-import { hasStatus } from '../../kube/api-error.ts';
+import { hasStatus, tolerate } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import { SECRETS } from '../../kube/resource.ts';
 import { refOf } from '../../objects/identity.ts';
+import type { ReadinessRule } from '../../objects/readiness-rules.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
 import { mapAt, type Fields } from '../../objects/values.ts';
 import { APP_LABEL, type App } from '../app.ts';
 import type { RunState } from '../changes.ts';
 import { withoutSecrets } from '../refusals.ts';
+import { decodeIndex, encodeIndex, revisionName, type StoredRevision } from './history.ts';
 import { decodeInventory, encodeInventory, newerFormat, type Fragments, type Inventory } from './inventory.ts';
 import { deletePieces, readPieces, splitIntoPieces, writePiece } from './pieces.ts';
 import type { Scope } from './scope.ts';
@@ -28,6 +30,7 @@ const STATE = 'trueup.dev/state';
 const RUN = 'trueup.dev/run';
 const OBJECT_COUNT = 'trueup.dev/objects';
 const UPDATED = 'trueup.dev/updated';
+const HISTORY_LIMIT = 'trueup.dev/history-limit';
 const PIECES = 'trueup.dev/inventory-pieces';
 
 export interface Parent {
@@ -38,6 +41,14 @@ export interface Parent {
   readonly key: Buffer | undefined;
   readonly inventory: Inventory | undefined;
   readonly fragments: Fragments;
+  readonly history: readonly StoredRevision[];
+  readonly historyLimit: number | undefined;
+  readonly readiness: readonly ReadinessRule[];
+}
+
+/** What a run leaves in the parent. */
+export interface Closing extends Omit<Parent, 'metadata' | 'key'> {
+  readonly inventory: Inventory;
 }
 
 export function newDigestKey(): Buffer {
@@ -68,13 +79,14 @@ export async function readParent(
   checkIsOurs(secret, app);
   const { metadata } = secret;
   const listed = (key: string): string[] => metadata.annotations?.[key]?.split(',').filter(Boolean) ?? [];
-  const [key, first] = ['key', 'inventory'].map((name) => {
+  const [key, first, history, readiness] = ['key', 'inventory', 'history', 'readiness'].map((name) => {
     const encoded = mapAt(secret, 'data')[name];
     return typeof encoded === 'string' ? Buffer.from(encoded, 'base64') : undefined;
   });
   const scope = { kinds: sortedUnique(listed(KINDS)), namespaces: sortedUnique(listed(NAMESPACES), [app.namespace]) };
   await onScope?.(scope);
   const rest = await readPieces(client, app, 'inventory', extraPieces(metadata));
+  const limit = metadata.annotations?.[HISTORY_LIMIT] ?? '';
   const decoded = first && rest && decodeInventory(Buffer.concat([first, ...rest]));
   return {
     metadata,
@@ -83,6 +95,9 @@ export async function readParent(
     key: key?.length ? key : undefined,
     inventory: decoded?.inventory,
     fragments: decoded?.fragments ?? new Map(),
+    history: decodeIndex(history),
+    historyLimit: /^\d+$/.test(limit) ? Number(limit) : undefined,
+    readiness: readiness ? (JSON.parse(readiness.toString()) as ReadinessRule[]) : [],
   };
 }
 
@@ -105,7 +120,7 @@ function checkIsOurs(secret: KubeObject, app: App): void {
 }
 
 function holdsAll(current: KubeObject | undefined, path: string, wanted: KubeObject): boolean {
-  return Object.entries(mapAt(wanted, path)).every(([key, value]) => mapAt(current, path)[key] === value);
+  return Object.entries(mapAt(wanted, path)).every(([key, value]) => (mapAt(current, path)[key] ?? null) === value);
 }
 
 /** Writes the parent for one run, which holds the app's Lease. */
@@ -127,23 +142,40 @@ export class ParentWriter {
 
   async finish(
     client: Client,
-    state: RunState,
-    scope: Scope,
-    inventory: Inventory,
-    fragments: Fragments,
+    { state, scope, inventory, fragments, history, historyLimit, readiness }: Closing,
   ): Promise<void> {
-    const hadPieces = extraPieces(this.#metadata) > 0;
     const [first, ...rest] = splitIntoPieces(encodeInventory(inventory, fragments));
     await Promise.all(rest.map((piece, index) => writePiece(client, this.#app, 'inventory', index + 1, piece)));
-    if (hadPieces)
-      await deletePieces(client, this.#app, ({ of, number }) => of === 'inventory' && number > rest.length);
+
     const annotations = {
       [STATE]: state,
       [OBJECT_COUNT]: String(inventory.size),
+      [HISTORY_LIMIT]: String(historyLimit),
       [PIECES]: String(rest.length + 1),
       [UPDATED]: new Date(client.clock.now()).toISOString().replace(/\.\d+/, ''),
     };
-    await this.#write(client, scope, annotations, { inventory: first?.toString('base64') });
+    const rules = readiness.length > 0 ? Buffer.from(JSON.stringify(readiness)).toString('base64') : null;
+    await this.#write(client, scope, annotations, {
+      inventory: first?.toString('base64'),
+      history: encodeIndex(history),
+      readiness: rules,
+    });
+    // Only now, so that the parent never lists a piece that is gone. This also clears away a killed run's.
+    const wanted = new Map([
+      ['inventory', rest.length],
+      ...history.map(({ number, pieces }) => [revisionName(number), pieces] as const),
+    ]);
+    await deletePieces(client, this.#app, ({ of, number }) => number > (wanted.get(of) ?? 0));
+  }
+
+  /** After the Lease has been freed. If another run has started meanwhile, the history is left to it. */
+  async restateHistory(client: Client, history: readonly StoredRevision[]): Promise<void> {
+    if (!this.#metadata) return;
+    const patch = {
+      metadata: { resourceVersion: this.#metadata.resourceVersion },
+      data: { history: encodeIndex(history) },
+    };
+    await client.patch(SECRETS, this.#metadata, patch, { metadataOnly: true }).catch(tolerate(404, 409));
   }
 
   /** The parent goes last, so that a run killed here can be repeated. */

@@ -1,0 +1,78 @@
+import { problemsOf, type Problem } from '../../base/errors.ts';
+import { history, planRollback, type RollbackOptions } from '../../engine/history.ts';
+import { Plan } from '../../engine/plan.ts';
+import type { Cluster } from '../../kube/cluster.ts';
+import { parseRevision, type PlanFlags, type SubjectFlags } from '../flags.ts';
+import { Runner } from '../runner.ts';
+import type { Session } from '../session.ts';
+import { Subject } from '../subject.ts';
+import { table, type Span } from '../terminal.ts';
+import { describeCounts } from '../views/plan.ts';
+
+const STATE_STYLES = { succeeded: 'green', waiting: 'yellow', failed: 'red' } as const;
+
+export async function historyCommand(session: Session, flags: SubjectFlags): Promise<0> {
+  session.begin('History', flags);
+  const { cluster, ...app } = await (await Subject.of(session, flags, 'app')).open();
+  const revisions = await history(cluster, { ...app, signal: session.signal });
+  session.report({ revisions });
+  const heading = ['REVISION', 'TIME', 'STATE', 'OBJECTS', 'CHANGES'].map((title): Span => ['bold', title]);
+  const rows = revisions.map(({ number, time, state, objects, changed, description }): Span[] => {
+    const what = [describeCounts(changed, 'prune', 'past'), description && `(${description})`]
+      .filter(Boolean)
+      .join(' ');
+    return [String(number), time, [STATE_STYLES[state], state], String(objects), what];
+  });
+  session.print(rows.length > 0 ? table([heading, ...rows]) : [['No revisions.']]);
+  return 0;
+}
+
+export async function rollbackCommand(session: Session, flags: PlanFlags, [number]: string[]): Promise<0> {
+  session.begin(flags.dryRun ? 'Plan' : 'Result', flags);
+  const revision = number === undefined ? undefined : parseRevision(number);
+  const { cluster, ...app } = await (await Subject.of(session, flags, 'app')).open();
+  const runner = new Runner(session, flags, 'prune');
+  const announced = planRollback(cluster, { ...flags, ...app, revision, signal: session.signal }).then((plan) => {
+    session.print([[['bold', `This is a ${Plan.draftOf(plan).intent.description}.`.replace(' to ', ' to revision ')]]]);
+    return plan;
+  });
+  await runner.carryOut(await runner.show(announced));
+  return 0;
+}
+
+/** For `--rollback-on-failure`. Returns what to say after the failure itself. */
+export async function undo(
+  session: Session,
+  cluster: Cluster,
+  flags: PlanFlags & Pick<RollbackOptions, 'app'>,
+  failed: Plan,
+): Promise<readonly Problem[]> {
+  const rollback = {};
+  session.restartTimeout();
+  session.report({ rollback });
+  try {
+    const revisions = await history(cluster, { ...flags, signal: session.signal });
+    const known = Plan.draftOf(failed).parent?.history.at(-1)?.number ?? 0;
+    const good = revisions.findLast(({ state }) => state === 'succeeded');
+    if (!good) return [{ message: 'there is no good revision to roll back to' }];
+    if (good.number > known)
+      return [{ message: `not rolled back, since another run has applied revision ${good.number} meanwhile` }];
+    if (good === revisions.at(-1))
+      return [
+        {
+          message: `not rolled back, since revision ${good.number} is both the last good one and the one that was applied`,
+        },
+      ];
+
+    session.print([[['bold', `Rolling back to revision ${good.number}.`]]]);
+    const runner = new Runner(session, { ...flags, yes: true }, 'prune', (fields) =>
+      Object.assign(rollback, { revision: good.number }, fields),
+    );
+    await runner.carryOut(
+      await runner.show(planRollback(cluster, { ...flags, revision: good.number, signal: session.signal })),
+    );
+    return [{ message: `the apply failed, and the app was rolled back to revision ${good.number}` }];
+  } catch (error) {
+    return [...problemsOf(error), { message: 'the rollback failed too' }];
+  }
+}

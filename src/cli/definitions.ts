@@ -1,0 +1,178 @@
+// Every command, with its flags and its help. A command's code is loaded only when it runs.
+
+import { Option } from 'commander';
+import { applyCommand, deleteCommand, diffCommand } from './commands/apply.ts';
+import {
+  appFlag,
+  clusterFlags,
+  namespaceFlag,
+  outputFlag,
+  paramFlags,
+  planFlags,
+  projectFlags,
+  repeatable,
+  revisionFlags,
+  runFlags,
+  sourceFlags,
+  writeFlags,
+} from './flags.ts';
+import type { Session } from './session.ts';
+
+export interface Definition {
+  readonly usage: string;
+  readonly description: string;
+  readonly options: readonly Option[];
+  readonly examples: readonly string[];
+  /** The handler returns the exit code: 1 for "found something". An error is thrown, and exits with 2. */
+  readonly handler: () => Promise<(session: Session, flags: never, operands: string[]) => Promise<0 | 1>>;
+}
+
+const subjectFlags = (): Option[] => [appFlag(), namespaceFlag(), ...projectFlags()];
+const closingFlags = (...formats: string[]): Option[] => [outputFlag('text', 'json', ...formats), ...clusterFlags()];
+
+export const commands = (): Definition[] => [
+  {
+    usage: 'apply',
+    description: 'make an app match its source, and prune what that no longer declares',
+    options: [
+      ...subjectFlags(),
+      ...sourceFlags(),
+      ...revisionFlags(),
+      new Option('--plan <file>', 'do exactly what `diff --out` saved, given the same source'),
+      new Option('--rollback-on-failure', 'wait, and on failure return to the last good revision'),
+      ...writeFlags(),
+      ...planFlags(),
+      ...runFlags(),
+      ...closingFlags(),
+    ],
+    examples: ['apply -a shop -n shop -f manifests/ --create-namespace --wait', 'apply -e prod -c web --set tag=1.5'],
+    handler: async () => applyCommand,
+  },
+  {
+    usage: 'diff',
+    description: 'show what apply would do',
+    options: [
+      ...subjectFlags(),
+      ...sourceFlags(),
+      new Option('--out <file>', 'save the plan, for `apply --plan`'),
+      new Option('--against <env>', 'compare with another environment instead, with no cluster'),
+      ...planFlags(),
+      ...runFlags(),
+      ...closingFlags('markdown'),
+    ],
+    examples: [
+      'diff -a shop -n shop -f manifests/',
+      'diff -e prod -o markdown --out plan.json',
+      'diff -e dev --against prod',
+    ],
+    handler: async () => diffCommand,
+  },
+  {
+    usage: 'render',
+    description: 'print the objects; Secrets are printed too',
+    options: [
+      ...subjectFlags(),
+      ...sourceFlags(),
+      new Option('--offline', 'do not ask the cluster for its version and APIs'),
+      outputFlag('yaml', 'json'),
+      ...clusterFlags(),
+    ],
+    examples: ['render -f manifests/ -o json', 'render -e prod -c web'],
+    handler: async () => (await import('./commands/project.ts')).renderCommand,
+  },
+  {
+    usage: 'status',
+    description: "show an app's objects down to their Pods, with readiness and drift",
+    options: [...subjectFlags(), ...closingFlags()],
+    examples: ['status -a shop -n shop', 'status -e prod'],
+    handler: async () => (await import('./commands/status.ts')).statusCommand,
+  },
+  {
+    usage: 'list',
+    description: 'list the apps in a cluster',
+    options: [
+      namespaceFlag('only the apps in this namespace'),
+      new Option('-A, --all-namespaces').hideHelp(),
+      ...closingFlags(),
+    ],
+    examples: ['list', 'list -n shop -o json'],
+    handler: async () => (await import('./commands/status.ts')).listCommand,
+  },
+  {
+    usage: 'history',
+    description: "list an app's revisions",
+    options: [...subjectFlags(), ...closingFlags()],
+    examples: ['history -a shop -n shop'],
+    handler: async () => (await import('./commands/history.ts')).historyCommand,
+  },
+  {
+    usage: 'rollback [revision]',
+    description: 'apply an earlier revision (default: the last good one before the current)',
+    options: [...subjectFlags(), ...revisionFlags(), ...writeFlags(), ...planFlags(), ...runFlags(), ...closingFlags()],
+    examples: ['rollback -a shop -n shop', 'rollback 3 -e prod --dry-run'],
+    handler: async () => (await import('./commands/history.ts')).rollbackCommand,
+  },
+  {
+    usage: 'delete',
+    description: 'delete an app and its objects, and wait until they are gone',
+    options: [
+      ...subjectFlags(),
+      new Option('--orphan', 'let go of the objects, and delete none'),
+      new Option('--ignore-not-found', 'succeed if there is no such app'),
+      ...writeFlags(),
+      ...runFlags(),
+      new Option('--wait').hideHelp(),
+      ...closingFlags(),
+    ],
+    examples: ['delete -a shop -n shop', 'delete -e dev --orphan'],
+    handler: async () => deleteCommand,
+  },
+  {
+    usage: 'init [folder]',
+    description: 'start a project',
+    options: [appFlag()],
+    examples: ['init', 'init deploy -a shop'],
+    handler: async () => (await import('./commands/project.ts')).initCommand,
+  },
+  {
+    usage: 'params',
+    description: "show a project's parameters, and where each comes from",
+    options: [...projectFlags(), ...paramFlags(), outputFlag('text', 'json')],
+    examples: ['params -e prod'],
+    handler: async () => (await import('./commands/project.ts')).paramsCommand,
+  },
+];
+
+export const sandboxCommands = (): Definition[] => [
+  {
+    usage: 'up [names...]',
+    description: 'create or start control planes, each with a context of its name (default: sandbox)',
+    options: [
+      new Option('--kubernetes-version <version>', 'install and use this release, such as 1.30'),
+      repeatable('--api-server-arg <flag>', 'a flag for kube-apiserver; repeatable'),
+    ],
+    examples: ['sandbox up', 'sandbox up dev prod'],
+    handler: async () => (await import('./commands/sandbox.ts')).upCommand,
+  },
+  {
+    usage: 'env',
+    description: 'print the shell command that points KUBECONFIG at the sandbox',
+    options: [],
+    examples: ['sandbox env'],
+    handler: async () => (await import('./commands/sandbox.ts')).envCommand,
+  },
+  {
+    usage: 'stop [names...]',
+    description: 'stop control planes, and keep their data (default: all)',
+    options: [],
+    examples: ['sandbox stop prod'],
+    handler: async () => (await import('./commands/sandbox.ts')).stopCommand,
+  },
+  {
+    usage: 'down [names...]',
+    description: 'stop control planes, and delete their data (default: all)',
+    options: [],
+    examples: ['sandbox down'],
+    handler: async () => (await import('./commands/sandbox.ts')).downCommand,
+  },
+];

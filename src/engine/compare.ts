@@ -1,0 +1,37 @@
+import { TrueupError } from '../base/errors.ts';
+import { diffObjects } from '../objects/diff.ts';
+import { refKey, refOf } from '../objects/identity.ts';
+import type { KubeObject } from '../objects/types.ts';
+import type { Change } from './changes.ts';
+import type { Prepared } from './planning/declared.ts';
+import { describeDifferences } from './planning/field-changes.ts';
+import { prepare } from './planning/prepare.ts';
+
+export interface Rendering {
+  readonly objects: readonly KubeObject[];
+  /** Objects are matched across the two, whichever namespace is each one's own. */
+  readonly namespace: string | undefined;
+}
+
+/** What would turn one rendering of an app into another. It needs no cluster. */
+export function compare(from: Rendering, to: Rendering): Change[] {
+  const [before, after] = [byKey(from), byKey(to)];
+  return [...new Set([...after.keys(), ...before.keys()])].map((key): Change => {
+    const [was, is] = [before.get(key), after.get(key)];
+    const fields = was && is ? describeDifferences(diffObjects(was, is), was, is) : [];
+    const action = !was ? 'create' : !is ? 'delete' : fields.length > 0 ? 'update' : 'unchanged';
+    return { action, object: refOf((is ?? was) as KubeObject), fields, notes: [] };
+  });
+}
+
+function byKey({ objects, namespace }: Rendering): Map<string, KubeObject> {
+  const prepared = prepare(objects);
+  if (prepared.problems.length > 0) throw new TrueupError(prepared.problems);
+  return new Map(
+    (prepared.objects as Prepared[]).map(({ object }) => {
+      if (object.metadata.namespace === namespace) delete object.metadata.namespace;
+      const isHome = object.kind === 'Namespace' && object.metadata.name === namespace;
+      return [isHome ? 'its own namespace' : refKey(refOf(object)), object];
+    }),
+  );
+}

@@ -1,0 +1,79 @@
+// Revisions: an index in the parent, and each one's objects in pieces beside it. See docs/formats.md.
+
+import { hash } from 'node:crypto';
+import { promisify } from 'node:util';
+import { gunzip, gzip } from 'node:zlib';
+import { TrueupError } from '../../base/errors.ts';
+import type { Client } from '../../kube/client.ts';
+import type { App } from '../app.ts';
+import type { Revision } from '../changes.ts';
+import { newerFormat } from './inventory.ts';
+import { readPieces, splitIntoPieces, writePiece } from './pieces.ts';
+
+const VERSION = 1;
+const HEADER = `{"version":${VERSION}}`;
+
+export interface StoredRevision extends Revision {
+  /** Of its objects' digests, so that equal revisions are known without being read. */
+  readonly digest: string;
+  readonly pieces: number;
+  /** If it holds only some of the app's components, which. */
+  readonly only?: readonly string[];
+}
+
+/** An object's JSON, by its digest. */
+export type RevisionLines = Map<string, string>;
+
+export function revisionName(number: number): string {
+  return `revision-${number}`;
+}
+
+export function digestOfRevision(digests: Iterable<string>): string {
+  return hash('sha256', [...digests].sort().join(), 'hex').slice(0, 32);
+}
+
+export function encodeIndex(revisions: readonly StoredRevision[]): string {
+  return Buffer.from(JSON.stringify({ version: VERSION, revisions })).toString('base64');
+}
+
+/** Unlike the inventory this is no cache, so a damaged one is not quietly replaced. */
+export function decodeIndex(bytes: Buffer | undefined): readonly StoredRevision[] {
+  if (!bytes) return [];
+  let index: { version?: number; revisions?: StoredRevision[] } | undefined;
+  try {
+    index = JSON.parse(bytes.toString()) as typeof index;
+  } catch {
+    // Reported below.
+  }
+  if ((index?.version ?? 0) > VERSION) throw newerFormat('history', index?.version);
+  if (Array.isArray(index?.revisions)) return index.revisions;
+  throw new TrueupError({
+    message: "the app's history is damaged",
+    hint: 'to go on without it, remove the key "history" from the parent Secret',
+  });
+}
+
+/** Returns the number of pieces. */
+export async function writeRevision(client: Client, app: App, number: number, lines: RevisionLines): Promise<number> {
+  let text = HEADER;
+  for (const [digest, json] of lines) text += `\n${digest} ${json}`;
+  const pieces = splitIntoPieces(await promisify(gzip)(text, { level: 3, chunkSize: 1024 * 1024 }));
+  await Promise.all(pieces.map((piece, index) => writePiece(client, app, revisionName(number), index + 1, piece)));
+  return pieces.length;
+}
+
+/** Undefined if a piece is missing or damaged. */
+export async function readRevision(
+  client: Client,
+  app: App,
+  { number, pieces, digest }: StoredRevision,
+): Promise<RevisionLines | undefined> {
+  const stored = await readPieces(client, app, revisionName(number), pieces);
+  const bytes =
+    stored && (await promisify(gunzip)(Buffer.concat(stored), { chunkSize: 1024 * 1024 }).catch(() => undefined));
+  const rows = bytes?.toString().split('\n') ?? [];
+  if (rows.shift() !== HEADER) return undefined;
+  const lines: RevisionLines = new Map();
+  for (const row of rows) lines.set(row.slice(0, row.indexOf(' ')), row.slice(row.indexOf(' ') + 1));
+  return digestOfRevision(lines.keys()) === digest ? lines : undefined;
+}

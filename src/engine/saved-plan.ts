@@ -1,0 +1,57 @@
+// The file that `diff --out` writes and `apply --plan` reads. See docs/formats.md.
+
+import { TrueupError } from '../base/errors.ts';
+import { isMap, mapAt, stringAt } from '../objects/values.ts';
+import type { Change } from './changes.ts';
+import { Plan, type PlanOptions } from './plan.ts';
+import { reviewOf, type Reviewed } from './planning/reviewed.ts';
+
+const API_VERSION = 'trueup.dev/v1';
+const FLAGS = ['prune', 'createNamespace', 'adopt', 'replace', 'revertEdits', 'allowDataLoss', 'sweep'] as const;
+
+export interface SavedPlan extends Reviewed {
+  readonly apiVersion: typeof API_VERSION;
+  readonly kind: 'SavedPlan';
+  readonly context: string;
+  readonly server: string;
+  readonly app: string;
+  readonly namespace: string;
+  readonly environment?: string | undefined;
+  readonly components?: readonly string[] | undefined;
+  readonly options: Pick<PlanOptions, (typeof FLAGS)[number]>;
+  /** For the reviewer. */
+  readonly changes: readonly Change[];
+}
+
+export function savePlan(plan: Plan, where: Pick<SavedPlan, 'context' | 'server' | 'environment'>): SavedPlan {
+  const draft = Plan.draftOf(plan);
+  const { mode, consent, createNamespace, allowDataLoss, sweep, selection } = draft.intent;
+  return {
+    apiVersion: API_VERSION,
+    kind: 'SavedPlan',
+    ...where,
+    app: plan.app,
+    namespace: plan.namespace,
+    components: selection?.components,
+    options: { prune: mode === 'prune', createNamespace, ...consent, allowDataLoss, sweep },
+    changes: plan.changes.filter(({ action }) => action !== 'unchanged'),
+    ...reviewOf(draft),
+  };
+}
+
+export function openPlan(value: unknown, file: string): SavedPlan {
+  const apiVersion = stringAt(value, 'apiVersion');
+  if (stringAt(value, 'kind') === 'SavedPlan' && apiVersion !== API_VERSION) {
+    throw new TrueupError({
+      file,
+      message: `is a plan of ${apiVersion}, which is newer than this trueup reads`,
+      hint: 'upgrade trueup',
+    });
+  }
+  const isWhole = ['context', 'server', 'app', 'namespace', 'salt', 'source'].every((field) => stringAt(value, field));
+  if (!isMap(value) || value.kind !== 'SavedPlan' || !isWhole || !isMap(value.touches)) {
+    throw new TrueupError({ file, message: 'is not a saved plan', hint: 'save one with `trueup diff --out FILE`' });
+  }
+  const options = Object.fromEntries(FLAGS.map((flag) => [flag, mapAt(value, 'options')[flag] === true]));
+  return { ...(value as unknown as SavedPlan), options };
+}

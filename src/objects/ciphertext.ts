@@ -1,0 +1,26 @@
+import type { Path } from './path.ts';
+import { isMap, mapAt, type Fields } from './values.ts';
+
+export const SOPS_VALUE = 'ENC[AES256_GCM,data:';
+/** sops-secrets-operator decrypts this kind in the cluster. */
+export const DECRYPTED_IN_CLUSTER = 'SopsSecret';
+
+/** Where an object holds a value that SOPS encrypted, as it does if Kustomize or Helm read such a file. */
+export function ciphertextIn(object: Fields): Path | undefined {
+  if (object.kind === DECRYPTED_IN_CLUSTER) return undefined;
+  const data = object.kind === 'Secret' ? mapAt(object, 'data') : {};
+  const key = Object.keys(data).find(
+    (name) => typeof data[name] === 'string' && Buffer.from(data[name], 'base64').includes(SOPS_VALUE),
+  );
+  return key === undefined ? search(object) : ['data', key];
+}
+
+function search(value: unknown): Path | undefined {
+  if (typeof value === 'string') return value.startsWith(SOPS_VALUE) ? [] : undefined;
+  if (!isMap(value) && !Array.isArray(value)) return undefined;
+  for (const key of Object.keys(value)) {
+    const below = search((value as Fields)[key]);
+    if (below) return [Array.isArray(value) ? Number(key) : key, ...below];
+  }
+  return undefined;
+}

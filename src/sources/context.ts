@@ -1,0 +1,33 @@
+import type { Problem } from '../base/errors.ts';
+import type { Environment } from '../base/programs.ts';
+import type { Capabilities } from '../kube/capabilities.ts';
+import type { Recognise } from '../objects/fragments.ts';
+import type { Fields } from '../objects/values.ts';
+
+export interface HelmSettings {
+  readonly release?: string | undefined;
+  readonly hooks?: 'refuse' | 'skip' | undefined;
+}
+
+/** Everything that a source may draw on, besides its path. */
+export interface SourceContext {
+  /** The component's name, or else the app's. */
+  readonly name: string;
+  readonly namespace: string;
+  readonly environment: string;
+  readonly params: Fields;
+  /** Undefined with no cluster. It is called only by the sources that need it. */
+  readonly capabilities: () => Promise<Capabilities | undefined>;
+  /** Where `lib/` and `vendor/` are looked for. */
+  readonly root: string;
+  readonly env: Environment;
+  readonly helm?: HelmSettings | undefined;
+  /** Put on every object. */
+  readonly annotations?: Readonly<Record<string, string>> | undefined;
+  readonly restartOnConfigChange?: boolean | undefined;
+  readonly stdin?: AsyncIterable<Uint8Array | string> | undefined;
+  readonly onWarning?: ((warning: Problem) => void) | undefined;
+  readonly signal?: AbortSignal | undefined;
+  /** With it, documents that the engine knows come back as `Unread`. */
+  readonly recognise?: Promise<Recognise | undefined> | undefined;
+}

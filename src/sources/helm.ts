@@ -1,0 +1,62 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { TrueupError, type Problem } from '../base/errors.ts';
+import { refOf } from '../objects/identity.ts';
+import { stringifyJson } from '../objects/json.ts';
+import { originOf, placeOf } from '../objects/origin.ts';
+import type { KubeObject } from '../objects/types.ts';
+import type { SourceContext } from './context.ts';
+import { isFolder } from './files.ts';
+import { helmHooksOf, objectsIn } from './manifests.ts';
+import { output, programFor } from './programs.ts';
+
+export async function loadChart(chart: string, context: SourceContext): Promise<object[]> {
+  const { name, namespace, params, helm, onWarning } = context;
+  const capabilities = await context.capabilities();
+  const command = [
+    programFor('helm', context),
+    'template',
+    '--include-crds',
+    '--skip-tests',
+    `--namespace=${namespace}`,
+    '--values=-',
+    ...(capabilities
+      ? [`--kube-version=${capabilities.version}`, ...capabilities.apiVersions.map((api) => `--api-versions=${api}`)]
+      : []),
+    '--',
+    helm?.release ?? name,
+    resolve(chart),
+  ];
+  const text = await output('helm', command, chart, context, stringifyJson(params));
+  const template = (section: string): string => join(chart, /^# Source: [^/\n]+\/(.+)$/m.exec(section)?.[1] ?? '');
+  const objects = await objectsIn(text, chart, context, { generatedFrom: template, sortsOutHooks: true });
+  if (usesLookup(chart))
+    onWarning?.({
+      file: chart,
+      message: 'the chart calls lookup, which finds nothing here; a value that it would keep is made anew',
+      hint: 'pass that value as a parameter',
+    });
+
+  const refusals: Problem[] = [];
+  const ordinary = objects.filter((object) => {
+    const hooks = helmHooksOf(object).filter((hook) => !hook.startsWith('test'));
+    const about = hooks.length > 0 && { object: refOf(object as KubeObject), ...placeOf(originOf(object)) };
+    if (about && hooks.some((hook) => /install|upgrade/.test(hook)) && helm?.hooks !== 'skip') {
+      const hint =
+        "turn it off in the chart's values, or leave the hooks out with --skip-hooks, or with `helm: {hooks: skip}` on the component";
+      refusals.push({ ...about, message: `is a Helm hook (${hooks.join(', ')}), and trueup does not run hooks`, hint });
+    } else if (about && helm?.hooks !== 'skip') {
+      onWarning?.({ ...about, message: `is a Helm hook (${hooks.join(', ')}), and is left out` });
+    }
+    return helmHooksOf(object).length === 0;
+  });
+  if (refusals.length > 0) throw new TrueupError(refusals);
+  return ordinary;
+}
+
+function usesLookup(chart: string): boolean {
+  const files = isFolder(chart) ? readdirSync(chart, { recursive: true, encoding: 'utf8' }) : [];
+  return files.some(
+    (file) => /templates.*\.(ya?ml|tpl)$/.test(file) && /\blookup\s+"/.test(readFileSync(join(chart, file), 'utf8')),
+  );
+}

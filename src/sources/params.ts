@@ -1,0 +1,82 @@
+// Parameters: layers that merge deeply, and remember which of them gave each value. Pure.
+
+import { TrueupError } from '../base/errors.ts';
+import { formatPath, parsePath, type Path } from '../objects/path.ts';
+import { isMap, own, put, type Fields } from '../objects/values.ts';
+import { parseDocuments } from '../objects/yaml/documents.ts';
+import { resolvePlain } from '../objects/yaml/scalars.ts';
+
+export interface Layer {
+  /** Such as `environment prod`. */
+  readonly name: string;
+  readonly params: Fields;
+  readonly placeOf?: (path: Path) => string | undefined;
+}
+
+export function mergeLayers(layers: readonly Layer[]): Fields {
+  return layers.reduce<Fields>((merged, { params }) => merge(merged, params), {});
+}
+
+function merge(base: Fields, over: Fields): Fields {
+  const merged = { ...base };
+  for (const [key, value] of Object.entries(over)) {
+    const old = own(base, key);
+    put(merged, key, isMap(old) && isMap(value) ? merge(old, value) : value);
+  }
+  return merged;
+}
+
+/** Each value, with the last layer that has it. */
+export function explainLayers(
+  layers: readonly Layer[],
+): { key: string; value: unknown; from: string; place: string | undefined }[] {
+  const leaves = (value: unknown, path: string[]): [string[], unknown][] =>
+    isMap(value) && (path.length === 0 || Object.keys(value).length > 0)
+      ? Object.entries(value).flatMap(([key, item]) => leaves(item, [...path, key]))
+      : [[path, value]];
+  return leaves(mergeLayers(layers), []).map(([path, value]) => {
+    const layer = layers.findLast(({ params }) => path.reduce<unknown>(own, params) !== undefined);
+    return { key: formatPath(path), value, from: layer?.name ?? '', place: layer?.placeOf?.(path) };
+  });
+}
+
+export interface Setting {
+  /** Undefined for every component. */
+  readonly component: string | undefined;
+  readonly path: readonly string[];
+  readonly text: string;
+}
+
+/** `KEY.PATH=VALUE`, or `COMPONENT:KEY.PATH=VALUE`. */
+export function parseSetting(written: string): Setting {
+  const [, component, key = '', text = ''] = /^(?:([\w.-]+):)?([^=]+)=(.*)$/s.exec(written) ?? [];
+  const path = key.startsWith('/') ? undefined : parsePath(key);
+  if (path?.every((step) => typeof step === 'string')) return { component, path, text };
+  // The value is not quoted: it may be a secret.
+  throw new TrueupError({
+    message: `--set ${key} must be KEY=VALUE, with dots between nested keys`,
+    hint: "a list is set whole: --set 'hosts=[a, b]'",
+  });
+}
+
+/** Adds a layer for each setting that applies to `component`. */
+export function withSettings(layers: readonly Layer[], settings: readonly Setting[], component?: string): Layer[] {
+  const all = [...layers];
+  for (const { path, text } of settings.filter((setting) => [undefined, component].includes(setting.component))) {
+    const value = valueOf(text, path.reduce<unknown>(own, mergeLayers(all)));
+    all.push({
+      name: '--set',
+      params: path.reduceRight<unknown>((inner, key) => Object.fromEntries([[key, inner]]), value) as Fields,
+    });
+  }
+  return all;
+}
+
+/** A string stays a string, and nothing is guessed that would change the text: `tag=1.10` must not become 1.1. */
+function valueOf(text: string, replaced: unknown): unknown {
+  if (typeof replaced === 'string' && !text.startsWith('"')) return text;
+  if (/^[[{"]/.test(text)) return parseDocuments(`- ${text}`, '--set').flatMap(({ value }) => value)[0];
+  const value = resolvePlain(text);
+  if (typeof replaced === typeof value && !Number.isNaN(value) && value !== null) return value;
+  return /^(true|false|null|-?(0|[1-9]\d*))$/.test(text) ? value : text;
+}

@@ -1,0 +1,83 @@
+// Tells sources apart by what is at the path.
+
+import { existsSync } from 'node:fs';
+import { basename, dirname, join, resolve } from 'node:path';
+import { allOrProblems } from '../base/async.ts';
+import { TrueupError } from '../base/errors.ts';
+import { LIMITS } from '../objects/limits.ts';
+import { decodeText } from '../objects/text.ts';
+import type { SourceContext } from './context.ts';
+import { filesIn, isFolder, readBytes, readStream } from './files.ts';
+import { objectsIn, tooManyObjects } from './manifests.ts';
+import { decrypted } from './sops.ts';
+
+const KUSTOMIZATIONS = ['kustomization.yaml', 'kustomization.yml', 'Kustomization'];
+const MANIFEST = /\.(ya?ml|json)$/i;
+const JSONNET = /\.(jsonnet|libsonnet)$/i;
+const MODULE = /\.[cm]?[jt]s$/;
+
+export async function loadPaths(paths: readonly string[], context: SourceContext): Promise<object[]> {
+  const seen = new Set<string>();
+  const isNew = (path: string): boolean => seen.size < seen.add(resolve(path)).size;
+  return (await allOrProblems(paths.filter(isNew).map((path) => loadPath(path, context, isNew)))).flat();
+}
+
+export function isKustomization(folder: string): boolean {
+  return KUSTOMIZATIONS.some((name) => existsSync(join(folder, name)));
+}
+
+async function loadPath(path: string, context: SourceContext, isNew: (path: string) => boolean): Promise<object[]> {
+  if (path === '-') return loadFile(path, context, false);
+  const name = basename(path);
+  const isDirectory = isFolder(path);
+  const folder = isDirectory ? path : dirname(path);
+  if (isDirectory ? isKustomization(path) : KUSTOMIZATIONS.includes(name))
+    return (await import('./kustomize.ts')).loadKustomization(folder, context);
+  if (isDirectory ? existsSync(join(path, 'Chart.yaml')) : name === 'Chart.yaml')
+    return (await import('./helm.ts')).loadChart(folder, context);
+  if (isDirectory) return loadFolder(path, context, isNew);
+  if (name.endsWith('.tgz')) return (await import('./helm.ts')).loadChart(path, context);
+  if (JSONNET.test(name)) return (await import('./jsonnet.ts')).loadJsonnet(path, context);
+  if (MODULE.test(name)) return (await import('./module.ts')).loadModule(path, context);
+  return loadFile(path, context, false);
+}
+
+async function loadFolder(folder: string, context: SourceContext, isNew: (path: string) => boolean): Promise<object[]> {
+  const files = filesIn(folder);
+  // The files beside these are patches and templates, which would be misread as whole objects.
+  const nested = files.filter((file) => [...KUSTOMIZATIONS, 'Chart.yaml'].includes(basename(file)));
+  if (nested.length > 0) {
+    throw new TrueupError(
+      nested.map((file) => ({
+        file,
+        message: 'makes its folder a source of its own, inside a folder of manifests',
+        hint: `name ${dirname(file)} itself`,
+      })),
+    );
+  }
+  for (const file of files) {
+    if (MODULE.test(file) || file.endsWith('.jsonnet'))
+      context.onWarning?.({ file, message: 'passed over: code runs only when its file is named' });
+  }
+  let count = 0;
+  // One at a time, so that a folder of encrypted files does not start a hundred programs.
+  let previous: Promise<unknown> = Promise.resolve();
+  const loads = files
+    .filter((file) => MANIFEST.test(file) && isNew(file))
+    .map((file) => {
+      const loading = previous.then(async () => {
+        const objects = count > LIMITS.objects ? [] : await loadFile(file, context, true);
+        if (objects.length > 0 && (count += objects.length) > LIMITS.objects) throw tooManyObjects(file);
+        return objects;
+      });
+      previous = loading.catch(() => {});
+      return loading;
+    });
+  return (await allOrProblems(loads)).flat();
+}
+
+async function loadFile(path: string, context: SourceContext, mayPassOver: boolean): Promise<object[]> {
+  const file = path === '-' ? '<stdin>' : path;
+  const bytes = await (path === '-' ? readStream(context.stdin ?? process.stdin, file) : readBytes(path));
+  return objectsIn(await decrypted(decodeText(bytes, file), file, context), file, context, { mayPassOver });
+}

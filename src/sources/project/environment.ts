@@ -1,0 +1,124 @@
+// A project as one environment sees it.
+
+import { isAbsolute, join } from 'node:path';
+import { allOrProblems } from '../../base/async.ts';
+import { describePlace, TrueupError, type Problem } from '../../base/errors.ts';
+import { nearest } from '../../base/nearest.ts';
+import { COMPONENT_ANNOTATION, COMPONENT_NEEDS_ANNOTATION } from '../../objects/marks.ts';
+import { placeOf } from '../../objects/origin.ts';
+import type { Path } from '../../objects/path.ts';
+import { isMap, own } from '../../objects/values.ts';
+import type { SourceContext } from '../context.ts';
+import { mergeLayers, withSettings, type Layer, type Setting } from '../params.ts';
+import { loadPaths } from '../paths.ts';
+import type { Project } from './read.ts';
+
+type Settings = NonNullable<Project['environments']>[string];
+
+export class ProjectEnvironment {
+  readonly project: Project;
+  /** Undefined for the project's defaults alone. */
+  readonly name: string | undefined;
+  readonly settings: Settings;
+  /** The components that are enabled. */
+  readonly components: readonly string[];
+  readonly #overrides: readonly Setting[];
+
+  constructor(project: Project, name: string | undefined, overrides: readonly Setting[] = []) {
+    const { components, environments = {} } = project;
+    if (name !== undefined) mustBeOneOf(project, 'environment', name, Object.keys(environments));
+    for (const { component } of overrides)
+      if (component) mustBeOneOf(project, 'component', component, Object.keys(components));
+    this.project = project;
+    this.name = name;
+    this.settings = (name !== undefined && environments[name]) || {};
+    this.components = Object.keys(components).filter(
+      (key) => this.settings.components?.[key]?.enabled ?? components[key]?.enabled ?? true,
+    );
+    this.#overrides = overrides;
+  }
+
+  /** A problem at one of this environment's keys. */
+  problemAt(key: keyof Settings, message: string, hint?: string): Problem {
+    return { ...placeOf(this.project.origin, ['environments', this.name ?? '', key]), message, ...(hint && { hint }) };
+  }
+
+  /** The components that were asked for, or all. */
+  select(wanted: readonly string[] | undefined): readonly string[] {
+    for (const name of wanted ?? []) {
+      mustBeOneOf(this.project, 'component', name, Object.keys(this.project.components));
+      if (!this.components.includes(name))
+        throw new TrueupError({
+          message: `the component ${name} is not enabled`,
+          hint: 'an apply without -c prunes it',
+        });
+    }
+    return this.components.filter((name) => wanted?.includes(name) ?? true);
+  }
+
+  layersOf(component: string): Layer[] {
+    const { project, name: environment = '' } = this;
+    const places: [string, string[]][] = [
+      ['project', []],
+      [`component ${component}`, ['components', component]],
+      [`environment ${environment}`, ['environments', environment]],
+      [`environment ${environment}, component ${component}`, ['environments', environment, 'components', component]],
+    ];
+    const layers = places.flatMap(([name, prefix]) => {
+      const params = [...prefix, 'params'].reduce<unknown>(own, project);
+      return isMap(params)
+        ? [
+            {
+              name,
+              params,
+              placeOf: (path: Path) => describePlace(placeOf(project.origin, [...prefix, 'params', ...path])),
+            },
+          ]
+        : [];
+    });
+    return withSettings(layers, this.#overrides, component);
+  }
+
+  /** Renders the components side by side, and reports the failures of all of them. */
+  async render(
+    components: readonly string[],
+    shared: Omit<SourceContext, 'name' | 'params' | 'environment' | 'root'>,
+  ): Promise<object[]> {
+    const { project, settings } = this;
+    const renderings = components.map(async (name) => {
+      const component = project.components[name] as Project['components'][string];
+      const needs = this.#needsOf(name);
+      return loadPaths(
+        [isAbsolute(component.path) ? component.path : join(project.folder, component.path).replace(/^-$/, './-')],
+        {
+          ...shared,
+          name,
+          environment: this.name ?? '',
+          root: project.folder,
+          params: mergeLayers(this.layersOf(name)),
+          helm: { ...component.helm, hooks: shared.helm?.hooks ?? component.helm?.hooks },
+          annotations: {
+            [COMPONENT_ANNOTATION]: name,
+            ...(needs.length > 0 && { [COMPONENT_NEEDS_ANNOTATION]: needs.join(',') }),
+          },
+          restartOnConfigChange:
+            component.restartOnConfigChange ?? settings.restartOnConfigChange ?? project.restartOnConfigChange,
+        },
+      );
+    });
+    return (await allOrProblems(renderings)).flat();
+  }
+
+  /** Indirect ones too, since the component in between may be unchanged or disabled. */
+  #needsOf(component: string): string[] {
+    const needs = new Set(this.project.components[component]?.dependsOn);
+    for (const need of needs) for (const further of this.project.components[need]?.dependsOn ?? []) needs.add(further);
+    return this.components.filter((name) => needs.has(name)).sort();
+  }
+}
+
+function mustBeOneOf({ origin }: Project, what: string, name: string, names: readonly string[]): void {
+  if (names.includes(name)) return;
+  const hint = names.length > 0 ? `did you mean ${nearest(name, names)}? It has ${names.join(', ')}` : 'it has none';
+  throw new TrueupError({ file: origin.file, message: `has no ${what} "${name}"`, hint });
+}

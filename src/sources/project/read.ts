@@ -1,0 +1,148 @@
+import { dirname, relative } from 'node:path';
+import { messageOf, TrueupError, type Problem } from '../../base/errors.ts';
+import { nearest } from '../../base/nearest.ts';
+import { placeOf, type Origin } from '../../objects/origin.ts';
+import { child, formatPath, type Path } from '../../objects/path.ts';
+import { compile } from '../../objects/readiness-rules.ts';
+import { decodeText } from '../../objects/text.ts';
+import { at, describeType, isMap, mapAt, omit, own, stringAt } from '../../objects/values.ts';
+import { parseDocuments } from '../../objects/yaml/documents.ts';
+import { findUpwards, isFolder, readBytes } from '../files.ts';
+import { API_VERSION, jsonSchema, projectSchema, type ProjectFile } from './schema.ts';
+
+export const PROJECT_FILE = 'trueup.yaml';
+
+export interface Project extends ProjectFile {
+  readonly origin: Origin;
+  readonly folder: string;
+}
+
+/** `named` is a file or its folder. Without it, the project in the current folder or above it, if there is one. */
+export async function findProject(named: string | undefined): Promise<Project | undefined> {
+  if (named !== undefined) return readProject(isFolder(named) ? `${named.replace(/\/+$/, '')}/${PROJECT_FILE}` : named);
+  const found = findUpwards(process.cwd(), PROJECT_FILE);
+  return found ? readProject(relative('.', found)) : undefined;
+}
+
+async function readProject(file: string): Promise<Project> {
+  const documents = parseDocuments(decodeText(await readBytes(file), file), file);
+  const [document] = documents;
+  if (!document || documents.length > 1 || !isMap(document.value))
+    throw new TrueupError({ file, message: 'must hold one Project', hint: '`trueup init` writes an example' });
+  const { origin } = document;
+  const value = withoutEmptyKeys(document.value);
+  const problem = (path: Path, message: string, hint?: string): Problem => ({
+    ...placeOf(origin, path),
+    message: `${formatPath(path)} ${message}`,
+    ...(hint && { hint }),
+  });
+
+  const version = stringAt(value, 'apiVersion') ?? '';
+  if (/^trueup\.dev\/v\d/.test(version) && version !== API_VERSION)
+    throw new TrueupError(problem(['apiVersion'], `is ${version}, which this trueup does not read`, 'upgrade trueup'));
+  const issues = projectSchema.safeParse(value).error?.issues ?? [];
+  const problems = issues.flatMap((issue): Problem[] => {
+    const path = issue.path as (string | number)[];
+    const found = path.reduce<unknown>(child, value);
+    if (issue.code === 'unrecognized_keys')
+      return issue.keys.map((key) =>
+        problem([...path, key], 'is not a known key', `did you mean ${nearest(key, keysAt(path))}?`),
+      );
+    if (found === undefined) return [problem(path, 'is missing')];
+    if (issue.code === 'invalid_type')
+      return [
+        problem(
+          path,
+          `must be ${{ object: 'a map', record: 'a map', array: 'a list' }[issue.expected as string] ?? `a ${issue.expected}`}, but is ${describeType(found)}`,
+        ),
+      ];
+    if (issue.code === 'invalid_value') return [problem(path, `must be ${issue.values.join(' or ')}`)];
+    return [
+      problem(
+        path,
+        issue.code === 'invalid_key'
+          ? (issue.issues[0]?.message ?? issue.message)
+          : issue.message.replace('Invalid URL', 'must be a URL'),
+      ),
+    ];
+  });
+  // The value as it was written, not zod's copy, which drops keys such as __proto__.
+  const project = { ...(value as ProjectFile), origin, folder: dirname(file) };
+  if (problems.length === 0)
+    problems.push(...referenceProblems(project, problem), ...(await ruleProblems(project, problem)));
+  if (problems.length > 0) throw new TrueupError(problems);
+  return project;
+}
+
+type Complain = (path: Path, message: string, hint?: string) => Problem;
+
+/** `params:` with everything under it commented out is null, and `dev:` alone is an environment with no settings. */
+function withoutEmptyKeys(value: unknown, isNamed = false): unknown {
+  if (!isMap(value)) return value;
+  const entries = Object.entries(
+    isNamed
+      ? value
+      : omit(
+          value,
+          Object.keys(value).filter((key) => value[key] === null),
+        ),
+  );
+  return Object.fromEntries(
+    entries.map(([key, item]) => {
+      if (isNamed) return [key, withoutEmptyKeys(item ?? {})];
+      return [key, key === 'params' ? item : withoutEmptyKeys(item, key === 'components' || key === 'environments')];
+    }),
+  );
+}
+
+function keysAt(path: readonly (string | number)[]): string[] {
+  const descend = (schema: unknown, key: string | number): unknown =>
+    typeof key === 'number'
+      ? at(schema, 'items')
+      : (own(at(schema, 'properties'), key) ?? at(schema, 'additionalProperties'));
+  return Object.keys(mapAt(path.reduce<unknown>(descend, jsonSchema()), 'properties'));
+}
+
+function referenceProblems({ components, environments = {} }: ProjectFile, problem: Complain): Problem[] {
+  const names = Object.keys(components);
+  const references = [
+    ...Object.entries(components).flatMap(([name, { dependsOn = [] }]) =>
+      dependsOn.map((other, index) => ({ other, path: ['components', name, 'dependsOn', index] })),
+    ),
+    ...Object.entries(environments).flatMap(([name, settings]) =>
+      Object.keys(settings.components ?? {}).map((other) => ({
+        other,
+        path: ['environments', name, 'components', other],
+      })),
+    ),
+  ];
+  const unknown = references.filter(({ other }) => !names.includes(other));
+  if (unknown.length > 0)
+    return unknown.map(({ other, path }) =>
+      problem(path, `names ${other}, which is not a component`, `did you mean ${nearest(other, names)}?`),
+    );
+
+  const cleared = new Set<string>();
+  const cycleFrom = (name: string, trail: string[]): string[] | undefined => {
+    if (trail.includes(name)) return [...trail.slice(trail.indexOf(name)), name];
+    const cycle = cleared.has(name)
+      ? undefined
+      : (components[name]?.dependsOn ?? []).map((other) => cycleFrom(other, [...trail, name])).find(Boolean);
+    cleared.add(name);
+    return cycle;
+  };
+  const cycle = names.map((name) => cycleFrom(name, [])).find(Boolean);
+  return cycle ? [problem(['components', cycle[0] ?? '', 'dependsOn'], `forms a cycle: ${cycle.join(' -> ')}`)] : [];
+}
+
+async function ruleProblems({ readiness = [] }: ProjectFile, problem: Complain): Promise<Problem[]> {
+  const problems: Problem[] = [];
+  for (const [index, rule] of readiness.entries()) {
+    for (const key of ['ready', 'failed'] as const) {
+      await compile(rule[key] ?? 'true').catch((error: unknown) =>
+        problems.push(problem(['readiness', index, key], messageOf(error))),
+      );
+    }
+  }
+  return problems;
+}

@@ -1,0 +1,71 @@
+// The shape of trueup.yaml. schema/project.json is generated from it.
+
+import * as z from 'zod';
+
+export const API_VERSION = 'trueup.dev/v1';
+
+const name = z
+  .string()
+  .regex(/^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/, 'must be at most 63 lower-case letters, digits and dashes');
+const label = z.string().regex(/^[A-Za-z0-9][\w.-]*$/, 'must be letters, digits, dots, dashes and underscores');
+const params = z
+  .record(z.string(), z.unknown())
+  .describe('Parameters. Maps merge deeply with earlier ones; anything else replaces.');
+const enabled = z.boolean().describe('False leaves the component out, and so prunes it.');
+const restartOnConfigChange = z
+  .boolean()
+  .describe('Roll a workload when a ConfigMap or Secret of the app that it uses changes.');
+
+const component = z.strictObject({
+  path: z
+    .string()
+    .min(1)
+    .describe('A file or folder, relative to this file: manifests, a kustomization, a chart, Jsonnet or a module.'),
+  params: params.optional(),
+  dependsOn: z.array(label).describe('Components that must be ready before this one is written.').optional(),
+  enabled: enabled.optional(),
+  restartOnConfigChange: restartOnConfigChange.optional(),
+  helm: z
+    .strictObject({
+      release: name.describe("The release's name. The default is the component's.").optional(),
+      hooks: z.enum(['refuse', 'skip']).describe('What to do about install and upgrade hooks.').optional(),
+    })
+    .optional(),
+});
+
+const environment = z.strictObject({
+  context: z.string().min(1).describe('The kubeconfig context. The default is the current one.').optional(),
+  server: z.url().describe('If the context leads to another server, the run is refused.').optional(),
+  namespace: name.describe("The app's namespace. The default is the context's.").optional(),
+  params: params.optional(),
+  components: z.record(label, z.strictObject({ params: params.optional(), enabled: enabled.optional() })).optional(),
+  restartOnConfigChange: restartOnConfigChange.optional(),
+});
+
+const readinessRule = z.strictObject({
+  kind: z
+    .string()
+    .regex(/^[A-Z][\w.-]*$/, 'must be KIND or KIND.GROUP')
+    .describe('KIND or KIND.GROUP.'),
+  ready: z.string().describe('CEL over self, metadata, spec and status: true when the object is ready.'),
+  failed: z.string().describe('CEL: true when waiting is of no use.').optional(),
+});
+
+export const projectSchema = z
+  .strictObject({
+    apiVersion: z.literal(API_VERSION),
+    kind: z.literal('Project'),
+    name: name.describe("The app's name."),
+    params: params.optional(),
+    components: z.record(label, component),
+    environments: z.record(label, environment).optional(),
+    readiness: z.array(readinessRule).optional(),
+    restartOnConfigChange: restartOnConfigChange.optional(),
+  })
+  .describe('A trueup project');
+
+export type ProjectFile = z.infer<typeof projectSchema>;
+
+export function jsonSchema(): object {
+  return z.toJSONSchema(projectSchema, { target: 'draft-7' });
+}

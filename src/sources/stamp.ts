@@ -1,0 +1,30 @@
+import { kindKeyOf } from '../objects/identity.ts';
+import { KEEP_ANNOTATION, RESTART_ANNOTATION } from '../objects/marks.ts';
+import { ROLLING_KINDS } from '../objects/pods.ts';
+import type { KubeObject } from '../objects/types.ts';
+import { isMap, own, stringAt } from '../objects/values.ts';
+import type { SourceContext } from './context.ts';
+
+type Stamping = Pick<SourceContext, 'annotations' | 'restartOnConfigChange'>;
+
+/** Whatever `stamp` may add, as text: the same document stamped differently gives other objects. */
+export function describeStamp({ annotations, restartOnConfigChange }: Stamping): string {
+  return annotations || restartOnConfigChange ? JSON.stringify([annotations, restartOnConfigChange]) : '';
+}
+
+/** Adds a component's annotations to a freshly loaded object. One that is malformed is left for validation. */
+export function stamp(object: object, { annotations, restartOnConfigChange }: Stamping): void {
+  const metadata = own(object, 'metadata');
+  const written = own(metadata, 'annotations') ?? {};
+  if (!isMap(metadata) || !isMap(written)) return;
+  const restarts =
+    restartOnConfigChange && stringAt(object, 'apiVersion') && ROLLING_KINDS.includes(kindKeyOf(object as KubeObject));
+  const isKeptByHelm = written['helm.sh/resource-policy'] === 'keep';
+  if (!annotations && !restarts && !isKeptByHelm) return;
+  metadata.annotations = {
+    ...(restarts && { [RESTART_ANNOTATION]: 'true' }),
+    ...(isKeptByHelm && { [KEEP_ANNOTATION]: 'true' }),
+    ...written,
+    ...annotations,
+  };
+}
