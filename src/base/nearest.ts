@@ -1,19 +1,23 @@
 /** The candidate that takes the fewest edits to reach, whatever its case. */
-export function nearest(word: string, candidates: Iterable<string>): string | undefined {
+export function nearest(word: string, candidates: Iterable<string>, mostEdits = Infinity): string | undefined {
   const scored = [...candidates].map((candidate) => ({
     candidate,
     edits: editDistance(word.toLowerCase(), candidate.toLowerCase()),
   }));
-  return scored.sort((a, b) => a.edits - b.edits)[0]?.candidate;
+  return scored.filter(({ edits }) => edits <= mostEdits).sort((a, b) => a.edits - b.edits)[0]?.candidate;
 }
 
+/** Swapping two neighbours is one edit, as it is one slip. */
 function editDistance(a: string, b: string): number {
+  let earlier: number[] = [];
   let row = Array.from({ length: b.length + 1 }, (_, column) => column);
   for (let i = 0; i < a.length; i++) {
     const next = [i + 1];
-    for (let j = 0; j < b.length; j++)
-      next.push(Math.min((row[j + 1] ?? 0) + 1, (next[j] ?? 0) + 1, (row[j] ?? 0) + (a[i] === b[j] ? 0 : 1)));
-    row = next;
+    for (let j = 0; j < b.length; j++) {
+      const swap = a[i] === b[j - 1] && a[i - 1] === b[j] ? (earlier[j - 1] ?? 0) + 1 : Infinity;
+      next.push(Math.min((row[j + 1] ?? 0) + 1, (next[j] ?? 0) + 1, (row[j] ?? 0) + (a[i] === b[j] ? 0 : 1), swap));
+    }
+    [earlier, row] = [row, next];
   }
   return row[b.length] ?? 0;
 }

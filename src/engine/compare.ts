@@ -10,7 +10,7 @@ import { prepare } from './planning/prepare.ts';
 export interface Rendering {
   readonly objects: readonly KubeObject[];
   /** Objects are matched across the two, whichever namespace is each one's own. */
-  readonly namespace: string | undefined;
+  readonly namespace: string;
 }
 
 /** What would turn one rendering of an app into another. It needs no cluster. */

@@ -4,12 +4,14 @@ import { problemsOf, TrueupError, type Problem } from '../base/errors.ts';
 import { ApiError, type Cause } from '../kube/api-error.ts';
 import { refOf } from '../objects/identity.ts';
 import { placeOf, type Origin } from '../objects/origin.ts';
-import { parsePath } from '../objects/path.ts';
+import { formatPath, parsePath } from '../objects/path.ts';
+import { badQuantities } from '../objects/quantity.ts';
 import { isSecret, scrubberFor } from '../objects/redact.ts';
 import type { KubeObject } from '../objects/types.ts';
 
 const IMMUTABLE =
   /\bimmutable\b|cannot change roleRef|may not change once set|updates to .* are forbidden|pod updates may not|(may not|cannot|can't) be (changed|updated|modified)|== oldSelf|oldSelf ==/i;
+const TAKEN = 'if a Service that this run would prune holds it, prune that one in an apply of its own first';
 const LONGEST_VALUE = 80;
 const LONGEST_MESSAGE = 600;
 
@@ -46,10 +48,17 @@ export function explainRefusal(error: unknown, object: KubeObject, origin?: Orig
         : about(field, start + rest.replace(/, got (&|\{|\[|map\[).*/, '')),
     );
   }
+  const amounts = /quantities must match|unable to parse quantity/.test(error.message) ? badQuantities(object) : [];
+  if (amounts.length > 0)
+    return amounts.map((path) => about(formatPath(path), 'is not a quantity', 'write it as 500m, 1G or 1Gi'));
   const causes = error.status === 422 ? error.causes.filter(({ field }) => field !== '' && field !== '<nil>') : [];
   if (causes.length > 0)
     return causes.map(({ field, message }) =>
-      about(field, withoutValue(message, isSecret(object)).split('\n', 1)[0] ?? ''),
+      about(
+        field,
+        withoutValue(message, isSecret(object)).split('\n', 1)[0] ?? '',
+        message.includes('already allocated') ? TAKEN : undefined,
+      ),
     );
   return [about('', error.message, error.problems[0]?.hint)];
 }

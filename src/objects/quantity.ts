@@ -1,3 +1,5 @@
+import type { Path } from './path.ts';
+
 const QUANTITY = /^([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)([numkMGTPE]|[KMGTPE]i)?$/;
 
 function amountOf(value: unknown): string | undefined {
@@ -14,4 +16,16 @@ function amountOf(value: unknown): string | undefined {
 export function sameQuantity(a: unknown, b: unknown): boolean {
   const amount = amountOf(a);
   return amount !== undefined && amount === amountOf(b);
+}
+
+/** Where an object has something that is not an amount, in a place that takes amounts. The server does not say. */
+export function badQuantities(value: unknown, path: Path = []): Path[] {
+  if (typeof value === 'object')
+    return Object.entries(value ?? {}).flatMap(([key, item]) =>
+      badQuantities(item, [...path, Array.isArray(value) ? Number(key) : key]),
+    );
+  const takesAmount =
+    ['requests', 'limits', 'hard', 'capacity', 'overhead'].includes(path.at(-2) as string) ||
+    path.at(-1) === 'sizeLimit';
+  return takesAmount && amountOf(value) === undefined ? [path] : [];
 }

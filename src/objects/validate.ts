@@ -1,8 +1,15 @@
 // What can be said to be wrong with an object without asking a server. No message quotes a value: it may be secret.
 
+import { nearest } from '../base/nearest.ts';
 import { ciphertextIn } from './ciphertext.ts';
 import { isDnsLabel } from './identity.ts';
-import { IGNORE_ANNOTATION, KEEP_ANNOTATION, RESTART_ANNOTATION, UPDATE_ANNOTATION } from './marks.ts';
+import {
+  DEPENDS_ON_ANNOTATION,
+  IGNORE_ANNOTATION,
+  KEEP_ANNOTATION,
+  RESTART_ANNOTATION,
+  UPDATE_ANNOTATION,
+} from './marks.ts';
 import { formatPath, parsePath, splitPaths, type Path } from './path.ts';
 import { describeType, isMap, own, type Fields } from './values.ts';
 
@@ -13,6 +20,7 @@ export interface Flaw {
   readonly hint?: string;
 }
 
+const KNOWN = [KEEP_ANNOTATION, UPDATE_ANNOTATION, IGNORE_ANNOTATION, DEPENDS_ON_ANNOTATION, RESTART_ANNOTATION];
 const BASE64 = /^[A-Za-z0-9+/]*={0,2}$/;
 
 export function flawsOf(object: Fields): Flaw[] {
@@ -30,7 +38,17 @@ export function flawsOf(object: Fields): Flaw[] {
   for (const path of stringMaps) {
     const map = path.reduce<unknown>(own, object);
     const encoded = path[0] === (object.kind === 'Secret' ? 'data' : 'binaryData');
-    if (map !== undefined && map !== null) flaws.push(...stringMapFlaws(map, path, encoded));
+    // A bad key may be part of a value that YAML cut at a comma, so it is not quoted.
+    const hasBadKey =
+      object.kind === 'Secret' &&
+      path.length === 1 &&
+      isMap(map) &&
+      Object.keys(map).some((key) => !/^[\w.-]+$/.test(key));
+    if (hasBadKey)
+      flaws.push(
+        flaw(path, 'has a key with characters other than letters, digits, - _ and .', 'a value may need quotes'),
+      );
+    else if (map !== undefined && map !== null) flaws.push(...stringMapFlaws(map, path, encoded));
   }
   return flaws;
 }
@@ -114,8 +132,10 @@ function annotationComplaint(key: string, value: string): string | undefined {
         : 'must be in-place, recreate or on-delete';
     case IGNORE_ANNOTATION:
       return splitPaths(value).map(ignoreComplaint).find(Boolean);
-    default:
-      return undefined;
+    default: {
+      const meant = key.startsWith('trueup.') && !KNOWN.includes(key) ? nearest(key, KNOWN, 2) : undefined;
+      return meant && `is not one of trueup's; did you mean ${meant}?`;
+    }
   }
 }
 

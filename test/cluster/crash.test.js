@@ -1,4 +1,4 @@
-// TRUEUP_CRASHES sets how many seeded points are tried; there are about 30 in all.
+// TRUEUP_CRASHES sets how many seeded points are tried.
 
 import { describe, expect, test } from 'vitest';
 import { apply, plan } from '../../src/index.ts';
@@ -35,9 +35,9 @@ async function labelled(t) {
   return lists.flatMap(({ items }) => items.map(({ kind, metadata }) => `${kind}/${metadata.name}`)).sort();
 }
 
-const points = [...Array(Number(process.env.TRUEUP_CRASHES ?? 24)).keys()].map((seed) => ({
-  nth: (seed % 12) + 1,
-  landed: seed % 24 >= 12,
+const points = [...Array(Number(process.env.TRUEUP_CRASHES ?? 26)).keys()].map((seed) => ({
+  nth: (seed % 13) + 1,
+  landed: seed % 26 >= 13,
   next: seeded(seed).pick(['old', 'new', 'other']),
 }));
 

@@ -87,6 +87,31 @@ describe.concurrent('pruning', () => {
     });
   });
 
+  test.for([
+    ['a member that is still declared', 'ConfigMap', () => ['configmap anchor']],
+    ["somebody else's claim", 'ConfigMap', (t) => t.kubectl('create -f -', claim('theirs')).then(() => ['pvc theirs'])],
+    ['a Namespace', 'ClusterRole', (t) => t.kubectl(`create namespace ${t.ns}-b`).then(() => [`namespace ${t.ns}-b`])],
+  ])('keeps the owner of %s', async ([, kind, makeDependant], context) => {
+    const t = await fixture(context, sandbox);
+    const owner = {
+      apiVersion: kind === 'ConfigMap' ? 'v1' : 'rbac.authorization.k8s.io/v1',
+      kind,
+      metadata: { name: t.ns },
+    };
+    await t.converge([anchor, owner]);
+    const ownerReferences = [
+      { apiVersion: owner.apiVersion, kind, name: t.ns, uid: (await t.get(kind, t.ns)).metadata.uid },
+    ];
+    await t.kubectl(
+      `patch ${(await makeDependant(t))[0]} --type=merge -p`,
+      JSON.stringify({ metadata: { ownerReferences } }),
+    );
+    expect((await t.converge([anchor])).details[`${kind}/${t.ns}`]).toMatchObject({
+      action: 'keep',
+      notes: [expect.stringContaining('would be deleted with it')],
+    });
+  });
+
   test("keeps a CRD while it has somebody else's objects", async (context) => {
     const t = await fixture(context, sandbox);
     await t.converge([anchor, crd(t.group), widget(t.group, 'ours')]);

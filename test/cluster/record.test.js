@@ -61,14 +61,15 @@ describe.concurrent("an app's record", () => {
         Object.fromEntries(Array.from({ length: 1000 }, () => [randomBytes(150).toString('base64url'), ''])),
       );
     const source = [...Array(8).keys()].map(wide);
-    const pieces = async () => (await t.list('Secret')).map(({ metadata }) => metadata.name);
+    const pieces = async () =>
+      (await t.list('Secret')).map(({ metadata }) => metadata.name).filter((name) => !name.includes('revision'));
     await t.converge(source);
     expect([await pieces(), dryRuns(t)]).toEqual([['trueup.app', 'trueup.app.inventory.1'], 0]);
     await t.converge(source.slice(0, 1));
     expect(await pieces()).toEqual(['trueup.app']);
     await t.converge(source);
     ok(await t.delete());
-    expect(await pieces()).toEqual([]);
+    expect(await t.list('Secret')).toEqual([]);
   });
 
   test('remembers documents without mistaking them: moved, repeated, in a List or with drift', async (context) => {

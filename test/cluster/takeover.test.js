@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { decoded, fixture, ok, paths } from '../support/fixture.js';
+import { decoded, fixture, has, ok, paths } from '../support/fixture.js';
 import { configMap, deployment, job, secret, service } from '../support/objects.js';
 
 const app = (data, labels) => [
@@ -30,7 +30,7 @@ const PREDECESSORS = {
 };
 
 describe.concurrent('taking over', () => {
-  test.for(Object.keys(PREDECESSORS))(
+  test.for(Object.keys(PREDECESSORS).filter((name) => name !== 'Helm' || has('helm')))(
     'from %s shows what will go, restarts no Pod and leaves no field stuck',
     async (name, context) => {
       const t = await fixture(context);

@@ -84,7 +84,15 @@ export class Pruning {
       const removed = await remove(client, this.#draft.intent.app, removal);
       if (removed === 'terminating') this.#terminating.add(removal);
       if (typeof removed === 'string' || !removed.isMember) this.#ledger.depart(key);
-      if (typeof removed === 'string') this.#ledger.record(ref, action, 'done', removal.reason);
+      if (typeof removed === 'string')
+        this.#ledger.record(
+          ref,
+          action,
+          'done',
+          removed === 'terminating' && removal.metadata.finalizers?.length
+            ? `it goes once ${removal.metadata.finalizers.join(', ')} lets it`
+            : removal.reason,
+        );
       else this.#ledger.record(ref, 'keep', 'done', removed.spared);
       return true;
     } catch (error) {

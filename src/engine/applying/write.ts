@@ -10,6 +10,8 @@ import { cededPaths } from '../planning/ceded.ts';
 import { check, creationOf, entryOf, serverWarnings, type Checking } from '../planning/check.ts';
 import { claim } from '../planning/claims.ts';
 import { problemAt } from '../planning/declared.ts';
+import { applyDroppingNulls, wholePatch } from '../planning/nulls.ts';
+import { replacementOf } from '../planning/replacement.ts';
 import { stateOf } from '../planning/reviewed.ts';
 import type { Step } from '../planning/steps.ts';
 import type { Entry } from '../record/inventory.ts';
@@ -35,7 +37,7 @@ const TERMINATION_PATIENCE = 30_000;
 export async function write(run: Run, checking: Checking, planned: Step, isExact = false): Promise<Written> {
   const { client } = run;
   const { declared } = planned;
-  const started = client.clock.now();
+  let refusedSince: number | undefined;
   let step: Step | undefined = planned;
   for (let conflicts = 0, attempt = 0; ; attempt++) {
     try {
@@ -55,7 +57,9 @@ export async function write(run: Run, checking: Checking, planned: Step, isExact
       const isConflict =
         error.status === 409 || (error.status === 404 && step?.action !== 'create' && !planned.unchecked);
       const mayCatchUp =
-        planned.unchecked !== undefined && client.clock.now() - started < CATCHING_UP && isStaleCache(error, planned);
+        (planned.unchecked !== undefined || planned.action === 'replace') &&
+        client.clock.now() - (refusedSince ??= client.clock.now()) < CATCHING_UP &&
+        isStaleCache(error, planned);
       if (isConflict ? ++conflicts > MOST_CONFLICTS : !mayCatchUp) {
         throw new TrueupError(explainRefusal(error, declared.object, declared.origin, step?.live));
       }
@@ -69,7 +73,7 @@ function isStaleCache(error: ApiError, { declared }: Step): boolean {
   if (declared.provider && (error.isSchemaMismatch || hasStatus(error, 400, 405, 422))) return true;
   return (
     [403, 404].includes(error.status) &&
-    /not found|was found|could not find|not currently held|quota|PodSecurity/.test(error.message)
+    /not found|was found|could not find|not currently held|quota|PodSecurity|marked as default/.test(error.message)
   );
 }
 
@@ -104,11 +108,15 @@ async function perform(run: Run, { app }: Checking, step: Step, relaxed: boolean
     } else if (live) {
       await waitUntilGone(run, resource, ref, live.metadata.uid, TERMINATION_PATIENCE);
     }
-    return client.apply(resource, creationOf(declared, app), options).catch((error: unknown) => {
-      // Some aggregated APIs refuse the version that makes an apply create-only.
-      if (!(error instanceof ApiError) || !/resourceVersion (should|must) not be set/.test(error.message)) throw error;
-      return client.apply(resource, withMarks(declared.object, app, declared.digest), options);
-    });
+    const object = step.action === 'replace' ? replacementOf(step) : declared.object;
+    return applyDroppingNulls(client, resource, creationOf({ object, digest: declared.digest }, app), options).catch(
+      (error: unknown) => {
+        // Some aggregated APIs refuse the version that makes an apply create-only.
+        if (!(error instanceof ApiError) || !/resourceVersion (should|must) not be set/.test(error.message))
+          throw error;
+        return client.apply(resource, withMarks(object, app, declared.digest), options);
+      },
+    );
   }
 
   let { uid, resourceVersion } = live.metadata;
@@ -116,8 +124,16 @@ async function perform(run: Run, { app }: Checking, step: Step, relaxed: boolean
     const patch = { metadata: { uid, resourceVersion, managedFields: claim(live, claims) } };
     ({ uid, resourceVersion } = (await client.patch(resource, ref, patch, { metadataOnly: true })).body.metadata);
   }
+  if (step.whole) {
+    const patch = [
+      ...wholePatch(live, step.whole),
+      { op: 'add', path: '/metadata/resourceVersion', value: resourceVersion },
+    ];
+    ({ resourceVersion } = (await client.patch(resource, ref, patch, { metadataOnly: true })).body.metadata);
+  }
   const mayRelax = relaxed && step.action === 'update' && options.metadataOnly;
-  return client.apply(
+  return applyDroppingNulls(
+    client,
     resource,
     { ...body, metadata: { ...body.metadata, uid, resourceVersion: mayRelax ? undefined : resourceVersion } },
     options,

@@ -20,9 +20,10 @@ import { entryFor } from '../record/drift.ts';
 import type { Entry, Inventory } from '../record/inventory.ts';
 import { explainRefusal, immutableCauses } from '../refusals.ts';
 import { cededAmong, cededPaths, leaveAlone } from './ceded.ts';
-import { creatorsFields, handEdits, inheritedFields, predecessorsOf, stuckFields } from './claims.ts';
+import { aliasesOfDropped, creatorsFields, handEdits, inheritedFields, predecessorsOf, stuckFields } from './claims.ts';
 import { controlsOf, problemAt, updatePolicyOf, type Declared } from './declared.ts';
 import { describeDifferences, differencesOf, isMarkPath, managerFinder } from './field-changes.ts';
+import { applyDroppingNulls } from './nulls.ts';
 import { Previewer, type Preview } from './preview.ts';
 import { checkReplacement } from './replacement.ts';
 import type { Step } from './steps.ts';
@@ -43,7 +44,7 @@ export interface Checking {
 const NEVER_STORED = '1';
 const MOST_ATTEMPTS = 10;
 
-export function creationOf({ object, digest }: Declared, app: App): KubeObject {
+export function creationOf({ object, digest }: Pick<Declared, 'object' | 'digest'>, app: App): KubeObject {
   const marked = withMarks(object, app, digest);
   marked.metadata.resourceVersion = NEVER_STORED;
   return marked;
@@ -111,11 +112,16 @@ function excuseFor({ excuse }: Checking, declared: Declared, error: unknown): st
 async function checkCreation(checking: Checking, declared: Declared): Promise<Step> {
   const isFinal = (error: unknown): boolean => excuseFor(checking, declared, error) !== undefined;
   try {
-    const { warnings } = await checking.client.apply(declared.resource, creationOf(declared, checking.app), {
-      dryRun: true,
-      metadataOnly: true,
-      isFinal,
-    });
+    const { warnings } = await applyDroppingNulls(
+      checking.client,
+      declared.resource,
+      creationOf(declared, checking.app),
+      {
+        dryRun: true,
+        metadataOnly: true,
+        isFinal,
+      },
+    );
     serverWarnings(declared, warnings).forEach(checking.warn);
     return { action: 'create', declared };
   } catch (error) {
@@ -153,10 +159,12 @@ async function checkExisting(
   const body = withMarks(object, app, declared.digest);
   const notCeded = (fields: Iterable<Field>, stored: KubeObject): Field[] =>
     difference(fields, new Set(cededAmong(fields, declared.object, stored, autoscaled)));
+  const inherited = ours ? [] : inheritedFields(live);
   const claims = notCeded(
     [
-      ...(ours ? [] : inheritedFields(live)),
+      ...inherited,
       ...stuckFields(live, body),
+      ...aliasesOfDropped(live, body, inherited),
       ...(consent.revertEdits ? handEdits(live.metadata) : []),
     ],
     live,
@@ -204,10 +212,18 @@ async function checkExisting(
     notes.push(
       `${listSome(preview.blockers.map((field) => formatPath(pathOf(field))))} must go, to make room for what is declared`,
     );
+  if (
+    fields.some(
+      ({ path, type }) => type === 'add' && /^spec\.(clusterIP|ports.*nodePort|healthCheckNodePort)/.test(path),
+    ) &&
+    declared.kind === 'Service'
+  ) {
+    notes.push('an address or port that is not declared is only an example; the real one is chosen at the write');
+  }
   if (ours && fields.length === 0) notes.push(bookkeepingNote(live, differences, gained));
   if (!ours && !isFrozen)
     notes.push(...(await leftoverNotes(previewer, preview, notCeded(creatorsFields(live), live), declared)));
-  return { ...step, claims: preview.claims, fields };
+  return { ...step, claims: preview.claims, whole: preview.whole, fields };
 }
 
 /** The autoscaler is looked up only if the replicas would otherwise change hands or value. */

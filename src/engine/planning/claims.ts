@@ -104,6 +104,16 @@ export function stuckFields(live: KubeObject, body: KubeObject): Field[] {
   return heldOnlyBy(updates, dropped, live.metadata);
 }
 
+/** The server copies a Pod's account to a deprecated field, and would restore it from there. */
+export function aliasesOfDropped(live: KubeObject, body: KubeObject, inherited: readonly Field[]): Field[] {
+  const dropped = [...fieldsOf(ourEntry(live.metadata)), ...inherited].filter(
+    (field) => field.endsWith('\0f:serviceAccountName') && !locateField(body, field),
+  );
+  return dropped
+    .map((field) => field.slice(0, -'Name'.length))
+    .filter((alias) => locateField(live, alias) && !locateField(body, alias));
+}
+
 /** A field, with every field inside it that has an owner. */
 export function withContents(field: Field, metadata: ObjectMeta): Field[] {
   return [

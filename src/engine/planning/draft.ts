@@ -8,7 +8,7 @@ import type { Client } from '../../kube/client.ts';
 import { discover, type Discovery } from '../../kube/discovery.ts';
 import { NAMESPACES } from '../../kube/resource.ts';
 import type { Recognise } from '../../objects/fragments.ts';
-import { kindKey, parseRefKey } from '../../objects/identity.ts';
+import { controllerOf, kindKey, parseRefKey } from '../../objects/identity.ts';
 import { PART_OF_LABEL } from '../../objects/marks.ts';
 import type { ReadinessRule } from '../../objects/readiness-rules.ts';
 import type { KubeObject } from '../../objects/types.ts';
@@ -156,14 +156,21 @@ export async function draftPlan(client: Client, intent: Intent): Promise<Draft> 
 
   const undeclared = withoutAliases(prunable, writes.steps);
   const staying = others.size > 0 ? new Map([...declared, ...others]) : declared;
-  const guarding = { client, app, discovery, declared: staying, allowDataLoss: intent.allowDataLoss };
-  const [{ removals, problems: refused }, unsafe, unlabelled] = await Promise.all([
+  const guarding = {
+    client,
+    app,
+    discovery,
+    declared: staying,
+    found: search.found,
+    allowDataLoss: intent.allowDataLoss,
+  };
+  const [{ removals, problems: refused }, unsafe, departures] = await Promise.all([
     planRemovals(guarding, undeclared, intent.mode),
     replacementProblems(guarding, [...writes.steps.values()]),
-    isComplete ? unlabelledWarnings(client, discovery, inventory, declared, search) : [],
+    isComplete ? departureWarnings(client, discovery, inventory, declared, search) : [],
   ]);
   const unseen = unseenMembers(parent, declared, search);
-  warnings.push(...unlabelled, ...unseen.warnings);
+  warnings.push(...departures, ...unseen.warnings);
   if (
     !parent &&
     !intent.sweep &&
@@ -273,22 +280,32 @@ function unseenMembers(
   return { scope: joinScopes({ kinds: gaps.map(({ kind }) => kind), namespaces }), entries, warnings };
 }
 
-/** Taking the label off is how a person takes an object out of an app, so it is left alone, but not in silence. */
-async function unlabelledWarnings(
+/** An object leaves an app when it loses the label or gains a controller. It is left alone, but not in silence. */
+async function departureWarnings(
   client: Client,
   discovery: Discovery,
   inventory: Inventory,
   declared: ReadonlyMap<string, Declared>,
   search: LabelSearch,
 ): Promise<Problem[]> {
-  const lost = [...inventory.keys()].filter((key) => !declared.has(key) && !search.found.has(key));
+  const lost = [...inventory.keys()].filter(
+    (key) =>
+      !declared.has(key) && (!search.found.has(key) || controllerOf((search.found.get(key) as Found).object.metadata)),
+  );
   const warnings = lost.map(async (key) => {
     const uid = inventory.get(key)?.uid;
     const ref = parseRefKey(key);
     const [resource] = search.gapAt(kindKey(ref), ref.namespace) ? [] : discovery.versionsOf(kindKey(ref));
     const live = resource && (await client.get(resource, ref, { metadataOnly: true }));
-    const isUnlabelled = live && live.metadata.uid === uid && !live.metadata.labels?.[PART_OF_LABEL];
-    return isUnlabelled ? [{ object: ref, message: "no longer has the app's label, so it is left alone" }] : [];
+    if (!live || live.metadata.uid !== uid) return [];
+    const controller = controllerOf(live.metadata);
+    if (controller)
+      return [
+        { object: ref, message: `is now controlled by ${controller.kind} ${controller.name}, so it is left alone` },
+      ];
+    return live.metadata.labels?.[PART_OF_LABEL]
+      ? []
+      : [{ object: ref, message: "no longer has the app's label, so it is left alone" }];
   });
   return (await Promise.all(warnings)).flat();
 }

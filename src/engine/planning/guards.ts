@@ -6,19 +6,12 @@ import { ApiError } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import type { Discovery } from '../../kube/discovery.ts';
 import type { Resource } from '../../kube/resource.ts';
-import {
-  API_SERVICE,
-  CRD,
-  isBuiltInGroup,
-  kindKey,
-  kindKeyOf,
-  refOf,
-  splitApiVersion,
-} from '../../objects/identity.ts';
+import { API_SERVICE, CRD, kindKey, kindKeyOf, refKey, refOf, splitApiVersion } from '../../objects/identity.ts';
 import { DIGEST_ANNOTATION, KEEP_ANNOTATION, PART_OF_LABEL } from '../../objects/marks.ts';
 import { conditionOf } from '../../objects/readiness.ts';
 import type { KubeObject, OwnerReference } from '../../objects/types.ts';
 import { RECORD_OF_LABEL, type App } from '../app.ts';
+import type { Found } from '../members.ts';
 import { isMarkedKeep } from '../ownership.ts';
 import type { Declared } from './declared.ts';
 import type { Removal } from './steps.ts';
@@ -30,6 +23,8 @@ export interface Guarding {
   readonly app: App;
   readonly discovery: Discovery;
   readonly declared: ReadonlyMap<string, Declared>;
+  /** The live metadata of whatever has the app's label. */
+  readonly found: ReadonlyMap<string, Found>;
   readonly allowDataLoss: boolean;
 }
 
@@ -90,6 +85,10 @@ function plainReason({ app, declared, allowDataLoss }: Guarding, { key, ref, met
     : undefined;
 }
 
+function namesOf(objects: readonly KubeObject[]): string {
+  return listSome(sortedUnique(objects.map((object) => describeRef(refOf(object)))), 5);
+}
+
 /** What lies inside, or is owned by, the doomed objects. */
 class Contents {
   readonly #guarding: Guarding;
@@ -97,6 +96,7 @@ class Contents {
   readonly #keyByUid: Map<string | undefined, string>;
   readonly #kept: ReadonlyMap<string, Keep>;
   readonly #lists = new Map<string, Promise<Map<string, KubeObject[]> | ApiError>>();
+  readonly #lineages = new Map<string, Promise<Map<string, KubeObject[]>>>();
   readonly #objects = new Map<string | undefined, Promise<KubeObject | 'gone' | 'unknown'>>();
 
   constructor(guarding: Guarding, doomed: readonly Doomed[], kept: ReadonlyMap<string, Keep>) {
@@ -106,29 +106,24 @@ class Contents {
     this.#kept = kept;
   }
 
-  /** The garbage collector deletes a claim with its owner: a StatefulSet that asks for that, or an operator's resource. */
+  /** The garbage collector deletes what an object owns: perhaps a claim, a Namespace, or a member that is to stay. */
   async ownedData({ ref, metadata }: Doomed): Promise<Keep | undefined> {
-    const [claims] = this.#guarding.discovery.versionsOf('PersistentVolumeClaim');
-    const mayOwnClaims = claims && ref.namespace && (ref.kind === 'StatefulSet' || !isBuiltInGroup(ref.group));
-    const listed = mayOwnClaims ? await this.#list(claims, ref.namespace, false) : [];
-    const guarded = (listed instanceof ApiError ? [] : listed).filter(
-      (claim) => !this.#guarding.allowDataLoss || isMarkedKeep(claim.metadata),
+    const { allowDataLoss, declared } = this.#guarding;
+    const ownedBy = async (objects: Promise<Map<string, KubeObject[]>>): Promise<KubeObject[]> =>
+      (await objects).get(metadata.uid ?? '') ?? [];
+    const stays = (key: string): boolean =>
+      this.#kept.has(key) || (declared.has(key) && !this.#doomed.some((other) => other.key === key));
+    const members = (await ownedBy(this.#descendants('members', ''))).filter((member) => stays(refKey(refOf(member))));
+    const kinds = ref.namespace
+      ? ['PersistentVolumeClaim']
+      : ['PersistentVolumeClaim', 'PersistentVolume', 'Namespace', CRD];
+    const data = (await Promise.all(kinds.map((kind) => ownedBy(this.#descendants(kind, ref.namespace))))).flat();
+    const guarded = data.filter(
+      (object) => !object.metadata.deletionTimestamp && (!allowDataLoss || isMarkedKeep(object.metadata)),
     );
-    const owned: string[] = [];
-    for (const claim of guarded)
-      if (await this.#descendsFrom(claim, metadata.uid)) owned.push(describeRef(refOf(claim)));
-    if (owned.length > 0)
-      return { reason: `${listSome(owned)} would be deleted with it`, isFinal: this.#guarding.allowDataLoss };
-    if (this.#kept.size === 0) return undefined;
-    const dependant = this.#doomed.find(
-      (other) => this.#kept.has(other.key) && other.metadata.ownerReferences?.some(({ uid }) => uid === metadata.uid),
-    );
-    return (
-      dependant && {
-        reason: `it owns ${describeRef(dependant.ref)}, which is kept`,
-        isFinal: this.#kept.get(dependant.key)?.isFinal ?? false,
-      }
-    );
+    const owned = [...members, ...guarded];
+    const isFinal = owned.some((object) => isMarkedKeep(object.metadata) || declared.has(refKey(refOf(object))));
+    return owned.length > 0 ? { reason: `${namesOf(owned)} would be deleted with it`, isFinal } : undefined;
   }
 
   async ofDefinition({ ref }: Doomed): Promise<Keep | undefined> {
@@ -173,17 +168,16 @@ class Contents {
     failures: readonly string[],
   ): Promise<Keep | undefined> {
     const objects = lists.flatMap((list) => (list instanceof ApiError ? [] : list));
-    const names = (some: readonly KubeObject[]): string =>
-      listSome(sortedUnique(some.map((object) => describeRef(refOf(object)))), 5);
+
     const marked = objects.filter(
       ({ metadata }) => isMarkedKeep(metadata) && !metadata.deletionTimestamp && !metadata.ownerReferences?.length,
     );
-    if (marked.length > 0) return final(`it holds ${names(marked)}, annotated ${KEEP_ANNOTATION}`);
+    if (marked.length > 0) return final(`it holds ${namesOf(marked)}, annotated ${KEEP_ANNOTATION}`);
     if (this.#guarding.allowDataLoss) return undefined;
     const staying: KubeObject[] = [];
     for (const object of objects)
       if (!this.#isMadeForApp(object) && !(await this.#goesAnyway(object, new Set()))) staying.push(object);
-    if (staying.length > 0) return overridable(`it holds ${names(staying)}`);
+    if (staying.length > 0) return overridable(`it holds ${namesOf(staying)}`);
     const [failure] = [...failures, ...lists.flatMap((list) => (list instanceof ApiError ? list.message : []))];
     return failure === undefined ? undefined : overridable(`its contents cannot be listed (${failure})`);
   }
@@ -225,14 +219,34 @@ class Contents {
     return true;
   }
 
-  /** A Pod's own claims are scratch space, and do not count. */
-  async #descendsFrom(object: KubeObject, ancestor: string | undefined, depth = 0): Promise<boolean> {
+  /** The objects of a kind, or the app's members, by the UID of each of their owners and their owners' owners. */
+  #descendants(kind: string, namespace: string): Promise<Map<string, KubeObject[]>> {
+    return getOrSet(this.#lineages, `${kind}/${namespace}`, async () => {
+      const [resource] = this.#guarding.discovery.versionsOf(kind);
+      const members = kind === 'members' ? [...this.#guarding.found.values()].map(({ object }) => object) : [];
+      const listed = resource ? await this.#list(resource, namespace, !namespace) : members;
+      const byAncestor = new Map<string, KubeObject[]>();
+      const owned = (listed instanceof ApiError ? [] : listed).filter(
+        ({ metadata }) => metadata.ownerReferences?.length,
+      );
+      await Promise.all(
+        owned.map(async (object) => {
+          for (const uid of await this.#ancestors(object)) getOrSet(byAncestor, uid, () => []).push(object);
+        }),
+      );
+      return byAncestor;
+    });
+  }
+
+  /** What a Pod owns is scratch space, and does not count. */
+  async #ancestors(object: KubeObject, found = new Set<string>()): Promise<Set<string>> {
     for (const reference of object.metadata.ownerReferences ?? []) {
-      if (reference.uid === ancestor) return true;
-      const owner = reference.kind === 'Pod' || depth > 5 ? 'unknown' : await this.#owner(reference, object);
-      if (typeof owner !== 'string' && (await this.#descendsFrom(owner, ancestor, depth + 1))) return true;
+      if (reference.kind === 'Pod' || found.has(reference.uid)) continue;
+      found.add(reference.uid);
+      const owner = await this.#owner(reference, object);
+      if (typeof owner !== 'string') await this.#ancestors(owner, found);
     }
-    return false;
+    return found;
   }
 
   #owner(reference: OwnerReference, { metadata }: KubeObject): Promise<KubeObject | 'gone' | 'unknown'> {

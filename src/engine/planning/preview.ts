@@ -8,9 +8,10 @@ import { pathOf, removeFields, type Field } from '../../objects/fields.ts';
 import { mergeDeclared, undeclaredFields } from '../../objects/merge.ts';
 import { parsePath, type Path } from '../../objects/path.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { equal, omit } from '../../objects/values.ts';
+import { equal } from '../../objects/values.ts';
 import { immutableCauses } from '../refusals.ts';
 import { fieldsThatGo, withContents } from './claims.ts';
+import { applyDroppingNulls, emptiesSomething, wholePatch } from './nulls.ts';
 
 export interface Preview {
   readonly after: KubeObject;
@@ -18,6 +19,8 @@ export interface Preview {
   /** Those of the claims that stood in the way of a declared field. */
   readonly blockers: readonly Field[];
   readonly warnings: readonly string[];
+  /** An apply would not give `after`, so the object must first be patched to this. */
+  readonly whole?: KubeObject;
 }
 
 /** Bounds the dry runs spent on one object. */
@@ -46,9 +49,13 @@ export class Previewer {
 
   async preview(claims: readonly Field[]): Promise<Preview> {
     const body = { ...this.#body, metadata: { ...this.#body.metadata, uid: this.#live.metadata.uid } };
+    if (emptiesSomething(body, fieldsThatGo(this.#live, body, claims))) {
+      const whole = this.#merged(claims);
+      return { after: await this.#dryRunWhole(whole), claims, blockers: [], warnings: [], whole };
+    }
     let applied;
     try {
-      applied = await this.#client.apply(this.#resource, body, this.#options);
+      applied = await applyDroppingNulls(this.#client, this.#resource, body, this.#options);
     } catch (error) {
       if (!hasStatus(error, 422) || immutableCauses(error).length > 0) throw error;
       return this.#withoutBlockers(claims, error);
@@ -103,17 +110,9 @@ export class Previewer {
     throw remaining;
   }
 
-  /** As a patch, so that it takes no right that applying does not. */
   async #dryRunWhole(object: KubeObject): Promise<KubeObject> {
-    const pointer = (key: string): string => `/${key.replaceAll('~', '~0').replaceAll('/', '~1')}`;
-    const whole = { ...object, metadata: omit({ ...object.metadata }, ['resourceVersion', 'managedFields']) };
-    const patch = [
-      ...Object.keys(this.#live).flatMap((key) =>
-        Object.hasOwn(whole, key) ? [] : [{ op: 'remove', path: pointer(key) }],
-      ),
-      ...Object.entries(whole).map(([key, value]) => ({ op: 'add', path: pointer(key), value })),
-    ];
-    return (await this.#client.patch(this.#resource, object.metadata, patch, this.#options)).body;
+    return (await this.#client.patch(this.#resource, object.metadata, wholePatch(this.#live, object), this.#options))
+      .body;
   }
 }
 

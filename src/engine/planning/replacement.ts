@@ -6,6 +6,7 @@ import { formatPath, parsePath, type Path } from '../../objects/path.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { App } from '../app.ts';
 import { withMarks } from '../ownership.ts';
+import { cededPaths, leaveAlone } from './ceded.ts';
 import { problemAt, updatePolicyOf, type Declared } from './declared.ts';
 import type { Step } from './steps.ts';
 
@@ -23,7 +24,7 @@ export async function checkReplacement(
   differences: readonly Difference[],
 ): Promise<Step> {
   const { declared, live } = update;
-  await proveValid(client, app, declared, live);
+  await proveValid(client, declared, withMarks(replacementOf(update), app, declared.digest), live);
   const paths = causes.flatMap((cause) => immutablePaths(cause, differences));
   const why = `${listSome([...new Set(paths.map(formatPath))])} cannot be changed in place`;
   const step = { ...update, action: 'replace', notes: [...(update.notes ?? []), why] } as const;
@@ -32,23 +33,34 @@ export async function checkReplacement(
   return { ...step, problems: [problemAt(declared, paths[0] ?? [], `needs replacing: ${why}`, hint)] };
 }
 
+/** The declared object, with the live values of what is left to others, such as autoscaled replicas. */
+export function replacementOf({ declared: { object }, live, autoscaled = false }: Step): KubeObject {
+  return live
+    ? leaveAlone(object, { ...live, metadata: { ...live.metadata, managedFields: [] } }, cededPaths(object, autoscaled))
+    : object;
+}
+
 /** The server validates a new object before it notices that the name is taken. */
 async function proveValid(
   client: Client,
-  app: App,
-  { resource, object, digest }: Declared,
+  { resource }: Declared,
+  replacement: KubeObject,
   live: KubeObject,
 ): Promise<void> {
   try {
-    await client.create(resource, withMarks(object, app, digest), { dryRun: true, metadataOnly: true });
+    await client.create(resource, replacement, { dryRun: true, metadataOnly: true });
   } catch (error) {
     if (!(error instanceof ApiError) || !(error.reason === 'AlreadyExists' || clashesOnlyWith(live, error)))
       throw error;
   }
 }
 
-/** A Service's addresses and ports are allocated after validation, and are free again once the old one has gone. */
-function clashesOnlyWith(live: KubeObject, { causes }: ApiError): boolean {
+/** These are checked after validation, and the old object frees them: an address, a port, a place in a quota. */
+function clashesOnlyWith(live: KubeObject, { causes, message: refusal }: ApiError): boolean {
+  const [, used, limit] =
+    /exceeded quota: \S+, requested: count\/[\w.]+=1, used: \S+=(\d+), limited: \S+=(\d+)$/.exec(refusal) ?? [];
+  if ((used && used === limit) || refusal.includes(`PriorityClass ${live.metadata.name} is already marked as default`))
+    return true;
   const held = JSON.stringify(live.kind === 'Service' ? live.spec : {}).match(/[\da-f.:]*\d/g) ?? [];
   const isHeld = (message: string): boolean =>
     held.some((value) => message.match(/[\da-f][\da-f.:]*\d/g)?.includes(value.replace(/^:/, '')));

@@ -17,6 +17,8 @@ export interface Step {
   /** What an update applies, with our marks on it and without what is ceded. */
   readonly body?: KubeObject;
   readonly claims?: readonly Field[];
+  /** What the object is patched to before the apply, where an apply alone would leave a null. */
+  readonly whole?: KubeObject | undefined;
   readonly autoscaled?: boolean;
   /** For `unchanged`. */
   readonly entry?: Entry;

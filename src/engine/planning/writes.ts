@@ -67,6 +67,9 @@ export async function planWrites(base: Omit<Checking, 'excuse'>, request: Writes
       ? 'its CRD does not exist yet'
       : undefined;
   };
+  // The server would quietly drop a field that the new CRD no longer has.
+  const isRedefined = ({ provider }: Declared): boolean =>
+    provider !== undefined && (steps.get(provider)?.fields?.length ?? 0) > 0;
   const checkOutline = outlineChecker(checking);
   const decide = async (item: Declared, unchecked: string | undefined): Promise<void> => {
     try {
@@ -75,7 +78,7 @@ export async function planWrites(base: Omit<Checking, 'excuse'>, request: Writes
         ? { action: 'create', declared: item, unchecked }
         : await check(checking, item, !found.has(item.key));
       const provider = declared.get(item.provider ?? '');
-      if (step.unchecked && provider?.kind === CRD) checkAgainstCrd(item, provider);
+      if (provider?.kind === CRD && (step.unchecked || isRedefined(item))) checkAgainstCrd(item, provider);
       // Where both paths agree, the old entry stands, and the inventory needs no write.
       steps.set(item.key, step.action === 'unchanged' ? (proven.get(item.key) ?? step) : step);
       problems.push(...(step.problems ?? []));
@@ -90,7 +93,7 @@ export async function planWrites(base: Omit<Checking, 'excuse'>, request: Writes
     for (const item of declared.values()) {
       if (isContainer(item.kind) !== containers) continue;
       const unchecked = absentContainer(item);
-      const step = unchecked || request.verify ? undefined : proven.get(item.key);
+      const step = unchecked || request.verify || isRedefined(item) ? undefined : proven.get(item.key);
       if (step) steps.set(item.key, step);
       else checks.push(decide(item, unchecked));
     }
