@@ -11,7 +11,13 @@ export const TRUEUP = join(ROOT, 'dist', 'cli', 'trueup.cjs');
 export const CACHE_HOME = process.env.XDG_CACHE_HOME || join(homedir(), '.cache');
 
 const CACHE = join(CACHE_HOME, 'trueup');
-const CONDA_PACKAGES = { kubectl: 'kubernetes-client=1.34', helm: 'kubernetes-helm' };
+const CONDA_PACKAGES = {
+  kubectl: 'kubernetes-client=1.34',
+  helm: 'kubernetes-helm',
+  kustomize: 'kustomize',
+  sops: 'go-sops',
+  'age-keygen': 'age',
+};
 
 function findIn(folders, name) {
   return folders

@@ -10,6 +10,9 @@ import { NAMESPACES } from '../../src/kube/resource.ts';
 import { asText, run, scratchFolder } from './process.js';
 import { startRelay } from './relay.js';
 
+/** As a source: the project in the fixture's folder. */
+export const PROJECT = Symbol('project');
+
 /** For a file whose tests disturb the whole cluster. Pass the result to `fixture`. */
 export function ownSandbox(options) {
   const sandbox = {};
@@ -33,7 +36,11 @@ export async function fixture(context, sandbox = inject('sandbox'), relayOptions
   context.onTestFinished(() => [relay, direct, cluster].forEach((open) => open.close()));
   await direct.client.create(NAMESPACES, { apiVersion: 'v1', kind: 'Namespace', metadata: { name: ns } });
 
-  const env = { ...sandbox.env, KUBECONFIG: kubeconfig };
+  const programs = ['helm', 'kustomize', 'jsonnet', 'sops'].map((name) => [
+    `TRUEUP_${name.toUpperCase()}`,
+    inject('tools')[name],
+  ]);
+  const env = { ...sandbox.env, ...Object.fromEntries(programs), KUBECONFIG: kubeconfig };
   const words = (args) =>
     args.flatMap((arg) => (typeof arg === 'string' && !/^\/|["{]/.test(arg) ? arg.split(' ') : arg));
   const trueup = (args, options) =>
@@ -47,6 +54,7 @@ export async function fixture(context, sandbox = inject('sandbox'), relayOptions
   const withSource =
     (verb) =>
     (source, ...args) => {
+      if (source === PROJECT) return trueup([verb, ...args]);
       if (typeof source === 'string') return onApp(verb, ['-f', [source], ...args]);
       const name = `${randomBytes(3).toString('hex')}/app.yaml`;
       write({ [name]: source });
@@ -138,6 +146,9 @@ function summarise(document, list) {
     errors: document.errors,
   };
 }
+
+/** For `test.runIf`. In CI every tool is there, or the suite does not start. */
+export const has = (...tools) => tools.every((name) => inject('tools')[name]);
 
 export function ok({ code, all, stdout }) {
   expect(code, all).toBe(0);

@@ -83,9 +83,9 @@ export async function compareCommand(
   const { env, against } = flags;
   if (env === undefined || flags.out)
     throw new TrueupError('--against compares two environments: it needs -e, and saves no plan');
-  const rendered = async (name: string): Promise<{ objects: KubeObject[]; namespace: string | undefined }> => {
+  const rendered = async (name: string): Promise<{ objects: KubeObject[]; namespace: string }> => {
     const subject = await Subject.of(session, { ...flags, env: name }, 'source');
-    const { environment, namespace } = subject;
+    const { environment, namespace = 'default' } = subject;
     // A component may be enabled on one side only, which is a difference and not a mistake.
     const isDisabled = (component: string): boolean =>
       Object.hasOwn(environment?.project.components ?? {}, component) && !environment?.components.includes(component);

@@ -1,0 +1,1 @@
+memory: 64mb

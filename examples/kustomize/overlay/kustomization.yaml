@@ -1,0 +1,4 @@
+resources:
+  - ../base
+images:
+  - { name: registry.example/db, newTag: '17' }

@@ -1,0 +1,210 @@
+import { execFileSync } from 'node:child_process';
+import { dirname, join } from 'node:path';
+import { describe, expect, inject, test } from 'vitest';
+import { ROOT } from '../../scripts/support/tools.js';
+import { decoded, fixture, has, ok } from '../support/fixture.js';
+import { configMap, crd, secret, widget } from '../support/objects.js';
+import { asText } from '../support/process.js';
+import { encrypter } from '../support/sops.js';
+
+const example = (path) => join(ROOT, 'examples', path);
+const rendered = async (t, ...args) => JSON.parse(ok(await t.trueup(['render -o json', ...args]))).items;
+const CHART = { 'chart/Chart.yaml': 'apiVersion: v2\nname: shop\nversion: 1.0.0\n' };
+
+describe.concurrent('each example applies', () => {
+  test.for(
+    [
+      ['yaml', [], 5],
+      ['kustomize/overlay', ['kustomize'], 1],
+      ['helm', ['helm'], 1],
+      ['jsonnet/alerts.jsonnet', ['jsonnet'], 1],
+      ['typescript/web.ts', [], 2],
+      ['cdk8s/main.ts', [], 1],
+    ].filter(([, tools]) => has(...tools)),
+  )('%s', async ([path, , count], context) => {
+    expect((await (await fixture(context)).converge(example(path))).actions).toHaveLength(count);
+  });
+});
+
+describe.concurrent.each([
+  ['kustomize', { 'k/kustomization.yaml': 'resources: [absent.yaml]' }, 'k', /absent\.yaml/],
+  ['helm', { ...CHART, 'chart/templates/a.yaml': '{{ required "give a size" .Values.size }}' }, 'chart', /give a size/],
+  ['jsonnet', { 'a.jsonnet': 'error "give a size"' }, 'a.jsonnet', /give a size/],
+  [
+    'sops',
+    { 'a.yaml': 'a: ENC[AES256_GCM,data:eA==,iv:eA==,tag:eA==,type:str]\nsops:\n  mac: x\n' },
+    'a.yaml',
+    /sops failed:\n/,
+  ],
+])('%s', (tool, files, path, ownMessage) => {
+  test.runIf(has(tool))(
+    'gives its own message when it fails, and how to install it when it is missing',
+    async (context) => {
+      const t = await fixture(context);
+      t.write({ ...files, 'fine.yaml': configMap('fine') });
+      expect(await t.refused(path, '-f fine.yaml')).toMatch(ownMessage);
+      Object.assign(t.env, { [`TRUEUP_${tool.toUpperCase()}`]: '', PATH: t.folder });
+      expect(await t.refused(path)).toMatch(new RegExp(`needs ${tool}, which was not found\n.*to install ${tool}: `));
+    },
+  );
+});
+
+describe.concurrent('Kustomize', () => {
+  test('falls back to kubectl, and -k wants a kustomization', async (context) => {
+    const t = await fixture(context);
+    t.write({ 'bin/.keep': '' });
+    execFileSync('ln', ['-s', inject('tools').kubectl, join(t.folder, 'bin')]);
+    Object.assign(t.env, { TRUEUP_KUSTOMIZE: '', PATH: join(t.folder, 'bin') });
+    expect((await rendered(t, '-k', example('kustomize/overlay')))[0].spec.template.spec.containers[0].image).toBe(
+      'registry.example/db:17',
+    );
+    expect((await t.trueup(['render -k', example('yaml')])).stderr).toContain('is not a folder with a kustomization');
+    expect(await t.refused(dirname(example('kustomize/base')))).toContain('makes its folder a source of its own');
+  });
+});
+
+describe.runIf(has('helm')).concurrent('Helm', () => {
+  const hook = (name, hooks) => configMap(name, {}, { annotations: { 'helm.sh/hook': hooks } });
+
+  test("gets the cluster's version and APIs, its CRDs, and parameters as values; test hooks are left out", async (context) => {
+    const t = await fixture(context);
+    const data = {
+      version: '{{ .Capabilities.KubeVersion.Version }}',
+      has: '{{ .Capabilities.APIVersions.Has `apps/v1/Deployment` }}',
+      tag: '{{ .Values.image.tag }}',
+      where: '{{ .Release.Name }} {{ .Release.Namespace }}',
+    };
+    const kept = configMap('kept', {}, { annotations: { 'helm.sh/resource-policy': 'keep' } });
+    t.write({
+      ...CHART,
+      'chart/crds/crd.yaml': crd(t.group),
+      'chart/templates/all.yaml': [configMap('facts', data), widget(t.group, 'w'), hook('probe', 'test'), kept],
+    });
+    expect((await t.converge('chart', '--set image.tag=1.10')).actions).toHaveLength(4);
+    const { gitVersion } = JSON.parse(await t.kubectl('get --raw /version'));
+    expect((await t.get('ConfigMap', 'facts')).data).toEqual({
+      version: gitVersion,
+      has: 'true',
+      tag: '1.10',
+      where: `app ${t.ns}`,
+    });
+    expect((await t.plan([configMap('other')])).actions).toContain('keep ConfigMap/kept');
+  });
+
+  test('install and upgrade hooks are refused by name, or left out on request', async (context) => {
+    const t = await fixture(context);
+    t.write({
+      ...CHART,
+      'chart/templates/a.yaml': configMap('a'),
+      'chart/templates/hooks.yaml': [
+        hook('migrate', 'pre-upgrade,pre-install'),
+        hook('notify', 'post-install'),
+        hook('farewell', 'pre-delete'),
+      ],
+    });
+    const printed = await t.refused('chart');
+    expect(
+      printed.match(/^error: chart\/templates\/hooks\.yaml: ConfigMap (migrate|notify): is a Helm hook/gm),
+    ).toHaveLength(2);
+    expect(printed).toContain('farewell: is a Helm hook (pre-delete), and is left out');
+    expect((await t.converge('chart', '--skip-hooks')).actions).toEqual(['create ConfigMap/a']);
+    expect((await t.diff('chart/templates/hooks.yaml')).stderr).toContain(
+      'is a Helm hook, but is applied as an ordinary object',
+    );
+  });
+});
+
+test.runIf(has('jsonnet'))(
+  'Jsonnet finds lib and vendor, takes parameters as data, and nests objects',
+  async (context) => {
+    const t = await fixture(context);
+    t.write({
+      'jsonnetfile.json': '{}',
+      'lib/mine.libsonnet':
+        'function(name) { apiVersion: "v1", kind: "ConfigMap", metadata: { name: name }, data: std.extVar("params") }',
+      'vendor/theirs.libsonnet': '{ name: "b" }',
+      'environments/dev/main.jsonnet':
+        'local make = import "mine.libsonnet"; { a: { deep: [make("a"), null] }, b: { apiVersion: "v1", kind: "List", items: [make((import "theirs.libsonnet").name)] } }',
+      'stray.jsonnet': '{ a: { metadata: { name: "x" } } }',
+    });
+    const text = 'a\' + std.thisFile + "';
+    expect(
+      (await rendered(t, '-f environments/dev/main.jsonnet --set', [`text=${text}`])).map(({ metadata, data }) => [
+        metadata.name,
+        data,
+      ]),
+    ).toEqual([
+      ['a', { text }],
+      ['b', { text }],
+    ]);
+    expect(await t.refused('stray.jsonnet')).toContain('stray.jsonnet (a.metadata.name): expected Kubernetes objects');
+  },
+);
+
+describe.concurrent('modules', () => {
+  const object = JSON.stringify(configMap('a'));
+  test.for([
+    [
+      'a.ts',
+      `import { name } from './name.js'; enum Kind { Map = 'ConfigMap' } export default { ...${object}, kind: Kind.Map, metadata: { name: await name } };`,
+    ],
+    ['a.mjs', `console.log('chatter'); export default async () => ({ nested: [${object}, false] });`],
+    ['a.js', `module.exports = [${object}];`],
+    ['a.cjs', `module.exports = () => (${object});`],
+  ])('%s', async ([file, code], context) => {
+    const t = await fixture(context);
+    t.write({ [file]: code, 'name.ts': "export const name: Promise<string> = Promise.resolve('a');" });
+    expect(await rendered(t, '-f', file)).toEqual([configMap('a')]);
+  });
+
+  test('are told about the cluster', async (context) => {
+    const t = await fixture(context);
+    t.write({
+      'a.ts': `export default ({ cluster }) => ({ ...${object}, data: { facts: [cluster.namespace, cluster.version?.slice(0, 3), cluster.apiVersions.includes('apps/v1')].join() } });`,
+    });
+    await t.converge('a.ts');
+    expect((await t.get('ConfigMap', 'a')).data.facts).toBe(`${t.ns},v1.,true`);
+    expect((await rendered(t, '-f a.ts --offline'))[0].data.facts).toBe('default,,false');
+  });
+
+  test.for([
+    ["\n\nexport default () => {\n  throw new Error('no luck');\n};", 'a.ts:4: no luck'],
+    ['export const named = 1;', 'has no default export'],
+    ['export default () => {};', 'returned nothing'],
+    ['\nexport default {;', 'a.ts:2: '],
+  ])('that fail say where: %j', async ([code, message], context) => {
+    const t = await fixture(context);
+    t.write({ 'a.ts': code });
+    expect(await t.refused('a.ts')).toContain(message);
+  });
+
+  test('never run because they lie in a folder', async (context) => {
+    const t = await fixture(context);
+    t.write({ 'app/a.yaml': configMap('a'), 'app/index.ts': 'process.exit(7)', 'app/main.jsonnet': 'error "ran"' });
+    expect((await t.converge('app')).warnings.map(({ file }) => file)).toEqual(['app/index.ts', 'app/main.jsonnet']);
+  });
+});
+
+test.runIf(has('sops', 'age-keygen', 'kustomize'))(
+  'SOPS files are decrypted wherever they are read, and ciphertext is never applied',
+  async (context) => {
+    const t = await fixture(context);
+    const encrypt = encrypter(t);
+    const yaml = encrypt(asText(secret('a', { key: 'CANARY' })), 'yaml');
+    t.write({
+      'app/a.yaml': yaml,
+      'app/b.json': encrypt(asText(secret('b', { key: 'CANARY' })), 'json'),
+      'k/a.yaml': yaml,
+      'k/kustomization.yaml': 'resources: [a.yaml]',
+      'tampered.yaml': yaml.replace('name: a', 'name: c'),
+      'stripped.yaml': yaml.split('\nsops:')[0],
+    });
+    expect((await t.converge('app')).all).not.toContain('CANARY');
+    for (const name of ['a', 'b']) expect(decoded(await t.get('Secret', name))).toEqual({ key: 'CANARY' });
+    expect(ok(await t.trueup('render -f -', { input: yaml }))).toContain('CANARY');
+    for (const path of ['k', 'stripped.yaml']) expect(await t.refused(path)).toContain('is still encrypted by SOPS');
+    expect(await t.refused('tampered.yaml')).toContain('MAC mismatch');
+    t.env.SOPS_AGE_KEY_FILE = join(t.folder, 'absent');
+    expect(await t.refused('app')).toContain('sops failed');
+  },
+);

@@ -1,0 +1,98 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { ROOT, TRUEUP } from '../../scripts/support/tools.js';
+import { explainLayers, mergeLayers, parseSetting, withSettings } from '../../src/sources/params.ts';
+import { ProjectEnvironment } from '../../src/sources/project/environment.ts';
+import { findProject } from '../../src/sources/project/read.ts';
+import { jsonSchema } from '../../src/sources/project/schema.ts';
+import { run, scratchFolder } from '../support/process.js';
+
+const SAMPLE = join(ROOT, 'test', 'samples', 'project-v1.yaml');
+const text = readFileSync(SAMPLE, 'utf8');
+
+test('parameters merge deeply: project, component, environment, its component, --set', async () => {
+  const environment = new ProjectEnvironment(
+    await findProject(SAMPLE),
+    'prod',
+    ['web:image.pull=Never', 'db:ignored=1'].map(parseSetting),
+  );
+  expect(environment.components).toEqual(['db', 'web']);
+  expect(
+    explainLayers(environment.layersOf('web')).map(({ key, value, from, place }) => [
+      key,
+      value,
+      from,
+      place?.split(':').at(-1),
+    ]),
+  ).toEqual([
+    ['image.registry', 'registry.example', 'project', '5'],
+    ['image.tag', '1.3', 'environment prod', '19'],
+    ['image.pull', 'Never', '--set', undefined],
+    ['hosts', ['b'], 'component web', '9'],
+    ['replicas', 6, 'environment prod, component web', '21'],
+  ]);
+});
+
+test.for([
+  ['a=1.10', {}, '1.10'],
+  ['a=007', {}, '007'],
+  ['a=no', {}, 'no'],
+  ['a=12', {}, 12],
+  ['a=12', { a: 'text' }, '12'],
+  ['a=0.5', { a: 1 }, 0.5],
+  ['a="12"', {}, '12'],
+  ['a=null', {}, null],
+  ['a=[x, 1]', {}, ['x', 1]],
+  ['a=b=c:d', {}, 'b=c:d'],
+  ['a.__proto__.b=1', {}, JSON.parse('{"__proto__":{"b":1}}')],
+])('--set %s over %j', ([setting, params, value]) => {
+  expect(mergeLayers(withSettings([{ params }], [parseSetting(setting)])).a).toEqual(value);
+});
+
+describe('a mistake gets its line', () => {
+  test.for([
+    ['dependsOn', 'dependson', /:9: components\.web\.dependson is not a known key/, 'did you mean dependsOn?'],
+    ['environments', 'enviroments', /:13: enviroments is not a known key/, 'did you mean environments?'],
+    ['[db]', '[bd]', /:9: .*names bd, which is not a component/, 'did you mean db?'],
+    ['      web:', '      wbe:', /:21: .*names wbe/, 'did you mean web?'],
+    ['db: {path: db', 'db: {dependsOn: [web], path: db', /:8: .*forms a cycle: db -> web -> db/],
+    ['namespace: shop\n', 'namespace: 7\n', /:18: environments\.prod\.namespace must be a string, but is a number/],
+    ['name: shop', 'name: Shop', /:3: name must be at most 63/],
+    ['path: db, ', '', /:8: components\.db\.path is missing/],
+    ['status.ready', 'status.ready +', /:12: readiness\[0\]\.ready is not valid CEL/],
+    ['trueup.dev/v1', 'trueup.dev/v2', /:1: apiVersion is trueup\.dev\/v2/, 'upgrade trueup'],
+  ])('%s as %s', async ([right, wrong, message, hint], context) => {
+    const error = await findProject(scratchFolder(context).write({ 'trueup.yaml': text.replace(right, wrong) })).catch(
+      (thrown) => thrown,
+    );
+    expect([error.message, error.problems.map((problem) => problem.hint)]).toEqual([
+      expect.stringMatching(message),
+      [hint],
+    ]);
+  });
+});
+
+test('the schema for editors is current; `npx vitest run project --update` rewrites it', async () => {
+  await expect(`${JSON.stringify(jsonSchema(), null, 2)}\n`).toMatchFileSnapshot(join(ROOT, 'schema', 'project.json'));
+});
+
+test('params and diff --against need no cluster, and hide Secrets', async (context) => {
+  const cwd = scratchFolder(context).write({
+    'trueup.yaml': text,
+    'db/a.yaml': '',
+    'debug.yaml': 'apiVersion: v1\nkind: ConfigMap\nmetadata: {name: debug}',
+    'web.ts':
+      "export default ({ env, cluster }) => ({ apiVersion: 'v1', kind: 'Secret', metadata: { name: 's', namespace: cluster.namespace }, stringData: { k: `CANARY-${env}` } });",
+  });
+  const trueup = (args) => run(process.execPath, [TRUEUP, ...args.split(' ')], { cwd, env: { HOME: cwd } });
+  expect((await trueup('params -e prod -c web')).stdout).toMatch(
+    /^web +image\.tag +"1\.3" +environment prod \(trueup\.yaml:19\)$/m,
+  );
+  const { code, all } = await trueup('diff -e dev --against prod');
+  expect([code, all]).toEqual([
+    1,
+    'prod → dev\n~ Secret s\n    ~ data.k: (hidden)\n+ ConfigMap debug: only in dev\n1 different, 1 only in dev.\n',
+  ]);
+  expect((await trueup('diff -e prod --against prod')).code).toBe(0);
+});
