@@ -1,8 +1,15 @@
-import { rmSync } from 'node:fs';
+import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { defineConfig } from 'rolldown';
 
 rmSync('dist', { recursive: true, force: true });
-const shared = { platform: 'node', external: ['@marcbachmann/cel-js', 'commander', 'diff', 'jiti', 'js-yaml'] };
+const shared = { platform: 'node', external: ['@marcbachmann/cel-js', 'diff', 'jiti', 'js-yaml'] };
+
+// What is bundled into the command must bring its licence along.
+const notices = ['commander', 'zod'].map(
+  (name) => `${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`, 'utf8')}`,
+);
+mkdirSync('dist');
+writeFileSync('dist/THIRD-PARTY-NOTICES', notices.join('\n'));
 
 // Loading a hundred small modules would take longer than planning an unchanged app, so both are bundled. The command
 // is CommonJS because Node starts that some 40 ms sooner.

@@ -23,7 +23,7 @@ const folder = positionals[0] && resolve(process.env.INIT_CWD ?? '.', positional
 const [runs, firstRuns] = [Number(flags.runs), Number(flags['first-runs'])];
 const wants = (part) => flags.only.split(',').includes(part);
 /** The controllers are still making ReplicaSets and endpoints for a while after a first apply. */
-const SETTLE = 10_000;
+const SETTLE = 5000;
 
 const scratch = mkdtempSync(join(tmpdir(), 'trueup-bench-'));
 const chart = join(scratch, 'chart');
@@ -51,37 +51,53 @@ function record(scenario, tool, result) {
   console.error(`${scenario}, ${tool}: ${result.seconds.toFixed(2)} s`);
 }
 
-async function local({ name, command }, isLastRound) {
-  await onFreshControlPlane({}, async (measure) => {
-    declare(0);
-    record('first apply', name, await measure(command('apply', manifests)));
-    if (!isLastRound) return;
-    await sleep(SETTLE);
-    for (let run = 1; run <= runs; run++) {
-      record('nothing changed', name, await measure(command('apply', manifests)));
-      declare(run);
-      if (command('diff', manifests)) record('1% changed, diff', name, await measure(command('diff', manifests), 1));
-      record('1% changed, apply', name, await measure(command('apply', manifests)));
-    }
-  });
-}
-
-async function remote({ name, command }) {
-  declare(0);
-  await onFreshControlPlane({ roundTrip: 30 }, async (measure) =>
-    record('first apply, 30 ms round trip', name, await measure(command('apply', manifests))),
+/** Each tool has a control plane of its own, and they take turns, so that a machine whose speed drifts treats them alike. */
+function withControlPlanes(options, [tool, ...rest], task, ready = []) {
+  if (!tool) return task(ready);
+  return onFreshControlPlane(options, (measure) =>
+    withControlPlanes(options, rest, task, [...ready, { ...tool, measure }]),
   );
 }
 
-async function fromFolder({ name, command }) {
-  await onFreshControlPlane({}, async (measure) => {
-    // kubectl needs several runs when a folder has both CRDs and their objects.
-    for (let attempt = 0; attempt < 3 && (await measure(command('apply', folder), 'any')).code !== 0; attempt++)
-      await sleep(2000);
+async function firstApply(scenario, ready) {
+  declare(0);
+  for (const { name, command, measure } of ready) {
     await sleep(SETTLE);
-    for (let run = 0; run < runs; run++)
+    record(scenario, name, await measure(command('apply', manifests)));
+  }
+}
+
+async function laterApplies(ready) {
+  await sleep(SETTLE);
+  for (let run = 1; run <= runs; run++) {
+    for (const [scenario, verb, revision] of [
+      ['nothing changed', 'apply', run - 1],
+      ['1% changed, diff', 'diff', run],
+      ['1% changed, apply', 'apply', run],
+    ]) {
+      declare(revision);
+      for (const { name, command, measure } of ready.filter((tool) => tool.command(verb, manifests))) {
+        record(scenario, name, await measure(command(verb, manifests), verb === 'diff' ? 1 : 0));
+      }
+    }
+  }
+}
+
+async function fromFolder(ready) {
+  for (const { name, command, measure } of ready) {
+    // kubectl needs several runs when a folder has both CRDs and their objects.
+    for (let attempt = 0; attempt < 3; attempt++) {
+      const result = await measure(command('apply', folder), 'any');
+      if (result.code === 0 && attempt === 0) record(`${basename(folder)}, first apply`, name, result);
+      if (result.code === 0) break;
+      await sleep(2000);
+    }
+  }
+  await sleep(SETTLE);
+  for (let run = 0; run < runs; run++) {
+    for (const { name, command, measure } of ready)
       record(`${basename(folder)}, nothing changed`, name, await measure(command('apply', folder)));
-  });
+  }
 }
 
 function median(numbers) {
@@ -115,12 +131,21 @@ function report() {
 }
 
 try {
-  // The tools take turns, so that a machine whose speed drifts treats them alike.
-  for (let round = 1; round <= firstRuns; round++) {
-    for (const tool of tools) if (wants('local')) await local(tool, round === firstRuns);
-    for (const tool of tools) if (wants('remote')) await remote(tool);
+  for (let round = 1; round <= firstRuns && wants('local'); round++) {
+    await withControlPlanes({}, tools, async (ready) => {
+      await firstApply('first apply', ready);
+      if (round === firstRuns) await laterApplies(ready);
+    });
   }
-  for (const tool of tools) if (folder && wants('folder') && tool.command('apply', folder)) await fromFolder(tool);
+  for (let round = 1; round <= firstRuns && wants('remote'); round++) {
+    await withControlPlanes({ roundTrip: 30 }, tools, (ready) => firstApply('first apply, 30 ms round trip', ready));
+  }
+  if (folder && wants('folder'))
+    await withControlPlanes(
+      {},
+      tools.filter(({ command }) => command('apply', folder)),
+      fromFolder,
+    );
   for (let run = 0; run < 20 && wants('start'); run++) {
     record('--version', 'trueup', await timed([process.execPath, TRUEUP, '--version'], process.env));
     record('--version', 'an empty Node script', await timed([process.execPath, '--eval', ''], process.env));

@@ -22,6 +22,7 @@ export class Reviser {
   readonly #draft: Draft;
   readonly #earlier: readonly StoredRevision[];
   readonly #limit: number;
+  #digest: string | undefined;
   #stored: Promise<Content | undefined> | undefined;
 
   constructor(draft: Draft, limit: number | undefined) {
@@ -36,13 +37,17 @@ export class Reviser {
 
   /** The latest revision, if this run declares just what it holds. */
   get repeated(): StoredRevision | undefined {
-    const { steps, others } = this.#draft;
     const latest = this.#earlier.at(-1);
+    return latest && latest.digest === (this.#digest ??= this.#digestLike(latest)) ? latest : undefined;
+  }
+
+  #digestLike(latest: StoredRevision): string {
+    const { steps, others } = this.#draft;
     const digests = [
       ...[...steps.values()].map(({ declared }) => declared.digest),
-      ...(latest?.only ? [] : this.#digestsOf(others)),
+      ...(latest.only ? [] : this.#digestsOf(others)),
     ];
-    return latest?.digest === digestOfRevision(digests) ? latest : undefined;
+    return digestOfRevision(digests);
   }
 
   /** Stores the objects while the run writes them. Until the parent lists the revision, it does not count. */

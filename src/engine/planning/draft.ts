@@ -83,6 +83,7 @@ export function endsApp({ mode }: Intent): boolean {
 export async function draftPlan(client: Client, intent: Intent): Promise<Draft> {
   const { app } = intent;
   const surveying = inBackground(survey(client, app));
+  const readingHome = inBackground(readNamespaces(client, [app.namespace]));
   const recognise = surveying.then(
     ({ parent, digestKey }) => recogniser(digestKey, intent.verify ? undefined : parent?.fragments),
     // Bad input is reported even when the cluster is down.
@@ -101,13 +102,16 @@ export async function draftPlan(client: Client, intent: Intent): Promise<Draft> 
     namespaces: [app.namespace],
   });
   const scope = joinScopes(parent?.scope, declaredScope, intent.sweep ? { kinds: sweptKinds(discovery) } : undefined);
-  const [namespaces] = await Promise.all([
+  const isUndeclared = (name: string): boolean => !declared.has(namespaceKey(name));
+  const [elsewhere, atHome] = await Promise.all([
     readNamespaces(
       client,
-      declaredScope.namespaces.filter((name) => !declared.has(namespaceKey(name))),
+      declaredScope.namespaces.filter((name) => name !== app.namespace && isUndeclared(name)),
     ),
+    readingHome,
     search.cover(scope, intent.sweep),
   ]);
+  const namespaces = new Map([...elsewhere, ...(isUndeclared(app.namespace) ? atHome : [])]);
   const home = namespaces.get(app.namespace);
   // The app's own Namespace is written before its parent can be, so the parent cannot be relied on to list it.
   if (typeof home === 'object')

@@ -57,7 +57,7 @@ export function decodeIndex(bytes: Buffer | undefined): readonly StoredRevision[
 export async function writeRevision(client: Client, app: App, number: number, lines: RevisionLines): Promise<number> {
   let text = HEADER;
   for (const [digest, json] of lines) text += `\n${digest} ${json}`;
-  const pieces = splitIntoPieces(await promisify(gzip)(text, { level: 3, chunkSize: 1024 * 1024 }));
+  const pieces = splitIntoPieces(await promisify(gzip)(text, { level: 1, chunkSize: 1024 * 1024 }));
   await Promise.all(pieces.map((piece, index) => writePiece(client, app, revisionName(number), index + 1, piece)));
   return pieces.length;
 }

@@ -120,24 +120,29 @@ function checkIsOurs(secret: KubeObject, app: App): void {
 }
 
 function holdsAll(current: KubeObject | undefined, path: string, wanted: KubeObject): boolean {
-  return Object.entries(mapAt(wanted, path)).every(([key, value]) => (mapAt(current, path)[key] ?? null) === value);
+  return Object.entries(mapAt(wanted, path)).every(([key, value]) => mapAt(current, path)[key] === value);
 }
 
 /** Writes the parent for one run, which holds the app's Lease. */
 export class ParentWriter {
   readonly #app: App;
   readonly #key: Buffer;
+  /** The last run ended well, so it left no piece that the parent does not list. */
+  readonly #wasTidy: boolean;
+  readonly #revisions: Parent['history'];
   #metadata: ObjectMeta | undefined;
 
   constructor(app: App, parent: Parent | undefined, key: Buffer) {
     this.#app = app;
     this.#key = key;
     this.#metadata = parent?.metadata;
+    this.#wasTidy = parent?.state === 'succeeded';
+    this.#revisions = parent?.history ?? [];
   }
 
   /** Before the first write, so that wherever the run is killed, the next knows where to look. */
   begin(client: Client, scope: Scope): Promise<void> {
-    return this.#write(client, scope, { [STATE]: 'running', [RUN]: randomBytes(8).toString('hex') }, {});
+    return this.#write(client, scope, { [STATE]: 'running', [RUN]: randomBytes(8).toString('hex') }, {}, 'merged');
   }
 
   async finish(
@@ -155,11 +160,19 @@ export class ParentWriter {
       [UPDATED]: new Date(client.clock.now()).toISOString().replace(/\.\d+/, ''),
     };
     const rules = readiness.length > 0 ? Buffer.from(JSON.stringify(readiness)).toString('base64') : null;
-    await this.#write(client, scope, annotations, {
+    const data = {
       inventory: first?.toString('base64'),
       history: encodeIndex(history),
-      readiness: rules,
-    });
+      ...(rules && { readiness: rules }),
+    };
+    const hadPieces = extraPieces(this.#metadata);
+    await this.#write(client, scope, annotations, data, 'whole');
+    if (
+      this.#wasTidy &&
+      hadPieces <= rest.length &&
+      this.#revisions.every(({ number }) => history.some((kept) => kept.number === number))
+    )
+      return;
     // Only now, so that the parent never lists a piece that is gone. This also clears away a killed run's.
     const wanted = new Map([
       ['inventory', rest.length],
@@ -184,11 +197,19 @@ export class ParentWriter {
     if (this.#metadata) await client.delete(SECRETS, { ...this.#metadata, resourceVersion: undefined });
   }
 
-  async #write(client: Client, scope: Scope, annotations: Record<string, string>, data: Fields): Promise<void> {
+  /** The server takes four times as long to merge a large Secret as to replace it. */
+  async #write(
+    client: Client,
+    scope: Scope,
+    annotations: Record<string, string>,
+    data: Fields,
+    how: 'whole' | 'merged',
+  ): Promise<void> {
     const { name, namespace, parent, id } = this.#app;
     const secret = {
       apiVersion: 'v1',
       kind: 'Secret',
+      type: 'trueup.dev/app',
       metadata: {
         name: parent,
         namespace,
@@ -205,17 +226,22 @@ export class ParentWriter {
     };
     for (let attempt = 0; ; attempt++) {
       // The version keeps a write that was delayed on its way from landing after the next run's.
-      const resourceVersion = this.#metadata?.resourceVersion;
+      const old = this.#metadata;
+      const { labels, annotations: ours } = secret.metadata;
+      const metadata = {
+        ...old,
+        ...secret.metadata,
+        managedFields: undefined,
+        labels: { ...old?.labels, ...labels },
+        annotations: { ...old?.annotations, ...ours },
+      };
+      const [body, options] = [{ ...secret, metadata }, { metadataOnly: true }];
       try {
-        const written = resourceVersion
-          ? await client.patch(
-              SECRETS,
-              secret.metadata,
-              { ...secret, metadata: { ...secret.metadata, resourceVersion } },
-              { metadataOnly: true },
-            )
-          : await client.create(SECRETS, { ...secret, type: 'trueup.dev/app' }, { metadataOnly: true });
-        this.#metadata = written.body.metadata;
+        const replace = (): ReturnType<Client['update']> =>
+          old ? client.update(SECRETS, body, options) : client.create(SECRETS, body, options);
+        this.#metadata = (
+          await (old && how === 'merged' ? client.patch(SECRETS, metadata, body, options) : replace())
+        ).body.metadata;
         return;
       } catch (error) {
         if (!hasStatus(error, 404, 409) || attempt >= 5) throw withoutSecrets(error, secret);
