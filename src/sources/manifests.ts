@@ -31,6 +31,8 @@ export async function objectsIn(
   { mayPassOver, generatedFrom, sortsOutHooks }: TextOptions = {},
 ): Promise<object[]> {
   const { onWarning, signal, annotations = {} } = context;
+  // As a failed export leaves it. Whatever the file held before will be pruned.
+  if (!generatedFrom && !/\S/.test(text)) onWarning?.({ file, message: 'is empty' });
   const recognise = await context.recognise;
   const stamped = describeStamp(context) + (sortsOutHooks ? 'chart' : '');
   const itemsOf = (section: Section, { value, origin: parsed }: Document, fragment: string | undefined): object[] => {

@@ -76,7 +76,7 @@ test('a folder passes over what is not a manifest, and names what might have bee
       onWarning: ({ file }) => warnings.push(file.slice(folder.length + 1)),
     }),
   ).toEqual(OBJECTS);
-  expect(warnings).toEqual(['patch.json', 'values.yaml']);
+  expect(warnings).toEqual(['empty.yaml', 'patch.json', 'values.yaml']);
 });
 
 test.for([

@@ -51,6 +51,15 @@ test.for([
   expect(() => values(text, file)).toThrow(new RegExp(`^${file}:${line}: (?!.*CANARY)`));
 });
 
+test.for([
+  ['a.yaml', 'a:\xa0x\nb: 1', 'no-break space'],
+  ['a.json', '{\n// note\n"a": 1}', 'no comments'],
+])('%s: %j gets a hint', ([file, text, hint]) => {
+  expect(() => values(text, file)).toThrow(
+    expect.objectContaining({ problems: [expect.objectContaining({ hint: expect.stringContaining(hint) })] }),
+  );
+});
+
 test('input past the limits is refused', () => {
   const levels = [...Array(12).keys()].map((n) => `l${n + 1}: &l${n + 1} [${`*l${n},`.repeat(9)}]`);
   expect(() => values(`l0: &l0 x\n${levels.join('\n')}`)).toThrow('aliases expand past the limit');

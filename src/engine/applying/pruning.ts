@@ -8,7 +8,8 @@ import { COMPONENT_ANNOTATION, COMPONENT_NEEDS_ANNOTATION, DEPENDS_ON_ANNOTATION
 import { arrange, findCycle, isContainer, reversed, type Graph, type Node } from '../order.ts';
 import { componentKey, componentsBefore, dependsOnTargets, targetFinder } from '../planning/dependencies.ts';
 import type { Draft } from '../planning/draft.ts';
-import { describeKeep, reasonsToKeep } from '../planning/guards.ts';
+import { reasonsToKeep } from '../planning/guards.ts';
+import { describeKeep } from '../planning/keep.ts';
 import type { Removal } from '../planning/steps.ts';
 import { executeGraph } from './execute-graph.ts';
 import type { Ledger } from './ledger.ts';

@@ -3,7 +3,7 @@
 import { backoff } from '../../base/clock.ts';
 import { listSome } from '../../base/collections.ts';
 import { TrueupError, type Problem } from '../../base/errors.ts';
-import { ApiError, hasStatus } from '../../kube/api-error.ts';
+import { ApiError } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import type { Discovery } from '../../kube/discovery.ts';
 import type { Difference } from '../../objects/diff.ts';
@@ -20,9 +20,10 @@ import { entryFor } from '../record/drift.ts';
 import type { Entry, Inventory } from '../record/inventory.ts';
 import { explainRefusal, immutableCauses } from '../refusals.ts';
 import { cededAmong, cededPaths, leaveAlone } from './ceded.ts';
-import { aliasesOfDropped, creatorsFields, handEdits, inheritedFields, predecessorsOf, stuckFields } from './claims.ts';
+import { aliasesOfDropped, creatorsFields, handEdits, inheritedFields, stuckFields } from './claims.ts';
 import { controlsOf, problemAt, updatePolicyOf, type Declared } from './declared.ts';
-import { describeDifferences, differencesOf, isMarkPath, managerFinder } from './field-changes.ts';
+import { describeDifferences, differencesOf, isMarkPath } from './field-changes.ts';
+import { adoptionNote, autoscalerNote, bookkeepingNote, leftoverNotes } from './notes.ts';
 import { applyDroppingNulls } from './nulls.ts';
 import { Previewer, type Preview } from './preview.ts';
 import { checkReplacement } from './replacement.ts';
@@ -48,10 +49,6 @@ export function creationOf({ object, digest }: Pick<Declared, 'object' | 'digest
   const marked = withMarks(object, app, digest);
   marked.metadata.resourceVersion = NEVER_STORED;
   return marked;
-}
-
-export function autoscalerNote(autoscaler: string): string {
-  return `spec.replicas is left to the autoscaler, ${autoscaler}`;
 }
 
 /** The inventory's entry for an object that is known to be as declared. */
@@ -258,46 +255,4 @@ function frozen(declared: KubeObject, live: KubeObject): KubeObject {
       annotations: { ...others, ...controls.metadata.annotations },
     },
   };
-}
-
-function adoptionNote(live: KubeObject, rival: string | undefined): string {
-  if (rival) return `taken over from ${rival}`;
-  const predecessors = predecessorsOf(live.metadata);
-  if (predecessors.includes('kustomize-controller'))
-    return 'taken over from Flux, which will take it back unless its Kustomization is suspended';
-  return predecessors.length > 0 ? `taken over from ${predecessors.join(', ')}` : 'it exists, and no app manages it';
-}
-
-/** Why an update that changes no visible field is still a write. */
-function bookkeepingNote(live: KubeObject, marks: readonly Difference[], gained: readonly Field[]): string {
-  if (marks.some(({ before }) => before === undefined)) return "restores the app's label and annotations";
-  const paths = gained.map(pathOf).filter((path) => !isMarkPath(path));
-  const managers = [...new Set(paths.flatMap(managerFinder(live)))];
-  if (managers.length > 0)
-    return `no value changes; takes ${listSome(paths.map(formatPath))} back from ${managers.join(', ')}`;
-  return 'no value changes; records what is now declared';
-}
-
-async function leftoverNotes(
-  previewer: Previewer,
-  { after, claims }: Preview,
-  created: readonly Field[],
-  { resource }: Declared,
-): Promise<string[]> {
-  if (created.length === 0) return [];
-  try {
-    // Most of these fields are defaults. Those that would not come back were set on purpose.
-    const leftovers = differencesOf(after, await previewer.without(after, [...claims, ...created]), resource.hasStatus);
-    return leftovers.length > 0
-      ? [
-          `left over, since nothing declares them: ${listSome(
-            leftovers.map(({ path }) => formatPath(path)),
-            6,
-          )}`,
-        ]
-      : [];
-  } catch (error) {
-    if (!hasStatus(error, 400, 403, 422)) throw error;
-    return ['fields that it was created with, and that nothing declares, are left over'];
-  }
 }

@@ -2,14 +2,13 @@
 
 import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
 import { inBackground } from '../../base/async.ts';
-import { byText, plural } from '../../base/collections.ts';
+import { byText } from '../../base/collections.ts';
 import type { Problem } from '../../base/errors.ts';
 import type { Client } from '../../kube/client.ts';
 import { discover, type Discovery } from '../../kube/discovery.ts';
 import { NAMESPACES } from '../../kube/resource.ts';
 import type { Recognise } from '../../objects/fragments.ts';
-import { controllerOf, kindKey, parseRefKey } from '../../objects/identity.ts';
-import { PART_OF_LABEL } from '../../objects/marks.ts';
+import { kindKey } from '../../objects/identity.ts';
 import type { ReadinessRule } from '../../objects/readiness-rules.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { equal } from '../../objects/values.ts';
@@ -17,14 +16,15 @@ import type { App } from '../app.ts';
 import { Autoscalers } from '../autoscalers.ts';
 import { LabelSearch, type Found } from '../members.ts';
 import { isMarkedKeep, isMember } from '../ownership.ts';
-import type { Entry, Inventory } from '../record/inventory.ts';
+import type { Inventory } from '../record/inventory.ts';
 import { newDigestKey, readParent, type Parent } from '../record/parent.ts';
 import { joinScopes, sameScope, scopeOf, type Scope } from '../record/scope.ts';
 import type { Checking } from './check.ts';
 import { declare } from './declare.ts';
 import type { Declared } from './declared.ts';
 import { Dependencies, namespaceKey } from './dependencies.ts';
-import type { Guarding } from './guards.ts';
+import type { Guarding } from './keep.ts';
+import { departureWarnings, unseenMembers, type Unseen } from './missing-members.ts';
 import { readNamespaces, type NamespaceState } from './namespaces.ts';
 import type { Input } from './prepare.ts';
 import { recogniser } from './recall.ts';
@@ -68,8 +68,7 @@ export interface Draft {
   readonly dependencies: Dependencies;
   /** The app's namespace, unless the app declares it. */
   readonly home: NamespaceState | undefined;
-  /** Where members may be that could not be listed, and what the inventory says of them. */
-  readonly unseen: { readonly scope: Scope; readonly entries: Inventory };
+  readonly unseen: Unseen;
   readonly problems: readonly Problem[];
   readonly warnings: readonly Problem[];
   readonly checking: Checking;
@@ -257,59 +256,4 @@ function withoutAliases(undeclared: readonly Found[], steps: ReadonlyMap<string,
   return undeclared
     .filter(({ object }) => seen.size < seen.add(object.metadata.uid).size)
     .sort(byText(({ key }) => key));
-}
-
-function unseenMembers(
-  parent: Parent | undefined,
-  declared: ReadonlyMap<string, Declared>,
-  search: LabelSearch,
-): Draft['unseen'] & { warnings: Problem[] } {
-  const entries = new Map<string, Entry>();
-  const warnings: Problem[] = [];
-  const gaps = search.gaps.filter((gap) => {
-    if (!parent?.scope.kinds.includes(gap.kind)) return false;
-    const hidden = [...(parent.inventory ?? [])].filter(
-      ([key]) => !declared.has(key) && key.startsWith(gap.namespace ? `${gap.kind}/${gap.namespace}/` : `${gap.kind}/`),
-    );
-    // A complete inventory can vouch that there is nothing to find.
-    if (hidden.length === 0 && parent.inventory && parent.state === 'succeeded') return false;
-    for (const [key, entry] of hidden) entries.set(key, entry);
-    const what = hidden.length > 0 ? plural(hidden.length, 'object') : 'any objects';
-    warnings.push({
-      message: `${gap.kind} cannot be listed, so ${what} of that kind must wait for a later run: ${gap.reason}`,
-    });
-    return true;
-  });
-  const namespaces = gaps.flatMap(({ namespace }) => (namespace ? [namespace] : (parent?.scope.namespaces ?? [])));
-  return { scope: joinScopes({ kinds: gaps.map(({ kind }) => kind), namespaces }), entries, warnings };
-}
-
-/** An object leaves an app when it loses the label or gains a controller. It is left alone, but not in silence. */
-async function departureWarnings(
-  client: Client,
-  discovery: Discovery,
-  inventory: Inventory,
-  declared: ReadonlyMap<string, Declared>,
-  search: LabelSearch,
-): Promise<Problem[]> {
-  const lost = [...inventory.keys()].filter(
-    (key) =>
-      !declared.has(key) && (!search.found.has(key) || controllerOf((search.found.get(key) as Found).object.metadata)),
-  );
-  const warnings = lost.map(async (key) => {
-    const uid = inventory.get(key)?.uid;
-    const ref = parseRefKey(key);
-    const [resource] = search.gapAt(kindKey(ref), ref.namespace) ? [] : discovery.versionsOf(kindKey(ref));
-    const live = resource && (await client.get(resource, ref, { metadataOnly: true }));
-    if (!live || live.metadata.uid !== uid) return [];
-    const controller = controllerOf(live.metadata);
-    if (controller)
-      return [
-        { object: ref, message: `is now controlled by ${controller.kind} ${controller.name}, so it is left alone` },
-      ];
-    return live.metadata.labels?.[PART_OF_LABEL]
-      ? []
-      : [{ object: ref, message: "no longer has the app's label, so it is left alone" }];
-  });
-  return (await Promise.all(warnings)).flat();
 }

@@ -3,9 +3,10 @@
 import type { KubeObject } from '../../objects/types.ts';
 import { REPLICAS } from '../autoscalers.ts';
 import { lostFields } from '../record/drift.ts';
-import { autoscalerNote, type Checking } from './check.ts';
+import type { Checking } from './check.ts';
 import { handEdits } from './claims.ts';
 import type { Declared } from './declared.ts';
+import { autoscalerNote } from './notes.ts';
 import type { Step } from './steps.ts';
 
 /** Undefined means only that the server must be asked. It is a promise only if an autoscaler has to be looked up. */

@@ -9,7 +9,8 @@ import type { KubeObject } from '../../objects/types.ts';
 import type { Found } from '../members.ts';
 import { explainRefusal } from '../refusals.ts';
 import { problemAt } from './declared.ts';
-import { describeKeep, reasonsToKeep, type Doomed, type Guarding } from './guards.ts';
+import { reasonsToKeep } from './guards.ts';
+import { describeKeep, type Doomed, type Guarding } from './keep.ts';
 import type { Removal, Step } from './steps.ts';
 
 /** `delete` and `orphan` end the app; `prune` and `no-prune` are part of an apply. */

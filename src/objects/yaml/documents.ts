@@ -88,9 +88,15 @@ function parseSection(
     }
     return documents;
   } catch (error) {
-    throw error instanceof YamlError
-      ? new TrueupError({ file, line: lineAt(error.offset), message: error.message })
-      : error;
+    if (!(error instanceof YamlError)) throw error;
+    const near = text.slice(
+      text.lastIndexOf('\n', text.lastIndexOf('\n', error.offset - 1) - 1) + 1,
+      text.indexOf('\n', error.offset),
+    );
+    const hint = near.includes('\xa0')
+      ? 'there is a no-break space on this line or the one above'
+      : syntax === 'json' && /^\s*\/[/*]/m.test(near) && 'JSON has no comments';
+    throw new TrueupError({ file, line: lineAt(error.offset), message: error.message, ...(hint && { hint }) });
   }
 }
 

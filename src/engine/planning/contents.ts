@@ -1,0 +1,217 @@
+import { getOrSet, groupBy, listSome, sortedUnique } from '../../base/collections.ts';
+import { describeRef } from '../../base/errors.ts';
+import { ApiError } from '../../kube/api-error.ts';
+import type { Resource } from '../../kube/resource.ts';
+import { API_SERVICE, CRD, kindKey, kindKeyOf, refKey, refOf, splitApiVersion } from '../../objects/identity.ts';
+import { DIGEST_ANNOTATION, KEEP_ANNOTATION, PART_OF_LABEL } from '../../objects/marks.ts';
+import { conditionOf } from '../../objects/readiness.ts';
+import type { KubeObject, OwnerReference } from '../../objects/types.ts';
+import { RECORD_OF_LABEL } from '../app.ts';
+import { isMarkedKeep } from '../ownership.ts';
+import { final, overridable, type Doomed, type Guarding, type Keep } from './keep.ts';
+
+/** For more namespaces than these, one list across the cluster is cheaper. */
+const MOST_LISTS = 3;
+
+function namesOf(objects: readonly KubeObject[]): string {
+  return listSome(sortedUnique(objects.map((object) => describeRef(refOf(object)))), 5);
+}
+
+/** What lies inside, or is owned by, the doomed objects. */
+export class Contents {
+  readonly #guarding: Guarding;
+  readonly #doomed: readonly Doomed[];
+  readonly #keyByUid: Map<string | undefined, string>;
+  readonly #kept: ReadonlyMap<string, Keep>;
+  readonly #lists = new Map<string, Promise<Map<string, KubeObject[]> | ApiError>>();
+  readonly #lineages = new Map<string, Promise<Map<string, KubeObject[]>>>();
+  readonly #objects = new Map<string | undefined, Promise<KubeObject | 'gone' | 'unknown'>>();
+
+  constructor(guarding: Guarding, doomed: readonly Doomed[], kept: ReadonlyMap<string, Keep>) {
+    this.#guarding = guarding;
+    this.#doomed = doomed;
+    this.#keyByUid = new Map(doomed.map(({ key, metadata }) => [metadata.uid, key]));
+    this.#kept = kept;
+  }
+
+  /** The garbage collector deletes what an object owns: perhaps a claim, a Namespace, or a member that is to stay. */
+  async ownedData({ ref, metadata }: Doomed): Promise<Keep | undefined> {
+    const { allowDataLoss, declared } = this.#guarding;
+    const ownedBy = async (objects: Promise<Map<string, KubeObject[]>>): Promise<KubeObject[]> =>
+      (await objects).get(metadata.uid ?? '') ?? [];
+    const stays = (key: string): boolean =>
+      this.#kept.has(key) || (declared.has(key) && !this.#doomed.some((other) => other.key === key));
+    const members = (await ownedBy(this.#descendants('members', ''))).filter((member) => stays(refKey(refOf(member))));
+    const kinds = ref.namespace
+      ? ['PersistentVolumeClaim']
+      : ['PersistentVolumeClaim', 'PersistentVolume', 'Namespace', CRD];
+    const data = (await Promise.all(kinds.map((kind) => ownedBy(this.#descendants(kind, ref.namespace))))).flat();
+    const guarded = data.filter(
+      (object) => !object.metadata.deletionTimestamp && (!allowDataLoss || isMarkedKeep(object.metadata)),
+    );
+    const owned = [...members, ...guarded];
+    const isFinal = owned.some((object) => isMarkedKeep(object.metadata) || declared.has(refKey(refOf(object))));
+    return owned.length > 0 ? { reason: `${namesOf(owned)} would be deleted with it`, isFinal } : undefined;
+  }
+
+  async ofDefinition({ ref }: Doomed): Promise<Keep | undefined> {
+    const resource = this.#guarding.discovery.kinds().find(({ plural, group }) => `${plural}.${group}` === ref.name);
+    if (resource) return this.#reasonFrom([await this.#list(resource, '', true)], []);
+    // A CRD that serves no version can still have stored objects; one that was never established cannot.
+    const [definitions] = this.#guarding.discovery.versionsOf(CRD);
+    const definition = definitions && (await this.#guarding.client.get(definitions, ref));
+    const wasServed = definition && conditionOf(definition, 'Established')?.status === 'True';
+    return this.#reasonFrom([], wasServed ? ['its kind is not served'] : []);
+  }
+
+  async ofNamespace({ ref }: Doomed): Promise<Keep | undefined> {
+    const { discovery } = this.#guarding;
+    const leaving = this.#doomed
+      .filter((item) => kindKey(item.ref) === API_SERVICE && !this.#kept.has(item.key))
+      .map((item) => item.ref.name);
+    const staysRegistered = ({ group, version }: { group: string; version: string }): boolean =>
+      !leaving.includes(`${version}.${group}`);
+    const kinds = discovery
+      .kinds()
+      .filter(
+        ({ namespaced, verbs, kind }) =>
+          namespaced && kind !== 'Event' && verbs.includes('list') && verbs.includes('delete'),
+      );
+    const isOneOfMany = this.#doomed.filter((item) => kindKey(item.ref) === 'Namespace').length > MOST_LISTS;
+    const lists = await Promise.all(
+      kinds.map(async (resource) => {
+        const list = await this.#list(resource, ref.name, isOneOfMany);
+        return list instanceof ApiError && !staysRegistered(resource) ? [] : list;
+      }),
+    );
+    const down = discovery.unavailable.filter((apiVersion) => staysRegistered(splitApiVersion(apiVersion)));
+    return this.#reasonFrom(
+      lists,
+      down.map((apiVersion) => `the API ${apiVersion} is unavailable`),
+    );
+  }
+
+  async #reasonFrom(
+    lists: readonly (KubeObject[] | ApiError)[],
+    failures: readonly string[],
+  ): Promise<Keep | undefined> {
+    const objects = lists.flatMap((list) => (list instanceof ApiError ? [] : list));
+
+    const marked = objects.filter(
+      ({ metadata }) => isMarkedKeep(metadata) && !metadata.deletionTimestamp && !metadata.ownerReferences?.length,
+    );
+    if (marked.length > 0) return final(`it holds ${namesOf(marked)}, annotated ${KEEP_ANNOTATION}`);
+    if (this.#guarding.allowDataLoss) return undefined;
+    const staying: KubeObject[] = [];
+    for (const object of objects)
+      if (!this.#isMadeForApp(object) && !(await this.#goesAnyway(object, new Set()))) staying.push(object);
+    if (staying.length > 0) return overridable(`it holds ${namesOf(staying)}`);
+    const [failure] = [...failures, ...lists.flatMap((list) => (list instanceof ApiError ? list.message : []))];
+    return failure === undefined ? undefined : overridable(`its contents cannot be listed (${failure})`);
+  }
+
+  #isMadeForApp(object: KubeObject): boolean {
+    const { id, parent, namespace } = this.#guarding.app;
+    const { name, labels, annotations } = object.metadata;
+    switch (kindKeyOf(object)) {
+      case 'ServiceAccount':
+        return name === 'default' && [undefined, id].includes(labels?.[PART_OF_LABEL]);
+      case 'ConfigMap':
+        return name === 'kube-root-ca.crt' || name === 'openshift-service-ca.crt';
+      case 'Endpoints':
+        // They have no owner reference, but copy their Service's labels.
+        return labels?.[PART_OF_LABEL] === id && annotations?.[DIGEST_ANNOTATION] === undefined;
+      case 'Secret':
+      case 'Lease.coordination.k8s.io':
+        return object.metadata.namespace === namespace && (name === parent || labels?.[RECORD_OF_LABEL] === id);
+      default:
+        return false;
+    }
+  }
+
+  /** Whether this run deletes it, or the garbage collector will. */
+  async #goesAnyway(object: KubeObject, visiting: Set<string | undefined>): Promise<boolean> {
+    const { uid, deletionTimestamp, ownerReferences = [] } = object.metadata;
+    const key = this.#keyByUid.get(uid);
+    if (key !== undefined) return !this.#kept.has(key);
+    if (deletionTimestamp) return true;
+    if (ownerReferences.length === 0 || visiting.has(uid)) return false;
+    for (const reference of ownerReferences) {
+      const owner = await this.#owner(reference, object);
+      const goes =
+        typeof owner === 'string'
+          ? owner === 'gone'
+          : this.#isMadeForApp(owner) || (await this.#goesAnyway(owner, new Set([...visiting, uid])));
+      if (!goes) return false;
+    }
+    return true;
+  }
+
+  /** The objects of a kind, or the app's members, by the UID of each of their owners and their owners' owners. */
+  #descendants(kind: string, namespace: string): Promise<Map<string, KubeObject[]>> {
+    return getOrSet(this.#lineages, `${kind}/${namespace}`, async () => {
+      const [resource] = this.#guarding.discovery.versionsOf(kind);
+      const members = kind === 'members' ? [...this.#guarding.found.values()].map(({ object }) => object) : [];
+      const listed = resource ? await this.#list(resource, namespace, !namespace) : members;
+      const byAncestor = new Map<string, KubeObject[]>();
+      const owned = (listed instanceof ApiError ? [] : listed).filter(
+        ({ metadata }) => metadata.ownerReferences?.length,
+      );
+      await Promise.all(
+        owned.map(async (object) => {
+          for (const uid of await this.#ancestors(object)) getOrSet(byAncestor, uid, () => []).push(object);
+        }),
+      );
+      return byAncestor;
+    });
+  }
+
+  /** What a Pod owns is scratch space, and does not count. */
+  async #ancestors(object: KubeObject, found = new Set<string>()): Promise<Set<string>> {
+    for (const reference of object.metadata.ownerReferences ?? []) {
+      if (reference.kind === 'Pod' || found.has(reference.uid)) continue;
+      found.add(reference.uid);
+      const owner = await this.#owner(reference, object);
+      if (typeof owner !== 'string') await this.#ancestors(owner, found);
+    }
+    return found;
+  }
+
+  #owner(reference: OwnerReference, { metadata }: KubeObject): Promise<KubeObject | 'gone' | 'unknown'> {
+    return getOrSet(this.#objects, reference.uid, async () => {
+      const [resource] = this.#guarding.discovery.versionsOf(kindKeyOf(reference));
+      if (!resource || (resource.namespaced && !metadata.namespace)) return 'unknown';
+      try {
+        const owner = await this.#guarding.client.get(
+          resource,
+          { namespace: metadata.namespace, name: reference.name },
+          { metadataOnly: true },
+        );
+        return owner?.metadata.uid === reference.uid ? owner : 'gone';
+      } catch (error) {
+        if (error instanceof ApiError) return 'unknown';
+        throw error;
+      }
+    });
+  }
+
+  /** With no namespace, the objects in all of them. */
+  async #list(resource: Resource, namespace: string, acrossCluster: boolean): Promise<KubeObject[] | ApiError> {
+    const where = acrossCluster ? '' : namespace;
+    const byNamespace = await getOrSet(this.#lists, `${kindKey(resource)}/${where}`, async () => {
+      try {
+        const { items } = await this.#guarding.client
+          .with({ patience: 10_000 })
+          .list(resource, { namespace: where, metadataOnly: true });
+        for (const item of items) this.#objects.set(item.metadata.uid, Promise.resolve(item));
+        return groupBy(items, ({ metadata }) => metadata.namespace ?? '');
+      } catch (error) {
+        if (!(error instanceof ApiError)) throw error;
+        return error.status === 404 ? new Map<string, KubeObject[]>() : error;
+      }
+    });
+    if (byNamespace instanceof ApiError)
+      return acrossCluster && namespace ? this.#list(resource, namespace, false) : byNamespace;
+    return namespace ? (byNamespace.get(namespace) ?? []) : [...byNamespace.values()].flat();
+  }
+}
