@@ -2,7 +2,7 @@
 
 import { describe, expect, test } from 'vitest';
 import { fixture, ok, paths } from '../support/fixture.js';
-import { annotated, autoscaler, configMap, crd, deployment, job, widget } from '../support/objects.js';
+import { annotated, autoscaler, configMap, crd, deployment, job, service, widget } from '../support/objects.js';
 import { eventually } from '../support/process.js';
 
 const typed = (properties) => ({ schema: { type: 'object', properties: { spec: { type: 'object', properties } } } });
@@ -31,6 +31,22 @@ describe.concurrent('kinds that refuse an update without a version', () => {
     await settled(t, [budget({ minAvailable: 1 })]);
     expect((await t.get('PodDisruptionBudget', 'web')).spec).toEqual({ minAvailable: 1 });
   });
+});
+
+test('an object whose managedFields were wiped still loses what is dropped, and what is in the way', async (context) => {
+  const t = await fixture(context);
+  await t.converge([service('web', {}, { labels: { old: 'yes' } })]);
+  await t.kubectl(
+    'patch service web --type=merge -p',
+    '{"metadata":{"managedFields":[{}],"labels":{"foreign":"yes"}}}',
+  );
+  await settled(t, [service('web', { ports: [{ name: 'http', port: 81 }] })]);
+  const { metadata, spec } = await t.get('Service', 'web');
+  expect([metadata.labels.old, metadata.labels.foreign, spec.ports.map(({ port }) => port)]).toEqual([
+    undefined,
+    'yes',
+    [81],
+  ]);
 });
 
 describe.concurrent('emptiness', () => {

@@ -6,6 +6,7 @@ import { TrueupError, type Problem } from '../../base/errors.ts';
 import { ApiError } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import type { Discovery } from '../../kube/discovery.ts';
+import type { Resource } from '../../kube/resource.ts';
 import type { Difference } from '../../objects/diff.ts';
 import { difference, extractFields, fieldsOf, ourEntry, pathOf, type Field } from '../../objects/fields.ts';
 import { formatPath } from '../../objects/path.ts';
@@ -86,7 +87,7 @@ export async function check(checking: Checking, declared: Declared, isLikelyNew:
       if (!live && creation instanceof ApiError) throw creation;
       if (!live) return (creation as Step | undefined) ?? (await checkCreation(checking, declared));
       if (live.metadata.deletionTimestamp) return afterTermination(declared, live);
-      const step = await checkExisting(checking, declared, live, attempt >= 2);
+      const step = await checkExisting(checking, declared, await withOwners(client, readable, live), attempt >= 2);
       if (step) return step;
     } catch (error) {
       if (!(error instanceof ApiError) || error.status === 401) throw error;
@@ -95,6 +96,19 @@ export async function check(checking: Checking, declared: Declared, isLikelyNew:
       await client.clock.sleep(backoff(attempt, 10, 500), client.signal);
     }
   }
+}
+
+/** The server gives an object's fields owners again at its next apply. Previews need them now, to know its lists' keys. */
+async function withOwners(client: Client, resource: Resource, live: KubeObject): Promise<KubeObject> {
+  if (live.metadata.managedFields?.length) return live;
+  const { name, namespace, uid } = live.metadata;
+  const nothing = { apiVersion: live.apiVersion, kind: live.kind, metadata: { name, namespace, uid } };
+  const answer = await client
+    .apply(resource, nothing, { dryRun: true, metadataOnly: true, isFinal: (error) => error instanceof ApiError })
+    .catch(keepRefusal);
+  return answer instanceof ApiError
+    ? live
+    : { ...live, metadata: { ...live.metadata, managedFields: answer.body.metadata.managedFields } };
 }
 
 function keepRefusal(error: unknown): ApiError {
@@ -160,7 +174,7 @@ async function checkExisting(
   const claims = notCeded(
     [
       ...inherited,
-      ...stuckFields(live, body),
+      ...stuckFields(live, body, ours ? checking.inventory.get(declared.key)?.fields : undefined),
       ...aliasesOfDropped(live, body, inherited),
       ...(consent.revertEdits ? handEdits(live.metadata) : []),
     ],

@@ -17,7 +17,7 @@ import {
 } from '../../objects/fields.ts';
 import { parseJson } from '../../objects/json.ts';
 import { FIELD_MANAGER, LAST_APPLIED_ANNOTATION } from '../../objects/marks.ts';
-import type { KubeObject, ManagedFieldsEntry, ObjectMeta } from '../../objects/types.ts';
+import type { FieldsV1, KubeObject, ManagedFieldsEntry, ObjectMeta } from '../../objects/types.ts';
 
 /** Tools whose fields are an earlier declaration of the object, which ours supersedes. */
 const PREDECESSOR =
@@ -92,15 +92,15 @@ export function handEdits(metadata: ObjectMeta): Field[] {
 
 /**
  * Fields that we are dropping, and that would stay because somebody once wrote the same value. Unlike an apply, an
- * update never lets go of a field.
+ * update never lets go of a field. `recorded` is the inventory's copy of our fields, for when they have been wiped.
  */
-export function stuckFields(live: KubeObject, body: KubeObject): Field[] {
+export function stuckFields(live: KubeObject, body: KubeObject, recorded = '{}'): Field[] {
   const updates =
     live.metadata.managedFields?.filter((entry) => entry.operation === 'Update' && !entry.subresource) ?? [];
   const updated = fieldsOf(...updates);
-  const dropped = [...fieldsOf(ourEntry(live.metadata))].filter(
-    (field) => updated.has(field) && !locateField(body, field),
-  );
+  const wasWiped = updates.length === 1 && updates[0]?.manager === 'before-first-apply';
+  const ours = ourEntry(live.metadata) ?? (wasWiped ? { fieldsV1: JSON.parse(recorded) as FieldsV1 } : undefined);
+  const dropped = [...fieldsOf(ours)].filter((field) => updated.has(field) && !locateField(body, field));
   return heldOnlyBy(updates, dropped, live.metadata);
 }
 
