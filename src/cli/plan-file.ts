@@ -31,6 +31,13 @@ export async function readPlanFile(file: string): Promise<SavedPlan> {
 
 /** What was consented to at review holds, and nothing more. The plan also fills in where it was made for. */
 export function flagsFrom(saved: SavedPlan, given: PlanFlags): Partial<PlanFlags> {
+  const isNarrower = given.component && (saved.components ?? ['']).some((name) => !given.component?.includes(name));
+  if (isNarrower || (given.prune === false && saved.options.prune)) {
+    throw new TrueupError({
+      message: 'a saved plan cannot be narrowed with -c or --no-prune',
+      hint: 'save a plan with those flags',
+    });
+  }
   const where = {
     app: given.app ?? saved.app,
     env: given.env ?? saved.environment,

@@ -42,14 +42,26 @@ export async function runCommandLine(args: readonly string[]): Promise<number> {
   for (const definition of sandboxCommands()) define(sandbox, definition);
   program.addCommand(sandbox);
 
+  // A module runs in this process. Whatever it does, an unfinished command must not look like a result.
+  const unfinished = (): void => {
+    session.err.line(
+      ['red', 'error: '],
+      'the process ended early; a module may have called process.exit, or awaited something that never came',
+    );
+    process.exitCode = 2;
+  };
+  process.on('exit', unfinished);
+  const crash = new Promise<never>((_, reject) => process.on('uncaughtException', reject));
   try {
-    await program.parseAsync(args, { from: 'user' });
+    await Promise.race([program.parseAsync(args, { from: 'user' }), crash]);
     session.end([]);
     return exitCode;
   } catch (error) {
     if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2;
     session.end(explain(session.signal.aborted ? session.signal.reason : error));
     return 2;
+  } finally {
+    process.off('exit', unfinished);
   }
 }
 

@@ -1,5 +1,5 @@
 import { describeDuration } from '../base/clock.ts';
-import { TrueupError, type Problem } from '../base/errors.ts';
+import { describeProblem, TrueupError, type Problem } from '../base/errors.ts';
 import { connect, type Cluster } from '../kube/cluster.ts';
 import type { ClusterFlags } from './flags.ts';
 import { plainText, Stream, type Line } from './terminal.ts';
@@ -15,7 +15,7 @@ export class Session {
   readonly err = new Stream(process.stderr, process.env);
   readonly #abort = new AbortController();
   readonly #clusters: Cluster[] = [];
-  readonly #warnings: Problem[] = [];
+  readonly #warnings = new Map<string, Problem>();
   #document: Record<string, unknown> | undefined;
   #markdown: { heading: string | undefined; lines: string[] } | undefined;
   #timeout: number | undefined;
@@ -89,18 +89,21 @@ export class Session {
   }
 
   warn(warning: Problem): void {
-    this.#warnings.push(warning);
+    // A second plan, or a second environment, says the same things again.
+    if (this.#warnings.has(describeProblem(warning))) return;
+    this.#warnings.set(describeProblem(warning), warning);
     this.err.print(problemLines(warning, 'warning'));
   }
 
   end(problems: readonly Problem[]): void {
     for (const cluster of this.#clusters) cluster.close();
+    const warnings = [...this.#warnings.values()];
     this.err.print(problems.flatMap((problem) => problemLines(problem, 'error')));
-    if (this.#document) this.out.json({ ...this.#document, warnings: this.#warnings, errors: problems });
+    if (this.#document) this.out.json({ ...this.#document, warnings, errors: problems });
     if (!this.#markdown) return;
     const lines = [
       ...problems.flatMap((problem) => problemLines(problem, 'error')),
-      ...this.#warnings.flatMap((warning) => problemLines(warning, 'warning')),
+      ...warnings.flatMap((warning) => problemLines(warning, 'warning')),
     ];
     this.out.raw(markdown({ ...this.#markdown, problems: lines.map(plainText), failed: problems.length > 0 }));
   }

@@ -1,14 +1,18 @@
 import { TrueupError } from '../base/errors.ts';
 import type { Cluster } from '../kube/cluster.ts';
+import { refKey } from '../objects/identity.ts';
 import { parseJson } from '../objects/json.ts';
+import type { KubeObject } from '../objects/types.ts';
 import { appNamed, noSuchApp } from './app.ts';
 import type { Revision } from './changes.ts';
-import { planSource, type AppOptions, type Plan, type PlanOptions } from './plan.ts';
-import { readRevision, type StoredRevision } from './record/history.ts';
+import type { ApplyResult } from './events.ts';
+import { Plan, planSource, type AppOptions, type PlanOptions } from './plan.ts';
+import { isSelected } from './planning/selection.ts';
+import { isGood, readRevision, type StoredRevision } from './record/history.ts';
 import { readParent, type Parent } from './record/parent.ts';
 
 export interface RollbackOptions extends Omit<PlanOptions, 'objects' | 'readiness' | 'description'> {
-  /** The default is the latest revision that succeeded, apart from the one that is in force. */
+  /** The default is the latest good revision that differs from the one in force. */
   revision?: number | undefined;
 }
 
@@ -24,15 +28,58 @@ async function parentOf(
 
 /** The revisions that are kept, oldest first. */
 export async function history(cluster: Cluster, options: AppOptions): Promise<Revision[]> {
-  return (await parentOf(cluster, options)).history.map(
-    ({ digest: _digest, pieces: _pieces, only: _only, ...revision }) => revision,
-  );
+  const { history: revisions } = await parentOf(cluster, options);
+  return revisions.map(({ number, time, state, objects, changed, description }) => ({
+    number,
+    time,
+    state,
+    objects,
+    changed,
+    ...(description && { description }),
+  }));
 }
 
 /** An ordinary plan, with the usual guards, whose source is a stored revision. Applying it adds a new revision. */
 export async function planRollback(cluster: Cluster, options: RollbackOptions): Promise<Plan> {
-  const parent = await parentOf(cluster, options);
-  const revision = chooseRevision(parent, options.revision);
+  return planRevision(cluster, options, chooseRevision(await parentOf(cluster, options), options.revision));
+}
+
+/**
+ * @internal The way back from a run that failed, or why there is none. Nobody reviews it, so it stays within that
+ * run's components, and prunes only what that run created.
+ */
+export async function planUndo(
+  cluster: Cluster,
+  options: RollbackOptions,
+  failed: Plan,
+  { outcomes }: ApplyResult,
+): Promise<{ revision: number; plan: Plan } | string> {
+  const { parent: before, intent } = Plan.draftOf(failed);
+  const { history: revisions } = await parentOf(cluster, options);
+  const good = revisions.findLast(isGood);
+  if (!good) return 'there is no good revision to roll back to';
+  if (good.number > (before?.history.at(-1)?.number ?? 0))
+    return `not rolled back, since another run has applied revision ${good.number} meanwhile`;
+  if (good === revisions.at(-1))
+    return `not rolled back, since revision ${good.number} is both the last good one and the one that was applied`;
+  const created = new Set(
+    outcomes
+      .filter(({ action, state }) => action === 'create' && state !== 'skipped')
+      .map(({ object }) => refKey(object)),
+  );
+  return {
+    revision: good.number,
+    plan: await planRevision(cluster, options, good, intent.selection?.components, created),
+  };
+}
+
+async function planRevision(
+  cluster: Cluster,
+  options: RollbackOptions,
+  revision: StoredRevision,
+  components = revision.only,
+  prunesOnly?: ReadonlySet<string>,
+): Promise<Plan> {
   const app = appNamed(options.app, options.namespace ?? cluster.namespace);
   const lines = await readRevision(cluster.client.with({ signal: options.signal }), app, revision);
   if (!lines)
@@ -40,20 +87,26 @@ export async function planRollback(cluster: Cluster, options: RollbackOptions): 
       message: `revision ${revision.number} is damaged, or one of its Secrets is missing`,
       hint: 'choose another',
     });
-  const objects = [...lines.values()].map((json) => parseJson(json) as object);
-  const selection = revision.only && { components: revision.only, declaredElsewhere: async () => [] };
-  return planSource(
-    cluster,
-    { ...options, selection, readiness: parent.readiness, description: `rollback to ${revision.number}` },
-    async () => objects,
-  );
+  const objects = [...lines.values()].map((json) => parseJson(json) as KubeObject);
+  const isWanted = (object: KubeObject): boolean => !components || isSelected(object, components);
+  const selection = components && {
+    components,
+    declaredElsewhere: async () => objects.filter((object) => !isWanted(object)),
+  };
+  const intent = {
+    selection,
+    prunesOnly,
+    readiness: revision.readiness,
+    description: `rollback to ${revision.number}`,
+  };
+  return planSource(cluster, { ...options, ...intent }, async () => objects.filter(isWanted));
 }
 
 function chooseRevision({ history: revisions, state }: Parent, wanted: number | undefined): StoredRevision {
   // A run that was killed recorded nothing, so the latest revision is no longer the one in force.
-  const inForce = state === 'running' ? undefined : revisions.at(-1);
+  const inForce = state === 'running' ? undefined : revisions.at(-1)?.digest;
   const chosen = revisions.findLast((revision) =>
-    wanted === undefined ? revision.state === 'succeeded' && revision !== inForce : revision.number === wanted,
+    wanted === undefined ? isGood(revision) && revision.digest !== inForce : revision.number === wanted,
   );
   if (chosen) return chosen;
   throw new TrueupError({

@@ -127,7 +127,11 @@ export function planOf(draft: Draft): Plan {
 /** Works out what it takes to make the app match `objects`, and checks it with the server. Writes nothing. */
 export function plan(cluster: Cluster, options: PlanOptions): Promise<Plan> {
   const objects = inBackground(Promise.resolve(options.objects));
-  return planSource(cluster, { ...options, selection: undefined, reviewed: undefined }, () => objects);
+  return planSource(
+    cluster,
+    { ...options, selection: undefined, reviewed: undefined, prunesOnly: undefined },
+    () => objects,
+  );
 }
 
 /** @internal */
@@ -136,13 +140,14 @@ export type Source = (recognise: Promise<Recognise | undefined>) => Promise<Iter
 /** @internal For a front end that reads files itself, and so can pass over the documents that the app knows. */
 export async function planSource(
   cluster: Cluster,
-  options: Omit<PlanOptions, 'objects'> & Pick<Intent, 'selection' | 'reviewed'>,
+  options: Omit<PlanOptions, 'objects'> & Pick<Intent, 'selection' | 'reviewed' | 'prunesOnly'>,
   source: Source,
 ): Promise<Plan> {
   let prepared: Promise<Input> | undefined;
-  const input: Intent['input'] = (recognise) => (prepared ??= source(recognise).then(prepareSome));
+  const input: Intent['input'] = (recognise) =>
+    (prepared ??= source(recognise).then(options.prunesOnly ? prepare : prepareSome));
   const { adopt = false, replace = false, revertEdits = false, createNamespace = false, verify = false } = options;
-  const { selection, reviewed, description } = options;
+  const { selection, reviewed, prunesOnly, description } = options;
   const readiness = options.readiness?.map(({ kind, ready, failed }) => ({ kind, ready, ...(failed && { failed }) }));
   await judgeWith(readiness ?? []);
   const mode = options.prune === false ? 'no-prune' : 'prune';
@@ -155,6 +160,7 @@ export async function planSource(
       verify,
       selection,
       reviewed,
+      prunesOnly,
       readiness,
       description,
     }),

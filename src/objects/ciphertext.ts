@@ -2,12 +2,15 @@ import type { Path } from './path.ts';
 import { isMap, mapAt, type Fields } from './values.ts';
 
 export const SOPS_VALUE = 'ENC[AES256_GCM,data:';
+const WHOLE_VALUE = /ENC\[AES256_GCM,data:[\w+/=]*,iv:/;
+export const ALLOW_ANNOTATION = 'trueup.dev/allow-ciphertext';
 /** sops-secrets-operator decrypts this kind in the cluster. */
 export const DECRYPTED_IN_CLUSTER = 'SopsSecret';
 
 /** Where an object holds a value that SOPS encrypted, as it does if Kustomize or Helm read such a file. */
 export function ciphertextIn(object: Fields): Path | undefined {
-  if (object.kind === DECRYPTED_IN_CLUSTER) return undefined;
+  if (object.kind === DECRYPTED_IN_CLUSTER || mapAt(object, 'metadata.annotations')[ALLOW_ANNOTATION] === 'true')
+    return undefined;
   const data = object.kind === 'Secret' ? mapAt(object, 'data') : {};
   const key = Object.keys(data).find(
     (name) => typeof data[name] === 'string' && Buffer.from(data[name], 'base64').includes(SOPS_VALUE),
@@ -16,7 +19,7 @@ export function ciphertextIn(object: Fields): Path | undefined {
 }
 
 function search(value: unknown): Path | undefined {
-  if (typeof value === 'string') return value.startsWith(SOPS_VALUE) ? [] : undefined;
+  if (typeof value === 'string') return value.includes(SOPS_VALUE) && WHOLE_VALUE.test(value) ? [] : undefined;
   if (!isMap(value) && !Array.isArray(value)) return undefined;
   for (const key of Object.keys(value)) {
     const below = search((value as Fields)[key]);

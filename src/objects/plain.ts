@@ -67,8 +67,11 @@ export function unwrap(value: object): unknown {
   if (typeof foreign.toJson === 'function') return foreign.toJson();
   // A cdk8s App.
   if (typeof foreign.synth === 'function' && Array.isArray(foreign.charts)) return foreign.charts.flatMap(unwrap);
-  if (Symbol.iterator in value)
-    throw new NotJson('is a collection that JSON cannot hold; use an array or a plain object');
+  // Their contents are not properties, so they would quietly become {}.
+  const type = Object.prototype.toString.call(value).slice('[object '.length, -1);
+  if (type === 'Promise') throw new NotJson('is a promise; await it');
+  if (Symbol.iterator in value || !['Object', 'Module'].includes(type))
+    throw new NotJson(`is a ${type}, which JSON cannot hold; use an array or a plain object`);
   // The official client renames fields that are reserved words, such as `_from`.
   const renames = new Map(foreign.constructor?.attributeTypeMap?.map(({ name, baseName }) => [name, baseName]));
   return Object.fromEntries(Object.entries(value).map(([key, item]) => [renames.get(key) ?? key, item]));

@@ -1,7 +1,7 @@
 // What can be said to be wrong with an object without asking a server. No message quotes a value: it may be secret.
 
 import { nearest } from '../base/nearest.ts';
-import { ciphertextIn } from './ciphertext.ts';
+import { ALLOW_ANNOTATION, ciphertextIn } from './ciphertext.ts';
 import { isDnsLabel } from './identity.ts';
 import {
   DEPENDS_ON_ANNOTATION,
@@ -25,7 +25,7 @@ const BASE64 = /^[A-Za-z0-9+/]*={0,2}$/;
 
 export function flawsOf(object: Fields): Flaw[] {
   const encrypted = ciphertextIn(object);
-  const hint = 'name the encrypted file itself as a source, so that trueup decrypts it';
+  const hint = `name the encrypted file itself as a source; or if this is meant, annotate it ${ALLOW_ANNOTATION}: "true"`;
   if (encrypted) return [flaw(encrypted, 'is still encrypted by SOPS', hint)];
   const metadata = own(object, 'metadata');
   const flaws = [...identityFlaws(object), ...annotationFlaws(own(metadata, 'annotations'))];

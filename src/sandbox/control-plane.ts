@@ -59,16 +59,15 @@ export async function startControlPlane(
   if (settings.format > FORMAT)
     throw new TrueupError({ file: folder, message: 'was made by a newer trueup', hint: 'upgrade trueup' });
   const commands = commandsFor(folder, settings);
-  const started: string[] = [];
+  const started = new Map<string, () => boolean>();
   const start = async (name: (typeof PROCESSES)[number]): Promise<void> => {
     const [program = '', ...args] = commands[name];
-    started.push(name);
-    if (runningPid(folder, name) === undefined) await startProcess(folder, name, program, args);
+    if (runningPid(folder, name) === undefined) started.set(name, await startProcess(folder, name, program, args));
   };
   const deadline = Date.now() + START_PATIENCE;
   const until = async (isDone: () => unknown): Promise<void> => {
     while (!(await isDone())) {
-      const dead = started.find((name) => runningPid(folder, name) === undefined);
+      const dead = [...started].find(([, hasEnded]) => hasEnded())?.[0];
       if (dead) throw new TrueupError(`${dead} stopped while starting:\n${endOfLog(folder, dead)}`);
       if (Date.now() > deadline)
         throw new TrueupError(`the control plane did not start in time:\n${endOfLog(folder, 'kube-apiserver')}`);

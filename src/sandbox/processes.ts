@@ -7,12 +7,13 @@ import { join, sep } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf, TrueupError } from '../base/errors.ts';
 
+/** Returns a way to ask whether it has ended. `runningPid` cannot say yet: the command line is empty for a moment. */
 export async function startProcess(
   folder: string,
   name: string,
   program: string,
   args: readonly string[],
-): Promise<void> {
+): Promise<() => boolean> {
   const log = openSync(join(folder, `${name}.log`), 'a');
   // An empty environment: etcd reads ETCD_* variables, and the servers would follow proxy settings.
   const child = spawn(program, args, { cwd: folder, detached: true, stdio: ['ignore', log, log], env: {} });
@@ -25,6 +26,7 @@ export async function startProcess(
   }
   child.unref();
   writeFileSync(join(folder, `${name}.pid`), String(child.pid));
+  return () => child.exitCode !== null || child.signalCode !== null;
 }
 
 /** After a reboot the number may be another program's, so its command line must name our folder. */

@@ -5,6 +5,7 @@ import { refOf } from '../objects/identity.ts';
 import { stringifyJson } from '../objects/json.ts';
 import { originOf, placeOf } from '../objects/origin.ts';
 import type { KubeObject } from '../objects/types.ts';
+import { isMap } from '../objects/values.ts';
 import type { SourceContext } from './context.ts';
 import { isFolder } from './files.ts';
 import { helmHooksOf, objectsIn } from './manifests.ts';
@@ -20,6 +21,7 @@ export async function loadChart(chart: string, context: SourceContext): Promise<
     '--skip-tests',
     `--namespace=${namespace}`,
     '--values=-',
+    ...largeIntegers(params, '').map((setting) => `--set=${setting}`),
     ...(capabilities
       ? [`--kube-version=${capabilities.version}`, ...capabilities.apiVersions.map((api) => `--api-versions=${api}`)]
       : []),
@@ -52,6 +54,16 @@ export async function loadChart(chart: string, context: SourceContext): Promise<
   });
   if (refusals.length > 0) throw new TrueupError(refusals);
   return ordinary;
+}
+
+/** Helm reads the numbers of a values file as floats, and would print a build number as 2.0261225e+07. */
+function largeIntegers(value: unknown, path: string): string[] {
+  if (typeof value === 'bigint' || Number.isSafeInteger(value))
+    return Math.abs(Number(value)) >= 1e6 ? [`${path}=${String(value)}`] : [];
+  if (Array.isArray(value)) return value.flatMap((item, index) => largeIntegers(item, `${path}[${index}]`));
+  return Object.entries(isMap(value) ? value : {}).flatMap(([key, item]) =>
+    largeIntegers(item, (path && `${path}.`) + key.replace(/[^\w-]/gu, '\\$&')),
+  );
 }
 
 function usesLookup(chart: string): boolean {

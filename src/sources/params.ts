@@ -54,7 +54,7 @@ export function parseSetting(written: string): Setting {
   if (path?.every((step) => typeof step === 'string')) return { component, path, text };
   // The value is not quoted: it may be a secret.
   throw new TrueupError({
-    message: `--set ${key} must be KEY=VALUE, with dots between nested keys`,
+    message: `--set ${written.split('=', 1)[0]} must be KEY=VALUE, with dots between nested keys`,
     hint: "a list is set whole: --set 'hosts=[a, b]'",
   });
 }
@@ -63,7 +63,7 @@ export function parseSetting(written: string): Setting {
 export function withSettings(layers: readonly Layer[], settings: readonly Setting[], component?: string): Layer[] {
   const all = [...layers];
   for (const { path, text } of settings.filter((setting) => [undefined, component].includes(setting.component))) {
-    const value = valueOf(text, path.reduce<unknown>(own, mergeLayers(all)));
+    const value = valueOf(text, formatPath(path), path.reduce<unknown>(own, mergeLayers(all)));
     all.push({
       name: '--set',
       params: path.reduceRight<unknown>((inner, key) => Object.fromEntries([[key, inner]]), value) as Fields,
@@ -73,9 +73,9 @@ export function withSettings(layers: readonly Layer[], settings: readonly Settin
 }
 
 /** A string stays a string, and nothing is guessed that would change the text: `tag=1.10` must not become 1.1. */
-function valueOf(text: string, replaced: unknown): unknown {
+function valueOf(text: string, key: string, replaced: unknown): unknown {
   if (typeof replaced === 'string' && !text.startsWith('"')) return text;
-  if (/^[[{"]/.test(text)) return parseDocuments(`- ${text}`, '--set').flatMap(({ value }) => value)[0];
+  if (/^[[{"]/.test(text)) return parseDocuments(`- ${text}`, `--set ${key}`).flatMap(({ value }) => value)[0];
   const value = resolvePlain(text);
   if (typeof replaced === typeof value && !Number.isNaN(value) && value !== null) return value;
   return /^(true|false|null|-?(0|[1-9]\d*))$/.test(text) ? value : text;

@@ -1,10 +1,11 @@
 import { DECRYPTED_IN_CLUSTER, SOPS_VALUE } from '../objects/ciphertext.ts';
 import type { SourceContext } from './context.ts';
 
+const FOR_THE_OPERATOR = new RegExp(`(^kind|"kind"): *["']?${DECRYPTED_IN_CLUSTER}\\b`, 'm');
+
 /** The text as it is, or what `sops` makes of it if it is one of its files. The plain text is never put on disk. */
 export async function decrypted(text: string, file: string, context: SourceContext): Promise<string> {
-  if (!text.includes(SOPS_VALUE) || !/^sops:|[,{]\s*"sops"\s*:/m.test(text) || text.includes(DECRYPTED_IN_CLUSTER))
-    return text;
+  if (!text.includes(SOPS_VALUE) || !/^sops:|[,{]\s*"sops"\s*:/m.test(text) || FOR_THE_OPERATOR.test(text)) return text;
   const { output, programFor, withPrivateFile } = await import('./programs.ts');
   // A copy, since the text may be from standard input, or have been UTF-16.
   const name = /^\s*\{/.test(text) ? 'encrypted.json' : 'encrypted.yaml';

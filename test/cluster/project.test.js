@@ -75,13 +75,47 @@ describe.concurrent('a project', () => {
 
     expect(ok(await t.trueup('rollback -e dev'))).toContain('1 created, 2 updated, 1 unchanged');
     t.write({ 'db.yaml': 'broken: [' });
-    expect((await t.diff(PROJECT, '-e dev -c web')).code).toBe(1);
+    expect((await t.diff(PROJECT, '-e dev -c web')).code).toBe(0);
     project(t, { db: [], web: [configMap('web', { v: '2' })] }, { components: { db: { enabled: false } } });
     expect((await t.converge(PROJECT, '-e dev')).actions).toEqual([
       'delete ConfigMap/db',
       'delete ConfigMap/moving',
       'delete Secret/db-old',
     ]);
+  });
+
+  test('-c prunes nothing that may have moved, and names a dependency that is not there', async (context) => {
+    const t = await fixture(context);
+    project(
+      t,
+      { db: [configMap('db')], web: [configMap('web'), configMap('moving')] },
+      { components: { web: { dependsOn: ['db'] } } },
+    );
+    expect((await t.converge(PROJECT, '-e dev -c web')).warnings[0].message).toContain(
+      'db has no objects in the cluster',
+    );
+    t.write({ 'web.yaml': configMap('web'), 'db.yaml': 'broken: [' });
+    expect((await t.converge(PROJECT, '-e dev -c web')).actions).toEqual([]);
+  });
+
+  test('a revision from -c carries the other components, and is not good while one of them is bad', async (context) => {
+    const t = await fixture(context);
+    const declare = (v, simulate, settings) =>
+      project(t, { db: [configMap('db', { v })], web: [deployment('web', { simulate }), configMap('page')] }, settings);
+    declare('1');
+    ok(await t.apply(PROJECT, '-e dev --wait'));
+    declare('2', 'crash-loop');
+    expect((await t.apply(PROJECT, '-e dev -c web --wait')).code).toBe(2);
+    await t.kubectl('delete configmap page');
+    ok(await t.apply(PROJECT, '-e dev -c db --wait'));
+    expect(ok(await t.trueup('rollback 3 -e dev --dry-run'))).toContain('1 to create, 2 unchanged');
+
+    await t.kubectl('patch configmap db -p', '{"data":{"v":"hotfix"}}');
+    declare('2', 'image-pull-error', { readiness: [{ kind: 'Deployment', ready: 'false' }] });
+    expect((await t.apply(PROJECT, '-e dev -c web --rollback-on-failure')).stderr).toContain(
+      'was rolled back to revision 1',
+    );
+    expect((await t.get('ConfigMap', 'db')).data).toEqual({ v: 'hotfix' });
   });
 
   test('dependsOn waits for readiness, with -c too, and reverses for deletion', async (context) => {

@@ -35,7 +35,7 @@ describe.concurrent('a saved plan', () => {
     const t = await saved(context, '--no-prune');
     expect(readFileSync(join(t.folder, 'plan.json'), 'utf8')).not.toMatch(new RegExp(`CANARY|${btoa('CANARY')}`));
     await t.kubectl('patch configmap steady -p', '{"data":{"colour":"plum"}}');
-    const result = await t.apply(version('2'), '--plan plan.json');
+    const result = await t.apply(version('2'), '--plan plan.json --wait');
     expect([ok(result), result.stderr]).toEqual([
       expect.stringContaining('1 created, 2 updated, 1 kept'),
       expect.stringContaining('steady: has drifted since the plan was saved'),
@@ -70,6 +70,7 @@ describe.concurrent('a saved plan', () => {
     expect(await t.refused(version('2'), '--plan plan.json -n default')).toContain(
       `was saved for the app app in the namespace ${t.ns}`,
     );
+    expect(await t.refused(version('2'), '--plan plan.json --no-prune')).toContain('cannot be narrowed');
     t.write({ 'newer.json': { ...sample('plan-v1.json'), apiVersion: 'trueup.dev/v2' } });
     expect(await t.refused(version('2'), '--plan newer.json')).toContain('newer than this trueup reads');
     expect(openPlan(sample('plan-v1.json'), 'plan.json')).toMatchObject({
@@ -163,8 +164,28 @@ describe.concurrent('history', () => {
     expect((await t.apply(bad(2), '--wait')).code).toBe(2);
     const { code, stderr } = await t.apply(bad(3), '--rollback-on-failure');
     expect([code, stderr]).toEqual([2, expect.stringMatching(/CrashLoopBackOff[^]*rolled back to revision 2/)]);
-    ok(await t.diff([deployment('web')], '--verify'));
+    expect((await t.plan([deployment('web')], '--verify')).actions).toEqual(['delete ConfigMap/new']);
     expect((await revisions(t)).at(-1)).toBe('5 succeeded');
+  });
+
+  test('--rollback-on-failure prunes what the failed run created, and not what it adopted', async (context) => {
+    const t = await fixture(context);
+    for (const v of ['1', '2']) ok(await t.apply([configMap('a', { v })]));
+    await t.kubectl('create configmap older');
+    expect(
+      (
+        await t.apply(
+          [configMap('a'), configMap('older'), deployment('web', { simulate: 'crash-loop' })],
+          '--rollback-on-failure',
+        )
+      ).code,
+    ).toBe(2);
+    expect([
+      await t.get('Deployment', 'web'),
+      await t.get('ConfigMap', 'older'),
+      (await t.get('ConfigMap', 'a')).data,
+    ]).toEqual([undefined, expect.anything(), { v: '2' }]);
+    expect(ok(await on(t, 'rollback --dry-run'))).toContain('rollback to revision 1');
   });
 
   test('of format 1 opens', async (context) => {

@@ -71,7 +71,7 @@ describe.runIf(has('helm')).concurrent('Helm', () => {
     const data = {
       version: '{{ .Capabilities.KubeVersion.Version }}',
       has: '{{ .Capabilities.APIVersions.Has `apps/v1/Deployment` }}',
-      tag: '{{ .Values.image.tag }}',
+      tag: '{{ .Values.image.tag }} {{ index .Values.image `a.build` }} {{ .Values.list }}',
       where: '{{ .Release.Name }} {{ .Release.Namespace }}',
     };
     const kept = configMap('kept', {}, { annotations: { 'helm.sh/resource-policy': 'keep' } });
@@ -80,12 +80,15 @@ describe.runIf(has('helm')).concurrent('Helm', () => {
       'chart/crds/crd.yaml': crd(t.group),
       'chart/templates/all.yaml': [configMap('facts', data), widget(t.group, 'w'), hook('probe', 'test'), kept],
     });
-    expect((await t.converge('chart', '--set image.tag=1.10')).actions).toHaveLength(4);
+    expect(
+      (await t.converge('chart', '--set image.tag=1.10 --set', 'image["a.build"]=20261225', '--set list=[a,20261225]'))
+        .actions,
+    ).toHaveLength(4);
     const { gitVersion } = JSON.parse(await t.kubectl('get --raw /version'));
     expect((await t.get('ConfigMap', 'facts')).data).toEqual({
       version: gitVersion,
       has: 'true',
-      tag: '1.10',
+      tag: '1.10 20261225 [a 20261225]',
       where: `app ${t.ns}`,
     });
     expect((await t.plan([configMap('other')])).actions).toContain('keep ConfigMap/kept');
@@ -170,6 +173,9 @@ describe.concurrent('modules', () => {
   test.for([
     ["\n\nexport default () => {\n  throw new Error('no luck');\n};", 'a.ts:4: no luck'],
     ['export const named = 1;', 'has no default export'],
+    ['export default () => [Promise.resolve({})];', '[0] is a promise; await it'],
+    ['export default () => new Promise(() => {});', 'the process ended early'],
+    ['process.exit(0);', 'the process ended early'],
     ['export default () => {};', 'returned nothing'],
     ['\nexport default {;', 'a.ts:2: '],
   ])('that fail say where: %j', async ([code, message], context) => {
@@ -196,13 +202,16 @@ test.runIf(has('sops', 'age-keygen', 'kustomize'))(
       'app/b.json': encrypt(asText(secret('b', { key: 'CANARY' })), 'json'),
       'k/a.yaml': yaml,
       'k/kustomization.yaml': 'resources: [a.yaml]',
+      'g/a.yaml': yaml,
+      'g/kustomization.yaml': 'configMapGenerator: [{name: g, files: [a.yaml]}]',
       'tampered.yaml': yaml.replace('name: a', 'name: c'),
       'stripped.yaml': yaml.split('\nsops:')[0],
     });
     expect((await t.converge('app')).all).not.toContain('CANARY');
     for (const name of ['a', 'b']) expect(decoded(await t.get('Secret', name))).toEqual({ key: 'CANARY' });
     expect(ok(await t.trueup('render -f -', { input: yaml }))).toContain('CANARY');
-    for (const path of ['k', 'stripped.yaml']) expect(await t.refused(path)).toContain('is still encrypted by SOPS');
+    for (const path of ['k', 'g', 'stripped.yaml'])
+      expect(await t.refused(path)).toContain('is still encrypted by SOPS');
     expect(await t.refused('tampered.yaml')).toContain('MAC mismatch');
     t.env.SOPS_AGE_KEY_FILE = join(t.folder, 'absent');
     expect(await t.refused('app')).toContain('sops failed');

@@ -80,7 +80,7 @@ test('the schema for editors is current; `npx vitest run project --update` rewri
 test('params and diff --against need no cluster, and hide Secrets', async (context) => {
   const cwd = scratchFolder(context).write({
     'trueup.yaml': text,
-    'db/a.yaml': '',
+    'db/a.yaml': '# nothing yet',
     'debug.yaml': 'apiVersion: v1\nkind: ConfigMap\nmetadata: {name: debug}',
     'web.ts':
       "export default ({ env, cluster }) => ({ apiVersion: 'v1', kind: 'Secret', metadata: { name: 's', namespace: cluster.namespace }, stringData: { k: `CANARY-${env}` } });",

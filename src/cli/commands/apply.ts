@@ -51,7 +51,7 @@ export async function applyCommand(
     const { undo } = await import('./history.ts');
     throw new TrueupError([
       ...problemsOf(error),
-      ...(await undo(session, target.cluster, { ...flags, ...target }, plan)),
+      ...(await undo(session, target.cluster, { ...flags, ...target }, plan, runner.result)),
     ]);
   }
   return 0;

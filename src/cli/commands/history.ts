@@ -1,5 +1,6 @@
 import { problemsOf, type Problem } from '../../base/errors.ts';
-import { history, planRollback, type RollbackOptions } from '../../engine/history.ts';
+import type { ApplyResult } from '../../engine/events.ts';
+import { history, planRollback, planUndo, type RollbackOptions } from '../../engine/history.ts';
 import { Plan } from '../../engine/plan.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { parseRevision, type PlanFlags, type SubjectFlags } from '../flags.ts';
@@ -46,32 +47,21 @@ export async function undo(
   cluster: Cluster,
   flags: PlanFlags & Pick<RollbackOptions, 'app'>,
   failed: Plan,
+  result: ApplyResult,
 ): Promise<readonly Problem[]> {
   const rollback = {};
   session.restartTimeout();
   session.report({ rollback });
   try {
-    const revisions = await history(cluster, { ...flags, signal: session.signal });
-    const known = Plan.draftOf(failed).parent?.history.at(-1)?.number ?? 0;
-    const good = revisions.findLast(({ state }) => state === 'succeeded');
-    if (!good) return [{ message: 'there is no good revision to roll back to' }];
-    if (good.number > known)
-      return [{ message: `not rolled back, since another run has applied revision ${good.number} meanwhile` }];
-    if (good === revisions.at(-1))
-      return [
-        {
-          message: `not rolled back, since revision ${good.number} is both the last good one and the one that was applied`,
-        },
-      ];
-
-    session.print([[['bold', `Rolling back to revision ${good.number}.`]]]);
+    const way = await planUndo(cluster, { ...flags, signal: session.signal }, failed, result);
+    if (typeof way === 'string') return [{ message: way }];
+    const { revision, plan } = way;
+    session.print([[['bold', `Rolling back to revision ${revision}.`]]]);
     const runner = new Runner(session, { ...flags, yes: true }, 'prune', (fields) =>
-      Object.assign(rollback, { revision: good.number }, fields),
+      Object.assign(rollback, { revision }, fields),
     );
-    await runner.carryOut(
-      await runner.show(planRollback(cluster, { ...flags, revision: good.number, signal: session.signal })),
-    );
-    return [{ message: `the apply failed, and the app was rolled back to revision ${good.number}` }];
+    await runner.carryOut(await runner.show(Promise.resolve(plan)));
+    return [{ message: `the apply failed, and the app was rolled back to revision ${revision}` }];
   } catch (error) {
     return [...problemsOf(error), { message: 'the rollback failed too' }];
   }

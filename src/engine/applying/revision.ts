@@ -2,74 +2,62 @@
 
 import { inBackground } from '../../base/async.ts';
 import type { Client } from '../../kube/client.ts';
+import { refKey, refOf } from '../../objects/identity.ts';
 import { stringifyJson } from '../../objects/json.ts';
+import type { KubeObject } from '../../objects/types.ts';
 import type { Counts, Revision } from '../changes.ts';
 import { endsApp, type Draft } from '../planning/draft.ts';
 import { isRecalled } from '../planning/recall.ts';
+import { isSelected } from '../planning/selection.ts';
 import {
   digestOfRevision,
+  isGood,
   readRevision,
   writeRevision,
   type RevisionLines,
   type StoredRevision,
 } from '../record/history.ts';
 
-export const DEFAULT_HISTORY = 10;
+const DEFAULT_HISTORY = 10;
 
-type Content = Pick<StoredRevision, 'number' | 'digest' | 'pieces' | 'objects' | 'only'>;
+type Content = Omit<StoredRevision, 'time' | 'state' | 'changed'>;
 
 export class Reviser {
+  readonly limit: number;
   readonly #draft: Draft;
   readonly #earlier: readonly StoredRevision[];
-  readonly #limit: number;
   #digest: string | undefined;
   #stored: Promise<Content | undefined> | undefined;
 
   constructor(draft: Draft, limit: number | undefined) {
     this.#draft = draft;
     this.#earlier = draft.parent?.history ?? [];
-    this.#limit = limit ?? draft.parent?.historyLimit ?? DEFAULT_HISTORY;
+    this.limit = limit ?? draft.parent?.historyLimit ?? DEFAULT_HISTORY;
   }
 
-  get limit(): number {
-    return this.#limit;
-  }
-
-  /** The latest revision, if this run declares just what it holds. */
+  /** The latest revision, if this run declares all that it holds and no more. */
   get repeated(): StoredRevision | undefined {
     const latest = this.#earlier.at(-1);
-    return latest && latest.digest === (this.#digest ??= this.#digestLike(latest)) ? latest : undefined;
-  }
-
-  #digestLike(latest: StoredRevision): string {
-    const { steps, others } = this.#draft;
-    const digests = [
-      ...[...steps.values()].map(({ declared }) => declared.digest),
-      ...(latest.only ? [] : this.#digestsOf(others)),
-    ];
-    return digestOfRevision(digests);
+    this.#digest ??= digestOfRevision([...this.#draft.steps.values()].map(({ declared }) => declared.digest));
+    return latest?.digest === this.#digest ? latest : undefined;
   }
 
   /** Stores the objects while the run writes them. Until the parent lists the revision, it does not count. */
   start(client: Client): void {
-    if (this.#limit > 0 && !endsApp(this.#draft.intent)) this.#stored = inBackground(this.#store(client));
+    if (this.limit > 0 && !endsApp(this.#draft.intent) && !this.repeated)
+      this.#stored = inBackground(this.#store(client));
   }
 
   /** The history as it should now stand. */
   async finish(state: Revision['state'], changed: Counts, now: number): Promise<readonly StoredRevision[]> {
     if (endsApp(this.#draft.intent)) return this.#earlier;
+    if (this.limit === 0) return [];
     const content = await this.#stored;
     const time = new Date(now).toISOString().replace(/\.\d+/, '');
-    const { description } = this.#draft.intent;
-    const revisions = content
-      ? [...this.#earlier, { ...content, time, state, changed, ...(description && { description }) }]
-      : this.#restated(state);
-    if (this.#limit === 0) return [];
+    const revisions = content ? [...this.#earlier, { ...content, time, state, changed }] : this.#restated(state);
     // However many runs fail, there must be something to return to.
-    const lastGood = revisions.findLast((revision) => revision.state === 'succeeded');
-    return revisions.filter(
-      (revision, index) => index >= revisions.length - this.#limit || (revision === lastGood && state !== 'succeeded'),
-    );
+    const lastGood = revisions.findLast(isGood);
+    return revisions.filter((revision, index) => index >= revisions.length - this.limit || revision === lastGood);
   }
 
   /** A repair of drift adds no revision, and failing at one does not make a good revision bad. */
@@ -80,20 +68,15 @@ export class Reviser {
     );
   }
 
-  #digestsOf(others: Draft['others']): string[] {
-    return [...others.values()].flatMap(({ key, digest }) =>
-      this.#draft.parent?.inventory?.get(key)?.retired ? [] : digest,
-    );
-  }
-
   async #store(client: Client): Promise<Content | undefined> {
-    if (this.repeated) return undefined;
     const { steps, others, intent } = this.#draft;
+    const { app, selection, description, readiness } = intent;
     const latest = this.#earlier.at(-1);
-    const needsPrevious = others.size > 0 || [...steps.values()].some(({ declared }) => isRecalled(declared));
-    const previous = latest && needsPrevious ? await readRevision(client, intent.app, latest) : undefined;
+    const needsPrevious = selection !== undefined || [...steps.values()].some(({ declared }) => isRecalled(declared));
+    const previous = latest && needsPrevious ? await readRevision(client, app, latest) : undefined;
 
-    const lines: RevisionLines = new Map();
+    const carried = previous && !latest?.only ? this.#carriedFrom(previous) : undefined;
+    const lines: RevisionLines = new Map(carried);
     for (const { declared } of steps.values()) {
       // Copying a known object's line saves parsing its document.
       lines.set(
@@ -101,18 +84,43 @@ export class Reviser {
         (isRecalled(declared) && previous?.get(declared.digest)) || stringifyJson(declared.object),
       );
     }
-    const carried = this.#digestsOf(others);
-    const isWhole = carried.every((digest) => previous?.has(digest));
-    for (const digest of isWhole ? carried : []) lines.set(digest, previous?.get(digest) ?? '');
+    const digest = digestOfRevision(lines.keys());
+    if (digest === latest?.digest) return undefined;
 
     const number = (latest?.number ?? 0) + 1;
-    const pieces = await writeRevision(client, intent.app, number, lines);
+    const [pieces, carriesFailure] = await Promise.all([
+      writeRevision(client, app, number, lines),
+      this.#isInDoubt(client, carried),
+    ]);
     return {
       number,
       pieces,
-      digest: digestOfRevision(lines.keys()),
+      digest,
       objects: lines.size,
-      ...(!isWhole && { only: intent.selection?.components }),
+      ...(description && { description }),
+      ...(readiness?.length && { readiness }),
+      ...(!carried && others.size > 0 && { only: selection?.components }),
+      ...(carriesFailure && { carriesFailure }),
     };
+  }
+
+  /** The objects of the components that this run leaves alone, whether or not they are in the cluster just now. */
+  #carriedFrom(previous: RevisionLines): RevisionLines {
+    const { steps, others, intent } = this.#draft;
+    const { selection } = intent;
+    const isCarried = ([, json]: [string, string]): boolean => {
+      const object = JSON.parse(json) as KubeObject;
+      const key = refKey(refOf(object));
+      return !steps.has(key) && (others.has(key) || !isSelected(object, selection?.components ?? []));
+    };
+    return new Map(selection ? [...previous].filter(isCarried) : []);
+  }
+
+  /** Whether some of them have never been part of a good revision. */
+  async #isInDoubt(client: Client, carried: RevisionLines | undefined): Promise<boolean> {
+    const lastGood = this.#earlier.findLast(isGood);
+    if (!carried?.size || lastGood === this.#earlier.at(-1)) return false;
+    const proven = lastGood && (await readRevision(client, this.#draft.intent.app, lastGood));
+    return [...carried.keys()].some((digest) => !proven?.has(digest));
   }
 }

@@ -84,6 +84,7 @@ export class Writing {
   awaited(keys: Iterable<string>): Awaited[] {
     return [...keys].flatMap((key) => {
       const [step, written] = [this.#draft.steps.get(key), this.#ledger.written.get(key)];
+      if (step?.isLeftAlone) return [];
       const other = this.#draft.others.get(key);
       if (!step)
         return other ? [{ declared: other, uid: other.object.metadata.uid, generation: undefined, isNew: false }] : [];

@@ -125,6 +125,12 @@ export class Dependencies {
     });
   }
 
+  /** The components that something waits for, but that have no objects. */
+  absentComponents(): string[] {
+    const absent = [...new Set([...this.#awaited.values()].flat())].filter((key) => this.behind(key).length === 0);
+    return absent.map((key) => parseRefKey(key).name);
+  }
+
   /** The objects that an awaited key stands for. */
   behind(key: string): string[] {
     return parseRefKey(key).kind === COMPONENT ? (this.#components.get(key) ?? []).map((item) => item.key) : [key];

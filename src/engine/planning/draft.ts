@@ -49,6 +49,8 @@ export interface Intent {
   readonly concurrency: number;
   readonly selection?: Selection | undefined;
   readonly reviewed?: Reviewed | undefined;
+  /** The keys of the only objects that may be pruned. */
+  readonly prunesOnly?: ReadonlySet<string> | undefined;
   readonly readiness?: readonly ReadinessRule[] | undefined;
   /** For the history. */
   readonly description?: string | undefined;
@@ -132,6 +134,13 @@ export async function draftPlan(client: Client, intent: Intent): Promise<Draft> 
   const { prunable, others } = await setAside(strays, intent.selection, app, warn);
   await addConfigDigests(client, declared, others, digestKey);
   const dependencies = new Dependencies(declared, others, isComplete);
+  for (const name of intent.selection ? dependencies.absentComponents() : []) {
+    if (!intent.selection?.components.includes(name))
+      warn({
+        message: `the component ${name} has no objects in the cluster, so it is not waited for`,
+        hint: 'apply it first',
+      });
+  }
   const isLeaving = ({ metadata }: KubeObject): boolean =>
     intent.mode === 'prune' &&
     !isMarkedKeep(metadata) &&
@@ -168,7 +177,7 @@ export async function draftPlan(client: Client, intent: Intent): Promise<Draft> 
     allowDataLoss: intent.allowDataLoss,
   };
   const [{ removals, problems: refused }, unsafe, departures] = await Promise.all([
-    planRemovals(guarding, undeclared, intent.mode),
+    planRemovals(guarding, undeclared, intent.mode, intent.prunesOnly),
     replacementProblems(guarding, [...writes.steps.values()]),
     isComplete ? departureWarnings(client, discovery, inventory, declared, search) : [],
   ]);

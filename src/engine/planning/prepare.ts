@@ -23,7 +23,7 @@ export interface Input {
 export function prepare(manifests: Iterable<unknown>): Input {
   const [objects, problems, warnings]: [(Prepared | Unread)[], Problem[], Problem[]] = [[], [], []];
   const items = [...manifests].flatMap((manifest) =>
-    manifest instanceof Unread ? manifest : flattenLists(isMap(manifest) ? unwrap(manifest) : manifest),
+    manifest instanceof Unread ? manifest : flattenLists(opened(manifest)),
   );
   if (items.length > LIMITS.objects)
     return { objects, warnings, problems: [{ message: `an app can have at most ${LIMITS.objects} objects` }] };
@@ -64,6 +64,15 @@ export function prepare(manifests: Iterable<unknown>): Input {
   const forgotten = (item: Prepared | Unread): Prepared | Unread =>
     'object' in item && warned.has(item.fragment) ? { ...item, fragment: undefined } : item;
   return { objects: objects.map(forgotten), problems, warnings };
+}
+
+/** What cannot be unwrapped is reported with the other problems, when it is copied. */
+function opened(manifest: unknown): unknown {
+  try {
+    return isMap(manifest) ? unwrap(manifest) : manifest;
+  } catch {
+    return manifest;
+  }
 }
 
 function isIdentified(item: unknown): item is KubeObject {

@@ -24,9 +24,12 @@ export async function planRemovals(
   guarding: Guarding,
   undeclared: readonly Found[],
   mode: RemovalMode,
+  only?: ReadonlySet<string>,
 ): Promise<{ removals: Removal[]; problems: Problem[] }> {
   const reasons =
-    mode === 'prune' || mode === 'delete' ? await reasonsToKeep(guarding, undeclared.map(doomedOf)) : undefined;
+    mode === 'prune' || mode === 'delete'
+      ? await reasonsToKeep(guarding, undeclared.filter(({ key }) => only?.has(key) ?? true).map(doomedOf))
+      : undefined;
   const removals = undeclared.map((found): Removal => {
     const doomed = doomedOf(found);
     const keep = reasons?.get(found.key);
@@ -34,6 +37,8 @@ export async function planRemovals(
       return { ...doomed, action: 'linger', reason: `it is terminating: ${whatHolds(found.object)}` };
     if (mode === 'orphan') return { ...doomed, action: 'release' };
     if (mode === 'no-prune') return { ...doomed, action: 'keep', reason: 'pruning is off' };
+    if (only && !only.has(found.key))
+      return { ...doomed, action: 'keep', reason: 'the run that failed did not create it' };
     // No later run could delete it, so it need not keep the app alive.
     if (mode === 'delete' && keep?.isFinal)
       return { ...doomed, action: 'release', reason: `kept, since ${keep.reason}` };

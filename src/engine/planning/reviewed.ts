@@ -73,7 +73,7 @@ export function holdTo(reviewed: Reviewed, draft: Draft): Draft {
         }));
   const steps = [...draft.steps].map(([key, step]): [string, Step] => [
     key,
-    extra.has(key) ? { action: 'unchanged', declared: step.declared, live: step.live } : step,
+    extra.has(key) ? { action: 'unchanged', declared: step.declared, live: step.live, isLeftAlone: true } : step,
   ]);
   const removals = draft.removals.map((removal): Removal =>
     extra.has(removal.key) ? { ...removal, action: 'keep', reason: 'the saved plan does not delete it' } : removal,

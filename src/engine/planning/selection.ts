@@ -15,6 +15,10 @@ export interface Selection {
   readonly declaredElsewhere: () => Promise<readonly KubeObject[]>;
 }
 
+export function isSelected({ metadata }: KubeObject, components: readonly string[]): boolean {
+  return components.includes(metadata.annotations?.[COMPONENT_ANNOTATION] ?? '');
+}
+
 /** Splits the members that this run does not declare into those that it may prune and the others, by key. */
 export async function setAside(
   undeclared: readonly Found[],
@@ -23,22 +27,20 @@ export async function setAside(
   warn: (warning: Problem) => void,
 ): Promise<{ prunable: readonly Found[]; others: Map<string, Declared> }> {
   if (!selection) return { prunable: undeclared, others: new Map() };
-  let prunable = undeclared.filter(({ object }) =>
-    selection.components.includes(object.metadata.annotations?.[COMPONENT_ANNOTATION] ?? ''),
-  );
+  let prunable = undeclared.filter(({ object }) => isSelected(object, selection.components));
   if (prunable.length > 0) {
     // An object that has moved to another component must not be deleted in between.
     const elsewhere = await selection.declaredElsewhere().catch((error: unknown) => {
       warn({
-        message: `the other components do not render, so an object that moved to one of them would be pruned: ${messageOf(error)}`,
+        message: `nothing is pruned, since it may have moved to another component, and those do not render: ${messageOf(error)}`,
       });
-      return [];
+      return undefined;
     });
     const isSame = (declared: KubeObject, { resource, object: { metadata } }: Found): boolean =>
       stringAt(declared, 'metadata.name') === metadata.name &&
       kindKeyOf(declared) === kindKey(resource) &&
       (!resource.namespaced || (declared.metadata.namespace || app.namespace) === metadata.namespace);
-    prunable = prunable.filter((found) => !elsewhere.some((declared) => isSame(declared, found)));
+    prunable = prunable.filter((found) => elsewhere && !elsewhere.some((declared) => isSame(declared, found)));
   }
   const doomed = new Set(prunable);
   return {

@@ -22,6 +22,8 @@ export interface Step {
   readonly autoscaled?: boolean;
   /** For `unchanged`. */
   readonly entry?: Entry;
+  /** It has drifted, but a saved plan does not cover it. */
+  readonly isLeftAlone?: true;
   readonly fields?: readonly FieldChange[];
   readonly notes?: readonly string[];
   readonly unchecked?: string | undefined;

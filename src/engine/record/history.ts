@@ -5,6 +5,7 @@ import { promisify } from 'node:util';
 import { gunzip, gzip } from 'node:zlib';
 import { TrueupError } from '../../base/errors.ts';
 import type { Client } from '../../kube/client.ts';
+import type { ReadinessRule } from '../../objects/readiness-rules.ts';
 import type { App } from '../app.ts';
 import type { Revision } from '../changes.ts';
 import { newerFormat } from './inventory.ts';
@@ -19,6 +20,13 @@ export interface StoredRevision extends Revision {
   readonly pieces: number;
   /** If it holds only some of the app's components, which. */
   readonly only?: readonly string[];
+  /** Its run succeeded, but left alone a component whose own last run had not. */
+  readonly carriesFailure?: boolean;
+  readonly readiness?: readonly ReadinessRule[];
+}
+
+export function isGood({ state, carriesFailure }: StoredRevision): boolean {
+  return state === 'succeeded' && !carriesFailure;
 }
 
 /** An object's JSON, by its digest. */
