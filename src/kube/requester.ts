@@ -1,5 +1,5 @@
 import type { IncomingHttpHeaders } from 'node:http';
-import { limiter, type Limiter } from '../base/async.ts';
+import { deferred, limiter, type Limiter } from '../base/async.ts';
 import { onAbort, type Clock } from '../base/clock.ts';
 import { messageOf, TrueupError } from '../base/errors.ts';
 import { parseJson } from '../objects/json.ts';
@@ -148,12 +148,18 @@ export class Requester {
     let exchange: Exchange | undefined;
     let timer: NodeJS.Timeout | undefined;
     let grace: NodeJS.Timeout | undefined;
-    const cancel = (why: string) => (): void => exchange?.cancel(new Error(why));
+    // The attempt ends when it is cancelled, even if its stream has no event left to give.
+    const cancelled = deferred<Error>();
+    const cancel = (why: string) => (): void => {
+      exchange?.cancel(new Error(why));
+      cancelled.resolve(new Error(why));
+    };
     const forget = onAbort(signal, () => (grace = setTimeout(cancel('aborted'), isWrite(request) ? WRITE_GRACE : 0)));
     try {
       exchange = await this.#transport.send(httpRequest, credentials, () => signal?.throwIfAborted());
       timer = setTimeout(cancel('the server did not answer in time'), stallLimit * 2 ** Math.min(attempt, 2));
-      return await read(await exchange.response, () => timer?.refresh());
+      const reading = exchange.response.then((response) => read(response, () => timer?.refresh()));
+      return await Promise.race([reading, cancelled.promise.then((reason) => Promise.reject(reason))]);
     } catch (error) {
       cancel('abandoned')();
       if (error instanceof TrueupError) throw error;
@@ -207,6 +213,7 @@ function readAll(response: HttpResponse, progress: () => void): Promise<Buffer> 
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
     let ended = false;
+    if (response.body.destroyed) reject(new Error('the connection was lost'));
     response.body
       .on('data', (chunk: Buffer) => {
         chunks.push(chunk);

@@ -35,6 +35,7 @@ describe.concurrent('a run converges through', () => {
     ['429', (_, { status }) => status(429)],
     ['503', (_, { status }) => status(503)],
     ['500 from etcd', (_, { status }) => status(500, { message: 'etcdserver: leader changed' })],
+    ['answers that are reset right after their headers', (_, { reset }) => reset()],
     ['GOAWAY', (_, { goAway }) => goAway()],
     ['answers that are cut short', ({ method }, { cutShort }) => method === 'GET' && cutShort()],
     [

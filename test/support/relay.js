@@ -70,6 +70,11 @@ export async function startRelay(sandbox, { name = 'sandbox', http1 = false, pre
         incoming.stream.close(constants.NGHTTP2_REFUSED_STREAM);
         return true;
       },
+      reset: () => {
+        outgoing.writeHead(200, { 'content-type': 'application/json' });
+        incoming.stream.close(constants.NGHTTP2_INTERNAL_ERROR);
+        return true;
+      },
       cutShort: () => {
         outgoing.writeHead(200, { 'content-type': 'application/json' });
         outgoing.write('{"kind":"List","items":[', () => incoming.stream.close(constants.NGHTTP2_NO_ERROR));
