@@ -40,6 +40,7 @@ const COMMANDS = {
 };
 const tools = flags.tools.split(',').flatMap((name) => {
   const program = name === 'trueup' ? TRUEUP : findTool(name);
+  if (program && name !== 'trueup') console.error(`${name}: ${program}`);
   if (!program) console.error(`${name} is not installed, so it is left out.`);
   return program ? [{ name, command: COMMANDS[name](program) }] : [];
 });

@@ -26,19 +26,21 @@ function findIn(folders, name) {
     .find((path) => existsSync(path));
 }
 
-/** From PATH, or from beside the sandbox's programs, or else from conda-forge. Undefined if it is not to be had. */
+/** From conda-forge or beside the sandbox's programs, so that its version is known; else from PATH, if it is there. */
 export function findTool(name) {
   const path = process.env.PATH.split(delimiter);
   const installed = () =>
     existsSync(CACHE)
       ? readdirSync(CACHE)
+          .filter((prefix) => /^(tool-|kubernetes-1\.34)/.test(prefix))
           .sort()
           .reverse()
           .map((prefix) => join(CACHE, prefix, 'bin'))
       : [];
-  const found = findIn([process.env.KUBEBUILDER_ASSETS, ...path, ...installed()], name);
+  const found = findIn(installed(), name);
+  const onPath = findIn([process.env.KUBEBUILDER_ASSETS, ...path], name);
   const conda = ['micromamba', 'mamba', 'conda'].map((manager) => findIn(path, manager)).find(Boolean);
-  if (found || !conda || !CONDA_PACKAGES[name]) return found;
+  if (found || !conda || !CONDA_PACKAGES[name]) return found ?? onPath;
 
   console.error(`Installing ${name} from conda-forge`);
   const prefix = join(CACHE, `tool-${name}`);
@@ -48,5 +50,5 @@ export function findTool(name) {
     ['create', '-y', '-q', '-p', prefix, '--override-channels', '-c', 'conda-forge', CONDA_PACKAGES[name]],
     { stdio: ['ignore', 2, 2] },
   );
-  return findIn([join(prefix, 'bin')], name);
+  return findIn([join(prefix, 'bin')], name) ?? onPath;
 }

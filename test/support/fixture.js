@@ -63,7 +63,7 @@ export async function fixture(context, sandbox = inject('sandbox'), relayOptions
   const tool =
     (name) =>
     async (...args) => {
-      const input = typeof args.at(-1) === 'object' ? asText(args.pop()) : undefined;
+      const input = typeof args.at(-1) === 'object' ? `---\n${asText(args.pop())}` : undefined;
       const result = await run(inject('tools')[name], ['-n', ns, ...words(args)], {
         env: sandbox.env,
         cwd: folder,
