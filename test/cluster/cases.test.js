@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { decoded, fixture, ok, ownSandbox, paths } from '../support/fixture.js';
 import { eventually } from '../support/process.js';
+import { isObjectWrite } from '../support/relay.js';
 
 const FOLDER = join(import.meta.dirname, '..', 'cases');
 const sandbox = ownSandbox();
@@ -198,7 +199,7 @@ const CASES = {
 
   async 'webhook-in-same-set'(t, { one }) {
     ok(await t.apply(one));
-    const applies = t.relay.writes().filter(({ path }) => path.includes('force=true'));
+    const applies = t.relay.requests.filter(isObjectWrite);
     expect(applies.map(({ path }) => path.split('/').at(-2)).slice(3)).toEqual([
       'deployments',
       'validatingwebhookconfigurations',
