@@ -22,7 +22,6 @@ export const PODS = builtIn('', 'Pod', 'pods');
 export const NODES = builtIn('', 'Node', 'nodes', false);
 export const EVENTS = builtIn('', 'Event', 'events');
 export const REPLICA_SETS = builtIn('apps', 'ReplicaSet', 'replicasets');
-export const JOBS = builtIn('batch', 'Job', 'jobs');
 export const AUTOSCALERS = builtIn('autoscaling', 'HorizontalPodAutoscaler', 'horizontalpodautoscalers');
 export const LEASES = builtIn('coordination.k8s.io', 'Lease', 'leases');
 
