@@ -2,7 +2,7 @@ import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { defineConfig } from 'rolldown';
 
 rmSync('dist', { recursive: true, force: true });
-const shared = { platform: 'node', external: ['@marcbachmann/cel-js', 'diff', 'jiti', 'js-yaml'] };
+const shared = { platform: 'node', external: ['@marcbachmann/cel-js', 'diff', 'jiti', 'js-yaml', 'prom-client'] };
 
 // What is bundled into the command must bring its licence along.
 const notices = ['commander', 'zod'].map(
@@ -17,7 +17,11 @@ export default defineConfig([
   { ...shared, input: 'src/index.ts', output: { dir: 'dist' } },
   {
     ...shared,
-    input: { trueup: 'src/cli/main.ts', 'simulated-node': 'src/sandbox/simulated-node.ts' },
+    input: {
+      trueup: 'src/cli/main.ts',
+      'module-worker': 'src/sources/module-worker.ts',
+      'simulated-node': 'src/sandbox/simulated-node.ts',
+    },
     output: {
       dir: 'dist/cli',
       format: 'cjs',

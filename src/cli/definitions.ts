@@ -5,15 +5,20 @@ import { applyCommand, deleteCommand, diffCommand } from './commands/apply.ts';
 import {
   appFlag,
   clusterFlags,
+  installFlags,
+  named,
   namespaceFlag,
   outputFlag,
   paramFlags,
   planFlags,
   projectFlags,
+  protectableFlag,
   repeatable,
   revisionFlags,
   runFlags,
+  serviceFlags,
   sourceFlags,
+  syncFlags,
   writeFlags,
 } from './flags.ts';
 import type { Session } from './session.ts';
@@ -29,6 +34,15 @@ export interface Definition {
 
 const subjectFlags = (): Option[] => [appFlag(), namespaceFlag(), ...projectFlags()];
 const closingFlags = (...formats: string[]): Option[] => [outputFlag('text', 'json', ...formats), ...clusterFlags()];
+
+const syncingFlags = (): Option[] => [
+  ...subjectFlags(),
+  ...sourceFlags(),
+  ...syncFlags(),
+  ...revisionFlags(),
+  ...planFlags(),
+  ...runFlags(),
+];
 
 export const commands = (): Definition[] => [
   {
@@ -83,7 +97,7 @@ export const commands = (): Definition[] => [
   {
     usage: 'status',
     description: "show an app's objects down to their Pods, with readiness and drift",
-    options: [...subjectFlags(), ...closingFlags()],
+    options: [...subjectFlags(), protectableFlag(), ...closingFlags()],
     examples: ['status -a shop -n shop', 'status -e prod'],
     handler: async () => (await import('./commands/status.ts')).statusCommand,
   },
@@ -128,6 +142,44 @@ export const commands = (): Definition[] => [
     handler: async () => deleteCommand,
   },
   {
+    usage: 'sync',
+    description: 'keep an app matching its source, and repair drift, until stopped',
+    options: [
+      ...syncingFlags(),
+      new Option('--in-cluster', "disregard the environment's context and server, as a Pod must"),
+      // So that an apply's command line works as it stands.
+      ...writeFlags().map((option) => option.hideHelp()),
+      ...serviceFlags(),
+      ...clusterFlags(),
+    ],
+    examples: [
+      'sync -a shop -n shop -f manifests/',
+      'sync -e prod --git https://git.example/shop.git --ref main --leader-elect --listen :8080',
+    ],
+    handler: async () => (await import('./commands/sync.ts')).syncCommand,
+  },
+  {
+    usage: 'pause',
+    description: "hold an app's sync: it reports drift, and writes nothing",
+    options: [...subjectFlags(), named('--reason <text>', 'why, for `trueup status`'), ...closingFlags()],
+    examples: ['pause -a shop -n shop --reason "incident 12"'],
+    handler: async () => (await import('./commands/orders.ts')).pauseCommand,
+  },
+  {
+    usage: 'resume',
+    description: "let an app's sync write again",
+    options: [...subjectFlags(), ...closingFlags()],
+    examples: ['resume -a shop -n shop'],
+    handler: async () => (await import('./commands/orders.ts')).resumeCommand,
+  },
+  {
+    usage: 'allow-prune',
+    description: 'let a prune that a sync holds back go ahead',
+    options: [...subjectFlags(), new Option('-y, --yes', 'do not ask'), ...closingFlags()],
+    examples: ['allow-prune -a shop -n shop'],
+    handler: async () => (await import('./commands/orders.ts')).allowPruneCommand,
+  },
+  {
     usage: 'init [folder]',
     description: 'start a project',
     options: [appFlag()],
@@ -143,7 +195,38 @@ export const commands = (): Definition[] => [
   },
 ];
 
-export const sandboxCommands = (): Definition[] => [
+export const commandGroups = (): { name: string; description: string; definitions: Definition[] }[] => [
+  {
+    name: 'install',
+    description: 'print the manifests that run trueup inside a cluster',
+    definitions: installCommands(),
+  },
+  {
+    name: 'sandbox',
+    description: 'run real control planes on this machine; no container runs in them',
+    definitions: sandboxCommands(),
+  },
+];
+
+const installCommands = (): Definition[] => [
+  {
+    usage: 'sync',
+    description: "an app's sync, with no more rights than the app needs",
+    options: [
+      ...syncingFlags(),
+      named('--git-secret <name>', 'a Secret with username and password, or identity and known_hosts'),
+      new Option('--leader-elect').hideHelp(),
+      ...installFlags(),
+      ...clusterFlags(),
+    ],
+    examples: [
+      'install sync -a shop -n shop --git https://git.example/shop.git --path deploy --image registry.example/trueup:1',
+    ],
+    handler: async () => (await import('./commands/sync.ts')).installSyncCommand,
+  },
+];
+
+const sandboxCommands = (): Definition[] => [
   {
     usage: 'up [names...]',
     description: 'create or start control planes, each with a context of its name (default: sandbox)',

@@ -17,6 +17,7 @@ export interface SubjectFlags extends ClusterFlags {
   app?: string;
   project?: string;
   env?: string;
+  inCluster?: boolean;
 }
 
 export interface SourceFlags {
@@ -31,6 +32,7 @@ export interface RunFlags extends SubjectFlags, SourceFlags {
   history?: number;
   allowDataLoss?: boolean;
   sweep?: boolean;
+  protectable?: readonly string[] | undefined;
   concurrency?: number;
   timeout?: number;
   dryRun?: boolean;
@@ -52,7 +54,7 @@ export function repeatable(flags: string, description: string): Option {
 }
 
 /** An unset shell variable must not quietly select the current context, or the default namespace. */
-function named(flags: string, description: string): Option {
+export function named(flags: string, description: string): Option {
   return new Option(flags, description).argParser((value) => {
     if (value === '') throw new InvalidArgumentError('It is empty.');
     return value;
@@ -112,7 +114,14 @@ export const planFlags = (): Option[] => [
   new Option('--verify', 'dry-run every object, even those whose metadata shows no change'),
 ];
 
+export const protectableFlag = (): Option =>
+  new Option(
+    '--protectable <kinds>',
+    'honour trueup.dev/protect only on these, as KIND[/NAME],… (default: everywhere)',
+  ).argParser((text, earlier?: string[]) => [...(earlier ?? []), ...text.split(',').map((entry) => entry.trim())]);
+
 export const runFlags = (): Option[] => [
+  protectableFlag(),
   new Option('--allow-data-loss', "delete claims and volumes, and Namespaces and CRDs that hold others' objects"),
   new Option('--sweep', "search every kind for the app's objects, after losing its parent Secret"),
   new Option('--concurrency <count>', 'the most requests at once (default: 64)').argParser((text) =>
@@ -128,6 +137,50 @@ export const writeFlags = (): Option[] => [
   new Option('--dry-run', 'show the plan, and write nothing'),
   new Option('-y, --yes', 'do not ask before deleting or replacing'),
 ];
+
+export const serviceFlags = (): Option[] => [
+  new Option('--listen <address>', 'serve /healthz, /readyz and /metrics at HOST:PORT').argParser(parseAddress),
+  new Option('--leader-elect', 'of several processes, let only one write at a time'),
+  new Option('--log-level <level>', 'the least that is logged (default: info)').choices([
+    'debug',
+    'info',
+    'warn',
+    'error',
+  ]),
+  new Option('-o, --output <format>', 'how to log (default: text on a terminal, json elsewhere)').choices([
+    'text',
+    'json',
+  ]),
+];
+
+export const syncFlags = (): Option[] => [
+  named('--git <url>', 'take the source from this repository'),
+  named('--ref <ref>', "its branch, tag or commit (default: the repository's own default)"),
+  named('--path <folder>', 'the folder in it (default: its root)'),
+  new Option('--interval <duration>', 'how often to ask it for news (default: 30s)').argParser(parseDuration),
+  new Option('--allow-code', 'run its TypeScript, JavaScript and Jsonnet, and fetch its remote bases'),
+  new Option(
+    '--max-prune <count>',
+    'hold back a larger prune: a number or a percentage (default: half, and at least 10)',
+  ).argParser((text) =>
+    text.endsWith('%') ? { percent: parseCount(text.slice(0, -1), 0) } : { count: parseCount(text, 0) },
+  ),
+  new Option('--report-only', 'report drift, and write nothing'),
+  new Option('--rollback-on-failure', 'wait, and when a source fails return to the last good revision'),
+];
+
+export const installFlags = (): Option[] => [
+  named('--image <image>', 'the image to run (default: trueup:VERSION)'),
+  outputFlag('yaml', 'json'),
+];
+
+/** A port alone is on loopback. `:PORT` is every interface, as in Kubernetes' own programs. */
+export function parseAddress(text: string): { host: string | undefined; port: number } {
+  const [, host = '127.0.0.1', port] = /^(?:(\[[\da-f:.]+\]|[\w.-]*):)?(\d{1,5})$/i.exec(text) ?? [];
+  if (port === undefined || Number(port) > 65_535)
+    throw new InvalidArgumentError('It must be HOST:PORT, such as 127.0.0.1:8080.');
+  return { host: host.replace(/^\[|\]$/g, '') || undefined, port: Number(port) };
+}
 
 export function parseRevision(text: string): number {
   if (/^\d{1,9}$/.test(text)) return Number(text);

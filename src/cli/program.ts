@@ -2,7 +2,7 @@ import { basename } from 'node:path';
 import { Command, CommanderError } from 'commander';
 import { messageOf, TrueupError, type Problem } from '../base/errors.ts';
 import { VERSION } from '../base/version.ts';
-import { commands, sandboxCommands, type Definition } from './definitions.ts';
+import { commandGroups, commands, type Definition } from './definitions.ts';
 import { Session } from './session.ts';
 
 export async function runCommandLine(args: readonly string[]): Promise<number> {
@@ -10,7 +10,11 @@ export async function runCommandLine(args: readonly string[]): Promise<number> {
   let exitCode = 0;
   const define = (parent: Command, { usage, description, options, examples, handler }: Definition): void => {
     const command = parent.command(usage).description(description);
-    for (const option of options) command.addOption(option);
+    for (const option of options) {
+      command.addOption(option).on(`option:${option.name()}`, (value?: string) => {
+        session.noteFlag(option.attributeName(), value === undefined ? `${option.long}` : `${option.long}=${value}`);
+      });
+    }
     command.addHelpText(
       'after',
       `\nExamples:\n${examples.map((example) => `  ${program.name()} ${example}`).join('\n')}`,
@@ -35,12 +39,11 @@ export async function runCommandLine(args: readonly string[]): Promise<number> {
         ),
     })
     .addHelpText('after', '\nExit codes: 0 done; 1 diff or status found something; 2 an error.');
-  const sandbox = new Command('sandbox')
-    .description('run real control planes on this machine; no container runs in them')
-    .copyInheritedSettings(program);
   for (const definition of commands()) define(program, definition);
-  for (const definition of sandboxCommands()) define(sandbox, definition);
-  program.addCommand(sandbox);
+  for (const { name, description, definitions } of commandGroups()) {
+    const group = program.command(name).description(description);
+    for (const definition of definitions) define(group, definition);
+  }
 
   // A module runs in this process. Whatever it does, an unfinished command must not look like a result.
   const unfinished = (): void => {

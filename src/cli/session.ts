@@ -1,6 +1,8 @@
+import { childController } from '../base/async.ts';
 import { describeDuration } from '../base/clock.ts';
 import { describeProblem, TrueupError, type Problem } from '../base/errors.ts';
 import { connect, type Cluster } from '../kube/cluster.ts';
+import type { KubeObject } from '../objects/types.ts';
 import type { ClusterFlags } from './flags.ts';
 import { plainText, Stream, type Line } from './terminal.ts';
 import { markdown } from './views/markdown.ts';
@@ -13,11 +15,12 @@ const TIMEOUT_GRACE = 3000;
 export class Session {
   readonly out = new Stream(process.stdout, process.env);
   readonly err = new Stream(process.stderr, process.env);
-  readonly #abort = new AbortController();
+  readonly #abort = childController();
   readonly #clusters: Cluster[] = [];
   readonly #warnings = new Map<string, Problem>();
   #document: Record<string, unknown> | undefined;
   #markdown: { heading: string | undefined; lines: string[] } | undefined;
+  readonly #given: { name: string; text: string }[] = [];
   #timeout: number | undefined;
   #deadline: number | undefined;
   #expiry: NodeJS.Timeout | undefined;
@@ -42,6 +45,15 @@ export class Session {
   /** What is left of `--timeout`. */
   get timeLeft(): number | undefined {
     return this.#deadline === undefined ? undefined : Math.max(this.#deadline - performance.now(), 0);
+  }
+
+  noteFlag(name: string, text: string): void {
+    this.#given.push({ name, text });
+  }
+
+  /** The flags of this command line, as `--flag=value`, for handing on to another. */
+  flagsAsGiven(except: readonly string[]): string[] {
+    return this.#given.flatMap(({ name, text }) => (except.includes(name) ? [] : text));
   }
 
   begin(kind: string, { output, timeout }: { output?: string; timeout?: number }): void {
@@ -81,6 +93,12 @@ export class Session {
   print(lines: readonly Line[]): void {
     if (this.#markdown) for (const line of lines) this.#markdown.lines.push(plainText(line));
     else if (!this.wantsJson) this.out.print(lines);
+  }
+
+  /** For the commands whose result is manifests. */
+  async printObjects(objects: readonly KubeObject[], { output }: { output?: string }): Promise<void> {
+    if (output === 'json') this.out.json({ apiVersion: 'v1', kind: 'List', items: objects });
+    else this.out.raw(objects.map((await import('../objects/yaml/write.ts')).toYaml).join('---\n'));
   }
 
   /** Adds to the JSON document, if one was asked for. */

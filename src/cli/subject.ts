@@ -4,6 +4,7 @@ import { TrueupError, type Problem } from '../base/errors.ts';
 import { capabilitiesOf, type Capabilities } from '../kube/capabilities.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import type { Recognise } from '../objects/fragments.ts';
+import type { SourceContext } from '../sources/context.ts';
 import { mergeLayers, parseSetting, withSettings } from '../sources/params.ts';
 import { isKustomization, loadPaths } from '../sources/paths.ts';
 import type { ProjectEnvironment } from '../sources/project/environment.ts';
@@ -16,7 +17,8 @@ export interface RenderOptions {
   readonly namespace: string | undefined;
   readonly recognise?: Promise<Recognise | undefined>;
   /** The default is those of `-c`, or all. */
-  readonly components?: readonly string[];
+  readonly components?: readonly string[] | undefined;
+  readonly context?: Partial<SourceContext>;
 }
 
 export class Subject {
@@ -74,14 +76,7 @@ export class Subject {
   /** Connects, and opens the output with where it has led. */
   async open(): Promise<{ cluster: Cluster; app: string; namespace: string }> {
     const { app, environment } = this;
-    const names = Object.keys(environment?.project.environments ?? {});
-    if (environment && environment.name === undefined && names.length > 0) {
-      throw new TrueupError({
-        file: environment.project.origin.file,
-        message: 'has environments, so one must be chosen',
-        hint: `pass -e with one of: ${names.join(', ')}`,
-      });
-    }
+    this.#checkEnvironmentIsChosen();
     const cluster = await this.connect();
     const namespace = this.namespace ?? cluster.namespace;
     this.#session.announce(
@@ -94,15 +89,50 @@ export class Subject {
 
   async connect(): Promise<Cluster> {
     const { environment } = this;
-    const pinned = environment?.settings.server;
+    const { context: flag, inCluster } = this.#flags;
     // A pinned server is the stronger guard, so it lets a machine have its own name for the context.
-    const context = pinned ? (this.#flags.context ?? environment.settings.context) : this.#agreed('context');
+    const context = inCluster
+      ? flag
+      : environment?.settings.server
+        ? (flag ?? environment.settings.context)
+        : this.#agreed('context');
     const cluster = await this.#session.connect({ ...this.#flags, context });
-    if (pinned && new URL(pinned).href.replace(/\/+$/, '') !== cluster.server) {
-      const message = `the environment ${environment.name} is pinned to ${pinned}, but the context ${cluster.context} leads to ${cluster.server}`;
-      throw new TrueupError(environment.problemAt('server', message, 'correct the kubeconfig, or the project'));
-    }
+    this.#checkServer(cluster);
     return cluster;
+  }
+
+  /** For a project that is read again: it must not have come to mean another app, or another cluster. */
+  checkLeadsTo(cluster: Cluster, app: { name: string; namespace: string }): void {
+    this.#checkEnvironmentIsChosen();
+    this.#checkServer(cluster);
+    const { context = cluster.context, server } = this.environment?.settings ?? {};
+    const isElsewhere = context !== cluster.context && !server && !this.#flags.inCluster;
+    if (!isElsewhere && this.app === app.name && (this.namespace ?? app.namespace) === app.namespace) return;
+    const message = `no longer names the app ${app.name} in the namespace ${app.namespace} of ${cluster.context}`;
+    throw new TrueupError({
+      file: this.environment?.project.origin.file,
+      message,
+      hint: 'to move the app, start the sync again',
+    });
+  }
+
+  #checkServer(cluster: Cluster): void {
+    const { environment } = this;
+    const pinned = this.#flags.inCluster ? undefined : environment?.settings.server;
+    if (!environment || !pinned || new URL(pinned).href.replace(/\/+$/, '') === cluster.server) return;
+    const message = `the environment ${environment.name} is pinned to ${pinned}, but the context ${cluster.context} leads to ${cluster.server}`;
+    throw new TrueupError(environment.problemAt('server', message, 'correct the kubeconfig, or the project'));
+  }
+
+  #checkEnvironmentIsChosen(): void {
+    const { environment } = this;
+    const names = Object.keys(environment?.project.environments ?? {});
+    if (!environment || environment.name !== undefined || names.length === 0) return;
+    throw new TrueupError({
+      file: environment.project.origin.file,
+      message: 'has environments, so one must be chosen',
+      hint: `pass -e with one of: ${names.join(', ')}`,
+    });
   }
 
   render({
@@ -110,6 +140,7 @@ export class Subject {
     namespace = 'default',
     recognise,
     components,
+    context,
   }: RenderOptions): Promise<object[]> {
     const { filename = [], kustomize = [], component, set = [], skipHooks, app = 'app' } = this.#flags;
     const session = this.#session;
@@ -122,6 +153,7 @@ export class Subject {
       env: process.env,
       signal: session.signal,
       onWarning: (warning: Problem) => session.warn(warning),
+      ...context,
     };
     if (this.environment) return this.environment.render(components ?? this.environment.select(component), shared);
 
@@ -130,10 +162,10 @@ export class Subject {
     const settings = set.map(parseSetting);
     if (settings.some((setting) => setting.component)) throw new TrueupError('--set COMPONENT:KEY needs a project');
     return loadPaths([...filename, ...kustomize], {
+      root: '.',
       ...shared,
       name: app,
       environment: '',
-      root: '.',
       params: mergeLayers(withSettings([], settings)),
     });
   }

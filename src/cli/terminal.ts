@@ -37,8 +37,8 @@ export class Stream {
     this.print([spans]);
   }
 
-  json(value: unknown): void {
-    this.raw(`${escapeInJson(stringifyJson(value, 2), UNSAFE_IN_JSON)}\n`);
+  json(value: unknown, indent = 2): void {
+    this.raw(`${escapeInJson(stringifyJson(value, indent), UNSAFE_IN_JSON)}\n`);
   }
 
   /** For text that trueup composed itself. */

@@ -2,8 +2,7 @@ import { eventStream, limiter } from '../base/async.ts';
 import { messageOf, TrueupError } from '../base/errors.ts';
 import { ApiError } from '../kube/api-error.ts';
 import type { Cluster } from '../kube/cluster.ts';
-import { judgeWith } from '../objects/readiness-rules.ts';
-import { Execution } from './applying/execution.ts';
+import { Execution, type Host } from './applying/execution.ts';
 import { DEFAULT_PATIENCE } from './applying/run.ts';
 import type { ApplyEvent } from './events.ts';
 import { Plan, planDelete, PlanError, type PlanDeleteOptions } from './plan.ts';
@@ -29,6 +28,11 @@ export interface ApplyOptions {
  * run failed, or the signal's reason if it was aborted. Leaving the loop early aborts the run.
  */
 export function apply(plan: Plan, options: ApplyOptions = {}): AsyncGenerator<ApplyEvent, void> {
+  return carryOut(plan, options, undefined);
+}
+
+/** @internal */
+export function carryOut(plan: Plan, options: ApplyOptions, host: Host | undefined): AsyncGenerator<ApplyEvent, void> {
   return eventStream(options.signal, async (emit, signal) => {
     const { checking, intent, problems } = Plan.draftOf(plan);
     if (problems.length > 0) throw new PlanError(problems, plan);
@@ -50,8 +54,8 @@ export function apply(plan: Plan, options: ApplyOptions = {}): AsyncGenerator<Ap
     const result = await new Execution(run, plan, {
       wait: options.wait ?? false,
       history: options.history,
-      judge: await judgeWith(intent.readiness ?? []),
       approve: options.approve ?? (() => true),
+      host,
     }).execute();
     emit({ type: 'finished', result });
     if (result.state === 'aborted') signal.throwIfAborted();

@@ -3,7 +3,7 @@ import type { ObjectRef } from '../base/errors.ts';
 /**
  * - `adopt`: update an object that exists but is not yet the app's.
  * - `replace`: delete it and create it again.
- * - `keep`: it is no longer declared, but a guard spares it.
+ * - `keep`: it is no longer declared, but a guard spares it; or it differs, but is protected.
  * - `release`: take the app's marks off it, and leave it.
  */
 export type Action = 'create' | 'update' | 'adopt' | 'replace' | 'delete' | 'keep' | 'release' | 'unchanged';

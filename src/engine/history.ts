@@ -1,14 +1,13 @@
 import { TrueupError } from '../base/errors.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { refKey } from '../objects/identity.ts';
-import { parseJson } from '../objects/json.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { appNamed, noSuchApp } from './app.ts';
 import type { Revision } from './changes.ts';
 import type { ApplyResult } from './events.ts';
 import { Plan, planSource, type AppOptions, type PlanOptions } from './plan.ts';
 import { isSelected } from './planning/selection.ts';
-import { isGood, readRevision, type StoredRevision } from './record/history.ts';
+import { isGood, objectsOf, type StoredRevision } from './record/history.ts';
 import { readParent, type Parent } from './record/parent.ts';
 
 export interface RollbackOptions extends Omit<PlanOptions, 'objects' | 'readiness' | 'description'> {
@@ -52,7 +51,7 @@ export async function planUndo(
   cluster: Cluster,
   options: RollbackOptions,
   failed: Plan,
-  { outcomes }: ApplyResult,
+  result: ApplyResult,
 ): Promise<{ revision: number; plan: Plan } | string> {
   const { parent: before, intent } = Plan.draftOf(failed);
   const { history: revisions } = await parentOf(cluster, options);
@@ -62,15 +61,17 @@ export async function planUndo(
     return `not rolled back, since another run has applied revision ${good.number} meanwhile`;
   if (good === revisions.at(-1))
     return `not rolled back, since revision ${good.number} is both the last good one and the one that was applied`;
-  const created = new Set(
-    outcomes
-      .filter(({ action, state }) => action === 'create' && state !== 'skipped')
-      .map(({ object }) => refKey(object)),
-  );
   return {
     revision: good.number,
-    plan: await planRevision(cluster, options, good, intent.selection?.components, created),
+    plan: await planRevision(cluster, options, good, intent.selection?.components, createdBy(result)),
   };
+}
+
+/** @internal The keys of the objects that a run created, or may have. */
+export function createdBy({ outcomes }: ApplyResult): Set<string> {
+  return new Set(
+    outcomes.flatMap(({ action, state, object }) => (action === 'create' && state !== 'skipped' ? refKey(object) : [])),
+  );
 }
 
 async function planRevision(
@@ -81,25 +82,14 @@ async function planRevision(
   prunesOnly?: ReadonlySet<string>,
 ): Promise<Plan> {
   const app = appNamed(options.app, options.namespace ?? cluster.namespace);
-  const lines = await readRevision(cluster.client.with({ signal: options.signal }), app, revision);
-  if (!lines)
-    throw new TrueupError({
-      message: `revision ${revision.number} is damaged, or one of its Secrets is missing`,
-      hint: 'choose another',
-    });
-  const objects = [...lines.values()].map((json) => parseJson(json) as KubeObject);
+  const objects = await objectsOf(cluster.client.with({ signal: options.signal }), app, revision);
   const isWanted = (object: KubeObject): boolean => !components || isSelected(object, components);
   const selection = components && {
     components,
     declaredElsewhere: async () => objects.filter((object) => !isWanted(object)),
   };
-  const intent = {
-    selection,
-    prunesOnly,
-    readiness: revision.readiness,
-    description: `rollback to ${revision.number}`,
-  };
-  return planSource(cluster, { ...options, ...intent }, async () => objects.filter(isWanted));
+  const described = { ...options, readiness: revision.readiness, description: `rollback to ${revision.number}` };
+  return planSource(cluster, described, async () => objects.filter(isWanted), { selection, prunesOnly });
 }
 
 function chooseRevision({ history: revisions, state }: Parent, wanted: number | undefined): StoredRevision {

@@ -1,7 +1,7 @@
 import type { Problem } from '../base/errors.ts';
 import { ourEntry } from '../objects/fields.ts';
 import { controllerOf } from '../objects/identity.ts';
-import { APP_ANNOTATION, DIGEST_ANNOTATION, KEEP_ANNOTATION, PART_OF_LABEL } from '../objects/marks.ts';
+import { APP_ANNOTATION, DIGEST_ANNOTATION, isSwitchedOn, KEEP_ANNOTATION, PART_OF_LABEL } from '../objects/marks.ts';
 import type { KubeObject, ObjectMeta } from '../objects/types.ts';
 import type { App } from './app.ts';
 
@@ -53,6 +53,5 @@ export function refusalToAdopt(rival: string): Problem {
 }
 
 export function isMarkedKeep(metadata: ObjectMeta): boolean {
-  // On a live object nothing has validated the value, so anything but a plain no counts.
-  return !['false', undefined].includes(metadata.annotations?.[KEEP_ANNOTATION]);
+  return isSwitchedOn(metadata.annotations?.[KEEP_ANNOTATION]);
 }

@@ -9,6 +9,7 @@ import { countActions, isWrite, type Change, type Counts } from './changes.ts';
 import { draftPlan, type Draft, type Intent } from './planning/draft.ts';
 import { prepare, type Input } from './planning/prepare.ts';
 import { changeOfRemoval, changeOfStep } from './planning/steps.ts';
+import { checkProtectable } from './protection.ts';
 
 /**
  * A Kubernetes object, or a list of them. Plain objects fit, and so do instances from cdk8s, kubernetes-models and
@@ -29,6 +30,8 @@ interface CommonOptions extends AppOptions {
   allowDataLoss?: boolean | undefined;
   /** Search every kind for members, to recover from a lost parent Secret. */
   sweep?: boolean | undefined;
+  /** Where `trueup.dev/protect` is honoured, each as `KIND` or `KIND/NAME`. The default is everywhere. */
+  protectable?: readonly string[] | undefined;
   /** The most requests at once, in planning and in applying. The default is 64. */
   concurrency?: number | undefined;
 }
@@ -127,29 +130,28 @@ export function planOf(draft: Draft): Plan {
 /** Works out what it takes to make the app match `objects`, and checks it with the server. Writes nothing. */
 export function plan(cluster: Cluster, options: PlanOptions): Promise<Plan> {
   const objects = inBackground(Promise.resolve(options.objects));
-  return planSource(
-    cluster,
-    { ...options, selection: undefined, reviewed: undefined, prunesOnly: undefined },
-    () => objects,
-  );
+  return planSource(cluster, options, () => objects);
 }
 
 /** @internal */
 export type Source = (recognise: Promise<Recognise | undefined>) => Promise<Iterable<Manifest>>;
 
+/** @internal What only trueup's own front ends may ask of a plan. */
+export type Steering = Pick<Intent, 'selection' | 'reviewed' | 'prunesOnly' | 'isTolerant' | 'runsJobsOnce' | 'amend'>;
+
 /** @internal For a front end that reads files itself, and so can pass over the documents that the app knows. */
 export async function planSource(
-  cluster: Cluster,
-  options: Omit<PlanOptions, 'objects'> & Pick<Intent, 'selection' | 'reviewed' | 'prunesOnly'>,
+  cluster: Pick<Cluster, 'client' | 'namespace'>,
+  options: Omit<PlanOptions, 'objects'>,
   source: Source,
+  steering: Steering = {},
 ): Promise<Plan> {
   let prepared: Promise<Input> | undefined;
   const input: Intent['input'] = (recognise) =>
-    (prepared ??= source(recognise).then(options.prunesOnly ? prepare : prepareSome));
+    (prepared ??= source(recognise).then(steering.prunesOnly ? prepare : prepareSome));
   const { adopt = false, replace = false, revertEdits = false, createNamespace = false, verify = false } = options;
-  const { selection, reviewed, prunesOnly, description } = options;
   const readiness = options.readiness?.map(({ kind, ready, failed }) => ({ kind, ready, ...(failed && { failed }) }));
-  await judgeWith(readiness ?? []);
+  const judge = await judgeWith(readiness ?? []);
   const mode = options.prune === false ? 'no-prune' : 'prune';
   return planOf(
     await draft(cluster, options, {
@@ -158,11 +160,10 @@ export async function planSource(
       consent: { adopt, replace, revertEdits },
       createNamespace,
       verify,
-      selection,
-      reviewed,
-      prunesOnly,
       readiness,
-      description,
+      judge,
+      description: options.description,
+      ...steering,
     }),
   );
 }
@@ -185,21 +186,23 @@ export async function planDelete(cluster: Cluster, options: PlanDeleteOptions): 
     consent: { adopt: false, replace: false, revertEdits: false },
     createNamespace: false,
     verify: false,
+    judge: await judgeWith([]),
   });
   if (!result.parent && result.removals.length === 0 && !options.ignoreNotFound) throw noSuchApp(result.intent.app);
   return planOf(result);
 }
 
 function draft(
-  cluster: Cluster,
+  cluster: Pick<Cluster, 'client' | 'namespace'>,
   options: CommonOptions,
   rest: Omit<Intent, 'app' | keyof CommonOptions>,
 ): Promise<Draft> {
-  const { allowDataLoss = false, sweep = false, concurrency = DEFAULT_CONCURRENCY } = options;
+  const { allowDataLoss = false, sweep = false, concurrency = DEFAULT_CONCURRENCY, protectable } = options;
+  checkProtectable(protectable);
   if (!Number.isInteger(concurrency) || concurrency < 1)
     throw new TrueupError('concurrency must be a whole number, at least 1');
   const app = appNamed(options.app, options.namespace ?? cluster.namespace);
-  const intent = { ...rest, app, allowDataLoss, sweep, concurrency };
+  const intent = { ...rest, app, allowDataLoss, sweep, concurrency, protectable };
   return scoped(options.signal, (signal) =>
     draftPlan(cluster.client.with({ signal, limit: limiter(concurrency) }), intent),
   );

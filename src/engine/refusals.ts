@@ -22,6 +22,21 @@ export function immutableCauses(error: unknown): Cause[] {
   return error.causes.filter(({ field, message }) => field !== '' && IMMUTABLE.test(withoutValue(message, true)));
 }
 
+/** An object that no cluster would take, as opposed to one that this cluster does not take just now. */
+export class InvalidObject extends TrueupError {}
+
+/** The server's refusal of a declared object, as an error that is fit to show. */
+export function refusalOf(
+  error: ApiError,
+  { object, origin }: { object: KubeObject; origin: Origin | undefined },
+  live?: KubeObject,
+): TrueupError {
+  const isInvalid =
+    (error.isSchemaMismatch || error.status === 400 || error.status === 422) &&
+    !/denied (the )?request|already allocated/.test(error.message);
+  return new (isInvalid ? InvalidObject : TrueupError)(explainRefusal(error, object, origin, live));
+}
+
 /** `live` is given because a webhook may quote the old values too. */
 export function explainRefusal(error: unknown, object: KubeObject, origin?: Origin, live?: KubeObject): Problem[] {
   const scrub = scrubberFor([object, live]);

@@ -1,7 +1,7 @@
 // The file that `diff --out` writes and `apply --plan` reads. See docs/formats.md.
 
 import { TrueupError } from '../base/errors.ts';
-import { isMap, mapAt, stringAt } from '../objects/values.ts';
+import { at, isMap, mapAt, stringAt } from '../objects/values.ts';
 import type { Change } from './changes.ts';
 import { Plan, type PlanOptions } from './plan.ts';
 import { reviewOf, type Reviewed } from './planning/reviewed.ts';
@@ -18,14 +18,14 @@ export interface SavedPlan extends Reviewed {
   readonly namespace: string;
   readonly environment?: string | undefined;
   readonly components?: readonly string[] | undefined;
-  readonly options: Pick<PlanOptions, (typeof FLAGS)[number]>;
+  readonly options: Pick<PlanOptions, (typeof FLAGS)[number] | 'protectable'>;
   /** For the reviewer. */
   readonly changes: readonly Change[];
 }
 
 export function savePlan(plan: Plan, where: Pick<SavedPlan, 'context' | 'server' | 'environment'>): SavedPlan {
   const draft = Plan.draftOf(plan);
-  const { mode, consent, createNamespace, allowDataLoss, sweep, selection } = draft.intent;
+  const { mode, consent, createNamespace, allowDataLoss, sweep, selection, protectable } = draft.intent;
   return {
     apiVersion: API_VERSION,
     kind: 'SavedPlan',
@@ -33,7 +33,7 @@ export function savePlan(plan: Plan, where: Pick<SavedPlan, 'context' | 'server'
     app: plan.app,
     namespace: plan.namespace,
     components: selection?.components,
-    options: { prune: mode === 'prune', createNamespace, ...consent, allowDataLoss, sweep },
+    options: { prune: mode === 'prune', createNamespace, ...consent, allowDataLoss, sweep, protectable },
     changes: plan.changes.filter(({ action }) => action !== 'unchanged'),
     ...reviewOf(draft),
   };
@@ -53,5 +53,7 @@ export function openPlan(value: unknown, file: string): SavedPlan {
     throw new TrueupError({ file, message: 'is not a saved plan', hint: 'save one with `trueup diff --out FILE`' });
   }
   const options = Object.fromEntries(FLAGS.map((flag) => [flag, mapAt(value, 'options')[flag] === true]));
-  return { ...(value as unknown as SavedPlan), options };
+  const listed = at(value, 'options.protectable');
+  const protectable = Array.isArray(listed) ? listed.map(String) : undefined;
+  return { ...(value as unknown as SavedPlan), options: { ...options, protectable } };
 }

@@ -1,6 +1,6 @@
 import { limiter, scoped } from '../base/async.ts';
 import { byText, listSome, sortedUnique } from '../base/collections.ts';
-import type { ObjectRef, Problem } from '../base/errors.ts';
+import { TrueupError, type ObjectRef, type Problem } from '../base/errors.ts';
 import { tolerate } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
 import type { Cluster } from '../kube/cluster.ts';
@@ -16,13 +16,16 @@ import { numberAt } from '../objects/values.ts';
 import { childFinder, type ChildFinder } from '../objects/workload.ts';
 import { appNamed, noSuchApp, type App } from './app.ts';
 import { Autoscalers, REPLICAS } from './autoscalers.ts';
-import type { RunState } from './changes.ts';
+import type { Revision, RunState } from './changes.ts';
 import { LabelSearch } from './members.ts';
 import { isMember } from './ownership.ts';
-import { DEFAULT_CONCURRENCY, type AppOptions } from './plan.ts';
+import { DEFAULT_CONCURRENCY, type AppOptions, type PlanOptions } from './plan.ts';
+import { checkProtectable, Protection, type Protectable } from './protection.ts';
 import { lostFields } from './record/drift.ts';
 import type { Entry } from './record/inventory.ts';
 import { readParent } from './record/parent.ts';
+import { readSyncRecord } from './record/sync-record.ts';
+import type { SyncStatus } from './sync-status.ts';
 
 export interface ObjectStatus {
   readonly object: ObjectRef;
@@ -33,6 +36,8 @@ export interface ObjectStatus {
   readonly drift?: string;
   /** A member that is no longer declared, and was not pruned. */
   readonly kept?: true;
+  /** Why it is neither updated nor pruned. Its drift does not count as the app's. */
+  readonly protected?: string;
   /** What controllers made for it, down to its Pods. */
   readonly children: readonly ObjectStatus[];
 }
@@ -41,6 +46,10 @@ export interface AppStatus {
   readonly app: string;
   readonly namespace: string;
   readonly lastRun: RunState;
+  /** The latest in the history. */
+  readonly revision?: Pick<Revision, 'number' | 'description'>;
+  /** If `trueup sync` has ever run for the app. */
+  readonly sync?: SyncStatus & { readonly paused?: string };
   /** Whether every declared member is ready. */
   readonly ready: boolean;
   readonly drifted: boolean;
@@ -53,16 +62,22 @@ const WORKLOAD_KINDS = ['Pod', 'ReplicaSet.apps', 'Job.batch'];
 const OPERAND_KINDS = ['Deployment.apps', 'StatefulSet.apps', 'DaemonSet.apps', 'CronJob.batch'];
 
 /** An app's readiness and drift, from the cluster alone. Writes nothing. */
-export function status(cluster: Cluster, options: AppOptions): Promise<AppStatus> {
+export function status(cluster: Cluster, options: AppOptions & Pick<PlanOptions, 'protectable'>): Promise<AppStatus> {
   return scoped(options.signal, (signal) => {
+    checkProtectable(options.protectable);
     const client = cluster.client.with({ signal, limit: limiter(DEFAULT_CONCURRENCY) });
-    return statusOf(client, appNamed(options.app, options.namespace ?? cluster.namespace));
+    return statusOf(client, appNamed(options.app, options.namespace ?? cluster.namespace), options.protectable);
   });
 }
 
-async function statusOf(client: Client, app: App): Promise<AppStatus> {
-  const [discovery, parent] = await Promise.all([discover(client), readParent(client, app)]);
-  if (!parent) throw noSuchApp(app);
+async function statusOf(client: Client, app: App, protectable: Protectable): Promise<AppStatus> {
+  const [discovery, parent, record] = await Promise.all([
+    discover(client),
+    readParent(client, app),
+    readSyncRecord(client, app).catch(tolerate(403)),
+  ]);
+  if (!parent) throw new TrueupError([...noSuchApp(app).problems, ...(record?.status?.refused?.problems ?? [])]);
+  const protection = new Protection(client, protectable ?? record?.status?.protectable);
   const judge = await judgeWith(parent.readiness);
   const search = new LabelSearch(client, discovery, app, (resource) => judge.covers(resource));
   await search.cover(parent.scope);
@@ -80,28 +95,40 @@ async function statusOf(client: Client, app: App): Promise<AppStatus> {
   const present = members.map(async ({ key, object }): Promise<ObjectStatus> => {
     const entry = inventory.get(key);
     const drift = entry && !entry.retired ? await driftOf(client, autoscalers, entry, object) : undefined;
-    return { ...treeOf(object, childrenOf, judge), ...(drift && { drift }), ...(entry?.retired && { kept: true }) };
+    const protectedBy = await protection.reasonFor(refOf(object), object.metadata);
+    return {
+      ...treeOf(object, childrenOf, judge),
+      ...(drift && { drift }),
+      ...(entry?.retired && { kept: true }),
+      ...(protectedBy && { protected: protectedBy }),
+    };
   });
   const unlisted = [...inventory].filter(([key, { retired }]) => !retired && !search.found.has(key));
-  const absent = unlisted.map(async ([key]): Promise<ObjectStatus> => {
+  const absent = unlisted.map(async ([key, { finished }]): Promise<ObjectStatus> => {
     const object = parseRefKey(key);
     const gap = search.gapAt(kindKey(object), object.namespace);
     if (gap) return { object, state: 'unknown', message: gap.reason, children: [] };
     const [resource] = discovery.versionsOf(kindKey(object));
     const live = resource && (await client.get(resource, object));
     if (live) return { ...treeOf(live, childrenOf, judge), drift: "it no longer has the app's label" };
+    if (finished) return { object, state: 'ready', message: 'it has run and been cleaned up', children: [] };
     return { object, state: 'missing', message: '', drift: 'it has been deleted', children: [] };
   });
 
   const objects = (await Promise.all([...present, ...absent])).sort(
     byText(({ object }) => `${object.namespace} ${refKey(object)}`),
   );
+  const latest = parent.history.at(-1);
   return {
     app: app.name,
     namespace: app.namespace,
     lastRun: parent.state,
+    ...(latest && {
+      revision: { number: latest.number, ...(latest.description && { description: latest.description }) },
+    }),
+    ...(record?.status && { sync: { ...record.status, ...(record.paused && { paused: record.paused }) } }),
     ready: objects.every(({ state, kept }) => kept ?? state === 'ready'),
-    drifted: objects.some(({ drift }) => drift !== undefined),
+    drifted: objects.some((member) => member.drift !== undefined && !member.protected),
     objects,
     warnings: parent.inventory
       ? []

@@ -19,6 +19,8 @@ export interface ListOptions extends ReadOptions {
   readonly namespace?: string | undefined;
   readonly labelSelector?: string | undefined;
   readonly fieldSelector?: string | undefined;
+  /** Applied to each object as it arrives, so that a long list never holds more than is wanted of it. */
+  readonly slim?: ((object: KubeObject) => KubeObject) | undefined;
 }
 
 export interface WriteOptions extends ReadOptions, Pick<ApiRequest, 'isFinal'> {
@@ -72,6 +74,17 @@ export class Client {
     return new Client(this.requester.with(policy));
   }
 
+  /** A client whose every write first waits for `fence`, as well as for any that this one has. */
+  fencedBy(fence: NonNullable<RequestPolicy['beforeWrite']>): Client {
+    const { beforeWrite } = this.requester.policy;
+    return this.with({
+      beforeWrite: async (signal) => {
+        await beforeWrite?.(signal);
+        await fence(signal);
+      },
+    });
+  }
+
   async get(resource: Resource, { namespace, name }: Name, options: ReadOptions = {}): Promise<KubeObject | undefined> {
     const request = {
       method: 'GET',
@@ -83,7 +96,7 @@ export class Client {
   }
 
   async list(resource: Resource, options: ListOptions = {}): Promise<{ items: KubeObject[]; resourceVersion: string }> {
-    const { namespace, labelSelector, fieldSelector } = options;
+    const { namespace, labelSelector, fieldSelector, slim = (object) => object } = options;
     const [path, accept] = [resourcePath(resource, namespace), metadataAs('PartialObjectMetadataList', options)];
     let items: KubeObject[] = [];
     let limit: string | undefined = String(PAGE_SIZE);
@@ -91,7 +104,7 @@ export class Client {
       try {
         const query = { labelSelector, fieldSelector, limit, continue: next };
         const { body }: ApiResponse<ListPage> = await this.requester.send({ method: 'GET', path, accept, query });
-        for (const item of body.items ?? []) items.push(typed(resource, item));
+        for (const item of body.items ?? []) items.push(slim(typed(resource, item)));
         next = body.metadata.continue;
         if (!next) return { items, resourceVersion: body.metadata.resourceVersion };
       } catch (error) {
@@ -107,8 +120,9 @@ export class Client {
     resource: Resource,
     options: ListOptions & { resourceVersion: string; seconds: number },
     onEvent: (event: WatchEvent) => void,
+    onOpen?: () => void,
   ): Promise<void> {
-    const { namespace, labelSelector, fieldSelector, resourceVersion, seconds } = options;
+    const { namespace, labelSelector, fieldSelector, resourceVersion, seconds, slim } = options;
     const query = {
       watch: 'true',
       allowWatchBookmarks: 'true',
@@ -123,11 +137,13 @@ export class Client {
       query,
       accept: metadataAs('PartialObjectMetadata', options),
     } as const;
-    return this.requester.stream(request, (line) => {
+    const onLine = (line: unknown): void => {
       const event = line as WatchEvent | { type: 'ERROR'; object: { code?: number } };
       if (event.type === 'ERROR') throw new ApiError(event.object.code ?? 500, event.object);
-      onEvent({ type: event.type, object: typed(resource, event.object) });
-    });
+      const object = typed(resource, event.object);
+      onEvent({ type: event.type, object: slim && event.type !== 'BOOKMARK' ? slim(object) : object });
+    };
+    return this.requester.stream(request, onLine, onOpen);
   }
 
   /** A forced server-side apply. The status is 201 if it created the object. */

@@ -17,6 +17,7 @@ export interface LeaseRequest {
   readonly metadata: ObjectMeta;
   /** Called on each look at a Lease that somebody else holds. Throw to give up. */
   readonly onHeld: (holder: string) => void;
+  readonly pollEvery?: number;
 }
 
 /** A lock among processes. No two machines' clocks are ever compared. */
@@ -38,7 +39,7 @@ export class Lease {
     this.#renewals = inBackground(this.#keepRenewing());
   }
 
-  static async acquire(client: Client, { metadata, onHeld }: LeaseRequest): Promise<Lease> {
+  static async acquire(client: Client, { metadata, onHeld, pollEvery = POLL_EVERY }: LeaseRequest): Promise<Lease> {
     const { clock } = client;
     const holder = `${hostname()}_${process.pid}_${crypto.randomUUID().slice(0, 8)}`;
     let current: KubeObject | undefined;
@@ -67,8 +68,13 @@ export class Lease {
       isFree = !other || idle > (numberAt(current, 'spec.leaseDurationSeconds') ?? DURATION_SECONDS) * 1000;
       if (isFree || !other) continue;
       onHeld(other);
-      await clock.sleep(POLL_EVERY, client.signal);
+      await clock.sleep(pollEvery, client.signal);
     }
+  }
+
+  /** Resolves, with the reason, when the Lease has been lost or released. */
+  get ended(): Promise<unknown> {
+    return this.#renewals.then(() => this.#loss);
   }
 
   /**
@@ -87,7 +93,7 @@ export class Lease {
     this.#renewing.abort(new TrueupError('the Lease has been released'));
     await this.#renewals;
     if (wasLost) return;
-    const client = this.#client.with({ signal: undefined, patience: 3000 });
+    const client = this.#client.with({ signal: AbortSignal.timeout(3000) });
     try {
       await client.delete(LEASES, this.#lease.metadata).catch(async (error: unknown) => {
         if (hasStatus(error, 409) && (await this.#reread(client))) await client.delete(LEASES, this.#lease.metadata);

@@ -84,10 +84,11 @@ export class Requester {
   }
 
   /** Calls `onLine` for each line of a response that stays open, until the server ends it or it stalls. */
-  stream(request: ApiRequest, onLine: (value: unknown) => void): Promise<void> {
+  stream(request: ApiRequest, onLine: (value: unknown) => void, onOpen?: () => void): Promise<void> {
     return this.#retrying({ ...request, isFinal: (error) => !hasStatus(error, 401) }, (credentials) =>
       this.#exchange(request, credentials, 0, async (response, progress) => {
         if (response.status >= 300) await this.#bodyOf(response, progress);
+        onOpen?.();
         let partial = '';
         for await (const chunk of response.body.setEncoding('utf8') as AsyncIterable<string>) {
           progress();

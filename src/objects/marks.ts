@@ -8,6 +8,7 @@ export const DIGEST_ANNOTATION = 'trueup.dev/digest';
 export const APP_ANNOTATION = 'trueup.dev/app';
 
 export const KEEP_ANNOTATION = 'trueup.dev/keep';
+export const PROTECT_ANNOTATION = 'trueup.dev/protect';
 export const UPDATE_ANNOTATION = 'trueup.dev/update';
 export const IGNORE_ANNOTATION = 'trueup.dev/ignore';
 export const DEPENDS_ON_ANNOTATION = 'trueup.dev/depends-on';
@@ -20,3 +21,8 @@ export const COMPONENT_NEEDS_ANNOTATION = 'trueup.dev/component-needs';
 export const CONFIG_DIGEST_ANNOTATION = 'trueup.dev/config-digest';
 
 export const LAST_APPLIED_ANNOTATION = 'kubectl.kubernetes.io/last-applied-configuration';
+
+/** On a live object nothing has validated a safeguard's value, so anything but a plain no counts. */
+export function isSwitchedOn(value: string | undefined): boolean {
+  return value !== undefined && value !== 'false';
+}

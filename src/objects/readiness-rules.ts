@@ -17,6 +17,7 @@ export interface ReadinessRule {
 
 /** The built-in readiness, with the users' rules in front of it. */
 export interface Judge {
+  readonly rules: readonly ReadinessRule[];
   covers(kind: GroupKind): boolean;
   hasRuleFor(kind: GroupKind): boolean;
   readinessOf(object: KubeObject): Readiness;
@@ -34,6 +35,7 @@ export async function judgeWith(rules: readonly ReadinessRule[]): Promise<Judge>
     });
   const hasRuleFor = (kind: GroupKind): boolean => compiled.has(kindKey(kind)) || compiled.has(kind.kind);
   return {
+    rules,
     hasRuleFor,
     covers: (kind) => hasReadiness(kind) || hasRuleFor(kind),
     readinessOf(object) {

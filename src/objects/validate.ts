@@ -7,6 +7,7 @@ import {
   DEPENDS_ON_ANNOTATION,
   IGNORE_ANNOTATION,
   KEEP_ANNOTATION,
+  PROTECT_ANNOTATION,
   RESTART_ANNOTATION,
   UPDATE_ANNOTATION,
 } from './marks.ts';
@@ -20,7 +21,14 @@ export interface Flaw {
   readonly hint?: string;
 }
 
-const KNOWN = [KEEP_ANNOTATION, UPDATE_ANNOTATION, IGNORE_ANNOTATION, DEPENDS_ON_ANNOTATION, RESTART_ANNOTATION];
+const KNOWN = [
+  KEEP_ANNOTATION,
+  PROTECT_ANNOTATION,
+  UPDATE_ANNOTATION,
+  IGNORE_ANNOTATION,
+  DEPENDS_ON_ANNOTATION,
+  RESTART_ANNOTATION,
+];
 const BASE64 = /^[A-Za-z0-9+/]*={0,2}$/;
 
 export function flawsOf(object: Fields): Flaw[] {
@@ -124,6 +132,7 @@ function annotationFlaws(annotations: unknown): Flaw[] {
 function annotationComplaint(key: string, value: string): string | undefined {
   switch (key) {
     case KEEP_ANNOTATION:
+    case PROTECT_ANNOTATION:
     case RESTART_ANNOTATION:
       return ['true', 'false'].includes(value) ? undefined : 'must be "true" or "false"';
     case UPDATE_ANNOTATION:

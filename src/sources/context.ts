@@ -9,6 +9,14 @@ export interface HelmSettings {
   readonly hooks?: 'refuse' | 'skip' | undefined;
 }
 
+/** Hears what a source draws on, before it does, and may throw to forbid it. */
+export interface Access {
+  /** A file, or a folder with all that is below it, or with `only` the files of such names. */
+  read(path: string, only?: RegExp): void;
+  /** The source at `file` can reach beyond its files. */
+  run(file: string, why: string): void;
+}
+
 /** Everything that a source may draw on, besides its path. */
 export interface SourceContext {
   /** The component's name, or else the app's. */
@@ -27,6 +35,7 @@ export interface SourceContext {
   readonly restartOnConfigChange?: boolean | undefined;
   readonly stdin?: AsyncIterable<Uint8Array | string> | undefined;
   readonly onWarning?: ((warning: Problem) => void) | undefined;
+  readonly access?: Access | undefined;
   readonly signal?: AbortSignal | undefined;
   /** With it, documents that the engine knows come back as `Unread`. */
   readonly recognise?: Promise<Recognise | undefined> | undefined;

@@ -13,6 +13,7 @@ import { output, programFor } from './programs.ts';
 
 export async function loadChart(chart: string, context: SourceContext): Promise<object[]> {
   const { name, namespace, params, helm, onWarning } = context;
+  context.access?.read(chart);
   const capabilities = await context.capabilities();
   const command = [
     programFor('helm', context),

@@ -5,13 +5,17 @@ import type { SourceContext } from './context.ts';
 import { findUpwards } from './files.ts';
 import { nestedObjects } from './nested.ts';
 import { output, programFor, withPrivateFile } from './programs.ts';
+import { declareImports } from './references.ts';
 
 export async function loadJsonnet(file: string, context: SourceContext): Promise<object[]> {
   const folder = dirname(resolve(file));
   const bundle = findUpwards(folder, 'jsonnetfile.json');
   // The last path wins: the nearer folder, and `lib` over `vendor`.
   const roots = new Set([resolve(context.root), ...(bundle ? [dirname(bundle)] : [dirname(folder)]), folder]);
-  const paths = [...roots].flatMap((root) => ['-J', join(root, 'vendor'), '-J', join(root, 'lib')]);
+  const libraries = [...roots].flatMap((root) => [join(root, 'vendor'), join(root, 'lib')]);
+  const paths = libraries.flatMap((library) => ['-J', library]);
+  context.access?.run(file, 'Jsonnet can read any file');
+  if (context.access) declareImports(resolve(file), libraries.toReversed(), context.access);
   const text = await withPrivateFile('params.json', stringifyJson(context.params), (params) => {
     const variables = [
       '--ext-code-file',

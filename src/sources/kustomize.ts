@@ -3,8 +3,10 @@ import { findIn, pathFolders } from '../base/programs.ts';
 import type { SourceContext } from './context.ts';
 import { objectsIn } from './manifests.ts';
 import { output, programFor } from './programs.ts';
+import { declareKustomization } from './references.ts';
 
 export async function loadKustomization(folder: string, context: SourceContext): Promise<object[]> {
+  if (context.access) declareKustomization(folder, context.access);
   const program = programFor('kustomize', context);
   const has = (name: string): boolean => findIn(pathFolders(context.env), name) !== undefined;
   const command =

@@ -1,13 +1,59 @@
-import { resolve } from 'node:path';
-import { messageOf, TrueupError } from '../base/errors.ts';
+import { join, resolve } from 'node:path';
+import { scoped } from '../base/async.ts';
+import { describeDuration, systemClock } from '../base/clock.ts';
+import { messageOf, TrueupError, type Problem } from '../base/errors.ts';
 import { formatPath } from '../objects/path.ts';
 import { NotJson, toPlain } from '../objects/plain.ts';
 import type { SourceContext } from './context.ts';
 import type { ModuleContext } from './module-context.ts';
 import { nestedObjects } from './nested.ts';
+import { declareImports } from './references.ts';
+
+export interface Evaluation {
+  readonly file: string;
+  readonly argument: ModuleContext;
+}
+
+export type Evaluated = { readonly value: unknown } | { readonly problems: readonly Problem[] };
+
+const THREAD_PATIENCE = 120_000;
 
 /** Runs a TypeScript or JavaScript file, with all the rights of this process. */
 export async function loadModule(file: string, context: SourceContext): Promise<object[]> {
+  const { access, signal, params, environment, namespace } = context;
+  const argument = async (): Promise<ModuleContext> => {
+    const { version, apiVersions = [] } = (await context.capabilities()) ?? {};
+    return { params: structuredClone(params), env: environment, cluster: { namespace, version, apiVersions } };
+  };
+  if (!access) return nestedObjects(await evaluateModule(file, argument), file, context);
+  access.run(file, 'it is code');
+  declareImports(resolve(file), [], access);
+  return nestedObjects(await evaluateInThread({ file, argument: await argument() }, signal), file, context);
+}
+
+/** For a process that loads a source again and again: Node never forgets an ES module, and one may loop or exit. */
+async function evaluateInThread(evaluation: Evaluation, signal: AbortSignal | undefined): Promise<unknown> {
+  const { Worker } = await import('node:worker_threads');
+  const worker = new Worker(join(import.meta.dirname, 'module-worker.cjs'), { workerData: evaluation, stdout: true });
+  worker.stdout.pipe(process.stderr, { end: false });
+  const failure = (message: string): Evaluated => ({ problems: [{ file: evaluation.file, message }] });
+  const answer = new Promise<Evaluated>((settle) => {
+    worker.on('message', settle).on('error', (error) => settle(failure(messageOf(error))));
+    worker.on('exit', () => settle(failure('ended without a result')));
+  });
+  const outcome = await scoped(signal, (stop) =>
+    Promise.race([
+      answer,
+      systemClock
+        .sleep(THREAD_PATIENCE, stop)
+        .then(() => failure(`did not finish in ${describeDuration(THREAD_PATIENCE)}`)),
+    ]),
+  ).finally(() => void worker.terminate());
+  if ('problems' in outcome) throw new TrueupError(outcome.problems);
+  return outcome.value;
+}
+
+export async function evaluateModule(file: string, argumentOf: () => Promise<ModuleContext>): Promise<unknown> {
   const path = resolve(file);
   const { createJiti } = await import('jiti');
   // Without its caches, so that no copy of a file with a secret in it is left in a temporary folder.
@@ -35,25 +81,16 @@ export async function loadModule(file: string, context: SourceContext): Promise<
       message: 'has no default export',
       hint: 'export objects, a cdk8s App or Chart, or a function that returns those',
     });
-  const capabilities = typeof entry === 'function' ? await context.capabilities() : undefined;
-  const argument: ModuleContext = {
-    params: structuredClone(context.params),
-    env: context.environment,
-    cluster: {
-      namespace: context.namespace,
-      version: capabilities?.version,
-      apiVersions: capabilities?.apiVersions ?? [],
-    },
-  };
+  const argument = typeof entry === 'function' ? await argumentOf() : undefined;
   const evaluate = async (): Promise<unknown> => {
     const result: unknown = await (typeof entry === 'function'
-      ? (entry as (given: ModuleContext) => unknown)(argument)
+      ? (entry as (given?: ModuleContext) => unknown)(argument)
       : entry);
     // A function that forgot to return would otherwise have its component pruned.
     if (result === undefined) throw new Error('its default export returned nothing; return [] for no objects');
     return toPlain(result, false);
   };
-  return nestedObjects(await evaluate().catch(fail), file, context);
+  return evaluate().catch(fail);
 }
 
 /** `module.exports = …` gives the value itself, not a namespace of exports. */

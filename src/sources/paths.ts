@@ -9,9 +9,9 @@ import { decodeText } from '../objects/text.ts';
 import type { SourceContext } from './context.ts';
 import { filesIn, isFolder, readBytes, readStream } from './files.ts';
 import { objectsIn, tooManyObjects } from './manifests.ts';
+import { KUSTOMIZATIONS } from './references.ts';
 import { decrypted } from './sops.ts';
 
-const KUSTOMIZATIONS = ['kustomization.yaml', 'kustomization.yml', 'Kustomization'];
 const MANIFEST = /\.(ya?ml|json)$/i;
 const JSONNET = /\.(jsonnet|libsonnet)$/i;
 const MODULE = /\.[cm]?[jt]s$/;
@@ -28,6 +28,7 @@ export function isKustomization(folder: string): boolean {
 
 async function loadPath(path: string, context: SourceContext, isNew: (path: string) => boolean): Promise<object[]> {
   if (path === '-') return loadFile(path, context, false);
+  context.access?.read(path, /\.(ya?ml|json)$|^Kustomization$/i);
   const name = basename(path);
   const isDirectory = isFolder(path);
   const folder = isDirectory ? path : dirname(path);

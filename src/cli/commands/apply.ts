@@ -91,11 +91,12 @@ function planFor(
     ...flags,
     app,
     namespace,
-    selection,
-    reviewed,
     description,
     readiness: environment?.project.readiness,
     signal: session.signal,
   };
-  return planSource(cluster, options, async (recognise) => subject.render({ ...rendering, recognise }));
+  return planSource(cluster, options, async (recognise) => subject.render({ ...rendering, recognise }), {
+    selection,
+    reviewed,
+  });
 }

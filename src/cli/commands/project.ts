@@ -36,8 +36,7 @@ export async function renderCommand(session: Session, flags: Flags & { offline?:
     (await subject.render({ namespace: subject.namespace, capabilities })) as KubeObject[],
     subject.namespace,
   );
-  if (flags.output === 'json') session.out.json({ apiVersion: 'v1', kind: 'List', items: objects });
-  else session.out.raw(objects.map((await import('../../objects/yaml/write.ts')).toYaml).join('---\n'));
+  await session.printObjects(objects, flags);
   return 0;
 }
 

@@ -5,14 +5,23 @@ import type { Session } from '../session.ts';
 import { Subject } from '../subject.ts';
 import { appTable, statusLines } from '../views/status.ts';
 
-export async function statusCommand(session: Session, flags: SubjectFlags): Promise<0 | 1> {
+export async function statusCommand(
+  session: Session,
+  flags: SubjectFlags & { protectable?: string[] },
+): Promise<0 | 1> {
   session.begin('Status', flags);
   const { cluster, ...app } = await (await Subject.of(session, flags, 'app')).open();
-  const { warnings, ...result } = await status(cluster, { ...app, signal: session.signal });
+  const { warnings, ...result } = await status(cluster, {
+    ...app,
+    protectable: flags.protectable,
+    signal: session.signal,
+  });
   for (const warning of warnings) session.warn(warning);
   session.report(result);
   session.print(statusLines(result));
-  return result.ready && !result.drifted && result.lastRun === 'succeeded' ? 0 : 1;
+  const { ready, drifted, lastRun, sync } = result;
+  const isSyncStuck = sync?.state !== 'stopped' && Boolean(sync?.refused ?? sync?.heldPrune ?? sync?.problems.length);
+  return ready && !drifted && lastRun === 'succeeded' && !isSyncStuck ? 0 : 1;
 }
 
 export async function listCommand(session: Session, flags: ClusterFlags): Promise<0> {

@@ -3,6 +3,7 @@ import { describeRef } from '../../base/errors.ts';
 import type { AppSummary } from '../../engine/list.ts';
 import type { AppStatus, ObjectStatus } from '../../engine/status.ts';
 import { table, type Line, type Span, type Style } from '../terminal.ts';
+import { problemLines } from './problems.ts';
 
 const STATE_STYLES: Record<ObjectStatus['state'], Style> = {
   ready: 'green',
@@ -14,25 +15,66 @@ const STATE_STYLES: Record<ObjectStatus['state'], Style> = {
 };
 const LAST_RUNS = { succeeded: '', failed: ' The last run failed.', running: ' A run is under way, or was killed.' };
 
-export function statusLines({ objects, lastRun }: Omit<AppStatus, 'warnings'>): Line[] {
+export function statusLines({ objects, lastRun, revision, sync }: Omit<AppStatus, 'warnings'>): Line[] {
   const declared = objects.filter(({ kept }) => !kept);
   const ready = declared.filter(({ state }) => state === 'ready').length;
-  const drifted = objects.filter(({ drift }) => drift).length;
-  const summary = `${ready} of ${plural(declared.length, 'object')} ready, ${drifted > 0 ? `${drifted} drifted` : 'no drift'}.`;
+  const drifted = objects.filter((member) => member.drift && !member.protected).length;
+  const shielded = objects.filter((member) => member.protected).length;
+  const summary = `${ready} of ${plural(declared.length, 'object')} ready, ${drifted > 0 ? `${drifted} drifted` : 'no drift'}${shielded > 0 ? `, ${shielded} protected` : ''}.`;
   return [
     ...table(branches(objects, '')),
     [
       ['bold', summary],
       ['yellow', LAST_RUNS[lastRun]],
     ],
+    ...(revision?.description ? [[`Revision ${revision.number}: ${revision.description}.`]] : []),
+    ...(sync ? syncLines(sync) : []),
+  ];
+}
+
+function syncLines({
+  state,
+  source,
+  commit,
+  refused,
+  heldPrune,
+  problems,
+  paused,
+}: NonNullable<AppStatus['sync']>): Line[] {
+  const lines: Line[] = [[`Sync (${state}) from ${source}${commit ? `, at commit ${commit}` : ''}.`]];
+  if (paused)
+    lines.push([
+      ['yellow', `Paused since ${paused}`],
+      ['dim', '; `trueup resume` ends that.'],
+    ]);
+  if (state === 'stopped') return lines;
+  if (heldPrune)
+    lines.push([
+      ['yellow', `A prune of ${plural(heldPrune.count, 'object')} is held back`],
+      ['dim', '; `trueup allow-prune` lets it go ahead.'],
+    ]);
+  if (refused)
+    lines.push([
+      ['red', `${refused.commit ? `Commit ${refused.commit}` : 'The source'} is refused, and has changed nothing.`],
+    ]);
+  return [
+    ...lines,
+    ...[...(refused?.problems ?? []), ...problems].flatMap((problem) => problemLines(problem, 'error')),
   ];
 }
 
 function branches(nodes: readonly ObjectStatus[], indent: string): Span[][] {
-  return nodes.flatMap(({ object, state, message, drift, kept, children }, index) => {
+  return nodes.flatMap(({ object, state, message, drift, kept, protected: shield, children }, index) => {
     const isLast = index === nodes.length - 1;
     const name = indent ? `${object.kind} ${object.name}` : describeRef(object);
-    const details = [message, drift && `drifted: ${drift}`, kept && 'no longer declared'].filter(Boolean).join('; ');
+    const details = [
+      message,
+      drift && `drifted: ${drift}`,
+      kept && 'no longer declared',
+      shield && `protected: ${shield}`,
+    ]
+      .filter(Boolean)
+      .join('; ');
     const row: Span[] = [
       `${indent}${isLast ? '└─' : '├─'} ${name}`,
       [STATE_STYLES[state], state],

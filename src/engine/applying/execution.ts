@@ -4,13 +4,9 @@ import { childController } from '../../base/async.ts';
 import { onAbort } from '../../base/clock.ts';
 import { listSome } from '../../base/collections.ts';
 import { messageOf, TrueupError } from '../../base/errors.ts';
-import { tolerate } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
-import { Lease } from '../../kube/lease.ts';
-import { NAMESPACES, SECRETS } from '../../kube/resource.ts';
+import { SECRETS } from '../../kube/resource.ts';
 import { refKey } from '../../objects/identity.ts';
-import type { Judge } from '../../objects/readiness-rules.ts';
-import { RECORD_OF_LABEL } from '../app.ts';
 import { isDestructive } from '../changes.ts';
 import type { ApplyResult } from '../events.ts';
 import { Plan, planOf } from '../plan.ts';
@@ -22,18 +18,31 @@ import type { Removal } from '../planning/steps.ts';
 import type { StoredRevision } from '../record/history.ts';
 import { ParentWriter } from '../record/parent.ts';
 import { joinScopes, type Scope } from '../record/scope.ts';
+import { readSyncRecord } from '../record/sync-record.ts';
+import { AppLease, type Hold } from './app-lease.ts';
+import { makeHome } from './home.ts';
 import { Ledger } from './ledger.ts';
 import { Pruning } from './pruning.ts';
 import { Reviser } from './revision.ts';
 import type { Run } from './run.ts';
 import { Waiter } from './wait.ts';
+import type { Written } from './write.ts';
 import { Writing } from './writing.ts';
 
 export interface ExecutionOptions {
   readonly wait: boolean;
   readonly history: number | undefined;
-  readonly judge: Judge;
   readonly approve: (plan: Plan) => boolean | Promise<boolean>;
+  readonly host: Host | undefined;
+}
+
+/** A long-running front end, which goes on repairing members beside the run. */
+export interface Host {
+  readonly lease: AppLease;
+  /** Starts the run's ID, so that the host knows its own runs. */
+  readonly runner: string;
+  readonly onReplanned: (plan: Plan) => void;
+  readonly onWritten: (written: Written) => void;
 }
 
 /** After an abort, how long saving the inventory may take. */
@@ -51,12 +60,15 @@ export class Execution {
   #reviser!: Reviser;
   #writer!: ParentWriter;
   #history!: readonly StoredRevision[];
-  #lease: Lease | undefined;
+  readonly #unfenced: Run;
+  #lease: Hold | undefined;
 
   constructor(run: Run, plan: Plan, options: ExecutionOptions) {
-    this.#run = { ...run, client: run.client.with({ beforeWrite: async (signal) => this.#lease?.confirm(signal) }) };
+    this.#run = { ...run, client: run.client.fencedBy(async (signal) => this.#lease?.confirm(signal)) };
+    this.#unfenced = run;
     this.#options = options;
-    this.#waiter = new Waiter(run, Plan.draftOf(plan).intent.app, options.judge);
+    const { app, judge } = Plan.draftOf(plan).intent;
+    this.#waiter = new Waiter(run, app, judge);
     this.#adopt(plan);
   }
 
@@ -80,7 +92,7 @@ export class Execution {
   #adopt(plan: Plan): void {
     this.#plan = plan;
     this.#draft = Plan.draftOf(plan);
-    this.#ledger = new Ledger(this.#draft, plan.changes, this.#run.emit);
+    this.#ledger = new Ledger(this.#draft, plan.changes, this.#run.emit, this.#options.host?.onWritten);
     this.#writing = new Writing(this.#run, this.#draft, this.#ledger, this.#waiter);
     this.#pruning = new Pruning(this.#run, this.#draft, this.#ledger);
     const { intent, parent, digestKey } = this.#draft;
@@ -134,7 +146,8 @@ export class Execution {
     // With its namespace gone or going, an app has nowhere to keep a Lease or a record.
     if (endsApp(intent) && (home === 'missing' || isTerminating(home))) return this.#prune(() => true);
     if (!(await this.#makeHome())) return;
-    this.#lease = await this.#acquireLease();
+    const isForeign = this.#draft.parent && !this.#options.host;
+    [this.#lease] = await Promise.all([this.#acquireLease(), isForeign && this.#warnOfSync()]);
     try {
       await this.#replanIfOutdated();
       if (this.#needsWrites()) await this.#writeAndRecord();
@@ -151,16 +164,13 @@ export class Execution {
     const declared = steps.get(namespaceKey(name));
     if (declared?.action === 'create') return this.#writing.writeOne(declared);
     if (home === 'missing') {
-      await this.#run.client
-        .create(NAMESPACES, { apiVersion: 'v1', kind: 'Namespace', metadata: { name } })
-        .catch(tolerate(409));
+      await makeHome(this.#run.client, intent.app);
       this.#ledger.record({ group: '', kind: 'Namespace', namespace: '', name }, 'create', 'done');
     }
     return true;
   }
 
-  #acquireLease(): Promise<Lease> {
-    const { client, emit } = this.#run;
+  #acquireLease(): Promise<Hold> {
     const { parent, intent } = this.#draft;
     const { app } = intent;
     // If we are killed after deleting the parent, no later run will come to clear the Lease away.
@@ -168,25 +178,15 @@ export class Execution {
       parent && endsApp(intent)
         ? [{ apiVersion: 'v1', kind: 'Secret', name: app.parent, uid: parent.metadata.uid ?? '' }]
         : [];
-    const deadline = this.#run.deadline();
-    let announced: string | undefined;
-    return Lease.acquire(client.with({ beforeWrite: undefined }), {
-      metadata: {
-        namespace: app.namespace,
-        name: app.parent,
-        labels: { [RECORD_OF_LABEL]: app.id },
-        ownerReferences: owners,
-      },
-      onHeld: (holder) => {
-        if (client.clock.now() >= deadline)
-          throw new TrueupError({
-            message: `another run, ${holder}, still holds the app's Lease`,
-            hint: 'wait for it, or raise --timeout',
-          });
-        if (holder !== announced) emit({ type: 'locked', holder });
-        announced = holder;
-      },
-    });
+    return (this.#options.host?.lease ?? new AppLease(app)).hold(this.#unfenced, owners);
+  }
+
+  async #warnOfSync(): Promise<void> {
+    const { client, emit } = this.#run;
+    const record = await readSyncRecord(client, this.#draft.intent.app).catch(() => undefined);
+    if (record?.status?.state !== 'running' || record.paused) return;
+    const message = `a sync keeps this app in step with ${record.status.source}, and undoes whatever differs from that`;
+    emit({ type: 'warning', warning: { message, hint: '`trueup pause` holds it' } });
   }
 
   /** Every run changes the parent before it writes anything else, and marks it as running until it has finished. */
@@ -205,6 +205,7 @@ export class Execution {
     const approved = new Set(destructive(this.#plan));
     const plan = planOf(await draftPlan(client, intent));
     this.#adopt(plan);
+    this.#options.host?.onReplanned(plan);
     emit({ type: 'replanned', plan });
     if (destructive(plan).every((change) => approved.has(change)) || (await this.#options.approve(plan))) return;
     throw new TrueupError('the app changed after the plan was made, and the new plan was not approved');
@@ -218,7 +219,7 @@ export class Execution {
     const writer = this.#writer;
     const isHome = ({ key }: Removal): boolean => key === namespaceKey(app.namespace);
     const widest = joinScopes(parent?.scope, ledger.scope());
-    await writer.begin(client, widest);
+    await writer.begin(client, widest, this.#options.host?.runner);
     try {
       this.#reviser.start(client);
       await this.#writing.writeAll();

@@ -11,18 +11,29 @@ import type { Written } from './write.ts';
 
 /** What a run has done so far, and so what the app's record should say if it ended now. */
 export class Ledger {
-  readonly written = new Map<string, Written>();
+  readonly written = new Map<
+    string,
+    Pick<Written, 'action' | 'declared' | 'entry'> & { generation: number | undefined }
+  >();
   readonly problems: Problem[] = [];
   readonly #draft: Draft;
   readonly #changes: readonly Change[];
   readonly #emit: Emit;
+  readonly #onWritten: ((written: Written) => void) | undefined;
   readonly #outcomes = new Map<string, Outcome>();
   readonly #departed = new Set<string>();
 
-  constructor(draft: Draft, changes: readonly Change[], emit: Emit) {
+  constructor(draft: Draft, changes: readonly Change[], emit: Emit, onWritten?: (written: Written) => void) {
     this.#draft = draft;
     this.#changes = changes;
     this.#emit = emit;
+    this.#onWritten = onWritten;
+  }
+
+  wrote(written: Written): void {
+    const { action, declared, entry, metadata } = written;
+    this.written.set(declared.key, { action, declared, entry, generation: metadata?.generation });
+    this.#onWritten?.(written);
   }
 
   record(object: ObjectRef, action: Action, state: Outcome['state'], reason?: string): void {

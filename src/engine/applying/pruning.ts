@@ -11,6 +11,7 @@ import type { Draft } from '../planning/draft.ts';
 import { reasonsToKeep } from '../planning/guards.ts';
 import { describeKeep } from '../planning/keep.ts';
 import type { Removal } from '../planning/steps.ts';
+import type { Protection } from '../protection.ts';
 import { executeGraph } from './execute-graph.ts';
 import type { Ledger } from './ledger.ts';
 import { waitUntilGone } from './polling.ts';
@@ -21,6 +22,7 @@ export class Pruning {
   readonly #run: Run;
   readonly #draft: Draft;
   readonly #ledger: Ledger;
+  readonly #protection: Protection;
   /** Deleted, but not yet seen to be gone. */
   readonly #terminating = new Set<Removal>();
 
@@ -28,6 +30,7 @@ export class Pruning {
     this.#run = run;
     this.#draft = draft;
     this.#ledger = ledger;
+    this.#protection = draft.guarding.protection.afresh(run.client);
     for (const removal of draft.removals) if (removal.action === 'linger') this.#terminating.add(removal);
   }
 
@@ -64,7 +67,11 @@ export class Pruning {
     if (doomed.length === 0) return;
     const { client } = this.#run;
     const departed = removals.filter(({ key, action }) => action === 'delete' && this.#ledger.hasDeparted(key));
-    const reasons = await reasonsToKeep({ ...guarding, client, discovery: await discover(client) }, doomed, departed);
+    const reasons = await reasonsToKeep(
+      { ...guarding, client, protection: this.#protection, discovery: await discover(client) },
+      doomed,
+      departed,
+    );
     const outcomes = doomed.map(async (removal) => {
       const keep = reasons.get(removal.key);
       if (keep) this.#ledger.record(removal.ref, 'keep', 'done', describeKeep(keep));
@@ -82,7 +89,7 @@ export class Pruning {
     const action = removal.action === 'release' ? 'release' : 'delete';
     const { client, wasSent } = noticingWrites(this.#run.client);
     try {
-      const removed = await remove(client, this.#draft.intent.app, removal);
+      const removed = await remove(client, this.#draft.intent.app, removal, this.#protection);
       if (removed === 'terminating') this.#terminating.add(removal);
       if (typeof removed === 'string' || !removed.isMember) this.#ledger.depart(key);
       if (typeof removed === 'string')

@@ -11,15 +11,18 @@ import type { App } from '../app.ts';
 import { isMarkedKeep, isMember } from '../ownership.ts';
 import { explainDeletion } from '../planning/removals.ts';
 import type { Removal } from '../planning/steps.ts';
+import type { Protection } from '../protection.ts';
 import { explainRefusal } from '../refusals.ts';
 import { CONFLICTS_BEFORE_RELAXING, MOST_CONFLICTS } from './write.ts';
 
 export type Removed = 'gone' | 'terminating' | 'released' | { readonly spared: string; readonly isMember: boolean };
 
-export async function remove(client: Client, app: App, removal: Removal): Promise<Removed> {
+export async function remove(client: Client, app: App, removal: Removal, protection: Protection): Promise<Removed> {
   const { resource, ref, action } = removal;
   let { metadata } = removal;
   for (let conflicts = 0; ; conflicts++) {
+    const spared = action === 'delete' && (await protection.reasonFor(ref, metadata));
+    if (spared) return { spared, isMember: true };
     const resourceVersion = conflicts < CONFLICTS_BEFORE_RELAXING ? metadata.resourceVersion : undefined;
     try {
       if (action === 'delete') return await client.delete(resource, { ...metadata, resourceVersion });

@@ -23,11 +23,7 @@ export function waitingReporter({ emit }: Run, object: ObjectRef): (message: str
 
 /** Tells afterwards whether any write left, which is what an aborted run needs to know. */
 export function noticingWrites(base: Client): { client: Client; wasSent: () => boolean } {
-  const { beforeWrite } = base.requester.policy;
   let wasSent = false;
-  const notice = async (signal: AbortSignal | undefined): Promise<void> => {
-    await beforeWrite?.(signal);
-    wasSent = true;
-  };
-  return { client: base.with({ beforeWrite: notice }), wasSent: () => wasSent };
+  const client = base.fencedBy(async () => void (wasSent = true));
+  return { client, wasSent: () => wasSent };
 }

@@ -4,12 +4,13 @@ import { backoff } from '../../base/clock.ts';
 import { TrueupError } from '../../base/errors.ts';
 import { ApiError, hasStatus } from '../../kube/api-error.ts';
 import type { ApiResponse } from '../../kube/requester.ts';
-import type { KubeObject } from '../../objects/types.ts';
+import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
 import { withMarks } from '../ownership.ts';
 import { cededPaths } from '../planning/ceded.ts';
 import { check, creationOf, entryOf, serverWarnings, type Checking } from '../planning/check.ts';
 import { claim } from '../planning/claims.ts';
-import { problemAt } from '../planning/declared.ts';
+import { problemAt, type Declared } from '../planning/declared.ts';
+import { dryRunOnly } from '../planning/excuses.ts';
 import { applyDroppingNulls, wholePatch } from '../planning/nulls.ts';
 import { replacementOf } from '../planning/replacement.ts';
 import { stateOf } from '../planning/reviewed.ts';
@@ -21,8 +22,9 @@ import type { Run } from './run.ts';
 
 export interface Written {
   readonly action: Step['action'];
+  readonly declared: Declared;
   readonly entry: Entry;
-  readonly generation: number | undefined;
+  readonly metadata: ObjectMeta | undefined;
 }
 
 export const MOST_CONFLICTS = 12;
@@ -34,7 +36,12 @@ const CATCHING_UP = 5000;
 const TERMINATION_PATIENCE = 30_000;
 
 /** With `isExact`, an object that has changed since the plan is refused instead of being planned afresh. */
-export async function write(run: Run, checking: Checking, planned: Step, isExact = false): Promise<Written> {
+export async function write(
+  run: Run,
+  checking: Checking,
+  planned: Step,
+  isExact = false,
+): Promise<Written | { spared: string }> {
   const { client } = run;
   const { declared } = planned;
   let refusedSince: number | undefined;
@@ -43,7 +50,12 @@ export async function write(run: Run, checking: Checking, planned: Step, isExact
     try {
       step ??= await checkAgain(run, checking, planned);
       // Our own earlier attempt landed, and its answer was lost.
-      if (step.entry) return { action: planned.action, entry: step.entry, generation: step.live?.metadata.generation };
+      if (step.entry) return { action: planned.action, declared, entry: step.entry, metadata: step.live?.metadata };
+      const spared =
+        step.live &&
+        step.action !== 'create' &&
+        (await checking.protection.reasonFor(declared.ref, step.live.metadata));
+      if (spared) return { spared };
       if (isExact && planned.live && step.live && stateOf(step.live.metadata) !== stateOf(planned.live.metadata)) {
         throw new TrueupError(problemAt(declared, [], 'has changed since the plan was saved'));
       }
@@ -51,7 +63,7 @@ export async function write(run: Run, checking: Checking, planned: Step, isExact
       if (planned.unchecked)
         for (const warning of serverWarnings(declared, warnings, step.live)) run.emit({ type: 'warning', warning });
       const action = planned.action === 'replace' ? 'replace' : step.action;
-      return { action, entry: entryOf(declared, body, step.autoscaled), generation: body.metadata.generation };
+      return { action, declared, entry: entryOf(declared, body, step.autoscaled), metadata: body.metadata };
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
       const isConflict =
@@ -85,10 +97,6 @@ async function checkAgain(run: Run, checking: Checking, { declared, action }: St
   throw new TrueupError(
     problemAt(declared, [], 'changed after the plan was made, and now needs replacing', 'run the command again'),
   );
-}
-
-function dryRunOnly(_: unknown, { message }: ApiError): string | undefined {
-  return /does not support dry run/.test(message) ? message : undefined;
 }
 
 async function perform(run: Run, { app }: Checking, step: Step, relaxed: boolean): Promise<ApiResponse<KubeObject>> {

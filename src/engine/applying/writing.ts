@@ -11,6 +11,7 @@ import type { Draft } from '../planning/draft.ts';
 import { servedVersionsOf } from '../planning/kinds.ts';
 import { replacementProblems } from '../planning/removals.ts';
 import type { Step } from '../planning/steps.ts';
+import type { Protection } from '../protection.ts';
 import { executeGraph } from './execute-graph.ts';
 import type { Ledger } from './ledger.ts';
 import { Serving } from './polling.ts';
@@ -25,8 +26,9 @@ export class Writing {
   readonly #waiter: Waiter;
   readonly #serving: Serving;
   readonly #ready = new Map<string, Promise<void>>();
-  /** Declared objects whose resource was not known when they were planned. */
-  readonly #resolved = new Map<string, Declared>();
+  readonly #protection: Protection;
+  /** Those that turned out to be protected when their turn came. */
+  readonly #spared = new Set<string>();
 
   constructor(run: Run, draft: Draft, ledger: Ledger, waiter: Waiter) {
     this.#run = run;
@@ -34,6 +36,7 @@ export class Writing {
     this.#ledger = ledger;
     this.#waiter = waiter;
     this.#serving = new Serving(run);
+    this.#protection = draft.checking.protection.afresh(run.client);
   }
 
   async writeAll(): Promise<void> {
@@ -58,14 +61,26 @@ export class Writing {
     const { checking, guarding } = this.#draft;
     const { key, ref } = planned.declared;
     const { client, wasSent } = noticingWrites(this.#run.client);
+    const protection = this.#protection;
     try {
+      if (planned.problems) throw new TrueupError(planned.problems);
       const step = planned.declared.served
         ? planned
         : { ...planned, declared: await this.#onceServed(planned.declared) };
       const unsafe = step.action === 'replace' ? await replacementProblems({ ...guarding, client }, [step]) : [];
       if (unsafe.length > 0) throw new TrueupError(unsafe);
-      const written = await write({ ...this.#run, client }, checking, step, this.#draft.intent.reviewed !== undefined);
-      this.#ledger.written.set(key, written);
+      const written = await write(
+        { ...this.#run, client },
+        { ...checking, protection },
+        step,
+        this.#draft.intent.reviewed !== undefined,
+      );
+      if ('spared' in written) {
+        this.#spared.add(key);
+        this.#ledger.record(ref, 'keep', 'done', `it is not updated, since ${written.spared}`);
+        return true;
+      }
+      this.#ledger.wrote(written);
       if (step.declared.kind === CRD) await this.#untilServing(step.declared);
       this.#ledger.record(ref, written.action, 'done');
       return true;
@@ -84,11 +99,11 @@ export class Writing {
   awaited(keys: Iterable<string>): Awaited[] {
     return [...keys].flatMap((key) => {
       const [step, written] = [this.#draft.steps.get(key), this.#ledger.written.get(key)];
-      if (step?.isLeftAlone) return [];
+      if (step?.isLeftAlone || this.#spared.has(key)) return [];
       const other = this.#draft.others.get(key);
       if (!step)
         return other ? [{ declared: other, uid: other.object.metadata.uid, generation: undefined, isNew: false }] : [];
-      const declared = this.#resolved.get(key) ?? step.declared;
+      const declared = (written ?? step).declared;
       const uid = (written ?? step).entry?.uid ?? step.live?.metadata.uid;
       return [
         {
@@ -121,13 +136,7 @@ export class Writing {
 
   async #onceServed(declared: Declared): Promise<Declared> {
     const provider = this.#draft.guarding.declared.get(declared.provider ?? '') ?? declared;
-    const resolved = {
-      ...declared,
-      resource: await this.#serving.resourceFor(declared.resource, provider),
-      served: true,
-    };
-    this.#resolved.set(declared.key, resolved);
-    return resolved;
+    return { ...declared, resource: await this.#serving.resourceFor(declared.resource, provider), served: true };
   }
 
   async #untilServing(crd: Declared): Promise<void> {

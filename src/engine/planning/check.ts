@@ -3,7 +3,7 @@
 import { backoff } from '../../base/clock.ts';
 import { listSome } from '../../base/collections.ts';
 import { TrueupError, type Problem } from '../../base/errors.ts';
-import { ApiError } from '../../kube/api-error.ts';
+import { ApiError, ConnectionError } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import type { Discovery } from '../../kube/discovery.ts';
 import type { Resource } from '../../kube/resource.ts';
@@ -17,9 +17,10 @@ import { at, omit } from '../../objects/values.ts';
 import type { App } from '../app.ts';
 import { REPLICAS, type Autoscalers } from '../autoscalers.ts';
 import { isOurs, refusalToAdopt, rivalFor, withMarks } from '../ownership.ts';
+import type { Protection } from '../protection.ts';
 import { entryFor } from '../record/drift.ts';
 import type { Entry, Inventory } from '../record/inventory.ts';
-import { explainRefusal, immutableCauses } from '../refusals.ts';
+import { immutableCauses, refusalOf } from '../refusals.ts';
 import { cededAmong, cededPaths, leaveAlone } from './ceded.ts';
 import { aliasesOfDropped, creatorsFields, handEdits, inheritedFields, stuckFields } from './claims.ts';
 import { controlsOf, problemAt, updatePolicyOf, type Declared } from './declared.ts';
@@ -28,7 +29,7 @@ import { adoptionNote, autoscalerNote, bookkeepingNote, leftoverNotes } from './
 import { applyDroppingNulls } from './nulls.ts';
 import { Previewer, type Preview } from './preview.ts';
 import { checkReplacement } from './replacement.ts';
-import type { Step } from './steps.ts';
+import { leftAlone, type Step } from './steps.ts';
 
 export interface Checking {
   readonly client: Client;
@@ -36,6 +37,7 @@ export interface Checking {
   readonly discovery: Discovery;
   readonly inventory: Inventory;
   readonly autoscalers: Autoscalers;
+  readonly protection: Protection;
   readonly consent: { readonly adopt: boolean; readonly replace: boolean; readonly revertEdits: boolean };
   /** Why a refusal may not hold by the time that the object is written. */
   readonly excuse: (declared: Declared, refusal: ApiError) => string | undefined;
@@ -87,12 +89,16 @@ export async function check(checking: Checking, declared: Declared, isLikelyNew:
       if (!live && creation instanceof ApiError) throw creation;
       if (!live) return (creation as Step | undefined) ?? (await checkCreation(checking, declared));
       if (live.metadata.deletionTimestamp) return afterTermination(declared, live);
-      const step = await checkExisting(checking, declared, await withOwners(client, readable, live), attempt >= 2);
+      const [protectedBy, owned] = await Promise.all([
+        checking.protection.reasonFor(declared.ref, live.metadata),
+        withOwners(client, readable, live),
+      ]);
+      if (protectedBy) return await checkProtected(checking, declared, owned, protectedBy);
+      const step = await checkExisting(checking, declared, owned, attempt >= 2);
       if (step) return step;
     } catch (error) {
       if (!(error instanceof ApiError) || error.status === 401) throw error;
-      if (error.status !== 409 || attempt >= MOST_ATTEMPTS)
-        throw new TrueupError(explainRefusal(error, declared.object, declared.origin, live));
+      if (error.status !== 409 || attempt >= MOST_ATTEMPTS) throw refusalOf(error, declared, live);
       await client.clock.sleep(backoff(attempt, 10, 500), client.signal);
     }
   }
@@ -144,6 +150,22 @@ async function checkCreation(checking: Checking, declared: Declared): Promise<St
 function afterTermination(declared: Declared, live: KubeObject): Step {
   const notes = [`it is terminating (${whatHolds(live)}), and will be created again once it is gone`];
   return { action: 'create', declared, live, notes, unchecked: 'it is still terminating' };
+}
+
+/** What would have changed is still worth showing, but a refusal of it is no failure. */
+async function checkProtected(
+  checking: Checking,
+  declared: Declared,
+  live: KubeObject,
+  protectedBy: string,
+): Promise<Step> {
+  const step = await checkExisting(checking, declared, live, true).catch((error: unknown) => {
+    if (!(error instanceof TrueupError) || error instanceof ConnectionError) throw error;
+    return undefined;
+  });
+  return step?.action === 'unchanged'
+    ? step
+    : { ...leftAlone({ declared, live }), protectedBy, fields: step?.fields ?? [] };
 }
 
 /** Undefined if the object changed meanwhile, unless `settleForThis`: some objects' status never rests. */

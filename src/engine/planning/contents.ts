@@ -3,7 +3,7 @@ import { describeRef } from '../../base/errors.ts';
 import { ApiError } from '../../kube/api-error.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { API_SERVICE, CRD, kindKey, kindKeyOf, refKey, refOf, splitApiVersion } from '../../objects/identity.ts';
-import { DIGEST_ANNOTATION, KEEP_ANNOTATION, PART_OF_LABEL } from '../../objects/marks.ts';
+import { DIGEST_ANNOTATION, KEEP_ANNOTATION, PART_OF_LABEL, PROTECT_ANNOTATION } from '../../objects/marks.ts';
 import { conditionOf } from '../../objects/readiness.ts';
 import type { KubeObject, OwnerReference } from '../../objects/types.ts';
 import { RECORD_OF_LABEL } from '../app.ts';
@@ -36,7 +36,9 @@ export class Contents {
 
   /** The garbage collector deletes what an object owns: perhaps a claim, a Namespace, or a member that is to stay. */
   async ownedData({ ref, metadata }: Doomed): Promise<Keep | undefined> {
-    const { allowDataLoss, declared } = this.#guarding;
+    const { allowDataLoss, declared, protection } = this.#guarding;
+    const isMarked = (object: KubeObject): boolean =>
+      isMarkedKeep(object.metadata) || protection.isProtectedItself(refOf(object), object.metadata);
     const ownedBy = async (objects: Promise<Map<string, KubeObject[]>>): Promise<KubeObject[]> =>
       (await objects).get(metadata.uid ?? '') ?? [];
     const stays = (key: string): boolean =>
@@ -46,11 +48,9 @@ export class Contents {
       ? ['PersistentVolumeClaim']
       : ['PersistentVolumeClaim', 'PersistentVolume', 'Namespace', CRD];
     const data = (await Promise.all(kinds.map((kind) => ownedBy(this.#descendants(kind, ref.namespace))))).flat();
-    const guarded = data.filter(
-      (object) => !object.metadata.deletionTimestamp && (!allowDataLoss || isMarkedKeep(object.metadata)),
-    );
+    const guarded = data.filter((object) => !object.metadata.deletionTimestamp && (!allowDataLoss || isMarked(object)));
     const owned = [...members, ...guarded];
-    const isFinal = owned.some((object) => isMarkedKeep(object.metadata) || declared.has(refKey(refOf(object))));
+    const isFinal = owned.some((object) => isMarked(object) || declared.has(refKey(refOf(object))));
     return owned.length > 0 ? { reason: `${namesOf(owned)} would be deleted with it`, isFinal } : undefined;
   }
 
@@ -97,10 +97,16 @@ export class Contents {
   ): Promise<Keep | undefined> {
     const objects = lists.flatMap((list) => (list instanceof ApiError ? [] : list));
 
-    const marked = objects.filter(
-      ({ metadata }) => isMarkedKeep(metadata) && !metadata.deletionTimestamp && !metadata.ownerReferences?.length,
+    const standalone = objects.filter(
+      ({ metadata }) => !metadata.deletionTimestamp && !metadata.ownerReferences?.length,
     );
+    const marked = standalone.filter(({ metadata }) => isMarkedKeep(metadata));
     if (marked.length > 0) return final(`it holds ${namesOf(marked)}, annotated ${KEEP_ANNOTATION}`);
+    const protections = await Promise.all(
+      standalone.map((object) => this.#guarding.protection.reasonFor(refOf(object), object.metadata)),
+    );
+    const protectedObjects = standalone.filter((_, index) => protections[index]);
+    if (protectedObjects.length > 0) return final(`it holds ${namesOf(protectedObjects)}, under ${PROTECT_ANNOTATION}`);
     if (this.#guarding.allowDataLoss) return undefined;
     const staying: KubeObject[] = [];
     for (const object of objects)

@@ -12,7 +12,7 @@ import type { KubeObject, ObjectRef } from '../../objects/types.ts';
 import type { App } from '../app.ts';
 import type { Parent } from '../record/parent.ts';
 import { controlsOf, problemAt, updatePolicyOf, type Declared, type Prepared } from './declared.ts';
-import { promisedResource, providerKeys, unknownKind } from './kinds.ts';
+import { awaitedResource, promisedResource, providerKeys, unknownKind } from './kinds.ts';
 import { prepare } from './prepare.ts';
 import { recall } from './recall.ts';
 
@@ -21,11 +21,12 @@ export interface Declaring {
   readonly discovery: Discovery;
   readonly parent: Parent | undefined;
   readonly digestKey: Buffer;
+  readonly isTolerant: boolean;
 }
 
 export function declare(
   input: readonly (Prepared | Unread)[],
-  { app, discovery, parent, digestKey }: Declaring,
+  { app, discovery, parent, digestKey, isTolerant }: Declaring,
 ): { declared: Map<string, Declared>; problems: Problem[] } {
   const declared = new Map<string, Declared>();
   const problems: Problem[] = [];
@@ -63,7 +64,9 @@ export function declare(
     const kind = kindKeyOf(item.object);
     const { version } = splitApiVersion(item.object.apiVersion);
     const served = discovery.versionsOf(kind).find((resource) => resource.version === version);
-    const resource = served ?? promisedResource(item.object, definitions, discovery);
+    const known = served ?? promisedResource(item.object, definitions, discovery);
+    const resource =
+      known ?? (isTolerant ? awaitedResource(item.object, definitions, discovery, parent?.inventory) : undefined);
     if (!resource?.verbs.includes('patch')) {
       problems.push(
         resource
@@ -89,6 +92,7 @@ export function declare(
       componentNeeds: annotations[COMPONENT_NEEDS_ANNOTATION],
       served: served !== undefined,
       provider: undefined,
+      ...(!known && { absentKind: unknownKind(item, definitions, discovery) }),
     });
   }
   if (definitions.length > 0)

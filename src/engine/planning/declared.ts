@@ -33,6 +33,8 @@ export interface Declared extends Prepared {
   readonly isDerived?: true;
   /** False while the CRD or APIService that the app brings for it has yet to take effect. */
   readonly served: boolean;
+  /** In a tolerant plan: its kind is missing, and the app does not bring it. Its `resource` is a guess. */
+  readonly absentKind?: Problem;
   /** The key of that CRD or APIService, if the app declares one. */
   provider: string | undefined;
 }

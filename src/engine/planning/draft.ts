@@ -8,14 +8,15 @@ import type { Client } from '../../kube/client.ts';
 import { discover, type Discovery } from '../../kube/discovery.ts';
 import { NAMESPACES } from '../../kube/resource.ts';
 import type { Recognise } from '../../objects/fragments.ts';
-import { kindKey } from '../../objects/identity.ts';
-import type { ReadinessRule } from '../../objects/readiness-rules.ts';
+import { kindKey, refOf } from '../../objects/identity.ts';
+import type { Judge, ReadinessRule } from '../../objects/readiness-rules.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { equal } from '../../objects/values.ts';
 import type { App } from '../app.ts';
 import { Autoscalers } from '../autoscalers.ts';
 import { LabelSearch, type Found } from '../members.ts';
 import { isMarkedKeep, isMember } from '../ownership.ts';
+import { Protection, type Protectable } from '../protection.ts';
 import type { Inventory } from '../record/inventory.ts';
 import { newDigestKey, readParent, type Parent } from '../record/parent.ts';
 import { joinScopes, sameScope, scopeOf, type Scope } from '../record/scope.ts';
@@ -52,8 +53,16 @@ export interface Intent {
   /** The keys of the only objects that may be pruned. */
   readonly prunesOnly?: ReadonlySet<string> | undefined;
   readonly readiness?: readonly ReadinessRule[] | undefined;
+  readonly judge: Judge;
   /** For the history. */
   readonly description?: string | undefined;
+  readonly protectable?: Protectable;
+  /** Only an invalid object refuses the plan. One that the cluster will not take just now fails by itself. */
+  readonly isTolerant?: boolean | undefined;
+  /** Take a Job that cleans itself up, and is gone, to have run. */
+  readonly runsJobsOnce?: boolean | undefined;
+  /** Has the last word on each draft that has no problems, including one that is made again under the Lease. */
+  readonly amend?: ((draft: Draft) => Promise<Draft>) | undefined;
 }
 
 /** A plan, as the engine sees it. */
@@ -82,7 +91,7 @@ export function endsApp({ mode }: Intent): boolean {
 }
 
 export async function draftPlan(client: Client, intent: Intent): Promise<Draft> {
-  const { app } = intent;
+  const { app, isTolerant = false, runsJobsOnce = false } = intent;
   const surveying = inBackground(survey(client, app));
   const readingHome = inBackground(readNamespaces(client, [app.namespace]));
   const recognise = surveying.then(
@@ -94,7 +103,7 @@ export async function draftPlan(client: Client, intent: Intent): Promise<Draft> 
   const { discovery, parent, digestKey, search } = await surveying;
 
   const inventory: Inventory = parent?.inventory ?? new Map();
-  const { declared, problems: unplaced } = declare(input.objects, { app, discovery, parent, digestKey });
+  const { declared, problems: unplaced } = declare(input.objects, { app, discovery, parent, digestKey, isTolerant });
   const isComplete = input.problems.length + unplaced.length === 0;
   const warnings = [...input.warnings];
   const warn = (warning: Problem): number => warnings.push(warning);
@@ -141,10 +150,15 @@ export async function draftPlan(client: Client, intent: Intent): Promise<Draft> 
         hint: 'apply it first',
       });
   }
-  const isLeaving = ({ metadata }: KubeObject): boolean =>
+  const known = [...elsewhere.values(), ...atHome.values()].flatMap((state) =>
+    typeof state === 'object' ? state.metadata : [],
+  );
+  const protection = new Protection(client, intent.protectable, known);
+  const isLeaving = (autoscaler: KubeObject): boolean =>
     intent.mode === 'prune' &&
-    !isMarkedKeep(metadata) &&
-    prunable.some(({ object }) => object.metadata.uid === metadata.uid);
+    !isMarkedKeep(autoscaler.metadata) &&
+    !protection.isProtectedItself(refOf(autoscaler), autoscaler.metadata) &&
+    prunable.some(({ object }) => object.metadata.uid === autoscaler.metadata.uid);
   const autoscalers = new Autoscalers([...declared.values()], isLeaving);
   const writes = await planWrites(
     {
@@ -153,6 +167,7 @@ export async function draftPlan(client: Client, intent: Intent): Promise<Draft> 
       discovery,
       inventory,
       autoscalers,
+      protection,
       consent: intent.consent,
       warn,
     },
@@ -163,6 +178,8 @@ export async function draftPlan(client: Client, intent: Intent): Promise<Draft> 
       namespaces: endsApp(intent) ? new Map() : namespaces,
       createNamespace: intent.createNamespace,
       verify: intent.verify,
+      isTolerant,
+      runsJobsOnce,
     },
   );
 
@@ -175,6 +192,7 @@ export async function draftPlan(client: Client, intent: Intent): Promise<Draft> 
     declared: staying,
     found: search.found,
     allowDataLoss: intent.allowDataLoss,
+    protection,
   };
   const [{ removals, problems: refused }, unsafe, departures] = await Promise.all([
     planRemovals(guarding, undeclared, intent.mode, intent.prunesOnly),
@@ -205,8 +223,8 @@ export async function draftPlan(client: Client, intent: Intent): Promise<Draft> 
     ...unplaced,
     ...dependencies.problems,
     ...writes.problems,
-    ...unsafe,
-    ...refused,
+    // These are met again when the object's turn comes.
+    ...(isTolerant ? [] : [...unsafe, ...refused]),
   ];
   const draft = {
     intent,
@@ -224,6 +242,7 @@ export async function draftPlan(client: Client, intent: Intent): Promise<Draft> 
     checking: writes.checking,
     guarding,
   };
+  if (intent.amend && problems.length === 0) return intent.amend(draft);
   return intent.reviewed ? holdTo(intent.reviewed, draft) : draft;
 }
 

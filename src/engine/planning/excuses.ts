@@ -8,6 +8,11 @@ import { listAt, own } from '../../objects/values.ts';
 import type { Declared } from './declared.ts';
 import type { Dependencies } from './dependencies.ts';
 
+/** For an object that is checked just before its write, when nothing is left that could cure a refusal. */
+export function dryRunOnly(_: unknown, { message }: ApiError): string | undefined {
+  return /does not support dry run/.test(message) ? message : undefined;
+}
+
 export function excuser(
   declared: ReadonlyMap<string, Declared>,
   dependencies: Dependencies,

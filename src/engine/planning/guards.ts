@@ -25,6 +25,10 @@ export async function reasonsToKeep(
     }
   };
   const contents = new Contents(guarding, [...doomed, ...deleted], reasons);
+  await guard(async ({ ref, metadata }) => {
+    const reason = await guarding.protection.reasonFor(ref, metadata);
+    return reason === undefined ? undefined : final(reason);
+  });
   await guard((item) => plainReason(guarding, item));
   await guard((item) => contents.ownedData(item));
   await guard((item) => (kindKey(item.ref) === CRD ? contents.ofDefinition(item) : undefined));

@@ -4,6 +4,7 @@ import type { Client } from '../../kube/client.ts';
 import type { Discovery } from '../../kube/discovery.ts';
 import type { App } from '../app.ts';
 import type { Found } from '../members.ts';
+import type { Protection } from '../protection.ts';
 import type { Declared } from './declared.ts';
 import type { Removal } from './steps.ts';
 
@@ -17,6 +18,7 @@ export interface Guarding {
   /** The live metadata of whatever has the app's label. */
   readonly found: ReadonlyMap<string, Found>;
   readonly allowDataLoss: boolean;
+  readonly protection: Protection;
 }
 
 export interface Keep {

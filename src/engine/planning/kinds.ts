@@ -3,9 +3,18 @@
 import type { Problem } from '../../base/errors.ts';
 import type { Discovery } from '../../kube/discovery.ts';
 import { STANDARD_VERBS, type Resource } from '../../kube/resource.ts';
-import { API_SERVICE, CRD, joinApiVersion, keyFor, kindKeyOf, splitApiVersion } from '../../objects/identity.ts';
+import {
+  API_SERVICE,
+  CRD,
+  isBuiltInGroup,
+  joinApiVersion,
+  keyFor,
+  kindKeyOf,
+  splitApiVersion,
+} from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { at, listAt, own, stringAt } from '../../objects/values.ts';
+import type { Inventory } from '../record/inventory.ts';
 import { problemAt, type Prepared } from './declared.ts';
 
 /** The server insists on these names. */
@@ -52,6 +61,20 @@ export function promisedResource(
   const isAnswering = discovery.kinds().some((other) => joinApiVersion(other) === object.apiVersion);
   // An APIService does not list its kinds. The real resource is looked up again before the write.
   return isAnswering ? undefined : { ...promised, plural: '', namespaced: true };
+}
+
+/** A stand-in for a custom kind that somebody else may yet install. Undefined if it looks like a mistake instead. */
+export function awaitedResource(
+  object: KubeObject,
+  definitions: readonly Prepared[],
+  discovery: Discovery,
+  inventory: Inventory | undefined,
+): Resource | undefined {
+  const [groupVersion, kind] = [splitApiVersion(object.apiVersion), kindKeyOf(object)];
+  if (isBuiltInGroup(groupVersion.group) || !groupVersion.group.includes('.')) return undefined;
+  if (discovery.versionsOf(kind).length > 0 || definitionOf(object, definitions)) return undefined;
+  const namespaced = !inventory?.has(keyFor(kind, '', object.metadata.name));
+  return { ...groupVersion, kind: object.kind, plural: '', namespaced, verbs: STANDARD_VERBS, hasStatus: false };
 }
 
 export function unknownKind(item: Prepared, definitions: readonly Prepared[], discovery: Discovery): Problem {

@@ -8,7 +8,7 @@ import { stringifyJson } from '../../objects/json.ts';
 import type { ObjectMeta } from '../../objects/types.ts';
 import { isWrite } from '../changes.ts';
 import type { Draft } from './draft.ts';
-import type { Removal, Step } from './steps.ts';
+import { leftAlone, type Removal, type Step } from './steps.ts';
 
 export interface Reviewed {
   readonly salt: string;
@@ -71,10 +71,7 @@ export function holdTo(reviewed: Reviewed, draft: Draft): Draft {
           object: parseRefKey(key),
           message: 'has drifted since the plan was saved, and is left for a later run',
         }));
-  const steps = [...draft.steps].map(([key, step]): [string, Step] => [
-    key,
-    extra.has(key) ? { action: 'unchanged', declared: step.declared, live: step.live, isLeftAlone: true } : step,
-  ]);
+  const steps = [...draft.steps].map(([key, step]): [string, Step] => [key, extra.has(key) ? leftAlone(step) : step]);
   const removals = draft.removals.map((removal): Removal =>
     extra.has(removal.key) ? { ...removal, action: 'keep', reason: 'the saved plan does not delete it' } : removal,
   );

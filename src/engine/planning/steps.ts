@@ -22,12 +22,14 @@ export interface Step {
   readonly autoscaled?: boolean;
   /** For `unchanged`. */
   readonly entry?: Entry;
-  /** It has drifted, but a saved plan does not cover it. */
+  /** It is not as declared, but this run neither writes it nor waits for it. */
   readonly isLeftAlone?: true;
+  /** Why it is left alone, if it is protected. */
+  readonly protectedBy?: string;
   readonly fields?: readonly FieldChange[];
   readonly notes?: readonly string[];
   readonly unchecked?: string | undefined;
-  /** Why the plan cannot be applied, for a step that is still worth showing. */
+  /** Why the step cannot be carried out. Unless the plan is tolerant, that refuses all of it. */
   readonly problems?: readonly Problem[];
 }
 
@@ -43,7 +45,14 @@ export interface Removal {
   readonly unchecked?: string | undefined;
 }
 
-export function changeOfStep({ action, declared, fields = [], notes = [], unchecked }: Step): Change {
+/** The step of an object that is not to be touched after all. */
+export function leftAlone({ declared, live }: Pick<Step, 'declared' | 'live'>): Step {
+  return { action: 'unchanged', declared, live, isLeftAlone: true };
+}
+
+export function changeOfStep({ action, declared, fields = [], notes = [], unchecked, protectedBy }: Step): Change {
+  if (protectedBy)
+    return { action: 'keep', object: declared.ref, fields, notes: [`it is not updated, since ${protectedBy}`] };
   return unchecked
     ? { action, object: declared.ref, fields, notes, unchecked }
     : { action, object: declared.ref, fields, notes };

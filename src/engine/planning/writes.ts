@@ -10,14 +10,15 @@ import { whatHolds } from '../../objects/readiness.ts';
 import { outlineOf, unknownFields } from '../../objects/schema.ts';
 import type { Found } from '../members.ts';
 import { isContainer } from '../order.ts';
-import { explainRefusal } from '../refusals.ts';
+import { InvalidObject, refusalOf } from '../refusals.ts';
 import { check, creationOf, type Checking } from './check.ts';
 import { problemAt, type Declared } from './declared.ts';
 import { namespaceKey, type Dependencies } from './dependencies.ts';
 import { excuser } from './excuses.ts';
 import { provenUnchanged } from './fast-path.ts';
+import { finishedStep } from './finished.ts';
 import { isTerminating, type NamespaceState } from './namespaces.ts';
-import type { Step } from './steps.ts';
+import { leftAlone, type Step } from './steps.ts';
 
 export interface WritesRequest {
   readonly declared: ReadonlyMap<string, Declared>;
@@ -27,6 +28,8 @@ export interface WritesRequest {
   readonly namespaces: ReadonlyMap<string, NamespaceState>;
   readonly createNamespace: boolean;
   readonly verify: boolean;
+  readonly isTolerant: boolean;
+  readonly runsJobsOnce: boolean;
 }
 
 export interface Writes {
@@ -39,7 +42,10 @@ export interface Writes {
 export async function planWrites(base: Omit<Checking, 'excuse'>, request: WritesRequest): Promise<Writes> {
   const { declared, found, namespaces } = request;
   const steps = new Map<string, Step>();
-  const problems = namespaceProblems(base, request);
+  const unusable = namespaceProblems(base, request);
+  const problems = [...unusable].flatMap(([name, problem]) =>
+    request.isTolerant && name !== base.app.namespace ? [] : problem,
+  );
   const willChange = ({ key, digest }: Declared): boolean =>
     found.get(key)?.object.metadata.annotations?.[DIGEST_ANNOTATION] !== digest ||
     (base.inventory.has(key) && !proven.has(key));
@@ -71,21 +77,34 @@ export async function planWrites(base: Omit<Checking, 'excuse'>, request: Writes
   const isRedefined = ({ provider }: Declared): boolean =>
     provider !== undefined && (steps.get(provider)?.fields?.length ?? 0) > 0;
   const checkOutline = outlineChecker(checking);
+  /** Where the declaration is the one in force, only a repair has failed, and that need hold nothing up. */
+  const fail = (step: Step, refusals: readonly Problem[], isInvalid: boolean): void => {
+    const { key, digest, served } = step.declared;
+    const entry = base.inventory.get(key);
+    const isInForce = served && entry?.digest === digest && !entry.retired;
+    if (request.isTolerant && isInForce) steps.set(key, leftAlone(step));
+    else if (request.isTolerant && !isInvalid) steps.set(key, { ...step, problems: refusals });
+    else problems.push(...refusals);
+  };
   const decide = async (item: Declared, unchecked: string | undefined): Promise<void> => {
+    const attempt = { action: found.has(item.key) ? 'update' : 'create', declared: item } as const;
+    const obstacle = request.isTolerant ? (item.absentKind ?? unusable.get(item.ref.namespace)) : undefined;
+    if (obstacle) return fail(attempt, [obstacle], false);
     try {
       if (unchecked && item.served && !item.provider) await checkOutline(item);
-      const step: Step = unchecked
+      const checked: Step = unchecked
         ? { action: 'create', declared: item, unchecked }
         : await check(checking, item, !found.has(item.key));
+      const step = (!checked.live && finishedStep(item, base.inventory.get(item.key), request.runsJobsOnce)) || checked;
       const provider = declared.get(item.provider ?? '');
       if (provider?.kind === CRD && (step.unchecked || isRedefined(item))) checkAgainstCrd(item, provider);
       // Where both paths agree, the old entry stands, and the inventory needs no write.
-      steps.set(item.key, step.action === 'unchanged' ? (proven.get(item.key) ?? step) : step);
-      problems.push(...(step.problems ?? []));
+      steps.set(item.key, step.entry ? (proven.get(item.key) ?? step) : step);
+      if (step.problems) fail(step, step.problems, false);
     } catch (error) {
       // Trouble with the connection or the login is about the whole run, not about this object.
       if (!(error instanceof TrueupError) || error instanceof ApiError || error instanceof ConnectionError) throw error;
-      problems.push(...error.problems);
+      fail(attempt, error.problems, error instanceof InvalidObject);
     }
   };
   for (const containers of [true, false]) {
@@ -110,8 +129,8 @@ export async function planWrites(base: Omit<Checking, 'excuse'>, request: Writes
 function namespaceProblems(
   { app }: Pick<Checking, 'app'>,
   { namespaces, declared, createNamespace }: WritesRequest,
-): Problem[] {
-  return [...namespaces].flatMap(([name, state]): Problem[] => {
+): Map<string, Problem> {
+  const problemsWith = (name: string, state: NamespaceState): Problem[] => {
     const isHome = name === app.namespace;
     if (isTerminating(state))
       return [
@@ -128,7 +147,10 @@ function namespaceProblems(
     return first
       ? [problemAt(first, ['metadata', 'namespace'], message, 'create it, or add the Namespace to the app')]
       : [];
-  });
+  };
+  return new Map(
+    [...namespaces].flatMap(([name, state]) => problemsWith(name, state).map((problem) => [name, problem] as const)),
+  );
 }
 
 /**
@@ -154,7 +176,7 @@ function outlineChecker({ client, app }: Checking): (item: Declared) => Promise<
     const { metadata: _, ...content } = item.object;
     const outline = item.object.apiVersion + item.kind + outlineOf(content) + Object.keys(item.object.metadata).join();
     const refusal = (await getOrSet(verdicts, outline, () => ask(item))) && (await ask(item));
-    if (refusal) throw new TrueupError(explainRefusal(refusal, item.object, item.origin));
+    if (refusal) throw refusalOf(refusal, item);
   };
 }
 
@@ -162,7 +184,7 @@ function checkAgainstCrd(item: Declared, crd: Declared): void {
   const unknown = unknownFields(item.object, crd.object, item.resource.version);
   const hint = `check its spelling against ${describeRef(crd.ref)}`;
   if (unknown.length > 0)
-    throw new TrueupError(
+    throw new InvalidObject(
       unknown.map((path) => problemAt(item, path, `${formatPath(path)}: is not a field of ${item.ref.kind}`, hint)),
     );
 }

@@ -5,7 +5,9 @@ import { promisify } from 'node:util';
 import { gunzip, gzip } from 'node:zlib';
 import { TrueupError } from '../../base/errors.ts';
 import type { Client } from '../../kube/client.ts';
+import { parseJson } from '../../objects/json.ts';
 import type { ReadinessRule } from '../../objects/readiness-rules.ts';
+import type { KubeObject } from '../../objects/types.ts';
 import type { App } from '../app.ts';
 import type { Revision } from '../changes.ts';
 import { newerFormat } from './inventory.ts';
@@ -84,4 +86,13 @@ export async function readRevision(
   const lines: RevisionLines = new Map();
   for (const row of rows) lines.set(row.slice(0, row.indexOf(' ')), row.slice(row.indexOf(' ') + 1));
   return digestOfRevision(lines.keys()) === digest ? lines : undefined;
+}
+
+export async function objectsOf(client: Client, app: App, revision: StoredRevision): Promise<KubeObject[]> {
+  const lines = await readRevision(client, app, revision);
+  if (lines) return [...lines.values()].map((json) => parseJson(json) as KubeObject);
+  throw new TrueupError({
+    message: `revision ${revision.number} is damaged, or one of its Secrets is missing`,
+    hint: 'choose another',
+  });
 }

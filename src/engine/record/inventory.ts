@@ -17,6 +17,8 @@ export interface Entry {
   readonly autoscaled?: true;
   /** No longer declared, but kept. */
   readonly retired?: true;
+  /** A Job that has run and been cleaned up. */
+  readonly finished?: true;
 }
 
 /** By object key. */

@@ -55,6 +55,11 @@ export function newDigestKey(): Buffer {
   return randomBytes(32);
 }
 
+/** The ID of the latest run. */
+export function runOf(parent: ObjectMeta | undefined): string | undefined {
+  return parent && (parent.annotations?.[RUN] ?? parent.uid);
+}
+
 export function summaryOf({ annotations = {} }: ObjectMeta): {
   state: RunState;
   objects: number;
@@ -101,6 +106,15 @@ export async function readParent(
   };
 }
 
+/** Stores newer entries for members that were repaired outside a run. The caller holds the Lease. */
+export async function amendInventory(client: Client, app: App, entries: Inventory): Promise<void> {
+  const parent = await readParent(client, app);
+  if (!parent?.key || !parent.inventory) return;
+  const inventory = new Map(parent.inventory);
+  for (const [key, entry] of entries) if (inventory.get(key)?.digest === entry.digest) inventory.set(key, entry);
+  await new ParentWriter(app, parent, parent.key).finish(client, { ...parent, inventory });
+}
+
 function extraPieces(metadata: ObjectMeta | undefined): number {
   return Math.min(Math.max(Number(metadata?.annotations?.[PIECES]) || 1, 1), 1000) - 1;
 }
@@ -141,8 +155,9 @@ export class ParentWriter {
   }
 
   /** Before the first write, so that wherever the run is killed, the next knows where to look. */
-  begin(client: Client, scope: Scope): Promise<void> {
-    return this.#write(client, scope, { [STATE]: 'running', [RUN]: randomBytes(8).toString('hex') }, {}, 'merged');
+  begin(client: Client, scope: Scope, runner?: string): Promise<void> {
+    const run = (runner ? `${runner}-` : '') + randomBytes(8).toString('hex');
+    return this.#write(client, scope, { [STATE]: 'running', [RUN]: run }, {}, 'merged');
   }
 
   async finish(
@@ -155,7 +170,7 @@ export class ParentWriter {
     const annotations = {
       [STATE]: state,
       [OBJECT_COUNT]: String(inventory.size),
-      [HISTORY_LIMIT]: String(historyLimit),
+      ...(historyLimit !== undefined && { [HISTORY_LIMIT]: String(historyLimit) }),
       [PIECES]: String(rest.length + 1),
       [UPDATED]: new Date(client.clock.now()).toISOString().replace(/\.\d+/, ''),
     };

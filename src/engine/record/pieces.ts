@@ -53,8 +53,9 @@ export async function deletePieces(
     metadataOnly: true,
   });
   const unwanted = items.filter(({ metadata: { name } }) => {
-    const [, of, number] =
-      (name.startsWith(`${app.parent}.`) && /^(.+)\.(\d+)$/.exec(name.slice(app.parent.length + 1))) || [];
+    // The sync's record has no number, and counts as piece 0.
+    const [, of, number = 0] =
+      (name.startsWith(`${app.parent}.`) && /^([^.]+)(?:\.(\d+))?$/.exec(name.slice(app.parent.length + 1))) || [];
     return of !== undefined && isUnwanted({ of, number: Number(number) });
   });
   await Promise.all(

@@ -1,0 +1,62 @@
+import type { Problem } from '../../base/errors.ts';
+import type { FieldChange } from '../../engine/changes.ts';
+import { stringifyJson } from '../../objects/json.ts';
+import type { Level, LogEntry } from '../../runtime/log.ts';
+import type { Line, Span, Stream, Style } from '../terminal.ts';
+import { fieldLines } from './fields.ts';
+import { problemLines } from './problems.ts';
+
+const STYLES: Record<Level, Style> = { debug: 'dim', info: 'green', warn: 'yellow', error: 'red' };
+const LEVELS = Object.keys(STYLES);
+/** Log collectors cut or drop a line of many kilobytes. */
+const [MOST_FIELDS, LONGEST_VALUE] = [40, 300];
+
+/** A line of JSON for each entry, or lines for a person. */
+export class LogView {
+  readonly #stream: Stream;
+  readonly #isJson: boolean;
+  readonly #least: number;
+  #printed: Promise<void> = Promise.resolve();
+
+  constructor(stream: Stream, isJson: boolean, least: Level) {
+    this.#stream = stream;
+    this.#isJson = isJson;
+    this.#least = LEVELS.indexOf(least);
+  }
+
+  write(entry: LogEntry): void {
+    if (LEVELS.indexOf(entry.level) < this.#least) return;
+    const time = new Date().toISOString();
+    const fields = entry.fields as readonly FieldChange[] | undefined;
+    if (this.#isJson) this.#stream.json({ time, ...entry, fields: fields?.slice(0, MOST_FIELDS).map(clipped) }, 0);
+    else this.#printed = this.#printed.then(async () => this.#stream.print(await linesOf(time, entry)));
+  }
+
+  flushed(): Promise<void> {
+    return this.#printed;
+  }
+}
+
+function clipped(field: FieldChange): FieldChange {
+  const clip = (value: unknown): unknown => {
+    const text = typeof value === 'string' || value === undefined ? value : stringifyJson(value);
+    return text && text.length > LONGEST_VALUE ? `${text.slice(0, LONGEST_VALUE)}…` : value;
+  };
+  return { ...field, before: clip(field.before), after: clip(field.after) };
+}
+
+async function linesOf(time: string, { level, message, object, fields, problems, ...rest }: LogEntry): Promise<Line[]> {
+  const details = Object.entries(rest).flatMap(([key, value]): Span[] =>
+    value === undefined
+      ? []
+      : [['dim', ` ${key}=`], typeof value === 'string' && /^[^\s"]+$/.test(value) ? value : stringifyJson(value)],
+  );
+  const subject = typeof object === 'string' ? `: ${object}` : '';
+  return [
+    [['dim', time.slice(11, 19)], ' ', [STYLES[level], level.padEnd(5)], ' ', ['bold', message], subject, ...details],
+    ...(await fieldLines((fields ?? []) as FieldChange[])),
+    ...((problems ?? []) as Problem[])
+      .flatMap((problem) => problemLines(problem, level === 'error' ? 'error' : 'warning'))
+      .map((line) => ['    ', ...line]),
+  ];
+}

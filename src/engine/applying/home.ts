@@ -1,0 +1,9 @@
+import { tolerate } from '../../kube/api-error.ts';
+import type { Client } from '../../kube/client.ts';
+import { NAMESPACES } from '../../kube/resource.ts';
+import type { App } from '../app.ts';
+
+/** Creates the app's namespace, which does not thereby become a member. */
+export async function makeHome(client: Client, { namespace: name }: App): Promise<void> {
+  await client.create(NAMESPACES, { apiVersion: 'v1', kind: 'Namespace', metadata: { name } }).catch(tolerate(409));
+}

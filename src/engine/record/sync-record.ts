@@ -1,0 +1,81 @@
+// The Secret `trueup.APP.sync`: how a sync stands, and what an operator has told it. See docs/formats.md.
+
+import { hasStatus } from '../../kube/api-error.ts';
+import type { Client, Name } from '../../kube/client.ts';
+import { SECRETS } from '../../kube/resource.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { stringAt } from '../../objects/values.ts';
+import { RECORD_OF_LABEL, type App } from '../app.ts';
+import type { SyncStatus } from '../sync-status.ts';
+import { newerFormat } from './inventory.ts';
+
+const FORMAT = 1;
+const FORMAT_ANNOTATION = 'trueup.dev/format';
+const ORDERS = { paused: 'trueup.dev/paused', allowedPrune: 'trueup.dev/allowed-prune' } as const;
+
+export interface Orders {
+  /** Since when, and why. */
+  readonly paused?: string | undefined;
+  /** The ID of a held prune. */
+  readonly allowedPrune?: string | undefined;
+}
+
+export interface SyncRecord extends Orders {
+  readonly status: SyncStatus | undefined;
+}
+
+/** The leader's Lease has this name too. */
+export function syncRecordName(app: App): Required<Name> {
+  return { namespace: app.namespace, name: `${app.parent}.sync` };
+}
+
+export async function readSyncRecord(client: Client, app: App): Promise<SyncRecord | undefined> {
+  const secret = await client.get(SECRETS, syncRecordName(app));
+  return secret && openSyncRecord(secret);
+}
+
+export function openSyncRecord(secret: KubeObject): SyncRecord {
+  const { annotations = {} } = secret.metadata;
+  const format = annotations[FORMAT_ANNOTATION] ?? FORMAT;
+  if (!(Number(format) <= FORMAT)) throw newerFormat('sync record', format);
+  let status: SyncStatus | undefined;
+  try {
+    status = JSON.parse(Buffer.from(stringAt(secret, 'data.status') ?? '', 'base64').toString()) as SyncStatus;
+  } catch {
+    // No sync has written one yet.
+  }
+  return { status, paused: annotations[ORDERS.paused], allowedPrune: annotations[ORDERS.allowedPrune] };
+}
+
+export function writeSyncStatus(client: Client, app: App, status: SyncStatus): Promise<void> {
+  return merge(client, app, {}, { status: Buffer.from(JSON.stringify(status)).toString('base64') });
+}
+
+/** Null withdraws the order. */
+export function writeOrder(client: Client, app: App, order: keyof Orders, value: string | null): Promise<void> {
+  return merge(client, app, { [ORDERS[order]]: value }, {});
+}
+
+/** The sync and the operator each write their own part, so neither can undo the other. */
+async function merge(
+  client: Client,
+  app: App,
+  annotations: Record<string, string | null>,
+  data: object,
+): Promise<void> {
+  const name = syncRecordName(app);
+  const options = { metadataOnly: true };
+  for (let attempt = 0; ; attempt++) {
+    try {
+      await client.patch(SECRETS, name, { metadata: { annotations }, data }, options);
+      return;
+    } catch (error) {
+      if (!hasStatus(error, 404) || attempt > 1) throw error;
+    }
+    const marks = { labels: { [RECORD_OF_LABEL]: app.id }, annotations: { [FORMAT_ANNOTATION]: String(FORMAT) } };
+    const secret = { apiVersion: 'v1', kind: 'Secret', type: 'trueup.dev/sync', metadata: { ...name, ...marks } };
+    await client.create(SECRETS, secret, options).catch((error: unknown) => {
+      if (!hasStatus(error, 409)) throw error;
+    });
+  }
+}

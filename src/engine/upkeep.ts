@@ -1,0 +1,288 @@
+// Keeps an app's members as they were last planned, one at a time, for a front end that watches them.
+
+import { inBackground } from '../base/async.ts';
+import { messageOf, TrueupError, type Problem } from '../base/errors.ts';
+import type { Client } from '../kube/client.ts';
+import { SECRETS } from '../kube/resource.ts';
+import type { KubeObject, ObjectMeta } from '../objects/types.ts';
+import { equal } from '../objects/values.ts';
+import type { App } from './app.ts';
+import { carryOut, type ApplyOptions } from './apply.ts';
+import { AppLease, type Hold } from './applying/app-lease.ts';
+import { DEFAULT_PATIENCE, type Run } from './applying/run.ts';
+import { write, type Written } from './applying/write.ts';
+import { Autoscalers } from './autoscalers.ts';
+import type { Change } from './changes.ts';
+import type { ApplyEvent } from './events.ts';
+import { Plan } from './plan.ts';
+import { check, type Checking } from './planning/check.ts';
+import { handEdits } from './planning/claims.ts';
+import type { Declared } from './planning/declared.ts';
+import type { Draft } from './planning/draft.ts';
+import { dryRunOnly } from './planning/excuses.ts';
+import { finishedStep } from './planning/finished.ts';
+import { replacementProblems } from './planning/removals.ts';
+import { changeOfStep, type Step } from './planning/steps.ts';
+import { lostFields } from './record/drift.ts';
+import type { Entry } from './record/inventory.ts';
+import { amendInventory, runOf } from './record/parent.ts';
+
+export type Finding =
+  | { readonly state: 'sound' | 'terminating' }
+  /** The plan has been overtaken, by a newer one or by another process's run. Nothing was written. */
+  | { readonly state: 'superseded' | 'outdated' }
+  | { readonly state: 'drifted' | 'repaired'; readonly change: Change }
+  | { readonly state: 'protected'; readonly change: Change; readonly reason: string };
+
+export interface UpkeepOptions {
+  /** Asked again just before each repair. */
+  readonly mayWrite: () => boolean;
+  /** A member's metadata, newer than any watch may have brought yet. */
+  readonly onSeen: (key: string, object: KubeObject) => void;
+  readonly onAdopted: (draft: Draft) => void;
+  readonly onWarning: (warning: Problem) => void;
+}
+
+/** Repairs come in bursts, which share one turn at the Lease and one write of the inventory. */
+const SHORTEST_TURN = 250;
+const TURN_PER_MEMBER = 0.5;
+/** The caller repeats a repair that fails, so a request need not try for long. */
+const REQUEST_PATIENCE = 2000;
+
+export class Upkeep {
+  /** What is enforced, by key. */
+  readonly declared = new Map<string, Declared>();
+  readonly #client: Client;
+  readonly #app: App;
+  readonly #options: UpkeepOptions;
+  readonly #lease: AppLease;
+  /** Starts the ID of each of our runs. */
+  readonly #runner = crypto.randomUUID().slice(0, 8);
+  readonly #entries = new Map<string, Entry>();
+  /** Entries that are newer than the stored inventory's. */
+  readonly #unrecorded = new Map<string, Entry>();
+  /** Objects that a run has yet to write. They are left to it, since it knows the order. */
+  readonly #pending = new Set<string>();
+  /** Of autoscaled workloads, when their autoscaler was last seen to exist. */
+  readonly #generations = new Map<string, number | undefined>();
+  readonly #repairs = new Set<Promise<unknown>>();
+  #basis:
+    | (Pick<Checking, 'discovery' | 'consent' | 'protection'> & { allowDataLoss: boolean; run: string | undefined })
+    | undefined;
+  #turn: Promise<Hold | undefined> | undefined;
+  #turnEnded: Promise<void> = Promise.resolve();
+  #isRunning = false;
+
+  constructor(client: Client, app: App, options: UpkeepOptions) {
+    this.#client = client;
+    this.#app = app;
+    this.#options = options;
+    this.#lease = new AppLease(app);
+  }
+
+  /** Enforces this plan's objects from now on, without carrying it out. */
+  adopt(plan: Plan): void {
+    const draft = Plan.draftOf(plan);
+    const { steps, parent, checking, intent } = draft;
+    const { discovery, consent, protection } = checking;
+    this.#basis = { discovery, consent, protection, allowDataLoss: intent.allowDataLoss, run: runOf(parent?.metadata) };
+    for (const collection of [this.declared, this.#entries, this.#pending, this.#generations]) collection.clear();
+    for (const [key, { digest }] of this.#unrecorded)
+      if (steps.get(key)?.declared.digest !== digest) this.#unrecorded.delete(key);
+    for (const [key, step] of steps) {
+      const entry = this.#unrecorded.get(key) ?? step.entry ?? parent?.inventory?.get(key);
+      this.declared.set(key, step.declared);
+      if (step.action !== 'unchanged') this.#pending.add(key);
+      if (entry) this.#entries.set(key, entry);
+      if (entry?.autoscaled) this.#generations.set(key, step.live?.metadata.generation);
+    }
+    this.#options.onAdopted(draft);
+  }
+
+  /** Adopts a plan and applies it. Members that it leaves unchanged go on being repaired, however long it waits. */
+  async *carryOut(plan: Plan, options: ApplyOptions): AsyncGenerator<ApplyEvent, void> {
+    this.#isRunning = true;
+    try {
+      this.adopt(plan);
+      await this.untilQuiet();
+      yield* carryOut(plan, options, {
+        lease: this.#lease,
+        runner: this.#runner,
+        onReplanned: (replanned) => this.adopt(replanned),
+        onWritten: (written) => {
+          this.#pending.delete(written.declared.key);
+          this.#unrecorded.delete(written.declared.key);
+          this.#note(written);
+        },
+      });
+    } finally {
+      this.#isRunning = false;
+      this.#recordSoon();
+    }
+  }
+
+  isPending(key: string): boolean {
+    return this.#pending.has(key);
+  }
+
+  /** Whether the parent shows no run since the adopted plan but our own. */
+  isLatestRun(parent: ObjectMeta | undefined): boolean {
+    const run = runOf(parent);
+    return run === this.#basis?.run || (run?.startsWith(`${this.#runner}-`) ?? false);
+  }
+
+  /** From metadata alone. False means only that `look` must ask the server. */
+  isSound(key: string, metadata: ObjectMeta | undefined): boolean {
+    const entry = this.#entries.get(key);
+    if (!entry || entry.digest !== this.declared.get(key)?.digest || entry.retired) return false;
+    if (!metadata) return entry.finished === true;
+    if (metadata.deletionTimestamp || (entry.autoscaled && this.#generations.get(key) !== metadata.generation))
+      return false;
+    return (
+      lostFields(entry, metadata).length === 0 && !(this.#basis?.consent.revertEdits && handEdits(metadata).length > 0)
+    );
+  }
+
+  /** Checks one member with the server, and repairs it if it may. Throws a `TrueupError` that is fit to show. */
+  async look(key: string): Promise<Finding> {
+    const [declared, basis] = [this.declared.get(key), this.#basis];
+    if (!declared?.served || !basis) return { state: 'superseded' };
+    const client = this.#client.with({ patience: REQUEST_PATIENCE });
+    const checking: Checking = {
+      ...basis,
+      client,
+      app: this.#app,
+      inventory: this.#entries,
+      autoscalers: new Autoscalers(),
+      protection: basis.protection.afresh(client),
+      excuse: dryRunOnly,
+      warn: () => {},
+    };
+    const checked = await check(checking, declared, false);
+    const step = (!checked.live && finishedStep(declared, this.#entries.get(key), true)) || checked;
+    if (this.declared.get(key) !== declared) return { state: 'superseded' };
+    if (step.entry) {
+      if (!equal(step.entry, this.#entries.get(key))) this.#unrecorded.set(key, step.entry);
+      this.#note({ declared, entry: step.entry, metadata: step.live?.metadata });
+      this.#recordSoon();
+      return { state: 'sound' };
+    }
+    if (step.live?.metadata.deletionTimestamp) return { state: 'terminating' };
+    if (step.protectedBy) return { state: 'protected', change: changeOfStep(step), reason: step.protectedBy };
+    if (!this.#options.mayWrite()) return { state: 'drifted', change: changeOfStep(step) };
+    if (step.problems) throw new TrueupError(step.problems);
+    return this.#repair(checking, step, basis.allowDataLoss);
+  }
+
+  /** Resolves when no repair is writing. */
+  async untilQuiet(): Promise<void> {
+    await Promise.allSettled(this.#repairs);
+  }
+
+  /** After the client's signal has been aborted: resolves once the inventory is written and the Lease is free. */
+  async untilClosed(): Promise<void> {
+    await this.untilQuiet();
+    await this.#turnEnded;
+  }
+
+  async #repair(checking: Checking, step: Step, allowDataLoss: boolean): Promise<Finding> {
+    const { declared } = step;
+    const { key } = declared;
+    const guarding = { ...checking, declared: this.declared, found: new Map(), allowDataLoss };
+    const unsafe = await replacementProblems(guarding, [step]);
+    if (unsafe.length > 0) throw new TrueupError(unsafe);
+
+    const turn = this.#takeTurn();
+    const hold = await turn;
+    if (!hold) return { state: 'outdated' };
+    if (
+      this.#turn !== turn ||
+      this.declared.get(key) !== declared ||
+      this.#pending.has(key) ||
+      !this.#options.mayWrite()
+    )
+      return { state: 'superseded' };
+    const writing = write(this.#runOn(checking.client.fencedBy(hold.confirm)), checking, step).then(
+      (written): Finding => {
+        if ('spared' in written)
+          return {
+            state: 'protected',
+            change: changeOfStep({ ...step, protectedBy: written.spared }),
+            reason: written.spared,
+          };
+        if (this.declared.get(key)?.digest === declared.digest) {
+          this.#unrecorded.set(key, written.entry);
+          this.#note(written);
+        }
+        return { state: 'repaired', change: changeOfStep(step) };
+      },
+    );
+    this.#repairs.add(writing);
+    return writing.finally(() => this.#repairs.delete(writing));
+  }
+
+  #note({
+    declared,
+    entry,
+    metadata,
+  }: Pick<Written, 'declared' | 'entry'> & { metadata: ObjectMeta | undefined }): void {
+    const { key, object } = declared;
+    if (!this.declared.get(key)?.served) this.declared.set(key, declared);
+    this.#entries.set(key, entry);
+    if (entry.autoscaled) this.#generations.set(key, metadata?.generation);
+    if (metadata) this.#options.onSeen(key, { apiVersion: object.apiVersion, kind: object.kind, metadata });
+  }
+
+  #recordSoon(): void {
+    if (this.#unrecorded.size > 0 && !this.#isRunning && this.#options.mayWrite() && !this.#client.signal?.aborted)
+      void inBackground(this.#takeTurn());
+  }
+
+  /** Undefined if another process has run meanwhile. It may have narrowed the record, so a repair could leak. */
+  #takeTurn(): Promise<Hold | undefined> {
+    if (this.#turn) return this.#turn;
+    const client = this.#client;
+    const holding = this.#lease.hold(this.#runOn(client));
+    const turn = holding.then(async (hold) => {
+      const { namespace, parent: name } = this.#app;
+      const parent = await client.get(SECRETS, { namespace, name }, { metadataOnly: true });
+      return parent && this.isLatestRun(parent.metadata) ? hold : undefined;
+    });
+    this.#turnEnded = Promise.all([this.#turnEnded, this.#endTurn(holding, turn)]).then(() => {});
+    return (this.#turn = turn);
+  }
+
+  async #endTurn(holding: Promise<Hold>, turn: Promise<Hold | undefined>): Promise<void> {
+    const { clock, signal } = this.#client;
+    const hold = await turn.catch(() => undefined);
+    if (hold) await clock.sleep(Math.max(SHORTEST_TURN, this.declared.size * TURN_PER_MEMBER), signal).catch(() => {});
+    this.#turn = undefined;
+    await this.untilQuiet();
+    if (hold && !this.#isRunning) await this.#record(hold);
+    await holding.then(
+      (held) => held.release(),
+      () => {},
+    );
+  }
+
+  /** The inventory is only a cache, so failing to write it is worth a warning and no more. */
+  async #record(hold: Hold): Promise<void> {
+    const entries = new Map(this.#unrecorded);
+    if (entries.size === 0) return;
+    const signal = AbortSignal.timeout(this.#client.signal?.aborted ? 3000 : 10_000);
+    try {
+      await amendInventory(this.#client.with({ signal }).fencedBy(hold.confirm), this.#app, entries);
+      for (const [key, entry] of entries) if (this.#unrecorded.get(key) === entry) this.#unrecorded.delete(key);
+    } catch (error) {
+      this.#options.onWarning({ message: `the inventory was not brought up to date: ${messageOf(error)}` });
+    }
+  }
+
+  #runOn(client: Client): Run {
+    return {
+      client,
+      emit: (event) => event.type === 'warning' && this.#options.onWarning(event.warning),
+      deadline: (patience = DEFAULT_PATIENCE) => client.clock.now() + patience,
+    };
+  }
+}

@@ -1,0 +1,96 @@
+import { randomBytes } from 'node:crypto';
+import { limiter } from '../base/async.ts';
+import { messageOf } from '../base/errors.ts';
+import { tolerate } from '../kube/api-error.ts';
+import type { Client, Name } from '../kube/client.ts';
+import { EVENTS } from '../kube/resource.ts';
+import { refKey, refOf } from '../objects/identity.ts';
+import type { KubeObject } from '../objects/types.ts';
+import type { Log } from './log.ts';
+import { TokenBucket, type Rate } from './token-bucket.ts';
+
+export type EventType = 'Normal' | 'Warning';
+
+/** As in Kubernetes' own controllers. */
+const FOR_EACH_OBJECT: Rate = { perSecond: 1 / 300, burst: 25 };
+const IN_ALL: Rate = { perSecond: 2, burst: 100 };
+const OBJECTS_REMEMBERED = 1000;
+const REPEATS_REMEMBERED = 10;
+const LONGEST_MESSAGE = 1024;
+
+interface Series extends Name {
+  count: number;
+}
+
+/** Writes Kubernetes Events, at a limited rate. They are a courtesy: one that is over the rate, or fails, is dropped. */
+export class EventRecorder {
+  readonly #client: Client;
+  readonly #log: Log;
+  readonly #component: string;
+  readonly #rate: Rate;
+  readonly #overall: TokenBucket;
+  readonly #inTurn = limiter(1);
+  /** The most recently used come last. */
+  readonly #objects = new Map<string, { bucket: TokenBucket; series: Map<string, Series> }>();
+
+  constructor(client: Client, log: Log, component: string, rate: Partial<Rate> = {}) {
+    this.#client = client.with({ patience: 0 });
+    this.#log = log;
+    this.#component = component;
+    this.#rate = { perSecond: rate.perSecond ?? FOR_EACH_OBJECT.perSecond, burst: rate.burst ?? FOR_EACH_OBJECT.burst };
+    this.#overall = new TokenBucket(IN_ALL, client.clock.now());
+  }
+
+  /** Whoever can read Events sees the message, so it must hold no value of a Secret. */
+  record(object: KubeObject, type: EventType, reason: string, message: string): void {
+    const now = this.#client.clock.now();
+    const key = `${refKey(refOf(object))} ${object.metadata.uid}`;
+    const known = this.#objects.get(key) ?? {
+      bucket: new TokenBucket(this.#rate, now),
+      series: new Map<string, Series>(),
+    };
+    remember(this.#objects, key, known, OBJECTS_REMEMBERED);
+    if (!known.bucket.tryTake(now) || !this.#overall.tryTake(now)) return;
+
+    const { name, namespace, uid } = object.metadata;
+    const time = new Date(now).toISOString().replace(/\.\d+/, '');
+    const event = {
+      apiVersion: 'v1',
+      kind: 'Event',
+      involvedObject: { apiVersion: object.apiVersion, kind: object.kind, name, namespace, uid },
+      type,
+      reason,
+      message: message.slice(0, LONGEST_MESSAGE),
+      source: { component: this.#component },
+      reportingComponent: this.#component,
+      firstTimestamp: time,
+      lastTimestamp: time,
+    };
+    const wording = `${type} ${reason} ${event.message}`;
+    const series = known.series.get(wording) ?? {
+      namespace: namespace ?? 'default',
+      name: `${
+        name
+          .replace(/[^a-z0-9]+/g, '-')
+          .replace(/^-/, '')
+          .slice(0, 200)
+          .replace(/-$/, '') || 'event'
+      }.${randomBytes(8).toString('hex')}`,
+      count: 0,
+    };
+    remember(known.series, wording, series, REPEATS_REMEMBERED);
+    const { count, ...metadata } = { ...series, count: ++series.count };
+    this.#inTurn(async () => {
+      const repeated =
+        count > 1 && (await this.#client.patch(EVENTS, metadata, { count, lastTimestamp: time }).catch(tolerate(404)));
+      if (!repeated) await this.#client.create(EVENTS, { ...event, metadata, count }, { metadataOnly: true });
+    }).catch((error: unknown) => this.#log.write('debug', 'an Event was dropped', { error: messageOf(error) }));
+  }
+}
+
+function remember<Value>(recent: Map<string, Value>, key: string, value: Value, most: number): void {
+  recent.delete(key);
+  recent.set(key, value);
+  const [oldest = ''] = recent.keys();
+  if (recent.size > most) recent.delete(oldest);
+}

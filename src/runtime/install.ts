@@ -1,0 +1,146 @@
+// The manifests that run one of trueup's controllers in a cluster. Pure.
+
+import { byText, getOrSet, groupBy, sortedUnique } from '../base/collections.ts';
+import { VERSION } from '../base/version.ts';
+import type { Resource } from '../kube/resource.ts';
+import type { KubeObject } from '../objects/types.ts';
+
+export interface Right {
+  readonly resource: Pick<Resource, 'group' | 'plural'>;
+  /** Empty for the whole cluster. */
+  readonly namespace: string;
+  readonly verbs: readonly string[];
+  /** The default is any object. */
+  readonly name?: string;
+}
+
+export interface Installation {
+  readonly name: string;
+  readonly namespace: string;
+  readonly image: string | undefined;
+  readonly args: readonly string[];
+  readonly rights: readonly Right[];
+  readonly volumes?: readonly {
+    readonly mountPath: string;
+    readonly volume: { readonly name: string; readonly [source: string]: unknown };
+  }[];
+  readonly env?: Readonly<Record<string, string>>;
+}
+
+export const READ = ['get', 'list', 'watch'];
+const PORT = 8080;
+/** The user `node`, of the image. */
+const USER = 1000;
+const RBAC = 'rbac.authorization.k8s.io';
+
+export function leaseRights(namespace: string, name: string): Right[] {
+  const resource = { group: 'coordination.k8s.io', plural: 'leases' };
+  return [
+    { resource, namespace, verbs: ['create'] },
+    { resource, namespace, verbs: ['delete', 'get', 'update'], name },
+  ];
+}
+
+export function manifestsFor(installation: Installation): KubeObject[] {
+  const { name, namespace, rights } = installation;
+  const labels = { 'app.kubernetes.io/name': 'trueup', 'app.kubernetes.io/instance': name };
+  const roles = [...groupBy(rights, (right) => right.namespace)]
+    .sort(byText(([where]) => where))
+    .flatMap(([where, some]) => {
+      const kind = where ? 'Role' : 'ClusterRole';
+      // Outside its own namespace, the name must not clash with an installation's from elsewhere.
+      const metadata = {
+        name: where === namespace ? name : `${name}.${namespace}`,
+        ...(where && { namespace: where }),
+        labels,
+      };
+      const binding = {
+        roleRef: { apiGroup: RBAC, kind, name: metadata.name },
+        subjects: [{ kind: 'ServiceAccount', name, namespace }],
+      };
+      return [
+        { apiVersion: `${RBAC}/v1`, kind, metadata, rules: rulesOf(some) },
+        { apiVersion: `${RBAC}/v1`, kind: `${kind}Binding`, metadata, ...binding },
+      ];
+    });
+  const metadata = { name, namespace, labels };
+  const objects = [
+    { apiVersion: 'v1', kind: 'ServiceAccount', metadata },
+    ...roles,
+    { apiVersion: 'apps/v1', kind: 'Deployment', metadata, spec: deploymentSpec(installation, labels) },
+  ];
+  // Shared parts would be written as YAML aliases.
+  return JSON.parse(JSON.stringify(objects)) as KubeObject[];
+}
+
+/** As few rules as say exactly this. */
+function rulesOf(rights: readonly Right[]): object[] {
+  const verbsByTarget = new Map<string, { right: Right; verbs: string[] }>();
+  for (const right of rights) {
+    const { resource, name = '' } = right;
+    getOrSet(verbsByTarget, `${resource.group} ${resource.plural} ${name}`, () => ({ right, verbs: [] })).verbs.push(
+      ...right.verbs,
+    );
+  }
+  const targets = [...verbsByTarget.values()].flatMap(({ right: { resource, name }, verbs }) => {
+    const forAny = name === undefined ? [] : (verbsByTarget.get(`${resource.group} ${resource.plural} `)?.verbs ?? []);
+    const needed = sortedUnique(verbs).filter((verb) => !forAny.includes(verb));
+    return needed.length > 0 ? [{ ...resource, name, verbs: needed }] : [];
+  });
+  const alike = groupBy(
+    targets,
+    ({ group, plural, name, verbs }) => `${group} ${name === undefined ? '' : plural} ${verbs.join()}`,
+  );
+  return [...alike].sort(byText(([key]) => key)).map(([, some]) => ({
+    apiGroups: sortedUnique(some.map(({ group }) => group)),
+    resources: sortedUnique(some.map(({ plural }) => plural)),
+    ...(some[0]?.name !== undefined && { resourceNames: sortedUnique(some.map(({ name = '' }) => name)) }),
+    verbs: some[0]?.verbs,
+  }));
+}
+
+function deploymentSpec(
+  { name, image = `trueup:${VERSION}`, args, volumes = [], env = {} }: Installation,
+  labels: object,
+): object {
+  const mounts = [{ mountPath: '/tmp', volume: { name: 'tmp', emptyDir: {} } }, ...volumes];
+  const container = {
+    name: 'trueup',
+    image,
+    // The kubelet would take $(NAME) for a variable.
+    args: [...args, `--listen=:${PORT}`].map((arg) => arg.replace(/\$(?=[($])/g, '$$$$')),
+    env: Object.entries({ HOME: '/tmp', ...env }).map(([variable, value]) => ({ name: variable, value })),
+    ports: [{ name: 'http', containerPort: PORT }],
+    livenessProbe: {
+      httpGet: { path: '/healthz', port: 'http' },
+      periodSeconds: 20,
+      timeoutSeconds: 5,
+      failureThreshold: 6,
+    },
+    readinessProbe: { httpGet: { path: '/readyz', port: 'http' }, timeoutSeconds: 5 },
+    resources: { requests: { cpu: '50m', memory: '192Mi' } },
+    securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ['ALL'] } },
+    volumeMounts: mounts.map(({ mountPath, volume }) => ({ name: volume.name, mountPath })),
+  };
+  return {
+    replicas: 1,
+    // A new Pod is not ready until it leads, so a rolling update would never end.
+    strategy: { type: 'Recreate' },
+    selector: { matchLabels: labels },
+    template: {
+      metadata: { labels },
+      spec: {
+        serviceAccountName: name,
+        securityContext: {
+          runAsNonRoot: true,
+          runAsUser: USER,
+          runAsGroup: USER,
+          fsGroup: USER,
+          seccompProfile: { type: 'RuntimeDefault' },
+        },
+        containers: [container],
+        volumes: mounts.map(({ volume }) => volume),
+      },
+    },
+  };
+}

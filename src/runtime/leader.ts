@@ -1,0 +1,68 @@
+import { childController } from '../base/async.ts';
+import { backoff } from '../base/clock.ts';
+import { messageOf } from '../base/errors.ts';
+import type { Client } from '../kube/client.ts';
+import { Lease } from '../kube/lease.ts';
+import type { ObjectMeta } from '../objects/types.ts';
+import type { Runtime } from './runtime.ts';
+
+export interface Election {
+  readonly lease: ObjectMeta;
+  /** Called after a failure to stand, such as for a missing namespace. */
+  readonly prepare?: (error: unknown) => Promise<void>;
+}
+
+const POLL_EVERY = 1000;
+
+/**
+ * Runs `term` whenever this process leads, until the client's signal is aborted. The term's client does not write
+ * unless the Lease was renewed a moment ago, and its signal is aborted when the Lease is lost.
+ */
+export async function lead(
+  runtime: Runtime,
+  client: Client,
+  election: Election,
+  term: (client: Client) => Promise<void>,
+): Promise<void> {
+  const { log } = runtime;
+  let isLeading = false;
+  runtime.gauge('trueup_leader', 'Whether this process leads.', [], () => [[{}, Number(isLeading)]]);
+  while (!client.signal?.aborted) {
+    const lease = await stand(runtime, client, election).catch(() => undefined);
+    if (!lease) return;
+    const leading = childController(client.signal);
+    void lease.ended.then((reason) => {
+      if (!leading.signal.aborted) log.write('warn', 'no longer leading', { error: messageOf(reason) });
+      leading.abort(reason);
+    });
+    isLeading = true;
+    log.write('info', 'leading');
+    try {
+      await term(client.with({ signal: leading.signal }).fencedBy((signal) => lease.confirm(signal)));
+    } finally {
+      isLeading = false;
+      leading.abort();
+      await lease.release();
+    }
+  }
+}
+
+/** Rejects only when aborted. */
+async function stand({ log }: Runtime, client: Client, { lease: metadata, prepare }: Election): Promise<Lease> {
+  let [leader, lastFailure]: (string | undefined)[] = [];
+  const onHeld = (holder: string): void => {
+    if (holder !== leader) log.write('info', 'standing by', { leader: holder });
+    leader = holder;
+  };
+  for (let failures = 0; ; failures++) {
+    try {
+      return await Lease.acquire(client, { metadata, onHeld, pollEvery: POLL_EVERY });
+    } catch (error) {
+      client.signal?.throwIfAborted();
+      const failure = await Promise.resolve(prepare ? prepare(error) : Promise.reject(error)).catch(messageOf);
+      if (failure && failure !== lastFailure) log.write('error', 'cannot stand for leader', { error: failure });
+      lastFailure = failure || undefined;
+      await client.clock.sleep(backoff(failures, 100, 10_000), client.signal);
+    }
+  }
+}

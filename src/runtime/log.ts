@@ -1,0 +1,28 @@
+export type Level = 'debug' | 'info' | 'warn' | 'error';
+
+/** The message is a fixed phrase, and whatever varies is in the other fields. */
+export interface LogEntry {
+  readonly level: Level;
+  readonly message: string;
+  readonly [field: string]: unknown;
+}
+
+/** Only composes entries. How they look, and where they go, is the command line's business. */
+export class Log {
+  readonly #write: (entry: LogEntry) => void;
+  readonly #context: object;
+
+  constructor(write: (entry: LogEntry) => void, context: object = {}) {
+    this.#write = write;
+    this.#context = context;
+  }
+
+  /** A log that adds these fields to every entry. */
+  with(context: object): Log {
+    return new Log(this.#write, { ...this.#context, ...context });
+  }
+
+  write(level: Level, message: string, fields: object = {}): void {
+    this.#write({ level, message, ...this.#context, ...fields });
+  }
+}

@@ -1,0 +1,126 @@
+import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import { onAbort } from '../base/clock.ts';
+import { getOrSet } from '../base/collections.ts';
+import { messageOf } from '../base/errors.ts';
+import { hasStatus } from '../kube/api-error.ts';
+import type { Client } from '../kube/client.ts';
+import type { FollowOptions } from '../kube/follow.ts';
+import type { Resource } from '../kube/resource.ts';
+import { kindKey } from '../objects/identity.ts';
+import { Informer } from './informer.ts';
+import type { Log } from './log.ts';
+import { WorkQueue, type WorkQueueOptions } from './work-queue.ts';
+
+export type Labels = Readonly<Record<string, string>>;
+
+const SECONDS = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120];
+
+/** What every loop of one process shares: its log, its metrics, and the watches and queues that those report on. */
+export class Runtime {
+  readonly log: Log;
+  readonly registry = new Registry();
+  readonly #informers = new Set<Informer>();
+  readonly #readings = new Map<string, Set<() => Iterable<readonly [Labels, number]>>>();
+
+  constructor(log: Log) {
+    this.log = log;
+    this.gauge('process_resident_memory_bytes', 'Resident memory.', [], () => [[{}, process.memoryUsage.rss()]]);
+    this.gauge('trueup_stale_watches', 'Watches that are out of touch with their server.', [], () => [
+      [{}, this.staleWatches().length],
+    ]);
+  }
+
+  /** An informer that the process's health depends on. It stops with the client's signal. */
+  watch(client: Client, resource: Resource, options: FollowOptions = {}): Informer {
+    const informer = new Informer(client, resource, options);
+    let lastFailure: string | undefined;
+    informer.subscribe({
+      listed: () => (lastFailure = undefined),
+      failed: (error) => {
+        if (lastFailure !== messageOf(error))
+          this.log.write(hasStatus(error, 404) ? 'info' : 'warn', 'cannot watch', {
+            watch: describeWatch(informer),
+            error: messageOf(error),
+          });
+        lastFailure = messageOf(error);
+      },
+    });
+    for (const other of this.#informers) if (other.isStopped) this.#informers.delete(other);
+    this.#informers.add(informer);
+    return informer;
+  }
+
+  staleWatches(): string[] {
+    return [...this.#informers]
+      .filter((informer) => informer.isStale && !informer.isStopped)
+      .map(
+        (informer) =>
+          `the watch on ${describeWatch(informer)} is stale${informer.error ? `: ${messageOf(informer.error)}` : ''}`,
+      );
+  }
+
+  queue(name: string, options: WorkQueueOptions): WorkQueue {
+    const retries = this.counter('workqueue_retries_total', 'Failures of work, each of which is tried again.', [
+      'name',
+    ]);
+    const durations = this.histogram('workqueue_work_duration_seconds', 'How long work on one key took.', ['name']);
+    const queue = new WorkQueue({
+      ...options,
+      handle: (key) => {
+        const end = durations.startTimer({ name });
+        return options.handle(key).finally(end);
+      },
+      onError: (key, error) => {
+        retries.inc({ name });
+        options.onError(key, error);
+      },
+    });
+    this.gauge(
+      'workqueue_depth',
+      'Keys that are waiting for a worker.',
+      ['name'],
+      () => [[{ name }, queue.depth]],
+      options.signal,
+    );
+    return queue;
+  }
+
+  counter(name: string, help: string, labelNames: readonly string[]): Counter {
+    return (
+      (this.registry.getSingleMetric(name) as Counter | undefined) ??
+      new Counter({ name, help, labelNames, registers: [this.registry] })
+    );
+  }
+
+  histogram(name: string, help: string, labelNames: readonly string[]): Histogram {
+    return (
+      (this.registry.getSingleMetric(name) as Histogram | undefined) ??
+      new Histogram({ name, help, labelNames, buckets: SECONDS, registers: [this.registry] })
+    );
+  }
+
+  /** `read` is called at each scrape, until `signal` is aborted. Several loops may each add their own series. */
+  gauge(
+    name: string,
+    help: string,
+    labelNames: readonly string[],
+    read: () => Iterable<readonly [Labels, number]>,
+    signal?: AbortSignal,
+  ): void {
+    const readings = getOrSet(this.#readings, name, () => {
+      const all = new Set<typeof read>();
+      const collect = (): void => {
+        gauge.reset();
+        for (const reading of all) for (const [labels, value] of reading()) gauge.inc(labels, value);
+      };
+      const gauge = new Gauge({ name, help, labelNames, collect, registers: [this.registry] });
+      return all;
+    });
+    readings.add(read);
+    onAbort(signal, () => readings.delete(read));
+  }
+}
+
+function describeWatch({ resource, options: { namespace } }: Informer): string {
+  return kindKey(resource) + (namespace ? ` in ${namespace}` : '');
+}

@@ -1,0 +1,55 @@
+// /healthz, /readyz and /metrics.
+
+import { once } from 'node:events';
+import { createServer, type ServerResponse } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { onAbort } from '../base/clock.ts';
+import { messageOf, TrueupError } from '../base/errors.ts';
+import type { Runtime } from './runtime.ts';
+
+export interface Address {
+  /** Undefined for every interface. */
+  readonly host: string | undefined;
+  readonly port: number;
+}
+
+const MOST_REASONS = 100;
+
+/** Serves until the signal is aborted. `unready` gives a line for each thing that is not ready. */
+export async function serve(
+  runtime: Runtime,
+  address: Address,
+  unready: () => string[],
+  signal: AbortSignal,
+): Promise<void> {
+  const { registry } = runtime;
+  const server = createServer((request, response) => {
+    const path = request.url?.split('?', 1)[0];
+    if (path === '/healthz') verdict(response, runtime.staleWatches());
+    else if (path === '/readyz') verdict(response, [...runtime.staleWatches(), ...unready()]);
+    else if (path !== '/metrics') answer(response, 404, 'there are /healthz, /readyz and /metrics\n');
+    else
+      registry.metrics().then(
+        (text) => answer(response, 200, text, registry.contentType),
+        (error: unknown) => answer(response, 500, `${messageOf(error)}\n`),
+      );
+  });
+  try {
+    await once(server.listen(address.port, address.host), 'listening');
+  } catch (error) {
+    throw new TrueupError(`cannot listen on ${address.host ?? ''}:${address.port}: ${messageOf(error)}`);
+  }
+  const { address: host, port, family } = server.address() as AddressInfo;
+  runtime.log.write('info', 'listening', { address: family === 'IPv6' ? `[${host}]:${port}` : `${host}:${port}` });
+  onAbort(signal, () => server.close().closeAllConnections());
+}
+
+function verdict(response: ServerResponse, reasons: readonly string[]): void {
+  const rest = reasons.length > MOST_REASONS ? [`and ${reasons.length - MOST_REASONS} more`] : [];
+  const lines = [...reasons.slice(0, MOST_REASONS), ...rest].map((line) => `${line.replace(/\p{Cc}+/gu, ' ')}\n`);
+  answer(response, reasons.length > 0 ? 503 : 200, lines.join('') || 'ok\n');
+}
+
+function answer(response: ServerResponse, status: number, text: string, type = 'text/plain; charset=utf-8'): void {
+  response.writeHead(status, { 'content-type': type, 'x-content-type-options': 'nosniff' }).end(text);
+}

@@ -1,0 +1,36 @@
+export interface Rate {
+  readonly perSecond: number;
+  readonly burst: number;
+}
+
+export class TokenBucket {
+  readonly #rate: Rate;
+  #tokens: number;
+  #countedAt: number;
+
+  constructor(rate: Rate, now: number) {
+    this.#rate = rate;
+    this.#tokens = rate.burst;
+    this.#countedAt = now;
+  }
+
+  /** Takes a token if there is one. */
+  tryTake(now: number): boolean {
+    if (this.#refill(now) < 1) return false;
+    this.#tokens--;
+    return true;
+  }
+
+  /** Takes a token in any case, and says how many milliseconds it will be until it is due. */
+  reserve(now: number): number {
+    this.#tokens = this.#refill(now) - 1;
+    return Math.max((-this.#tokens / this.#rate.perSecond) * 1000, 0);
+  }
+
+  #refill(now: number): number {
+    const { perSecond, burst } = this.#rate;
+    this.#tokens = Math.min(this.#tokens + ((now - this.#countedAt) / 1000) * perSecond, burst);
+    this.#countedAt = now;
+    return this.#tokens;
+  }
+}

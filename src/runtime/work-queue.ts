@@ -1,0 +1,120 @@
+import { deferred } from '../base/async.ts';
+import { backoff, onAbort, type Clock } from '../base/clock.ts';
+
+export interface WorkQueueOptions {
+  readonly workers: number;
+  readonly clock: Clock;
+  readonly signal: AbortSignal;
+  /** If it throws, the key comes again after a wait that doubles with each failure in a row. */
+  readonly handle: (key: string) => Promise<void>;
+  readonly onError: (key: string, error: unknown) => void;
+  readonly firstBackoff: number;
+  readonly longestBackoff: number;
+}
+
+/** A `resync` is work that nothing has asked for, and waits for every `change`. */
+export type Urgency = 'change' | 'resync';
+
+/** Keys that need work. A key waits once however often it is added, and has one worker at a time. */
+export class WorkQueue {
+  readonly #options: WorkQueueOptions;
+  readonly #waiting: Record<Urgency, Set<string>> = { change: new Set(), resync: new Set() };
+  /** For each key that a worker has, whether it has been added again since. */
+  readonly #active = new Map<string, Urgency | undefined>();
+  readonly #failures = new Map<string, number>();
+  readonly #timers = new Map<string, { due: number; cancel: AbortController }>();
+  #idle = deferred();
+  #isDispatchDue = false;
+
+  constructor(options: WorkQueueOptions) {
+    this.#options = options;
+    onAbort(options.signal, () => {
+      for (const { cancel } of this.#timers.values()) cancel.abort();
+      for (const keys of [this.#timers, this.#waiting.change, this.#waiting.resync]) keys.clear();
+    });
+  }
+
+  /** How many keys are waiting for a worker. */
+  get depth(): number {
+    return this.#waiting.change.size + this.#waiting.resync.size;
+  }
+
+  add(key: string, urgency: Urgency = 'change'): void {
+    if (this.#options.signal.aborted) return;
+    if (this.#active.has(key))
+      return void this.#active.set(key, this.#active.get(key) === 'change' ? 'change' : urgency);
+    if (urgency === 'change') this.#waiting.resync.delete(key);
+    if (!this.#waiting.change.has(key)) this.#waiting[urgency].add(key);
+    if (this.#isDispatchDue) return;
+    // Not at once, so that the caller can finish taking in a batch of changes first.
+    this.#isDispatchDue = true;
+    queueMicrotask(() => {
+      this.#isDispatchDue = false;
+      this.#dispatch();
+    });
+  }
+
+  /** Of two times for one key, the earlier stands. */
+  addAfter(key: string, delay: number, urgency: Urgency = 'change'): void {
+    const { clock, signal } = this.#options;
+    const [due, earlier] = [clock.now() + delay, this.#timers.get(key)];
+    if (signal.aborted || (earlier && earlier.due <= due)) return;
+    earlier?.cancel.abort();
+    const cancel = new AbortController();
+    this.#timers.set(key, { due, cancel });
+    clock.sleep(delay, cancel.signal).then(
+      () => {
+        this.#timers.delete(key);
+        this.add(key, urgency);
+      },
+      () => {},
+    );
+  }
+
+  /** Drops whatever was planned for a key that no longer exists. */
+  forget(key: string): void {
+    this.#timers.get(key)?.cancel.abort();
+    this.#timers.delete(key);
+    this.#failures.delete(key);
+  }
+
+  /** Gives each key that is waiting out a failure its next try now. */
+  retryFailed(): void {
+    for (const key of this.#failures.keys()) this.add(key, 'resync');
+  }
+
+  /** Resolves when no key is waiting or being worked on. Keys with a timer do not count. */
+  async untilIdle(): Promise<void> {
+    while (this.#active.size > 0 || this.depth > 0) await this.#idle.promise;
+  }
+
+  #dispatch(): void {
+    while (this.#active.size < this.#options.workers && this.depth > 0) {
+      const keys = this.#waiting.change.size > 0 ? this.#waiting.change : this.#waiting.resync;
+      const [key = ''] = keys;
+      keys.delete(key);
+      this.#active.set(key, undefined);
+      void this.#work(key);
+    }
+    if (this.#active.size > 0) return;
+    this.#idle.resolve();
+    this.#idle = deferred();
+  }
+
+  async #work(key: string): Promise<void> {
+    const { handle, onError, signal, firstBackoff, longestBackoff } = this.#options;
+    try {
+      await handle(key);
+      this.#failures.delete(key);
+    } catch (error) {
+      const failures = this.#failures.get(key) ?? 0;
+      this.#failures.set(key, failures + 1);
+      this.addAfter(key, backoff(failures, firstBackoff, longestBackoff));
+      if (!signal.aborted) onError(key, error);
+    }
+    const again = this.#active.get(key);
+    this.#active.delete(key);
+    if (again && !signal.aborted) this.#waiting[again].add(key);
+    this.#dispatch();
+  }
+}

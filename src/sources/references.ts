@@ -1,0 +1,76 @@
+// What a kustomization or a piece of code draws on besides the path that names it.
+
+import { existsSync, readFileSync, realpathSync, statSync } from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
+import { listAt, stringAt } from '../objects/values.ts';
+import { parseDocuments } from '../objects/yaml/documents.ts';
+import type { Access } from './context.ts';
+
+export const KUSTOMIZATIONS = ['kustomization.yaml', 'kustomization.yml', 'Kustomization'];
+
+/** These may name another folder. Kustomize itself keeps every other path inside the kustomization's own. */
+const FOLDER_FIELDS = ['resources', 'bases', 'components', 'generators', 'transformers', 'validators'];
+const REMOTE = /^([a-z][a-z0-9+.-]*:\/\/|git::|[\w.-]+@[\w.-]+[:/]|github\.com[:/])/i;
+
+export function declareKustomization(folder: string, access: Access, visited = new Set<string>()): void {
+  access.read(folder);
+  const file = KUSTOMIZATIONS.map((name) => join(folder, name)).find((path) => existsSync(path));
+  const real = file && realpathSync.native(folder);
+  if (!file || !real || visited.has(real)) return;
+  visited.add(real);
+  // Kustomize takes its keys in any case.
+  const entries = parseDocuments(readFileSync(file, 'utf8'), file).flatMap(({ value }) =>
+    Object.entries(Object(value) as object),
+  );
+  for (const [key, value] of entries) {
+    const field = key.toLowerCase();
+    const items: unknown[] = [value].flat();
+    for (const path of items.flatMap((item) => pathsIn(item, field))) {
+      if (REMOTE.test(path)) access.run(file, 'it names a remote source');
+      else if (FOLDER_FIELDS.includes(field) && !path.includes('\n'))
+        declareKustomization(resolve(real, path), access, visited);
+    }
+  }
+}
+
+function pathsIn(item: unknown, field: string): string[] {
+  if (typeof item === 'string') return [item];
+  if (!/^(patches|replacements|openapi|.*generator$)/.test(field)) return [];
+  const listed = [stringAt(item, 'path'), stringAt(item, 'env'), ...listAt(item, 'envs'), ...listAt(item, 'files')];
+  return listed.flatMap((path) => (typeof path === 'string' ? path.replace(/^[^=:]*=/, '') : []));
+}
+
+const IMPORT = /\b(?:from|import|importstr|importbin|require)\s*\(?\s*@?(['"])([^'"\n]+)\1/g;
+const CODE = /\.(jsonnet|libsonnet|[cm]?[jt]sx?)$/;
+
+/** Finds imports by their look, so it may take a comment for one, and misses a path that is computed. */
+export function declareImports(
+  file: string,
+  libraries: readonly string[],
+  access: Access,
+  visited = new Set<string>(),
+): void {
+  if (visited.has(file)) return;
+  visited.add(file);
+  access.read(file);
+  if (!CODE.test(file)) return;
+  for (const [, , path = ''] of readFileSync(file, 'utf8').matchAll(IMPORT)) {
+    const spellings = [
+      path,
+      path.replace(/js$/, 'ts'),
+      ...['.ts', '.js', '/index.ts', '/index.js'].map((ending) => path + ending),
+    ];
+    const found = [dirname(file), ...libraries]
+      .flatMap((folder) => spellings.map((name) => resolve(folder, name)))
+      .find(isFile);
+    if (found) declareImports(found, libraries, access, visited);
+  }
+}
+
+function isFile(path: string): boolean {
+  try {
+    return statSync(path).isFile();
+  } catch {
+    return false;
+  }
+}

@@ -1,0 +1,86 @@
+// The state of the files that a source was read from. Asking `stat` works where notifications do not: through a
+// mounted ConfigMap's links, on network disks, and for a file that an editor replaces.
+
+import { readdirSync, readFileSync, readlinkSync, realpathSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Access } from './context.ts';
+
+export class Snapshot implements Access {
+  readonly #states = new Map<string, { only: RegExp | undefined; state: string }>();
+
+  /** Noted before the path is read, so that a change in between shows. */
+  read(path: string, only?: RegExp): void {
+    const known = this.#states.get(path);
+    if (!known || (known.only && !only)) this.#states.set(path, { only, state: stateOf(path, only) });
+  }
+
+  run(): void {}
+
+  hasChanged(): boolean {
+    return [...this.#states].some(([path, { only, state }]) => stateOf(path, only) !== state);
+  }
+
+  /** The same paths, as they are now. */
+  again(): Snapshot {
+    const snapshot = new Snapshot();
+    for (const [path, { only }] of this.#states) snapshot.read(path, only);
+    return snapshot;
+  }
+
+  /** A file that another process has open for writing. Only Linux tells, and only of processes that we may look at. */
+  beingWritten(): string | undefined {
+    const files = new Set(
+      [...this.#states]
+        .flatMap(([path, { only }]) => filesAt(path, only))
+        .map((file) => attempt(() => realpathSync.native(file))),
+    );
+    const others = attempt(() => readdirSync('/proc'))?.filter(
+      (pid) => /^\d+$/.test(pid) && Number(pid) !== process.pid,
+    );
+    for (const pid of others ?? []) {
+      for (const descriptor of attempt(() => readdirSync(`/proc/${pid}/fd`)) ?? []) {
+        const file = attempt(() => readlinkSync(`/proc/${pid}/fd/${descriptor}`));
+        if (!file || !files.has(file) || !/\.(ya?ml|json)$/i.test(file)) continue;
+        const [, flags = '0'] =
+          /^flags:\s*(\d+)/m.exec(attempt(() => readFileSync(`/proc/${pid}/fdinfo/${descriptor}`, 'utf8')) ?? '') ?? [];
+        if (parseInt(flags, 8) & WRITE_MODES) return file;
+      }
+    }
+    return undefined;
+  }
+}
+
+const WRITE_MODES = 0o3;
+/** Git's, editors', and a mounted ConfigMap's second copy of each file. */
+const PASSED_OVER = /^(\.git|node_modules|\.\..*|\..*\.sw.|.*~)$/;
+
+function stateOf(path: string, only: RegExp | undefined): string {
+  const states = filesAt(path, only).map((file) => {
+    const stats = attempt(() => statSync(file));
+    return stats?.isFile()
+      ? `${file} ${stats.ino} ${stats.size} ${stats.mtimeMs} ${stats.ctimeMs}`
+      : `${file} ${Boolean(stats)}`;
+  });
+  return states.join('\n');
+}
+
+/** A folder is listed too, so that an empty one differs from none. */
+function filesAt(path: string, only: RegExp | undefined, visited = new Set<string | undefined>()): string[] {
+  const entries = attempt(() => readdirSync(path, { withFileTypes: true }));
+  if (!entries || visited.size === visited.add(attempt(() => realpathSync.native(path))).size) return [path];
+  const below = entries.flatMap((entry) => {
+    const child = join(path, entry.name);
+    if (PASSED_OVER.test(entry.name) || (only && entry.name.startsWith('.'))) return [];
+    if (!entry.isFile()) return filesAt(child, only, visited);
+    return (only?.test(entry.name) ?? true) ? [child] : [];
+  });
+  return [path, ...below];
+}
+
+function attempt<Result>(action: () => Result): Result | undefined {
+  try {
+    return action();
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,58 @@
+// What an operator can tell a running sync. An order is kept in the cluster, so it outlasts the process.
+
+import { TrueupError } from '../base/errors.ts';
+import { noSuchApp, type App } from '../engine/app.ts';
+import { readSyncRecord, writeOrder, type SyncRecord } from '../engine/record/sync-record.ts';
+import type { HeldPrune } from '../engine/sync-status.ts';
+import type { Client } from '../kube/client.ts';
+import { SECRETS } from '../kube/resource.ts';
+
+/** `unheard`: no sync has answered, so none may be running. The order holds for any that starts. */
+export type Answer = 'obeyed' | 'unheard';
+
+const ANSWER_PATIENCE = 5000;
+
+export async function pause(client: Client, app: App, reason: string | undefined): Promise<Answer> {
+  const record = await recordOf(client, app);
+  const since = new Date(client.clock.now()).toISOString().replace(/\.\d+/, '');
+  if (record?.paused === undefined || reason)
+    await writeOrder(client, app, 'paused', reason ? `${since}: ${reason}` : since);
+  return answerTo(client, app, ({ status }) => status?.state === 'paused');
+}
+
+/** Undefined if it was not paused. */
+export async function resume(client: Client, app: App): Promise<Answer | undefined> {
+  if ((await recordOf(client, app))?.paused === undefined) return undefined;
+  await writeOrder(client, app, 'paused', null);
+  return answerTo(client, app, ({ status }) => status?.state === 'running');
+}
+
+export async function heldPruneOf(client: Client, app: App): Promise<HeldPrune> {
+  const held = (await recordOf(client, app))?.status?.heldPrune;
+  if (held) return held;
+  throw new TrueupError(`no prune of the app "${app.name}" is held back`);
+}
+
+/** It covers those very objects: if the set changes, the prune is held again. */
+export async function allowPrune(client: Client, app: App, { id }: HeldPrune): Promise<Answer> {
+  await writeOrder(client, app, 'allowedPrune', id);
+  return answerTo(client, app, ({ status }) => status?.heldPrune?.id !== id);
+}
+
+/** A misspelt name must not look like a pause. */
+async function recordOf(client: Client, app: App): Promise<SyncRecord | undefined> {
+  const record = await readSyncRecord(client, app);
+  if (record || (await client.get(SECRETS, { namespace: app.namespace, name: app.parent }, { metadataOnly: true })))
+    return record;
+  throw noSuchApp(app);
+}
+
+async function answerTo(client: Client, app: App, isObeyed: (record: SyncRecord) => boolean): Promise<Answer> {
+  const { clock, signal } = client;
+  for (const end = clock.now() + ANSWER_PATIENCE; clock.now() < end; await clock.sleep(100, signal)) {
+    const record = await readSyncRecord(client, app);
+    if (!record?.status || record.status.state === 'stopped') break;
+    if (isObeyed(record)) return 'obeyed';
+  }
+  return 'unheard';
+}

@@ -1,0 +1,40 @@
+// A source that has lost most of its objects is more often a mistake than a wish. Pure.
+
+import { hash } from 'node:crypto';
+import type { Draft } from '../engine/planning/draft.ts';
+import type { Removal } from '../engine/planning/steps.ts';
+import type { HeldPrune } from '../engine/sync-status.ts';
+
+export type MaxPrune = { readonly count: number } | { readonly percent: number };
+
+const LEAST_BY_DEFAULT = 10;
+const OBJECTS_NAMED = 100;
+
+export function pruneLimit(maxPrune: MaxPrune | undefined, appSize: number): number {
+  if (!maxPrune) return Math.max(Math.floor(appSize / 2), LEAST_BY_DEFAULT);
+  return 'count' in maxPrune ? maxPrune.count : Math.floor((appSize * maxPrune.percent) / 100);
+}
+
+/** `earlier` keeps the app's size as it was, or what the same source has created since would raise the limit. */
+export function excessPrune(
+  { steps, removals, others }: Draft,
+  maxPrune: MaxPrune | undefined,
+  earlier: HeldPrune | undefined,
+): HeldPrune | undefined {
+  const doomed = removals.filter(({ action }) => action === 'delete');
+  const staying = [...steps.values()].filter(({ action }) => action !== 'create' && action !== 'adopt');
+  const appSize = Math.min(staying.length + removals.length + others.size, earlier?.appSize ?? Infinity);
+  if (doomed.length <= pruneLimit(maxPrune, appSize)) return undefined;
+  return {
+    id: hash('sha256', doomed.map(({ key, metadata }) => `${key} ${metadata.uid}`).join('\n'), 'hex').slice(0, 16),
+    count: doomed.length,
+    objects: doomed.slice(0, OBJECTS_NAMED).map(({ ref }) => ref),
+    appSize,
+  };
+}
+
+export function withoutPruning(draft: Draft): Draft {
+  const hold = (removal: Removal): Removal =>
+    removal.action === 'delete' ? { ...removal, action: 'keep', reason: 'its prune is held back' } : removal;
+  return { ...draft, removals: draft.removals.map(hold) };
+}

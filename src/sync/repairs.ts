@@ -1,0 +1,167 @@
+// Decides when a member is worth a look, and what follows from it. One member's trouble is never another's.
+
+import { getOrSet } from '../base/collections.ts';
+import { problemsOf } from '../base/errors.ts';
+import type { Change } from '../engine/changes.ts';
+import { isContainer } from '../engine/order.ts';
+import type { Declared } from '../engine/planning/declared.ts';
+import { stateOf } from '../engine/planning/reviewed.ts';
+import { BY_NAMESPACE } from '../engine/protection.ts';
+import type { Upkeep } from '../engine/upkeep.ts';
+import type { Urgency, WorkQueue } from '../runtime/work-queue.ts';
+import type { Members } from './members.ts';
+import { MEMORY, Rivalry } from './rivalry.ts';
+import type { Shared } from './shared.ts';
+
+export interface RepairsOptions {
+  readonly upkeep: Upkeep;
+  readonly members: Members;
+  /** Another process has run, so the whole app needs planning. */
+  readonly onOutdated: () => void;
+  /** A member stays as it is until this Namespace's protection is lifted. */
+  readonly onProtectedBy: (namespace: string) => void;
+}
+
+const WORKERS = 16;
+/** Stands for a field, in a fight over whether the object exists at all. */
+const EXISTENCE = 'the object itself';
+
+export class Repairs {
+  readonly #shared: Shared;
+  readonly #options: RepairsOptions;
+  readonly #queue: WorkQueue;
+  readonly #rivalry = new Rivalry();
+  /** The state in which each unsound member was last looked at. A change to its status alone is not a new one. */
+  readonly #looked = new Map<string, string>();
+  readonly #noticedAt = new Map<string, number>();
+
+  constructor(shared: Shared, options: RepairsOptions) {
+    this.#shared = shared;
+    this.#options = options;
+    this.#queue = shared.runtime.queue(`${shared.name}-repairs`, {
+      workers: WORKERS,
+      clock: shared.client.clock,
+      signal: shared.signal,
+      firstBackoff: 250,
+      longestBackoff: 30_000,
+      handle: (key) => this.#handle(key),
+      onError: (key, error) => {
+        const declared = options.upkeep.declared.get(key);
+        if (declared) shared.report.failing(key, problemsOf(error), options.members.get(declared.ref));
+      },
+    });
+  }
+
+  /** Makes no request, so it can be called for every event. */
+  notice(key: string, urgency: Urgency = 'change'): void {
+    const declared = this.#suspect(key);
+    if (!declared || this.#looked.get(key) === this.#stateOf(declared)) return;
+    getOrSet(this.#noticedAt, key, () => this.#shared.client.clock.now());
+    this.#queue.add(key, urgency);
+  }
+
+  noticeAll(): void {
+    for (const key of this.#options.upkeep.declared.keys()) this.notice(key, 'resync');
+  }
+
+  /** Looks again at members whose last look may no longer hold, though they have not changed. */
+  reconsider(isAffected: (declared: Declared) => boolean = () => true): void {
+    const { declared } = this.#options.upkeep;
+    for (const key of this.#looked.keys()) {
+      const item = declared.get(key);
+      if (item && !isAffected(item)) continue;
+      this.#looked.delete(key);
+      if (item) this.notice(key, 'resync');
+      else this.#forget(key);
+    }
+  }
+
+  /** A plan has just looked at this member. */
+  markLooked(key: string, state: string): void {
+    this.#looked.set(key, state);
+  }
+
+  isContested(key: string): boolean {
+    return this.#rivalry.isContested(key, this.#shared.client.clock.now());
+  }
+
+  untilIdle(): Promise<void> {
+    return this.#queue.untilIdle();
+  }
+
+  /** The member, unless there is nothing to do about it. */
+  #suspect(key: string): Declared | undefined {
+    const { upkeep, members } = this.#options;
+    const declared = upkeep.declared.get(key);
+    if (!declared?.served || !members.isKnown(declared.ref) || (upkeep.isPending(key) && this.#shared.mayWrite()))
+      return undefined;
+    if (!upkeep.isSound(key, members.get(declared.ref)?.metadata)) return declared;
+    this.#settle(key);
+    return undefined;
+  }
+
+  #stateOf({ ref }: Declared): string {
+    return stateOf(this.#options.members.get(ref)?.metadata);
+  }
+
+  #settle(key: string): void {
+    this.#looked.delete(key);
+    this.#noticedAt.delete(key);
+    this.#rivalry.conceded(key);
+    if (this.isContested(key)) this.#queue.addAfter(key, MEMORY / 3, 'resync');
+    else this.#shared.report.sound(key);
+  }
+
+  #forget(key: string): void {
+    this.#noticedAt.delete(key);
+    this.#rivalry.forget(key);
+    this.#queue.forget(key);
+  }
+
+  async #handle(key: string): Promise<void> {
+    const { report, client } = this.#shared;
+    const { upkeep, onOutdated, onProtectedBy } = this.#options;
+    const declared = this.#suspect(key);
+    if (!declared) return;
+    this.#looked.set(key, this.#stateOf(declared));
+    const wait = this.#rivalry.waitFor(key, client.clock.now());
+    if (wait > 0) return this.#queue.addAfter(key, wait);
+
+    const finding = await upkeep.look(key);
+    switch (finding.state) {
+      case 'sound':
+        return this.#settle(key);
+      case 'superseded':
+        return this.#queue.addAfter(key, 10);
+      case 'outdated':
+        return onOutdated();
+      case 'terminating':
+        // Without the app's label, its end brings no event.
+        if (!this.#options.members.get(declared.ref)) this.#queue.addAfter(key, 1000);
+        return report.terminating(key);
+      case 'protected':
+        if (finding.reason === BY_NAMESPACE) onProtectedBy(declared.ref.namespace);
+        return report.leftProtected(finding.change);
+      case 'drifted':
+        return report.drifted(finding.change);
+      case 'repaired':
+        return this.#repaired(declared, finding.change);
+    }
+  }
+
+  #repaired({ key, kind, ref }: Declared, change: Change): void {
+    const { report, client } = this.#shared;
+    const { members } = this.#options;
+    const now = client.clock.now();
+    const fields = change.fields.length > 0 ? change.fields.map(({ path }) => path) : [EXISTENCE];
+    const contest = this.#rivalry.repaired(key, fields, now);
+    report.repaired(change, members.get(ref), now - (this.#noticedAt.get(key) ?? now), contest);
+    this.#looked.delete(key);
+    this.#noticedAt.delete(key);
+    // It may have been changed again already, in an event that was taken for one that had been looked at.
+    this.notice(key);
+    if (!isContainer(kind)) return;
+    members.nudge();
+    this.#queue.retryFailed();
+  }
+}

@@ -1,0 +1,32 @@
+import type { App } from '../engine/app.ts';
+import type { ApplyOptions } from '../engine/apply.ts';
+import type { PlanOptions } from '../engine/plan.ts';
+import type { Client } from '../kube/client.ts';
+import type { Runtime } from '../runtime/runtime.ts';
+import type { MaxPrune } from './prune-limit.ts';
+import type { Report } from './report.ts';
+
+export interface SyncOptions
+  extends
+    Omit<PlanOptions, 'objects' | 'readiness' | 'description' | 'signal' | 'app' | 'namespace'>,
+    Pick<ApplyOptions, 'wait' | 'timeout' | 'history'> {
+  /** Where the source is, for people. */
+  readonly sourceName: string;
+  readonly reportOnly?: boolean | undefined;
+  readonly maxPrune?: MaxPrune | undefined;
+  readonly rollbackOnFailure?: boolean | undefined;
+}
+
+/** What the parts of one app's sync in one cluster have in common. */
+export interface Shared {
+  readonly runtime: Runtime;
+  readonly client: Client;
+  readonly signal: AbortSignal;
+  readonly app: App;
+  /** For metrics. */
+  readonly name: string;
+  readonly options: SyncOptions;
+  readonly report: Report;
+  /** False while it is paused, or only reports. */
+  readonly mayWrite: () => boolean;
+}

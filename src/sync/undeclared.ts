@@ -1,0 +1,46 @@
+// Members that the source does not declare. Pruning one needs the guards, and so a plan; this says when one is due.
+
+import type { App } from '../engine/app.ts';
+import { isMarkedKeep, isMember } from '../engine/ownership.ts';
+import type { Draft } from '../engine/planning/draft.ts';
+import { isMarkedProtected } from '../engine/protection.ts';
+import type { ObjectMeta } from '../objects/types.ts';
+import type { Place } from './members.ts';
+
+export class Undeclared {
+  /** Those that the latest plan spared, by key. */
+  readonly kept = new Map<string, Place>();
+  readonly #app: App;
+  /** How each stood when a plan saw it, or was last asked for. No state of one asks twice. */
+  readonly #known = new Map<string, string>();
+
+  constructor(app: App) {
+    this.#app = app;
+  }
+
+  planned({ steps, removals, others }: Draft): void {
+    this.kept.clear();
+    for (const key of this.#known.keys()) if (steps.has(key)) this.#known.delete(key);
+    for (const [key, { object }] of others) this.#known.set(key, standingOf(object.metadata));
+    for (const { key, metadata, action, resource, ref } of removals) {
+      this.#known.set(key, standingOf(metadata));
+      if (action === 'keep') this.kept.set(key, { resource, ref });
+    }
+  }
+
+  /** `metadata` is undefined if it has gone. */
+  needsPlan(key: string, metadata: ObjectMeta | undefined): boolean {
+    if (!metadata) {
+      this.#known.delete(key);
+      return this.kept.delete(key);
+    }
+    if (metadata.deletionTimestamp || !isMember(metadata, this.#app, undefined)) return false;
+    const isNews = this.#known.get(key) !== standingOf(metadata);
+    this.#known.set(key, standingOf(metadata));
+    return isNews;
+  }
+}
+
+function standingOf(metadata: ObjectMeta): string {
+  return [metadata.uid, isMarkedKeep(metadata), isMarkedProtected(metadata)].join(' ');
+}

@@ -1,0 +1,180 @@
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describe, expect, test } from 'vitest';
+import { Informer } from '../../src/runtime/informer.ts';
+import { fixture, ownSandbox } from '../support/fixture.js';
+import { repository } from '../support/git.js';
+import { configMap } from '../support/objects.js';
+import { eventually } from '../support/process.js';
+import { isObjectWrite } from '../support/relay.js';
+import { startService } from '../support/service.js';
+
+const colourOf = async (t, name) => (await t.get('ConfigMap', name))?.data.colour;
+const paint = (t, name) => t.kubectl('patch cm', name, '-p', '{"data":{"colour":"red"}}');
+const isWatch = ({ path }) => path.includes('watch=true');
+
+/** Carries bytes to the relay. While it is stalled it carries none and closes nothing, as a lost route does. */
+async function stallable(context, t) {
+  const line = { isStalled: false };
+  const sockets = [];
+  const server = createServer((near) => {
+    const far = connect(t.relay.port, '127.0.0.1');
+    let isDead = false;
+    for (const [from, to] of [
+      [near, far],
+      [far, near],
+    ]) {
+      sockets.push(from.on('error', () => {}).on('close', () => to.destroy()));
+      from.on('data', (bytes) => (isDead ||= line.isStalled) || to.write(bytes));
+    }
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  context.onTestFinished(() => [server.close(), sockets.forEach((socket) => socket.destroy())]);
+  const config = structuredClone(t.config);
+  config.clusters[0].cluster.server = `https://127.0.0.1:${server.address().port}`;
+  return Object.assign(line, { env: { KUBECONFIG: `${t.write({ '.stallable': config })}/.stallable` } });
+}
+
+describe.concurrent('an informer', () => {
+  async function informed(context, options) {
+    const t = await fixture(context);
+    await t.kubectl(
+      'create -f -',
+      ['a', 'b'].map((name) => configMap(name, undefined, { labels: { ours: 'yes' } })),
+    );
+    const configMaps = await t.resourceOf('ConfigMap');
+    const start = async () => {
+      const informer = new Informer(t.cluster.client, configMaps, {
+        namespace: t.ns,
+        labelSelector: 'ours',
+        ...options,
+      });
+      context.onTestFinished(() => informer.stop());
+      const news = [];
+      informer.subscribe({
+        changed: (now, before) => news.push(`${(now ?? before).metadata.name} ${now?.data.colour ?? 'gone'}`),
+      });
+      await eventually(() => informer.isListed && t.relay.requests.some(isWatch));
+      news.length = 0;
+      return { informer, news };
+    };
+    return { t, configMaps, start };
+  }
+
+  test('lists again after 410, and reports what changed and went meanwhile', async (context) => {
+    const { t, start } = await informed(context);
+    const gap = { expire: undefined };
+    t.relay.intercept = (request, faults) =>
+      isWatch(request) && !gap.expire && new Promise((resolve) => (gap.expire = () => resolve(faults.status(410))));
+    const { news } = await start();
+    await paint(t, 'a');
+    await t.kubectl('delete cm b');
+    gap.expire();
+    await eventually(() => news.length === 2);
+    expect(news).toEqual(['a red', 'b gone']);
+  });
+
+  test('gives up on a watch that says nothing, and resumes without a list', async (context) => {
+    const { t, start } = await informed(context, { silenceLimit: 500 });
+    let swallowed = 0;
+    t.relay.intercept = (request) => isWatch(request) && swallowed++ === 0;
+    const { news } = await start();
+    await paint(t, 'a');
+    await eventually(() => news.length === 1);
+    expect(t.relay.requests.filter((request) => !isWatch(request))).toHaveLength(1);
+  });
+
+  test('never goes back behind a write of our own', async (context) => {
+    const { t, configMaps, start } = await informed(context);
+    const held = { release: undefined };
+    t.relay.intercept = (request) =>
+      isWatch(request) && !held.release && new Promise((resolve) => (held.release = resolve));
+    const { informer, news } = await start();
+    const write = async (name, colour) =>
+      (await t.client.patch(configMaps, { namespace: t.ns, name }, { data: { colour } })).body;
+    await write('a', 'older');
+    informer.absorb(await write('a', 'ours'));
+    const { metadata } = await write('b', 'doomed');
+    await t.client.delete(configMaps, metadata);
+    informer.absorbDeletion(metadata);
+    held.release();
+    await write('a', 'newer');
+    await eventually(() => news.includes('a newer'));
+    expect([...new Set(news)]).toEqual(['a ours', 'b gone', 'a newer']);
+  });
+});
+
+describe.concurrent('sync under faults', () => {
+  const own = ownSandbox();
+
+  test('a stalled leader stops writing and is unhealthy, another takes over, and it takes over again from a killed one', async (context) => {
+    const t = await fixture(context);
+    const line = await stallable(context, t);
+    t.write({ 'app.yaml': [configMap('a')] });
+    const start = (options) =>
+      startService(
+        context,
+        t,
+        ['sync -a app -n', `${t.ns}-new`, '-f app.yaml --leader-elect --create-namespace'],
+        options,
+      );
+    const first = await start(line);
+    await first.ready();
+    const second = await start();
+    await second.logged('standing by');
+    expect([(await second.probe('/healthz')).status, (await second.probe('/readyz')).text]).toEqual([
+      200,
+      expect.stringContaining('standing by'),
+    ]);
+
+    line.isStalled = true;
+    await t.kubectl('delete cm a -n', `${t.ns}-new`);
+    await second.logged('leading');
+    await eventually(() => t.get('ConfigMap', 'a', `${t.ns}-new`));
+    await eventually(async () => /the watch on ConfigMap in \S+ is stale/.test((await first.probe('/healthz')).text));
+
+    await second.kill();
+    await t.kubectl('delete cm a -n', `${t.ns}-new`);
+    line.isStalled = false;
+    await first.logged('no longer leading');
+    expect(first.all('drift repaired')).toEqual([]);
+    await first.ready();
+    expect((await first.probe('/healthz')).status).toBe(200);
+    expect(await t.get('ConfigMap', 'a', `${t.ns}-new`)).toBeDefined();
+  });
+
+  test('a leader that cannot renew writes nothing, though the server would take it', async (context) => {
+    const t = await fixture(context);
+    t.write({ 'app.yaml': [configMap('a')] });
+    const sync = await startService(context, t, ['sync -a app -n', t.ns, '-f app.yaml --leader-elect']);
+    await sync.ready();
+    t.relay.intercept = ({ path }, faults) => path.includes('/leases/trueup.app.sync') && faults.status(503);
+    await sleep(8200);
+    t.relay.reset();
+    await paint(t, 'a');
+    await sleep(1000);
+    expect(t.relay.requests.filter(isObjectWrite)).toEqual([]);
+    t.relay.intercept = undefined;
+    await eventually(async () => (await colourOf(t, 'a')) === 'teal');
+  });
+
+  test('carries on through a restart of the API server, and applies what was committed meanwhile', async (context) => {
+    const t = await fixture(context, own);
+    const repo = await repository(t);
+    await repo.commit({ 'app.yaml': ['a', 'b', 'c'].map((name) => configMap(name)) });
+    const sync = await startService(context, t, ['sync -a app -n', t.ns, ...repo.flags, '--leader-elect']);
+    await sync.ready();
+    const { uid } = (await t.get('ConfigMap', 'a')).metadata;
+    await own.command('stop');
+    await repo.commit({ 'app.yaml': ['a', 'b', 'd'].map((name) => configMap(name)) });
+    await own.command('up');
+    await t.kubectl('delete cm b');
+    await sync.logged('pruned', {}, 60_000);
+    await sync.ready();
+    expect(await Promise.all(['b', 'c', 'd'].map((name) => colourOf(t, name)))).toEqual(['teal', undefined, 'teal']);
+    await paint(t, 'a');
+    await sync.logged('drift repaired', { object: `ConfigMap ${t.ns}/a` });
+    expect((await t.get('ConfigMap', 'a')).metadata.uid).toBe(uid);
+  });
+});

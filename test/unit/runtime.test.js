@@ -1,0 +1,125 @@
+import fc from 'fast-check';
+import { describe, expect, test } from 'vitest';
+import { parseAddress } from '../../src/cli/flags.ts';
+import { TokenBucket } from '../../src/runtime/token-bucket.ts';
+import { WorkQueue } from '../../src/runtime/work-queue.ts';
+import { pruneLimit } from '../../src/sync/prune-limit.ts';
+import { Rivalry } from '../../src/sync/rivalry.ts';
+import { manualClock } from '../support/clock.js';
+
+function queueOf(workers, work) {
+  const [clock, stop, runs] = [manualClock(), new AbortController(), []];
+  const handle = async (key) => {
+    const run = { key, start: clock.now(), end: Infinity };
+    runs.push(run);
+    await clock.sleep(10);
+    run.end = clock.now();
+    work?.(key);
+  };
+  const queue = new WorkQueue({
+    workers,
+    clock,
+    signal: stop.signal,
+    handle,
+    onError: () => {},
+    firstBackoff: 100,
+    longestBackoff: 800,
+  });
+  return { clock, stop, runs, queue };
+}
+
+describe('the work queue', () => {
+  test('merges, and puts changes ahead of resyncs', async () => {
+    const { clock, runs, queue } = queueOf(1);
+    for (const key of 'abc') queue.add(key, 'resync');
+    for (const key of 'dcdd') queue.add(key);
+    queue.add('d', 'resync');
+    await clock.advance(100);
+    expect(runs.map(({ key }) => key).join('')).toBe('dcab');
+  });
+
+  test('backs off for one key alone, up to a limit, and stops with its signal', async () => {
+    const { clock, stop, runs, queue } = queueOf(1, (key) => {
+      if (key === 'bad') throw new Error('no');
+    });
+    queue.add('bad');
+    await clock.advance(5000);
+    const gaps = runs.slice(1).map((run, index) => run.start - runs[index].end);
+    for (const [index, gap] of gaps.entries())
+      expect(gap / Math.min(100 * 2 ** index, 800)).toSatisfy((share) => share > 0.49 && share < 1.01);
+    queue.add('good');
+    await clock.advance(20);
+    expect(runs.some(({ key }) => key === 'good')).toBe(true);
+    stop.abort();
+    const count = runs.length;
+    await clock.advance(5000);
+    expect(runs).toHaveLength(count);
+  });
+
+  test('never gives a key two workers, and works on each after its last add', () =>
+    fc.assert(
+      fc.asyncProperty(
+        fc.array(fc.tuple(fc.constantFrom(...'abcd'), fc.constantFrom('change', 'resync'), fc.nat(15))),
+        async (adds) => {
+          const { clock, runs, queue } = queueOf(3);
+          const added = new Map();
+          for (const [key, urgency, pause] of adds) {
+            added.set(key, runs.length);
+            queue.add(key, urgency);
+            await clock.advance(pause);
+          }
+          await clock.advance(1000);
+          for (const [key, before] of added) expect(runs.slice(before).some((run) => run.key === key)).toBe(true);
+          for (const [index, run] of runs.entries()) {
+            const beside = runs.slice(0, index).filter(({ end }) => end > run.start);
+            expect(beside.length).toBeLessThan(3);
+            expect(beside.map(({ key }) => key)).not.toContain(run.key);
+          }
+        },
+      ),
+      { seed: 1 },
+    ));
+});
+
+test('a token bucket allows a burst, and then its rate', () => {
+  const bucket = new TokenBucket({ perSecond: 2, burst: 3 }, 0);
+  expect([0, 0, 0, 0, 400, 500, 500].map((now) => bucket.tryTake(now))).toEqual([
+    true,
+    true,
+    true,
+    false,
+    false,
+    true,
+    false,
+  ]);
+  expect([60_000, 60_000, 60_000, 60_000, 60_000].map((now) => bucket.reserve(now))).toEqual([0, 0, 0, 500, 1000]);
+});
+
+test.each([
+  ['one field, at once', () => 'x', 0, [0, 0, 0, 0, 0, 1000, 2000, 4000]],
+  ['one field, a minute apart', () => 'x', 60_000, [0, 0, 0, 0, 0, 0, 0, 0]],
+  ['another field each time', String, 0, [0, 0, 0, 0, 0, 0, 0, 0]],
+])('rivalry: %s', (_, fieldAt, gap, expected) => {
+  const rivalry = new Rivalry();
+  let now = 0;
+  const waits = expected.map((__, round) => {
+    const wait = rivalry.waitFor('key', (now += gap));
+    rivalry.repaired('key', [fieldAt(round)], (now += wait));
+    return wait;
+  });
+  expect(waits).toEqual(expected);
+});
+
+test.each([
+  [undefined, 4, 10],
+  [undefined, 131, 65],
+  [{ count: 0 }, 100, 0],
+  [{ percent: 10 }, 55, 5],
+])('--max-prune %j of %i objects is %i', (maxPrune, size, limit) => expect(pruneLimit(maxPrune, size)).toBe(limit));
+
+test.each([
+  ['8080', { host: '127.0.0.1', port: 8080 }],
+  [':8080', { host: undefined, port: 8080 }],
+  ['[::1]:0', { host: '::1', port: 0 }],
+  ['localhost:1', { host: 'localhost', port: 1 }],
+])('the address %s', (text, address) => expect(parseAddress(text)).toEqual(address));
