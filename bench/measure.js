@@ -54,25 +54,28 @@ export async function onFreshControlPlane({ roundTrip = 0 }, task) {
       readFileSync(sandbox.kubeconfig, 'utf8').replace(`:${sandbox.port}`, `:${relay.port}`),
     );
 
-  const measure = async (command, expected = 0) => {
+  const requestsDuring = async (action) => {
     const before = statSync(log, { throwIfNoEntry: false })?.size ?? 0;
-    const result = await timed(command, sandbox.env);
+    await action();
+    await sleep(200);
+    const lines = readFileSync(log).subarray(before).toString().split('\n');
+    return lines
+      .filter(Boolean)
+      .map((line) => JSON.parse(line))
+      .filter(({ userAgent }) => userAgent !== 'bench');
+  };
+  const measure = async (command, expected = 0) => {
+    let result;
+    const requests = await requestsDuring(async () => (result = await timed(command, sandbox.env)));
     if (expected !== 'any' && result.code !== expected)
       throw new Error(`${command.join(' ')} exited with ${result.code}:\n${result.stderr}`);
-    await sleep(200);
-    const requests = readFileSync(log)
-      .subarray(before)
-      .toString()
-      .split('\n')
-      .filter(Boolean)
-      .map((line) => JSON.parse(line));
     const writes = requests.filter(
       ({ verb, requestURI }) => !['get', 'list', 'watch'].includes(verb) && !requestURI.includes('dryRun'),
     );
     return { ...result, requests: requests.length, writes: writes.length };
   };
   try {
-    return await task(measure);
+    return await task(measure, { sandbox, requestsDuring });
   } finally {
     if (relay) relay.close();
     await sandbox.down();

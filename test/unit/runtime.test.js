@@ -1,10 +1,12 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { parseAddress } from '../../src/cli/flags.ts';
+import { openSyncRecord } from '../../src/engine/record/sync-record.ts';
 import { TokenBucket } from '../../src/runtime/token-bucket.ts';
 import { WorkQueue } from '../../src/runtime/work-queue.ts';
 import { pruneLimit } from '../../src/sync/prune-limit.ts';
 import { Rivalry } from '../../src/sync/rivalry.ts';
+import sample from '../samples/sync-v1.json' with { type: 'json' };
 import { manualClock } from '../support/clock.js';
 
 function queueOf(workers, work) {
@@ -123,3 +125,12 @@ test.each([
   ['[::1]:0', { host: '::1', port: 0 }],
   ['localhost:1', { host: 'localhost', port: 1 }],
 ])('the address %s', (text, address) => expect(parseAddress(text)).toEqual(address));
+
+test('a sync record of format 1 opens, and a newer one is refused', () => {
+  expect(openSyncRecord(sample)).toMatchObject({
+    paused: '2026-12-25T15:00:00Z: incident',
+    allowedPrune: '0123456789abcdef',
+    status: { state: 'paused', refused: { problems: [{ line: 3 }] }, heldPrune: { count: 11, appSize: 12 } },
+  });
+  expect(() => openSyncRecord({ ...sample, metadata: { annotations: { 'trueup.dev/format': '2' } } })).toThrow('newer');
+});

@@ -1,0 +1,97 @@
+// Runs one of the commands that keep running, and measures it from outside.
+
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { connect } from 'node:http2';
+import { createInterface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { TRUEUP } from '../scripts/support/tools.js';
+
+export async function startService(args, env) {
+  const child = spawn(process.execPath, [TRUEUP, ...args, '--listen', '127.0.0.1:0'], {
+    env,
+    stdio: ['ignore', 'ignore', 'pipe'],
+  });
+  const ended = once(child, 'close');
+  let address;
+  createInterface({ input: child.stderr }).on('line', (line) => {
+    address ??= /"address":"([^"]+)"/.exec(line)?.[1];
+    if (!line.includes('"level":"info"')) console.error(line.slice(0, 400));
+  });
+  const megabytes = (field) =>
+    Number(new RegExp(`${field}:\\s*(\\d+)`).exec(readFileSync(`/proc/${child.pid}/status`, 'utf8'))[1]) / 1024;
+  const probe = async (path) => {
+    while (!address && child.exitCode === null) await sleep(20);
+    return fetch(`http://${address}${path}`);
+  };
+  return {
+    /** Linux only. */
+    memory: () => megabytes('VmRSS'),
+    peakMemory: () => megabytes('VmHWM'),
+    metrics: async () => (await probe('/metrics')).text(),
+    ready: async () => {
+      while (!(await probe('/readyz')).ok) await sleep(250);
+    },
+    stop: () => (child.kill(), ended),
+  };
+}
+
+export function percentile(numbers, share) {
+  return numbers.toSorted((a, b) => a - b)[Math.min(Math.ceil(numbers.length * share) - 1, numbers.length - 1)];
+}
+
+export const spread = (milliseconds) =>
+  `median ${percentile(milliseconds, 0.5).toFixed(0)} ms, 99th percentile ${percentile(milliseconds, 0.99).toFixed(0)} ms, of ${milliseconds.length}`;
+
+/** "watch 7, update leases 20", of requests from the audit log. */
+export function tally(requests) {
+  const counts = new Map();
+  for (const { verb, objectRef } of requests) {
+    const kind = verb === 'watch' ? verb : `${verb} ${objectRef?.resource}`;
+    counts.set(kind, (counts.get(kind) ?? 0) + 1);
+  }
+  return [...counts].map((entry) => entry.join(' ')).join(', ') || 'none';
+}
+
+/** The least that a client can be: one HTTP/2 connection, and no retry. */
+export function bareClient({ kubeconfig }) {
+  const { clusters, users } = JSON.parse(readFileSync(kubeconfig, 'utf8'));
+  const { server, 'certificate-authority': file, 'certificate-authority-data': data } = clusters[0].cluster;
+  const session = connect(server, {
+    ca: data ? Buffer.from(data, 'base64') : readFileSync(file),
+    maxSessionMemory: 1000,
+  });
+  const open = (method, path, type) =>
+    session.request({
+      ':method': method,
+      ':path': path,
+      authorization: `Bearer ${users[0].user.token}`,
+      'user-agent': 'bench',
+      ...(type && { 'content-type': type }),
+    });
+  return {
+    async send(method, path, body) {
+      const stream = open(
+        method,
+        path,
+        body && (method === 'PATCH' ? 'application/merge-patch+json' : 'application/json'),
+      );
+      if (!stream.writableEnded) stream.end(body && JSON.stringify(body));
+      const [{ ':status': status }] = await once(stream, 'response');
+      const answer = JSON.parse(Buffer.concat(await stream.toArray()));
+      if (status >= 300) throw new Error(`${method} ${path}: ${answer.message}`);
+      return answer;
+    },
+    /** From now on. */
+    async watch(path, onEvent) {
+      const { metadata } = await this.send('GET', `${path}?limit=1`);
+      const stream = open('GET', `${path}?watch=true&resourceVersion=${metadata.resourceVersion}`);
+      createInterface({ input: stream.on('error', () => {}) })
+        .on('error', () => {})
+        .on('line', (line) => onEvent(JSON.parse(line)));
+      return () => stream.close();
+    },
+    close: () => session.destroy(),
+  };
+}
