@@ -14,7 +14,7 @@ writeFileSync('dist/THIRD-PARTY-NOTICES', notices.join('\n'));
 // Loading a hundred small modules would take longer than planning an unchanged app, so both are bundled. The command
 // is CommonJS because Node starts that some 40 ms sooner.
 export default defineConfig([
-  { ...shared, input: 'src/index.ts', output: { dir: 'dist' } },
+  { ...shared, input: ['src/index.ts', 'src/controller.ts'], output: { dir: 'dist' } },
   {
     ...shared,
     input: {

@@ -38,13 +38,14 @@ await onFreshControlPlane({}, async (_, { sandbox, requestsDuring }) => {
   const file = join(sandbox.folder, 'app.yaml');
   writeFileSync(file, workload(objects, 0));
   const sync = await startService(['sync', '-a', 'bench', '-f', file, '--leader-elect'], sandbox.env);
-  const client = bareClient(sandbox);
+  let client;
   try {
     await sync.ready();
     await sleep(5000);
     console.log(`${objects} objects, Node ${process.version}`);
     console.log(`requests in ${rest} s at rest: ${tally(await requestsDuring(() => sleep(rest * 1000)))}`);
 
+    client = bareClient(sandbox);
     const open = new Map();
     const [heard, repaired, memory] = [[], [], []];
     for (const { kind, isRight } of EDITS) {
@@ -79,7 +80,7 @@ await onFreshControlPlane({}, async (_, { sandbox, requestsDuring }) => {
     );
     console.log(`peak memory, with the first apply: ${sync.peakMemory().toFixed(0)} MB`);
   } finally {
-    client.close();
+    client?.close();
     await sync.stop();
   }
 });

@@ -39,6 +39,16 @@ export function backoff(attempt: number, first = 50, longest = 2000): number {
   return Math.min(first * 2 ** attempt, longest) * (0.5 + Math.random() / 2);
 }
 
+const MILLISECONDS: Record<string, number> = { ns: 1e-6, us: 1e-3, µs: 1e-3, ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
+
+/** In milliseconds, from Go's spelling, such as `1h30m`. A bare number is seconds. */
+export function durationOf(text: string): number | undefined {
+  const spelt = /^\d+$/.test(text) ? `${text}s` : text;
+  const parts = [...spelt.matchAll(/(\d+(?:\.\d*)?|\.\d+)([nuµm]?s|m|h)/g)];
+  if (parts.length === 0 || parts.map(([part]) => part).join('') !== spelt) return undefined;
+  return parts.reduce((sum, [, amount, unit = '']) => sum + Number(amount) * (MILLISECONDS[unit] ?? 0), 0);
+}
+
 export function describeDuration(milliseconds: number): string {
   const seconds = milliseconds / 1000;
   if (seconds < 60) return `${Number(seconds.toFixed(seconds < 10 ? 1 : 0))}s`;

@@ -2,6 +2,7 @@
 
 import { Option } from 'commander';
 import { applyCommand, deleteCommand, diffCommand } from './commands/apply.ts';
+import { controllerFlags, hookFlags, metacontrollerFlags } from './controller-flags.ts';
 import {
   appFlag,
   clusterFlags,
@@ -28,6 +29,7 @@ export interface Definition {
   readonly description: string;
   readonly options: readonly Option[];
   readonly examples: readonly string[];
+  readonly subcommands?: readonly Definition[];
   /** The handler returns the exit code: 1 for "found something". An error is thrown, and exits with 2. */
   readonly handler: () => Promise<(session: Session, flags: never, operands: string[]) => Promise<0 | 1>>;
 }
@@ -180,6 +182,35 @@ export const commands = (): Definition[] => [
     handler: async () => (await import('./commands/orders.ts')).allowPruneCommand,
   },
   {
+    usage: 'controller',
+    description: "run controllers: the cluster's Metacontroller objects, or those in files",
+    options: [
+      ...hookFlags(),
+      new Option('--watch', 'reload the files when they change'),
+      ...controllerFlags(),
+      ...serviceFlags(),
+      ...metacontrollerFlags(),
+      ...clusterFlags(),
+    ],
+    examples: ['controller --hook-host hooks.shop=127.0.0.1:8080', 'controller -f my-operator.ts --watch'],
+    handler: async () => (await import('./commands/controller.ts')).controllerCommand,
+    subcommands: [
+      {
+        usage: 'render [files...]',
+        description: 'print the children of the parents in these files, with no cluster; Secrets are printed too',
+        options: [
+          ...hookFlags(),
+          repeatable('--parent <file>', 'another way to name such a file'),
+          new Option('--finalizing', 'run the finalize hook'),
+          namespaceFlag('the default for the objects'),
+          outputFlag('yaml', 'json'),
+        ],
+        examples: ['controller render -f my-operator.ts website.yaml'],
+        handler: async () => (await import('./commands/controller.ts')).controllerRenderCommand,
+      },
+    ],
+  },
+  {
     usage: 'init [folder]',
     description: 'start a project',
     options: [appFlag()],
@@ -223,6 +254,27 @@ const installCommands = (): Definition[] => [
       'install sync -a shop -n shop --git https://git.example/shop.git --path deploy --image registry.example/trueup:1',
     ],
     handler: async () => (await import('./commands/sync.ts')).installSyncCommand,
+  },
+  {
+    usage: 'controller',
+    description: 'the CRDs, and a controller with no more rights than the given ones need',
+    options: [
+      ...hookFlags(),
+      new Option('--crds-only', 'print nothing but the CRDs'),
+      named('--name <name>', 'of the Deployment and its roles'),
+      named('--install-namespace <name>', 'where it runs (default: that of -n, or trueup-system)'),
+      repeatable(
+        '--related <resource>',
+        'what a customize webhook reads, such as configmaps or jobs.batch; repeatable',
+      ),
+      ...installFlags(),
+      ...controllerFlags(),
+    ],
+    examples: [
+      'install controller --crds-only',
+      'install controller -f my-operator.ts --image registry.example/trueup:1',
+    ],
+    handler: async () => (await import('./commands/install-controller.ts')).installControllerCommand,
   },
 ];
 

@@ -1,6 +1,7 @@
 // The flags that several commands share. One idea has one flag, wherever it appears.
 
 import { InvalidArgumentError, Option } from 'commander';
+import { durationOf } from '../base/clock.ts';
 import { TrueupError } from '../base/errors.ts';
 
 export interface ClusterFlags {
@@ -187,19 +188,14 @@ export function parseRevision(text: string): number {
   throw new TrueupError({ message: `"${text}" is not a revision`, hint: '`trueup history` shows their numbers' });
 }
 
-function parseCount(text: string, least: number): number {
+export function parseCount(text: string, least: number): number {
   if (!/^\d{1,9}$/.test(text) || Number(text) < least)
     throw new InvalidArgumentError(`It must be a whole number, at least ${least}.`);
   return Number(text);
 }
 
-const MILLISECONDS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
-
 export function parseDuration(text: string): number {
-  const spelt = /^\d+$/.test(text) ? `${text}s` : text;
-  const parts = [...spelt.matchAll(/(\d+(?:\.\d+)?)(ms|s|m|h)/g)];
-  const total = parts.reduce((sum, [, amount, unit = '']) => sum + Number(amount) * (MILLISECONDS[unit] ?? 0), 0);
-  if (total <= 0 || parts.map(([part]) => part).join('') !== spelt)
-    throw new InvalidArgumentError('It must be a duration above zero, such as 90s, 5m or 1h30m.');
+  const total = durationOf(text);
+  if (!total) throw new InvalidArgumentError('It must be a duration above zero, such as 90s, 5m or 1h30m.');
   return total;
 }

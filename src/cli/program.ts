@@ -8,13 +8,15 @@ import { Session } from './session.ts';
 export async function runCommandLine(args: readonly string[]): Promise<number> {
   const session = new Session();
   let exitCode = 0;
-  const define = (parent: Command, { usage, description, options, examples, handler }: Definition): void => {
+  const define = (parent: Command, definition: Definition): void => {
+    const { usage, description, options, examples, handler, subcommands = [] } = definition;
     const command = parent.command(usage).description(description);
     for (const option of options) {
       command.addOption(option).on(`option:${option.name()}`, (value?: string) => {
         session.noteFlag(option.attributeName(), value === undefined ? `${option.long}` : `${option.long}=${value}`);
       });
     }
+    for (const subcommand of subcommands) define(command, subcommand);
     command.addHelpText(
       'after',
       `\nExamples:\n${examples.map((example) => `  ${program.name()} ${example}`).join('\n')}`,

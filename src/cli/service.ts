@@ -25,7 +25,6 @@ export async function runService(
   session: Session,
   flags: ServiceFlags,
   start: (runtime: Runtime) => Promise<Service>,
-  addresses: readonly (Address | undefined)[] = [flags.listen],
 ): Promise<0> {
   // V8 lets a heap grow to four times what is live. A process that runs for months should not keep that.
   setFlagsFromString('--heap-growing-percent=25');
@@ -35,8 +34,7 @@ export async function runService(
   const runtime = new Runtime(new Log((entry) => view.write(entry)));
   let service: Service | undefined;
   try {
-    for (const address of addresses)
-      if (address) await serve(runtime, address, () => service?.unready() ?? ['starting'], session.signal);
+    if (flags.listen) await serve(runtime, flags.listen, () => service?.unready() ?? ['starting'], session.signal);
     service = await start(runtime);
     await service.stopped;
   } catch (error) {

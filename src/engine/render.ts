@@ -8,6 +8,11 @@ import { prepare } from './planning/prepare.ts';
 const CLUSTER_SCOPED =
   /^(Namespace|Node|PersistentVolume)$|^(Cluster\w+|\w+Class|CSIDriver|CSINode|VolumeAttachment|CustomResourceDefinition|APIService|CertificateSigningRequest|FlowSchema|PriorityLevelConfiguration|ServiceCIDR|IPAddress|ResourceSlice)\.|\.admissionregistration\.k8s\.io$/;
 
+/** For when there is no cluster to ask. */
+export function isClusterScoped(kind: string): boolean {
+  return CLUSTER_SCOPED.test(kind);
+}
+
 /**
  * The objects as they were written, checked, and without what a server put in. With no cluster to ask, `namespace`
  * goes to every object that has none and is not known to be cluster-scoped.
@@ -26,7 +31,7 @@ export function render(objects: readonly KubeObject[], namespace?: string): Kube
   return objects.map((written) => {
     const object = structuredClone(written);
     const kind = kindKeyOf(object);
-    const isNamespaced = scopes.has(kind) ? scopes.get(kind) === 'Namespaced' : !CLUSTER_SCOPED.test(kind);
+    const isNamespaced = scopes.has(kind) ? scopes.get(kind) === 'Namespaced' : !isClusterScoped(kind);
     dropServerFields(object);
     if (namespace && isNamespaced) object.metadata.namespace ||= namespace;
     return object;

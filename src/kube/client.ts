@@ -26,7 +26,13 @@ export interface ListOptions extends ReadOptions {
 export interface WriteOptions extends ReadOptions, Pick<ApiRequest, 'isFinal'> {
   readonly dryRun?: boolean;
   readonly subresource?: string;
+  /** What the server does about unknown fields. The default is to refuse them. */
+  readonly fieldValidation?: 'Ignore' | 'Warn' | 'Strict';
+  readonly fieldManager?: string;
 }
+
+type Target = Name & Pick<ObjectMeta, 'uid' | 'resourceVersion'>;
+type DeleteOptions = WriteOptions & { readonly gracePeriodSeconds?: number };
 
 export interface WatchEvent {
   readonly type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK';
@@ -176,11 +182,16 @@ export class Client {
   }
 
   /** Deletes this very object, unless it has changed since `metadata` was read. Says whether it is gone already. */
-  async delete(
+  async delete(resource: Resource, metadata: Target, options?: DeleteOptions): Promise<'gone' | 'terminating'> {
+    return (await this.startDeleting(resource, metadata, options)) ? 'terminating' : 'gone';
+  }
+
+  /** The same, but it gives the object if that is still there. */
+  async startDeleting(
     resource: Resource,
-    metadata: Name & Pick<ObjectMeta, 'uid' | 'resourceVersion'>,
-    { dryRun, isFinal, gracePeriodSeconds }: WriteOptions & { gracePeriodSeconds?: number } = {},
-  ): Promise<'gone' | 'terminating'> {
+    metadata: Target,
+    { dryRun, isFinal, gracePeriodSeconds }: DeleteOptions = {},
+  ): Promise<KubeObject | undefined> {
     const { namespace, name, uid, resourceVersion } = metadata;
     if (!uid) throw new Error(`deleting ${name} needs its UID`);
     // With a body, the server takes its options from there alone.
@@ -199,7 +210,7 @@ export class Client {
         isFinal,
       })
       .catch(tolerate(404));
-    return response?.body.metadata?.deletionTimestamp ? 'terminating' : 'gone';
+    return response?.body.metadata?.deletionTimestamp ? typed(resource, response.body as KubeObject) : undefined;
   }
 
   async #write(
@@ -212,8 +223,8 @@ export class Client {
       ...request,
       path: resourcePath(resource, namespace, name) + (options.subresource ? `/${options.subresource}` : ''),
       query: {
-        fieldManager: FIELD_MANAGER,
-        fieldValidation: 'Strict',
+        fieldManager: options.fieldManager ?? FIELD_MANAGER,
+        fieldValidation: options.fieldValidation ?? 'Strict',
         ...request.query,
         dryRun: options.dryRun ? 'All' : undefined,
       },

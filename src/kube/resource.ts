@@ -17,6 +17,8 @@ function builtIn(group: string, kind: string, plural: string, namespaced = true)
 
 // Every cluster serves these, so they can be used before discovery has answered.
 export const SECRETS = builtIn('', 'Secret', 'secrets');
+export const CONFIG_MAPS = builtIn('', 'ConfigMap', 'configmaps');
+export const CRDS = builtIn('apiextensions.k8s.io', 'CustomResourceDefinition', 'customresourcedefinitions', false);
 export const NAMESPACES = builtIn('', 'Namespace', 'namespaces', false);
 export const PODS = builtIn('', 'Pod', 'pods');
 export const NODES = builtIn('', 'Node', 'nodes', false);

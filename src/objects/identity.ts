@@ -28,12 +28,19 @@ export function parseKindKey(key: string): GroupKind {
   return dot < 0 ? { group: '', kind: key } : { group: key.slice(dot + 1), kind: key.slice(0, dot) };
 }
 
+/** As Kubernetes spells those of its own kinds. */
+export function pluralOf(kind: string): string {
+  const singular = kind.toLowerCase();
+  if (singular === 'endpoints') return singular;
+  return /(s|x|ch|sh)$/.test(singular) ? `${singular}es` : singular.replace(/(?<![aeiou])y$/, 'ie') + 's';
+}
+
 /** Whether a person who wrote `text` means this kind: in any case, singular or plural, with or without its group. */
 export function isKindCalled({ group, kind }: GroupKind, text: string): boolean {
   const written = parseKindKey(text.toLowerCase());
-  const singular = kind.toLowerCase();
-  const spellings = [singular, `${singular}s`, `${singular}es`, singular.replace(/y$/, 'ies')];
-  return spellings.includes(written.kind) && (written.group === '' || written.group === group);
+  return (
+    [kind.toLowerCase(), pluralOf(kind)].includes(written.kind) && (written.group === '' || written.group === group)
+  );
 }
 
 export function refTo(

@@ -99,7 +99,7 @@ function dropAssignedFields(object: KubeObject): void {
 }
 
 /** The server records no owner for keys that arrive through `stringData`, so it could never remove one. */
-function foldStringData(secret: KubeObject): void {
+export function foldStringData(secret: KubeObject): void {
   const values = new Map<string, string>();
   for (const [key, value] of Object.entries(mapAt(secret, 'data')))
     values.set(key, String(value).replace(/[\r\n]/g, ''));

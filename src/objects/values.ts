@@ -46,6 +46,15 @@ export function mapAt(value: unknown, path: string): Fields {
   return isMap(found) ? found : {};
 }
 
+/** Of JSON, and many times faster than `structuredClone`. */
+export function copyOf<Value>(value: Value): Value {
+  if (Array.isArray(value)) return value.map(copyOf) as Value;
+  if (!isMap(value)) return value;
+  const copy: Fields = {};
+  for (const key of Object.keys(value)) put(copy, key, copyOf(value[key]));
+  return copy as Value;
+}
+
 export function equal(a: unknown, b: unknown): boolean {
   if (a === b) return true;
   if (Array.isArray(a)) return Array.isArray(b) && a.length === b.length && a.every((item, i) => equal(item, b[i]));

@@ -61,6 +61,10 @@ export class Informer {
     return this.#isListed;
   }
 
+  get isServed(): boolean {
+    return !hasStatus(this.error, 404);
+  }
+
   get isStale(): boolean {
     return this.#client.clock.now() >= this.#staleAt;
   }
@@ -130,6 +134,7 @@ export class Informer {
   }
 
   #refused(error: unknown): void {
+    this.error = error;
     if (hasStatus(error, 404)) {
       // Its objects went with the kind.
       const hadObjects = this.#objects.size > 0;
@@ -139,14 +144,16 @@ export class Informer {
     } else {
       this.#staleAt = Math.min(this.#staleAt, this.#client.clock.now() + STALE_AFTER);
     }
-    this.error = error;
     for (const listener of this.#listeners) listener.failed?.(error);
   }
 
   #follower(): Follower {
     return {
       listing: () => (this.#aheadOfList = new Set()),
-      replace: (objects, resourceVersion) => this.#replace(objects, resourceVersion),
+      replace: (objects, resourceVersion) => {
+        if (!this.isServed) this.error = undefined;
+        this.#replace(objects, resourceVersion);
+      },
       put: (object) => this.#receive(object, false),
       remove: (object) => this.#receive(object, true),
       reached: (resourceVersion) => (this.#resourceVersion = resourceVersion),

@@ -1,3 +1,6 @@
+import type { Limiter } from '../base/async.ts';
+import type { Clock } from '../base/clock.ts';
+
 export interface Rate {
   readonly perSecond: number;
   readonly burst: number;
@@ -33,4 +36,13 @@ export class TokenBucket {
     this.#countedAt = now;
     return this.#tokens;
   }
+}
+
+export function rateLimiter(rate: Rate, clock: Clock): Limiter {
+  const bucket = new TokenBucket(rate, clock.now());
+  return async (task) => {
+    const wait = bucket.reserve(clock.now());
+    if (wait > 0) await clock.sleep(wait);
+    return task();
+  };
 }

@@ -1,3 +1,4 @@
+import { readFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { scoped } from '../base/async.ts';
 import { describeDuration, systemClock } from '../base/clock.ts';
@@ -53,24 +54,37 @@ async function evaluateInThread(evaluation: Evaluation, signal: AbortSignal | un
   return outcome.value;
 }
 
-export async function evaluateModule(file: string, argumentOf: () => Promise<ModuleContext>): Promise<unknown> {
+/** A file's exports, as it stands now. `alias` leads the names of packages to other paths. */
+export async function importModule(file: string, alias?: Record<string, string>): Promise<{ default?: unknown }> {
   const path = resolve(file);
   const { createJiti } = await import('jiti');
   // Without its caches, so that no copy of a file with a secret in it is left in a temporary folder.
-  const jiti = createJiti(path, { fsCache: false, moduleCache: false, interopDefault: false });
-  const fail = (error: unknown): never => {
-    const line =
-      error instanceof Error
-        ? Number(/^\d+/.exec(`${error.message}${error.stack}`.split(`${path}:`)[1] ?? '')?.[0])
-        : NaN;
-    const message =
-      error instanceof NotJson
-        ? `${formatPath(error.path)} ${error.message}`
-        : (messageOf(error).split('\nRequire stack', 1)[0] ?? '');
-    throw new TrueupError({ file, ...(line > 0 && { line }), message: message.trim() });
-  };
+  const jiti = createJiti(path, { fsCache: false, moduleCache: false, interopDefault: false, ...(alias && { alias }) });
+  try {
+    // Node would import plain JavaScript by itself: once and for all, and without the aliases.
+    const loading = alias
+      ? jiti.evalModule(await readFile(path, 'utf8'), { filename: path, async: true, forceTranspile: true })
+      : jiti.import(path);
+    return (await loading) as object;
+  } catch (error) {
+    throw failureIn(file, error);
+  }
+}
 
-  const exported = await jiti.import<{ default?: unknown }>(path).catch(fail);
+function failureIn(file: string, error: unknown): TrueupError {
+  const line =
+    error instanceof Error
+      ? Number(/^\d+/.exec(`${error.message}${error.stack}`.split(`${resolve(file)}:`)[1] ?? '')?.[0])
+      : NaN;
+  const message =
+    error instanceof NotJson
+      ? `${formatPath(error.path)} ${error.message}`
+      : (messageOf(error).split('\nRequire stack', 1)[0] ?? '');
+  return new TrueupError({ file, ...(line > 0 && { line }), message: message.trim() });
+}
+
+export async function evaluateModule(file: string, argumentOf: () => Promise<ModuleContext>): Promise<unknown> {
+  const exported = await importModule(file);
   const entry =
     /\.c[jt]s$/.test(file) || (!('default' in Object(exported)) && isCommonJs(exported))
       ? (exported.default ?? exported)
@@ -90,7 +104,7 @@ export async function evaluateModule(file: string, argumentOf: () => Promise<Mod
     if (result === undefined) throw new Error('its default export returned nothing; return [] for no objects');
     return toPlain(result, false);
   };
-  return evaluate().catch(fail);
+  return evaluate().catch((error: unknown) => Promise.reject(failureIn(file, error)));
 }
 
 /** `module.exports = …` gives the value itself, not a namespace of exports. */

@@ -14,7 +14,7 @@ import { decrypted } from './sops.ts';
 
 const MANIFEST = /\.(ya?ml|json)$/i;
 const JSONNET = /\.(jsonnet|libsonnet)$/i;
-const MODULE = /\.[cm]?[jt]s$/;
+export const MODULE = /\.[cm]?[jt]s$/;
 
 export async function loadPaths(paths: readonly string[], context: SourceContext): Promise<object[]> {
   const seen = new Set<string>();

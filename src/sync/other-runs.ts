@@ -3,8 +3,8 @@
 import { runOf, summaryOf } from '../engine/record/parent.ts';
 import type { Upkeep } from '../engine/upkeep.ts';
 import type { ObjectMeta } from '../objects/types.ts';
-import { Rivalry } from './rivalry.ts';
-import type { Shared } from './shared.ts';
+import { Rivalry } from '../runtime/rivalry.ts';
+import { TOLERANCE, type Shared } from './shared.ts';
 
 const SETTLING = 200;
 
@@ -13,7 +13,7 @@ export class OtherRuns {
   readonly #upkeep: Upkeep;
   readonly #requestPass: (delay: number) => void;
   /** Two syncs with different sources would undo each other as fast as they can. */
-  readonly #rivalry = new Rivalry();
+  readonly #rivalry = new Rivalry(TOLERANCE);
   #seen: string | undefined;
   #answerDue = 0;
 

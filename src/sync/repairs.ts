@@ -8,10 +8,10 @@ import type { Declared } from '../engine/planning/declared.ts';
 import { stateOf } from '../engine/planning/reviewed.ts';
 import { BY_NAMESPACE } from '../engine/protection.ts';
 import type { Upkeep } from '../engine/upkeep.ts';
+import { Rivalry } from '../runtime/rivalry.ts';
 import type { Urgency, WorkQueue } from '../runtime/work-queue.ts';
 import type { Members } from './members.ts';
-import { MEMORY, Rivalry } from './rivalry.ts';
-import type { Shared } from './shared.ts';
+import { TOLERANCE, type Shared } from './shared.ts';
 
 export interface RepairsOptions {
   readonly upkeep: Upkeep;
@@ -30,7 +30,7 @@ export class Repairs {
   readonly #shared: Shared;
   readonly #options: RepairsOptions;
   readonly #queue: WorkQueue;
-  readonly #rivalry = new Rivalry();
+  readonly #rivalry = new Rivalry(TOLERANCE);
   /** The state in which each unsound member was last looked at. A change to its status alone is not a new one. */
   readonly #looked = new Map<string, string>();
   readonly #noticedAt = new Map<string, number>();
@@ -108,7 +108,7 @@ export class Repairs {
     this.#looked.delete(key);
     this.#noticedAt.delete(key);
     this.#rivalry.conceded(key);
-    if (this.isContested(key)) this.#queue.addAfter(key, MEMORY / 3, 'resync');
+    if (this.isContested(key)) this.#queue.addAfter(key, TOLERANCE.memory / 3, 'resync');
     else this.#shared.report.sound(key);
   }
 

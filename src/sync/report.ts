@@ -15,10 +15,10 @@ import type { KubeObject } from '../objects/types.ts';
 import { equal } from '../objects/values.ts';
 import { EventRecorder, type EventType } from '../runtime/events.ts';
 import type { Log } from '../runtime/log.ts';
+import type { Contest } from '../runtime/rivalry.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import { SyncMetrics } from './metrics.ts';
 import { Publisher } from './publisher.ts';
-import type { Contest } from './rivalry.ts';
 import type { SyncOptions } from './shared.ts';
 import type { Source } from './source.ts';
 

@@ -2,10 +2,11 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { parseAddress } from '../../src/cli/flags.ts';
 import { openSyncRecord } from '../../src/engine/record/sync-record.ts';
+import { Rivalry } from '../../src/runtime/rivalry.ts';
 import { TokenBucket } from '../../src/runtime/token-bucket.ts';
 import { WorkQueue } from '../../src/runtime/work-queue.ts';
 import { pruneLimit } from '../../src/sync/prune-limit.ts';
-import { Rivalry } from '../../src/sync/rivalry.ts';
+import { TOLERANCE } from '../../src/sync/shared.ts';
 import sample from '../samples/sync-v1.json' with { type: 'json' };
 import { manualClock } from '../support/clock.js';
 
@@ -102,7 +103,7 @@ test.each([
   ['one field, a minute apart', () => 'x', 60_000, [0, 0, 0, 0, 0, 0, 0, 0]],
   ['another field each time', String, 0, [0, 0, 0, 0, 0, 0, 0, 0]],
 ])('rivalry: %s', (_, fieldAt, gap, expected) => {
-  const rivalry = new Rivalry();
+  const rivalry = new Rivalry(TOLERANCE);
   let now = 0;
   const waits = expected.map((__, round) => {
     const wait = rivalry.waitFor('key', (now += gap));

@@ -45,7 +45,7 @@ export interface Checking {
 }
 
 /** No stored object has this version, so an apply that carries it can only create. */
-const NEVER_STORED = '1';
+export const NEVER_STORED = '1';
 const MOST_ATTEMPTS = 10;
 
 export function creationOf({ object, digest }: Pick<Declared, 'object' | 'digest'>, app: App): KubeObject {

@@ -1,13 +1,14 @@
 import { listSome } from '../../base/collections.ts';
 import { ApiError, type Cause } from '../../kube/api-error.ts';
-import type { Client } from '../../kube/client.ts';
+import type { Client, WriteOptions } from '../../kube/client.ts';
+import type { Resource } from '../../kube/resource.ts';
 import type { Difference } from '../../objects/diff.ts';
 import { formatPath, parsePath, type Path } from '../../objects/path.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { App } from '../app.ts';
 import { withMarks } from '../ownership.ts';
 import { cededPaths, leaveAlone } from './ceded.ts';
-import { problemAt, updatePolicyOf, type Declared } from './declared.ts';
+import { problemAt, updatePolicyOf } from './declared.ts';
 import type { Step } from './steps.ts';
 
 interface Context {
@@ -24,7 +25,7 @@ export async function checkReplacement(
   differences: readonly Difference[],
 ): Promise<Step> {
   const { declared, live } = update;
-  await proveValid(client, declared, withMarks(replacementOf(update), app, declared.digest), live);
+  await proveValid(client, declared.resource, withMarks(replacementOf(update), app, declared.digest), live);
   const paths = causes.flatMap((cause) => immutablePaths(cause, differences));
   const why = `${listSome([...new Set(paths.map(formatPath))])} cannot be changed in place`;
   const step = { ...update, action: 'replace', notes: [...(update.notes ?? []), why] } as const;
@@ -41,14 +42,15 @@ export function replacementOf({ declared: { object }, live, autoscaled = false }
 }
 
 /** The server validates a new object before it notices that the name is taken. */
-async function proveValid(
+export async function proveValid(
   client: Client,
-  { resource }: Declared,
+  resource: Resource,
   replacement: KubeObject,
   live: KubeObject,
+  fieldValidation?: WriteOptions['fieldValidation'],
 ): Promise<void> {
   try {
-    await client.create(resource, replacement, { dryRun: true, metadataOnly: true });
+    await client.create(resource, replacement, { dryRun: true, metadataOnly: true, fieldValidation });
   } catch (error) {
     if (!(error instanceof ApiError) || !(error.reason === 'AlreadyExists' || clashesOnlyWith(live, error)))
       throw error;

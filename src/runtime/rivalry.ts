@@ -1,10 +1,14 @@
 // Tells an edit from a fight. Two controllers that each put a field back at once would load the server for ever.
 
-/** A field that is taken again within this time of its repair counts against the object. */
-export const MEMORY = 30_000;
-const REPAIRS_BEFORE_BACKING_OFF = 5;
+export interface Tolerance {
+  /** A field that is taken again within this time of its repair counts against the object. */
+  readonly memory: number;
+  /** How many repairs in a row are made at once. */
+  readonly repeats: number;
+  readonly longestPause: number;
+}
+
 const FIRST_PAUSE = 1000;
-const LONGEST_PAUSE = 5 * 60_000;
 
 export interface Contest {
   readonly fields: readonly string[];
@@ -20,28 +24,42 @@ interface Bout {
 }
 
 export class Rivalry {
+  readonly #tolerance: Tolerance;
   readonly #bouts = new Map<string, Bout>();
+
+  constructor(tolerance: Tolerance) {
+    this.#tolerance = tolerance;
+  }
+
+  /** Whether the last repair is too long ago to count. */
+  isQuiet(key: string, now: number): boolean {
+    return now - (this.#bouts.get(key)?.repairedAt ?? -Infinity) >= this.#tolerance.memory;
+  }
 
   /** How long a repair that is wanted now has to wait. */
   waitFor(key: string, now: number): number {
     const bout = this.#bouts.get(key);
     if (!bout) return 0;
     bout.retakenAt ??= now;
-    return Math.max(bout.repairedAt + pauseAfter(bout) - now, 0);
+    return Math.max(bout.repairedAt + this.#pauseAfter(bout) - now, 0);
   }
 
   isContested(key: string, now: number): boolean {
     const bout = this.#bouts.get(key);
-    return bout !== undefined && pauseAfter(bout) > 0 && (bout.retakenAt ?? now) - bout.repairedAt < MEMORY;
+    return (
+      bout !== undefined &&
+      this.#pauseAfter(bout) > 0 &&
+      (bout.retakenAt ?? now) - bout.repairedAt < this.#tolerance.memory
+    );
   }
 
   repaired(key: string, fields: readonly string[], now: number): Contest | undefined {
     const last = this.#bouts.get(key);
-    const isSoon = last && (last.retakenAt ?? now) - last.repairedAt < MEMORY;
+    const isSoon = last && (last.retakenAt ?? now) - last.repairedAt < this.#tolerance.memory;
     const again = isSoon ? fields.filter((field) => last.fields.includes(field)) : [];
     const bout = { fields, repairs: last && again.length > 0 ? last.repairs + 1 : 1, repairedAt: now };
     this.#bouts.set(key, bout);
-    return pauseAfter(bout) > 0 ? { fields: again, pause: pauseAfter(bout) } : undefined;
+    return this.#pauseAfter(bout) > 0 ? { fields: again, pause: this.#pauseAfter(bout) } : undefined;
   }
 
   /** The object is as it should be, though we did not repair it. */
@@ -53,9 +71,8 @@ export class Rivalry {
   forget(key: string): void {
     this.#bouts.delete(key);
   }
-}
-
-function pauseAfter({ repairs }: Bout): number {
-  const excess = repairs - REPAIRS_BEFORE_BACKING_OFF;
-  return excess < 0 ? 0 : Math.min(FIRST_PAUSE * 2 ** excess, LONGEST_PAUSE);
+  #pauseAfter({ repairs }: Bout): number {
+    const { repeats, longestPause } = this.#tolerance;
+    return repairs < repeats ? 0 : Math.min(FIRST_PAUSE * 2 ** (repairs - repeats), longestPause);
+  }
 }

@@ -1,0 +1,161 @@
+// controller, and controller render.
+
+import { hash } from 'node:crypto';
+import { problemsOf, TrueupError } from '../../base/errors.ts';
+import type { Definition } from '../../compose/definition.ts';
+import { loadControllers } from '../../compose/files.ts';
+import { Manager, type ManagerSettings } from '../../compose/manager.ts';
+import { dynamicApply } from '../../engine/children/dynamic-apply.ts';
+import { serverSideApply } from '../../engine/children/server-side-apply.ts';
+import type { Client } from '../../kube/client.ts';
+import { stringifyJson } from '../../objects/json.ts';
+import { lead } from '../../runtime/leader.ts';
+import type { Level } from '../../runtime/log.ts';
+import type { Runtime } from '../../runtime/runtime.ts';
+import { serve } from '../../runtime/server.ts';
+import { rateLimiter } from '../../runtime/token-bucket.ts';
+import { Snapshot } from '../../sources/snapshot.ts';
+import type { ControllerFlags, HookFlags, MetacontrollerFlags } from '../controller-flags.ts';
+import type { ClusterFlags } from '../flags.ts';
+import { runService, type ServiceFlags } from '../service.ts';
+import type { Session } from '../session.ts';
+
+type Flags = ControllerFlags & MetacontrollerFlags & ServiceFlags & ClusterFlags & { watch?: boolean };
+
+const LOOK_EVERY = 200;
+
+export async function controllerCommand(session: Session, flags: Flags): Promise<0> {
+  const { filename: files = [], namespace, targetLabelSelector, clientGoQps = 0, clientGoBurst = 10 } = flags;
+  if (flags.watch && (files.length === 0 || files.includes('-')))
+    throw new TrueupError('--watch needs files, named with -f');
+  if (targetLabelSelector && files.length > 0)
+    throw new TrueupError(
+      "--target-label-selector picks among the cluster's controllers, so it cannot be used with -f",
+    );
+  const snapshot = new Snapshot();
+  let { definitions } = await loadControllers(files, snapshot);
+
+  return runService(session, { ...flags, ...loggingOf(flags) }, async (runtime) => {
+    const cluster = await session.connect(flags);
+    const { signal } = session;
+    const client = cluster.client.with({
+      signal,
+      ...(clientGoQps > 0 && {
+        limit: rateLimiter({ perSecond: clientGoQps, burst: clientGoBurst }, cluster.client.clock),
+      }),
+    });
+    const homeNamespace = namespace ?? (flags.leaderElectionNamespace || cluster.namespace);
+    for (const address of [flags.metricsAddress, flags.healthProbeBindAddress])
+      if (address) await serve(runtime, address, () => [], signal);
+    runtime.log.write('info', 'starting', { context: cluster.context, server: cluster.server, namespace });
+    if (!['0', '', undefined].includes(flags.pprofAddress))
+      runtime.log.write('warn', "--pprof-address has no effect; Node's own profiler is NODE_OPTIONS=--inspect");
+
+    let manager: Manager | undefined;
+    const term = async (leading: Client): Promise<void> => {
+      manager = new Manager(runtime, leading, settingsOf(flags, homeNamespace));
+      if (files.length > 0) manager.run(definitions);
+      else manager.followCluster(targetLabelSelector || undefined);
+      await manager.stopped;
+      manager = undefined;
+    };
+    const onLoaded = (loaded: readonly Definition[]): void => {
+      definitions = loaded;
+      manager?.run(loaded);
+    };
+    if (flags.watch) void reloadOnChange(runtime, client, files, snapshot, onLoaded).catch(() => {});
+    const lease = { namespace: flags.leaderElectionNamespace || homeNamespace, name: leaseNameOf(flags, definitions) };
+    return {
+      unready: () => manager?.unready() ?? ['standing by: this process does not lead'],
+      stopped: (flags.leaderElect ?? flags.leaderElection) ? lead(runtime, client, { lease }, term) : term(client),
+    };
+  });
+}
+
+/** Processes that run different controllers must not wait for each other. */
+export function leaseNameOf(flags: ControllerFlags & MetacontrollerFlags, fromFiles: readonly Definition[]): string {
+  const share = flags.leaderElection
+    ? ''
+    : [...fromFiles.map(({ name }) => name).sort(), flags.targetLabelSelector ?? ''].join('');
+  return (
+    flags.leaderElectionId ??
+    (share ? `trueup-controller-${hash('sha256', share, 'hex').slice(0, 8)}` : 'metacontroller')
+  );
+}
+
+function settingsOf(flags: Flags, homeNamespace: string): ManagerSettings {
+  return {
+    namespace: flags.namespace,
+    homeNamespace,
+    strategy:
+      flags.applyStrategy === 'server-side-apply'
+        ? serverSideApply(flags.applyStrategySsaFieldManager ?? 'metacontroller')
+        : dynamicApply,
+    workers: flags.workers,
+    resyncInterval: flags.cacheFlushInterval ?? 30 * 60_000,
+    retryInterval: flags.discoveryInterval ?? 30_000,
+    hosts: flags.hookHost ?? new Map(),
+    eventRate: { perSecond: flags.eventsQps, burst: flags.eventsBurst },
+  };
+}
+
+function loggingOf({ logLevel, output, zapLogLevel, zapEncoder, zapDevel }: Flags): ServiceFlags {
+  const zapLevel: Level =
+    zapLogLevel === 'error'
+      ? 'error'
+      : /^(debug|[1-9])/.test(zapLogLevel ?? (zapDevel ? 'debug' : ''))
+        ? 'debug'
+        : 'info';
+  return {
+    logLevel: logLevel ?? zapLevel,
+    output: output ?? (zapEncoder && (zapEncoder === 'json' ? 'json' : 'text')),
+  };
+}
+
+/** A file that does not load leaves the controllers running as they were. It ends only by being aborted. */
+async function reloadOnChange(
+  { log }: Runtime,
+  { clock, signal }: Client,
+  files: readonly string[],
+  first: Snapshot,
+  onLoaded: (definitions: readonly Definition[]) => void,
+): Promise<never> {
+  for (let snapshot = first; ;) {
+    do await clock.sleep(LOOK_EVERY, signal);
+    while (!snapshot.hasChanged());
+    do {
+      snapshot = snapshot.again();
+      await clock.sleep(LOOK_EVERY, signal);
+    } while (snapshot.hasChanged());
+    try {
+      onLoaded((await loadControllers(files, snapshot)).definitions);
+      log.write('info', 'reloaded');
+    } catch (error) {
+      log.write('error', 'cannot reload', { problems: problemsOf(error) });
+    }
+  }
+}
+
+export async function controllerRenderCommand(
+  session: Session,
+  flags: HookFlags & { parent?: string[]; finalizing?: boolean; output?: string },
+  parents: string[],
+): Promise<0> {
+  if (!flags.filename) throw new TrueupError({ message: 'no controller is named', hint: 'pass -f FILE' });
+  const { renderChildren } = await import('../../compose/render.ts');
+  const loaded = await loadControllers([...flags.filename, ...(flags.parent ?? []), ...parents], new Snapshot());
+  const { namespace = 'default', finalizing = false, hookHost: hosts = new Map() } = flags;
+  const rendered = await renderChildren(loaded, { namespace, finalizing, hosts, signal: session.signal });
+  for (const { parent, status, labels, annotations, events, finalized } of rendered) {
+    const rest = Object.entries({ status, labels, annotations, events, finalized }).filter(
+      ([, value]) => value === true || Object.keys(value ?? {}).length > 0,
+    );
+    for (const [name, value] of rest)
+      session.err.line(['dim', `${parent.kind} ${parent.metadata.name}: ${name}: `], stringifyJson(value));
+  }
+  await session.printObjects(
+    rendered.flatMap(({ children }) => children),
+    flags,
+  );
+  return 0;
+}

@@ -1,0 +1,273 @@
+// One running controller: its watches, its queue, and the account of its parents.
+
+import { childController, limiter } from '../base/async.ts';
+import { getOrSet, listSome } from '../base/collections.ts';
+import { describeProblem, describeRef, messageOf, TrueupError } from '../base/errors.ts';
+import { ensureCrd } from '../engine/children/ensure-crd.ts';
+import type { Strategy } from '../engine/children/family.ts';
+import type { Client } from '../kube/client.ts';
+import { isBuiltInGroup, kindKey, parseRefKey } from '../objects/identity.ts';
+import type { KubeObject } from '../objects/types.ts';
+import { equal } from '../objects/values.ts';
+import type { EventRecorder } from '../runtime/events.ts';
+import type { Log } from '../runtime/log.ts';
+import type { Runtime } from '../runtime/runtime.ts';
+import type { WorkQueue } from '../runtime/work-queue.ts';
+import type { Caches, OnChange } from './caches.ts';
+import { keepsRevisions, type Definition, type HookContext, type KindRule } from './definition.ts';
+import type { HookEvent } from './hooks/answer.ts';
+import { credentialReader } from './hooks/credentials.ts';
+import { hookMetrics } from './hooks/metrics.ts';
+import { Throttled } from './hooks/webhook.ts';
+import type { Resolve } from './kinds.ts';
+import { API_VERSION, REVISIONS } from './metacontroller-api.ts';
+import { ParentSync, type Synced } from './parents/sync.ts';
+import { Memory, type Watched, type Workshop } from './parents/workshop.ts';
+import { Related } from './related.ts';
+import { Triggers } from './triggers.ts';
+
+export interface ControllerSettings {
+  /** Nothing outside it is read or written. */
+  readonly namespace: string | undefined;
+  /** Where a cluster-scoped parent's revisions are made. */
+  readonly homeNamespace: string;
+  readonly strategy: Strategy;
+  readonly workers: number | undefined;
+  readonly resyncInterval: number;
+  readonly hosts: HookContext['hosts'];
+}
+
+/** What all the controllers of a process share. */
+export interface Host extends ControllerSettings {
+  readonly runtime: Runtime;
+  readonly client: Client;
+  readonly caches: Caches;
+  readonly resolve: Resolve;
+  readonly events: EventRecorder;
+}
+
+/** Most webhooks are small servers that take one connection at a time, and keep only a few waiting. */
+const WORKERS = 5;
+const MOST_WARNINGS = 100;
+const REQUESTS_AT_ONCE = 64;
+/** The queue tries again, so a request need not hold its worker for long. */
+const REQUEST_PATIENCE = 3000;
+
+interface Account {
+  readonly uid: string | undefined;
+  readonly memory: Memory;
+  events: readonly HookEvent[];
+}
+
+export class Controller {
+  readonly definition: Definition;
+  /** Why each failing parent fails, by key. */
+  readonly failures = new Map<string, string>();
+  readonly #host: Host;
+  readonly #log: Log;
+  readonly #onFailuresChanged: () => void;
+  readonly #stop: AbortController;
+  readonly #triggers: Triggers;
+  readonly #accounts = new Map<string, Account>();
+  readonly #warned = new Set<string>();
+  #shop: Workshop | undefined;
+  #queue: WorkQueue | undefined;
+
+  constructor(host: Host, definition: Definition, onFailuresChanged: () => void) {
+    this.definition = definition;
+    this.#host = host;
+    this.#log = host.runtime.log.with({ controller: definition.name });
+    this.#onFailuresChanged = onFailuresChanged;
+    this.#stop = childController(host.client.signal);
+    this.#triggers = new Triggers(definition);
+  }
+
+  /** Opens its watches, and syncs nothing yet. Whether or not it succeeds, `stop` must be called. */
+  async prepare(): Promise<void> {
+    const { definition } = this;
+    const { runtime, caches, resolve, strategy, homeNamespace, hosts } = this.#host;
+    const { signal } = this.#stop;
+    const client = this.#host.client.with({
+      signal,
+      patience: REQUEST_PATIENCE,
+      limit: this.#host.client.requester.policy.limit ?? limiter(REQUESTS_AT_ONCE),
+    });
+    for (const crd of definition.crds) {
+      if (await ensureCrd(client, crd, crd.metadata.name.endsWith(REVISIONS.group) ? 'if missing' : 'if changed'))
+        this.#log.write('info', 'CRD applied', { object: crd.metadata.name });
+    }
+    const watch = async <Rule extends KindRule>(
+      rule: Rule,
+      concerned: (...change: Parameters<OnChange>) => string[],
+    ): Promise<Watched<Rule>> => {
+      const resource = await resolve(rule);
+      const collection = await caches.open(
+        resource,
+        (now, before) => concerned(now, before).forEach((key) => this.#queue?.add(key)),
+        signal,
+      );
+      return { ...rule, resource, collection };
+    };
+    const watchChildren = <Rule extends KindRule>(rule: Rule) =>
+      watch(rule, (now, before) => this.#triggers.ofChild(now, before));
+    const [parents, children, revisions] = await Promise.all([
+      Promise.all(definition.parents.map((rule) => watch(rule, (now, before) => this.#triggers.ofParent(now, before)))),
+      Promise.all(definition.children.map(watchChildren)),
+      keepsRevisions(definition) ? watchChildren({ apiVersion: API_VERSION, resource: REVISIONS.plural }) : undefined,
+    ]);
+    for (const rule of parents) {
+      const { resource } = rule;
+      if (definition.kind === 'CompositeController' && !resource.hasStatus && !isBuiltInGroup(resource.group))
+        throw new TrueupError({
+          message: `${kindKey(resource)} has no status subresource`,
+          hint: 'add `subresources: {status: {}}` to its CRD',
+        });
+      this.#triggers.rules.set(kindKey(resource), rule);
+    }
+
+    const credential = credentialReader(client, () => this.#queue?.retryFailed());
+    const hooks = definition.hooks({ signal, credential, hosts, observe: hookMetrics(runtime, definition, signal) });
+    const related =
+      hooks.customize &&
+      new Related({
+        hook: hooks.customize,
+        caches,
+        resolve,
+        signal,
+        now: () => client.clock.now(),
+        onChange: (key) => this.#queue?.add(key),
+      });
+    this.#shop = {
+      definition,
+      hooks,
+      client,
+      signal,
+      caches,
+      strategy,
+      children,
+      related,
+      revisions: revisions && { ...revisions, namespace: homeNamespace },
+    };
+  }
+
+  start(): void {
+    const { kind, name, workers = WORKERS, resyncPeriodSeconds } = this.definition;
+    const { runtime, client, resyncInterval } = this.#host;
+    const { signal } = this.#stop;
+    const queue = (this.#queue = runtime.queue(`${kind}-${name}`, {
+      workers: this.#host.workers ?? workers,
+      clock: client.clock,
+      signal,
+      firstBackoff: 5,
+      longestBackoff: 1_000_000,
+      handle: (key) => this.#handle(key),
+      onError: (key, error) =>
+        error instanceof Failed ||
+        this.#log.write('error', 'sync failed', { object: describeRef(parseRefKey(key)), error: messageOf(error) }),
+    }));
+    runtime.gauge(
+      'trueup_controller_failing_parents',
+      'Parents whose last sync failed.',
+      ['controller_name', 'controller_type'],
+      () => [[{ controller_name: name, controller_type: kind }, this.failures.size]],
+      signal,
+    );
+    const period = Math.min(
+      resyncInterval,
+      resyncPeriodSeconds === undefined ? Infinity : Math.max(resyncPeriodSeconds, 1) * 1000,
+    );
+    const resync = async (): Promise<never> => {
+      for (; ; await client.clock.sleep(period, signal))
+        for (const key of this.#triggers.all()) queue.add(key, 'resync');
+    };
+    void resync().catch(() => {}); // it ends only by being stopped
+  }
+
+  /** Children and finalizers are left as they are. */
+  async stop(): Promise<void> {
+    this.#stop.abort();
+    await this.#queue?.untilIdle();
+  }
+
+  async #handle(key: string): Promise<void> {
+    const shop = this.#shop as Workshop;
+    const ref = parseRefKey(key);
+    const rule = this.#triggers.rules.get(kindKey(ref));
+    const parent = rule?.collection.informer.get(ref);
+    const isOurs = rule && parent && this.#triggers.isOurs(rule, parent);
+    if (!isOurs || this.#accounts.get(key)?.uid !== parent.metadata.uid) this.#forget(key);
+    if (!isOurs) return;
+
+    const account = getOrSet(this.#accounts, key, () => ({
+      uid: parent.metadata.uid,
+      memory: new Memory(),
+      events: [],
+    }));
+    let synced: Synced;
+    try {
+      synced = await new ParentSync(shop, rule, parent, account.memory).run();
+    } catch (error) {
+      if (!(error instanceof Throttled)) throw error;
+      return this.#queue?.addAfter(key, error.delay);
+    }
+    this.#triggers.synced(key, parent, synced.clashes);
+    // An object that held a name may have gone while the sync was under way.
+    const isFreed = (clash: string): boolean =>
+      !shop.children.some(
+        ({ resource, collection }) =>
+          kindKey(resource) === kindKey(parseRefKey(clash)) && collection.informer.get(parseRefKey(clash)),
+      );
+    const lookAgainIn = synced.clashes.some(isFreed) ? 0 : synced.lookAgainIn;
+    if (lookAgainIn < Infinity) this.#queue?.addAfter(key, lookAgainIn, lookAgainIn > 1000 ? 'resync' : 'change');
+    this.#report(key, parent, account, synced);
+    if (synced.problems.length > 0) throw new Failed();
+  }
+
+  #forget(key: string): void {
+    if (!this.#accounts.delete(key)) return;
+    const { related, hooks } = this.#shop as Workshop;
+    related?.forget(key);
+    for (const hook of [hooks.sync, hooks.finalize, hooks.customize]) hook?.forget?.(key);
+    this.#queue?.forget(key);
+    if (this.failures.delete(key)) this.#onFailuresChanged();
+  }
+
+  #report(
+    key: string,
+    parent: KubeObject,
+    account: Account,
+    { writes, warnings, problems, events, wasOvertaken }: Synced,
+  ): void {
+    const { events: recorder } = this.#host;
+    const about = { parent: describeRef(parseRefKey(key)) };
+    for (const { action, object, fields } of writes)
+      this.#log.write('info', `child ${action}d`, {
+        object: describeRef(object),
+        ...about,
+        paths: fields.length > 0 ? listSome(fields, 10) : undefined,
+      });
+    for (const warning of warnings) {
+      if (this.#warned.size < MOST_WARNINGS && this.#warned.size < this.#warned.add(warning.message).size)
+        this.#log.write('warn', 'warning', { ...about, problems: [warning] });
+    }
+    // A hook says the same at every sync, and a parent at rest must cost no request.
+    for (const event of events ?? [])
+      if (!account.events.some((earlier) => equal(earlier, event)))
+        recorder.record(parent, event.type ?? 'Normal', event.reason, event.message);
+    account.events = events ?? account.events;
+
+    const failure = problems.length > 0 ? listSome(problems.map(describeProblem), 5) : undefined;
+    if (failure) recorder.record(parent, 'Warning', 'SyncError', failure);
+    if (failure === this.failures.get(key) || (wasOvertaken && !failure)) return;
+    if (failure) this.failures.set(key, failure);
+    else this.failures.delete(key);
+    this.#log.write(failure ? 'error' : 'info', failure ? 'sync failed' : 'sync recovered', {
+      object: about.parent,
+      problems: failure && problems.slice(0, 20),
+    });
+    this.#onFailuresChanged();
+  }
+}
+
+/** Already reported. It is thrown only so that the queue tries again. */
+class Failed extends Error {}

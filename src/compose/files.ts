@@ -1,0 +1,72 @@
+// Controllers from `-f`: modules that define them, and manifests of Metacontroller's kinds.
+
+import { createRequire } from 'node:module';
+import { dirname, join, resolve } from 'node:path';
+import { TrueupError } from '../base/errors.ts';
+import type { KubeObject } from '../objects/types.ts';
+import { isMap } from '../objects/values.ts';
+import type { Access } from '../sources/context.ts';
+import { readBytes } from '../sources/files.ts';
+import { load } from '../sources/load.ts';
+import { importModule } from '../sources/module.ts';
+import { MODULE } from '../sources/paths.ts';
+import { declareImports } from '../sources/references.ts';
+import type { Definition } from './definition.ts';
+import { definitionOf, isControllerObject } from './from-object.ts';
+import { adapt } from './in-process/adapt.ts';
+import { MARK } from './in-process/options.ts';
+
+export interface Loaded {
+  readonly definitions: readonly Definition[];
+  /** Everything in the manifests, controllers included. */
+  readonly objects: readonly KubeObject[];
+}
+
+export async function loadControllers(paths: readonly string[], access: Access): Promise<Loaded> {
+  const manifests = paths.filter((path) => !MODULE.test(path));
+  for (const path of manifests) access.read(path);
+  const objects = (await load(manifests)).filter(({ metadata }) => isMap(metadata));
+  const definitions = objects.filter(isControllerObject).map(definitionOf);
+  for (const file of paths.filter((path) => MODULE.test(path))) definitions.push(...(await definedIn(file, access)));
+
+  if (paths.length > 0 && definitions.length === 0)
+    throw new TrueupError(`there is no controller in ${paths.join(', ')}`);
+  const twin = definitions.find((one, index) =>
+    definitions.slice(0, index).some(({ kind, name }) => kind === one.kind && name === one.name),
+  );
+  if (twin)
+    throw new TrueupError({ message: `two controllers have the name ${twin.name}`, hint: 'give one of them another' });
+  return { definitions, objects };
+}
+
+async function definedIn(file: string, access: Access): Promise<Definition[]> {
+  access.read(file);
+  await readBytes(file);
+  declareImports(resolve(file), [], access);
+  const exported = Object.values(await importModule(file, aliasesFor(resolve(file)))).flat();
+  const controllers = [...new Set(exported)].filter((value) => isMap(value) && MARK in value);
+  if (controllers.length === 0)
+    throw new TrueupError({
+      file,
+      message: 'exports no controller',
+      hint: 'export what defineController or defineDecorator returns',
+    });
+  return controllers.map((controller) => adapt(controller, file));
+}
+
+/** One file is enough for an operator: where it has no packages of its own, it gets ours. */
+function aliasesFor(path: string): Record<string, string> {
+  const ours = {
+    'trueup/controller': join(import.meta.dirname, '..', 'controller.js'),
+    zod: dirname(createRequire(import.meta.url).resolve('zod')),
+  };
+  const isMissing = (name: string): boolean => {
+    try {
+      createRequire(path).resolve(name);
+      return false;
+    } catch {
+      return true;
+    }
+  };
+  return Object.fromEntries(Object.entries(ours).filter(([name]) => isMissing(name)));
+}

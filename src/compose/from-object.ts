@@ -1,0 +1,113 @@
+// A CompositeController or a DecoratorController as a definition.
+
+import type * as z from 'zod';
+import { TrueupError } from '../base/errors.ts';
+import { refOf } from '../objects/identity.ts';
+import { originOf, placeOf } from '../objects/origin.ts';
+import { formatPath, type Path } from '../objects/path.ts';
+import { toPlain } from '../objects/plain.ts';
+import { selectorFlaw } from '../objects/selectors.ts';
+import type { KubeObject } from '../objects/types.ts';
+import type { ChildRule, Definition, HookContext, HookRequest, Hooks, ParentRule } from './definition.ts';
+import { credentialsOf, endpointOf, type Endpoint } from './hooks/endpoint.ts';
+import { requestBody } from './hooks/payload.ts';
+import { Webhook } from './hooks/webhook.ts';
+import { API_VERSION, compositeSpec, COMPOSITES, DECORATORS, decoratorSpec } from './metacontroller-api.ts';
+
+export function isControllerObject({ apiVersion, kind }: KubeObject): boolean {
+  return apiVersion === API_VERSION && (kind === COMPOSITES.kind || kind === DECORATORS.kind);
+}
+
+export function definitionOf(object: KubeObject): Definition {
+  const refuse = (path: Path, message: string): TrueupError =>
+    new TrueupError({
+      object: refOf(object),
+      ...placeOf(originOf(object), ['spec', ...path]),
+      message: `${formatPath(['spec', ...path])} ${message}`,
+    });
+  const parse = <Spec>(schema: z.ZodType<Spec>): Spec => {
+    const { data, error } = schema.safeParse(toPlain(object.spec, true));
+    if (error)
+      throw new TrueupError(
+        error.issues.flatMap(({ path, message }) => refuse(path as Path, `is wrong: ${message}`).problems),
+      );
+    return data;
+  };
+  const isComposite = object.kind === COMPOSITES.kind;
+  const spec = isComposite ? parse(compositeSpec) : parse(decoratorSpec);
+  const composite = 'parentResource' in spec ? spec : undefined;
+
+  const parents: ParentRule[] =
+    'parentResource' in spec
+      ? [spec.parentResource]
+      : spec.resources.map(({ annotationSelector: selector, ...rule }) => ({
+          ...rule,
+          annotationSelector: selector && {
+            matchLabels: selector.matchAnnotations,
+            matchExpressions: selector.matchExpressions,
+          },
+        }));
+  for (const { labelSelector = {}, annotationSelector = {} } of parents) {
+    const flaw = selectorFlaw(labelSelector) ?? selectorFlaw(annotationSelector);
+    if (flaw) throw refuse([isComposite ? 'parentResource' : 'resources'], `has a selector that ${flaw}`);
+  }
+  const rules: NonNullable<typeof composite>['childResources'] =
+    'parentResource' in spec ? spec.childResources : spec.attachments;
+  const children = (rules ?? []).map(({ updateStrategy, ...rule }): ChildRule => ({
+    ...rule,
+    method: updateStrategy?.method || 'OnDelete',
+    statusChecks: updateStrategy?.statusChecks?.conditions ?? [],
+  }));
+
+  const endpoints = new Map<keyof Hooks, Endpoint>();
+  for (const name of ['sync', 'finalize', 'customize'] as const) {
+    const hook = spec.hooks?.[name];
+    const endpoint = hook && endpointOf(hook, spec.endpointConfigs ?? []);
+    if (typeof endpoint === 'string') throw refuse(['hooks', name], endpoint);
+    if (endpoint) endpoints.set(name, endpoint);
+  }
+  if (!endpoints.has('sync') && !endpoints.has('finalize')) throw refuse(['hooks'], 'needs a sync hook');
+
+  const fieldPaths = composite?.parentResource.revisionHistory?.fieldPaths;
+  return {
+    kind: isComposite ? 'CompositeController' : 'DecoratorController',
+    name: object.metadata.name,
+    parents,
+    children,
+    generateSelector: composite?.generateSelector ?? false,
+    fieldPaths: fieldPaths?.length ? fieldPaths : ['spec'],
+    resyncPeriodSeconds: spec.resyncPeriodSeconds,
+    crds: [],
+    needs: {
+      finalizer: endpoints.has('finalize'),
+      related: endpoints.has('customize') ? undefined : [],
+      credentials: [...endpoints.values()].flatMap(credentialsOf),
+    },
+    hooks: (context) => webhooks(object, endpoints, context),
+  };
+}
+
+function webhooks(controller: KubeObject, endpoints: ReadonlyMap<keyof Hooks, Endpoint>, context: HookContext): Hooks {
+  const open = <Request extends { parent: KubeObject }>(
+    name: keyof Hooks,
+    bodyOf: (request: Request, endpoint: Endpoint) => object,
+  ) => {
+    const endpoint = endpoints.get(name);
+    const webhook = endpoint && new Webhook(name, endpoint, context);
+    return (
+      webhook && {
+        isStrict: endpoint.isStrict,
+        call: (request: Request, signal: AbortSignal) =>
+          webhook.post(request.parent, bodyOf(request, endpoint), signal),
+        forget: (parent: string) => webhook.forget(parent),
+      }
+    );
+  };
+  const body = (request: HookRequest, { version }: Endpoint): object => requestBody(controller, request, version);
+  const customize = open('customize', ({ parent }) => ({ controller, parent }));
+  return {
+    sync: open('sync', body),
+    finalize: open('finalize', body),
+    customize: customize && { ...customize, isConfined: endpoints.get('customize')?.version === 'v1', isCached: true },
+  };
+}

@@ -1,0 +1,54 @@
+import type { Runtime } from '../../runtime/runtime.ts';
+import type { Definition, HookContext } from '../definition.ts';
+
+const LABELS = ['url', 'controller_name', 'controller_type'];
+const EVENTS = { dns: 'dns_done', tls: 'tls_handshake_done' };
+
+/** Under Metacontroller's names, so that dashboards and alerts go on working. */
+export function hookMetrics(
+  runtime: Runtime,
+  { kind, name }: Definition,
+  signal: AbortSignal,
+): NonNullable<HookContext['observe']> {
+  return (hook, url) => {
+    const prefix = `metacontroller_${hook}`;
+    const labels = { url, controller_name: name, controller_type: kind };
+    const requests = runtime.counter(`${prefix}_requests_total`, `Calls of ${hook} hooks that were answered.`, [
+      ...LABELS,
+      'code',
+      'method',
+    ]);
+    const durations = runtime.histogram(
+      `${prefix}_request_duration_histogram_seconds`,
+      `How long ${hook} hooks took.`,
+      [...LABELS, 'method'],
+    );
+    let inFlight = 0;
+    runtime.gauge(
+      `${prefix}_in_flight_requests`,
+      `Calls of ${hook} hooks that are under way.`,
+      LABELS,
+      () => [[labels, inFlight]],
+      signal,
+    );
+    return {
+      started() {
+        const end = durations.startTimer({ ...labels, method: 'post' });
+        inFlight++;
+        return (status) => {
+          inFlight--;
+          end();
+          if (status) requests.inc({ ...labels, code: String(status), method: 'post' });
+        };
+      },
+      reached(stage, seconds) {
+        const histogram = runtime.histogram(
+          `${prefix}_${stage}_duration_histogram_seconds`,
+          `From the start of a call to the end of its ${stage} stage.`,
+          [...LABELS, 'event'],
+        );
+        histogram.observe({ ...labels, event: EVENTS[stage] }, seconds);
+      },
+    };
+  };
+}

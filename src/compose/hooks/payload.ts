@@ -1,0 +1,36 @@
+// What a webhook is sent. Pure.
+
+import { joinApiVersion } from '../../objects/identity.ts';
+import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
+import { put, type Fields } from '../../objects/values.ts';
+import type { Group, HookRequest } from '../definition.ts';
+
+export function requestBody(
+  controller: KubeObject,
+  { parent, children, related, finalizing }: HookRequest,
+  version: 'v1' | 'v2',
+): object {
+  const [own, others] = [children, related].map((groups) => byTypeAndName(groups, parent, version));
+  return controller.kind === 'CompositeController'
+    ? { controller, parent, children: own, related: others, finalizing }
+    : { controller, object: parent, attachments: own, related: others, finalizing };
+}
+
+/** An object's name, with its namespace unless that is the parent's. */
+export function relativeName({ namespace, name }: ObjectMeta, parent: KubeObject): string {
+  return namespace && namespace !== parent.metadata.namespace ? `${namespace}/${name}` : name;
+}
+
+function byTypeAndName(groups: readonly Group[], parent: KubeObject, version: 'v1' | 'v2'): Record<string, Fields> {
+  const home = parent.metadata.namespace;
+  const types: Record<string, Fields> = {};
+  for (const { resource, objects } of groups) {
+    const byName = (types[`${resource.kind}.${joinApiVersion(resource)}`] ??= {});
+    for (const object of objects) {
+      const { namespace, name } = object.metadata;
+      if (version === 'v2') put(byName, namespace ? `${namespace}/${name}` : name, object);
+      else if (!home || namespace === home) put(byName, relativeName(object.metadata, parent), object);
+    }
+  }
+  return types;
+}

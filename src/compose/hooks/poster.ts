@@ -1,0 +1,139 @@
+// One POST over HTTP/1.1, with a deadline and a limit on the answer.
+
+import { Agent as PlainAgent, request as plainRequest, type IncomingHttpHeaders } from 'node:http';
+import { Agent as SecureAgent, request as secureRequest } from 'node:https';
+import { isIP } from 'node:net';
+import { checkServerIdentity } from 'node:tls';
+import { onAbort } from '../../base/clock.ts';
+import { codeOf } from '../../base/errors.ts';
+import { VERSION } from '../../base/version.ts';
+import { equal } from '../../objects/values.ts';
+import type { HookObserver } from '../definition.ts';
+
+export interface Tls {
+  readonly ca: string | undefined;
+  readonly cert: string | undefined;
+  readonly key: string | undefined;
+}
+
+export interface Post {
+  readonly body: string;
+  readonly headers: Readonly<Record<string, string>>;
+  readonly tls: Tls;
+  readonly timeout: number;
+  readonly signal: AbortSignal;
+}
+
+export interface Reply {
+  readonly status: number;
+  readonly headers: IncomingHttpHeaders;
+  readonly text: string;
+}
+
+const MOST_BYTES = 32 * 1024 * 1024;
+const IDLE_SOCKET = 30_000;
+
+export class Poster {
+  readonly #url: URL;
+  readonly #detour: { host: string; port: number } | undefined;
+  readonly #observer: HookObserver | undefined;
+  #pool: { tls: Tls; agent: PlainAgent } | undefined;
+
+  /** A detour changes only where the connection goes. The Host header and the certificate's name stay the URL's. */
+  constructor(url: URL, detour: { host: string; port: number } | undefined, observer: HookObserver | undefined) {
+    this.#url = url;
+    this.#detour = detour;
+    this.#observer = observer;
+  }
+
+  post(post: Post): Promise<Reply> {
+    return this.#attempt(post, performance.now());
+  }
+
+  close(): void {
+    this.#pool?.agent.destroy();
+  }
+
+  #attempt(post: Post, started: number): Promise<Reply> {
+    const { body, headers, tls, timeout, signal } = post;
+    const url = this.#url;
+    const request = (url.protocol === 'https:' ? secureRequest : plainRequest)(url, {
+      method: 'POST',
+      agent: this.#agentFor(tls),
+      ...(this.#detour && { hostname: this.#detour.host, port: this.#detour.port }),
+      headers: {
+        ...headers,
+        host: url.host,
+        'user-agent': `trueup/${VERSION}`,
+        'content-type': 'application/json',
+        'content-length': Buffer.byteLength(body),
+      },
+    });
+    let timer: NodeJS.Timeout | undefined;
+    let forget: (() => void) | undefined;
+    let isAnswered = false;
+    const replying = new Promise<Reply>((resolve, reject) => {
+      const fail = (error: unknown): void => {
+        reject(error);
+        request.destroy();
+      };
+      timer = setTimeout(
+        fail,
+        Math.min(started + timeout - performance.now(), 2 ** 31 - 1),
+        Object.assign(new Error(), { code: 'DEADLINE' }),
+      );
+      request.on('error', fail).on('socket', (socket) => {
+        const reached = (stage: 'dns' | 'tls') => () =>
+          this.#observer?.reached(stage, (performance.now() - started) / 1000);
+        if (!request.reusedSocket) socket.once('lookup', reached('dns')).once('secureConnect', reached('tls'));
+      });
+      request.on('response', (response) => {
+        const chunks: Buffer[] = [];
+        let size = 0;
+        isAnswered = true;
+        response.on('error', fail).on('data', (chunk: Buffer) => {
+          if ((size += chunk.length) <= MOST_BYTES) chunks.push(chunk);
+          else fail(new Error(`its answer is larger than the limit of ${MOST_BYTES >> 20} MiB`));
+        });
+        response.on('end', () =>
+          resolve({
+            status: response.statusCode ?? 0,
+            headers: response.headers,
+            text: Buffer.concat(chunks).toString(),
+          }),
+        );
+      });
+      request.end(body);
+      forget = onAbort(signal, fail);
+    });
+    return replying
+      .finally(() => {
+        clearTimeout(timer);
+        forget?.();
+      })
+      .catch((error: unknown) => {
+        // The server closed an idle connection just as we took it up.
+        if (request.reusedSocket && !isAnswered && /^(ECONNRESET|EPIPE)$/.test(codeOf(error) ?? ''))
+          return this.#attempt(post, started);
+        throw error;
+      });
+  }
+
+  #agentFor(tls: Tls): PlainAgent {
+    if (this.#pool && equal(this.#pool.tls, tls)) return this.#pool.agent;
+    const name = this.#url.hostname.replace(/^\[|\]$/g, '');
+    const pooling = { keepAlive: true, timeout: IDLE_SOCKET };
+    const agent =
+      this.#url.protocol === 'https:'
+        ? new SecureAgent({
+            ...pooling,
+            ...tls,
+            minVersion: 'TLSv1.2',
+            servername: isIP(name) ? '' : name,
+            checkServerIdentity: (_, certificate) => checkServerIdentity(name, certificate),
+          })
+        : new PlainAgent(pooling);
+    this.#pool = { tls, agent };
+    return agent;
+  }
+}

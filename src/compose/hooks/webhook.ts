@@ -1,0 +1,185 @@
+// Calls one webhook: its login, its ETags, and what each kind of answer means.
+
+import { describeDuration, onAbort } from '../../base/clock.ts';
+import { codeOf, messageOf, TrueupError } from '../../base/errors.ts';
+import { refKey, refOf } from '../../objects/identity.ts';
+import { parseJson, stringifyJson } from '../../objects/json.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import type { HookContext, HookObserver, Hooks } from '../definition.ts';
+import type { Endpoint } from './endpoint.ts';
+import { Poster, type Reply, type Tls } from './poster.ts';
+
+/** The hook has asked to be called later. That is no failure of the parent's. */
+export class Throttled extends Error {
+  readonly delay: number;
+
+  constructor(delay: number) {
+    super('the hook is busy');
+    this.delay = delay;
+  }
+}
+
+/** With the hook's own words, which may quote what it was sent, and so must be scrubbed before they are cut short. */
+export class HookFailure extends TrueupError {
+  readonly words: string;
+
+  constructor(message: string, words = '') {
+    super(message);
+    this.words = words;
+  }
+}
+
+const UNSPECIFIED_DELAY = 1000;
+const LONGEST_DELAY = 1_000_000;
+
+export class Webhook {
+  readonly #title: string;
+  readonly #endpoint: Endpoint;
+  readonly #context: HookContext;
+  readonly #observer: HookObserver | undefined;
+  readonly #poster: Poster;
+  /** By parent. */
+  readonly #tagged = new Map<string, { tag: string; text: string; expires: number }>();
+  #sweptAt = performance.now();
+
+  constructor(name: keyof Hooks, endpoint: Endpoint, context: HookContext) {
+    const { url } = endpoint;
+    // A login or a query may hold a secret.
+    const shown = url.origin + url.pathname;
+    const port = url.port || (url.protocol === 'https:' ? '443' : '80');
+    this.#title = `the ${name} hook at ${shown}`;
+    this.#endpoint = endpoint;
+    this.#context = context;
+    this.#observer = context.observe?.(name, shown);
+    this.#poster = new Poster(
+      url,
+      context.hosts.get(`${url.hostname}:${port}`) ?? context.hosts.get(url.hostname),
+      this.#observer,
+    );
+    onAbort(context.signal, () => this.#poster.close());
+  }
+
+  async post(parent: KubeObject, body: object, signal: AbortSignal): Promise<unknown> {
+    const key = refKey(refOf(parent));
+    const cached = this.#cached(key);
+    const [tls, authorization] = await Promise.all([this.#tls(), this.#authorization()]);
+    const headers = { ...(authorization && { authorization }), ...(cached && { 'if-none-match': cached.tag }) };
+    const { status, headers: received, text } = await this.#send(stringifyJson(body), headers, tls, signal);
+
+    if (cached && (status === 304 || status === 412)) return this.#parse(cached.text);
+    if (status === 429) throw new Throttled(delayOf(received['retry-after']));
+    if (status !== 200) {
+      const secret = authorization?.slice(authorization.indexOf(' ') + 1);
+      throw new HookFailure(
+        `${this.#title} answered with HTTP ${status}`,
+        secret ? text.replaceAll(secret, '(hidden)') : text,
+      );
+    }
+    const answer = this.#parse(text);
+    const { enabled, cacheTimeoutSeconds = 0 } = this.#endpoint.etag ?? {};
+    const expires = cacheTimeoutSeconds > 0 ? performance.now() + cacheTimeoutSeconds * 1000 : Infinity;
+    if (enabled && received.etag) this.#tagged.set(key, { tag: received.etag, text, expires });
+    else this.#tagged.delete(key);
+    return answer;
+  }
+
+  forget(parent: string): void {
+    this.#tagged.delete(parent);
+  }
+
+  async #send(body: string, headers: Record<string, string>, tls: Tls, signal: AbortSignal): Promise<Reply> {
+    const { timeout } = this.#endpoint;
+    const ended = this.#observer?.started();
+    let reply: Reply | undefined;
+    try {
+      return (reply = await this.#poster.post({ body, headers, tls, timeout, signal }));
+    } catch (error) {
+      signal.throwIfAborted();
+      if (codeOf(error) === 'DEADLINE')
+        throw new HookFailure(`${this.#title} did not answer in ${describeDuration(timeout)}`);
+      const hint = /^(ENOTFOUND|EAI_AGAIN)$/.test(codeOf(error) ?? '')
+        ? `; outside the cluster, pass --hook-host ${this.#endpoint.url.hostname}=HOST:PORT`
+        : '';
+      throw new HookFailure(`${this.#title} failed: ${messageOf(error)}${hint}`);
+    } finally {
+      ended?.(reply?.status);
+    }
+  }
+
+  #parse(text: string): unknown {
+    let answer: unknown;
+    try {
+      answer = parseJson(text);
+    } catch {
+      // The parser's message would quote the text.
+      throw new HookFailure(`${this.#title} did not answer with JSON`);
+    }
+    const repeated = this.#endpoint.isStrict ? repeatedField(text) : undefined;
+    if (repeated) throw new HookFailure(`${this.#title} answered with a field twice`, repeated);
+    return answer;
+  }
+
+  #cached(key: string): { tag: string; text: string } | undefined {
+    const now = performance.now();
+    if (now - this.#sweptAt > (this.#endpoint.etag?.cacheCleanupSeconds || Infinity) * 1000) {
+      this.#sweptAt = now;
+      for (const [other, { expires }] of this.#tagged) if (expires <= now) this.#tagged.delete(other);
+    }
+    const entry = this.#tagged.get(key);
+    return entry && entry.expires > now ? entry : undefined;
+  }
+
+  async #secret(ref: { namespace: string; name: string }, key: string): Promise<string> {
+    return (await this.#context.credential({ ...ref, kind: 'Secret' }, key)).trim();
+  }
+
+  async #tls(): Promise<Tls> {
+    const { caBundle: { inline, secretRef, configMapRef } = {}, clientTLS } = this.#endpoint;
+    const [ca, cert, key] = await Promise.all([
+      (secretRef && this.#secret(secretRef, secretRef.key || 'ca.crt')) ??
+        (configMapRef &&
+          this.#context.credential({ ...configMapRef, kind: 'ConfigMap' }, configMapRef.key || 'ca.crt')) ??
+        Promise.resolve(inline),
+      clientTLS && this.#secret(clientTLS.secretRef, clientTLS.certKey || 'tls.crt'),
+      clientTLS && this.#secret(clientTLS.secretRef, clientTLS.privateKeyKey || 'tls.key'),
+    ]);
+    // Node would fall back on the system's roots.
+    if (ca !== undefined && !ca.includes('-----BEGIN'))
+      throw new HookFailure(`the caBundle of ${this.#title} holds no certificate`);
+    return { ca, cert, key };
+  }
+
+  async #authorization(): Promise<string | undefined> {
+    const { authorization, basicAuth } = this.#endpoint;
+    if (authorization)
+      return `${authorization.type?.trim() || 'Bearer'} ${await this.#secret(authorization.secretRef, authorization.secretRef.key)}`;
+    if (!basicAuth) return undefined;
+    const { secretRef, usernameKey, passwordKey } = basicAuth;
+    const parts = await Promise.all(
+      [usernameKey || 'username', passwordKey || 'password'].map((key) => this.#secret(secretRef, key)),
+    );
+    return `Basic ${Buffer.from(parts.join(':')).toString('base64')}`;
+  }
+}
+
+function delayOf(retryAfter = ''): number {
+  const delay = /^\d+$/.test(retryAfter) ? Number(retryAfter) * 1000 : Date.parse(retryAfter) - Date.now();
+  return delay > 0 ? Math.min(delay, LONGEST_DELAY) : UNSPECIFIED_DELAY;
+}
+
+/** Of the outermost object, in text that is known to be JSON. */
+export function repeatedField(json: string): string | undefined {
+  const seen = new Set<string>();
+  let [depth, lastString] = [0, ''];
+  for (let index = 0; index < json.length; index++) {
+    const character = json[index];
+    if (character === '"') {
+      const start = index++;
+      while (json[index] !== '"') index += json[index] === '\\' ? 2 : 1;
+      if (depth === 1) lastString = JSON.parse(json.slice(start, index + 1)) as string;
+    } else if (character === '{' || character === '[') depth++;
+    else if (character === '}' || character === ']') depth--;
+    else if (character === ':' && depth === 1 && seen.size === seen.add(lastString).size) return lastString;
+  }
+  return undefined;
+}

@@ -1,0 +1,162 @@
+// A controller from a TypeScript file as a definition. Its functions stand where webhooks would.
+
+import { resolve } from 'node:path';
+import { childController } from '../../base/async.ts';
+import { describeDuration, onAbort } from '../../base/clock.ts';
+import { messageOf, TrueupError } from '../../base/errors.ts';
+import { crdFor } from '../../objects/crd.ts';
+import { isBuiltInGroup, pluralOf, splitApiVersion } from '../../objects/identity.ts';
+import { formatPath, type Path } from '../../objects/path.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { copyOf, isMap, own, type Fields } from '../../objects/values.ts';
+import {
+  keepsRevisions,
+  type Definition,
+  type Group,
+  type Hook,
+  type HookRequest,
+  type KindRule,
+} from '../definition.ts';
+import { relativeName } from '../hooks/payload.ts';
+import { HookFailure } from '../hooks/webhook.ts';
+import { revisionCrd } from '../metacontroller-api.ts';
+import { checkOptions, MARK, type Options } from './options.ts';
+
+/** No small server is in the way, so more parents can wait on the API server at once. */
+const WORKERS = 16;
+/** No object can have this name. */
+const NO_NAME = '/';
+const FINISHED = new Error('the hook has finished');
+
+export function adapt(value: unknown, file: string): Definition {
+  const options = checkOptions(value, file);
+  const { [MARK]: kind, parent, generateSelector, revisionPaths, resyncPeriodSeconds } = options;
+  const { labelSelector, annotationSelector, ignoreStatusChanges } = parent;
+  const children = Object.values(options.children).map((child) => ({
+    ...ruleOf(child),
+    method: child.update,
+    statusChecks: child.statusChecks,
+  }));
+  const related = Object.values(options.related).map(ruleOf);
+  const customize = {
+    isStrict: true,
+    isConfined: false,
+    isCached: false,
+    call: (request: { parent: KubeObject }) => relatedRules(options, request.parent, file),
+  };
+  return {
+    kind,
+    name: options.name ?? ruleOf(parent).resource,
+    parents: [{ ...ruleOf(parent), labelSelector, annotationSelector, ignoreStatusChanges }],
+    children,
+    generateSelector,
+    fieldPaths: revisionPaths,
+    resyncPeriodSeconds,
+    workers: WORKERS,
+    crds: [...parentCrd(options, file), ...(keepsRevisions({ kind, children }) ? [revisionCrd()] : [])],
+    needs: { finalizer: options.finalize !== undefined, related, credentials: [] },
+    hooks: () => ({
+      sync: hookOf(options, 'sync', file),
+      finalize: hookOf(options, 'finalize', file),
+      customize: related.length > 0 ? customize : undefined,
+    }),
+  };
+}
+
+function ruleOf({ apiVersion, kind, plural }: Options['related'][string]): KindRule {
+  return { apiVersion, kind, resource: plural ?? pluralOf(kind) };
+}
+
+function parentCrd({ [MARK]: controller, parent }: Options, file: string): KubeObject[] {
+  const { apiVersion, kind, spec, status, crd = {} } = parent;
+  const groupVersion = splitApiVersion(apiVersion);
+  if (!spec || !crd || controller !== 'CompositeController' || isBuiltInGroup(groupVersion.group)) return [];
+  const names = { ...groupVersion, kind, plural: ruleOf(parent).resource, namespaced: crd.scope !== 'Cluster' };
+  try {
+    return [crdFor(names, { ...crd, fields: { spec, status }, isStatusOpen: true })];
+  } catch (error) {
+    throw new TrueupError({ file, message: messageOf(error) });
+  }
+}
+
+function hookOf(options: Options, name: 'sync' | 'finalize', file: string): Hook<HookRequest> | undefined {
+  const run = options[name];
+  const timeout = options.timeoutSeconds * 1000;
+  const call = async (request: HookRequest, stopping: AbortSignal): Promise<unknown> => {
+    const parent = await typedParent(options, request.parent);
+    const [children, related] = [
+      byAlias(options.children, request.children, parent),
+      byAlias(options.related, request.related, parent),
+    ];
+    const deadline = childController(stopping);
+    const timer = setTimeout(
+      () => deadline.abort(new HookFailure(`${name} did not finish in ${describeDuration(timeout)}`)),
+      timeout,
+    );
+    try {
+      const running = guarded(name, file, () => run?.({ parent, children, related, signal: deadline.signal }));
+      return asAnswer(
+        options,
+        await Promise.race([running, new Promise((_, reject) => onAbort(deadline.signal, reject))]),
+      );
+    } finally {
+      clearTimeout(timer);
+      deadline.abort(FINISHED);
+    }
+  };
+  return run && { isStrict: true, call };
+}
+
+async function guarded(name: string, file: string, task: () => unknown): Promise<unknown> {
+  try {
+    return await task();
+  } catch (error) {
+    const [, line] = /^:(\d+)/.exec((error instanceof Error && error.stack?.split(resolve(file))[1]) || '') ?? [];
+    throw new HookFailure(`${name} failed${line ? ` at ${file}:${line}` : ''}`, messageOf(error));
+  }
+}
+
+/** The function gets copies, so that it cannot spoil the cache; in maps where "constructor" is a name like any other. */
+function byAlias(kinds: object, groups: readonly Group[], parent: KubeObject): Fields {
+  const entries = Object.keys(kinds).map((alias, index) => {
+    const byName = Object.create(null) as Fields;
+    for (const object of groups[index]?.objects ?? []) byName[relativeName(object.metadata, parent)] = copyOf(object);
+    return [alias, byName] as const;
+  });
+  return Object.fromEntries(entries);
+}
+
+async function typedParent({ parent: { spec } }: Options, parent: KubeObject): Promise<KubeObject> {
+  const copy = copyOf(parent);
+  const result = await spec?.['~standard'].validate(copy.spec ?? {});
+  if (!result?.issues) return result ? { ...copy, spec: result.value } : copy;
+  const pathOf = (path: readonly unknown[]): Path => [
+    'spec',
+    ...path.map((step) => (isMap(step) ? step.key : step) as string),
+  ];
+  throw new TrueupError(
+    result.issues.map(({ path = [], message }) => ({ message: `${formatPath(pathOf(path))}: ${message}` })),
+  );
+}
+
+function asAnswer({ [MARK]: kind, children: kinds }: Options, result: unknown): unknown {
+  if (!isMap(result)) return result;
+  const { children, ...rest } = result;
+  // A webhook may leave them out to mean none. Here that is more likely a slip.
+  if (!children && Object.keys(kinds).length > 0)
+    throw new HookFailure('the hook returned no children; to have none, return children: []');
+  return kind === 'DecoratorController' ? { ...rest, attachments: children } : result;
+}
+
+async function relatedRules(options: Options, live: KubeObject, file: string): Promise<unknown> {
+  const parent = await typedParent(options, live);
+  const filters = await guarded('select', file, () => options.select?.(parent));
+  const relatedResources = Object.entries(options.related).map(([alias, rule]) => {
+    const given = own(filters, alias);
+    const filter = isMap(given) ? given : {};
+    const isNone = Array.isArray(filter.names) && filter.names.length === 0;
+    const namespace = filter.namespace ?? (filter.namespaceSelector ? undefined : parent.metadata.namespace);
+    return { ...filter, ...ruleOf(rule), namespace, ...(isNone && { names: [NO_NAME] }) };
+  });
+  return { relatedResources };
+}

@@ -1,0 +1,70 @@
+// What `defineController` was given, checked. A file is run without its types, so nothing else has checked it.
+
+import * as z from 'zod';
+import { TrueupError } from '../../base/errors.ts';
+import type { Schema } from '../../objects/crd.ts';
+import { formatPath, type Path } from '../../objects/path.ts';
+import { selectorFlaw, type LabelSelector } from '../../objects/selectors.ts';
+import { METHODS } from '../definition.ts';
+
+export const MARK = 'trueup.dev/v1';
+
+const text = z.string().min(1);
+const callback = z.custom<(argument: unknown) => unknown>((value) => typeof value === 'function', 'must be a function');
+const schema = z
+  .custom<Schema>(
+    (value) => typeof (value as Partial<Schema> | null)?.['~standard']?.validate === 'function',
+    'must be a zod schema',
+  )
+  .optional();
+const selector = z
+  .custom<LabelSelector>((value) => !selectorFlaw(value), { error: ({ input }) => selectorFlaw(input) })
+  .optional();
+const kind = z.strictObject({ apiVersion: text, kind: text, plural: text.optional(), spec: schema, status: schema });
+const crd = z.strictObject({
+  scope: z.enum(['Namespaced', 'Cluster']).optional(),
+  shortNames: z.array(text).optional(),
+  columns: z.array(z.looseObject({})).optional(),
+});
+const statusChecks = z.array(z.strictObject({ type: text, status: text.optional(), reason: text.optional() }));
+
+const options = z.strictObject({
+  [MARK]: z.enum(['CompositeController', 'DecoratorController']),
+  name: z
+    .string()
+    .regex(/^[a-z0-9]([-.a-z0-9]{0,41}[a-z0-9])?$/, 'must be at most 43 lower-case letters, digits, dots and dashes')
+    .optional(),
+  parent: kind.extend({
+    crd: z.union([z.literal(false), crd]).optional(),
+    labelSelector: selector,
+    annotationSelector: selector,
+    ignoreStatusChanges: z.boolean().optional(),
+  }),
+  children: z
+    .record(text, kind.extend({ update: z.enum(METHODS).default('InPlace'), statusChecks: statusChecks.default([]) }))
+    .default({}),
+  related: z.record(text, kind).default({}),
+  select: callback.optional(),
+  sync: callback,
+  finalize: callback.optional(),
+  resyncPeriodSeconds: z.number().optional(),
+  timeoutSeconds: z.number().positive().default(10),
+  generateSelector: z.boolean().default(true),
+  revisionPaths: z.array(text).min(1).default(['spec']),
+});
+
+export type Options = z.infer<typeof options>;
+
+export function checkOptions(value: unknown, file: string): Options {
+  const { data, error } = options.safeParse(value);
+  if (error)
+    throw new TrueupError(
+      error.issues.map(({ path, message }) => ({
+        file,
+        message: [formatPath(path as Path), message].filter(Boolean).join(': '),
+      })),
+    );
+  if (data[MARK] === 'DecoratorController' && !data.name)
+    throw new TrueupError({ file, message: 'a decorator needs a name' });
+  return data;
+}

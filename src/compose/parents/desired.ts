@@ -1,0 +1,101 @@
+// From the children that a hook returned to those that the engine is to write. Pure.
+
+import { TrueupError, type Problem } from '../../base/errors.ts';
+import type { Desired } from '../../engine/children/family.ts';
+import { isBuiltInGroup, joinApiVersion, refKey, refOf } from '../../objects/identity.ts';
+import { isEmptySelector, selectorFlaw, unmetRequirement, type LabelSelector } from '../../objects/selectors.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { flawsOf } from '../../objects/validate.ts';
+import { at, isMap } from '../../objects/values.ts';
+import { UID_LABEL } from '../caches.ts';
+import type { ChildRule, Definition, Method, Resolved } from '../definition.ts';
+
+export const DECORATOR_ANNOTATION = 'metacontroller.k8s.io/decorator-controller';
+
+const UPDATES: Record<Method, Desired['update']> = {
+  OnDelete: 'never',
+  Recreate: 'recreate',
+  RollingRecreate: 'recreate',
+  InPlace: 'in-place',
+  RollingInPlace: 'in-place',
+};
+
+export interface Wanted extends Desired {
+  readonly rule: Resolved<ChildRule>;
+}
+
+/** A composite's. A decorator has none. */
+export function selectorOf({ kind, generateSelector }: Definition, parent: KubeObject): LabelSelector | undefined {
+  if (kind === 'DecoratorController') return undefined;
+  if (generateSelector) return { matchLabels: { [UID_LABEL]: parent.metadata.uid ?? '' } };
+  const written = at(parent, 'spec.selector') ?? {};
+  // A Service's and a ReplicationController's are bare labels.
+  const isBare =
+    isBuiltInGroup(refOf(parent).group) &&
+    isMap(written) &&
+    Object.values(written).every((value) => typeof value === 'string');
+  const selector = isBare ? { matchLabels: written } : written;
+  const flaw =
+    selectorFlaw(selector) ?? (isEmptySelector(selector) ? 'is empty, and would claim every object' : undefined);
+  if (flaw)
+    throw new TrueupError({
+      message: `spec.selector ${flaw}`,
+      hint: "correct it, or set the controller's generateSelector",
+    });
+  return selector;
+}
+
+/** `strays` are children that could never be observed. Each may be a slip of the hook's, so none is deleted meanwhile. */
+export function desiredChildren(
+  definition: Definition,
+  rules: readonly Resolved<ChildRule>[],
+  parent: KubeObject,
+  children: readonly KubeObject[],
+): { desired: Map<string, Wanted>; strays: Problem[] } {
+  const selector = selectorOf(definition, parent);
+  const home = parent.metadata.namespace;
+  const desired = new Map<string, Wanted>();
+  const strays: Problem[] = [];
+  for (const child of children) {
+    const rule = rules.findLast(
+      ({ resource }) => resource.kind === child.kind && joinApiVersion(resource) === child.apiVersion,
+    );
+    const object = marked(definition, parent, child, rule?.resource.namespaced ?? true);
+    const ref = refOf(object);
+    const stray = (message: string): number =>
+      strays.push({ object: ref, message: `is not created, since ${message}` });
+    if (!rule) stray(`${child.kind} in ${child.apiVersion} is not among the controller's kinds of child`);
+    else if (home && ref.namespace !== home) stray(`a parent can own nothing outside its namespace`);
+    else if (rule.resource.namespaced && !ref.namespace) stray('it needs a namespace');
+    else {
+      const unmet = unmetRequirement(selector, object.metadata.labels);
+      if (unmet)
+        throw new TrueupError({ object: ref, message: `does not match its parent's selector, which needs ${unmet}` });
+      const flaws = flawsOf(object).map(({ message }) => ({ object: ref, message }));
+      const key = refKey(ref);
+      desired.set(key, {
+        key,
+        rule,
+        resource: rule.resource,
+        object,
+        update: UPDATES[rule.method],
+        problems: flaws.length > 0 ? flaws : undefined,
+      });
+    }
+  }
+  return { desired, strays };
+}
+
+function marked(
+  { kind, name, generateSelector }: Definition,
+  parent: KubeObject,
+  child: KubeObject,
+  isNamespaced: boolean,
+): KubeObject {
+  const metadata = { ...child.metadata };
+  metadata.namespace = isNamespaced ? metadata.namespace || parent.metadata.namespace : undefined;
+  if (metadata.namespace === undefined) delete metadata.namespace;
+  if (kind === 'DecoratorController') metadata.annotations = { ...metadata.annotations, [DECORATOR_ANNOTATION]: name };
+  else if (generateSelector) metadata.labels = { [UID_LABEL]: parent.metadata.uid ?? '', ...metadata.labels };
+  return { ...child, metadata };
+}

@@ -1,0 +1,247 @@
+// One sync of one parent, in the order that Metacontroller's hooks count on.
+
+import { byText } from '../../base/collections.ts';
+import { describeProblem, TrueupError, type Problem } from '../../base/errors.ts';
+import { store, withFinalizer } from '../../engine/children/edit.ts';
+import { AFTER_CONFLICT, Overtaken, type Family, type Observed } from '../../engine/children/family.ts';
+import { reconcileChildren, type Reconciled } from '../../engine/children/reconcile.ts';
+import { isBuiltInGroup, refKey, refOf } from '../../objects/identity.ts';
+import { formatPath } from '../../objects/path.ts';
+import type { Scrub } from '../../objects/redact.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { equal, isMap, own, type Fields } from '../../objects/values.ts';
+import { finalizerOf, type Group, type ParentRule, type Resolved } from '../definition.ts';
+import type { HookEvent } from '../hooks/answer.ts';
+import { Throttled } from '../hooks/webhook.ts';
+import { attachmentsIn, claimChildren } from './claim.ts';
+import { decide, type Decision } from './decide.ts';
+import { selectorOf } from './desired.ts';
+import { disclose, scrubberOf } from './disclosure.ts';
+import { LoopGuard } from './loops.ts';
+import { withCondition, withError, withoutError } from './status.ts';
+import { isHandled, type Memory, type Workshop } from './workshop.ts';
+
+export interface Synced extends Reconciled {
+  /** Undefined if the hook gave no answer. */
+  readonly events: readonly HookEvent[] | undefined;
+  /** It stopped early, and so says nothing of how the parent stands. */
+  readonly wasOvertaken: boolean;
+}
+
+const PROBLEMS_IN_STATUS = 5;
+
+export class ParentSync {
+  readonly #shop: Workshop;
+  readonly #rule: Resolved<ParentRule>;
+  readonly #memory: Memory;
+  readonly #errors: unknown[] = [];
+  #parent: KubeObject;
+  #observed = new Map<string, Observed>();
+  #related: readonly Group[] = [];
+  #decision: Decision | undefined;
+  #reconciled: Reconciled | undefined;
+  #loopGuard: LoopGuard | undefined;
+  #wasOvertaken = false;
+
+  constructor(shop: Workshop, rule: Resolved<ParentRule>, parent: KubeObject, memory: Memory) {
+    this.#shop = shop;
+    this.#rule = rule;
+    this.#parent = parent;
+    this.#memory = memory;
+  }
+
+  /** Throws only when the hook asks for patience, or the controller stops. What it gives holds no Secret's value. */
+  async run(): Promise<Synced> {
+    const { generation } = this.#parent.metadata;
+    await this.#attempt(() => this.#sync());
+    if (!this.#wasOvertaken && (this.#decision || this.#errors.length > 0))
+      await this.#attempt(() => this.#writeStatus(generation));
+    this.#guard.forgetQuiet();
+    const { writes = [], warnings = [], clashes = [], lookAgainIn = Infinity } = this.#reconciled ?? {};
+    const resyncIn = (this.#decision?.resyncAfterSeconds ?? Infinity) * 1000;
+    return {
+      writes,
+      warnings,
+      clashes,
+      problems: this.#problems(),
+      events: this.#decision?.events.map((event) => ({ ...event, message: this.#scrubber()(event.message) })),
+      lookAgainIn: Math.min(lookAgainIn, resyncIn, this.#guard.wait, this.#wasOvertaken ? AFTER_CONFLICT : Infinity),
+      wasOvertaken: this.#wasOvertaken,
+    };
+  }
+
+  get #family(): Family {
+    return {
+      client: this.#shop.client,
+      cache: this.#shop.caches,
+      owner: this.#parent,
+      verdicts: this.#memory.verdicts,
+    };
+  }
+
+  get #guard(): LoopGuard {
+    const circumstances = {
+      parent: this.#parent,
+      observed: this.#observed,
+      related: this.#related,
+      answer: this.#decision,
+    };
+    return (this.#loopGuard ??= new LoopGuard(this.#memory.loops, this.#shop.client.clock.now(), circumstances));
+  }
+
+  get #isComposite(): boolean {
+    return this.#shop.definition.kind === 'CompositeController';
+  }
+
+  get #hasFinalizer(): boolean {
+    return this.#parent.metadata.finalizers?.includes(finalizerOf(this.#shop.definition)) ?? false;
+  }
+
+  /** While the garbage collector is at work on the children, they are left to it. */
+  get #managesChildren(): boolean {
+    const { deletionTimestamp, finalizers = [] } = this.#parent.metadata;
+    return (
+      !deletionTimestamp ||
+      (this.#hasFinalizer && !finalizers.includes('foregroundDeletion') && !finalizers.includes('orphan'))
+    );
+  }
+
+  async #attempt(task: () => Promise<void>): Promise<void> {
+    try {
+      await task();
+    } catch (error) {
+      this.#shop.signal.throwIfAborted();
+      if (error instanceof Throttled) throw error;
+      if (error instanceof Overtaken) this.#wasOvertaken = true;
+      else this.#errors.push(error);
+    }
+  }
+
+  async #sync(): Promise<void> {
+    const { hooks, related } = this.#shop;
+    const isActive = isHandled(this.#rule, this.#parent) && !this.#parent.metadata.deletionTimestamp;
+    if (hooks.finalize ? isActive && !this.#hasFinalizer : this.#hasFinalizer)
+      await this.#storeParent(this.#parent, hooks.finalize !== undefined);
+    const finalizing = hooks.finalize !== undefined && !isActive;
+    const hook = finalizing ? hooks.finalize : hooks.sync;
+    if (!hook || !(this.#hasFinalizer || isHandled(this.#rule, this.#parent))) return;
+
+    this.#related = (await related?.of(refKey(refOf(this.#parent)), withoutError(this.#parent))) ?? [];
+    await this.#observe();
+    const managesChildren = this.#managesChildren;
+    const question = {
+      hook,
+      family: this.#family,
+      resource: this.#rule.resource,
+      observed: this.#observed,
+      related: this.#related,
+      finalizing,
+      managesChildren,
+    };
+    const decision = (this.#decision = await decide(this.#shop, question));
+
+    const isFinalized = finalizing && decision.finalized && this.#hasFinalizer;
+    if (!this.#isComposite) await this.#decorate(decision, isFinalized);
+    else if (isFinalized) await this.#storeParent(this.#parent, false);
+    if (this.#isComposite ? this.#managesChildren : managesChildren) await this.#reconcile(decision);
+  }
+
+  async #observe(): Promise<void> {
+    const { definition, children } = this.#shop;
+    const collections = [...new Set(children.map(({ collection }) => collection))];
+    const selector = selectorOf(definition, this.#parent);
+    const observed = selector
+      ? await claimChildren(this.#family, this.#rule.resource, collections, selector)
+      : attachmentsIn(collections, this.#parent, definition.name);
+    const keyed = observed.map((child) => [refKey(refOf(child.object)), child] as const);
+    this.#observed = new Map(keyed.sort(byText(([key]) => key)));
+    const uids = new Set(observed.map(({ object }) => object.metadata.uid));
+    for (const uid of this.#memory.verdicts.keys()) if (!uids.has(uid)) this.#memory.verdicts.delete(uid);
+  }
+
+  async #decorate(decision: Decision, isFinalized: boolean): Promise<void> {
+    if (decision.status) this.#parent = await this.#storeStatus(decision.status);
+    const metadata = { ...this.#parent.metadata };
+    const fields = (['labels', 'annotations'] as const).flatMap((name) => {
+      const changed = Object.entries(decision[name]).filter(
+        ([key, value]) => (own(metadata[name], key) ?? null) !== value,
+      );
+      const entries = Object.entries({ ...metadata[name], ...decision[name] });
+      metadata[name] = Object.fromEntries(entries.filter((entry): entry is [string, string] => entry[1] !== null));
+      return changed.map(([key]) => formatPath(['metadata', name, key]));
+    });
+    if (isFinalized || (fields.length > 0 && this.#guard.permitsParent('metadata', fields)))
+      await this.#storeParent({ ...this.#parent, metadata }, this.#hasFinalizer && !isFinalized);
+  }
+
+  async #reconcile({ desired, strays }: Decision): Promise<void> {
+    const [observed, guard] = [this.#observed, this.#guard];
+    const drops = [...observed].some(([key, { object }]) => !desired.has(key) && !object.metadata.deletionTimestamp);
+    if (drops && [...desired.keys()].some((key) => !observed.has(key)) && strays.length === 0 && !guard.permitsSwap())
+      return;
+    const { strategy } = this.#shop;
+    this.#reconciled = await reconcileChildren({
+      family: this.#family,
+      strategy,
+      observed,
+      desired,
+      mayDelete: strays.length === 0,
+      permit: (write) => guard.permitsChild(write),
+    });
+  }
+
+  /** The status of a built-in kind is its own controller's, unless the hook insists. */
+  async #writeStatus(observedGeneration: number | undefined): Promise<void> {
+    const { resource } = this.#rule;
+    const [parent, decision] = [this.#parent, this.#decision];
+    const isOurs = !isBuiltInGroup(resource.group);
+    if (!this.#isComposite || !resource.hasStatus || !(isOurs || decision?.status)) return;
+    const previous = withoutError(parent).status;
+    let status: Fields | undefined = decision
+      ? { ...decision.status, ...(isOurs && { observedGeneration }) }
+      : isMap(previous)
+        ? previous
+        : undefined;
+    if (decision?.updated) status = withCondition(status, decision.updated);
+
+    const message = this.#problems().slice(0, PROBLEMS_IN_STATUS).map(describeProblem).join('\n');
+    if (isOurs && message && Array.isArray(status?.conditions ?? [])) {
+      const shown = withError(status, parent.status, message, this.#shop.client.clock.now());
+      // A schema may refuse our condition, and then the Event has to do.
+      if (await this.#storeStatus(shown).catch(() => undefined)) return;
+    }
+    if (status && (decision || !equal(status, parent.status))) await this.#storeStatus(status);
+  }
+
+  #storeStatus(status: Fields): Promise<KubeObject> {
+    const permit = (fields: string[]): boolean => this.#guard.permitsParent('status', fields);
+    // A decorator shares the status with others, so it must not write over what it has not seen.
+    return this.#memory.status.write(this.#family, this.#rule.resource, status, { permit, insists: this.#isComposite });
+  }
+
+  async #storeParent(parent: KubeObject, hasFinalizer: boolean): Promise<void> {
+    const next =
+      hasFinalizer === this.#hasFinalizer
+        ? parent
+        : withFinalizer(parent, finalizerOf(this.#shop.definition), hasFinalizer);
+    this.#parent = await store(this.#family, this.#rule.resource, next);
+  }
+
+  #problems(): Problem[] {
+    const found = [...(this.#decision?.strays ?? []), ...(this.#reconciled?.problems ?? []), ...this.#guard.problems];
+    const errors = [
+      ...this.#errors,
+      ...(found.length > 0 ? [new TrueupError(found.sort(byText(describeProblem)))] : []),
+    ];
+    return errors.flatMap((error) => disclose(error, this.#scrubber()));
+  }
+
+  #scrubber(): Scrub {
+    const children = [...this.#observed.values(), ...(this.#decision?.desired.values() ?? [])];
+    return scrubberOf([
+      this.#parent,
+      ...children.map(({ object }) => object),
+      ...this.#related.flatMap(({ objects }) => objects),
+    ]);
+  }
+}

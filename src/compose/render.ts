@@ -1,0 +1,145 @@
+// Runs a hook on objects from files, with no cluster.
+
+import { describeRef, TrueupError } from '../base/errors.ts';
+import { isClusterScoped } from '../engine/render.ts';
+import { STANDARD_VERBS, type Resource } from '../kube/resource.ts';
+import { CRD, kindKey, kindKeyOf, pluralOf, refOf, splitApiVersion } from '../objects/identity.ts';
+import type { KubeObject } from '../objects/types.ts';
+import { at, mapAt, own, stringAt } from '../objects/values.ts';
+import { foldStringData } from '../objects/normalise.ts';
+import type { Definition, HookContext, KindRule, ParentRule } from './definition.ts';
+import type { Loaded } from './files.ts';
+import { readAnswer, type Answer } from './hooks/answer.ts';
+import { desiredChildren } from './parents/desired.ts';
+import { disclose } from './parents/disclosure.ts';
+import { isHandled } from './parents/workshop.ts';
+import { askForRules, isSelectedBy } from './related.ts';
+
+export interface Rendered extends Answer {
+  readonly parent: KubeObject;
+}
+
+export interface RenderOptions {
+  readonly namespace: string;
+  readonly finalizing: boolean;
+  readonly hosts: HookContext['hosts'];
+  readonly signal: AbortSignal;
+}
+
+const PLACEHOLDER_UID = '00000000-0000-0000-0000-000000000000';
+/** Those whose spelling cannot be had from their plural. */
+const COMPOUND_KINDS =
+  'ConfigMap ServiceAccount PersistentVolume PersistentVolumeClaim ResourceQuota LimitRange PodTemplate ReplicationController Endpoints EndpointSlice StatefulSet DaemonSet ReplicaSet ControllerRevision CronJob HorizontalPodAutoscaler PodDisruptionBudget NetworkPolicy IngressClass StorageClass PriorityClass RuntimeClass ClusterRole RoleBinding ClusterRoleBinding CustomResourceDefinition MutatingWebhookConfiguration ValidatingWebhookConfiguration APIService';
+
+/** Every object that a controller would handle is a parent. The others stand for what the cluster would hold. */
+export async function renderChildren(
+  { definitions, objects: written }: Loaded,
+  options: RenderOptions,
+): Promise<Rendered[]> {
+  const known = [...written, ...definitions.flatMap(({ crds }) => crds)];
+  const resolve = (rule: KindRule): Resource => resourceFor(rule, known);
+  const objects = written.map((object) => {
+    const { namespaced } = resolve({ ...object, resource: '' });
+    const placed = {
+      ...object,
+      metadata: {
+        uid: PLACEHOLDER_UID,
+        generation: 1,
+        ...(namespaced && { namespace: options.namespace }),
+        ...object.metadata,
+      },
+    };
+    if (kindKeyOf(placed) === 'Secret') foldStringData(placed);
+    return placed;
+  });
+  const rendered: Rendered[] = [];
+  for (const definition of definitions) {
+    const isParent = (object: KubeObject, rule: ParentRule): boolean =>
+      kindKeyOf(object) === kindKey(resolve(rule)) && isHandled(rule, object);
+    for (const parent of objects.filter((object) => definition.parents.some((rule) => isParent(object, rule)))) {
+      const about = (error: unknown): never => {
+        throw new TrueupError(
+          disclose(error, (text) => text).map((problem) => ({ object: refOf(parent), ...problem })),
+        );
+      };
+      rendered.push(await renderOne(definition, parent, objects, resolve, options).catch(about));
+    }
+  }
+  if (rendered.length > 0) return rendered;
+  const kinds = definitions.flatMap(({ parents }) =>
+    parents.map((rule) => `${resolve(rule).kind} in ${rule.apiVersion}`),
+  );
+  throw new TrueupError({
+    message: 'the files hold no parent that the controller handles',
+    hint: `name a file with a ${kinds.join(' or ')}`,
+  });
+}
+
+async function renderOne(
+  definition: Definition,
+  parent: KubeObject,
+  objects: readonly KubeObject[],
+  resolve: (rule: KindRule) => Resource,
+  { finalizing, hosts, signal }: RenderOptions,
+): Promise<Rendered> {
+  const ofKind = (kind: string): KubeObject[] =>
+    objects.filter((object) => kindKeyOf(object) === kind && object !== parent);
+  const named = (kind: string, namespace: string | undefined, name: string): KubeObject | undefined =>
+    ofKind(kind).find(({ metadata }) => metadata.name === name && metadata.namespace === namespace);
+  const credential: HookContext['credential'] = async (ref, key) => {
+    const value = own(mapAt(named(ref.kind, ref.namespace, ref.name), 'data'), key);
+    if (typeof value === 'string') return ref.kind === 'Secret' ? Buffer.from(value, 'base64').toString() : value;
+    throw new TrueupError(
+      `the hook needs the key ${key} of ${describeRef({ ...ref, group: '' })}, which is in none of the files`,
+    );
+  };
+  const hooks = definition.hooks({ signal, hosts, credential });
+  const hook = finalizing ? hooks.finalize : hooks.sync;
+  if (!hook) throw new TrueupError(`the controller ${definition.name} has no ${finalizing ? 'finalize' : 'sync'} hook`);
+
+  const relatedRules = hooks.customize
+    ? await askForRules(hooks.customize, parent, async (rule) => resolve(rule), signal)
+    : [];
+  const related = relatedRules.map((rule) => ({
+    resource: rule.resource,
+    objects: ofKind(kindKey(rule.resource)).filter((object) =>
+      isSelectedBy(rule, object, (name) => named('Namespace', undefined, name)),
+    ),
+  }));
+  const rules = definition.children.map((rule) => ({ ...rule, resource: resolve(rule) }));
+  const isChild = (object: KubeObject): boolean =>
+    object.metadata.ownerReferences?.some(({ name }) => name === parent.metadata.name) ??
+    !related.some((group) => group.objects.includes(object));
+  const children = rules.map(({ resource }) => ({ resource, objects: ofKind(kindKey(resource)).filter(isChild) }));
+  const answer = readAnswer(
+    await hook.call({ parent, children, related, finalizing }, signal),
+    definition.kind,
+    hook.isStrict,
+  );
+  const { desired, strays } = desiredChildren(definition, rules, parent, answer.children);
+  const problems = [...strays, ...[...desired.values()].flatMap((child) => child.problems ?? [])];
+  if (problems.length > 0) throw new TrueupError(problems);
+  return { ...answer, parent, children: [...desired.values()].map(({ object }) => object) };
+}
+
+/** With no server to ask, a kind is taken from a CRD or an object in the files, or else from its plural. */
+function resourceFor({ apiVersion, resource: plural, kind: given }: KindRule, known: readonly KubeObject[]): Resource {
+  const groupVersion = splitApiVersion(apiVersion);
+  const crd = known.find(
+    (object) =>
+      kindKeyOf(object) === CRD &&
+      at(object, 'spec.group') === groupVersion.group &&
+      (at(object, 'spec.names.plural') === plural || at(object, 'spec.names.kind') === given),
+  );
+  const singular = plural.replace(/ies$/, 'y').replace(/(ss)es$|s$/, '$1');
+  const candidates = [...known.map(({ kind }) => kind), ...COMPOUND_KINDS.split(' ')];
+  const kind =
+    given ??
+    stringAt(crd, 'spec.names.kind') ??
+    candidates.find((other) => pluralOf(other) === plural) ??
+    singular.replace(/^./, (first) => first.toUpperCase());
+  const namespaced = crd
+    ? at(crd, 'spec.scope') === 'Namespaced'
+    : !isClusterScoped(kindKey({ ...groupVersion, kind }));
+  return { ...groupVersion, kind, plural, namespaced, verbs: STANDARD_VERBS, hasStatus: true };
+}

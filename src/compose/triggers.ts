@@ -1,0 +1,98 @@
+// Which parents a change concerns.
+
+import { getOrSet } from '../base/collections.ts';
+import { controllerOf, keyFor, kindKey, kindKeyOf, refKey, refOf } from '../objects/identity.ts';
+import { matches } from '../objects/selectors.ts';
+import type { KubeObject } from '../objects/types.ts';
+import { equal, omit } from '../objects/values.ts';
+import { UID_LABEL } from './caches.ts';
+import { finalizerOf, type Definition, type ParentRule, type Resolved } from './definition.ts';
+import { selectorOf } from './parents/desired.ts';
+import { withoutError } from './parents/status.ts';
+import { isHandled, type Watched } from './parents/workshop.ts';
+
+export class Triggers {
+  /** By kind. */
+  readonly rules = new Map<string, Watched<ParentRule>>();
+  readonly #definition: Definition;
+  readonly #keyByUid = new Map<string | undefined, string>();
+  /** By the key of a foreign object: the parents that want its name. */
+  readonly #clashes = new Map<string, Set<string>>();
+
+  constructor(definition: Definition) {
+    this.#definition = definition;
+  }
+
+  isOurs(rule: Resolved<ParentRule>, parent: KubeObject): boolean {
+    return isHandled(rule, parent) || (parent.metadata.finalizers?.includes(finalizerOf(this.#definition)) ?? false);
+  }
+
+  /** Every parent that the controller handles. */
+  *all(): Iterable<string> {
+    for (const rule of this.rules.values())
+      for (const parent of rule.collection.informer.values())
+        if (this.isOurs(rule, parent)) yield refKey(refOf(parent));
+  }
+
+  /** After each sync. */
+  synced(key: string, parent: KubeObject, clashes: readonly string[]): void {
+    this.#keyByUid.set(parent.metadata.uid, key);
+    for (const clash of clashes) getOrSet(this.#clashes, clash, () => new Set()).add(key);
+  }
+
+  ofParent(now: KubeObject | undefined, before: KubeObject | undefined): string[] {
+    const parent = (now ?? before) as KubeObject;
+    const rule = this.rules.get(kindKeyOf(parent));
+    if (before && before.metadata.uid !== now?.metadata.uid) this.#keyByUid.delete(before.metadata.uid);
+    if (!rule || ![now, before].some((state) => state && this.isOurs(rule, state))) return [];
+    return now && before && isNothingNew(rule, now, before) ? [] : [refKey(refOf(parent))];
+  }
+
+  ofChild(now: KubeObject | undefined, before: KubeObject | undefined): string[] {
+    const key = refKey(refOf((now ?? before) as KubeObject));
+    const rivals = [...(this.#clashes.get(key) ?? [])];
+    this.#clashes.delete(key);
+    const owners = [now, before].flatMap((state) => (state && this.#ownerOf(state)) ?? []);
+    // A busy orphan that matched nobody still matches nobody.
+    const isNewOrphan =
+      now &&
+      !controllerOf(now.metadata) &&
+      (!before || controllerOf(before.metadata) || !equal(now.metadata.labels, before.metadata.labels));
+    return [...rivals, ...owners, ...(isNewOrphan ? this.#adoptersOf(now) : [])];
+  }
+
+  #ownerOf({ metadata }: KubeObject): string | undefined {
+    const reference = controllerOf(metadata);
+    const resource = reference && this.rules.get(kindKeyOf(reference))?.resource;
+    return resource && keyFor(kindKey(resource), resource.namespaced ? (metadata.namespace ?? '') : '', reference.name);
+  }
+
+  #adoptersOf({ metadata }: KubeObject): string[] {
+    const [rule] = this.rules.values();
+    if (!rule || this.#definition.kind !== 'CompositeController' || metadata.deletionTimestamp) return [];
+    if (this.#definition.generateSelector) return [this.#keyByUid.get(metadata.labels?.[UID_LABEL] ?? '') ?? []].flat();
+    const wants = (parent: KubeObject): boolean => {
+      try {
+        return matches(selectorOf(this.#definition, parent), metadata.labels);
+      } catch {
+        return false; // its own sync says what is wrong with its selector
+      }
+    };
+    return rule.collection
+      .in(rule.resource.namespaced ? metadata.namespace : undefined)
+      .filter(wants)
+      .map((parent) => refKey(refOf(parent)));
+  }
+}
+
+function isNothingNew({ ignoreStatusChanges }: Resolved<ParentRule>, now: KubeObject, before: KubeObject): boolean {
+  const [is, was] = [withoutError(now), withoutError(before)];
+  // Our own report of a failure must not cut its backoff short.
+  const isOurReport = (is !== now || was !== before) && equal(is.status, was.status);
+  if (!isOurReport && (!ignoreStatusChanges || now.metadata.deletionTimestamp)) return false;
+  const essence = (parent: KubeObject): unknown => {
+    const { uid, generation, labels, annotations, deletionTimestamp } = parent.metadata;
+    return [uid, generation ?? omit(parent, ['metadata', 'status']), labels, annotations, deletionTimestamp];
+  };
+  return equal(essence(now), essence(before));
+}

@@ -1,0 +1,77 @@
+import { hash } from 'node:crypto';
+import { ApiError } from '../../kube/api-error.ts';
+import { isBuiltInGroup } from '../../objects/identity.ts';
+import { stringifyJson } from '../../objects/json.ts';
+import { normalise } from '../../objects/normalise.ts';
+import { formatPath } from '../../objects/path.ts';
+import { toPlain } from '../../objects/plain.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { omit } from '../../objects/values.ts';
+import { NEVER_STORED } from '../planning/check.ts';
+import { differencesOf } from '../planning/field-changes.ts';
+import { applyDroppingNulls } from '../planning/nulls.ts';
+import { stateOf } from '../planning/reviewed.ts';
+import { Overtaken, remember, withOwner, type Answer, type Desired, type Family, type Strategy } from './family.ts';
+import { RECORD_ANNOTATION, withoutEcho } from './last-applied.ts';
+
+export function serverSideApply(fieldManager: string): Strategy {
+  const bodyOf = ({ owner }: Family, { object, resource }: Desired): KubeObject => {
+    const copy = toPlain(omit(withoutEcho(object), ['status']), isBuiltInGroup(resource.group)) as KubeObject;
+    copy.metadata = toPlain(copy.metadata, true) as KubeObject['metadata'];
+    normalise(copy);
+    return withOwner(copy, owner);
+  };
+  const questionOf = ({ object }: Desired, { metadata }: KubeObject): string =>
+    hash('sha256', stateOf(metadata) + stringifyJson(withoutEcho(object)), 'base64').slice(0, 22);
+  const send = (family: Family, child: Desired, preconditions: object, dryRun = false): Promise<Answer> => {
+    const body = bodyOf(family, child);
+    return applyDroppingNulls(
+      family.client,
+      child.resource,
+      { ...body, metadata: { ...body.metadata, ...preconditions } },
+      { fieldManager, dryRun },
+    );
+  };
+  const settled = (family: Family, child: Desired, answer: Answer): Answer => {
+    remember(family, answer.body.metadata, questionOf(child, answer.body), []);
+    return answer;
+  };
+
+  return {
+    async compare(family, child, live) {
+      const { uid = '', resourceVersion } = live.metadata;
+      const question = questionOf(child, live);
+      const known = family.verdicts.get(uid)?.get(question);
+      if (known) return { fields: known };
+      try {
+        const { body } = await send(family, child, { uid, resourceVersion }, true);
+        const fields = differencesOf(live, body, child.resource.hasStatus).map(({ path }) => formatPath(path));
+        return { fields: remember(family, live.metadata, question, fields) };
+      } catch (error) {
+        if (!(error instanceof ApiError)) throw error;
+        if (error.status === 404 || error.status === 409) throw new Overtaken();
+        if (error.status !== 422) throw error;
+        // It cannot be changed in place, or it is invalid. Only an attempt to replace it tells which.
+        return { fields: remember(family, live.metadata, question, [error.causes[0]?.field || 'spec']) };
+      }
+    },
+
+    creationOf: bodyOf,
+
+    // A forced apply would otherwise take over whatever has the name.
+    create: async (family, child) =>
+      settled(family, child, await send(family, child, { resourceVersion: NEVER_STORED })),
+
+    async update(family, child, live) {
+      const { uid, annotations } = live.metadata;
+      let { resourceVersion } = live.metadata;
+      if (annotations?.[RECORD_ANNOTATION] !== undefined) {
+        const patch = { metadata: { uid, resourceVersion, annotations: { [RECORD_ANNOTATION]: null } } };
+        const { body } = await family.client.patch(child.resource, live.metadata, patch, { fieldManager });
+        family.cache.absorb(child.resource, body);
+        ({ resourceVersion } = body.metadata);
+      }
+      return settled(family, child, await send(family, child, { uid, resourceVersion }));
+    },
+  };
+}

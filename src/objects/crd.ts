@@ -1,0 +1,158 @@
+// A CustomResourceDefinition from zod schemas, or from any others that can describe themselves as JSON Schema.
+
+import { messageOf, TrueupError } from '../base/errors.ts';
+import type { KubeObject } from './types.ts';
+import { isMap, listAt, mapAt, omit, own, type Fields } from './values.ts';
+
+/** What zod, from version 4.2, has in common with other libraries: see standardschema.dev. */
+export interface Schema<Input = unknown, Output = Input> {
+  readonly '~standard': {
+    readonly types?: { readonly input: Input; readonly output: Output } | undefined;
+    validate(value: unknown): Validation<Output> | Promise<Validation<Output>>;
+    readonly jsonSchema?: {
+      input(options: { target: string; libraryOptions?: Record<string, unknown> }): Record<string, unknown>;
+    };
+  };
+}
+
+export type Validation<Output> =
+  | { readonly value: Output; readonly issues?: undefined }
+  | {
+      readonly issues: readonly {
+        readonly message: string;
+        readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[] | undefined;
+      }[];
+    };
+
+export interface CrdOptions {
+  readonly fields: Readonly<Record<string, Schema | undefined>>;
+  readonly required?: readonly string[];
+  /** The status takes more than its schema says, and needs none of it, since trueup writes there too. */
+  readonly isStatusOpen?: boolean;
+  readonly shortNames?: readonly string[] | undefined;
+  readonly columns?: readonly object[] | undefined;
+  readonly annotations?: Record<string, string>;
+}
+
+const ANYTHING = { 'x-kubernetes-preserve-unknown-fields': true };
+const COPIED = new Set([
+  'description',
+  'default',
+  'enum',
+  'format',
+  'nullable',
+  'pattern',
+  'multipleOf',
+  'minimum',
+  'maximum',
+  'exclusiveMinimum',
+  'exclusiveMaximum',
+  'minLength',
+  'maxLength',
+  'minItems',
+  'maxItems',
+  'minProperties',
+  'maxProperties',
+  'required',
+  'type',
+]);
+
+export function crdFor(
+  {
+    group,
+    version,
+    kind,
+    plural,
+    namespaced,
+  }: { group: string; version: string; kind: string; plural: string; namespaced: boolean },
+  { fields, required, shortNames, columns, annotations, isStatusOpen }: CrdOptions,
+): KubeObject {
+  const properties = Object.entries(fields).map(([name, schema]) => {
+    const described = schema ? structural(jsonSchemaOf(schema, name)) : { type: 'object', ...ANYTHING };
+    return [name, name === 'status' && isStatusOpen ? { ...omit(described, ['required']), ...ANYTHING } : described];
+  });
+  const openAPIV3Schema = {
+    type: 'object',
+    ...(required?.length && { required }),
+    properties: Object.fromEntries(properties) as Fields,
+  };
+  return {
+    apiVersion: 'apiextensions.k8s.io/v1',
+    kind: 'CustomResourceDefinition',
+    metadata: { name: `${plural}.${group}`, ...(annotations && { annotations: { ...annotations } }) },
+    spec: {
+      group,
+      scope: namespaced ? 'Namespaced' : 'Cluster',
+      names: { kind, plural, singular: kind.toLowerCase(), ...(shortNames && { shortNames }) },
+      versions: [
+        {
+          name: version,
+          served: true,
+          storage: true,
+          subresources: { status: {} },
+          ...(columns && { additionalPrinterColumns: structuredClone(columns) }),
+          schema: { openAPIV3Schema },
+        },
+      ],
+    },
+  };
+}
+
+function jsonSchemaOf(schema: Schema, name: string): Fields {
+  try {
+    const described = schema['~standard']?.jsonSchema?.input({
+      target: 'openapi-3.0',
+      libraryOptions: { unrepresentable: 'any' },
+    });
+    if (described) return described;
+  } catch (error) {
+    throw new TrueupError(`the schema of ${name} cannot be made into a CRD: ${messageOf(error)}`);
+  }
+  throw new TrueupError(`the schema of ${name} must come from zod 4.2 or later`);
+}
+
+/**
+ * Kubernetes wants one type for each field. Where a schema says more than it can, the CRD accepts more, and never
+ * less, so that the server drops nothing that the schema would have taken.
+ */
+function structural(schema: unknown): Fields {
+  if (!isMap(schema)) return { ...ANYTHING };
+  const [only, ...more] = listAt(schema, 'allOf');
+  const copied = Object.entries(schema).filter(
+    ([key, value]) =>
+      (COPIED.has(key) && Math.abs(Number(value)) !== Number.MAX_SAFE_INTEGER) || key.startsWith('x-kubernetes-'),
+  );
+  const result = Object.fromEntries(copied);
+  if (only && more.length === 0 && !schema.type) return { ...structural(only), ...result };
+  // Go's patterns cannot look around, and zod's for addresses and dates do.
+  if (/\(\?<?[=!]|\\[1-9u]/.test(String(result.pattern))) delete result.pattern;
+
+  const choices = [...listAt(schema, 'anyOf'), ...listAt(schema, 'oneOf')];
+  if (choices.length > 0 && !schema.type) return { ...union(choices), ...result };
+  if (schema.type === 'array') return { ...result, items: structural(schema.items) };
+  if (schema.type !== 'object') return schema.type ? result : { ...result, ...ANYTHING };
+
+  const properties = Object.entries(mapAt(schema, 'properties')).map(
+    ([name, property]) => [name, structural(property)] as const,
+  );
+  const rest = schema.additionalProperties;
+  if (properties.length === 0 && isMap(rest) && Object.keys(rest).length > 0)
+    return { ...result, additionalProperties: structural(rest) };
+  return {
+    ...result,
+    ...(properties.length > 0 && { properties: Object.fromEntries(properties) }),
+    ...(Boolean(rest) && ANYTHING),
+  };
+}
+
+function union(choices: readonly unknown[]): Fields {
+  const types = [...new Set(choices.map((choice) => own(choice, 'type')))];
+  if (types.length === 2 && types.includes('string') && types.includes('integer'))
+    return { 'x-kubernetes-int-or-string': true };
+  const [type] = types;
+  if (types.length > 1 || type === undefined || type === 'array') return { ...ANYTHING };
+  if (type === 'object') return { type, ...ANYTHING };
+  return choices.every((choice) => own(choice, 'enum'))
+    ? { type, enum: choices.flatMap((choice) => listAt(choice, 'enum')) }
+    : { type };
+}
