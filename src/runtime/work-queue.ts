@@ -1,3 +1,4 @@
+import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
 import { deferred } from '../base/async.ts';
 import { backoff, onAbort, type Clock } from '../base/clock.ts';
 
@@ -90,19 +91,22 @@ export class WorkQueue {
 
   #dispatch(): void {
     while (this.#active.size < this.#options.workers && this.depth > 0) {
-      const keys = this.#waiting.change.size > 0 ? this.#waiting.change : this.#waiting.resync;
+      const urgency = this.#waiting.change.size > 0 ? 'change' : 'resync';
+      const keys = this.#waiting[urgency];
       const [key = ''] = keys;
       keys.delete(key);
       this.#active.set(key, undefined);
-      void this.#work(key);
+      void this.#work(key, urgency);
     }
     if (this.#active.size > 0) return;
     this.#idle.resolve();
     this.#idle = deferred();
   }
 
-  async #work(key: string): Promise<void> {
+  async #work(key: string, urgency: Urgency): Promise<void> {
     const { handle, onError, signal, firstBackoff, longestBackoff } = this.#options;
+    // Work that needs no request would otherwise go on from key to key, and keep news of changes from being read.
+    if (urgency === 'resync') await yieldToEventLoop();
     try {
       await handle(key);
       this.#failures.delete(key);

@@ -1,6 +1,6 @@
 // The package as users get it: installed outside the checkout.
 
-import { cpSync, existsSync, symlinkSync } from 'node:fs';
+import { cpSync, existsSync, readFileSync, symlinkSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { expect, inject, test } from 'vitest';
 import { ROOT } from '../../scripts/support/tools.js';
@@ -17,6 +17,21 @@ for await (const event of apply(planned)) if (event.type === 'finished') console
 // @ts-expect-error The client is not part of the API.
 void (await connect()).client;
 `;
+
+const EXAMPLE = readFileSync(join(ROOT, 'examples/operator/website.ts'), 'utf8');
+const MISTAKES = `defineController({
+  name: 'mistakes',
+  parent: { apiVersion: 'example.com/v1', kind: 'Other', spec: z.object({ size: z.int() }) },
+  children: { jobs: { apiVersion: 'batch/v1', kind: 'Job', status: z.object({ active: z.int() }) } },
+  sync({ parent, children }) {
+    // @ts-expect-error The parent has no such field.
+    void parent.spec.colour;
+    // @ts-expect-error No such kind was declared.
+    void children.pods;
+    const active: number | undefined = children.jobs.one?.status?.active;
+    return { children: [], status: { active } };
+  },
+});`;
 
 test.for(['a tarball', 'a git URL'])(
   'installed from %s, the command, the kubectl plugin and the library work',
@@ -41,6 +56,7 @@ test.for(['a tarball', 'a git URL'])(
       cpSync(join(ROOT, name), join(copy, name), { recursive: true });
     t.write({
       'project/package.json': '{"type": "module"}',
+      'project/website.ts': EXAMPLE + MISTAKES,
       'project/a.yaml': configMap('a'),
       'project/program.ts': PROGRAM.replace('NAMESPACE', t.ns),
     });
@@ -86,6 +102,14 @@ test.for(['a tarball', 'a git URL'])(
       '--target',
       'es2023',
       'program.ts',
+    );
+    await exec(
+      project,
+      join(ROOT, 'node_modules/.bin/tsc'),
+      ...'--strict --module nodenext --target es2023 --noEmit website.ts'.split(' '),
+    );
+    expect(ok(await run(join(bin, 'trueup'), ['install', 'controller', '-f', 'website.ts'], options))).toContain(
+      'websites.example.com',
     );
     expect(ok(await run(process.execPath, ['program.js'], options))).toBe('succeeded 2\n');
   },

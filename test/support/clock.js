@@ -1,5 +1,7 @@
 import { setImmediate as turn } from 'node:timers/promises';
 
+const settle = () => turn().then(turn);
+
 /** A clock that moves only when it is told to. */
 export function manualClock() {
   const sleepers = new Set();
@@ -14,7 +16,7 @@ export function manualClock() {
       }),
     async advance(milliseconds) {
       const end = time + milliseconds;
-      for (await turn(); ; await turn()) {
+      for (await settle(); ; await settle()) {
         const [next] = [...sleepers].filter(({ due }) => due <= end).sort((a, b) => a.due - b.due);
         time = next?.due ?? end;
         if (!next) return;
