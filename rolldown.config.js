@@ -2,7 +2,10 @@ import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { defineConfig } from 'rolldown';
 
 rmSync('dist', { recursive: true, force: true });
-const shared = { platform: 'node', external: ['@marcbachmann/cel-js', 'diff', 'jiti', 'js-yaml', 'prom-client'] };
+const shared = {
+  platform: 'node',
+  external: ['@marcbachmann/cel-js', 'diff', 'fast-json-patch', 'jiti', 'js-yaml', 'prom-client'],
+};
 
 // What is bundled into the command must bring its licence along.
 const notices = ['commander', 'zod'].map(

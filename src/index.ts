@@ -2,7 +2,7 @@
 
 export { TrueupError, type ObjectRef, type Problem } from './base/errors.ts';
 export { apply, deleteApp, type ApplyOptions } from './engine/apply.ts';
-export type { Action, Change, Counts, FieldChange, Revision } from './engine/changes.ts';
+export type { Action, Change, Counts, FieldChange, Revision, RolloutMark } from './engine/changes.ts';
 export type { ApplyEvent, ApplyResult, Outcome } from './engine/events.ts';
 export { history, planRollback, type RollbackOptions } from './engine/history.ts';
 export { listApps, type AppSummary, type ListOptions } from './engine/list.ts';

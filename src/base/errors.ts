@@ -13,6 +13,8 @@ export interface Problem {
   readonly message: string;
   readonly hint?: string;
   readonly object?: ObjectRef;
+  /** In a fleet: the cluster, or the several that have the same problem. */
+  readonly cluster?: string | undefined;
   readonly file?: string;
   readonly line?: number;
 }
@@ -39,7 +41,9 @@ export function describePlace({ file, line }: Pick<Problem, 'file' | 'line'>): s
 
 export function describeProblem(problem: Problem): string {
   const object = problem.object && describeRef(problem.object);
-  return [describePlace(problem), object, problem.message].filter(Boolean).join(': ');
+  return [problem.cluster && `cluster ${problem.cluster}`, describePlace(problem), object, problem.message]
+    .filter(Boolean)
+    .join(': ');
 }
 
 export function messageOf(error: unknown): string {

@@ -18,6 +18,7 @@ export interface SubjectFlags extends ClusterFlags {
   app?: string;
   project?: string;
   env?: string;
+  cluster?: string[] | undefined;
   inCluster?: boolean;
 }
 
@@ -71,6 +72,7 @@ export const outputFlag = (...formats: string[]): Option =>
 export const projectFlags = (): Option[] => [
   named('-e, --env <name>', "one of the project's environments"),
   named('--project <path>', 'the project file or its folder (default: the nearest trueup.yaml)'),
+  repeatable('--cluster <name>', "only this one of the environment's clusters; repeatable"),
 ];
 
 export const paramFlags = (): Option[] => [
@@ -132,6 +134,15 @@ export const runFlags = (): Option[] => [
     '--timeout <duration>',
     'give up after this long, such as 90s or 10m (default: 5m for each wait)',
   ).argParser(parseDuration),
+];
+
+export const skipUnreachableFlag = (): Option =>
+  new Option('--skip-unreachable', 'in a fleet, go on without the clusters that are down, and still exit with 2');
+
+export const fleetFlags = (): Option[] => [
+  skipUnreachableFlag(),
+  repeatable('--remove-from <cluster>', 'delete the whole app from this cluster of the fleet; repeatable'),
+  repeatable('--forget <cluster>', 'stop asking after a cluster that has left the project; repeatable'),
 ];
 
 export const writeFlags = (): Option[] => [

@@ -1,7 +1,8 @@
 import { rename, rm, writeFile } from 'node:fs/promises';
 import { messageOf, TrueupError } from '../base/errors.ts';
 import type { Plan } from '../engine/plan.ts';
-import { openPlan, savePlan, type SavedPlan } from '../engine/saved-plan.ts';
+import { openFleetPlan, openPlan, saveFleetPlan, savePlan, type SavedPlan } from '../engine/saved-plan.ts';
+import type { Planned } from '../fleet/rolling/plan.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { stringifyJson } from '../objects/json.ts';
 import { decodeText } from '../objects/text.ts';
@@ -9,15 +10,31 @@ import { parseDocuments } from '../objects/yaml/documents.ts';
 import { readBytes } from '../sources/files.ts';
 import type { PlanFlags } from './flags.ts';
 
-export async function writePlanFile(
+export function writePlanFile(
   file: string,
   plan: Plan,
   { context, server }: Cluster,
   environment: string | undefined,
 ): Promise<void> {
+  return writeWhole(file, savePlan(plan, { context, server, environment }));
+}
+
+export function writeFleetPlanFile(
+  file: string,
+  planned: readonly Planned[],
+  environment: string | undefined,
+): Promise<void> {
+  const plans = planned.map(
+    ({ contact: { member, cluster }, plan }) =>
+      [member.name, savePlan(plan, { context: cluster.context, server: cluster.server, environment })] as const,
+  );
+  return writeWhole(file, saveFleetPlan(new Map(plans)));
+}
+
+async function writeWhole(file: string, document: object): Promise<void> {
   const partial = `${file}.${process.pid}`;
   try {
-    await writeFile(partial, `${stringifyJson(savePlan(plan, { context, server, environment }), 2)}\n`);
+    await writeFile(partial, `${stringifyJson(document, 2)}\n`);
     await rename(partial, file);
   } catch (error) {
     await rm(partial, { force: true });
@@ -25,12 +42,22 @@ export async function writePlanFile(
   }
 }
 
-export async function readPlanFile(file: string): Promise<SavedPlan> {
-  return openPlan(parseDocuments(decodeText(await readBytes(file), file), file)[0]?.value, file);
+export async function readPlanFile(
+  file: string,
+): Promise<{ saved: SavedPlan; byCluster: ReadonlyMap<string, SavedPlan> | undefined }> {
+  const value = parseDocuments(decodeText(await readBytes(file), file), file)[0]?.value;
+  const byCluster = openFleetPlan(value, file);
+  return { saved: byCluster?.values().next().value ?? openPlan(value, file), byCluster };
 }
 
 /** What was consented to at review holds, and nothing more. The plan also fills in where it was made for. */
-export function flagsFrom(saved: SavedPlan, given: PlanFlags): Partial<PlanFlags> {
+export function flagsFrom(
+  saved: SavedPlan,
+  given: PlanFlags,
+  byCluster: ReadonlyMap<string, SavedPlan> | undefined,
+): Partial<PlanFlags> {
+  const unplanned = byCluster && given.cluster?.find((name) => !byCluster.has(name));
+  if (unplanned) throw new TrueupError(`the saved plan has nothing for the cluster ${unplanned}`);
   const isNarrower = given.component && (saved.components ?? ['']).some((name) => !given.component?.includes(name));
   if (isNarrower || (given.prune === false && saved.options.prune)) {
     throw new TrueupError({
@@ -40,6 +67,7 @@ export function flagsFrom(saved: SavedPlan, given: PlanFlags): Partial<PlanFlags
   }
   const where = {
     app: given.app ?? saved.app,
+    cluster: given.cluster ?? (byCluster && [...byCluster.keys()]),
     env: given.env ?? saved.environment,
     namespace: given.namespace ?? (saved.environment ? undefined : saved.namespace),
   };

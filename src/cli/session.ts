@@ -75,16 +75,29 @@ export class Session {
     this.#expiry = setTimeout(expire, Math.min(timeout + TIMEOUT_GRACE, 2 ** 31 - 1)).unref();
   }
 
-  async connect({ kubeconfig, context, as, asGroup, asUid }: ClusterFlags): Promise<Cluster> {
+  stopTimeout(): void {
+    clearTimeout(this.#expiry);
+  }
+
+  /** One cluster of several. */
+  async open({ kubeconfig, context, as, asGroup, asUid }: ClusterFlags): Promise<Cluster> {
     const cluster = await connect({ kubeconfig, context, as, asGroups: asGroup, asUid });
     this.#clusters.push(cluster);
+    return cluster;
+  }
+
+  async connect(flags: ClusterFlags): Promise<Cluster> {
+    const cluster = await this.open(flags);
     this.report({ context: cluster.context, server: cluster.server });
     return cluster;
   }
 
-  /** The first line of output. */
   announce(cluster: Cluster, subject?: string): void {
-    const line: Line = [['bold', cluster.context], ['dim', ` (${cluster.server})`], subject ? `: ${subject}` : ''];
+    this.heading([['bold', cluster.context], ['dim', ` (${cluster.server})`], subject ? `: ${subject}` : '']);
+  }
+
+  /** The first line of output. */
+  heading(line: Line): void {
     if (this.#markdown) this.#markdown.heading = plainText(line);
     else this.print([line]);
   }

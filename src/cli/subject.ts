@@ -4,6 +4,7 @@ import { TrueupError, type Problem } from '../base/errors.ts';
 import { capabilitiesOf, type Capabilities } from '../kube/capabilities.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import type { Recognise } from '../objects/fragments.ts';
+import { own } from '../objects/values.ts';
 import type { SourceContext } from '../sources/context.ts';
 import { mergeLayers, parseSetting, withSettings } from '../sources/params.ts';
 import { isKustomization, loadPaths } from '../sources/paths.ts';
@@ -18,8 +19,12 @@ export interface RenderOptions {
   readonly recognise?: Promise<Recognise | undefined>;
   /** The default is those of `-c`, or all. */
   readonly components?: readonly string[] | undefined;
+  /** In a fleet: whose parameters to add. */
+  readonly cluster?: string;
   readonly context?: Partial<SourceContext>;
 }
+
+const FLEET_FLAGS = Object.entries({ cluster: '--cluster', removeFrom: '--remove-from', forget: '--forget' });
 
 export class Subject {
   readonly environment: ProjectEnvironment | undefined;
@@ -46,6 +51,9 @@ export class Subject {
         hint: 'the rest of the project would be pruned; -c applies one component',
       });
     }
+    const [, fleetFlag] = FLEET_FLAGS.find(([name]) => own(flags, name) !== undefined) ?? [];
+    const notAFleet = (): TrueupError => new TrueupError(`${fleetFlag} needs an environment that has clusters`);
+    if (fleetFlag && !flags.env) throw notAFleet();
     if (hasPaths || (needs === 'app' && flags.app && !namesProject)) return new Subject(session, flags, undefined);
 
     const [{ findProject }, { ProjectEnvironment }] = await Promise.all([
@@ -60,7 +68,17 @@ export class Subject {
         hint,
       });
     }
-    return new Subject(session, flags, new ProjectEnvironment(project, flags.env, flags.set?.map(parseSetting)));
+    const subject = new Subject(
+      session,
+      flags,
+      new ProjectEnvironment(project, flags.env, flags.set?.map(parseSetting)),
+    );
+    if (fleetFlag && !subject.isFleet) throw notAFleet();
+    return subject;
+  }
+
+  get isFleet(): boolean {
+    return this.environment?.settings.clusters !== undefined;
   }
 
   get app(): string {
@@ -140,6 +158,7 @@ export class Subject {
     namespace = 'default',
     recognise,
     components,
+    cluster,
     context,
   }: RenderOptions): Promise<object[]> {
     const { filename = [], kustomize = [], component, set = [], skipHooks, app = 'app' } = this.#flags;
@@ -155,7 +174,8 @@ export class Subject {
       onWarning: (warning: Problem) => session.warn(warning),
       ...context,
     };
-    if (this.environment) return this.environment.render(components ?? this.environment.select(component), shared);
+    if (this.environment)
+      return this.environment.render(components ?? this.environment.select(component), shared, cluster);
 
     const stray = kustomize.find((folder) => !isKustomization(folder));
     if (stray) throw new TrueupError({ file: stray, message: 'is not a folder with a kustomization.yaml' });

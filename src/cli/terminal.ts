@@ -38,12 +38,17 @@ export class Stream {
   }
 
   json(value: unknown, indent = 2): void {
-    this.raw(`${escapeInJson(stringifyJson(value, indent), UNSAFE_IN_JSON)}\n`);
+    this.raw(`${safeJson(value, indent)}\n`);
   }
 
   /** For text that trueup composed itself. */
   raw(text: string): void {
     this.#stream.write(text);
+  }
+
+  /** Like `raw`, for a great deal of text: resolves once the reader has taken it. */
+  drain(text: string): Promise<void> {
+    return new Promise((resolve) => this.#stream.write(text, () => resolve()));
   }
 
   format(line: Line): string {
@@ -55,6 +60,10 @@ export class Stream {
     });
     return spans.join('');
   }
+}
+
+export function safeJson(value: unknown, indent: number): string {
+  return escapeInJson(stringifyJson(value, indent), UNSAFE_IN_JSON);
 }
 
 export function plainText(line: Line): string {

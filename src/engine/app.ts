@@ -37,8 +37,10 @@ export function applySetId(secret: string, namespace: string): string {
   return `applyset-${createHash('sha256').update(`${secret}.${namespace}.Secret.`).digest('base64url')}-v1`;
 }
 
-export function noSuchApp({ name, namespace }: App): TrueupError {
-  return new TrueupError({
+export class NoSuchApp extends TrueupError {}
+
+export function noSuchApp({ name, namespace }: App): NoSuchApp {
+  return new NoSuchApp({
     message: `there is no app "${name}" in the namespace "${namespace}"`,
     hint: '`trueup list` shows the apps; if its parent Secret was lost, --sweep finds its objects',
   });

@@ -2,7 +2,7 @@ import { eventStream, limiter } from '../base/async.ts';
 import { messageOf, TrueupError } from '../base/errors.ts';
 import { ApiError } from '../kube/api-error.ts';
 import type { Cluster } from '../kube/cluster.ts';
-import { Execution, type Host } from './applying/execution.ts';
+import { Execution, type ExecutionOptions } from './applying/execution.ts';
 import { DEFAULT_PATIENCE } from './applying/run.ts';
 import type { ApplyEvent } from './events.ts';
 import { Plan, planDelete, PlanError, type PlanDeleteOptions } from './plan.ts';
@@ -28,11 +28,15 @@ export interface ApplyOptions {
  * run failed, or the signal's reason if it was aborted. Leaving the loop early aborts the run.
  */
 export function apply(plan: Plan, options: ApplyOptions = {}): AsyncGenerator<ApplyEvent, void> {
-  return carryOut(plan, options, undefined);
+  return carryOut(plan, options, {});
 }
 
 /** @internal */
-export function carryOut(plan: Plan, options: ApplyOptions, host: Host | undefined): AsyncGenerator<ApplyEvent, void> {
+export function carryOut(
+  plan: Plan,
+  options: ApplyOptions,
+  { host, rollout }: Pick<ExecutionOptions, 'host' | 'rollout'>,
+): AsyncGenerator<ApplyEvent, void> {
   return eventStream(options.signal, async (emit, signal) => {
     const { checking, intent, problems } = Plan.draftOf(plan);
     if (problems.length > 0) throw new PlanError(problems, plan);
@@ -56,6 +60,7 @@ export function carryOut(plan: Plan, options: ApplyOptions, host: Host | undefin
       history: options.history,
       approve: options.approve ?? (() => true),
       host,
+      rollout,
     }).execute();
     emit({ type: 'finished', result });
     if (result.state === 'aborted') signal.throwIfAborted();

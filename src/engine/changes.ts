@@ -48,6 +48,15 @@ export interface Revision {
   /** What the run that made it did. */
   readonly changed: Counts;
   readonly description?: string;
+  readonly rollout?: RolloutMark;
+}
+
+/** On each revision that one rollout across a fleet made. */
+export interface RolloutMark {
+  /** Sorts by time. */
+  readonly id: string;
+  /** Those that it set out to change. */
+  readonly clusters: readonly string[];
 }
 
 export function countActions(actions: Iterable<Action>): Counts {

@@ -67,6 +67,26 @@ export async function planUndo(
   };
 }
 
+/** @internal The same for one cluster of a rollout, where the run itself may have gone well. */
+export async function planReturn(
+  cluster: Cluster,
+  options: RollbackOptions,
+  undone: Plan,
+  result: ApplyResult,
+): Promise<{ revision: number; plan: Plan } | string> {
+  const { parent: before, intent } = Plan.draftOf(undone);
+  const { history: revisions } = await parentOf(cluster, options);
+  const good = before?.history.findLast(isGood);
+  if (!good) return 'there is no good revision to roll back to';
+  const newer = revisions.filter(({ number }) => number > (before?.history.at(-1)?.number ?? 0));
+  if (newer.length > 1)
+    return `not rolled back, since another run has applied revision ${newer.at(-1)?.number} meanwhile`;
+  return {
+    revision: good.number,
+    plan: await planRevision(cluster, options, good, intent.selection?.components, createdBy(result)),
+  };
+}
+
 /** @internal The keys of the objects that a run created, or may have. */
 export function createdBy({ outcomes }: ApplyResult): Set<string> {
   return new Set(
@@ -89,7 +109,12 @@ async function planRevision(
     declaredElsewhere: async () => objects.filter((object) => !isWanted(object)),
   };
   const described = { ...options, readiness: revision.readiness, description: `rollback to ${revision.number}` };
-  return planSource(cluster, described, async () => objects.filter(isWanted), { selection, prunesOnly });
+  return planSource(cluster, described, async () => objects.filter(isWanted), {
+    selection,
+    prunesOnly,
+    mayBeEmpty: prunesOnly !== undefined,
+    runsJobsOnce: revision.rollout && 'all',
+  });
 }
 
 function chooseRevision({ history: revisions, state }: Parent, wanted: number | undefined): StoredRevision {

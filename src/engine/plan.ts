@@ -6,6 +6,7 @@ import type { Recognise } from '../objects/fragments.ts';
 import { judgeWith, type ReadinessRule } from '../objects/readiness-rules.ts';
 import { appNamed, noSuchApp } from './app.ts';
 import { countActions, isWrite, type Change, type Counts } from './changes.ts';
+import type { Prepared } from './planning/declared.ts';
 import { draftPlan, type Draft, type Intent } from './planning/draft.ts';
 import { prepare, type Input } from './planning/prepare.ts';
 import { changeOfRemoval, changeOfStep } from './planning/steps.ts';
@@ -137,18 +138,29 @@ export function plan(cluster: Cluster, options: PlanOptions): Promise<Plan> {
 export type Source = (recognise: Promise<Recognise | undefined>) => Promise<Iterable<Manifest>>;
 
 /** @internal What only trueup's own front ends may ask of a plan. */
-export type Steering = Pick<Intent, 'selection' | 'reviewed' | 'prunesOnly' | 'isTolerant' | 'runsJobsOnce' | 'amend'>;
+export type Steering = Pick<
+  Intent,
+  'selection' | 'reviewed' | 'prunesOnly' | 'isTolerant' | 'runsJobsOnce' | 'amend'
+> & {
+  /** For a source that is only a part of the app. */
+  readonly mayBeEmpty?: boolean;
+  /** Lets plans for several clusters share their copies of the objects. */
+  readonly prepared?: WeakMap<object, Prepared>;
+};
 
 /** @internal For a front end that reads files itself, and so can pass over the documents that the app knows. */
 export async function planSource(
   cluster: Pick<Cluster, 'client' | 'namespace'>,
   options: Omit<PlanOptions, 'objects'>,
   source: Source,
-  steering: Steering = {},
+  { mayBeEmpty, prepared: shared, ...steering }: Steering = {},
 ): Promise<Plan> {
   let prepared: Promise<Input> | undefined;
   const input: Intent['input'] = (recognise) =>
-    (prepared ??= source(recognise).then(steering.prunesOnly ? prepare : prepareSome));
+    (prepared ??= source(recognise).then((objects) => {
+      const ready = prepare(objects, shared);
+      return mayBeEmpty ? ready : notEmpty(ready);
+    }));
   const { adopt = false, replace = false, revertEdits = false, createNamespace = false, verify = false } = options;
   const readiness = options.readiness?.map(({ kind, ready, failed }) => ({ kind, ready, ...(failed && { failed }) }));
   const judge = await judgeWith(readiness ?? []);
@@ -168,8 +180,7 @@ export async function planSource(
   );
 }
 
-function prepareSome(objects: Iterable<Manifest>): Input {
-  const input = prepare(objects);
+function notEmpty(input: Input): Input {
   if (input.objects.length > 0) return input;
   const empty = {
     message: 'the source holds no objects, so applying it would empty the app',

@@ -41,7 +41,7 @@ export function savePlan(plan: Plan, where: Pick<SavedPlan, 'context' | 'server'
 
 export function openPlan(value: unknown, file: string): SavedPlan {
   const apiVersion = stringAt(value, 'apiVersion');
-  if (stringAt(value, 'kind') === 'SavedPlan' && apiVersion !== API_VERSION) {
+  if (/^Saved(Fleet)?Plan$/.test(stringAt(value, 'kind') ?? '') && apiVersion !== API_VERSION) {
     throw new TrueupError({
       file,
       message: `is a plan of ${apiVersion}, which is newer than this trueup reads`,
@@ -56,4 +56,14 @@ export function openPlan(value: unknown, file: string): SavedPlan {
   const listed = at(value, 'options.protectable');
   const protectable = Array.isArray(listed) ? listed.map(String) : undefined;
   return { ...(value as unknown as SavedPlan), options: { ...options, protectable } };
+}
+
+export function saveFleetPlan(plans: ReadonlyMap<string, SavedPlan>): object {
+  return { apiVersion: API_VERSION, kind: 'SavedFleetPlan', clusters: Object.fromEntries(plans) };
+}
+
+/** By cluster. Undefined if it is not a fleet's plan of a version that is read here. */
+export function openFleetPlan(value: unknown, file: string): Map<string, SavedPlan> | undefined {
+  if (stringAt(value, 'kind') !== 'SavedFleetPlan' || stringAt(value, 'apiVersion') !== API_VERSION) return undefined;
+  return new Map(Object.entries(mapAt(value, 'clusters')).map(([name, plan]) => [name, openPlan(plan, file)]));
 }

@@ -1,6 +1,6 @@
 import { limiter, scoped } from '../base/async.ts';
 import { byText, listSome, sortedUnique } from '../base/collections.ts';
-import { TrueupError, type ObjectRef, type Problem } from '../base/errors.ts';
+import type { ObjectRef, Problem } from '../base/errors.ts';
 import { tolerate } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
 import type { Cluster } from '../kube/cluster.ts';
@@ -14,13 +14,13 @@ import { judgeWith, type Judge } from '../objects/readiness-rules.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { numberAt } from '../objects/values.ts';
 import { childFinder, type ChildFinder } from '../objects/workload.ts';
-import { appNamed, noSuchApp, type App } from './app.ts';
+import { appNamed, noSuchApp, NoSuchApp, type App } from './app.ts';
 import { Autoscalers, REPLICAS } from './autoscalers.ts';
 import type { Revision, RunState } from './changes.ts';
 import { LabelSearch } from './members.ts';
 import { isMember } from './ownership.ts';
 import { DEFAULT_CONCURRENCY, type AppOptions, type PlanOptions } from './plan.ts';
-import { checkProtectable, Protection, type Protectable } from './protection.ts';
+import { checkProtectable, Protection } from './protection.ts';
 import { lostFields } from './record/drift.ts';
 import type { Entry } from './record/inventory.ts';
 import { readParent } from './record/parent.ts';
@@ -47,7 +47,7 @@ export interface AppStatus {
   readonly namespace: string;
   readonly lastRun: RunState;
   /** The latest in the history. */
-  readonly revision?: Pick<Revision, 'number' | 'description'>;
+  readonly revision?: Pick<Revision, 'number' | 'description' | 'rollout'>;
   /** If `trueup sync` has ever run for the app. */
   readonly sync?: SyncStatus & { readonly paused?: string };
   /** Whether every declared member is ready. */
@@ -62,21 +62,33 @@ const WORKLOAD_KINDS = ['Pod', 'ReplicaSet.apps', 'Job.batch'];
 const OPERAND_KINDS = ['Deployment.apps', 'StatefulSet.apps', 'DaemonSet.apps', 'CronJob.batch'];
 
 /** An app's readiness and drift, from the cluster alone. Writes nothing. */
-export function status(cluster: Cluster, options: AppOptions & Pick<PlanOptions, 'protectable'>): Promise<AppStatus> {
-  return scoped(options.signal, (signal) => {
-    checkProtectable(options.protectable);
-    const client = cluster.client.with({ signal, limit: limiter(DEFAULT_CONCURRENCY) });
-    return statusOf(client, appNamed(options.app, options.namespace ?? cluster.namespace), options.protectable);
-  });
+export async function status(
+  cluster: Cluster,
+  options: AppOptions & Pick<PlanOptions, 'protectable'>,
+): Promise<AppStatus> {
+  return statusOf(cluster.client, appNamed(options.app, options.namespace ?? cluster.namespace), options);
 }
 
-async function statusOf(client: Client, app: App, protectable: Protectable): Promise<AppStatus> {
+interface StatusOptions extends Pick<PlanOptions, 'protectable' | 'signal'> {
+  /** A Job that is gone is taken to have run. */
+  readonly runsJobsOnce?: boolean;
+}
+
+/** @internal */
+export function statusOf(client: Client, app: App, options: StatusOptions): Promise<AppStatus> {
+  return scoped(options.signal, (signal) =>
+    survey(client.with({ signal, limit: limiter(DEFAULT_CONCURRENCY) }), app, options),
+  );
+}
+
+async function survey(client: Client, app: App, { protectable, runsJobsOnce }: StatusOptions): Promise<AppStatus> {
+  checkProtectable(protectable);
   const [discovery, parent, record] = await Promise.all([
     discover(client),
     readParent(client, app),
     readSyncRecord(client, app).catch(tolerate(403)),
   ]);
-  if (!parent) throw new TrueupError([...noSuchApp(app).problems, ...(record?.status?.refused?.problems ?? [])]);
+  if (!parent) throw new NoSuchApp([...noSuchApp(app).problems, ...(record?.status?.refused?.problems ?? [])]);
   const protection = new Protection(client, protectable ?? record?.status?.protectable);
   const judge = await judgeWith(parent.readiness);
   const search = new LabelSearch(client, discovery, app, (resource) => judge.covers(resource));
@@ -111,7 +123,8 @@ async function statusOf(client: Client, app: App, protectable: Protectable): Pro
     const [resource] = discovery.versionsOf(kindKey(object));
     const live = resource && (await client.get(resource, object));
     if (live) return { ...treeOf(live, childrenOf, judge), drift: "it no longer has the app's label" };
-    if (finished) return { object, state: 'ready', message: 'it has run and been cleaned up', children: [] };
+    if (finished ?? (runsJobsOnce && kindKey(object) === 'Job.batch'))
+      return { object, state: 'ready', message: 'it has run and been cleaned up', children: [] };
     return { object, state: 'missing', message: '', drift: 'it has been deleted', children: [] };
   });
 
@@ -124,7 +137,11 @@ async function statusOf(client: Client, app: App, protectable: Protectable): Pro
     namespace: app.namespace,
     lastRun: parent.state,
     ...(latest && {
-      revision: { number: latest.number, ...(latest.description && { description: latest.description }) },
+      revision: {
+        number: latest.number,
+        ...(latest.description && { description: latest.description }),
+        ...(latest.rollout && { rollout: latest.rollout }),
+      },
     }),
     ...(record?.status && { sync: { ...record.status, ...(record.paused && { paused: record.paused }) } }),
     ready: objects.every(({ state, kept }) => kept ?? state === 'ready'),
@@ -134,6 +151,11 @@ async function statusOf(client: Client, app: App, protectable: Protectable): Pro
       ? []
       : [{ message: 'the app has no inventory, so drift cannot be seen', hint: 'the next apply writes one' }],
   };
+}
+
+/** @internal Whether a sync that is running cannot bring the app in step. */
+export function isStuck({ sync }: Pick<AppStatus, 'sync'>): boolean {
+  return sync?.state !== 'stopped' && Boolean(sync?.refused ?? sync?.heldPrune ?? sync?.problems.length);
 }
 
 async function descendantsOf(

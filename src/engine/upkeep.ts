@@ -9,6 +9,7 @@ import { equal } from '../objects/values.ts';
 import type { App } from './app.ts';
 import { carryOut, type ApplyOptions } from './apply.ts';
 import { AppLease, type Hold } from './applying/app-lease.ts';
+import type { Host } from './applying/execution.ts';
 import { DEFAULT_PATIENCE, type Run } from './applying/run.ts';
 import { write, type Written } from './applying/write.ts';
 import { Autoscalers } from './autoscalers.ts';
@@ -20,7 +21,7 @@ import { handEdits } from './planning/claims.ts';
 import type { Declared } from './planning/declared.ts';
 import type { Draft } from './planning/draft.ts';
 import { dryRunOnly } from './planning/excuses.ts';
-import { finishedStep } from './planning/finished.ts';
+import { finishedStep, presumptionOf, type Presumption } from './planning/finished.ts';
 import { replacementProblems } from './planning/removals.ts';
 import { changeOfStep, type Step } from './planning/steps.ts';
 import { lostFields } from './record/drift.ts';
@@ -67,7 +68,11 @@ export class Upkeep {
   readonly #generations = new Map<string, number | undefined>();
   readonly #repairs = new Set<Promise<unknown>>();
   #basis:
-    | (Pick<Checking, 'discovery' | 'consent' | 'protection'> & { allowDataLoss: boolean; run: string | undefined })
+    | (Pick<Checking, 'discovery' | 'consent' | 'protection'> & {
+        allowDataLoss: boolean;
+        presumes: Presumption;
+        run: string | undefined;
+      })
     | undefined;
   #turn: Promise<Hold | undefined> | undefined;
   #turnEnded: Promise<void> = Promise.resolve();
@@ -85,7 +90,14 @@ export class Upkeep {
     const draft = Plan.draftOf(plan);
     const { steps, parent, checking, intent } = draft;
     const { discovery, consent, protection } = checking;
-    this.#basis = { discovery, consent, protection, allowDataLoss: intent.allowDataLoss, run: runOf(parent?.metadata) };
+    this.#basis = {
+      discovery,
+      consent,
+      protection,
+      allowDataLoss: intent.allowDataLoss,
+      presumes: presumptionOf(intent.runsJobsOnce, parent),
+      run: runOf(parent?.metadata),
+    };
     for (const collection of [this.declared, this.#entries, this.#pending, this.#generations]) collection.clear();
     for (const [key, { digest }] of this.#unrecorded)
       if (steps.get(key)?.declared.digest !== digest) this.#unrecorded.delete(key);
@@ -105,7 +117,7 @@ export class Upkeep {
     try {
       this.adopt(plan);
       await this.untilQuiet();
-      yield* carryOut(plan, options, {
+      const host: Host = {
         lease: this.#lease,
         runner: this.#runner,
         onReplanned: (replanned) => this.adopt(replanned),
@@ -114,7 +126,8 @@ export class Upkeep {
           this.#unrecorded.delete(written.declared.key);
           this.#note(written);
         },
-      });
+      };
+      yield* carryOut(plan, options, { host });
     } finally {
       this.#isRunning = false;
       this.#recordSoon();
@@ -159,7 +172,7 @@ export class Upkeep {
       warn: () => {},
     };
     const checked = await check(checking, declared, false);
-    const step = (!checked.live && finishedStep(declared, this.#entries.get(key), true)) || checked;
+    const step = (!checked.live && finishedStep(declared, this.#entries.get(key), basis.presumes)) || checked;
     if (this.declared.get(key) !== declared) return { state: 'superseded' };
     if (step.entry) {
       if (!equal(step.entry, this.#entries.get(key))) this.#unrecorded.set(key, step.entry);

@@ -1,12 +1,13 @@
 // Rewrites a valid object, in place, into the form that server-side apply handles correctly.
 
+import { dropAssignedFields, isExported } from './exported.ts';
 import { isBuiltInGroup, kindKeyOf, splitApiVersion, CRD } from './identity.ts';
 import { APP_ANNOTATION, DIGEST_ANNOTATION, LAST_APPLIED_ANNOTATION, PART_OF_LABEL } from './marks.ts';
 import { toPlain } from './plain.ts';
 import { podTemplatePath } from './pods.ts';
 import type { KubeObject } from './types.ts';
 import type { Flaw } from './validate.ts';
-import { at, isMap, listAt, mapAt, own, put, stringAt, type Fields } from './values.ts';
+import { at, drop, isMap, listAt, mapAt, own, put, stringAt, type Fields } from './values.ts';
 
 const SERVER_METADATA = [
   'uid',
@@ -24,12 +25,6 @@ const GENERATED_ANNOTATIONS = [
   LAST_APPLIED_ANNOTATION,
   'deployment.kubernetes.io/revision',
   'deprecated.daemonset.template.generation',
-];
-const JOB_LABELS = ['controller-uid', 'job-name', 'batch.kubernetes.io/controller-uid', 'batch.kubernetes.io/job-name'];
-const BINDING_ANNOTATIONS = [
-  'pv.kubernetes.io/bind-completed',
-  'pv.kubernetes.io/bound-by-controller',
-  'volume.kubernetes.io/selected-node',
 ];
 
 /** Returns warnings about what it changed in meaning. */
@@ -59,14 +54,10 @@ export function isPlaceholderBundle(bundle: unknown): boolean {
   return typeof bundle === 'string' && !Buffer.from(bundle, 'base64').includes('-----BEGIN');
 }
 
-function drop(map: unknown, keys: readonly string[]): void {
-  if (isMap(map)) for (const key of keys) if (key in map) delete map[key];
-}
-
 /** Makes the output of `kubectl get -o yaml` a declaration again. */
 export function dropServerFields(object: KubeObject): void {
   const { metadata } = object;
-  const exported = Boolean(metadata.uid);
+  const exported = isExported(object);
   if (exported) dropAssignedFields(object);
   // In a custom resource, `status` may be ordinary data.
   if (exported || isBuiltInGroup(splitApiVersion(object.apiVersion).group)) drop(object, ['status']);
@@ -75,26 +66,6 @@ export function dropServerFields(object: KubeObject): void {
   drop(metadata.labels, [PART_OF_LABEL]);
   for (const key of ['labels', 'annotations'] as const) {
     if (key in metadata && Object.keys(metadata[key] ?? {}).length === 0) delete metadata[key];
-  }
-}
-
-/** What the cluster that an object was exported from chose for it, and another would choose differently. */
-function dropAssignedFields(object: KubeObject): void {
-  const { spec, metadata } = object;
-  switch (kindKeyOf(object)) {
-    case 'Service':
-      if (own(spec, 'clusterIP') !== 'None') drop(spec, ['clusterIP', 'clusterIPs']);
-      break;
-    case 'Job.batch':
-      if (own(spec, 'manualSelector') === true) break;
-      drop(spec, ['selector']);
-      drop(metadata.labels, JOB_LABELS);
-      drop(at(spec, 'template.metadata.labels'), JOB_LABELS);
-      break;
-    case 'PersistentVolumeClaim':
-      if (metadata.annotations?.['pv.kubernetes.io/bound-by-controller']) drop(spec, ['volumeName']);
-      drop(metadata.annotations, BINDING_ANNOTATIONS);
-      break;
   }
 }
 

@@ -42,7 +42,7 @@ function mergeMaps(live: Fields, last: Fields, desired: Fields, rules: MergeRule
 }
 
 function mergeLists(live: unknown[], last: unknown[], desired: unknown[], rules: MergeRules): unknown[] {
-  const keyOf = keyFor([live, last, desired]);
+  const keyOf = listKeyFor([live, last, desired]);
   if (!keyOf) return desired;
   const [current, previous, wanted] = [live, last, desired].map(
     (list) => new Map(list.map((item) => [keyOf(item), item])),
@@ -61,7 +61,7 @@ function mergeLists(live: unknown[], last: unknown[], desired: unknown[], rules:
 
 type Keyed = Map<string, unknown>;
 
-function keyFor(lists: readonly unknown[][]): ((item: unknown) => string) | undefined {
+export function listKeyFor(lists: readonly unknown[][]): ((item: unknown) => string) | undefined {
   const isScalar = (value: unknown): boolean => value !== undefined && typeof value !== 'object';
   const shared = LIST_KEYS.filter((key) => lists.every((list) => list.every((item) => isScalar(own(item, key)))));
   // TCP and UDP may share a port.

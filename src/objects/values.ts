@@ -16,6 +16,10 @@ export function put(map: Fields, key: string, value: unknown): void {
   else map[key] = value;
 }
 
+export function drop(map: unknown, keys: readonly string[]): void {
+  if (isMap(map)) for (const key of keys) if (key in map) delete map[key];
+}
+
 export function omit<Value>(map: Record<string, Value>, keys: readonly string[]): Record<string, Value> {
   return Object.fromEntries(Object.entries(map).filter(([key]) => !keys.includes(key)));
 }

@@ -35,6 +35,8 @@ export interface SourceContext {
   readonly restartOnConfigChange?: boolean | undefined;
   readonly stdin?: AsyncIterable<Uint8Array | string> | undefined;
   readonly onWarning?: ((warning: Problem) => void) | undefined;
+  /** For rendering with one set of parameters after another: the sources that take none, once they are loaded. */
+  readonly reusable?: Map<string, Promise<object[]>> | undefined;
   readonly access?: Access | undefined;
   readonly signal?: AbortSignal | undefined;
   /** With it, documents that the engine knows come back as `Unread`. */

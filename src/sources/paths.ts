@@ -3,6 +3,7 @@
 import { existsSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import { allOrProblems } from '../base/async.ts';
+import { getOrSet } from '../base/collections.ts';
 import { TrueupError } from '../base/errors.ts';
 import { LIMITS } from '../objects/limits.ts';
 import { decodeText } from '../objects/text.ts';
@@ -30,17 +31,19 @@ async function loadPath(path: string, context: SourceContext, isNew: (path: stri
   if (path === '-') return loadFile(path, context, false);
   context.access?.read(path, /\.(ya?ml|json)$|^Kustomization$/i);
   const name = basename(path);
+  const once = (load: () => Promise<object[]>): Promise<object[]> =>
+    context.reusable ? getOrSet(context.reusable, `${context.name} ${path}`, load) : load();
   const isDirectory = isFolder(path);
   const folder = isDirectory ? path : dirname(path);
   if (isDirectory ? isKustomization(path) : KUSTOMIZATIONS.includes(name))
-    return (await import('./kustomize.ts')).loadKustomization(folder, context);
+    return once(async () => (await import('./kustomize.ts')).loadKustomization(folder, context));
   if (isDirectory ? existsSync(join(path, 'Chart.yaml')) : name === 'Chart.yaml')
     return (await import('./helm.ts')).loadChart(folder, context);
-  if (isDirectory) return loadFolder(path, context, isNew);
+  if (isDirectory) return once(() => loadFolder(path, context, isNew));
   if (name.endsWith('.tgz')) return (await import('./helm.ts')).loadChart(path, context);
   if (JSONNET.test(name)) return (await import('./jsonnet.ts')).loadJsonnet(path, context);
   if (MODULE.test(name)) return (await import('./module.ts')).loadModule(path, context);
-  return loadFile(path, context, false);
+  return once(() => loadFile(path, context, false));
 }
 
 async function loadFolder(folder: string, context: SourceContext, isNew: (path: string) => boolean): Promise<object[]> {

@@ -105,6 +105,11 @@ export class AppSync implements Receiver {
     void this.#hasOrders.promise.then(() => this.#passes.withdraw());
   }
 
+  /** For while the source is held back. */
+  keepStored(): void {
+    void this.#hasOrders.promise.then(() => this.#passes.fallBack());
+  }
+
   /** A line for each thing that is not applied, or not ready. */
   unready(): string[] {
     const objects = this.#states().flatMap(({ object, state, message }) =>

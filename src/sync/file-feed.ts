@@ -10,11 +10,11 @@ import type { Access } from '../sources/context.ts';
 import { Snapshot } from '../sources/snapshot.ts';
 import type { Feed, Source } from './source.ts';
 
-export interface FileFeedOptions {
+export interface FileFeedOptions<Loaded> {
   /** How often a source that failed to load is tried again, though it has not changed. */
   readonly interval: number;
   readonly clock: Clock;
-  readonly load: (access: Access, signal: AbortSignal) => Promise<Source>;
+  readonly load: (access: Access, signal: AbortSignal) => Promise<Loaded>;
 }
 
 const LOOK_EVERY = 250;
@@ -29,7 +29,7 @@ interface Outline {
   readonly files: ReadonlySet<string>;
 }
 
-export function fileFeed({ interval, clock, load }: FileFeedOptions): Feed {
+export function fileFeed<Loaded extends Source>({ interval, clock, load }: FileFeedOptions<Loaded>): Feed<Loaded> {
   const changesWithin = async (snapshot: Snapshot, patience: number, signal: AbortSignal): Promise<boolean> => {
     for (let pause = LOOK_EVERY, end = clock.now() + patience; clock.now() < end;) {
       await clock.sleep(Math.min(pause, end - clock.now()), signal);

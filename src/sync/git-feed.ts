@@ -5,15 +5,20 @@ import { originOf, setOrigin } from '../objects/origin.ts';
 import type { Checkout, Repository } from '../sources/git.ts';
 import type { Feed, Receiver, Source } from './source.ts';
 
-export interface GitFeedOptions {
+export interface GitFeedOptions<Loaded> {
   readonly repository: Repository;
   readonly interval: number;
   readonly clock: Clock;
-  readonly load: (folder: string, signal: AbortSignal) => Promise<Source>;
+  readonly load: (folder: string, signal: AbortSignal) => Promise<Loaded>;
 }
 
 /** Loads each commit once. One that fails is tried again at each poll, since the fault may not be its own. */
-export function gitFeed({ repository, interval, clock, load }: GitFeedOptions): Feed {
+export function gitFeed<Loaded extends Source>({
+  repository,
+  interval,
+  clock,
+  load,
+}: GitFeedOptions<Loaded>): Feed<Loaded> {
   return async (receiver, signal) => {
     let loaded: string | undefined;
     while (!signal.aborted) {
@@ -34,10 +39,10 @@ export function gitFeed({ repository, interval, clock, load }: GitFeedOptions): 
   };
 }
 
-async function deliver(
+async function deliver<Loaded extends Source>(
   checkout: Checkout,
-  load: GitFeedOptions['load'],
-  receiver: Receiver,
+  load: GitFeedOptions<Loaded>['load'],
+  receiver: Receiver<Loaded>,
   signal: AbortSignal,
 ): Promise<boolean> {
   const { commit, folder, barred } = checkout;

@@ -1,6 +1,5 @@
 // What an operator can tell a running sync. An order is kept in the cluster, so it outlasts the process.
 
-import { TrueupError } from '../base/errors.ts';
 import { noSuchApp, type App } from '../engine/app.ts';
 import { readSyncRecord, writeOrder, type SyncRecord } from '../engine/record/sync-record.ts';
 import type { HeldPrune } from '../engine/sync-status.ts';
@@ -27,10 +26,8 @@ export async function resume(client: Client, app: App): Promise<Answer | undefin
   return answerTo(client, app, ({ status }) => status?.state === 'running');
 }
 
-export async function heldPruneOf(client: Client, app: App): Promise<HeldPrune> {
-  const held = (await recordOf(client, app))?.status?.heldPrune;
-  if (held) return held;
-  throw new TrueupError(`no prune of the app "${app.name}" is held back`);
+export async function heldPruneOf(client: Client, app: App): Promise<HeldPrune | undefined> {
+  return (await recordOf(client, app))?.status?.heldPrune;
 }
 
 /** It covers those very objects: if the set changes, the prune is held again. */

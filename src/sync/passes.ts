@@ -38,6 +38,7 @@ export class Passes {
   #running: { readonly stop: AbortController; readonly waits: Set<string>; readonly ended: Promise<void> } | undefined;
   #failures = 0;
   #hasSwept = false;
+  #mayFallBack = false;
 
   constructor(shared: Shared, options: PassesOptions) {
     this.#shared = shared;
@@ -66,6 +67,12 @@ export class Passes {
   /** The source is broken, so an older one that was still on offer no longer stands for it. */
   withdraw(): void {
     this.#offered = this.#refused = undefined;
+    this.fallBack();
+  }
+
+  /** With no source to enforce, the app's latest revision is. */
+  fallBack(): void {
+    this.#mayFallBack = true;
     if (!this.#enforced) this.request();
   }
 
@@ -95,7 +102,7 @@ export class Passes {
       if (!(error instanceof TrueupError) || error instanceof ApiError || error instanceof ConnectionError) throw error;
       this.#refused = source;
       if (this.#offered === source) this.#shared.report.refused(error.problems, source.commit);
-      if (!this.#enforced) this.request();
+      this.fallBack();
       // The cluster may change its mind, as when a CRD gains the field that it lacked.
       throw new Refused();
     });
@@ -108,7 +115,7 @@ export class Passes {
 
   async #enforce(): Promise<void> {
     const { client, app, report } = this.#shared;
-    if (!this.#enforced && report.refusal) {
+    if (!this.#enforced && this.#mayFallBack) {
       this.#enforced = await storedSource(client, app, (history) => history.at(-1));
       if (this.#enforced) report.fellBack(this.#enforced);
     }
@@ -127,7 +134,7 @@ export class Passes {
         selection,
         prunesOnly: stored?.prunesOnly,
         isTolerant: true,
-        runsJobsOnce: true,
+        runsJobsOnce: options.runsJobsOnce ?? 'self-cleaning',
         amend: (draft) => this.#amend(draft, source),
       },
     );

@@ -1,6 +1,7 @@
 import type { App } from '../engine/app.ts';
 import type { ApplyOptions } from '../engine/apply.ts';
 import type { PlanOptions } from '../engine/plan.ts';
+import type { Presumption } from '../engine/planning/finished.ts';
 import type { Client } from '../kube/client.ts';
 import type { Tolerance } from '../runtime/rivalry.ts';
 import type { Runtime } from '../runtime/runtime.ts';
@@ -16,6 +17,7 @@ export interface SyncOptions
   /** Where the source is, for people. */
   readonly sourceName: string;
   readonly reportOnly?: boolean | undefined;
+  readonly runsJobsOnce?: Presumption;
   readonly maxPrune?: MaxPrune | undefined;
   readonly rollbackOnFailure?: boolean | undefined;
 }

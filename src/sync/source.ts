@@ -17,13 +17,13 @@ export interface Source {
 }
 
 /** Where a feed sends what it finds. */
-export interface Receiver {
-  offer(source: Source): void;
+export interface Receiver<Loaded = Source> {
+  offer(source: Loaded): void;
   refuse(problems: readonly Problem[], commit?: string): void;
 }
 
 /** Runs until its signal is aborted. */
-export type Feed = (receiver: Receiver, signal: AbortSignal) => Promise<void>;
+export type Feed<Loaded = Source> = (receiver: Receiver<Loaded>, signal: AbortSignal) => Promise<void>;
 
 export function descriptionOf({ commit, selection, stored }: Source): string | undefined {
   const parts = [commit && `commit ${commit}`, selection && `only ${selection.components.join(', ')}`];

@@ -20,6 +20,7 @@ export async function diffCommand(
     return (await import('./project.ts')).compareCommand(session, { ...flags, against: flags.against });
   session.begin('Plan', flags);
   const subject = await Subject.of(session, flags, 'source');
+  if (subject.isFleet) return (await import('../fleet/apply.ts')).diffFleet(session, subject, flags);
   const target = await subject.open();
   const plan = await new Runner(session, flags, 'prune').show(planFor(session, subject, target, flags));
   if (flags.out) await (await import('../plan-file.ts')).writePlanFile(flags.out, plan, target.cluster, flags.env);
@@ -32,13 +33,16 @@ export async function applyCommand(
 ): Promise<0> {
   session.begin(given.dryRun ? 'Plan' : 'Result', given);
   const planFile = given.plan === undefined ? undefined : await import('../plan-file.ts');
-  const saved = await planFile?.readPlanFile(given.plan ?? '');
+  const { saved, byCluster } = (await planFile?.readPlanFile(given.plan ?? '')) ?? {};
   const flags = {
     ...given,
-    ...(saved && planFile?.flagsFrom(saved, given)),
+    ...(saved && planFile?.flagsFrom(saved, given, byCluster)),
     wait: given.wait ?? given.rollbackOnFailure,
   };
   const subject = await Subject.of(session, flags, 'source');
+  if (subject.isFleet && saved && !byCluster)
+    throw new TrueupError({ file: given.plan, message: 'was saved for one cluster, and not for a fleet' });
+  if (subject.isFleet) return (await import('../fleet/apply.ts')).applyFleet(session, subject, flags, byCluster);
   const target = await subject.open();
   if (saved) planFile?.checkTarget(saved, target, given.plan ?? '');
 
@@ -51,7 +55,13 @@ export async function applyCommand(
     const { undo } = await import('./history.ts');
     throw new TrueupError([
       ...problemsOf(error),
-      ...(await undo(session, target.cluster, { ...flags, ...target }, plan, runner.result)),
+      ...(await undo(
+        session,
+        target.cluster,
+        { ...flags, app: target.app, namespace: target.namespace },
+        plan,
+        runner.result,
+      )),
     ]);
   }
   return 0;
@@ -62,7 +72,9 @@ export async function deleteCommand(
   flags: RunFlags & { orphan?: boolean; ignoreNotFound?: boolean },
 ): Promise<0> {
   session.begin(flags.dryRun ? 'Plan' : 'Result', flags);
-  const { cluster, ...app } = await (await Subject.of(session, flags, 'app')).open();
+  const subject = await Subject.of(session, flags, 'app');
+  if (subject.isFleet) return (await import('../fleet/apply.ts')).deleteFleet(session, subject, flags);
+  const { cluster, ...app } = await subject.open();
   const runner = new Runner(session, flags, 'delete');
   await runner.carryOut(await runner.show(planDelete(cluster, { ...flags, ...app, signal: session.signal })));
   return 0;

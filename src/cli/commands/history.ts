@@ -1,22 +1,28 @@
 import { problemsOf, type Problem } from '../../base/errors.ts';
+import type { Revision } from '../../engine/changes.ts';
 import type { ApplyResult } from '../../engine/events.ts';
 import { history, planRollback, planUndo, type RollbackOptions } from '../../engine/history.ts';
 import { Plan } from '../../engine/plan.ts';
 import type { Cluster } from '../../kube/cluster.ts';
+import { inClusters } from '../each-cluster.ts';
 import { parseRevision, type PlanFlags, type SubjectFlags } from '../flags.ts';
 import { Runner } from '../runner.ts';
 import type { Session } from '../session.ts';
 import { Subject } from '../subject.ts';
-import { table, type Span } from '../terminal.ts';
+import { table, type Line, type Span } from '../terminal.ts';
 import { describeCounts } from '../views/plan.ts';
 
 const STATE_STYLES = { succeeded: 'green', waiting: 'yellow', failed: 'red' } as const;
 
 export async function historyCommand(session: Session, flags: SubjectFlags): Promise<0> {
   session.begin('History', flags);
-  const { cluster, ...app } = await (await Subject.of(session, flags, 'app')).open();
-  const revisions = await history(cluster, { ...app, signal: session.signal });
-  session.report({ revisions });
+  return inClusters(session, flags, async (cluster, { name: app, namespace }) => {
+    const revisions = await history(cluster, { app, namespace, signal: session.signal });
+    return { lines: historyLines(revisions), json: { revisions } };
+  });
+}
+
+function historyLines(revisions: readonly Revision[]): Line[] {
   const heading = ['REVISION', 'TIME', 'STATE', 'OBJECTS', 'CHANGES'].map((title): Span => ['bold', title]);
   const rows = revisions.map(({ number, time, state, objects, changed, description }): Span[] => {
     const what = [describeCounts(changed, 'prune', 'past'), description && `(${description})`]
@@ -24,14 +30,15 @@ export async function historyCommand(session: Session, flags: SubjectFlags): Pro
       .join(' ');
     return [String(number), time, [STATE_STYLES[state], state], String(objects), what];
   });
-  session.print(rows.length > 0 ? table([heading, ...rows]) : [['No revisions.']]);
-  return 0;
+  return rows.length > 0 ? table([heading, ...rows]) : [['No revisions.']];
 }
 
 export async function rollbackCommand(session: Session, flags: PlanFlags, [number]: string[]): Promise<0> {
   session.begin(flags.dryRun ? 'Plan' : 'Result', flags);
   const revision = number === undefined ? undefined : parseRevision(number);
-  const { cluster, ...app } = await (await Subject.of(session, flags, 'app')).open();
+  const subject = await Subject.of(session, flags, 'app');
+  if (subject.isFleet) return (await import('../fleet/apply.ts')).rollbackFleet(session, subject, flags, revision);
+  const { cluster, ...app } = await subject.open();
   const runner = new Runner(session, flags, 'prune');
   const announced = planRollback(cluster, { ...flags, ...app, revision, signal: session.signal }).then((plan) => {
     session.print([[['bold', `This is a ${Plan.draftOf(plan).intent.description}.`.replace(' to ', ' to revision ')]]]);

@@ -2,55 +2,74 @@
 
 import { plural } from '../../base/collections.ts';
 import { describeRef, TrueupError } from '../../base/errors.ts';
-import { appNamed, type App } from '../../engine/app.ts';
 import type { Client } from '../../kube/client.ts';
+import type { Cluster } from '../../kube/cluster.ts';
 import { allowPrune, heldPruneOf, pause, resume, type Answer } from '../../sync/orders.ts';
 import { ask } from '../confirm.ts';
+import { inClusters, type ClusterTask } from '../each-cluster.ts';
 import type { SubjectFlags } from '../flags.ts';
 import type { Session } from '../session.ts';
-import { Subject } from '../subject.ts';
 import type { Line } from '../terminal.ts';
 
-export async function pauseCommand(session: Session, flags: SubjectFlags & { reason?: string }): Promise<0> {
-  const { client, app } = await open(session, flags);
-  return tell(
-    session,
-    await pause(client, app, flags.reason),
-    'Paused: the sync reports drift, and writes nothing until `trueup resume`.',
-  );
-}
-
-export async function resumeCommand(session: Session, flags: SubjectFlags): Promise<0> {
-  const { client, app } = await open(session, flags);
-  const answer = await resume(client, app);
-  return tell(session, answer ?? 'obeyed', answer ? 'Resumed.' : 'It is not paused.');
-}
-
-export async function allowPruneCommand(session: Session, flags: SubjectFlags & { yes?: boolean }): Promise<0> {
-  const { client, app } = await open(session, flags);
-  const held = await heldPruneOf(client, app);
-  const { count, objects } = held;
-  const lines: Line[] = objects.map((object) => [['red', '- prune   '], describeRef(object)]);
-  if (count > objects.length)
-    lines.push([
-      ['dim', `… and ${count - objects.length} more; \`trueup status\` shows all that are no longer declared`],
-    ]);
-  session.report({ count, objects });
-  session.print(lines);
-  if (!flags.yes && !(await ask(session, `This will delete ${plural(count, 'object')}.`, lines, false)))
-    throw new TrueupError('cancelled, and nothing was written');
-  return tell(session, await allowPrune(client, app, held), `Allowed: ${plural(count, 'object')} may be pruned.`);
-}
-
-async function open(session: Session, flags: SubjectFlags): Promise<{ client: Client; app: App }> {
+export function pauseCommand(session: Session, flags: SubjectFlags & { reason?: string }): Promise<0> {
   session.begin('Order', flags);
-  const { cluster, app, namespace } = await (await Subject.of(session, flags, 'app')).open();
-  return { client: cluster.client.with({ signal: session.signal }), app: appNamed(app, namespace) };
+  return inClusters(session, flags, async (cluster, app, name) => {
+    const answer = await pause(clientOf(session, cluster), app, flags.reason);
+    return told(session, name, answer, [['Paused: the sync reports drift, and writes nothing until `trueup resume`.']]);
+  });
 }
 
-function tell(session: Session, answer: Answer, news: string): 0 {
-  session.report({ answered: answer === 'obeyed' });
-  session.print([[news]]);
-  if (answer === 'unheard') session.warn({ message: 'no sync has answered; the order holds for any that runs later' });
-  return 0;
+export function resumeCommand(session: Session, flags: SubjectFlags): Promise<0> {
+  session.begin('Order', flags);
+  return inClusters(session, flags, async (cluster, app, name) => {
+    const answer = await resume(clientOf(session, cluster), app);
+    return told(session, name, answer ?? 'obeyed', [[answer ? 'Resumed.' : 'It is not paused.']]);
+  });
+}
+
+export function allowPruneCommand(session: Session, flags: SubjectFlags & { yes?: boolean }): Promise<0> {
+  session.begin('Order', flags);
+  const allow: ClusterTask = async (cluster, app, name) => {
+    const held = await heldPruneOf(clientOf(session, cluster), app);
+    if (!held && name) return { lines: [['No prune is held back.']], json: { count: 0 } };
+    if (!held) throw new TrueupError(`no prune of the app "${app.name}" is held back`);
+    const { count, objects } = held;
+    const list: Line[] = objects.map((object) => [['red', '- prune   '], describeRef(object)]);
+    if (count > objects.length)
+      list.push([
+        ['dim', `… and ${count - objects.length} more; \`trueup status\` shows all that are no longer declared`],
+      ]);
+    const isAsked = !flags.yes && process.stderr.isTTY;
+    if (isAsked) session.err.print(list);
+    if (
+      isAsked &&
+      !(await ask(session, `This will delete ${plural(count, 'object')}${name ? ` in ${name}` : ''}.`, [], false))
+    )
+      throw new TrueupError('cancelled, and nothing was written');
+    const answer = await allowPrune(clientOf(session, cluster), app, held);
+    return told(
+      session,
+      name,
+      answer,
+      [...(isAsked ? [] : list), [`Allowed: ${plural(count, 'object')} may be pruned.`]],
+      { count, objects },
+    );
+  };
+  return inClusters(session, flags, allow, true);
+}
+
+function clientOf({ signal }: Session, { client }: Cluster): Client {
+  return client.with({ signal });
+}
+
+function told(
+  session: Session,
+  cluster: string | undefined,
+  answer: Answer,
+  lines: Line[],
+  json: object = {},
+): Awaited<ReturnType<ClusterTask>> {
+  if (answer === 'unheard')
+    session.warn({ cluster, message: 'no sync has answered; the order holds for any that runs later' });
+  return { lines, json: { ...json, answered: answer === 'obeyed' } };
 }

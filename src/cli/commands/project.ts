@@ -20,6 +20,7 @@ type Flags = SubjectFlags & SourceFlags;
 
 export async function renderCommand(session: Session, flags: Flags & { offline?: boolean }): Promise<0> {
   const subject = await Subject.of(session, flags, 'source');
+  if (subject.isFleet) return (await import('../fleet/inspect.ts')).renderFleetCommand(session, subject, flags);
   // Only a chart or a function asks, and then the real answer is the more useful.
   const capabilities = async (): Promise<Capabilities | undefined> => {
     try {
@@ -56,11 +57,14 @@ export async function initCommand(session: Session, { app }: { app?: string }, [
 export async function paramsCommand(session: Session, flags: Flags): Promise<0> {
   session.begin('Params', flags);
   const { environment } = await Subject.of(session, flags, 'source');
+  const [cluster, ...more] = flags.cluster ?? [];
+  if (cluster !== undefined && (more.length > 0 || !Object.hasOwn(environment?.settings.clusters ?? {}, cluster)))
+    throw new TrueupError("--cluster must name one of the environment's clusters");
   const params =
     environment
       ?.select(flags.component)
       .flatMap((component) =>
-        explainLayers(environment.layersOf(component)).map((param) => ({ component, ...param })),
+        explainLayers(environment.layersOf(component, cluster)).map((param) => ({ component, ...param })),
       ) ?? [];
   session.report({ environment: flags.env, params });
   const heading = ['COMPONENT', 'PARAMETER', 'VALUE', 'FROM'].map((title): Span => ['bold', title]);

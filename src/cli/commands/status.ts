@@ -1,5 +1,5 @@
 import { listApps } from '../../engine/list.ts';
-import { status } from '../../engine/status.ts';
+import { isStuck, status } from '../../engine/status.ts';
 import type { ClusterFlags, SubjectFlags } from '../flags.ts';
 import type { Session } from '../session.ts';
 import { Subject } from '../subject.ts';
@@ -10,7 +10,9 @@ export async function statusCommand(
   flags: SubjectFlags & { protectable?: string[] },
 ): Promise<0 | 1> {
   session.begin('Status', flags);
-  const { cluster, ...app } = await (await Subject.of(session, flags, 'app')).open();
+  const subject = await Subject.of(session, flags, 'app');
+  if (subject.isFleet) return (await import('../fleet/inspect.ts')).statusFleet(session, subject, flags);
+  const { cluster, ...app } = await subject.open();
   const { warnings, ...result } = await status(cluster, {
     ...app,
     protectable: flags.protectable,
@@ -19,9 +21,7 @@ export async function statusCommand(
   for (const warning of warnings) session.warn(warning);
   session.report(result);
   session.print(statusLines(result));
-  const { ready, drifted, lastRun, sync } = result;
-  const isSyncStuck = sync?.state !== 'stopped' && Boolean(sync?.refused ?? sync?.heldPrune ?? sync?.problems.length);
-  return ready && !drifted && lastRun === 'succeeded' && !isSyncStuck ? 0 : 1;
+  return result.ready && !result.drifted && result.lastRun === 'succeeded' && !isStuck(result) ? 0 : 1;
 }
 
 export async function listCommand(session: Session, flags: ClusterFlags): Promise<0> {

@@ -9,7 +9,8 @@ import { firstOf, runSync } from '../../sync/run.ts';
 import type { SyncOptions } from '../../sync/shared.ts';
 import { runService, type ServiceFlags } from '../service.ts';
 import type { Session } from '../session.ts';
-import { openSyncSubject, type SyncSourceFlags } from '../sync-subject.ts';
+import { openSyncSource, type SyncSourceFlags } from '../sync-source.ts';
+import { openSyncSubject } from '../sync-subject.ts';
 
 type Flags = SyncSourceFlags & ServiceFlags & Omit<SyncOptions, 'sourceName'>;
 
@@ -24,7 +25,24 @@ export async function syncCommand(session: Session, flags: Flags): Promise<0> {
       if (said.size < said.add(describeProblem(warning)).size)
         runtime.log.write('warn', 'warning', { problems: [warning] });
     };
-    const { cluster, app, feed, sourceName } = await openSyncSubject(session, flags, warn);
+    const source = await openSyncSource(session, flags, warn);
+    const { name: sourceName } = source;
+    const [options, leaderElect] = [{ ...flags, reportOnly, sourceName }, flags.leaderElect ?? false];
+    if (source.first.isFleet && !flags.inCluster) {
+      runtime.log.write('info', 'starting', {
+        app: source.first.app,
+        environment: flags.env,
+        source: sourceName,
+        reportOnly,
+      });
+      return (await import('../fleet/sync.ts')).startFleetSync(session, source, flags, {
+        runtime,
+        options,
+        leaderElect,
+        signal: session.signal,
+      });
+    }
+    const { cluster, app, feed } = await openSyncSubject(session, source, flags);
     const { context, server } = cluster;
     runtime.log.write('info', 'starting', {
       app: app.name,
@@ -39,15 +57,15 @@ export async function syncCommand(session: Session, flags: Flags): Promise<0> {
       client: cluster.client.with({ signal: session.signal }),
       app,
       feed,
-      start: (client) => new AppSync(runtime, client, app, { ...flags, reportOnly, sourceName }),
-      leaderElect: flags.leaderElect ?? false,
+      start: (client) => new AppSync(runtime, client, app, { ...options, runsJobsOnce: flags.cluster && 'all' }),
+      leaderElect,
       createNamespace: flags.createNamespace ?? false,
     });
   });
 }
 
 /** These say how the source is rendered. Files are rendered now, so for them the Pod needs none. */
-const RENDERING = ['filename', 'kustomize', 'project', 'env', 'component', 'set', 'skipHooks'];
+const RENDERING = ['filename', 'kustomize', 'project', 'env', 'cluster', 'component', 'set', 'skipHooks'];
 /** These are about this machine, or this command. */
 const LOCAL = [
   'app',
@@ -77,7 +95,7 @@ export async function installSyncCommand(
     });
   checkProtectable(flags.protectable);
   const warn = (warning: Problem): void => session.warn(warning);
-  const { cluster, app, feed } = await openSyncSubject(session, flags, warn);
+  const { cluster, app, feed } = await openSyncSubject(session, await openSyncSource(session, flags, warn), flags);
   const [{ objects, readiness }, discovery, { syncManifests }] = await Promise.all([
     firstOf(feed, session.signal),
     discover(cluster.client.with({ signal: session.signal })),

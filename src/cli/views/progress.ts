@@ -3,6 +3,7 @@ import { describeRef } from '../../base/errors.ts';
 import { isWrite } from '../../engine/changes.ts';
 import type { ApplyEvent, ApplyResult, Outcome } from '../../engine/events.ts';
 import type { Plan } from '../../engine/plan.ts';
+import { LiveLines } from '../live-lines.ts';
 import type { Line, Stream } from '../terminal.ts';
 import { describeCounts, looksOf, type Wording } from './plan.ts';
 
@@ -15,15 +16,14 @@ export class Progress {
   readonly #wording: Wording;
   readonly #waits = new Map<string, string>();
   readonly #started = performance.now();
-  /** Lines are written in batches: thousands of small writes would take time from the run itself. */
-  readonly #unprinted: Line[] = [];
+  readonly #lines: LiveLines;
   #total: number;
   #finished = 0;
-  #linesDrawn = 0;
   #timer: NodeJS.Timeout | undefined;
 
   constructor(stream: Stream, wording: Wording, plan: Plan) {
     this.#stream = stream;
+    this.#lines = new LiveLines(stream);
     this.#wording = wording;
     this.#total = countWrites(plan);
   }
@@ -32,24 +32,25 @@ export class Progress {
     const isLive = this.#stream.isTerminal;
     switch (event.type) {
       case 'locked':
-        this.#log([`waiting for another run, ${event.holder}, to free the app's Lease`]);
+        this.#lines.log([`waiting for another run, ${event.holder}, to free the app's Lease`]);
         return this.clear();
       case 'replanned':
         [this.#total, this.#finished] = [countWrites(event.plan), 0];
-        this.#log(['the app changed meanwhile, so it has been planned again']);
+        this.#lines.log(['the app changed meanwhile, so it has been planned again']);
         return this.clear();
       case 'outcome':
         this.#finished++;
         this.#waits.delete(describeRef(event.object));
-        if (!isLive || event.state !== 'done' || event.action === 'keep') this.#log(outcomeLine(event, this.#wording));
+        if (!isLive || event.state !== 'done' || event.action === 'keep')
+          this.#lines.log(outcomeLine(event, this.#wording));
         break;
       case 'waiting':
         this.#waits.set(describeRef(event.object), event.message);
-        if (!isLive) this.#log([`waiting for ${describeRef(event.object)}: ${event.message}`]);
+        if (!isLive) this.#lines.log([`waiting for ${describeRef(event.object)}: ${event.message}`]);
         break;
       case 'settled':
         this.#waits.delete(describeRef(event.object));
-        if (!isLive) this.#log([`${describeRef(event.object)} is ${event.state}`]);
+        if (!isLive) this.#lines.log([`${describeRef(event.object)} is ${event.state}`]);
         break;
       case 'warning':
       case 'finished':
@@ -62,17 +63,13 @@ export class Progress {
   clear(): void {
     clearInterval(this.#timer);
     this.#timer = undefined;
-    this.#redraw([]);
-  }
-
-  #log(line: Line): void {
-    this.#unprinted.push(line);
+    this.#lines.draw([]);
   }
 
   #draw(): void {
-    if (!this.#stream.isTerminal) return this.#redraw([]);
+    if (!this.#stream.isTerminal) return this.#lines.draw([]);
     const elapsed = performance.now() - this.#started;
-    const { columns, rows } = this.#stream.size;
+    const { rows } = this.#stream.size;
     const waits = [...this.#waits].slice(0, Math.min(MOST_WAITS_SHOWN, rows - 3));
     const doing =
       this.#finished < this.#total ? `${this.#finished}/${this.#total} done` : `waiting for ${this.#waits.size}`;
@@ -80,15 +77,7 @@ export class Progress {
       `${SPINNER[Math.floor(elapsed / 80) % SPINNER.length]} ${doing}, ${describeDuration(Math.floor(elapsed / 1000) * 1000)}`,
       ...waits.map(([object, message]) => `  ${object}: ${message}`),
     ];
-    // A line that wrapped would throw out the count of lines to erase.
-    this.#redraw(texts.map((text) => this.#stream.format([text]).slice(0, columns - 1)));
-  }
-
-  #redraw(lines: readonly string[]): void {
-    const erase = this.#linesDrawn > 0 ? `\x1b[${this.#linesDrawn}A\r\x1b[J` : '';
-    const all = [...this.#unprinted.splice(0).map((line) => this.#stream.format(line)), ...lines];
-    if (erase || all.length > 0) this.#stream.raw(erase + all.map((line) => `${line}\n`).join(''));
-    this.#linesDrawn = lines.length;
+    this.#lines.draw(texts);
   }
 }
 

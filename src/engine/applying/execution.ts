@@ -7,7 +7,7 @@ import { messageOf, TrueupError } from '../../base/errors.ts';
 import type { Client } from '../../kube/client.ts';
 import { SECRETS } from '../../kube/resource.ts';
 import { refKey } from '../../objects/identity.ts';
-import { isDestructive } from '../changes.ts';
+import { isDestructive, type RolloutMark } from '../changes.ts';
 import type { ApplyResult } from '../events.ts';
 import { Plan, planOf } from '../plan.ts';
 import { namespaceKey } from '../planning/dependencies.ts';
@@ -33,7 +33,8 @@ export interface ExecutionOptions {
   readonly wait: boolean;
   readonly history: number | undefined;
   readonly approve: (plan: Plan) => boolean | Promise<boolean>;
-  readonly host: Host | undefined;
+  readonly host?: Host | undefined;
+  readonly rollout?: RolloutMark | undefined;
 }
 
 /** A long-running front end, which goes on repairing members beside the run. */
@@ -96,7 +97,7 @@ export class Execution {
     this.#writing = new Writing(this.#run, this.#draft, this.#ledger, this.#waiter);
     this.#pruning = new Pruning(this.#run, this.#draft, this.#ledger);
     const { intent, parent, digestKey } = this.#draft;
-    this.#reviser = new Reviser(this.#draft, this.#options.history);
+    this.#reviser = new Reviser(this.#draft, this.#options.history, this.#options.rollout);
     this.#writer = new ParentWriter(intent.app, parent, digestKey);
     this.#history = parent?.history ?? [];
   }

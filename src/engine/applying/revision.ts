@@ -5,7 +5,7 @@ import type { Client } from '../../kube/client.ts';
 import { refKey, refOf } from '../../objects/identity.ts';
 import { stringifyJson } from '../../objects/json.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import type { Counts, Revision } from '../changes.ts';
+import type { Counts, Revision, RolloutMark } from '../changes.ts';
 import { endsApp, type Draft } from '../planning/draft.ts';
 import { isRecalled } from '../planning/recall.ts';
 import { isSelected } from '../planning/selection.ts';
@@ -26,10 +26,12 @@ export class Reviser {
   readonly limit: number;
   readonly #draft: Draft;
   readonly #earlier: readonly StoredRevision[];
+  readonly #rollout: RolloutMark | undefined;
   #digest: string | undefined;
   #stored: Promise<Content | undefined> | undefined;
 
-  constructor(draft: Draft, limit: number | undefined) {
+  constructor(draft: Draft, limit: number | undefined, rollout: RolloutMark | undefined) {
+    this.#rollout = rollout;
     this.#draft = draft;
     this.#earlier = draft.parent?.history ?? [];
     this.limit = limit ?? draft.parent?.historyLimit ?? DEFAULT_HISTORY;
@@ -98,6 +100,7 @@ export class Reviser {
       digest,
       objects: lines.size,
       ...(description && { description }),
+      ...(this.#rollout && { rollout: this.#rollout }),
       ...(readiness?.length && { readiness }),
       ...(!carried && others.size > 0 && { only: selection?.components }),
       ...(carriesFailure && { carriesFailure }),

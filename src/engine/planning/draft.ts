@@ -24,6 +24,7 @@ import type { Checking } from './check.ts';
 import { declare } from './declare.ts';
 import type { Declared } from './declared.ts';
 import { Dependencies, namespaceKey } from './dependencies.ts';
+import { presumptionOf, type Presumption } from './finished.ts';
 import type { Guarding } from './keep.ts';
 import { departureWarnings, unseenMembers, type Unseen } from './missing-members.ts';
 import { readNamespaces, type NamespaceState } from './namespaces.ts';
@@ -59,8 +60,7 @@ export interface Intent {
   readonly protectable?: Protectable;
   /** Only an invalid object refuses the plan. One that the cluster will not take just now fails by itself. */
   readonly isTolerant?: boolean | undefined;
-  /** Take a Job that cleans itself up, and is gone, to have run. */
-  readonly runsJobsOnce?: boolean | undefined;
+  readonly runsJobsOnce?: Presumption;
   /** Has the last word on each draft that has no problems, including one that is made again under the Lease. */
   readonly amend?: ((draft: Draft) => Promise<Draft>) | undefined;
 }
@@ -91,7 +91,7 @@ export function endsApp({ mode }: Intent): boolean {
 }
 
 export async function draftPlan(client: Client, intent: Intent): Promise<Draft> {
-  const { app, isTolerant = false, runsJobsOnce = false } = intent;
+  const { app, isTolerant = false } = intent;
   const surveying = inBackground(survey(client, app));
   const readingHome = inBackground(readNamespaces(client, [app.namespace]));
   const recognise = surveying.then(
@@ -179,7 +179,7 @@ export async function draftPlan(client: Client, intent: Intent): Promise<Draft> 
       createNamespace: intent.createNamespace,
       verify: intent.verify,
       isTolerant,
-      runsJobsOnce,
+      presumes: presumptionOf(intent.runsJobsOnce, parent),
     },
   );
 

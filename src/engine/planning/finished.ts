@@ -2,14 +2,25 @@
 
 import { at } from '../../objects/values.ts';
 import type { Entry } from '../record/inventory.ts';
+import type { Parent } from '../record/parent.ts';
 import type { Declared } from './declared.ts';
 import type { Step } from './steps.ts';
 
-/** For an object that is not in the cluster. Without `presume`, only what the inventory knows counts. */
-export function finishedStep(declared: Declared, entry: Entry | undefined, presume: boolean): Step | undefined {
+/** Which Jobs that are gone are taken to have run, beside those that the inventory knows to have. */
+export type Presumption = 'self-cleaning' | 'all' | undefined;
+
+/** After a run that failed, a Job may have been deleted in order to have it tried again. */
+export function presumptionOf(wanted: Presumption, parent: Parent | undefined): Presumption {
+  const state = parent?.history.at(-1)?.state ?? parent?.state;
+  return wanted === 'all' && state !== 'succeeded' ? 'self-cleaning' : wanted;
+}
+
+/** For an object that is not in the cluster. */
+export function finishedStep(declared: Declared, entry: Entry | undefined, presumes: Presumption): Step | undefined {
   if (declared.kind !== 'Job.batch' || entry?.digest !== declared.digest || entry.retired) return undefined;
-  if (!entry.finished && !(presume && at(declared.object, 'spec.ttlSecondsAfterFinished') !== undefined))
-    return undefined;
+  const isPresumed =
+    presumes === 'all' || (presumes !== undefined && at(declared.object, 'spec.ttlSecondsAfterFinished') !== undefined);
+  if (!entry.finished && !isPresumed) return undefined;
   return {
     action: 'unchanged',
     declared,

@@ -20,7 +20,8 @@ export interface Input {
   readonly warnings: readonly Problem[];
 }
 
-export function prepare(manifests: Iterable<unknown>): Input {
+/** `known` remembers the copies of manifests that will not change, and had nothing wrong with them. */
+export function prepare(manifests: Iterable<unknown>, known?: WeakMap<object, Prepared>): Input {
   const [objects, problems, warnings]: [(Prepared | Unread)[], Problem[], Problem[]] = [[], [], []];
   const items = [...manifests].flatMap((manifest) =>
     manifest instanceof Unread ? manifest : flattenLists(opened(manifest)),
@@ -31,8 +32,9 @@ export function prepare(manifests: Iterable<unknown>): Input {
   // A document with a warning is not remembered, so that the warning comes every time.
   const warned = new Set<string | undefined>();
   for (const [index, item] of items.entries()) {
-    if (item instanceof Unread) {
-      objects.push(item);
+    const ready = item instanceof Unread ? item : known?.get(item as object);
+    if (ready) {
+      objects.push(ready);
       continue;
     }
     const origin = originOf(item);
@@ -55,7 +57,9 @@ export function prepare(manifests: Iterable<unknown>): Input {
       const doubts = normalise(object);
       report(warnings, doubts);
       if (doubts.length > 0) warned.add(origin?.fragment);
-      objects.push({ object, origin, fragment: origin?.fragment });
+      const prepared = { object, origin, fragment: origin?.fragment };
+      if (doubts.length === 0) known?.set(item as object, prepared);
+      objects.push(prepared);
     } catch (error) {
       const path = error instanceof NotJson ? error.path : [];
       report(problems, [{ path, message: `${formatPath(path)} ${messageOf(error)}`.trim() }]);

@@ -16,7 +16,7 @@ import { problemAt, type Declared } from './declared.ts';
 import { namespaceKey, type Dependencies } from './dependencies.ts';
 import { excuser } from './excuses.ts';
 import { provenUnchanged } from './fast-path.ts';
-import { finishedStep } from './finished.ts';
+import { finishedStep, type Presumption } from './finished.ts';
 import { isTerminating, type NamespaceState } from './namespaces.ts';
 import { leftAlone, type Step } from './steps.ts';
 
@@ -29,7 +29,7 @@ export interface WritesRequest {
   readonly createNamespace: boolean;
   readonly verify: boolean;
   readonly isTolerant: boolean;
-  readonly runsJobsOnce: boolean;
+  readonly presumes: Presumption;
 }
 
 export interface Writes {
@@ -95,7 +95,7 @@ export async function planWrites(base: Omit<Checking, 'excuse'>, request: Writes
       const checked: Step = unchecked
         ? { action: 'create', declared: item, unchecked }
         : await check(checking, item, !found.has(item.key));
-      const step = (!checked.live && finishedStep(item, base.inventory.get(item.key), request.runsJobsOnce)) || checked;
+      const step = (!checked.live && finishedStep(item, base.inventory.get(item.key), request.presumes)) || checked;
       const provider = declared.get(item.provider ?? '');
       if (provider?.kind === CRD && (step.unchecked || isRedefined(item))) checkAgainstCrd(item, provider);
       // Where both paths agree, the old entry stands, and the inventory needs no write.

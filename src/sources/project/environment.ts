@@ -56,13 +56,14 @@ export class ProjectEnvironment {
     return this.components.filter((name) => wanted?.includes(name) ?? true);
   }
 
-  layersOf(component: string): Layer[] {
+  layersOf(component: string, cluster?: string): Layer[] {
     const { project, name: environment = '' } = this;
     const places: [string, string[]][] = [
       ['project', []],
       [`component ${component}`, ['components', component]],
       [`environment ${environment}`, ['environments', environment]],
       [`environment ${environment}, component ${component}`, ['environments', environment, 'components', component]],
+      [`cluster ${cluster}`, ['environments', environment, 'clusters', cluster ?? '']],
     ];
     const layers = places.flatMap(([name, prefix]) => {
       const params = [...prefix, 'params'].reduce<unknown>(own, project);
@@ -83,6 +84,7 @@ export class ProjectEnvironment {
   async render(
     components: readonly string[],
     shared: Omit<SourceContext, 'name' | 'params' | 'environment' | 'root'>,
+    cluster?: string,
   ): Promise<object[]> {
     const { project, settings } = this;
     const renderings = components.map(async (name) => {
@@ -95,7 +97,7 @@ export class ProjectEnvironment {
           name,
           environment: this.name ?? '',
           root: project.folder,
-          params: mergeLayers(this.layersOf(name)),
+          params: mergeLayers(this.layersOf(name, cluster)),
           helm: { ...component.helm, hooks: shared.helm?.hooks ?? component.helm?.hooks },
           annotations: {
             [COMPONENT_ANNOTATION]: name,

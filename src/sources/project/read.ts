@@ -69,7 +69,11 @@ async function readProject(file: string): Promise<Project> {
   // The value as it was written, not zod's copy, which drops keys such as __proto__.
   const project = { ...(value as ProjectFile), origin, folder: dirname(file) };
   if (problems.length === 0)
-    problems.push(...referenceProblems(project, problem), ...(await ruleProblems(project, problem)));
+    problems.push(
+      ...referenceProblems(project, problem),
+      ...fleetProblems(project, problem),
+      ...(await ruleProblems(project, problem)),
+    );
   if (problems.length > 0) throw new TrueupError(problems);
   return project;
 }
@@ -84,13 +88,17 @@ function withoutEmptyKeys(value: unknown, isNamed = false): unknown {
       ? value
       : omit(
           value,
-          Object.keys(value).filter((key) => value[key] === null),
+          // With its clusters commented out, an environment must not come to mean the current context.
+          Object.keys(value).filter((key) => value[key] === null && key !== 'clusters'),
         ),
   );
   return Object.fromEntries(
     entries.map(([key, item]) => {
       if (isNamed) return [key, withoutEmptyKeys(item ?? {})];
-      return [key, key === 'params' ? item : withoutEmptyKeys(item, key === 'components' || key === 'environments')];
+      return [
+        key,
+        key === 'params' ? item : withoutEmptyKeys(item, ['components', 'environments', 'clusters'].includes(key)),
+      ];
     }),
   );
 }
@@ -133,6 +141,19 @@ function referenceProblems({ components, environments = {} }: ProjectFile, probl
   };
   const cycle = names.map((name) => cycleFrom(name, [])).find(Boolean);
   return cycle ? [problem(['components', cycle[0] ?? '', 'dependsOn'], `forms a cycle: ${cycle.join(' -> ')}`)] : [];
+}
+
+function fleetProblems({ environments = {} }: ProjectFile, problem: Complain): Problem[] {
+  return Object.entries(environments).flatMap(([name, settings]) => {
+    const about = (key: string, message: string): Problem => problem(['environments', name, key], message);
+    if (settings.clusters && Object.keys(settings.clusters).length === 0) return [about('clusters', 'is empty')];
+    const misplaced = settings.clusters
+      ? (['context', 'server'] as const)
+      : (['placement', 'overrides', 'rollout'] as const);
+    return misplaced
+      .filter((key) => settings[key] !== undefined)
+      .map((key) => about(key, settings.clusters ? 'belongs under each of its clusters' : 'needs clusters'));
+  });
 }
 
 async function ruleProblems({ readiness = [] }: ProjectFile, problem: Complain): Promise<Problem[]> {

@@ -1,6 +1,7 @@
 // The shape of trueup.yaml. schema/project.json is generated from it.
 
 import * as z from 'zod';
+import { clusterFields, overrideRule, placementRule, rollout } from './fleet-schema.ts';
 
 export const API_VERSION = 'trueup.dev/v1';
 
@@ -33,6 +34,14 @@ const component = z.strictObject({
     .optional(),
 });
 
+const cluster = z.strictObject({
+  context: z.string().min(1).describe("The kubeconfig context. The default is the cluster's name.").optional(),
+  server: z.url().describe('If the context leads to another server, the run is refused.').optional(),
+  namespace: name.describe("The default is the environment's.").optional(),
+  params: params.optional(),
+  ...clusterFields,
+});
+
 const environment = z.strictObject({
   context: z.string().min(1).describe('The kubeconfig context. The default is the current one.').optional(),
   server: z.url().describe('If the context leads to another server, the run is refused.').optional(),
@@ -40,6 +49,13 @@ const environment = z.strictObject({
   params: params.optional(),
   components: z.record(label, z.strictObject({ params: params.optional(), enabled: enabled.optional() })).optional(),
   restartOnConfigChange: restartOnConfigChange.optional(),
+  clusters: z.record(label, cluster).describe('Makes the environment a fleet.').optional(),
+  placement: z
+    .array(placementRule)
+    .describe('The first rule that is about an object decides. With none, it goes to every cluster.')
+    .optional(),
+  overrides: z.array(overrideRule).describe('All that match apply, in order.').optional(),
+  rollout: rollout.optional(),
 });
 
 const readinessRule = z.strictObject({

@@ -1,0 +1,31 @@
+// The clusters of an app's fleet, as an annotation on its parent in each. See docs/formats.md.
+
+import type { Client } from '../../kube/client.ts';
+import { SECRETS } from '../../kube/resource.ts';
+import type { ObjectMeta } from '../../objects/types.ts';
+import { stringAt } from '../../objects/values.ts';
+import type { App } from '../app.ts';
+
+const ROSTER = 'trueup.dev/fleet';
+const FIELDS = ['name', 'context', 'server', 'namespace'] as const;
+
+export type Roster = readonly Readonly<Record<(typeof FIELDS)[number], string>>[];
+
+export function rosterOf(parent: ObjectMeta | undefined): Roster {
+  try {
+    return (JSON.parse(parent?.annotations?.[ROSTER] ?? '[]') as Roster).filter((entry) =>
+      FIELDS.every((field) => stringAt(entry, field)),
+    );
+  } catch {
+    return [];
+  }
+}
+
+export async function recordRoster(client: Client, { namespace, parent: name }: App, roster: Roster): Promise<void> {
+  await client.patch(
+    SECRETS,
+    { namespace, name },
+    { metadata: { annotations: { [ROSTER]: JSON.stringify(roster) } } },
+    { metadataOnly: true },
+  );
+}
