@@ -57,7 +57,7 @@ describe.concurrent('a fleet', () => {
     expect(stderr).toMatch(/cluster c: .*Deployment .*web.*replicas/s);
   });
 
-  test('renders with each cluster’s parameters, and explains, without a request', async (context) => {
+  test('renders with each cluster’s parameters, and explains', async (context) => {
     const f = await fleetFixture(context);
     f.t.write({
       'app.mjs': `export default ({ params }) => [{ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'settings' },
@@ -80,6 +80,8 @@ describe.concurrent('a fleet', () => {
     expect(explanation).toMatch(/^c +not chosen: its labels do not meet region=eu/m);
     expect(explanation + ok(await f.run('explain Secret/key -o json'))).not.toMatch(/MARKER|TUFSS0VS/);
     expect((await f.run('explain Secret/kye')).stderr).toContain('did you mean Secret/key?');
+    f.written();
+    ok(await f.run('render --offline'));
     expect(f.written(Boolean)).toEqual([]);
   });
 

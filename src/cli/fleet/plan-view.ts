@@ -13,22 +13,26 @@ import type { Line } from '../terminal.ts';
 import { describeCounts, planLines, type Wording } from '../views/plan.ts';
 
 const NAMES_SHOWN = 8;
+/** It is keyed, and so differs between clusters whose configuration is the same. */
+const CONFIG_DIGEST = /config-digest(\\"\]","type":"\w+"(,"(before|after)":"\w+")+|":"\w+")/g;
 
-/** A plan's changes, each under a text that is the same for the same change in another cluster. */
-function signedChanges(plan: Plan): Map<string, Change> {
-  const { steps } = Plan.draftOf(plan);
-  const signatureOf = (change: Change): string => {
+/** Each cluster's changes, under a text that is the same for the same change in another cluster. */
+function signedChanges(planned: readonly Planned[]): Map<Planned, Map<string, Change>> {
+  const hasOneHome = new Set(planned.map(({ contact }) => contact.app.namespace)).size === 1;
+  const sign = ({ contact, plan }: Planned, change: Change): [string, Change] => {
+    const isAtHome = !hasOneHome && change.object.namespace === contact.app.namespace;
+    const shown = isAtHome ? { ...change, object: { ...change.object, namespace: '' } } : change;
     // What is created, and a Secret's values, are not in the change itself.
     const isOpaque = change.action === 'create' || change.fields.some(({ hidden }) => hidden);
-    const text = stringifyJson([change, isOpaque && steps.get(refKey(change.object))?.declared.object]);
-    return hash(
-      'sha256',
-      text.replace(/config-digest(\\"\]","type":"\w+"(,"(before|after)":"\w+")+|":"\w+")/g, ''),
-      'base64',
-    );
+    const object = isOpaque ? Plan.draftOf(plan).steps.get(refKey(change.object))?.declared.object : undefined;
+    const text = stringifyJson([shown, object && { ...object, metadata: { ...object.metadata, namespace: '' } }]);
+    return [hash('sha256', text.replace(CONFIG_DIGEST, ''), 'base64'), shown];
   };
   return new Map(
-    plan.changes.filter(({ action }) => action !== 'unchanged').map((change) => [signatureOf(change), change]),
+    planned.map((one) => [
+      one,
+      new Map(one.plan.changes.filter(({ action }) => action !== 'unchanged').map((change) => sign(one, change))),
+    ]),
   );
 }
 
@@ -38,8 +42,8 @@ export async function fleetPlanLines(
   wording: Wording,
 ): Promise<Line[]> {
   const shared = new Map<string, { change: Change; clusters: string[] }>();
-  for (const { contact, plan } of planned) {
-    for (const [signature, change] of signedChanges(plan))
+  for (const [{ contact }, changes] of signedChanges(planned)) {
+    for (const [signature, change] of changes)
       getOrSet(shared, signature, () => ({ change, clusters: [] })).clusters.push(contact.member.name);
   }
   const sections = [...groupBy(shared.values(), ({ clusters }) => clusters.join()).values()].sort(
@@ -94,7 +98,7 @@ export function fleetPlanSummary(planned: readonly Planned[], unreachable: numbe
   const down = unreachable > 0 ? `; ${unreachable} unreachable` : '';
   if (!planned.some(({ plan }) => plan.changes.some(({ action }) => isWrite(action))))
     return [['bold', 'No changes'], ` in ${plural(planned.length, 'cluster')}${counts && `: ${counts}`}${down}.`];
-  const alike = groupBy(planned, ({ plan }) => [...signedChanges(plan).keys()].sort().join());
+  const alike = groupBy(signedChanges(planned).values(), (changes) => [...changes.keys()].sort().join());
   const same = Math.max(...[...alike.values()].map(({ length }) => length));
   const differing = planned.length - same;
   const likeness =
