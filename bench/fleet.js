@@ -49,7 +49,11 @@ async function measure(commands, env) {
 async function median(runs, commands, env) {
   const samples = [];
   while (samples.length < runs) samples.push(await measure(commands, env));
-  const middle = (figure) => percentile(samples.map((sample) => sample[figure]), 0.5);
+  const middle = (figure) =>
+    percentile(
+      samples.map((sample) => sample[figure]),
+      0.5,
+    );
   return { seconds: middle('seconds'), megabytes: middle('megabytes') };
 }
 
@@ -84,7 +88,9 @@ async function rollout() {
   const theirs = kubectl && (await onFreshFleet(names, loop, 1));
   for (const [scenario, result] of Object.entries(ours)) {
     const other = theirs?.[scenario];
-    const comparison = other ? `; kubectl loop ${describe(other)}; ${(other.seconds / result.seconds).toFixed(1)}×` : '';
+    const comparison = other
+      ? `; kubectl loop ${describe(other)}; ${(other.seconds / result.seconds).toFixed(1)}×`
+      : '';
     console.log(`${scenario}: trueup ${describe(result)}${comparison}`);
   }
 }

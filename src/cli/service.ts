@@ -1,6 +1,7 @@
 // What the commands that keep running have in common: a log, a runtime, and a server for probes.
 
 import { setFlagsFromString } from 'node:v8';
+import { childController, inBackground } from '../base/async.ts';
 import { Log, type Level } from '../runtime/log.ts';
 import { Runtime } from '../runtime/runtime.ts';
 import { serve, type Address } from '../runtime/server.ts';
@@ -32,14 +33,17 @@ export async function runService(
   const isJson = flags.output ? flags.output === 'json' : !session.err.isTerminal;
   const view = new LogView(session.err, isJson, flags.logLevel ?? 'info');
   const runtime = new Runtime(new Log((entry) => view.write(entry)));
+  const running = childController(session.signal);
   let service: Service | undefined;
   try {
     if (flags.listen) await serve(runtime, flags.listen, () => service?.unready() ?? ['starting'], session.signal);
     service = await start(runtime);
+    void inBackground(runtime.logOutages(running.signal));
     await service.stopped;
   } catch (error) {
     if (!session.signal.aborted) throw error;
   } finally {
+    running.abort();
     if (session.signal.aborted) runtime.log.write('info', 'stopped');
     await view.flushed();
   }

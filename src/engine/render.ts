@@ -2,7 +2,7 @@ import { TrueupError } from '../base/errors.ts';
 import { CRD, kindKey, kindKeyOf } from '../objects/identity.ts';
 import { dropServerFields } from '../objects/normalise.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { at, stringAt } from '../objects/values.ts';
+import { at, copyOf, stringAt } from '../objects/values.ts';
 import { prepare } from './planning/prepare.ts';
 
 const CLUSTER_SCOPED =
@@ -29,7 +29,7 @@ export function render(objects: readonly KubeObject[], namespace?: string): Kube
       ]),
   );
   return objects.map((written) => {
-    const object = structuredClone(written);
+    const object = copyOf(written);
     const kind = kindKeyOf(object);
     const isNamespaced = scopes.has(kind) ? scopes.get(kind) === 'Namespaced' : !isClusterScoped(kind);
     dropServerFields(object);

@@ -72,6 +72,11 @@ export class Lease {
     }
   }
 
+  /** Whether it was renewed so recently that nobody can have taken over. */
+  get isTrusted(): boolean {
+    return this.#loss === undefined && this.#client.clock.now() < this.#trustedUntil;
+  }
+
   /** Resolves, with the reason, when the Lease has been lost or released. */
   get ended(): Promise<unknown> {
     return this.#renewals.then(() => this.#loss);
@@ -82,8 +87,7 @@ export class Lease {
    * then succeeds proves that nobody took over meanwhile.
    */
   async confirm(signal: AbortSignal | undefined): Promise<void> {
-    const { clock } = this.#client;
-    while (this.#loss === undefined && clock.now() >= this.#trustedUntil) await clock.sleep(50, signal);
+    while (this.#loss === undefined && !this.isTrusted) await this.#client.clock.sleep(50, signal);
     if (this.#loss !== undefined) throw this.#loss;
   }
 
@@ -114,7 +118,7 @@ export class Lease {
         if (answer) this.#lease = answer.body;
         else if (!(await this.#reread(client)))
           throw new TrueupError({
-            message: 'another run has taken over the Lease, so this one has stopped',
+            message: 'the Lease has been taken over or deleted, so this run has stopped',
             hint: 'run the command again',
           });
         const renewed = equal(this.#lease.spec, wanted.spec);

@@ -4,6 +4,8 @@ import { nearest } from '../base/nearest.ts';
 import { ALLOW_ANNOTATION, ciphertextIn } from './ciphertext.ts';
 import { isDnsLabel } from './identity.ts';
 import {
+  COMPONENT_ANNOTATION,
+  COMPONENT_NEEDS_ANNOTATION,
   DEPENDS_ON_ANNOTATION,
   IGNORE_ANNOTATION,
   KEEP_ANNOTATION,
@@ -28,6 +30,8 @@ const KNOWN = [
   IGNORE_ANNOTATION,
   DEPENDS_ON_ANNOTATION,
   RESTART_ANNOTATION,
+  COMPONENT_ANNOTATION,
+  COMPONENT_NEEDS_ANNOTATION,
 ];
 const BASE64 = /^[A-Za-z0-9+/]*={0,2}$/;
 

@@ -25,8 +25,12 @@ export async function lead(
   term: (client: Client) => Promise<void>,
 ): Promise<void> {
   const { log } = runtime;
-  let isLeading = false;
-  runtime.gauge('trueup_leader', 'Whether this process leads.', [], () => [[{}, Number(isLeading)]]);
+  let held: Lease | undefined;
+  runtime.gauge('trueup_leader', 'Whether this process leads.', [], () => [[{}, Number(held?.isTrusted ?? false)]]);
+  runtime.monitor(
+    () => (held?.isTrusted === false ? [`the Lease ${election.lease.name} is not renewed, so nothing is written`] : []),
+    client.signal,
+  );
   while (!client.signal?.aborted) {
     const lease = await stand(runtime, client, election).catch(() => undefined);
     if (!lease) return;
@@ -35,12 +39,12 @@ export async function lead(
       if (!leading.signal.aborted) log.write('warn', 'no longer leading', { error: messageOf(reason) });
       leading.abort(reason);
     });
-    isLeading = true;
+    held = lease;
     log.write('info', 'leading');
     try {
       await term(client.with({ signal: leading.signal }).fencedBy((signal) => lease.confirm(signal)));
     } finally {
-      isLeading = false;
+      held = undefined;
       leading.abort();
       await lease.release();
     }

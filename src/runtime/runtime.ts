@@ -1,6 +1,6 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
-import { onAbort } from '../base/clock.ts';
-import { getOrSet } from '../base/collections.ts';
+import { onAbort, systemClock } from '../base/clock.ts';
+import { getOrSet, listSome } from '../base/collections.ts';
 import { messageOf } from '../base/errors.ts';
 import { hasStatus } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
@@ -21,6 +21,8 @@ export class Runtime {
   readonly registry = new Registry();
   readonly #informers = new Set<Informer>();
   readonly #readings = new Map<string, Set<() => Iterable<readonly [Labels, number]>>>();
+
+  readonly #monitors = new Set<() => string[]>([() => this.staleWatches()]);
 
   constructor(log: Log) {
     this.log = log;
@@ -57,6 +59,26 @@ export class Runtime {
         (informer) =>
           `the watch on ${describeWatch(informer)} is stale${informer.error ? `: ${messageOf(informer.error)}` : ''}`,
       );
+  }
+
+  /** `check` gives the signs that the process is out of touch with a cluster. */
+  monitor(check: () => string[], signal: AbortSignal | undefined): void {
+    this.#monitors.add(check);
+    onAbort(signal, () => this.#monitors.delete(check));
+  }
+
+  outages(): string[] {
+    return [...this.#monitors].flatMap((check) => check());
+  }
+
+  /** An outage is the absence of news, so nothing else would log it. Rejects when aborted. */
+  async logOutages(signal: AbortSignal): Promise<never> {
+    for (let wasOut = false; ; await systemClock.sleep(1000, signal)) {
+      const signs = this.outages();
+      if (signs.length > 0 && !wasOut) this.log.write('warn', 'out of touch', { signs: listSome(signs, 3) });
+      if (signs.length === 0 && wasOut) this.log.write('info', 'in touch again');
+      wasOut = signs.length > 0;
+    }
   }
 
   queue(name: string, options: WorkQueueOptions): WorkQueue {

@@ -8,7 +8,7 @@ import type { Declared } from '../engine/planning/declared.ts';
 import type { Draft } from '../engine/planning/draft.ts';
 import { stateOf } from '../engine/planning/reviewed.ts';
 import { BY_NAMESPACE } from '../engine/protection.ts';
-import { openSyncRecord, syncRecordName, type SyncRecord } from '../engine/record/sync-record.ts';
+import { openSyncRecord, syncRecordName, writeOrder, type SyncRecord } from '../engine/record/sync-record.ts';
 import { Upkeep } from '../engine/upkeep.ts';
 import type { Client } from '../kube/client.ts';
 import { fieldIs, SECRETS } from '../kube/resource.ts';
@@ -43,6 +43,7 @@ export class AppSync implements Receiver {
   /** Nothing is done before it is known whether the app is paused. */
   readonly #hasOrders = deferred();
   #orders: SyncRecord | undefined;
+  #hasRecord = false;
   #parent: KubeObject | undefined;
   #judge: Judge | undefined;
 
@@ -91,7 +92,7 @@ export class AppSync implements Receiver {
       onEnded: () => this.#passEnded(),
     });
 
-    this.#watchSecret(app.parent, true, (parent) => this.#otherRuns.notice((this.#parent = parent)?.metadata));
+    this.#watchSecret(app.parent, true, (parent) => this.#takeParent(parent));
     this.#watchSecret(syncRecordName(app).name, false, (record) => this.#takeOrders(record));
     this.stopped = new Promise<unknown>((resolve) => onAbort(signal, resolve)).then(() => this.#close());
   }
@@ -150,9 +151,21 @@ export class AppSync implements Receiver {
     informer.subscribe({ changed: onNews, listed: () => onNews(informer.get({ namespace, name })) });
   }
 
+  #takeParent(parent: KubeObject | undefined): void {
+    const { client, app, report, options } = this.#shared;
+    const isNew = parent !== undefined && parent.metadata.uid !== this.#parent?.metadata.uid;
+    this.#parent = parent;
+    this.#otherRuns.notice(parent?.metadata);
+    // A pause that outlived its record is written down again with the app, where `status` and `resume` find it.
+    const paused = this.#hasRecord ? undefined : this.#orders?.paused;
+    if (isNew && paused !== undefined && !options.reportOnly)
+      writeOrder(client, app, 'paused', paused).catch((error: unknown) => report.passFailed(problemsOf(error)));
+  }
+
   #takeOrders(secret: KubeObject | undefined): void {
     const { report, options } = this.#shared;
     const before = this.#orders;
+    this.#hasRecord = secret !== undefined;
     try {
       // Deleting a paused app removes the record. That must not bring the app back.
       this.#orders = secret ? openSyncRecord(secret) : { status: undefined, paused: before?.paused };

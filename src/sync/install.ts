@@ -63,6 +63,11 @@ export function syncManifests(installation: SyncInstallation): KubeObject[] {
     declared.flatMap(({ kind, ref }) => (kind === 'Namespace' ? ref.name : [])),
     options.createNamespace ? [app.namespace] : [],
   ).filter((namespace) => namespace === app.namespace || declared.some(({ ref }) => ref.namespace === namespace));
+  if (namespaces.length > 0)
+    warn({
+      message: `this includes the app's own Namespace ${namespaces.join(', ')}, so \`kubectl delete -f\` on it would delete the app`,
+      hint: `to stop the sync, delete the Deployment ${name}`,
+    });
   return [
     ...namespaces.map((namespace) => ({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace } })),
     ...source.objects,

@@ -114,10 +114,9 @@ export class Passes {
   }
 
   async #enforce(): Promise<void> {
-    const { client, app, report } = this.#shared;
     if (!this.#enforced && this.#mayFallBack) {
-      this.#enforced = await storedSource(client, app, (history) => history.at(-1));
-      if (this.#enforced) report.fellBack(this.#enforced);
+      this.#enforced = await storedSource(this.#shared, (history) => history.at(-1));
+      this.#shared.report.fellBack(this.#enforced);
     }
     if (this.#enforced) await this.#carryOut(await this.#plan(this.#enforced), this.#enforced);
   }
@@ -202,10 +201,10 @@ export class Passes {
 
   /** The source that failed is not tried again until it changes. */
   async #rollBack(failed: Source, result: ApplyResult): Promise<boolean> {
-    const { client, app, report } = this.#shared;
+    const { report } = this.#shared;
     const earlierGood = (history: readonly StoredRevision[]): StoredRevision | undefined =>
       history.findLast(isGood) === history.at(-1) ? undefined : history.findLast(isGood);
-    const good = await storedSource(client, app, earlierGood, createdBy(result));
+    const good = await storedSource(this.#shared, earlierGood, createdBy(result));
     if (!good) return false;
     this.#enforced = good;
     report.refused(result.problems, failed.commit);

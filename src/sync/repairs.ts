@@ -127,6 +127,8 @@ export class Repairs {
     const wait = this.#rivalry.waitFor(key, client.clock.now());
     if (wait > 0) return this.#queue.addAfter(key, wait);
 
+    // The answer to the write settles the member, and so forgets this.
+    const noticedAt = this.#noticedAt.get(key) ?? client.clock.now();
     const finding = await upkeep.look(key);
     switch (finding.state) {
       case 'sound':
@@ -145,17 +147,17 @@ export class Repairs {
       case 'drifted':
         return report.drifted(finding.change);
       case 'repaired':
-        return this.#repaired(declared, finding.change);
+        return this.#repaired(declared, finding.change, noticedAt);
     }
   }
 
-  #repaired({ key, kind, ref }: Declared, change: Change): void {
+  #repaired({ key, kind, ref }: Declared, change: Change, noticedAt: number): void {
     const { report, client } = this.#shared;
     const { members } = this.#options;
     const now = client.clock.now();
     const fields = change.fields.length > 0 ? change.fields.map(({ path }) => path) : [EXISTENCE];
     const contest = this.#rivalry.repaired(key, fields, now);
-    report.repaired(change, members.get(ref), now - (this.#noticedAt.get(key) ?? now), contest);
+    report.repaired(change, members.get(ref), now - noticedAt, contest);
     this.#looked.delete(key);
     this.#noticedAt.delete(key);
     // It may have been changed again already, in an event that was taken for one that had been looked at.

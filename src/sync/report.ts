@@ -45,6 +45,7 @@ export interface ReportOptions {
 }
 
 const MOST_PROBLEMS = 20;
+const IDLE = 'nothing is enforced, since the history has no revision';
 
 export class Report {
   heldPrune: HeldPrune | undefined;
@@ -60,6 +61,8 @@ export class Report {
   #failure: readonly Problem[] = [];
   #warnings = new Set<string>();
   #changes = new Map<string, Change>();
+  /** Undefined until a source or the history has been looked at. */
+  #isEnforcing: boolean | undefined;
   #hasSeenRecord = false;
   #mayPublish = false;
 
@@ -82,6 +85,7 @@ export class Report {
   obstacles(): string[] {
     return [
       ...(this.refusal?.problems ?? []).map((problem) => `the source is refused: ${describeProblem(problem)}`),
+      ...(this.#isEnforcing === false && this.refusal ? [IDLE] : []),
       ...this.#failure.map((problem) => `the last run failed: ${describeProblem(problem)}`),
       ...(this.heldPrune ? [`a prune of ${plural(this.heldPrune.count, 'object')} is held back`] : []),
       ...[...this.#changes.values()].flatMap(({ action, object }) =>
@@ -109,14 +113,15 @@ export class Report {
   }
 
   setPaused(paused: string | undefined): void {
-    this.#log.write(paused ? 'warn' : 'info', paused ? 'paused' : 'resumed', paused ? { since: paused } : {});
+    const [since, reason] = paused?.split(/: (.*)/s) ?? [];
+    this.#log.write(paused ? 'warn' : 'info', paused ? 'paused' : 'resumed', { since, reason });
     this.#paused = paused;
     this.#publisher.soon();
   }
 
   accepted({ commit, objects }: Source): void {
     this.#log.write('info', 'source accepted', { commit, objects: objects.length });
-    [this.refusal, this.#commit] = [undefined, commit];
+    [this.refusal, this.#commit, this.#isEnforcing] = [undefined, commit, true];
     this.#publisher.soon();
   }
 
@@ -124,7 +129,11 @@ export class Report {
     const refusal = { commit, problems: problems.slice(0, MOST_PROBLEMS) };
     if (equal(refusal, this.refusal)) return;
     this.refusal = refusal;
-    this.#log.write('error', 'source refused', { commit, enforced: this.#commit, problems });
+    this.#log.write('error', 'source refused', {
+      commit,
+      enforced: this.#isEnforcing ? this.#commit : undefined,
+      problems,
+    });
     // A renderer's error may quote its input, and Events are not secret.
     this.#aboutApp(
       'Warning',
@@ -134,9 +143,11 @@ export class Report {
     this.#publisher.soon();
   }
 
-  fellBack({ commit }: Source): void {
-    this.#log.write('info', 'enforcing a revision from the history', { commit });
-    this.#commit = commit;
+  /** With no source, the history has no revision to offer. */
+  fellBack(source: Source | undefined): void {
+    if (source) this.#log.write('info', 'enforcing a revision from the history', { commit: source.commit });
+    else if (this.refusal && this.#isEnforcing !== false) this.#log.write('warn', IDLE);
+    [this.#commit, this.#isEnforcing] = [source?.commit, source !== undefined];
     this.#publisher.soon();
   }
 
@@ -210,7 +221,10 @@ export class Report {
     if (state === 'failed') return this.passFailed(problems);
     const changed = Object.entries(counts).filter(([, count]) => count > 0);
     this.#failure = [];
-    this.#log.write('info', 'in step', { commit: this.#commit, ...Object.fromEntries(changed) });
+    this.#log.write('info', this.heldPrune ? 'in step, but for a held prune' : 'in step', {
+      commit: this.#commit,
+      ...Object.fromEntries(changed),
+    });
     const written = changed
       .filter(([action]) => action !== 'unchanged' && action !== 'keep')
       .map(([action, count]) => `${action} ${count}`);
@@ -246,6 +260,8 @@ export class Report {
   }
 
   drifted(change: Change): void {
+    // Somebody has put the right value back by hand, and so only its manager differs.
+    if (change.action === 'update' && change.fields.length === 0) return this.sound(refKey(change.object));
     if (!this.#trouble(refKey(change.object), { state: 'drifted', message: describeDrift(change) })) return;
     this.#log.write('warn', 'drift found', fieldsOf(change));
     this.#metrics.found(change.object.kind);

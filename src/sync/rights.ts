@@ -5,7 +5,7 @@ import type { App } from '../engine/app.ts';
 import type { Declared } from '../engine/planning/declared.ts';
 import { syncRecordName } from '../engine/record/sync-record.ts';
 import { AUTOSCALERS, EVENTS, NAMESPACES, PODS, REPLICA_SETS, SECRETS } from '../kube/resource.ts';
-import { isBuiltInGroup, kindKey } from '../objects/identity.ts';
+import { isBuiltInGroup } from '../objects/identity.ts';
 import { podTemplatePath } from '../objects/pods.ts';
 import { stringAt } from '../objects/values.ts';
 import { leaseRights, READ, type Right } from '../runtime/install.ts';
@@ -33,15 +33,11 @@ export function rightsFor(app: App, declared: readonly Declared[], needs: Needs)
     needs.wait ||
     needs.rollbackOnFailure ||
     declared.some(({ dependsOn, componentNeeds }) => dependsOn ?? componentNeeds);
-  const resources = new Map(declared.map(({ resource }) => [kindKey(resource), resource]));
+
   const inEachNamespace = (namespace: string): Right[] => [
     { resource: NAMESPACES, namespace, verbs: ['get'], name: namespace },
     { resource: CLAIMS, namespace, verbs: ['list'] },
     ...(needs.reportOnly ? [] : [{ resource: EVENTS, namespace, verbs: ['create', 'patch'] }]),
-    // The record lists kinds and namespaces, not pairs of them, so a stray could be in any pair.
-    ...[...resources.values()].flatMap((resource) =>
-      resource.namespaced ? { resource, namespace, verbs: ['list'] } : [],
-    ),
   ];
   return [
     ...ownRights(app, needs),

@@ -17,6 +17,8 @@ export interface SyncOptions
   /** Where the source is, for people. */
   readonly sourceName: string;
   readonly reportOnly?: boolean | undefined;
+  /** The only components that it may write, also from the history. */
+  readonly component?: readonly string[] | undefined;
   readonly runsJobsOnce?: Presumption;
   readonly maxPrune?: MaxPrune | undefined;
   readonly rollbackOnFailure?: boolean | undefined;

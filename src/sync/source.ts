@@ -1,10 +1,11 @@
 import type { Problem } from '../base/errors.ts';
-import type { App } from '../engine/app.ts';
+
 import { isSelected, type Selection } from '../engine/planning/selection.ts';
 import { objectsOf, type StoredRevision } from '../engine/record/history.ts';
 import { readParent } from '../engine/record/parent.ts';
-import type { Client } from '../kube/client.ts';
+
 import type { ReadinessRule } from '../objects/readiness-rules.ts';
+import type { Shared } from './shared.ts';
 
 /** One state of what is declared, held in memory so that it can be enforced whatever becomes of its files. */
 export interface Source {
@@ -32,14 +33,15 @@ export function descriptionOf({ commit, selection, stored }: Source): string | u
 
 /** A revision from the history. It cannot tell an orphan from what a newer source declares, so it spares both. */
 export async function storedSource(
-  client: Client,
-  app: App,
+  { client, app, options: { component: allowed } }: Shared,
   choose: (history: readonly StoredRevision[]) => StoredRevision | undefined,
   prunesOnly: ReadonlySet<string> = new Set(),
 ): Promise<Source | undefined> {
   const revision = choose((await readParent(client, app))?.history ?? []);
   if (!revision) return undefined;
-  const { description, readiness, only: components } = revision;
+  const { description, readiness, only } = revision;
+  const components = only?.filter((name) => allowed?.includes(name) ?? true) ?? allowed;
+  if (components?.length === 0) return undefined;
   const objects = await objectsOf(client, app, revision);
   return {
     objects: objects.filter((object) => !components || isSelected(object, components)),

@@ -155,8 +155,14 @@ describe.concurrent('sync under faults', () => {
     await paint(t, 'a');
     await sleep(1000);
     expect(t.relay.requests.filter(isObjectWrite)).toEqual([]);
+    await sync.logged('out of touch', { signs: /is not renewed/ });
+    expect([(await sync.probe('/readyz')).status, (await sync.probe('/metrics')).text]).toEqual([
+      503,
+      expect.stringContaining('trueup_leader 0'),
+    ]);
     t.relay.intercept = undefined;
     await eventually(async () => (await colourOf(t, 'a')) === 'teal');
+    await sync.logged('in touch again');
   });
 
   test('carries on through a restart of the API server, and applies what was committed meanwhile', async (context) => {

@@ -106,6 +106,31 @@ describe.concurrent('sync from files', () => {
   });
 });
 
+describe.concurrent('a sync that starts on a broken source', () => {
+  const broken = async (context, ...flags) => {
+    const t = await fixture(context);
+    const components = { db: { path: 'db.yaml' }, web: { path: 'web.yaml' } };
+    const project = { apiVersion: 'trueup.dev/v1', kind: 'Project', name: 'app', components };
+    t.write({ 'trueup.yaml': project, 'db.yaml': configMap('db'), 'web.yaml': configMap('web') });
+    ok(await t.trueup(['apply -n', t.ns, ...flags]));
+    await t.kubectl('delete cm db web');
+    t.write({ 'web.yaml': 'kind: [' });
+    return { t, sync: await startService(context, t, ['sync -c web -n', t.ns, ...flags]) };
+  };
+
+  test('keeps to its components', async (context) => {
+    const { t, sync } = await broken(context);
+    await sync.logged('in step');
+    expect(await names(t)).toEqual(['web']);
+  });
+
+  test('says so if there is no revision to enforce', async (context) => {
+    const { sync } = await broken(context, '--history 0');
+    await sync.logged('nothing is enforced, since the history has no revision');
+    expect((await sync.probe('/readyz')).text).toContain('nothing is enforced');
+  });
+});
+
 describe.concurrent('sync from git', () => {
   test('a bad commit changes nothing, and the last good one stays enforced, through a restart too', async (context) => {
     const t = await fixture(context);
@@ -165,10 +190,10 @@ describe.concurrent('sync from git', () => {
     sync.mark();
     await repo.commit({ 'app.yaml': many('new', 30) });
     await sync.logged('prune held back', { count: 12 });
-    await sync.logged('in step');
+    await sync.logged('in step, but for a held prune');
     await sync.stop();
     const again = await start();
-    await again.logged('in step');
+    await again.logged('in step, but for a held prune');
     expect(await names(t)).toHaveLength(42);
     expect((await again.probe('/readyz')).text).toBe('a prune of 12 objects is held back\n');
     await eventually(async () => (await t.status()).stdout.includes('`trueup allow-prune`'));
@@ -300,6 +325,7 @@ test.concurrent('install sync prints manifests that run with the rights of their
     );
   const forbidden = [
     'get secrets',
+    'list secrets',
     'get secrets -n kube-system',
     `create pods -n ${home}`,
     'delete namespaces/default',
@@ -317,6 +343,7 @@ test.concurrent('install sync carries files in a ConfigMap, unless they hold a S
   const { items } = JSON.parse(ok(await install('-f plain.yaml')));
   expect(items.map(({ kind }) => kind)).toEqual(['ConfigMap', 'ServiceAccount', 'Role', 'RoleBinding', 'Deployment']);
   expect(items[0].data['app.yaml']).toContain('colour: teal');
+  expect((await install('-f plain.yaml -c web')).stderr).toContain('-c needs --git');
   const withSecret = await install('-f plain.yaml -f secret.yaml');
   expect(withSecret.stderr).toContain('kubectl create secret');
   expect(withSecret.all).not.toMatch(new RegExp(`planted-marker|${btoa('planted-marker')}`));

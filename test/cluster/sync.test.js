@@ -57,6 +57,7 @@ describe.concurrent('sync', () => {
 
     await paint('a', 'red');
     expect(await sync.logged('drift repaired')).toMatchObject({
+      milliseconds: expect.toSatisfy(Boolean),
       object: `ConfigMap ${t.ns}/a`,
       manager: 'painter',
       fields: [{ path: 'data.colour', before: 'red', after: 'teal' }],
@@ -296,6 +297,12 @@ describe.concurrent('sync', () => {
     ok(await t.delete());
     await atRest(t.relay);
     expect([await colour('a'), await t.list('Secret')]).toEqual([undefined, []]);
+
+    // The pause comes back with the app.
+    ok(await t.apply([configMap('a')]));
+    await eventually(async () => (await t.status()).stdout.includes('Paused since'));
+    expect(ok(await t.trueup(['resume -a app -n', t.ns]))).toContain('Resumed');
+    await eventually(() => colour('c'));
   });
 
   test('protection holds until it is lifted, on an object or on its Namespace', async (context) => {

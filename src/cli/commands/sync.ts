@@ -88,6 +88,10 @@ export async function installSyncCommand(
 ): Promise<0> {
   const { git, gitSecret, image } = flags;
   if (git === undefined && gitSecret !== undefined) throw new TrueupError('--git-secret needs --git');
+  if (git === undefined && flags.component)
+    throw new TrueupError(
+      '-c needs --git: the Pod would take the rendered components for the whole app, and prune the rest',
+    );
   if (git !== undefined && hasPassword(git))
     throw new TrueupError({
       message: 'the URL holds a login, which would be printed',

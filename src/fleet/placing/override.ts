@@ -9,21 +9,24 @@ import {
   DIGEST_ANNOTATION,
   PART_OF_LABEL,
 } from '../../objects/marks.ts';
-import { formatPath, valuesAt, type Path } from '../../objects/path.ts';
+import { formatPath } from '../../objects/path.ts';
 import { podTemplateOf } from '../../objects/pods.ts';
 import { listKeyFor } from '../../objects/three-way.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { copyOf, equal, isMap, listAt, own, put, stringAt, type Fields } from '../../objects/values.ts';
 import type { ImageOverride, OverrideRule } from './rules.ts';
 
-const IDENTITY: Path[] = ['name', 'namespace', 'generateName', 'uid', 'resourceVersion', 'managedFields'].map(
-  (field) => ['metadata', field],
-);
+const IDENTITY = ['name', 'namespace', 'generateName', 'uid', 'resourceVersion', 'managedFields'].map((field) => [
+  'metadata',
+  field,
+]);
 const PROJECT_MARKS = [COMPONENT_ANNOTATION, COMPONENT_NEEDS_ANNOTATION];
-const MARKS: Path[] = [
+const MARKS = [
   ['metadata', 'labels', PART_OF_LABEL],
   ...[APP_ANNOTATION, DIGEST_ANNOTATION, ...PROJECT_MARKS].map((name) => ['metadata', 'annotations', name]),
 ];
+
+const UNTOUCHABLE = [...IDENTITY, ...MARKS];
 
 const PATCH_FAULTS: Record<string, string> = {
   OPERATION_PATH_UNRESOLVABLE: 'there is nothing at that path',
@@ -54,7 +57,7 @@ export function override(object: KubeObject, rule: OverrideRule): KubeObject | s
   const changed = withProjectMarks(result as KubeObject, object);
   // Checked on the result, so that no way of writing the patch gets round it.
   if (kindKeyOf(changed) !== kindKeyOf(object)) return 'may not change the kind or the group';
-  const forbidden = [...IDENTITY, ...MARKS].find((path) => !equal(valuesAt(changed, path), valuesAt(object, path)));
+  const forbidden = UNTOUCHABLE.find((path) => !equal(path.reduce(own, changed), path.reduce(own, object)));
   return forbidden ? `may not change ${formatPath(forbidden)}` : changed;
 }
 
