@@ -111,7 +111,7 @@ export class Session {
   /** For the commands whose result is manifests. */
   async printObjects(objects: readonly KubeObject[], { output }: { output?: string }): Promise<void> {
     if (output === 'json') this.out.json({ apiVersion: 'v1', kind: 'List', items: objects });
-    else this.out.raw(objects.map((await import('../objects/yaml/write.ts')).toYaml).join('---\n'));
+    else this.out.raw((await import('../objects/yaml/write.ts')).toYaml(objects));
   }
 
   /** Adds to the JSON document, if one was asked for. */

@@ -103,7 +103,7 @@ function mountedSource(
   name: string,
 ): Mounting & { objects: KubeObject[] } {
   const rendered = render(objects as KubeObject[]);
-  const text = rendered.map(toYaml).join('---\n');
+  const text = toYaml(rendered);
   const fits = Buffer.byteLength(text) <= MOST_BYTES;
   if (fits && !rendered.some(isSecret)) {
     return {

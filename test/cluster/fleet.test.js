@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { openFleetPlan } from '../../src/engine/saved-plan.ts';
 import { ok } from '../support/fixture.js';
 import { CANARY_FIRST, colour, fleetFixture, replicas, statesOf } from '../support/fleet.js';
 import { configMap, deployment, job, secret, service } from '../support/objects.js';
@@ -241,8 +242,10 @@ describe.concurrent('a fleet', () => {
     ok(await f.run('apply'));
     f.declare([settings('pink')]);
     await f.run('diff --out plan.json');
-    const saved = JSON.parse(readFileSync(join(f.t.folder, 'plan.json'), 'utf8'));
-    expect(saved).toMatchObject({ apiVersion: 'trueup.dev/v1', kind: 'SavedFleetPlan' });
+    const sample = JSON.parse(readFileSync(join(import.meta.dirname, '../samples/fleet-plan-v1.json'), 'utf8'));
+    expect([...openFleetPlan(sample, 'plan.json').keys()]).toEqual(['eu', 'us']);
+    f.t.write({ 'newer.json': { ...sample, apiVersion: 'trueup.dev/v2' } });
+    expect((await f.t.trueup('apply --plan newer.json')).stderr).toContain('newer than this trueup reads');
     f.written();
     f.declare([settings('pink')], { overrides: [paint(['c'], 'red')] });
     expect([(await f.t.trueup('apply --plan plan.json')).code, f.written()]).toEqual([2, []]);

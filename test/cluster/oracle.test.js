@@ -147,7 +147,7 @@ describe('YAML means what it means to kubectl', () => {
 
   test('for random values, as render and other writers spell them', async () => {
     const values = fc.sample(jsonValue, { seed: 1, numRuns: 300 });
-    const rendered = values.map((value) => toYaml({ value }));
+    const rendered = values.map((value) => toYaml([{ value }]));
     expect(await theirs(rendered)).toEqual(values);
     const styled = values.flatMap((value) => yamlStyles({ value }));
     expect(styled.map(ours)).toEqual(await theirs(styled));

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
+import { dump } from 'js-yaml';
 import { describe, expect, test } from 'vitest';
 import { TrueupError } from '../../src/base/errors.ts';
 import { parseJson, stringifyJson } from '../../src/objects/json.ts';
@@ -84,17 +85,27 @@ describe('for any value', () => {
 
   test('YAML and JSON read back as written', () => {
     holds(jsonValue, (value) => {
-      expect(values(toYaml({ value }))).toEqual([{ value }]);
+      expect(values(toYaml([{ value }]))).toEqual([{ value }]);
       expect(values(stringifyJson({ value }, 1), 'a.json')).toEqual([{ value }]);
       expect(parseJson(stringifyJson([value]))).toEqual([value]);
     });
+  });
+
+  test('YAML is laid out as js-yaml lays it out', () => {
+    const value = {
+      list: [[1, ['a']], { text: 'one\n two\n\nthree\n' }, {}, []],
+      map: { a: [' x\ny'] },
+    };
+    const longKey = { outer: { ['k'.repeat(2000)]: value } };
+    expect(values(toYaml([longKey]))).toEqual([longKey]);
+    expect(toYaml([value])).toBe(dump(value, { lineWidth: -1 }));
   });
 
   test('damaged YAML is read or refused, and never crashes the reader', () => {
     holds(
       fc.tuple(jsonValue, fc.nat(), fc.constantFrom(...' \n\t:-?"\'[]{}|>&*!#\\')),
       ([value, position, character]) => {
-        const text = toYaml({ value });
+        const text = toYaml([{ value }]);
         try {
           values(
             text.slice(0, position % text.length) + character + text.slice((position % text.length) + (position % 3)),

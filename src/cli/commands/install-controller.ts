@@ -45,7 +45,7 @@ export async function installControllerCommand(session: Session, flags: Flags): 
   const entries = modules.map((path) => relative(root, path));
   const written = runsFiles ? render(objects.filter(isControllerObject)) : [];
   if (written.length > 0) {
-    files.set('controllers.yaml', written.map(toYaml).join('---\n'));
+    files.set('controllers.yaml', toYaml(written));
     entries.push('controllers.yaml');
   }
 

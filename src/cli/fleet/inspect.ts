@@ -1,7 +1,7 @@
 // render, explain and status, for an environment that has clusters; and commands that are simply run in each.
 
 import { limiter } from '../../base/async.ts';
-import { getOrSet, plural } from '../../base/collections.ts';
+import { plural } from '../../base/collections.ts';
 import { describePlace, describeRef, TrueupError, type Problem } from '../../base/errors.ts';
 import { nearest } from '../../base/nearest.ts';
 import { NoSuchApp } from '../../engine/app.ts';
@@ -53,19 +53,22 @@ export async function renderFleetCommand(session: Session, subject: Subject, fla
   const [only] = flags.cluster?.length === 1 ? selected : [];
   if (only) return session.printObjects(render(objects.get(only.name) ?? [], only.namespace), flags).then(() => 0);
 
-  // Most objects are shared among the clusters, and are written out once.
+  // A cluster shares most of its objects with the one before, and those are not written out again.
   const isJson = flags.output === 'json';
   const print = isJson
     ? (object: KubeObject): string => safeJson(object, 0)
-    : (await import('../../objects/yaml/write.ts')).toYaml;
-  const printed = new Map<string | undefined, Map<KubeObject, string>>();
+    : (await import('../../objects/yaml/write.ts')).yamlWriter();
+  let previous = { namespace: '' as string | undefined, texts: new Map<KubeObject, string | undefined>() };
   if (isJson) session.out.raw('{"apiVersion": "trueup.dev/v1", "kind": "Rendering", "clusters": [');
   for (const [index, { name, namespace }] of selected.entries()) {
-    const [own, known] = [objects.get(name) ?? [], getOrSet(printed, namespace, () => new Map<KubeObject, string>())];
-    const fresh = own.filter((object) => !known.has(object) || kindKeyOf(object) === CRD);
+    const own = objects.get(name) ?? [];
+    const known = namespace === previous.namespace ? previous.texts : undefined;
+    const byObject = new Map(own.map((object) => [object, known?.get(object)]));
+    const fresh = own.filter((object) => !byObject.get(object) || kindKeyOf(object) === CRD);
     for (const [position, object] of render(fresh, namespace).entries())
-      known.set(fresh[position] as KubeObject, print(object));
-    const texts = own.map((object) => known.get(object));
+      byObject.set(fresh[position] as KubeObject, print(object));
+    previous = { namespace, texts: byObject };
+    const texts = [...byObject.values()];
     await session.out.drain(
       isJson
         ? `${index > 0 ? ',' : ''}\n{"cluster": ${safeJson(name, 0)}, "items": [\n${texts.join(',\n')}\n]}`

@@ -48,6 +48,7 @@ interface Item {
   readonly rule: number;
   readonly overrides: readonly number[];
   readonly references: readonly string[];
+  readonly mayGainReferences: boolean;
 }
 
 interface Rendering {
@@ -133,7 +134,7 @@ class Distributor {
           if (!verdict?.isChosen) continue;
           const object = this.#finished(item, verdict, destination);
           placed.set(item.key, object);
-          const added = isLeading && item.overrides.length > 0 ? referencesOf(object, destination.namespace) : [];
+          const added = isLeading && item.mayGainReferences ? referencesOf(object, destination.namespace) : [];
           for (const reference of [...item.references, ...added]) leaders.set(reference, object);
         }
       }
@@ -170,6 +171,7 @@ class Distributor {
       rule,
       overrides: matching,
       references: referencesOf(object, home),
+      mayGainReferences: matching.some((index) => !overrides[index]?.image),
     };
   }
 

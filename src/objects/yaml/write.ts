@@ -1,4 +1,6 @@
 import { defineScalarTag, dump, DUMP_SCHEMA, NOT_RESOLVED } from 'js-yaml';
+import { getOrSet } from '../../base/collections.ts';
+import { isMap, type Fields } from '../values.ts';
 import { resolvePlain } from './scalars.ts';
 
 // Resolving as kubectl does makes the writer quote every string that kubectl would take for something else.
@@ -14,6 +16,40 @@ const schema = DUMP_SCHEMA.withTags(
   }),
 );
 
-export function toYaml(value: unknown): string {
-  return dump(value, { schema, noRefs: true, lineWidth: -1, quoteStyle: 'double' });
+const dumped = (value: unknown): string => dump(value, { schema, noRefs: true, lineWidth: -1, quoteStyle: 'double' });
+
+/** js-yaml spends most of its time on how to quote, and objects repeat their words, so it is asked once for each. */
+export function yamlWriter(): (value: unknown) => string {
+  const [keys, scalars] = [new Map<string, string>(), new Map<unknown, string>()];
+  const indented = (text: string, margin: string): string =>
+    text.includes('\n') ? text.replace(/\n(?=[^\n])/g, `\n${margin}`) : text;
+  const keyText = (key: string): string => getOrSet(keys, key, () => dumped({ [key]: 0 }).slice(0, -' 0\n'.length));
+  // The second entry keeps a block of text from ending the document.
+  const scalarText = (value: unknown): string =>
+    getOrSet(scalars, value, () => dumped({ a: value, b: 0 }).slice('a: '.length, -'\nb: 0\n'.length));
+
+  const inline = (value: unknown, margin: string): string =>
+    Array.isArray(value) ? '[]' : isMap(value) ? '{}' : indented(scalarText(value ?? null), margin);
+
+  /** `lead` stands for the margin on the first line, which may follow a dash. False if there are no entries. */
+  const addBlock = (lines: string[], value: unknown, margin: string, lead: string): boolean => {
+    const [isList, inner, start] = [Array.isArray(value), `${margin}  `, lines.length];
+    for (const key of isList || isMap(value) ? Object.keys(value as object) : []) {
+      const item = (value as Fields)[key];
+      if (item === undefined && !isList) continue;
+      const head = (lines.length === start ? lead : margin) + (isList ? '-' : indented(keyText(key), margin));
+      const isNested =
+        typeof item === 'object' && addBlock(lines, item, inner, isList ? `${head} ` : `${head}\n${inner}`);
+      if (!isNested) lines.push(`${head} ${inline(item, margin)}\n`);
+    }
+    return lines.length > start;
+  };
+  return (value) => {
+    const lines: string[] = [];
+    return addBlock(lines, value, '', '') ? lines.join('') : dumped(value);
+  };
+}
+
+export function toYaml(documents: readonly unknown[]): string {
+  return documents.map(yamlWriter()).join('---\n');
 }
