@@ -19,7 +19,7 @@ export default defineController({
     const template = { metadata: { labels }, spec: { containers: [{ name: 'web', image }] } };
     const spec = { replicas, selector: { matchLabels: labels }, template };
     return {
-      status: { ready: children.deployments[name]?.status?.readyReplicas === replicas },
+      status: { ready: (children.deployments[name]?.status?.readyReplicas ?? 0) === replicas },
       children: [
         { apiVersion: 'apps/v1', kind: 'Deployment', metadata: { name }, spec },
         { apiVersion: 'v1', kind: 'Service', metadata: { name }, spec: { selector: labels, ports: [{ port: 80 }] } },

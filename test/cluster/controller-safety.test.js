@@ -247,6 +247,25 @@ describe.concurrent('a controller', () => {
     },
   );
 
+  test('after a switch to server-side apply, what the hook drops still goes', async (context) => {
+    const op = await operator(context, {
+      spec: { childResources: [rule('configmaps', 'InPlace'), rule('secrets', 'InPlace')] },
+      hooks: { sync: fromSpec },
+    });
+    const declare = (data) => op.parent('p', { children: [configMap('c', data), secret('s', data)] });
+    const first = await op.start();
+    await declare({ a: '1', b: '2' });
+    await Promise.all([op.until('Secret', 's'), op.until('ConfigMap', 'c')]);
+    await first.stop();
+    await op.start('--apply-strategy server-side-apply');
+    await declare({ a: '1' });
+    for (const [kind, name] of [
+      ['Secret', 's'],
+      ['ConfigMap', 'c'],
+    ])
+      expect(Object.keys((await op.until(kind, name, ({ data }) => !data.b)).data)).toEqual(['a']);
+  });
+
   test('orders children by depends-on, and records each of the events that a hook returns once', async (context) => {
     const events = [{ reason: 'Noted', message: 'as it should be' }];
     const op = await operator(context, {

@@ -6,7 +6,7 @@ import { ApiError } from '../../kube/api-error.ts';
 import { diffObjects, type Difference } from '../../objects/diff.ts';
 import { isBuiltInGroup } from '../../objects/identity.ts';
 import { stringifyJson } from '../../objects/json.ts';
-import { FIELD_MANAGER } from '../../objects/marks.ts';
+
 import { foldStringData } from '../../objects/normalise.ts';
 import { formatPath } from '../../objects/path.ts';
 import { isSecret } from '../../objects/redact.ts';
@@ -15,9 +15,16 @@ import type { KubeObject } from '../../objects/types.ts';
 import { equal, omit } from '../../objects/values.ts';
 import { differencesOf, managerFinder } from '../planning/field-changes.ts';
 import { Overtaken, remember, withOwner, type Answer, type Desired, type Family, type Strategy } from './family.ts';
-import { recordedIn, recordOf, RECORD_ANNOTATION, SERVER_METADATA, withoutEcho, withRecord } from './last-applied.ts';
+import {
+  recordedIn,
+  recordOf,
+  RECORD_ANNOTATION,
+  RECORDERS,
+  SERVER_METADATA,
+  withoutEcho,
+  withRecord,
+} from './last-applied.ts';
 
-const OUR_MANAGERS = new Set([FIELD_MANAGER, 'metacontroller']);
 /** Hooks that were written for Metacontroller count on unknown fields being dropped. */
 const LENIENT = { fieldValidation: 'Warn' } as const;
 
@@ -98,13 +105,13 @@ function merge(
 
 /** We have written this very declaration. A value that nobody else has touched since is what the server made of it. */
 function withoutServersDoing(differences: readonly Difference[], { update }: Desired, live: KubeObject): Difference[] {
-  const wasWrittenByUs = live.metadata.managedFields?.some(({ manager = '' }) => OUR_MANAGERS.has(manager));
+  const wasWrittenByUs = live.metadata.managedFields?.some(({ manager = '' }) => RECORDERS.has(manager));
   const managersAt = managerFinder(live);
   return differences.filter(({ path, before, after }) => {
     // The server leaves out most empty values. To be wrong about one is not worth a deletion.
     if (before === undefined)
       return !(update === 'recreate' && [false, 0, '', {}, []].some((empty) => equal(after, empty)));
-    return !wasWrittenByUs || managersAt(path).some((manager) => !OUR_MANAGERS.has(manager));
+    return !wasWrittenByUs || managersAt(path).some((manager) => !RECORDERS.has(manager));
   });
 }
 

@@ -1,11 +1,13 @@
 import { TrueupError } from '../../base/errors.ts';
 import { ApiError } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
+import { discover } from '../../kube/discovery.ts';
 import { CRDS } from '../../kube/resource.ts';
 import { digestOf } from '../../objects/digest.ts';
 import { PART_OF_LABEL } from '../../objects/marks.ts';
 import { toPlain } from '../../objects/plain.ts';
 import type { KubeObject } from '../../objects/types.ts';
+import { stringAt } from '../../objects/values.ts';
 import { explainRefusal } from '../refusals.ts';
 
 const SCHEMA_DIGEST = 'trueup.dev/schema-digest';
@@ -35,10 +37,18 @@ export async function ensureCrd(client: Client, crd: KubeObject, when: 'if missi
     )
       return false;
     await client.apply(CRDS, marked, { metadataOnly: true });
+    await untilServed(client, crd);
     return true;
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
     if (error.status === 403) return false;
     throw new TrueupError(explainRefusal(error, crd));
   }
+}
+
+/** It takes a moment. If it takes longer, the caller finds out for itself. */
+async function untilServed(client: Client, crd: KubeObject): Promise<void> {
+  const kind = `${stringAt(crd, 'spec.names.kind')}.${stringAt(crd, 'spec.group')}`;
+  for (let looks = 0; looks < 20 && (await discover(client)).versionsOf(kind).length === 0; looks++)
+    await client.clock.sleep(100, client.signal);
 }

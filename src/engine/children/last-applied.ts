@@ -1,12 +1,16 @@
 // The annotation in which a child keeps what was last declared for it. Pure.
 
+import { fieldsOf, locateField, type Field } from '../../objects/fields.ts';
 import { goJson } from '../../objects/go-json.ts';
 import { parseJson } from '../../objects/json.ts';
 import { LAST_APPLIED_ANNOTATION } from '../../objects/marks.ts';
+import { FIELD_MANAGER } from '../../objects/marks.ts';
+import { foldStringData } from '../../objects/normalise.ts';
 import { isSecret } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { isMap, omit, type Fields } from '../../objects/values.ts';
 
+export const RECORDERS = new Set([FIELD_MANAGER, 'metacontroller']);
 export const RECORD_ANNOTATION = 'metacontroller.k8s.io/last-applied-configuration';
 export const SERVER_METADATA = [
   'selfLink',
@@ -60,6 +64,17 @@ export function recordedIn({ metadata }: KubeObject): KubeObject | undefined {
   } catch {
     return undefined;
   }
+}
+
+/** The fields that the record accounts for. They are owned by an update, so an apply would leave them in place. */
+export function recordedFields(live: KubeObject): Field[] {
+  const record = recordedIn(live);
+  if (!record) return [];
+  if (isSecret(live)) foldStringData(record);
+  const updates = live.metadata.managedFields?.filter(
+    ({ manager = '', subresource }) => RECORDERS.has(manager) && !subresource,
+  );
+  return [...fieldsOf(...(updates ?? []))].filter((field) => locateField(record, field));
 }
 
 export function withRecord(object: KubeObject, text: string): KubeObject {

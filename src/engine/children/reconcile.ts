@@ -155,10 +155,12 @@ class Reconciliation {
     const holder = family.cache.get(resource, object.metadata);
     if (holder) {
       const controller = controllerOf(holder.metadata);
+      const isNamesake = controller?.kind === family.owner.kind && controller.name === family.owner.metadata.name;
+      const whose = controller
+        ? `${isNamesake ? 'an earlier ' : ''}${controller.kind} ${controller.name}`
+        : 'something else';
       this.result.clashes.push(key);
-      throw new TrueupError(
-        `cannot be created, since one of that name exists and belongs to ${controller ? `${controller.kind} ${controller.name}` : 'something else'}`,
-      );
+      throw new TrueupError(`cannot be created, since one of that name exists and belongs to ${whose}`);
     }
     await this.#write(child, 'create', [], () => strategy.create(family, child));
   }

@@ -1,18 +1,25 @@
 import { hash } from 'node:crypto';
 import { ApiError } from '../../kube/api-error.ts';
+import { locateField, pathOf, type Field } from '../../objects/fields.ts';
 import { isBuiltInGroup } from '../../objects/identity.ts';
 import { stringifyJson } from '../../objects/json.ts';
 import { normalise } from '../../objects/normalise.ts';
-import { formatPath } from '../../objects/path.ts';
+import { child as valueIn, formatPath } from '../../objects/path.ts';
 import { toPlain } from '../../objects/plain.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { omit } from '../../objects/values.ts';
+import { isMap, omit } from '../../objects/values.ts';
 import { NEVER_STORED } from '../planning/check.ts';
+import { claim } from '../planning/claims.ts';
 import { differencesOf } from '../planning/field-changes.ts';
 import { applyDroppingNulls } from '../planning/nulls.ts';
 import { stateOf } from '../planning/reviewed.ts';
 import { Overtaken, remember, withOwner, type Answer, type Desired, type Family, type Strategy } from './family.ts';
-import { RECORD_ANNOTATION, withoutEcho } from './last-applied.ts';
+import { RECORD_ANNOTATION, recordedFields, withoutEcho } from './last-applied.ts';
+
+/** A map may be left out of a declaration and still be there, with what others have put in it. */
+function isEnclosing(field: Field, live: KubeObject): boolean {
+  return isMap(locateField(live, field)?.reduce<unknown>(valueIn, live));
+}
 
 export function serverSideApply(fieldManager: string): Strategy {
   const bodyOf = ({ owner }: Family, { object, resource }: Desired): KubeObject => {
@@ -43,6 +50,9 @@ export function serverSideApply(fieldManager: string): Strategy {
       const question = questionOf(child, live);
       const known = family.verdicts.get(uid)?.get(question);
       if (known) return { fields: known };
+      const wanted = bodyOf(family, child);
+      const dropped = recordedFields(live).filter((field) => !locateField(wanted, field) && !isEnclosing(field, live));
+      if (dropped.length > 0) return { fields: dropped.map((field) => formatPath(pathOf(field))) };
       try {
         const { body } = await send(family, child, { uid, resourceVersion }, true);
         const fields = differencesOf(live, body, child.resource.hasStatus).map(({ path }) => formatPath(path));
@@ -66,7 +76,8 @@ export function serverSideApply(fieldManager: string): Strategy {
       const { uid, annotations } = live.metadata;
       let { resourceVersion } = live.metadata;
       if (annotations?.[RECORD_ANNOTATION] !== undefined) {
-        const patch = { metadata: { uid, resourceVersion, annotations: { [RECORD_ANNOTATION]: null } } };
+        const managedFields = claim(live, recordedFields(live), fieldManager);
+        const patch = { metadata: { uid, resourceVersion, managedFields, annotations: { [RECORD_ANNOTATION]: null } } };
         const { body } = await family.client.patch(child.resource, live.metadata, patch, { fieldManager });
         family.cache.absorb(child.resource, body);
         ({ resourceVersion } = body.metadata);

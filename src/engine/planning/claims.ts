@@ -123,9 +123,15 @@ export function withContents(field: Field, metadata: ObjectMeta): Field[] {
 }
 
 /** `managedFields` after the claim. */
-export function claim({ apiVersion, metadata }: KubeObject, claimed: readonly Field[]): ManagedFieldsEntry[] {
+export function claim(
+  { apiVersion, metadata }: KubeObject,
+  claimed: readonly Field[],
+  manager = FIELD_MANAGER,
+): ManagedFieldsEntry[] {
   const taken = new Set(claimed);
-  const ours = ourEntry(metadata) ?? { manager: FIELD_MANAGER, operation: 'Apply', apiVersion, fieldsType: 'FieldsV1' };
+  const ours = metadata.managedFields?.find(
+    (entry) => entry.manager === manager && entry.operation === 'Apply' && !entry.subresource,
+  ) ?? { manager, operation: 'Apply', apiVersion, fieldsType: 'FieldsV1' };
   const others = (metadata.managedFields ?? []).flatMap((entry) => {
     const remaining = entry === ours ? [] : difference(fieldsOf(entry), taken);
     return remaining.length > 0 ? [{ ...entry, fieldsV1: toFieldsV1(remaining) }] : [];
