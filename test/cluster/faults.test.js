@@ -201,7 +201,7 @@ describe.concurrent('runs of one app', () => {
     const running = t.apply([configMap('a')]);
     await eventually(() => t.relay.requests.some(isObjectWrite));
     await t.kubectl('patch lease trueup.app --type=merge -p', '{"spec":{"holderIdentity":"usurper"}}');
-    expect((await running).stderr).toContain('another run has taken over the Lease');
+    expect((await running).stderr).toContain('the Lease has been taken over');
     expect((await t.get('Lease', 'trueup.app')).spec.holderIdentity).toBe('usurper');
   });
 
