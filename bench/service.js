@@ -55,9 +55,9 @@ export function tally(requests) {
 }
 
 /** The least that a client can be: one HTTP/2 connection, and no retry. */
-export function bareClient({ kubeconfig }) {
+export function bareClient({ kubeconfig }, index = 0) {
   const { clusters, users } = JSON.parse(readFileSync(kubeconfig, 'utf8'));
-  const { server, 'certificate-authority': file, 'certificate-authority-data': data } = clusters[0].cluster;
+  const { server, 'certificate-authority': file, 'certificate-authority-data': data } = clusters[index].cluster;
   const session = connect(server, {
     ca: data ? Buffer.from(data, 'base64') : readFileSync(file),
     maxSessionMemory: 1000,
@@ -66,7 +66,7 @@ export function bareClient({ kubeconfig }) {
     session.request({
       ':method': method,
       ':path': path,
-      authorization: `Bearer ${users[0].user.token}`,
+      authorization: `Bearer ${users[index].user.token}`,
       'user-agent': 'bench',
       ...(type && { 'content-type': type }),
     });

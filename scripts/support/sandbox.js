@@ -13,8 +13,8 @@ export function isolatedEnv(folder, kubeconfig) {
   return { ...Object.fromEntries(inherited), HOME: folder, KUBECONFIG: kubeconfig };
 }
 
-/** A sandbox in a temporary folder, started by the built command, apart from any that the user has. */
-export async function startSandbox({ names = ['sandbox'], apiServerArgs = () => [] } = {}) {
+/** A sandbox in a temporary folder, started by the built command, apart from any that the user has. A `hub` comes first. */
+export async function startSandbox({ names = ['sandbox'], hub, apiServerArgs = () => [] } = {}) {
   const folder = realpathSync(mkdtempSync(join(tmpdir(), 'trueup-')));
   const kubeconfig = join(folder, 'kubeconfig.yaml');
   const command = (...args) =>
@@ -26,7 +26,9 @@ export async function startSandbox({ names = ['sandbox'], apiServerArgs = () => 
     rmSync(folder, { recursive: true, force: true });
   };
   try {
-    await command('up', ...names, ...apiServerArgs(folder).map((flag) => `--api-server-arg=${flag}`));
+    const flags = apiServerArgs(folder).map((flag) => `--api-server-arg=${flag}`);
+    if (hub) await command('up', hub, '--no-workloads', ...flags);
+    await command('up', ...names, ...flags);
   } catch (error) {
     await down();
     throw error;

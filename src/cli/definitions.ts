@@ -24,6 +24,7 @@ import {
   syncFlags,
   writeFlags,
 } from './flags.ts';
+import { hubDefinition, installHubDefinition } from './hub-definitions.ts';
 import type { Session } from './session.ts';
 
 export interface Definition {
@@ -235,6 +236,7 @@ export const commands = (): Definition[] => [
       },
     ],
   },
+  hubDefinition(),
   {
     usage: 'init [folder]',
     description: 'start a project',
@@ -301,6 +303,7 @@ const installCommands = (): Definition[] => [
     ],
     handler: async () => (await import('./commands/install-controller.ts')).installControllerCommand,
   },
+  installHubDefinition(),
 ];
 
 const sandboxCommands = (): Definition[] => [
@@ -309,6 +312,7 @@ const sandboxCommands = (): Definition[] => [
     description: 'create or start control planes, each with a context of its name (default: sandbox)',
     options: [
       new Option('--kubernetes-version <version>', 'install and use this release, such as 1.30'),
+      new Option('--no-workloads', 'run no workload controllers and no node, as a hub would'),
       repeatable('--api-server-arg <flag>', 'a flag for kube-apiserver; repeatable'),
     ],
     examples: ['sandbox up', 'sandbox up dev prod'],

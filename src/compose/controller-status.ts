@@ -3,9 +3,9 @@
 import { plural } from '../base/collections.ts';
 import { describeRef } from '../base/errors.ts';
 import { parseRefKey } from '../objects/identity.ts';
-import { conditionOf } from '../objects/readiness.ts';
+import { conditionFor } from '../objects/conditions.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { stringAt, type Fields } from '../objects/values.ts';
+import type { Fields } from '../objects/values.ts';
 
 const MOST_ERRORS = 10;
 
@@ -21,22 +21,12 @@ export function controllerStatus(
     .slice(0, MOST_ERRORS)
     .map((key) => ({ parent: describeRef(parseRefKey(key)), message: failures.get(key) }));
   const [first] = errors;
-  const [status, reason, message] = obstacle
-    ? ['False', 'CreateError', obstacle]
-    : first
-      ? [
-          'False',
-          'SyncError',
-          `the sync of ${plural(failures.size, 'parent')} fails; ${first.parent}: ${first.message}`,
-        ]
-      : ['True', 'Started', ''];
-  const earlier = conditionOf(object, 'Ready');
-  const lastTransitionTime =
-    (earlier?.status === status && stringAt(earlier, 'lastTransitionTime')) ||
-    new Date(now).toISOString().replace(/\.\d+/, '');
+  const trouble = first && `the sync of ${plural(failures.size, 'parent')} fails; ${first.parent}: ${first.message}`;
+  const reason = obstacle ? 'CreateError' : first ? 'SyncError' : 'Started';
+  const verdict = { type: 'Ready', holds: reason === 'Started', reason, message: obstacle || trouble };
   return {
     observedGeneration: object.metadata.generation,
-    conditions: [{ type: 'Ready', status, reason, message, lastTransitionTime }],
+    conditions: [conditionFor(object, verdict, now)],
     failingParents: failures.size,
     ...(first && { errors }),
   };

@@ -19,7 +19,7 @@ import type { HookEvent } from './hooks/answer.ts';
 import { credentialReader } from './hooks/credentials.ts';
 import { hookMetrics } from './hooks/metrics.ts';
 import { Throttled } from './hooks/webhook.ts';
-import type { Resolve } from './kinds.ts';
+import type { Resolve } from '../kube/kinds.ts';
 import { API_VERSION, REVISIONS } from './metacontroller-api.ts';
 import { ParentSync, type Synced } from './parents/sync.ts';
 import { Memory, type Watched, type Workshop } from './parents/workshop.ts';

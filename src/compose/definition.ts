@@ -1,5 +1,6 @@
 // A controller, whether it came from a Metacontroller object or from a TypeScript file.
 
+import type { KindRule } from '../kube/kinds.ts';
 import type { Resource } from '../kube/resource.ts';
 import type { LabelSelector } from '../objects/selectors.ts';
 import type { KubeObject } from '../objects/types.ts';
@@ -7,12 +8,7 @@ import type { KubeObject } from '../objects/types.ts';
 export const METHODS = ['OnDelete', 'Recreate', 'InPlace', 'RollingRecreate', 'RollingInPlace'] as const;
 export type Method = (typeof METHODS)[number];
 
-export interface KindRule {
-  readonly apiVersion: string;
-  /** The plural. Where `kind` is given too, it is only a guess. */
-  readonly resource: string;
-  readonly kind?: string | undefined;
-}
+export type { KindRule };
 
 export interface ParentRule extends KindRule {
   readonly labelSelector?: LabelSelector | undefined;

@@ -16,7 +16,7 @@ import { controllerStatus } from './controller-status.ts';
 import { Controller, type ControllerSettings, type Host } from './controller.ts';
 import type { Definition } from './definition.ts';
 import { definitionOf } from './from-object.ts';
-import { kindResolver } from './kinds.ts';
+import { kindResolver } from '../kube/kinds.ts';
 import { COMPOSITES, DECORATORS } from './metacontroller-api.ts';
 
 export interface ManagerSettings extends ControllerSettings {

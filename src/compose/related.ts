@@ -11,7 +11,7 @@ import { equal } from '../objects/values.ts';
 import type { Caches, Collection } from './caches.ts';
 import type { CustomizeHook, Group, RelatedRule, Resolved } from './definition.ts';
 import { readRelatedRules } from './hooks/answer.ts';
-import type { Resolve } from './kinds.ts';
+import type { Resolve } from '../kube/kinds.ts';
 
 type Rule = Resolved<RelatedRule>;
 

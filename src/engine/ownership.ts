@@ -1,4 +1,4 @@
-import type { Problem } from '../base/errors.ts';
+import { TrueupError, type Problem } from '../base/errors.ts';
 import { ourEntry } from '../objects/fields.ts';
 import { controllerOf } from '../objects/identity.ts';
 import { APP_ANNOTATION, DIGEST_ANNOTATION, isSwitchedOn, KEEP_ANNOTATION, PART_OF_LABEL } from '../objects/marks.ts';
@@ -47,6 +47,8 @@ export function rivalFor(metadata: ObjectMeta, app: App): string | undefined {
   const release = annotations?.['meta.helm.sh/release-name'];
   return release && `the Helm release ${release}`;
 }
+
+export class NameTaken extends TrueupError {}
 
 export function refusalToAdopt(rival: string): Problem {
   return { message: `already exists, and belongs to ${rival}`, hint: 'pass --adopt to take it over' };

@@ -8,6 +8,7 @@ export interface Tolerance {
   readonly longestPause: number;
 }
 
+export const TOLERANCE: Tolerance = { memory: 30_000, repeats: 5, longestPause: 5 * 60_000 };
 const FIRST_PAUSE = 1000;
 
 export interface Contest {

@@ -17,6 +17,10 @@ import { endOfLog, runningPid, startProcess, stopProcess } from './processes.ts'
 
 const FORMAT = 1;
 const PROCESSES = ['etcd', 'kube-apiserver', 'kube-controller-manager', 'node'] as const;
+const WORKLOAD_CONTROLLERS =
+  'deployment replicaset replicationcontroller statefulset daemonset job cronjob ttl-after-finished horizontalpodautoscaling'.split(
+    ' ',
+  );
 const START_PATIENCE = 120_000;
 
 /** Kept, so that a stopped control plane comes back at the same address with the same data. */
@@ -26,6 +30,8 @@ interface Settings {
   token: string;
   programs: Programs;
   apiServerArgs: readonly string[];
+  /** As on a hub: workloads are stored, and nothing acts on them. */
+  isIdle?: boolean;
 }
 
 export function isControlPlane(folder: string): boolean {
@@ -35,7 +41,7 @@ export function isControlPlane(folder: string): boolean {
 export async function createControlPlane(
   folder: string,
   programs: Programs,
-  apiServerArgs: readonly string[],
+  choices: Pick<Settings, 'apiServerArgs' | 'isIdle'>,
 ): Promise<void> {
   const [etcd = 0, peer = 0, api = 0] = await freePorts(3);
   const token = randomBytes(16).toString('hex');
@@ -46,7 +52,7 @@ export async function createControlPlane(
     join(folder, 'tokens.csv'),
     `${token},admin,admin,system:masters\n${token}-system,sandbox,sandbox,system:masters\n`,
   );
-  const settings: Settings = { format: FORMAT, ports: { etcd, peer, api }, token, programs, apiServerArgs };
+  const settings: Settings = { format: FORMAT, ports: { etcd, peer, api }, token, programs, ...choices };
   writeFileSync(join(folder, 'sandbox.json'), JSON.stringify(settings, null, 2));
 }
 
@@ -93,9 +99,9 @@ export async function startControlPlane(
   try {
     await until(() => answers(client, '/readyz'));
     await start('kube-controller-manager');
-    await start('node');
+    if (!settings.isIdle) await start('node');
     await until(() => answers(client, '/api/v1/namespaces/default/serviceaccounts/default'));
-    await until(async () => (await client.list(NODES)).items.length > 0);
+    await until(async () => settings.isIdle || (await client.list(NODES)).items.length > 0);
   } finally {
     cluster.close();
   }
@@ -115,7 +121,7 @@ function answers(client: Client, path: string): Promise<boolean> {
 
 function commandsFor(
   folder: string,
-  { ports, programs, apiServerArgs }: Settings,
+  { ports, programs, apiServerArgs, isIdle }: Settings,
 ): Record<(typeof PROCESSES)[number], string[]> {
   const [etcd, peer] = [`http://127.0.0.1:${ports.etcd}`, `http://127.0.0.1:${ports.peer}`];
   const [key, kubeconfig] = [join(folder, 'service-account.key'), join(folder, 'system.kubeconfig')];
@@ -156,7 +162,7 @@ function commandsFor(
       '--leader-elect=false',
       '--secure-port=0',
       // The simulated node sends no heartbeats, and would be declared dead.
-      '--controllers=*,-nodelifecycle',
+      `--controllers=${['*', 'nodelifecycle', ...(isIdle ? WORKLOAD_CONTROLLERS : [])].join(',-')}`,
       `--service-account-private-key-file=${key}`,
       `--root-ca-file=${join(folder, 'certs', 'apiserver.crt')}`,
       // The default is a system folder, which it creates.

@@ -10,6 +10,7 @@ import { editKubeconfig } from './kubeconfig.ts';
 
 export interface UpOptions extends Omit<InstallOptions, 'env'> {
   apiServerArgs?: readonly string[] | undefined;
+  isIdle?: boolean | undefined;
 }
 
 /** The local control planes in one folder, which share one kubeconfig. */
@@ -43,11 +44,10 @@ export class Sandbox {
       throw new TrueupError({ file: foreign, message: 'exists, and is not a sandbox', hint: 'choose another name' });
     let programs: Programs | undefined;
     for (const folder of fresh)
-      await createControlPlane(
-        folder,
-        (programs ??= await findPrograms({ ...options, env: this.#env })),
-        options.apiServerArgs ?? [],
-      );
+      await createControlPlane(folder, (programs ??= await findPrograms({ ...options, env: this.#env })), {
+        apiServerArgs: options.apiServerArgs ?? [],
+        isIdle: options.isIdle ?? false,
+      });
 
     const outcomes = await Promise.allSettled(
       folders.map((folder) =>

@@ -3,8 +3,8 @@
 import { runOf, summaryOf } from '../engine/record/parent.ts';
 import type { Upkeep } from '../engine/upkeep.ts';
 import type { ObjectMeta } from '../objects/types.ts';
-import { Rivalry } from '../runtime/rivalry.ts';
-import { TOLERANCE, type Shared } from './shared.ts';
+import { Rivalry, TOLERANCE } from '../runtime/rivalry.ts';
+import type { Shared } from './shared.ts';
 
 const SETTLING = 200;
 

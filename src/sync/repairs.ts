@@ -8,10 +8,10 @@ import type { Declared } from '../engine/planning/declared.ts';
 import { stateOf } from '../engine/planning/reviewed.ts';
 import { BY_NAMESPACE } from '../engine/protection.ts';
 import type { Upkeep } from '../engine/upkeep.ts';
-import { Rivalry } from '../runtime/rivalry.ts';
+import { Rivalry, TOLERANCE } from '../runtime/rivalry.ts';
 import type { Urgency, WorkQueue } from '../runtime/work-queue.ts';
 import type { Members } from './members.ts';
-import { TOLERANCE, type Shared } from './shared.ts';
+import type { Shared } from './shared.ts';
 
 export interface RepairsOptions {
   readonly upkeep: Upkeep;

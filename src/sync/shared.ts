@@ -3,12 +3,10 @@ import type { ApplyOptions } from '../engine/apply.ts';
 import type { PlanOptions } from '../engine/plan.ts';
 import type { Presumption } from '../engine/planning/finished.ts';
 import type { Client } from '../kube/client.ts';
-import type { Tolerance } from '../runtime/rivalry.ts';
+
 import type { Runtime } from '../runtime/runtime.ts';
 import type { MaxPrune } from './prune-limit.ts';
 import type { Report } from './report.ts';
-
-export const TOLERANCE: Tolerance = { memory: 30_000, repeats: 5, longestPause: 5 * 60_000 };
 
 export interface SyncOptions
   extends

@@ -2,11 +2,10 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { parseAddress } from '../../src/cli/flags.ts';
 import { openSyncRecord } from '../../src/engine/record/sync-record.ts';
-import { Rivalry } from '../../src/runtime/rivalry.ts';
+import { Rivalry, TOLERANCE } from '../../src/runtime/rivalry.ts';
 import { TokenBucket } from '../../src/runtime/token-bucket.ts';
 import { WorkQueue } from '../../src/runtime/work-queue.ts';
 import { pruneLimit } from '../../src/sync/prune-limit.ts';
-import { TOLERANCE } from '../../src/sync/shared.ts';
 import sample from '../samples/sync-v1.json' with { type: 'json' };
 import { manualClock } from '../support/clock.js';
 

@@ -6,19 +6,21 @@ import type { Session } from '../session.ts';
 
 export async function upCommand(
   session: Session,
-  flags: { kubernetesVersion?: string; apiServerArg?: string[] },
+  flags: { kubernetesVersion?: string; apiServerArg?: string[]; workloads: boolean },
   names: string[],
 ): Promise<0> {
   const sandbox = new Sandbox(process.env);
   const options = {
     version: flags.kubernetesVersion,
     apiServerArgs: flags.apiServerArg,
+    isIdle: !flags.workloads,
     log: (line: string) => session.err.line(line),
     signal: session.signal,
   };
   const started = await sandbox.up(names.length > 0 ? names : ['sandbox'], options);
   for (const { name, server } of started) session.out.line(['bold', name], ` is up at ${server}`);
-  session.err.line('The control plane is real, but no container runs: a simulated node marks Pods as ready.');
+  if (flags.workloads)
+    session.err.line('The control plane is real, but no container runs: a simulated node marks Pods as ready.');
   session.err.line('To use it: ', ['bold', 'eval "$(trueup sandbox env)"']);
   const kubectl = started[0]?.kubectl;
   if (kubectl && !findIn(pathFolders(process.env), 'kubectl')) session.err.line(`There is a kubectl at ${kubectl}`);

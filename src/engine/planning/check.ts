@@ -16,7 +16,7 @@ import type { KubeObject } from '../../objects/types.ts';
 import { at, omit } from '../../objects/values.ts';
 import type { App } from '../app.ts';
 import { REPLICAS, type Autoscalers } from '../autoscalers.ts';
-import { isOurs, refusalToAdopt, rivalFor, withMarks } from '../ownership.ts';
+import { isOurs, NameTaken, refusalToAdopt, rivalFor, withMarks } from '../ownership.ts';
 import type { Protection } from '../protection.ts';
 import { entryFor } from '../record/drift.ts';
 import type { Entry, Inventory } from '../record/inventory.ts';
@@ -39,6 +39,8 @@ export interface Checking {
   readonly autoscalers: Autoscalers;
   readonly protection: Protection;
   readonly consent: { readonly adopt: boolean; readonly replace: boolean; readonly revertEdits: boolean };
+  /** Even an object that nobody else claims is adopted only with consent. */
+  readonly isWary?: boolean;
   /** Why a refusal may not hold by the time that the object is written. */
   readonly excuse: (declared: Declared, refusal: ApiError) => string | undefined;
   readonly warn: (warning: Problem) => void;
@@ -178,6 +180,8 @@ async function checkExisting(
   const { client, app, consent } = checking;
   const ours = isOurs(live.metadata, app, checking.inventory.get(declared.key)?.uid);
   const rival = ours ? undefined : rivalFor(live.metadata, app);
+  if (!ours && checking.isWary && !consent.adopt)
+    throw new NameTaken(`already exists, and ${rival ? `belongs to ${rival}` : 'is not managed'}`);
   if (rival && !consent.adopt) {
     const { message, hint } = refusalToAdopt(rival);
     throw new TrueupError(problemAt(declared, [], message, hint));

@@ -262,8 +262,11 @@ function localNamespace({ metadata }: KubeObject, home: string): string {
 }
 
 function referencesOf(object: KubeObject, home: string): string[] {
-  const template = podTemplateOf(object);
-  return template
-    ? podReferences(own(template, 'spec'), localNamespace(object, home)).filter((key) => FOLLOWING.test(key))
-    : [];
+  return followersOf(object, localNamespace(object, home));
+}
+
+/** The keys of the objects that go wherever this workload goes. */
+export function followersOf(workload: KubeObject, namespace: string): string[] {
+  const template = podTemplateOf(workload);
+  return template ? podReferences(own(template, 'spec'), namespace).filter((key) => FOLLOWING.test(key)) : [];
 }

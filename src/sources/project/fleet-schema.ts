@@ -7,15 +7,25 @@ const count = z.int().min(0);
 const labels = z.record(text, text);
 const effect = z.enum(['NoSchedule', 'PreferNoSchedule', 'NoExecute']);
 
+/** A check for the API server, where the schema is a hub's CRD. A project's rules are checked by `checkRules`. */
+export const validated = (rule: string, message: string) => ({ 'x-kubernetes-validations': [{ rule, message }] });
+
 const selector = z.strictObject({
   matchLabels: labels.optional(),
   matchExpressions: z
     .array(
-      z.strictObject({
-        key: text,
-        operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist']),
-        values: z.array(text).optional(),
-      }),
+      z
+        .strictObject({
+          key: text,
+          operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist']),
+          values: z.array(text).optional(),
+        })
+        .meta(
+          validated(
+            "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
+            'In and NotIn need values, and the other operators take none',
+          ),
+        ),
     )
     .optional(),
 });
@@ -30,17 +40,17 @@ const choice = {
   clusterSelector: selector.optional(),
 };
 
+export const resourceSelector = z.strictObject({
+  apiVersion: text.optional(),
+  kind: text.optional(),
+  namespace: text.optional(),
+  name: text.optional(),
+  component: text.optional(),
+  labelSelector: selector.optional(),
+});
+
 const resources = z
-  .array(
-    z.strictObject({
-      apiVersion: text.optional(),
-      kind: text.optional(),
-      namespace: text.optional(),
-      name: text.optional(),
-      component: text.optional(),
-      labelSelector: selector.optional(),
-    }),
-  )
+  .array(resourceSelector)
   .describe('The objects that match any of these. The default is all.')
   .optional();
 

@@ -1,0 +1,76 @@
+// hub, and the command that installs it.
+
+import { SCHEDULER, OVERRIDER } from '../../hub/api/types.ts';
+import { Hub } from '../../hub/hub.ts';
+import { HUB_NAME, HUB_NAMESPACE } from '../../hub/identity.ts';
+import { hubManifests, installedCrds } from '../../hub/install.ts';
+import { makeHome } from '../../engine/applying/home.ts';
+import { hasStatus } from '../../kube/api-error.ts';
+import type { Client } from '../../kube/client.ts';
+import { parseKindKey } from '../../objects/identity.ts';
+import { lead } from '../../runtime/leader.ts';
+import type { ClusterFlags } from '../flags.ts';
+import { runService, type ServiceFlags } from '../service.ts';
+import type { Session } from '../session.ts';
+
+interface HubFlags extends ClusterFlags {
+  allowExec?: string[];
+  allowExecEnv?: string[];
+  probeInterval?: number;
+  controllerOrder?: string[];
+}
+
+const listed = (values: readonly string[] = []): string[] => values.flatMap((text) => text.split(','));
+
+export async function hubCommand(session: Session, flags: HubFlags & ServiceFlags): Promise<0> {
+  const { namespace = HUB_NAMESPACE, probeInterval = 5000, allowExec, allowExecEnv } = flags;
+  const given = listed(flags.controllerOrder);
+  const controllerOrder = [...[SCHEDULER, OVERRIDER].filter((controller) => !given.includes(controller)), ...given];
+  return runService(session, flags, async (runtime) => {
+    const cluster = await session.connect(flags);
+    const client = cluster.client.with({ signal: session.signal });
+    runtime.log.write('info', 'starting', { context: cluster.context, server: cluster.server, namespace });
+    let hub: Hub | undefined;
+    const term = async (leading: Client): Promise<void> => {
+      const settings = { namespace, probeInterval, controllerOrder, allowExec, allowExecEnv };
+      hub = await Hub.start(runtime, leading, settings).catch((error: unknown) =>
+        leading.signal?.aborted ? undefined : Promise.reject(error),
+      );
+      await hub?.stopped;
+      hub = undefined;
+    };
+    const prepare = (error: unknown): Promise<void> =>
+      hasStatus(error, 404) ? makeHome(client, { namespace }) : Promise.reject(error);
+    return {
+      unready: () => hub?.unready() ?? ['starting, or standing by'],
+      stopped: flags.leaderElect
+        ? lead(runtime, client, { lease: { namespace, name: HUB_NAME }, prepare }, term)
+        : term(client),
+    };
+  });
+}
+
+/** These are about this command, and are not for the Pod. */
+const LOCAL = ['namespace', 'crdsOnly', 'resource', 'image', 'output'];
+
+export async function installHubCommand(
+  session: Session,
+  flags: HubFlags & { crdsOnly?: boolean; resource?: string[]; image?: string },
+): Promise<0> {
+  const { namespace = HUB_NAMESPACE, image } = flags;
+  const resources = listed(flags.resource)
+    .map(parseKindKey)
+    .map(({ kind: plural, group }) => ({ plural, group }));
+  if (!flags.crdsOnly && resources.length === 0)
+    session.warn({
+      message: 'the hub may read and update every object of its cluster',
+      hint: '--resource narrows that to what you propagate',
+    });
+  await session.printObjects(
+    flags.crdsOnly
+      ? installedCrds()
+      : hubManifests({ namespace, image, resources, flags: session.flagsAsGiven(LOCAL) }),
+    flags,
+  );
+  return 0;
+}

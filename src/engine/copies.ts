@@ -1,0 +1,184 @@
+// Objects that a front end keeps in a cluster one by one, with its own record in place of an inventory. They are
+// checked, written and guarded as an app's members are.
+
+import { hash } from 'node:crypto';
+import { TrueupError } from '../base/errors.ts';
+import type { Client } from '../kube/client.ts';
+import { Discovery } from '../kube/discovery.ts';
+import type { Resource } from '../kube/resource.ts';
+import { ourEntry } from '../objects/fields.ts';
+import { kindKey, refKey, refOf } from '../objects/identity.ts';
+import { DIGEST_ANNOTATION } from '../objects/marks.ts';
+import type { KubeObject, ObjectMeta } from '../objects/types.ts';
+import type { App } from './app.ts';
+import { remove } from './applying/remove.ts';
+import { write } from './applying/write.ts';
+import { Autoscalers } from './autoscalers.ts';
+import type { Change } from './changes.ts';
+import { check, type Checking } from './planning/check.ts';
+import { digestFor } from './planning/declare.ts';
+import type { Declared, Prepared } from './planning/declared.ts';
+import { dryRunOnly } from './planning/excuses.ts';
+import { reasonsToKeep } from './planning/guards.ts';
+import type { Guarding } from './planning/keep.ts';
+import { prepare } from './planning/prepare.ts';
+import { replacementProblems } from './planning/removals.ts';
+import { changeOfStep, type Step } from './planning/steps.ts';
+import { Protection } from './protection.ts';
+
+export interface Destination {
+  readonly client: Client;
+  /** Only its marks are used. It has no parent. */
+  readonly app: App;
+  readonly discover: () => Promise<Discovery>;
+  /** The Namespace's metadata, if a watch has it. */
+  readonly namespaceOf: (name: string) => ObjectMeta | undefined;
+}
+
+export interface Copy {
+  readonly object: KubeObject;
+  readonly digest: string;
+}
+
+export type Put =
+  | { readonly protectedBy: string }
+  | { readonly metadata: ObjectMeta; readonly proof: string; readonly change: Change | undefined };
+
+export type Withdrawn = 'gone' | 'terminating' | { readonly protectedBy: string } | { readonly keptBecause: string };
+
+/** For an object that is being replaced, or that somebody else has deleted. The caller tries again. */
+const WAIT_PATIENCE = 2000;
+const NO_KINDS = new Discovery([], []);
+
+/** Valid and normalised. Whatever is added to `object` afterwards is written with it, but is no reason for a write. */
+export function copyFor(declared: KubeObject, digestKey: Buffer): Copy {
+  const { objects, problems } = prepare([declared]);
+  if (problems.length > 0) throw new TrueupError(problems);
+  const object = (objects[0] as Prepared | undefined)?.object;
+  // A List would be opened, and could hold anything.
+  if (!object || objects.length > 1 || refKey(refOf(object)) !== refKey(refOf(declared)))
+    throw new TrueupError('must be one object, and not a list');
+  return { object, digest: digestFor(object, digestKey) };
+}
+
+/** Whoever changes a field of ours takes it from our entry, and so spoils this. An autoscaler may have gone since. */
+function proofOf(metadata: ObjectMeta, isAutoscaled: boolean): string {
+  const { time, fieldsV1 } = ourEntry(metadata) ?? {};
+  const state = [
+    metadata.uid,
+    time,
+    fieldsV1,
+    metadata.annotations?.[DIGEST_ANNOTATION],
+    isAutoscaled && metadata.generation,
+  ];
+  return hash('sha256', JSON.stringify(state), 'base64url').slice(0, 16);
+}
+
+/** From metadata alone. `proof` is from the last `putCopy`. */
+export function isProven(metadata: ObjectMeta, { digest }: Copy, proof: string | undefined): boolean {
+  return (
+    !metadata.deletionTimestamp &&
+    metadata.annotations?.[DIGEST_ANNOTATION] === digest &&
+    (proof === proofOf(metadata, false) || proof === proofOf(metadata, true))
+  );
+}
+
+/** Throws `NameTaken` for an object that is not ours, unless it `adopts`. */
+export async function putCopy(
+  destination: Destination,
+  resource: Resource,
+  { object, digest }: Copy,
+  { adopts, isLikelyNew }: { adopts: boolean; isLikelyNew: boolean },
+): Promise<Put> {
+  const { client, app } = destination;
+  const ref = refOf(object);
+  const declared: Declared = {
+    object,
+    digest,
+    ref,
+    resource,
+    key: refKey(ref),
+    kind: kindKey(ref),
+    served: true,
+    origin: undefined,
+    dependsOn: undefined,
+    component: undefined,
+    componentNeeds: undefined,
+    provider: undefined,
+  };
+  const checking: Checking = {
+    client,
+    app,
+    // A kind that is known to be served is not looked up.
+    discovery: NO_KINDS,
+    inventory: new Map(),
+    autoscalers: new Autoscalers(),
+    protection: protectionOf(destination, ref.namespace),
+    consent: { adopt: adopts, replace: false, revertEdits: false },
+    isWary: true,
+    excuse: dryRunOnly,
+    warn: () => {},
+  };
+  // A create cannot overwrite anything, so it needs no dry run.
+  const step: Step = isLikelyNew ? { action: 'create', declared } : await check(checking, declared, false);
+  if (step.protectedBy) return { protectedBy: step.protectedBy };
+  const problems =
+    step.problems ??
+    (step.action === 'replace' ? await replacementProblems(await guardingOf(destination, ref.namespace), [step]) : []);
+  if (problems.length > 0) throw new TrueupError(problems);
+  const written = await write(
+    { client, emit: () => {}, deadline: () => client.clock.now() + WAIT_PATIENCE },
+    checking,
+    step,
+  );
+  if ('spared' in written) return { protectedBy: written.spared };
+  const metadata = written.metadata ?? object.metadata;
+  const change = step.entry ? undefined : changeOfStep({ ...step, action: written.action });
+  return { metadata, proof: proofOf(metadata, written.entry.autoscaled ?? false), change };
+}
+
+/** Deletes a copy that has just been read, unless it is protected, or that would lose data or other people's objects. */
+export async function deleteCopy(destination: Destination, resource: Resource, live: KubeObject): Promise<Withdrawn> {
+  const [ref, { metadata }] = [refOf(live), live];
+  if (metadata.deletionTimestamp) return 'terminating';
+  const guarding = await guardingOf(destination, ref.namespace);
+  const protectedBy = await guarding.protection.reasonFor(ref, metadata);
+  if (protectedBy) return { protectedBy };
+  const doomed = { key: refKey(ref), ref, resource, metadata };
+  const keep = (await reasonsToKeep(guarding, [doomed])).get(doomed.key);
+  if (keep) return { keptBecause: keep.reason };
+  const removed = await remove(
+    destination.client,
+    destination.app,
+    { ...doomed, action: 'delete' },
+    guarding.protection,
+  );
+  if (typeof removed !== 'string') throw new TrueupError(`it was not deleted, since ${removed.spared}`);
+  return removed === 'terminating' ? removed : 'gone';
+}
+
+/** Takes the engine's marks off, and leaves the object to whoever comes next. */
+export async function releaseCopy(destination: Destination, resource: Resource, live: KubeObject): Promise<void> {
+  const ref = refOf(live);
+  const removal = { action: 'release', key: refKey(ref), ref, resource, metadata: live.metadata } as const;
+  await remove(destination.client, destination.app, removal, protectionOf(destination, ''));
+}
+
+function protectionOf({ client, namespaceOf }: Destination, namespace: string): Protection {
+  const known = namespace ? namespaceOf(namespace) : undefined;
+  return new Protection(client, undefined, known && [known]);
+}
+
+async function guardingOf(destination: Destination, namespace: string): Promise<Guarding> {
+  const { client, app, discover } = destination;
+  const protection = protectionOf(destination, namespace);
+  return {
+    client,
+    app,
+    protection,
+    discovery: await discover(),
+    declared: new Map(),
+    found: new Map(),
+    allowDataLoss: false,
+  };
+}

@@ -1,0 +1,142 @@
+// The CRDs. A policy's schema is that of the project file's rule.
+
+import * as z from 'zod';
+import type { Resource } from '../../kube/resource.ts';
+import { crdFor, type CrdOptions } from '../../objects/crd.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import {
+  clusterFields,
+  overrideRule,
+  placementRule,
+  resourceSelector,
+  validated,
+} from '../../sources/project/fleet-schema.ts';
+import { CLUSTERS, CODES, FEDERATED, OVERRIDE_POLICIES, PROPAGATION_POLICIES } from './types.ts';
+
+const text = z.string();
+const name = text.min(1).max(253);
+const keyedBy = (key: string) => ({ 'x-kubernetes-list-type': 'map', 'x-kubernetes-list-map-keys': [key] });
+const priority = z.int().describe('Of several policies, the higher wins. The default is 0.').optional();
+
+const statusWith = (fields: z.ZodRawShape) => {
+  const condition = z.object({ type: text, status: text, reason: text, message: text, lastTransitionTime: text });
+  const conditions = z.array(condition).meta(keyedBy('type'));
+  return z.object({ observedGeneration: z.int(), conditions, ...fields }).partial();
+};
+
+const cluster = z.object({
+  secretRef: z
+    .object({ namespace: name, name, key: name.describe('The default is value or kubeconfig.').optional() })
+    .describe("A kubeconfig, or one of Argo CD's cluster Secrets."),
+  taints: clusterFields.taints,
+});
+
+const propagation = placementRule.extend({
+  resources: z.array(resourceSelector.required({ apiVersion: true, kind: true })).min(1),
+  priority,
+  failover: z
+    .object({
+      after: text.regex(/^([0-9]+(ms|s|m|h))+$/).describe('How long a cluster must not be ready, such as 5m.'),
+    })
+    .optional(),
+});
+
+const overriding = overrideRule
+  .extend({ priority })
+  .meta(
+    validated(
+      '[has(self.jsonPatch), has(self.merge), has(self.image)].exists_one(it, it)',
+      'needs exactly one of jsonPatch, merge and image',
+    ),
+  );
+
+const groupOf = (object: string): string =>
+  `(${object}.apiVersion.contains('/') ? ${object}.apiVersion.split('/')[0] : '')`;
+const template = z
+  .looseObject({ apiVersion: text.min(1).max(317), kind: name, metadata: z.looseObject({ name }) })
+  .meta(
+    validated(
+      `self.kind == oldSelf.kind && self.metadata.name == oldSelf.metadata.name && ${groupOf('self')} == ${groupOf('oldSelf')}`,
+      'cannot become another object, since the copies of the old one would be left behind',
+    ),
+  );
+const patch = z.object({
+  op: z
+    .enum(['add', 'remove', 'replace', 'move', 'copy', 'test', 'merge', 'image'])
+    .describe('The default is replace.')
+    .optional(),
+  path: text.optional(),
+  from: text.optional(),
+  value: z.unknown().optional(),
+});
+const contributions = (fields: z.ZodRawShape) =>
+  z
+    .array(z.object({ controller: name, ...fields }))
+    .meta(keyedBy('controller'))
+    .optional();
+const federated = z.object({
+  template,
+  sourceGeneration: z.int().optional(),
+  dataVersion: text.describe("Set for a Secret, whose data is read from the source of the template's name.").optional(),
+  placements: contributions({
+    placement: z
+      .array(z.object({ cluster: name, replicas: z.int().optional(), leaving: z.boolean().optional() }))
+      .optional(),
+  }),
+  overrides: contributions({ clusters: z.array(z.object({ cluster: name, patches: z.array(patch) })).optional() }),
+});
+const entry = z
+  .object({
+    cluster: text,
+    status: text.describe(`One of ${CODES.join(', ')}.`),
+    message: text,
+    sent: z.boolean(),
+    ready: z.boolean(),
+    digest: text,
+    proof: text,
+    outcome: z.object({ phase: text, succeeded: z.int(), failed: z.int() }).partial(),
+  })
+  .partial();
+
+const column = (title: string, jsonPath: string, type = 'string') => ({ name: title, type, jsonPath });
+const conditionColumns = (type: string) =>
+  [type, 'Reason'].map((title) =>
+    column(title, `.status.conditions[?(@.type=="${type}")].${title === type ? 'status' : 'reason'}`),
+  );
+
+export function hubCrds(): KubeObject[] {
+  const define = (resources: readonly Resource[], fields: CrdOptions['fields'], columns: object[], short?: string) =>
+    resources.map((resource) =>
+      crdFor(resource, {
+        fields,
+        required: ['spec'],
+        columns: [...columns, column('Age', '.metadata.creationTimestamp', 'date')],
+        shortNames: short ? [resource.namespaced ? short : `c${short}`] : undefined,
+      }),
+    );
+  const policyStatus = statusWith({ clusters: z.int() });
+  const policyColumns = [
+    ...conditionColumns('Ready'),
+    column('Clusters', '.status.clusters', 'integer'),
+    column('Priority', '.spec.priority', 'integer'),
+  ];
+  return [
+    ...define(
+      [CLUSTERS],
+      { spec: cluster, status: statusWith({ server: text, uid: text.describe('Of its Namespace kube-system.') }) },
+      [...conditionColumns('Ready'), column('Server', '.status.server')],
+    ),
+    ...define(PROPAGATION_POLICIES, { spec: propagation, status: policyStatus }, policyColumns, 'pp'),
+    ...define(OVERRIDE_POLICIES, { spec: overriding, status: policyStatus }, policyColumns, 'op'),
+    ...define(
+      FEDERATED,
+      { spec: federated, status: statusWith({ clusters: z.array(entry) }) },
+      [
+        column('Kind', '.spec.template.kind'),
+        ...conditionColumns('Propagated'),
+        column('Message', '.status.conditions[?(@.type=="Propagated")].message'),
+      ],
+      'fo',
+    ),
+  ];
+}

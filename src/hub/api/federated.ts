@@ -1,0 +1,73 @@
+// Reading a FederatedObject, and finding one's way between it and its source. Pure.
+
+import { hash } from 'node:crypto';
+import { sortedUnique } from '../../base/collections.ts';
+import type { ObjectRef } from '../../base/errors.ts';
+import type { Resource } from '../../kube/resource.ts';
+import { controllerOf, keyFor, kindKey, kindKeyOf, refKey, refOf } from '../../objects/identity.ts';
+import { isSwitchedOn } from '../../objects/marks.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { at } from '../../objects/values.ts';
+import { FEDERATED, ORPHAN_ANNOTATION, type Entry, type Federated, type FederatedSpec } from './types.ts';
+
+export function keyOf(object: KubeObject): string {
+  return refKey(refOf(object));
+}
+
+export function federatedKindFor(namespace: string | undefined): Resource {
+  return FEDERATED[namespace ? 0 : 1];
+}
+
+/** The key of the FederatedObject that a policy generates for a source. */
+export function federatedKeyFor({ group, kind, namespace, name }: ObjectRef): string {
+  const suffix = `-${kind.toLowerCase()}${group && `.${group}`}`;
+  const isUsable =
+    /^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$/.test(name) && (name + suffix).length <= 253;
+  const stem = name
+    .toLowerCase()
+    .replace(/[^a-z0-9]+/g, '-')
+    .slice(0, 100)
+    .replace(/^-/, '');
+  const own = isUsable
+    ? name + suffix
+    : `${stem}${suffix.slice(0, 100)}-${hash('sha256', name + suffix, 'hex').slice(0, 10)}`.replace(/^-|\.(?=-)/g, '');
+  return keyFor(kindKey(federatedKindFor(namespace)), namespace, own);
+}
+
+/** What its copies are called. They are always in its own namespace. */
+export function subjectOf({ metadata, spec }: Federated): ObjectRef {
+  return { ...refOf(spec.template), namespace: metadata.namespace ?? '' };
+}
+
+/** Whether it was generated from a source, and not written by hand. With a `source`, from that very one. */
+export function isGenerated(federated: Federated, source?: KubeObject): boolean {
+  const [owner, { template }] = [controllerOf(federated.metadata), federated.spec];
+  if (!owner || (source && owner.uid !== source.metadata.uid)) return false;
+  return owner.name === template.metadata.name && kindKeyOf(owner) === kindKeyOf(template);
+}
+
+export function clustersIn({ placements = [] }: Pick<FederatedSpec, 'placements'>): string[] {
+  return sortedUnique(placements.flatMap(({ placement = [] }) => placement.map(({ cluster }) => cluster)));
+}
+
+export function targetsOf(federated: Federated): string[] {
+  return federated.metadata.deletionTimestamp ? [] : clustersIn(federated.spec);
+}
+
+export function entryIn(federated: Federated | undefined, cluster: string): Entry | undefined {
+  return federated?.status?.clusters?.find((entry) => entry.cluster === cluster);
+}
+
+export function isOrphaning({ metadata }: KubeObject): boolean {
+  return Boolean(metadata.deletionTimestamp) && isSwitchedOn(metadata.annotations?.[ORPHAN_ANNOTATION]);
+}
+
+/** Whether it has, or is to have, a copy in the cluster that would be deleted with this Namespace or CRD. */
+export function hasCopyInside(federated: Federated, cluster: string, container: KubeObject): boolean {
+  const { namespace, kind, group } = subjectOf(federated);
+  const isInside =
+    container.kind === 'Namespace'
+      ? namespace === container.metadata.name
+      : kind === at(container, 'spec.names.kind') && group === at(container, 'spec.group');
+  return isInside && (targetsOf(federated).includes(cluster) || entryIn(federated, cluster)?.sent === true);
+}

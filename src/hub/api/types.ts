@@ -1,0 +1,139 @@
+// The hub's kinds, and the marks that it reads and writes. See docs/hub.md.
+
+import type { OverrideRule, PlacementRule, Taint } from '../../fleet/placing/rules.ts';
+import { STANDARD_VERBS, type Resource } from '../../kube/resource.ts';
+import { pluralOf } from '../../objects/identity.ts';
+import type { KubeObject } from '../../objects/types.ts';
+
+export const GROUP = 'trueup.dev';
+export const API_VERSION = `${GROUP}/v1`;
+
+function resourceOf(kind: string, namespaced: boolean): Resource {
+  return {
+    group: GROUP,
+    version: 'v1',
+    kind,
+    plural: pluralOf(kind),
+    namespaced,
+    verbs: STANDARD_VERBS,
+    hasStatus: true,
+  };
+}
+
+/** The namespaced kind, and its cluster-scoped twin. */
+const twins = (kind: string): [Resource, Resource] => [resourceOf(kind, true), resourceOf(`Cluster${kind}`, false)];
+
+export const CLUSTERS = resourceOf('Cluster', false);
+export const PROPAGATION_POLICIES = twins('PropagationPolicy');
+export const OVERRIDE_POLICIES = twins('OverridePolicy');
+export const FEDERATED = twins('FederatedObject');
+export const HUB_KINDS = [CLUSTERS, ...PROPAGATION_POLICIES, ...OVERRIDE_POLICIES, ...FEDERATED];
+
+/** On a source, and on its FederatedObject, until the copies are gone. */
+export const FINALIZER = 'trueup.dev/propagation';
+/** On the copy of a Job or a Pod, until the hub has recorded how it ended. */
+export const OUTCOME_FINALIZER = 'trueup.dev/record-outcome';
+
+export const MANAGED_LABEL = 'trueup.dev/managed';
+export const GENERATION_ANNOTATION = 'trueup.dev/source-generation';
+/** On a copy: the key of its FederatedObject. A Namespace without it was made only because copies needed it. */
+export const OWNER_ANNOTATION = 'trueup.dev/federated-object';
+export const ADOPT_ANNOTATION = 'trueup.dev/adopt';
+export const ORPHAN_ANNOTATION = 'trueup.dev/orphan';
+/** On a FederatedObject: why its policy no longer decides where it goes. */
+export const HELD_ANNOTATION = 'trueup.dev/held';
+
+// The controllers whose contributions the hub itself writes.
+export const SCHEDULER = 'trueup.dev/scheduler';
+export const FOLLOWER = 'trueup.dev/follower';
+/** Where a follower stays for the sake of a workload that was orphaned. */
+export const ORPHANS = 'trueup.dev/orphans';
+export const OVERRIDER = 'trueup.dev/overrides';
+
+export interface ClusterObject extends KubeObject {
+  spec: { secretRef: { namespace: string; name: string; key?: string }; taints?: Taint[] };
+  status?: { uid?: string };
+}
+
+export interface PropagationPolicy extends KubeObject {
+  spec: PlacementRule & { priority?: number; failover?: { after: string } };
+}
+
+export interface OverridePolicy extends KubeObject {
+  spec: OverrideRule & { priority?: number };
+}
+
+export type Policy = PropagationPolicy | OverridePolicy;
+
+export interface Placement {
+  readonly cluster: string;
+  /** Its share of a divided total. During a failover, an override may hold it at more. */
+  readonly replicas?: number;
+  /** It stays only until its replacements are ready. */
+  readonly leaving?: boolean;
+}
+
+/** An operation of JSON Patch, or `merge` or `image` with what an OverridePolicy takes as its `value`. */
+export interface Patch {
+  readonly op?: string;
+  readonly path?: string;
+  readonly from?: string;
+  readonly value?: unknown;
+}
+
+export interface ClusterPatches {
+  readonly cluster: string;
+  readonly patches: readonly Patch[];
+}
+
+export interface FederatedSpec {
+  readonly template: KubeObject;
+  readonly sourceGeneration?: number;
+  /** A Secret's data is not in the template. It is read from the source, which had this version. */
+  readonly dataVersion?: string;
+  readonly placements?: readonly { readonly controller: string; readonly placement?: readonly Placement[] }[];
+  readonly overrides?: readonly { readonly controller: string; readonly clusters?: readonly ClusterPatches[] }[];
+}
+
+export const CODES = [
+  'OK',
+  'Pending',
+  'Finished',
+  'ClusterNotFound',
+  'ClusterNotReady',
+  'AlreadyExists',
+  'Protected',
+  'Contested',
+  'KindNotServed',
+  'InvalidTemplate',
+  'OverrideFailed',
+  'WriteFailed',
+  'PendingRemoval',
+  'RemovalFailed',
+] as const;
+export type Code = (typeof CODES)[number];
+
+/** How a Job or a Pod ended in one cluster. */
+export interface Outcome {
+  readonly phase: 'Succeeded' | 'Failed' | 'Skipped';
+  readonly succeeded?: number | undefined;
+  readonly failed?: number | undefined;
+}
+
+/** One cluster, in a FederatedObject's status. */
+export interface Entry {
+  readonly cluster: string;
+  readonly status: Code;
+  readonly message?: string | undefined;
+  /** There may be a copy. It is stored before the first write, and so no copy is ever forgotten. */
+  readonly sent?: boolean | undefined;
+  readonly ready?: boolean | undefined;
+  readonly digest?: string | undefined;
+  readonly proof?: string | undefined;
+  readonly outcome?: Outcome | undefined;
+}
+
+export interface Federated extends KubeObject {
+  spec: FederatedSpec;
+  status?: { observedGeneration?: number; clusters?: Entry[]; conditions?: object[] };
+}

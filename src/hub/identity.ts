@@ -1,0 +1,57 @@
+// What tells this hub's copies from another's, and keys the digests of its Secrets. See docs/formats.md.
+
+import { appNamed, type App } from '../engine/app.ts';
+import { makeHome } from '../engine/applying/home.ts';
+import { newerFormat } from '../engine/record/inventory.ts';
+import { newDigestKey } from '../engine/record/parent.ts';
+import { tolerate } from '../kube/api-error.ts';
+import type { Client } from '../kube/client.ts';
+import { NAMESPACES, SECRETS } from '../kube/resource.ts';
+import type { KubeObject } from '../objects/types.ts';
+import { stringAt } from '../objects/values.ts';
+
+export const HUB_NAMESPACE = 'trueup-system';
+export const HUB_NAME = 'trueup-hub';
+const FORMAT = 1;
+const FORMAT_ANNOTATION = 'trueup.dev/format';
+
+export interface Identity {
+  readonly id: string;
+  /** Whose marks the copies carry. */
+  readonly app: App;
+  readonly digestKey: Buffer;
+}
+
+/** Undefined if we may not read it. */
+export async function clusterUid(client: Client): Promise<string | undefined> {
+  return (await client.get(NAMESPACES, { name: 'kube-system' }, { metadataOnly: true }).catch(tolerate(403)))?.metadata
+    .uid;
+}
+
+/** Made on first use. The ID comes from the cluster's own, so a hub that loses the Secret still knows its copies. */
+export async function identityOf(client: Client, namespace: string): Promise<Identity> {
+  const name = { namespace, name: HUB_NAME };
+  const stored = await client.get(SECRETS, name);
+  if (stored) return openIdentity(stored);
+  const id = ((await clusterUid(client)) ?? crypto.randomUUID()).slice(0, 8);
+  const secret = {
+    apiVersion: 'v1',
+    kind: 'Secret',
+    type: 'trueup.dev/hub',
+    metadata: { ...name, annotations: { [FORMAT_ANNOTATION]: String(FORMAT) } },
+    data: { id: btoa(id), key: newDigestKey().toString('base64') },
+  };
+  // Either the namespace was missing, or another process has got there first.
+  const created = await client.create(SECRETS, secret).catch(tolerate(404, 409));
+  if (created) return openIdentity(created.body);
+  await makeHome(client, { namespace }).catch(tolerate(403));
+  return openIdentity((await client.get(SECRETS, name)) ?? (await client.create(SECRETS, secret)).body);
+}
+
+export function openIdentity(secret: KubeObject): Identity {
+  const format = secret.metadata.annotations?.[FORMAT_ANNOTATION];
+  if (!(Number(format) <= FORMAT)) throw newerFormat("hub's identity", format);
+  const valueOf = (key: string): Buffer => Buffer.from(stringAt(secret, `data.${key}`) ?? '', 'base64');
+  const id = valueOf('id').toString();
+  return { id, app: appNamed(`hub-${id}`, HUB_NAMESPACE), digestKey: valueOf('key') };
+}

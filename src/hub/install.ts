@@ -1,0 +1,56 @@
+// The manifests that run a hub inside its cluster. Pure.
+
+import { withSchemaDigest } from '../engine/children/ensure-crd.ts';
+import { CRDS, EVENTS, NAMESPACES, SECRETS } from '../kube/resource.ts';
+import type { KubeObject } from '../objects/types.ts';
+import { leaseRights, manifestsFor, READ, type Right } from '../runtime/install.ts';
+import { hubCrds } from './api/crds.ts';
+import { FEDERATED, HUB_KINDS } from './api/types.ts';
+import { HUB_NAME } from './identity.ts';
+
+export interface HubInstallation {
+  readonly namespace: string;
+  readonly image: string | undefined;
+  readonly flags: readonly string[];
+  /** What may be propagated, besides what follows a workload. The default is everything. */
+  readonly resources: readonly Right['resource'][];
+}
+
+const FOLLOWERS = ['configmaps', 'secrets', 'persistentvolumeclaims', 'serviceaccounts'].map((plural) => ({
+  group: '',
+  plural,
+}));
+
+export function installedCrds(): KubeObject[] {
+  return hubCrds().map(withSchemaDigest);
+}
+
+export function hubManifests({ namespace, image, flags, resources }: HubInstallation): KubeObject[] {
+  const anywhere = (verbs: string[], ...kinds: readonly Right['resource'][]): Right[] =>
+    kinds.map((resource) => ({ resource, namespace: '', verbs }));
+  const below =
+    (subresource: string) =>
+    ({ group, plural }: Right['resource']) => ({ group, plural: `${plural}/${subresource}` });
+  // It updates a source only for its finalizer.
+  const sources = resources.length > 0 ? [...resources, ...FOLLOWERS] : [{ group: '*', plural: '*' }];
+  const rights = [
+    ...anywhere([...READ, 'update'], ...sources),
+    ...anywhere(READ, ...HUB_KINDS),
+    ...anywhere(['create', 'update', 'delete'], ...FEDERATED),
+    ...anywhere(
+      ['update'],
+      ...[...HUB_KINDS, ...resources].map(below('status')),
+      ...sources.filter(({ group }) => group !== '*').map(below('finalizers')),
+    ),
+    ...anywhere(['create', 'patch'], EVENTS),
+    ...anywhere(['get'], CRDS, NAMESPACES),
+    { resource: SECRETS, namespace, verbs: ['create'] },
+    ...leaseRights(namespace, HUB_NAME),
+  ];
+  const args = ['hub', ...flags, `--namespace=${namespace}`, '--leader-elect'];
+  return [
+    ...installedCrds(),
+    { apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace } },
+    ...manifestsFor({ name: HUB_NAME, namespace, image, args, rights }),
+  ];
+}

@@ -1,0 +1,50 @@
+// Which policies are about an object. Pure.
+
+import { selectsObject } from '../../fleet/placing/rules.ts';
+import { controllerOf, isBuiltInGroup, kindKeyOf, splitApiVersion } from '../../objects/identity.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { stringAt } from '../../objects/values.ts';
+import { GROUP, MANAGED_LABEL, type Policy } from '../api/types.ts';
+
+const groupOf = (apiVersion: string): string => splitApiVersion(apiVersion).group;
+
+/** Each cluster makes these for itself; or they are trueup's own records, or a hub's copies. */
+export function isLocal(object: KubeObject): boolean {
+  const { name, labels } = object.metadata;
+  const controller = controllerOf(object.metadata);
+  if (labels?.[MANAGED_LABEL] || groupOf(object.apiVersion) === GROUP) return true;
+  if (controller && isBuiltInGroup(groupOf(controller.apiVersion))) return true;
+  switch (kindKeyOf(object)) {
+    case 'ServiceAccount':
+      return name === 'default';
+    case 'ConfigMap':
+      return name === 'kube-root-ca.crt';
+    case 'Secret':
+      return stringAt(object, 'type')?.startsWith(`${GROUP}/`) ?? false;
+    default:
+      return false;
+  }
+}
+
+/** An object is the same in every version of its kind, so only a selector's group counts. */
+function isAbout({ metadata: { namespace }, spec }: Policy, object: KubeObject): boolean {
+  if (namespace !== undefined && namespace !== object.metadata.namespace) return false;
+  const resources = spec.resources?.map((selector) =>
+    selector.apiVersion && groupOf(selector.apiVersion) === groupOf(object.apiVersion)
+      ? { ...selector, apiVersion: object.apiVersion }
+      : selector,
+  );
+  return selectsObject({ resources }, object, '');
+}
+
+/** The winner comes last: by priority, then a namespaced one over a cluster-wide one, then the name that sorts first. */
+export function policiesAbout<Shape extends Policy>(policies: readonly Shape[], object: KubeObject): Shape[] {
+  return policies
+    .filter((policy) => isAbout(policy, object))
+    .sort(
+      (a, b) =>
+        (a.spec.priority ?? 0) - (b.spec.priority ?? 0) ||
+        Number(Boolean(a.metadata.namespace)) - Number(Boolean(b.metadata.namespace)) ||
+        (a.metadata.name < b.metadata.name ? 1 : -1),
+    );
+}

@@ -1,0 +1,128 @@
+// A source's FederatedObject. What other controllers have contributed to it stays. Pure.
+
+import { byText, sortedUnique } from '../../base/collections.ts';
+import { withOwner } from '../../engine/children/family.ts';
+import { whyNotSelected, type Candidate } from '../../fleet/placing/rules.ts';
+import { parseRefKey, refOf } from '../../objects/identity.ts';
+import { dropServerFields } from '../../objects/normalise.ts';
+import { isSecret } from '../../objects/redact.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { at, copyOf, drop, omit } from '../../objects/values.ts';
+import { clustersIn, federatedKeyFor } from '../api/federated.ts';
+import {
+  ADOPT_ANNOTATION,
+  API_VERSION,
+  FINALIZER,
+  FOLLOWER,
+  HELD_ANNOTATION,
+  ORPHAN_ANNOTATION,
+  ORPHANS,
+  OVERRIDER,
+  SCHEDULER,
+  type Federated,
+  type OverridePolicy,
+  type Patch,
+} from '../api/types.ts';
+import type { Following } from './followers.ts';
+import type { Schedule } from './schedule.ts';
+
+export interface Contributions {
+  readonly schedule: Schedule;
+  readonly following: Following;
+  /** In the order in which they run. */
+  readonly overriding: readonly OverridePolicy[];
+  readonly clusters: readonly Candidate[];
+}
+
+const OPTIONS = [ADOPT_ANNOTATION, ORPHAN_ANNOTATION];
+/** Tells the hub's own Job controller, if it has one, to leave a Job to the members. */
+const JOB_MANAGER = 'trueup.dev/hub';
+
+export function templateOf(source: KubeObject): KubeObject {
+  const template = copyOf(source);
+  drop(template.metadata, ['finalizers', 'generateName']);
+  drop(template.metadata.annotations, OPTIONS);
+  dropServerFields(template);
+  if (at(template, 'spec.managedBy') === JOB_MANAGER) drop(template.spec, ['managedBy']);
+  return template;
+}
+
+/** The source's options, which must be on the FederatedObject before that is deleted. */
+export function withOptionsOf(
+  source: KubeObject,
+  federated: Federated,
+  held = federated.metadata.annotations?.[HELD_ANNOTATION],
+): Federated {
+  const options = Object.entries(source.metadata.annotations ?? {}).filter(([name]) => OPTIONS.includes(name));
+  const annotations = {
+    ...omit(federated.metadata.annotations ?? {}, [...OPTIONS, HELD_ANNOTATION]),
+    ...Object.fromEntries(options),
+    ...(held && { [HELD_ANNOTATION]: held }),
+  };
+  return {
+    ...federated,
+    metadata: { ...federated.metadata, annotations: Object.keys(annotations).length > 0 ? annotations : undefined },
+  };
+}
+
+export function generate(
+  source: KubeObject,
+  existing: Federated | undefined,
+  { schedule, following, overriding, clusters }: Contributions,
+): Federated {
+  const shares = schedule.shares.toSorted(byText(({ cluster }) => cluster));
+  const named = (names: Iterable<string>) => sortedUnique(names).map((cluster) => ({ cluster }));
+  const orphans = clustersIn({
+    placements: existing?.spec.placements?.filter(({ controller }) => controller === ORPHANS),
+  });
+  const placements = contributing(existing?.spec.placements, 'placement', {
+    [SCHEDULER]: shares.map(({ cluster, replicas, leaving }) => ({ cluster, replicas, leaving })),
+    [FOLLOWER]: named(following.clusters),
+    [ORPHANS]: named([...orphans, ...following.orphanedIn]),
+  });
+  const overrides = contributing(existing?.spec.overrides, 'clusters', {
+    [SCHEDULER]: shares.flatMap(({ cluster, running }) =>
+      running === undefined ? [] : { cluster, patches: [{ op: 'add', path: '/spec/replicas', value: running }] },
+    ),
+    [OVERRIDER]: clustersIn({ placements }).flatMap((name) => {
+      const cluster = clusters.find((candidate) => candidate.name === name);
+      const patches = overriding.flatMap(({ spec }) =>
+        cluster && !whyNotSelected(spec, cluster) ? patchesOf(spec) : [],
+      );
+      return patches.length > 0 ? { cluster: name, patches } : [];
+    }),
+  });
+
+  const template = templateOf(source);
+  const { generation: sourceGeneration, resourceVersion } = source.metadata;
+  // Whoever may read FederatedObjects need not be somebody who may read Secrets.
+  const content = isSecret(source)
+    ? { template: omit(template, ['data']), dataVersion: resourceVersion }
+    : { template };
+  const { kind, namespace, name } = parseRefKey(federatedKeyFor(refOf(source)));
+  const base = existing ?? {
+    apiVersion: API_VERSION,
+    kind,
+    metadata: { name, namespace: namespace || undefined, finalizers: [FINALIZER] },
+  };
+  const spec = { ...content, sourceGeneration, placements, overrides };
+  return withOptionsOf(source, withOwner({ ...base, spec }, source) as Federated, schedule.held ?? '');
+}
+
+/** Ours replace what they were, each in its place. One that has nothing to say is left out. */
+function contributing<Contribution extends { controller: string }>(
+  stored: readonly Contribution[] | undefined,
+  field: string,
+  ours: Record<string, readonly object[]>,
+): Contribution[] {
+  const byController = new Map(stored?.map((contribution) => [contribution.controller, contribution]));
+  for (const [controller, items] of Object.entries(ours)) {
+    if (items.length > 0) byController.set(controller, { controller, [field]: items } as unknown as Contribution);
+    else byController.delete(controller);
+  }
+  return [...byController.values()];
+}
+
+function patchesOf({ jsonPatch, merge, image }: OverridePolicy['spec']): readonly Patch[] {
+  return jsonPatch ?? [merge ? { op: 'merge', value: merge } : { op: 'image', value: image }];
+}

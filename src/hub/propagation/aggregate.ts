@@ -1,0 +1,146 @@
+// A source workload's status, as the sum of its copies'. Pure.
+
+import { timestampOf } from '../../objects/conditions.ts';
+import { kindKeyOf } from '../../objects/identity.ts';
+import { FIELD_MANAGER } from '../../objects/marks.ts';
+import { conditionOf } from '../../objects/readiness.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { at, listAt, mapAt, numberAt, stringAt, type Fields } from '../../objects/values.ts';
+import type { Entry } from '../api/types.ts';
+
+export interface Part {
+  readonly entry: Entry;
+  /** As last seen. */
+  readonly copy: KubeObject | undefined;
+}
+
+const REPLICAS = ['replicas', 'readyReplicas', 'availableReplicas'];
+const COUNTERS = new Map([
+  ['Deployment.apps', [...REPLICAS, 'updatedReplicas', 'unavailableReplicas']],
+  ['ReplicaSet.apps', [...REPLICAS, 'fullyLabeledReplicas']],
+  ['StatefulSet.apps', [...REPLICAS, 'updatedReplicas', 'currentReplicas']],
+  [
+    'DaemonSet.apps',
+    [
+      'desiredNumberScheduled',
+      'currentNumberScheduled',
+      'updatedNumberScheduled',
+      'numberMisscheduled',
+      'numberReady',
+      'numberAvailable',
+      'numberUnavailable',
+    ],
+  ],
+]);
+const POD_PHASES = ['Failed', 'Pending', 'Running', 'Succeeded'];
+
+/** False also if a controller of the hub's own writes the status. */
+export function takesStatus(source: KubeObject): boolean {
+  const kind = kindKeyOf(source);
+  const hasOtherWriter = source.metadata.managedFields?.some(
+    ({ manager, subresource }) => subresource === 'status' && manager !== FIELD_MANAGER,
+  );
+  return (COUNTERS.has(kind) || kind === 'Job.batch' || kind === 'Pod') && !hasOtherWriter;
+}
+
+/** `isCurrent`: the entries are about the source as it now is. */
+export function summedStatus(source: KubeObject, parts: readonly Part[], isCurrent: boolean, now: number): Fields {
+  const counters = COUNTERS.get(kindKeyOf(source));
+  const status = mapAt(source, 'status');
+  if (counters) return { ...status, ...rolling(source, counters, parts, isCurrent) };
+  const started = parts.filter(({ entry }) => entry.outcome?.phase !== 'Skipped');
+  if (started.length === 0) return status;
+  if (source.kind === 'Job') return { ...status, ...job(source, started, now) };
+  const phases = started.map(({ entry, copy }) => entry.outcome?.phase ?? stringAt(copy, 'status.phase') ?? 'Pending');
+  return { ...status, phase: POD_PHASES.find((phase) => phases.includes(phase)) ?? 'Pending' };
+}
+
+const sumOf = (parts: readonly Part[], read: (part: Part) => number | undefined): number =>
+  parts.reduce((sum, part) => sum + (read(part) ?? 0), 0);
+
+/** A new source has the counters that the server never leaves out, and no others. */
+function counted(source: KubeObject, name: string, count: number): [string, number | undefined] {
+  const isAlwaysThere =
+    /^(desiredNumberScheduled|currentNumberScheduled|numberMisscheduled|numberReady)$/.test(name) ||
+    (name === 'replicas' && source.kind !== 'Deployment') ||
+    (name === 'availableReplicas' && source.kind === 'StatefulSet');
+  return [name, count > 0 || isAlwaysThere ? count : undefined];
+}
+
+function rolling(source: KubeObject, counters: readonly string[], parts: readonly Part[], isCurrent: boolean): Fields {
+  const hasObserved = ({ entry, copy }: Part): boolean =>
+    entry.status === 'OK' &&
+    copy !== undefined &&
+    (numberAt(copy, 'status.observedGeneration') ?? 0) >= (copy.metadata.generation ?? 0);
+  const copies = parts.flatMap(({ copy }) => copy ?? []);
+  const conditions = ['Available', 'Progressing'].flatMap((type) => {
+    const all = copies.flatMap((copy) => conditionOf(copy, type) ?? []);
+    return (
+      all.find(({ status }) => status !== 'True') ??
+      all.find(({ reason }) => type === 'Progressing' && reason !== 'NewReplicaSetAvailable') ??
+      all[0] ??
+      []
+    );
+  });
+  const isRolling = (copy: KubeObject): boolean =>
+    at(copy, 'status.currentRevision') !== at(copy, 'status.updateRevision');
+  const slowest = copies.find(isRolling) ?? copies[0];
+  return {
+    ...Object.fromEntries(
+      counters.map((name) =>
+        counted(
+          source,
+          name,
+          sumOf(parts, ({ copy }) => numberAt(copy, `status.${name}`)),
+        ),
+      ),
+    ),
+    ...(isCurrent &&
+      parts.length > 0 &&
+      parts.every(hasObserved) && { observedGeneration: source.metadata.generation }),
+    conditions: conditions.length > 0 ? conditions : undefined,
+    currentRevision: at(slowest, 'status.currentRevision'),
+    updateRevision: at(slowest, 'status.updateRevision'),
+  };
+}
+
+/** The server lets no counter fall, and nothing change once the Job has ended. */
+function job(source: KubeObject, parts: readonly Part[], now: number): Fields {
+  if (listAt(source, 'status.conditions').length > 0) return {};
+  const total = (name: 'succeeded' | 'failed'): number =>
+    Math.max(
+      sumOf(parts, ({ entry, copy }) => entry.outcome?.[name] ?? numberAt(copy, `status.${name}`)),
+      numberAt(source, `status.${name}`) ?? 0,
+    );
+  const time = timestampOf(now);
+  const hasEnded = parts.every(({ entry }) => entry.outcome);
+  const starts = parts.flatMap(({ copy }) => stringAt(copy, 'status.startTime') ?? []).sort();
+  const startTime = stringAt(source, 'status.startTime') ?? starts[0] ?? (hasEnded ? time : undefined);
+  const active = hasEnded ? 0 : sumOf(parts, ({ copy }) => numberAt(copy, 'status.active'));
+  const counts = {
+    startTime,
+    active: active || undefined,
+    succeeded: total('succeeded') || undefined,
+    failed: total('failed') || undefined,
+  };
+  if (!hasEnded) return counts;
+
+  const failedIn = parts.filter(({ entry }) => entry.outcome?.phase === 'Failed').map(({ entry }) => entry.cluster);
+  const [types, reason, message] =
+    failedIn.length > 0
+      ? [['FailureTarget', 'Failed'], 'FailedInMember', `It has failed in ${failedIn.join(', ')}`]
+      : [['SuccessCriteriaMet', 'Complete'], 'CompletionsReached', 'It is complete in every cluster'];
+  return {
+    ...counts,
+    // A member's clock may be ahead of ours.
+    completionTime: failedIn.length > 0 ? undefined : startTime && startTime > time ? startTime : time,
+    conditions: types.map((type) => ({
+      type,
+      status: 'True',
+      reason,
+      message,
+      lastProbeTime: time,
+      lastTransitionTime: time,
+    })),
+  };
+}

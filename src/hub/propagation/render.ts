@@ -1,0 +1,96 @@
+// One cluster's copy of a FederatedObject. Pure.
+
+import { messageOf } from '../../base/errors.ts';
+import { copyFor, type Copy } from '../../engine/copies.ts';
+import { override } from '../../fleet/placing/override.ts';
+import type { OverrideRule } from '../../fleet/placing/rules.ts';
+import { DIGEST_ANNOTATION } from '../../objects/marks.ts';
+import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
+import { isMap } from '../../objects/values.ts';
+import { keyOf } from '../api/federated.ts';
+import {
+  GENERATION_ANNOTATION,
+  MANAGED_LABEL,
+  OUTCOME_FINALIZER,
+  OWNER_ANNOTATION,
+  type Entry,
+  type Federated,
+  type FederatedSpec,
+  type Patch,
+} from '../api/types.ts';
+import { runsOnce } from './runs.ts';
+
+export type Refusal = Required<Pick<Entry, 'status' | 'message'>>;
+
+/** The controllers in `order` come first, and the rest as they are stored. */
+export function patchesFor({ overrides = [] }: FederatedSpec, name: string, order: readonly string[]): Patch[] {
+  const rankOf = ({ controller }: { controller: string }): number =>
+    order.includes(controller) ? order.indexOf(controller) : order.length;
+  return overrides
+    .toSorted((a, b) => rankOf(a) - rankOf(b))
+    .flatMap(({ clusters = [] }) => clusters.flatMap(({ cluster, patches }) => (cluster === name ? patches : [])));
+}
+
+/** A string is why not. */
+export function overridden(template: KubeObject, patches: readonly Patch[]): KubeObject | string {
+  const rules: (OverrideRule & { jsonPatch?: object[] })[] = [];
+  for (const { op = 'replace', ...patch } of patches) {
+    const isWhole = op === 'merge' || op === 'image';
+    if (isWhole && !isMap(patch.value)) return `needs a map as the value of ${op}`;
+    // Operations that follow each other are one patch, whose result alone has to be valid.
+    if (!isWhole && !rules.at(-1)?.jsonPatch) rules.push({ jsonPatch: [] });
+    if (isWhole) rules.push({ [op]: patch.value });
+    else rules.at(-1)?.jsonPatch?.push({ op, ...patch });
+  }
+  return rules.reduce<KubeObject | string>(
+    (object, rule) => (typeof object === 'string' ? object : override(object, rule)),
+    template,
+  );
+}
+
+export function renderCopy(
+  federated: Federated,
+  template: KubeObject,
+  cluster: string,
+  order: readonly string[],
+  digestKey: Buffer,
+): Copy | Refusal {
+  const { namespace } = federated.metadata;
+  if (![undefined, namespace].includes(template.metadata.namespace))
+    return {
+      status: 'InvalidTemplate',
+      message: `a ${federated.kind} cannot reach into the namespace ${template.metadata.namespace}`,
+    };
+  const placed = { ...template, metadata: { ...template.metadata, ...(namespace && { namespace }) } };
+  const object = overridden(placed, patchesFor(federated.spec, cluster, order));
+  if (typeof object === 'string') return { status: 'OverrideFailed', message: `an override ${object}` };
+  try {
+    const { object: valid } = copyFor(object, digestKey);
+    // After the overrides, so that none can take these off.
+    return copyFor(marked(valid, { [OWNER_ANNOTATION]: keyOf(federated) }), digestKey);
+  } catch (error) {
+    return { status: object === placed ? 'InvalidTemplate' : 'OverrideFailed', message: messageOf(error) };
+  }
+}
+
+export function marked(object: KubeObject, annotations: Record<string, string>): KubeObject {
+  const { metadata } = object;
+  return {
+    ...object,
+    metadata: {
+      ...metadata,
+      labels: { ...metadata.labels, [MANAGED_LABEL]: 'true' },
+      annotations: { ...metadata.annotations, ...annotations },
+    },
+  };
+}
+
+/** The generation is that of the last change that mattered to this cluster, so it is no reason for a write. */
+export function stamped({ object, digest }: Copy, { spec, metadata }: Federated, live: ObjectMeta | undefined): Copy {
+  const kept = live?.annotations?.[DIGEST_ANNOTATION] === digest ? live.annotations[GENERATION_ANNOTATION] : undefined;
+  const copy = marked(object, {
+    [GENERATION_ANNOTATION]: kept ?? String(spec.sourceGeneration ?? metadata.generation),
+  });
+  if (runsOnce(object)) copy.metadata.finalizers = [...(copy.metadata.finalizers ?? []), OUTCOME_FINALIZER];
+  return { object: copy, digest };
+}

@@ -1,0 +1,49 @@
+// What a FederatedObject says of itself. Pure.
+
+import { byText, groupBy, listSome } from '../../base/collections.ts';
+import { conditionFor } from '../../objects/conditions.ts';
+import { HELD_ANNOTATION, type Code, type Entry, type Federated } from '../api/types.ts';
+
+const SETTLED: readonly Code[] = ['OK', 'Finished'];
+
+export function isFailure(code: Code): boolean {
+  return !SETTLED.includes(code) && code !== 'Pending' && code !== 'PendingRemoval';
+}
+
+/** `isObserved`: every entry is about the current generation. */
+export function federatedStatus(
+  federated: Federated,
+  entries: readonly Entry[],
+  isObserved: boolean,
+  now: number,
+): object {
+  const clusters = entries.toSorted(byText(({ cluster }) => cluster));
+  const open = groupBy(
+    clusters.filter(({ status }) => !SETTLED.includes(status)),
+    ({ status }) => status,
+  );
+  const names = (some: readonly Entry[]): string =>
+    listSome(
+      some.map(({ cluster }) => cluster),
+      5,
+    );
+  const reason =
+    [...open.keys()].find(isFailure) ??
+    [...open.keys()][0] ??
+    (clusters.length === 0 ? 'NoCluster' : isObserved ? 'OK' : 'Pending');
+  const message =
+    open.size > 0
+      ? [...open].map(([code, some]) => `${code} in ${names(some)}`).join('; ')
+      : clusters.length > 0
+        ? `in ${names(clusters)}`
+        : '';
+  const held = federated.metadata.annotations?.[HELD_ANNOTATION];
+  return {
+    observedGeneration: isObserved ? federated.metadata.generation : federated.status?.observedGeneration,
+    clusters,
+    conditions: [
+      conditionFor(federated, { type: 'Propagated', holds: reason === 'OK', reason, message }, now),
+      conditionFor(federated, { type: 'Placed', holds: !held, reason: held ? 'Held' : 'Placed', message: held }, now),
+    ],
+  };
+}

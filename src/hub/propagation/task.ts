@@ -1,0 +1,30 @@
+import type { KubeObject } from '../../objects/types.ts';
+import type { Entry, Federated } from '../api/types.ts';
+
+/** One state of a FederatedObject, ready to be carried out. */
+export interface Intent {
+  readonly federated: Federated;
+  /** With a Secret's data. Undefined if that is not to be had. */
+  readonly template: KubeObject | undefined;
+  readonly targets: readonly string[];
+  readonly adopts: boolean;
+  /** Copies are left in place instead of being deleted. */
+  readonly orphans: boolean;
+}
+
+/** What one cluster has to do about it. */
+export interface Task extends Intent {
+  readonly entry: Entry;
+  /** As the hub's API server has it. Only what is in here survives a crash. */
+  readonly stored: Entry | undefined;
+}
+
+/** Where a cluster's courier gets its tasks, and reports on them. */
+export interface Dispatch {
+  taskFor(key: string, cluster: string): Task | undefined;
+  /** With no entry, the cluster has no copy and is to have none. */
+  report(key: string, task: Task, entry: Entry | undefined): void;
+  /** The keys of the FederatedObjects that have to do with a cluster. */
+  keysFor(cluster: string, isWanted?: (federated: Federated) => boolean): string[];
+  exists(key: string): boolean;
+}

@@ -1,0 +1,78 @@
+import { problemsOf } from '../base/errors.ts';
+import { storeStatus } from '../engine/children/edit.ts';
+import { AFTER_CONFLICT, Overtaken } from '../engine/children/family.ts';
+import type { Client } from '../kube/client.ts';
+import type { Resource } from '../kube/resource.ts';
+import { kindKeyOf } from '../objects/identity.ts';
+import { parseJson, stringifyJson } from '../objects/json.ts';
+import type { KubeObject } from '../objects/types.ts';
+import { equal } from '../objects/values.ts';
+import type { EventRecorder } from '../runtime/events.ts';
+import type { Runtime } from '../runtime/runtime.ts';
+import type { WorkQueue } from '../runtime/work-queue.ts';
+import type { Allowed } from './clusters/access.ts';
+import type { Identity } from './identity.ts';
+import type { Store } from './store.ts';
+
+export interface HubSettings extends Allowed {
+  /** Where the hub's identity and Lease are. */
+  readonly namespace: string;
+  readonly probeInterval: number;
+  /** Whose overrides run first. */
+  readonly controllerOrder: readonly string[];
+}
+
+/** What the loops of one hub have in common. */
+export interface Shared {
+  readonly runtime: Runtime;
+  readonly client: Client;
+  readonly signal: AbortSignal;
+  readonly cache: Store;
+  readonly events: EventRecorder;
+  readonly identity: Identity;
+  readonly settings: HubSettings;
+}
+
+/** A queue for work on the hub's own objects. A conflict is no failure, and brings another look. */
+export function hubQueue(
+  { runtime, client, signal }: Shared,
+  name: string,
+  workers: number,
+  handle: (key: string) => Promise<void>,
+): WorkQueue {
+  const queue: WorkQueue = runtime.queue(`hub-${name}`, {
+    workers,
+    clock: client.clock,
+    signal,
+    firstBackoff: 250,
+    longestBackoff: 30_000,
+    handle: (key) =>
+      handle(key).catch((error: unknown) =>
+        error instanceof Overtaken ? queue.addAfter(key, AFTER_CONFLICT) : Promise.reject(error),
+      ),
+    onError: (object, error) =>
+      runtime.log.write('error', 'failed, and will be repeated', { object, problems: problemsOf(error) }),
+  });
+  return queue;
+}
+
+/** As the server would give it back. */
+export function asStored<Value>(value: Value): Value {
+  return parseJson(stringifyJson(value)) as Value;
+}
+
+/** Writes only if that would change it. */
+export async function publishStatus<Shape extends KubeObject>(
+  shared: Shared,
+  object: Shape,
+  status: object,
+): Promise<Shape> {
+  if (equal(asStored(status), object.status)) return object;
+  return (await storeStatus(
+    shared,
+    shared.cache.resourceOf(kindKeyOf(object)) as Resource,
+    object,
+    status,
+    {},
+  )) as Shape;
+}

@@ -1,0 +1,22 @@
+import { conditionOf } from './readiness.ts';
+import type { KubeObject } from './types.ts';
+import { stringAt, type Fields } from './values.ts';
+
+export interface Verdict {
+  readonly type: string;
+  readonly holds: boolean;
+  readonly reason: string;
+  readonly message?: string | undefined;
+}
+
+export function timestampOf(now: number): string {
+  return new Date(now).toISOString().replace(/\.\d+/, '');
+}
+
+/** For the object's status. Its time stays while it holds, or fails to, so that saying it again changes nothing. */
+export function conditionFor(object: KubeObject, { type, holds, reason, message = '' }: Verdict, now: number): Fields {
+  const [earlier, status] = [conditionOf(object, type), holds ? 'True' : 'False'];
+  const lastTransitionTime =
+    (earlier?.status === status && stringAt(earlier, 'lastTransitionTime')) || timestampOf(now);
+  return { type, status, reason, message, lastTransitionTime };
+}

@@ -1,0 +1,443 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describe, expect, test } from 'vitest';
+import { decoded, ok } from '../support/fixture.js';
+import { colour, replicas } from '../support/fleet.js';
+import { federated, MEMBERS, ownHub, policy, propagate } from '../support/hub.js';
+import {
+  annotated,
+  autoscaler,
+  claim,
+  configMap,
+  crd,
+  daemonSet,
+  deployment,
+  job,
+  namespace,
+  secret,
+  service,
+  statefulSet,
+  widget,
+} from '../support/objects.js';
+import { pod } from '../support/operator.js';
+import { eventually } from '../support/process.js';
+import { atRest, costly } from '../support/service.js';
+
+const h = ownHub();
+const settings = (value, metadata) => configMap('settings', { colour: value }, metadata);
+const web = (options) =>
+  deployment('web', { container: { envFrom: [{ configMapRef: { name: 'settings' } }] }, ...options });
+const paint = (value, spec, name = value) =>
+  policy('OverridePolicy', name, { resources: [{ kind: 'ConfigMap' }], merge: { data: { colour: value } }, ...spec });
+const inRegion = (region) => ({ clusterSelector: { matchLabels: { region } } });
+const [DIVIDE, ALL, NONE] = [{ replicas: { mode: 'divide' } }, [true, true, true], [null, null, null]];
+
+describe.concurrent('a hub', () => {
+  test('writes only where a change matters, repairs drift, and leaves replicas to an autoscaler', async (context) => {
+    const t = await h.fixture(context);
+    await t.apply(settings('teal'), web({ replicas: 3 }), propagate([web()], DIVIDE), paint('red', inRegion('us')));
+    await t.becomes('ConfigMap', 'settings', colour, ['teal', 'teal', 'red']);
+    await t.codes('web-deployment.apps', 'OK', 'OK', 'OK');
+    expect((await t.get('eu-1', 'Deployment', 'web')).metadata).toMatchObject({
+      labels: { 'trueup.dev/managed': 'true' },
+      annotations: { 'trueup.dev/source-generation': '1' },
+    });
+
+    t.written();
+    await t.kubectl('hub', 'scale deploy web --replicas 4');
+    await t.kubectl('hub', 'rollout status deploy web --timeout 30s');
+    expect([t.written().length, (await t.across('Deployment', 'web', replicas)).sort((a, b) => a - b)]).toEqual([
+      1,
+      [1, 1, 2],
+    ]);
+    await t.apply(settings('pink'));
+    await t.becomes('ConfigMap', 'settings', colour, ['pink', 'pink', 'red']);
+    expect(t.written()).toEqual(['eu-1', 'eu-2']);
+
+    await t.kubectl('eu-1', 'patch cm settings -p', '{"data":{"colour":"grey"}}');
+    await t.kubectl('eu-2', 'delete cm settings --wait=false');
+    await t.kubectl('us-1', 'patch cm settings -p', '{"metadata":{"labels":null},"data":null}');
+    await t.becomes('ConfigMap', 'settings', (live) => live.data?.colour, ['pink', 'pink', 'red']);
+
+    await t.kubectl('us-1', 'apply -f -', autoscaler('web'));
+    await t.kubectl('us-1', 'scale deploy web --replicas 7');
+    await t.kubectl('hub', 'set image deploy/web main=registry.example/app:2');
+    expect(replicas(await t.until('us-1', 'Deployment', 'web', (live) => JSON.stringify(live).includes('app:2')))).toBe(
+      7,
+    );
+  });
+
+  test('reports an object that is not its own, and adopts it only on request', async (context) => {
+    const t = await h.fixture(context);
+    await h.kubectl('eu-2', 'create namespace', t.ns);
+    await t.kubectl('eu-2', 'apply -f -', [settings('theirs'), configMap('other', { colour: 'theirs' })]);
+    await t.apply(settings('teal'), configMap('other'), propagate([settings(), configMap('other')]));
+    await Promise.all(['settings', 'other'].map((name) => t.codes(`${name}-configmap`, 'OK', 'AlreadyExists', 'OK')));
+    await eventually(async () =>
+      /AlreadyExists +configmap\/settings +In eu-2/.test(await t.kubectl('hub', 'get events')),
+    );
+    await t.kubectl('hub', 'delete cm other');
+    expect(await t.across('ConfigMap', 'other', colour)).toEqual([undefined, 'theirs', undefined]);
+    await t.apply(settings('teal', annotated({ adopt: 'true' })));
+    await t.becomes('ConfigMap', 'settings', colour, ['teal', 'teal', 'teal']);
+  });
+
+  test('holds the last placement when a policy selects nothing, or is deleted', async (context) => {
+    const t = await h.fixture(context);
+    const isHeld =
+      (text) =>
+      ({ status }) =>
+        status.conditions.some(({ reason, message }) => reason === 'Held' && message.includes(text));
+    await t.apply(
+      settings('teal'),
+      propagate([settings()]),
+      propagate([settings()], { ...inRegion('eu'), priority: 1 }, 'europe'),
+    );
+    await t.codes('settings-configmap', 'OK', 'OK');
+    await t.apply(propagate([settings()], { ...inRegion('ue'), priority: 1 }, 'europe'));
+    await t.until('hub', 'FederatedObject', 'settings-configmap', isHeld('leaves it no cluster'));
+    await t.until('hub', 'PropagationPolicy', 'europe', ({ status }) => status.conditions[0].reason === 'NoCluster');
+    await t.kubectl('hub', 'delete pp all europe');
+    await t.until('hub', 'FederatedObject', 'settings-configmap', isHeld('no policy'));
+    await t.apply(settings('pink'));
+    await t.becomes('ConfigMap', 'settings', colour, ['pink', 'pink', null]);
+
+    await t.kubectl('hub', 'delete fo settings-configmap');
+    expect(await t.across('ConfigMap', 'settings')).toEqual([undefined, undefined, undefined]);
+    await t.until('hub', 'ConfigMap', 'settings', ({ metadata }) => !metadata.finalizers);
+  });
+
+  test('a FederatedObject takes the union of placements, and overrides in order; a bad one fails its own cluster', async (context) => {
+    const t = await h.fixture(context);
+    const patching = (controller, cluster, path, value) => ({
+      controller,
+      clusters: [{ cluster, patches: [{ path, value }] }],
+    });
+    const object = federated(
+      'by-hand',
+      settings('teal'),
+      ['eu-1', 'eu-2', 'nowhere'],
+      [
+        patching('unknown', 'eu-1', '/data/colour', 'last'),
+        patching('trueup.dev/overrides', 'eu-1', '/data/colour', 'first'),
+        patching('mover', 'eu-2', '/metadata', { name: 'settings', namespace: 'kube-system' }),
+      ],
+    );
+    object.spec.placements.push({ controller: 'another', placement: [{ cluster: 'us-1' }] });
+    await t.apply(
+      object,
+      federated('escape', namespace(`${t.ns}-x`), ['eu-1']),
+      federated('reach', configMap('x', {}, { namespace: 'default' }), ['eu-1']),
+    );
+    await t.apply(
+      federated('list', { ...configMap('x'), kind: 'List', items: [configMap('x', {}, { namespace: 'default' })] }, [
+        'eu-1',
+      ]),
+    );
+    await t.codes('by-hand', 'OK', 'OverrideFailed', 'ClusterNotFound', 'OK');
+    expect(await t.across('ConfigMap', 'settings', colour)).toEqual(['last', undefined, 'teal']);
+    await Promise.all(['escape', 'reach', 'list'].map((name) => t.codes(name, 'InvalidTemplate')));
+    await t.apply(federated('rival', settings('red'), ['us-1']));
+    await t.codes('rival', 'AlreadyExists');
+    await t.kubectl('hub', 'delete fo rival');
+    expect(colour(await t.get('us-1', 'ConfigMap', 'settings'))).toBe('teal');
+
+    await expect(t.apply(federated('by-hand', configMap('renamed'), ['eu-1']))).rejects.toThrow(
+      'cannot become another object',
+    );
+    await expect(t.apply(paint('red', { image: {} }))).rejects.toThrow('needs exactly one of');
+    await expect(
+      t.apply(paint('red', { clusterSelector: { matchExpressions: [{ key: 'a', operator: 'In' }] } })),
+    ).rejects.toThrow('need values');
+  });
+
+  test('a namespaced policy reaches only its own namespace', async (context) => {
+    const [t, other] = await Promise.all([h.fixture(context), h.fixture(context)]);
+    await other.apply(settings('teal'));
+    const resources = [
+      { apiVersion: 'v1', kind: 'ConfigMap' },
+      { apiVersion: 'v1', kind: 'Namespace' },
+    ];
+    await t.apply(settings('teal'), policy('PropagationPolicy', 'greedy', { resources }));
+    await t.codes('settings-configmap', 'OK', 'OK', 'OK');
+    await t.until('hub', 'PropagationPolicy', 'greedy', ({ status }) => status?.conditions[0].reason === 'OutOfReach');
+    expect(await t.kubectl('hub', 'get fo -o name')).toBe('federatedobject.trueup.dev/settings-configmap\n');
+    expect([
+      await other.kubectl('hub', 'get fo -o name'),
+      await h.get('hub', 'ClusterFederatedObject', `${t.ns}-namespace`),
+    ]).toEqual(['', undefined]);
+  });
+
+  test("a Secret's values are in its copies, and nowhere else", async (context) => {
+    const t = await h.fixture(context);
+    const login = (password) => secret('login', { password });
+    const invalid = policy('OverridePolicy', 'bad', {
+      clusters: ['us-1'],
+      jsonPatch: [{ op: 'copy', from: '/data/password', path: '/immutable' }],
+    });
+    await t.apply(login('planted-marker-1'), propagate([login()]), invalid);
+    await t.codes('login-secret', 'OK', 'OK', 'WriteFailed');
+    await t.apply(login('planted-marker-2'));
+    await t.becomes('Secret', 'login', (live) => decoded(live).password, [
+      'planted-marker-2',
+      'planted-marker-2',
+      null,
+    ]);
+    await t.kubectl('eu-1', 'patch secret login -p', '{"stringData":{"password":"planted-marker-3"}}');
+    await h.process.logged('drift repaired', { object: `Secret ${t.ns}/login` });
+    const seen = [
+      await t.kubectl('hub', 'get fo,events -o json'),
+      JSON.stringify(await t.across('Secret', 'login', ({ metadata }) => metadata)),
+      h.process.output(),
+    ];
+    expect(seen.join()).not.toMatch(new RegExp(`planted-marker|${btoa('planted-mark')}`));
+    await t.kubectl('hub', 'delete op bad');
+    await t.codes('login-secret', 'OK', 'OK', 'OK');
+  });
+
+  test('orphans a workload with what it uses, and deletes no claim, nor a namespace over other objects', async (context) => {
+    const t = await h.fixture(context);
+    const db = deployment('db', { pod: { volumes: [{ name: 'data', persistentVolumeClaim: { claimName: 'data' } }] } });
+    await t.apply(
+      settings('teal'),
+      claim('data'),
+      { ...web(), metadata: { name: 'web', ...annotated({ orphan: 'true' }) } },
+      db,
+      propagate([web(), db], { clusters: ['eu-1'] }),
+    );
+    await Promise.all([t.codes('settings-configmap', 'OK'), t.codes('data-persistentvolumeclaim', 'OK')]);
+    await t.kubectl('hub', 'delete deploy web db');
+    await t.gone('hub', 'FederatedObject', 'data-persistentvolumeclaim');
+    for (const [kind, name] of [
+      ['Deployment', 'web'],
+      ['PersistentVolumeClaim', 'data'],
+    ])
+      expect(JSON.stringify((await t.get('eu-1', kind, name)).metadata)).not.toContain('trueup');
+    expect([await t.get('eu-1', 'Deployment', 'db'), colour(await t.get('eu-1', 'ConfigMap', 'settings'))]).toEqual([
+      undefined,
+      'teal',
+    ]);
+    await t.kubectl('hub', 'delete cm settings');
+    await h.process.logged('kept', { object: `Namespace ${t.ns}` });
+  });
+
+  test('what a workload no longer uses stays until its rollout is done', async (context) => {
+    const t = await h.fixture(context);
+    await t.apply(settings('teal'), web(), propagate([web()], { clusters: ['eu-1'] }));
+    await t.kubectl('hub', 'rollout status deploy web --timeout 30s');
+    await t.apply(deployment('web', { simulate: 'not-ready' }));
+    await t.until('hub', 'Deployment', 'web', ({ status }) => status.observedGeneration === 2);
+    expect(colour(await t.get('eu-1', 'ConfigMap', 'settings'))).toBe('teal');
+    await t.apply(deployment('web'));
+    await t.gone('eu-1', 'ConfigMap', 'settings');
+  });
+
+  test('sums the status of each kind of workload, and still reads objects of the first format', async (context) => {
+    const t = await h.fixture(context);
+    const app = [
+      statefulSet('db', { replicas: 3 }),
+      daemonSet('agent'),
+      pod('once', { simulate: 'succeed', restartPolicy: 'Never' }),
+    ];
+    await t.until('hub', 'ServiceAccount', 'default');
+    await t.apply(...app, propagate(app, DIVIDE));
+    for (const name of ['statefulset/db', 'daemonset/agent'])
+      await t.kubectl('hub', 'rollout status --timeout 30s', name);
+    await t.until('hub', 'Pod', 'once', ({ status }) => status.phase === 'Succeeded');
+    expect((await t.get('hub', 'DaemonSet', 'agent')).status.numberReady).toBe(3);
+
+    const stored = JSON.parse(readFileSync(join(import.meta.dirname, '../samples/hub-v1.json'), 'utf8')).items.filter(
+      ({ kind }) => kind !== 'Secret',
+    );
+    const { items } = JSON.parse(
+      await t
+        .kubectl('hub', 'create --dry-run=server -o json -f -', { apiVersion: 'v1', kind: 'List', items: stored })
+        .then((text) => `{"items":[${text.replaceAll('}\n{', '},{')}]}`),
+    );
+    expect(items.map(({ spec }) => spec)).toEqual(stored.map(({ spec }) => spec));
+  });
+
+  test('a Job that has finished is not run again, and one that was deleted before that is', async (context) => {
+    const t = await h.fixture(context);
+    const [once, slow] = [job('once', { ttlSecondsAfterFinished: 0 }), job('slow', { simulate: 'running' })];
+    const broken = job('broken', { simulate: 'fail', backoffLimit: 0 });
+    await t.apply(once, slow, broken, propagate([once, slow, broken], inRegion('eu')));
+    await t.kubectl('hub', 'wait job/once --for condition=Complete --timeout 30s');
+    await t.kubectl('hub', 'wait job/broken --for condition=Failed --timeout 30s');
+    await t.becomes('Job', 'once', Boolean, NONE);
+    const { uid } = (await t.until('eu-1', 'Job', 'slow')).metadata;
+    await t.kubectl('eu-1', 'delete job slow --wait=false');
+    await t.until('eu-1', 'Job', 'slow', ({ metadata }) => metadata.uid !== uid);
+    await t.apply(propagate([once, slow, broken]));
+    await t.codes('once-job.batch', 'Finished', 'Finished', 'Finished');
+    await t.becomes('Job', 'slow', Boolean, ALL);
+    expect([await t.across('Job', 'once'), (await t.get('hub', 'Job', 'once')).status.succeeded]).toEqual([
+      [undefined, undefined, undefined],
+      2,
+    ]);
+  });
+
+  test("does not fight a controller that writes the source's status", async (context) => {
+    const t = await h.fixture(context);
+    await t.apply(deployment('web'));
+    await t.kubectl('hub', 'patch deploy web --subresource status -p', '{"status":{"replicas":9}}');
+    await t.apply(propagate([web()]));
+    await t.until('hub', 'FederatedObject', 'web-deployment.apps', ({ status }) =>
+      status?.clusters.every(({ ready }) => ready),
+    );
+    expect((await t.get('hub', 'Deployment', 'web')).status).toEqual({ replicas: 9 });
+  });
+});
+
+describe('a hub under faults', () => {
+  test('carries an app to three members, and nothing leaks when it is killed and a member is down during the deletion', async (context) => {
+    const t = await h.fixture(context);
+    const group = `${t.ns}.example.com`;
+    const app = [
+      web({ replicas: 4 }),
+      service('web', { type: 'NodePort' }),
+      job('seed'),
+      widget(group, 'w', { size: 1 }),
+    ];
+    const kinds = [
+      ['Deployment', 'web'],
+      ['ConfigMap', 'settings'],
+      ['Service', 'web'],
+      ['Job', 'seed'],
+      [`Widget.${group}`, 'w'],
+    ];
+    const definitions = { ...propagate([crd(group)], {}, t.ns), kind: 'ClusterPropagationPolicy' };
+    await t.apply(crd(group), definitions);
+    await t.kubectl('hub', `wait crd/widgets.${group} --for condition=Established`);
+    await t.apply(
+      ...app,
+      settings('teal'),
+      paint('red', inRegion('us')),
+      propagate(app, { replicas: { mode: 'divide', clusters: { 'us-1': { weight: 2 } } } }),
+    );
+    await t.kubectl('hub', 'rollout status deploy web --timeout 30s');
+    await t.kubectl('hub', 'wait job/seed --for condition=Complete --timeout 30s');
+    for (const [kind, name] of kinds) await t.becomes(kind, name, Boolean, ALL);
+    expect([await t.across('Deployment', 'web', replicas), await t.across('ConfigMap', 'settings', colour)]).toEqual([
+      [1, 1, 2],
+      ['teal', 'teal', 'red'],
+    ]);
+
+    const relays = Object.values(h.relays);
+    const writes = () =>
+      relays.flatMap((relay) => relay.writes().map(({ path }) => path)).filter((path) => !path.includes('/events'));
+    await sleep(1000);
+    await h.process.kill();
+    for (const relay of relays) relay.reset();
+    await h.start();
+    await sleep(3000);
+    expect(writes()).toEqual([]);
+    await atRest(h.relays.hub, 500);
+    await sleep(1000);
+    expect(costly(h.relays.hub)).toEqual([]);
+
+    const reconnect = await h.cutOff('eu-2');
+    await t.kubectl('hub', 'delete --wait=false -f -', [...app, crd(group)]);
+    await h.process.kill();
+    await h.start();
+    for (const [kind, name] of kinds) await t.becomes(kind, name, Boolean, [null, true, null]);
+    await t.codes('web-service', 'PendingRemoval');
+    await h.process.kill();
+    await h.start();
+    reconnect();
+    for (const [kind, name] of [...kinds, ['CustomResourceDefinition', `widgets.${group}`]])
+      await t.becomes(kind, name, Boolean, NONE);
+    await t.becomes('Namespace', t.ns, ({ metadata }) => !metadata.deletionTimestamp || null, NONE);
+    await t.gone('hub', 'Service', 'web');
+    await t.until('hub', 'ConfigMap', 'settings', ({ metadata }) => !metadata.finalizers);
+    expect(await t.kubectl('hub', 'get fo -o name')).toBe('');
+  });
+
+  test('fails over only where a policy asks, and replicas leave once their replacements are ready', async (context) => {
+    const t = await h.fixture(context);
+    const [steady, mobile] = [deployment('steady', { replicas: 6 }), deployment('mobile', { replicas: 6 })];
+    const stuck = policy('OverridePolicy', 'stuck', {
+      clusters: ['us-1'],
+      resources: [{ name: 'mobile' }],
+      merge: deployment('mobile', { simulate: 'not-ready' }),
+    });
+    await t.apply(
+      steady,
+      mobile,
+      stuck,
+      propagate([steady], DIVIDE),
+      propagate([mobile], { ...DIVIDE, failover: { after: '1s' } }, 'mobile'),
+    );
+    await Promise.all(['steady', 'mobile'].map((name) => t.becomes('Deployment', name, replicas, [2, 2, 2])));
+    const reconnect = await h.cutOff('us-1');
+    await t.becomes('Deployment', 'mobile', replicas, [3, 3, 2]);
+    expect(await t.across('Deployment', 'steady', replicas)).toEqual([2, 2, 2]);
+    reconnect();
+    await t.until('hub', 'FederatedObject', 'mobile-deployment.apps', ({ spec }) =>
+      spec.placements[0].placement.every((share) => share.replicas === 2),
+    );
+    await t.codes('mobile-deployment.apps', 'OK', 'OK', 'OK');
+    expect(await t.across('Deployment', 'mobile', replicas)).toEqual([3, 3, 2]);
+    await t.kubectl('hub', 'delete op stuck');
+    await t.becomes('Deployment', 'mobile', replicas, [2, 2, 2]);
+  });
+
+  test('picks up rotated credentials, and refuses ones that would run a program or are another name for a member', async (context) => {
+    const t = await h.fixture(context);
+    const config = JSON.parse(decoded(await h.get('hub', 'Secret', 'us-1-kubeconfig', 'trueup-system')).value);
+    const { server, 'certificate-authority-data': caData } = config.clusters[0].cluster;
+    const stands = (reason) =>
+      h.until('hub', 'Cluster', t.ns, undefined, ({ status }) => status?.conditions[0].reason === reason);
+    const users = [{ name: 'us-1', user: { exec: { command: 'false' } } }];
+    await t.apply(
+      secret('login', { value: JSON.stringify({ ...config, users }) }),
+      policy('Cluster', t.ns, {
+        secretRef: { namespace: t.ns, name: 'login' },
+        taints: [{ key: 'test', effect: 'NoExecute' }],
+      }),
+    );
+    expect((await stands('InvalidCredentials')).status.conditions[0].message).toContain('--allow-exec');
+    const argo = (bearerToken) =>
+      secret('login', { server, config: JSON.stringify({ bearerToken, tlsClientConfig: { caData } }) });
+    await t.kubectl('hub', 'replace -f -', argo('expired'));
+    await stands('Unreachable');
+    await t.kubectl('hub', 'replace -f -', argo(config.users[0].user.token));
+    await stands('Duplicate');
+    await h.kubectl('hub', 'delete cluster', t.ns);
+  });
+
+  test('a member that leaves is forgotten with its pending removals, and keeps its copies', async (context) => {
+    const t = await h.fixture(context);
+    const slow = job('slow', { simulate: 'running' });
+    await t.apply(settings('teal'), slow, propagate([settings(), slow]));
+    await Promise.all([t.codes('settings-configmap', 'OK', 'OK', 'OK'), t.becomes('Job', 'slow', Boolean, ALL)]);
+    await h.cutOff('us-1');
+    await t.kubectl('hub', 'delete cm settings --wait=false');
+    await t.codes('settings-configmap', 'PendingRemoval');
+    expect((await h.trueup(['hub leave us-1 --context hub --member-context eu-1'])).stderr).toContain(
+      'is the cluster eu-1',
+    );
+    ok(await h.trueup(['hub leave us-1 --context hub --member-context us-1']));
+    await t.gone('hub', 'ConfigMap', 'settings');
+    expect([await t.across('ConfigMap', 'settings'), (await t.get('us-1', 'Job', 'slow')).metadata.finalizers]).toEqual(
+      [[undefined, undefined, true], undefined],
+    );
+    expect(
+      await h.kubectl('us-1', 'get serviceaccounts,secrets,clusterrolebindings -n trueup-system -o name'),
+    ).not.toMatch(/hub-/);
+    expect(await h.kubectl('hub', 'get clusters,secrets -n trueup-system -o name')).not.toContain('us-1');
+  });
+
+  test('deleting its CRDs leaves the copies', async (context) => {
+    const t = await h.fixture(context);
+    await t.apply(settings('teal'), propagate([settings()]));
+    await t.codes('settings-configmap', 'OK', 'OK');
+    await h.kubectl('hub', 'delete crd propagationpolicies.trueup.dev federatedobjects.trueup.dev --timeout 40s');
+    expect(await t.across('ConfigMap', 'settings', ({ metadata }) => metadata.labels ?? 'released')).toEqual(
+      MEMBERS.map((name) => (name === 'us-1' ? undefined : 'released')),
+    );
+    await t.until('hub', 'ConfigMap', 'settings', ({ metadata }) => !metadata.finalizers);
+    await h.process.stop();
+  });
+});

@@ -1,0 +1,293 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import fc from 'fast-check';
+import { describe, expect, test } from 'vitest';
+import { federatedKeyFor } from '../../src/hub/api/federated.ts';
+import { targetFrom } from '../../src/hub/clusters/access.ts';
+import { Health } from '../../src/hub/clusters/health.ts';
+import { openIdentity } from '../../src/hub/identity.ts';
+import { isLocal, policiesAbout } from '../../src/hub/policies/choose.ts';
+import { generate } from '../../src/hub/policies/generate.ts';
+import { schedule } from '../../src/hub/policies/schedule.ts';
+import { summedStatus } from '../../src/hub/propagation/aggregate.ts';
+import { patchesFor } from '../../src/hub/propagation/render.ts';
+import { configMap, deployment, job, statefulSet } from '../support/objects.js';
+
+describe("a member's Secret", () => {
+  const secretOf = (data) => ({
+    data: Object.fromEntries(
+      Object.entries(data).map(([key, value]) => [
+        key,
+        btoa(typeof value === 'string' ? value : JSON.stringify(value)),
+      ]),
+    ),
+  });
+  const kubeconfig = (user, cluster) => ({
+    value: {
+      contexts: [{ name: 'only', context: { cluster: 'c', user: 'u' } }],
+      clusters: [{ name: 'c', cluster: { server: 'https://127.0.0.1:1', ...cluster } }],
+      users: [{ name: 'u', user }],
+    },
+  });
+  const argo = (config) => ({ server: 'https://127.0.0.1:1', config });
+  const open = (data) => targetFrom('m', secretOf(data), undefined, { allowExec: ['login'], allowExecEnv: ['REGION'] });
+
+  test.each([
+    [kubeconfig({ token: 't' }), { token: 't' }],
+    [
+      kubeconfig({ exec: { command: 'login', env: [{ name: 'REGION', value: 'eu' }] } }),
+      { exec: { interactiveMode: 'Never' } },
+    ],
+    [
+      argo({ tlsClientConfig: { certData: 'c', keyData: 'k' } }),
+      { 'client-certificate-data': 'c', 'client-key-data': 'k' },
+    ],
+    [
+      argo({ execProviderConfig: { command: 'login', env: { REGION: 'eu' } } }),
+      { exec: { env: [{ name: 'REGION', value: 'eu' }] } },
+    ],
+  ])('%j is read', (data, user) =>
+    expect(open(data)).toMatchObject({ cluster: { server: 'https://127.0.0.1:1' }, user }),
+  );
+
+  test.each([
+    [kubeconfig({ tokenFile: 'MARKER' }), 'has tokenFile'],
+    [kubeconfig({ 'client-key': 'MARKER' }), 'has client-key'],
+    [kubeconfig({}, { 'certificate-authority': 'MARKER' }), 'has certificate-authority'],
+    [kubeconfig({ exec: { command: './login' } }), '--allow-exec does not list'],
+    [kubeconfig({ exec: { command: 'login', env: [{ name: 'LD_PRELOAD', value: 'MARKER' }] } }), '--allow-exec-env'],
+    [kubeconfig({ exec: { command: 'login', env: { PATH: 'MARKER' } } }), 'is not a list'],
+    [argo({ execProviderConfig: { command: 'sh' } }), '--allow-exec does not list'],
+    [kubeconfig({ token: 'MARKER' }, { server: 'http://127.0.0.1:1' }), 'https://'],
+    [{ value: 'token: [MARKER' }, 'does not hold a map'],
+    [{ other: 'MARKER' }, 'has no key value or kubeconfig'],
+  ])('%j is refused', (data, message) => {
+    expect(() => open(data)).toThrow(message);
+    expect(() => open(data)).not.toThrow('MARKER');
+  });
+});
+
+test.each([
+  ['+', true],
+  ['--', undefined],
+  ['---', false],
+  ['+--+--', true],
+  ['+---+-+', false],
+  ['+---++', true],
+])('after the probes %s, health is %s', (probes, expected) => {
+  const health = new Health();
+  for (const probe of probes) health.record(probe === '+');
+  expect(health.isUp).toBe(expected);
+});
+
+test('the winning policy comes last, whichever version of the kind it names', () => {
+  const policy = (name, namespace, priority, apiVersion = 'apps/v2') => ({
+    metadata: { name, namespace },
+    spec: { priority, resources: [{ apiVersion, kind: 'Deployment' }] },
+  });
+  const policies = [
+    policy('urgent', undefined, 1),
+    policy('a', 'ns'),
+    policy('b', 'ns'),
+    policy('wide'),
+    policy('far', 'other', 9),
+    policy('alien', 'ns', 9, 'x.example/v1'),
+  ];
+  expect(
+    policiesAbout(policies, deployment('web', {}, { namespace: 'ns' })).map(({ metadata }) => metadata.name),
+  ).toEqual(['wide', 'b', 'a', 'urgent']);
+});
+
+test.each([
+  ['apps/v1', true],
+  ['cert-manager.io/v1', false],
+])('what a controller of %s owns is local: %s', (apiVersion, expected) =>
+  expect(isLocal(configMap('x', {}, { ownerReferences: [{ apiVersion, controller: true }] }))).toBe(expected),
+);
+
+test("a FederatedObject's name is valid, and its own", () =>
+  fc.assert(
+    fc.property(
+      fc.uniqueArray(fc.string({ unit: fc.constantFrom(...'aA:.-'), minLength: 1, maxLength: 253, size: 'max' }), {
+        minLength: 2,
+        maxLength: 2,
+      }),
+      (names) => {
+        const [one, other] = names.map(
+          (name) =>
+            federatedKeyFor({ group: 'rbac.authorization.k8s.io', kind: 'Role', namespace: 'ns', name }).split('/')[2],
+        );
+        expect(one).toMatch(/^(?=.{1,253}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$/);
+        expect(one).not.toBe(other);
+      },
+    ),
+    { seed: 3 },
+  ));
+
+test('overrides run in the configured order, and unknown ones last as they are stored', () => {
+  const overrides = [...'zbya'].map((controller) => ({
+    controller,
+    clusters: [{ cluster: 'c', patches: [controller] }],
+  }));
+  expect(patchesFor({ overrides }, 'c', ['a', 'b'])).toEqual([...'abzy']);
+});
+
+describe('scheduling', () => {
+  const DIVIDE = { replicas: { mode: 'divide' } };
+  const FAILOVER = { failover: { after: '1m' } };
+  /** Each step is the total, the rule, the clusters that are down, and those whose copies are ready. */
+  function after(...steps) {
+    let federated;
+    for (const [replicas, spec, down = '', ready = 'abc'] of steps) {
+      const source = deployment('web', { replicas }, { namespace: 'ns' });
+      const clusters = [...'abc'].map((name) => ({ name, downSince: down.includes(name) ? 0 : undefined }));
+      const status = { clusters: [...ready].map((cluster) => ({ cluster, ready: true })) };
+      const placed = schedule(
+        source,
+        spec && { metadata: { name: 'p' }, spec },
+        clusters,
+        federated && { ...federated, status },
+        60_000,
+      );
+      federated = generate(source, federated, {
+        schedule: placed,
+        following: { clusters: [], orphanedIn: [] },
+        overriding: [],
+        clusters,
+      });
+    }
+    return federated.spec.placements[0].placement
+      .map(({ cluster }) => cluster + (JSON.stringify(patchesFor(federated.spec, cluster, [])[0]?.value) ?? ''))
+      .join(' ');
+  }
+  const MOVING = { ...DIVIDE, ...FAILOVER };
+  const [only, single] = [
+    (name) => ({ ...FAILOVER, clusters: [name] }),
+    { ...FAILOVER, clusters: ['a', 'b'], maxClusters: 1 },
+  ];
+
+  test.each([
+    [
+      'one that is down keeps its share',
+      [
+        [6, DIVIDE],
+        [9, DIVIDE, 'c'],
+      ],
+      'a3 b3 c3',
+    ],
+    [
+      'a failover is not due yet',
+      [
+        [6, MOVING],
+        [6, { ...DIVIDE, failover: { after: '2m' } }, 'c'],
+      ],
+      'a2 b2 c2',
+    ],
+    [
+      'a failover takes nothing from the one that is down',
+      [
+        [6, MOVING],
+        [6, MOVING, 'c'],
+        [6, MOVING, 'c'],
+      ],
+      'a3 b3 c2',
+    ],
+    [
+      'stand-ins wait for the one that returns',
+      [
+        [6, MOVING],
+        [6, MOVING, 'c'],
+        [6, MOVING, '', 'ab'],
+      ],
+      'a3 b3 c2',
+    ],
+    [
+      'and then give way',
+      [
+        [6, MOVING],
+        [6, MOVING, 'c'],
+        [6, MOVING],
+      ],
+      'a2 b2 c2',
+    ],
+    [
+      'a smaller total waits for nobody',
+      [
+        [6, MOVING],
+        [3, MOVING, '', ''],
+      ],
+      'a1 b1 c1',
+    ],
+    [
+      'with all of them down, nothing moves',
+      [
+        [6, MOVING],
+        [6, MOVING, 'abc'],
+      ],
+      'a2 b2 c2',
+    ],
+    [
+      'the old cluster stays until the new one is ready',
+      [
+        [1, only('a')],
+        [1, single, 'a'],
+        [1, single, '', 'a'],
+      ],
+      'a b',
+    ],
+    [
+      'and then leaves',
+      [
+        [1, only('a')],
+        [1, single, 'a'],
+        [1, single],
+      ],
+      'b',
+    ],
+    [
+      'with no policy, a new total is divided as the last was',
+      [[3, { replicas: { mode: 'divide', clusters: { a: { weight: 2 } } }, clusters: ['a', 'b'] }], [6]],
+      'a4 b2',
+    ],
+  ])('%s', (_, steps, expected) => expect(after(...steps)).toBe(expected));
+});
+
+describe('summed status', () => {
+  const part = (status, entry = {}) => ({
+    entry: { cluster: 'c', status: 'OK', ...entry },
+    copy: status && { metadata: { generation: 2 }, status },
+  });
+  const source = statefulSet('db', {}, { generation: 5 });
+
+  test.each([
+    [2, true, 5],
+    [1, true, undefined],
+    [2, false, undefined],
+  ])('with a member at generation %i of 2, and current: %s', (observedGeneration, isCurrent, expected) => {
+    const status = summedStatus(
+      source,
+      [part({ observedGeneration: 2, replicas: 1 }), part({ observedGeneration, replicas: 2 })],
+      isCurrent,
+      0,
+    );
+    expect([status.replicas, status.observedGeneration]).toEqual([3, expected]);
+  });
+
+  test.each([
+    [['Succeeded', undefined], undefined],
+    [['Succeeded', 'Skipped'], 'Complete'],
+    [['Succeeded', 'Failed'], 'Failed'],
+  ])('a Job whose copies are %j', (phases, expected) => {
+    const parts = phases.map((phase) => part(undefined, { outcome: phase && { phase } }));
+    expect(summedStatus(job('j'), parts, true, 0).conditions?.at(-1).type).toBe(expected);
+  });
+});
+
+test("the hub's identity of format 1 opens, and a newer one is refused", () => {
+  const { items } = JSON.parse(readFileSync(join(import.meta.dirname, '../samples/hub-v1.json'), 'utf8'));
+  const secret = items.find(({ kind }) => kind === 'Secret');
+  expect(openIdentity(secret).digestKey).toHaveLength(32);
+  expect(() => openIdentity({ ...secret, metadata: { annotations: { 'trueup.dev/format': '2' } } })).toThrow(
+    'newer than this trueup reads',
+  );
+});
