@@ -71,7 +71,7 @@ const trueup = async (...args) => {
   if (code !== 0) throw new Error(stderr);
 };
 const contexts = JSON.parse(readFileSync(sandbox.kubeconfig, 'utf8')).clusters.map(({ name }) => name);
-const [hub, ...members] = ['hub', ...names].map((name) => bareClient(sandbox, contexts.indexOf(name)));
+let [hub, ...members] = [];
 const open = new Map();
 let [service, serial] = [undefined, 0];
 
@@ -123,6 +123,8 @@ try {
   await sleep(rest * 1000);
   console.log(`writes in ${rest} s at rest: ${writes() - before}`);
 
+  // Only now, since the server closes a connection that is idle.
+  [hub, ...members] = ['hub', ...names].map((name) => bareClient(sandbox, contexts.indexOf(name)));
   for (const client of [hub, ...members])
     for (const [root, plural] of CHANGED) await client.watch(`${root}/${plural}`, (event) => onChange(client, event));
   console.log(`from a change to its last copy: ${await latencies(count)}`);
@@ -139,7 +141,7 @@ try {
   console.log(`the same, from the moment that a member is stopped: ${await latencies(count - 1)}`);
   console.log(`peak memory since the restart: ${service.peakMemory().toFixed(0)} MB`);
 } finally {
-  for (const client of [hub, ...members]) client.close();
+  for (const client of [hub, ...members]) client?.close();
   await service?.stop();
   await sandbox.down();
 }
