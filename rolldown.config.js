@@ -4,7 +4,7 @@ import { defineConfig } from 'rolldown';
 rmSync('dist', { recursive: true, force: true });
 const shared = {
   platform: 'node',
-  external: ['@marcbachmann/cel-js', 'diff', 'fast-json-patch', 'jiti', 'js-yaml', 'prom-client'],
+  external: ['@marcbachmann/cel-js', 'age-encryption', 'diff', 'fast-json-patch', 'jiti', 'js-yaml', 'prom-client'],
 };
 
 // What is bundled into the command must bring its licence along.

@@ -26,6 +26,7 @@ import {
 } from './flags.ts';
 import { hubDefinition, installHubDefinition } from './hub-definitions.ts';
 import type { Session } from './session.ts';
+import { stateCommands } from './state/definitions.ts';
 
 export interface Definition {
   readonly usage: string;
@@ -254,6 +255,11 @@ export const commands = (): Definition[] => [
 ];
 
 export const commandGroups = (): { name: string; description: string; definitions: Definition[] }[] => [
+  {
+    name: 'state',
+    description: 'save what operators keep in status and Secrets, and restore or move it',
+    definitions: stateCommands(),
+  },
   {
     name: 'install',
     description: 'print the manifests that run trueup inside a cluster',

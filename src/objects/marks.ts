@@ -14,6 +14,13 @@ export const IGNORE_ANNOTATION = 'trueup.dev/ignore';
 export const DEPENDS_ON_ANNOTATION = 'trueup.dev/depends-on';
 export const RESTART_ANNOTATION = 'trueup.dev/restart-on-config-change';
 
+/** On a parent of `trueup controller`: no hook is called while it is there. */
+export const PAUSED_ANNOTATION = 'trueup.dev/paused';
+/** The controller repeats the pause's value here, once its last sync has ended. */
+export const PAUSE_ACKNOWLEDGED_ANNOTATION = 'trueup.dev/pause-acknowledged';
+/** On a CRD whose controller honours those two. */
+export const PAUSABLE_ANNOTATION = 'trueup.dev/pausable';
+
 // A project's structure is written on its objects, so that rollback and delete need nothing but the cluster.
 export const COMPONENT_ANNOTATION = 'trueup.dev/component';
 /** The components that this object's own comes after, separated by commas. */

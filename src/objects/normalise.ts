@@ -9,7 +9,7 @@ import type { KubeObject } from './types.ts';
 import type { Flaw } from './validate.ts';
 import { at, drop, isMap, listAt, mapAt, own, put, stringAt, type Fields } from './values.ts';
 
-const SERVER_METADATA = [
+export const SERVER_METADATA = [
   'uid',
   'resourceVersion',
   'generation',

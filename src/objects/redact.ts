@@ -45,6 +45,19 @@ function hide(text: string, value: string): string {
   return text.replace(new RegExp(`(?<![\\w./-])${literal}(?![\\w/-]|\\.\\w)`, 'g'), HIDDEN);
 }
 
+/** The object, fit to show. A Secret keeps its keys and its labels, and not the annotations, which may quote it. */
+export function redacted(object: KubeObject): KubeObject {
+  if (!isSecret(object)) return object;
+  const hidden = (map: object): Record<string, string> =>
+    Object.fromEntries(Object.keys(map).map((key) => [key, HIDDEN]));
+  const { annotations } = object.metadata;
+  return {
+    ...object,
+    metadata: { ...object.metadata, annotations: annotations && hidden(annotations) },
+    data: hidden(mapAt(object, 'data')),
+  };
+}
+
 /** Whether a difference between two states of an object must be shown without its values. */
 export function sensitivity(before: KubeObject, after: KubeObject): (difference: Difference) => boolean {
   const scrub = scrubberFor([before, after]);

@@ -40,6 +40,10 @@ export class WorkQueue {
     return this.#waiting.change.size + this.#waiting.resync.size;
   }
 
+  get isBusy(): boolean {
+    return this.#active.size > 0;
+  }
+
   add(key: string, urgency: Urgency = 'change'): void {
     if (this.#options.signal.aborted) return;
     if (this.#active.has(key))

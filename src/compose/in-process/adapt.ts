@@ -6,6 +6,7 @@ import { describeDuration, onAbort } from '../../base/clock.ts';
 import { messageOf, TrueupError } from '../../base/errors.ts';
 import { crdFor } from '../../objects/crd.ts';
 import { isBuiltInGroup, pluralOf, splitApiVersion } from '../../objects/identity.ts';
+import { PAUSABLE_ANNOTATION } from '../../objects/marks.ts';
 import { formatPath, type Path } from '../../objects/path.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { copyOf, isMap, own, type Fields } from '../../objects/values.ts';
@@ -73,7 +74,14 @@ function parentCrd({ [MARK]: controller, parent }: Options, file: string): KubeO
   if (!spec || !crd || controller !== 'CompositeController' || isBuiltInGroup(groupVersion.group)) return [];
   const names = { ...groupVersion, kind, plural: ruleOf(parent).resource, namespaced: crd.scope !== 'Cluster' };
   try {
-    return [crdFor(names, { ...crd, fields: { spec, status }, isStatusOpen: true })];
+    return [
+      crdFor(names, {
+        ...crd,
+        fields: { spec, status },
+        isStatusOpen: true,
+        annotations: { [PAUSABLE_ANNOTATION]: 'true' },
+      }),
+    ];
   } catch (error) {
     throw new TrueupError({ file, message: messageOf(error) });
   }

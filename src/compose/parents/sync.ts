@@ -6,6 +6,7 @@ import { store, withFinalizer } from '../../engine/children/edit.ts';
 import { AFTER_CONFLICT, Overtaken, type Family, type Observed } from '../../engine/children/family.ts';
 import { reconcileChildren, type Reconciled } from '../../engine/children/reconcile.ts';
 import { isBuiltInGroup, refKey, refOf } from '../../objects/identity.ts';
+import { isSwitchedOn, PAUSE_ACKNOWLEDGED_ANNOTATION, PAUSED_ANNOTATION } from '../../objects/marks.ts';
 import { formatPath } from '../../objects/path.ts';
 import type { Scrub } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
@@ -119,6 +120,7 @@ export class ParentSync {
 
   async #sync(): Promise<void> {
     const { hooks, related } = this.#shop;
+    if (isSwitchedOn(this.#parent.metadata.annotations?.[PAUSED_ANNOTATION])) return this.#acknowledgePause();
     const isActive = isHandled(this.#rule, this.#parent) && !this.#parent.metadata.deletionTimestamp;
     if (hooks.finalize ? isActive && !this.#hasFinalizer : this.#hasFinalizer)
       await this.#storeParent(this.#parent, hooks.finalize !== undefined);
@@ -144,6 +146,15 @@ export class ParentSync {
     if (!this.#isComposite) await this.#decorate(decision, isFinalized);
     else if (isFinalized) await this.#storeParent(this.#parent, false);
     if (this.#isComposite ? this.#managesChildren : managesChildren) await this.#reconcile(decision);
+  }
+
+  /** A parent has one sync at a time, so none is under way. It has one owner too, which alone answers. */
+  async #acknowledgePause(): Promise<void> {
+    const { metadata } = this.#parent;
+    const pause = metadata.annotations?.[PAUSED_ANNOTATION] ?? '';
+    if (!this.#isComposite || metadata.annotations?.[PAUSE_ACKNOWLEDGED_ANNOTATION] === pause) return;
+    const annotations = { ...metadata.annotations, [PAUSE_ACKNOWLEDGED_ANNOTATION]: pause };
+    await this.#storeParent({ ...this.#parent, metadata: { ...metadata, annotations } }, this.#hasFinalizer);
   }
 
   async #observe(): Promise<void> {

@@ -7,7 +7,7 @@ import { diffObjects, type Difference } from '../../objects/diff.ts';
 import { isBuiltInGroup } from '../../objects/identity.ts';
 import { stringifyJson } from '../../objects/json.ts';
 
-import { foldStringData } from '../../objects/normalise.ts';
+import { foldStringData, SERVER_METADATA } from '../../objects/normalise.ts';
 import { formatPath } from '../../objects/path.ts';
 import { isSecret } from '../../objects/redact.ts';
 import { mergeThreeWay } from '../../objects/three-way.ts';
@@ -15,15 +15,7 @@ import type { KubeObject } from '../../objects/types.ts';
 import { equal, omit } from '../../objects/values.ts';
 import { differencesOf, managerFinder } from '../planning/field-changes.ts';
 import { Overtaken, remember, withOwner, type Answer, type Desired, type Family, type Strategy } from './family.ts';
-import {
-  recordedIn,
-  recordOf,
-  RECORD_ANNOTATION,
-  RECORDERS,
-  SERVER_METADATA,
-  withoutEcho,
-  withRecord,
-} from './last-applied.ts';
+import { recordedIn, recordOf, RECORD_ANNOTATION, RECORDERS, withoutEcho, withRecord } from './last-applied.ts';
 
 /** Hooks that were written for Metacontroller count on unknown fields being dropped. */
 const LENIENT = { fieldValidation: 'Warn' } as const;

@@ -5,23 +5,13 @@ import { goJson } from '../../objects/go-json.ts';
 import { parseJson } from '../../objects/json.ts';
 import { LAST_APPLIED_ANNOTATION } from '../../objects/marks.ts';
 import { FIELD_MANAGER } from '../../objects/marks.ts';
-import { foldStringData } from '../../objects/normalise.ts';
+import { foldStringData, SERVER_METADATA } from '../../objects/normalise.ts';
 import { isSecret } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { isMap, omit, type Fields } from '../../objects/values.ts';
 
 export const RECORDERS = new Set([FIELD_MANAGER, 'metacontroller']);
 export const RECORD_ANNOTATION = 'metacontroller.k8s.io/last-applied-configuration';
-export const SERVER_METADATA = [
-  'selfLink',
-  'uid',
-  'resourceVersion',
-  'generation',
-  'creationTimestamp',
-  'deletionTimestamp',
-  'deletionGracePeriodSeconds',
-  'managedFields',
-];
 
 /** All of an object's annotations may take 256 KiB. */
 const LONGEST_RECORD = 200 * 1024;

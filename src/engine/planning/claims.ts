@@ -23,7 +23,7 @@ import type { FieldsV1, KubeObject, ManagedFieldsEntry, ObjectMeta } from '../..
 const PREDECESSOR =
   /^(kubectl(-client-side-apply|-last-applied)?|helm|helm-controller|kustomize-controller|argocd-controller)$/;
 /** These made the object once, and may have put in what no manifest has, such as a Secret's generated key. */
-const CREATOR = /^(kubectl-create|kubectl-replace|before-first-apply)$/;
+const CREATOR = /^(kubectl-create|kubectl-replace|before-first-apply|trueup-state)$/;
 const HAND_EDITOR = /^kubectl(-|$)/;
 
 export const LAST_APPLIED = namedField('metadata', 'annotations', LAST_APPLIED_ANNOTATION);

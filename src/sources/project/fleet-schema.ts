@@ -10,7 +10,7 @@ const effect = z.enum(['NoSchedule', 'PreferNoSchedule', 'NoExecute']);
 /** A check for the API server, where the schema is a hub's CRD. A project's rules are checked by `checkRules`. */
 export const validated = (rule: string, message: string) => ({ 'x-kubernetes-validations': [{ rule, message }] });
 
-const selector = z.strictObject({
+export const selector = z.strictObject({
   matchLabels: labels.optional(),
   matchExpressions: z
     .array(

@@ -3,7 +3,8 @@ import { dirname, join } from 'node:path';
 import { TrueupError } from '../../base/errors.ts';
 import { isDnsLabel } from '../../objects/identity.ts';
 import { PROJECT_FILE } from './read.ts';
-import { API_VERSION, jsonSchema } from './schema.ts';
+import { API_VERSION } from '../schema-problems.ts';
+import { jsonSchema } from './schema.ts';
 
 const SCHEMA_FILE = '.trueup.schema.json';
 

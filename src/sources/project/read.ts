@@ -1,14 +1,15 @@
 import { dirname, relative } from 'node:path';
 import { messageOf, TrueupError, type Problem } from '../../base/errors.ts';
 import { nearest } from '../../base/nearest.ts';
-import { placeOf, type Origin } from '../../objects/origin.ts';
-import { child, formatPath, type Path } from '../../objects/path.ts';
+import type { Origin } from '../../objects/origin.ts';
+
 import { compile } from '../../objects/readiness-rules.ts';
 import { decodeText } from '../../objects/text.ts';
-import { at, describeType, isMap, mapAt, omit, own, stringAt } from '../../objects/values.ts';
+import { isMap, omit } from '../../objects/values.ts';
 import { parseDocuments } from '../../objects/yaml/documents.ts';
 import { findUpwards, isFolder, readBytes } from '../files.ts';
-import { API_VERSION, jsonSchema, projectSchema, type ProjectFile } from './schema.ts';
+import { complainerFor, schemaProblems, type Complain } from '../schema-problems.ts';
+import { projectSchema, type ProjectFile } from './schema.ts';
 
 export const PROJECT_FILE = 'trueup.yaml';
 
@@ -31,41 +32,9 @@ async function readProject(file: string): Promise<Project> {
     throw new TrueupError({ file, message: 'must hold one Project', hint: '`trueup init` writes an example' });
   const { origin } = document;
   const value = withoutEmptyKeys(document.value);
-  const problem = (path: Path, message: string, hint?: string): Problem => ({
-    ...placeOf(origin, path),
-    message: `${formatPath(path)} ${message}`,
-    ...(hint && { hint }),
-  });
+  const problem = complainerFor(origin);
 
-  const version = stringAt(value, 'apiVersion') ?? '';
-  if (/^trueup\.dev\/v\d/.test(version) && version !== API_VERSION)
-    throw new TrueupError(problem(['apiVersion'], `is ${version}, which this trueup does not read`, 'upgrade trueup'));
-  const issues = projectSchema.safeParse(value).error?.issues ?? [];
-  const problems = issues.flatMap((issue): Problem[] => {
-    const path = issue.path as (string | number)[];
-    const found = path.reduce<unknown>(child, value);
-    if (issue.code === 'unrecognized_keys')
-      return issue.keys.map((key) =>
-        problem([...path, key], 'is not a known key', `did you mean ${nearest(key, keysAt(path))}?`),
-      );
-    if (found === undefined) return [problem(path, 'is missing')];
-    if (issue.code === 'invalid_type')
-      return [
-        problem(
-          path,
-          `must be ${{ object: 'a map', record: 'a map', array: 'a list' }[issue.expected as string] ?? `a ${issue.expected}`}, but is ${describeType(found)}`,
-        ),
-      ];
-    if (issue.code === 'invalid_value') return [problem(path, `must be ${issue.values.join(' or ')}`)];
-    return [
-      problem(
-        path,
-        issue.code === 'invalid_key'
-          ? (issue.issues[0]?.message ?? issue.message)
-          : issue.message.replace('Invalid URL', 'must be a URL'),
-      ),
-    ];
-  });
+  const problems = schemaProblems(projectSchema, value, problem);
   // The value as it was written, not zod's copy, which drops keys such as __proto__.
   const project = { ...(value as ProjectFile), origin, folder: dirname(file) };
   if (problems.length === 0)
@@ -77,8 +46,6 @@ async function readProject(file: string): Promise<Project> {
   if (problems.length > 0) throw new TrueupError(problems);
   return project;
 }
-
-type Complain = (path: Path, message: string, hint?: string) => Problem;
 
 /** `params:` with everything under it commented out is null, and `dev:` alone is an environment with no settings. */
 function withoutEmptyKeys(value: unknown, isNamed = false): unknown {
@@ -101,14 +68,6 @@ function withoutEmptyKeys(value: unknown, isNamed = false): unknown {
       ];
     }),
   );
-}
-
-function keysAt(path: readonly (string | number)[]): string[] {
-  const descend = (schema: unknown, key: string | number): unknown =>
-    typeof key === 'number'
-      ? at(schema, 'items')
-      : (own(at(schema, 'properties'), key) ?? at(schema, 'additionalProperties'));
-  return Object.keys(mapAt(path.reduce<unknown>(descend, jsonSchema()), 'properties'));
 }
 
 function referenceProblems({ components, environments = {} }: ProjectFile, problem: Complain): Problem[] {

@@ -1,9 +1,8 @@
 // The shape of trueup.yaml. schema/project.json is generated from it.
 
 import * as z from 'zod';
+import { API_VERSION } from '../schema-problems.ts';
 import { clusterFields, overrideRule, placementRule, rollout } from './fleet-schema.ts';
-
-export const API_VERSION = 'trueup.dev/v1';
 
 const name = z
   .string()

@@ -1,0 +1,52 @@
+// What is wrong with a file of trueup's own, by its schema, in its author's terms.
+
+import * as z from 'zod';
+import { TrueupError, type Problem } from '../base/errors.ts';
+import { nearest } from '../base/nearest.ts';
+import { placeOf, type Origin } from '../objects/origin.ts';
+import { child, formatPath, type Path } from '../objects/path.ts';
+import { at, describeType, mapAt, own, stringAt } from '../objects/values.ts';
+
+export const API_VERSION = 'trueup.dev/v1';
+const TYPE_NAMES: Record<string, string> = { object: 'a map', record: 'a map', array: 'a list' };
+
+export type Complain = (path: Path, message: string, hint?: string) => Problem;
+
+export function complainerFor(origin: Origin): Complain {
+  return (path, message, hint) => ({
+    ...placeOf(origin, path),
+    message: `${formatPath(path)} ${message}`,
+    ...(hint && { hint }),
+  });
+}
+
+/** Throws for a newer version, of which the schema can say nothing. */
+export function schemaProblems(schema: z.ZodType, value: unknown, problem: Complain): Problem[] {
+  const version = stringAt(value, 'apiVersion') ?? '';
+  if (/^trueup\.dev\/v\d/.test(version) && version !== API_VERSION)
+    throw new TrueupError(problem(['apiVersion'], `is ${version}, which this trueup does not read`, 'upgrade trueup'));
+  return (schema.safeParse(value).error?.issues ?? []).flatMap((issue): Problem[] => {
+    const path = issue.path as (string | number)[];
+    const found = path.reduce<unknown>(child, value);
+    if (issue.code === 'unrecognized_keys')
+      return issue.keys.map((key) =>
+        problem([...path, key], 'is not a known key', `did you mean ${nearest(key, keysAt(schema, path))}?`),
+      );
+    if (found === undefined) return [problem(path, 'is missing')];
+    if (issue.code === 'invalid_type')
+      return [
+        problem(path, `must be ${TYPE_NAMES[issue.expected] ?? `a ${issue.expected}`}, but is ${describeType(found)}`),
+      ];
+    if (issue.code === 'invalid_value') return [problem(path, `must be ${issue.values.join(' or ')}`)];
+    if (issue.code === 'invalid_key') return [problem(path, issue.issues[0]?.message ?? issue.message)];
+    return [problem(path, issue.message.replace('Invalid URL', 'must be a URL'))];
+  });
+}
+
+function keysAt(schema: z.ZodType, path: readonly (string | number)[]): string[] {
+  const descend = (part: unknown, key: string | number): unknown =>
+    typeof key === 'number'
+      ? at(part, 'items')
+      : (own(at(part, 'properties'), key) ?? at(part, 'additionalProperties'));
+  return Object.keys(mapAt(path.reduce<unknown>(descend, z.toJSONSchema(schema, { io: 'input' })), 'properties'));
+}

@@ -1,0 +1,344 @@
+// Hands objects from one cluster to another, so that the two are never active at once.
+
+import { TrueupError, type Problem } from '../../base/errors.ts';
+import type { Placed } from '../../engine/transplant.ts';
+import type { Client } from '../../kube/client.ts';
+import { discover } from '../../kube/discovery.ts';
+import { Lease } from '../../kube/lease.ts';
+import { refOf } from '../../objects/identity.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { equal } from '../../objects/values.ts';
+import { keyOf, RESTORED_ANNOTATION, type Checkpoint } from '../checkpoint.ts';
+import { Rules, type SettledPolicy } from '../policy/rules.ts';
+import { planRestore, type RestorePlan } from '../restoring/plan.ts';
+import { Restoration } from '../restoring/restore.ts';
+import {
+  capture,
+  readNamespace,
+  sourceByRequests,
+  type Capture,
+  type Captured,
+  type Source,
+} from '../saving/capture.ts';
+import { checkpointOf } from '../saving/merge.ts';
+import { checkWritable, gapsOf, type Saving } from '../saving/save.ts';
+import type { Vault } from '../storage/vault.ts';
+import { dropJournal, journalName, readJournal, writeJournal, type Journal, type Phase } from './journal.ts';
+import { checkMovable, moverOf, quiesce, release, until, type Patience } from './quiesce.ts';
+import { removeQuietly, type Doomed } from './removal.ts';
+
+export interface Side {
+  readonly client: Client;
+  readonly context: string;
+  readonly namespace: string;
+}
+
+export interface MoveOptions extends Patience, Pick<Saving, 'encrypts' | 'plaintext'> {
+  readonly name: string;
+  readonly source: Side;
+  readonly destination: Side;
+  /** Empty to go on with those of the move that is under way. */
+  readonly policies: readonly SettledPolicy[];
+  readonly vaultFor: (fenced: (client: Client) => Client) => Vault;
+  readonly deletesSource: boolean;
+  readonly allowIncomplete: boolean;
+  readonly onPhase: (phase: Phase) => void;
+  readonly onWarning: (warning: Problem) => void;
+  /** Shows what a new move would do, and throws to stop it. */
+  readonly approve: (plan: RestorePlan) => Promise<void>;
+}
+
+const ABORTING: readonly Phase[] = ['returning', 'withdrawing', 'releasing'];
+
+/** One process at a time, so that a move and its abort cannot cross. */
+export async function underLease<Result>(options: MoveOptions, task: (move: Move) => Promise<Result>): Promise<Result> {
+  const { source, destination, name, timeout, onWaiting } = options;
+  if ((await readNamespace(source.client, source.namespace)) === 'missing')
+    throw new TrueupError(`the namespace "${source.namespace}" does not exist`);
+  const end = source.client.clock.now() + timeout;
+  let said: string | undefined;
+  const onHeld = (holder: string): void => {
+    if (source.client.clock.now() > end) throw new TrueupError(`${holder} is still running this move`);
+    if (holder !== said) onWaiting(`${(said = holder)} holds the move's Lease`);
+  };
+  const lease = await Lease.acquire(source.client, { metadata: journalName(name, source.namespace), onHeld });
+  const fenced = (client: Client): Client => client.fencedBy((signal) => lease.confirm(signal));
+  try {
+    const sides = {
+      source: { ...source, client: fenced(source.client) },
+      destination: { ...destination, client: fenced(destination.client) },
+    };
+    return await task(new Move({ ...options, ...sides }, options.vaultFor(fenced)));
+  } finally {
+    await lease.release();
+  }
+}
+
+export class Move {
+  readonly #options: MoveOptions;
+  readonly #vault: Vault;
+  #journal: Journal | undefined;
+
+  constructor(options: MoveOptions, vault: Vault) {
+    this.#options = options;
+    this.#vault = vault;
+  }
+
+  /** What a new move would do to the destination. It writes nothing. */
+  async check(): Promise<{ plan: RestorePlan; journal: Journal }> {
+    const { name, source, destination, policies, allowIncomplete } = this.#options;
+    if (policies.length === 0) throw new TrueupError({ message: 'no kind is named', hint: 'pass --kind or --policy' });
+    const [uid, ownUid] = await Promise.all([identityOf(destination), identityOf(source)]);
+    if (uid === ownUid && destination.namespace === source.namespace)
+      throw new TrueupError('the destination is the source itself');
+    const taken = await capture(await this.#reader(source, policies));
+    if (taken.objects.size === 0) throw new TrueupError(`the namespace "${source.namespace}" has no such objects`);
+    checkMovable(name, taken);
+    const plan = await planRestore(destination.client, checkpointOf(taken, name, 0), {
+      namespace: destination.namespace,
+      allowIncomplete,
+      isMove: true,
+      isThorough: true,
+    });
+    const unpaused = taken.rules
+      .filter(({ pause, policy }) => !pause && !policy.isIncidental)
+      .map(({ policy }) => ({
+        message: `${policy.kind} has no pause, so an operator that runs on both sides is active on both`,
+        hint: 'stop it on both first, or give the kind a pause in --policy',
+      }));
+    const warnings = [
+      ...taken.warnings,
+      ...unpaused,
+      ...plan.warnings.filter(({ message }) => !message.includes('has no pause')),
+    ];
+    const journal = {
+      phase: 'pausing',
+      destination: { context: destination.context, uid, namespace: destination.namespace },
+      kinds: taken.rules.map(({ policy }) => policy),
+    } as const;
+    return { plan: { ...plan, warnings }, journal };
+  }
+
+  /** Goes on from wherever an earlier run stopped. */
+  async run(): Promise<Phase> {
+    const { name, source, destination, deletesSource, allowIncomplete } = this.#options;
+    this.#journal = await readJournal(source.client, journalName(name, source.namespace));
+    // The objects have come back since, and this is a new move.
+    if (
+      this.#is('deleted') &&
+      (await capture(await this.#reader(source))).objects.size > 0 &&
+      (await this.#leftovers()).length === 0
+    )
+      this.#journal = undefined;
+    if (this.#is(...ABORTING))
+      throw new TrueupError({ message: 'the move is being aborted', hint: 'finish that with --abort' });
+    if (this.#journal) await this.#checkDestination();
+    else {
+      const { plan, journal } = await this.check();
+      await this.#options.approve(plan);
+      // A store that would refuse must do so before anything is paused.
+      await checkWritable(this.#vault, name, this.#options);
+      await this.#enter('pausing', journal);
+    }
+
+    let checkpoint: Checkpoint | undefined;
+    if (this.#is('pausing')) {
+      const taken = await quiesce(await this.#reader(source), name, this.#options);
+      checkMovable(name, taken);
+      const final = (checkpoint = checkpointOf(taken, name, source.client.clock.now()));
+      if (final.missing.length > 0 && !allowIncomplete) throw new TrueupError(gapsOf(final));
+      await this.#vault.update(name, async () => final);
+      await this.#enter('restoring', { checkpoint: final.id, kinds: final.kinds });
+    }
+    if (this.#is('restoring', 'resuming')) {
+      checkpoint ??= await this.#checkpoint();
+      const plan = await planRestore(destination.client, checkpoint, {
+        namespace: destination.namespace,
+        allowIncomplete: true,
+        isMove: true,
+      });
+      // Once anything has been resumed, an object that is not there has been deleted on purpose.
+      const arrivals = plan.arrivals.filter(({ action }) => action !== 'create' || this.#is('restoring'));
+      const restoration = new Restoration(destination.client, { ...plan, arrivals });
+      if (this.#is('restoring')) {
+        await restoration.write();
+        await this.#checkStillPaused(checkpoint);
+        await this.#enter('resuming');
+      }
+      await restoration.resume();
+      await until(await this.#reader(destination), this.#options, async ({ objects }) =>
+        [...objects.values()].flatMap((one) =>
+          [(this.#isRestored(one) ? one.rule.pause?.awaitedAfterRelease?.(one.object) : undefined) ?? []]
+            .flat()
+            .map((why) => [one, why] as const),
+        ),
+      );
+      await this.#enter('moved');
+    }
+    if (deletesSource && this.#is('moved')) {
+      await this.#checkStillPaused((checkpoint ??= await this.#checkpoint()));
+      await this.#enter('deleting');
+    }
+    if (this.#is('deleting')) {
+      const { entries } = checkpoint ?? (await this.#checkpoint());
+      await this.#remove(
+        source,
+        await this.#leftovers(),
+        (object) => entries.get(keyOf(object))?.uid === object.metadata.uid,
+      );
+      await this.#enter('deleted');
+    }
+    return this.#journal?.phase as Phase;
+  }
+
+  /** Gives control back to the source, with whatever the destination has done since. */
+  async abort(isDestinationGone: boolean): Promise<void> {
+    const { name, source, destination } = this.#options;
+    const where = journalName(name, source.namespace);
+    this.#journal = await readJournal(source.client, where);
+    if (!this.#journal) throw new TrueupError(`no move "${name}" of the namespace "${source.namespace}" is under way`);
+    if (isDestinationGone) await this.#enter('releasing');
+    if (!this.#is('pausing', 'releasing')) await this.#checkDestination();
+
+    if (this.#is('resuming', 'moved', 'deleting', 'deleted')) await this.#enter('returning');
+    if (this.#is('returning')) {
+      const there = await quiesce(await this.#reader(destination), name, this.#options, (one) => this.#isRestored(one));
+      const theirs = this.#ownAt(there);
+      const plan = await planRestore(source.client, checkpointOf(theirs, name, source.client.clock.now()), {
+        namespace: source.namespace,
+        allowIncomplete: true,
+        overwrites: true,
+      });
+      await new Restoration(source.client, plan).write();
+      const { objects } = await capture(await this.#reader(source));
+      const lost = [...objects].flatMap(([key, one]) => (moverOf(one) === name && !there.objects.has(key) ? key : []));
+      for (const key of lost)
+        this.#options.onWarning({
+          object: refOf((objects.get(key) as Captured).object),
+          message: 'was deleted at the destination, so it is left paused',
+        });
+      await this.#enter('withdrawing', { lost });
+    }
+    if (this.#is('restoring')) await this.#enter('withdrawing');
+    if (this.#is('withdrawing'))
+      await this.#remove(
+        destination,
+        await this.#marked(destination, (placed) => this.#isRestored(placed)),
+        () => false,
+      );
+    if (!this.#is('releasing')) await this.#enter('releasing');
+    await release(await this.#reader(source), name, this.#journal.lost ?? []);
+    await dropJournal(source.client, where);
+  }
+
+  #is(...phases: readonly Phase[]): boolean {
+    return this.#journal !== undefined && phases.includes(this.#journal.phase);
+  }
+
+  async #enter(phase: Phase, news: Partial<Journal> = {}): Promise<void> {
+    const { name, source, onPhase } = this.#options;
+    const journal = { ...this.#journal, ...news, phase } as Journal;
+    await writeJournal(source.client, journalName(name, source.namespace), journal);
+    this.#journal = journal;
+    onPhase(phase);
+  }
+
+  async #reader({ client, namespace }: Side, policies = this.#journal?.kinds ?? []): Promise<Source> {
+    return sourceByRequests(client, namespace, new Rules(client, await discover(client), policies));
+  }
+
+  async #checkDestination(): Promise<void> {
+    const [{ destination }, { context, uid, namespace }] = [this.#options, (this.#journal as Journal).destination];
+    if (uid !== (await identityOf(destination)) || namespace !== destination.namespace)
+      throw new TrueupError({
+        message: `this move was begun to the namespace ${namespace} of ${context}`,
+        hint: 'go on with it there, or --abort it there',
+      });
+  }
+
+  /** A watch may have saved over it since, under the same name. */
+  async #checkpoint(): Promise<Checkpoint> {
+    const { name } = this.#options;
+    const revisions = (await this.#vault.list())
+      .filter((summary) => summary.name === name)
+      .map(({ revision }) => revision);
+    for (const revision of revisions.toReversed()) {
+      const checkpoint = await this.#vault.read(name, revision);
+      if (checkpoint && checkpoint.id === this.#journal?.checkpoint) return checkpoint;
+    }
+    throw new TrueupError({
+      message: `${this.#vault.description} no longer has the checkpoint of this move`,
+      hint: '--abort needs none',
+    });
+  }
+
+  /** Another tool may have lifted the pause, and the operator may then have changed something. */
+  async #checkStillPaused({ entries }: Checkpoint): Promise<void> {
+    const { objects } = await capture(await this.#reader(this.#options.source));
+    const problems = [...objects].flatMap(
+      ([
+        key,
+        {
+          object,
+          rule: { pause },
+          entry,
+          isSelected,
+        },
+      ]) => {
+        const saved = entries.get(key);
+        if (!saved || !(isSelected || pause)) return [];
+        const isSafe = pause ? pause.isOn(object) && saved.uid === entry.uid : equal(saved.object, entry.object);
+        return isSafe
+          ? []
+          : {
+              object: refOf(object),
+              message: pause ? 'is no longer paused at the source' : 'has changed at the source since it was saved',
+            };
+      },
+    );
+    if (problems.length > 0) throw new TrueupError(problems);
+  }
+
+  #isRestored({ object }: Placed): boolean {
+    return object.metadata.annotations?.[RESTORED_ANNOTATION] === this.#journal?.checkpoint;
+  }
+
+  /** The destination's namespace may have objects of its own, of the same kinds. */
+  #ownAt(taken: Capture): Capture {
+    const objects = new Map(
+      [...taken.objects].map(([key, one]) => [key, { ...one, isSelected: one.isSelected && this.#isRestored(one) }]),
+    );
+    const { entries } = checkpointOf({ ...taken, objects }, '', 0);
+    return { ...taken, objects: new Map([...objects].filter(([key]) => entries.has(key))) };
+  }
+
+  /** By their marks, since a run that was cut short may have left objects that nothing refers to any more, or yet. */
+  async #marked(side: Side, isMarked: (placed: Placed) => boolean): Promise<Doomed[]> {
+    const { rules, list } = await this.#reader(side);
+    const found = (this.#journal?.kinds ?? [])
+      .flatMap(({ kind }) => rules.resourceOf(kind) ?? [])
+      .map(async (resource) => {
+        const lastWords = (await rules.of(resource)).pause?.beforeDeletion;
+        return [...(await list(resource))].map((object) => ({ resource, object, lastWords })).filter(isMarked);
+      });
+    return (await Promise.all(found)).flat();
+  }
+
+  /** What the move has paused at the source. What that owns goes with it, and what it only refers to stays. */
+  #leftovers(): Promise<Doomed[]> {
+    return this.#marked(this.#options.source, (placed) => moverOf(placed) === this.#options.name);
+  }
+
+  async #remove(
+    { client, namespace }: Side,
+    doomed: readonly Doomed[],
+    carried: (object: KubeObject) => boolean,
+  ): Promise<void> {
+    for (const warning of await removeQuietly(client, namespace, doomed, carried)) this.#options.onWarning(warning);
+  }
+}
+
+async function identityOf({ client, context }: Side): Promise<string> {
+  const system = await readNamespace(client, 'kube-system');
+  return (typeof system === 'object' && system.uid) || context;
+}

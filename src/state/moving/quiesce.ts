@@ -1,0 +1,128 @@
+// Pausing one side of a move, and letting it go again.
+
+import { allOrProblems } from '../../base/async.ts';
+import { describeDuration } from '../../base/clock.ts';
+import { describeRef, TrueupError } from '../../base/errors.ts';
+import { amend, type Placed } from '../../engine/transplant.ts';
+import { refOf } from '../../objects/identity.ts';
+import { annotating, joinPatches } from '../../objects/merge-patch.ts';
+import { equal } from '../../objects/values.ts';
+import { MOVING_ANNOTATION, PAUSED_BEFORE, RESTORING_ANNOTATION } from '../checkpoint.ts';
+import { capture, type Capture, type Captured, type Source } from '../saving/capture.ts';
+import { isPausedByUs } from '../saving/entry.ts';
+
+export interface Patience {
+  readonly timeout: number;
+  readonly onWaiting: (message: string) => void;
+}
+
+const LOOK_EVERY = 250;
+/** Where an operator gives no answer, its objects must have stood still for this long. */
+const STILL_FOR = 2000;
+
+export function moverOf({ object }: Placed): string | undefined {
+  return object.metadata.annotations?.[MOVING_ANNOTATION]?.replace(PAUSED_BEFORE, '');
+}
+
+/** Only what an operator acts on is marked. A Secret may well be shared with something that stays. */
+function isDriven({ rule, isSelected }: Captured): boolean {
+  return isSelected || rule.pause !== undefined;
+}
+
+export function checkMovable(name: string, { objects }: Capture): void {
+  const problems = [...objects.values()].filter(isDriven).flatMap((one) => {
+    const [object, mover] = [refOf(one.object), moverOf(one) ?? name];
+    if (one.object.metadata.deletionTimestamp)
+      return { object, message: 'is being deleted', hint: 'wait until it has gone' };
+    return mover === name ? [] : { object, message: `is part of the move "${mover}"` };
+  });
+  if (problems.length > 0) throw new TrueupError(problems);
+}
+
+/** Looks until `awaitedOf` has nothing to say of any object, and gives what it then saw. */
+export async function until(
+  source: Source,
+  { timeout, onWaiting }: Patience,
+  awaitedOf: (taken: Capture) => Promise<(readonly [Captured, string])[]>,
+): Promise<Capture> {
+  const { clock, signal } = source.client;
+  const end = clock.now() + timeout;
+  for (let said = ''; ; await clock.sleep(LOOK_EVERY, signal)) {
+    const taken = await capture(source);
+    const awaited = await awaitedOf(taken);
+    const [first] = awaited;
+    if (!first) return taken;
+    if (clock.now() >= end)
+      throw new TrueupError(
+        awaited.map(([{ object }, why]) => ({
+          object: refOf(object),
+          message: `after ${describeDuration(timeout)}, ${why}`,
+        })),
+      );
+    const message = `${describeRef(refOf(first[0].object))}: ${first[1]}${awaited.length > 1 ? `; and ${awaited.length - 1} more` : ''}`;
+    if (message !== said) onWaiting((said = message));
+  }
+}
+
+/** Gives a capture in which everything is paused and has said so. Objects that appear meanwhile are paused too. */
+export function quiesce(
+  source: Source,
+  name: string,
+  patience: Patience,
+  isOurs: (one: Captured) => boolean = () => true,
+): Promise<Capture> {
+  const { client } = source;
+  let still: { entries: unknown; since: number } | undefined;
+  return until(source, patience, async (taken) => {
+    const now = client.clock.now();
+    const driven = [...taken.objects.values()].filter((one) => isDriven(one) && isOurs(one));
+    const loose = driven.filter((one) => moverOf(one) !== name || one.rule.pause?.isOn(one.object) === false);
+    await allOrProblems(
+      loose.map(({ rule: { pause }, ...placed }) => {
+        const isOn = pause?.isOn(placed.object) ?? false;
+        const mark = isOn && !isPausedByUs(placed.object) && !pause?.isInTransit ? name + PAUSED_BEFORE : name;
+        return amend(
+          client,
+          placed,
+          joinPatches((isOn ? undefined : pause?.request(now)) ?? {}, annotating({ [MOVING_ANNOTATION]: mark })),
+        );
+      }),
+    );
+    if (loose.length > 0) return loose.map((one) => [one, 'it is being paused']);
+    const awaited = driven.flatMap((one) =>
+      [one.rule.pause?.awaitedOf?.(one.object) ?? []].flat().map((why) => [one, why] as const),
+    );
+    if (awaited.length > 0) return awaited;
+
+    // The lists are taken in turn, with the selected kinds first, so the rest are from after the acknowledgements.
+    const mute = driven.filter(({ rule }) => rule.pause && !rule.pause.awaitedOf);
+    const entries = [...taken.objects.values()].map(({ entry }) => entry);
+    if (!still || !equal(still.entries, entries)) still = { entries, since: now };
+    return now - still.since >= STILL_FOR ? [] : mute.map((one) => [one, 'it has yet to stand still']);
+  });
+}
+
+/** Resumes what the move paused, and what an abort has restored. */
+export async function release(source: Source, name: string, except: readonly string[]): Promise<void> {
+  const { client } = source;
+  const { objects } = await capture(source);
+  const held = [...objects].filter(
+    ([key, one]) =>
+      !except.includes(key) &&
+      (moverOf(one) === name ||
+        one.object.metadata.annotations?.[RESTORING_ANNOTATION]?.replace(PAUSED_BEFORE, '') === name),
+  );
+  const unmarked = annotating({ [MOVING_ANNOTATION]: null, [RESTORING_ANNOTATION]: null });
+  await allOrProblems(
+    held.map(([, one]) =>
+      amend(
+        client,
+        one,
+        joinPatches(
+          (isPausedByUs(one.object) ? one.rule.pause?.release(client.clock.now()) : undefined) ?? {},
+          unmarked,
+        ),
+      ),
+    ),
+  );
+}

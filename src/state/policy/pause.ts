@@ -1,0 +1,122 @@
+// The ways of telling an operator to keep its hands off an object. Each write is a merge patch.
+
+import { timestampOf } from '../../objects/conditions.ts';
+import { isSwitchedOn, PAUSE_ACKNOWLEDGED_ANNOTATION, PAUSED_ANNOTATION } from '../../objects/marks.ts';
+import { annotating, patchAt } from '../../objects/merge-patch.ts';
+import { parsePath } from '../../objects/path.ts';
+import { compile } from '../../objects/readiness-rules.ts';
+import { conditionOf } from '../../objects/readiness.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { own, stringAt, type Fields } from '../../objects/values.ts';
+import type { PausePolicy } from './schema.ts';
+
+export interface Pause {
+  isOn(object: KubeObject): boolean;
+  /** For an object that its operator has been working on. */
+  request(now: number): Fields;
+  /** For one that is about to be created. */
+  atCreation(now: number): Fields;
+  release(now: number): Fields;
+  /** Takes every trace of the pause off a saved object. */
+  readonly traces: Fields;
+  /** What the operator has yet to do before its state is final. Without this, there is no telling. */
+  awaitedOf?(object: KubeObject): string | undefined;
+  /** What it has yet to do after a release. */
+  awaitedAfterRelease?(object: KubeObject): string | undefined;
+  /** Whether somebody is moving or restoring the object by the operator's own protocol. */
+  isInTransit?(object: KubeObject): boolean;
+  readonly beforeDeletion?: Fields;
+}
+
+const annotationOf = ({ metadata }: KubeObject, name: string): string | undefined => metadata.annotations?.[name];
+
+function setting(path: readonly string[], value: unknown): Pause {
+  const [on, off] = [patchAt(path, value), patchAt(path, null)];
+  return {
+    isOn: (object) => path.reduce<unknown>(own, object) === value,
+    request: () => on,
+    atCreation: () => on,
+    release: () => off,
+    traces: off,
+  };
+}
+
+export async function pauseFrom({ annotation, field = '', value, acknowledged }: PausePolicy): Promise<Pause> {
+  const pause = annotation
+    ? setting(['metadata', 'annotations', annotation], String(value ?? true))
+    : setting(parsePath(field) as string[], value ?? true);
+  if (!acknowledged) return pause;
+  const holds = await compile(acknowledged);
+  return { ...pause, awaitedOf: (object) => (holds(object) === true ? undefined : `${acknowledged} is not true yet`) };
+}
+
+const UNPAUSED = annotating({ [PAUSED_ANNOTATION]: null, [PAUSE_ACKNOWLEDGED_ANNOTATION]: null });
+// The value is new each time, so that an old acknowledgement does not count.
+const pausedAt = (now: number): Fields => annotating({ [PAUSED_ANNOTATION]: new Date(now).toISOString() });
+
+export const TRUEUP_PAUSE: Pause = {
+  isOn: (object) => isSwitchedOn(annotationOf(object, PAUSED_ANNOTATION)),
+  request: pausedAt,
+  atCreation: pausedAt,
+  release: () => UNPAUSED,
+  traces: UNPAUSED,
+  awaitedOf: (object) =>
+    annotationOf(object, PAUSE_ACKNOWLEDGED_ANNOTATION) === annotationOf(object, PAUSED_ANNOTATION)
+      ? undefined
+      : 'its controller has not acknowledged the pause',
+};
+
+const OPERATION = 'gardener.cloud/operation';
+const TIMESTAMP = 'gardener.cloud/timestamp';
+const operating = (operation: string) => (now: number) =>
+  annotating({ [OPERATION]: operation, [TIMESTAMP]: timestampOf(now) });
+const lastOperation = (object: KubeObject): string =>
+  ['type', 'state'].map((part) => stringAt(object, `status.lastOperation.${part}`) ?? 'none').join('/');
+const awaiting = (type: string) => (object: KubeObject) =>
+  lastOperation(object) === `${type}/Succeeded` && annotationOf(object, OPERATION) !== 'restore'
+    ? undefined
+    : `its last operation is ${lastOperation(object)}`;
+
+/** A controller takes the annotation off once it has migrated, and from then on heeds nothing but `restore`. */
+export const GARDENER_PAUSE: Pause = {
+  isOn: (object) => {
+    const operation = annotationOf(object, OPERATION);
+    return (
+      operation === 'migrate' ||
+      operation === 'wait-for-state' ||
+      (operation !== 'restore' && lastOperation(object) === 'Migrate/Succeeded')
+    );
+  },
+  request: operating('migrate'),
+  atCreation: operating('wait-for-state'),
+  release: operating('restore'),
+  traces: annotating({ [OPERATION]: null, [TIMESTAMP]: null }),
+  awaitedOf: (object) =>
+    annotationOf(object, OPERATION) === 'wait-for-state' ? undefined : awaiting('Migrate')(object),
+  // A reconciliation may have followed the restoration already.
+  awaitedAfterRelease: (object) =>
+    lastOperation(object).startsWith('Reconcile/') ? undefined : awaiting('Restore')(object),
+  isInTransit: (object) =>
+    ['migrate', 'restore', 'wait-for-state'].includes(annotationOf(object, OPERATION) ?? '') ||
+    /^(Migrate\/|Restore\/(?!Succeeded))/.test(lastOperation(object)),
+};
+
+/** A Cluster has a field for it, and every other kind an annotation. */
+export function clusterApiPause(kind: string): Pause {
+  const pause =
+    kind === 'Cluster.cluster.x-k8s.io'
+      ? setting(['spec', 'paused'], true)
+      : setting(['metadata', 'annotations', 'cluster.x-k8s.io/paused'], 'true');
+  return {
+    ...pause,
+    isOn: (object) => pause.isOn(object) || annotationOf(object, 'cluster.x-k8s.io/paused') !== undefined,
+    awaitedOf: (object) => {
+      if (annotationOf(object, 'clusterctl.cluster.x-k8s.io/block-move') !== undefined)
+        return 'it is annotated block-move';
+      return (conditionOf(object, 'Paused')?.status ?? 'True') === 'True'
+        ? undefined
+        : 'its condition Paused is not true yet';
+    },
+    beforeDeletion: annotating({ 'clusterctl.cluster.x-k8s.io/delete-for-move': '' }),
+  };
+}

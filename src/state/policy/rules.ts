@@ -1,0 +1,134 @@
+// A policy, with its presets and defaults filled in, for the kinds of one cluster.
+
+import { getOrSet, listSome } from '../../base/collections.ts';
+import { TrueupError } from '../../base/errors.ts';
+import { nearest } from '../../base/nearest.ts';
+import { tolerate } from '../../kube/api-error.ts';
+import type { Client } from '../../kube/client.ts';
+import type { Discovery } from '../../kube/discovery.ts';
+import { CRDS, type Resource } from '../../kube/resource.ts';
+import { isBuiltInGroup, isKindCalled, kindKey, parseKindKey } from '../../objects/identity.ts';
+import { isSwitchedOn, PAUSABLE_ANNOTATION } from '../../objects/marks.ts';
+import { parsePath, type Path } from '../../objects/path.ts';
+import { clusterApiPause, GARDENER_PAUSE, pauseFrom, TRUEUP_PAUSE, type Pause } from './pause.ts';
+import type { KindPolicy } from './schema.ts';
+
+/** As a checkpoint keeps it: the kind is spelt in full, and the preset is decided. */
+export interface SettledPolicy extends KindPolicy {
+  /** Its objects are saved only where another refers to them, or owns them. */
+  readonly isIncidental?: boolean;
+}
+
+export interface Rule {
+  readonly policy: SettledPolicy;
+  /** Below `status`. Undefined is all of it. */
+  readonly status: readonly (readonly string[])[] | undefined;
+  /** With a `kind`, what the path leads to may be a bare name. */
+  readonly references: readonly { readonly path: Path; readonly kind: string | undefined }[];
+  readonly owned: readonly string[];
+  readonly pause: Pause | undefined;
+  /** Tells objects of one name apart, as a Gardener extension's purpose does. */
+  readonly purpose: Path | undefined;
+}
+
+const RESOURCE_REFS: NonNullable<KindPolicy['references']> = [{ path: 'status.resources[*].resourceRef' }];
+const CLUSTER_API_REFS: KindPolicy['references'] = [
+  ...['spec', 'spec.template.spec', 'spec.machineTemplate', 'spec.machineTemplate.spec'].map((part) => ({
+    path: `${part}.infrastructureRef`,
+  })),
+  ...['spec.controlPlaneRef', 'spec.bootstrap.configRef', 'spec.template.spec.bootstrap.configRef'].map((path) => ({
+    path,
+  })),
+  { path: 'spec.bootstrap.dataSecretName', kind: 'Secret' },
+];
+
+export async function ruleFrom(policy: SettledPolicy): Promise<Rule> {
+  const { kind, preset = 'none' } = policy;
+  const {
+    status,
+    references = RESOURCE_REFS,
+    pause,
+  } = {
+    none: {},
+    trueup: { pause: TRUEUP_PAUSE },
+    gardener: { pause: GARDENER_PAUSE, status: ['state', 'resources'] },
+    'cluster-api': { pause: clusterApiPause(kind), references: CLUSTER_API_REFS },
+  }[preset] as Pick<KindPolicy, 'status' | 'references'> & { pause?: Pause };
+  // The status of a built-in kind describes the cluster that it is in.
+  const fields = policy.status ?? status ?? (isBuiltInGroup(parseKindKey(kind).group) ? [] : undefined);
+  return {
+    policy,
+    status: fields?.map((field) => parsePath(field.replace(/^status\./, '')) as string[]),
+    references: (policy.references ?? references).map((reference) => ({
+      path: parsePath(reference.path) ?? [],
+      kind: reference.kind,
+    })),
+    owned: policy.owned ?? (policy.isIncidental && preset === 'none' ? [] : ['Secret', 'ConfigMap']),
+    pause: policy.pause ? await pauseFrom(policy.pause) : pause,
+    purpose: preset === 'gardener' ? ['spec', 'purpose'] : undefined,
+  };
+}
+
+/** The rules for a cluster's kinds. A kind that the policy does not name gets the defaults. */
+export class Rules {
+  readonly #client: Client;
+  readonly #discovery: Discovery;
+  readonly #given = new Map<string, SettledPolicy>();
+  readonly #rules = new Map<string, Promise<Rule>>();
+
+  constructor(client: Client, discovery: Discovery, policies: readonly SettledPolicy[]) {
+    this.#client = client;
+    this.#discovery = discovery;
+    for (const policy of policies) {
+      const kind = policy.isIncidental ? policy.kind : kindKey(this.resourceCalled(policy.kind));
+      if (this.#given.has(kind)) throw new TrueupError(`the kind ${kind} is named twice`);
+      this.#given.set(kind, { ...policy, kind });
+    }
+  }
+
+  /** Those whose objects are saved for their own sake. */
+  get selectedKinds(): Resource[] {
+    return [...this.#given.values()].flatMap(({ kind, isIncidental }) =>
+      isIncidental ? [] : this.resourceCalled(kind),
+    );
+  }
+
+  resourceOf(kind: string): Resource | undefined {
+    return this.#discovery.versionsOf(kind)[0];
+  }
+
+  /** As a person would write it. */
+  resourceCalled(text: string): Resource {
+    const all = this.#discovery.kinds();
+    const exact = this.resourceOf(text);
+    const [resource, ...others] = exact
+      ? [exact]
+      : all.filter((kind) => isKindCalled(kind, text) || [kind.plural, `${kind.plural}.${kind.group}`].includes(text));
+    if (!resource)
+      throw new TrueupError({
+        message: `the cluster has no kind ${text}`,
+        hint: `did you mean ${nearest(text, all.map(text.includes('.') ? kindKey : ({ kind }) => kind))}?`,
+      });
+    if (others.length > 0) throw new TrueupError(`${text} could be ${listSome([resource, ...others].map(kindKey), 5)}`);
+    if (!resource.namespaced)
+      throw new TrueupError(`${kindKey(resource)} is cluster-scoped, and a checkpoint is of one namespace`);
+    return resource;
+  }
+
+  of(resource: Resource): Promise<Rule> {
+    const kind = kindKey(resource);
+    return getOrSet(this.#rules, kind, async () => {
+      const policy = this.#given.get(kind) ?? { kind, isIncidental: true };
+      return ruleFrom({ ...policy, preset: policy.preset ?? (await this.#presetFor(resource)) });
+    });
+  }
+
+  async #presetFor({ group, plural }: Resource): Promise<NonNullable<KindPolicy['preset']>> {
+    if (group === 'extensions.gardener.cloud') return 'gardener';
+    if (/(^|\.)cluster\.x-k8s\.io$/.test(group)) return 'cluster-api';
+    const crd = isBuiltInGroup(group)
+      ? undefined
+      : await this.#client.get(CRDS, { name: `${plural}.${group}` }, { metadataOnly: true }).catch(tolerate(403));
+    return isSwitchedOn(crd?.metadata.annotations?.[PAUSABLE_ANNOTATION]) ? 'trueup' : 'none';
+  }
+}

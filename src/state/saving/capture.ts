@@ -1,0 +1,143 @@
+// Reads the objects that a policy selects, with all that they refer to or own.
+
+import { getOrSet } from '../../base/collections.ts';
+import { describeRef, TrueupError, type Problem } from '../../base/errors.ts';
+import { tolerate } from '../../kube/api-error.ts';
+import type { Client } from '../../kube/client.ts';
+import { NAMESPACES, type Resource } from '../../kube/resource.ts';
+import { kindKey, parseRefKey, refOf } from '../../objects/identity.ts';
+import { matches } from '../../objects/selectors.ts';
+import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
+import { keyOf, type Entry, type Gap } from '../checkpoint.ts';
+import type { Rule, Rules } from '../policy/rules.ts';
+import { entryOf } from './entry.ts';
+
+/** One namespace of one cluster, by requests or from watches. */
+export interface Source {
+  readonly client: Client;
+  readonly namespace: string;
+  readonly rules: Rules;
+  readonly list: (resource: Resource) => Promise<Iterable<KubeObject>>;
+}
+
+export interface Captured {
+  readonly resource: Resource;
+  readonly object: KubeObject;
+  readonly rule: Rule;
+  readonly entry: Entry;
+  /** The policy selects it for its own sake. */
+  readonly isSelected: boolean;
+}
+
+export interface Capture {
+  readonly namespace: string;
+  readonly namespaceUid: string | undefined;
+  /** Those of the selected kinds, and of every kind that was met. */
+  readonly rules: readonly Rule[];
+  readonly objects: ReadonlyMap<string, Captured>;
+  readonly missing: readonly Gap[];
+  readonly warnings: readonly Problem[];
+}
+
+export function sourceByRequests(client: Client, namespace: string, rules: Rules): Source {
+  return { client, namespace, rules, list: async (resource) => (await client.list(resource, { namespace })).items };
+}
+
+/** `known` spares the work for objects that a watch has not replaced since the last time. */
+export async function capture(
+  source: Source,
+  known = new WeakMap<KubeObject, ReturnType<typeof entryOf>>(),
+): Promise<Capture> {
+  const { client, namespace, rules } = source;
+  const lists = new Map<string, Promise<Map<string, KubeObject>>>();
+  const listOf = (resource: Resource): Promise<Map<string, KubeObject>> =>
+    getOrSet(
+      lists,
+      kindKey(resource),
+      async () => new Map([...(await source.list(resource))].map((object) => [keyOf(object), object])),
+    );
+  const [objects, met] = [new Map<string, Captured>(), new Map<string, Rule>()];
+  const [missing, warnings]: [Gap[], Problem[]] = [[], []];
+
+  let fresh: Captured[] = [];
+  const take = async (
+    resource: Resource,
+    found: (rule: Rule) => Iterable<KubeObject>,
+    isSelected = false,
+  ): Promise<void> => {
+    const rule = await rules.of(resource);
+    for (const object of found(rule)) {
+      if (objects.has(keyOf(object))) continue;
+      const made = known.get(object) ?? entryOf(object, rule);
+      known.set(object, made);
+      const captured = { resource, object, rule, entry: made.entry, isSelected };
+      objects.set(keyOf(object), captured);
+      met.set(kindKey(resource), rule);
+      fresh.push(captured);
+      for (const key of made.outside) warnings.push(notFollowed(object, key, 'in another namespace'));
+    }
+  };
+
+  const selected = await Promise.all(
+    rules.selectedKinds.map(async (resource) => [resource, await listOf(resource)] as const),
+  );
+  for (const [resource, all] of selected) {
+    met.set(kindKey(resource), await rules.of(resource));
+    await take(
+      resource,
+      ({ policy }) => [...all.values()].filter(({ metadata }) => matches(policy.selector, metadata.labels)),
+      true,
+    );
+  }
+  // Only now are the other kinds listed, so that whatever these objects refer to had been created by then.
+  for (let round = fresh; round.length > 0; round = fresh) {
+    fresh = [];
+    const owners = new Map<Resource, Set<string | undefined>>();
+    const ownedKinds = new Map(
+      [...new Set(round.map(({ rule }) => rule))].map((rule) => [
+        rule,
+        rule.owned.map((kind) => rules.resourceCalled(kind)),
+      ]),
+    );
+    for (const { rule, object } of round)
+      for (const resource of ownedKinds.get(rule) ?? [])
+        getOrSet(owners, resource, () => new Set()).add(object.metadata.uid);
+    await Promise.all([...owners.keys()].map(listOf));
+    for (const [resource, uids] of owners) {
+      const all = await listOf(resource);
+      await take(resource, () =>
+        [...all.values()].filter(({ metadata }) => metadata.ownerReferences?.some(({ uid }) => uids.has(uid))),
+      );
+    }
+    for (const { object, entry } of round) {
+      for (const to of entry.references ?? []) {
+        const resource = rules.resourceOf(kindKey(parseRefKey(to)));
+        const target = resource?.namespaced ? (await listOf(resource)).get(to) : undefined;
+        if (resource && target) await take(resource, () => [target]);
+        else if (resource?.namespaced === false) warnings.push(notFollowed(object, to, 'cluster-scoped'));
+        else missing.push({ from: keyOf(object), to });
+      }
+    }
+  }
+
+  // Last, since a namespace that is being emptied is marked before the first object goes.
+  const home = await readNamespace(client, namespace);
+  if (home === 'missing') throw new TrueupError(`the namespace "${namespace}" does not exist`);
+  return { namespace, namespaceUid: home?.uid, rules: [...met.values()], objects, missing, warnings };
+}
+
+/** Undefined if we may not read it. Throws if it is being deleted. */
+export async function readNamespace(client: Client, name: string): Promise<ObjectMeta | 'missing' | undefined> {
+  const home = await client
+    .get(NAMESPACES, { name }, { metadataOnly: true })
+    .then((found) => found?.metadata ?? ('missing' as const), tolerate(403));
+  if (home !== 'missing' && home?.deletionTimestamp) throw new TrueupError(`the namespace "${name}" is being deleted`);
+  return home;
+}
+
+function notFollowed(object: KubeObject, key: string, why: string): Problem {
+  return {
+    object: refOf(object),
+    message: `refers to ${describeRef(parseRefKey(key))}, which is ${why}, and so is not saved`,
+  };
+}

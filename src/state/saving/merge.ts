@@ -1,0 +1,154 @@
+// From the last checkpoint and a capture to the next checkpoint. What may not really be gone stays. Pure.
+
+import { byText, groupBy } from '../../base/collections.ts';
+import { TrueupError } from '../../base/errors.ts';
+import { timestampOf } from '../../objects/conditions.ts';
+import { kindKeyOf } from '../../objects/identity.ts';
+import { parseJson, stringifyJson } from '../../objects/json.ts';
+import { valuesAt } from '../../objects/path.ts';
+import { matches } from '../../objects/selectors.ts';
+import { equal } from '../../objects/values.ts';
+import {
+  localKey,
+  MOVING_ANNOTATION,
+  RESTORED_ANNOTATION,
+  RESTORING_ANNOTATION,
+  type Checkpoint,
+  type Entry,
+} from '../checkpoint.ts';
+import type { SettledPolicy } from '../policy/rules.ts';
+import type { Capture, Captured } from './capture.ts';
+
+export interface Merging {
+  readonly name: string;
+  readonly now: number;
+  /** Whether an object that has gone may be dropped yet. */
+  readonly mayDrop?: boolean;
+}
+
+export const START_OVER = 'if that is meant, pass --start-over';
+
+/** Whether its state is not to be trusted just now, and why. */
+export function transitOf({ object, rule, entry }: Captured, last?: Entry): 'migrating' | 'waiting' | undefined {
+  const { annotations = {}, deletionTimestamp } = object.metadata;
+  const hasState = entry.object.status !== undefined;
+  if (annotations[MOVING_ANNOTATION] !== undefined) return 'migrating';
+  if (rule.pause?.isInTransit?.(object)) return rule.pause.isOn(object) && hasState ? 'migrating' : 'waiting';
+  // It has been declared afresh, as in a rebuilt cluster, and has yet to be given its state.
+  const isBlank = !hasState && last?.object.status !== undefined && last.uid !== entry.uid;
+  return deletionTimestamp || annotations[RESTORING_ANNOTATION] !== undefined || isBlank ? 'waiting' : undefined;
+}
+
+function isSelectedBy(kinds: readonly SettledPolicy[], { object }: Entry): boolean {
+  return kinds.some(
+    ({ kind, isIncidental, selector }) =>
+      !isIncidental && kind === kindKeyOf(object) && matches(selector, object.metadata.labels),
+  );
+}
+
+function checkContinues(previous: Checkpoint, { namespace, namespaceUid, objects, rules }: Capture): void {
+  const refuse = (message: string): never => {
+    throw new TrueupError({ message: `${message}, so the checkpoint is left as it is`, hint: START_OVER });
+  };
+  if (previous.namespace !== namespace) refuse(`the checkpoint is of the namespace ${previous.namespace}`);
+  const live = [...objects.values()].filter(({ isSelected }) => isSelected);
+  const policies = rules.map(({ policy }) => policy);
+  if (![...previous.entries.values()].some((entry) => isSelectedBy(policies, entry))) return;
+  if (live.length === 0) refuse('the source has none of the objects any more');
+  const isElsewhere = namespaceUid && previous.namespaceUid && namespaceUid !== previous.namespaceUid;
+  if (isElsewhere && !live.some(({ object }) => object.metadata.annotations?.[RESTORED_ANNOTATION]))
+    refuse('this is not the namespace that it was taken of, and it has not been restored here');
+}
+
+/** Gives `previous` itself if nothing has changed. */
+export function nextCheckpoint(
+  previous: Checkpoint | undefined,
+  capture: Capture,
+  { name, now, mayDrop = true }: Merging,
+): Checkpoint {
+  if (previous) checkContinues(previous, capture);
+  const before: Checkpoint['entries'] = previous?.entries ?? new Map();
+  const policies = capture.rules.map(({ policy }) => parseJson(stringifyJson(policy)) as SettledPolicy);
+  const { objects } = capture;
+
+  const entryFor = (key: string): Entry | undefined => {
+    const [live, known] = [objects.get(key), before.get(key)];
+    if (!live) return known;
+    const { purpose } = live.rule;
+    const last =
+      known && (!purpose || equal(valuesAt(known.object, purpose), valuesAt(live.object, purpose))) ? known : undefined;
+    const transit = transitOf(live, last);
+    const entry = transit
+      ? (last ?? (transit === 'migrating' || !live.isSelected ? live.entry : undefined))
+      : live.entry;
+    const marked = entry && {
+      ...entry,
+      ...((live.isSelected || (known?.isSelected && !isSelectedBy(policies, known))) && { isSelected: true as const }),
+      ...(transit === 'migrating' && { isMigrating: true as const }),
+    };
+    return equal(marked, known) ? known : marked;
+  };
+  // Another writer's kinds, or another selector's objects, are not ours to drop.
+  const roots = [
+    ...[...objects].flatMap(([key, { isSelected }]) => (isSelected ? key : [])),
+    ...[...before].flatMap(([key, entry]) =>
+      isSelectedBy(policies, entry) ? (entry.isMigrating || !mayDrop ? key : []) : entry.isSelected ? key : [],
+    ),
+  ];
+
+  const ownedBy = (entries: Iterable<readonly [string, Entry]>) =>
+    groupBy(
+      [...entries].flatMap(([key, { owners = [] }]) => owners.map((owner) => ({ key, owner }))),
+      ({ owner }) => localKey(owner, owner.name),
+    );
+  const [ownedNow, ownedBefore] = [ownedBy([...objects].map(([key, { entry }]) => [key, entry])), ownedBy(before)];
+  const entries = new Map<string, Entry>();
+  for (const key of roots) {
+    const entry = entries.has(key) ? undefined : entryFor(key);
+    if (!entry) continue;
+    entries.set(key, entry);
+    const live = objects.get(key);
+    const isCurrent = live && mayDrop && !transitOf(live, before.get(key));
+    const owned = [...(ownedNow.get(key) ?? []), ...((isCurrent ? undefined : ownedBefore.get(key)) ?? [])];
+    // The loop goes on to these too.
+    roots.push(...(entry.references ?? []), ...owned.map((item) => item.key));
+  }
+
+  const isLive = (key: string): boolean =>
+    objects.has(key) && !transitOf(objects.get(key) as Captured, before.get(key));
+  const missing = [
+    ...capture.missing.filter(({ from }) => isLive(from)),
+    ...(previous?.missing.filter(({ from }) => entries.has(from) && !isLive(from)) ?? []),
+  ];
+  const kinds = new Map(previous?.kinds.map((policy) => [policy.kind, policy]));
+  for (const policy of policies) if (!policy.isIncidental || !kinds.has(policy.kind)) kinds.set(policy.kind, policy);
+  const { namespace, namespaceUid } = capture;
+  const content = {
+    namespace,
+    namespaceUid,
+    kinds: [...kinds.values()].sort(byText(({ kind }) => kind)),
+    missing: missing.sort(byText(({ from, to }) => `${from} ${to}`)),
+  };
+  const isSame =
+    previous &&
+    entries.size === before.size &&
+    [...entries].every(([key, entry]) => before.get(key) === entry) &&
+    equal(content, {
+      namespace: previous.namespace,
+      namespaceUid: previous.namespaceUid,
+      kinds: previous.kinds,
+      missing: previous.missing,
+    });
+  return isSame ? previous : { id: crypto.randomUUID(), name, time: timestampOf(now), ...content, entries };
+}
+
+/** Of a capture as it stands, for a move, whose objects are at rest. */
+export function checkpointOf(capture: Capture, name: string, now: number): Checkpoint {
+  const atRest = ({ object, rule, ...rest }: Captured): Captured => ({
+    ...rest,
+    object: { ...object, metadata: { name: object.metadata.name } },
+    rule: { ...rule, pause: undefined },
+  });
+  const objects = new Map([...capture.objects].map(([key, one]) => [key, atRest(one)]));
+  return nextCheckpoint(undefined, { ...capture, objects }, { name, now });
+}

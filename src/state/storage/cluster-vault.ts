@@ -1,0 +1,234 @@
+// Checkpoints in a cluster. The pieces are written first, and one write of the head, under its version, commits them.
+
+import { gunzipSync, gzipSync } from 'node:zlib';
+import { limiter } from '../../base/async.ts';
+import { backoff } from '../../base/clock.ts';
+import { TrueupError } from '../../base/errors.ts';
+import { tolerate } from '../../kube/api-error.ts';
+import type { Client } from '../../kube/client.ts';
+import { fieldIs, SECRETS } from '../../kube/resource.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { equal, stringAt } from '../../objects/values.ts';
+import type { Checkpoint, Entry } from '../checkpoint.ts';
+import {
+  checkFormat,
+  checkpointFrom,
+  checksumOf,
+  compress,
+  Damaged,
+  damaged,
+  encrypt,
+  FORMAT,
+  groupsOf,
+  lineOf,
+  manifestOf,
+  unseal,
+  valuesIn,
+  type Keys,
+} from './encoding.ts';
+import { createSecret, Pieces, type Piece } from './pieces.ts';
+import { summaryOf, type Previous, type Saved, type Summary, type Vault } from './vault.ts';
+
+interface Revision extends Omit<Summary, 'bytes' | 'isEncrypted'> {
+  readonly revision: number;
+  readonly recipients: readonly string[];
+  /** The first is the manifest. */
+  readonly pieces: readonly Piece[];
+}
+
+interface Head {
+  readonly secret: KubeObject | undefined;
+  /** The newest comes last. */
+  readonly revisions: readonly Revision[];
+}
+
+export const STORE_NAMESPACE = 'trueup-state';
+const HEAD_TYPE = 'trueup.dev/checkpoint';
+const REVISIONS_KEPT = 5;
+const PIECES_AT_ONCE = 8;
+
+export class ClusterVault implements Vault {
+  readonly description: string;
+  readonly #client: Client;
+  readonly #namespace: string;
+  readonly #keys: Keys;
+  /** The checksum of each piece's plain text, by its ID. It is never stored: it would let a reader test guesses. */
+  readonly #contents = new Map<string, string>();
+  readonly #lines = new WeakMap<Entry, { readonly size: number; readonly checksum: string }>();
+  /** Pieces that have been read. Only a writer needs their checksums. */
+  #unsummed: [id: string, Entry[]][] = [];
+  /** By the ID of its manifest's piece. This process may have written it with no identity to read it. */
+  #latest: { readonly id: string | undefined; readonly checkpoint: Checkpoint } | undefined;
+
+  constructor(client: Client, context: string, namespace: string, keys: Keys) {
+    this.description = `${context}/${namespace}`;
+    this.#client = client;
+    this.#namespace = namespace;
+    this.#keys = keys;
+  }
+
+  async list(): Promise<Summary[]> {
+    const { items } = await this.#client.list(SECRETS, {
+      namespace: this.#namespace,
+      fieldSelector: fieldIs('type', HEAD_TYPE),
+    });
+    return items.flatMap(revisionsIn).map(({ pieces, recipients, ...summary }) => ({
+      ...summary,
+      bytes: pieces.reduce((sum, { bytes }) => sum + bytes, 0),
+      isEncrypted: recipients.length > 0,
+    }));
+  }
+
+  async read(name: string, number?: number): Promise<Checkpoint | undefined> {
+    for (;;) {
+      const { revisions, secret } = await this.#head(name);
+      const revision = number === undefined ? revisions.at(-1) : revisions.find((one) => one.revision === number);
+      if (!revision && secret)
+        throw new TrueupError(
+          `the checkpoint has only the revisions ${revisions.map((one) => one.revision).join(', ')}`,
+        );
+      try {
+        return revision && (await this.#open(revision));
+      } catch (error) {
+        // Writers may have gone past this revision while it was being read.
+        if (!(error instanceof Damaged) || equal((await this.#head(name)).revisions, revisions)) throw error;
+      }
+    }
+  }
+
+  async previous(name: string): Promise<Previous & { head: Head }> {
+    const head = await this.#head(name);
+    const last = head.revisions.at(-1);
+    return {
+      head,
+      exists: last !== undefined,
+      isEncrypted: Boolean(last?.recipients.length),
+      open: async () => last && this.#open(last),
+    };
+  }
+
+  async update(name: string, next: (previous: Previous) => Promise<Checkpoint>): Promise<Saved> {
+    const { clock, signal } = this.#client;
+    const { recipients } = this.#keys;
+    const pieces = new Pieces(this.#client, this.#namespace, name);
+    const uploaded: Piece[] = [];
+    for (let conflicts = 0; ; await clock.sleep(backoff(conflicts++, 20, 1000), signal)) {
+      const { head, ...previous } = await this.previous(name);
+      const last = head.revisions.at(-1);
+      let opened: Checkpoint | undefined;
+      const checkpoint = await next({ ...previous, open: async () => (opened = await previous.open()) });
+      const isAlike = equal(last?.recipients, recipients);
+      let { revisions } = head;
+      if (checkpoint !== opened || !isAlike) {
+        const own = await this.#upload(
+          checkpoint,
+          pieces,
+          [...((opened && isAlike && last?.pieces) || []), ...uploaded],
+          uploaded,
+        );
+        revisions = [
+          ...revisions,
+          { ...summaryOf(checkpoint), revision: (last?.revision ?? 0) + 1, recipients, pieces: own },
+        ];
+        // The last complete one outlasts any number of incomplete ones.
+        const good = revisions.findLast(({ isComplete }) => isComplete);
+        revisions = revisions.filter(
+          (revision, index, { length }) => index >= length - REVISIONS_KEPT || revision === good,
+        );
+        if (!(await this.#commit(name, head, revisions))) continue;
+        this.#latest = { id: own[0]?.id, checkpoint };
+      }
+      const kept = revisions.flatMap((revision) => revision.pieces);
+      // What is left now is swept up by a later save.
+      if (uploaded.length > 0)
+        await pieces
+          .sweep(kept, [...head.revisions.flatMap((revision) => revision.pieces), ...uploaded])
+          .catch(() => {});
+      const ids = new Set(revisions.at(-1)?.pieces.map(({ id }) => id));
+      for (const id of this.#contents.keys()) if (!ids.has(id)) this.#contents.delete(id);
+      return {
+        checkpoint,
+        revision: revisions.at(-1)?.revision,
+        bytesWritten: uploaded.reduce((sum, { bytes }) => sum + bytes, 0),
+      };
+    }
+  }
+
+  async #head(name: string): Promise<Head> {
+    const secret = await this.#client.get(SECRETS, { namespace: this.#namespace, name });
+    if (secret && secret.type !== HEAD_TYPE)
+      throw new TrueupError(`the Secret ${this.#namespace}/${name} exists, and is not a checkpoint`);
+    return { secret, revisions: secret ? revisionsIn(secret) : [] };
+  }
+
+  async #open({ name, pieces: all }: Revision): Promise<Checkpoint> {
+    if (this.#latest && this.#latest.id === all[0]?.id) return this.#latest.checkpoint;
+    const [pieces, limit] = [new Pieces(this.#client, this.#namespace, name), limiter(PIECES_AT_ONCE)];
+    const groups = await Promise.all(
+      all.map((piece) => limit(async () => valuesIn(await unseal(await pieces.get(piece), this.#keys)))),
+    );
+    const checkpoint = checkpointFrom(groups.flat());
+    this.#unsummed = all.slice(1).map(({ id }, index) => [id, groups[index + 1] as Entry[]]);
+    this.#latest = { id: all[0]?.id, checkpoint };
+    return checkpoint;
+  }
+
+  #lineOf(entry: Entry): { size: number; checksum: string } {
+    const known = this.#lines.get(entry);
+    if (known) return known;
+    const line = lineOf(entry);
+    const summed = { size: line.length, checksum: checksumOf(line) };
+    this.#lines.set(entry, summed);
+    return summed;
+  }
+
+  #contentOf(group: readonly Entry[]): string {
+    return checksumOf(group.map((entry) => this.#lineOf(entry).checksum).join());
+  }
+
+  /** Gives all of the checkpoint's pieces, and adds those that it had to write to `uploaded`. */
+  #upload(checkpoint: Checkpoint, pieces: Pieces, reusable: readonly Piece[], uploaded: Piece[]): Promise<Piece[]> {
+    for (const [id, group] of this.#unsummed.splice(0)) this.#contents.set(id, this.#contentOf(group));
+    const byContent = new Map(reusable.map((piece) => [this.#contents.get(piece.id), piece]));
+    const limit = limiter(PIECES_AT_ONCE);
+    const put = (values: readonly unknown[], content = ''): Promise<Piece> =>
+      limit(async () => {
+        const piece = await pieces.put(await encrypt(await compress(values.map(lineOf).join('')), this.#keys));
+        this.#contents.set(piece.id, content);
+        uploaded.push(piece);
+        return piece;
+      });
+    const groups = groupsOf(checkpoint, (entry) => this.#lineOf(entry).size).map(async (group) => {
+      const content = this.#contentOf(group);
+      return byContent.get(content) ?? put(group, content);
+    });
+    return Promise.all([put([manifestOf(checkpoint)]), ...groups]);
+  }
+
+  /** False if somebody else has committed since the head was read. */
+  async #commit(name: string, { secret: earlier }: Head, revisions: readonly Revision[]): Promise<boolean> {
+    const data = { head: gzipSync(JSON.stringify({ format: FORMAT, revisions })).toString('base64') };
+    const secret = {
+      apiVersion: 'v1',
+      kind: 'Secret',
+      type: HEAD_TYPE,
+      metadata: earlier?.metadata ?? { namespace: this.#namespace, name },
+      data,
+    };
+    const writing = earlier
+      ? this.#client.update(SECRETS, secret, { metadataOnly: true })
+      : createSecret(this.#client, secret);
+    return (await writing.catch(tolerate(409))) !== undefined;
+  }
+}
+
+function revisionsIn(secret: KubeObject): Revision[] {
+  let head: { format: unknown; revisions: Revision[] };
+  try {
+    head = JSON.parse(gunzipSync(Buffer.from(stringAt(secret, 'data.head') ?? '', 'base64')).toString()) as typeof head;
+  } catch {
+    throw damaged(`its head, the Secret ${secret.metadata.name}, cannot be read`);
+  }
+  checkFormat(head.format);
+  return head.revisions;
+}

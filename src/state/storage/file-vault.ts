@@ -1,0 +1,147 @@
+// One checkpoint in one file, which `age -d | gunzip` turns into lines of JSON.
+
+import { createHash } from 'node:crypto';
+import { open, readFile, realpath, rename, rm, stat } from 'node:fs/promises';
+import { codeOf, messageOf, TrueupError } from '../../base/errors.ts';
+import { stringAt } from '../../objects/values.ts';
+import type { Checkpoint } from '../checkpoint.ts';
+import {
+  checkFormat,
+  checkpointFrom,
+  checksumOf,
+  compress,
+  damaged,
+  encrypt,
+  isEncrypted,
+  lineOf,
+  manifestOf,
+  unseal,
+  valuesIn,
+  type Keys,
+} from './encoding.ts';
+import { summaryOf, type Previous, type Saved, type Summary, type Vault } from './vault.ts';
+
+/** Each run of lines is a gzip member of its own, so that they are compressed side by side. */
+const MEMBER_LENGTH = 2_000_000;
+
+const GZIP_MARK = 0x1f;
+
+export class FileVault implements Vault {
+  readonly description: string;
+  readonly #keys: Keys;
+  /** What this process last wrote, which it may have no identity to read. */
+  #written: { readonly version: string | undefined; readonly checkpoint: Checkpoint } | undefined;
+
+  constructor(file: string, keys: Keys) {
+    this.description = file;
+    this.#keys = keys;
+  }
+
+  async list(): Promise<Summary[]> {
+    const bytes = await this.#bytes();
+    if (!bytes) throw new TrueupError({ file: this.description, message: 'does not exist' });
+    return [
+      {
+        ...summaryOf(await this.#open(bytes)),
+        revision: undefined,
+        bytes: bytes.length,
+        isEncrypted: isEncrypted(bytes),
+      },
+    ];
+  }
+
+  async read(name: string, revision?: number): Promise<Checkpoint | undefined> {
+    if (revision !== undefined) throw new TrueupError('a file holds one revision');
+    const bytes = await this.#bytes();
+    return bytes && this.#open(bytes, name);
+  }
+
+  async previous(name: string): Promise<Previous & { version: string | undefined; known: Checkpoint | undefined }> {
+    const version = await this.#version();
+    const known = version && this.#written?.version === version ? this.#written.checkpoint : undefined;
+    const bytes = known ? undefined : await this.#bytes();
+    if (bytes?.length && !isEncrypted(bytes) && bytes.readUint8() !== GZIP_MARK)
+      throw new TrueupError({ file: this.description, message: 'exists, and is not a checkpoint' });
+    return {
+      version,
+      known,
+      exists: Boolean(known ?? bytes?.length),
+      isEncrypted: bytes ? isEncrypted(bytes) : this.#keys.recipients.length > 0,
+      open: async () => known ?? (bytes?.length ? this.#open(bytes, name) : undefined),
+    };
+  }
+
+  async update(name: string, next: (previous: Previous) => Promise<Checkpoint>): Promise<Saved> {
+    for (;;) {
+      const { version, known, ...previous } = await this.previous(name);
+      const checkpoint = await next(previous);
+      // A file does not say whom it is encrypted to, so only what this process wrote is known to be right as it is.
+      if (checkpoint === known) return { checkpoint, revision: undefined, bytesWritten: 0 };
+      const sealed = await encrypt(await packed(checkpoint), this.#keys);
+      if (!(await this.#replace(sealed, version))) continue;
+      this.#written = { version: await this.#version(), checkpoint };
+      return { checkpoint, revision: undefined, bytesWritten: sealed.length };
+    }
+  }
+
+  #version(): Promise<string | undefined> {
+    return stat(this.description).then(
+      ({ ino, mtimeMs, size }) => `${ino} ${mtimeMs} ${size}`,
+      () => undefined,
+    );
+  }
+
+  #bytes(): Promise<Buffer | undefined> {
+    return readFile(this.description).catch((error: unknown) => {
+      if (codeOf(error) === 'ENOENT') return undefined;
+      throw new TrueupError({ file: this.description, message: `cannot be read: ${messageOf(error)}` });
+    });
+  }
+
+  async #open(bytes: Buffer, name?: string): Promise<Checkpoint> {
+    const plain = await unseal(bytes, this.#keys);
+    const values = valuesIn(plain);
+    checkFormat((values[0] as { format?: unknown } | undefined)?.format);
+    const body = plain.subarray(0, plain.lastIndexOf('\n', -2) + 1);
+    if (stringAt(values.pop(), 'sha256') !== checksumOf(body)) throw damaged('its checksum is wrong');
+    const checkpoint = checkpointFrom(values);
+    if (name !== undefined && checkpoint.name !== name)
+      throw new TrueupError({ file: this.description, message: `holds the checkpoint "${checkpoint.name}"` });
+    return checkpoint;
+  }
+
+  /** False if somebody else has written the file since it had this version. */
+  async #replace(bytes: Buffer, version: string | undefined): Promise<boolean> {
+    const file = await realpath(this.description).catch(() => this.description);
+    const partial = `${file}.${crypto.randomUUID().slice(0, 8)}.partial`;
+    try {
+      const handle = await open(partial, 'wx', 0o600);
+      await handle
+        .writeFile(bytes)
+        .then(() => handle.sync())
+        .finally(() => handle.close());
+      if ((await this.#version()) !== version) return false;
+      await rename(partial, file);
+      return true;
+    } catch (error) {
+      throw new TrueupError({ file: this.description, message: `cannot be written: ${messageOf(error)}` });
+    } finally {
+      await rm(partial, { force: true });
+    }
+  }
+}
+
+async function packed(checkpoint: Checkpoint): Promise<Buffer> {
+  const [checksum, members] = [createHash('sha256'), [] as Promise<Buffer>[]];
+  let text = '';
+  for (const value of [manifestOf(checkpoint), ...checkpoint.entries.values()]) {
+    const line = lineOf(value);
+    checksum.update(line);
+    text += line;
+    if (text.length < MEMBER_LENGTH) continue;
+    members.push(compress(text));
+    text = '';
+  }
+  members.push(compress(text + lineOf({ sha256: checksum.digest('hex') })));
+  return Buffer.concat(await Promise.all(members));
+}
