@@ -41,7 +41,12 @@ export function describePlace({ file, line }: Pick<Problem, 'file' | 'line'>): s
 
 export function describeProblem(problem: Problem): string {
   const object = problem.object && describeRef(problem.object);
-  return [problem.cluster && `cluster ${problem.cluster}`, describePlace(problem), object, problem.message]
+  return [
+    problem.cluster && `cluster${problem.cluster.includes(', ') ? 's' : ''} ${problem.cluster}`,
+    describePlace(problem),
+    object,
+    problem.message,
+  ]
     .filter(Boolean)
     .join(': ');
 }

@@ -15,7 +15,8 @@ export interface Placed {
   readonly object: KubeObject;
 }
 
-const WRITE = { fieldManager: 'trueup-state', metadataOnly: true } as const;
+// Strict validation parses a body twice, and what was written is read back in any case.
+const WRITE = { fieldManager: 'trueup-state', metadataOnly: true, fieldValidation: 'Ignore' } as const;
 
 async function explained<Result>(object: KubeObject, request: Promise<Result>): Promise<Result> {
   try {
@@ -32,14 +33,16 @@ export function plant(
   isOurs: (live: KubeObject) => boolean,
   dryRun = false,
 ): Promise<KubeObject> {
-  const creating = client.create(resource, object, { ...WRITE, dryRun }).then(
-    ({ body }) => body,
-    async (error: unknown) => {
-      const live = hasStatus(error, 409) && (await client.get(resource, object.metadata, { metadataOnly: true }));
-      if (live && isOurs(live)) return live;
-      throw error;
-    },
-  );
+  const creating = client
+    .create(resource, object, { ...WRITE, dryRun, ...(dryRun && { fieldValidation: 'Strict' }) })
+    .then(
+      ({ body }) => body,
+      async (error: unknown) => {
+        const live = hasStatus(error, 409) && (await client.get(resource, object.metadata, { metadataOnly: true }));
+        if (live && isOurs(live)) return live;
+        throw error;
+      },
+    );
   return explained(object, creating);
 }
 

@@ -176,7 +176,7 @@ export class Hub {
   async #retire(courier: Courier, isForgotten: boolean): Promise<void> {
     const { member } = courier;
     await courier.stop();
-    const link = isForgotten ? member.readyLink : undefined;
+    const link = isForgotten ? member.partingLink() : undefined;
     if (isForgotten)
       this.#shared.runtime.log.write('info', 'cluster forgotten; its copies are left there', { cluster: member.name });
     await (link && letAllGo(link.client, link.app.selector))?.catch(() => {});

@@ -15,6 +15,16 @@ const perName = ({ parent, children }) => ({
 });
 
 describe.concurrent('a composite', () => {
+  test('acknowledges a pause, and calls no hook until it is lifted', async (context) => {
+    const op = await operator(context, { spec: { childResources: [rule('configmaps')] }, hooks: { sync: perName } });
+    await op.start();
+    await op.parent('p', { names: ['a'] }, { annotations: { 'trueup.dev/paused': 'now' } });
+    await op.until('Widget', 'p', ({ metadata }) => metadata.annotations['trueup.dev/pause-acknowledged'] === 'now');
+    expect(op.calls).toEqual([]);
+    await op.t.kubectl(`annotate widgets.${op.t.group} p trueup.dev/paused-`);
+    await op.until('ConfigMap', 'a');
+  });
+
   test.for(['dynamic-apply', 'server-side-apply'])(
     'makes, updates, repairs and deletes children by %s',
     async (strategy, context) => {

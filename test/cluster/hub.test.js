@@ -1,37 +1,38 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
-import { decoded, ok } from '../support/fixture.js';
+import { decoded } from '../support/fixture.js';
 import { colour, replicas } from '../support/fleet.js';
-import { federated, MEMBERS, ownHub, policy, propagate } from '../support/hub.js';
+import {
+  ALL,
+  DIVIDE,
+  federated,
+  inRegion,
+  NONE,
+  ownHub,
+  paint,
+  policy,
+  propagate,
+  settings,
+  web,
+} from '../support/hub.js';
 import {
   annotated,
   autoscaler,
   claim,
   configMap,
-  crd,
   daemonSet,
   deployment,
   job,
   namespace,
   secret,
-  service,
   statefulSet,
-  widget,
 } from '../support/objects.js';
 import { pod } from '../support/operator.js';
 import { eventually } from '../support/process.js';
-import { atRest, costly } from '../support/service.js';
+import { testFaults } from './hub-faults.js';
 
 const h = ownHub();
-const settings = (value, metadata) => configMap('settings', { colour: value }, metadata);
-const web = (options) =>
-  deployment('web', { container: { envFrom: [{ configMapRef: { name: 'settings' } }] }, ...options });
-const paint = (value, spec, name = value) =>
-  policy('OverridePolicy', name, { resources: [{ kind: 'ConfigMap' }], merge: { data: { colour: value } }, ...spec });
-const inRegion = (region) => ({ clusterSelector: { matchLabels: { region } } });
-const [DIVIDE, ALL, NONE] = [{ replicas: { mode: 'divide' } }, [true, true, true], [null, null, null]];
 
 describe.concurrent('a hub', () => {
   test('writes only where a change matters, repairs drift, and leaves replicas to an autoscaler', async (context) => {
@@ -222,6 +223,19 @@ describe.concurrent('a hub', () => {
     await h.process.logged('kept', { object: `Namespace ${t.ns}` });
   });
 
+  test("leaves an orphan what it uses when their namespace is deleted, and sends no member's credentials", async (context) => {
+    const t = await h.fixture(context);
+    const spec = { secretRef: { namespace: t.ns, name: 'login' } };
+    await t.apply(secret('login', { value: 'none' }), { ...policy('Cluster', t.ns, spec), metadata: { name: t.ns } });
+    await h.until('hub', 'Cluster', t.ns, undefined, ({ status }) => status);
+    const orphan = { ...web(), metadata: { name: 'web', ...annotated({ orphan: 'true' }) } };
+    await t.apply(settings('teal'), orphan, propagate([orphan, secret('login')], { clusters: ['eu-1'] }));
+    await t.codes('settings-configmap', 'OK');
+    expect(await t.get('hub', 'FederatedObject', 'login-secret')).toBeUndefined();
+    await h.kubectl('hub', `delete cluster/${t.ns} secret/login namespace/${t.ns} -n ${t.ns} --wait=false`);
+    await t.until('eu-1', 'ConfigMap', 'settings', ({ metadata }) => !metadata.labels);
+  });
+
   test('what a workload no longer uses stays until its rollout is done', async (context) => {
     const t = await h.fixture(context);
     await t.apply(settings('teal'), web(), propagate([web()], { clusters: ['eu-1'] }));
@@ -276,6 +290,8 @@ describe.concurrent('a hub', () => {
       [undefined, undefined, undefined],
       2,
     ]);
+    await t.kubectl('hub', 'delete federatedobject once-job.batch');
+    await t.until('hub', 'Job', 'once', ({ metadata }) => !metadata.finalizers);
   });
 
   test("does not fight a controller that writes the source's status", async (context) => {
@@ -290,154 +306,4 @@ describe.concurrent('a hub', () => {
   });
 });
 
-describe('a hub under faults', () => {
-  test('carries an app to three members, and nothing leaks when it is killed and a member is down during the deletion', async (context) => {
-    const t = await h.fixture(context);
-    const group = `${t.ns}.example.com`;
-    const app = [
-      web({ replicas: 4 }),
-      service('web', { type: 'NodePort' }),
-      job('seed'),
-      widget(group, 'w', { size: 1 }),
-    ];
-    const kinds = [
-      ['Deployment', 'web'],
-      ['ConfigMap', 'settings'],
-      ['Service', 'web'],
-      ['Job', 'seed'],
-      [`Widget.${group}`, 'w'],
-    ];
-    const definitions = { ...propagate([crd(group)], {}, t.ns), kind: 'ClusterPropagationPolicy' };
-    await t.apply(crd(group), definitions);
-    await t.kubectl('hub', `wait crd/widgets.${group} --for condition=Established`);
-    await t.apply(
-      ...app,
-      settings('teal'),
-      paint('red', inRegion('us')),
-      propagate(app, { replicas: { mode: 'divide', clusters: { 'us-1': { weight: 2 } } } }),
-    );
-    await t.kubectl('hub', 'rollout status deploy web --timeout 30s');
-    await t.kubectl('hub', 'wait job/seed --for condition=Complete --timeout 30s');
-    for (const [kind, name] of kinds) await t.becomes(kind, name, Boolean, ALL);
-    expect([await t.across('Deployment', 'web', replicas), await t.across('ConfigMap', 'settings', colour)]).toEqual([
-      [1, 1, 2],
-      ['teal', 'teal', 'red'],
-    ]);
-
-    const relays = Object.values(h.relays);
-    const writes = () =>
-      relays.flatMap((relay) => relay.writes().map(({ path }) => path)).filter((path) => !path.includes('/events'));
-    await sleep(1000);
-    await h.process.kill();
-    for (const relay of relays) relay.reset();
-    await h.start();
-    await sleep(3000);
-    expect(writes()).toEqual([]);
-    await atRest(h.relays.hub, 500);
-    await sleep(1000);
-    expect(costly(h.relays.hub)).toEqual([]);
-
-    const reconnect = await h.cutOff('eu-2');
-    await t.kubectl('hub', 'delete --wait=false -f -', [...app, crd(group)]);
-    await h.process.kill();
-    await h.start();
-    for (const [kind, name] of kinds) await t.becomes(kind, name, Boolean, [null, true, null]);
-    await t.codes('web-service', 'PendingRemoval');
-    await h.process.kill();
-    await h.start();
-    reconnect();
-    for (const [kind, name] of [...kinds, ['CustomResourceDefinition', `widgets.${group}`]])
-      await t.becomes(kind, name, Boolean, NONE);
-    await t.becomes('Namespace', t.ns, ({ metadata }) => !metadata.deletionTimestamp || null, NONE);
-    await t.gone('hub', 'Service', 'web');
-    await t.until('hub', 'ConfigMap', 'settings', ({ metadata }) => !metadata.finalizers);
-    expect(await t.kubectl('hub', 'get fo -o name')).toBe('');
-  });
-
-  test('fails over only where a policy asks, and replicas leave once their replacements are ready', async (context) => {
-    const t = await h.fixture(context);
-    const [steady, mobile] = [deployment('steady', { replicas: 6 }), deployment('mobile', { replicas: 6 })];
-    const stuck = policy('OverridePolicy', 'stuck', {
-      clusters: ['us-1'],
-      resources: [{ name: 'mobile' }],
-      merge: deployment('mobile', { simulate: 'not-ready' }),
-    });
-    await t.apply(
-      steady,
-      mobile,
-      stuck,
-      propagate([steady], DIVIDE),
-      propagate([mobile], { ...DIVIDE, failover: { after: '1s' } }, 'mobile'),
-    );
-    await Promise.all(['steady', 'mobile'].map((name) => t.becomes('Deployment', name, replicas, [2, 2, 2])));
-    const reconnect = await h.cutOff('us-1');
-    await t.becomes('Deployment', 'mobile', replicas, [3, 3, 2]);
-    expect(await t.across('Deployment', 'steady', replicas)).toEqual([2, 2, 2]);
-    reconnect();
-    await t.until('hub', 'FederatedObject', 'mobile-deployment.apps', ({ spec }) =>
-      spec.placements[0].placement.every((share) => share.replicas === 2),
-    );
-    await t.codes('mobile-deployment.apps', 'OK', 'OK', 'OK');
-    expect(await t.across('Deployment', 'mobile', replicas)).toEqual([3, 3, 2]);
-    await t.kubectl('hub', 'delete op stuck');
-    await t.becomes('Deployment', 'mobile', replicas, [2, 2, 2]);
-  });
-
-  test('picks up rotated credentials, and refuses ones that would run a program or are another name for a member', async (context) => {
-    const t = await h.fixture(context);
-    const config = JSON.parse(decoded(await h.get('hub', 'Secret', 'us-1-kubeconfig', 'trueup-system')).value);
-    const { server, 'certificate-authority-data': caData } = config.clusters[0].cluster;
-    const stands = (reason) =>
-      h.until('hub', 'Cluster', t.ns, undefined, ({ status }) => status?.conditions[0].reason === reason);
-    const users = [{ name: 'us-1', user: { exec: { command: 'false' } } }];
-    await t.apply(
-      secret('login', { value: JSON.stringify({ ...config, users }) }),
-      policy('Cluster', t.ns, {
-        secretRef: { namespace: t.ns, name: 'login' },
-        taints: [{ key: 'test', effect: 'NoExecute' }],
-      }),
-    );
-    expect((await stands('InvalidCredentials')).status.conditions[0].message).toContain('--allow-exec');
-    const argo = (bearerToken) =>
-      secret('login', { server, config: JSON.stringify({ bearerToken, tlsClientConfig: { caData } }) });
-    await t.kubectl('hub', 'replace -f -', argo('expired'));
-    await stands('Unreachable');
-    await t.kubectl('hub', 'replace -f -', argo(config.users[0].user.token));
-    await stands('Duplicate');
-    await h.kubectl('hub', 'delete cluster', t.ns);
-  });
-
-  test('a member that leaves is forgotten with its pending removals, and keeps its copies', async (context) => {
-    const t = await h.fixture(context);
-    const slow = job('slow', { simulate: 'running' });
-    await t.apply(settings('teal'), slow, propagate([settings(), slow]));
-    await Promise.all([t.codes('settings-configmap', 'OK', 'OK', 'OK'), t.becomes('Job', 'slow', Boolean, ALL)]);
-    await h.cutOff('us-1');
-    await t.kubectl('hub', 'delete cm settings --wait=false');
-    await t.codes('settings-configmap', 'PendingRemoval');
-    expect((await h.trueup(['hub leave us-1 --context hub --member-context eu-1'])).stderr).toContain(
-      'is the cluster eu-1',
-    );
-    ok(await h.trueup(['hub leave us-1 --context hub --member-context us-1']));
-    await t.gone('hub', 'ConfigMap', 'settings');
-    expect([await t.across('ConfigMap', 'settings'), (await t.get('us-1', 'Job', 'slow')).metadata.finalizers]).toEqual(
-      [[undefined, undefined, true], undefined],
-    );
-    expect(
-      await h.kubectl('us-1', 'get serviceaccounts,secrets,clusterrolebindings -n trueup-system -o name'),
-    ).not.toMatch(/hub-/);
-    expect(await h.kubectl('hub', 'get clusters,secrets -n trueup-system -o name')).not.toContain('us-1');
-  });
-
-  test('deleting its CRDs leaves the copies', async (context) => {
-    const t = await h.fixture(context);
-    await t.apply(settings('teal'), propagate([settings()]));
-    await t.codes('settings-configmap', 'OK', 'OK');
-    await h.kubectl('hub', 'delete crd propagationpolicies.trueup.dev federatedobjects.trueup.dev --timeout 40s');
-    expect(await t.across('ConfigMap', 'settings', ({ metadata }) => metadata.labels ?? 'released')).toEqual(
-      MEMBERS.map((name) => (name === 'us-1' ? undefined : 'released')),
-    );
-    await t.until('hub', 'ConfigMap', 'settings', ({ metadata }) => !metadata.finalizers);
-    await h.process.stop();
-  });
-});
+describe('a hub under faults', () => testFaults(h));

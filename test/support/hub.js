@@ -7,6 +7,7 @@ import { TRUEUP } from '../../scripts/support/tools.js';
 import { connect } from '../../src/index.ts';
 import { discover } from '../../src/kube/discovery.ts';
 import { ok } from './fixture.js';
+import { configMap, deployment } from './objects.js';
 import { asText, eventually, run } from './process.js';
 import { startRelay } from './relay.js';
 import { startService } from './service.js';
@@ -166,3 +167,11 @@ export function ownHub() {
   });
   return h;
 }
+
+export const settings = (value, metadata) => configMap('settings', { colour: value }, metadata);
+export const web = (options) =>
+  deployment('web', { container: { envFrom: [{ configMapRef: { name: 'settings' } }] }, ...options });
+export const paint = (value, spec, name = value) =>
+  policy('OverridePolicy', name, { resources: [{ kind: 'ConfigMap' }], merge: { data: { colour: value } }, ...spec });
+export const inRegion = (region) => ({ clusterSelector: { matchLabels: { region } } });
+export const [DIVIDE, ALL, NONE] = [{ replicas: { mode: 'divide' } }, [true, true, true], [null, null, null]];

@@ -1,16 +1,19 @@
 // hub join, and hub leave.
 
 import { TrueupError } from '../../base/errors.ts';
+import { appNamed } from '../../engine/app.ts';
 import { apply, deleteApp } from '../../engine/apply.ts';
 
 import { ensureCrd } from '../../engine/children/ensure-crd.ts';
 import { plan, type PlanOptions } from '../../engine/plan.ts';
+import { readParent } from '../../engine/record/parent.ts';
 import { hubCrds } from '../../hub/api/crds.ts';
 import { CLUSTERS } from '../../hub/api/types.ts';
 
 import {
   accountApp,
   accountObjects,
+  checkRole,
   checkSameMember,
   issuedToken,
   registrationApp,
@@ -22,6 +25,8 @@ import { letAllGo } from '../../hub/propagation/runs.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { resolveTarget } from '../../kube/kubeconfig.ts';
 
+import { PART_OF_LABEL } from '../../objects/marks.ts';
+import { omit } from '../../objects/values.ts';
 import type { ClusterFlags } from '../flags.ts';
 import type { Session } from '../session.ts';
 
@@ -66,11 +71,15 @@ export async function joinCommand(
     throw new TrueupError({ message: `the context ${context} is the hub itself`, hint: 'name the hub with --context' });
   await Promise.all(hubCrds().map((crd) => ensureCrd(hubClient, crd, 'if missing')));
   await checkSameMember(hubClient, name, uid);
+  await checkRole(memberClient, role);
 
   const identity = await identityOf(hubClient, namespace);
   await applyApp(member, { ...accountApp(identity), objects: accountObjects(identity, role), signal });
   const { cluster } = resolveTarget({ kubeconfig, context, env: process.env });
-  const [labels, token] = [Object.fromEntries(pairs as [string, string][]), await issuedToken(memberClient, identity)];
+  // Joining again, to renew the token, must not take the cluster out of its policies.
+  const earlier = omit((await hubClient.get(CLUSTERS, { name }))?.metadata.labels ?? {}, [PART_OF_LABEL]);
+  const labels = { ...earlier, ...Object.fromEntries(pairs as [string, string][]) };
+  const token = await issuedToken(memberClient, identity);
   await applyApp(hub, {
     ...registration,
     objects: registrationObjects({ name, namespace, labels, cluster, server, token, uid }),
@@ -88,7 +97,9 @@ export async function leaveCommand(session: Session, flags: Flags, [name = '']: 
   const hub = await session.connect(flags);
   const hubClient = hub.client.with({ signal });
   const registered = await hubClient.get(CLUSTERS, { name });
-  if (!registered) throw new TrueupError(`the hub ${hub.context} has no cluster "${name}"`);
+  const registration = registrationApp(name, namespace);
+  if (!registered && !context && !(await readParent(hubClient, appNamed(registration.app, namespace))))
+    throw new TrueupError(`the hub ${hub.context} has no cluster "${name}"`);
 
   // The member comes first, so that a run which fails there can be repeated.
   if (context) {
@@ -104,9 +115,9 @@ export async function leaveCommand(session: Session, flags: Flags, [name = '']: 
       hint: '--member-context removes it too',
     });
   }
-  await finish(deleteApp(hub, { ...registrationApp(name, namespace), ignoreNotFound: true, signal }));
-  // It may have been registered by hand.
-  await hubClient.delete(CLUSTERS, { ...registered.metadata, resourceVersion: undefined });
+  // It may have been registered by hand, and the hub should hear of this before its credentials go.
+  if (registered) await hubClient.delete(CLUSTERS, { ...registered.metadata, resourceVersion: undefined });
+  await finish(deleteApp(hub, { ...registration, ignoreNotFound: true, signal }));
   session.report({ cluster: name });
   session.print([[['bold', name], ' has left the hub. Its copies stay there, and pending removals are forgotten.']]);
   return 0;

@@ -56,7 +56,9 @@ export async function fleetPlanLines(
     const isMost = clusters.length > NAMES_SHOWN && others.length < clusters.length;
     const where =
       others.length === 0 && clusters.length > 1
-        ? `all ${clusters.length} clusters`
+        ? clusters.length === 2
+          ? 'both clusters'
+          : `all ${clusters.length} clusters`
         : isMost
           ? `${clusters.length} clusters, all but ${others.join(', ')}`
           : clusters.join(', ');
@@ -106,6 +108,8 @@ export function fleetPlanSummary(planned: readonly Planned[], unreachable: numbe
       ? ''
       : same === 1
         ? ' (all differ)'
-        : ` (${same} the same${differing > 0 ? `, ${differing} differ${differing === 1 ? 's' : ''}` : ''})`;
+        : differing === 0
+          ? ' (all the same)'
+          : ` (${same} the same, ${differing} differ${differing === 1 ? 's' : ''})`;
   return [['bold', 'Plan'], ` for ${plural(planned.length, 'cluster')}${likeness}: ${counts}${down}.`];
 }

@@ -64,7 +64,7 @@ export class FleetProgress {
     return [
       cluster,
       [STYLES[state], state],
-      detail ?? (result ? describeCounts(result.counts, this.#wording, 'past') : ''),
+      detail ?? (result && state !== 'unchanged' ? describeCounts(result.counts, this.#wording, 'past') : ''),
     ];
   }
 

@@ -145,10 +145,19 @@ export class FleetSubject {
     if (!components) return { ...rendering, selectionOf: () => undefined };
     const part = (cluster: string, isWanted: boolean) =>
       (rendering.objects.get(cluster) ?? []).filter((object) => isSelected(object, components) === isWanted);
+    // A workload of another component, which this run leaves as it is, may still be using these.
+    const spared = (cluster: string) =>
+      (rendering.objects.get(cluster)?.length &&
+        components.length < environment.components.length &&
+        rendering.unneeded.get(cluster)) ||
+      [];
     return {
       ...rendering,
       objects: new Map([...rendering.objects.keys()].map((cluster) => [cluster, part(cluster, true)])),
-      selectionOf: (cluster) => ({ components, declaredElsewhere: async () => part(cluster, false) }),
+      selectionOf: (cluster) => ({
+        components,
+        declaredElsewhere: async () => [...part(cluster, false), ...spared(cluster)],
+      }),
     };
   }
 }

@@ -58,9 +58,13 @@ export class Ledger {
   }
 
   inventory(): Inventory {
-    const { steps, removals, others, parent, unseen } = this.#draft;
+    const { steps, removals, others, parent, unseen, intent } = this.#draft;
     const inventory = new Map<string, Entry>(unseen.entries);
-    for (const key of others.keys()) {
+    // A Job of another component that has run and gone is in no list, and would run again if it were forgotten.
+    const jobs = intent.selection
+      ? [...(parent?.inventory?.keys() ?? [])].filter((key) => key.startsWith('Job.batch/'))
+      : [];
+    for (const key of [...others.keys(), ...jobs.filter((job) => !this.#departed.has(job))]) {
       const entry = parent?.inventory?.get(key);
       if (entry) inventory.set(key, entry);
     }

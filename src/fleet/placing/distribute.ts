@@ -35,6 +35,8 @@ export interface Explanation extends Verdict {
 export interface Distribution {
   /** By cluster. */
   readonly objects: ReadonlyMap<string, readonly KubeObject[]>;
+  /** By cluster: the followers that are left out only because no workload there uses them. */
+  readonly unneeded: ReadonlyMap<string, readonly KubeObject[]>;
   /** Of rules that are about no object. */
   readonly warnings: readonly Problem[];
   /** By the key of each object that `explains` asked for. */
@@ -112,7 +114,7 @@ class Distributor {
   }
 
   run(explains: ((object: KubeObject) => boolean) | undefined): Distribution {
-    const objects = new Map<string, KubeObject[]>();
+    const [objects, unneeded] = [new Map<string, KubeObject[]>(), new Map<string, KubeObject[]>()];
     const explanations = new Map<string, { object: KubeObject; clusters: Explanation[] }>();
     const all = explains ? [...new Set(this.#renderings.values())].flatMap(({ items }) => [...items.values()]) : [];
     for (const { key, object } of all)
@@ -131,6 +133,7 @@ class Distributor {
       for (const isLeading of [true, false]) {
         for (const item of items.values()) {
           const verdict = item.references.length > 0 === isLeading ? verdictOf(item) : undefined;
+          if (verdict === NOT_NEEDED) getOrSet(unneeded, destination.name, () => []).push(item.object);
           if (!verdict?.isChosen) continue;
           const object = this.#finished(item, verdict, destination);
           placed.set(item.key, object);
@@ -156,7 +159,7 @@ class Distributor {
       }
     }
     if (this.#problems.size > 0) throw new TrueupError([...this.#problems.values()]);
-    return { objects, explanations, warnings: this.#idleRules() };
+    return { objects, unneeded, explanations, warnings: this.#idleRules() };
   }
 
   #itemOf(object: KubeObject, home: string): Item {

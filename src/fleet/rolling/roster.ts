@@ -6,14 +6,14 @@ import { Plan } from '../../engine/plan.ts';
 import { readParent } from '../../engine/record/parent.ts';
 import { recordRoster, rosterOf, type Roster } from '../../engine/record/roster.ts';
 import { equal } from '../../objects/values.ts';
-import { isReached, reach, twinOf, type Fleet, type Member, type Reached } from '../fleet.ts';
+import { isReached, reach, twinOf, type Fleet, type Reached } from '../fleet.ts';
 import type { Planned } from './plan.ts';
 
 export interface Departures {
   /** Those that `--remove-from` names. */
   readonly leaving: readonly Reached[];
   /** Those that may still have the app, and stay on the roster. */
-  readonly remembered: readonly Member[];
+  readonly remembered: Roster;
   readonly warnings: readonly Problem[];
 }
 
@@ -27,6 +27,13 @@ function rostersIn(planned: readonly Planned[]): Roster {
   return planned.flatMap(({ plan }) => rosterOf(Plan.draftOf(plan).parent?.metadata));
 }
 
+/** If its name has been given to another place, the old place is called `NAME@NAMESPACE`, or `NAME@CONTEXT`. */
+function nameNow({ name, context, server, namespace }: Roster[number], staying: readonly Reached[]): string {
+  const now = staying.find(({ member }) => member.name === name);
+  if (now && now.app.namespace !== namespace) return `${name}@${namespace}`;
+  return now && now.member.context !== context && now.cluster.server !== server ? `${name}@${context}` : name;
+}
+
 /** The clusters that the roster has and the project no longer does. `staying` are the project's, as far as they are reached. */
 export async function findDepartures(
   fleet: Fleet,
@@ -35,7 +42,8 @@ export async function findDepartures(
   { removeFrom, forget, signal }: DepartureOptions,
 ): Promise<Departures> {
   const isListed = (name: string): boolean => fleet.members.some((member) => member.name === name);
-  const departed = [...new Map(rostersIn(planned).map((entry) => [entry.name, entry])).values()].filter(
+  const known = rostersIn(planned).map((entry) => ({ ...entry, name: nameNow(entry, staying) }));
+  const departed = [...new Map(known.map((entry) => [entry.name, entry])).values()].filter(
     ({ name }) => !isListed(name),
   );
   const unknown = [...removeFrom.filter((name) => !isListed(name)), ...forget].find(
@@ -48,8 +56,8 @@ export async function findDepartures(
         : `no cluster "${unknown}" is known to have had the app`,
     );
 
-  const [leaving, remembered, warnings]: [Reached[], Member[], Problem[]] = [[], [], []];
-  const look = async (member: Member): Promise<void> => {
+  const [leaving, remembered, warnings]: [Reached[], Roster[number][], Problem[]] = [[], [], []];
+  const look = async (member: Roster[number]): Promise<void> => {
     const { name: cluster } = member;
     const contact = await reach(fleet, { ...member, server: undefined }, signal);
     const isElsewhere = isReached(contact) && contact.cluster.server !== member.server;
@@ -87,15 +95,12 @@ export async function findDepartures(
 export async function updateRosters(
   fleet: Fleet,
   planned: readonly Planned[],
-  remembered: readonly Member[],
+  remembered: Roster,
   signal: AbortSignal | undefined,
 ): Promise<void> {
   const staying = planned.filter(({ removesApp }) => !removesApp);
-  const entries = new Map(
-    rostersIn(planned)
-      .filter(({ name }) => [...fleet.members, ...remembered].some((member) => member.name === name))
-      .map((entry) => [entry.name, entry]),
-  );
+  const listed = rostersIn(planned).filter(({ name }) => fleet.members.some((member) => member.name === name));
+  const entries = new Map([...listed, ...remembered].map((entry) => [entry.name, entry]));
   for (const {
     contact: { member, cluster, app },
   } of staying)

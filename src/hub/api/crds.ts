@@ -121,11 +121,6 @@ export function hubCrds(): KubeObject[] {
     column('Priority', '.spec.priority', 'integer'),
   ];
   return [
-    ...define(
-      [CLUSTERS],
-      { spec: cluster, status: statusWith({ server: text, uid: text.describe('Of its Namespace kube-system.') }) },
-      [...conditionColumns('Ready'), column('Server', '.status.server')],
-    ),
     ...define(PROPAGATION_POLICIES, { spec: propagation, status: policyStatus }, policyColumns, 'pp'),
     ...define(OVERRIDE_POLICIES, { spec: overriding, status: policyStatus }, policyColumns, 'op'),
     ...define(
@@ -137,6 +132,12 @@ export function hubCrds(): KubeObject[] {
         column('Message', '.status.conditions[?(@.type=="Propagated")].message'),
       ],
       'fo',
+    ),
+    // Last, so that `kubectl delete -f` leaves the hub its members until it has let go of their copies.
+    ...define(
+      [CLUSTERS],
+      { spec: cluster, status: statusWith({ server: text, uid: text.describe('Of its Namespace kube-system.') }) },
+      [...conditionColumns('Ready'), column('Server', '.status.server')],
     ),
   ];
 }

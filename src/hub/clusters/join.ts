@@ -3,7 +3,7 @@
 import { TrueupError } from '../../base/errors.ts';
 import type { Client } from '../../kube/client.ts';
 import { readPem, type Target } from '../../kube/kubeconfig.ts';
-import { SECRETS } from '../../kube/resource.ts';
+import { NAMESPACES, SECRETS } from '../../kube/resource.ts';
 import { isDnsLabel } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { stringAt } from '../../objects/values.ts';
@@ -50,6 +50,13 @@ export function accountObjects(identity: Identity, role: string): KubeObject[] {
       subjects: [{ kind: 'ServiceAccount', name, namespace }],
     },
   ];
+}
+
+/** The server takes a binding to a role that does not exist. */
+export async function checkRole(client: Client, name: string): Promise<void> {
+  const roles = { ...NAMESPACES, group: RBAC, kind: 'ClusterRole', plural: 'clusterroles' };
+  if (!(await client.get(roles, { name }, { metadataOnly: true })))
+    throw new TrueupError(`the member has no ClusterRole "${name}"`);
 }
 
 export async function issuedToken(client: Client, identity: Identity): Promise<string> {

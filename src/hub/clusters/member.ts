@@ -35,6 +35,8 @@ export class Member {
   readonly #observer: MemberObserver;
   readonly #stop: AbortController;
   #target: Target | undefined;
+  /** The credentials that worked until their Secret went. */
+  #withdrawn: Target | undefined;
 
   constructor(shared: Shared, { metadata, spec: { secretRef } }: ClusterObject, observer: MemberObserver) {
     this.name = metadata.name;
@@ -58,12 +60,18 @@ export class Member {
     return this.standing?.holds ? this.link : undefined;
   }
 
+  /** For a last word. Its Cluster and its Secret are mostly deleted together, and either may be heard of first. */
+  partingLink(): Link | undefined {
+    return this.readyLink ?? (this.#withdrawn && new Link(this.#shared, this.#withdrawn, this.#observer));
+  }
+
   stop(): void {
     this.#stop.abort();
   }
 
   #connect(secret: KubeObject | undefined): void {
     const { namespace, name, key } = this.secretRef;
+    this.#withdrawn = secret ? undefined : (this.#withdrawn ?? (this.readyLink && this.#target));
     try {
       if (!secret) throw new TrueupError(`the Secret ${namespace}/${name} does not exist`);
       const target = targetFrom(this.name, secret, key, this.#shared.settings);

@@ -1,20 +1,26 @@
 // Which policies are about an object. Pure.
 
 import { selectsObject } from '../../fleet/placing/rules.ts';
-import { controllerOf, isBuiltInGroup, kindKeyOf, splitApiVersion } from '../../objects/identity.ts';
+import { controllerOf, CRD, isBuiltInGroup, kindKeyOf, splitApiVersion } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { stringAt } from '../../objects/values.ts';
-import { GROUP, MANAGED_LABEL, type Policy } from '../api/types.ts';
+import { GROUP, HUB_KINDS, MANAGED_LABEL, type Policy } from '../api/types.ts';
+import { HUB_NAME, HUB_NAMESPACE } from '../identity.ts';
 
 const groupOf = (apiVersion: string): string => splitApiVersion(apiVersion).group;
 
-/** Each cluster makes these for itself; or they are trueup's own records, or a hub's copies. */
+/** Each cluster makes these for itself; or they are trueup's own records, the hub itself, or a hub's copies. */
 export function isLocal(object: KubeObject): boolean {
-  const { name, labels } = object.metadata;
+  const { name, namespace, labels } = object.metadata;
   const controller = controllerOf(object.metadata);
   if (labels?.[MANAGED_LABEL] || groupOf(object.apiVersion) === GROUP) return true;
+  if (namespace === HUB_NAMESPACE || labels?.['app.kubernetes.io/instance'] === HUB_NAME) return true;
   if (controller && isBuiltInGroup(groupOf(controller.apiVersion))) return true;
   switch (kindKeyOf(object)) {
+    case 'Namespace':
+      return name === HUB_NAMESPACE;
+    case CRD:
+      return HUB_KINDS.some(({ plural }) => name === `${plural}.${GROUP}`);
     case 'ServiceAccount':
       return name === 'default';
     case 'ConfigMap':

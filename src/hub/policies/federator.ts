@@ -6,6 +6,7 @@ import { Overtaken } from '../../engine/children/family.ts';
 import { hasStatus } from '../../kube/api-error.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { kindKey, kindKeyOf, parseRefKey, refKey, refOf } from '../../objects/identity.ts';
+import { isSecret } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { equal } from '../../objects/values.ts';
 import type { WorkQueue } from '../../runtime/work-queue.ts';
@@ -21,10 +22,12 @@ import {
   type OverridePolicy,
   type PropagationPolicy,
 } from '../api/types.ts';
+import { takesStatus } from '../propagation/aggregate.ts';
+import { outcomeOf } from '../propagation/runs.ts';
 import { asStored, hubQueue, type Shared } from '../shared.ts';
 import { isLocal, policiesAbout } from './choose.ts';
 import { Followers } from './followers.ts';
-import { generate, withOptionsOf } from './generate.ts';
+import { generate, withLeadersWish, withOptionsOf } from './generate.ts';
 import { schedule, standingOf } from './schedule.ts';
 
 /** Policies are mostly applied together, and a Job that went out before its override could not be put right. */
@@ -95,7 +98,8 @@ export class Federator {
     if (!source.metadata.deletionTimestamp) return this.#federate(resource, source, existing, own);
     // With `kubectl delete --cascade=orphan`, the garbage collector is about to set the FederatedObject free.
     if (source.metadata.finalizers?.includes('orphan')) return;
-    return this.#dissolve(resource, source, own);
+    if (!own) return this.#dissolve(resource, source, undefined);
+    return this.#dissolve(resource, withLeadersWish(source, own, this.#followers.of(key)), own);
   }
 
   async #federate(
@@ -106,6 +110,9 @@ export class Federator {
   ): Promise<void> {
     const { cache, client, events, runtime } = this.#shared;
     const [key, now] = [keyOf(given), client.clock.now()];
+    // What has run to its end does not run again because its FederatedObject was deleted.
+    const hasEnded = !existing && outcomeOf(given) !== undefined && takesStatus(given);
+    if (hasEnded || this.#isCredential(given)) return this.#dissolve(resource, given, own);
     const isEligible = !isLocal(given);
     const policy = isEligible
       ? policiesAbout(cache.all<PropagationPolicy>(...PROPAGATION_POLICIES), given).at(-1)
@@ -139,6 +146,14 @@ export class Federator {
     if (!held || held === existing?.metadata.annotations?.[HELD_ANNOTATION]) return;
     runtime.log.write('warn', 'placement held', { object: describeRef(refOf(source)), reason: held });
     events.record(source, 'Warning', 'PlacementHeld', `It stays where it is, since ${held}`);
+  }
+
+  /** One member's credentials must never reach another. */
+  #isCredential(source: KubeObject): boolean {
+    const { namespace, name } = source.metadata;
+    const namesIt = ({ spec: { secretRef } }: ClusterObject): boolean =>
+      secretRef.name === name && secretRef.namespace === namespace;
+    return isSecret(source) && this.#shared.cache.all<ClusterObject>(CLUSTERS).some(namesIt);
   }
 
   /** Deletes the FederatedObject, and once that has gone lets go of the source. */

@@ -2,16 +2,19 @@
 
 import { getOrSet, sortedUnique } from '../../base/collections.ts';
 import { followersOf } from '../../fleet/placing/distribute.ts';
+import { isSwitchedOn } from '../../objects/marks.ts';
 import { podTemplateOf } from '../../objects/pods.ts';
 import { equal } from '../../objects/values.ts';
 import { entryIn, isOrphaning, targetsOf } from '../api/federated.ts';
-import { SCHEDULER, type Federated } from '../api/types.ts';
+import { ORPHAN_ANNOTATION, SCHEDULER, type Federated } from '../api/types.ts';
 import { overridden, patchesFor } from '../propagation/render.ts';
 
 export interface Following {
   readonly clusters: readonly string[];
   /** Where a workload that uses it has been left running. */
   readonly orphanedIn: readonly string[];
+  /** A workload that uses it is to be left running when its source goes. */
+  readonly mayBeOrphaned?: boolean;
 }
 
 export class Followers {
@@ -20,6 +23,7 @@ export class Followers {
   readonly #uses = new Map<string, Map<string, string[]>>();
   readonly #leaders = new Map<string, Set<string>>();
   readonly #orphanedIn = new Map<string, string[]>();
+  readonly #orphaningLeaders = new Set<string>();
 
   constructor(controllerOrder: readonly string[]) {
     this.#order = controllerOrder;
@@ -33,6 +37,11 @@ export class Followers {
       if (needing.length > 0) now.set(follower, sortedUnique(now.get(follower) ?? [], needing));
     }
     const isOrphaned = leader !== undefined && isOrphaning(leader);
+    const [orphaned, orphans] = [
+      this.#orphaningLeaders.delete(key),
+      isSwitchedOn(leader?.metadata.annotations?.[ORPHAN_ANNOTATION]),
+    ];
+    if (orphans) this.#orphaningLeaders.add(key);
     if (now.size > 0) this.#uses.set(key, now);
     else this.#uses.delete(key);
     return [...new Set([...before.keys(), ...now.keys()])].filter((follower) => {
@@ -41,7 +50,7 @@ export class Followers {
       else if (leaders.delete(key) && leaders.size === 0) this.#leaders.delete(follower);
       if (isOrphaned)
         this.#orphanedIn.set(follower, sortedUnique(this.#orphanedIn.get(follower) ?? [], now.get(follower) ?? []));
-      return isOrphaned || !equal(before.get(follower), now.get(follower));
+      return isOrphaned || orphans !== orphaned || !equal(before.get(follower), now.get(follower));
     });
   }
 
@@ -50,6 +59,7 @@ export class Followers {
     return {
       clusters: leaders.flatMap((leader) => this.#uses.get(leader)?.get(follower) ?? []),
       orphanedIn: this.#orphanedIn.get(follower) ?? [],
+      mayBeOrphaned: leaders.some((leader) => this.#orphaningLeaders.has(leader)),
     };
   }
 

@@ -4,6 +4,7 @@ import { byText, sortedUnique } from '../../base/collections.ts';
 import { withOwner } from '../../engine/children/family.ts';
 import { whyNotSelected, type Candidate } from '../../fleet/placing/rules.ts';
 import { parseRefKey, refOf } from '../../objects/identity.ts';
+import { PROTECT_ANNOTATION } from '../../objects/marks.ts';
 import { dropServerFields } from '../../objects/normalise.ts';
 import { isSecret } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
@@ -41,7 +42,7 @@ const JOB_MANAGER = 'trueup.dev/hub';
 export function templateOf(source: KubeObject): KubeObject {
   const template = copyOf(source);
   drop(template.metadata, ['finalizers', 'generateName']);
-  drop(template.metadata.annotations, OPTIONS);
+  drop(template.metadata.annotations, [...OPTIONS, PROTECT_ANNOTATION]);
   dropServerFields(template);
   if (at(template, 'spec.managedBy') === JOB_MANAGER) drop(template.spec, ['managedBy']);
   return template;
@@ -63,6 +64,20 @@ export function withOptionsOf(
     ...federated,
     metadata: { ...federated.metadata, annotations: Object.keys(annotations).length > 0 ? annotations : undefined },
   };
+}
+
+/** A follower is orphaned with its workload, even where both sources go at once, as they do with their namespace. */
+export function withLeadersWish(
+  source: KubeObject,
+  federated: Federated | undefined,
+  following: Following,
+): KubeObject {
+  const isKept =
+    following.mayBeOrphaned ||
+    following.orphanedIn.length > 0 ||
+    federated?.spec.placements?.some(({ controller }) => controller === ORPHANS);
+  const annotations = { [ORPHAN_ANNOTATION]: 'true', ...source.metadata.annotations };
+  return isKept ? { ...source, metadata: { ...source.metadata, annotations } } : source;
 }
 
 export function generate(
@@ -106,7 +121,11 @@ export function generate(
     metadata: { name, namespace: namespace || undefined, finalizers: [FINALIZER] },
   };
   const spec = { ...content, sourceGeneration, placements, overrides };
-  return withOptionsOf(source, withOwner({ ...base, spec }, source) as Federated, schedule.held ?? '');
+  return withOptionsOf(
+    withLeadersWish(source, existing, following),
+    withOwner({ ...base, spec }, source) as Federated,
+    schedule.held ?? '',
+  );
 }
 
 /** Ours replace what they were, each in its place. One that has nothing to say is left out. */

@@ -7,6 +7,7 @@ import { NameTaken } from '../../engine/ownership.ts';
 import { ConnectionError } from '../../kube/api-error.ts';
 import { NotServed } from '../../kube/kinds.ts';
 import { kindKey, kindKeyOf, refKey } from '../../objects/identity.ts';
+import { UPDATE_ANNOTATION } from '../../objects/marks.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { Log } from '../../runtime/log.ts';
 import { Rivalry, TOLERANCE } from '../../runtime/rivalry.ts';
@@ -140,7 +141,11 @@ export class Courier {
         error instanceof ConnectionError
           ? 'the cluster does not answer'
           : problemsOf(error)
-              .map((problem) => problem.message)
+              .map(({ message: why }) =>
+                why.startsWith('needs replacing')
+                  ? `${why}; the annotation ${UPDATE_ANNOTATION}: recreate allows that`
+                  : why,
+              )
               .join('; ');
       this.#dispatch.report(key, task, coded(task.entry, codeFor(error, isTarget), message || messageOf(error)));
       throw error;

@@ -49,7 +49,7 @@ export async function deliver(visit: Visit): Promise<Entry | undefined> {
   const { shared, task, link, key } = visit;
   const { federated, template, entry, stored } = task;
   const ref = subjectOf(federated);
-  if (entry.outcome && !(link && entry.sent)) return coded(entry, 'Finished');
+  if (entry.outcome && !link) return coded(entry, 'Finished');
   if (!template) return coded(entry, 'InvalidTemplate', `its data is in ${describeRef(ref)}, which is not there`);
   const copy = renderCopy(
     federated,
@@ -80,7 +80,7 @@ export async function deliver(visit: Visit): Promise<Entry | undefined> {
 
   const outcome = entry.outcome ?? outcomeOf(live);
   if (isHeld(live) && (outcome ? stored?.outcome : live.metadata.deletionTimestamp)) await letGo(link.client, live);
-  if (outcome) return { ...coded(entry, 'Finished'), outcome, sent: true };
+  if (outcome) return { ...coded(entry, 'Finished'), outcome, sent: entry.sent ?? (live && true) };
   if (live?.metadata.deletionTimestamp) return coded(entry, 'Pending', 'it will be created again once it is gone');
   if (live && isProven(live.metadata, copy, entry.proof)) return sound(visit, entry, live);
   if (!stored?.sent) return { ...coded(entry, 'Pending'), sent: true };

@@ -144,9 +144,11 @@ export class Propagator implements Dispatch {
     for (const cluster of new Set([...entries.keys(), ...targets])) {
       const known = entries.get(cluster);
       const outcome = known ? known.outcome : hasEnded ? ({ phase: 'Skipped' } as const) : undefined;
-      // A cluster that has no Cluster is forgotten, with whatever it holds.
+      // A cluster that has no Cluster is forgotten, but for how a Job ended there: it may join again.
       if (this.#couriers.has(cluster)) entries.set(cluster, known ?? { cluster, status: 'Pending', outcome });
       else if (targets.includes(cluster)) entries.set(cluster, { cluster, status: 'ClusterNotFound', outcome });
+      else if (known?.outcome && !federated.metadata.deletionTimestamp)
+        entries.set(cluster, { cluster, status: 'Finished', outcome });
       else entries.delete(cluster);
     }
     const isKnown = !progress.intent && federated.status?.observedGeneration === generation;

@@ -5,6 +5,7 @@ import * as z from 'zod';
 const text = z.string();
 const count = z.int().min(0);
 const labels = z.record(text, text);
+const pointer = text.regex(/^(\/|$)/, 'must start with /');
 const effect = z.enum(['NoSchedule', 'PreferNoSchedule', 'NoExecute']);
 
 /** A check for the API server, where the schema is a hub's CRD. A project's rules are checked by `checkRules`. */
@@ -92,8 +93,8 @@ export const overrideRule = z.strictObject({
     .array(
       z.strictObject({
         op: z.enum(['add', 'remove', 'replace', 'move', 'copy', 'test']),
-        path: text,
-        from: text.optional(),
+        path: pointer,
+        from: pointer.optional(),
         value: z.unknown().optional(),
       }),
     )
@@ -106,10 +107,10 @@ export const overrideRule = z.strictObject({
     .strictObject({
       container: text.describe('Only the container of this name.').optional(),
       from: text.describe('Only images of this repository.').optional(),
-      registry: text.optional(),
-      repository: text.min(1).optional(),
-      tag: text.optional(),
-      digest: text.optional(),
+      registry: text.regex(/^([^\s@]*[^\s@/])?$/, 'must be a host, with no space and no final /').optional(),
+      repository: text.regex(/^[^\s:@]+$/, 'must have no tag, digest or space').optional(),
+      tag: text.regex(/^(\w[\w.-]*)?$/, 'must be letters, digits, dots, dashes and underscores').optional(),
+      digest: text.regex(/^([a-z0-9]+:[0-9a-f]+)?$/, 'must look like sha256:…').optional(),
     })
     .optional(),
 });

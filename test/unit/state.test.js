@@ -1,0 +1,150 @@
+import { join } from 'node:path';
+import fc from 'fast-check';
+import { describe, expect, test } from 'vitest';
+import { joinPatches, mergePatch } from '../../src/objects/merge-patch.ts';
+import { keyOf } from '../../src/state/checkpoint.ts';
+import { ruleFrom } from '../../src/state/policy/rules.ts';
+import { readPolicy } from '../../src/state/policy/schema.ts';
+import { entryOf } from '../../src/state/saving/entry.ts';
+import { nextCheckpoint } from '../../src/state/saving/merge.ts';
+import { groupsOf } from '../../src/state/storage/encoding.ts';
+import { scratchFolder } from '../support/process.js';
+
+const SEEDED = { seed: 9, numRuns: 200 };
+const rules = {
+  Database: await ruleFrom({ kind: 'Database.example.com' }),
+  Secret: await ruleFrom({ kind: 'Secret', isIncidental: true }),
+};
+
+function database(name, { id = 1, refs = [], ...metadata } = {}) {
+  const resources = refs.map((ref) => ({ resourceRef: { apiVersion: 'v1', kind: 'Secret', name: ref } }));
+  return {
+    apiVersion: 'example.com/v1',
+    kind: 'Database',
+    metadata: { name, namespace: 'shop', uid: name, ...metadata },
+    ...(id && { status: { id, resources } }),
+  };
+}
+const secret = (name) => ({ apiVersion: 'v1', kind: 'Secret', metadata: { name, namespace: 'shop', uid: name } });
+
+function captureOf(live) {
+  const objects = new Map(
+    live.map((object) => {
+      const rule = rules[object.kind];
+      return [
+        keyOf(object),
+        { object, rule, entry: entryOf(object, rule).entry, isSelected: object.kind === 'Database' },
+      ];
+    }),
+  );
+  const missing = [...objects].flatMap(([from, { entry }]) =>
+    (entry.references ?? []).filter((to) => !objects.has(to)).map((to) => ({ from, to })),
+  );
+  return { namespace: 'shop', namespaceUid: 'shop', rules: Object.values(rules), objects, missing, warnings: [] };
+}
+
+const after = (...states) =>
+  states.reduce((last, live) => nextCheckpoint(last, captureOf(live), { name: 'dbs', now: 0 }), undefined);
+const contentOf = ({ entries, missing }) =>
+  [
+    ...[...entries.values()].map(({ object }) => object.metadata.name + (object.status?.id ?? '')).sort(),
+    ...missing.map(() => 'incomplete'),
+  ].join(' ');
+
+describe('the next checkpoint', () => {
+  const first = [database('a', { refs: ['key'] }), database('b', { refs: ['key'] }), secret('key')];
+  const moving = { annotations: { 'trueup.dev/moving': 'dbs' } };
+
+  test.each([
+    ['takes a new status', [[database('a', { id: 2 }), ...first.slice(1)]], 'a2 b1 key'],
+    ['keeps a reference that something still has', [first.slice(1)], 'b1 key'],
+    ['drops one that nothing has', [[database('a'), database('b')]], 'a1 b1'],
+    ['keeps the last copy of a missing reference', [first.slice(0, 2)], 'a1 b1 key incomplete incomplete'],
+    ['is complete again when that returns', [first.slice(0, 2), first], 'a1 b1 key'],
+    [
+      'keeps the entry of a terminating object',
+      [[database('a', { id: 2, deletionTimestamp: 'now' }), database('b')]],
+      'a1 b1 key',
+    ],
+    ['keeps that of one declared afresh', [[database('a', { id: 0, uid: 'new' }), database('b')]], 'a1 b1 key'],
+    [
+      'keeps one that was moved away',
+      [[database('a', { id: 2, ...moving }), database('b')], [database('b')]],
+      'a1 b1 key',
+    ],
+    [
+      'but not after an abort',
+      [[database('a', moving), database('b')], [database('a'), database('b')], [database('b')]],
+      'b1',
+    ],
+  ])('%s', (_, states, expected) => expect(contentOf(after(first, ...states))).toBe(expected));
+
+  test('is never empty because the source is', () => expect(() => after(first, [])).toThrow('none of the objects'));
+
+  test('is the last one itself if nothing has changed', () => {
+    const last = after(first);
+    expect(nextCheckpoint(last, captureOf(structuredClone(first)), { name: 'dbs', now: 1 })).toBe(last);
+  });
+});
+
+test('one more entry alters at most two pieces', () =>
+  fc.assert(
+    fc.property(
+      fc.integer({ min: 1, max: 600 }),
+      fc.nat(600),
+      fc.integer({ min: 100, max: 100_000 }),
+      (count, added, size) => {
+        const keys = Array.from({ length: count }, (_, index) => `Secret//${index}`);
+        const piecesOf = (some) =>
+          groupsOf({ entries: new Map(some.map((key) => [key, key])) }, () => size).map(String);
+        const [before, now] = [piecesOf(keys), piecesOf([...keys, `Secret//${added}x`])];
+        expect(now.join().split(',').length).toBe(count + 1);
+        // A piece that is cut for its size, and not at a key, moves the cut after it too.
+        if (size < 1000) expect(now.filter((piece) => !before.includes(piece)).length).toBeLessThanOrEqual(2);
+      },
+    ),
+    { ...SEEDED, numRuns: 50 },
+  ));
+
+test('joined patches do what they would in turn', () => {
+  const key = fc.constantFrom('a', 'b', '__proto__');
+  const leaves = fc.dictionary(key, fc.option(fc.nat(3)));
+  const patch = fc.dictionary(key, leaves);
+  fc.assert(
+    fc.property(fc.dictionary(key, fc.dictionary(key, fc.nat(3))), patch, patch, (value, one, other) => {
+      const text = (result) =>
+        JSON.stringify(
+          Object.entries(result)
+            .sort()
+            .map(([name, map]) => [name, Object.entries(map).sort()]),
+        );
+      expect(text(mergePatch(value, joinPatches(one, other)))).toBe(text(mergePatch(mergePatch(value, one), other)));
+    }),
+    SEEDED,
+  );
+});
+
+test.for([
+  ['kinds: []', 'policy.yaml:3: kinds is empty'],
+  ['kinds: [{kind: A, paus: {}}]', 'kinds[0].paus is not a known key'],
+  ['kinds: [{kind: A, pause: {}}]', 'needs either annotation or field'],
+  ['kinds: [{kind: A, pause: {field: spec.off, acknowledged: "status.("}}]', 'is not valid CEL'],
+  ['kinds: [{kind: A, status: ["items[*].id"]}]', 'with no list on the way'],
+  ['kinds: [{kind: A, preset: velero}]', 'must be trueup or gardener or cluster-api or none'],
+  ['kinds: [{kind: A, selector: {matchExpressions: [{key: a, operator: In}]}}]', 'a list of strings as values'],
+])('a policy with %s is refused', async ([kinds, message], context) => {
+  const folder = scratchFolder(context).write({
+    'policy.yaml': `apiVersion: trueup.dev/v1\nkind: StatePolicy\n${kinds}\n`,
+  });
+  await expect(readPolicy(join(folder, 'policy.yaml'))).rejects.toThrow(message);
+});
+
+test('reads a policy of the first format', async () => {
+  const [policy] = await readPolicy(join(import.meta.dirname, '../samples/state-policy-v1.yaml'));
+  const { status, references, pause } = await ruleFrom(policy);
+  expect([status, references.length, pause.request()]).toEqual([
+    [['id'], ['endpoint']],
+    2,
+    { spec: { suspend: true } },
+  ]);
+});
