@@ -52,6 +52,9 @@ export class ConnectionError extends TrueupError {
   override name = 'ConnectionError';
 }
 
+/** Nothing came for too long. For a watch, that need only mean that nothing has changed. */
+export class SilenceError extends ConnectionError {}
+
 export function hasStatus(error: unknown, ...statuses: number[]): error is ApiError {
   return error instanceof ApiError && statuses.includes(error.status);
 }

@@ -1,3 +1,4 @@
+import { createSecureContext } from 'node:tls';
 import type { Clock } from '../base/clock.ts';
 import { TrueupError } from '../base/errors.ts';
 import type { Environment } from '../base/programs.ts';
@@ -11,8 +12,8 @@ export interface Credentials {
   readonly expiresAt?: number | undefined;
 }
 
-/** Kubernetes rotates a projected token long before it expires. */
-const TOKEN_FILE_LIFETIME = 60_000;
+/** A projected token or a mounted certificate is replaced long before it expires. */
+const FILE_LIFETIME = 60_000;
 
 /** Gets credentials once for any number of concurrent requests, and again when they expire or are refused. */
 export class CredentialCache {
@@ -26,11 +27,13 @@ export class CredentialCache {
   constructor(target: Target, env: Environment, clock: Clock, closing: AbortSignal) {
     const { user } = target;
     this.#clock = clock;
-    this.renewable = Boolean(user.tokenFile ?? user.exec);
+    this.renewable = isInFiles(user) || Boolean(user.exec);
+    let written: Credentials | undefined;
     this.#fetch = async () => {
-      const written = writtenCredentials(user, clock);
+      written = written ? renewedCredentials(user, written) : writtenCredentials(user);
       // As in kubectl, a plugin is not run when the kubeconfig holds credentials itself.
-      if (!user.exec || written.authorization || written.cert) return written;
+      if (!user.exec || written.authorization || written.cert)
+        return { ...written, expiresAt: isInFiles(user) ? clock.now() + FILE_LIFETIME : undefined };
       const { runExecPlugin } = await import('./exec-plugin.ts');
       const { token, ...issued } = await runExecPlugin(user.exec, target.cluster, env, closing);
       return { ...issued, authorization: token && bearer(token) };
@@ -51,14 +54,30 @@ export class CredentialCache {
   }
 }
 
-function writtenCredentials(user: UserEntry, clock: Clock): Credentials {
+function isInFiles(user: UserEntry): boolean {
+  return Boolean(user.tokenFile || user['client-certificate']);
+}
+
+/** Files that are being replaced can be missing for a moment, or hold a new certificate and the old key. */
+function renewedCredentials(user: UserEntry, previous: Credentials): Credentials {
+  try {
+    const fresh = writtenCredentials(user);
+    const { cert, key } = fresh;
+    if (cert !== previous.cert || key !== previous.key) createSecureContext({ cert, key });
+    // An empty file is one that is still being written.
+    return (previous.authorization && !fresh.authorization) || (previous.cert && !(cert && key)) ? previous : fresh;
+  } catch {
+    return previous;
+  }
+}
+
+function writtenCredentials(user: UserEntry): Credentials {
   const token = tokenOf(user);
   const basic = user.username && `Basic ${Buffer.from(`${user.username}:${user.password ?? ''}`).toString('base64')}`;
   return {
     authorization: token ? bearer(token) : basic,
     cert: readPem(user['client-certificate-data'], user['client-certificate']),
     key: readPem(user['client-key-data'], user['client-key']),
-    expiresAt: user.tokenFile ? clock.now() + TOKEN_FILE_LIFETIME : undefined,
   };
 }
 

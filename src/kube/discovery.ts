@@ -37,7 +37,9 @@ export class Discovery {
   readonly #versionsByKind: Map<string, Resource[]>;
 
   constructor(resources: readonly Resource[], unavailable: readonly string[]) {
-    this.#versionsByKind = groupBy(resources, kindKey);
+    // Two resources can share a kind, as OpenShift's processedtemplates and templates do. kubectl takes the last.
+    const distinct = new Map(resources.map((resource) => [`${kindKey(resource)}/${resource.version}`, resource]));
+    this.#versionsByKind = groupBy([...distinct.values()], kindKey);
     this.unavailable = unavailable;
   }
 

@@ -46,7 +46,7 @@ export async function runExecPlugin(
     plugin.on('error', reject).on('close', (code, killedBy) => resolve(code ?? killedBy));
   }).catch((error: unknown) =>
     codeOf(error) === 'ENOENT'
-      ? fail('was not found', exec.installHint?.trim() ?? 'install it, or add it to PATH')
+      ? fail('was not found', exec.installHint?.trim() || 'install it, or add it to PATH')
       : fail(`could not be run: ${messageOf(error)}`),
   );
   if (status !== 0) fail(`failed with ${status}`);
@@ -59,7 +59,10 @@ export async function runExecPlugin(
     (field) => stringAt(answer, `status.${field}`) || undefined,
   );
   if (!token && !(cert && key)) fail('gave neither a token nor a certificate with its key');
-  return { token, cert, key, expiresAt: Date.parse(expiry ?? '') || undefined };
+  if (!cert !== !key) fail('gave only one of a certificate and its key');
+  // Go prints a time that was never set as the year 1.
+  const expiresAt = Date.parse(expiry ?? '');
+  return { token, cert, key, expiresAt: expiresAt > 0 ? expiresAt : undefined };
 }
 
 function parseAnswer(output: string): unknown {

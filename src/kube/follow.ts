@@ -1,9 +1,8 @@
-import { backoff } from '../base/clock.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { hasStatus } from './api-error.ts';
+import { hasStatus, SilenceError, tolerate } from './api-error.ts';
 import type { Client, ListOptions, WatchEvent } from './client.ts';
-import type { Resource } from './resource.ts';
-import { patienceFor } from './retry.ts';
+import { resourcePath, type Resource } from './resource.ts';
+import { delayBefore, patienceFor } from './retry.ts';
 
 export interface Follower {
   /** The whole collection, at the start and after any gap. Whatever is not in it has been deleted. */
@@ -23,7 +22,7 @@ export interface FollowOptions extends ListOptions {
 }
 
 const WATCH_SECONDS = 600;
-/** The server sends a bookmark every minute. */
+/** The server sends a bookmark every minute, if it has anything to mark. */
 const SILENCE_LIMIT = 70_000;
 
 /** Lists a collection and then reports its changes, until the client's signal is aborted or the server refuses. */
@@ -34,15 +33,20 @@ export async function follow(
   follower: Follower,
 ): Promise<never> {
   let resourceVersion: string | undefined;
+  let wasAway = false;
   for (let failures = 0; ;) {
     const started = client.clock.now();
+    let failure: unknown;
     try {
       if (resourceVersion === undefined) {
         follower.listing?.();
         const list = await client.list(resource, options);
         resourceVersion = list.resourceVersion;
         follower.replace(list.items, resourceVersion);
+      } else if (wasAway) {
+        await confirmVersion(client, resource, options, resourceVersion);
       }
+      wasAway = false;
       // Spread out, so that many watches do not all renew at once.
       const seconds = Math.round(WATCH_SECONDS * (0.5 + Math.random() / 2));
       // A watch holds its place for minutes, so it must not count against a limit on concurrent requests.
@@ -58,11 +62,35 @@ export async function follow(
     } catch (error) {
       client.signal?.throwIfAborted();
       follower.contact?.(false, error);
-      // 504 is a version from the future: the server has been restored from a backup, or is behind its peers.
-      if (hasStatus(error, 410, 504)) resourceVersion = undefined;
-      else if (patienceFor(error, true) === 0) throw error;
+      if (!hasStatus(error, 410) && patienceFor(error, true) === 0) throw error;
+      // The version is too old (410) or from the future (504), or a change after it cannot be read and never will (500).
+      if (hasStatus(error, 410, 500, 504)) resourceVersion = undefined;
+      wasAway ||= !(error instanceof SilenceError || hasStatus(error, 429));
+      failure = error;
     }
     failures = client.clock.now() - started > 5000 ? 0 : failures + 1;
-    if (failures > 0) await client.clock.sleep(backoff(failures - 1), client.signal);
+    if (failures > 0) await client.clock.sleep(delayBefore(failures - 1, failure), client.signal);
   }
+}
+
+/**
+ * A server that comes back from a backup has not reached our version. It would accept a watch from there and say
+ * nothing, but it refuses a list with 504.
+ */
+async function confirmVersion(
+  client: Client,
+  resource: Resource,
+  { namespace, labelSelector, fieldSelector }: ListOptions,
+  resourceVersion: string,
+): Promise<void> {
+  await client.requester
+    .send({
+      method: 'GET',
+      path: resourcePath(resource, namespace),
+      query: { labelSelector, fieldSelector, resourceVersion, resourceVersionMatch: 'NotOlderThan', limit: '1' },
+      accept: 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json',
+      isFinal: (error) => !hasStatus(error, 401),
+    })
+    // An aggregated API need not understand the question.
+    .catch(tolerate(400, 422));
 }

@@ -3,7 +3,7 @@ import { deferred, limiter, type Limiter } from '../base/async.ts';
 import { onAbort, type Clock } from '../base/clock.ts';
 import { messageOf, TrueupError } from '../base/errors.ts';
 import { parseJson } from '../objects/json.ts';
-import { ApiError, ConnectionError, hasStatus } from './api-error.ts';
+import { ApiError, ConnectionError, hasStatus, SilenceError } from './api-error.ts';
 import type { Exchange, HttpRequest, HttpResponse } from './channel.ts';
 import type { Credentials } from './credentials.ts';
 import { delayBefore, patienceFor } from './retry.ts';
@@ -45,6 +45,7 @@ export interface RequestPolicy {
 }
 
 const STALL_LIMIT = 15_000;
+const STALLED = 'the server did not answer in time';
 /** After an abort, a write that is under way gets this long to answer, so that the run can say what it did. */
 const WRITE_GRACE = 2000;
 
@@ -158,13 +159,13 @@ export class Requester {
     const forget = onAbort(signal, () => (grace = setTimeout(cancel('aborted'), isWrite(request) ? WRITE_GRACE : 0)));
     try {
       exchange = await this.#transport.send(httpRequest, credentials, () => signal?.throwIfAborted());
-      timer = setTimeout(cancel('the server did not answer in time'), stallLimit * 2 ** Math.min(attempt, 2));
+      timer = setTimeout(cancel(STALLED), stallLimit * 2 ** Math.min(attempt, 2));
       const reading = exchange.response.then((response) => read(response, () => timer?.refresh()));
       return await Promise.race([reading, cancelled.promise.then((reason) => Promise.reject(reason))]);
     } catch (error) {
       cancel('abandoned')();
       if (error instanceof TrueupError) throw error;
-      throw new ConnectionError({
+      throw new (messageOf(error) === STALLED ? SilenceError : ConnectionError)({
         message: `cannot reach ${this.#transport.server}: ${messageOf(error)}`,
         hint: 'check that the cluster is up, and that this is the right context',
       });

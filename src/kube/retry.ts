@@ -3,6 +3,8 @@ import { ApiError, ConnectionError } from './api-error.ts';
 
 /** Long enough for an API server to restart. */
 const OUTAGE_PATIENCE = 60_000;
+/** A server that sheds load asks for waits of up to 32 s, and a minute would hold only one of those. */
+const THROTTLE_PATIENCE = 5 * 60_000;
 const WEBHOOK_PATIENCE = 30_000;
 /** An unexplained 500 is as likely to be about the request as about the server. */
 const UNEXPLAINED_PATIENCE = 5000;
@@ -18,7 +20,8 @@ export function patienceFor(error: unknown, everConnected: boolean): number {
   if (error.unreachableWebhook) return WEBHOOK_PATIENCE;
   if (error.isSchemaMismatch || /too large|larger than max/.test(error.message)) return 0;
   if (error.status === 500) return STORAGE_TROUBLE.test(error.message) ? OUTAGE_PATIENCE : UNEXPLAINED_PATIENCE;
-  return [408, 429, 502, 503, 504].includes(error.status) ? OUTAGE_PATIENCE : 0;
+  if (error.status === 429) return THROTTLE_PATIENCE;
+  return [408, 502, 503, 504].includes(error.status) ? OUTAGE_PATIENCE : 0;
 }
 
 export function delayBefore(attempt: number, error: unknown): number {

@@ -1,11 +1,20 @@
+import { execFileSync } from 'node:child_process';
+import { readFileSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { limiter } from '../../src/base/async.ts';
 import { systemClock } from '../../src/base/clock.ts';
 import { parseDuration } from '../../src/cli/flags.ts';
 import { ApiError, ConnectionError } from '../../src/kube/api-error.ts';
+import { CredentialCache } from '../../src/kube/credentials.ts';
+import { Discovery } from '../../src/kube/discovery.ts';
+import { runExecPlugin } from '../../src/kube/exec-plugin.ts';
 import { proxyFor } from '../../src/kube/proxy.ts';
 import { fieldIs, resourcePath, SECRETS } from '../../src/kube/resource.ts';
-import { patienceFor } from '../../src/kube/retry.ts';
+import { delayBefore, patienceFor } from '../../src/kube/retry.ts';
+import { kindKey } from '../../src/objects/identity.ts';
+import { manualClock } from '../support/clock.js';
+import { scratchFolder } from '../support/process.js';
 
 test.for([
   ['https://api.example', '', true],
@@ -36,6 +45,58 @@ test.for([
   [new ApiError(403, {}), false],
   [new TypeError('a bug'), false],
 ])('%s is retried: %s', ([error, isRetried]) => expect(patienceFor(error, true) > 0).toBe(isRetried));
+
+test('the longest Retry-After is waited out several times', () => {
+  const error = new ApiError(429, undefined, 32);
+  expect(patienceFor(error, true) / delayBefore(9, error)).toBeGreaterThan(5);
+});
+
+test('of two resources with one kind, the last is used, and versions keep their order', () => {
+  const served = ['v2/processedtemplates', 'v2/templates', 'v1/templates'].map((path) => {
+    const [version, plural] = path.split('/');
+    return { group: 'example.com', kind: 'Template', version, plural };
+  });
+  const discovery = new Discovery(served, []);
+  expect([discovery.kinds(), discovery.versionsOf(kindKey(served[0]))]).toEqual([[served[1]], served.slice(1)]);
+});
+
+test.for([
+  [{ token: 'a', expirationTimestamp: '2030-01-01T01:00:00+01:00' }, Date.UTC(2030, 0, 1)],
+  [{ token: 'a', expirationTimestamp: '0001-01-01T00:00:00Z' }, undefined],
+  [{ token: 'a', expirationTimestamp: null }, undefined],
+  [{ token: 'a', clientCertificateData: 'b' }, 'the credential plugin echo gave only one of a certificate and its key'],
+])("a plugin's answer %j comes to %s", async ([status, outcome], { signal }) => {
+  const apiVersion = 'client.authentication.k8s.io/v1beta1';
+  const exec = { apiVersion, command: 'echo', args: [JSON.stringify({ apiVersion, kind: 'ExecCredential', status })] };
+  const issued = runExecPlugin(exec, {}, process.env, signal);
+  expect(await issued.then(({ expiresAt }) => expiresAt).catch(({ message }) => message)).toBe(outcome);
+});
+
+test('credentials in files are read again, but not while they are being replaced', async (context) => {
+  const { folder, write } = scratchFolder(context);
+  const [old, fresh] = ['old', 'fresh'].map((name) => {
+    const request = `req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=${name} -keyout k -out c`;
+    execFileSync('openssl', request.split(' '), { cwd: folder, stdio: 'ignore' });
+    return { cert: readFileSync(join(folder, 'c'), 'utf8'), key: readFileSync(join(folder, 'k'), 'utf8') };
+  });
+  const clock = manualClock();
+  const [pair, token] = [
+    { 'client-certificate': join(folder, 'cert'), 'client-key': join(folder, 'key') },
+    { tokenFile: join(folder, 'token') },
+  ].map((user) => new CredentialCache({ user }, {}, clock, context.signal));
+  const after = async (files) => {
+    write(files);
+    await clock.advance(60_000);
+    const { cert, key } = await pair.get();
+    return { cert, key, token: (await token.get()).authorization };
+  };
+  const first = await after({ ...old, token: 'a' });
+  expect([first, pair.renewable]).toEqual([{ ...old, token: 'Bearer a' }, true]);
+  rmSync(join(folder, 'token'));
+  expect(await after({ cert: fresh.cert })).toEqual(first);
+  expect(await after({ key: '', token: '' })).toEqual(first);
+  expect(await after({ key: fresh.key, token: 'b' })).toEqual({ ...fresh, token: 'Bearer b' });
+});
 
 test('names stay text in paths and selectors', () => {
   expect(resourcePath(SECRETS, 'a', 'b/../c?d')).toBe('/api/v1/namespaces/a/secrets/b%2F..%2Fc%3Fd');
