@@ -11,11 +11,12 @@ export const DECRYPTED_IN_CLUSTER = 'SopsSecret';
 export function ciphertextIn(object: Fields): Path | undefined {
   if (object.kind === DECRYPTED_IN_CLUSTER || mapAt(object, 'metadata.annotations')[ALLOW_ANNOTATION] === 'true')
     return undefined;
-  const data = object.kind === 'Secret' ? mapAt(object, 'data') : {};
+  const encoded = object.kind === 'Secret' ? 'data' : object.kind === 'ConfigMap' ? 'binaryData' : undefined;
+  const data = encoded ? mapAt(object, encoded) : {};
   const key = Object.keys(data).find(
     (name) => typeof data[name] === 'string' && Buffer.from(data[name], 'base64').includes(SOPS_VALUE),
   );
-  return key === undefined ? search(object) : ['data', key];
+  return encoded && key !== undefined ? [encoded, key] : search(object);
 }
 
 function search(value: unknown): Path | undefined {

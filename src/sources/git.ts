@@ -1,7 +1,7 @@
 // One commit of a repository as a folder, through the `git` program.
 
 import { existsSync, realpathSync } from 'node:fs';
-import { mkdir, mkdtemp, realpath, rm, symlink } from 'node:fs/promises';
+import { mkdir, mkdtemp, readFile, realpath, rm, symlink } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { isAbsolute, join, relative, resolve, sep } from 'node:path';
 import { scoped } from '../base/async.ts';
@@ -13,7 +13,7 @@ import type { Access } from './context.ts';
 export interface Checkout {
   readonly commit: string;
   readonly folder: string;
-  /** Links out of the checkout, and submodules. Each has been made into a broken link, so that using it is an error. */
+  /** Links out of the checkout, submodules and LFS pointers. Each is now a broken link, so that using it is an error. */
   readonly barred: readonly Problem[];
 }
 
@@ -21,12 +21,16 @@ const PATIENCE = 5 * 60_000;
 const SETTINGS = [
   'core.hooksPath=/dev/null',
   'core.autocrlf=false',
+  'core.symlinks=true',
   'protocol.ext.allow=never',
   'gc.auto=0',
   'maintenance.auto=false',
   'http.lowSpeedLimit=1',
   'http.lowSpeedTime=30',
 ].flatMap((setting) => ['-c', setting]);
+/** These are set for a hook, and describe the repository that it runs in. */
+const OF_ANOTHER_REPOSITORY = /^GIT_(DIR|COMMON_DIR|WORK_TREE|INDEX_FILE|OBJECT_DIRECTORY|SHALLOW_FILE)$/;
+const MANIFESTS_IN_LFS = ['yaml', 'yml', 'json'].map((ending) => `:(attr:filter=lfs,icase)*.${ending}`);
 const LOGIN = /(?<=:\/\/)[^/\s]*@/g;
 
 export function hasPassword(url: string): boolean {
@@ -39,6 +43,7 @@ export class Repository {
   readonly #url: string;
   readonly #ref: string;
   readonly #env: Environment;
+  #tip: string | undefined;
 
   constructor(url: string, ref: string, env: Environment) {
     if (url.startsWith('-')) throw new TrueupError(`"${url}" is not the URL of a repository`);
@@ -47,15 +52,13 @@ export class Repository {
     this.name = `${url.replace(LOGIN, '')} (${ref})`;
     this.#url = url;
     this.#ref = ref;
-    const inherited = Object.entries(env).filter(
-      ([name]) => !/^GIT_(DIR|WORK_TREE|INDEX_FILE|OBJECT_DIRECTORY)$/.test(name),
-    );
+    const inherited = Object.entries(env).filter(([name]) => !OF_ANOTHER_REPOSITORY.test(name));
     this.#env = { ...Object.fromEntries(inherited), GIT_TERMINAL_PROMPT: '0' };
   }
 
   /** Text that changes when the ref moves. It takes one exchange with the remote, and fetches nothing. */
-  tip(signal: AbortSignal): Promise<string> {
-    return this.#git(['ls-remote', '--', this.#url, this.#ref], signal);
+  async tip(signal: AbortSignal): Promise<string> {
+    return (this.#tip = await this.#git(['ls-remote', '--', this.#url, this.#ref], signal));
   }
 
   /** Each checkout is fetched afresh and removed afterwards, so that nothing builds up on the disk. */
@@ -65,20 +68,29 @@ export class Repository {
     const git = (...args: string[]): Promise<string> => this.#git([`--git-dir=${store}`, ...args], signal);
     try {
       await mkdir(folder);
-      await git('init', '--quiet', '--bare', '--template=');
+      // A fetch needs both sides to use one hash. A ref that the remote does not list is itself a commit.
+      const isSha256 = /^[0-9a-f]{64}(\t|$)/i.test((this.#tip ?? (await this.tip(signal))) || this.#ref);
+      // Not --object-format, which an old git refuses.
+      const hash = { GIT_DEFAULT_HASH: isSha256 ? 'sha256' : 'sha1' };
+      await this.#git([`--git-dir=${store}`, 'init', '--quiet', '--bare', '--template='], signal, hash);
       await git('fetch', '--quiet', '--depth=1', '--no-tags', '--no-recurse-submodules', '--', this.#url, this.#ref);
       const commit = (await git('rev-parse', 'FETCH_HEAD^{commit}')).trim();
       await git(`--work-tree=${folder}`, 'read-tree', '--reset', '-u', commit);
-      return await task({ commit, folder, barred: await barExits(folder, await git('ls-tree', '-r', '-z', commit)) });
+      const exits = await exitsIn(folder, await git('ls-tree', '-r', '-z', commit));
+      const inLfs = await git('-C', folder, `--work-tree=${folder}`, 'ls-files', '-z', '--', ...MANIFESTS_IN_LFS);
+      await bar(folder, exits);
+      const pointers = await pointersAmong(folder, inLfs.split('\0').filter(Boolean));
+      await bar(folder, pointers);
+      return await task({ commit, folder, barred: [...exits, ...pointers] });
     } finally {
       await rm(scratch, { recursive: true, force: true });
     }
   }
 
-  async #git(args: readonly string[], signal: AbortSignal): Promise<string> {
+  async #git(args: readonly string[], signal: AbortSignal, env?: Environment): Promise<string> {
     const program = this.#env.TRUEUP_GIT || 'git';
     const result = await scoped(signal, (stop) => {
-      const running = runProgram(program, [...SETTINGS, ...args], { env: this.#env, signal: stop });
+      const running = runProgram(program, [...SETTINGS, ...args], { env: { ...this.#env, ...env }, signal: stop });
       return Promise.race([running, systemClock.sleep(PATIENCE, stop)]);
     }).catch((error: unknown) => {
       signal.throwIfAborted();
@@ -94,7 +106,7 @@ export class Repository {
 }
 
 /** Helm and Kustomize follow links by themselves, and a submodule would be an empty folder, whose objects were pruned. */
-async function barExits(folder: string, tree: string): Promise<Problem[]> {
+async function exitsIn(folder: string, tree: string): Promise<Problem[]> {
   const barred: Problem[] = [];
   for (const [, mode, file = ''] of tree.matchAll(/(?<=^|\0)(120000|160000) [^\t]*\t([^\0]*)/g)) {
     const target = mode === '120000' ? await realpath(join(folder, file)).catch(() => undefined) : undefined;
@@ -105,11 +117,25 @@ async function barExits(folder: string, tree: string): Promise<Problem[]> {
         mode === '120000' ? 'is a link to nothing inside the checkout' : 'is a submodule, and those are not fetched',
     });
   }
+  return barred;
+}
+
+/** Without git-lfs, such a file holds a pointer, which would be passed over, and its objects pruned. */
+async function pointersAmong(folder: string, files: readonly string[]): Promise<Problem[]> {
+  const barred: Problem[] = [];
+  for (const file of files) {
+    const text = await readFile(join(folder, file), 'latin1').catch(() => '');
+    if (text.startsWith('version https://'))
+      barred.push({ file, message: 'is kept in Git LFS, and those are not fetched' });
+  }
+  return barred;
+}
+
+async function bar(folder: string, barred: readonly Problem[]): Promise<void> {
   for (const { file = '' } of barred) {
     await rm(join(folder, file), { recursive: true, force: true });
     await symlink(join(folder, '.git', 'barred'), join(folder, file));
   }
-  return barred;
 }
 
 function isInside(path: string, folder: string): boolean {

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { TrueupError, type Problem } from '../base/errors.ts';
 import { refOf } from '../objects/identity.ts';
-import { stringifyJson } from '../objects/json.ts';
+import { escapeInJson, stringifyJson } from '../objects/json.ts';
 import { originOf, placeOf } from '../objects/origin.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { isMap } from '../objects/values.ts';
@@ -10,6 +10,10 @@ import type { SourceContext } from './context.ts';
 import { isFolder } from './files.ts';
 import { helmHooksOf, objectsIn } from './manifests.ts';
 import { output, programFor } from './programs.ts';
+
+const HOOK = /^((pre|post)-(install|upgrade|delete|rollback)|test|test-success)$/;
+/** Helm reads its values as YAML, which folds or refuses these. */
+const SPECIAL_IN_YAML = /[\x7f-\x9f\u2028\u2029\ufffe\uffff]/g;
 
 export async function loadChart(chart: string, context: SourceContext): Promise<object[]> {
   const { name, namespace, params, helm, onWarning } = context;
@@ -19,7 +23,6 @@ export async function loadChart(chart: string, context: SourceContext): Promise<
     programFor('helm', context),
     'template',
     '--include-crds',
-    '--skip-tests',
     `--namespace=${namespace}`,
     '--values=-',
     ...largeIntegers(params, '').map((setting) => `--set=${setting}`),
@@ -30,7 +33,9 @@ export async function loadChart(chart: string, context: SourceContext): Promise<
     helm?.release ?? name,
     resolve(chart),
   ];
-  const text = await output('helm', command, chart, context, stringifyJson(params));
+  // Helm 4 loses a last line with no line break, and so every value, if its length is a multiple of 4096.
+  const values = `${escapeInJson(stringifyJson(params), SPECIAL_IN_YAML)}\n`;
+  const text = await output('helm', command, chart, context, values);
   const template = (section: string): string => join(chart, /^# Source: [^/\n]+\/(.+)$/m.exec(section)?.[1] ?? '');
   const objects = await objectsIn(text, chart, context, { generatedFrom: template, sortsOutHooks: true });
   if (usesLookup(chart))
@@ -42,7 +47,8 @@ export async function loadChart(chart: string, context: SourceContext): Promise<
 
   const refusals: Problem[] = [];
   const ordinary = objects.filter((object) => {
-    const hooks = helmHooksOf(object).filter((hook) => !hook.startsWith('test'));
+    // Not --skip-tests, which would also hide an install hook that is a test as well.
+    const hooks = hooksOf(object).filter((hook) => !hook.startsWith('test'));
     const about = hooks.length > 0 && { object: refOf(object as KubeObject), ...placeOf(originOf(object)) };
     if (about && hooks.some((hook) => /install|upgrade/.test(hook)) && helm?.hooks !== 'skip') {
       const hint =
@@ -51,10 +57,16 @@ export async function loadChart(chart: string, context: SourceContext): Promise<
     } else if (about && helm?.hooks !== 'skip') {
       onWarning?.({ ...about, message: `is a Helm hook (${hooks.join(', ')}), and is left out` });
     }
-    return helmHooksOf(object).length === 0;
+    return hooksOf(object).length === 0;
   });
   if (refusals.length > 0) throw new TrueupError(refusals);
   return ordinary;
+}
+
+/** Helm drops a template with a hook that it does not know, such as `crd-install`, so such an object is from `crds/`. */
+function hooksOf(object: object): string[] {
+  const hooks = helmHooksOf(object).map((hook) => hook.toLowerCase());
+  return hooks.every((hook) => HOOK.test(hook)) ? hooks : [];
 }
 
 /** Helm reads the numbers of a values file as floats, and would print a build number as 2.0261225e+07. */

@@ -94,23 +94,37 @@ describe.runIf(has('helm')).concurrent('Helm', () => {
     expect((await t.plan([configMap('other')])).actions).toContain('keep ConfigMap/kept');
   });
 
+  test('values arrive whole, at any length and with any character', async (context) => {
+    const t = await fixture(context);
+    t.write({ ...CHART, 'chart/templates/a.yaml': configMap('a', { text: '{{ b64enc .Values.text }}' }) });
+    for (const text of ['x'.repeat(4096 - '{"text":""}'.length), 'a\x7f\x85b']) {
+      const [{ data }] = await rendered(t, '-f chart --offline --set', [`text=${text}`]);
+      expect(Buffer.from(data.text, 'base64').toString()).toBe(text);
+    }
+  });
+
   test('install and upgrade hooks are refused by name, or left out on request', async (context) => {
     const t = await fixture(context);
     t.write({
       ...CHART,
+      'chart/crds/old.yaml': hook('old', 'crd-install'),
       'chart/templates/a.yaml': configMap('a'),
       'chart/templates/hooks.yaml': [
         hook('migrate', 'pre-upgrade,pre-install'),
-        hook('notify', 'post-install'),
+        hook('notify', 'Post-Install'),
+        hook('seed', 'test, pre-install'),
         hook('farewell', 'pre-delete'),
       ],
     });
     const printed = await t.refused('chart');
     expect(
-      printed.match(/^error: chart\/templates\/hooks\.yaml: ConfigMap (migrate|notify): is a Helm hook/gm),
-    ).toHaveLength(2);
+      printed.match(/^error: chart\/templates\/hooks\.yaml: ConfigMap (migrate|notify|seed): is a Helm hook/gm),
+    ).toHaveLength(3);
     expect(printed).toContain('farewell: is a Helm hook (pre-delete), and is left out');
-    expect((await t.converge('chart', '--skip-hooks')).actions).toEqual(['create ConfigMap/a']);
+    expect((await t.converge('chart', '--skip-hooks')).actions.sort()).toEqual([
+      'create ConfigMap/a',
+      'create ConfigMap/old',
+    ]);
     expect((await t.diff('chart/templates/hooks.yaml')).stderr).toContain(
       'is a Helm hook, but is applied as an ordinary object',
     );
@@ -200,6 +214,8 @@ test.runIf(has('sops', 'age-keygen', 'kustomize'))(
     t.write({
       'app/a.yaml': yaml,
       'app/b.json': encrypt(asText(secret('b', { key: 'CANARY' })), 'json'),
+      'app/c.yaml': encrypt(asText(secret('c', { key: 'CANARY' })), 'unknown'),
+      'binary.yaml': { ...configMap('binary'), binaryData: { 'a.yaml': btoa(yaml) } },
       'k/a.yaml': yaml,
       'k/kustomization.yaml': 'resources: [a.yaml]',
       'g/a.yaml': yaml,
@@ -208,9 +224,9 @@ test.runIf(has('sops', 'age-keygen', 'kustomize'))(
       'stripped.yaml': yaml.split('\nsops:')[0],
     });
     expect((await t.converge('app')).all).not.toContain('CANARY');
-    for (const name of ['a', 'b']) expect(decoded(await t.get('Secret', name))).toEqual({ key: 'CANARY' });
+    for (const name of ['a', 'b', 'c']) expect(decoded(await t.get('Secret', name))).toEqual({ key: 'CANARY' });
     expect(ok(await t.trueup('render -f -', { input: yaml }))).toContain('CANARY');
-    for (const path of ['k', 'g', 'stripped.yaml'])
+    for (const path of ['k', 'g', 'stripped.yaml', 'binary.yaml'])
       expect(await t.refused(path)).toContain('is still encrypted by SOPS');
     expect(await t.refused('tampered.yaml')).toContain('MAC mismatch');
     t.env.SOPS_AGE_KEY_FILE = join(t.folder, 'absent');
