@@ -3,11 +3,12 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync, statSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { startSandbox } from '../scripts/support/sandbox.js';
 import { slowRelay } from './latency.js';
 
+const SERVERS = ['etcd', 'kube-apiserver', 'kube-controller-manager'];
 const AUDIT_POLICY = {
   apiVersion: 'audit.k8s.io/v1',
   kind: 'Policy',
@@ -15,27 +16,34 @@ const AUDIT_POLICY = {
   rules: [{ level: 'Metadata', users: ['admin'] }, { level: 'None' }],
 };
 
+/** In seconds. Linux only. */
+function processorTime(pid) {
+  const [user, system] = readFileSync(`/proc/${pid}/stat`, 'utf8').split(' ').slice(13, 15);
+  return (Number(user) + Number(system)) / 100;
+}
+
 /** The kernel keeps a high-water mark, so only the last few milliseconds can be missed. Linux only. */
-function watchMemory(pid) {
-  let peak;
+function watchUse(pid) {
+  const use = {};
   const timer = setInterval(() => {
     try {
-      peak = Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) / 1024;
+      use.own = processorTime(pid);
+      use.megabytes = Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) / 1024;
     } catch {
       // It has just ended, or this is not Linux.
     }
   }, 10);
-  return () => (clearInterval(timer), peak);
+  return () => (clearInterval(timer), use);
 }
 
 export async function timed([program, ...args], env) {
   const started = performance.now();
   const child = spawn(program, args, { env, stdio: ['ignore', 'ignore', 'pipe'] });
-  const stopWatching = watchMemory(child.pid);
+  const stopWatching = watchUse(child.pid);
   let stderr = '';
   child.stderr.on('data', (chunk) => (stderr = (stderr + chunk).slice(-2000)));
   const [code] = await once(child, 'close');
-  return { seconds: (performance.now() - started) / 1000, megabytes: stopWatching(), code, stderr };
+  return { seconds: (performance.now() - started) / 1000, ...stopWatching(), code, stderr };
 }
 
 /** `task` gets a function that measures a command, and that throws unless it exits with `expected`. */
@@ -43,7 +51,11 @@ export async function onFreshControlPlane({ roundTrip = 0 }, task) {
   const sandbox = await startSandbox({
     apiServerArgs: (folder) => {
       writeFileSync(join(folder, 'audit.json'), JSON.stringify(AUDIT_POLICY));
-      return [`--audit-policy-file=${join(folder, 'audit.json')}`, `--audit-log-path=${join(folder, 'audit.log')}`];
+      return [
+        `--audit-policy-file=${join(folder, 'audit.json')}`,
+        `--audit-log-path=${join(folder, 'audit.log')}`,
+        '--audit-log-maxsize=10000',
+      ];
     },
   });
   const log = join(sandbox.folder, 'audit.log');
@@ -64,9 +76,20 @@ export async function onFreshControlPlane({ roundTrip = 0 }, task) {
       .map((line) => JSON.parse(line))
       .filter(({ userAgent }) => userAgent !== 'bench');
   };
+  const home = join(dirname(sandbox.kubeconfig), 'sandbox');
+  const serverTime = () =>
+    SERVERS.reduce((sum, name) => sum + processorTime(Number(readFileSync(join(home, `${name}.pid`), 'utf8'))), 0);
+  /** The controllers go on making ReplicaSets and endpoints for a while after a first apply. */
+  const untilIdle = async () => {
+    for (let before = -1; serverTime() - before > 0.4; await sleep(2000)) before = serverTime();
+  };
   const measure = async (command, expected = 0) => {
     let result;
-    const requests = await requestsDuring(async () => (result = await timed(command, sandbox.env)));
+    const requests = await requestsDuring(async () => {
+      const before = serverTime();
+      result = await timed(command, sandbox.env);
+      result.processor = { own: result.own ?? NaN, server: serverTime() - before };
+    });
     if (expected !== 'any' && result.code !== expected)
       throw new Error(`${command.join(' ')} exited with ${result.code}:\n${result.stderr}`);
     const writes = requests.filter(
@@ -75,7 +98,7 @@ export async function onFreshControlPlane({ roundTrip = 0 }, task) {
     return { ...result, requests: requests.length, writes: writes.length };
   };
   try {
-    return await task(measure, { sandbox, requestsDuring });
+    return await task(measure, { sandbox, requestsDuring, untilIdle });
   } finally {
     if (relay) relay.close();
     await sandbox.down();

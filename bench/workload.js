@@ -63,3 +63,36 @@ export function workload(objects, revision) {
   });
   return documents.join('---\n');
 }
+
+/** In the namespace `default`. Each revision changes one ConfigMap. */
+export function oneNamespace(name, objects, revision) {
+  const services = [...Array(Math.ceil(objects / 7)).keys()].flatMap((n) => service('default', `${name}-${n}`));
+  const release = `apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: ${name}\ndata:\n  revision: "${revision}"\n`;
+  return [release, ...services].slice(0, objects).join('---\n');
+}
+
+/** CRDs of fifty fields, ten to a group, with an object each. Each revision changes 1% of those, or one. */
+export function definitions(count, revision) {
+  const fields = [...Array(50).keys()].map((n) => `field${n}: {type: string, description: Option ${n} of the thing.}`);
+  const documents = [...Array(count).keys()].flatMap((index) => {
+    const [group, kind] = [`g${Math.floor(index / 10)}.bench.example.com`, `Thing${index}`];
+    return [
+      `apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: thing${index}s.${group}}
+spec:
+  group: ${group}
+  scope: Namespaced
+  names: {kind: ${kind}, plural: thing${index}s}
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {${fields.join(', ')}}}}}
+`,
+      `apiVersion: ${group}/v1\nkind: ${kind}\nmetadata: {name: one}\nspec: {field0: "${index % 50 === 0 ? revision : 0}"}\n`,
+    ];
+  });
+  return documents.join('---\n');
+}

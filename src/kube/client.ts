@@ -1,6 +1,6 @@
 import type { Clock } from '../base/clock.ts';
 import { isBuiltInGroup, joinApiVersion } from '../objects/identity.ts';
-import { escapeInJson, stringifyJson } from '../objects/json.ts';
+import { jsonForYaml, stringifyJson } from '../objects/json.ts';
 import { FIELD_MANAGER } from '../objects/marks.ts';
 import type { KubeObject, ObjectMeta } from '../objects/types.ts';
 import { ApiError, hasStatus, tolerate } from './api-error.ts';
@@ -45,8 +45,6 @@ interface ListPage {
 }
 
 const PAGE_SIZE = 500;
-/** The server reads an apply patch as YAML, which folds or refuses these. It also refuses escaped surrogates. */
-const SPECIAL_IN_YAML = /[\x7f-\x9f\u2028\u2029\ufffe\uffff]/g;
 
 function metadataAs(kind: string, options: ReadOptions): string | undefined {
   return options.metadataOnly ? `application/json;as=${kind};g=meta.k8s.io;v=v1,application/json` : undefined;
@@ -156,7 +154,7 @@ export class Client {
   apply(resource: Resource, object: KubeObject, options: WriteOptions = {}): Promise<ApiResponse<KubeObject>> {
     // An apply refuses unknown fields in any case. `Strict` only parses it again for repeated keys, which ours cannot have.
     const fieldValidation = isBuiltInGroup(resource.group) ? 'Ignore' : 'Strict';
-    const body = (): string => escapeInJson(stringifyJson(object), SPECIAL_IN_YAML);
+    const body = (): string => jsonForYaml(object);
     const request = {
       method: 'PATCH',
       contentType: 'application/apply-patch+yaml',

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { TrueupError, type Problem } from '../base/errors.ts';
 import { refOf } from '../objects/identity.ts';
-import { escapeInJson, stringifyJson } from '../objects/json.ts';
+import { jsonForYaml } from '../objects/json.ts';
 import { originOf, placeOf } from '../objects/origin.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { isMap } from '../objects/values.ts';
@@ -12,8 +12,6 @@ import { helmHooksOf, objectsIn } from './manifests.ts';
 import { output, programFor } from './programs.ts';
 
 const HOOK = /^((pre|post)-(install|upgrade|delete|rollback)|test|test-success)$/;
-/** Helm reads its values as YAML, which folds or refuses these. */
-const SPECIAL_IN_YAML = /[\x7f-\x9f\u2028\u2029\ufffe\uffff]/g;
 
 export async function loadChart(chart: string, context: SourceContext): Promise<object[]> {
   const { name, namespace, params, helm, onWarning } = context;
@@ -34,7 +32,7 @@ export async function loadChart(chart: string, context: SourceContext): Promise<
     resolve(chart),
   ];
   // Helm 4 loses a last line with no line break, and so every value, if its length is a multiple of 4096.
-  const values = `${escapeInJson(stringifyJson(params), SPECIAL_IN_YAML)}\n`;
+  const values = `${jsonForYaml(params)}\n`;
   const text = await output('helm', command, chart, context, values);
   const template = (section: string): string => join(chart, /^# Source: [^/\n]+\/(.+)$/m.exec(section)?.[1] ?? '');
   const objects = await objectsIn(text, chart, context, { generatedFrom: template, sortsOutHooks: true });

@@ -35,6 +35,8 @@ export async function objectsIn(
   if (!generatedFrom && !/\S/.test(text)) onWarning?.({ file, message: 'is empty' });
   const recognise = await context.recognise;
   const stamped = describeStamp(context) + (sortsOutHooks ? 'chart' : '');
+  // Helm takes the last of a repeated key, and a chart is not its user's to correct.
+  const repeatedKeys = sortsOutHooks ? 'last-wins' : undefined;
   const itemsOf = (section: Section, { value, origin: parsed }: Document, fragment: string | undefined): object[] => {
     const origin = generatedFrom ? { file: generatedFrom(section.text), lineOf: () => undefined } : parsed;
     return flattenLists(value, fragment ? { ...origin, fragment } : origin).filter((item): item is object => {
@@ -54,7 +56,7 @@ export async function objectsIn(
       objects.push(
         new Unread(
           recognition.id,
-          () => section.parse().flatMap((document) => itemsOf(section, document, recognition.id)),
+          () => section.parse({ repeatedKeys }).flatMap((document) => itemsOf(section, document, recognition.id)),
           annotations,
         ),
       );
@@ -63,7 +65,7 @@ export async function objectsIn(
     }
     try {
       const warnings: Problem[] = [];
-      const documents = section.parse({ warn: (warning) => warnings.push(warning) });
+      const documents = section.parse({ repeatedKeys, warn: (warning) => warnings.push(warning) });
       const hook = sortsOutHooks ? undefined : documents.find(({ value }) => helmHooksOf(value).length > 0);
       if (hook)
         warnings.push({

@@ -19,7 +19,7 @@ export function stamp(object: object, { annotations, restartOnConfigChange }: St
   if (!isMap(metadata) || !isMap(written)) return;
   const restarts =
     restartOnConfigChange && stringAt(object, 'apiVersion') && ROLLING_KINDS.includes(kindKeyOf(object as KubeObject));
-  const isKeptByHelm = written['helm.sh/resource-policy'] === 'keep';
+  const isKeptByHelm = /^\s*keep\s*$/i.test(String(written['helm.sh/resource-policy']));
   if (!annotations && !restarts && !isKeptByHelm) return;
   metadata.annotations = {
     ...(restarts && { [RESTART_ANNOTATION]: 'true' }),
