@@ -22,7 +22,7 @@ export default defineConfig([
     ...shared,
     input: {
       trueup: 'src/cli/main.ts',
-      'module-worker': 'src/sources/module-worker.ts',
+      'module-worker': 'src/sources/formats/module-worker.ts',
       'simulated-node': 'src/sandbox/simulated-node.ts',
     },
     output: {

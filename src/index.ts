@@ -17,9 +17,9 @@ export {
   type PlanOptions,
 } from './engine/plan.ts';
 export { status, type AppStatus, type ObjectStatus } from './engine/status.ts';
-export type { HeldPrune, SyncStatus } from './engine/sync-status.ts';
+export type { HeldPrune, SyncStatus } from './engine/record/sync-status.ts';
 export { connect, type Cluster, type ConnectOptions } from './kube/cluster.ts';
-export type { ReadinessRule } from './objects/readiness-rules.ts';
+export type { ReadinessRule } from './objects/readiness/rules.ts';
 export type { KubeObject } from './objects/types.ts';
-export type { ModuleContext } from './sources/module-context.ts';
+export type { ModuleContext } from './sources/formats/module-context.ts';
 export { load, type LoadOptions } from './sources/load.ts';

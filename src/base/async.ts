@@ -1,5 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import { onAbort } from './clock.ts';
+import { onAbort, type Clock } from './clock.ts';
 import { problemsOf, TrueupError } from './errors.ts';
 
 /** Runs a task once fewer than the limit are running, in the order of the calls. */
@@ -50,6 +50,22 @@ export async function scoped<T>(
   } finally {
     scope.abort();
   }
+}
+
+export function untilAborted(signal: AbortSignal | undefined): Promise<unknown> {
+  return new Promise((resolve) => onAbort(signal, resolve));
+}
+
+/** What `task` gives, or undefined if it takes longer. It is then aborted. */
+export function inTime<T>(
+  clock: Clock,
+  milliseconds: number,
+  parent: AbortSignal | undefined,
+  task: (signal: AbortSignal) => Promise<T>,
+): Promise<T | undefined> {
+  return scoped(parent, (signal) =>
+    Promise.race([task(signal), clock.sleep(milliseconds, signal).then(() => undefined)]),
+  );
 }
 
 /** Marks a promise that is awaited later, or never, so that an early rejection does not end the process. */

@@ -55,3 +55,8 @@ export function describeDuration(milliseconds: number): string {
   const rest = Math.floor(seconds % 60);
   return `${Math.floor(seconds / 60)}m${rest ? `${rest}s` : ''}`;
 }
+
+/** To the second, as Kubernetes writes times. */
+export function timestampOf(now: number): string {
+  return new Date(now).toISOString().replace(/\.\d+/, '');
+}

@@ -2,8 +2,16 @@ import { basename } from 'node:path';
 import { Command, CommanderError } from 'commander';
 import { messageOf, TrueupError, type Problem } from '../base/errors.ts';
 import { VERSION } from '../base/version.ts';
-import { commandGroups, commands, type Definition } from './definitions.ts';
+import { commands } from './definitions/commands.ts';
+import type { Definition } from './definitions/definition.ts';
 import { Session } from './session.ts';
+
+const FIRST_STEPS = [
+  'sandbox up',
+  'diff -a shop -n shop -f manifests/',
+  'apply -a shop -n shop -f manifests/ --create-namespace',
+];
+const EXIT_CODES = 'Exit codes: 0 done; 1 a difference, something unready, or an incomplete checkpoint; 2 an error.';
 
 export async function runCommandLine(args: readonly string[]): Promise<number> {
   const session = new Session();
@@ -17,13 +25,11 @@ export async function runCommandLine(args: readonly string[]): Promise<number> {
       });
     }
     for (const subcommand of subcommands) define(command, subcommand);
-    command.addHelpText(
-      'after',
-      `\nExamples:\n${examples.map((example) => `  ${program.name()} ${example}`).join('\n')}`,
-    );
-    command.action(async () => {
-      exitCode = await (await handler())(session, command.opts() as never, command.args);
-    });
+    command.addHelpText('after', () => describeExamples(program, examples));
+    if (handler)
+      command.action(
+        async () => void (exitCode = await (await handler())(session, command.opts() as never, command.args)),
+      );
   };
 
   const program = new Command(basename(process.argv[1] ?? '').startsWith('kubectl-') ? 'kubectl trueup' : 'trueup')
@@ -39,12 +45,13 @@ export async function runCommandLine(args: readonly string[]): Promise<number> {
             .split('\n')
             .map((line) => [line]),
         ),
-    })
-    .addHelpText('after', '\nExit codes: 0 done; 1 diff or status found something; 2 an error.');
+    });
+  program.addHelpText('after', () => `${describeExamples(program, FIRST_STEPS)}\n\n${EXIT_CODES}`);
   for (const definition of commands()) define(program, definition);
-  for (const { name, description, definitions } of commandGroups()) {
-    const group = program.command(name).description(description);
-    for (const definition of definitions) define(group, definition);
+  if (args[0] === '__complete') {
+    const lines = await (await import('./completion/complete.ts')).complete(program, args.slice(1));
+    session.out.raw(lines.map((line) => `${line}\n`).join(''));
+    return 0;
   }
 
   // A module runs in this process. Whatever it does, an unfinished command must not look like a result.
@@ -68,6 +75,10 @@ export async function runCommandLine(args: readonly string[]): Promise<number> {
   } finally {
     process.off('exit', unfinished);
   }
+}
+
+function describeExamples(program: Command, examples: readonly string[]): string {
+  return `\nExamples:\n${examples.map((example) => `  ${program.name()} ${example}`).join('\n')}`;
 }
 
 function explain(error: unknown): readonly Problem[] {

@@ -1,15 +1,19 @@
 import { childController } from '../base/async.ts';
 import { describeDuration } from '../base/clock.ts';
 import { describeProblem, TrueupError, type Problem } from '../base/errors.ts';
+import { API_VERSION } from '../base/formats.ts';
+import { Client } from '../kube/client.ts';
 import { connect, type Cluster } from '../kube/cluster.ts';
 import type { KubeObject } from '../objects/types.ts';
-import type { ClusterFlags } from './flags.ts';
-import { plainText, Stream, type Line } from './terminal.ts';
+import type { ClusterFlags } from './definitions/flags.ts';
+import { plainText, Stream, type Line } from './terminal/stream.ts';
 import { markdown } from './views/markdown.ts';
 import { problemLines } from './views/problems.ts';
 
 /** The waits have their own, better, messages for a timeout, so they get a moment's start. */
 const TIMEOUT_GRACE = 3000;
+
+export const cancelled = (): TrueupError => new TrueupError('cancelled, and nothing was written');
 
 /** What every command has: its two streams, its signal and its one JSON document. */
 export class Session {
@@ -57,7 +61,7 @@ export class Session {
   }
 
   begin(kind: string, { output, timeout }: { output?: string; timeout?: number }): void {
-    if (output === 'json') this.#document = { apiVersion: 'trueup.dev/v1', kind };
+    if (output === 'json') this.#document = { apiVersion: API_VERSION, kind };
     if (output === 'markdown') this.#markdown = { heading: undefined, lines: [] };
     this.#timeout = timeout;
     this.restartTimeout();
@@ -77,6 +81,11 @@ export class Session {
 
   stopTimeout(): void {
     clearTimeout(this.#expiry);
+  }
+
+  /** The cluster's client, for as long as this command runs. */
+  clientOf({ client }: Cluster): Client {
+    return client.with({ signal: this.signal });
   }
 
   /** One cluster of several. */

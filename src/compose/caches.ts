@@ -9,7 +9,7 @@ import type { Client, Name } from '../kube/client.ts';
 import type { Resource } from '../kube/resource.ts';
 import { controllerOf, joinApiVersion, kindKey } from '../objects/identity.ts';
 import type { FieldsV1, KubeObject, ObjectMeta } from '../objects/types.ts';
-import type { Informer } from '../runtime/informer.ts';
+import type { Informer } from '../kube/informer.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 
 export type OnChange = (now: KubeObject | undefined, before: KubeObject | undefined) => void;

@@ -5,7 +5,7 @@ import { describeRef } from '../base/errors.ts';
 import { parseRefKey } from '../objects/identity.ts';
 import { conditionFor } from '../objects/conditions.ts';
 import type { KubeObject } from '../objects/types.ts';
-import type { Fields } from '../objects/values.ts';
+import type { Fields } from '../objects/data/values.ts';
 
 const MOST_ERRORS = 10;
 

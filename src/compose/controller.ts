@@ -8,11 +8,11 @@ import type { Strategy } from '../engine/children/family.ts';
 import type { Client } from '../kube/client.ts';
 import { isBuiltInGroup, kindKey, parseRefKey } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { equal } from '../objects/values.ts';
+import { equal } from '../objects/data/values.ts';
 import type { EventRecorder } from '../runtime/events.ts';
 import type { Log } from '../runtime/log.ts';
 import type { Runtime } from '../runtime/runtime.ts';
-import type { WorkQueue } from '../runtime/work-queue.ts';
+import { Reported, type WorkQueue } from '../runtime/work-queue.ts';
 import type { Caches, OnChange } from './caches.ts';
 import { keepsRevisions, type Definition, type HookContext, type KindRule } from './definition.ts';
 import type { HookEvent } from './hooks/answer.ts';
@@ -20,7 +20,7 @@ import { credentialReader } from './hooks/credentials.ts';
 import { hookMetrics } from './hooks/metrics.ts';
 import { Throttled } from './hooks/webhook.ts';
 import type { Resolve } from '../kube/kinds.ts';
-import { API_VERSION, REVISIONS } from './metacontroller-api.ts';
+import { METACONTROLLER_API, REVISIONS } from './metacontroller-api.ts';
 import { ParentSync, type Synced } from './parents/sync.ts';
 import { Memory, type Watched, type Workshop } from './parents/workshop.ts';
 import { Related } from './related.ts';
@@ -113,7 +113,9 @@ export class Controller {
     const [parents, children, revisions] = await Promise.all([
       Promise.all(definition.parents.map((rule) => watch(rule, (now, before) => this.#triggers.ofParent(now, before)))),
       Promise.all(definition.children.map(watchChildren)),
-      keepsRevisions(definition) ? watchChildren({ apiVersion: API_VERSION, resource: REVISIONS.plural }) : undefined,
+      keepsRevisions(definition)
+        ? watchChildren({ apiVersion: METACONTROLLER_API, resource: REVISIONS.plural })
+        : undefined,
     ]);
     for (const rule of parents) {
       const { resource } = rule;
@@ -162,7 +164,6 @@ export class Controller {
       longestBackoff: 1_000_000,
       handle: (key) => this.#handle(key),
       onError: (key, error) =>
-        error instanceof Failed ||
         this.#log.write('error', 'sync failed', { object: describeRef(parseRefKey(key)), error: messageOf(error) }),
     }));
     runtime.gauge(
@@ -220,7 +221,7 @@ export class Controller {
     const lookAgainIn = synced.clashes.some(isFreed) ? 0 : synced.lookAgainIn;
     if (lookAgainIn < Infinity) this.#queue?.addAfter(key, lookAgainIn, lookAgainIn > 1000 ? 'resync' : 'change');
     this.#report(key, parent, account, synced);
-    if (synced.problems.length > 0) throw new Failed();
+    if (synced.problems.length > 0) throw new Reported();
   }
 
   #forget(key: string): void {
@@ -268,6 +269,3 @@ export class Controller {
     this.#onFailuresChanged();
   }
 }
-
-/** Already reported. It is thrown only so that the queue tries again. */
-class Failed extends Error {}

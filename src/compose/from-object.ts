@@ -4,18 +4,18 @@ import type * as z from 'zod';
 import { TrueupError } from '../base/errors.ts';
 import { refOf } from '../objects/identity.ts';
 import { originOf, placeOf } from '../objects/origin.ts';
-import { formatPath, type Path } from '../objects/path.ts';
-import { toPlain } from '../objects/plain.ts';
+import { formatPath, type Path } from '../objects/data/path.ts';
+import { toPlain } from '../objects/data/plain.ts';
 import { selectorFlaw } from '../objects/selectors.ts';
 import type { KubeObject } from '../objects/types.ts';
 import type { ChildRule, Definition, HookContext, HookRequest, Hooks, ParentRule } from './definition.ts';
 import { credentialsOf, endpointOf, type Endpoint } from './hooks/endpoint.ts';
 import { requestBody } from './hooks/payload.ts';
 import { Webhook } from './hooks/webhook.ts';
-import { API_VERSION, compositeSpec, COMPOSITES, DECORATORS, decoratorSpec } from './metacontroller-api.ts';
+import { METACONTROLLER_API, compositeSpec, COMPOSITES, DECORATORS, decoratorSpec } from './metacontroller-api.ts';
 
 export function isControllerObject({ apiVersion, kind }: KubeObject): boolean {
-  return apiVersion === API_VERSION && (kind === COMPOSITES.kind || kind === DECORATORS.kind);
+  return apiVersion === METACONTROLLER_API && (kind === COMPOSITES.kind || kind === DECORATORS.kind);
 }
 
 export function definitionOf(object: KubeObject): Definition {

@@ -1,13 +1,13 @@
 // Starts, restarts and stops controllers as their objects, or their files, come and go.
 
-import { onAbort } from '../base/clock.ts';
+import { untilAborted } from '../base/async.ts';
 import { describeProblem, messageOf, problemsOf } from '../base/errors.ts';
 import { storeStatus } from '../engine/children/edit.ts';
 import type { Client } from '../kube/client.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { equal, omit } from '../objects/values.ts';
+import { equal, omit } from '../objects/data/values.ts';
 import { EventRecorder, type EventType } from '../runtime/events.ts';
-import type { Informer } from '../runtime/informer.ts';
+import type { Informer } from '../kube/informer.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import type { Rate } from '../runtime/token-bucket.ts';
 import { WorkQueue } from '../runtime/work-queue.ts';
@@ -67,7 +67,7 @@ export class Manager {
     const onError = (controller: string, error: unknown): void =>
       runtime.log.write('debug', 'cannot publish the status', { controller, error: messageOf(error) });
     this.#statuses = new WorkQueue({ ...pace, workers: 2, handle: (key) => this.#publish(key), onError });
-    this.stopped = new Promise<unknown>((stopping) => onAbort(signal, stopping)).then(async () => {
+    this.stopped = untilAborted(signal).then(async () => {
       await this.#changes.untilIdle();
       await Promise.all([...this.#entries.values()].map(async ({ running }) => running?.controller.stop()));
     });

@@ -1,29 +1,16 @@
 // The three kinds of metacontroller.k8s.io. Their CRDs are generated from these schemas.
 
 import * as z from 'zod';
-import { STANDARD_VERBS, type Resource } from '../kube/resource.ts';
+import { customResource } from '../kube/resource.ts';
 import { crdFor } from '../objects/crd.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { METHODS } from './definition.ts';
 
-const [GROUP, VERSION] = ['metacontroller.k8s.io', 'v1alpha1'];
-export const API_VERSION = `${GROUP}/${VERSION}`;
+export const METACONTROLLER_API = 'metacontroller.k8s.io/v1alpha1';
 
-function resource(kind: string, namespaced: boolean): Resource {
-  return {
-    group: GROUP,
-    version: VERSION,
-    kind,
-    plural: `${kind.toLowerCase()}s`,
-    namespaced,
-    verbs: STANDARD_VERBS,
-    hasStatus: true,
-  };
-}
-
-export const COMPOSITES = resource('CompositeController', false);
-export const DECORATORS = resource('DecoratorController', false);
-export const REVISIONS = resource('ControllerRevision', true);
+export const COMPOSITES = customResource(METACONTROLLER_API, 'CompositeController', false);
+export const DECORATORS = customResource(METACONTROLLER_API, 'DecoratorController', false);
+export const REVISIONS = customResource(METACONTROLLER_API, 'ControllerRevision', true);
 
 const text = z.string();
 const matchExpressions = z

@@ -7,7 +7,7 @@ import { NAMESPACES, type Resource } from '../kube/resource.ts';
 import { joinApiVersion } from '../objects/identity.ts';
 import { matches } from '../objects/selectors.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { equal } from '../objects/values.ts';
+import { equal } from '../objects/data/values.ts';
 import type { Caches, Collection } from './caches.ts';
 import type { CustomizeHook, Group, RelatedRule, Resolved } from './definition.ts';
 import { readRelatedRules } from './hooks/answer.ts';

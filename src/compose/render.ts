@@ -5,7 +5,7 @@ import { isClusterScoped } from '../engine/render.ts';
 import { STANDARD_VERBS, type Resource } from '../kube/resource.ts';
 import { CRD, kindKey, kindKeyOf, pluralOf, refOf, splitApiVersion } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { at, mapAt, own, stringAt } from '../objects/values.ts';
+import { at, mapAt, own, stringAt } from '../objects/data/values.ts';
 import { foldStringData } from '../objects/normalise.ts';
 import type { Definition, HookContext, KindRule, ParentRule } from './definition.ts';
 import type { Loaded } from './files.ts';

@@ -1,10 +1,10 @@
 // Which parents a change concerns.
 
 import { getOrSet } from '../base/collections.ts';
-import { controllerOf, keyFor, kindKey, kindKeyOf, refKey, refOf } from '../objects/identity.ts';
+import { controllerOf, keyFor, kindKey, kindKeyOf, objectKey } from '../objects/identity.ts';
 import { matches } from '../objects/selectors.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { equal, omit } from '../objects/values.ts';
+import { equal, omit } from '../objects/data/values.ts';
 import { UID_LABEL } from './caches.ts';
 import { finalizerOf, type Definition, type ParentRule, type Resolved } from './definition.ts';
 import { selectorOf } from './parents/desired.ts';
@@ -30,8 +30,7 @@ export class Triggers {
   /** Every parent that the controller handles. */
   *all(): Iterable<string> {
     for (const rule of this.rules.values())
-      for (const parent of rule.collection.informer.values())
-        if (this.isOurs(rule, parent)) yield refKey(refOf(parent));
+      for (const parent of rule.collection.informer.values()) if (this.isOurs(rule, parent)) yield objectKey(parent);
   }
 
   /** After each sync. */
@@ -45,11 +44,11 @@ export class Triggers {
     const rule = this.rules.get(kindKeyOf(parent));
     if (before && before.metadata.uid !== now?.metadata.uid) this.#keyByUid.delete(before.metadata.uid);
     if (!rule || ![now, before].some((state) => state && this.isOurs(rule, state))) return [];
-    return now && before && isNothingNew(rule, now, before) ? [] : [refKey(refOf(parent))];
+    return now && before && isNothingNew(rule, now, before) ? [] : [objectKey(parent)];
   }
 
   ofChild(now: KubeObject | undefined, before: KubeObject | undefined): string[] {
-    const key = refKey(refOf((now ?? before) as KubeObject));
+    const key = objectKey((now ?? before) as KubeObject);
     const rivals = [...(this.#clashes.get(key) ?? [])];
     this.#clashes.delete(key);
     const owners = [now, before].flatMap((state) => (state && this.#ownerOf(state)) ?? []);
@@ -81,7 +80,7 @@ export class Triggers {
     return rule.collection
       .in(rule.resource.namespaced ? metadata.namespace : undefined)
       .filter(wants)
-      .map((parent) => refKey(refOf(parent)));
+      .map((parent) => objectKey(parent));
   }
 }
 

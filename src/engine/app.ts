@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { TrueupError } from '../base/errors.ts';
-import { isDnsLabel } from '../objects/identity.ts';
+import { checkName } from '../objects/identity.ts';
 import { PART_OF_LABEL } from '../objects/marks.ts';
 
 /** A named set of objects in one cluster. */
@@ -21,13 +21,8 @@ export const APP_LABEL = 'trueup.dev/app';
 export const RECORD_OF_LABEL = 'trueup.dev/record-of';
 
 export function appNamed(name: string, namespace: string): App {
-  for (const [what, text] of Object.entries({ 'app name': name, namespace })) {
-    if (typeof text === 'string' && isDnsLabel(text)) continue;
-    throw new TrueupError({
-      message: `${JSON.stringify(text)} is not a valid ${what}`,
-      hint: 'use at most 63 lower-case letters, digits and dashes',
-    });
-  }
+  checkName(name, 'an app');
+  checkName(namespace, 'a namespace');
   const parent = `trueup.${name}`;
   const id = applySetId(parent, namespace);
   return { name, namespace, parent, id, selector: `${PART_OF_LABEL}=${id}` };

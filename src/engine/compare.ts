@@ -1,6 +1,6 @@
 import { TrueupError } from '../base/errors.ts';
 import { diffObjects } from '../objects/diff.ts';
-import { refKey, refOf } from '../objects/identity.ts';
+import { objectKey, refOf } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
 import type { Change } from './changes.ts';
 import type { Prepared } from './planning/declared.ts';
@@ -31,7 +31,7 @@ function byKey({ objects, namespace }: Rendering): Map<string, KubeObject> {
     (prepared.objects as Prepared[]).map(({ object }) => {
       if (object.metadata.namespace === namespace) delete object.metadata.namespace;
       const isHome = object.kind === 'Namespace' && object.metadata.name === namespace;
-      return [isHome ? 'its own namespace' : refKey(refOf(object)), object];
+      return [isHome ? 'its own namespace' : objectKey(object), object];
     }),
   );
 }

@@ -7,13 +7,13 @@ import type { Client } from '../kube/client.ts';
 import { Discovery } from '../kube/discovery.ts';
 import type { Resource } from '../kube/resource.ts';
 import { ourEntry } from '../objects/fields.ts';
-import { kindKey, refKey, refOf } from '../objects/identity.ts';
+import { kindKey, objectKey, refKey, refOf } from '../objects/identity.ts';
 import { DIGEST_ANNOTATION } from '../objects/marks.ts';
 import type { KubeObject, ObjectMeta } from '../objects/types.ts';
 import type { App } from './app.ts';
 import { remove } from './applying/remove.ts';
 import { write } from './applying/write.ts';
-import { Autoscalers } from './autoscalers.ts';
+import { Autoscalers } from './rules/autoscalers.ts';
 import type { Change } from './changes.ts';
 import { check, type Checking } from './planning/check.ts';
 import { digestFor } from './planning/declare.ts';
@@ -24,7 +24,7 @@ import type { Guarding } from './planning/keep.ts';
 import { prepare } from './planning/prepare.ts';
 import { replacementProblems } from './planning/removals.ts';
 import { changeOfStep, type Step } from './planning/steps.ts';
-import { Protection } from './protection.ts';
+import { Protection } from './rules/protection.ts';
 
 export interface Destination {
   readonly client: Client;
@@ -56,7 +56,7 @@ export function copyFor(declared: KubeObject, digestKey: Buffer): Copy {
   if (problems.length > 0) throw new TrueupError(problems);
   const object = (objects[0] as Prepared | undefined)?.object;
   // A List would be opened, and could hold anything.
-  if (!object || objects.length > 1 || refKey(refOf(object)) !== refKey(refOf(declared)))
+  if (!object || objects.length > 1 || objectKey(object) !== objectKey(declared))
     throw new TrueupError('must be one object, and not a list');
   return { object, digest: digestFor(object, digestKey) };
 }

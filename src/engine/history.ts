@@ -52,8 +52,8 @@ export async function planUndo(
   options: RollbackOptions,
   failed: Plan,
   result: ApplyResult,
-): Promise<{ revision: number; plan: Plan } | string> {
-  const { parent: before, intent } = Plan.draftOf(failed);
+): Promise<WayBack | string> {
+  const { parent: before } = Plan.draftOf(failed);
   const { history: revisions } = await parentOf(cluster, options);
   const good = revisions.findLast(isGood);
   if (!good) return 'there is no good revision to roll back to';
@@ -61,10 +61,7 @@ export async function planUndo(
     return `not rolled back, since another run has applied revision ${good.number} meanwhile`;
   if (good === revisions.at(-1))
     return `not rolled back, since revision ${good.number} is both the last good one and the one that was applied`;
-  return {
-    revision: good.number,
-    plan: await planRevision(cluster, options, good, intent.selection?.components, createdBy(result)),
-  };
+  return wayBack(cluster, options, good, failed, result);
 }
 
 /** @internal The same for one cluster of a rollout, where the run itself may have gone well. */
@@ -73,18 +70,31 @@ export async function planReturn(
   options: RollbackOptions,
   undone: Plan,
   result: ApplyResult,
-): Promise<{ revision: number; plan: Plan } | string> {
-  const { parent: before, intent } = Plan.draftOf(undone);
+): Promise<WayBack | string> {
+  const { parent: before } = Plan.draftOf(undone);
   const { history: revisions } = await parentOf(cluster, options);
   const good = before?.history.findLast(isGood);
   if (!good) return 'there is no good revision to roll back to';
   const newer = revisions.filter(({ number }) => number > (before?.history.at(-1)?.number ?? 0));
   if (newer.length > 1)
     return `not rolled back, since another run has applied revision ${newer.at(-1)?.number} meanwhile`;
-  return {
-    revision: good.number,
-    plan: await planRevision(cluster, options, good, intent.selection?.components, createdBy(result)),
-  };
+  return wayBack(cluster, options, good, undone, result);
+}
+
+interface WayBack {
+  readonly revision: number;
+  readonly plan: Plan;
+}
+
+async function wayBack(
+  cluster: Cluster,
+  options: RollbackOptions,
+  good: StoredRevision,
+  undone: Plan,
+  result: ApplyResult,
+): Promise<WayBack> {
+  const { components } = Plan.draftOf(undone).intent.selection ?? {};
+  return { revision: good.number, plan: await planRevision(cluster, options, good, components, createdBy(result)) };
 }
 
 /** @internal The keys of the objects that a run created, or may have. */

@@ -3,14 +3,14 @@ import { byText } from '../base/collections.ts';
 import { describeProblem, TrueupError, type Problem } from '../base/errors.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import type { Recognise } from '../objects/fragments.ts';
-import { judgeWith, type ReadinessRule } from '../objects/readiness-rules.ts';
+import { judgeWith, type ReadinessRule } from '../objects/readiness/rules.ts';
 import { appNamed, noSuchApp } from './app.ts';
 import { countActions, isWrite, type Change, type Counts } from './changes.ts';
 import type { Prepared } from './planning/declared.ts';
 import { draftPlan, type Draft, type Intent } from './planning/draft.ts';
 import { prepare, type Input } from './planning/prepare.ts';
 import { changeOfRemoval, changeOfStep } from './planning/steps.ts';
-import { checkProtectable } from './protection.ts';
+import { checkProtectable } from './rules/protection.ts';
 
 /**
  * A Kubernetes object, or a list of them. Plain objects fit, and so do instances from cdk8s, kubernetes-models and

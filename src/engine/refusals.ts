@@ -4,8 +4,8 @@ import { problemsOf, TrueupError, type Problem } from '../base/errors.ts';
 import { ApiError, type Cause } from '../kube/api-error.ts';
 import { refOf } from '../objects/identity.ts';
 import { placeOf, type Origin } from '../objects/origin.ts';
-import { formatPath, parsePath } from '../objects/path.ts';
-import { badQuantities } from '../objects/quantity.ts';
+import { formatPath, parsePath } from '../objects/data/path.ts';
+import { badQuantities } from '../objects/data/quantity.ts';
 import { isSecret, scrubberFor } from '../objects/redact.ts';
 import type { KubeObject } from '../objects/types.ts';
 
@@ -78,9 +78,9 @@ export function explainRefusal(error: unknown, object: KubeObject, origin?: Orig
   return [about('', error.message, error.problems[0]?.hint)];
 }
 
-/** For writes of our own Secrets. */
-export function withoutSecrets(error: unknown, secret: KubeObject): unknown {
-  return error instanceof ApiError ? new TrueupError(explainRefusal(error, secret)) : error;
+/** For a write that no source declares: the server's refusal of it, explained, or any other error as it is. */
+export function fitToShow(error: unknown, object: KubeObject): unknown {
+  return error instanceof ApiError ? new TrueupError(explainRefusal(error, object)) : error;
 }
 
 /** The server quotes the value that it refuses, which can be a whole Pod template with its environment. */

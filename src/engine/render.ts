@@ -2,7 +2,7 @@ import { TrueupError } from '../base/errors.ts';
 import { CRD, kindKey, kindKeyOf } from '../objects/identity.ts';
 import { dropServerFields } from '../objects/normalise.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { at, copyOf, stringAt } from '../objects/values.ts';
+import { at, copyOf, stringAt } from '../objects/data/values.ts';
 import { prepare } from './planning/prepare.ts';
 
 const CLUSTER_SCOPED =

@@ -1,12 +1,12 @@
 // The file that `diff --out` writes and `apply --plan` reads. See docs/formats.md.
 
 import { TrueupError } from '../base/errors.ts';
-import { at, isMap, mapAt, stringAt } from '../objects/values.ts';
+import { API_VERSION } from '../base/formats.ts';
+import { at, isMap, mapAt, stringAt } from '../objects/data/values.ts';
 import type { Change } from './changes.ts';
 import { Plan, type PlanOptions } from './plan.ts';
 import { reviewOf, type Reviewed } from './planning/reviewed.ts';
 
-const API_VERSION = 'trueup.dev/v1';
 const FLAGS = ['prune', 'createNamespace', 'adopt', 'replace', 'revertEdits', 'allowDataLoss', 'sweep'] as const;
 
 export interface SavedPlan extends Reviewed {

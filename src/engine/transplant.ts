@@ -1,14 +1,13 @@
 // Writes to objects that are carried over as they were, and that no app declares. Each is guarded by a UID, or creates.
 
-import { TrueupError } from '../base/errors.ts';
-import { ApiError, hasStatus } from '../kube/api-error.ts';
+import { hasStatus } from '../kube/api-error.ts';
 import type { Client, WriteOptions } from '../kube/client.ts';
 import type { Resource } from '../kube/resource.ts';
-import { joinPatches } from '../objects/merge-patch.ts';
+import { joinPatches } from '../objects/merging/merge-patch.ts';
 import type { KubeObject } from '../objects/types.ts';
-import type { Fields } from '../objects/values.ts';
+import type { Fields } from '../objects/data/values.ts';
 import { MOST_CONFLICTS } from './applying/write.ts';
-import { explainRefusal } from './refusals.ts';
+import { fitToShow } from './refusals.ts';
 
 export interface Placed {
   readonly resource: Resource;
@@ -22,7 +21,7 @@ async function explained<Result>(object: KubeObject, request: Promise<Result>): 
   try {
     return await request;
   } catch (error) {
-    throw error instanceof ApiError ? new TrueupError(explainRefusal(error, object)) : error;
+    throw fitToShow(error, object);
   }
 }
 

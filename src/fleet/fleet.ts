@@ -1,13 +1,11 @@
 // An environment's clusters, and getting in touch with them.
 
-import { scoped } from '../base/async.ts';
+import { inTime } from '../base/async.ts';
 import { describeDuration } from '../base/clock.ts';
 import { messageOf, TrueupError, type Problem } from '../base/errors.ts';
 import { nearest } from '../base/nearest.ts';
 import { appNamed, type App } from '../engine/app.ts';
-import { tolerate } from '../kube/api-error.ts';
-import type { Cluster } from '../kube/cluster.ts';
-import { NAMESPACES } from '../kube/resource.ts';
+import { clusterUid, namespaceUid, type Cluster } from '../kube/cluster.ts';
 import { checkRules, problemIn, type Candidate, type Rules } from './placing/rules.ts';
 import { wavesOf, type WaveRule } from './rolling/waves.ts';
 
@@ -76,22 +74,16 @@ export async function reach(
     );
   const app = appNamed(fleet.app, member.namespace ?? cluster.namespace);
   try {
-    const uids = await scoped(signal, (stop) => {
+    const uids = await inTime(cluster.client.clock, PATIENCE, signal, (stop) => {
       const client = cluster.client.with({ signal: stop, patience: 1000 });
-      const uidOf = async (name: string): Promise<string[]> => {
-        const uid = (await client.get(NAMESPACES, { name }, { metadataOnly: true }).catch(tolerate(403)))?.metadata.uid;
-        return uid ? [uid] : [];
-      };
-      const silence = client.clock
-        .sleep(PATIENCE, stop)
-        .then(() => Promise.reject(new Error(`${cluster.server} did not answer in ${describeDuration(PATIENCE)}`)));
-      return Promise.race([Promise.all(['kube-system', app.namespace].map(uidOf)), silence]);
+      return Promise.all([clusterUid(client), namespaceUid(client, app.namespace)]);
     });
+    if (!uids) return { member, reason: `${cluster.server} did not answer in ${describeDuration(PATIENCE)}` };
     return {
       member,
       cluster,
       app,
-      identities: [cluster.server, ...uids.flat()].map((identity) => `${identity} ${app.namespace}`),
+      identities: [cluster.server, ...uids.filter(Boolean)].map((identity) => `${identity} ${app.namespace}`),
     };
   } catch (error) {
     signal?.throwIfAborted();

@@ -9,7 +9,7 @@ import { capabilitiesOf, type Capabilities } from '../kube/capabilities.ts';
 import { discover } from '../kube/discovery.ts';
 import { isExported } from '../objects/exported.ts';
 import { keyFor, kindKeyOf } from '../objects/identity.ts';
-import { stringifyJson } from '../objects/json.ts';
+import { stringifyJson } from '../objects/data/json.ts';
 import { dropServerFields } from '../objects/normalise.ts';
 import type { KubeObject } from '../objects/types.ts';
 import type { Fleet, Member, Reached } from './fleet.ts';

@@ -1,19 +1,20 @@
 // One term of a hub. This file only joins the loops: clusters, policies to FederatedObjects, and those to copies.
 
-import { inBackground } from '../base/async.ts';
-import { backoff, onAbort } from '../base/clock.ts';
+import { inBackground, untilAborted } from '../base/async.ts';
+import { backoff } from '../base/clock.ts';
 import { messageOf } from '../base/errors.ts';
 import { ensureCrd } from '../engine/children/ensure-crd.ts';
 import type { Client } from '../kube/client.ts';
+import { clusterUid } from '../kube/cluster.ts';
 import { conditionFor } from '../objects/conditions.ts';
-import { kindKey, kindKeyOf, refOf } from '../objects/identity.ts';
+import { kindKey, kindKeyOf, objectKey, refOf } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { equal } from '../objects/values.ts';
+import { equal } from '../objects/data/values.ts';
 import { EventRecorder } from '../runtime/events.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import type { WorkQueue } from '../runtime/work-queue.ts';
 import { hubCrds } from './api/crds.ts';
-import { federatedKeyFor, keyOf } from './api/federated.ts';
+import { federatedKeyFor } from './api/federated.ts';
 import {
   CLUSTERS,
   FEDERATED,
@@ -24,7 +25,7 @@ import {
   type Federated,
   type Policy,
 } from './api/types.ts';
-import { clusterUid, identityOf, type Identity } from './identity.ts';
+import { identityOf, type Identity } from './identity.ts';
 import { Federator } from './policies/federator.ts';
 import { standingOf } from './policies/schedule.ts';
 import { policyStatus } from './policies/status.ts';
@@ -91,7 +92,7 @@ export class Hub {
         ([cluster, { member }]) => [{ cluster }, Number(member.standing?.holds ?? false)] as const,
       );
     runtime.gauge('trueup_hub_cluster_ready', 'Whether a member answers.', ['cluster'], readiness, signal);
-    this.stopped = new Promise((resolve) => onAbort(signal, resolve)).then(async () => {
+    this.stopped = untilAborted(signal).then(async () => {
       const couriers = [...this.#couriers.values()].map((courier) => courier.stop());
       await Promise.all([this.#federator.untilIdle(), this.#propagator.untilIdle(), ...couriers]);
     });
@@ -125,12 +126,12 @@ export class Hub {
       this.#clusterChanged(object.metadata.name, now as ClusterObject | undefined);
     } else if (isOneOf(POLICIES)) {
       if (isNews) this.#federator.policiesChanged();
-      this.#statuses.add(keyOf(object));
+      this.#statuses.add(objectKey(object));
     } else if (isOneOf(FEDERATED)) {
       this.#federator.federatedChanged(now as Federated | undefined, before as Federated | undefined);
-      this.#propagator.add(keyOf(object), isNews ? 'change' : 'resync');
+      this.#propagator.add(objectKey(object), isNews ? 'change' : 'resync');
     } else {
-      this.#federator.sourceChanged(keyOf(object));
+      this.#federator.sourceChanged(objectKey(object));
       if (!now || !before) this.#propagator.add(federatedKeyFor(refOf(object)), 'resync');
     }
   }
@@ -159,7 +160,7 @@ export class Hub {
           error: message || undefined,
         });
         if (!holds) events.record(cluster, 'Warning', reason, message ?? '');
-        this.#statuses.add(keyOf(cluster));
+        this.#statuses.add(objectKey(cluster));
       },
     });
     return courier;
@@ -184,7 +185,7 @@ export class Hub {
   }
 
   #republish(): void {
-    for (const object of this.#shared.cache.all(CLUSTERS, ...POLICIES)) this.#statuses.add(keyOf(object));
+    for (const object of this.#shared.cache.all(CLUSTERS, ...POLICIES)) this.#statuses.add(objectKey(object));
   }
 
   async #publish(key: string): Promise<void> {

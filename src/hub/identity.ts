@@ -1,31 +1,25 @@
 // What tells this hub's copies from another's, and keys the digests of its Secrets. See docs/formats.md.
 
+import { FORMAT_ANNOTATION, refuseNewer } from '../base/formats.ts';
 import { appNamed, type App } from '../engine/app.ts';
 import { makeHome } from '../engine/applying/home.ts';
-import { newerFormat } from '../engine/record/inventory.ts';
 import { newDigestKey } from '../engine/record/parent.ts';
 import { tolerate } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
-import { NAMESPACES, SECRETS } from '../kube/resource.ts';
+import { clusterUid } from '../kube/cluster.ts';
+import { SECRETS } from '../kube/resource.ts';
+import { bytesIn } from '../objects/redact.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { stringAt } from '../objects/values.ts';
 
 export const HUB_NAMESPACE = 'trueup-system';
 export const HUB_NAME = 'trueup-hub';
 const FORMAT = 1;
-const FORMAT_ANNOTATION = 'trueup.dev/format';
 
 export interface Identity {
   readonly id: string;
   /** Whose marks the copies carry. */
   readonly app: App;
   readonly digestKey: Buffer;
-}
-
-/** Undefined if we may not read it. */
-export async function clusterUid(client: Client): Promise<string | undefined> {
-  return (await client.get(NAMESPACES, { name: 'kube-system' }, { metadataOnly: true }).catch(tolerate(403)))?.metadata
-    .uid;
 }
 
 /** Made on first use. The ID comes from the cluster's own, so a hub that loses the Secret still knows its copies. */
@@ -49,9 +43,8 @@ export async function identityOf(client: Client, namespace: string): Promise<Ide
 }
 
 export function openIdentity(secret: KubeObject): Identity {
-  const format = secret.metadata.annotations?.[FORMAT_ANNOTATION];
-  if (!(Number(format) <= FORMAT)) throw newerFormat("hub's identity", format);
-  const valueOf = (key: string): Buffer => Buffer.from(stringAt(secret, `data.${key}`) ?? '', 'base64');
+  refuseNewer("the hub's identity", secret.metadata.annotations?.[FORMAT_ANNOTATION], FORMAT);
+  const valueOf = (key: string): Buffer => bytesIn(secret, key) ?? Buffer.alloc(0);
   const id = valueOf('id').toString();
   return { id, app: appNamed(`hub-${id}`, HUB_NAMESPACE), digestKey: valueOf('key') };
 }

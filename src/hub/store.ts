@@ -7,7 +7,7 @@ import { kindResolver } from '../kube/kinds.ts';
 import type { Resource } from '../kube/resource.ts';
 import { joinApiVersion, kindKey, kindKeyOf, parseRefKey } from '../objects/identity.ts';
 import type { KubeObject, ObjectMeta } from '../objects/types.ts';
-import { Informer } from '../runtime/informer.ts';
+import { Informer } from '../kube/informer.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import type { WorkQueue } from '../runtime/work-queue.ts';
 import { HUB_KINDS } from './api/types.ts';

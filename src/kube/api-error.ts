@@ -1,5 +1,5 @@
 import { TrueupError } from '../base/errors.ts';
-import { listAt, numberAt, stringAt } from '../objects/values.ts';
+import { listAt, numberAt, stringAt } from '../objects/data/values.ts';
 
 export interface Cause {
   readonly reason: string;

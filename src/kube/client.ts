@@ -1,6 +1,6 @@
 import type { Clock } from '../base/clock.ts';
 import { isBuiltInGroup, joinApiVersion } from '../objects/identity.ts';
-import { jsonForYaml, stringifyJson } from '../objects/json.ts';
+import { jsonForYaml, stringifyJson } from '../objects/data/json.ts';
 import { FIELD_MANAGER } from '../objects/marks.ts';
 import type { KubeObject, ObjectMeta } from '../objects/types.ts';
 import { ApiError, hasStatus, tolerate } from './api-error.ts';
@@ -44,7 +44,8 @@ interface ListPage {
   metadata: { continue?: string; resourceVersion: string };
 }
 
-const PAGE_SIZE = 500;
+/** Each page costs the server a pass over all that is left, so pages are as large as is safe: some megabytes. */
+const PAGE_SIZE = { whole: 500, metadata: 4000 };
 
 function metadataAs(kind: string, options: ReadOptions): string | undefined {
   return options.metadataOnly ? `application/json;as=${kind};g=meta.k8s.io;v=v1,application/json` : undefined;
@@ -103,7 +104,7 @@ export class Client {
     const { namespace, labelSelector, fieldSelector, slim = (object) => object } = options;
     const [path, accept] = [resourcePath(resource, namespace), metadataAs('PartialObjectMetadataList', options)];
     let items: KubeObject[] = [];
-    let limit: string | undefined = String(PAGE_SIZE);
+    let limit: string | undefined = String(PAGE_SIZE[options.metadataOnly ? 'metadata' : 'whole']);
     for (let next: string | undefined; ;) {
       try {
         const query = { labelSelector, fieldSelector, limit, continue: next };

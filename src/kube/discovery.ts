@@ -53,6 +53,14 @@ export class Discovery {
     return [...this.#versionsByKind.values()].flatMap((versions) => versions.slice(0, 1));
   }
 
+  /** The kinds whose objects go with their Namespace, or their owner. Events are no loss. */
+  contentKinds(): Resource[] {
+    return this.kinds().filter(
+      ({ namespaced, verbs, kind }) =>
+        namespaced && kind !== 'Event' && verbs.includes('list') && verbs.includes('delete'),
+    );
+  }
+
   isUnavailable(group: string): boolean {
     return this.unavailable.some((apiVersion) => splitApiVersion(apiVersion).group === group);
   }

@@ -2,7 +2,7 @@ import { hostname } from 'node:os';
 import { childController, inBackground } from '../base/async.ts';
 import { TrueupError } from '../base/errors.ts';
 import type { KubeObject, ObjectMeta } from '../objects/types.ts';
-import { equal, numberAt, stringAt } from '../objects/values.ts';
+import { equal, numberAt, stringAt } from '../objects/data/values.ts';
 import { hasStatus, tolerate } from './api-error.ts';
 import type { Client } from './client.ts';
 import { LEASES, resourcePath } from './resource.ts';

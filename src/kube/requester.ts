@@ -2,12 +2,12 @@ import type { IncomingHttpHeaders } from 'node:http';
 import { deferred, limiter, type Limiter } from '../base/async.ts';
 import { onAbort, type Clock } from '../base/clock.ts';
 import { messageOf, TrueupError } from '../base/errors.ts';
-import { parseJson } from '../objects/json.ts';
+import { parseJson } from '../objects/data/json.ts';
 import { ApiError, ConnectionError, hasStatus, SilenceError } from './api-error.ts';
-import type { Exchange, HttpRequest, HttpResponse } from './channel.ts';
-import type { Credentials } from './credentials.ts';
+import type { Exchange, HttpRequest, HttpResponse } from './transport/channel.ts';
+import type { Credentials } from './login/credentials.ts';
 import { delayBefore, patienceFor } from './retry.ts';
-import type { Transport } from './transport.ts';
+import type { Transport } from './transport/transport.ts';
 
 export interface ApiRequest {
   readonly method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';

@@ -1,4 +1,4 @@
-import { joinApiVersion, type GroupKind } from '../objects/identity.ts';
+import { joinApiVersion, pluralOf, splitApiVersion, type GroupKind } from '../objects/identity.ts';
 
 /** One served version of a kind. */
 export interface Resource extends GroupKind {
@@ -13,6 +13,18 @@ export const STANDARD_VERBS = ['create', 'delete', 'get', 'list', 'patch', 'upda
 
 function builtIn(group: string, kind: string, plural: string, namespaced = true): Resource {
   return { group, version: 'v1', kind, plural, namespaced, verbs: STANDARD_VERBS, hasStatus: false };
+}
+
+/** One of the custom kinds that trueup brings. */
+export function customResource(apiVersion: string, kind: string, namespaced: boolean): Resource {
+  return {
+    ...splitApiVersion(apiVersion),
+    kind,
+    plural: pluralOf(kind),
+    namespaced,
+    verbs: STANDARD_VERBS,
+    hasStatus: true,
+  };
 }
 
 // Every cluster serves these, so they can be used before discovery has answered.

@@ -1,5 +1,5 @@
-import type { Path } from './path.ts';
-import { isMap, mapAt, type Fields } from './values.ts';
+import type { Path } from './data/path.ts';
+import { isMap, mapAt, type Fields } from './data/values.ts';
 
 export const SOPS_VALUE = 'ENC[AES256_GCM,data:';
 const WHOLE_VALUE = /ENC\[AES256_GCM,data:[\w+/=]*,iv:/;

@@ -1,16 +1,13 @@
-import { conditionOf } from './readiness.ts';
+import { timestampOf } from '../base/clock.ts';
+import { conditionOf } from './readiness/readiness.ts';
 import type { KubeObject } from './types.ts';
-import { stringAt, type Fields } from './values.ts';
+import { stringAt, type Fields } from './data/values.ts';
 
 export interface Verdict {
   readonly type: string;
   readonly holds: boolean;
   readonly reason: string;
   readonly message?: string | undefined;
-}
-
-export function timestampOf(now: number): string {
-  return new Date(now).toISOString().replace(/\.\d+/, '');
 }
 
 /** For the object's status. Its time stays while it holds, or fails to, so that saying it again changes nothing. */

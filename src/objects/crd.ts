@@ -2,7 +2,7 @@
 
 import { messageOf, TrueupError } from '../base/errors.ts';
 import type { KubeObject } from './types.ts';
-import { isMap, listAt, mapAt, omit, own, type Fields } from './values.ts';
+import { isMap, listAt, mapAt, omit, own, type Fields } from './data/values.ts';
 
 /** What zod, from version 4.2, has in common with other libraries: see standardschema.dev. */
 export interface Schema<Input = unknown, Output = Input> {

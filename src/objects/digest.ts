@@ -1,5 +1,5 @@
 import { createHash, createHmac } from 'node:crypto';
-import { stringifyJson } from './json.ts';
+import { stringifyJson } from './data/json.ts';
 import { isSecret } from './redact.ts';
 import type { KubeObject } from './types.ts';
 

@@ -3,10 +3,10 @@
 
 import { fieldFrom, fieldsOf, locateField, namedField, type Field } from './fields.ts';
 import { kindKeyOf } from './identity.ts';
-import { parseJson } from './json.ts';
+import { parseJson } from './data/json.ts';
 import { LAST_APPLIED_ANNOTATION } from './marks.ts';
 import type { KubeObject } from './types.ts';
-import { at, drop, isMap, listAt, mapAt, own, stringAt, type Fields } from './values.ts';
+import { at, drop, isMap, listAt, mapAt, own, stringAt, type Fields } from './data/values.ts';
 
 const JOB_LABELS = ['controller-uid', 'batch.kubernetes.io/controller-uid', 'job-name', 'batch.kubernetes.io/job-name'];
 const BOUND_BY_CONTROLLER = 'pv.kubernetes.io/bound-by-controller';

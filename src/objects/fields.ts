@@ -1,11 +1,11 @@
 // Sets of fields, as `managedFields` records them.
 
 import { getOrSet } from '../base/collections.ts';
-import { parseJson } from './json.ts';
+import { parseJson } from './data/json.ts';
 import { FIELD_MANAGER } from './marks.ts';
-import { child, hasKey, type Location, type Path, type Step } from './path.ts';
+import { child, hasKey, type Location, type Path, type Step } from './data/path.ts';
 import type { FieldsV1, ManagedFieldsEntry, ObjectMeta } from './types.ts';
-import { equal, isMap, own, put, type Fields } from './values.ts';
+import { equal, isMap, own, put, type Fields } from './data/values.ts';
 
 /** One field: its `fieldsV1` steps joined into a string, so that sets of fields are plain `Set`s. */
 export type Field = string;

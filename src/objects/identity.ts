@@ -1,3 +1,4 @@
+import { TrueupError } from '../base/errors.ts';
 import type { KubeObject, ObjectMeta, ObjectRef, OwnerReference } from './types.ts';
 
 export type GroupKind = Pick<ObjectRef, 'group' | 'kind'>;
@@ -58,6 +59,10 @@ export function refKey(ref: ObjectRef): string {
   return keyFor(kindKey(ref), ref.namespace, ref.name);
 }
 
+export function objectKey(object: KubeObject): string {
+  return refKey(refOf(object));
+}
+
 export function keyFor(kind: string, namespace: string, name: string): string {
   return `${kind}/${namespace}/${name}`;
 }
@@ -74,6 +79,15 @@ export function controllerOf(metadata: ObjectMeta): OwnerReference | undefined {
 
 export function isDnsLabel(name: string): boolean {
   return /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/.test(name);
+}
+
+/** `what` is such as "an app". */
+export function checkName(name: string, what: string): string {
+  if (typeof name === 'string' && isDnsLabel(name)) return name;
+  throw new TrueupError({
+    message: `${JSON.stringify(name)} is not a valid name for ${what}`,
+    hint: 'use at most 63 lower-case letters, digits and dashes',
+  });
 }
 
 const BUILT_IN_GROUP =

@@ -3,11 +3,11 @@
 import { dropAssignedFields, isExported } from './exported.ts';
 import { isBuiltInGroup, kindKeyOf, splitApiVersion, CRD } from './identity.ts';
 import { APP_ANNOTATION, DIGEST_ANNOTATION, LAST_APPLIED_ANNOTATION, PART_OF_LABEL } from './marks.ts';
-import { toPlain } from './plain.ts';
+import { toPlain } from './data/plain.ts';
 import { podTemplatePath } from './pods.ts';
 import type { KubeObject } from './types.ts';
 import type { Flaw } from './validate.ts';
-import { at, drop, isMap, listAt, mapAt, own, put, stringAt, type Fields } from './values.ts';
+import { at, drop, isMap, listAt, mapAt, own, put, stringAt, type Fields } from './data/values.ts';
 
 export const SERVER_METADATA = [
   'uid',

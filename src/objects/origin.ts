@@ -1,5 +1,5 @@
 import type { Problem } from '../base/errors.ts';
-import type { Path } from './path.ts';
+import type { Path } from './data/path.ts';
 
 /** Where an object was written down. */
 export interface Origin {

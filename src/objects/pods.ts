@@ -1,7 +1,7 @@
 import { keyFor, kindKeyOf } from './identity.ts';
-import { EVERY_ITEM as each, valuesAt, type Path } from './path.ts';
+import { EVERY_ITEM as each, valuesAt, type Path } from './data/path.ts';
 import type { KubeObject } from './types.ts';
-import { isMap, listAt, own, stringAt, type Fields } from './values.ts';
+import { isMap, listAt, own, stringAt, type Fields } from './data/values.ts';
 
 const POD_TEMPLATE_PATHS = new Map<string, readonly string[]>([
   ['Pod', []],

@@ -1,10 +1,10 @@
 // Keeps Secret values out of everything that trueup shows.
 
 import type { Difference } from './diff.ts';
-import { stringifyJson } from './json.ts';
+import { stringifyJson } from './data/json.ts';
 import { LAST_APPLIED_ANNOTATION } from './marks.ts';
 import type { KubeObject } from './types.ts';
-import { mapAt } from './values.ts';
+import { mapAt, own } from './data/values.ts';
 
 const HIDDEN = '(hidden)';
 /** A shorter value is hidden only where it stands alone, or "1" would garble every message. */
@@ -14,6 +14,12 @@ export type Scrub = (text: string) => string;
 
 export function isSecret(object: KubeObject): boolean {
   return object.kind === 'Secret' && object.apiVersion === 'v1';
+}
+
+/** What a Secret holds under one key. */
+export function bytesIn(secret: KubeObject | undefined, key: string): Buffer | undefined {
+  const encoded = own(secret?.data, key);
+  return typeof encoded === 'string' ? Buffer.from(encoded, 'base64') : undefined;
 }
 
 /** Hides these objects' Secret values, in each spelling that a server or a webhook might quote. */

@@ -1,4 +1,4 @@
-import { isMap, own } from './values.ts';
+import { isMap, own } from './data/values.ts';
 
 export interface SelectorRequirement {
   readonly key: string;

@@ -13,8 +13,8 @@ import {
   RESTART_ANNOTATION,
   UPDATE_ANNOTATION,
 } from './marks.ts';
-import { formatPath, parsePath, splitPaths, type Path } from './path.ts';
-import { describeType, isMap, own, type Fields } from './values.ts';
+import { formatPath, parsePath, splitPaths, type Path } from './data/path.ts';
+import { describeType, isMap, own, type Fields } from './data/values.ts';
 
 /** Something wrong at one place in an object. */
 export interface Flaw {

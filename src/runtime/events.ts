@@ -1,10 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { limiter } from '../base/async.ts';
+import { timestampOf } from '../base/clock.ts';
 import { messageOf } from '../base/errors.ts';
 import { tolerate } from '../kube/api-error.ts';
 import type { Client, Name } from '../kube/client.ts';
 import { EVENTS } from '../kube/resource.ts';
-import { refKey, refOf } from '../objects/identity.ts';
+import { objectKey } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
 import type { Log } from './log.ts';
 import { TokenBucket, type Rate } from './token-bucket.ts';
@@ -44,7 +45,7 @@ export class EventRecorder {
   /** Whoever can read Events sees the message, so it must hold no value of a Secret. */
   record(object: KubeObject, type: EventType, reason: string, message: string): void {
     const now = this.#client.clock.now();
-    const key = `${refKey(refOf(object))} ${object.metadata.uid}`;
+    const key = `${objectKey(object)} ${object.metadata.uid}`;
     const known = this.#objects.get(key) ?? {
       bucket: new TokenBucket(this.#rate, now),
       series: new Map<string, Series>(),
@@ -53,7 +54,7 @@ export class EventRecorder {
     if (!known.bucket.tryTake(now) || !this.#overall.tryTake(now)) return;
 
     const { name, namespace, uid } = object.metadata;
-    const time = new Date(now).toISOString().replace(/\.\d+/, '');
+    const time = timestampOf(now);
     const event = {
       apiVersion: 'v1',
       kind: 'Event',

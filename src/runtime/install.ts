@@ -1,8 +1,10 @@
 // The manifests that run one of trueup's controllers in a cluster. Pure.
 
 import { byText, getOrSet, groupBy, sortedUnique } from '../base/collections.ts';
+import { TrueupError } from '../base/errors.ts';
 import { VERSION } from '../base/version.ts';
 import type { Resource } from '../kube/resource.ts';
+import { parseKindKey } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
 
 export interface Right {
@@ -32,6 +34,16 @@ const PORT = 8080;
 /** The user `node`, of the image. */
 const USER = 1000;
 const RBAC = 'rbac.authorization.k8s.io';
+
+/** From `deployments.apps`. A role for a kind's name would be accepted, and allow nothing. */
+export function resourceCalled(text: string): Right['resource'] {
+  const { kind: plural, group } = parseKindKey(text);
+  if (/^[a-z][a-z0-9-]*$/.test(plural)) return { plural, group };
+  throw new TrueupError({
+    message: `"${text}" is not a resource`,
+    hint: 'write its plural in lower case, such as deployments.apps',
+  });
+}
 
 export function leaseRights(namespace: string, name: string): Right[] {
   const resource = { group: 'coordination.k8s.io', plural: 'leases' };

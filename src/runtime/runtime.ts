@@ -7,9 +7,9 @@ import type { Client } from '../kube/client.ts';
 import type { FollowOptions } from '../kube/follow.ts';
 import type { Resource } from '../kube/resource.ts';
 import { kindKey } from '../objects/identity.ts';
-import { Informer } from './informer.ts';
+import { Informer } from '../kube/informer.ts';
 import type { Log } from './log.ts';
-import { WorkQueue, type WorkQueueOptions } from './work-queue.ts';
+import { Reported, WorkQueue, type WorkQueueOptions } from './work-queue.ts';
 
 export type Labels = Readonly<Record<string, string>>;
 
@@ -94,7 +94,7 @@ export class Runtime {
       },
       onError: (key, error) => {
         retries.inc({ name });
-        options.onError(key, error);
+        if (!(error instanceof Reported)) options.onError(key, error);
       },
     });
     this.gauge(

@@ -13,6 +13,9 @@ export interface WorkQueueOptions {
   readonly longestBackoff: number;
 }
 
+/** For a failure that has been told already, so that the key only comes again. */
+export class Reported extends Error {}
+
 /** A `resync` is work that nothing has asked for, and waits for every `change`. */
 export type Urgency = 'change' | 'resync';
 

@@ -8,6 +8,7 @@ import { basename, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { TrueupError } from '../base/errors.ts';
+import { refuseNewer } from '../base/formats.ts';
 import type { Client } from '../kube/client.ts';
 import { connect } from '../kube/cluster.ts';
 import { NODES } from '../kube/resource.ts';
@@ -62,8 +63,7 @@ export async function startControlPlane(
   signal?: AbortSignal,
 ): Promise<Access & { kubectl: string | undefined }> {
   const settings = JSON.parse(readFileSync(join(folder, 'sandbox.json'), 'utf8')) as Settings;
-  if (settings.format > FORMAT)
-    throw new TrueupError({ file: folder, message: 'was made by a newer trueup', hint: 'upgrade trueup' });
+  refuseNewer(`the sandbox in ${folder}`, settings.format, FORMAT);
   const commands = commandsFor(folder, settings);
   const started = new Map<string, () => boolean>();
   const start = async (name: (typeof PROCESSES)[number]): Promise<void> => {

@@ -1,5 +1,5 @@
 import { existsSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
-import { isMap, listAt, stringAt, type Fields } from '../objects/values.ts';
+import { isMap, listAt, stringAt, type Fields } from '../objects/data/values.ts';
 import { parseDocuments } from '../objects/yaml/documents.ts';
 
 export interface Access {

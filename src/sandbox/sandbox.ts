@@ -3,7 +3,7 @@ import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { TrueupError } from '../base/errors.ts';
 import type { Environment } from '../base/programs.ts';
-import { isDnsLabel } from '../objects/identity.ts';
+import { checkName } from '../objects/identity.ts';
 import { createControlPlane, isControlPlane, startControlPlane, stopControlPlane } from './control-plane.ts';
 import { findPrograms, type InstallOptions, type Programs } from './install.ts';
 import { editKubeconfig } from './kubeconfig.ts';
@@ -86,11 +86,6 @@ export class Sandbox {
   }
 
   #folderOf(name: string): string {
-    if (!isDnsLabel(name))
-      throw new TrueupError({
-        message: `"${name}" is not a valid name for a sandbox`,
-        hint: 'use lower-case letters, digits and dashes',
-      });
-    return join(this.#root, name);
+    return join(this.#root, checkName(name, 'a sandbox'));
   }
 }

@@ -1,14 +1,15 @@
 // The sandbox's fourth process: a scheduler and a kubelet that run no container. Its argument is a kubeconfig.
 
 import { limiter } from '../base/async.ts';
+import { timestampOf } from '../base/clock.ts';
 import { messageOf } from '../base/errors.ts';
 import { tolerate } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
 import { connect } from '../kube/cluster.ts';
-import { follow } from '../kube/follow.ts';
+import { Informer } from '../kube/informer.ts';
 import { EVENTS, NODES, PODS } from '../kube/resource.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { at, listAt, stringAt } from '../objects/values.ts';
+import { at, listAt, stringAt } from '../objects/data/values.ts';
 import { simulate, type Simulation } from './pod-simulation.ts';
 
 const NODE = 'simulated';
@@ -40,7 +41,7 @@ async function advance(client: Client, pod: KubeObject): Promise<void> {
   }
   if (isOver) return;
 
-  const { isScheduled, status, warning } = simulate(pod, new Date().toISOString().replace(/\.\d+/, ''));
+  const { isScheduled, status, warning } = simulate(pod, timestampOf(Date.now()));
   if (isScheduled && !node) {
     const binding = {
       apiVersion: 'v1',
@@ -95,13 +96,12 @@ async function main(): Promise<never> {
       .catch((error: unknown) => console.error(`${pod.metadata.namespace}/${pod.metadata.name}: ${messageOf(error)}`));
   };
   await register(client);
-  // A restarting server can refuse the watch for a moment.
-  for (;;) {
-    await follow(client, PODS, {}, { replace: (pods) => pods.forEach(onPod), put: onPod, remove: () => {} }).catch(
-      (error: unknown) => console.error(messageOf(error)),
-    );
-    await client.clock.sleep(1000);
-  }
+  new Informer(client, PODS).subscribe({
+    changed: (pod) => pod && onPod(pod),
+    failed: (error) => console.error(messageOf(error)),
+  });
+  // Connections do not keep a program from ending.
+  for (;;) await client.clock.sleep(60_000);
 }
 
 void main();

@@ -2,7 +2,7 @@ import type { Problem } from '../base/errors.ts';
 import type { Environment } from '../base/programs.ts';
 import type { Capabilities } from '../kube/capabilities.ts';
 import type { Recognise } from '../objects/fragments.ts';
-import type { Fields } from '../objects/values.ts';
+import type { Fields } from '../objects/data/values.ts';
 
 export interface HelmSettings {
   readonly release?: string | undefined;

@@ -1,7 +1,7 @@
 import { createReadStream, existsSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { codeOf, messageOf, TrueupError } from '../base/errors.ts';
-import { LIMITS } from '../objects/limits.ts';
+import { LIMITS } from '../objects/data/limits.ts';
 
 export function isFolder(path: string): boolean {
   return attempt(path, () => statSync(path).isDirectory());

@@ -1,8 +1,8 @@
 // Parameters: layers that merge deeply, and remember which of them gave each value. Pure.
 
 import { TrueupError } from '../base/errors.ts';
-import { formatPath, parsePath, type Path } from '../objects/path.ts';
-import { isMap, own, put, type Fields } from '../objects/values.ts';
+import { formatPath, parsePath, type Path } from '../objects/data/path.ts';
+import { isMap, own, put, type Fields } from '../objects/data/values.ts';
 import { parseDocuments } from '../objects/yaml/documents.ts';
 import { resolvePlain } from '../objects/yaml/scalars.ts';
 

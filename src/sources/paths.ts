@@ -5,13 +5,13 @@ import { basename, dirname, join, resolve } from 'node:path';
 import { allOrProblems } from '../base/async.ts';
 import { getOrSet } from '../base/collections.ts';
 import { TrueupError } from '../base/errors.ts';
-import { LIMITS } from '../objects/limits.ts';
-import { decodeText } from '../objects/text.ts';
+import { LIMITS } from '../objects/data/limits.ts';
+import { decodeText } from '../objects/data/text.ts';
 import type { SourceContext } from './context.ts';
 import { filesIn, isFolder, readBytes, readStream } from './files.ts';
-import { objectsIn, tooManyObjects } from './manifests.ts';
+import { objectsIn, tooManyObjects } from './formats/manifests.ts';
 import { KUSTOMIZATIONS } from './references.ts';
-import { decrypted } from './sops.ts';
+import { decrypted } from './formats/sops.ts';
 
 const MANIFEST = /\.(ya?ml|json)$/i;
 const JSONNET = /\.(jsonnet|libsonnet)$/i;
@@ -36,13 +36,13 @@ async function loadPath(path: string, context: SourceContext, isNew: (path: stri
   const isDirectory = isFolder(path);
   const folder = isDirectory ? path : dirname(path);
   if (isDirectory ? isKustomization(path) : KUSTOMIZATIONS.includes(name))
-    return once(async () => (await import('./kustomize.ts')).loadKustomization(folder, context));
+    return once(async () => (await import('./formats/kustomize.ts')).loadKustomization(folder, context));
   if (isDirectory ? existsSync(join(path, 'Chart.yaml')) : name === 'Chart.yaml')
-    return (await import('./helm.ts')).loadChart(folder, context);
+    return (await import('./formats/helm.ts')).loadChart(folder, context);
   if (isDirectory) return once(() => loadFolder(path, context, isNew));
-  if (name.endsWith('.tgz')) return (await import('./helm.ts')).loadChart(path, context);
-  if (JSONNET.test(name)) return (await import('./jsonnet.ts')).loadJsonnet(path, context);
-  if (MODULE.test(name)) return (await import('./module.ts')).loadModule(path, context);
+  if (name.endsWith('.tgz')) return (await import('./formats/helm.ts')).loadChart(path, context);
+  if (JSONNET.test(name)) return (await import('./formats/jsonnet.ts')).loadJsonnet(path, context);
+  if (MODULE.test(name)) return (await import('./formats/module.ts')).loadModule(path, context);
   return once(() => loadFile(path, context, false));
 }
 

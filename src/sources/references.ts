@@ -2,7 +2,7 @@
 
 import { existsSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
-import { listAt, stringAt } from '../objects/values.ts';
+import { listAt, stringAt } from '../objects/data/values.ts';
 import { parseDocuments } from '../objects/yaml/documents.ts';
 import type { Access } from './context.ts';
 

@@ -2,12 +2,12 @@
 
 import * as z from 'zod';
 import { TrueupError, type Problem } from '../base/errors.ts';
+import { API_VERSION } from '../base/formats.ts';
 import { nearest } from '../base/nearest.ts';
 import { placeOf, type Origin } from '../objects/origin.ts';
-import { child, formatPath, type Path } from '../objects/path.ts';
-import { at, describeType, mapAt, own, stringAt } from '../objects/values.ts';
+import { child, formatPath, type Path } from '../objects/data/path.ts';
+import { at, describeType, mapAt, own, stringAt } from '../objects/data/values.ts';
 
-export const API_VERSION = 'trueup.dev/v1';
 const TYPE_NAMES: Record<string, string> = { object: 'a map', record: 'a map', array: 'a list' };
 
 export type Complain = (path: Path, message: string, hint?: string) => Problem;

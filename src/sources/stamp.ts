@@ -2,7 +2,7 @@ import { kindKeyOf } from '../objects/identity.ts';
 import { KEEP_ANNOTATION, RESTART_ANNOTATION } from '../objects/marks.ts';
 import { ROLLING_KINDS } from '../objects/pods.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { isMap, own, stringAt } from '../objects/values.ts';
+import { isMap, own, stringAt } from '../objects/data/values.ts';
 import type { SourceContext } from './context.ts';
 
 type Stamping = Pick<SourceContext, 'annotations' | 'restartOnConfigChange'>;

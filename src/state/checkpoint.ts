@@ -52,6 +52,6 @@ export function localKey({ apiVersion, kind }: Pick<KubeObject, 'apiVersion' | '
   return keyFor(kindKeyOf({ apiVersion, kind }), '', name);
 }
 
-export function keyOf(object: KubeObject): string {
+export function localKeyOf(object: KubeObject): string {
   return localKey(object, object.metadata.name);
 }

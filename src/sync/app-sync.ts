@@ -1,19 +1,18 @@
 // Keeps one app in one cluster in step with the sources that it is offered. This file only joins the parts.
 
-import { deferred } from '../base/async.ts';
-import { onAbort } from '../base/clock.ts';
+import { deferred, untilAborted } from '../base/async.ts';
 import { describeRef, problemsOf, type Problem } from '../base/errors.ts';
 import type { App } from '../engine/app.ts';
 import type { Declared } from '../engine/planning/declared.ts';
 import type { Draft } from '../engine/planning/draft.ts';
 import { stateOf } from '../engine/planning/reviewed.ts';
-import { BY_NAMESPACE } from '../engine/protection.ts';
+import { BY_NAMESPACE } from '../engine/rules/protection.ts';
 import { openSyncRecord, syncRecordName, writeOrder, type SyncRecord } from '../engine/record/sync-record.ts';
 import { Upkeep } from '../engine/upkeep.ts';
 import type { Client } from '../kube/client.ts';
 import { fieldIs, SECRETS } from '../kube/resource.ts';
-import { refKey, refOf } from '../objects/identity.ts';
-import type { Judge } from '../objects/readiness-rules.ts';
+import { objectKey, refOf } from '../objects/identity.ts';
+import type { Judge } from '../objects/readiness/rules.ts';
 import type { KubeObject } from '../objects/types.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import { Members } from './members.ts';
@@ -21,9 +20,9 @@ import { OtherRuns } from './other-runs.ts';
 import { Passes } from './passes.ts';
 import { ProtectedNamespaces } from './protected-namespaces.ts';
 import { Repairs } from './repairs.ts';
-import { Report, type MemberState } from './report.ts';
+import { Report, type MemberState } from './reporting/report.ts';
 import type { Shared, SyncOptions } from './shared.ts';
-import type { Receiver, Source } from './source.ts';
+import type { Receiver, Source } from './feeds/source.ts';
 import { Undeclared } from './undeclared.ts';
 
 /** Orphans tend to come several at once. */
@@ -94,7 +93,7 @@ export class AppSync implements Receiver {
 
     this.#watchSecret(app.parent, true, (parent) => this.#takeParent(parent));
     this.#watchSecret(syncRecordName(app).name, false, (record) => this.#takeOrders(record));
-    this.stopped = new Promise<unknown>((resolve) => onAbort(signal, resolve)).then(() => this.#close());
+    this.stopped = untilAborted(signal).then(() => this.#close());
   }
 
   offer(source: Source): void {
@@ -228,7 +227,7 @@ export class AppSync implements Receiver {
     this.#members.nudge();
     this.#repairs.noticeAll();
     this.#otherRuns.notice(this.#parent?.metadata);
-    for (const object of this.#members.all()) this.#notice(refKey(refOf(object)), object);
+    for (const object of this.#members.all()) this.#notice(objectKey(object), object);
   }
 
   async #close(): Promise<void> {

@@ -6,12 +6,12 @@ import { hasStatus } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
 import type { Resource } from '../kube/resource.ts';
 import { isOurEntry } from '../objects/fields.ts';
-import { kindKey, refKey, refOf } from '../objects/identity.ts';
-import type { Judge } from '../objects/readiness-rules.ts';
-import type { Readiness } from '../objects/readiness.ts';
+import { kindKey, objectKey, refOf } from '../objects/identity.ts';
+import type { Judge } from '../objects/readiness/rules.ts';
+import type { Readiness } from '../objects/readiness/readiness.ts';
 import type { KubeObject, ObjectRef } from '../objects/types.ts';
-import { equal } from '../objects/values.ts';
-import type { Informer } from '../runtime/informer.ts';
+import { equal } from '../objects/data/values.ts';
+import type { Informer } from '../kube/informer.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 
 export interface MembersOptions {
@@ -134,7 +134,7 @@ export class Members {
       slim,
     });
     informer.subscribe({
-      changed: (now, before) => onChange(refKey(refOf((now ?? before) as KubeObject)), now),
+      changed: (now, before) => onChange(objectKey((now ?? before) as KubeObject), now),
       listed: onListed,
       failed: (error) => {
         if (!hasStatus(error, 403) || namespace || !resource.namespaced) return;

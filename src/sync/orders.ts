@@ -1,8 +1,9 @@
 // What an operator can tell a running sync. An order is kept in the cluster, so it outlasts the process.
 
+import { timestampOf } from '../base/clock.ts';
 import { noSuchApp, type App } from '../engine/app.ts';
 import { readSyncRecord, writeOrder, type SyncRecord } from '../engine/record/sync-record.ts';
-import type { HeldPrune } from '../engine/sync-status.ts';
+import type { HeldPrune } from '../engine/record/sync-status.ts';
 import type { Client } from '../kube/client.ts';
 import { SECRETS } from '../kube/resource.ts';
 
@@ -13,7 +14,7 @@ const ANSWER_PATIENCE = 5000;
 
 export async function pause(client: Client, app: App, reason: string | undefined): Promise<Answer> {
   const record = await recordOf(client, app);
-  const since = new Date(client.clock.now()).toISOString().replace(/\.\d+/, '');
+  const since = timestampOf(client.clock.now());
   if (record?.paused === undefined || reason)
     await writeOrder(client, app, 'paused', reason ? `${since}: ${reason}` : since);
   return answerTo(client, app, ({ status }) => status?.state === 'paused');

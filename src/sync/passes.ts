@@ -12,10 +12,10 @@ import { isGood, type StoredRevision } from '../engine/record/history.ts';
 import type { Upkeep } from '../engine/upkeep.ts';
 import { ApiError, ConnectionError } from '../kube/api-error.ts';
 import { refKey } from '../objects/identity.ts';
-import type { WorkQueue } from '../runtime/work-queue.ts';
+import { Reported, type WorkQueue } from '../runtime/work-queue.ts';
 import { excessPrune, withoutPruning } from './prune-limit.ts';
 import type { Shared } from './shared.ts';
-import { descriptionOf, storedSource, type Source } from './source.ts';
+import { descriptionOf, storedSource, type Source } from './feeds/source.ts';
 
 export interface PassesOptions {
   readonly upkeep: Upkeep;
@@ -49,7 +49,7 @@ export class Passes {
       clock: shared.client.clock,
       signal: shared.signal,
       handle: (key) => (key === WEIGH ? this.#weigh() : this.#enforce()),
-      onError: (_, error) => error instanceof Refused || shared.report.passFailed(problemsOf(error)),
+      onError: (_, error) => shared.report.passFailed(problemsOf(error)),
     });
   }
 
@@ -104,7 +104,7 @@ export class Passes {
       if (this.#offered === source) this.#shared.report.refused(error.problems, source.commit);
       this.fallBack();
       // The cluster may change its mind, as when a CRD gains the field that it lacked.
-      throw new Refused();
+      throw new Reported();
     });
     if (this.#offered !== source) return;
     [this.#offered, this.#refused, this.#enforced, this.#failures] = [undefined, undefined, source, 0];
@@ -213,6 +213,3 @@ export class Passes {
     return true;
   }
 }
-
-/** Already reported. It is thrown only so that the queue tries again. */
-class Refused extends Error {}

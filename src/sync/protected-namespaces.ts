@@ -1,8 +1,8 @@
-import { isMarkedProtected } from '../engine/protection.ts';
+import { isMarkedProtected } from '../engine/rules/protection.ts';
 import type { Client } from '../kube/client.ts';
 import { fieldIs, NAMESPACES } from '../kube/resource.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { Informer } from '../runtime/informer.ts';
+import { Informer } from '../kube/informer.ts';
 
 /** Watches a Namespace while something in it waits for its protection to be lifted. */
 export class ProtectedNamespaces {

@@ -3,7 +3,7 @@
 import { hash } from 'node:crypto';
 import type { Draft } from '../engine/planning/draft.ts';
 import type { Removal } from '../engine/planning/steps.ts';
-import type { HeldPrune } from '../engine/sync-status.ts';
+import type { HeldPrune } from '../engine/record/sync-status.ts';
 
 export type MaxPrune = { readonly count: number } | { readonly percent: number };
 

@@ -3,10 +3,10 @@
 import { getOrSet } from '../base/collections.ts';
 import { problemsOf } from '../base/errors.ts';
 import type { Change } from '../engine/changes.ts';
-import { isContainer } from '../engine/order.ts';
+import { isContainer } from '../engine/rules/order.ts';
 import type { Declared } from '../engine/planning/declared.ts';
 import { stateOf } from '../engine/planning/reviewed.ts';
-import { BY_NAMESPACE } from '../engine/protection.ts';
+import { BY_NAMESPACE } from '../engine/rules/protection.ts';
 import type { Upkeep } from '../engine/upkeep.ts';
 import { Rivalry, TOLERANCE } from '../runtime/rivalry.ts';
 import type { Urgency, WorkQueue } from '../runtime/work-queue.ts';

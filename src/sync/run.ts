@@ -7,16 +7,13 @@ import { makeHome } from '../engine/applying/home.ts';
 import { syncRecordName } from '../engine/record/sync-record.ts';
 import { hasStatus } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
-import { stringAt } from '../objects/values.ts';
-import { lead } from '../runtime/leader.ts';
+import { stringAt } from '../objects/data/values.ts';
 import type { Runtime } from '../runtime/runtime.ts';
-import type { Feed, Receiver, Source } from './source.ts';
+import { runTerms, type Service } from '../runtime/terms.ts';
+import type { Feed, Receiver, Source } from './feeds/source.ts';
 
 /** Whatever keeps the app in step for one term. It stops with the client that it was started with. */
-export interface Syncing extends Receiver {
-  readonly stopped: Promise<void>;
-  unready(): string[];
-}
+export type Syncing = Receiver & Service;
 
 export interface SyncProcess {
   readonly runtime: Runtime;
@@ -29,26 +26,18 @@ export interface SyncProcess {
   readonly createNamespace: boolean;
 }
 
-export function runSync(sync: SyncProcess): { unready: () => string[]; stopped: Promise<void> } {
+export function runSync(sync: SyncProcess): Service {
   const { runtime, client, app, feed } = sync;
-  let current: Syncing | undefined;
-  const term = async (leading: Client): Promise<void> => {
-    const syncing = (current = sync.start(leading));
-    await Promise.all([
-      scoped(leading.signal, (signal) => feed(syncing, signal)).catch(
-        (error: unknown) => leading.signal?.aborted || Promise.reject(error),
-      ),
-      syncing.stopped,
-    ]);
-    current = undefined;
-  };
   const lease = { ...syncRecordName(app), labels: { [RECORD_OF_LABEL]: app.id } };
-  return {
-    unready: () => current?.unready() ?? ['standing by: this process does not lead'],
-    stopped: sync.leaderElect
-      ? lead(runtime, client, { lease, prepare: (error) => prepareHome(sync, error) }, term)
-      : term(client),
-  };
+  const election = sync.leaderElect ? { lease, prepare: (error: unknown) => prepareHome(sync, error) } : undefined;
+  return runTerms(runtime, client, election, (leading) => {
+    const syncing = sync.start(leading);
+    // The term is over only once the sync has left everything tidy.
+    const feeding = scoped(leading.signal, (signal) => feed(syncing, signal)).catch(
+      (error: unknown) => leading.signal?.aborted || Promise.reject(error),
+    );
+    return { unready: () => syncing.unready(), stopped: Promise.all([feeding, syncing.stopped]).then(() => {}) };
+  });
 }
 
 /** The Lease needs the app's namespace, which the app may be about to bring. */

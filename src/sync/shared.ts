@@ -6,7 +6,7 @@ import type { Client } from '../kube/client.ts';
 
 import type { Runtime } from '../runtime/runtime.ts';
 import type { MaxPrune } from './prune-limit.ts';
-import type { Report } from './report.ts';
+import type { Report } from './reporting/report.ts';
 
 export interface SyncOptions
   extends

@@ -1,9 +1,9 @@
 // Members that the source does not declare. Pruning one needs the guards, and so a plan; this says when one is due.
 
 import type { App } from '../engine/app.ts';
-import { isMarkedKeep, isMember } from '../engine/ownership.ts';
+import { isMarkedKeep, isMember } from '../engine/rules/ownership.ts';
 import type { Draft } from '../engine/planning/draft.ts';
-import { isMarkedProtected } from '../engine/protection.ts';
+import { isMarkedProtected } from '../engine/rules/protection.ts';
 import type { ObjectMeta } from '../objects/types.ts';
 import type { Place } from './members.ts';
 

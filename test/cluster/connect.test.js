@@ -7,7 +7,7 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { connect, listApps } from '../../src/index.ts';
 import { Cluster } from '../../src/kube/cluster.ts';
-import { resolveTarget } from '../../src/kube/kubeconfig.ts';
+import { resolveTarget } from '../../src/kube/login/kubeconfig.ts';
 import { fixture, ok, ownSandbox } from '../support/fixture.js';
 import { configMap, deployment } from '../support/objects.js';
 

@@ -7,7 +7,7 @@ import { describe, expect, test } from 'vitest';
 import { planSource } from '../../src/engine/plan.ts';
 import { apply } from '../../src/index.ts';
 import { diffObjects } from '../../src/objects/diff.ts';
-import { formatPath } from '../../src/objects/path.ts';
+import { formatPath } from '../../src/objects/data/path.ts';
 import { loadPaths } from '../../src/sources/paths.ts';
 import { fixture } from '../support/fixture.js';
 import { expireLease, killAtWrite } from '../support/kill.js';

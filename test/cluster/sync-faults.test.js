@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
-import { Informer } from '../../src/runtime/informer.ts';
+import { Informer } from '../../src/kube/informer.ts';
 import { fixture, ownSandbox } from '../support/fixture.js';
 import { repository } from '../support/git.js';
 import { configMap } from '../support/objects.js';

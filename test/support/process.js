@@ -3,7 +3,7 @@ import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from 'nod
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { stringifyJson } from '../../src/objects/json.ts';
+import { stringifyJson } from '../../src/objects/data/json.ts';
 
 /** Resolves, whatever the exit code, to what the program printed. `.child` and `.output()` serve while it runs. */
 export function run(program, args, { input, ...options } = {}) {

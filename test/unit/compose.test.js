@@ -7,9 +7,9 @@ import { repeatedField } from '../../src/compose/hooks/webhook.ts';
 import { overlay } from '../../src/compose/parents/revisions.ts';
 import { recordOf, withoutEcho } from '../../src/engine/children/last-applied.ts';
 import { crdFor } from '../../src/objects/crd.ts';
-import { goJson } from '../../src/objects/go-json.ts';
+import { goJson } from '../../src/objects/data/go-json.ts';
 import { matches, selectorFlaw } from '../../src/objects/selectors.ts';
-import { mergeThreeWay } from '../../src/objects/three-way.ts';
+import { mergeThreeWay } from '../../src/objects/merging/three-way.ts';
 import { configMap } from '../support/objects.js';
 
 const merge = (live, last, desired) => mergeThreeWay(live, last, desired, { isTyped: true });

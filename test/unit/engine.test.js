@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { applySetId } from '../../src/engine/app.ts';
 import { executeGraph } from '../../src/engine/applying/execute-graph.ts';
-import { arrange, findCycle, reversed } from '../../src/engine/order.ts';
+import { arrange, findCycle, reversed } from '../../src/engine/rules/order.ts';
 import { explainRefusal, immutableCauses } from '../../src/engine/refusals.ts';
 import { ApiError } from '../../src/kube/api-error.ts';
 import { configMap } from '../support/objects.js';

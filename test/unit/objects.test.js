@@ -2,12 +2,12 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { diffValues } from '../../src/objects/diff.ts';
 import { extractFields, fieldsOf, removeFields, toFieldsV1 } from '../../src/objects/fields.ts';
-import { mergeDeclared, undeclaredFields } from '../../src/objects/merge.ts';
-import { EVERY_ITEM, formatPath, parsePath, splitPaths } from '../../src/objects/path.ts';
-import { sameQuantity } from '../../src/objects/quantity.ts';
-import { readinessOf } from '../../src/objects/readiness.ts';
+import { mergeDeclared, undeclaredFields } from '../../src/objects/merging/server-side.ts';
+import { EVERY_ITEM, formatPath, parsePath, splitPaths } from '../../src/objects/data/path.ts';
+import { sameQuantity } from '../../src/objects/data/quantity.ts';
+import { readinessOf } from '../../src/objects/readiness/readiness.ts';
 import { scrubberFor } from '../../src/objects/redact.ts';
-import { equal } from '../../src/objects/values.ts';
+import { equal } from '../../src/objects/data/values.ts';
 import { jsonValue } from '../support/arbitraries.js';
 
 describe('paths', () => {

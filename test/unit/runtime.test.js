@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { parseAddress } from '../../src/cli/flags.ts';
+import { parseAddress } from '../../src/cli/definitions/flags.ts';
 import { openSyncRecord } from '../../src/engine/record/sync-record.ts';
 import { Rivalry, TOLERANCE } from '../../src/runtime/rivalry.ts';
 import { TokenBucket } from '../../src/runtime/token-bucket.ts';

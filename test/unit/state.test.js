@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { joinPatches, mergePatch } from '../../src/objects/merge-patch.ts';
-import { keyOf } from '../../src/state/checkpoint.ts';
+import { joinPatches, mergePatch } from '../../src/objects/merging/merge-patch.ts';
+import { localKeyOf } from '../../src/state/checkpoint.ts';
 import { ruleFrom } from '../../src/state/policy/rules.ts';
 import { readPolicy } from '../../src/state/policy/schema.ts';
 import { entryOf } from '../../src/state/saving/entry.ts';
@@ -32,7 +32,7 @@ function captureOf(live) {
     live.map((object) => {
       const rule = rules[object.kind];
       return [
-        keyOf(object),
+        localKeyOf(object),
         { object, rule, entry: entryOf(object, rule).entry, isSelected: object.kind === 'Database' },
       ];
     }),

@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { dump } from 'js-yaml';
 import { describe, expect, test } from 'vitest';
 import { TrueupError } from '../../src/base/errors.ts';
-import { parseJson, stringifyJson } from '../../src/objects/json.ts';
+import { parseJson, stringifyJson } from '../../src/objects/data/json.ts';
 import { parseDocuments } from '../../src/objects/yaml/documents.ts';
 import { toYaml } from '../../src/objects/yaml/write.ts';
 import { jsonValue } from '../support/arbitraries.js';

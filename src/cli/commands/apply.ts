@@ -5,10 +5,10 @@ import { planDelete, planSource, type Plan, type PlanOptions } from '../../engin
 import type { SavedPlan } from '../../engine/saved-plan.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import type { PlanFlags, RunFlags } from '../flags.ts';
-import { Runner } from '../runner.ts';
+import type { PlanFlags, RunFlags } from '../definitions/flags.ts';
+import { Runner } from '../running/runner.ts';
 import type { Session } from '../session.ts';
-import { Subject } from '../subject.ts';
+import { Subject } from '../subjects/subject.ts';
 
 type Target = Pick<PlanOptions, 'app'> & { cluster: Cluster; namespace: string };
 
@@ -20,10 +20,11 @@ export async function diffCommand(
     return (await import('./project.ts')).compareCommand(session, { ...flags, against: flags.against });
   session.begin('Plan', flags);
   const subject = await Subject.of(session, flags, 'source');
-  if (subject.isFleet) return (await import('../fleet/apply.ts')).diffFleet(session, subject, flags);
+  if (subject.isFleet) return (await import('./fleet/apply.ts')).diffFleet(session, subject, flags);
   const target = await subject.open();
   const plan = await new Runner(session, flags, 'prune').show(planFor(session, subject, target, flags));
-  if (flags.out) await (await import('../plan-file.ts')).writePlanFile(flags.out, plan, target.cluster, flags.env);
+  if (flags.out)
+    await (await import('../running/plan-file.ts')).writePlanFile(flags.out, plan, target.cluster, flags.env);
   return plan.hasChanges ? 1 : 0;
 }
 
@@ -32,7 +33,7 @@ export async function applyCommand(
   given: PlanFlags & { plan?: string; rollbackOnFailure?: boolean },
 ): Promise<0> {
   session.begin(given.dryRun ? 'Plan' : 'Result', given);
-  const planFile = given.plan === undefined ? undefined : await import('../plan-file.ts');
+  const planFile = given.plan === undefined ? undefined : await import('../running/plan-file.ts');
   const { saved, byCluster } = (await planFile?.readPlanFile(given.plan ?? '')) ?? {};
   const flags = {
     ...given,
@@ -42,7 +43,7 @@ export async function applyCommand(
   const subject = await Subject.of(session, flags, 'source');
   if (subject.isFleet && saved && !byCluster)
     throw new TrueupError({ file: given.plan, message: 'was saved for one cluster, and not for a fleet' });
-  if (subject.isFleet) return (await import('../fleet/apply.ts')).applyFleet(session, subject, flags, byCluster);
+  if (subject.isFleet) return (await import('./fleet/apply.ts')).applyFleet(session, subject, flags, byCluster);
   const target = await subject.open();
   if (saved) planFile?.checkTarget(saved, target, given.plan ?? '');
 
@@ -73,7 +74,7 @@ export async function deleteCommand(
 ): Promise<0> {
   session.begin(flags.dryRun ? 'Plan' : 'Result', flags);
   const subject = await Subject.of(session, flags, 'app');
-  if (subject.isFleet) return (await import('../fleet/apply.ts')).deleteFleet(session, subject, flags);
+  if (subject.isFleet) return (await import('./fleet/apply.ts')).deleteFleet(session, subject, flags);
   const { cluster, ...app } = await subject.open();
   const runner = new Runner(session, flags, 'delete');
   await runner.carryOut(await runner.show(planDelete(cluster, { ...flags, ...app, signal: session.signal })));

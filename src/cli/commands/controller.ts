@@ -8,16 +8,16 @@ import { Manager, type ManagerSettings } from '../../compose/manager.ts';
 import { dynamicApply } from '../../engine/children/dynamic-apply.ts';
 import { serverSideApply } from '../../engine/children/server-side-apply.ts';
 import type { Client } from '../../kube/client.ts';
-import { stringifyJson } from '../../objects/json.ts';
-import { lead } from '../../runtime/leader.ts';
+import { stringifyJson } from '../../objects/data/json.ts';
 import type { Level } from '../../runtime/log.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 import { serve } from '../../runtime/server.ts';
+import { runTerms } from '../../runtime/terms.ts';
 import { rateLimiter } from '../../runtime/token-bucket.ts';
 import { Snapshot } from '../../sources/snapshot.ts';
-import type { ControllerFlags, HookFlags, MetacontrollerFlags } from '../controller-flags.ts';
-import type { ClusterFlags } from '../flags.ts';
-import { runService, type ServiceFlags } from '../service.ts';
+import type { ControllerFlags, HookFlags, MetacontrollerFlags } from '../definitions/controller-flags.ts';
+import type { ClusterFlags } from '../definitions/flags.ts';
+import { runService, type ServiceFlags } from '../running/service.ts';
 import type { Session } from '../session.ts';
 
 type Flags = ControllerFlags & MetacontrollerFlags & ServiceFlags & ClusterFlags & { watch?: boolean };
@@ -52,12 +52,11 @@ export async function controllerCommand(session: Session, flags: Flags): Promise
       runtime.log.write('warn', "--pprof-address has no effect; Node's own profiler is NODE_OPTIONS=--inspect");
 
     let manager: Manager | undefined;
-    const term = async (leading: Client): Promise<void> => {
+    const start = (leading: Client): Manager => {
       manager = new Manager(runtime, leading, settingsOf(flags, homeNamespace));
       if (files.length > 0) manager.run(definitions);
       else manager.followCluster(targetLabelSelector || undefined);
-      await manager.stopped;
-      manager = undefined;
+      return manager;
     };
     const onLoaded = (loaded: readonly Definition[]): void => {
       definitions = loaded;
@@ -65,10 +64,7 @@ export async function controllerCommand(session: Session, flags: Flags): Promise
     };
     if (flags.watch) void reloadOnChange(runtime, client, files, snapshot, onLoaded).catch(() => {});
     const lease = { namespace: flags.leaderElectionNamespace || homeNamespace, name: leaseNameOf(flags, definitions) };
-    return {
-      unready: () => manager?.unready() ?? ['standing by: this process does not lead'],
-      stopped: (flags.leaderElect ?? flags.leaderElection) ? lead(runtime, client, { lease }, term) : term(client),
-    };
+    return runTerms(runtime, client, (flags.leaderElect ?? flags.leaderElection) ? { lease } : undefined, start);
   });
 }
 

@@ -4,12 +4,12 @@ import type { ApplyResult } from '../../engine/events.ts';
 import { history, planRollback, planUndo, type RollbackOptions } from '../../engine/history.ts';
 import { Plan } from '../../engine/plan.ts';
 import type { Cluster } from '../../kube/cluster.ts';
-import { inClusters } from '../each-cluster.ts';
-import { parseRevision, type PlanFlags, type SubjectFlags } from '../flags.ts';
-import { Runner } from '../runner.ts';
+import { inClusters } from '../running/each-cluster.ts';
+import { parseRevision, type PlanFlags, type SubjectFlags } from '../definitions/flags.ts';
+import { Runner } from '../running/runner.ts';
 import type { Session } from '../session.ts';
-import { Subject } from '../subject.ts';
-import { table, type Line, type Span } from '../terminal.ts';
+import { Subject } from '../subjects/subject.ts';
+import { headings, table, type Line, type Span } from '../terminal/stream.ts';
 import { describeCounts } from '../views/plan.ts';
 
 const STATE_STYLES = { succeeded: 'green', waiting: 'yellow', failed: 'red' } as const;
@@ -23,7 +23,7 @@ export async function historyCommand(session: Session, flags: SubjectFlags): Pro
 }
 
 function historyLines(revisions: readonly Revision[]): Line[] {
-  const heading = ['REVISION', 'TIME', 'STATE', 'OBJECTS', 'CHANGES'].map((title): Span => ['bold', title]);
+  const heading = headings('REVISION', 'TIME', 'STATE', 'OBJECTS', 'CHANGES');
   const rows = revisions.map(({ number, time, state, objects, changed, description }): Span[] => {
     const what = [describeCounts(changed, 'prune', 'past'), description && `(${description})`]
       .filter(Boolean)
@@ -37,7 +37,7 @@ export async function rollbackCommand(session: Session, flags: PlanFlags, [numbe
   session.begin(flags.dryRun ? 'Plan' : 'Result', flags);
   const revision = number === undefined ? undefined : parseRevision(number);
   const subject = await Subject.of(session, flags, 'app');
-  if (subject.isFleet) return (await import('../fleet/apply.ts')).rollbackFleet(session, subject, flags, revision);
+  if (subject.isFleet) return (await import('./fleet/apply.ts')).rollbackFleet(session, subject, flags, revision);
   const { cluster, ...app } = await subject.open();
   const runner = new Runner(session, flags, 'prune');
   const announced = planRollback(cluster, { ...flags, ...app, revision, signal: session.signal }).then((plan) => {

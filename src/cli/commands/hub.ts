@@ -6,11 +6,10 @@ import { HUB_NAME, HUB_NAMESPACE } from '../../hub/identity.ts';
 import { hubManifests, installedCrds } from '../../hub/install.ts';
 import { makeHome } from '../../engine/applying/home.ts';
 import { hasStatus } from '../../kube/api-error.ts';
-import type { Client } from '../../kube/client.ts';
-import { parseKindKey } from '../../objects/identity.ts';
-import { lead } from '../../runtime/leader.ts';
-import type { ClusterFlags } from '../flags.ts';
-import { runService, type ServiceFlags } from '../service.ts';
+import { resourceCalled } from '../../runtime/install.ts';
+import { runTerms } from '../../runtime/terms.ts';
+import type { ClusterFlags } from '../definitions/flags.ts';
+import { runService, type ServiceFlags } from '../running/service.ts';
 import type { Session } from '../session.ts';
 
 interface HubFlags extends ClusterFlags {
@@ -20,33 +19,19 @@ interface HubFlags extends ClusterFlags {
   controllerOrder?: string[];
 }
 
-const listed = (values: readonly string[] = []): string[] => values.flatMap((text) => text.split(','));
-
 export async function hubCommand(session: Session, flags: HubFlags & ServiceFlags): Promise<0> {
   const { namespace = HUB_NAMESPACE, probeInterval = 5000, allowExec, allowExecEnv } = flags;
-  const given = listed(flags.controllerOrder);
+  const given = flags.controllerOrder ?? [];
   const controllerOrder = [...[SCHEDULER, OVERRIDER].filter((controller) => !given.includes(controller)), ...given];
   return runService(session, flags, async (runtime) => {
     const cluster = await session.connect(flags);
     const client = cluster.client.with({ signal: session.signal });
     runtime.log.write('info', 'starting', { context: cluster.context, server: cluster.server, namespace });
-    let hub: Hub | undefined;
-    const term = async (leading: Client): Promise<void> => {
-      const settings = { namespace, probeInterval, controllerOrder, allowExec, allowExecEnv };
-      hub = await Hub.start(runtime, leading, settings).catch((error: unknown) =>
-        leading.signal?.aborted ? undefined : Promise.reject(error),
-      );
-      await hub?.stopped;
-      hub = undefined;
-    };
+    const settings = { namespace, probeInterval, controllerOrder, allowExec, allowExecEnv };
     const prepare = (error: unknown): Promise<void> =>
       hasStatus(error, 404) ? makeHome(client, { namespace }) : Promise.reject(error);
-    return {
-      unready: () => hub?.unready() ?? ['starting, or standing by'],
-      stopped: flags.leaderElect
-        ? lead(runtime, client, { lease: { namespace, name: HUB_NAME }, prepare }, term)
-        : term(client),
-    };
+    const election = flags.leaderElect ? { lease: { namespace, name: HUB_NAME }, prepare } : undefined;
+    return runTerms(runtime, client, election, (leading) => Hub.start(runtime, leading, settings));
   });
 }
 
@@ -58,9 +43,7 @@ export async function installHubCommand(
   flags: HubFlags & { crdsOnly?: boolean; resource?: string[]; image?: string },
 ): Promise<0> {
   const { namespace = HUB_NAMESPACE, image } = flags;
-  const resources = listed(flags.resource)
-    .map(parseKindKey)
-    .map(({ kind: plural, group }) => ({ plural, group }));
+  const resources = (flags.resource ?? []).map(resourceCalled);
   if (!flags.crdsOnly && resources.length === 0)
     session.warn({
       message: 'the hub may read and update every object of its cluster',

@@ -5,10 +5,10 @@ import { loadControllers } from '../../compose/files.ts';
 import { isControllerObject } from '../../compose/from-object.ts';
 import { controllerManifests, crdsFor } from '../../compose/install.ts';
 import { render } from '../../engine/render.ts';
-import { parseKindKey } from '../../objects/identity.ts';
 import { toYaml } from '../../objects/yaml/write.ts';
+import { resourceCalled } from '../../runtime/install.ts';
 import { MODULE } from '../../sources/paths.ts';
-import type { ControllerFlags } from '../controller-flags.ts';
+import type { ControllerFlags } from '../definitions/controller-flags.ts';
 import type { Session } from '../session.ts';
 import { leaseNameOf } from './controller.ts';
 
@@ -50,10 +50,7 @@ export async function installControllerCommand(session: Session, flags: Flags): 
   }
 
   const leaseName = leaseNameOf({ targetLabelSelector }, runsFiles ? definitions : []);
-  const related = (flags.related ?? [])
-    .flatMap((text) => text.split(','))
-    .map(parseKindKey)
-    .map(({ kind: plural, group }) => ({ plural, group }));
+  const related = (flags.related ?? []).map(resourceCalled);
   const manifests = controllerManifests({
     definitions,
     files,

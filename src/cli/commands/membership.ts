@@ -19,15 +19,15 @@ import {
   registrationApp,
   registrationObjects,
 } from '../../hub/clusters/join.ts';
-import { clusterUid, HUB_NAMESPACE, identityOf } from '../../hub/identity.ts';
+import { HUB_NAMESPACE, identityOf } from '../../hub/identity.ts';
 import { letAllGo } from '../../hub/propagation/runs.ts';
 
-import type { Cluster } from '../../kube/cluster.ts';
-import { resolveTarget } from '../../kube/kubeconfig.ts';
+import { clusterUid, type Cluster } from '../../kube/cluster.ts';
+import { resolveTarget } from '../../kube/login/kubeconfig.ts';
 
 import { PART_OF_LABEL } from '../../objects/marks.ts';
-import { omit } from '../../objects/values.ts';
-import type { ClusterFlags } from '../flags.ts';
+import { omit } from '../../objects/data/values.ts';
+import type { ClusterFlags } from '../definitions/flags.ts';
 import type { Session } from '../session.ts';
 
 interface Flags extends ClusterFlags {

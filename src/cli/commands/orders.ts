@@ -2,19 +2,17 @@
 
 import { plural } from '../../base/collections.ts';
 import { describeRef, TrueupError } from '../../base/errors.ts';
-import type { Client } from '../../kube/client.ts';
-import type { Cluster } from '../../kube/cluster.ts';
 import { allowPrune, heldPruneOf, pause, resume, type Answer } from '../../sync/orders.ts';
-import { ask } from '../confirm.ts';
-import { inClusters, type ClusterTask } from '../each-cluster.ts';
-import type { SubjectFlags } from '../flags.ts';
-import type { Session } from '../session.ts';
-import type { Line } from '../terminal.ts';
+import { ask } from '../terminal/confirm.ts';
+import { inClusters, type ClusterTask } from '../running/each-cluster.ts';
+import type { SubjectFlags } from '../definitions/flags.ts';
+import { cancelled, type Session } from '../session.ts';
+import type { Line } from '../terminal/stream.ts';
 
 export function pauseCommand(session: Session, flags: SubjectFlags & { reason?: string }): Promise<0> {
   session.begin('Order', flags);
   return inClusters(session, flags, async (cluster, app, name) => {
-    const answer = await pause(clientOf(session, cluster), app, flags.reason);
+    const answer = await pause(session.clientOf(cluster), app, flags.reason);
     return told(session, name, answer, [['Paused: the sync reports drift, and writes nothing until `trueup resume`.']]);
   });
 }
@@ -22,7 +20,7 @@ export function pauseCommand(session: Session, flags: SubjectFlags & { reason?: 
 export function resumeCommand(session: Session, flags: SubjectFlags): Promise<0> {
   session.begin('Order', flags);
   return inClusters(session, flags, async (cluster, app, name) => {
-    const answer = await resume(clientOf(session, cluster), app);
+    const answer = await resume(session.clientOf(cluster), app);
     return told(session, name, answer ?? 'obeyed', [[answer ? 'Resumed.' : 'It is not paused.']]);
   });
 }
@@ -30,7 +28,7 @@ export function resumeCommand(session: Session, flags: SubjectFlags): Promise<0>
 export function allowPruneCommand(session: Session, flags: SubjectFlags & { yes?: boolean }): Promise<0> {
   session.begin('Order', flags);
   const allow: ClusterTask = async (cluster, app, name) => {
-    const held = await heldPruneOf(clientOf(session, cluster), app);
+    const held = await heldPruneOf(session.clientOf(cluster), app);
     if (!held && name) return { lines: [['No prune is held back.']], json: { count: 0 } };
     if (!held) throw new TrueupError(`no prune of the app "${app.name}" is held back`);
     const { count, objects } = held;
@@ -45,8 +43,8 @@ export function allowPruneCommand(session: Session, flags: SubjectFlags & { yes?
       isAsked &&
       !(await ask(session, `This will delete ${plural(count, 'object')}${name ? ` in ${name}` : ''}.`, [], false))
     )
-      throw new TrueupError('cancelled, and nothing was written');
-    const answer = await allowPrune(clientOf(session, cluster), app, held);
+      throw cancelled();
+    const answer = await allowPrune(session.clientOf(cluster), app, held);
     return told(
       session,
       name,
@@ -56,10 +54,6 @@ export function allowPruneCommand(session: Session, flags: SubjectFlags & { yes?
     );
   };
   return inClusters(session, flags, allow, true);
-}
-
-function clientOf({ signal }: Session, { client }: Cluster): Client {
-  return client.with({ signal });
 }
 
 function told(

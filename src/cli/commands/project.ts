@@ -7,20 +7,20 @@ import { countActions, type Change } from '../../engine/changes.ts';
 import { compare } from '../../engine/compare.ts';
 import { render } from '../../engine/render.ts';
 import type { Capabilities } from '../../kube/capabilities.ts';
-import { stringifyJson } from '../../objects/json.ts';
+import { stringifyJson } from '../../objects/data/json.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { explainLayers } from '../../sources/params.ts';
-import type { SourceFlags, SubjectFlags } from '../flags.ts';
+import type { SourceFlags, SubjectFlags } from '../definitions/flags.ts';
 import type { Session } from '../session.ts';
-import { Subject } from '../subject.ts';
-import { table, type Span } from '../terminal.ts';
+import { Subject } from '../subjects/subject.ts';
+import { headings, table, type Span } from '../terminal/stream.ts';
 import { comparisonLines } from '../views/plan.ts';
 
 type Flags = SubjectFlags & SourceFlags;
 
 export async function renderCommand(session: Session, flags: Flags & { offline?: boolean }): Promise<0> {
   const subject = await Subject.of(session, flags, 'source');
-  if (subject.isFleet) return (await import('../fleet/inspect.ts')).renderFleetCommand(session, subject, flags);
+  if (subject.isFleet) return (await import('./fleet/inspect.ts')).renderFleetCommand(session, subject, flags);
   // Only a chart or a function asks, and then the real answer is the more useful.
   const capabilities = async (): Promise<Capabilities | undefined> => {
     try {
@@ -67,7 +67,7 @@ export async function paramsCommand(session: Session, flags: Flags): Promise<0> 
         explainLayers(environment.layersOf(component, cluster)).map((param) => ({ component, ...param })),
       ) ?? [];
   session.report({ environment: flags.env, params });
-  const heading = ['COMPONENT', 'PARAMETER', 'VALUE', 'FROM'].map((title): Span => ['bold', title]);
+  const heading = headings('COMPONENT', 'PARAMETER', 'VALUE', 'FROM');
   const rows = params.map(({ component, key, value, from, place }): Span[] => [
     component,
     key,

@@ -1,8 +1,8 @@
 import { listApps } from '../../engine/list.ts';
 import { isStuck, status } from '../../engine/status.ts';
-import type { ClusterFlags, SubjectFlags } from '../flags.ts';
+import type { ClusterFlags, SubjectFlags } from '../definitions/flags.ts';
 import type { Session } from '../session.ts';
-import { Subject } from '../subject.ts';
+import { Subject } from '../subjects/subject.ts';
 import { appTable, statusLines } from '../views/status.ts';
 
 export async function statusCommand(
@@ -11,7 +11,7 @@ export async function statusCommand(
 ): Promise<0 | 1> {
   session.begin('Status', flags);
   const subject = await Subject.of(session, flags, 'app');
-  if (subject.isFleet) return (await import('../fleet/inspect.ts')).statusFleet(session, subject, flags);
+  if (subject.isFleet) return (await import('./fleet/inspect.ts')).statusFleet(session, subject, flags);
   const { cluster, ...app } = await subject.open();
   const { warnings, ...result } = await status(cluster, {
     ...app,

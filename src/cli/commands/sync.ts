@@ -1,16 +1,16 @@
 // sync, and the command that installs it in a cluster.
 
 import { describeProblem, TrueupError, type Problem } from '../../base/errors.ts';
-import { checkProtectable } from '../../engine/protection.ts';
+import { checkProtectable } from '../../engine/rules/protection.ts';
 import { discover } from '../../kube/discovery.ts';
 import { hasPassword } from '../../sources/git.ts';
 import { AppSync } from '../../sync/app-sync.ts';
 import { firstOf, runSync } from '../../sync/run.ts';
 import type { SyncOptions } from '../../sync/shared.ts';
-import { runService, type ServiceFlags } from '../service.ts';
+import { runService, type ServiceFlags } from '../running/service.ts';
 import type { Session } from '../session.ts';
-import { openSyncSource, type SyncSourceFlags } from '../sync-source.ts';
-import { openSyncSubject } from '../sync-subject.ts';
+import { openSyncSource, type SyncSourceFlags } from '../subjects/sync-source.ts';
+import { openSyncSubject } from '../subjects/sync-subject.ts';
 
 type Flags = SyncSourceFlags & ServiceFlags & Omit<SyncOptions, 'sourceName'>;
 
@@ -35,7 +35,7 @@ export async function syncCommand(session: Session, flags: Flags): Promise<0> {
         source: sourceName,
         reportOnly,
       });
-      return (await import('../fleet/sync.ts')).startFleetSync(session, source, flags, {
+      return (await import('./fleet/sync.ts')).startFleetSync(session, source, flags, {
         runtime,
         options,
         leaderElect,
@@ -103,7 +103,7 @@ export async function installSyncCommand(
   const [{ objects, readiness }, discovery, { syncManifests }] = await Promise.all([
     firstOf(feed, session.signal),
     discover(cluster.client.with({ signal: session.signal })),
-    import('../../sync/install.ts'),
+    import('../../sync/installing/install.ts'),
   ]);
   const readsGit = git !== undefined;
   if (!readsGit && readiness?.length)

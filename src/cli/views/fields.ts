@@ -1,6 +1,6 @@
 import type { FieldChange } from '../../engine/changes.ts';
-import { stringifyJson } from '../../objects/json.ts';
-import type { Line, Span } from '../terminal.ts';
+import { stringifyJson } from '../../objects/data/json.ts';
+import type { Line, Span } from '../terminal/stream.ts';
 
 const MOST_FIELDS = 40;
 const MOST_TEXT_LINES = 40;

@@ -1,8 +1,8 @@
 import type { Problem } from '../../base/errors.ts';
 import type { FieldChange } from '../../engine/changes.ts';
-import { stringifyJson } from '../../objects/json.ts';
+import { stringifyJson } from '../../objects/data/json.ts';
 import type { Level, LogEntry } from '../../runtime/log.ts';
-import type { Line, Span, Stream, Style } from '../terminal.ts';
+import type { Line, Span, Stream, Style } from '../terminal/stream.ts';
 import { fieldLines } from './fields.ts';
 import { problemLines } from './problems.ts';
 

@@ -13,7 +13,7 @@ export interface Report {
 export function markdown({ heading, lines, problems, failed }: Report): string {
   const body = failed ? lines : lines.slice(0, -1);
   const parts = [
-    `### trueup: ${failed ? 'the plan was refused' : (lines.at(-1) ?? '').replace(/[\\`*_<[@#]/g, '\\$&')}`,
+    `### trueup: ${failed ? (lines.length > 0 && !problems.some((line) => line.includes('nothing was written')) ? 'the plan is incomplete' : 'the plan was refused') : (lines.at(-1) ?? '').replace(/[\\`*_<[@#]/g, '\\$&')}`,
     heading && `${fenceFor(heading, 1)} ${heading} ${fenceFor(heading, 1)}`,
     problems.length > 0 && block('text', problems),
     body.length > 0 && block('diff', body.map(signFirst)),

@@ -2,7 +2,7 @@ import { groupBy, plural } from '../../base/collections.ts';
 import { describeRef } from '../../base/errors.ts';
 import { isWrite, type Action, type Change, type Counts } from '../../engine/changes.ts';
 import type { Plan } from '../../engine/plan.ts';
-import type { Line, Style } from '../terminal.ts';
+import type { Line, Style } from '../terminal/stream.ts';
 import { fieldLines } from './fields.ts';
 
 /** What a deletion is called: an apply prunes. */

@@ -1,5 +1,5 @@
 import { describeProblem, type Problem } from '../../base/errors.ts';
-import type { Line } from '../terminal.ts';
+import type { Line } from '../terminal/stream.ts';
 
 export function problemLines(problem: Problem, level: 'error' | 'warning'): Line[] {
   const [first = '', ...rest] = describeProblem(problem).split('\n');

@@ -3,8 +3,8 @@ import { describeRef } from '../../base/errors.ts';
 import { isWrite } from '../../engine/changes.ts';
 import type { ApplyEvent, ApplyResult, Outcome } from '../../engine/events.ts';
 import type { Plan } from '../../engine/plan.ts';
-import { LiveLines } from '../live-lines.ts';
-import type { Line, Stream } from '../terminal.ts';
+import { LiveLines } from '../terminal/live-lines.ts';
+import type { Line, Stream } from '../terminal/stream.ts';
 import { describeCounts, looksOf, type Wording } from './plan.ts';
 
 const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';

@@ -2,7 +2,7 @@ import { plural } from '../../base/collections.ts';
 import { describeRef } from '../../base/errors.ts';
 import type { AppSummary } from '../../engine/list.ts';
 import type { AppStatus, ObjectStatus } from '../../engine/status.ts';
-import { table, type Line, type Span, type Style } from '../terminal.ts';
+import { headings, table, type Line, type Span, type Style } from '../terminal/stream.ts';
 import { problemLines } from './problems.ts';
 
 const STATE_STYLES: Record<ObjectStatus['state'], Style> = {
@@ -86,7 +86,7 @@ function branches(nodes: readonly ObjectStatus[], indent: string): Span[][] {
 
 export function appTable(apps: readonly AppSummary[]): Line[] {
   if (apps.length === 0) return [['No apps.']];
-  const heading = ['NAMESPACE', 'APP', 'OBJECTS', 'LAST RUN', 'UPDATED'].map((title): Span => ['bold', title]);
+  const heading = headings('NAMESPACE', 'APP', 'OBJECTS', 'LAST RUN', 'UPDATED');
   return table([
     heading,
     ...apps.map(({ namespace, name, objects, lastRun, updated = '' }) => [

@@ -1,11 +1,11 @@
 // Checks what a hook has answered. Leaving a child out deletes it, so an answer that is in any doubt is refused whole.
 
 import { messageOf } from '../../base/errors.ts';
-import { formatPath } from '../../objects/path.ts';
-import { NotJson, toPlain } from '../../objects/plain.ts';
+import { formatPath } from '../../objects/data/path.ts';
+import { NotJson, toPlain } from '../../objects/data/plain.ts';
 import { selectorFlaw } from '../../objects/selectors.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { describeType, isMap, own, stringAt, type Fields } from '../../objects/values.ts';
+import { describeType, isMap, own, stringAt, type Fields } from '../../objects/data/values.ts';
 import type { Definition, RelatedRule } from '../definition.ts';
 import { HookFailure } from './webhook.ts';
 

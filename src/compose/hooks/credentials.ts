@@ -2,8 +2,8 @@ import { getOrSet } from '../../base/collections.ts';
 import { TrueupError } from '../../base/errors.ts';
 import type { Client } from '../../kube/client.ts';
 import { CONFIG_MAPS, fieldIs, SECRETS } from '../../kube/resource.ts';
-import { mapAt, own } from '../../objects/values.ts';
-import { Informer } from '../../runtime/informer.ts';
+import { mapAt, own } from '../../objects/data/values.ts';
+import { Informer } from '../../kube/informer.ts';
 import type { CredentialRef, HookContext } from '../definition.ts';
 
 /** Watches each Secret or ConfigMap that a webhook logs in with, so that a rotation takes effect at once. */

@@ -2,7 +2,7 @@
 
 import { joinApiVersion } from '../../objects/identity.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
-import { put, type Fields } from '../../objects/values.ts';
+import { put, type Fields } from '../../objects/data/values.ts';
 import type { Group, HookRequest } from '../definition.ts';
 
 export function requestBody(

@@ -7,7 +7,7 @@ import { checkServerIdentity } from 'node:tls';
 import { onAbort } from '../../base/clock.ts';
 import { codeOf } from '../../base/errors.ts';
 import { VERSION } from '../../base/version.ts';
-import { equal } from '../../objects/values.ts';
+import { equal } from '../../objects/data/values.ts';
 import type { HookObserver } from '../definition.ts';
 
 export interface Tls {

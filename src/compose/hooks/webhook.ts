@@ -2,8 +2,8 @@
 
 import { describeDuration, onAbort } from '../../base/clock.ts';
 import { codeOf, messageOf, TrueupError } from '../../base/errors.ts';
-import { refKey, refOf } from '../../objects/identity.ts';
-import { parseJson, stringifyJson } from '../../objects/json.ts';
+import { parseJson, stringifyJson } from '../../objects/data/json.ts';
+import { objectKey } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { HookContext, HookObserver, Hooks } from '../definition.ts';
 import type { Endpoint } from './endpoint.ts';
@@ -60,7 +60,7 @@ export class Webhook {
   }
 
   async post(parent: KubeObject, body: object, signal: AbortSignal): Promise<unknown> {
-    const key = refKey(refOf(parent));
+    const key = objectKey(parent);
     const cached = this.#cached(key);
     const [tls, authorization] = await Promise.all([this.#tls(), this.#authorization()]);
     const headers = { ...(authorization && { authorization }), ...(cached && { 'if-none-match': cached.tag }) };

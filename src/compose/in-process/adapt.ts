@@ -7,9 +7,9 @@ import { messageOf, TrueupError } from '../../base/errors.ts';
 import { crdFor } from '../../objects/crd.ts';
 import { isBuiltInGroup, pluralOf, splitApiVersion } from '../../objects/identity.ts';
 import { PAUSABLE_ANNOTATION } from '../../objects/marks.ts';
-import { formatPath, type Path } from '../../objects/path.ts';
+import { formatPath, type Path } from '../../objects/data/path.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { copyOf, isMap, own, type Fields } from '../../objects/values.ts';
+import { copyOf, isMap, own, type Fields } from '../../objects/data/values.ts';
 import {
   keepsRevisions,
   type Definition,

@@ -3,7 +3,7 @@
 import * as z from 'zod';
 import { TrueupError } from '../../base/errors.ts';
 import type { Schema } from '../../objects/crd.ts';
-import { formatPath, type Path } from '../../objects/path.ts';
+import { formatPath, type Path } from '../../objects/data/path.ts';
 import { selectorFlaw, type LabelSelector } from '../../objects/selectors.ts';
 import { METHODS } from '../definition.ts';
 

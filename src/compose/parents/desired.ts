@@ -6,7 +6,7 @@ import { isBuiltInGroup, joinApiVersion, refKey, refOf } from '../../objects/ide
 import { isEmptySelector, selectorFlaw, unmetRequirement, type LabelSelector } from '../../objects/selectors.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { flawsOf } from '../../objects/validate.ts';
-import { at, isMap } from '../../objects/values.ts';
+import { at, isMap } from '../../objects/data/values.ts';
 import { UID_LABEL } from '../caches.ts';
 import type { ChildRule, Definition, Method, Resolved } from '../definition.ts';
 

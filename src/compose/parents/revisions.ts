@@ -5,14 +5,14 @@ import { groupBy } from '../../base/collections.ts';
 import { adopt, create, discard, store } from '../../engine/children/edit.ts';
 import { withOwner, type Family } from '../../engine/children/family.ts';
 import type { Resource } from '../../kube/resource.ts';
-import { goJson } from '../../objects/go-json.ts';
+import { goJson } from '../../objects/data/go-json.ts';
 import { kindKey, parseRefKey, refKey } from '../../objects/identity.ts';
 import type { LabelSelector } from '../../objects/selectors.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { at, equal, isMap, listAt, mapAt, own, put, stringAt, type Fields } from '../../objects/values.ts';
+import { at, equal, isMap, listAt, mapAt, own, put, stringAt, type Fields } from '../../objects/data/values.ts';
 import type { Collection } from '../caches.ts';
 import { relativeName } from '../hooks/payload.ts';
-import { API_VERSION, REVISIONS } from '../metacontroller-api.ts';
+import { METACONTROLLER_API, REVISIONS } from '../metacontroller-api.ts';
 import { orphansIn, ownedIn } from './claim.ts';
 
 export interface Revision {
@@ -87,7 +87,7 @@ function newRevision(
   } as Record<string, string>;
   const name = `${prefix}-${hash('sha1', `${parent.metadata.uid}${goJson(patch)}`, 'hex')}`;
   return {
-    apiVersion: API_VERSION,
+    apiVersion: METACONTROLLER_API,
     kind: REVISIONS.kind,
     metadata: { name, namespace: parent.metadata.namespace ?? namespace, labels },
     parentPatch: patch,

@@ -3,9 +3,9 @@
 import { describeRef } from '../../base/errors.ts';
 import type { Observed } from '../../engine/children/family.ts';
 import { refOf } from '../../objects/identity.ts';
-import { conditionOf } from '../../objects/readiness.ts';
+import { conditionOf } from '../../objects/readiness/readiness.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { numberAt } from '../../objects/values.ts';
+import { numberAt } from '../../objects/data/values.ts';
 import { isRolling } from '../definition.ts';
 import type { Wanted } from './desired.ts';
 import type { Revision } from './revisions.ts';

@@ -1,14 +1,15 @@
 // A parent's status: what goes in it beside the hook's own, and writing it only when that would change it.
 
 import { hash } from 'node:crypto';
+import { timestampOf } from '../../base/clock.ts';
 import { storeStatus } from '../../engine/children/edit.ts';
 import type { Family } from '../../engine/children/family.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { diffValues } from '../../objects/diff.ts';
-import { stringifyJson } from '../../objects/json.ts';
-import { formatPath } from '../../objects/path.ts';
+import { stringifyJson } from '../../objects/data/json.ts';
+import { formatPath } from '../../objects/data/path.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { equal, isMap, listAt, omit, own, stringAt, type Fields } from '../../objects/values.ts';
+import { equal, isMap, listAt, omit, own, stringAt, type Fields } from '../../objects/data/values.ts';
 
 /** It is there only while the parent's sync fails. Hooks never see it. */
 const ERROR_CONDITION = 'SyncError';
@@ -29,8 +30,7 @@ function errorIn(status: unknown): unknown {
 }
 
 export function withError(status: Fields | undefined, live: unknown, message: string, now: number): Fields {
-  const lastTransitionTime =
-    stringAt(errorIn(live), 'lastTransitionTime') ?? new Date(now).toISOString().replace(/\.\d+/, '');
+  const lastTransitionTime = stringAt(errorIn(live), 'lastTransitionTime') ?? timestampOf(now);
   const condition = { type: ERROR_CONDITION, status: 'True', reason: 'SyncFailed', message, lastTransitionTime };
   return withCondition(status, condition);
 }

@@ -5,12 +5,12 @@ import { describeProblem, TrueupError, type Problem } from '../../base/errors.ts
 import { store, withFinalizer } from '../../engine/children/edit.ts';
 import { AFTER_CONFLICT, Overtaken, type Family, type Observed } from '../../engine/children/family.ts';
 import { reconcileChildren, type Reconciled } from '../../engine/children/reconcile.ts';
-import { isBuiltInGroup, refKey, refOf } from '../../objects/identity.ts';
+import { isBuiltInGroup, objectKey } from '../../objects/identity.ts';
 import { isSwitchedOn, PAUSE_ACKNOWLEDGED_ANNOTATION, PAUSED_ANNOTATION } from '../../objects/marks.ts';
-import { formatPath } from '../../objects/path.ts';
+import { formatPath } from '../../objects/data/path.ts';
 import type { Scrub } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { equal, isMap, own, type Fields } from '../../objects/values.ts';
+import { equal, isMap, own, type Fields } from '../../objects/data/values.ts';
 import { finalizerOf, type Group, type ParentRule, type Resolved } from '../definition.ts';
 import type { HookEvent } from '../hooks/answer.ts';
 import { Throttled } from '../hooks/webhook.ts';
@@ -128,7 +128,7 @@ export class ParentSync {
     const hook = finalizing ? hooks.finalize : hooks.sync;
     if (!hook || !(this.#hasFinalizer || isHandled(this.#rule, this.#parent))) return;
 
-    this.#related = (await related?.of(refKey(refOf(this.#parent)), withoutError(this.#parent))) ?? [];
+    this.#related = (await related?.of(objectKey(this.#parent), withoutError(this.#parent))) ?? [];
     await this.#observe();
     const managesChildren = this.#managesChildren;
     const question = {
@@ -164,7 +164,7 @@ export class ParentSync {
     const observed = selector
       ? await claimChildren(this.#family, this.#rule.resource, collections, selector)
       : attachmentsIn(collections, this.#parent, definition.name);
-    const keyed = observed.map((child) => [refKey(refOf(child.object)), child] as const);
+    const keyed = observed.map((child) => [objectKey(child.object), child] as const);
     this.#observed = new Map(keyed.sort(byText(([key]) => key)));
     const uids = new Set(observed.map(({ object }) => object.metadata.uid));
     for (const uid of this.#memory.verdicts.keys()) if (!uids.has(uid)) this.#memory.verdicts.delete(uid);

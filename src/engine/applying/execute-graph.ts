@@ -1,5 +1,5 @@
 import { deferred } from '../../base/async.ts';
-import type { Graph } from '../order.ts';
+import type { Graph } from '../rules/order.ts';
 
 /**
  * Visits each key as soon as what it comes after is finished. `blocker` is the key of a need that failed, directly

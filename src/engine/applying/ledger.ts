@@ -1,6 +1,6 @@
 import { problemsOf, type ObjectRef, type Problem } from '../../base/errors.ts';
 import { parseRefKey, refKey } from '../../objects/identity.ts';
-import { equal } from '../../objects/values.ts';
+import { equal } from '../../objects/data/values.ts';
 import { countActions, isWrite, type Action, type Change, type Counts } from '../changes.ts';
 import type { ApplyResult, Emit, Outcome } from '../events.ts';
 import { endsApp, type Draft } from '../planning/draft.ts';

@@ -5,7 +5,7 @@ import { TrueupError, type ObjectRef } from '../../base/errors.ts';
 import { discover, type Discovery } from '../../kube/discovery.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { joinApiVersion, kindKey } from '../../objects/identity.ts';
-import { readinessOf, whatHolds } from '../../objects/readiness.ts';
+import { readinessOf, whatHolds } from '../../objects/readiness/readiness.ts';
 import type { Declared } from '../planning/declared.ts';
 import { waitingReporter, type Run } from './run.ts';
 

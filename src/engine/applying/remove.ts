@@ -8,10 +8,10 @@ import { joinApiVersion } from '../../objects/identity.ts';
 import { APP_ANNOTATION, DIGEST_ANNOTATION, KEEP_ANNOTATION, PART_OF_LABEL } from '../../objects/marks.ts';
 import type { ManagedFieldsEntry, ObjectMeta } from '../../objects/types.ts';
 import type { App } from '../app.ts';
-import { isMarkedKeep, isMember } from '../ownership.ts';
+import { isMarkedKeep, isMember } from '../rules/ownership.ts';
 import { explainDeletion } from '../planning/removals.ts';
 import type { Removal } from '../planning/steps.ts';
-import type { Protection } from '../protection.ts';
+import type { Protection } from '../rules/protection.ts';
 import { explainRefusal } from '../refusals.ts';
 import { CONFLICTS_BEFORE_RELAXING, MOST_CONFLICTS } from './write.ts';
 

@@ -1,9 +1,10 @@
 // What one run adds to the app's history.
 
 import { inBackground } from '../../base/async.ts';
+import { timestampOf } from '../../base/clock.ts';
 import type { Client } from '../../kube/client.ts';
-import { refKey, refOf } from '../../objects/identity.ts';
-import { stringifyJson } from '../../objects/json.ts';
+import { stringifyJson } from '../../objects/data/json.ts';
+import { objectKey } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { Counts, Revision, RolloutMark } from '../changes.ts';
 import { endsApp, type Draft } from '../planning/draft.ts';
@@ -55,7 +56,7 @@ export class Reviser {
     if (endsApp(this.#draft.intent)) return this.#earlier;
     if (this.limit === 0) return [];
     const content = await this.#stored;
-    const time = new Date(now).toISOString().replace(/\.\d+/, '');
+    const time = timestampOf(now);
     const revisions = content ? [...this.#earlier, { ...content, time, state, changed }] : this.#restated(state);
     // However many runs fail, there must be something to return to.
     const lastGood = revisions.findLast(isGood);
@@ -113,7 +114,7 @@ export class Reviser {
     const { selection } = intent;
     const isCarried = ([, json]: [string, string]): boolean => {
       const object = JSON.parse(json) as KubeObject;
-      const key = refKey(refOf(object));
+      const key = objectKey(object);
       return !steps.has(key) && (others.has(key) || !isSelected(object, selection?.components ?? []));
     };
     return new Map(selection ? [...previous].filter(isCarried) : []);

@@ -6,13 +6,13 @@ import { getOrSet, sortedUnique } from '../../base/collections.ts';
 import { messageOf, TrueupError, type Problem } from '../../base/errors.ts';
 import { EVENTS, fieldIs, PODS, REPLICA_SETS } from '../../kube/resource.ts';
 import { isBuiltInGroup } from '../../objects/identity.ts';
-import { troubleOf, type Trouble } from '../../objects/pod-trouble.ts';
+import { troubleOf, type Trouble } from '../../objects/readiness/pod-trouble.ts';
 import { podTemplatePath } from '../../objects/pods.ts';
-import type { Judge } from '../../objects/readiness-rules.ts';
-import { conditionOf, explain, readinessOf } from '../../objects/readiness.ts';
+import type { Judge } from '../../objects/readiness/rules.ts';
+import { conditionOf, explain, readinessOf } from '../../objects/readiness/readiness.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { at, stringAt } from '../../objects/values.ts';
-import { childFinder, currentPods, type ChildFinder } from '../../objects/workload.ts';
+import { at, stringAt } from '../../objects/data/values.ts';
+import { childFinder, currentPods, type ChildFinder } from '../../objects/readiness/workload.ts';
 import type { App } from '../app.ts';
 import { problemAt, type Declared } from '../planning/declared.ts';
 import { Mirror } from './mirror.ts';
@@ -96,12 +96,12 @@ export class Waiter {
     children: Map<string, ChildFinder>,
   ): Promise<Verdict> {
     const { resource, ref, key } = declared;
-    const { objects, departed, error } = this.#mirror.of(resource, ref.namespace, this.#app.selector);
+    const { informer, departed } = this.#mirror.of(resource, ref.namespace, this.#app.selector);
     this.#run.client.signal?.throwIfAborted();
-    if (error) return { state: 'failed', message: `it cannot be watched: ${messageOf(error)}` };
-    if (!objects) return { state: 'waiting', message: '' };
+    if (informer.error) return { state: 'failed', message: `it cannot be watched: ${messageOf(informer.error)}` };
+    if (!informer.isListed) return { state: 'waiting', message: '' };
 
-    const object = objects.get(ref.name);
+    const object = informer.get(ref);
     // A Job can finish and be cleaned up before it is looked at.
     const last = object ?? departed.get(ref.name);
     if (ref.kind === 'Job' && last && last.metadata.uid === uid && (!object || object.metadata.deletionTimestamp)) {
@@ -147,7 +147,7 @@ export class Waiter {
 
   #childrenIn(namespace: string): ChildFinder {
     return childFinder(
-      [PODS, REPLICA_SETS].flatMap((resource) => [...(this.#mirror.of(resource, namespace).objects?.values() ?? [])]),
+      [PODS, REPLICA_SETS].flatMap((resource) => [...this.#mirror.of(resource, namespace).informer.values()]),
     );
   }
 

@@ -5,7 +5,7 @@ import { TrueupError } from '../../base/errors.ts';
 import { ApiError, hasStatus } from '../../kube/api-error.ts';
 import type { ApiResponse } from '../../kube/requester.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
-import { withMarks } from '../ownership.ts';
+import { withMarks } from '../rules/ownership.ts';
 import { cededPaths } from '../planning/ceded.ts';
 import { check, creationOf, entryOf, serverWarnings, type Checking } from '../planning/check.ts';
 import { claim } from '../planning/claims.ts';

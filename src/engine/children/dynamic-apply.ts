@@ -5,14 +5,14 @@ import { hash } from 'node:crypto';
 import { ApiError } from '../../kube/api-error.ts';
 import { diffObjects, type Difference } from '../../objects/diff.ts';
 import { isBuiltInGroup } from '../../objects/identity.ts';
-import { stringifyJson } from '../../objects/json.ts';
+import { stringifyJson } from '../../objects/data/json.ts';
 
 import { foldStringData, SERVER_METADATA } from '../../objects/normalise.ts';
-import { formatPath } from '../../objects/path.ts';
+import { formatPath } from '../../objects/data/path.ts';
 import { isSecret } from '../../objects/redact.ts';
-import { mergeThreeWay } from '../../objects/three-way.ts';
+import { mergeThreeWay } from '../../objects/merging/three-way.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { equal, omit } from '../../objects/values.ts';
+import { equal, omit } from '../../objects/data/values.ts';
 import { differencesOf, managerFinder } from '../planning/field-changes.ts';
 import { Overtaken, remember, withOwner, type Answer, type Desired, type Family, type Strategy } from './family.ts';
 import { recordedIn, recordOf, RECORD_ANNOTATION, RECORDERS, withoutEcho, withRecord } from './last-applied.ts';

@@ -1,11 +1,10 @@
 // Writes to objects that a controller looks after but does not declare: its owner, and children that it claims.
 
-import { TrueupError } from '../../base/errors.ts';
-import { ApiError, hasStatus } from '../../kube/api-error.ts';
+import { hasStatus } from '../../kube/api-error.ts';
 import type { WriteOptions } from '../../kube/client.ts';
 import type { Resource } from '../../kube/resource.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { explainRefusal } from '../refusals.ts';
+import { fitToShow } from '../refusals.ts';
 import { Overtaken, withOwner, type Family, type Observed } from './family.ts';
 
 type Editing = Pick<Family, 'client' | 'cache'>;
@@ -31,7 +30,7 @@ export async function store(
     return body;
   } catch (error) {
     if (hasStatus(error, 404, 409)) throw new Overtaken();
-    throw error instanceof ApiError ? new TrueupError(explainRefusal(error, object)) : error;
+    throw fitToShow(error, object);
   }
 }
 
@@ -66,7 +65,7 @@ export async function create({ client, cache }: Editing, resource: Resource, obj
   try {
     cache.absorb(resource, (await client.create(resource, object)).body);
   } catch (error) {
-    throw error instanceof ApiError ? new TrueupError(explainRefusal(error, object)) : error;
+    throw fitToShow(error, object);
   }
 }
 

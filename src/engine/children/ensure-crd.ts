@@ -5,9 +5,9 @@ import { discover } from '../../kube/discovery.ts';
 import { CRDS } from '../../kube/resource.ts';
 import { digestOf } from '../../objects/digest.ts';
 import { PART_OF_LABEL } from '../../objects/marks.ts';
-import { toPlain } from '../../objects/plain.ts';
+import { toPlain } from '../../objects/data/plain.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { stringAt } from '../../objects/values.ts';
+import { stringAt } from '../../objects/data/values.ts';
 import { explainRefusal } from '../refusals.ts';
 
 const SCHEMA_DIGEST = 'trueup.dev/schema-digest';

@@ -4,15 +4,14 @@ import { describeRef, problemsOf, TrueupError, type ObjectRef, type Problem } fr
 import { ApiError, hasStatus } from '../../kube/api-error.ts';
 import { controllerOf, isBuiltInGroup, kindKey, parseRefKey, refOf } from '../../objects/identity.ts';
 import { DEPENDS_ON_ANNOTATION } from '../../objects/marks.ts';
-import { hasReadiness, readinessOf } from '../../objects/readiness.ts';
+import { hasReadiness, readinessOf } from '../../objects/readiness/readiness.ts';
 import { scrubberFor } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { executeGraph } from '../applying/execute-graph.ts';
-import { arrange, findCycle, type Node } from '../order.ts';
-import { isMarkedKeep } from '../ownership.ts';
+import { arrange, findCycle, type Node } from '../rules/order.ts';
 import { dependsOnTargets, namespaceKey, targetFinder } from '../planning/dependencies.ts';
 import { proveValid } from '../planning/replacement.ts';
-import { isMarkedProtected } from '../protection.ts';
+import { isMarkedProtected, isSpared } from '../rules/protection.ts';
 import { explainRefusal } from '../refusals.ts';
 import {
   AFTER_CONFLICT,
@@ -62,10 +61,6 @@ export async function reconcileChildren(reconciling: Reconciling): Promise<Recon
 
 function namedBy({ metadata }: KubeObject): string[] {
   return dependsOnTargets(metadata.annotations?.[DEPENDS_ON_ANNOTATION]);
-}
-
-function isSpared({ metadata }: KubeObject): boolean {
-  return isMarkedKeep(metadata) || isMarkedProtected(metadata);
 }
 
 class Reconciliation {

@@ -13,10 +13,10 @@ import {
   startsWith,
   type Location,
   type Path,
-} from '../../objects/path.ts';
+} from '../../objects/data/path.ts';
 import { isWebhookConfiguration } from '../../objects/references.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { at, isMap, listAt, own, put, type Fields } from '../../objects/values.ts';
+import { at, isMap, listAt, own, put, type Fields } from '../../objects/data/values.ts';
 import { LAST_APPLIED } from './claims.ts';
 import { controlsOf, updatePolicyOf } from './declared.ts';
 

@@ -15,7 +15,7 @@ import {
   withEnclosingMaps,
   type Field,
 } from '../../objects/fields.ts';
-import { parseJson } from '../../objects/json.ts';
+import { parseJson } from '../../objects/data/json.ts';
 import { FIELD_MANAGER, LAST_APPLIED_ANNOTATION } from '../../objects/marks.ts';
 import type { FieldsV1, KubeObject, ManagedFieldsEntry, ObjectMeta } from '../../objects/types.ts';
 

@@ -2,12 +2,12 @@ import { getOrSet, groupBy, listSome, sortedUnique } from '../../base/collection
 import { describeRef } from '../../base/errors.ts';
 import { ApiError } from '../../kube/api-error.ts';
 import type { Resource } from '../../kube/resource.ts';
-import { API_SERVICE, CRD, kindKey, kindKeyOf, refKey, refOf, splitApiVersion } from '../../objects/identity.ts';
+import { API_SERVICE, CRD, kindKey, kindKeyOf, objectKey, refOf, splitApiVersion } from '../../objects/identity.ts';
 import { DIGEST_ANNOTATION, KEEP_ANNOTATION, PART_OF_LABEL, PROTECT_ANNOTATION } from '../../objects/marks.ts';
-import { conditionOf } from '../../objects/readiness.ts';
+import { conditionOf } from '../../objects/readiness/readiness.ts';
 import type { KubeObject, OwnerReference } from '../../objects/types.ts';
 import { RECORD_OF_LABEL } from '../app.ts';
-import { isMarkedKeep } from '../ownership.ts';
+import { isMarkedKeep } from '../rules/ownership.ts';
 import { final, overridable, type Doomed, type Guarding, type Keep } from './keep.ts';
 
 /** For more namespaces than these, one list across the cluster is cheaper. */
@@ -43,14 +43,14 @@ export class Contents {
       (await objects).get(metadata.uid ?? '') ?? [];
     const stays = (key: string): boolean =>
       this.#kept.has(key) || (declared.has(key) && !this.#doomed.some((other) => other.key === key));
-    const members = (await ownedBy(this.#descendants('members', ''))).filter((member) => stays(refKey(refOf(member))));
+    const members = (await ownedBy(this.#descendants('members', ''))).filter((member) => stays(objectKey(member)));
     const kinds = ref.namespace
       ? ['PersistentVolumeClaim']
       : ['PersistentVolumeClaim', 'PersistentVolume', 'Namespace', CRD];
     const data = (await Promise.all(kinds.map((kind) => ownedBy(this.#descendants(kind, ref.namespace))))).flat();
     const guarded = data.filter((object) => !object.metadata.deletionTimestamp && (!allowDataLoss || isMarked(object)));
     const owned = [...members, ...guarded];
-    const isFinal = owned.some((object) => isMarked(object) || declared.has(refKey(refOf(object))));
+    const isFinal = owned.some((object) => isMarked(object) || declared.has(objectKey(object)));
     return owned.length > 0 ? { reason: `${namesOf(owned)} would be deleted with it`, isFinal } : undefined;
   }
 
@@ -71,12 +71,7 @@ export class Contents {
       .map((item) => item.ref.name);
     const staysRegistered = ({ group, version }: { group: string; version: string }): boolean =>
       !leaving.includes(`${version}.${group}`);
-    const kinds = discovery
-      .kinds()
-      .filter(
-        ({ namespaced, verbs, kind }) =>
-          namespaced && kind !== 'Event' && verbs.includes('list') && verbs.includes('delete'),
-      );
+    const kinds = discovery.contentKinds();
     const isOneOfMany = this.#doomed.filter((item) => kindKey(item.ref) === 'Namespace').length > MOST_LISTS;
     const lists = await Promise.all(
       kinds.map(async (resource) => {

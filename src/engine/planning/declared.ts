@@ -3,7 +3,7 @@ import type { Resource } from '../../kube/resource.ts';
 import { refOf } from '../../objects/identity.ts';
 import { UPDATE_ANNOTATION } from '../../objects/marks.ts';
 import { placeOf, type Origin } from '../../objects/origin.ts';
-import type { Path } from '../../objects/path.ts';
+import type { Path } from '../../objects/data/path.ts';
 import type { KubeObject, ObjectRef } from '../../objects/types.ts';
 
 /** A valid, normalised copy of one of the caller's objects. */

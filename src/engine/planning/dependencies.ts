@@ -7,8 +7,8 @@ import { DEPENDS_ON_ANNOTATION } from '../../objects/marks.ts';
 import { podTemplateOf } from '../../objects/pods.ts';
 import { referencesOf, servicesBehind } from '../../objects/references.ts';
 import type { ObjectRef } from '../../objects/types.ts';
-import { mapAt, own } from '../../objects/values.ts';
-import { findCycle, isContainer, type Node } from '../order.ts';
+import { mapAt, own } from '../../objects/data/values.ts';
+import { findCycle, isContainer, type Node } from '../rules/order.ts';
 import { problemAt, type Declared } from './declared.ts';
 import { isRecalled } from './recall.ts';
 

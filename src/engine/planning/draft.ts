@@ -9,14 +9,14 @@ import { discover, type Discovery } from '../../kube/discovery.ts';
 import { NAMESPACES } from '../../kube/resource.ts';
 import type { Recognise } from '../../objects/fragments.ts';
 import { kindKey, refOf } from '../../objects/identity.ts';
-import type { Judge, ReadinessRule } from '../../objects/readiness-rules.ts';
+import type { Judge, ReadinessRule } from '../../objects/readiness/rules.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { equal } from '../../objects/values.ts';
+import { equal } from '../../objects/data/values.ts';
 import type { App } from '../app.ts';
-import { Autoscalers } from '../autoscalers.ts';
-import { LabelSearch, type Found } from '../members.ts';
-import { isMarkedKeep, isMember } from '../ownership.ts';
-import { Protection, type Protectable } from '../protection.ts';
+import { Autoscalers } from '../rules/autoscalers.ts';
+import { LabelSearch, type Found } from '../label-search.ts';
+import { isMarkedKeep, isMember } from '../rules/ownership.ts';
+import { Protection, type Protectable } from '../rules/protection.ts';
 import type { Inventory } from '../record/inventory.ts';
 import { newDigestKey, readParent, type Parent } from '../record/parent.ts';
 import { joinScopes, sameScope, scopeOf, type Scope } from '../record/scope.ts';
@@ -150,7 +150,8 @@ export async function draftPlan(client: Client, intent: Intent): Promise<Draft> 
         hint: 'apply it first',
       });
   }
-  const known = [...elsewhere.values(), ...atHome.values()].flatMap((state) =>
+  const declaredNamespaces = declaredScope.namespaces.map((name) => search.found.get(namespaceKey(name))?.object);
+  const known = [...declaredNamespaces, ...elsewhere.values(), ...atHome.values()].flatMap((state) =>
     typeof state === 'object' ? state.metadata : [],
   );
   const protection = new Protection(client, intent.protectable, known);

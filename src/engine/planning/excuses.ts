@@ -4,7 +4,7 @@
 import { describeRef } from '../../base/errors.ts';
 import type { ApiError } from '../../kube/api-error.ts';
 import { isWebhookConfiguration } from '../../objects/references.ts';
-import { listAt, own } from '../../objects/values.ts';
+import { listAt, own } from '../../objects/data/values.ts';
 import type { Declared } from './declared.ts';
 import type { Dependencies } from './dependencies.ts';
 

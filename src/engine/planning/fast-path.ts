@@ -1,7 +1,7 @@
 // Shows that an object is unchanged from its metadata and the inventory, with no request of its own.
 
 import type { KubeObject } from '../../objects/types.ts';
-import { REPLICAS } from '../autoscalers.ts';
+import { REPLICAS } from '../rules/autoscalers.ts';
 import { lostFields } from '../record/drift.ts';
 import type { Checking } from './check.ts';
 import { handEdits } from './claims.ts';

@@ -2,7 +2,7 @@ import { sortedUnique } from '../../base/collections.ts';
 import { diffObjects, type Difference } from '../../objects/diff.ts';
 import { fieldsOf, isOurEntry, locateField } from '../../objects/fields.ts';
 import { APP_ANNOTATION, DIGEST_ANNOTATION, PART_OF_LABEL } from '../../objects/marks.ts';
-import { formatPath, locate, startsWith, type Location, type Path } from '../../objects/path.ts';
+import { formatPath, locate, startsWith, type Location, type Path } from '../../objects/data/path.ts';
 import { sensitivity } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { FieldChange } from '../changes.ts';

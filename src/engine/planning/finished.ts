@@ -1,6 +1,6 @@
 // A Job that cleans itself up is not missing. To create it again would run it again, for ever. Pure.
 
-import { at } from '../../objects/values.ts';
+import { at } from '../../objects/data/values.ts';
 import type { Entry } from '../record/inventory.ts';
 import type { Parent } from '../record/parent.ts';
 import type { Declared } from './declared.ts';

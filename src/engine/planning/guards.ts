@@ -4,7 +4,7 @@ import { listSome } from '../../base/collections.ts';
 import { describeRef } from '../../base/errors.ts';
 import { CRD, kindKey } from '../../objects/identity.ts';
 import { KEEP_ANNOTATION } from '../../objects/marks.ts';
-import { isMarkedKeep } from '../ownership.ts';
+import { isMarkedKeep } from '../rules/ownership.ts';
 import { Contents } from './contents.ts';
 import type { Declared } from './declared.ts';
 import { final, overridable, type Doomed, type Guarding, type Keep } from './keep.ts';

@@ -3,8 +3,8 @@
 import type { Client } from '../../kube/client.ts';
 import type { Discovery } from '../../kube/discovery.ts';
 import type { App } from '../app.ts';
-import type { Found } from '../members.ts';
-import type { Protection } from '../protection.ts';
+import type { Found } from '../label-search.ts';
+import type { Protection } from '../rules/protection.ts';
 import type { Declared } from './declared.ts';
 import type { Removal } from './steps.ts';
 

@@ -13,7 +13,7 @@ import {
   splitApiVersion,
 } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { at, listAt, own, stringAt } from '../../objects/values.ts';
+import { at, listAt, own, stringAt } from '../../objects/data/values.ts';
 import type { Inventory } from '../record/inventory.ts';
 import { problemAt, type Prepared } from './declared.ts';
 

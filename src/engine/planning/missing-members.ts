@@ -6,7 +6,7 @@ import type { Client } from '../../kube/client.ts';
 import type { Discovery } from '../../kube/discovery.ts';
 import { controllerOf, kindKey, parseRefKey } from '../../objects/identity.ts';
 import { PART_OF_LABEL } from '../../objects/marks.ts';
-import { LabelSearch, type Found } from '../members.ts';
+import { LabelSearch, type Found } from '../label-search.ts';
 import type { Entry, Inventory } from '../record/inventory.ts';
 import type { Parent } from '../record/parent.ts';
 import { joinScopes, type Scope } from '../record/scope.ts';

@@ -4,7 +4,7 @@ import { listSome } from '../../base/collections.ts';
 import { hasStatus } from '../../kube/api-error.ts';
 import type { Difference } from '../../objects/diff.ts';
 import { pathOf, type Field } from '../../objects/fields.ts';
-import { formatPath } from '../../objects/path.ts';
+import { formatPath } from '../../objects/data/path.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { predecessorsOf } from './claims.ts';
 import type { Declared } from './declared.ts';

@@ -6,9 +6,9 @@ import type { ApiResponse } from '../../kube/requester.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { findStep, stepsOf, type Field } from '../../objects/fields.ts';
 import { isBuiltInGroup, splitApiVersion } from '../../objects/identity.ts';
-import { child, locate, parsePath } from '../../objects/path.ts';
+import { child, locate, parsePath } from '../../objects/data/path.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { equal, isMap } from '../../objects/values.ts';
+import { equal, isMap } from '../../objects/data/values.ts';
 
 /** Applies, and if the schema does not allow some of the nulls, again without them: a create would have dropped them. */
 export async function applyDroppingNulls(

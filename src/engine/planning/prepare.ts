@@ -3,15 +3,15 @@
 import { messageOf, type Problem } from '../../base/errors.ts';
 import { Unread } from '../../objects/fragments.ts';
 import { isBuiltInGroup, refOf, splitApiVersion } from '../../objects/identity.ts';
-import { LIMITS } from '../../objects/limits.ts';
+import { LIMITS } from '../../objects/data/limits.ts';
 import { flattenLists } from '../../objects/lists.ts';
 import { normalise } from '../../objects/normalise.ts';
 import { originOf, placeOf } from '../../objects/origin.ts';
-import { formatPath } from '../../objects/path.ts';
-import { NotJson, toPlain, unwrap } from '../../objects/plain.ts';
+import { formatPath } from '../../objects/data/path.ts';
+import { NotJson, toPlain, unwrap } from '../../objects/data/plain.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { flawsOf, type Flaw } from '../../objects/validate.ts';
-import { describeType, isMap, stringAt } from '../../objects/values.ts';
+import { describeType, isMap, stringAt } from '../../objects/data/values.ts';
 import type { Prepared } from './declared.ts';
 
 export interface Input {

@@ -3,10 +3,10 @@
 import type { Problem } from '../../base/errors.ts';
 import { ApiError } from '../../kube/api-error.ts';
 import { kindKey, refOf } from '../../objects/identity.ts';
-import { whatHolds } from '../../objects/readiness.ts';
+import { whatHolds } from '../../objects/readiness/readiness.ts';
 import { isWebhookConfiguration } from '../../objects/references.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import type { Found } from '../members.ts';
+import type { Found } from '../label-search.ts';
 import { explainRefusal } from '../refusals.ts';
 import { problemAt } from './declared.ts';
 import { reasonsToKeep } from './guards.ts';

@@ -4,7 +4,7 @@ import { hash, randomBytes, scryptSync } from 'node:crypto';
 import { byText } from '../../base/collections.ts';
 import type { Problem } from '../../base/errors.ts';
 import { parseRefKey } from '../../objects/identity.ts';
-import { stringifyJson } from '../../objects/json.ts';
+import { stringifyJson } from '../../objects/data/json.ts';
 import type { ObjectMeta } from '../../objects/types.ts';
 import { isWrite } from '../changes.ts';
 import type { Draft } from './draft.ts';

@@ -4,9 +4,9 @@ import { messageOf, type Problem } from '../../base/errors.ts';
 import { kindKey, kindKeyOf, refOf } from '../../objects/identity.ts';
 import { COMPONENT_ANNOTATION, DIGEST_ANNOTATION } from '../../objects/marks.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { stringAt } from '../../objects/values.ts';
+import { stringAt } from '../../objects/data/values.ts';
 import type { App } from '../app.ts';
-import type { Found } from '../members.ts';
+import type { Found } from '../label-search.ts';
 import type { Declared } from './declared.ts';
 
 export interface Selection {

@@ -4,13 +4,13 @@ import { hash } from 'node:crypto';
 import { promisify } from 'node:util';
 import { gunzip, gzip } from 'node:zlib';
 import { TrueupError } from '../../base/errors.ts';
+import { refuseNewer } from '../../base/formats.ts';
 import type { Client } from '../../kube/client.ts';
-import { parseJson } from '../../objects/json.ts';
-import type { ReadinessRule } from '../../objects/readiness-rules.ts';
+import { parseJson } from '../../objects/data/json.ts';
+import type { ReadinessRule } from '../../objects/readiness/rules.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { App } from '../app.ts';
 import type { Revision } from '../changes.ts';
-import { newerFormat } from './inventory.ts';
 import { readPieces, splitIntoPieces, writePiece } from './pieces.ts';
 
 const VERSION = 1;
@@ -55,7 +55,7 @@ export function decodeIndex(bytes: Buffer | undefined): readonly StoredRevision[
   } catch {
     // Reported below.
   }
-  if ((index?.version ?? 0) > VERSION) throw newerFormat('history', index?.version);
+  refuseNewer("the app's history", index?.version ?? 0, VERSION);
   if (Array.isArray(index?.revisions)) return index.revisions;
   throw new TrueupError({
     message: "the app's history is damaged",

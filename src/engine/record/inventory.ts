@@ -3,6 +3,7 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { getOrSet } from '../../base/collections.ts';
 import { TrueupError } from '../../base/errors.ts';
+import { refuseNewer } from '../../base/formats.ts';
 import type { Field } from '../../objects/fields.ts';
 
 export interface Entry {
@@ -65,7 +66,7 @@ export function decodeInventory(bytes: Buffer): { inventory: Inventory; fragment
     const { version, fieldSets, objects, fragments } = JSON.parse(
       gunzipSync(bytes, { maxOutputLength: LARGEST_INVENTORY }).toString(),
     ) as Stored;
-    if (version > VERSION) throw newerFormat('inventory', version);
+    refuseNewer("the app's inventory", version, VERSION);
     const inventory = new Map<string, Entry>();
     for (const row of objects)
       inventory.set(row[0], {
@@ -88,11 +89,4 @@ export function decodeInventory(bytes: Buffer): { inventory: Inventory; fragment
     if (error instanceof TrueupError) throw error;
     return undefined;
   }
-}
-
-export function newerFormat(what: string, version: unknown): TrueupError {
-  return new TrueupError({
-    message: `the app's ${what} has format ${String(version)}, which is newer than this trueup reads`,
-    hint: 'upgrade trueup',
-  });
 }

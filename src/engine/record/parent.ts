@@ -1,21 +1,24 @@
 // The app's parent Secret, as the ApplySet specification and docs/formats.md describe it.
 
 import { randomBytes } from 'node:crypto';
+import { timestampOf } from '../../base/clock.ts';
 import { sortedUnique } from '../../base/collections.ts';
 import { TrueupError } from '../../base/errors.ts';
+import { FORMAT_ANNOTATION, refuseNewer } from '../../base/formats.ts';
 import { VERSION } from '../../base/version.ts';
 import { hasStatus, tolerate } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import { SECRETS } from '../../kube/resource.ts';
 import { refOf } from '../../objects/identity.ts';
-import type { ReadinessRule } from '../../objects/readiness-rules.ts';
+import type { ReadinessRule } from '../../objects/readiness/rules.ts';
+import { bytesIn } from '../../objects/redact.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
-import { mapAt, type Fields } from '../../objects/values.ts';
+import { mapAt, type Fields } from '../../objects/data/values.ts';
 import { APP_LABEL, type App } from '../app.ts';
 import type { RunState } from '../changes.ts';
-import { withoutSecrets } from '../refusals.ts';
+import { fitToShow } from '../refusals.ts';
 import { decodeIndex, encodeIndex, revisionName, type StoredRevision } from './history.ts';
-import { decodeInventory, encodeInventory, newerFormat, type Fragments, type Inventory } from './inventory.ts';
+import { decodeInventory, encodeInventory, type Fragments, type Inventory } from './inventory.ts';
 import { deletePieces, readPieces, splitIntoPieces, writePiece } from './pieces.ts';
 import type { Scope } from './scope.ts';
 
@@ -24,7 +27,6 @@ const ID_LABEL = 'applyset.kubernetes.io/id';
 const TOOLING = 'applyset.kubernetes.io/tooling';
 const KINDS = 'applyset.kubernetes.io/contains-group-kinds';
 const NAMESPACES = 'applyset.kubernetes.io/additional-namespaces';
-const FORMAT_ANNOTATION = 'trueup.dev/format';
 const STATE = 'trueup.dev/state';
 /** Differs for each run, so that each one's first write changes the parent. */
 const RUN = 'trueup.dev/run';
@@ -84,10 +86,9 @@ export async function readParent(
   checkIsOurs(secret, app);
   const { metadata } = secret;
   const listed = (key: string): string[] => metadata.annotations?.[key]?.split(',').filter(Boolean) ?? [];
-  const [key, first, history, readiness] = ['key', 'inventory', 'history', 'readiness'].map((name) => {
-    const encoded = mapAt(secret, 'data')[name];
-    return typeof encoded === 'string' ? Buffer.from(encoded, 'base64') : undefined;
-  });
+  const [key, first, history, readiness] = ['key', 'inventory', 'history', 'readiness'].map((name) =>
+    bytesIn(secret, name),
+  );
   const scope = { kinds: sortedUnique(listed(KINDS)), namespaces: sortedUnique(listed(NAMESPACES), [app.namespace]) };
   await onScope?.(scope);
   const rest = await readPieces(client, app, 'inventory', extraPieces(metadata));
@@ -129,8 +130,7 @@ function checkIsOurs(secret: KubeObject, app: App): void {
         : "has the name of the app's parent, but trueup did not make it for this app";
     throw new TrueupError({ object: refOf(secret), message, hint: 'choose another name for the app' });
   }
-  const format = annotations[FORMAT_ANNOTATION] ?? FORMAT;
-  if (!(Number(format) <= FORMAT)) throw newerFormat('parent Secret', format);
+  refuseNewer("the app's parent Secret", annotations[FORMAT_ANNOTATION] ?? FORMAT, FORMAT);
 }
 
 function holdsAll(current: KubeObject | undefined, path: string, wanted: KubeObject): boolean {
@@ -172,7 +172,7 @@ export class ParentWriter {
       [OBJECT_COUNT]: String(inventory.size),
       ...(historyLimit !== undefined && { [HISTORY_LIMIT]: String(historyLimit) }),
       [PIECES]: String(rest.length + 1),
-      [UPDATED]: new Date(client.clock.now()).toISOString().replace(/\.\d+/, ''),
+      [UPDATED]: timestampOf(client.clock.now()),
     };
     const rules = readiness.length > 0 ? Buffer.from(JSON.stringify(readiness)).toString('base64') : null;
     const data = {
@@ -259,7 +259,7 @@ export class ParentWriter {
         ).body.metadata;
         return;
       } catch (error) {
-        if (!hasStatus(error, 404, 409) || attempt >= 5) throw withoutSecrets(error, secret);
+        if (!hasStatus(error, 404, 409) || attempt >= 5) throw fitToShow(error, secret);
         const current = await client.get(SECRETS, secret.metadata);
         if (current) checkIsOurs(current, this.#app);
         this.#metadata = current?.metadata;

@@ -2,9 +2,9 @@
 
 import type { Client } from '../../kube/client.ts';
 import { SECRETS } from '../../kube/resource.ts';
-import { stringAt } from '../../objects/values.ts';
+import { bytesIn } from '../../objects/redact.ts';
 import { RECORD_OF_LABEL, type App } from '../app.ts';
-import { withoutSecrets } from '../refusals.ts';
+import { fitToShow } from '../refusals.ts';
 
 /** A Secret holds 1 MiB. */
 const PIECE_BYTES = 900 * 1024;
@@ -24,8 +24,8 @@ export async function readPieces(client: Client, app: App, of: string, count: nu
   const secrets = await Promise.all(
     Array.from({ length: count }, (_, index) => client.get(SECRETS, nameOf(app, of, index + 1))),
   );
-  const pieces = secrets.flatMap((secret) => stringAt(secret, 'data.piece') ?? []);
-  return pieces.length === count ? pieces.map((piece) => Buffer.from(piece, 'base64')) : undefined;
+  const pieces = secrets.flatMap((secret) => bytesIn(secret, 'piece') ?? []);
+  return pieces.length === count ? pieces : undefined;
 }
 
 export async function writePiece(client: Client, app: App, of: string, number: number, piece: Buffer): Promise<void> {
@@ -38,7 +38,7 @@ export async function writePiece(client: Client, app: App, of: string, number: n
     data: { piece: piece.toString('base64') },
   };
   await client.apply(SECRETS, secret, { metadataOnly: true }).catch((error: unknown) => {
-    throw withoutSecrets(error, secret);
+    throw fitToShow(error, secret);
   });
 }
 

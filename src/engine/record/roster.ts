@@ -3,7 +3,7 @@
 import type { Client } from '../../kube/client.ts';
 import { SECRETS } from '../../kube/resource.ts';
 import type { ObjectMeta } from '../../objects/types.ts';
-import { stringAt } from '../../objects/values.ts';
+import { stringAt } from '../../objects/data/values.ts';
 import type { App } from '../app.ts';
 
 const ROSTER = 'trueup.dev/fleet';

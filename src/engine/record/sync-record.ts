@@ -1,16 +1,15 @@
 // The Secret `trueup.APP.sync`: how a sync stands, and what an operator has told it. See docs/formats.md.
 
+import { FORMAT_ANNOTATION, refuseNewer } from '../../base/formats.ts';
 import { hasStatus } from '../../kube/api-error.ts';
 import type { Client, Name } from '../../kube/client.ts';
 import { SECRETS } from '../../kube/resource.ts';
+import { bytesIn } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { stringAt } from '../../objects/values.ts';
 import { RECORD_OF_LABEL, type App } from '../app.ts';
-import type { SyncStatus } from '../sync-status.ts';
-import { newerFormat } from './inventory.ts';
+import type { SyncStatus } from './sync-status.ts';
 
 const FORMAT = 1;
-const FORMAT_ANNOTATION = 'trueup.dev/format';
 const ORDERS = { paused: 'trueup.dev/paused', allowedPrune: 'trueup.dev/allowed-prune' } as const;
 
 export interface Orders {
@@ -36,11 +35,10 @@ export async function readSyncRecord(client: Client, app: App): Promise<SyncReco
 
 export function openSyncRecord(secret: KubeObject): SyncRecord {
   const { annotations = {} } = secret.metadata;
-  const format = annotations[FORMAT_ANNOTATION] ?? FORMAT;
-  if (!(Number(format) <= FORMAT)) throw newerFormat('sync record', format);
+  refuseNewer("the app's sync record", annotations[FORMAT_ANNOTATION] ?? FORMAT, FORMAT);
   let status: SyncStatus | undefined;
   try {
-    status = JSON.parse(Buffer.from(stringAt(secret, 'data.status') ?? '', 'base64').toString()) as SyncStatus;
+    status = JSON.parse(String(bytesIn(secret, 'status'))) as SyncStatus;
   } catch {
     // No sync has written one yet.
   }

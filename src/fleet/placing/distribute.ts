@@ -7,7 +7,7 @@ import { keyFor, kindKeyOf, refOf } from '../../objects/identity.ts';
 import { originOf, placeOf, setOrigin } from '../../objects/origin.ts';
 import { podReferences, podTemplateOf } from '../../objects/pods.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { mapAt, own } from '../../objects/values.ts';
+import { mapAt, own } from '../../objects/data/values.ts';
 import { override } from './override.ts';
 import { place, replicasOf, type Presence, type Verdict } from './place.ts';
 import { problemIn, selectsObject, whyNotSelected, type Candidate, type Rules } from './rules.ts';

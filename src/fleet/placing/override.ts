@@ -9,11 +9,11 @@ import {
   DIGEST_ANNOTATION,
   PART_OF_LABEL,
 } from '../../objects/marks.ts';
-import { formatPath } from '../../objects/path.ts';
+import { formatPath } from '../../objects/data/path.ts';
 import { podTemplateOf } from '../../objects/pods.ts';
-import { listKeyFor } from '../../objects/three-way.ts';
+import { listKeyFor } from '../../objects/merging/three-way.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { copyOf, equal, isMap, listAt, own, put, stringAt, type Fields } from '../../objects/values.ts';
+import { copyOf, equal, isMap, listAt, own, put, stringAt, type Fields } from '../../objects/data/values.ts';
 import type { ImageOverride, OverrideRule } from './rules.ts';
 
 const IDENTITY = ['name', 'namespace', 'generateName', 'uid', 'resourceVersion', 'managedFields'].map((field) => [

@@ -2,7 +2,7 @@
 
 import { kindKeyOf } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { numberAt } from '../../objects/values.ts';
+import { numberAt } from '../../objects/data/values.ts';
 import { divide } from './divide.ts';
 import { untolerated, whyNotSelected, type Candidate, type PlacementRule, type Taint } from './rules.ts';
 

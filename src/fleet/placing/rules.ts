@@ -4,10 +4,10 @@ import { TrueupError, type Problem } from '../../base/errors.ts';
 import { nearest } from '../../base/nearest.ts';
 import { isKindCalled, refOf } from '../../objects/identity.ts';
 import { COMPONENT_ANNOTATION } from '../../objects/marks.ts';
-import { formatPath, type Path } from '../../objects/path.ts';
+import { formatPath, type Path } from '../../objects/data/path.ts';
 import { matches, selectorFlaw, unmetRequirement, type LabelSelector } from '../../objects/selectors.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import type { Fields } from '../../objects/values.ts';
+import type { Fields } from '../../objects/data/values.ts';
 
 type Optional<Shape> = { readonly [Key in keyof Shape]?: Shape[Key] | undefined };
 

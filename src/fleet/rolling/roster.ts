@@ -5,7 +5,7 @@ import { TrueupError, type Problem } from '../../base/errors.ts';
 import { Plan } from '../../engine/plan.ts';
 import { readParent } from '../../engine/record/parent.ts';
 import { recordRoster, rosterOf, type Roster } from '../../engine/record/roster.ts';
-import { equal } from '../../objects/values.ts';
+import { equal } from '../../objects/data/values.ts';
 import { isReached, reach, twinOf, type Fleet, type Reached } from '../fleet.ts';
 import type { Planned } from './plan.ts';
 

@@ -6,7 +6,7 @@ import { problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
 import { readParent, type Parent } from '../../engine/record/parent.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 import type { SyncOptions } from '../../sync/shared.ts';
-import type { Feed, Receiver, Source } from '../../sync/source.ts';
+import type { Feed, Receiver, Source } from '../../sync/feeds/source.ts';
 import { isReached, reach, twinOf, twinProblem, type Fleet, type Member, type Reached } from '../fleet.ts';
 import { soakLeft } from '../rolling/soak.ts';
 import { wavesOf } from '../rolling/waves.ts';

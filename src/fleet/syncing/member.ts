@@ -1,7 +1,7 @@
 // One cluster of a fleet under sync. It has a leader of its own, so that no cluster's Lease can hold up another.
 
-import { childController, deferred } from '../../base/async.ts';
-import { backoff, onAbort, systemClock } from '../../base/clock.ts';
+import { childController, deferred, untilAborted } from '../../base/async.ts';
+import { backoff, systemClock } from '../../base/clock.ts';
 import { describeProblem, messageOf, type Problem } from '../../base/errors.ts';
 import { planSource } from '../../engine/plan.ts';
 import type { Client } from '../../kube/client.ts';
@@ -9,7 +9,7 @@ import type { Runtime } from '../../runtime/runtime.ts';
 import { AppSync } from '../../sync/app-sync.ts';
 import { runSync } from '../../sync/run.ts';
 import type { SyncOptions } from '../../sync/shared.ts';
-import type { Feed, Receiver, Source } from '../../sync/source.ts';
+import type { Feed, Receiver, Source } from '../../sync/feeds/source.ts';
 import { isReached, reach, type Fleet, type Member, type Reached } from '../fleet.ts';
 import { statusIn } from '../rolling/soak.ts';
 
@@ -103,7 +103,7 @@ export class SyncedMember {
       if (this.#source) receiver.offer(this.#source);
       if (this.#refusal) receiver.refuse(...this.#refusal);
       if (receiver === this.#sync) this.hold();
-      await new Promise((resolve) => onAbort(stop, resolve));
+      await untilAborted(stop);
       this.#receivers.delete(receiver);
       if (receiver === this.#sync) this.#sync = undefined;
     };

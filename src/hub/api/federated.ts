@@ -4,15 +4,11 @@ import { hash } from 'node:crypto';
 import { sortedUnique } from '../../base/collections.ts';
 import type { ObjectRef } from '../../base/errors.ts';
 import type { Resource } from '../../kube/resource.ts';
-import { controllerOf, keyFor, kindKey, kindKeyOf, refKey, refOf } from '../../objects/identity.ts';
+import { controllerOf, keyFor, kindKey, kindKeyOf, refOf } from '../../objects/identity.ts';
 import { isSwitchedOn } from '../../objects/marks.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { at } from '../../objects/values.ts';
+import { at } from '../../objects/data/values.ts';
 import { FEDERATED, ORPHAN_ANNOTATION, type Entry, type Federated, type FederatedSpec } from './types.ts';
-
-export function keyOf(object: KubeObject): string {
-  return refKey(refOf(object));
-}
 
 export function federatedKindFor(namespace: string | undefined): Resource {
   return FEDERATED[namespace ? 0 : 1];

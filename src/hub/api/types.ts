@@ -1,29 +1,19 @@
 // The hub's kinds, and the marks that it reads and writes. See docs/hub.md.
 
+import { API_VERSION } from '../../base/formats.ts';
 import type { OverrideRule, PlacementRule, Taint } from '../../fleet/placing/rules.ts';
-import { STANDARD_VERBS, type Resource } from '../../kube/resource.ts';
-import { pluralOf } from '../../objects/identity.ts';
+import { customResource, type Resource } from '../../kube/resource.ts';
 import type { KubeObject } from '../../objects/types.ts';
 
 export const GROUP = 'trueup.dev';
-export const API_VERSION = `${GROUP}/v1`;
-
-function resourceOf(kind: string, namespaced: boolean): Resource {
-  return {
-    group: GROUP,
-    version: 'v1',
-    kind,
-    plural: pluralOf(kind),
-    namespaced,
-    verbs: STANDARD_VERBS,
-    hasStatus: true,
-  };
-}
 
 /** The namespaced kind, and its cluster-scoped twin. */
-const twins = (kind: string): [Resource, Resource] => [resourceOf(kind, true), resourceOf(`Cluster${kind}`, false)];
+const twins = (kind: string): [Resource, Resource] => [
+  customResource(API_VERSION, kind, true),
+  customResource(API_VERSION, `Cluster${kind}`, false),
+];
 
-export const CLUSTERS = resourceOf('Cluster', false);
+export const CLUSTERS = customResource(API_VERSION, 'Cluster', false);
 export const PROPAGATION_POLICIES = twins('PropagationPolicy');
 export const OVERRIDE_POLICIES = twins('OverridePolicy');
 export const FEDERATED = twins('FederatedObject');

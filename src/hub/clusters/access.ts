@@ -1,9 +1,10 @@
 // From a Secret to a way into a member. Whoever can write the Secret must not get to run programs or read files here.
 
 import { TrueupError } from '../../base/errors.ts';
-import type { ExecEntry, Target, UserEntry } from '../../kube/kubeconfig.ts';
+import type { ExecEntry, Target, UserEntry } from '../../kube/login/kubeconfig.ts';
+import { bytesIn } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { at, isMap, listAt, mapAt, own, stringAt, type Fields } from '../../objects/values.ts';
+import { at, isMap, listAt, mapAt, own, stringAt, type Fields } from '../../objects/data/values.ts';
 import { parseDocuments } from '../../objects/yaml/documents.ts';
 
 export interface Allowed {
@@ -18,10 +19,7 @@ const FILE_FIELDS = ['certificate-authority', 'client-certificate', 'client-key'
 
 /** No error quotes the Secret. */
 export function targetFrom(name: string, secret: KubeObject, key: string | undefined, allowed: Allowed): Target {
-  const textOf = (wanted: string): string | undefined => {
-    const value = own(secret.data, wanted);
-    return typeof value === 'string' ? Buffer.from(value, 'base64').toString() : undefined;
-  };
+  const textOf = (wanted: string): string | undefined => bytesIn(secret, wanted)?.toString();
   const kubeconfig = (key ? [key] : USUAL_KEYS).map(textOf).find(Boolean);
   const [server, config] = [textOf('server'), textOf('config')];
   const isArgo = server && config && (!kubeconfig || key === 'config');

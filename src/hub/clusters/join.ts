@@ -1,13 +1,14 @@
 // What joining a member puts in it and in the hub. Each half is an ordinary app, so leaving is two deletes.
 
 import { TrueupError } from '../../base/errors.ts';
+import { API_VERSION } from '../../base/formats.ts';
 import type { Client } from '../../kube/client.ts';
-import { readPem, type Target } from '../../kube/kubeconfig.ts';
+import { readPem, type Target } from '../../kube/login/kubeconfig.ts';
 import { NAMESPACES, SECRETS } from '../../kube/resource.ts';
 import { isDnsLabel } from '../../objects/identity.ts';
+import { bytesIn } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { stringAt } from '../../objects/values.ts';
-import { API_VERSION, CLUSTERS } from '../api/types.ts';
+import { CLUSTERS } from '../api/types.ts';
 import { HUB_NAMESPACE, type Identity } from '../identity.ts';
 
 const RBAC = 'rbac.authorization.k8s.io';
@@ -63,8 +64,8 @@ export async function issuedToken(client: Client, identity: Identity): Promise<s
   const { app: name, namespace } = accountApp(identity);
   const { clock, signal } = client;
   for (const end = clock.now() + TOKEN_PATIENCE; clock.now() < end; await clock.sleep(100, signal)) {
-    const token = stringAt(await client.get(SECRETS, { namespace, name }), 'data.token');
-    if (token) return Buffer.from(token, 'base64').toString();
+    const token = bytesIn(await client.get(SECRETS, { namespace, name }), 'token')?.toString();
+    if (token) return token;
   }
   throw new TrueupError(`the member has put no token in the Secret ${namespace}/${name}`);
 }

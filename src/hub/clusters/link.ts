@@ -9,13 +9,13 @@ import type { Destination } from '../../engine/copies.ts';
 import type { Client } from '../../kube/client.ts';
 import { Cluster } from '../../kube/cluster.ts';
 import { kindResolver, type KindResolver } from '../../kube/kinds.ts';
-import type { Target } from '../../kube/kubeconfig.ts';
+import type { Target } from '../../kube/login/kubeconfig.ts';
 import { NAMESPACES, type Resource } from '../../kube/resource.ts';
 import { isOurEntry } from '../../objects/fields.ts';
 import { joinApiVersion, kindKey } from '../../objects/identity.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
-import { isMap } from '../../objects/values.ts';
-import { Informer } from '../../runtime/informer.ts';
+import { isMap } from '../../objects/data/values.ts';
+import { Informer } from '../../kube/informer.ts';
 import type { Shared } from '../shared.ts';
 
 export interface LinkObserver {

@@ -1,15 +1,15 @@
 // One Cluster: its credentials as they change, and whether it answers.
 
-import { childController, inBackground, scoped } from '../../base/async.ts';
+import { childController, inBackground, inTime } from '../../base/async.ts';
 import { messageOf, TrueupError } from '../../base/errors.ts';
-import type { Target } from '../../kube/kubeconfig.ts';
+import { clusterUid } from '../../kube/cluster.ts';
+import type { Target } from '../../kube/login/kubeconfig.ts';
 import { fieldIs, SECRETS } from '../../kube/resource.ts';
 import type { Verdict } from '../../objects/conditions.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { equal } from '../../objects/values.ts';
-import { Informer } from '../../runtime/informer.ts';
+import { equal } from '../../objects/data/values.ts';
+import { Informer } from '../../kube/informer.ts';
 import type { ClusterObject } from '../api/types.ts';
-import { clusterUid } from '../identity.ts';
 import type { Shared } from '../shared.ts';
 import { targetFrom } from './access.ts';
 import { Health } from './health.ts';
@@ -116,13 +116,9 @@ export class Member {
   }
 
   /** It needs the credentials and the storage to work, as /readyz does not. */
-  #probe({ client }: Link): Promise<{ uid: string | undefined }> {
-    return scoped(client.signal, async (signal) => {
-      const silence = client.clock
-        .sleep(PROBE_PATIENCE, signal)
-        .then(() => Promise.reject(new Error('it does not answer')));
-      return { uid: await Promise.race([clusterUid(client.with({ signal, patience: 0 })), silence]) };
-    });
+  async #probe({ client }: Link): Promise<{ uid: string | undefined } | { failure: string }> {
+    const ask = async (signal: AbortSignal) => ({ uid: await clusterUid(client.with({ signal, patience: 0 })) });
+    return (await inTime(client.clock, PROBE_PATIENCE, client.signal, ask)) ?? { failure: 'it does not answer' };
   }
 
   #stand(holds: boolean, reason: string, message: string): void {

@@ -3,7 +3,7 @@
 import { selectsObject } from '../../fleet/placing/rules.ts';
 import { controllerOf, CRD, isBuiltInGroup, kindKeyOf, splitApiVersion } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { stringAt } from '../../objects/values.ts';
+import { stringAt } from '../../objects/data/values.ts';
 import { GROUP, HUB_KINDS, MANAGED_LABEL, type Policy } from '../api/types.ts';
 import { HUB_NAME, HUB_NAMESPACE } from '../identity.ts';
 

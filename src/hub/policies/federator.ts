@@ -5,12 +5,12 @@ import { create, store, withFinalizer } from '../../engine/children/edit.ts';
 import { Overtaken } from '../../engine/children/family.ts';
 import { hasStatus } from '../../kube/api-error.ts';
 import type { Resource } from '../../kube/resource.ts';
-import { kindKey, kindKeyOf, parseRefKey, refKey, refOf } from '../../objects/identity.ts';
+import { kindKey, kindKeyOf, objectKey, parseRefKey, refKey, refOf } from '../../objects/identity.ts';
 import { isSecret } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { equal } from '../../objects/values.ts';
+import { equal } from '../../objects/data/values.ts';
 import type { WorkQueue } from '../../runtime/work-queue.ts';
-import { clustersIn, federatedKeyFor, federatedKindFor, isGenerated, keyOf, subjectOf } from '../api/federated.ts';
+import { clustersIn, federatedKeyFor, federatedKindFor, isGenerated, subjectOf } from '../api/federated.ts';
 import {
   CLUSTERS,
   FINALIZER,
@@ -51,7 +51,7 @@ export class Federator {
 
   /** After a change to the policies or the clusters, or for a kind that has just been listed. */
   reconsider(kinds = this.#shared.cache.sourceKinds): void {
-    for (const source of this.#shared.cache.all(...kinds)) this.#queue.add(keyOf(source), 'resync');
+    for (const source of this.#shared.cache.all(...kinds)) this.#queue.add(objectKey(source), 'resync');
   }
 
   policiesChanged(): void {
@@ -74,7 +74,7 @@ export class Federator {
     const federated = (now ?? before) as Federated;
     if (isGenerated(federated) || federated.spec.dataVersion) cache.want(federated.spec.template);
     this.#queue.add(refKey(subjectOf(federated)), 'resync');
-    for (const follower of this.#followers.note(keyOf(federated), now)) {
+    for (const follower of this.#followers.note(objectKey(federated), now)) {
       const ref = parseRefKey(follower);
       // Nearly every Pod has it, and it is never propagated.
       if (ref.kind === 'ServiceAccount' && ref.name === 'default') continue;
@@ -109,7 +109,7 @@ export class Federator {
     own: Federated | undefined,
   ): Promise<void> {
     const { cache, client, events, runtime } = this.#shared;
-    const [key, now] = [keyOf(given), client.clock.now()];
+    const [key, now] = [objectKey(given), client.clock.now()];
     // What has run to its end does not run again because its FederatedObject was deleted.
     const hasEnded = !existing && outcomeOf(given) !== undefined && takesStatus(given);
     if (hasEnded || this.#isCredential(given)) return this.#dissolve(resource, given, own);

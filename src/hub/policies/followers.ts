@@ -4,7 +4,7 @@ import { getOrSet, sortedUnique } from '../../base/collections.ts';
 import { followersOf } from '../../fleet/placing/distribute.ts';
 import { isSwitchedOn } from '../../objects/marks.ts';
 import { podTemplateOf } from '../../objects/pods.ts';
-import { equal } from '../../objects/values.ts';
+import { equal } from '../../objects/data/values.ts';
 import { entryIn, isOrphaning, targetsOf } from '../api/federated.ts';
 import { ORPHAN_ANNOTATION, SCHEDULER, type Federated } from '../api/types.ts';
 import { overridden, patchesFor } from '../propagation/render.ts';

@@ -1,6 +1,7 @@
 // A source's FederatedObject. What other controllers have contributed to it stays. Pure.
 
 import { byText, sortedUnique } from '../../base/collections.ts';
+import { API_VERSION } from '../../base/formats.ts';
 import { withOwner } from '../../engine/children/family.ts';
 import { whyNotSelected, type Candidate } from '../../fleet/placing/rules.ts';
 import { parseRefKey, refOf } from '../../objects/identity.ts';
@@ -8,11 +9,10 @@ import { PROTECT_ANNOTATION } from '../../objects/marks.ts';
 import { dropServerFields } from '../../objects/normalise.ts';
 import { isSecret } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { at, copyOf, drop, omit } from '../../objects/values.ts';
+import { at, copyOf, drop, omit } from '../../objects/data/values.ts';
 import { clustersIn, federatedKeyFor } from '../api/federated.ts';
 import {
   ADOPT_ANNOTATION,
-  API_VERSION,
   FINALIZER,
   FOLLOWER,
   HELD_ANNOTATION,

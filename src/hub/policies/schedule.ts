@@ -4,10 +4,11 @@ import { durationOf } from '../../base/clock.ts';
 import { divide } from '../../fleet/placing/divide.ts';
 import { place, replicasOf } from '../../fleet/placing/place.ts';
 import { whyNotSelected, type Candidate, type Taint } from '../../fleet/placing/rules.ts';
-import { conditionOf } from '../../objects/readiness.ts';
+import { objectKey } from '../../objects/identity.ts';
+import { conditionOf } from '../../objects/readiness/readiness.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { stringAt } from '../../objects/values.ts';
-import { entryIn, keyOf } from '../api/federated.ts';
+import { stringAt } from '../../objects/data/values.ts';
+import { entryIn } from '../api/federated.ts';
 import { SCHEDULER, type ClusterObject, type Federated, type Placement, type PropagationPolicy } from '../api/types.ts';
 
 export interface Standing extends Candidate {
@@ -63,7 +64,7 @@ export function schedule(
     const taint: Taint = { key: DOWN, effect: failsAt(cluster) <= now ? 'NoExecute' : 'PreferNoSchedule' };
     return cluster.downSince === undefined ? cluster : { ...cluster, taints: [...(cluster.taints ?? []), taint] };
   });
-  const verdicts = place(keyOf(source), total, rule, candidates, (name) => {
+  const verdicts = place(objectKey(source), total, rule, candidates, (name) => {
     const share = before.find(({ cluster, leaving }) => cluster === name && !leaving);
     return { isThere: share !== undefined, replicas: share?.replicas };
   });

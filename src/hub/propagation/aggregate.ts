@@ -1,11 +1,11 @@
 // A source workload's status, as the sum of its copies'. Pure.
 
-import { timestampOf } from '../../objects/conditions.ts';
+import { timestampOf } from '../../base/clock.ts';
 import { kindKeyOf } from '../../objects/identity.ts';
 import { FIELD_MANAGER } from '../../objects/marks.ts';
-import { conditionOf } from '../../objects/readiness.ts';
+import { conditionOf } from '../../objects/readiness/readiness.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { at, listAt, mapAt, numberAt, stringAt, type Fields } from '../../objects/values.ts';
+import { at, listAt, mapAt, numberAt, stringAt, type Fields } from '../../objects/data/values.ts';
 import type { Entry } from '../api/types.ts';
 
 export interface Part {

@@ -2,8 +2,8 @@
 
 import { childController } from '../../base/async.ts';
 import { messageOf, problemsOf } from '../../base/errors.ts';
-import { isContainer } from '../../engine/order.ts';
-import { NameTaken } from '../../engine/ownership.ts';
+import { isContainer } from '../../engine/rules/order.ts';
+import { NameTaken } from '../../engine/rules/ownership.ts';
 import { ConnectionError } from '../../kube/api-error.ts';
 import { NotServed } from '../../kube/kinds.ts';
 import { kindKey, kindKeyOf, refKey } from '../../objects/identity.ts';

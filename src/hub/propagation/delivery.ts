@@ -7,9 +7,9 @@ import { isProven, putCopy, type Copy } from '../../engine/copies.ts';
 
 import { kindKey, refOf } from '../../objects/identity.ts';
 import { DIGEST_ANNOTATION, PART_OF_LABEL } from '../../objects/marks.ts';
-import { hasReadiness, readinessOf } from '../../objects/readiness.ts';
+import { hasReadiness, readinessOf } from '../../objects/readiness/readiness.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import type { Informer } from '../../runtime/informer.ts';
+import type { Informer } from '../../kube/informer.ts';
 import type { Log } from '../../runtime/log.ts';
 import type { Rivalry } from '../../runtime/rivalry.ts';
 import { subjectOf } from '../api/federated.ts';

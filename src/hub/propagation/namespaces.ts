@@ -2,7 +2,7 @@
 
 import { TrueupError } from '../../base/errors.ts';
 import { copyFor, deleteCopy, putCopy, type Withdrawn } from '../../engine/copies.ts';
-import { isMember, NameTaken } from '../../engine/ownership.ts';
+import { isMember, NameTaken } from '../../engine/rules/ownership.ts';
 import { NAMESPACES } from '../../kube/resource.ts';
 import type { ObjectMeta } from '../../objects/types.ts';
 import { MANAGED_LABEL, OWNER_ANNOTATION } from '../api/types.ts';

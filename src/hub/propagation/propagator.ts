@@ -4,13 +4,13 @@ import { describeRef } from '../../base/errors.ts';
 import { store, withFinalizer } from '../../engine/children/edit.ts';
 import { tolerate } from '../../kube/api-error.ts';
 import { CRDS } from '../../kube/resource.ts';
-import { kindKey, refKey } from '../../objects/identity.ts';
+import { kindKey, objectKey, refKey } from '../../objects/identity.ts';
 import { isSwitchedOn } from '../../objects/marks.ts';
 import { isSecret } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { equal } from '../../objects/values.ts';
+import { equal } from '../../objects/data/values.ts';
 import type { Urgency, WorkQueue } from '../../runtime/work-queue.ts';
-import { entryIn, federatedKindFor, isGenerated, isOrphaning, keyOf, subjectOf, targetsOf } from '../api/federated.ts';
+import { entryIn, federatedKindFor, isGenerated, isOrphaning, subjectOf, targetsOf } from '../api/federated.ts';
 import { ADOPT_ANNOTATION, FEDERATED, FINALIZER, type Entry, type Federated } from '../api/types.ts';
 import { templateOf } from '../policies/generate.ts';
 import { asStored, hubQueue, publishStatus, type Shared } from '../shared.ts';
@@ -54,7 +54,7 @@ export class Propagator implements Dispatch {
   }
 
   addAll(): void {
-    for (const federated of this.#shared.cache.all(...FEDERATED)) this.#queue.add(keyOf(federated), 'resync');
+    for (const federated of this.#shared.cache.all(...FEDERATED)) this.#queue.add(objectKey(federated), 'resync');
   }
 
   untilIdle(): Promise<void> {
@@ -85,12 +85,12 @@ export class Propagator implements Dispatch {
 
   keysFor(cluster: string, isWanted: (federated: Federated) => boolean = () => true): string[] {
     const concerns = (federated: Federated): boolean =>
-      this.#progress.get(keyOf(federated))?.entries.has(cluster) ??
+      this.#progress.get(objectKey(federated))?.entries.has(cluster) ??
       (targetsOf(federated).includes(cluster) || entryIn(federated, cluster) !== undefined);
     return this.#shared.cache
       .all<Federated>(...FEDERATED)
       .filter((federated) => isWanted(federated) && concerns(federated))
-      .map(keyOf);
+      .map(objectKey);
   }
 
   exists(key: string): boolean {

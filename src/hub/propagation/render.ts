@@ -4,10 +4,10 @@ import { messageOf } from '../../base/errors.ts';
 import { copyFor, type Copy } from '../../engine/copies.ts';
 import { override } from '../../fleet/placing/override.ts';
 import type { OverrideRule } from '../../fleet/placing/rules.ts';
+import { objectKey } from '../../objects/identity.ts';
 import { DIGEST_ANNOTATION } from '../../objects/marks.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
-import { isMap } from '../../objects/values.ts';
-import { keyOf } from '../api/federated.ts';
+import { isMap } from '../../objects/data/values.ts';
 import {
   GENERATION_ANNOTATION,
   MANAGED_LABEL,
@@ -67,7 +67,7 @@ export function renderCopy(
   try {
     const { object: valid } = copyFor(object, digestKey);
     // After the overrides, so that none can take these off.
-    return copyFor(marked(valid, { [OWNER_ANNOTATION]: keyOf(federated) }), digestKey);
+    return copyFor(marked(valid, { [OWNER_ANNOTATION]: objectKey(federated) }), digestKey);
   } catch (error) {
     return { status: object === placed ? 'InvalidTemplate' : 'OverrideFailed', message: messageOf(error) };
   }

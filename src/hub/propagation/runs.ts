@@ -4,9 +4,9 @@ import { tolerate } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import { PODS, type Resource } from '../../kube/resource.ts';
 import { kindKeyOf } from '../../objects/identity.ts';
-import { conditionOf } from '../../objects/readiness.ts';
+import { conditionOf } from '../../objects/readiness/readiness.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { at, numberAt, stringAt } from '../../objects/values.ts';
+import { at, numberAt, stringAt } from '../../objects/data/values.ts';
 import { OUTCOME_FINALIZER, type Outcome } from '../api/types.ts';
 
 const JOBS: Resource = { ...PODS, group: 'batch', kind: 'Job', plural: 'jobs' };

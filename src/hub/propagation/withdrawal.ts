@@ -2,11 +2,11 @@
 
 import { describeRef, TrueupError } from '../../base/errors.ts';
 import { deleteCopy, releaseCopy } from '../../engine/copies.ts';
-import { isContainer } from '../../engine/order.ts';
-import { isMember } from '../../engine/ownership.ts';
+import { isContainer } from '../../engine/rules/order.ts';
+import { isMember } from '../../engine/rules/ownership.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { kindKey } from '../../objects/identity.ts';
-import { whatHolds } from '../../objects/readiness.ts';
+import { whatHolds } from '../../objects/readiness/readiness.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { hasCopyInside, subjectOf } from '../api/federated.ts';
 import { GENERATION_ANNOTATION, MANAGED_LABEL, OWNER_ANNOTATION, type Entry, type Federated } from '../api/types.ts';

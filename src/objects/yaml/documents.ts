@@ -1,6 +1,6 @@
 import { TrueupError, type Problem } from '../../base/errors.ts';
 import type { Origin } from '../origin.ts';
-import { child, select, type Path } from '../path.ts';
+import { child, select, type Path } from '../data/path.ts';
 import { Parser, type Offsets, type ParserOptions, type Syntax } from './parser.ts';
 import { YamlError } from './scanner.ts';
 

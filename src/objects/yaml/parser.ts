@@ -1,8 +1,8 @@
 // The grammar half of the YAML reader. It accepts what kubectl accepts, which the specification and the libraries
 // that follow it do not: for one, a bracket closed at the indentation of its key.
 
-import { LIMITS } from '../limits.ts';
-import { isMap, put, type Fields } from '../values.ts';
+import { LIMITS } from '../data/limits.ts';
+import { isMap, put, type Fields } from '../data/values.ts';
 import { resolvePlain, resolveTagged } from './scalars.ts';
 import { isBlank, NEWLINE, Scanner } from './scanner.ts';
 

@@ -1,6 +1,6 @@
 // What an unquoted scalar means to kubectl, whose YAML library follows neither version 1.1 nor 1.2 exactly.
 
-import { exactInteger } from '../json.ts';
+import { exactInteger } from '../data/json.ts';
 
 const WORDS = new Map<string, boolean | null>([
   ...'y Y yes Yes YES on On ON true True TRUE'.split(' ').map((word) => [word, true] as const),

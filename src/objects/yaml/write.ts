@@ -1,6 +1,6 @@
 import { defineScalarTag, dump, DUMP_SCHEMA, NOT_RESOLVED } from 'js-yaml';
 import { getOrSet } from '../../base/collections.ts';
-import { isMap, type Fields } from '../values.ts';
+import { isMap, type Fields } from '../data/values.ts';
 import { resolvePlain } from './scalars.ts';
 
 // Resolving as kubectl does makes the writer quote every string that kubectl would take for something else.

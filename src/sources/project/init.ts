@@ -1,9 +1,9 @@
 import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { TrueupError } from '../../base/errors.ts';
+import { API_VERSION } from '../../base/formats.ts';
 import { isDnsLabel } from '../../objects/identity.ts';
 import { PROJECT_FILE } from './read.ts';
-import { API_VERSION } from '../schema-problems.ts';
 import { jsonSchema } from './schema.ts';
 
 const SCHEMA_FILE = '.trueup.schema.json';

@@ -3,9 +3,9 @@ import { messageOf, TrueupError, type Problem } from '../../base/errors.ts';
 import { nearest } from '../../base/nearest.ts';
 import type { Origin } from '../../objects/origin.ts';
 
-import { compile } from '../../objects/readiness-rules.ts';
-import { decodeText } from '../../objects/text.ts';
-import { isMap, omit } from '../../objects/values.ts';
+import { compile } from '../../objects/readiness/rules.ts';
+import { decodeText } from '../../objects/data/text.ts';
+import { isMap, omit } from '../../objects/data/values.ts';
 import { parseDocuments } from '../../objects/yaml/documents.ts';
 import { findUpwards, isFolder, readBytes } from '../files.ts';
 import { complainerFor, schemaProblems, type Complain } from '../schema-problems.ts';

@@ -1,7 +1,7 @@
 // The shape of trueup.yaml. schema/project.json is generated from it.
 
 import * as z from 'zod';
-import { API_VERSION } from '../schema-problems.ts';
+import { API_VERSION } from '../../base/formats.ts';
 import { clusterFields, overrideRule, placementRule, rollout } from './fleet-schema.ts';
 
 const name = z

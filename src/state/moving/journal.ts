@@ -3,7 +3,7 @@
 import { TrueupError } from '../../base/errors.ts';
 import type { Client, Name } from '../../kube/client.ts';
 import { SECRETS } from '../../kube/resource.ts';
-import { stringAt } from '../../objects/values.ts';
+import { bytesIn } from '../../objects/redact.ts';
 import type { SettledPolicy } from '../policy/rules.ts';
 import { checkFormat, FORMAT } from '../storage/encoding.ts';
 
@@ -48,9 +48,9 @@ export async function readJournal(client: Client, where: Name): Promise<Journal 
   const secret = await client.get(SECRETS, where);
   if (!secret) return undefined;
   if (secret.type !== TYPE) throw new TrueupError(`the Secret ${where.name} exists, and is not the record of a move`);
-  const { format, ...journal } = JSON.parse(
-    Buffer.from(stringAt(secret, 'data.journal') ?? '', 'base64').toString(),
-  ) as Journal & { format: unknown };
+  const { format, ...journal } = JSON.parse(bytesIn(secret, 'journal')?.toString() ?? '{}') as Journal & {
+    format: unknown;
+  };
   checkFormat(format);
   return journal;
 }

@@ -3,12 +3,13 @@
 import { TrueupError, type Problem } from '../../base/errors.ts';
 import type { Placed } from '../../engine/transplant.ts';
 import type { Client } from '../../kube/client.ts';
+import { clusterUid } from '../../kube/cluster.ts';
 import { discover } from '../../kube/discovery.ts';
 import { Lease } from '../../kube/lease.ts';
 import { refOf } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { equal } from '../../objects/values.ts';
-import { keyOf, RESTORED_ANNOTATION, type Checkpoint } from '../checkpoint.ts';
+import { equal } from '../../objects/data/values.ts';
+import { localKeyOf, RESTORED_ANNOTATION, type Checkpoint } from '../checkpoint.ts';
 import { Rules, type SettledPolicy } from '../policy/rules.ts';
 import { planRestore, type RestorePlan } from '../restoring/plan.ts';
 import { Restoration } from '../restoring/restore.ts';
@@ -184,7 +185,7 @@ export class Move {
       await this.#remove(
         source,
         await this.#leftovers(),
-        (object) => entries.get(keyOf(object))?.uid === object.metadata.uid,
+        (object) => entries.get(localKeyOf(object))?.uid === object.metadata.uid,
       );
       await this.#enter('deleted');
     }
@@ -339,6 +340,5 @@ export class Move {
 }
 
 async function identityOf({ client, context }: Side): Promise<string> {
-  const system = await readNamespace(client, 'kube-system');
-  return (typeof system === 'object' && system.uid) || context;
+  return (await clusterUid(client)) ?? context;
 }

@@ -3,20 +3,17 @@
 import { allOrProblems } from '../../base/async.ts';
 import { getOrSet } from '../../base/collections.ts';
 import type { Problem } from '../../base/errors.ts';
-import { isMarkedKeep } from '../../engine/ownership.ts';
-import { isMarkedProtected } from '../../engine/protection.ts';
+import { isSpared } from '../../engine/rules/protection.ts';
 import { amend, uproot, type Placed } from '../../engine/transplant.ts';
 import type { Client } from '../../kube/client.ts';
 import { discover } from '../../kube/discovery.ts';
 import { refOf } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import type { Fields } from '../../objects/values.ts';
+import type { Fields } from '../../objects/data/values.ts';
 
 export interface Doomed extends Placed {
   readonly lastWords?: Fields | undefined;
 }
-
-const isSpared = ({ metadata }: KubeObject): boolean => isMarkedKeep(metadata) || isMarkedProtected(metadata);
 
 /**
  * What they own goes in the same way if it has been `carried` to the other side. The garbage collector takes the rest,
@@ -33,12 +30,7 @@ export async function removeQuietly(
     .map(({ object }) => ({ object: refOf(object), message: 'is marked to stay, and so is left' }));
   const doomed: Doomed[] = all.filter(({ object }) => !isSpared(object));
   if (doomed.length === 0) return warnings;
-  const kinds = (await discover(client))
-    .kinds()
-    .filter(
-      ({ namespaced, verbs, kind }) =>
-        namespaced && kind !== 'Event' && verbs.includes('list') && verbs.includes('delete'),
-    );
+  const kinds = (await discover(client)).contentKinds();
   const byOwner = new Map<string | undefined, Placed[]>();
   await Promise.all(
     kinds.map(async (resource) => {

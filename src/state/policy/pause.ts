@@ -1,13 +1,13 @@
 // The ways of telling an operator to keep its hands off an object. Each write is a merge patch.
 
-import { timestampOf } from '../../objects/conditions.ts';
+import { timestampOf } from '../../base/clock.ts';
 import { isSwitchedOn, PAUSE_ACKNOWLEDGED_ANNOTATION, PAUSED_ANNOTATION } from '../../objects/marks.ts';
-import { annotating, patchAt } from '../../objects/merge-patch.ts';
-import { parsePath } from '../../objects/path.ts';
-import { compile } from '../../objects/readiness-rules.ts';
-import { conditionOf } from '../../objects/readiness.ts';
+import { annotating, patchAt } from '../../objects/merging/merge-patch.ts';
+import { parsePath } from '../../objects/data/path.ts';
+import { compile } from '../../objects/readiness/rules.ts';
+import { conditionOf } from '../../objects/readiness/readiness.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { own, stringAt, type Fields } from '../../objects/values.ts';
+import { own, stringAt, type Fields } from '../../objects/data/values.ts';
 import type { PausePolicy } from './schema.ts';
 
 export interface Pause {

@@ -2,15 +2,16 @@
 
 import * as z from 'zod';
 import { messageOf, TrueupError } from '../../base/errors.ts';
-import { parsePath } from '../../objects/path.ts';
-import { compile } from '../../objects/readiness-rules.ts';
+import { API_VERSION } from '../../base/formats.ts';
+import { parsePath } from '../../objects/data/path.ts';
+import { compile } from '../../objects/readiness/rules.ts';
 import { selectorFlaw } from '../../objects/selectors.ts';
-import { decodeText } from '../../objects/text.ts';
-import { isMap } from '../../objects/values.ts';
+import { decodeText } from '../../objects/data/text.ts';
+import { isMap } from '../../objects/data/values.ts';
 import { parseDocuments } from '../../objects/yaml/documents.ts';
 import { readBytes } from '../../sources/files.ts';
 import { selector } from '../../sources/project/fleet-schema.ts';
-import { API_VERSION, complainerFor, schemaProblems } from '../../sources/schema-problems.ts';
+import { complainerFor, schemaProblems } from '../../sources/schema-problems.ts';
 
 const text = z.string().min(1);
 const isField = (written: string): boolean => parsePath(written)?.every((step) => typeof step === 'string') ?? false;

@@ -3,9 +3,9 @@
 import { RECORD_ANNOTATION } from '../../engine/children/last-applied.ts';
 import { diffObjects, type Difference } from '../../objects/diff.ts';
 import { LAST_APPLIED_ANNOTATION } from '../../objects/marks.ts';
-import { valuesAt } from '../../objects/path.ts';
+import { valuesAt } from '../../objects/data/path.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { copyOf, drop, isMap, listAt, omit } from '../../objects/values.ts';
+import { copyOf, drop, isMap, listAt, omit } from '../../objects/data/values.ts';
 import type { Entry } from '../checkpoint.ts';
 import type { Rule } from '../policy/rules.ts';
 

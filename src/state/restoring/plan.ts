@@ -11,11 +11,11 @@ import { discover, type Discovery } from '../../kube/discovery.ts';
 import { NAMESPACES, type Resource } from '../../kube/resource.ts';
 import { diffObjects } from '../../objects/diff.ts';
 import { joinApiVersion, kindKeyOf, parseRefKey, refOf, refTo } from '../../objects/identity.ts';
-import { formatPath, valuesAt } from '../../objects/path.ts';
+import { formatPath, valuesAt } from '../../objects/data/path.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { equal } from '../../objects/values.ts';
+import { equal } from '../../objects/data/values.ts';
 import {
-  keyOf,
+  localKeyOf,
   localKey,
   RESTORED_ANNOTATION,
   RESTORING_ANNOTATION,
@@ -89,7 +89,7 @@ export async function planRestore(
   const problems: Problem[] = [];
   const arrivals = kinds.flatMap(({ resource, rule, entries, live: all }) =>
     entries.flatMap((entry): Arrival[] => {
-      const key = keyOf(entry.object);
+      const key = localKeyOf(entry.object);
       const owners = (entry.owners ?? []).flatMap((owner) => [
         [owner.uid, liveAt(localKey(owner, owner.name))?.metadata.uid ?? owner.uid] as const,
       ]);
@@ -160,7 +160,7 @@ async function readKinds(client: Client, discovery: Discovery, checkpoint: Check
         resource: resource as Resource,
         rule,
         entries,
-        live: new Map(items.map((object) => [keyOf(object), object])),
+        live: new Map(items.map((object) => [localKeyOf(object), object])),
       };
     }),
   );

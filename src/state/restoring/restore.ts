@@ -8,11 +8,11 @@ import { amend, overwrite, plant, replaceStatus } from '../../engine/transplant.
 import type { Client } from '../../kube/client.ts';
 import { diffValues, type Difference } from '../../objects/diff.ts';
 import { refOf } from '../../objects/identity.ts';
-import { annotating, joinPatches, mergePatch } from '../../objects/merge-patch.ts';
-import { formatPath } from '../../objects/path.ts';
+import { annotating, joinPatches, mergePatch } from '../../objects/merging/merge-patch.ts';
+import { formatPath } from '../../objects/data/path.ts';
 import type { KubeObject, OwnerReference } from '../../objects/types.ts';
-import { equal, type Fields } from '../../objects/values.ts';
-import { keyOf, localKey, PAUSED_BEFORE, RESTORED_ANNOTATION, RESTORING_ANNOTATION } from '../checkpoint.ts';
+import { equal, type Fields } from '../../objects/data/values.ts';
+import { localKeyOf, localKey, PAUSED_BEFORE, RESTORED_ANNOTATION, RESTORING_ANNOTATION } from '../checkpoint.ts';
 import { isPausedByUs, marksOn } from '../saving/entry.ts';
 import { shortfalls, withNewUids, withoutStatus } from './arrival.ts';
 import type { Arrival, RestorePlan } from './plan.ts';
@@ -149,7 +149,7 @@ export class Restoration {
   async #verify(arrivals: readonly Arrival[]): Promise<void> {
     const checks = [...groupBy(arrivals, ({ resource }) => resource)].map(async ([resource, some]) => {
       const { items } = await this.#client.list(resource, { namespace: this.#plan.namespace });
-      const stored = new Map(items.map((object) => [keyOf(object), object]));
+      const stored = new Map(items.map((object) => [localKeyOf(object), object]));
       return some.flatMap((arrival): Problem[] => {
         const live = stored.get(arrival.key);
         if (!live || live.metadata.deletionTimestamp)

@@ -8,7 +8,7 @@ import { NAMESPACES, type Resource } from '../../kube/resource.ts';
 import { kindKey, parseRefKey, refOf } from '../../objects/identity.ts';
 import { matches } from '../../objects/selectors.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
-import { keyOf, type Entry, type Gap } from '../checkpoint.ts';
+import { localKeyOf, type Entry, type Gap } from '../checkpoint.ts';
 import type { Rule, Rules } from '../policy/rules.ts';
 import { entryOf } from './entry.ts';
 
@@ -54,7 +54,7 @@ export async function capture(
     getOrSet(
       lists,
       kindKey(resource),
-      async () => new Map([...(await source.list(resource))].map((object) => [keyOf(object), object])),
+      async () => new Map([...(await source.list(resource))].map((object) => [localKeyOf(object), object])),
     );
   const [objects, met] = [new Map<string, Captured>(), new Map<string, Rule>()];
   const [missing, warnings]: [Gap[], Problem[]] = [[], []];
@@ -67,11 +67,11 @@ export async function capture(
   ): Promise<void> => {
     const rule = await rules.of(resource);
     for (const object of found(rule)) {
-      if (objects.has(keyOf(object))) continue;
+      if (objects.has(localKeyOf(object))) continue;
       const made = known.get(object) ?? entryOf(object, rule);
       known.set(object, made);
       const captured = { resource, object, rule, entry: made.entry, isSelected };
-      objects.set(keyOf(object), captured);
+      objects.set(localKeyOf(object), captured);
       met.set(kindKey(resource), rule);
       fresh.push(captured);
       for (const key of made.outside) warnings.push(notFollowed(object, key, 'in another namespace'));
@@ -115,7 +115,7 @@ export async function capture(
         const target = resource?.namespaced ? (await listOf(resource)).get(to) : undefined;
         if (resource && target) await take(resource, () => [target]);
         else if (resource?.namespaced === false) warnings.push(notFollowed(object, to, 'cluster-scoped'));
-        else missing.push({ from: keyOf(object), to });
+        else missing.push({ from: localKeyOf(object), to });
       }
     }
   }

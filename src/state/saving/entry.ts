@@ -4,12 +4,12 @@ import { sortedUnique } from '../../base/collections.ts';
 import { dropAssignedFields } from '../../objects/exported.ts';
 import { isBuiltInGroup, keyFor, kindKey, splitApiVersion } from '../../objects/identity.ts';
 import { APP_ANNOTATION, DIGEST_ANNOTATION, PART_OF_LABEL } from '../../objects/marks.ts';
-import { annotating, joinPatches, mergePatch, patchAt } from '../../objects/merge-patch.ts';
+import { annotating, joinPatches, mergePatch, patchAt } from '../../objects/merging/merge-patch.ts';
 import { SERVER_METADATA } from '../../objects/normalise.ts';
-import { valuesAt } from '../../objects/path.ts';
+import { valuesAt } from '../../objects/data/path.ts';
 import { isSecret } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { copyOf, isMap, stringAt, type Fields } from '../../objects/values.ts';
+import { copyOf, isMap, stringAt, type Fields } from '../../objects/data/values.ts';
 import {
   MOVING_ANNOTATION,
   PAUSED_BEFORE,

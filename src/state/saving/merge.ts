@@ -1,13 +1,13 @@
 // From the last checkpoint and a capture to the next checkpoint. What may not really be gone stays. Pure.
 
+import { timestampOf } from '../../base/clock.ts';
 import { byText, groupBy } from '../../base/collections.ts';
 import { TrueupError } from '../../base/errors.ts';
-import { timestampOf } from '../../objects/conditions.ts';
 import { kindKeyOf } from '../../objects/identity.ts';
-import { parseJson, stringifyJson } from '../../objects/json.ts';
-import { valuesAt } from '../../objects/path.ts';
+import { parseJson, stringifyJson } from '../../objects/data/json.ts';
+import { valuesAt } from '../../objects/data/path.ts';
 import { matches } from '../../objects/selectors.ts';
-import { equal } from '../../objects/values.ts';
+import { equal } from '../../objects/data/values.ts';
 import {
   localKey,
   MOVING_ANNOTATION,

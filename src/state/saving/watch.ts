@@ -1,7 +1,6 @@
 // Keeps a checkpoint current, from watches.
 
-import { deferred } from '../../base/async.ts';
-import { onAbort } from '../../base/clock.ts';
+import { untilAborted } from '../../base/async.ts';
 import { getOrSet } from '../../base/collections.ts';
 import { describeProblem, messageOf, problemsOf, TrueupError } from '../../base/errors.ts';
 import { tolerate } from '../../kube/api-error.ts';
@@ -10,10 +9,10 @@ import { discover } from '../../kube/discovery.ts';
 import { CRDS, type Resource } from '../../kube/resource.ts';
 import { isBuiltInGroup, kindKey } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import type { Informer } from '../../runtime/informer.ts';
+import type { Informer } from '../../kube/informer.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 import type { WorkQueue } from '../../runtime/work-queue.ts';
-import { keyOf, type Checkpoint } from '../checkpoint.ts';
+import { localKeyOf, type Checkpoint } from '../checkpoint.ts';
 import { Rules, type SettledPolicy } from '../policy/rules.ts';
 import { capture } from './capture.ts';
 import { save, type Saving } from './save.ts';
@@ -63,7 +62,7 @@ export class StateWatch {
       signal,
     );
     this.#queue.add(KEY);
-    this.stopped = new Promise((resolve) => onAbort(signal, resolve)).then(() => this.#queue.untilIdle());
+    this.stopped = untilAborted(signal).then(() => this.#queue.untilIdle());
   }
 
   unready(): string[] {
@@ -126,15 +125,7 @@ export class StateWatch {
       });
       return opened;
     });
-    if (!informer.isListed && !informer.error) {
-      const settled = deferred<unknown>();
-      const forget = [
-        informer.subscribe({ listed: () => settled.resolve(undefined), failed: settled.resolve }),
-        onAbort(this.#client.signal, settled.resolve),
-      ];
-      await settled.promise;
-      for (const undo of forget) undo();
-    }
+    if (!informer.isListed && !informer.error) await informer.untilAnswered();
     if (!informer.isListed || informer.error)
       throw new TrueupError(`${kindKey(resource)} cannot be watched: ${messageOf(informer.error)}`);
     return informer.values();
@@ -142,7 +133,7 @@ export class StateWatch {
 
   #changed(resource: Resource, now: KubeObject | undefined, before: KubeObject | undefined): void {
     const object = (now ?? before) as KubeObject;
-    const [key, saved] = [keyOf(object), this.#saved];
+    const [key, saved] = [localKeyOf(object), this.#saved];
     const isSaved = saved?.entries.has(key);
     // The namespace's other Secrets may be busy, and may be the store's own.
     const matters =

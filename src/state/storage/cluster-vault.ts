@@ -7,8 +7,9 @@ import { TrueupError } from '../../base/errors.ts';
 import { tolerate } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import { fieldIs, SECRETS } from '../../kube/resource.ts';
+import { bytesIn } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { equal, stringAt } from '../../objects/values.ts';
+import { equal } from '../../objects/data/values.ts';
 import type { Checkpoint, Entry } from '../checkpoint.ts';
 import {
   checkFormat,
@@ -225,7 +226,7 @@ export class ClusterVault implements Vault {
 function revisionsIn(secret: KubeObject): Revision[] {
   let head: { format: unknown; revisions: Revision[] };
   try {
-    head = JSON.parse(gunzipSync(Buffer.from(stringAt(secret, 'data.head') ?? '', 'base64')).toString()) as typeof head;
+    head = JSON.parse(gunzipSync(bytesIn(secret, 'head') ?? '').toString()) as typeof head;
   } catch {
     throw damaged(`its head, the Secret ${secret.metadata.name}, cannot be read`);
   }

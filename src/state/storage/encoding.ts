@@ -5,8 +5,9 @@ import { readFile } from 'node:fs/promises';
 import { promisify } from 'node:util';
 import { gunzip, gzip } from 'node:zlib';
 import { messageOf, TrueupError } from '../../base/errors.ts';
-import { parseJson, stringifyJson } from '../../objects/json.ts';
-import { keyOf, type Checkpoint, type Entry, type Manifest } from '../checkpoint.ts';
+import { refuseNewer } from '../../base/formats.ts';
+import { parseJson, stringifyJson } from '../../objects/data/json.ts';
+import { localKeyOf, type Checkpoint, type Entry, type Manifest } from '../checkpoint.ts';
 
 export const FORMAT = 1;
 const AGE_HEADER = 'age-encryption.org/';
@@ -26,11 +27,7 @@ export const checksumOf = (bytes: Uint8Array | string): string => hash('sha256',
 
 export function checkFormat(version: unknown): void {
   if (typeof version !== 'number') throw damaged('it has no version');
-  if (version > FORMAT)
-    throw new TrueupError({
-      message: `the checkpoint has format ${version}, which is newer than this trueup reads`,
-      hint: 'upgrade trueup',
-    });
+  refuseNewer('the checkpoint', version, FORMAT);
 }
 
 /** Each is checked now, and not after a move has paused anything. */
@@ -134,7 +131,7 @@ export function checkpointFrom([first, ...rest]: readonly unknown[]): Checkpoint
   const { format, entries: count, ...manifest } = (first ?? {}) as Manifest & { format: unknown; entries: number };
   checkFormat(format);
   if (count !== rest.length) throw damaged(`it has ${rest.length} of its ${count} objects`);
-  return { ...manifest, entries: new Map((rest as Entry[]).map((entry) => [keyOf(entry.object), entry])) };
+  return { ...manifest, entries: new Map((rest as Entry[]).map((entry) => [localKeyOf(entry.object), entry])) };
 }
 
 const MOST_BYTES = 512 * 1024;

@@ -1,9 +1,10 @@
 // One checkpoint in one file, which `age -d | gunzip` turns into lines of JSON.
 
 import { createHash } from 'node:crypto';
-import { open, readFile, realpath, rename, rm, stat } from 'node:fs/promises';
+import { readFile, stat } from 'node:fs/promises';
 import { codeOf, messageOf, TrueupError } from '../../base/errors.ts';
-import { stringAt } from '../../objects/values.ts';
+import { replaceFile } from '../../base/files.ts';
+import { stringAt } from '../../objects/data/values.ts';
 import type { Checkpoint } from '../checkpoint.ts';
 import {
   checkFormat,
@@ -77,8 +78,10 @@ export class FileVault implements Vault {
       const checkpoint = await next(previous);
       // A file does not say whom it is encrypted to, so only what this process wrote is known to be right as it is.
       if (checkpoint === known) return { checkpoint, revision: undefined, bytesWritten: 0 };
+      // Somebody else may have written the file meanwhile.
+      const isStillWanted = async (): Promise<boolean> => (await this.#version()) === version;
       const sealed = await encrypt(await packed(checkpoint), this.#keys);
-      if (!(await this.#replace(sealed, version))) continue;
+      if (!(await replaceFile(this.description, sealed, { mode: 0o600, isStillWanted }))) continue;
       this.#written = { version: await this.#version(), checkpoint };
       return { checkpoint, revision: undefined, bytesWritten: sealed.length };
     }
@@ -108,26 +111,6 @@ export class FileVault implements Vault {
     if (name !== undefined && checkpoint.name !== name)
       throw new TrueupError({ file: this.description, message: `holds the checkpoint "${checkpoint.name}"` });
     return checkpoint;
-  }
-
-  /** False if somebody else has written the file since it had this version. */
-  async #replace(bytes: Buffer, version: string | undefined): Promise<boolean> {
-    const file = await realpath(this.description).catch(() => this.description);
-    const partial = `${file}.${crypto.randomUUID().slice(0, 8)}.partial`;
-    try {
-      const handle = await open(partial, 'wx', 0o600);
-      await handle
-        .writeFile(bytes)
-        .then(() => handle.sync())
-        .finally(() => handle.close());
-      if ((await this.#version()) !== version) return false;
-      await rename(partial, file);
-      return true;
-    } catch (error) {
-      throw new TrueupError({ file: this.description, message: `cannot be written: ${messageOf(error)}` });
-    } finally {
-      await rm(partial, { force: true });
-    }
   }
 }
 

@@ -1,12 +1,12 @@
 // The immutable Secrets that hold a store's bytes.
 
 import { makeHome } from '../../engine/applying/home.ts';
-import { withoutSecrets } from '../../engine/refusals.ts';
+import { fitToShow } from '../../engine/refusals.ts';
 import { hasStatus, tolerate } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import { SECRETS } from '../../kube/resource.ts';
+import { bytesIn } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { stringAt } from '../../objects/values.ts';
 import { checksumOf, damaged } from './encoding.ts';
 
 export interface Piece {
@@ -60,7 +60,7 @@ export class Pieces {
     for (const name of this.#namesOf(piece)) {
       const secret = await this.#client.get(SECRETS, { namespace: this.#namespace, name });
       if (!secret) throw damaged(`the Secret ${name} is missing`);
-      parts.push(Buffer.from(stringAt(secret, 'data.part') ?? '', 'base64'));
+      parts.push(bytesIn(secret, 'part') ?? Buffer.alloc(0));
     }
     const bytes = Buffer.concat(parts);
     if (checksumOf(bytes) !== piece.sha256) throw damaged(`the checksum of the piece ${piece.id} is wrong`);
@@ -100,5 +100,5 @@ export async function createSecret(client: Client, secret: KubeObject): Promise<
       await makeHome(client, { namespace: secret.metadata.namespace ?? '' });
       return create();
     })
-    .catch((error: unknown) => Promise.reject(hasStatus(error, 409) ? error : withoutSecrets(error, secret)));
+    .catch((error: unknown) => Promise.reject(hasStatus(error, 409) ? error : fitToShow(error, secret)));
 }

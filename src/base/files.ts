@@ -1,0 +1,32 @@
+import { open, realpath, rename, rm } from 'node:fs/promises';
+import { messageOf, TrueupError } from './errors.ts';
+
+export interface Replacing {
+  readonly mode?: number;
+  /** Asked at the last moment. */
+  readonly isStillWanted?: () => Promise<boolean>;
+}
+
+/** A reader, or a crash, sees the old content or the new. False if it was no longer wanted. */
+export async function replaceFile(
+  path: string,
+  content: string | Buffer,
+  { mode, isStillWanted }: Replacing = {},
+): Promise<boolean> {
+  const file = await realpath(path).catch(() => path);
+  const partial = `${file}.${crypto.randomUUID().slice(0, 8)}.partial`;
+  try {
+    const handle = await open(partial, 'wx', mode);
+    await handle
+      .writeFile(content)
+      .then(() => handle.sync())
+      .finally(() => handle.close());
+    if (isStillWanted && !(await isStillWanted())) return false;
+    await rename(partial, file);
+    return true;
+  } catch (error) {
+    throw new TrueupError({ file: path, message: `cannot be written: ${messageOf(error)}` });
+  } finally {
+    await rm(partial, { force: true });
+  }
+}

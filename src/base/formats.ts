@@ -1,0 +1,17 @@
+// What every stored format has in common. See docs/formats.md.
+
+import { TrueupError } from './errors.ts';
+
+/** Of trueup's own files, kinds and JSON output. */
+export const API_VERSION = 'trueup.dev/v1';
+/** On a Secret that trueup keeps. */
+export const FORMAT_ANNOTATION = 'trueup.dev/format';
+
+/** What a later release has written is refused, so that it is never misread or overwritten. */
+export function refuseNewer(what: string, found: unknown, known: number): void {
+  if (Number(found) <= known) return;
+  throw new TrueupError({
+    message: `${what} has format ${String(found)}, which is newer than this trueup reads`,
+    hint: 'upgrade trueup',
+  });
+}

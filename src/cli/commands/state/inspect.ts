@@ -1,0 +1,104 @@
+// state list, show and diff. None shows a Secret's values.
+
+import { plural } from '../../../base/collections.ts';
+import { describeRef } from '../../../base/errors.ts';
+import { discover } from '../../../kube/discovery.ts';
+import { parseRefKey } from '../../../objects/identity.ts';
+import { redacted } from '../../../objects/redact.ts';
+import { isMap, mapAt } from '../../../objects/data/values.ts';
+import type { Entry } from '../../../state/checkpoint.ts';
+import { compareWithLive } from '../../../state/compare.ts';
+import { Rules } from '../../../state/policy/rules.ts';
+import { capture, sourceByRequests } from '../../../state/saving/capture.ts';
+import { gapsOf } from '../../../state/saving/save.ts';
+import type { Session } from '../../session.ts';
+import { headings, table, type Span } from '../../terminal/stream.ts';
+import { comparisonLines } from '../../views/plan.ts';
+import { clientOf, describeBytes, readCheckpoint, vaultOpener, type PlaceFlags } from './shared.ts';
+
+export async function listCommand(session: Session, flags: PlaceFlags): Promise<0> {
+  session.begin('CheckpointList', flags);
+  const vault = (await vaultOpener(session, flags, false))();
+  const summaries = await vault.list();
+  session.report({
+    checkpoints: summaries.map(({ isComplete: complete, isEncrypted: encrypted, ...rest }) => ({
+      ...rest,
+      complete,
+      encrypted,
+    })),
+  });
+  const rows = summaries.map(({ name, revision, time, namespace, objects, bytes, isComplete, isEncrypted }): Span[] => [
+    name,
+    String(revision ?? ''),
+    time,
+    namespace,
+    String(objects),
+    describeBytes(bytes),
+    isComplete ? ['green', 'complete'] : ['yellow', 'incomplete'],
+    ['dim', isEncrypted ? 'encrypted' : ''],
+  ]);
+  session.print(
+    rows.length > 0
+      ? table([headings('NAME', 'REVISION', 'TIME', 'NAMESPACE', 'OBJECTS', 'SIZE', 'STATE', ''), ...rows])
+      : [[`${vault.description} has no checkpoints.`]],
+  );
+  return 0;
+}
+
+function contentsOf({ object }: Entry): string {
+  const parts = ['data', 'binaryData', 'status'].filter((part) => isMap(object[part]));
+  return parts.map((part) => `${part}: ${Object.keys(mapAt(object, part)).join(', ')}`).join('; ');
+}
+
+export async function showCommand(session: Session, flags: PlaceFlags, [name = '']: string[]): Promise<0> {
+  session.begin('Checkpoint', flags);
+  const checkpoint = await readCheckpoint(session, flags, name);
+  const { entries, time, namespace, missing, kinds } = checkpoint;
+  for (const gap of gapsOf(checkpoint)) session.warn(gap);
+  const named = (key: string): string => describeRef(parseRefKey(key));
+  if (session.wantsJson)
+    session.report({
+      kinds,
+      objects: [...entries.values()].map(({ object, owners = [], references = [] }) => ({
+        object: redacted(object),
+        owners,
+        references: references.map(parseRefKey),
+      })),
+    });
+  const rows = [...entries].map(([key, entry]): Span[] => {
+    const links = [
+      ...(entry.references ?? []).map((to) => `refers to ${named(to)}`),
+      ...(entry.owners ?? []).map(({ kind, name: owner }) => `owned by ${kind} ${owner}`),
+    ];
+    return [
+      named(key),
+      contentsOf(entry),
+      ['dim', [...links, ...(entry.isMigrating ? ['being moved'] : [])].join('; ')],
+    ];
+  });
+  session.print([
+    ...table([headings('OBJECT', 'HOLDS', ''), ...rows]),
+    [
+      ['bold', name],
+      `: ${plural(entries.size, 'object')} of the namespace ${namespace}, saved ${time}, `,
+      missing.length > 0 ? ['yellow', 'incomplete'] : 'complete',
+      '.',
+    ],
+  ]);
+  return 0;
+}
+
+export async function diffCommand(session: Session, flags: PlaceFlags, [name = '']: string[]): Promise<0 | 1> {
+  session.begin('Comparison', flags);
+  const [checkpoint, cluster] = await Promise.all([readCheckpoint(session, flags, name), session.connect(flags)]);
+  const [client, namespace] = [clientOf(session, cluster), flags.namespace ?? checkpoint.namespace];
+  session.announce(cluster, `checkpoint ${name} against namespace ${namespace}`);
+  const changes = compareWithLive(
+    checkpoint,
+    await capture(sourceByRequests(client, namespace, new Rules(client, await discover(client), checkpoint.kinds))),
+  );
+  const hasChanges = changes.some(({ action }) => action !== 'unchanged');
+  session.report({ hasChanges, changes });
+  session.print(await comparisonLines(changes, 'the checkpoint', 'the cluster'));
+  return hasChanges ? 1 : 0;
+}

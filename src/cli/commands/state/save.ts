@@ -1,0 +1,86 @@
+// state save, and state watch.
+
+import { plural } from '../../../base/collections.ts';
+import { TrueupError } from '../../../base/errors.ts';
+import { discover } from '../../../kube/discovery.ts';
+import { checkName } from '../../../objects/identity.ts';
+import { Rules } from '../../../state/policy/rules.ts';
+import { capture, sourceByRequests } from '../../../state/saving/capture.ts';
+import { save } from '../../../state/saving/save.ts';
+import type { ServiceFlags } from '../../running/service.ts';
+import type { Session } from '../../session.ts';
+import { clientOf, describeBytes, policiesFrom, vaultOpener, type SavingFlags } from './shared.ts';
+
+async function prepare(session: Session, flags: SavingFlags, name: string) {
+  const policies = await policiesFrom(flags);
+  if (policies.length === 0) throw new TrueupError({ message: 'no kind is named', hint: 'pass --kind or --policy' });
+  const saving = {
+    name: checkName(name, 'a checkpoint'),
+    encrypts: Boolean(flags.recipient),
+    plaintext: flags.plaintext,
+    startOver: flags.startOver,
+  };
+  const [openVault, cluster] = [await vaultOpener(session, flags, true), await session.connect(flags)];
+  return {
+    policies,
+    saving,
+    openVault,
+    cluster,
+    client: clientOf(session, cluster),
+    namespace: checkName(flags.namespace ?? cluster.namespace, 'a namespace'),
+  };
+}
+
+/** Exits with 1 if what it has saved is incomplete. */
+export async function saveCommand(session: Session, flags: SavingFlags, [name = '']: string[]): Promise<0 | 1> {
+  session.begin('Checkpoint', flags);
+  const { policies, saving, openVault, cluster, client, namespace } = await prepare(session, flags, name);
+  session.announce(cluster, `checkpoint ${name} of namespace ${namespace}`);
+  const [vault, source] = [
+    openVault(),
+    sourceByRequests(client, namespace, new Rules(client, await discover(client), policies)),
+  ];
+  const { checkpoint, revision, bytesWritten, warnings } = await save(
+    { ...saving, vault, now: client.clock.now() },
+    () => capture(source),
+  );
+  for (const warning of warnings) session.warn(warning);
+  const [objects, complete] = [checkpoint.entries.size, checkpoint.missing.length === 0];
+  session.report({
+    checkpoint: { name, id: checkpoint.id, time: checkpoint.time, namespace, complete, revision, objects },
+    bytesWritten,
+  });
+  const where = `${plural(objects, 'object')} in ${vault.description}${revision ? `, revision ${revision}` : ''}`;
+  const verdict = bytesWritten === 0 ? 'No changes' : complete ? 'Saved' : 'Saved, but incomplete';
+  session.print([
+    [['bold', verdict], `: ${where}${bytesWritten > 0 ? `; ${describeBytes(bytesWritten)} written` : ''}.`],
+  ]);
+  return complete ? 0 : 1;
+}
+
+export async function watchCommand(
+  session: Session,
+  flags: SavingFlags & ServiceFlags,
+  [name = '']: string[],
+): Promise<0> {
+  const { policies, saving, openVault, cluster, client, namespace } = await prepare(session, flags, name);
+  const [{ runService }, { runTerms }, { StateWatch }] = await Promise.all([
+    import('../../running/service.ts'),
+    import('../../../runtime/terms.ts'),
+    import('../../../state/saving/watch.ts'),
+  ]);
+  return runService(session, flags, async (runtime) => {
+    runtime.log.write('info', 'starting', {
+      checkpoint: name,
+      namespace,
+      context: cluster.context,
+      server: cluster.server,
+    });
+    const election = flags.leaderElect ? { lease: { namespace, name: `trueup.${name}.watch` } } : undefined;
+    return runTerms(runtime, client, election, (leading) => {
+      const { signal, beforeWrite } = leading.requester.policy;
+      const vault = openVault((store) => store.with({ signal, beforeWrite }));
+      return new StateWatch(runtime, leading, { ...saving, namespace, policies, vault });
+    });
+  });
+}

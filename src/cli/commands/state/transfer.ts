@@ -1,0 +1,163 @@
+// state restore, and state move.
+
+import { describeDuration } from '../../../base/clock.ts';
+import { problemsOf, TrueupError } from '../../../base/errors.ts';
+import { DEFAULT_PATIENCE } from '../../../engine/applying/run.ts';
+import { countActions } from '../../../engine/changes.ts';
+import { checkName } from '../../../objects/identity.ts';
+import type { Phase } from '../../../state/moving/journal.ts';
+import { Move, underLease, type MoveOptions } from '../../../state/moving/move.ts';
+import { planRestore, type RestorePlan } from '../../../state/restoring/plan.ts';
+import { Restoration } from '../../../state/restoring/restore.ts';
+import { ask } from '../../terminal/confirm.ts';
+import { cancelled, type Session } from '../../session.ts';
+import { describeCounts, planLines } from '../../views/plan.ts';
+import { clientOf, policiesFrom, readCheckpoint, vaultOpener, type PlaceFlags, type SavingFlags } from './shared.ts';
+
+interface TransferFlags {
+  allowIncomplete?: boolean;
+  dryRun?: boolean;
+}
+
+interface MoveFlags extends SavingFlags, TransferFlags {
+  to: string;
+  toNamespace?: string;
+  deleteSource?: boolean;
+  abort?: boolean;
+  destinationGone?: boolean;
+  yes?: boolean;
+  timeout?: number;
+}
+
+async function show(session: Session, { changes, warnings }: RestorePlan): Promise<void> {
+  for (const warning of warnings) session.warn(warning);
+  const counts = countActions(changes.map(({ action }) => action));
+  session.report({ counts, changes });
+  session.print([
+    ...(await planLines(changes, 'delete')),
+    [['bold', 'Plan'], `: ${describeCounts(counts, 'delete', 'future') || 'nothing'}.`],
+  ]);
+}
+
+export async function restoreCommand(
+  session: Session,
+  flags: PlaceFlags & TransferFlags,
+  [name = '']: string[],
+): Promise<0> {
+  session.begin(flags.dryRun ? 'Plan' : 'Result', flags);
+  const [checkpoint, cluster] = await Promise.all([readCheckpoint(session, flags, name), session.connect(flags)]);
+  const [client, namespace] = [
+    clientOf(session, cluster),
+    checkName(flags.namespace ?? checkpoint.namespace, 'a namespace'),
+  ];
+  session.announce(cluster, `checkpoint ${name} of ${checkpoint.time} to namespace ${namespace}`);
+  const plan = await planRestore(client, checkpoint, {
+    namespace,
+    allowIncomplete: flags.allowIncomplete,
+    isThorough: flags.dryRun,
+  });
+  await show(session, plan);
+  if (flags.dryRun) return 0;
+  const [started, restoration] = [performance.now(), new Restoration(client, plan)];
+  try {
+    await restoration.write();
+    await restoration.resume();
+  } catch (error) {
+    throw new TrueupError([
+      ...problemsOf(error),
+      { message: 'the restore is not finished', hint: 'running the command again resumes it' },
+    ]);
+  }
+  session.print([
+    [['bold', 'Restored'], `, verified and resumed in ${describeDuration(Math.round(performance.now() - started))}.`],
+  ]);
+  return 0;
+}
+
+const DOING: Partial<Record<Phase, string>> = {
+  pausing: 'pausing the source, and saving it',
+  restoring: 'restoring and verifying the destination',
+  resuming: 'resuming the destination',
+  deleting: 'removing the source',
+  returning: 'pausing the destination, and handing its state back',
+  withdrawing: "removing the destination's objects",
+  releasing: 'resuming the source',
+};
+
+export async function moveCommand(session: Session, flags: MoveFlags, [name = '']: string[]): Promise<0> {
+  session.begin(flags.dryRun ? 'Plan' : 'Result', { output: flags.output });
+  const { to, deleteSource = false, allowIncomplete = false, timeout = DEFAULT_PATIENCE } = flags;
+  if (flags.recipient && !flags.identity && !flags.abort)
+    throw new TrueupError('a move reads its checkpoint again when it is resumed, so --recipient needs --identity');
+  if (flags.destinationGone && !flags.abort) throw new TrueupError('--destination-gone needs --abort');
+  const [from, there] = await Promise.all([session.connect(flags), session.open({ ...flags, context: to })]);
+  const namespace = checkName(flags.namespace ?? from.namespace, 'a namespace');
+  const destination = {
+    client: clientOf(session, there),
+    context: to,
+    namespace: checkName(flags.toNamespace ?? namespace, 'a namespace'),
+  };
+  session.announce(
+    from,
+    `move ${checkName(name, 'a checkpoint')} of namespace ${namespace} to ${to}/${destination.namespace}`,
+  );
+  let hasBegun = false;
+  const options: MoveOptions = {
+    name,
+    source: { client: clientOf(session, from), context: from.context, namespace },
+    destination,
+    policies: await policiesFrom(flags),
+    vaultFor: await vaultOpener(session, { ...flags, store: flags.store ?? to }, !flags.abort),
+    encrypts: Boolean(flags.recipient),
+    plaintext: flags.plaintext,
+    deletesSource: deleteSource,
+    allowIncomplete,
+    timeout,
+    onWaiting: (message) => session.err.line(['dim', `waiting: ${message}`]),
+    onWarning: (warning) => session.warn(warning),
+    onPhase: (phase) => {
+      hasBegun = true;
+      if (DOING[phase]) session.err.line(DOING[phase]);
+    },
+    approve: async (plan) => {
+      await show(session, plan);
+      const warning = `This will pause these objects in ${from.context}${deleteSource ? ', and later remove them there' : ''}.`;
+      if (!flags.yes && !(await ask(session, warning, [], false))) throw cancelled();
+    },
+  };
+  if (flags.dryRun)
+    return show(
+      session,
+      (
+        await new Move(
+          options,
+          options.vaultFor((client) => client),
+        ).check()
+      ).plan,
+    ).then(() => 0);
+
+  const outcome = await underLease(options, async (move) =>
+    flags.abort ? move.abort(flags.destinationGone ?? false).then(() => 'aborted' as const) : move.run(),
+  ).catch((error: unknown) => {
+    const hint = flags.abort
+      ? 'running the command again resumes it'
+      : 'running the command again resumes it, and --abort gives control back to the source';
+    throw hasBegun
+      ? new TrueupError([
+          ...problemsOf(error),
+          { message: `the ${flags.abort ? 'abort' : 'move'} is not finished`, hint },
+        ])
+      : error;
+  });
+  session.report({ state: outcome });
+  const rest =
+    outcome === 'deleted'
+      ? 'The source has been removed.'
+      : 'The source stays paused, until --delete-source or --abort.';
+  session.print([
+    outcome === 'aborted'
+      ? [['bold', 'Aborted'], `: ${from.context} has control.`]
+      : [['bold', 'Moved'], `: ${to} has control. ${rest}`],
+  ]);
+  return 0;
+}

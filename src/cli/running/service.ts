@@ -1,0 +1,46 @@
+// What the commands that keep running have in common: a log, a runtime, and a server for probes.
+
+import { setFlagsFromString } from 'node:v8';
+import { childController, inBackground } from '../../base/async.ts';
+import { Log, type Level } from '../../runtime/log.ts';
+import { Runtime } from '../../runtime/runtime.ts';
+import { serve, type Address } from '../../runtime/server.ts';
+import type { Service } from '../../runtime/terms.ts';
+import type { Session } from '../session.ts';
+import { LogView } from '../views/log.ts';
+
+export interface ServiceFlags {
+  output?: string;
+  logLevel?: Level;
+  listen?: Address;
+  leaderElect?: boolean;
+}
+
+/** To be told to stop is how a service ends, so that is no error. */
+export async function runService(
+  session: Session,
+  flags: ServiceFlags,
+  start: (runtime: Runtime) => Promise<Service>,
+): Promise<0> {
+  // V8 lets a heap grow to four times what is live. A process that runs for months should not keep that.
+  setFlagsFromString('--heap-growing-percent=25');
+  setFlagsFromString('--semi-space-growth-factor=1');
+  const isJson = flags.output ? flags.output === 'json' : !session.err.isTerminal;
+  const view = new LogView(session.err, isJson, flags.logLevel ?? 'info');
+  const runtime = new Runtime(new Log((entry) => view.write(entry)));
+  const running = childController(session.signal);
+  let service: Service | undefined;
+  try {
+    if (flags.listen) await serve(runtime, flags.listen, () => service?.unready() ?? ['starting'], session.signal);
+    service = await start(runtime);
+    void inBackground(runtime.logOutages(running.signal));
+    await service.stopped;
+  } catch (error) {
+    if (!session.signal.aborted) throw error;
+  } finally {
+    running.abort();
+    if (session.signal.aborted) runtime.log.write('info', 'stopped');
+    await view.flushed();
+  }
+  return 0;
+}

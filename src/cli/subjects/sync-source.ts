@@ -1,0 +1,125 @@
+// Where a sync's source is: in files, or in a repository. It is read again and again.
+
+import { existsSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { systemClock } from '../../base/clock.ts';
+import { TrueupError, type Problem } from '../../base/errors.ts';
+import type { Access, SourceContext } from '../../sources/context.ts';
+import { findUpwards, isFolder, readStream } from '../../sources/files.ts';
+import { confinedTo, Repository } from '../../sources/git.ts';
+import { PROJECT_FILE } from '../../sources/project/read.ts';
+import { Snapshot } from '../../sources/snapshot.ts';
+import { fileFeed } from '../../sync/feeds/files.ts';
+import { gitFeed, problemInRepository } from '../../sync/feeds/git.ts';
+import type { Feed, Source } from '../../sync/feeds/source.ts';
+import type { PlanFlags } from '../definitions/flags.ts';
+import type { Session } from '../session.ts';
+import { Subject } from './subject.ts';
+
+export interface SyncSourceFlags extends PlanFlags {
+  git?: string;
+  ref?: string;
+  path?: string;
+  interval?: number;
+  allowCode?: boolean;
+}
+
+/** Renders what one reading of the flags and the project names. */
+export type Load<Loaded> = (
+  subject: Subject,
+  context: Partial<SourceContext> & { signal: AbortSignal },
+) => Promise<Loaded>;
+
+export interface SyncSource {
+  /** For people. */
+  readonly name: string;
+  /** As things stood at the start, which settles the app and where it goes. */
+  readonly first: Subject;
+  readonly feed: <Loaded extends Source>(load: Load<Loaded>) => Feed<Loaded>;
+}
+
+const DEFAULT_INTERVAL = 30_000;
+
+export async function openSyncSource(
+  session: Session,
+  flags: SyncSourceFlags,
+  onWarning: (warning: Problem) => void,
+): Promise<SyncSource> {
+  const { git, ref = 'HEAD', interval = DEFAULT_INTERVAL, allowCode = false, filename = [], kustomize = [] } = flags;
+  if (git === undefined && (flags.ref ?? flags.path ?? flags.allowCode) !== undefined)
+    throw new TrueupError('--ref, --path and --allow-code need --git');
+  const repository = git === undefined ? undefined : new Repository(git, ref, process.env);
+  const input = filename.includes('-') && !repository ? await readStream(process.stdin, '<stdin>') : undefined;
+  const pace = { interval, clock: systemClock };
+
+  const feed = <Loaded extends Source>(load: Load<Loaded>): Feed<Loaded> => {
+    const fromFiles = async (access: Access, signal: AbortSignal): Promise<Loaded> =>
+      load(await localSubject(session, flags, access), { access, signal, onWarning, stdin: input && replay(input) });
+    const fromCheckout = async (folder: string, signal: AbortSignal): Promise<Loaded> =>
+      load(await subjectIn(session, flags, folder), {
+        access: confinedTo(folder, allowCode),
+        signal,
+        root: join(folder, flags.path ?? '.'),
+        onWarning: (warning) => onWarning(problemInRepository(warning, folder)),
+      });
+    return repository ? gitFeed({ ...pace, repository, load: fromCheckout }) : fileFeed({ ...pace, load: fromFiles });
+  };
+  const paths = [...filename, ...kustomize].join(', ') || (flags.project ?? PROJECT_FILE);
+  return {
+    name: repository ? [repository.name, flags.path].filter(Boolean).join(', ') : paths,
+    first: await settle(session, flags, repository),
+    feed,
+  };
+}
+
+/** Where the flags say it all, a source that is broken at the start does not keep the last good revision from being enforced. */
+async function settle(session: Session, flags: SyncSourceFlags, repository: Repository | undefined): Promise<Subject> {
+  const isSaid =
+    flags.app && (!flags.env || (flags.namespace && (flags.inCluster ?? (flags.context && !flags.cluster))));
+  if (
+    isSaid &&
+    (repository ?? flags.filename ?? flags.kustomize ?? flags.project ?? findUpwards(process.cwd(), PROJECT_FILE))
+  )
+    return Subject.of(
+      session,
+      { ...flags, env: undefined, project: undefined, component: undefined, cluster: undefined },
+      'app',
+    );
+  if (!repository) return localSubject(session, flags, new Snapshot());
+  return repository.withCheckout(session.signal, ({ folder }) =>
+    subjectIn(session, flags, folder).catch((error: unknown) => {
+      throw error instanceof TrueupError
+        ? new TrueupError(error.problems.map((problem) => problemInRepository(problem, folder)))
+        : error;
+    }),
+  );
+}
+
+function localSubject(session: Session, flags: SyncSourceFlags, access: Access): Promise<Subject> {
+  const project = flags.project ?? findUpwards(process.cwd(), PROJECT_FILE);
+  if (project && !(flags.filename ?? flags.kustomize))
+    access.read(existsSync(project) && isFolder(project) ? join(project, PROJECT_FILE) : project);
+  return Subject.of(session, flags, 'source');
+}
+
+/** Paths are taken from `--path`. With none named, that is the source: a project, or whatever `-f` would make of it. */
+async function subjectIn(session: Session, flags: SyncSourceFlags, checkout: string): Promise<Subject> {
+  const base = join(checkout, flags.path ?? '.');
+  const inside = (path: string): string => {
+    confinedTo(checkout, false).read(resolve(base, path));
+    return resolve(base, path);
+  };
+  const [filename, kustomize] = [flags.filename?.map(inside), flags.kustomize?.map(inside)];
+  if (filename ?? kustomize) return Subject.of(session, { ...flags, filename, kustomize }, 'source');
+  const isProject =
+    (flags.project ?? flags.env ?? flags.component) !== undefined || existsSync(join(inside('.'), PROJECT_FILE));
+  return Subject.of(
+    session,
+    isProject ? { ...flags, project: inside(flags.project ?? '.') } : { ...flags, filename: [inside('.')] },
+    'source',
+  );
+}
+
+async function* replay(bytes: Uint8Array): AsyncIterable<Uint8Array> {
+  yield bytes;
+}

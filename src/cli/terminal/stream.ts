@@ -1,0 +1,90 @@
+import { styleText } from 'node:util';
+import { escapeInJson, stringifyJson } from '../../objects/data/json.ts';
+
+export type Style = 'bold' | 'dim' | 'red' | 'green' | 'yellow' | 'cyan' | 'magenta';
+
+/** Control characters, and the marks that reorder text. */
+const UNSAFE = /[\0-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]/g;
+const UNSAFE_IN_JSON = /[\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]/g;
+
+/** A piece of a line: plain text, or text with a style. */
+export type Span = string | readonly [Style, string];
+export type Line = readonly Span[];
+
+/** Text from manifests and servers reaches the terminal only through here, where escapes are made visible. */
+export class Stream {
+  readonly isTerminal: boolean;
+  readonly #stream: NodeJS.WriteStream;
+  readonly #colours: boolean;
+
+  constructor(stream: NodeJS.WriteStream, env: NodeJS.ProcessEnv) {
+    this.#stream = stream;
+    this.isTerminal = Boolean(stream.isTTY) && env.TERM !== 'dumb';
+    this.#colours = !env.NO_COLOR && (env.FORCE_COLOR ? env.FORCE_COLOR !== '0' : this.isTerminal);
+    // A reader that leaves, as `head` does, must not stop an apply half-way.
+    stream.on('error', () => {});
+  }
+
+  get size(): { columns: number; rows: number } {
+    return { columns: this.#stream.columns || 80, rows: this.#stream.rows || 24 };
+  }
+
+  print(lines: readonly Line[]): void {
+    if (lines.length > 0) this.raw(lines.map((line) => `${this.format(line)}\n`).join(''));
+  }
+
+  line(...spans: Span[]): void {
+    this.print([spans]);
+  }
+
+  json(value: unknown, indent = 2): void {
+    this.raw(`${safeJson(value, indent)}\n`);
+  }
+
+  /** For text that trueup composed itself. */
+  raw(text: string): void {
+    this.#stream.write(text);
+  }
+
+  /** Like `raw`, for a great deal of text: resolves once the reader has taken it. */
+  drain(text: string): Promise<void> {
+    return new Promise((resolve) => this.#stream.write(text, () => resolve()));
+  }
+
+  format(line: Line): string {
+    const spans = line.map((span) => {
+      if (typeof span === 'string') return visible(span);
+      return this.#colours && span[1]
+        ? styleText(span[0], visible(span[1]), { validateStream: false })
+        : visible(span[1]);
+    });
+    return spans.join('');
+  }
+}
+
+export function safeJson(value: unknown, indent: number): string {
+  return escapeInJson(stringifyJson(value, indent), UNSAFE_IN_JSON);
+}
+
+export function plainText(line: Line): string {
+  return visible(line.map((span) => (typeof span === 'string' ? span : span[1])).join(''));
+}
+
+function visible(text: string): string {
+  return escapeInJson(text.replaceAll('\t', '  '), UNSAFE);
+}
+
+export const headings = (...titles: string[]): Span[] => titles.map((title) => ['bold', title]);
+
+export function table(rows: readonly (readonly Span[])[]): Line[] {
+  const textOf = (span: Span): string => (typeof span === 'string' ? span : span[1]);
+  const widths: number[] = [];
+  for (const row of rows)
+    for (const [column, cell] of row.entries()) widths[column] = Math.max(widths[column] ?? 0, textOf(cell).length);
+  return rows.map((row) => {
+    const cells = row.slice(0, row.findLastIndex((cell) => textOf(cell) !== '') + 1);
+    return cells.flatMap((cell, column) =>
+      column === cells.length - 1 ? [cell] : [cell, ' '.repeat((widths[column] ?? 0) - textOf(cell).length + 2)],
+    );
+  });
+}

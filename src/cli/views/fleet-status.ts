@@ -1,0 +1,109 @@
+// Objects down, clusters across.
+
+import { getOrSet, groupBy, plural } from '../../base/collections.ts';
+import { describeRef } from '../../base/errors.ts';
+import type { ObjectStatus } from '../../engine/status.ts';
+import type { ClusterStatus, Standing } from '../../fleet/status.ts';
+import { headings, table, type Line, type Span, type Style } from '../terminal/stream.ts';
+
+type Cell = Standing | 'missing' | 'kept' | '-';
+
+const LOOKS: Record<Cell, [Style, sign: string]> = {
+  ready: ['green', '✓'],
+  written: ['yellow', 'w'],
+  drifted: ['magenta', 'd'],
+  failed: ['red', 'F'],
+  missing: ['red', 'm'],
+  unreachable: ['red', '?'],
+  behind: ['yellow', 'b'],
+  absent: ['yellow', '-'],
+  kept: ['dim', 'k'],
+  '-': ['dim', '-'],
+};
+/** With more clusters than these, a cell is one sign. With more objects, those that are ready everywhere are left out. */
+const [MOST_WORDS, MOST_ROWS] = [6, 40];
+const MOST_DETAILS = 20;
+
+function cellOf({ state, drift, kept, protected: shield }: ObjectStatus): Cell {
+  if (kept) return 'kept';
+  if (state === 'missing') return state;
+  return drift && !shield ? 'drifted' : state === 'ready' || state === 'failed' ? state : 'written';
+}
+
+export function fleetStatusLines(statuses: readonly ClusterStatus[]): Line[] {
+  const isWide = statuses.length > MOST_WORDS;
+  const rows = new Map<string, Map<string, ObjectStatus>>();
+  for (const { cluster, namespace, objects = [] } of statuses) {
+    for (const member of objects) {
+      const name = describeRef({
+        ...member.object,
+        namespace: member.object.namespace === namespace ? '' : member.object.namespace,
+      });
+      getOrSet(rows, name, () => new Map()).set(cluster, member);
+    }
+  }
+  const isFine = (members: Map<string, ObjectStatus>): boolean =>
+    [...members.values()].every((member) => cellOf(member) === 'ready');
+  const shown = [...rows].filter(([, members]) => rows.size <= MOST_ROWS || !isFine(members));
+  const matrix = shown.map(([name, members]): Span[] => [
+    name,
+    ...statuses.map(({ cluster, state }): Span => {
+      const member = members.get(cluster);
+      const cell = member ? cellOf(member) : state === 'unreachable' ? state : '-';
+      return [LOOKS[cell][0], isWide ? LOOKS[cell][1] : cell];
+    }),
+  ]);
+  const heading = headings('OBJECT', ...statuses.map(({ cluster }, index) => (isWide ? String(index + 1) : cluster)));
+  const legend = Object.entries(LOOKS).flatMap(([cell, [, sign]]) =>
+    matrix.some((row) => row.some((span) => typeof span !== 'string' && span[1] === sign)) && sign !== '-'
+      ? `${sign} ${cell}`
+      : [],
+  );
+  const details = statuses.flatMap(({ cluster, objects = [] }) =>
+    objects.flatMap((member): Line[] =>
+      ['ready', 'kept'].includes(cellOf(member))
+        ? []
+        : [[['dim', `${cluster}: ${describeRef(member.object)}: ${member.drift ?? member.message}`]]],
+    ),
+  );
+  const summary = [...groupBy(statuses, ({ state }) => state)]
+    .map(([state, some]) => `${some.length} ${state}`)
+    .join(', ');
+  return [
+    ...(matrix.length > 0 ? table([heading, ...matrix]) : []),
+    ...(shown.length < rows.size
+      ? [[['dim', `${plural(rows.size - shown.length, 'object')} ready wherever they are`]] as Line]
+      : []),
+    ...(isWide && legend.length > 0 ? [[['dim', legend.join('  ')]] as Line] : []),
+    ...details.slice(0, MOST_DETAILS),
+    [],
+    ...clusterTable(statuses, isWide),
+    [['bold', `Of ${plural(statuses.length, 'cluster')}, ${summary}.`]],
+  ];
+}
+
+function clusterTable(statuses: readonly ClusterStatus[], isNumbered: boolean): Line[] {
+  const heading = headings('CLUSTER', 'STATE', 'READY', 'DRIFTED', 'REVISION', '');
+  const rows = statuses.map(({ cluster, state, objects, revision, reason, sync, lastRun }, index): Span[] => {
+    const declared = objects?.filter(({ kept }) => !kept);
+    const count = (isCounted: (member: ObjectStatus) => boolean): string =>
+      declared ? String(declared.filter(isCounted).length) : '';
+    const notes = [
+      reason,
+      lastRun === 'failed' && 'the last run failed',
+      revision?.description,
+      sync && `sync ${sync.state}`,
+      sync?.refused && 'its source is refused',
+      sync?.heldPrune && 'a prune is held back',
+    ];
+    return [
+      isNumbered ? `${index + 1} ${cluster}` : cluster,
+      [LOOKS[state][0], state],
+      declared ? `${count((member) => member.state === 'ready')}/${declared.length}` : '',
+      count((member) => Boolean(member.drift) && !member.protected),
+      String(revision?.number ?? ''),
+      ['dim', notes.filter(Boolean).join('; ')],
+    ];
+  });
+  return table([heading, ...rows]);
+}

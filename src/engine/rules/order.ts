@@ -1,0 +1,112 @@
+// The order of writes, as a graph. Pure.
+
+import { getOrSet, groupBy } from '../../base/collections.ts';
+import { API_SERVICE, CRD, isBuiltInGroup, parseKindKey } from '../../objects/identity.ts';
+import { podTemplatePath } from '../../objects/pods.ts';
+
+export interface Node {
+  readonly key: string;
+  readonly kind: string;
+  readonly namespace: string;
+  /** The keys of objects that must be written first, and successfully. Keys that are not nodes are passed over. */
+  readonly needs: readonly string[];
+  /** It may wait a long time for something else, so nothing that does not need it should queue behind it. */
+  readonly waits?: boolean;
+}
+
+/** For each key, what it comes after. Some keys are gates, which stand for a whole tier and do nothing. */
+export type Graph = ReadonlyMap<string, { readonly needs: readonly string[]; readonly follows: readonly string[] }>;
+
+const [CONTAINERS, CONFIGURATION, WORKLOADS, CUSTOM_RESOURCES, EXTENSIONS] = [0, 1, 2, 3, 4];
+
+/** Deleting one of these deletes what is in it. */
+export function isContainer(kind: string): boolean {
+  return kind === 'Namespace' || kind === CRD;
+}
+
+function tierOf(kind: string): number {
+  const { group } = parseKindKey(kind);
+  if (isContainer(kind)) return CONTAINERS;
+  if (kind === API_SERVICE || group === 'admissionregistration.k8s.io') return EXTENSIONS;
+  if (!isBuiltInGroup(group)) return CUSTOM_RESOURCES;
+  return podTemplatePath(kind) ? WORKLOADS : CONFIGURATION;
+}
+
+/** Each node after those that it needs. Nodes in or behind a cycle are left out. */
+function sortByNeeds(nodes: readonly Node[]): Node[] {
+  const keys = new Set(nodes.map(({ key }) => key));
+  const unmet = new Map<Node, number>();
+  const dependants = new Map<string, Node[]>();
+  for (const node of nodes) {
+    const needs = node.needs.filter((key) => keys.has(key));
+    unmet.set(node, needs.length);
+    for (const key of needs) getOrSet(dependants, key, () => []).push(node);
+  }
+  const sorted = nodes.filter((node) => unmet.get(node) === 0);
+  for (const { key } of sorted) {
+    for (const dependant of dependants.get(key) ?? []) {
+      const left = (unmet.get(dependant) ?? 0) - 1;
+      unmet.set(dependant, left);
+      if (left === 0) sorted.push(dependant);
+    }
+  }
+  return sorted;
+}
+
+/** A cycle as a path that ends where it starts. */
+export function findCycle(nodes: readonly Node[]): string[] | undefined {
+  const sorted = new Set(sortByNeeds(nodes));
+  const stuck = new Map(nodes.filter((node) => !sorted.has(node)).map((node) => [node.key, node]));
+  const visited = new Set<string>();
+  let key = stuck.keys().next().value;
+  while (key !== undefined && !visited.has(key)) {
+    visited.add(key);
+    key = stuck.get(key)?.needs.find((next) => stuck.has(next));
+  }
+  return key === undefined ? undefined : [...[...visited].slice([...visited].indexOf(key)), key];
+}
+
+/**
+ * Adds the order of the tiers to nodes that have no cycle. Tiers cover the references that we cannot see, such as a
+ * Pod's need for a RoleBinding, and they give way to `needs`: a node rises to the tier of what it needs.
+ */
+export function arrange(nodes: readonly Node[]): Graph {
+  const placed = new Map<string, Node & { tier: number; waits: boolean }>();
+  for (const node of sortByNeeds(nodes)) {
+    const needed = [...new Set(node.needs)].flatMap((key) => placed.get(key) ?? []);
+    const tier = needed.reduce((highest, other) => Math.max(highest, other.tier), tierOf(node.kind));
+    placed.set(node.key, {
+      ...node,
+      needs: needed.map(({ key }) => key),
+      tier,
+      waits: Boolean(node.waits) || needed.some(({ waits }) => waits),
+    });
+  }
+
+  const graph = new Map<string, { needs: readonly string[]; follows: string[] }>();
+  const prompt = [...placed.values()].filter(({ tier, waits }) => tier > CONTAINERS && !waits);
+  const configuration = groupBy(
+    prompt.filter(({ tier }) => tier === CONFIGURATION),
+    ({ namespace }) => namespace,
+  );
+  const gate = (name: string, members: () => Node[] | undefined): string => {
+    getOrSet(graph, name, () => ({ needs: [], follows: (members() ?? []).map(({ key }) => key) }));
+    return name;
+  };
+  for (const { key, needs, tier, namespace } of placed.values()) {
+    let follows: string[] = [];
+    if (tier === WORKLOADS)
+      follows = ['', namespace].map((where) => gate(`configuration in ${where}`, () => configuration.get(where)));
+    if (tier > WORKLOADS) follows = [gate(`below tier ${tier}`, () => prompt.filter((other) => other.tier < tier))];
+    graph.set(key, { needs, follows });
+  }
+  return graph;
+}
+
+/** The order of deletion. Every edge is a need: an operator must outlive a custom resource that fails to go. */
+export function reversed(graph: Graph): Graph {
+  const result = new Map([...graph.keys()].map((key) => [key, { needs: [] as string[], follows: [] }]));
+  for (const [key, { needs, follows }] of graph)
+    for (const earlier of [...needs, ...follows]) result.get(earlier)?.needs.push(key);
+  return result;
+}

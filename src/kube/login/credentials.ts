@@ -1,0 +1,125 @@
+import { createSecureContext } from 'node:tls';
+import type { Clock } from '../../base/clock.ts';
+import { TrueupError } from '../../base/errors.ts';
+import type { Environment } from '../../base/programs.ts';
+import { readPem, readReferencedFile, type Target, type UserEntry } from './kubeconfig.ts';
+
+export interface Credentials {
+  readonly authorization?: string | undefined;
+  readonly cert?: string | undefined;
+  readonly key?: string | undefined;
+  /** Milliseconds since the epoch. */
+  readonly expiresAt?: number | undefined;
+}
+
+/** A projected token or a mounted certificate is replaced long before it expires. */
+const FILE_LIFETIME = 60_000;
+
+/** Gets credentials once for any number of concurrent requests, and again when they expire or are refused. */
+export class CredentialCache {
+  /** Whether asking again could give other credentials. */
+  readonly renewable: boolean;
+  readonly #fetch: () => Promise<Credentials>;
+  readonly #clock: Clock;
+  #current: Credentials | undefined;
+  #pending: Promise<Credentials> | undefined;
+
+  constructor(target: Target, env: Environment, clock: Clock, closing: AbortSignal) {
+    const { user } = target;
+    this.#clock = clock;
+    this.renewable = isInFiles(user) || Boolean(user.exec);
+    let written: Credentials | undefined;
+    this.#fetch = async () => {
+      written = written ? renewedCredentials(user, written) : writtenCredentials(user);
+      // As in kubectl, a plugin is not run when the kubeconfig holds credentials itself.
+      if (!user.exec || written.authorization || written.cert)
+        return { ...written, expiresAt: isInFiles(user) ? clock.now() + FILE_LIFETIME : undefined };
+      const { runExecPlugin } = await import('./exec-plugin.ts');
+      const { token, ...issued } = await runExecPlugin(user.exec, target.cluster, env, closing);
+      return { ...issued, authorization: token && bearer(token) };
+    };
+  }
+
+  async get(): Promise<Credentials> {
+    if (this.#current && this.#clock.now() < (this.#current.expiresAt ?? Infinity)) return this.#current;
+    this.#pending ??= this.#fetch()
+      .then((fresh) => (this.#current = fresh))
+      .finally(() => (this.#pending = undefined));
+    return this.#pending;
+  }
+
+  /** Many requests fail together; only the first report about a set of credentials discards it. */
+  refused(credentials: Credentials): void {
+    if (this.#current === credentials) this.#current = undefined;
+  }
+}
+
+function isInFiles(user: UserEntry): boolean {
+  return Boolean(user.tokenFile || user['client-certificate']);
+}
+
+/** Files that are being replaced can be missing for a moment, or hold a new certificate and the old key. */
+function renewedCredentials(user: UserEntry, previous: Credentials): Credentials {
+  try {
+    const fresh = writtenCredentials(user);
+    const { cert, key } = fresh;
+    if (cert !== previous.cert || key !== previous.key) createSecureContext({ cert, key });
+    // An empty file is one that is still being written.
+    return (previous.authorization && !fresh.authorization) || (previous.cert && !(cert && key)) ? previous : fresh;
+  } catch {
+    return previous;
+  }
+}
+
+function writtenCredentials(user: UserEntry): Credentials {
+  const token = tokenOf(user);
+  const basic = user.username && `Basic ${Buffer.from(`${user.username}:${user.password ?? ''}`).toString('base64')}`;
+  return {
+    authorization: token ? bearer(token) : basic,
+    cert: readPem(user['client-certificate-data'], user['client-certificate']),
+    key: readPem(user['client-key-data'], user['client-key']),
+  };
+}
+
+function tokenOf({ token, tokenFile, 'auth-provider': provider }: UserEntry): string | undefined {
+  if (tokenFile) {
+    try {
+      return readReferencedFile(tokenFile).trim() || token;
+    } catch (error) {
+      if (!token) throw error;
+    }
+  }
+  if (token || !provider) return token;
+  const idToken = provider.name === 'oidc' ? provider.config?.['id-token'] : undefined;
+  if (idToken) return idToken;
+  throw new TrueupError({
+    message: `the kubeconfig's auth-provider "${provider.name}" is not supported`,
+    hint: 'use its exec plugin, such as kubelogin or gke-gcloud-auth-plugin',
+  });
+}
+
+function bearer(token: string): string {
+  if (/[^\x20-\x7e]/.test(token.trim())) throw new TrueupError('the token contains characters that HTTP cannot carry');
+  return `Bearer ${token.trim()}`;
+}
+
+export function impersonationHeaders(user: UserEntry): Record<string, string | string[]> {
+  const { as: name, 'as-uid': uid, 'as-groups': groups = [], 'as-user-extra': extra } = user;
+  if (!name) {
+    if (uid || groups?.length)
+      throw new TrueupError({ message: 'impersonating a group or a UID needs a user too', hint: 'add --as NAME' });
+    return {};
+  }
+  // Node writes each character of a header as one byte; the server reads UTF-8.
+  const bytes = (text: string): string => Buffer.from(text).toString('latin1');
+  const extras = Object.entries(extra ?? {}).map(([key, values]) => [
+    `impersonate-extra-${encodeURIComponent(key)}`,
+    values.map(bytes),
+  ]);
+  return {
+    'impersonate-user': bytes(name),
+    ...(uid && { 'impersonate-uid': uid }),
+    ...(groups?.length && { 'impersonate-group': groups.map(bytes) }),
+    ...(Object.fromEntries(extras) as Record<string, string[]>),
+  };
+}

@@ -1,0 +1,88 @@
+import { spawn } from 'node:child_process';
+import { codeOf, messageOf, TrueupError } from '../../base/errors.ts';
+import type { Environment } from '../../base/programs.ts';
+import { stringAt } from '../../objects/data/values.ts';
+import { parseDocuments } from '../../objects/yaml/documents.ts';
+import { readPem, type ClusterEntry, type ExecEntry } from './kubeconfig.ts';
+
+const VERSIONS = ['client.authentication.k8s.io/v1', 'client.authentication.k8s.io/v1beta1'];
+
+export interface IssuedCredentials {
+  token: string | undefined;
+  cert: string | undefined;
+  key: string | undefined;
+  expiresAt: number | undefined;
+}
+
+/** Runs a client-go credential plugin. It keeps our standard error, and a terminal's input, to ask for a login. */
+export async function runExecPlugin(
+  exec: ExecEntry,
+  cluster: ClusterEntry,
+  env: Environment,
+  signal: AbortSignal,
+): Promise<IssuedCredentials> {
+  const { apiVersion = '', command = '', interactiveMode } = exec;
+  const fail = (complaint: string, hint?: string): never => {
+    throw new TrueupError({ message: `the credential plugin ${command} ${complaint}`, ...(hint && { hint }) });
+  };
+  if (!command) fail('has no command');
+  if (!VERSIONS.includes(apiVersion)) fail(`has the apiVersion "${apiVersion}"`, `use ${VERSIONS.join(' or ')}`);
+  const interactive = interactiveMode !== 'Never' && Boolean(process.stdin.isTTY);
+  if (interactiveMode === 'Always' && !interactive) fail('needs a terminal, and standard input is not one');
+
+  const spec = { interactive, ...(exec.provideClusterInfo && { cluster: clusterInfo(cluster) }) };
+  const plugin = spawn(command, (exec.args ?? []).map(String), {
+    env: {
+      ...env,
+      ...Object.fromEntries((exec.env ?? []).map(({ name, value }) => [name, value])),
+      KUBERNETES_EXEC_INFO: JSON.stringify({ kind: 'ExecCredential', apiVersion, spec }),
+    },
+    stdio: [interactive ? 'inherit' : 'ignore', 'pipe', 'inherit'],
+    signal,
+  });
+  let output = '';
+  plugin.stdout.setEncoding('utf8').on('data', (chunk: string) => (output += chunk));
+  const status = await new Promise<number | string | null>((resolve, reject) => {
+    plugin.on('error', reject).on('close', (code, killedBy) => resolve(code ?? killedBy));
+  }).catch((error: unknown) =>
+    codeOf(error) === 'ENOENT'
+      ? fail('was not found', exec.installHint?.trim() || 'install it, or add it to PATH')
+      : fail(`could not be run: ${messageOf(error)}`),
+  );
+  if (status !== 0) fail(`failed with ${status}`);
+
+  const answer = parseAnswer(output);
+  if (stringAt(answer, 'kind') !== 'ExecCredential') fail('did not print an ExecCredential');
+  if (stringAt(answer, 'apiVersion') !== apiVersion)
+    fail(`did not answer in ${apiVersion}, which the kubeconfig asks for`);
+  const [token, cert, key, expiry] = ['token', 'clientCertificateData', 'clientKeyData', 'expirationTimestamp'].map(
+    (field) => stringAt(answer, `status.${field}`) || undefined,
+  );
+  if (!token && !(cert && key)) fail('gave neither a token nor a certificate with its key');
+  if (!cert !== !key) fail('gave only one of a certificate and its key');
+  // Go prints a time that was never set as the year 1.
+  const expiresAt = Date.parse(expiry ?? '');
+  return { token, cert, key, expiresAt: expiresAt > 0 ? expiresAt : undefined };
+}
+
+function parseAnswer(output: string): unknown {
+  try {
+    const [document] = parseDocuments(output, 'the credential plugin');
+    return document?.value;
+  } catch {
+    return undefined;
+  }
+}
+
+function clusterInfo(cluster: ClusterEntry): object {
+  const authority = readPem(cluster['certificate-authority-data'], cluster['certificate-authority']);
+  return {
+    server: cluster.server,
+    'tls-server-name': cluster['tls-server-name'],
+    'insecure-skip-tls-verify': cluster['insecure-skip-tls-verify'],
+    'certificate-authority-data': authority && Buffer.from(authority).toString('base64'),
+    'proxy-url': cluster['proxy-url'],
+    'disable-compression': cluster['disable-compression'],
+    config: cluster.extensions?.find(({ name }) => name === 'client.authentication.k8s.io/exec')?.extension ?? null,
+  };
+}

@@ -1,0 +1,201 @@
+// Finds and merges kubeconfig files by kubectl's rules. A difference here could mean writing to another cluster.
+
+import { readFileSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { delimiter, dirname, join, resolve, sep } from 'node:path';
+import { listSome } from '../../base/collections.ts';
+import { codeOf, messageOf, TrueupError } from '../../base/errors.ts';
+import type { Environment } from '../../base/programs.ts';
+import { decodeText } from '../../objects/data/text.ts';
+import { isMap, listAt, mapAt, stringAt, type Fields } from '../../objects/data/values.ts';
+import { parseDocuments } from '../../objects/yaml/documents.ts';
+
+export interface ClusterEntry {
+  server?: string;
+  'certificate-authority'?: string;
+  'certificate-authority-data'?: string;
+  'insecure-skip-tls-verify'?: boolean;
+  'tls-server-name'?: string;
+  'proxy-url'?: string;
+  'disable-compression'?: boolean;
+  extensions?: { name: string; extension: unknown }[];
+}
+
+export interface ExecEntry {
+  apiVersion?: string;
+  command?: string;
+  args?: string[];
+  env?: { name: string; value: string }[];
+  installHint?: string;
+  provideClusterInfo?: boolean;
+  interactiveMode?: 'Never' | 'IfAvailable' | 'Always';
+}
+
+export interface UserEntry {
+  token?: string;
+  tokenFile?: string;
+  username?: string;
+  password?: string;
+  'client-certificate'?: string;
+  'client-certificate-data'?: string;
+  'client-key'?: string;
+  'client-key-data'?: string;
+  exec?: ExecEntry;
+  'auth-provider'?: { name?: string; config?: Record<string, string> };
+  as?: string;
+  'as-uid'?: string;
+  'as-groups'?: string[];
+  'as-user-extra'?: Record<string, string[]>;
+}
+
+/** One context, with its cluster and user looked up and their file paths made absolute. */
+export interface Target {
+  readonly context: string;
+  readonly namespace: string;
+  readonly cluster: ClusterEntry & { server: string };
+  readonly user: UserEntry;
+}
+
+export interface TargetOptions {
+  kubeconfig?: string | undefined;
+  context?: string | undefined;
+  env: Environment;
+  /** Where a Pod finds its ServiceAccount. */
+  serviceAccountFolder?: string;
+}
+
+interface Merged {
+  currentContext: string;
+  cluster: Map<string, Fields>;
+  user: Map<string, Fields>;
+  context: Map<string, Fields>;
+}
+
+const PATH_FIELDS = ['certificate-authority', 'client-certificate', 'client-key', 'tokenFile'];
+
+function filesOf({ kubeconfig, env }: TargetOptions): string[] {
+  if (kubeconfig) return [kubeconfig];
+  return env.KUBECONFIG
+    ? env.KUBECONFIG.split(delimiter).filter(Boolean)
+    : [join(env.HOME ?? homedir(), '.kube', 'config')];
+}
+
+export function contextNames(options: TargetOptions): string[] {
+  return [...merge(filesOf(options), false).context.keys()];
+}
+
+export function resolveTarget(options: TargetOptions): Target {
+  const files = filesOf(options);
+  const merged = merge(files, Boolean(options.kubeconfig));
+
+  const name = options.context || merged.currentContext;
+  const known =
+    merged.context.size > 0
+      ? `the contexts are ${listSome([...merged.context.keys()], 8)}`
+      : `no context is defined in ${files.join(', ')}`;
+  if (!name) {
+    const hint = `${known}; choose one with --context or KUBECONFIG, or start a local cluster with \`trueup sandbox up\``;
+    return inCluster(options) ?? fail('no cluster is configured', hint);
+  }
+  const context = merged.context.get(name) ?? fail(`the context "${name}" does not exist`, known);
+  const [clusterName = '', userName = ''] = [stringAt(context, 'cluster'), stringAt(context, 'user')];
+  const cluster = merged.cluster.get(clusterName);
+  const server =
+    stringAt(cluster, 'server') ||
+    fail(`the context "${name}" names the cluster "${clusterName}", which has no server`);
+  const user = merged.user.get(userName) ?? {};
+  return {
+    context: name,
+    namespace: stringAt(context, 'namespace') || 'default',
+    cluster: { ...cluster, server },
+    user,
+  };
+}
+
+function fail(message: string, hint?: string): never {
+  throw new TrueupError({ message, ...(hint && { hint }) });
+}
+
+/** The first file to set the current context, or to define a name, wins; its entry is taken whole. */
+function merge(files: readonly string[], required: boolean): Merged {
+  const merged: Merged = { currentContext: '', cluster: new Map(), user: new Map(), context: new Map() };
+  for (const file of files) {
+    const config = read(file, required);
+    merged.currentContext ||= stringAt(config, 'current-context') ?? '';
+    for (const section of ['cluster', 'user', 'context'] as const) {
+      const names = new Set<string>();
+      for (const entry of listAt(config, `${section}s`)) {
+        const name = stringAt(entry, 'name') ?? '';
+        if (names.has(name)) throw new TrueupError({ file, message: `defines the ${section} "${name}" twice` });
+        names.add(name);
+        if (!merged[section].has(name))
+          merged[section].set(name, withAbsolutePaths(mapAt(entry, section), dirname(file)));
+      }
+    }
+  }
+  return merged;
+}
+
+function read(file: string, required: boolean): unknown {
+  let bytes: Buffer;
+  try {
+    bytes = readFileSync(file);
+  } catch (error) {
+    if (codeOf(error) === 'ENOENT' && !required) return undefined;
+    throw new TrueupError({ file, message: `the kubeconfig cannot be read: ${messageOf(error)}` });
+  }
+  const [document] = parseDocuments(decodeText(bytes, file), file, { repeatedKeys: 'last-wins' });
+  if (document && !(isMap(document.value) && (document.value.kind ?? 'Config') === 'Config')) {
+    throw new TrueupError({ file, message: 'is not a kubeconfig' });
+  }
+  return document?.value;
+}
+
+function withAbsolutePaths(entry: Fields, folder: string): Fields {
+  for (const field of PATH_FIELDS) {
+    const path = stringAt(entry, field);
+    if (path) entry[field] = resolve(folder, path);
+  }
+  // A bare command is looked up in PATH.
+  const command = stringAt(entry, 'exec.command');
+  if (command?.includes(sep)) mapAt(entry, 'exec').command = resolve(folder, command);
+  return entry;
+}
+
+function inCluster({
+  env,
+  serviceAccountFolder = '/var/run/secrets/kubernetes.io/serviceaccount',
+}: TargetOptions): Target | undefined {
+  const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port } = env;
+  const contentOf = (name: string): string | undefined => {
+    try {
+      return readFileSync(join(serviceAccountFolder, name), 'utf8').trim();
+    } catch {
+      return undefined;
+    }
+  };
+  if (!host || !port || contentOf('token') === undefined) return undefined;
+  return {
+    context: 'in-cluster',
+    namespace: env.POD_NAMESPACE || contentOf('namespace') || 'default',
+    cluster: {
+      server: `https://${host.includes(':') ? `[${host}]` : host}:${port}`,
+      'certificate-authority': join(serviceAccountFolder, 'ca.crt'),
+    },
+    user: { tokenFile: join(serviceAccountFolder, 'token') },
+  };
+}
+
+/** A certificate or key, which a kubeconfig gives either inline or as a file. */
+export function readPem(data: string | undefined, file: string | undefined): string | undefined {
+  if (data) return Buffer.from(data, 'base64').toString();
+  return file ? readReferencedFile(file) : undefined;
+}
+
+export function readReferencedFile(file: string): string {
+  try {
+    return readFileSync(file, 'utf8');
+  } catch (error) {
+    throw new TrueupError({ file, message: `is named by the kubeconfig, but cannot be read: ${messageOf(error)}` });
+  }
+}

@@ -1,0 +1,87 @@
+// Readiness for custom kinds, written by users in CEL.
+
+import { messageOf, TrueupError } from '../../base/errors.ts';
+import { kindKey, kindKeyOf, type GroupKind } from '../identity.ts';
+import { hasReadiness, readinessOf, type Readiness } from './readiness.ts';
+import type { KubeObject } from '../types.ts';
+import { isMap, numberAt } from '../data/values.ts';
+
+/** The expressions see the object as `self`, and its `metadata`, `spec` and `status` by those names. */
+export interface ReadinessRule {
+  /** `KIND.GROUP`, or a bare `KIND` for any group. */
+  readonly kind: string;
+  readonly ready: string;
+  /** When true, waiting stops early. */
+  readonly failed?: string | undefined;
+}
+
+/** The built-in readiness, with the users' rules in front of it. */
+export interface Judge {
+  readonly rules: readonly ReadinessRule[];
+  covers(kind: GroupKind): boolean;
+  hasRuleFor(kind: GroupKind): boolean;
+  readinessOf(object: KubeObject): Readiness;
+}
+
+type Predicate = (object: KubeObject) => boolean | string;
+
+export async function judgeWith(rules: readonly ReadinessRule[]): Promise<Judge> {
+  const compiled = new Map<string, { rule: ReadinessRule; ready: Predicate; failed: Predicate | undefined }>();
+  for (const rule of rules)
+    compiled.set(rule.kind, {
+      rule,
+      ready: await compile(rule.ready),
+      failed: rule.failed ? await compile(rule.failed) : undefined,
+    });
+  const hasRuleFor = (kind: GroupKind): boolean => compiled.has(kindKey(kind)) || compiled.has(kind.kind);
+  return {
+    rules,
+    hasRuleFor,
+    covers: (kind) => hasReadiness(kind) || hasRuleFor(kind),
+    readinessOf(object) {
+      const custom = compiled.get(kindKeyOf(object)) ?? compiled.get(object.kind);
+      const isOutdated =
+        (numberAt(object, 'status.observedGeneration') ?? Infinity) < (object.metadata.generation ?? 0);
+      if (!custom || isOutdated || object.metadata.deletionTimestamp) return readinessOf(object);
+      if (custom.failed?.(object) === true) return { state: 'failed', message: `${custom.rule.failed} is true` };
+      const verdict = custom.ready(object);
+      if (verdict === true) return { state: 'ready', message: '' };
+      return { state: 'progressing', message: `${custom.rule.ready} is not true yet${verdict ? ` (${verdict})` : ''}` };
+    },
+  };
+}
+
+/** The predicate gives a reason instead of a verdict if it cannot be evaluated, as when the status is still missing. */
+export async function compile(expression: string): Promise<Predicate> {
+  const { Environment } = await import('@marcbachmann/cel-js');
+  const environment = new Environment({ enableOptionalTypes: true, homogeneousAggregateLiterals: false });
+  for (const name of ['self', 'metadata', 'spec', 'status']) environment.registerVariable(name, 'dyn');
+  const summary = (error: unknown): string => messageOf(error).split('\n', 1)[0] ?? '';
+  const { valid, error, type } = environment.check(expression);
+  if (!valid) throw new TrueupError(`is not valid CEL: ${summary(error)}`);
+  if (type !== 'bool' && type !== 'dyn') throw new TrueupError(`must be true or false, but gives a ${type}`);
+  const evaluate = environment.parse(expression);
+  return (object) => {
+    const self = withIntegers(object) as KubeObject;
+    try {
+      const result: unknown = evaluate({
+        self,
+        metadata: self.metadata,
+        spec: self.spec ?? {},
+        status: self.status ?? {},
+      });
+      return typeof result === 'boolean' ? result : 'it does not give true or false';
+    } catch (failure) {
+      return summary(failure);
+    }
+  };
+}
+
+/** CEL takes a JavaScript number for a double, and will not subtract 1 from it. */
+function withIntegers(value: unknown): unknown {
+  if (Number.isInteger(value)) return BigInt(value as number);
+  if (Array.isArray(value)) return value.map(withIntegers);
+  return isMap(value)
+    ? Object.fromEntries(Object.entries(value).map(([key, item]) => [key, withIntegers(item)]))
+    : value;
+}

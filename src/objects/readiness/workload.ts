@@ -1,0 +1,42 @@
+import { getOrSet } from '../../base/collections.ts';
+import { controllerOf, kindKeyOf } from '../identity.ts';
+import type { KubeObject } from '../types.ts';
+import { stringAt } from '../data/values.ts';
+
+const REVISION = 'deployment.kubernetes.io/revision';
+
+export type ChildFinder = (owner: KubeObject) => readonly KubeObject[];
+
+export function childFinder(objects: Iterable<KubeObject>): ChildFinder {
+  const byOwner = new Map<string | undefined, KubeObject[]>();
+  for (const object of objects) {
+    const owner = controllerOf(object.metadata) ?? object.metadata.ownerReferences?.[0];
+    if (owner) getOrSet(byOwner, owner.uid, () => []).push(object);
+  }
+  return (owner) => byOwner.get(owner.metadata.uid) ?? [];
+}
+
+/** The Pods that run what a workload now declares. A rollout is not to blame for the Pods that it replaces. */
+export function currentPods(workload: KubeObject, childrenOf: ChildFinder): KubeObject[] {
+  const kind = kindKeyOf(workload);
+  if (kind === 'Pod') return [workload];
+  const { generation, annotations = {} } = workload.metadata;
+  const observed = (workload.status as { observedGeneration?: number } | undefined)?.observedGeneration;
+  if (kind !== 'Job.batch' && observed !== generation) return [];
+
+  const children = childrenOf(workload).filter(({ metadata }) => !metadata.deletionTimestamp);
+  const labelled = (label: string, value: string | undefined): KubeObject[] =>
+    children.filter(({ metadata }) => metadata.labels?.[label] === value);
+  switch (kind) {
+    case 'Deployment.apps': {
+      const newest = children.filter(({ metadata }) => metadata.annotations?.[REVISION] === annotations[REVISION]);
+      return newest.flatMap(childrenOf).filter(({ metadata }) => !metadata.deletionTimestamp);
+    }
+    case 'StatefulSet.apps':
+      return labelled('controller-revision-hash', stringAt(workload, 'status.updateRevision'));
+    case 'DaemonSet.apps':
+      return labelled('pod-template-generation', annotations['deprecated.daemonset.template.generation']);
+    default:
+      return children.filter((pod) => pod.kind === 'Pod');
+  }
+}

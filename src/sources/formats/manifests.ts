@@ -1,0 +1,120 @@
+// From the text of one file to its objects.
+
+import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
+import { TrueupError, type Problem } from '../../base/errors.ts';
+import { Unread } from '../../objects/fragments.ts';
+import { LIMITS } from '../../objects/data/limits.ts';
+import { flattenLists } from '../../objects/lists.ts';
+import { placeOf } from '../../objects/origin.ts';
+import { at, describeType, isMap, own } from '../../objects/data/values.ts';
+import { sectionsOf, type Document, type Section } from '../../objects/yaml/documents.ts';
+import type { SourceContext } from '../context.ts';
+import { describeStamp, stamp } from '../stamp.ts';
+
+interface TextOptions {
+  /** A file that holds nothing like a Kubernetes object gives a warning instead of errors. */
+  readonly mayPassOver?: boolean;
+  /** For a program's output, whose lines mean nothing to the user: the file that a section came from. */
+  readonly generatedFrom?: (section: string) => string;
+  /** The caller deals with Helm hooks. */
+  readonly sortsOutHooks?: boolean;
+}
+
+/** Parsing pauses this often, so that requests already under way can go on beside it. */
+const SLICE_MILLISECONDS = 4;
+const MOST_PROBLEMS = 20;
+
+export async function objectsIn(
+  text: string,
+  file: string,
+  context: SourceContext,
+  { mayPassOver, generatedFrom, sortsOutHooks }: TextOptions = {},
+): Promise<object[]> {
+  const { onWarning, signal, annotations = {} } = context;
+  // As a failed export leaves it. Whatever the file held before will be pruned.
+  if (!generatedFrom && !/\S/.test(text)) onWarning?.({ file, message: 'is empty' });
+  const recognise = await context.recognise;
+  const stamped = describeStamp(context) + (sortsOutHooks ? 'chart' : '');
+  // Helm takes the last of a repeated key, and a chart is not its user's to correct.
+  const repeatedKeys = sortsOutHooks ? 'last-wins' : undefined;
+  const itemsOf = (section: Section, { value, origin: parsed }: Document, fragment: string | undefined): object[] => {
+    const origin = generatedFrom ? { file: generatedFrom(section.text), lineOf: () => undefined } : parsed;
+    return flattenLists(value, fragment ? { ...origin, fragment } : origin).filter((item): item is object => {
+      if (isMap(item)) stamp(item, context);
+      else
+        problems.push({ ...placeOf(origin), message: `expected a Kubernetes object, but found ${describeType(item)}` });
+      return isMap(item);
+    });
+  };
+  const objects: object[] = [];
+  const problems: Problem[] = [];
+  let [isManifest, isEmpty] = [!mayPassOver, true];
+  let pauseAt = 0;
+  for (const section of sectionsOf(text, file)) {
+    const recognition = recognise?.(section.text, stamped);
+    if (recognition?.isKnown) {
+      objects.push(
+        new Unread(
+          recognition.id,
+          () => section.parse({ repeatedKeys }).flatMap((document) => itemsOf(section, document, recognition.id)),
+          annotations,
+        ),
+      );
+      isManifest = true;
+      continue;
+    }
+    try {
+      const warnings: Problem[] = [];
+      const documents = section.parse({ repeatedKeys, warn: (warning) => warnings.push(warning) });
+      const hook = sortsOutHooks ? undefined : documents.find(({ value }) => helmHooksOf(value).length > 0);
+      if (hook)
+        warnings.push({
+          ...placeOf(hook.origin),
+          message: 'is a Helm hook, but is applied as an ordinary object',
+          hint: 'name the chart itself, or render it with --no-hooks',
+        });
+      for (const warning of warnings) onWarning?.(warning);
+      for (const document of documents) {
+        // A document with a warning is not remembered, so that the warning comes every time.
+        for (const item of itemsOf(section, document, warnings.length > 0 ? undefined : recognition?.id))
+          objects.push(item);
+        isManifest ||= resemblesManifest(document.value);
+        isEmpty = false;
+      }
+    } catch (error) {
+      if (!(error instanceof TrueupError)) throw error;
+      problems.push(...error.problems);
+      isManifest = true;
+    }
+    if (objects.length > LIMITS.objects) throw tooManyObjects(file);
+    if (isManifest && problems.length >= MOST_PROBLEMS) break;
+    if (performance.now() < pauseAt) continue;
+    await yieldToEventLoop();
+    signal?.throwIfAborted();
+    pauseAt = performance.now() + SLICE_MILLISECONDS;
+  }
+  if (isManifest && problems.length > 0) throw new TrueupError(problems.slice(0, MOST_PROBLEMS));
+  if (!isManifest && !isEmpty) onWarning?.({ file, message: 'passed over: it holds no Kubernetes objects' });
+  return isManifest ? objects : [];
+}
+
+export function helmHooksOf(object: unknown): string[] {
+  const hooks = own(at(object, 'metadata.annotations'), 'helm.sh/hook');
+  return typeof hooks === 'string' ? hooks.split(/[\s,]+/).filter(Boolean) : [];
+}
+
+/** Generous, because passing over a manifest with a typo in it would prune its object. */
+function resemblesManifest(value: unknown): boolean {
+  if (Array.isArray(value)) return value.some(resemblesManifest);
+  return [own(value, 'apiVersion'), own(value, 'kind'), at(value, 'metadata.name')].some(
+    (field) => field !== undefined,
+  );
+}
+
+export function tooManyObjects(file: string): TrueupError {
+  return new TrueupError({
+    file,
+    message: `brings the input past the limit of ${LIMITS.objects} objects`,
+    hint: 'split it into several apps',
+  });
+}

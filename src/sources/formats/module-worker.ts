@@ -1,0 +1,11 @@
+// The entry of the thread in which a long-running process evaluates a module.
+
+import { parentPort, workerData } from 'node:worker_threads';
+import { problemsOf } from '../../base/errors.ts';
+import { evaluateModule, type Evaluation, type Evaluated } from './module.ts';
+
+const { file, argument } = workerData as Evaluation;
+evaluateModule(file, async () => argument).then(
+  (value) => parentPort?.postMessage({ value } satisfies Evaluated),
+  (error: unknown) => parentPort?.postMessage({ problems: problemsOf(error) } satisfies Evaluated),
+);

@@ -1,0 +1,108 @@
+import { readFile } from 'node:fs/promises';
+import { join, resolve } from 'node:path';
+import { inTime } from '../../base/async.ts';
+import { describeDuration, systemClock } from '../../base/clock.ts';
+import { messageOf, TrueupError, type Problem } from '../../base/errors.ts';
+import { formatPath } from '../../objects/data/path.ts';
+import { NotJson, toPlain } from '../../objects/data/plain.ts';
+import type { SourceContext } from '../context.ts';
+import type { ModuleContext } from './module-context.ts';
+import { nestedObjects } from './nested.ts';
+import { declareImports } from '../references.ts';
+
+export interface Evaluation {
+  readonly file: string;
+  readonly argument: ModuleContext;
+}
+
+export type Evaluated = { readonly value: unknown } | { readonly problems: readonly Problem[] };
+
+const THREAD_PATIENCE = 120_000;
+
+/** Runs a TypeScript or JavaScript file, with all the rights of this process. */
+export async function loadModule(file: string, context: SourceContext): Promise<object[]> {
+  const { access, signal, params, environment, namespace } = context;
+  const argument = async (): Promise<ModuleContext> => {
+    const { version, apiVersions = [] } = (await context.capabilities()) ?? {};
+    return { params: structuredClone(params), env: environment, cluster: { namespace, version, apiVersions } };
+  };
+  if (!access) return nestedObjects(await evaluateModule(file, argument), file, context);
+  access.run(file, 'it is code');
+  declareImports(resolve(file), [], access);
+  return nestedObjects(await evaluateInThread({ file, argument: await argument() }, signal), file, context);
+}
+
+/** For a process that loads a source again and again: Node never forgets an ES module, and one may loop or exit. */
+async function evaluateInThread(evaluation: Evaluation, signal: AbortSignal | undefined): Promise<unknown> {
+  const { Worker } = await import('node:worker_threads');
+  const worker = new Worker(join(import.meta.dirname, 'module-worker.cjs'), { workerData: evaluation, stdout: true });
+  worker.stdout.pipe(process.stderr, { end: false });
+  const failure = (message: string): Evaluated => ({ problems: [{ file: evaluation.file, message }] });
+  const answer = new Promise<Evaluated>((settle) => {
+    worker.on('message', settle).on('error', (error) => settle(failure(messageOf(error))));
+    worker.on('exit', () => settle(failure('ended without a result')));
+  });
+  const outcome =
+    (await inTime(systemClock, THREAD_PATIENCE, signal, () => answer).finally(() => void worker.terminate())) ??
+    failure(`did not finish in ${describeDuration(THREAD_PATIENCE)}`);
+  if ('problems' in outcome) throw new TrueupError(outcome.problems);
+  return outcome.value;
+}
+
+/** A file's exports, as it stands now. `alias` leads the names of packages to other paths. */
+export async function importModule(file: string, alias?: Record<string, string>): Promise<{ default?: unknown }> {
+  const path = resolve(file);
+  const { createJiti } = await import('jiti');
+  // Without its caches, so that no copy of a file with a secret in it is left in a temporary folder.
+  const jiti = createJiti(path, { fsCache: false, moduleCache: false, interopDefault: false, ...(alias && { alias }) });
+  try {
+    // Node would import plain JavaScript by itself: once and for all, and without the aliases.
+    const loading = alias
+      ? jiti.evalModule(await readFile(path, 'utf8'), { filename: path, async: true, forceTranspile: true })
+      : jiti.import(path);
+    return (await loading) as object;
+  } catch (error) {
+    throw failureIn(file, error);
+  }
+}
+
+function failureIn(file: string, error: unknown): TrueupError {
+  const line =
+    error instanceof Error
+      ? Number(/^\d+/.exec(`${error.message}${error.stack}`.split(`${resolve(file)}:`)[1] ?? '')?.[0])
+      : NaN;
+  const message =
+    error instanceof NotJson
+      ? `${formatPath(error.path)} ${error.message}`
+      : (messageOf(error).split('\nRequire stack', 1)[0] ?? '');
+  return new TrueupError({ file, ...(line > 0 && { line }), message: message.trim() });
+}
+
+export async function evaluateModule(file: string, argumentOf: () => Promise<ModuleContext>): Promise<unknown> {
+  const exported = await importModule(file);
+  const entry =
+    /\.c[jt]s$/.test(file) || (!('default' in Object(exported)) && isCommonJs(exported))
+      ? (exported.default ?? exported)
+      : exported.default;
+  if (entry === undefined)
+    throw new TrueupError({
+      file,
+      message: 'has no default export',
+      hint: 'export objects, a cdk8s App or Chart, or a function that returns those',
+    });
+  const argument = typeof entry === 'function' ? await argumentOf() : undefined;
+  const evaluate = async (): Promise<unknown> => {
+    const result: unknown = await (typeof entry === 'function'
+      ? (entry as (given?: ModuleContext) => unknown)(argument)
+      : entry);
+    // A function that forgot to return would otherwise have its component pruned.
+    if (result === undefined) throw new Error('its default export returned nothing; return [] for no objects');
+    return toPlain(result, false);
+  };
+  return evaluate().catch((error: unknown) => Promise.reject(failureIn(file, error)));
+}
+
+/** `module.exports = …` gives the value itself, not a namespace of exports. */
+function isCommonJs(exported: unknown): boolean {
+  return typeof exported === 'function' || Array.isArray(exported) || 'kind' in Object(exported);
+}

@@ -1,0 +1,34 @@
+import { TrueupError, type Problem } from '../../base/errors.ts';
+import { LIMITS } from '../../objects/data/limits.ts';
+import { flattenLists } from '../../objects/lists.ts';
+import { formatPath, type Path } from '../../objects/data/path.ts';
+import { describeType, isMap } from '../../objects/data/values.ts';
+import type { SourceContext } from '../context.ts';
+import { stamp } from '../stamp.ts';
+
+/** The objects that a program returned, in maps and lists nested at any depth. Null and false stand for nothing. */
+export function nestedObjects(root: unknown, file: string, context: SourceContext): object[] {
+  const objects: object[] = [];
+  const problems: Problem[] = [];
+  const visit = (value: unknown, path: Path): void => {
+    const where = path.length > 0 ? `${file} (${formatPath(path)})` : file;
+    if (value === null || value === undefined || value === false || path.length > LIMITS.nesting) return;
+    if (isMap(value) && [value.apiVersion, value.kind].some((field) => typeof field === 'string')) {
+      for (const object of flattenLists(value, { file: where, lineOf: () => undefined })) {
+        stamp(object as object, context);
+        objects.push(object as object);
+      }
+    } else if (typeof value === 'object') {
+      for (const [key, item] of Object.entries(value)) visit(item, [...path, Array.isArray(value) ? Number(key) : key]);
+    } else {
+      problems.push({
+        file: where,
+        message: `expected Kubernetes objects, but found ${describeType(value)}`,
+        hint: 'an object around it may lack its apiVersion and kind',
+      });
+    }
+  };
+  visit(root, []);
+  if (problems.length > 0) throw new TrueupError(problems.slice(0, 10));
+  return objects;
+}

@@ -1,0 +1,106 @@
+// Watches files. A file that is cut off between two documents is valid YAML, and would prune the rest; so nothing is
+// loaded until it has been left alone, and what takes something away has to stand for longer.
+
+import { statSync } from 'node:fs';
+import type { Clock } from '../../base/clock.ts';
+import { problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
+import { originOf } from '../../objects/origin.ts';
+import { isMap, stringAt } from '../../objects/data/values.ts';
+import type { Access } from '../../sources/context.ts';
+import { Snapshot } from '../../sources/snapshot.ts';
+import type { Feed, Source } from './source.ts';
+
+export interface FileFeedOptions<Loaded> {
+  /** How often a source that failed to load is tried again, though it has not changed. */
+  readonly interval: number;
+  readonly clock: Clock;
+  readonly load: (access: Access, signal: AbortSignal) => Promise<Loaded>;
+}
+
+const LOOK_EVERY = 250;
+const QUIET = 250;
+const QUIET_BEFORE_LOSS = 5000;
+/** However many files there are, looking at them takes no more than this share of the time. */
+const SHARE_OF_TIME = 0.02;
+
+/** For each object, how many values it has; and the files that gave any. */
+interface Outline {
+  readonly sizes: ReadonlyMap<string, number>;
+  readonly files: ReadonlySet<string>;
+}
+
+export function fileFeed<Loaded extends Source>({ interval, clock, load }: FileFeedOptions<Loaded>): Feed<Loaded> {
+  const changesWithin = async (snapshot: Snapshot, patience: number, signal: AbortSignal): Promise<boolean> => {
+    for (let pause = LOOK_EVERY, end = clock.now() + patience; clock.now() < end;) {
+      await clock.sleep(Math.min(pause, end - clock.now()), signal);
+      const started = clock.now();
+      if (snapshot.hasChanged()) return true;
+      pause = Math.max(LOOK_EVERY, (clock.now() - started) / SHARE_OF_TIME);
+    }
+    return false;
+  };
+
+  return async (receiver, signal) => {
+    let offered: Outline | undefined;
+    const loadOnce = async (snapshot: Snapshot): Promise<'offered' | 'changed'> => {
+      const source = await load(snapshot, signal);
+      const outline = outlineOf(source);
+      const writer = snapshot.beingWritten();
+      if (writer) throw new StillOpen({ file: writer, message: 'is open for writing, so it may not be whole yet' });
+      const emptied = offered && emptiedFiles(offered, outline);
+      if (emptied?.length) throw new TrueupError(emptied);
+      const isLoss = offered && [...offered.sizes].some(([key, size]) => (outline.sizes.get(key) ?? 0) < size);
+      if (await changesWithin(snapshot, isLoss ? QUIET_BEFORE_LOSS : QUIET, signal)) return 'changed';
+      offered = outline;
+      receiver.offer(source);
+      return 'offered';
+    };
+
+    while (!signal.aborted) {
+      let snapshot = new Snapshot();
+      try {
+        const patience = await loadOnce(snapshot).then(
+          (outcome) => (outcome === 'offered' ? Infinity : 0),
+          async (error: unknown) => {
+            if (await changesWithin(snapshot, QUIET, signal)) return 0;
+            receiver.refuse(problemsOf(error));
+            return error instanceof StillOpen ? 1000 : interval;
+          },
+        );
+        await changesWithin(snapshot, patience, signal);
+        do snapshot = snapshot.again();
+        while (await changesWithin(snapshot, QUIET, signal));
+      } catch (error) {
+        if (!signal.aborted) throw error;
+      }
+    }
+  };
+}
+
+class StillOpen extends TrueupError {}
+
+function outlineOf({ objects }: Source): Outline {
+  const keyOf = (object: object): string =>
+    ['kind', 'metadata.namespace', 'metadata.name'].map((path) => stringAt(object, path)).join('/');
+  return {
+    sizes: new Map(objects.map((object) => [keyOf(object), sizeOf(object)])),
+    files: new Set(objects.flatMap((object) => originOf(object)?.file ?? [])),
+  };
+}
+
+function sizeOf(value: unknown): number {
+  const parts: unknown[] | undefined = Array.isArray(value) ? value : isMap(value) ? Object.values(value) : undefined;
+  if (parts) return parts.reduce<number>((sum, part) => sum + sizeOf(part), 1);
+  return typeof value === 'string' ? value.split('\n').length : Number(value !== null);
+}
+
+/** As `command > app.yaml` leaves it, while the command runs and if it fails. */
+function emptiedFiles(before: Outline, now: Outline): Problem[] {
+  const isEmpty = (file: string): boolean => {
+    const stats = statSync(file, { throwIfNoEntry: false });
+    return stats !== undefined && stats.size === 0 && !stats.isDirectory();
+  };
+  return [...before.files]
+    .filter((file) => !now.files.has(file) && isEmpty(file))
+    .map((file) => ({ file, message: 'has been emptied', hint: 'to prune its objects, delete the file' }));
+}

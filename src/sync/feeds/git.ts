@@ -1,0 +1,80 @@
+import { dirname } from 'node:path';
+import type { Clock } from '../../base/clock.ts';
+import { problemsOf, type Problem } from '../../base/errors.ts';
+import { originOf, setOrigin } from '../../objects/origin.ts';
+import type { Checkout, Repository } from '../../sources/git.ts';
+import type { Feed, Receiver, Source } from './source.ts';
+
+export interface GitFeedOptions<Loaded> {
+  readonly repository: Repository;
+  readonly interval: number;
+  readonly clock: Clock;
+  readonly load: (folder: string, signal: AbortSignal) => Promise<Loaded>;
+}
+
+/** Loads each commit once. One that fails is tried again at each poll, since the fault may not be its own. */
+export function gitFeed<Loaded extends Source>({
+  repository,
+  interval,
+  clock,
+  load,
+}: GitFeedOptions<Loaded>): Feed<Loaded> {
+  return async (receiver, signal) => {
+    let loaded: string | undefined;
+    while (!signal.aborted) {
+      try {
+        const tip = await repository.tip(signal);
+        if (tip !== loaded) {
+          const isLoaded = await repository.withCheckout(signal, (checkout) =>
+            deliver(checkout, load, receiver, signal),
+          );
+          loaded = isLoaded ? tip : undefined;
+        }
+      } catch (error) {
+        if (!signal.aborted) receiver.refuse(problemsOf(error));
+        loaded = undefined;
+      }
+      await clock.sleep(interval, signal).catch(() => {});
+    }
+  };
+}
+
+async function deliver<Loaded extends Source>(
+  checkout: Checkout,
+  load: GitFeedOptions<Loaded>['load'],
+  receiver: Receiver<Loaded>,
+  signal: AbortSignal,
+): Promise<boolean> {
+  const { commit, folder, barred } = checkout;
+  try {
+    const source = await load(folder, signal);
+    for (const object of source.objects) {
+      const origin = originOf(object);
+      if (origin) setOrigin(object, { ...origin, file: inRepository(origin.file, folder) });
+    }
+    receiver.offer({ ...source, commit });
+    return true;
+  } catch (error) {
+    signal.throwIfAborted();
+    const problems = problemsOf(error).map((problem) => problemInRepository(problem, folder));
+    const isMentioned = ({ file = '' }: Problem): boolean =>
+      JSON.stringify(problems).includes(file.split('/').at(-1) ?? '');
+    receiver.refuse([...problems, ...barred.filter(isMentioned)], commit);
+    return false;
+  }
+}
+
+/** The checkout's place on this machine means nothing to a user, and differs each time. */
+export function problemInRepository(problem: Problem, folder: string): Problem {
+  const { file, message, hint } = problem;
+  return {
+    ...problem,
+    message: inRepository(message, folder),
+    ...(file && { file: inRepository(file, folder) }),
+    ...(hint && { hint: inRepository(hint, folder) }),
+  };
+}
+
+function inRepository(text: string, folder: string): string {
+  return text.replaceAll(`${folder}/`, '').replaceAll(folder, '.').replaceAll(dirname(folder), '..');
+}

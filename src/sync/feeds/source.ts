@@ -1,0 +1,53 @@
+import type { Problem } from '../../base/errors.ts';
+
+import { isSelected, type Selection } from '../../engine/planning/selection.ts';
+import { objectsOf, type StoredRevision } from '../../engine/record/history.ts';
+import { readParent } from '../../engine/record/parent.ts';
+
+import type { ReadinessRule } from '../../objects/readiness/rules.ts';
+import type { Shared } from '../shared.ts';
+
+/** One state of what is declared, held in memory so that it can be enforced whatever becomes of its files. */
+export interface Source {
+  readonly objects: readonly object[];
+  readonly commit?: string | undefined;
+  readonly readiness?: readonly ReadinessRule[] | undefined;
+  readonly selection?: Selection | undefined;
+  /** For one from the app's history: its description, and the keys of the only objects that it may prune. */
+  readonly stored?: { readonly description: string | undefined; readonly prunesOnly: ReadonlySet<string> };
+}
+
+/** Where a feed sends what it finds. */
+export interface Receiver<Loaded = Source> {
+  offer(source: Loaded): void;
+  refuse(problems: readonly Problem[], commit?: string): void;
+}
+
+/** Runs until its signal is aborted. */
+export type Feed<Loaded = Source> = (receiver: Receiver<Loaded>, signal: AbortSignal) => Promise<void>;
+
+export function descriptionOf({ commit, selection, stored }: Source): string | undefined {
+  const parts = [commit && `commit ${commit}`, selection && `only ${selection.components.join(', ')}`];
+  return stored ? stored.description : parts.filter(Boolean).join(', ') || undefined;
+}
+
+/** A revision from the history. It cannot tell an orphan from what a newer source declares, so it spares both. */
+export async function storedSource(
+  { client, app, options: { component: allowed } }: Shared,
+  choose: (history: readonly StoredRevision[]) => StoredRevision | undefined,
+  prunesOnly: ReadonlySet<string> = new Set(),
+): Promise<Source | undefined> {
+  const revision = choose((await readParent(client, app))?.history ?? []);
+  if (!revision) return undefined;
+  const { description, readiness, only } = revision;
+  const components = only?.filter((name) => allowed?.includes(name) ?? true) ?? allowed;
+  if (components?.length === 0) return undefined;
+  const objects = await objectsOf(client, app, revision);
+  return {
+    objects: objects.filter((object) => !components || isSelected(object, components)),
+    commit: /^commit ([0-9a-f]+)/.exec(description ?? '')?.[1],
+    readiness,
+    selection: components && { components, declaredElsewhere: async () => [] },
+    stored: { description, prunesOnly },
+  };
+}

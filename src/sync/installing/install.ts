@@ -1,0 +1,129 @@
+// The manifests that run one app's sync inside its cluster.
+
+import { sortedUnique } from '../../base/collections.ts';
+import { TrueupError, type Problem } from '../../base/errors.ts';
+import type { App } from '../../engine/app.ts';
+import { declare } from '../../engine/planning/declare.ts';
+import { prepare } from '../../engine/planning/prepare.ts';
+import { newDigestKey } from '../../engine/record/parent.ts';
+import { render } from '../../engine/render.ts';
+import type { Discovery } from '../../kube/discovery.ts';
+import { isSecret } from '../../objects/redact.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { toYaml } from '../../objects/yaml/write.ts';
+import { manifestsFor, type Installation } from '../../runtime/install.ts';
+import { grantsRights, rightsFor } from './rights.ts';
+import type { SyncOptions } from '../shared.ts';
+
+export interface SyncInstallation {
+  readonly app: App;
+  readonly objects: readonly object[];
+  readonly discovery: Discovery;
+  readonly options: Omit<SyncOptions, 'sourceName'>;
+  /** The flags of the sync itself. Unless it reads from git, they name no source. */
+  readonly flags: readonly string[];
+  readonly readsGit: boolean;
+  readonly gitSecret: string | undefined;
+  readonly image: string | undefined;
+  readonly warn: (warning: Problem) => void;
+}
+
+const [SOURCE_FOLDER, GIT_FOLDER] = ['/etc/trueup/source', '/etc/trueup/git'];
+const MOST_BYTES = 1000 * 1000;
+
+export function syncManifests(installation: SyncInstallation): KubeObject[] {
+  const { app, objects, discovery, options, flags, readsGit, gitSecret, image, warn } = installation;
+  const input = prepare(objects);
+  const placed = declare(input.objects, {
+    app,
+    discovery,
+    parent: undefined,
+    digestKey: newDigestKey(),
+    isTolerant: false,
+  });
+  const problems = [...input.problems, ...placed.problems];
+  if (problems.length > 0 || objects.length === 0)
+    throw new TrueupError(problems.length > 0 ? problems : 'the source holds no objects');
+  const declared = [...placed.declared.values()];
+  if (grantsRights(declared))
+    warn({
+      message: 'the app has roles or bindings, so whoever can change its source can grant any right through them',
+    });
+
+  const name = `trueup-sync-${app.name}`.slice(0, 63).replace(/-$/, '');
+  const source = readsGit ? { objects: [], ...gitLogin(gitSecret) } : mountedSource(installation, `${name}-source`);
+  const args = [
+    'sync',
+    ...flags,
+    ...(readsGit ? [] : [`--filename=${SOURCE_FOLDER}`]),
+    ...(options.reportOnly ? [] : ['--leader-elect']),
+  ];
+  // The Roles need them before the sync can run. It adopts those that the app declares.
+  const namespaces = sortedUnique(
+    declared.flatMap(({ kind, ref }) => (kind === 'Namespace' ? ref.name : [])),
+    options.createNamespace ? [app.namespace] : [],
+  ).filter((namespace) => namespace === app.namespace || declared.some(({ ref }) => ref.namespace === namespace));
+  if (namespaces.length > 0)
+    warn({
+      message: `this includes the app's own Namespace ${namespaces.join(', ')}, so \`kubectl delete -f\` on it would delete the app`,
+      hint: `to stop the sync, delete the Deployment ${name}`,
+    });
+  return [
+    ...namespaces.map((namespace) => ({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace } })),
+    ...source.objects,
+    ...manifestsFor({
+      ...source,
+      name,
+      namespace: app.namespace,
+      image,
+      args,
+      rights: rightsFor(app, declared, options),
+    }),
+  ];
+}
+
+type Mounting = Pick<Installation, 'volumes' | 'env'>;
+
+function gitLogin(secretName: string | undefined): Mounting {
+  if (!secretName) return {};
+  return {
+    volumes: [{ mountPath: GIT_FOLDER, volume: { name: 'git', secret: { secretName, defaultMode: 0o440 } } }],
+    env: {
+      GIT_SSH_COMMAND: `ssh -i ${GIT_FOLDER}/identity -o UserKnownHostsFile=${GIT_FOLDER}/known_hosts -o StrictHostKeyChecking=yes`,
+      GIT_CONFIG_COUNT: '1',
+      GIT_CONFIG_KEY_0: 'credential.helper',
+      GIT_CONFIG_VALUE_0: `!f() { printf 'username=%s\\npassword=%s\\n' "\`cat ${GIT_FOLDER}/username\`" "\`cat ${GIT_FOLDER}/password\`"; }; f`,
+    },
+  };
+}
+
+/** The rendered objects go in a ConfigMap, unless that would print a Secret. */
+function mountedSource(
+  { app: { namespace }, objects, warn }: SyncInstallation,
+  name: string,
+): Mounting & { objects: KubeObject[] } {
+  const rendered = render(objects as KubeObject[]);
+  const text = toYaml(rendered);
+  const fits = Buffer.byteLength(text) <= MOST_BYTES;
+  if (fits && !rendered.some(isSecret)) {
+    return {
+      objects: [{ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name, namespace }, data: { 'app.yaml': text } }],
+      volumes: [{ mountPath: SOURCE_FOLDER, volume: { name: 'source', configMap: { name } } }],
+    };
+  }
+  warn(
+    fits
+      ? {
+          message: `the source has Secrets, so it is left out; the Pod reads it from the Secret ${name}`,
+          hint: `trueup render … | kubectl create secret generic ${name} -n ${namespace} --from-file=app.yaml=/dev/stdin`,
+        }
+      : {
+          message: 'the source is too large for a ConfigMap, so it is left out',
+          hint: `use --git, or mount it at ${SOURCE_FOLDER}`,
+        },
+  );
+  return {
+    objects: [],
+    volumes: [{ mountPath: SOURCE_FOLDER, volume: { name: 'source', secret: { secretName: name } } }],
+  };
+}

@@ -1,0 +1,92 @@
+// What a sync must be allowed to do, for one app. Pure.
+
+import { sortedUnique } from '../../base/collections.ts';
+import type { App } from '../../engine/app.ts';
+import type { Declared } from '../../engine/planning/declared.ts';
+import { syncRecordName } from '../../engine/record/sync-record.ts';
+import { AUTOSCALERS, EVENTS, NAMESPACES, PODS, REPLICA_SETS, SECRETS } from '../../kube/resource.ts';
+import { isBuiltInGroup } from '../../objects/identity.ts';
+import { podTemplatePath } from '../../objects/pods.ts';
+import { stringAt } from '../../objects/data/values.ts';
+import { leaseRights, READ, type Right } from '../../runtime/install.ts';
+import type { SyncOptions } from '../shared.ts';
+
+const WRITE = ['create', 'delete', 'patch'];
+const RBAC = 'rbac.authorization.k8s.io';
+const CLAIMS = { group: '', plural: 'persistentvolumeclaims' };
+/** Before it prunes an object, trueup looks for data that the garbage collector would delete with it. */
+const OWNABLE_DATA = [
+  CLAIMS,
+  NAMESPACES,
+  { group: '', plural: 'persistentvolumes' },
+  { group: 'apiextensions.k8s.io', plural: 'customresourcedefinitions' },
+];
+
+type Needs = Pick<SyncOptions, 'reportOnly' | 'wait' | 'rollbackOnFailure' | 'replace'>;
+
+export function rightsFor(app: App, declared: readonly Declared[], needs: Needs): Right[] {
+  const namespaces = sortedUnique(
+    [app.namespace],
+    declared.flatMap(({ ref }) => ref.namespace || []),
+  );
+  const waits =
+    needs.wait ||
+    needs.rollbackOnFailure ||
+    declared.some(({ dependsOn, componentNeeds }) => dependsOn ?? componentNeeds);
+
+  const inEachNamespace = (namespace: string): Right[] => [
+    { resource: NAMESPACES, namespace, verbs: ['get'], name: namespace },
+    { resource: CLAIMS, namespace, verbs: ['list'] },
+    ...(needs.reportOnly ? [] : [{ resource: EVENTS, namespace, verbs: ['create', 'patch'] }]),
+  ];
+  return [
+    ...ownRights(app, needs),
+    ...namespaces.flatMap(inEachNamespace),
+    ...declared.flatMap((item) => memberRights(item, needs, waits)),
+  ];
+}
+
+/** A revision's Secrets are numbered, so these rights cannot be narrowed by name. */
+function ownRights(app: App, { reportOnly }: Needs): Right[] {
+  const { namespace } = app;
+  if (reportOnly) return [{ resource: SECRETS, namespace, verbs: READ }];
+  return [
+    { resource: SECRETS, namespace, verbs: [...READ, ...WRITE, 'update'] },
+    ...leaseRights(namespace, app.parent),
+    ...leaseRights(namespace, syncRecordName(app).name),
+  ];
+}
+
+function memberRights(item: Declared, { replace }: Needs, waits: boolean): Right[] {
+  const { resource, kind, object } = item;
+  const { namespace, name } = item.ref;
+  const isWorkload = podTemplatePath(kind) !== undefined;
+  // Inside its namespaces an app may grow. Across the cluster, it gets the objects that it has and no others.
+  const rights: Right[] = namespace
+    ? [{ resource, namespace, verbs: [...READ, ...WRITE] }]
+    : [
+        { resource, namespace, verbs: ['list', 'watch', ...(replace ? ['create'] : [])] },
+        { resource, namespace, verbs: ['get', ...WRITE], name },
+        ...OWNABLE_DATA.map((data) => ({ resource: data, namespace, verbs: ['list'] })),
+      ];
+  if (namespace && (isWorkload || !isBuiltInGroup(resource.group)))
+    rights.push({ resource: AUTOSCALERS, namespace, verbs: ['list'] });
+  if (waits && isWorkload)
+    rights.push(
+      ...[PODS, REPLICA_SETS, EVENTS].map((seen) => ({ resource: seen, namespace, verbs: ['list', 'watch'] })),
+    );
+  if (resource.group !== RBAC) return rights;
+
+  // Kubernetes lets nobody grant a right that they lack, without one of these.
+  const role = { group: RBAC, plural: stringAt(object, 'roleRef.kind') === 'Role' ? 'roles' : 'clusterroles' };
+  return [
+    ...rights,
+    kind.includes('Binding')
+      ? { resource: role, namespace, verbs: ['bind'], name: stringAt(object, 'roleRef.name') ?? '' }
+      : { resource, namespace, verbs: ['escalate'], name },
+  ];
+}
+
+export function grantsRights(declared: readonly Declared[]): boolean {
+  return declared.some(({ resource }) => resource.group === RBAC);
+}

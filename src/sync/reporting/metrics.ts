@@ -1,0 +1,67 @@
+import type { Counter, Histogram } from 'prom-client';
+import { groupBy } from '../../base/collections.ts';
+import type { App } from '../../engine/app.ts';
+import type { Labels, Runtime } from '../../runtime/runtime.ts';
+
+export interface Gauges {
+  readonly states: readonly { readonly state: string }[];
+  readonly isRefused: boolean;
+  readonly isPaused: boolean;
+  readonly held: number;
+}
+
+export class SyncMetrics {
+  readonly #labels: Labels;
+  readonly #counters: Record<'writes' | 'runs' | 'drift', Counter>;
+  readonly #repairs: Histogram;
+
+  constructor(
+    runtime: Runtime,
+    app: App,
+    cluster: string | undefined,
+    read: () => Gauges,
+    signal: AbortSignal | undefined,
+  ) {
+    // Prometheus gives a target's own namespace the label `namespace`.
+    const labels = (this.#labels = { app: app.name, app_namespace: app.namespace, ...(cluster && { cluster }) });
+    const names = (...more: string[]): string[] => [...Object.keys(labels), ...more];
+    const single = (name: string, help: string, value: (gauges: Gauges) => number | boolean): void =>
+      runtime.gauge(`trueup_sync_${name}`, help, names(), () => [[labels, Number(value(read()))]], signal);
+
+    single('source_refused', 'Whether the source, as it stands, is not enforced.', ({ isRefused }) => isRefused);
+    single('paused', 'Whether the app is paused.', ({ isPaused }) => isPaused);
+    single('held_prunes', 'Objects whose prune waits for an operator.', ({ held }) => held);
+    const byState = () =>
+      [...groupBy(read().states, ({ state }) => state)].map(
+        ([state, some]) => [{ ...labels, state }, some.length] as const,
+      );
+    runtime.gauge('trueup_sync_objects', 'Declared objects, by state.', names('state'), byState, signal);
+    this.#counters = {
+      writes: runtime.counter('trueup_sync_changes_total', 'Changes made by runs over the whole app.', names('action')),
+      runs: runtime.counter('trueup_sync_runs_total', 'Runs over the whole app.', names('result')),
+      drift: runtime.counter('trueup_sync_drift_total', 'Drift, by what became of it.', names('kind', 'result')),
+    };
+    this.#repairs = runtime.histogram('trueup_sync_repair_seconds', 'From hearing of drift to its repair.', names());
+  }
+
+  wrote(action: string): void {
+    this.#counters.writes.inc({ ...this.#labels, action });
+  }
+
+  ran(result: string): void {
+    this.#counters.runs.inc({ ...this.#labels, result });
+  }
+
+  found(kind: string): void {
+    this.#counters.drift.inc({ ...this.#labels, kind, result: 'reported' });
+  }
+
+  failed(kind: string): void {
+    this.#counters.drift.inc({ ...this.#labels, kind, result: 'failed' });
+  }
+
+  repaired(kind: string, milliseconds: number): void {
+    this.#counters.drift.inc({ ...this.#labels, kind, result: 'repaired' });
+    this.#repairs.observe(this.#labels, milliseconds / 1000);
+  }
+}

@@ -1,0 +1,62 @@
+import { messageOf } from '../../base/errors.ts';
+import type { App } from '../../engine/app.ts';
+import { writeSyncStatus } from '../../engine/record/sync-record.ts';
+import type { SyncStatus } from '../../engine/record/sync-status.ts';
+import { hasStatus } from '../../kube/api-error.ts';
+import type { Client } from '../../kube/client.ts';
+import type { Log } from '../../runtime/log.ts';
+import { WorkQueue } from '../../runtime/work-queue.ts';
+
+const GATHERING = 100;
+
+/** Keeps a sync's status in the cluster, for `trueup status`. It writes only when that has changed. */
+export class Publisher {
+  readonly #client: Client;
+  readonly #app: App;
+  readonly #status: () => SyncStatus | undefined;
+  readonly #queue: WorkQueue;
+  #published: string | undefined;
+
+  /** `status` gives undefined while nothing may be written. */
+  constructor(client: Client, app: App, log: Log, status: () => SyncStatus | undefined) {
+    this.#client = client.with({ patience: 2000 });
+    this.#app = app;
+    this.#status = status;
+    this.#queue = new WorkQueue({
+      workers: 1,
+      clock: client.clock,
+      signal: client.signal ?? new AbortController().signal,
+      firstBackoff: 500,
+      longestBackoff: 30_000,
+      handle: () => this.now(),
+      // 404: the app's namespace is yet to be made.
+      onError: (_, error) =>
+        hasStatus(error, 404) || log.write('warn', 'cannot publish the status', { error: messageOf(error) }),
+    });
+  }
+
+  soon(): void {
+    this.#queue.addAfter('', GATHERING);
+  }
+
+  async now(client = this.#client, status = this.#status()): Promise<void> {
+    const text = JSON.stringify(status);
+    if (!status || text === this.#published) return;
+    await writeSyncStatus(client, this.#app, status);
+    this.#published = text;
+  }
+
+  /** The record has been lost. */
+  forget(): void {
+    this.#published = undefined;
+  }
+
+  async close(): Promise<void> {
+    await this.#queue.untilIdle();
+    const status = this.#status();
+    await this.now(
+      this.#client.with({ signal: AbortSignal.timeout(2000) }),
+      status && { ...status, state: 'stopped' },
+    ).catch(() => {});
+  }
+}
