@@ -2,7 +2,7 @@
 
 export { TrueupError, type ObjectRef, type Problem } from './base/errors.ts';
 export { apply, deleteApp, type ApplyOptions } from './engine/apply.ts';
-export type { Action, Change, Counts, FieldChange, Revision, RolloutMark } from './engine/changes.ts';
+export type { Action, Change, Counts, FieldChange, Revision } from './engine/changes.ts';
 export type { ApplyEvent, ApplyResult, Outcome } from './engine/events.ts';
 export { history, planRollback, type RollbackOptions } from './engine/history.ts';
 export { listApps, type AppSummary, type ListOptions } from './engine/list.ts';
@@ -17,7 +17,6 @@ export {
   type PlanOptions,
 } from './engine/plan.ts';
 export { status, type AppStatus, type ObjectStatus } from './engine/status.ts';
-export type { HeldPrune, SyncStatus } from './engine/record/sync-status.ts';
 export { connect, type Cluster, type ConnectOptions } from './kube/cluster.ts';
 export type { ReadinessRule } from './objects/readiness/rules.ts';
 export type { KubeObject } from './objects/types.ts';

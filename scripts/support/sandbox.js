@@ -27,6 +27,7 @@ export async function startSandbox({ names = ['sandbox'], hub, apiServerArgs = (
   };
   try {
     const flags = apiServerArgs(folder).map((flag) => `--api-server-arg=${flag}`);
+    if (process.env.TRUEUP_KUBERNETES) flags.push(`--kubernetes-version=${process.env.TRUEUP_KUBERNETES}`);
     if (hub) await command('up', hub, '--no-workloads', ...flags);
     await command('up', ...names, ...flags);
   } catch (error) {

@@ -18,6 +18,7 @@ export async function runCommandLine(args: readonly string[]): Promise<number> {
   let exitCode = 0;
   const define = (parent: Command, definition: Definition): void => {
     const { usage, description, options, examples, handler, subcommands = [] } = definition;
+    if (definition.heading) parent.commandsGroup(definition.heading);
     const command = parent.command(usage).description(description);
     for (const option of options) {
       command.addOption(option).on(`option:${option.name()}`, (value?: string) => {
@@ -35,6 +36,7 @@ export async function runCommandLine(args: readonly string[]): Promise<number> {
   const program = new Command(basename(process.argv[1] ?? '').startsWith('kubectl-') ? 'kubectl trueup' : 'trueup')
     .description('Makes Kubernetes clusters match what was declared.')
     .version(VERSION, '--version', 'print the version')
+
     .enablePositionalOptions()
     .exitOverride()
     .configureOutput({
@@ -48,6 +50,7 @@ export async function runCommandLine(args: readonly string[]): Promise<number> {
     });
   program.addHelpText('after', () => `${describeExamples(program, FIRST_STEPS)}\n\n${EXIT_CODES}`);
   for (const definition of commands()) define(program, definition);
+  program.helpCommand('help [command]', 'show the help of a command');
   if (args[0] === '__complete') {
     const lines = await (await import('./completion/complete.ts')).complete(program, args.slice(1));
     session.out.raw(lines.map((line) => `${line}\n`).join(''));

@@ -7,6 +7,7 @@ import { DEFAULT_PATIENCE } from './applying/run.ts';
 import type { ApplyEvent } from './events.ts';
 import { Plan, planDelete, PlanError, type PlanDeleteOptions } from './plan.ts';
 
+/** For `apply`. */
 export interface ApplyOptions {
   /** Also wait until every object is ready, and every pruned one is gone. */
   wait?: boolean | undefined;

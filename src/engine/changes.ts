@@ -36,6 +36,7 @@ export interface Change {
 /** How an app's last run ended. `running` is also what a killed run leaves behind. */
 export type RunState = 'running' | 'succeeded' | 'failed';
 
+/** How many objects have each action. */
 export type Counts = Readonly<Record<Action, number>>;
 
 /** One state of an app's declaration, which it can be rolled back to. */

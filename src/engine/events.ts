@@ -12,6 +12,7 @@ export interface Outcome {
   readonly reason?: string;
 }
 
+/** How a run ended. */
 export interface ApplyResult {
   readonly state: 'succeeded' | 'failed' | 'aborted';
   /** One for each change of the plan. */

@@ -10,6 +10,7 @@ import { isSelected } from './planning/selection.ts';
 import { isGood, objectsOf, type StoredRevision } from './record/history.ts';
 import { readParent, type Parent } from './record/parent.ts';
 
+/** For `planRollback`. */
 export interface RollbackOptions extends Omit<PlanOptions, 'objects' | 'readiness' | 'description'> {
   /** The default is the latest good revision that differs from the one in force. */
   revision?: number | undefined;

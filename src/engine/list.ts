@@ -6,6 +6,7 @@ import { APP_LABEL } from './app.ts';
 import type { RunState } from './changes.ts';
 import { summaryOf } from './record/parent.ts';
 
+/** One app, as its parent Secret describes it. */
 export interface AppSummary {
   readonly name: string;
   readonly namespace: string;
@@ -15,12 +16,14 @@ export interface AppSummary {
   readonly updated: string | undefined;
 }
 
+/** For `listApps`. */
 export interface ListOptions {
   /** The default is every namespace, or the context's for a user who may not list them all. */
   namespace?: string | undefined;
   signal?: AbortSignal | undefined;
 }
 
+/** The apps in a cluster, by namespace and name. */
 export async function listApps(cluster: Cluster, { namespace, signal }: ListOptions = {}): Promise<AppSummary[]> {
   const client = cluster.client.with({ signal });
   const options = { labelSelector: `${APP_LABEL},applyset.kubernetes.io/id`, metadataOnly: true };

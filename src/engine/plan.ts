@@ -18,6 +18,7 @@ import { checkProtectable } from './rules/protection.ts';
  */
 export type Manifest = object;
 
+/** Names an app in a cluster. */
 export interface AppOptions {
   /** The app's name. */
   app: string;
@@ -37,6 +38,7 @@ interface CommonOptions extends AppOptions {
   concurrency?: number | undefined;
 }
 
+/** For `plan`. */
 export interface PlanOptions extends CommonOptions {
   /** Pass the promise from `load` itself, and the cluster is read while the files are parsed. */
   objects: Iterable<Manifest> | PromiseLike<Iterable<Manifest>>;
@@ -58,6 +60,7 @@ export interface PlanOptions extends CommonOptions {
   description?: string | undefined;
 }
 
+/** For `planDelete`. */
 export interface PlanDeleteOptions extends CommonOptions {
   /** Let go of every object, and delete none. */
   orphan?: boolean | undefined;

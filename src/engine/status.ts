@@ -27,6 +27,7 @@ import { readParent } from './record/parent.ts';
 import { readSyncRecord } from './record/sync-record.ts';
 import type { SyncStatus } from './record/sync-status.ts';
 
+/** How one object stands. */
 export interface ObjectStatus {
   readonly object: ObjectRef;
   /** `unknown`: it could not be read. */
@@ -42,6 +43,7 @@ export interface ObjectStatus {
   readonly children: readonly ObjectStatus[];
 }
 
+/** How an app stands. */
 export interface AppStatus {
   readonly app: string;
   readonly namespace: string;

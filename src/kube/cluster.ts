@@ -7,6 +7,7 @@ import { Requester } from './requester.ts';
 import { NAMESPACES } from './resource.ts';
 import { Transport } from './transport/transport.ts';
 
+/** For `connect`. */
 export interface ConnectOptions {
   /** One kubeconfig file. The default is `KUBECONFIG`, then `~/.kube/config`, then the Pod's ServiceAccount. */
   kubeconfig?: string | undefined;

@@ -16,6 +16,11 @@ export function isSecret(object: KubeObject): boolean {
   return object.kind === 'Secret' && object.apiVersion === 'v1';
 }
 
+/** An app's record, a checkpoint, a hub's credentials: each belongs to the cluster that it is in. */
+export function isOwnRecord(object: KubeObject): boolean {
+  return isSecret(object) && String(object.type).startsWith('trueup.dev/');
+}
+
 /** What a Secret holds under one key. */
 export function bytesIn(secret: KubeObject | undefined, key: string): Buffer | undefined {
   const encoded = own(secret?.data, key);

@@ -4,6 +4,7 @@ import type { Cluster } from '../kube/cluster.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { loadPaths } from './paths.ts';
 
+/** For `load`. */
 export interface LoadOptions {
   /** A chart's values, Jsonnet's `std.extVar("params")`, and a module's `params`. */
   params?: Record<string, unknown>;

@@ -88,13 +88,13 @@ describe.concurrent('a run converges through', () => {
 
   test('an expired list continuation', async (context) => {
     const t = await fixture(context, sandbox);
-    ok(await t.apply(many(520, 'x')));
-    t.relay.intercept = ({ path }, { status }) => path.includes('continue=') && status(410, { reason: 'Expired' });
+    ok(await t.apply(many(8, 'x')));
+    t.relay.intercept = (request, { status }) => {
+      request.path = request.path.replace(/limit=\d+/, 'limit=5');
+      return request.path.includes('continue=') && status(410, { reason: 'Expired' });
+    };
     t.relay.reset();
-    expect((await t.plan(many(520, 'x').slice(0, -2))).actions).toEqual([
-      'delete ConfigMap/c518',
-      'delete ConfigMap/c519',
-    ]);
+    expect((await t.plan(many(8, 'x').slice(0, -2))).actions).toEqual(['delete ConfigMap/c6', 'delete ConfigMap/c7']);
     expect(t.relay.requests.filter(({ path }) => /configmaps\?/.test(path))).toHaveLength(3);
   });
 

@@ -34,6 +34,7 @@ import { stateCommands } from './state.ts';
 
 export const commands = (): Definition[] => [
   {
+    heading: 'Apply an app, to one cluster or a fleet:',
     usage: 'apply',
     description: 'make an app match its source, and prune what that no longer declares',
     options: [
@@ -70,31 +71,6 @@ export const commands = (): Definition[] => [
       'diff -e dev --against prod',
     ],
     handler: async () => diffCommand,
-  },
-  {
-    usage: 'render',
-    description: 'print the objects; Secrets are printed too',
-    options: [
-      ...subjectFlags(),
-      ...sourceFlags(),
-      new Option('--offline', 'do not ask the cluster for its version and APIs'),
-      outputFlag('yaml', 'json'),
-      ...clusterFlags(),
-    ],
-    examples: ['render -f manifests/ -o json', 'render -e prod -c web'],
-    handler: async () => (await import('../commands/project.ts')).renderCommand,
-  },
-  {
-    usage: 'explain <object>',
-    description: 'say which clusters of a fleet get an object, why, and what overrides do to it',
-    options: [
-      ...subjectFlags(),
-      ...sourceFlags(),
-      new Option('--offline', 'do not ask the clusters anything'),
-      ...closingFlags(),
-    ],
-    examples: ['explain -e prod Deployment/web'],
-    handler: async () => (await import('../commands/fleet/inspect.ts')).explainCommand,
   },
   {
     usage: 'status',
@@ -153,6 +129,47 @@ export const commands = (): Definition[] => [
     handler: async () => deleteCommand,
   },
   {
+    heading: 'Work on its source:',
+    usage: 'init [folder]',
+    description: 'start a project',
+    options: [appFlag()],
+    examples: ['init', 'init deploy -a shop'],
+    handler: async () => (await import('../commands/project.ts')).initCommand,
+  },
+  {
+    usage: 'params',
+    description: "show a project's parameters, and where each comes from",
+    options: [...projectFlags(), ...paramFlags(), outputFlag('text', 'json')],
+    examples: ['params -e prod'],
+    handler: async () => (await import('../commands/project.ts')).paramsCommand,
+  },
+  {
+    usage: 'render',
+    description: 'print the objects; Secrets are printed too',
+    options: [
+      ...subjectFlags(),
+      ...sourceFlags(),
+      new Option('--offline', 'do not ask the cluster for its version and APIs'),
+      outputFlag('yaml', 'json'),
+      ...clusterFlags(),
+    ],
+    examples: ['render -f manifests/ -o json', 'render -e prod -c web'],
+    handler: async () => (await import('../commands/project.ts')).renderCommand,
+  },
+  {
+    usage: 'explain <object>',
+    description: 'say which clusters of a fleet get an object, why, and what overrides do to it',
+    options: [
+      ...subjectFlags(),
+      ...sourceFlags(),
+      new Option('--offline', 'do not ask the clusters anything'),
+      ...closingFlags(),
+    ],
+    examples: ['explain -e prod Deployment/web'],
+    handler: async () => (await import('../commands/fleet/inspect.ts')).explainCommand,
+  },
+  {
+    heading: 'Keep it so:',
     usage: 'sync',
     description: 'keep an app matching its source, and repair drift, until stopped',
     options: [
@@ -191,6 +208,7 @@ export const commands = (): Definition[] => [
     handler: async () => (await import('../commands/orders.ts')).allowPruneCommand,
   },
   {
+    heading: 'Compose, propagate and move:',
     usage: 'controller',
     description: "run controllers: the cluster's Metacontroller objects, or those in files",
     options: [
@@ -220,22 +238,11 @@ export const commands = (): Definition[] => [
     ],
   },
   hubDefinition(),
-  {
-    usage: 'init [folder]',
-    description: 'start a project',
-    options: [appFlag()],
-    examples: ['init', 'init deploy -a shop'],
-    handler: async () => (await import('../commands/project.ts')).initCommand,
-  },
-  {
-    usage: 'params',
-    description: "show a project's parameters, and where each comes from",
-    options: [...projectFlags(), ...paramFlags(), outputFlag('text', 'json')],
-    examples: ['params -e prod'],
-    handler: async () => (await import('../commands/project.ts')).paramsCommand,
-  },
   group('state', 'save what operators keep in status and Secrets, and restore or move it', stateCommands()),
-  group('install', 'print the manifests that run trueup inside a cluster', installCommands()),
+  {
+    heading: 'Set up:',
+    ...group('install', 'print the manifests that run trueup inside a cluster', installCommands()),
+  },
   group('sandbox', 'run real control planes on this machine; no container runs in them', sandboxCommands()),
   {
     usage: 'completion <shell>',

@@ -2,6 +2,8 @@ import type { Option } from 'commander';
 import { Session } from '../session.ts';
 
 export interface Definition {
+  /** In the help, over this command and those after it. */
+  readonly heading?: string;
   readonly usage: string;
   readonly description: string;
   readonly options: readonly Option[];

@@ -14,6 +14,7 @@ export interface Kind {
   readonly status?: Schema;
 }
 
+/** The kind that a controller acts for. */
 export interface ParentKind extends Kind {
   /** For a custom kind with a `spec`, the CRD is generated. False leaves it to you. */
   readonly crd?:
@@ -30,6 +31,7 @@ export interface ParentKind extends Kind {
   readonly ignoreStatusChanges?: boolean;
 }
 
+/** A kind that a controller makes. */
 export interface ChildKind extends Kind {
   /** What to do when a child differs. The default is `InPlace`. */
   readonly update?: 'OnDelete' | 'Recreate' | 'InPlace' | 'RollingRecreate' | 'RollingInPlace';
@@ -75,6 +77,7 @@ type Kinds<K = Kind> = Readonly<Record<string, K>>;
 /** For each name that you gave a kind: its objects by name, or by `namespace/name` outside the parent's namespace. */
 type Objects<K extends Kinds> = { [Name in keyof K]: Partial<Record<string, Live<K[Name]>>> };
 
+/** What `sync` and `finalize` are called with. */
 export interface HookRequest<P extends Kind, C extends Kinds, R extends Kinds> {
   /** Its `spec` has been through its schema, and so has its defaults. */
   parent: Live<P>;
@@ -84,6 +87,7 @@ export interface HookRequest<P extends Kind, C extends Kinds, R extends Kinds> {
   signal: AbortSignal;
 }
 
+/** What a controller's hooks return. */
 export interface HookResult<P extends Kind, C extends Kinds> {
   /** All that should exist. A child that is left out is deleted. */
   children: readonly { [Name in keyof C]: Desired<C[Name]> }[keyof C][];
@@ -95,6 +99,7 @@ export interface HookResult<P extends Kind, C extends Kinds> {
   finalized?: boolean;
 }
 
+/** What a decorator's hooks return. */
 export interface DecoratorResult<P extends Kind, C extends Kinds> extends Partial<HookResult<P, C>> {
   /** For the parent. Null removes a key, and others are left as they are. */
   labels?: Record<string, string | null>;
@@ -116,6 +121,7 @@ interface CommonOptions<P extends Kind, C extends Kinds, R extends Kinds, Result
   readonly timeoutSeconds?: number;
 }
 
+/** For `defineController`. */
 export interface ControllerOptions<P extends Kind, C extends Kinds, R extends Kinds> extends CommonOptions<
   P,
   C,
@@ -130,6 +136,7 @@ export interface ControllerOptions<P extends Kind, C extends Kinds, R extends Ki
   readonly revisionPaths?: readonly string[];
 }
 
+/** For `defineDecorator`. */
 export interface DecoratorOptions<P extends Kind, C extends Kinds, R extends Kinds> extends CommonOptions<
   P,
   C,

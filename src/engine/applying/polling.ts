@@ -42,7 +42,7 @@ export async function waitUntilGone(
 export class Serving {
   readonly #run: Run;
   #latest: Discovery | undefined;
-  #refresh: Promise<Discovery> | undefined;
+  #refresh: Promise<void> | undefined;
 
   constructor(run: Run) {
     this.#run = run;
@@ -59,21 +59,30 @@ export class Serving {
     const report = waitingReporter(run, provider.ref);
     const find = (): Resource | undefined =>
       this.#latest?.versionsOf(kindKey(wanted)).find(({ version }) => version === wanted.version);
-    for (let attempt = 0; ; attempt++) {
-      if (!find()) this.#latest = await (this.#refresh ??= discover(client).finally(() => (this.#refresh = undefined)));
-      const isSlow = client.clock.now() - started > WORTH_REPORTING;
-      const resource = find();
-      if (resource && isSlow) run.emit({ type: 'settled', object: provider.ref, state: 'ready' });
+    for (let patience = WORTH_REPORTING; ;) {
+      if (!find()) await this.#nextDiscovery(client.clock.now() - started);
+      const [resource, waited] = [find(), client.clock.now() - started];
+      if (resource && patience > WORTH_REPORTING) run.emit({ type: 'settled', object: provider.ref, state: 'ready' });
       if (resource) return resource;
-      if (isSlow) {
-        const live = await client.get(provider.resource, provider.ref);
-        const { state, message } = live ? readinessOf(live) : { state: 'failed', message: 'it has been deleted' };
-        const complaint = `does not serve ${wanted.kind} in ${joinApiVersion(wanted)}${message && `: ${message}`}`;
-        if (state === 'failed' || client.clock.now() >= deadline)
-          throw new TrueupError({ object: provider.ref, message: complaint });
-        report(complaint);
-      }
-      await client.clock.sleep(backoff(attempt, 20, 1000), client.signal);
+      if (waited < patience && client.clock.now() < deadline) continue;
+      // With hundreds of new CRDs, asking each why it is slow would be what makes them so.
+      patience = waited + Math.min(waited * 2, 10_000);
+      const live = await client.get(provider.resource, provider.ref);
+      const { state, message } = live ? readinessOf(live) : { state: 'failed', message: 'it has been deleted' };
+      const complaint = `does not serve ${wanted.kind} in ${joinApiVersion(wanted)}${message && `: ${message}`}`;
+      if (state === 'failed' || client.clock.now() >= deadline)
+        throw new TrueupError({ object: provider.ref, message: complaint });
+      report(complaint);
     }
+  }
+
+  /** The longer a wait has been, the less a pause adds to it. */
+  #nextDiscovery(waited: number): Promise<void> {
+    const { client } = this.#run;
+    const refresh = async (): Promise<void> => {
+      await client.clock.sleep(Math.min(Math.max(waited / 4, 10), 1000), client.signal);
+      this.#latest = await discover(client);
+    };
+    return (this.#refresh ??= refresh().finally(() => (this.#refresh = undefined)));
   }
 }

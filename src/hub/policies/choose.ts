@@ -2,8 +2,8 @@
 
 import { selectsObject } from '../../fleet/placing/rules.ts';
 import { controllerOf, CRD, isBuiltInGroup, kindKeyOf, splitApiVersion } from '../../objects/identity.ts';
+import { isOwnRecord } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { stringAt } from '../../objects/data/values.ts';
 import { GROUP, HUB_KINDS, MANAGED_LABEL, type Policy } from '../api/types.ts';
 import { HUB_NAME, HUB_NAMESPACE } from '../identity.ts';
 
@@ -25,10 +25,8 @@ export function isLocal(object: KubeObject): boolean {
       return name === 'default';
     case 'ConfigMap':
       return name === 'kube-root-ca.crt';
-    case 'Secret':
-      return stringAt(object, 'type')?.startsWith(`${GROUP}/`) ?? false;
     default:
-      return false;
+      return isOwnRecord(object);
   }
 }
 

@@ -6,6 +6,7 @@ import { tolerate } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import { NAMESPACES, type Resource } from '../../kube/resource.ts';
 import { kindKey, parseRefKey, refOf } from '../../objects/identity.ts';
+import { isOwnRecord } from '../../objects/redact.ts';
 import { matches } from '../../objects/selectors.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
 import { localKeyOf, type Entry, type Gap } from '../checkpoint.ts';
@@ -85,7 +86,8 @@ export async function capture(
     met.set(kindKey(resource), await rules.of(resource));
     await take(
       resource,
-      ({ policy }) => [...all.values()].filter(({ metadata }) => matches(policy.selector, metadata.labels)),
+      ({ policy }) =>
+        [...all.values()].filter((object) => matches(policy.selector, object.metadata.labels) && !isOwnRecord(object)),
       true,
     );
   }

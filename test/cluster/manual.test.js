@@ -1,0 +1,163 @@
+// Types in every example of the manual, page by page. The first starts the control planes that the others use.
+
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { ROOT } from '../../scripts/support/tools.js';
+import { configMap } from '../support/objects.js';
+import { pictureOf } from '../support/picture.js';
+import { blocksOf, ownReader } from '../support/reader.js';
+import { testMarker } from './marker.js';
+
+const r = ownReader();
+const PAGES = [
+  'README.md',
+  ...readdirSync(join(ROOT, 'docs'))
+    .filter((name) => name.endsWith('.md'))
+    .map((name) => `docs/${name}`),
+];
+const tried = new Set();
+
+function examples(page, language) {
+  tried.add(`${page} ${language}`);
+  return blocksOf(page, language);
+}
+
+async function follow(context, page) {
+  for (const block of examples(page, 'sh')) await r.follow(context, block);
+}
+
+describe('the manual', () => {
+  test('the hub', { timeout: 300_000 }, async (context) => {
+    await follow(context, 'docs/hub.md');
+    await r.must('kubectl --context hub create namespace shop');
+    for (const block of examples('docs/hub.md', 'yaml'))
+      await r.must('kubectl --context hub apply --dry-run=server -f -', block);
+
+    // The other pages have their own names for clusters.
+    for (const [name, real] of Object.entries({ prod: 'eu-1', old: 'eu-1', dev: 'us-1', new: 'us-1', vault: 'us-1' }))
+      await r.must(`kubectl config set-context ${name} --cluster ${real} --user ${real}`);
+    await r.must('kubectl config use-context prod');
+    r.standIns.set('https://prod.example:6443', await r.must('kubectl config view --minify -o jsonpath={..server}'));
+    r.standIns.set('trueup sandbox up && ', 'trueup sandbox up eu-1 && ');
+  });
+
+  test('the README, applying, and the reference', async (context) => {
+    for (const page of ['README.md', 'docs/applying.md', 'docs/reference.md', 'docs/moving.md'])
+      await follow(context, page);
+    expect(examples('README.md', 'ts')).toEqual([readFileSync(join(ROOT, 'examples/operator/website.ts'), 'utf8')]);
+  });
+
+  test("the README's picture is of real output", async () => {
+    await r.must('trueup apply -a shop -n shop -f manifests/ && kubectl -n shop scale deployment shop --replicas 3');
+    const source = readFileSync(join(r.folder, 'manifests/shop.yaml'), 'utf8');
+    r.write({ 'next/shop.yaml': source.replace('shop:1.4', 'shop:1.5').replace('only-an-example', 'rotated') });
+    const line = 'trueup diff -a shop -n shop -f next/';
+    const { all } = await r.shell(line, { env: { FORCE_COLOR: '1' } });
+    await expect(pictureOf(`$ ${line}\n${all.replace(/(?<=127\.0\.0\.1:)\d+/, '6443')}`)).toMatchFileSnapshot(
+      join(ROOT, 'docs/plan.svg'),
+    );
+  });
+
+  test('the library, and a module', async () => {
+    r.write({ 'program.mjs': examples('docs/library.md', 'ts')[0], 'web.ts': examples('docs/sources.md', 'ts')[0] });
+    expect(await r.must('node program.mjs')).toContain('update Deployment shop');
+    expect(await r.must('trueup render -f web.ts --set tag=1.5')).toMatch(/kubernetes: v1\.[^]*tag: "1.5"/);
+  });
+
+  test('projects, review and sync', async (context) => {
+    r.write({ 'trueup.yaml': r.real(examples('docs/projects.md', 'yaml').join('')), 'db/db.yaml': configMap('db') });
+    await r.must('trueup apply -e prod --set tag=1.2');
+    await follow(context, 'docs/review.md');
+    await r.must(`mkdir -p origin/deploy && for to in origin origin/deploy; do cp -r trueup.yaml db $to; done && cd origin &&
+      sed -i s/web.ts/web.yaml/ trueup.yaml deploy/trueup.yaml && trueup render -f ../web.ts --set tag=1.5 | tee web.yaml > deploy/web.yaml &&
+      git init -qb main && git add . && git -c user.name=test -c user.email=test@example.com commit -qm first`);
+    r.standIns.set('https://git.example/shop.git', `file://${r.folder}/origin`);
+    await follow(context, 'docs/sync.md');
+    await r.must('trueup delete -e prod');
+  });
+
+  test('fleets', async () => {
+    const head =
+      'apiVersion: trueup.dev/v1\nkind: Project\nname: shop\ncomponents: { web: { path: ../examples/fleet/web.yaml } }\n';
+    r.write({ 'fleet/trueup.yaml': head + examples('docs/fleets.md', 'yaml')[0] });
+    expect(await r.must('trueup explain --project fleet -e prod --offline Deployment/web')).toMatch(
+      /eu-1 +chosen[^]*us-1 +not chosen/,
+    );
+  });
+
+  test('controllers', async (context) => {
+    await r.must('kubectl create namespace metacontroller && kubectl -n metacontroller create -f -', {
+      apiVersion: 'apps/v1',
+      kind: 'StatefulSet',
+      metadata: { name: 'metacontroller' },
+      spec: {
+        selector: { matchLabels: { a: 'b' } },
+        template: { metadata: { labels: { a: 'b' } }, spec: { containers: [{ name: 'c', image: 'c' }] } },
+      },
+    });
+    r.standIns.set('> trueup.yaml', '> installed.yaml').set('-f trueup.yaml', '-f installed.yaml');
+    await follow(context, 'docs/controllers.md');
+    const [starting, takingOver] = examples('docs/metacontroller.md', 'sh');
+    await r.follow(context, starting);
+    const hooks = { sync: { webhook: { url: 'http://127.0.0.1:1/' } } };
+    const spec = { parentResource: { apiVersion: 'example.com/v1', resource: 'websites' }, hooks };
+    await r.must('kubectl create -f -', {
+      apiVersion: 'metacontroller.k8s.io/v1alpha1',
+      kind: 'CompositeController',
+      metadata: { name: 'theirs' },
+      spec,
+    });
+    await r.follow(context, takingOver);
+  });
+
+  test('state', async (context) => {
+    const operators = await Promise.all(
+      ['old', 'new'].map((name) =>
+        r.start(context, `trueup controller -f examples/state/database.ts --context ${name}`),
+      ),
+    );
+    await Promise.all(operators.map((operator) => operator.ready()));
+    await r.must(
+      'kubectl -n shop create -f examples/state/orders.yaml && kubectl -n shop wait database/orders --for jsonpath={.status.id}',
+    );
+    r.write({ 'policy.yaml': examples('docs/state.md', 'yaml')[0] });
+    await r.must('kubectl -n shop label database orders tier=production');
+    expect(await r.must('trueup state save dbs -n shop --policy policy.yaml --file dbs.gz --plaintext')).toContain(
+      '2 objects',
+    );
+    await follow(context, 'docs/state.md');
+  });
+});
+
+describe('a marker in a Secret', () => testMarker(r));
+
+describe('the manual, at last', () => {
+  test('the sandbox', (context) => follow(context, 'docs/sandbox.md'));
+
+  test('has no example that was not tried', () => {
+    const all = PAGES.flatMap((page) =>
+      ['sh', 'yaml', 'ts']
+        .filter((language) => blocksOf(page, language).length > 0)
+        .map((language) => `${page} ${language}`),
+    );
+    // The benchmarks take an hour.
+    expect(all.filter((examplesOfPage) => !tried.has(examplesOfPage))).toEqual(['docs/benchmarks.md sh']);
+  });
+
+  test.for([...PAGES, 'CONTRIBUTING.md'])('has no broken link in %s', (page) => {
+    const anchorsOf = (file) =>
+      [...readFileSync(file, 'utf8').matchAll(/^#+ (.*)/gm)].map(([, title]) =>
+        title
+          .toLowerCase()
+          .replace(/[^\w -]/g, '')
+          .replaceAll(' ', '-'),
+      );
+    const links = [...readFileSync(join(ROOT, page), 'utf8').matchAll(/\]\((?!https:)([^)#]*)(?:#([^)]*))?\)/g)];
+    const broken = links.filter(([, path, anchor]) => {
+      const file = path ? join(ROOT, dirname(page), path) : join(ROOT, page);
+      return !existsSync(file) || (anchor && !anchorsOf(file).includes(anchor));
+    });
+    expect(broken.map(([link]) => link)).toEqual([]);
+  });
+});

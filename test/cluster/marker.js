@@ -1,0 +1,268 @@
+// Part of manual.test.js, whose control planes it uses. Every command meets a Secret with a marker in it, once where it
+// succeeds and once where it fails, mostly because an admission policy refuses the Secret and quotes it.
+
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { allCommands, commandIn } from '../support/commands.js';
+import { policy } from '../support/hub.js';
+import { configMap, deployment, namespace, secret } from '../support/objects.js';
+import { eventually } from '../support/process.js';
+
+const MARKER = 'MARKER-MARKER-MARKER';
+/** Plain, as Go prints bytes, and in base64 at each of its three alignments. */
+const LEAK = new RegExp(
+  ['MARKER', '77 65 82 75 69 82', ...[0, 1, 2].map((shift) => btoa(MARKER.slice(shift, shift + 9)))].join('|'),
+);
+/** The first two print Secrets, which is their job. The others meet none. */
+const EXEMPT = /^(render|controller render|init|completion|install (controller|hub)|sandbox .*)$/;
+
+const login = (version, extra) => secret('login', { password: `${MARKER}-${version}`, ...extra });
+const REFUSED = { refuse: 'yes' };
+
+const admission = (kind, spec) => ({
+  apiVersion: 'admissionregistration.k8s.io/v1',
+  kind,
+  metadata: { name: 'nosy' },
+  spec,
+});
+const NOSY = [
+  admission('ValidatingAdmissionPolicy', {
+    matchConstraints: {
+      namespaceSelector: { matchLabels: { nosy: 'true' } },
+      resourceRules: [{ apiGroups: [''], apiVersions: ['v1'], operations: ['*'], resources: ['secrets'] }],
+    },
+    variables: [{ name: 'it', expression: "request.operation == 'DELETE' ? oldObject : object" }],
+    validations: [
+      {
+        expression:
+          "!has(variables.it.data) || !((request.operation == 'DELETE' ? 'hold' : 'refuse') in variables.it.data)",
+        messageExpression: "'nosy: ' + string(variables.it.data.password)",
+      },
+    ],
+  }),
+  admission('ValidatingAdmissionPolicyBinding', { policyName: 'nosy', validationActions: ['Deny'] }),
+  namespace('nosy', { labels: { nosy: 'true' } }),
+];
+
+const OPERATOR = `import { defineDecorator } from 'trueup/controller';
+export default defineDecorator({
+  name: 'copier',
+  parent: { apiVersion: 'v1', kind: 'ConfigMap', labelSelector: { matchLabels: { copy: 'true' } } },
+  children: { copies: { apiVersion: 'v1', kind: 'Secret' } },
+  related: { secrets: { apiVersion: 'v1', kind: 'Secret' } },
+  sync({ parent: { metadata: { name } }, related }) {
+    const { password } = related.secrets.login.data;
+    if (name === 'throws') throw new Error('cannot use ' + atob(password));
+    const data = { password, ...(name === 'refused' && { refuse: 'eWVz' }) };
+    return { children: [{ apiVersion: 'v1', kind: 'Secret', metadata: { name }, data }], events: [{ reason: 'Copied', message: atob(password) }] };
+  },
+});`;
+
+export function testMarker(r) {
+  const covered = new Set();
+  const cover = (line, outcome) => covered.add(`${commandIn(line.split(' '))} ${outcome}`);
+  const clean = (text, where) => expect(text, where).not.toMatch(LEAK);
+
+  /** `shows` proves that the Secret was met, and hidden. */
+  async function command(outcome, line, shows = '') {
+    const { code, all } = await r.shell(`trueup ${line}`);
+    expect(outcome === 'fails' ? [2] : [0, 1], `${line}\n${all}`).toContain(code);
+    expect(all, line).toContain(shows);
+    clean(all, line);
+    cover(line, outcome);
+  }
+  const [succeeds, fails] = ['succeeds', 'fails'].map((outcome) => (line, shows) => command(outcome, line, shows));
+
+  /** `task` takes it through both. */
+  async function service(context, line, task) {
+    const running = await r.start(context, `trueup ${line} --log-level debug`);
+    await task(running, (text) => eventually(() => running.output().includes(text), 30_000));
+    for (const path of ['/metrics', '/readyz', '/healthz']) clean((await running.probe(path)).text, path);
+    await running.stop();
+    clean(running.output(), line);
+    for (const outcome of ['succeeds', 'fails']) cover(line, outcome);
+  }
+
+  const web = deployment('web', { container: { envFrom: [{ secretRef: { name: 'login' } }] } });
+  const declare = (...objects) => r.write({ 'marked/app.yaml': [web, ...objects] });
+  const [ONE, FLEET] = ['one', 'fleet'].map((environment) => `--project marked -e ${environment}`);
+  const QUOTED = 'nosy: (hidden)';
+
+  test('is not shown by the commands on an app', async () => {
+    for (const cluster of ['eu-1', 'us-1']) await r.must(`kubectl --context ${cluster} create -f -`, NOSY);
+    await eventually(
+      async () =>
+        (
+          await r.shell(
+            'kubectl -n nosy create secret generic x --from-literal=refuse=1 --from-literal=password=1 --dry-run=server',
+          )
+        ).code,
+    );
+    const overrides = [
+      { clusters: ['us-1'], resources: [{ kind: 'Secret' }], merge: { stringData: { password: `${MARKER}-us` } } },
+    ];
+    const environments = {
+      one: { namespace: 'nosy' },
+      fleet: { namespace: 'nosy', clusters: { 'eu-1': {}, 'us-1': {} }, overrides },
+    };
+    const components = { app: { path: 'app.yaml' } };
+    r.write({
+      'marked/trueup.yaml': {
+        apiVersion: 'trueup.dev/v1',
+        kind: 'Project',
+        name: 'marked',
+        restartOnConfigChange: true,
+        components,
+        environments,
+      },
+    });
+
+    declare(login(1));
+    await succeeds(`apply ${FLEET} -o json`);
+    declare(login(2));
+    await Promise.all([
+      succeeds(`diff ${ONE} -o markdown --out marked.json`, '(hidden)'),
+      succeeds(`diff ${FLEET} -o json`, '"hidden": true'),
+      succeeds(`explain ${FLEET} Secret/login`, '(hidden)'),
+      succeeds(`params ${ONE}`),
+      succeeds(`install sync ${ONE}`, 'the source has Secrets'),
+    ]);
+    clean(readFileSync(join(r.folder, 'marked.json'), 'utf8'), 'the saved plan');
+    await succeeds(`apply ${ONE} --plan marked.json`, '(hidden)');
+    await succeeds(`rollback ${ONE}`, '(hidden)');
+    await Promise.all(
+      [`status ${ONE}`, `history ${ONE} -o json`, 'list -o json'].map((line) => succeeds(line, 'marked')),
+    );
+
+    declare(login(3, REFUSED));
+    await Promise.all([
+      fails(`apply ${ONE} -o json`, QUOTED),
+      fails(`apply ${FLEET}`, QUOTED),
+      fails(`diff ${ONE} -o markdown`, QUOTED),
+    ]);
+    r.write({
+      'marked/app.yaml': `apiVersion: v1\nkind: Secret\nmetadata: {name: login}\nstringData: {password: ${MARKER}: [\n`,
+    });
+    await Promise.all(
+      [`diff ${ONE}`, `explain ${FLEET} Secret/login`, `install sync ${ONE}`].map((line) => fails(line, 'app.yaml:4')),
+    );
+    await Promise.all(
+      [
+        `params ${ONE} --set ${MARKER.toLowerCase()}`,
+        `rollback 9 ${ONE}`,
+        'status -a none',
+        'history -a none',
+        'list --as nobody',
+      ].map((line) => fails(line)),
+    );
+  });
+
+  test('is not shown by a sync', (context) => {
+    declare(login(4), ...['a', 'b'].map((name) => ({ ...login(4), metadata: { name } })));
+    return service(context, `sync ${ONE} --max-prune 0`, async (running, shows) => {
+      await running.ready();
+      await r.must(`kubectl -n nosy patch secret login -p '{"stringData":{"password":"${MARKER}-edited"}}'`);
+      await running.logged('drift repaired');
+      for (const order of ['pause', 'resume'])
+        await Promise.all([succeeds(`${order} ${ONE}`), fails(`${order} -a none`)]);
+      await fails(`allow-prune ${ONE}`);
+      const { labels } = JSON.parse(await r.must('kubectl -n nosy get secret a -o json')).metadata;
+      await r.must('kubectl -n nosy apply --server-side --field-manager trueup -f -', {
+        ...login(4),
+        metadata: { name: 'stray', labels },
+      });
+      await running.logged('prune held back');
+      await succeeds(`allow-prune ${ONE}`, 'stray');
+      declare(login(5, REFUSED), ...['a', 'b'].map((name) => ({ ...login(4), metadata: { name } })));
+      await shows(QUOTED);
+      await eventually(async () => (await r.shell(`trueup status ${ONE}`)).all.includes(QUOTED));
+      await succeeds(`status ${ONE} -o json`, QUOTED);
+    });
+  });
+
+  test('is not shown by a controller', (context) => {
+    r.write({ 'copier.ts': OPERATOR });
+    return service(context, 'controller -f copier.ts -n nosy', async (running, shows) => {
+      await r.must(
+        'kubectl -n nosy create -f -',
+        ['copied', 'refused', 'throws'].map((name) => configMap(name, {}, { labels: { copy: 'true' } })),
+      );
+      await Promise.all([running.logged('child created'), shows(QUOTED), shows('cannot use (hidden)')]);
+    });
+  });
+
+  test('is not shown by a hub', (context) =>
+    service(context, 'hub --context hub', async (running, shows) => {
+      const placing = policy('PropagationPolicy', 'all', {
+        resources: [{ apiVersion: 'v1', kind: 'Secret' }],
+        clusters: ['us-1'],
+      });
+      const named = (name, extra) => ({ ...login(6, extra), metadata: { name } });
+      const broken = { ...policy('Cluster', 'broken', { secretRef: { namespace: 'default', name: 'broken' } }) };
+      await r.must('kubectl --context hub create -f -', [
+        namespace('nosy'),
+        secret('broken', { value: `token: ${MARKER}: [` }),
+        broken,
+      ]);
+      await r.must('kubectl --context hub -n nosy create -f -', [named('sent'), named('refused', REFUSED), placing]);
+      await Promise.all([
+        running.logged('applied', { object: 'Secret nosy/sent' }),
+        shows(QUOTED),
+        running.logged('cluster not ready', { cluster: 'broken' }),
+      ]);
+      await succeeds('hub leave broken --context hub');
+      await succeeds('hub join us-1 --context hub --member-context us-1');
+      await Promise.all([
+        fails('hub leave none --context hub'),
+        fails('hub join us-1 --context hub --member-context us-1 --role none'),
+      ]);
+    }));
+
+  test('is not shown by state', async (context) => {
+    const [SOURCE, STORE] = ['-n plain --kind Secret', '--store vault'];
+    await r.must('kubectl create namespace plain && kubectl -n plain apply -f -', login(7, REFUSED));
+    await succeeds(`state save marked ${SOURCE} ${STORE} -o json`);
+    await service(context, `state watch marked ${SOURCE} ${STORE}`, async (running, shows) => {
+      await running.ready();
+      await r.must('kubectl -n plain delete secret login');
+      await shows('none of the objects');
+    });
+    await fails(`state save marked ${SOURCE} ${STORE}`);
+    await r.must('kubectl -n plain apply -f -', login(8, REFUSED));
+    await r.must('kubectl --context us-1 -n nosy delete secret login');
+    await Promise.all([
+      succeeds(`state show marked ${STORE} -o json`, '(hidden)'),
+      succeeds(`state diff marked ${STORE}`, '(hidden)'),
+      succeeds(`state list ${STORE}`),
+      succeeds(`state restore marked ${STORE} -n restored -o json`),
+      fails(`state restore marked ${STORE} --context new -n nosy`, QUOTED),
+      fails(`state restore marked ${STORE}`, 'differs in data.password'),
+      ...['show marked', 'diff marked', 'list'].map((words) => fails(`state ${words} --file marked/app.yaml`)),
+    ]);
+    await fails(`state move marked ${SOURCE} --to new --to-namespace nosy`, QUOTED);
+    await succeeds(`state move marked ${SOURCE} --to new`);
+  });
+
+  test('is in no Event, no annotation, and no object but a Secret', async () => {
+    for (const cluster of ['hub', 'eu-1', 'us-1']) {
+      const kinds = `secrets,events,configmaps,deployments,replicasets,leases${cluster === 'hub' ? ',federatedobjects,clusters,propagationpolicies' : ''}`;
+      const { items } = JSON.parse(await r.must(`kubectl --context ${cluster} get ${kinds} -A -o json`));
+      expect(JSON.stringify(items)).toMatch(LEAK);
+      // kubectl's own annotation has the value, and is on the one Secret that it applied, and on the copies of that.
+      const isKubectls = ({ metadata }) => ['plain', 'restored'].includes(metadata.namespace);
+      for (const item of items.filter((object) => !isKubectls(object)))
+        clean(JSON.stringify(item.kind === 'Secret' ? item.metadata : item), `${item.kind} ${item.metadata.name}`);
+    }
+  });
+
+  test('is not shown by delete, and so by no command', async () => {
+    await r.must(`kubectl -n nosy patch secret a -p '{"stringData":{"hold":"yes"}}'`);
+    await fails(`delete ${ONE}`, QUOTED);
+    await succeeds(`delete ${ONE} --orphan -o json`);
+    const due = [...allCommands()].flatMap(([name, { handler }]) =>
+      handler && !EXEMPT.test(name) ? [`${name} succeeds`, `${name} fails`] : [],
+    );
+    expect(due.filter((outcome) => !covered.has(outcome))).toEqual([]);
+  });
+}

@@ -1,0 +1,95 @@
+// A reader of the manual: a folder with the files that its examples name, and a shell to type them into.
+
+import {
+  cpSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
+import { tmpdir } from 'node:os';
+import { delimiter, dirname, join } from 'node:path';
+import { afterAll, beforeAll, expect, inject } from 'vitest';
+import { isolatedEnv } from '../../scripts/support/sandbox.js';
+import { CACHE_HOME, ROOT, TRUEUP } from '../../scripts/support/tools.js';
+import { ok } from './fixture.js';
+import { asText, run } from './process.js';
+import { startService } from './service.js';
+
+const SERVICE = /^trueup (sync|controller|hub|state watch)(?! (render|join|leave))/;
+
+export function blocksOf(page, language) {
+  const text = readFileSync(join(ROOT, page), 'utf8');
+  return [...text.matchAll(/^```(\w*)\n([^]*?)^```/gm)]
+    .filter(([, written]) => written === language)
+    .map(([, , code]) => code);
+}
+
+export function ownReader() {
+  const r = { standIns: new Map([[' --listen :8080', '']]) };
+
+  r.write = (files) => {
+    for (const [name, content] of Object.entries(files)) {
+      mkdirSync(dirname(join(r.folder, name)), { recursive: true });
+      writeFileSync(join(r.folder, name), asText(content));
+    }
+  };
+  r.real = (text) => [...r.standIns].reduce((result, [written, real]) => result.replaceAll(written, real), text);
+  r.shell = (line, options) =>
+    run('bash', ['-o', 'pipefail', '-c', r.real(line)], {
+      cwd: r.folder,
+      ...options,
+      env: { ...r.env, ...options?.env },
+    });
+  r.must = async (line, input) => ok(await r.shell(line, { input: input && `---\n${asText(input)}` }));
+  r.start = (context, line) => startService(context, { trueup: (words) => r.shell(`exec ${words.join(' ')}`) }, [line]);
+
+  /** Each line must succeed, and each service become ready. One that ends in & runs on until the block is over. */
+  r.follow = async (context, block) => {
+    const background = [];
+    for (const written of block.replace(/\|\n/g, '|').trim().split('\n')) {
+      const line = written.replace(/ +#.*| &$/, '');
+      if (/^(npm|docker) /.test(line)) continue;
+      if (SERVICE.test(line)) {
+        const service = await r.start(context, line);
+        await service.ready();
+        if (written.endsWith('&')) background.push(service);
+        else await service.stop();
+      } else {
+        const { code, all } = await r.shell(line);
+        expect(line.startsWith('trueup diff') ? [0, 1] : [0], `${line}\n${all}`).toContain(code);
+      }
+    }
+    for (const service of background) await service.stop();
+  };
+
+  beforeAll(() => {
+    r.folder = realpathSync(mkdtempSync(join(tmpdir(), 'trueup-manual-')));
+    const [bin, sandbox] = ['bin', 'sandbox'].map((name) => join(r.folder, name));
+    mkdirSync(bin);
+    mkdirSync(join(r.folder, 'node_modules'));
+    symlinkSync(TRUEUP, join(bin, 'trueup'));
+    symlinkSync(inject('tools').kubectl, join(bin, 'kubectl'));
+    symlinkSync(ROOT, join(r.folder, 'node_modules/trueup'));
+    for (const [from, to] of [
+      ['examples', 'examples'],
+      ['examples/yaml', 'manifests'],
+      ['examples/operator', '.'],
+    ])
+      cpSync(join(ROOT, from), join(r.folder, to), { recursive: true });
+    r.env = {
+      ...isolatedEnv(r.folder, join(sandbox, 'kubeconfig.yaml')),
+      TRUEUP_SANDBOX_DIR: sandbox,
+      XDG_CACHE_HOME: CACHE_HOME,
+      PATH: [bin, dirname(process.execPath), process.env.PATH].join(delimiter),
+    };
+  });
+  afterAll(async () => {
+    await r.shell('trueup sandbox down');
+    rmSync(r.folder, { recursive: true, force: true });
+  });
+  return r;
+}
