@@ -1,4 +1,4 @@
-import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { defineConfig } from 'rolldown';
 
 rmSync('dist', { recursive: true, force: true });
@@ -25,6 +25,7 @@ export default defineConfig([
       'module-worker': 'src/sources/formats/module-worker.ts',
       'simulated-node': 'src/sandbox/simulated-node.ts',
     },
+    plugins: [{ name: 'executable', writeBundle: () => chmodSync('dist/cli/trueup.cjs', 0o755) }],
     output: {
       dir: 'dist/cli',
       format: 'cjs',

@@ -7,8 +7,9 @@ import { TRUEUP } from './tools.js';
 
 /** The environment for programs that must see only `kubeconfig`, and keep their own files in `folder`. */
 export function isolatedEnv(folder, kubeconfig) {
+  // Nothing here leaves loopback, and Node 20 takes 60 ms of every start to read extra authorities.
   const inherited = Object.entries(process.env).filter(
-    ([name]) => !/^(KUBERNETES_|HELM_|XDG_|TRUEUP_|FORCE_COLOR|NO_COLOR)|_proxy$/i.test(name),
+    ([name]) => !/^(KUBERNETES_|HELM_|XDG_|TRUEUP_|NODE_EXTRA_CA_CERTS|FORCE_COLOR|NO_COLOR)|_proxy$/i.test(name),
   );
   return { ...Object.fromEntries(inherited), HOME: folder, KUBECONFIG: kubeconfig };
 }

@@ -5,7 +5,8 @@ import { describeDuration } from '../base/clock.ts';
 import { messageOf, TrueupError, type Problem } from '../base/errors.ts';
 import { nearest } from '../base/nearest.ts';
 import { appNamed, type App } from '../engine/app.ts';
-import { clusterUid, namespaceUid, type Cluster } from '../kube/cluster.ts';
+import { type Cluster } from '../kube/cluster.ts';
+import { clusterUid, namespaceUid } from '../kube/uids.ts';
 import { checkRules, problemIn, type Candidate, type Rules } from './placing/rules.ts';
 import { wavesOf, type WaveRule } from './rolling/waves.ts';
 

@@ -5,7 +5,7 @@ import { backoff } from '../base/clock.ts';
 import { messageOf } from '../base/errors.ts';
 import { ensureCrd } from '../engine/children/ensure-crd.ts';
 import type { Client } from '../kube/client.ts';
-import { clusterUid } from '../kube/cluster.ts';
+import { clusterUid } from '../kube/uids.ts';
 import { conditionFor } from '../objects/conditions.ts';
 import { kindKey, kindKeyOf, objectKey, refOf } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';

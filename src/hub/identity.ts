@@ -6,8 +6,8 @@ import { makeHome } from '../engine/applying/home.ts';
 import { newDigestKey } from '../engine/record/parent.ts';
 import { tolerate } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
-import { clusterUid } from '../kube/cluster.ts';
 import { SECRETS } from '../kube/resource.ts';
+import { clusterUid } from '../kube/uids.ts';
 import { bytesIn } from '../objects/redact.ts';
 import type { KubeObject } from '../objects/types.ts';
 

@@ -1,10 +1,8 @@
 import { systemClock, type Clock } from '../base/clock.ts';
 import type { Environment } from '../base/programs.ts';
-import { tolerate } from './api-error.ts';
 import { Client } from './client.ts';
 import { resolveTarget, type Target } from './login/kubeconfig.ts';
 import { Requester } from './requester.ts';
-import { NAMESPACES } from './resource.ts';
 import { Transport } from './transport/transport.ts';
 
 /** For `connect`. */
@@ -56,14 +54,4 @@ export async function connect(options: ConnectOptions = {}): Promise<Cluster> {
     ...(asUid && { 'as-uid': asUid }),
   };
   return new Cluster({ ...target, user: { ...target.user, ...overrides } }, env);
-}
-
-/** Undefined if it does not exist, or we may not read it. */
-export async function namespaceUid(client: Client, name: string): Promise<string | undefined> {
-  return (await client.get(NAMESPACES, { name }, { metadataOnly: true }).catch(tolerate(403)))?.metadata.uid;
-}
-
-/** A cluster has no ID of its own, but this Namespace is as old as it is. */
-export function clusterUid(client: Client): Promise<string | undefined> {
-  return namespaceUid(client, 'kube-system');
 }

@@ -8,7 +8,7 @@ import { TrueupError } from '../base/errors.ts';
 import { findIn, pathFolders, runProgram, type Environment } from '../base/programs.ts';
 import { downloadRelease } from './download.ts';
 
-export const DEFAULT_KUBERNETES_VERSION = '1.34.3';
+const DEFAULT_KUBERNETES_VERSION = '1.34.3';
 const SERVERS = ['etcd', 'kube-apiserver', 'kube-controller-manager'] as const;
 
 export type Programs = Record<(typeof SERVERS)[number], string> & { kubectl: string | undefined };

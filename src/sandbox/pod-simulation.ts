@@ -4,7 +4,7 @@ import { controllerOf } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { at, listAt, stringAt, type Fields } from '../objects/data/values.ts';
 
-export const SIMULATE_ANNOTATION = 'trueup.dev/simulate';
+const SIMULATE_ANNOTATION = 'trueup.dev/simulate';
 
 export interface Simulation {
   readonly isScheduled: boolean;

@@ -94,7 +94,7 @@ describe.concurrent('the command line', () => {
   test.for([
     [['apply', '-a', 'app', '-f', 'a.yaml', '--context', ''], 'It is empty'],
     ['apply -a app -f a.yaml --context nowhere', 'the context "nowhere" does not exist'],
-    ['apply -a App_1 -f a.yaml', 'is not a valid app name'],
+    ['apply -a App_1 -f a.yaml', 'is not a valid name for an app'],
     ['apply -a app -f a.yaml --timeout soon', 'must be a duration'],
     ['apply -a app -f a.yaml --concurrency 0', 'at least 1'],
     ['apply -a app a.yaml -f a.yaml', 'too many arguments'],

@@ -49,7 +49,7 @@ describe.concurrent('a fleet', () => {
     f.declare([configMap('settings')], { clusters: { ...f.clusters, c: { namespace: f.t.ns } } });
     const old = `c@${f.nsOf('c')}`;
     for (const verb of ['apply', 'diff']) expect((await f.run(verb)).stderr).toContain(`--remove-from ${old}`);
-    ok(await f.run('apply --remove-from', old));
+    ok(await f.run('apply', '--remove-from', old));
     expect([await f.get('c', 'ConfigMap', 'settings'), (await f.run('diff')).stderr]).toEqual([undefined, '']);
     expect(await f.t.get('ConfigMap', 'settings')).toBeDefined();
   });

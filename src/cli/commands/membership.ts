@@ -22,9 +22,10 @@ import {
 import { HUB_NAMESPACE, identityOf } from '../../hub/identity.ts';
 import { letAllGo } from '../../hub/propagation/runs.ts';
 
-import { clusterUid, type Cluster } from '../../kube/cluster.ts';
+import { type Cluster } from '../../kube/cluster.ts';
 import { resolveTarget } from '../../kube/login/kubeconfig.ts';
 
+import { clusterUid } from '../../kube/uids.ts';
 import { PART_OF_LABEL } from '../../objects/marks.ts';
 import { omit } from '../../objects/data/values.ts';
 import type { ClusterFlags } from '../definitions/flags.ts';

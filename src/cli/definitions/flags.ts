@@ -173,7 +173,7 @@ export const serviceFlags = (): Option[] => [
   ]),
 ];
 
-export const syncFlags = (): Option[] => [
+const syncFlags = (): Option[] => [
   named('--git <url>', 'take the source from this repository'),
   named('--ref <ref>', "its branch, tag or commit (default: the repository's own default)"),
   named('--path <folder>', 'the folder in it (default: its root)'),

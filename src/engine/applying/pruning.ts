@@ -16,7 +16,7 @@ import { executeGraph } from './execute-graph.ts';
 import type { Ledger } from './ledger.ts';
 import { waitUntilGone } from './polling.ts';
 import { remove } from './remove.ts';
-import { noticingWrites, type Run } from './run.ts';
+import { noticingWrites, objectsAtOnce, type Run } from './run.ts';
 
 export class Pruning {
   readonly #run: Run;
@@ -36,7 +36,8 @@ export class Pruning {
 
   /** Everything but Namespaces and CRDs. */
   async removeContents(): Promise<void> {
-    const { removals } = this.#draft;
+    const { removals, intent } = this.#draft;
+    const limit = objectsAtOnce(intent.concurrency);
     await Promise.all(removals.filter(({ action }) => action === 'release').map((removal) => this.#removeOne(removal)));
     const contents = removals.filter(
       ({ action, ref }) => (action === 'delete' || action === 'linger') && !isContainer(kindKey(ref)),
@@ -53,7 +54,7 @@ export class Pruning {
           this.#ledger.record(removal.ref, 'delete', 'skipped', `${describeRef(parseRefKey(blocker))} is still there`);
         return false;
       }
-      if (removal.action === 'delete' && !(await this.#removeOne(removal))) return false;
+      if (removal.action === 'delete' && !(await limit(() => this.#removeOne(removal)))) return false;
       return !awaited.has(key) || this.#untilGone(removal);
     });
   }

@@ -1,3 +1,4 @@
+import { limiter, type Limiter } from '../../base/async.ts';
 import type { ObjectRef } from '../../base/errors.ts';
 import type { Client } from '../../kube/client.ts';
 import type { Emit } from '../events.ts';
@@ -11,6 +12,11 @@ export interface Run {
 }
 
 export const DEFAULT_PATIENCE = 5 * 60_000;
+
+/** Each object that waits for a request holds kilobytes, so only enough are started to keep the requests busy. */
+export function objectsAtOnce(concurrency: number): Limiter {
+  return limiter(Math.max(concurrency * 4, 1000));
+}
 
 /** Emits `waiting` for one object, but only when there is something new to say. */
 export function waitingReporter({ emit }: Run, object: ObjectRef): (message: string) => void {

@@ -15,7 +15,7 @@ import type { Protection } from '../rules/protection.ts';
 import { executeGraph } from './execute-graph.ts';
 import type { Ledger } from './ledger.ts';
 import { Serving } from './polling.ts';
-import { noticingWrites, type Run } from './run.ts';
+import { noticingWrites, objectsAtOnce, type Run } from './run.ts';
 import type { Awaited, Waiter } from './wait.ts';
 import { write } from './write.ts';
 
@@ -40,7 +40,8 @@ export class Writing {
   }
 
   async writeAll(): Promise<void> {
-    const { steps, dependencies } = this.#draft;
+    const { steps, dependencies, intent } = this.#draft;
+    const limit = objectsAtOnce(intent.concurrency);
     const isDue = ({ action, declared }: Step): boolean =>
       action !== 'unchanged' && !this.#ledger.written.has(declared.key);
     // An unchanged object still passes on the order that its annotation asks for.
@@ -51,7 +52,7 @@ export class Writing {
       if (this.#run.client.signal?.aborted) return false;
       const reason = blocker ? `${describeRef(parseRefKey(blocker))} failed` : await this.#unreadyDependency(key);
       if (this.#run.client.signal?.aborted) return false;
-      if (reason === undefined) return this.writeOne(step);
+      if (reason === undefined) return limit(() => this.writeOne(step));
       this.#ledger.record(step.declared.ref, step.action, 'skipped', reason);
       return false;
     });

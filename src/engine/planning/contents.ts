@@ -22,6 +22,7 @@ export class Contents {
   readonly #guarding: Guarding;
   readonly #doomed: readonly Doomed[];
   readonly #keyByUid: Map<string | undefined, string>;
+  readonly #doomedKeys: Set<string>;
   readonly #kept: ReadonlyMap<string, Keep>;
   readonly #lists = new Map<string, Promise<Map<string, KubeObject[]> | ApiError>>();
   readonly #lineages = new Map<string, Promise<Map<string, KubeObject[]>>>();
@@ -31,6 +32,7 @@ export class Contents {
     this.#guarding = guarding;
     this.#doomed = doomed;
     this.#keyByUid = new Map(doomed.map(({ key, metadata }) => [metadata.uid, key]));
+    this.#doomedKeys = new Set(this.#keyByUid.values());
     this.#kept = kept;
   }
 
@@ -41,8 +43,7 @@ export class Contents {
       isMarkedKeep(object.metadata) || protection.isProtectedItself(refOf(object), object.metadata);
     const ownedBy = async (objects: Promise<Map<string, KubeObject[]>>): Promise<KubeObject[]> =>
       (await objects).get(metadata.uid ?? '') ?? [];
-    const stays = (key: string): boolean =>
-      this.#kept.has(key) || (declared.has(key) && !this.#doomed.some((other) => other.key === key));
+    const stays = (key: string): boolean => this.#kept.has(key) || (declared.has(key) && !this.#doomedKeys.has(key));
     const members = (await ownedBy(this.#descendants('members', ''))).filter((member) => stays(objectKey(member)));
     const kinds = ref.namespace
       ? ['PersistentVolumeClaim']

@@ -1,5 +1,6 @@
 // Decides what to do about each member that is no longer declared.
 
+import { limiter } from '../../base/async.ts';
 import type { Problem } from '../../base/errors.ts';
 import { ApiError } from '../../kube/api-error.ts';
 import { kindKey, refOf } from '../../objects/identity.ts';
@@ -16,7 +17,10 @@ import type { Removal, Step } from './steps.ts';
 /** `delete` and `orphan` end the app; `prune` and `no-prune` are part of an apply. */
 export type RemovalMode = 'prune' | 'no-prune' | 'delete' | 'orphan';
 
-export function doomedOf({ key, resource, object }: Found): Doomed {
+/** The client has its own limit on requests. This one is for the memory of those that wait. */
+const DRY_RUNS_STARTED = 1000;
+
+function doomedOf({ key, resource, object }: Found): Doomed {
   return { key, resource, ref: refOf(object), metadata: object.metadata };
 }
 
@@ -66,8 +70,9 @@ export async function planRemovals(
     }
     return removal;
   };
+  const limit = limiter(DRY_RUNS_STARTED);
   const checked = removals.map(async (removal, index) =>
-    removal.action === 'delete' ? dryRun(removal, (undeclared[index] as Found).object) : removal,
+    removal.action === 'delete' ? limit(() => dryRun(removal, (undeclared[index] as Found).object)) : removal,
   );
   return { removals: await Promise.all(checked), problems };
 }

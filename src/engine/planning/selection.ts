@@ -1,7 +1,7 @@
 // A run over some of an app's components leaves the members of the others just as they are.
 
 import { messageOf, type Problem } from '../../base/errors.ts';
-import { kindKey, kindKeyOf, refOf } from '../../objects/identity.ts';
+import { keyFor, kindKey, kindKeyOf, refOf } from '../../objects/identity.ts';
 import { COMPONENT_ANNOTATION, DIGEST_ANNOTATION } from '../../objects/marks.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { stringAt } from '../../objects/data/values.ts';
@@ -36,11 +36,12 @@ export async function setAside(
       });
       return undefined;
     });
-    const isSame = (declared: KubeObject, { resource, object: { metadata } }: Found): boolean =>
-      stringAt(declared, 'metadata.name') === metadata.name &&
-      kindKeyOf(declared) === kindKey(resource) &&
-      (!resource.namespaced || (declared.metadata.namespace || app.namespace) === metadata.namespace);
-    prunable = prunable.filter((found) => elsewhere && !elsewhere.some((declared) => isSame(declared, found)));
+    const keysOf = (declared: KubeObject): string[] =>
+      ['', stringAt(declared, 'metadata.namespace') || app.namespace].map((namespace) =>
+        keyFor(kindKeyOf(declared), namespace, stringAt(declared, 'metadata.name') ?? ''),
+      );
+    const moved = new Set(elsewhere?.filter((declared) => stringAt(declared, 'apiVersion')).flatMap(keysOf));
+    prunable = prunable.filter(({ key }) => elsewhere && !moved.has(key));
   }
   const doomed = new Set(prunable);
   return {

@@ -2,9 +2,9 @@
 
 import { childController, inBackground, inTime } from '../../base/async.ts';
 import { messageOf, TrueupError } from '../../base/errors.ts';
-import { clusterUid } from '../../kube/cluster.ts';
 import type { Target } from '../../kube/login/kubeconfig.ts';
 import { fieldIs, SECRETS } from '../../kube/resource.ts';
+import { clusterUid } from '../../kube/uids.ts';
 import type { Verdict } from '../../objects/conditions.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { equal } from '../../objects/data/values.ts';

@@ -37,7 +37,7 @@ export function standingOf(cluster: ClusterObject): Standing {
   return { name: cluster.metadata.name, labels: cluster.metadata.labels, taints: cluster.spec.taints, downSince };
 }
 
-export function sharesIn(federated: Federated | undefined): Share[] {
+function sharesIn(federated: Federated | undefined): Share[] {
   const { placements = [], overrides = [] } = federated?.spec ?? {};
   const patched = overrides.find(({ controller }) => controller === SCHEDULER)?.clusters ?? [];
   return (placements.find(({ controller }) => controller === SCHEDULER)?.placement ?? []).map((placement) => ({

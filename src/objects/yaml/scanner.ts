@@ -1,9 +1,9 @@
 // The lexical half of the YAML reader: white space, comments and the five styles of scalar.
 // Long runs are crossed with `indexOf` and regular expressions, which are fast before the JIT has warmed up.
 
-export const TAB = 9;
+const TAB = 9;
 export const NEWLINE = 10;
-export const SPACE = 32;
+const SPACE = 32;
 const HASH = 35;
 const COLON = 58;
 

@@ -3,9 +3,9 @@
 import { TrueupError, type Problem } from '../../base/errors.ts';
 import type { Placed } from '../../engine/transplant.ts';
 import type { Client } from '../../kube/client.ts';
-import { clusterUid } from '../../kube/cluster.ts';
 import { discover } from '../../kube/discovery.ts';
 import { Lease } from '../../kube/lease.ts';
+import { clusterUid } from '../../kube/uids.ts';
 import { refOf } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { equal } from '../../objects/data/values.ts';

@@ -36,7 +36,7 @@ export function isPausedByUs({ metadata: { annotations = {} } }: KubeObject): bo
   return mark !== undefined && !mark.endsWith(PAUSED_BEFORE);
 }
 
-export function carriedStatus({ status }: KubeObject, { status: fields }: Rule): unknown {
+function carriedStatus({ status }: KubeObject, { status: fields }: Rule): unknown {
   const picked = fields?.flatMap((path) => valuesAt(status, path).map((value) => patchAt(path, value)));
   const carried = picked ? joinPatches(...picked) : status;
   return isMap(carried) && Object.keys(carried).length === 0 ? undefined : carried;
