@@ -63,6 +63,10 @@ export class Informer {
     return this.#isListed;
   }
 
+  get server(): string {
+    return this.#client.requester.server;
+  }
+
   get isServed(): boolean {
     return !hasStatus(this.error, 404);
   }

@@ -66,6 +66,10 @@ export class Requester {
     this.#limit = policy.limit ?? limiter(Infinity);
   }
 
+  get server(): string {
+    return this.#transport.server;
+  }
+
   with(policy: RequestPolicy): Requester {
     return new Requester(this.#transport, this.clock, { ...this.policy, ...policy });
   }

@@ -1,6 +1,6 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import { onAbort, systemClock } from '../base/clock.ts';
-import { getOrSet, listSome } from '../base/collections.ts';
+import { getOrSet, groupBy, listSome } from '../base/collections.ts';
 import { messageOf } from '../base/errors.ts';
 import { hasStatus } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
@@ -59,6 +59,15 @@ export class Runtime {
         (informer) =>
           `the watch on ${describeWatch(informer)} is stale${informer.error ? `: ${messageOf(informer.error)}` : ''}`,
       );
+  }
+
+  /** Why a restart might help. It would not while some cluster of a fleet is still in touch. */
+  ailments(): string[] {
+    const byServer = groupBy(
+      [...this.#informers].filter(({ isStopped }) => !isStopped),
+      ({ server }) => server,
+    );
+    return [...byServer.values()].every((some) => some.some(({ isStale }) => isStale)) ? this.staleWatches() : [];
   }
 
   /** `check` gives the signs that the process is out of touch with a cluster. */

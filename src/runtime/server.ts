@@ -25,7 +25,7 @@ export async function serve(
   const { registry } = runtime;
   const server = createServer((request, response) => {
     const path = request.url?.split('?', 1)[0];
-    if (path === '/healthz') verdict(response, runtime.staleWatches());
+    if (path === '/healthz') verdict(response, runtime.ailments());
     else if (path === '/readyz') verdict(response, [...runtime.outages(), ...unready()]);
     else if (path !== '/metrics') answer(response, 404, 'there are /healthz, /readyz and /metrics\n');
     else

@@ -57,13 +57,18 @@ export async function createControlPlane(
   writeFileSync(join(folder, 'sandbox.json'), JSON.stringify(settings, null, 2));
 }
 
+export function openSettings(text: string, folder: string): Settings {
+  const settings = JSON.parse(text) as Settings;
+  refuseNewer(`the sandbox in ${folder}`, settings.format, FORMAT);
+  return settings;
+}
+
 /** Starts whichever of its processes are not running, and waits until Pods can be created. */
 export async function startControlPlane(
   folder: string,
   signal?: AbortSignal,
 ): Promise<Access & { kubectl: string | undefined }> {
-  const settings = JSON.parse(readFileSync(join(folder, 'sandbox.json'), 'utf8')) as Settings;
-  refuseNewer(`the sandbox in ${folder}`, settings.format, FORMAT);
+  const settings = openSettings(readFileSync(join(folder, 'sandbox.json'), 'utf8'), folder);
   const commands = commandsFor(folder, settings);
   const started = new Map<string, () => boolean>();
   const start = async (name: (typeof PROCESSES)[number]): Promise<void> => {

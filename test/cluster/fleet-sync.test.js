@@ -51,6 +51,8 @@ describe.concurrent('a fleet under sync', () => {
     reconnect = f.cutOff('a');
     f.declare([settings('pink')], { rollout: CANARY_FIRST });
     await becomes(f, 'teal', 'pink', 'pink');
+    await eventually(async () => (await sync.probe('/readyz')).text.includes('is stale'));
+    expect((await sync.probe('/healthz')).status).toBe(200);
     reconnect();
     await becomes(f, 'pink', 'pink', 'pink');
     await sync.stop();

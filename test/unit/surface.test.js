@@ -1,6 +1,6 @@
 // What programs and scripts rely on. `npx vitest run surface --update` rewrites the snapshots; only add to them.
 
-import { readFileSync } from 'node:fs';
+import { readFileSync, symlinkSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { Command } from 'commander';
 import { describe, expect, test } from 'vitest';
@@ -115,15 +115,13 @@ describe('completion', () => {
       'trueup.yaml': { apiVersion: 'trueup.dev/v1', kind: 'Project', name: 'app', components: {}, environments },
       config: { contexts: [{ name: 'arn:aws:eks', context: {} }] },
     });
-    await run('ln', ['-s', TRUEUP, join(folder, 'trueup')]);
+    symlinkSync(TRUEUP, join(folder, 'trueup'));
     const env = {
       HOME: folder,
       KUBECONFIG: 'config',
       PATH: [folder, dirname(process.execPath), process.env.PATH].join(delimiter),
     };
-    const outputs = LINES.map(async ([line]) =>
-      (await run(program, ['-c', SHELLS[shell](line)], { cwd: folder, env })).all.trim(),
-    );
-    expect(await Promise.all(outputs)).toEqual(LINES.map(([, completed]) => completed));
+    for (const [line, completed] of LINES)
+      expect((await run(program, ['-c', SHELLS[shell](line)], { cwd: folder, env })).all.trim(), line).toBe(completed);
   });
 });
