@@ -31,6 +31,10 @@ export class TrueupError extends Error {
   }
 }
 
+export function failOn(problems: readonly Problem[]): void {
+  if (problems.length > 0) throw new TrueupError(problems);
+}
+
 export function describeRef({ kind, namespace, name }: ObjectRef): string {
   return namespace ? `${kind} ${namespace}/${name}` : `${kind} ${name}`;
 }

@@ -138,7 +138,11 @@ export class Session {
   end(problems: readonly Problem[]): void {
     for (const cluster of this.#clusters) cluster.close();
     const warnings = [...this.#warnings.values()];
-    this.err.print(problems.flatMap((problem) => problemLines(problem, 'error')));
+    // Of several in a row with one hint, only the last shows it.
+    const shown = problems.map((problem, index) =>
+      problem.hint === problems[index + 1]?.hint ? { ...problem, hint: undefined } : problem,
+    );
+    this.err.print(shown.flatMap((problem) => problemLines(problem, 'error')));
     if (this.#document) this.out.json({ ...this.#document, warnings, errors: problems });
     if (!this.#markdown) return;
     const lines = [

@@ -1,6 +1,6 @@
 // Runs a hook on objects from files, with no cluster.
 
-import { describeRef, TrueupError } from '../base/errors.ts';
+import { describeRef, failOn, TrueupError } from '../base/errors.ts';
 import { isClusterScoped } from '../engine/render.ts';
 import { STANDARD_VERBS, type Resource } from '../kube/resource.ts';
 import { CRD, kindKey, kindKeyOf, pluralOf, refOf, splitApiVersion } from '../objects/identity.ts';
@@ -118,7 +118,7 @@ async function renderOne(
   );
   const { desired, strays } = desiredChildren(definition, rules, parent, answer.children);
   const problems = [...strays, ...[...desired.values()].flatMap((child) => child.problems ?? [])];
-  if (problems.length > 0) throw new TrueupError(problems);
+  failOn(problems);
   return { ...answer, parent, children: [...desired.values()].map(({ object }) => object) };
 }
 

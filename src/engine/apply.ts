@@ -1,7 +1,7 @@
 import { eventStream, limiter } from '../base/async.ts';
-import { messageOf, TrueupError } from '../base/errors.ts';
-import { ApiError } from '../kube/api-error.ts';
+import { TrueupError } from '../base/errors.ts';
 import type { Cluster } from '../kube/cluster.ts';
+import { retryReporter } from '../kube/retry.ts';
 import { Execution, type ExecutionOptions } from './applying/execution.ts';
 import { DEFAULT_PATIENCE } from './applying/run.ts';
 import type { ApplyEvent } from './events.ts';
@@ -46,13 +46,7 @@ export function carryOut(
       throw new TrueupError('history must be a whole number from 0 to 1000');
     const { clock } = checking.client;
     const end = options.timeout === undefined ? undefined : clock.now() + options.timeout;
-    let lastRetryWarning = -Infinity;
-    const onRetry = (error: unknown, failingFor: number): void => {
-      if (failingFor < 2000 || clock.now() - lastRetryWarning < 10_000) return;
-      lastRetryWarning = clock.now();
-      // The server's own words could quote a Secret.
-      emit({ type: 'warning', warning: { message: `still trying: ${describeRetry(error)}` } });
-    };
+    const onRetry = retryReporter(clock, (message) => emit({ type: 'warning', warning: { message } }));
     const client = checking.client.with({ signal, limit: limiter(intent.concurrency), onRetry, retryUntil: end });
     const run = { client, emit, deadline: (patience = DEFAULT_PATIENCE) => end ?? clock.now() + patience };
 
@@ -67,13 +61,6 @@ export function carryOut(
     if (result.state === 'aborted') signal.throwIfAborted();
     if (result.state === 'failed') throw new TrueupError(result.problems);
   });
-}
-
-function describeRetry(error: unknown): string {
-  if (!(error instanceof ApiError)) return messageOf(error);
-  return error.unreachableWebhook
-    ? `the webhook ${error.unreachableWebhook} does not answer`
-    : `the server answers with HTTP ${error.status}`;
 }
 
 /** `planDelete` and then `apply`. It ends when everything is gone. */

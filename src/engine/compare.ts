@@ -1,4 +1,4 @@
-import { TrueupError } from '../base/errors.ts';
+import { failOn } from '../base/errors.ts';
 import { diffObjects } from '../objects/diff.ts';
 import { objectKey, refOf } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
@@ -26,7 +26,7 @@ export function compare(from: Rendering, to: Rendering): Change[] {
 
 function byKey({ objects, namespace }: Rendering): Map<string, KubeObject> {
   const prepared = prepare(objects);
-  if (prepared.problems.length > 0) throw new TrueupError(prepared.problems);
+  failOn(prepared.problems);
   return new Map(
     (prepared.objects as Prepared[]).map(({ object }) => {
       if (object.metadata.namespace === namespace) delete object.metadata.namespace;

@@ -2,7 +2,7 @@
 // checked, written and guarded as an app's members are.
 
 import { hash } from 'node:crypto';
-import { TrueupError } from '../base/errors.ts';
+import { failOn, TrueupError } from '../base/errors.ts';
 import type { Client } from '../kube/client.ts';
 import { Discovery } from '../kube/discovery.ts';
 import type { Resource } from '../kube/resource.ts';
@@ -53,7 +53,7 @@ const NO_KINDS = new Discovery([], []);
 /** Valid and normalised. Whatever is added to `object` afterwards is written with it, but is no reason for a write. */
 export function copyFor(declared: KubeObject, digestKey: Buffer): Copy {
   const { objects, problems } = prepare([declared]);
-  if (problems.length > 0) throw new TrueupError(problems);
+  failOn(problems);
   const object = (objects[0] as Prepared | undefined)?.object;
   // A List would be opened, and could hold anything.
   if (!object || objects.length > 1 || objectKey(object) !== objectKey(declared))
@@ -125,7 +125,7 @@ export async function putCopy(
   const problems =
     step.problems ??
     (step.action === 'replace' ? await replacementProblems(await guardingOf(destination, ref.namespace), [step]) : []);
-  if (problems.length > 0) throw new TrueupError(problems);
+  failOn(problems);
   const written = await write(
     { client, emit: () => {}, deadline: () => client.clock.now() + WAIT_PATIENCE },
     checking,

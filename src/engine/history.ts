@@ -139,7 +139,7 @@ function chooseRevision({ history: revisions, state }: Parent, wanted: number | 
     message: wanted === undefined ? 'there is no earlier revision that succeeded' : `there is no revision ${wanted}`,
     hint:
       revisions.length > 0
-        ? `the revisions are ${revisions.map(({ number }) => number).join(', ')}`
+        ? `name one of the revisions ${revisions.map(({ number }) => number).join(', ')}`
         : 'the app has no history',
   });
 }

@@ -4,7 +4,7 @@ import type { Cluster } from '../kube/cluster.ts';
 import { SECRETS } from '../kube/resource.ts';
 import { APP_LABEL } from './app.ts';
 import type { RunState } from './changes.ts';
-import { summaryOf } from './record/parent.ts';
+import { lastRunOf, summaryOf } from './record/parent.ts';
 
 /** One app, as its parent Secret describes it. */
 export interface AppSummary {
@@ -33,9 +33,9 @@ export async function listApps(cluster: Cluster, { namespace, signal }: ListOpti
   });
   const apps = items.flatMap(({ metadata }) => {
     const name = metadata.labels?.[APP_LABEL] ?? '';
-    const { state, objects, updated } = summaryOf(metadata);
+    const { objects, updated } = summaryOf(metadata);
     return metadata.name === `trueup.${name}`
-      ? [{ name, namespace: metadata.namespace ?? '', objects, lastRun: state, updated }]
+      ? [{ name, namespace: metadata.namespace ?? '', objects, lastRun: lastRunOf(metadata), updated }]
       : [];
   });
   return apps.sort(byText((app) => `${app.namespace} ${app.name}`));

@@ -1,4 +1,4 @@
-import { TrueupError } from '../base/errors.ts';
+import { failOn } from '../base/errors.ts';
 import { CRD, kindKey, kindKeyOf } from '../objects/identity.ts';
 import { dropServerFields } from '../objects/normalise.ts';
 import type { KubeObject } from '../objects/types.ts';
@@ -19,7 +19,7 @@ export function isClusterScoped(kind: string): boolean {
  */
 export function render(objects: readonly KubeObject[], namespace?: string): KubeObject[] {
   const { problems } = prepare(objects);
-  if (problems.length > 0) throw new TrueupError(problems);
+  failOn(problems);
   const scopes = new Map(
     objects
       .filter((object) => kindKeyOf(object) === CRD)

@@ -23,7 +23,7 @@ import { DEFAULT_CONCURRENCY, type AppOptions, type PlanOptions } from './plan.t
 import { checkProtectable, Protection } from './rules/protection.ts';
 import { lostFields } from './record/drift.ts';
 import type { Entry } from './record/inventory.ts';
-import { readParent } from './record/parent.ts';
+import { lastRunOf, readParent } from './record/parent.ts';
 import { readSyncRecord } from './record/sync-record.ts';
 import type { SyncStatus } from './record/sync-status.ts';
 
@@ -137,7 +137,7 @@ async function survey(client: Client, app: App, { protectable, runsJobsOnce }: S
   return {
     app: app.name,
     namespace: app.namespace,
-    lastRun: parent.state,
+    lastRun: lastRunOf(parent.metadata),
     ...(latest && {
       revision: {
         number: latest.number,

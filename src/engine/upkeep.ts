@@ -1,7 +1,7 @@
 // Keeps an app's members as they were last planned, one at a time, for a front end that watches them.
 
 import { inBackground } from '../base/async.ts';
-import { messageOf, TrueupError, type Problem } from '../base/errors.ts';
+import { failOn, messageOf, TrueupError, type Problem } from '../base/errors.ts';
 import type { Client } from '../kube/client.ts';
 import { SECRETS } from '../kube/resource.ts';
 import type { KubeObject, ObjectMeta } from '../objects/types.ts';
@@ -203,7 +203,7 @@ export class Upkeep {
     const { key } = declared;
     const guarding = { ...checking, declared: this.declared, found: new Map(), allowDataLoss };
     const unsafe = await replacementProblems(guarding, [step]);
-    if (unsafe.length > 0) throw new TrueupError(unsafe);
+    failOn(unsafe);
 
     const turn = this.#takeTurn();
     const hold = await turn;

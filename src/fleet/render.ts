@@ -2,7 +2,7 @@
 
 import { allOrProblems, limiter } from '../base/async.ts';
 import { getOrSet } from '../base/collections.ts';
-import { describeProblem, TrueupError } from '../base/errors.ts';
+import { describeProblem, failOn, TrueupError } from '../base/errors.ts';
 import { prepare } from '../engine/planning/prepare.ts';
 import { readParent } from '../engine/record/parent.ts';
 import { capabilitiesOf, type Capabilities } from '../kube/capabilities.ts';
@@ -111,7 +111,7 @@ export async function renderFleet(
 function valid(objects: readonly object[], checked: WeakSet<object>): KubeObject[] {
   const unchecked = objects.filter((object) => !checked.has(object)) as KubeObject[];
   const { problems } = prepare(unchecked);
-  if (problems.length > 0) throw new TrueupError(problems);
+  failOn(problems);
   for (const object of unchecked) {
     if (isExported(object)) dropServerFields(object);
     checked.add(object);

@@ -1,4 +1,5 @@
-import { backoff } from '../base/clock.ts';
+import { backoff, type Clock } from '../base/clock.ts';
+import { messageOf } from '../base/errors.ts';
 import { ApiError, ConnectionError } from './api-error.ts';
 
 /** Long enough for an API server to restart. */
@@ -27,4 +28,24 @@ export function patienceFor(error: unknown, everConnected: boolean): number {
 export function delayBefore(attempt: number, error: unknown): number {
   const asked = error instanceof ApiError ? (error.retryAfter ?? 0) : 0;
   return asked + backoff(attempt, 50, asked ? 500 : 2000);
+}
+
+/** For a client's `onRetry`: says now and then why nothing is happening. The server's own words could quote a Secret. */
+export function retryReporter(
+  clock: Clock,
+  say: (message: string) => void,
+): (error: unknown, failingFor: number) => void {
+  let saidAt = -Infinity;
+  return (error, failingFor) => {
+    if (failingFor < 2000 || clock.now() - saidAt < 10_000) return;
+    saidAt = clock.now();
+    say(`still trying: ${describeRetry(error)}`);
+  };
+}
+
+function describeRetry(error: unknown): string {
+  if (!(error instanceof ApiError)) return messageOf(error);
+  return error.unreachableWebhook
+    ? `the webhook ${error.unreachableWebhook} does not answer`
+    : `the server answers with HTTP ${error.status}`;
 }

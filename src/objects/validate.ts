@@ -40,6 +40,14 @@ export function flawsOf(object: Fields): Flaw[] {
   const hint = `name the encrypted file itself as a source; or if this is meant, annotate it ${ALLOW_ANNOTATION}: "true"`;
   if (encrypted) return [flaw(encrypted, 'is still encrypted by SOPS', hint)];
   const metadata = own(object, 'metadata');
+  if (!(metadata ?? object.kind ?? object.apiVersion))
+    return [
+      {
+        path: [],
+        message: 'has no apiVersion, kind or metadata, so it is no Kubernetes object',
+        hint: "a chart's values go after --values",
+      },
+    ];
   const flaws = [...identityFlaws(object), ...annotationFlaws(own(metadata, 'annotations'))];
   const stringMaps = [
     ['metadata', 'labels'],

@@ -65,7 +65,9 @@ function attempt<Result>(file: string, action: () => Result): Result {
     return action();
   } catch (error) {
     if (codeOf(error) !== 'ENOENT') throw new TrueupError({ file, message: `cannot be read: ${messageOf(error)}` });
-    const hint = /^https?:\/\//.test(file) ? 'download it first, or pipe it to -f -' : undefined;
+    const hint = /^https?:\/\//.test(file)
+      ? 'download it first, or pipe it to -f -'
+      : file.startsWith('oci://') && '`helm pull` it first, and name the .tgz';
     throw new TrueupError({ file, message: 'no such file or folder', ...(hint && { hint }) });
   }
 }

@@ -51,6 +51,11 @@ export interface Setting {
 export function parseSetting(written: string): Setting {
   const [, component, key = '', text = ''] = /^(?:([\w.-]+):)?([^=]+)=(.*)$/s.exec(written) ?? [];
   const path = key.startsWith('/') ? undefined : parsePath(key);
+  if (/^[^[{"].*,[\w.-]+=|^\{[^:]+\}$/s.test(text))
+    throw new TrueupError({
+      message: `--set ${key} looks like Helm's way of writing several values`,
+      hint: `repeat --set, and write a list as [a, b]; for text like that, use double quotes: --set '${key}="…"'`,
+    });
   if (path?.every((step) => typeof step === 'string')) return { component, path, text };
   // The value is not quoted: it may be a secret.
   throw new TrueupError({
@@ -59,9 +64,15 @@ export function parseSetting(written: string): Setting {
   });
 }
 
-/** Adds a layer for each setting that applies to `component`. */
-export function withSettings(layers: readonly Layer[], settings: readonly Setting[], component?: string): Layer[] {
-  const all = [...layers];
+/** What the command line adds: `--values`, and then `--set`. */
+export interface Overrides {
+  readonly files: readonly Layer[];
+  readonly settings: readonly Setting[];
+}
+
+/** Adds a layer for each file, and for each setting that applies to `component`. */
+export function withSettings(layers: readonly Layer[], { files, settings }: Overrides, component?: string): Layer[] {
+  const all = [...layers, ...files];
   for (const { path, text } of settings.filter((setting) => [undefined, component].includes(setting.component))) {
     const value = valueOf(text, formatPath(path), path.reduce<unknown>(own, mergeLayers(all)));
     all.push({

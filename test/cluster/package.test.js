@@ -50,7 +50,7 @@ test.for(['a tarball', 'a git URL'])(
       '.npmrc',
       '.gitignore',
       'tsconfig.json',
-      'rolldown.config.js',
+      'scripts',
       'LICENSE',
     ])
       cpSync(join(ROOT, name), join(copy, name), { recursive: true });

@@ -94,6 +94,22 @@ describe.runIf(has('helm')).concurrent('Helm', () => {
     expect((await t.plan([configMap('other')])).actions).toContain('keep ConfigMap/kept');
   });
 
+  test('--values files merge in order, and --set comes last', async (context) => {
+    const t = await fixture(context);
+    t.write({
+      ...CHART,
+      'chart/values.yaml': 'a: {own: chart}',
+      'chart/templates/a.yaml': configMap('a', { all: '{{ .Values.a }}' }),
+      'one.yaml': 'a: {x: one, v: one, z: one}',
+      'two.yaml': 'a: {v: two, z: two}',
+      'list.yaml': '[a]',
+    });
+    const [{ data }] = await rendered(t, '-f chart --set a.z=set --values one.yaml --values two.yaml');
+    expect(data.all).toBe('map[own:chart v:two x:one z:set]');
+    expect(await t.refused('chart', '--values list.yaml')).toContain('list.yaml: must hold one map of parameters');
+    expect(await t.refused('chart', '-f one.yaml')).toContain("a chart's values go after --values");
+  });
+
   test('values arrive whole, at any length and with any character', async (context) => {
     const t = await fixture(context);
     t.write({ ...CHART, 'chart/templates/a.yaml': configMap('a', { text: '{{ b64enc .Values.text }}' }) });
@@ -139,7 +155,7 @@ test.runIf(has('jsonnet'))(
       'jsonnetfile.json': '{}',
       'lib/mine.libsonnet':
         'function(name) { apiVersion: "v1", kind: "ConfigMap", metadata: { name: name }, data: std.extVar("params") }',
-      'vendor/theirs.libsonnet': '{ name: "b" }',
+      'vendor/theirs.libsonnet': '{ name: std.extVar("text")[:0] + "b" }',
       'environments/dev/main.jsonnet':
         'local make = import "mine.libsonnet"; { a: { deep: [make("a"), null] }, b: { apiVersion: "v1", kind: "List", items: [make((import "theirs.libsonnet").name)] } }',
       'stray.jsonnet': '{ a: { metadata: { name: "x" } } }',

@@ -176,11 +176,25 @@ describe.concurrent('state move', () => {
       spec: {},
       status: { phase: 'Provisioned' },
     });
+    await s.put(secret('c-ca', { a: 'b' }, { labels: { 'cluster.x-k8s.io/cluster-name': 'c' } }));
+    const machines = definitionOf('bootstrap.cluster.x-k8s.io', 'Config')();
+    await s.t.kubectl('apply -f -', machines);
+    await eventually(() => s.t.resourceOf('Config.bootstrap.cluster.x-k8s.io'));
+    await s.put({
+      apiVersion: 'bootstrap.cluster.x-k8s.io/v1',
+      kind: 'Config',
+      metadata: { name: 'c', ...ownedBy(await s.t.get(s.kind, 'c')) },
+    });
     const moving = s.move('--kind', s.kind, '--delete-source');
     await eventually(() => moving.output().includes('annotated block-move'));
     expect((await s.t.get(s.kind, 'c')).spec.paused).toBe(true);
     await s.patch('c', { metadata: { annotations: { [block]: null } } });
     ok(await moving);
+    for (const [kind, name] of [
+      ['Secret', 'c-ca'],
+      ['Config', 'c'],
+    ])
+      expect(await s.t.get(kind, name, s.other)).toBeDefined();
     const { spec, status } = await s.t.get(s.kind, 'c', s.other);
     expect([spec, status, s.t.relay.writes().some(({ body }) => body.includes('delete-for-move'))]).toEqual([
       {},

@@ -55,6 +55,7 @@ describe.concurrent('--wait', () => {
       '--wait --timeout 6s',
     );
     expect(code).toBe(2);
+    expect(ok(await t.trueup(['list -n', t.ns]))).toMatch(/ app .* failed /);
     expect(stderr).toMatch(/Deployment \S+: is not ready after \S+ 0\/1 ready\n\s+event: Readiness probe failed/);
     expect(stderr).toMatch(/Job \S+: is not ready after \S+ 0\/1 complete/);
   });

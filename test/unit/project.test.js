@@ -12,11 +12,10 @@ const SAMPLE = join(ROOT, 'test', 'samples', 'project-v1.yaml');
 const text = readFileSync(SAMPLE, 'utf8');
 
 test('parameters merge deeply: project, component, environment, its component, --set', async () => {
-  const environment = new ProjectEnvironment(
-    await findProject(SAMPLE),
-    'prod',
-    ['web:image.pull=Never', 'db:ignored=1'].map(parseSetting),
-  );
+  const environment = new ProjectEnvironment(await findProject(SAMPLE), 'prod', {
+    files: [],
+    settings: ['web:image.pull=Never', 'db:ignored=1'].map(parseSetting),
+  });
   expect(environment.components).toEqual(['db', 'web']);
   expect(
     explainLayers(environment.layersOf('web')).map(({ key, value, from, place }) => [
@@ -45,10 +44,20 @@ test.for([
   ['a=null', {}, null],
   ['a=[x, 1]', {}, ['x', 1]],
   ['a=b=c:d', {}, 'b=c:d'],
+  ['a=x,y', {}, 'x,y'],
+  ['a="x,b=y"', {}, 'x,b=y'],
+  ['a={b: 1}', {}, { b: 1 }],
   ['a.__proto__.b=1', {}, JSON.parse('{"__proto__":{"b":1}}')],
 ])('--set %s over %j', ([setting, params, value]) => {
-  expect(mergeLayers(withSettings([{ params }], [parseSetting(setting)])).a).toEqual(value);
+  expect(mergeLayers(withSettings([{ params }], { files: [], settings: [parseSetting(setting)] })).a).toEqual(value);
 });
+
+test.for(['a=1,b=2', 'a=x,b.c=y', 'a={x,y}'])(
+  "--set %s is Helm's way to give several values, and is refused",
+  (setting) => {
+    expect(() => parseSetting(setting)).toThrow("looks like Helm's way");
+  },
+);
 
 describe('a mistake gets its line', () => {
   test.for([

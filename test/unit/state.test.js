@@ -113,11 +113,10 @@ test('joined patches do what they would in turn', () => {
   fc.assert(
     fc.property(fc.dictionary(key, fc.dictionary(key, fc.nat(3))), patch, patch, (value, one, other) => {
       const text = (result) =>
-        JSON.stringify(
-          Object.entries(result)
-            .sort()
-            .map(([name, map]) => [name, Object.entries(map).sort()]),
-        );
+        Object.entries(result)
+          .flatMap(([name, map]) => [name, ...Object.entries(map).map((entry) => `${name}.${entry.join('=')}`)])
+          .sort()
+          .join();
       expect(text(mergePatch(value, joinPatches(one, other)))).toBe(text(mergePatch(mergePatch(value, one), other)));
     }),
     SEEDED,

@@ -4,6 +4,7 @@ import { problemsOf, TrueupError } from '../../base/errors.ts';
 import { planDelete, planSource, type Plan, type PlanOptions } from '../../engine/plan.ts';
 import type { SavedPlan } from '../../engine/saved-plan.ts';
 import type { Cluster } from '../../kube/cluster.ts';
+import { retryReporter } from '../../kube/retry.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { PlanFlags, RunFlags } from '../definitions/flags.ts';
 import { Runner } from '../running/runner.ts';
@@ -108,7 +109,10 @@ function planFor(
     readiness: environment?.project.readiness,
     signal: session.signal,
   };
-  return planSource(cluster, options, async (recognise) => subject.render({ ...rendering, recognise }), {
+  const client = cluster.client.with({
+    onRetry: retryReporter(cluster.client.clock, (message) => session.err.line(['dim', message])),
+  });
+  return planSource({ client, namespace }, options, async (recognise) => subject.render({ ...rendering, recognise }), {
     selection,
     reviewed,
   });

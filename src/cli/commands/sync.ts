@@ -65,7 +65,7 @@ export async function syncCommand(session: Session, flags: Flags): Promise<0> {
 }
 
 /** These say how the source is rendered. Files are rendered now, so for them the Pod needs none. */
-const RENDERING = ['filename', 'kustomize', 'project', 'env', 'cluster', 'component', 'set', 'skipHooks'];
+const RENDERING = ['filename', 'kustomize', 'project', 'env', 'cluster', 'component', 'values', 'set', 'skipHooks'];
 /** These are about this machine, or this command. */
 const LOCAL = [
   'app',

@@ -3,18 +3,18 @@
 
 const BASH = `_trueup() {
   local line=\${COMP_LINE:0:COMP_POINT} words candidate
-  read -ra words <<< "$line"
+  read -a words <<< "$line"
   [[ $line == *' ' ]] && words+=('')
   # Bash replaces only what follows the last = or :.
   local word=\${words[\${#words[@]}-1]}
   local kept=\${word%"\${word##*[=:]}"}
   COMPREPLY=()
   while IFS=$'\\t' read -r candidate _; do
-    if [[ $candidate == :files ]]; then compopt -o default 2>/dev/null; return 0; fi
+    [[ $candidate == :files ]] && break
     COMPREPLY+=("$(printf %q "\${candidate#"$kept"}")")
   done < <(command trueup __complete "\${words[@]:1}" 2>/dev/null)
 }
-complete -F _trueup trueup
+complete -o default -F _trueup trueup
 `;
 
 const ZSH = `#compdef trueup
@@ -31,14 +31,10 @@ if [[ $funcstack[1] == _trueup ]]; then _trueup; else compdef _trueup trueup; fi
 
 const FISH = `function __trueup
   set -l word (commandline -ct)
-  set -l lines (command trueup __complete (commandline -opc)[2..] "$word" 2>/dev/null)
-  if test "$lines[1]" = :files
-    __fish_complete_path (string replace -r -- '^--[^=]*=' '' "$word")
-  else
-    string join \\n -- $lines
-  end
+  command trueup __complete (commandline -opc)[2..] "$word" 2>/dev/null
 end
-complete -c trueup -f -a '(__trueup)'
+complete -c trueup -f -a '(__trueup | string match -v :files)'
+complete -c trueup -F -n '__trueup | string match -q :files'
 `;
 
 export const SCRIPTS: ReadonlyMap<string, string> = new Map(Object.entries({ bash: BASH, zsh: ZSH, fish: FISH }));

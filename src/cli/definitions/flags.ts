@@ -27,6 +27,7 @@ export interface SourceFlags {
   kustomize?: string[];
   component?: string[];
   set?: string[];
+  values?: string[] | undefined;
   skipHooks?: boolean;
 }
 
@@ -85,6 +86,7 @@ export const projectFlags = (): Option[] => [
 
 export const paramFlags = (): Option[] => [
   repeatable('-c, --component <name>', 'only this component of the project; repeatable'),
+  repeatable('--values <file>', "parameters from a YAML file, such as a chart's values; repeatable"),
   repeatable('--set <key=value>', 'a parameter, such as image.tag=1.5 or web:replicas=3; repeatable'),
 ];
 

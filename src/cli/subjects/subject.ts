@@ -6,9 +6,10 @@ import type { Cluster } from '../../kube/cluster.ts';
 import type { Recognise } from '../../objects/fragments.ts';
 import { own } from '../../objects/data/values.ts';
 import type { SourceContext } from '../../sources/context.ts';
-import { mergeLayers, parseSetting, withSettings } from '../../sources/params.ts';
+import { mergeLayers, parseSetting, withSettings, type Overrides } from '../../sources/params.ts';
 import { isKustomization, loadPaths } from '../../sources/paths.ts';
 import type { ProjectEnvironment } from '../../sources/project/environment.ts';
+import { readValues } from '../../sources/values-file.ts';
 import type { SourceFlags, SubjectFlags } from '../definitions/flags.ts';
 import type { Session } from '../session.ts';
 
@@ -30,12 +31,15 @@ export class Subject {
   readonly environment: ProjectEnvironment | undefined;
   readonly #session: Session;
   readonly #flags: SubjectFlags & SourceFlags;
+  readonly #overrides: Overrides;
 
   private constructor(
     session: Session,
     flags: SubjectFlags & SourceFlags,
+    overrides: Overrides,
     environment: ProjectEnvironment | undefined,
   ) {
+    this.#overrides = overrides;
     this.#session = session;
     this.#flags = flags;
     this.environment = environment;
@@ -54,7 +58,12 @@ export class Subject {
     const [, fleetFlag] = FLEET_FLAGS.find(([name]) => own(flags, name) !== undefined) ?? [];
     const notAFleet = (): TrueupError => new TrueupError(`${fleetFlag} needs an environment that has clusters`);
     if (fleetFlag && !flags.env) throw notAFleet();
-    if (hasPaths || (needs === 'app' && flags.app && !namesProject)) return new Subject(session, flags, undefined);
+    const overrides = {
+      files: await Promise.all((flags.values ?? []).map(readValues)),
+      settings: (flags.set ?? []).map(parseSetting),
+    };
+    if (hasPaths || (needs === 'app' && flags.app && !namesProject))
+      return new Subject(session, flags, overrides, undefined);
 
     const [{ findProject }, { ProjectEnvironment }] = await Promise.all([
       import('../../sources/project/read.ts'),
@@ -68,11 +77,7 @@ export class Subject {
         hint,
       });
     }
-    const subject = new Subject(
-      session,
-      flags,
-      new ProjectEnvironment(project, flags.env, flags.set?.map(parseSetting)),
-    );
+    const subject = new Subject(session, flags, overrides, new ProjectEnvironment(project, flags.env, overrides));
     if (fleetFlag && !subject.isFleet) throw notAFleet();
     return subject;
   }
@@ -161,7 +166,7 @@ export class Subject {
     cluster,
     context,
   }: RenderOptions): Promise<object[]> {
-    const { filename = [], kustomize = [], component, set = [], skipHooks, app = 'app' } = this.#flags;
+    const { filename = [], kustomize = [], component, skipHooks, app = 'app' } = this.#flags;
     const session = this.#session;
     let asked: Promise<Capabilities | undefined> | undefined;
     const shared = {
@@ -179,14 +184,14 @@ export class Subject {
 
     const stray = kustomize.find((folder) => !isKustomization(folder));
     if (stray) throw new TrueupError({ file: stray, message: 'is not a folder with a kustomization.yaml' });
-    const settings = set.map(parseSetting);
-    if (settings.some((setting) => setting.component)) throw new TrueupError('--set COMPONENT:KEY needs a project');
+    if (this.#overrides.settings.some((setting) => setting.component))
+      throw new TrueupError('--set COMPONENT:KEY needs a project');
     return loadPaths([...filename, ...kustomize], {
       root: '.',
       ...shared,
       name: app,
       environment: '',
-      params: mergeLayers(withSettings([], settings)),
+      params: mergeLayers(withSettings([], this.#overrides)),
     });
   }
 

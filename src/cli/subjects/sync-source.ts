@@ -82,7 +82,7 @@ async function settle(session: Session, flags: SyncSourceFlags, repository: Repo
   )
     return Subject.of(
       session,
-      { ...flags, env: undefined, project: undefined, component: undefined, cluster: undefined },
+      { ...flags, env: undefined, project: undefined, component: undefined, cluster: undefined, values: undefined },
       'app',
     );
   if (!repository) return localSubject(session, flags, new Snapshot());
@@ -96,6 +96,7 @@ async function settle(session: Session, flags: SyncSourceFlags, repository: Repo
 }
 
 function localSubject(session: Session, flags: SyncSourceFlags, access: Access): Promise<Subject> {
+  for (const file of flags.values ?? []) access.read(file);
   const project = flags.project ?? findUpwards(process.cwd(), PROJECT_FILE);
   if (project && !(flags.filename ?? flags.kustomize))
     access.read(existsSync(project) && isFolder(project) ? join(project, PROJECT_FILE) : project);
@@ -103,12 +104,13 @@ function localSubject(session: Session, flags: SyncSourceFlags, access: Access):
 }
 
 /** Paths are taken from `--path`. With none named, that is the source: a project, or whatever `-f` would make of it. */
-async function subjectIn(session: Session, flags: SyncSourceFlags, checkout: string): Promise<Subject> {
-  const base = join(checkout, flags.path ?? '.');
+async function subjectIn(session: Session, given: SyncSourceFlags, checkout: string): Promise<Subject> {
+  const base = join(checkout, given.path ?? '.');
   const inside = (path: string): string => {
     confinedTo(checkout, false).read(resolve(base, path));
     return resolve(base, path);
   };
+  const flags = { ...given, values: given.values?.map(inside) };
   const [filename, kustomize] = [flags.filename?.map(inside), flags.kustomize?.map(inside)];
   if (filename ?? kustomize) return Subject.of(session, { ...flags, filename, kustomize }, 'source');
   const isProject =

@@ -2,7 +2,7 @@
 
 import { inBackground } from '../../base/async.ts';
 import { getOrSet } from '../../base/collections.ts';
-import { describeRef, problemsOf, TrueupError } from '../../base/errors.ts';
+import { describeRef, failOn, problemsOf, TrueupError } from '../../base/errors.ts';
 import { CRD, parseRefKey } from '../../objects/identity.ts';
 import { stringAt } from '../../objects/data/values.ts';
 import { arrange } from '../rules/order.ts';
@@ -69,7 +69,7 @@ export class Writing {
         ? planned
         : { ...planned, declared: await this.#onceServed(planned.declared) };
       const unsafe = step.action === 'replace' ? await replacementProblems({ ...guarding, client }, [step]) : [];
-      if (unsafe.length > 0) throw new TrueupError(unsafe);
+      failOn(unsafe);
       const written = await write(
         { ...this.#run, client },
         { ...checking, protection },

@@ -30,6 +30,8 @@ const NAMESPACES = 'applyset.kubernetes.io/additional-namespaces';
 const STATE = 'trueup.dev/state';
 /** Differs for each run, so that each one's first write changes the parent. */
 const RUN = 'trueup.dev/run';
+/** That of the latest revision, which a wait can fail after the run has ended. */
+const REVISION_STATE = 'trueup.dev/revision-state';
 const OBJECT_COUNT = 'trueup.dev/objects';
 const UPDATED = 'trueup.dev/updated';
 const HISTORY_LIMIT = 'trueup.dev/history-limit';
@@ -73,6 +75,12 @@ export function summaryOf({ annotations = {} }: ObjectMeta): {
     objects: Number(annotations[OBJECT_COUNT]) || 0,
     updated: annotations[UPDATED],
   };
+}
+
+/** For people, to whom a run whose wait failed has failed. */
+export function lastRunOf(parent: ObjectMeta): RunState {
+  const { state } = summaryOf(parent);
+  return state === 'succeeded' && parent.annotations?.[REVISION_STATE] === 'failed' ? 'failed' : state;
 }
 
 /** `onScope` is called before the inventory is decoded, so that the server can start listing meanwhile. */
@@ -169,6 +177,7 @@ export class ParentWriter {
 
     const annotations = {
       [STATE]: state,
+      [REVISION_STATE]: history.at(-1)?.state ?? state,
       [OBJECT_COUNT]: String(inventory.size),
       ...(historyLimit !== undefined && { [HISTORY_LIMIT]: String(historyLimit) }),
       [PIECES]: String(rest.length + 1),
@@ -200,7 +209,10 @@ export class ParentWriter {
   async restateHistory(client: Client, history: readonly StoredRevision[]): Promise<void> {
     if (!this.#metadata) return;
     const patch = {
-      metadata: { resourceVersion: this.#metadata.resourceVersion },
+      metadata: {
+        resourceVersion: this.#metadata.resourceVersion,
+        annotations: { [REVISION_STATE]: history.at(-1)?.state },
+      },
       data: { history: encodeIndex(history) },
     };
     await client.patch(SECRETS, this.#metadata, patch, { metadataOnly: true }).catch(tolerate(404, 409));

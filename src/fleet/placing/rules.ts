@@ -1,6 +1,6 @@
 // The rules of placement and overrides, and what each of them selects. This folder is pure.
 
-import { TrueupError, type Problem } from '../../base/errors.ts';
+import { failOn, type Problem } from '../../base/errors.ts';
 import { nearest } from '../../base/nearest.ts';
 import { isKindCalled, refOf } from '../../objects/identity.ts';
 import { COMPONENT_ANNOTATION } from '../../objects/marks.ts';
@@ -170,5 +170,5 @@ export function checkRules(rules: Rules, clusters: readonly Candidate[]): void {
     ];
   });
   const problems = [...ofPlacement, ...ofOverrides];
-  if (problems.length > 0) throw new TrueupError(problems);
+  failOn(problems);
 }

@@ -1,5 +1,5 @@
 import { durationOf } from '../../base/clock.ts';
-import { TrueupError, type Problem } from '../../base/errors.ts';
+import { failOn, type Problem } from '../../base/errors.ts';
 import {
   choiceProblems,
   problemIn,
@@ -39,6 +39,6 @@ export function wavesOf(
     left = left.filter((member) => !selected.includes(member));
     return { clusters: selected.map(({ name }) => name), soak: soak ?? 0, maxParallel: rule.maxParallel ?? Infinity };
   });
-  if (problems.length > 0) throw new TrueupError(problems);
+  failOn(problems);
   return waves.filter(({ clusters }) => clusters.length > 0);
 }

@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { TrueupError, type Problem } from '../../base/errors.ts';
+import { failOn, type Problem } from '../../base/errors.ts';
 import { refOf } from '../../objects/identity.ts';
 import { jsonForYaml } from '../../objects/data/json.ts';
 import { originOf, placeOf } from '../../objects/origin.ts';
@@ -57,7 +57,7 @@ export async function loadChart(chart: string, context: SourceContext): Promise<
     }
     return hooksOf(object).length === 0;
   });
-  if (refusals.length > 0) throw new TrueupError(refusals);
+  failOn(refusals);
   return ordinary;
 }
 

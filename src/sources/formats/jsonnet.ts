@@ -7,6 +7,8 @@ import { nestedObjects } from './nested.ts';
 import { output, programFor, withPrivateFile } from './programs.ts';
 import { declareImports } from '../references.ts';
 
+const OWN_VARIABLES = ['params', 'env', 'namespace'];
+
 export async function loadJsonnet(file: string, context: SourceContext): Promise<object[]> {
   const folder = dirname(resolve(file));
   const bundle = findUpwards(folder, 'jsonnetfile.json');
@@ -24,6 +26,10 @@ export async function loadJsonnet(file: string, context: SourceContext): Promise
       `env=${context.environment}`,
       '--ext-str',
       `namespace=${context.namespace}`,
+      // By reference, so that no value is on the command line.
+      ...Object.keys(context.params)
+        .filter((name) => /^\w[\w.-]*$/.test(name) && !OWN_VARIABLES.includes(name))
+        .flatMap((name) => ['--ext-code', `${name}=std.extVar("params")["${name}"]`]),
     ];
     return output('jsonnet', [programFor('jsonnet', context), ...paths, ...variables, resolve(file)], file, context);
   });

@@ -9,7 +9,7 @@ import { placeOf } from '../../objects/origin.ts';
 import type { Path } from '../../objects/data/path.ts';
 import { isMap, own } from '../../objects/data/values.ts';
 import type { SourceContext } from '../context.ts';
-import { mergeLayers, withSettings, type Layer, type Setting } from '../params.ts';
+import { mergeLayers, withSettings, type Layer, type Overrides } from '../params.ts';
 import { loadPaths } from '../paths.ts';
 import type { Project } from './read.ts';
 
@@ -22,12 +22,12 @@ export class ProjectEnvironment {
   readonly settings: Settings;
   /** The components that are enabled. */
   readonly components: readonly string[];
-  readonly #overrides: readonly Setting[];
+  readonly #overrides: Overrides;
 
-  constructor(project: Project, name: string | undefined, overrides: readonly Setting[] = []) {
+  constructor(project: Project, name: string | undefined, overrides: Overrides = { files: [], settings: [] }) {
     const { components, environments = {} } = project;
     if (name !== undefined) mustBeOneOf(project, 'environment', name, Object.keys(environments));
-    for (const { component } of overrides)
+    for (const { component } of overrides.settings)
       if (component) mustBeOneOf(project, 'component', component, Object.keys(components));
     this.project = project;
     this.name = name;

@@ -1,5 +1,5 @@
 import { dirname, relative } from 'node:path';
-import { messageOf, TrueupError, type Problem } from '../../base/errors.ts';
+import { failOn, messageOf, TrueupError, type Problem } from '../../base/errors.ts';
 import { nearest } from '../../base/nearest.ts';
 import type { Origin } from '../../objects/origin.ts';
 
@@ -43,7 +43,7 @@ async function readProject(file: string): Promise<Project> {
       ...fleetProblems(project, problem),
       ...(await ruleProblems(project, problem)),
     );
-  if (problems.length > 0) throw new TrueupError(problems);
+  failOn(problems);
   return project;
 }
 

@@ -1,14 +1,16 @@
 // Hands objects from one cluster to another, so that the two are never active at once.
 
-import { TrueupError, type Problem } from '../../base/errors.ts';
+import { inTime } from '../../base/async.ts';
+import { listSome } from '../../base/collections.ts';
+import { describeRef, failOn, messageOf, TrueupError, type Problem } from '../../base/errors.ts';
 import type { Placed } from '../../engine/transplant.ts';
+import { ApiError, ConnectionError, tolerate } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import { discover } from '../../kube/discovery.ts';
 import { Lease } from '../../kube/lease.ts';
 import { clusterUid } from '../../kube/uids.ts';
 import { refOf } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { equal } from '../../objects/data/values.ts';
 import { localKeyOf, RESTORED_ANNOTATION, type Checkpoint } from '../checkpoint.ts';
 import { Rules, type SettledPolicy } from '../policy/rules.ts';
 import { planRestore, type RestorePlan } from '../restoring/plan.ts';
@@ -24,9 +26,18 @@ import {
 import { checkpointOf } from '../saving/merge.ts';
 import { checkWritable, gapsOf, type Saving } from '../saving/save.ts';
 import type { Vault } from '../storage/vault.ts';
+import {
+  checkReplaceable,
+  goneFromDestination,
+  latecomers,
+  moveWarnings,
+  obstaclesToReturn,
+  stirredAtSource,
+  strippedOfState,
+} from './hazards.ts';
 import { dropJournal, journalName, readJournal, writeJournal, type Journal, type Phase } from './journal.ts';
-import { checkMovable, moverOf, quiesce, release, until, type Patience } from './quiesce.ts';
-import { removeQuietly, type Doomed } from './removal.ts';
+import { checkMovable, isDriven, moverOf, quiesce, release, until, type Patience } from './quiesce.ts';
+import { lossesIn, removeQuietly, type Doomed } from './removal.ts';
 
 export interface Side {
   readonly client: Client;
@@ -49,13 +60,20 @@ export interface MoveOptions extends Patience, Pick<Saving, 'encrypts' | 'plaint
   readonly approve: (plan: RestorePlan) => Promise<void>;
 }
 
+const GONE_AFTER = 5000;
 const ABORTING: readonly Phase[] = ['returning', 'withdrawing', 'releasing'];
 
 /** One process at a time, so that a move and its abort cannot cross. */
 export async function underLease<Result>(options: MoveOptions, task: (move: Move) => Promise<Result>): Promise<Result> {
   const { source, destination, name, timeout, onWaiting } = options;
-  if ((await readNamespace(source.client, source.namespace)) === 'missing')
-    throw new TrueupError(`the namespace "${source.namespace}" does not exist`);
+  const home = await readNamespace(source.client, source.namespace).catch((error: unknown) => {
+    const hint =
+      "what a move has paused there waits for its finalizers: take those off, since lifting the pause sets off the operator's clean-up";
+    throw error instanceof ApiError || error instanceof ConnectionError
+      ? error
+      : new TrueupError({ message: messageOf(error), hint });
+  });
+  if (home === 'missing') throw new TrueupError(`the namespace "${source.namespace}" does not exist`);
   const end = source.client.clock.now() + timeout;
   let said: string | undefined;
   const onHeld = (holder: string): void => {
@@ -87,7 +105,7 @@ export class Move {
 
   /** What a new move would do to the destination. It writes nothing. */
   async check(): Promise<{ plan: RestorePlan; journal: Journal }> {
-    const { name, source, destination, policies, allowIncomplete } = this.#options;
+    const { name, source, destination, policies, allowIncomplete, deletesSource } = this.#options;
     if (policies.length === 0) throw new TrueupError({ message: 'no kind is named', hint: 'pass --kind or --policy' });
     const [uid, ownUid] = await Promise.all([identityOf(destination), identityOf(source)]);
     if (uid === ownUid && destination.namespace === source.namespace)
@@ -95,21 +113,22 @@ export class Move {
     const taken = await capture(await this.#reader(source, policies));
     if (taken.objects.size === 0) throw new TrueupError(`the namespace "${source.namespace}" has no such objects`);
     checkMovable(name, taken);
+    if (!allowIncomplete) failOn(strippedOfState(taken));
     const plan = await planRestore(destination.client, checkpointOf(taken, name, 0), {
       namespace: destination.namespace,
       allowIncomplete,
       isMove: true,
       isThorough: true,
     });
-    const unpaused = taken.rules
-      .filter(({ pause, policy }) => !pause && !policy.isIncidental)
-      .map(({ policy }) => ({
-        message: `${policy.kind} has no pause, so an operator that runs on both sides is active on both`,
-        hint: 'stop it on both first, or give the kind a pause in --policy',
-      }));
+    const driven = [...taken.objects.values()].filter(isDriven);
+    const uids = new Set([...taken.objects.values()].map(({ entry }) => entry.uid));
+    const losses = await lossesIn(source.client, source.namespace, driven, ({ metadata }) =>
+      uids.has(metadata.uid ?? ''),
+    ).catch(deletesSource ? undefined : tolerate(403));
     const warnings = [
       ...taken.warnings,
-      ...unpaused,
+      ...moveWarnings(taken),
+      ...(losses ?? []),
       ...plan.warnings.filter(({ message }) => !message.includes('has no pause')),
     ];
     const journal = {
@@ -124,12 +143,8 @@ export class Move {
   async run(): Promise<Phase> {
     const { name, source, destination, deletesSource, allowIncomplete } = this.#options;
     this.#journal = await readJournal(source.client, journalName(name, source.namespace));
-    // The objects have come back since, and this is a new move.
-    if (
-      this.#is('deleted') &&
-      (await capture(await this.#reader(source))).objects.size > 0 &&
-      (await this.#leftovers()).length === 0
-    )
+    // Whatever the source has now has come back since, or was never part of that move.
+    if (this.#is('moved', 'deleted') && (await this.#leftovers()).length === 0 && (await this.#latecomers()).length > 0)
       this.#journal = undefined;
     if (this.#is(...ABORTING))
       throw new TrueupError({ message: 'the move is being aborted', hint: 'finish that with --abort' });
@@ -138,7 +153,10 @@ export class Move {
       const { plan, journal } = await this.check();
       await this.#options.approve(plan);
       // A store that would refuse must do so before anything is paused.
-      await checkWritable(this.#vault, name, this.#options);
+      checkReplaceable(await checkWritable(this.#vault, name, this.#options), journal.kinds, [
+        source.namespace,
+        destination.namespace,
+      ]);
       await this.#enter('pausing', journal);
     }
 
@@ -178,6 +196,13 @@ export class Move {
     }
     if (deletesSource && this.#is('moved')) {
       await this.#checkStillPaused((checkpoint ??= await this.#checkpoint()));
+      if (!allowIncomplete)
+        failOn(
+          goneFromDestination(
+            await this.#leftovers(),
+            await this.#marked(destination, ({ object }) => !object.metadata.deletionTimestamp),
+          ),
+        );
       await this.#enter('deleting');
     }
     if (this.#is('deleting')) {
@@ -189,6 +214,14 @@ export class Move {
       );
       await this.#enter('deleted');
     }
+    const hint = this.#is('deleted') ? 'run the command again' : 'after --delete-source, run the command again';
+    failOn(
+      (await this.#latecomers()).map(({ object }) => ({
+        object: refOf(object),
+        message: 'is not part of this move, and is still active at the source',
+        hint,
+      })),
+    );
     return this.#journal?.phase as Phase;
   }
 
@@ -198,13 +231,26 @@ export class Move {
     const where = journalName(name, source.namespace);
     this.#journal = await readJournal(source.client, where);
     if (!this.#journal) throw new TrueupError(`no move "${name}" of the namespace "${source.namespace}" is under way`);
-    if (isDestinationGone) await this.#enter('releasing');
+    if (isDestinationGone) {
+      await this.#checkDestinationIsGone();
+      await this.#enter('releasing');
+    }
     if (!this.#is('pausing', 'releasing')) await this.#checkDestination();
 
-    if (this.#is('resuming', 'moved', 'deleting', 'deleted')) await this.#enter('returning');
+    if (this.#is('resuming', 'moved', 'deleting', 'deleted')) {
+      // Before the destination is paused, or neither side might be able to go on.
+      const arrived = await this.#arrived();
+      failOn(obstaclesToReturn(await capture(await this.#reader(source)), arrived, name));
+      await this.#enter('returning');
+    }
     if (this.#is('returning')) {
       const there = await quiesce(await this.#reader(destination), name, this.#options, (one) => this.#isRestored(one));
       const theirs = this.#ownAt(there);
+      const staying = latecomers(there).map(({ object }) => describeRef(refOf(object)));
+      if (staying.length > 0)
+        this.#options.onWarning({
+          message: `not part of the move, and so left at the destination: ${listSome(staying)}`,
+        });
       const plan = await planRestore(source.client, checkpointOf(theirs, name, source.client.clock.now()), {
         namespace: source.namespace,
         allowIncomplete: true,
@@ -221,14 +267,10 @@ export class Move {
       await this.#enter('withdrawing', { lost });
     }
     if (this.#is('restoring')) await this.#enter('withdrawing');
-    if (this.#is('withdrawing'))
-      await this.#remove(
-        destination,
-        await this.#marked(destination, (placed) => this.#isRestored(placed)),
-        () => false,
-      );
+    if (this.#is('withdrawing')) await this.#remove(destination, await this.#arrived(), () => false);
     if (!this.#is('releasing')) await this.#enter('releasing');
-    await release(await this.#reader(source), name, this.#journal.lost ?? []);
+    for (const warning of await release(await this.#reader(source), name, this.#journal.lost ?? []))
+      this.#options.onWarning(warning);
     await dropJournal(source.client, where);
   }
 
@@ -250,7 +292,10 @@ export class Move {
 
   async #checkDestination(): Promise<void> {
     const [{ destination }, { context, uid, namespace }] = [this.#options, (this.#journal as Journal).destination];
-    if (uid !== (await identityOf(destination)) || namespace !== destination.namespace)
+    // Either run may have been a user's who could not read the cluster's UID.
+    const now = await identityOf(destination);
+    const isSame = uid === context || now === destination.context ? context === destination.context : uid === now;
+    if (!isSame || namespace !== destination.namespace)
       throw new TrueupError({
         message: `this move was begun to the namespace ${namespace} of ${context}`,
         hint: 'go on with it there, or --abort it there',
@@ -273,31 +318,39 @@ export class Move {
     });
   }
 
-  /** Another tool may have lifted the pause, and the operator may then have changed something. */
-  async #checkStillPaused({ entries }: Checkpoint): Promise<void> {
-    const { objects } = await capture(await this.#reader(this.#options.source));
-    const problems = [...objects].flatMap(
-      ([
-        key,
-        {
-          object,
-          rule: { pause },
-          entry,
-          isSelected,
-        },
-      ]) => {
-        const saved = entries.get(key);
-        if (!saved || !(isSelected || pause)) return [];
-        const isSafe = pause ? pause.isOn(object) && saved.uid === entry.uid : equal(saved.object, entry.object);
-        return isSafe
-          ? []
-          : {
-              object: refOf(object),
-              message: pause ? 'is no longer paused at the source' : 'has changed at the source since it was saved',
-            };
-      },
+  async #checkStillPaused(checkpoint: Checkpoint): Promise<void> {
+    failOn(stirredAtSource(await capture(await this.#reader(this.#options.source)), checkpoint));
+  }
+
+  async #checkDestinationIsGone(): Promise<void> {
+    const { destination, onWaiting } = this.#options;
+    if (this.#is('deleting', 'deleted'))
+      throw new TrueupError({
+        message: 'the source has been removed, so there is nothing to resume',
+        hint: '`trueup state restore` brings its checkpoint back',
+      });
+    if (this.#is('pausing', 'restoring', 'withdrawing', 'releasing')) return;
+    onWaiting(`for an answer from ${destination.context}`);
+    const arrived = await inTime(destination.client.clock, GONE_AFTER, destination.client.signal, (signal) =>
+      this.#arrived({ ...destination, client: destination.client.with({ signal, patience: 0 }) }).catch(() => []),
     );
-    if (problems.length > 0) throw new TrueupError(problems);
+    const active = arrived?.filter(({ object, pause }) => pause?.isOn(object) === false) ?? [];
+    failOn(
+      active.map(({ object }) => ({
+        object: refOf(object),
+        message: 'is active at the destination, which still answers',
+        hint: 'leave out --destination-gone',
+      })),
+    );
+  }
+
+  async #latecomers(): Promise<Captured[]> {
+    const { source, policies } = this.#options;
+    return latecomers(await capture(await this.#reader(source, policies.length > 0 ? policies : undefined)));
+  }
+
+  #arrived(destination = this.#options.destination): Promise<Doomed[]> {
+    return this.#marked(destination, (placed) => this.#isRestored(placed));
   }
 
   #isRestored({ object }: Placed): boolean {
@@ -319,8 +372,8 @@ export class Move {
     const found = (this.#journal?.kinds ?? [])
       .flatMap(({ kind }) => rules.resourceOf(kind) ?? [])
       .map(async (resource) => {
-        const lastWords = (await rules.of(resource)).pause?.beforeDeletion;
-        return [...(await list(resource))].map((object) => ({ resource, object, lastWords })).filter(isMarked);
+        const { pause } = await rules.of(resource);
+        return [...(await list(resource))].map((object) => ({ resource, object, pause })).filter(isMarked);
       });
     return (await Promise.all(found)).flat();
   }

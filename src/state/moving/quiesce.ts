@@ -2,7 +2,7 @@
 
 import { allOrProblems } from '../../base/async.ts';
 import { describeDuration } from '../../base/clock.ts';
-import { describeRef, TrueupError } from '../../base/errors.ts';
+import { describeRef, failOn, TrueupError, type Problem } from '../../base/errors.ts';
 import { amend, type Placed } from '../../engine/transplant.ts';
 import { refOf } from '../../objects/identity.ts';
 import { annotating, joinPatches } from '../../objects/merging/merge-patch.ts';
@@ -25,7 +25,7 @@ export function moverOf({ object }: Placed): string | undefined {
 }
 
 /** Only what an operator acts on is marked. A Secret may well be shared with something that stays. */
-function isDriven({ rule, isSelected }: Captured): boolean {
+export function isDriven({ rule, isSelected }: Captured): boolean {
   return isSelected || rule.pause !== undefined;
 }
 
@@ -36,7 +36,7 @@ export function checkMovable(name: string, { objects }: Capture): void {
       return { object, message: 'is being deleted', hint: 'wait until it has gone' };
     return mover === name ? [] : { object, message: `is part of the move "${mover}"` };
   });
-  if (problems.length > 0) throw new TrueupError(problems);
+  failOn(problems);
 }
 
 /** Looks until `awaitedOf` has nothing to say of any object, and gives what it then saw. */
@@ -85,6 +85,8 @@ export function quiesce(
           client,
           placed,
           joinPatches((isOn ? undefined : pause?.request(now)) ?? {}, annotating({ [MOVING_ANNOTATION]: mark })),
+          // A field that the CRD lacks would be dropped in silence.
+          { fieldValidation: 'Strict' },
         );
       }),
     );
@@ -102,8 +104,8 @@ export function quiesce(
   });
 }
 
-/** Resumes what the move paused, and what an abort has restored. */
-export async function release(source: Source, name: string, except: readonly string[]): Promise<void> {
+/** Resumes what the move paused, and what an abort has restored. Returns a warning for each that it must not. */
+export async function release(source: Source, name: string, except: readonly string[]): Promise<Problem[]> {
   const { client } = source;
   const { objects } = await capture(source);
   const held = [...objects].filter(
@@ -112,17 +114,26 @@ export async function release(source: Source, name: string, except: readonly str
       (moverOf(one) === name ||
         one.object.metadata.annotations?.[RESTORING_ANNOTATION]?.replace(PAUSED_BEFORE, '') === name),
   );
+  // Its operator would clean up what the destination may be using.
+  const terminating = held.flatMap(([, one]) => (one.object.metadata.deletionTimestamp ? one : []));
   const unmarked = annotating({ [MOVING_ANNOTATION]: null, [RESTORING_ANNOTATION]: null });
   await allOrProblems(
-    held.map(([, one]) =>
-      amend(
-        client,
-        one,
-        joinPatches(
-          (isPausedByUs(one.object) ? one.rule.pause?.release(client.clock.now()) : undefined) ?? {},
-          unmarked,
+    held
+      .filter(([, one]) => !terminating.includes(one))
+      .map(([, one]) =>
+        amend(
+          client,
+          one,
+          joinPatches(
+            (isPausedByUs(one.object) ? one.rule.pause?.release(client.clock.now()) : undefined) ?? {},
+            unmarked,
+          ),
         ),
       ),
-    ),
   );
+  return terminating.map(({ object }) => ({
+    object: refOf(object),
+    message: 'is being deleted, so it is left paused',
+    hint: "lifting the pause sets off its operator's clean-up",
+  }));
 }

@@ -1,81 +1,115 @@
 // Takes the objects out of the side that no longer has control, without any operator cleaning up after them.
 
 import { allOrProblems } from '../../base/async.ts';
-import { getOrSet } from '../../base/collections.ts';
+import { getOrSet, listSome } from '../../base/collections.ts';
 import type { Problem } from '../../base/errors.ts';
 import { isSpared } from '../../engine/rules/protection.ts';
 import { amend, uproot, type Placed } from '../../engine/transplant.ts';
 import type { Client } from '../../kube/client.ts';
 import { discover } from '../../kube/discovery.ts';
-import { refOf } from '../../objects/identity.ts';
+import { isBuiltInGroup, refOf } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import type { Fields } from '../../objects/data/values.ts';
+import type { Pause } from '../policy/pause.ts';
 
 export interface Doomed extends Placed {
-  readonly lastWords?: Fields | undefined;
+  readonly pause?: Pause | undefined;
 }
 
-/**
- * What they own goes in the same way if it has been `carried` to the other side. The garbage collector takes the rest,
- * but what is marked to stay, or has a finalizer that would run, is set free first. Returns a warning for each of those.
- */
-export async function removeQuietly(
+type IsCarried = (object: KubeObject) => boolean;
+
+/** What becomes of the things that doomed objects own. */
+interface Dependants {
+  /** On the other side too, and so removed in the same way. */
+  readonly carried: Placed[];
+  /** Left to the garbage collector. */
+  readonly collected: Placed[];
+  /** Left without their owner. */
+  readonly freed: Placed[];
+}
+
+async function dependantsOf(
   client: Client,
   namespace: string,
-  all: readonly Doomed[],
-  carried: (object: KubeObject) => boolean,
-): Promise<Problem[]> {
-  const warnings: Problem[] = all
-    .filter(({ object }) => isSpared(object))
-    .map(({ object }) => ({ object: refOf(object), message: 'is marked to stay, and so is left' }));
-  const doomed: Doomed[] = all.filter(({ object }) => !isSpared(object));
-  if (doomed.length === 0) return warnings;
-  const kinds = (await discover(client)).contentKinds();
+  doomed: readonly Placed[],
+  isCarried: IsCarried,
+): Promise<Dependants> {
   const byOwner = new Map<string | undefined, Placed[]>();
   await Promise.all(
-    kinds.map(async (resource) => {
+    (await discover(client)).contentKinds().map(async (resource) => {
       for (const object of (await client.list(resource, { namespace, metadataOnly: true })).items)
         for (const { uid } of object.metadata.ownerReferences ?? [])
           getOrSet(byOwner, uid, () => []).push({ resource, object });
     }),
   );
-
   const going = new Set(doomed.map(({ object }) => object.metadata.uid));
-  const freed = new Map<string | undefined, Placed>();
+  const { carried, collected, freed }: Dependants = { carried: [], collected: [], freed: [] };
+  const decided = new Set<KubeObject>();
   // The loop goes on to what is added to the set.
   for (const uid of going) {
     for (const dependant of byOwner.get(uid) ?? []) {
-      const { object } = dependant;
-      if (going.has(object.metadata.uid) || object.metadata.deletionTimestamp) continue;
-      const isCarried = carried(object);
-      if (isSpared(object) || (!isCarried && object.metadata.finalizers?.length && object.kind !== 'Pod')) {
-        freed.set(object.metadata.uid, dependant);
-        continue;
+      const { object, resource } = dependant;
+      const { deletionTimestamp, finalizers, ownerReferences = [] } = object.metadata;
+      const keepsAnOwner = ownerReferences.some((owner) => !going.has(owner.uid));
+      if (going.has(object.metadata.uid) || decided.has(object) || deletionTimestamp || keepsAnOwner) continue;
+      // A finalizer would run, and a custom resource may hold what nobody can make again.
+      const isPrecious = (finalizers?.length && object.kind !== 'Pod') || !isBuiltInGroup(resource.group);
+      decided.add(object);
+      if (isSpared(object) || (isPrecious && !isCarried(object))) {
+        freed.push(dependant);
+      } else {
+        going.add(object.metadata.uid);
+        (isCarried(object) ? carried : collected).push(dependant);
       }
-      going.add(object.metadata.uid);
-      if (isCarried) doomed.push(dependant);
     }
   }
-  await allOrProblems(
-    [...freed.values()].map((placed) =>
-      amend(client, placed, {
-        metadata: { ownerReferences: placed.object.metadata.ownerReferences?.filter(({ uid }) => !going.has(uid)) },
-      }),
-    ),
-  );
+  return { carried, collected, freed };
+}
+
+/** Warnings, before a move, of what its objects own and its checkpoint would lack. */
+export async function lossesIn(
+  client: Client,
+  namespace: string,
+  doomed: readonly Placed[],
+  isCarried: IsCarried,
+): Promise<Problem[]> {
+  const { collected, freed } = await dependantsOf(client, namespace, doomed, isCarried);
+  const warning = (some: readonly Placed[], fate: string): Problem[] => {
+    const names = some
+      .filter(({ object }) => !isCarried(object))
+      .map(({ object }) => `${object.kind} ${object.metadata.name}`);
+    const message = `owned by what is moved, but not saved, and ${fate} when the source is removed: ${listSome(names.sort(), 5)}`;
+    return names.length > 0 ? [{ message, hint: 'unless the operator makes these again, name their kinds too' }] : [];
+  };
+  return [...warning(collected, 'deleted'), ...warning(freed, 'left without an owner')];
+}
+
+/** Returns a warning for each object that stays. */
+export async function removeQuietly(
+  client: Client,
+  namespace: string,
+  all: readonly Doomed[],
+  isCarried: IsCarried,
+): Promise<Problem[]> {
+  const warnings: Problem[] = all
+    .filter(({ object }) => isSpared(object))
+    .map(({ object }) => ({ object: refOf(object), message: 'is marked to stay, and so is left' }));
+  const roots = all.filter(({ object }) => !isSpared(object));
+  if (roots.length === 0) return warnings;
+  const { carried, freed } = await dependantsOf(client, namespace, roots, isCarried);
+  await allOrProblems(freed.map((placed) => amend(client, placed, { metadata: { ownerReferences: null } })));
+
   // Finalizers come off all of them first, or deleting an owner would set off those of what it owns.
   const disarmed = await allOrProblems(
-    doomed.map(async (one) =>
+    [...roots, ...carried].map(async (one: Doomed) =>
       one.object.metadata.finalizers?.length && one.object.metadata.ownerReferences?.length
         ? { ...one, object: await amend(client, one, { metadata: { finalizers: null, ownerReferences: null } }) }
         : one,
     ),
   );
-  await allOrProblems(disarmed.map((one) => uproot(client, one, one.lastWords)));
+  await allOrProblems(disarmed.map((one) => uproot(client, one, one.pause?.beforeDeletion)));
+  const left = freed.filter(({ object }) => !isSpared(object));
   return [
     ...warnings,
-    ...[...freed.values()]
-      .filter(({ object }) => !isSpared(object))
-      .map(({ object }) => ({ object: refOf(object), message: 'has a finalizer, so it is left without its owner' })),
+    ...left.map(({ object }) => ({ object: refOf(object), message: 'was not saved, so it is left without its owner' })),
   ];
 }

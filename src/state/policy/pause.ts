@@ -75,7 +75,12 @@ const lastOperation = (object: KubeObject): string =>
 const awaiting = (type: string) => (object: KubeObject) =>
   lastOperation(object) === `${type}/Succeeded` && annotationOf(object, OPERATION) !== 'restore'
     ? undefined
-    : `its last operation is ${lastOperation(object)}`;
+    : [
+        `its last operation is ${lastOperation(object)}, and it has yet to ${type.toLowerCase()}`,
+        stringAt(object, 'status.lastOperation.description'),
+      ]
+        .filter(Boolean)
+        .join(': ');
 
 /** A controller takes the annotation off once it has migrated, and from then on heeds nothing but `restore`. */
 export const GARDENER_PAUSE: Pause = {
@@ -95,7 +100,9 @@ export const GARDENER_PAUSE: Pause = {
     annotationOf(object, OPERATION) === 'wait-for-state' ? undefined : awaiting('Migrate')(object),
   // A reconciliation may have followed the restoration already.
   awaitedAfterRelease: (object) =>
-    lastOperation(object).startsWith('Reconcile/') ? undefined : awaiting('Restore')(object),
+    lastOperation(object).startsWith('Reconcile/') && annotationOf(object, OPERATION) !== 'restore'
+      ? undefined
+      : awaiting('Restore')(object),
   isInTransit: (object) =>
     ['migrate', 'restore', 'wait-for-state'].includes(annotationOf(object, OPERATION) ?? '') ||
     /^(Migrate\/|Restore\/(?!Succeeded))/.test(lastOperation(object)),

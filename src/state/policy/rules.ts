@@ -3,7 +3,7 @@
 import { getOrSet, listSome } from '../../base/collections.ts';
 import { TrueupError } from '../../base/errors.ts';
 import { nearest } from '../../base/nearest.ts';
-import { tolerate } from '../../kube/api-error.ts';
+import { hasStatus } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import type { Discovery } from '../../kube/discovery.ts';
 import { CRDS, type Resource } from '../../kube/resource.ts';
@@ -27,10 +27,13 @@ export interface Rule {
   readonly references: readonly { readonly path: Path; readonly kind: string | undefined }[];
   readonly owned: readonly string[];
   readonly pause: Pause | undefined;
+  /** Secrets that have the object's name as this label belong with it, though it need not own them. */
+  readonly claimsByLabel: string | undefined;
   /** Tells objects of one name apart, as a Gardener extension's purpose does. */
   readonly purpose: Path | undefined;
 }
 
+const CLUSTER_API_GROUP = /(^|\.)cluster\.x-k8s\.io$/;
 const RESOURCE_REFS: NonNullable<KindPolicy['references']> = [{ path: 'status.resources[*].resourceRef' }];
 const CLUSTER_API_REFS: KindPolicy['references'] = [
   ...['spec', 'spec.template.spec', 'spec.machineTemplate', 'spec.machineTemplate.spec'].map((part) => ({
@@ -51,7 +54,11 @@ export async function ruleFrom(policy: SettledPolicy): Promise<Rule> {
   } = {
     none: {},
     trueup: { pause: TRUEUP_PAUSE },
-    gardener: { pause: GARDENER_PAUSE, status: ['state', 'resources'] },
+    gardener: {
+      pause: GARDENER_PAUSE,
+      status: ['state', 'resources'],
+      references: [...RESOURCE_REFS, { path: 'spec.secretRef', kind: 'Secret' }],
+    },
     'cluster-api': { pause: clusterApiPause(kind), references: CLUSTER_API_REFS },
   }[preset] as Pick<KindPolicy, 'status' | 'references'> & { pause?: Pause };
   // The status of a built-in kind describes the cluster that it is in.
@@ -65,6 +72,8 @@ export async function ruleFrom(policy: SettledPolicy): Promise<Rule> {
     })),
     owned: policy.owned ?? (policy.isIncidental && preset === 'none' ? [] : ['Secret', 'ConfigMap']),
     pause: policy.pause ? await pauseFrom(policy.pause) : pause,
+    claimsByLabel:
+      preset === 'cluster-api' && kind === 'Cluster.cluster.x-k8s.io' ? 'cluster.x-k8s.io/cluster-name' : undefined,
     purpose: preset === 'gardener' ? ['spec', 'purpose'] : undefined,
   };
 }
@@ -93,6 +102,15 @@ export class Rules {
     );
   }
 
+  /** The kinds among which to look for what an object owns. Cluster API's own each other, across its providers. */
+  ownedKinds({ owned, policy }: Rule): Resource[] {
+    const kin =
+      policy.preset === 'cluster-api' && !policy.owned
+        ? this.#discovery.contentKinds().filter(({ group }) => CLUSTER_API_GROUP.test(group))
+        : [];
+    return [...owned.map((kind) => this.resourceCalled(kind)), ...kin];
+  }
+
   resourceOf(kind: string): Resource | undefined {
     return this.#discovery.versionsOf(kind)[0];
   }
@@ -119,16 +137,26 @@ export class Rules {
     const kind = kindKey(resource);
     return getOrSet(this.#rules, kind, async () => {
       const policy = this.#given.get(kind) ?? { kind, isIncidental: true };
-      return ruleFrom({ ...policy, preset: policy.preset ?? (await this.#presetFor(resource)) });
+      return ruleFrom({ ...policy, preset: policy.preset ?? (await this.#presetFor(resource, policy)) });
     });
   }
 
-  async #presetFor({ group, plural }: Resource): Promise<NonNullable<KindPolicy['preset']>> {
+  async #presetFor(
+    { group, plural }: Resource,
+    { kind, pause }: SettledPolicy,
+  ): Promise<NonNullable<KindPolicy['preset']>> {
     if (group === 'extensions.gardener.cloud') return 'gardener';
-    if (/(^|\.)cluster\.x-k8s\.io$/.test(group)) return 'cluster-api';
-    const crd = isBuiltInGroup(group)
-      ? undefined
-      : await this.#client.get(CRDS, { name: `${plural}.${group}` }, { metadataOnly: true }).catch(tolerate(403));
+    if (CLUSTER_API_GROUP.test(group)) return 'cluster-api';
+    if (isBuiltInGroup(group) || pause) return 'none';
+    // To guess that there is no pause would let the operator see objects without their state.
+    const crd = await this.#client
+      .get(CRDS, { name: `${plural}.${group}` }, { metadataOnly: true })
+      .catch((error: unknown) => {
+        const hint = 'get that right, or give the kind a preset in --policy: trueup, or none';
+        throw hasStatus(error, 403)
+          ? new TrueupError({ message: `the CRD of ${kind} says whether it can be paused, and may not be read`, hint })
+          : error;
+      });
     return isSwitchedOn(crd?.metadata.annotations?.[PAUSABLE_ANNOTATION]) ? 'trueup' : 'none';
   }
 }

@@ -1,7 +1,7 @@
 // A StatePolicy: what is saved of each kind, and how it is paused. See docs/state.md.
 
 import * as z from 'zod';
-import { messageOf, TrueupError } from '../../base/errors.ts';
+import { failOn, messageOf, TrueupError } from '../../base/errors.ts';
 import { API_VERSION } from '../../base/formats.ts';
 import { parsePath } from '../../objects/data/path.ts';
 import { compile } from '../../objects/readiness/rules.ts';
@@ -65,6 +65,6 @@ export async function readPolicy(file: string): Promise<KindPolicy[]> {
         problems.push(problem(['kinds', index, 'pause', 'acknowledged'], messageOf(error))),
       );
   }
-  if (problems.length > 0) throw new TrueupError(problems);
+  failOn(problems);
   return kinds;
 }

@@ -9,6 +9,7 @@ import { tolerate } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import { discover, type Discovery } from '../../kube/discovery.ts';
 import { NAMESPACES, type Resource } from '../../kube/resource.ts';
+import { namespaceUid } from '../../kube/uids.ts';
 import { diffObjects } from '../../objects/diff.ts';
 import { joinApiVersion, kindKeyOf, parseRefKey, refOf, refTo } from '../../objects/identity.ts';
 import { formatPath, valuesAt } from '../../objects/data/path.ts';
@@ -122,6 +123,17 @@ export async function planRestore(
     warnings.push({
       message: `${rule.policy.kind} has no pause, so a controller may see an object before its state`,
       hint: 'stop the operator first, or give the kind a pause in --policy',
+    });
+  const isBesideOriginal =
+    !options.isMove &&
+    !options.overwrites &&
+    namespace !== checkpoint.namespace &&
+    checkpoint.namespaceUid !== undefined &&
+    checkpoint.namespaceUid === (await namespaceUid(client, checkpoint.namespace));
+  if (isBesideOriginal)
+    warnings.push({
+      message: `the namespace that was saved is still in this cluster, so each copy and its original stand for the same thing outside it`,
+      hint: "deleting either sets off the operator's clean-up of that; `trueup state move` leaves only one active",
     });
   const changes = arrivals.map(changeOf);
   if (createsNamespace)

@@ -12,7 +12,14 @@ import { annotating, joinPatches, mergePatch } from '../../objects/merging/merge
 import { formatPath } from '../../objects/data/path.ts';
 import type { KubeObject, OwnerReference } from '../../objects/types.ts';
 import { equal, type Fields } from '../../objects/data/values.ts';
-import { localKeyOf, localKey, PAUSED_BEFORE, RESTORED_ANNOTATION, RESTORING_ANNOTATION } from '../checkpoint.ts';
+import {
+  localKey,
+  localKeyOf,
+  MOVING_ANNOTATION,
+  PAUSED_BEFORE,
+  RESTORED_ANNOTATION,
+  RESTORING_ANNOTATION,
+} from '../checkpoint.ts';
 import { isPausedByUs, marksOn } from '../saving/entry.ts';
 import { shortfalls, withNewUids, withoutStatus } from './arrival.ts';
 import type { Arrival, RestorePlan } from './plan.ts';
@@ -62,7 +69,10 @@ export class Restoration {
       await amend(
         this.#client,
         { resource, object },
-        joinPatches(release ?? {}, annotating({ [RESTORING_ANNOTATION]: null })),
+        joinPatches(
+          release ?? {}, // It may be the original of an earlier move, which is coming back.
+          annotating({ [RESTORING_ANNOTATION]: null, [MOVING_ANNOTATION]: null }),
+        ),
       );
     });
     await allOrProblems(resuming);

@@ -1,10 +1,11 @@
 // Reads the objects that a policy selects, with all that they refer to or own.
 
-import { getOrSet } from '../../base/collections.ts';
+import { getOrSet, sortedUnique } from '../../base/collections.ts';
 import { describeRef, TrueupError, type Problem } from '../../base/errors.ts';
 import { tolerate } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
-import { NAMESPACES, type Resource } from '../../kube/resource.ts';
+import { NAMESPACES, SECRETS, type Resource } from '../../kube/resource.ts';
+import { parsePath, valuesAt } from '../../objects/data/path.ts';
 import { kindKey, parseRefKey, refOf } from '../../objects/identity.ts';
 import { isOwnRecord } from '../../objects/redact.ts';
 import { matches } from '../../objects/selectors.ts';
@@ -71,7 +72,17 @@ export async function capture(
       if (objects.has(localKeyOf(object))) continue;
       const made = known.get(object) ?? entryOf(object, rule);
       known.set(object, made);
-      const captured = { resource, object, rule, entry: made.entry, isSelected };
+      const label = rule.claimsByLabel;
+      const claimed = label
+        ? [...(await listOf(SECRETS))].flatMap(([key, { metadata }]) =>
+            metadata.labels?.[label] === object.metadata.name ? key : [],
+          )
+        : [];
+      const entry =
+        claimed.length > 0
+          ? { ...made.entry, references: sortedUnique(made.entry.references ?? [], claimed) }
+          : made.entry;
+      const captured = { resource, object, rule, entry, isSelected };
       objects.set(localKeyOf(object), captured);
       met.set(kindKey(resource), rule);
       fresh.push(captured);
@@ -96,10 +107,7 @@ export async function capture(
     fresh = [];
     const owners = new Map<Resource, Set<string | undefined>>();
     const ownedKinds = new Map(
-      [...new Set(round.map(({ rule }) => rule))].map((rule) => [
-        rule,
-        rule.owned.map((kind) => rules.resourceCalled(kind)),
-      ]),
+      [...new Set(round.map(({ rule }) => rule))].map((rule) => [rule, rules.ownedKinds(rule)]),
     );
     for (const { rule, object } of round)
       for (const resource of ownedKinds.get(rule) ?? [])
@@ -122,6 +130,7 @@ export async function capture(
     }
   }
 
+  warnings.push(...[...met.values()].flatMap((rule) => idlePaths(rule, objects.values())));
   // Last, since a namespace that is being emptied is marked before the first object goes.
   const home = await readNamespace(client, namespace);
   if (home === 'missing') throw new TrueupError(`the namespace "${namespace}" does not exist`);
@@ -135,6 +144,22 @@ export async function readNamespace(client: Client, name: string): Promise<Objec
     .then((found) => found?.metadata ?? ('missing' as const), tolerate(403));
   if (home !== 'missing' && home?.deletionTimestamp) throw new TrueupError(`the namespace "${name}" is being deleted`);
   return home;
+}
+
+/** A path that somebody wrote, and that leads nowhere in any object, is likely misspelt. */
+function idlePaths(rule: Rule, all: Iterable<Captured>): Problem[] {
+  const { kind, status = [], references = [] } = rule.policy;
+  const written = [
+    ...status.map((field) => `status.${field.replace(/^status\./, '')}`),
+    ...references.map(({ path }) => path),
+  ];
+  const objects = written.length > 0 ? [...all].filter((one) => one.rule === rule) : [];
+  return written
+    .filter(
+      (path) =>
+        objects.length > 0 && objects.every(({ object }) => valuesAt(object, parsePath(path) ?? []).length === 0),
+    )
+    .map((path) => ({ message: `no ${kind} has ${path}, which the policy names` }));
 }
 
 function notFollowed(object: KubeObject, key: string, why: string): Problem {

@@ -24,10 +24,27 @@ export async function save(saving: Saving, take: () => Promise<Capture>): Promis
     const last = await lastOf(previous, capture, saving);
     if (!last && !saving.startOver && capture.objects.size === 0)
       throw new TrueupError({ message: `the namespace "${capture.namespace}" has no such objects`, hint: START_OVER });
-    warnings = [...capture.warnings];
+    warnings = [...capture.warnings, ...doubtsAbout(previous, last, saving)];
     return nextCheckpoint(last, capture, saving);
   });
   return { ...saved, warnings: [...warnings, ...gapsOf(saved.checkpoint)] };
+}
+
+function doubtsAbout(
+  { exists, isEncrypted }: Previous,
+  last: Checkpoint | undefined,
+  { encrypts, startOver, vault }: Saving,
+): Problem[] {
+  if (exists && !last && !startOver)
+    return [
+      {
+        message: 'the last checkpoint cannot be read, so it is replaced whole, whatever it held',
+        hint: 'with --identity, a save compares and merges',
+      },
+    ];
+  return exists && encrypts && !isEncrypted && vault.keepsRevisions
+    ? [{ message: 'the earlier revisions stay unencrypted, until newer ones have replaced them' }]
+    : [];
 }
 
 function checkEncryption(
@@ -41,15 +58,15 @@ function checkEncryption(
     });
 }
 
-/** Goes as far as a save does before its first write. */
+/** Goes as far as a save does before its first write, and gives the last checkpoint. */
 export async function checkWritable(
   vault: Vault,
   name: string,
   saving: Pick<Saving, 'encrypts' | 'plaintext'>,
-): Promise<void> {
+): Promise<Checkpoint | undefined> {
   const previous = await vault.previous(name);
   checkEncryption(previous, saving);
-  await previous.open();
+  return previous.open();
 }
 
 /** A writer that holds only a public key can do without the last checkpoint, for as long as it needs nothing from it. */

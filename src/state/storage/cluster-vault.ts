@@ -50,6 +50,7 @@ const PIECES_AT_ONCE = 8;
 
 export class ClusterVault implements Vault {
   readonly description: string;
+  readonly keepsRevisions = true;
   readonly #client: Client;
   readonly #namespace: string;
   readonly #keys: Keys;

@@ -29,6 +29,7 @@ const GZIP_MARK = 0x1f;
 
 export class FileVault implements Vault {
   readonly description: string;
+  readonly keepsRevisions = false;
   readonly #keys: Keys;
   /** What this process last wrote, which it may have no identity to read. */
   #written: { readonly version: string | undefined; readonly checkpoint: Checkpoint } | undefined;

@@ -30,6 +30,7 @@ export interface Saved {
 /** Where checkpoints are kept: a cluster, or a file. */
 export interface Vault {
   readonly description: string;
+  readonly keepsRevisions: boolean;
   list(): Promise<Summary[]>;
   /** Undefined if there is none of that name. */
   read(name: string, revision?: number): Promise<Checkpoint | undefined>;

@@ -1,6 +1,6 @@
 // apply, diff, delete and rollback, for an environment that has clusters.
 
-import { problemsOf, TrueupError, type Problem } from '../../../base/errors.ts';
+import { failOn, problemsOf, TrueupError, type Problem } from '../../../base/errors.ts';
 import { Plan } from '../../../engine/plan.ts';
 import type { SavedPlan } from '../../../engine/saved-plan.ts';
 import { unreachableProblem, type Unreachable } from '../../../fleet/fleet.ts';
@@ -65,7 +65,8 @@ export async function applyFleet(
       : flags.rollbackOnFailure
         ? await undo(session, flags, planned, result)
         : halted(result);
-  return failOn([...result.problems, ...runner.skipped, ...after]);
+  failOn([...result.problems, ...runner.skipped, ...after]);
+  return 0;
 }
 
 async function planAndShow(
@@ -210,10 +211,6 @@ async function runOnce(
   waves: readonly Wave[],
 ): Promise<0> {
   await runner.show(plans, unreachable, waves);
-  return failOn([...(await runner.carryOut(waves)).problems, ...runner.skipped]);
-}
-
-function failOn(problems: readonly Problem[]): 0 {
-  if (problems.length > 0) throw new TrueupError(problems);
+  failOn([...(await runner.carryOut(waves)).problems, ...runner.skipped]);
   return 0;
 }

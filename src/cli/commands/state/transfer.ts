@@ -136,18 +136,17 @@ export async function moveCommand(session: Session, flags: MoveFlags, [name = ''
       ).plan,
     ).then(() => 0);
 
+  const risk = `If ${to} ever acts again, both sides will be active.`;
+  if (flags.destinationGone && !flags.yes && !(await ask(session, risk, [], false))) throw cancelled();
   const outcome = await underLease(options, async (move) =>
     flags.abort ? move.abort(flags.destinationGone ?? false).then(() => 'aborted' as const) : move.run(),
   ).catch((error: unknown) => {
     const hint = flags.abort
       ? 'running the command again resumes it'
       : 'running the command again resumes it, and --abort gives control back to the source';
-    throw hasBegun
-      ? new TrueupError([
-          ...problemsOf(error),
-          { message: `the ${flags.abort ? 'abort' : 'move'} is not finished`, hint },
-        ])
-      : error;
+    const unfinished = { message: `the ${flags.abort ? 'abort' : 'move'} is not finished`, hint };
+    if (hasBegun && session.signal.aborted) session.warn(unfinished);
+    throw hasBegun ? new TrueupError([...problemsOf(error), unfinished]) : error;
   });
   session.report({ state: outcome });
   const rest =

@@ -1,5 +1,5 @@
 import { chmodSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { defineConfig } from 'rolldown';
+import { build } from 'rolldown';
 
 rmSync('dist', { recursive: true, force: true });
 const shared = {
@@ -16,7 +16,7 @@ writeFileSync('dist/THIRD-PARTY-NOTICES', notices.join('\n'));
 
 // Loading a hundred small modules would take longer than planning an unchanged app, so both are bundled. The command
 // is CommonJS because Node starts that some 40 ms sooner.
-export default defineConfig([
+await build([
   { ...shared, input: ['src/index.ts', 'src/controller.ts'], output: { dir: 'dist' } },
   {
     ...shared,

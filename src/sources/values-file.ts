@@ -1,0 +1,17 @@
+import { describePlace, TrueupError } from '../base/errors.ts';
+import { decodeText } from '../objects/data/text.ts';
+import { isMap } from '../objects/data/values.ts';
+import { placeOf } from '../objects/origin.ts';
+import { parseDocuments } from '../objects/yaml/documents.ts';
+import { readBytes } from './files.ts';
+import type { Layer } from './params.ts';
+
+/** Parameters from a file, such as a chart's values. As in Helm, the last of a repeated key counts. */
+export async function readValues(file: string): Promise<Layer> {
+  const [document, ...others] = parseDocuments(decodeText(await readBytes(file), file), file, {
+    repeatedKeys: 'last-wins',
+  });
+  const params = document?.value ?? {};
+  if (!isMap(params) || others.length > 0) throw new TrueupError({ file, message: 'must hold one map of parameters' });
+  return { name: '--values', params, placeOf: (path) => describePlace(placeOf(document?.origin, path)) };
+}
