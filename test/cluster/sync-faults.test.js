@@ -178,7 +178,8 @@ describe.concurrent('sync under faults', () => {
     await t.kubectl('delete cm b');
     await sync.logged('pruned', {}, 60_000);
     await sync.ready();
-    expect(await Promise.all(['b', 'c', 'd'].map((name) => colourOf(t, name)))).toEqual(['teal', undefined, 'teal']);
+    await eventually(async () => (await colourOf(t, 'b')) === 'teal');
+    expect(await Promise.all(['c', 'd'].map((name) => colourOf(t, name)))).toEqual([undefined, 'teal']);
     await paint(t, 'a');
     await sync.logged('drift repaired', { object: `ConfigMap ${t.ns}/a` });
     expect((await t.get('ConfigMap', 'a')).metadata.uid).toBe(uid);

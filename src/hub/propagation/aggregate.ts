@@ -32,6 +32,7 @@ const COUNTERS = new Map([
     ],
   ],
 ]);
+export const CRITERIA_MET = 'SuccessCriteriaMet';
 const POD_PHASES = ['Failed', 'Pending', 'Running', 'Succeeded'];
 
 /** False also if a controller of the hub's own writes the status. */
@@ -129,7 +130,7 @@ function job(source: KubeObject, parts: readonly Part[], now: number): Fields {
   const [types, reason, message] =
     failedIn.length > 0
       ? [['FailureTarget', 'Failed'], 'FailedInMember', `It has failed in ${failedIn.join(', ')}`]
-      : [['SuccessCriteriaMet', 'Complete'], 'CompletionsReached', 'It is complete in every cluster'];
+      : [[CRITERIA_MET, 'Complete'], 'CompletionsReached', 'It is complete in every cluster'];
   return {
     ...counts,
     // A member's clock may be ahead of ours.

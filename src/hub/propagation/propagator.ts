@@ -1,6 +1,6 @@
 // Hands each FederatedObject to its clusters' couriers, and stores what they report.
 
-import { describeRef } from '../../base/errors.ts';
+import { describeRef, messageOf } from '../../base/errors.ts';
 import { store, withFinalizer } from '../../engine/children/edit.ts';
 import { tolerate } from '../../kube/api-error.ts';
 import { CRDS } from '../../kube/resource.ts';
@@ -8,13 +8,13 @@ import { kindKey, objectKey, refKey } from '../../objects/identity.ts';
 import { isSwitchedOn } from '../../objects/marks.ts';
 import { isSecret } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { equal } from '../../objects/data/values.ts';
+import { at, equal, listAt } from '../../objects/data/values.ts';
 import type { Urgency, WorkQueue } from '../../runtime/work-queue.ts';
 import { entryIn, federatedKindFor, isGenerated, isOrphaning, subjectOf, targetsOf } from '../api/federated.ts';
 import { ADOPT_ANNOTATION, FEDERATED, FINALIZER, type Entry, type Federated } from '../api/types.ts';
 import { templateOf } from '../policies/generate.ts';
 import { asStored, hubQueue, publishStatus, type Shared } from '../shared.ts';
-import { summedStatus, takesStatus } from './aggregate.ts';
+import { CRITERIA_MET, summedStatus, takesStatus } from './aggregate.ts';
 import type { Courier } from './courier.ts';
 import { federatedStatus, isFailure } from './status.ts';
 import type { Dispatch, Intent, Task } from './task.ts';
@@ -195,7 +195,13 @@ export class Propagator implements Dispatch {
       return;
     const isCurrent = isObserved && federated.spec.sourceGeneration === source.metadata.generation;
     const copies = parts.map(({ entry, member }) => ({ entry, copy: member?.link?.copyAt(ref) }));
-    await publishStatus(this.#shared, source, summedStatus(source, copies, isCurrent, client.clock.now()));
+    const status = summedStatus(source, copies, isCurrent, client.clock.now());
+    await publishStatus(this.#shared, source, status).catch((error: unknown) => {
+      // Later servers demand this condition of a complete Job, and Kubernetes 1.30 refuses it.
+      if (!messageOf(error).includes(`cannot set ${CRITERIA_MET}`)) throw error;
+      const conditions = listAt(status, 'conditions').filter((condition) => at(condition, 'type') !== CRITERIA_MET);
+      return publishStatus(this.#shared, source, { ...status, conditions });
+    });
   }
 
   #tell(federated: Federated, { cluster, status, message = status }: Entry): void {
