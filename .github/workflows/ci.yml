@@ -15,7 +15,9 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        node: [20, latest]
+        include:
+          - { node: 20, kubernetes: '1.34' }
+          - { node: latest, kubernetes: '1.30' }
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-node@v4
@@ -25,3 +27,5 @@ jobs:
       # The tests install the control plane, kubectl, Helm and the rest with it.
       - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
+        env:
+          TRUEUP_KUBERNETES: ${{ matrix.kubernetes }}
