@@ -50,14 +50,13 @@ describe.concurrent('state move', () => {
 
   test('reads a journal of format 1, and can be aborted without a destination that has gone', async (context) => {
     const s = await stateFixture(context);
-    const journal = readFileSync(join(import.meta.dirname, '../samples/move-v1.json'), 'utf8').replace(
-      'Widget.example.com',
-      s.kind,
-    );
+    const journal = readFileSync(join(import.meta.dirname, '../samples/move-v1.json'), 'utf8')
+      .replace('Widget.example.com', s.kind)
+      .replace('"new"', '"sandbox"');
     await s.put({ ...secret('trueup.cp.move', { journal }), type: 'trueup.dev/move' });
     await s.widget('a', { id: 1 }, { annotations: { [PAUSE.annotation]: 'true', 'trueup.dev/moving': 'cp' } });
-    expect((await s.move('--abort')).stderr).toContain('was begun to the namespace shop of new');
-    ok(await s.move('--abort --destination-gone'));
+    expect((await s.move('--abort')).stderr).toContain('was begun to the namespace shop of sandbox');
+    ok(await s.move('--abort --destination-gone --to-namespace shop'));
     expect((await s.t.get(s.kind, 'a')).metadata.annotations).toBeUndefined();
   });
 

@@ -35,7 +35,8 @@ const startOverFlag = (): Option =>
   new Option('--start-over', 'keep nothing of the last checkpoint, though the source is empty or is another');
 const revisionFlag = (): Option =>
   new Option('--revision <number>', "one of the store's earlier revisions").argParser((text) => parseCount(text, 1));
-const incompleteFlag = (): Option => new Option('--allow-incomplete', 'go on although something is missing');
+const incompleteFlag = (): Option =>
+  new Option('--allow-incomplete', 'go on although something is missing, or would be lost');
 const timeoutFlag = (what: string): Option =>
   new Option('--timeout <duration>', `how long to wait for ${what} (default: 5m)`).argParser(parseDuration);
 

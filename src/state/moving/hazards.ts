@@ -1,15 +1,16 @@
 // What would make a move, or its abort, lose something or leave both sides active. Pure.
 
-import { sortedUnique } from '../../base/collections.ts';
+import { groupBy, sortedUnique } from '../../base/collections.ts';
 import { TrueupError, type Problem } from '../../base/errors.ts';
 import type { Placed } from '../../engine/transplant.ts';
-import { equal, mapAt } from '../../objects/data/values.ts';
-import { refOf } from '../../objects/identity.ts';
+import { equal, mapAt, omit } from '../../objects/data/values.ts';
+import { isBuiltInGroup, refOf, splitApiVersion } from '../../objects/identity.ts';
 import { APP_ANNOTATION } from '../../objects/marks.ts';
-import { localKeyOf, type Checkpoint } from '../checkpoint.ts';
+import { localKeyOf, type Checkpoint, type Entry } from '../checkpoint.ts';
 import type { SettledPolicy } from '../policy/rules.ts';
 import type { Capture, Captured } from '../saving/capture.ts';
-import { isDriven, moverOf } from './quiesce.ts';
+import { isSelectedBy } from '../saving/merge.ts';
+import { isDriven, moverOf, restorerOf } from './quiesce.ts';
 
 const about = ({ object }: Placed, message: string, hint?: string): Problem => ({
   object: refOf(object),
@@ -53,12 +54,54 @@ export function strippedOfState({ objects }: Capture): Problem[] {
 export function stirredAtSource({ objects }: Capture, { entries }: Checkpoint): Problem[] {
   return [...objects].flatMap(([key, one]) => {
     const [saved, { pause }] = [entries.get(key), one.rule];
-    if (!saved || !isDriven(one)) return [];
+    if (!saved || !(saved.isSelected || pause)) return [];
     if (pause)
       return pause.isOn(one.object) && saved.uid === one.entry.uid
         ? []
-        : about(one, 'is no longer paused at the source');
+        : about(one, 'is no longer paused at the source', 'pause it again, or both sides may be active');
     return equal(saved.object, one.entry.object) ? [] : about(one, 'has changed at the source since it was saved');
+  });
+}
+
+/** The `roots`, with what they alone own, however indirectly. */
+export function withOwned(all: readonly Captured[], roots: readonly Captured[]): Captured[] {
+  const owned = groupBy(
+    all.flatMap((one) => (one.entry.owners ?? []).map(({ uid }) => ({ uid, one }))),
+    ({ uid }) => uid,
+  );
+  const found = new Map(roots.map((one) => [one.entry.uid, one]));
+  // The loop goes on to what is added to the map.
+  for (const owner of found.keys())
+    for (const { one } of owned.get(owner) ?? [])
+      if (one.entry.owners?.every(({ uid }) => found.has(uid))) found.set(one.entry.uid, one);
+  return [...found.values()];
+}
+
+/** What removing the source would take. An object of a selected kind goes only if the move has paused it. */
+export function goingWith({ objects }: Capture, name: string): Captured[] {
+  const all = [...objects.values()];
+  return withOwned(
+    all.filter(({ isSelected }) => !isSelected),
+    all.filter((one) => moverOf(one) === name),
+  );
+}
+
+/** Without what goes on changing while an operator is paused: metadata, conditions, and a built-in kind's status. */
+function substanceOf({ object }: Entry): unknown {
+  const isBuiltIn = isBuiltInGroup(splitApiVersion(object.apiVersion).group);
+  const status = isBuiltIn ? {} : omit(mapAt(object, 'status'), ['conditions', 'observedGeneration']);
+  return { ...omit(object, ['metadata']), status };
+}
+
+const isAlike = (one: Entry, other: Entry | undefined): boolean =>
+  other !== undefined && equal(substanceOf(one), substanceOf(other));
+
+/** What only the source has. */
+export function changedAtSource(going: readonly Captured[], { entries }: Checkpoint): Problem[] {
+  return going.flatMap((one) => {
+    const saved = entries.get(localKeyOf(one.object));
+    const message = `has ${saved ? 'changed' : 'appeared'} at the source since the move saved it`;
+    return isAlike(one.entry, saved) ? [] : about(one, message, '--allow-incomplete goes on all the same');
   });
 }
 
@@ -77,18 +120,66 @@ export function latecomers({ objects }: Capture): Captured[] {
   return [...objects.values()].filter((one) => one.isSelected && moverOf(one) === undefined);
 }
 
-/** Why the destination's state must not be handed back. */
-export function obstaclesToReturn(source: Capture, arrived: readonly Placed[], name: string): Problem[] {
-  return arrived.flatMap(({ object }) => {
-    const one = source.objects.get(localKeyOf(object));
-    if (!one || !isDriven(one)) return [];
+/** An object that is still being restored may have the mark of an earlier move, which it is coming back from. */
+export function isMovedOn(placed: Placed): boolean {
+  return moverOf(placed) !== undefined && restorerOf(placed) === undefined;
+}
+
+/** Such an object is paused because it is active in a third place. `own` is the mark that an abort has made. */
+export function heldElsewhere(destination: Capture, own: string | undefined): Problem[] {
+  return [...destination.objects.values()]
+    .filter((one) => isMovedOn(one) && moverOf(one) !== own)
+    .map((one) =>
+      about(one, `has been moved on from the destination, by the move "${moverOf(one)}"`, 'abort that one first'),
+    );
+}
+
+type Pair = readonly [ours: Captured, theirs: Captured];
+
+/** What is not paused, such as a Secret, may have changed on either side. */
+export function divergent(source: Capture, destination: Capture): Pair[] {
+  return [...destination.objects].flatMap(([key, theirs]): Pair[] => {
+    const ours = source.objects.get(key);
+    return ours && !isDriven(theirs) && !isAlike(ours.entry, theirs.entry) ? [[ours, theirs]] : [];
+  });
+}
+
+/** `moved` is what both sides had at first. Without it, what is owned follows its owner. */
+export function keptAtSource(
+  pairs: readonly Pair[],
+  moved: Checkpoint | undefined,
+): { kept: Set<string>; conflicts: Problem[] } {
+  const [kept, conflicts] = [new Set<string>(), [] as Problem[]];
+  for (const [ours, theirs] of pairs) {
+    const key = localKeyOf(ours.object);
+    const first = moved?.entries.get(key);
+    if (isAlike(ours.entry, first)) continue;
+    if (isAlike(theirs.entry, first)) kept.add(key);
+    else if (moved || !ours.entry.owners)
+      conflicts.push(
+        about(
+          ours,
+          'differs at the destination, and either may be the newer',
+          "make the two the same, or take the destination's with --allow-incomplete",
+        ),
+      );
+  }
+  return { kept, conflicts };
+}
+
+/** Why the destination's state must not be handed back. An abort that `isUnderWay` may have re-created some objects. */
+export function obstaclesToReturn(source: Capture, destination: Capture, name: string, isUnderWay: boolean): Problem[] {
+  return [...destination.objects].flatMap(([key, theirs]) => {
+    const one = source.objects.get(key);
+    if (!one || !isDriven(theirs)) return [];
     if (one.object.metadata.deletionTimestamp)
       return about(
         one,
         'is being deleted at the source',
         '--delete-source removes it without its clean-up, and --abort then brings it back',
       );
-    const isHeld = moverOf(one) === name && (one.rule.pause?.isOn(one.object) ?? true);
+    const isMarked = moverOf(one) === name || (isUnderWay && (!one.rule.pause || restorerOf(one) === name));
+    const isHeld = isMarked && (one.rule.pause?.isOn(one.object) ?? true);
     return isHeld
       ? []
       : about(one, 'is no longer held by this move at the source, so its state there may be the newer');
@@ -101,9 +192,8 @@ export function checkReplaceable(
   kinds: readonly SettledPolicy[],
   namespaces: readonly string[],
 ): void {
-  const isCovered = ({ kind, isIncidental }: SettledPolicy): boolean =>
-    isIncidental === true || kinds.some((policy) => policy.kind === kind);
-  if (!last || (namespaces.includes(last.namespace) && last.kinds.every(isCovered))) return;
+  const isCovered = (entry: Entry): boolean => !entry.isSelected || isSelectedBy(kinds, entry);
+  if (!last || (namespaces.includes(last.namespace) && [...last.entries.values()].every(isCovered))) return;
   throw new TrueupError({
     message: `the checkpoint "${last.name}" exists, and is of other objects, in the namespace ${last.namespace}`,
     hint: 'give the move another name',

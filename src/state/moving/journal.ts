@@ -33,6 +33,8 @@ export interface Journal {
   readonly kinds: readonly SettledPolicy[];
   /** The ID of the checkpoint that is being restored. */
   readonly checkpoint?: string | undefined;
+  /** The source's removal has begun, so that it cannot be resumed as it was. */
+  readonly isSourceRemoved?: true;
   /** The keys of objects that were deleted at the destination, and so must not come back to life at the source. */
   readonly lost?: readonly string[] | undefined;
 }

@@ -24,6 +24,10 @@ export function moverOf({ object }: Placed): string | undefined {
   return object.metadata.annotations?.[MOVING_ANNOTATION]?.replace(PAUSED_BEFORE, '');
 }
 
+export function restorerOf({ object }: Placed): string | undefined {
+  return object.metadata.annotations?.[RESTORING_ANNOTATION]?.replace(PAUSED_BEFORE, '');
+}
+
 /** Only what an operator acts on is marked. A Secret may well be shared with something that stays. */
 export function isDriven({ rule, isSelected }: Captured): boolean {
   return isSelected || rule.pause !== undefined;
@@ -104,28 +108,28 @@ export function quiesce(
   });
 }
 
-/** Resumes what the move paused, and what an abort has restored. Returns a warning for each that it must not. */
-export async function release(source: Source, name: string, except: readonly string[]): Promise<Problem[]> {
+/**
+ * Resumes what the move paused, and what an abort has restored. Returns a warning for each that it must not.
+ * The `lost` only lose their marks, so that a later move takes their pause for somebody's wish.
+ */
+export async function release(source: Source, name: string, lost: readonly string[]): Promise<Problem[]> {
   const { client } = source;
   const { objects } = await capture(source);
-  const held = [...objects].filter(
-    ([key, one]) =>
-      !except.includes(key) &&
-      (moverOf(one) === name ||
-        one.object.metadata.annotations?.[RESTORING_ANNOTATION]?.replace(PAUSED_BEFORE, '') === name),
-  );
+  const held = [...objects].filter(([, one]) => moverOf(one) === name || restorerOf(one) === name);
   // Its operator would clean up what the destination may be using.
   const terminating = held.flatMap(([, one]) => (one.object.metadata.deletionTimestamp ? one : []));
   const unmarked = annotating({ [MOVING_ANNOTATION]: null, [RESTORING_ANNOTATION]: null });
   await allOrProblems(
     held
       .filter(([, one]) => !terminating.includes(one))
-      .map(([, one]) =>
+      .map(([key, one]) =>
         amend(
           client,
           one,
           joinPatches(
-            (isPausedByUs(one.object) ? one.rule.pause?.release(client.clock.now()) : undefined) ?? {},
+            (isPausedByUs(one.object) && !lost.includes(key)
+              ? one.rule.pause?.release(client.clock.now())
+              : undefined) ?? {},
             unmarked,
           ),
         ),

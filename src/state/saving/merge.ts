@@ -39,7 +39,7 @@ export function transitOf({ object, rule, entry }: Captured, last?: Entry): 'mig
   return deletionTimestamp || annotations[RESTORING_ANNOTATION] !== undefined || isBlank ? 'waiting' : undefined;
 }
 
-function isSelectedBy(kinds: readonly SettledPolicy[], { object }: Entry): boolean {
+export function isSelectedBy(kinds: readonly SettledPolicy[], { object }: Entry): boolean {
   return kinds.some(
     ({ kind, isIncidental, selector }) =>
       !isIncidental && kind === kindKeyOf(object) && matches(selector, object.metadata.labels),
@@ -71,9 +71,14 @@ export function nextCheckpoint(
   const policies = capture.rules.map(({ policy }) => parseJson(stringifyJson(policy)) as SettledPolicy);
   const { objects } = capture;
 
+  const isWaiting = (key: string): boolean =>
+    objects.has(key) && before.has(key) && transitOf(objects.get(key) as Captured, before.get(key)) === 'waiting';
   const entryFor = (key: string): Entry | undefined => {
     const [live, known] = [objects.get(key), before.get(key)];
     if (!live) return known;
+    // An owner's last status belongs with the Secrets that it had then.
+    if (known && !live.isSelected && live.entry.owners?.some((owner) => isWaiting(localKey(owner, owner.name))))
+      return known;
     const { purpose } = live.rule;
     const last =
       known && (!purpose || equal(valuesAt(known.object, purpose), valuesAt(live.object, purpose))) ? known : undefined;

@@ -6,7 +6,9 @@ import { DEFAULT_PATIENCE } from '../../../engine/applying/run.ts';
 import { countActions } from '../../../engine/changes.ts';
 import { checkName } from '../../../objects/identity.ts';
 import type { Phase } from '../../../state/moving/journal.ts';
-import { Move, underLease, type MoveOptions } from '../../../state/moving/move.ts';
+import { abortMove } from '../../../state/moving/abort.ts';
+import { underLease, type MoveOptions } from '../../../state/moving/handover.ts';
+import { checkMove, runMove } from '../../../state/moving/move.ts';
 import { planRestore, type RestorePlan } from '../../../state/restoring/plan.ts';
 import { Restoration } from '../../../state/restoring/restore.ts';
 import { ask } from '../../terminal/confirm.ts';
@@ -125,21 +127,12 @@ export async function moveCommand(session: Session, flags: MoveFlags, [name = ''
       if (!flags.yes && !(await ask(session, warning, [], false))) throw cancelled();
     },
   };
-  if (flags.dryRun)
-    return show(
-      session,
-      (
-        await new Move(
-          options,
-          options.vaultFor((client) => client),
-        ).check()
-      ).plan,
-    ).then(() => 0);
+  if (flags.dryRun) return show(session, (await checkMove(options)).plan).then(() => 0);
 
   const risk = `If ${to} ever acts again, both sides will be active.`;
   if (flags.destinationGone && !flags.yes && !(await ask(session, risk, [], false))) throw cancelled();
   const outcome = await underLease(options, async (move) =>
-    flags.abort ? move.abort(flags.destinationGone ?? false).then(() => 'aborted' as const) : move.run(),
+    flags.abort ? abortMove(move, flags.destinationGone ?? false).then(() => 'aborted' as const) : runMove(move),
   ).catch((error: unknown) => {
     const hint = flags.abort
       ? 'running the command again resumes it'
