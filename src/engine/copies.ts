@@ -3,6 +3,7 @@
 
 import { hash } from 'node:crypto';
 import { failOn, TrueupError } from '../base/errors.ts';
+import { tolerate } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
 import { Discovery } from '../kube/discovery.ts';
 import type { Resource } from '../kube/resource.ts';
@@ -157,8 +158,32 @@ export async function deleteCopy(destination: Destination, resource: Resource, l
   return removed === 'terminating' ? removed : 'gone';
 }
 
-/** Takes the engine's marks off, and leaves the object to whoever comes next. */
-export async function releaseCopy(destination: Destination, resource: Resource, live: KubeObject): Promise<void> {
+/** Unless it has gone, or has changed since the version that `metadata` names. */
+export async function dropFinalizer(
+  client: Client,
+  resource: Resource,
+  metadata: ObjectMeta,
+  finalizer: string,
+): Promise<void> {
+  const { uid, resourceVersion } = metadata;
+  const finalizers = metadata.finalizers?.filter((other) => other !== finalizer);
+  await client
+    .patch(resource, metadata, { metadata: { uid, resourceVersion, finalizers } }, { metadataOnly: true })
+    .catch(tolerate(404, 409));
+}
+
+/**
+ * Leaves the object to whoever comes next. `unmarking` is a patch to its metadata that takes the caller's marks off.
+ * The engine's go last, so that a copy which is half released is still found.
+ */
+export async function releaseCopy(
+  destination: Destination,
+  resource: Resource,
+  { metadata }: KubeObject,
+  unmarking: object,
+): Promise<void> {
+  const patch = { metadata: { uid: metadata.uid, ...unmarking } };
+  const { body: live } = await destination.client.patch(resource, metadata, patch, { metadataOnly: true });
   const ref = refOf(live);
   const removal = { action: 'release', key: refKey(ref), ref, resource, metadata: live.metadata } as const;
   await remove(destination.client, destination.app, removal, protectionOf(destination, ''));

@@ -1,6 +1,6 @@
 // Jobs and Pods run once. A copy that has gone may have finished first, so a finalizer keeps it until the hub knows.
 
-import { tolerate } from '../../kube/api-error.ts';
+import { dropFinalizer } from '../../engine/copies.ts';
 import type { Client } from '../../kube/client.ts';
 import { PODS, type Resource } from '../../kube/resource.ts';
 import { kindKeyOf } from '../../objects/identity.ts';
@@ -29,17 +29,8 @@ export function isHeld(live: KubeObject | undefined): live is KubeObject {
 }
 
 /** Unless it has changed since it was read: it may have finished meanwhile. */
-export async function letGo(client: Client, { kind, metadata }: KubeObject): Promise<void> {
-  const { uid, resourceVersion } = metadata;
-  const finalizers = metadata.finalizers?.filter((finalizer) => finalizer !== OUTCOME_FINALIZER);
-  await client
-    .patch(
-      kind === 'Pod' ? PODS : JOBS,
-      metadata,
-      { metadata: { uid, resourceVersion, finalizers } },
-      { metadataOnly: true },
-    )
-    .catch(tolerate(404, 409));
+export function letGo(client: Client, { kind, metadata }: KubeObject): Promise<void> {
+  return dropFinalizer(client, kind === 'Pod' ? PODS : JOBS, metadata, OUTCOME_FINALIZER);
 }
 
 /** For a cluster that leaves the hub, where nobody would take the finalizers off. */

@@ -4,13 +4,10 @@ import { describeRef, TrueupError } from '../../base/errors.ts';
 import { deleteCopy, releaseCopy } from '../../engine/copies.ts';
 import { isContainer } from '../../engine/rules/order.ts';
 import { isMember } from '../../engine/rules/ownership.ts';
-import type { Resource } from '../../kube/resource.ts';
 import { kindKey } from '../../objects/identity.ts';
 import { whatHolds } from '../../objects/readiness/readiness.ts';
-import type { KubeObject } from '../../objects/types.ts';
 import { hasCopyInside, subjectOf } from '../api/federated.ts';
 import { GENERATION_ANNOTATION, MANAGED_LABEL, OWNER_ANNOTATION, type Entry, type Federated } from '../api/types.ts';
-import type { Link } from '../clusters/link.ts';
 import { coded, type Visit } from './delivery.ts';
 import { isHeld, letGo, outcomeOf } from './runs.ts';
 
@@ -63,7 +60,10 @@ export async function withdraw(visit: Visit): Promise<Entry | undefined> {
     log.write('info', 'deleted', { object: describeRef(ref) });
     return gone();
   }
-  await release(link, resource, live);
+  await releaseCopy(link, resource, live, {
+    labels: { [MANAGED_LABEL]: null },
+    annotations: { [OWNER_ANNOTATION]: null, [GENERATION_ANNOTATION]: null },
+  });
   const { keptBecause } = result;
   log.write(keptBecause ? 'warn' : 'info', keptBecause ? 'kept' : 'orphaned', {
     object: describeRef(ref),
@@ -77,19 +77,4 @@ export async function withdraw(visit: Visit): Promise<Entry | undefined> {
       `The copy in ${entry.cluster} is left there, since ${keptBecause}`,
     );
   return gone();
-}
-
-/** The engine's marks go last, so that a copy which is half released is still found. */
-async function release(link: Link, resource: Resource, { metadata }: KubeObject): Promise<void> {
-  const marks = {
-    labels: { [MANAGED_LABEL]: null },
-    annotations: { [OWNER_ANNOTATION]: null, [GENERATION_ANNOTATION]: null },
-  };
-  const { body } = await link.client.patch(
-    resource,
-    metadata,
-    { metadata: { uid: metadata.uid, ...marks } },
-    { metadataOnly: true },
-  );
-  await releaseCopy(link, resource, body);
 }
