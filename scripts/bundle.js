@@ -22,6 +22,8 @@ await build([
     ...shared,
     input: {
       trueup: 'src/cli/main.ts',
+      // For the tests, which call `main` in a process that is already warm.
+      program: 'src/cli/program.ts',
       'module-worker': 'src/sources/formats/module-worker.ts',
       'simulated-node': 'src/sandbox/simulated-node.ts',
     },

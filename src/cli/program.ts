@@ -4,6 +4,7 @@ import { messageOf, TrueupError, type Problem } from '../base/errors.ts';
 import { VERSION } from '../base/version.ts';
 import { commands } from './definitions/commands.ts';
 import type { Definition } from './definitions/definition.ts';
+import type { Io } from './io.ts';
 import { Session } from './session.ts';
 
 const FIRST_STEPS = [
@@ -13,8 +14,9 @@ const FIRST_STEPS = [
 ];
 const EXIT_CODES = 'Exit codes: 0 done; 1 a difference, something unready, or an incomplete checkpoint; 2 an error.';
 
-export async function runCommandLine(args: readonly string[]): Promise<number> {
-  const session = new Session();
+/** Runs a command line, which starts with the program's own name, and returns the exit code. */
+export async function main([invokedAs = '', ...args]: readonly string[], io: Io): Promise<number> {
+  const session = new Session(io);
   let exitCode = 0;
   const define = (parent: Command, definition: Definition): void => {
     const { usage, description, options, examples, handler, subcommands = [] } = definition;
@@ -33,13 +35,17 @@ export async function runCommandLine(args: readonly string[]): Promise<number> {
       );
   };
 
-  const program = new Command(basename(process.argv[1] ?? '').startsWith('kubectl-') ? 'kubectl trueup' : 'trueup')
+  const program = new Command(basename(invokedAs).startsWith('kubectl-') ? 'kubectl trueup' : 'trueup')
     .description('Makes Kubernetes clusters match what was declared.')
     .version(VERSION, '--version', 'print the version')
 
     .enablePositionalOptions()
     .exitOverride()
     .configureOutput({
+      writeOut: (text) => session.out.raw(text),
+      writeErr: (text) => session.err.raw(text),
+      getOutHelpWidth: () => session.out.size.columns,
+      getErrHelpWidth: () => session.err.size.columns,
       outputError: (text) =>
         session.err.print(
           text
@@ -52,31 +58,19 @@ export async function runCommandLine(args: readonly string[]): Promise<number> {
   for (const definition of commands()) define(program, definition);
   program.helpCommand('help [command]', 'show the help of a command');
   if (args[0] === '__complete') {
-    const lines = await (await import('./completion/complete.ts')).complete(program, args.slice(1));
+    const lines = await (await import('./completion/complete.ts')).complete(program, args.slice(1), io.env);
     session.out.raw(lines.map((line) => `${line}\n`).join(''));
     return 0;
   }
 
-  // A module runs in this process. Whatever it does, an unfinished command must not look like a result.
-  const unfinished = (): void => {
-    session.err.line(
-      ['red', 'error: '],
-      'the process ended early; a module may have called process.exit, or awaited something that never came',
-    );
-    process.exitCode = 2;
-  };
-  process.on('exit', unfinished);
-  const crash = new Promise<never>((_, reject) => process.on('uncaughtException', reject));
   try {
-    await Promise.race([program.parseAsync(args, { from: 'user' }), crash]);
+    await Promise.race([program.parseAsync(args, { from: 'user' }), io.crashed]);
     session.end([]);
     return exitCode;
   } catch (error) {
     if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2;
-    session.end(explain(session.signal.aborted ? session.signal.reason : error));
+    session.end(explain(session.signal.aborted ? session.signal.reason : error, io));
     return 2;
-  } finally {
-    process.off('exit', unfinished);
   }
 }
 
@@ -84,9 +78,9 @@ function describeExamples(program: Command, examples: readonly string[]): string
   return `\nExamples:\n${examples.map((example) => `  ${program.name()} ${example}`).join('\n')}`;
 }
 
-function explain(error: unknown): readonly Problem[] {
+function explain(error: unknown, { env }: Io): readonly Problem[] {
   if (error instanceof TrueupError) return error.problems;
-  if (process.env.TRUEUP_DEBUG && error instanceof Error) return [{ message: error.stack ?? error.message }];
+  if (env.TRUEUP_DEBUG && error instanceof Error) return [{ message: error.stack ?? error.message }];
   return [
     { message: messageOf(error), hint: 'if this looks like a bug in trueup, TRUEUP_DEBUG=1 shows where it happened' },
   ];

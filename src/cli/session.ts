@@ -2,10 +2,12 @@ import { childController } from '../base/async.ts';
 import { describeDuration } from '../base/clock.ts';
 import { describeProblem, TrueupError, type Problem } from '../base/errors.ts';
 import { API_VERSION } from '../base/formats.ts';
+import { DEFAULT_TIMINGS, type Timings } from '../base/timings.ts';
 import { Client } from '../kube/client.ts';
 import { connect, type Cluster } from '../kube/cluster.ts';
 import type { KubeObject } from '../objects/types.ts';
 import type { ClusterFlags } from './definitions/flags.ts';
+import type { Io } from './io.ts';
 import { plainText, Stream, type Line } from './terminal/stream.ts';
 import { markdown } from './views/markdown.ts';
 import { problemLines } from './views/problems.ts';
@@ -17,9 +19,11 @@ export const cancelled = (): TrueupError => new TrueupError('cancelled, and noth
 
 /** What every command has: its two streams, its signal and its one JSON document. */
 export class Session {
-  readonly out = new Stream(process.stdout, process.env);
-  readonly err = new Stream(process.stderr, process.env);
-  readonly #abort = childController();
+  readonly io: Io;
+  readonly out: Stream;
+  readonly err: Stream;
+  readonly timings: Timings;
+  readonly #abort: AbortController;
   readonly #clusters: Cluster[] = [];
   readonly #warnings = new Map<string, Problem>();
   #document: Record<string, unknown> | undefined;
@@ -29,13 +33,12 @@ export class Session {
   #deadline: number | undefined;
   #expiry: NodeJS.Timeout | undefined;
 
-  constructor() {
-    // A module's console.log must not end up in the result.
-    console.log = console.info = console.debug = (...values: unknown[]) => console.error(...values);
-    for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) {
-      // Only the first is caught, so a second Ctrl-C ends the process at once.
-      process.once(signal, () => this.#abort.abort(new TrueupError('interrupted')));
-    }
+  constructor(io: Io) {
+    this.io = io;
+    this.out = new Stream(io.stdout, io.env);
+    this.err = new Stream(io.stderr, io.env);
+    this.timings = { ...DEFAULT_TIMINGS, ...io.timings };
+    this.#abort = childController(io.signal);
   }
 
   get signal(): AbortSignal {
@@ -90,7 +93,8 @@ export class Session {
 
   /** One cluster of several. */
   async open({ kubeconfig, context, as, asGroup, asUid }: ClusterFlags): Promise<Cluster> {
-    const cluster = await connect({ kubeconfig, context, as, asGroups: asGroup, asUid });
+    const { io, timings } = this;
+    const cluster = await connect({ kubeconfig, context, as, asGroups: asGroup, asUid, env: io.env, timings });
     this.#clusters.push(cluster);
     return cluster;
   }
@@ -136,6 +140,7 @@ export class Session {
   }
 
   end(problems: readonly Problem[]): void {
+    this.stopTimeout();
     for (const cluster of this.#clusters) cluster.close();
     const warnings = [...this.#warnings.values()];
     // Of several in a row with one hint, only the last shows it.

@@ -7,7 +7,7 @@ import type { KubeObject } from '../objects/types.ts';
 import { isMap } from '../objects/data/values.ts';
 import type { Access } from '../sources/context.ts';
 import { readBytes } from '../sources/files.ts';
-import { load } from '../sources/load.ts';
+import { load, type LoadOptions } from '../sources/load.ts';
 import { importModule } from '../sources/formats/module.ts';
 import { MODULE } from '../sources/paths.ts';
 import { declareImports } from '../sources/references.ts';
@@ -22,10 +22,15 @@ export interface Loaded {
   readonly objects: readonly KubeObject[];
 }
 
-export async function loadControllers(paths: readonly string[], access: Access): Promise<Loaded> {
+export async function loadControllers(
+  paths: readonly string[],
+  access: Access,
+  io: Required<Pick<LoadOptions, 'env' | 'stdin'>>,
+): Promise<Loaded> {
   const manifests = paths.filter((path) => !MODULE.test(path));
   for (const path of manifests) access.read(path);
-  const objects = (await load(manifests)).filter(({ metadata }) => isMap(metadata));
+  const options = { env: io.env, ...(manifests.includes('-') && { stdin: io.stdin }) };
+  const objects = (await load(manifests, options)).filter(({ metadata }) => isMap(metadata));
   const definitions = objects.filter(isControllerObject).map(definitionOf);
   for (const file of paths.filter((path) => MODULE.test(path))) definitions.push(...(await definedIn(file, access)));
 

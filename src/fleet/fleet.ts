@@ -37,8 +37,6 @@ export interface Unreachable {
   readonly reason: string;
 }
 
-const PATIENCE = 8000;
-
 export function checkFleet(fleet: Fleet): void {
   checkRules(fleet, fleet.members);
   wavesOf(fleet);
@@ -74,12 +72,13 @@ export async function reach(
       ),
     );
   const app = appNamed(fleet.app, member.namespace ?? cluster.namespace);
+  const { reachTimeout } = cluster.client.timings;
   try {
-    const uids = await inTime(cluster.client.clock, PATIENCE, signal, (stop) => {
+    const uids = await inTime(cluster.client.clock, reachTimeout, signal, (stop) => {
       const client = cluster.client.with({ signal: stop, patience: 1000 });
       return Promise.all([clusterUid(client), namespaceUid(client, app.namespace)]);
     });
-    if (!uids) return { member, reason: `${cluster.server} did not answer in ${describeDuration(PATIENCE)}` };
+    if (!uids) return { member, reason: `${cluster.server} did not answer in ${describeDuration(reachTimeout)}` };
     return {
       member,
       cluster,

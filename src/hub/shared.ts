@@ -1,4 +1,5 @@
 import { problemsOf } from '../base/errors.ts';
+import type { Environment } from '../base/programs.ts';
 import { storeStatus } from '../engine/children/edit.ts';
 import { AFTER_CONFLICT, Overtaken } from '../engine/children/family.ts';
 import type { Client } from '../kube/client.ts';
@@ -20,6 +21,8 @@ export interface HubSettings extends Allowed {
   readonly probeInterval: number;
   /** Whose overrides run first. */
   readonly controllerOrder: readonly string[];
+  /** For the members' proxies and credential plugins. */
+  readonly env: Environment;
 }
 
 /** What the loops of one hub have in common. */

@@ -1,4 +1,5 @@
 import type { Clock } from '../base/clock.ts';
+import type { Timings } from '../base/timings.ts';
 import { isBuiltInGroup, joinApiVersion } from '../objects/identity.ts';
 import { jsonForYaml, stringifyJson } from '../objects/data/json.ts';
 import { FIELD_MANAGER } from '../objects/marks.ts';
@@ -68,6 +69,10 @@ export class Client {
 
   get clock(): Clock {
     return this.requester.clock;
+  }
+
+  get timings(): Timings {
+    return this.requester.timings;
   }
 
   get signal(): AbortSignal | undefined {

@@ -1,5 +1,6 @@
 import { systemClock, type Clock } from '../base/clock.ts';
 import type { Environment } from '../base/programs.ts';
+import { DEFAULT_TIMINGS, type Timings } from '../base/timings.ts';
 import { Client } from './client.ts';
 import { resolveTarget, type Target } from './login/kubeconfig.ts';
 import { Requester } from './requester.ts';
@@ -17,6 +18,8 @@ export interface ConnectOptions {
   asUid?: string | undefined;
   /** Where `KUBECONFIG`, `HOME` and the proxy variables are read, and what plugins get. The default is `process.env`. */
   env?: Readonly<Record<string, string | undefined>> | undefined;
+  /** @internal */
+  timings?: Timings;
 }
 
 /** One cluster, as one user. Its connections open on first use, and do not keep a program from ending. */
@@ -30,8 +33,8 @@ export class Cluster {
   readonly #transport: Transport;
 
   /** @internal */
-  constructor(target: Target, env: Environment, clock: Clock = systemClock) {
-    this.#transport = new Transport(target, env, clock);
+  constructor(target: Target, env: Environment, clock: Clock = systemClock, timings: Timings = DEFAULT_TIMINGS) {
+    this.#transport = new Transport(target, env, clock, timings);
     this.client = new Client(new Requester(this.#transport, clock));
     this.context = target.context;
     this.server = this.#transport.server;
@@ -53,5 +56,5 @@ export async function connect(options: ConnectOptions = {}): Promise<Cluster> {
     ...(asGroups?.length && { 'as-groups': [...asGroups] }),
     ...(asUid && { 'as-uid': asUid }),
   };
-  return new Cluster({ ...target, user: { ...target.user, ...overrides } }, env);
+  return new Cluster({ ...target, user: { ...target.user, ...overrides } }, env, systemClock, options.timings);
 }

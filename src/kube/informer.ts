@@ -17,8 +17,6 @@ export interface Listener {
   failed?(error: unknown): void;
 }
 
-/** How long an informer may be without a watch before what it holds counts as stale. */
-const STALE_AFTER = 10_000;
 const FIRST_LIST_PATIENCE = 60_000;
 
 function keyOf({ namespace = '', name }: Name): string {
@@ -160,7 +158,7 @@ export class Informer {
       if (hadObjects || !this.#isListed) this.#replace([], undefined);
       this.#staleAt = Infinity;
     } else {
-      this.#staleAt = Math.min(this.#staleAt, this.#client.clock.now() + STALE_AFTER);
+      this.#staleAt = Math.min(this.#staleAt, this.#client.clock.now() + this.#client.timings.staleAfter);
     }
     for (const listener of this.#listeners) listener.failed?.(error);
   }
@@ -177,7 +175,9 @@ export class Informer {
       reached: (resourceVersion) => (this.#resourceVersion = resourceVersion),
       contact: (isWatching) => {
         if (isWatching) this.error = undefined;
-        this.#staleAt = isWatching ? Infinity : Math.min(this.#staleAt, this.#client.clock.now() + STALE_AFTER);
+        this.#staleAt = isWatching
+          ? Infinity
+          : Math.min(this.#staleAt, this.#client.clock.now() + this.#client.timings.staleAfter);
       },
     };
   }

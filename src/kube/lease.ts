@@ -7,10 +7,10 @@ import { hasStatus, tolerate } from './api-error.ts';
 import type { Client } from './client.ts';
 import { LEASES, resourcePath } from './resource.ts';
 
-const DURATION_SECONDS = 12;
-const RENEW_EVERY = 3000;
+const renewEvery = ({ timings }: Client): number => timings.leaseDuration / 4;
 /** A holder stops writing this long after it last asked to renew, well before anyone may take over. */
-const TRUSTED_FOR = 8000;
+const trustedFor = ({ timings }: Client): number => (timings.leaseDuration * 2) / 3;
+const durationSeconds = ({ timings }: Client): number => timings.leaseDuration / 1000;
 const POLL_EVERY = 250;
 
 export interface LeaseRequest {
@@ -35,7 +35,7 @@ export class Lease {
     this.#client = client.with({ signal: this.#renewing.signal, limit: (task) => task(), stallLimit: 3000 });
     this.#holder = holder;
     this.#lease = lease;
-    this.#trustedUntil = askedAt + TRUSTED_FOR;
+    this.#trustedUntil = askedAt + trustedFor(client);
     this.#renewals = inBackground(this.#keepRenewing());
   }
 
@@ -48,6 +48,7 @@ export class Lease {
       if (isFree) {
         askedAt = clock.now();
         const wanted = held(
+          client,
           { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', metadata: { ...current?.metadata, ...metadata } },
           holder,
           askedAt,
@@ -65,7 +66,7 @@ export class Lease {
       // Our write landed, and its answer was lost.
       if (current && other === holder) return new Lease(client, holder, current, askedAt);
       const idle = Math.max(clock.now() - unchangedSince, seen ? idleByServerClock(seen.body, seen.date) : 0);
-      isFree = !other || idle > (numberAt(current, 'spec.leaseDurationSeconds') ?? DURATION_SECONDS) * 1000;
+      isFree = !other || idle > (numberAt(current, 'spec.leaseDurationSeconds') ?? durationSeconds(client)) * 1000;
       if (isFree || !other) continue;
       onHeld(other);
       await clock.sleep(pollEvery, client.signal);
@@ -110,10 +111,10 @@ export class Lease {
   async #keepRenewing(): Promise<void> {
     const client = this.#client;
     try {
-      for (let pause = RENEW_EVERY; ;) {
+      for (let pause = renewEvery(client); ;) {
         await client.clock.sleep(pause, client.signal);
         const askedAt = client.clock.now();
-        const wanted = held(this.#lease, this.#holder, askedAt);
+        const wanted = held(client, this.#lease, this.#holder, askedAt);
         const answer = await client.update(LEASES, wanted).catch(tolerate(404, 409));
         if (answer) this.#lease = answer.body;
         else if (!(await this.#reread(client)))
@@ -122,8 +123,8 @@ export class Lease {
             hint: 'run the command again',
           });
         const renewed = equal(this.#lease.spec, wanted.spec);
-        if (renewed) this.#trustedUntil = askedAt + TRUSTED_FOR;
-        pause = renewed ? Math.max(askedAt + RENEW_EVERY - client.clock.now(), 0) : 0;
+        if (renewed) this.#trustedUntil = askedAt + trustedFor(client);
+        pause = renewed ? Math.max(askedAt + renewEvery(client) - client.clock.now(), 0) : 0;
       }
     } catch (error) {
       this.#loss = error;
@@ -139,9 +140,9 @@ export class Lease {
   }
 }
 
-function held(lease: KubeObject, holderIdentity: string, now: number): KubeObject {
+function held(client: Client, lease: KubeObject, holderIdentity: string, now: number): KubeObject {
   const renewTime = new Date(now).toISOString().replace('Z', '000Z');
-  return { ...lease, spec: { holderIdentity, leaseDurationSeconds: DURATION_SECONDS, renewTime } };
+  return { ...lease, spec: { holderIdentity, leaseDurationSeconds: durationSeconds(client), renewTime } };
 }
 
 /** The server stamps each write in `managedFields`, so a Lease that was abandoned long ago needs no waiting for. */

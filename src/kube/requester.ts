@@ -2,6 +2,7 @@ import type { IncomingHttpHeaders } from 'node:http';
 import { deferred, limiter, type Limiter } from '../base/async.ts';
 import { onAbort, type Clock } from '../base/clock.ts';
 import { messageOf, TrueupError } from '../base/errors.ts';
+import type { Timings } from '../base/timings.ts';
 import { parseJson } from '../objects/data/json.ts';
 import { ApiError, ConnectionError, hasStatus, SilenceError } from './api-error.ts';
 import type { Exchange, HttpRequest, HttpResponse } from './transport/channel.ts';
@@ -44,7 +45,6 @@ export interface RequestPolicy {
   readonly onRetry?: (error: unknown, failingFor: number) => void;
 }
 
-const STALL_LIMIT = 15_000;
 const STALLED = 'the server did not answer in time';
 /** After an abort, a write that is under way gets this long to answer, so that the run can say what it did. */
 const WRITE_GRACE = 2000;
@@ -68,6 +68,10 @@ export class Requester {
 
   get server(): string {
     return this.#transport.server;
+  }
+
+  get timings(): Timings {
+    return this.#transport.timings;
   }
 
   with(policy: RequestPolicy): Requester {
@@ -149,7 +153,7 @@ export class Requester {
     attempt: number,
     read: (response: HttpResponse, progress: () => void) => Promise<Result>,
   ): Promise<Result> {
-    const { signal, stallLimit = STALL_LIMIT } = this.policy;
+    const { signal, stallLimit = this.timings.stallLimit } = this.policy;
     const httpRequest = this.#toHttp(request);
     let exchange: Exchange | undefined;
     let timer: NodeJS.Timeout | undefined;

@@ -1,4 +1,5 @@
 import type { Problem } from '../base/errors.ts';
+import type { Environment } from '../base/programs.ts';
 import { capabilitiesOf } from '../kube/capabilities.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import type { KubeObject } from '../objects/types.ts';
@@ -19,6 +20,8 @@ export interface LoadOptions {
   /** Told of files that were passed over, and of YAML that may not mean what it seems to. */
   onWarning?: (warning: Problem) => void;
   signal?: AbortSignal;
+  /** @internal */
+  env?: Environment;
 }
 
 /**
@@ -44,7 +47,7 @@ export async function load(paths: string | readonly string[], options: LoadOptio
     capabilities,
     environment: '',
     root: '.',
-    env: process.env,
+    env: options.env ?? process.env,
     stdin,
     onWarning,
     signal,

@@ -33,7 +33,7 @@ export async function controllerCommand(session: Session, flags: Flags): Promise
       "--target-label-selector picks among the cluster's controllers, so it cannot be used with -f",
     );
   const snapshot = new Snapshot();
-  let { definitions } = await loadControllers(files, snapshot);
+  let { definitions } = await loadControllers(files, snapshot, session.io);
 
   return runService(session, { ...flags, ...loggingOf(flags) }, async (runtime) => {
     const cluster = await session.connect(flags);
@@ -62,7 +62,7 @@ export async function controllerCommand(session: Session, flags: Flags): Promise
       definitions = loaded;
       manager?.run(loaded);
     };
-    if (flags.watch) void reloadOnChange(runtime, client, files, snapshot, onLoaded).catch(() => {});
+    if (flags.watch) void reloadOnChange(session, runtime, client, files, snapshot, onLoaded).catch(() => {});
     const lease = { namespace: flags.leaderElectionNamespace || homeNamespace, name: leaseNameOf(flags, definitions) };
     return runTerms(runtime, client, (flags.leaderElect ?? flags.leaderElection) ? { lease } : undefined, start);
   });
@@ -110,6 +110,7 @@ function loggingOf({ logLevel, output, zapLogLevel, zapEncoder, zapDevel }: Flag
 
 /** A file that does not load leaves the controllers running as they were. It ends only by being aborted. */
 async function reloadOnChange(
+  session: Session,
   { log }: Runtime,
   { clock, signal }: Client,
   files: readonly string[],
@@ -124,7 +125,7 @@ async function reloadOnChange(
       await clock.sleep(LOOK_EVERY, signal);
     } while (snapshot.hasChanged());
     try {
-      onLoaded((await loadControllers(files, snapshot)).definitions);
+      onLoaded((await loadControllers(files, snapshot, session.io)).definitions);
       log.write('info', 'reloaded');
     } catch (error) {
       log.write('error', 'cannot reload', { problems: problemsOf(error) });
@@ -139,7 +140,11 @@ export async function controllerRenderCommand(
 ): Promise<0> {
   if (!flags.filename) throw new TrueupError({ message: 'no controller is named', hint: 'pass -f FILE' });
   const { renderChildren } = await import('../../compose/render.ts');
-  const loaded = await loadControllers([...flags.filename, ...(flags.parent ?? []), ...parents], new Snapshot());
+  const loaded = await loadControllers(
+    [...flags.filename, ...(flags.parent ?? []), ...parents],
+    new Snapshot(),
+    session.io,
+  );
   const { namespace = 'default', finalizing = false, hookHost: hosts = new Map() } = flags;
   const rendered = await renderChildren(loaded, { namespace, finalizing, hosts, signal: session.signal });
   for (const { parent, status, labels, annotations, events, finalized } of rendered) {

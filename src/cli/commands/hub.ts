@@ -27,7 +27,7 @@ export async function hubCommand(session: Session, flags: HubFlags & ServiceFlag
     const cluster = await session.connect(flags);
     const client = cluster.client.with({ signal: session.signal });
     runtime.log.write('info', 'starting', { context: cluster.context, server: cluster.server, namespace });
-    const settings = { namespace, probeInterval, controllerOrder, allowExec, allowExecEnv };
+    const settings = { namespace, probeInterval, controllerOrder, allowExec, allowExecEnv, env: session.io.env };
     const prepare = (error: unknown): Promise<void> =>
       hasStatus(error, 404) ? makeHome(client, { namespace }) : Promise.reject(error);
     const election = flags.leaderElect ? { lease: { namespace, name: HUB_NAME }, prepare } : undefined;

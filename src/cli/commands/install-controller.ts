@@ -27,10 +27,14 @@ const LOCAL = ['filename', 'crdsOnly', 'name', 'installNamespace', 'related', 'i
 export async function installControllerCommand(session: Session, flags: Flags): Promise<0> {
   const { filename: paths = [], namespace, targetLabelSelector, image } = flags;
   const read = new Set<string>();
-  const { definitions, objects } = await loadControllers(paths, {
-    read: (path) => read.add(resolve(path)),
-    run: () => {},
-  });
+  const { definitions, objects } = await loadControllers(
+    paths,
+    {
+      read: (path) => read.add(resolve(path)),
+      run: () => {},
+    },
+    session.io,
+  );
   const modules = paths.filter((path) => MODULE.test(path)).map((path) => resolve(path));
   // A process that keeps to a namespace cannot read the cluster's controllers, so it brings its own.
   const runsFiles = modules.length > 0 || (namespace !== undefined && definitions.length > 0);

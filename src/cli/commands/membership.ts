@@ -76,7 +76,7 @@ export async function joinCommand(
 
   const identity = await identityOf(hubClient, namespace);
   await applyApp(member, { ...accountApp(identity), objects: accountObjects(identity, role), signal });
-  const { cluster } = resolveTarget({ kubeconfig, context, env: process.env });
+  const { cluster } = resolveTarget({ kubeconfig, context, env: session.io.env });
   // Joining again, to renew the token, must not take the cluster out of its policies.
   const earlier = omit((await hubClient.get(CLUSTERS, { name }))?.metadata.labels ?? {}, [PART_OF_LABEL]);
   const labels = { ...earlier, ...Object.fromEntries(pairs as [string, string][]) };

@@ -37,7 +37,7 @@ export function allowPruneCommand(session: Session, flags: SubjectFlags & { yes?
       list.push([
         ['dim', `… and ${count - objects.length} more; \`trueup status\` shows all that are no longer declared`],
       ]);
-    const isAsked = !flags.yes && process.stderr.isTTY;
+    const isAsked = !flags.yes && session.io.stderr.isTTY;
     if (isAsked) session.err.print(list);
     if (
       isAsked &&

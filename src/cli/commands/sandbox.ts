@@ -9,7 +9,7 @@ export async function upCommand(
   flags: { kubernetesVersion?: string; apiServerArg?: string[]; workloads: boolean },
   names: string[],
 ): Promise<0> {
-  const sandbox = new Sandbox(process.env);
+  const sandbox = new Sandbox(session.io.env);
   const options = {
     version: flags.kubernetesVersion,
     apiServerArgs: flags.apiServerArg,
@@ -23,12 +23,12 @@ export async function upCommand(
     session.err.line('The control plane is real, but no container runs: a simulated node marks Pods as ready.');
   session.err.line('To use it: ', ['bold', 'eval "$(trueup sandbox env)"']);
   const kubectl = started[0]?.kubectl;
-  if (kubectl && !findIn(pathFolders(process.env), 'kubectl')) session.err.line(`There is a kubectl at ${kubectl}`);
+  if (kubectl && !findIn(pathFolders(session.io.env), 'kubectl')) session.err.line(`There is a kubectl at ${kubectl}`);
   return 0;
 }
 
 export async function envCommand(session: Session): Promise<0> {
-  const { kubeconfig } = new Sandbox(process.env);
+  const { kubeconfig } = new Sandbox(session.io.env);
   if (!existsSync(kubeconfig))
     throw new TrueupError({ message: 'there is no sandbox', hint: 'start one with `trueup sandbox up`' });
   const quoted = /^[\w./-]+$/.test(kubeconfig) ? kubeconfig : `'${kubeconfig.replaceAll("'", "'\\''")}'`;
@@ -37,11 +37,11 @@ export async function envCommand(session: Session): Promise<0> {
 }
 
 export async function stopCommand(session: Session, _flags: object, names: string[]): Promise<0> {
-  return tell(session, await new Sandbox(process.env).stop(names), 'is stopped');
+  return tell(session, await new Sandbox(session.io.env).stop(names), 'is stopped');
 }
 
 export async function downCommand(session: Session, _flags: object, names: string[]): Promise<0> {
-  return tell(session, await new Sandbox(process.env).down(names), 'is gone');
+  return tell(session, await new Sandbox(session.io.env).down(names), 'is gone');
 }
 
 function tell(session: Session, names: readonly string[], news: string): 0 {

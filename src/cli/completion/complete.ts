@@ -1,6 +1,7 @@
 // What may come next on a command line. It reads the kubeconfig and the project, and never asks a cluster.
 
 import type { Command, Option } from 'commander';
+import type { Environment } from '../../base/programs.ts';
 import { contextNames } from '../../kube/login/kubeconfig.ts';
 import { SCRIPTS } from './scripts.ts';
 
@@ -11,7 +12,7 @@ const FILES = ':files';
 const TAKES_PATH = /[<[](file|files\.\.\.|path|folder)[>\]]/;
 
 /** The last of `words` is the one being typed. Gives the lines that a script expects. */
-export async function complete(program: Command, words: readonly string[]): Promise<string[]> {
+export async function complete(program: Command, words: readonly string[], env: Environment): Promise<string[]> {
   const typed = words.at(-1) ?? '';
   const { command, given, awaited } = read(program, words.slice(0, -1));
   const [, flag] = awaited ? [] : (/^(--[^=]+)=/.exec(typed) ?? []);
@@ -20,7 +21,9 @@ export async function complete(program: Command, words: readonly string[]): Prom
   if (isPath) return [FILES];
 
   const candidates = option
-    ? (await valuesOf(option, given).catch(() => [])).map((value): Candidate => [flag ? `${flag}=${value}` : value])
+    ? (await valuesOf(option, given, env).catch(() => [])).map((value): Candidate => [
+        flag ? `${flag}=${value}` : value,
+      ])
     : wordsOf(command, typed);
   return candidates
     .filter(([value]) => value.startsWith(typed) && !/\p{Cc}/u.test(value))
@@ -57,11 +60,11 @@ function wordsOf(command: Command, typed: string): Candidate[] {
   return help.visibleCommands(command).map((subcommand) => [subcommand.name(), subcommand.description()]);
 }
 
-async function valuesOf(option: Option, given: Given): Promise<readonly string[]> {
+async function valuesOf(option: Option, given: Given, env: Environment): Promise<readonly string[]> {
   const name = option.name();
   if (option.argChoices) return option.argChoices;
   if (name.endsWith('context') || option.flags.endsWith('<context>'))
-    return contextNames({ kubeconfig: given.get('kubeconfig'), env: process.env });
+    return contextNames({ kubeconfig: given.get('kubeconfig'), env });
   const project = await (await import('../../sources/project/read.ts')).findProject(given.get('project'));
   if (name === 'env' || name === 'against') return Object.keys(project?.environments ?? {});
   if (name === 'component') return Object.keys(project?.components ?? {});

@@ -95,7 +95,7 @@ export class FleetRunner {
       timeout: this.#flags.timeout,
       signal: session.signal,
       // With others under way, a question would be lost among their lines. Running again asks it.
-      approve: () => Boolean(yes) || !process.stderr.isTTY,
+      approve: () => Boolean(yes) || !session.io.stderr.isTTY,
       onProgress: (news) => progress.show(news),
       onWarning: (warning) => progress.around(() => session.warn(warning)),
     }).finally(() => progress.end());
@@ -112,7 +112,7 @@ export class FleetRunner {
     const counts = this.#planned
       .map(({ plan }) => plan.changes.filter(({ action }) => isDestructive(action)).length)
       .filter(Boolean);
-    if (counts.length === 0 || !process.stderr.isTTY) return true;
+    if (counts.length === 0 || !this.#session.io.stderr.isTTY) return true;
     const { ask } = await import('../terminal/confirm.ts');
     const warning = `This will delete or replace ${plural(
       counts.reduce((sum, count) => sum + count),

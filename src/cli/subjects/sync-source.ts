@@ -48,8 +48,8 @@ export async function openSyncSource(
   const { git, ref = 'HEAD', interval = DEFAULT_INTERVAL, allowCode = false, filename = [], kustomize = [] } = flags;
   if (git === undefined && (flags.ref ?? flags.path ?? flags.allowCode) !== undefined)
     throw new TrueupError('--ref, --path and --allow-code need --git');
-  const repository = git === undefined ? undefined : new Repository(git, ref, process.env);
-  const input = filename.includes('-') && !repository ? await readStream(process.stdin, '<stdin>') : undefined;
+  const repository = git === undefined ? undefined : new Repository(git, ref, session.io.env);
+  const input = filename.includes('-') && !repository ? await readStream(session.io.stdin, '<stdin>') : undefined;
   const pace = { interval, clock: systemClock };
 
   const feed = <Loaded extends Source>(load: Load<Loaded>): Feed<Loaded> => {
@@ -62,7 +62,9 @@ export async function openSyncSource(
         root: join(folder, flags.path ?? '.'),
         onWarning: (warning) => onWarning(problemInRepository(warning, folder)),
       });
-    return repository ? gitFeed({ ...pace, repository, load: fromCheckout }) : fileFeed({ ...pace, load: fromFiles });
+    return repository
+      ? gitFeed({ ...pace, repository, load: fromCheckout })
+      : fileFeed({ ...pace, timings: session.timings, load: fromFiles });
   };
   const paths = [...filename, ...kustomize].join(', ') || (flags.project ?? PROJECT_FILE);
   return {

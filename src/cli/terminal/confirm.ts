@@ -5,6 +5,7 @@ import { onAbort } from '../../base/clock.ts';
 import { plural } from '../../base/collections.ts';
 import { isDestructive } from '../../engine/changes.ts';
 import type { Plan } from '../../engine/plan.ts';
+import type { Io } from '../io.ts';
 import type { Session } from '../session.ts';
 import type { Line } from './stream.ts';
 import { planLines, type Wording } from '../views/plan.ts';
@@ -13,7 +14,7 @@ import { planLines, type Wording } from '../views/plan.ts';
 export async function confirm(session: Session, plan: Plan, wording: Wording, readsStdin: boolean): Promise<boolean> {
   const { delete: deleted, replace: replaced } = plan.counts;
   const what = [deleted && `delete ${plural(deleted, 'object')}`, replaced && `replace ${plural(replaced, 'object')}`];
-  const doomed = process.stderr.isTTY ? plan.changes.filter(({ action }) => isDestructive(action)) : [];
+  const doomed = session.io.stderr.isTTY ? plan.changes.filter(({ action }) => isDestructive(action)) : [];
   return ask(session, `This will ${what.filter(Boolean).join(' and ')}.`, await planLines(doomed, wording), readsStdin);
 }
 
@@ -24,10 +25,10 @@ export async function ask(
   about: readonly Line[],
   readsStdin: boolean,
 ): Promise<boolean> {
-  const input = process.stderr.isTTY ? keyboard(readsStdin) : undefined;
+  const input = session.io.stderr.isTTY ? keyboard(session.io, readsStdin) : undefined;
   if (!input) return true;
   // The person asked must have seen what about.
-  if (session.wantsJson || !process.stdout.isTTY) session.err.print(about);
+  if (session.wantsJson || !session.io.stdout.isTTY) session.err.print(about);
   session.err.raw(session.err.format([['bold', `${warning} Go on?`], ' [y/N] ']));
 
   const lines = createInterface({ input, terminal: false });
@@ -35,13 +36,13 @@ export async function ask(
   const answer = await new Promise<string>((resolve) => lines.once('line', resolve).once('close', () => resolve('')));
   forget();
   lines.close();
-  if (input !== process.stdin) input.destroy();
+  if (input !== session.io.stdin) input.destroy();
   return /^y(es)?$/i.test(answer.trim());
 }
 
 /** When manifests are piped in, the person is still there, at the controlling terminal. */
-function keyboard(readsStdin: boolean): ReadStream | undefined {
-  if (!readsStdin) return process.stdin.isTTY ? process.stdin : undefined;
+function keyboard(io: Io, readsStdin: boolean): Io['stdin'] | undefined {
+  if (!readsStdin) return io.stdin.isTTY ? io.stdin : undefined;
   try {
     return new ReadStream(openSync('/dev/tty', 'r'));
   } catch {

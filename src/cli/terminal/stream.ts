@@ -1,5 +1,7 @@
 import { styleText } from 'node:util';
+import type { Environment } from '../../base/programs.ts';
 import { escapeInJson, stringifyJson } from '../../objects/data/json.ts';
+import type { Output } from '../io.ts';
 
 export type Style = 'bold' | 'dim' | 'red' | 'green' | 'yellow' | 'cyan' | 'magenta';
 
@@ -14,10 +16,10 @@ export type Line = readonly Span[];
 /** Text from manifests and servers reaches the terminal only through here, where escapes are made visible. */
 export class Stream {
   readonly isTerminal: boolean;
-  readonly #stream: NodeJS.WriteStream;
+  readonly #stream: Output;
   readonly #colours: boolean;
 
-  constructor(stream: NodeJS.WriteStream, env: NodeJS.ProcessEnv) {
+  constructor(stream: Output, env: Environment) {
     this.#stream = stream;
     this.isTerminal = Boolean(stream.isTTY) && env.TERM !== 'dumb';
     this.#colours = !env.NO_COLOR && (env.FORCE_COLOR ? env.FORCE_COLOR !== '0' : this.isTerminal);

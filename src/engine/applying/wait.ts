@@ -31,8 +31,6 @@ type Verdict =
   /** `culprit` is the object whose events tell more. */
   | { readonly state: 'waiting' | 'failed'; readonly message: string; readonly culprit?: KubeObject };
 
-/** How long trouble that may clear by itself is given to do so. */
-const GRACE = 15_000;
 /** How long a new custom resource gets to show a status, before it counts as a kind that has none. */
 const FIRST_STATUS = 3000;
 const MOST_EVENT_LOOKUPS = 10;
@@ -140,7 +138,8 @@ export class Waiter {
       return { state: isHopeless ? 'failed' : 'waiting', message: `${message}; ${cause}`, culprit: pod };
     }
     const refusal = conditionOf(object, 'ReplicaFailure');
-    const isRefused = refusal?.status === 'True' && this.#age(`${key} ${explain(refusal, '')}`) > GRACE;
+    const isRefused =
+      refusal?.status === 'True' && this.#age(`${key} ${explain(refusal, '')}`) > this.#run.client.timings.podGrace;
     const culprit = pods.find((pod) => readinessOf(pod).state !== 'ready') ?? object;
     return { state: state !== 'progressing' || isRefused ? 'failed' : 'waiting', message, culprit };
   }
@@ -156,7 +155,8 @@ export class Waiter {
     if (ownerKind === 'Job' && ['Error', 'CrashLoopBackOff'].includes(reason)) return false;
     if (!mayClear) return true;
     const trouble = `${pod.metadata.uid} ${reason}`;
-    if (this.#age(trouble) < GRACE || /unbound .*PersistentVolumeClaims/.test(message)) return false;
+    if (this.#age(trouble) < this.#run.client.timings.podGrace || /unbound .*PersistentVolumeClaims/.test(message))
+      return false;
     const isNodeComing =
       reason === 'Unschedulable' &&
       (await this.#eventsOf(pod)).some((event) => ['TriggeredScaleUp', 'Nominated'].includes(String(event.reason)));

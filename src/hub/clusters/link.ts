@@ -38,8 +38,8 @@ export class Link implements Destination {
   readonly #informers = new Map<string, Informer>();
   #namespaces: Informer | undefined;
 
-  constructor({ client: hub, signal, identity }: Shared, target: Target, observer: LinkObserver) {
-    const cluster = new Cluster(target, process.env, hub.clock);
+  constructor({ client: hub, signal, identity, settings }: Shared, target: Target, observer: LinkObserver) {
+    const cluster = new Cluster(target, settings.env, hub.clock, hub.timings);
     this.#stop = childController(signal);
     onAbort(this.#stop.signal, () => cluster.close());
     // A hub that has lost its Lease must not write to a member either.

@@ -2,8 +2,6 @@ import { connect, constants, type ClientHttp2Session } from 'node:http2';
 import type { Socket } from 'node:net';
 import type { Channel, Exchange, HttpRequest, HttpResponse } from './channel.ts';
 
-/** With requests waiting, this long without a byte prompts a ping, and as long again ends the connection. */
-const QUIET_LIMIT = 4000;
 /** The default of 64 KiB would cost a round trip for every 64 KiB of a list. */
 const WINDOW_BYTES = 16 * 1024 * 1024;
 /** What the API server allows. */
@@ -15,7 +13,7 @@ export class Http2Channel implements Channel {
   #streams = 0;
   #streamLimit = STREAM_LIMIT;
 
-  constructor(server: URL, socket: Socket) {
+  constructor(server: URL, socket: Socket, pingAfter: number) {
     this.#socket = socket;
     this.#session = connect(server.origin, {
       createConnection: () => socket,
@@ -27,7 +25,7 @@ export class Http2Channel implements Channel {
       .on('error', () => {}) // each stream gets the error too
       .on('connect', () => this.#session.destroyed || this.#session.setLocalWindowSize(WINDOW_BYTES))
       .on('remoteSettings', ({ maxConcurrentStreams = STREAM_LIMIT }) => (this.#streamLimit = maxConcurrentStreams));
-    this.#watchForSilence();
+    this.#watchForSilence(pingAfter);
   }
 
   get state(): Channel['state'] {
@@ -72,7 +70,7 @@ export class Http2Channel implements Channel {
   }
 
   /** A connection that a firewall has forgotten gives no error; only an unanswered ping shows it. */
-  #watchForSilence(): void {
+  #watchForSilence(pingAfter: number): void {
     let heard = -1;
     let pinged = false;
     const check = (): void => {
@@ -83,6 +81,6 @@ export class Http2Channel implements Channel {
       pinged = quiet;
       if (quiet) this.#session.ping(() => {});
     };
-    const timer = setInterval(check, QUIET_LIMIT).unref();
+    const timer = setInterval(check, pingAfter).unref();
   }
 }

@@ -3,6 +3,7 @@ import type { TLSSocket } from 'node:tls';
 import { childController } from '../../base/async.ts';
 import type { Clock } from '../../base/clock.ts';
 import { TrueupError } from '../../base/errors.ts';
+import type { Timings } from '../../base/timings.ts';
 import { VERSION } from '../../base/version.ts';
 import type { Environment } from '../../base/programs.ts';
 import type { Channel, Exchange, HttpRequest } from './channel.ts';
@@ -17,6 +18,7 @@ export class Transport {
   /** Without any login that the URL held. */
   readonly server: string;
   readonly credentials: CredentialCache;
+  readonly timings: Timings;
   /** Whether to ask for gzip. On loopback it costs both ends more than it saves. */
   readonly compresses: boolean;
   /** Until a server has been reached, a failure to connect is more likely a wrong address than a restart. */
@@ -31,7 +33,8 @@ export class Transport {
   #certificate: string | undefined;
   #opening: Promise<void> | undefined;
 
-  constructor(target: Target, env: Environment, clock: Clock) {
+  constructor(target: Target, env: Environment, clock: Clock, timings: Timings) {
+    this.timings = timings;
     const { cluster, user } = target;
     const server = serverUrl(target);
     const authority = readPem(cluster['certificate-authority-data'], cluster['certificate-authority']);
@@ -89,7 +92,7 @@ export class Transport {
     this.everConnected = true;
     const channel =
       (socket as TLSSocket).alpnProtocol === 'h2'
-        ? new Http2Channel(server, socket)
+        ? new Http2Channel(server, socket, this.timings.pingAfter)
         : new (await import('./http1-channel.ts')).Http1Channel(server, socket, () => connect(['http/1.1']));
     this.#channels = [...this.#channels.filter(({ state }) => state !== 'closed'), channel];
   }

@@ -4,6 +4,7 @@
 import { statSync } from 'node:fs';
 import type { Clock } from '../../base/clock.ts';
 import { problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
+import type { Timings } from '../../base/timings.ts';
 import { originOf } from '../../objects/origin.ts';
 import { isMap, stringAt } from '../../objects/data/values.ts';
 import type { Access } from '../../sources/context.ts';
@@ -14,12 +15,12 @@ export interface FileFeedOptions<Loaded> {
   /** How often a source that failed to load is tried again, though it has not changed. */
   readonly interval: number;
   readonly clock: Clock;
+  readonly timings: Timings;
   readonly load: (access: Access, signal: AbortSignal) => Promise<Loaded>;
 }
 
 const LOOK_EVERY = 250;
 const QUIET = 250;
-const QUIET_BEFORE_LOSS = 5000;
 /** However many files there are, looking at them takes no more than this share of the time. */
 const SHARE_OF_TIME = 0.02;
 
@@ -29,7 +30,12 @@ interface Outline {
   readonly files: ReadonlySet<string>;
 }
 
-export function fileFeed<Loaded extends Source>({ interval, clock, load }: FileFeedOptions<Loaded>): Feed<Loaded> {
+export function fileFeed<Loaded extends Source>({
+  interval,
+  clock,
+  timings,
+  load,
+}: FileFeedOptions<Loaded>): Feed<Loaded> {
   const changesWithin = async (snapshot: Snapshot, patience: number, signal: AbortSignal): Promise<boolean> => {
     for (let pause = LOOK_EVERY, end = clock.now() + patience; clock.now() < end;) {
       await clock.sleep(Math.min(pause, end - clock.now()), signal);
@@ -50,7 +56,7 @@ export function fileFeed<Loaded extends Source>({ interval, clock, load }: FileF
       const emptied = offered && emptiedFiles(offered, outline);
       if (emptied?.length) throw new TrueupError(emptied);
       const isLoss = offered && [...offered.sizes].some(([key, size]) => (outline.sizes.get(key) ?? 0) < size);
-      if (await changesWithin(snapshot, isLoss ? QUIET_BEFORE_LOSS : QUIET, signal)) return 'changed';
+      if (await changesWithin(snapshot, isLoss ? timings.quietBeforeLoss : QUIET, signal)) return 'changed';
       offered = outline;
       receiver.offer(source);
       return 'offered';

@@ -1,0 +1,39 @@
+// Ties a command to this process: its streams, its signals and its end.
+
+import { TrueupError } from '../base/errors.ts';
+import { main } from './program.ts';
+import { Stream } from './terminal/stream.ts';
+
+export async function runAsProcess(argv: readonly string[]): Promise<void> {
+  const { env, stdout, stderr } = process;
+  // A module's console.log must not end up in the result.
+  console.log = console.info = console.debug = (...values: unknown[]) => console.error(...values);
+  const interrupt = new AbortController();
+  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) {
+    // Only the first is caught, so a second Ctrl-C ends the process at once.
+    process.once(signal, () => interrupt.abort(new TrueupError('interrupted')));
+  }
+  // A module runs in this process. Whatever it does, an unfinished command must not look like a result.
+  const unfinished = (): void => {
+    new Stream(stderr, env).line(
+      ['red', 'error: '],
+      'the process ended early; a module may have called process.exit, or awaited something that never came',
+    );
+    process.exitCode = 2;
+  };
+  process.on('exit', unfinished);
+  const code = await main(argv, {
+    env,
+    // Opening standard input takes time, and most commands never read it.
+    get stdin() {
+      return process.stdin;
+    },
+    stdout,
+    stderr,
+    signal: interrupt.signal,
+    crashed: new Promise((_, reject) => process.on('uncaughtException', reject)),
+  });
+  process.off('exit', unfinished);
+  // Ending by itself, Node would first tidy a heap that nobody needs, and wait for any timer that a module left.
+  stderr.write('', () => stdout.write('', () => process.exit(code)));
+}
