@@ -1,0 +1,70 @@
+import { backoff, type Clock } from './clock.ts';
+
+/** Where a loop gets its time, and what ends it. A `Client` is one. */
+export interface LoopContext {
+  readonly clock: Clock;
+  readonly signal?: AbortSignal | undefined;
+}
+
+/** Pauses that double, with jitter, from `first` up to `longest` milliseconds. */
+export interface Backoff {
+  readonly first: number;
+  readonly longest: number;
+}
+
+export interface PollOptions {
+  /** The pause between two checks: fixed, in milliseconds, or growing. */
+  readonly interval: number | Backoff;
+  /** A time on the context's clock. The default is never. */
+  readonly deadline?: number | undefined;
+}
+
+/**
+ * Calls `check`, at once and then after each pause, until it returns something other than `undefined` or `false`.
+ * Returns that, or `undefined` if a check made at the deadline still fails. An error from `check` ends the polling.
+ */
+export function pollUntil<T>(
+  context: LoopContext,
+  options: PollOptions & { readonly deadline?: undefined },
+  check: () => Promise<T | undefined | false> | T | undefined | false,
+): Promise<T>;
+export function pollUntil<T>(
+  context: LoopContext,
+  options: PollOptions,
+  check: () => Promise<T | undefined | false> | T | undefined | false,
+): Promise<T | undefined>;
+export async function pollUntil<T>(
+  { clock, signal }: LoopContext,
+  { interval, deadline = Infinity }: PollOptions,
+  check: () => Promise<T | undefined | false> | T | undefined | false,
+): Promise<T | undefined> {
+  for (let attempt = 0; ; attempt++) {
+    const result = await check();
+    if (result !== undefined && result !== false) return result;
+    if (clock.now() >= deadline) return undefined;
+    const pause = typeof interval === 'number' ? interval : backoff(attempt, interval.first, interval.longest);
+    await clock.sleep(Math.min(pause, deadline - clock.now()), signal);
+  }
+}
+
+export interface RetryForeverOptions extends Backoff {
+  /** Awaited after each failure. If it throws, the retrying ends with that error. */
+  readonly onError: (error: unknown) => unknown;
+}
+
+/** Repeats `task` until it succeeds, or the signal is aborted. */
+export async function retryForever<T>(
+  { clock, signal }: LoopContext,
+  { first, longest, onError }: RetryForeverOptions,
+  task: () => Promise<T>,
+): Promise<T> {
+  for (let attempt = 0; ; attempt++) {
+    try {
+      return await task();
+    } catch (error) {
+      signal?.throwIfAborted();
+      await onError(error);
+    }
+    await clock.sleep(backoff(attempt, first, longest), signal);
+  }
+}
