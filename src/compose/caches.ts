@@ -32,7 +32,7 @@ export class Collection {
         }
         for (const key of now ? indexKeysOf(now) : []) if (now) getOrSet(this.#index, key, () => new Set()).add(now);
         // Whoever opened the collection waits for its first list, and reads that for themselves.
-        if (!informer.isListed) return;
+        if (!informer.hasSynced) return;
         // The watch brings each of our own writes a second time.
         if (
           now?.metadata.resourceVersion === before?.metadata.resourceVersion &&
@@ -98,7 +98,7 @@ export class Caches implements Cache {
       throw new TrueupError(`${resource.kind} is cluster-scoped, so it is out of reach with --namespace`);
     const key = keyOf(resource);
     const collection = getOrSet(this.#collections, key, () => {
-      const options = { namespace: this.#namespace, slim: (object: KubeObject) => this.#sharingFieldSets(object) };
+      const options = { namespace: this.#namespace, transform: (object: KubeObject) => this.#sharingFieldSets(object) };
       return new Collection(this.#runtime.watch(this.#client, resource, options));
     });
     const { informer, listeners } = collection;
@@ -114,7 +114,7 @@ export class Caches implements Cache {
       close();
       outcome.resolve(reason);
     });
-    if (informer.isListed && !informer.error) return collection;
+    if (informer.hasSynced && !informer.error) return collection;
 
     const unsubscribe = informer.subscribe({
       listed: () => outcome.resolve(informer.isServed ? undefined : 'it is not served'),
@@ -133,12 +133,12 @@ export class Caches implements Cache {
     return this.#collections.get(keyOf(resource))?.informer.get(name);
   }
 
-  absorb(resource: Resource, object: KubeObject): void {
-    this.#collections.get(keyOf(resource))?.informer.absorb(object);
+  assume(resource: Resource, object: KubeObject): void {
+    this.#collections.get(keyOf(resource))?.informer.assume(object);
   }
 
-  absorbDeletion(resource: Resource, metadata: ObjectMeta): void {
-    this.#collections.get(keyOf(resource))?.informer.absorbDeletion(metadata);
+  assumeDeleted(resource: Resource, metadata: ObjectMeta): void {
+    this.#collections.get(keyOf(resource))?.informer.assumeDeleted(metadata);
   }
 
   /** Hooks get whole objects. Their field sets are a third of that, and are mostly the same. */

@@ -4,7 +4,7 @@ import { childController, limiter } from '../base/async.ts';
 import { getOrSet, listSome } from '../base/collections.ts';
 import { describeProblem, describeRef, messageOf, TrueupError } from '../base/errors.ts';
 import { ensureCrd } from '../engine/children/ensure-crd.ts';
-import type { Strategy } from '../engine/children/family.ts';
+import type { ChildStrategy } from '../engine/children/family.ts';
 import type { Client } from '../kube/client.ts';
 import { isBuiltInGroup, kindKey, parseRefKey } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
@@ -31,7 +31,7 @@ export interface ControllerSettings {
   readonly namespace: string | undefined;
   /** Where a cluster-scoped parent's revisions are made. */
   readonly homeNamespace: string;
-  readonly strategy: Strategy;
+  readonly strategy: ChildStrategy;
   readonly workers: number | undefined;
   readonly resyncInterval: number;
   readonly hosts: HookContext['hosts'];
@@ -89,8 +89,8 @@ export class Controller {
     const { signal } = this.#stop;
     const client = this.#host.client.with({
       signal,
-      patience: REQUEST_PATIENCE,
-      limit: this.#host.client.requester.policy.limit ?? limiter(REQUESTS_AT_ONCE),
+      retryTimeout: REQUEST_PATIENCE,
+      limit: this.#host.client.rest.policy.limit ?? limiter(REQUESTS_AT_ONCE),
     });
     for (const crd of definition.crds) {
       if (await ensureCrd(client, crd, crd.metadata.name.endsWith(REVISIONS.group) ? 'if missing' : 'if changed'))

@@ -5,7 +5,7 @@ import { withSchemaDigest } from '../engine/children/ensure-crd.ts';
 import { CONFIG_MAPS, EVENTS, NAMESPACES, SECRETS } from '../kube/resource.ts';
 import { splitApiVersion } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { leaseRights, manifestsFor, READ, type Right } from '../runtime/install.ts';
+import { leaseRules, manifestsFor, READ, type PolicyRule } from '../runtime/install.ts';
 import { keepsRevisions, type Definition, type KindRule } from './definition.ts';
 import { COMPOSITES, DECORATORS, metacontrollerCrds, REVISIONS } from './metacontroller-api.ts';
 
@@ -22,7 +22,7 @@ export interface ControllerInstallation {
   readonly leaseName: string;
   readonly usesServerSideApply: boolean;
   /** Kinds that customize webhooks ask for. */
-  readonly related: readonly Right['resource'][];
+  readonly related: readonly PolicyRule['resource'][];
   readonly flags: readonly string[];
   readonly image: string | undefined;
   readonly warn: (warning: Problem) => void;
@@ -48,9 +48,9 @@ export function controllerManifests(installation: ControllerInstallation): KubeO
       hint: 'kubectl get cc,dec -o yaml | trueup install controller -f -',
     });
   const rights = [
-    ...leaseRights(installNamespace, leaseName),
+    ...leaseRules(installNamespace, leaseName),
     { resource: EVENTS, namespace: namespace ?? '', verbs: ['create', 'patch'] },
-    ...(files.size > 0 ? [] : [COMPOSITES, DECORATORS]).flatMap((resource): Right[] => [
+    ...(files.size > 0 ? [] : [COMPOSITES, DECORATORS]).flatMap((resource): PolicyRule[] => [
       { resource, namespace: '', verbs: READ },
       ...(namespace
         ? []
@@ -81,17 +81,17 @@ export function controllerManifests(installation: ControllerInstallation): KubeO
     ...crdsFor(definitions, files.size > 0),
     ...(namespace ? [] : [{ apiVersion: 'v1', kind: NAMESPACES.kind, metadata: { name: installNamespace } }]),
     ...(files.size > 0 ? [code] : []),
-    ...manifestsFor({ name, namespace: installNamespace, image, args, rights, volumes }),
+    ...manifestsFor({ name, namespace: installNamespace, image, args, rules: rights, volumes }),
   ];
 }
 
 function rightsOf(
   definition: Definition,
   { namespace = '', usesServerSideApply, related, warn }: ControllerInstallation,
-): Right[] {
+): PolicyRule[] {
   const { kind, name, parents, children, needs } = definition;
   const isComposite = kind === 'CompositeController';
-  const on = ({ apiVersion, resource }: KindRule, verbs: readonly string[], subresource = ''): Right => ({
+  const on = ({ apiVersion, resource }: KindRule, verbs: readonly string[], subresource = ''): PolicyRule => ({
     resource: { group: splitApiVersion(apiVersion).group, plural: resource + subresource },
     namespace,
     verbs,

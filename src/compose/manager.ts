@@ -94,7 +94,7 @@ export class Manager {
 
   /** A line for each controller that is not running. */
   unready(): string[] {
-    const sources = this.#informers.flatMap(({ resource, isListed, isServed, error }) => {
+    const sources = this.#informers.flatMap(({ resource, hasSynced: isListed, isServed, error }) => {
       if (!isServed)
         return `the cluster has no kind ${resource.kind}; \`trueup install controller --crds-only\` prints its CRD`;
       return isListed ? [] : `${resource.kind} has yet to be listed${error ? `: ${messageOf(error)}` : ''}`;

@@ -2,7 +2,7 @@
 
 import { byText, getOrSet } from '../base/collections.ts';
 import { messageOf, TrueupError } from '../base/errors.ts';
-import { stateOf } from '../engine/planning/reviewed.ts';
+import { contentVersionOf } from '../engine/planning/reviewed.ts';
 import { NAMESPACES, type Resource } from '../kube/resource.ts';
 import { joinApiVersion } from '../objects/identity.ts';
 import { matches } from '../objects/selectors.ts';
@@ -107,7 +107,7 @@ export class Related {
   async #rulesOf(key: string, parent: KubeObject): Promise<readonly Rule[]> {
     const { hook, resolve, signal, now } = this.#options;
     const { uid, generation } = parent.metadata;
-    const version = generation ? `${uid} ${generation}` : stateOf(parent.metadata);
+    const version = generation ? `${uid} ${generation}` : contentVersionOf(parent.metadata);
     const known = this.#asked.get(key);
     if (hook.isCached && known?.version === version && known.expires > now()) return known.rules;
     const rules = await askForRules(hook, parent, resolve, signal);

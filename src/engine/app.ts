@@ -32,10 +32,10 @@ export function applySetId(secret: string, namespace: string): string {
   return `applyset-${createHash('sha256').update(`${secret}.${namespace}.Secret.`).digest('base64url')}-v1`;
 }
 
-export class NoSuchApp extends TrueupError {}
+export class AppNotFoundError extends TrueupError {}
 
-export function noSuchApp({ name, namespace }: App): NoSuchApp {
-  return new NoSuchApp({
+export function appNotFound({ name, namespace }: App): AppNotFoundError {
+  return new AppNotFoundError({
     message: `there is no app "${name}" in the namespace "${namespace}"`,
     hint: '`trueup list` shows the apps; if its parent Secret was lost, --sweep finds its objects',
   });

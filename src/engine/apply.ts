@@ -3,7 +3,7 @@ import { TrueupError } from '../base/errors.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { retryReporter } from '../kube/retry.ts';
 import { Execution, type ExecutionOptions } from './applying/execution.ts';
-import { DEFAULT_PATIENCE } from './applying/run.ts';
+import { DEFAULT_WAIT_TIMEOUT } from './applying/run.ts';
 import type { ApplyEvent } from './events.ts';
 import { Plan, planDelete, PlanError, type PlanDeleteOptions } from './plan.ts';
 
@@ -29,26 +29,26 @@ export interface ApplyOptions {
  * run failed, or the signal's reason if it was aborted. Leaving the loop early aborts the run.
  */
 export function apply(plan: Plan, options: ApplyOptions = {}): AsyncGenerator<ApplyEvent, void> {
-  return carryOut(plan, options, {});
+  return execute(plan, options, {});
 }
 
 /** @internal */
-export function carryOut(
+export function execute(
   plan: Plan,
   options: ApplyOptions,
   { host, rollout }: Pick<ExecutionOptions, 'host' | 'rollout'>,
 ): AsyncGenerator<ApplyEvent, void> {
   return eventStream(options.signal, async (emit, signal) => {
-    const { checking, intent, problems } = Plan.draftOf(plan);
+    const { context, request, problems } = Plan.dataOf(plan);
     if (problems.length > 0) throw new PlanError(problems, plan);
     const { history = 0 } = options;
     if (!Number.isInteger(history) || history < 0 || history > 1000)
       throw new TrueupError('history must be a whole number from 0 to 1000');
-    const { clock } = checking.client;
+    const { clock } = context.client;
     const end = options.timeout === undefined ? undefined : clock.now() + options.timeout;
     const onRetry = retryReporter(clock, (message) => emit({ type: 'warning', warning: { message } }));
-    const client = checking.client.with({ signal, limit: limiter(intent.concurrency), onRetry, retryUntil: end });
-    const run = { client, emit, deadline: (patience = DEFAULT_PATIENCE) => end ?? clock.now() + patience };
+    const client = context.client.with({ signal, limit: limiter(request.concurrency), onRetry, retryUntil: end });
+    const run = { client, emit, deadline: (patience = DEFAULT_WAIT_TIMEOUT) => end ?? clock.now() + patience };
 
     const result = await new Execution(run, plan, {
       wait: options.wait ?? false,

@@ -3,7 +3,7 @@ import { diffObjects } from '../objects/diff.ts';
 import { objectKey, refOf } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
 import type { Change } from './changes.ts';
-import type { Prepared } from './planning/declared.ts';
+import type { PreparedObject } from './planning/declared.ts';
 import { describeDifferences } from './planning/field-changes.ts';
 import { prepare } from './planning/prepare.ts';
 
@@ -28,10 +28,10 @@ function byKey({ objects, namespace }: Rendering): Map<string, KubeObject> {
   const prepared = prepare(objects);
   failOn(prepared.problems);
   return new Map(
-    (prepared.objects as Prepared[]).map(({ object }) => {
+    (prepared.objects as PreparedObject[]).map(({ object }) => {
       if (object.metadata.namespace === namespace) delete object.metadata.namespace;
-      const isHome = object.kind === 'Namespace' && object.metadata.name === namespace;
-      return [isHome ? 'its own namespace' : objectKey(object), object];
+      const isAppNamespace = object.kind === 'Namespace' && object.metadata.name === namespace;
+      return [isAppNamespace ? 'its own namespace' : objectKey(object), object];
     }),
   );
 }

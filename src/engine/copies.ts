@@ -16,9 +16,9 @@ import { remove } from './applying/remove.ts';
 import { write } from './applying/write.ts';
 import { Autoscalers } from './rules/autoscalers.ts';
 import type { Change } from './changes.ts';
-import { check, type Checking } from './planning/check.ts';
+import { diff, type DiffContext } from './planning/check.ts';
 import { digestFor } from './planning/declare.ts';
-import type { Declared, Prepared } from './planning/declared.ts';
+import type { DesiredObject, PreparedObject } from './planning/declared.ts';
 import { dryRunOnly } from './planning/excuses.ts';
 import { reasonsToKeep } from './planning/guards.ts';
 import type { Guarding } from './planning/keep.ts';
@@ -52,12 +52,12 @@ const WAIT_PATIENCE = 2000;
 const NO_KINDS = new Discovery([], []);
 
 /** Valid and normalised. Whatever is added to `object` afterwards is written with it, but is no reason for a write. */
-export function copyFor(declared: KubeObject, digestKey: Buffer): Copy {
-  const { objects, problems } = prepare([declared]);
+export function copyFor(desired: KubeObject, digestKey: Buffer): Copy {
+  const { objects, problems } = prepare([desired]);
   failOn(problems);
-  const object = (objects[0] as Prepared | undefined)?.object;
+  const object = (objects[0] as PreparedObject | undefined)?.object;
   // A List would be opened, and could hold anything.
-  if (!object || objects.length > 1 || objectKey(object) !== objectKey(declared))
+  if (!object || objects.length > 1 || objectKey(object) !== objectKey(desired))
     throw new TrueupError('must be one object, and not a list');
   return { object, digest: digestFor(object, digestKey) };
 }
@@ -93,7 +93,7 @@ export async function putCopy(
 ): Promise<Put> {
   const { client, app } = destination;
   const ref = refOf(object);
-  const declared: Declared = {
+  const desired: DesiredObject = {
     object,
     digest,
     ref,
@@ -107,7 +107,7 @@ export async function putCopy(
     componentNeeds: undefined,
     provider: undefined,
   };
-  const checking: Checking = {
+  const context: DiffContext = {
     client,
     app,
     // A kind that is known to be served is not looked up.
@@ -117,11 +117,11 @@ export async function putCopy(
     protection: protectionOf(destination, ref.namespace),
     consent: { adopt: adopts, replace: false, revertEdits: false },
     isWary: true,
-    excuse: dryRunOnly,
+    deferValidation: dryRunOnly,
     warn: () => {},
   };
   // A create cannot overwrite anything, so it needs no dry run.
-  const step: Step = isLikelyNew ? { action: 'create', declared } : await check(checking, declared, false);
+  const step: Step = isLikelyNew ? { action: 'create', desired } : await diff(context, desired, false);
   if (step.protectedBy) return { protectedBy: step.protectedBy };
   const problems =
     step.problems ??
@@ -129,7 +129,7 @@ export async function putCopy(
   failOn(problems);
   const written = await write(
     { client, emit: () => {}, deadline: () => client.clock.now() + WAIT_PATIENCE },
-    checking,
+    context,
     step,
   );
   if ('spared' in written) return { protectedBy: written.spared };
@@ -202,7 +202,7 @@ async function guardingOf(destination: Destination, namespace: string): Promise<
     app,
     protection,
     discovery: await discover(),
-    declared: new Map(),
+    desired: new Map(),
     found: new Map(),
     allowDataLoss: false,
   };

@@ -2,13 +2,13 @@ import { TrueupError } from '../base/errors.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { refKey } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { appNamed, noSuchApp } from './app.ts';
+import { appNamed, appNotFound } from './app.ts';
 import type { Revision } from './changes.ts';
 import type { ApplyResult } from './events.ts';
 import { Plan, planSource, type AppOptions, type PlanOptions } from './plan.ts';
 import { isSelected } from './planning/selection.ts';
 import { isGood, objectsOf, type StoredRevision } from './record/history.ts';
-import { readParent, type Parent } from './record/parent.ts';
+import { readApplySetParent, type ApplySetParent } from './record/parent.ts';
 
 /** For `planRollback`. */
 export interface RollbackOptions extends Omit<PlanOptions, 'objects' | 'readiness' | 'description'> {
@@ -19,10 +19,10 @@ export interface RollbackOptions extends Omit<PlanOptions, 'objects' | 'readines
 async function parentOf(
   cluster: Cluster,
   { app: name, namespace = cluster.namespace, signal }: AppOptions,
-): Promise<Parent> {
+): Promise<ApplySetParent> {
   const app = appNamed(name, namespace);
-  const parent = await readParent(cluster.client.with({ signal }), app);
-  if (!parent) throw noSuchApp(app);
+  const parent = await readApplySetParent(cluster.client.with({ signal }), app);
+  if (!parent) throw appNotFound(app);
   return parent;
 }
 
@@ -54,7 +54,7 @@ export async function planUndo(
   failed: Plan,
   result: ApplyResult,
 ): Promise<WayBack | string> {
-  const { parent: before } = Plan.draftOf(failed);
+  const { parent: before } = Plan.dataOf(failed);
   const { history: revisions } = await parentOf(cluster, options);
   const good = revisions.findLast(isGood);
   if (!good) return 'there is no good revision to roll back to';
@@ -72,7 +72,7 @@ export async function planReturn(
   undone: Plan,
   result: ApplyResult,
 ): Promise<WayBack | string> {
-  const { parent: before } = Plan.draftOf(undone);
+  const { parent: before } = Plan.dataOf(undone);
   const { history: revisions } = await parentOf(cluster, options);
   const good = before?.history.findLast(isGood);
   if (!good) return 'there is no good revision to roll back to';
@@ -94,7 +94,7 @@ async function wayBack(
   undone: Plan,
   result: ApplyResult,
 ): Promise<WayBack> {
-  const { components } = Plan.draftOf(undone).intent.selection ?? {};
+  const { components } = Plan.dataOf(undone).request.selection ?? {};
   return { revision: good.number, plan: await planRevision(cluster, options, good, components, createdBy(result)) };
 }
 
@@ -128,7 +128,7 @@ async function planRevision(
   });
 }
 
-function chooseRevision({ history: revisions, state }: Parent, wanted: number | undefined): StoredRevision {
+function chooseRevision({ history: revisions, state }: ApplySetParent, wanted: number | undefined): StoredRevision {
   // A run that was killed recorded nothing, so the latest revision is no longer the one in force.
   const inForce = state === 'running' ? undefined : revisions.at(-1)?.digest;
   const chosen = revisions.findLast((revision) =>

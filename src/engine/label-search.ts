@@ -8,14 +8,14 @@ import type { KubeObject } from '../objects/types.ts';
 import type { App } from './app.ts';
 import type { Scope } from './record/scope.ts';
 
-export interface Found {
+export interface LiveObject {
   readonly key: string;
   readonly resource: Resource;
   readonly object: KubeObject;
 }
 
 /** A kind that could not be searched, in one namespace or (with none) in any. */
-export interface Gap {
+export interface ListFailure {
   readonly kind: string;
   readonly namespace: string;
   readonly reason: string;
@@ -26,8 +26,8 @@ const LIST_PATIENCE = 10_000;
 
 /** Finds what carries an app's label, with one request for each kind where the user's rights allow. */
 export class LabelSearch {
-  readonly found = new Map<string, Found>();
-  readonly gaps: Gap[] = [];
+  readonly found = new Map<string, LiveObject>();
+  readonly failures: ListFailure[] = [];
   readonly #client: Client;
   readonly #discovery: Discovery;
   readonly #selector: string;
@@ -54,7 +54,7 @@ export class LabelSearch {
         const resource = this.#discovery.versionsOf(kind).find(({ verbs }) => verbs.includes('list'));
         if (!resource) {
           if (this.#discovery.isUnavailable(parseKindKey(kind).group))
-            this.#noteGap(kind, '', 'its API is unavailable');
+            this.#noteFailure(kind, '', 'its API is unavailable');
         } else if (!resource.namespaced) {
           await this.#list(resource, '', true);
         } else if (!((everywhere || namespaces.length > 1) && (await this.#list(resource, '', false)))) {
@@ -67,7 +67,7 @@ export class LabelSearch {
   #list(resource: Resource, namespace: string, isLastResort: boolean): Promise<boolean> {
     const kind = kindKey(resource);
     return getOrSet(this.#requests, `${kind}/${namespace}`, async () => {
-      const client = resource.group.includes('.') ? this.#client.with({ patience: LIST_PATIENCE }) : this.#client;
+      const client = resource.group.includes('.') ? this.#client.with({ retryTimeout: LIST_PATIENCE }) : this.#client;
       try {
         const { items } = await client.list(resource, {
           namespace,
@@ -82,18 +82,18 @@ export class LabelSearch {
         if (!(error instanceof ApiError) || error.status === 401) throw error;
         if (hasStatus(error, 403) && !isLastResort) return false;
         // 404: the kind has just been removed, and its objects with it.
-        if (error.status !== 404) this.#noteGap(kind, namespace, error.message);
+        if (error.status !== 404) this.#noteFailure(kind, namespace, error.message);
       }
       return true;
     });
   }
 
-  #noteGap(kind: string, namespace: string, reason: string): void {
-    if (!this.gaps.some((gap) => gap.kind === kind && gap.namespace === namespace))
-      this.gaps.push({ kind, namespace, reason });
+  #noteFailure(kind: string, namespace: string, reason: string): void {
+    if (!this.failures.some((gap) => gap.kind === kind && gap.namespace === namespace))
+      this.failures.push({ kind, namespace, reason });
   }
 
-  gapAt(kind: string, namespace: string): Gap | undefined {
-    return this.gaps.find((gap) => gap.kind === kind && (gap.namespace === '' || gap.namespace === namespace));
+  failureAt(kind: string, namespace: string): ListFailure | undefined {
+    return this.failures.find((gap) => gap.kind === kind && (gap.namespace === '' || gap.namespace === namespace));
   }
 }

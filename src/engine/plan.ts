@@ -2,13 +2,13 @@ import { inBackground, limiter, scoped } from '../base/async.ts';
 import { byText } from '../base/collections.ts';
 import { describeProblem, TrueupError, type Problem } from '../base/errors.ts';
 import type { Cluster } from '../kube/cluster.ts';
-import type { Recognise } from '../objects/fragments.ts';
-import { judgeWith, type ReadinessRule } from '../objects/readiness/rules.ts';
-import { appNamed, noSuchApp } from './app.ts';
+import type { DocumentLookup } from '../objects/fragments.ts';
+import { statusReaderFor, type ReadinessRule } from '../objects/readiness/rules.ts';
+import { appNamed, appNotFound } from './app.ts';
 import { countActions, isWrite, type Change, type Counts } from './changes.ts';
-import type { Prepared } from './planning/declared.ts';
-import { draftPlan, type Draft, type Intent } from './planning/draft.ts';
-import { prepare, type Input } from './planning/prepare.ts';
+import type { PreparedObject } from './planning/declared.ts';
+import { computePlan, type PlanData, type PlanRequest } from './planning/draft.ts';
+import { prepare, type PreparedObjects } from './planning/prepare.ts';
 import { changeOfRemoval, changeOfStep } from './planning/steps.ts';
 import { checkProtectable } from './rules/protection.ts';
 
@@ -80,28 +80,28 @@ export class Plan {
   /** Whether any object would be written or deleted. */
   readonly hasChanges: boolean;
   readonly warnings: readonly Problem[];
-  readonly #draft: Draft;
+  readonly #data: PlanData;
 
   /** @internal */
-  constructor(draft: Draft) {
-    const { intent, home, steps, removals } = draft;
+  constructor(data: PlanData) {
+    const { request, appNamespace, steps, removals } = data;
     const changes = [...[...steps.values()].map(changeOfStep), ...removals.map(changeOfRemoval)];
-    if (home === 'missing' && intent.createNamespace) {
-      const object = { group: '', kind: 'Namespace', namespace: '', name: intent.app.namespace };
+    if (appNamespace === 'missing' && request.createNamespace) {
+      const object = { group: '', kind: 'Namespace', namespace: '', name: request.app.namespace };
       changes.unshift({ action: 'create', object, fields: [], notes: ['it does not become a member of the app'] });
     }
-    this.#draft = draft;
-    this.app = intent.app.name;
-    this.namespace = intent.app.namespace;
+    this.#data = data;
+    this.app = request.app.name;
+    this.namespace = request.app.namespace;
     this.changes = changes;
     this.counts = countActions(changes.map(({ action }) => action));
     this.hasChanges = changes.some(({ action }) => isWrite(action));
-    this.warnings = inSourceOrder(draft.warnings);
+    this.warnings = inSourceOrder(data.warnings);
   }
 
   /** @internal */
-  static draftOf(plan: Plan): Draft {
-    return plan.#draft;
+  static dataOf(plan: Plan): PlanData {
+    return plan.#data;
   }
 }
 
@@ -125,9 +125,9 @@ function inSourceOrder(problems: readonly Problem[]): Problem[] {
 }
 
 /** @internal */
-export function planOf(draft: Draft): Plan {
-  const result = new Plan(draft);
-  if (draft.problems.length > 0) throw new PlanError(draft.problems, result);
+export function planOf(data: PlanData): Plan {
+  const result = new Plan(data);
+  if (data.problems.length > 0) throw new PlanError(data.problems, result);
   return result;
 }
 
@@ -138,52 +138,52 @@ export function plan(cluster: Cluster, options: PlanOptions): Promise<Plan> {
 }
 
 /** @internal */
-export type Source = (recognise: Promise<Recognise | undefined>) => Promise<Iterable<Manifest>>;
+export type ObjectLoader = (documentLookup: Promise<DocumentLookup | undefined>) => Promise<Iterable<Manifest>>;
 
 /** @internal What only trueup's own front ends may ask of a plan. */
 export type Steering = Pick<
-  Intent,
+  PlanRequest,
   'selection' | 'reviewed' | 'prunesOnly' | 'isTolerant' | 'runsJobsOnce' | 'amend'
 > & {
   /** For a source that is only a part of the app. */
   readonly mayBeEmpty?: boolean;
   /** Lets plans for several clusters share their copies of the objects. */
-  readonly prepared?: WeakMap<object, Prepared>;
+  readonly prepared?: WeakMap<object, PreparedObject>;
 };
 
 /** @internal For a front end that reads files itself, and so can pass over the documents that the app knows. */
 export async function planSource(
   cluster: Pick<Cluster, 'client' | 'namespace'>,
   options: Omit<PlanOptions, 'objects'>,
-  source: Source,
+  source: ObjectLoader,
   { mayBeEmpty, prepared: shared, ...steering }: Steering = {},
 ): Promise<Plan> {
-  let prepared: Promise<Input> | undefined;
-  const input: Intent['input'] = (recognise) =>
-    (prepared ??= source(recognise).then((objects) => {
+  let prepared: Promise<PreparedObjects> | undefined;
+  const input: PlanRequest['input'] = (documentLookup) =>
+    (prepared ??= source(documentLookup).then((objects) => {
       const ready = prepare(objects, shared);
       return mayBeEmpty ? ready : notEmpty(ready);
     }));
   const { adopt = false, replace = false, revertEdits = false, createNamespace = false, verify = false } = options;
   const readiness = options.readiness?.map(({ kind, ready, failed }) => ({ kind, ready, ...(failed && { failed }) }));
-  const judge = await judgeWith(readiness ?? []);
+  const statusReader = await statusReaderFor(readiness ?? []);
   const mode = options.prune === false ? 'no-prune' : 'prune';
   return planOf(
-    await draft(cluster, options, {
+    await data(cluster, options, {
       input,
       mode,
       consent: { adopt, replace, revertEdits },
       createNamespace,
       verify,
       readiness,
-      judge,
+      statusReader,
       description: options.description,
       ...steering,
     }),
   );
 }
 
-function notEmpty(input: Input): Input {
+function notEmpty(input: PreparedObjects): PreparedObjects {
   if (input.objects.length > 0) return input;
   const empty = {
     message: 'the source holds no objects, so applying it would empty the app',
@@ -194,30 +194,30 @@ function notEmpty(input: Input): Input {
 
 /** Works out what it takes to remove an app. Writes nothing. */
 export async function planDelete(cluster: Cluster, options: PlanDeleteOptions): Promise<Plan> {
-  const result = await draft(cluster, options, {
+  const result = await data(cluster, options, {
     input: async () => prepare([]),
     mode: options.orphan ? 'orphan' : 'delete',
     consent: { adopt: false, replace: false, revertEdits: false },
     createNamespace: false,
     verify: false,
-    judge: await judgeWith([]),
+    statusReader: await statusReaderFor([]),
   });
-  if (!result.parent && result.removals.length === 0 && !options.ignoreNotFound) throw noSuchApp(result.intent.app);
+  if (!result.parent && result.removals.length === 0 && !options.ignoreNotFound) throw appNotFound(result.request.app);
   return planOf(result);
 }
 
-function draft(
+function data(
   cluster: Pick<Cluster, 'client' | 'namespace'>,
   options: CommonOptions,
-  rest: Omit<Intent, 'app' | keyof CommonOptions>,
-): Promise<Draft> {
+  rest: Omit<PlanRequest, 'app' | keyof CommonOptions>,
+): Promise<PlanData> {
   const { allowDataLoss = false, sweep = false, concurrency = DEFAULT_CONCURRENCY, protectable } = options;
   checkProtectable(protectable);
   if (!Number.isInteger(concurrency) || concurrency < 1)
     throw new TrueupError('concurrency must be a whole number, at least 1');
   const app = appNamed(options.app, options.namespace ?? cluster.namespace);
-  const intent = { ...rest, app, allowDataLoss, sweep, concurrency, protectable };
+  const request = { ...rest, app, allowDataLoss, sweep, concurrency, protectable };
   return scoped(options.signal, (signal) =>
-    draftPlan(cluster.client.with({ signal, limit: limiter(concurrency) }), intent),
+    computePlan(cluster.client.with({ signal, limit: limiter(concurrency) }), request),
   );
 }

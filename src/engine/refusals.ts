@@ -23,10 +23,10 @@ export function immutableCauses(error: unknown): Cause[] {
 }
 
 /** An object that no cluster would take, as opposed to one that this cluster does not take just now. */
-export class InvalidObject extends TrueupError {}
+export class InvalidObjectError extends TrueupError {}
 
 /** The server's refusal of a declared object, as an error that is fit to show. */
-export function refusalOf(
+export function rejectionOf(
   error: ApiError,
   { object, origin }: { object: KubeObject; origin: Origin | undefined },
   live?: KubeObject,
@@ -34,11 +34,11 @@ export function refusalOf(
   const isInvalid =
     (error.isSchemaMismatch || error.status === 400 || error.status === 422) &&
     !/denied (the )?request|already allocated/.test(error.message);
-  return new (isInvalid ? InvalidObject : TrueupError)(explainRefusal(error, object, origin, live));
+  return new (isInvalid ? InvalidObjectError : TrueupError)(explainRejection(error, object, origin, live));
 }
 
 /** `live` is given because a webhook may quote the old values too. */
-export function explainRefusal(error: unknown, object: KubeObject, origin?: Origin, live?: KubeObject): Problem[] {
+export function explainRejection(error: unknown, object: KubeObject, origin?: Origin, live?: KubeObject): Problem[] {
   const scrub = scrubberFor([object, live]);
   const about = (field: string, message: string, hint?: string): Problem => ({
     object: refOf(object),
@@ -79,8 +79,8 @@ export function explainRefusal(error: unknown, object: KubeObject, origin?: Orig
 }
 
 /** For a write that no source declares: the server's refusal of it, explained, or any other error as it is. */
-export function fitToShow(error: unknown, object: KubeObject): unknown {
-  return error instanceof ApiError ? new TrueupError(explainRefusal(error, object)) : error;
+export function redactedError(error: unknown, object: KubeObject): unknown {
+  return error instanceof ApiError ? new TrueupError(explainRejection(error, object)) : error;
 }
 
 /** The server quotes the value that it refuses, which can be a whole Pod template with its environment. */

@@ -5,11 +5,11 @@ import { API_VERSION } from '../base/formats.ts';
 import { at, isMap, mapAt, stringAt } from '../objects/data/values.ts';
 import type { Change } from './changes.ts';
 import { Plan, type PlanOptions } from './plan.ts';
-import { reviewOf, type Reviewed } from './planning/reviewed.ts';
+import { fingerprintOf, type PlanFingerprint } from './planning/reviewed.ts';
 
 const FLAGS = ['prune', 'createNamespace', 'adopt', 'replace', 'revertEdits', 'allowDataLoss', 'sweep'] as const;
 
-export interface SavedPlan extends Reviewed {
+export interface SavedPlan extends PlanFingerprint {
   readonly apiVersion: typeof API_VERSION;
   readonly kind: 'SavedPlan';
   readonly context: string;
@@ -24,8 +24,8 @@ export interface SavedPlan extends Reviewed {
 }
 
 export function savePlan(plan: Plan, where: Pick<SavedPlan, 'context' | 'server' | 'environment'>): SavedPlan {
-  const draft = Plan.draftOf(plan);
-  const { mode, consent, createNamespace, allowDataLoss, sweep, selection, protectable } = draft.intent;
+  const data = Plan.dataOf(plan);
+  const { mode, consent, createNamespace, allowDataLoss, sweep, selection, protectable } = data.request;
   return {
     apiVersion: API_VERSION,
     kind: 'SavedPlan',
@@ -35,7 +35,7 @@ export function savePlan(plan: Plan, where: Pick<SavedPlan, 'context' | 'server'
     components: selection?.components,
     options: { prune: mode === 'prune', createNamespace, ...consent, allowDataLoss, sweep, protectable },
     changes: plan.changes.filter(({ action }) => action !== 'unchanged'),
-    ...reviewOf(draft),
+    ...fingerprintOf(data),
   };
 }
 

@@ -8,22 +8,22 @@ import { discover, type Discovery } from '../kube/discovery.ts';
 import { fieldsOf, isOurEntry, pathOf } from '../objects/fields.ts';
 import { isBuiltInGroup, kindKey, kindKeyOf, parseRefKey, refKey, refOf } from '../objects/identity.ts';
 import { formatPath } from '../objects/data/path.ts';
-import { troubleOf } from '../objects/readiness/pod-trouble.ts';
+import { podFailureOf } from '../objects/readiness/pod-trouble.ts';
 import { podTemplatePath } from '../objects/pods.ts';
-import { judgeWith, type Judge } from '../objects/readiness/rules.ts';
+import { statusReaderFor, type StatusReader } from '../objects/readiness/rules.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { numberAt } from '../objects/data/values.ts';
 import { childFinder, type ChildFinder } from '../objects/readiness/workload.ts';
-import { appNamed, noSuchApp, NoSuchApp, type App } from './app.ts';
+import { appNamed, appNotFound, AppNotFoundError, type App } from './app.ts';
 import { Autoscalers, REPLICAS } from './rules/autoscalers.ts';
 import type { Revision, RunState } from './changes.ts';
 import { LabelSearch } from './label-search.ts';
-import { isMember } from './rules/ownership.ts';
+import { isApplySetMember } from './rules/ownership.ts';
 import { DEFAULT_CONCURRENCY, type AppOptions, type PlanOptions } from './plan.ts';
 import { checkProtectable, Protection } from './rules/protection.ts';
 import { lostFields } from './record/drift.ts';
-import type { Entry } from './record/inventory.ts';
-import { lastRunOf, readParent } from './record/parent.ts';
+import type { InventoryEntry } from './record/inventory.ts';
+import { lastRunOf, readApplySetParent } from './record/parent.ts';
 import { readSyncRecord } from './record/sync-record.ts';
 import type { SyncStatus } from './record/sync-status.ts';
 
@@ -87,17 +87,17 @@ async function survey(client: Client, app: App, { protectable, runsJobsOnce }: S
   checkProtectable(protectable);
   const [discovery, parent, record] = await Promise.all([
     discover(client),
-    readParent(client, app),
+    readApplySetParent(client, app),
     readSyncRecord(client, app).catch(tolerate(403)),
   ]);
-  if (!parent) throw new NoSuchApp([...noSuchApp(app).problems, ...(record?.status?.refused?.problems ?? [])]);
+  if (!parent) throw new AppNotFoundError([...appNotFound(app).problems, ...(record?.status?.refused?.problems ?? [])]);
   const protection = new Protection(client, protectable ?? record?.status?.protectable);
-  const judge = await judgeWith(parent.readiness);
-  const search = new LabelSearch(client, discovery, app, (resource) => judge.covers(resource));
+  const statusReader = await statusReaderFor(parent.readiness);
+  const search = new LabelSearch(client, discovery, app, (resource) => statusReader.covers(resource));
   await search.cover(parent.scope);
-  const inventory = parent.inventory ?? new Map<string, Entry>();
+  const inventory = parent.inventory ?? new Map<string, InventoryEntry>();
   const members = [...search.found.values()].filter(
-    ({ key, object }) => inventory.has(key) || isMember(object.metadata, app, undefined),
+    ({ key, object }) => inventory.has(key) || isApplySetMember(object.metadata, app, undefined),
   );
   const childrenOf = await descendantsOf(
     client,
@@ -111,7 +111,7 @@ async function survey(client: Client, app: App, { protectable, runsJobsOnce }: S
     const drift = entry && !entry.retired ? await driftOf(client, autoscalers, entry, object) : undefined;
     const protectedBy = await protection.reasonFor(refOf(object), object.metadata);
     return {
-      ...treeOf(object, childrenOf, judge),
+      ...treeOf(object, childrenOf, statusReader),
       ...(drift && { drift }),
       ...(entry?.retired && { kept: true }),
       ...(protectedBy && { protected: protectedBy }),
@@ -120,11 +120,11 @@ async function survey(client: Client, app: App, { protectable, runsJobsOnce }: S
   const unlisted = [...inventory].filter(([key, { retired }]) => !retired && !search.found.has(key));
   const absent = unlisted.map(async ([key, { finished }]): Promise<ObjectStatus> => {
     const object = parseRefKey(key);
-    const gap = search.gapAt(kindKey(object), object.namespace);
+    const gap = search.failureAt(kindKey(object), object.namespace);
     if (gap) return { object, state: 'unknown', message: gap.reason, children: [] };
     const [resource] = discovery.versionsOf(kindKey(object));
     const live = resource && (await client.get(resource, object));
-    if (live) return { ...treeOf(live, childrenOf, judge), drift: "it no longer has the app's label" };
+    if (live) return { ...treeOf(live, childrenOf, statusReader), drift: "it no longer has the app's label" };
     if (finished ?? (runsJobsOnce && kindKey(object) === 'Job.batch'))
       return { object, state: 'ready', message: 'it has run and been cleaned up', children: [] };
     return { object, state: 'missing', message: '', drift: 'it has been deleted', children: [] };
@@ -179,19 +179,19 @@ async function descendantsOf(
   return childFinder((await Promise.all(lists)).flatMap((list) => list?.items ?? []));
 }
 
-function treeOf(object: KubeObject, childrenOf: ChildFinder, judge: Judge, depth = 0): ObjectStatus {
-  const { state, message } = judge.readinessOf(object);
-  const trouble = object.kind === 'Pod' && state !== 'terminating' ? troubleOf(object) : undefined;
+function treeOf(object: KubeObject, childrenOf: ChildFinder, statusReader: StatusReader, depth = 0): ObjectStatus {
+  const { state, message } = statusReader.readinessOf(object);
+  const failure = object.kind === 'Pod' && state !== 'terminating' ? podFailureOf(object) : undefined;
   // A Deployment keeps its old ReplicaSets, empty.
   const isHistory = (child: KubeObject): boolean =>
     child.kind === 'ReplicaSet' && numberAt(child, 'spec.replicas') === 0 && childrenOf(child).length === 0;
   const children = depth < 5 ? childrenOf(object).filter((child) => !isHistory(child)) : [];
   return {
     object: refOf(object),
-    state: trouble && !trouble.mayClear ? 'failed' : state,
-    message: trouble?.message ?? message,
+    state: failure && !failure.mayClear ? 'failed' : state,
+    message: failure?.message ?? message,
     children: children
-      .map((child) => treeOf(child, childrenOf, judge, depth + 1))
+      .map((child) => treeOf(child, childrenOf, statusReader, depth + 1))
       .sort(byText((child) => refKey(child.object))),
   };
 }
@@ -199,7 +199,7 @@ function treeOf(object: KubeObject, childrenOf: ChildFinder, judge: Judge, depth
 async function driftOf(
   client: Client,
   autoscalers: Autoscalers,
-  entry: Entry,
+  entry: InventoryEntry,
   object: KubeObject,
 ): Promise<string | undefined> {
   const { metadata } = object;

@@ -7,7 +7,7 @@ import { joinPatches } from '../objects/merging/merge-patch.ts';
 import type { KubeObject } from '../objects/types.ts';
 import type { Fields } from '../objects/data/values.ts';
 import { MOST_CONFLICTS } from './applying/write.ts';
-import { fitToShow } from './refusals.ts';
+import { redactedError } from './refusals.ts';
 
 export interface Placed {
   readonly resource: Resource;
@@ -21,7 +21,7 @@ async function explained<Result>(object: KubeObject, request: Promise<Result>): 
   try {
     return await request;
   } catch (error) {
-    throw fitToShow(error, object);
+    throw redactedError(error, object);
   }
 }
 

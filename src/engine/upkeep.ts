@@ -7,25 +7,25 @@ import { SECRETS } from '../kube/resource.ts';
 import type { KubeObject, ObjectMeta } from '../objects/types.ts';
 import { equal } from '../objects/data/values.ts';
 import type { App } from './app.ts';
-import { carryOut, type ApplyOptions } from './apply.ts';
-import { AppLease, type Hold } from './applying/app-lease.ts';
+import { execute, type ApplyOptions } from './apply.ts';
+import { AppLease, type LeaseHandle } from './applying/app-lease.ts';
 import type { Host } from './applying/execution.ts';
-import { DEFAULT_PATIENCE, type Run } from './applying/run.ts';
+import { DEFAULT_WAIT_TIMEOUT, type RunContext } from './applying/run.ts';
 import { write, type Written } from './applying/write.ts';
 import { Autoscalers } from './rules/autoscalers.ts';
 import type { Change } from './changes.ts';
 import type { ApplyEvent } from './events.ts';
 import { Plan } from './plan.ts';
-import { check, type Checking } from './planning/check.ts';
-import { handEdits } from './planning/claims.ts';
-import type { Declared } from './planning/declared.ts';
-import type { Draft } from './planning/draft.ts';
+import { diff, type DiffContext } from './planning/check.ts';
+import { kubectlEdits } from './planning/claims.ts';
+import type { DesiredObject } from './planning/declared.ts';
+import type { PlanData } from './planning/draft.ts';
 import { dryRunOnly } from './planning/excuses.ts';
-import { finishedStep, presumptionOf, type Presumption } from './planning/finished.ts';
+import { finishedJobStep, presumptionOf, type Presumption } from './planning/finished.ts';
 import { replacementProblems } from './planning/removals.ts';
 import { changeOfStep, type Step } from './planning/steps.ts';
 import { lostFields } from './record/drift.ts';
-import type { Entry } from './record/inventory.ts';
+import type { InventoryEntry } from './record/inventory.ts';
 import { amendInventory, runOf } from './record/parent.ts';
 
 export type Finding =
@@ -40,7 +40,7 @@ export interface UpkeepOptions {
   readonly mayWrite: () => boolean;
   /** A member's metadata, newer than any watch may have brought yet. */
   readonly onSeen: (key: string, object: KubeObject) => void;
-  readonly onAdopted: (draft: Draft) => void;
+  readonly onAdopted: (data: PlanData) => void;
   readonly onWarning: (warning: Problem) => void;
 }
 
@@ -50,31 +50,31 @@ const TURN_PER_MEMBER = 0.5;
 /** The caller repeats a repair that fails, so a request need not try for long. */
 const REQUEST_PATIENCE = 2000;
 
-export class Upkeep {
+export class DriftReconciler {
   /** What is enforced, by key. */
-  readonly declared = new Map<string, Declared>();
+  readonly desired = new Map<string, DesiredObject>();
   readonly #client: Client;
   readonly #app: App;
   readonly #options: UpkeepOptions;
   readonly #lease: AppLease;
   /** Starts the ID of each of our runs. */
   readonly #runner = crypto.randomUUID().slice(0, 8);
-  readonly #entries = new Map<string, Entry>();
+  readonly #entries = new Map<string, InventoryEntry>();
   /** Entries that are newer than the stored inventory's. */
-  readonly #unrecorded = new Map<string, Entry>();
+  readonly #unrecorded = new Map<string, InventoryEntry>();
   /** Objects that a run has yet to write. They are left to it, since it knows the order. */
   readonly #pending = new Set<string>();
   /** Of autoscaled workloads, when their autoscaler was last seen to exist. */
   readonly #generations = new Map<string, number | undefined>();
   readonly #repairs = new Set<Promise<unknown>>();
   #basis:
-    | (Pick<Checking, 'discovery' | 'consent' | 'protection'> & {
+    | (Pick<DiffContext, 'discovery' | 'consent' | 'protection'> & {
         allowDataLoss: boolean;
         presumes: Presumption;
         run: string | undefined;
       })
     | undefined;
-  #turn: Promise<Hold | undefined> | undefined;
+  #turn: Promise<LeaseHandle | undefined> | undefined;
   #turnEnded: Promise<void> = Promise.resolve();
   #isRunning = false;
 
@@ -87,28 +87,28 @@ export class Upkeep {
 
   /** Enforces this plan's objects from now on, without carrying it out. */
   adopt(plan: Plan): void {
-    const draft = Plan.draftOf(plan);
-    const { steps, parent, checking, intent } = draft;
-    const { discovery, consent, protection } = checking;
+    const data = Plan.dataOf(plan);
+    const { steps, parent, context, request } = data;
+    const { discovery, consent, protection } = context;
     this.#basis = {
       discovery,
       consent,
       protection,
-      allowDataLoss: intent.allowDataLoss,
-      presumes: presumptionOf(intent.runsJobsOnce, parent),
+      allowDataLoss: request.allowDataLoss,
+      presumes: presumptionOf(request.runsJobsOnce, parent),
       run: runOf(parent?.metadata),
     };
-    for (const collection of [this.declared, this.#entries, this.#pending, this.#generations]) collection.clear();
+    for (const collection of [this.desired, this.#entries, this.#pending, this.#generations]) collection.clear();
     for (const [key, { digest }] of this.#unrecorded)
-      if (steps.get(key)?.declared.digest !== digest) this.#unrecorded.delete(key);
+      if (steps.get(key)?.desired.digest !== digest) this.#unrecorded.delete(key);
     for (const [key, step] of steps) {
       const entry = this.#unrecorded.get(key) ?? step.entry ?? parent?.inventory?.get(key);
-      this.declared.set(key, step.declared);
+      this.desired.set(key, step.desired);
       if (step.action !== 'unchanged') this.#pending.add(key);
       if (entry) this.#entries.set(key, entry);
       if (entry?.autoscaled) this.#generations.set(key, step.live?.metadata.generation);
     }
-    this.#options.onAdopted(draft);
+    this.#options.onAdopted(data);
   }
 
   /** Adopts a plan and applies it. Members that it leaves unchanged go on being repaired, however long it waits. */
@@ -122,12 +122,12 @@ export class Upkeep {
         runner: this.#runner,
         onReplanned: (replanned) => this.adopt(replanned),
         onWritten: (written) => {
-          this.#pending.delete(written.declared.key);
-          this.#unrecorded.delete(written.declared.key);
+          this.#pending.delete(written.desired.key);
+          this.#unrecorded.delete(written.desired.key);
           this.#note(written);
         },
       };
-      yield* carryOut(plan, options, { host });
+      yield* execute(plan, options, { host });
     } finally {
       this.#isRunning = false;
       this.#recordSoon();
@@ -147,36 +147,37 @@ export class Upkeep {
   /** From metadata alone. False means only that `look` must ask the server. */
   isSound(key: string, metadata: ObjectMeta | undefined): boolean {
     const entry = this.#entries.get(key);
-    if (!entry || entry.digest !== this.declared.get(key)?.digest || entry.retired) return false;
+    if (!entry || entry.digest !== this.desired.get(key)?.digest || entry.retired) return false;
     if (!metadata) return entry.finished === true;
     if (metadata.deletionTimestamp || (entry.autoscaled && this.#generations.get(key) !== metadata.generation))
       return false;
     return (
-      lostFields(entry, metadata).length === 0 && !(this.#basis?.consent.revertEdits && handEdits(metadata).length > 0)
+      lostFields(entry, metadata).length === 0 &&
+      !(this.#basis?.consent.revertEdits && kubectlEdits(metadata).length > 0)
     );
   }
 
   /** Checks one member with the server, and repairs it if it may. Throws a `TrueupError` that is fit to show. */
   async look(key: string): Promise<Finding> {
-    const [declared, basis] = [this.declared.get(key), this.#basis];
-    if (!declared?.served || !basis) return { state: 'superseded' };
-    const client = this.#client.with({ patience: REQUEST_PATIENCE });
-    const checking: Checking = {
+    const [desired, basis] = [this.desired.get(key), this.#basis];
+    if (!desired?.served || !basis) return { state: 'superseded' };
+    const client = this.#client.with({ retryTimeout: REQUEST_PATIENCE });
+    const context: DiffContext = {
       ...basis,
       client,
       app: this.#app,
       inventory: this.#entries,
       autoscalers: new Autoscalers(),
       protection: basis.protection.afresh(client),
-      excuse: dryRunOnly,
+      deferValidation: dryRunOnly,
       warn: () => {},
     };
-    const checked = await check(checking, declared, false);
-    const step = (!checked.live && finishedStep(declared, this.#entries.get(key), basis.presumes)) || checked;
-    if (this.declared.get(key) !== declared) return { state: 'superseded' };
+    const checked = await diff(context, desired, false);
+    const step = (!checked.live && finishedJobStep(desired, this.#entries.get(key), basis.presumes)) || checked;
+    if (this.desired.get(key) !== desired) return { state: 'superseded' };
     if (step.entry) {
       if (!equal(step.entry, this.#entries.get(key))) this.#unrecorded.set(key, step.entry);
-      this.#note({ declared, entry: step.entry, metadata: step.live?.metadata });
+      this.#note({ desired, entry: step.entry, metadata: step.live?.metadata });
       this.#recordSoon();
       return { state: 'sound' };
     }
@@ -184,7 +185,7 @@ export class Upkeep {
     if (step.protectedBy) return { state: 'protected', change: changeOfStep(step), reason: step.protectedBy };
     if (!this.#options.mayWrite()) return { state: 'drifted', change: changeOfStep(step) };
     if (step.problems) throw new TrueupError(step.problems);
-    return this.#repair(checking, step, basis.allowDataLoss);
+    return this.#repair(context, step, basis.allowDataLoss);
   }
 
   /** Resolves when no repair is writing. */
@@ -198,24 +199,19 @@ export class Upkeep {
     await this.#turnEnded;
   }
 
-  async #repair(checking: Checking, step: Step, allowDataLoss: boolean): Promise<Finding> {
-    const { declared } = step;
-    const { key } = declared;
-    const guarding = { ...checking, declared: this.declared, found: new Map(), allowDataLoss };
+  async #repair(context: DiffContext, step: Step, allowDataLoss: boolean): Promise<Finding> {
+    const { desired } = step;
+    const { key } = desired;
+    const guarding = { ...context, desired: this.desired, found: new Map(), allowDataLoss };
     const unsafe = await replacementProblems(guarding, [step]);
     failOn(unsafe);
 
     const turn = this.#takeTurn();
     const hold = await turn;
     if (!hold) return { state: 'outdated' };
-    if (
-      this.#turn !== turn ||
-      this.declared.get(key) !== declared ||
-      this.#pending.has(key) ||
-      !this.#options.mayWrite()
-    )
+    if (this.#turn !== turn || this.desired.get(key) !== desired || this.#pending.has(key) || !this.#options.mayWrite())
       return { state: 'superseded' };
-    const writing = write(this.#runOn(checking.client.fencedBy(hold.confirm)), checking, step).then(
+    const writing = write(this.#runOn(context.client.fencedBy(hold.confirm)), context, step).then(
       (written): Finding => {
         if ('spared' in written)
           return {
@@ -223,7 +219,7 @@ export class Upkeep {
             change: changeOfStep({ ...step, protectedBy: written.spared }),
             reason: written.spared,
           };
-        if (this.declared.get(key)?.digest === declared.digest) {
+        if (this.desired.get(key)?.digest === desired.digest) {
           this.#unrecorded.set(key, written.entry);
           this.#note(written);
         }
@@ -234,13 +230,9 @@ export class Upkeep {
     return writing.finally(() => this.#repairs.delete(writing));
   }
 
-  #note({
-    declared,
-    entry,
-    metadata,
-  }: Pick<Written, 'declared' | 'entry'> & { metadata: ObjectMeta | undefined }): void {
-    const { key, object } = declared;
-    if (!this.declared.get(key)?.served) this.declared.set(key, declared);
+  #note({ desired, entry, metadata }: Pick<Written, 'desired' | 'entry'> & { metadata: ObjectMeta | undefined }): void {
+    const { key, object } = desired;
+    if (!this.desired.get(key)?.served) this.desired.set(key, desired);
     this.#entries.set(key, entry);
     if (entry.autoscaled) this.#generations.set(key, metadata?.generation);
     if (metadata) this.#options.onSeen(key, { apiVersion: object.apiVersion, kind: object.kind, metadata });
@@ -252,7 +244,7 @@ export class Upkeep {
   }
 
   /** Undefined if another process has run meanwhile. It may have narrowed the record, so a repair could leak. */
-  #takeTurn(): Promise<Hold | undefined> {
+  #takeTurn(): Promise<LeaseHandle | undefined> {
     if (this.#turn) return this.#turn;
     const client = this.#client;
     const holding = this.#lease.hold(this.#runOn(client));
@@ -265,10 +257,10 @@ export class Upkeep {
     return (this.#turn = turn);
   }
 
-  async #endTurn(holding: Promise<Hold>, turn: Promise<Hold | undefined>): Promise<void> {
+  async #endTurn(holding: Promise<LeaseHandle>, turn: Promise<LeaseHandle | undefined>): Promise<void> {
     const { clock, signal } = this.#client;
     const hold = await turn.catch(() => undefined);
-    if (hold) await clock.sleep(Math.max(SHORTEST_TURN, this.declared.size * TURN_PER_MEMBER), signal).catch(() => {});
+    if (hold) await clock.sleep(Math.max(SHORTEST_TURN, this.desired.size * TURN_PER_MEMBER), signal).catch(() => {});
     this.#turn = undefined;
     await this.untilQuiet();
     if (hold && !this.#isRunning) await this.#record(hold);
@@ -279,7 +271,7 @@ export class Upkeep {
   }
 
   /** The inventory is only a cache, so failing to write it is worth a warning and no more. */
-  async #record(hold: Hold): Promise<void> {
+  async #record(hold: LeaseHandle): Promise<void> {
     const entries = new Map(this.#unrecorded);
     if (entries.size === 0) return;
     const signal = AbortSignal.timeout(this.#client.signal?.aborted ? 3000 : 10_000);
@@ -291,11 +283,11 @@ export class Upkeep {
     }
   }
 
-  #runOn(client: Client): Run {
+  #runOn(client: Client): RunContext {
     return {
       client,
       emit: (event) => event.type === 'warning' && this.#options.onWarning(event.warning),
-      deadline: (patience = DEFAULT_PATIENCE) => client.clock.now() + patience,
+      deadline: (patience = DEFAULT_WAIT_TIMEOUT) => client.clock.now() + patience,
     };
   }
 }

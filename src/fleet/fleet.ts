@@ -7,7 +7,7 @@ import { nearest } from '../base/nearest.ts';
 import { appNamed, type App } from '../engine/app.ts';
 import { type Cluster } from '../kube/cluster.ts';
 import { clusterUid, namespaceUid } from '../kube/uids.ts';
-import { checkRules, problemIn, type Candidate, type Rules } from './placing/rules.ts';
+import { checkRules, problemIn, type Candidate, type PlacementRules } from './placing/rules.ts';
 import { wavesOf, type WaveRule } from './rolling/waves.ts';
 
 export interface Member extends Candidate {
@@ -17,7 +17,7 @@ export interface Member extends Candidate {
   readonly namespace?: string | undefined;
 }
 
-export interface Fleet extends Rules {
+export interface Fleet extends PlacementRules {
   readonly app: string;
   readonly members: readonly Member[];
   readonly waves?: readonly WaveRule[] | undefined;
@@ -75,7 +75,7 @@ export async function reach(
   const { reachTimeout } = cluster.client.timings;
   try {
     const uids = await inTime(cluster.client.clock, reachTimeout, signal, (stop) => {
-      const client = cluster.client.with({ signal: stop, patience: 1000 });
+      const client = cluster.client.with({ signal: stop, retryTimeout: 1000 });
       return Promise.all([clusterUid(client), namespaceUid(client, app.namespace)]);
     });
     if (!uids) return { member, reason: `${cluster.server} did not answer in ${describeDuration(reachTimeout)}` };

@@ -4,7 +4,7 @@ import { allOrProblems, limiter } from '../base/async.ts';
 import { getOrSet } from '../base/collections.ts';
 import { describeProblem, failOn, TrueupError } from '../base/errors.ts';
 import { prepare } from '../engine/planning/prepare.ts';
-import { readParent } from '../engine/record/parent.ts';
+import { readApplySetParent } from '../engine/record/parent.ts';
 import { capabilitiesOf, type Capabilities } from '../kube/capabilities.ts';
 import { discover } from '../kube/discovery.ts';
 import { isExported } from '../objects/exported.ts';
@@ -13,7 +13,7 @@ import { stringifyJson } from '../objects/data/json.ts';
 import { dropServerFields } from '../objects/normalise.ts';
 import type { KubeObject } from '../objects/types.ts';
 import type { Fleet, Member, Reached } from './fleet.ts';
-import { distribute, type Destination, type Distribution } from './placing/distribute.ts';
+import { distribute, type PlacementTarget, type Distribution } from './placing/distribute.ts';
 import { needsPresence, replicasOf, type Presence } from './placing/place.ts';
 import { selectsObject, untolerated } from './placing/rules.ts';
 
@@ -57,7 +57,7 @@ export async function renderFleet(
   const checked = new WeakSet<object>();
   const provisional = new Set<string>();
 
-  const destinationOf = async (member: Member): Promise<Destination> => {
+  const destinationOf = async (member: Member): Promise<PlacementTarget> => {
     const contact = reached.find((candidate) => candidate.member.name === member.name);
     const namespace = contact?.app.namespace ?? member.namespace ?? reached[0]?.app.namespace ?? 'default';
     const informant = contact ?? reached[0];
@@ -127,7 +127,7 @@ async function readPresence(
   signal: AbortSignal | undefined,
 ): Promise<(object: KubeObject) => Presence> {
   const client = cluster.client.with({ signal });
-  const parent = await readParent(client, app);
+  const parent = await readApplySetParent(client, app);
   const keyOf = (object: KubeObject, namespace = object.metadata.namespace || app.namespace): string =>
     keyFor(kindKeyOf(object), namespace, object.metadata.name);
   const isThere = (object: KubeObject): boolean =>

@@ -1,6 +1,6 @@
 import { limiter } from '../base/async.ts';
 import { messageOf, TrueupError } from '../base/errors.ts';
-import { NoSuchApp } from '../engine/app.ts';
+import { AppNotFoundError } from '../engine/app.ts';
 import { isStuck, type AppStatus } from '../engine/status.ts';
 import type { Reached, Unreachable } from './fleet.ts';
 import { latestOf } from './rolling/rollout.ts';
@@ -40,7 +40,7 @@ export async function fleetStatus(
     outcomes.map(({ outcome }) => (outcome instanceof Error ? undefined : outcome.revision?.rollout)),
   );
   const statuses = outcomes.map(({ cluster, outcome }): ClusterStatus => {
-    if (outcome instanceof NoSuchApp) return { cluster, state: 'absent' };
+    if (outcome instanceof AppNotFoundError) return { cluster, state: 'absent' };
     if (outcome instanceof Error) return { cluster, state: 'unreachable', reason: messageOf(outcome) };
     const { revision, drifted, lastRun, objects } = outcome;
     // A revision with no mark was made by a sync, which keeps to no rollout of ours.

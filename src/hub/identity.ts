@@ -2,7 +2,7 @@
 
 import { FORMAT_ANNOTATION, refuseNewer } from '../base/formats.ts';
 import { appNamed, type App } from '../engine/app.ts';
-import { makeHome } from '../engine/applying/home.ts';
+import { ensureNamespace } from '../engine/applying/home.ts';
 import { newDigestKey } from '../engine/record/parent.ts';
 import { tolerate } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
@@ -38,7 +38,7 @@ export async function identityOf(client: Client, namespace: string): Promise<Ide
   // Either the namespace was missing, or another process has got there first.
   const created = await client.create(SECRETS, secret).catch(tolerate(404, 409));
   if (created) return openIdentity(created.body);
-  await makeHome(client, { namespace }).catch(tolerate(403));
+  await ensureNamespace(client, { namespace }).catch(tolerate(403));
   return openIdentity((await client.get(SECRETS, name)) ?? (await client.create(SECRETS, secret)).body);
 }
 

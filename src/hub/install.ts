@@ -3,7 +3,7 @@
 import { withSchemaDigest } from '../engine/children/ensure-crd.ts';
 import { CRDS, EVENTS, NAMESPACES, SECRETS } from '../kube/resource.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { leaseRights, manifestsFor, READ, type Right } from '../runtime/install.ts';
+import { leaseRules, manifestsFor, READ, type PolicyRule } from '../runtime/install.ts';
 import { hubCrds } from './api/crds.ts';
 import { FEDERATED, HUB_KINDS } from './api/types.ts';
 import { HUB_NAME } from './identity.ts';
@@ -13,7 +13,7 @@ export interface HubInstallation {
   readonly image: string | undefined;
   readonly flags: readonly string[];
   /** What may be propagated, besides what follows a workload. The default is everything. */
-  readonly resources: readonly Right['resource'][];
+  readonly resources: readonly PolicyRule['resource'][];
 }
 
 const FOLLOWERS = ['configmaps', 'secrets', 'persistentvolumeclaims', 'serviceaccounts'].map((plural) => ({
@@ -26,11 +26,11 @@ export function installedCrds(): KubeObject[] {
 }
 
 export function hubManifests({ namespace, image, flags, resources }: HubInstallation): KubeObject[] {
-  const anywhere = (verbs: string[], ...kinds: readonly Right['resource'][]): Right[] =>
+  const anywhere = (verbs: string[], ...kinds: readonly PolicyRule['resource'][]): PolicyRule[] =>
     kinds.map((resource) => ({ resource, namespace: '', verbs }));
   const below =
     (subresource: string) =>
-    ({ group, plural }: Right['resource']) => ({ group, plural: `${plural}/${subresource}` });
+    ({ group, plural }: PolicyRule['resource']) => ({ group, plural: `${plural}/${subresource}` });
   // It updates a source only for its finalizer.
   const sources = resources.length > 0 ? [...resources, ...FOLLOWERS] : [{ group: '*', plural: '*' }];
   const rights = [
@@ -45,12 +45,12 @@ export function hubManifests({ namespace, image, flags, resources }: HubInstalla
     ...anywhere(['create', 'patch'], EVENTS),
     ...anywhere(['get'], CRDS, NAMESPACES),
     { resource: SECRETS, namespace, verbs: ['create'] },
-    ...leaseRights(namespace, HUB_NAME),
+    ...leaseRules(namespace, HUB_NAME),
   ];
   const args = ['hub', ...flags, `--namespace=${namespace}`, '--leader-elect'];
   return [
     ...installedCrds(),
     { apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace } },
-    ...manifestsFor({ name: HUB_NAME, namespace, image, args, rights }),
+    ...manifestsFor({ name: HUB_NAME, namespace, image, args, rules: rights }),
   ];
 }

@@ -1,7 +1,7 @@
 import { problemsOf } from '../base/errors.ts';
 import type { Environment } from '../base/programs.ts';
 import { storeStatus } from '../engine/children/edit.ts';
-import { AFTER_CONFLICT, Overtaken } from '../engine/children/family.ts';
+import { AFTER_CONFLICT, ConflictError } from '../engine/children/family.ts';
 import type { Client } from '../kube/client.ts';
 import type { Resource } from '../kube/resource.ts';
 import { kindKeyOf } from '../objects/identity.ts';
@@ -51,7 +51,7 @@ export function hubQueue(
     longestBackoff: 30_000,
     handle: (key) =>
       handle(key).catch((error: unknown) =>
-        error instanceof Overtaken ? queue.addAfter(key, AFTER_CONFLICT) : Promise.reject(error),
+        error instanceof ConflictError ? queue.addAfter(key, AFTER_CONFLICT) : Promise.reject(error),
       ),
     onError: (object, error) =>
       runtime.log.write('error', 'failed, and will be repeated', { object, problems: problemsOf(error) }),

@@ -64,7 +64,7 @@ export class Store implements Cache {
   }
 
   isListed(kind: string): boolean {
-    return this.#informers.get(kind)?.isListed ?? false;
+    return this.#informers.get(kind)?.hasSynced ?? false;
   }
 
   /** Whether the kind has been listed, or will not be. */
@@ -104,12 +104,12 @@ export class Store implements Cache {
     return this.#informers.get(kindKey(resource))?.get(name);
   }
 
-  absorb(resource: Resource, object: KubeObject): void {
-    this.#informers.get(kindKey(resource))?.absorb(object);
+  assume(resource: Resource, object: KubeObject): void {
+    this.#informers.get(kindKey(resource))?.assume(object);
   }
 
-  absorbDeletion(resource: Resource, metadata: ObjectMeta): void {
-    this.#informers.get(kindKey(resource))?.absorbDeletion(metadata);
+  assumeDeleted(resource: Resource, metadata: ObjectMeta): void {
+    this.#informers.get(kindKey(resource))?.assumeDeleted(metadata);
   }
 
   #open(resource: Resource): void {
@@ -117,7 +117,7 @@ export class Store implements Cache {
     const earlier = this.#informers.get(kind);
     if (earlier && joinApiVersion(earlier.resource) === joinApiVersion(resource)) return;
     earlier?.stop();
-    const options = AUTHORED.has(kind) ? {} : { slim: withoutFieldSets };
+    const options = AUTHORED.has(kind) ? {} : { transform: withoutFieldSets };
     // Anybody's policy may name a kind that cannot be watched, and that must not make the process unhealthy.
     const informer = HUB_KINDS.includes(resource)
       ? this.#runtime.watch(this.#client, resource, options)
@@ -126,7 +126,7 @@ export class Store implements Cache {
     informer.subscribe({
       changed: (now, before) => {
         // The watch brings each of our own writes a second time.
-        if (informer.isListed && now?.metadata.resourceVersion !== before?.metadata.resourceVersion)
+        if (informer.hasSynced && now?.metadata.resourceVersion !== before?.metadata.resourceVersion)
           this.#observer.changed(now, before);
       },
       listed: () => {

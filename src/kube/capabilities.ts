@@ -13,7 +13,7 @@ export interface Capabilities {
 
 export async function capabilitiesOf(client: Client): Promise<Capabilities> {
   const [{ body }, discovery] = await Promise.all([
-    client.requester.send<{ gitVersion: string }>({ method: 'GET', path: '/version' }),
+    client.rest.send<{ gitVersion: string }>({ method: 'GET', path: '/version' }),
     discover(client),
   ]);
   const resources = discovery.kinds().flatMap((resource) => discovery.versionsOf(kindKey(resource)));

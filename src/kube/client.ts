@@ -5,7 +5,7 @@ import { jsonForYaml, stringifyJson } from '../objects/data/json.ts';
 import { FIELD_MANAGER } from '../objects/marks.ts';
 import type { KubeObject, ObjectMeta } from '../objects/types.ts';
 import { ApiError, hasStatus, tolerate } from './api-error.ts';
-import type { ApiRequest, ApiResponse, Requester, RequestPolicy } from './requester.ts';
+import type { ApiRequest, ApiResponse, RestClient, RequestPolicy } from './requester.ts';
 import { resourcePath, type Resource } from './resource.ts';
 
 export type Name = Pick<ObjectMeta, 'namespace' | 'name'>;
@@ -21,7 +21,7 @@ export interface ListOptions extends ReadOptions {
   readonly labelSelector?: string | undefined;
   readonly fieldSelector?: string | undefined;
   /** Applied to each object as it arrives, so that a long list never holds more than is wanted of it. */
-  readonly slim?: ((object: KubeObject) => KubeObject) | undefined;
+  readonly transform?: ((object: KubeObject) => KubeObject) | undefined;
 }
 
 export interface WriteOptions extends ReadOptions, Pick<ApiRequest, 'isFinal'> {
@@ -61,32 +61,32 @@ function typed(resource: Resource, object: KubeObject): KubeObject {
 
 /** The Kubernetes verbs. */
 export class Client {
-  readonly requester: Requester;
+  readonly rest: RestClient;
 
-  constructor(requester: Requester) {
-    this.requester = requester;
+  constructor(requester: RestClient) {
+    this.rest = requester;
   }
 
   get clock(): Clock {
-    return this.requester.clock;
+    return this.rest.clock;
   }
 
   get timings(): Timings {
-    return this.requester.timings;
+    return this.rest.timings;
   }
 
   get signal(): AbortSignal | undefined {
-    return this.requester.policy.signal;
+    return this.rest.policy.signal;
   }
 
   /** A client on the same connections. */
   with(policy: RequestPolicy): Client {
-    return new Client(this.requester.with(policy));
+    return new Client(this.rest.with(policy));
   }
 
   /** A client whose every write first waits for `fence`, as well as for any that this one has. */
   fencedBy(fence: NonNullable<RequestPolicy['beforeWrite']>): Client {
-    const { beforeWrite } = this.requester.policy;
+    const { beforeWrite } = this.rest.policy;
     return this.with({
       beforeWrite: async (signal) => {
         await beforeWrite?.(signal);
@@ -101,20 +101,20 @@ export class Client {
       path: resourcePath(resource, namespace, name),
       accept: metadataAs('PartialObjectMetadata', options),
     } as const;
-    const response = await this.requester.send<KubeObject>(request).catch(tolerate(404));
+    const response = await this.rest.send<KubeObject>(request).catch(tolerate(404));
     return response && typed(resource, response.body);
   }
 
   async list(resource: Resource, options: ListOptions = {}): Promise<{ items: KubeObject[]; resourceVersion: string }> {
-    const { namespace, labelSelector, fieldSelector, slim = (object) => object } = options;
+    const { namespace, labelSelector, fieldSelector, transform = (object) => object } = options;
     const [path, accept] = [resourcePath(resource, namespace), metadataAs('PartialObjectMetadataList', options)];
     let items: KubeObject[] = [];
     let limit: string | undefined = String(PAGE_SIZE[options.metadataOnly ? 'metadata' : 'whole']);
     for (let next: string | undefined; ;) {
       try {
         const query = { labelSelector, fieldSelector, limit, continue: next };
-        const { body }: ApiResponse<ListPage> = await this.requester.send({ method: 'GET', path, accept, query });
-        for (const item of body.items ?? []) items.push(slim(typed(resource, item)));
+        const { body }: ApiResponse<ListPage> = await this.rest.send({ method: 'GET', path, accept, query });
+        for (const item of body.items ?? []) items.push(transform(typed(resource, item)));
         next = body.metadata.continue;
         if (!next) return { items, resourceVersion: body.metadata.resourceVersion };
       } catch (error) {
@@ -132,7 +132,7 @@ export class Client {
     onEvent: (event: WatchEvent) => void,
     onOpen?: () => void,
   ): Promise<void> {
-    const { namespace, labelSelector, fieldSelector, resourceVersion, seconds, slim } = options;
+    const { namespace, labelSelector, fieldSelector, resourceVersion, seconds, transform } = options;
     const query = {
       watch: 'true',
       allowWatchBookmarks: 'true',
@@ -151,9 +151,9 @@ export class Client {
       const event = line as WatchEvent | { type: 'ERROR'; object: { code?: number } };
       if (event.type === 'ERROR') throw new ApiError(event.object.code ?? 500, event.object);
       const object = typed(resource, event.object);
-      onEvent({ type: event.type, object: slim && event.type !== 'BOOKMARK' ? slim(object) : object });
+      onEvent({ type: event.type, object: transform && event.type !== 'BOOKMARK' ? transform(object) : object });
     };
-    return this.requester.stream(request, onLine, onOpen);
+    return this.rest.stream(request, onLine, onOpen);
   }
 
   /** A forced server-side apply. The status is 201 if it created the object. */
@@ -205,7 +205,7 @@ export class Client {
       gracePeriodSeconds,
       dryRun: dryRun ? ['All'] : undefined,
     };
-    const response = await this.requester
+    const response = await this.rest
       .send<Partial<KubeObject>>({
         method: 'DELETE',
         path: resourcePath(resource, namespace, name),
@@ -223,7 +223,7 @@ export class Client {
     request: Omit<ApiRequest, 'path'>,
     options: WriteOptions,
   ): Promise<ApiResponse<KubeObject>> {
-    const response = await this.requester.send<KubeObject>({
+    const response = await this.rest.send<KubeObject>({
       ...request,
       path: resourcePath(resource, namespace, name) + (options.subresource ? `/${options.subresource}` : ''),
       query: {

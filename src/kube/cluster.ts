@@ -3,7 +3,7 @@ import type { Environment } from '../base/programs.ts';
 import { DEFAULT_TIMINGS, type Timings } from '../base/timings.ts';
 import { Client } from './client.ts';
 import { resolveTarget, type Target } from './login/kubeconfig.ts';
-import { Requester } from './requester.ts';
+import { RestClient } from './requester.ts';
 import { Transport } from './transport/transport.ts';
 
 /** For `connect`. */
@@ -35,7 +35,7 @@ export class Cluster {
   /** @internal */
   constructor(target: Target, env: Environment, clock: Clock = systemClock, timings: Timings = DEFAULT_TIMINGS) {
     this.#transport = new Transport(target, env, clock, timings);
-    this.client = new Client(new Requester(this.#transport, clock));
+    this.client = new Client(new RestClient(this.#transport, clock));
     this.context = target.context;
     this.server = this.#transport.server;
     this.namespace = target.namespace;

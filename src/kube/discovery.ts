@@ -69,7 +69,7 @@ export class Discovery {
 export async function discover(client: Client): Promise<Discovery> {
   const accept = [...AGGREGATED, 'application/json'].join(',');
   const roots = await Promise.all(
-    ['/api', '/apis'].map((path) => client.requester.send<Root>({ method: 'GET', path, accept })),
+    ['/api', '/apis'].map((path) => client.rest.send<Root>({ method: 'GET', path, accept })),
   );
   const found = await Promise.all(
     roots.flatMap(({ body }) => {
@@ -111,7 +111,7 @@ function fromAggregated({
 /** The kinds of one API version, or undefined if it is unavailable. */
 async function discoverVersion(client: Client, apiVersion: string): Promise<Resource[] | undefined> {
   const groupVersion = splitApiVersion(apiVersion);
-  const response = await client.requester
+  const response = await client.rest
     .send<{ resources?: { name: string; kind: string; namespaced: boolean; verbs?: string[] }[] }>({
       method: 'GET',
       path: apiPath(groupVersion),

@@ -2,9 +2,9 @@ import type { KubeObject } from '../objects/types.ts';
 import { hasStatus, SilenceError, tolerate } from './api-error.ts';
 import type { Client, ListOptions, WatchEvent } from './client.ts';
 import { resourcePath, type Resource } from './resource.ts';
-import { delayBefore, patienceFor } from './retry.ts';
+import { delayBefore, retryTimeoutFor } from './retry.ts';
 
-export interface Follower {
+export interface ReflectorStore {
   /** The whole collection, at the start and after any gap. Whatever is not in it has been deleted. */
   replace(objects: KubeObject[], resourceVersion: string): void;
   put(object: KubeObject): void;
@@ -16,7 +16,7 @@ export interface Follower {
   reached?(resourceVersion: string): void;
 }
 
-export interface FollowOptions extends ListOptions {
+export interface ReflectorOptions extends ListOptions {
   /** How long a watch may say nothing before it is taken for dead, and resumed on a new request. */
   readonly silenceLimit?: number | undefined;
 }
@@ -26,11 +26,11 @@ const WATCH_SECONDS = 600;
 const SILENCE_LIMIT = 70_000;
 
 /** Lists a collection and then reports its changes, until the client's signal is aborted or the server refuses. */
-export async function follow(
+export async function listAndWatch(
   client: Client,
   resource: Resource,
-  options: FollowOptions,
-  follower: Follower,
+  options: ReflectorOptions,
+  follower: ReflectorStore,
 ): Promise<never> {
   let resourceVersion: string | undefined;
   let wasAway = false;
@@ -62,7 +62,7 @@ export async function follow(
     } catch (error) {
       client.signal?.throwIfAborted();
       follower.contact?.(false, error);
-      if (!hasStatus(error, 410) && patienceFor(error, true) === 0) throw error;
+      if (!hasStatus(error, 410) && retryTimeoutFor(error, true) === 0) throw error;
       // The version is too old (410) or from the future (504), or a change after it cannot be read and never will (500).
       if (hasStatus(error, 410, 500, 504)) resourceVersion = undefined;
       wasAway ||= !(error instanceof SilenceError || hasStatus(error, 429));
@@ -83,7 +83,7 @@ async function confirmVersion(
   { namespace, labelSelector, fieldSelector }: ListOptions,
   resourceVersion: string,
 ): Promise<void> {
-  await client.requester
+  await client.rest
     .send({
       method: 'GET',
       path: resourcePath(resource, namespace),

@@ -2,7 +2,7 @@ import { childController, deferred, scoped } from '../base/async.ts';
 import { backoff, onAbort } from '../base/clock.ts';
 import { hasStatus } from './api-error.ts';
 import type { Client, Name } from './client.ts';
-import { follow, type Follower, type FollowOptions } from './follow.ts';
+import { listAndWatch, type ReflectorStore, type ReflectorOptions } from './follow.ts';
 import type { Resource } from './resource.ts';
 import type { KubeObject, ObjectMeta } from '../objects/types.ts';
 
@@ -32,7 +32,7 @@ function isOlder(version: string | undefined, than: string | undefined): boolean
 /** A live copy of one collection. It never gives up: a kind that is not served is empty until it is. */
 export class Informer {
   readonly resource: Resource;
-  readonly options: FollowOptions;
+  readonly options: ReflectorOptions;
   /** The refusal that it is waiting out. */
   error: unknown;
   readonly #client: Client;
@@ -47,7 +47,7 @@ export class Informer {
   #staleAt: number;
   #nudge = deferred();
 
-  constructor(client: Client, resource: Resource, options: FollowOptions = {}) {
+  constructor(client: Client, resource: Resource, options: ReflectorOptions = {}) {
     this.resource = resource;
     this.options = options;
     this.#stop = childController(client.signal);
@@ -57,12 +57,12 @@ export class Informer {
   }
 
   /** Until it is, an object that it lacks may still exist. */
-  get isListed(): boolean {
+  get hasSynced(): boolean {
     return this.#isListed;
   }
 
   get server(): string {
-    return this.#client.requester.server;
+    return this.#client.rest.server;
   }
 
   get isServed(): boolean {
@@ -104,7 +104,7 @@ export class Informer {
   }
 
   /** Takes in the answer to a write or a read, so that nothing is decided from an older state. */
-  absorb(object: KubeObject): void {
+  assume(object: KubeObject): void {
     const key = keyOf(object.metadata);
     const { resourceVersion } = object.metadata;
     const isNews =
@@ -113,11 +113,11 @@ export class Informer {
         !isOlder(resourceVersion, this.#objects.get(key)?.metadata.resourceVersion));
     if (!isNews) return;
     this.#markAhead(key, { resourceVersion });
-    this.#set(key, this.options.slim?.(object) ?? object);
+    this.#set(key, this.options.transform?.(object) ?? object);
   }
 
   /** The same, for an object that we have deleted. */
-  absorbDeletion(metadata: ObjectMeta): void {
+  assumeDeleted(metadata: ObjectMeta): void {
     const key = keyOf(metadata);
     if (this.#objects.get(key)?.metadata.uid !== metadata.uid) return;
     this.#markAhead(key, { deleted: metadata.uid });
@@ -138,7 +138,7 @@ export class Informer {
     for (let failures = 0; ; failures++) {
       const started = clock.now();
       this.#nudge = deferred();
-      await follow(this.#client, this.resource, this.options, this.#follower()).catch((error: unknown) => {
+      await listAndWatch(this.#client, this.resource, this.options, this.#follower()).catch((error: unknown) => {
         signal?.throwIfAborted();
         this.#refused(error);
       });
@@ -163,7 +163,7 @@ export class Informer {
     for (const listener of this.#listeners) listener.failed?.(error);
   }
 
-  #follower(): Follower {
+  #follower(): ReflectorStore {
     return {
       listing: () => (this.#aheadOfList = new Set()),
       replace: (objects, resourceVersion) => {

@@ -59,7 +59,7 @@ export class Lease {
         if (taken) return new Lease(client, holder, taken.body, askedAt);
       }
       const path = resourcePath(LEASES, metadata.namespace, metadata.name);
-      const seen = await client.requester.send<KubeObject>({ method: 'GET', path }).catch(tolerate(404));
+      const seen = await client.rest.send<KubeObject>({ method: 'GET', path }).catch(tolerate(404));
       if (seen?.body.metadata.resourceVersion !== current?.metadata.resourceVersion) unchangedSince = clock.now();
       current = seen?.body;
       const other = stringAt(current, 'spec.holderIdentity');

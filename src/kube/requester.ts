@@ -7,7 +7,7 @@ import { parseJson } from '../objects/data/json.ts';
 import { ApiError, ConnectionError, hasStatus, SilenceError } from './api-error.ts';
 import type { Exchange, HttpRequest, HttpResponse } from './transport/channel.ts';
 import type { Credentials } from './login/credentials.ts';
-import { delayBefore, patienceFor } from './retry.ts';
+import { delayBefore, retryTimeoutFor } from './retry.ts';
 import type { Transport } from './transport/transport.ts';
 
 export interface ApiRequest {
@@ -39,7 +39,7 @@ export interface RequestPolicy {
   /** How long the first attempt may go without a byte. Each later one gets twice as long. */
   readonly stallLimit?: number;
   /** The most time to spend repeating a request. */
-  readonly patience?: number;
+  readonly retryTimeout?: number;
   /** The time after which nothing is repeated. */
   readonly retryUntil?: number | undefined;
   readonly onRetry?: (error: unknown, failingFor: number) => void;
@@ -53,7 +53,7 @@ const WRITE_GRACE = 2000;
  * Sends API requests, and repeats those that can still succeed. That is safe for writes because each carries a
  * precondition: if the first attempt landed, the second is a conflict.
  */
-export class Requester {
+export class RestClient {
   readonly clock: Clock;
   readonly policy: RequestPolicy;
   readonly #transport: Transport;
@@ -74,8 +74,8 @@ export class Requester {
     return this.#transport.timings;
   }
 
-  with(policy: RequestPolicy): Requester {
-    return new Requester(this.#transport, this.clock, { ...this.policy, ...policy });
+  with(policy: RequestPolicy): RestClient {
+    return new RestClient(this.#transport, this.clock, { ...this.policy, ...policy });
   }
 
   send<Body>(request: ApiRequest): Promise<ApiResponse<Body>> {
@@ -114,7 +114,7 @@ export class Requester {
     request: ApiRequest,
     attempt: (credentials: Credentials, attempt: number) => Promise<Result>,
   ): Promise<Result> {
-    const { signal, beforeWrite, patience = Infinity, retryUntil = Infinity, onRetry } = this.policy;
+    const { signal, beforeWrite, retryTimeout: patience = Infinity, retryUntil = Infinity, onRetry } = this.policy;
     const cache = this.#transport.credentials;
     let failingSince: number | undefined;
     let logins = 0;
@@ -138,7 +138,7 @@ export class Requester {
         const delay = delayBefore(count, error);
         const allowed = request.isFinal?.(error)
           ? 0
-          : Math.min(patience, patienceFor(error, this.#transport.everConnected));
+          : Math.min(patience, retryTimeoutFor(error, this.#transport.everConnected));
         if (this.clock.now() + delay > Math.min(failingSince + allowed, retryUntil)) throw error;
         onRetry?.(error, this.clock.now() - failingSince);
         await this.clock.sleep(delay, signal);

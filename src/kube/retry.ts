@@ -15,7 +15,7 @@ const STORAGE_TROUBLE =
   /etcd|rpc error|deadline exceeded|time(d )?out|connection|shutting down|HTTP 500|try again|not yet ready/i;
 
 /** For how long a request that fails in this way is worth repeating. */
-export function patienceFor(error: unknown, everConnected: boolean): number {
+export function retryTimeoutFor(error: unknown, everConnected: boolean): number {
   if (error instanceof ConnectionError) return everConnected ? OUTAGE_PATIENCE : FIRST_CONTACT_PATIENCE;
   if (!(error instanceof ApiError)) return 0;
   if (error.unreachableWebhook) return WEBHOOK_PATIENCE;

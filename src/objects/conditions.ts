@@ -3,7 +3,7 @@ import { conditionOf } from './readiness/readiness.ts';
 import type { KubeObject } from './types.ts';
 import { stringAt, type Fields } from './data/values.ts';
 
-export interface Verdict {
+export interface ConditionUpdate {
   readonly type: string;
   readonly holds: boolean;
   readonly reason: string;
@@ -11,7 +11,11 @@ export interface Verdict {
 }
 
 /** For the object's status. Its time stays while it holds, or fails to, so that saying it again changes nothing. */
-export function conditionFor(object: KubeObject, { type, holds, reason, message = '' }: Verdict, now: number): Fields {
+export function conditionFor(
+  object: KubeObject,
+  { type, holds, reason, message = '' }: ConditionUpdate,
+  now: number,
+): Fields {
   const [earlier, status] = [conditionOf(object, type), holds ? 'True' : 'False'];
   const lastTransitionTime =
     (earlier?.status === status && stringAt(earlier, 'lastTransitionTime')) || timestampOf(now);

@@ -6,7 +6,7 @@ import { APP_ANNOTATION, DIGEST_ANNOTATION, LAST_APPLIED_ANNOTATION, PART_OF_LAB
 import { toPlain } from './data/plain.ts';
 import { podTemplatePath } from './pods.ts';
 import type { KubeObject } from './types.ts';
-import type { Flaw } from './validate.ts';
+import type { FieldError } from './validate.ts';
 import { at, drop, isMap, listAt, mapAt, own, put, stringAt, type Fields } from './data/values.ts';
 
 export const SERVER_METADATA = [
@@ -28,7 +28,7 @@ const GENERATED_ANNOTATIONS = [
 ];
 
 /** Returns warnings about what it changed in meaning. */
-export function normalise(object: KubeObject): Flaw[] {
+export function normalise(object: KubeObject): FieldError[] {
   const kind = kindKeyOf(object);
   dropServerFields(object);
   if (kind === 'Secret') foldStringData(object);
@@ -86,8 +86,8 @@ export function foldStringData(secret: KubeObject): void {
 }
 
 /** A container takes the last value of a repeated variable, but server-side apply refuses the list. */
-function dropRepeatedVariables(object: KubeObject, template: readonly string[]): Flaw[] {
-  const warnings: Flaw[] = [];
+function dropRepeatedVariables(object: KubeObject, template: readonly string[]): FieldError[] {
+  const warnings: FieldError[] = [];
   const spec = own(template.reduce<unknown>(own, object), 'spec');
   for (const list of ['initContainers', 'containers']) {
     for (const [position, container] of listAt(spec, list).entries()) {

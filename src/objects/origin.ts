@@ -5,7 +5,7 @@ import type { Path } from './data/path.ts';
 export interface Origin {
   readonly file: string;
   /** The ID of the document that it came from; see fragments.ts. */
-  readonly fragment?: string;
+  readonly documentId?: string;
   /** The line of a field, or of the nearest field around it that was written; with no path, of the object. Generated objects have none. */
   lineOf(path: Path): number | undefined;
 }

@@ -17,7 +17,7 @@ import { formatPath, parsePath, splitPaths, type Path } from './data/path.ts';
 import { describeType, isMap, own, type Fields } from './data/values.ts';
 
 /** Something wrong at one place in an object. */
-export interface Flaw {
+export interface FieldError {
   readonly path: Path;
   readonly message: string;
   readonly hint?: string;
@@ -35,7 +35,7 @@ const KNOWN = [
 ];
 const BASE64 = /^[A-Za-z0-9+/]*={0,2}$/;
 
-export function flawsOf(object: Fields): Flaw[] {
+export function validateObject(object: Fields): FieldError[] {
   const encrypted = ciphertextIn(object);
   const hint = `name the encrypted file itself as a source; or if this is meant, annotate it ${ALLOW_ANNOTATION}: "true"`;
   if (encrypted) return [flaw(encrypted, 'is still encrypted by SOPS', hint)];
@@ -73,11 +73,11 @@ export function flawsOf(object: Fields): Flaw[] {
   return flaws;
 }
 
-function flaw(path: Path, complaint: string, hint?: string): Flaw {
+function flaw(path: Path, complaint: string, hint?: string): FieldError {
   return { path, message: `${formatPath(path)} ${complaint}`, ...(hint && { hint }) };
 }
 
-function notAString(path: Path, value: unknown): Flaw {
+function notAString(path: Path, value: unknown): FieldError {
   if (value === undefined || value === null || value === '') return flaw(path, 'is missing');
   return flaw(
     path,
@@ -86,8 +86,8 @@ function notAString(path: Path, value: unknown): Flaw {
   );
 }
 
-function identityFlaws({ apiVersion, kind, metadata }: Fields): Flaw[] {
-  const flaws: Flaw[] = [];
+function identityFlaws({ apiVersion, kind, metadata }: Fields): FieldError[] {
+  const flaws: FieldError[] = [];
   const require = (path: Path, value: unknown, valid: (text: string) => boolean, complaint: string): void => {
     if (typeof value !== 'string' || value === '') flaws.push(notAString(path, value));
     else if (!valid(value)) flaws.push(flaw(path, complaint));
@@ -112,9 +112,9 @@ function identityFlaws({ apiVersion, kind, metadata }: Fields): Flaw[] {
   return flaws;
 }
 
-function stringMapFlaws(map: unknown, path: Path, encoded: boolean): Flaw[] {
+function stringMapFlaws(map: unknown, path: Path, encoded: boolean): FieldError[] {
   if (!isMap(map)) return [flaw(path, `must be a map, but is ${describeType(map)}`)];
-  const flaws: Flaw[] = [];
+  const flaws: FieldError[] = [];
   for (const key of Object.keys(map)) {
     const value = map[key] ?? '';
     if (typeof value !== 'string') flaws.push(notAString([...path, key], value));
@@ -133,7 +133,7 @@ function isBase64(text: string): boolean {
 }
 
 /** A misspelt safeguard that did nothing would be found out only by the damage. */
-function annotationFlaws(annotations: unknown): Flaw[] {
+function annotationFlaws(annotations: unknown): FieldError[] {
   if (!isMap(annotations)) return [];
   return Object.entries(annotations).flatMap(([key, value]) => {
     const complaint = typeof value === 'string' ? annotationComplaint(key, value) : undefined;

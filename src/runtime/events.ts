@@ -35,7 +35,7 @@ export class EventRecorder {
   readonly #objects = new Map<string, { bucket: TokenBucket; series: Map<string, Series> }>();
 
   constructor(client: Client, log: Log, component: string, rate: Partial<Rate> = {}) {
-    this.#client = client.with({ patience: 0 });
+    this.#client = client.with({ retryTimeout: 0 });
     this.#log = log;
     this.#component = component;
     this.#rate = { perSecond: rate.perSecond ?? FOR_EACH_OBJECT.perSecond, burst: rate.burst ?? FOR_EACH_OBJECT.burst };

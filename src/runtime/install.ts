@@ -7,7 +7,7 @@ import type { Resource } from '../kube/resource.ts';
 import { parseKindKey } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
 
-export interface Right {
+export interface PolicyRule {
   readonly resource: Pick<Resource, 'group' | 'plural'>;
   /** Empty for the whole cluster. */
   readonly namespace: string;
@@ -21,7 +21,7 @@ export interface Installation {
   readonly namespace: string;
   readonly image: string | undefined;
   readonly args: readonly string[];
-  readonly rights: readonly Right[];
+  readonly rules: readonly PolicyRule[];
   readonly volumes?: readonly {
     readonly mountPath: string;
     readonly volume: { readonly name: string; readonly [source: string]: unknown };
@@ -36,7 +36,7 @@ const USER = 1000;
 const RBAC = 'rbac.authorization.k8s.io';
 
 /** From `deployments.apps`. A role for a kind's name would be accepted, and allow nothing. */
-export function resourceCalled(text: string): Right['resource'] {
+export function resourceCalled(text: string): PolicyRule['resource'] {
   const { kind: plural, group } = parseKindKey(text);
   if (/^[a-z][a-z0-9-]*$/.test(plural)) return { plural, group };
   throw new TrueupError({
@@ -45,7 +45,7 @@ export function resourceCalled(text: string): Right['resource'] {
   });
 }
 
-export function leaseRights(namespace: string, name: string): Right[] {
+export function leaseRules(namespace: string, name: string): PolicyRule[] {
   const resource = { group: 'coordination.k8s.io', plural: 'leases' };
   return [
     { resource, namespace, verbs: ['create'] },
@@ -54,7 +54,7 @@ export function leaseRights(namespace: string, name: string): Right[] {
 }
 
 export function manifestsFor(installation: Installation): KubeObject[] {
-  const { name, namespace, rights } = installation;
+  const { name, namespace, rules: rights } = installation;
   const labels = { 'app.kubernetes.io/name': 'trueup', 'app.kubernetes.io/instance': name };
   const roles = [...groupBy(rights, (right) => right.namespace)]
     .sort(byText(([where]) => where))
@@ -86,8 +86,8 @@ export function manifestsFor(installation: Installation): KubeObject[] {
 }
 
 /** As few rules as say exactly this. */
-function rulesOf(rights: readonly Right[]): object[] {
-  const verbsByTarget = new Map<string, { right: Right; verbs: string[] }>();
+function rulesOf(rights: readonly PolicyRule[]): object[] {
+  const verbsByTarget = new Map<string, { right: PolicyRule; verbs: string[] }>();
   for (const right of rights) {
     const { resource, name = '' } = right;
     getOrSet(verbsByTarget, `${resource.group} ${resource.plural} ${name}`, () => ({ right, verbs: [] })).verbs.push(

@@ -1,6 +1,6 @@
 // Tells an edit from a fight. Two controllers that each put a field back at once would load the server for ever.
 
-export interface Tolerance {
+export interface ConflictBackoffOptions {
   /** A field that is taken again within this time of its repair counts against the object. */
   readonly memory: number;
   /** How many repairs in a row are made at once. */
@@ -8,10 +8,14 @@ export interface Tolerance {
   readonly longestPause: number;
 }
 
-export const TOLERANCE: Tolerance = { memory: 30_000, repeats: 5, longestPause: 5 * 60_000 };
+export const DEFAULT_CONFLICT_BACKOFF: ConflictBackoffOptions = {
+  memory: 30_000,
+  repeats: 5,
+  longestPause: 5 * 60_000,
+};
 const FIRST_PAUSE = 1000;
 
-export interface Contest {
+export interface FieldConflict {
   readonly fields: readonly string[];
   /** Until the next repair. */
   readonly pause: number;
@@ -24,11 +28,11 @@ interface Bout {
   retakenAt?: number;
 }
 
-export class Rivalry {
-  readonly #tolerance: Tolerance;
+export class ConflictBackoff {
+  readonly #tolerance: ConflictBackoffOptions;
   readonly #bouts = new Map<string, Bout>();
 
-  constructor(tolerance: Tolerance) {
+  constructor(tolerance: ConflictBackoffOptions) {
     this.#tolerance = tolerance;
   }
 
@@ -54,7 +58,7 @@ export class Rivalry {
     );
   }
 
-  repaired(key: string, fields: readonly string[], now: number): Contest | undefined {
+  repaired(key: string, fields: readonly string[], now: number): FieldConflict | undefined {
     const last = this.#bouts.get(key);
     const isSoon = last && (last.retakenAt ?? now) - last.repairedAt < this.#tolerance.memory;
     const again = isSoon ? fields.filter((field) => last.fields.includes(field)) : [];

@@ -4,7 +4,7 @@ import { getOrSet, groupBy, listSome } from '../base/collections.ts';
 import { messageOf } from '../base/errors.ts';
 import { hasStatus } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
-import type { FollowOptions } from '../kube/follow.ts';
+import type { ReflectorOptions } from '../kube/follow.ts';
 import type { Resource } from '../kube/resource.ts';
 import { kindKey } from '../objects/identity.ts';
 import { Informer } from '../kube/informer.ts';
@@ -33,7 +33,7 @@ export class Runtime {
   }
 
   /** An informer that the process's health depends on. It stops with the client's signal. */
-  watch(client: Client, resource: Resource, options: FollowOptions = {}): Informer {
+  watch(client: Client, resource: Resource, options: ReflectorOptions = {}): Informer {
     const informer = new Informer(client, resource, options);
     let lastFailure: string | undefined;
     informer.subscribe({

@@ -10,7 +10,7 @@ export interface Service {
 }
 
 /** Runs a service once, or with an election afresh for each term as the leader. */
-export function runTerms(
+export function runWithLeaderElection(
   runtime: Runtime,
   client: Client,
   election: Election | undefined,

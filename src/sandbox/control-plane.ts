@@ -100,7 +100,7 @@ export async function startControlPlane(
   writeFileSync(kubeconfig, JSON.stringify(kubeconfigOf({ ...access, token: `${settings.token}-system` })));
 
   const cluster = await connect({ kubeconfig, env: {} });
-  const client = cluster.client.with({ patience: 0, signal });
+  const client = cluster.client.with({ retryTimeout: 0, signal });
   try {
     await until(() => answers(client, '/readyz'));
     await start('kube-controller-manager');
@@ -118,7 +118,7 @@ export async function stopControlPlane(folder: string): Promise<void> {
 }
 
 function answers(client: Client, path: string): Promise<boolean> {
-  return client.requester.send({ method: 'GET', path, accept: '*/*' }).then(
+  return client.rest.send({ method: 'GET', path, accept: '*/*' }).then(
     () => true,
     () => false,
   );

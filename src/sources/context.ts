@@ -1,7 +1,7 @@
 import type { Problem } from '../base/errors.ts';
 import type { Environment } from '../base/programs.ts';
 import type { Capabilities } from '../kube/capabilities.ts';
-import type { Recognise } from '../objects/fragments.ts';
+import type { DocumentLookup } from '../objects/fragments.ts';
 import type { Fields } from '../objects/data/values.ts';
 
 export interface HelmSettings {
@@ -40,5 +40,5 @@ export interface SourceContext {
   readonly access?: Access | undefined;
   readonly signal?: AbortSignal | undefined;
   /** With it, documents that the engine knows come back as `Unread`. */
-  readonly recognise?: Promise<Recognise | undefined> | undefined;
+  readonly documentLookup?: Promise<DocumentLookup | undefined> | undefined;
 }

@@ -5,7 +5,7 @@ import { readdirSync, readFileSync, readlinkSync, realpathSync, statSync } from 
 import { join } from 'node:path';
 import type { Access } from './context.ts';
 
-export class Snapshot implements Access {
+export class FileTracker implements Access {
   readonly #states = new Map<string, { only: RegExp | undefined; state: string }>();
 
   /** Noted before the path is read, so that a change in between shows. */
@@ -21,8 +21,8 @@ export class Snapshot implements Access {
   }
 
   /** The same paths, as they are now. */
-  again(): Snapshot {
-    const snapshot = new Snapshot();
+  again(): FileTracker {
+    const snapshot = new FileTracker();
     for (const [path, { only }] of this.#states) snapshot.read(path, only);
     return snapshot;
   }

@@ -3,16 +3,16 @@
 import { deferred, untilAborted } from '../base/async.ts';
 import { describeRef, problemsOf, type Problem } from '../base/errors.ts';
 import type { App } from '../engine/app.ts';
-import type { Declared } from '../engine/planning/declared.ts';
-import type { Draft } from '../engine/planning/draft.ts';
-import { stateOf } from '../engine/planning/reviewed.ts';
+import type { DesiredObject } from '../engine/planning/declared.ts';
+import type { PlanData } from '../engine/planning/draft.ts';
+import { contentVersionOf } from '../engine/planning/reviewed.ts';
 import { BY_NAMESPACE } from '../engine/rules/protection.ts';
-import { openSyncRecord, syncRecordName, writeOrder, type SyncRecord } from '../engine/record/sync-record.ts';
-import { Upkeep } from '../engine/upkeep.ts';
+import { openSyncRecord, syncRecordName, writeSyncControl, type SyncRecord } from '../engine/record/sync-record.ts';
+import { DriftReconciler } from '../engine/upkeep.ts';
 import type { Client } from '../kube/client.ts';
 import { fieldIs, SECRETS } from '../kube/resource.ts';
 import { objectKey, refOf } from '../objects/identity.ts';
-import type { Judge } from '../objects/readiness/rules.ts';
+import type { StatusReader } from '../objects/readiness/rules.ts';
 import type { KubeObject } from '../objects/types.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import { Members } from './members.ts';
@@ -32,7 +32,7 @@ export class AppSync implements Receiver {
   /** Resolves once the client's signal has been aborted, and everything is left tidy. */
   readonly stopped: Promise<void>;
   readonly #shared: Shared;
-  readonly #upkeep: Upkeep;
+  readonly #driftReconciler: DriftReconciler;
   readonly #members: Members;
   readonly #repairs: Repairs;
   readonly #passes: Passes;
@@ -44,7 +44,7 @@ export class AppSync implements Receiver {
   #orders: SyncRecord | undefined;
   #hasRecord = false;
   #parent: KubeObject | undefined;
-  #judge: Judge | undefined;
+  #statusReader: StatusReader | undefined;
 
   /** It runs until the client's signal is aborted. `cluster` tells it from the app's syncs in other clusters. */
   constructor(runtime: Runtime, client: Client, app: App, options: SyncOptions, cluster?: string) {
@@ -63,10 +63,10 @@ export class AppSync implements Receiver {
     });
     const shared = (this.#shared = { runtime, client, signal, app, name, options, report, mayWrite });
 
-    const upkeep = (this.#upkeep = new Upkeep(client, app, {
+    const driftReconciler = (this.#driftReconciler = new DriftReconciler(client, app, {
       mayWrite,
       onSeen: (key, object) => this.#seen(key, object),
-      onAdopted: (draft) => this.#adopted(draft),
+      onAdopted: (data) => this.#adopted(data),
       onWarning: (warning) => report.warn(warning),
     }));
     const members = (this.#members = new Members({
@@ -76,16 +76,16 @@ export class AppSync implements Receiver {
       onListed: () => this.#repairs.noticeAll(),
     }));
     this.#undeclared = new Undeclared(app);
-    this.#otherRuns = new OtherRuns(shared, upkeep, (delay) => this.#passes.request(delay));
+    this.#otherRuns = new OtherRuns(shared, driftReconciler, (delay) => this.#passes.request(delay));
     this.#namespaces = new ProtectedNamespaces(client, (namespace) => this.#protectionLifted(namespace));
     this.#repairs = new Repairs(shared, {
-      upkeep,
+      driftReconciler,
       members,
       onOutdated: () => this.#otherRuns.answer(),
       onProtectedBy: (namespace) => this.#namespaces.watch(namespace),
     });
     this.#passes = new Passes(shared, {
-      upkeep,
+      driftReconciler,
       allowedPrune: () => this.#orders?.allowedPrune,
       isContested: (key) => this.#repairs.isContested(key),
       onEnded: () => this.#passEnded(),
@@ -116,23 +116,24 @@ export class AppSync implements Receiver {
       state === 'ready' ? [] : [describeRef(object), state, message].filter(Boolean).join(': '),
     );
     const reasons = [...this.#shared.report.obstacles(), ...objects];
-    const isStarting = this.#upkeep.declared.size === 0 || this.#passes.isBusy;
+    const isStarting = this.#driftReconciler.desired.size === 0 || this.#passes.isBusy;
     return reasons.length === 0 && isStarting ? ['the source has yet to be applied'] : reasons;
   }
 
   #states(): MemberState[] {
-    return [...this.#upkeep.declared.values()].map((declared) => ({
-      object: declared.ref,
-      ...this.#stateOf(declared),
+    return [...this.#driftReconciler.desired.values()].map((desired) => ({
+      object: desired.ref,
+      ...this.#stateOf(desired),
     }));
   }
 
-  #stateOf({ key, ref, resource }: Declared): { state: string; message?: string } {
+  #stateOf({ key, ref, resource }: DesiredObject): { state: string; message?: string } {
     const trouble = this.#shared.report.troubleOf(key);
     if (trouble && trouble.state !== 'protected') return trouble;
     const live = this.#members.get(ref);
-    const isSound = this.#upkeep.isSound(key, live?.metadata);
-    if (this.#upkeep.isPending(key) && !isSound) return { state: 'pending', message: 'it has yet to be applied' };
+    const isSound = this.#driftReconciler.isSound(key, live?.metadata);
+    if (this.#driftReconciler.isPending(key) && !isSound)
+      return { state: 'pending', message: 'it has yet to be applied' };
     if (!resource.verbs.includes('watch')) return { state: 'ready' };
     if (!this.#members.isKnown(ref)) return { state: 'pending', message: 'its kind has yet to be listed' };
     if (!trouble && !isSound) return { state: live ? 'drifted' : 'missing' };
@@ -158,7 +159,7 @@ export class AppSync implements Receiver {
     // A pause that outlived its record is written down again with the app, where `status` and `resume` find it.
     const paused = this.#hasRecord ? undefined : this.#orders?.paused;
     if (isNew && paused !== undefined && !options.reportOnly)
-      writeOrder(client, app, 'paused', paused).catch((error: unknown) => report.passFailed(problemsOf(error)));
+      writeSyncControl(client, app, 'paused', paused).catch((error: unknown) => report.passFailed(problemsOf(error)));
   }
 
   #takeOrders(secret: KubeObject | undefined): void {
@@ -183,27 +184,27 @@ export class AppSync implements Receiver {
       return this.#passes.request();
     }
     // `trueup pause` waits to hear this, so it is said only once nothing is being written.
-    void Promise.all([this.#passes.interrupt(), this.#upkeep.untilQuiet()]).then(() =>
+    void Promise.all([this.#passes.interrupt(), this.#driftReconciler.untilQuiet()]).then(() =>
       report.setPaused(this.#orders?.paused),
     );
   }
 
-  #adopted(draft: Draft): void {
+  #adopted(data: PlanData): void {
     const { report, mayWrite } = this.#shared;
-    this.#judge = draft.intent.judge;
-    this.#undeclared.planned(draft);
-    for (const { ref, reason } of draft.removals) if (reason === BY_NAMESPACE) this.#namespaces.watch(ref.namespace);
-    report.retain((key) => draft.steps.has(key));
+    this.#statusReader = data.request.statusReader;
+    this.#undeclared.planned(data);
+    for (const { ref, reason } of data.removals) if (reason === BY_NAMESPACE) this.#namespaces.watch(ref.namespace);
+    report.retain((key) => data.steps.has(key));
     this.#cover();
     this.#repairs.reconsider();
     if (mayWrite()) return;
-    for (const [key, { action, live }] of draft.steps)
-      if (action !== 'unchanged') this.#repairs.markLooked(key, stateOf(live?.metadata));
+    for (const [key, { action, live }] of data.steps)
+      if (action !== 'unchanged') this.#repairs.markLooked(key, contentVersionOf(live?.metadata));
   }
 
   #cover(): void {
-    const served = [...this.#upkeep.declared.values()].filter((declared) => declared.served);
-    if (this.#judge) this.#members.cover([...served, ...this.#undeclared.kept.values()], this.#judge);
+    const served = [...this.#driftReconciler.desired.values()].filter((desired) => desired.served);
+    if (this.#statusReader) this.#members.cover([...served, ...this.#undeclared.kept.values()], this.#statusReader);
   }
 
   #seen(key: string, object: KubeObject): void {
@@ -213,7 +214,7 @@ export class AppSync implements Receiver {
   }
 
   #notice(key: string, now: KubeObject | undefined): void {
-    if (this.#upkeep.declared.has(key)) this.#repairs.notice(key);
+    if (this.#driftReconciler.desired.has(key)) this.#repairs.notice(key);
     else if (this.#undeclared.needsPlan(key, now?.metadata)) this.#passes.request(GATHERING);
   }
 
@@ -232,6 +233,6 @@ export class AppSync implements Receiver {
 
   async #close(): Promise<void> {
     await Promise.all([this.#passes.untilIdle(), this.#repairs.untilIdle()]);
-    await Promise.all([this.#upkeep.untilClosed(), this.#shared.report.close()]);
+    await Promise.all([this.#driftReconciler.untilClosed(), this.#shared.report.close()]);
   }
 }

@@ -7,7 +7,7 @@ import type { Client } from '../kube/client.ts';
 import type { Resource } from '../kube/resource.ts';
 import { isOurEntry } from '../objects/fields.ts';
 import { kindKey, objectKey, refOf } from '../objects/identity.ts';
-import type { Judge } from '../objects/readiness/rules.ts';
+import type { StatusReader } from '../objects/readiness/rules.ts';
 import type { Readiness } from '../objects/readiness/readiness.ts';
 import type { KubeObject, ObjectRef } from '../objects/types.ts';
 import { equal } from '../objects/data/values.ts';
@@ -40,16 +40,17 @@ export class Members {
   readonly #informers = new Map<string, Informer>();
   readonly #confinedKinds = new Set<string>();
   #wanted = new Map<string, { resource: Resource; namespaces: Set<string> }>();
-  #judge: Judge | undefined;
+  #statusReader: StatusReader | undefined;
 
   constructor(options: MembersOptions) {
     this.#options = options;
   }
 
   /** Starts and stops watches so that exactly these places are covered. */
-  cover(places: Iterable<Place>, judge: Judge): void {
-    if (!equal(judge.rules, this.#judge?.rules)) for (const key of this.#informers.keys()) this.#stop(key);
-    this.#judge = judge;
+  cover(places: Iterable<Place>, statusReader: StatusReader): void {
+    if (!equal(statusReader.rules, this.#statusReader?.rules))
+      for (const key of this.#informers.keys()) this.#stop(key);
+    this.#statusReader = statusReader;
     this.#wanted = new Map();
     for (const { resource, ref } of places) {
       if (!resource.verbs.includes('watch')) continue;
@@ -57,7 +58,7 @@ export class Members {
         ref.namespace,
       );
     }
-    this.#arrange(judge);
+    this.#arrange(statusReader);
   }
 
   isWatched(ref: ObjectRef): boolean {
@@ -66,7 +67,7 @@ export class Members {
 
   /** Whether `get` can be believed when it finds nothing. */
   isKnown(ref: ObjectRef): boolean {
-    return this.#informerFor(ref)?.isListed ?? false;
+    return this.#informerFor(ref)?.hasSynced ?? false;
   }
 
   /** Only its type and metadata. */
@@ -85,10 +86,10 @@ export class Members {
   /** The object's readiness is not known until the watch brings all of it. */
   absorb(object: KubeObject): void {
     const ref = refOf(object);
-    const readiness = this.#judge?.covers(ref)
+    const readiness = this.#statusReader?.covers(ref)
       ? { state: 'progressing', message: 'it has just been written' }
       : undefined;
-    this.#informerFor(ref)?.absorb({ ...object, [JUDGED]: readiness });
+    this.#informerFor(ref)?.assume({ ...object, [JUDGED]: readiness });
   }
 
   /** For when a CRD has been written, and so a kind may have come back. */
@@ -100,7 +101,7 @@ export class Members {
     return this.#informers.get(`${kindKey(ref)}/${ref.namespace}`) ?? this.#informers.get(`${kindKey(ref)}/`);
   }
 
-  #arrange(judge: Judge): void {
+  #arrange(statusReader: StatusReader): void {
     const keys = new Set<string>();
     for (const [kind, { resource, namespaces }] of this.#wanted) {
       const isWide = namespaces.size > MOST_NAMESPACES && !this.#confinedKinds.has(kind);
@@ -108,7 +109,7 @@ export class Members {
         const key = `${kind}/${namespace}`;
         keys.add(key);
         if (this.#informers.get(key)?.resource.version !== resource.version) this.#stop(key);
-        getOrSet(this.#informers, key, () => this.#watch(resource, namespace, judge));
+        getOrSet(this.#informers, key, () => this.#watch(resource, namespace, statusReader));
       }
     }
     for (const key of this.#informers.keys()) if (!keys.has(key)) this.#stop(key);
@@ -119,19 +120,19 @@ export class Members {
     this.#informers.delete(key);
   }
 
-  #watch(resource: Resource, namespace: string, judge: Judge): Informer {
+  #watch(resource: Resource, namespace: string, statusReader: StatusReader): Informer {
     const { runtime, client, app, needsAllOwners, onChange, onListed } = this.#options;
-    const slim = (object: KubeObject): KubeObject => {
+    const transform = (object: KubeObject): KubeObject => {
       const { apiVersion, kind, metadata } = object;
       const managedFields = metadata.managedFields?.filter((entry) => needsAllOwners || isOurEntry(entry));
-      const readiness = (object as { [JUDGED]?: Readiness })[JUDGED] ?? judge.readinessOf(object);
+      const readiness = (object as { [JUDGED]?: Readiness })[JUDGED] ?? statusReader.readinessOf(object);
       return { apiVersion, kind, metadata: { ...metadata, managedFields }, readiness };
     };
     const informer = runtime.watch(client, resource, {
       namespace,
       labelSelector: app.selector,
-      metadataOnly: !judge.covers(resource),
-      slim,
+      metadataOnly: !statusReader.covers(resource),
+      transform,
     });
     informer.subscribe({
       changed: (now, before) => onChange(objectKey((now ?? before) as KubeObject), now),
@@ -139,7 +140,7 @@ export class Members {
       failed: (error) => {
         if (!hasStatus(error, 403) || namespace || !resource.namespaced) return;
         this.#confinedKinds.add(kindKey(resource));
-        this.#arrange(judge);
+        this.#arrange(statusReader);
       },
     });
     return informer;

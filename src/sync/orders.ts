@@ -1,8 +1,8 @@
 // What an operator can tell a running sync. An order is kept in the cluster, so it outlasts the process.
 
 import { timestampOf } from '../base/clock.ts';
-import { noSuchApp, type App } from '../engine/app.ts';
-import { readSyncRecord, writeOrder, type SyncRecord } from '../engine/record/sync-record.ts';
+import { appNotFound, type App } from '../engine/app.ts';
+import { readSyncRecord, writeSyncControl, type SyncRecord } from '../engine/record/sync-record.ts';
 import type { HeldPrune } from '../engine/record/sync-status.ts';
 import type { Client } from '../kube/client.ts';
 import { SECRETS } from '../kube/resource.ts';
@@ -16,14 +16,14 @@ export async function pause(client: Client, app: App, reason: string | undefined
   const record = await recordOf(client, app);
   const since = timestampOf(client.clock.now());
   if (record?.paused === undefined || reason)
-    await writeOrder(client, app, 'paused', reason ? `${since}: ${reason}` : since);
+    await writeSyncControl(client, app, 'paused', reason ? `${since}: ${reason}` : since);
   return answerTo(client, app, ({ status }) => status?.state === 'paused');
 }
 
 /** Undefined if it was not paused. */
 export async function resume(client: Client, app: App): Promise<Answer | undefined> {
   if ((await recordOf(client, app))?.paused === undefined) return undefined;
-  await writeOrder(client, app, 'paused', null);
+  await writeSyncControl(client, app, 'paused', null);
   return answerTo(client, app, ({ status }) => status?.state === 'running');
 }
 
@@ -33,7 +33,7 @@ export async function heldPruneOf(client: Client, app: App): Promise<HeldPrune |
 
 /** It covers those very objects: if the set changes, the prune is held again. */
 export async function allowPrune(client: Client, app: App, { id }: HeldPrune): Promise<Answer> {
-  await writeOrder(client, app, 'allowedPrune', id);
+  await writeSyncControl(client, app, 'allowedPrune', id);
   return answerTo(client, app, ({ status }) => status?.heldPrune?.id !== id);
 }
 
@@ -42,7 +42,7 @@ async function recordOf(client: Client, app: App): Promise<SyncRecord | undefine
   const record = await readSyncRecord(client, app);
   if (record || (await client.get(SECRETS, { namespace: app.namespace, name: app.parent }, { metadataOnly: true })))
     return record;
-  throw noSuchApp(app);
+  throw appNotFound(app);
 }
 
 async function answerTo(client: Client, app: App, isObeyed: (record: SyncRecord) => boolean): Promise<Answer> {

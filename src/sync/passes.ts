@@ -6,10 +6,10 @@ import { problemsOf, TrueupError } from '../base/errors.ts';
 import type { ApplyResult } from '../engine/events.ts';
 import { createdBy } from '../engine/history.ts';
 import { planSource, type Plan } from '../engine/plan.ts';
-import type { Draft } from '../engine/planning/draft.ts';
-import { leftAlone, type Step } from '../engine/planning/steps.ts';
+import type { PlanData } from '../engine/planning/draft.ts';
+import { skippedStep, type Step } from '../engine/planning/steps.ts';
 import { isGood, type StoredRevision } from '../engine/record/history.ts';
-import type { Upkeep } from '../engine/upkeep.ts';
+import type { DriftReconciler } from '../engine/upkeep.ts';
 import { ApiError, ConnectionError } from '../kube/api-error.ts';
 import { refKey } from '../objects/identity.ts';
 import { Reported, type WorkQueue } from '../runtime/work-queue.ts';
@@ -18,7 +18,7 @@ import type { Shared } from './shared.ts';
 import { descriptionOf, storedSource, type Source } from './feeds/source.ts';
 
 export interface PassesOptions {
-  readonly upkeep: Upkeep;
+  readonly driftReconciler: DriftReconciler;
   readonly allowedPrune: () => string | undefined;
   readonly isContested: (key: string) => boolean;
   readonly onEnded: () => void;
@@ -134,30 +134,30 @@ export class Passes {
         prunesOnly: stored?.prunesOnly,
         isTolerant: true,
         runsJobsOnce: options.runsJobsOnce ?? 'self-cleaning',
-        amend: (draft) => this.#amend(draft, source),
+        amend: (data) => this.#amend(data, source),
       },
     );
   }
 
-  async #amend(draft: Draft, source: Source): Promise<Draft> {
+  async #amend(data: PlanData, source: Source): Promise<PlanData> {
     const { options, report } = this.#shared;
-    const isFoughtOver = ({ action, declared: { key, digest } }: Step): boolean =>
-      action !== 'unchanged' && draft.parent?.inventory?.get(key)?.digest === digest && this.#options.isContested(key);
-    const steps = new Map([...draft.steps].map(([key, step]) => [key, isFoughtOver(step) ? leftAlone(step) : step]));
-    if (source.stored) return { ...draft, steps };
+    const isFoughtOver = ({ action, desired: { key, digest } }: Step): boolean =>
+      action !== 'unchanged' && data.parent?.inventory?.get(key)?.digest === digest && this.#options.isContested(key);
+    const steps = new Map([...data.steps].map(([key, step]) => [key, isFoughtOver(step) ? skippedStep(step) : step]));
+    if (source.stored) return { ...data, steps };
 
-    const excess = excessPrune(draft, options.maxPrune, report.heldPrune);
+    const excess = excessPrune(data, options.maxPrune, report.heldPrune);
     const held = excess?.id === this.#options.allowedPrune() ? undefined : excess;
     // Stored before anything is created, since the app's size as it was is what keeps the hold in place.
     await report.holdPrune(held);
-    return held ? withoutPruning({ ...draft, steps }) : { ...draft, steps };
+    return held ? withoutPruning({ ...data, steps }) : { ...data, steps };
   }
 
   async #carryOut(plan: Plan, source: Source): Promise<void> {
     const { report, mayWrite, options, signal } = this.#shared;
     report.planned(plan);
     if (!mayWrite()) {
-      this.#options.upkeep.adopt(plan);
+      this.#options.driftReconciler.adopt(plan);
       report.observed(plan);
       return this.#options.onEnded();
     }
@@ -177,7 +177,7 @@ export class Passes {
     const running = (this.#running = { stop: childController(signal), waits: new Set<string>(), ended: end.promise });
     let result: ApplyResult | undefined;
     try {
-      for await (const event of this.#options.upkeep.carryOut(plan, {
+      for await (const event of this.#options.driftReconciler.carryOut(plan, {
         wait: wait ?? rollbackOnFailure,
         timeout,
         history,

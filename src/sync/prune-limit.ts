@@ -1,7 +1,7 @@
 // A source that has lost most of its objects is more often a mistake than a wish. Pure.
 
 import { hash } from 'node:crypto';
-import type { Draft } from '../engine/planning/draft.ts';
+import type { PlanData } from '../engine/planning/draft.ts';
 import type { Removal } from '../engine/planning/steps.ts';
 import type { HeldPrune } from '../engine/record/sync-status.ts';
 
@@ -17,13 +17,13 @@ export function pruneLimit(maxPrune: MaxPrune | undefined, appSize: number): num
 
 /** `earlier` keeps the app's size as it was, or what the same source has created since would raise the limit. */
 export function excessPrune(
-  { steps, removals, others }: Draft,
+  { steps, removals, unselected }: PlanData,
   maxPrune: MaxPrune | undefined,
   earlier: HeldPrune | undefined,
 ): HeldPrune | undefined {
   const doomed = removals.filter(({ action }) => action === 'delete');
   const staying = [...steps.values()].filter(({ action }) => action !== 'create' && action !== 'adopt');
-  const appSize = Math.min(staying.length + removals.length + others.size, earlier?.appSize ?? Infinity);
+  const appSize = Math.min(staying.length + removals.length + unselected.size, earlier?.appSize ?? Infinity);
   if (doomed.length <= pruneLimit(maxPrune, appSize)) return undefined;
   return {
     id: hash('sha256', doomed.map(({ key, metadata }) => `${key} ${metadata.uid}`).join('\n'), 'hex').slice(0, 16),
@@ -33,8 +33,8 @@ export function excessPrune(
   };
 }
 
-export function withoutPruning(draft: Draft): Draft {
+export function withoutPruning(data: PlanData): PlanData {
   const hold = (removal: Removal): Removal =>
     removal.action === 'delete' ? { ...removal, action: 'keep', reason: 'its prune is held back' } : removal;
-  return { ...draft, removals: draft.removals.map(hold) };
+  return { ...data, removals: data.removals.map(hold) };
 }

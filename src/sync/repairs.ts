@@ -4,17 +4,17 @@ import { getOrSet } from '../base/collections.ts';
 import { problemsOf } from '../base/errors.ts';
 import type { Change } from '../engine/changes.ts';
 import { isContainer } from '../engine/rules/order.ts';
-import type { Declared } from '../engine/planning/declared.ts';
-import { stateOf } from '../engine/planning/reviewed.ts';
+import type { DesiredObject } from '../engine/planning/declared.ts';
+import { contentVersionOf } from '../engine/planning/reviewed.ts';
 import { BY_NAMESPACE } from '../engine/rules/protection.ts';
-import type { Upkeep } from '../engine/upkeep.ts';
-import { Rivalry, TOLERANCE } from '../runtime/rivalry.ts';
+import type { DriftReconciler } from '../engine/upkeep.ts';
+import { ConflictBackoff, DEFAULT_CONFLICT_BACKOFF } from '../runtime/rivalry.ts';
 import type { Urgency, WorkQueue } from '../runtime/work-queue.ts';
 import type { Members } from './members.ts';
 import type { Shared } from './shared.ts';
 
 export interface RepairsOptions {
-  readonly upkeep: Upkeep;
+  readonly driftReconciler: DriftReconciler;
   readonly members: Members;
   /** Another process has run, so the whole app needs planning. */
   readonly onOutdated: () => void;
@@ -30,7 +30,7 @@ export class Repairs {
   readonly #shared: Shared;
   readonly #options: RepairsOptions;
   readonly #queue: WorkQueue;
-  readonly #rivalry = new Rivalry(TOLERANCE);
+  readonly #conflictBackoff = new ConflictBackoff(DEFAULT_CONFLICT_BACKOFF);
   /** The state in which each unsound member was last looked at. A change to its status alone is not a new one. */
   readonly #looked = new Map<string, string>();
   readonly #noticedAt = new Map<string, number>();
@@ -46,29 +46,29 @@ export class Repairs {
       longestBackoff: 30_000,
       handle: (key) => this.#handle(key),
       onError: (key, error) => {
-        const declared = options.upkeep.declared.get(key);
-        if (declared) shared.report.failing(key, problemsOf(error), options.members.get(declared.ref));
+        const desired = options.driftReconciler.desired.get(key);
+        if (desired) shared.report.failing(key, problemsOf(error), options.members.get(desired.ref));
       },
     });
   }
 
   /** Makes no request, so it can be called for every event. */
   notice(key: string, urgency: Urgency = 'change'): void {
-    const declared = this.#suspect(key);
-    if (!declared || this.#looked.get(key) === this.#stateOf(declared)) return;
+    const desired = this.#suspect(key);
+    if (!desired || this.#looked.get(key) === this.#stateOf(desired)) return;
     getOrSet(this.#noticedAt, key, () => this.#shared.client.clock.now());
     this.#queue.add(key, urgency);
   }
 
   noticeAll(): void {
-    for (const key of this.#options.upkeep.declared.keys()) this.notice(key, 'resync');
+    for (const key of this.#options.driftReconciler.desired.keys()) this.notice(key, 'resync');
   }
 
   /** Looks again at members whose last look may no longer hold, though they have not changed. */
-  reconsider(isAffected: (declared: Declared) => boolean = () => true): void {
-    const { declared } = this.#options.upkeep;
+  reconsider(isAffected: (desired: DesiredObject) => boolean = () => true): void {
+    const { desired } = this.#options.driftReconciler;
     for (const key of this.#looked.keys()) {
-      const item = declared.get(key);
+      const item = desired.get(key);
       if (item && !isAffected(item)) continue;
       this.#looked.delete(key);
       if (item) this.notice(key, 'resync');
@@ -82,7 +82,7 @@ export class Repairs {
   }
 
   isContested(key: string): boolean {
-    return this.#rivalry.isContested(key, this.#shared.client.clock.now());
+    return this.#conflictBackoff.isContested(key, this.#shared.client.clock.now());
   }
 
   untilIdle(): Promise<void> {
@@ -90,46 +90,50 @@ export class Repairs {
   }
 
   /** The member, unless there is nothing to do about it. */
-  #suspect(key: string): Declared | undefined {
-    const { upkeep, members } = this.#options;
-    const declared = upkeep.declared.get(key);
-    if (!declared?.served || !members.isKnown(declared.ref) || (upkeep.isPending(key) && this.#shared.mayWrite()))
+  #suspect(key: string): DesiredObject | undefined {
+    const { driftReconciler, members } = this.#options;
+    const desired = driftReconciler.desired.get(key);
+    if (
+      !desired?.served ||
+      !members.isKnown(desired.ref) ||
+      (driftReconciler.isPending(key) && this.#shared.mayWrite())
+    )
       return undefined;
-    if (!upkeep.isSound(key, members.get(declared.ref)?.metadata)) return declared;
+    if (!driftReconciler.isSound(key, members.get(desired.ref)?.metadata)) return desired;
     this.#settle(key);
     return undefined;
   }
 
-  #stateOf({ ref }: Declared): string {
-    return stateOf(this.#options.members.get(ref)?.metadata);
+  #stateOf({ ref }: DesiredObject): string {
+    return contentVersionOf(this.#options.members.get(ref)?.metadata);
   }
 
   #settle(key: string): void {
     this.#looked.delete(key);
     this.#noticedAt.delete(key);
-    this.#rivalry.conceded(key);
-    if (this.isContested(key)) this.#queue.addAfter(key, TOLERANCE.memory / 3, 'resync');
+    this.#conflictBackoff.conceded(key);
+    if (this.isContested(key)) this.#queue.addAfter(key, DEFAULT_CONFLICT_BACKOFF.memory / 3, 'resync');
     else this.#shared.report.sound(key);
   }
 
   #forget(key: string): void {
     this.#noticedAt.delete(key);
-    this.#rivalry.forget(key);
+    this.#conflictBackoff.forget(key);
     this.#queue.forget(key);
   }
 
   async #handle(key: string): Promise<void> {
     const { report, client } = this.#shared;
-    const { upkeep, onOutdated, onProtectedBy } = this.#options;
-    const declared = this.#suspect(key);
-    if (!declared) return;
-    this.#looked.set(key, this.#stateOf(declared));
-    const wait = this.#rivalry.waitFor(key, client.clock.now());
+    const { driftReconciler, onOutdated, onProtectedBy } = this.#options;
+    const desired = this.#suspect(key);
+    if (!desired) return;
+    this.#looked.set(key, this.#stateOf(desired));
+    const wait = this.#conflictBackoff.waitFor(key, client.clock.now());
     if (wait > 0) return this.#queue.addAfter(key, wait);
 
     // The answer to the write settles the member, and so forgets this.
     const noticedAt = this.#noticedAt.get(key) ?? client.clock.now();
-    const finding = await upkeep.look(key);
+    const finding = await driftReconciler.look(key);
     switch (finding.state) {
       case 'sound':
         return this.#settle(key);
@@ -139,24 +143,24 @@ export class Repairs {
         return onOutdated();
       case 'terminating':
         // Without the app's label, its end brings no event.
-        if (!this.#options.members.get(declared.ref)) this.#queue.addAfter(key, 1000);
+        if (!this.#options.members.get(desired.ref)) this.#queue.addAfter(key, 1000);
         return report.terminating(key);
       case 'protected':
-        if (finding.reason === BY_NAMESPACE) onProtectedBy(declared.ref.namespace);
+        if (finding.reason === BY_NAMESPACE) onProtectedBy(desired.ref.namespace);
         return report.leftProtected(finding.change);
       case 'drifted':
         return report.drifted(finding.change);
       case 'repaired':
-        return this.#repaired(declared, finding.change, noticedAt);
+        return this.#repaired(desired, finding.change, noticedAt);
     }
   }
 
-  #repaired({ key, kind, ref }: Declared, change: Change, noticedAt: number): void {
+  #repaired({ key, kind, ref }: DesiredObject, change: Change, noticedAt: number): void {
     const { report, client } = this.#shared;
     const { members } = this.#options;
     const now = client.clock.now();
     const fields = change.fields.length > 0 ? change.fields.map(({ path }) => path) : [EXISTENCE];
-    const contest = this.#rivalry.repaired(key, fields, now);
+    const contest = this.#conflictBackoff.repaired(key, fields, now);
     report.repaired(change, members.get(ref), now - noticedAt, contest);
     this.#looked.delete(key);
     this.#noticedAt.delete(key);

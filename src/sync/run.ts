@@ -3,13 +3,13 @@
 import { deferred, scoped } from '../base/async.ts';
 import { TrueupError } from '../base/errors.ts';
 import { RECORD_OF_LABEL, type App } from '../engine/app.ts';
-import { makeHome } from '../engine/applying/home.ts';
+import { ensureNamespace } from '../engine/applying/home.ts';
 import { syncRecordName } from '../engine/record/sync-record.ts';
 import { hasStatus } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
 import { stringAt } from '../objects/data/values.ts';
 import type { Runtime } from '../runtime/runtime.ts';
-import { runTerms, type Service } from '../runtime/terms.ts';
+import { runWithLeaderElection, type Service } from '../runtime/terms.ts';
 import type { Feed, Receiver, Source } from './feeds/source.ts';
 
 /** Whatever keeps the app in step for one term. It stops with the client that it was started with. */
@@ -30,7 +30,7 @@ export function runSync(sync: SyncProcess): Service {
   const { runtime, client, app, feed } = sync;
   const lease = { ...syncRecordName(app), labels: { [RECORD_OF_LABEL]: app.id } };
   const election = sync.leaderElect ? { lease, prepare: (error: unknown) => prepareHome(sync, error) } : undefined;
-  return runTerms(runtime, client, election, (leading) => {
+  return runWithLeaderElection(runtime, client, election, (leading) => {
     const syncing = sync.start(leading);
     // The term is over only once the sync has left everything tidy.
     const feeding = scoped(leading.signal, (signal) => feed(syncing, signal)).catch(
@@ -45,7 +45,7 @@ async function prepareHome({ client, app, feed, createNamespace }: SyncProcess, 
   if (!hasStatus(error, 404)) throw error;
   const isHome = (object: object): boolean =>
     stringAt(object, 'kind') === 'Namespace' && stringAt(object, 'metadata.name') === app.namespace;
-  if (createNamespace || (await firstOf(feed, client.signal)).objects.some(isHome)) return makeHome(client, app);
+  if (createNamespace || (await firstOf(feed, client.signal)).objects.some(isHome)) return ensureNamespace(client, app);
   throw new TrueupError(
     `the namespace "${app.namespace}" does not exist; pass --create-namespace, or add the Namespace to the app`,
   );

@@ -1,8 +1,8 @@
 // Members that the source does not declare. Pruning one needs the guards, and so a plan; this says when one is due.
 
 import type { App } from '../engine/app.ts';
-import { isMarkedKeep, isMember } from '../engine/rules/ownership.ts';
-import type { Draft } from '../engine/planning/draft.ts';
+import { isMarkedKeep, isApplySetMember } from '../engine/rules/ownership.ts';
+import type { PlanData } from '../engine/planning/draft.ts';
 import { isMarkedProtected } from '../engine/rules/protection.ts';
 import type { ObjectMeta } from '../objects/types.ts';
 import type { Place } from './members.ts';
@@ -18,10 +18,10 @@ export class Undeclared {
     this.#app = app;
   }
 
-  planned({ steps, removals, others }: Draft): void {
+  planned({ steps, removals, unselected }: PlanData): void {
     this.kept.clear();
     for (const key of this.#known.keys()) if (steps.has(key)) this.#known.delete(key);
-    for (const [key, { object }] of others) this.#known.set(key, standingOf(object.metadata));
+    for (const [key, { object }] of unselected) this.#known.set(key, standingOf(object.metadata));
     for (const { key, metadata, action, resource, ref } of removals) {
       this.#known.set(key, standingOf(metadata));
       if (action === 'keep') this.kept.set(key, { resource, ref });
@@ -34,7 +34,7 @@ export class Undeclared {
       this.#known.delete(key);
       return this.kept.delete(key);
     }
-    if (metadata.deletionTimestamp || !isMember(metadata, this.#app, undefined)) return false;
+    if (metadata.deletionTimestamp || !isApplySetMember(metadata, this.#app, undefined)) return false;
     const isNews = this.#known.get(key) !== standingOf(metadata);
     this.#known.set(key, standingOf(metadata));
     return isNews;

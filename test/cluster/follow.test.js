@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { follow } from '../../src/kube/follow.ts';
+import { listAndWatch } from '../../src/kube/follow.ts';
 import { CONFIG_MAPS } from '../../src/kube/resource.ts';
 import { fixture } from '../support/fixture.js';
 import { eventually } from '../support/process.js';
@@ -15,7 +15,7 @@ async function requestsAround(context, spoil, afterwards) {
   const stop = new AbortController();
   context.onTestFinished(() => stop.abort());
   const client = t.cluster.client.with({ signal: stop.signal });
-  follow(client, CONFIG_MAPS, { namespace: t.ns }, { replace() {}, put() {}, remove() {} }).catch(() => {});
+  listAndWatch(client, CONFIG_MAPS, { namespace: t.ns }, { replace() {}, put() {}, remove() {} }).catch(() => {});
   await eventually(() => watches() === 2);
   return t.relay.requests;
 }

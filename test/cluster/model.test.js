@@ -83,12 +83,12 @@ describe.concurrent('the model', () => {
       };
       const planned = (verify) =>
         planSource(t.cluster, { app: 'app', namespace: t.ns, replace: true, verify }, (recognise) =>
-          loadPaths([file], { recognise }),
+          loadPaths([file], { documentLookup: recognise }),
         );
       const save = () => writeFileSync(file, asText([...source.values()]));
       const patch = async (live, body) => {
         const path = `/${live.kind === 'Deployment' ? 'apis/apps' : 'api'}/v1/namespaces/${t.ns}/${live.kind.toLowerCase()}s/${live.metadata.name}`;
-        await t.client.requester.send({
+        await t.client.rest.send({
           method: 'PATCH',
           path,
           query: { fieldManager: 'kubectl-edit' },

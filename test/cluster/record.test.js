@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { describe, expect, inject, test } from 'vitest';
 import { appNamed } from '../../src/engine/app.ts';
-import { readParent } from '../../src/engine/record/parent.ts';
+import { readApplySetParent } from '../../src/engine/record/parent.ts';
 import { fixture, ok } from '../support/fixture.js';
 import { configMap, deployment, secret } from '../support/objects.js';
 import { asText, run } from '../support/process.js';
@@ -95,7 +95,10 @@ describe.concurrent("an app's record", () => {
     const t = await fixture(context);
     const sample = JSON.parse(readFileSync(join(import.meta.dirname, '..', 'samples', 'parent-v1.json'), 'utf8'));
     await t.kubectl('-n default apply -f -', sample);
-    const { scope, state, key, inventory, fragments } = await readParent(t.client, appNamed('sample', 'default'));
+    const { scope, state, key, inventory, fragments } = await readApplySetParent(
+      t.client,
+      appNamed('sample', 'default'),
+    );
     expect([scope.kinds, state, key.length, fragments.size]).toEqual([
       ['ConfigMap', 'Deployment.apps', 'PersistentVolumeClaim'],
       'succeeded',

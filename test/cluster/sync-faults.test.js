@@ -55,7 +55,7 @@ describe.concurrent('an informer', () => {
       informer.subscribe({
         changed: (now, before) => news.push(`${(now ?? before).metadata.name} ${now?.data.colour ?? 'gone'}`),
       });
-      await eventually(() => informer.isListed && t.relay.requests.some(isWatch));
+      await eventually(() => informer.hasSynced && t.relay.requests.some(isWatch));
       news.length = 0;
       return { informer, news };
     };
@@ -94,10 +94,10 @@ describe.concurrent('an informer', () => {
     const write = async (name, colour) =>
       (await t.client.patch(configMaps, { namespace: t.ns, name }, { data: { colour } })).body;
     await write('a', 'older');
-    informer.absorb(await write('a', 'ours'));
+    informer.assume(await write('a', 'ours'));
     const { metadata } = await write('b', 'doomed');
     await t.client.delete(configMaps, metadata);
-    informer.absorbDeletion(metadata);
+    informer.assumeDeleted(metadata);
     held.release();
     await write('a', 'newer');
     await eventually(() => news.includes('a newer'));

@@ -155,7 +155,7 @@ describe.concurrent('sync', () => {
     for (const end = Date.now() + 3000; Date.now() < end || retakes < 5; await sleep(10)) {
       if ((await colour('a')) !== 'teal') continue;
       const path = `/api/v1/namespaces/${t.ns}/${configMaps.plural}/a`;
-      await t.client.requester.send({
+      await t.client.rest.send({
         method: 'PATCH',
         path,
         query: { fieldManager: 'rival' },

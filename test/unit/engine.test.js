@@ -2,8 +2,8 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { applySetId } from '../../src/engine/app.ts';
 import { executeGraph } from '../../src/engine/applying/execute-graph.ts';
-import { arrange, findCycle, reversed } from '../../src/engine/rules/order.ts';
-import { explainRefusal, immutableCauses } from '../../src/engine/refusals.ts';
+import { buildGraph, findCycle, reversed } from '../../src/engine/rules/order.ts';
+import { explainRejection, immutableCauses } from '../../src/engine/refusals.ts';
 import { ApiError } from '../../src/kube/api-error.ts';
 import { configMap } from '../support/objects.js';
 
@@ -41,7 +41,7 @@ describe('order', () => {
   test('whatever the needs, the tiers never deadlock, and each need comes first (last, when deleting)', async () => {
     const property = fc.asyncProperty(acyclic, async (nodes) => {
       expect(findCycle(nodes)).toBeUndefined();
-      const [forward, backward] = [await visited(arrange(nodes)), await visited(reversed(arrange(nodes)))];
+      const [forward, backward] = [await visited(buildGraph(nodes)), await visited(reversed(buildGraph(nodes)))];
       for (const { key, needs } of nodes) {
         for (const need of needs)
           expect([
@@ -81,6 +81,6 @@ describe('refusals', () => {
       'x: Forbidden: pod updates may not change fields',
     ],
   ])('%s is cut short', ([message, shown]) =>
-    expect(explainRefusal(invalid('x', message), configMap('a'))[0].message).toBe(shown),
+    expect(explainRejection(invalid('x', message), configMap('a'))[0].message).toBe(shown),
   );
 });

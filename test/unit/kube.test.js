@@ -11,7 +11,7 @@ import { Discovery } from '../../src/kube/discovery.ts';
 import { runExecPlugin } from '../../src/kube/login/exec-plugin.ts';
 import { proxyFor } from '../../src/kube/transport/proxy.ts';
 import { fieldIs, resourcePath, SECRETS } from '../../src/kube/resource.ts';
-import { delayBefore, patienceFor } from '../../src/kube/retry.ts';
+import { delayBefore, retryTimeoutFor } from '../../src/kube/retry.ts';
 import { kindKey } from '../../src/objects/identity.ts';
 import { manualClock } from '../support/clock.js';
 import { scratchFolder } from '../support/process.js';
@@ -44,11 +44,11 @@ test.for([
   [new ApiError(500, { message: 'etcdserver: request is too large' }), false],
   [new ApiError(403, {}), false],
   [new TypeError('a bug'), false],
-])('%s is retried: %s', ([error, isRetried]) => expect(patienceFor(error, true) > 0).toBe(isRetried));
+])('%s is retried: %s', ([error, isRetried]) => expect(retryTimeoutFor(error, true) > 0).toBe(isRetried));
 
 test('the longest Retry-After is waited out several times', () => {
   const error = new ApiError(429, undefined, 32);
-  expect(patienceFor(error, true) / delayBefore(9, error)).toBeGreaterThan(5);
+  expect(retryTimeoutFor(error, true) / delayBefore(9, error)).toBeGreaterThan(5);
 });
 
 test('of two resources with one kind, the last is used, and versions keep their order', () => {

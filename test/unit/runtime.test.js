@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { parseAddress } from '../../src/cli/definitions/flags.ts';
 import { openSyncRecord } from '../../src/engine/record/sync-record.ts';
-import { Rivalry, TOLERANCE } from '../../src/runtime/rivalry.ts';
+import { ConflictBackoff, DEFAULT_CONFLICT_BACKOFF } from '../../src/runtime/rivalry.ts';
 import { TokenBucket } from '../../src/runtime/token-bucket.ts';
 import { WorkQueue } from '../../src/runtime/work-queue.ts';
 import { pruneLimit } from '../../src/sync/prune-limit.ts';
@@ -102,7 +102,7 @@ test.each([
   ['one field, a minute apart', () => 'x', 60_000, [0, 0, 0, 0, 0, 0, 0, 0]],
   ['another field each time', String, 0, [0, 0, 0, 0, 0, 0, 0, 0]],
 ])('rivalry: %s', (_, fieldAt, gap, expected) => {
-  const rivalry = new Rivalry(TOLERANCE);
+  const rivalry = new ConflictBackoff(DEFAULT_CONFLICT_BACKOFF);
   let now = 0;
   const waits = expected.map((__, round) => {
     const wait = rivalry.waitFor('key', (now += gap));

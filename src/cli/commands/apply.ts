@@ -112,8 +112,13 @@ function planFor(
   const client = cluster.client.with({
     onRetry: retryReporter(cluster.client.clock, (message) => session.err.line(['dim', message])),
   });
-  return planSource({ client, namespace }, options, async (recognise) => subject.render({ ...rendering, recognise }), {
-    selection,
-    reviewed,
-  });
+  return planSource(
+    { client, namespace },
+    options,
+    async (documentLookup) => subject.render({ ...rendering, documentLookup }),
+    {
+      selection,
+      reviewed,
+    },
+  );
 }

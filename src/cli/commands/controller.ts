@@ -12,9 +12,9 @@ import { stringifyJson } from '../../objects/data/json.ts';
 import type { Level } from '../../runtime/log.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 import { serve } from '../../runtime/server.ts';
-import { runTerms } from '../../runtime/terms.ts';
+import { runWithLeaderElection } from '../../runtime/terms.ts';
 import { rateLimiter } from '../../runtime/token-bucket.ts';
-import { Snapshot } from '../../sources/snapshot.ts';
+import { FileTracker } from '../../sources/snapshot.ts';
 import type { ControllerFlags, HookFlags, MetacontrollerFlags } from '../definitions/controller-flags.ts';
 import type { ClusterFlags } from '../definitions/flags.ts';
 import { runService, type ServiceFlags } from '../running/service.ts';
@@ -32,7 +32,7 @@ export async function controllerCommand(session: Session, flags: Flags): Promise
     throw new TrueupError(
       "--target-label-selector picks among the cluster's controllers, so it cannot be used with -f",
     );
-  const snapshot = new Snapshot();
+  const snapshot = new FileTracker();
   let { definitions } = await loadControllers(files, snapshot, session.io);
 
   return runService(session, { ...flags, ...loggingOf(flags) }, async (runtime) => {
@@ -64,7 +64,12 @@ export async function controllerCommand(session: Session, flags: Flags): Promise
     };
     if (flags.watch) void reloadOnChange(session, runtime, client, files, snapshot, onLoaded).catch(() => {});
     const lease = { namespace: flags.leaderElectionNamespace || homeNamespace, name: leaseNameOf(flags, definitions) };
-    return runTerms(runtime, client, (flags.leaderElect ?? flags.leaderElection) ? { lease } : undefined, start);
+    return runWithLeaderElection(
+      runtime,
+      client,
+      (flags.leaderElect ?? flags.leaderElection) ? { lease } : undefined,
+      start,
+    );
   });
 }
 
@@ -114,7 +119,7 @@ async function reloadOnChange(
   { log }: Runtime,
   { clock, signal }: Client,
   files: readonly string[],
-  first: Snapshot,
+  first: FileTracker,
   onLoaded: (definitions: readonly Definition[]) => void,
 ): Promise<never> {
   for (let snapshot = first; ;) {
@@ -142,7 +147,7 @@ export async function controllerRenderCommand(
   const { renderChildren } = await import('../../compose/render.ts');
   const loaded = await loadControllers(
     [...flags.filename, ...(flags.parent ?? []), ...parents],
-    new Snapshot(),
+    new FileTracker(),
     session.io,
   );
   const { namespace = 'default', finalizing = false, hookHost: hosts = new Map() } = flags;

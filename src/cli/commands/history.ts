@@ -41,7 +41,7 @@ export async function rollbackCommand(session: Session, flags: PlanFlags, [numbe
   const { cluster, ...app } = await subject.open();
   const runner = new Runner(session, flags, 'prune');
   const announced = planRollback(cluster, { ...flags, ...app, revision, signal: session.signal }).then((plan) => {
-    session.print([[['bold', `This is a ${Plan.draftOf(plan).intent.description}.`.replace(' to ', ' to revision ')]]]);
+    session.print([[['bold', `This is a ${Plan.dataOf(plan).request.description}.`.replace(' to ', ' to revision ')]]]);
     return plan;
   });
   await runner.carryOut(await runner.show(announced));

@@ -4,10 +4,10 @@ import { SCHEDULER, OVERRIDER } from '../../hub/api/types.ts';
 import { Hub } from '../../hub/hub.ts';
 import { HUB_NAME, HUB_NAMESPACE } from '../../hub/identity.ts';
 import { hubManifests, installedCrds } from '../../hub/install.ts';
-import { makeHome } from '../../engine/applying/home.ts';
+import { ensureNamespace } from '../../engine/applying/home.ts';
 import { hasStatus } from '../../kube/api-error.ts';
 import { resourceCalled } from '../../runtime/install.ts';
-import { runTerms } from '../../runtime/terms.ts';
+import { runWithLeaderElection } from '../../runtime/terms.ts';
 import type { ClusterFlags } from '../definitions/flags.ts';
 import { runService, type ServiceFlags } from '../running/service.ts';
 import type { Session } from '../session.ts';
@@ -29,9 +29,9 @@ export async function hubCommand(session: Session, flags: HubFlags & ServiceFlag
     runtime.log.write('info', 'starting', { context: cluster.context, server: cluster.server, namespace });
     const settings = { namespace, probeInterval, controllerOrder, allowExec, allowExecEnv, env: session.io.env };
     const prepare = (error: unknown): Promise<void> =>
-      hasStatus(error, 404) ? makeHome(client, { namespace }) : Promise.reject(error);
+      hasStatus(error, 404) ? ensureNamespace(client, { namespace }) : Promise.reject(error);
     const election = flags.leaderElect ? { lease: { namespace, name: HUB_NAME }, prepare } : undefined;
-    return runTerms(runtime, client, election, (leading) => Hub.start(runtime, leading, settings));
+    return runWithLeaderElection(runtime, client, election, (leading) => Hub.start(runtime, leading, settings));
   });
 }
 

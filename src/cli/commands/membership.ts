@@ -6,7 +6,7 @@ import { apply, deleteApp } from '../../engine/apply.ts';
 
 import { ensureCrd } from '../../engine/children/ensure-crd.ts';
 import { plan, type PlanOptions } from '../../engine/plan.ts';
-import { readParent } from '../../engine/record/parent.ts';
+import { readApplySetParent } from '../../engine/record/parent.ts';
 import { hubCrds } from '../../hub/api/crds.ts';
 import { CLUSTERS } from '../../hub/api/types.ts';
 
@@ -99,7 +99,7 @@ export async function leaveCommand(session: Session, flags: Flags, [name = '']: 
   const hubClient = hub.client.with({ signal });
   const registered = await hubClient.get(CLUSTERS, { name });
   const registration = registrationApp(name, namespace);
-  if (!registered && !context && !(await readParent(hubClient, appNamed(registration.app, namespace))))
+  if (!registered && !context && !(await readApplySetParent(hubClient, appNamed(registration.app, namespace))))
     throw new TrueupError(`the hub ${hub.context} has no cluster "${name}"`);
 
   // The member comes first, so that a run which fails there can be repeated.

@@ -49,7 +49,7 @@ export class Runner {
   async carryOut(approved: Plan): Promise<void> {
     const session = this.#session;
     const { dryRun, yes, wait = false, history, filename } = this.#flags;
-    if (dryRun || (Plan.draftOf(approved).isSettled && !wait && history === undefined && !session.wantsJson)) return;
+    if (dryRun || (Plan.dataOf(approved).isNoOp && !wait && history === undefined && !session.wantsJson)) return;
     const [{ apply }, { Progress, resultLines }] = await Promise.all([
       import('../../engine/apply.ts'),
       import('../views/progress.ts'),

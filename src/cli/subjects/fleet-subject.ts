@@ -2,7 +2,7 @@
 
 import { getOrSet, listSome, plural } from '../../base/collections.ts';
 import { TrueupError } from '../../base/errors.ts';
-import { isSelected, type Selection } from '../../engine/planning/selection.ts';
+import { isSelected, type ComponentSelection } from '../../engine/planning/selection.ts';
 import {
   checkFleet,
   membersNamed,
@@ -24,7 +24,7 @@ import type { Subject } from './subject.ts';
 
 /** Each cluster's objects, and with `-c` what the engine must know of the other components. */
 export interface Shares extends FleetRendering {
-  readonly selectionOf: (cluster: string) => Selection | undefined;
+  readonly selectionOf: (cluster: string) => ComponentSelection | undefined;
 }
 
 export class FleetSubject {

@@ -3,7 +3,7 @@
 import { TrueupError, type Problem } from '../../base/errors.ts';
 import { capabilitiesOf, type Capabilities } from '../../kube/capabilities.ts';
 import type { Cluster } from '../../kube/cluster.ts';
-import type { Recognise } from '../../objects/fragments.ts';
+import type { DocumentLookup } from '../../objects/fragments.ts';
 import { own } from '../../objects/data/values.ts';
 import type { SourceContext } from '../../sources/context.ts';
 import { mergeLayers, parseSetting, withSettings, type Overrides } from '../../sources/params.ts';
@@ -17,7 +17,7 @@ export interface RenderOptions {
   /** Undefined for no cluster. */
   readonly capabilities?: () => Promise<Capabilities | undefined>;
   readonly namespace: string | undefined;
-  readonly recognise?: Promise<Recognise | undefined>;
+  readonly documentLookup?: Promise<DocumentLookup | undefined>;
   /** The default is those of `-c`, or all. */
   readonly components?: readonly string[] | undefined;
   /** In a fleet: whose parameters to add. */
@@ -161,7 +161,7 @@ export class Subject {
   render({
     capabilities = async () => undefined,
     namespace = 'default',
-    recognise,
+    documentLookup,
     components,
     cluster,
     context,
@@ -171,7 +171,7 @@ export class Subject {
     let asked: Promise<Capabilities | undefined> | undefined;
     const shared = {
       namespace,
-      recognise,
+      documentLookup,
       capabilities: () => (asked ??= capabilities()),
       helm: { hooks: skipHooks ? ('skip' as const) : undefined },
       env: session.io.env,

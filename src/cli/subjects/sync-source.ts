@@ -8,7 +8,7 @@ import type { Access, SourceContext } from '../../sources/context.ts';
 import { findUpwards, isFolder, readStream } from '../../sources/files.ts';
 import { confinedTo, Repository } from '../../sources/git.ts';
 import { PROJECT_FILE } from '../../sources/project/read.ts';
-import { Snapshot } from '../../sources/snapshot.ts';
+import { FileTracker } from '../../sources/snapshot.ts';
 import { fileFeed } from '../../sync/feeds/files.ts';
 import { gitFeed, problemInRepository } from '../../sync/feeds/git.ts';
 import type { Feed, Source } from '../../sync/feeds/source.ts';
@@ -87,7 +87,7 @@ async function settle(session: Session, flags: SyncSourceFlags, repository: Repo
       { ...flags, env: undefined, project: undefined, component: undefined, cluster: undefined, values: undefined },
       'app',
     );
-  if (!repository) return localSubject(session, flags, new Snapshot());
+  if (!repository) return localSubject(session, flags, new FileTracker());
   return repository.withCheckout(session.signal, ({ folder }) =>
     subjectIn(session, flags, folder).catch((error: unknown) => {
       throw error instanceof TrueupError

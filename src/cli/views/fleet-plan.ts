@@ -24,7 +24,7 @@ function signedChanges(planned: readonly Planned[]): Map<Planned, Map<string, Ch
     const shown = isAtHome ? { ...change, object: { ...change.object, namespace: '' } } : change;
     // What is created, and a Secret's values, are not in the change itself.
     const isOpaque = change.action === 'create' || change.fields.some(({ hidden }) => hidden);
-    const object = isOpaque ? Plan.draftOf(plan).steps.get(refKey(change.object))?.declared.object : undefined;
+    const object = isOpaque ? Plan.dataOf(plan).steps.get(refKey(change.object))?.desired.object : undefined;
     const text = stringifyJson([shown, object && { ...object, metadata: { ...object.metadata, namespace: '' } }]);
     return [hash('sha256', text.replace(CONFIG_DIGEST, ''), 'base64'), shown];
   };

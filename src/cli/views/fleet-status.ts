@@ -85,9 +85,9 @@ export function fleetStatusLines(statuses: readonly ClusterStatus[]): Line[] {
 function clusterTable(statuses: readonly ClusterStatus[], isNumbered: boolean): Line[] {
   const heading = headings('CLUSTER', 'STATE', 'READY', 'DRIFTED', 'REVISION', '');
   const rows = statuses.map(({ cluster, state, objects, revision, reason, sync, lastRun }, index): Span[] => {
-    const declared = objects?.filter(({ kept }) => !kept);
+    const desired = objects?.filter(({ kept }) => !kept);
     const count = (isCounted: (member: ObjectStatus) => boolean): string =>
-      declared ? String(declared.filter(isCounted).length) : '';
+      desired ? String(desired.filter(isCounted).length) : '';
     const notes = [
       reason,
       lastRun === 'failed' && 'the last run failed',
@@ -99,7 +99,7 @@ function clusterTable(statuses: readonly ClusterStatus[], isNumbered: boolean): 
     return [
       isNumbered ? `${index + 1} ${cluster}` : cluster,
       [LOOKS[state][0], state],
-      declared ? `${count((member) => member.state === 'ready')}/${declared.length}` : '',
+      desired ? `${count((member) => member.state === 'ready')}/${desired.length}` : '',
       count((member) => Boolean(member.drift) && !member.protected),
       String(revision?.number ?? ''),
       ['dim', notes.filter(Boolean).join('; ')],

@@ -16,11 +16,11 @@ const STATE_STYLES: Record<ObjectStatus['state'], Style> = {
 const LAST_RUNS = { succeeded: '', failed: ' The last run failed.', running: ' A run is under way, or was killed.' };
 
 export function statusLines({ objects, lastRun, revision, sync }: Omit<AppStatus, 'warnings'>): Line[] {
-  const declared = objects.filter(({ kept }) => !kept);
-  const ready = declared.filter(({ state }) => state === 'ready').length;
+  const desired = objects.filter(({ kept }) => !kept);
+  const ready = desired.filter(({ state }) => state === 'ready').length;
   const drifted = objects.filter((member) => member.drift && !member.protected).length;
   const shielded = objects.filter((member) => member.protected).length;
-  const summary = `${ready} of ${plural(declared.length, 'object')} ready, ${drifted > 0 ? `${drifted} drifted` : 'no drift'}${shielded > 0 ? `, ${shielded} protected` : ''}.`;
+  const summary = `${ready} of ${plural(desired.length, 'object')} ready, ${drifted > 0 ? `${drifted} drifted` : 'no drift'}${shielded > 0 ? `, ${shielded} protected` : ''}.`;
   return [
     ...table(branches(objects, '')),
     [

@@ -14,11 +14,11 @@ export function credentialReader(client: Client, onRotated: () => void): HookCon
     const resource = kind === 'Secret' ? SECRETS : CONFIG_MAPS;
     const informer = getOrSet(informers, `${kind}/${namespace}/${name}`, () => {
       const created = new Informer(client, resource, { namespace, fieldSelector: fieldIs('metadata.name', name) });
-      created.subscribe({ changed: () => created.isListed && onRotated() });
+      created.subscribe({ changed: () => created.hasSynced && onRotated() });
       return created;
     });
     // A role that was written for Metacontroller may allow a read and no watch.
-    const source = informer.isListed && !informer.error ? informer.get(ref) : await client.get(resource, ref);
+    const source = informer.hasSynced && !informer.error ? informer.get(ref) : await client.get(resource, ref);
     const value = own(mapAt(source, 'data'), key);
     if (typeof value === 'string') return kind === 'Secret' ? Buffer.from(value, 'base64').toString() : value;
     throw new TrueupError(

@@ -1,7 +1,7 @@
 // Which of the objects in the caches are a parent's children.
 
 import { adopt, release } from '../../engine/children/edit.ts';
-import type { Family, Observed } from '../../engine/children/family.ts';
+import type { OwnerScope, ObservedChild } from '../../engine/children/family.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { matches, type LabelSelector } from '../../objects/selectors.ts';
 import type { KubeObject } from '../../objects/types.ts';
@@ -13,7 +13,7 @@ function isInReach({ metadata }: KubeObject, { metadata: { namespace } }: KubeOb
   return !namespace || metadata.namespace === namespace;
 }
 
-export function ownedIn(collection: Collection, owner: KubeObject): Observed[] {
+export function ownedIn(collection: Collection, owner: KubeObject): ObservedChild[] {
   const { resource } = collection.informer;
   return collection
     .controlledBy(owner.metadata.uid)
@@ -21,13 +21,17 @@ export function ownedIn(collection: Collection, owner: KubeObject): Observed[] {
 }
 
 /** A decorator never adopts, and shares its parent with other controllers. */
-export function attachmentsIn(collections: readonly Collection[], owner: KubeObject, decorator: string): Observed[] {
+export function attachmentsIn(
+  collections: readonly Collection[],
+  owner: KubeObject,
+  decorator: string,
+): ObservedChild[] {
   return collections
     .flatMap((collection) => ownedIn(collection, owner))
     .filter(({ object }) => object.metadata.annotations?.[DECORATOR_ANNOTATION] === decorator);
 }
 
-export function orphansIn(collection: Collection, owner: KubeObject, selector: LabelSelector): Observed[] {
+export function orphansIn(collection: Collection, owner: KubeObject, selector: LabelSelector): ObservedChild[] {
   const { uid, namespace, deletionTimestamp } = owner.metadata;
   if (deletionTimestamp) return [];
   const { resource } = collection.informer;
@@ -43,14 +47,14 @@ export function orphansIn(collection: Collection, owner: KubeObject, selector: L
 
 /** Adopts the orphans that match, and lets go of the children that no longer do. */
 export async function claimChildren(
-  family: Family,
+  family: OwnerScope,
   ownerResource: Resource,
   collections: readonly Collection[],
   selector: LabelSelector,
-): Promise<Observed[]> {
+): Promise<ObservedChild[]> {
   const { owner } = family;
   const owned = collections.flatMap((collection) => ownedIn(collection, owner));
-  const isMatch = ({ object }: Observed): boolean => matches(selector, object.metadata.labels);
+  const isMatch = ({ object }: ObservedChild): boolean => matches(selector, object.metadata.labels);
   const leaving = owner.metadata.deletionTimestamp ? [] : owned.filter((child) => !isMatch(child));
   const orphans = collections.flatMap((collection) => orphansIn(collection, owner, selector));
   const [adopted] = await Promise.all([

@@ -1,7 +1,7 @@
 // Asks the hook what a parent should have: once, or during a rolling update once for each revision.
 
 import type { Problem } from '../../base/errors.ts';
-import type { Family, Observed } from '../../engine/children/family.ts';
+import type { OwnerScope, ObservedChild } from '../../engine/children/family.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { kindKey } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
@@ -15,9 +15,9 @@ import type { Workshop } from './workshop.ts';
 
 export interface Question {
   readonly hook: Hook<HookRequest>;
-  readonly family: Family;
+  readonly family: OwnerScope;
   readonly resource: Resource;
-  readonly observed: ReadonlyMap<string, Observed>;
+  readonly observed: ReadonlyMap<string, ObservedChild>;
   readonly related: readonly Group[];
   readonly finalizing: boolean;
   readonly managesChildren: boolean;

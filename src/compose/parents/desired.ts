@@ -1,18 +1,18 @@
 // From the children that a hook returned to those that the engine is to write. Pure.
 
 import { TrueupError, type Problem } from '../../base/errors.ts';
-import type { Desired } from '../../engine/children/family.ts';
+import type { DesiredChild } from '../../engine/children/family.ts';
 import { isBuiltInGroup, joinApiVersion, refKey, refOf } from '../../objects/identity.ts';
 import { isEmptySelector, selectorFlaw, unmetRequirement, type LabelSelector } from '../../objects/selectors.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { flawsOf } from '../../objects/validate.ts';
+import { validateObject } from '../../objects/validate.ts';
 import { at, isMap } from '../../objects/data/values.ts';
 import { UID_LABEL } from '../caches.ts';
 import type { ChildRule, Definition, Method, Resolved } from '../definition.ts';
 
 export const DECORATOR_ANNOTATION = 'metacontroller.k8s.io/decorator-controller';
 
-const UPDATES: Record<Method, Desired['update']> = {
+const UPDATES: Record<Method, DesiredChild['update']> = {
   OnDelete: 'never',
   Recreate: 'recreate',
   RollingRecreate: 'recreate',
@@ -20,7 +20,7 @@ const UPDATES: Record<Method, Desired['update']> = {
   RollingInPlace: 'in-place',
 };
 
-export interface Wanted extends Desired {
+export interface Wanted extends DesiredChild {
   readonly rule: Resolved<ChildRule>;
 }
 
@@ -71,7 +71,7 @@ export function desiredChildren(
       const unmet = unmetRequirement(selector, object.metadata.labels);
       if (unmet)
         throw new TrueupError({ object: ref, message: `does not match its parent's selector, which needs ${unmet}` });
-      const flaws = flawsOf(object).map(({ message }) => ({ object: ref, message }));
+      const flaws = validateObject(object).map(({ message }) => ({ object: ref, message }));
       const key = refKey(ref);
       desired.set(key, {
         key,

@@ -4,30 +4,30 @@
 import { hash } from 'node:crypto';
 import { listSome } from '../../base/collections.ts';
 import type { ObjectRef, Problem } from '../../base/errors.ts';
-import type { Observed } from '../../engine/children/family.ts';
+import type { ObservedChild } from '../../engine/children/family.ts';
 import type { ChildWrite } from '../../engine/children/reconcile.ts';
 import { refKey } from '../../objects/identity.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { omit } from '../../objects/data/values.ts';
-import { Rivalry, type Tolerance } from '../../runtime/rivalry.ts';
+import { ConflictBackoff, type ConflictBackoffOptions } from '../../runtime/rivalry.ts';
 import type { Group } from '../definition.ts';
 import type { Answer } from '../hooks/answer.ts';
 
-const QUICK: Tolerance = { memory: 1000, repeats: 8, longestPause: 60_000 };
+const QUICK: ConflictBackoffOptions = { memory: 1000, repeats: 8, longestPause: 60_000 };
 /** A replaced object takes its time to go. */
-const SLOW: Tolerance = { memory: 120_000, repeats: 3, longestPause: 600_000 };
+const SLOW: ConflictBackoffOptions = { memory: 120_000, repeats: 3, longestPause: 600_000 };
 const HINT = 'the hook gives another value each time, or another controller changes it back';
 
 /** For one parent, by what is written: the reason for the latest write, and the writes that had the same one. */
 export class Loops extends Map<
   string,
-  { readonly cause: string; readonly rivalry: Rivalry; fields: readonly string[] }
+  { readonly cause: string; readonly conflictBackoff: ConflictBackoff; fields: readonly string[] }
 > {}
 
 export interface Circumstances {
   readonly parent: KubeObject;
-  readonly observed: ReadonlyMap<string, Observed>;
+  readonly observed: ReadonlyMap<string, ObservedChild>;
   readonly related: readonly Group[];
   readonly answer: Pick<Answer, 'labels' | 'annotations'> | undefined;
 }
@@ -79,18 +79,24 @@ export class LoopGuard {
 
   /** At the end of the sync. */
   forgetQuiet(): void {
-    for (const [key, { rivalry }] of this.#loops)
-      if (this.problems.length === 0 && rivalry.isQuiet('', this.#now)) this.#loops.delete(key);
+    for (const [key, { conflictBackoff }] of this.#loops)
+      if (this.problems.length === 0 && conflictBackoff.isQuiet('', this.#now)) this.#loops.delete(key);
   }
 
-  #permits(key: string, news: string, fields: readonly string[], tolerance: Tolerance, object?: ObjectRef): boolean {
+  #permits(
+    key: string,
+    news: string,
+    fields: readonly string[],
+    tolerance: ConflictBackoffOptions,
+    object?: ObjectRef,
+  ): boolean {
     const cause = hash('sha256', (this.#inputs ??= this.#digestOfInputs()) + news, 'base64');
     const known = this.#loops.get(key);
-    const loop = known?.cause === cause ? known : { cause, rivalry: new Rivalry(tolerance), fields };
+    const loop = known?.cause === cause ? known : { cause, conflictBackoff: new ConflictBackoff(tolerance), fields };
     this.#loops.set(key, loop);
-    const wait = loop.rivalry.waitFor('', this.#now);
+    const wait = loop.conflictBackoff.waitFor('', this.#now);
     if (wait === 0) {
-      loop.fields = loop.rivalry.repaired('', fields, this.#now)?.fields ?? fields;
+      loop.fields = loop.conflictBackoff.repaired('', fields, this.#now)?.fields ?? fields;
       return true;
     }
     this.wait = Math.min(this.wait, wait);

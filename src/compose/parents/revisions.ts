@@ -3,7 +3,7 @@
 import { hash } from 'node:crypto';
 import { groupBy } from '../../base/collections.ts';
 import { adopt, create, discard, store } from '../../engine/children/edit.ts';
-import { withOwner, type Family } from '../../engine/children/family.ts';
+import { withOwner, type OwnerScope } from '../../engine/children/family.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { goJson } from '../../objects/data/go-json.ts';
 import { kindKey, parseRefKey, refKey } from '../../objects/identity.ts';
@@ -25,7 +25,7 @@ export interface Revision {
 }
 
 export interface RevisionContext {
-  readonly family: Family;
+  readonly family: OwnerScope;
   readonly resource: Resource;
   readonly collection: Collection;
   readonly selector: LabelSelector;
@@ -59,7 +59,7 @@ export async function revisionsOf(context: RevisionContext): Promise<[Revision, 
 }
 
 /** The latest goes first, and wins a tie, so a child is never left in none. */
-export async function saveRevisions(family: Family, [latest, ...older]: readonly Revision[]): Promise<void> {
+export async function saveRevisions(family: OwnerScope, [latest, ...older]: readonly Revision[]): Promise<void> {
   const save = async (revision: Revision): Promise<void> => {
     const { object, children } = revision;
     const stored = childrenIn(object, family.owner);

@@ -1,7 +1,7 @@
 // One step of a rolling update: which children move to the latest revision.
 
 import { describeRef } from '../../base/errors.ts';
-import type { Observed } from '../../engine/children/family.ts';
+import type { ObservedChild } from '../../engine/children/family.ts';
 import { refOf } from '../../objects/identity.ts';
 import { conditionOf } from '../../objects/readiness/readiness.ts';
 import type { KubeObject } from '../../objects/types.ts';
@@ -15,7 +15,7 @@ export interface Rolling {
   readonly revisions: readonly [Revision, ...Revision[]];
   /** What the hook wants for the latest, in its order. */
   readonly desired: ReadonlyMap<string, Wanted>;
-  readonly observed: ReadonlyMap<string, Observed>;
+  readonly observed: ReadonlyMap<string, ObservedChild>;
   readonly isUpToDate: (child: Wanted, live: KubeObject) => Promise<boolean>;
 }
 

@@ -3,7 +3,7 @@
 import { hash } from 'node:crypto';
 import { timestampOf } from '../../base/clock.ts';
 import { storeStatus } from '../../engine/children/edit.ts';
-import type { Family } from '../../engine/children/family.ts';
+import type { OwnerScope } from '../../engine/children/family.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { diffValues } from '../../objects/diff.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
@@ -50,7 +50,7 @@ export class StatusWriter {
 
   /** Gives the parent as it then stands. */
   async write(
-    family: Family,
+    family: OwnerScope,
     resource: Resource,
     status: Fields,
     { permit, insists }: { permit: (fields: string[]) => boolean; insists: boolean },

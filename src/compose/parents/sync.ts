@@ -3,7 +3,7 @@
 import { byText } from '../../base/collections.ts';
 import { describeProblem, TrueupError, type Problem } from '../../base/errors.ts';
 import { store, withFinalizer } from '../../engine/children/edit.ts';
-import { AFTER_CONFLICT, Overtaken, type Family, type Observed } from '../../engine/children/family.ts';
+import { AFTER_CONFLICT, ConflictError, type OwnerScope, type ObservedChild } from '../../engine/children/family.ts';
 import { reconcileChildren, type Reconciled } from '../../engine/children/reconcile.ts';
 import { isBuiltInGroup, objectKey } from '../../objects/identity.ts';
 import { isSwitchedOn, PAUSE_ACKNOWLEDGED_ANNOTATION, PAUSED_ANNOTATION } from '../../objects/marks.ts';
@@ -37,7 +37,7 @@ export class ParentSync {
   readonly #memory: Memory;
   readonly #errors: unknown[] = [];
   #parent: KubeObject;
-  #observed = new Map<string, Observed>();
+  #observed = new Map<string, ObservedChild>();
   #related: readonly Group[] = [];
   #decision: Decision | undefined;
   #reconciled: Reconciled | undefined;
@@ -71,7 +71,7 @@ export class ParentSync {
     };
   }
 
-  get #family(): Family {
+  get #family(): OwnerScope {
     return {
       client: this.#shop.client,
       cache: this.#shop.caches,
@@ -113,7 +113,7 @@ export class ParentSync {
     } catch (error) {
       this.#shop.signal.throwIfAborted();
       if (error instanceof Throttled) throw error;
-      if (error instanceof Overtaken) this.#wasOvertaken = true;
+      if (error instanceof ConflictError) this.#wasOvertaken = true;
       else this.#errors.push(error);
     }
   }

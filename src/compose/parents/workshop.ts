@@ -1,4 +1,4 @@
-import type { Strategy, Verdicts } from '../../engine/children/family.ts';
+import type { ChildStrategy, Verdicts } from '../../engine/children/family.ts';
 import type { Client } from '../../kube/client.ts';
 import { matches } from '../../objects/selectors.ts';
 import type { KubeObject } from '../../objects/types.ts';
@@ -17,7 +17,7 @@ export interface Workshop {
   readonly client: Client;
   readonly signal: AbortSignal;
   readonly caches: Caches;
-  readonly strategy: Strategy;
+  readonly strategy: ChildStrategy;
   readonly children: readonly Watched<ChildRule>[];
   readonly related: Related | undefined;
   /** `namespace` is where a cluster-scoped parent's are made. */

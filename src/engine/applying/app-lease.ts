@@ -4,9 +4,9 @@ import { TrueupError } from '../../base/errors.ts';
 import { Lease } from '../../kube/lease.ts';
 import type { OwnerReference } from '../../objects/types.ts';
 import { RECORD_OF_LABEL, type App } from '../app.ts';
-import type { Run } from './run.ts';
+import type { RunContext } from './run.ts';
 
-export type Hold = Pick<Lease, 'confirm' | 'release'>;
+export type LeaseHandle = Pick<Lease, 'confirm' | 'release'>;
 
 export class AppLease {
   readonly #app: App;
@@ -18,7 +18,7 @@ export class AppLease {
     this.#app = app;
   }
 
-  async hold(run: Run, ownerReferences: OwnerReference[] = []): Promise<Hold> {
+  async hold(run: RunContext, ownerReferences: OwnerReference[] = []): Promise<LeaseHandle> {
     this.#holders++;
     const acquiring = (this.#lease ??= this.#released.then(() => this.#acquire(run, ownerReferences)));
     const release = async (): Promise<void> => {
@@ -38,7 +38,7 @@ export class AppLease {
     }
   }
 
-  #acquire({ client, emit, deadline }: Run, ownerReferences: OwnerReference[]): Promise<Lease> {
+  #acquire({ client, emit, deadline }: RunContext, ownerReferences: OwnerReference[]): Promise<Lease> {
     const { namespace, parent: name, id } = this.#app;
     const end = deadline();
     let announced: string | undefined;

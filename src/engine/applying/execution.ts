@@ -11,23 +11,23 @@ import { isDestructive, type RolloutMark } from '../changes.ts';
 import type { ApplyResult } from '../events.ts';
 import { Plan, planOf } from '../plan.ts';
 import { namespaceKey } from '../planning/dependencies.ts';
-import { draftPlan, endsApp, type Draft } from '../planning/draft.ts';
+import { computePlan, removesApp, type PlanData } from '../planning/draft.ts';
 import { isTerminating } from '../planning/namespaces.ts';
-import { fragmentsOf } from '../planning/recall.ts';
+import { documentCacheOf } from '../planning/recall.ts';
 import type { Removal } from '../planning/steps.ts';
 import type { StoredRevision } from '../record/history.ts';
-import { ParentWriter } from '../record/parent.ts';
+import { ApplySetWriter } from '../record/parent.ts';
 import { joinScopes, type Scope } from '../record/scope.ts';
 import { readSyncRecord } from '../record/sync-record.ts';
-import { AppLease, type Hold } from './app-lease.ts';
-import { makeHome } from './home.ts';
-import { Ledger } from './ledger.ts';
-import { Pruning } from './pruning.ts';
-import { Reviser } from './revision.ts';
-import type { Run } from './run.ts';
+import { AppLease, type LeaseHandle } from './app-lease.ts';
+import { ensureNamespace } from './home.ts';
+import { RunRecorder } from './ledger.ts';
+import { PrunePhase } from './pruning.ts';
+import { RevisionWriter } from './revision.ts';
+import type { RunContext } from './run.ts';
 import { Waiter } from './wait.ts';
 import type { Written } from './write.ts';
-import { Writing } from './writing.ts';
+import { ApplyPhase } from './writing.ts';
 
 export interface ExecutionOptions {
   readonly wait: boolean;
@@ -50,26 +50,26 @@ export interface Host {
 const CLEAN_UP = 3000;
 
 export class Execution {
-  readonly #run: Run;
+  readonly #run: RunContext;
   readonly #options: ExecutionOptions;
   readonly #waiter: Waiter;
   #plan!: Plan;
-  #draft!: Draft;
-  #ledger!: Ledger;
-  #writing!: Writing;
-  #pruning!: Pruning;
-  #reviser!: Reviser;
-  #writer!: ParentWriter;
+  #data!: PlanData;
+  #recorder!: RunRecorder;
+  #applyPhase!: ApplyPhase;
+  #prunePhase!: PrunePhase;
+  #revisionWriter!: RevisionWriter;
+  #writer!: ApplySetWriter;
   #history!: readonly StoredRevision[];
-  readonly #unfenced: Run;
-  #lease: Hold | undefined;
+  readonly #unfenced: RunContext;
+  #lease: LeaseHandle | undefined;
 
-  constructor(run: Run, plan: Plan, options: ExecutionOptions) {
+  constructor(run: RunContext, plan: Plan, options: ExecutionOptions) {
     this.#run = { ...run, client: run.client.fencedBy(async (signal) => this.#lease?.confirm(signal)) };
     this.#unfenced = run;
     this.#options = options;
-    const { app, judge } = Plan.draftOf(plan).intent;
-    this.#waiter = new Waiter(run, app, judge);
+    const { app, statusReader } = Plan.dataOf(plan).request;
+    this.#waiter = new Waiter(run, app, statusReader);
     this.#adopt(plan);
   }
 
@@ -78,42 +78,42 @@ export class Execution {
     try {
       if (this.#needsWrites()) await this.#underLease();
       // The Lease is free by now: a fix for a rollout that hangs must not have to wait for it.
-      if (this.#isGoingWell() && (this.#options.wait || endsApp(this.#draft.intent))) {
+      if (this.#isGoingWell() && (this.#options.wait || removesApp(this.#data.request))) {
         await this.#waitAndRecord();
       }
     } catch (error) {
       if (!signal?.aborted && !(error instanceof TrueupError)) throw error;
-      if (!signal?.aborted) this.#ledger.fail(error);
+      if (!signal?.aborted) this.#recorder.fail(error);
     } finally {
       this.#waiter.close();
     }
-    return this.#ledger.result(signal?.aborted ? 'aborted' : this.#isGoingWell() ? 'succeeded' : 'failed');
+    return this.#recorder.result(signal?.aborted ? 'aborted' : this.#isGoingWell() ? 'succeeded' : 'failed');
   }
 
   #adopt(plan: Plan): void {
     this.#plan = plan;
-    this.#draft = Plan.draftOf(plan);
-    this.#ledger = new Ledger(this.#draft, plan.changes, this.#run.emit, this.#options.host?.onWritten);
-    this.#writing = new Writing(this.#run, this.#draft, this.#ledger, this.#waiter);
-    this.#pruning = new Pruning(this.#run, this.#draft, this.#ledger);
-    const { intent, parent, digestKey } = this.#draft;
-    this.#reviser = new Reviser(this.#draft, this.#options.history, this.#options.rollout);
-    this.#writer = new ParentWriter(intent.app, parent, digestKey);
+    this.#data = Plan.dataOf(plan);
+    this.#recorder = new RunRecorder(this.#data, plan.changes, this.#run.emit, this.#options.host?.onWritten);
+    this.#applyPhase = new ApplyPhase(this.#run, this.#data, this.#recorder, this.#waiter);
+    this.#prunePhase = new PrunePhase(this.#run, this.#data, this.#recorder);
+    const { request, parent, digestKey } = this.#data;
+    this.#revisionWriter = new RevisionWriter(this.#data, this.#options.history, this.#options.rollout);
+    this.#writer = new ApplySetWriter(request.app, parent, digestKey);
     this.#history = parent?.history ?? [];
   }
 
   /** A revision counts as good only once it is ready, if the run waits for that at all. */
   async #waitAndRecord(): Promise<void> {
     const latest = this.#history.at(-1);
-    const isOurs = latest && (latest !== this.#draft.parent?.history.at(-1) || latest === this.#reviser.repeated);
+    const isOurs = latest && (latest !== this.#data.parent?.history.at(-1) || latest === this.#revisionWriter.repeated);
     const restate = async (state: 'succeeded' | 'failed'): Promise<void> => {
       if (!isOurs || latest.state === 'succeeded' || latest.state === state || this.#run.client.signal?.aborted) return;
       await this.#writer.restateHistory(this.#run.client, [...this.#history.slice(0, -1), { ...latest, state }]);
     };
     try {
       await Promise.all([
-        this.#waiter.untilReady(this.#writing.awaited(this.#draft.steps.keys())),
-        this.#pruning.untilAllGone(),
+        this.#waiter.untilReady(this.#applyPhase.awaited(this.#data.steps.keys())),
+        this.#prunePhase.untilAllGone(),
       ]);
     } catch (error) {
       await restate('failed');
@@ -123,31 +123,32 @@ export class Execution {
   }
 
   #isGoingWell(): boolean {
-    return this.#ledger.problems.length === 0 && !this.#run.client.signal?.aborted;
+    return this.#recorder.problems.length === 0 && !this.#run.client.signal?.aborted;
   }
 
   #needsWrites(): boolean {
-    const { parent, intent } = this.#draft;
-    if (!endsApp(intent) && (this.#options.history ?? parent?.historyLimit) !== parent?.historyLimit) return true;
-    if (this.#draft.isSettled) return false;
+    const { parent, request } = this.#data;
+    if (!removesApp(request) && (this.#options.history ?? parent?.historyLimit) !== parent?.historyLimit) return true;
+    if (this.#data.isNoOp) return false;
     if (this.#plan.hasChanges) return true;
-    if (!endsApp(intent)) return !this.#ledger.isRecorded();
+    if (!removesApp(request)) return !this.#recorder.isRecorded();
     return (
       parent !== undefined &&
-      !(this.#hasMembersLeft() && this.#draft.unseen.scope.kinds.length === 0 && this.#ledger.isRecorded())
+      !(this.#hasMembersLeft() && this.#data.unlisted.scope.kinds.length === 0 && this.#recorder.isRecorded())
     );
   }
 
   #hasMembersLeft(): boolean {
-    return this.#ledger.scope().kinds.length > 0;
+    return this.#recorder.scope().kinds.length > 0;
   }
 
   async #underLease(): Promise<void> {
-    const { home, intent } = this.#draft;
+    const { appNamespace, request } = this.#data;
     // With its namespace gone or going, an app has nowhere to keep a Lease or a record.
-    if (endsApp(intent) && (home === 'missing' || isTerminating(home))) return this.#prune(() => true);
+    if (removesApp(request) && (appNamespace === 'missing' || isTerminating(appNamespace)))
+      return this.#prune(() => true);
     if (!(await this.#makeHome())) return;
-    const isForeign = this.#draft.parent && !this.#options.host;
+    const isForeign = this.#data.parent && !this.#options.host;
     [this.#lease] = await Promise.all([this.#acquireLease(), isForeign && this.#warnOfSync()]);
     try {
       await this.#replanIfOutdated();
@@ -160,23 +161,23 @@ export class Execution {
 
   /** The Lease and the parent need the app's namespace, so it alone is written before them. */
   async #makeHome(): Promise<boolean> {
-    const { home, intent, steps } = this.#draft;
-    const name = intent.app.namespace;
-    const declared = steps.get(namespaceKey(name));
-    if (declared?.action === 'create') return this.#writing.writeOne(declared);
-    if (home === 'missing') {
-      await makeHome(this.#run.client, intent.app);
-      this.#ledger.record({ group: '', kind: 'Namespace', namespace: '', name }, 'create', 'done');
+    const { appNamespace, request, steps } = this.#data;
+    const name = request.app.namespace;
+    const desired = steps.get(namespaceKey(name));
+    if (desired?.action === 'create') return this.#applyPhase.writeOne(desired);
+    if (appNamespace === 'missing') {
+      await ensureNamespace(this.#run.client, request.app);
+      this.#recorder.record({ group: '', kind: 'Namespace', namespace: '', name }, 'create', 'done');
     }
     return true;
   }
 
-  #acquireLease(): Promise<Hold> {
-    const { parent, intent } = this.#draft;
-    const { app } = intent;
+  #acquireLease(): Promise<LeaseHandle> {
+    const { parent, request } = this.#data;
+    const { app } = request;
     // If we are killed after deleting the parent, no later run will come to clear the Lease away.
     const owners =
-      parent && endsApp(intent)
+      parent && removesApp(request)
         ? [{ apiVersion: 'v1', kind: 'Secret', name: app.parent, uid: parent.metadata.uid ?? '' }]
         : [];
     return (this.#options.host?.lease ?? new AppLease(app)).hold(this.#unfenced, owners);
@@ -184,7 +185,7 @@ export class Execution {
 
   async #warnOfSync(): Promise<void> {
     const { client, emit } = this.#run;
-    const record = await readSyncRecord(client, this.#draft.intent.app).catch(() => undefined);
+    const record = await readSyncRecord(client, this.#data.request.app).catch(() => undefined);
     if (record?.status?.state !== 'running' || record.paused) return;
     const message = `a sync keeps this app in step with ${record.status.source}, and undoes whatever differs from that`;
     emit({ type: 'warning', warning: { message, hint: '`trueup pause` holds it' } });
@@ -193,10 +194,10 @@ export class Execution {
   /** Every run changes the parent before it writes anything else, and marks it as running until it has finished. */
   async #replanIfOutdated(): Promise<void> {
     const { client, emit } = this.#run;
-    const { parent, intent } = this.#draft;
+    const { parent, request } = this.#data;
     const current = await client.get(
       SECRETS,
-      { namespace: intent.app.namespace, name: intent.app.parent },
+      { namespace: request.app.namespace, name: request.app.parent },
       { metadataOnly: true },
     );
     if (current?.metadata.resourceVersion === parent?.metadata.resourceVersion && parent?.state !== 'running') return;
@@ -204,7 +205,7 @@ export class Execution {
     const destructive = ({ changes }: Plan): string[] =>
       changes.flatMap(({ action, object }) => (isDestructive(action) ? `${action} ${refKey(object)}` : []));
     const approved = new Set(destructive(this.#plan));
-    const plan = planOf(await draftPlan(client, intent));
+    const plan = planOf(await computePlan(client, request));
     this.#adopt(plan);
     this.#options.host?.onReplanned(plan);
     emit({ type: 'replanned', plan });
@@ -214,33 +215,33 @@ export class Execution {
 
   async #writeAndRecord(): Promise<void> {
     const { client } = this.#run;
-    const { parent, intent } = this.#draft;
-    const { app } = intent;
-    const ledger = this.#ledger;
+    const { parent, request } = this.#data;
+    const { app } = request;
+    const recorder = this.#recorder;
     const writer = this.#writer;
-    const isHome = ({ key }: Removal): boolean => key === namespaceKey(app.namespace);
-    const widest = joinScopes(parent?.scope, ledger.scope());
+    const isAppNamespace = ({ key }: Removal): boolean => key === namespaceKey(app.namespace);
+    const widest = joinScopes(parent?.scope, recorder.scope());
     await writer.begin(client, widest, this.#options.host?.runner);
     try {
-      this.#reviser.start(client);
-      await this.#writing.writeAll();
-      await this.#prune((removal) => !isHome(removal));
-      const unseen = this.#draft.unseen.scope.kinds;
-      if (endsApp(intent) && unseen.length > 0)
-        throw new TrueupError(`the app is not gone, since ${listSome(unseen)} cannot be listed`);
-      if (endsApp(intent) && this.#isGoingWell()) {
-        await this.#pruning.untilAllGone();
-        if (this.#isGoingWell()) await this.#pruning.removeContainers(isHome);
+      this.#revisionWriter.start(client);
+      await this.#applyPhase.writeAll();
+      await this.#prune((removal) => !isAppNamespace(removal));
+      const unlisted = this.#data.unlisted.scope.kinds;
+      if (removesApp(request) && unlisted.length > 0)
+        throw new TrueupError(`the app is not gone, since ${listSome(unlisted)} cannot be listed`);
+      if (removesApp(request) && this.#isGoingWell()) {
+        await this.#prunePhase.untilAllGone();
+        if (this.#isGoingWell()) await this.#prunePhase.removeContainers(isAppNamespace);
       }
     } catch (error) {
       if (!(error instanceof TrueupError) && !client.signal?.aborted) throw error;
-      if (!client.signal?.aborted) ledger.fail(error);
+      if (!client.signal?.aborted) recorder.fail(error);
     }
 
     // The record goes with the namespace.
     if (
-      this.#draft.removals.some(
-        (removal) => isHome(removal) && removal.action === 'delete' && ledger.hasDeparted(removal.key),
+      this.#data.removals.some(
+        (removal) => isAppNamespace(removal) && removal.action === 'delete' && recorder.hasDeparted(removal.key),
       )
     ) {
       const warning = { message: 'what was kept has outlived the app', hint: '`trueup delete --sweep` finds it again' };
@@ -248,7 +249,7 @@ export class Execution {
       return;
     }
     await this.#despiteAbort((closing) =>
-      endsApp(intent) && this.#isGoingWell() && !this.#hasMembersLeft()
+      removesApp(request) && this.#isGoingWell() && !this.#hasMembersLeft()
         ? writer.remove(closing)
         : this.#record(closing, widest),
     );
@@ -256,29 +257,31 @@ export class Execution {
 
   /** The scope narrows only if everything went well. */
   async #record(client: Client, widest: Scope): Promise<void> {
-    const { parent, intent } = this.#draft;
-    const ledger = this.#ledger;
+    const { parent, request } = this.#data;
+    const recorder = this.#recorder;
     const outcome = !this.#isGoingWell() ? 'failed' : this.#options.wait ? 'waiting' : 'succeeded';
-    this.#history = await this.#reviser.finish(outcome, ledger.counts(), client.clock.now()).catch((error: unknown) => {
-      if (!this.#run.client.signal?.aborted)
-        ledger.fail(new TrueupError(`the revision could not be stored: ${messageOf(error)}`));
-      return this.#history;
-    });
-    const inventory = ledger.inventory();
+    this.#history = await this.#revisionWriter
+      .finish(outcome, recorder.counts(), client.clock.now())
+      .catch((error: unknown) => {
+        if (!this.#run.client.signal?.aborted)
+          recorder.fail(new TrueupError(`the revision could not be stored: ${messageOf(error)}`));
+        return this.#history;
+      });
+    const inventory = recorder.inventory();
     await this.#writer.finish(client, {
       state: this.#isGoingWell() ? 'succeeded' : 'failed',
-      scope: this.#isGoingWell() ? ledger.scope() : widest,
+      scope: this.#isGoingWell() ? recorder.scope() : widest,
       inventory,
-      fragments: fragmentsOf(this.#draft, inventory),
+      documents: documentCacheOf(this.#data, inventory),
       history: this.#history,
-      historyLimit: this.#reviser.limit,
-      readiness: (endsApp(intent) ? parent?.readiness : intent.readiness) ?? [],
+      historyLimit: this.#revisionWriter.limit,
+      readiness: (removesApp(request) ? parent?.readiness : request.readiness) ?? [],
     });
   }
 
   async #prune(isDue: (container: Removal) => boolean): Promise<void> {
-    if (this.#isGoingWell()) await this.#pruning.removeContents();
-    if (this.#isGoingWell()) await this.#pruning.removeContainers(isDue);
+    if (this.#isGoingWell()) await this.#prunePhase.removeContents();
+    if (this.#isGoingWell()) await this.#prunePhase.removeContainers(isDue);
   }
 
   async #despiteAbort(task: (client: Client) => Promise<void>): Promise<void> {

@@ -4,6 +4,6 @@ import { NAMESPACES } from '../../kube/resource.ts';
 import type { App } from '../app.ts';
 
 /** Creates the app's namespace, which does not thereby become a member. */
-export async function makeHome(client: Client, { namespace: name }: Pick<App, 'namespace'>): Promise<void> {
+export async function ensureNamespace(client: Client, { namespace: name }: Pick<App, 'namespace'>): Promise<void> {
   await client.create(NAMESPACES, { apiVersion: 'v1', kind: 'Namespace', metadata: { name } }).catch(tolerate(409));
 }

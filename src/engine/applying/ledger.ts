@@ -3,36 +3,36 @@ import { parseRefKey, refKey } from '../../objects/identity.ts';
 import { equal } from '../../objects/data/values.ts';
 import { countActions, isWrite, type Action, type Change, type Counts } from '../changes.ts';
 import type { ApplyResult, Emit, Outcome } from '../events.ts';
-import { endsApp, type Draft } from '../planning/draft.ts';
+import { removesApp, type PlanData } from '../planning/draft.ts';
 import { entryFor } from '../record/drift.ts';
-import type { Entry, Inventory } from '../record/inventory.ts';
+import type { InventoryEntry, Inventory } from '../record/inventory.ts';
 import { joinScopes, sameScope, scopeOf, type Scope } from '../record/scope.ts';
 import type { Written } from './write.ts';
 
 /** What a run has done so far, and so what the app's record should say if it ended now. */
-export class Ledger {
+export class RunRecorder {
   readonly written = new Map<
     string,
-    Pick<Written, 'action' | 'declared' | 'entry'> & { generation: number | undefined }
+    Pick<Written, 'action' | 'desired' | 'entry'> & { generation: number | undefined }
   >();
   readonly problems: Problem[] = [];
-  readonly #draft: Draft;
+  readonly #data: PlanData;
   readonly #changes: readonly Change[];
   readonly #emit: Emit;
   readonly #onWritten: ((written: Written) => void) | undefined;
   readonly #outcomes = new Map<string, Outcome>();
   readonly #departed = new Set<string>();
 
-  constructor(draft: Draft, changes: readonly Change[], emit: Emit, onWritten?: (written: Written) => void) {
-    this.#draft = draft;
+  constructor(data: PlanData, changes: readonly Change[], emit: Emit, onWritten?: (written: Written) => void) {
+    this.#data = data;
     this.#changes = changes;
     this.#emit = emit;
     this.#onWritten = onWritten;
   }
 
   wrote(written: Written): void {
-    const { action, declared, entry, metadata } = written;
-    this.written.set(declared.key, { action, declared, entry, generation: metadata?.generation });
+    const { action, desired, entry, metadata } = written;
+    this.written.set(desired.key, { action, desired, entry, generation: metadata?.generation });
     this.#onWritten?.(written);
   }
 
@@ -58,13 +58,13 @@ export class Ledger {
   }
 
   inventory(): Inventory {
-    const { steps, removals, others, parent, unseen, intent } = this.#draft;
-    const inventory = new Map<string, Entry>(unseen.entries);
+    const { steps, removals, unselected, parent, unlisted, request } = this.#data;
+    const inventory = new Map<string, InventoryEntry>(unlisted.entries);
     // A Job of another component that has run and gone is in no list, and would run again if it were forgotten.
-    const jobs = intent.selection
+    const jobs = request.selection
       ? [...(parent?.inventory?.keys() ?? [])].filter((key) => key.startsWith('Job.batch/'))
       : [];
-    for (const key of [...others.keys(), ...jobs.filter((job) => !this.#departed.has(job))]) {
+    for (const key of [...unselected.keys(), ...jobs.filter((job) => !this.#departed.has(job))]) {
       const entry = parent?.inventory?.get(key);
       if (entry) inventory.set(key, entry);
     }
@@ -83,22 +83,22 @@ export class Ledger {
 
   /** Wherever a member is or may be. It narrows only as members are seen to depart. */
   scope(): Scope {
-    const { steps, removals, others, unseen } = this.#draft;
+    const { steps, removals, unselected, unlisted } = this.#data;
     const remaining = removals.filter(({ key, action }) => !this.#departed.has(key) && action !== 'linger');
     const refs = [
-      ...[...steps.values()].map(({ declared }) => declared.ref),
-      ...[...remaining, ...others.values()].map(({ ref }) => ref),
-      ...[...unseen.entries.keys()].map(parseRefKey),
+      ...[...steps.values()].map(({ desired }) => desired.ref),
+      ...[...remaining, ...unselected.values()].map(({ ref }) => ref),
+      ...[...unlisted.entries.keys()].map(parseRefKey),
     ];
-    return joinScopes(scopeOf(refs), unseen.scope);
+    return joinScopes(scopeOf(refs), unlisted.scope);
   }
 
   /** Whether the parent already says all that this run would write in it. */
   isRecorded(): boolean {
-    const { parent, intent } = this.#draft;
-    if (parent?.state !== 'succeeded' || !parent.key || !sameScope(parent.scope, this.scope(), intent.app.namespace))
+    const { parent, request } = this.#data;
+    if (parent?.state !== 'succeeded' || !parent.key || !sameScope(parent.scope, this.scope(), request.app.namespace))
       return false;
-    if (!endsApp(intent) && !equal(parent.readiness, intent.readiness ?? [])) return false;
+    if (!removesApp(request) && !equal(parent.readiness, request.readiness ?? [])) return false;
     const inventory = this.inventory();
     if (inventory.size !== parent.inventory?.size) return false;
     for (const [key, entry] of inventory) if (!equal(entry, parent.inventory.get(key))) return false;

@@ -31,7 +31,7 @@ export class Mirror {
 
   of(resource: Resource, namespace: string, labelSelector?: string): Collection {
     return getOrSet(this.#collections, `${kindKey(resource)}/${namespace}/${labelSelector}`, () => {
-      const informer = new Informer(this.#client, resource, { namespace, labelSelector, slim });
+      const informer = new Informer(this.#client, resource, { namespace, labelSelector, transform });
       const departed = new Map<string, KubeObject>();
       const announce = (): void => {
         this.#change.resolve();
@@ -53,7 +53,7 @@ export class Mirror {
 }
 
 /** A namespace's Pods can be many, and these parts are most of their size. */
-function slim(object: KubeObject): KubeObject {
+function transform(object: KubeObject): KubeObject {
   delete object.metadata.managedFields;
   if (object.kind === 'Pod' || object.kind === 'CustomResourceDefinition') delete object.spec;
   return object;

@@ -5,16 +5,16 @@ import { TrueupError, type ObjectRef } from '../../base/errors.ts';
 import { discover, type Discovery } from '../../kube/discovery.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { joinApiVersion, kindKey } from '../../objects/identity.ts';
-import { readinessOf, whatHolds } from '../../objects/readiness/readiness.ts';
-import type { Declared } from '../planning/declared.ts';
-import { waitingReporter, type Run } from './run.ts';
+import { readinessOf, terminationBlockers } from '../../objects/readiness/readiness.ts';
+import type { DesiredObject } from '../planning/declared.ts';
+import { waitingReporter, type RunContext } from './run.ts';
 
 /** Most waits are over before this, and are not worth a line. */
 const WORTH_REPORTING = 1000;
 const SERVING_PATIENCE = 60_000;
 
 export async function waitUntilGone(
-  run: Run,
+  run: RunContext,
   resource: Resource,
   object: ObjectRef,
   uid: string | undefined,
@@ -29,26 +29,26 @@ export async function waitUntilGone(
     if (!live || live.metadata.uid !== uid) break;
     if (client.clock.now() >= deadline) {
       const hint = 'let the controller of the finalizer finish, or remove the finalizer; then run the command again';
-      throw new TrueupError({ object, message: `is still terminating: ${whatHolds(live)}`, hint });
+      throw new TrueupError({ object, message: `is still terminating: ${terminationBlockers(live)}`, hint });
     }
     wasReported = client.clock.now() - started > WORTH_REPORTING;
-    if (wasReported) report(`terminating: ${whatHolds(live)}`);
+    if (wasReported) report(`terminating: ${terminationBlockers(live)}`);
     await client.clock.sleep(backoff(attempt, 20, 500), client.signal);
   }
   if (wasReported) run.emit({ type: 'settled', object, state: 'gone' });
 }
 
 /** Waits for new kinds. However many objects wait, one discovery is under way at a time. */
-export class Serving {
-  readonly #run: Run;
+export class KindWaiter {
+  readonly #run: RunContext;
   #latest: Discovery | undefined;
   #refresh: Promise<void> | undefined;
 
-  constructor(run: Run) {
+  constructor(run: RunContext) {
     this.#run = run;
   }
 
-  async resourceFor(wanted: Pick<Resource, 'group' | 'version' | 'kind'>, provider: Declared): Promise<Resource> {
+  async resourceFor(wanted: Pick<Resource, 'group' | 'version' | 'kind'>, provider: DesiredObject): Promise<Resource> {
     const run = this.#run;
     const { client } = run;
     // An aggregated API is served only once its Pods run.

@@ -5,39 +5,39 @@ import { describeRef, problemsOf } from '../../base/errors.ts';
 import { discover } from '../../kube/discovery.ts';
 import { kindKey, parseRefKey } from '../../objects/identity.ts';
 import { COMPONENT_ANNOTATION, COMPONENT_NEEDS_ANNOTATION, DEPENDS_ON_ANNOTATION } from '../../objects/marks.ts';
-import { arrange, findCycle, isContainer, reversed, type Graph, type Node } from '../rules/order.ts';
+import { buildGraph, findCycle, isContainer, reversed, type Graph, type GraphNode } from '../rules/order.ts';
 import { componentKey, componentsBefore, dependsOnTargets, targetFinder } from '../planning/dependencies.ts';
-import type { Draft } from '../planning/draft.ts';
+import type { PlanData } from '../planning/draft.ts';
 import { reasonsToKeep } from '../planning/guards.ts';
 import { describeKeep } from '../planning/keep.ts';
 import type { Removal } from '../planning/steps.ts';
 import type { Protection } from '../rules/protection.ts';
 import { executeGraph } from './execute-graph.ts';
-import type { Ledger } from './ledger.ts';
+import type { RunRecorder } from './ledger.ts';
 import { waitUntilGone } from './polling.ts';
 import { remove } from './remove.ts';
-import { noticingWrites, objectsAtOnce, type Run } from './run.ts';
+import { noticingWrites, objectsAtOnce, type RunContext } from './run.ts';
 
-export class Pruning {
-  readonly #run: Run;
-  readonly #draft: Draft;
-  readonly #ledger: Ledger;
+export class PrunePhase {
+  readonly #run: RunContext;
+  readonly #data: PlanData;
+  readonly #recorder: RunRecorder;
   readonly #protection: Protection;
   /** Deleted, but not yet seen to be gone. */
   readonly #terminating = new Set<Removal>();
 
-  constructor(run: Run, draft: Draft, ledger: Ledger) {
+  constructor(run: RunContext, data: PlanData, recorder: RunRecorder) {
     this.#run = run;
-    this.#draft = draft;
-    this.#ledger = ledger;
-    this.#protection = draft.guarding.protection.afresh(run.client);
-    for (const removal of draft.removals) if (removal.action === 'linger') this.#terminating.add(removal);
+    this.#data = data;
+    this.#recorder = recorder;
+    this.#protection = data.guarding.protection.afresh(run.client);
+    for (const removal of data.removals) if (removal.action === 'linger') this.#terminating.add(removal);
   }
 
   /** Everything but Namespaces and CRDs. */
   async removeContents(): Promise<void> {
-    const { removals, intent } = this.#draft;
-    const limit = objectsAtOnce(intent.concurrency);
+    const { removals, request } = this.#data;
+    const limit = objectsAtOnce(request.concurrency);
     await Promise.all(removals.filter(({ action }) => action === 'release').map((removal) => this.#removeOne(removal)));
     const contents = removals.filter(
       ({ action, ref }) => (action === 'delete' || action === 'linger') && !isContainer(kindKey(ref)),
@@ -51,7 +51,12 @@ export class Pruning {
       if (this.#run.client.signal?.aborted) return false;
       if (blocker) {
         if (removal.action === 'delete')
-          this.#ledger.record(removal.ref, 'delete', 'skipped', `${describeRef(parseRefKey(blocker))} is still there`);
+          this.#recorder.record(
+            removal.ref,
+            'delete',
+            'skipped',
+            `${describeRef(parseRefKey(blocker))} is still there`,
+          );
         return false;
       }
       if (removal.action === 'delete' && !(await limit(() => this.#removeOne(removal)))) return false;
@@ -61,13 +66,13 @@ export class Pruning {
 
   /** Asks the guards again: somebody may have put something in a Namespace while a person read the plan. */
   async removeContainers(isDue: (removal: Removal) => boolean): Promise<void> {
-    const { removals, guarding } = this.#draft;
+    const { removals, guarding } = this.#data;
     const doomed = removals.filter(
       (removal) => removal.action === 'delete' && isContainer(kindKey(removal.ref)) && isDue(removal),
     );
     if (doomed.length === 0) return;
     const { client } = this.#run;
-    const departed = removals.filter(({ key, action }) => action === 'delete' && this.#ledger.hasDeparted(key));
+    const departed = removals.filter(({ key, action }) => action === 'delete' && this.#recorder.hasDeparted(key));
     const reasons = await reasonsToKeep(
       { ...guarding, client, protection: this.#protection, discovery: await discover(client) },
       doomed,
@@ -75,7 +80,7 @@ export class Pruning {
     );
     const outcomes = doomed.map(async (removal) => {
       const keep = reasons.get(removal.key);
-      if (keep) this.#ledger.record(removal.ref, 'keep', 'done', describeKeep(keep));
+      if (keep) this.#recorder.record(removal.ref, 'keep', 'done', describeKeep(keep));
       else await this.#removeOne(removal);
     });
     await Promise.all(outcomes);
@@ -90,11 +95,11 @@ export class Pruning {
     const action = removal.action === 'release' ? 'release' : 'delete';
     const { client, wasSent } = noticingWrites(this.#run.client);
     try {
-      const removed = await remove(client, this.#draft.intent.app, removal, this.#protection);
+      const removed = await remove(client, this.#data.request.app, removal, this.#protection);
       if (removed === 'terminating') this.#terminating.add(removal);
-      if (typeof removed === 'string' || !removed.isMember) this.#ledger.depart(key);
+      if (typeof removed === 'string' || !removed.isMember) this.#recorder.depart(key);
       if (typeof removed === 'string')
-        this.#ledger.record(
+        this.#recorder.record(
           ref,
           action,
           'done',
@@ -102,13 +107,13 @@ export class Pruning {
             ? `it goes once ${removal.metadata.finalizers.join(', ')} lets it`
             : removal.reason,
         );
-      else this.#ledger.record(ref, 'keep', 'done', removed.spared);
+      else this.#recorder.record(ref, 'keep', 'done', removed.spared);
       return true;
     } catch (error) {
       if (!client.signal?.aborted) {
-        this.#ledger.fail(error);
-        this.#ledger.record(ref, action, 'failed', problemsOf(error)[0]?.message);
-      } else if (wasSent()) this.#ledger.record(ref, action, 'unknown');
+        this.#recorder.fail(error);
+        this.#recorder.record(ref, action, 'failed', problemsOf(error)[0]?.message);
+      } else if (wasSent()) this.#recorder.record(ref, action, 'unknown');
       return false;
     }
   }
@@ -119,7 +124,7 @@ export class Pruning {
       await waitUntilGone(this.#run, removal.resource, removal.ref, removal.metadata.uid);
       return true;
     } catch (error) {
-      if (!this.#run.client.signal?.aborted) this.#ledger.fail(error);
+      if (!this.#run.client.signal?.aborted) this.#recorder.fail(error);
       return false;
     }
   }
@@ -128,7 +133,7 @@ export class Pruning {
 /** Only metadata is at hand, so the order comes from the tiers and from `depends-on`. */
 function deletionOrder(removals: readonly Removal[]): Graph {
   const find = targetFinder(removals.map(({ ref }) => ref));
-  const nodes = removals.map(({ key, ref, metadata: { annotations = {} } }): Node => {
+  const nodes = removals.map(({ key, ref, metadata: { annotations = {} } }): GraphNode => {
     const named = dependsOnTargets(annotations[DEPENDS_ON_ANNOTATION]).flatMap((target) => find(target, ref));
     const needs = [...named, ...componentsBefore(kindKey(ref), annotations[COMPONENT_NEEDS_ANNOTATION])];
     return { key, kind: kindKey(ref), namespace: ref.namespace, needs };
@@ -137,7 +142,7 @@ function deletionOrder(removals: readonly Removal[]): Graph {
     if (name) nodes.push({ key: componentKey(name), kind: '', namespace: '', needs: members.map(({ key }) => key) });
   }
   // Annotations from different revisions, or edited by hand, can form a cycle. That must not make an app undeletable.
-  return reversed(arrange(findCycle(nodes) ? nodes.map((node) => ({ ...node, needs: [] })) : nodes));
+  return reversed(buildGraph(findCycle(nodes) ? nodes.map((node) => ({ ...node, needs: [] })) : nodes));
 }
 
 /** The keys that have to be gone, not just deleted, before the run can go on. */

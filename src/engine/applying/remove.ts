@@ -8,11 +8,11 @@ import { joinApiVersion } from '../../objects/identity.ts';
 import { APP_ANNOTATION, DIGEST_ANNOTATION, KEEP_ANNOTATION, PART_OF_LABEL } from '../../objects/marks.ts';
 import type { ManagedFieldsEntry, ObjectMeta } from '../../objects/types.ts';
 import type { App } from '../app.ts';
-import { isMarkedKeep, isMember } from '../rules/ownership.ts';
+import { isMarkedKeep, isApplySetMember } from '../rules/ownership.ts';
 import { explainDeletion } from '../planning/removals.ts';
 import type { Removal } from '../planning/steps.ts';
 import type { Protection } from '../rules/protection.ts';
-import { explainRefusal } from '../refusals.ts';
+import { explainRejection } from '../refusals.ts';
 import { CONFLICTS_BEFORE_RELAXING, MOST_CONFLICTS } from './write.ts';
 
 export type Removed = 'gone' | 'terminating' | 'released' | { readonly spared: string; readonly isMember: boolean };
@@ -36,7 +36,7 @@ export async function remove(client: Client, app: App, removal: Removal, protect
         throw new TrueupError(
           action === 'delete'
             ? await explainDeletion({ client }, removal, object, error)
-            : explainRefusal(error, object),
+            : explainRejection(error, object),
         );
       }
     }
@@ -44,7 +44,7 @@ export async function remove(client: Client, app: App, removal: Removal, protect
     if (!live || live.metadata.uid !== metadata.uid) return 'gone';
     metadata = live.metadata;
     if (metadata.deletionTimestamp) return 'terminating';
-    if (!isMember(metadata, app, metadata.uid))
+    if (!isApplySetMember(metadata, app, metadata.uid))
       return action === 'release' ? 'released' : { spared: 'it has left the app', isMember: false };
     if (action === 'delete' && isMarkedKeep(metadata))
       return { spared: `it is annotated ${KEEP_ANNOTATION}`, isMember: true };

@@ -7,8 +7,8 @@ import { stringifyJson } from '../../objects/data/json.ts';
 import { objectKey } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { Counts, Revision, RolloutMark } from '../changes.ts';
-import { endsApp, type Draft } from '../planning/draft.ts';
-import { isRecalled } from '../planning/recall.ts';
+import { removesApp, type PlanData } from '../planning/draft.ts';
+import { isFromCache } from '../planning/recall.ts';
 import { isSelected } from '../planning/selection.ts';
 import {
   digestOfRevision,
@@ -23,37 +23,37 @@ const DEFAULT_HISTORY = 10;
 
 type Content = Omit<StoredRevision, 'time' | 'state' | 'changed'>;
 
-export class Reviser {
+export class RevisionWriter {
   readonly limit: number;
-  readonly #draft: Draft;
+  readonly #data: PlanData;
   readonly #earlier: readonly StoredRevision[];
   readonly #rollout: RolloutMark | undefined;
   #digest: string | undefined;
   #stored: Promise<Content | undefined> | undefined;
 
-  constructor(draft: Draft, limit: number | undefined, rollout: RolloutMark | undefined) {
+  constructor(data: PlanData, limit: number | undefined, rollout: RolloutMark | undefined) {
     this.#rollout = rollout;
-    this.#draft = draft;
-    this.#earlier = draft.parent?.history ?? [];
-    this.limit = limit ?? draft.parent?.historyLimit ?? DEFAULT_HISTORY;
+    this.#data = data;
+    this.#earlier = data.parent?.history ?? [];
+    this.limit = limit ?? data.parent?.historyLimit ?? DEFAULT_HISTORY;
   }
 
   /** The latest revision, if this run declares all that it holds and no more. */
   get repeated(): StoredRevision | undefined {
     const latest = this.#earlier.at(-1);
-    this.#digest ??= digestOfRevision([...this.#draft.steps.values()].map(({ declared }) => declared.digest));
+    this.#digest ??= digestOfRevision([...this.#data.steps.values()].map(({ desired }) => desired.digest));
     return latest?.digest === this.#digest ? latest : undefined;
   }
 
   /** Stores the objects while the run writes them. Until the parent lists the revision, it does not count. */
   start(client: Client): void {
-    if (this.limit > 0 && !endsApp(this.#draft.intent) && !this.repeated)
+    if (this.limit > 0 && !removesApp(this.#data.request) && !this.repeated)
       this.#stored = inBackground(this.#store(client));
   }
 
   /** The history as it should now stand. */
   async finish(state: Revision['state'], changed: Counts, now: number): Promise<readonly StoredRevision[]> {
-    if (endsApp(this.#draft.intent)) return this.#earlier;
+    if (removesApp(this.#data.request)) return this.#earlier;
     if (this.limit === 0) return [];
     const content = await this.#stored;
     const time = timestampOf(now);
@@ -72,19 +72,19 @@ export class Reviser {
   }
 
   async #store(client: Client): Promise<Content | undefined> {
-    const { steps, others, intent } = this.#draft;
-    const { app, selection, description, readiness } = intent;
+    const { steps, unselected, request } = this.#data;
+    const { app, selection, description, readiness } = request;
     const latest = this.#earlier.at(-1);
-    const needsPrevious = selection !== undefined || [...steps.values()].some(({ declared }) => isRecalled(declared));
+    const needsPrevious = selection !== undefined || [...steps.values()].some(({ desired }) => isFromCache(desired));
     const previous = latest && needsPrevious ? await readRevision(client, app, latest) : undefined;
 
     const carried = previous && !latest?.only ? this.#carriedFrom(previous) : undefined;
     const lines: RevisionLines = new Map(carried);
-    for (const { declared } of steps.values()) {
+    for (const { desired } of steps.values()) {
       // Copying a known object's line saves parsing its document.
       lines.set(
-        declared.digest,
-        (isRecalled(declared) && previous?.get(declared.digest)) || stringifyJson(declared.object),
+        desired.digest,
+        (isFromCache(desired) && previous?.get(desired.digest)) || stringifyJson(desired.object),
       );
     }
     const digest = digestOfRevision(lines.keys());
@@ -103,19 +103,19 @@ export class Reviser {
       ...(description && { description }),
       ...(this.#rollout && { rollout: this.#rollout }),
       ...(readiness?.length && { readiness }),
-      ...(!carried && others.size > 0 && { only: selection?.components }),
+      ...(!carried && unselected.size > 0 && { only: selection?.components }),
       ...(carriesFailure && { carriesFailure }),
     };
   }
 
   /** The objects of the components that this run leaves alone, whether or not they are in the cluster just now. */
   #carriedFrom(previous: RevisionLines): RevisionLines {
-    const { steps, others, intent } = this.#draft;
-    const { selection } = intent;
+    const { steps, unselected, request } = this.#data;
+    const { selection } = request;
     const isCarried = ([, json]: [string, string]): boolean => {
       const object = JSON.parse(json) as KubeObject;
       const key = objectKey(object);
-      return !steps.has(key) && (others.has(key) || !isSelected(object, selection?.components ?? []));
+      return !steps.has(key) && (unselected.has(key) || !isSelected(object, selection?.components ?? []));
     };
     return new Map(selection ? [...previous].filter(isCarried) : []);
   }
@@ -124,7 +124,7 @@ export class Reviser {
   async #isInDoubt(client: Client, carried: RevisionLines | undefined): Promise<boolean> {
     const lastGood = this.#earlier.findLast(isGood);
     if (!carried?.size || lastGood === this.#earlier.at(-1)) return false;
-    const proven = lastGood && (await readRevision(client, this.#draft.intent.app, lastGood));
+    const proven = lastGood && (await readRevision(client, this.#data.request.app, lastGood));
     return [...carried.keys()].some((digest) => !proven?.has(digest));
   }
 }

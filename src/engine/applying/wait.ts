@@ -6,27 +6,27 @@ import { getOrSet, sortedUnique } from '../../base/collections.ts';
 import { messageOf, TrueupError, type Problem } from '../../base/errors.ts';
 import { EVENTS, fieldIs, PODS, REPLICA_SETS } from '../../kube/resource.ts';
 import { isBuiltInGroup } from '../../objects/identity.ts';
-import { troubleOf, type Trouble } from '../../objects/readiness/pod-trouble.ts';
+import { podFailureOf, type PodFailure } from '../../objects/readiness/pod-trouble.ts';
 import { podTemplatePath } from '../../objects/pods.ts';
-import type { Judge } from '../../objects/readiness/rules.ts';
+import type { StatusReader } from '../../objects/readiness/rules.ts';
 import { conditionOf, explain, readinessOf } from '../../objects/readiness/readiness.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { at, stringAt } from '../../objects/data/values.ts';
 import { childFinder, currentPods, type ChildFinder } from '../../objects/readiness/workload.ts';
 import type { App } from '../app.ts';
-import { problemAt, type Declared } from '../planning/declared.ts';
+import { problemAt, type DesiredObject } from '../planning/declared.ts';
 import { Mirror } from './mirror.ts';
-import { waitingReporter, type Run } from './run.ts';
+import { waitingReporter, type RunContext } from './run.ts';
 
-export interface Awaited {
-  readonly declared: Declared;
+export interface WaitTarget {
+  readonly desired: DesiredObject;
   /** What our write returned, so that an older state is not taken for it. */
   readonly uid: string | undefined;
   readonly generation: number | undefined;
   readonly isNew: boolean;
 }
 
-type Verdict =
+type WaitResult =
   | { readonly state: 'ready' }
   /** `culprit` is the object whose events tell more. */
   | { readonly state: 'waiting' | 'failed'; readonly message: string; readonly culprit?: KubeObject };
@@ -36,15 +36,15 @@ const FIRST_STATUS = 3000;
 const MOST_EVENT_LOOKUPS = 10;
 
 export class Waiter {
-  readonly #run: Run;
+  readonly #run: RunContext;
   readonly #app: App;
-  readonly #rules: Judge;
+  readonly #statusReader: StatusReader;
   readonly #mirror: Mirror;
   /** When each passing state was first seen. */
   readonly #since = new Map<string, number>();
 
-  constructor(run: Run, app: App, judge: Judge) {
-    this.#rules = judge;
+  constructor(run: RunContext, app: App, statusReader: StatusReader) {
+    this.#statusReader = statusReader;
     this.#run = run;
     this.#app = app;
     this.#mirror = new Mirror(run.client);
@@ -54,29 +54,29 @@ export class Waiter {
     this.#mirror.close();
   }
 
-  async untilReady(targets: readonly Awaited[]): Promise<void> {
+  async untilReady(targets: readonly WaitTarget[]): Promise<void> {
     const run = this.#run;
     const { clock, signal } = run.client;
     const [started, deadline] = [clock.now(), run.deadline()];
     const pending = new Map(
       targets
-        .filter(({ declared }) => needsWaiting(declared, this.#rules))
-        .map((target) => [target, waitingReporter(run, target.declared.ref)]),
+        .filter(({ desired }) => needsWaiting(desired, this.#statusReader))
+        .map((target) => [target, waitingReporter(run, target.desired.ref)]),
     );
-    const reported = new Set<Awaited>();
+    const reported = new Set<WaitTarget>();
     while (pending.size > 0) {
       const change = this.#mirror.nextChange;
       const children = new Map<string, ChildFinder>();
-      const unready = new Map<Awaited, Exclude<Verdict, { state: 'ready' }>>();
+      const unready = new Map<WaitTarget, Exclude<WaitResult, { state: 'ready' }>>();
       for (const [target, report] of pending) {
-        const verdict = await this.#judge(target, children);
-        if (verdict.state === 'ready') {
+        const result = await this.#evaluate(target, children);
+        if (result.state === 'ready') {
           pending.delete(target);
-          if (reported.has(target)) run.emit({ type: 'settled', object: target.declared.ref, state: 'ready' });
+          if (reported.has(target)) run.emit({ type: 'settled', object: target.desired.ref, state: 'ready' });
           continue;
         }
-        unready.set(target, verdict);
-        if (verdict.state === 'waiting' && verdict.message && reported.add(target)) report(verdict.message);
+        unready.set(target, result);
+        if (result.state === 'waiting' && result.message && reported.add(target)) report(result.message);
       }
       const failed = [...unready].filter(([, { state }]) => state === 'failed');
       if (failed.length > 0) throw await this.#failure(failed, 'will not become ready');
@@ -89,15 +89,15 @@ export class Waiter {
     }
   }
 
-  async #judge(
-    { declared, uid, generation = 0, isNew }: Awaited,
+  async #evaluate(
+    { desired, uid, generation = 0, isNew }: WaitTarget,
     children: Map<string, ChildFinder>,
-  ): Promise<Verdict> {
-    const { resource, ref, key } = declared;
+  ): Promise<WaitResult> {
+    const { resource, ref, key } = desired;
     const { informer, departed } = this.#mirror.of(resource, ref.namespace, this.#app.selector);
     this.#run.client.signal?.throwIfAborted();
     if (informer.error) return { state: 'failed', message: `it cannot be watched: ${messageOf(informer.error)}` };
-    if (!informer.isListed) return { state: 'waiting', message: '' };
+    if (!informer.hasSynced) return { state: 'waiting', message: '' };
 
     const object = informer.get(ref);
     // A Job can finish and be cleaned up before it is looked at.
@@ -110,20 +110,20 @@ export class Waiter {
     }
     if (!object || object.metadata.uid !== uid) {
       if (this.#age(`${key} missing`) < FIRST_STATUS) return { state: 'waiting', message: '' };
-      return at(declared.object, 'spec.ttlSecondsAfterFinished') === undefined
+      return at(desired.object, 'spec.ttlSecondsAfterFinished') === undefined
         ? { state: 'failed', message: 'it was deleted' }
         : { state: 'ready' };
     }
     if ((object.metadata.generation ?? 0) < generation) return { state: 'waiting', message: '' };
 
-    const { state, message } = this.#rules.readinessOf(object);
+    const { state, message } = this.#statusReader.readinessOf(object);
     if (state === 'ready') {
       const mayGetStatus = isNew && resource.hasStatus && !isBuiltInGroup(ref.group) && object.status === undefined;
       return mayGetStatus && this.#age(`${key} new`) < FIRST_STATUS
         ? { state: 'waiting', message: 'it has no status yet' }
         : { state };
     }
-    const isWorkload = podTemplatePath(declared.kind) !== undefined;
+    const isWorkload = podTemplatePath(desired.kind) !== undefined;
     const pods = isWorkload
       ? currentPods(
           object,
@@ -131,15 +131,15 @@ export class Waiter {
         )
       : [];
     for (const pod of pods) {
-      const trouble = troubleOf(pod);
-      if (!trouble) continue;
-      const isHopeless = state !== 'progressing' || (await this.#isHopeless(trouble, pod, ref.kind));
-      const cause = pod === object ? trouble.message : `Pod ${pod.metadata.name}: ${trouble.message}`;
+      const failure = podFailureOf(pod);
+      if (!failure) continue;
+      const isHopeless = state !== 'progressing' || (await this.#isHopeless(failure, pod, ref.kind));
+      const cause = pod === object ? failure.message : `Pod ${pod.metadata.name}: ${failure.message}`;
       return { state: isHopeless ? 'failed' : 'waiting', message: `${message}; ${cause}`, culprit: pod };
     }
-    const refusal = conditionOf(object, 'ReplicaFailure');
+    const rejection = conditionOf(object, 'ReplicaFailure');
     const isRefused =
-      refusal?.status === 'True' && this.#age(`${key} ${explain(refusal, '')}`) > this.#run.client.timings.podGrace;
+      rejection?.status === 'True' && this.#age(`${key} ${explain(rejection, '')}`) > this.#run.client.timings.podGrace;
     const culprit = pods.find((pod) => readinessOf(pod).state !== 'ready') ?? object;
     return { state: state !== 'progressing' || isRefused ? 'failed' : 'waiting', message, culprit };
   }
@@ -150,17 +150,17 @@ export class Waiter {
     );
   }
 
-  async #isHopeless({ reason, message, mayClear }: Trouble, pod: KubeObject, ownerKind: string): Promise<boolean> {
+  async #isHopeless({ reason, message, mayClear }: PodFailure, pod: KubeObject, ownerKind: string): Promise<boolean> {
     // A Job has its own budget for Pods that fail, and a volume can take minutes to provision.
     if (ownerKind === 'Job' && ['Error', 'CrashLoopBackOff'].includes(reason)) return false;
     if (!mayClear) return true;
-    const trouble = `${pod.metadata.uid} ${reason}`;
-    if (this.#age(trouble) < this.#run.client.timings.podGrace || /unbound .*PersistentVolumeClaims/.test(message))
+    const failure = `${pod.metadata.uid} ${reason}`;
+    if (this.#age(failure) < this.#run.client.timings.podGrace || /unbound .*PersistentVolumeClaims/.test(message))
       return false;
     const isNodeComing =
       reason === 'Unschedulable' &&
       (await this.#eventsOf(pod)).some((event) => ['TriggeredScaleUp', 'Nominated'].includes(String(event.reason)));
-    if (isNodeComing) this.#since.delete(trouble);
+    if (isNodeComing) this.#since.delete(failure);
     return !isNodeComing;
   }
 
@@ -170,15 +170,15 @@ export class Waiter {
   }
 
   async #failure(
-    verdicts: readonly [Awaited, { message: string; culprit?: KubeObject }][],
+    results: readonly [WaitTarget, { message: string; culprit?: KubeObject }][],
     headline: string,
   ): Promise<TrueupError> {
-    const problems = verdicts.map(async ([{ declared }, { message, culprit }], index): Promise<Problem> => {
+    const problems = results.map(async ([{ desired }, { message, culprit }], index): Promise<Problem> => {
       const events = culprit && index < MOST_EVENT_LOOKUPS ? await this.#eventsOf(culprit) : [];
       const warnings = events.filter(({ type }) => type === 'Warning').map((event) => stringAt(event, 'message') ?? '');
       const news = sortedUnique(warnings.filter((warning) => !message.includes(warning)).slice(-3));
       return problemAt(
-        declared,
+        desired,
         [],
         [message ? `${headline}: ${message}` : headline, ...news.map((event) => `event: ${event}`)].join('\n'),
       );
@@ -193,18 +193,18 @@ export class Waiter {
       fieldSelector: fieldIs('involvedObject.uid', metadata.uid ?? ''),
     };
     const list = await this.#run.client
-      .with({ patience: 0 })
+      .with({ retryTimeout: 0 })
       .list(EVENTS, options)
       .catch(() => undefined);
     return list?.items ?? [];
   }
 }
 
-function needsWaiting(declared: Declared, rules: Judge): boolean {
-  const { resource, kind } = declared;
+function needsWaiting(desired: DesiredObject, rules: StatusReader): boolean {
+  const { resource, kind } = desired;
   return (
     rules.covers(resource) &&
     resource.verbs.includes('watch') &&
-    (kind !== 'Service' || rules.hasRuleFor(resource) || at(declared.object, 'spec.type') === 'LoadBalancer')
+    (kind !== 'Service' || rules.hasRuleFor(resource) || at(desired.object, 'spec.type') === 'LoadBalancer')
   );
 }

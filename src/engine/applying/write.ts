@@ -5,25 +5,25 @@ import { TrueupError } from '../../base/errors.ts';
 import { ApiError, hasStatus } from '../../kube/api-error.ts';
 import type { ApiResponse } from '../../kube/requester.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
-import { withMarks } from '../rules/ownership.ts';
-import { cededPaths } from '../planning/ceded.ts';
-import { check, creationOf, entryOf, serverWarnings, type Checking } from '../planning/check.ts';
-import { claim } from '../planning/claims.ts';
-import { problemAt, type Declared } from '../planning/declared.ts';
+import { withOwnerMetadata } from '../rules/ownership.ts';
+import { ignoredPaths } from '../planning/ceded.ts';
+import { diff, creationOf, entryOf, serverWarnings, type DiffContext } from '../planning/check.ts';
+import { takeOverFields } from '../planning/claims.ts';
+import { problemAt, type DesiredObject } from '../planning/declared.ts';
 import { dryRunOnly } from '../planning/excuses.ts';
 import { applyDroppingNulls, wholePatch } from '../planning/nulls.ts';
 import { replacementOf } from '../planning/replacement.ts';
-import { stateOf } from '../planning/reviewed.ts';
+import { contentVersionOf } from '../planning/reviewed.ts';
 import type { Step } from '../planning/steps.ts';
-import type { Entry } from '../record/inventory.ts';
-import { explainRefusal } from '../refusals.ts';
+import type { InventoryEntry } from '../record/inventory.ts';
+import { explainRejection } from '../refusals.ts';
 import { waitUntilGone } from './polling.ts';
-import type { Run } from './run.ts';
+import type { RunContext } from './run.ts';
 
 export interface Written {
   readonly action: Step['action'];
-  readonly declared: Declared;
-  readonly entry: Entry;
+  readonly desired: DesiredObject;
+  readonly entry: InventoryEntry;
   readonly metadata: ObjectMeta | undefined;
 }
 
@@ -37,33 +37,36 @@ const TERMINATION_PATIENCE = 30_000;
 
 /** With `isExact`, an object that has changed since the plan is refused instead of being planned afresh. */
 export async function write(
-  run: Run,
-  checking: Checking,
+  run: RunContext,
+  context: DiffContext,
   planned: Step,
   isExact = false,
 ): Promise<Written | { spared: string }> {
   const { client } = run;
-  const { declared } = planned;
+  const { desired } = planned;
   let refusedSince: number | undefined;
   let step: Step | undefined = planned;
   for (let conflicts = 0, attempt = 0; ; attempt++) {
     try {
-      step ??= await checkAgain(run, checking, planned);
+      step ??= await checkAgain(run, context, planned);
       // Our own earlier attempt landed, and its answer was lost.
-      if (step.entry) return { action: planned.action, declared, entry: step.entry, metadata: step.live?.metadata };
+      if (step.entry) return { action: planned.action, desired, entry: step.entry, metadata: step.live?.metadata };
       const spared =
-        step.live &&
-        step.action !== 'create' &&
-        (await checking.protection.reasonFor(declared.ref, step.live.metadata));
+        step.live && step.action !== 'create' && (await context.protection.reasonFor(desired.ref, step.live.metadata));
       if (spared) return { spared };
-      if (isExact && planned.live && step.live && stateOf(step.live.metadata) !== stateOf(planned.live.metadata)) {
-        throw new TrueupError(problemAt(declared, [], 'has changed since the plan was saved'));
+      if (
+        isExact &&
+        planned.live &&
+        step.live &&
+        contentVersionOf(step.live.metadata) !== contentVersionOf(planned.live.metadata)
+      ) {
+        throw new TrueupError(problemAt(desired, [], 'has changed since the plan was saved'));
       }
-      const { body, warnings } = await perform(run, checking, step, conflicts >= CONFLICTS_BEFORE_RELAXING);
+      const { body, warnings } = await perform(run, context, step, conflicts >= CONFLICTS_BEFORE_RELAXING);
       if (planned.unchecked)
-        for (const warning of serverWarnings(declared, warnings, step.live)) run.emit({ type: 'warning', warning });
+        for (const warning of serverWarnings(desired, warnings, step.live)) run.emit({ type: 'warning', warning });
       const action = planned.action === 'replace' ? 'replace' : step.action;
-      return { action, declared, entry: entryOf(declared, body, step.autoscaled), metadata: body.metadata };
+      return { action, desired, entry: entryOf(desired, body, step.autoscaled), metadata: body.metadata };
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
       const isConflict =
@@ -73,7 +76,7 @@ export async function write(
         client.clock.now() - (refusedSince ??= client.clock.now()) < CATCHING_UP &&
         isStaleCache(error, planned);
       if (isConflict ? ++conflicts > MOST_CONFLICTS : !mayCatchUp) {
-        throw new TrueupError(explainRefusal(error, declared.object, declared.origin, step?.live));
+        throw new TrueupError(explainRejection(error, desired.object, desired.origin, step?.live));
       }
       if (isConflict) step = undefined;
       if (attempt > 0 || !isConflict) await client.clock.sleep(backoff(attempt, 20, 1000), client.signal);
@@ -81,8 +84,8 @@ export async function write(
   }
 }
 
-function isStaleCache(error: ApiError, { declared }: Step): boolean {
-  if (declared.provider && (error.isSchemaMismatch || hasStatus(error, 400, 405, 422))) return true;
+function isStaleCache(error: ApiError, { desired }: Step): boolean {
+  if (desired.provider && (error.isSchemaMismatch || hasStatus(error, 400, 405, 422))) return true;
   return (
     [403, 404].includes(error.status) &&
     /not found|was found|could not find|not currently held|quota|PodSecurity|marked as default/.test(error.message)
@@ -90,21 +93,30 @@ function isStaleCache(error: ApiError, { declared }: Step): boolean {
 }
 
 /** The object is not as the plan saw it. It is planned afresh, but nothing is deleted that the plan did not announce. */
-async function checkAgain(run: Run, checking: Checking, { declared, action }: Step): Promise<Step> {
-  const step = await check({ ...checking, client: run.client, excuse: dryRunOnly, warn: () => {} }, declared, false);
+async function checkAgain(run: RunContext, context: DiffContext, { desired, action }: Step): Promise<Step> {
+  const step = await diff(
+    { ...context, client: run.client, deferValidation: dryRunOnly, warn: () => {} },
+    desired,
+    false,
+  );
   if (step.problems) throw new TrueupError(step.problems);
   if (step.action !== 'replace' || action === 'replace') return step;
   throw new TrueupError(
-    problemAt(declared, [], 'changed after the plan was made, and now needs replacing', 'run the command again'),
+    problemAt(desired, [], 'changed after the plan was made, and now needs replacing', 'run the command again'),
   );
 }
 
-async function perform(run: Run, { app }: Checking, step: Step, relaxed: boolean): Promise<ApiResponse<KubeObject>> {
+async function perform(
+  run: RunContext,
+  { app }: DiffContext,
+  step: Step,
+  relaxed: boolean,
+): Promise<ApiResponse<KubeObject>> {
   const { client } = run;
-  const { declared, live, body, claims = [] } = step;
-  const { resource, ref } = declared;
+  const { desired, live, body, takeover = [] } = step;
+  const { resource, ref } = desired;
   // Finding the ceded fields in the answer takes all of it.
-  const options = { metadataOnly: cededPaths(declared.object, step.autoscaled ?? false).length === 0 };
+  const options = { metadataOnly: ignoredPaths(desired.object, step.autoscaled ?? false).length === 0 };
 
   if (step.action === 'create' || step.action === 'replace' || !live || !body) {
     if (live && step.action === 'replace') {
@@ -116,20 +128,20 @@ async function perform(run: Run, { app }: Checking, step: Step, relaxed: boolean
     } else if (live) {
       await waitUntilGone(run, resource, ref, live.metadata.uid, TERMINATION_PATIENCE);
     }
-    const object = step.action === 'replace' ? replacementOf(step) : declared.object;
-    return applyDroppingNulls(client, resource, creationOf({ object, digest: declared.digest }, app), options).catch(
+    const object = step.action === 'replace' ? replacementOf(step) : desired.object;
+    return applyDroppingNulls(client, resource, creationOf({ object, digest: desired.digest }, app), options).catch(
       (error: unknown) => {
         // Some aggregated APIs refuse the version that makes an apply create-only.
         if (!(error instanceof ApiError) || !/resourceVersion (should|must) not be set/.test(error.message))
           throw error;
-        return client.apply(resource, withMarks(object, app, declared.digest), options);
+        return client.apply(resource, withOwnerMetadata(object, app, desired.digest), options);
       },
     );
   }
 
   let { uid, resourceVersion } = live.metadata;
-  if (claims.length > 0) {
-    const patch = { metadata: { uid, resourceVersion, managedFields: claim(live, claims) } };
+  if (takeover.length > 0) {
+    const patch = { metadata: { uid, resourceVersion, managedFields: takeOverFields(live, takeover) } };
     ({ uid, resourceVersion } = (await client.patch(resource, ref, patch, { metadataOnly: true })).body.metadata);
   }
   if (step.whole) {

@@ -14,22 +14,30 @@ import { mergeThreeWay } from '../../objects/merging/three-way.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { equal, omit } from '../../objects/data/values.ts';
 import { differencesOf, managerFinder } from '../planning/field-changes.ts';
-import { Overtaken, remember, withOwner, type Answer, type Desired, type Family, type Strategy } from './family.ts';
+import {
+  ConflictError,
+  remember,
+  withOwner,
+  type Answer,
+  type DesiredChild,
+  type OwnerScope,
+  type ChildStrategy,
+} from './family.ts';
 import { recordedIn, recordOf, RECORD_ANNOTATION, RECORDERS, withoutEcho, withRecord } from './last-applied.ts';
 
 /** Hooks that were written for Metacontroller count on unknown fields being dropped. */
 const LENIENT = { fieldValidation: 'Warn' } as const;
 
-export const dynamicApply: Strategy = {
+export const dynamicApply: ChildStrategy = {
   async compare(family, child, live, isExact) {
-    const declared = withoutEcho(child.object);
-    const record = recordOf(declared);
+    const desired = withoutEcho(child.object);
+    const record = recordOf(desired);
     const isVerbatim = live.metadata.annotations?.[RECORD_ANNOTATION] === record.text;
-    const last = isVerbatim ? declared : recordedIn(live);
+    const last = isVerbatim ? desired : recordedIn(live);
     const isRecorded = isVerbatim || (last !== undefined && recordOf(last).text === record.text);
     const unrecorded = isRecorded
       ? {}
-      : { unrecorded: last ? pathsOf(diffObjects(last, declared)) : [RECORD_ANNOTATION] };
+      : { unrecorded: last ? pathsOf(diffObjects(last, desired)) : [RECORD_ANNOTATION] };
 
     const merged = merge(family, child, live, last);
     const differences = diffObjects(live, merged);
@@ -51,8 +59,8 @@ export const dynamicApply: Strategy = {
   },
 
   creationOf({ owner }, { object }) {
-    const declared = withoutEcho(object);
-    return withOwner(withRecord(folded(declared), recordOf(declared).text), owner);
+    const desired = withoutEcho(object);
+    return withOwner(withRecord(folded(desired), recordOf(desired).text), owner);
   },
 
   async create(family, child) {
@@ -74,16 +82,16 @@ function folded(object: KubeObject): KubeObject {
 }
 
 function merge(
-  { owner }: Family,
-  { object, resource }: Desired,
+  { owner }: OwnerScope,
+  { object, resource }: DesiredChild,
   live: KubeObject,
   last: KubeObject | undefined,
 ): KubeObject {
-  const ours = (declared: KubeObject): unknown => {
-    const { labels, annotations, ...metadata } = declared.metadata;
+  const ours = (desired: KubeObject): unknown => {
+    const { labels, annotations, ...metadata } = desired.metadata;
     // Others' labels and annotations must outlast the last of ours.
     return {
-      ...omit(folded(declared), ['status']),
+      ...omit(folded(desired), ['status']),
       metadata: { ...omit(metadata, SERVER_METADATA), labels: labels ?? null, annotations: annotations ?? null },
     };
   };
@@ -96,7 +104,11 @@ function merge(
 }
 
 /** We have written this very declaration. A value that nobody else has touched since is what the server made of it. */
-function withoutServersDoing(differences: readonly Difference[], { update }: Desired, live: KubeObject): Difference[] {
+function withoutServersDoing(
+  differences: readonly Difference[],
+  { update }: DesiredChild,
+  live: KubeObject,
+): Difference[] {
   const wasWrittenByUs = live.metadata.managedFields?.some(({ manager = '' }) => RECORDERS.has(manager));
   const managersAt = managerFinder(live);
   return differences.filter(({ path, before, after }) => {
@@ -108,8 +120,8 @@ function withoutServersDoing(differences: readonly Difference[], { update }: Des
 }
 
 async function dryRun(
-  { client }: Family,
-  { resource }: Desired,
+  { client }: OwnerScope,
+  { resource }: DesiredChild,
   live: KubeObject,
   merged: KubeObject,
   doubts: readonly Difference[],
@@ -120,13 +132,13 @@ async function dryRun(
   } catch (error) {
     if (!(error instanceof ApiError) || error.status === 401 || error.status === 429 || error.status >= 500)
       throw error;
-    if (error.status === 404 || error.status === 409) throw new Overtaken();
+    if (error.status === 404 || error.status === 409) throw new ConflictError();
     return pathsOf(doubts);
   }
 }
 
 /** Whatever still differs in the answer to our own write is as near as the server lets it come. */
-function settled(family: Family, child: Desired, answer: Answer): Answer {
+function settled(family: OwnerScope, child: DesiredChild, answer: Answer): Answer {
   const { body } = answer;
   const differences = diffObjects(body, merge(family, child, body, withoutEcho(child.object)));
   if (differences.length > 0) remember(family, body.metadata, questionOf(differences), []);

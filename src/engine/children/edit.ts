@@ -4,10 +4,10 @@ import { hasStatus } from '../../kube/api-error.ts';
 import type { WriteOptions } from '../../kube/client.ts';
 import type { Resource } from '../../kube/resource.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { fitToShow } from '../refusals.ts';
-import { Overtaken, withOwner, type Family, type Observed } from './family.ts';
+import { redactedError } from '../refusals.ts';
+import { ConflictError, withOwner, type OwnerScope, type ObservedChild } from './family.ts';
 
-type Editing = Pick<Family, 'client' | 'cache'>;
+type Editing = Pick<OwnerScope, 'client' | 'cache'>;
 
 /** Stores a changed copy, unless the object has changed or gone since it was read. */
 export async function store(
@@ -25,12 +25,12 @@ export async function store(
       !sent.metadata.finalizers?.length &&
       !body.metadata.deletionGracePeriodSeconds &&
       resource.kind !== 'Namespace';
-    if (isGone && !options.dryRun && !options.subresource) cache.absorbDeletion(resource, body.metadata);
-    else if (!options.dryRun) cache.absorb(resource, body);
+    if (isGone && !options.dryRun && !options.subresource) cache.assumeDeleted(resource, body.metadata);
+    else if (!options.dryRun) cache.assume(resource, body);
     return body;
   } catch (error) {
-    if (hasStatus(error, 404, 409)) throw new Overtaken();
-    throw fitToShow(error, object);
+    if (hasStatus(error, 404, 409)) throw new ConflictError();
+    throw redactedError(error, object);
   }
 }
 
@@ -50,7 +50,7 @@ export async function storeStatus(
       return await store(editing, resource, { ...current, status }, options);
     } catch (error) {
       const newer =
-        error instanceof Overtaken &&
+        error instanceof ConflictError &&
         insists &&
         conflicts < MOST_CONFLICTS &&
         (await editing.client.get(resource, object.metadata));
@@ -63,15 +63,15 @@ export async function storeStatus(
 /** For a controller's own bookkeeping, which no hook describes. */
 export async function create({ client, cache }: Editing, resource: Resource, object: KubeObject): Promise<void> {
   try {
-    cache.absorb(resource, (await client.create(resource, object)).body);
+    cache.assume(resource, (await client.create(resource, object)).body);
   } catch (error) {
-    throw fitToShow(error, object);
+    throw redactedError(error, object);
   }
 }
 
 export async function discard({ client, cache }: Editing, resource: Resource, { metadata }: KubeObject): Promise<void> {
   await client.delete(resource, { ...metadata, resourceVersion: undefined });
-  cache.absorbDeletion(resource, metadata);
+  cache.assumeDeleted(resource, metadata);
 }
 
 export function withFinalizer(object: KubeObject, finalizer: string, isWanted: boolean): KubeObject {
@@ -81,14 +81,14 @@ export function withFinalizer(object: KubeObject, finalizer: string, isWanted: b
 
 /** The garbage collector would delete an orphan that was given to an owner which the cache only thinks exists. */
 export async function adopt(
-  family: Family,
+  family: OwnerScope,
   ownerResource: Resource,
-  orphans: readonly Observed[],
-): Promise<Observed[]> {
+  orphans: readonly ObservedChild[],
+): Promise<ObservedChild[]> {
   if (orphans.length === 0) return [];
   const { client, owner } = family;
   const live = await client.get(ownerResource, owner.metadata, { metadataOnly: true });
-  if (!live || live.metadata.uid !== owner.metadata.uid || live.metadata.deletionTimestamp) throw new Overtaken();
+  if (!live || live.metadata.uid !== owner.metadata.uid || live.metadata.deletionTimestamp) throw new ConflictError();
   return Promise.all(
     orphans.map(async ({ resource, object }) => ({
       resource,
@@ -97,7 +97,7 @@ export async function adopt(
   );
 }
 
-export async function release(family: Family, { resource, object }: Observed): Promise<void> {
+export async function release(family: OwnerScope, { resource, object }: ObservedChild): Promise<void> {
   const ownerReferences = object.metadata.ownerReferences?.filter(({ uid }) => uid !== family.owner.metadata.uid);
   await store(family, resource, { ...object, metadata: { ...object.metadata, ownerReferences } });
 }

@@ -8,7 +8,7 @@ import { PART_OF_LABEL } from '../../objects/marks.ts';
 import { toPlain } from '../../objects/data/plain.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { stringAt } from '../../objects/data/values.ts';
-import { explainRefusal } from '../refusals.ts';
+import { explainRejection } from '../refusals.ts';
 
 const SCHEMA_DIGEST = 'trueup.dev/schema-digest';
 
@@ -42,7 +42,7 @@ export async function ensureCrd(client: Client, crd: KubeObject, when: 'if missi
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
     if (error.status === 403) return false;
-    throw new TrueupError(explainRefusal(error, crd));
+    throw new TrueupError(explainRejection(error, crd));
   }
 }
 

@@ -8,11 +8,11 @@ import type { KubeObject, ObjectMeta, OwnerReference } from '../../objects/types
 /** Where the family is read from. It is told of every write, so that it is never older than one. */
 export interface Cache {
   get(resource: Resource, name: Name): KubeObject | undefined;
-  absorb(resource: Resource, object: KubeObject): void;
-  absorbDeletion(resource: Resource, metadata: ObjectMeta): void;
+  assume(resource: Resource, object: KubeObject): void;
+  assumeDeleted(resource: Resource, metadata: ObjectMeta): void;
 }
 
-export interface Family {
+export interface OwnerScope {
   readonly client: Client;
   readonly cache: Cache;
   readonly owner: KubeObject;
@@ -23,12 +23,12 @@ export interface Family {
 /** By a hash of the question: the fields that would change. */
 export type Verdicts = Map<string, readonly string[]>;
 
-export interface Observed {
+export interface ObservedChild {
   readonly resource: Resource;
   readonly object: KubeObject;
 }
 
-export interface Desired extends Observed {
+export interface DesiredChild extends ObservedChild {
   readonly key: string;
   readonly update: 'never' | 'in-place' | 'recreate';
   /** It cannot be written, but it is still wanted, and so is not deleted. */
@@ -43,13 +43,13 @@ export interface Comparison {
 }
 
 /** One way of turning a desired child into writes. */
-export interface Strategy {
+export interface ChildStrategy {
   /** Unless `isExact`, it may list fields that the server would leave as they are, where a write is due anyway. */
-  compare(family: Family, child: Desired, live: KubeObject, isExact: boolean): Promise<Comparison>;
+  compare(family: OwnerScope, child: DesiredChild, live: KubeObject, isExact: boolean): Promise<Comparison>;
   /** What would be created. */
-  creationOf(family: Family, child: Desired): KubeObject;
-  create(family: Family, child: Desired): Promise<Answer>;
-  update(family: Family, child: Desired, live: KubeObject, recordOnly: boolean): Promise<Answer>;
+  creationOf(family: OwnerScope, child: DesiredChild): KubeObject;
+  create(family: OwnerScope, child: DesiredChild): Promise<Answer>;
+  update(family: OwnerScope, child: DesiredChild, live: KubeObject, recordOnly: boolean): Promise<Answer>;
 }
 
 export interface Answer {
@@ -58,14 +58,14 @@ export interface Answer {
 }
 
 /** The cache was behind the server. Nothing is wrong, and another look will show what to do. */
-export class Overtaken extends Error {}
+export class ConflictError extends Error {}
 
 /** How soon that look is due. */
 export const AFTER_CONFLICT = 20;
 const VERDICTS_KEPT = 3;
 
 export function remember(
-  { verdicts }: Family,
+  { verdicts }: OwnerScope,
   { uid = '' }: ObjectMeta,
   question: string,
   fields: readonly string[],

@@ -31,20 +31,20 @@ export function withoutEcho(object: KubeObject): KubeObject {
 }
 
 /** A merge needs only the keys of what was declared, so a Secret's values are left out, and so are long ones. */
-export function recordOf(declared: KubeObject): { text: string; isWhole: boolean } {
+export function recordOf(desired: KubeObject): { text: string; isWhole: boolean } {
   const blank = (value: unknown, isLeftOut: (text: string) => boolean): unknown => {
     if (Array.isArray(value)) return value.map((item) => blank(item, isLeftOut));
     if (isMap(value))
       return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, blank(item, isLeftOut)]));
     return typeof value === 'string' && isLeftOut(value) ? '' : value;
   };
-  const values = isSecret(declared) && {
-    data: blank(declared.data, () => true),
-    stringData: blank(declared.stringData, () => true),
+  const values = isSecret(desired) && {
+    data: blank(desired.data, () => true),
+    stringData: blank(desired.stringData, () => true),
   };
-  const text = goJson({ ...declared, ...values });
+  const text = goJson({ ...desired, ...values });
   if (Buffer.byteLength(text) <= LONGEST_RECORD) return { text, isWhole: !values };
-  return { text: goJson(blank({ ...declared, ...values }, ({ length }) => length > LONGEST_KEY)), isWhole: false };
+  return { text: goJson(blank({ ...desired, ...values }, ({ length }) => length > LONGEST_KEY)), isWhole: false };
 }
 
 export function recordedIn({ metadata }: KubeObject): KubeObject | undefined {

@@ -8,19 +8,19 @@ import { hasReadiness, readinessOf } from '../../objects/readiness/readiness.ts'
 import { scrubberFor } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { executeGraph } from '../applying/execute-graph.ts';
-import { arrange, findCycle, type Node } from '../rules/order.ts';
+import { buildGraph, findCycle, type GraphNode } from '../rules/order.ts';
 import { dependsOnTargets, namespaceKey, targetFinder } from '../planning/dependencies.ts';
 import { proveValid } from '../planning/replacement.ts';
 import { isMarkedProtected, isSpared } from '../rules/protection.ts';
-import { explainRefusal } from '../refusals.ts';
+import { explainRejection } from '../refusals.ts';
 import {
   AFTER_CONFLICT,
-  Overtaken,
+  ConflictError,
   type Answer,
-  type Desired,
-  type Family,
-  type Observed,
-  type Strategy,
+  type DesiredChild,
+  type OwnerScope,
+  type ObservedChild,
+  type ChildStrategy,
 } from './family.ts';
 
 export interface ChildWrite {
@@ -30,10 +30,10 @@ export interface ChildWrite {
 }
 
 export interface Reconciling {
-  readonly family: Family;
-  readonly strategy: Strategy;
-  readonly observed: ReadonlyMap<string, Observed>;
-  readonly desired: ReadonlyMap<string, Desired>;
+  readonly family: OwnerScope;
+  readonly strategy: ChildStrategy;
+  readonly observed: ReadonlyMap<string, ObservedChild>;
+  readonly desired: ReadonlyMap<string, DesiredChild>;
   readonly mayDelete: boolean;
   /** Has the last word on each write. */
   readonly permit: (write: ChildWrite) => boolean;
@@ -95,7 +95,7 @@ class Reconciliation {
   async writeWanted(): Promise<void> {
     const { desired, observed } = this.#task;
     const awaited = this.#dependencies();
-    const nodes = [...desired.values()].map(({ key, resource, object }): Node => {
+    const nodes = [...desired.values()].map(({ key, resource, object }): GraphNode => {
       const { namespace = '' } = object.metadata;
       return { key, kind: kindKey(resource), namespace, needs: [namespaceKey(namespace), ...(awaited.get(key) ?? [])] };
     });
@@ -104,7 +104,7 @@ class Reconciliation {
       this.result.problems.push({
         message: `the dependencies form a cycle: ${cycle.map((key) => describeRef(parseRefKey(key))).join(' -> ')}`,
       });
-    await executeGraph(arrange(nodes), async (key, blocker) => {
+    await executeGraph(buildGraph(nodes), async (key, blocker) => {
       const child = desired.get(key);
       if (!child) return true;
       const live = observed.get(key)?.object;
@@ -144,7 +144,7 @@ class Reconciliation {
     return !hasReadiness(resource) || readinessOf(object).state === 'ready';
   }
 
-  async #create(child: Desired): Promise<void> {
+  async #create(child: DesiredChild): Promise<void> {
     const { family, strategy } = this.#task;
     const { key, resource, object } = child;
     const holder = family.cache.get(resource, object.metadata);
@@ -160,7 +160,7 @@ class Reconciliation {
     await this.#write(child, 'create', [], () => strategy.create(family, child));
   }
 
-  async #keepInStep(child: Desired, live: KubeObject): Promise<void> {
+  async #keepInStep(child: DesiredChild, live: KubeObject): Promise<void> {
     const { family, strategy } = this.#task;
     const { key, resource, update } = child;
     if (live.metadata.deletionTimestamp) return;
@@ -183,7 +183,7 @@ class Reconciliation {
   }
 
   async #write(
-    { key, resource, object }: Desired,
+    { key, resource, object }: DesiredChild,
     action: ChildWrite['action'],
     fields: readonly string[],
     send: () => Promise<Answer>,
@@ -194,10 +194,10 @@ class Reconciliation {
     const { body, warnings } = await send().catch(async (error: unknown) => {
       if (!hasStatus(error, 409, ...(action === 'update' ? [404] : []))) throw error;
       const newer = await family.client.get(resource, object.metadata);
-      if (newer) family.cache.absorb(resource, newer);
-      throw new Overtaken();
+      if (newer) family.cache.assume(resource, newer);
+      throw new ConflictError();
     });
-    family.cache.absorb(resource, body);
+    family.cache.assume(resource, body);
     this.#current.set(key, body);
     this.result.writes.push(write);
     this.result.warnings.push(
@@ -206,7 +206,7 @@ class Reconciliation {
   }
 
   async #delete(
-    { resource, object }: Observed,
+    { resource, object }: ObservedChild,
     action: 'delete' | 'replace',
     fields: readonly string[],
     prove?: () => Promise<void>,
@@ -217,10 +217,10 @@ class Reconciliation {
     await prove?.();
     // With the version too, so that one which has just been released or marked to keep is spared.
     const remains = await family.client.startDeleting(resource, object.metadata).catch((error: unknown) => {
-      throw hasStatus(error, 409) ? new Overtaken() : error;
+      throw hasStatus(error, 409) ? new ConflictError() : error;
     });
-    if (remains) family.cache.absorb(resource, remains);
-    else family.cache.absorbDeletion(resource, object.metadata);
+    if (remains) family.cache.assume(resource, remains);
+    else family.cache.assumeDeleted(resource, object.metadata);
     this.result.writes.push(write);
   }
 
@@ -229,8 +229,8 @@ class Reconciliation {
       await task();
       return true;
     } catch (error) {
-      if (error instanceof Overtaken) return this.#lookAgain(AFTER_CONFLICT);
-      const problems = error instanceof ApiError ? explainRefusal(error, object, undefined, live) : problemsOf(error);
+      if (error instanceof ConflictError) return this.#lookAgain(AFTER_CONFLICT);
+      const problems = error instanceof ApiError ? explainRejection(error, object, undefined, live) : problemsOf(error);
       this.result.problems.push(...problems.map((problem) => ({ object: refOf(object), ...problem })));
       return false;
     }

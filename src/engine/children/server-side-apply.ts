@@ -9,11 +9,19 @@ import { toPlain } from '../../objects/data/plain.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { isMap, omit } from '../../objects/data/values.ts';
 import { NEVER_STORED } from '../planning/check.ts';
-import { claim } from '../planning/claims.ts';
+import { takeOverFields } from '../planning/claims.ts';
 import { differencesOf } from '../planning/field-changes.ts';
 import { applyDroppingNulls } from '../planning/nulls.ts';
-import { stateOf } from '../planning/reviewed.ts';
-import { Overtaken, remember, withOwner, type Answer, type Desired, type Family, type Strategy } from './family.ts';
+import { contentVersionOf } from '../planning/reviewed.ts';
+import {
+  ConflictError,
+  remember,
+  withOwner,
+  type Answer,
+  type DesiredChild,
+  type OwnerScope,
+  type ChildStrategy,
+} from './family.ts';
 import { RECORD_ANNOTATION, recordedFields, withoutEcho } from './last-applied.ts';
 
 /** A map may be left out of a declaration and still be there, with what others have put in it. */
@@ -21,16 +29,16 @@ function isEnclosing(field: Field, live: KubeObject): boolean {
   return isMap(locateField(live, field)?.reduce<unknown>(valueIn, live));
 }
 
-export function serverSideApply(fieldManager: string): Strategy {
-  const bodyOf = ({ owner }: Family, { object, resource }: Desired): KubeObject => {
+export function serverSideApply(fieldManager: string): ChildStrategy {
+  const bodyOf = ({ owner }: OwnerScope, { object, resource }: DesiredChild): KubeObject => {
     const copy = toPlain(omit(withoutEcho(object), ['status']), isBuiltInGroup(resource.group)) as KubeObject;
     copy.metadata = toPlain(copy.metadata, true) as KubeObject['metadata'];
     normalise(copy);
     return withOwner(copy, owner);
   };
-  const questionOf = ({ object }: Desired, { metadata }: KubeObject): string =>
-    hash('sha256', stateOf(metadata) + stringifyJson(withoutEcho(object)), 'base64').slice(0, 22);
-  const send = (family: Family, child: Desired, preconditions: object, dryRun = false): Promise<Answer> => {
+  const questionOf = ({ object }: DesiredChild, { metadata }: KubeObject): string =>
+    hash('sha256', contentVersionOf(metadata) + stringifyJson(withoutEcho(object)), 'base64').slice(0, 22);
+  const send = (family: OwnerScope, child: DesiredChild, preconditions: object, dryRun = false): Promise<Answer> => {
     const body = bodyOf(family, child);
     return applyDroppingNulls(
       family.client,
@@ -39,7 +47,7 @@ export function serverSideApply(fieldManager: string): Strategy {
       { fieldManager, dryRun },
     );
   };
-  const settled = (family: Family, child: Desired, answer: Answer): Answer => {
+  const settled = (family: OwnerScope, child: DesiredChild, answer: Answer): Answer => {
     remember(family, answer.body.metadata, questionOf(child, answer.body), []);
     return answer;
   };
@@ -59,7 +67,7 @@ export function serverSideApply(fieldManager: string): Strategy {
         return { fields: remember(family, live.metadata, question, fields) };
       } catch (error) {
         if (!(error instanceof ApiError)) throw error;
-        if (error.status === 404 || error.status === 409) throw new Overtaken();
+        if (error.status === 404 || error.status === 409) throw new ConflictError();
         if (error.status !== 422) throw error;
         // It cannot be changed in place, or it is invalid. Only an attempt to replace it tells which.
         return { fields: remember(family, live.metadata, question, [error.causes[0]?.field || 'spec']) };
@@ -76,10 +84,10 @@ export function serverSideApply(fieldManager: string): Strategy {
       const { uid, annotations } = live.metadata;
       let { resourceVersion } = live.metadata;
       if (annotations?.[RECORD_ANNOTATION] !== undefined) {
-        const managedFields = claim(live, recordedFields(live), fieldManager);
+        const managedFields = takeOverFields(live, recordedFields(live), fieldManager);
         const patch = { metadata: { uid, resourceVersion, managedFields, annotations: { [RECORD_ANNOTATION]: null } } };
         const { body } = await family.client.patch(child.resource, live.metadata, patch, { fieldManager });
-        family.cache.absorb(child.resource, body);
+        family.cache.assume(child.resource, body);
         ({ resourceVersion } = body.metadata);
       }
       return settled(family, child, await send(family, child, { uid, resourceVersion }));

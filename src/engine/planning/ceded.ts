@@ -20,7 +20,7 @@ import { at, isMap, listAt, own, put, type Fields } from '../../objects/data/val
 import { LAST_APPLIED } from './claims.ts';
 import { controlsOf, updatePolicyOf } from './declared.ts';
 
-export function cededPaths(object: KubeObject, autoscaled: boolean): Path[] {
+export function ignoredPaths(object: KubeObject, autoscaled: boolean): Path[] {
   const ignored = splitPaths(object.metadata.annotations?.[IGNORE_ANNOTATION] ?? '').flatMap((text) => [
     parsePath(text) ?? [],
   ]);
@@ -42,15 +42,15 @@ function isMark(field: Field): boolean {
 }
 
 /** Those of `fields` that are ceded in `stored`, a state of the `declared` object. */
-export function cededAmong(
+export function ignoredFields(
   fields: Iterable<Field>,
-  declared: KubeObject,
+  desired: KubeObject,
   stored: KubeObject,
   autoscaled: boolean,
 ): Field[] {
-  if (updatePolicyOf(declared) === 'on-delete')
+  if (updatePolicyOf(desired) === 'on-delete')
     return [...fields].filter((field) => !isMark(field) && field !== LAST_APPLIED);
-  const locations = cededPaths(declared, autoscaled).flatMap((path) => locate(stored, path));
+  const locations = ignoredPaths(desired, autoscaled).flatMap((path) => locate(stored, path));
   if (locations.length === 0) return [];
   return [...fields].filter((field) => {
     const location = isMark(field) ? undefined : locateField(stored, field);
@@ -62,8 +62,8 @@ export function cededAmong(
  * `declared`, changed so that applying it leaves the ceded paths as they are in `live`. Leaving a field out does that
  * only if it stands on its own and is not ours; otherwise the server would remove it, so the live value is sent.
  */
-export function leaveAlone(declared: KubeObject, live: KubeObject, paths: readonly Path[]): KubeObject {
-  if (paths.length === 0) return declared;
+export function withLiveValues(desired: KubeObject, live: KubeObject, paths: readonly Path[]): KubeObject {
+  if (paths.length === 0) return desired;
   const entries = live.metadata.managedFields ?? [];
   const locations = (ours: boolean): Location[] =>
     [...fieldsOf(...entries.filter((entry) => isOurEntry(entry) === ours))]
@@ -94,13 +94,13 @@ export function leaveAlone(declared: KubeObject, live: KubeObject, paths: readon
     }
     return value === undefined && Object.keys(copy).length === 0 ? undefined : copy;
   };
-  const result = paths.reduce<unknown>((object, path) => visit(object, live, path, []), declared) as KubeObject;
+  const result = paths.reduce<unknown>((object, path) => visit(object, live, path, []), desired) as KubeObject;
 
   return {
     ...result,
     metadata: {
       ...result.metadata,
-      annotations: { ...result.metadata.annotations, ...controlsOf(declared).metadata.annotations },
+      annotations: { ...result.metadata.annotations, ...controlsOf(desired).metadata.annotations },
     },
   };
 }

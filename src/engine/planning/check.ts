@@ -10,28 +10,28 @@ import type { Resource } from '../../kube/resource.ts';
 import type { Difference } from '../../objects/diff.ts';
 import { difference, extractFields, fieldsOf, ourEntry, pathOf, type Field } from '../../objects/fields.ts';
 import { formatPath } from '../../objects/data/path.ts';
-import { whatHolds } from '../../objects/readiness/readiness.ts';
+import { terminationBlockers } from '../../objects/readiness/readiness.ts';
 import { scrubberFor } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { at, omit } from '../../objects/data/values.ts';
 import type { App } from '../app.ts';
 import { REPLICAS, type Autoscalers } from '../rules/autoscalers.ts';
-import { isOurs, NameTaken, refusalToAdopt, rivalFor, withMarks } from '../rules/ownership.ts';
+import { isOurs, AlreadyOwnedError, refusalToAdopt, otherOwnerOf, withOwnerMetadata } from '../rules/ownership.ts';
 import type { Protection } from '../rules/protection.ts';
 import { entryFor } from '../record/drift.ts';
-import type { Entry, Inventory } from '../record/inventory.ts';
-import { immutableCauses, refusalOf } from '../refusals.ts';
-import { cededAmong, cededPaths, leaveAlone } from './ceded.ts';
-import { aliasesOfDropped, creatorsFields, handEdits, inheritedFields, stuckFields } from './claims.ts';
-import { controlsOf, problemAt, updatePolicyOf, type Declared } from './declared.ts';
+import type { InventoryEntry, Inventory } from '../record/inventory.ts';
+import { immutableCauses, rejectionOf } from '../refusals.ts';
+import { ignoredFields, ignoredPaths, withLiveValues } from './ceded.ts';
+import { aliasesOfDropped, creatorsFields, kubectlEdits, inheritedFields, stuckFields } from './claims.ts';
+import { controlsOf, problemAt, updatePolicyOf, type DesiredObject } from './declared.ts';
 import { describeDifferences, differencesOf, isMarkPath } from './field-changes.ts';
 import { adoptionNote, autoscalerNote, bookkeepingNote, leftoverNotes } from './notes.ts';
 import { applyDroppingNulls } from './nulls.ts';
-import { Previewer, type Preview } from './preview.ts';
+import { DryRun, type DryRunResult } from './preview.ts';
 import { checkReplacement } from './replacement.ts';
-import { leftAlone, type Step } from './steps.ts';
+import { skippedStep, type Step } from './steps.ts';
 
-export interface Checking {
+export interface DiffContext {
   readonly client: Client;
   readonly app: App;
   readonly discovery: Discovery;
@@ -42,7 +42,7 @@ export interface Checking {
   /** Even an object that nobody else claims is adopted only with consent. */
   readonly isWary?: boolean;
   /** Why a refusal may not hold by the time that the object is written. */
-  readonly excuse: (declared: Declared, refusal: ApiError) => string | undefined;
+  readonly deferValidation: (desired: DesiredObject, rejection: ApiError) => string | undefined;
   readonly warn: (warning: Problem) => void;
 }
 
@@ -50,24 +50,24 @@ export interface Checking {
 export const NEVER_STORED = '1';
 const MOST_ATTEMPTS = 10;
 
-export function creationOf({ object, digest }: Pick<Declared, 'object' | 'digest'>, app: App): KubeObject {
-  const marked = withMarks(object, app, digest);
+export function creationOf({ object, digest }: Pick<DesiredObject, 'object' | 'digest'>, app: App): KubeObject {
+  const marked = withOwnerMetadata(object, app, digest);
   marked.metadata.resourceVersion = NEVER_STORED;
   return marked;
 }
 
 /** The inventory's entry for an object that is known to be as declared. */
-export function entryOf({ object }: Declared, stored: KubeObject, autoscaled = false): Entry {
-  const mayCede = updatePolicyOf(object) === 'on-delete' || cededPaths(object, autoscaled).length > 0;
+export function entryOf({ object }: DesiredObject, stored: KubeObject, autoscaled = false): InventoryEntry {
+  const mayCede = updatePolicyOf(object) === 'on-delete' || ignoredPaths(object, autoscaled).length > 0;
   return entryFor(
     stored.metadata,
-    mayCede ? cededAmong(fieldsOf(ourEntry(stored.metadata)), object, stored, autoscaled) : [],
+    mayCede ? ignoredFields(fieldsOf(ourEntry(stored.metadata)), object, stored, autoscaled) : [],
     autoscaled,
   );
 }
 
 export function serverWarnings(
-  { object, origin }: Declared,
+  { object, origin }: DesiredObject,
   warnings: readonly string[],
   live?: KubeObject,
 ): Problem[] {
@@ -75,32 +75,32 @@ export function serverWarnings(
 }
 
 /** Throws a `TrueupError` that is fit to show if the object cannot be applied. */
-export async function check(checking: Checking, declared: Declared, isLikelyNew: boolean): Promise<Step> {
-  const { client, discovery } = checking;
-  const readable = declared.served ? declared.resource : discovery.versionsOf(declared.kind)[0];
-  if (!readable) return { action: 'create', declared, unchecked: 'its kind is not served yet' };
+export async function diff(context: DiffContext, desired: DesiredObject, isLikelyNew: boolean): Promise<Step> {
+  const { client, discovery } = context;
+  const readable = desired.served ? desired.resource : discovery.versionsOf(desired.kind)[0];
+  if (!readable) return { action: 'create', desired, unchecked: 'its kind is not served yet' };
 
   let live: KubeObject | undefined;
   for (let attempt = 0; ; attempt++) {
     try {
       // For a new object, one dry run both validates it and shows that it is new.
       const creation =
-        isLikelyNew && attempt === 0 ? await checkCreation(checking, declared).catch(keepRefusal) : undefined;
+        isLikelyNew && attempt === 0 ? await diffCreation(context, desired).catch(keepRefusal) : undefined;
       if (creation && !(creation instanceof ApiError) && !creation.unchecked) return creation;
-      live = await client.get(readable, declared.object.metadata);
+      live = await client.get(readable, desired.object.metadata);
       if (!live && creation instanceof ApiError) throw creation;
-      if (!live) return (creation as Step | undefined) ?? (await checkCreation(checking, declared));
-      if (live.metadata.deletionTimestamp) return afterTermination(declared, live);
+      if (!live) return (creation as Step | undefined) ?? (await diffCreation(context, desired));
+      if (live.metadata.deletionTimestamp) return afterTermination(desired, live);
       const [protectedBy, owned] = await Promise.all([
-        checking.protection.reasonFor(declared.ref, live.metadata),
+        context.protection.reasonFor(desired.ref, live.metadata),
         withOwners(client, readable, live),
       ]);
-      if (protectedBy) return await checkProtected(checking, declared, owned, protectedBy);
-      const step = await checkExisting(checking, declared, owned, attempt >= 2);
+      if (protectedBy) return await diffProtected(context, desired, owned, protectedBy);
+      const step = await diffExisting(context, desired, owned, attempt >= 2);
       if (step) return step;
     } catch (error) {
       if (!(error instanceof ApiError) || error.status === 401) throw error;
-      if (error.status !== 409 || attempt >= MOST_ATTEMPTS) throw refusalOf(error, declared, live);
+      if (error.status !== 409 || attempt >= MOST_ATTEMPTS) throw rejectionOf(error, desired, live);
       await client.clock.sleep(backoff(attempt, 10, 500), client.signal);
     }
   }
@@ -124,115 +124,113 @@ function keepRefusal(error: unknown): ApiError {
   throw error;
 }
 
-function excuseFor({ excuse }: Checking, declared: Declared, error: unknown): string | undefined {
-  return error instanceof ApiError && error.status !== 409 ? excuse(declared, error) : undefined;
+function excuseFor({ deferValidation }: DiffContext, desired: DesiredObject, error: unknown): string | undefined {
+  return error instanceof ApiError && error.status !== 409 ? deferValidation(desired, error) : undefined;
 }
 
-async function checkCreation(checking: Checking, declared: Declared): Promise<Step> {
-  const isFinal = (error: unknown): boolean => excuseFor(checking, declared, error) !== undefined;
+async function diffCreation(context: DiffContext, desired: DesiredObject): Promise<Step> {
+  const isFinal = (error: unknown): boolean => excuseFor(context, desired, error) !== undefined;
   try {
-    const { warnings } = await applyDroppingNulls(
-      checking.client,
-      declared.resource,
-      creationOf(declared, checking.app),
-      {
-        dryRun: true,
-        metadataOnly: true,
-        isFinal,
-      },
-    );
-    serverWarnings(declared, warnings).forEach(checking.warn);
-    return { action: 'create', declared };
+    const { warnings } = await applyDroppingNulls(context.client, desired.resource, creationOf(desired, context.app), {
+      dryRun: true,
+      metadataOnly: true,
+      isFinal,
+    });
+    serverWarnings(desired, warnings).forEach(context.warn);
+    return { action: 'create', desired };
   } catch (error) {
     if (!isFinal(error)) throw error;
-    return { action: 'create', declared, unchecked: excuseFor(checking, declared, error) };
+    return { action: 'create', desired, unchecked: excuseFor(context, desired, error) };
   }
 }
 
-function afterTermination(declared: Declared, live: KubeObject): Step {
-  const notes = [`it is terminating (${whatHolds(live)}), and will be created again once it is gone`];
-  return { action: 'create', declared, live, notes, unchecked: 'it is still terminating' };
+function afterTermination(desired: DesiredObject, live: KubeObject): Step {
+  const notes = [`it is terminating (${terminationBlockers(live)}), and will be created again once it is gone`];
+  return { action: 'create', desired, live, notes, unchecked: 'it is still terminating' };
 }
 
 /** What would have changed is still worth showing, but a refusal of it is no failure. */
-async function checkProtected(
-  checking: Checking,
-  declared: Declared,
+async function diffProtected(
+  context: DiffContext,
+  desired: DesiredObject,
   live: KubeObject,
   protectedBy: string,
 ): Promise<Step> {
-  const step = await checkExisting(checking, declared, live, true).catch((error: unknown) => {
+  const step = await diffExisting(context, desired, live, true).catch((error: unknown) => {
     if (!(error instanceof TrueupError) || error instanceof ConnectionError) throw error;
     return undefined;
   });
   return step?.action === 'unchanged'
     ? step
-    : { ...leftAlone({ declared, live }), protectedBy, fields: step?.fields ?? [] };
+    : { ...skippedStep({ desired, live }), protectedBy, fields: step?.fields ?? [] };
 }
 
 /** Undefined if the object changed meanwhile, unless `settleForThis`: some objects' status never rests. */
-async function checkExisting(
-  checking: Checking,
-  declared: Declared,
+async function diffExisting(
+  context: DiffContext,
+  desired: DesiredObject,
   live: KubeObject,
   settleForThis: boolean,
 ): Promise<Step | undefined> {
-  const { client, app, consent } = checking;
-  const ours = isOurs(live.metadata, app, checking.inventory.get(declared.key)?.uid);
-  const rival = ours ? undefined : rivalFor(live.metadata, app);
-  if (!ours && checking.isWary && !consent.adopt)
-    throw new NameTaken(`already exists, and ${rival ? `belongs to ${rival}` : 'is not managed'}`);
-  if (rival && !consent.adopt) {
-    const { message, hint } = refusalToAdopt(rival);
-    throw new TrueupError(problemAt(declared, [], message, hint));
+  const { client, app, consent } = context;
+  const ours = isOurs(live.metadata, app, context.inventory.get(desired.key)?.uid);
+  const otherOwner = ours ? undefined : otherOwnerOf(live.metadata, app);
+  if (!ours && context.isWary && !consent.adopt)
+    throw new AlreadyOwnedError(`already exists, and ${otherOwner ? `belongs to ${otherOwner}` : 'is not managed'}`);
+  if (otherOwner && !consent.adopt) {
+    const { message, hint } = refusalToAdopt(otherOwner);
+    throw new TrueupError(problemAt(desired, [], message, hint));
   }
 
-  const isFrozen = updatePolicyOf(declared.object) === 'on-delete';
-  const autoscaler = isFrozen ? undefined : await autoscalerOf(checking, declared, live);
+  const isFrozen = updatePolicyOf(desired.object) === 'on-delete';
+  const autoscaler = isFrozen ? undefined : await autoscalerOf(context, desired, live);
   const autoscaled = autoscaler !== undefined;
   const object = isFrozen
-    ? frozen(declared.object, live)
-    : leaveAlone(declared.object, live, cededPaths(declared.object, autoscaled));
-  const body = withMarks(object, app, declared.digest);
+    ? frozen(desired.object, live)
+    : withLiveValues(desired.object, live, ignoredPaths(desired.object, autoscaled));
+  const body = withOwnerMetadata(object, app, desired.digest);
   const notCeded = (fields: Iterable<Field>, stored: KubeObject): Field[] =>
-    difference(fields, new Set(cededAmong(fields, declared.object, stored, autoscaled)));
+    difference(fields, new Set(ignoredFields(fields, desired.object, stored, autoscaled)));
   const inherited = ours ? [] : inheritedFields(live);
-  const claims = notCeded(
+  const takeover = notCeded(
     [
       ...inherited,
-      ...stuckFields(live, body, ours ? checking.inventory.get(declared.key)?.fields : undefined),
+      ...stuckFields(live, body, ours ? context.inventory.get(desired.key)?.fields : undefined),
       ...aliasesOfDropped(live, body, inherited),
-      ...(consent.revertEdits ? handEdits(live.metadata) : []),
+      ...(consent.revertEdits ? kubectlEdits(live.metadata) : []),
     ],
     live,
   );
-  const notes = [...(ours ? [] : [adoptionNote(live, rival)]), ...(autoscaler ? [autoscalerNote(autoscaler)] : [])];
-  const step = { action: ours ? 'update' : 'adopt', declared, live, body, claims, autoscaled, notes } as const;
+  const notes = [
+    ...(ours ? [] : [adoptionNote(live, otherOwner)]),
+    ...(autoscaler ? [autoscalerNote(autoscaler)] : []),
+  ];
+  const step = { action: ours ? 'update' : 'adopt', desired, live, body, takeover, autoscaled, notes } as const;
 
-  const previewer = new Previewer(
+  const dryRun = new DryRun(
     client,
-    declared.resource,
+    desired.resource,
     live,
     body,
-    (error) => excuseFor(checking, declared, error) !== undefined,
+    (error) => excuseFor(context, desired, error) !== undefined,
   );
-  const changesTo = (after: KubeObject): Difference[] => differencesOf(live, after, declared.resource.hasStatus);
+  const changesTo = (after: KubeObject): Difference[] => differencesOf(live, after, desired.resource.hasStatus);
   const shown = (differences: Difference[]): Difference[] => differences.filter(({ path }) => !isMarkPath(path));
-  let preview: Preview;
+  let preview: DryRunResult;
   try {
-    preview = await previewer.preview(claims);
+    preview = await dryRun.apply(takeover);
   } catch (error) {
     const immutable = immutableCauses(error);
-    const unchecked = immutable.length > 0 ? undefined : excuseFor(checking, declared, error);
+    const unchecked = immutable.length > 0 ? undefined : excuseFor(context, desired, error);
     if (immutable.length === 0 && !unchecked) throw error;
-    const guess = previewer.guess(claims);
+    const guess = dryRun.guess(takeover);
     const differences = shown(changesTo(guess));
     const guessed = { ...step, fields: describeDifferences(differences, live, guess) };
-    return unchecked ? { ...guessed, unchecked } : checkReplacement(checking, guessed, immutable, differences);
+    return unchecked ? { ...guessed, unchecked } : checkReplacement(context, guessed, immutable, differences);
   }
   const { after } = preview;
   if (after.metadata.resourceVersion !== live.metadata.resourceVersion && !settleForThis) return undefined;
-  serverWarnings(declared, preview.warnings, live).forEach(checking.warn);
+  serverWarnings(desired, preview.warnings, live).forEach(context.warn);
 
   const differences = changesTo(after);
   const [owned, willOwn] = [live, after].map((state) => notCeded(fieldsOf(ourEntry(state.metadata)), state)) as [
@@ -242,7 +240,7 @@ async function checkExisting(
   const [gained, dropped] = [difference(willOwn, new Set(owned)), difference(owned, new Set(willOwn))];
   // Equal values are not enough: drift in a field shows only if the field is ours.
   if (ours && differences.length + gained.length + dropped.length === 0) {
-    return { action: 'unchanged', declared, live, notes, entry: entryOf(declared, live, autoscaled) };
+    return { action: 'unchanged', desired, live, notes, entry: entryOf(desired, live, autoscaled) };
   }
   const fields = describeDifferences(shown(differences), live, after);
   if (preview.blockers.length > 0)
@@ -253,34 +251,33 @@ async function checkExisting(
     fields.some(
       ({ path, type }) => type === 'add' && /^spec\.(clusterIP|ports.*nodePort|healthCheckNodePort)/.test(path),
     ) &&
-    declared.kind === 'Service'
+    desired.kind === 'Service'
   ) {
     notes.push('an address or port that is not declared is only an example; the real one is chosen at the write');
   }
   if (ours && fields.length === 0) notes.push(bookkeepingNote(live, differences, gained));
   if (!ours && !isFrozen)
-    notes.push(...(await leftoverNotes(previewer, preview, notCeded(creatorsFields(live), live), declared)));
-  return { ...step, claims: preview.claims, whole: preview.whole, fields };
+    notes.push(...(await leftoverNotes(dryRun, preview, notCeded(creatorsFields(live), live), desired)));
+  return { ...step, takeover: preview.takeover, whole: preview.whole, fields };
 }
 
 /** The autoscaler is looked up only if the replicas would otherwise change hands or value. */
 async function autoscalerOf(
-  { client, autoscalers }: Checking,
-  declared: Declared,
+  { client, autoscalers }: DiffContext,
+  desired: DesiredObject,
   live: KubeObject,
 ): Promise<string | undefined> {
   const replicas = at(live, 'spec.replicas');
   if (replicas === undefined) return undefined;
-  const isSettled =
-    replicas === at(declared.object, 'spec.replicas') && fieldsOf(ourEntry(live.metadata)).has(REPLICAS);
-  return isSettled ? undefined : autoscalers.of(client, declared.ref);
+  const isSettled = replicas === at(desired.object, 'spec.replicas') && fieldsOf(ourEntry(live.metadata)).has(REPLICAS);
+  return isSettled ? undefined : autoscalers.of(client, desired.ref);
 }
 
 /** For `trueup.dev/update: on-delete`: whatever is ours already, as it stands, with the declared annotations of ours. */
-function frozen(declared: KubeObject, live: KubeObject): KubeObject {
+function frozen(desired: KubeObject, live: KubeObject): KubeObject {
   const tree = ourEntry(live.metadata)?.fieldsV1;
   const current = (tree ? extractFields(live, tree) : {}) as Partial<KubeObject>;
-  const controls = controlsOf(declared);
+  const controls = controlsOf(desired);
   const annotations = current.metadata?.annotations ?? {};
   const others = omit(
     annotations,

@@ -81,7 +81,7 @@ export function creatorsFields(live: KubeObject): Field[] {
 }
 
 /** What was set by hand with kubectl, except a rollout restart, our own safeguards and finalizers. */
-export function handEdits(metadata: ObjectMeta): Field[] {
+export function kubectlEdits(metadata: ObjectMeta): Field[] {
   const entries = entriesBy(metadata, HAND_EDITOR);
   const fields = heldOnlyBy(entries, fieldsOf(...entries), metadata);
   const spared = fields.filter((field) =>
@@ -123,7 +123,7 @@ export function withContents(field: Field, metadata: ObjectMeta): Field[] {
 }
 
 /** `managedFields` after the claim. */
-export function claim(
+export function takeOverFields(
   { apiVersion, metadata }: KubeObject,
   claimed: readonly Field[],
   manager = FIELD_MANAGER,
@@ -140,8 +140,8 @@ export function claim(
 }
 
 /** What the server will remove when `body` is applied after the claim. */
-export function fieldsThatGo(live: KubeObject, body: KubeObject, claimed: readonly Field[]): Field[] {
-  const [ours, ...others] = claim(live, claimed);
+export function removedFields(live: KubeObject, body: KubeObject, claimed: readonly Field[]): Field[] {
+  const [ours, ...others] = takeOverFields(live, claimed);
   const held = withEnclosingMaps(fieldsOf(...others));
   return difference(withEnclosingMaps(fieldsOf(ours)), held).filter((field) => !locateField(body, field));
 }

@@ -8,7 +8,7 @@ import { conditionOf } from '../../objects/readiness/readiness.ts';
 import type { KubeObject, OwnerReference } from '../../objects/types.ts';
 import { RECORD_OF_LABEL } from '../app.ts';
 import { isMarkedKeep } from '../rules/ownership.ts';
-import { final, overridable, type Doomed, type Guarding, type Keep } from './keep.ts';
+import { final, overridable, type DeletionCandidate, type Guarding, type SkipReason } from './keep.ts';
 
 /** For more namespaces than these, one list across the cluster is cheaper. */
 const MOST_LISTS = 3;
@@ -20,30 +20,30 @@ function namesOf(objects: readonly KubeObject[]): string {
 /** What lies inside, or is owned by, the doomed objects. */
 export class Contents {
   readonly #guarding: Guarding;
-  readonly #doomed: readonly Doomed[];
+  readonly #candidates: readonly DeletionCandidate[];
   readonly #keyByUid: Map<string | undefined, string>;
   readonly #doomedKeys: Set<string>;
-  readonly #kept: ReadonlyMap<string, Keep>;
+  readonly #kept: ReadonlyMap<string, SkipReason>;
   readonly #lists = new Map<string, Promise<Map<string, KubeObject[]> | ApiError>>();
   readonly #lineages = new Map<string, Promise<Map<string, KubeObject[]>>>();
   readonly #objects = new Map<string | undefined, Promise<KubeObject | 'gone' | 'unknown'>>();
 
-  constructor(guarding: Guarding, doomed: readonly Doomed[], kept: ReadonlyMap<string, Keep>) {
+  constructor(guarding: Guarding, candidates: readonly DeletionCandidate[], kept: ReadonlyMap<string, SkipReason>) {
     this.#guarding = guarding;
-    this.#doomed = doomed;
-    this.#keyByUid = new Map(doomed.map(({ key, metadata }) => [metadata.uid, key]));
+    this.#candidates = candidates;
+    this.#keyByUid = new Map(candidates.map(({ key, metadata }) => [metadata.uid, key]));
     this.#doomedKeys = new Set(this.#keyByUid.values());
     this.#kept = kept;
   }
 
   /** The garbage collector deletes what an object owns: perhaps a claim, a Namespace, or a member that is to stay. */
-  async ownedData({ ref, metadata }: Doomed): Promise<Keep | undefined> {
-    const { allowDataLoss, declared, protection } = this.#guarding;
+  async ownedData({ ref, metadata }: DeletionCandidate): Promise<SkipReason | undefined> {
+    const { allowDataLoss, desired, protection } = this.#guarding;
     const isMarked = (object: KubeObject): boolean =>
       isMarkedKeep(object.metadata) || protection.isProtectedItself(refOf(object), object.metadata);
     const ownedBy = async (objects: Promise<Map<string, KubeObject[]>>): Promise<KubeObject[]> =>
       (await objects).get(metadata.uid ?? '') ?? [];
-    const stays = (key: string): boolean => this.#kept.has(key) || (declared.has(key) && !this.#doomedKeys.has(key));
+    const stays = (key: string): boolean => this.#kept.has(key) || (desired.has(key) && !this.#doomedKeys.has(key));
     const members = (await ownedBy(this.#descendants('members', ''))).filter((member) => stays(objectKey(member)));
     const kinds = ref.namespace
       ? ['PersistentVolumeClaim']
@@ -51,11 +51,11 @@ export class Contents {
     const data = (await Promise.all(kinds.map((kind) => ownedBy(this.#descendants(kind, ref.namespace))))).flat();
     const guarded = data.filter((object) => !object.metadata.deletionTimestamp && (!allowDataLoss || isMarked(object)));
     const owned = [...members, ...guarded];
-    const isFinal = owned.some((object) => isMarked(object) || declared.has(objectKey(object)));
+    const isFinal = owned.some((object) => isMarked(object) || desired.has(objectKey(object)));
     return owned.length > 0 ? { reason: `${namesOf(owned)} would be deleted with it`, isFinal } : undefined;
   }
 
-  async ofDefinition({ ref }: Doomed): Promise<Keep | undefined> {
+  async ofDefinition({ ref }: DeletionCandidate): Promise<SkipReason | undefined> {
     const resource = this.#guarding.discovery.kinds().find(({ plural, group }) => `${plural}.${group}` === ref.name);
     if (resource) return this.#reasonFrom([await this.#list(resource, '', true)], []);
     // A CRD that serves no version can still have stored objects; one that was never established cannot.
@@ -65,15 +65,15 @@ export class Contents {
     return this.#reasonFrom([], wasServed ? ['its kind is not served'] : []);
   }
 
-  async ofNamespace({ ref }: Doomed): Promise<Keep | undefined> {
+  async ofNamespace({ ref }: DeletionCandidate): Promise<SkipReason | undefined> {
     const { discovery } = this.#guarding;
-    const leaving = this.#doomed
+    const leaving = this.#candidates
       .filter((item) => kindKey(item.ref) === API_SERVICE && !this.#kept.has(item.key))
       .map((item) => item.ref.name);
     const staysRegistered = ({ group, version }: { group: string; version: string }): boolean =>
       !leaving.includes(`${version}.${group}`);
     const kinds = discovery.contentKinds();
-    const isOneOfMany = this.#doomed.filter((item) => kindKey(item.ref) === 'Namespace').length > MOST_LISTS;
+    const isOneOfMany = this.#candidates.filter((item) => kindKey(item.ref) === 'Namespace').length > MOST_LISTS;
     const lists = await Promise.all(
       kinds.map(async (resource) => {
         const list = await this.#list(resource, ref.name, isOneOfMany);
@@ -90,7 +90,7 @@ export class Contents {
   async #reasonFrom(
     lists: readonly (KubeObject[] | ApiError)[],
     failures: readonly string[],
-  ): Promise<Keep | undefined> {
+  ): Promise<SkipReason | undefined> {
     const objects = lists.flatMap((list) => (list instanceof ApiError ? [] : list));
 
     const standalone = objects.filter(
@@ -203,7 +203,7 @@ export class Contents {
     const byNamespace = await getOrSet(this.#lists, `${kindKey(resource)}/${where}`, async () => {
       try {
         const { items } = await this.#guarding.client
-          .with({ patience: 10_000 })
+          .with({ retryTimeout: 10_000 })
           .list(resource, { namespace: where, metadataOnly: true });
         for (const item of items) this.#objects.set(item.metadata.uid, Promise.resolve(item));
         return groupBy(items, ({ metadata }) => metadata.namespace ?? '');

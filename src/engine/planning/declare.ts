@@ -4,34 +4,34 @@ import { describePlace, type Problem } from '../../base/errors.ts';
 import type { Discovery } from '../../kube/discovery.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { digestOf } from '../../objects/digest.ts';
-import { Unread } from '../../objects/fragments.ts';
+import { CachedDocument } from '../../objects/fragments.ts';
 import { keyFor, kindKeyOf, refOf, splitApiVersion } from '../../objects/identity.ts';
 import { COMPONENT_ANNOTATION, COMPONENT_NEEDS_ANNOTATION, DEPENDS_ON_ANNOTATION } from '../../objects/marks.ts';
 import { placeOf } from '../../objects/origin.ts';
 import type { KubeObject, ObjectRef } from '../../objects/types.ts';
 import type { App } from '../app.ts';
-import type { Parent } from '../record/parent.ts';
-import { controlsOf, problemAt, updatePolicyOf, type Declared, type Prepared } from './declared.ts';
+import type { ApplySetParent } from '../record/parent.ts';
+import { controlsOf, problemAt, updatePolicyOf, type DesiredObject, type PreparedObject } from './declared.ts';
 import { awaitedResource, promisedResource, providerKeys, unknownKind } from './kinds.ts';
 import { prepare } from './prepare.ts';
-import { recall } from './recall.ts';
+import { resolveFromCache } from './recall.ts';
 
-export interface Declaring {
+export interface ResolveContext {
   readonly app: App;
   readonly discovery: Discovery;
-  readonly parent: Parent | undefined;
+  readonly parent: ApplySetParent | undefined;
   readonly digestKey: Buffer;
   readonly isTolerant: boolean;
 }
 
-export function declare(
-  input: readonly (Prepared | Unread)[],
-  { app, discovery, parent, digestKey, isTolerant }: Declaring,
-): { declared: Map<string, Declared>; problems: Problem[] } {
-  const declared = new Map<string, Declared>();
+export function resolveObjects(
+  input: readonly (PreparedObject | CachedDocument)[],
+  { app, discovery, parent, digestKey, isTolerant }: ResolveContext,
+): { desired: Map<string, DesiredObject>; problems: Problem[] } {
+  const desired = new Map<string, DesiredObject>();
   const problems: Problem[] = [];
-  const add = (item: Declared): void => {
-    const twin = declared.get(item.key);
+  const add = (item: DesiredObject): void => {
+    const twin = desired.get(item.key);
     const other = twin && describePlace(placeOf(twin.origin));
     if (twin)
       problems.push(
@@ -39,19 +39,19 @@ export function declare(
       );
     else if (isReserved(item.ref, app))
       problems.push(problemAt(item, ['metadata', 'name'], "has a name that trueup uses for the app's own records"));
-    else declared.set(item.key, item);
+    else desired.set(item.key, item);
   };
-  const read = (unread: Unread): Prepared[] => {
-    const prepared = prepare(unread.read());
+  const read = (cached: CachedDocument): PreparedObject[] => {
+    const prepared = prepare(cached.read());
     problems.push(...prepared.problems);
-    return prepared.objects as Prepared[];
+    return prepared.objects as PreparedObject[];
   };
 
-  const items = input.flatMap((item): (Prepared | Declared)[] => {
-    if (!(item instanceof Unread)) return [item];
-    const readPlaced = (resources: readonly Resource[]): Prepared[] =>
+  const items = input.flatMap((item): (PreparedObject | DesiredObject)[] => {
+    if (!(item instanceof CachedDocument)) return [item];
+    const readPlaced = (resources: readonly Resource[]): PreparedObject[] =>
       read(item).map((prepared, index) => place(prepared, resources[index], app));
-    return recall(item, parent, discovery, readPlaced) ?? read(item);
+    return resolveFromCache(item, parent, discovery, readPlaced) ?? read(item);
   });
   const definitions = items.filter((item) =>
     /^(CustomResourceDefinition|APIService)$/.test('ref' in item ? item.ref.kind : item.object.kind),
@@ -75,13 +75,13 @@ export function declare(
       );
       continue;
     }
-    const { object, origin, fragment } = place(item, resource, app);
+    const { object, origin, documentId } = place(item, resource, app);
     const ref = refOf(object);
     const { annotations = {} } = object.metadata;
     add({
       object,
       origin,
-      fragment,
+      documentId,
       key: keyFor(kind, ref.namespace, ref.name),
       kind,
       ref,
@@ -96,8 +96,8 @@ export function declare(
     });
   }
   if (definitions.length > 0)
-    for (const item of declared.values()) item.provider = providerKeys(item.resource).find((key) => declared.has(key));
-  return { declared, problems };
+    for (const item of desired.values()) item.provider = providerKeys(item.resource).find((key) => desired.has(key));
+  return { desired, problems };
 }
 
 /** Of an object that is never updated, only the annotations that steer trueup are kept in step. */
@@ -105,7 +105,7 @@ export function digestFor(object: KubeObject, digestKey: Buffer): string {
   return digestOf(updatePolicyOf(object) === 'on-delete' ? controlsOf(object) : object, digestKey);
 }
 
-function place(item: Prepared, resource: Resource | undefined, app: App): Prepared {
+function place(item: PreparedObject, resource: Resource | undefined, app: App): PreparedObject {
   // The namespace goes last, so that the digest is the same whether or not it was written.
   const { namespace, ...metadata } = item.object.metadata;
   return {

@@ -7,18 +7,18 @@ import type { Path } from '../../objects/data/path.ts';
 import type { KubeObject, ObjectRef } from '../../objects/types.ts';
 
 /** A valid, normalised copy of one of the caller's objects. */
-export interface Prepared {
+export interface PreparedObject {
   readonly object: KubeObject;
   readonly origin: Origin | undefined;
   /** The ID of its document, if that may be remembered. */
-  readonly fragment?: string | undefined;
+  readonly documentId?: string | undefined;
 }
 
 /**
  * A prepared object with its place in a cluster. Asking for `object` or `origin` may parse its document, so code that
  * looks at every object of an app should stay with the other fields.
  */
-export interface Declared extends Prepared {
+export interface DesiredObject extends PreparedObject {
   readonly key: string;
   readonly kind: string;
   readonly ref: ObjectRef;
@@ -39,7 +39,7 @@ export interface Declared extends Prepared {
   provider: string | undefined;
 }
 
-export function problemAt({ object, origin }: Prepared, path: Path, message: string, hint?: string): Problem {
+export function problemAt({ object, origin }: PreparedObject, path: Path, message: string, hint?: string): Problem {
   return { object: refOf(object), ...placeOf(origin, path), message, ...(hint && { hint }) };
 }
 

@@ -8,9 +8,9 @@ import { podTemplateOf } from '../../objects/pods.ts';
 import { referencesOf, servicesBehind } from '../../objects/references.ts';
 import type { ObjectRef } from '../../objects/types.ts';
 import { mapAt, own } from '../../objects/data/values.ts';
-import { findCycle, isContainer, type Node } from '../rules/order.ts';
-import { problemAt, type Declared } from './declared.ts';
-import { isRecalled } from './recall.ts';
+import { findCycle, isContainer, type GraphNode } from '../rules/order.ts';
+import { problemAt, type DesiredObject } from './declared.ts';
+import { isFromCache } from './recall.ts';
 
 const ANNOTATION_PATH = ['metadata', 'annotations', DEPENDS_ON_ANNOTATION];
 
@@ -61,21 +61,25 @@ export function componentsBefore(kind: string, needs: string | undefined): strin
 
 export class Dependencies {
   readonly problems: Problem[] = [];
-  readonly #declared: ReadonlyMap<string, Declared>;
+  readonly #desired: ReadonlyMap<string, DesiredObject>;
   readonly #awaited = new Map<string, string[]>();
   readonly #needs = new Map<string, string[]>();
 
-  readonly #components: Map<string, Declared[]>;
+  readonly #components: Map<string, DesiredObject[]>;
 
   /** `others` are members outside this run. `isComplete` is false if some objects were refused, and so cannot be found. */
-  constructor(declared: ReadonlyMap<string, Declared>, others: ReadonlyMap<string, Declared>, isComplete: boolean) {
-    const all = [...declared.values(), ...others.values()];
+  constructor(
+    desired: ReadonlyMap<string, DesiredObject>,
+    unselected: ReadonlyMap<string, DesiredObject>,
+    isComplete: boolean,
+  ) {
+    const all = [...desired.values(), ...unselected.values()];
     this.#components = groupBy(
       all.filter(({ component }) => component),
       ({ component = '' }) => componentKey(component),
     );
-    this.#declared = declared;
-    const dependants = [...declared.values()].filter(({ dependsOn, componentNeeds }) => dependsOn ?? componentNeeds);
+    this.#desired = desired;
+    const dependants = [...desired.values()].filter(({ dependsOn, componentNeeds }) => dependsOn ?? componentNeeds);
     if (dependants.length === 0) return;
 
     const find = targetFinder(all.map(({ ref }) => ref));
@@ -97,8 +101,8 @@ export class Dependencies {
       this.#awaited.set(item.key, [...keys, ...componentsBefore(item.kind, item.componentNeeds)]);
     }
     // A known document was in no cycle, and any new one passes through an object that has been read.
-    const cycle = all.every(isRecalled) ? undefined : findCycle(this.nodesOf([...declared.values()]));
-    const start = declared.get(cycle?.find((key) => this.#awaited.has(key)) ?? '');
+    const cycle = all.every(isFromCache) ? undefined : findCycle(this.nodesOf([...desired.values()]));
+    const start = desired.get(cycle?.find((key) => this.#awaited.has(key)) ?? '');
     if (cycle && start) {
       const path = cycle.map((key) => describeRef(parseRefKey(key))).join(' -> ');
       this.problems.push(
@@ -117,11 +121,11 @@ export class Dependencies {
     return this.#awaited.get(key) ?? [];
   }
 
-  needsOf(item: Declared): readonly string[] {
+  needsOf(item: DesiredObject): readonly string[] {
     return getOrSet(this.#needs, item.key, () => {
       const backends = servicesBehind(item.object).flatMap((service) => this.#workloadsBehind(service));
       const keys = [namespaceKey(item.ref.namespace), item.provider ?? '', ...referencesOf(item.object), ...backends];
-      return keys.filter((key) => this.#declared.has(key));
+      return keys.filter((key) => this.#desired.has(key));
     });
   }
 
@@ -136,8 +140,8 @@ export class Dependencies {
     return parseRefKey(key).kind === COMPONENT ? (this.#components.get(key) ?? []).map((item) => item.key) : [key];
   }
 
-  nodesOf(items: readonly Declared[]): Node[] {
-    const nodes = items.map((item): Node => {
+  nodesOf(items: readonly DesiredObject[]): GraphNode[] {
+    const nodes = items.map((item): GraphNode => {
       const awaited = this.awaitedBy(item.key);
       return {
         key: item.key,
@@ -154,10 +158,10 @@ export class Dependencies {
   }
 
   #workloadsBehind(serviceKey: string): string[] {
-    const service = this.#declared.get(serviceKey);
+    const service = this.#desired.get(serviceKey);
     const selector = Object.entries(mapAt(service?.object, 'spec.selector'));
     if (selector.length === 0) return [];
-    const selected = [...this.#declared.values()].filter(({ ref, object }) => {
+    const selected = [...this.#desired.values()].filter(({ ref, object }) => {
       const labels = ref.namespace === service?.ref.namespace ? mapAt(podTemplateOf(object), 'metadata.labels') : {};
       return selector.every(([name, value]) => own(labels, name) === value);
     });

@@ -7,54 +7,54 @@ import type { Problem } from '../../base/errors.ts';
 import type { Client } from '../../kube/client.ts';
 import { discover, type Discovery } from '../../kube/discovery.ts';
 import { NAMESPACES } from '../../kube/resource.ts';
-import type { Recognise } from '../../objects/fragments.ts';
+import type { DocumentLookup } from '../../objects/fragments.ts';
 import { kindKey, refOf } from '../../objects/identity.ts';
-import type { Judge, ReadinessRule } from '../../objects/readiness/rules.ts';
+import type { StatusReader, ReadinessRule } from '../../objects/readiness/rules.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { equal } from '../../objects/data/values.ts';
 import type { App } from '../app.ts';
 import { Autoscalers } from '../rules/autoscalers.ts';
-import { LabelSearch, type Found } from '../label-search.ts';
-import { isMarkedKeep, isMember } from '../rules/ownership.ts';
+import { LabelSearch, type LiveObject } from '../label-search.ts';
+import { isMarkedKeep, isApplySetMember } from '../rules/ownership.ts';
 import { Protection, type Protectable } from '../rules/protection.ts';
 import type { Inventory } from '../record/inventory.ts';
-import { newDigestKey, readParent, type Parent } from '../record/parent.ts';
+import { newDigestKey, readApplySetParent, type ApplySetParent } from '../record/parent.ts';
 import { joinScopes, sameScope, scopeOf, type Scope } from '../record/scope.ts';
-import type { Checking } from './check.ts';
-import { declare } from './declare.ts';
-import type { Declared } from './declared.ts';
+import type { DiffContext } from './check.ts';
+import { resolveObjects } from './declare.ts';
+import type { DesiredObject } from './declared.ts';
 import { Dependencies, namespaceKey } from './dependencies.ts';
 import { presumptionOf, type Presumption } from './finished.ts';
 import type { Guarding } from './keep.ts';
-import { departureWarnings, unseenMembers, type Unseen } from './missing-members.ts';
+import { departureWarnings, unlistedMembers, type UnlistedMembers } from './missing-members.ts';
 import { readNamespaces, type NamespaceState } from './namespaces.ts';
-import type { Input } from './prepare.ts';
-import { recogniser } from './recall.ts';
+import type { PreparedObjects } from './prepare.ts';
+import { documentLookupFor } from './recall.ts';
 import { planRemovals, replacementProblems, type RemovalMode } from './removals.ts';
 import { addConfigDigests } from './restarts.ts';
-import { holdTo, type Reviewed } from './reviewed.ts';
-import { setAside, type Selection } from './selection.ts';
+import { holdTo, type PlanFingerprint } from './reviewed.ts';
+import { partitionBySelection, type ComponentSelection } from './selection.ts';
 import type { Removal, Step } from './steps.ts';
-import { planWrites } from './writes.ts';
+import { planSteps } from './writes.ts';
 
 /** Everything that decides a plan, apart from the cluster. */
-export interface Intent {
+export interface PlanRequest {
   readonly app: App;
   /** Called while the cluster is still being read. It gives the same answer each time. */
-  readonly input: (recognise: Promise<Recognise | undefined>) => Promise<Input>;
+  readonly input: (documentLookup: Promise<DocumentLookup | undefined>) => Promise<PreparedObjects>;
   readonly mode: RemovalMode;
-  readonly consent: Checking['consent'];
+  readonly consent: DiffContext['consent'];
   readonly allowDataLoss: boolean;
   readonly createNamespace: boolean;
   readonly verify: boolean;
   readonly sweep: boolean;
   readonly concurrency: number;
-  readonly selection?: Selection | undefined;
-  readonly reviewed?: Reviewed | undefined;
+  readonly selection?: ComponentSelection | undefined;
+  readonly reviewed?: PlanFingerprint | undefined;
   /** The keys of the only objects that may be pruned. */
   readonly prunesOnly?: ReadonlySet<string> | undefined;
   readonly readiness?: readonly ReadinessRule[] | undefined;
-  readonly judge: Judge;
+  readonly statusReader: StatusReader;
   /** For the history. */
   readonly description?: string | undefined;
   readonly protectable?: Protectable;
@@ -62,89 +62,95 @@ export interface Intent {
   readonly isTolerant?: boolean | undefined;
   readonly runsJobsOnce?: Presumption;
   /** Has the last word on each draft that has no problems, including one that is made again under the Lease. */
-  readonly amend?: ((draft: Draft) => Promise<Draft>) | undefined;
+  readonly amend?: ((data: PlanData) => Promise<PlanData>) | undefined;
 }
 
 /** A plan, as the engine sees it. */
-export interface Draft {
-  readonly intent: Intent;
+export interface PlanData {
+  readonly request: PlanRequest;
   /** Applying it would certainly write nothing. */
-  readonly isSettled: boolean;
-  readonly parent: Parent | undefined;
+  readonly isNoOp: boolean;
+  readonly parent: ApplySetParent | undefined;
   readonly digestKey: Buffer;
   readonly steps: ReadonlyMap<string, Step>;
   readonly removals: readonly Removal[];
   /** The members of components that are not selected. */
-  readonly others: ReadonlyMap<string, Declared>;
+  readonly unselected: ReadonlyMap<string, DesiredObject>;
   readonly dependencies: Dependencies;
   /** The app's namespace, unless the app declares it. */
-  readonly home: NamespaceState | undefined;
-  readonly unseen: Unseen;
+  readonly appNamespace: NamespaceState | undefined;
+  readonly unlisted: UnlistedMembers;
   readonly problems: readonly Problem[];
   readonly warnings: readonly Problem[];
-  readonly checking: Checking;
+  readonly context: DiffContext;
   readonly guarding: Guarding;
 }
 
-export function endsApp({ mode }: Intent): boolean {
+export function removesApp({ mode }: PlanRequest): boolean {
   return mode === 'delete' || mode === 'orphan';
 }
 
-export async function draftPlan(client: Client, intent: Intent): Promise<Draft> {
-  const { app, isTolerant = false } = intent;
-  const surveying = inBackground(survey(client, app));
+export async function computePlan(client: Client, request: PlanRequest): Promise<PlanData> {
+  const { app, isTolerant = false } = request;
+  const surveying = inBackground(readLive(client, app));
   const readingHome = inBackground(readNamespaces(client, [app.namespace]));
-  const recognise = surveying.then(
-    ({ parent, digestKey }) => recogniser(digestKey, intent.verify ? undefined : parent?.fragments),
+  const documentLookup = surveying.then(
+    ({ parent, digestKey }) => documentLookupFor(digestKey, request.verify ? undefined : parent?.documents),
     // Bad input is reported even when the cluster is down.
     () => undefined,
   );
-  const input = await intent.input(recognise);
+  const input = await request.input(documentLookup);
   const { discovery, parent, digestKey, search } = await surveying;
 
   const inventory: Inventory = parent?.inventory ?? new Map();
-  const { declared, problems: unplaced } = declare(input.objects, { app, discovery, parent, digestKey, isTolerant });
+  const { desired, problems: unplaced } = resolveObjects(input.objects, {
+    app,
+    discovery,
+    parent,
+    digestKey,
+    isTolerant,
+  });
   const isComplete = input.problems.length + unplaced.length === 0;
   const warnings = [...input.warnings];
   const warn = (warning: Problem): number => warnings.push(warning);
 
-  const declaredScope = joinScopes(scopeOf([...declared.values()].map(({ ref }) => ref)), {
+  const declaredScope = joinScopes(scopeOf([...desired.values()].map(({ ref }) => ref)), {
     namespaces: [app.namespace],
   });
-  const scope = joinScopes(parent?.scope, declaredScope, intent.sweep ? { kinds: sweptKinds(discovery) } : undefined);
-  const isUndeclared = (name: string): boolean => !declared.has(namespaceKey(name));
+  const scope = joinScopes(parent?.scope, declaredScope, request.sweep ? { kinds: sweptKinds(discovery) } : undefined);
+  const isUndeclared = (name: string): boolean => !desired.has(namespaceKey(name));
   const [elsewhere, atHome] = await Promise.all([
     readNamespaces(
       client,
       declaredScope.namespaces.filter((name) => name !== app.namespace && isUndeclared(name)),
     ),
     readingHome,
-    search.cover(scope, intent.sweep),
+    search.cover(scope, request.sweep),
   ]);
   const namespaces = new Map([...elsewhere, ...(isUndeclared(app.namespace) ? atHome : [])]);
-  const home = namespaces.get(app.namespace);
+  const appNamespace = namespaces.get(app.namespace);
   // The app's own Namespace is written before its parent can be, so the parent cannot be relied on to list it.
-  if (typeof home === 'object')
+  if (typeof appNamespace === 'object')
     search.found.set(namespaceKey(app.namespace), {
       key: namespaceKey(app.namespace),
       resource: NAMESPACES,
-      object: home,
+      object: appNamespace,
     });
 
   const searched = new Set(['', ...scope.namespaces]);
   const isUndeclaredMember = (key: string, { metadata }: KubeObject): boolean =>
-    !declared.has(key) &&
-    isMember(metadata, app, inventory.get(key)?.uid) &&
-    (intent.sweep || searched.has(metadata.namespace ?? ''));
+    !desired.has(key) &&
+    isApplySetMember(metadata, app, inventory.get(key)?.uid) &&
+    (request.sweep || searched.has(metadata.namespace ?? ''));
   // An object that was refused is not in `declared`, and would be shown as pruned.
   const strays = isComplete
     ? [...search.found.values()].filter(({ key, object }) => isUndeclaredMember(key, object))
     : [];
-  const { prunable, others } = await setAside(strays, intent.selection, app, warn);
-  await addConfigDigests(client, declared, others, digestKey);
-  const dependencies = new Dependencies(declared, others, isComplete);
-  for (const name of intent.selection ? dependencies.absentComponents() : []) {
-    if (!intent.selection?.components.includes(name))
+  const { prunable, unselected } = await partitionBySelection(strays, request.selection, app, warn);
+  await addConfigDigests(client, desired, unselected, digestKey);
+  const dependencies = new Dependencies(desired, unselected, isComplete);
+  for (const name of request.selection ? dependencies.absentComponents() : []) {
+    if (!request.selection?.components.includes(name))
       warn({
         message: `the component ${name} has no objects in the cluster, so it is not waited for`,
         hint: 'apply it first',
@@ -154,14 +160,14 @@ export async function draftPlan(client: Client, intent: Intent): Promise<Draft> 
   const known = [...declaredNamespaces, ...elsewhere.values(), ...atHome.values()].flatMap((state) =>
     typeof state === 'object' ? state.metadata : [],
   );
-  const protection = new Protection(client, intent.protectable, known);
+  const protection = new Protection(client, request.protectable, known);
   const isLeaving = (autoscaler: KubeObject): boolean =>
-    intent.mode === 'prune' &&
+    request.mode === 'prune' &&
     !isMarkedKeep(autoscaler.metadata) &&
     !protection.isProtectedItself(refOf(autoscaler), autoscaler.metadata) &&
     prunable.some(({ object }) => object.metadata.uid === autoscaler.metadata.uid);
-  const autoscalers = new Autoscalers([...declared.values()], isLeaving);
-  const writes = await planWrites(
+  const autoscalers = new Autoscalers([...desired.values()], isLeaving);
+  const writes = await planSteps(
     {
       client,
       app,
@@ -169,44 +175,44 @@ export async function draftPlan(client: Client, intent: Intent): Promise<Draft> 
       inventory,
       autoscalers,
       protection,
-      consent: intent.consent,
+      consent: request.consent,
       warn,
     },
     {
-      declared,
+      desired,
       dependencies,
       found: search.found,
-      namespaces: endsApp(intent) ? new Map() : namespaces,
-      createNamespace: intent.createNamespace,
-      verify: intent.verify,
+      namespaces: removesApp(request) ? new Map() : namespaces,
+      createNamespace: request.createNamespace,
+      verify: request.verify,
       isTolerant,
-      presumes: presumptionOf(intent.runsJobsOnce, parent),
+      presumes: presumptionOf(request.runsJobsOnce, parent),
     },
   );
 
   const undeclared = withoutAliases(prunable, writes.steps);
-  const staying = others.size > 0 ? new Map([...declared, ...others]) : declared;
+  const staying = unselected.size > 0 ? new Map([...desired, ...unselected]) : desired;
   const guarding = {
     client,
     app,
     discovery,
-    declared: staying,
+    desired: staying,
     found: search.found,
-    allowDataLoss: intent.allowDataLoss,
+    allowDataLoss: request.allowDataLoss,
     protection,
   };
   const [{ removals, problems: refused }, unsafe, departures] = await Promise.all([
-    planRemovals(guarding, undeclared, intent.mode, intent.prunesOnly),
+    planRemovals(guarding, undeclared, request.mode, request.prunesOnly),
     replacementProblems(guarding, [...writes.steps.values()]),
-    isComplete ? departureWarnings(client, discovery, inventory, declared, search) : [],
+    isComplete ? departureWarnings(client, discovery, inventory, desired, search) : [],
   ]);
-  const unseen = unseenMembers(parent, declared, search);
-  warnings.push(...departures, ...unseen.warnings);
+  const unlisted = unlistedMembers(parent, desired, search);
+  warnings.push(...departures, ...unlisted.warnings);
   if (
     !parent &&
-    !intent.sweep &&
+    !request.sweep &&
     [...search.found.values()].some(
-      ({ resource, object }) => resource.kind !== 'Namespace' && isMember(object.metadata, app, undefined),
+      ({ resource, object }) => resource.kind !== 'Namespace' && isApplySetMember(object.metadata, app, undefined),
     )
   ) {
     warnings.push({
@@ -215,10 +221,10 @@ export async function draftPlan(client: Client, intent: Intent): Promise<Draft> 
     });
   }
 
-  const isSettled =
+  const isNoOp =
     isSettledBy(parent, writes.steps, declaredScope, app) &&
     removals.length === 0 &&
-    equal(parent?.readiness, intent.readiness ?? []);
+    equal(parent?.readiness, request.readiness ?? []);
   const problems = [
     ...input.problems,
     ...unplaced,
@@ -227,46 +233,55 @@ export async function draftPlan(client: Client, intent: Intent): Promise<Draft> 
     // These are met again when the object's turn comes.
     ...(isTolerant ? [] : [...unsafe, ...refused]),
   ];
-  const draft = {
-    intent,
-    others,
-    isSettled,
+  const data = {
+    request,
+    unselected,
+    isNoOp,
     parent,
     digestKey,
     steps: writes.steps,
     removals,
     dependencies,
-    home,
-    unseen,
+    appNamespace,
+    unlisted,
     problems,
     warnings,
-    checking: writes.checking,
+    context: writes.context,
     guarding,
   };
-  if (intent.amend && problems.length === 0) return intent.amend(draft);
-  return intent.reviewed ? holdTo(intent.reviewed, draft) : draft;
+  if (request.amend && problems.length === 0) return request.amend(data);
+  return request.reviewed ? holdTo(request.reviewed, data) : data;
 }
 
 /** Starts listing what the parent records, which needs nothing from the source. */
-async function survey(
+async function readLive(
   client: Client,
   app: App,
-): Promise<{ discovery: Discovery; parent: Parent | undefined; digestKey: Buffer; search: LabelSearch }> {
+): Promise<{ discovery: Discovery; parent: ApplySetParent | undefined; digestKey: Buffer; search: LabelSearch }> {
   const discovering = discover(client);
   const searching = inBackground(discovering.then((discovery) => new LabelSearch(client, discovery, app)));
   const startSearch = async (scope: Scope): Promise<void> => {
     void inBackground((await searching).cover(scope));
     await yieldToEventLoop();
   };
-  const [discovery, search, parent] = await Promise.all([discovering, searching, readParent(client, app, startSearch)]);
+  const [discovery, search, parent] = await Promise.all([
+    discovering,
+    searching,
+    readApplySetParent(client, app, startSearch),
+  ]);
   return { discovery, parent, digestKey: parent?.key ?? newDigestKey(), search };
 }
 
-function isSettledBy(parent: Parent | undefined, steps: ReadonlyMap<string, Step>, scope: Scope, app: App): boolean {
+function isSettledBy(
+  parent: ApplySetParent | undefined,
+  steps: ReadonlyMap<string, Step>,
+  scope: Scope,
+  app: App,
+): boolean {
   if (parent?.state !== 'succeeded' || !parent.key || parent.inventory?.size !== steps.size || steps.size === 0)
     return false;
-  for (const { declared, entry } of steps.values())
-    if (!entry || entry !== parent.inventory.get(declared.key)) return false;
+  for (const { desired, entry } of steps.values())
+    if (!entry || entry !== parent.inventory.get(desired.key)) return false;
   return sameScope(parent.scope, scope, app.namespace);
 }
 
@@ -279,7 +294,7 @@ function sweptKinds(discovery: Discovery): string[] {
 }
 
 /** Some kinds are served in two groups, so one object can have two keys. */
-function withoutAliases(undeclared: readonly Found[], steps: ReadonlyMap<string, Step>): Found[] {
+function withoutAliases(undeclared: readonly LiveObject[], steps: ReadonlyMap<string, Step>): LiveObject[] {
   if (undeclared.length === 0) return [];
   const seen = new Set([...steps.values()].map(({ live }) => live?.metadata.uid));
   return undeclared

@@ -5,7 +5,7 @@ import { describeRef } from '../../base/errors.ts';
 import type { ApiError } from '../../kube/api-error.ts';
 import { isWebhookConfiguration } from '../../objects/references.ts';
 import { listAt, own } from '../../objects/data/values.ts';
-import type { Declared } from './declared.ts';
+import type { DesiredObject } from './declared.ts';
 import type { Dependencies } from './dependencies.ts';
 
 /** For an object that is checked just before its write, when nothing is left that could cure a refusal. */
@@ -13,20 +13,20 @@ export function dryRunOnly(_: unknown, { message }: ApiError): string | undefine
   return /does not support dry run/.test(message) ? message : undefined;
 }
 
-export function excuser(
-  declared: ReadonlyMap<string, Declared>,
+export function deferredValidation(
+  desired: ReadonlyMap<string, DesiredObject>,
   dependencies: Dependencies,
-  willChange: (item: Declared) => boolean,
-): (item: Declared, refusal: ApiError) => string | undefined {
-  const changingAmong = (keys: Iterable<string>): Declared[] =>
-    [...keys].flatMap((key) => declared.get(key) ?? []).filter(willChange);
-  const after = (other: Declared | undefined): string | undefined =>
+  willChange: (item: DesiredObject) => boolean,
+): (item: DesiredObject, rejection: ApiError) => string | undefined {
+  const changingAmong = (keys: Iterable<string>): DesiredObject[] =>
+    [...keys].flatMap((key) => desired.get(key) ?? []).filter(willChange);
+  const after = (other: DesiredObject | undefined): string | undefined =>
     other && `it depends on ${describeRef(other.ref)}, which this run writes first`;
 
   return (item, { status, message, unreachableWebhook, isSchemaMismatch }) => {
     if (/does not support dry run/.test(message)) return 'a webhook does not support dry runs';
     if (unreachableWebhook) {
-      const configuration = [...declared.values()].find(
+      const configuration = [...desired.values()].find(
         ({ kind, object }) =>
           isWebhookConfiguration(kind) &&
           listAt(object, 'webhooks').some((webhook) => own(webhook, 'name') === unreachableWebhook),
@@ -53,7 +53,7 @@ export function excuser(
       return after(needed.find(({ ref }) => ref.kind !== 'Namespace'));
     if (/PodSecurity/.test(message)) return after(needed.find(({ ref }) => ref.kind === 'Namespace'));
     if (!/quota|usage per/.test(message)) return undefined;
-    const limits = [...declared.values()].filter(
+    const limits = [...desired.values()].filter(
       ({ kind, ref }) => ['ResourceQuota', 'LimitRange'].includes(kind) && ref.namespace === item.ref.namespace,
     );
     return after(limits.find(willChange));

@@ -3,26 +3,26 @@
 import type { KubeObject } from '../../objects/types.ts';
 import { REPLICAS } from '../rules/autoscalers.ts';
 import { lostFields } from '../record/drift.ts';
-import type { Checking } from './check.ts';
-import { handEdits } from './claims.ts';
-import type { Declared } from './declared.ts';
+import type { DiffContext } from './check.ts';
+import { kubectlEdits } from './claims.ts';
+import type { DesiredObject } from './declared.ts';
 import { autoscalerNote } from './notes.ts';
 import type { Step } from './steps.ts';
 
 /** Undefined means only that the server must be asked. It is a promise only if an autoscaler has to be looked up. */
 export function provenUnchanged(
-  checking: Checking,
-  declared: Declared,
+  context: DiffContext,
+  desired: DesiredObject,
   live: KubeObject | undefined,
 ): Step | undefined | Promise<Step | undefined> {
-  const entry = checking.inventory.get(declared.key);
-  if (!live || entry?.digest !== declared.digest || entry.retired || live.metadata.deletionTimestamp) return undefined;
-  if (checking.consent.revertEdits && handEdits(live.metadata).length > 0) return undefined;
+  const entry = context.inventory.get(desired.key);
+  if (!live || entry?.digest !== desired.digest || entry.retired || live.metadata.deletionTimestamp) return undefined;
+  if (context.consent.revertEdits && kubectlEdits(live.metadata).length > 0) return undefined;
   const lost = lostFields(entry, live.metadata);
   if (typeof lost === 'string' || lost.some((field) => field !== REPLICAS)) return undefined;
-  const step = { action: 'unchanged', declared, live, entry } as const;
+  const step = { action: 'unchanged', desired, live, entry } as const;
   if (lost.length === 0 && !entry.autoscaled) return step;
-  return checking.autoscalers
-    .of(checking.client, declared.ref)
+  return context.autoscalers
+    .of(context.client, desired.ref)
     .then((autoscaler) => (autoscaler ? { ...step, notes: [autoscalerNote(autoscaler)] } : undefined));
 }

@@ -6,17 +6,19 @@ import { CRD, kindKey } from '../../objects/identity.ts';
 import { KEEP_ANNOTATION } from '../../objects/marks.ts';
 import { isMarkedKeep } from '../rules/ownership.ts';
 import { Contents } from './contents.ts';
-import type { Declared } from './declared.ts';
-import { final, overridable, type Doomed, type Guarding, type Keep } from './keep.ts';
+import type { DesiredObject } from './declared.ts';
+import { final, overridable, type DeletionCandidate, type Guarding, type SkipReason } from './keep.ts';
 
 /** Why each of `doomed` must be kept, by key. The others may go, as those in `deleted` have. */
 export async function reasonsToKeep(
   guarding: Guarding,
-  doomed: readonly Doomed[],
-  deleted: readonly Doomed[] = [],
-): Promise<Map<string, Keep>> {
-  const reasons = new Map<string, Keep>();
-  const guard = async (reasonFor: (item: Doomed) => Keep | undefined | Promise<Keep | undefined>): Promise<void> => {
+  doomed: readonly DeletionCandidate[],
+  deleted: readonly DeletionCandidate[] = [],
+): Promise<Map<string, SkipReason>> {
+  const reasons = new Map<string, SkipReason>();
+  const guard = async (
+    reasonFor: (item: DeletionCandidate) => SkipReason | undefined | Promise<SkipReason | undefined>,
+  ): Promise<void> => {
     const open = doomed.filter(({ key }) => !reasons.has(key));
     for (const [key, reason] of await Promise.all(
       open.map(async (item) => [item.key, await reasonFor(item)] as const),
@@ -36,20 +38,23 @@ export async function reasonsToKeep(
   return reasons;
 }
 
-function plainReason({ app, declared, allowDataLoss }: Guarding, { key, ref, metadata }: Doomed): Keep | undefined {
+function plainReason(
+  { app, desired, allowDataLoss }: Guarding,
+  { key, ref, metadata }: DeletionCandidate,
+): SkipReason | undefined {
   const kind = kindKey(ref);
-  const redeclared = declared.get(key);
+  const redeclared = desired.get(key);
   if (isMarkedKeep(metadata) || (redeclared && isMarkedKeep(redeclared.object.metadata)))
     return final(`it is annotated ${KEEP_ANNOTATION}`);
   if (kind === 'PersistentVolumeClaim' || kind === 'PersistentVolume')
     return allowDataLoss ? undefined : overridable('it may hold data');
   if (kind !== 'Namespace' && kind !== CRD) return undefined;
-  const isInside = ({ ref: { namespace }, resource }: Declared): boolean =>
+  const isInside = ({ ref: { namespace }, resource }: DesiredObject): boolean =>
     (kind === CRD ? `${resource.plural}.${resource.group}` : namespace) === ref.name;
-  const inside = [...declared.values()].filter(isInside);
+  const inside = [...desired.values()].filter(isInside);
   if (inside.length > 0)
     return final(`the app still declares ${listSome(inside.map((item) => describeRef(item.ref)))}`);
-  return kind === 'Namespace' && ref.name === app.namespace && declared.size > 0
+  return kind === 'Namespace' && ref.name === app.namespace && desired.size > 0
     ? final("it holds the app's parent Secret")
     : undefined;
 }

@@ -15,7 +15,7 @@ import {
 import type { KubeObject } from '../../objects/types.ts';
 import { at, listAt, own, stringAt } from '../../objects/data/values.ts';
 import type { Inventory } from '../record/inventory.ts';
-import { problemAt, type Prepared } from './declared.ts';
+import { problemAt, type PreparedObject } from './declared.ts';
 
 /** The server insists on these names. */
 export function providerKeys({ group, version, plural }: Resource): string[] {
@@ -28,7 +28,10 @@ export function servedVersionsOf(crd: KubeObject): string[] {
   );
 }
 
-function definitionOf({ apiVersion, kind }: KubeObject, definitions: readonly Prepared[]): KubeObject | undefined {
+function definitionOf(
+  { apiVersion, kind }: KubeObject,
+  definitions: readonly PreparedObject[],
+): KubeObject | undefined {
   const { group, version } = splitApiVersion(apiVersion);
   const inGroup = definitions.map(({ object }) => object).filter((object) => at(object, 'spec.group') === group);
   return (
@@ -43,7 +46,7 @@ function definitionOf({ apiVersion, kind }: KubeObject, definitions: readonly Pr
 /** The resource that an object will have once the app's definitions have been applied. */
 export function promisedResource(
   object: KubeObject,
-  definitions: readonly Prepared[],
+  definitions: readonly PreparedObject[],
   discovery: Discovery,
 ): Resource | undefined {
   const definition = definitionOf(object, definitions);
@@ -66,7 +69,7 @@ export function promisedResource(
 /** A stand-in for a custom kind that somebody else may yet install. Undefined if it looks like a mistake instead. */
 export function awaitedResource(
   object: KubeObject,
-  definitions: readonly Prepared[],
+  definitions: readonly PreparedObject[],
   discovery: Discovery,
   inventory: Inventory | undefined,
 ): Resource | undefined {
@@ -77,7 +80,11 @@ export function awaitedResource(
   return { ...groupVersion, kind: object.kind, plural: '', namespaced, verbs: STANDARD_VERBS, hasStatus: false };
 }
 
-export function unknownKind(item: Prepared, definitions: readonly Prepared[], discovery: Discovery): Problem {
+export function unknownKind(
+  item: PreparedObject,
+  definitions: readonly PreparedObject[],
+  discovery: Discovery,
+): Problem {
   const { apiVersion, kind } = item.object;
   if (discovery.unavailable.includes(apiVersion)) {
     return problemAt(

@@ -6,29 +6,29 @@ import type { Client } from '../../kube/client.ts';
 import type { Discovery } from '../../kube/discovery.ts';
 import { controllerOf, kindKey, parseRefKey } from '../../objects/identity.ts';
 import { PART_OF_LABEL } from '../../objects/marks.ts';
-import { LabelSearch, type Found } from '../label-search.ts';
-import type { Entry, Inventory } from '../record/inventory.ts';
-import type { Parent } from '../record/parent.ts';
+import { LabelSearch, type LiveObject } from '../label-search.ts';
+import type { InventoryEntry, Inventory } from '../record/inventory.ts';
+import type { ApplySetParent } from '../record/parent.ts';
 import { joinScopes, type Scope } from '../record/scope.ts';
-import type { Declared } from './declared.ts';
+import type { DesiredObject } from './declared.ts';
 
 /** Where members may be that could not be listed, and what the inventory says of them. */
-export interface Unseen {
+export interface UnlistedMembers {
   readonly scope: Scope;
   readonly entries: Inventory;
 }
 
-export function unseenMembers(
-  parent: Parent | undefined,
-  declared: ReadonlyMap<string, Declared>,
+export function unlistedMembers(
+  parent: ApplySetParent | undefined,
+  desired: ReadonlyMap<string, DesiredObject>,
   search: LabelSearch,
-): Unseen & { warnings: Problem[] } {
-  const entries = new Map<string, Entry>();
+): UnlistedMembers & { warnings: Problem[] } {
+  const entries = new Map<string, InventoryEntry>();
   const warnings: Problem[] = [];
-  const gaps = search.gaps.filter((gap) => {
+  const gaps = search.failures.filter((gap) => {
     if (!parent?.scope.kinds.includes(gap.kind)) return false;
     const hidden = [...(parent.inventory ?? [])].filter(
-      ([key]) => !declared.has(key) && key.startsWith(gap.namespace ? `${gap.kind}/${gap.namespace}/` : `${gap.kind}/`),
+      ([key]) => !desired.has(key) && key.startsWith(gap.namespace ? `${gap.kind}/${gap.namespace}/` : `${gap.kind}/`),
     );
     // A complete inventory can vouch that there is nothing to find.
     if (hidden.length === 0 && parent.inventory && parent.state === 'succeeded') return false;
@@ -48,17 +48,18 @@ export async function departureWarnings(
   client: Client,
   discovery: Discovery,
   inventory: Inventory,
-  declared: ReadonlyMap<string, Declared>,
+  desired: ReadonlyMap<string, DesiredObject>,
   search: LabelSearch,
 ): Promise<Problem[]> {
   const lost = [...inventory.keys()].filter(
     (key) =>
-      !declared.has(key) && (!search.found.has(key) || controllerOf((search.found.get(key) as Found).object.metadata)),
+      !desired.has(key) &&
+      (!search.found.has(key) || controllerOf((search.found.get(key) as LiveObject).object.metadata)),
   );
   const warnings = lost.map(async (key) => {
     const uid = inventory.get(key)?.uid;
     const ref = parseRefKey(key);
-    const [resource] = search.gapAt(kindKey(ref), ref.namespace) ? [] : discovery.versionsOf(kindKey(ref));
+    const [resource] = search.failureAt(kindKey(ref), ref.namespace) ? [] : discovery.versionsOf(kindKey(ref));
     const live = resource && (await client.get(resource, ref, { metadataOnly: true }));
     if (!live || live.metadata.uid !== uid) return [];
     const controller = controllerOf(live.metadata);

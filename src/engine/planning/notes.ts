@@ -7,16 +7,16 @@ import { pathOf, type Field } from '../../objects/fields.ts';
 import { formatPath } from '../../objects/data/path.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { predecessorsOf } from './claims.ts';
-import type { Declared } from './declared.ts';
+import type { DesiredObject } from './declared.ts';
 import { differencesOf, isMarkPath, managerFinder } from './field-changes.ts';
-import { Previewer, type Preview } from './preview.ts';
+import { DryRun, type DryRunResult } from './preview.ts';
 
 export function autoscalerNote(autoscaler: string): string {
   return `spec.replicas is left to the autoscaler, ${autoscaler}`;
 }
 
-export function adoptionNote(live: KubeObject, rival: string | undefined): string {
-  if (rival) return `taken over from ${rival}`;
+export function adoptionNote(live: KubeObject, otherOwner: string | undefined): string {
+  if (otherOwner) return `taken over from ${otherOwner}`;
   const predecessors = predecessorsOf(live.metadata);
   if (predecessors.includes('kustomize-controller'))
     return 'taken over from Flux, which will take it back unless its Kustomization is suspended';
@@ -34,15 +34,15 @@ export function bookkeepingNote(live: KubeObject, marks: readonly Difference[], 
 }
 
 export async function leftoverNotes(
-  previewer: Previewer,
-  { after, claims }: Preview,
+  dryRun: DryRun,
+  { after, takeover }: DryRunResult,
   created: readonly Field[],
-  { resource }: Declared,
+  { resource }: DesiredObject,
 ): Promise<string[]> {
   if (created.length === 0) return [];
   try {
     // Most of these fields are defaults. Those that would not come back were set on purpose.
-    const leftovers = differencesOf(after, await previewer.without(after, [...claims, ...created]), resource.hasStatus);
+    const leftovers = differencesOf(after, await dryRun.without(after, [...takeover, ...created]), resource.hasStatus);
     return leftovers.length > 0
       ? [
           `left over, since nothing declares them: ${listSome(

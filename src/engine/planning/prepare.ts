@@ -1,7 +1,7 @@
 // From whatever the caller passed to valid, normalised copies. Pure.
 
 import { messageOf, type Problem } from '../../base/errors.ts';
-import { Unread } from '../../objects/fragments.ts';
+import { CachedDocument } from '../../objects/fragments.ts';
 import { isBuiltInGroup, refOf, splitApiVersion } from '../../objects/identity.ts';
 import { LIMITS } from '../../objects/data/limits.ts';
 import { flattenLists } from '../../objects/lists.ts';
@@ -10,21 +10,21 @@ import { originOf, placeOf } from '../../objects/origin.ts';
 import { formatPath } from '../../objects/data/path.ts';
 import { NotJson, toPlain, unwrap } from '../../objects/data/plain.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { flawsOf, type Flaw } from '../../objects/validate.ts';
+import { validateObject, type FieldError } from '../../objects/validate.ts';
 import { describeType, isMap, stringAt } from '../../objects/data/values.ts';
-import type { Prepared } from './declared.ts';
+import type { PreparedObject } from './declared.ts';
 
-export interface Input {
-  readonly objects: readonly (Prepared | Unread)[];
+export interface PreparedObjects {
+  readonly objects: readonly (PreparedObject | CachedDocument)[];
   readonly problems: readonly Problem[];
   readonly warnings: readonly Problem[];
 }
 
 /** `known` remembers the copies of manifests that will not change, and had nothing wrong with them. */
-export function prepare(manifests: Iterable<unknown>, known?: WeakMap<object, Prepared>): Input {
-  const [objects, problems, warnings]: [(Prepared | Unread)[], Problem[], Problem[]] = [[], [], []];
+export function prepare(manifests: Iterable<unknown>, known?: WeakMap<object, PreparedObject>): PreparedObjects {
+  const [objects, problems, warnings]: [(PreparedObject | CachedDocument)[], Problem[], Problem[]] = [[], [], []];
   const items = [...manifests].flatMap((manifest) =>
-    manifest instanceof Unread ? manifest : flattenLists(opened(manifest)),
+    manifest instanceof CachedDocument ? manifest : flattenLists(opened(manifest)),
   );
   if (items.length > LIMITS.objects)
     return { objects, warnings, problems: [{ message: `an app can have at most ${LIMITS.objects} objects` }] };
@@ -32,14 +32,14 @@ export function prepare(manifests: Iterable<unknown>, known?: WeakMap<object, Pr
   // A document with a warning is not remembered, so that the warning comes every time.
   const warned = new Set<string | undefined>();
   for (const [index, item] of items.entries()) {
-    const ready = item instanceof Unread ? item : known?.get(item as object);
+    const ready = item instanceof CachedDocument ? item : known?.get(item as object);
     if (ready) {
       objects.push(ready);
       continue;
     }
     const origin = originOf(item);
-    const report = (list: Problem[], flaws: readonly Flaw[]): void => {
-      for (const { path, message, hint } of flaws) {
+    const report = (list: Problem[], errors: readonly FieldError[]): void => {
+      for (const { path, message, hint } of errors) {
         const about = isIdentified(item) ? { object: refOf(item) } : origin ? {} : { file: `objects[${index}]` };
         list.push({ ...about, ...placeOf(origin, path), message, ...(hint && { hint }) });
       }
@@ -47,17 +47,17 @@ export function prepare(manifests: Iterable<unknown>, known?: WeakMap<object, Pr
     try {
       const dropsNulls = nullMeansAbsent(item);
       const copy = toPlain(item, dropsNulls);
-      const flaws = isMap(copy)
-        ? flawsOf(copy)
+      const errors = isMap(copy)
+        ? validateObject(copy)
         : [{ path: [], message: `expected a Kubernetes object, but found ${describeType(copy)}` }];
-      report(problems, flaws);
-      if (flaws.length > 0) continue;
+      report(problems, errors);
+      if (errors.length > 0) continue;
       const object = copy as KubeObject;
       if (!dropsNulls) object.metadata = toPlain(object.metadata, true) as KubeObject['metadata'];
       const doubts = normalise(object);
       report(warnings, doubts);
-      if (doubts.length > 0) warned.add(origin?.fragment);
-      const prepared = { object, origin, fragment: origin?.fragment };
+      if (doubts.length > 0) warned.add(origin?.documentId);
+      const prepared = { object, origin, documentId: origin?.documentId };
       if (doubts.length === 0) known?.set(item as object, prepared);
       objects.push(prepared);
     } catch (error) {
@@ -65,8 +65,8 @@ export function prepare(manifests: Iterable<unknown>, known?: WeakMap<object, Pr
       report(problems, [{ path, message: `${formatPath(path)} ${messageOf(error)}`.trim() }]);
     }
   }
-  const forgotten = (item: Prepared | Unread): Prepared | Unread =>
-    'object' in item && warned.has(item.fragment) ? { ...item, fragment: undefined } : item;
+  const forgotten = (item: PreparedObject | CachedDocument): PreparedObject | CachedDocument =>
+    'object' in item && warned.has(item.documentId) ? { ...item, documentId: undefined } : item;
   return { objects: objects.map(forgotten), problems, warnings };
 }
 

@@ -10,12 +10,12 @@ import { parsePath, type Path } from '../../objects/data/path.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { equal } from '../../objects/data/values.ts';
 import { immutableCauses } from '../refusals.ts';
-import { fieldsThatGo, withContents } from './claims.ts';
+import { removedFields, withContents } from './claims.ts';
 import { applyDroppingNulls, emptiesSomething, wholePatch } from './nulls.ts';
 
-export interface Preview {
+export interface DryRunResult {
   readonly after: KubeObject;
-  readonly claims: readonly Field[];
+  readonly takeover: readonly Field[];
   /** Those of the claims that stood in the way of a declared field. */
   readonly blockers: readonly Field[];
   readonly warnings: readonly string[];
@@ -26,7 +26,7 @@ export interface Preview {
 /** Bounds the dry runs spent on one object. */
 const MOST_SUSPECTS = 40;
 
-export class Previewer {
+export class DryRun {
   readonly #client: Client;
   readonly #resource: Resource;
   readonly #live: KubeObject;
@@ -47,38 +47,43 @@ export class Previewer {
     this.#options = { dryRun: true, isFinal };
   }
 
-  async preview(claims: readonly Field[]): Promise<Preview> {
+  async apply(takeover: readonly Field[]): Promise<DryRunResult> {
     const body = { ...this.#body, metadata: { ...this.#body.metadata, uid: this.#live.metadata.uid } };
-    if (emptiesSomething(body, fieldsThatGo(this.#live, body, claims))) {
-      const whole = this.#merged(claims);
-      return { after: await this.#dryRunWhole(whole), claims, blockers: [], warnings: [], whole };
+    if (emptiesSomething(body, removedFields(this.#live, body, takeover))) {
+      const whole = this.#merged(takeover);
+      return { after: await this.#dryRunWhole(whole), takeover, blockers: [], warnings: [], whole };
     }
     let applied;
     try {
       applied = await applyDroppingNulls(this.#client, this.#resource, body, this.#options);
     } catch (error) {
       if (!hasStatus(error, 422) || immutableCauses(error).length > 0) throw error;
-      return this.#withoutBlockers(claims, error);
+      return this.#withoutBlockers(takeover, error);
     }
     // A dry run cannot follow a claim that has not been made, so the claimed fields are removed here.
-    return { after: await this.without(applied.body, claims), claims, blockers: [], warnings: applied.warnings };
+    return {
+      after: await this.without(applied.body, takeover),
+      takeover,
+      blockers: [],
+      warnings: applied.warnings,
+    };
   }
 
   /** `after`, once these fields have been claimed and the server has put its defaults back. */
-  async without(after: KubeObject, claims: readonly Field[]): Promise<KubeObject> {
-    if (claims.length === 0) return after;
-    const stripped = removeFields(after, fieldsThatGo(this.#live, this.#body, claims));
+  async without(after: KubeObject, takeover: readonly Field[]): Promise<KubeObject> {
+    if (takeover.length === 0) return after;
+    const stripped = removeFields(after, removedFields(this.#live, this.#body, takeover));
     return equal(stripped, after) ? after : { ...(await this.#dryRunWhole(stripped)), metadata: stripped.metadata };
   }
 
   /** Our best guess, for when the server cannot be asked. */
-  guess(claims: readonly Field[]): KubeObject {
-    return asStored(this.#merged(claims), this.#live) as KubeObject;
+  guess(takeover: readonly Field[]): KubeObject {
+    return asStored(this.#merged(takeover), this.#live) as KubeObject;
   }
 
-  #merged(claims: readonly Field[]): KubeObject {
+  #merged(takeover: readonly Field[]): KubeObject {
     return mergeDeclared(
-      removeFields(this.#live, fieldsThatGo(this.#live, this.#body, claims)),
+      removeFields(this.#live, removedFields(this.#live, this.#body, takeover)),
       this.#body,
       this.#live,
     );
@@ -88,20 +93,25 @@ export class Previewer {
    * A field that is not ours can make the declared ones invalid: a default for another strategy, a `value` set by
    * hand beside our `valueFrom`. Tries the undeclared fields near each complaint, and keeps the removals that help.
    */
-  async #withoutBlockers(inherited: readonly Field[], refusal: ApiError): Promise<Preview> {
-    const complaints = refusal.causes.flatMap(({ field }) => [parsePath(field) ?? []]);
+  async #withoutBlockers(inherited: readonly Field[], rejection: ApiError): Promise<DryRunResult> {
+    const complaints = rejection.causes.flatMap(({ field }) => [parsePath(field) ?? []]);
     const suspects = undeclaredFields(this.#live, this.#body)
       .map((field) => ({ field, distance: Math.min(...complaints.map((path) => distance(pathOf(field), path))) }))
       .filter((suspect) => suspect.distance <= 2)
       .sort((a, b) => a.distance - b.distance)
       .slice(0, MOST_SUSPECTS);
 
-    let [blockers, remaining]: [Field[], ApiError] = [[], refusal];
+    let [blockers, remaining]: [Field[], ApiError] = [[], rejection];
     for (const tried of [...(inherited.length > 0 ? [[]] : []), ...suspects.map(({ field }) => [field])]) {
       const candidates = [...blockers, ...tried];
-      const claims = [...inherited, ...candidates.flatMap((field) => withContents(field, this.#live.metadata))];
+      const takeover = [...inherited, ...candidates.flatMap((field) => withContents(field, this.#live.metadata))];
       try {
-        return { after: await this.#dryRunWhole(this.#merged(claims)), claims, blockers: candidates, warnings: [] };
+        return {
+          after: await this.#dryRunWhole(this.#merged(takeover)),
+          takeover,
+          blockers: candidates,
+          warnings: [],
+        };
       } catch (error) {
         if (!hasStatus(error, 422)) throw error;
         if (error.causes.length < remaining.causes.length) [blockers, remaining] = [candidates, error];

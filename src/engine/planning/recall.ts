@@ -5,17 +5,17 @@ import { groupBy } from '../../base/collections.ts';
 import { VERSION } from '../../base/version.ts';
 import type { Discovery } from '../../kube/discovery.ts';
 import type { Resource } from '../../kube/resource.ts';
-import type { Recognise, Unread } from '../../objects/fragments.ts';
+import type { DocumentLookup, CachedDocument } from '../../objects/fragments.ts';
 import { parseRefKey } from '../../objects/identity.ts';
 import { COMPONENT_ANNOTATION, COMPONENT_NEEDS_ANNOTATION } from '../../objects/marks.ts';
 import type { Origin } from '../../objects/origin.ts';
 import type { KubeObject, ObjectRef } from '../../objects/types.ts';
-import type { Fragments, Inventory } from '../record/inventory.ts';
-import type { Parent } from '../record/parent.ts';
-import type { Declared, Prepared } from './declared.ts';
+import type { DocumentCache, Inventory } from '../record/inventory.ts';
+import type { ApplySetParent } from '../record/parent.ts';
+import type { DesiredObject, PreparedObject } from './declared.ts';
 
 /** Keyed, since a document may be a Secret. Another release might read the same text differently. */
-export function recogniser(digestKey: Buffer, known: Fragments | undefined): Recognise {
+export function documentLookupFor(digestKey: Buffer, known: DocumentCache | undefined): DocumentLookup {
   const salt = `${digestKey.toString('hex')} ${VERSION} `;
   return (text, context = '') => {
     const id = hash('sha256', `${salt}${context}\0${text}`, 'base64url').slice(0, 22);
@@ -24,7 +24,7 @@ export function recogniser(digestKey: Buffer, known: Fragments | undefined): Rec
 }
 
 /** Reads its document the first time that anything asks for the object itself. */
-class Recalled implements Declared {
+class CachedObject implements DesiredObject {
   readonly served = true;
   readonly dependsOn = undefined;
   readonly key: string;
@@ -32,19 +32,19 @@ class Recalled implements Declared {
   readonly ref: ObjectRef;
   readonly resource: Resource;
   readonly digest: string;
-  readonly fragment: string;
+  readonly documentId: string;
   readonly component: string | undefined;
   readonly componentNeeds: string | undefined;
   provider: string | undefined;
-  readonly #read: () => Prepared;
+  readonly #read: () => PreparedObject;
 
   constructor(
-    known: Pick<Declared, 'key' | 'kind' | 'ref' | 'resource' | 'digest'>,
-    { id, annotations }: Unread,
-    read: () => Prepared,
+    known: Pick<DesiredObject, 'key' | 'kind' | 'ref' | 'resource' | 'digest'>,
+    { id, annotations }: CachedDocument,
+    read: () => PreparedObject,
   ) {
     ({ key: this.key, kind: this.kind, ref: this.ref, resource: this.resource, digest: this.digest } = known);
-    this.fragment = id;
+    this.documentId = id;
     this.component = annotations[COMPONENT_ANNOTATION];
     this.componentNeeds = annotations[COMPONENT_NEEDS_ANNOTATION];
     this.#read = read;
@@ -59,52 +59,52 @@ class Recalled implements Declared {
   }
 }
 
-export function isRecalled(item: Declared): boolean {
-  return item instanceof Recalled;
+export function isFromCache(item: DesiredObject): boolean {
+  return item instanceof CachedObject;
 }
 
 /** Undefined if the document has to be read after all, because the cluster's kinds or the app's record have changed. */
-export function recall(
-  unread: Unread,
-  parent: Parent | undefined,
+export function resolveFromCache(
+  cached: CachedDocument,
+  parent: ApplySetParent | undefined,
   discovery: Discovery,
-  read: (resources: readonly Resource[]) => Prepared[],
-): Declared[] | undefined {
-  const recalled: Declared[] = [];
-  let objects: Prepared[] | undefined;
-  const objectAt = (index: number): Prepared =>
-    (objects ??= read(recalled.map(({ resource }) => resource)))[index] as Prepared;
-  for (const { key, version } of parent?.fragments.get(unread.id) ?? []) {
+  read: (resources: readonly Resource[]) => PreparedObject[],
+): DesiredObject[] | undefined {
+  const recalled: DesiredObject[] = [];
+  let objects: PreparedObject[] | undefined;
+  const objectAt = (index: number): PreparedObject =>
+    (objects ??= read(recalled.map(({ resource }) => resource)))[index] as PreparedObject;
+  for (const { key, version } of parent?.documents.get(cached.id) ?? []) {
     const ref = parseRefKey(key);
     const kind = key.slice(0, key.indexOf('/'));
     const resource = discovery.versionsOf(kind).find((served) => served.version === version);
     const digest = parent?.inventory?.get(key)?.digest;
     if (!resource || !digest || resource.namespaced !== (ref.namespace !== '')) return undefined;
     const index = recalled.length;
-    recalled.push(new Recalled({ key, kind, ref, resource, digest }, unread, () => objectAt(index)));
+    recalled.push(new CachedObject({ key, kind, ref, resource, digest }, cached, () => objectAt(index)));
   }
   return recalled.length > 0 ? recalled : undefined;
 }
 
 interface Recording {
-  readonly steps: ReadonlyMap<string, { declared: Declared }>;
-  readonly others: ReadonlyMap<string, unknown>;
-  readonly parent: Parent | undefined;
+  readonly steps: ReadonlyMap<string, { desired: DesiredObject }>;
+  readonly unselected: ReadonlyMap<string, unknown>;
+  readonly parent: ApplySetParent | undefined;
 }
 
 /** The documents worth remembering: those whose every object stands in the inventory as it is declared. */
-export function fragmentsOf({ steps, others, parent }: Recording, inventory: Inventory): Fragments {
-  const declared = [...steps.values()].map((step) => step.declared);
-  const isRecorded = ({ key, digest, dependsOn, isDerived }: Declared): boolean =>
+export function documentCacheOf({ steps, unselected, parent }: Recording, inventory: Inventory): DocumentCache {
+  const desired = [...steps.values()].map((step) => step.desired);
+  const isRecorded = ({ key, digest, dependsOn, isDerived }: DesiredObject): boolean =>
     inventory.get(key)?.digest === digest && !dependsOn && !isDerived;
-  const fragments = [...groupBy(declared, ({ fragment }) => fragment)].flatMap(([id, items]) =>
+  const fragments = [...groupBy(desired, ({ documentId }) => documentId)].flatMap(([id, items]) =>
     id !== undefined && items.every(isRecorded)
       ? [[id, items.map(({ key, resource }) => ({ key, version: resource.version }))] as const]
       : [],
   );
   const untouched =
-    others.size > 0
-      ? [...(parent?.fragments ?? [])].filter(([, items]) => items.every(({ key }) => others.has(key)))
+    unselected.size > 0
+      ? [...(parent?.documents ?? [])].filter(([, items]) => items.every(({ key }) => unselected.has(key)))
       : [];
   return new Map([...untouched, ...fragments]);
 }

@@ -4,14 +4,14 @@ import { limiter } from '../../base/async.ts';
 import type { Problem } from '../../base/errors.ts';
 import { ApiError } from '../../kube/api-error.ts';
 import { kindKey, refOf } from '../../objects/identity.ts';
-import { whatHolds } from '../../objects/readiness/readiness.ts';
+import { terminationBlockers } from '../../objects/readiness/readiness.ts';
 import { isWebhookConfiguration } from '../../objects/references.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import type { Found } from '../label-search.ts';
-import { explainRefusal } from '../refusals.ts';
+import type { LiveObject } from '../label-search.ts';
+import { explainRejection } from '../refusals.ts';
 import { problemAt } from './declared.ts';
 import { reasonsToKeep } from './guards.ts';
-import { describeKeep, type Doomed, type Guarding } from './keep.ts';
+import { describeKeep, type DeletionCandidate, type Guarding } from './keep.ts';
 import type { Removal, Step } from './steps.ts';
 
 /** `delete` and `orphan` end the app; `prune` and `no-prune` are part of an apply. */
@@ -20,13 +20,13 @@ export type RemovalMode = 'prune' | 'no-prune' | 'delete' | 'orphan';
 /** The client has its own limit on requests. This one is for the memory of those that wait. */
 const DRY_RUNS_STARTED = 1000;
 
-function doomedOf({ key, resource, object }: Found): Doomed {
+function doomedOf({ key, resource, object }: LiveObject): DeletionCandidate {
   return { key, resource, ref: refOf(object), metadata: object.metadata };
 }
 
 export async function planRemovals(
   guarding: Guarding,
-  undeclared: readonly Found[],
+  undeclared: readonly LiveObject[],
   mode: RemovalMode,
   only?: ReadonlySet<string>,
 ): Promise<{ removals: Removal[]; problems: Problem[] }> {
@@ -38,7 +38,7 @@ export async function planRemovals(
     const doomed = doomedOf(found);
     const keep = reasons?.get(found.key);
     if (doomed.metadata.deletionTimestamp)
-      return { ...doomed, action: 'linger', reason: `it is terminating: ${whatHolds(found.object)}` };
+      return { ...doomed, action: 'linger', reason: `it is terminating: ${terminationBlockers(found.object)}` };
     if (mode === 'orphan') return { ...doomed, action: 'release' };
     if (mode === 'no-prune') return { ...doomed, action: 'keep', reason: 'pruning is off' };
     if (only && !only.has(found.key))
@@ -72,7 +72,7 @@ export async function planRemovals(
   };
   const limit = limiter(DRY_RUNS_STARTED);
   const checked = removals.map(async (removal, index) =>
-    removal.action === 'delete' ? limit(() => dryRun(removal, (undeclared[index] as Found).object)) : removal,
+    removal.action === 'delete' ? limit(() => dryRun(removal, (undeclared[index] as LiveObject).object)) : removal,
   );
   return { removals: await Promise.all(checked), problems };
 }
@@ -80,12 +80,12 @@ export async function planRemovals(
 /** A webhook that refuses to let a Secret go may quote it, so its values are fetched in order to hide them. */
 export async function explainDeletion(
   { client }: Pick<Guarding, 'client'>,
-  { resource, ref }: Doomed,
+  { resource, ref }: DeletionCandidate,
   object: KubeObject,
   error: unknown,
 ): Promise<Problem[]> {
   const whole = kindKey(ref) === 'Secret' ? await client.get(resource, ref).catch(() => undefined) : undefined;
-  return explainRefusal(error, object, undefined, whole).map((problem) => ({
+  return explainRejection(error, object, undefined, whole).map((problem) => ({
     ...problem,
     message: `cannot be deleted: ${problem.message}`,
   }));
@@ -93,16 +93,16 @@ export async function explainDeletion(
 
 /** A replacement is a deletion too, and passes the same guards. */
 export async function replacementProblems(guarding: Guarding, steps: readonly Step[]): Promise<Problem[]> {
-  const replaced = steps.flatMap(({ action, declared, live }) =>
-    action === 'replace' && live ? [{ declared, doomed: doomedOf({ ...declared, object: live }) }] : [],
+  const replaced = steps.flatMap(({ action, desired, live }) =>
+    action === 'replace' && live ? [{ desired, doomed: doomedOf({ ...desired, object: live }) }] : [],
   );
   if (replaced.length === 0) return [];
   const reasons = await reasonsToKeep(
     guarding,
     replaced.map(({ doomed }) => doomed),
   );
-  return replaced.flatMap(({ declared }) => {
-    const keep = reasons.get(declared.key);
-    return keep ? [problemAt(declared, [], `needs replacing, but must not be deleted: ${describeKeep(keep)}`)] : [];
+  return replaced.flatMap(({ desired }) => {
+    const keep = reasons.get(desired.key);
+    return keep ? [problemAt(desired, [], `needs replacing, but must not be deleted: ${describeKeep(keep)}`)] : [];
   });
 }

@@ -6,8 +6,8 @@ import type { Difference } from '../../objects/diff.ts';
 import { formatPath, parsePath, type Path } from '../../objects/data/path.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { App } from '../app.ts';
-import { withMarks } from '../rules/ownership.ts';
-import { cededPaths, leaveAlone } from './ceded.ts';
+import { withOwnerMetadata } from '../rules/ownership.ts';
+import { ignoredPaths, withLiveValues } from './ceded.ts';
 import { problemAt, updatePolicyOf } from './declared.ts';
 import type { Step } from './steps.ts';
 
@@ -24,20 +24,24 @@ export async function checkReplacement(
   causes: readonly Cause[],
   differences: readonly Difference[],
 ): Promise<Step> {
-  const { declared, live } = update;
-  await proveValid(client, declared.resource, withMarks(replacementOf(update), app, declared.digest), live);
+  const { desired, live } = update;
+  await proveValid(client, desired.resource, withOwnerMetadata(replacementOf(update), app, desired.digest), live);
   const paths = causes.flatMap((cause) => immutablePaths(cause, differences));
   const why = `${listSome([...new Set(paths.map(formatPath))])} cannot be changed in place`;
   const step = { ...update, action: 'replace', notes: [...(update.notes ?? []), why] } as const;
-  if (consent.replace || updatePolicyOf(declared.object) === 'recreate') return step;
+  if (consent.replace || updatePolicyOf(desired.object) === 'recreate') return step;
   const hint = 'pass --replace to delete it and create it again, or annotate it with trueup.dev/update: recreate';
-  return { ...step, problems: [problemAt(declared, paths[0] ?? [], `needs replacing: ${why}`, hint)] };
+  return { ...step, problems: [problemAt(desired, paths[0] ?? [], `needs replacing: ${why}`, hint)] };
 }
 
 /** The declared object, with the live values of what is left to others, such as autoscaled replicas. */
-export function replacementOf({ declared: { object }, live, autoscaled = false }: Step): KubeObject {
+export function replacementOf({ desired: { object }, live, autoscaled = false }: Step): KubeObject {
   return live
-    ? leaveAlone(object, { ...live, metadata: { ...live.metadata, managedFields: [] } }, cededPaths(object, autoscaled))
+    ? withLiveValues(
+        object,
+        { ...live, metadata: { ...live.metadata, managedFields: [] } },
+        ignoredPaths(object, autoscaled),
+      )
     : object;
 }
 
@@ -58,10 +62,13 @@ export async function proveValid(
 }
 
 /** These are checked after validation, and the old object frees them: an address, a port, a place in a quota. */
-function clashesOnlyWith(live: KubeObject, { causes, message: refusal }: ApiError): boolean {
+function clashesOnlyWith(live: KubeObject, { causes, message: rejection }: ApiError): boolean {
   const [, used, limit] =
-    /exceeded quota: \S+, requested: count\/[\w.]+=1, used: \S+=(\d+), limited: \S+=(\d+)$/.exec(refusal) ?? [];
-  if ((used && used === limit) || refusal.includes(`PriorityClass ${live.metadata.name} is already marked as default`))
+    /exceeded quota: \S+, requested: count\/[\w.]+=1, used: \S+=(\d+), limited: \S+=(\d+)$/.exec(rejection) ?? [];
+  if (
+    (used && used === limit) ||
+    rejection.includes(`PriorityClass ${live.metadata.name} is already marked as default`)
+  )
     return true;
   const held = JSON.stringify(live.kind === 'Service' ? live.spec : {}).match(/[\da-f.:]*\d/g) ?? [];
   const isHeld = (message: string): boolean =>

@@ -9,28 +9,28 @@ import { toPlain } from '../../objects/data/plain.ts';
 import { podReferences, ROLLING_KINDS } from '../../objects/pods.ts';
 import { at, mapAt } from '../../objects/data/values.ts';
 import { digestFor } from './declare.ts';
-import { updatePolicyOf, type Declared } from './declared.ts';
-import { isRecalled } from './recall.ts';
+import { updatePolicyOf, type DesiredObject } from './declared.ts';
+import { isFromCache } from './recall.ts';
 
 /** `others` are members outside this run, whose configuration is whatever was last applied. */
 export async function addConfigDigests(
   client: Client,
-  declared: Map<string, Declared>,
-  others: ReadonlyMap<string, Declared>,
+  desired: Map<string, DesiredObject>,
+  unselected: ReadonlyMap<string, DesiredObject>,
   digestKey: Buffer,
 ): Promise<void> {
   const contentOf = async (key: string): Promise<unknown> => {
-    const item = declared.get(key) ?? others.get(key);
+    const item = desired.get(key) ?? unselected.get(key);
     if (!item || (item.kind !== 'ConfigMap' && item.kind !== 'Secret') || updatePolicyOf(item.object) === 'on-delete')
       return undefined;
-    const live = declared.has(key) ? undefined : await client.get(item.resource, item.ref);
+    const live = desired.has(key) ? undefined : await client.get(item.resource, item.ref);
     const object = live ? extractFields(live, ourEntry(live.metadata)?.fieldsV1 ?? {}) : item.object;
     return toPlain([key, mapAt(object, 'data'), mapAt(object, 'binaryData')], true);
   };
 
-  for (const item of declared.values()) {
+  for (const item of desired.values()) {
     if (
-      isRecalled(item) ||
+      isFromCache(item) ||
       !ROLLING_KINDS.includes(item.kind) ||
       item.object.metadata.annotations?.[RESTART_ANNOTATION] !== 'true'
     )
@@ -50,6 +50,6 @@ export async function addConfigDigests(
     );
     const object = contents.length > 0 ? { ...item.object, spec } : item.object;
     // Its digest no longer follows from its own document, so that is not remembered.
-    declared.set(item.key, { ...item, object, digest: digestFor(object, digestKey), isDerived: true });
+    desired.set(item.key, { ...item, object, digest: digestFor(object, digestKey), isDerived: true });
   }
 }

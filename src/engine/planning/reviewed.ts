@@ -7,10 +7,10 @@ import { parseRefKey } from '../../objects/identity.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
 import type { ObjectMeta } from '../../objects/types.ts';
 import { isWrite } from '../changes.ts';
-import type { Draft } from './draft.ts';
-import { leftAlone, type Removal, type Step } from './steps.ts';
+import type { PlanData } from './draft.ts';
+import { skippedStep, type Removal, type Step } from './steps.ts';
 
-export interface Reviewed {
+export interface PlanFingerprint {
   readonly salt: string;
   readonly source: string;
   /** For each object that the plan writes, by key: its action, and the state that the object was in. */
@@ -18,7 +18,7 @@ export interface Reviewed {
 }
 
 /** Changes with an object's content, but not with its status where the kind tells them apart. */
-export function stateOf(metadata: ObjectMeta | undefined): string {
+export function contentVersionOf(metadata: ObjectMeta | undefined): string {
   if (!metadata) return 'absent';
   const { uid, generation, resourceVersion, labels, annotations, finalizers } = metadata;
   return hash(
@@ -28,29 +28,32 @@ export function stateOf(metadata: ObjectMeta | undefined): string {
   ).slice(0, 16);
 }
 
-export function reviewOf({ steps, removals, parent }: Draft, salt = randomBytes(16).toString('hex')): Reviewed {
-  const declared = [...steps.values()].map((step) => step.declared).sort(byText(({ key }) => key));
+export function fingerprintOf(
+  { steps, removals, parent }: PlanData,
+  salt = randomBytes(16).toString('hex'),
+): PlanFingerprint {
+  const desired = [...steps.values()].map((step) => step.desired).sort(byText(({ key }) => key));
   // A Pod template's digest of its configuration depends on a key that an app without a parent has yet to get.
-  const text = declared
+  const text = desired
     .map(({ object }) => stringifyJson(object).replace(/"trueup\.dev\/config-digest":"\w+"/, ''))
     .join('\n');
   // The file is passed around, and this covers Secrets: so it is keyed, and slow to test guesses against.
   const source = scryptSync(hash('sha256', text), salt + (parent?.key?.toString('hex') ?? ''), 16).toString('hex');
   const touches = [
     ...[...steps].flatMap(([key, { action, live }]) =>
-      isWrite(action) ? [[key, `${action} ${stateOf(live?.metadata)}`]] : [],
+      isWrite(action) ? [[key, `${action} ${contentVersionOf(live?.metadata)}`]] : [],
     ),
     ...removals.flatMap(({ key, action, metadata }) =>
-      action === 'delete' ? [[key, `${action} ${stateOf(metadata)}`]] : [],
+      action === 'delete' ? [[key, `${action} ${contentVersionOf(metadata)}`]] : [],
     ),
   ];
   return { salt, source, touches: Object.fromEntries(touches) as Record<string, string> };
 }
 
 /** The draft with only what was reviewed in it, or with a problem for whatever is no longer as it was. */
-export function holdTo(reviewed: Reviewed, draft: Draft): Draft {
-  if (draft.problems.length > 0) return draft;
-  const current = reviewOf(draft, reviewed.salt);
+export function holdTo(reviewed: PlanFingerprint, data: PlanData): PlanData {
+  if (data.problems.length > 0) return data;
+  const current = fingerprintOf(data, reviewed.salt);
   const hint = 'save a new plan with `trueup diff --out`';
   const stale = Object.keys(reviewed.touches).filter((key) => reviewed.touches[key] !== current.touches[key]);
   const problems: Problem[] =
@@ -71,9 +74,9 @@ export function holdTo(reviewed: Reviewed, draft: Draft): Draft {
           object: parseRefKey(key),
           message: 'has drifted since the plan was saved, and is left for a later run',
         }));
-  const steps = [...draft.steps].map(([key, step]): [string, Step] => [key, extra.has(key) ? leftAlone(step) : step]);
-  const removals = draft.removals.map((removal): Removal =>
+  const steps = [...data.steps].map(([key, step]): [string, Step] => [key, extra.has(key) ? skippedStep(step) : step]);
+  const removals = data.removals.map((removal): Removal =>
     extra.has(removal.key) ? { ...removal, action: 'keep', reason: 'the saved plan does not delete it' } : removal,
   );
-  return { ...draft, steps: new Map(steps), removals, problems, warnings: [...draft.warnings, ...warnings] };
+  return { ...data, steps: new Map(steps), removals, problems, warnings: [...data.warnings, ...warnings] };
 }

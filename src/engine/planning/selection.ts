@@ -6,10 +6,10 @@ import { COMPONENT_ANNOTATION, DIGEST_ANNOTATION } from '../../objects/marks.ts'
 import type { KubeObject } from '../../objects/types.ts';
 import { stringAt } from '../../objects/data/values.ts';
 import type { App } from '../app.ts';
-import type { Found } from '../label-search.ts';
-import type { Declared } from './declared.ts';
+import type { LiveObject } from '../label-search.ts';
+import type { DesiredObject } from './declared.ts';
 
-export interface Selection {
+export interface ComponentSelection {
   readonly components: readonly string[];
   /** The objects of the other components. Asked for only if something would be pruned. */
   readonly declaredElsewhere: () => Promise<readonly KubeObject[]>;
@@ -20,13 +20,13 @@ export function isSelected({ metadata }: KubeObject, components: readonly string
 }
 
 /** Splits the members that this run does not declare into those that it may prune and the others, by key. */
-export async function setAside(
-  undeclared: readonly Found[],
-  selection: Selection | undefined,
+export async function partitionBySelection(
+  undeclared: readonly LiveObject[],
+  selection: ComponentSelection | undefined,
   app: App,
   warn: (warning: Problem) => void,
-): Promise<{ prunable: readonly Found[]; others: Map<string, Declared> }> {
-  if (!selection) return { prunable: undeclared, others: new Map() };
+): Promise<{ prunable: readonly LiveObject[]; unselected: Map<string, DesiredObject> }> {
+  if (!selection) return { prunable: undeclared, unselected: new Map() };
   let prunable = undeclared.filter(({ object }) => isSelected(object, selection.components));
   if (prunable.length > 0) {
     // An object that has moved to another component must not be deleted in between.
@@ -36,22 +36,24 @@ export async function setAside(
       });
       return undefined;
     });
-    const keysOf = (declared: KubeObject): string[] =>
-      ['', stringAt(declared, 'metadata.namespace') || app.namespace].map((namespace) =>
-        keyFor(kindKeyOf(declared), namespace, stringAt(declared, 'metadata.name') ?? ''),
+    const keysOf = (desired: KubeObject): string[] =>
+      ['', stringAt(desired, 'metadata.namespace') || app.namespace].map((namespace) =>
+        keyFor(kindKeyOf(desired), namespace, stringAt(desired, 'metadata.name') ?? ''),
       );
-    const moved = new Set(elsewhere?.filter((declared) => stringAt(declared, 'apiVersion')).flatMap(keysOf));
+    const moved = new Set(elsewhere?.filter((desired) => stringAt(desired, 'apiVersion')).flatMap(keysOf));
     prunable = prunable.filter(({ key }) => elsewhere && !moved.has(key));
   }
   const doomed = new Set(prunable);
   return {
     prunable,
-    others: new Map(undeclared.filter((found) => !doomed.has(found)).map((found) => [found.key, asDeclared(found)])),
+    unselected: new Map(
+      undeclared.filter((found) => !doomed.has(found)).map((found) => [found.key, asDeclared(found)]),
+    ),
   };
 }
 
 /** Enough to be waited for and guarded. Its `object` is the live metadata. */
-function asDeclared({ key, resource, object }: Found): Declared {
+function asDeclared({ key, resource, object }: LiveObject): DesiredObject {
   const { annotations = {} } = object.metadata;
   const known = {
     key,

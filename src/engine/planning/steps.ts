@@ -5,25 +5,25 @@ import type { Resource } from '../../kube/resource.ts';
 import type { Field } from '../../objects/fields.ts';
 import type { KubeObject, ObjectMeta, ObjectRef } from '../../objects/types.ts';
 import type { Change, FieldChange } from '../changes.ts';
-import type { Entry } from '../record/inventory.ts';
-import type { Declared } from './declared.ts';
+import type { InventoryEntry } from '../record/inventory.ts';
+import type { DesiredObject } from './declared.ts';
 
 /** What to do about a declared object. */
 export interface Step {
   readonly action: 'create' | 'update' | 'adopt' | 'replace' | 'unchanged';
-  readonly declared: Declared;
+  readonly desired: DesiredObject;
   /** The object as it was checked. For `create`, one that is terminating and has to go first. */
   readonly live?: KubeObject | undefined;
   /** What an update applies, with our marks on it and without what is ceded. */
   readonly body?: KubeObject;
-  readonly claims?: readonly Field[];
+  readonly takeover?: readonly Field[];
   /** What the object is patched to before the apply, where an apply alone would leave a null. */
   readonly whole?: KubeObject | undefined;
   readonly autoscaled?: boolean;
   /** For `unchanged`. */
-  readonly entry?: Entry;
+  readonly entry?: InventoryEntry;
   /** It is not as declared, but this run neither writes it nor waits for it. */
-  readonly isLeftAlone?: true;
+  readonly isSkipped?: true;
   /** Why it is left alone, if it is protected. */
   readonly protectedBy?: string;
   readonly fields?: readonly FieldChange[];
@@ -46,16 +46,16 @@ export interface Removal {
 }
 
 /** The step of an object that is not to be touched after all. */
-export function leftAlone({ declared, live }: Pick<Step, 'declared' | 'live'>): Step {
-  return { action: 'unchanged', declared, live, isLeftAlone: true };
+export function skippedStep({ desired, live }: Pick<Step, 'desired' | 'live'>): Step {
+  return { action: 'unchanged', desired, live, isSkipped: true };
 }
 
-export function changeOfStep({ action, declared, fields = [], notes = [], unchecked, protectedBy }: Step): Change {
+export function changeOfStep({ action, desired, fields = [], notes = [], unchecked, protectedBy }: Step): Change {
   if (protectedBy)
-    return { action: 'keep', object: declared.ref, fields, notes: [`it is not updated, since ${protectedBy}`] };
+    return { action: 'keep', object: desired.ref, fields, notes: [`it is not updated, since ${protectedBy}`] };
   return unchecked
-    ? { action, object: declared.ref, fields, notes, unchecked }
-    : { action, object: declared.ref, fields, notes };
+    ? { action, object: desired.ref, fields, notes, unchecked }
+    : { action, object: desired.ref, fields, notes };
 }
 
 export function changeOfRemoval({ action, ref, reason, unchecked }: Removal): Change {

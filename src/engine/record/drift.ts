@@ -3,9 +3,9 @@
 import { difference, fieldsOf, ourEntry, type Field } from '../../objects/fields.ts';
 import { DIGEST_ANNOTATION } from '../../objects/marks.ts';
 import type { FieldsV1, ObjectMeta } from '../../objects/types.ts';
-import type { Entry } from './inventory.ts';
+import type { InventoryEntry } from './inventory.ts';
 
-export function entryFor(metadata: ObjectMeta, ceded: readonly Field[] = [], autoscaled = false): Entry {
+export function entryFor(metadata: ObjectMeta, ceded: readonly Field[] = [], autoscaled = false): InventoryEntry {
   const ours = ourEntry(metadata);
   return {
     uid: metadata.uid ?? '',
@@ -21,7 +21,7 @@ export function entryFor(metadata: ObjectMeta, ceded: readonly Field[] = [], aut
  * The fields that have been taken from us since `entry` was made: none if the object is as we left it. When the
  * metadata cannot show which, the answer is why not.
  */
-export function lostFields(entry: Entry, metadata: ObjectMeta): Field[] | 'recreated' | 'rewritten' {
+export function lostFields(entry: InventoryEntry, metadata: ObjectMeta): Field[] | 'recreated' | 'rewritten' {
   if (metadata.uid !== entry.uid) return 'recreated';
   const ours = ourEntry(metadata);
   if (!ours || ours.time !== entry.time) return 'rewritten';

@@ -6,7 +6,7 @@ import { TrueupError } from '../../base/errors.ts';
 import { refuseNewer } from '../../base/formats.ts';
 import type { Field } from '../../objects/fields.ts';
 
-export interface Entry {
+export interface InventoryEntry {
   readonly uid: string;
   readonly digest: string;
   /** The `time` and `fieldsV1` (as JSON) of our `managedFields` entry. */
@@ -23,15 +23,15 @@ export interface Entry {
 }
 
 /** By object key. */
-export type Inventory = ReadonlyMap<string, Entry>;
+export type Inventory = ReadonlyMap<string, InventoryEntry>;
 
 /** For each document that is remembered, by its ID, the objects that it gave. Their digests are in the inventory. */
-export type Fragments = ReadonlyMap<string, readonly { readonly key: string; readonly version: string }[]>;
+export type DocumentCache = ReadonlyMap<string, readonly { readonly key: string; readonly version: string }[]>;
 
 const VERSION = 1;
 const LARGEST_INVENTORY = 256 * 1024 * 1024;
 
-type Row = [key: string, uid: string, digest: string, time: string, fieldSet: number, rest?: Partial<Entry>];
+type Row = [key: string, uid: string, digest: string, time: string, fieldSet: number, rest?: Partial<InventoryEntry>];
 
 interface Stored {
   version: number;
@@ -41,7 +41,7 @@ interface Stored {
   fragments: [id: string, ...objects: [row: number, version: string][]][];
 }
 
-export function encodeInventory(inventory: Inventory, fragments: Fragments): Buffer {
+export function encodeInventory(inventory: Inventory, fragments: DocumentCache): Buffer {
   const fieldSets = new Map<string, number>();
   const objects = [...inventory].map(([key, { uid, digest, time, fields, ...rest }]): Row => {
     const fieldSet = getOrSet(fieldSets, fields, () => fieldSets.size);
@@ -61,13 +61,13 @@ export function encodeInventory(inventory: Inventory, fragments: Fragments): Buf
 }
 
 /** Undefined if it is damaged, which gzip's checksum shows. */
-export function decodeInventory(bytes: Buffer): { inventory: Inventory; fragments: Fragments } | undefined {
+export function decodeInventory(bytes: Buffer): { inventory: Inventory; fragments: DocumentCache } | undefined {
   try {
     const { version, fieldSets, objects, fragments } = JSON.parse(
       gunzipSync(bytes, { maxOutputLength: LARGEST_INVENTORY }).toString(),
     ) as Stored;
     refuseNewer("the app's inventory", version, VERSION);
-    const inventory = new Map<string, Entry>();
+    const inventory = new Map<string, InventoryEntry>();
     for (const row of objects)
       inventory.set(row[0], {
         uid: row[1],

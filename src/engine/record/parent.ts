@@ -16,9 +16,9 @@ import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
 import { mapAt, type Fields } from '../../objects/data/values.ts';
 import { APP_LABEL, type App } from '../app.ts';
 import type { RunState } from '../changes.ts';
-import { fitToShow } from '../refusals.ts';
+import { redactedError } from '../refusals.ts';
 import { decodeIndex, encodeIndex, revisionName, type StoredRevision } from './history.ts';
-import { decodeInventory, encodeInventory, type Fragments, type Inventory } from './inventory.ts';
+import { decodeInventory, encodeInventory, type DocumentCache, type Inventory } from './inventory.ts';
 import { deletePieces, readPieces, splitIntoPieces, writePiece } from './pieces.ts';
 import type { Scope } from './scope.ts';
 
@@ -37,21 +37,21 @@ const UPDATED = 'trueup.dev/updated';
 const HISTORY_LIMIT = 'trueup.dev/history-limit';
 const PIECES = 'trueup.dev/inventory-pieces';
 
-export interface Parent {
+export interface ApplySetParent {
   readonly metadata: ObjectMeta;
   readonly scope: Scope;
   readonly state: RunState;
   /** Keys the digests of Secrets. */
   readonly key: Buffer | undefined;
   readonly inventory: Inventory | undefined;
-  readonly fragments: Fragments;
+  readonly documents: DocumentCache;
   readonly history: readonly StoredRevision[];
   readonly historyLimit: number | undefined;
   readonly readiness: readonly ReadinessRule[];
 }
 
 /** What a run leaves in the parent. */
-export interface Closing extends Omit<Parent, 'metadata' | 'key'> {
+export interface Closing extends Omit<ApplySetParent, 'metadata' | 'key'> {
   readonly inventory: Inventory;
 }
 
@@ -84,11 +84,11 @@ export function lastRunOf(parent: ObjectMeta): RunState {
 }
 
 /** `onScope` is called before the inventory is decoded, so that the server can start listing meanwhile. */
-export async function readParent(
+export async function readApplySetParent(
   client: Client,
   app: App,
   onScope?: (scope: Scope) => Promise<void>,
-): Promise<Parent | undefined> {
+): Promise<ApplySetParent | undefined> {
   const secret = await client.get(SECRETS, { namespace: app.namespace, name: app.parent });
   if (!secret) return undefined;
   checkIsOurs(secret, app);
@@ -108,7 +108,7 @@ export async function readParent(
     state: summaryOf(metadata).state,
     key: key?.length ? key : undefined,
     inventory: decoded?.inventory,
-    fragments: decoded?.fragments ?? new Map(),
+    documents: decoded?.fragments ?? new Map(),
     history: decodeIndex(history),
     historyLimit: /^\d+$/.test(limit) ? Number(limit) : undefined,
     readiness: readiness ? (JSON.parse(readiness.toString()) as ReadinessRule[]) : [],
@@ -117,11 +117,11 @@ export async function readParent(
 
 /** Stores newer entries for members that were repaired outside a run. The caller holds the Lease. */
 export async function amendInventory(client: Client, app: App, entries: Inventory): Promise<void> {
-  const parent = await readParent(client, app);
+  const parent = await readApplySetParent(client, app);
   if (!parent?.key || !parent.inventory) return;
   const inventory = new Map(parent.inventory);
   for (const [key, entry] of entries) if (inventory.get(key)?.digest === entry.digest) inventory.set(key, entry);
-  await new ParentWriter(app, parent, parent.key).finish(client, { ...parent, inventory });
+  await new ApplySetWriter(app, parent, parent.key).finish(client, { ...parent, inventory });
 }
 
 function extraPieces(metadata: ObjectMeta | undefined): number {
@@ -146,15 +146,15 @@ function holdsAll(current: KubeObject | undefined, path: string, wanted: KubeObj
 }
 
 /** Writes the parent for one run, which holds the app's Lease. */
-export class ParentWriter {
+export class ApplySetWriter {
   readonly #app: App;
   readonly #key: Buffer;
   /** The last run ended well, so it left no piece that the parent does not list. */
   readonly #wasTidy: boolean;
-  readonly #revisions: Parent['history'];
+  readonly #revisions: ApplySetParent['history'];
   #metadata: ObjectMeta | undefined;
 
-  constructor(app: App, parent: Parent | undefined, key: Buffer) {
+  constructor(app: App, parent: ApplySetParent | undefined, key: Buffer) {
     this.#app = app;
     this.#key = key;
     this.#metadata = parent?.metadata;
@@ -170,7 +170,7 @@ export class ParentWriter {
 
   async finish(
     client: Client,
-    { state, scope, inventory, fragments, history, historyLimit, readiness }: Closing,
+    { state, scope, inventory, documents: fragments, history, historyLimit, readiness }: Closing,
   ): Promise<void> {
     const [first, ...rest] = splitIntoPieces(encodeInventory(inventory, fragments));
     await Promise.all(rest.map((piece, index) => writePiece(client, this.#app, 'inventory', index + 1, piece)));
@@ -271,7 +271,7 @@ export class ParentWriter {
         ).body.metadata;
         return;
       } catch (error) {
-        if (!hasStatus(error, 404, 409) || attempt >= 5) throw fitToShow(error, secret);
+        if (!hasStatus(error, 404, 409) || attempt >= 5) throw redactedError(error, secret);
         const current = await client.get(SECRETS, secret.metadata);
         if (current) checkIsOurs(current, this.#app);
         this.#metadata = current?.metadata;

@@ -4,7 +4,7 @@ import type { Client } from '../../kube/client.ts';
 import { SECRETS } from '../../kube/resource.ts';
 import { bytesIn } from '../../objects/redact.ts';
 import { RECORD_OF_LABEL, type App } from '../app.ts';
-import { fitToShow } from '../refusals.ts';
+import { redactedError } from '../refusals.ts';
 
 /** A Secret holds 1 MiB. */
 const PIECE_BYTES = 900 * 1024;
@@ -38,7 +38,7 @@ export async function writePiece(client: Client, app: App, of: string, number: n
     data: { piece: piece.toString('base64') },
   };
   await client.apply(SECRETS, secret, { metadataOnly: true }).catch((error: unknown) => {
-    throw fitToShow(error, secret);
+    throw redactedError(error, secret);
   });
 }
 

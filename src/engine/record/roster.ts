@@ -9,11 +9,11 @@ import type { App } from '../app.ts';
 const ROSTER = 'trueup.dev/fleet';
 const FIELDS = ['name', 'context', 'server', 'namespace'] as const;
 
-export type Roster = readonly Readonly<Record<(typeof FIELDS)[number], string>>[];
+export type FleetMembership = readonly Readonly<Record<(typeof FIELDS)[number], string>>[];
 
-export function rosterOf(parent: ObjectMeta | undefined): Roster {
+export function fleetMembershipOf(parent: ObjectMeta | undefined): FleetMembership {
   try {
-    return (JSON.parse(parent?.annotations?.[ROSTER] ?? '[]') as Roster).filter((entry) =>
+    return (JSON.parse(parent?.annotations?.[ROSTER] ?? '[]') as FleetMembership).filter((entry) =>
       FIELDS.every((field) => stringAt(entry, field)),
     );
   } catch {
@@ -21,7 +21,11 @@ export function rosterOf(parent: ObjectMeta | undefined): Roster {
   }
 }
 
-export async function recordRoster(client: Client, { namespace, parent: name }: App, roster: Roster): Promise<void> {
+export async function recordFleetMembership(
+  client: Client,
+  { namespace, parent: name }: App,
+  roster: FleetMembership,
+): Promise<void> {
   await client.patch(
     SECRETS,
     { namespace, name },

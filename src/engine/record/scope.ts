@@ -26,6 +26,6 @@ export function joinScopes(...scopes: (Partial<Scope> | undefined)[]): Scope {
 }
 
 /** The app's own namespace is always in scope, whether or not it is listed. */
-export function sameScope(a: Scope, b: Scope, home: string): boolean {
-  return equal(joinScopes(a, { namespaces: [home] }), joinScopes(b, { namespaces: [home] }));
+export function sameScope(a: Scope, b: Scope, appNamespace: string): boolean {
+  return equal(joinScopes(a, { namespaces: [appNamespace] }), joinScopes(b, { namespaces: [appNamespace] }));
 }

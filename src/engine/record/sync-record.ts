@@ -12,14 +12,14 @@ import type { SyncStatus } from './sync-status.ts';
 const FORMAT = 1;
 const ORDERS = { paused: 'trueup.dev/paused', allowedPrune: 'trueup.dev/allowed-prune' } as const;
 
-export interface Orders {
+export interface SyncControls {
   /** Since when, and why. */
   readonly paused?: string | undefined;
   /** The ID of a held prune. */
   readonly allowedPrune?: string | undefined;
 }
 
-export interface SyncRecord extends Orders {
+export interface SyncRecord extends SyncControls {
   readonly status: SyncStatus | undefined;
 }
 
@@ -50,7 +50,12 @@ export function writeSyncStatus(client: Client, app: App, status: SyncStatus): P
 }
 
 /** Null withdraws the order. */
-export function writeOrder(client: Client, app: App, order: keyof Orders, value: string | null): Promise<void> {
+export function writeSyncControl(
+  client: Client,
+  app: App,
+  order: keyof SyncControls,
+  value: string | null,
+): Promise<void> {
   return merge(client, app, { [ORDERS[order]]: value }, {});
 }
 

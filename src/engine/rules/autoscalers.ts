@@ -13,15 +13,15 @@ const SCALER_KINDS = [kindKey(AUTOSCALERS), 'ScaledObject.keda.sh'];
 
 /** Knows which workloads will be under an autoscaler once a run is done. It asks the server only when asked. */
 export class Autoscalers {
-  readonly #declared: KubeObject[];
+  readonly #desired: KubeObject[];
   readonly #isLeaving: (autoscaler: KubeObject) => boolean;
   readonly #targetsByNamespace = new Map<string, Promise<Map<string, string>>>();
 
   constructor(
-    declared: readonly { kind: string; object: KubeObject }[] = [],
+    desired: readonly { kind: string; object: KubeObject }[] = [],
     isLeaving: (autoscaler: KubeObject) => boolean = () => false,
   ) {
-    this.#declared = declared.filter(({ kind }) => SCALER_KINDS.includes(kind)).map(({ object }) => object);
+    this.#desired = desired.filter(({ kind }) => SCALER_KINDS.includes(kind)).map(({ object }) => object);
     this.#isLeaving = isLeaving;
   }
 
@@ -33,14 +33,14 @@ export class Autoscalers {
   }
 
   async #targetsIn(client: Client, namespace: string): Promise<Map<string, string>> {
-    const declared = this.#declared.filter(({ metadata }) => metadata.namespace === namespace);
-    const declaredKeys = new Set(declared.map((object) => objectKey(object)));
+    const desired = this.#desired.filter(({ metadata }) => metadata.namespace === namespace);
+    const declaredKeys = new Set(desired.map((object) => objectKey(object)));
     const live = await client.list(AUTOSCALERS, { namespace }).catch(tolerate(403, 404));
     const staying = (live?.items ?? []).filter(
       (object) => !declaredKeys.has(objectKey(object)) && !this.#isLeaving(object),
     );
     return new Map(
-      [...staying, ...declared].map((scaler) => [
+      [...staying, ...desired].map((scaler) => [
         `${stringAt(scaler, 'spec.scaleTargetRef.kind') ?? 'Deployment'}/${stringAt(scaler, 'spec.scaleTargetRef.name')}`,
         `${scaler.kind} ${scaler.metadata.name}`,
       ]),

@@ -4,7 +4,7 @@ import { getOrSet, groupBy } from '../../base/collections.ts';
 import { API_SERVICE, CRD, isBuiltInGroup, parseKindKey } from '../../objects/identity.ts';
 import { podTemplatePath } from '../../objects/pods.ts';
 
-export interface Node {
+export interface GraphNode {
   readonly key: string;
   readonly kind: string;
   readonly namespace: string;
@@ -33,10 +33,10 @@ function tierOf(kind: string): number {
 }
 
 /** Each node after those that it needs. Nodes in or behind a cycle are left out. */
-function sortByNeeds(nodes: readonly Node[]): Node[] {
+function sortByNeeds(nodes: readonly GraphNode[]): GraphNode[] {
   const keys = new Set(nodes.map(({ key }) => key));
-  const unmet = new Map<Node, number>();
-  const dependants = new Map<string, Node[]>();
+  const unmet = new Map<GraphNode, number>();
+  const dependants = new Map<string, GraphNode[]>();
   for (const node of nodes) {
     const needs = node.needs.filter((key) => keys.has(key));
     unmet.set(node, needs.length);
@@ -54,7 +54,7 @@ function sortByNeeds(nodes: readonly Node[]): Node[] {
 }
 
 /** A cycle as a path that ends where it starts. */
-export function findCycle(nodes: readonly Node[]): string[] | undefined {
+export function findCycle(nodes: readonly GraphNode[]): string[] | undefined {
   const sorted = new Set(sortByNeeds(nodes));
   const stuck = new Map(nodes.filter((node) => !sorted.has(node)).map((node) => [node.key, node]));
   const visited = new Set<string>();
@@ -70,8 +70,8 @@ export function findCycle(nodes: readonly Node[]): string[] | undefined {
  * Adds the order of the tiers to nodes that have no cycle. Tiers cover the references that we cannot see, such as a
  * Pod's need for a RoleBinding, and they give way to `needs`: a node rises to the tier of what it needs.
  */
-export function arrange(nodes: readonly Node[]): Graph {
-  const placed = new Map<string, Node & { tier: number; waits: boolean }>();
+export function buildGraph(nodes: readonly GraphNode[]): Graph {
+  const placed = new Map<string, GraphNode & { tier: number; waits: boolean }>();
   for (const node of sortByNeeds(nodes)) {
     const needed = [...new Set(node.needs)].flatMap((key) => placed.get(key) ?? []);
     const tier = needed.reduce((highest, other) => Math.max(highest, other.tier), tierOf(node.kind));
@@ -89,7 +89,7 @@ export function arrange(nodes: readonly Node[]): Graph {
     prompt.filter(({ tier }) => tier === CONFIGURATION),
     ({ namespace }) => namespace,
   );
-  const gate = (name: string, members: () => Node[] | undefined): string => {
+  const gate = (name: string, members: () => GraphNode[] | undefined): string => {
     getOrSet(graph, name, () => ({ needs: [], follows: (members() ?? []).map(({ key }) => key) }));
     return name;
   };

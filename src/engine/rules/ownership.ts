@@ -16,7 +16,7 @@ function appMark(app: App): string {
 }
 
 /** The marks are written with the object, so a crash cannot separate them. */
-export function withMarks(object: KubeObject, app: App, digest: string): KubeObject {
+export function withOwnerMetadata(object: KubeObject, app: App, digest: string): KubeObject {
   const { metadata } = object;
   const labels = { ...metadata.labels, [PART_OF_LABEL]: app.id };
   const annotations = { ...metadata.annotations, [APP_ANNOTATION]: appMark(app), [DIGEST_ANNOTATION]: digest };
@@ -29,7 +29,7 @@ function wasWrittenByUs(metadata: ObjectMeta, recordedUid: string | undefined): 
 }
 
 /** Whether the app may prune an object. */
-export function isMember(metadata: ObjectMeta, app: App, recordedUid: string | undefined): boolean {
+export function isApplySetMember(metadata: ObjectMeta, app: App, recordedUid: string | undefined): boolean {
   return (
     metadata.labels?.[PART_OF_LABEL] === app.id && wasWrittenByUs(metadata, recordedUid) && !controllerOf(metadata)
   );
@@ -43,7 +43,7 @@ export function isOurs(metadata: ObjectMeta, app: App, recordedUid: string | und
 }
 
 /** Who would fight us for an object that is not ours, if anyone. */
-export function rivalFor(metadata: ObjectMeta, app: App): string | undefined {
+export function otherOwnerOf(metadata: ObjectMeta, app: App): string | undefined {
   const { labels, annotations } = metadata;
   const controller = controllerOf(metadata);
   if (controller) return `its controller, ${controller.kind} ${controller.name}`;
@@ -54,10 +54,10 @@ export function rivalFor(metadata: ObjectMeta, app: App): string | undefined {
   return release && `the Helm release ${release}`;
 }
 
-export class NameTaken extends TrueupError {}
+export class AlreadyOwnedError extends TrueupError {}
 
-export function refusalToAdopt(rival: string): Problem {
-  return { message: `already exists, and belongs to ${rival}`, hint: 'pass --adopt to take it over' };
+export function refusalToAdopt(otherOwner: string): Problem {
+  return { message: `already exists, and belongs to ${otherOwner}`, hint: 'pass --adopt to take it over' };
 }
 
 export function isMarkedKeep(metadata: ObjectMeta): boolean {

@@ -9,10 +9,10 @@ import { podReferences, podTemplateOf } from '../../objects/pods.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { mapAt, own } from '../../objects/data/values.ts';
 import { override } from './override.ts';
-import { place, replicasOf, type Presence, type Verdict } from './place.ts';
-import { problemIn, selectsObject, whyNotSelected, type Candidate, type Rules } from './rules.ts';
+import { place, replicasOf, type Presence, type PlacementDecision } from './place.ts';
+import { problemIn, selectsObject, whyNotSelected, type Candidate, type PlacementRules } from './rules.ts';
 
-export interface Destination extends Candidate {
+export interface PlacementTarget extends Candidate {
   /** Where objects go that name no namespace. */
   readonly namespace: string;
   /** What the source gives with this cluster's parameters. Clusters that get the same should share the array. */
@@ -20,7 +20,7 @@ export interface Destination extends Candidate {
   readonly presenceOf?: ((object: KubeObject) => Presence) | undefined;
 }
 
-export interface Explanation extends Verdict {
+export interface Explanation extends PlacementDecision {
   readonly cluster: string;
   /** The index of the placement rule. */
   readonly rule: number | undefined;
@@ -60,31 +60,37 @@ interface Rendering {
 }
 
 const FOLLOWING = /^(ConfigMap|Secret|PersistentVolumeClaim|ServiceAccount)\//;
-const EVERYWHERE: Verdict = { isChosen: true, why: 'no placement rule is about it' };
-const NOT_NEEDED: Verdict = { isChosen: false, why: 'it follows the workloads that use it, and none goes here' };
-const NOT_RENDERED: Verdict = { isChosen: false, why: "the source does not give it with this cluster's parameters" };
+const EVERYWHERE: PlacementDecision = { isChosen: true, why: 'no placement rule is about it' };
+const NOT_NEEDED: PlacementDecision = {
+  isChosen: false,
+  why: 'it follows the workloads that use it, and none goes here',
+};
+const NOT_RENDERED: PlacementDecision = {
+  isChosen: false,
+  why: "the source does not give it with this cluster's parameters",
+};
 
 /** The rules must have passed `checkRules`. */
 export function distribute(
-  destinations: readonly Destination[],
-  rules: Rules,
+  destinations: readonly PlacementTarget[],
+  rules: PlacementRules,
   explains?: (object: KubeObject) => boolean,
 ): Distribution {
   return new Distributor(destinations, rules).run(explains);
 }
 
 class Distributor {
-  readonly #destinations: readonly Destination[];
-  readonly #rules: Rules;
-  readonly #renderings = new Map<Destination, Rendering>();
+  readonly #destinations: readonly PlacementTarget[];
+  readonly #rules: PlacementRules;
+  readonly #renderings = new Map<PlacementTarget, Rendering>();
   /** By an object's key and its rule. */
-  readonly #verdicts = new Map<string, Map<string, Verdict>>();
+  readonly #verdicts = new Map<string, Map<string, PlacementDecision>>();
   /** Clusters that make the same changes to an object share the result. */
   readonly #derived = new Map<KubeObject, Map<string, KubeObject>>();
   readonly #problems = new Map<string, Problem>();
   readonly #used = new Set<string>();
 
-  constructor(destinations: readonly Destination[], rules: Rules) {
+  constructor(destinations: readonly PlacementTarget[], rules: PlacementRules) {
     this.#destinations = destinations;
     this.#rules = rules;
     const itemsByHome = new Map<string, Map<KubeObject, Item>>();
@@ -123,7 +129,7 @@ class Distributor {
     for (const [destination, { items, followers }] of this.#renderings) {
       const placed = new Map<string, KubeObject>();
       const leaders = new Map<string, KubeObject>();
-      const verdictOf = (item: Item): Verdict => {
+      const verdictOf = (item: Item): PlacementDecision => {
         const own =
           item.rule >= 0 ? this.#verdictFor(item, destination) : followers.has(item.key) ? NOT_NEEDED : EVERYWHERE;
         const leader = own.isChosen ? undefined : leaders.get(item.key);
@@ -178,10 +184,11 @@ class Distributor {
     };
   }
 
-  #verdictFor({ key, object, rule }: Item, { name }: Destination): Verdict {
+  #verdictFor({ key, object, rule }: Item, { name }: PlacementTarget): PlacementDecision {
     const verdicts = getOrSet(this.#verdicts, `${key} ${rule}`, () => {
       const placement = this.#rules.placement?.[rule] ?? {};
-      const copyIn = (destination: Destination): Item | undefined => this.#renderings.get(destination)?.items.get(key);
+      const copyIn = (destination: PlacementTarget): Item | undefined =>
+        this.#renderings.get(destination)?.items.get(key);
       const candidates = this.#destinations.filter((destination) => copyIn(destination)?.rule === rule);
       const selected =
         placement.replicas?.mode === 'divide'
@@ -198,15 +205,15 @@ class Distributor {
           : place(key, total, placement, candidates, presenceIn);
       if (typeof outcome !== 'string') return outcome;
       this.#fail({ object: refOf(object), ...problemIn(this.#rules, ['placement', rule], outcome) });
-      return new Map<string, Verdict>();
+      return new Map<string, PlacementDecision>();
     });
     return verdicts.get(name) ?? NOT_RENDERED;
   }
 
   #finished(
     item: Item,
-    { replicas }: Verdict,
-    destination: Destination,
+    { replicas }: PlacementDecision,
+    destination: PlacementTarget,
     trace?: Explanation['overrides'][number][],
   ): KubeObject {
     let { object } = item;
@@ -239,7 +246,7 @@ class Distributor {
       change,
       () => {
         const [made, origin] = [make(from), originOf(from)];
-        if (origin && made !== from) setOrigin(made, { ...origin, fragment: undefined });
+        if (origin && made !== from) setOrigin(made, { ...origin, documentId: undefined });
         return made;
       },
     );

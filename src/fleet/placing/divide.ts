@@ -1,12 +1,12 @@
 // Divides replicas by the Sainte-Laguë method: each next replica goes to the cluster with the greatest
 // weight / (2 × replicas + 1). So one more replica moves no other, and a cluster that joins only takes from the rest.
 
-import type { Share } from './rules.ts';
+import type { ReplicaWeight } from './rules.ts';
 
 const BISECTIONS = 60;
 
 /** In the order of `shares`, in which the earlier wins a tie. A string is why the total cannot be met. */
-export function divide(total: number, shares: readonly Share[]): number[] | string {
+export function divide(total: number, shares: readonly ReplicaWeight[]): number[] | string {
   if (total === 0) return shares.map(() => 0);
   const bounded = shares.map(({ weight = 1, min = 0, max = Infinity }) => ({
     weight,

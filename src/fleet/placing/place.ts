@@ -9,7 +9,7 @@ import { untolerated, whyNotSelected, type Candidate, type PlacementRule, type T
 /** Whether a cluster has the object now. Undefined if that is not known, as of one that is down. */
 export type Presence = { readonly isThere: boolean; readonly replicas?: number | undefined } | undefined;
 
-export interface Verdict {
+export interface PlacementDecision {
   readonly isChosen: boolean;
   readonly why: string;
   /** Its part of a divided total. */
@@ -17,7 +17,7 @@ export interface Verdict {
 }
 
 const SCALED_KINDS = ['Deployment.apps', 'StatefulSet.apps', 'ReplicaSet.apps', 'ReplicationController'];
-const CHOSEN: Verdict = { isChosen: true, why: 'it is selected' };
+const CHOSEN: PlacementDecision = { isChosen: true, why: 'it is selected' };
 
 export function replicasOf(object: KubeObject): number | undefined {
   return numberAt(object, 'spec.replicas') ?? (SCALED_KINDS.includes(kindKeyOf(object)) ? 1 : undefined);
@@ -38,7 +38,7 @@ export function place(
   rule: PlacementRule,
   clusters: readonly Candidate[],
   presenceIn: (cluster: string) => Presence,
-): Map<string, Verdict> | string {
+): Map<string, PlacementDecision> | string {
   const verdicts = new Map(clusters.map((cluster) => [cluster.name, admit(rule, cluster, presenceIn)]));
   const admitted = clusters.filter(({ name }) => verdicts.get(name)?.isChosen);
   const { maxClusters = Infinity, replicas } = rule;
@@ -76,7 +76,7 @@ export function place(
   return verdicts;
 }
 
-function admit(rule: PlacementRule, cluster: Candidate, presenceIn: (cluster: string) => Presence): Verdict {
+function admit(rule: PlacementRule, cluster: Candidate, presenceIn: (cluster: string) => Presence): PlacementDecision {
   const refusal = whyNotSelected(rule, cluster);
   if (refusal) return { isChosen: false, why: refusal };
   const [evicting, barring] = [untolerated(rule, cluster, 'NoExecute'), untolerated(rule, cluster, 'NoSchedule')];

@@ -31,7 +31,7 @@ export type ResourceSelector = Optional<{
   labelSelector: LabelSelector;
 }>;
 export type ClusterChoice = Optional<{ clusters: readonly string[]; clusterSelector: LabelSelector }>;
-export type Share = Optional<{ weight: number; min: number; max: number }>;
+export type ReplicaWeight = Optional<{ weight: number; min: number; max: number }>;
 
 export type PlacementRule = ClusterChoice &
   Optional<{
@@ -40,7 +40,7 @@ export type PlacementRule = ClusterChoice &
     maxClusters: number;
     replicas: {
       readonly mode: 'duplicate' | 'divide';
-      readonly clusters?: Readonly<Record<string, Share>> | undefined;
+      readonly clusters?: Readonly<Record<string, ReplicaWeight>> | undefined;
     };
   }>;
 
@@ -61,12 +61,20 @@ export type OverrideRule = ClusterChoice &
     image: ImageOverride;
   }>;
 
-export interface Rules extends Optional<{ placement: readonly PlacementRule[]; overrides: readonly OverrideRule[] }> {
+export interface PlacementRules extends Optional<{
+  placement: readonly PlacementRule[];
+  overrides: readonly OverrideRule[];
+}> {
   /** Where a rule was written, by its path in these rules. */
   readonly placeOf?: (path: Path) => Pick<Problem, 'file' | 'line'>;
 }
 
-export function problemIn({ placeOf }: Pick<Rules, 'placeOf'>, path: Path, message: string, hint?: string): Problem {
+export function problemIn(
+  { placeOf }: Pick<PlacementRules, 'placeOf'>,
+  path: Path,
+  message: string,
+  hint?: string,
+): Problem {
   return { ...placeOf?.(path), message: `${formatPath(path)} ${message}`, ...(hint && { hint }) };
 }
 
@@ -116,7 +124,7 @@ export function untolerated(
 
 /** A misspelt label must not quietly take objects, or a canary, away. */
 export function choiceProblems(
-  rules: Pick<Rules, 'placeOf'>,
+  rules: Pick<PlacementRules, 'placeOf'>,
   path: Path,
   choice: ClusterChoice,
   clusters: readonly Candidate[],
@@ -135,7 +143,7 @@ export function choiceProblems(
     : [problemIn(rules, path, 'selects no cluster')];
 }
 
-export function checkRules(rules: Rules, clusters: readonly Candidate[]): void {
+export function checkRules(rules: PlacementRules, clusters: readonly Candidate[]): void {
   const selectorProblems = (path: Path, { resources = [] }: Pick<PlacementRule, 'resources'>): Problem[] =>
     resources.flatMap(({ labelSelector = {} }, index) => {
       const flaw = selectorFlaw(labelSelector);

@@ -4,9 +4,9 @@ import { limiter } from '../../base/async.ts';
 import { groupBy, listSome, sortedUnique } from '../../base/collections.ts';
 import { describeProblem, problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
 import { planDelete, planSource, Plan, type PlanOptions, type Steering } from '../../engine/plan.ts';
-import type { Prepared } from '../../engine/planning/declared.ts';
-import { endsApp } from '../../engine/planning/draft.ts';
-import { readParent } from '../../engine/record/parent.ts';
+import type { PreparedObject } from '../../engine/planning/declared.ts';
+import { removesApp } from '../../engine/planning/draft.ts';
+import { readApplySetParent } from '../../engine/record/parent.ts';
 import { ConnectionError } from '../../kube/api-error.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { Reached, Unreachable } from '../fleet.ts';
@@ -46,7 +46,7 @@ export async function planEach(
         else problems.push(...inCluster(contact.member.name, error));
         return undefined;
       });
-      return plan ? [{ contact, plan, removesApp: endsApp(Plan.draftOf(plan).intent) }] : [];
+      return plan ? [{ contact, plan, removesApp: removesApp(Plan.dataOf(plan).request) }] : [];
     }),
   );
   return { planned: plans.flat(), unreachable, problems: merged(problems) };
@@ -77,11 +77,11 @@ export function applyPlanner(
   options: FleetPlanOptions,
   steeringOf: (cluster: string) => Steering,
 ): (contact: Reached) => Promise<Plan | undefined> {
-  const prepared = new WeakMap<object, Prepared>();
+  const prepared = new WeakMap<object, PreparedObject>();
   return async ({ member: { name }, cluster, app }) => {
     const [objects, steering] = [objectsOf(name), steeringOf(name)];
     const parent =
-      objects.length === 0 ? await readParent(cluster.client.with({ signal: options.signal }), app) : undefined;
+      objects.length === 0 ? await readApplySetParent(cluster.client.with({ signal: options.signal }), app) : undefined;
     if (objects.length === 0 && !parent) return undefined;
     // With -c, the cluster may well keep the objects of other components.
     if (objects.length === 0 && (!steering.selection || (await steering.selection.declaredElsewhere()).length === 0))

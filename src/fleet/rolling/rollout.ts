@@ -4,7 +4,7 @@ import { childController, limiter } from '../../base/async.ts';
 import { describeDuration } from '../../base/clock.ts';
 import { byText } from '../../base/collections.ts';
 import { describeRef, type Problem } from '../../base/errors.ts';
-import { carryOut, type ApplyOptions } from '../../engine/apply.ts';
+import { execute, type ApplyOptions } from '../../engine/apply.ts';
 import { isWrite, type RolloutMark } from '../../engine/changes.ts';
 import type { ApplyResult } from '../../engine/events.ts';
 import { Plan } from '../../engine/plan.ts';
@@ -107,7 +107,7 @@ class Rollout {
     let [done, total, result]: [number, number, ApplyResult | undefined] = [0, writesIn(one.plan), undefined];
     if (total > 0) this.#set(one, 'writing', `0/${total}`);
     try {
-      for await (const event of carryOut(one.plan, { ...this.#options, wait }, { rollout: this.#mark })) {
+      for await (const event of execute(one.plan, { ...this.#options, wait }, { rollout: this.#mark })) {
         if (event.type === 'warning') this.#options.onWarning({ cluster, ...event.warning });
         if (event.type === 'finished') ({ result } = event);
         if (event.type === 'replanned') [done, total] = [0, writesIn(event.plan)];
@@ -138,7 +138,7 @@ class Rollout {
       const { result } = this.#progress.get(one) ?? {};
       const left = soakLeft(
         duration,
-        plan.hasChanges ? undefined : Plan.draftOf(plan).parent?.history.at(-1),
+        plan.hasChanges ? undefined : Plan.dataOf(plan).parent?.history.at(-1),
         contact.cluster.client.clock.now(),
       );
       if (left > 0) this.#set(one, 'soaking', `for ${describeDuration(left)}`, result);
@@ -174,7 +174,7 @@ function writesIn({ changes }: Plan): number {
 
 /** A run that resumes another has its mark, so that one rollback undoes both. */
 function markFor(planned: readonly Planned[]): RolloutMark {
-  const markOf = ({ plan }: Planned): RolloutMark | undefined => Plan.draftOf(plan).parent?.history.at(-1)?.rollout;
+  const markOf = ({ plan }: Planned): RolloutMark | undefined => Plan.dataOf(plan).parent?.history.at(-1)?.rollout;
   const changing = planned.filter(({ plan, removesApp }) => !removesApp && addsRevision(plan));
   const last = latestOf(planned.map(markOf));
   const resumes =
@@ -188,10 +188,10 @@ function markFor(planned: readonly Planned[]): RolloutMark {
 }
 
 function addsRevision(plan: Plan): boolean {
-  const { steps, parent } = Plan.draftOf(plan);
+  const { steps, parent } = Plan.dataOf(plan);
   return (
     plan.hasChanges &&
-    digestOfRevision([...steps.values()].map(({ declared }) => declared.digest)) !== parent?.history.at(-1)?.digest
+    digestOfRevision([...steps.values()].map(({ desired }) => desired.digest)) !== parent?.history.at(-1)?.digest
   );
 }
 

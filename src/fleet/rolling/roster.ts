@@ -3,8 +3,8 @@
 import { byText } from '../../base/collections.ts';
 import { TrueupError, type Problem } from '../../base/errors.ts';
 import { Plan } from '../../engine/plan.ts';
-import { readParent } from '../../engine/record/parent.ts';
-import { recordRoster, rosterOf, type Roster } from '../../engine/record/roster.ts';
+import { readApplySetParent } from '../../engine/record/parent.ts';
+import { recordFleetMembership, fleetMembershipOf, type FleetMembership } from '../../engine/record/roster.ts';
 import { equal } from '../../objects/data/values.ts';
 import { isReached, reach, twinOf, type Fleet, type Reached } from '../fleet.ts';
 import type { Planned } from './plan.ts';
@@ -13,7 +13,7 @@ export interface Departures {
   /** Those that `--remove-from` names. */
   readonly leaving: readonly Reached[];
   /** Those that may still have the app, and stay on the roster. */
-  readonly remembered: Roster;
+  readonly remembered: FleetMembership;
   readonly warnings: readonly Problem[];
 }
 
@@ -23,12 +23,12 @@ export interface DepartureOptions {
   readonly signal: AbortSignal | undefined;
 }
 
-function rostersIn(planned: readonly Planned[]): Roster {
-  return planned.flatMap(({ plan }) => rosterOf(Plan.draftOf(plan).parent?.metadata));
+function rostersIn(planned: readonly Planned[]): FleetMembership {
+  return planned.flatMap(({ plan }) => fleetMembershipOf(Plan.dataOf(plan).parent?.metadata));
 }
 
 /** If its name has been given to another place, the old place is called `NAME@NAMESPACE`, or `NAME@CONTEXT`. */
-function nameNow({ name, context, server, namespace }: Roster[number], staying: readonly Reached[]): string {
+function nameNow({ name, context, server, namespace }: FleetMembership[number], staying: readonly Reached[]): string {
   const now = staying.find(({ member }) => member.name === name);
   if (now && now.app.namespace !== namespace) return `${name}@${namespace}`;
   return now && now.member.context !== context && now.cluster.server !== server ? `${name}@${context}` : name;
@@ -56,8 +56,8 @@ export async function findDepartures(
         : `no cluster "${unknown}" is known to have had the app`,
     );
 
-  const [leaving, remembered, warnings]: [Reached[], Roster[number][], Problem[]] = [[], [], []];
-  const look = async (member: Roster[number]): Promise<void> => {
+  const [leaving, remembered, warnings]: [Reached[], FleetMembership[number][], Problem[]] = [[], [], []];
+  const look = async (member: FleetMembership[number]): Promise<void> => {
     const { name: cluster } = member;
     const contact = await reach(fleet, { ...member, server: undefined }, signal);
     const isElsewhere = isReached(contact) && contact.cluster.server !== member.server;
@@ -77,7 +77,7 @@ export async function findDepartures(
     const twin = twinOf(contact, staying);
     if (twin && removeFrom.includes(cluster))
       throw new TrueupError({ cluster, message: `is the cluster that the project now calls ${twin.member.name}` });
-    if (twin || !(await readParent(contact.cluster.client.with({ signal }), contact.app))) return;
+    if (twin || !(await readApplySetParent(contact.cluster.client.with({ signal }), contact.app))) return;
     remembered.push(member);
     if (removeFrom.includes(cluster)) leaving.push(contact);
     else
@@ -95,7 +95,7 @@ export async function findDepartures(
 export async function updateRosters(
   fleet: Fleet,
   planned: readonly Planned[],
-  remembered: Roster,
+  remembered: FleetMembership,
   signal: AbortSignal | undefined,
 ): Promise<void> {
   const staying = planned.filter(({ removesApp }) => !removesApp);
@@ -111,10 +111,10 @@ export async function updateRosters(
       namespace: app.namespace,
     });
   const roster = [...entries.values()].sort(byText(({ name }) => name));
-  const outdated = staying.filter(({ plan }) => !equal(rosterOf(Plan.draftOf(plan).parent?.metadata), roster));
+  const outdated = staying.filter(({ plan }) => !equal(fleetMembershipOf(Plan.dataOf(plan).parent?.metadata), roster));
   await Promise.allSettled(
     outdated.map(({ contact: { cluster, app } }) =>
-      recordRoster(cluster.client.with({ signal, patience: 1000 }), app, roster),
+      recordFleetMembership(cluster.client.with({ signal, retryTimeout: 1000 }), app, roster),
     ),
   );
 }

@@ -2,7 +2,7 @@
 
 import { describeDuration } from '../../base/clock.ts';
 import { TrueupError, type Problem } from '../../base/errors.ts';
-import { DEFAULT_PATIENCE } from '../../engine/applying/run.ts';
+import { DEFAULT_WAIT_TIMEOUT } from '../../engine/applying/run.ts';
 import type { Revision } from '../../engine/changes.ts';
 import { statusOf, type AppStatus, type ObjectStatus } from '../../engine/status.ts';
 import type { Reached } from '../fleet.ts';
@@ -28,7 +28,7 @@ export function statusIn(
 export async function soak(
   contact: Reached,
   duration: number,
-  { timeout = DEFAULT_PATIENCE, signal }: { timeout?: number | undefined; signal: AbortSignal },
+  { timeout = DEFAULT_WAIT_TIMEOUT, signal }: { timeout?: number | undefined; signal: AbortSignal },
 ): Promise<void> {
   const { clock } = contact.cluster.client;
   const end = clock.now() + duration;

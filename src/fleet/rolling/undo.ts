@@ -3,7 +3,7 @@
 import { TrueupError, type Problem } from '../../base/errors.ts';
 import { planReturn, planRollback } from '../../engine/history.ts';
 import { isGood } from '../../engine/record/history.ts';
-import { readParent } from '../../engine/record/parent.ts';
+import { readApplySetParent } from '../../engine/record/parent.ts';
 import type { Reached } from '../fleet.ts';
 import { planEach, type FleetPlan, type FleetPlanOptions, type Planned } from './plan.ts';
 import { latestOf, type RolloutResult } from './rollout.ts';
@@ -49,7 +49,8 @@ export async function planFleetRollback(
         async (contact) =>
           [
             contact,
-            (await readParent(contact.cluster.client.with({ signal: options.signal }), contact.app))?.history ?? [],
+            (await readApplySetParent(contact.cluster.client.with({ signal: options.signal }), contact.app))?.history ??
+              [],
           ] as const,
       ),
     ),

@@ -6,7 +6,7 @@ import {
   whyNotSelected,
   type Candidate,
   type ClusterChoice,
-  type Rules,
+  type PlacementRules,
 } from '../placing/rules.ts';
 
 export interface WaveRule extends ClusterChoice {
@@ -23,7 +23,7 @@ export interface Wave {
 
 /** A cluster is in the first wave that selects it, and those that none selects go last. */
 export function wavesOf(
-  fleet: Pick<Rules, 'placeOf'> & {
+  fleet: Pick<PlacementRules, 'placeOf'> & {
     readonly members: readonly Candidate[];
     readonly waves?: readonly WaveRule[] | undefined;
   },

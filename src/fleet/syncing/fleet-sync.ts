@@ -3,7 +3,7 @@
 import { childController, inBackground, limiter, scoped } from '../../base/async.ts';
 import { describeDuration, systemClock } from '../../base/clock.ts';
 import { problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
-import { readParent, type Parent } from '../../engine/record/parent.ts';
+import { readApplySetParent, type ApplySetParent } from '../../engine/record/parent.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 import type { SyncOptions } from '../../sync/shared.ts';
 import type { Feed, Receiver, Source } from '../../sync/feeds/source.ts';
@@ -228,9 +228,12 @@ export class FleetSync {
     }
   }
 
-  async #parentOf({ contact }: SyncedMember, signal: AbortSignal): Promise<Parent | undefined> {
+  async #parentOf({ contact }: SyncedMember, signal: AbortSignal): Promise<ApplySetParent | undefined> {
     return (
-      contact && readParent(contact.cluster.client.with({ signal, patience: 1000 }), contact.app).catch(() => undefined)
+      contact &&
+      readApplySetParent(contact.cluster.client.with({ signal, retryTimeout: 1000 }), contact.app).catch(
+        () => undefined,
+      )
     );
   }
 }

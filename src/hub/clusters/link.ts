@@ -43,7 +43,7 @@ export class Link implements Destination {
     this.#stop = childController(signal);
     onAbort(this.#stop.signal, () => cluster.close());
     // A hub that has lost its Lease must not write to a member either.
-    const { beforeWrite } = hub.requester.policy;
+    const { beforeWrite } = hub.rest.policy;
     this.client = cluster.client.with({ ...REQUEST, beforeWrite, signal: this.#stop.signal });
     this.app = identity.app;
     this.server = cluster.server;
@@ -56,7 +56,7 @@ export class Link implements Destination {
 
   /** All of them, and not only the hub's. */
   get namespaces(): Informer {
-    return (this.#namespaces ??= this.#watch(NAMESPACES, { metadataOnly: true, slim: slimmed }));
+    return (this.#namespaces ??= this.#watch(NAMESPACES, { metadataOnly: true, transform: slimmed }));
   }
 
   /** These do not count towards the process's health: a member that is down is no reason to restart the hub. */
@@ -67,7 +67,7 @@ export class Link implements Destination {
       known.stop();
       this.#informers.delete(kindKey(resource));
     }
-    const options = { labelSelector: this.app.selector, metadataOnly: !resource.hasStatus, slim: slimmed };
+    const options = { labelSelector: this.app.selector, metadataOnly: !resource.hasStatus, transform: slimmed };
     return getOrSet(this.#informers, kindKey(resource), () => this.#watch(resource, options));
   }
 
@@ -87,9 +87,9 @@ export class Link implements Destination {
     const informer = new Informer(this.client, resource, options);
     const tell = (): void => this.#observer.kindChanged(kindKey(resource));
     informer.subscribe({
-      changed: (now, before) => informer.isListed && this.#observer.copyChanged((now ?? before) as KubeObject),
+      changed: (now, before) => informer.hasSynced && this.#observer.copyChanged((now ?? before) as KubeObject),
       listed: tell,
-      failed: () => informer.isListed || tell(),
+      failed: () => informer.hasSynced || tell(),
     });
     return informer;
   }

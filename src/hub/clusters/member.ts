@@ -5,7 +5,7 @@ import { messageOf, TrueupError } from '../../base/errors.ts';
 import type { Target } from '../../kube/login/kubeconfig.ts';
 import { fieldIs, SECRETS } from '../../kube/resource.ts';
 import { clusterUid } from '../../kube/uids.ts';
-import type { Verdict } from '../../objects/conditions.ts';
+import type { ConditionUpdate } from '../../objects/conditions.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { equal } from '../../objects/data/values.ts';
 import { Informer } from '../../kube/informer.ts';
@@ -27,7 +27,7 @@ export class Member {
   readonly name: string;
   readonly secretRef: ClusterObject['spec']['secretRef'];
   /** Undefined until it is known. */
-  standing: Verdict | undefined;
+  standing: ConditionUpdate | undefined;
   /** Also while it does not answer, for what was last seen there. */
   link: Link | undefined;
   uid: string | undefined;
@@ -49,9 +49,9 @@ export class Member {
       fieldSelector: fieldIs('metadata.name', secretRef.name),
     });
     informer.subscribe({
-      changed: (secret) => informer.isListed && this.#connect(secret),
+      changed: (secret) => informer.hasSynced && this.#connect(secret),
       listed: () => this.#connect(informer.get(secretRef)),
-      failed: (error) => informer.isListed || this.#stand(false, 'InvalidCredentials', messageOf(error)),
+      failed: (error) => informer.hasSynced || this.#stand(false, 'InvalidCredentials', messageOf(error)),
     });
   }
 
@@ -117,7 +117,7 @@ export class Member {
 
   /** It needs the credentials and the storage to work, as /readyz does not. */
   async #probe({ client }: Link): Promise<{ uid: string | undefined } | { failure: string }> {
-    const ask = async (signal: AbortSignal) => ({ uid: await clusterUid(client.with({ signal, patience: 0 })) });
+    const ask = async (signal: AbortSignal) => ({ uid: await clusterUid(client.with({ signal, retryTimeout: 0 })) });
     return (await inTime(client.clock, PROBE_PATIENCE, client.signal, ask)) ?? { failure: 'it does not answer' };
   }
 

@@ -2,7 +2,7 @@
 
 import { describeRef, TrueupError } from '../../base/errors.ts';
 import { create, store, withFinalizer } from '../../engine/children/edit.ts';
-import { Overtaken } from '../../engine/children/family.ts';
+import { ConflictError } from '../../engine/children/family.ts';
 import { hasStatus } from '../../kube/api-error.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { kindKey, kindKeyOf, objectKey, parseRefKey, refKey, refOf } from '../../objects/identity.ts';
@@ -170,8 +170,8 @@ export class Federator {
       : await store(this.#shared, kind, wanted);
     if (current.metadata.deletionTimestamp) return;
     const remains = await client.startDeleting(kind, current.metadata).catch((error: unknown) => {
-      throw hasStatus(error, 409) ? new Overtaken() : error;
+      throw hasStatus(error, 409) ? new ConflictError() : error;
     });
-    if (remains) cache.absorb(kind, remains);
+    if (remains) cache.assume(kind, remains);
   }
 }

@@ -3,14 +3,14 @@
 import { childController } from '../../base/async.ts';
 import { messageOf, problemsOf } from '../../base/errors.ts';
 import { isContainer } from '../../engine/rules/order.ts';
-import { NameTaken } from '../../engine/rules/ownership.ts';
+import { AlreadyOwnedError } from '../../engine/rules/ownership.ts';
 import { ConnectionError } from '../../kube/api-error.ts';
 import { NotServed } from '../../kube/kinds.ts';
 import { kindKey, kindKeyOf, refKey } from '../../objects/identity.ts';
 import { UPDATE_ANNOTATION } from '../../objects/marks.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { Log } from '../../runtime/log.ts';
-import { Rivalry, TOLERANCE } from '../../runtime/rivalry.ts';
+import { ConflictBackoff, DEFAULT_CONFLICT_BACKOFF } from '../../runtime/rivalry.ts';
 import type { Urgency, WorkQueue } from '../../runtime/work-queue.ts';
 import { hasCopyInside, subjectOf } from '../api/federated.ts';
 import { OWNER_ANNOTATION, type ClusterObject, type Code, type Federated } from '../api/types.ts';
@@ -32,7 +32,7 @@ export class Courier {
   readonly #stop: AbortController;
   readonly #copies: WorkQueue;
   readonly #namespaces: WorkQueue;
-  readonly #rivalry = new Rivalry(TOLERANCE);
+  readonly #conflictBackoff = new ConflictBackoff(DEFAULT_CONFLICT_BACKOFF);
   /** By a copy's key, its FederatedObject's. The copy's own annotation may have been removed. */
   readonly #owners = new Map<string, string>();
 
@@ -119,7 +119,7 @@ export class Courier {
       shared: this.#shared,
       dispatch: this.#dispatch,
       log: this.#log,
-      rivalry: this.#rivalry,
+      conflictBackoff: this.#conflictBackoff,
       key,
       task,
       link,
@@ -132,7 +132,7 @@ export class Courier {
       if (entry || !isTarget) this.#dispatch.report(key, task, entry);
       if (isTarget || entry?.sent) return;
       this.#owners.delete(refKey(ref));
-      this.#rivalry.forget(key);
+      this.#conflictBackoff.forget(key);
       if (ref.namespace) this.#namespaces.addAfter(ref.namespace, TIDY_AFTER);
     } catch (error) {
       // With new credentials there is a new link, which brings another visit.
@@ -174,5 +174,9 @@ export class Courier {
 function codeFor(error: unknown, isTarget: boolean): Code {
   if (error instanceof ConnectionError) return isTarget ? 'ClusterNotReady' : 'PendingRemoval';
   if (!isTarget) return 'RemovalFailed';
-  return error instanceof NameTaken ? 'AlreadyExists' : error instanceof NotServed ? 'KindNotServed' : 'WriteFailed';
+  return error instanceof AlreadyOwnedError
+    ? 'AlreadyExists'
+    : error instanceof NotServed
+      ? 'KindNotServed'
+      : 'WriteFailed';
 }

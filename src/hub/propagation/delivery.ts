@@ -11,12 +11,12 @@ import { hasReadiness, readinessOf } from '../../objects/readiness/readiness.ts'
 import type { KubeObject } from '../../objects/types.ts';
 import type { Informer } from '../../kube/informer.ts';
 import type { Log } from '../../runtime/log.ts';
-import type { Rivalry } from '../../runtime/rivalry.ts';
+import type { ConflictBackoff } from '../../runtime/rivalry.ts';
 import { subjectOf } from '../api/federated.ts';
 import { OWNER_ANNOTATION, type Code, type Entry } from '../api/types.ts';
 import type { Link } from '../clusters/link.ts';
 import type { Shared } from '../shared.ts';
-import { ensureNamespace } from './namespaces.ts';
+import { ensureMemberNamespace } from './namespaces.ts';
 import { renderCopy, stamped } from './render.ts';
 import { isHeld, letGo, outcomeOf } from './runs.ts';
 import type { Dispatch, Task } from './task.ts';
@@ -26,7 +26,7 @@ export interface Visit {
   readonly shared: Shared;
   readonly dispatch: Dispatch;
   readonly log: Log;
-  readonly rivalry: Rivalry;
+  readonly conflictBackoff: ConflictBackoff;
   readonly key: string;
   readonly task: Task;
   /** Undefined while the cluster is not ready. */
@@ -40,8 +40,8 @@ export function coded(entry: Entry, status: Code, message?: string): Entry {
 
 /** Whether a watch has yet to say what is there. It brings another visit when it does. */
 function isUnlisted(informer: Informer): boolean {
-  if (!informer.isListed && informer.error) throw informer.error;
-  return !informer.isListed;
+  if (!informer.hasSynced && informer.error) throw informer.error;
+  return !informer.hasSynced;
 }
 
 /** Undefined if nothing can be said yet. */
@@ -87,9 +87,9 @@ export async function deliver(visit: Visit): Promise<Entry | undefined> {
   return write(visit, link, informer, stamped(copy, federated, live?.metadata), live);
 }
 
-function sound({ rivalry, key, shared, lookAgainIn }: Visit, entry: Entry, live: KubeObject): Entry {
-  rivalry.conceded(key);
-  if (entry.status === 'Contested' && rivalry.isContested(key, shared.client.clock.now())) {
+function sound({ conflictBackoff, key, shared, lookAgainIn }: Visit, entry: Entry, live: KubeObject): Entry {
+  conflictBackoff.conceded(key);
+  if (entry.status === 'Contested' && conflictBackoff.isContested(key, shared.client.clock.now())) {
     lookAgainIn(10_000);
     return entry;
   }
@@ -104,17 +104,17 @@ async function write(
   copy: Copy,
   live: KubeObject | undefined,
 ): Promise<Entry> {
-  const { task, key, rivalry, log } = visit;
+  const { task, key, conflictBackoff, log } = visit;
   const { entry, adopts } = task;
   const { clock } = link.client;
   const isDrift = entry.digest === copy.digest;
-  const wait = isDrift ? rivalry.waitFor(key, clock.now()) : 0;
+  const wait = isDrift ? conflictBackoff.waitFor(key, clock.now()) : 0;
   if (wait > 0) {
     visit.lookAgainIn(wait);
     return entry;
   }
   const { namespace } = copy.object.metadata;
-  if (namespace) await ensureNamespace(visit.shared, link, namespace);
+  if (namespace) await ensureMemberNamespace(visit.shared, link, namespace);
   const resource = await link.kinds.resolve(copy.object);
   const put = await putCopy(link, resource, copy, { adopts, isLikelyNew: !live && entry.status !== 'AlreadyExists' });
   if ('protectedBy' in put) {
@@ -125,7 +125,7 @@ async function write(
   if (metadata.annotations?.[DIGEST_ANNOTATION] !== copy.digest)
     throw new TrueupError(`the cluster drops the annotations of a ${kindKey(resource)}`);
   const written = { apiVersion: copy.object.apiVersion, kind: copy.object.kind, ...informer.get(metadata), metadata };
-  informer.absorb(written);
+  informer.assume(written);
   const done = { ...entry, digest: copy.digest, proof };
   if (!change) return sound(visit, done, written);
 
@@ -136,7 +136,7 @@ async function write(
     ...(isDrift && fields.length > 0 && { fields }),
   });
   const paths = fields.length > 0 ? fields.map(({ path }) => path) : ['the object itself'];
-  const contest = isDrift ? rivalry.repaired(key, paths, clock.now()) : undefined;
+  const contest = isDrift ? conflictBackoff.repaired(key, paths, clock.now()) : undefined;
   if (!contest) return sound(visit, coded(done, 'OK'), written);
   const rivals = [...new Set(fields.flatMap(({ takenFrom = [] }) => takenFrom))].join(', ') || 'another controller';
   log.write('warn', 'backing off from a contested field', {

@@ -2,7 +2,7 @@
 
 import { TrueupError } from '../../base/errors.ts';
 import { copyFor, deleteCopy, putCopy, type Withdrawn } from '../../engine/copies.ts';
-import { isMember, NameTaken } from '../../engine/rules/ownership.ts';
+import { isApplySetMember, AlreadyOwnedError } from '../../engine/rules/ownership.ts';
 import { NAMESPACES } from '../../kube/resource.ts';
 import type { ObjectMeta } from '../../objects/types.ts';
 import { MANAGED_LABEL, OWNER_ANNOTATION } from '../api/types.ts';
@@ -12,19 +12,19 @@ import type { Shared } from '../shared.ts';
 const namespaceOf = (metadata: ObjectMeta) => ({ apiVersion: 'v1', kind: 'Namespace', metadata });
 
 export function isMadeForCopies(link: Link, metadata: ObjectMeta): boolean {
-  return isMember(metadata, link.app, undefined) && !metadata.annotations?.[OWNER_ANNOTATION];
+  return isApplySetMember(metadata, link.app, undefined) && !metadata.annotations?.[OWNER_ANNOTATION];
 }
 
-export async function ensureNamespace({ identity }: Shared, link: Link, name: string): Promise<void> {
+export async function ensureMemberNamespace({ identity }: Shared, link: Link, name: string): Promise<void> {
   const known = link.namespaceOf(name);
   if (known?.deletionTimestamp) throw new TrueupError(`the namespace ${name} is being deleted`);
   if (known) return;
   const copy = copyFor(namespaceOf({ name, labels: { [MANAGED_LABEL]: 'true' } }), identity.digestKey);
   try {
     const put = await putCopy(link, NAMESPACES, copy, { adopts: false, isLikelyNew: true });
-    if ('metadata' in put) link.namespaces.absorb(namespaceOf(put.metadata));
+    if ('metadata' in put) link.namespaces.assume(namespaceOf(put.metadata));
   } catch (error) {
-    if (!(error instanceof NameTaken)) throw error;
+    if (!(error instanceof AlreadyOwnedError)) throw error;
   }
 }
 

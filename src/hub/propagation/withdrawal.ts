@@ -3,9 +3,9 @@
 import { describeRef, TrueupError } from '../../base/errors.ts';
 import { deleteCopy, releaseCopy } from '../../engine/copies.ts';
 import { isContainer } from '../../engine/rules/order.ts';
-import { isMember } from '../../engine/rules/ownership.ts';
+import { isApplySetMember } from '../../engine/rules/ownership.ts';
 import { kindKey } from '../../objects/identity.ts';
-import { whatHolds } from '../../objects/readiness/readiness.ts';
+import { terminationBlockers } from '../../objects/readiness/readiness.ts';
 import { hasCopyInside, subjectOf } from '../api/federated.ts';
 import { GENERATION_ANNOTATION, MANAGED_LABEL, OWNER_ANNOTATION, type Entry, type Federated } from '../api/types.ts';
 import { coded, type Visit } from './delivery.ts';
@@ -39,7 +39,7 @@ export async function withdraw(visit: Visit): Promise<Entry | undefined> {
   const live = resource?.namespaced === Boolean(ref.namespace) ? await link.client.get(resource, ref) : undefined;
   const isOwn =
     live &&
-    isMember(live.metadata, link.app, live.metadata.uid) &&
+    isApplySetMember(live.metadata, link.app, live.metadata.uid) &&
     (live.metadata.annotations?.[OWNER_ANNOTATION] ?? key) === key;
   if (!resource || !live || !isOwn) return gone();
 
@@ -54,7 +54,7 @@ export async function withdraw(visit: Visit): Promise<Entry | undefined> {
   if (!orphans && isContainer(kindKey(ref)) && visit.dispatch.keysFor(entry.cluster, isInside).length > 0)
     return pending('it still holds other copies');
   const result = orphans ? { keptBecause: undefined } : await deleteCopy(link, resource, live);
-  if (result === 'terminating') return pending(whatHolds(live));
+  if (result === 'terminating') return pending(terminationBlockers(live));
   if (result !== 'gone' && 'protectedBy' in result) return { ...pending(result.protectedBy), status: 'Protected' };
   if (result === 'gone') {
     log.write('info', 'deleted', { object: describeRef(ref) });

@@ -3,7 +3,7 @@ import type { KubeObject } from '../types.ts';
 import { at, listAt, numberAt, stringAt } from '../data/values.ts';
 
 /** Why a Pod is not running. */
-export interface Trouble {
+export interface PodFailure {
   readonly reason: string;
   readonly message: string;
   /** It often clears by itself: a node is added, a Secret arrives, a second pull succeeds. */
@@ -13,7 +13,7 @@ export interface Trouble {
 const LASTING = new Set(['ImagePullBackOff', 'InvalidImageName', 'ErrImageNeverPull', 'CrashLoopBackOff']);
 const PASSING = new Set(['ErrImagePull', 'CreateContainerConfigError', 'CreateContainerError', 'RunContainerError']);
 
-export function troubleOf(pod: KubeObject): Trouble | undefined {
+export function podFailureOf(pod: KubeObject): PodFailure | undefined {
   const scheduled = conditionOf(pod, 'PodScheduled');
   if (scheduled?.status === 'False' && scheduled.reason === 'Unschedulable') {
     return { reason: scheduled.reason, message: explain(scheduled, ''), mayClear: true };

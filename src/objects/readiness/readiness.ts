@@ -54,7 +54,7 @@ export function hasReadiness(kind: GroupKind): boolean {
 }
 
 export function readinessOf(object: KubeObject): Readiness {
-  if (object.metadata.deletionTimestamp) return { state: 'terminating', message: whatHolds(object) };
+  if (object.metadata.deletionTimestamp) return { state: 'terminating', message: terminationBlockers(object) };
   if (isOutdated(object, numberAt(object, 'status.observedGeneration')))
     return progressing('its controller has not seen the change yet');
   const [reconciling, stalled] = [holds(object, 'Reconciling'), holds(object, 'Stalled')];
@@ -65,7 +65,7 @@ export function readinessOf(object: KubeObject): Readiness {
 }
 
 /** Why an object that is being deleted is still there. */
-export function whatHolds(object: KubeObject): string {
+export function terminationBlockers(object: KubeObject): string {
   const remaining = ['NamespaceFinalizersRemaining', 'NamespaceContentRemaining', 'NamespaceDeletionDiscoveryFailure'];
   const reasons = remaining.flatMap((type) => holds(object, type)?.message ?? []);
   const { finalizers = [] } = object.metadata;

@@ -16,7 +16,7 @@ export interface ReadinessRule {
 }
 
 /** The built-in readiness, with the users' rules in front of it. */
-export interface Judge {
+export interface StatusReader {
   readonly rules: readonly ReadinessRule[];
   covers(kind: GroupKind): boolean;
   hasRuleFor(kind: GroupKind): boolean;
@@ -25,7 +25,7 @@ export interface Judge {
 
 type Predicate = (object: KubeObject) => boolean | string;
 
-export async function judgeWith(rules: readonly ReadinessRule[]): Promise<Judge> {
+export async function statusReaderFor(rules: readonly ReadinessRule[]): Promise<StatusReader> {
   const compiled = new Map<string, { rule: ReadinessRule; ready: Predicate; failed: Predicate | undefined }>();
   for (const rule of rules)
     compiled.set(rule.kind, {

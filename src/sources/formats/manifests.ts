@@ -2,7 +2,7 @@
 
 import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
 import { TrueupError, type Problem } from '../../base/errors.ts';
-import { Unread } from '../../objects/fragments.ts';
+import { CachedDocument } from '../../objects/fragments.ts';
 import { LIMITS } from '../../objects/data/limits.ts';
 import { flattenLists } from '../../objects/lists.ts';
 import { placeOf } from '../../objects/origin.ts';
@@ -33,28 +33,33 @@ export async function objectsIn(
   const { onWarning, signal, annotations = {} } = context;
   // As a failed export leaves it. Whatever the file held before will be pruned.
   if (!generatedFrom && !/\S/.test(text)) onWarning?.({ file, message: 'is empty' });
-  const recognise = await context.recognise;
+  const documentLookup = await context.documentLookup;
   const stamped = describeStamp(context) + (sortsOutHooks ? 'chart' : '');
   // Helm takes the last of a repeated key, and a chart is not its user's to correct.
   const repeatedKeys = sortsOutHooks ? 'last-wins' : undefined;
   const itemsOf = (section: Section, { value, origin: parsed }: Document, fragment: string | undefined): object[] => {
     const origin = generatedFrom ? { file: generatedFrom(section.text), lineOf: () => undefined } : parsed;
-    return flattenLists(value, fragment ? { ...origin, fragment } : origin).filter((item): item is object => {
-      if (isMap(item)) stamp(item, context);
-      else
-        problems.push({ ...placeOf(origin), message: `expected a Kubernetes object, but found ${describeType(item)}` });
-      return isMap(item);
-    });
+    return flattenLists(value, fragment ? { ...origin, documentId: fragment } : origin).filter(
+      (item): item is object => {
+        if (isMap(item)) stamp(item, context);
+        else
+          problems.push({
+            ...placeOf(origin),
+            message: `expected a Kubernetes object, but found ${describeType(item)}`,
+          });
+        return isMap(item);
+      },
+    );
   };
   const objects: object[] = [];
   const problems: Problem[] = [];
   let [isManifest, isEmpty] = [!mayPassOver, true];
   let pauseAt = 0;
   for (const section of sectionsOf(text, file)) {
-    const recognition = recognise?.(section.text, stamped);
+    const recognition = documentLookup?.(section.text, stamped);
     if (recognition?.isKnown) {
       objects.push(
-        new Unread(
+        new CachedDocument(
           recognition.id,
           () => section.parse({ repeatedKeys }).flatMap((document) => itemsOf(section, document, recognition.id)),
           annotations,

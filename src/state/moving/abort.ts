@@ -150,7 +150,7 @@ async function checkDestinationIsGone(move: Handover): Promise<void> {
   onWaiting(`for an answer from ${destination.context}`);
   const arrived = await inTime(destination.client.clock, GONE_AFTER, destination.client.signal, (signal) =>
     move
-      .marked({ ...destination, client: destination.client.with({ signal, patience: 0 }) }, (placed) =>
+      .marked({ ...destination, client: destination.client.with({ signal, retryTimeout: 0 }) }, (placed) =>
         move.isRestored(placed),
       )
       .catch(() => []),

@@ -3,7 +3,7 @@
 import { allOrProblems } from '../../base/async.ts';
 import { groupBy, listSome } from '../../base/collections.ts';
 import { TrueupError, type Problem } from '../../base/errors.ts';
-import { makeHome } from '../../engine/applying/home.ts';
+import { ensureNamespace } from '../../engine/applying/home.ts';
 import { amend, overwrite, plant, replaceStatus } from '../../engine/transplant.ts';
 import type { Client } from '../../kube/client.ts';
 import { diffValues, type Difference } from '../../objects/diff.ts';
@@ -39,7 +39,7 @@ export class Restoration {
   /** Leaves everything in place and verified, and still paused. */
   async write(): Promise<void> {
     const { namespace, createsNamespace, arrivals } = this.#plan;
-    if (createsNamespace) await makeHome(this.#client, { namespace });
+    if (createsNamespace) await ensureNamespace(this.#client, { namespace });
     const due = arrivals.filter(({ action }) => action !== 'unchanged');
     const referenced = new Set(arrivals.flatMap(({ entry }) => entry.references ?? []));
     const pauses = new Map(arrivals.map(({ key, rule }) => [key, rule.pause !== undefined]));

@@ -120,13 +120,13 @@ export class StateWatch {
     const informer = getOrSet(this.#informers, kindKey(resource), () => {
       const opened = this.#runtime.watch(this.#client, resource, { namespace: this.#watching.namespace });
       opened.subscribe({
-        changed: (now, before) => opened.isListed && this.#changed(resource, now, before),
+        changed: (now, before) => opened.hasSynced && this.#changed(resource, now, before),
         listed: () => this.#saved && this.#queue.addAfter(KEY, GATHERING),
       });
       return opened;
     });
-    if (!informer.isListed && !informer.error) await informer.untilAnswered();
-    if (!informer.isListed || informer.error)
+    if (!informer.hasSynced && !informer.error) await informer.untilAnswered();
+    if (!informer.hasSynced || informer.error)
       throw new TrueupError(`${kindKey(resource)} cannot be watched: ${messageOf(informer.error)}`);
     return informer.values();
   }

@@ -1,7 +1,7 @@
 // The immutable Secrets that hold a store's bytes.
 
-import { makeHome } from '../../engine/applying/home.ts';
-import { fitToShow } from '../../engine/refusals.ts';
+import { ensureNamespace } from '../../engine/applying/home.ts';
+import { redactedError } from '../../engine/refusals.ts';
 import { hasStatus, tolerate } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import { SECRETS } from '../../kube/resource.ts';
@@ -97,8 +97,8 @@ export async function createSecret(client: Client, secret: KubeObject): Promise<
   return create()
     .catch(async (error: unknown) => {
       if (!hasStatus(error, 404)) throw error;
-      await makeHome(client, { namespace: secret.metadata.namespace ?? '' });
+      await ensureNamespace(client, { namespace: secret.metadata.namespace ?? '' });
       return create();
     })
-    .catch((error: unknown) => Promise.reject(hasStatus(error, 409) ? error : fitToShow(error, secret)));
+    .catch((error: unknown) => Promise.reject(hasStatus(error, 409) ? error : redactedError(error, secret)));
 }

@@ -8,7 +8,7 @@ import type { Timings } from '../../base/timings.ts';
 import { originOf } from '../../objects/origin.ts';
 import { isMap, stringAt } from '../../objects/data/values.ts';
 import type { Access } from '../../sources/context.ts';
-import { Snapshot } from '../../sources/snapshot.ts';
+import { FileTracker } from '../../sources/snapshot.ts';
 import type { Feed, Source } from './source.ts';
 
 export interface FileFeedOptions<Loaded> {
@@ -36,7 +36,7 @@ export function fileFeed<Loaded extends Source>({
   timings,
   load,
 }: FileFeedOptions<Loaded>): Feed<Loaded> {
-  const changesWithin = async (snapshot: Snapshot, patience: number, signal: AbortSignal): Promise<boolean> => {
+  const changesWithin = async (snapshot: FileTracker, patience: number, signal: AbortSignal): Promise<boolean> => {
     for (let pause = LOOK_EVERY, end = clock.now() + patience; clock.now() < end;) {
       await clock.sleep(Math.min(pause, end - clock.now()), signal);
       const started = clock.now();
@@ -48,7 +48,7 @@ export function fileFeed<Loaded extends Source>({
 
   return async (receiver, signal) => {
     let offered: Outline | undefined;
-    const loadOnce = async (snapshot: Snapshot): Promise<'offered' | 'changed'> => {
+    const loadOnce = async (snapshot: FileTracker): Promise<'offered' | 'changed'> => {
       const source = await load(snapshot, signal);
       const outline = outlineOf(source);
       const writer = snapshot.beingWritten();
@@ -63,7 +63,7 @@ export function fileFeed<Loaded extends Source>({
     };
 
     while (!signal.aborted) {
-      let snapshot = new Snapshot();
+      let snapshot = new FileTracker();
       try {
         const patience = await loadOnce(snapshot).then(
           (outcome) => (outcome === 'offered' ? Infinity : 0),

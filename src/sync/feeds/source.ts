@@ -1,8 +1,8 @@
 import type { Problem } from '../../base/errors.ts';
 
-import { isSelected, type Selection } from '../../engine/planning/selection.ts';
+import { isSelected, type ComponentSelection } from '../../engine/planning/selection.ts';
 import { objectsOf, type StoredRevision } from '../../engine/record/history.ts';
-import { readParent } from '../../engine/record/parent.ts';
+import { readApplySetParent } from '../../engine/record/parent.ts';
 
 import type { ReadinessRule } from '../../objects/readiness/rules.ts';
 import type { Shared } from '../shared.ts';
@@ -12,7 +12,7 @@ export interface Source {
   readonly objects: readonly object[];
   readonly commit?: string | undefined;
   readonly readiness?: readonly ReadinessRule[] | undefined;
-  readonly selection?: Selection | undefined;
+  readonly selection?: ComponentSelection | undefined;
   /** For one from the app's history: its description, and the keys of the only objects that it may prune. */
   readonly stored?: { readonly description: string | undefined; readonly prunesOnly: ReadonlySet<string> };
 }
@@ -37,7 +37,7 @@ export async function storedSource(
   choose: (history: readonly StoredRevision[]) => StoredRevision | undefined,
   prunesOnly: ReadonlySet<string> = new Set(),
 ): Promise<Source | undefined> {
-  const revision = choose((await readParent(client, app))?.history ?? []);
+  const revision = choose((await readApplySetParent(client, app))?.history ?? []);
   if (!revision) return undefined;
   const { description, readiness, only } = revision;
   const components = only?.filter((name) => allowed?.includes(name) ?? true) ?? allowed;

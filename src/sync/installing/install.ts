@@ -3,7 +3,7 @@
 import { sortedUnique } from '../../base/collections.ts';
 import { TrueupError, type Problem } from '../../base/errors.ts';
 import type { App } from '../../engine/app.ts';
-import { declare } from '../../engine/planning/declare.ts';
+import { resolveObjects } from '../../engine/planning/declare.ts';
 import { prepare } from '../../engine/planning/prepare.ts';
 import { newDigestKey } from '../../engine/record/parent.ts';
 import { render } from '../../engine/render.ts';
@@ -34,7 +34,7 @@ const MOST_BYTES = 1000 * 1000;
 export function syncManifests(installation: SyncInstallation): KubeObject[] {
   const { app, objects, discovery, options, flags, readsGit, gitSecret, image, warn } = installation;
   const input = prepare(objects);
-  const placed = declare(input.objects, {
+  const placed = resolveObjects(input.objects, {
     app,
     discovery,
     parent: undefined,
@@ -44,8 +44,8 @@ export function syncManifests(installation: SyncInstallation): KubeObject[] {
   const problems = [...input.problems, ...placed.problems];
   if (problems.length > 0 || objects.length === 0)
     throw new TrueupError(problems.length > 0 ? problems : 'the source holds no objects');
-  const declared = [...placed.declared.values()];
-  if (grantsRights(declared))
+  const desired = [...placed.desired.values()];
+  if (grantsRights(desired))
     warn({
       message: 'the app has roles or bindings, so whoever can change its source can grant any right through them',
     });
@@ -60,9 +60,9 @@ export function syncManifests(installation: SyncInstallation): KubeObject[] {
   ];
   // The Roles need them before the sync can run. It adopts those that the app declares.
   const namespaces = sortedUnique(
-    declared.flatMap(({ kind, ref }) => (kind === 'Namespace' ? ref.name : [])),
+    desired.flatMap(({ kind, ref }) => (kind === 'Namespace' ? ref.name : [])),
     options.createNamespace ? [app.namespace] : [],
-  ).filter((namespace) => namespace === app.namespace || declared.some(({ ref }) => ref.namespace === namespace));
+  ).filter((namespace) => namespace === app.namespace || desired.some(({ ref }) => ref.namespace === namespace));
   if (namespaces.length > 0)
     warn({
       message: `this includes the app's own Namespace ${namespaces.join(', ')}, so \`kubectl delete -f\` on it would delete the app`,
@@ -77,7 +77,7 @@ export function syncManifests(installation: SyncInstallation): KubeObject[] {
       namespace: app.namespace,
       image,
       args,
-      rights: rightsFor(app, declared, options),
+      rules: rightsFor(app, desired, options),
     }),
   ];
 }

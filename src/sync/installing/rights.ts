@@ -2,13 +2,13 @@
 
 import { sortedUnique } from '../../base/collections.ts';
 import type { App } from '../../engine/app.ts';
-import type { Declared } from '../../engine/planning/declared.ts';
+import type { DesiredObject } from '../../engine/planning/declared.ts';
 import { syncRecordName } from '../../engine/record/sync-record.ts';
 import { AUTOSCALERS, EVENTS, NAMESPACES, PODS, REPLICA_SETS, SECRETS } from '../../kube/resource.ts';
 import { isBuiltInGroup } from '../../objects/identity.ts';
 import { podTemplatePath } from '../../objects/pods.ts';
 import { stringAt } from '../../objects/data/values.ts';
-import { leaseRights, READ, type Right } from '../../runtime/install.ts';
+import { leaseRules, READ, type PolicyRule } from '../../runtime/install.ts';
 import type { SyncOptions } from '../shared.ts';
 
 const WRITE = ['create', 'delete', 'patch'];
@@ -24,17 +24,17 @@ const OWNABLE_DATA = [
 
 type Needs = Pick<SyncOptions, 'reportOnly' | 'wait' | 'rollbackOnFailure' | 'replace'>;
 
-export function rightsFor(app: App, declared: readonly Declared[], needs: Needs): Right[] {
+export function rightsFor(app: App, desired: readonly DesiredObject[], needs: Needs): PolicyRule[] {
   const namespaces = sortedUnique(
     [app.namespace],
-    declared.flatMap(({ ref }) => ref.namespace || []),
+    desired.flatMap(({ ref }) => ref.namespace || []),
   );
   const waits =
     needs.wait ||
     needs.rollbackOnFailure ||
-    declared.some(({ dependsOn, componentNeeds }) => dependsOn ?? componentNeeds);
+    desired.some(({ dependsOn, componentNeeds }) => dependsOn ?? componentNeeds);
 
-  const inEachNamespace = (namespace: string): Right[] => [
+  const inEachNamespace = (namespace: string): PolicyRule[] => [
     { resource: NAMESPACES, namespace, verbs: ['get'], name: namespace },
     { resource: CLAIMS, namespace, verbs: ['list'] },
     ...(needs.reportOnly ? [] : [{ resource: EVENTS, namespace, verbs: ['create', 'patch'] }]),
@@ -42,27 +42,27 @@ export function rightsFor(app: App, declared: readonly Declared[], needs: Needs)
   return [
     ...ownRights(app, needs),
     ...namespaces.flatMap(inEachNamespace),
-    ...declared.flatMap((item) => memberRights(item, needs, waits)),
+    ...desired.flatMap((item) => memberRights(item, needs, waits)),
   ];
 }
 
 /** A revision's Secrets are numbered, so these rights cannot be narrowed by name. */
-function ownRights(app: App, { reportOnly }: Needs): Right[] {
+function ownRights(app: App, { reportOnly }: Needs): PolicyRule[] {
   const { namespace } = app;
   if (reportOnly) return [{ resource: SECRETS, namespace, verbs: READ }];
   return [
     { resource: SECRETS, namespace, verbs: [...READ, ...WRITE, 'update'] },
-    ...leaseRights(namespace, app.parent),
-    ...leaseRights(namespace, syncRecordName(app).name),
+    ...leaseRules(namespace, app.parent),
+    ...leaseRules(namespace, syncRecordName(app).name),
   ];
 }
 
-function memberRights(item: Declared, { replace }: Needs, waits: boolean): Right[] {
+function memberRights(item: DesiredObject, { replace }: Needs, waits: boolean): PolicyRule[] {
   const { resource, kind, object } = item;
   const { namespace, name } = item.ref;
   const isWorkload = podTemplatePath(kind) !== undefined;
   // Inside its namespaces an app may grow. Across the cluster, it gets the objects that it has and no others.
-  const rights: Right[] = namespace
+  const rights: PolicyRule[] = namespace
     ? [{ resource, namespace, verbs: [...READ, ...WRITE] }]
     : [
         { resource, namespace, verbs: ['list', 'watch', ...(replace ? ['create'] : [])] },
@@ -87,6 +87,6 @@ function memberRights(item: Declared, { replace }: Needs, waits: boolean): Right
   ];
 }
 
-export function grantsRights(declared: readonly Declared[]): boolean {
-  return declared.some(({ resource }) => resource.group === RBAC);
+export function grantsRights(desired: readonly DesiredObject[]): boolean {
+  return desired.some(({ resource }) => resource.group === RBAC);
 }

@@ -19,7 +19,7 @@ export class Publisher {
 
   /** `status` gives undefined while nothing may be written. */
   constructor(client: Client, app: App, log: Log, status: () => SyncStatus | undefined) {
-    this.#client = client.with({ patience: 2000 });
+    this.#client = client.with({ retryTimeout: 2000 });
     this.#app = app;
     this.#status = status;
     this.#queue = new WorkQueue({

@@ -15,7 +15,7 @@ import type { KubeObject } from '../../objects/types.ts';
 import { equal } from '../../objects/data/values.ts';
 import { EventRecorder, type EventType } from '../../runtime/events.ts';
 import type { Log } from '../../runtime/log.ts';
-import type { Contest } from '../../runtime/rivalry.ts';
+import type { FieldConflict } from '../../runtime/rivalry.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 import { SyncMetrics } from './metrics.ts';
 import { Publisher } from './publisher.ts';
@@ -289,7 +289,7 @@ export class Report {
     );
   }
 
-  repaired(change: Change, live: KubeObject | undefined, took: number, contest: Contest | undefined): void {
+  repaired(change: Change, live: KubeObject | undefined, took: number, contest: FieldConflict | undefined): void {
     const { object } = change;
     this.#log.write('info', 'drift repaired', { ...fieldsOf(change), milliseconds: Math.round(took) });
     this.#metrics.repaired(object.kind, took);

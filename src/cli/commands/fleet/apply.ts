@@ -172,7 +172,7 @@ export async function deleteFleet(
   const { reached, unreachable } = await fleetSubject.open();
   const plans = await planEach(reached, (contact) => planRemoval(contact, { ...flags, signal: session.signal }));
   const isNowhere =
-    plans.planned.every(({ plan }) => plan.changes.length === 0 && !Plan.draftOf(plan).parent) &&
+    plans.planned.every(({ plan }) => plan.changes.length === 0 && !Plan.dataOf(plan).parent) &&
     unreachable.length + plans.problems.length === 0;
   if (isNowhere && !flags.ignoreNotFound)
     throw new TrueupError(`none of the clusters has the app "${fleetSubject.fleet.app}"`);

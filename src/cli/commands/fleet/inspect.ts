@@ -4,7 +4,7 @@ import { limiter } from '../../../base/async.ts';
 import { plural } from '../../../base/collections.ts';
 import { describePlace, describeRef, TrueupError, type Problem } from '../../../base/errors.ts';
 import { nearest } from '../../../base/nearest.ts';
-import { NoSuchApp } from '../../../engine/app.ts';
+import { AppNotFoundError } from '../../../engine/app.ts';
 import { describeDifferences } from '../../../engine/planning/field-changes.ts';
 import { render } from '../../../engine/render.ts';
 import { reachAll, unreachableProblem, type Reached } from '../../../fleet/fleet.ts';
@@ -187,7 +187,8 @@ export async function inEachCluster(
   const outcomes = reached.map(({ member: { name: cluster }, ...target }: Reached) =>
     limit(() => task(target.cluster, target.app, cluster)).then(
       (outcome) => ({ cluster, ...outcome }),
-      (error: unknown) => void (error instanceof NoSuchApp ? absent : problems).push(...inCluster(cluster, error)),
+      (error: unknown) =>
+        void (error instanceof AppNotFoundError ? absent : problems).push(...inCluster(cluster, error)),
     ),
   );
   const done = (await Promise.all(outcomes)).filter((outcome) => outcome !== undefined);

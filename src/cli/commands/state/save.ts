@@ -64,7 +64,7 @@ export async function watchCommand(
   [name = '']: string[],
 ): Promise<0> {
   const { policies, saving, openVault, cluster, client, namespace } = await prepare(session, flags, name);
-  const [{ runService }, { runTerms }, { StateWatch }] = await Promise.all([
+  const [{ runService }, { runWithLeaderElection: runTerms }, { StateWatch }] = await Promise.all([
     import('../../running/service.ts'),
     import('../../../runtime/terms.ts'),
     import('../../../state/saving/watch.ts'),
@@ -78,7 +78,7 @@ export async function watchCommand(
     });
     const election = flags.leaderElect ? { lease: { namespace, name: `trueup.${name}.watch` } } : undefined;
     return runTerms(runtime, client, election, (leading) => {
-      const { signal, beforeWrite } = leading.requester.policy;
+      const { signal, beforeWrite } = leading.rest.policy;
       const vault = openVault((store) => store.with({ signal, beforeWrite }));
       return new StateWatch(runtime, leading, { ...saving, namespace, policies, vault });
     });

@@ -2,7 +2,7 @@
 
 import { describeDuration } from '../../../base/clock.ts';
 import { problemsOf, TrueupError } from '../../../base/errors.ts';
-import { DEFAULT_PATIENCE } from '../../../engine/applying/run.ts';
+import { DEFAULT_WAIT_TIMEOUT } from '../../../engine/applying/run.ts';
 import { countActions } from '../../../engine/changes.ts';
 import { checkName } from '../../../objects/identity.ts';
 import type { Phase } from '../../../state/moving/journal.ts';
@@ -88,7 +88,7 @@ const DOING: Partial<Record<Phase, string>> = {
 
 export async function moveCommand(session: Session, flags: MoveFlags, [name = '']: string[]): Promise<0> {
   session.begin(flags.dryRun ? 'Plan' : 'Result', { output: flags.output });
-  const { to, deleteSource = false, allowIncomplete = false, timeout = DEFAULT_PATIENCE } = flags;
+  const { to, deleteSource = false, allowIncomplete = false, timeout = DEFAULT_WAIT_TIMEOUT } = flags;
   if (flags.recipient && !flags.identity && !flags.abort)
     throw new TrueupError('a move reads its checkpoint again when it is resumed, so --recipient needs --identity');
   if (flags.destinationGone && !flags.abort) throw new TrueupError('--destination-gone needs --abort');
