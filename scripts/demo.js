@@ -28,7 +28,7 @@ function trueup(command, expected = 0) {
 async function scaleByHand(replicas) {
   const { connect } = await import('../dist/index.js');
   const cluster = await connect({ kubeconfig: sandbox.kubeconfig });
-  await cluster.client.requester.send({
+  await cluster.client.rest.send({
     method: 'PATCH',
     path: '/apis/apps/v1/namespaces/shop/deployments/shop/scale',
     query: { fieldManager: 'kubectl' },

@@ -1,9 +1,9 @@
 // The public API. Whatever is exported here keeps working in every later release, so add to it with care.
 
 export { TrueupError, type ObjectRef, type Problem } from './base/errors.ts';
-export { apply, deleteApp, type ApplyOptions } from './engine/apply.ts';
-export type { Action, Change, Counts, FieldChange, Revision } from './engine/changes.ts';
-export type { ApplyEvent, ApplyResult, Outcome } from './engine/events.ts';
+export { apply, deleteApp, type ApplyOptions } from './engine/run/apply.ts';
+export type { Action, Change, Counts, FieldChange, Revision } from './engine/model/changes.ts';
+export type { ApplyEvent, ApplyResult, Outcome } from './engine/run/events.ts';
 export { history, planRollback, type RollbackOptions } from './engine/history.ts';
 export { listApps, type AppSummary, type ListOptions } from './engine/list.ts';
 export {
@@ -15,7 +15,7 @@ export {
   type Plan,
   type PlanDeleteOptions,
   type PlanOptions,
-} from './engine/plan.ts';
+} from './engine/plan/plan.ts';
 export { status, type AppStatus, type ObjectStatus } from './engine/status.ts';
 export { connect, type Cluster, type ConnectOptions } from './kube/cluster.ts';
 export type { ReadinessRule } from './objects/readiness/rules.ts';

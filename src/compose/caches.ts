@@ -4,7 +4,7 @@ import { deferred } from '../base/async.ts';
 import { onAbort } from '../base/clock.ts';
 import { getOrSet } from '../base/collections.ts';
 import { messageOf, TrueupError } from '../base/errors.ts';
-import type { Cache } from '../engine/children/family.ts';
+import type { Cache } from '../engine/resource/children/types.ts';
 import type { Client, Name } from '../kube/client.ts';
 import type { Resource } from '../kube/resource.ts';
 import { controllerOf, joinApiVersion, kindKey } from '../objects/identity.ts';

@@ -3,8 +3,8 @@
 import { childController, limiter } from '../base/async.ts';
 import { getOrSet, listSome } from '../base/collections.ts';
 import { describeProblem, describeRef, messageOf, TrueupError } from '../base/errors.ts';
-import { ensureCrd } from '../engine/children/ensure-crd.ts';
-import type { ChildStrategy } from '../engine/children/family.ts';
+import { ensureCrd } from '../engine/resource/ensure.ts';
+import type { ChildStrategy } from '../engine/resource/children/types.ts';
 import type { Client } from '../kube/client.ts';
 import { isBuiltInGroup, kindKey, parseRefKey } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';

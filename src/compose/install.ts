@@ -1,7 +1,7 @@
 // The manifests that run controllers inside a cluster. Pure.
 
 import type { Problem } from '../base/errors.ts';
-import { withSchemaDigest } from '../engine/children/ensure-crd.ts';
+import { withSchemaDigest } from '../engine/resource/ensure.ts';
 import { CONFIG_MAPS, EVENTS, NAMESPACES, SECRETS } from '../kube/resource.ts';
 import { splitApiVersion } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';

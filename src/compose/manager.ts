@@ -2,7 +2,7 @@
 
 import { untilAborted } from '../base/async.ts';
 import { describeProblem, messageOf, problemsOf } from '../base/errors.ts';
-import { storeStatus } from '../engine/children/edit.ts';
+import { storeStatus } from '../engine/resource/edit.ts';
 import type { Client } from '../kube/client.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { equal, omit } from '../objects/data/values.ts';

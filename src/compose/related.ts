@@ -2,7 +2,7 @@
 
 import { byText, getOrSet } from '../base/collections.ts';
 import { messageOf, TrueupError } from '../base/errors.ts';
-import { contentVersionOf } from '../engine/planning/reviewed.ts';
+import { contentVersionOf } from '../engine/plan/saved-plan-filter.ts';
 import { NAMESPACES, type Resource } from '../kube/resource.ts';
 import { joinApiVersion } from '../objects/identity.ts';
 import { matches } from '../objects/selectors.ts';

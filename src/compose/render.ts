@@ -1,7 +1,7 @@
 // Runs a hook on objects from files, with no cluster.
 
 import { describeRef, failOn, TrueupError } from '../base/errors.ts';
-import { isClusterScoped } from '../engine/render.ts';
+import { isClusterScoped } from '../engine/desired/render.ts';
 import { STANDARD_VERBS, type Resource } from '../kube/resource.ts';
 import { CRD, kindKey, kindKeyOf, pluralOf, refOf, splitApiVersion } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';

@@ -2,11 +2,11 @@ import { TrueupError } from '../base/errors.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { refKey } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { appNamed, appNotFound } from './app.ts';
-import type { Revision } from './changes.ts';
-import type { ApplyResult } from './events.ts';
-import { Plan, planSource, type AppOptions, type PlanOptions } from './plan.ts';
-import { isSelected } from './planning/selection.ts';
+import { appNamed, appNotFound } from './model/app.ts';
+import type { Revision } from './model/changes.ts';
+import type { ApplyResult } from './run/events.ts';
+import { Plan, planSource, type AppOptions, type PlanOptions } from './plan/plan.ts';
+import { isSelected } from './plan/selection.ts';
 import { isGood, objectsOf, type StoredRevision } from './record/history.ts';
 import { readApplySetParent, type ApplySetParent } from './record/parent.ts';
 

@@ -2,8 +2,8 @@ import { byText } from '../base/collections.ts';
 import { hasStatus } from '../kube/api-error.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { SECRETS } from '../kube/resource.ts';
-import { APP_LABEL } from './app.ts';
-import type { RunState } from './changes.ts';
+import { APP_LABEL } from './model/app.ts';
+import type { RunState } from './model/changes.ts';
 import { lastRunOf, summaryOf } from './record/parent.ts';
 
 /** One app, as its parent Secret describes it. */

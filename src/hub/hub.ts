@@ -3,7 +3,7 @@
 import { inBackground, untilAborted } from '../base/async.ts';
 import { backoff } from '../base/clock.ts';
 import { messageOf } from '../base/errors.ts';
-import { ensureCrd } from '../engine/children/ensure-crd.ts';
+import { ensureCrd } from '../engine/resource/ensure.ts';
 import type { Client } from '../kube/client.ts';
 import { clusterUid } from '../kube/uids.ts';
 import { conditionFor } from '../objects/conditions.ts';

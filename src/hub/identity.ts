@@ -1,8 +1,8 @@
 // What tells this hub's copies from another's, and keys the digests of its Secrets. See docs/formats.md.
 
 import { FORMAT_ANNOTATION, refuseNewer } from '../base/formats.ts';
-import { appNamed, type App } from '../engine/app.ts';
-import { ensureNamespace } from '../engine/applying/home.ts';
+import { appNamed, type App } from '../engine/model/app.ts';
+import { ensureNamespace } from '../engine/run/home.ts';
 import { newDigestKey } from '../engine/record/parent.ts';
 import { tolerate } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';

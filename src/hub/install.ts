@@ -1,6 +1,6 @@
 // The manifests that run a hub inside its cluster. Pure.
 
-import { withSchemaDigest } from '../engine/children/ensure-crd.ts';
+import { withSchemaDigest } from '../engine/resource/ensure.ts';
 import { CRDS, EVENTS, NAMESPACES, SECRETS } from '../kube/resource.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { leaseRules, manifestsFor, READ, type PolicyRule } from '../runtime/install.ts';

@@ -1,7 +1,7 @@
 import { problemsOf } from '../base/errors.ts';
 import type { Environment } from '../base/programs.ts';
-import { storeStatus } from '../engine/children/edit.ts';
-import { AFTER_CONFLICT, ConflictError } from '../engine/children/family.ts';
+import { storeStatus } from '../engine/resource/edit.ts';
+import { AFTER_CONFLICT, ConflictError } from '../engine/resource/children/types.ts';
 import type { Client } from '../kube/client.ts';
 import type { Resource } from '../kube/resource.ts';
 import { kindKeyOf } from '../objects/identity.ts';

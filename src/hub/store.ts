@@ -1,7 +1,7 @@
 // What the hub's own API server holds: the hub's kinds, and each kind that is propagated.
 
 import { messageOf } from '../base/errors.ts';
-import type { Cache } from '../engine/children/family.ts';
+import type { Cache } from '../engine/resource/children/types.ts';
 import type { Client, Name } from '../kube/client.ts';
 import { kindResolver } from '../kube/kinds.ts';
 import type { Resource } from '../kube/resource.ts';

@@ -2,10 +2,10 @@ import type { Clock } from '../base/clock.ts';
 import type { Timings } from '../base/timings.ts';
 import { isBuiltInGroup, joinApiVersion } from '../objects/identity.ts';
 import { jsonForYaml, stringifyJson } from '../objects/data/json.ts';
-import { FIELD_MANAGER } from '../objects/marks.ts';
+import { FIELD_MANAGER } from '../objects/well-known.ts';
 import type { KubeObject, ObjectMeta } from '../objects/types.ts';
 import { ApiError, hasStatus, tolerate } from './api-error.ts';
-import type { ApiRequest, ApiResponse, RestClient, RequestPolicy } from './requester.ts';
+import type { ApiRequest, ApiResponse, RestClient, RequestPolicy } from './rest-client.ts';
 import { resourcePath, type Resource } from './resource.ts';
 
 export type Name = Pick<ObjectMeta, 'namespace' | 'name'>;

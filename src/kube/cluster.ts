@@ -2,8 +2,8 @@ import { systemClock, type Clock } from '../base/clock.ts';
 import type { Environment } from '../base/programs.ts';
 import { DEFAULT_TIMINGS, type Timings } from '../base/timings.ts';
 import { Client } from './client.ts';
-import { resolveTarget, type Target } from './login/kubeconfig.ts';
-import { RestClient } from './requester.ts';
+import { resolveTarget, type Target } from './auth/kubeconfig.ts';
+import { RestClient } from './rest-client.ts';
 import { Transport } from './transport/transport.ts';
 
 /** For `connect`. */

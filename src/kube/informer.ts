@@ -2,7 +2,7 @@ import { childController, deferred, scoped } from '../base/async.ts';
 import { backoff, onAbort } from '../base/clock.ts';
 import { hasStatus } from './api-error.ts';
 import type { Client, Name } from './client.ts';
-import { listAndWatch, type ReflectorStore, type ReflectorOptions } from './follow.ts';
+import { listAndWatch, type ReflectorStore, type ReflectorOptions } from './reflector.ts';
 import type { Resource } from './resource.ts';
 import type { KubeObject, ObjectMeta } from '../objects/types.ts';
 

@@ -4,7 +4,7 @@
 import { fieldFrom, fieldsOf, locateField, namedField, type Field } from './fields.ts';
 import { kindKeyOf } from './identity.ts';
 import { parseJson } from './data/json.ts';
-import { LAST_APPLIED_ANNOTATION } from './marks.ts';
+import { LAST_APPLIED_ANNOTATION } from './well-known.ts';
 import type { KubeObject } from './types.ts';
 import { at, drop, isMap, listAt, mapAt, own, stringAt, type Fields } from './data/values.ts';
 

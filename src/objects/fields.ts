@@ -2,7 +2,7 @@
 
 import { getOrSet } from '../base/collections.ts';
 import { parseJson } from './data/json.ts';
-import { FIELD_MANAGER } from './marks.ts';
+import { FIELD_MANAGER } from './well-known.ts';
 import { child, hasKey, type Location, type Path, type Step } from './data/path.ts';
 import type { FieldsV1, ManagedFieldsEntry, ObjectMeta } from './types.ts';
 import { equal, isMap, own, put, type Fields } from './data/values.ts';

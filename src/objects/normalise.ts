@@ -2,7 +2,7 @@
 
 import { dropAssignedFields, isExported } from './exported.ts';
 import { isBuiltInGroup, kindKeyOf, splitApiVersion, CRD } from './identity.ts';
-import { APP_ANNOTATION, DIGEST_ANNOTATION, LAST_APPLIED_ANNOTATION, PART_OF_LABEL } from './marks.ts';
+import { APP_ANNOTATION, DIGEST_ANNOTATION, LAST_APPLIED_ANNOTATION, PART_OF_LABEL } from './well-known.ts';
 import { toPlain } from './data/plain.ts';
 import { podTemplatePath } from './pods.ts';
 import type { KubeObject } from './types.ts';

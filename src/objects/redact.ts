@@ -2,7 +2,7 @@
 
 import type { Difference } from './diff.ts';
 import { stringifyJson } from './data/json.ts';
-import { LAST_APPLIED_ANNOTATION } from './marks.ts';
+import { LAST_APPLIED_ANNOTATION } from './well-known.ts';
 import type { KubeObject } from './types.ts';
 import { mapAt, own } from './data/values.ts';
 

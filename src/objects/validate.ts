@@ -12,7 +12,7 @@ import {
   PROTECT_ANNOTATION,
   RESTART_ANNOTATION,
   UPDATE_ANNOTATION,
-} from './marks.ts';
+} from './well-known.ts';
 import { formatPath, parsePath, splitPaths, type Path } from './data/path.ts';
 import { describeType, isMap, own, type Fields } from './data/values.ts';
 

@@ -4,7 +4,7 @@ import { getOrSet, groupBy, listSome } from '../base/collections.ts';
 import { messageOf } from '../base/errors.ts';
 import { hasStatus } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
-import type { ReflectorOptions } from '../kube/follow.ts';
+import type { ReflectorOptions } from '../kube/reflector.ts';
 import type { Resource } from '../kube/resource.ts';
 import { kindKey } from '../objects/identity.ts';
 import { Informer } from '../kube/informer.ts';

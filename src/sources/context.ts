@@ -1,7 +1,7 @@
 import type { Problem } from '../base/errors.ts';
 import type { Environment } from '../base/programs.ts';
 import type { Capabilities } from '../kube/capabilities.ts';
-import type { DocumentLookup } from '../objects/fragments.ts';
+import type { DocumentLookup } from '../objects/document-cache.ts';
 import type { Fields } from '../objects/data/values.ts';
 
 export interface HelmSettings {

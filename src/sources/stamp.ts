@@ -1,5 +1,5 @@
 import { kindKeyOf } from '../objects/identity.ts';
-import { KEEP_ANNOTATION, RESTART_ANNOTATION } from '../objects/marks.ts';
+import { KEEP_ANNOTATION, RESTART_ANNOTATION } from '../objects/well-known.ts';
 import { ROLLING_KINDS } from '../objects/pods.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { isMap, own, stringAt } from '../objects/data/values.ts';

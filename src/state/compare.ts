@@ -1,13 +1,13 @@
 // A checkpoint beside what is live. Pure.
 
 import { sortedUnique } from '../base/collections.ts';
-import type { Change } from '../engine/changes.ts';
-import { describeDifferences } from '../engine/planning/field-changes.ts';
+import type { Change } from '../engine/model/changes.ts';
+import { describeDifferences } from '../engine/resource/field-changes.ts';
 import { diffObjects } from '../objects/diff.ts';
 import { parseRefKey } from '../objects/identity.ts';
 import { localKey, type Checkpoint } from './checkpoint.ts';
-import { arriving, withNewUids } from './restoring/arrival.ts';
-import type { Capture } from './saving/capture.ts';
+import { arriving, withNewUids } from './restore/arrival.ts';
+import type { Capture } from './save/capture.ts';
 
 /** As the change from the checkpoint to the cluster. What a restore changes on purpose is no difference. */
 export function compareWithLive(

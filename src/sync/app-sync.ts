@@ -2,13 +2,13 @@
 
 import { deferred, untilAborted } from '../base/async.ts';
 import { describeRef, problemsOf, type Problem } from '../base/errors.ts';
-import type { App } from '../engine/app.ts';
-import type { DesiredObject } from '../engine/planning/declared.ts';
-import type { PlanData } from '../engine/planning/draft.ts';
-import { contentVersionOf } from '../engine/planning/reviewed.ts';
-import { BY_NAMESPACE } from '../engine/rules/protection.ts';
+import type { App } from '../engine/model/app.ts';
+import type { DesiredObject } from '../engine/model/desired-object.ts';
+import type { PlanData } from '../engine/plan/compute.ts';
+import { contentVersionOf } from '../engine/plan/saved-plan-filter.ts';
+import { BY_NAMESPACE } from '../engine/guards/protection.ts';
 import { openSyncRecord, syncRecordName, writeSyncControl, type SyncRecord } from '../engine/record/sync-record.ts';
-import { DriftReconciler } from '../engine/upkeep.ts';
+import { DriftReconciler } from './drift-reconciler.ts';
 import type { Client } from '../kube/client.ts';
 import { fieldIs, SECRETS } from '../kube/resource.ts';
 import { objectKey, refOf } from '../objects/identity.ts';

@@ -1,7 +1,7 @@
 // The watches on an app's members: one for each kind in each namespace.
 
 import { getOrSet } from '../base/collections.ts';
-import type { App } from '../engine/app.ts';
+import type { App } from '../engine/model/app.ts';
 import { hasStatus } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
 import type { Resource } from '../kube/resource.ts';

@@ -1,7 +1,7 @@
 // What an operator can tell a running sync. An order is kept in the cluster, so it outlasts the process.
 
 import { timestampOf } from '../base/clock.ts';
-import { appNotFound, type App } from '../engine/app.ts';
+import { appNotFound, type App } from '../engine/model/app.ts';
 import { readSyncRecord, writeSyncControl, type SyncRecord } from '../engine/record/sync-record.ts';
 import type { HeldPrune } from '../engine/record/sync-status.ts';
 import type { Client } from '../kube/client.ts';

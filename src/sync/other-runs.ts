@@ -1,9 +1,9 @@
 // An apply, a rollback or a delete from elsewhere may change anything, so the whole app is planned again after one.
 
 import { runOf, summaryOf } from '../engine/record/parent.ts';
-import type { DriftReconciler } from '../engine/upkeep.ts';
+import type { DriftReconciler } from './drift-reconciler.ts';
 import type { ObjectMeta } from '../objects/types.ts';
-import { ConflictBackoff, DEFAULT_CONFLICT_BACKOFF } from '../runtime/rivalry.ts';
+import { ConflictBackoff, DEFAULT_CONFLICT_BACKOFF } from '../runtime/conflict-backoff.ts';
 import type { Shared } from './shared.ts';
 
 const SETTLING = 200;

@@ -3,13 +3,13 @@
 import { childController, deferred } from '../base/async.ts';
 import { backoff } from '../base/clock.ts';
 import { problemsOf, TrueupError } from '../base/errors.ts';
-import type { ApplyResult } from '../engine/events.ts';
+import type { ApplyResult } from '../engine/run/events.ts';
 import { createdBy } from '../engine/history.ts';
-import { planSource, type Plan } from '../engine/plan.ts';
-import type { PlanData } from '../engine/planning/draft.ts';
-import { skippedStep, type Step } from '../engine/planning/steps.ts';
+import { planSource, type Plan } from '../engine/plan/plan.ts';
+import type { PlanData } from '../engine/plan/compute.ts';
+import { skippedStep, type Step } from '../engine/model/steps.ts';
 import { isGood, type StoredRevision } from '../engine/record/history.ts';
-import type { DriftReconciler } from '../engine/upkeep.ts';
+import type { DriftReconciler } from './drift-reconciler.ts';
 import { ApiError, ConnectionError } from '../kube/api-error.ts';
 import { refKey } from '../objects/identity.ts';
 import { Reported, type WorkQueue } from '../runtime/work-queue.ts';

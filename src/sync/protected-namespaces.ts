@@ -1,4 +1,4 @@
-import { isMarkedProtected } from '../engine/rules/protection.ts';
+import { isMarkedProtected } from '../engine/guards/protection.ts';
 import type { Client } from '../kube/client.ts';
 import { fieldIs, NAMESPACES } from '../kube/resource.ts';
 import type { KubeObject } from '../objects/types.ts';

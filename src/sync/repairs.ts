@@ -2,13 +2,13 @@
 
 import { getOrSet } from '../base/collections.ts';
 import { problemsOf } from '../base/errors.ts';
-import type { Change } from '../engine/changes.ts';
-import { isContainer } from '../engine/rules/order.ts';
-import type { DesiredObject } from '../engine/planning/declared.ts';
-import { contentVersionOf } from '../engine/planning/reviewed.ts';
-import { BY_NAMESPACE } from '../engine/rules/protection.ts';
-import type { DriftReconciler } from '../engine/upkeep.ts';
-import { ConflictBackoff, DEFAULT_CONFLICT_BACKOFF } from '../runtime/rivalry.ts';
+import type { Change } from '../engine/model/changes.ts';
+import { isContainer } from '../engine/desired/order.ts';
+import type { DesiredObject } from '../engine/model/desired-object.ts';
+import { contentVersionOf } from '../engine/plan/saved-plan-filter.ts';
+import { BY_NAMESPACE } from '../engine/guards/protection.ts';
+import type { DriftReconciler } from './drift-reconciler.ts';
+import { ConflictBackoff, DEFAULT_CONFLICT_BACKOFF } from '../runtime/conflict-backoff.ts';
 import type { Urgency, WorkQueue } from '../runtime/work-queue.ts';
 import type { Members } from './members.ts';
 import type { Shared } from './shared.ts';

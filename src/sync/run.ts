@@ -2,14 +2,14 @@
 
 import { deferred, scoped } from '../base/async.ts';
 import { TrueupError } from '../base/errors.ts';
-import { RECORD_OF_LABEL, type App } from '../engine/app.ts';
-import { ensureNamespace } from '../engine/applying/home.ts';
+import { RECORD_OF_LABEL, type App } from '../engine/model/app.ts';
+import { ensureNamespace } from '../engine/run/home.ts';
 import { syncRecordName } from '../engine/record/sync-record.ts';
 import { hasStatus } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
 import { stringAt } from '../objects/data/values.ts';
 import type { Runtime } from '../runtime/runtime.ts';
-import { runWithLeaderElection, type Service } from '../runtime/terms.ts';
+import { runWithLeaderElection, type Service } from '../runtime/service.ts';
 import type { Feed, Receiver, Source } from './feeds/source.ts';
 
 /** Whatever keeps the app in step for one term. It stops with the client that it was started with. */

@@ -1,7 +1,7 @@
-import type { App } from '../engine/app.ts';
-import type { ApplyOptions } from '../engine/apply.ts';
-import type { PlanOptions } from '../engine/plan.ts';
-import type { Presumption } from '../engine/planning/finished.ts';
+import type { App } from '../engine/model/app.ts';
+import type { ApplyOptions } from '../engine/run/apply.ts';
+import type { PlanOptions } from '../engine/plan/plan.ts';
+import type { Presumption } from '../engine/plan/missing-jobs.ts';
 import type { Client } from '../kube/client.ts';
 
 import type { Runtime } from '../runtime/runtime.ts';

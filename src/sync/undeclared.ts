@@ -1,9 +1,9 @@
 // Members that the source does not declare. Pruning one needs the guards, and so a plan; this says when one is due.
 
-import type { App } from '../engine/app.ts';
-import { isMarkedKeep, isApplySetMember } from '../engine/rules/ownership.ts';
-import type { PlanData } from '../engine/planning/draft.ts';
-import { isMarkedProtected } from '../engine/rules/protection.ts';
+import type { App } from '../engine/model/app.ts';
+import { isMarkedKeep, isApplySetMember } from '../engine/guards/ownership.ts';
+import type { PlanData } from '../engine/plan/compute.ts';
+import { isMarkedProtected } from '../engine/guards/protection.ts';
 import type { ObjectMeta } from '../objects/types.ts';
 import type { Place } from './members.ts';
 

@@ -7,7 +7,7 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { connect, listApps } from '../../src/index.ts';
 import { Cluster } from '../../src/kube/cluster.ts';
-import { resolveTarget } from '../../src/kube/login/kubeconfig.ts';
+import { resolveTarget } from '../../src/kube/auth/kubeconfig.ts';
 import { fixture, ok, ownSandbox } from '../support/fixture.js';
 import { configMap, deployment } from '../support/objects.js';
 
@@ -42,9 +42,8 @@ async function connecting(context, relayOptions) {
 
 async function whoAmI({ client }) {
   const body = () => '{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview"}';
-  return (
-    await client.requester.send({ method: 'POST', path: '/apis/authentication.k8s.io/v1/selfsubjectreviews', body })
-  ).body.status.userInfo;
+  return (await client.rest.send({ method: 'POST', path: '/apis/authentication.k8s.io/v1/selfsubjectreviews', body }))
+    .body.status.userInfo;
 }
 
 /** A plugin that logs each call, and answers with the next of `statuses`, or the last. */

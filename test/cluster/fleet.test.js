@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { openFleetPlan } from '../../src/engine/saved-plan.ts';
+import { openFleetPlan } from '../../src/app/saved-plan.ts';
 import { ok } from '../support/fixture.js';
 import { CANARY_FIRST, colour, fleetFixture, replicas, statesOf } from '../support/fleet.js';
 import { configMap, deployment, job, secret, service } from '../support/objects.js';

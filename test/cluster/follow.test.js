@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { listAndWatch } from '../../src/kube/follow.ts';
+import { listAndWatch } from '../../src/kube/reflector.ts';
 import { CONFIG_MAPS } from '../../src/kube/resource.ts';
 import { fixture } from '../support/fixture.js';
 import { eventually } from '../support/process.js';

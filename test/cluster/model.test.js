@@ -4,7 +4,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { planSource } from '../../src/engine/plan.ts';
+import { planSource } from '../../src/engine/plan/plan.ts';
 import { apply } from '../../src/index.ts';
 import { diffObjects } from '../../src/objects/diff.ts';
 import { formatPath } from '../../src/objects/data/path.ts';

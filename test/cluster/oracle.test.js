@@ -3,7 +3,7 @@
 import { delimiter, join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, inject, test } from 'vitest';
-import { resolveTarget } from '../../src/kube/login/kubeconfig.ts';
+import { resolveTarget } from '../../src/kube/auth/kubeconfig.ts';
 import { parseJson } from '../../src/objects/data/json.ts';
 import { parseDocuments } from '../../src/objects/yaml/documents.ts';
 import { toYaml } from '../../src/objects/yaml/write.ts';

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { describe, expect, inject, test } from 'vitest';
-import { appNamed } from '../../src/engine/app.ts';
+import { appNamed } from '../../src/engine/model/app.ts';
 import { readApplySetParent } from '../../src/engine/record/parent.ts';
 import { fixture, ok } from '../support/fixture.js';
 import { configMap, deployment, secret } from '../support/objects.js';

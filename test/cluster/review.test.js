@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { openPlan } from '../../src/engine/saved-plan.ts';
+import { openPlan } from '../../src/app/saved-plan.ts';
 import { history, planRollback } from '../../src/index.ts';
 import { decoded, fixture, ok } from '../support/fixture.js';
 import { expireLease, killAtWrite } from '../support/kill.js';

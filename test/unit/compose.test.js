@@ -5,7 +5,7 @@ import { readAnswer, readRelatedRules } from '../../src/compose/hooks/answer.ts'
 import { endpointOf } from '../../src/compose/hooks/endpoint.ts';
 import { repeatedField } from '../../src/compose/hooks/webhook.ts';
 import { overlay } from '../../src/compose/parents/revisions.ts';
-import { recordOf, withoutEcho } from '../../src/engine/children/last-applied.ts';
+import { recordOf, withoutEcho } from '../../src/engine/resource/children/last-applied.ts';
 import { crdFor } from '../../src/objects/crd.ts';
 import { goJson } from '../../src/objects/data/go-json.ts';
 import { matches, selectorFlaw } from '../../src/objects/selectors.ts';

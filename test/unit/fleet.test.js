@@ -1,11 +1,11 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { distribute } from '../../src/fleet/placing/distribute.ts';
-import { divide } from '../../src/fleet/placing/divide.ts';
-import { override, withImageParts } from '../../src/fleet/placing/override.ts';
-import { checkRules } from '../../src/fleet/placing/rules.ts';
-import { soakLeft } from '../../src/fleet/rolling/soak.ts';
-import { wavesOf } from '../../src/fleet/rolling/waves.ts';
+import { distribute } from '../../src/placement/distribute.ts';
+import { divide } from '../../src/placement/divide.ts';
+import { override, withImageParts } from '../../src/placement/override.ts';
+import { checkRules } from '../../src/placement/rules.ts';
+import { soakLeft } from '../../src/app/rollout/soak.ts';
+import { wavesOf } from '../../src/app/rollout/waves.ts';
 import { claim, configMap, deployment, secret } from '../support/objects.js';
 
 const SEED = { seed: 7, numRuns: 300 };

@@ -1,8 +1,8 @@
 import { symlinkSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { prepare } from '../../src/engine/planning/prepare.ts';
-import { render } from '../../src/engine/render.ts';
+import { prepare } from '../../src/engine/desired/prepare.ts';
+import { render } from '../../src/engine/desired/render.ts';
 import { load } from '../../src/index.ts';
 import { annotated, configMap, crd, namespace, widget } from '../support/objects.js';
 import { scratchFolder } from '../support/process.js';

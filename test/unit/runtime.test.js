@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { parseAddress } from '../../src/cli/definitions/flags.ts';
 import { openSyncRecord } from '../../src/engine/record/sync-record.ts';
-import { ConflictBackoff, DEFAULT_CONFLICT_BACKOFF } from '../../src/runtime/rivalry.ts';
+import { ConflictBackoff, DEFAULT_CONFLICT_BACKOFF } from '../../src/runtime/conflict-backoff.ts';
 import { TokenBucket } from '../../src/runtime/token-bucket.ts';
 import { WorkQueue } from '../../src/runtime/work-queue.ts';
 import { pruneLimit } from '../../src/sync/prune-limit.ts';

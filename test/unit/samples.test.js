@@ -6,7 +6,7 @@ import { expect, test } from 'vitest';
 import { definitionOf } from '../../src/compose/from-object.ts';
 import { REVISIONS } from '../../src/compose/metacontroller-api.ts';
 import { revisionsOf } from '../../src/compose/parents/revisions.ts';
-import { recordedIn } from '../../src/engine/children/last-applied.ts';
+import { recordedIn } from '../../src/engine/resource/children/last-applied.ts';
 import { openSettings } from '../../src/sandbox/control-plane.ts';
 
 const TESTS = join(import.meta.dirname, '..');

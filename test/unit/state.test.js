@@ -5,8 +5,8 @@ import { joinPatches, mergePatch } from '../../src/objects/merging/merge-patch.t
 import { localKeyOf } from '../../src/state/checkpoint.ts';
 import { ruleFrom } from '../../src/state/policy/rules.ts';
 import { readPolicy } from '../../src/state/policy/schema.ts';
-import { entryOf } from '../../src/state/saving/entry.ts';
-import { nextCheckpoint } from '../../src/state/saving/merge.ts';
+import { entryOf } from '../../src/state/save/entry.ts';
+import { nextCheckpoint } from '../../src/state/save/merge.ts';
 import { groupsOf } from '../../src/state/storage/encoding.ts';
 import { scratchFolder } from '../support/process.js';
 

@@ -1,8 +1,8 @@
 // apply, diff and delete: each makes a plan and shows it, and two of them go on to carry it out.
 
 import { problemsOf, TrueupError } from '../../base/errors.ts';
-import { planDelete, planSource, type Plan, type PlanOptions } from '../../engine/plan.ts';
-import type { SavedPlan } from '../../engine/saved-plan.ts';
+import { planDelete, planSource, type Plan, type PlanOptions } from '../../engine/plan/plan.ts';
+import type { SavedPlan } from '../../app/saved-plan.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { retryReporter } from '../../kube/retry.ts';
 import type { KubeObject } from '../../objects/types.ts';

@@ -1,8 +1,8 @@
 import { problemsOf, type Problem } from '../../base/errors.ts';
-import type { Revision } from '../../engine/changes.ts';
-import type { ApplyResult } from '../../engine/events.ts';
+import type { Revision } from '../../engine/model/changes.ts';
+import type { ApplyResult } from '../../engine/run/events.ts';
 import { history, planRollback, planUndo, type RollbackOptions } from '../../engine/history.ts';
-import { Plan } from '../../engine/plan.ts';
+import { Plan } from '../../engine/plan/plan.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { inClusters } from '../running/each-cluster.ts';
 import { parseRevision, type PlanFlags, type SubjectFlags } from '../definitions/flags.ts';

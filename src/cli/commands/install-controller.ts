@@ -4,7 +4,7 @@ import type { Problem } from '../../base/errors.ts';
 import { loadControllers } from '../../compose/files.ts';
 import { isControllerObject } from '../../compose/from-object.ts';
 import { controllerManifests, crdsFor } from '../../compose/install.ts';
-import { render } from '../../engine/render.ts';
+import { render } from '../../engine/desired/render.ts';
 import { toYaml } from '../../objects/yaml/write.ts';
 import { resourceCalled } from '../../runtime/install.ts';
 import { MODULE } from '../../sources/paths.ts';

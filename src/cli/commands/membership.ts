@@ -1,11 +1,11 @@
 // hub join, and hub leave.
 
 import { TrueupError } from '../../base/errors.ts';
-import { appNamed } from '../../engine/app.ts';
-import { apply, deleteApp } from '../../engine/apply.ts';
+import { appNamed } from '../../engine/model/app.ts';
+import { apply, deleteApp } from '../../engine/run/apply.ts';
 
-import { ensureCrd } from '../../engine/children/ensure-crd.ts';
-import { plan, type PlanOptions } from '../../engine/plan.ts';
+import { ensureCrd } from '../../engine/resource/ensure.ts';
+import { plan, type PlanOptions } from '../../engine/plan/plan.ts';
 import { readApplySetParent } from '../../engine/record/parent.ts';
 import { hubCrds } from '../../hub/api/crds.ts';
 import { CLUSTERS } from '../../hub/api/types.ts';
@@ -23,10 +23,10 @@ import { HUB_NAMESPACE, identityOf } from '../../hub/identity.ts';
 import { letAllGo } from '../../hub/propagation/runs.ts';
 
 import { type Cluster } from '../../kube/cluster.ts';
-import { resolveTarget } from '../../kube/login/kubeconfig.ts';
+import { resolveTarget } from '../../kube/auth/kubeconfig.ts';
 
 import { clusterUid } from '../../kube/uids.ts';
-import { PART_OF_LABEL } from '../../objects/marks.ts';
+import { PART_OF_LABEL } from '../../objects/well-known.ts';
 import { omit } from '../../objects/data/values.ts';
 import type { ClusterFlags } from '../definitions/flags.ts';
 import type { Session } from '../session.ts';

@@ -3,9 +3,9 @@
 import { basename, resolve } from 'node:path';
 import { allOrProblems } from '../../base/async.ts';
 import { messageOf, TrueupError } from '../../base/errors.ts';
-import { countActions, type Change } from '../../engine/changes.ts';
-import { compare } from '../../engine/compare.ts';
-import { render } from '../../engine/render.ts';
+import { countActions, type Change } from '../../engine/model/changes.ts';
+import { compare } from '../../engine/plan/compare.ts';
+import { render } from '../../engine/desired/render.ts';
 import type { Capabilities } from '../../kube/capabilities.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
 import type { KubeObject } from '../../objects/types.ts';

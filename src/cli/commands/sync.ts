@@ -1,7 +1,7 @@
 // sync, and the command that installs it in a cluster.
 
 import { describeProblem, TrueupError, type Problem } from '../../base/errors.ts';
-import { checkProtectable } from '../../engine/rules/protection.ts';
+import { checkProtectable } from '../../engine/guards/protection.ts';
 import { discover } from '../../kube/discovery.ts';
 import { hasPassword } from '../../sources/git.ts';
 import { AppSync } from '../../sync/app-sync.ts';

@@ -2,7 +2,7 @@
 
 import type { Command, Option } from 'commander';
 import type { Environment } from '../../base/programs.ts';
-import { contextNames } from '../../kube/login/kubeconfig.ts';
+import { contextNames } from '../../kube/auth/kubeconfig.ts';
 import { SCRIPTS } from './scripts.ts';
 
 type Candidate = readonly [value: string, description?: string];

@@ -1,4 +1,4 @@
-import { appNamed, type App } from '../../engine/app.ts';
+import { appNamed, type App } from '../../engine/model/app.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import type { SubjectFlags } from '../definitions/flags.ts';
 import type { Session } from '../session.ts';

@@ -2,11 +2,11 @@
 
 import { plural } from '../../base/collections.ts';
 import { TrueupError, type Problem } from '../../base/errors.ts';
-import { isDestructive } from '../../engine/changes.ts';
-import { unreachableProblem, type Unreachable } from '../../fleet/fleet.ts';
-import { merged, type FleetPlan, type Planned } from '../../fleet/rolling/plan.ts';
-import type { RolloutResult } from '../../fleet/rolling/rollout.ts';
-import type { Wave } from '../../fleet/rolling/waves.ts';
+import { isDestructive } from '../../engine/model/changes.ts';
+import { unreachableProblem, type Unreachable } from '../../app/fleet.ts';
+import { merged, type FleetPlan, type Planned } from '../../app/rollout/plan.ts';
+import type { RolloutResult } from '../../app/rollout/rollout.ts';
+import type { Wave } from '../../app/rollout/waves.ts';
 import type { RunFlags } from '../definitions/flags.ts';
 import { cancelled, type Session } from '../session.ts';
 import { planJson, type Wording } from '../views/plan.ts';
@@ -79,7 +79,7 @@ export class FleetRunner {
     const planned = this.#planned;
     if (dryRun) return { clusters: [], problems: [] };
     const [{ rollOut }, { FleetProgress, rolloutSummary }] = await Promise.all([
-      import('../../fleet/rolling/rollout.ts'),
+      import('../../app/rollout/rollout.ts'),
       import('../views/fleet-progress.ts'),
     ]);
     if (!yes && !(await this.#confirm())) throw cancelled();

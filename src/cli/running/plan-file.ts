@@ -1,8 +1,8 @@
 import { TrueupError } from '../../base/errors.ts';
 import { replaceFile } from '../../base/files.ts';
-import type { Plan } from '../../engine/plan.ts';
-import { openFleetPlan, openPlan, saveFleetPlan, savePlan, type SavedPlan } from '../../engine/saved-plan.ts';
-import type { Planned } from '../../fleet/rolling/plan.ts';
+import type { Plan } from '../../engine/plan/plan.ts';
+import { openFleetPlan, openPlan, saveFleetPlan, savePlan, type SavedPlan } from '../../app/saved-plan.ts';
+import type { Planned } from '../../app/rollout/plan.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
 import { decodeText } from '../../objects/data/text.ts';

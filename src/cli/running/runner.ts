@@ -1,8 +1,8 @@
 // Shows a plan, asks about it, and follows it as it runs.
 
 import { TrueupError } from '../../base/errors.ts';
-import type { ApplyResult } from '../../engine/events.ts';
-import { Plan, PlanError } from '../../engine/plan.ts';
+import type { ApplyResult } from '../../engine/run/events.ts';
+import { Plan, PlanError } from '../../engine/plan/plan.ts';
 import type { RunFlags } from '../definitions/flags.ts';
 import { cancelled, type Session } from '../session.ts';
 import { planJson, planLines, planSummary, type Wording } from '../views/plan.ts';
@@ -51,7 +51,7 @@ export class Runner {
     const { dryRun, yes, wait = false, history, filename } = this.#flags;
     if (dryRun || (Plan.dataOf(approved).isNoOp && !wait && history === undefined && !session.wantsJson)) return;
     const [{ apply }, { Progress, resultLines }] = await Promise.all([
-      import('../../engine/apply.ts'),
+      import('../../engine/run/apply.ts'),
       import('../views/progress.ts'),
     ]);
     const progress = new Progress(session.err, this.#wording, approved);

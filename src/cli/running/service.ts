@@ -5,7 +5,7 @@ import { childController, inBackground } from '../../base/async.ts';
 import { Log, type Level } from '../../runtime/log.ts';
 import { Runtime } from '../../runtime/runtime.ts';
 import { serve, type Address } from '../../runtime/server.ts';
-import type { Service } from '../../runtime/terms.ts';
+import type { Service } from '../../runtime/service.ts';
 import type { Session } from '../session.ts';
 import { LogView } from '../views/log.ts';
 

@@ -2,7 +2,7 @@
 
 import { getOrSet, listSome, plural } from '../../base/collections.ts';
 import { TrueupError } from '../../base/errors.ts';
-import { isSelected, type ComponentSelection } from '../../engine/planning/selection.ts';
+import { isSelected, type ComponentSelection } from '../../engine/plan/selection.ts';
 import {
   checkFleet,
   membersNamed,
@@ -11,9 +11,9 @@ import {
   type Member,
   type Reached,
   type Unreachable,
-} from '../../fleet/fleet.ts';
-import { needsPresence } from '../../fleet/placing/place.ts';
-import { renderFleet, type FleetRendering, type FleetSource, type RenderOptions } from '../../fleet/render.ts';
+} from '../../app/fleet.ts';
+import { needsPresence } from '../../placement/place.ts';
+import { renderFleet, type FleetRendering, type FleetSource, type RenderOptions } from '../../app/render.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { placeOf } from '../../objects/origin.ts';
 import type { SourceContext } from '../../sources/context.ts';

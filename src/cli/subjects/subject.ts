@@ -3,7 +3,7 @@
 import { TrueupError, type Problem } from '../../base/errors.ts';
 import { capabilitiesOf, type Capabilities } from '../../kube/capabilities.ts';
 import type { Cluster } from '../../kube/cluster.ts';
-import type { DocumentLookup } from '../../objects/fragments.ts';
+import type { DocumentLookup } from '../../objects/document-cache.ts';
 import { own } from '../../objects/data/values.ts';
 import type { SourceContext } from '../../sources/context.ts';
 import { mergeLayers, parseSetting, withSettings, type Overrides } from '../../sources/params.ts';

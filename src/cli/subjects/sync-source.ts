@@ -8,7 +8,7 @@ import type { Access, SourceContext } from '../../sources/context.ts';
 import { findUpwards, isFolder, readStream } from '../../sources/files.ts';
 import { confinedTo, Repository } from '../../sources/git.ts';
 import { PROJECT_FILE } from '../../sources/project/read.ts';
-import { FileTracker } from '../../sources/snapshot.ts';
+import { FileTracker } from '../../sources/file-tracker.ts';
 import { fileFeed } from '../../sync/feeds/files.ts';
 import { gitFeed, problemInRepository } from '../../sync/feeds/git.ts';
 import type { Feed, Source } from '../../sync/feeds/source.ts';

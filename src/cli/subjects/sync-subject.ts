@@ -1,7 +1,7 @@
 // A sync into one cluster. Its app and its cluster are settled at the start.
 
 import { TrueupError } from '../../base/errors.ts';
-import { appNamed, type App } from '../../engine/app.ts';
+import { appNamed, type App } from '../../engine/model/app.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { Feed, Source } from '../../sync/feeds/source.ts';

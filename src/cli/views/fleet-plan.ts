@@ -3,10 +3,10 @@
 import { hash } from 'node:crypto';
 import { describeDuration } from '../../base/clock.ts';
 import { getOrSet, groupBy, listSome, plural } from '../../base/collections.ts';
-import { countActions, isWrite, type Change } from '../../engine/changes.ts';
-import { Plan } from '../../engine/plan.ts';
-import type { Planned } from '../../fleet/rolling/plan.ts';
-import type { Wave } from '../../fleet/rolling/waves.ts';
+import { countActions, isWrite, type Change } from '../../engine/model/changes.ts';
+import { Plan } from '../../engine/plan/plan.ts';
+import type { Planned } from '../../app/rollout/plan.ts';
+import type { Wave } from '../../app/rollout/waves.ts';
 import { refKey } from '../../objects/identity.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
 import type { Line } from '../terminal/stream.ts';

@@ -1,6 +1,6 @@
 import { describeDuration } from '../../base/clock.ts';
 import { groupBy, plural } from '../../base/collections.ts';
-import type { ClusterProgress, ClusterState, RolloutResult } from '../../fleet/rolling/rollout.ts';
+import type { ClusterProgress, ClusterState, RolloutResult } from '../../app/rollout/rollout.ts';
 import { LiveLines } from '../terminal/live-lines.ts';
 import { plainText, table, type Line, type Span, type Stream, type Style } from '../terminal/stream.ts';
 import { describeCounts, type Wording } from './plan.ts';

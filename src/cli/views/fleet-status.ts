@@ -3,7 +3,7 @@
 import { getOrSet, groupBy, plural } from '../../base/collections.ts';
 import { describeRef } from '../../base/errors.ts';
 import type { ObjectStatus } from '../../engine/status.ts';
-import type { ClusterStatus, Standing } from '../../fleet/status.ts';
+import type { ClusterStatus, Standing } from '../../app/status.ts';
 import { headings, table, type Line, type Span, type Style } from '../terminal/stream.ts';
 
 type Cell = Standing | 'missing' | 'kept' | '-';

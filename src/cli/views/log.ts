@@ -1,5 +1,5 @@
 import type { Problem } from '../../base/errors.ts';
-import type { FieldChange } from '../../engine/changes.ts';
+import type { FieldChange } from '../../engine/model/changes.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
 import type { Level, LogEntry } from '../../runtime/log.ts';
 import type { Line, Span, Stream, Style } from '../terminal/stream.ts';

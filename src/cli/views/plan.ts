@@ -1,7 +1,7 @@
 import { groupBy, plural } from '../../base/collections.ts';
 import { describeRef } from '../../base/errors.ts';
-import { isWrite, type Action, type Change, type Counts } from '../../engine/changes.ts';
-import type { Plan } from '../../engine/plan.ts';
+import { isWrite, type Action, type Change, type Counts } from '../../engine/model/changes.ts';
+import type { Plan } from '../../engine/plan/plan.ts';
 import type { Line, Style } from '../terminal/stream.ts';
 import { fieldLines } from './fields.ts';
 

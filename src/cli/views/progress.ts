@@ -1,8 +1,8 @@
 import { describeDuration } from '../../base/clock.ts';
 import { describeRef } from '../../base/errors.ts';
-import { isWrite } from '../../engine/changes.ts';
-import type { ApplyEvent, ApplyResult, Outcome } from '../../engine/events.ts';
-import type { Plan } from '../../engine/plan.ts';
+import { isWrite } from '../../engine/model/changes.ts';
+import type { ApplyEvent, ApplyResult, Outcome } from '../../engine/run/events.ts';
+import type { Plan } from '../../engine/plan/plan.ts';
 import { LiveLines } from '../terminal/live-lines.ts';
 import type { Line, Stream } from '../terminal/stream.ts';
 import { describeCounts, looksOf, type Wording } from './plan.ts';

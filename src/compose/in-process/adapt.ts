@@ -6,7 +6,7 @@ import { describeDuration, onAbort } from '../../base/clock.ts';
 import { messageOf, TrueupError } from '../../base/errors.ts';
 import { crdFor } from '../../objects/crd.ts';
 import { isBuiltInGroup, pluralOf, splitApiVersion } from '../../objects/identity.ts';
-import { PAUSABLE_ANNOTATION } from '../../objects/marks.ts';
+import { PAUSABLE_ANNOTATION } from '../../objects/well-known.ts';
 import { formatPath, type Path } from '../../objects/data/path.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { copyOf, isMap, own, type Fields } from '../../objects/data/values.ts';

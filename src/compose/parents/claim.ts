@@ -1,7 +1,7 @@
 // Which of the objects in the caches are a parent's children.
 
-import { adopt, release } from '../../engine/children/edit.ts';
-import type { OwnerScope, ObservedChild } from '../../engine/children/family.ts';
+import { adopt, release } from '../../engine/resource/edit.ts';
+import type { OwnerScope, ObservedChild } from '../../engine/resource/children/types.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { matches, type LabelSelector } from '../../objects/selectors.ts';
 import type { KubeObject } from '../../objects/types.ts';

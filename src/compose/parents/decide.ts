@@ -1,7 +1,7 @@
 // Asks the hook what a parent should have: once, or during a rolling update once for each revision.
 
 import type { Problem } from '../../base/errors.ts';
-import type { OwnerScope, ObservedChild } from '../../engine/children/family.ts';
+import type { OwnerScope, ObservedChild } from '../../engine/resource/children/types.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { kindKey } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';

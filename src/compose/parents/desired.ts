@@ -1,7 +1,7 @@
 // From the children that a hook returned to those that the engine is to write. Pure.
 
 import { TrueupError, type Problem } from '../../base/errors.ts';
-import type { DesiredChild } from '../../engine/children/family.ts';
+import type { DesiredChild } from '../../engine/resource/children/types.ts';
 import { isBuiltInGroup, joinApiVersion, refKey, refOf } from '../../objects/identity.ts';
 import { isEmptySelector, selectorFlaw, unmetRequirement, type LabelSelector } from '../../objects/selectors.ts';
 import type { KubeObject } from '../../objects/types.ts';

@@ -4,13 +4,13 @@
 import { hash } from 'node:crypto';
 import { listSome } from '../../base/collections.ts';
 import type { ObjectRef, Problem } from '../../base/errors.ts';
-import type { ObservedChild } from '../../engine/children/family.ts';
-import type { ChildWrite } from '../../engine/children/reconcile.ts';
+import type { ObservedChild } from '../../engine/resource/children/types.ts';
+import type { ChildWrite } from '../children/reconcile.ts';
 import { refKey } from '../../objects/identity.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { omit } from '../../objects/data/values.ts';
-import { ConflictBackoff, type ConflictBackoffOptions } from '../../runtime/rivalry.ts';
+import { ConflictBackoff, type ConflictBackoffOptions } from '../../runtime/conflict-backoff.ts';
 import type { Group } from '../definition.ts';
 import type { Answer } from '../hooks/answer.ts';
 

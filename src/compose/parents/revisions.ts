@@ -2,8 +2,8 @@
 
 import { hash } from 'node:crypto';
 import { groupBy } from '../../base/collections.ts';
-import { adopt, create, discard, store } from '../../engine/children/edit.ts';
-import { withOwner, type OwnerScope } from '../../engine/children/family.ts';
+import { adopt, create, discard, store } from '../../engine/resource/edit.ts';
+import { withOwner, type OwnerScope } from '../../engine/resource/children/types.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { goJson } from '../../objects/data/go-json.ts';
 import { kindKey, parseRefKey, refKey } from '../../objects/identity.ts';

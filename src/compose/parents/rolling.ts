@@ -1,7 +1,7 @@
 // One step of a rolling update: which children move to the latest revision.
 
 import { describeRef } from '../../base/errors.ts';
-import type { ObservedChild } from '../../engine/children/family.ts';
+import type { ObservedChild } from '../../engine/resource/children/types.ts';
 import { refOf } from '../../objects/identity.ts';
 import { conditionOf } from '../../objects/readiness/readiness.ts';
 import type { KubeObject } from '../../objects/types.ts';

@@ -2,8 +2,8 @@
 
 import { hash } from 'node:crypto';
 import { timestampOf } from '../../base/clock.ts';
-import { storeStatus } from '../../engine/children/edit.ts';
-import type { OwnerScope } from '../../engine/children/family.ts';
+import { storeStatus } from '../../engine/resource/edit.ts';
+import type { OwnerScope } from '../../engine/resource/children/types.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { diffValues } from '../../objects/diff.ts';
 import { stringifyJson } from '../../objects/data/json.ts';

@@ -2,11 +2,16 @@
 
 import { byText } from '../../base/collections.ts';
 import { describeProblem, TrueupError, type Problem } from '../../base/errors.ts';
-import { store, withFinalizer } from '../../engine/children/edit.ts';
-import { AFTER_CONFLICT, ConflictError, type OwnerScope, type ObservedChild } from '../../engine/children/family.ts';
-import { reconcileChildren, type Reconciled } from '../../engine/children/reconcile.ts';
+import { store, withFinalizer } from '../../engine/resource/edit.ts';
+import {
+  AFTER_CONFLICT,
+  ConflictError,
+  type OwnerScope,
+  type ObservedChild,
+} from '../../engine/resource/children/types.ts';
+import { reconcileChildren, type Reconciled } from '../children/reconcile.ts';
 import { isBuiltInGroup, objectKey } from '../../objects/identity.ts';
-import { isSwitchedOn, PAUSE_ACKNOWLEDGED_ANNOTATION, PAUSED_ANNOTATION } from '../../objects/marks.ts';
+import { isSwitchedOn, PAUSE_ACKNOWLEDGED_ANNOTATION, PAUSED_ANNOTATION } from '../../objects/well-known.ts';
 import { formatPath } from '../../objects/data/path.ts';
 import type { Scrub } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';

@@ -1,4 +1,4 @@
-import type { ChildStrategy, Verdicts } from '../../engine/children/family.ts';
+import type { ChildStrategy, Verdicts } from '../../engine/resource/children/types.ts';
 import type { Client } from '../../kube/client.ts';
 import { matches } from '../../objects/selectors.ts';
 import type { KubeObject } from '../../objects/types.ts';

@@ -9,9 +9,9 @@ import type { Client } from '../../kube/client.ts';
 import { parseJson } from '../../objects/data/json.ts';
 import type { ReadinessRule } from '../../objects/readiness/rules.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import type { App } from '../app.ts';
-import type { Revision } from '../changes.ts';
-import { readPieces, splitIntoPieces, writePiece } from './pieces.ts';
+import type { App } from '../model/app.ts';
+import type { Revision } from '../model/changes.ts';
+import { readPieces, splitIntoPieces, writePiece } from './chunks.ts';
 
 const VERSION = 1;
 const HEADER = `{"version":${VERSION}}`;

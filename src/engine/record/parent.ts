@@ -14,13 +14,13 @@ import type { ReadinessRule } from '../../objects/readiness/rules.ts';
 import { bytesIn } from '../../objects/redact.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
 import { mapAt, type Fields } from '../../objects/data/values.ts';
-import { APP_LABEL, type App } from '../app.ts';
-import type { RunState } from '../changes.ts';
-import { redactedError } from '../refusals.ts';
+import { APP_LABEL, type App } from '../model/app.ts';
+import type { RunState } from '../model/changes.ts';
+import { redactedError } from '../model/rejections.ts';
 import { decodeIndex, encodeIndex, revisionName, type StoredRevision } from './history.ts';
 import { decodeInventory, encodeInventory, type DocumentCache, type Inventory } from './inventory.ts';
-import { deletePieces, readPieces, splitIntoPieces, writePiece } from './pieces.ts';
-import type { Scope } from './scope.ts';
+import { deletePieces, readPieces, splitIntoPieces, writePiece } from './chunks.ts';
+import type { Scope } from '../model/scope.ts';
 
 const FORMAT = 1;
 const ID_LABEL = 'applyset.kubernetes.io/id';

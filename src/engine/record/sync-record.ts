@@ -6,7 +6,7 @@ import type { Client, Name } from '../../kube/client.ts';
 import { SECRETS } from '../../kube/resource.ts';
 import { bytesIn } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { RECORD_OF_LABEL, type App } from '../app.ts';
+import { RECORD_OF_LABEL, type App } from '../model/app.ts';
 import type { SyncStatus } from './sync-status.ts';
 
 const FORMAT = 1;

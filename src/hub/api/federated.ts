@@ -5,7 +5,7 @@ import { sortedUnique } from '../../base/collections.ts';
 import type { ObjectRef } from '../../base/errors.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { controllerOf, keyFor, kindKey, kindKeyOf, refOf } from '../../objects/identity.ts';
-import { isSwitchedOn } from '../../objects/marks.ts';
+import { isSwitchedOn } from '../../objects/well-known.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { at } from '../../objects/data/values.ts';
 import { FEDERATED, ORPHAN_ANNOTATION, type Entry, type Federated, type FederatedSpec } from './types.ts';

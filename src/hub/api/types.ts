@@ -1,7 +1,7 @@
 // The hub's kinds, and the marks that it reads and writes. See docs/hub.md.
 
 import { API_VERSION } from '../../base/formats.ts';
-import type { OverrideRule, PlacementRule, Taint } from '../../fleet/placing/rules.ts';
+import type { OverrideRule, PlacementRule, Taint } from '../../placement/rules.ts';
 import { customResource, type Resource } from '../../kube/resource.ts';
 import type { KubeObject } from '../../objects/types.ts';
 

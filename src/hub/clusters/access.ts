@@ -1,7 +1,7 @@
 // From a Secret to a way into a member. Whoever can write the Secret must not get to run programs or read files here.
 
 import { TrueupError } from '../../base/errors.ts';
-import type { ExecEntry, Target, UserEntry } from '../../kube/login/kubeconfig.ts';
+import type { ExecEntry, Target, UserEntry } from '../../kube/auth/kubeconfig.ts';
 import { bytesIn } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { at, isMap, listAt, mapAt, own, stringAt, type Fields } from '../../objects/data/values.ts';

@@ -3,7 +3,7 @@
 import { TrueupError } from '../../base/errors.ts';
 import { API_VERSION } from '../../base/formats.ts';
 import type { Client } from '../../kube/client.ts';
-import { readPem, type Target } from '../../kube/login/kubeconfig.ts';
+import { readPem, type Target } from '../../kube/auth/kubeconfig.ts';
 import { NAMESPACES, SECRETS } from '../../kube/resource.ts';
 import { isDnsLabel } from '../../objects/identity.ts';
 import { bytesIn } from '../../objects/redact.ts';

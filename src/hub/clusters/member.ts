@@ -2,7 +2,7 @@
 
 import { childController, inBackground, inTime } from '../../base/async.ts';
 import { messageOf, TrueupError } from '../../base/errors.ts';
-import type { Target } from '../../kube/login/kubeconfig.ts';
+import type { Target } from '../../kube/auth/kubeconfig.ts';
 import { fieldIs, SECRETS } from '../../kube/resource.ts';
 import { clusterUid } from '../../kube/uids.ts';
 import type { ConditionUpdate } from '../../objects/conditions.ts';

@@ -1,6 +1,6 @@
 // Which policies are about an object. Pure.
 
-import { selectsObject } from '../../fleet/placing/rules.ts';
+import { selectsObject } from '../../placement/rules.ts';
 import { controllerOf, CRD, isBuiltInGroup, kindKeyOf, splitApiVersion } from '../../objects/identity.ts';
 import { isOwnRecord } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';

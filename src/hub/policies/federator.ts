@@ -1,8 +1,8 @@
 // Keeps a FederatedObject for each source that a policy selects, or that follows a workload.
 
 import { describeRef, TrueupError } from '../../base/errors.ts';
-import { create, store, withFinalizer } from '../../engine/children/edit.ts';
-import { ConflictError } from '../../engine/children/family.ts';
+import { create, store, withFinalizer } from '../../engine/resource/edit.ts';
+import { ConflictError } from '../../engine/resource/children/types.ts';
 import { hasStatus } from '../../kube/api-error.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { kindKey, kindKeyOf, objectKey, parseRefKey, refKey, refOf } from '../../objects/identity.ts';

@@ -1,8 +1,8 @@
 // Which clusters need a ConfigMap, a Secret, a claim or a ServiceAccount, because a workload that uses it is there.
 
 import { getOrSet, sortedUnique } from '../../base/collections.ts';
-import { followersOf } from '../../fleet/placing/distribute.ts';
-import { isSwitchedOn } from '../../objects/marks.ts';
+import { followersOf } from '../../placement/distribute.ts';
+import { isSwitchedOn } from '../../objects/well-known.ts';
 import { podTemplateOf } from '../../objects/pods.ts';
 import { equal } from '../../objects/data/values.ts';
 import { entryIn, isOrphaning, targetsOf } from '../api/federated.ts';

@@ -2,10 +2,10 @@
 
 import { byText, sortedUnique } from '../../base/collections.ts';
 import { API_VERSION } from '../../base/formats.ts';
-import { withOwner } from '../../engine/children/family.ts';
-import { whyNotSelected, type Candidate } from '../../fleet/placing/rules.ts';
+import { withOwner } from '../../engine/resource/children/types.ts';
+import { whyNotSelected, type Candidate } from '../../placement/rules.ts';
 import { parseRefKey, refOf } from '../../objects/identity.ts';
-import { PROTECT_ANNOTATION } from '../../objects/marks.ts';
+import { PROTECT_ANNOTATION } from '../../objects/well-known.ts';
 import { dropServerFields } from '../../objects/normalise.ts';
 import { isSecret } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';

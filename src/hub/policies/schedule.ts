@@ -1,9 +1,9 @@
 // Where a policy sends one object, given where it is. Pure.
 
 import { durationOf } from '../../base/clock.ts';
-import { divide } from '../../fleet/placing/divide.ts';
-import { place, replicasOf } from '../../fleet/placing/place.ts';
-import { whyNotSelected, type Candidate, type Taint } from '../../fleet/placing/rules.ts';
+import { divide } from '../../placement/divide.ts';
+import { place, replicasOf } from '../../placement/place.ts';
+import { whyNotSelected, type Candidate, type Taint } from '../../placement/rules.ts';
 import { objectKey } from '../../objects/identity.ts';
 import { conditionOf } from '../../objects/readiness/readiness.ts';
 import type { KubeObject } from '../../objects/types.ts';

@@ -1,6 +1,6 @@
 // What a policy says of itself. Pure.
 
-import { whyNotSelected, type Candidate, type ResourceSelector } from '../../fleet/placing/rules.ts';
+import { whyNotSelected, type Candidate, type ResourceSelector } from '../../placement/rules.ts';
 import { conditionFor } from '../../objects/conditions.ts';
 import { kindKeyOf } from '../../objects/identity.ts';
 import { PROPAGATION_POLICIES, type Policy } from '../api/types.ts';

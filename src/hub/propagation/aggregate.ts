@@ -2,7 +2,7 @@
 
 import { timestampOf } from '../../base/clock.ts';
 import { kindKeyOf } from '../../objects/identity.ts';
-import { FIELD_MANAGER } from '../../objects/marks.ts';
+import { FIELD_MANAGER } from '../../objects/well-known.ts';
 import { conditionOf } from '../../objects/readiness/readiness.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { at, listAt, mapAt, numberAt, stringAt, type Fields } from '../../objects/data/values.ts';

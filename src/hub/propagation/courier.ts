@@ -2,15 +2,15 @@
 
 import { childController } from '../../base/async.ts';
 import { messageOf, problemsOf } from '../../base/errors.ts';
-import { isContainer } from '../../engine/rules/order.ts';
-import { AlreadyOwnedError } from '../../engine/rules/ownership.ts';
+import { isContainer } from '../../engine/desired/order.ts';
+import { AlreadyOwnedError } from '../../engine/guards/ownership.ts';
 import { ConnectionError } from '../../kube/api-error.ts';
 import { NotServed } from '../../kube/kinds.ts';
 import { kindKey, kindKeyOf, refKey } from '../../objects/identity.ts';
-import { UPDATE_ANNOTATION } from '../../objects/marks.ts';
+import { UPDATE_ANNOTATION } from '../../objects/well-known.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { Log } from '../../runtime/log.ts';
-import { ConflictBackoff, DEFAULT_CONFLICT_BACKOFF } from '../../runtime/rivalry.ts';
+import { ConflictBackoff, DEFAULT_CONFLICT_BACKOFF } from '../../runtime/conflict-backoff.ts';
 import type { Urgency, WorkQueue } from '../../runtime/work-queue.ts';
 import { hasCopyInside, subjectOf } from '../api/federated.ts';
 import { OWNER_ANNOTATION, type ClusterObject, type Code, type Federated } from '../api/types.ts';

@@ -3,15 +3,15 @@
 import { describeDuration } from '../../base/clock.ts';
 import { listSome } from '../../base/collections.ts';
 import { describeRef, TrueupError } from '../../base/errors.ts';
-import { isProven, putCopy, type Copy } from '../../engine/copies.ts';
+import { isProven, putCopy, type Copy } from './copies.ts';
 
 import { kindKey, refOf } from '../../objects/identity.ts';
-import { DIGEST_ANNOTATION, PART_OF_LABEL } from '../../objects/marks.ts';
+import { DIGEST_ANNOTATION, PART_OF_LABEL } from '../../objects/well-known.ts';
 import { hasReadiness, readinessOf } from '../../objects/readiness/readiness.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { Informer } from '../../kube/informer.ts';
 import type { Log } from '../../runtime/log.ts';
-import type { ConflictBackoff } from '../../runtime/rivalry.ts';
+import type { ConflictBackoff } from '../../runtime/conflict-backoff.ts';
 import { subjectOf } from '../api/federated.ts';
 import { OWNER_ANNOTATION, type Code, type Entry } from '../api/types.ts';
 import type { Link } from '../clusters/link.ts';

@@ -1,8 +1,8 @@
 // Namespaces that the hub makes in a member only because copies need them.
 
 import { TrueupError } from '../../base/errors.ts';
-import { copyFor, deleteCopy, putCopy, type Withdrawn } from '../../engine/copies.ts';
-import { isApplySetMember, AlreadyOwnedError } from '../../engine/rules/ownership.ts';
+import { copyFor, deleteCopy, putCopy, type Withdrawn } from './copies.ts';
+import { isApplySetMember, AlreadyOwnedError } from '../../engine/guards/ownership.ts';
 import { NAMESPACES } from '../../kube/resource.ts';
 import type { ObjectMeta } from '../../objects/types.ts';
 import { MANAGED_LABEL, OWNER_ANNOTATION } from '../api/types.ts';

@@ -1,11 +1,11 @@
 // Hands each FederatedObject to its clusters' couriers, and stores what they report.
 
 import { describeRef, messageOf } from '../../base/errors.ts';
-import { store, withFinalizer } from '../../engine/children/edit.ts';
+import { store, withFinalizer } from '../../engine/resource/edit.ts';
 import { tolerate } from '../../kube/api-error.ts';
 import { CRDS } from '../../kube/resource.ts';
 import { kindKey, objectKey, refKey } from '../../objects/identity.ts';
-import { isSwitchedOn } from '../../objects/marks.ts';
+import { isSwitchedOn } from '../../objects/well-known.ts';
 import { isSecret } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { at, equal, listAt } from '../../objects/data/values.ts';

@@ -1,11 +1,11 @@
 // One cluster's copy of a FederatedObject. Pure.
 
 import { messageOf } from '../../base/errors.ts';
-import { copyFor, type Copy } from '../../engine/copies.ts';
-import { override } from '../../fleet/placing/override.ts';
-import type { OverrideRule } from '../../fleet/placing/rules.ts';
+import { copyFor, type Copy } from './copies.ts';
+import { override } from '../../placement/override.ts';
+import type { OverrideRule } from '../../placement/rules.ts';
 import { objectKey } from '../../objects/identity.ts';
-import { DIGEST_ANNOTATION } from '../../objects/marks.ts';
+import { DIGEST_ANNOTATION } from '../../objects/well-known.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
 import { isMap } from '../../objects/data/values.ts';
 import {

@@ -1,6 +1,6 @@
 // Jobs and Pods run once. A copy that has gone may have finished first, so a finalizer keeps it until the hub knows.
 
-import { dropFinalizer } from '../../engine/copies.ts';
+import { dropFinalizer } from './copies.ts';
 import type { Client } from '../../kube/client.ts';
 import { PODS, type Resource } from '../../kube/resource.ts';
 import { kindKeyOf } from '../../objects/identity.ts';

@@ -1,9 +1,9 @@
 // Takes a copy out of a cluster that is no longer to have it.
 
 import { describeRef, TrueupError } from '../../base/errors.ts';
-import { deleteCopy, releaseCopy } from '../../engine/copies.ts';
-import { isContainer } from '../../engine/rules/order.ts';
-import { isApplySetMember } from '../../engine/rules/ownership.ts';
+import { deleteCopy, releaseCopy } from './copies.ts';
+import { isContainer } from '../../engine/desired/order.ts';
+import { isApplySetMember } from '../../engine/guards/ownership.ts';
 import { kindKey } from '../../objects/identity.ts';
 import { terminationBlockers } from '../../objects/readiness/readiness.ts';
 import { hasCopyInside, subjectOf } from '../api/federated.ts';

@@ -3,7 +3,7 @@ import { connect as connectTcp, isIP, type Socket } from 'node:net';
 import { checkServerIdentity, connect as connectTls, type ConnectionOptions } from 'node:tls';
 import { childController } from '../../base/async.ts';
 import { messageOf, TrueupError } from '../../base/errors.ts';
-import type { Credentials } from '../login/credentials.ts';
+import type { Credentials } from '../auth/credentials.ts';
 import { hostOf, portOf } from './proxy.ts';
 
 /** Where a server is, and how to know it. */

@@ -7,10 +7,10 @@ import type { Timings } from '../../base/timings.ts';
 import { VERSION } from '../../base/version.ts';
 import type { Environment } from '../../base/programs.ts';
 import type { Channel, Exchange, HttpRequest } from './channel.ts';
-import { CredentialCache, impersonationHeaders, type Credentials } from '../login/credentials.ts';
+import { CredentialCache, impersonationHeaders, type Credentials } from '../auth/credentials.ts';
 import { dial, type Endpoint } from './dial.ts';
 import { Http2Channel } from './http2-channel.ts';
-import { readPem, type Target } from '../login/kubeconfig.ts';
+import { readPem, type Target } from '../auth/kubeconfig.ts';
 import { hostOf, isLoopback, proxyFor } from './proxy.ts';
 
 /** Authenticated HTTP to one API server, on as few connections as will do. It knows nothing of Kubernetes objects. */

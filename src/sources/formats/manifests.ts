@@ -2,7 +2,7 @@
 
 import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
 import { TrueupError, type Problem } from '../../base/errors.ts';
-import { CachedDocument } from '../../objects/fragments.ts';
+import { CachedDocument } from '../../objects/document-cache.ts';
 import { LIMITS } from '../../objects/data/limits.ts';
 import { flattenLists } from '../../objects/lists.ts';
 import { placeOf } from '../../objects/origin.ts';

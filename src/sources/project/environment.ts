@@ -4,7 +4,7 @@ import { isAbsolute, join } from 'node:path';
 import { allOrProblems } from '../../base/async.ts';
 import { describePlace, TrueupError, type Problem } from '../../base/errors.ts';
 import { nearest } from '../../base/nearest.ts';
-import { COMPONENT_ANNOTATION, COMPONENT_NEEDS_ANNOTATION } from '../../objects/marks.ts';
+import { COMPONENT_ANNOTATION, COMPONENT_NEEDS_ANNOTATION } from '../../objects/well-known.ts';
 import { placeOf } from '../../objects/origin.ts';
 import type { Path } from '../../objects/data/path.ts';
 import { isMap, own } from '../../objects/data/values.ts';

@@ -1,7 +1,7 @@
 // The ways of telling an operator to keep its hands off an object. Each write is a merge patch.
 
 import { timestampOf } from '../../base/clock.ts';
-import { isSwitchedOn, PAUSE_ACKNOWLEDGED_ANNOTATION, PAUSED_ANNOTATION } from '../../objects/marks.ts';
+import { isSwitchedOn, PAUSE_ACKNOWLEDGED_ANNOTATION, PAUSED_ANNOTATION } from '../../objects/well-known.ts';
 import { annotating, patchAt } from '../../objects/merging/merge-patch.ts';
 import { parsePath } from '../../objects/data/path.ts';
 import { compile } from '../../objects/readiness/rules.ts';

@@ -8,7 +8,7 @@ import type { Client } from '../../kube/client.ts';
 import type { Discovery } from '../../kube/discovery.ts';
 import { CRDS, type Resource } from '../../kube/resource.ts';
 import { isBuiltInGroup, isKindCalled, kindKey, parseKindKey } from '../../objects/identity.ts';
-import { isSwitchedOn, PAUSABLE_ANNOTATION } from '../../objects/marks.ts';
+import { isSwitchedOn, PAUSABLE_ANNOTATION } from '../../objects/well-known.ts';
 import { parsePath, type Path } from '../../objects/data/path.ts';
 import { clusterApiPause, GARDENER_PAUSE, pauseFrom, TRUEUP_PAUSE, type Pause } from './pause.ts';
 import type { KindPolicy } from './schema.ts';

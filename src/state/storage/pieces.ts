@@ -1,7 +1,7 @@
 // The immutable Secrets that hold a store's bytes.
 
-import { ensureNamespace } from '../../engine/applying/home.ts';
-import { redactedError } from '../../engine/refusals.ts';
+import { ensureNamespace } from '../../engine/run/home.ts';
+import { redactedError } from '../../engine/model/rejections.ts';
 import { hasStatus, tolerate } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import { SECRETS } from '../../kube/resource.ts';

@@ -8,7 +8,7 @@ import type { Timings } from '../../base/timings.ts';
 import { originOf } from '../../objects/origin.ts';
 import { isMap, stringAt } from '../../objects/data/values.ts';
 import type { Access } from '../../sources/context.ts';
-import { FileTracker } from '../../sources/snapshot.ts';
+import { FileTracker } from '../../sources/file-tracker.ts';
 import type { Feed, Source } from './source.ts';
 
 export interface FileFeedOptions<Loaded> {

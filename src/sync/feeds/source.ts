@@ -1,6 +1,6 @@
 import type { Problem } from '../../base/errors.ts';
 
-import { isSelected, type ComponentSelection } from '../../engine/planning/selection.ts';
+import { isSelected, type ComponentSelection } from '../../engine/plan/selection.ts';
 import { objectsOf, type StoredRevision } from '../../engine/record/history.ts';
 import { readApplySetParent } from '../../engine/record/parent.ts';
 

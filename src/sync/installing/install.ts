@@ -2,11 +2,11 @@
 
 import { sortedUnique } from '../../base/collections.ts';
 import { TrueupError, type Problem } from '../../base/errors.ts';
-import type { App } from '../../engine/app.ts';
-import { resolveObjects } from '../../engine/planning/declare.ts';
-import { prepare } from '../../engine/planning/prepare.ts';
+import type { App } from '../../engine/model/app.ts';
+import { resolveObjects } from '../../engine/desired/resolve.ts';
+import { prepare } from '../../engine/desired/prepare.ts';
 import { newDigestKey } from '../../engine/record/parent.ts';
-import { render } from '../../engine/render.ts';
+import { render } from '../../engine/desired/render.ts';
 import type { Discovery } from '../../kube/discovery.ts';
 import { isSecret } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';

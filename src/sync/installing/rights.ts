@@ -1,8 +1,8 @@
 // What a sync must be allowed to do, for one app. Pure.
 
 import { sortedUnique } from '../../base/collections.ts';
-import type { App } from '../../engine/app.ts';
-import type { DesiredObject } from '../../engine/planning/declared.ts';
+import type { App } from '../../engine/model/app.ts';
+import type { DesiredObject } from '../../engine/model/desired-object.ts';
 import { syncRecordName } from '../../engine/record/sync-record.ts';
 import { AUTOSCALERS, EVENTS, NAMESPACES, PODS, REPLICA_SETS, SECRETS } from '../../kube/resource.ts';
 import { isBuiltInGroup } from '../../objects/identity.ts';

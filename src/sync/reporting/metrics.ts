@@ -1,6 +1,6 @@
 import type { Counter, Histogram } from 'prom-client';
 import { groupBy } from '../../base/collections.ts';
-import type { App } from '../../engine/app.ts';
+import type { App } from '../../engine/model/app.ts';
 import type { Labels, Runtime } from '../../runtime/runtime.ts';
 
 export interface Gauges {

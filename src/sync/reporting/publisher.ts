@@ -1,5 +1,5 @@
 import { messageOf } from '../../base/errors.ts';
-import type { App } from '../../engine/app.ts';
+import type { App } from '../../engine/model/app.ts';
 import { writeSyncStatus } from '../../engine/record/sync-record.ts';
 import type { SyncStatus } from '../../engine/record/sync-status.ts';
 import { hasStatus } from '../../kube/api-error.ts';

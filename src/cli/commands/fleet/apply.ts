@@ -1,13 +1,13 @@
 // apply, diff, delete and rollback, for an environment that has clusters.
 
 import { failOn, problemsOf, TrueupError, type Problem } from '../../../base/errors.ts';
-import { Plan } from '../../../engine/plan.ts';
-import type { SavedPlan } from '../../../engine/saved-plan.ts';
-import { unreachableProblem, type Unreachable } from '../../../fleet/fleet.ts';
-import { applyPlanner, planEach, planRemoval, type FleetPlan, type Planned } from '../../../fleet/rolling/plan.ts';
-import type { RolloutResult } from '../../../fleet/rolling/rollout.ts';
-import { findDepartures, updateRosters, type Departures } from '../../../fleet/rolling/roster.ts';
-import { wavesOf, type Wave } from '../../../fleet/rolling/waves.ts';
+import { Plan } from '../../../engine/plan/plan.ts';
+import type { SavedPlan } from '../../../app/saved-plan.ts';
+import { unreachableProblem, type Unreachable } from '../../../app/fleet.ts';
+import { applyPlanner, planEach, planRemoval, type FleetPlan, type Planned } from '../../../app/rollout/plan.ts';
+import type { RolloutResult } from '../../../app/rollout/rollout.ts';
+import { findDepartures, updateRosters, type Departures } from '../../../app/rollout/removed-clusters.ts';
+import { wavesOf, type Wave } from '../../../app/rollout/waves.ts';
 import type { PlanFlags } from '../../definitions/flags.ts';
 import type { Session } from '../../session.ts';
 import type { Subject } from '../../subjects/subject.ts';
@@ -139,7 +139,7 @@ async function undo(
   planned: readonly Planned[],
   failure: RolloutResult,
 ): Promise<readonly Problem[]> {
-  const { planUndo } = await import('../../../fleet/rolling/undo.ts');
+  const { planUndo } = await import('../../../app/rollout/undo.ts');
   const rollback = {};
   session.report({ rollback });
   try {
@@ -192,7 +192,7 @@ export async function rollbackFleet(
   flags: PlanFlags & FleetFlags,
   revision: number | undefined,
 ): Promise<0> {
-  const { planFleetRollback } = await import('../../../fleet/rolling/undo.ts');
+  const { planFleetRollback } = await import('../../../app/rollout/undo.ts');
   const fleetSubject = new FleetSubject(session, subject, flags);
   const { reached, unreachable } = await fleetSubject.open();
   if (reached.length === 0) failOn(unreachable.map(unreachableProblem));

@@ -1,11 +1,11 @@
 // sync, for an environment that has clusters.
 
 import { TrueupError } from '../../../base/errors.ts';
-import { appNamed } from '../../../engine/app.ts';
-import { isReached, reach, reachAll, unreachableProblem, type Member, type Reached } from '../../../fleet/fleet.ts';
-import { FleetSync, type FleetSource, type FleetSyncOptions } from '../../../fleet/syncing/fleet-sync.ts';
+import { appNamed } from '../../../engine/model/app.ts';
+import { isReached, reach, reachAll, unreachableProblem, type Member, type Reached } from '../../../app/fleet.ts';
+import { FleetSync, type FleetSource, type FleetSyncOptions } from '../../../sync/fleet/fleet-sync.ts';
 import type { Cluster } from '../../../kube/cluster.ts';
-import type { Service } from '../../../runtime/terms.ts';
+import type { Service } from '../../../runtime/service.ts';
 import type { Source } from '../../../sync/feeds/source.ts';
 import type { Session } from '../../session.ts';
 import type { Subject } from '../../subjects/subject.ts';

@@ -5,8 +5,8 @@ import { TrueupError } from '../../../base/errors.ts';
 import { discover } from '../../../kube/discovery.ts';
 import { checkName } from '../../../objects/identity.ts';
 import { Rules } from '../../../state/policy/rules.ts';
-import { capture, sourceByRequests } from '../../../state/saving/capture.ts';
-import { save } from '../../../state/saving/save.ts';
+import { capture, sourceByRequests } from '../../../state/save/capture.ts';
+import { save } from '../../../state/save/save.ts';
 import type { ServiceFlags } from '../../running/service.ts';
 import type { Session } from '../../session.ts';
 import { clientOf, describeBytes, policiesFrom, vaultOpener, type SavingFlags } from './shared.ts';
@@ -66,8 +66,8 @@ export async function watchCommand(
   const { policies, saving, openVault, cluster, client, namespace } = await prepare(session, flags, name);
   const [{ runService }, { runWithLeaderElection: runTerms }, { StateWatch }] = await Promise.all([
     import('../../running/service.ts'),
-    import('../../../runtime/terms.ts'),
-    import('../../../state/saving/watch.ts'),
+    import('../../../runtime/service.ts'),
+    import('../../../state/save/watch.ts'),
   ]);
   return runService(session, flags, async (runtime) => {
     runtime.log.write('info', 'starting', {

@@ -2,15 +2,15 @@
 
 import { describeDuration } from '../../../base/clock.ts';
 import { problemsOf, TrueupError } from '../../../base/errors.ts';
-import { DEFAULT_WAIT_TIMEOUT } from '../../../engine/applying/run.ts';
-import { countActions } from '../../../engine/changes.ts';
+import { DEFAULT_WAIT_TIMEOUT } from '../../../engine/run/context.ts';
+import { countActions } from '../../../engine/model/changes.ts';
 import { checkName } from '../../../objects/identity.ts';
-import type { Phase } from '../../../state/moving/journal.ts';
-import { abortMove } from '../../../state/moving/abort.ts';
-import { underLease, type MoveOptions } from '../../../state/moving/handover.ts';
-import { checkMove, runMove } from '../../../state/moving/move.ts';
-import { planRestore, type RestorePlan } from '../../../state/restoring/plan.ts';
-import { Restoration } from '../../../state/restoring/restore.ts';
+import type { Phase } from '../../../state/move/journal.ts';
+import { abortMove } from '../../../state/move/abort.ts';
+import { underLease, type MoveOptions } from '../../../state/move/handover.ts';
+import { checkMove, runMove } from '../../../state/move/move.ts';
+import { planRestore, type RestorePlan } from '../../../state/restore/plan.ts';
+import { Restoration } from '../../../state/restore/restore.ts';
 import { ask } from '../../terminal/confirm.ts';
 import { cancelled, type Session } from '../../session.ts';
 import { describeCounts, planLines } from '../../views/plan.ts';

@@ -1,0 +1,57 @@
+// A wave that is ready has to stay so for a while, before the next is risked.
+
+import { describeDuration } from '../../base/clock.ts';
+import { TrueupError, type Problem } from '../../base/errors.ts';
+import { DEFAULT_WAIT_TIMEOUT } from '../../engine/run/context.ts';
+import type { Revision } from '../../engine/model/changes.ts';
+import { statusOf, type AppStatus, type ObjectStatus } from '../../engine/status.ts';
+import type { Reached } from '../fleet.ts';
+
+const LOOK_EVERY = 5000;
+const SHORTEST_PAUSE = 250;
+
+/** `inForce` is the revision that the cluster had before this run, if the run has not changed it. Its age counts. */
+export function soakLeft(duration: number, inForce: Pick<Revision, 'state' | 'time'> | undefined, now: number): number {
+  const age = inForce?.state === 'succeeded' ? now - Date.parse(inForce.time) : 0;
+  return Math.min(Math.max(duration - age, 0), duration);
+}
+
+export function statusIn(
+  { cluster, app }: Reached,
+  signal: AbortSignal | undefined,
+  protectable?: readonly string[],
+): Promise<AppStatus> {
+  return statusOf(cluster.client, app, { signal, protectable, runsJobsOnce: true });
+}
+
+/** Throws as soon as something has failed. What is only busy, as under an autoscaler, has to be ready by the end. */
+export async function soak(
+  contact: Reached,
+  duration: number,
+  { timeout = DEFAULT_WAIT_TIMEOUT, signal }: { timeout?: number | undefined; signal: AbortSignal },
+): Promise<void> {
+  const { clock } = contact.cluster.client;
+  const end = clock.now() + duration;
+  for (;;) {
+    const left = end - clock.now();
+    await clock.sleep(Math.max(Math.min(LOOK_EVERY, duration / 4, left > 0 ? left : 1000), SHORTEST_PAUSE), signal);
+    const unready = (await statusIn(contact, signal)).objects.filter(({ state, kept }) => state !== 'ready' && !kept);
+    const about =
+      (headline: string) =>
+      (member: ObjectStatus): Problem => ({
+        object: member.object,
+        message: `${headline}: ${(failureIn(member) ?? member).message || member.state}`,
+      });
+    const failed = unready.filter(failureIn);
+    if (failed.length > 0) throw new TrueupError(failed.map(about('failed during the soak')));
+    if (clock.now() >= end && unready.length === 0) return;
+    if (clock.now() >= end + timeout)
+      throw new TrueupError(unready.map(about(`is not ready ${describeDuration(timeout)} after the soak`)));
+  }
+}
+
+/** A Job has its own budget for Pods that fail. */
+function failureIn(member: ObjectStatus): ObjectStatus | undefined {
+  if (member.state === 'failed' || member.state === 'missing') return member;
+  return member.object.kind === 'Job' ? undefined : member.children.map(failureIn).find(Boolean);
+}

@@ -1,0 +1,55 @@
+// Rolls a workload when its configuration changes, by putting a digest of that configuration in its Pod template.
+
+import { createHmac } from 'node:crypto';
+import { sortedUnique } from '../../base/collections.ts';
+import type { Client } from '../../kube/client.ts';
+import { extractFields, ourEntry } from '../../objects/fields.ts';
+import { CONFIG_DIGEST_ANNOTATION, RESTART_ANNOTATION } from '../../objects/well-known.ts';
+import { toPlain } from '../../objects/data/plain.ts';
+import { podReferences, ROLLING_KINDS } from '../../objects/pods.ts';
+import { at, mapAt } from '../../objects/data/values.ts';
+import { digestFor } from './resolve.ts';
+import { updatePolicyOf, type DesiredObject } from '../model/desired-object.ts';
+import { isFromCache } from './document-cache.ts';
+
+/** `others` are members outside this run, whose configuration is whatever was last applied. */
+export async function addConfigDigests(
+  client: Client,
+  desired: Map<string, DesiredObject>,
+  unselected: ReadonlyMap<string, DesiredObject>,
+  digestKey: Buffer,
+): Promise<void> {
+  const contentOf = async (key: string): Promise<unknown> => {
+    const item = desired.get(key) ?? unselected.get(key);
+    if (!item || (item.kind !== 'ConfigMap' && item.kind !== 'Secret') || updatePolicyOf(item.object) === 'on-delete')
+      return undefined;
+    const live = desired.has(key) ? undefined : await client.get(item.resource, item.ref);
+    const object = live ? extractFields(live, ourEntry(live.metadata)?.fieldsV1 ?? {}) : item.object;
+    return toPlain([key, mapAt(object, 'data'), mapAt(object, 'binaryData')], true);
+  };
+
+  for (const item of desired.values()) {
+    if (
+      isFromCache(item) ||
+      !ROLLING_KINDS.includes(item.kind) ||
+      item.object.metadata.annotations?.[RESTART_ANNOTATION] !== 'true'
+    )
+      continue;
+    const keys = sortedUnique(podReferences(at(item.object, 'spec.template.spec'), item.ref.namespace));
+    const contents = (await Promise.all(keys.map(contentOf))).filter(Boolean);
+    // Keyed, since whoever can read a Pod could otherwise test guesses at a Secret.
+    const digest = createHmac('sha256', digestKey).update(JSON.stringify(contents)).digest('hex').slice(0, 32);
+    const template = mapAt(item.object, 'spec.template');
+    const annotations = { ...mapAt(template, 'metadata.annotations'), [CONFIG_DIGEST_ANNOTATION]: digest };
+    const spec = toPlain(
+      {
+        ...mapAt(item.object, 'spec'),
+        template: { ...template, metadata: { ...mapAt(template, 'metadata'), annotations } },
+      },
+      true,
+    );
+    const object = contents.length > 0 ? { ...item.object, spec } : item.object;
+    // Its digest no longer follows from its own document, so that is not remembered.
+    desired.set(item.key, { ...item, object, digest: digestFor(object, digestKey), isDerived: true });
+  }
+}

@@ -1,0 +1,170 @@
+// What each object needs before it can be written. Pure.
+
+import { getOrSet, groupBy } from '../../base/collections.ts';
+import { describeRef, type Problem } from '../../base/errors.ts';
+import { keyFor, kindKey, parseRefKey, refKey } from '../../objects/identity.ts';
+import { DEPENDS_ON_ANNOTATION } from '../../objects/well-known.ts';
+import { podTemplateOf } from '../../objects/pods.ts';
+import { referencesOf, servicesBehind } from '../../objects/references.ts';
+import type { ObjectRef } from '../../objects/types.ts';
+import { mapAt, own } from '../../objects/data/values.ts';
+import { findCycle, isContainer, type GraphNode } from './order.ts';
+import { problemAt, type DesiredObject } from '../model/desired-object.ts';
+import { isFromCache } from './document-cache.ts';
+
+const ANNOTATION_PATH = ['metadata', 'annotations', DEPENDS_ON_ANNOTATION];
+
+export function namespaceKey(name: string): string {
+  return keyFor('Namespace', '', name);
+}
+
+export function dependsOnTargets(annotation: string | undefined): string[] {
+  return annotation?.split(/[\s,]+/).filter(Boolean) ?? [];
+}
+
+/**
+ * Looks up `KIND/NAME` or `KIND/NAMESPACE/NAME`, where a kind may have its `.GROUP`. `NAMESPACE/KIND/NAME` and the
+ * spellings of cli-utils' own annotation are read too.
+ */
+export function targetFinder(refs: Iterable<ObjectRef>): (target: string, from: ObjectRef) => string[] {
+  const byName = groupBy(refs, ({ name }) => name);
+  return (target, from) => {
+    const qualifiers = target.toLowerCase().split('/');
+    const candidates = byName.get(target.slice(target.lastIndexOf('/') + 1)) ?? [];
+    const written = qualifiers.slice(0, -1).join('/');
+    const matches = candidates.filter((ref) => {
+      const { group, namespace } = ref;
+      const kinds = [ref.kind.toLowerCase(), kindKey(ref).toLowerCase()];
+      const isNear = namespace === '' || namespace === from.namespace || from.namespace === '';
+      const spellings = [
+        ...(isNear ? [...kinds, `${group}/${kinds[0]}`] : []),
+        ...kinds.flatMap((kind) => [`${kind}/${namespace}`, `${namespace}/${kind}`]),
+        `${group}/namespaces/${namespace}/${kinds[0]}`,
+      ];
+      return spellings.includes(written);
+    });
+    return matches.map(refKey);
+  };
+}
+
+const COMPONENT = 'component';
+
+/** Stands in the graph for all the objects of a component, so that the edges do not multiply. */
+export function componentKey(name: string): string {
+  return keyFor(COMPONENT, '', name);
+}
+
+/** A Namespace or a CRD never waits: the component that it would wait for may well need it. */
+export function componentsBefore(kind: string, needs: string | undefined): string[] {
+  return needs && !isContainer(kind) ? needs.split(',').map(componentKey) : [];
+}
+
+export class Dependencies {
+  readonly problems: Problem[] = [];
+  readonly #desired: ReadonlyMap<string, DesiredObject>;
+  readonly #awaited = new Map<string, string[]>();
+  readonly #needs = new Map<string, string[]>();
+
+  readonly #components: Map<string, DesiredObject[]>;
+
+  /** `others` are members outside this run. `isComplete` is false if some objects were refused, and so cannot be found. */
+  constructor(
+    desired: ReadonlyMap<string, DesiredObject>,
+    unselected: ReadonlyMap<string, DesiredObject>,
+    isComplete: boolean,
+  ) {
+    const all = [...desired.values(), ...unselected.values()];
+    this.#components = groupBy(
+      all.filter(({ component }) => component),
+      ({ component = '' }) => componentKey(component),
+    );
+    this.#desired = desired;
+    const dependants = [...desired.values()].filter(({ dependsOn, componentNeeds }) => dependsOn ?? componentNeeds);
+    if (dependants.length === 0) return;
+
+    const find = targetFinder(all.map(({ ref }) => ref));
+    for (const item of dependants) {
+      const keys = dependsOnTargets(item.dependsOn).flatMap((target) => {
+        const found = find(target, item.ref);
+        if (found.length === 1 || !isComplete) return found;
+        const complaint = found.length > 1 ? 'could be more than one object' : 'is not an object of the app';
+        this.problems.push(
+          problemAt(
+            item,
+            ANNOTATION_PATH,
+            `depends on ${target}, which ${complaint}`,
+            'write KIND/NAME or KIND.GROUP/NAMESPACE/NAME',
+          ),
+        );
+        return [];
+      });
+      this.#awaited.set(item.key, [...keys, ...componentsBefore(item.kind, item.componentNeeds)]);
+    }
+    // A known document was in no cycle, and any new one passes through an object that has been read.
+    const cycle = all.every(isFromCache) ? undefined : findCycle(this.nodesOf([...desired.values()]));
+    const start = desired.get(cycle?.find((key) => this.#awaited.has(key)) ?? '');
+    if (cycle && start) {
+      const path = cycle.map((key) => describeRef(parseRefKey(key))).join(' -> ');
+      this.problems.push(
+        problemAt(
+          start,
+          ANNOTATION_PATH,
+          `the dependencies form a cycle: ${path}`,
+          `remove a ${DEPENDS_ON_ANNOTATION} or a dependsOn, or move the object that is needed`,
+        ),
+      );
+    }
+  }
+
+  /** The objects that must be ready, not just written, before this one. */
+  awaitedBy(key: string): readonly string[] {
+    return this.#awaited.get(key) ?? [];
+  }
+
+  needsOf(item: DesiredObject): readonly string[] {
+    return getOrSet(this.#needs, item.key, () => {
+      const backends = servicesBehind(item.object).flatMap((service) => this.#workloadsBehind(service));
+      const keys = [namespaceKey(item.ref.namespace), item.provider ?? '', ...referencesOf(item.object), ...backends];
+      return keys.filter((key) => this.#desired.has(key));
+    });
+  }
+
+  /** The components that something waits for, but that have no objects. */
+  absentComponents(): string[] {
+    const absent = [...new Set([...this.#awaited.values()].flat())].filter((key) => this.behind(key).length === 0);
+    return absent.map((key) => parseRefKey(key).name);
+  }
+
+  /** The objects that an awaited key stands for. */
+  behind(key: string): string[] {
+    return parseRefKey(key).kind === COMPONENT ? (this.#components.get(key) ?? []).map((item) => item.key) : [key];
+  }
+
+  nodesOf(items: readonly DesiredObject[]): GraphNode[] {
+    const nodes = items.map((item): GraphNode => {
+      const awaited = this.awaitedBy(item.key);
+      return {
+        key: item.key,
+        kind: item.kind,
+        namespace: item.ref.namespace,
+        needs: [...this.needsOf(item), ...awaited],
+        waits: awaited.length > 0,
+      };
+    });
+    return [
+      ...nodes,
+      ...[...this.#components.keys()].map((key) => ({ key, kind: '', namespace: '', needs: this.behind(key) })),
+    ];
+  }
+
+  #workloadsBehind(serviceKey: string): string[] {
+    const service = this.#desired.get(serviceKey);
+    const selector = Object.entries(mapAt(service?.object, 'spec.selector'));
+    if (selector.length === 0) return [];
+    const selected = [...this.#desired.values()].filter(({ ref, object }) => {
+      const labels = ref.namespace === service?.ref.namespace ? mapAt(podTemplateOf(object), 'metadata.labels') : {};
+      return selector.every(([name, value]) => own(labels, name) === value);
+    });
+    return selected.map(({ key }) => key);
+  }
+}

@@ -1,0 +1,110 @@
+// The engine's side of objects/fragments.ts: declaring the objects of a known document without reading it.
+
+import { hash } from 'node:crypto';
+import { groupBy } from '../../base/collections.ts';
+import { VERSION } from '../../base/version.ts';
+import type { Discovery } from '../../kube/discovery.ts';
+import type { Resource } from '../../kube/resource.ts';
+import type { DocumentLookup, CachedDocument } from '../../objects/document-cache.ts';
+import { parseRefKey } from '../../objects/identity.ts';
+import { COMPONENT_ANNOTATION, COMPONENT_NEEDS_ANNOTATION } from '../../objects/well-known.ts';
+import type { Origin } from '../../objects/origin.ts';
+import type { KubeObject, ObjectRef } from '../../objects/types.ts';
+import type { DocumentCache, Inventory } from '../record/inventory.ts';
+import type { ApplySetParent } from '../record/parent.ts';
+import type { DesiredObject, PreparedObject } from '../model/desired-object.ts';
+
+/** Keyed, since a document may be a Secret. Another release might read the same text differently. */
+export function documentLookupFor(digestKey: Buffer, known: DocumentCache | undefined): DocumentLookup {
+  const salt = `${digestKey.toString('hex')} ${VERSION} `;
+  return (text, context = '') => {
+    const id = hash('sha256', `${salt}${context}\0${text}`, 'base64url').slice(0, 22);
+    return { id, isKnown: known?.has(id) ?? false };
+  };
+}
+
+/** Reads its document the first time that anything asks for the object itself. */
+class CachedObject implements DesiredObject {
+  readonly served = true;
+  readonly dependsOn = undefined;
+  readonly key: string;
+  readonly kind: string;
+  readonly ref: ObjectRef;
+  readonly resource: Resource;
+  readonly digest: string;
+  readonly documentId: string;
+  readonly component: string | undefined;
+  readonly componentNeeds: string | undefined;
+  provider: string | undefined;
+  readonly #read: () => PreparedObject;
+
+  constructor(
+    known: Pick<DesiredObject, 'key' | 'kind' | 'ref' | 'resource' | 'digest'>,
+    { id, annotations }: CachedDocument,
+    read: () => PreparedObject,
+  ) {
+    ({ key: this.key, kind: this.kind, ref: this.ref, resource: this.resource, digest: this.digest } = known);
+    this.documentId = id;
+    this.component = annotations[COMPONENT_ANNOTATION];
+    this.componentNeeds = annotations[COMPONENT_NEEDS_ANNOTATION];
+    this.#read = read;
+  }
+
+  get object(): KubeObject {
+    return this.#read().object;
+  }
+
+  get origin(): Origin | undefined {
+    return this.#read().origin;
+  }
+}
+
+export function isFromCache(item: DesiredObject): boolean {
+  return item instanceof CachedObject;
+}
+
+/** Undefined if the document has to be read after all, because the cluster's kinds or the app's record have changed. */
+export function resolveFromCache(
+  cached: CachedDocument,
+  parent: ApplySetParent | undefined,
+  discovery: Discovery,
+  read: (resources: readonly Resource[]) => PreparedObject[],
+): DesiredObject[] | undefined {
+  const recalled: DesiredObject[] = [];
+  let objects: PreparedObject[] | undefined;
+  const objectAt = (index: number): PreparedObject =>
+    (objects ??= read(recalled.map(({ resource }) => resource)))[index] as PreparedObject;
+  for (const { key, version } of parent?.documents.get(cached.id) ?? []) {
+    const ref = parseRefKey(key);
+    const kind = key.slice(0, key.indexOf('/'));
+    const resource = discovery.versionsOf(kind).find((served) => served.version === version);
+    const digest = parent?.inventory?.get(key)?.digest;
+    if (!resource || !digest || resource.namespaced !== (ref.namespace !== '')) return undefined;
+    const index = recalled.length;
+    recalled.push(new CachedObject({ key, kind, ref, resource, digest }, cached, () => objectAt(index)));
+  }
+  return recalled.length > 0 ? recalled : undefined;
+}
+
+interface Recording {
+  readonly steps: ReadonlyMap<string, { desired: DesiredObject }>;
+  readonly unselected: ReadonlyMap<string, unknown>;
+  readonly parent: ApplySetParent | undefined;
+}
+
+/** The documents worth remembering: those whose every object stands in the inventory as it is declared. */
+export function documentCacheOf({ steps, unselected, parent }: Recording, inventory: Inventory): DocumentCache {
+  const desired = [...steps.values()].map((step) => step.desired);
+  const isRecorded = ({ key, digest, dependsOn, isDerived }: DesiredObject): boolean =>
+    inventory.get(key)?.digest === digest && !dependsOn && !isDerived;
+  const fragments = [...groupBy(desired, ({ documentId }) => documentId)].flatMap(([id, items]) =>
+    id !== undefined && items.every(isRecorded)
+      ? [[id, items.map(({ key, resource }) => ({ key, version: resource.version }))] as const]
+      : [],
+  );
+  const untouched =
+    unselected.size > 0
+      ? [...(parent?.documents ?? [])].filter(([, items]) => items.every(({ key }) => unselected.has(key)))
+      : [];
+  return new Map([...untouched, ...fragments]);
+}

@@ -1,0 +1,92 @@
+// From whatever the caller passed to valid, normalised copies. Pure.
+
+import { messageOf, type Problem } from '../../base/errors.ts';
+import { CachedDocument } from '../../objects/document-cache.ts';
+import { isBuiltInGroup, refOf, splitApiVersion } from '../../objects/identity.ts';
+import { LIMITS } from '../../objects/data/limits.ts';
+import { flattenLists } from '../../objects/lists.ts';
+import { normalise } from '../../objects/normalise.ts';
+import { originOf, placeOf } from '../../objects/origin.ts';
+import { formatPath } from '../../objects/data/path.ts';
+import { NotJson, toPlain, unwrap } from '../../objects/data/plain.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { validateObject, type FieldError } from '../../objects/validate.ts';
+import { describeType, isMap, stringAt } from '../../objects/data/values.ts';
+import type { PreparedObject } from '../model/desired-object.ts';
+
+export interface PreparedObjects {
+  readonly objects: readonly (PreparedObject | CachedDocument)[];
+  readonly problems: readonly Problem[];
+  readonly warnings: readonly Problem[];
+}
+
+/** `known` remembers the copies of manifests that will not change, and had nothing wrong with them. */
+export function prepare(manifests: Iterable<unknown>, known?: WeakMap<object, PreparedObject>): PreparedObjects {
+  const [objects, problems, warnings]: [(PreparedObject | CachedDocument)[], Problem[], Problem[]] = [[], [], []];
+  const items = [...manifests].flatMap((manifest) =>
+    manifest instanceof CachedDocument ? manifest : flattenLists(opened(manifest)),
+  );
+  if (items.length > LIMITS.objects)
+    return { objects, warnings, problems: [{ message: `an app can have at most ${LIMITS.objects} objects` }] };
+
+  // A document with a warning is not remembered, so that the warning comes every time.
+  const warned = new Set<string | undefined>();
+  for (const [index, item] of items.entries()) {
+    const ready = item instanceof CachedDocument ? item : known?.get(item as object);
+    if (ready) {
+      objects.push(ready);
+      continue;
+    }
+    const origin = originOf(item);
+    const report = (list: Problem[], errors: readonly FieldError[]): void => {
+      for (const { path, message, hint } of errors) {
+        const about = isIdentified(item) ? { object: refOf(item) } : origin ? {} : { file: `objects[${index}]` };
+        list.push({ ...about, ...placeOf(origin, path), message, ...(hint && { hint }) });
+      }
+    };
+    try {
+      const dropsNulls = nullMeansAbsent(item);
+      const copy = toPlain(item, dropsNulls);
+      const errors = isMap(copy)
+        ? validateObject(copy)
+        : [{ path: [], message: `expected a Kubernetes object, but found ${describeType(copy)}` }];
+      report(problems, errors);
+      if (errors.length > 0) continue;
+      const object = copy as KubeObject;
+      if (!dropsNulls) object.metadata = toPlain(object.metadata, true) as KubeObject['metadata'];
+      const doubts = normalise(object);
+      report(warnings, doubts);
+      if (doubts.length > 0) warned.add(origin?.documentId);
+      const prepared = { object, origin, documentId: origin?.documentId };
+      if (doubts.length === 0) known?.set(item as object, prepared);
+      objects.push(prepared);
+    } catch (error) {
+      const path = error instanceof NotJson ? error.path : [];
+      report(problems, [{ path, message: `${formatPath(path)} ${messageOf(error)}`.trim() }]);
+    }
+  }
+  const forgotten = (item: PreparedObject | CachedDocument): PreparedObject | CachedDocument =>
+    'object' in item && warned.has(item.documentId) ? { ...item, documentId: undefined } : item;
+  return { objects: objects.map(forgotten), problems, warnings };
+}
+
+/** What cannot be unwrapped is reported with the other problems, when it is copied. */
+function opened(manifest: unknown): unknown {
+  try {
+    return isMap(manifest) ? unwrap(manifest) : manifest;
+  } catch {
+    return manifest;
+  }
+}
+
+function isIdentified(item: unknown): item is KubeObject {
+  return (
+    ['apiVersion', 'kind', 'metadata.name'].every((path) => stringAt(item, path)) &&
+    typeof (item as KubeObject).metadata.namespace !== 'object'
+  );
+}
+
+/** A custom resource may mean something by null, as Helm values do. */
+function nullMeansAbsent(item: unknown): boolean {
+  return isBuiltInGroup(splitApiVersion(stringAt(item, 'apiVersion') ?? '').group);
+}

@@ -1,0 +1,130 @@
+// Gives each prepared object its place in a cluster: its resource, its namespace and its digest. Pure.
+
+import { describePlace, type Problem } from '../../base/errors.ts';
+import type { Discovery } from '../../kube/discovery.ts';
+import type { Resource } from '../../kube/resource.ts';
+import { digestOf } from '../../objects/digest.ts';
+import { CachedDocument } from '../../objects/document-cache.ts';
+import { keyFor, kindKeyOf, refOf, splitApiVersion } from '../../objects/identity.ts';
+import { COMPONENT_ANNOTATION, COMPONENT_NEEDS_ANNOTATION, DEPENDS_ON_ANNOTATION } from '../../objects/well-known.ts';
+import { placeOf } from '../../objects/origin.ts';
+import type { KubeObject, ObjectRef } from '../../objects/types.ts';
+import type { App } from '../model/app.ts';
+import type { ApplySetParent } from '../record/parent.ts';
+import {
+  controlsOf,
+  problemAt,
+  updatePolicyOf,
+  type DesiredObject,
+  type PreparedObject,
+} from '../model/desired-object.ts';
+import { awaitedResource, promisedResource, providerKeys, unknownKind } from './unserved-kinds.ts';
+import { prepare } from './prepare.ts';
+import { resolveFromCache } from './document-cache.ts';
+
+export interface ResolveContext {
+  readonly app: App;
+  readonly discovery: Discovery;
+  readonly parent: ApplySetParent | undefined;
+  readonly digestKey: Buffer;
+  readonly isTolerant: boolean;
+}
+
+export function resolveObjects(
+  input: readonly (PreparedObject | CachedDocument)[],
+  { app, discovery, parent, digestKey, isTolerant }: ResolveContext,
+): { desired: Map<string, DesiredObject>; problems: Problem[] } {
+  const desired = new Map<string, DesiredObject>();
+  const problems: Problem[] = [];
+  const add = (item: DesiredObject): void => {
+    const twin = desired.get(item.key);
+    const other = twin && describePlace(placeOf(twin.origin));
+    if (twin)
+      problems.push(
+        problemAt(item, [], `is declared twice${other ? `, here and at ${other}` : ''}`, 'remove one of them'),
+      );
+    else if (isReserved(item.ref, app))
+      problems.push(problemAt(item, ['metadata', 'name'], "has a name that trueup uses for the app's own records"));
+    else desired.set(item.key, item);
+  };
+  const read = (cached: CachedDocument): PreparedObject[] => {
+    const prepared = prepare(cached.read());
+    problems.push(...prepared.problems);
+    return prepared.objects as PreparedObject[];
+  };
+
+  const items = input.flatMap((item): (PreparedObject | DesiredObject)[] => {
+    if (!(item instanceof CachedDocument)) return [item];
+    const readPlaced = (resources: readonly Resource[]): PreparedObject[] =>
+      read(item).map((prepared, index) => place(prepared, resources[index], app));
+    return resolveFromCache(item, parent, discovery, readPlaced) ?? read(item);
+  });
+  const definitions = items.filter((item) =>
+    /^(CustomResourceDefinition|APIService)$/.test('ref' in item ? item.ref.kind : item.object.kind),
+  );
+  for (const item of items) {
+    if ('ref' in item) {
+      add(item);
+      continue;
+    }
+    const kind = kindKeyOf(item.object);
+    const { version } = splitApiVersion(item.object.apiVersion);
+    const served = discovery.versionsOf(kind).find((resource) => resource.version === version);
+    const known = served ?? promisedResource(item.object, definitions, discovery);
+    const resource =
+      known ?? (isTolerant ? awaitedResource(item.object, definitions, discovery, parent?.inventory) : undefined);
+    if (!resource?.verbs.includes('patch')) {
+      problems.push(
+        resource
+          ? problemAt(item, ['kind'], `a ${resource.kind} cannot be applied`)
+          : unknownKind(item, definitions, discovery),
+      );
+      continue;
+    }
+    const { object, origin, documentId } = place(item, resource, app);
+    const ref = refOf(object);
+    const { annotations = {} } = object.metadata;
+    add({
+      object,
+      origin,
+      documentId,
+      key: keyFor(kind, ref.namespace, ref.name),
+      kind,
+      ref,
+      resource,
+      digest: digestFor(object, digestKey),
+      dependsOn: annotations[DEPENDS_ON_ANNOTATION],
+      component: annotations[COMPONENT_ANNOTATION],
+      componentNeeds: annotations[COMPONENT_NEEDS_ANNOTATION],
+      served: served !== undefined,
+      provider: undefined,
+      ...(!known && { absentKind: unknownKind(item, definitions, discovery) }),
+    });
+  }
+  if (definitions.length > 0)
+    for (const item of desired.values()) item.provider = providerKeys(item.resource).find((key) => desired.has(key));
+  return { desired, problems };
+}
+
+/** Of an object that is never updated, only the annotations that steer trueup are kept in step. */
+export function digestFor(object: KubeObject, digestKey: Buffer): string {
+  return digestOf(updatePolicyOf(object) === 'on-delete' ? controlsOf(object) : object, digestKey);
+}
+
+function place(item: PreparedObject, resource: Resource | undefined, app: App): PreparedObject {
+  // The namespace goes last, so that the digest is the same whether or not it was written.
+  const { namespace, ...metadata } = item.object.metadata;
+  return {
+    ...item,
+    object: {
+      ...item.object,
+      metadata: resource?.namespaced ? { ...metadata, namespace: namespace || app.namespace } : metadata,
+    },
+  };
+}
+
+function isReserved({ kind, namespace, name }: ObjectRef, app: App): boolean {
+  return (
+    (kind === 'Secret' || kind === 'Lease') && namespace === app.namespace && `${name}.`.startsWith(`${app.parent}.`)
+  );
+}

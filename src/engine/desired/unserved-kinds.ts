@@ -1,0 +1,115 @@
+// Kinds that the cluster does not serve: those that the app's own CRDs and APIServices will bring, and mistakes. Pure.
+
+import type { Problem } from '../../base/errors.ts';
+import type { Discovery } from '../../kube/discovery.ts';
+import { STANDARD_VERBS, type Resource } from '../../kube/resource.ts';
+import {
+  API_SERVICE,
+  CRD,
+  isBuiltInGroup,
+  joinApiVersion,
+  keyFor,
+  kindKeyOf,
+  splitApiVersion,
+} from '../../objects/identity.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { at, listAt, own, stringAt } from '../../objects/data/values.ts';
+import type { Inventory } from '../record/inventory.ts';
+import { problemAt, type PreparedObject } from '../model/desired-object.ts';
+
+/** The server insists on these names. */
+export function providerKeys({ group, version, plural }: Resource): string[] {
+  return [keyFor(CRD, '', `${plural}.${group}`), keyFor(API_SERVICE, '', `${version}.${group}`)];
+}
+
+export function servedVersionsOf(crd: KubeObject): string[] {
+  return listAt(crd, 'spec.versions').flatMap((entry) =>
+    own(entry, 'served') === true ? (stringAt(entry, 'name') ?? []) : [],
+  );
+}
+
+function definitionOf(
+  { apiVersion, kind }: KubeObject,
+  definitions: readonly PreparedObject[],
+): KubeObject | undefined {
+  const { group, version } = splitApiVersion(apiVersion);
+  const inGroup = definitions.map(({ object }) => object).filter((object) => at(object, 'spec.group') === group);
+  return (
+    inGroup.find((object) => kindKeyOf(object) === CRD && at(object, 'spec.names.kind') === kind) ??
+    inGroup.find(
+      (object) =>
+        kindKeyOf(object) === API_SERVICE && at(object, 'spec.version') === version && at(object, 'spec.service'),
+    )
+  );
+}
+
+/** The resource that an object will have once the app's definitions have been applied. */
+export function promisedResource(
+  object: KubeObject,
+  definitions: readonly PreparedObject[],
+  discovery: Discovery,
+): Resource | undefined {
+  const definition = definitionOf(object, definitions);
+  if (!definition) return undefined;
+  const groupVersion = splitApiVersion(object.apiVersion);
+  const promised = { ...groupVersion, kind: object.kind, verbs: STANDARD_VERBS, hasStatus: false };
+  if (kindKeyOf(definition) === CRD) {
+    if (!servedVersionsOf(definition).includes(groupVersion.version)) return undefined;
+    return {
+      ...promised,
+      plural: stringAt(definition, 'spec.names.plural') ?? '',
+      namespaced: at(definition, 'spec.scope') === 'Namespaced',
+    };
+  }
+  const isAnswering = discovery.kinds().some((other) => joinApiVersion(other) === object.apiVersion);
+  // An APIService does not list its kinds. The real resource is looked up again before the write.
+  return isAnswering ? undefined : { ...promised, plural: '', namespaced: true };
+}
+
+/** A stand-in for a custom kind that somebody else may yet install. Undefined if it looks like a mistake instead. */
+export function awaitedResource(
+  object: KubeObject,
+  definitions: readonly PreparedObject[],
+  discovery: Discovery,
+  inventory: Inventory | undefined,
+): Resource | undefined {
+  const [groupVersion, kind] = [splitApiVersion(object.apiVersion), kindKeyOf(object)];
+  if (isBuiltInGroup(groupVersion.group) || !groupVersion.group.includes('.')) return undefined;
+  if (discovery.versionsOf(kind).length > 0 || definitionOf(object, definitions)) return undefined;
+  const namespaced = !inventory?.has(keyFor(kind, '', object.metadata.name));
+  return { ...groupVersion, kind: object.kind, plural: '', namespaced, verbs: STANDARD_VERBS, hasStatus: false };
+}
+
+export function unknownKind(
+  item: PreparedObject,
+  definitions: readonly PreparedObject[],
+  discovery: Discovery,
+): Problem {
+  const { apiVersion, kind } = item.object;
+  if (discovery.unavailable.includes(apiVersion)) {
+    return problemAt(
+      item,
+      ['apiVersion'],
+      `the API ${apiVersion} is registered, but does not answer`,
+      '`kubectl get apiservices` shows why',
+    );
+  }
+  const definition = definitionOf(item.object, definitions);
+  if (definition && kindKeyOf(definition) === CRD) {
+    return problemAt(
+      item,
+      ['apiVersion'],
+      `its CRD does not serve ${apiVersion}`,
+      `use one of: ${servedVersionsOf(definition).join(', ')}`,
+    );
+  }
+  const similar = discovery.kinds().filter((other) => other.kind.toLowerCase() === kind.toLowerCase());
+  const served = similar.map((other) => `${other.kind} in ${joinApiVersion(other)}`).join(' and ');
+  const hint = served ? `the cluster serves ${served}` : 'check the spelling, or add its CRD to the app';
+  return problemAt(
+    item,
+    [similar[0]?.kind === kind ? 'apiVersion' : 'kind'],
+    `the cluster has no kind ${kind} in ${apiVersion}`,
+    hint,
+  );
+}

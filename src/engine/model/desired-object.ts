@@ -1,0 +1,55 @@
+import type { Problem } from '../../base/errors.ts';
+import type { Resource } from '../../kube/resource.ts';
+import { refOf } from '../../objects/identity.ts';
+import { UPDATE_ANNOTATION } from '../../objects/well-known.ts';
+import { placeOf, type Origin } from '../../objects/origin.ts';
+import type { Path } from '../../objects/data/path.ts';
+import type { KubeObject, ObjectRef } from '../../objects/types.ts';
+
+/** A valid, normalised copy of one of the caller's objects. */
+export interface PreparedObject {
+  readonly object: KubeObject;
+  readonly origin: Origin | undefined;
+  /** The ID of its document, if that may be remembered. */
+  readonly documentId?: string | undefined;
+}
+
+/**
+ * A prepared object with its place in a cluster. Asking for `object` or `origin` may parse its document, so code that
+ * looks at every object of an app should stay with the other fields.
+ */
+export interface DesiredObject extends PreparedObject {
+  readonly key: string;
+  readonly kind: string;
+  readonly ref: ObjectRef;
+  readonly resource: Resource;
+  readonly digest: string;
+  /** The value of `trueup.dev/depends-on`. */
+  readonly dependsOn: string | undefined;
+  readonly component: string | undefined;
+  /** The value of `trueup.dev/component-needs`. */
+  readonly componentNeeds: string | undefined;
+  /** Something other than its own document went into it. */
+  readonly isDerived?: true;
+  /** False while the CRD or APIService that the app brings for it has yet to take effect. */
+  readonly served: boolean;
+  /** In a tolerant plan: its kind is missing, and the app does not bring it. Its `resource` is a guess. */
+  readonly absentKind?: Problem;
+  /** The key of that CRD or APIService, if the app declares one. */
+  provider: string | undefined;
+}
+
+export function problemAt({ object, origin }: PreparedObject, path: Path, message: string, hint?: string): Problem {
+  return { object: refOf(object), ...placeOf(origin, path), message, ...(hint && { hint }) };
+}
+
+export function updatePolicyOf(object: KubeObject): string | undefined {
+  return object.metadata.annotations?.[UPDATE_ANNOTATION];
+}
+
+/** The object with nothing but its identity and the annotations that steer trueup. */
+export function controlsOf({ apiVersion, kind, metadata }: KubeObject): KubeObject {
+  const { name, namespace, annotations = {} } = metadata;
+  const controls = Object.entries(annotations).filter(([key]) => key.startsWith('trueup.dev/'));
+  return { apiVersion, kind, metadata: { name, namespace, annotations: Object.fromEntries(controls) } };
+}

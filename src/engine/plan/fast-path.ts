@@ -1,0 +1,28 @@
+// Shows that an object is unchanged from its metadata and the inventory, with no request of its own.
+
+import type { KubeObject } from '../../objects/types.ts';
+import { REPLICAS } from '../resource/server-side/autoscalers.ts';
+import { lostFields } from '../resource/server-side/drift.ts';
+import type { DiffContext } from '../resource/server-side/diff.ts';
+import { kubectlEdits } from '../resource/server-side/field-takeover.ts';
+import type { DesiredObject } from '../model/desired-object.ts';
+import { autoscalerNote } from '../resource/server-side/notes.ts';
+import type { Step } from '../model/steps.ts';
+
+/** Undefined means only that the server must be asked. It is a promise only if an autoscaler has to be looked up. */
+export function provenUnchanged(
+  context: DiffContext,
+  desired: DesiredObject,
+  live: KubeObject | undefined,
+): Step | undefined | Promise<Step | undefined> {
+  const entry = context.inventory.get(desired.key);
+  if (!live || entry?.digest !== desired.digest || entry.retired || live.metadata.deletionTimestamp) return undefined;
+  if (context.consent.revertEdits && kubectlEdits(live.metadata).length > 0) return undefined;
+  const lost = lostFields(entry, live.metadata);
+  if (typeof lost === 'string' || lost.some((field) => field !== REPLICAS)) return undefined;
+  const step = { action: 'unchanged', desired, live, entry } as const;
+  if (lost.length === 0 && !entry.autoscaled) return step;
+  return context.autoscalers
+    .of(context.client, desired.ref)
+    .then((autoscaler) => (autoscaler ? { ...step, notes: [autoscalerNote(autoscaler)] } : undefined));
+}

@@ -1,0 +1,75 @@
+// Members that the record knows, but that the search did not turn up.
+
+import { plural } from '../../base/collections.ts';
+import type { Problem } from '../../base/errors.ts';
+import type { Client } from '../../kube/client.ts';
+import type { Discovery } from '../../kube/discovery.ts';
+import { controllerOf, kindKey, parseRefKey } from '../../objects/identity.ts';
+import { PART_OF_LABEL } from '../../objects/well-known.ts';
+import { LabelSearch, type LiveObject } from './label-search.ts';
+import type { InventoryEntry, Inventory } from '../record/inventory.ts';
+import type { ApplySetParent } from '../record/parent.ts';
+import { joinScopes, type Scope } from '../model/scope.ts';
+import type { DesiredObject } from '../model/desired-object.ts';
+
+/** Where members may be that could not be listed, and what the inventory says of them. */
+export interface UnlistedMembers {
+  readonly scope: Scope;
+  readonly entries: Inventory;
+}
+
+export function unlistedMembers(
+  parent: ApplySetParent | undefined,
+  desired: ReadonlyMap<string, DesiredObject>,
+  search: LabelSearch,
+): UnlistedMembers & { warnings: Problem[] } {
+  const entries = new Map<string, InventoryEntry>();
+  const warnings: Problem[] = [];
+  const gaps = search.failures.filter((gap) => {
+    if (!parent?.scope.kinds.includes(gap.kind)) return false;
+    const hidden = [...(parent.inventory ?? [])].filter(
+      ([key]) => !desired.has(key) && key.startsWith(gap.namespace ? `${gap.kind}/${gap.namespace}/` : `${gap.kind}/`),
+    );
+    // A complete inventory can vouch that there is nothing to find.
+    if (hidden.length === 0 && parent.inventory && parent.state === 'succeeded') return false;
+    for (const [key, entry] of hidden) entries.set(key, entry);
+    const what = hidden.length > 0 ? plural(hidden.length, 'object') : 'any objects';
+    warnings.push({
+      message: `${gap.kind} cannot be listed, so ${what} of that kind must wait for a later run: ${gap.reason}`,
+    });
+    return true;
+  });
+  const namespaces = gaps.flatMap(({ namespace }) => (namespace ? [namespace] : (parent?.scope.namespaces ?? [])));
+  return { scope: joinScopes({ kinds: gaps.map(({ kind }) => kind), namespaces }), entries, warnings };
+}
+
+/** An object leaves an app when it loses the label or gains a controller. It is left alone, but not in silence. */
+export async function departureWarnings(
+  client: Client,
+  discovery: Discovery,
+  inventory: Inventory,
+  desired: ReadonlyMap<string, DesiredObject>,
+  search: LabelSearch,
+): Promise<Problem[]> {
+  const lost = [...inventory.keys()].filter(
+    (key) =>
+      !desired.has(key) &&
+      (!search.found.has(key) || controllerOf((search.found.get(key) as LiveObject).object.metadata)),
+  );
+  const warnings = lost.map(async (key) => {
+    const uid = inventory.get(key)?.uid;
+    const ref = parseRefKey(key);
+    const [resource] = search.failureAt(kindKey(ref), ref.namespace) ? [] : discovery.versionsOf(kindKey(ref));
+    const live = resource && (await client.get(resource, ref, { metadataOnly: true }));
+    if (!live || live.metadata.uid !== uid) return [];
+    const controller = controllerOf(live.metadata);
+    if (controller)
+      return [
+        { object: ref, message: `is now controlled by ${controller.kind} ${controller.name}, so it is left alone` },
+      ];
+    return live.metadata.labels?.[PART_OF_LABEL]
+      ? []
+      : [{ object: ref, message: "no longer has the app's label, so it is left alone" }];
+  });
+  return (await Promise.all(warnings)).flat();
+}

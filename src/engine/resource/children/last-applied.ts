@@ -1,0 +1,75 @@
+// The annotation in which a child keeps what was last declared for it. Pure.
+
+import { fieldsOf, locateField, type Field } from '../../../objects/fields.ts';
+import { goJson } from '../../../objects/data/go-json.ts';
+import { parseJson } from '../../../objects/data/json.ts';
+import { LAST_APPLIED_ANNOTATION } from '../../../objects/well-known.ts';
+import { FIELD_MANAGER } from '../../../objects/well-known.ts';
+import { foldStringData, SERVER_METADATA } from '../../../objects/normalise.ts';
+import { isSecret } from '../../../objects/redact.ts';
+import type { KubeObject } from '../../../objects/types.ts';
+import { isMap, omit, type Fields } from '../../../objects/data/values.ts';
+
+export const RECORDERS = new Set([FIELD_MANAGER, 'metacontroller']);
+export const RECORD_ANNOTATION = 'metacontroller.k8s.io/last-applied-configuration';
+
+/** All of an object's annotations may take 256 KiB. */
+const LONGEST_RECORD = 200 * 1024;
+const LONGEST_KEY = 256;
+
+/** A hook may send back the child that it was given. What the server put in it would differ after every write. */
+export function withoutEcho(object: KubeObject): KubeObject {
+  const { metadata } = object;
+  const copies = [RECORD_ANNOTATION, ...(isSecret(object) ? [LAST_APPLIED_ANNOTATION] : [])];
+  const echoed = SERVER_METADATA.filter((key) => (metadata as unknown as Fields)[key] != null);
+  if (echoed.length === 0 && !copies.some((key) => metadata.annotations?.[key] !== undefined)) return object;
+  const rest = omit(
+    { ...metadata, ...(metadata.annotations && { annotations: omit(metadata.annotations, copies) }) },
+    echoed,
+  );
+  return { ...omit(object, metadata.uid ? ['status'] : []), metadata: rest } as unknown as KubeObject;
+}
+
+/** A merge needs only the keys of what was declared, so a Secret's values are left out, and so are long ones. */
+export function recordOf(desired: KubeObject): { text: string; isWhole: boolean } {
+  const blank = (value: unknown, isLeftOut: (text: string) => boolean): unknown => {
+    if (Array.isArray(value)) return value.map((item) => blank(item, isLeftOut));
+    if (isMap(value))
+      return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, blank(item, isLeftOut)]));
+    return typeof value === 'string' && isLeftOut(value) ? '' : value;
+  };
+  const values = isSecret(desired) && {
+    data: blank(desired.data, () => true),
+    stringData: blank(desired.stringData, () => true),
+  };
+  const text = goJson({ ...desired, ...values });
+  if (Buffer.byteLength(text) <= LONGEST_RECORD) return { text, isWhole: !values };
+  return { text: goJson(blank({ ...desired, ...values }, ({ length }) => length > LONGEST_KEY)), isWhole: false };
+}
+
+export function recordedIn({ metadata }: KubeObject): KubeObject | undefined {
+  try {
+    const record = parseJson(metadata.annotations?.[RECORD_ANNOTATION] ?? '');
+    return isMap(record) && isMap(record.metadata) ? withoutEcho(record as KubeObject) : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** The fields that the record accounts for. They are owned by an update, so an apply would leave them in place. */
+export function recordedFields(live: KubeObject): Field[] {
+  const record = recordedIn(live);
+  if (!record) return [];
+  if (isSecret(live)) foldStringData(record);
+  const updates = live.metadata.managedFields?.filter(
+    ({ manager = '', subresource }) => RECORDERS.has(manager) && !subresource,
+  );
+  return [...fieldsOf(...(updates ?? []))].filter((field) => locateField(record, field));
+}
+
+export function withRecord(object: KubeObject, text: string): KubeObject {
+  return {
+    ...object,
+    metadata: { ...object.metadata, annotations: { ...object.metadata.annotations, [RECORD_ANNOTATION]: text } },
+  };
+}

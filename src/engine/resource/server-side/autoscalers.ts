@@ -1,0 +1,49 @@
+import { getOrSet } from '../../../base/collections.ts';
+import { tolerate } from '../../../kube/api-error.ts';
+import type { Client } from '../../../kube/client.ts';
+import { AUTOSCALERS } from '../../../kube/resource.ts';
+import { namedField } from '../../../objects/fields.ts';
+import { kindKey, objectKey } from '../../../objects/identity.ts';
+import type { KubeObject, ObjectRef } from '../../../objects/types.ts';
+import { stringAt } from '../../../objects/data/values.ts';
+
+export const REPLICAS = namedField('spec', 'replicas');
+
+const SCALER_KINDS = [kindKey(AUTOSCALERS), 'ScaledObject.keda.sh'];
+
+/** Knows which workloads will be under an autoscaler once a run is done. It asks the server only when asked. */
+export class Autoscalers {
+  readonly #desired: KubeObject[];
+  readonly #isLeaving: (autoscaler: KubeObject) => boolean;
+  readonly #targetsByNamespace = new Map<string, Promise<Map<string, string>>>();
+
+  constructor(
+    desired: readonly { kind: string; object: KubeObject }[] = [],
+    isLeaving: (autoscaler: KubeObject) => boolean = () => false,
+  ) {
+    this.#desired = desired.filter(({ kind }) => SCALER_KINDS.includes(kind)).map(({ object }) => object);
+    this.#isLeaving = isLeaving;
+  }
+
+  /** The autoscaler's kind and name. */
+  async of(client: Client, { kind, namespace, name }: ObjectRef): Promise<string | undefined> {
+    if (!namespace) return undefined;
+    const targets = await getOrSet(this.#targetsByNamespace, namespace, () => this.#targetsIn(client, namespace));
+    return targets.get(`${kind}/${name}`);
+  }
+
+  async #targetsIn(client: Client, namespace: string): Promise<Map<string, string>> {
+    const desired = this.#desired.filter(({ metadata }) => metadata.namespace === namespace);
+    const declaredKeys = new Set(desired.map((object) => objectKey(object)));
+    const live = await client.list(AUTOSCALERS, { namespace }).catch(tolerate(403, 404));
+    const staying = (live?.items ?? []).filter(
+      (object) => !declaredKeys.has(objectKey(object)) && !this.#isLeaving(object),
+    );
+    return new Map(
+      [...staying, ...desired].map((scaler) => [
+        `${stringAt(scaler, 'spec.scaleTargetRef.kind') ?? 'Deployment'}/${stringAt(scaler, 'spec.scaleTargetRef.name')}`,
+        `${scaler.kind} ${scaler.metadata.name}`,
+      ]),
+    );
+  }
+}

@@ -1,0 +1,295 @@
+// The slow path: reads one object and asks the server what applying it would do.
+
+import { backoff } from '../../../base/clock.ts';
+import { listSome } from '../../../base/collections.ts';
+import { TrueupError, type Problem } from '../../../base/errors.ts';
+import { ApiError, ConnectionError } from '../../../kube/api-error.ts';
+import type { Client } from '../../../kube/client.ts';
+import type { Discovery } from '../../../kube/discovery.ts';
+import type { Resource } from '../../../kube/resource.ts';
+import type { Difference } from '../../../objects/diff.ts';
+import { difference, extractFields, fieldsOf, ourEntry, pathOf, type Field } from '../../../objects/fields.ts';
+import { formatPath } from '../../../objects/data/path.ts';
+import { terminationBlockers } from '../../../objects/readiness/readiness.ts';
+import { scrubberFor } from '../../../objects/redact.ts';
+import type { KubeObject } from '../../../objects/types.ts';
+import { at, omit } from '../../../objects/data/values.ts';
+import type { App } from '../../model/app.ts';
+import { REPLICAS, type Autoscalers } from './autoscalers.ts';
+import { isOurs, AlreadyOwnedError, refusalToAdopt, otherOwnerOf, withOwnerMetadata } from '../../guards/ownership.ts';
+import type { Protection } from '../../guards/protection.ts';
+import { entryFor } from './drift.ts';
+import type { InventoryEntry, Inventory } from '../../record/inventory.ts';
+import { immutableCauses, rejectionOf } from '../../model/rejections.ts';
+import { ignoredFields, ignoredPaths, withLiveValues } from './ignored-fields.ts';
+import { aliasesOfDropped, creatorsFields, kubectlEdits, inheritedFields, stuckFields } from './field-takeover.ts';
+import { controlsOf, problemAt, updatePolicyOf, type DesiredObject } from '../../model/desired-object.ts';
+import { describeDifferences, differencesOf, isMarkPath } from '../field-changes.ts';
+import { adoptionNote, autoscalerNote, bookkeepingNote, leftoverNotes } from './notes.ts';
+import { applyDroppingNulls } from './nulls.ts';
+import { DryRun, type DryRunResult } from './dry-run.ts';
+import { checkReplacement } from './replacement.ts';
+import { skippedStep, type Step } from '../../model/steps.ts';
+
+export interface DiffContext {
+  readonly client: Client;
+  readonly app: App;
+  readonly discovery: Discovery;
+  readonly inventory: Inventory;
+  readonly autoscalers: Autoscalers;
+  readonly protection: Protection;
+  readonly consent: { readonly adopt: boolean; readonly replace: boolean; readonly revertEdits: boolean };
+  /** Even an object that nobody else claims is adopted only with consent. */
+  readonly isWary?: boolean;
+  /** Why a refusal may not hold by the time that the object is written. */
+  readonly deferValidation: (desired: DesiredObject, rejection: ApiError) => string | undefined;
+  readonly warn: (warning: Problem) => void;
+}
+
+/** No stored object has this version, so an apply that carries it can only create. */
+export const NEVER_STORED = '1';
+const MOST_ATTEMPTS = 10;
+
+export function creationOf({ object, digest }: Pick<DesiredObject, 'object' | 'digest'>, app: App): KubeObject {
+  const marked = withOwnerMetadata(object, app, digest);
+  marked.metadata.resourceVersion = NEVER_STORED;
+  return marked;
+}
+
+/** The inventory's entry for an object that is known to be as declared. */
+export function entryOf({ object }: DesiredObject, stored: KubeObject, autoscaled = false): InventoryEntry {
+  const mayCede = updatePolicyOf(object) === 'on-delete' || ignoredPaths(object, autoscaled).length > 0;
+  return entryFor(
+    stored.metadata,
+    mayCede ? ignoredFields(fieldsOf(ourEntry(stored.metadata)), object, stored, autoscaled) : [],
+    autoscaled,
+  );
+}
+
+export function serverWarnings(
+  { object, origin }: DesiredObject,
+  warnings: readonly string[],
+  live?: KubeObject,
+): Problem[] {
+  return warnings.map((warning) => problemAt({ object, origin }, [], scrubberFor([object, live])(warning)));
+}
+
+/** Throws a `TrueupError` that is fit to show if the object cannot be applied. */
+export async function diff(context: DiffContext, desired: DesiredObject, isLikelyNew: boolean): Promise<Step> {
+  const { client, discovery } = context;
+  const readable = desired.served ? desired.resource : discovery.versionsOf(desired.kind)[0];
+  if (!readable) return { action: 'create', desired, unchecked: 'its kind is not served yet' };
+
+  let live: KubeObject | undefined;
+  for (let attempt = 0; ; attempt++) {
+    try {
+      // For a new object, one dry run both validates it and shows that it is new.
+      const creation =
+        isLikelyNew && attempt === 0 ? await diffCreation(context, desired).catch(keepRefusal) : undefined;
+      if (creation && !(creation instanceof ApiError) && !creation.unchecked) return creation;
+      live = await client.get(readable, desired.object.metadata);
+      if (!live && creation instanceof ApiError) throw creation;
+      if (!live) return (creation as Step | undefined) ?? (await diffCreation(context, desired));
+      if (live.metadata.deletionTimestamp) return afterTermination(desired, live);
+      const [protectedBy, owned] = await Promise.all([
+        context.protection.reasonFor(desired.ref, live.metadata),
+        withOwners(client, readable, live),
+      ]);
+      if (protectedBy) return await diffProtected(context, desired, owned, protectedBy);
+      const step = await diffExisting(context, desired, owned, attempt >= 2);
+      if (step) return step;
+    } catch (error) {
+      if (!(error instanceof ApiError) || error.status === 401) throw error;
+      if (error.status !== 409 || attempt >= MOST_ATTEMPTS) throw rejectionOf(error, desired, live);
+      await client.clock.sleep(backoff(attempt, 10, 500), client.signal);
+    }
+  }
+}
+
+/** The server gives an object's fields owners again at its next apply. Previews need them now, to know its lists' keys. */
+async function withOwners(client: Client, resource: Resource, live: KubeObject): Promise<KubeObject> {
+  if (live.metadata.managedFields?.length) return live;
+  const { name, namespace, uid } = live.metadata;
+  const nothing = { apiVersion: live.apiVersion, kind: live.kind, metadata: { name, namespace, uid } };
+  const answer = await client
+    .apply(resource, nothing, { dryRun: true, metadataOnly: true, isFinal: (error) => error instanceof ApiError })
+    .catch(keepRefusal);
+  return answer instanceof ApiError
+    ? live
+    : { ...live, metadata: { ...live.metadata, managedFields: answer.body.metadata.managedFields } };
+}
+
+function keepRefusal(error: unknown): ApiError {
+  if (error instanceof ApiError) return error;
+  throw error;
+}
+
+function excuseFor({ deferValidation }: DiffContext, desired: DesiredObject, error: unknown): string | undefined {
+  return error instanceof ApiError && error.status !== 409 ? deferValidation(desired, error) : undefined;
+}
+
+async function diffCreation(context: DiffContext, desired: DesiredObject): Promise<Step> {
+  const isFinal = (error: unknown): boolean => excuseFor(context, desired, error) !== undefined;
+  try {
+    const { warnings } = await applyDroppingNulls(context.client, desired.resource, creationOf(desired, context.app), {
+      dryRun: true,
+      metadataOnly: true,
+      isFinal,
+    });
+    serverWarnings(desired, warnings).forEach(context.warn);
+    return { action: 'create', desired };
+  } catch (error) {
+    if (!isFinal(error)) throw error;
+    return { action: 'create', desired, unchecked: excuseFor(context, desired, error) };
+  }
+}
+
+function afterTermination(desired: DesiredObject, live: KubeObject): Step {
+  const notes = [`it is terminating (${terminationBlockers(live)}), and will be created again once it is gone`];
+  return { action: 'create', desired, live, notes, unchecked: 'it is still terminating' };
+}
+
+/** What would have changed is still worth showing, but a refusal of it is no failure. */
+async function diffProtected(
+  context: DiffContext,
+  desired: DesiredObject,
+  live: KubeObject,
+  protectedBy: string,
+): Promise<Step> {
+  const step = await diffExisting(context, desired, live, true).catch((error: unknown) => {
+    if (!(error instanceof TrueupError) || error instanceof ConnectionError) throw error;
+    return undefined;
+  });
+  return step?.action === 'unchanged'
+    ? step
+    : { ...skippedStep({ desired, live }), protectedBy, fields: step?.fields ?? [] };
+}
+
+/** Undefined if the object changed meanwhile, unless `settleForThis`: some objects' status never rests. */
+async function diffExisting(
+  context: DiffContext,
+  desired: DesiredObject,
+  live: KubeObject,
+  settleForThis: boolean,
+): Promise<Step | undefined> {
+  const { client, app, consent } = context;
+  const ours = isOurs(live.metadata, app, context.inventory.get(desired.key)?.uid);
+  const otherOwner = ours ? undefined : otherOwnerOf(live.metadata, app);
+  if (!ours && context.isWary && !consent.adopt)
+    throw new AlreadyOwnedError(`already exists, and ${otherOwner ? `belongs to ${otherOwner}` : 'is not managed'}`);
+  if (otherOwner && !consent.adopt) {
+    const { message, hint } = refusalToAdopt(otherOwner);
+    throw new TrueupError(problemAt(desired, [], message, hint));
+  }
+
+  const isFrozen = updatePolicyOf(desired.object) === 'on-delete';
+  const autoscaler = isFrozen ? undefined : await autoscalerOf(context, desired, live);
+  const autoscaled = autoscaler !== undefined;
+  const object = isFrozen
+    ? frozen(desired.object, live)
+    : withLiveValues(desired.object, live, ignoredPaths(desired.object, autoscaled));
+  const body = withOwnerMetadata(object, app, desired.digest);
+  const notCeded = (fields: Iterable<Field>, stored: KubeObject): Field[] =>
+    difference(fields, new Set(ignoredFields(fields, desired.object, stored, autoscaled)));
+  const inherited = ours ? [] : inheritedFields(live);
+  const takeover = notCeded(
+    [
+      ...inherited,
+      ...stuckFields(live, body, ours ? context.inventory.get(desired.key)?.fields : undefined),
+      ...aliasesOfDropped(live, body, inherited),
+      ...(consent.revertEdits ? kubectlEdits(live.metadata) : []),
+    ],
+    live,
+  );
+  const notes = [
+    ...(ours ? [] : [adoptionNote(live, otherOwner)]),
+    ...(autoscaler ? [autoscalerNote(autoscaler)] : []),
+  ];
+  const step = { action: ours ? 'update' : 'adopt', desired, live, body, takeover, autoscaled, notes } as const;
+
+  const dryRun = new DryRun(
+    client,
+    desired.resource,
+    live,
+    body,
+    (error) => excuseFor(context, desired, error) !== undefined,
+  );
+  const changesTo = (after: KubeObject): Difference[] => differencesOf(live, after, desired.resource.hasStatus);
+  const shown = (differences: Difference[]): Difference[] => differences.filter(({ path }) => !isMarkPath(path));
+  let preview: DryRunResult;
+  try {
+    preview = await dryRun.apply(takeover);
+  } catch (error) {
+    const immutable = immutableCauses(error);
+    const unchecked = immutable.length > 0 ? undefined : excuseFor(context, desired, error);
+    if (immutable.length === 0 && !unchecked) throw error;
+    const guess = dryRun.guess(takeover);
+    const differences = shown(changesTo(guess));
+    const guessed = { ...step, fields: describeDifferences(differences, live, guess) };
+    return unchecked ? { ...guessed, unchecked } : checkReplacement(context, guessed, immutable, differences);
+  }
+  const { after } = preview;
+  if (after.metadata.resourceVersion !== live.metadata.resourceVersion && !settleForThis) return undefined;
+  serverWarnings(desired, preview.warnings, live).forEach(context.warn);
+
+  const differences = changesTo(after);
+  const [owned, willOwn] = [live, after].map((state) => notCeded(fieldsOf(ourEntry(state.metadata)), state)) as [
+    Field[],
+    Field[],
+  ];
+  const [gained, dropped] = [difference(willOwn, new Set(owned)), difference(owned, new Set(willOwn))];
+  // Equal values are not enough: drift in a field shows only if the field is ours.
+  if (ours && differences.length + gained.length + dropped.length === 0) {
+    return { action: 'unchanged', desired, live, notes, entry: entryOf(desired, live, autoscaled) };
+  }
+  const fields = describeDifferences(shown(differences), live, after);
+  if (preview.blockers.length > 0)
+    notes.push(
+      `${listSome(preview.blockers.map((field) => formatPath(pathOf(field))))} must go, to make room for what is declared`,
+    );
+  if (
+    fields.some(
+      ({ path, type }) => type === 'add' && /^spec\.(clusterIP|ports.*nodePort|healthCheckNodePort)/.test(path),
+    ) &&
+    desired.kind === 'Service'
+  ) {
+    notes.push('an address or port that is not declared is only an example; the real one is chosen at the write');
+  }
+  if (ours && fields.length === 0) notes.push(bookkeepingNote(live, differences, gained));
+  if (!ours && !isFrozen)
+    notes.push(...(await leftoverNotes(dryRun, preview, notCeded(creatorsFields(live), live), desired)));
+  return { ...step, takeover: preview.takeover, whole: preview.whole, fields };
+}
+
+/** The autoscaler is looked up only if the replicas would otherwise change hands or value. */
+async function autoscalerOf(
+  { client, autoscalers }: DiffContext,
+  desired: DesiredObject,
+  live: KubeObject,
+): Promise<string | undefined> {
+  const replicas = at(live, 'spec.replicas');
+  if (replicas === undefined) return undefined;
+  const isSettled = replicas === at(desired.object, 'spec.replicas') && fieldsOf(ourEntry(live.metadata)).has(REPLICAS);
+  return isSettled ? undefined : autoscalers.of(client, desired.ref);
+}
+
+/** For `trueup.dev/update: on-delete`: whatever is ours already, as it stands, with the declared annotations of ours. */
+function frozen(desired: KubeObject, live: KubeObject): KubeObject {
+  const tree = ourEntry(live.metadata)?.fieldsV1;
+  const current = (tree ? extractFields(live, tree) : {}) as Partial<KubeObject>;
+  const controls = controlsOf(desired);
+  const annotations = current.metadata?.annotations ?? {};
+  const others = omit(
+    annotations,
+    Object.keys(annotations).filter((key) => key.startsWith('trueup.dev/')),
+  );
+  return {
+    ...current,
+    ...controls,
+    metadata: {
+      ...current.metadata,
+      ...controls.metadata,
+      annotations: { ...others, ...controls.metadata.annotations },
+    },
+  };
+}

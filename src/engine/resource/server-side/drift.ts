@@ -1,0 +1,35 @@
+// Finds drift from metadata alone: whoever changes or removes a field of ours takes it out of our `managedFields`.
+
+import { difference, fieldsOf, ourEntry, type Field } from '../../../objects/fields.ts';
+import { DIGEST_ANNOTATION } from '../../../objects/well-known.ts';
+import type { FieldsV1, ObjectMeta } from '../../../objects/types.ts';
+import type { InventoryEntry } from '../../record/inventory.ts';
+
+export function entryFor(metadata: ObjectMeta, ceded: readonly Field[] = [], autoscaled = false): InventoryEntry {
+  const ours = ourEntry(metadata);
+  return {
+    uid: metadata.uid ?? '',
+    digest: metadata.annotations?.[DIGEST_ANNOTATION] ?? '',
+    time: ours?.time ?? '',
+    fields: JSON.stringify(ours?.fieldsV1 ?? {}),
+    ...(ceded.length > 0 && { ceded }),
+    ...(autoscaled && { autoscaled }),
+  };
+}
+
+/**
+ * The fields that have been taken from us since `entry` was made: none if the object is as we left it. When the
+ * metadata cannot show which, the answer is why not.
+ */
+export function lostFields(entry: InventoryEntry, metadata: ObjectMeta): Field[] | 'recreated' | 'rewritten' {
+  if (metadata.uid !== entry.uid) return 'recreated';
+  const ours = ourEntry(metadata);
+  if (!ours || ours.time !== entry.time) return 'rewritten';
+  let lost: Field[] = [];
+  if (JSON.stringify(ours.fieldsV1) !== entry.fields) {
+    const [before, now] = [fieldsOf({ fieldsV1: JSON.parse(entry.fields) as FieldsV1 }), fieldsOf(ours)];
+    if (difference(now, before).length > 0) return 'rewritten';
+    lost = difference(difference(before, now), new Set(entry.ceded));
+  }
+  return lost.length === 0 && metadata.annotations?.[DIGEST_ANNOTATION] !== entry.digest ? 'rewritten' : lost;
+}

@@ -1,0 +1,58 @@
+// What a plan says about an object, beside its fields.
+
+import { listSome } from '../../../base/collections.ts';
+import { hasStatus } from '../../../kube/api-error.ts';
+import type { Difference } from '../../../objects/diff.ts';
+import { pathOf, type Field } from '../../../objects/fields.ts';
+import { formatPath } from '../../../objects/data/path.ts';
+import type { KubeObject } from '../../../objects/types.ts';
+import { predecessorsOf } from './field-takeover.ts';
+import type { DesiredObject } from '../../model/desired-object.ts';
+import { differencesOf, isMarkPath, managerFinder } from '../field-changes.ts';
+import { DryRun, type DryRunResult } from './dry-run.ts';
+
+export function autoscalerNote(autoscaler: string): string {
+  return `spec.replicas is left to the autoscaler, ${autoscaler}`;
+}
+
+export function adoptionNote(live: KubeObject, otherOwner: string | undefined): string {
+  if (otherOwner) return `taken over from ${otherOwner}`;
+  const predecessors = predecessorsOf(live.metadata);
+  if (predecessors.includes('kustomize-controller'))
+    return 'taken over from Flux, which will take it back unless its Kustomization is suspended';
+  return predecessors.length > 0 ? `taken over from ${predecessors.join(', ')}` : 'it exists, and no app manages it';
+}
+
+/** Why an update that changes no visible field is still a write. */
+export function bookkeepingNote(live: KubeObject, marks: readonly Difference[], gained: readonly Field[]): string {
+  if (marks.some(({ before }) => before === undefined)) return "restores the app's label and annotations";
+  const paths = gained.map(pathOf).filter((path) => !isMarkPath(path));
+  const managers = [...new Set(paths.flatMap(managerFinder(live)))];
+  if (managers.length > 0)
+    return `no value changes; takes ${listSome(paths.map(formatPath))} back from ${managers.join(', ')}`;
+  return 'no value changes; records what is now declared';
+}
+
+export async function leftoverNotes(
+  dryRun: DryRun,
+  { after, takeover }: DryRunResult,
+  created: readonly Field[],
+  { resource }: DesiredObject,
+): Promise<string[]> {
+  if (created.length === 0) return [];
+  try {
+    // Most of these fields are defaults. Those that would not come back were set on purpose.
+    const leftovers = differencesOf(after, await dryRun.without(after, [...takeover, ...created]), resource.hasStatus);
+    return leftovers.length > 0
+      ? [
+          `left over, since nothing declares them: ${listSome(
+            leftovers.map(({ path }) => formatPath(path)),
+            6,
+          )}`,
+        ]
+      : [];
+  } catch (error) {
+    if (!hasStatus(error, 400, 403, 422)) throw error;
+    return ['fields that it was created with, and that nothing declares, are left over'];
+  }
+}

@@ -1,0 +1,64 @@
+// Server-side apply mishandles two kinds of emptiness that a plain create or update takes in its stride.
+
+import { hasStatus } from '../../../kube/api-error.ts';
+import type { Client, WriteOptions } from '../../../kube/client.ts';
+import type { ApiResponse } from '../../../kube/rest-client.ts';
+import type { Resource } from '../../../kube/resource.ts';
+import { findStep, stepsOf, type Field } from '../../../objects/fields.ts';
+import { isBuiltInGroup, splitApiVersion } from '../../../objects/identity.ts';
+import { child, locate, parsePath } from '../../../objects/data/path.ts';
+import type { KubeObject } from '../../../objects/types.ts';
+import { equal, isMap } from '../../../objects/data/values.ts';
+
+/** Applies, and if the schema does not allow some of the nulls, again without them: a create would have dropped them. */
+export async function applyDroppingNulls(
+  client: Client,
+  resource: Resource,
+  object: KubeObject,
+  options: WriteOptions,
+): Promise<ApiResponse<KubeObject>> {
+  try {
+    return await client.apply(resource, object, options);
+  } catch (error) {
+    if (!hasStatus(error, 422)) throw error;
+    const copy = structuredClone(object);
+    for (const location of error.causes.flatMap(({ field }) => locate(copy, parsePath(field) ?? []))) {
+      const [container, key] = [location.slice(0, -1).reduce<unknown>(child, copy), String(location.at(-1))];
+      if (isMap(container) && container[key] === null) delete container[key];
+    }
+    if (equal(copy, object)) throw error;
+    return client.apply(resource, copy, options);
+  }
+}
+
+/** In a built-in kind, these mean the same whether they are empty or absent. */
+const NEVER_NULL = /^f:(metadata|labels|annotations|data|binaryData|resources|requests|limits|nodeSelector)$/;
+
+/** Whether one of `going` is in a map or list that `body` declares as empty. The server would store null there. */
+export function emptiesSomething(body: KubeObject, going: readonly Field[]): boolean {
+  const isBuiltIn = isBuiltInGroup(splitApiVersion(body.apiVersion).group);
+  return going.some((field) => {
+    const steps = stepsOf(field).slice(0, -1);
+    const container = steps.reduce<unknown>((value, step) => child(value, findStep(value, step) ?? NaN), body);
+    return isBuiltIn
+      ? equal(container, {}) && !NEVER_NULL.test(steps.at(-1) ?? '')
+      : equal(container, {}) || equal(container, []);
+  });
+}
+
+/** A JSON Patch that turns `live` into `object`. As a patch, it takes no right that applying does not. */
+export function wholePatch(live: KubeObject, object: KubeObject): object[] {
+  const sync = (prefix: string, from: object, to: object, keys: readonly string[]): object[] =>
+    keys.flatMap((key) => {
+      const path = `${prefix}/${key.replaceAll('~', '~0').replaceAll('/', '~1')}`;
+      const [old, value] = [child(from, key), child(to, key)];
+      return equal(old, value) ? [] : [value === undefined ? { op: 'remove', path } : { op: 'add', path, value }];
+    });
+  const content = [...new Set([...Object.keys(live), ...Object.keys(object)])].filter(
+    (key) => !['apiVersion', 'kind', 'metadata'].includes(key),
+  );
+  return [
+    ...sync('', live, object, content),
+    ...sync('/metadata', live.metadata, object.metadata, ['labels', 'annotations', 'finalizers', 'ownerReferences']),
+  ];
+}

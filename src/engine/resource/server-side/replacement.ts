@@ -1,0 +1,87 @@
+import { listSome } from '../../../base/collections.ts';
+import { ApiError, type Cause } from '../../../kube/api-error.ts';
+import type { Client, WriteOptions } from '../../../kube/client.ts';
+import type { Resource } from '../../../kube/resource.ts';
+import type { Difference } from '../../../objects/diff.ts';
+import { formatPath, parsePath, type Path } from '../../../objects/data/path.ts';
+import type { KubeObject } from '../../../objects/types.ts';
+import type { App } from '../../model/app.ts';
+import { withOwnerMetadata } from '../../guards/ownership.ts';
+import { ignoredPaths, withLiveValues } from './ignored-fields.ts';
+import { problemAt, updatePolicyOf } from '../../model/desired-object.ts';
+import type { Step } from '../../model/steps.ts';
+
+interface Context {
+  readonly client: Client;
+  readonly app: App;
+  readonly consent: { readonly replace: boolean };
+}
+
+/** Plans to replace an object that the server will not update. Throws the server's refusal if the new one is invalid. */
+export async function checkReplacement(
+  { client, app, consent }: Context,
+  update: Step & { live: KubeObject },
+  causes: readonly Cause[],
+  differences: readonly Difference[],
+): Promise<Step> {
+  const { desired, live } = update;
+  await proveValid(client, desired.resource, withOwnerMetadata(replacementOf(update), app, desired.digest), live);
+  const paths = causes.flatMap((cause) => immutablePaths(cause, differences));
+  const why = `${listSome([...new Set(paths.map(formatPath))])} cannot be changed in place`;
+  const step = { ...update, action: 'replace', notes: [...(update.notes ?? []), why] } as const;
+  if (consent.replace || updatePolicyOf(desired.object) === 'recreate') return step;
+  const hint = 'pass --replace to delete it and create it again, or annotate it with trueup.dev/update: recreate';
+  return { ...step, problems: [problemAt(desired, paths[0] ?? [], `needs replacing: ${why}`, hint)] };
+}
+
+/** The declared object, with the live values of what is left to others, such as autoscaled replicas. */
+export function replacementOf({ desired: { object }, live, autoscaled = false }: Step): KubeObject {
+  return live
+    ? withLiveValues(
+        object,
+        { ...live, metadata: { ...live.metadata, managedFields: [] } },
+        ignoredPaths(object, autoscaled),
+      )
+    : object;
+}
+
+/** The server validates a new object before it notices that the name is taken. */
+export async function proveValid(
+  client: Client,
+  resource: Resource,
+  replacement: KubeObject,
+  live: KubeObject,
+  fieldValidation?: WriteOptions['fieldValidation'],
+): Promise<void> {
+  try {
+    await client.create(resource, replacement, { dryRun: true, metadataOnly: true, fieldValidation });
+  } catch (error) {
+    if (!(error instanceof ApiError) || !(error.reason === 'AlreadyExists' || clashesOnlyWith(live, error)))
+      throw error;
+  }
+}
+
+/** These are checked after validation, and the old object frees them: an address, a port, a place in a quota. */
+function clashesOnlyWith(live: KubeObject, { causes, message: rejection }: ApiError): boolean {
+  const [, used, limit] =
+    /exceeded quota: \S+, requested: count\/[\w.]+=1, used: \S+=(\d+), limited: \S+=(\d+)$/.exec(rejection) ?? [];
+  if (
+    (used && used === limit) ||
+    rejection.includes(`PriorityClass ${live.metadata.name} is already marked as default`)
+  )
+    return true;
+  const held = JSON.stringify(live.kind === 'Service' ? live.spec : {}).match(/[\da-f.:]*\d/g) ?? [];
+  const isHeld = (message: string): boolean =>
+    held.some((value) => message.match(/[\da-f][\da-f.:]*\d/g)?.includes(value.replace(/^:/, '')));
+  return causes.length > 0 && causes.every(({ message }) => message.includes('already allocated') && isHeld(message));
+}
+
+/** The server often blames a whole `spec`, and lists what may change instead of what did. */
+function immutablePaths({ field, message }: Cause, differences: readonly Difference[]): Path[] {
+  const blamed = parsePath(field) ?? [];
+  if (field !== 'spec') return [blamed];
+  const changed = differences
+    .map(({ path }) => path)
+    .filter(([first, second]) => first === 'spec' && typeof second === 'string' && !message.includes(`'${second}'`));
+  return changed.length > 0 ? changed : [blamed];
+}

@@ -1,0 +1,58 @@
+// Whoever writes an app's objects holds its Lease. Within one process, a run and the repairs beside it share it.
+
+import { TrueupError } from '../../base/errors.ts';
+import { Lease } from '../../kube/lease.ts';
+import type { OwnerReference } from '../../objects/types.ts';
+import { RECORD_OF_LABEL, type App } from '../model/app.ts';
+import type { RunContext } from './context.ts';
+
+export type LeaseHandle = Pick<Lease, 'confirm' | 'release'>;
+
+export class AppLease {
+  readonly #app: App;
+  #lease: Promise<Lease> | undefined;
+  #released: Promise<void> = Promise.resolve();
+  #holders = 0;
+
+  constructor(app: App) {
+    this.#app = app;
+  }
+
+  async hold(run: RunContext, ownerReferences: OwnerReference[] = []): Promise<LeaseHandle> {
+    this.#holders++;
+    const acquiring = (this.#lease ??= this.#released.then(() => this.#acquire(run, ownerReferences)));
+    const release = async (): Promise<void> => {
+      if (--this.#holders > 0) return;
+      this.#lease = undefined;
+      await (this.#released = acquiring.then(
+        (lease) => lease.release(),
+        () => {},
+      ));
+    };
+    try {
+      const lease = await acquiring;
+      return { confirm: (signal) => lease.confirm(signal), release };
+    } catch (error) {
+      await release();
+      throw error;
+    }
+  }
+
+  #acquire({ client, emit, deadline }: RunContext, ownerReferences: OwnerReference[]): Promise<Lease> {
+    const { namespace, parent: name, id } = this.#app;
+    const end = deadline();
+    let announced: string | undefined;
+    return Lease.acquire(client, {
+      metadata: { namespace, name, labels: { [RECORD_OF_LABEL]: id }, ownerReferences },
+      onHeld: (holder) => {
+        if (client.clock.now() >= end)
+          throw new TrueupError({
+            message: `another run, ${holder}, still holds the app's Lease`,
+            hint: 'wait for it, or raise --timeout',
+          });
+        if (holder !== announced) emit({ type: 'locked', holder });
+        announced = holder;
+      },
+    });
+  }
+}

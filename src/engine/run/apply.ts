@@ -1,0 +1,72 @@
+import { eventStream, limiter } from '../../base/async.ts';
+import { TrueupError } from '../../base/errors.ts';
+import type { Cluster } from '../../kube/cluster.ts';
+import { retryReporter } from '../../kube/retry.ts';
+import { Execution, type ExecutionOptions } from './execution.ts';
+import { DEFAULT_WAIT_TIMEOUT } from './context.ts';
+import type { ApplyEvent } from './events.ts';
+import { Plan, planDelete, PlanError, type PlanDeleteOptions } from '../plan/plan.ts';
+
+/** For `apply`. */
+export interface ApplyOptions {
+  /** Also wait until every object is ready, and every pruned one is gone. */
+  wait?: boolean | undefined;
+  /** Milliseconds, from the start, after which any wait fails. By default each gets five minutes. */
+  timeout?: number | undefined;
+  /**
+   * Asked if the app changed after it was planned, and the new plan deletes or replaces something that the old one
+   * did not. The default is to go on.
+   */
+  approve?: ((plan: Plan) => boolean | Promise<boolean>) | undefined;
+  /** How many revisions to keep; 0 for none. The app remembers it. The default is 10. */
+  history?: number | undefined;
+  /** Stops the run: it finishes the writes under way, records what it did and frees the Lease. */
+  signal?: AbortSignal | undefined;
+}
+
+/**
+ * Carries out a plan, as it is read. The last event is `finished`; after it the stream throws a `TrueupError` if the
+ * run failed, or the signal's reason if it was aborted. Leaving the loop early aborts the run.
+ */
+export function apply(plan: Plan, options: ApplyOptions = {}): AsyncGenerator<ApplyEvent, void> {
+  return execute(plan, options, {});
+}
+
+/** @internal */
+export function execute(
+  plan: Plan,
+  options: ApplyOptions,
+  { host, rollout }: Pick<ExecutionOptions, 'host' | 'rollout'>,
+): AsyncGenerator<ApplyEvent, void> {
+  return eventStream(options.signal, async (emit, signal) => {
+    const { context, request, problems } = Plan.dataOf(plan);
+    if (problems.length > 0) throw new PlanError(problems, plan);
+    const { history = 0 } = options;
+    if (!Number.isInteger(history) || history < 0 || history > 1000)
+      throw new TrueupError('history must be a whole number from 0 to 1000');
+    const { clock } = context.client;
+    const end = options.timeout === undefined ? undefined : clock.now() + options.timeout;
+    const onRetry = retryReporter(clock, (message) => emit({ type: 'warning', warning: { message } }));
+    const client = context.client.with({ signal, limit: limiter(request.concurrency), onRetry, retryUntil: end });
+    const run = { client, emit, deadline: (patience = DEFAULT_WAIT_TIMEOUT) => end ?? clock.now() + patience };
+
+    const result = await new Execution(run, plan, {
+      wait: options.wait ?? false,
+      history: options.history,
+      approve: options.approve ?? (() => true),
+      host,
+      rollout,
+    }).execute();
+    emit({ type: 'finished', result });
+    if (result.state === 'aborted') signal.throwIfAborted();
+    if (result.state === 'failed') throw new TrueupError(result.problems);
+  });
+}
+
+/** `planDelete` and then `apply`. It ends when everything is gone. */
+export async function* deleteApp(
+  cluster: Cluster,
+  options: PlanDeleteOptions & Omit<ApplyOptions, 'wait' | 'history'>,
+): AsyncGenerator<ApplyEvent, void> {
+  yield* apply(await planDelete(cluster, options), options);
+}

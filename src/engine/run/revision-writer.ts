@@ -1,0 +1,130 @@
+// What one run adds to the app's history.
+
+import { inBackground } from '../../base/async.ts';
+import { timestampOf } from '../../base/clock.ts';
+import type { Client } from '../../kube/client.ts';
+import { stringifyJson } from '../../objects/data/json.ts';
+import { objectKey } from '../../objects/identity.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import type { Counts, Revision, RolloutMark } from '../model/changes.ts';
+import { removesApp, type PlanData } from '../plan/compute.ts';
+import { isFromCache } from '../desired/document-cache.ts';
+import { isSelected } from '../plan/selection.ts';
+import {
+  digestOfRevision,
+  isGood,
+  readRevision,
+  writeRevision,
+  type RevisionLines,
+  type StoredRevision,
+} from '../record/history.ts';
+
+const DEFAULT_HISTORY = 10;
+
+type Content = Omit<StoredRevision, 'time' | 'state' | 'changed'>;
+
+export class RevisionWriter {
+  readonly limit: number;
+  readonly #data: PlanData;
+  readonly #earlier: readonly StoredRevision[];
+  readonly #rollout: RolloutMark | undefined;
+  #digest: string | undefined;
+  #stored: Promise<Content | undefined> | undefined;
+
+  constructor(data: PlanData, limit: number | undefined, rollout: RolloutMark | undefined) {
+    this.#rollout = rollout;
+    this.#data = data;
+    this.#earlier = data.parent?.history ?? [];
+    this.limit = limit ?? data.parent?.historyLimit ?? DEFAULT_HISTORY;
+  }
+
+  /** The latest revision, if this run declares all that it holds and no more. */
+  get repeated(): StoredRevision | undefined {
+    const latest = this.#earlier.at(-1);
+    this.#digest ??= digestOfRevision([...this.#data.steps.values()].map(({ desired }) => desired.digest));
+    return latest?.digest === this.#digest ? latest : undefined;
+  }
+
+  /** Stores the objects while the run writes them. Until the parent lists the revision, it does not count. */
+  start(client: Client): void {
+    if (this.limit > 0 && !removesApp(this.#data.request) && !this.repeated)
+      this.#stored = inBackground(this.#store(client));
+  }
+
+  /** The history as it should now stand. */
+  async finish(state: Revision['state'], changed: Counts, now: number): Promise<readonly StoredRevision[]> {
+    if (removesApp(this.#data.request)) return this.#earlier;
+    if (this.limit === 0) return [];
+    const content = await this.#stored;
+    const time = timestampOf(now);
+    const revisions = content ? [...this.#earlier, { ...content, time, state, changed }] : this.#restated(state);
+    // However many runs fail, there must be something to return to.
+    const lastGood = revisions.findLast(isGood);
+    return revisions.filter((revision, index) => index >= revisions.length - this.limit || revision === lastGood);
+  }
+
+  /** A repair of drift adds no revision, and failing at one does not make a good revision bad. */
+  #restated(state: Revision['state']): readonly StoredRevision[] {
+    const { repeated } = this;
+    return this.#earlier.map((revision) =>
+      revision === repeated && revision.state !== 'succeeded' ? { ...revision, state } : revision,
+    );
+  }
+
+  async #store(client: Client): Promise<Content | undefined> {
+    const { steps, unselected, request } = this.#data;
+    const { app, selection, description, readiness } = request;
+    const latest = this.#earlier.at(-1);
+    const needsPrevious = selection !== undefined || [...steps.values()].some(({ desired }) => isFromCache(desired));
+    const previous = latest && needsPrevious ? await readRevision(client, app, latest) : undefined;
+
+    const carried = previous && !latest?.only ? this.#carriedFrom(previous) : undefined;
+    const lines: RevisionLines = new Map(carried);
+    for (const { desired } of steps.values()) {
+      // Copying a known object's line saves parsing its document.
+      lines.set(
+        desired.digest,
+        (isFromCache(desired) && previous?.get(desired.digest)) || stringifyJson(desired.object),
+      );
+    }
+    const digest = digestOfRevision(lines.keys());
+    if (digest === latest?.digest) return undefined;
+
+    const number = (latest?.number ?? 0) + 1;
+    const [pieces, carriesFailure] = await Promise.all([
+      writeRevision(client, app, number, lines),
+      this.#isInDoubt(client, carried),
+    ]);
+    return {
+      number,
+      pieces,
+      digest,
+      objects: lines.size,
+      ...(description && { description }),
+      ...(this.#rollout && { rollout: this.#rollout }),
+      ...(readiness?.length && { readiness }),
+      ...(!carried && unselected.size > 0 && { only: selection?.components }),
+      ...(carriesFailure && { carriesFailure }),
+    };
+  }
+
+  /** The objects of the components that this run leaves alone, whether or not they are in the cluster just now. */
+  #carriedFrom(previous: RevisionLines): RevisionLines {
+    const { steps, unselected, request } = this.#data;
+    const { selection } = request;
+    const isCarried = ([, json]: [string, string]): boolean => {
+      const object = JSON.parse(json) as KubeObject;
+      const key = objectKey(object);
+      return !steps.has(key) && (unselected.has(key) || !isSelected(object, selection?.components ?? []));
+    };
+    return new Map(selection ? [...previous].filter(isCarried) : []);
+  }
+
+  /** Whether some of them have never been part of a good revision. */
+  async #isInDoubt(client: Client, carried: RevisionLines | undefined): Promise<boolean> {
+    const lastGood = this.#earlier.findLast(isGood);
+    if (!carried?.size || lastGood === this.#earlier.at(-1)) return false;
+    const proven = lastGood && (await readRevision(client, this.#data.request.app, lastGood));
+    return [...carried.keys()].some((digest) => !proven?.has(digest));
+  }
+}

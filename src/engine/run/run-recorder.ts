@@ -1,0 +1,125 @@
+import { problemsOf, type ObjectRef, type Problem } from '../../base/errors.ts';
+import { parseRefKey, refKey } from '../../objects/identity.ts';
+import { equal } from '../../objects/data/values.ts';
+import { countActions, isWrite, type Action, type Change, type Counts } from '../model/changes.ts';
+import type { ApplyResult, Emit, Outcome } from './events.ts';
+import { removesApp, type PlanData } from '../plan/compute.ts';
+import { entryFor } from '../resource/server-side/drift.ts';
+import type { InventoryEntry, Inventory } from '../record/inventory.ts';
+import { joinScopes, sameScope, scopeOf, type Scope } from '../model/scope.ts';
+import type { Written } from '../resource/server-side/write.ts';
+
+/** What a run has done so far, and so what the app's record should say if it ended now. */
+export class RunRecorder {
+  readonly written = new Map<
+    string,
+    Pick<Written, 'action' | 'desired' | 'entry'> & { generation: number | undefined }
+  >();
+  readonly problems: Problem[] = [];
+  readonly #data: PlanData;
+  readonly #changes: readonly Change[];
+  readonly #emit: Emit;
+  readonly #onWritten: ((written: Written) => void) | undefined;
+  readonly #outcomes = new Map<string, Outcome>();
+  readonly #departed = new Set<string>();
+
+  constructor(data: PlanData, changes: readonly Change[], emit: Emit, onWritten?: (written: Written) => void) {
+    this.#data = data;
+    this.#changes = changes;
+    this.#emit = emit;
+    this.#onWritten = onWritten;
+  }
+
+  wrote(written: Written): void {
+    const { action, desired, entry, metadata } = written;
+    this.written.set(desired.key, { action, desired, entry, generation: metadata?.generation });
+    this.#onWritten?.(written);
+  }
+
+  record(object: ObjectRef, action: Action, state: Outcome['state'], reason?: string): void {
+    const outcome = { object, action, state, ...(reason && { reason }) };
+    this.#outcomes.set(refKey(object), outcome);
+    this.#emit({ type: 'outcome', ...outcome });
+  }
+
+  fail(error: unknown): void {
+    for (const problem of problemsOf(error)) {
+      if (!this.problems.some((known) => equal(known, problem))) this.problems.push(problem);
+    }
+  }
+
+  /** The member has been deleted or released, or has left by itself. */
+  depart(key: string): void {
+    this.#departed.add(key);
+  }
+
+  hasDeparted(key: string): boolean {
+    return this.#departed.has(key);
+  }
+
+  inventory(): Inventory {
+    const { steps, removals, unselected, parent, unlisted, request } = this.#data;
+    const inventory = new Map<string, InventoryEntry>(unlisted.entries);
+    // A Job of another component that has run and gone is in no list, and would run again if it were forgotten.
+    const jobs = request.selection
+      ? [...(parent?.inventory?.keys() ?? [])].filter((key) => key.startsWith('Job.batch/'))
+      : [];
+    for (const key of [...unselected.keys(), ...jobs.filter((job) => !this.#departed.has(job))]) {
+      const entry = parent?.inventory?.get(key);
+      if (entry) inventory.set(key, entry);
+    }
+    for (const [key, step] of steps) {
+      // An object that was not written keeps its old entry, which is still true of the old write.
+      const entry = this.written.get(key)?.entry ?? step.entry ?? parent?.inventory?.get(key);
+      if (entry) inventory.set(key, entry);
+    }
+    for (const { key, metadata } of removals) {
+      if (this.#departed.has(key) || metadata.deletionTimestamp) continue;
+      const old = parent?.inventory?.get(key);
+      inventory.set(key, old?.retired && old.uid === metadata.uid ? old : { ...entryFor(metadata), retired: true });
+    }
+    return inventory;
+  }
+
+  /** Wherever a member is or may be. It narrows only as members are seen to depart. */
+  scope(): Scope {
+    const { steps, removals, unselected, unlisted } = this.#data;
+    const remaining = removals.filter(({ key, action }) => !this.#departed.has(key) && action !== 'linger');
+    const refs = [
+      ...[...steps.values()].map(({ desired }) => desired.ref),
+      ...[...remaining, ...unselected.values()].map(({ ref }) => ref),
+      ...[...unlisted.entries.keys()].map(parseRefKey),
+    ];
+    return joinScopes(scopeOf(refs), unlisted.scope);
+  }
+
+  /** Whether the parent already says all that this run would write in it. */
+  isRecorded(): boolean {
+    const { parent, request } = this.#data;
+    if (parent?.state !== 'succeeded' || !parent.key || !sameScope(parent.scope, this.scope(), request.app.namespace))
+      return false;
+    if (!removesApp(request) && !equal(parent.readiness, request.readiness ?? [])) return false;
+    const inventory = this.inventory();
+    if (inventory.size !== parent.inventory?.size) return false;
+    for (const [key, entry] of inventory) if (!equal(entry, parent.inventory.get(key))) return false;
+    return true;
+  }
+
+  /** Of the changes made so far. */
+  counts(): Counts {
+    return countActions([...this.#outcomes.values()].flatMap(({ state, action }) => (state === 'done' ? action : [])));
+  }
+
+  result(state: ApplyResult['state']): ApplyResult {
+    const outcomes = this.#changes.map(({ object, action, notes }): Outcome => {
+      const known = this.#outcomes.size > 0 ? this.#outcomes.get(refKey(object)) : undefined;
+      if (known) return known;
+      if (isWrite(action)) return { object, action, state: 'skipped' };
+      return action === 'keep' && notes[0]
+        ? { object, action, state: 'done', reason: notes[0] }
+        : { object, action, state: 'done' };
+    });
+    const counts = countActions(outcomes.flatMap((outcome) => (outcome.state === 'done' ? outcome.action : [])));
+    return { state, outcomes, counts, problems: this.problems };
+  }
+}

@@ -1,0 +1,210 @@
+// Waits for objects to be ready, by watching them, and gives up early when their Pods show that they never will be.
+
+import { scoped } from '../../base/async.ts';
+import { describeDuration } from '../../base/clock.ts';
+import { getOrSet, sortedUnique } from '../../base/collections.ts';
+import { messageOf, TrueupError, type Problem } from '../../base/errors.ts';
+import { EVENTS, fieldIs, PODS, REPLICA_SETS } from '../../kube/resource.ts';
+import { isBuiltInGroup } from '../../objects/identity.ts';
+import { podFailureOf, type PodFailure } from '../../objects/readiness/pod-failure.ts';
+import { podTemplatePath } from '../../objects/pods.ts';
+import type { StatusReader } from '../../objects/readiness/rules.ts';
+import { conditionOf, explain, readinessOf } from '../../objects/readiness/readiness.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { at, stringAt } from '../../objects/data/values.ts';
+import { childFinder, currentPods, type ChildFinder } from '../../objects/readiness/workload.ts';
+import type { App } from '../model/app.ts';
+import { problemAt, type DesiredObject } from '../model/desired-object.ts';
+import { Mirror } from './mirror.ts';
+import { waitingReporter, type RunContext } from './context.ts';
+
+export interface WaitTarget {
+  readonly desired: DesiredObject;
+  /** What our write returned, so that an older state is not taken for it. */
+  readonly uid: string | undefined;
+  readonly generation: number | undefined;
+  readonly isNew: boolean;
+}
+
+type WaitResult =
+  | { readonly state: 'ready' }
+  /** `culprit` is the object whose events tell more. */
+  | { readonly state: 'waiting' | 'failed'; readonly message: string; readonly culprit?: KubeObject };
+
+/** How long a new custom resource gets to show a status, before it counts as a kind that has none. */
+const FIRST_STATUS = 3000;
+const MOST_EVENT_LOOKUPS = 10;
+
+export class Waiter {
+  readonly #run: RunContext;
+  readonly #app: App;
+  readonly #statusReader: StatusReader;
+  readonly #mirror: Mirror;
+  /** When each passing state was first seen. */
+  readonly #since = new Map<string, number>();
+
+  constructor(run: RunContext, app: App, statusReader: StatusReader) {
+    this.#statusReader = statusReader;
+    this.#run = run;
+    this.#app = app;
+    this.#mirror = new Mirror(run.client);
+  }
+
+  close(): void {
+    this.#mirror.close();
+  }
+
+  async untilReady(targets: readonly WaitTarget[]): Promise<void> {
+    const run = this.#run;
+    const { clock, signal } = run.client;
+    const [started, deadline] = [clock.now(), run.deadline()];
+    const pending = new Map(
+      targets
+        .filter(({ desired }) => needsWaiting(desired, this.#statusReader))
+        .map((target) => [target, waitingReporter(run, target.desired.ref)]),
+    );
+    const reported = new Set<WaitTarget>();
+    while (pending.size > 0) {
+      const change = this.#mirror.nextChange;
+      const children = new Map<string, ChildFinder>();
+      const unready = new Map<WaitTarget, Exclude<WaitResult, { state: 'ready' }>>();
+      for (const [target, report] of pending) {
+        const result = await this.#evaluate(target, children);
+        if (result.state === 'ready') {
+          pending.delete(target);
+          if (reported.has(target)) run.emit({ type: 'settled', object: target.desired.ref, state: 'ready' });
+          continue;
+        }
+        unready.set(target, result);
+        if (result.state === 'waiting' && result.message && reported.add(target)) report(result.message);
+      }
+      const failed = [...unready].filter(([, { state }]) => state === 'failed');
+      if (failed.length > 0) throw await this.#failure(failed, 'will not become ready');
+      if (pending.size === 0) return;
+      if (clock.now() >= deadline)
+        throw await this.#failure([...unready], `is not ready after ${describeDuration(clock.now() - started)}`);
+      await scoped(signal, (stop) => Promise.race([change, clock.sleep(Math.min(1000, deadline - clock.now()), stop)]));
+      // A rollout changes many things at once; they are judged together.
+      await clock.sleep(10, signal);
+    }
+  }
+
+  async #evaluate(
+    { desired, uid, generation = 0, isNew }: WaitTarget,
+    children: Map<string, ChildFinder>,
+  ): Promise<WaitResult> {
+    const { resource, ref, key } = desired;
+    const { informer, departed } = this.#mirror.of(resource, ref.namespace, this.#app.selector);
+    this.#run.client.signal?.throwIfAborted();
+    if (informer.error) return { state: 'failed', message: `it cannot be watched: ${messageOf(informer.error)}` };
+    if (!informer.hasSynced) return { state: 'waiting', message: '' };
+
+    const object = informer.get(ref);
+    // A Job can finish and be cleaned up before it is looked at.
+    const last = object ?? departed.get(ref.name);
+    if (ref.kind === 'Job' && last && last.metadata.uid === uid && (!object || object.metadata.deletionTimestamp)) {
+      const { state, message } = readinessOf({ ...last, metadata: { ...last.metadata, deletionTimestamp: undefined } });
+      return state === 'ready'
+        ? { state }
+        : { state: 'failed', message: state === 'failed' ? message : 'it was deleted' };
+    }
+    if (!object || object.metadata.uid !== uid) {
+      if (this.#age(`${key} missing`) < FIRST_STATUS) return { state: 'waiting', message: '' };
+      return at(desired.object, 'spec.ttlSecondsAfterFinished') === undefined
+        ? { state: 'failed', message: 'it was deleted' }
+        : { state: 'ready' };
+    }
+    if ((object.metadata.generation ?? 0) < generation) return { state: 'waiting', message: '' };
+
+    const { state, message } = this.#statusReader.readinessOf(object);
+    if (state === 'ready') {
+      const mayGetStatus = isNew && resource.hasStatus && !isBuiltInGroup(ref.group) && object.status === undefined;
+      return mayGetStatus && this.#age(`${key} new`) < FIRST_STATUS
+        ? { state: 'waiting', message: 'it has no status yet' }
+        : { state };
+    }
+    const isWorkload = podTemplatePath(desired.kind) !== undefined;
+    const pods = isWorkload
+      ? currentPods(
+          object,
+          getOrSet(children, ref.namespace, () => this.#childrenIn(ref.namespace)),
+        )
+      : [];
+    for (const pod of pods) {
+      const failure = podFailureOf(pod);
+      if (!failure) continue;
+      const isHopeless = state !== 'progressing' || (await this.#isHopeless(failure, pod, ref.kind));
+      const cause = pod === object ? failure.message : `Pod ${pod.metadata.name}: ${failure.message}`;
+      return { state: isHopeless ? 'failed' : 'waiting', message: `${message}; ${cause}`, culprit: pod };
+    }
+    const rejection = conditionOf(object, 'ReplicaFailure');
+    const isRefused =
+      rejection?.status === 'True' && this.#age(`${key} ${explain(rejection, '')}`) > this.#run.client.timings.podGrace;
+    const culprit = pods.find((pod) => readinessOf(pod).state !== 'ready') ?? object;
+    return { state: state !== 'progressing' || isRefused ? 'failed' : 'waiting', message, culprit };
+  }
+
+  #childrenIn(namespace: string): ChildFinder {
+    return childFinder(
+      [PODS, REPLICA_SETS].flatMap((resource) => [...this.#mirror.of(resource, namespace).informer.values()]),
+    );
+  }
+
+  async #isHopeless({ reason, message, mayClear }: PodFailure, pod: KubeObject, ownerKind: string): Promise<boolean> {
+    // A Job has its own budget for Pods that fail, and a volume can take minutes to provision.
+    if (ownerKind === 'Job' && ['Error', 'CrashLoopBackOff'].includes(reason)) return false;
+    if (!mayClear) return true;
+    const failure = `${pod.metadata.uid} ${reason}`;
+    if (this.#age(failure) < this.#run.client.timings.podGrace || /unbound .*PersistentVolumeClaims/.test(message))
+      return false;
+    const isNodeComing =
+      reason === 'Unschedulable' &&
+      (await this.#eventsOf(pod)).some((event) => ['TriggeredScaleUp', 'Nominated'].includes(String(event.reason)));
+    if (isNodeComing) this.#since.delete(failure);
+    return !isNodeComing;
+  }
+
+  #age(state: string): number {
+    const now = this.#run.client.clock.now();
+    return now - getOrSet(this.#since, state, () => now);
+  }
+
+  async #failure(
+    results: readonly [WaitTarget, { message: string; culprit?: KubeObject }][],
+    headline: string,
+  ): Promise<TrueupError> {
+    const problems = results.map(async ([{ desired }, { message, culprit }], index): Promise<Problem> => {
+      const events = culprit && index < MOST_EVENT_LOOKUPS ? await this.#eventsOf(culprit) : [];
+      const warnings = events.filter(({ type }) => type === 'Warning').map((event) => stringAt(event, 'message') ?? '');
+      const news = sortedUnique(warnings.filter((warning) => !message.includes(warning)).slice(-3));
+      return problemAt(
+        desired,
+        [],
+        [message ? `${headline}: ${message}` : headline, ...news.map((event) => `event: ${event}`)].join('\n'),
+      );
+    });
+    return new TrueupError(await Promise.all(problems));
+  }
+
+  /** Events only add to a diagnosis, so failing to read them is no failure. */
+  async #eventsOf({ metadata }: KubeObject): Promise<KubeObject[]> {
+    const options = {
+      namespace: metadata.namespace ?? 'default',
+      fieldSelector: fieldIs('involvedObject.uid', metadata.uid ?? ''),
+    };
+    const list = await this.#run.client
+      .with({ retryTimeout: 0 })
+      .list(EVENTS, options)
+      .catch(() => undefined);
+    return list?.items ?? [];
+  }
+}
+
+function needsWaiting(desired: DesiredObject, rules: StatusReader): boolean {
+  const { resource, kind } = desired;
+  return (
+    rules.covers(resource) &&
+    resource.verbs.includes('watch') &&
+    (kind !== 'Service' || rules.hasRuleFor(resource) || at(desired.object, 'spec.type') === 'LoadBalancer')
+  );
+}

@@ -1,0 +1,209 @@
+// Objects that a front end keeps in a cluster one by one, with its own record in place of an inventory. They are
+// checked, written and guarded as an app's members are.
+
+import { hash } from 'node:crypto';
+import { failOn, TrueupError } from '../../base/errors.ts';
+import { tolerate } from '../../kube/api-error.ts';
+import type { Client } from '../../kube/client.ts';
+import { Discovery } from '../../kube/discovery.ts';
+import type { Resource } from '../../kube/resource.ts';
+import { ourEntry } from '../../objects/fields.ts';
+import { kindKey, objectKey, refKey, refOf } from '../../objects/identity.ts';
+import { DIGEST_ANNOTATION } from '../../objects/well-known.ts';
+import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
+import type { App } from '../../engine/model/app.ts';
+import { remove } from '../../engine/resource/delete.ts';
+import { write } from '../../engine/resource/server-side/write.ts';
+import { Autoscalers } from '../../engine/resource/server-side/autoscalers.ts';
+import type { Change } from '../../engine/model/changes.ts';
+import { diff, type DiffContext } from '../../engine/resource/server-side/diff.ts';
+import { digestFor } from '../../engine/desired/resolve.ts';
+import type { DesiredObject, PreparedObject } from '../../engine/model/desired-object.ts';
+import { dryRunOnly } from '../../engine/plan/deferred-validation.ts';
+import { reasonsToKeep } from '../../engine/guards/deletion.ts';
+import type { Guarding } from '../../engine/guards/types.ts';
+import { prepare } from '../../engine/desired/prepare.ts';
+import { replacementProblems } from '../../engine/plan/removals.ts';
+import { changeOfStep, type Step } from '../../engine/model/steps.ts';
+import { Protection } from '../../engine/guards/protection.ts';
+
+export interface Destination {
+  readonly client: Client;
+  /** Only its marks are used. It has no parent. */
+  readonly app: App;
+  readonly discover: () => Promise<Discovery>;
+  /** The Namespace's metadata, if a watch has it. */
+  readonly namespaceOf: (name: string) => ObjectMeta | undefined;
+}
+
+export interface Copy {
+  readonly object: KubeObject;
+  readonly digest: string;
+}
+
+export type Put =
+  | { readonly protectedBy: string }
+  | { readonly metadata: ObjectMeta; readonly proof: string; readonly change: Change | undefined };
+
+export type Withdrawn = 'gone' | 'terminating' | { readonly protectedBy: string } | { readonly keptBecause: string };
+
+/** For an object that is being replaced, or that somebody else has deleted. The caller tries again. */
+const WAIT_PATIENCE = 2000;
+const NO_KINDS = new Discovery([], []);
+
+/** Valid and normalised. Whatever is added to `object` afterwards is written with it, but is no reason for a write. */
+export function copyFor(desired: KubeObject, digestKey: Buffer): Copy {
+  const { objects, problems } = prepare([desired]);
+  failOn(problems);
+  const object = (objects[0] as PreparedObject | undefined)?.object;
+  // A List would be opened, and could hold anything.
+  if (!object || objects.length > 1 || objectKey(object) !== objectKey(desired))
+    throw new TrueupError('must be one object, and not a list');
+  return { object, digest: digestFor(object, digestKey) };
+}
+
+/** Whoever changes a field of ours takes it from our entry, and so spoils this. An autoscaler may have gone since. */
+function proofOf(metadata: ObjectMeta, isAutoscaled: boolean): string {
+  const { time, fieldsV1 } = ourEntry(metadata) ?? {};
+  const state = [
+    metadata.uid,
+    time,
+    fieldsV1,
+    metadata.annotations?.[DIGEST_ANNOTATION],
+    isAutoscaled && metadata.generation,
+  ];
+  return hash('sha256', JSON.stringify(state), 'base64url').slice(0, 16);
+}
+
+/** From metadata alone. `proof` is from the last `putCopy`. */
+export function isProven(metadata: ObjectMeta, { digest }: Copy, proof: string | undefined): boolean {
+  return (
+    !metadata.deletionTimestamp &&
+    metadata.annotations?.[DIGEST_ANNOTATION] === digest &&
+    (proof === proofOf(metadata, false) || proof === proofOf(metadata, true))
+  );
+}
+
+/** Throws `NameTaken` for an object that is not ours, unless it `adopts`. */
+export async function putCopy(
+  destination: Destination,
+  resource: Resource,
+  { object, digest }: Copy,
+  { adopts, isLikelyNew }: { adopts: boolean; isLikelyNew: boolean },
+): Promise<Put> {
+  const { client, app } = destination;
+  const ref = refOf(object);
+  const desired: DesiredObject = {
+    object,
+    digest,
+    ref,
+    resource,
+    key: refKey(ref),
+    kind: kindKey(ref),
+    served: true,
+    origin: undefined,
+    dependsOn: undefined,
+    component: undefined,
+    componentNeeds: undefined,
+    provider: undefined,
+  };
+  const context: DiffContext = {
+    client,
+    app,
+    // A kind that is known to be served is not looked up.
+    discovery: NO_KINDS,
+    inventory: new Map(),
+    autoscalers: new Autoscalers(),
+    protection: protectionOf(destination, ref.namespace),
+    consent: { adopt: adopts, replace: false, revertEdits: false },
+    isWary: true,
+    deferValidation: dryRunOnly,
+    warn: () => {},
+  };
+  // A create cannot overwrite anything, so it needs no dry run.
+  const step: Step = isLikelyNew ? { action: 'create', desired } : await diff(context, desired, false);
+  if (step.protectedBy) return { protectedBy: step.protectedBy };
+  const problems =
+    step.problems ??
+    (step.action === 'replace' ? await replacementProblems(await guardingOf(destination, ref.namespace), [step]) : []);
+  failOn(problems);
+  const written = await write(
+    { client, emit: () => {}, deadline: () => client.clock.now() + WAIT_PATIENCE },
+    context,
+    step,
+  );
+  if ('spared' in written) return { protectedBy: written.spared };
+  const metadata = written.metadata ?? object.metadata;
+  const change = step.entry ? undefined : changeOfStep({ ...step, action: written.action });
+  return { metadata, proof: proofOf(metadata, written.entry.autoscaled ?? false), change };
+}
+
+/** Deletes a copy that has just been read, unless it is protected, or that would lose data or other people's objects. */
+export async function deleteCopy(destination: Destination, resource: Resource, live: KubeObject): Promise<Withdrawn> {
+  const [ref, { metadata }] = [refOf(live), live];
+  if (metadata.deletionTimestamp) return 'terminating';
+  const guarding = await guardingOf(destination, ref.namespace);
+  const protectedBy = await guarding.protection.reasonFor(ref, metadata);
+  if (protectedBy) return { protectedBy };
+  const doomed = { key: refKey(ref), ref, resource, metadata };
+  const keep = (await reasonsToKeep(guarding, [doomed])).get(doomed.key);
+  if (keep) return { keptBecause: keep.reason };
+  const removed = await remove(
+    destination.client,
+    destination.app,
+    { ...doomed, action: 'delete' },
+    guarding.protection,
+  );
+  if (typeof removed !== 'string') throw new TrueupError(`it was not deleted, since ${removed.spared}`);
+  return removed === 'terminating' ? removed : 'gone';
+}
+
+/** Unless it has gone, or has changed since the version that `metadata` names. */
+export async function dropFinalizer(
+  client: Client,
+  resource: Resource,
+  metadata: ObjectMeta,
+  finalizer: string,
+): Promise<void> {
+  const { uid, resourceVersion } = metadata;
+  const finalizers = metadata.finalizers?.filter((other) => other !== finalizer);
+  await client
+    .patch(resource, metadata, { metadata: { uid, resourceVersion, finalizers } }, { metadataOnly: true })
+    .catch(tolerate(404, 409));
+}
+
+/**
+ * Leaves the object to whoever comes next. `unmarking` is a patch to its metadata that takes the caller's marks off.
+ * The engine's go last, so that a copy which is half released is still found.
+ */
+export async function releaseCopy(
+  destination: Destination,
+  resource: Resource,
+  { metadata }: KubeObject,
+  unmarking: object,
+): Promise<void> {
+  const patch = { metadata: { uid: metadata.uid, ...unmarking } };
+  const { body: live } = await destination.client.patch(resource, metadata, patch, { metadataOnly: true });
+  const ref = refOf(live);
+  const removal = { action: 'release', key: refKey(ref), ref, resource, metadata: live.metadata } as const;
+  await remove(destination.client, destination.app, removal, protectionOf(destination, ''));
+}
+
+function protectionOf({ client, namespaceOf }: Destination, namespace: string): Protection {
+  const known = namespace ? namespaceOf(namespace) : undefined;
+  return new Protection(client, undefined, known && [known]);
+}
+
+async function guardingOf(destination: Destination, namespace: string): Promise<Guarding> {
+  const { client, app, discover } = destination;
+  const protection = protectionOf(destination, namespace);
+  return {
+    client,
+    app,
+    protection,
+    discovery: await discover(),
+    desired: new Map(),
+    found: new Map(),
+    allowDataLoss: false,
+  };
+}

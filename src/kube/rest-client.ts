@@ -1,0 +1,249 @@
+import type { IncomingHttpHeaders } from 'node:http';
+import { deferred, limiter, type Limiter } from '../base/async.ts';
+import { onAbort, type Clock } from '../base/clock.ts';
+import { messageOf, TrueupError } from '../base/errors.ts';
+import type { Timings } from '../base/timings.ts';
+import { parseJson } from '../objects/data/json.ts';
+import { ApiError, ConnectionError, hasStatus, SilenceError } from './api-error.ts';
+import type { Exchange, HttpRequest, HttpResponse } from './transport/channel.ts';
+import type { Credentials } from './auth/credentials.ts';
+import { delayBefore, retryTimeoutFor } from './retry.ts';
+import type { Transport } from './transport/transport.ts';
+
+export interface ApiRequest {
+  readonly method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
+  readonly path: string;
+  readonly query?: Readonly<Record<string, string | undefined>>;
+  readonly accept?: string | undefined;
+  readonly contentType?: string;
+  /** Called when the request's turn comes, so that thousands of waiting ones hold no text. */
+  readonly body?: () => string;
+  /** Failures that the caller expects, and does not want repeated. */
+  readonly isFinal?: ((error: unknown) => boolean) | undefined;
+}
+
+export interface ApiResponse<Body = unknown> {
+  readonly status: number;
+  readonly body: Body;
+  readonly warnings: string[];
+  /** The server's clock, to the second. */
+  readonly date: number;
+}
+
+/** What one run, or one part of a run, asks of its requests. */
+export interface RequestPolicy {
+  readonly signal?: AbortSignal | undefined;
+  readonly limit?: Limiter;
+  /** Awaited before every attempt at a write. */
+  readonly beforeWrite?: ((signal: AbortSignal | undefined) => Promise<void>) | undefined;
+  /** How long the first attempt may go without a byte. Each later one gets twice as long. */
+  readonly stallLimit?: number;
+  /** The most time to spend repeating a request. */
+  readonly retryTimeout?: number;
+  /** The time after which nothing is repeated. */
+  readonly retryUntil?: number | undefined;
+  readonly onRetry?: (error: unknown, failingFor: number) => void;
+}
+
+const STALLED = 'the server did not answer in time';
+/** After an abort, a write that is under way gets this long to answer, so that the run can say what it did. */
+const WRITE_GRACE = 2000;
+
+/**
+ * Sends API requests, and repeats those that can still succeed. That is safe for writes because each carries a
+ * precondition: if the first attempt landed, the second is a conflict.
+ */
+export class RestClient {
+  readonly clock: Clock;
+  readonly policy: RequestPolicy;
+  readonly #transport: Transport;
+  readonly #limit: Limiter;
+
+  constructor(transport: Transport, clock: Clock, policy: RequestPolicy = {}) {
+    this.#transport = transport;
+    this.clock = clock;
+    this.policy = policy;
+    this.#limit = policy.limit ?? limiter(Infinity);
+  }
+
+  get server(): string {
+    return this.#transport.server;
+  }
+
+  get timings(): Timings {
+    return this.#transport.timings;
+  }
+
+  with(policy: RequestPolicy): RestClient {
+    return new RestClient(this.#transport, this.clock, { ...this.policy, ...policy });
+  }
+
+  send<Body>(request: ApiRequest): Promise<ApiResponse<Body>> {
+    return this.#retrying(request, (credentials, attempt) =>
+      this.#exchange(request, credentials, attempt, async (response, progress) => {
+        const body = (await this.#bodyOf(response, progress, request.accept)) as Body;
+        return {
+          status: response.status,
+          body,
+          warnings: warningsOf(response.headers),
+          date: Date.parse(response.headers.date ?? ''),
+        };
+      }),
+    );
+  }
+
+  /** Calls `onLine` for each line of a response that stays open, until the server ends it or it stalls. */
+  stream(request: ApiRequest, onLine: (value: unknown) => void, onOpen?: () => void): Promise<void> {
+    return this.#retrying({ ...request, isFinal: (error) => !hasStatus(error, 401) }, (credentials) =>
+      this.#exchange(request, credentials, 0, async (response, progress) => {
+        if (response.status >= 300) await this.#bodyOf(response, progress);
+        onOpen?.();
+        let partial = '';
+        for await (const chunk of response.body.setEncoding('utf8') as AsyncIterable<string>) {
+          progress();
+          const lines = chunk.split('\n');
+          lines[0] = partial + lines[0];
+          partial = lines.pop() ?? '';
+          for (const line of lines) if (line) onLine(parseJson(line));
+        }
+      }),
+    );
+  }
+
+  async #retrying<Result>(
+    request: ApiRequest,
+    attempt: (credentials: Credentials, attempt: number) => Promise<Result>,
+  ): Promise<Result> {
+    const { signal, beforeWrite, retryTimeout: patience = Infinity, retryUntil = Infinity, onRetry } = this.policy;
+    const cache = this.#transport.credentials;
+    let failingSince: number | undefined;
+    let logins = 0;
+    for (let count = 0; ; count++) {
+      let credentials: Credentials | undefined;
+      try {
+        return await this.#limit(async () => {
+          signal?.throwIfAborted();
+          credentials = await cache.get();
+          if (isWrite(request)) await beforeWrite?.(signal);
+          return attempt(credentials, count);
+        });
+      } catch (error) {
+        if (error instanceof ApiError && request.isFinal?.(error)) throw error;
+        signal?.throwIfAborted();
+        if (credentials && hasStatus(error, 401) && cache.renewable && logins++ < 2) {
+          cache.refused(credentials);
+          continue;
+        }
+        failingSince ??= this.clock.now();
+        const delay = delayBefore(count, error);
+        const allowed = request.isFinal?.(error)
+          ? 0
+          : Math.min(patience, retryTimeoutFor(error, this.#transport.everConnected));
+        if (this.clock.now() + delay > Math.min(failingSince + allowed, retryUntil)) throw error;
+        onRetry?.(error, this.clock.now() - failingSince);
+        await this.clock.sleep(delay, signal);
+      }
+    }
+  }
+
+  /** One attempt, cancelled if it stalls or the run is aborted. */
+  async #exchange<Result>(
+    request: ApiRequest,
+    credentials: Credentials,
+    attempt: number,
+    read: (response: HttpResponse, progress: () => void) => Promise<Result>,
+  ): Promise<Result> {
+    const { signal, stallLimit = this.timings.stallLimit } = this.policy;
+    const httpRequest = this.#toHttp(request);
+    let exchange: Exchange | undefined;
+    let timer: NodeJS.Timeout | undefined;
+    let grace: NodeJS.Timeout | undefined;
+    // The attempt ends when it is cancelled, even if its stream has no event left to give.
+    const cancelled = deferred<Error>();
+    const cancel = (why: string) => (): void => {
+      exchange?.cancel(new Error(why));
+      cancelled.resolve(new Error(why));
+    };
+    const forget = onAbort(signal, () => (grace = setTimeout(cancel('aborted'), isWrite(request) ? WRITE_GRACE : 0)));
+    try {
+      exchange = await this.#transport.send(httpRequest, credentials, () => signal?.throwIfAborted());
+      timer = setTimeout(cancel(STALLED), stallLimit * 2 ** Math.min(attempt, 2));
+      const reading = exchange.response.then((response) => read(response, () => timer?.refresh()));
+      return await Promise.race([reading, cancelled.promise.then((reason) => Promise.reject(reason))]);
+    } catch (error) {
+      cancel('abandoned')();
+      if (error instanceof TrueupError) throw error;
+      throw new (messageOf(error) === STALLED ? SilenceError : ConnectionError)({
+        message: `cannot reach ${this.#transport.server}: ${messageOf(error)}`,
+        hint: 'check that the cluster is up, and that this is the right context',
+      });
+    } finally {
+      clearTimeout(timer);
+      clearTimeout(grace);
+      forget();
+    }
+  }
+
+  #toHttp({ method, path, query = {}, accept, contentType, body }: ApiRequest): HttpRequest {
+    const terms = Object.entries(query).flatMap(([key, value]) =>
+      value === undefined ? [] : [`${key}=${encodeURIComponent(value)}`],
+    );
+    const headers = {
+      accept: accept ?? 'application/json',
+      ...(body && { 'content-type': contentType ?? 'application/json' }),
+      ...(this.#transport.compresses && !query.watch && { 'accept-encoding': 'gzip' }),
+    };
+    return { method, path: terms.length > 0 ? `${path}?${terms.join('&')}` : path, headers, body: body?.() };
+  }
+
+  async #bodyOf(response: HttpResponse, progress: () => void, accept = ''): Promise<unknown> {
+    const { status, headers } = response;
+    let bytes = await readAll(response, progress);
+    if (headers['content-encoding'] === 'gzip') bytes = (await import('node:zlib')).gunzipSync(bytes);
+    let body: unknown;
+    try {
+      // Metadata has no large integers, and looking for them costs half as much again as parsing.
+      body = (accept.includes('as=PartialObjectMetadata') ? JSON.parse : parseJson)(bytes.toString());
+    } catch {
+      // The parser's message would quote the text, which may be a Secret.
+      if (status < 300 && headers['content-type']?.includes('json')) throw new Error('the answer was cut short');
+      if (status < 300 && accept !== '*/*')
+        throw new TrueupError(`${this.#transport.server} does not answer like a Kubernetes API server`);
+    }
+    if (status >= 300) throw new ApiError(status, body, Number(headers['retry-after']) || undefined);
+    return body;
+  }
+}
+
+function isWrite({ method, query }: ApiRequest): boolean {
+  return method !== 'GET' && !query?.dryRun;
+}
+
+function readAll(response: HttpResponse, progress: () => void): Promise<Buffer> {
+  return new Promise((resolve, reject) => {
+    const chunks: Buffer[] = [];
+    let ended = false;
+    if (response.body.destroyed) reject(new Error('the connection was lost'));
+    response.body
+      .on('data', (chunk: Buffer) => {
+        chunks.push(chunk);
+        progress();
+      })
+      .on('end', () => {
+        ended = true;
+        resolve(Buffer.concat(chunks));
+      })
+      .on('error', reject)
+      .on('close', () => ended || reject(new Error('the connection was lost')));
+  });
+}
+
+function warningsOf({ warning }: IncomingHttpHeaders): string[] {
+  if (!warning) return [];
+  const quoted = [
+    ...Buffer.from(warning, 'latin1')
+      .toString()
+      .matchAll(/299 \S+ "((?:[^"\\]|\\.)*)"/g),
+  ];
+  return quoted.map(([, text = '']) => text.replace(/\\(.)/g, '$1'));
+}

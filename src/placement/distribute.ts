@@ -1,0 +1,282 @@
+// From objects, clusters and rules to each cluster's objects. An object that no rule changes is shared, not copied.
+
+import { getOrSet } from '../base/collections.ts';
+import { describeProblem, describeRef, TrueupError, type Problem } from '../base/errors.ts';
+import { diffObjects, type Difference } from '../objects/diff.ts';
+import { keyFor, kindKeyOf, refOf } from '../objects/identity.ts';
+import { originOf, placeOf, setOrigin } from '../objects/origin.ts';
+import { podReferences, podTemplateOf } from '../objects/pods.ts';
+import type { KubeObject } from '../objects/types.ts';
+import { mapAt, own } from '../objects/data/values.ts';
+import { override } from './override.ts';
+import { place, replicasOf, type Presence, type PlacementDecision } from './place.ts';
+import { problemIn, selectsObject, whyNotSelected, type Candidate, type PlacementRules } from './rules.ts';
+
+export interface PlacementTarget extends Candidate {
+  /** Where objects go that name no namespace. */
+  readonly namespace: string;
+  /** What the source gives with this cluster's parameters. Clusters that get the same should share the array. */
+  readonly objects: readonly KubeObject[];
+  readonly presenceOf?: ((object: KubeObject) => Presence) | undefined;
+}
+
+export interface Explanation extends PlacementDecision {
+  readonly cluster: string;
+  /** The index of the placement rule. */
+  readonly rule: number | undefined;
+  readonly overrides: readonly {
+    readonly rule: number;
+    readonly before: KubeObject;
+    readonly after: KubeObject;
+    readonly differences: readonly Difference[];
+  }[];
+}
+
+export interface Distribution {
+  /** By cluster. */
+  readonly objects: ReadonlyMap<string, readonly KubeObject[]>;
+  /** By cluster: the followers that are left out only because no workload there uses them. */
+  readonly unneeded: ReadonlyMap<string, readonly KubeObject[]>;
+  /** Of rules that are about no object. */
+  readonly warnings: readonly Problem[];
+  /** By the key of each object that `explains` asked for. */
+  readonly explanations: ReadonlyMap<string, { readonly object: KubeObject; readonly clusters: Explanation[] }>;
+}
+
+/** One object of one rendering. */
+interface Item {
+  readonly key: string;
+  readonly object: KubeObject;
+  readonly rule: number;
+  readonly overrides: readonly number[];
+  readonly references: readonly string[];
+  readonly mayGainReferences: boolean;
+}
+
+interface Rendering {
+  readonly items: ReadonlyMap<string, Item>;
+  /** What some workload uses, and so goes only where it is needed. */
+  readonly followers: ReadonlySet<string>;
+}
+
+const FOLLOWING = /^(ConfigMap|Secret|PersistentVolumeClaim|ServiceAccount)\//;
+const EVERYWHERE: PlacementDecision = { isChosen: true, why: 'no placement rule is about it' };
+const NOT_NEEDED: PlacementDecision = {
+  isChosen: false,
+  why: 'it follows the workloads that use it, and none goes here',
+};
+const NOT_RENDERED: PlacementDecision = {
+  isChosen: false,
+  why: "the source does not give it with this cluster's parameters",
+};
+
+/** The rules must have passed `checkRules`. */
+export function distribute(
+  destinations: readonly PlacementTarget[],
+  rules: PlacementRules,
+  explains?: (object: KubeObject) => boolean,
+): Distribution {
+  return new Distributor(destinations, rules).run(explains);
+}
+
+class Distributor {
+  readonly #destinations: readonly PlacementTarget[];
+  readonly #rules: PlacementRules;
+  readonly #renderings = new Map<PlacementTarget, Rendering>();
+  /** By an object's key and its rule. */
+  readonly #verdicts = new Map<string, Map<string, PlacementDecision>>();
+  /** Clusters that make the same changes to an object share the result. */
+  readonly #derived = new Map<KubeObject, Map<string, KubeObject>>();
+  readonly #problems = new Map<string, Problem>();
+  readonly #used = new Set<string>();
+
+  constructor(destinations: readonly PlacementTarget[], rules: PlacementRules) {
+    this.#destinations = destinations;
+    this.#rules = rules;
+    const itemsByHome = new Map<string, Map<KubeObject, Item>>();
+    const shared = new Map<readonly KubeObject[], Map<string, Rendering>>();
+    for (const destination of destinations) {
+      const { objects, namespace } = destination;
+      const known = getOrSet(itemsByHome, namespace, () => new Map<KubeObject, Item>());
+      const rendering = getOrSet(
+        getOrSet(shared, objects, () => new Map<string, Rendering>()),
+        namespace,
+        () => {
+          const items = objects.map((object) => getOrSet(known, object, () => this.#itemOf(object, namespace)));
+          const byKey = new Map(items.map((item) => [item.key, item]));
+          for (const { key, object } of items)
+            if (byKey.get(key)?.object !== object)
+              this.#fail({
+                object: refOf(object),
+                ...placeOf(originOf(object)),
+                message: 'is declared twice',
+                hint: 'remove one of them',
+              });
+          return { items: byKey, followers: new Set(items.flatMap(({ references }) => references)) };
+        },
+      );
+      this.#renderings.set(destination, rendering);
+    }
+  }
+
+  run(explains: ((object: KubeObject) => boolean) | undefined): Distribution {
+    const [objects, unneeded] = [new Map<string, KubeObject[]>(), new Map<string, KubeObject[]>()];
+    const explanations = new Map<string, { object: KubeObject; clusters: Explanation[] }>();
+    const all = explains ? [...new Set(this.#renderings.values())].flatMap(({ items }) => [...items.values()]) : [];
+    for (const { key, object } of all)
+      if (explains?.(object)) getOrSet(explanations, key, () => ({ object, clusters: [] }));
+
+    for (const [destination, { items, followers }] of this.#renderings) {
+      const placed = new Map<string, KubeObject>();
+      const leaders = new Map<string, KubeObject>();
+      const verdictOf = (item: Item): PlacementDecision => {
+        const own =
+          item.rule >= 0 ? this.#verdictFor(item, destination) : followers.has(item.key) ? NOT_NEEDED : EVERYWHERE;
+        const leader = own.isChosen ? undefined : leaders.get(item.key);
+        return leader ? { isChosen: true, why: `it follows ${describeRef(refOf(leader))}` } : own;
+      };
+      // Workloads go first, since what follows them depends on where they went and on what overrides made them use.
+      for (const isLeading of [true, false]) {
+        for (const item of items.values()) {
+          const verdict = item.references.length > 0 === isLeading ? verdictOf(item) : undefined;
+          if (verdict === NOT_NEEDED) getOrSet(unneeded, destination.name, () => []).push(item.object);
+          if (!verdict?.isChosen) continue;
+          const object = this.#finished(item, verdict, destination);
+          placed.set(item.key, object);
+          const added = isLeading && item.mayGainReferences ? referencesOf(object, destination.namespace) : [];
+          for (const reference of [...item.references, ...added]) leaders.set(reference, object);
+        }
+      }
+      objects.set(
+        destination.name,
+        [...items.keys()].flatMap((key) => placed.get(key) ?? []),
+      );
+      for (const [key, { clusters }] of explanations) {
+        const item = items.get(key);
+        const verdict = item ? verdictOf(item) : NOT_RENDERED;
+        const overrides: Explanation['overrides'][number][] = [];
+        if (item && verdict.isChosen) this.#finished(item, verdict, destination, overrides);
+        clusters.push({
+          ...verdict,
+          cluster: destination.name,
+          rule: item && item.rule >= 0 ? item.rule : undefined,
+          overrides,
+        });
+      }
+    }
+    if (this.#problems.size > 0) throw new TrueupError([...this.#problems.values()]);
+    return { objects, unneeded, explanations, warnings: this.#idleRules() };
+  }
+
+  #itemOf(object: KubeObject, home: string): Item {
+    const { placement = [], overrides = [] } = this.#rules;
+    const rule = placement.findIndex((candidate) => selectsObject(candidate, object, home));
+    const matching = overrides.flatMap((candidate, index) => (selectsObject(candidate, object, home) ? index : []));
+    this.#used.add(`placement ${rule}`);
+    for (const index of matching) this.#used.add(`overrides ${index}`);
+    return {
+      key: keyFor(kindKeyOf(object), localNamespace(object, home), object.metadata.name),
+      object,
+      rule,
+      overrides: matching,
+      references: referencesOf(object, home),
+      mayGainReferences: matching.some((index) => !overrides[index]?.image),
+    };
+  }
+
+  #verdictFor({ key, object, rule }: Item, { name }: PlacementTarget): PlacementDecision {
+    const verdicts = getOrSet(this.#verdicts, `${key} ${rule}`, () => {
+      const placement = this.#rules.placement?.[rule] ?? {};
+      const copyIn = (destination: PlacementTarget): Item | undefined =>
+        this.#renderings.get(destination)?.items.get(key);
+      const candidates = this.#destinations.filter((destination) => copyIn(destination)?.rule === rule);
+      const selected =
+        placement.replicas?.mode === 'divide'
+          ? candidates.filter((cluster) => !whyNotSelected(placement, cluster))
+          : [];
+      const [total, ...others] = new Set(
+        selected.map((destination) => replicasOf(copyIn(destination)?.object ?? object)),
+      );
+      const presenceIn = (cluster: string): Presence =>
+        candidates.find((candidate) => candidate.name === cluster)?.presenceOf?.(object);
+      const outcome =
+        others.length > 0
+          ? "cannot divide its replicas, since the clusters' parameters give it different totals"
+          : place(key, total, placement, candidates, presenceIn);
+      if (typeof outcome !== 'string') return outcome;
+      this.#fail({ object: refOf(object), ...problemIn(this.#rules, ['placement', rule], outcome) });
+      return new Map<string, PlacementDecision>();
+    });
+    return verdicts.get(name) ?? NOT_RENDERED;
+  }
+
+  #finished(
+    item: Item,
+    { replicas }: PlacementDecision,
+    destination: PlacementTarget,
+    trace?: Explanation['overrides'][number][],
+  ): KubeObject {
+    let { object } = item;
+    if (replicas !== undefined)
+      object = this.#derive(object, `replicas ${replicas}`, (from) => ({
+        ...from,
+        spec: { ...mapAt(from, 'spec'), replicas },
+      }));
+    for (const index of item.overrides) {
+      const rule = this.#rules.overrides?.[index] ?? {};
+      if (whyNotSelected(rule, destination)) continue;
+      const before = object;
+      object = this.#derive(before, `override ${index}`, (from) => {
+        const outcome = override(from, rule);
+        if (typeof outcome !== 'string') return outcome;
+        this.#fail({
+          object: refOf(from),
+          ...problemIn(this.#rules, ['overrides', index], `${outcome} (for the cluster ${destination.name})`),
+        });
+        return from;
+      });
+      trace?.push({ rule: index, before, after: object, differences: diffObjects(before, object) });
+    }
+    return object;
+  }
+
+  #derive(from: KubeObject, change: string, make: (from: KubeObject) => KubeObject): KubeObject {
+    return getOrSet(
+      getOrSet(this.#derived, from, () => new Map<string, KubeObject>()),
+      change,
+      () => {
+        const [made, origin] = [make(from), originOf(from)];
+        if (origin && made !== from) setOrigin(made, { ...origin, documentId: undefined });
+        return made;
+      },
+    );
+  }
+
+  #idleRules(): Problem[] {
+    return (['placement', 'overrides'] as const).flatMap((list) =>
+      (this.#rules[list] ?? []).flatMap((_, index) =>
+        this.#used.has(`${list} ${index}`) ? [] : problemIn(this.#rules, [list, index], 'applies to no object'),
+      ),
+    );
+  }
+
+  #fail(problem: Problem): void {
+    this.#problems.set(describeProblem(problem), problem);
+  }
+}
+
+/** Clusters may keep the app in namespaces of different names, and its objects are the same objects in each. */
+function localNamespace({ metadata }: KubeObject, home: string): string {
+  const namespace = metadata.namespace ?? '';
+  return namespace === home ? '' : namespace;
+}
+
+function referencesOf(object: KubeObject, home: string): string[] {
+  return followersOf(object, localNamespace(object, home));
+}
+
+/** The keys of the objects that go wherever this workload goes. */
+export function followersOf(workload: KubeObject, namespace: string): string[] {
+  const template = podTemplateOf(workload);
+  return template ? podReferences(own(template, 'spec'), namespace).filter((key) => FOLLOWING.test(key)) : [];
+}

@@ -1,0 +1,182 @@
+// The rules of placement and overrides, and what each of them selects. This folder is pure.
+
+import { failOn, type Problem } from '../base/errors.ts';
+import { nearest } from '../base/nearest.ts';
+import { isKindCalled, refOf } from '../objects/identity.ts';
+import { COMPONENT_ANNOTATION } from '../objects/well-known.ts';
+import { formatPath, type Path } from '../objects/data/path.ts';
+import { matches, selectorFlaw, unmetRequirement, type LabelSelector } from '../objects/selectors.ts';
+import type { KubeObject } from '../objects/types.ts';
+import type { Fields } from '../objects/data/values.ts';
+
+type Optional<Shape> = { readonly [Key in keyof Shape]?: Shape[Key] | undefined };
+
+export type Effect = 'NoSchedule' | 'PreferNoSchedule' | 'NoExecute';
+
+export interface Taint extends Optional<{ value: string }> {
+  readonly key: string;
+  readonly effect: Effect;
+}
+
+export interface Candidate extends Optional<{ labels: Readonly<Record<string, string>>; taints: readonly Taint[] }> {
+  readonly name: string;
+}
+
+export type ResourceSelector = Optional<{
+  apiVersion: string;
+  kind: string;
+  namespace: string;
+  name: string;
+  component: string;
+  labelSelector: LabelSelector;
+}>;
+export type ClusterChoice = Optional<{ clusters: readonly string[]; clusterSelector: LabelSelector }>;
+export type ReplicaWeight = Optional<{ weight: number; min: number; max: number }>;
+
+export type PlacementRule = ClusterChoice &
+  Optional<{
+    resources: readonly ResourceSelector[];
+    tolerations: readonly Optional<{ key: string; operator: 'Equal' | 'Exists'; value: string; effect: Effect }>[];
+    maxClusters: number;
+    replicas: {
+      readonly mode: 'duplicate' | 'divide';
+      readonly clusters?: Readonly<Record<string, ReplicaWeight>> | undefined;
+    };
+  }>;
+
+export type ImageOverride = Optional<{
+  container: string;
+  from: string;
+  registry: string;
+  repository: string;
+  tag: string;
+  digest: string;
+}>;
+
+export type OverrideRule = ClusterChoice &
+  Optional<{
+    resources: readonly ResourceSelector[];
+    jsonPatch: readonly Fields[];
+    merge: Fields;
+    image: ImageOverride;
+  }>;
+
+export interface PlacementRules extends Optional<{
+  placement: readonly PlacementRule[];
+  overrides: readonly OverrideRule[];
+}> {
+  /** Where a rule was written, by its path in these rules. */
+  readonly placeOf?: (path: Path) => Pick<Problem, 'file' | 'line'>;
+}
+
+export function problemIn(
+  { placeOf }: Pick<PlacementRules, 'placeOf'>,
+  path: Path,
+  message: string,
+  hint?: string,
+): Problem {
+  return { ...placeOf?.(path), message: `${formatPath(path)} ${message}`, ...(hint && { hint }) };
+}
+
+/** With no `resources`, a rule is about every object. `home` is the namespace of those that name none. */
+export function selectsObject(
+  { resources }: Pick<PlacementRule, 'resources'>,
+  object: KubeObject,
+  home: string,
+): boolean {
+  const { metadata } = object;
+  return (
+    resources?.some(
+      ({ apiVersion = object.apiVersion, kind, namespace, name = metadata.name, component, labelSelector }) =>
+        name === metadata.name &&
+        apiVersion === object.apiVersion &&
+        (kind === undefined || isKindCalled(refOf(object), kind)) &&
+        (namespace === undefined || namespace === (metadata.namespace || home)) &&
+        (component === undefined || component === metadata.annotations?.[COMPONENT_ANNOTATION]) &&
+        matches(labelSelector, metadata.labels),
+    ) ?? true
+  );
+}
+
+/** Undefined if the cluster is selected. */
+export function whyNotSelected(
+  { clusters, clusterSelector }: ClusterChoice,
+  { name, labels }: Candidate,
+): string | undefined {
+  if (clusters && !clusters.includes(name)) return 'it is not among the clusters listed';
+  const unmet = unmetRequirement(clusterSelector, labels);
+  return unmet && `its labels do not meet ${unmet}`;
+}
+
+export function untolerated(
+  { tolerations = [] }: PlacementRule,
+  { taints = [] }: Candidate,
+  effect: Effect,
+): Taint | undefined {
+  const isTolerated = (taint: Taint): boolean =>
+    tolerations.some(
+      ({ key, operator = 'Equal', value = '', effect: tolerated = taint.effect }) =>
+        tolerated === taint.effect &&
+        (operator === 'Exists' ? !key || key === taint.key : key === taint.key && value === (taint.value ?? '')),
+    );
+  return taints.find((taint) => taint.effect === effect && !isTolerated(taint));
+}
+
+/** A misspelt label must not quietly take objects, or a canary, away. */
+export function choiceProblems(
+  rules: Pick<PlacementRules, 'placeOf'>,
+  path: Path,
+  choice: ClusterChoice,
+  clusters: readonly Candidate[],
+  alsoNamed: readonly string[] = [],
+): Problem[] {
+  const names = clusters.map(({ name }) => name);
+  const unknown = [...(choice.clusters ?? []), ...alsoNamed].filter((name) => !names.includes(name));
+  const flaw = choice.clusterSelector && selectorFlaw(choice.clusterSelector);
+  if (flaw) return [problemIn(rules, [...path, 'clusterSelector'], flaw)];
+  if (unknown.length > 0)
+    return unknown.map((name) =>
+      problemIn(rules, path, `names ${name}, which is not a cluster`, `did you mean ${nearest(name, names)}?`),
+    );
+  return clusters.some((cluster) => !whyNotSelected(choice, cluster))
+    ? []
+    : [problemIn(rules, path, 'selects no cluster')];
+}
+
+export function checkRules(rules: PlacementRules, clusters: readonly Candidate[]): void {
+  const selectorProblems = (path: Path, { resources = [] }: Pick<PlacementRule, 'resources'>): Problem[] =>
+    resources.flatMap(({ labelSelector = {} }, index) => {
+      const flaw = selectorFlaw(labelSelector);
+      return flaw ? problemIn(rules, [...path, 'resources', index, 'labelSelector'], flaw) : [];
+    });
+  const ofPlacement = (rules.placement ?? []).flatMap((rule, index) => {
+    const path = ['placement', index];
+    const shares = Object.entries(rule.replicas?.clusters ?? {});
+    const crossed = shares.filter(([, { min = 0, max = Infinity }]) => min > max);
+    return [
+      ...choiceProblems(
+        rules,
+        path,
+        rule,
+        clusters,
+        shares.map(([name]) => name),
+      ),
+      ...selectorProblems(path, rule),
+      ...crossed.map(([name]) => problemIn(rules, [...path, 'replicas', 'clusters', name], 'has a min above its max')),
+      ...(shares.length > 0 && rule.replicas?.mode !== 'divide'
+        ? [problemIn(rules, [...path, 'replicas', 'clusters'], 'needs the mode divide')]
+        : []),
+    ];
+  });
+  const ofOverrides = (rules.overrides ?? []).flatMap((rule, index) => {
+    const path = ['overrides', index];
+    const isOne = [rule.jsonPatch, rule.merge, rule.image].filter(Boolean).length === 1;
+    return [
+      ...choiceProblems(rules, path, rule, clusters),
+      ...selectorProblems(path, rule),
+      ...(isOne ? [] : [problemIn(rules, path, 'needs exactly one of jsonPatch, merge and image')]),
+    ];
+  });
+  const problems = [...ofPlacement, ...ofOverrides];
+  failOn(problems);
+}

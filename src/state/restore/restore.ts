@@ -1,0 +1,187 @@
+// Carries out a restore. Every step can be repeated, and no object is resumed until all of them are verified.
+
+import { allOrProblems } from '../../base/async.ts';
+import { groupBy, listSome } from '../../base/collections.ts';
+import { TrueupError, type Problem } from '../../base/errors.ts';
+import { ensureNamespace } from '../../engine/run/home.ts';
+import { amend, overwrite, plant, replaceStatus } from '../../engine/resource/verbatim.ts';
+import type { Client } from '../../kube/client.ts';
+import { diffValues, type Difference } from '../../objects/diff.ts';
+import { refOf } from '../../objects/identity.ts';
+import { annotating, joinPatches, mergePatch } from '../../objects/merging/merge-patch.ts';
+import { formatPath } from '../../objects/data/path.ts';
+import type { KubeObject, OwnerReference } from '../../objects/types.ts';
+import { equal, type Fields } from '../../objects/data/values.ts';
+import {
+  localKey,
+  localKeyOf,
+  MOVING_ANNOTATION,
+  PAUSED_BEFORE,
+  RESTORED_ANNOTATION,
+  RESTORING_ANNOTATION,
+} from '../checkpoint.ts';
+import { isPausedByUs, marksOn } from '../save/entry.ts';
+import { shortfalls, withNewUids, withoutStatus } from './arrival.ts';
+import type { Arrival, RestorePlan } from './plan.ts';
+
+export class Restoration {
+  readonly #client: Client;
+  readonly #plan: RestorePlan;
+  /** By key: each object's metadata, as it was last seen. */
+  readonly #live = new Map<string, KubeObject>();
+
+  constructor(client: Client, plan: RestorePlan) {
+    this.#client = client;
+    this.#plan = plan;
+    for (const { key, live } of plan.arrivals) if (live) this.#live.set(key, live);
+  }
+
+  /** Leaves everything in place and verified, and still paused. */
+  async write(): Promise<void> {
+    const { namespace, createsNamespace, arrivals } = this.#plan;
+    if (createsNamespace) await ensureNamespace(this.#client, { namespace });
+    const due = arrivals.filter(({ action }) => action !== 'unchanged');
+    const referenced = new Set(arrivals.flatMap(({ entry }) => entry.references ?? []));
+    const pauses = new Map(arrivals.map(({ key, rule }) => [key, rule.pause !== undefined]));
+    // What is only owned can come after an owner that is paused, and so needs no second write.
+    const mayFollow = ({ key, entry: { owners = [], isSelected } }: Arrival): boolean =>
+      !isSelected && !referenced.has(key) && owners.every((owner) => pauses.get(localKey(owner, owner.name)) ?? true);
+    const stages = groupBy(due, (arrival) =>
+      mayFollow(arrival) ? 2 : referenced.has(arrival.key) || !arrival.entry.isSelected ? 0 : 1,
+    );
+    for (const stage of [0, 1, 2] as const)
+      await allOrProblems((stages.get(stage) ?? []).map((arrival) => this.#put(arrival)));
+    const restored = arrivals.filter(
+      ({ action, live }) => action !== 'unchanged' || live?.metadata.annotations?.[RESTORED_ANNOTATION] !== undefined,
+    );
+    // Until an earlier run has resumed something, nobody has had a reason to change what it wrote.
+    const isUntouched = !arrivals.some(({ action, entry }) => action === 'unchanged' && entry.isSelected);
+    await allOrProblems(restored.map((arrival) => this.#linkOwners(arrival)));
+    await this.#verify(isUntouched ? restored : due);
+  }
+
+  async resume(): Promise<void> {
+    const now = this.#client.clock.now();
+    const resuming = this.#plan.arrivals.map(async ({ key, resource, rule }) => {
+      const object = this.#live.get(key);
+      if (object?.metadata.annotations?.[RESTORING_ANNOTATION] === undefined) return;
+      const release = isPausedByUs(object) ? rule.pause?.release(now) : undefined;
+      await amend(
+        this.#client,
+        { resource, object },
+        joinPatches(
+          release ?? {}, // It may be the original of an earlier move, which is coming back.
+          annotating({ [RESTORING_ANNOTATION]: null, [MOVING_ANNOTATION]: null }),
+        ),
+      );
+    });
+    await allOrProblems(resuming);
+  }
+
+  #ownersOf({ entry }: Arrival): { references: OwnerReference[]; uids: Map<string, string> } {
+    const uids = new Map<string, string>();
+    const references = (entry.owners ?? []).flatMap((owner) => {
+      const key = localKey(owner, owner.name);
+      const uid = this.#live.get(key)?.metadata.uid ?? this.#plan.outsiders.get(key);
+      if (uid) uids.set(owner.uid, uid);
+      return uid ? { ...owner, uid } : [];
+    });
+    return { references, uids };
+  }
+
+  /** One that was saved paused stays so. */
+  #marksFor({ object, rule: { pause }, resource }: Arrival): Fields {
+    const restored = annotating({ [RESTORED_ANNOTATION]: this.#plan.checkpoint.id });
+    if (!pause && !(object.status !== undefined && resource.hasStatus)) return restored;
+    const wasPaused = pause?.isOn(object) ?? false;
+    const restoring = annotating({
+      [RESTORING_ANNOTATION]: this.#plan.checkpoint.name + (wasPaused ? PAUSED_BEFORE : ''),
+    });
+    return joinPatches(
+      restored,
+      restoring,
+      (wasPaused ? undefined : pause?.atCreation(this.#client.clock.now())) ?? {},
+    );
+  }
+
+  async #put(arrival: Arrival): Promise<void> {
+    const [client, { key, action, resource, rule, live }] = [this.#client, arrival];
+    const { references, uids } = this.#ownersOf(arrival);
+    const wanted = withNewUids(arrival.object, uids);
+    const content = mergePatch(resource.hasStatus ? withoutStatus(wanted) : wanted, {
+      metadata: { ownerReferences: references.length > 0 ? references : null },
+    });
+    const isOurs = ({ metadata }: KubeObject): boolean =>
+      metadata.annotations?.[RESTORED_ANNOTATION] === this.#plan.checkpoint.id;
+    let object: KubeObject;
+    if (!live) {
+      object = await plant(
+        client,
+        { resource, object: mergePatch(content, this.#marksFor(arrival)) as KubeObject },
+        isOurs,
+      );
+    } else if (action === 'overwrite') {
+      const marks = joinPatches(rule.pause?.isOn(live) ? rule.pause.atCreation(client.clock.now()) : {}, marksOn(live));
+      object = await overwrite(client, { resource, object: mergePatch(content, marks) as KubeObject }, live);
+    } else {
+      object = isOurs(live) ? live : await amend(client, { resource, object: live }, this.#marksFor(arrival));
+    }
+    this.#live.set(key, object);
+    if (wanted.status === undefined || (!resource.hasStatus && action !== 'finish')) return;
+
+    // Fields that are not carried are the destination's own.
+    const status = rule.status ? mergePatch(live?.status, wanted.status) : wanted.status;
+    const stored = await replaceStatus(client, { resource, object }, status);
+    const lost = diffValues(stored.status, wanted.status, ['status']).filter(
+      ({ after }) => after !== undefined && after !== null,
+    );
+    if (lost.length > 0) throw new TrueupError(notKept(arrival, lost));
+  }
+
+  async #linkOwners(arrival: Arrival): Promise<void> {
+    const object = this.#live.get(arrival.key) as KubeObject;
+    const { references, uids } = this.#ownersOf(arrival);
+    const present = object.metadata.ownerReferences ?? [];
+    const absent = references.filter(({ uid }) => !present.some((owner) => owner.uid === uid));
+    if (absent.length === 0) return;
+    const { labels, annotations } = withNewUids(object, uids).metadata;
+    const changed = (now: object = {}, before: Fields = {}): Fields =>
+      Object.fromEntries(Object.entries(now).filter(([name, value]) => !equal(value, before[name])));
+    const metadata = {
+      ownerReferences: [...present, ...absent],
+      labels: changed(labels, object.metadata.labels),
+      annotations: changed(annotations, object.metadata.annotations),
+    };
+    await amend(this.#client, { resource: arrival.resource, object }, { metadata });
+  }
+
+  /** A webhook, or another version of a CRD, may have changed or dropped something. */
+  async #verify(arrivals: readonly Arrival[]): Promise<void> {
+    const checks = [...groupBy(arrivals, ({ resource }) => resource)].map(async ([resource, some]) => {
+      const { items } = await this.#client.list(resource, { namespace: this.#plan.namespace });
+      const stored = new Map(items.map((object) => [localKeyOf(object), object]));
+      return some.flatMap((arrival): Problem[] => {
+        const live = stored.get(arrival.key);
+        if (!live || live.metadata.deletionTimestamp)
+          return [{ object: refOf(arrival.object), message: 'has been deleted since it was restored' }];
+        const wanted = withoutStatus(withNewUids(arrival.object, this.#ownersOf(arrival).uids));
+        const { pause } = arrival.rule;
+        if (pause && arrival.action !== 'unchanged' && !pause.isOn(live))
+          return [{ object: refOf(wanted), message: 'has not stayed paused' }];
+        const unpaused = pause && isPausedByUs(live) ? (mergePatch(wanted, pause.traces, true) as KubeObject) : wanted;
+        const lost = arrival.keepsSpec ? [] : shortfalls(unpaused, live);
+        return lost.length > 0 ? [notKept(arrival, lost)] : [];
+      });
+    });
+    const problems = (await Promise.all(checks)).flat();
+    if (problems.length > 0) throw new TrueupError([...problems, { message: 'nothing has been resumed' }]);
+  }
+}
+
+function notKept({ object }: Arrival, lost: readonly Difference[]): Problem {
+  return {
+    object: refOf(object),
+    message: `the cluster has not kept ${listSome(lost.map(({ path }) => formatPath(path)))}`,
+    hint: 'check that its CRD is the same version',
+  };
+}

@@ -1,0 +1,86 @@
+// From a live object to its entry. Pure.
+
+import { sortedUnique } from '../../base/collections.ts';
+import { dropAssignedFields } from '../../objects/exported.ts';
+import { isBuiltInGroup, keyFor, kindKey, splitApiVersion } from '../../objects/identity.ts';
+import { APP_ANNOTATION, DIGEST_ANNOTATION, PART_OF_LABEL } from '../../objects/well-known.ts';
+import { annotating, joinPatches, mergePatch, patchAt } from '../../objects/merging/merge-patch.ts';
+import { SERVER_METADATA } from '../../objects/normalise.ts';
+import { valuesAt } from '../../objects/data/path.ts';
+import { isSecret } from '../../objects/redact.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { copyOf, isMap, stringAt, type Fields } from '../../objects/data/values.ts';
+import {
+  MOVING_ANNOTATION,
+  PAUSED_BEFORE,
+  RESTORED_ANNOTATION,
+  RESTORING_ANNOTATION,
+  type Entry,
+} from '../checkpoint.ts';
+import type { Rule } from '../policy/rules.ts';
+
+const MARKS = [APP_ANNOTATION, DIGEST_ANNOTATION, MOVING_ANNOTATION, RESTORED_ANNOTATION, RESTORING_ANNOTATION];
+/** An app's marks go, since its record does not come along. */
+const NOT_SAVED = joinPatches(
+  {
+    metadata: Object.fromEntries([...SERVER_METADATA, 'namespace', 'ownerReferences'].map((field) => [field, null])),
+    status: null,
+  },
+  annotating(Object.fromEntries(MARKS.map((mark) => [mark, null]))),
+  patchAt(['metadata', 'labels', PART_OF_LABEL], null),
+);
+
+/** Whether a pause that is on the object is a move's or a restore's, and so is no part of its state. */
+export function isPausedByUs({ metadata: { annotations = {} } }: KubeObject): boolean {
+  const mark = annotations[MOVING_ANNOTATION] ?? annotations[RESTORING_ANNOTATION];
+  return mark !== undefined && !mark.endsWith(PAUSED_BEFORE);
+}
+
+function carriedStatus({ status }: KubeObject, { status: fields }: Rule): unknown {
+  const picked = fields?.flatMap((path) => valuesAt(status, path).map((value) => patchAt(path, value)));
+  const carried = picked ? joinPatches(...picked) : status;
+  return isMap(carried) && Object.keys(carried).length === 0 ? undefined : carried;
+}
+
+export function contentOf(live: KubeObject, rule: Rule): KubeObject {
+  const { pause } = rule;
+  let object = live;
+  if (isBuiltInGroup(splitApiVersion(live.apiVersion).group) && !isSecret(live) && live.kind !== 'ConfigMap')
+    dropAssignedFields((object = copyOf(live)));
+  const isTransient = pause && (isPausedByUs(live) || pause.isInTransit !== undefined);
+  const status = carriedStatus(live, rule);
+  const saved = mergePatch(object, isTransient ? joinPatches(NOT_SAVED, pause.traces) : NOT_SAVED, true) as KubeObject;
+  return status === undefined ? saved : { ...saved, status };
+}
+
+/** `outside` are references to other namespaces, which are never followed. */
+export function entryOf(live: KubeObject, rule: Rule): { entry: Entry; outside: string[] } {
+  const [references, outside]: [string[], string[]] = [[], []];
+  for (const { path, kind: usual } of rule.references) {
+    for (const value of valuesAt(live, path)) {
+      const name = typeof value === 'string' ? value : stringAt(value, 'name');
+      const group = stringAt(value, 'apiGroup') ?? splitApiVersion(stringAt(value, 'apiVersion') ?? '').group;
+      const written = stringAt(value, 'kind');
+      const kind = written ? kindKey({ group, kind: written }) : usual;
+      const namespace = stringAt(value, 'namespace') || live.metadata.namespace;
+      if (!name || !kind) continue;
+      if (namespace === live.metadata.namespace) references.push(keyFor(kind, '', name));
+      else outside.push(keyFor(kind, namespace ?? '', name));
+    }
+  }
+  const { uid = '', ownerReferences: owners = [] } = live.metadata;
+  const entry = {
+    object: contentOf(live, rule),
+    uid,
+    ...(owners.length > 0 && { owners }),
+    ...(references.length > 0 && { references: sortedUnique(references) }),
+  };
+  return { entry, outside };
+}
+
+/** Puts back the marks that a live object has, and that its entry would not. */
+export function marksOn({ metadata: { labels = {}, annotations = {} } }: KubeObject): Fields {
+  const picked = (map: Record<string, string>, names: readonly string[]): Fields =>
+    Object.fromEntries(Object.entries(map).filter(([name]) => names.includes(name)));
+  return { metadata: { labels: picked(labels, [PART_OF_LABEL]), annotations: picked(annotations, MARKS) } };
+}

@@ -1,0 +1,144 @@
+// One cluster of a fleet under sync. It has a leader of its own, so that no cluster's Lease can hold up another.
+
+import { childController, deferred, untilAborted } from '../../base/async.ts';
+import { backoff, systemClock } from '../../base/clock.ts';
+import { describeProblem, messageOf, type Problem } from '../../base/errors.ts';
+import { planSource } from '../../engine/plan/plan.ts';
+import type { Client } from '../../kube/client.ts';
+import type { Runtime } from '../../runtime/runtime.ts';
+import { AppSync } from '../app-sync.ts';
+import { runSync } from '../run.ts';
+import type { SyncOptions } from '../shared.ts';
+import type { Feed, Receiver, Source } from '../feeds/source.ts';
+import { isReached, reach, type Fleet, type Member, type Reached } from '../../app/fleet.ts';
+import { statusIn } from '../../app/rollout/soak.ts';
+
+export interface MemberOptions {
+  readonly runtime: Runtime;
+  readonly options: SyncOptions;
+  readonly leaderElect: boolean;
+  readonly signal: AbortSignal;
+  /** Says why the cluster must be left alone, if it must. */
+  readonly onReached: (contact: Reached) => Problem | undefined;
+}
+
+export class SyncedMember {
+  readonly member: Member;
+  /** Resolves after the first attempt to reach it, whatever came of that. */
+  readonly tried: Promise<void>;
+  readonly stopped: Promise<void>;
+  contact: Reached | undefined;
+  readonly #fleet: Fleet;
+  readonly #options: MemberOptions;
+  readonly #stop: AbortController;
+  readonly #receivers = new Set<Receiver>();
+  #source: Source | undefined;
+  #refusal: Parameters<Receiver['refuse']> | undefined;
+  #obstacle: string | undefined = 'it has yet to be reached';
+  #sync: AppSync | undefined;
+
+  constructor(fleet: Fleet, member: Member, options: MemberOptions) {
+    const tried = deferred();
+    this.member = member;
+    this.#fleet = fleet;
+    this.#options = options;
+    this.#stop = childController(options.signal);
+    this.tried = tried.promise;
+    this.stopped = this.#run(tried.resolve).catch((error: unknown) => {
+      if (!this.#stop.signal.aborted) throw error;
+    });
+  }
+
+  stop(): void {
+    this.#stop.abort();
+  }
+
+  offer(source: Source): void {
+    [this.#source, this.#refusal] = [source, undefined];
+    for (const receiver of this.#receivers) receiver.offer(source);
+  }
+
+  /** Until its wave comes, it goes on with what it has, which after a restart is its latest revision. */
+  hold(): void {
+    if (!this.#source) this.#sync?.keepStored();
+  }
+
+  refuse(...refusal: Parameters<Receiver['refuse']>): void {
+    this.#refusal = refusal;
+    for (const receiver of this.#receivers) receiver.refuse(...refusal);
+  }
+
+  unready(): string[] {
+    return (this.#obstacle ? [this.#obstacle] : (this.#sync?.unready() ?? ['another process leads'])).map(
+      (reason) => `cluster ${this.member.name}: ${reason}`,
+    );
+  }
+
+  async isReachable(signal: AbortSignal): Promise<boolean> {
+    return this.contact !== undefined && isReached(await reach(this.#fleet, this.member, signal));
+  }
+
+  /** For a wave's gate. Where another process leads, the cluster itself has to say. */
+  async standing(source: Source, signal: AbortSignal): Promise<'ready' | 'busy' | 'unreachable'> {
+    const { contact } = this;
+    if (!contact || !(await this.isReachable(signal))) return 'unreachable';
+    if (this.#sync) return this.#sync.unready().length === 0 ? 'ready' : 'busy';
+    const { cluster, app } = contact;
+    const options = { ...this.#options.options, app: app.name, namespace: app.namespace, signal };
+    const plan = await planSource(cluster, options, async () => source.objects, {
+      selection: source.selection,
+      runsJobsOnce: 'all',
+    }).catch(() => undefined);
+    return plan && !plan.hasChanges && (await statusIn(contact, signal).catch(() => undefined))?.ready
+      ? 'ready'
+      : 'busy';
+  }
+
+  async #run(onTried: () => void): Promise<void> {
+    const { runtime, options, leaderElect } = this.#options;
+    const { signal } = this.#stop;
+    const { cluster, app } = await this.#untilReached(onTried);
+    const feed: Feed = async (receiver, stop) => {
+      this.#receivers.add(receiver);
+      if (this.#source) receiver.offer(this.#source);
+      if (this.#refusal) receiver.refuse(...this.#refusal);
+      if (receiver === this.#sync) this.hold();
+      await untilAborted(stop);
+      this.#receivers.delete(receiver);
+      if (receiver === this.#sync) this.#sync = undefined;
+    };
+    const start = (client: Client): AppSync =>
+      (this.#sync = new AppSync(runtime, client, app, { ...options, runsJobsOnce: 'all' }, this.member.name));
+    await runSync({
+      runtime,
+      client: cluster.client.with({ signal }),
+      app,
+      feed,
+      start,
+      leaderElect,
+      createNamespace: options.createNamespace ?? false,
+    }).stopped;
+  }
+
+  async #untilReached(onTried: () => void): Promise<Reached> {
+    const { runtime, onReached } = this.#options;
+    const { signal } = this.#stop;
+    for (let failures = 0; ; failures++) {
+      const contact = await reach(this.#fleet, this.member, signal).catch((error: unknown) => ({
+        member: this.member,
+        reason: messageOf(error),
+      }));
+      const refusal = isReached(contact) ? onReached(contact) : undefined;
+      const obstacle = isReached(contact)
+        ? refusal && describeProblem(refusal)
+        : `it is unreachable: ${contact.reason}`;
+      if (obstacle && obstacle !== this.#obstacle && !signal.aborted)
+        runtime.log.write('warn', 'cluster left out', { cluster: this.member.name, error: obstacle });
+      this.#obstacle = obstacle;
+      if (isReached(contact) && !obstacle) this.contact = contact;
+      onTried();
+      if (this.contact) return this.contact;
+      await systemClock.sleep(backoff(failures, 500, 10_000), signal);
+    }
+  }
+}
