@@ -10,6 +10,8 @@ export interface ObjectRef {
 
 /** One thing that is wrong, or worth a warning: what it is about, the cause and the way out. */
 export interface Problem {
+  /** What kind of problem it is, such as `NeedsReplacement`. Unlike the wording, a code never changes. */
+  readonly code?: string;
   readonly message: string;
   readonly hint?: string;
   readonly object?: ObjectRef;

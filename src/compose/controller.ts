@@ -3,12 +3,13 @@
 import { childController, limiter } from '../base/async.ts';
 import { getOrSet, listSome } from '../base/collections.ts';
 import { describeProblem, describeRef, messageOf, TrueupError } from '../base/errors.ts';
-import { ensureCrd } from '../engine/resource/ensure.ts';
 import type { ChildStrategy } from '../engine/resource/children/types.ts';
+import { ensureCrd } from '../engine/resource/ensure.ts';
 import type { Client } from '../kube/client.ts';
+import type { Resolve } from '../kube/kinds.ts';
+import { equal } from '../objects/data/values.ts';
 import { isBuiltInGroup, kindKey, parseRefKey } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { equal } from '../objects/data/values.ts';
 import type { EventRecorder } from '../runtime/events.ts';
 import type { Log } from '../runtime/log.ts';
 import type { Runtime } from '../runtime/runtime.ts';
@@ -19,7 +20,6 @@ import type { HookEvent } from './hooks/answer.ts';
 import { credentialReader } from './hooks/credentials.ts';
 import { hookMetrics } from './hooks/metrics.ts';
 import { Throttled } from './hooks/webhook.ts';
-import type { Resolve } from '../kube/kinds.ts';
 import { METACONTROLLER_API, REVISIONS } from './metacontroller-api.ts';
 import { ParentSync, type Synced } from './parents/sync.ts';
 import { Memory, type Watched, type Workshop } from './parents/workshop.ts';
@@ -90,7 +90,7 @@ export class Controller {
     const client = this.#host.client.with({
       signal,
       retryTimeout: REQUEST_PATIENCE,
-      limit: this.#host.client.rest.policy.limit ?? limiter(REQUESTS_AT_ONCE),
+      limit: this.#host.client.policy.limit ?? limiter(REQUESTS_AT_ONCE),
     });
     for (const crd of definition.crds) {
       if (await ensureCrd(client, crd, crd.metadata.name.endsWith(REVISIONS.group) ? 'if missing' : 'if changed'))

@@ -2,12 +2,13 @@
 
 import { FORMAT_ANNOTATION, refuseNewer } from '../base/formats.ts';
 import { appNamed, type App } from '../engine/model/app.ts';
-import { ensureNamespace } from '../engine/run/home.ts';
 import { newDigestKey } from '../engine/record/parent.ts';
+import { ensureNamespace } from '../engine/run/home.ts';
 import { tolerate } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
 import { SECRETS } from '../kube/resource.ts';
 import { clusterUid } from '../kube/uids.ts';
+import { Writer } from '../kube/writer.ts';
 import { bytesIn } from '../objects/redact.ts';
 import type { KubeObject } from '../objects/types.ts';
 
@@ -36,10 +37,10 @@ export async function identityOf(client: Client, namespace: string): Promise<Ide
     data: { id: btoa(id), key: newDigestKey().toString('base64') },
   };
   // Either the namespace was missing, or another process has got there first.
-  const created = await client.create(SECRETS, secret).catch(tolerate(404, 409));
+  const created = await new Writer(client).create(SECRETS, secret).catch(tolerate(404, 409));
   if (created) return openIdentity(created.body);
   await ensureNamespace(client, { namespace }).catch(tolerate(403));
-  return openIdentity((await client.get(SECRETS, name)) ?? (await client.create(SECRETS, secret)).body);
+  return openIdentity((await client.get(SECRETS, name)) ?? (await new Writer(client).create(SECRETS, secret)).body);
 }
 
 export function openIdentity(secret: KubeObject): Identity {

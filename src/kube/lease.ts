@@ -1,11 +1,12 @@
 import { hostname } from 'node:os';
 import { childController, inBackground } from '../base/async.ts';
 import { TrueupError } from '../base/errors.ts';
-import type { KubeObject, ObjectMeta } from '../objects/types.ts';
 import { equal, numberAt, stringAt } from '../objects/data/values.ts';
+import type { KubeObject, ObjectMeta } from '../objects/types.ts';
 import { hasStatus, tolerate } from './api-error.ts';
 import type { Client } from './client.ts';
 import { LEASES, resourcePath } from './resource.ts';
+import { Writer } from './writer.ts';
 
 const renewEvery = ({ timings }: Client): number => timings.leaseDuration / 4;
 /** A holder stops writing this long after it last asked to renew, well before anyone may take over. */
@@ -54,8 +55,8 @@ export class Lease {
           askedAt,
         );
         const taken = await (current
-          ? client.update(LEASES, wanted).catch(tolerate(404, 409))
-          : client.create(LEASES, wanted).catch(tolerate(409)));
+          ? new Writer(client).update(LEASES, wanted).catch(tolerate(404, 409))
+          : new Writer(client).create(LEASES, wanted).catch(tolerate(409)));
         if (taken) return new Lease(client, holder, taken.body, askedAt);
       }
       const path = resourcePath(LEASES, metadata.namespace, metadata.name);
@@ -100,8 +101,9 @@ export class Lease {
     if (wasLost) return;
     const client = this.#client.with({ signal: AbortSignal.timeout(3000) });
     try {
-      await client.delete(LEASES, this.#lease.metadata).catch(async (error: unknown) => {
-        if (hasStatus(error, 409) && (await this.#reread(client))) await client.delete(LEASES, this.#lease.metadata);
+      await new Writer(client).delete(LEASES, this.#lease.metadata).catch(async (error: unknown) => {
+        if (hasStatus(error, 409) && (await this.#reread(client)))
+          await new Writer(client).delete(LEASES, this.#lease.metadata);
       });
     } catch {
       // It expires.
@@ -115,7 +117,7 @@ export class Lease {
         await client.clock.sleep(pause, client.signal);
         const askedAt = client.clock.now();
         const wanted = held(client, this.#lease, this.#holder, askedAt);
-        const answer = await client.update(LEASES, wanted).catch(tolerate(404, 409));
+        const answer = await new Writer(client).update(LEASES, wanted).catch(tolerate(404, 409));
         if (answer) this.#lease = answer.body;
         else if (!(await this.#reread(client)))
           throw new TrueupError({

@@ -5,6 +5,7 @@ import { messageOf } from '../base/errors.ts';
 import { tolerate } from '../kube/api-error.ts';
 import type { Client, Name } from '../kube/client.ts';
 import { EVENTS } from '../kube/resource.ts';
+import { Writer } from '../kube/writer.ts';
 import { objectKey } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
 import type { Log } from './log.ts';
@@ -83,8 +84,10 @@ export class EventRecorder {
     const { count, ...metadata } = { ...series, count: ++series.count };
     this.#inTurn(async () => {
       const repeated =
-        count > 1 && (await this.#client.patch(EVENTS, metadata, { count, lastTimestamp: time }).catch(tolerate(404)));
-      if (!repeated) await this.#client.create(EVENTS, { ...event, metadata, count }, { metadataOnly: true });
+        count > 1 &&
+        (await new Writer(this.#client).patch(EVENTS, metadata, { count, lastTimestamp: time }).catch(tolerate(404)));
+      if (!repeated)
+        await new Writer(this.#client).create(EVENTS, { ...event, metadata, count }, { metadataOnly: true });
     }).catch((error: unknown) => this.#log.write('debug', 'an Event was dropped', { error: messageOf(error) }));
   }
 }

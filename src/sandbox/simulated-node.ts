@@ -8,8 +8,9 @@ import type { Client } from '../kube/client.ts';
 import { connect } from '../kube/cluster.ts';
 import { Informer } from '../kube/informer.ts';
 import { EVENTS, NODES, PODS } from '../kube/resource.ts';
-import type { KubeObject } from '../objects/types.ts';
+import { Writer } from '../kube/writer.ts';
 import { at, listAt, stringAt } from '../objects/data/values.ts';
+import type { KubeObject } from '../objects/types.ts';
 import { simulate, type Simulation } from './pod-simulation.ts';
 
 const NODE = 'simulated';
@@ -21,11 +22,11 @@ async function register(client: Client): Promise<void> {
     capacity,
     conditions: [{ type: 'Ready', status: 'True', reason: 'Simulated', message: 'No container runs here.' }],
   };
-  await client
+  await new Writer(client)
     .create(NODES, { apiVersion: 'v1', kind: 'Node', metadata: { name: NODE, labels }, status })
     .catch(tolerate(409));
   // The server taints every new node as not ready.
-  await client.patch(NODES, { name: NODE }, { spec: { taints: null } });
+  await new Writer(client).patch(NODES, { name: NODE }, { spec: { taints: null } });
 }
 
 /** Takes a Pod one step on. The watch reports the result, which leads to the next. */
@@ -36,7 +37,7 @@ async function advance(client: Client, pod: KubeObject): Promise<void> {
   if ((node && node !== NODE) || listAt(pod, 'spec.schedulingGates').length > 0) return;
   if (deletionTimestamp) {
     if (at(pod, 'metadata.deletionGracePeriodSeconds') !== 0)
-      await client.delete(PODS, { name, namespace, uid }, { gracePeriodSeconds: 0 });
+      await new Writer(client).delete(PODS, { name, namespace, uid }, { gracePeriodSeconds: 0 });
     return;
   }
   if (isOver) return;
@@ -49,11 +50,16 @@ async function advance(client: Client, pod: KubeObject): Promise<void> {
       metadata: { name, namespace, uid },
       target: { kind: 'Node', name: NODE },
     };
-    await client.create(PODS, binding, { subresource: 'binding' });
+    await new Writer(client).create(PODS, binding, { subresource: 'binding' });
   } else if (summarise(status) !== summarise(pod.status)) {
     // The event comes first, so that whoever sees the status finds it.
     if (warning) await report(client, pod, warning);
-    await client.patch(PODS, pod.metadata, { metadata: { resourceVersion }, status }, { subresource: 'status' });
+    await new Writer(client).patch(
+      PODS,
+      pod.metadata,
+      { metadata: { resourceVersion }, status },
+      { subresource: 'status' },
+    );
   }
 }
 
@@ -84,7 +90,7 @@ async function report(
     ...warning,
     source: { component: NODE },
   };
-  await client.create(EVENTS, event).catch(tolerate(403, 409));
+  await new Writer(client).create(EVENTS, event).catch(tolerate(403, 409));
 }
 
 async function main(): Promise<never> {

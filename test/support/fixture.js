@@ -7,6 +7,7 @@ import { TRUEUP } from '../../scripts/support/tools.js';
 import { connect } from '../../src/index.ts';
 import { discover } from '../../src/kube/discovery.ts';
 import { NAMESPACES } from '../../src/kube/resource.ts';
+import { Writer } from '../../src/kube/writer.ts';
 import { asText, run, scratchFolder } from './process.js';
 import { startRelay } from './relay.js';
 
@@ -90,7 +91,7 @@ export async function fixture(context, sandbox = inject('sandbox'), relayOptions
     config,
     /** For the library: through the relay. */
     cluster,
-    client: direct.client,
+    client: new Writer(direct.client),
     resourceOf,
     trueup,
     apply: withSource('apply'),

@@ -2,14 +2,12 @@
 
 import { TrueupError } from '../../base/errors.ts';
 import { appNamed } from '../../engine/model/app.ts';
-import { apply, deleteApp } from '../../engine/run/apply.ts';
-
-import { ensureCrd } from '../../engine/resource/ensure.ts';
 import { plan, type PlanOptions } from '../../engine/plan/plan.ts';
 import { readApplySetParent } from '../../engine/record/parent.ts';
+import { ensureCrd } from '../../engine/resource/ensure.ts';
+import { apply, deleteApp } from '../../engine/run/apply.ts';
 import { hubCrds } from '../../hub/api/crds.ts';
 import { CLUSTERS } from '../../hub/api/types.ts';
-
 import {
   accountApp,
   accountObjects,
@@ -21,13 +19,12 @@ import {
 } from '../../hub/clusters/join.ts';
 import { HUB_NAMESPACE, identityOf } from '../../hub/identity.ts';
 import { letAllGo } from '../../hub/propagation/runs.ts';
-
-import { type Cluster } from '../../kube/cluster.ts';
 import { resolveTarget } from '../../kube/auth/kubeconfig.ts';
-
+import type { Cluster } from '../../kube/cluster.ts';
 import { clusterUid } from '../../kube/uids.ts';
-import { PART_OF_LABEL } from '../../objects/well-known.ts';
+import { Writer } from '../../kube/writer.ts';
 import { omit } from '../../objects/data/values.ts';
+import { PART_OF_LABEL } from '../../objects/well-known.ts';
 import type { ClusterFlags } from '../definitions/flags.ts';
 import type { Session } from '../session.ts';
 
@@ -117,7 +114,7 @@ export async function leaveCommand(session: Session, flags: Flags, [name = '']: 
     });
   }
   // It may have been registered by hand, and the hub should hear of this before its credentials go.
-  if (registered) await hubClient.delete(CLUSTERS, { ...registered.metadata, resourceVersion: undefined });
+  if (registered) await new Writer(hubClient).delete(CLUSTERS, { ...registered.metadata, resourceVersion: undefined });
   await finish(deleteApp(hub, { ...registration, ignoreNotFound: true, signal }));
   session.report({ cluster: name });
   session.print([[['bold', name], ' has left the hub. Its copies stay there, and pending removals are forgotten.']]);

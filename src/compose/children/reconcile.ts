@@ -1,27 +1,28 @@
 // Makes an owner's children match what is desired. One child's failure stops its dependants, and nothing else.
 
 import { describeRef, problemsOf, TrueupError, type ObjectRef, type Problem } from '../../base/errors.ts';
-import { ApiError, hasStatus } from '../../kube/api-error.ts';
-import { controllerOf, isBuiltInGroup, kindKey, parseRefKey, refOf } from '../../objects/identity.ts';
-import { DEPENDS_ON_ANNOTATION } from '../../objects/well-known.ts';
-import { hasReadiness, readinessOf } from '../../objects/readiness/readiness.ts';
-import { scrubberFor } from '../../objects/redact.ts';
-import type { KubeObject } from '../../objects/types.ts';
+import { dependsOnTargets, namespaceKey, targetFinder } from '../../engine/desired/dependencies.ts';
 import { executeGraph } from '../../engine/desired/execute-graph.ts';
 import { buildGraph, findCycle, type GraphNode } from '../../engine/desired/order.ts';
-import { dependsOnTargets, namespaceKey, targetFinder } from '../../engine/desired/dependencies.ts';
-import { proveValid } from '../../engine/resource/server-side/replacement.ts';
 import { isMarkedProtected, isSpared } from '../../engine/guards/protection.ts';
 import { explainRejection } from '../../engine/model/rejections.ts';
 import {
   AFTER_CONFLICT,
   ConflictError,
   type Answer,
-  type DesiredChild,
-  type OwnerScope,
-  type ObservedChild,
   type ChildStrategy,
+  type DesiredChild,
+  type ObservedChild,
+  type OwnerScope,
 } from '../../engine/resource/children/types.ts';
+import { proveValid } from '../../engine/resource/server-side/replacement.ts';
+import { ApiError, hasStatus } from '../../kube/api-error.ts';
+import { Writer } from '../../kube/writer.ts';
+import { controllerOf, isBuiltInGroup, kindKey, parseRefKey, refOf } from '../../objects/identity.ts';
+import { hasReadiness, readinessOf } from '../../objects/readiness/readiness.ts';
+import { scrubberFor } from '../../objects/redact.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { DEPENDS_ON_ANNOTATION } from '../../objects/well-known.ts';
 
 export interface ChildWrite {
   readonly action: 'create' | 'update' | 'replace' | 'delete';
@@ -216,7 +217,7 @@ class Reconciliation {
     if (!permit(write)) return;
     await prove?.();
     // With the version too, so that one which has just been released or marked to keep is spared.
-    const remains = await family.client.startDeleting(resource, object.metadata).catch((error: unknown) => {
+    const remains = await new Writer(family.client).startDeleting(resource, object.metadata).catch((error: unknown) => {
       throw hasStatus(error, 409) ? new ConflictError() : error;
     });
     if (remains) family.cache.assume(resource, remains);

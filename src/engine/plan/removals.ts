@@ -3,16 +3,17 @@
 import { limiter } from '../../base/async.ts';
 import type { Problem } from '../../base/errors.ts';
 import { ApiError } from '../../kube/api-error.ts';
+import { Writer } from '../../kube/writer.ts';
 import { kindKey, refOf } from '../../objects/identity.ts';
 import { terminationBlockers } from '../../objects/readiness/readiness.ts';
 import { isWebhookConfiguration } from '../../objects/references.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import type { LiveObject } from './label-search.ts';
-import { explainRejection } from '../model/rejections.ts';
-import { problemAt } from '../model/desired-object.ts';
 import { reasonsToKeep } from '../guards/deletion.ts';
 import { describeKeep, type DeletionCandidate, type Guarding } from '../guards/types.ts';
+import { problemAt } from '../model/desired-object.ts';
+import { explainRejection } from '../model/rejections.ts';
 import type { Removal, Step } from '../model/steps.ts';
+import type { LiveObject } from './label-search.ts';
 
 /** `delete` and `orphan` end the app; `prune` and `no-prune` are part of an apply. */
 export type RemovalMode = 'prune' | 'no-prune' | 'delete' | 'orphan';
@@ -58,7 +59,7 @@ export async function planRemovals(
     (/does not support dry run/.test(error.message) || (removesWebhook && /webhook "/.test(error.message)));
   const dryRun = async (removal: Removal, object: KubeObject): Promise<Removal> => {
     try {
-      await guarding.client.delete(
+      await new Writer(guarding.client).delete(
         removal.resource,
         { ...removal.metadata, resourceVersion: undefined },
         { dryRun: true, isFinal: isExcused },

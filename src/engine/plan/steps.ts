@@ -3,22 +3,23 @@
 import { getOrSet } from '../../base/collections.ts';
 import { describeRef, TrueupError, type Problem } from '../../base/errors.ts';
 import { ApiError, ConnectionError } from '../../kube/api-error.ts';
-import { CRD, refOf } from '../../objects/identity.ts';
-import { DIGEST_ANNOTATION } from '../../objects/well-known.ts';
+import { Writer } from '../../kube/writer.ts';
 import { formatPath } from '../../objects/data/path.ts';
+import { CRD, refOf } from '../../objects/identity.ts';
 import { terminationBlockers } from '../../objects/readiness/readiness.ts';
 import { outlineOf, unknownFields } from '../../objects/schema.ts';
-import type { LiveObject } from './label-search.ts';
-import { isContainer } from '../desired/order.ts';
-import { InvalidObjectError, rejectionOf } from '../model/rejections.ts';
-import { diff, creationOf, type DiffContext } from '../resource/server-side/diff.ts';
-import { problemAt, type DesiredObject } from '../model/desired-object.ts';
+import { DIGEST_ANNOTATION } from '../../objects/well-known.ts';
 import { namespaceKey, type Dependencies } from '../desired/dependencies.ts';
+import { isContainer } from '../desired/order.ts';
+import { problemAt, type DesiredObject } from '../model/desired-object.ts';
+import { InvalidObjectError, rejectionOf } from '../model/rejections.ts';
+import { skippedStep, type Step } from '../model/steps.ts';
+import { creationOf, diff, type DiffContext } from '../resource/server-side/diff.ts';
 import { deferredValidation } from './deferred-validation.ts';
 import { provenUnchanged } from './fast-path.ts';
+import type { LiveObject } from './label-search.ts';
 import { finishedJobStep, type Presumption } from './missing-jobs.ts';
 import { isTerminating, type NamespaceState } from './namespaces.ts';
-import { skippedStep, type Step } from '../model/steps.ts';
 
 export interface WritesRequest {
   readonly desired: ReadonlyMap<string, DesiredObject>;
@@ -161,7 +162,7 @@ function outlineChecker({ client, app }: DiffContext): (item: DesiredObject) => 
   const verdicts = new Map<string, Promise<ApiError | undefined>>();
   const ask = async (item: DesiredObject): Promise<ApiError | undefined> => {
     try {
-      await client.apply(item.resource, creationOf(item, app), {
+      await new Writer(client).apply(item.resource, creationOf(item, app), {
         dryRun: true,
         metadataOnly: true,
         isFinal: (error) => error instanceof ApiError && error.unreachableWebhook !== undefined,

@@ -2,6 +2,7 @@
 
 import type { Client } from '../../kube/client.ts';
 import { SECRETS } from '../../kube/resource.ts';
+import { Writer } from '../../kube/writer.ts';
 import { bytesIn } from '../../objects/redact.ts';
 import { RECORD_OF_LABEL, type App } from '../model/app.ts';
 import { redactedError } from '../model/rejections.ts';
@@ -37,7 +38,7 @@ export async function writePiece(client: Client, app: App, of: string, number: n
     type: 'trueup.dev/piece',
     data: { piece: piece.toString('base64') },
   };
-  await client.apply(SECRETS, secret, { metadataOnly: true }).catch((error: unknown) => {
+  await new Writer(client).apply(SECRETS, secret, { metadataOnly: true }).catch((error: unknown) => {
     throw redactedError(error, secret);
   });
 }
@@ -59,6 +60,6 @@ export async function deletePieces(
     return of !== undefined && isUnwanted({ of, number: Number(number) });
   });
   await Promise.all(
-    unwanted.map(({ metadata }) => client.delete(SECRETS, { ...metadata, resourceVersion: undefined })),
+    unwanted.map(({ metadata }) => new Writer(client).delete(SECRETS, { ...metadata, resourceVersion: undefined })),
   );
 }

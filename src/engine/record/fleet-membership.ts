@@ -2,8 +2,9 @@
 
 import type { Client } from '../../kube/client.ts';
 import { SECRETS } from '../../kube/resource.ts';
-import type { ObjectMeta } from '../../objects/types.ts';
+import { Writer } from '../../kube/writer.ts';
 import { stringAt } from '../../objects/data/values.ts';
+import type { ObjectMeta } from '../../objects/types.ts';
 import type { App } from '../model/app.ts';
 
 const ROSTER = 'trueup.dev/fleet';
@@ -26,7 +27,7 @@ export async function recordFleetMembership(
   { namespace, parent: name }: App,
   roster: FleetMembership,
 ): Promise<void> {
-  await client.patch(
+  await new Writer(client).patch(
     SECRETS,
     { namespace, name },
     { metadata: { annotations: { [ROSTER]: JSON.stringify(roster) } } },

@@ -9,18 +9,19 @@ import { VERSION } from '../../base/version.ts';
 import { hasStatus, tolerate } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import { SECRETS } from '../../kube/resource.ts';
+import { Writer } from '../../kube/writer.ts';
+import { mapAt, type Fields } from '../../objects/data/values.ts';
 import { refOf } from '../../objects/identity.ts';
 import type { ReadinessRule } from '../../objects/readiness/rules.ts';
 import { bytesIn } from '../../objects/redact.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
-import { mapAt, type Fields } from '../../objects/data/values.ts';
 import { APP_LABEL, type App } from '../model/app.ts';
 import type { RunState } from '../model/changes.ts';
 import { redactedError } from '../model/rejections.ts';
+import type { Scope } from '../model/scope.ts';
+import { deletePieces, readPieces, splitIntoPieces, writePiece } from './chunks.ts';
 import { decodeIndex, encodeIndex, revisionName, type StoredRevision } from './history.ts';
 import { decodeInventory, encodeInventory, type DocumentCache, type Inventory } from './inventory.ts';
-import { deletePieces, readPieces, splitIntoPieces, writePiece } from './chunks.ts';
-import type { Scope } from '../model/scope.ts';
 
 const FORMAT = 1;
 const ID_LABEL = 'applyset.kubernetes.io/id';
@@ -215,13 +216,13 @@ export class ApplySetWriter {
       },
       data: { history: encodeIndex(history) },
     };
-    await client.patch(SECRETS, this.#metadata, patch, { metadataOnly: true }).catch(tolerate(404, 409));
+    await new Writer(client).patch(SECRETS, this.#metadata, patch, { metadataOnly: true }).catch(tolerate(404, 409));
   }
 
   /** The parent goes last, so that a run killed here can be repeated. */
   async remove(client: Client): Promise<void> {
     await deletePieces(client, this.#app, () => true);
-    if (this.#metadata) await client.delete(SECRETS, { ...this.#metadata, resourceVersion: undefined });
+    if (this.#metadata) await new Writer(client).delete(SECRETS, { ...this.#metadata, resourceVersion: undefined });
   }
 
   /** The server takes four times as long to merge a large Secret as to replace it. */
@@ -264,10 +265,10 @@ export class ApplySetWriter {
       };
       const [body, options] = [{ ...secret, metadata }, { metadataOnly: true }];
       try {
-        const replace = (): ReturnType<Client['update']> =>
-          old ? client.update(SECRETS, body, options) : client.create(SECRETS, body, options);
+        const replace = (): ReturnType<Writer['update']> =>
+          old ? new Writer(client).update(SECRETS, body, options) : new Writer(client).create(SECRETS, body, options);
         this.#metadata = (
-          await (old && how === 'merged' ? client.patch(SECRETS, metadata, body, options) : replace())
+          await (old && how === 'merged' ? new Writer(client).patch(SECRETS, metadata, body, options) : replace())
         ).body.metadata;
         return;
       } catch (error) {

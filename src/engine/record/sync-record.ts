@@ -4,6 +4,7 @@ import { FORMAT_ANNOTATION, refuseNewer } from '../../base/formats.ts';
 import { hasStatus } from '../../kube/api-error.ts';
 import type { Client, Name } from '../../kube/client.ts';
 import { SECRETS } from '../../kube/resource.ts';
+import { Writer } from '../../kube/writer.ts';
 import { bytesIn } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { RECORD_OF_LABEL, type App } from '../model/app.ts';
@@ -70,14 +71,14 @@ async function merge(
   const options = { metadataOnly: true };
   for (let attempt = 0; ; attempt++) {
     try {
-      await client.patch(SECRETS, name, { metadata: { annotations }, data }, options);
+      await new Writer(client).patch(SECRETS, name, { metadata: { annotations }, data }, options);
       return;
     } catch (error) {
       if (!hasStatus(error, 404) || attempt > 1) throw error;
     }
     const marks = { labels: { [RECORD_OF_LABEL]: app.id }, annotations: { [FORMAT_ANNOTATION]: String(FORMAT) } };
     const secret = { apiVersion: 'v1', kind: 'Secret', type: 'trueup.dev/sync', metadata: { ...name, ...marks } };
-    await client.create(SECRETS, secret, options).catch((error: unknown) => {
+    await new Writer(client).create(SECRETS, secret, options).catch((error: unknown) => {
       if (!hasStatus(error, 409)) throw error;
     });
   }

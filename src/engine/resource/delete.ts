@@ -3,16 +3,17 @@
 import { TrueupError } from '../../base/errors.ts';
 import { ApiError } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
+import { Writer } from '../../kube/writer.ts';
 import { difference, fieldsOf, isOurEntry, namedField, toFieldsV1 } from '../../objects/fields.ts';
 import { joinApiVersion } from '../../objects/identity.ts';
-import { APP_ANNOTATION, DIGEST_ANNOTATION, KEEP_ANNOTATION, PART_OF_LABEL } from '../../objects/well-known.ts';
 import type { ManagedFieldsEntry, ObjectMeta } from '../../objects/types.ts';
-import type { App } from '../model/app.ts';
-import { isMarkedKeep, isApplySetMember } from '../guards/ownership.ts';
-import { explainDeletion } from '../plan/removals.ts';
-import type { Removal } from '../model/steps.ts';
+import { APP_ANNOTATION, DIGEST_ANNOTATION, KEEP_ANNOTATION, PART_OF_LABEL } from '../../objects/well-known.ts';
+import { isApplySetMember, isMarkedKeep } from '../guards/ownership.ts';
 import type { Protection } from '../guards/protection.ts';
+import type { App } from '../model/app.ts';
 import { explainRejection } from '../model/rejections.ts';
+import type { Removal } from '../model/steps.ts';
+import { explainDeletion } from '../plan/removals.ts';
 import { CONFLICTS_BEFORE_RELAXING, MOST_CONFLICTS } from './server-side/write.ts';
 
 export type Removed = 'gone' | 'terminating' | 'released' | { readonly spared: string; readonly isMember: boolean };
@@ -25,8 +26,10 @@ export async function remove(client: Client, app: App, removal: Removal, protect
     if (spared) return { spared, isMember: true };
     const resourceVersion = conflicts < CONFLICTS_BEFORE_RELAXING ? metadata.resourceVersion : undefined;
     try {
-      if (action === 'delete') return await client.delete(resource, { ...metadata, resourceVersion });
-      await client.patch(resource, ref, releasePatch({ ...metadata, resourceVersion }), { metadataOnly: true });
+      if (action === 'delete') return await new Writer(client).delete(resource, { ...metadata, resourceVersion });
+      await new Writer(client).patch(resource, ref, releasePatch({ ...metadata, resourceVersion }), {
+        metadataOnly: true,
+      });
       return 'released';
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;

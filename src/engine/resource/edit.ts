@@ -1,11 +1,11 @@
 // Writes to objects that a controller looks after but does not declare: its owner, and children that it claims.
 
 import { hasStatus } from '../../kube/api-error.ts';
-import type { WriteOptions } from '../../kube/client.ts';
 import type { Resource } from '../../kube/resource.ts';
+import { Writer, type WriteOptions } from '../../kube/writer.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { redactedError } from '../model/rejections.ts';
-import { ConflictError, withOwner, type OwnerScope, type ObservedChild } from './children/types.ts';
+import { ConflictError, withOwner, type ObservedChild, type OwnerScope } from './children/types.ts';
 
 type Editing = Pick<OwnerScope, 'client' | 'cache'>;
 
@@ -19,7 +19,7 @@ export async function store(
   // The server keeps its own record of managers, and it is half of a small object.
   const sent = { ...object, metadata: { ...object.metadata, managedFields: undefined } };
   try {
-    const { body } = await client.update(resource, sent, { fieldValidation: 'Ignore', ...options });
+    const { body } = await new Writer(client).update(resource, sent, { fieldValidation: 'Ignore', ...options });
     const isGone =
       body.metadata.deletionTimestamp &&
       !sent.metadata.finalizers?.length &&
@@ -63,14 +63,14 @@ export async function storeStatus(
 /** For a controller's own bookkeeping, which no hook describes. */
 export async function create({ client, cache }: Editing, resource: Resource, object: KubeObject): Promise<void> {
   try {
-    cache.assume(resource, (await client.create(resource, object)).body);
+    cache.assume(resource, (await new Writer(client).create(resource, object)).body);
   } catch (error) {
     throw redactedError(error, object);
   }
 }
 
 export async function discard({ client, cache }: Editing, resource: Resource, { metadata }: KubeObject): Promise<void> {
-  await client.delete(resource, { ...metadata, resourceVersion: undefined });
+  await new Writer(client).delete(resource, { ...metadata, resourceVersion: undefined });
   cache.assumeDeleted(resource, metadata);
 }
 

@@ -3,11 +3,12 @@ import { ApiError } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import { discover } from '../../kube/discovery.ts';
 import { CRDS } from '../../kube/resource.ts';
-import { digestOf } from '../../objects/digest.ts';
-import { PART_OF_LABEL } from '../../objects/well-known.ts';
+import { Writer } from '../../kube/writer.ts';
 import { toPlain } from '../../objects/data/plain.ts';
-import type { KubeObject } from '../../objects/types.ts';
 import { stringAt } from '../../objects/data/values.ts';
+import { digestOf } from '../../objects/digest.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { PART_OF_LABEL } from '../../objects/well-known.ts';
 import { explainRejection } from '../model/rejections.ts';
 
 const SCHEMA_DIGEST = 'trueup.dev/schema-digest';
@@ -36,7 +37,7 @@ export async function ensureCrd(client: Client, crd: KubeObject, when: 'if missi
       (isLeft || [undefined, marked.metadata.annotations?.[SCHEMA_DIGEST]].includes(annotations?.[SCHEMA_DIGEST]))
     )
       return false;
-    await client.apply(CRDS, marked, { metadataOnly: true });
+    await new Writer(client).apply(CRDS, marked, { metadataOnly: true });
     await untilServed(client, crd);
     return true;
   } catch (error) {

@@ -1,13 +1,14 @@
 // Writes to objects that are carried over as they were, and that no app declares. Each is guarded by a UID, or creates.
 
 import { hasStatus } from '../../kube/api-error.ts';
-import type { Client, WriteOptions } from '../../kube/client.ts';
+import type { Client } from '../../kube/client.ts';
 import type { Resource } from '../../kube/resource.ts';
+import { Writer, type WriteOptions } from '../../kube/writer.ts';
+import type { Fields } from '../../objects/data/values.ts';
 import { joinPatches } from '../../objects/merging/merge-patch.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import type { Fields } from '../../objects/data/values.ts';
-import { MOST_CONFLICTS } from './server-side/write.ts';
 import { redactedError } from '../model/rejections.ts';
+import { MOST_CONFLICTS } from './server-side/write.ts';
 
 export interface Placed {
   readonly resource: Resource;
@@ -32,7 +33,7 @@ export function plant(
   isOurs: (live: KubeObject) => boolean,
   dryRun = false,
 ): Promise<KubeObject> {
-  const creating = client
+  const creating = new Writer(client)
     .create(resource, object, { ...WRITE, dryRun, ...(dryRun && { fieldValidation: 'Strict' }) })
     .then(
       ({ body }) => body,
@@ -53,7 +54,9 @@ export async function amend(
   options: WriteOptions = {},
 ): Promise<KubeObject> {
   const guarded = joinPatches(patch, { metadata: { uid: object.metadata.uid } });
-  return (await explained(object, client.patch(resource, object.metadata, guarded, { ...WRITE, ...options }))).body;
+  return (
+    await explained(object, new Writer(client).patch(resource, object.metadata, guarded, { ...WRITE, ...options }))
+  ).body;
 }
 
 /** Gives the whole object, with the status as the server has kept it. */
@@ -67,7 +70,7 @@ export async function replaceStatus(
     { op: 'add', path: '/status', value: status },
   ];
   const options = { ...WRITE, metadataOnly: false, ...(resource.hasStatus && { subresource: 'status' }) };
-  return (await explained(object, client.patch(resource, object.metadata, patch, options))).body;
+  return (await explained(object, new Writer(client).patch(resource, object.metadata, patch, options))).body;
 }
 
 /** Replaces all but the identity of the `live` object, unless that has changed since it was read. */
@@ -76,7 +79,7 @@ export async function overwrite(client: Client, { resource, object }: Placed, li
   return (
     await explained(
       object,
-      client.update(resource, { ...object, metadata: { ...object.metadata, uid, resourceVersion } }, WRITE),
+      new Writer(client).update(resource, { ...object, metadata: { ...object.metadata, uid, resourceVersion } }, WRITE),
     )
   ).body;
 }
@@ -92,8 +95,8 @@ export async function uproot(client: Client, { resource, object }: Placed, lastW
   for (let conflicts = 0; ; conflicts++) {
     try {
       if (conflicts > 0 || metadata.finalizers?.length || Object.keys(lastWords).length > 0)
-        ({ metadata } = (await client.patch(resource, metadata, patch, WRITE)).body);
-      await client.delete(resource, metadata);
+        ({ metadata } = (await new Writer(client).patch(resource, metadata, patch, WRITE)).body);
+      await new Writer(client).delete(resource, metadata);
       return;
     } catch (error) {
       if (!hasStatus(error, 404, 409, 422) || conflicts >= MOST_CONFLICTS)

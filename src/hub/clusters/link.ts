@@ -5,17 +5,17 @@ import { onAbort } from '../../base/clock.ts';
 import { getOrSet } from '../../base/collections.ts';
 import type { ObjectRef } from '../../base/errors.ts';
 import type { App } from '../../engine/model/app.ts';
-import type { Destination } from '../propagation/copies.ts';
+import type { Target } from '../../kube/auth/kubeconfig.ts';
 import type { Client } from '../../kube/client.ts';
 import { Cluster } from '../../kube/cluster.ts';
+import { Informer } from '../../kube/informer.ts';
 import { kindResolver, type KindResolver } from '../../kube/kinds.ts';
-import type { Target } from '../../kube/auth/kubeconfig.ts';
 import { NAMESPACES, type Resource } from '../../kube/resource.ts';
+import { isMap } from '../../objects/data/values.ts';
 import { isOurEntry } from '../../objects/fields.ts';
 import { joinApiVersion, kindKey } from '../../objects/identity.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
-import { isMap } from '../../objects/data/values.ts';
-import { Informer } from '../../kube/informer.ts';
+import type { Destination } from '../propagation/copies.ts';
 import type { Shared } from '../shared.ts';
 
 export interface LinkObserver {
@@ -43,7 +43,7 @@ export class Link implements Destination {
     this.#stop = childController(signal);
     onAbort(this.#stop.signal, () => cluster.close());
     // A hub that has lost its Lease must not write to a member either.
-    const { beforeWrite } = hub.rest.policy;
+    const { beforeWrite } = hub.policy;
     this.client = cluster.client.with({ ...REQUEST, beforeWrite, signal: this.#stop.signal });
     this.app = identity.app;
     this.server = cluster.server;

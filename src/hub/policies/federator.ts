@@ -1,14 +1,15 @@
 // Keeps a FederatedObject for each source that a policy selects, or that follows a workload.
 
 import { describeRef, TrueupError } from '../../base/errors.ts';
-import { create, store, withFinalizer } from '../../engine/resource/edit.ts';
 import { ConflictError } from '../../engine/resource/children/types.ts';
+import { create, store, withFinalizer } from '../../engine/resource/edit.ts';
 import { hasStatus } from '../../kube/api-error.ts';
 import type { Resource } from '../../kube/resource.ts';
+import { Writer } from '../../kube/writer.ts';
+import { equal } from '../../objects/data/values.ts';
 import { kindKey, kindKeyOf, objectKey, parseRefKey, refKey, refOf } from '../../objects/identity.ts';
 import { isSecret } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { equal } from '../../objects/data/values.ts';
 import type { WorkQueue } from '../../runtime/work-queue.ts';
 import { clustersIn, federatedKeyFor, federatedKindFor, isGenerated, subjectOf } from '../api/federated.ts';
 import {
@@ -169,7 +170,7 @@ export class Federator {
       ? federated
       : await store(this.#shared, kind, wanted);
     if (current.metadata.deletionTimestamp) return;
-    const remains = await client.startDeleting(kind, current.metadata).catch((error: unknown) => {
+    const remains = await new Writer(client).startDeleting(kind, current.metadata).catch((error: unknown) => {
       throw hasStatus(error, 409) ? new ConflictError() : error;
     });
     if (remains) cache.assume(kind, remains);

@@ -3,29 +3,30 @@
 
 import { hash } from 'node:crypto';
 import { failOn, TrueupError } from '../../base/errors.ts';
+import { prepare } from '../../engine/desired/prepare.ts';
+import { digestFor } from '../../engine/desired/resolve.ts';
+import { reasonsToKeep } from '../../engine/guards/deletion.ts';
+import { Protection } from '../../engine/guards/protection.ts';
+import type { Guarding } from '../../engine/guards/types.ts';
+import type { App } from '../../engine/model/app.ts';
+import type { Change } from '../../engine/model/changes.ts';
+import type { DesiredObject, PreparedObject } from '../../engine/model/desired-object.ts';
+import { changeOfStep, type Step } from '../../engine/model/steps.ts';
+import { dryRunOnly } from '../../engine/plan/deferred-validation.ts';
+import { replacementProblems } from '../../engine/plan/removals.ts';
+import { remove } from '../../engine/resource/delete.ts';
+import { Autoscalers } from '../../engine/resource/server-side/autoscalers.ts';
+import { diff, type DiffContext } from '../../engine/resource/server-side/diff.ts';
+import { write } from '../../engine/resource/server-side/write.ts';
 import { tolerate } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import { Discovery } from '../../kube/discovery.ts';
 import type { Resource } from '../../kube/resource.ts';
+import { Writer } from '../../kube/writer.ts';
 import { ourEntry } from '../../objects/fields.ts';
 import { kindKey, objectKey, refKey, refOf } from '../../objects/identity.ts';
-import { DIGEST_ANNOTATION } from '../../objects/well-known.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
-import type { App } from '../../engine/model/app.ts';
-import { remove } from '../../engine/resource/delete.ts';
-import { write } from '../../engine/resource/server-side/write.ts';
-import { Autoscalers } from '../../engine/resource/server-side/autoscalers.ts';
-import type { Change } from '../../engine/model/changes.ts';
-import { diff, type DiffContext } from '../../engine/resource/server-side/diff.ts';
-import { digestFor } from '../../engine/desired/resolve.ts';
-import type { DesiredObject, PreparedObject } from '../../engine/model/desired-object.ts';
-import { dryRunOnly } from '../../engine/plan/deferred-validation.ts';
-import { reasonsToKeep } from '../../engine/guards/deletion.ts';
-import type { Guarding } from '../../engine/guards/types.ts';
-import { prepare } from '../../engine/desired/prepare.ts';
-import { replacementProblems } from '../../engine/plan/removals.ts';
-import { changeOfStep, type Step } from '../../engine/model/steps.ts';
-import { Protection } from '../../engine/guards/protection.ts';
+import { DIGEST_ANNOTATION } from '../../objects/well-known.ts';
 
 export interface Destination {
   readonly client: Client;
@@ -167,7 +168,7 @@ export async function dropFinalizer(
 ): Promise<void> {
   const { uid, resourceVersion } = metadata;
   const finalizers = metadata.finalizers?.filter((other) => other !== finalizer);
-  await client
+  await new Writer(client)
     .patch(resource, metadata, { metadata: { uid, resourceVersion, finalizers } }, { metadataOnly: true })
     .catch(tolerate(404, 409));
 }
@@ -183,7 +184,7 @@ export async function releaseCopy(
   unmarking: object,
 ): Promise<void> {
   const patch = { metadata: { uid: metadata.uid, ...unmarking } };
-  const { body: live } = await destination.client.patch(resource, metadata, patch, { metadataOnly: true });
+  const { body: live } = await new Writer(destination.client).patch(resource, metadata, patch, { metadataOnly: true });
   const ref = refOf(live);
   const removal = { action: 'release', key: refKey(ref), ref, resource, metadata: live.metadata } as const;
   await remove(destination.client, destination.app, removal, protectionOf(destination, ''));

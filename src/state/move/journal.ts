@@ -3,6 +3,7 @@
 import { TrueupError } from '../../base/errors.ts';
 import type { Client, Name } from '../../kube/client.ts';
 import { SECRETS } from '../../kube/resource.ts';
+import { Writer } from '../../kube/writer.ts';
 import { bytesIn } from '../../objects/redact.ts';
 import type { SettledPolicy } from '../policy/rules.ts';
 import { checkFormat, FORMAT } from '../storage/encoding.ts';
@@ -60,7 +61,7 @@ export async function readJournal(client: Client, where: Name): Promise<Journal 
 /** Only under the move's Lease. */
 export async function writeJournal(client: Client, where: Name, journal: Journal): Promise<void> {
   const data = { journal: Buffer.from(JSON.stringify({ format: FORMAT, ...journal })).toString('base64') };
-  await client.apply(
+  await new Writer(client).apply(
     SECRETS,
     { apiVersion: 'v1', kind: 'Secret', type: TYPE, metadata: { ...where }, data },
     { metadataOnly: true },
@@ -69,5 +70,5 @@ export async function writeJournal(client: Client, where: Name, journal: Journal
 
 export async function dropJournal(client: Client, where: Name): Promise<void> {
   const secret = await client.get(SECRETS, where, { metadataOnly: true });
-  if (secret) await client.delete(SECRETS, secret.metadata);
+  if (secret) await new Writer(client).delete(SECRETS, secret.metadata);
 }

@@ -7,17 +7,18 @@ import { TrueupError } from '../../base/errors.ts';
 import { tolerate } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import { fieldIs, SECRETS } from '../../kube/resource.ts';
+import { Writer } from '../../kube/writer.ts';
+import { equal } from '../../objects/data/values.ts';
 import { bytesIn } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { equal } from '../../objects/data/values.ts';
 import type { Checkpoint, Entry } from '../checkpoint.ts';
 import {
   checkFormat,
   checkpointFrom,
   checksumOf,
   compress,
-  Damaged,
   damaged,
+  Damaged,
   encrypt,
   FORMAT,
   groupsOf,
@@ -218,7 +219,7 @@ export class ClusterVault implements Vault {
       data,
     };
     const writing = earlier
-      ? this.#client.update(SECRETS, secret, { metadataOnly: true })
+      ? new Writer(this.#client).update(SECRETS, secret, { metadataOnly: true })
       : createSecret(this.#client, secret);
     return (await writing.catch(tolerate(409))) !== undefined;
   }

@@ -1,10 +1,11 @@
 // The immutable Secrets that hold a store's bytes.
 
-import { ensureNamespace } from '../../engine/run/home.ts';
 import { redactedError } from '../../engine/model/rejections.ts';
+import { ensureNamespace } from '../../engine/run/home.ts';
 import { hasStatus, tolerate } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import { SECRETS } from '../../kube/resource.ts';
+import { Writer } from '../../kube/writer.ts';
 import { bytesIn } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { checksumOf, damaged } from './encoding.ts';
@@ -82,7 +83,7 @@ export class Pieces {
       (item) =>
         !keep?.has(item.metadata.name) && (drop?.has(item.metadata.name) || now - timeOf(item) > ABANDONED_AFTER),
     );
-    await Promise.all(waste.map(({ metadata }) => this.#client.delete(SECRETS, metadata)));
+    await Promise.all(waste.map(({ metadata }) => new Writer(this.#client).delete(SECRETS, metadata)));
   }
 
   #namesOf({ id, parts }: Piece): string[] {
@@ -93,7 +94,7 @@ export class Pieces {
 /** With its namespace, if need be. */
 export async function createSecret(client: Client, secret: KubeObject): Promise<KubeObject> {
   const create = async (): Promise<KubeObject> =>
-    (await client.create(SECRETS, secret, { metadataOnly: true, fieldValidation: 'Ignore' })).body;
+    (await new Writer(client).create(SECRETS, secret, { metadataOnly: true, fieldValidation: 'Ignore' })).body;
   return create()
     .catch(async (error: unknown) => {
       if (!hasStatus(error, 404)) throw error;

@@ -78,7 +78,7 @@ export async function watchCommand(
     });
     const election = flags.leaderElect ? { lease: { namespace, name: `trueup.${name}.watch` } } : undefined;
     return runTerms(runtime, client, election, (leading) => {
-      const { signal, beforeWrite } = leading.rest.policy;
+      const { signal, beforeWrite } = leading.policy;
       const vault = openVault((store) => store.with({ signal, beforeWrite }));
       return new StateWatch(runtime, leading, { ...saving, namespace, policies, vault });
     });

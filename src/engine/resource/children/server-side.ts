@@ -1,28 +1,29 @@
 import { hash } from 'node:crypto';
 import { ApiError } from '../../../kube/api-error.ts';
-import { locateField, pathOf, type Field } from '../../../objects/fields.ts';
-import { isBuiltInGroup } from '../../../objects/identity.ts';
+import { Writer } from '../../../kube/writer.ts';
 import { stringifyJson } from '../../../objects/data/json.ts';
-import { normalise } from '../../../objects/normalise.ts';
 import { child as valueIn, formatPath } from '../../../objects/data/path.ts';
 import { toPlain } from '../../../objects/data/plain.ts';
-import type { KubeObject } from '../../../objects/types.ts';
 import { isMap, omit } from '../../../objects/data/values.ts';
+import { locateField, pathOf, type Field } from '../../../objects/fields.ts';
+import { isBuiltInGroup } from '../../../objects/identity.ts';
+import { normalise } from '../../../objects/normalise.ts';
+import type { KubeObject } from '../../../objects/types.ts';
+import { contentVersionOf } from '../../plan/saved-plan-filter.ts';
+import { differencesOf } from '../field-changes.ts';
 import { NEVER_STORED } from '../server-side/diff.ts';
 import { takeOverFields } from '../server-side/field-takeover.ts';
-import { differencesOf } from '../field-changes.ts';
 import { applyDroppingNulls } from '../server-side/nulls.ts';
-import { contentVersionOf } from '../../plan/saved-plan-filter.ts';
+import { RECORD_ANNOTATION, recordedFields, withoutEcho } from './last-applied.ts';
 import {
   ConflictError,
   remember,
   withOwner,
   type Answer,
+  type ChildStrategy,
   type DesiredChild,
   type OwnerScope,
-  type ChildStrategy,
 } from './types.ts';
-import { RECORD_ANNOTATION, recordedFields, withoutEcho } from './last-applied.ts';
 
 /** A map may be left out of a declaration and still be there, with what others have put in it. */
 function isEnclosing(field: Field, live: KubeObject): boolean {
@@ -86,7 +87,7 @@ export function serverSideApply(fieldManager: string): ChildStrategy {
       if (annotations?.[RECORD_ANNOTATION] !== undefined) {
         const managedFields = takeOverFields(live, recordedFields(live), fieldManager);
         const patch = { metadata: { uid, resourceVersion, managedFields, annotations: { [RECORD_ANNOTATION]: null } } };
-        const { body } = await family.client.patch(child.resource, live.metadata, patch, { fieldManager });
+        const { body } = await new Writer(family.client).patch(child.resource, live.metadata, patch, { fieldManager });
         family.cache.assume(child.resource, body);
         ({ resourceVersion } = body.metadata);
       }

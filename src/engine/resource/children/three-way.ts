@@ -3,27 +3,27 @@
 
 import { hash } from 'node:crypto';
 import { ApiError } from '../../../kube/api-error.ts';
+import { Writer } from '../../../kube/writer.ts';
+import { stringifyJson } from '../../../objects/data/json.ts';
+import { formatPath } from '../../../objects/data/path.ts';
+import { equal, omit } from '../../../objects/data/values.ts';
 import { diffObjects, type Difference } from '../../../objects/diff.ts';
 import { isBuiltInGroup } from '../../../objects/identity.ts';
-import { stringifyJson } from '../../../objects/data/json.ts';
-
-import { foldStringData, SERVER_METADATA } from '../../../objects/normalise.ts';
-import { formatPath } from '../../../objects/data/path.ts';
-import { isSecret } from '../../../objects/redact.ts';
 import { mergeThreeWay } from '../../../objects/merging/three-way.ts';
+import { foldStringData, SERVER_METADATA } from '../../../objects/normalise.ts';
+import { isSecret } from '../../../objects/redact.ts';
 import type { KubeObject } from '../../../objects/types.ts';
-import { equal, omit } from '../../../objects/data/values.ts';
 import { differencesOf, managerFinder } from '../field-changes.ts';
+import { RECORD_ANNOTATION, recordedIn, RECORDERS, recordOf, withoutEcho, withRecord } from './last-applied.ts';
 import {
   ConflictError,
   remember,
   withOwner,
   type Answer,
+  type ChildStrategy,
   type DesiredChild,
   type OwnerScope,
-  type ChildStrategy,
 } from './types.ts';
-import { recordedIn, recordOf, RECORD_ANNOTATION, RECORDERS, withoutEcho, withRecord } from './last-applied.ts';
 
 /** Hooks that were written for Metacontroller count on unknown fields being dropped. */
 const LENIENT = { fieldValidation: 'Warn' } as const;
@@ -64,13 +64,17 @@ export const dynamicApply: ChildStrategy = {
   },
 
   async create(family, child) {
-    return settled(family, child, await family.client.create(child.resource, this.creationOf(family, child), LENIENT));
+    return settled(
+      family,
+      child,
+      await new Writer(family.client).create(child.resource, this.creationOf(family, child), LENIENT),
+    );
   },
 
   async update(family, child, live, recordOnly) {
     const content = recordOnly ? live : merge(family, child, live, recordedIn(live));
     const object = withRecord(content, recordOf(withoutEcho(child.object)).text);
-    return settled(family, child, await family.client.update(child.resource, object, LENIENT));
+    return settled(family, child, await new Writer(family.client).update(child.resource, object, LENIENT));
   },
 };
 
@@ -127,7 +131,7 @@ async function dryRun(
   doubts: readonly Difference[],
 ): Promise<string[]> {
   try {
-    const { body } = await client.update(resource, merged, { ...LENIENT, dryRun: true });
+    const { body } = await new Writer(client).update(resource, merged, { ...LENIENT, dryRun: true });
     return pathsOf(differencesOf(live, body, resource.hasStatus));
   } catch (error) {
     if (!(error instanceof ApiError) || error.status === 401 || error.status === 429 || error.status >= 500)

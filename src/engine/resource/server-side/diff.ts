@@ -7,29 +7,30 @@ import { ApiError, ConnectionError } from '../../../kube/api-error.ts';
 import type { Client } from '../../../kube/client.ts';
 import type { Discovery } from '../../../kube/discovery.ts';
 import type { Resource } from '../../../kube/resource.ts';
+import { Writer } from '../../../kube/writer.ts';
+import { formatPath } from '../../../objects/data/path.ts';
+import { at, omit } from '../../../objects/data/values.ts';
 import type { Difference } from '../../../objects/diff.ts';
 import { difference, extractFields, fieldsOf, ourEntry, pathOf, type Field } from '../../../objects/fields.ts';
-import { formatPath } from '../../../objects/data/path.ts';
 import { terminationBlockers } from '../../../objects/readiness/readiness.ts';
 import { scrubberFor } from '../../../objects/redact.ts';
 import type { KubeObject } from '../../../objects/types.ts';
-import { at, omit } from '../../../objects/data/values.ts';
-import type { App } from '../../model/app.ts';
-import { REPLICAS, type Autoscalers } from './autoscalers.ts';
-import { isOurs, AlreadyOwnedError, refusalToAdopt, otherOwnerOf, withOwnerMetadata } from '../../guards/ownership.ts';
+import { AlreadyOwnedError, isOurs, otherOwnerOf, refusalToAdopt, withOwnerMetadata } from '../../guards/ownership.ts';
 import type { Protection } from '../../guards/protection.ts';
-import { entryFor } from './drift.ts';
-import type { InventoryEntry, Inventory } from '../../record/inventory.ts';
-import { immutableCauses, rejectionOf } from '../../model/rejections.ts';
-import { ignoredFields, ignoredPaths, withLiveValues } from './ignored-fields.ts';
-import { aliasesOfDropped, creatorsFields, kubectlEdits, inheritedFields, stuckFields } from './field-takeover.ts';
+import type { App } from '../../model/app.ts';
 import { controlsOf, problemAt, updatePolicyOf, type DesiredObject } from '../../model/desired-object.ts';
+import { immutableCauses, rejectionOf } from '../../model/rejections.ts';
+import { skippedStep, type Step } from '../../model/steps.ts';
+import type { Inventory, InventoryEntry } from '../../record/inventory.ts';
 import { describeDifferences, differencesOf, isMarkPath } from '../field-changes.ts';
+import { REPLICAS, type Autoscalers } from './autoscalers.ts';
+import { entryFor } from './drift.ts';
+import { DryRun, type DryRunResult } from './dry-run.ts';
+import { aliasesOfDropped, creatorsFields, inheritedFields, kubectlEdits, stuckFields } from './field-takeover.ts';
+import { ignoredFields, ignoredPaths, withLiveValues } from './ignored-fields.ts';
 import { adoptionNote, autoscalerNote, bookkeepingNote, leftoverNotes } from './notes.ts';
 import { applyDroppingNulls } from './nulls.ts';
-import { DryRun, type DryRunResult } from './dry-run.ts';
 import { checkReplacement } from './replacement.ts';
-import { skippedStep, type Step } from '../../model/steps.ts';
 
 export interface DiffContext {
   readonly client: Client;
@@ -111,7 +112,7 @@ async function withOwners(client: Client, resource: Resource, live: KubeObject):
   if (live.metadata.managedFields?.length) return live;
   const { name, namespace, uid } = live.metadata;
   const nothing = { apiVersion: live.apiVersion, kind: live.kind, metadata: { name, namespace, uid } };
-  const answer = await client
+  const answer = await new Writer(client)
     .apply(resource, nothing, { dryRun: true, metadataOnly: true, isFinal: (error) => error instanceof ApiError })
     .catch(keepRefusal);
   return answer instanceof ApiError

@@ -1,14 +1,15 @@
 // What an existing object will look like after our write, with the server having the last word wherever it can.
 
 import { hasStatus, type ApiError } from '../../../kube/api-error.ts';
-import type { Client, WriteOptions } from '../../../kube/client.ts';
+import type { Client } from '../../../kube/client.ts';
 import type { Resource } from '../../../kube/resource.ts';
+import { Writer, type WriteOptions } from '../../../kube/writer.ts';
+import { parsePath, type Path } from '../../../objects/data/path.ts';
+import { equal } from '../../../objects/data/values.ts';
 import { asStored } from '../../../objects/diff.ts';
 import { pathOf, removeFields, type Field } from '../../../objects/fields.ts';
 import { mergeDeclared, undeclaredFields } from '../../../objects/merging/server-side.ts';
-import { parsePath, type Path } from '../../../objects/data/path.ts';
 import type { KubeObject } from '../../../objects/types.ts';
-import { equal } from '../../../objects/data/values.ts';
 import { immutableCauses } from '../../model/rejections.ts';
 import { removedFields, withContents } from './field-takeover.ts';
 import { applyDroppingNulls, emptiesSomething, wholePatch } from './nulls.ts';
@@ -121,8 +122,14 @@ export class DryRun {
   }
 
   async #dryRunWhole(object: KubeObject): Promise<KubeObject> {
-    return (await this.#client.patch(this.#resource, object.metadata, wholePatch(this.#live, object), this.#options))
-      .body;
+    return (
+      await new Writer(this.#client).patch(
+        this.#resource,
+        object.metadata,
+        wholePatch(this.#live, object),
+        this.#options,
+      )
+    ).body;
   }
 }
 

@@ -1,14 +1,15 @@
 // Server-side apply mishandles two kinds of emptiness that a plain create or update takes in its stride.
 
 import { hasStatus } from '../../../kube/api-error.ts';
-import type { Client, WriteOptions } from '../../../kube/client.ts';
-import type { ApiResponse } from '../../../kube/rest-client.ts';
+import type { Client } from '../../../kube/client.ts';
 import type { Resource } from '../../../kube/resource.ts';
+import type { ApiResponse } from '../../../kube/rest-client.ts';
+import { Writer, type WriteOptions } from '../../../kube/writer.ts';
+import { child, locate, parsePath } from '../../../objects/data/path.ts';
+import { equal, isMap } from '../../../objects/data/values.ts';
 import { findStep, stepsOf, type Field } from '../../../objects/fields.ts';
 import { isBuiltInGroup, splitApiVersion } from '../../../objects/identity.ts';
-import { child, locate, parsePath } from '../../../objects/data/path.ts';
 import type { KubeObject } from '../../../objects/types.ts';
-import { equal, isMap } from '../../../objects/data/values.ts';
 
 /** Applies, and if the schema does not allow some of the nulls, again without them: a create would have dropped them. */
 export async function applyDroppingNulls(
@@ -18,7 +19,7 @@ export async function applyDroppingNulls(
   options: WriteOptions,
 ): Promise<ApiResponse<KubeObject>> {
   try {
-    return await client.apply(resource, object, options);
+    return await new Writer(client).apply(resource, object, options);
   } catch (error) {
     if (!hasStatus(error, 422)) throw error;
     const copy = structuredClone(object);
@@ -27,7 +28,7 @@ export async function applyDroppingNulls(
       if (isMap(container) && container[key] === null) delete container[key];
     }
     if (equal(copy, object)) throw error;
-    return client.apply(resource, copy, options);
+    return new Writer(client).apply(resource, copy, options);
   }
 }
 

@@ -1,15 +1,16 @@
 import { listSome } from '../../../base/collections.ts';
 import { ApiError, type Cause } from '../../../kube/api-error.ts';
-import type { Client, WriteOptions } from '../../../kube/client.ts';
+import type { Client } from '../../../kube/client.ts';
 import type { Resource } from '../../../kube/resource.ts';
-import type { Difference } from '../../../objects/diff.ts';
+import { Writer, type WriteOptions } from '../../../kube/writer.ts';
 import { formatPath, parsePath, type Path } from '../../../objects/data/path.ts';
+import type { Difference } from '../../../objects/diff.ts';
 import type { KubeObject } from '../../../objects/types.ts';
-import type { App } from '../../model/app.ts';
 import { withOwnerMetadata } from '../../guards/ownership.ts';
-import { ignoredPaths, withLiveValues } from './ignored-fields.ts';
+import type { App } from '../../model/app.ts';
 import { problemAt, updatePolicyOf } from '../../model/desired-object.ts';
 import type { Step } from '../../model/steps.ts';
+import { ignoredPaths, withLiveValues } from './ignored-fields.ts';
 
 interface Context {
   readonly client: Client;
@@ -54,7 +55,7 @@ export async function proveValid(
   fieldValidation?: WriteOptions['fieldValidation'],
 ): Promise<void> {
   try {
-    await client.create(resource, replacement, { dryRun: true, metadataOnly: true, fieldValidation });
+    await new Writer(client).create(resource, replacement, { dryRun: true, metadataOnly: true, fieldValidation });
   } catch (error) {
     if (!(error instanceof ApiError) || !(error.reason === 'AlreadyExists' || clashesOnlyWith(live, error)))
       throw error;

@@ -4,21 +4,22 @@ import { backoff } from '../../../base/clock.ts';
 import { TrueupError } from '../../../base/errors.ts';
 import { ApiError, hasStatus } from '../../../kube/api-error.ts';
 import type { ApiResponse } from '../../../kube/rest-client.ts';
+import { Writer } from '../../../kube/writer.ts';
 import type { KubeObject, ObjectMeta } from '../../../objects/types.ts';
 import { withOwnerMetadata } from '../../guards/ownership.ts';
-import { ignoredPaths } from './ignored-fields.ts';
-import { diff, creationOf, entryOf, serverWarnings, type DiffContext } from './diff.ts';
-import { takeOverFields } from './field-takeover.ts';
 import { problemAt, type DesiredObject } from '../../model/desired-object.ts';
+import { explainRejection } from '../../model/rejections.ts';
+import type { Step } from '../../model/steps.ts';
 import { dryRunOnly } from '../../plan/deferred-validation.ts';
+import { contentVersionOf } from '../../plan/saved-plan-filter.ts';
+import type { InventoryEntry } from '../../record/inventory.ts';
+import type { RunContext } from '../../run/context.ts';
+import { waitUntilGone } from '../../run/polling.ts';
+import { creationOf, diff, entryOf, serverWarnings, type DiffContext } from './diff.ts';
+import { takeOverFields } from './field-takeover.ts';
+import { ignoredPaths } from './ignored-fields.ts';
 import { applyDroppingNulls, wholePatch } from './nulls.ts';
 import { replacementOf } from './replacement.ts';
-import { contentVersionOf } from '../../plan/saved-plan-filter.ts';
-import type { Step } from '../../model/steps.ts';
-import type { InventoryEntry } from '../../record/inventory.ts';
-import { explainRejection } from '../../model/rejections.ts';
-import { waitUntilGone } from '../../run/polling.ts';
-import type { RunContext } from '../../run/context.ts';
 
 export interface Written {
   readonly action: Step['action'];
@@ -120,7 +121,7 @@ async function perform(
 
   if (step.action === 'create' || step.action === 'replace' || !live || !body) {
     if (live && step.action === 'replace') {
-      const state = await client.delete(
+      const state = await new Writer(client).delete(
         resource,
         relaxed ? { ...live.metadata, resourceVersion: undefined } : live.metadata,
       );
@@ -134,7 +135,7 @@ async function perform(
         // Some aggregated APIs refuse the version that makes an apply create-only.
         if (!(error instanceof ApiError) || !/resourceVersion (should|must) not be set/.test(error.message))
           throw error;
-        return client.apply(resource, withOwnerMetadata(object, app, desired.digest), options);
+        return new Writer(client).apply(resource, withOwnerMetadata(object, app, desired.digest), options);
       },
     );
   }
@@ -142,14 +143,18 @@ async function perform(
   let { uid, resourceVersion } = live.metadata;
   if (takeover.length > 0) {
     const patch = { metadata: { uid, resourceVersion, managedFields: takeOverFields(live, takeover) } };
-    ({ uid, resourceVersion } = (await client.patch(resource, ref, patch, { metadataOnly: true })).body.metadata);
+    ({ uid, resourceVersion } = (
+      await new Writer(client).patch(resource, ref, patch, { metadataOnly: true })
+    ).body.metadata);
   }
   if (step.whole) {
     const patch = [
       ...wholePatch(live, step.whole),
       { op: 'add', path: '/metadata/resourceVersion', value: resourceVersion },
     ];
-    ({ resourceVersion } = (await client.patch(resource, ref, patch, { metadataOnly: true })).body.metadata);
+    ({ resourceVersion } = (
+      await new Writer(client).patch(resource, ref, patch, { metadataOnly: true })
+    ).body.metadata);
   }
   const mayRelax = relaxed && step.action === 'update' && options.metadataOnly;
   return applyDroppingNulls(
