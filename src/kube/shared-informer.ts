@@ -4,7 +4,7 @@ import { own } from '../objects/data/values.ts';
 import type { KubeObject, ObjectMeta } from '../objects/types.ts';
 import { hasStatus } from './api-error.ts';
 import type { Client, Name } from './client.ts';
-import { follow } from './follow.ts';
+import { listAndWatch } from './reflector.ts';
 import { Indexer, type IndexFunc } from './indexer.ts';
 import { fieldIs, type Resource } from './resource.ts';
 
@@ -97,7 +97,7 @@ export class SharedInformer {
   }
 
   get server(): string {
-    return this.#client.requester.server;
+    return this.#client.rest.server;
   }
 
   get(name: Name): KubeObject | undefined {
@@ -172,10 +172,10 @@ export class SharedInformer {
   #listAndWatch(): Promise<never> {
     const { namespace, name, labelSelector, metadataOnly = false, transform } = this.options;
     const fieldSelector = name === undefined ? undefined : fieldIs('metadata.name', name);
-    return follow(
+    return listAndWatch(
       this.#client,
       this.resource,
-      { namespace, labelSelector, fieldSelector, metadataOnly, slim: transform },
+      { namespace, labelSelector, fieldSelector, metadataOnly, transform: transform },
       {
         listing: () => this.#assumedSinceListBegan.clear(),
         replace: (objects, resourceVersion) => {
