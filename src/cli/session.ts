@@ -3,10 +3,11 @@ import { describeDuration } from '../base/clock.ts';
 import { describeProblem, TrueupError, type Problem } from '../base/errors.ts';
 import { API_VERSION } from '../base/formats.ts';
 import { DEFAULT_TIMINGS, type Timings } from '../base/timings.ts';
-import { Client } from '../kube/client.ts';
+import type { Client } from '../kube/client.ts';
 import { connect, type Cluster } from '../kube/cluster.ts';
 import type { KubeObject } from '../objects/types.ts';
 import type { ClusterFlags } from './definitions/flags.ts';
+import { withFlagsThroughout } from './hints/index.ts';
 import type { Io } from './io.ts';
 import { plainText, Stream, type Line } from './terminal/stream.ts';
 import { markdown } from './views/markdown.ts';
@@ -143,12 +144,8 @@ export class Session {
     this.stopTimeout();
     for (const cluster of this.#clusters) cluster.close();
     const warnings = [...this.#warnings.values()];
-    // Of several in a row with one hint, only the last shows it.
-    const shown = problems.map((problem, index) =>
-      problem.hint === problems[index + 1]?.hint ? { ...problem, hint: undefined } : problem,
-    );
-    this.err.print(shown.flatMap((problem) => problemLines(problem, 'error')));
-    if (this.#document) this.out.json({ ...this.#document, warnings, errors: problems });
+    this.err.print(problems.flatMap((problem, index) => problemLines(problem, 'error', problems[index + 1])));
+    if (this.#document) this.out.json(withFlagsThroughout({ ...this.#document, warnings, errors: problems }));
     if (!this.#markdown) return;
     const lines = [
       ...problems.flatMap((problem) => problemLines(problem, 'error')),

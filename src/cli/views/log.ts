@@ -2,6 +2,7 @@ import type { Problem } from '../../base/errors.ts';
 import type { FieldChange } from '../../engine/model/changes.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
 import type { Level, LogEntry } from '../../runtime/log.ts';
+import { withFlagsThroughout } from '../hints/index.ts';
 import type { Line, Span, Stream, Style } from '../terminal/stream.ts';
 import { fieldLines } from './fields.ts';
 import { problemLines } from './problems.ts';
@@ -28,7 +29,8 @@ export class LogView {
     if (LEVELS.indexOf(entry.level) < this.#least) return;
     const time = new Date().toISOString();
     const fields = entry.fields as readonly FieldChange[] | undefined;
-    if (this.#isJson) this.#stream.json({ time, ...entry, fields: fields?.slice(0, MOST_FIELDS).map(clipped) }, 0);
+    if (this.#isJson)
+      this.#stream.json({ time, ...withFlagsThroughout(entry), fields: fields?.slice(0, MOST_FIELDS).map(clipped) }, 0);
     else this.#printed = this.#printed.then(async () => this.#stream.print(await linesOf(time, entry)));
   }
 
@@ -46,7 +48,7 @@ function clipped(field: FieldChange): FieldChange {
 }
 
 async function linesOf(time: string, { level, message, object, fields, problems, ...rest }: LogEntry): Promise<Line[]> {
-  const details = Object.entries(rest).flatMap(([key, value]): Span[] =>
+  const details = Object.entries(withFlagsThroughout(rest)).flatMap(([key, value]): Span[] =>
     value === undefined
       ? []
       : [['dim', ` ${key}=`], typeof value === 'string' && /^[^\s"]+$/.test(value) ? value : stringifyJson(value)],

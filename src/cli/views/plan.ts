@@ -2,6 +2,7 @@ import { groupBy, plural } from '../../base/collections.ts';
 import { describeRef } from '../../base/errors.ts';
 import { isWrite, type Action, type Change, type Counts } from '../../engine/model/changes.ts';
 import type { Plan } from '../../engine/plan/plan.ts';
+import { notesWithFlags } from '../hints/index.ts';
 import type { Line, Style } from '../terminal/stream.ts';
 import { fieldLines } from './fields.ts';
 
@@ -36,10 +37,11 @@ export function describeCounts(counts: Counts, wording: Wording, tense: 'future'
 
 export async function planLines(changes: readonly Change[], wording: Wording): Promise<Line[]> {
   const lines: Line[] = [];
-  for (const { action, object, fields, notes, unchecked } of changes) {
+  for (const change of changes) {
+    const { action, object, fields, unchecked } = change;
     if (action === 'unchanged') continue;
     const { sign, style, verb } = looksOf(action, wording);
-    const [first, ...others] = notes;
+    const [first, ...others] = notesWithFlags(change);
     lines.push([
       [style, `${sign} ${verb.padEnd(7)} `],
       describeRef(object),

@@ -1,9 +1,15 @@
 import { describeProblem, type Problem } from '../../base/errors.ts';
+import { withFlags } from '../hints/index.ts';
 import type { Line } from '../terminal/stream.ts';
 
-export function problemLines(problem: Problem, level: 'error' | 'warning'): Line[] {
-  const [first = '', ...rest] = describeProblem(problem).split('\n');
-  const hint =
-    problem.hint?.split('\n').map((line, index): Line => ['  ', ['dim', index ? line : `hint: ${line}`]]) ?? [];
-  return [[[level === 'error' ? 'red' : 'yellow', `${level}: `], first], ...rest.map((line) => [`  ${line}`]), ...hint];
+/** Of several problems in a row with one hint, only the last shows it: pass the one that follows as `next`. */
+export function problemLines(problem: Problem, level: 'error' | 'warning', next?: Problem): Line[] {
+  const worded = withFlags(problem);
+  const [first = '', ...rest] = describeProblem(worded).split('\n');
+  const hint = next && withFlags(next).hint === worded.hint ? [] : (worded.hint?.split('\n') ?? []);
+  return [
+    [[level === 'error' ? 'red' : 'yellow', `${level}: `], first],
+    ...rest.map((line) => [`  ${line}`]),
+    ...hint.map((line, index): Line => ['  ', ['dim', index ? line : `hint: ${line}`]]),
+  ];
 }

@@ -1,8 +1,9 @@
 import { describeDuration } from '../../base/clock.ts';
 import { describeRef } from '../../base/errors.ts';
 import { isWrite } from '../../engine/model/changes.ts';
-import type { ApplyEvent, ApplyResult, Outcome } from '../../engine/run/events.ts';
 import type { Plan } from '../../engine/plan/plan.ts';
+import type { ApplyEvent, ApplyResult, Outcome } from '../../engine/run/events.ts';
+import { withFlagsThroughout } from '../hints/index.ts';
 import { LiveLines } from '../terminal/live-lines.ts';
 import type { Line, Stream } from '../terminal/stream.ts';
 import { describeCounts, looksOf, type Wording } from './plan.ts';
@@ -85,7 +86,8 @@ function countWrites({ changes }: Plan): number {
   return changes.filter(({ action }) => isWrite(action)).length;
 }
 
-function outcomeLine({ object, action, state, reason }: Outcome, wording: Wording): Line {
+function outcomeLine(outcome: Outcome, wording: Wording): Line {
+  const { object, action, state, reason } = withFlagsThroughout(outcome);
   const { style, verb, past } = looksOf(action, wording);
   const name = describeRef(object);
   if (state === 'done') return [[style, past], ` ${name}${reason ? `: ${reason}` : ''}`];

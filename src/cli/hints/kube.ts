@@ -1,0 +1,3 @@
+import type { Hints } from './types.ts';
+
+export const kube: Hints = {};
