@@ -27,15 +27,30 @@ export function limiter(limit: number): Limiter {
   };
 }
 
-/** A controller that also aborts with `parent`, and that any number of tasks may listen to. Abort it when done. */
-export function childController(parent?: AbortSignal): AbortController {
+/** A controller that also aborts with any parent, and that many tasks may listen to. Abort it when done. */
+export function childController(...parents: (AbortSignal | undefined)[]): AbortController {
   const child = new AbortController();
   setMaxListeners(0, child.signal);
-  onAbort(
-    child.signal,
-    onAbort(parent, (reason) => child.abort(reason)),
-  );
+  for (const parent of parents) {
+    const unsubscribe = onAbort(parent, (reason) => child.abort(reason));
+    onAbort(child.signal, unsubscribe);
+  }
   return child;
+}
+
+/** Each pair is combined once, so that asking again adds no listener to a long-lived signal. */
+const combinedSignals = new WeakMap<AbortSignal, WeakMap<AbortSignal, AbortSignal>>();
+
+/**
+ * A signal that aborts with either, and then stops listening to the other. `AbortSignal.any` is not used because on
+ * Node 20 a long-lived source keeps a record of every signal that was made from it.
+ */
+export function anySignal(a: AbortSignal | undefined, b: AbortSignal | undefined): AbortSignal | undefined {
+  if (!a || !b || a === b) return a ?? b;
+  const withA = combinedSignals.get(b) ?? new WeakMap<AbortSignal, AbortSignal>();
+  const signal = withA.get(a) ?? childController(a, b).signal;
+  combinedSignals.set(b, withA.set(a, signal));
+  return signal;
 }
 
 /** Runs `task` with a signal that is aborted when it ends, so that nothing it started outlives it. */

@@ -90,7 +90,7 @@ export class Controller {
     const client = this.#host.client.with({
       signal,
       retryTimeout: REQUEST_PATIENCE,
-      limit: this.#host.client.policy.limit ?? limiter(REQUESTS_AT_ONCE),
+      limit: limiter(REQUESTS_AT_ONCE),
     });
     for (const crd of definition.crds) {
       if (await ensureCrd(client, crd, crd.metadata.name.endsWith(REVISIONS.group) ? 'if missing' : 'if changed'))

@@ -74,20 +74,24 @@ export class Client {
     return this.rest.policy.signal;
   }
 
-  /** A client on the same connections. */
+  /** A client on the same connections. Signals, limits and write fences add up; other settings are replaced. */
   with(policy: RequestPolicy): Client {
     return new Client(this.rest.with(policy));
   }
 
   /** A client whose every write first waits for `fence`, as well as for any that this one has. */
   fencedBy(fence: NonNullable<RequestPolicy['beforeWrite']>): Client {
-    const { beforeWrite } = this.rest.policy;
-    return this.with({
-      beforeWrite: async (signal) => {
-        await beforeWrite?.(signal);
-        await fence(signal);
-      },
-    });
+    return this.with({ beforeWrite: fence });
+  }
+
+  /** A client without this one's signal, for work that must outlive an abort, such as a closing write. */
+  detached(): Client {
+    return new Client(this.rest.replacing({ signal: undefined }));
+  }
+
+  /** A client without this one's limits, for requests that must not queue or that stay open, such as a watch. */
+  unlimited(): Client {
+    return new Client(this.rest.replacing({ limit: undefined }));
   }
 
   async get(resource: Resource, { namespace, name }: Name, options: ReadOptions = {}): Promise<KubeObject | undefined> {

@@ -33,7 +33,7 @@ export class Lease {
 
   private constructor(client: Client, holder: string, lease: KubeObject, askedAt: number) {
     // Renewals must not queue behind the work that they protect, nor stop when that is aborted.
-    this.#client = client.with({ signal: this.#renewing.signal, limit: (task) => task(), stallLimit: 3000 });
+    this.#client = client.detached().unlimited().with({ signal: this.#renewing.signal, stallLimit: 3000 });
     this.#holder = holder;
     this.#lease = lease;
     this.#trustedUntil = askedAt + trustedFor(client);
@@ -99,7 +99,7 @@ export class Lease {
     this.#renewing.abort(new TrueupError('the Lease has been released'));
     await this.#renewals;
     if (wasLost) return;
-    const client = this.#client.with({ signal: AbortSignal.timeout(3000) });
+    const client = this.#client.detached().with({ signal: AbortSignal.timeout(3000) });
     try {
       await new Writer(client).delete(LEASES, this.#lease.metadata).catch(async (error: unknown) => {
         if (hasStatus(error, 409) && (await this.#reread(client)))

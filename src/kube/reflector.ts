@@ -50,7 +50,7 @@ export async function listAndWatch(
       // Spread out, so that many watches do not all renew at once.
       const seconds = Math.round(WATCH_SECONDS * (0.5 + Math.random() / 2));
       // A watch holds its place for minutes, so it must not count against a limit on concurrent requests.
-      const watcher = client.with({ stallLimit: options.silenceLimit ?? SILENCE_LIMIT, limit: (task) => task() });
+      const watcher = client.unlimited().with({ stallLimit: options.silenceLimit ?? SILENCE_LIMIT });
       const onEvent = ({ type, object }: WatchEvent): void => {
         resourceVersion = object.metadata.resourceVersion;
         if (type === 'DELETED') follower.remove(object);

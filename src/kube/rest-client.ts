@@ -1,5 +1,5 @@
 import type { IncomingHttpHeaders } from 'node:http';
-import { deferred, limiter, type Limiter } from '../base/async.ts';
+import { anySignal, deferred, type Limiter } from '../base/async.ts';
 import { onAbort, type Clock } from '../base/clock.ts';
 import { messageOf, TrueupError } from '../base/errors.ts';
 import type { Timings } from '../base/timings.ts';
@@ -32,9 +32,11 @@ export interface ApiResponse<Body = unknown> {
 
 /** What one run, or one part of a run, asks of its requests. */
 export interface RequestPolicy {
+  /** Ends the requests. It adds to the signal that the client already has. */
   readonly signal?: AbortSignal | undefined;
-  readonly limit?: Limiter;
-  /** Awaited before every attempt at a write. */
+  /** Each attempt waits for this limiter, and then for those that the client already has. */
+  readonly limit?: Limiter | undefined;
+  /** Awaited before every attempt at a write, after the one that the client already has. */
   readonly beforeWrite?: ((signal: AbortSignal | undefined) => Promise<void>) | undefined;
   /** How long the first attempt may go without a byte. Each later one gets twice as long. */
   readonly stallLimit?: number;
@@ -57,13 +59,11 @@ export class RestClient {
   readonly clock: Clock;
   readonly policy: RequestPolicy;
   readonly #transport: Transport;
-  readonly #limit: Limiter;
 
   constructor(transport: Transport, clock: Clock, policy: RequestPolicy = {}) {
     this.#transport = transport;
     this.clock = clock;
     this.policy = policy;
-    this.#limit = policy.limit ?? limiter(Infinity);
   }
 
   get server(): string {
@@ -75,6 +75,20 @@ export class RestClient {
   }
 
   with(policy: RequestPolicy): RestClient {
+    const { signal, limit, beforeWrite } = this.policy;
+    return this.replacing({
+      ...policy,
+      signal: anySignal(signal, policy.signal),
+      limit: combine(limit, policy.limit, (outer, inner) => (task) => inner(() => outer(task))),
+      beforeWrite: combine(beforeWrite, policy.beforeWrite, (first, second) => async (stop) => {
+        await first(stop);
+        await second(stop);
+      }),
+    });
+  }
+
+  /** Unlike `with`, this drops the settings that `policy` names. */
+  replacing(policy: RequestPolicy): RestClient {
     return new RestClient(this.#transport, this.clock, { ...this.policy, ...policy });
   }
 
@@ -114,14 +128,21 @@ export class RestClient {
     request: ApiRequest,
     attempt: (credentials: Credentials, attempt: number) => Promise<Result>,
   ): Promise<Result> {
-    const { signal, beforeWrite, retryTimeout: patience = Infinity, retryUntil = Infinity, onRetry } = this.policy;
+    const {
+      signal,
+      limit = unlimited,
+      beforeWrite,
+      retryTimeout: patience = Infinity,
+      retryUntil = Infinity,
+      onRetry,
+    } = this.policy;
     const cache = this.#transport.credentials;
     let failingSince: number | undefined;
     let logins = 0;
     for (let count = 0; ; count++) {
       let credentials: Credentials | undefined;
       try {
-        return await this.#limit(async () => {
+        return await limit(async () => {
           signal?.throwIfAborted();
           credentials = await cache.get();
           if (isWrite(request)) await beforeWrite?.(signal);
@@ -213,6 +234,12 @@ export class RestClient {
     if (status >= 300) throw new ApiError(status, body, Number(headers['retry-after']) || undefined);
     return body;
   }
+}
+
+const unlimited: Limiter = (task) => task();
+
+function combine<T>(a: T | undefined, b: T | undefined, both: (a: T, b: T) => T): T | undefined {
+  return a && b && a !== b ? both(a, b) : (a ?? b);
 }
 
 function isWrite({ method, query }: ApiRequest): boolean {

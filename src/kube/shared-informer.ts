@@ -67,7 +67,8 @@ export class SharedInformer {
   constructor(client: Client, resource: Resource, options: InformerOptions) {
     this.resource = resource;
     this.options = options;
-    this.#client = client.with({ signal: this.#stop.signal });
+    // The consumer that starts an informer need not be the last to use it.
+    this.#client = client.detached().with({ signal: this.#stop.signal });
     this.#staleAt = client.clock.now() + INITIAL_LIST_TIMEOUT;
     void inBackground(this.#run());
   }
@@ -97,7 +98,7 @@ export class SharedInformer {
   }
 
   get server(): string {
-    return this.#client.rest.server;
+    return this.#client.server;
   }
 
   get(name: Name): KubeObject | undefined {

@@ -276,7 +276,7 @@ export class DriftReconciler {
     if (entries.size === 0) return;
     const signal = AbortSignal.timeout(this.#client.signal?.aborted ? 3000 : 10_000);
     try {
-      await amendInventory(this.#client.with({ signal }).fencedBy(hold.confirm), this.#app, entries);
+      await amendInventory(this.#client.detached().with({ signal }).fencedBy(hold.confirm), this.#app, entries);
       for (const [key, entry] of entries) if (this.#unrecorded.get(key) === entry) this.#unrecorded.delete(key);
     } catch (error) {
       this.#options.onWarning({ message: `the inventory was not brought up to date: ${messageOf(error)}` });

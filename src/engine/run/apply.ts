@@ -47,7 +47,10 @@ export function execute(
     const { clock } = context.client;
     const end = options.timeout === undefined ? undefined : clock.now() + options.timeout;
     const onRetry = retryReporter(clock, (message) => emit({ type: 'warning', warning: { message } }));
-    const client = context.client.with({ signal, limit: limiter(request.concurrency), onRetry, retryUntil: end });
+    // The plan's own signal was aborted when planning ended.
+    const client = context.client
+      .detached()
+      .with({ signal, limit: limiter(request.concurrency), onRetry, retryUntil: end });
     const run = { client, emit, deadline: (patience = DEFAULT_WAIT_TIMEOUT) => end ?? clock.now() + patience };
 
     const result = await new Execution(run, plan, {

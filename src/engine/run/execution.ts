@@ -294,7 +294,7 @@ export class Execution {
       );
     });
     try {
-      await task(client.with({ signal: closing.signal }));
+      await task(client.detached().with({ signal: closing.signal }));
     } finally {
       forget();
       closing.abort();

@@ -55,7 +55,7 @@ export class Publisher {
     await this.#queue.untilIdle();
     const status = this.#status();
     await this.now(
-      this.#client.with({ signal: AbortSignal.timeout(2000) }),
+      this.#client.detached().with({ signal: AbortSignal.timeout(2000) }),
       status && { ...status, state: 'stopped' },
     ).catch(() => {});
   }
