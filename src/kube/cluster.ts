@@ -1,6 +1,7 @@
 import { systemClock, type Clock } from '../base/clock.ts';
 import type { Environment } from '../base/programs.ts';
 import { DEFAULT_TIMINGS, type Timings } from '../base/timings.ts';
+import { impersonationOf } from './auth/impersonation.ts';
 import { Client } from './client.ts';
 import { resolveTarget, type Target } from './auth/kubeconfig.ts';
 import { RestClient } from './rest-client.ts';
@@ -35,7 +36,7 @@ export class Cluster {
   /** @internal */
   constructor(target: Target, env: Environment, clock: Clock = systemClock, timings: Timings = DEFAULT_TIMINGS) {
     this.#transport = new Transport(target, env, clock, timings);
-    this.client = new Client(new RestClient(this.#transport, clock));
+    this.client = new Client(new RestClient(this.#transport, clock, { impersonate: impersonationOf(target.user) }));
     this.context = target.context;
     this.server = this.#transport.server;
     this.namespace = target.namespace;

@@ -4,9 +4,11 @@ import { onAbort, type Clock } from '../base/clock.ts';
 import { messageOf, TrueupError } from '../base/errors.ts';
 import type { Timings } from '../base/timings.ts';
 import { parseJson } from '../objects/data/json.ts';
+import { equal } from '../objects/data/values.ts';
 import { ApiError, ConnectionError, hasStatus, SilenceError } from './api-error.ts';
 import type { Exchange, HttpRequest, HttpResponse } from './transport/channel.ts';
 import type { Credentials } from './auth/credentials.ts';
+import { impersonationHeaders, type Impersonation } from './auth/impersonation.ts';
 import { delayBefore, retryTimeoutFor } from './retry.ts';
 import type { Transport } from './transport/transport.ts';
 
@@ -38,6 +40,8 @@ export interface RequestPolicy {
   readonly limit?: Limiter | undefined;
   /** Awaited before every attempt at a write, after the one that the client already has. */
   readonly beforeWrite?: ((signal: AbortSignal | undefined) => Promise<void>) | undefined;
+  /** Replaces any impersonation that the client has, the kubeconfig's included. */
+  readonly impersonate?: Impersonation | undefined;
   /** How long the first attempt may go without a byte. Each later one gets twice as long. */
   readonly stallLimit?: number;
   /** The most time to spend repeating a request. */
@@ -59,11 +63,13 @@ export class RestClient {
   readonly clock: Clock;
   readonly policy: RequestPolicy;
   readonly #transport: Transport;
+  readonly #impersonationHeaders: HttpRequest['headers'] | undefined;
 
   constructor(transport: Transport, clock: Clock, policy: RequestPolicy = {}) {
     this.#transport = transport;
     this.clock = clock;
     this.policy = policy;
+    this.#impersonationHeaders = policy.impersonate && impersonationHeaders(policy.impersonate);
   }
 
   get server(): string {
@@ -74,10 +80,16 @@ export class RestClient {
     return this.#transport.timings;
   }
 
+  /** Whether both reach the same cluster as the same user, so that one may be shown what the other has read. */
+  isSameUserAs(other: RestClient): boolean {
+    return this.#transport === other.#transport && equal(this.#impersonationHeaders, other.#impersonationHeaders);
+  }
+
   with(policy: RequestPolicy): RestClient {
-    const { signal, limit, beforeWrite } = this.policy;
+    const { signal, limit, beforeWrite, impersonate } = this.policy;
     return this.replacing({
       ...policy,
+      impersonate: policy.impersonate ?? impersonate,
       signal: anySignal(signal, policy.signal),
       limit: combine(limit, policy.limit, (outer, inner) => (task) => inner(() => outer(task))),
       beforeWrite: combine(beforeWrite, policy.beforeWrite, (first, second) => async (stop) => {
@@ -210,6 +222,7 @@ export class RestClient {
       value === undefined ? [] : [`${key}=${encodeURIComponent(value)}`],
     );
     const headers = {
+      ...this.#impersonationHeaders,
       accept: accept ?? 'application/json',
       ...(body && { 'content-type': contentType ?? 'application/json' }),
       ...(this.#transport.compresses && !query.watch && { 'accept-encoding': 'gzip' }),

@@ -102,24 +102,3 @@ function bearer(token: string): string {
   if (/[^\x20-\x7e]/.test(token.trim())) throw new TrueupError('the token contains characters that HTTP cannot carry');
   return `Bearer ${token.trim()}`;
 }
-
-export function impersonationHeaders(user: UserEntry): Record<string, string | string[]> {
-  const { as: name, 'as-uid': uid, 'as-groups': groups = [], 'as-user-extra': extra } = user;
-  if (!name) {
-    if (uid || groups?.length)
-      throw new TrueupError({ message: 'impersonating a group or a UID needs a user too', hint: 'add --as NAME' });
-    return {};
-  }
-  // Node writes each character of a header as one byte; the server reads UTF-8.
-  const bytes = (text: string): string => Buffer.from(text).toString('latin1');
-  const extras = Object.entries(extra ?? {}).map(([key, values]) => [
-    `impersonate-extra-${encodeURIComponent(key)}`,
-    values.map(bytes),
-  ]);
-  return {
-    'impersonate-user': bytes(name),
-    ...(uid && { 'impersonate-uid': uid }),
-    ...(groups?.length && { 'impersonate-group': groups.map(bytes) }),
-    ...(Object.fromEntries(extras) as Record<string, string[]>),
-  };
-}

@@ -7,7 +7,7 @@ import type { Timings } from '../../base/timings.ts';
 import { VERSION } from '../../base/version.ts';
 import type { Environment } from '../../base/programs.ts';
 import type { Channel, Exchange, HttpRequest } from './channel.ts';
-import { CredentialCache, impersonationHeaders, type Credentials } from '../auth/credentials.ts';
+import { CredentialCache, type Credentials } from '../auth/credentials.ts';
 import { dial, type Endpoint } from './dial.ts';
 import { Http2Channel } from './http2-channel.ts';
 import { readPem, type Target } from '../auth/kubeconfig.ts';
@@ -26,7 +26,6 @@ export class Transport {
 
   readonly #endpoint: Endpoint;
   readonly #pathPrefix: string;
-  readonly #headers: HttpRequest['headers'];
   readonly #closing = childController();
   #channels: Channel[] = [];
   #retired: Channel[] = [];
@@ -35,7 +34,7 @@ export class Transport {
 
   constructor(target: Target, env: Environment, clock: Clock, timings: Timings) {
     this.timings = timings;
-    const { cluster, user } = target;
+    const { cluster } = target;
     const server = serverUrl(target);
     const authority = readPem(cluster['certificate-authority-data'], cluster['certificate-authority']);
     const insecure = cluster['insecure-skip-tls-verify'] === true;
@@ -44,7 +43,6 @@ export class Transport {
     const proxy = proxyFor(server, cluster['proxy-url'], env);
     this.#endpoint = { server, proxy, authority, insecure, serverName: cluster['tls-server-name'] || undefined };
     this.#pathPrefix = server.pathname.replace(/\/+$/, '');
-    this.#headers = { 'user-agent': `trueup/${VERSION}`, ...impersonationHeaders(user) };
     this.server = server.origin + this.#pathPrefix;
     this.compresses = !cluster['disable-compression'] && (proxy !== undefined || !isLoopback(hostOf(server)));
     // Like kubectl, never send credentials in the clear.
@@ -58,7 +56,7 @@ export class Transport {
 
   async send(request: HttpRequest, credentials: Credentials, isStillWanted: () => void): Promise<Exchange> {
     const { authorization } = credentials;
-    const headers = { ...this.#headers, ...request.headers, ...(authorization && { authorization }) };
+    const headers = { 'user-agent': `trueup/${VERSION}`, ...request.headers, ...(authorization && { authorization }) };
     for (let dials = 0; ; dials++) {
       this.#closing.signal.throwIfAborted();
       isStillWanted();
