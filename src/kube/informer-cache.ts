@@ -25,15 +25,16 @@ type Kind = GroupKind & { readonly version?: string };
 /** For a kind in more namespaces than this, one watch across the cluster is cheaper. */
 const MAX_NAMESPACE_WATCHES = 8;
 
-/** The running informers of one user in one cluster. Caches that are given the same pool share them. */
+/** Running informers. Caches with the same pool share them, but only with the same user in the same cluster. */
 export class InformerPool {
   readonly #informers = new Map<string, Set<SharedInformer>>();
 
-  /** Finds or starts an informer. The caller must add a handler at once, since nothing else would ever stop it. */
+  /** Finds or starts an informer. The caller must retain it at once, since nothing else would ever stop it. */
   informerFor(client: Client, resource: Resource, options: InformerOptions): SharedInformer {
     const key = keyOf(resource, options);
     const running = getOrSet(this.#informers, key, () => new Set());
-    for (const informer of running) if (informer.options.transform === options.transform) return informer;
+    for (const informer of running)
+      if (informer.options.transform === options.transform && informer.rest.isSameUserAs(client.rest)) return informer;
     const informer = new SharedInformer(client, resource, options);
     running.add(informer);
     onAbort(informer.stopped, () => running.delete(informer) && running.size === 0 && this.#informers.delete(key));
@@ -49,7 +50,7 @@ export class InformerCache {
   readonly #client: Client;
   readonly #handler: CacheHandler;
   readonly #pool: InformerPool;
-  /** By kind: each informer, with the function that removes our handler from it. */
+  /** By kind: each informer, with the function that releases it. */
   readonly #acquired = new Map<string, Map<SharedInformer, () => void>>();
   /** Kinds whose watch across the cluster was forbidden. */
   readonly #namespacedOnly = new Set<string>();
@@ -71,7 +72,7 @@ export class InformerCache {
       this.#handler.onError?.(error, informer);
       if (hasStatus(error, 403)) this.#fallBackToNamespaces(informer);
     };
-    acquired.set(informer, informer.addEventHandler({ ...this.#handler, onError }));
+    acquired.set(informer, informer.retain({ ...this.#handler, onError }));
     this.#handler.onAcquire?.(informer);
     if (this.#client.signal?.aborted) this.release(informer);
     // An informer that was already running tells this handler what it has missed, once the caller has returned.
@@ -126,7 +127,11 @@ export class InformerCache {
     const undo: (() => void)[] = [];
     const failure = await new Promise<unknown>((resolve) => {
       const onSync = (): void => resolve(informer.isServed ? undefined : informer.error);
-      undo.push(informer.addEventHandler({ onSync, onError: resolve }), onAbort(signal, resolve));
+      undo.push(
+        informer.addEventHandler({ onSync, onError: resolve }),
+        onAbort(informer.stopped, resolve),
+        onAbort(signal, resolve),
+      );
       informer.retryNow();
     });
     for (const remove of undo) remove();

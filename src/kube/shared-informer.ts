@@ -6,6 +6,7 @@ import { hasStatus } from './api-error.ts';
 import type { Client, Name } from './client.ts';
 import { listAndWatch } from './reflector.ts';
 import { Indexer, type IndexFunc } from './indexer.ts';
+import type { RestClient } from './rest-client.ts';
 import { fieldIs, type Resource } from './resource.ts';
 
 export interface InformerOptions {
@@ -46,7 +47,7 @@ type Assumption = { readonly resourceVersion: string | undefined } | { readonly 
 const INITIAL_LIST_TIMEOUT = 60_000;
 
 /**
- * A live copy of one collection, which runs while it has a handler. It never gives up: a kind that is not served
+ * A live copy of one collection, which runs while a cache uses it. It never gives up: a kind that is not served
  * counts as empty until it is. Get one from an `InformerCache`.
  */
 export class SharedInformer {
@@ -59,6 +60,7 @@ export class SharedInformer {
   readonly #assumed = new Map<string, Assumption>();
   readonly #assumedSinceListBegan = new Set<string>();
   #resourceVersion: string | undefined;
+  #references = 0;
   #hasSynced = false;
   #error: unknown;
   #staleAt: number;
@@ -97,8 +99,8 @@ export class SharedInformer {
     return this.#stop.signal;
   }
 
-  get server(): string {
-    return this.#client.server;
+  get rest(): RestClient {
+    return this.#client.rest;
   }
 
   get(name: Name): KubeObject | undefined {
@@ -114,12 +116,19 @@ export class SharedInformer {
     return this.#indexer.byIndex(indexFunc, value);
   }
 
-  /** Returns a function that removes the handler. Removing the last one stops the informer. */
+  /** Returns a function that removes the handler. */
   addEventHandler(handler: EventHandler): () => void {
     this.#handlers.add(handler);
+    return () => void this.#handlers.delete(handler);
+  }
+
+  /** Adds a handler, and keeps the informer running. Returns a function to call once, which undoes both. */
+  retain(handler: EventHandler): () => void {
+    const remove = this.addEventHandler(handler);
+    this.#references++;
     return () => {
-      this.#handlers.delete(handler);
-      if (this.#handlers.size === 0) this.#stop.abort();
+      remove();
+      if (--this.#references === 0) this.#stop.abort();
     };
   }
 

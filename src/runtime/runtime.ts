@@ -7,6 +7,8 @@ import type { Client } from '../kube/client.ts';
 import type { ReflectorOptions } from '../kube/reflector.ts';
 import type { Resource } from '../kube/resource.ts';
 import { kindKey } from '../objects/identity.ts';
+import { InformerCache, InformerPool } from '../kube/informer-cache.ts';
+import type { EventHandler, SharedInformer } from '../kube/shared-informer.ts';
 import { Informer } from '../kube/informer.ts';
 import type { Log } from './log.ts';
 import { Reported, WorkQueue, type WorkQueueOptions } from './work-queue.ts';
@@ -19,7 +21,9 @@ const SECONDS = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 12
 export class Runtime {
   readonly log: Log;
   readonly registry = new Registry();
+  readonly informerPool = new InformerPool();
   readonly #informers = new Set<Informer>();
+  readonly #monitoredInformers = new Set<SharedInformer>();
   readonly #readings = new Map<string, Set<() => Iterable<readonly [Labels, number]>>>();
 
   readonly #monitors = new Set<() => string[]>([() => this.staleWatches()]);
@@ -30,6 +34,29 @@ export class Runtime {
     this.gauge('trueup_stale_watches', 'Watches that are out of touch with their server.', [], () => [
       [{}, this.staleWatches().length],
     ]);
+  }
+
+  /** A cache on the process's shared informers, each of which is monitored. It lasts as long as the client's signal. */
+  informerCache(client: Client, handler: EventHandler = {}): InformerCache {
+    const onAcquire = (informer: SharedInformer): void => this.monitorInformer(informer);
+    return new InformerCache(client, { ...handler, onAcquire }, this.informerPool);
+  }
+
+  /** Logs the informer's failures, and counts it in the process's health, until it stops. */
+  monitorInformer(informer: SharedInformer): void {
+    if (this.#monitoredInformers.has(informer)) return;
+    this.#monitoredInformers.add(informer);
+    onAbort(informer.stopped, () => this.#monitoredInformers.delete(informer));
+    let lastFailure: string | undefined;
+    informer.addEventHandler({
+      onSync: () => (lastFailure = undefined),
+      onError: (error) => {
+        if (lastFailure === messageOf(error)) return;
+        lastFailure = messageOf(error);
+        const fields = { watch: describeWatch(informer), error: lastFailure };
+        this.log.write(hasStatus(error, 404) ? 'info' : 'warn', 'cannot watch', fields);
+      },
+    });
   }
 
   /** An informer that the process's health depends on. It stops with the client's signal. */
@@ -52,9 +79,13 @@ export class Runtime {
     return informer;
   }
 
+  #running(): (Informer | SharedInformer)[] {
+    return [...[...this.#informers].filter(({ isStopped }) => !isStopped), ...this.#monitoredInformers];
+  }
+
   staleWatches(): string[] {
-    return [...this.#informers]
-      .filter((informer) => informer.isStale && !informer.isStopped)
+    return this.#running()
+      .filter((informer) => informer.isStale)
       .map(
         (informer) =>
           `the watch on ${describeWatch(informer)} is stale${informer.error ? `: ${messageOf(informer.error)}` : ''}`,
@@ -63,10 +94,7 @@ export class Runtime {
 
   /** Why a restart might help. It would not while some cluster of a fleet is still in touch. */
   ailments(): string[] {
-    const byServer = groupBy(
-      [...this.#informers].filter(({ isStopped }) => !isStopped),
-      ({ server }) => server,
-    );
+    const byServer = groupBy(this.#running(), (informer) => ('rest' in informer ? informer.rest : informer).server);
     return [...byServer.values()].every((some) => some.some(({ isStale }) => isStale)) ? this.staleWatches() : [];
   }
 
@@ -152,6 +180,6 @@ export class Runtime {
   }
 }
 
-function describeWatch({ resource, options: { namespace } }: Informer): string {
+function describeWatch({ resource, options: { namespace } }: Informer | SharedInformer): string {
   return kindKey(resource) + (namespace ? ` in ${namespace}` : '');
 }

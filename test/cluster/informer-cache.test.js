@@ -1,6 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { InformerCache, InformerPool } from '../../src/kube/informer-cache.ts';
 import { CONFIG_MAPS, customResource } from '../../src/kube/resource.ts';
+import { Log } from '../../src/runtime/log.ts';
+import { Runtime } from '../../src/runtime/runtime.ts';
 import { fixture } from '../support/fixture.js';
 import { configMap } from '../support/objects.js';
 import { eventually } from '../support/process.js';
@@ -16,14 +18,14 @@ async function setUp(context) {
     (await t.client.create(CONFIG_MAPS, configMap(name, undefined, { namespace: t.ns, labels }))).body;
   await Promise.all([create('a'), create('b')]);
   const pool = new InformerPool();
-  const open = () => {
+  const open = (policy) => {
     const [stop, events] = [new AbortController(), []];
     context.onTestFinished(() => stop.abort());
     const handler = {
       onChange: (object, old) => events.push(`${(object ?? old).metadata.name} ${object?.data.colour ?? 'gone'}`),
       onSync: (informer, isInitial) => events.push(isInitial ? `initial ${names(informer.list())}` : 'relisted'),
     };
-    const cache = new InformerCache(t.cluster.client.with({ signal: stop.signal }), handler, pool);
+    const cache = new InformerCache(t.cluster.client.with({ ...policy, signal: stop.signal }), handler, pool);
     return { cache, events, close: () => stop.abort() };
   };
   const paint = async (name, colour) =>
@@ -55,6 +57,33 @@ describe.concurrent('the informer cache', () => {
     second.cache.release(informer);
     expect(informer.stopped.aborted).toBe(true);
     expect(second.cache.informerFor(CONFIG_MAPS, options)).not.toBe(informer);
+  });
+
+  test('shares nothing between users, though they share a connection', async (context) => {
+    const { t, open, options } = await setUp(context);
+    const [admin, tenant] = [open().cache, open({ impersonate: { user: 'nobody', groups: ['strangers'] } }).cache];
+    await admin.waitForCacheSync(admin.informerFor(CONFIG_MAPS, options));
+    const connections = t.relay.connections;
+    await expect(tenant.waitForCacheSync(tenant.informerFor(CONFIG_MAPS, options))).rejects.toThrow(
+      'User "nobody" cannot list',
+    );
+    const name = { namespace: t.ns, name: 'a' };
+    expect([tenant.get(CONFIG_MAPS, name), t.relay.connections]).toEqual([undefined, connections]);
+    expect(await t.cluster.client.get(CONFIG_MAPS, name)).toBeDefined();
+  });
+
+  test('is shared and monitored through the runtime, which does not keep an informer running', async (context) => {
+    const t = await fixture(context);
+    const [entries, stop] = [[], new AbortController()];
+    const runtime = new Runtime(new Log((entry) => entries.push(entry)));
+    const client = t.cluster.client.with({ signal: stop.signal, impersonate: { user: 'nobody' } });
+    const [first, second] = [1, 2].map(() =>
+      runtime.informerCache(client).informerFor(CONFIG_MAPS, { namespace: t.ns }),
+    );
+    await eventually(() => t.relay.requests.length >= 2 && entries.length > 0);
+    stop.abort();
+    expect([first === second, first.stopped.aborted]).toEqual([true, true]);
+    expect(entries).toMatchObject([{ level: 'warn', message: 'cannot watch', watch: `ConfigMap in ${t.ns}` }]);
   });
 
   test("never answers from another consumer's projection", async (context) => {
