@@ -4,10 +4,12 @@ import { messageOf } from '../base/errors.ts';
 import type { Client } from '../kube/client.ts';
 import { Lease } from '../kube/lease.ts';
 import type { ObjectMeta } from '../objects/types.ts';
-import type { Runtime } from './runtime.ts';
+import type { Labels, Runtime } from './runtime.ts';
 
 export interface Election {
   readonly lease: ObjectMeta;
+  /** In a fleet, where each cluster has an election of its own: the cluster's name, which labels the metric. */
+  readonly cluster?: string | undefined;
   /** Called after a failure to stand, such as for a missing namespace. */
   readonly prepare?: (error: unknown) => Promise<void>;
 }
@@ -26,7 +28,9 @@ export async function lead(
 ): Promise<void> {
   const { log } = runtime;
   let held: Lease | undefined;
-  runtime.gauge('trueup_leader', 'Whether this process leads.', [], () => [[{}, Number(held?.isTrusted ?? false)]]);
+  const labels: Labels = election.cluster === undefined ? {} : { cluster: election.cluster };
+  const isLeader = () => [[labels, Number(held?.isTrusted ?? false)] as const];
+  runtime.gauge('trueup_leader', 'Whether this process leads.', ['cluster'], isLeader, client.signal);
   runtime.monitor(
     () => (held?.isTrusted === false ? [`the Lease ${election.lease.name} is not renewed, so nothing is written`] : []),
     client.signal,

@@ -20,6 +20,8 @@ export interface SyncProcess {
   /** Leads to the cluster that holds the leader's Lease. Aborting its signal stops everything. */
   readonly client: Client;
   readonly app: App;
+  /** The cluster's name, in a fleet. */
+  readonly cluster?: string;
   readonly feed: Feed;
   readonly start: (client: Client) => Syncing;
   readonly leaderElect: boolean;
@@ -27,9 +29,11 @@ export interface SyncProcess {
 }
 
 export function runSync(sync: SyncProcess): Service {
-  const { runtime, client, app, feed } = sync;
+  const { runtime, client, app, cluster, feed } = sync;
   const lease = { ...syncRecordName(app), labels: { [RECORD_OF_LABEL]: app.id } };
-  const election = sync.leaderElect ? { lease, prepare: (error: unknown) => prepareHome(sync, error) } : undefined;
+  const election = sync.leaderElect
+    ? { lease, cluster, prepare: (error: unknown) => prepareHome(sync, error) }
+    : undefined;
   return runWithLeaderElection(runtime, client, election, (leading) => {
     const syncing = sync.start(leading);
     // The term is over only once the sync has left everything tidy.

@@ -47,6 +47,9 @@ describe.concurrent('a fleet under sync', () => {
     expect((await sync.probe('/readyz')).text).toContain('cluster a: it is unreachable');
     reconnect();
     await becomes(f, 'teal', 'teal', 'teal');
+    expect((await sync.probe('/metrics')).text.match(/^trueup_leader.*/gm).sort()).toEqual(
+      ['a', 'b', 'c'].map((cluster) => `trueup_leader{cluster="${cluster}"} 1`),
+    );
 
     reconnect = f.cutOff('a');
     f.declare([settings('pink')], { rollout: CANARY_FIRST });

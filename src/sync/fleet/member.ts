@@ -113,6 +113,7 @@ export class SyncedMember {
       runtime,
       client: cluster.client.with({ signal }),
       app,
+      cluster: this.member.name,
       feed,
       start,
       leaderElect,
