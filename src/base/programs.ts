@@ -1,4 +1,4 @@
-import { spawn } from 'node:child_process';
+import { execFile } from 'node:child_process';
 import { accessSync, constants, statSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 
@@ -43,20 +43,14 @@ export function runProgram(
   { env, cwd, input, signal, mostBytes = Infinity }: ProgramOptions,
 ): Promise<ProgramResult> {
   return new Promise((resolve, reject) => {
-    const child = spawn(program, args, { env, cwd, signal });
-    const chunks: Buffer[] = [];
-    let [size, stderr] = [0, ''];
-    child.stdout.on('data', (chunk: Buffer) => {
-      size += chunk.length;
-      if (size <= mostBytes) chunks.push(chunk);
-      else if (child.kill()) stderr = `it printed more than the limit of ${mostBytes >> 20} MiB`;
+    const options = { env, cwd, signal, maxBuffer: mostBytes, encoding: 'buffer' } as const;
+    const child = execFile(program, args, options, (error, stdout, stderr) => {
+      if (error?.code === 'ERR_CHILD_PROCESS_STDIO_MAXBUFFER')
+        resolve({ succeeded: false, stdout, stderr: `it printed more than the limit of ${mostBytes >> 20} MiB` });
+      // The code of a program that ran is its exit status, or null if it was killed.
+      else if (typeof error?.code === 'string') reject(error);
+      else resolve({ succeeded: !error, stdout, stderr: stderr.toString().slice(-16_384).trim() });
     });
-    child.stderr.setEncoding('utf8').on('data', (text: string) => (stderr = (stderr + text).slice(-16_384)));
-    child.stdin.on('error', () => {}).end(input);
-    child
-      .on('error', reject)
-      .on('close', (code) =>
-        resolve({ succeeded: code === 0 && size <= mostBytes, stdout: Buffer.concat(chunks), stderr: stderr.trim() }),
-      );
+    child.stdin?.on('error', () => {}).end(input);
   });
 }
