@@ -2,6 +2,7 @@ import { hostname } from 'node:os';
 import { childController, inBackground } from '../base/async.ts';
 import { TrueupError } from '../base/errors.ts';
 import { equal, numberAt, stringAt } from '../objects/data/values.ts';
+import { pollUntil } from '../base/retry.ts';
 import type { KubeObject, ObjectMeta } from '../objects/types.ts';
 import { hasStatus, tolerate } from './api-error.ts';
 import type { Client } from './client.ts';
@@ -89,7 +90,11 @@ export class Lease {
    * then succeeds proves that nobody took over meanwhile.
    */
   async confirm(signal: AbortSignal | undefined): Promise<void> {
-    while (this.#loss === undefined && !this.isTrusted) await this.#client.clock.sleep(50, signal);
+    await pollUntil(
+      { clock: this.#client.clock, signal },
+      { interval: 50 },
+      () => this.#loss !== undefined || this.isTrusted,
+    );
     if (this.#loss !== undefined) throw this.#loss;
   }
 

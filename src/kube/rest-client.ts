@@ -51,7 +51,6 @@ export interface RequestPolicy {
   readonly onRetry?: (error: unknown, failingFor: number) => void;
 }
 
-const STALLED = 'the server did not answer in time';
 /** After an abort, a write that is under way gets this long to answer, so that the run can say what it did. */
 const WRITE_GRACE = 2000;
 
@@ -191,6 +190,7 @@ export class RestClient {
     let exchange: Exchange | undefined;
     let timer: NodeJS.Timeout | undefined;
     let grace: NodeJS.Timeout | undefined;
+    let hasStalled = false;
     // The attempt ends when it is cancelled, even if its stream has no event left to give.
     const cancelled = deferred<Error>();
     const cancel = (why: string) => (): void => {
@@ -200,13 +200,17 @@ export class RestClient {
     const forget = onAbort(signal, () => (grace = setTimeout(cancel('aborted'), isWrite(request) ? WRITE_GRACE : 0)));
     try {
       exchange = await this.#transport.send(httpRequest, credentials, () => signal?.throwIfAborted());
-      timer = setTimeout(cancel(STALLED), stallLimit * 2 ** Math.min(attempt, 2));
+      const onStall = (): void => {
+        hasStalled = true;
+        cancel('the server did not answer in time')();
+      };
+      timer = setTimeout(onStall, stallLimit * 2 ** Math.min(attempt, 2));
       const reading = exchange.response.then((response) => read(response, () => timer?.refresh()));
       return await Promise.race([reading, cancelled.promise.then((reason) => Promise.reject(reason))]);
     } catch (error) {
       cancel('abandoned')();
       if (error instanceof TrueupError) throw error;
-      throw new (messageOf(error) === STALLED ? SilenceError : ConnectionError)({
+      throw new (hasStalled ? SilenceError : ConnectionError)({
         message: `cannot reach ${this.#transport.server}: ${messageOf(error)}`,
         hint: 'check that the cluster is up, and that this is the right context',
       });

@@ -1,6 +1,6 @@
 import { childController } from '../base/async.ts';
-import { backoff } from '../base/clock.ts';
 import { messageOf } from '../base/errors.ts';
+import { retryForever } from '../base/retry.ts';
 import type { Client } from '../kube/client.ts';
 import { Lease } from '../kube/lease.ts';
 import type { ObjectMeta } from '../objects/types.ts';
@@ -56,21 +56,18 @@ export async function lead(
 }
 
 /** Rejects only when aborted. */
-async function stand({ log }: Runtime, client: Client, { lease: metadata, prepare }: Election): Promise<Lease> {
+function stand({ log }: Runtime, client: Client, { lease: metadata, prepare }: Election): Promise<Lease> {
   let [leader, lastFailure]: (string | undefined)[] = [];
   const onHeld = (holder: string): void => {
     if (holder !== leader) log.write('info', 'standing by', { leader: holder });
     leader = holder;
   };
-  for (let failures = 0; ; failures++) {
-    try {
-      return await Lease.acquire(client, { metadata, onHeld, pollEvery: POLL_EVERY });
-    } catch (error) {
-      client.signal?.throwIfAborted();
-      const failure = await Promise.resolve(prepare ? prepare(error) : Promise.reject(error)).catch(messageOf);
-      if (failure && failure !== lastFailure) log.write('error', 'cannot stand for leader', { error: failure });
-      lastFailure = failure || undefined;
-      await client.clock.sleep(backoff(failures, 100, 10_000), client.signal);
-    }
-  }
+  const onError = async (error: unknown): Promise<void> => {
+    const failure = await Promise.resolve(prepare ? prepare(error) : Promise.reject(error)).catch(messageOf);
+    if (failure && failure !== lastFailure) log.write('error', 'cannot stand for leader', { error: failure });
+    lastFailure = failure || undefined;
+  };
+  return retryForever(client, { first: 100, longest: 10_000, onError }, () =>
+    Lease.acquire(client, { metadata, onHeld, pollEvery: POLL_EVERY }),
+  );
 }
