@@ -14,37 +14,37 @@ import { EventRecorder } from '../runtime/events.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import type { WorkQueue } from '../runtime/work-queue.ts';
 import { hubCrds } from './api/crds.ts';
-import { federatedKeyFor } from './api/federated.ts';
+import { federatedKeyFor } from './api/federated-object.ts';
 import {
   CLUSTERS,
-  FEDERATED,
+  FEDERATED_OBJECTS,
   HUB_KINDS,
   OVERRIDE_POLICIES,
   PROPAGATION_POLICIES,
   type ClusterObject,
-  type Federated,
-  type Policy,
+  type FederatedObject,
+  type HubPolicy,
 } from './api/types.ts';
-import { identityOf, type Identity } from './identity.ts';
-import { Federator } from './policies/federator.ts';
-import { standingOf } from './policies/schedule.ts';
-import { policyStatus } from './policies/status.ts';
-import { Courier } from './propagation/courier.ts';
-import { Propagator } from './propagation/propagator.ts';
-import { letAllGo } from './propagation/runs.ts';
-import { hubQueue, publishStatus, type HubSettings, type Shared } from './shared.ts';
-import { Store } from './store.ts';
+import { ensureHubIdentity, type HubIdentity } from './identity.ts';
+import { FederateController } from './federate/controller.ts';
+import { toSchedulable } from './federate/schedule.ts';
+import { policyStatus } from './federate/policy-status.ts';
+import { ClusterWorker } from './propagation/cluster-worker.ts';
+import { PropagationController } from './propagation/controller.ts';
+import { removeAllOutcomeFinalizers } from './propagation/jobs.ts';
+import { newHubQueue, updateStatusIfChanged, type HubSettings, type HubContext } from './context.ts';
+import { HubCache } from './cache.ts';
 
 const POLICIES = [...PROPAGATION_POLICIES, ...OVERRIDE_POLICIES];
 
 export class Hub {
   /** Resolves once the client's signal has been aborted, and nothing is being written. */
   readonly stopped: Promise<void>;
-  readonly #shared: Shared;
+  readonly #hub: HubContext;
   readonly #ownUid: string | undefined;
-  readonly #couriers = new Map<string, Courier>();
-  readonly #federator: Federator;
-  readonly #propagator: Propagator;
+  readonly #workers = new Map<string, ClusterWorker>();
+  readonly #federateController: FederateController;
+  readonly #propagationController: PropagationController;
   readonly #statuses: WorkQueue;
   /** A half-listed hub would take what it has yet to see for deleted. */
   #hasStarted = false;
@@ -58,7 +58,7 @@ export class Hub {
           runtime,
           client,
           settings,
-          await identityOf(client, settings.namespace),
+          await ensureHubIdentity(client, settings.namespace),
           await clusterUid(client),
         );
       } catch (error) {
@@ -73,88 +73,91 @@ export class Hub {
     runtime: Runtime,
     client: Client,
     settings: HubSettings,
-    identity: Identity,
+    identity: HubIdentity,
     ownUid: string | undefined,
   ) {
     const signal = client.signal ?? new AbortController().signal;
-    const cache = new Store(runtime, client, signal, {
+    const cache = new HubCache(runtime, client, signal, {
       changed: (now, before) => this.#hasStarted && this.#changed(now, before),
       kindChanged: (kind) => this.#kindChanged(kind),
     });
     const events = new EventRecorder(client, runtime.log, 'trueup-hub');
-    const shared = (this.#shared = { runtime, client, signal, cache, events, identity, settings });
+    const hub = (this.#hub = { runtime, client, signal, cache, events, identity, settings });
     this.#ownUid = ownUid;
-    this.#federator = new Federator(shared);
-    this.#propagator = new Propagator(shared, this.#couriers);
-    this.#statuses = hubQueue(shared, 'statuses', 4, (key) => this.#publish(key));
+    this.#federateController = new FederateController(hub);
+    this.#propagationController = new PropagationController(hub, this.#workers);
+    this.#statuses = newHubQueue(hub, 'statuses', 4, (key) => this.#updateStatus(key));
     const readiness = () =>
-      [...this.#couriers].map(
-        ([cluster, { member }]) => [{ cluster }, Number(member.standing?.holds ?? false)] as const,
+      [...this.#workers].map(
+        ([cluster, { member }]) => [{ cluster }, Number(member.readyCondition?.holds ?? false)] as const,
       );
     runtime.gauge('trueup_hub_cluster_ready', 'Whether a member answers.', ['cluster'], readiness, signal);
     this.stopped = untilAborted(signal).then(async () => {
-      const couriers = [...this.#couriers.values()].map((courier) => courier.stop());
-      await Promise.all([this.#federator.untilIdle(), this.#propagator.untilIdle(), ...couriers]);
+      const workers = [...this.#workers.values()].map((worker) => worker.stop());
+      await Promise.all([this.#federateController.untilIdle(), this.#propagationController.untilIdle(), ...workers]);
     });
   }
 
   /** A member that is down is not among them. */
   unready(): string[] {
-    return this.#shared.cache.unready();
+    return this.#hub.cache.unready();
   }
 
   #kindChanged(kind: string): void {
-    const { cache, runtime } = this.#shared;
+    const { cache, runtime } = this.#hub;
     if (this.#hasStarted) {
-      if (cache.sourceKinds.includes(kind)) this.#federator.reconsider([kind]);
-      this.#propagator.addAll();
-      return this.#republish();
+      if (cache.sourceKinds.includes(kind)) this.#federateController.enqueueAll([kind]);
+      this.#propagationController.enqueueAll();
+      return this.#enqueueStatuses();
     }
     if (cache.unready().length > 0) return;
     this.#hasStarted = true;
-    runtime.log.write('info', 'hub started', { id: this.#shared.identity.id });
-    for (const object of cache.all(...HUB_KINDS)) this.#changed(object, undefined);
+    runtime.log.write('info', 'hub started', { id: this.#hub.identity.id });
+    for (const object of cache.list(...HUB_KINDS)) this.#changed(object, undefined);
   }
 
   #changed(now: KubeObject | undefined, before: KubeObject | undefined): void {
     const object = (now ?? before) as KubeObject;
     const isOneOf = (resources: typeof HUB_KINDS): boolean =>
       resources.some((resource) => kindKey(resource) === kindKeyOf(object));
-    const isNews =
+    const isSpecChange =
       now?.metadata.generation !== before?.metadata.generation || now?.metadata.uid !== before?.metadata.uid;
     if (isOneOf([CLUSTERS])) {
       this.#clusterChanged(object.metadata.name, now as ClusterObject | undefined);
     } else if (isOneOf(POLICIES)) {
-      if (isNews) this.#federator.policiesChanged();
+      if (isSpecChange) this.#federateController.policiesChanged();
       this.#statuses.add(objectKey(object));
-    } else if (isOneOf(FEDERATED)) {
-      this.#federator.federatedChanged(now as Federated | undefined, before as Federated | undefined);
-      this.#propagator.add(objectKey(object), isNews ? 'change' : 'resync');
+    } else if (isOneOf(FEDERATED_OBJECTS)) {
+      this.#federateController.federatedChanged(
+        now as FederatedObject | undefined,
+        before as FederatedObject | undefined,
+      );
+      this.#propagationController.enqueue(objectKey(object), isSpecChange ? 'change' : 'resync');
     } else {
-      this.#federator.sourceChanged(objectKey(object));
-      if (!now || !before) this.#propagator.add(federatedKeyFor(refOf(object)), 'resync');
+      this.#federateController.enqueue(objectKey(object));
+      if (!now || !before) this.#propagationController.enqueue(federatedKeyFor(refOf(object)), 'resync');
     }
   }
 
   #clusterChanged(name: string, cluster: ClusterObject | undefined): void {
-    const known = this.#couriers.get(name);
+    const known = this.#workers.get(name);
     if (!equal(known?.member.secretRef, cluster?.spec.secretRef)) {
-      if (known) void inBackground(this.#retire(known, !cluster));
-      if (cluster) this.#couriers.set(name, this.#enlist(cluster));
-      else this.#couriers.delete(name);
-      this.#propagator.addAll();
+      if (known) void inBackground(this.#stopWorker(known, !cluster));
+      if (cluster) this.#workers.set(name, this.#startWorker(cluster));
+      else this.#workers.delete(name);
+      this.#propagationController.enqueueAll();
     }
-    this.#federator.reconsider();
-    this.#republish();
+    this.#federateController.enqueueAll();
+    this.#enqueueStatuses();
   }
 
-  #enlist(cluster: ClusterObject): Courier {
-    const { runtime, events } = this.#shared;
+  #startWorker(cluster: ClusterObject): ClusterWorker {
+    const { runtime, events } = this.#hub;
     const { name } = cluster.metadata;
-    const courier: Courier = new Courier(this.#shared, cluster, this.#propagator, {
-      twinOf: (uid) => this.#twinOf(name, uid),
-      standingChanged: () => {
-        const { holds, reason = '', message } = courier.member.standing ?? {};
+    const worker: ClusterWorker = new ClusterWorker(this.#hub, cluster, this.#propagationController, {
+      duplicateOf: (uid) => this.#duplicateOf(name, uid),
+      onReadyChange: () => {
+        const { holds, reason = '', message } = worker.member.readyCondition ?? {};
         runtime.log.write(holds ? 'info' : 'warn', holds ? 'cluster ready' : 'cluster not ready', {
           cluster: name,
           error: message || undefined,
@@ -163,50 +166,57 @@ export class Hub {
         this.#statuses.add(objectKey(cluster));
       },
     });
-    return courier;
+    return worker;
   }
 
   /** The stored UID counts too, so that the same one of two names wins after a restart. */
-  #twinOf(name: string, uid: string): string | undefined {
+  #duplicateOf(name: string, uid: string): string | undefined {
     if (uid === this.#ownUid) return 'the hub';
-    const isTwin = ({ metadata, status }: ClusterObject): boolean =>
-      metadata.name !== name && (this.#couriers.get(metadata.name)?.member.uid ?? status?.uid) === uid;
-    return this.#shared.cache.all<ClusterObject>(CLUSTERS).find(isTwin)?.metadata.name;
+    const isDuplicate = ({ metadata, status }: ClusterObject): boolean =>
+      metadata.name !== name && (this.#workers.get(metadata.name)?.member.uid ?? status?.uid) === uid;
+    return this.#hub.cache.list<ClusterObject>(CLUSTERS).find(isDuplicate)?.metadata.name;
   }
 
-  async #retire(courier: Courier, isForgotten: boolean): Promise<void> {
-    const { member } = courier;
-    await courier.stop();
-    const link = isForgotten ? member.partingLink() : undefined;
+  async #stopWorker(worker: ClusterWorker, isForgotten: boolean): Promise<void> {
+    const { member } = worker;
+    await worker.stop();
+    const clusterClient = isForgotten ? member.cleanupClient() : undefined;
     if (isForgotten)
-      this.#shared.runtime.log.write('info', 'cluster forgotten; its copies are left there', { cluster: member.name });
-    await (link && letAllGo(link.client, link.app.selector))?.catch(() => {});
+      this.#hub.runtime.log.write('info', 'cluster forgotten; its copies are left there', { cluster: member.name });
+    await (clusterClient && removeAllOutcomeFinalizers(clusterClient.client, clusterClient.app.selector))?.catch(
+      () => {},
+    );
     member.stop();
   }
 
-  #republish(): void {
-    for (const object of this.#shared.cache.all(CLUSTERS, ...POLICIES)) this.#statuses.add(objectKey(object));
+  #enqueueStatuses(): void {
+    for (const object of this.#hub.cache.list(CLUSTERS, ...POLICIES)) this.#statuses.add(objectKey(object));
   }
 
-  async #publish(key: string): Promise<void> {
-    const { cache, client } = this.#shared;
-    const [object, now] = [cache.at(key), client.clock.now()];
+  async #updateStatus(key: string): Promise<void> {
+    const { cache, client } = this.#hub;
+    const [object, now] = [cache.getByKey(key), client.clock.now()];
     if (!object) return;
     if (object.kind !== CLUSTERS.kind) {
-      const status = policyStatus(object as Policy, cache.all<ClusterObject>(CLUSTERS).map(standingOf), cache, now);
-      if (status) await publishStatus(this.#shared, object, status);
+      const status = policyStatus(
+        object as HubPolicy,
+        cache.list<ClusterObject>(CLUSTERS).map(toSchedulable),
+        cache,
+        now,
+      );
+      if (status) await updateStatusIfChanged(this.#hub, object, status);
       return;
     }
     const {
-      standing,
-      link,
+      readyCondition,
+      clusterClient,
       uid = (object as ClusterObject).status?.uid,
-    } = this.#couriers.get(object.metadata.name)?.member ?? {};
-    if (!standing) return;
-    const conditions = [conditionFor(object, standing, now)];
-    await publishStatus(this.#shared, object, {
+    } = this.#workers.get(object.metadata.name)?.member ?? {};
+    if (!readyCondition) return;
+    const conditions = [conditionFor(object, readyCondition, now)];
+    await updateStatusIfChanged(this.#hub, object, {
       observedGeneration: object.metadata.generation,
-      server: link?.server,
+      server: clusterClient?.server,
       uid,
       conditions,
     });

@@ -16,7 +16,7 @@ export const HUB_NAMESPACE = 'trueup-system';
 export const HUB_NAME = 'trueup-hub';
 const FORMAT = 1;
 
-export interface Identity {
+export interface HubIdentity {
   readonly id: string;
   /** Whose marks the copies carry. */
   readonly app: App;
@@ -24,10 +24,10 @@ export interface Identity {
 }
 
 /** Made on first use. The ID comes from the cluster's own, so a hub that loses the Secret still knows its copies. */
-export async function identityOf(client: Client, namespace: string): Promise<Identity> {
+export async function ensureHubIdentity(client: Client, namespace: string): Promise<HubIdentity> {
   const name = { namespace, name: HUB_NAME };
   const stored = await client.get(SECRETS, name);
-  if (stored) return openIdentity(stored);
+  if (stored) return decodeHubIdentity(stored);
   const id = ((await clusterUid(client)) ?? crypto.randomUUID()).slice(0, 8);
   const secret = {
     apiVersion: 'v1',
@@ -38,12 +38,14 @@ export async function identityOf(client: Client, namespace: string): Promise<Ide
   };
   // Either the namespace was missing, or another process has got there first.
   const created = await new Writer(client).create(SECRETS, secret).catch(tolerate(404, 409));
-  if (created) return openIdentity(created.body);
+  if (created) return decodeHubIdentity(created.body);
   await ensureNamespace(client, { namespace }).catch(tolerate(403));
-  return openIdentity((await client.get(SECRETS, name)) ?? (await new Writer(client).create(SECRETS, secret)).body);
+  return decodeHubIdentity(
+    (await client.get(SECRETS, name)) ?? (await new Writer(client).create(SECRETS, secret)).body,
+  );
 }
 
-export function openIdentity(secret: KubeObject): Identity {
+export function decodeHubIdentity(secret: KubeObject): HubIdentity {
   refuseNewer("the hub's identity", secret.metadata.annotations?.[FORMAT_ANNOTATION], FORMAT);
   const valueOf = (key: string): Buffer => bytesIn(secret, key) ?? Buffer.alloc(0);
   const id = valueOf('id').toString();

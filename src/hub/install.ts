@@ -5,7 +5,7 @@ import { CRDS, EVENTS, NAMESPACES, SECRETS } from '../kube/resource.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { leaseRules, manifestsFor, READ, type PolicyRule } from '../runtime/install.ts';
 import { hubCrds } from './api/crds.ts';
-import { FEDERATED, HUB_KINDS } from './api/types.ts';
+import { FEDERATED_OBJECTS, HUB_KINDS } from './api/types.ts';
 import { HUB_NAME } from './identity.ts';
 
 export interface HubInstallation {
@@ -21,7 +21,7 @@ const FOLLOWERS = ['configmaps', 'secrets', 'persistentvolumeclaims', 'serviceac
   plural,
 }));
 
-export function installedCrds(): KubeObject[] {
+export function hubCrdManifests(): KubeObject[] {
   return hubCrds().map(withSchemaDigest);
 }
 
@@ -36,7 +36,7 @@ export function hubManifests({ namespace, image, flags, resources }: HubInstalla
   const rights = [
     ...anywhere([...READ, 'update'], ...sources),
     ...anywhere(READ, ...HUB_KINDS),
-    ...anywhere(['create', 'update', 'delete'], ...FEDERATED),
+    ...anywhere(['create', 'update', 'delete'], ...FEDERATED_OBJECTS),
     ...anywhere(
       ['update'],
       ...[...HUB_KINDS, ...resources].map(below('status')),
@@ -49,7 +49,7 @@ export function hubManifests({ namespace, image, flags, resources }: HubInstalla
   ];
   const args = ['hub', ...flags, `--namespace=${namespace}`, '--leader-elect'];
   return [
-    ...installedCrds(),
+    ...hubCrdManifests(),
     { apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace } },
     ...manifestsFor({ name: HUB_NAME, namespace, image, args, rules: rights }),
   ];

@@ -2,15 +2,15 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { federatedKeyFor } from '../../src/hub/api/federated.ts';
-import { targetFrom } from '../../src/hub/clusters/access.ts';
-import { Health } from '../../src/hub/clusters/health.ts';
-import { openIdentity } from '../../src/hub/identity.ts';
-import { isLocal, policiesAbout } from '../../src/hub/policies/choose.ts';
-import { generate } from '../../src/hub/policies/generate.ts';
-import { schedule } from '../../src/hub/policies/schedule.ts';
-import { summedStatus } from '../../src/hub/propagation/aggregate.ts';
-import { patchesFor } from '../../src/hub/propagation/render.ts';
+import { federatedKeyFor } from '../../src/hub/api/federated-object.ts';
+import { targetFromSecret } from '../../src/hub/clusters/credentials.ts';
+import { ClusterHealth } from '../../src/hub/clusters/health.ts';
+import { decodeHubIdentity } from '../../src/hub/identity.ts';
+import { isNeverPropagated, matchingPolicies } from '../../src/hub/federate/policies.ts';
+import { generateFederatedObject } from '../../src/hub/federate/generate.ts';
+import { schedule } from '../../src/hub/federate/schedule.ts';
+import { aggregateStatus } from '../../src/hub/propagation/aggregate-status.ts';
+import { overridesFor } from '../../src/hub/propagation/render.ts';
 import { configMap, deployment, job, statefulSet } from '../support/objects.js';
 
 describe("a member's Secret", () => {
@@ -30,7 +30,8 @@ describe("a member's Secret", () => {
     },
   });
   const argo = (config) => ({ server: 'https://127.0.0.1:1', config });
-  const open = (data) => targetFrom('m', secretOf(data), undefined, { allowExec: ['login'], allowExecEnv: ['REGION'] });
+  const open = (data) =>
+    targetFromSecret('m', secretOf(data), undefined, { allowExec: ['login'], allowExecEnv: ['REGION'] });
 
   test.each([
     [kubeconfig({ token: 't' }), { token: 't' }],
@@ -75,7 +76,7 @@ test.each([
   ['+---+-+', false],
   ['+---++', true],
 ])('after the probes %s, health is %s', (probes, expected) => {
-  const health = new Health();
+  const health = new ClusterHealth();
   for (const probe of probes) health.record(probe === '+');
   expect(health.isUp).toBe(expected);
 });
@@ -94,7 +95,7 @@ test('the winning policy comes last, whichever version of the kind it names', ()
     policy('alien', 'ns', 9, 'x.example/v1'),
   ];
   expect(
-    policiesAbout(policies, deployment('web', {}, { namespace: 'ns' })).map(({ metadata }) => metadata.name),
+    matchingPolicies(policies, deployment('web', {}, { namespace: 'ns' })).map(({ metadata }) => metadata.name),
   ).toEqual(['wide', 'b', 'a', 'urgent']);
 });
 
@@ -102,7 +103,7 @@ test.each([
   ['apps/v1', true],
   ['cert-manager.io/v1', false],
 ])('what a controller of %s owns is local: %s', (apiVersion, expected) =>
-  expect(isLocal(configMap('x', {}, { ownerReferences: [{ apiVersion, controller: true }] }))).toBe(expected),
+  expect(isNeverPropagated(configMap('x', {}, { ownerReferences: [{ apiVersion, controller: true }] }))).toBe(expected),
 );
 
 test("a FederatedObject's name is valid, and its own", () =>
@@ -129,7 +130,7 @@ test('overrides run in the configured order, and unknown ones last as they are s
     controller,
     clusters: [{ cluster: 'c', patches: [controller] }],
   }));
-  expect(patchesFor({ overrides }, 'c', ['a', 'b'])).toEqual([...'abzy']);
+  expect(overridesFor({ overrides }, 'c', ['a', 'b'])).toEqual([...'abzy']);
 });
 
 describe('scheduling', () => {
@@ -149,7 +150,7 @@ describe('scheduling', () => {
         federated && { ...federated, status },
         60_000,
       );
-      federated = generate(source, federated, {
+      federated = generateFederatedObject(source, federated, {
         schedule: placed,
         following: { clusters: [], orphanedIn: [] },
         overriding: [],
@@ -157,7 +158,7 @@ describe('scheduling', () => {
       });
     }
     return federated.spec.placements[0].placement
-      .map(({ cluster }) => cluster + (JSON.stringify(patchesFor(federated.spec, cluster, [])[0]?.value) ?? ''))
+      .map(({ cluster }) => cluster + (JSON.stringify(overridesFor(federated.spec, cluster, [])[0]?.value) ?? ''))
       .join(' ');
   }
   const MOVING = { ...DIVIDE, ...FAILOVER };
@@ -264,7 +265,7 @@ describe('summed status', () => {
     [1, true, undefined],
     [2, false, undefined],
   ])('with a member at generation %i of 2, and current: %s', (observedGeneration, isCurrent, expected) => {
-    const status = summedStatus(
+    const status = aggregateStatus(
       source,
       [part({ observedGeneration: 2, replicas: 1 }), part({ observedGeneration, replicas: 2 })],
       isCurrent,
@@ -279,15 +280,15 @@ describe('summed status', () => {
     [['Succeeded', 'Failed'], 'Failed'],
   ])('a Job whose copies are %j', (phases, expected) => {
     const parts = phases.map((phase) => part(undefined, { outcome: phase && { phase } }));
-    expect(summedStatus(job('j'), parts, true, 0).conditions?.at(-1).type).toBe(expected);
+    expect(aggregateStatus(job('j'), parts, true, 0).conditions?.at(-1).type).toBe(expected);
   });
 });
 
 test("the hub's identity of format 1 opens, and a newer one is refused", () => {
   const { items } = JSON.parse(readFileSync(join(import.meta.dirname, '../samples/hub-v1.json'), 'utf8'));
   const secret = items.find(({ kind }) => kind === 'Secret');
-  expect(openIdentity(secret).digestKey).toHaveLength(32);
-  expect(() => openIdentity({ ...secret, metadata: { annotations: { 'trueup.dev/format': '2' } } })).toThrow(
+  expect(decodeHubIdentity(secret).digestKey).toHaveLength(32);
+  expect(() => decodeHubIdentity({ ...secret, metadata: { annotations: { 'trueup.dev/format': '2' } } })).toThrow(
     'newer than this trueup reads',
   );
 });

@@ -1,9 +1,9 @@
 // hub, and the command that installs it.
 
-import { SCHEDULER, OVERRIDER } from '../../hub/api/types.ts';
+import { SCHEDULER_CONTROLLER, OVERRIDES_CONTROLLER } from '../../hub/api/types.ts';
 import { Hub } from '../../hub/hub.ts';
 import { HUB_NAME, HUB_NAMESPACE } from '../../hub/identity.ts';
-import { hubManifests, installedCrds } from '../../hub/install.ts';
+import { hubManifests, hubCrdManifests } from '../../hub/install.ts';
 import { ensureNamespace } from '../../engine/run/home.ts';
 import { hasStatus } from '../../kube/api-error.ts';
 import { resourceCalled } from '../../runtime/install.ts';
@@ -22,7 +22,10 @@ interface HubFlags extends ClusterFlags {
 export async function hubCommand(session: Session, flags: HubFlags & ServiceFlags): Promise<0> {
   const { namespace = HUB_NAMESPACE, probeInterval = 5000, allowExec, allowExecEnv } = flags;
   const given = flags.controllerOrder ?? [];
-  const controllerOrder = [...[SCHEDULER, OVERRIDER].filter((controller) => !given.includes(controller)), ...given];
+  const controllerOrder = [
+    ...[SCHEDULER_CONTROLLER, OVERRIDES_CONTROLLER].filter((controller) => !given.includes(controller)),
+    ...given,
+  ];
   return runService(session, flags, async (runtime) => {
     const cluster = await session.connect(flags);
     const client = cluster.client.with({ signal: session.signal });
@@ -51,7 +54,7 @@ export async function installHubCommand(
     });
   await session.printObjects(
     flags.crdsOnly
-      ? installedCrds()
+      ? hubCrdManifests()
       : hubManifests({ namespace, image, resources, flags: session.flagsAsGiven(LOCAL) }),
     flags,
   );

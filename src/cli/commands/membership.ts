@@ -12,13 +12,13 @@ import {
   accountApp,
   accountObjects,
   checkRole,
-  checkSameMember,
-  issuedToken,
+  checkSameCluster,
+  waitForToken,
   registrationApp,
   registrationObjects,
-} from '../../hub/clusters/join.ts';
-import { HUB_NAMESPACE, identityOf } from '../../hub/identity.ts';
-import { letAllGo } from '../../hub/propagation/runs.ts';
+} from '../../hub/clusters/membership.ts';
+import { HUB_NAMESPACE, ensureHubIdentity } from '../../hub/identity.ts';
+import { removeAllOutcomeFinalizers } from '../../hub/propagation/jobs.ts';
 import { resolveTarget } from '../../kube/auth/kubeconfig.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { clusterUid } from '../../kube/uids.ts';
@@ -68,16 +68,16 @@ export async function joinCommand(
   if (uid && uid === hubUid)
     throw new TrueupError({ message: `the context ${context} is the hub itself`, hint: 'name the hub with --context' });
   await Promise.all(hubCrds().map((crd) => ensureCrd(hubClient, crd, 'if missing')));
-  await checkSameMember(hubClient, name, uid);
+  await checkSameCluster(hubClient, name, uid);
   await checkRole(memberClient, role);
 
-  const identity = await identityOf(hubClient, namespace);
+  const identity = await ensureHubIdentity(hubClient, namespace);
   await applyApp(member, { ...accountApp(identity), objects: accountObjects(identity, role), signal });
   const { cluster } = resolveTarget({ kubeconfig, context, env: session.io.env });
   // Joining again, to renew the token, must not take the cluster out of its policies.
   const earlier = omit((await hubClient.get(CLUSTERS, { name }))?.metadata.labels ?? {}, [PART_OF_LABEL]);
   const labels = { ...earlier, ...Object.fromEntries(pairs as [string, string][]) };
-  const token = await issuedToken(memberClient, identity);
+  const token = await waitForToken(memberClient, identity);
   await applyApp(hub, {
     ...registration,
     objects: registrationObjects({ name, namespace, labels, cluster, server, token, uid }),
@@ -103,10 +103,10 @@ export async function leaveCommand(session: Session, flags: Flags, [name = '']: 
   if (context) {
     const member = await session.open({ kubeconfig, context });
     const memberClient = member.client.with({ signal });
-    await checkSameMember(hubClient, name, await clusterUid(memberClient));
-    const identity = await identityOf(hubClient, namespace);
+    await checkSameCluster(hubClient, name, await clusterUid(memberClient));
+    const identity = await ensureHubIdentity(hubClient, namespace);
     await finish(deleteApp(member, { ...accountApp(identity), ignoreNotFound: true, signal }));
-    await letAllGo(memberClient, identity.app.selector);
+    await removeAllOutcomeFinalizers(memberClient, identity.app.selector);
   } else {
     session.warn({
       message: "the hub's ServiceAccount is left in the member",

@@ -11,7 +11,7 @@ import {
   resourceSelector,
   validated,
 } from '../../sources/project/fleet-schema.ts';
-import { CLUSTERS, CODES, FEDERATED, OVERRIDE_POLICIES, PROPAGATION_POLICIES } from './types.ts';
+import { CLUSTERS, PROPAGATION_STATUSES, FEDERATED_OBJECTS, OVERRIDE_POLICIES, PROPAGATION_POLICIES } from './types.ts';
 
 const text = z.string();
 const name = text.min(1).max(253);
@@ -88,7 +88,7 @@ const federated = z.object({
 const entry = z
   .object({
     cluster: text,
-    status: text.describe(`One of ${CODES.join(', ')}.`),
+    status: text.describe(`One of ${PROPAGATION_STATUSES.join(', ')}.`),
     message: text,
     sent: z.boolean(),
     ready: z.boolean(),
@@ -124,7 +124,7 @@ export function hubCrds(): KubeObject[] {
     ...define(PROPAGATION_POLICIES, { spec: propagation, status: policyStatus }, policyColumns, 'pp'),
     ...define(OVERRIDE_POLICIES, { spec: overriding, status: policyStatus }, policyColumns, 'op'),
     ...define(
-      FEDERATED,
+      FEDERATED_OBJECTS,
       { spec: federated, status: statusWith({ clusters: z.array(entry) }) },
       [
         column('Kind', '.spec.template.kind'),

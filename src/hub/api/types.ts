@@ -5,7 +5,7 @@ import type { OverrideRule, PlacementRule, Taint } from '../../placement/rules.t
 import { customResource, type Resource } from '../../kube/resource.ts';
 import type { KubeObject } from '../../objects/types.ts';
 
-export const GROUP = 'trueup.dev';
+export const HUB_GROUP = 'trueup.dev';
 
 /** The namespaced kind, and its cluster-scoped twin. */
 const twins = (kind: string): [Resource, Resource] => [
@@ -16,29 +16,29 @@ const twins = (kind: string): [Resource, Resource] => [
 export const CLUSTERS = customResource(API_VERSION, 'Cluster', false);
 export const PROPAGATION_POLICIES = twins('PropagationPolicy');
 export const OVERRIDE_POLICIES = twins('OverridePolicy');
-export const FEDERATED = twins('FederatedObject');
-export const HUB_KINDS = [CLUSTERS, ...PROPAGATION_POLICIES, ...OVERRIDE_POLICIES, ...FEDERATED];
+export const FEDERATED_OBJECTS = twins('FederatedObject');
+export const HUB_KINDS = [CLUSTERS, ...PROPAGATION_POLICIES, ...OVERRIDE_POLICIES, ...FEDERATED_OBJECTS];
 
 /** On a source, and on its FederatedObject, until the copies are gone. */
-export const FINALIZER = 'trueup.dev/propagation';
+export const PROPAGATION_FINALIZER = 'trueup.dev/propagation';
 /** On the copy of a Job or a Pod, until the hub has recorded how it ended. */
 export const OUTCOME_FINALIZER = 'trueup.dev/record-outcome';
 
 export const MANAGED_LABEL = 'trueup.dev/managed';
-export const GENERATION_ANNOTATION = 'trueup.dev/source-generation';
+export const SOURCE_GENERATION_ANNOTATION = 'trueup.dev/source-generation';
 /** On a copy: the key of its FederatedObject. A Namespace without it was made only because copies needed it. */
-export const OWNER_ANNOTATION = 'trueup.dev/federated-object';
+export const FEDERATED_OBJECT_ANNOTATION = 'trueup.dev/federated-object';
 export const ADOPT_ANNOTATION = 'trueup.dev/adopt';
 export const ORPHAN_ANNOTATION = 'trueup.dev/orphan';
 /** On a FederatedObject: why its policy no longer decides where it goes. */
 export const HELD_ANNOTATION = 'trueup.dev/held';
 
 // The controllers whose contributions the hub itself writes.
-export const SCHEDULER = 'trueup.dev/scheduler';
-export const FOLLOWER = 'trueup.dev/follower';
+export const SCHEDULER_CONTROLLER = 'trueup.dev/scheduler';
+export const FOLLOWER_CONTROLLER = 'trueup.dev/follower';
 /** Where a follower stays for the sake of a workload that was orphaned. */
-export const ORPHANS = 'trueup.dev/orphans';
-export const OVERRIDER = 'trueup.dev/overrides';
+export const ORPHANS_CONTROLLER = 'trueup.dev/orphans';
+export const OVERRIDES_CONTROLLER = 'trueup.dev/overrides';
 
 export interface ClusterObject extends KubeObject {
   spec: { secretRef: { namespace: string; name: string; key?: string }; taints?: Taint[] };
@@ -53,9 +53,9 @@ export interface OverridePolicy extends KubeObject {
   spec: OverrideRule & { priority?: number };
 }
 
-export type Policy = PropagationPolicy | OverridePolicy;
+export type HubPolicy = PropagationPolicy | OverridePolicy;
 
-export interface Placement {
+export interface ClusterPlacement {
   readonly cluster: string;
   /** Its share of a divided total. During a failover, an override may hold it at more. */
   readonly replicas?: number;
@@ -64,28 +64,28 @@ export interface Placement {
 }
 
 /** An operation of JSON Patch, or `merge` or `image` with what an OverridePolicy takes as its `value`. */
-export interface Patch {
+export interface OverridePatch {
   readonly op?: string;
   readonly path?: string;
   readonly from?: string;
   readonly value?: unknown;
 }
 
-export interface ClusterPatches {
+export interface ClusterOverride {
   readonly cluster: string;
-  readonly patches: readonly Patch[];
+  readonly patches: readonly OverridePatch[];
 }
 
-export interface FederatedSpec {
+export interface FederatedObjectSpec {
   readonly template: KubeObject;
   readonly sourceGeneration?: number;
   /** A Secret's data is not in the template. It is read from the source, which had this version. */
   readonly dataVersion?: string;
-  readonly placements?: readonly { readonly controller: string; readonly placement?: readonly Placement[] }[];
-  readonly overrides?: readonly { readonly controller: string; readonly clusters?: readonly ClusterPatches[] }[];
+  readonly placements?: readonly { readonly controller: string; readonly placement?: readonly ClusterPlacement[] }[];
+  readonly overrides?: readonly { readonly controller: string; readonly clusters?: readonly ClusterOverride[] }[];
 }
 
-export const CODES = [
+export const PROPAGATION_STATUSES = [
   'OK',
   'Pending',
   'Finished',
@@ -101,29 +101,29 @@ export const CODES = [
   'PendingRemoval',
   'RemovalFailed',
 ] as const;
-export type Code = (typeof CODES)[number];
+export type PropagationStatus = (typeof PROPAGATION_STATUSES)[number];
 
 /** How a Job or a Pod ended in one cluster. */
-export interface Outcome {
+export interface JobOutcome {
   readonly phase: 'Succeeded' | 'Failed' | 'Skipped';
   readonly succeeded?: number | undefined;
   readonly failed?: number | undefined;
 }
 
 /** One cluster, in a FederatedObject's status. */
-export interface Entry {
+export interface CopyStatus {
   readonly cluster: string;
-  readonly status: Code;
+  readonly status: PropagationStatus;
   readonly message?: string | undefined;
   /** There may be a copy. It is stored before the first write, and so no copy is ever forgotten. */
   readonly sent?: boolean | undefined;
   readonly ready?: boolean | undefined;
   readonly digest?: string | undefined;
   readonly proof?: string | undefined;
-  readonly outcome?: Outcome | undefined;
+  readonly outcome?: JobOutcome | undefined;
 }
 
-export interface Federated extends KubeObject {
-  spec: FederatedSpec;
-  status?: { observedGeneration?: number; clusters?: Entry[]; conditions?: object[] };
+export interface FederatedObject extends KubeObject {
+  spec: FederatedObjectSpec;
+  status?: { observedGeneration?: number; clusters?: CopyStatus[]; conditions?: object[] };
 }

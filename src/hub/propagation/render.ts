@@ -9,21 +9,25 @@ import { DIGEST_ANNOTATION } from '../../objects/well-known.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
 import { isMap } from '../../objects/data/values.ts';
 import {
-  GENERATION_ANNOTATION,
+  SOURCE_GENERATION_ANNOTATION,
   MANAGED_LABEL,
   OUTCOME_FINALIZER,
-  OWNER_ANNOTATION,
-  type Entry,
-  type Federated,
-  type FederatedSpec,
-  type Patch,
+  FEDERATED_OBJECT_ANNOTATION,
+  type CopyStatus,
+  type FederatedObject,
+  type FederatedObjectSpec,
+  type OverridePatch,
 } from '../api/types.ts';
-import { runsOnce } from './runs.ts';
+import { runsToCompletion } from './jobs.ts';
 
-export type Refusal = Required<Pick<Entry, 'status' | 'message'>>;
+export type RenderFailure = Required<Pick<CopyStatus, 'status' | 'message'>>;
 
 /** The controllers in `order` come first, and the rest as they are stored. */
-export function patchesFor({ overrides = [] }: FederatedSpec, name: string, order: readonly string[]): Patch[] {
+export function overridesFor(
+  { overrides = [] }: FederatedObjectSpec,
+  name: string,
+  order: readonly string[],
+): OverridePatch[] {
   const rankOf = ({ controller }: { controller: string }): number =>
     order.includes(controller) ? order.indexOf(controller) : order.length;
   return overrides
@@ -32,7 +36,7 @@ export function patchesFor({ overrides = [] }: FederatedSpec, name: string, orde
 }
 
 /** A string is why not. */
-export function overridden(template: KubeObject, patches: readonly Patch[]): KubeObject | string {
+export function applyOverrides(template: KubeObject, patches: readonly OverridePatch[]): KubeObject | string {
   const rules: (OverrideRule & { jsonPatch?: object[] })[] = [];
   for (const { op = 'replace', ...patch } of patches) {
     const isWhole = op === 'merge' || op === 'image';
@@ -49,12 +53,12 @@ export function overridden(template: KubeObject, patches: readonly Patch[]): Kub
 }
 
 export function renderCopy(
-  federated: Federated,
+  federated: FederatedObject,
   template: KubeObject,
   cluster: string,
   order: readonly string[],
   digestKey: Buffer,
-): Copy | Refusal {
+): Copy | RenderFailure {
   const { namespace } = federated.metadata;
   if (![undefined, namespace].includes(template.metadata.namespace))
     return {
@@ -62,18 +66,18 @@ export function renderCopy(
       message: `a ${federated.kind} cannot reach into the namespace ${template.metadata.namespace}`,
     };
   const placed = { ...template, metadata: { ...template.metadata, ...(namespace && { namespace }) } };
-  const object = overridden(placed, patchesFor(federated.spec, cluster, order));
+  const object = applyOverrides(placed, overridesFor(federated.spec, cluster, order));
   if (typeof object === 'string') return { status: 'OverrideFailed', message: `an override ${object}` };
   try {
     const { object: valid } = copyFor(object, digestKey);
     // After the overrides, so that none can take these off.
-    return copyFor(marked(valid, { [OWNER_ANNOTATION]: objectKey(federated) }), digestKey);
+    return copyFor(withManagedMetadata(valid, { [FEDERATED_OBJECT_ANNOTATION]: objectKey(federated) }), digestKey);
   } catch (error) {
     return { status: object === placed ? 'InvalidTemplate' : 'OverrideFailed', message: messageOf(error) };
   }
 }
 
-export function marked(object: KubeObject, annotations: Record<string, string>): KubeObject {
+export function withManagedMetadata(object: KubeObject, annotations: Record<string, string>): KubeObject {
   const { metadata } = object;
   return {
     ...object,
@@ -86,11 +90,16 @@ export function marked(object: KubeObject, annotations: Record<string, string>):
 }
 
 /** The generation is that of the last change that mattered to this cluster, so it is no reason for a write. */
-export function stamped({ object, digest }: Copy, { spec, metadata }: Federated, live: ObjectMeta | undefined): Copy {
-  const kept = live?.annotations?.[DIGEST_ANNOTATION] === digest ? live.annotations[GENERATION_ANNOTATION] : undefined;
-  const copy = marked(object, {
-    [GENERATION_ANNOTATION]: kept ?? String(spec.sourceGeneration ?? metadata.generation),
+export function withUndigestedMetadata(
+  { object, digest }: Copy,
+  { spec, metadata }: FederatedObject,
+  live: ObjectMeta | undefined,
+): Copy {
+  const kept =
+    live?.annotations?.[DIGEST_ANNOTATION] === digest ? live.annotations[SOURCE_GENERATION_ANNOTATION] : undefined;
+  const copy = withManagedMetadata(object, {
+    [SOURCE_GENERATION_ANNOTATION]: kept ?? String(spec.sourceGeneration ?? metadata.generation),
   });
-  if (runsOnce(object)) copy.metadata.finalizers = [...(copy.metadata.finalizers ?? []), OUTCOME_FINALIZER];
+  if (runsToCompletion(object)) copy.metadata.finalizers = [...(copy.metadata.finalizers ?? []), OUTCOME_FINALIZER];
   return { object: copy, digest };
 }

@@ -2,18 +2,18 @@
 
 import { byText, groupBy, listSome } from '../../base/collections.ts';
 import { conditionFor } from '../../objects/conditions.ts';
-import { HELD_ANNOTATION, type Code, type Entry, type Federated } from '../api/types.ts';
+import { HELD_ANNOTATION, type PropagationStatus, type CopyStatus, type FederatedObject } from '../api/types.ts';
 
-const SETTLED: readonly Code[] = ['OK', 'Finished'];
+const SETTLED: readonly PropagationStatus[] = ['OK', 'Finished'];
 
-export function isFailure(code: Code): boolean {
+export function isFailure(code: PropagationStatus): boolean {
   return !SETTLED.includes(code) && code !== 'Pending' && code !== 'PendingRemoval';
 }
 
 /** `isObserved`: every entry is about the current generation. */
-export function federatedStatus(
-  federated: Federated,
-  entries: readonly Entry[],
+export function federatedObjectStatus(
+  federated: FederatedObject,
+  entries: readonly CopyStatus[],
   isObserved: boolean,
   now: number,
 ): object {
@@ -22,7 +22,7 @@ export function federatedStatus(
     clusters.filter(({ status }) => !SETTLED.includes(status)),
     ({ status }) => status,
   );
-  const names = (some: readonly Entry[]): string =>
+  const names = (some: readonly CopyStatus[]): string =>
     listSome(
       some.map(({ cluster }) => cluster),
       5,

@@ -10,26 +10,26 @@ import { dropServerFields } from '../../objects/normalise.ts';
 import { isSecret } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { at, copyOf, drop, omit } from '../../objects/data/values.ts';
-import { clustersIn, federatedKeyFor } from '../api/federated.ts';
+import { placedClusters, federatedKeyFor } from '../api/federated-object.ts';
 import {
   ADOPT_ANNOTATION,
-  FINALIZER,
-  FOLLOWER,
+  PROPAGATION_FINALIZER,
+  FOLLOWER_CONTROLLER,
   HELD_ANNOTATION,
   ORPHAN_ANNOTATION,
-  ORPHANS,
-  OVERRIDER,
-  SCHEDULER,
-  type Federated,
+  ORPHANS_CONTROLLER,
+  OVERRIDES_CONTROLLER,
+  SCHEDULER_CONTROLLER,
+  type FederatedObject,
   type OverridePolicy,
-  type Patch,
+  type OverridePatch,
 } from '../api/types.ts';
-import type { Following } from './followers.ts';
-import type { Schedule } from './schedule.ts';
+import type { FollowerPlacement } from './followers.ts';
+import type { ScheduleResult } from './schedule.ts';
 
 export interface Contributions {
-  readonly schedule: Schedule;
-  readonly following: Following;
+  readonly schedule: ScheduleResult;
+  readonly following: FollowerPlacement;
   /** In the order in which they run. */
   readonly overriding: readonly OverridePolicy[];
   readonly clusters: readonly Candidate[];
@@ -39,7 +39,7 @@ const OPTIONS = [ADOPT_ANNOTATION, ORPHAN_ANNOTATION];
 /** Tells the hub's own Job controller, if it has one, to leave a Job to the members. */
 const JOB_MANAGER = 'trueup.dev/hub';
 
-export function templateOf(source: KubeObject): KubeObject {
+export function templateForSource(source: KubeObject): KubeObject {
   const template = copyOf(source);
   drop(template.metadata, ['finalizers', 'generateName']);
   drop(template.metadata.annotations, [...OPTIONS, PROTECT_ANNOTATION]);
@@ -49,11 +49,11 @@ export function templateOf(source: KubeObject): KubeObject {
 }
 
 /** The source's options, which must be on the FederatedObject before that is deleted. */
-export function withOptionsOf(
+export function withSourceOptions(
   source: KubeObject,
-  federated: Federated,
+  federated: FederatedObject,
   held = federated.metadata.annotations?.[HELD_ANNOTATION],
-): Federated {
+): FederatedObject {
   const options = Object.entries(source.metadata.annotations ?? {}).filter(([name]) => OPTIONS.includes(name));
   const annotations = {
     ...omit(federated.metadata.annotations ?? {}, [...OPTIONS, HELD_ANNOTATION]),
@@ -67,39 +67,39 @@ export function withOptionsOf(
 }
 
 /** A follower is orphaned with its workload, even where both sources go at once, as they do with their namespace. */
-export function withLeadersWish(
+export function withInheritedOrphaning(
   source: KubeObject,
-  federated: Federated | undefined,
-  following: Following,
+  federated: FederatedObject | undefined,
+  following: FollowerPlacement,
 ): KubeObject {
   const isKept =
     following.mayBeOrphaned ||
     following.orphanedIn.length > 0 ||
-    federated?.spec.placements?.some(({ controller }) => controller === ORPHANS);
+    federated?.spec.placements?.some(({ controller }) => controller === ORPHANS_CONTROLLER);
   const annotations = { [ORPHAN_ANNOTATION]: 'true', ...source.metadata.annotations };
   return isKept ? { ...source, metadata: { ...source.metadata, annotations } } : source;
 }
 
-export function generate(
+export function generateFederatedObject(
   source: KubeObject,
-  existing: Federated | undefined,
+  existing: FederatedObject | undefined,
   { schedule, following, overriding, clusters }: Contributions,
-): Federated {
+): FederatedObject {
   const shares = schedule.shares.toSorted(byText(({ cluster }) => cluster));
   const named = (names: Iterable<string>) => sortedUnique(names).map((cluster) => ({ cluster }));
-  const orphans = clustersIn({
-    placements: existing?.spec.placements?.filter(({ controller }) => controller === ORPHANS),
+  const orphans = placedClusters({
+    placements: existing?.spec.placements?.filter(({ controller }) => controller === ORPHANS_CONTROLLER),
   });
-  const placements = contributing(existing?.spec.placements, 'placement', {
-    [SCHEDULER]: shares.map(({ cluster, replicas, leaving }) => ({ cluster, replicas, leaving })),
-    [FOLLOWER]: named(following.clusters),
-    [ORPHANS]: named([...orphans, ...following.orphanedIn]),
+  const placements = mergeContributions(existing?.spec.placements, 'placement', {
+    [SCHEDULER_CONTROLLER]: shares.map(({ cluster, replicas, leaving }) => ({ cluster, replicas, leaving })),
+    [FOLLOWER_CONTROLLER]: named(following.clusters),
+    [ORPHANS_CONTROLLER]: named([...orphans, ...following.orphanedIn]),
   });
-  const overrides = contributing(existing?.spec.overrides, 'clusters', {
-    [SCHEDULER]: shares.flatMap(({ cluster, running }) =>
+  const overrides = mergeContributions(existing?.spec.overrides, 'clusters', {
+    [SCHEDULER_CONTROLLER]: shares.flatMap(({ cluster, running }) =>
       running === undefined ? [] : { cluster, patches: [{ op: 'add', path: '/spec/replicas', value: running }] },
     ),
-    [OVERRIDER]: clustersIn({ placements }).flatMap((name) => {
+    [OVERRIDES_CONTROLLER]: placedClusters({ placements }).flatMap((name) => {
       const cluster = clusters.find((candidate) => candidate.name === name);
       const patches = overriding.flatMap(({ spec }) =>
         cluster && !whyNotSelected(spec, cluster) ? patchesOf(spec) : [],
@@ -108,7 +108,7 @@ export function generate(
     }),
   });
 
-  const template = templateOf(source);
+  const template = templateForSource(source);
   const { generation: sourceGeneration, resourceVersion } = source.metadata;
   // Whoever may read FederatedObjects need not be somebody who may read Secrets.
   const content = isSecret(source)
@@ -118,18 +118,18 @@ export function generate(
   const base = existing ?? {
     apiVersion: API_VERSION,
     kind,
-    metadata: { name, namespace: namespace || undefined, finalizers: [FINALIZER] },
+    metadata: { name, namespace: namespace || undefined, finalizers: [PROPAGATION_FINALIZER] },
   };
   const spec = { ...content, sourceGeneration, placements, overrides };
-  return withOptionsOf(
-    withLeadersWish(source, existing, following),
-    withOwner({ ...base, spec }, source) as Federated,
+  return withSourceOptions(
+    withInheritedOrphaning(source, existing, following),
+    withOwner({ ...base, spec }, source) as FederatedObject,
     schedule.held ?? '',
   );
 }
 
 /** Ours replace what they were, each in its place. One that has nothing to say is left out. */
-function contributing<Contribution extends { controller: string }>(
+function mergeContributions<Contribution extends { controller: string }>(
   stored: readonly Contribution[] | undefined,
   field: string,
   ours: Record<string, readonly object[]>,
@@ -142,6 +142,6 @@ function contributing<Contribution extends { controller: string }>(
   return [...byController.values()];
 }
 
-function patchesOf({ jsonPatch, merge, image }: OverridePolicy['spec']): readonly Patch[] {
+function patchesOf({ jsonPatch, merge, image }: OverridePolicy['spec']): readonly OverridePatch[] {
   return jsonPatch ?? [merge ? { op: 'merge', value: merge } : { op: 'image', value: image }];
 }

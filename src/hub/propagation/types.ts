@@ -1,9 +1,9 @@
 import type { KubeObject } from '../../objects/types.ts';
-import type { Entry, Federated } from '../api/types.ts';
+import type { CopyStatus, FederatedObject } from '../api/types.ts';
 
 /** One state of a FederatedObject, ready to be carried out. */
-export interface Intent {
-  readonly federated: Federated;
+export interface FederatedResource {
+  readonly federated: FederatedObject;
   /** With a Secret's data. Undefined if that is not to be had. */
   readonly template: KubeObject | undefined;
   readonly targets: readonly string[];
@@ -13,18 +13,18 @@ export interface Intent {
 }
 
 /** What one cluster has to do about it. */
-export interface Task extends Intent {
-  readonly entry: Entry;
+export interface CopyRequest extends FederatedResource {
+  readonly entry: CopyStatus;
   /** As the hub's API server has it. Only what is in here survives a crash. */
-  readonly stored: Entry | undefined;
+  readonly stored: CopyStatus | undefined;
 }
 
 /** Where a cluster's courier gets its tasks, and reports on them. */
-export interface Dispatch {
-  taskFor(key: string, cluster: string): Task | undefined;
+export interface Dispatcher {
+  requestFor(key: string, cluster: string): CopyRequest | undefined;
   /** With no entry, the cluster has no copy and is to have none. */
-  report(key: string, task: Task, entry: Entry | undefined): void;
+  report(key: string, request: CopyRequest, entry: CopyStatus | undefined): void;
   /** The keys of the FederatedObjects that have to do with a cluster. */
-  keysFor(cluster: string, isWanted?: (federated: Federated) => boolean): string[];
+  keysFor(cluster: string, isWanted?: (federated: FederatedObject) => boolean): string[];
   exists(key: string): boolean;
 }

@@ -9,14 +9,14 @@ import { isDnsLabel } from '../../objects/identity.ts';
 import { bytesIn } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { CLUSTERS } from '../api/types.ts';
-import { HUB_NAMESPACE, type Identity } from '../identity.ts';
+import { HUB_NAMESPACE, type HubIdentity } from '../identity.ts';
 
 const RBAC = 'rbac.authorization.k8s.io';
 const UID_ANNOTATION = 'trueup.dev/cluster-uid';
-const TOKEN_PATIENCE = 30_000;
+const TOKEN_TIMEOUT = 30_000;
 
 /** The app in the member. Two hubs may share one. */
-export function accountApp({ id }: Identity): { app: string; namespace: string } {
+export function accountApp({ id }: HubIdentity): { app: string; namespace: string } {
   return { app: `hub-${id}-account`, namespace: HUB_NAMESPACE };
 }
 
@@ -30,7 +30,7 @@ export function registrationApp(name: string, namespace: string): { app: string;
   });
 }
 
-export function accountObjects(identity: Identity, role: string): KubeObject[] {
+export function accountObjects(identity: HubIdentity, role: string): KubeObject[] {
   const { app: name, namespace } = accountApp(identity);
   return [
     { apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name } },
@@ -60,10 +60,10 @@ export async function checkRole(client: Client, name: string): Promise<void> {
     throw new TrueupError(`the member has no ClusterRole "${name}"`);
 }
 
-export async function issuedToken(client: Client, identity: Identity): Promise<string> {
+export async function waitForToken(client: Client, identity: HubIdentity): Promise<string> {
   const { app: name, namespace } = accountApp(identity);
   const { clock, signal } = client;
-  for (const end = clock.now() + TOKEN_PATIENCE; clock.now() < end; await clock.sleep(100, signal)) {
+  for (const end = clock.now() + TOKEN_TIMEOUT; clock.now() < end; await clock.sleep(100, signal)) {
     const token = bytesIn(await client.get(SECRETS, { namespace, name }), 'token')?.toString();
     if (token) return token;
   }
@@ -71,7 +71,7 @@ export async function issuedToken(client: Client, identity: Identity): Promise<s
 }
 
 /** A slip of the context must not hand a name to another cluster, or a cluster a second name. */
-export async function checkSameMember(hub: Client, name: string, uid: string | undefined): Promise<void> {
+export async function checkSameCluster(hub: Client, name: string, uid: string | undefined): Promise<void> {
   for (const { metadata } of uid ? (await hub.list(CLUSTERS, { metadataOnly: true })).items : []) {
     const joined = metadata.annotations?.[UID_ANNOTATION];
     if (joined && (joined === uid) !== (metadata.name === name))

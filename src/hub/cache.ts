@@ -12,9 +12,9 @@ import type { Runtime } from '../runtime/runtime.ts';
 import type { WorkQueue } from '../runtime/work-queue.ts';
 import { HUB_KINDS } from './api/types.ts';
 
-export type Kind = Pick<KubeObject, 'apiVersion' | 'kind'>;
+export type TypeMeta = Pick<KubeObject, 'apiVersion' | 'kind'>;
 
-export interface Observer {
+export interface HubCacheHandler {
   /** Only once its kind has been listed. */
   readonly changed: (now: KubeObject | undefined, before: KubeObject | undefined) => void;
   /** A kind has been listed, or has turned out not to be there. */
@@ -24,19 +24,19 @@ export interface Observer {
 /** Only for these does it matter who wrote which field. See `dropAssignedFields`. */
 const AUTHORED = new Set(['Service', 'Pod']);
 
-export class Store implements Cache {
+export class HubCache implements Cache {
   readonly #runtime: Runtime;
   readonly #client: Client;
-  readonly #observer: Observer;
+  readonly #handler: HubCacheHandler;
   readonly #informers = new Map<string, Informer>();
-  readonly #wanted = new Map<string, Kind>();
+  readonly #wanted = new Map<string, TypeMeta>();
   readonly #obstacles = new Map<string, string>();
   readonly #opening: WorkQueue;
 
-  constructor(runtime: Runtime, client: Client, signal: AbortSignal, observer: Observer) {
+  constructor(runtime: Runtime, client: Client, signal: AbortSignal, handler: HubCacheHandler) {
     this.#runtime = runtime;
     this.#client = client;
-    this.#observer = observer;
+    this.#handler = handler;
     const { resolve } = kindResolver(client);
     this.#opening = runtime.queue('hub-kinds', {
       workers: 4,
@@ -44,14 +44,14 @@ export class Store implements Cache {
       signal,
       firstBackoff: 250,
       longestBackoff: 5000,
-      handle: async (kind) => this.#open(await resolve(this.#wanted.get(kind) as Kind)),
+      handle: async (kind) => this.#open(await resolve(this.#wanted.get(kind) as TypeMeta)),
       onError: (kind, error) => this.#obstruct(kind, messageOf(error)),
     });
     for (const resource of HUB_KINDS) this.#open(resource);
   }
 
   /** Watches a kind from now on. It keeps to one version of it, which changes only if `insists`. */
-  want(kind: Kind, insists = false): void {
+  watchKind(kind: TypeMeta, insists = false): void {
     const key = kindKeyOf(kind);
     const known = this.#wanted.get(key);
     if (known && (!insists || known.apiVersion === kind.apiVersion)) return;
@@ -63,34 +63,34 @@ export class Store implements Cache {
     return this.#informers.get(kind)?.resource;
   }
 
-  isListed(kind: string): boolean {
+  hasSynced(kind: string): boolean {
     return this.#informers.get(kind)?.hasSynced ?? false;
   }
 
   /** Whether the kind has been listed, or will not be. */
-  isSettled(kind: string): boolean {
-    return this.isListed(kind) || this.#obstacles.has(kind);
+  hasSyncedOrFailed(kind: string): boolean {
+    return this.hasSynced(kind) || this.#obstacles.has(kind);
   }
 
   /** Why a kind is not watched, once that is known. */
-  obstacleTo(kind: string): string | undefined {
+  watchErrorOf(kind: string): string | undefined {
     return this.#obstacles.get(kind);
   }
 
   unready(): string[] {
     return HUB_KINDS.map(kindKey).flatMap((kind) =>
-      this.isListed(kind) && !this.obstacleTo(kind)
+      this.hasSynced(kind) && !this.watchErrorOf(kind)
         ? []
-        : `${kind}: ${this.obstacleTo(kind) ?? 'it has yet to be listed'}`,
+        : `${kind}: ${this.watchErrorOf(kind) ?? 'it has yet to be listed'}`,
     );
   }
 
-  at<Shape extends KubeObject>(key: string): Shape | undefined {
+  getByKey<Shape extends KubeObject>(key: string): Shape | undefined {
     const ref = parseRefKey(key);
     return this.#informers.get(kindKey(ref))?.get(ref) as Shape | undefined;
   }
 
-  all<Shape extends KubeObject>(...kinds: readonly (Resource | string)[]): Shape[] {
+  list<Shape extends KubeObject>(...kinds: readonly (Resource | string)[]): Shape[] {
     return kinds.flatMap((kind) => [
       ...(this.#informers.get(typeof kind === 'string' ? kind : kindKey(kind))?.values() ?? []),
     ]) as Shape[];
@@ -127,11 +127,11 @@ export class Store implements Cache {
       changed: (now, before) => {
         // The watch brings each of our own writes a second time.
         if (informer.hasSynced && now?.metadata.resourceVersion !== before?.metadata.resourceVersion)
-          this.#observer.changed(now, before);
+          this.#handler.changed(now, before);
       },
       listed: () => {
         if (informer.isServed) this.#obstacles.delete(kind);
-        this.#observer.kindChanged(kind);
+        this.#handler.kindChanged(kind);
       },
       failed: (error) => this.#obstruct(kind, messageOf(error)),
     });
@@ -141,7 +141,7 @@ export class Store implements Cache {
     if (this.#obstacles.get(kind) === obstacle) return;
     this.#obstacles.set(kind, obstacle);
     if (this.#wanted.has(kind)) this.#runtime.log.write('warn', 'cannot watch', { watch: kind, error: obstacle });
-    this.#observer.kindChanged(kind);
+    this.#handler.kindChanged(kind);
   }
 }
 

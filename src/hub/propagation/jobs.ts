@@ -7,40 +7,40 @@ import { kindKeyOf } from '../../objects/identity.ts';
 import { conditionOf } from '../../objects/readiness/readiness.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { at, numberAt, stringAt } from '../../objects/data/values.ts';
-import { OUTCOME_FINALIZER, type Outcome } from '../api/types.ts';
+import { OUTCOME_FINALIZER, type JobOutcome } from '../api/types.ts';
 
 const JOBS: Resource = { ...PODS, group: 'batch', kind: 'Job', plural: 'jobs' };
 
-export function runsOnce(object: KubeObject): boolean {
+export function runsToCompletion(object: KubeObject): boolean {
   const kind = kindKeyOf(object);
   return kind === 'Job.batch' || (kind === 'Pod' && (at(object, 'spec.restartPolicy') ?? 'Always') !== 'Always');
 }
 
-export function outcomeOf(live: KubeObject | undefined): Outcome | undefined {
-  if (!live || !runsOnce(live)) return undefined;
+export function jobOutcomeOf(live: KubeObject | undefined): JobOutcome | undefined {
+  if (!live || !runsToCompletion(live)) return undefined;
   const holds = (type: string): boolean => conditionOf(live, type)?.status === 'True';
   const phase = holds('Complete') ? 'Succeeded' : holds('Failed') ? 'Failed' : stringAt(live, 'status.phase');
   if (phase !== 'Succeeded' && phase !== 'Failed') return undefined;
   return { phase, succeeded: numberAt(live, 'status.succeeded'), failed: numberAt(live, 'status.failed') };
 }
 
-export function isHeld(live: KubeObject | undefined): live is KubeObject {
+export function hasOutcomeFinalizer(live: KubeObject | undefined): live is KubeObject {
   return live?.metadata.finalizers?.includes(OUTCOME_FINALIZER) ?? false;
 }
 
 /** Unless it has changed since it was read: it may have finished meanwhile. */
-export function letGo(client: Client, { kind, metadata }: KubeObject): Promise<void> {
+export function removeOutcomeFinalizer(client: Client, { kind, metadata }: KubeObject): Promise<void> {
   return dropFinalizer(client, kind === 'Pod' ? PODS : JOBS, metadata, OUTCOME_FINALIZER);
 }
 
 /** For a cluster that leaves the hub, where nobody would take the finalizers off. */
-export async function letAllGo(client: Client, labelSelector: string): Promise<void> {
+export async function removeAllOutcomeFinalizers(client: Client, labelSelector: string): Promise<void> {
   for (const resource of [JOBS, PODS]) {
     const { items } = await client.list(resource, { labelSelector, metadataOnly: true });
     const whatever = (live: KubeObject): KubeObject => ({
       ...live,
       metadata: { ...live.metadata, resourceVersion: undefined },
     });
-    await Promise.all(items.filter(isHeld).map((live) => letGo(client, whatever(live))));
+    await Promise.all(items.filter(hasOutcomeFinalizer).map((live) => removeOutcomeFinalizer(client, whatever(live))));
   }
 }

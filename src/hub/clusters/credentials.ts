@@ -7,7 +7,7 @@ import type { KubeObject } from '../../objects/types.ts';
 import { at, isMap, listAt, mapAt, own, stringAt, type Fields } from '../../objects/data/values.ts';
 import { parseDocuments } from '../../objects/yaml/documents.ts';
 
-export interface Allowed {
+export interface ExecAllowlist {
   /** The credential plugins that may be run, each just as a kubeconfig names it. */
   readonly allowExec?: readonly string[] | undefined;
   /** The variables that it may set for them. One such as LD_PRELOAD would be as good as a program. */
@@ -18,7 +18,12 @@ const USUAL_KEYS = ['value', 'kubeconfig'];
 const FILE_FIELDS = ['certificate-authority', 'client-certificate', 'client-key', 'tokenFile'];
 
 /** No error quotes the Secret. */
-export function targetFrom(name: string, secret: KubeObject, key: string | undefined, allowed: Allowed): Target {
+export function targetFromSecret(
+  name: string,
+  secret: KubeObject,
+  key: string | undefined,
+  allowed: ExecAllowlist,
+): Target {
   const textOf = (wanted: string): string | undefined => bytesIn(secret, wanted)?.toString();
   const kubeconfig = (key ? [key] : USUAL_KEYS).map(textOf).find(Boolean);
   const [server, config] = [textOf('server'), textOf('config')];
@@ -84,7 +89,7 @@ function fromArgo(server: string, config: Fields): { cluster: Fields; user: Fiel
   };
 }
 
-function checkPlugin(exec: unknown, { allowExec = [], allowExecEnv = [] }: Allowed): void {
+function checkPlugin(exec: unknown, { allowExec = [], allowExecEnv = [] }: ExecAllowlist): void {
   const command = stringAt(exec, 'command') ?? '';
   if (!allowExec.includes(command))
     throw new TrueupError(`the kubeconfig runs ${JSON.stringify(command)}, which --allow-exec does not list`);

@@ -6,10 +6,10 @@ import { FIELD_MANAGER } from '../../objects/well-known.ts';
 import { conditionOf } from '../../objects/readiness/readiness.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { at, listAt, mapAt, numberAt, stringAt, type Fields } from '../../objects/data/values.ts';
-import type { Entry } from '../api/types.ts';
+import type { CopyStatus } from '../api/types.ts';
 
-export interface Part {
-  readonly entry: Entry;
+export interface ObservedCopy {
+  readonly entry: CopyStatus;
   /** As last seen. */
   readonly copy: KubeObject | undefined;
 }
@@ -36,7 +36,7 @@ export const CRITERIA_MET = 'SuccessCriteriaMet';
 const POD_PHASES = ['Failed', 'Pending', 'Running', 'Succeeded'];
 
 /** False also if a controller of the hub's own writes the status. */
-export function takesStatus(source: KubeObject): boolean {
+export function aggregatesStatus(source: KubeObject): boolean {
   const kind = kindKeyOf(source);
   const hasOtherWriter = source.metadata.managedFields?.some(
     ({ manager, subresource }) => subresource === 'status' && manager !== FIELD_MANAGER,
@@ -45,18 +45,23 @@ export function takesStatus(source: KubeObject): boolean {
 }
 
 /** `isCurrent`: the entries are about the source as it now is. */
-export function summedStatus(source: KubeObject, parts: readonly Part[], isCurrent: boolean, now: number): Fields {
+export function aggregateStatus(
+  source: KubeObject,
+  parts: readonly ObservedCopy[],
+  isCurrent: boolean,
+  now: number,
+): Fields {
   const counters = COUNTERS.get(kindKeyOf(source));
   const status = mapAt(source, 'status');
-  if (counters) return { ...status, ...rolling(source, counters, parts, isCurrent) };
+  if (counters) return { ...status, ...workloadStatus(source, counters, parts, isCurrent) };
   const started = parts.filter(({ entry }) => entry.outcome?.phase !== 'Skipped');
   if (started.length === 0) return status;
-  if (source.kind === 'Job') return { ...status, ...job(source, started, now) };
+  if (source.kind === 'Job') return { ...status, ...jobStatus(source, started, now) };
   const phases = started.map(({ entry, copy }) => entry.outcome?.phase ?? stringAt(copy, 'status.phase') ?? 'Pending');
   return { ...status, phase: POD_PHASES.find((phase) => phases.includes(phase)) ?? 'Pending' };
 }
 
-const sumOf = (parts: readonly Part[], read: (part: Part) => number | undefined): number =>
+const sumOf = (parts: readonly ObservedCopy[], read: (part: ObservedCopy) => number | undefined): number =>
   parts.reduce((sum, part) => sum + (read(part) ?? 0), 0);
 
 /** A new source has the counters that the server never leaves out, and no others. */
@@ -68,8 +73,13 @@ function counted(source: KubeObject, name: string, count: number): [string, numb
   return [name, count > 0 || isAlwaysThere ? count : undefined];
 }
 
-function rolling(source: KubeObject, counters: readonly string[], parts: readonly Part[], isCurrent: boolean): Fields {
-  const hasObserved = ({ entry, copy }: Part): boolean =>
+function workloadStatus(
+  source: KubeObject,
+  counters: readonly string[],
+  parts: readonly ObservedCopy[],
+  isCurrent: boolean,
+): Fields {
+  const hasObserved = ({ entry, copy }: ObservedCopy): boolean =>
     entry.status === 'OK' &&
     copy !== undefined &&
     (numberAt(copy, 'status.observedGeneration') ?? 0) >= (copy.metadata.generation ?? 0);
@@ -106,7 +116,7 @@ function rolling(source: KubeObject, counters: readonly string[], parts: readonl
 }
 
 /** The server lets no counter fall, and nothing change once the Job has ended. */
-function job(source: KubeObject, parts: readonly Part[], now: number): Fields {
+function jobStatus(source: KubeObject, parts: readonly ObservedCopy[], now: number): Fields {
   if (listAt(source, 'status.conditions').length > 0) return {};
   const total = (name: 'succeeded' | 'failed'): number =>
     Math.max(

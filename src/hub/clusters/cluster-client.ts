@@ -16,10 +16,10 @@ import { isOurEntry } from '../../objects/fields.ts';
 import { joinApiVersion, kindKey } from '../../objects/identity.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
 import type { Destination } from '../propagation/copies.ts';
-import type { Shared } from '../shared.ts';
+import type { HubContext } from '../context.ts';
 
-export interface LinkObserver {
-  readonly copyChanged: (copy: KubeObject) => void;
+export interface ClusterClientHandler {
+  readonly onCopyChange: (copy: KubeObject) => void;
   /** The copies of a kind have been listed, or cannot be. */
   readonly kindChanged: (kind: string) => void;
 }
@@ -27,18 +27,18 @@ export interface LinkObserver {
 /** A member's queue repeats what fails, and its health has a probe, so a request need not try for long. */
 const REQUEST = { patience: 2000, stallLimit: 10_000 };
 
-export class Link implements Destination {
+export class ClusterClient implements Destination {
   readonly client: Client;
   readonly app: App;
   readonly server: string;
   readonly kinds: KindResolver;
   readonly discover: Destination['discover'];
   readonly #stop: AbortController;
-  readonly #observer: LinkObserver;
+  readonly #handler: ClusterClientHandler;
   readonly #informers = new Map<string, Informer>();
   #namespaces: Informer | undefined;
 
-  constructor({ client: hub, signal, identity, settings }: Shared, target: Target, observer: LinkObserver) {
+  constructor({ client: hub, signal, identity, settings }: HubContext, target: Target, handler: ClusterClientHandler) {
     const cluster = new Cluster(target, settings.env, hub.clock, hub.timings);
     this.#stop = childController(signal);
     onAbort(this.#stop.signal, () => cluster.close());
@@ -49,14 +49,14 @@ export class Link implements Destination {
     this.server = cluster.server;
     this.kinds = kindResolver(this.client);
     this.discover = this.kinds.discover;
-    this.#observer = observer;
+    this.#handler = handler;
   }
 
   readonly namespaceOf = (name: string): ObjectMeta | undefined => this.namespaces.get({ name })?.metadata;
 
   /** All of them, and not only the hub's. */
   get namespaces(): Informer {
-    return (this.#namespaces ??= this.#watch(NAMESPACES, { metadataOnly: true, transform: slimmed }));
+    return (this.#namespaces ??= this.#watch(NAMESPACES, { metadataOnly: true, transform: trimCopy }));
   }
 
   /** These do not count towards the process's health: a member that is down is no reason to restart the hub. */
@@ -67,7 +67,7 @@ export class Link implements Destination {
       known.stop();
       this.#informers.delete(kindKey(resource));
     }
-    const options = { labelSelector: this.app.selector, metadataOnly: !resource.hasStatus, transform: slimmed };
+    const options = { labelSelector: this.app.selector, metadataOnly: !resource.hasStatus, transform: trimCopy };
     return getOrSet(this.#informers, kindKey(resource), () => this.#watch(resource, options));
   }
 
@@ -75,7 +75,7 @@ export class Link implements Destination {
     return this.#informers.get(kindKey(ref))?.get(ref);
   }
 
-  nudge(): void {
+  retryWatches(): void {
     for (const informer of [...this.#informers.values(), this.namespaces]) informer.nudge();
   }
 
@@ -85,9 +85,9 @@ export class Link implements Destination {
 
   #watch(resource: Resource, options: Informer['options']): Informer {
     const informer = new Informer(this.client, resource, options);
-    const tell = (): void => this.#observer.kindChanged(kindKey(resource));
+    const tell = (): void => this.#handler.kindChanged(kindKey(resource));
     informer.subscribe({
-      changed: (now, before) => informer.hasSynced && this.#observer.copyChanged((now ?? before) as KubeObject),
+      changed: (now, before) => informer.hasSynced && this.#handler.onCopyChange((now ?? before) as KubeObject),
       listed: tell,
       failed: () => informer.hasSynced || tell(),
     });
@@ -96,7 +96,7 @@ export class Link implements Destination {
 }
 
 /** What tells of drift, and of readiness. */
-function slimmed({ apiVersion, kind, metadata, spec, status }: KubeObject): KubeObject {
+function trimCopy({ apiVersion, kind, metadata, spec, status }: KubeObject): KubeObject {
   const { annotations = {}, managedFields } = metadata;
   const marks = Object.entries(annotations).filter(([name]) => name.startsWith('trueup.dev/'));
   const outline =

@@ -8,78 +8,88 @@ import { objectKey } from '../../objects/identity.ts';
 import { conditionOf } from '../../objects/readiness/readiness.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { stringAt } from '../../objects/data/values.ts';
-import { entryIn } from '../api/federated.ts';
-import { SCHEDULER, type ClusterObject, type Federated, type Placement, type PropagationPolicy } from '../api/types.ts';
+import { copyStatusIn } from '../api/federated-object.ts';
+import {
+  SCHEDULER_CONTROLLER,
+  type ClusterObject,
+  type FederatedObject,
+  type ClusterPlacement,
+  type PropagationPolicy,
+} from '../api/types.ts';
 
-export interface Standing extends Candidate {
+export interface SchedulableCluster extends Candidate {
   /** When it stopped being ready. */
   readonly downSince: number | undefined;
 }
 
 /** A placement, with the replicas that its copy is to have for now. */
-export interface Share extends Placement {
+export interface ScheduledPlacement extends ClusterPlacement {
   readonly running?: number | undefined;
 }
 
-export interface Schedule {
-  readonly shares: readonly Share[];
+export interface ScheduleResult {
+  readonly shares: readonly ScheduledPlacement[];
   /** Why these are only the last that a policy gave. */
   readonly held?: string;
   /** When a failover is due. */
   readonly changesAt?: number;
 }
 
-const DOWN = 'trueup.dev/not-ready';
+const NOT_READY_TAINT = 'trueup.dev/not-ready';
 
-export function standingOf(cluster: ClusterObject): Standing {
+export function toSchedulable(cluster: ClusterObject): SchedulableCluster {
   const ready = conditionOf(cluster, 'Ready');
   const downSince = ready?.status === 'False' ? Date.parse(stringAt(ready, 'lastTransitionTime') ?? '') : undefined;
   return { name: cluster.metadata.name, labels: cluster.metadata.labels, taints: cluster.spec.taints, downSince };
 }
 
-function sharesIn(federated: Federated | undefined): Share[] {
+function scheduledPlacements(federated: FederatedObject | undefined): ScheduledPlacement[] {
   const { placements = [], overrides = [] } = federated?.spec ?? {};
-  const patched = overrides.find(({ controller }) => controller === SCHEDULER)?.clusters ?? [];
-  return (placements.find(({ controller }) => controller === SCHEDULER)?.placement ?? []).map((placement) => ({
-    ...placement,
-    running: patched.find(({ cluster }) => cluster === placement.cluster)?.patches[0]?.value as number | undefined,
-  }));
+  const patched = overrides.find(({ controller }) => controller === SCHEDULER_CONTROLLER)?.clusters ?? [];
+  return (placements.find(({ controller }) => controller === SCHEDULER_CONTROLLER)?.placement ?? []).map(
+    (placement) => ({
+      ...placement,
+      running: patched.find(({ cluster }) => cluster === placement.cluster)?.patches[0]?.value as number | undefined,
+    }),
+  );
 }
 
-const sumOf = (shares: readonly Share[]): number => shares.reduce((sum, { replicas = 0 }) => sum + replicas, 0);
+const sumOf = (shares: readonly ScheduledPlacement[]): number =>
+  shares.reduce((sum, { replicas = 0 }) => sum + replicas, 0);
 
 export function schedule(
   source: KubeObject,
   policy: PropagationPolicy | undefined,
-  clusters: readonly Standing[],
-  federated: Federated | undefined,
+  clusters: readonly SchedulableCluster[],
+  federated: FederatedObject | undefined,
   now: number,
-): Schedule {
-  const [before, total] = [sharesIn(federated), replicasOf(source)];
-  if (!policy) return before.length > 0 ? holding(before, total, 'no policy selects it') : { shares: [] };
+): ScheduleResult {
+  const [before, total] = [scheduledPlacements(federated), replicasOf(source)];
+  if (!policy) return before.length > 0 ? holdPlacements(before, total, 'no policy selects it') : { shares: [] };
   const { spec: rule } = policy;
-  const patience = rule.failover ? (durationOf(rule.failover.after) ?? Infinity) : Infinity;
-  const failsAt = ({ downSince = Infinity }: Standing): number => downSince + patience;
+  const failoverAfter = rule.failover ? (durationOf(rule.failover.after) ?? Infinity) : Infinity;
+  const failsAt = ({ downSince = Infinity }: SchedulableCluster): number => downSince + failoverAfter;
   const candidates = clusters.map((cluster) => {
-    const taint: Taint = { key: DOWN, effect: failsAt(cluster) <= now ? 'NoExecute' : 'PreferNoSchedule' };
+    const taint: Taint = { key: NOT_READY_TAINT, effect: failsAt(cluster) <= now ? 'NoExecute' : 'PreferNoSchedule' };
     return cluster.downSince === undefined ? cluster : { ...cluster, taints: [...(cluster.taints ?? []), taint] };
   });
-  const verdicts = place(objectKey(source), total, rule, candidates, (name) => {
+  const decisions = place(objectKey(source), total, rule, candidates, (name) => {
     const share = before.find(({ cluster, leaving }) => cluster === name && !leaving);
     return { isThere: share !== undefined, replicas: share?.replicas };
   });
-  if (typeof verdicts === 'string') return holding(before, total, `the policy ${policy.metadata.name} ${verdicts}`);
+  if (typeof decisions === 'string')
+    return holdPlacements(before, total, `the policy ${policy.metadata.name} ${decisions}`);
 
-  const wanted = [...verdicts].flatMap(([cluster, { isChosen, replicas }]) =>
+  const wanted = [...decisions].flatMap(([cluster, { isChosen, replicas }]) =>
     isChosen ? { cluster, replicas, running: replicas } : [],
   );
   if (!rule.failover) return { shares: wanted };
   const selected = clusters.filter((cluster) => !whyNotSelected(rule, cluster));
   const failed = new Set(selected.filter((cluster) => failsAt(cluster) <= now).map(({ name }) => name));
   const isCurrent = federated?.status?.observedGeneration === federated?.metadata.generation;
-  const isServing = ({ cluster, running = 0 }: Share): boolean =>
+  const isServing = ({ cluster, running = 0 }: ScheduledPlacement): boolean =>
     isCurrent &&
-    entryIn(federated, cluster)?.ready === true &&
+    copyStatusIn(federated, cluster)?.ready === true &&
     before.some((share) => share.cluster === cluster && (share.running ?? 0) >= running);
   // A smaller total is somebody's wish, and need not wait for anything.
   const mayLeave = wanted.every(isServing) || sumOf(wanted) < sumOf(before);
@@ -93,8 +103,11 @@ export function schedule(
   };
 }
 
-function withStaying(wanted: readonly Share[], staying: readonly Share[]): Share[] {
-  const shares = new Map<string, Share>(
+function withStaying(
+  wanted: readonly ScheduledPlacement[],
+  staying: readonly ScheduledPlacement[],
+): ScheduledPlacement[] {
+  const shares = new Map<string, ScheduledPlacement>(
     staying.map(({ cluster, running }) => [cluster, { cluster, running, leaving: true }]),
   );
   for (const share of wanted) {
@@ -108,7 +121,11 @@ function withStaying(wanted: readonly Share[], staying: readonly Share[]): Share
 }
 
 /** A new total is divided as the last one was. */
-function holding(shares: readonly Share[], total: number | undefined, held: string): Schedule {
+function holdPlacements(
+  shares: readonly ScheduledPlacement[],
+  total: number | undefined,
+  held: string,
+): ScheduleResult {
   const last = sumOf(shares);
   if (total === undefined || total === last || shares.every(({ replicas }) => replicas === undefined))
     return { shares, held };

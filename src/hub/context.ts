@@ -11,11 +11,11 @@ import { equal } from '../objects/data/values.ts';
 import type { EventRecorder } from '../runtime/events.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import type { WorkQueue } from '../runtime/work-queue.ts';
-import type { Allowed } from './clusters/access.ts';
-import type { Identity } from './identity.ts';
-import type { Store } from './store.ts';
+import type { ExecAllowlist } from './clusters/credentials.ts';
+import type { HubIdentity } from './identity.ts';
+import type { HubCache } from './cache.ts';
 
-export interface HubSettings extends Allowed {
+export interface HubSettings extends ExecAllowlist {
   /** Where the hub's identity and Lease are. */
   readonly namespace: string;
   readonly probeInterval: number;
@@ -26,19 +26,19 @@ export interface HubSettings extends Allowed {
 }
 
 /** What the loops of one hub have in common. */
-export interface Shared {
+export interface HubContext {
   readonly runtime: Runtime;
   readonly client: Client;
   readonly signal: AbortSignal;
-  readonly cache: Store;
+  readonly cache: HubCache;
   readonly events: EventRecorder;
-  readonly identity: Identity;
+  readonly identity: HubIdentity;
   readonly settings: HubSettings;
 }
 
 /** A queue for work on the hub's own objects. A conflict is no failure, and brings another look. */
-export function hubQueue(
-  { runtime, client, signal }: Shared,
+export function newHubQueue(
+  { runtime, client, signal }: HubContext,
   name: string,
   workers: number,
   handle: (key: string) => Promise<void>,
@@ -65,17 +65,11 @@ export function asStored<Value>(value: Value): Value {
 }
 
 /** Writes only if that would change it. */
-export async function publishStatus<Shape extends KubeObject>(
-  shared: Shared,
+export async function updateStatusIfChanged<Shape extends KubeObject>(
+  hub: HubContext,
   object: Shape,
   status: object,
 ): Promise<Shape> {
   if (equal(asStored(status), object.status)) return object;
-  return (await storeStatus(
-    shared,
-    shared.cache.resourceOf(kindKeyOf(object)) as Resource,
-    object,
-    status,
-    {},
-  )) as Shape;
+  return (await storeStatus(hub, hub.cache.resourceOf(kindKeyOf(object)) as Resource, object, status, {})) as Shape;
 }

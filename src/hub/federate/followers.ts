@@ -5,11 +5,11 @@ import { followersOf } from '../../placement/distribute.ts';
 import { isSwitchedOn } from '../../objects/well-known.ts';
 import { podTemplateOf } from '../../objects/pods.ts';
 import { equal } from '../../objects/data/values.ts';
-import { entryIn, isOrphaning, targetsOf } from '../api/federated.ts';
-import { ORPHAN_ANNOTATION, SCHEDULER, type Federated } from '../api/types.ts';
-import { overridden, patchesFor } from '../propagation/render.ts';
+import { copyStatusIn, isOrphaning, targetClusters } from '../api/federated-object.ts';
+import { ORPHAN_ANNOTATION, SCHEDULER_CONTROLLER, type FederatedObject } from '../api/types.ts';
+import { applyOverrides, overridesFor } from '../propagation/render.ts';
 
-export interface Following {
+export interface FollowerPlacement {
   readonly clusters: readonly string[];
   /** Where a workload that uses it has been left running. */
   readonly orphanedIn: readonly string[];
@@ -17,7 +17,7 @@ export interface Following {
   readonly mayBeOrphaned?: boolean;
 }
 
-export class Followers {
+export class FollowerIndex {
   readonly #order: readonly string[];
   /** By a leader's key: the clusters in which it uses each follower. */
   readonly #uses = new Map<string, Map<string, string[]>>();
@@ -30,7 +30,7 @@ export class Followers {
   }
 
   /** Returns the keys of the followers for which that changes something. */
-  note(key: string, leader: Federated | undefined): string[] {
+  updateLeader(key: string, leader: FederatedObject | undefined): string[] {
     const [before = new Map<string, string[]>(), now] = [this.#uses.get(key), this.#usesOf(leader)];
     for (const [follower, clusters] of before) {
       const needing = clusters.filter((cluster) => leader && mayRunOldPods(leader, cluster));
@@ -54,7 +54,7 @@ export class Followers {
     });
   }
 
-  of(follower: string): Following {
+  placementOf(follower: string): FollowerPlacement {
     const leaders = [...(this.#leaders.get(follower) ?? [])];
     return {
       clusters: leaders.flatMap((leader) => this.#uses.get(leader)?.get(follower) ?? []),
@@ -64,12 +64,12 @@ export class Followers {
   }
 
   /** Its FederatedObject now says where it was orphaned. */
-  settled(follower: string, { orphanedIn }: Following): void {
+  markStored(follower: string, { orphanedIn }: FollowerPlacement): void {
     if (this.#orphanedIn.get(follower) === orphanedIn) this.#orphanedIn.delete(follower);
   }
 
   /** A workload needs them until its copy has gone, and not only until it is told to. */
-  #usesOf(leader: Federated | undefined): Map<string, string[]> {
+  #usesOf(leader: FederatedObject | undefined): Map<string, string[]> {
     const uses = new Map<string, string[]>();
     if (!leader || !podTemplateOf(leader.spec.template)) return uses;
     const { template } = leader.spec;
@@ -78,11 +78,11 @@ export class Followers {
     const everywhere = followersOf(template, namespace);
     const others = {
       ...leader.spec,
-      overrides: leader.spec.overrides?.filter(({ controller }) => controller !== SCHEDULER),
+      overrides: leader.spec.overrides?.filter(({ controller }) => controller !== SCHEDULER_CONTROLLER),
     };
-    for (const cluster of sortedUnique(targetsOf(leader), lingering)) {
-      const patches = patchesFor(others, cluster, this.#order).filter(({ op }) => op !== 'image');
-      const own = patches.length > 0 && overridden(template, patches);
+    for (const cluster of sortedUnique(targetClusters(leader), lingering)) {
+      const patches = overridesFor(others, cluster, this.#order).filter(({ op }) => op !== 'image');
+      const own = patches.length > 0 && applyOverrides(template, patches);
       for (const follower of new Set([...everywhere, ...(typeof own === 'object' ? followersOf(own, namespace) : [])]))
         getOrSet(uses, follower, () => []).push(cluster);
     }
@@ -90,7 +90,7 @@ export class Followers {
   }
 }
 
-function mayRunOldPods(leader: Federated, cluster: string): boolean {
-  const { sent = false, ready, outcome } = entryIn(leader, cluster) ?? {};
+function mayRunOldPods(leader: FederatedObject, cluster: string): boolean {
+  const { sent = false, ready, outcome } = copyStatusIn(leader, cluster) ?? {};
   return sent && !outcome && !(ready && leader.status?.observedGeneration === leader.metadata.generation);
 }

@@ -4,23 +4,23 @@ import { selectsObject } from '../../placement/rules.ts';
 import { controllerOf, CRD, isBuiltInGroup, kindKeyOf, splitApiVersion } from '../../objects/identity.ts';
 import { isOwnRecord } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { GROUP, HUB_KINDS, MANAGED_LABEL, type Policy } from '../api/types.ts';
+import { HUB_GROUP, HUB_KINDS, MANAGED_LABEL, type HubPolicy } from '../api/types.ts';
 import { HUB_NAME, HUB_NAMESPACE } from '../identity.ts';
 
 const groupOf = (apiVersion: string): string => splitApiVersion(apiVersion).group;
 
 /** Each cluster makes these for itself; or they are trueup's own records, the hub itself, or a hub's copies. */
-export function isLocal(object: KubeObject): boolean {
+export function isNeverPropagated(object: KubeObject): boolean {
   const { name, namespace, labels } = object.metadata;
   const controller = controllerOf(object.metadata);
-  if (labels?.[MANAGED_LABEL] || groupOf(object.apiVersion) === GROUP) return true;
+  if (labels?.[MANAGED_LABEL] || groupOf(object.apiVersion) === HUB_GROUP) return true;
   if (namespace === HUB_NAMESPACE || labels?.['app.kubernetes.io/instance'] === HUB_NAME) return true;
   if (controller && isBuiltInGroup(groupOf(controller.apiVersion))) return true;
   switch (kindKeyOf(object)) {
     case 'Namespace':
       return name === HUB_NAMESPACE;
     case CRD:
-      return HUB_KINDS.some(({ plural }) => name === `${plural}.${GROUP}`);
+      return HUB_KINDS.some(({ plural }) => name === `${plural}.${HUB_GROUP}`);
     case 'ServiceAccount':
       return name === 'default';
     case 'ConfigMap':
@@ -31,7 +31,7 @@ export function isLocal(object: KubeObject): boolean {
 }
 
 /** An object is the same in every version of its kind, so only a selector's group counts. */
-function isAbout({ metadata: { namespace }, spec }: Policy, object: KubeObject): boolean {
+function policyMatches({ metadata: { namespace }, spec }: HubPolicy, object: KubeObject): boolean {
   if (namespace !== undefined && namespace !== object.metadata.namespace) return false;
   const resources = spec.resources?.map((selector) =>
     selector.apiVersion && groupOf(selector.apiVersion) === groupOf(object.apiVersion)
@@ -42,9 +42,9 @@ function isAbout({ metadata: { namespace }, spec }: Policy, object: KubeObject):
 }
 
 /** The winner comes last: by priority, then a namespaced one over a cluster-wide one, then the name that sorts first. */
-export function policiesAbout<Shape extends Policy>(policies: readonly Shape[], object: KubeObject): Shape[] {
+export function matchingPolicies<Shape extends HubPolicy>(policies: readonly Shape[], object: KubeObject): Shape[] {
   return policies
-    .filter((policy) => isAbout(policy, object))
+    .filter((policy) => policyMatches(policy, object))
     .sort(
       (a, b) =>
         (a.spec.priority ?? 0) - (b.spec.priority ?? 0) ||

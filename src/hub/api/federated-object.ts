@@ -8,10 +8,16 @@ import { controllerOf, keyFor, kindKey, kindKeyOf, refOf } from '../../objects/i
 import { isSwitchedOn } from '../../objects/well-known.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { at } from '../../objects/data/values.ts';
-import { FEDERATED, ORPHAN_ANNOTATION, type Entry, type Federated, type FederatedSpec } from './types.ts';
+import {
+  FEDERATED_OBJECTS,
+  ORPHAN_ANNOTATION,
+  type CopyStatus,
+  type FederatedObject,
+  type FederatedObjectSpec,
+} from './types.ts';
 
-export function federatedKindFor(namespace: string | undefined): Resource {
-  return FEDERATED[namespace ? 0 : 1];
+export function federatedResourceFor(namespace: string | undefined): Resource {
+  return FEDERATED_OBJECTS[namespace ? 0 : 1];
 }
 
 /** The key of the FederatedObject that a policy generates for a source. */
@@ -27,30 +33,30 @@ export function federatedKeyFor({ group, kind, namespace, name }: ObjectRef): st
   const own = isUsable
     ? name + suffix
     : `${stem}${suffix.slice(0, 100)}-${hash('sha256', name + suffix, 'hex').slice(0, 10)}`.replace(/^-|\.(?=-)/g, '');
-  return keyFor(kindKey(federatedKindFor(namespace)), namespace, own);
+  return keyFor(kindKey(federatedResourceFor(namespace)), namespace, own);
 }
 
 /** What its copies are called. They are always in its own namespace. */
-export function subjectOf({ metadata, spec }: Federated): ObjectRef {
+export function templateRefOf({ metadata, spec }: FederatedObject): ObjectRef {
   return { ...refOf(spec.template), namespace: metadata.namespace ?? '' };
 }
 
 /** Whether it was generated from a source, and not written by hand. With a `source`, from that very one. */
-export function isGenerated(federated: Federated, source?: KubeObject): boolean {
+export function isGenerated(federated: FederatedObject, source?: KubeObject): boolean {
   const [owner, { template }] = [controllerOf(federated.metadata), federated.spec];
   if (!owner || (source && owner.uid !== source.metadata.uid)) return false;
   return owner.name === template.metadata.name && kindKeyOf(owner) === kindKeyOf(template);
 }
 
-export function clustersIn({ placements = [] }: Pick<FederatedSpec, 'placements'>): string[] {
+export function placedClusters({ placements = [] }: Pick<FederatedObjectSpec, 'placements'>): string[] {
   return sortedUnique(placements.flatMap(({ placement = [] }) => placement.map(({ cluster }) => cluster)));
 }
 
-export function targetsOf(federated: Federated): string[] {
-  return federated.metadata.deletionTimestamp ? [] : clustersIn(federated.spec);
+export function targetClusters(federated: FederatedObject): string[] {
+  return federated.metadata.deletionTimestamp ? [] : placedClusters(federated.spec);
 }
 
-export function entryIn(federated: Federated | undefined, cluster: string): Entry | undefined {
+export function copyStatusIn(federated: FederatedObject | undefined, cluster: string): CopyStatus | undefined {
   return federated?.status?.clusters?.find((entry) => entry.cluster === cluster);
 }
 
@@ -59,11 +65,11 @@ export function isOrphaning({ metadata }: KubeObject): boolean {
 }
 
 /** Whether it has, or is to have, a copy in the cluster that would be deleted with this Namespace or CRD. */
-export function hasCopyInside(federated: Federated, cluster: string, container: KubeObject): boolean {
-  const { namespace, kind, group } = subjectOf(federated);
+export function hasCopyInside(federated: FederatedObject, cluster: string, container: KubeObject): boolean {
+  const { namespace, kind, group } = templateRefOf(federated);
   const isInside =
     container.kind === 'Namespace'
       ? namespace === container.metadata.name
       : kind === at(container, 'spec.names.kind') && group === at(container, 'spec.group');
-  return isInside && (targetsOf(federated).includes(cluster) || entryIn(federated, cluster)?.sent === true);
+  return isInside && (targetClusters(federated).includes(cluster) || copyStatusIn(federated, cluster)?.sent === true);
 }

@@ -1,0 +1,188 @@
+// Keeps a FederatedObject for each source that a policy selects, or that follows a workload.
+
+import { describeRef, TrueupError } from '../../base/errors.ts';
+import { ConflictError } from '../../engine/resource/children/types.ts';
+import { create, store, withFinalizer } from '../../engine/resource/edit.ts';
+import { hasStatus } from '../../kube/api-error.ts';
+import type { Resource } from '../../kube/resource.ts';
+import { Writer } from '../../kube/writer.ts';
+import { equal } from '../../objects/data/values.ts';
+import { kindKey, kindKeyOf, objectKey, parseRefKey, refKey, refOf } from '../../objects/identity.ts';
+import { isSecret } from '../../objects/redact.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import type { WorkQueue } from '../../runtime/work-queue.ts';
+import {
+  placedClusters,
+  federatedKeyFor,
+  federatedResourceFor,
+  isGenerated,
+  templateRefOf,
+} from '../api/federated-object.ts';
+import {
+  CLUSTERS,
+  PROPAGATION_FINALIZER,
+  HELD_ANNOTATION,
+  OVERRIDE_POLICIES,
+  PROPAGATION_POLICIES,
+  type ClusterObject,
+  type FederatedObject,
+  type OverridePolicy,
+  type PropagationPolicy,
+} from '../api/types.ts';
+import { aggregatesStatus } from '../propagation/aggregate-status.ts';
+import { jobOutcomeOf } from '../propagation/jobs.ts';
+import { asStored, newHubQueue, type HubContext } from '../context.ts';
+import { isNeverPropagated, matchingPolicies } from './policies.ts';
+import { FollowerIndex } from './followers.ts';
+import { generateFederatedObject, withInheritedOrphaning, withSourceOptions } from './generate.ts';
+import { schedule, toSchedulable } from './schedule.ts';
+
+/** Policies are mostly applied together, and a Job that went out before its override could not be put right. */
+const POLICY_SETTLE_DELAY = 300;
+
+export class FederateController {
+  readonly #hub: HubContext;
+  readonly #queue: WorkQueue;
+  readonly #followers: FollowerIndex;
+  #settledAt = 0;
+
+  constructor(hub: HubContext) {
+    this.#hub = hub;
+    this.#followers = new FollowerIndex(hub.settings.controllerOrder);
+    this.#queue = newHubQueue(hub, 'sources', 16, (key) => this.#reconcile(key));
+  }
+
+  enqueue(key: string): void {
+    this.#queue.add(key);
+  }
+
+  /** After a change to the policies or the clusters, or for a kind that has just been listed. */
+  enqueueAll(kinds = this.#hub.cache.sourceKinds): void {
+    for (const source of this.#hub.cache.list(...kinds)) this.#queue.add(objectKey(source), 'resync');
+  }
+
+  policiesChanged(): void {
+    const { cache, client } = this.#hub;
+    this.#settledAt = client.clock.now() + POLICY_SETTLE_DELAY;
+    const selectors = cache
+      .list<PropagationPolicy>(...PROPAGATION_POLICIES)
+      .flatMap(({ spec }) => spec.resources ?? []);
+    const kinds = selectors.map(({ apiVersion = '', kind = '' }) => ({ apiVersion, kind }));
+    const oneVersionEach = new Map(
+      kinds
+        .sort((a, b) => a.apiVersion.localeCompare(b.apiVersion))
+        .reverse()
+        .map((kind) => [kindKeyOf(kind), kind]),
+    );
+    for (const kind of oneVersionEach.values()) cache.watchKind(kind, true);
+    this.enqueueAll();
+  }
+
+  federatedChanged(now: FederatedObject | undefined, before: FederatedObject | undefined): void {
+    const { cache } = this.#hub;
+    const federated = (now ?? before) as FederatedObject;
+    if (isGenerated(federated) || federated.spec.dataVersion) cache.watchKind(federated.spec.template);
+    this.#queue.add(refKey(templateRefOf(federated)), 'resync');
+    for (const follower of this.#followers.updateLeader(objectKey(federated), now)) {
+      const ref = parseRefKey(follower);
+      // Nearly every Pod has it, and it is never propagated.
+      if (ref.kind === 'ServiceAccount' && ref.name === 'default') continue;
+      cache.watchKind({ apiVersion: 'v1', kind: ref.kind });
+      this.#queue.add(follower);
+    }
+  }
+
+  untilIdle(): Promise<void> {
+    return this.#queue.untilIdle();
+  }
+
+  async #reconcile(key: string): Promise<void> {
+    const { cache } = this.#hub;
+    const [source, ref] = [cache.getByKey(key), parseRefKey(key)];
+    // Only the garbage collector can be sure that a source has gone, and is not merely out of our sight.
+    if (!source) return;
+    const resource = cache.resourceOf(kindKey(ref)) as Resource;
+    const existing = cache.getByKey<FederatedObject>(federatedKeyFor(ref));
+    const own = existing && isGenerated(existing, source) ? existing : undefined;
+    if (!source.metadata.deletionTimestamp) return this.#federate(resource, source, existing, own);
+    // With `kubectl delete --cascade=orphan`, the garbage collector is about to set the FederatedObject free.
+    if (source.metadata.finalizers?.includes('orphan')) return;
+    if (!own) return this.#unfederate(resource, source, undefined);
+    return this.#unfederate(resource, withInheritedOrphaning(source, own, this.#followers.placementOf(key)), own);
+  }
+
+  async #federate(
+    resource: Resource,
+    given: KubeObject,
+    existing: FederatedObject | undefined,
+    own: FederatedObject | undefined,
+  ): Promise<void> {
+    const { cache, client, events, runtime } = this.#hub;
+    const [key, now] = [objectKey(given), client.clock.now()];
+    // What has run to its end does not run again because its FederatedObject was deleted.
+    const hasEnded = !existing && jobOutcomeOf(given) !== undefined && aggregatesStatus(given);
+    if (hasEnded || this.#isCredential(given)) return this.#unfederate(resource, given, own);
+    const isEligible = !isNeverPropagated(given);
+    const policy = isEligible
+      ? matchingPolicies(cache.list<PropagationPolicy>(...PROPAGATION_POLICIES), given).at(-1)
+      : undefined;
+    const following = isEligible ? this.#followers.placementOf(key) : { clusters: [], orphanedIn: [] };
+    if (!policy && !own && following.clusters.length + following.orphanedIn.length === 0)
+      return this.#unfederate(resource, given, undefined);
+    if (existing?.metadata.deletionTimestamp) return;
+    if (existing && refKey(templateRefOf(existing)) !== key)
+      throw new TrueupError(
+        `${describeRef(refOf(existing))} is about another object, and has the name that this one needs`,
+      );
+    if (!existing && now < this.#settledAt) return this.#queue.addAfter(key, this.#settledAt - now);
+
+    const source = given.metadata.finalizers?.includes(PROPAGATION_FINALIZER)
+      ? given
+      : await store(this.#hub, resource, withFinalizer(given, PROPAGATION_FINALIZER, true));
+    const clusters = cache.list<ClusterObject>(CLUSTERS).map(toSchedulable);
+    const placed = schedule(source, policy, clusters, existing, now);
+    const overriding = matchingPolicies(cache.list<OverridePolicy>(...OVERRIDE_POLICIES), source);
+    const wanted = asStored(
+      generateFederatedObject(source, existing, { schedule: placed, following, overriding, clusters }),
+    );
+    const { held, changesAt = Infinity } = placed;
+    if (changesAt < Infinity) this.#queue.addAfter(key, changesAt - now);
+    // It was only following, and nothing needs it any more.
+    if (!policy && placedClusters(wanted.spec).length === 0) return this.#unfederate(resource, source, own);
+
+    const kind = federatedResourceFor(source.metadata.namespace);
+    if (!existing) await create(this.#hub, kind, wanted);
+    else if (!equal(wanted, asStored(existing))) await store(this.#hub, kind, wanted);
+    this.#followers.markStored(key, following);
+    if (!held || held === existing?.metadata.annotations?.[HELD_ANNOTATION]) return;
+    runtime.log.write('warn', 'placement held', { object: describeRef(refOf(source)), reason: held });
+    events.record(source, 'Warning', 'PlacementHeld', `It stays where it is, since ${held}`);
+  }
+
+  /** One member's credentials must never reach another. */
+  #isCredential(source: KubeObject): boolean {
+    const { namespace, name } = source.metadata;
+    const namesIt = ({ spec: { secretRef } }: ClusterObject): boolean =>
+      secretRef.name === name && secretRef.namespace === namespace;
+    return isSecret(source) && this.#hub.cache.list<ClusterObject>(CLUSTERS).some(namesIt);
+  }
+
+  /** Deletes the FederatedObject, and once that has gone lets go of the source. */
+  async #unfederate(resource: Resource, source: KubeObject, federated: FederatedObject | undefined): Promise<void> {
+    const { client, cache } = this.#hub;
+    if (!federated) {
+      if (source.metadata.finalizers?.includes(PROPAGATION_FINALIZER))
+        await store(this.#hub, resource, withFinalizer(source, PROPAGATION_FINALIZER, false));
+      return;
+    }
+    const [kind, wanted] = [federatedResourceFor(source.metadata.namespace), withSourceOptions(source, federated)];
+    const current = equal(wanted.metadata.annotations, federated.metadata.annotations)
+      ? federated
+      : await store(this.#hub, kind, wanted);
+    if (current.metadata.deletionTimestamp) return;
+    const remains = await new Writer(client).startDeleting(kind, current.metadata).catch((error: unknown) => {
+      throw hasStatus(error, 409) ? new ConflictError() : error;
+    });
+    if (remains) cache.assume(kind, remains);
+  }
+}

@@ -1,0 +1,197 @@
+// One member's queue of copies. Each member has its own, so one that is slow or dead holds up no other.
+
+import { childController } from '../../base/async.ts';
+import { messageOf, problemsOf } from '../../base/errors.ts';
+import { isContainer } from '../../engine/desired/order.ts';
+import { AlreadyOwnedError } from '../../engine/guards/ownership.ts';
+import { ConnectionError } from '../../kube/api-error.ts';
+import { NotServed } from '../../kube/kinds.ts';
+import { kindKey, kindKeyOf, refKey } from '../../objects/identity.ts';
+import { UPDATE_ANNOTATION } from '../../objects/well-known.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import type { Log } from '../../runtime/log.ts';
+import { ConflictBackoff, DEFAULT_CONFLICT_BACKOFF } from '../../runtime/conflict-backoff.ts';
+import type { Urgency, WorkQueue } from '../../runtime/work-queue.ts';
+import { hasCopyInside, templateRefOf } from '../api/federated-object.ts';
+import {
+  FEDERATED_OBJECT_ANNOTATION,
+  type ClusterObject,
+  type PropagationStatus,
+  type FederatedObject,
+} from '../api/types.ts';
+import { MemberCluster, type MemberClusterHandler } from '../clusters/member-cluster.ts';
+import type { HubContext } from '../context.ts';
+import { withStatus, ensureCopy, type CopyContext } from './ensure-copy.ts';
+import { isImplicitNamespace, deleteImplicitNamespace } from './namespaces.ts';
+import type { Dispatcher } from './types.ts';
+import { removeCopy } from './remove-copy.ts';
+
+/** Copies leave a namespace in bursts, and may be about to return. */
+const NAMESPACE_CLEANUP_DELAY = 2000;
+
+export class ClusterWorker {
+  readonly member: MemberCluster;
+  readonly #hub: HubContext;
+  readonly #dispatcher: Dispatcher;
+  readonly #log: Log;
+  readonly #stop: AbortController;
+  readonly #copies: WorkQueue;
+  readonly #namespaces: WorkQueue;
+  readonly #conflictBackoff = new ConflictBackoff(DEFAULT_CONFLICT_BACKOFF);
+  /** By a copy's key, its FederatedObject's. The copy's own annotation may have been removed. */
+  readonly #owners = new Map<string, string>();
+
+  constructor(
+    hub: HubContext,
+    cluster: ClusterObject,
+    dispatcher: Dispatcher,
+    handler: Pick<MemberClusterHandler, 'onReadyChange' | 'duplicateOf'>,
+  ) {
+    const { name } = cluster.metadata;
+    this.#hub = hub;
+    this.#dispatcher = dispatcher;
+    this.#log = hub.runtime.log.with({ cluster: name });
+    this.#stop = childController(hub.signal);
+    const onError = (object: string, error: unknown): void =>
+      this.#log.write('debug', 'will be repeated', { object, problems: problemsOf(error) });
+    const pace = {
+      clock: hub.client.clock,
+      signal: this.#stop.signal,
+      firstBackoff: 250,
+      longestBackoff: 30_000,
+      onError,
+    };
+    this.#copies = hub.runtime.queue(`hub-copies-${name}`, {
+      ...pace,
+      workers: 16,
+      handle: (key) => this.#reconcileCopy(key),
+    });
+    this.#namespaces = hub.runtime.queue(`hub-namespaces-${name}`, {
+      ...pace,
+      workers: 1,
+      handle: (key) => this.#reconcileNamespace(key),
+    });
+    this.member = new MemberCluster(hub, cluster, {
+      duplicateOf: handler.duplicateOf,
+      onCopyChange: (copy) => this.#onCopyChange(copy),
+      kindChanged: (kind) => this.#kindChanged(kind),
+      onReadyChange: () => {
+        this.member.readyClient?.retryWatches();
+        this.#enqueueAll();
+        this.#enqueueNamespaces();
+        handler.onReadyChange();
+      },
+    });
+  }
+
+  enqueue(key: string, urgency?: Urgency): void {
+    this.#copies.add(key, urgency);
+  }
+
+  /** Resolves once nothing is being written. */
+  async stop(): Promise<void> {
+    this.#stop.abort();
+    await Promise.all([this.#copies.untilIdle(), this.#namespaces.untilIdle()]);
+  }
+
+  #enqueueAll(isWanted?: (federated: FederatedObject) => boolean): void {
+    for (const key of this.#dispatcher.keysFor(this.member.name, isWanted)) this.#copies.add(key, 'resync');
+  }
+
+  #kindChanged(kind: string): void {
+    // Every copy waits for the Namespaces.
+    this.#enqueueAll(kind === 'Namespace' ? undefined : (federated) => kindKey(templateRefOf(federated)) === kind);
+    if (kind === 'Namespace') this.#enqueueNamespaces();
+  }
+
+  #onCopyChange(copy: KubeObject): void {
+    const { namespace = '', name, annotations } = copy.metadata;
+    const kind = kindKeyOf(copy);
+    for (const key of [annotations?.[FEDERATED_OBJECT_ANNOTATION], this.#owners.get(`${kind}/${namespace}/${name}`)])
+      if (key) this.#copies.add(key, 'resync');
+    if (!isContainer(kind)) return;
+    // What was waiting for it may go through now.
+    this.#copies.retryFailed();
+    if (kind === 'Namespace') this.#enqueueAll(({ metadata }) => metadata.namespace === name);
+  }
+
+  async #reconcileCopy(key: string): Promise<void> {
+    const { name, readyCondition, readyClient: clusterClient } = this.member;
+    const request = this.#dispatcher.requestFor(key, name);
+    if (!request || !readyCondition) return;
+    const requeueAfter = (delay: number): void => this.#copies.addAfter(key, delay, 'resync');
+    const context: CopyContext = {
+      hub: this.#hub,
+      dispatcher: this.#dispatcher,
+      log: this.#log,
+      conflictBackoff: this.#conflictBackoff,
+      key,
+      request,
+      clusterClient,
+      requeueAfter,
+    };
+    const [ref, isTarget] = [templateRefOf(request.federated), request.targets.includes(name)];
+    this.#owners.set(refKey(ref), key);
+    try {
+      const entry = await (isTarget ? ensureCopy(context) : removeCopy(context));
+      if (entry || !isTarget) this.#dispatcher.report(key, request, entry);
+      if (isTarget || entry?.sent) return;
+      this.#owners.delete(refKey(ref));
+      this.#conflictBackoff.forget(key);
+      if (ref.namespace) this.#namespaces.addAfter(ref.namespace, NAMESPACE_CLEANUP_DELAY);
+    } catch (error) {
+      // With new credentials there is a new link, which brings another visit.
+      if (clusterClient?.client.signal?.aborted) return;
+      const message =
+        error instanceof ConnectionError
+          ? 'the cluster does not answer'
+          : problemsOf(error)
+              .map(({ message: why }) =>
+                why.startsWith('needs replacing')
+                  ? `${why}; the annotation ${UPDATE_ANNOTATION}: recreate allows that`
+                  : why,
+              )
+              .join('; ');
+      this.#dispatcher.report(
+        key,
+        request,
+        withStatus(request.entry, statusForError(error, isTarget), message || messageOf(error)),
+      );
+      throw error;
+    }
+  }
+
+  #enqueueNamespaces(): void {
+    const clusterClient = this.member.readyClient;
+    for (const { metadata } of clusterClient?.namespaces.values() ?? [])
+      if (clusterClient && isImplicitNamespace(clusterClient, metadata))
+        this.#namespaces.addAfter(metadata.name, NAMESPACE_CLEANUP_DELAY);
+  }
+
+  async #reconcileNamespace(namespace: string): Promise<void> {
+    const { name, readyClient: clusterClient } = this.member;
+    const isInside = (federated: FederatedObject): boolean =>
+      hasCopyInside(federated, name, { apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace } }) ||
+      refKey(templateRefOf(federated)) === `Namespace//${namespace}`;
+    const result =
+      clusterClient &&
+      (await deleteImplicitNamespace(
+        clusterClient,
+        namespace,
+        () => this.#dispatcher.keysFor(name, isInside).length > 0,
+      ));
+    if (typeof result === 'string') this.#log.write('info', 'deleted', { object: `Namespace ${namespace}` });
+    else if (result)
+      this.#log.write('info', 'kept', { object: `Namespace ${namespace}`, note: Object.values(result)[0] });
+  }
+}
+
+function statusForError(error: unknown, isTarget: boolean): PropagationStatus {
+  if (error instanceof ConnectionError) return isTarget ? 'ClusterNotReady' : 'PendingRemoval';
+  if (!isTarget) return 'RemovalFailed';
+  return error instanceof AlreadyOwnedError
+    ? 'AlreadyExists'
+    : error instanceof NotServed
+      ? 'KindNotServed'
+      : 'WriteFailed';
+}

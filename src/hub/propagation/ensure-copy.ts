@@ -1,0 +1,150 @@
+// Makes one cluster's copy match its FederatedObject.
+
+import { describeDuration } from '../../base/clock.ts';
+import { listSome } from '../../base/collections.ts';
+import { describeRef, TrueupError } from '../../base/errors.ts';
+import { isProven, putCopy, type Copy } from './copies.ts';
+
+import { kindKey, refOf } from '../../objects/identity.ts';
+import { DIGEST_ANNOTATION, PART_OF_LABEL } from '../../objects/well-known.ts';
+import { hasReadiness, readinessOf } from '../../objects/readiness/readiness.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import type { Informer } from '../../kube/informer.ts';
+import type { Log } from '../../runtime/log.ts';
+import type { ConflictBackoff } from '../../runtime/conflict-backoff.ts';
+import { templateRefOf } from '../api/federated-object.ts';
+import { FEDERATED_OBJECT_ANNOTATION, type PropagationStatus, type CopyStatus } from '../api/types.ts';
+import type { ClusterClient } from '../clusters/cluster-client.ts';
+import type { HubContext } from '../context.ts';
+import { ensureImplicitNamespace } from './namespaces.ts';
+import { renderCopy, withUndigestedMetadata } from './render.ts';
+import { hasOutcomeFinalizer, removeOutcomeFinalizer, jobOutcomeOf } from './jobs.ts';
+import type { Dispatcher, CopyRequest } from './types.ts';
+
+/** One look at one copy. */
+export interface CopyContext {
+  readonly hub: HubContext;
+  readonly dispatcher: Dispatcher;
+  readonly log: Log;
+  readonly conflictBackoff: ConflictBackoff;
+  readonly key: string;
+  readonly request: CopyRequest;
+  /** Undefined while the cluster is not ready. */
+  readonly clusterClient: ClusterClient | undefined;
+  readonly requeueAfter: (delay: number) => void;
+}
+
+export function withStatus(entry: CopyStatus, status: PropagationStatus, message?: string): CopyStatus {
+  return { ...entry, status, message, ready: undefined };
+}
+
+/** Whether a watch has yet to say what is there. It brings another visit when it does. */
+function isSyncing(informer: Informer): boolean {
+  if (!informer.hasSynced && informer.error) throw informer.error;
+  return !informer.hasSynced;
+}
+
+/** Undefined if nothing can be said yet. */
+export async function ensureCopy(context: CopyContext): Promise<CopyStatus | undefined> {
+  const { hub, request, clusterClient, key } = context;
+  const { federated, template, entry, stored } = request;
+  const ref = templateRefOf(federated);
+  if (entry.outcome && !clusterClient) return withStatus(entry, 'Finished');
+  if (!template) return withStatus(entry, 'InvalidTemplate', `its data is in ${describeRef(ref)}, which is not there`);
+  const copy = renderCopy(federated, template, entry.cluster, hub.settings.controllerOrder, hub.identity.digestKey);
+  if (!('digest' in copy)) return withStatus(entry, copy.status, copy.message);
+  if (!clusterClient)
+    return entry.status === 'OK' && entry.digest === copy.digest ? entry : withStatus(entry, 'ClusterNotReady');
+
+  const resource = await clusterClient.kinds.resolve(copy.object);
+  if (resource.namespaced !== Boolean(ref.namespace))
+    return withStatus(
+      entry,
+      'InvalidTemplate',
+      `a ${ref.kind} is ${resource.namespaced ? '' : 'not '}namespaced, so a ${federated.kind} cannot hold it`,
+    );
+  const informer = clusterClient.copiesOf(resource);
+  if ([informer, clusterClient.namespaces].filter(isSyncing).length > 0) return undefined;
+  const seen = informer.get(ref);
+  const live = seen?.metadata.labels?.[PART_OF_LABEL] === clusterClient.app.id ? seen : undefined;
+  const owner = live?.metadata.annotations?.[FEDERATED_OBJECT_ANNOTATION];
+  if (owner !== undefined && owner !== key && context.dispatcher.exists(owner)) {
+    context.requeueAfter(10_000);
+    return withStatus(entry, 'AlreadyExists', `already exists, and belongs to ${owner}`);
+  }
+
+  const outcome = entry.outcome ?? jobOutcomeOf(live);
+  if (hasOutcomeFinalizer(live) && (outcome ? stored?.outcome : live.metadata.deletionTimestamp))
+    await removeOutcomeFinalizer(clusterClient.client, live);
+  if (outcome) return { ...withStatus(entry, 'Finished'), outcome, sent: entry.sent ?? (live && true) };
+  if (live?.metadata.deletionTimestamp) return withStatus(entry, 'Pending', 'it will be created again once it is gone');
+  if (live && isProven(live.metadata, copy, entry.proof)) return inSyncStatus(context, entry, live);
+  if (!stored?.sent) return { ...withStatus(entry, 'Pending'), sent: true };
+  return write(context, clusterClient, informer, withUndigestedMetadata(copy, federated, live?.metadata), live);
+}
+
+function inSyncStatus(
+  { conflictBackoff, key, hub, requeueAfter }: CopyContext,
+  entry: CopyStatus,
+  live: KubeObject,
+): CopyStatus {
+  conflictBackoff.conceded(key);
+  if (entry.status === 'Contested' && conflictBackoff.isContested(key, hub.client.clock.now())) {
+    requeueAfter(10_000);
+    return entry;
+  }
+  const isJudged = hasReadiness(refOf(live));
+  return { ...withStatus(entry, 'OK'), ready: !isJudged || readinessOf(live).state === 'ready' };
+}
+
+async function write(
+  context: CopyContext,
+  clusterClient: ClusterClient,
+  informer: Informer,
+  copy: Copy,
+  live: KubeObject | undefined,
+): Promise<CopyStatus> {
+  const { request, key, conflictBackoff, log } = context;
+  const { entry, adopts } = request;
+  const { clock } = clusterClient.client;
+  const isDrift = entry.digest === copy.digest;
+  const wait = isDrift ? conflictBackoff.waitFor(key, clock.now()) : 0;
+  if (wait > 0) {
+    context.requeueAfter(wait);
+    return entry;
+  }
+  const { namespace } = copy.object.metadata;
+  if (namespace) await ensureImplicitNamespace(context.hub, clusterClient, namespace);
+  const resource = await clusterClient.kinds.resolve(copy.object);
+  const put = await putCopy(clusterClient, resource, copy, {
+    adopts,
+    isLikelyNew: !live && entry.status !== 'AlreadyExists',
+  });
+  if ('protectedBy' in put) {
+    context.requeueAfter(30_000);
+    return withStatus(entry, 'Protected', put.protectedBy);
+  }
+  const { metadata, proof, change } = put;
+  if (metadata.annotations?.[DIGEST_ANNOTATION] !== copy.digest)
+    throw new TrueupError(`the cluster drops the annotations of a ${kindKey(resource)}`);
+  const written = { apiVersion: copy.object.apiVersion, kind: copy.object.kind, ...informer.get(metadata), metadata };
+  informer.assume(written);
+  const done = { ...entry, digest: copy.digest, proof };
+  if (!change) return inSyncStatus(context, done, written);
+
+  const { object, action, fields } = change;
+  log.write('info', isDrift ? 'drift repaired' : 'applied', {
+    object: describeRef(object),
+    action,
+    ...(isDrift && fields.length > 0 && { fields }),
+  });
+  const paths = fields.length > 0 ? fields.map(({ path }) => path) : ['the object itself'];
+  const conflict = isDrift ? conflictBackoff.repaired(key, paths, clock.now()) : undefined;
+  if (!conflict) return inSyncStatus(context, withStatus(done, 'OK'), written);
+  const managers = [...new Set(fields.flatMap(({ takenFrom = [] }) => takenFrom))].join(', ') || 'another controller';
+  log.write('warn', 'backing off from a contested field', {
+    object: describeRef(object),
+    backoff: describeDuration(conflict.pause),
+  });
+  return withStatus(done, 'Contested', `${managers} keeps changing ${listSome(conflict.fields)}`);
+}

@@ -1,0 +1,82 @@
+// Takes a copy out of a cluster that is no longer to have it.
+
+import { describeRef, TrueupError } from '../../base/errors.ts';
+import { deleteCopy, releaseCopy } from './copies.ts';
+import { isContainer } from '../../engine/desired/order.ts';
+import { isApplySetMember } from '../../engine/guards/ownership.ts';
+import { kindKey } from '../../objects/identity.ts';
+import { terminationBlockers } from '../../objects/readiness/readiness.ts';
+import { hasCopyInside, templateRefOf } from '../api/federated-object.ts';
+import {
+  SOURCE_GENERATION_ANNOTATION,
+  MANAGED_LABEL,
+  FEDERATED_OBJECT_ANNOTATION,
+  type CopyStatus,
+  type FederatedObject,
+} from '../api/types.ts';
+import { withStatus, type CopyContext } from './ensure-copy.ts';
+import { hasOutcomeFinalizer, removeOutcomeFinalizer, jobOutcomeOf } from './jobs.ts';
+
+/** What is being waited for may bring no event of the copy's own. */
+const REMOVAL_POLL_INTERVAL = 2000;
+
+/** Undefined once there is nothing left to remember. The server is asked, since a cache could miss a copy. */
+export async function removeCopy(context: CopyContext): Promise<CopyStatus | undefined> {
+  const { request, clusterClient, key, log, hub } = context;
+  const { federated, orphans } = request;
+  let { entry } = request;
+  // How a Job ended is remembered, in case the cluster is selected again.
+  const gone = (): CopyStatus | undefined =>
+    entry.outcome && !federated.metadata.deletionTimestamp
+      ? { cluster: entry.cluster, status: 'Finished', outcome: entry.outcome }
+      : undefined;
+  const pending = (message: string): CopyStatus => {
+    if (clusterClient) context.requeueAfter(REMOVAL_POLL_INTERVAL);
+    return withStatus(entry, 'PendingRemoval', message);
+  };
+  if (!entry.sent) return gone();
+  if (!clusterClient) return pending('the cluster is not ready');
+
+  const ref = templateRefOf(federated);
+  const discovery = await clusterClient.discover();
+  const [resource] = discovery.versionsOf(kindKey(ref));
+  if (!resource && discovery.isUnavailable(ref.group))
+    throw new TrueupError(`the API of ${kindKey(ref)} is unavailable`);
+  const live =
+    resource?.namespaced === Boolean(ref.namespace) ? await clusterClient.client.get(resource, ref) : undefined;
+  const isOwn =
+    live &&
+    isApplySetMember(live.metadata, clusterClient.app, live.metadata.uid) &&
+    (live.metadata.annotations?.[FEDERATED_OBJECT_ANNOTATION] ?? key) === key;
+  if (!resource || !live || !isOwn) return gone();
+
+  entry = { ...entry, outcome: entry.outcome ?? jobOutcomeOf(live) };
+  if (hasOutcomeFinalizer(live)) {
+    await removeOutcomeFinalizer(clusterClient.client, live);
+    context.requeueAfter(0);
+    return withStatus(entry, 'PendingRemoval');
+  }
+  // The guards would take our own copies for other people's objects, and keep it for good.
+  const isInside = (other: FederatedObject): boolean => hasCopyInside(other, entry.cluster, live);
+  if (!orphans && isContainer(kindKey(ref)) && context.dispatcher.keysFor(entry.cluster, isInside).length > 0)
+    return pending('it still holds other copies');
+  const result = orphans ? { keptBecause: undefined } : await deleteCopy(clusterClient, resource, live);
+  if (result === 'terminating') return pending(terminationBlockers(live));
+  if (result !== 'gone' && 'protectedBy' in result) return { ...pending(result.protectedBy), status: 'Protected' };
+  if (result === 'gone') {
+    log.write('info', 'deleted', { object: describeRef(ref) });
+    return gone();
+  }
+  await releaseCopy(clusterClient, resource, live, {
+    labels: { [MANAGED_LABEL]: null },
+    annotations: { [FEDERATED_OBJECT_ANNOTATION]: null, [SOURCE_GENERATION_ANNOTATION]: null },
+  });
+  const { keptBecause } = result;
+  log.write(keptBecause ? 'warn' : 'info', keptBecause ? 'kept' : 'orphaned', {
+    object: describeRef(ref),
+    note: keptBecause,
+  });
+  if (keptBecause)
+    hub.events.record(federated, 'Warning', 'Kept', `The copy in ${entry.cluster} is left there, since ${keptBecause}`);
+  return gone();
+}
