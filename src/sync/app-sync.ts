@@ -15,33 +15,33 @@ import { objectKey, refOf } from '../objects/identity.ts';
 import type { StatusReader } from '../objects/readiness/rules.ts';
 import type { KubeObject } from '../objects/types.ts';
 import type { Runtime } from '../runtime/runtime.ts';
-import { Members } from './members.ts';
-import { OtherRuns } from './other-runs.ts';
-import { Passes } from './passes.ts';
-import { ProtectedNamespaces } from './protected-namespaces.ts';
-import { Repairs } from './repairs.ts';
-import { Report, type MemberState } from './reporting/report.ts';
-import type { Shared, SyncOptions } from './shared.ts';
-import type { Receiver, Source } from './feeds/source.ts';
-import { Undeclared } from './undeclared.ts';
+import { LiveObjects } from './drift/live-objects.ts';
+import { ExternalRunDetector } from './drift/external-runs.ts';
+import { AppReconciler } from './app-reconciler.ts';
+import { ProtectedNamespaces } from './drift/protected-namespaces.ts';
+import { DriftController } from './drift/drift-controller.ts';
+import { SyncRecorder, type ObjectState } from './status/recorder.ts';
+import type { SyncContext, SyncOptions } from './context.ts';
+import type { SourceHandler, RenderedSource } from './source/watcher.ts';
+import { UndeclaredObjects } from './drift/undeclared-objects.ts';
 
 /** Orphans tend to come several at once. */
-const GATHERING = 200;
+const DEBOUNCE = 200;
 
-export class AppSync implements Receiver {
+export class AppSync implements SourceHandler {
   /** Resolves once the client's signal has been aborted, and everything is left tidy. */
   readonly stopped: Promise<void>;
-  readonly #shared: Shared;
+  readonly #context: SyncContext;
   readonly #driftReconciler: DriftReconciler;
-  readonly #members: Members;
-  readonly #repairs: Repairs;
-  readonly #passes: Passes;
-  readonly #undeclared: Undeclared;
-  readonly #otherRuns: OtherRuns;
+  readonly #liveObjects: LiveObjects;
+  readonly #driftController: DriftController;
+  readonly #appReconciler: AppReconciler;
+  readonly #undeclared: UndeclaredObjects;
+  readonly #externalRuns: ExternalRunDetector;
   readonly #namespaces: ProtectedNamespaces;
   /** Nothing is done before it is known whether the app is paused. */
-  readonly #hasOrders = deferred();
-  #orders: SyncRecord | undefined;
+  readonly #controlsKnown = deferred();
+  #controls: SyncRecord | undefined;
   #hasRecord = false;
   #parent: KubeObject | undefined;
   #statusReader: StatusReader | undefined;
@@ -51,8 +51,8 @@ export class AppSync implements Receiver {
     const signal = client.signal ?? new AbortController().signal;
     const name = [cluster, app.namespace, app.name].filter(Boolean).join('/');
     const mayWrite = (): boolean =>
-      !options.reportOnly && this.#orders !== undefined && this.#orders.paused === undefined;
-    const report = new Report({
+      !options.reportOnly && this.#controls !== undefined && this.#controls.paused === undefined;
+    const recorder = new SyncRecorder({
       runtime,
       client,
       app,
@@ -61,53 +61,55 @@ export class AppSync implements Receiver {
       parent: () => this.#parent,
       states: () => this.#states(),
     });
-    const shared = (this.#shared = { runtime, client, signal, app, name, options, report, mayWrite });
+    const context = (this.#context = { runtime, client, signal, app, name, options, recorder, mayWrite });
 
     const driftReconciler = (this.#driftReconciler = new DriftReconciler(client, app, {
       mayWrite,
-      onSeen: (key, object) => this.#seen(key, object),
-      onAdopted: (data) => this.#adopted(data),
-      onWarning: (warning) => report.warn(warning),
+      onSeen: (key, object) => this.#onObserved(key, object),
+      onAdopted: (data) => this.#onPlanAdopted(data),
+      onWarning: (warning) => recorder.warn(warning),
     }));
-    const members = (this.#members = new Members({
-      ...shared,
+    const liveObjects = (this.#liveObjects = new LiveObjects({
+      ...context,
       needsAllOwners: options.revertEdits ?? false,
-      onChange: (key, now) => this.#notice(key, now),
-      onListed: () => this.#repairs.noticeAll(),
+      onChange: (key, now) => this.#onObjectChange(key, now),
+      onListed: () => this.#driftController.enqueueAll(),
     }));
-    this.#undeclared = new Undeclared(app);
-    this.#otherRuns = new OtherRuns(shared, driftReconciler, (delay) => this.#passes.request(delay));
-    this.#namespaces = new ProtectedNamespaces(client, (namespace) => this.#protectionLifted(namespace));
-    this.#repairs = new Repairs(shared, {
+    this.#undeclared = new UndeclaredObjects(app);
+    this.#externalRuns = new ExternalRunDetector(context, driftReconciler, (delay) =>
+      this.#appReconciler.enqueue(delay),
+    );
+    this.#namespaces = new ProtectedNamespaces(client, (namespace) => this.#onProtectionLifted(namespace));
+    this.#driftController = new DriftController(context, {
       driftReconciler,
-      members,
-      onOutdated: () => this.#otherRuns.answer(),
+      liveObjects,
+      onOutdated: () => this.#externalRuns.requestReapply(),
       onProtectedBy: (namespace) => this.#namespaces.watch(namespace),
     });
-    this.#passes = new Passes(shared, {
+    this.#appReconciler = new AppReconciler(context, {
       driftReconciler,
-      allowedPrune: () => this.#orders?.allowedPrune,
-      isContested: (key) => this.#repairs.isContested(key),
-      onEnded: () => this.#passEnded(),
+      allowedPrune: () => this.#controls?.allowedPrune,
+      isContested: (key) => this.#driftController.isContested(key),
+      onRunEnded: () => this.#onRunEnded(),
     });
 
-    this.#watchSecret(app.parent, true, (parent) => this.#takeParent(parent));
-    this.#watchSecret(syncRecordName(app).name, false, (record) => this.#takeOrders(record));
+    this.#watchSecret(app.parent, true, (parent) => this.#onParent(parent));
+    this.#watchSecret(syncRecordName(app).name, false, (record) => this.#onSyncRecord(record));
     this.stopped = untilAborted(signal).then(() => this.#close());
   }
 
-  offer(source: Source): void {
-    void this.#hasOrders.promise.then(() => this.#passes.offer(source));
+  onSource(source: RenderedSource): void {
+    void this.#controlsKnown.promise.then(() => this.#appReconciler.setSource(source));
   }
 
-  refuse(problems: readonly Problem[], commit?: string): void {
-    this.#shared.report.refused(problems, commit);
-    void this.#hasOrders.promise.then(() => this.#passes.withdraw());
+  onError(problems: readonly Problem[], commit?: string): void {
+    this.#context.recorder.refused(problems, commit);
+    void this.#controlsKnown.promise.then(() => this.#appReconciler.clearSource());
   }
 
   /** For while the source is held back. */
-  keepStored(): void {
-    void this.#hasOrders.promise.then(() => this.#passes.fallBack());
+  fallBackToHistory(): void {
+    void this.#controlsKnown.promise.then(() => this.#appReconciler.fallBackToHistory());
   }
 
   /** A line for each thing that is not applied, or not ready. */
@@ -115,12 +117,12 @@ export class AppSync implements Receiver {
     const objects = this.#states().flatMap(({ object, state, message }) =>
       state === 'ready' ? [] : [describeRef(object), state, message].filter(Boolean).join(': '),
     );
-    const reasons = [...this.#shared.report.obstacles(), ...objects];
-    const isStarting = this.#driftReconciler.desired.size === 0 || this.#passes.isBusy;
+    const reasons = [...this.#context.recorder.unready(), ...objects];
+    const isStarting = this.#driftReconciler.desired.size === 0 || this.#appReconciler.isBusy;
     return reasons.length === 0 && isStarting ? ['the source has yet to be applied'] : reasons;
   }
 
-  #states(): MemberState[] {
+  #states(): ObjectState[] {
     return [...this.#driftReconciler.desired.values()].map((desired) => ({
       object: desired.ref,
       ...this.#stateOf(desired),
@@ -128,20 +130,20 @@ export class AppSync implements Receiver {
   }
 
   #stateOf({ key, ref, resource }: DesiredObject): { state: string; message?: string } {
-    const trouble = this.#shared.report.troubleOf(key);
-    if (trouble && trouble.state !== 'protected') return trouble;
-    const live = this.#members.get(ref);
+    const condition = this.#context.recorder.conditionOf(key);
+    if (condition && condition.state !== 'protected') return condition;
+    const live = this.#liveObjects.get(ref);
     const isSound = this.#driftReconciler.isSound(key, live?.metadata);
     if (this.#driftReconciler.isPending(key) && !isSound)
       return { state: 'pending', message: 'it has yet to be applied' };
     if (!resource.verbs.includes('watch')) return { state: 'ready' };
-    if (!this.#members.isKnown(ref)) return { state: 'pending', message: 'its kind has yet to be listed' };
-    if (!trouble && !isSound) return { state: live ? 'drifted' : 'missing' };
-    return this.#members.readinessOf(ref) ?? { state: 'ready' };
+    if (!this.#liveObjects.hasSynced(ref)) return { state: 'pending', message: 'its kind has yet to be listed' };
+    if (!condition && !isSound) return { state: live ? 'drifted' : 'missing' };
+    return this.#liveObjects.readinessOf(ref) ?? { state: 'ready' };
   }
 
   #watchSecret(name: string, metadataOnly: boolean, onNews: (secret: KubeObject | undefined) => void): void {
-    const { runtime, client, app } = this.#shared;
+    const { runtime, client, app } = this.#context;
     const { namespace } = app;
     const informer = runtime.watch(client, SECRETS, {
       namespace,
@@ -151,88 +153,89 @@ export class AppSync implements Receiver {
     informer.subscribe({ changed: onNews, listed: () => onNews(informer.get({ namespace, name })) });
   }
 
-  #takeParent(parent: KubeObject | undefined): void {
-    const { client, app, report, options } = this.#shared;
+  #onParent(parent: KubeObject | undefined): void {
+    const { client, app, recorder, options } = this.#context;
     const isNew = parent !== undefined && parent.metadata.uid !== this.#parent?.metadata.uid;
     this.#parent = parent;
-    this.#otherRuns.notice(parent?.metadata);
+    this.#externalRuns.observe(parent?.metadata);
     // A pause that outlived its record is written down again with the app, where `status` and `resume` find it.
-    const paused = this.#hasRecord ? undefined : this.#orders?.paused;
+    const paused = this.#hasRecord ? undefined : this.#controls?.paused;
     if (isNew && paused !== undefined && !options.reportOnly)
-      writeSyncControl(client, app, 'paused', paused).catch((error: unknown) => report.passFailed(problemsOf(error)));
+      writeSyncControl(client, app, 'paused', paused).catch((error: unknown) => recorder.runFailed(problemsOf(error)));
   }
 
-  #takeOrders(secret: KubeObject | undefined): void {
-    const { report, options } = this.#shared;
-    const before = this.#orders;
+  #onSyncRecord(secret: KubeObject | undefined): void {
+    const { recorder, options } = this.#context;
+    const before = this.#controls;
     this.#hasRecord = secret !== undefined;
     try {
       // Deleting a paused app removes the record. That must not bring the app back.
-      this.#orders = secret ? openSyncRecord(secret) : { status: undefined, paused: before?.paused };
+      this.#controls = secret ? openSyncRecord(secret) : { status: undefined, paused: before?.paused };
     } catch (error) {
-      this.#orders = undefined;
-      void this.#passes.interrupt();
-      return report.lockedOut(problemsOf(error));
+      this.#controls = undefined;
+      void this.#appReconciler.interrupt();
+      return recorder.lockedOut(problemsOf(error));
     }
-    const { paused, allowedPrune } = this.#orders;
-    report.recordSeen(this.#orders, secret !== undefined);
-    this.#hasOrders.resolve();
-    if (allowedPrune !== undefined && allowedPrune !== before?.allowedPrune) this.#passes.request();
+    const { paused, allowedPrune } = this.#controls;
+    recorder.recordSeen(this.#controls, secret !== undefined);
+    this.#controlsKnown.resolve();
+    if (allowedPrune !== undefined && allowedPrune !== before?.allowedPrune) this.#appReconciler.enqueue();
     if ((paused === undefined) === (before?.paused === undefined) || options.reportOnly) return;
     if (paused === undefined) {
-      report.setPaused(undefined);
-      return this.#passes.request();
+      recorder.setPaused(undefined);
+      return this.#appReconciler.enqueue();
     }
     // `trueup pause` waits to hear this, so it is said only once nothing is being written.
-    void Promise.all([this.#passes.interrupt(), this.#driftReconciler.untilQuiet()]).then(() =>
-      report.setPaused(this.#orders?.paused),
+    void Promise.all([this.#appReconciler.interrupt(), this.#driftReconciler.untilQuiet()]).then(() =>
+      recorder.setPaused(this.#controls?.paused),
     );
   }
 
-  #adopted(data: PlanData): void {
-    const { report, mayWrite } = this.#shared;
+  #onPlanAdopted(data: PlanData): void {
+    const { recorder, mayWrite } = this.#context;
     this.#statusReader = data.request.statusReader;
     this.#undeclared.planned(data);
     for (const { ref, reason } of data.removals) if (reason === BY_NAMESPACE) this.#namespaces.watch(ref.namespace);
-    report.retain((key) => data.steps.has(key));
-    this.#cover();
-    this.#repairs.reconsider();
+    recorder.retain((key) => data.steps.has(key));
+    this.#updateWatches();
+    this.#driftController.invalidate();
     if (mayWrite()) return;
     for (const [key, { action, live }] of data.steps)
-      if (action !== 'unchanged') this.#repairs.markLooked(key, contentVersionOf(live?.metadata));
+      if (action !== 'unchanged') this.#driftController.markReconciled(key, contentVersionOf(live?.metadata));
   }
 
-  #cover(): void {
+  #updateWatches(): void {
     const served = [...this.#driftReconciler.desired.values()].filter((desired) => desired.served);
-    if (this.#statusReader) this.#members.cover([...served, ...this.#undeclared.kept.values()], this.#statusReader);
+    if (this.#statusReader)
+      this.#liveObjects.watchOnly([...served, ...this.#undeclared.kept.values()], this.#statusReader);
   }
 
-  #seen(key: string, object: KubeObject): void {
-    if (!this.#members.isWatched(refOf(object))) this.#cover();
-    this.#members.absorb(object);
-    this.#repairs.notice(key);
+  #onObserved(key: string, object: KubeObject): void {
+    if (!this.#liveObjects.isWatched(refOf(object))) this.#updateWatches();
+    this.#liveObjects.assume(object);
+    this.#driftController.enqueue(key);
   }
 
-  #notice(key: string, now: KubeObject | undefined): void {
-    if (this.#driftReconciler.desired.has(key)) this.#repairs.notice(key);
-    else if (this.#undeclared.needsPlan(key, now?.metadata)) this.#passes.request(GATHERING);
+  #onObjectChange(key: string, now: KubeObject | undefined): void {
+    if (this.#driftReconciler.desired.has(key)) this.#driftController.enqueue(key);
+    else if (this.#undeclared.needsPlan(key, now?.metadata)) this.#appReconciler.enqueue(DEBOUNCE);
   }
 
-  #protectionLifted(namespace: string): void {
-    this.#repairs.reconsider(({ ref }) => ref.namespace === namespace);
+  #onProtectionLifted(namespace: string): void {
+    this.#driftController.invalidate(({ ref }) => ref.namespace === namespace);
     if ([...this.#undeclared.kept.values()].some(({ ref }) => ref.namespace === namespace))
-      this.#passes.request(GATHERING);
+      this.#appReconciler.enqueue(DEBOUNCE);
   }
 
-  #passEnded(): void {
-    this.#members.nudge();
-    this.#repairs.noticeAll();
-    this.#otherRuns.notice(this.#parent?.metadata);
-    for (const object of this.#members.all()) this.#notice(objectKey(object), object);
+  #onRunEnded(): void {
+    this.#liveObjects.retryNow();
+    this.#driftController.enqueueAll();
+    this.#externalRuns.observe(this.#parent?.metadata);
+    for (const object of this.#liveObjects.list()) this.#onObjectChange(objectKey(object), object);
   }
 
   async #close(): Promise<void> {
-    await Promise.all([this.#passes.untilIdle(), this.#repairs.untilIdle()]);
-    await Promise.all([this.#driftReconciler.untilClosed(), this.#shared.report.close()]);
+    await Promise.all([this.#appReconciler.untilIdle(), this.#driftController.untilIdle()]);
+    await Promise.all([this.#driftReconciler.untilClosed(), this.#context.recorder.close()]);
   }
 }

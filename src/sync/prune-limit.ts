@@ -7,11 +7,11 @@ import type { HeldPrune } from '../engine/record/sync-status.ts';
 
 export type MaxPrune = { readonly count: number } | { readonly percent: number };
 
-const LEAST_BY_DEFAULT = 10;
+const DEFAULT_MINIMUM = 10;
 const OBJECTS_NAMED = 100;
 
 export function pruneLimit(maxPrune: MaxPrune | undefined, appSize: number): number {
-  if (!maxPrune) return Math.max(Math.floor(appSize / 2), LEAST_BY_DEFAULT);
+  if (!maxPrune) return Math.max(Math.floor(appSize / 2), DEFAULT_MINIMUM);
   return 'count' in maxPrune ? maxPrune.count : Math.floor((appSize * maxPrune.percent) / 100);
 }
 
@@ -21,14 +21,14 @@ export function excessPrune(
   maxPrune: MaxPrune | undefined,
   earlier: HeldPrune | undefined,
 ): HeldPrune | undefined {
-  const doomed = removals.filter(({ action }) => action === 'delete');
+  const deletions = removals.filter(({ action }) => action === 'delete');
   const staying = [...steps.values()].filter(({ action }) => action !== 'create' && action !== 'adopt');
   const appSize = Math.min(staying.length + removals.length + unselected.size, earlier?.appSize ?? Infinity);
-  if (doomed.length <= pruneLimit(maxPrune, appSize)) return undefined;
+  if (deletions.length <= pruneLimit(maxPrune, appSize)) return undefined;
   return {
-    id: hash('sha256', doomed.map(({ key, metadata }) => `${key} ${metadata.uid}`).join('\n'), 'hex').slice(0, 16),
-    count: doomed.length,
-    objects: doomed.slice(0, OBJECTS_NAMED).map(({ ref }) => ref),
+    id: hash('sha256', deletions.map(({ key, metadata }) => `${key} ${metadata.uid}`).join('\n'), 'hex').slice(0, 16),
+    count: deletions.length,
+    objects: deletions.slice(0, OBJECTS_NAMED).map(({ ref }) => ref),
     appSize,
   };
 }

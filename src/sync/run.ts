@@ -10,10 +10,10 @@ import type { Client } from '../kube/client.ts';
 import { stringAt } from '../objects/data/values.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import { runWithLeaderElection, type Service } from '../runtime/service.ts';
-import type { Feed, Receiver, Source } from './feeds/source.ts';
+import type { SourceWatcher, SourceHandler, RenderedSource } from './source/watcher.ts';
 
 /** Whatever keeps the app in step for one term. It stops with the client that it was started with. */
-export type Syncing = Receiver & Service;
+export type Syncing = SourceHandler & Service;
 
 export interface SyncProcess {
   readonly runtime: Runtime;
@@ -22,48 +22,55 @@ export interface SyncProcess {
   readonly app: App;
   /** The cluster's name, in a fleet. */
   readonly cluster?: string;
-  readonly feed: Feed;
+  readonly watchSource: SourceWatcher;
   readonly start: (client: Client) => Syncing;
   readonly leaderElect: boolean;
   readonly createNamespace: boolean;
 }
 
 export function runSync(sync: SyncProcess): Service {
-  const { runtime, client, app, cluster, feed } = sync;
+  const { runtime, client, app, cluster, watchSource } = sync;
   const lease = { ...syncRecordName(app), labels: { [RECORD_OF_LABEL]: app.id } };
   const election = sync.leaderElect
-    ? { lease, cluster, prepare: (error: unknown) => prepareHome(sync, error) }
+    ? { lease, cluster, prepare: (error: unknown) => ensureAppNamespace(sync, error) }
     : undefined;
   return runWithLeaderElection(runtime, client, election, (leading) => {
     const syncing = sync.start(leading);
     // The term is over only once the sync has left everything tidy.
-    const feeding = scoped(leading.signal, (signal) => feed(syncing, signal)).catch(
+    const watching = scoped(leading.signal, (signal) => watchSource(syncing, signal)).catch(
       (error: unknown) => leading.signal?.aborted || Promise.reject(error),
     );
-    return { unready: () => syncing.unready(), stopped: Promise.all([feeding, syncing.stopped]).then(() => {}) };
+    return { unready: () => syncing.unready(), stopped: Promise.all([watching, syncing.stopped]).then(() => {}) };
   });
 }
 
 /** The Lease needs the app's namespace, which the app may be about to bring. */
-async function prepareHome({ client, app, feed, createNamespace }: SyncProcess, error: unknown): Promise<void> {
+async function ensureAppNamespace(
+  { client, app, watchSource, createNamespace }: SyncProcess,
+  error: unknown,
+): Promise<void> {
   if (!hasStatus(error, 404)) throw error;
-  const isHome = (object: object): boolean =>
+  const isAppNamespace = (object: object): boolean =>
     stringAt(object, 'kind') === 'Namespace' && stringAt(object, 'metadata.name') === app.namespace;
-  if (createNamespace || (await firstOf(feed, client.signal)).objects.some(isHome)) return ensureNamespace(client, app);
+  if (createNamespace || (await loadOnce(watchSource, client.signal)).objects.some(isAppNamespace))
+    return ensureNamespace(client, app);
   throw new TrueupError(
     `the namespace "${app.namespace}" does not exist; pass --create-namespace, or add the Namespace to the app`,
   );
 }
 
 /** Loads the source once. */
-export async function firstOf(feed: Feed, signal: AbortSignal | undefined): Promise<Source> {
-  const first = deferred<Source | TrueupError>();
-  let feeding: Promise<void> | undefined;
+export async function loadOnce(watchSource: SourceWatcher, signal: AbortSignal | undefined): Promise<RenderedSource> {
+  const first = deferred<RenderedSource | TrueupError>();
+  let watching: Promise<void> | undefined;
   const outcome = await scoped(signal, (stop) => {
-    feeding = feed({ offer: first.resolve, refuse: (problems) => first.resolve(new TrueupError(problems)) }, stop);
-    return Promise.race([first.promise, feeding]);
+    watching = watchSource(
+      { onSource: first.resolve, onError: (problems) => first.resolve(new TrueupError(problems)) },
+      stop,
+    );
+    return Promise.race([first.promise, watching]);
   });
-  await feeding;
+  await watching;
   signal?.throwIfAborted();
   if (!outcome || outcome instanceof TrueupError) throw outcome;
   return outcome;

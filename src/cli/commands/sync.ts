@@ -5,8 +5,8 @@ import { checkProtectable } from '../../engine/guards/protection.ts';
 import { discover } from '../../kube/discovery.ts';
 import { hasPassword } from '../../sources/git.ts';
 import { AppSync } from '../../sync/app-sync.ts';
-import { firstOf, runSync } from '../../sync/run.ts';
-import type { SyncOptions } from '../../sync/shared.ts';
+import { loadOnce, runSync } from '../../sync/run.ts';
+import type { SyncOptions } from '../../sync/context.ts';
 import { runService, type ServiceFlags } from '../running/service.ts';
 import type { Session } from '../session.ts';
 import { openSyncSource, type SyncSourceFlags } from '../subjects/sync-source.ts';
@@ -42,7 +42,7 @@ export async function syncCommand(session: Session, flags: Flags): Promise<0> {
         signal: session.signal,
       });
     }
-    const { cluster, app, feed } = await openSyncSubject(session, source, flags);
+    const { cluster, app, watchSource } = await openSyncSubject(session, source, flags);
     const { context, server } = cluster;
     runtime.log.write('info', 'starting', {
       app: app.name,
@@ -56,7 +56,7 @@ export async function syncCommand(session: Session, flags: Flags): Promise<0> {
       runtime,
       client: cluster.client.with({ signal: session.signal }),
       app,
-      feed,
+      watchSource,
       start: (client) => new AppSync(runtime, client, app, { ...options, runsJobsOnce: flags.cluster && 'all' }),
       leaderElect,
       createNamespace: flags.createNamespace ?? false,
@@ -99,11 +99,15 @@ export async function installSyncCommand(
     });
   checkProtectable(flags.protectable);
   const warn = (warning: Problem): void => session.warn(warning);
-  const { cluster, app, feed } = await openSyncSubject(session, await openSyncSource(session, flags, warn), flags);
+  const { cluster, app, watchSource } = await openSyncSubject(
+    session,
+    await openSyncSource(session, flags, warn),
+    flags,
+  );
   const [{ objects, readiness }, discovery, { syncManifests }] = await Promise.all([
-    firstOf(feed, session.signal),
+    loadOnce(watchSource, session.signal),
     discover(cluster.client.with({ signal: session.signal })),
-    import('../../sync/installing/install.ts'),
+    import('../../sync/install/manifests.ts'),
   ]);
   const readsGit = git !== undefined;
   if (!readsGit && readiness?.length)

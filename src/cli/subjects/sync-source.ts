@@ -9,9 +9,9 @@ import { findUpwards, isFolder, readStream } from '../../sources/files.ts';
 import { confinedTo, Repository } from '../../sources/git.ts';
 import { PROJECT_FILE } from '../../sources/project/read.ts';
 import { FileTracker } from '../../sources/file-tracker.ts';
-import { fileFeed } from '../../sync/feeds/files.ts';
-import { gitFeed, problemInRepository } from '../../sync/feeds/git.ts';
-import type { Feed, Source } from '../../sync/feeds/source.ts';
+import { fileWatcher } from '../../sync/source/files.ts';
+import { gitWatcher, problemInRepository } from '../../sync/source/git.ts';
+import type { SourceWatcher, RenderedSource } from '../../sync/source/watcher.ts';
 import type { PlanFlags } from '../definitions/flags.ts';
 import type { Session } from '../session.ts';
 import { Subject } from './subject.ts';
@@ -35,7 +35,7 @@ export interface SyncSource {
   readonly name: string;
   /** As things stood at the start, which settles the app and where it goes. */
   readonly first: Subject;
-  readonly feed: <Loaded extends Source>(load: Load<Loaded>) => Feed<Loaded>;
+  readonly watchSource: <Loaded extends RenderedSource>(load: Load<Loaded>) => SourceWatcher<Loaded>;
 }
 
 const DEFAULT_INTERVAL = 30_000;
@@ -52,7 +52,7 @@ export async function openSyncSource(
   const input = filename.includes('-') && !repository ? await readStream(session.io.stdin, '<stdin>') : undefined;
   const pace = { interval, clock: systemClock };
 
-  const feed = <Loaded extends Source>(load: Load<Loaded>): Feed<Loaded> => {
+  const watchSource = <Loaded extends RenderedSource>(load: Load<Loaded>): SourceWatcher<Loaded> => {
     const fromFiles = async (access: Access, signal: AbortSignal): Promise<Loaded> =>
       load(await localSubject(session, flags, access), { access, signal, onWarning, stdin: input && replay(input) });
     const fromCheckout = async (folder: string, signal: AbortSignal): Promise<Loaded> =>
@@ -63,14 +63,14 @@ export async function openSyncSource(
         onWarning: (warning) => onWarning(problemInRepository(warning, folder)),
       });
     return repository
-      ? gitFeed({ ...pace, repository, load: fromCheckout })
-      : fileFeed({ ...pace, timings: session.timings, load: fromFiles });
+      ? gitWatcher({ ...pace, repository, load: fromCheckout })
+      : fileWatcher({ ...pace, timings: session.timings, load: fromFiles });
   };
   const paths = [...filename, ...kustomize].join(', ') || (flags.project ?? PROJECT_FILE);
   return {
     name: repository ? [repository.name, flags.path].filter(Boolean).join(', ') : paths,
     first: await settle(session, flags, repository),
-    feed,
+    watchSource,
   };
 }
 

@@ -4,26 +4,26 @@ import { TrueupError } from '../../base/errors.ts';
 import { appNamed, type App } from '../../engine/model/app.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import type { Feed, Source } from '../../sync/feeds/source.ts';
+import type { SourceWatcher, RenderedSource } from '../../sync/source/watcher.ts';
 import type { Session } from '../session.ts';
 import type { Load, SyncSource, SyncSourceFlags } from './sync-source.ts';
 
 export interface SyncSubject {
   readonly cluster: Cluster;
   readonly app: App;
-  readonly feed: Feed;
+  readonly watchSource: SourceWatcher;
 }
 
 export async function openSyncSubject(
   session: Session,
-  { first, feed }: SyncSource,
+  { first, watchSource }: SyncSource,
   flags: SyncSourceFlags,
 ): Promise<SyncSubject> {
   if (first.isFleet || flags.cluster)
-    return (await import('../commands/fleet/sync.ts')).openOneOfFleet(session, first, feed, flags);
+    return (await import('../commands/fleet/sync.ts')).openOneOfFleet(session, first, watchSource, flags);
   const cluster = await first.connect();
   const app = appNamed(first.app, first.namespace ?? cluster.namespace);
-  const load: Load<Source> = async (subject, context) => {
+  const load: Load<RenderedSource> = async (subject, context) => {
     if (subject.isFleet)
       throw new TrueupError({
         message: `the environment ${flags.env} has clusters`,
@@ -54,5 +54,5 @@ export async function openSyncSubject(
       selection: components && { components, declaredElsewhere },
     };
   };
-  return { cluster, app, feed: feed(load) };
+  return { cluster, app, watchSource: watchSource(load) };
 }

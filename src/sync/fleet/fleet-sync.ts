@@ -5,17 +5,17 @@ import { describeDuration, systemClock } from '../../base/clock.ts';
 import { problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
 import { readApplySetParent, type ApplySetParent } from '../../engine/record/parent.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
-import type { SyncOptions } from '../shared.ts';
-import type { Feed, Receiver, Source } from '../feeds/source.ts';
+import type { SyncOptions } from '../context.ts';
+import type { SourceWatcher, SourceHandler, RenderedSource } from '../source/watcher.ts';
 import { isReached, reach, twinOf, twinProblem, type Fleet, type Member, type Reached } from '../../app/fleet.ts';
 import { soakLeft } from '../../app/rollout/soak.ts';
 import { wavesOf } from '../../app/rollout/waves.ts';
-import { SyncedMember } from './member.ts';
+import { ClusterWorker } from './cluster-worker.ts';
 
 /** The objects of every cluster together, and each one's own. One that is left out has to be reached first. */
-export interface FleetSource extends Source {
+export interface FleetSource extends RenderedSource {
   readonly fleet: Fleet;
-  readonly byCluster: ReadonlyMap<string, Source>;
+  readonly byCluster: ReadonlyMap<string, RenderedSource>;
 }
 
 export interface FleetSyncOptions {
@@ -31,9 +31,9 @@ const FIRST_CONTACT = 2000;
 
 export class FleetSync {
   readonly #options: FleetSyncOptions;
-  readonly #members = new Map<string, SyncedMember>();
+  readonly #workers = new Map<string, ClusterWorker>();
   readonly #ended: Promise<void>[] = [];
-  #feeding = new AbortController();
+  #watching = new AbortController();
   #rolling = new AbortController();
   /** The clusters that the rollout has yet to come to. */
   readonly #queued = new Set<string>();
@@ -50,23 +50,23 @@ export class FleetSync {
     const { runtime, signal } = this.#options;
     const placeOf = ({ name, context, server, namespace }: Member): string =>
       JSON.stringify([name, context, server, namespace]);
-    for (const [name, known] of this.#members) {
+    for (const [name, known] of this.#workers) {
       if (members.some((member) => placeOf(member) === placeOf(known.member))) continue;
       runtime.log.write('warn', 'cluster no longer in the project; the app is left there', { cluster: name });
       known.stop();
-      this.#members.delete(name);
+      this.#workers.delete(name);
     }
     const fresh = members
-      .filter(({ name }) => !this.#members.has(name))
+      .filter(({ name }) => !this.#workers.has(name))
       .map(
         (member) =>
-          new SyncedMember(fleet, member, { ...this.#options, onReached: (contact) => this.#admit(fleet, contact) }),
+          new ClusterWorker(fleet, member, { ...this.#options, onReached: (contact) => this.#admit(fleet, contact) }),
       );
     for (const member of fresh) {
-      this.#members.set(member.member.name, member);
+      this.#workers.set(member.member.name, member);
       this.#ended.push(member.stopped);
     }
-    const answering = async (member: SyncedMember): Promise<Reached[]> => {
+    const answering = async (member: ClusterWorker): Promise<Reached[]> => {
       await member.tried;
       const contact =
         member.contact && (fresh.includes(member) ? member.contact : await reach(fleet, member.member, signal));
@@ -74,7 +74,7 @@ export class FleetSync {
     };
     const contacts = await scoped(signal, (stop) => {
       const late = inBackground(systemClock.sleep(FIRST_CONTACT, stop).then(() => []));
-      return Promise.all([...this.#members.values()].map((member) => Promise.race([answering(member), late])));
+      return Promise.all([...this.#workers.values()].map((member) => Promise.race([answering(member), late])));
     });
     // Their labels and taints are as the project has them now.
     return contacts.flat().map((contact) => ({
@@ -90,28 +90,28 @@ export class FleetSync {
   }
 
   /** Until the signal is aborted. */
-  async run(feed: Feed<FleetSource>): Promise<void> {
+  async run(watchSource: SourceWatcher<FleetSource>): Promise<void> {
     const { signal } = this.#options;
-    const receiver: Receiver<FleetSource> = {
-      offer: (source) => this.#startRollout(source),
-      refuse: (problems, commit) => this.#members.forEach((member) => member.refuse(problems, commit)),
+    const handler: SourceHandler<FleetSource> = {
+      onSource: (source) => this.#startRollout(source),
+      onError: (problems, commit) => this.#workers.forEach((member) => member.refuse(problems, commit)),
     };
     while (!signal.aborted) {
-      this.#feeding = childController(signal);
-      await feed(receiver, this.#feeding.signal);
+      this.#watching = childController(signal);
+      await watchSource(handler, this.#watching.signal);
     }
     await Promise.all(this.#ended);
   }
 
   unready(): string[] {
-    const reasons = [...this.#members].flatMap(([name, member]) =>
+    const reasons = [...this.#workers].flatMap(([name, member]) =>
       this.#queued.has(name) ? `cluster ${name}: it waits for its wave` : this.#empty.has(name) ? [] : member.unready(),
     );
-    return this.#members.size > 0 ? reasons : ['the source has yet to be applied'];
+    return this.#workers.size > 0 ? reasons : ['the source has yet to be applied'];
   }
 
   #contacts(): Reached[] {
-    return [...this.#members.values()].flatMap(({ contact }) => contact ?? []);
+    return [...this.#workers.values()].flatMap(({ contact }) => contact ?? []);
   }
 
   #admit(fleet: Fleet, contact: Reached): Problem | undefined {
@@ -124,7 +124,7 @@ export class FleetSync {
     const { runtime, signal } = this.#options;
     this.#rolling.abort();
     const rolling = (this.#rolling = childController(signal));
-    for (const [name, member] of this.#members)
+    for (const [name, member] of this.#workers)
       if (!source.byCluster.has(name)) void inBackground(this.#reloadOnReturn(member, rolling.signal));
     this.#rollOut(source, rolling.signal).catch(
       (error: unknown) =>
@@ -133,15 +133,15 @@ export class FleetSync {
   }
 
   /** The feed starts afresh, and so renders for the cluster that it had to do without. */
-  async #reloadOnReturn(member: SyncedMember, signal: AbortSignal): Promise<void> {
+  async #reloadOnReturn(member: ClusterWorker, signal: AbortSignal): Promise<void> {
     do await systemClock.sleep(FIRST_CONTACT, signal);
     while (!(await member.isReachable(signal)));
-    this.#feeding.abort();
+    this.#watching.abort();
   }
 
   async #rollOut(source: FleetSource, signal: AbortSignal): Promise<void> {
     const { runtime, options } = this.#options;
-    const names = [...this.#members.keys()];
+    const names = [...this.#workers.keys()];
     // One that only reports writes nothing, so it has nothing to pace.
     const all = options.reportOnly ? [{ clusters: names, soak: 0, maxParallel: Infinity }] : wavesOf(source.fleet);
     const waves = all
@@ -159,7 +159,7 @@ export class FleetSync {
         commit: source.commit,
       });
       const turns = clusters.map(async (name) => {
-        const [member, own] = [this.#members.get(name), source.byCluster.get(name)];
+        const [member, own] = [this.#workers.get(name), source.byCluster.get(name)];
         const isOffered = await limit(async () => {
           signal.throwIfAborted();
           this.#queued.delete(name);
@@ -171,13 +171,13 @@ export class FleetSync {
         if (isOffered && isGate && soak > 0 && member && own) await this.#soak(member, own, soak, started, signal);
       });
       for (const name of this.#queued)
-        if (!clusters.includes(name) || clusters.length > maxParallel) this.#members.get(name)?.hold();
+        if (!clusters.includes(name) || clusters.length > maxParallel) this.#workers.get(name)?.hold();
       await Promise.all(turns);
     }
   }
 
   /** False if the cluster gets no object. Nothing is removed from it for that. */
-  async #deliver(member: SyncedMember, source: Source, signal: AbortSignal): Promise<boolean> {
+  async #deliver(member: ClusterWorker, source: RenderedSource, signal: AbortSignal): Promise<boolean> {
     const { name } = member.member;
     this.#empty.delete(name);
     if (source.objects.length > 0) member.offer(source);
@@ -196,8 +196,8 @@ export class FleetSync {
   }
 
   async #soak(
-    member: SyncedMember,
-    source: Source,
+    member: ClusterWorker,
+    source: RenderedSource,
     duration: number,
     started: number,
     signal: AbortSignal,
@@ -215,7 +215,12 @@ export class FleetSync {
   }
 
   /** Until it has been ready for so long without a break. One that is down delays nobody. */
-  async #untilSteady(member: SyncedMember, source: Source, duration: number, signal: AbortSignal): Promise<void> {
+  async #untilSteady(
+    member: ClusterWorker,
+    source: RenderedSource,
+    duration: number,
+    signal: AbortSignal,
+  ): Promise<void> {
     for (let readySince: number | undefined; ;) {
       const standing = await member.standing(source, signal);
       readySince = standing === 'ready' ? (readySince ?? systemClock.now()) : undefined;
@@ -228,7 +233,7 @@ export class FleetSync {
     }
   }
 
-  async #parentOf({ contact }: SyncedMember, signal: AbortSignal): Promise<ApplySetParent | undefined> {
+  async #parentOf({ contact }: ClusterWorker, signal: AbortSignal): Promise<ApplySetParent | undefined> {
     return (
       contact &&
       readApplySetParent(contact.cluster.client.with({ signal, retryTimeout: 1000 }), contact.app).catch(

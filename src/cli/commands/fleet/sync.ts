@@ -6,7 +6,7 @@ import { isReached, reach, reachAll, unreachableProblem, type Member, type Reach
 import { FleetSync, type FleetSource, type FleetSyncOptions } from '../../../sync/fleet/fleet-sync.ts';
 import type { Cluster } from '../../../kube/cluster.ts';
 import type { Service } from '../../../runtime/service.ts';
-import type { Source } from '../../../sync/feeds/source.ts';
+import type { RenderedSource } from '../../../sync/source/watcher.ts';
 import type { Session } from '../../session.ts';
 import type { Subject } from '../../subjects/subject.ts';
 import type { Load, SyncSource, SyncSourceFlags } from '../../subjects/sync-source.ts';
@@ -24,7 +24,7 @@ function rereading(session: Session, first: Subject, flags: SyncSourceFlags): (s
   };
 }
 
-function sourceOf(cluster: string, shares: Shares, { environment }: FleetSubject): Source {
+function sourceOf(cluster: string, shares: Shares, { environment }: FleetSubject): RenderedSource {
   return {
     objects: shares.objects.get(cluster) ?? [],
     selection: shares.selectionOf(cluster),
@@ -34,7 +34,7 @@ function sourceOf(cluster: string, shares: Shares, { environment }: FleetSubject
 
 export async function startFleetSync(
   session: Session,
-  { first, feed }: SyncSource,
+  { first, watchSource }: SyncSource,
   flags: SyncSourceFlags,
   options: FleetSyncOptions,
 ): Promise<Service> {
@@ -58,14 +58,14 @@ export async function startFleetSync(
     const byCluster = new Map(known.map(({ name }) => [name, sourceOf(name, shares, subject)]));
     return { objects: [...new Set([...shares.objects.values()].flat())], fleet: subject.fleet, byCluster };
   };
-  return { unready: () => sync.unready(), stopped: sync.run(feed(load)) };
+  return { unready: () => sync.unready(), stopped: sync.run(watchSource(load)) };
 }
 
 /** For a Pod, which has no way to the other clusters, and for the command that installs one. */
 export async function openOneOfFleet(
   session: Session,
   first: Subject,
-  feed: SyncSource['feed'],
+  watchSource: SyncSource['watchSource'],
   flags: SyncSourceFlags,
 ): Promise<SyncSubject> {
   if (flags.cluster?.length !== 1)
@@ -82,7 +82,7 @@ export async function openOneOfFleet(
   const settled = first.isFleet ? await contactOf(open(first), session.signal) : undefined;
   const cluster = settled?.cluster ?? (await first.connect());
   const app = settled?.app ?? appNamed(first.app, first.namespace ?? cluster.namespace);
-  const load: Load<Source> = async (reread, context) => {
+  const load: Load<RenderedSource> = async (reread, context) => {
     const subject = open(reread);
     const contact = await contactOf(subject, context.signal);
     if (contact.app.id !== app.id || contact.cluster.server !== cluster.server)
@@ -98,5 +98,5 @@ export async function openOneOfFleet(
       subject,
     );
   };
-  return { cluster, app, feed: feed(load) };
+  return { cluster, app, watchSource: watchSource(load) };
 }

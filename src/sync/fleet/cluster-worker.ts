@@ -8,12 +8,12 @@ import type { Client } from '../../kube/client.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 import { AppSync } from '../app-sync.ts';
 import { runSync } from '../run.ts';
-import type { SyncOptions } from '../shared.ts';
-import type { Feed, Receiver, Source } from '../feeds/source.ts';
+import type { SyncOptions } from '../context.ts';
+import type { SourceWatcher, SourceHandler, RenderedSource } from '../source/watcher.ts';
 import { isReached, reach, type Fleet, type Member, type Reached } from '../../app/fleet.ts';
 import { statusIn } from '../../app/rollout/soak.ts';
 
-export interface MemberOptions {
+export interface ClusterWorkerOptions {
   readonly runtime: Runtime;
   readonly options: SyncOptions;
   readonly leaderElect: boolean;
@@ -22,22 +22,22 @@ export interface MemberOptions {
   readonly onReached: (contact: Reached) => Problem | undefined;
 }
 
-export class SyncedMember {
+export class ClusterWorker {
   readonly member: Member;
   /** Resolves after the first attempt to reach it, whatever came of that. */
   readonly tried: Promise<void>;
   readonly stopped: Promise<void>;
   contact: Reached | undefined;
   readonly #fleet: Fleet;
-  readonly #options: MemberOptions;
+  readonly #options: ClusterWorkerOptions;
   readonly #stop: AbortController;
-  readonly #receivers = new Set<Receiver>();
-  #source: Source | undefined;
-  #refusal: Parameters<Receiver['refuse']> | undefined;
+  readonly #handlers = new Set<SourceHandler>();
+  #source: RenderedSource | undefined;
+  #refusal: Parameters<SourceHandler['onError']> | undefined;
   #obstacle: string | undefined = 'it has yet to be reached';
   #sync: AppSync | undefined;
 
-  constructor(fleet: Fleet, member: Member, options: MemberOptions) {
+  constructor(fleet: Fleet, member: Member, options: ClusterWorkerOptions) {
     const tried = deferred();
     this.member = member;
     this.#fleet = fleet;
@@ -53,19 +53,19 @@ export class SyncedMember {
     this.#stop.abort();
   }
 
-  offer(source: Source): void {
+  offer(source: RenderedSource): void {
     [this.#source, this.#refusal] = [source, undefined];
-    for (const receiver of this.#receivers) receiver.offer(source);
+    for (const handler of this.#handlers) handler.onSource(source);
   }
 
   /** Until its wave comes, it goes on with what it has, which after a restart is its latest revision. */
   hold(): void {
-    if (!this.#source) this.#sync?.keepStored();
+    if (!this.#source) this.#sync?.fallBackToHistory();
   }
 
-  refuse(...refusal: Parameters<Receiver['refuse']>): void {
+  refuse(...refusal: Parameters<SourceHandler['onError']>): void {
     this.#refusal = refusal;
-    for (const receiver of this.#receivers) receiver.refuse(...refusal);
+    for (const handler of this.#handlers) handler.onError(...refusal);
   }
 
   unready(): string[] {
@@ -79,7 +79,7 @@ export class SyncedMember {
   }
 
   /** For a wave's gate. Where another process leads, the cluster itself has to say. */
-  async standing(source: Source, signal: AbortSignal): Promise<'ready' | 'busy' | 'unreachable'> {
+  async standing(source: RenderedSource, signal: AbortSignal): Promise<'ready' | 'busy' | 'unreachable'> {
     const { contact } = this;
     if (!contact || !(await this.isReachable(signal))) return 'unreachable';
     if (this.#sync) return this.#sync.unready().length === 0 ? 'ready' : 'busy';
@@ -98,14 +98,14 @@ export class SyncedMember {
     const { runtime, options, leaderElect } = this.#options;
     const { signal } = this.#stop;
     const { cluster, app } = await this.#untilReached(onTried);
-    const feed: Feed = async (receiver, stop) => {
-      this.#receivers.add(receiver);
-      if (this.#source) receiver.offer(this.#source);
-      if (this.#refusal) receiver.refuse(...this.#refusal);
-      if (receiver === this.#sync) this.hold();
+    const watchSource: SourceWatcher = async (handler, stop) => {
+      this.#handlers.add(handler);
+      if (this.#source) handler.onSource(this.#source);
+      if (this.#refusal) handler.onError(...this.#refusal);
+      if (handler === this.#sync) this.hold();
       await untilAborted(stop);
-      this.#receivers.delete(receiver);
-      if (receiver === this.#sync) this.#sync = undefined;
+      this.#handlers.delete(handler);
+      if (handler === this.#sync) this.#sync = undefined;
     };
     const start = (client: Client): AppSync =>
       (this.#sync = new AppSync(runtime, client, app, { ...options, runsJobsOnce: 'all' }, this.member.name));
@@ -114,7 +114,7 @@ export class SyncedMember {
       client: cluster.client.with({ signal }),
       app,
       cluster: this.member.name,
-      feed,
+      watchSource,
       start,
       leaderElect,
       createNamespace: options.createNamespace ?? false,

@@ -12,8 +12,8 @@ import { isSecret } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { toYaml } from '../../objects/yaml/write.ts';
 import { manifestsFor, type Installation } from '../../runtime/install.ts';
-import { grantsRights, rightsFor } from './rights.ts';
-import type { SyncOptions } from '../shared.ts';
+import { hasRbacObjects, rulesFor } from './rbac.ts';
+import type { SyncOptions } from '../context.ts';
 
 export interface SyncInstallation {
   readonly app: App;
@@ -29,7 +29,7 @@ export interface SyncInstallation {
 }
 
 const [SOURCE_FOLDER, GIT_FOLDER] = ['/etc/trueup/source', '/etc/trueup/git'];
-const MOST_BYTES = 1000 * 1000;
+const MAX_CONFIG_MAP_BYTES = 1000 * 1000;
 
 export function syncManifests(installation: SyncInstallation): KubeObject[] {
   const { app, objects, discovery, options, flags, readsGit, gitSecret, image, warn } = installation;
@@ -45,7 +45,7 @@ export function syncManifests(installation: SyncInstallation): KubeObject[] {
   if (problems.length > 0 || objects.length === 0)
     throw new TrueupError(problems.length > 0 ? problems : 'the source holds no objects');
   const desired = [...placed.desired.values()];
-  if (grantsRights(desired))
+  if (hasRbacObjects(desired))
     warn({
       message: 'the app has roles or bindings, so whoever can change its source can grant any right through them',
     });
@@ -77,7 +77,7 @@ export function syncManifests(installation: SyncInstallation): KubeObject[] {
       namespace: app.namespace,
       image,
       args,
-      rules: rightsFor(app, desired, options),
+      rules: rulesFor(app, desired, options),
     }),
   ];
 }
@@ -104,7 +104,7 @@ function mountedSource(
 ): Mounting & { objects: KubeObject[] } {
   const rendered = render(objects as KubeObject[]);
   const text = toYaml(rendered);
-  const fits = Buffer.byteLength(text) <= MOST_BYTES;
+  const fits = Buffer.byteLength(text) <= MAX_CONFIG_MAP_BYTES;
   if (fits && !rendered.some(isSecret)) {
     return {
       objects: [{ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name, namespace }, data: { 'app.yaml': text } }],

@@ -1,20 +1,20 @@
 // The watches on an app's members: one for each kind in each namespace.
 
-import { getOrSet } from '../base/collections.ts';
-import type { App } from '../engine/model/app.ts';
-import { hasStatus } from '../kube/api-error.ts';
-import type { Client } from '../kube/client.ts';
-import type { Resource } from '../kube/resource.ts';
-import { isOurEntry } from '../objects/fields.ts';
-import { kindKey, objectKey, refOf } from '../objects/identity.ts';
-import type { StatusReader } from '../objects/readiness/rules.ts';
-import type { Readiness } from '../objects/readiness/readiness.ts';
-import type { KubeObject, ObjectRef } from '../objects/types.ts';
-import { equal } from '../objects/data/values.ts';
-import type { Informer } from '../kube/informer.ts';
-import type { Runtime } from '../runtime/runtime.ts';
+import { getOrSet } from '../../base/collections.ts';
+import type { App } from '../../engine/model/app.ts';
+import { hasStatus } from '../../kube/api-error.ts';
+import type { Client } from '../../kube/client.ts';
+import type { Resource } from '../../kube/resource.ts';
+import { isOurEntry } from '../../objects/fields.ts';
+import { kindKey, objectKey, refOf } from '../../objects/identity.ts';
+import type { StatusReader } from '../../objects/readiness/rules.ts';
+import type { Readiness } from '../../objects/readiness/readiness.ts';
+import type { KubeObject, ObjectRef } from '../../objects/types.ts';
+import { equal } from '../../objects/data/values.ts';
+import type { Informer } from '../../kube/informer.ts';
+import type { Runtime } from '../../runtime/runtime.ts';
 
-export interface MembersOptions {
+export interface LiveObjectsOptions {
   readonly runtime: Runtime;
   readonly client: Client;
   readonly app: App;
@@ -24,7 +24,7 @@ export interface MembersOptions {
   readonly onListed: () => void;
 }
 
-export interface Place {
+export interface WatchedObject {
   readonly resource: Resource;
   readonly ref: ObjectRef;
 }
@@ -34,20 +34,20 @@ const MOST_NAMESPACES = 8;
 /** Carries a readiness that cannot be worked out from the object. */
 const JUDGED = Symbol('judged');
 
-export class Members {
-  readonly #options: MembersOptions;
+export class LiveObjects {
+  readonly #options: LiveObjectsOptions;
   /** By kind and namespace, which is empty for all of them. */
   readonly #informers = new Map<string, Informer>();
   readonly #confinedKinds = new Set<string>();
   #wanted = new Map<string, { resource: Resource; namespaces: Set<string> }>();
   #statusReader: StatusReader | undefined;
 
-  constructor(options: MembersOptions) {
+  constructor(options: LiveObjectsOptions) {
     this.#options = options;
   }
 
   /** Starts and stops watches so that exactly these places are covered. */
-  cover(places: Iterable<Place>, statusReader: StatusReader): void {
+  watchOnly(places: Iterable<WatchedObject>, statusReader: StatusReader): void {
     if (!equal(statusReader.rules, this.#statusReader?.rules))
       for (const key of this.#informers.keys()) this.#stop(key);
     this.#statusReader = statusReader;
@@ -66,7 +66,7 @@ export class Members {
   }
 
   /** Whether `get` can be believed when it finds nothing. */
-  isKnown(ref: ObjectRef): boolean {
+  hasSynced(ref: ObjectRef): boolean {
     return this.#informerFor(ref)?.hasSynced ?? false;
   }
 
@@ -79,12 +79,12 @@ export class Members {
     return this.get(ref)?.readiness as Readiness | undefined;
   }
 
-  *all(): Iterable<KubeObject> {
+  *list(): Iterable<KubeObject> {
     for (const informer of this.#informers.values()) yield* informer.values();
   }
 
   /** The object's readiness is not known until the watch brings all of it. */
-  absorb(object: KubeObject): void {
+  assume(object: KubeObject): void {
     const ref = refOf(object);
     const readiness = this.#statusReader?.covers(ref)
       ? { state: 'progressing', message: 'it has just been written' }
@@ -93,7 +93,7 @@ export class Members {
   }
 
   /** For when a CRD has been written, and so a kind may have come back. */
-  nudge(): void {
+  retryNow(): void {
     for (const informer of this.#informers.values()) informer.nudge();
   }
 

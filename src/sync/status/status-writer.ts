@@ -7,15 +7,15 @@ import type { Client } from '../../kube/client.ts';
 import type { Log } from '../../runtime/log.ts';
 import { WorkQueue } from '../../runtime/work-queue.ts';
 
-const GATHERING = 100;
+const DEBOUNCE = 100;
 
 /** Keeps a sync's status in the cluster, for `trueup status`. It writes only when that has changed. */
-export class Publisher {
+export class StatusWriter {
   readonly #client: Client;
   readonly #app: App;
   readonly #status: () => SyncStatus | undefined;
   readonly #queue: WorkQueue;
-  #published: string | undefined;
+  #written: string | undefined;
 
   /** `status` gives undefined while nothing may be written. */
   constructor(client: Client, app: App, log: Log, status: () => SyncStatus | undefined) {
@@ -28,33 +28,33 @@ export class Publisher {
       signal: client.signal ?? new AbortController().signal,
       firstBackoff: 500,
       longestBackoff: 30_000,
-      handle: () => this.now(),
+      handle: () => this.write(),
       // 404: the app's namespace is yet to be made.
       onError: (_, error) =>
         hasStatus(error, 404) || log.write('warn', 'cannot publish the status', { error: messageOf(error) }),
     });
   }
 
-  soon(): void {
-    this.#queue.addAfter('', GATHERING);
+  schedule(): void {
+    this.#queue.addAfter('', DEBOUNCE);
   }
 
-  async now(client = this.#client, status = this.#status()): Promise<void> {
+  async write(client = this.#client, status = this.#status()): Promise<void> {
     const text = JSON.stringify(status);
-    if (!status || text === this.#published) return;
+    if (!status || text === this.#written) return;
     await writeSyncStatus(client, this.#app, status);
-    this.#published = text;
+    this.#written = text;
   }
 
   /** The record has been lost. */
   forget(): void {
-    this.#published = undefined;
+    this.#written = undefined;
   }
 
   async close(): Promise<void> {
     await this.#queue.untilIdle();
     const status = this.#status();
-    await this.now(
+    await this.write(
       this.#client.detached().with({ signal: AbortSignal.timeout(2000) }),
       status && { ...status, state: 'stopped' },
     ).catch(() => {});

@@ -1,8 +1,8 @@
-import { isMarkedProtected } from '../engine/guards/protection.ts';
-import type { Client } from '../kube/client.ts';
-import { fieldIs, NAMESPACES } from '../kube/resource.ts';
-import type { KubeObject } from '../objects/types.ts';
-import { Informer } from '../kube/informer.ts';
+import { isMarkedProtected } from '../../engine/guards/protection.ts';
+import type { Client } from '../../kube/client.ts';
+import { fieldIs, NAMESPACES } from '../../kube/resource.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { Informer } from '../../kube/informer.ts';
 
 /** Watches a Namespace while something in it waits for its protection to be lifted. */
 export class ProtectedNamespaces {

@@ -3,9 +3,9 @@ import type { Clock } from '../../base/clock.ts';
 import { problemsOf, type Problem } from '../../base/errors.ts';
 import { originOf, setOrigin } from '../../objects/origin.ts';
 import type { Checkout, Repository } from '../../sources/git.ts';
-import type { Feed, Receiver, Source } from './source.ts';
+import type { SourceWatcher, SourceHandler, RenderedSource } from './watcher.ts';
 
-export interface GitFeedOptions<Loaded> {
+export interface GitWatcherOptions<Loaded> {
   readonly repository: Repository;
   readonly interval: number;
   readonly clock: Clock;
@@ -13,25 +13,25 @@ export interface GitFeedOptions<Loaded> {
 }
 
 /** Loads each commit once. One that fails is tried again at each poll, since the fault may not be its own. */
-export function gitFeed<Loaded extends Source>({
+export function gitWatcher<Loaded extends RenderedSource>({
   repository,
   interval,
   clock,
   load,
-}: GitFeedOptions<Loaded>): Feed<Loaded> {
-  return async (receiver, signal) => {
+}: GitWatcherOptions<Loaded>): SourceWatcher<Loaded> {
+  return async (handler, signal) => {
     let loaded: string | undefined;
     while (!signal.aborted) {
       try {
         const tip = await repository.tip(signal);
         if (tip !== loaded) {
           const isLoaded = await repository.withCheckout(signal, (checkout) =>
-            deliver(checkout, load, receiver, signal),
+            deliver(checkout, load, handler, signal),
           );
           loaded = isLoaded ? tip : undefined;
         }
       } catch (error) {
-        if (!signal.aborted) receiver.refuse(problemsOf(error));
+        if (!signal.aborted) handler.onError(problemsOf(error));
         loaded = undefined;
       }
       await clock.sleep(interval, signal).catch(() => {});
@@ -39,10 +39,10 @@ export function gitFeed<Loaded extends Source>({
   };
 }
 
-async function deliver<Loaded extends Source>(
+async function deliver<Loaded extends RenderedSource>(
   checkout: Checkout,
-  load: GitFeedOptions<Loaded>['load'],
-  receiver: Receiver<Loaded>,
+  load: GitWatcherOptions<Loaded>['load'],
+  handler: SourceHandler<Loaded>,
   signal: AbortSignal,
 ): Promise<boolean> {
   const { commit, folder, barred } = checkout;
@@ -52,14 +52,14 @@ async function deliver<Loaded extends Source>(
       const origin = originOf(object);
       if (origin) setOrigin(object, { ...origin, file: inRepository(origin.file, folder) });
     }
-    receiver.offer({ ...source, commit });
+    handler.onSource({ ...source, commit });
     return true;
   } catch (error) {
     signal.throwIfAborted();
     const problems = problemsOf(error).map((problem) => problemInRepository(problem, folder));
     const isMentioned = ({ file = '' }: Problem): boolean =>
       JSON.stringify(problems).includes(file.split('/').at(-1) ?? '');
-    receiver.refuse([...problems, ...barred.filter(isMentioned)], commit);
+    handler.onError([...problems, ...barred.filter(isMentioned)], commit);
     return false;
   }
 }

@@ -6,7 +6,7 @@ import type { Client } from '../kube/client.ts';
 
 import type { Runtime } from '../runtime/runtime.ts';
 import type { MaxPrune } from './prune-limit.ts';
-import type { Report } from './reporting/report.ts';
+import type { SyncRecorder } from './status/recorder.ts';
 
 export interface SyncOptions
   extends
@@ -23,7 +23,7 @@ export interface SyncOptions
 }
 
 /** What the parts of one app's sync in one cluster have in common. */
-export interface Shared {
+export interface SyncContext {
   readonly runtime: Runtime;
   readonly client: Client;
   readonly signal: AbortSignal;
@@ -31,7 +31,7 @@ export interface Shared {
   /** For metrics. */
   readonly name: string;
   readonly options: SyncOptions;
-  readonly report: Report;
+  readonly recorder: SyncRecorder;
   /** False while it is paused, or only reports. */
   readonly mayWrite: () => boolean;
 }

@@ -2,7 +2,7 @@
 
 import { plural } from '../../base/collections.ts';
 import { describeRef, TrueupError } from '../../base/errors.ts';
-import { allowPrune, heldPruneOf, pause, resume, type Answer } from '../../sync/orders.ts';
+import { allowPrune, heldPruneOf, pause, resume, type Acknowledgement } from '../../sync/controls.ts';
 import { ask } from '../terminal/confirm.ts';
 import { inClusters, type ClusterTask } from '../running/each-cluster.ts';
 import type { SubjectFlags } from '../definitions/flags.ts';
@@ -59,7 +59,7 @@ export function allowPruneCommand(session: Session, flags: SubjectFlags & { yes?
 function told(
   session: Session,
   cluster: string | undefined,
-  answer: Answer,
+  answer: Acknowledgement,
   lines: Line[],
   json: object = {},
 ): Awaited<ReturnType<ClusterTask>> {

@@ -8,23 +8,23 @@ import type { Client } from '../kube/client.ts';
 import { SECRETS } from '../kube/resource.ts';
 
 /** `unheard`: no sync has answered, so none may be running. The order holds for any that starts. */
-export type Answer = 'obeyed' | 'unheard';
+export type Acknowledgement = 'obeyed' | 'unheard';
 
-const ANSWER_PATIENCE = 5000;
+const ACKNOWLEDGEMENT_TIMEOUT = 5000;
 
-export async function pause(client: Client, app: App, reason: string | undefined): Promise<Answer> {
+export async function pause(client: Client, app: App, reason: string | undefined): Promise<Acknowledgement> {
   const record = await recordOf(client, app);
   const since = timestampOf(client.clock.now());
   if (record?.paused === undefined || reason)
     await writeSyncControl(client, app, 'paused', reason ? `${since}: ${reason}` : since);
-  return answerTo(client, app, ({ status }) => status?.state === 'paused');
+  return acknowledgement(client, app, ({ status }) => status?.state === 'paused');
 }
 
 /** Undefined if it was not paused. */
-export async function resume(client: Client, app: App): Promise<Answer | undefined> {
+export async function resume(client: Client, app: App): Promise<Acknowledgement | undefined> {
   if ((await recordOf(client, app))?.paused === undefined) return undefined;
   await writeSyncControl(client, app, 'paused', null);
-  return answerTo(client, app, ({ status }) => status?.state === 'running');
+  return acknowledgement(client, app, ({ status }) => status?.state === 'running');
 }
 
 export async function heldPruneOf(client: Client, app: App): Promise<HeldPrune | undefined> {
@@ -32,9 +32,9 @@ export async function heldPruneOf(client: Client, app: App): Promise<HeldPrune |
 }
 
 /** It covers those very objects: if the set changes, the prune is held again. */
-export async function allowPrune(client: Client, app: App, { id }: HeldPrune): Promise<Answer> {
+export async function allowPrune(client: Client, app: App, { id }: HeldPrune): Promise<Acknowledgement> {
   await writeSyncControl(client, app, 'allowedPrune', id);
-  return answerTo(client, app, ({ status }) => status?.heldPrune?.id !== id);
+  return acknowledgement(client, app, ({ status }) => status?.heldPrune?.id !== id);
 }
 
 /** A misspelt name must not look like a pause. */
@@ -45,9 +45,13 @@ async function recordOf(client: Client, app: App): Promise<SyncRecord | undefine
   throw appNotFound(app);
 }
 
-async function answerTo(client: Client, app: App, isObeyed: (record: SyncRecord) => boolean): Promise<Answer> {
+async function acknowledgement(
+  client: Client,
+  app: App,
+  isObeyed: (record: SyncRecord) => boolean,
+): Promise<Acknowledgement> {
   const { clock, signal } = client;
-  for (const end = clock.now() + ANSWER_PATIENCE; clock.now() < end; await clock.sleep(100, signal)) {
+  for (const end = clock.now() + ACKNOWLEDGEMENT_TIMEOUT; clock.now() < end; await clock.sleep(100, signal)) {
     const record = await readSyncRecord(client, app);
     if (!record?.status || record.status.state === 'stopped') break;
     if (isObeyed(record)) return 'obeyed';

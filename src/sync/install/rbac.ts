@@ -9,7 +9,7 @@ import { isBuiltInGroup } from '../../objects/identity.ts';
 import { podTemplatePath } from '../../objects/pods.ts';
 import { stringAt } from '../../objects/data/values.ts';
 import { leaseRules, READ, type PolicyRule } from '../../runtime/install.ts';
-import type { SyncOptions } from '../shared.ts';
+import type { SyncOptions } from '../context.ts';
 
 const WRITE = ['create', 'delete', 'patch'];
 const RBAC = 'rbac.authorization.k8s.io';
@@ -24,7 +24,7 @@ const OWNABLE_DATA = [
 
 type Needs = Pick<SyncOptions, 'reportOnly' | 'wait' | 'rollbackOnFailure' | 'replace'>;
 
-export function rightsFor(app: App, desired: readonly DesiredObject[], needs: Needs): PolicyRule[] {
+export function rulesFor(app: App, desired: readonly DesiredObject[], needs: Needs): PolicyRule[] {
   const namespaces = sortedUnique(
     [app.namespace],
     desired.flatMap(({ ref }) => ref.namespace || []),
@@ -40,14 +40,14 @@ export function rightsFor(app: App, desired: readonly DesiredObject[], needs: Ne
     ...(needs.reportOnly ? [] : [{ resource: EVENTS, namespace, verbs: ['create', 'patch'] }]),
   ];
   return [
-    ...ownRights(app, needs),
+    ...recordRules(app, needs),
     ...namespaces.flatMap(inEachNamespace),
-    ...desired.flatMap((item) => memberRights(item, needs, waits)),
+    ...desired.flatMap((item) => objectRules(item, needs, waits)),
   ];
 }
 
 /** A revision's Secrets are numbered, so these rights cannot be narrowed by name. */
-function ownRights(app: App, { reportOnly }: Needs): PolicyRule[] {
+function recordRules(app: App, { reportOnly }: Needs): PolicyRule[] {
   const { namespace } = app;
   if (reportOnly) return [{ resource: SECRETS, namespace, verbs: READ }];
   return [
@@ -57,12 +57,12 @@ function ownRights(app: App, { reportOnly }: Needs): PolicyRule[] {
   ];
 }
 
-function memberRights(item: DesiredObject, { replace }: Needs, waits: boolean): PolicyRule[] {
+function objectRules(item: DesiredObject, { replace }: Needs, waits: boolean): PolicyRule[] {
   const { resource, kind, object } = item;
   const { namespace, name } = item.ref;
   const isWorkload = podTemplatePath(kind) !== undefined;
   // Inside its namespaces an app may grow. Across the cluster, it gets the objects that it has and no others.
-  const rights: PolicyRule[] = namespace
+  const rules: PolicyRule[] = namespace
     ? [{ resource, namespace, verbs: [...READ, ...WRITE] }]
     : [
         { resource, namespace, verbs: ['list', 'watch', ...(replace ? ['create'] : [])] },
@@ -70,23 +70,23 @@ function memberRights(item: DesiredObject, { replace }: Needs, waits: boolean): 
         ...OWNABLE_DATA.map((data) => ({ resource: data, namespace, verbs: ['list'] })),
       ];
   if (namespace && (isWorkload || !isBuiltInGroup(resource.group)))
-    rights.push({ resource: AUTOSCALERS, namespace, verbs: ['list'] });
+    rules.push({ resource: AUTOSCALERS, namespace, verbs: ['list'] });
   if (waits && isWorkload)
-    rights.push(
+    rules.push(
       ...[PODS, REPLICA_SETS, EVENTS].map((seen) => ({ resource: seen, namespace, verbs: ['list', 'watch'] })),
     );
-  if (resource.group !== RBAC) return rights;
+  if (resource.group !== RBAC) return rules;
 
   // Kubernetes lets nobody grant a right that they lack, without one of these.
   const role = { group: RBAC, plural: stringAt(object, 'roleRef.kind') === 'Role' ? 'roles' : 'clusterroles' };
   return [
-    ...rights,
+    ...rules,
     kind.includes('Binding')
       ? { resource: role, namespace, verbs: ['bind'], name: stringAt(object, 'roleRef.name') ?? '' }
       : { resource, namespace, verbs: ['escalate'], name },
   ];
 }
 
-export function grantsRights(desired: readonly DesiredObject[]): boolean {
+export function hasRbacObjects(desired: readonly DesiredObject[]): boolean {
   return desired.some(({ resource }) => resource.group === RBAC);
 }

@@ -18,22 +18,22 @@ import type { Log } from '../../runtime/log.ts';
 import type { FieldConflict } from '../../runtime/conflict-backoff.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 import { SyncMetrics } from './metrics.ts';
-import { Publisher } from './publisher.ts';
-import type { SyncOptions } from '../shared.ts';
-import type { Source } from '../feeds/source.ts';
+import { StatusWriter } from './status-writer.ts';
+import type { SyncOptions } from '../context.ts';
+import type { RenderedSource } from '../source/watcher.ts';
 
-export interface MemberState {
+export interface ObjectState {
   readonly object: ObjectRef;
   readonly state: string;
   readonly message?: string;
 }
 
-interface Trouble {
+interface ObjectCondition {
   readonly state: 'drifted' | 'failing' | 'contested' | 'protected' | 'terminating';
   readonly message: string;
 }
 
-export interface ReportOptions {
+export interface SyncRecorderOptions {
   readonly runtime: Runtime;
   readonly client: Client;
   readonly app: App;
@@ -41,21 +41,21 @@ export interface ReportOptions {
   readonly cluster: string | undefined;
   /** What Events about the whole app are attached to. */
   readonly parent: () => KubeObject | undefined;
-  readonly states: () => readonly MemberState[];
+  readonly states: () => readonly ObjectState[];
 }
 
-const MOST_PROBLEMS = 20;
+const MAX_PROBLEMS = 20;
 const IDLE = 'nothing is enforced, since the history has no revision';
 
-export class Report {
+export class SyncRecorder {
   heldPrune: HeldPrune | undefined;
   refusal: SyncStatus['refused'];
-  readonly #options: ReportOptions;
+  readonly #options: SyncRecorderOptions;
   readonly #log: Log;
   readonly #events: EventRecorder | undefined;
   readonly #metrics: SyncMetrics;
-  readonly #publisher: Publisher;
-  readonly #troubles = new Map<string, Trouble>();
+  readonly #statusWriter: StatusWriter;
+  readonly #conditions = new Map<string, ObjectCondition>();
   #commit: string | undefined;
   #paused: string | undefined;
   #failure: readonly Problem[] = [];
@@ -66,12 +66,14 @@ export class Report {
   #hasSeenRecord = false;
   #mayPublish = false;
 
-  constructor(options: ReportOptions) {
+  constructor(options: SyncRecorderOptions) {
     const { runtime, client, app, cluster, states } = options;
     this.#options = options;
     this.#log = runtime.log.with({ app: app.name, ...(cluster && { cluster }) });
     this.#events = options.options.reportOnly ? undefined : new EventRecorder(client, this.#log, 'trueup');
-    this.#publisher = new Publisher(client, app, this.#log, () => (this.#mayPublish ? this.#status() : undefined));
+    this.#statusWriter = new StatusWriter(client, app, this.#log, () =>
+      this.#mayPublish ? this.#status() : undefined,
+    );
     const gauges = () => ({
       states: states(),
       isRefused: Boolean(this.refusal),
@@ -82,7 +84,7 @@ export class Report {
   }
 
   /** What stands between the app as a whole and its source. */
-  obstacles(): string[] {
+  unready(): string[] {
     return [
       ...(this.refusal?.problems ?? []).map((problem) => `the source is refused: ${describeProblem(problem)}`),
       ...(this.#isEnforcing === false && this.refusal ? [IDLE] : []),
@@ -94,8 +96,8 @@ export class Report {
     ];
   }
 
-  troubleOf(key: string): Trouble | undefined {
-    return this.#troubles.get(key);
+  conditionOf(key: string): ObjectCondition | undefined {
+    return this.#conditions.get(key);
   }
 
   recordSeen({ status, paused }: SyncRecord, exists: boolean): void {
@@ -103,30 +105,30 @@ export class Report {
     this.#hasSeenRecord = true;
     this.#mayPublish = !this.#options.options.reportOnly && (exists || paused === undefined);
     if (exists) return;
-    this.#publisher.forget();
-    this.#publisher.soon();
+    this.#statusWriter.forget();
+    this.#statusWriter.schedule();
   }
 
   lockedOut(problems: readonly Problem[]): void {
     this.#mayPublish = false;
-    this.passFailed(problems);
+    this.runFailed(problems);
   }
 
   setPaused(paused: string | undefined): void {
     const [since, reason] = paused?.split(/: (.*)/s) ?? [];
     this.#log.write(paused ? 'warn' : 'info', paused ? 'paused' : 'resumed', { since, reason });
     this.#paused = paused;
-    this.#publisher.soon();
+    this.#statusWriter.schedule();
   }
 
-  accepted({ commit, objects }: Source): void {
+  accepted({ commit, objects }: RenderedSource): void {
     this.#log.write('info', 'source accepted', { commit, objects: objects.length });
     [this.refusal, this.#commit, this.#isEnforcing] = [undefined, commit, true];
-    this.#publisher.soon();
+    this.#statusWriter.schedule();
   }
 
   refused(problems: readonly Problem[], commit: string | undefined): void {
-    const refusal = { commit, problems: problems.slice(0, MOST_PROBLEMS) };
+    const refusal = { commit, problems: problems.slice(0, MAX_PROBLEMS) };
     if (equal(refusal, this.refusal)) return;
     this.refusal = refusal;
     this.#log.write('error', 'source refused', {
@@ -140,15 +142,15 @@ export class Report {
       'SourceRefused',
       `${commit ? `Commit ${commit}` : 'The source'} is refused; \`trueup status\` says why`,
     );
-    this.#publisher.soon();
+    this.#statusWriter.schedule();
   }
 
   /** With no source, the history has no revision to offer. */
-  fellBack(source: Source | undefined): void {
+  fellBack(source: RenderedSource | undefined): void {
     if (source) this.#log.write('info', 'enforcing a revision from the history', { commit: source.commit });
     else if (this.refusal && this.#isEnforcing !== false) this.#log.write('warn', IDLE);
     [this.#commit, this.#isEnforcing] = [source?.commit, source !== undefined];
-    this.#publisher.soon();
+    this.#statusWriter.schedule();
   }
 
   async holdPrune(held: HeldPrune | undefined): Promise<void> {
@@ -166,8 +168,8 @@ export class Report {
       );
     }
     this.heldPrune = held;
-    if (held) await this.#publisher.now();
-    else this.#publisher.soon();
+    if (held) await this.#statusWriter.write();
+    else this.#statusWriter.schedule();
   }
 
   planned({ changes, warnings }: Plan): void {
@@ -202,7 +204,7 @@ export class Report {
     if (event.type !== 'outcome') return;
     const { object, action, state, reason = '' } = event;
     const key = refKey(object);
-    if (state !== 'done' && action !== 'delete') this.#trouble(key, { state: 'failing', message: reason });
+    if (state !== 'done' && action !== 'delete') this.#setCondition(key, { state: 'failing', message: reason });
     if (state !== 'done') return;
     const planned = this.#changes.get(key) ?? { object, fields: [], notes: [] };
     this.#log.write(
@@ -212,13 +214,13 @@ export class Report {
     );
     this.#metrics.wrote(action);
     this.#changes.delete(key);
-    this.sound(key);
+    this.inSync(key);
   }
 
   finished({ state, counts, problems }: ApplyResult): void {
     this.#metrics.ran(state);
     if (state === 'aborted') return;
-    if (state === 'failed') return this.passFailed(problems);
+    if (state === 'failed') return this.runFailed(problems);
     const changed = Object.entries(counts).filter(([, count]) => count > 0);
     this.#failure = [];
     this.#log.write('info', this.heldPrune ? 'in step, but for a held prune' : 'in step', {
@@ -234,52 +236,53 @@ export class Report {
         'Applied',
         `${this.#commit ? `Commit ${this.#commit}` : 'The source'} is applied: ${written.join(', ')}`,
       );
-    this.#publisher.soon();
+    this.#statusWriter.schedule();
   }
 
-  passFailed(problems: readonly Problem[]): void {
-    const failure = problems.slice(0, MOST_PROBLEMS);
+  runFailed(problems: readonly Problem[]): void {
+    const failure = problems.slice(0, MAX_PROBLEMS);
     if (equal(failure, this.#failure)) return;
     this.#failure = failure;
     this.#log.write('error', 'run failed, and will be repeated', { problems });
     this.#aboutApp('Warning', 'ApplyFailed', 'Some of the source is not applied; `trueup status` says why');
-    this.#publisher.soon();
+    this.#statusWriter.schedule();
   }
 
-  rivalRuns(pause: number): void {
+  externalRunConflict(pause: number): void {
     this.#log.write('warn', 'another process keeps applying this app', { backoff: describeDuration(pause) });
   }
 
   /** Forgets the troubles of objects that are no longer declared. */
   retain(isDeclared: (key: string) => boolean): void {
-    for (const key of this.#troubles.keys()) if (!isDeclared(key)) this.sound(key);
+    for (const key of this.#conditions.keys()) if (!isDeclared(key)) this.inSync(key);
   }
 
-  sound(key: string): void {
-    if (this.#troubles.delete(key)) this.#publisher.soon();
+  inSync(key: string): void {
+    if (this.#conditions.delete(key)) this.#statusWriter.schedule();
   }
 
   drifted(change: Change): void {
     // Somebody has put the right value back by hand, and so only its manager differs.
-    if (change.action === 'update' && change.fields.length === 0) return this.sound(refKey(change.object));
-    if (!this.#trouble(refKey(change.object), { state: 'drifted', message: describeDrift(change) })) return;
+    if (change.action === 'update' && change.fields.length === 0) return this.inSync(refKey(change.object));
+    if (!this.#setCondition(refKey(change.object), { state: 'drifted', message: describeDrift(change) })) return;
     this.#log.write('warn', 'drift found', fieldsOf(change));
     this.#metrics.found(change.object.kind);
   }
 
   leftProtected(change: Change): void {
-    if (this.#trouble(refKey(change.object), { state: 'protected', message: describeDrift(change) }))
+    if (this.#setCondition(refKey(change.object), { state: 'protected', message: describeDrift(change) }))
       this.#log.write('info', 'drift left in place', fieldsOf(change));
   }
 
   terminating(key: string): void {
-    this.#trouble(key, { state: 'terminating', message: 'it will be created again once it is gone' });
+    this.#setCondition(key, { state: 'terminating', message: 'it will be created again once it is gone' });
   }
 
   failing(key: string, problems: readonly Problem[], live: KubeObject | undefined): void {
     const object = parseRefKey(key);
     this.#metrics.failed(object.kind);
-    if (!this.#trouble(key, { state: 'failing', message: problems.map(({ message }) => message).join('; ') })) return;
+    if (!this.#setCondition(key, { state: 'failing', message: problems.map(({ message }) => message).join('; ') }))
+      return;
     this.#log.write('error', 'repair failed, and will be repeated', { object: describeRef(object), problems });
     this.#about(
       live,
@@ -289,12 +292,12 @@ export class Report {
     );
   }
 
-  repaired(change: Change, live: KubeObject | undefined, took: number, contest: FieldConflict | undefined): void {
+  repaired(change: Change, live: KubeObject | undefined, took: number, conflict: FieldConflict | undefined): void {
     const { object } = change;
     this.#log.write('info', 'drift repaired', { ...fieldsOf(change), milliseconds: Math.round(took) });
     this.#metrics.repaired(object.kind, took);
-    if (!contest) {
-      this.sound(refKey(object));
+    if (!conflict) {
+      this.inSync(refKey(object));
       return this.#about(
         live,
         'Normal',
@@ -302,29 +305,29 @@ export class Report {
         `${describeRef(object)} is repaired: ${describeDrift(change)}`,
       );
     }
-    const [field, rival] = [listSome(contest.fields), managersOf(change).join(', ') || 'another controller'];
+    const [field, rival] = [listSome(conflict.fields), managersOf(change).join(', ') || 'another controller'];
     const message = `${rival} keeps changing ${field}`;
     const hint = 'stop it, or leave the field to it with the annotation trueup.dev/ignore';
-    this.#trouble(refKey(object), { state: 'contested', message });
+    this.#setCondition(refKey(object), { state: 'contested', message });
     this.#log.write('warn', 'backing off from a contested field', {
       object: describeRef(object),
       field,
       rival,
-      backoff: describeDuration(contest.pause),
+      backoff: describeDuration(conflict.pause),
       hint,
     });
     this.#about(live, 'Warning', 'FieldContested', `${describeRef(object)}: ${message}`);
   }
 
   close(): Promise<void> {
-    return this.#publisher.close();
+    return this.#statusWriter.close();
   }
 
   /** Whether it is news. */
-  #trouble(key: string, trouble: Trouble): boolean {
-    if (equal(trouble, this.#troubles.get(key))) return false;
-    this.#troubles.set(key, trouble);
-    this.#publisher.soon();
+  #setCondition(key: string, condition: ObjectCondition): boolean {
+    if (equal(condition, this.#conditions.get(key))) return false;
+    this.#conditions.set(key, condition);
+    this.#statusWriter.schedule();
     return true;
   }
 
@@ -341,7 +344,7 @@ export class Report {
   #status(): SyncStatus {
     const { sourceName, protectable } = this.#options.options;
     const failed = new Set(this.#failure.flatMap(({ object }) => (object ? refKey(object) : [])));
-    const troubles = [...this.#troubles].flatMap(([key, { state, message }]) =>
+    const conditions = [...this.#conditions].flatMap(([key, { state, message }]) =>
       (state === 'failing' || state === 'contested') && !failed.has(key) ? { object: parseRefKey(key), message } : [],
     );
     return {
@@ -350,7 +353,7 @@ export class Report {
       commit: this.#commit,
       refused: this.refusal,
       heldPrune: this.heldPrune,
-      problems: [...this.#failure, ...troubles].slice(0, MOST_PROBLEMS),
+      problems: [...this.#failure, ...conditions].slice(0, MAX_PROBLEMS),
       protectable,
     };
   }

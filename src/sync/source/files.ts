@@ -9,9 +9,9 @@ import { originOf } from '../../objects/origin.ts';
 import { isMap, stringAt } from '../../objects/data/values.ts';
 import type { Access } from '../../sources/context.ts';
 import { FileTracker } from '../../sources/file-tracker.ts';
-import type { Feed, Source } from './source.ts';
+import type { SourceWatcher, RenderedSource } from './watcher.ts';
 
-export interface FileFeedOptions<Loaded> {
+export interface FileWatcherOptions<Loaded> {
   /** How often a source that failed to load is tried again, though it has not changed. */
   readonly interval: number;
   readonly clock: Clock;
@@ -19,10 +19,10 @@ export interface FileFeedOptions<Loaded> {
   readonly load: (access: Access, signal: AbortSignal) => Promise<Loaded>;
 }
 
-const LOOK_EVERY = 250;
-const QUIET = 250;
+const POLL_INTERVAL = 250;
+const DEBOUNCE = 250;
 /** However many files there are, looking at them takes no more than this share of the time. */
-const SHARE_OF_TIME = 0.02;
+const MAX_POLL_SHARE = 0.02;
 
 /** For each object, how many values it has; and the files that gave any. */
 interface Outline {
@@ -30,52 +30,52 @@ interface Outline {
   readonly files: ReadonlySet<string>;
 }
 
-export function fileFeed<Loaded extends Source>({
+export function fileWatcher<Loaded extends RenderedSource>({
   interval,
   clock,
   timings,
   load,
-}: FileFeedOptions<Loaded>): Feed<Loaded> {
-  const changesWithin = async (snapshot: FileTracker, patience: number, signal: AbortSignal): Promise<boolean> => {
-    for (let pause = LOOK_EVERY, end = clock.now() + patience; clock.now() < end;) {
+}: FileWatcherOptions<Loaded>): SourceWatcher<Loaded> {
+  const changesWithin = async (tracker: FileTracker, timeout: number, signal: AbortSignal): Promise<boolean> => {
+    for (let pause = POLL_INTERVAL, end = clock.now() + timeout; clock.now() < end;) {
       await clock.sleep(Math.min(pause, end - clock.now()), signal);
       const started = clock.now();
-      if (snapshot.hasChanged()) return true;
-      pause = Math.max(LOOK_EVERY, (clock.now() - started) / SHARE_OF_TIME);
+      if (tracker.hasChanged()) return true;
+      pause = Math.max(POLL_INTERVAL, (clock.now() - started) / MAX_POLL_SHARE);
     }
     return false;
   };
 
-  return async (receiver, signal) => {
+  return async (handler, signal) => {
     let offered: Outline | undefined;
-    const loadOnce = async (snapshot: FileTracker): Promise<'offered' | 'changed'> => {
-      const source = await load(snapshot, signal);
+    const loadOnce = async (tracker: FileTracker): Promise<'offered' | 'changed'> => {
+      const source = await load(tracker, signal);
       const outline = outlineOf(source);
-      const writer = snapshot.beingWritten();
-      if (writer) throw new StillOpen({ file: writer, message: 'is open for writing, so it may not be whole yet' });
+      const writer = tracker.beingWritten();
+      if (writer) throw new FileOpenError({ file: writer, message: 'is open for writing, so it may not be whole yet' });
       const emptied = offered && emptiedFiles(offered, outline);
       if (emptied?.length) throw new TrueupError(emptied);
       const isLoss = offered && [...offered.sizes].some(([key, size]) => (outline.sizes.get(key) ?? 0) < size);
-      if (await changesWithin(snapshot, isLoss ? timings.quietBeforeLoss : QUIET, signal)) return 'changed';
+      if (await changesWithin(tracker, isLoss ? timings.quietBeforeLoss : DEBOUNCE, signal)) return 'changed';
       offered = outline;
-      receiver.offer(source);
+      handler.onSource(source);
       return 'offered';
     };
 
     while (!signal.aborted) {
-      let snapshot = new FileTracker();
+      let tracker = new FileTracker();
       try {
-        const patience = await loadOnce(snapshot).then(
+        const timeout = await loadOnce(tracker).then(
           (outcome) => (outcome === 'offered' ? Infinity : 0),
           async (error: unknown) => {
-            if (await changesWithin(snapshot, QUIET, signal)) return 0;
-            receiver.refuse(problemsOf(error));
-            return error instanceof StillOpen ? 1000 : interval;
+            if (await changesWithin(tracker, DEBOUNCE, signal)) return 0;
+            handler.onError(problemsOf(error));
+            return error instanceof FileOpenError ? 1000 : interval;
           },
         );
-        await changesWithin(snapshot, patience, signal);
-        do snapshot = snapshot.again();
-        while (await changesWithin(snapshot, QUIET, signal));
+        await changesWithin(tracker, timeout, signal);
+        do tracker = tracker.again();
+        while (await changesWithin(tracker, DEBOUNCE, signal));
       } catch (error) {
         if (!signal.aborted) throw error;
       }
@@ -83,9 +83,9 @@ export function fileFeed<Loaded extends Source>({
   };
 }
 
-class StillOpen extends TrueupError {}
+class FileOpenError extends TrueupError {}
 
-function outlineOf({ objects }: Source): Outline {
+function outlineOf({ objects }: RenderedSource): Outline {
   const keyOf = (object: object): string =>
     ['kind', 'metadata.namespace', 'metadata.name'].map((path) => stringAt(object, path)).join('/');
   return {

@@ -14,70 +14,70 @@ import { ApiError, ConnectionError } from '../kube/api-error.ts';
 import { refKey } from '../objects/identity.ts';
 import { Reported, type WorkQueue } from '../runtime/work-queue.ts';
 import { excessPrune, withoutPruning } from './prune-limit.ts';
-import type { Shared } from './shared.ts';
-import { descriptionOf, storedSource, type Source } from './feeds/source.ts';
+import type { SyncContext } from './context.ts';
+import { descriptionOf, storedSource, type RenderedSource } from './source/watcher.ts';
 
-export interface PassesOptions {
+export interface AppReconcilerOptions {
   readonly driftReconciler: DriftReconciler;
   readonly allowedPrune: () => string | undefined;
   readonly isContested: (key: string) => boolean;
-  readonly onEnded: () => void;
+  readonly onRunEnded: () => void;
 }
 
 /** The queue's two keys: to weigh the source that is on offer, and to enforce the one that was accepted. */
-const [WEIGH, ENFORCE] = ['weigh', 'enforce'];
+const [VALIDATE, REAPPLY] = ['weigh', 'enforce'];
 const BACKOFF = { firstBackoff: 1000, longestBackoff: 60_000 };
 
-export class Passes {
-  readonly #shared: Shared;
-  readonly #options: PassesOptions;
+export class AppReconciler {
+  readonly #context: SyncContext;
+  readonly #options: AppReconcilerOptions;
   readonly #queue: WorkQueue;
-  #offered: Source | undefined;
-  #refused: Source | undefined;
-  #enforced: Source | undefined;
+  #candidate: RenderedSource | undefined;
+  #refused: RenderedSource | undefined;
+  #current: RenderedSource | undefined;
   #running: { readonly stop: AbortController; readonly waits: Set<string>; readonly ended: Promise<void> } | undefined;
   #failures = 0;
   #hasSwept = false;
   #mayFallBack = false;
 
-  constructor(shared: Shared, options: PassesOptions) {
-    this.#shared = shared;
+  constructor(context: SyncContext, options: AppReconcilerOptions) {
+    this.#context = context;
     this.#options = options;
-    this.#queue = shared.runtime.queue(`${shared.name}-passes`, {
+    this.#queue = context.runtime.queue(`${context.name}-passes`, {
       ...BACKOFF,
       workers: 1,
-      clock: shared.client.clock,
-      signal: shared.signal,
-      handle: (key) => (key === WEIGH ? this.#weigh() : this.#enforce()),
-      onError: (_, error) => shared.report.passFailed(problemsOf(error)),
+      clock: context.client.clock,
+      signal: context.signal,
+      handle: (key) => (key === VALIDATE ? this.#validate() : this.#reapply()),
+      onError: (_, error) => context.recorder.runFailed(problemsOf(error)),
     });
   }
 
   get isBusy(): boolean {
-    return this.#offered !== undefined || this.#running !== undefined;
+    return this.#candidate !== undefined || this.#running !== undefined;
   }
 
-  offer(source: Source): void {
-    this.#offered = source;
-    this.#queue.forget(WEIGH);
-    this.#queue.add(WEIGH);
-    this.#giveWay();
+  setSource(source: RenderedSource): void {
+    this.#candidate = source;
+    this.#queue.forget(VALIDATE);
+    this.#queue.add(VALIDATE);
+    this.#preemptWait();
   }
 
   /** The source is broken, so an older one that was still on offer no longer stands for it. */
-  withdraw(): void {
-    this.#offered = this.#refused = undefined;
-    this.fallBack();
+  clearSource(): void {
+    this.#candidate = this.#refused = undefined;
+    this.fallBackToHistory();
   }
 
   /** With no source to enforce, the app's latest revision is. */
-  fallBack(): void {
+  fallBackToHistory(): void {
     this.#mayFallBack = true;
-    if (!this.#enforced) this.request();
+    if (!this.#current) this.enqueue();
   }
 
-  request(delay = 0): void {
-    this.#queue.addAfter(ENFORCE, delay);
+  enqueue(delay = 0): void {
+    this.#queue.addAfter(REAPPLY, delay);
   }
 
   /** Stops the run that is under way. Whatever it leaves undone is done by a later one. */
@@ -91,38 +91,38 @@ export class Passes {
   }
 
   /** A fix must not have to wait for the rollout that it fixes. */
-  #giveWay(): void {
-    if (this.#offered && this.#running?.waits.size && this.#offered !== this.#refused) void this.interrupt();
+  #preemptWait(): void {
+    if (this.#candidate && this.#running?.waits.size && this.#candidate !== this.#refused) void this.interrupt();
   }
 
-  async #weigh(): Promise<void> {
-    const source = this.#offered;
+  async #validate(): Promise<void> {
+    const source = this.#candidate;
     if (!source) return;
     const plan = await this.#plan(source).catch((error: unknown) => {
       if (!(error instanceof TrueupError) || error instanceof ApiError || error instanceof ConnectionError) throw error;
       this.#refused = source;
-      if (this.#offered === source) this.#shared.report.refused(error.problems, source.commit);
-      this.fallBack();
+      if (this.#candidate === source) this.#context.recorder.refused(error.problems, source.commit);
+      this.fallBackToHistory();
       // The cluster may change its mind, as when a CRD gains the field that it lacked.
       throw new Reported();
     });
-    if (this.#offered !== source) return;
-    [this.#offered, this.#refused, this.#enforced, this.#failures] = [undefined, undefined, source, 0];
-    this.#queue.forget(ENFORCE);
-    this.#shared.report.accepted(source);
-    await this.#carryOut(plan, source);
+    if (this.#candidate !== source) return;
+    [this.#candidate, this.#refused, this.#current, this.#failures] = [undefined, undefined, source, 0];
+    this.#queue.forget(REAPPLY);
+    this.#context.recorder.accepted(source);
+    await this.#reconcile(plan, source);
   }
 
-  async #enforce(): Promise<void> {
-    if (!this.#enforced && this.#mayFallBack) {
-      this.#enforced = await storedSource(this.#shared, (history) => history.at(-1));
-      this.#shared.report.fellBack(this.#enforced);
+  async #reapply(): Promise<void> {
+    if (!this.#current && this.#mayFallBack) {
+      this.#current = await storedSource(this.#context, (history) => history.at(-1));
+      this.#context.recorder.fellBack(this.#current);
     }
-    if (this.#enforced) await this.#carryOut(await this.#plan(this.#enforced), this.#enforced);
+    if (this.#current) await this.#reconcile(await this.#plan(this.#current), this.#current);
   }
 
-  #plan(source: Source): Promise<Plan> {
-    const { client, app, options, signal } = this.#shared;
+  #plan(source: RenderedSource): Promise<Plan> {
+    const { client, app, options, signal } = this.#context;
     const { objects, readiness, selection, stored } = source;
     const sweep = options.sweep && !this.#hasSwept;
     return planSource(
@@ -139,39 +139,39 @@ export class Passes {
     );
   }
 
-  async #amend(data: PlanData, source: Source): Promise<PlanData> {
-    const { options, report } = this.#shared;
+  async #amend(data: PlanData, source: RenderedSource): Promise<PlanData> {
+    const { options, recorder } = this.#context;
     const isFoughtOver = ({ action, desired: { key, digest } }: Step): boolean =>
       action !== 'unchanged' && data.parent?.inventory?.get(key)?.digest === digest && this.#options.isContested(key);
     const steps = new Map([...data.steps].map(([key, step]) => [key, isFoughtOver(step) ? skippedStep(step) : step]));
     if (source.stored) return { ...data, steps };
 
-    const excess = excessPrune(data, options.maxPrune, report.heldPrune);
+    const excess = excessPrune(data, options.maxPrune, recorder.heldPrune);
     const held = excess?.id === this.#options.allowedPrune() ? undefined : excess;
     // Stored before anything is created, since the app's size as it was is what keeps the hold in place.
-    await report.holdPrune(held);
+    await recorder.holdPrune(held);
     return held ? withoutPruning({ ...data, steps }) : { ...data, steps };
   }
 
-  async #carryOut(plan: Plan, source: Source): Promise<void> {
-    const { report, mayWrite, options, signal } = this.#shared;
-    report.planned(plan);
+  async #reconcile(plan: Plan, source: RenderedSource): Promise<void> {
+    const { recorder, mayWrite, options, signal } = this.#context;
+    recorder.planned(plan);
     if (!mayWrite()) {
       this.#options.driftReconciler.adopt(plan);
-      report.observed(plan);
-      return this.#options.onEnded();
+      recorder.observed(plan);
+      return this.#options.onRunEnded();
     }
-    const result = await this.#apply(plan).finally(this.#options.onEnded);
+    const result = await this.#apply(plan).finally(this.#options.onRunEnded);
     if (signal.aborted) return;
-    report.finished(result);
+    recorder.finished(result);
     if (result.state === 'succeeded') [this.#failures, this.#hasSwept] = [0, true];
-    else if (result.state === 'aborted') this.request();
+    else if (result.state === 'aborted') this.enqueue();
     else if (!(options.rollbackOnFailure && !source.stored && (await this.#rollBack(source, result))))
-      this.request(backoff(this.#failures++, BACKOFF.firstBackoff, BACKOFF.longestBackoff));
+      this.enqueue(backoff(this.#failures++, BACKOFF.firstBackoff, BACKOFF.longestBackoff));
   }
 
   async #apply(plan: Plan): Promise<ApplyResult> {
-    const { report, options, signal } = this.#shared;
+    const { recorder, options, signal } = this.#context;
     const { wait, timeout, history, rollbackOnFailure } = options;
     const end = deferred();
     const running = (this.#running = { stop: childController(signal), waits: new Set<string>(), ended: end.promise });
@@ -186,8 +186,8 @@ export class Passes {
         if (event.type === 'finished') result = event.result;
         if (event.type === 'waiting') running.waits.add(refKey(event.object));
         if (event.type === 'settled') running.waits.delete(refKey(event.object));
-        report.event(event);
-        this.#giveWay();
+        recorder.event(event);
+        this.#preemptWait();
       }
     } catch (error) {
       if (!result) throw error;
@@ -200,16 +200,16 @@ export class Passes {
   }
 
   /** The source that failed is not tried again until it changes. */
-  async #rollBack(failed: Source, result: ApplyResult): Promise<boolean> {
-    const { report } = this.#shared;
+  async #rollBack(failed: RenderedSource, result: ApplyResult): Promise<boolean> {
+    const { recorder } = this.#context;
     const earlierGood = (history: readonly StoredRevision[]): StoredRevision | undefined =>
       history.findLast(isGood) === history.at(-1) ? undefined : history.findLast(isGood);
-    const good = await storedSource(this.#shared, earlierGood, createdBy(result));
+    const good = await storedSource(this.#context, earlierGood, createdBy(result));
     if (!good) return false;
-    this.#enforced = good;
-    report.refused(result.problems, failed.commit);
-    report.fellBack(good);
-    this.request();
+    this.#current = good;
+    recorder.refused(result.problems, failed.commit);
+    recorder.fellBack(good);
+    this.enqueue();
     return true;
   }
 }

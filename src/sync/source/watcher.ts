@@ -5,10 +5,10 @@ import { objectsOf, type StoredRevision } from '../../engine/record/history.ts';
 import { readApplySetParent } from '../../engine/record/parent.ts';
 
 import type { ReadinessRule } from '../../objects/readiness/rules.ts';
-import type { Shared } from '../shared.ts';
+import type { SyncContext } from '../context.ts';
 
 /** One state of what is declared, held in memory so that it can be enforced whatever becomes of its files. */
-export interface Source {
+export interface RenderedSource {
   readonly objects: readonly object[];
   readonly commit?: string | undefined;
   readonly readiness?: readonly ReadinessRule[] | undefined;
@@ -18,25 +18,28 @@ export interface Source {
 }
 
 /** Where a feed sends what it finds. */
-export interface Receiver<Loaded = Source> {
-  offer(source: Loaded): void;
-  refuse(problems: readonly Problem[], commit?: string): void;
+export interface SourceHandler<Loaded = RenderedSource> {
+  onSource(source: Loaded): void;
+  onError(problems: readonly Problem[], commit?: string): void;
 }
 
 /** Runs until its signal is aborted. */
-export type Feed<Loaded = Source> = (receiver: Receiver<Loaded>, signal: AbortSignal) => Promise<void>;
+export type SourceWatcher<Loaded = RenderedSource> = (
+  handler: SourceHandler<Loaded>,
+  signal: AbortSignal,
+) => Promise<void>;
 
-export function descriptionOf({ commit, selection, stored }: Source): string | undefined {
+export function descriptionOf({ commit, selection, stored }: RenderedSource): string | undefined {
   const parts = [commit && `commit ${commit}`, selection && `only ${selection.components.join(', ')}`];
   return stored ? stored.description : parts.filter(Boolean).join(', ') || undefined;
 }
 
 /** A revision from the history. It cannot tell an orphan from what a newer source declares, so it spares both. */
 export async function storedSource(
-  { client, app, options: { component: allowed } }: Shared,
+  { client, app, options: { component: allowed } }: SyncContext,
   choose: (history: readonly StoredRevision[]) => StoredRevision | undefined,
   prunesOnly: ReadonlySet<string> = new Set(),
-): Promise<Source | undefined> {
+): Promise<RenderedSource | undefined> {
   const revision = choose((await readApplySetParent(client, app))?.history ?? []);
   if (!revision) return undefined;
   const { description, readiness, only } = revision;
