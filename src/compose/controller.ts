@@ -15,22 +15,22 @@ import type { Log } from '../runtime/log.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import { Reported, type WorkQueue } from '../runtime/work-queue.ts';
 import type { Caches, OnChange } from './caches.ts';
-import { keepsRevisions, type Definition, type HookContext, type KindRule } from './definition.ts';
-import type { HookEvent } from './hooks/answer.ts';
+import { keepsRevisions, type ControllerDefinition, type HookContext, type KindRule } from './definition.ts';
+import type { HookEvent } from './hooks/response.ts';
 import { credentialReader } from './hooks/credentials.ts';
 import { hookMetrics } from './hooks/metrics.ts';
-import { Throttled } from './hooks/webhook.ts';
-import { METACONTROLLER_API, REVISIONS } from './metacontroller-api.ts';
-import { ParentSync, type Synced } from './parents/sync.ts';
-import { Memory, type Watched, type Workshop } from './parents/workshop.ts';
-import { Related } from './related.ts';
-import { Triggers } from './triggers.ts';
+import { ThrottledError } from './hooks/webhook.ts';
+import { METACONTROLLER_API, CONTROLLER_REVISIONS } from './metacontroller/api.ts';
+import { ParentReconciler, type ReconcileResult } from './reconcile/parent.ts';
+import { ParentState, type WatchedRule, type ReconcileContext } from './reconcile/context.ts';
+import { RelatedObjects } from './related.ts';
+import { EventMapper } from './event-mapper.ts';
 
 export interface ControllerSettings {
   /** Nothing outside it is read or written. */
   readonly namespace: string | undefined;
   /** Where a cluster-scoped parent's revisions are made. */
-  readonly homeNamespace: string;
+  readonly revisionNamespace: string;
   readonly strategy: ChildStrategy;
   readonly workers: number | undefined;
   readonly resyncInterval: number;
@@ -38,7 +38,7 @@ export interface ControllerSettings {
 }
 
 /** What all the controllers of a process share. */
-export interface Host extends ControllerSettings {
+export interface ManagerContext extends ControllerSettings {
   readonly runtime: Runtime;
   readonly client: Client;
   readonly caches: Caches;
@@ -48,58 +48,64 @@ export interface Host extends ControllerSettings {
 
 /** Most webhooks are small servers that take one connection at a time, and keep only a few waiting. */
 const WORKERS = 5;
-const MOST_WARNINGS = 100;
-const REQUESTS_AT_ONCE = 64;
+const MAX_WARNINGS = 100;
+const MAX_CONCURRENT_REQUESTS = 64;
 /** The queue tries again, so a request need not hold its worker for long. */
-const REQUEST_PATIENCE = 3000;
+const REQUEST_RETRY_TIMEOUT = 3000;
 
-interface Account {
+interface TrackedParent {
   readonly uid: string | undefined;
-  readonly memory: Memory;
+  readonly state: ParentState;
   events: readonly HookEvent[];
 }
 
-export class Controller {
-  readonly definition: Definition;
+export class ParentController {
+  readonly definition: ControllerDefinition;
   /** Why each failing parent fails, by key. */
   readonly failures = new Map<string, string>();
-  readonly #host: Host;
+  readonly #manager: ManagerContext;
   readonly #log: Log;
   readonly #onFailuresChanged: () => void;
   readonly #stop: AbortController;
-  readonly #triggers: Triggers;
-  readonly #accounts = new Map<string, Account>();
+  readonly #mapper: EventMapper;
+  readonly #parents = new Map<string, TrackedParent>();
   readonly #warned = new Set<string>();
-  #shop: Workshop | undefined;
+  #context: ReconcileContext | undefined;
   #queue: WorkQueue | undefined;
 
-  constructor(host: Host, definition: Definition, onFailuresChanged: () => void) {
+  constructor(manager: ManagerContext, definition: ControllerDefinition, onFailuresChanged: () => void) {
     this.definition = definition;
-    this.#host = host;
-    this.#log = host.runtime.log.with({ controller: definition.name });
+    this.#manager = manager;
+    this.#log = manager.runtime.log.with({ controller: definition.name });
     this.#onFailuresChanged = onFailuresChanged;
-    this.#stop = childController(host.client.signal);
-    this.#triggers = new Triggers(definition);
+    this.#stop = childController(manager.client.signal);
+    this.#mapper = new EventMapper(definition);
   }
 
   /** Opens its watches, and syncs nothing yet. Whether or not it succeeds, `stop` must be called. */
   async prepare(): Promise<void> {
     const { definition } = this;
-    const { runtime, caches, resolve, strategy, homeNamespace, hosts } = this.#host;
+    const { runtime, caches, resolve, strategy, revisionNamespace: homeNamespace, hosts } = this.#manager;
     const { signal } = this.#stop;
-    const client = this.#host.client.with({
+    const client = this.#manager.client.with({
       signal,
-      retryTimeout: REQUEST_PATIENCE,
-      limit: limiter(REQUESTS_AT_ONCE),
+      retryTimeout: REQUEST_RETRY_TIMEOUT,
+      limit: limiter(MAX_CONCURRENT_REQUESTS),
     });
     for (const crd of definition.crds) {
-      if (await ensureCrd(client, crd, crd.metadata.name.endsWith(REVISIONS.group) ? 'if missing' : 'if changed'))
+      if (
+        await ensureCrd(
+          client,
+          crd,
+          crd.metadata.name.endsWith(CONTROLLER_REVISIONS.group) ? 'if missing' : 'if changed',
+        )
+      )
         this.#log.write('info', 'CRD applied', { object: crd.metadata.name });
     }
     const watch = async <Rule extends KindRule>(
       rule: Rule,
       concerned: (...change: Parameters<OnChange>) => string[],
-    ): Promise<Watched<Rule>> => {
+    ): Promise<WatchedRule<Rule>> => {
       const resource = await resolve(rule);
       const collection = await caches.open(
         resource,
@@ -109,12 +115,14 @@ export class Controller {
       return { ...rule, resource, collection };
     };
     const watchChildren = <Rule extends KindRule>(rule: Rule) =>
-      watch(rule, (now, before) => this.#triggers.ofChild(now, before));
+      watch(rule, (now, before) => this.#mapper.forChildEvent(now, before));
     const [parents, children, revisions] = await Promise.all([
-      Promise.all(definition.parents.map((rule) => watch(rule, (now, before) => this.#triggers.ofParent(now, before)))),
+      Promise.all(
+        definition.parents.map((rule) => watch(rule, (now, before) => this.#mapper.forParentEvent(now, before))),
+      ),
       Promise.all(definition.children.map(watchChildren)),
       keepsRevisions(definition)
-        ? watchChildren({ apiVersion: METACONTROLLER_API, resource: REVISIONS.plural })
+        ? watchChildren({ apiVersion: METACONTROLLER_API, resource: CONTROLLER_REVISIONS.plural })
         : undefined,
     ]);
     for (const rule of parents) {
@@ -124,14 +132,14 @@ export class Controller {
           message: `${kindKey(resource)} has no status subresource`,
           hint: 'add `subresources: {status: {}}` to its CRD',
         });
-      this.#triggers.rules.set(kindKey(resource), rule);
+      this.#mapper.rules.set(kindKey(resource), rule);
     }
 
     const credential = credentialReader(client, () => this.#queue?.retryFailed());
     const hooks = definition.hooks({ signal, credential, hosts, observe: hookMetrics(runtime, definition, signal) });
     const related =
       hooks.customize &&
-      new Related({
+      new RelatedObjects({
         hook: hooks.customize,
         caches,
         resolve,
@@ -139,7 +147,7 @@ export class Controller {
         now: () => client.clock.now(),
         onChange: (key) => this.#queue?.add(key),
       });
-    this.#shop = {
+    this.#context = {
       definition,
       hooks,
       client,
@@ -154,15 +162,15 @@ export class Controller {
 
   start(): void {
     const { kind, name, workers = WORKERS, resyncPeriodSeconds } = this.definition;
-    const { runtime, client, resyncInterval } = this.#host;
+    const { runtime, client, resyncInterval } = this.#manager;
     const { signal } = this.#stop;
     const queue = (this.#queue = runtime.queue(`${kind}-${name}`, {
-      workers: this.#host.workers ?? workers,
+      workers: this.#manager.workers ?? workers,
       clock: client.clock,
       signal,
       firstBackoff: 5,
       longestBackoff: 1_000_000,
-      handle: (key) => this.#handle(key),
+      handle: (key) => this.#reconcile(key),
       onError: (key, error) =>
         this.#log.write('error', 'sync failed', { object: describeRef(parseRefKey(key)), error: messageOf(error) }),
     }));
@@ -178,8 +186,7 @@ export class Controller {
       resyncPeriodSeconds === undefined ? Infinity : Math.max(resyncPeriodSeconds, 1) * 1000,
     );
     const resync = async (): Promise<never> => {
-      for (; ; await client.clock.sleep(period, signal))
-        for (const key of this.#triggers.all()) queue.add(key, 'resync');
+      for (; ; await client.clock.sleep(period, signal)) for (const key of this.#mapper.all()) queue.add(key, 'resync');
     };
     void resync().catch(() => {}); // it ends only by being stopped
   }
@@ -190,43 +197,44 @@ export class Controller {
     await this.#queue?.untilIdle();
   }
 
-  async #handle(key: string): Promise<void> {
-    const shop = this.#shop as Workshop;
+  async #reconcile(key: string): Promise<void> {
+    const context = this.#context as ReconcileContext;
     const ref = parseRefKey(key);
-    const rule = this.#triggers.rules.get(kindKey(ref));
+    const rule = this.#mapper.rules.get(kindKey(ref));
     const parent = rule?.collection.informer.get(ref);
-    const isOurs = rule && parent && this.#triggers.isOurs(rule, parent);
-    if (!isOurs || this.#accounts.get(key)?.uid !== parent.metadata.uid) this.#forget(key);
+    const isOurs = rule && parent && this.#mapper.isManaged(rule, parent);
+    if (!isOurs || this.#parents.get(key)?.uid !== parent.metadata.uid) this.#forget(key);
     if (!isOurs) return;
 
-    const account = getOrSet(this.#accounts, key, () => ({
+    const tracked = getOrSet(this.#parents, key, () => ({
       uid: parent.metadata.uid,
-      memory: new Memory(),
+      state: new ParentState(),
       events: [],
     }));
-    let synced: Synced;
+    let synced: ReconcileResult;
     try {
-      synced = await new ParentSync(shop, rule, parent, account.memory).run();
+      synced = await new ParentReconciler(context, rule, parent, tracked.state).run();
     } catch (error) {
-      if (!(error instanceof Throttled)) throw error;
+      if (!(error instanceof ThrottledError)) throw error;
       return this.#queue?.addAfter(key, error.delay);
     }
-    this.#triggers.synced(key, parent, synced.clashes);
+    this.#mapper.synced(key, parent, synced.nameConflicts);
     // An object that held a name may have gone while the sync was under way.
-    const isFreed = (clash: string): boolean =>
-      !shop.children.some(
+    const isFreed = (nameConflict: string): boolean =>
+      !context.children.some(
         ({ resource, collection }) =>
-          kindKey(resource) === kindKey(parseRefKey(clash)) && collection.informer.get(parseRefKey(clash)),
+          kindKey(resource) === kindKey(parseRefKey(nameConflict)) &&
+          collection.informer.get(parseRefKey(nameConflict)),
       );
-    const lookAgainIn = synced.clashes.some(isFreed) ? 0 : synced.lookAgainIn;
-    if (lookAgainIn < Infinity) this.#queue?.addAfter(key, lookAgainIn, lookAgainIn > 1000 ? 'resync' : 'change');
-    this.#report(key, parent, account, synced);
+    const requeueAfter = synced.nameConflicts.some(isFreed) ? 0 : synced.requeueAfter;
+    if (requeueAfter < Infinity) this.#queue?.addAfter(key, requeueAfter, requeueAfter > 1000 ? 'resync' : 'change');
+    this.#report(key, parent, tracked, synced);
     if (synced.problems.length > 0) throw new Reported();
   }
 
   #forget(key: string): void {
-    if (!this.#accounts.delete(key)) return;
-    const { related, hooks } = this.#shop as Workshop;
+    if (!this.#parents.delete(key)) return;
+    const { related, hooks } = this.#context as ReconcileContext;
     related?.forget(key);
     for (const hook of [hooks.sync, hooks.finalize, hooks.customize]) hook?.forget?.(key);
     this.#queue?.forget(key);
@@ -236,10 +244,10 @@ export class Controller {
   #report(
     key: string,
     parent: KubeObject,
-    account: Account,
-    { writes, warnings, problems, events, wasOvertaken }: Synced,
+    tracked: TrackedParent,
+    { writes, warnings, problems, events, hadConflict }: ReconcileResult,
   ): void {
-    const { events: recorder } = this.#host;
+    const { events: recorder } = this.#manager;
     const about = { parent: describeRef(parseRefKey(key)) };
     for (const { action, object, fields } of writes)
       this.#log.write('info', `child ${action}d`, {
@@ -248,18 +256,18 @@ export class Controller {
         paths: fields.length > 0 ? listSome(fields, 10) : undefined,
       });
     for (const warning of warnings) {
-      if (this.#warned.size < MOST_WARNINGS && this.#warned.size < this.#warned.add(warning.message).size)
+      if (this.#warned.size < MAX_WARNINGS && this.#warned.size < this.#warned.add(warning.message).size)
         this.#log.write('warn', 'warning', { ...about, problems: [warning] });
     }
     // A hook says the same at every sync, and a parent at rest must cost no request.
     for (const event of events ?? [])
-      if (!account.events.some((earlier) => equal(earlier, event)))
+      if (!tracked.events.some((earlier) => equal(earlier, event)))
         recorder.record(parent, event.type ?? 'Normal', event.reason, event.message);
-    account.events = events ?? account.events;
+    tracked.events = events ?? tracked.events;
 
     const failure = problems.length > 0 ? listSome(problems.map(describeProblem), 5) : undefined;
     if (failure) recorder.record(parent, 'Warning', 'SyncError', failure);
-    if (failure === this.failures.get(key) || (wasOvertaken && !failure)) return;
+    if (failure === this.failures.get(key) || (hadConflict && !failure)) return;
     if (failure) this.failures.set(key, failure);
     else this.failures.delete(key);
     this.#log.write(failure ? 'error' : 'info', failure ? 'sync failed' : 'sync recovered', {

@@ -5,8 +5,8 @@ import type { Resource } from '../kube/resource.ts';
 import type { LabelSelector } from '../objects/selectors.ts';
 import type { KubeObject } from '../objects/types.ts';
 
-export const METHODS = ['OnDelete', 'Recreate', 'InPlace', 'RollingRecreate', 'RollingInPlace'] as const;
-export type Method = (typeof METHODS)[number];
+export const UPDATE_METHODS = ['OnDelete', 'Recreate', 'InPlace', 'RollingRecreate', 'RollingInPlace'] as const;
+export type UpdateMethod = (typeof UPDATE_METHODS)[number];
 
 export type { KindRule };
 
@@ -23,7 +23,7 @@ export interface StatusCheck {
 }
 
 export interface ChildRule extends KindRule {
-  readonly method: Method;
+  readonly method: UpdateMethod;
   readonly statusChecks: readonly StatusCheck[];
 }
 
@@ -34,19 +34,19 @@ export interface RelatedRule extends KindRule {
   readonly names?: readonly string[] | undefined;
 }
 
-export type Resolved<Rule> = Omit<Rule, 'resource'> & { readonly resource: Resource };
+export type ResolvedRule<Rule> = Omit<Rule, 'resource'> & { readonly resource: Resource };
 
 /** The objects that one rule gave. */
-export interface Group {
+export interface ObjectGroup {
   readonly resource: Resource;
   readonly objects: readonly KubeObject[];
 }
 
-export interface HookRequest {
+export interface SyncRequest {
   readonly parent: KubeObject;
   /** In the order of their rules. */
-  readonly children: readonly Group[];
-  readonly related: readonly Group[];
+  readonly children: readonly ObjectGroup[];
+  readonly related: readonly ObjectGroup[];
   readonly finalizing: boolean;
 }
 
@@ -61,17 +61,17 @@ export interface Hook<Request> {
 
 export interface CustomizeHook extends Hook<{ readonly parent: KubeObject }> {
   /** A namespaced parent may ask only for its own namespace. */
-  readonly isConfined: boolean;
+  readonly isNamespaceBound: boolean;
   readonly isCached: boolean;
 }
 
 export interface Hooks {
-  readonly sync?: Hook<HookRequest> | undefined;
-  readonly finalize?: Hook<HookRequest> | undefined;
+  readonly sync?: Hook<SyncRequest> | undefined;
+  readonly finalize?: Hook<SyncRequest> | undefined;
   readonly customize?: CustomizeHook | undefined;
 }
 
-export interface Definition {
+export interface ControllerDefinition {
   readonly kind: 'CompositeController' | 'DecoratorController';
   readonly name: string;
   readonly parents: readonly ParentRule[];
@@ -84,7 +84,7 @@ export interface Definition {
   /** CRDs that it brings. */
   readonly crds: readonly KubeObject[];
   /** For working out its rights. `related` is undefined if only its hook knows. */
-  readonly needs: {
+  readonly access: {
     readonly related: readonly KindRule[] | undefined;
     readonly finalizer: boolean;
     readonly credentials: readonly CredentialRef[];
@@ -111,7 +111,7 @@ export interface HookContext {
 export interface HookObserver {
   /** Returns a function for the end of the call, with the HTTP status if there is one. */
   started(): (status: number | undefined) => void;
-  reached(stage: 'dns' | 'tls', seconds: number): void;
+  stageEnded(stage: 'dns' | 'tls', seconds: number): void;
 }
 
 export function isRolling({ method }: Pick<ChildRule, 'method'>): boolean {
@@ -119,10 +119,10 @@ export function isRolling({ method }: Pick<ChildRule, 'method'>): boolean {
 }
 
 /** Decorators never pace their updates. */
-export function keepsRevisions({ kind, children }: Pick<Definition, 'kind' | 'children'>): boolean {
+export function keepsRevisions({ kind, children }: Pick<ControllerDefinition, 'kind' | 'children'>): boolean {
   return kind === 'CompositeController' && children.some(isRolling);
 }
 
-export function finalizerOf({ kind, name }: Pick<Definition, 'kind' | 'name'>): string {
+export function finalizerOf({ kind, name }: Pick<ControllerDefinition, 'kind' | 'name'>): string {
   return `metacontroller.io/${kind.toLowerCase()}-${name}`;
 }

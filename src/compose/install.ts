@@ -6,11 +6,11 @@ import { CONFIG_MAPS, EVENTS, NAMESPACES, SECRETS } from '../kube/resource.ts';
 import { splitApiVersion } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { leaseRules, manifestsFor, READ, type PolicyRule } from '../runtime/install.ts';
-import { keepsRevisions, type Definition, type KindRule } from './definition.ts';
-import { COMPOSITES, DECORATORS, metacontrollerCrds, REVISIONS } from './metacontroller-api.ts';
+import { keepsRevisions, type ControllerDefinition, type KindRule } from './definition.ts';
+import { COMPOSITES, DECORATORS, metacontrollerCrds, CONTROLLER_REVISIONS } from './metacontroller/api.ts';
 
 export interface ControllerInstallation {
-  readonly definitions: readonly Definition[];
+  readonly definitions: readonly ControllerDefinition[];
   /** What the Pod runs, by relative path. With none, it runs the controllers that are in the cluster. */
   readonly files: ReadonlyMap<string, string>;
   /** The paths among `files` to pass to `-f`. */
@@ -31,9 +31,10 @@ export interface ControllerInstallation {
 const FOLDER = '/etc/trueup/controllers';
 
 /** A process that runs files needs none of Metacontroller's kinds, so an installation of those is left alone. */
-export function crdsFor(definitions: readonly Definition[], runsFiles: boolean): KubeObject[] {
+export function crdsFor(definitions: readonly ControllerDefinition[], runsFiles: boolean): KubeObject[] {
   const ours = metacontrollerCrds().filter(
-    ({ metadata }) => !runsFiles || (metadata.name.startsWith(REVISIONS.plural) && definitions.some(keepsRevisions)),
+    ({ metadata }) =>
+      !runsFiles || (metadata.name.startsWith(CONTROLLER_REVISIONS.plural) && definitions.some(keepsRevisions)),
   );
   const all = [...definitions.flatMap(({ crds }) => crds).map(withSchemaDigest), ...ours];
   return [...new Map(all.map((crd) => [crd.metadata.name, crd])).values()];
@@ -86,10 +87,10 @@ export function controllerManifests(installation: ControllerInstallation): KubeO
 }
 
 function rightsOf(
-  definition: Definition,
+  definition: ControllerDefinition,
   { namespace = '', usesServerSideApply, related, warn }: ControllerInstallation,
 ): PolicyRule[] {
-  const { kind, name, parents, children, needs } = definition;
+  const { kind, name, parents, children, access: needs } = definition;
   const isComposite = kind === 'CompositeController';
   const on = ({ apiVersion, resource }: KindRule, verbs: readonly string[], subresource = ''): PolicyRule => ({
     resource: { group: splitApiVersion(apiVersion).group, plural: resource + subresource },
@@ -125,7 +126,7 @@ function rightsOf(
     ...parentRights,
     ...childRights,
     ...(keepsRevisions(definition)
-      ? [{ resource: REVISIONS, namespace, verbs: [...READ, 'create', 'update', 'delete'] }]
+      ? [{ resource: CONTROLLER_REVISIONS, namespace, verbs: [...READ, 'create', 'update', 'delete'] }]
       : []),
     ...(needs.related ?? []).map((rule) => on(rule, ['list', 'watch'])),
     ...needs.credentials.map((ref) => ({

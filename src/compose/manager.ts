@@ -12,12 +12,12 @@ import type { Runtime } from '../runtime/runtime.ts';
 import type { Rate } from '../runtime/token-bucket.ts';
 import { WorkQueue } from '../runtime/work-queue.ts';
 import { Caches } from './caches.ts';
-import { controllerStatus } from './controller-status.ts';
-import { Controller, type ControllerSettings, type Host } from './controller.ts';
-import type { Definition } from './definition.ts';
-import { definitionOf } from './from-object.ts';
+import { controllerStatus } from './metacontroller/status.ts';
+import { ParentController, type ControllerSettings, type ManagerContext } from './controller.ts';
+import type { ControllerDefinition } from './definition.ts';
+import { definitionFromObject } from './metacontroller/definition.ts';
 import { kindResolver } from '../kube/kinds.ts';
-import { COMPOSITES, DECORATORS } from './metacontroller-api.ts';
+import { COMPOSITES, DECORATORS } from './metacontroller/api.ts';
 
 export interface ManagerSettings extends ControllerSettings {
   /** The longest that a controller waits for another try at starting. */
@@ -25,26 +25,26 @@ export interface ManagerSettings extends ControllerSettings {
   readonly eventRate: Partial<Rate>;
 }
 
-interface Entry {
+interface ControllerEntry {
   /** Differs whenever the controller has to be started again. */
   version: unknown;
-  define: () => Definition;
+  define: () => ControllerDefinition;
   object?: KubeObject;
-  running?: { readonly version: unknown; readonly controller: Controller } | undefined;
-  obstacle?: string | undefined;
+  running?: { readonly version: unknown; readonly controller: ParentController } | undefined;
+  startError?: string | undefined;
   published?: string;
   isGone?: boolean;
 }
 
-const STATUS_GATHERING = 200;
+const STATUS_DEBOUNCE = 200;
 
-export class Manager {
+export class ControllerManager {
   /** Resolves once the client's signal has been aborted, and every sync has ended. */
   readonly stopped: Promise<void>;
-  readonly #host: Host;
+  readonly #context: ManagerContext;
   readonly #refreshKinds: () => void;
   /** By kind and name. */
-  readonly #entries = new Map<string, Entry>();
+  readonly #entries = new Map<string, ControllerEntry>();
   readonly #changes: WorkQueue;
   readonly #statuses: WorkQueue;
   readonly #informers: Informer[] = [];
@@ -53,7 +53,7 @@ export class Manager {
     const { clock, signal = new AbortController().signal } = client;
     const { resolve, refresh } = kindResolver(client);
     const events = new EventRecorder(client, runtime.log, 'metacontroller', settings.eventRate);
-    this.#host = {
+    this.#context = {
       ...settings,
       runtime,
       client,
@@ -63,10 +63,10 @@ export class Manager {
     };
     this.#refreshKinds = refresh;
     const pace = { clock, signal, firstBackoff: 100, longestBackoff: settings.retryInterval };
-    this.#changes = new WorkQueue({ ...pace, workers: 32, handle: (key) => this.#bringInLine(key), onError: () => {} });
+    this.#changes = new WorkQueue({ ...pace, workers: 32, handle: (key) => this.#reconcile(key), onError: () => {} });
     const onError = (controller: string, error: unknown): void =>
       runtime.log.write('debug', 'cannot publish the status', { controller, error: messageOf(error) });
-    this.#statuses = new WorkQueue({ ...pace, workers: 2, handle: (key) => this.#publish(key), onError });
+    this.#statuses = new WorkQueue({ ...pace, workers: 2, handle: (key) => this.#updateStatus(key), onError });
     this.stopped = untilAborted(signal).then(async () => {
       await this.#changes.untilIdle();
       await Promise.all([...this.#entries.values()].map(async ({ running }) => running?.controller.stop()));
@@ -74,8 +74,8 @@ export class Manager {
   }
 
   /** Runs the controllers that the cluster's objects describe. */
-  followCluster(labelSelector: string | undefined): void {
-    const { runtime, client } = this.#host;
+  watchCluster(labelSelector: string | undefined): void {
+    const { runtime, client } = this.#context;
     for (const resource of [COMPOSITES, DECORATORS]) {
       const informer = runtime.watch(client, resource, { labelSelector });
       informer.subscribe({
@@ -86,7 +86,7 @@ export class Manager {
   }
 
   /** Runs exactly these. */
-  run(definitions: readonly Definition[]): void {
+  run(definitions: readonly ControllerDefinition[]): void {
     for (const [key, entry] of this.#entries) this.#set(key, { ...entry, isGone: true });
     for (const definition of definitions)
       this.#set(`${definition.kind}/${definition.name}`, { version: definition, define: () => definition });
@@ -100,7 +100,7 @@ export class Manager {
       return isListed ? [] : `${resource.kind} has yet to be listed${error ? `: ${messageOf(error)}` : ''}`;
     });
     const idle = [...this.#entries].filter(([, { running, version }]) => running?.version !== version);
-    return [...sources, ...idle.map(([key, { obstacle }]) => `${key}: ${obstacle ?? 'starting'}`)];
+    return [...sources, ...idle.map(([key, { startError }]) => `${key}: ${startError ?? 'starting'}`)];
   }
 
   #objectChanged(object: KubeObject, isGone: boolean): void {
@@ -111,18 +111,18 @@ export class Manager {
       version,
       object,
       isGone,
-      define: () => definitionOf(omit(object, ['status']) as KubeObject),
+      define: () => definitionFromObject(omit(object, ['status']) as KubeObject),
     });
   }
 
-  #set(key: string, { version, define, object, isGone = false }: Entry): void {
+  #set(key: string, { version, define, object, isGone = false }: ControllerEntry): void {
     const entry = this.#entries.get(key) ?? { version: undefined, define };
     const isNews = entry.version !== version || entry.isGone !== isGone;
     this.#entries.set(key, Object.assign(entry, { version, define, object, isGone }));
     if (isNews) this.#changes.add(key);
   }
 
-  async #bringInLine(key: string): Promise<void> {
+  async #reconcile(key: string): Promise<void> {
     const entry = this.#entries.get(key);
     if (!entry || (!entry.isGone && entry.running?.version === entry.version)) return;
     if (entry.isGone) {
@@ -131,66 +131,68 @@ export class Manager {
       return;
     }
     const { version } = entry;
-    let controller: Controller | undefined;
+    let controller: ParentController | undefined;
     try {
-      if (!entry.obstacle) this.#tell(key, entry, 'Normal', 'Starting');
+      if (!entry.startError) this.#reportTransition(key, entry, 'Normal', 'Starting');
       this.#refreshKinds();
-      controller = new Controller(this.#host, entry.define(), () => this.#statuses.addAfter(key, STATUS_GATHERING));
+      controller = new ParentController(this.#context, entry.define(), () =>
+        this.#statuses.addAfter(key, STATUS_DEBOUNCE),
+      );
       // Before the old one stops, so that the watches which they share stay open.
       await controller.prepare();
     } catch (error) {
       await Promise.all([controller?.stop(), this.#stop(key, entry)]);
-      this.#obstructed(key, entry, error);
+      this.#reportStartError(key, entry, error);
       throw error;
     }
     await this.#stop(key, entry);
-    Object.assign(entry, { running: { version, controller }, obstacle: undefined });
+    Object.assign(entry, { running: { version, controller }, startError: undefined });
     controller.start();
-    this.#tell(key, entry, 'Normal', 'Started');
+    this.#reportTransition(key, entry, 'Normal', 'Started');
     this.#statuses.add(key);
   }
 
-  async #stop(key: string, entry: Entry): Promise<void> {
+  async #stop(key: string, entry: ControllerEntry): Promise<void> {
     if (!entry.running) return;
-    this.#tell(key, entry, 'Normal', 'Stopping');
+    this.#reportTransition(key, entry, 'Normal', 'Stopping');
     await entry.running.controller.stop();
     entry.running = undefined;
-    this.#tell(key, entry, 'Normal', 'Stopped');
+    this.#reportTransition(key, entry, 'Normal', 'Stopped');
   }
 
-  #obstructed(key: string, entry: Entry, error: unknown): void {
+  #reportStartError(key: string, entry: ControllerEntry, error: unknown): void {
     const problems = problemsOf(error);
-    const obstacle = problems
+    const startError = problems
       .map((problem) => (problem.object?.kind === entry.object?.kind ? problem.message : describeProblem(problem)))
       .join('; ');
     this.#statuses.add(key);
-    if (obstacle === entry.obstacle || this.#host.client.signal?.aborted) return;
-    entry.obstacle = obstacle;
-    this.#host.runtime.log.write('warn', 'controller cannot start yet', { controller: key, problems });
-    this.#record(entry, 'Warning', 'CreateError', obstacle);
+    if (startError === entry.startError || this.#context.client.signal?.aborted) return;
+    entry.startError = startError;
+    this.#context.runtime.log.write('warn', 'controller cannot start yet', { controller: key, problems });
+    this.#record(entry, 'Warning', 'CreateError', startError);
   }
 
-  #tell(key: string, entry: Entry, type: EventType, reason: string): void {
-    this.#host.runtime.log.write(reason.endsWith('ed') ? 'info' : 'debug', `controller ${reason.toLowerCase()}`, {
+  #reportTransition(key: string, entry: ControllerEntry, type: EventType, reason: string): void {
+    this.#context.runtime.log.write(reason.endsWith('ed') ? 'info' : 'debug', `controller ${reason.toLowerCase()}`, {
       controller: key,
     });
     this.#record(entry, type, reason, `${reason} controller: ${key.slice(key.indexOf('/') + 1)}`);
   }
 
   /** A process that keeps to one namespace may be one of many for the same object, so it leaves that alone. */
-  #record({ object }: Entry, type: EventType, reason: string, message: string): void {
-    if (object && !this.#host.namespace) this.#host.events.record(object, type, reason, message);
+  #record({ object }: ControllerEntry, type: EventType, reason: string, message: string): void {
+    if (object && !this.#context.namespace) this.#context.events.record(object, type, reason, message);
   }
 
-  async #publish(key: string): Promise<void> {
-    const { client, caches, namespace } = this.#host;
+  async #updateStatus(key: string): Promise<void> {
+    const { client, caches, namespace } = this.#context;
     const entry = this.#entries.get(key);
     if (!entry?.object || entry.isGone || namespace) return;
-    const { object, obstacle, running } = entry;
+    const { object, startError, running } = entry;
     const failures = running?.controller.failures ?? new Map<string, string>();
-    const status = controllerStatus(object, obstacle, failures, client.clock.now());
+    const status = controllerStatus(object, startError, failures, client.clock.now());
     // Metacontroller's own CRD keeps no status, so what was sent is remembered as well.
-    const gist = JSON.stringify(controllerStatus({ ...object, status: undefined }, obstacle, failures, 0));
+    const gist = JSON.stringify(controllerStatus({ ...object, status: undefined }, startError, failures, 0));
     if (gist === entry.published) return;
     if (!equal(status, object.status))
       await storeStatus(

@@ -9,23 +9,23 @@ import { matches } from '../objects/selectors.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { equal } from '../objects/data/values.ts';
 import type { Caches, Collection } from './caches.ts';
-import type { CustomizeHook, Group, RelatedRule, Resolved } from './definition.ts';
-import { readRelatedRules } from './hooks/answer.ts';
+import type { CustomizeHook, ObjectGroup, RelatedRule, ResolvedRule } from './definition.ts';
+import { parseCustomizeResponse } from './hooks/response.ts';
 import type { Resolve } from '../kube/kinds.ts';
 
-type Rule = Resolved<RelatedRule>;
+type Rule = ResolvedRule<RelatedRule>;
 
 const CACHED_FOR = 20 * 60_000;
 const NAMESPACE_LABELS = 'the labels of namespaces';
 
-export async function askForRules(
+export async function callCustomizeHook(
   hook: CustomizeHook,
   parent: KubeObject,
   resolve: Resolve,
   signal: AbortSignal,
 ): Promise<Rule[]> {
-  const home = hook.isConfined ? parent.metadata.namespace : undefined;
-  const rules = readRelatedRules(await hook.call({ parent }, signal), hook.isStrict).map(
+  const home = hook.isNamespaceBound ? parent.metadata.namespace : undefined;
+  const rules = parseCustomizeResponse(await hook.call({ parent }, signal), hook.isStrict).map(
     async (rule): Promise<Rule> => {
       const resource = await resolve(rule);
       if (rule.namespaceSelector && !resource.namespaced)
@@ -41,7 +41,7 @@ export async function askForRules(
   return Promise.all(rules);
 }
 
-export function isSelectedBy(
+export function matchesRelatedRule(
   rule: Rule,
   { metadata }: KubeObject,
   namespaceNamed: (name: string) => KubeObject | undefined,
@@ -66,7 +66,7 @@ export interface RelatedOptions {
   readonly onChange: (parent: string) => void;
 }
 
-export class Related {
+export class RelatedObjects {
   readonly #options: RelatedOptions;
   readonly #asked = new Map<string, { version: string; expires: number; rules: readonly Rule[] }>();
   /** Parents by what they may be interested in: see `interestsOf`. */
@@ -77,7 +77,7 @@ export class Related {
     this.#options = options;
   }
 
-  async of(key: string, parent: KubeObject): Promise<Group[]> {
+  async of(key: string, parent: KubeObject): Promise<ObjectGroup[]> {
     const rules = await this.#rulesOf(key, parent);
     if (rules.some(({ namespaceSelector }) => namespaceSelector)) await this.#open(NAMESPACES);
     const collections = await Promise.all(rules.map(({ resource }) => this.#open(resource)));
@@ -110,7 +110,7 @@ export class Related {
     const version = generation ? `${uid} ${generation}` : contentVersionOf(parent.metadata);
     const known = this.#asked.get(key);
     if (hook.isCached && known?.version === version && known.expires > now()) return known.rules;
-    const rules = await askForRules(hook, parent, resolve, signal);
+    const rules = await callCustomizeHook(hook, parent, resolve, signal);
     this.forget(key);
     this.#asked.set(key, { version, expires: now() + CACHED_FOR, rules });
     for (const interest of rules.flatMap(interestsOf)) getOrSet(this.#interested, interest, () => new Set()).add(key);
@@ -155,7 +155,7 @@ export class Related {
   }
 
   #isSelected(rule: Rule, object: KubeObject): boolean {
-    return isSelectedBy(rule, object, (name) => this.#options.caches.get(NAMESPACES, { name }));
+    return matchesRelatedRule(rule, object, (name) => this.#options.caches.get(NAMESPACES, { name }));
   }
 }
 

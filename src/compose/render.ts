@@ -7,19 +7,19 @@ import { CRD, kindKey, kindKeyOf, pluralOf, refOf, splitApiVersion } from '../ob
 import type { KubeObject } from '../objects/types.ts';
 import { at, mapAt, own, stringAt } from '../objects/data/values.ts';
 import { foldStringData } from '../objects/normalise.ts';
-import type { Definition, HookContext, KindRule, ParentRule } from './definition.ts';
-import type { Loaded } from './files.ts';
-import { readAnswer, type Answer } from './hooks/answer.ts';
-import { desiredChildren } from './parents/desired.ts';
-import { disclose } from './parents/disclosure.ts';
-import { isHandled } from './parents/workshop.ts';
-import { askForRules, isSelectedBy } from './related.ts';
+import type { ControllerDefinition, HookContext, KindRule, ParentRule } from './definition.ts';
+import type { LoadedControllers } from './load.ts';
+import { parseHookResponse, type HookResponse } from './hooks/response.ts';
+import { desiredChildren } from './reconcile/desired.ts';
+import { redactedProblems } from './hooks/redact.ts';
+import { matchesParentRule } from './reconcile/context.ts';
+import { callCustomizeHook, matchesRelatedRule } from './related.ts';
 
-export interface Rendered extends Answer {
+export interface RenderedParent extends HookResponse {
   readonly parent: KubeObject;
 }
 
-export interface RenderOptions {
+export interface RenderChildrenOptions {
   readonly namespace: string;
   readonly finalizing: boolean;
   readonly hosts: HookContext['hosts'];
@@ -33,9 +33,9 @@ const COMPOUND_KINDS =
 
 /** Every object that a controller would handle is a parent. The others stand for what the cluster would hold. */
 export async function renderChildren(
-  { definitions, objects: written }: Loaded,
-  options: RenderOptions,
-): Promise<Rendered[]> {
+  { definitions, objects: written }: LoadedControllers,
+  options: RenderChildrenOptions,
+): Promise<RenderedParent[]> {
   const known = [...written, ...definitions.flatMap(({ crds }) => crds)];
   const resolve = (rule: KindRule): Resource => resourceFor(rule, known);
   const objects = written.map((object) => {
@@ -52,14 +52,14 @@ export async function renderChildren(
     if (kindKeyOf(placed) === 'Secret') foldStringData(placed);
     return placed;
   });
-  const rendered: Rendered[] = [];
+  const rendered: RenderedParent[] = [];
   for (const definition of definitions) {
     const isParent = (object: KubeObject, rule: ParentRule): boolean =>
-      kindKeyOf(object) === kindKey(resolve(rule)) && isHandled(rule, object);
+      kindKeyOf(object) === kindKey(resolve(rule)) && matchesParentRule(rule, object);
     for (const parent of objects.filter((object) => definition.parents.some((rule) => isParent(object, rule)))) {
       const about = (error: unknown): never => {
         throw new TrueupError(
-          disclose(error, (text) => text).map((problem) => ({ object: refOf(parent), ...problem })),
+          redactedProblems(error, (text) => text).map((problem) => ({ object: refOf(parent), ...problem })),
         );
       };
       rendered.push(await renderOne(definition, parent, objects, resolve, options).catch(about));
@@ -76,12 +76,12 @@ export async function renderChildren(
 }
 
 async function renderOne(
-  definition: Definition,
+  definition: ControllerDefinition,
   parent: KubeObject,
   objects: readonly KubeObject[],
   resolve: (rule: KindRule) => Resource,
-  { finalizing, hosts, signal }: RenderOptions,
-): Promise<Rendered> {
+  { finalizing, hosts, signal }: RenderChildrenOptions,
+): Promise<RenderedParent> {
   const ofKind = (kind: string): KubeObject[] =>
     objects.filter((object) => kindKeyOf(object) === kind && object !== parent);
   const named = (kind: string, namespace: string | undefined, name: string): KubeObject | undefined =>
@@ -98,12 +98,12 @@ async function renderOne(
   if (!hook) throw new TrueupError(`the controller ${definition.name} has no ${finalizing ? 'finalize' : 'sync'} hook`);
 
   const relatedRules = hooks.customize
-    ? await askForRules(hooks.customize, parent, async (rule) => resolve(rule), signal)
+    ? await callCustomizeHook(hooks.customize, parent, async (rule) => resolve(rule), signal)
     : [];
   const related = relatedRules.map((rule) => ({
     resource: rule.resource,
     objects: ofKind(kindKey(rule.resource)).filter((object) =>
-      isSelectedBy(rule, object, (name) => named('Namespace', undefined, name)),
+      matchesRelatedRule(rule, object, (name) => named('Namespace', undefined, name)),
     ),
   }));
   const rules = definition.children.map((rule) => ({ ...rule, resource: resolve(rule) }));
@@ -111,15 +111,15 @@ async function renderOne(
     object.metadata.ownerReferences?.some(({ name }) => name === parent.metadata.name) ??
     !related.some((group) => group.objects.includes(object));
   const children = rules.map(({ resource }) => ({ resource, objects: ofKind(kindKey(resource)).filter(isChild) }));
-  const answer = readAnswer(
+  const response = parseHookResponse(
     await hook.call({ parent, children, related, finalizing }, signal),
     definition.kind,
     hook.isStrict,
   );
-  const { desired, strays } = desiredChildren(definition, rules, parent, answer.children);
-  const problems = [...strays, ...[...desired.values()].flatMap((child) => child.problems ?? [])];
+  const { desired, unownable } = desiredChildren(definition, rules, parent, response.children);
+  const problems = [...unownable, ...[...desired.values()].flatMap((child) => child.problems ?? [])];
   failOn(problems);
-  return { ...answer, parent, children: [...desired.values()].map(({ object }) => object) };
+  return { ...response, parent, children: [...desired.values()].map(({ object }) => object) };
 }
 
 /** With no server to ask, a kind is taken from a CRD or an object in the files, or else from its plural. */

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { createServer as createSecureServer } from 'node:https';
-import { metacontrollerCrds } from '../../src/compose/metacontroller-api.ts';
+import { metacontrollerCrds } from '../../src/compose/metacontroller/api.ts';
 import { CRDS } from '../../src/kube/resource.ts';
 import { fixture } from './fixture.js';
 import { crd, widget } from './objects.js';

@@ -1,10 +1,10 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import * as z from 'zod';
-import { readAnswer, readRelatedRules } from '../../src/compose/hooks/answer.ts';
+import { parseHookResponse, parseCustomizeResponse } from '../../src/compose/hooks/response.ts';
 import { endpointOf } from '../../src/compose/hooks/endpoint.ts';
 import { repeatedField } from '../../src/compose/hooks/webhook.ts';
-import { overlay } from '../../src/compose/parents/revisions.ts';
+import { overlay } from '../../src/compose/reconcile/revisions.ts';
 import { recordOf, withoutEcho } from '../../src/engine/resource/children/last-applied.ts';
 import { crdFor } from '../../src/objects/crd.ts';
 import { goJson } from '../../src/objects/data/go-json.ts';
@@ -110,8 +110,8 @@ test.each([
 
 test('an unknown or repeated field is refused only in strict mode', () => {
   const answer = { children: null, extra: 1 };
-  expect(readAnswer(answer, 'CompositeController', false).children).toEqual([]);
-  expect(() => readAnswer(answer, 'CompositeController', true)).toThrow('mean nothing here');
+  expect(parseHookResponse(answer, 'CompositeController', false).children).toEqual([]);
+  expect(() => parseHookResponse(answer, 'CompositeController', true)).toThrow('mean nothing here');
   expect(['{"a":1,"b":{"a":"\\"a\\":"},"c":"a"}', '{"a":[],"\\u0061":2}'].map(repeatedField)).toEqual([undefined, 'a']);
 });
 
@@ -121,7 +121,7 @@ test.each([
   [{ labelSelector: { app: 'a' } }, 'takes only matchLabels'],
 ])('the related rule %j is refused', (rule, message) =>
   expect(() =>
-    readRelatedRules({ relatedResources: [{ apiVersion: 'v1', resource: 'pods', ...rule }] }, false),
+    parseCustomizeResponse({ relatedResources: [{ apiVersion: 'v1', resource: 'pods', ...rule }] }, false),
   ).toThrow(message),
 );
 

@@ -3,9 +3,9 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { definitionOf } from '../../src/compose/from-object.ts';
-import { REVISIONS } from '../../src/compose/metacontroller-api.ts';
-import { revisionsOf } from '../../src/compose/parents/revisions.ts';
+import { definitionFromObject } from '../../src/compose/metacontroller/definition.ts';
+import { CONTROLLER_REVISIONS } from '../../src/compose/metacontroller/api.ts';
+import { claimRevisions } from '../../src/compose/reconcile/revisions.ts';
 import { recordedIn } from '../../src/engine/resource/children/last-applied.ts';
 import { openSettings } from '../../src/sandbox/control-plane.ts';
 
@@ -25,11 +25,15 @@ test("a sandbox's settings are read, and newer ones refused", () => {
 
 test("a controller, its revision and a child's record are read", async () => {
   const { controller, revision, child } = JSON.parse(sample('controller-v1alpha1.json'));
-  const definition = definitionOf(controller);
+  const definition = definitionFromObject(controller);
   const owner = { metadata: { name: 'p', namespace: 'shop', uid: 'parent' }, spec: { colour: 'pink' } };
-  const collection = { informer: { resource: REVISIONS }, controlledBy: () => [revision], orphansIn: () => [] };
+  const collection = {
+    informer: { resource: CONTROLLER_REVISIONS },
+    controlledBy: () => [revision],
+    orphansIn: () => [],
+  };
   const resource = { group: 'example.com', plural: 'widgets' };
-  const [, older] = await revisionsOf({ ...definition, family: { owner }, resource, collection, selector: {} });
+  const [, older] = await claimRevisions({ ...definition, family: { owner }, resource, collection, selector: {} });
   expect([older.parent.spec, [...older.children], recordedIn(child).data]).toEqual([
     { colour: 'teal' },
     ['ConfigMap/shop/a'],

@@ -2,9 +2,9 @@
 
 import { hash } from 'node:crypto';
 import { problemsOf, TrueupError } from '../../base/errors.ts';
-import type { Definition } from '../../compose/definition.ts';
-import { loadControllers } from '../../compose/files.ts';
-import { Manager, type ManagerSettings } from '../../compose/manager.ts';
+import type { ControllerDefinition } from '../../compose/definition.ts';
+import { loadControllers } from '../../compose/load.ts';
+import { ControllerManager, type ManagerSettings } from '../../compose/manager.ts';
 import { dynamicApply } from '../../engine/resource/children/three-way.ts';
 import { serverSideApply } from '../../engine/resource/children/server-side.ts';
 import type { Client } from '../../kube/client.ts';
@@ -51,14 +51,14 @@ export async function controllerCommand(session: Session, flags: Flags): Promise
     if (!['0', '', undefined].includes(flags.pprofAddress))
       runtime.log.write('warn', "--pprof-address has no effect; Node's own profiler is NODE_OPTIONS=--inspect");
 
-    let manager: Manager | undefined;
-    const start = (leading: Client): Manager => {
-      manager = new Manager(runtime, leading, settingsOf(flags, homeNamespace));
+    let manager: ControllerManager | undefined;
+    const start = (leading: Client): ControllerManager => {
+      manager = new ControllerManager(runtime, leading, settingsOf(flags, homeNamespace));
       if (files.length > 0) manager.run(definitions);
-      else manager.followCluster(targetLabelSelector || undefined);
+      else manager.watchCluster(targetLabelSelector || undefined);
       return manager;
     };
-    const onLoaded = (loaded: readonly Definition[]): void => {
+    const onLoaded = (loaded: readonly ControllerDefinition[]): void => {
       definitions = loaded;
       manager?.run(loaded);
     };
@@ -74,7 +74,10 @@ export async function controllerCommand(session: Session, flags: Flags): Promise
 }
 
 /** Processes that run different controllers must not wait for each other. */
-export function leaseNameOf(flags: ControllerFlags & MetacontrollerFlags, fromFiles: readonly Definition[]): string {
+export function leaseNameOf(
+  flags: ControllerFlags & MetacontrollerFlags,
+  fromFiles: readonly ControllerDefinition[],
+): string {
   const share = flags.leaderElection
     ? ''
     : [...fromFiles.map(({ name }) => name).sort(), flags.targetLabelSelector ?? ''].join('');
@@ -87,7 +90,7 @@ export function leaseNameOf(flags: ControllerFlags & MetacontrollerFlags, fromFi
 function settingsOf(flags: Flags, homeNamespace: string): ManagerSettings {
   return {
     namespace: flags.namespace,
-    homeNamespace,
+    revisionNamespace: homeNamespace,
     strategy:
       flags.applyStrategy === 'server-side-apply'
         ? serverSideApply(flags.applyStrategySsaFieldManager ?? 'metacontroller')
@@ -120,7 +123,7 @@ async function reloadOnChange(
   { clock, signal }: Client,
   files: readonly string[],
   first: FileTracker,
-  onLoaded: (definitions: readonly Definition[]) => void,
+  onLoaded: (definitions: readonly ControllerDefinition[]) => void,
 ): Promise<never> {
   for (let snapshot = first; ;) {
     do await clock.sleep(LOOK_EVERY, signal);

@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { dirname, relative, resolve, sep } from 'node:path';
 import type { Problem } from '../../base/errors.ts';
-import { loadControllers } from '../../compose/files.ts';
-import { isControllerObject } from '../../compose/from-object.ts';
+import { loadControllers } from '../../compose/load.ts';
+import { isControllerObject } from '../../compose/metacontroller/definition.ts';
 import { controllerManifests, crdsFor } from '../../compose/install.ts';
 import { render } from '../../engine/desired/render.ts';
 import { toYaml } from '../../objects/yaml/write.ts';

@@ -2,9 +2,9 @@
 
 import { durationOf } from '../../base/clock.ts';
 import type { CredentialRef } from '../definition.ts';
-import type { Connection, HookSpec, WebhookSpec } from '../metacontroller-api.ts';
+import type { WebhookAuth, HookSpec, WebhookSpec } from '../metacontroller/api.ts';
 
-export interface Endpoint extends Connection {
+export interface WebhookEndpoint extends WebhookAuth {
   readonly url: URL;
   readonly version: 'v1' | 'v2';
   readonly isStrict: boolean;
@@ -17,8 +17,8 @@ const DEFAULT_TIMEOUT = 10_000;
 /** The endpoint, or what is wrong with the hook. */
 export function endpointOf(
   { version = 'v1', webhook }: HookSpec,
-  configs: readonly (Connection & { host: string })[],
-): Endpoint | string {
+  configs: readonly (WebhookAuth & { host: string })[],
+): WebhookEndpoint | string {
   if (!webhook) return 'needs a webhook';
   const {
     service,
@@ -60,7 +60,7 @@ export function endpointOf(
   };
 }
 
-export function credentialsOf({ caBundle, clientTLS, authorization, basicAuth }: Connection): CredentialRef[] {
+export function credentialsOf({ caBundle, clientTLS, authorization, basicAuth }: WebhookAuth): CredentialRef[] {
   const secrets = [caBundle, clientTLS, authorization, basicAuth].flatMap((part) => part?.secretRef ?? []);
   return [
     ...secrets.map(({ namespace, name }) => ({ kind: 'Secret' as const, namespace, name })),

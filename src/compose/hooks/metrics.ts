@@ -1,5 +1,5 @@
 import type { Runtime } from '../../runtime/runtime.ts';
-import type { Definition, HookContext } from '../definition.ts';
+import type { ControllerDefinition, HookContext } from '../definition.ts';
 
 const LABELS = ['url', 'controller_name', 'controller_type'];
 const EVENTS = { dns: 'dns_done', tls: 'tls_handshake_done' };
@@ -7,7 +7,7 @@ const EVENTS = { dns: 'dns_done', tls: 'tls_handshake_done' };
 /** Under Metacontroller's names, so that dashboards and alerts go on working. */
 export function hookMetrics(
   runtime: Runtime,
-  { kind, name }: Definition,
+  { kind, name }: ControllerDefinition,
   signal: AbortSignal,
 ): NonNullable<HookContext['observe']> {
   return (hook, url) => {
@@ -41,7 +41,7 @@ export function hookMetrics(
           if (status) requests.inc({ ...labels, code: String(status), method: 'post' });
         };
       },
-      reached(stage, seconds) {
+      stageEnded(stage, seconds) {
         const histogram = runtime.histogram(
           `${prefix}_${stage}_duration_histogram_seconds`,
           `From the start of a call to the end of its ${stage} stage.`,

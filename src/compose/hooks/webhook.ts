@@ -6,11 +6,11 @@ import { parseJson, stringifyJson } from '../../objects/data/json.ts';
 import { objectKey } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { HookContext, HookObserver, Hooks } from '../definition.ts';
-import type { Endpoint } from './endpoint.ts';
-import { Poster, type Reply, type Tls } from './poster.ts';
+import type { WebhookEndpoint } from './endpoint.ts';
+import { WebhookClient, type WebhookResponse, type WebhookTls } from './webhook-client.ts';
 
 /** The hook has asked to be called later. That is no failure of the parent's. */
-export class Throttled extends Error {
+export class ThrottledError extends Error {
   readonly delay: number;
 
   constructor(delay: number) {
@@ -20,12 +20,12 @@ export class Throttled extends Error {
 }
 
 /** With the hook's own words, which may quote what it was sent, and so must be scrubbed before they are cut short. */
-export class HookFailure extends TrueupError {
-  readonly words: string;
+export class HookError extends TrueupError {
+  readonly output: string;
 
-  constructor(message: string, words = '') {
+  constructor(message: string, output = '') {
     super(message);
-    this.words = words;
+    this.output = output;
   }
 }
 
@@ -34,15 +34,15 @@ const LONGEST_DELAY = 1_000_000;
 
 export class Webhook {
   readonly #title: string;
-  readonly #endpoint: Endpoint;
+  readonly #endpoint: WebhookEndpoint;
   readonly #context: HookContext;
   readonly #observer: HookObserver | undefined;
-  readonly #poster: Poster;
+  readonly #client: WebhookClient;
   /** By parent. */
-  readonly #tagged = new Map<string, { tag: string; text: string; expires: number }>();
+  readonly #etags = new Map<string, { tag: string; text: string; expires: number }>();
   #sweptAt = performance.now();
 
-  constructor(name: keyof Hooks, endpoint: Endpoint, context: HookContext) {
+  constructor(name: keyof Hooks, endpoint: WebhookEndpoint, context: HookContext) {
     const { url } = endpoint;
     // A login or a query may hold a secret.
     const shown = url.origin + url.pathname;
@@ -51,12 +51,12 @@ export class Webhook {
     this.#endpoint = endpoint;
     this.#context = context;
     this.#observer = context.observe?.(name, shown);
-    this.#poster = new Poster(
+    this.#client = new WebhookClient(
       url,
       context.hosts.get(`${url.hostname}:${port}`) ?? context.hosts.get(url.hostname),
       this.#observer,
     );
-    onAbort(context.signal, () => this.#poster.close());
+    onAbort(context.signal, () => this.#client.close());
   }
 
   async post(parent: KubeObject, body: object, signal: AbortSignal): Promise<unknown> {
@@ -67,65 +67,70 @@ export class Webhook {
     const { status, headers: received, text } = await this.#send(stringifyJson(body), headers, tls, signal);
 
     if (cached && (status === 304 || status === 412)) return this.#parse(cached.text);
-    if (status === 429) throw new Throttled(delayOf(received['retry-after']));
+    if (status === 429) throw new ThrottledError(delayOf(received['retry-after']));
     if (status !== 200) {
       const secret = authorization?.slice(authorization.indexOf(' ') + 1);
-      throw new HookFailure(
+      throw new HookError(
         `${this.#title} answered with HTTP ${status}`,
         secret ? text.replaceAll(secret, '(hidden)') : text,
       );
     }
-    const answer = this.#parse(text);
+    const response = this.#parse(text);
     const { enabled, cacheTimeoutSeconds = 0 } = this.#endpoint.etag ?? {};
     const expires = cacheTimeoutSeconds > 0 ? performance.now() + cacheTimeoutSeconds * 1000 : Infinity;
-    if (enabled && received.etag) this.#tagged.set(key, { tag: received.etag, text, expires });
-    else this.#tagged.delete(key);
-    return answer;
+    if (enabled && received.etag) this.#etags.set(key, { tag: received.etag, text, expires });
+    else this.#etags.delete(key);
+    return response;
   }
 
   forget(parent: string): void {
-    this.#tagged.delete(parent);
+    this.#etags.delete(parent);
   }
 
-  async #send(body: string, headers: Record<string, string>, tls: Tls, signal: AbortSignal): Promise<Reply> {
+  async #send(
+    body: string,
+    headers: Record<string, string>,
+    tls: WebhookTls,
+    signal: AbortSignal,
+  ): Promise<WebhookResponse> {
     const { timeout } = this.#endpoint;
     const ended = this.#observer?.started();
-    let reply: Reply | undefined;
+    let reply: WebhookResponse | undefined;
     try {
-      return (reply = await this.#poster.post({ body, headers, tls, timeout, signal }));
+      return (reply = await this.#client.post({ body, headers, tls, timeout, signal }));
     } catch (error) {
       signal.throwIfAborted();
       if (codeOf(error) === 'DEADLINE')
-        throw new HookFailure(`${this.#title} did not answer in ${describeDuration(timeout)}`);
+        throw new HookError(`${this.#title} did not answer in ${describeDuration(timeout)}`);
       const hint = /^(ENOTFOUND|EAI_AGAIN)$/.test(codeOf(error) ?? '')
         ? `; outside the cluster, pass --hook-host ${this.#endpoint.url.hostname}=HOST:PORT`
         : '';
-      throw new HookFailure(`${this.#title} failed: ${messageOf(error)}${hint}`);
+      throw new HookError(`${this.#title} failed: ${messageOf(error)}${hint}`);
     } finally {
       ended?.(reply?.status);
     }
   }
 
   #parse(text: string): unknown {
-    let answer: unknown;
+    let response: unknown;
     try {
-      answer = parseJson(text);
+      response = parseJson(text);
     } catch {
       // The parser's message would quote the text.
-      throw new HookFailure(`${this.#title} did not answer with JSON`);
+      throw new HookError(`${this.#title} did not answer with JSON`);
     }
     const repeated = this.#endpoint.isStrict ? repeatedField(text) : undefined;
-    if (repeated) throw new HookFailure(`${this.#title} answered with a field twice`, repeated);
-    return answer;
+    if (repeated) throw new HookError(`${this.#title} answered with a field twice`, repeated);
+    return response;
   }
 
   #cached(key: string): { tag: string; text: string } | undefined {
     const now = performance.now();
     if (now - this.#sweptAt > (this.#endpoint.etag?.cacheCleanupSeconds || Infinity) * 1000) {
       this.#sweptAt = now;
-      for (const [other, { expires }] of this.#tagged) if (expires <= now) this.#tagged.delete(other);
+      for (const [other, { expires }] of this.#etags) if (expires <= now) this.#etags.delete(other);
     }
-    const entry = this.#tagged.get(key);
+    const entry = this.#etags.get(key);
     return entry && entry.expires > now ? entry : undefined;
   }
 
@@ -133,7 +138,7 @@ export class Webhook {
     return (await this.#context.credential({ ...ref, kind: 'Secret' }, key)).trim();
   }
 
-  async #tls(): Promise<Tls> {
+  async #tls(): Promise<WebhookTls> {
     const { caBundle: { inline, secretRef, configMapRef } = {}, clientTLS } = this.#endpoint;
     const [ca, cert, key] = await Promise.all([
       (secretRef && this.#secret(secretRef, secretRef.key || 'ca.crt')) ??
@@ -145,7 +150,7 @@ export class Webhook {
     ]);
     // Node would fall back on the system's roots.
     if (ca !== undefined && !ca.includes('-----BEGIN'))
-      throw new HookFailure(`the caBundle of ${this.#title} holds no certificate`);
+      throw new HookError(`the caBundle of ${this.#title} holds no certificate`);
     return { ca, cert, key };
   }
 

@@ -5,9 +5,9 @@ import { TrueupError } from '../../base/errors.ts';
 import type { Schema } from '../../objects/crd.ts';
 import { formatPath, type Path } from '../../objects/data/path.ts';
 import { selectorFlaw, type LabelSelector } from '../../objects/selectors.ts';
-import { METHODS } from '../definition.ts';
+import { UPDATE_METHODS } from '../definition.ts';
 
-export const MARK = 'trueup.dev/v1';
+export const CONTROLLER_KIND_KEY = 'trueup.dev/v1';
 
 const text = z.string().min(1);
 const callback = z.custom<(argument: unknown) => unknown>((value) => typeof value === 'function', 'must be a function');
@@ -29,7 +29,7 @@ const crd = z.strictObject({
 const statusChecks = z.array(z.strictObject({ type: text, status: text.optional(), reason: text.optional() }));
 
 const options = z.strictObject({
-  [MARK]: z.enum(['CompositeController', 'DecoratorController']),
+  [CONTROLLER_KIND_KEY]: z.enum(['CompositeController', 'DecoratorController']),
   name: z
     .string()
     .regex(/^[a-z0-9]([-.a-z0-9]{0,41}[a-z0-9])?$/, 'must be at most 43 lower-case letters, digits, dots and dashes')
@@ -41,7 +41,10 @@ const options = z.strictObject({
     ignoreStatusChanges: z.boolean().optional(),
   }),
   children: z
-    .record(text, kind.extend({ update: z.enum(METHODS).default('InPlace'), statusChecks: statusChecks.default([]) }))
+    .record(
+      text,
+      kind.extend({ update: z.enum(UPDATE_METHODS).default('InPlace'), statusChecks: statusChecks.default([]) }),
+    )
     .default({}),
   related: z.record(text, kind).default({}),
   select: callback.optional(),
@@ -53,9 +56,9 @@ const options = z.strictObject({
   revisionPaths: z.array(text).min(1).default(['spec']),
 });
 
-export type Options = z.infer<typeof options>;
+export type InProcessOptions = z.infer<typeof options>;
 
-export function checkOptions(value: unknown, file: string): Options {
+export function parseInProcessOptions(value: unknown, file: string): InProcessOptions {
   const { data, error } = options.safeParse(value);
   if (error)
     throw new TrueupError(
@@ -64,7 +67,7 @@ export function checkOptions(value: unknown, file: string): Options {
         message: [formatPath(path as Path), message].filter(Boolean).join(': '),
       })),
     );
-  if (data[MARK] === 'DecoratorController' && !data.name)
+  if (data[CONTROLLER_KIND_KEY] === 'DecoratorController' && !data.name)
     throw new TrueupError({ file, message: 'a decorator needs a name' });
   return data;
 }

@@ -4,10 +4,10 @@ import { problemsOf, type Problem } from '../../base/errors.ts';
 import { foldStringData } from '../../objects/normalise.ts';
 import { isSecret, scrubberFor, type Scrub } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { HookFailure } from '../hooks/webhook.ts';
+import { HookError } from './webhook.ts';
 
-const WORDS_READ = 1024 * 1024;
-const WORDS_SHOWN = 300;
+const MAX_OUTPUT_READ = 1024 * 1024;
+const MAX_OUTPUT_SHOWN = 300;
 
 export function scrubberOf(objects: readonly KubeObject[]): Scrub {
   const secrets = objects.filter(isSecret).map((secret) => ({ ...secret }));
@@ -16,8 +16,9 @@ export function scrubberOf(objects: readonly KubeObject[]): Scrub {
 }
 
 /** With the hook's own words, if it had any. */
-export function disclose(error: unknown, scrub: Scrub): readonly Problem[] {
-  const words = error instanceof HookFailure ? scrub(error.words.slice(0, WORDS_READ)).replace(/\s+/g, ' ').trim() : '';
-  const quoted = words && `: ${words.slice(0, WORDS_SHOWN)}${words.length > WORDS_SHOWN ? '…' : ''}`;
+export function redactedProblems(error: unknown, scrub: Scrub): readonly Problem[] {
+  const output =
+    error instanceof HookError ? scrub(error.output.slice(0, MAX_OUTPUT_READ)).replace(/\s+/g, ' ').trim() : '';
+  const quoted = output && `: ${output.slice(0, MAX_OUTPUT_SHOWN)}${output.length > MAX_OUTPUT_SHOWN ? '…' : ''}`;
   return problemsOf(error).map((problem) => ({ ...problem, message: scrub(problem.message) + quoted }));
 }

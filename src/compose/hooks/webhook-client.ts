@@ -10,21 +10,21 @@ import { VERSION } from '../../base/version.ts';
 import { equal } from '../../objects/data/values.ts';
 import type { HookObserver } from '../definition.ts';
 
-export interface Tls {
+export interface WebhookTls {
   readonly ca: string | undefined;
   readonly cert: string | undefined;
   readonly key: string | undefined;
 }
 
-export interface Post {
+export interface WebhookRequest {
   readonly body: string;
   readonly headers: Readonly<Record<string, string>>;
-  readonly tls: Tls;
+  readonly tls: WebhookTls;
   readonly timeout: number;
   readonly signal: AbortSignal;
 }
 
-export interface Reply {
+export interface WebhookResponse {
   readonly status: number;
   readonly headers: IncomingHttpHeaders;
   readonly text: string;
@@ -33,20 +33,20 @@ export interface Reply {
 const MOST_BYTES = 32 * 1024 * 1024;
 const IDLE_SOCKET = 30_000;
 
-export class Poster {
+export class WebhookClient {
   readonly #url: URL;
-  readonly #detour: { host: string; port: number } | undefined;
+  readonly #address: { host: string; port: number } | undefined;
   readonly #observer: HookObserver | undefined;
-  #pool: { tls: Tls; agent: PlainAgent } | undefined;
+  #pool: { tls: WebhookTls; agent: PlainAgent } | undefined;
 
   /** A detour changes only where the connection goes. The Host header and the certificate's name stay the URL's. */
-  constructor(url: URL, detour: { host: string; port: number } | undefined, observer: HookObserver | undefined) {
+  constructor(url: URL, address: { host: string; port: number } | undefined, observer: HookObserver | undefined) {
     this.#url = url;
-    this.#detour = detour;
+    this.#address = address;
     this.#observer = observer;
   }
 
-  post(post: Post): Promise<Reply> {
+  post(post: WebhookRequest): Promise<WebhookResponse> {
     return this.#attempt(post, performance.now());
   }
 
@@ -54,13 +54,13 @@ export class Poster {
     this.#pool?.agent.destroy();
   }
 
-  #attempt(post: Post, started: number): Promise<Reply> {
+  #attempt(post: WebhookRequest, started: number): Promise<WebhookResponse> {
     const { body, headers, tls, timeout, signal } = post;
     const url = this.#url;
     const request = (url.protocol === 'https:' ? secureRequest : plainRequest)(url, {
       method: 'POST',
       agent: this.#agentFor(tls),
-      ...(this.#detour && { hostname: this.#detour.host, port: this.#detour.port }),
+      ...(this.#address && { hostname: this.#address.host, port: this.#address.port }),
       headers: {
         ...headers,
         host: url.host,
@@ -72,7 +72,7 @@ export class Poster {
     let timer: NodeJS.Timeout | undefined;
     let forget: (() => void) | undefined;
     let isAnswered = false;
-    const replying = new Promise<Reply>((resolve, reject) => {
+    const replying = new Promise<WebhookResponse>((resolve, reject) => {
       const fail = (error: unknown): void => {
         reject(error);
         request.destroy();
@@ -84,7 +84,7 @@ export class Poster {
       );
       request.on('error', fail).on('socket', (socket) => {
         const reached = (stage: 'dns' | 'tls') => () =>
-          this.#observer?.reached(stage, (performance.now() - started) / 1000);
+          this.#observer?.stageEnded(stage, (performance.now() - started) / 1000);
         if (!request.reusedSocket) socket.once('lookup', reached('dns')).once('secureConnect', reached('tls'));
       });
       request.on('response', (response) => {
@@ -119,7 +119,7 @@ export class Poster {
       });
   }
 
-  #agentFor(tls: Tls): PlainAgent {
+  #agentFor(tls: WebhookTls): PlainAgent {
     if (this.#pool && equal(this.#pool.tls, tls)) return this.#pool.agent;
     const name = this.#url.hostname.replace(/^\[|\]$/g, '');
     const pooling = { keepAlive: true, timeout: IDLE_SOCKET };

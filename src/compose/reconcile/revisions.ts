@@ -11,11 +11,11 @@ import type { LabelSelector } from '../../objects/selectors.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { at, equal, isMap, listAt, mapAt, own, put, stringAt, type Fields } from '../../objects/data/values.ts';
 import type { Collection } from '../caches.ts';
-import { relativeName } from '../hooks/payload.ts';
-import { METACONTROLLER_API, REVISIONS } from '../metacontroller-api.ts';
+import { relativeName } from '../hooks/request.ts';
+import { METACONTROLLER_API, CONTROLLER_REVISIONS } from '../metacontroller/api.ts';
 import { orphansIn, ownedIn } from './claim.ts';
 
-export interface Revision {
+export interface ParentRevision {
   readonly name: string;
   /** The parent as it was. */
   readonly parent: KubeObject;
@@ -38,7 +38,7 @@ export interface RevisionContext {
 const LONGEST_PREFIX = 212;
 
 /** The latest comes first, whether or not it has been stored. */
-export async function revisionsOf(context: RevisionContext): Promise<[Revision, ...Revision[]]> {
+export async function claimRevisions(context: RevisionContext): Promise<[ParentRevision, ...ParentRevision[]]> {
   const { family, resource, collection, selector, fieldPaths } = context;
   const parent = family.owner;
   const marks = { 'metacontroller.k8s.io/apiGroup': resource.group, 'metacontroller.k8s.io/resource': resource.plural };
@@ -49,7 +49,7 @@ export async function revisionsOf(context: RevisionContext): Promise<[Revision, 
 
   const patch = overlay({}, parent, fieldPaths);
   const latest = stored.find((object) => equal(object.parentPatch, patch)) ?? newRevision(context, patch, marks);
-  const open = (object: KubeObject): Revision => ({
+  const open = (object: KubeObject): ParentRevision => ({
     name: object.metadata.name,
     parent: object === latest ? parent : (overlay(parent, object.parentPatch, fieldPaths) as KubeObject),
     children: childrenIn(object, parent),
@@ -59,15 +59,15 @@ export async function revisionsOf(context: RevisionContext): Promise<[Revision, 
 }
 
 /** The latest goes first, and wins a tie, so a child is never left in none. */
-export async function saveRevisions(family: OwnerScope, [latest, ...older]: readonly Revision[]): Promise<void> {
-  const save = async (revision: Revision): Promise<void> => {
+export async function saveRevisions(family: OwnerScope, [latest, ...older]: readonly ParentRevision[]): Promise<void> {
+  const save = async (revision: ParentRevision): Promise<void> => {
     const { object, children } = revision;
     const stored = childrenIn(object, family.owner);
     const next = { ...object, children: listOf(children, family.owner) };
-    if (!object.metadata.uid) await create(family, REVISIONS, withOwner(next, family.owner));
-    else if (revision !== latest && children.size === 0) await discard(family, REVISIONS, object);
+    if (!object.metadata.uid) await create(family, CONTROLLER_REVISIONS, withOwner(next, family.owner));
+    else if (revision !== latest && children.size === 0) await discard(family, CONTROLLER_REVISIONS, object);
     else if (stored.size !== children.size || [...children].some((key) => !stored.has(key)))
-      await store(family, REVISIONS, next);
+      await store(family, CONTROLLER_REVISIONS, next);
   };
   if (latest) await save(latest);
   await Promise.all(older.map(save));
@@ -88,7 +88,7 @@ function newRevision(
   const name = `${prefix}-${hash('sha1', `${parent.metadata.uid}${goJson(patch)}`, 'hex')}`;
   return {
     apiVersion: METACONTROLLER_API,
-    kind: REVISIONS.kind,
+    kind: CONTROLLER_REVISIONS.kind,
     metadata: { name, namespace: parent.metadata.namespace ?? namespace, labels },
     parentPatch: patch,
   };

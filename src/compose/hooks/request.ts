@@ -3,11 +3,11 @@
 import { joinApiVersion } from '../../objects/identity.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
 import { put, type Fields } from '../../objects/data/values.ts';
-import type { Group, HookRequest } from '../definition.ts';
+import type { ObjectGroup, SyncRequest } from '../definition.ts';
 
 export function requestBody(
   controller: KubeObject,
-  { parent, children, related, finalizing }: HookRequest,
+  { parent, children, related, finalizing }: SyncRequest,
   version: 'v1' | 'v2',
 ): object {
   const [own, others] = [children, related].map((groups) => byTypeAndName(groups, parent, version));
@@ -21,7 +21,11 @@ export function relativeName({ namespace, name }: ObjectMeta, parent: KubeObject
   return namespace && namespace !== parent.metadata.namespace ? `${namespace}/${name}` : name;
 }
 
-function byTypeAndName(groups: readonly Group[], parent: KubeObject, version: 'v1' | 'v2'): Record<string, Fields> {
+function byTypeAndName(
+  groups: readonly ObjectGroup[],
+  parent: KubeObject,
+  version: 'v1' | 'v2',
+): Record<string, Fields> {
   const home = parent.metadata.namespace;
   const types: Record<string, Fields> = {};
   for (const { resource, objects } of groups) {

@@ -1,16 +1,16 @@
 // The three kinds of metacontroller.k8s.io. Their CRDs are generated from these schemas.
 
 import * as z from 'zod';
-import { customResource } from '../kube/resource.ts';
-import { crdFor } from '../objects/crd.ts';
-import type { KubeObject } from '../objects/types.ts';
-import { METHODS } from './definition.ts';
+import { customResource } from '../../kube/resource.ts';
+import { crdFor } from '../../objects/crd.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { UPDATE_METHODS } from '../definition.ts';
 
 export const METACONTROLLER_API = 'metacontroller.k8s.io/v1alpha1';
 
 export const COMPOSITES = customResource(METACONTROLLER_API, 'CompositeController', false);
 export const DECORATORS = customResource(METACONTROLLER_API, 'DecoratorController', false);
-export const REVISIONS = customResource(METACONTROLLER_API, 'ControllerRevision', true);
+export const CONTROLLER_REVISIONS = customResource(METACONTROLLER_API, 'ControllerRevision', true);
 
 const text = z.string();
 const matchExpressions = z
@@ -26,7 +26,7 @@ const labelSelector = z.object({ matchLabels: z.record(text, text).optional(), m
 const rule = { apiVersion: text, resource: text.describe('The plural, such as deployments.') };
 const ignoreStatusChanges = z.boolean().describe('Do not sync when only the status has changed.').optional();
 const method = z
-  .enum(['', ...METHODS])
+  .enum(['', ...UPDATE_METHODS])
   .describe('What to do when a child differs. The default is OnDelete.')
   .optional();
 const named = { name: text, namespace: text };
@@ -127,7 +127,7 @@ export const decoratorSpec = z.object({
   ...shared,
 });
 
-export type Connection = z.infer<typeof connection>;
+export type WebhookAuth = z.infer<typeof connection>;
 export type WebhookSpec = z.infer<typeof webhook>;
 export type HookSpec = NonNullable<z.infer<typeof hook>>;
 
@@ -162,7 +162,7 @@ const COLUMNS = [
 
 export function revisionCrd(): KubeObject {
   const children = z.array(z.object({ apiGroup: text, kind: text, names: z.array(text) }));
-  return crdFor(REVISIONS, {
+  return crdFor(CONTROLLER_REVISIONS, {
     fields: { parentPatch: z.looseObject({}), children },
     required: ['parentPatch'],
     annotations: APPROVAL,

@@ -23,20 +23,20 @@ export function withCondition(
   return { ...status, conditions: index < 0 ? [...conditions, condition] : conditions.with(index, condition) };
 }
 
-function errorIn(status: unknown): unknown {
+function syncErrorIn(status: unknown): unknown {
   return listAt(status, 'conditions').find(
     (condition) => own(condition, 'type') === ERROR_CONDITION && own(condition, 'reason') === 'SyncFailed',
   );
 }
 
-export function withError(status: Fields | undefined, live: unknown, message: string, now: number): Fields {
-  const lastTransitionTime = stringAt(errorIn(live), 'lastTransitionTime') ?? timestampOf(now);
+export function withSyncError(status: Fields | undefined, live: unknown, message: string, now: number): Fields {
+  const lastTransitionTime = stringAt(syncErrorIn(live), 'lastTransitionTime') ?? timestampOf(now);
   const condition = { type: ERROR_CONDITION, status: 'True', reason: 'SyncFailed', message, lastTransitionTime };
   return withCondition(status, condition);
 }
 
-export function withoutError(parent: KubeObject): KubeObject {
-  const error = errorIn(parent.status);
+export function withoutSyncError(parent: KubeObject): KubeObject {
+  const error = syncErrorIn(parent.status);
   if (!error || !isMap(parent.status)) return parent;
   const conditions = listAt(parent.status, 'conditions').filter((condition) => condition !== error);
   const status = conditions.length > 0 ? { ...parent.status, conditions } : omit(parent.status, ['conditions']);
@@ -44,7 +44,7 @@ export function withoutError(parent: KubeObject): KubeObject {
 }
 
 /** A schema may drop or default part of a status, so that what is stored never equals what is sent. */
-export class StatusWriter {
+export class ParentStatusWriter {
   /** Of the last status sent, and of what the server made of it. */
   #settled: string | undefined;
 

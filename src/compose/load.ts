@@ -11,13 +11,13 @@ import { load, type LoadOptions } from '../sources/load.ts';
 import { importModule } from '../sources/formats/module.ts';
 import { MODULE } from '../sources/paths.ts';
 import { declareImports } from '../sources/references.ts';
-import type { Definition } from './definition.ts';
-import { definitionOf, isControllerObject } from './from-object.ts';
-import { adapt } from './in-process/adapt.ts';
-import { MARK } from './in-process/options.ts';
+import type { ControllerDefinition } from './definition.ts';
+import { definitionFromObject, isControllerObject } from './metacontroller/definition.ts';
+import { definitionFromModule } from './in-process/definition.ts';
+import { CONTROLLER_KIND_KEY } from './in-process/options.ts';
 
-export interface Loaded {
-  readonly definitions: readonly Definition[];
+export interface LoadedControllers {
+  readonly definitions: readonly ControllerDefinition[];
   /** Everything in the manifests, controllers included. */
   readonly objects: readonly KubeObject[];
 }
@@ -26,12 +26,12 @@ export async function loadControllers(
   paths: readonly string[],
   access: Access,
   io: Required<Pick<LoadOptions, 'env' | 'stdin'>>,
-): Promise<Loaded> {
+): Promise<LoadedControllers> {
   const manifests = paths.filter((path) => !MODULE.test(path));
   for (const path of manifests) access.read(path);
   const options = { env: io.env, ...(manifests.includes('-') && { stdin: io.stdin }) };
   const objects = (await load(manifests, options)).filter(({ metadata }) => isMap(metadata));
-  const definitions = objects.filter(isControllerObject).map(definitionOf);
+  const definitions = objects.filter(isControllerObject).map(definitionFromObject);
   for (const file of paths.filter((path) => MODULE.test(path))) definitions.push(...(await definedIn(file, access)));
 
   if (paths.length > 0 && definitions.length === 0)
@@ -44,19 +44,19 @@ export async function loadControllers(
   return { definitions, objects };
 }
 
-async function definedIn(file: string, access: Access): Promise<Definition[]> {
+async function definedIn(file: string, access: Access): Promise<ControllerDefinition[]> {
   access.read(file);
   await readBytes(file);
   declareImports(resolve(file), [], access);
   const exported = Object.values(await importModule(file, aliasesFor(resolve(file)))).flat();
-  const controllers = [...new Set(exported)].filter((value) => isMap(value) && MARK in value);
+  const controllers = [...new Set(exported)].filter((value) => isMap(value) && CONTROLLER_KIND_KEY in value);
   if (controllers.length === 0)
     throw new TrueupError({
       file,
       message: 'exports no controller',
       hint: 'export what defineController or defineDecorator returns',
     });
-  return controllers.map((controller) => adapt(controller, file));
+  return controllers.map((controller) => definitionFromModule(controller, file));
 }
 
 /** One file is enough for an operator: where it has no packages of its own, it gets ours. */

@@ -5,14 +5,14 @@ import { hash } from 'node:crypto';
 import { listSome } from '../../base/collections.ts';
 import type { ObjectRef, Problem } from '../../base/errors.ts';
 import type { ObservedChild } from '../../engine/resource/children/types.ts';
-import type { ChildWrite } from '../children/reconcile.ts';
+import type { ChildWrite } from './children.ts';
 import { refKey } from '../../objects/identity.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { omit } from '../../objects/data/values.ts';
 import { ConflictBackoff, type ConflictBackoffOptions } from '../../runtime/conflict-backoff.ts';
-import type { Group } from '../definition.ts';
-import type { Answer } from '../hooks/answer.ts';
+import type { ObjectGroup } from '../definition.ts';
+import type { HookResponse } from '../hooks/response.ts';
 
 const QUICK: ConflictBackoffOptions = { memory: 1000, repeats: 8, longestPause: 60_000 };
 /** A replaced object takes its time to go. */
@@ -20,32 +20,32 @@ const SLOW: ConflictBackoffOptions = { memory: 120_000, repeats: 3, longestPause
 const HINT = 'the hook gives another value each time, or another controller changes it back';
 
 /** For one parent, by what is written: the reason for the latest write, and the writes that had the same one. */
-export class Loops extends Map<
+export class WriteHistory extends Map<
   string,
   { readonly cause: string; readonly conflictBackoff: ConflictBackoff; fields: readonly string[] }
 > {}
 
-export interface Circumstances {
+export interface SyncInputs {
   readonly parent: KubeObject;
   readonly observed: ReadonlyMap<string, ObservedChild>;
-  readonly related: readonly Group[];
-  readonly answer: Pick<Answer, 'labels' | 'annotations'> | undefined;
+  readonly related: readonly ObjectGroup[];
+  readonly response: Pick<HookResponse, 'labels' | 'annotations'> | undefined;
 }
 
 /** Lets the writes of one sync through, or holds those that are part of a loop. */
-export class LoopGuard {
+export class HotLoopDetector {
   readonly problems: Problem[] = [];
   /** Until a held write may go. */
   wait = Infinity;
-  readonly #loops: Loops;
+  readonly #loops: WriteHistory;
   readonly #now: number;
-  readonly #circumstances: Circumstances;
-  #inputs: string | undefined;
+  readonly #inputs: SyncInputs;
+  #inputsDigest: string | undefined;
 
-  constructor(loops: Loops, now: number, circumstances: Circumstances) {
+  constructor(loops: WriteHistory, now: number, inputs: SyncInputs) {
     this.#loops = loops;
     this.#now = now;
-    this.#circumstances = circumstances;
+    this.#inputs = inputs;
   }
 
   permitsChild({ action, object, fields }: ChildWrite): boolean {
@@ -90,7 +90,7 @@ export class LoopGuard {
     tolerance: ConflictBackoffOptions,
     object?: ObjectRef,
   ): boolean {
-    const cause = hash('sha256', (this.#inputs ??= this.#digestOfInputs()) + news, 'base64');
+    const cause = hash('sha256', (this.#inputsDigest ??= this.#digestOfInputs()) + news, 'base64');
     const known = this.#loops.get(key);
     const loop = known?.cause === cause ? known : { cause, conflictBackoff: new ConflictBackoff(tolerance), fields };
     this.#loops.set(key, loop);
@@ -110,22 +110,22 @@ export class LoopGuard {
 
   #versions(isCounted: (key: string) => boolean): string {
     let versions = '';
-    for (const [key, { object }] of this.#circumstances.observed)
+    for (const [key, { object }] of this.#inputs.observed)
       if (isCounted(key)) versions += ` ${object.metadata.resourceVersion}`;
     return versions;
   }
 
   /** What the hook was told, apart from what is the hook's own to change. */
   #digestOfInputs(): string {
-    const { parent, observed, related, answer } = this.#circumstances;
+    const { parent, observed, related, response } = this.#inputs;
     const { uid, labels = {}, annotations = {} } = parent.metadata;
     const family = new Set([uid, ...[...observed.values()].map(({ object }) => object.metadata.uid)]);
     const others = related.flatMap(({ objects }) =>
       objects.flatMap(({ metadata }) => (family.has(metadata.uid) ? [] : metadata.resourceVersion)),
     );
     const marks = [
-      omit(labels, Object.keys(answer?.labels ?? {})),
-      omit(annotations, Object.keys(answer?.annotations ?? {})),
+      omit(labels, Object.keys(response?.labels ?? {})),
+      omit(annotations, Object.keys(response?.annotations ?? {})),
     ];
     return hash('sha256', stringifyJson([omit(parent, ['metadata', 'status']), marks, others]), 'base64');
   }

@@ -9,98 +9,103 @@ import {
   type OwnerScope,
   type ObservedChild,
 } from '../../engine/resource/children/types.ts';
-import { reconcileChildren, type Reconciled } from '../children/reconcile.ts';
+import { reconcileChildren, type ChildrenResult } from './children.ts';
 import { isBuiltInGroup, objectKey } from '../../objects/identity.ts';
 import { isSwitchedOn, PAUSE_ACKNOWLEDGED_ANNOTATION, PAUSED_ANNOTATION } from '../../objects/well-known.ts';
 import { formatPath } from '../../objects/data/path.ts';
 import type { Scrub } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { equal, isMap, own, type Fields } from '../../objects/data/values.ts';
-import { finalizerOf, type Group, type ParentRule, type Resolved } from '../definition.ts';
-import type { HookEvent } from '../hooks/answer.ts';
-import { Throttled } from '../hooks/webhook.ts';
+import { finalizerOf, type ObjectGroup, type ParentRule, type ResolvedRule } from '../definition.ts';
+import type { HookEvent } from '../hooks/response.ts';
+import { ThrottledError } from '../hooks/webhook.ts';
 import { attachmentsIn, claimChildren } from './claim.ts';
-import { decide, type Decision } from './decide.ts';
+import { callSyncHook, type SyncDecision } from './sync-hook.ts';
 import { selectorOf } from './desired.ts';
-import { disclose, scrubberOf } from './disclosure.ts';
-import { LoopGuard } from './loops.ts';
-import { withCondition, withError, withoutError } from './status.ts';
-import { isHandled, type Memory, type Workshop } from './workshop.ts';
+import { redactedProblems, scrubberOf } from '../hooks/redact.ts';
+import { HotLoopDetector } from './hot-loops.ts';
+import { withCondition, withSyncError, withoutSyncError } from './status.ts';
+import { matchesParentRule, type ParentState, type ReconcileContext } from './context.ts';
 
-export interface Synced extends Reconciled {
+export interface ReconcileResult extends ChildrenResult {
   /** Undefined if the hook gave no answer. */
   readonly events: readonly HookEvent[] | undefined;
   /** It stopped early, and so says nothing of how the parent stands. */
-  readonly wasOvertaken: boolean;
+  readonly hadConflict: boolean;
 }
 
 const PROBLEMS_IN_STATUS = 5;
 
-export class ParentSync {
-  readonly #shop: Workshop;
-  readonly #rule: Resolved<ParentRule>;
-  readonly #memory: Memory;
+export class ParentReconciler {
+  readonly #context: ReconcileContext;
+  readonly #rule: ResolvedRule<ParentRule>;
+  readonly #state: ParentState;
   readonly #errors: unknown[] = [];
   #parent: KubeObject;
   #observed = new Map<string, ObservedChild>();
-  #related: readonly Group[] = [];
-  #decision: Decision | undefined;
-  #reconciled: Reconciled | undefined;
-  #loopGuard: LoopGuard | undefined;
-  #wasOvertaken = false;
+  #related: readonly ObjectGroup[] = [];
+  #decision: SyncDecision | undefined;
+  #reconciled: ChildrenResult | undefined;
+  #loopGuard: HotLoopDetector | undefined;
+  #hadConflict = false;
 
-  constructor(shop: Workshop, rule: Resolved<ParentRule>, parent: KubeObject, memory: Memory) {
-    this.#shop = shop;
+  constructor(context: ReconcileContext, rule: ResolvedRule<ParentRule>, parent: KubeObject, state: ParentState) {
+    this.#context = context;
     this.#rule = rule;
     this.#parent = parent;
-    this.#memory = memory;
+    this.#state = state;
   }
 
   /** Throws only when the hook asks for patience, or the controller stops. What it gives holds no Secret's value. */
-  async run(): Promise<Synced> {
+  async run(): Promise<ReconcileResult> {
     const { generation } = this.#parent.metadata;
     await this.#attempt(() => this.#sync());
-    if (!this.#wasOvertaken && (this.#decision || this.#errors.length > 0))
+    if (!this.#hadConflict && (this.#decision || this.#errors.length > 0))
       await this.#attempt(() => this.#writeStatus(generation));
-    this.#guard.forgetQuiet();
-    const { writes = [], warnings = [], clashes = [], lookAgainIn = Infinity } = this.#reconciled ?? {};
+    this.#hotLoops.forgetQuiet();
+    const { writes = [], warnings = [], nameConflicts = [], requeueAfter = Infinity } = this.#reconciled ?? {};
     const resyncIn = (this.#decision?.resyncAfterSeconds ?? Infinity) * 1000;
     return {
       writes,
       warnings,
-      clashes,
+      nameConflicts,
       problems: this.#problems(),
       events: this.#decision?.events.map((event) => ({ ...event, message: this.#scrubber()(event.message) })),
-      lookAgainIn: Math.min(lookAgainIn, resyncIn, this.#guard.wait, this.#wasOvertaken ? AFTER_CONFLICT : Infinity),
-      wasOvertaken: this.#wasOvertaken,
+      requeueAfter: Math.min(
+        requeueAfter,
+        resyncIn,
+        this.#hotLoops.wait,
+        this.#hadConflict ? AFTER_CONFLICT : Infinity,
+      ),
+      hadConflict: this.#hadConflict,
     };
   }
 
   get #family(): OwnerScope {
     return {
-      client: this.#shop.client,
-      cache: this.#shop.caches,
+      client: this.#context.client,
+      cache: this.#context.caches,
       owner: this.#parent,
-      verdicts: this.#memory.verdicts,
+      verdicts: this.#state.verdicts,
     };
   }
 
-  get #guard(): LoopGuard {
-    const circumstances = {
+  get #hotLoops(): HotLoopDetector {
+    const inputs = {
       parent: this.#parent,
       observed: this.#observed,
       related: this.#related,
-      answer: this.#decision,
+      response: this.#decision,
     };
-    return (this.#loopGuard ??= new LoopGuard(this.#memory.loops, this.#shop.client.clock.now(), circumstances));
+    return (this.#loopGuard ??= new HotLoopDetector(this.#state.loops, this.#context.client.clock.now(), inputs));
   }
 
   get #isComposite(): boolean {
-    return this.#shop.definition.kind === 'CompositeController';
+    return this.#context.definition.kind === 'CompositeController';
   }
 
   get #hasFinalizer(): boolean {
-    return this.#parent.metadata.finalizers?.includes(finalizerOf(this.#shop.definition)) ?? false;
+    return this.#parent.metadata.finalizers?.includes(finalizerOf(this.#context.definition)) ?? false;
   }
 
   /** While the garbage collector is at work on the children, they are left to it. */
@@ -116,24 +121,24 @@ export class ParentSync {
     try {
       await task();
     } catch (error) {
-      this.#shop.signal.throwIfAborted();
-      if (error instanceof Throttled) throw error;
-      if (error instanceof ConflictError) this.#wasOvertaken = true;
+      this.#context.signal.throwIfAborted();
+      if (error instanceof ThrottledError) throw error;
+      if (error instanceof ConflictError) this.#hadConflict = true;
       else this.#errors.push(error);
     }
   }
 
   async #sync(): Promise<void> {
-    const { hooks, related } = this.#shop;
+    const { hooks, related } = this.#context;
     if (isSwitchedOn(this.#parent.metadata.annotations?.[PAUSED_ANNOTATION])) return this.#acknowledgePause();
-    const isActive = isHandled(this.#rule, this.#parent) && !this.#parent.metadata.deletionTimestamp;
+    const isActive = matchesParentRule(this.#rule, this.#parent) && !this.#parent.metadata.deletionTimestamp;
     if (hooks.finalize ? isActive && !this.#hasFinalizer : this.#hasFinalizer)
       await this.#storeParent(this.#parent, hooks.finalize !== undefined);
     const finalizing = hooks.finalize !== undefined && !isActive;
     const hook = finalizing ? hooks.finalize : hooks.sync;
-    if (!hook || !(this.#hasFinalizer || isHandled(this.#rule, this.#parent))) return;
+    if (!hook || !(this.#hasFinalizer || matchesParentRule(this.#rule, this.#parent))) return;
 
-    this.#related = (await related?.of(objectKey(this.#parent), withoutError(this.#parent))) ?? [];
+    this.#related = (await related?.of(objectKey(this.#parent), withoutSyncError(this.#parent))) ?? [];
     await this.#observe();
     const managesChildren = this.#managesChildren;
     const question = {
@@ -145,12 +150,12 @@ export class ParentSync {
       finalizing,
       managesChildren,
     };
-    const decision = (this.#decision = await decide(this.#shop, question));
+    const decision = (this.#decision = await callSyncHook(this.#context, question));
 
     const isFinalized = finalizing && decision.finalized && this.#hasFinalizer;
     if (!this.#isComposite) await this.#decorate(decision, isFinalized);
     else if (isFinalized) await this.#storeParent(this.#parent, false);
-    if (this.#isComposite ? this.#managesChildren : managesChildren) await this.#reconcile(decision);
+    if (this.#isComposite ? this.#managesChildren : managesChildren) await this.#reconcileChildren(decision);
   }
 
   /** A parent has one sync at a time, so none is under way. It has one owner too, which alone answers. */
@@ -163,7 +168,7 @@ export class ParentSync {
   }
 
   async #observe(): Promise<void> {
-    const { definition, children } = this.#shop;
+    const { definition, children } = this.#context;
     const collections = [...new Set(children.map(({ collection }) => collection))];
     const selector = selectorOf(definition, this.#parent);
     const observed = selector
@@ -172,10 +177,10 @@ export class ParentSync {
     const keyed = observed.map((child) => [objectKey(child.object), child] as const);
     this.#observed = new Map(keyed.sort(byText(([key]) => key)));
     const uids = new Set(observed.map(({ object }) => object.metadata.uid));
-    for (const uid of this.#memory.verdicts.keys()) if (!uids.has(uid)) this.#memory.verdicts.delete(uid);
+    for (const uid of this.#state.verdicts.keys()) if (!uids.has(uid)) this.#state.verdicts.delete(uid);
   }
 
-  async #decorate(decision: Decision, isFinalized: boolean): Promise<void> {
+  async #decorate(decision: SyncDecision, isFinalized: boolean): Promise<void> {
     if (decision.status) this.#parent = await this.#storeStatus(decision.status);
     const metadata = { ...this.#parent.metadata };
     const fields = (['labels', 'annotations'] as const).flatMap((name) => {
@@ -186,22 +191,27 @@ export class ParentSync {
       metadata[name] = Object.fromEntries(entries.filter((entry): entry is [string, string] => entry[1] !== null));
       return changed.map(([key]) => formatPath(['metadata', name, key]));
     });
-    if (isFinalized || (fields.length > 0 && this.#guard.permitsParent('metadata', fields)))
+    if (isFinalized || (fields.length > 0 && this.#hotLoops.permitsParent('metadata', fields)))
       await this.#storeParent({ ...this.#parent, metadata }, this.#hasFinalizer && !isFinalized);
   }
 
-  async #reconcile({ desired, strays }: Decision): Promise<void> {
-    const [observed, guard] = [this.#observed, this.#guard];
+  async #reconcileChildren({ desired, unownable }: SyncDecision): Promise<void> {
+    const [observed, guard] = [this.#observed, this.#hotLoops];
     const drops = [...observed].some(([key, { object }]) => !desired.has(key) && !object.metadata.deletionTimestamp);
-    if (drops && [...desired.keys()].some((key) => !observed.has(key)) && strays.length === 0 && !guard.permitsSwap())
+    if (
+      drops &&
+      [...desired.keys()].some((key) => !observed.has(key)) &&
+      unownable.length === 0 &&
+      !guard.permitsSwap()
+    )
       return;
-    const { strategy } = this.#shop;
+    const { strategy } = this.#context;
     this.#reconciled = await reconcileChildren({
       family: this.#family,
       strategy,
       observed,
       desired,
-      mayDelete: strays.length === 0,
+      mayDelete: unownable.length === 0,
       permit: (write) => guard.permitsChild(write),
     });
   }
@@ -212,7 +222,7 @@ export class ParentSync {
     const [parent, decision] = [this.#parent, this.#decision];
     const isOurs = !isBuiltInGroup(resource.group);
     if (!this.#isComposite || !resource.hasStatus || !(isOurs || decision?.status)) return;
-    const previous = withoutError(parent).status;
+    const previous = withoutSyncError(parent).status;
     let status: Fields | undefined = decision
       ? { ...decision.status, ...(isOurs && { observedGeneration }) }
       : isMap(previous)
@@ -222,7 +232,7 @@ export class ParentSync {
 
     const message = this.#problems().slice(0, PROBLEMS_IN_STATUS).map(describeProblem).join('\n');
     if (isOurs && message && Array.isArray(status?.conditions ?? [])) {
-      const shown = withError(status, parent.status, message, this.#shop.client.clock.now());
+      const shown = withSyncError(status, parent.status, message, this.#context.client.clock.now());
       // A schema may refuse our condition, and then the Event has to do.
       if (await this.#storeStatus(shown).catch(() => undefined)) return;
     }
@@ -230,26 +240,30 @@ export class ParentSync {
   }
 
   #storeStatus(status: Fields): Promise<KubeObject> {
-    const permit = (fields: string[]): boolean => this.#guard.permitsParent('status', fields);
+    const permit = (fields: string[]): boolean => this.#hotLoops.permitsParent('status', fields);
     // A decorator shares the status with others, so it must not write over what it has not seen.
-    return this.#memory.status.write(this.#family, this.#rule.resource, status, { permit, insists: this.#isComposite });
+    return this.#state.status.write(this.#family, this.#rule.resource, status, { permit, insists: this.#isComposite });
   }
 
   async #storeParent(parent: KubeObject, hasFinalizer: boolean): Promise<void> {
     const next =
       hasFinalizer === this.#hasFinalizer
         ? parent
-        : withFinalizer(parent, finalizerOf(this.#shop.definition), hasFinalizer);
+        : withFinalizer(parent, finalizerOf(this.#context.definition), hasFinalizer);
     this.#parent = await store(this.#family, this.#rule.resource, next);
   }
 
   #problems(): Problem[] {
-    const found = [...(this.#decision?.strays ?? []), ...(this.#reconciled?.problems ?? []), ...this.#guard.problems];
+    const found = [
+      ...(this.#decision?.unownable ?? []),
+      ...(this.#reconciled?.problems ?? []),
+      ...this.#hotLoops.problems,
+    ];
     const errors = [
       ...this.#errors,
       ...(found.length > 0 ? [new TrueupError(found.sort(byText(describeProblem)))] : []),
     ];
-    return errors.flatMap((error) => disclose(error, this.#scrubber()));
+    return errors.flatMap((error) => redactedProblems(error, this.#scrubber()));
   }
 
   #scrubber(): Scrub {

@@ -12,16 +12,16 @@ import type { KubeObject } from '../../objects/types.ts';
 import { copyOf, isMap, own, type Fields } from '../../objects/data/values.ts';
 import {
   keepsRevisions,
-  type Definition,
-  type Group,
+  type ControllerDefinition,
+  type ObjectGroup,
   type Hook,
-  type HookRequest,
+  type SyncRequest,
   type KindRule,
 } from '../definition.ts';
-import { relativeName } from '../hooks/payload.ts';
-import { HookFailure } from '../hooks/webhook.ts';
-import { revisionCrd } from '../metacontroller-api.ts';
-import { checkOptions, MARK, type Options } from './options.ts';
+import { relativeName } from '../hooks/request.ts';
+import { HookError } from '../hooks/webhook.ts';
+import { revisionCrd } from '../metacontroller/api.ts';
+import { parseInProcessOptions, CONTROLLER_KIND_KEY, type InProcessOptions } from './options.ts';
 
 /** No small server is in the way, so more parents can wait on the API server at once. */
 const WORKERS = 16;
@@ -29,9 +29,9 @@ const WORKERS = 16;
 const NO_NAME = '/';
 const FINISHED = new Error('the hook has finished');
 
-export function adapt(value: unknown, file: string): Definition {
-  const options = checkOptions(value, file);
-  const { [MARK]: kind, parent, generateSelector, revisionPaths, resyncPeriodSeconds } = options;
+export function definitionFromModule(value: unknown, file: string): ControllerDefinition {
+  const options = parseInProcessOptions(value, file);
+  const { [CONTROLLER_KIND_KEY]: kind, parent, generateSelector, revisionPaths, resyncPeriodSeconds } = options;
   const { labelSelector, annotationSelector, ignoreStatusChanges } = parent;
   const children = Object.values(options.children).map((child) => ({
     ...ruleOf(child),
@@ -41,7 +41,7 @@ export function adapt(value: unknown, file: string): Definition {
   const related = Object.values(options.related).map(ruleOf);
   const customize = {
     isStrict: true,
-    isConfined: false,
+    isNamespaceBound: false,
     isCached: false,
     call: (request: { parent: KubeObject }) => relatedRules(options, request.parent, file),
   };
@@ -55,7 +55,7 @@ export function adapt(value: unknown, file: string): Definition {
     resyncPeriodSeconds,
     workers: WORKERS,
     crds: [...parentCrd(options, file), ...(keepsRevisions({ kind, children }) ? [revisionCrd()] : [])],
-    needs: { finalizer: options.finalize !== undefined, related, credentials: [] },
+    access: { finalizer: options.finalize !== undefined, related, credentials: [] },
     hooks: () => ({
       sync: hookOf(options, 'sync', file),
       finalize: hookOf(options, 'finalize', file),
@@ -64,11 +64,11 @@ export function adapt(value: unknown, file: string): Definition {
   };
 }
 
-function ruleOf({ apiVersion, kind, plural }: Options['related'][string]): KindRule {
+function ruleOf({ apiVersion, kind, plural }: InProcessOptions['related'][string]): KindRule {
   return { apiVersion, kind, resource: plural ?? pluralOf(kind) };
 }
 
-function parentCrd({ [MARK]: controller, parent }: Options, file: string): KubeObject[] {
+function parentCrd({ [CONTROLLER_KIND_KEY]: controller, parent }: InProcessOptions, file: string): KubeObject[] {
   const { apiVersion, kind, spec, status, crd = {} } = parent;
   const groupVersion = splitApiVersion(apiVersion);
   if (!spec || !crd || controller !== 'CompositeController' || isBuiltInGroup(groupVersion.group)) return [];
@@ -87,10 +87,10 @@ function parentCrd({ [MARK]: controller, parent }: Options, file: string): KubeO
   }
 }
 
-function hookOf(options: Options, name: 'sync' | 'finalize', file: string): Hook<HookRequest> | undefined {
+function hookOf(options: InProcessOptions, name: 'sync' | 'finalize', file: string): Hook<SyncRequest> | undefined {
   const run = options[name];
   const timeout = options.timeoutSeconds * 1000;
-  const call = async (request: HookRequest, stopping: AbortSignal): Promise<unknown> => {
+  const call = async (request: SyncRequest, stopping: AbortSignal): Promise<unknown> => {
     const parent = await typedParent(options, request.parent);
     const [children, related] = [
       byAlias(options.children, request.children, parent),
@@ -98,12 +98,12 @@ function hookOf(options: Options, name: 'sync' | 'finalize', file: string): Hook
     ];
     const deadline = childController(stopping);
     const timer = setTimeout(
-      () => deadline.abort(new HookFailure(`${name} did not finish in ${describeDuration(timeout)}`)),
+      () => deadline.abort(new HookError(`${name} did not finish in ${describeDuration(timeout)}`)),
       timeout,
     );
     try {
-      const running = guarded(name, file, () => run?.({ parent, children, related, signal: deadline.signal }));
-      return asAnswer(
+      const running = callUserCode(name, file, () => run?.({ parent, children, related, signal: deadline.signal }));
+      return toHookResponse(
         options,
         await Promise.race([running, new Promise((_, reject) => onAbort(deadline.signal, reject))]),
       );
@@ -115,17 +115,17 @@ function hookOf(options: Options, name: 'sync' | 'finalize', file: string): Hook
   return run && { isStrict: true, call };
 }
 
-async function guarded(name: string, file: string, task: () => unknown): Promise<unknown> {
+async function callUserCode(name: string, file: string, task: () => unknown): Promise<unknown> {
   try {
     return await task();
   } catch (error) {
     const [, line] = /^:(\d+)/.exec((error instanceof Error && error.stack?.split(resolve(file))[1]) || '') ?? [];
-    throw new HookFailure(`${name} failed${line ? ` at ${file}:${line}` : ''}`, messageOf(error));
+    throw new HookError(`${name} failed${line ? ` at ${file}:${line}` : ''}`, messageOf(error));
   }
 }
 
 /** The function gets copies, so that it cannot spoil the cache; in maps where "constructor" is a name like any other. */
-function byAlias(kinds: object, groups: readonly Group[], parent: KubeObject): Fields {
+function byAlias(kinds: object, groups: readonly ObjectGroup[], parent: KubeObject): Fields {
   const entries = Object.keys(kinds).map((alias, index) => {
     const byName = Object.create(null) as Fields;
     for (const object of groups[index]?.objects ?? []) byName[relativeName(object.metadata, parent)] = copyOf(object);
@@ -134,7 +134,7 @@ function byAlias(kinds: object, groups: readonly Group[], parent: KubeObject): F
   return Object.fromEntries(entries);
 }
 
-async function typedParent({ parent: { spec } }: Options, parent: KubeObject): Promise<KubeObject> {
+async function typedParent({ parent: { spec } }: InProcessOptions, parent: KubeObject): Promise<KubeObject> {
   const copy = copyOf(parent);
   const result = await spec?.['~standard'].validate(copy.spec ?? {});
   if (!result?.issues) return result ? { ...copy, spec: result.value } : copy;
@@ -147,18 +147,18 @@ async function typedParent({ parent: { spec } }: Options, parent: KubeObject): P
   );
 }
 
-function asAnswer({ [MARK]: kind, children: kinds }: Options, result: unknown): unknown {
+function toHookResponse({ [CONTROLLER_KIND_KEY]: kind, children: kinds }: InProcessOptions, result: unknown): unknown {
   if (!isMap(result)) return result;
   const { children, ...rest } = result;
   // A webhook may leave them out to mean none. Here that is more likely a slip.
   if (!children && Object.keys(kinds).length > 0)
-    throw new HookFailure('the hook returned no children; to have none, return children: []');
+    throw new HookError('the hook returned no children; to have none, return children: []');
   return kind === 'DecoratorController' ? { ...rest, attachments: children } : result;
 }
 
-async function relatedRules(options: Options, live: KubeObject, file: string): Promise<unknown> {
+async function relatedRules(options: InProcessOptions, live: KubeObject, file: string): Promise<unknown> {
   const parent = await typedParent(options, live);
-  const filters = await guarded('select', file, () => options.select?.(parent));
+  const filters = await callUserCode('select', file, () => options.select?.(parent));
   const relatedResources = Object.entries(options.related).map(([alias, rule]) => {
     const given = own(filters, alias);
     const filter = isMap(given) ? given : {};

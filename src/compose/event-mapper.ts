@@ -6,51 +6,53 @@ import { matches } from '../objects/selectors.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { equal, omit } from '../objects/data/values.ts';
 import { UID_LABEL } from './caches.ts';
-import { finalizerOf, type Definition, type ParentRule, type Resolved } from './definition.ts';
-import { selectorOf } from './parents/desired.ts';
-import { withoutError } from './parents/status.ts';
-import { isHandled, type Watched } from './parents/workshop.ts';
+import { finalizerOf, type ControllerDefinition, type ParentRule, type ResolvedRule } from './definition.ts';
+import { selectorOf } from './reconcile/desired.ts';
+import { withoutSyncError } from './reconcile/status.ts';
+import { matchesParentRule, type WatchedRule } from './reconcile/context.ts';
 
-export class Triggers {
+export class EventMapper {
   /** By kind. */
-  readonly rules = new Map<string, Watched<ParentRule>>();
-  readonly #definition: Definition;
+  readonly rules = new Map<string, WatchedRule<ParentRule>>();
+  readonly #definition: ControllerDefinition;
   readonly #keyByUid = new Map<string | undefined, string>();
   /** By the key of a foreign object: the parents that want its name. */
-  readonly #clashes = new Map<string, Set<string>>();
+  readonly #nameConflicts = new Map<string, Set<string>>();
 
-  constructor(definition: Definition) {
+  constructor(definition: ControllerDefinition) {
     this.#definition = definition;
   }
 
-  isOurs(rule: Resolved<ParentRule>, parent: KubeObject): boolean {
-    return isHandled(rule, parent) || (parent.metadata.finalizers?.includes(finalizerOf(this.#definition)) ?? false);
+  isManaged(rule: ResolvedRule<ParentRule>, parent: KubeObject): boolean {
+    return (
+      matchesParentRule(rule, parent) || (parent.metadata.finalizers?.includes(finalizerOf(this.#definition)) ?? false)
+    );
   }
 
   /** Every parent that the controller handles. */
   *all(): Iterable<string> {
     for (const rule of this.rules.values())
-      for (const parent of rule.collection.informer.values()) if (this.isOurs(rule, parent)) yield objectKey(parent);
+      for (const parent of rule.collection.informer.values()) if (this.isManaged(rule, parent)) yield objectKey(parent);
   }
 
   /** After each sync. */
-  synced(key: string, parent: KubeObject, clashes: readonly string[]): void {
+  synced(key: string, parent: KubeObject, nameConflicts: readonly string[]): void {
     this.#keyByUid.set(parent.metadata.uid, key);
-    for (const clash of clashes) getOrSet(this.#clashes, clash, () => new Set()).add(key);
+    for (const nameConflict of nameConflicts) getOrSet(this.#nameConflicts, nameConflict, () => new Set()).add(key);
   }
 
-  ofParent(now: KubeObject | undefined, before: KubeObject | undefined): string[] {
+  forParentEvent(now: KubeObject | undefined, before: KubeObject | undefined): string[] {
     const parent = (now ?? before) as KubeObject;
     const rule = this.rules.get(kindKeyOf(parent));
     if (before && before.metadata.uid !== now?.metadata.uid) this.#keyByUid.delete(before.metadata.uid);
-    if (!rule || ![now, before].some((state) => state && this.isOurs(rule, state))) return [];
-    return now && before && isNothingNew(rule, now, before) ? [] : [objectKey(parent)];
+    if (!rule || ![now, before].some((state) => state && this.isManaged(rule, state))) return [];
+    return now && before && isIgnoredUpdate(rule, now, before) ? [] : [objectKey(parent)];
   }
 
-  ofChild(now: KubeObject | undefined, before: KubeObject | undefined): string[] {
+  forChildEvent(now: KubeObject | undefined, before: KubeObject | undefined): string[] {
     const key = objectKey((now ?? before) as KubeObject);
-    const rivals = [...(this.#clashes.get(key) ?? [])];
-    this.#clashes.delete(key);
+    const rivals = [...(this.#nameConflicts.get(key) ?? [])];
+    this.#nameConflicts.delete(key);
     const owners = [now, before].flatMap((state) => (state && this.#ownerOf(state)) ?? []);
     // A busy orphan that matched nobody still matches nobody.
     const isNewOrphan =
@@ -84,8 +86,12 @@ export class Triggers {
   }
 }
 
-function isNothingNew({ ignoreStatusChanges }: Resolved<ParentRule>, now: KubeObject, before: KubeObject): boolean {
-  const [is, was] = [withoutError(now), withoutError(before)];
+function isIgnoredUpdate(
+  { ignoreStatusChanges }: ResolvedRule<ParentRule>,
+  now: KubeObject,
+  before: KubeObject,
+): boolean {
+  const [is, was] = [withoutSyncError(now), withoutSyncError(before)];
   // Our own report of a failure must not cut its backoff short.
   const isOurReport = (is !== now || was !== before) && equal(is.status, was.status);
   if (!isOurReport && (!ignoreStatusChanges || now.metadata.deletionTimestamp)) return false;

@@ -1,24 +1,24 @@
 // A CompositeController or a DecoratorController as a definition.
 
 import type * as z from 'zod';
-import { TrueupError } from '../base/errors.ts';
-import { refOf } from '../objects/identity.ts';
-import { originOf, placeOf } from '../objects/origin.ts';
-import { formatPath, type Path } from '../objects/data/path.ts';
-import { toPlain } from '../objects/data/plain.ts';
-import { selectorFlaw } from '../objects/selectors.ts';
-import type { KubeObject } from '../objects/types.ts';
-import type { ChildRule, Definition, HookContext, HookRequest, Hooks, ParentRule } from './definition.ts';
-import { credentialsOf, endpointOf, type Endpoint } from './hooks/endpoint.ts';
-import { requestBody } from './hooks/payload.ts';
-import { Webhook } from './hooks/webhook.ts';
-import { METACONTROLLER_API, compositeSpec, COMPOSITES, DECORATORS, decoratorSpec } from './metacontroller-api.ts';
+import { TrueupError } from '../../base/errors.ts';
+import { refOf } from '../../objects/identity.ts';
+import { originOf, placeOf } from '../../objects/origin.ts';
+import { formatPath, type Path } from '../../objects/data/path.ts';
+import { toPlain } from '../../objects/data/plain.ts';
+import { selectorFlaw } from '../../objects/selectors.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import type { ChildRule, ControllerDefinition, HookContext, SyncRequest, Hooks, ParentRule } from '../definition.ts';
+import { credentialsOf, endpointOf, type WebhookEndpoint } from '../hooks/endpoint.ts';
+import { requestBody } from '../hooks/request.ts';
+import { Webhook } from '../hooks/webhook.ts';
+import { METACONTROLLER_API, compositeSpec, COMPOSITES, DECORATORS, decoratorSpec } from './api.ts';
 
 export function isControllerObject({ apiVersion, kind }: KubeObject): boolean {
   return apiVersion === METACONTROLLER_API && (kind === COMPOSITES.kind || kind === DECORATORS.kind);
 }
 
-export function definitionOf(object: KubeObject): Definition {
+export function definitionFromObject(object: KubeObject): ControllerDefinition {
   const refuse = (path: Path, message: string): TrueupError =>
     new TrueupError({
       object: refOf(object),
@@ -59,7 +59,7 @@ export function definitionOf(object: KubeObject): Definition {
     statusChecks: updateStrategy?.statusChecks?.conditions ?? [],
   }));
 
-  const endpoints = new Map<keyof Hooks, Endpoint>();
+  const endpoints = new Map<keyof Hooks, WebhookEndpoint>();
   for (const name of ['sync', 'finalize', 'customize'] as const) {
     const hook = spec.hooks?.[name];
     const endpoint = hook && endpointOf(hook, spec.endpointConfigs ?? []);
@@ -78,7 +78,7 @@ export function definitionOf(object: KubeObject): Definition {
     fieldPaths: fieldPaths?.length ? fieldPaths : ['spec'],
     resyncPeriodSeconds: spec.resyncPeriodSeconds,
     crds: [],
-    needs: {
+    access: {
       finalizer: endpoints.has('finalize'),
       related: endpoints.has('customize') ? undefined : [],
       credentials: [...endpoints.values()].flatMap(credentialsOf),
@@ -87,10 +87,14 @@ export function definitionOf(object: KubeObject): Definition {
   };
 }
 
-function webhooks(controller: KubeObject, endpoints: ReadonlyMap<keyof Hooks, Endpoint>, context: HookContext): Hooks {
+function webhooks(
+  controller: KubeObject,
+  endpoints: ReadonlyMap<keyof Hooks, WebhookEndpoint>,
+  context: HookContext,
+): Hooks {
   const open = <Request extends { parent: KubeObject }>(
     name: keyof Hooks,
-    bodyOf: (request: Request, endpoint: Endpoint) => object,
+    bodyOf: (request: Request, endpoint: WebhookEndpoint) => object,
   ) => {
     const endpoint = endpoints.get(name);
     const webhook = endpoint && new Webhook(name, endpoint, context);
@@ -103,11 +107,16 @@ function webhooks(controller: KubeObject, endpoints: ReadonlyMap<keyof Hooks, En
       }
     );
   };
-  const body = (request: HookRequest, { version }: Endpoint): object => requestBody(controller, request, version);
+  const body = (request: SyncRequest, { version }: WebhookEndpoint): object =>
+    requestBody(controller, request, version);
   const customize = open('customize', ({ parent }) => ({ controller, parent }));
   return {
     sync: open('sync', body),
     finalize: open('finalize', body),
-    customize: customize && { ...customize, isConfined: endpoints.get('customize')?.version === 'v1', isCached: true },
+    customize: customize && {
+      ...customize,
+      isNamespaceBound: endpoints.get('customize')?.version === 'v1',
+      isCached: true,
+    },
   };
 }

@@ -7,16 +7,16 @@ import { conditionOf } from '../../objects/readiness/readiness.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { numberAt } from '../../objects/data/values.ts';
 import { isRolling } from '../definition.ts';
-import type { Wanted } from './desired.ts';
-import type { Revision } from './revisions.ts';
+import type { ManagedChild } from './desired.ts';
+import type { ParentRevision } from './revisions.ts';
 
-export interface Rolling {
+export interface RollingUpdate {
   /** The latest comes first. Their `children` are changed in place. */
-  readonly revisions: readonly [Revision, ...Revision[]];
+  readonly revisions: readonly [ParentRevision, ...ParentRevision[]];
   /** What the hook wants for the latest, in its order. */
-  readonly desired: ReadonlyMap<string, Wanted>;
+  readonly desired: ReadonlyMap<string, ManagedChild>;
   readonly observed: ReadonlyMap<string, ObservedChild>;
-  readonly isUpToDate: (child: Wanted, live: KubeObject) => Promise<boolean>;
+  readonly isUpToDate: (child: ManagedChild, live: KubeObject) => Promise<boolean>;
 }
 
 export interface UpdatedCondition {
@@ -26,17 +26,22 @@ export interface UpdatedCondition {
   readonly message: string;
 }
 
-export async function advance({ revisions, desired, observed, isUpToDate }: Rolling): Promise<UpdatedCondition> {
+export async function advanceRollingUpdate({
+  revisions,
+  desired,
+  observed,
+  isUpToDate,
+}: RollingUpdate): Promise<UpdatedCondition> {
   const [latest] = revisions;
   const rolling = [...desired.values()].filter(({ rule }) => isRolling(rule));
   const revisionOf = new Map(
     rolling.map(({ key }) => [key, revisions.find(({ children }) => children.has(key)) ?? latest]),
   );
-  const isCurrent = async (child: Wanted): Promise<boolean> => {
+  const isCurrent = async (child: ManagedChild): Promise<boolean> => {
     const live = observed.get(child.key)?.object;
     return live !== undefined && !child.problems && isUpToDate(child, live);
   };
-  const isBehind = ({ key }: Wanted): boolean => revisionOf.get(key) !== latest;
+  const isBehind = ({ key }: ManagedChild): boolean => revisionOf.get(key) !== latest;
   await Promise.all(
     rolling.filter(isBehind).map(async (child) => (await isCurrent(child)) && revisionOf.set(child.key, latest)),
   );
@@ -50,7 +55,7 @@ export async function advance({ revisions, desired, observed, isUpToDate }: Roll
   if (next) {
     const moved = rolling.filter((child) => !isBehind(child));
     const obstacles = await Promise.all(
-      moved.map(async (child) => obstacleIn(child, observed.get(child.key)?.object, await isCurrent(child))),
+      moved.map(async (child) => blockerIn(child, observed.get(child.key)?.object, await isCurrent(child))),
     );
     const message = obstacles.find(Boolean);
     if (!message) revisionOf.set(next.key, latest);
@@ -67,7 +72,11 @@ export async function advance({ revisions, desired, observed, isUpToDate }: Roll
   return { type: 'Updated', ...condition };
 }
 
-function obstacleIn({ object, rule }: Wanted, live: KubeObject | undefined, isCurrent: boolean): string | undefined {
+function blockerIn(
+  { object, rule }: ManagedChild,
+  live: KubeObject | undefined,
+  isCurrent: boolean,
+): string | undefined {
   const child = describeRef({ ...refOf(object), namespace: '' });
   if (!live) return `${child} does not exist yet`;
   if (!isCurrent || live.metadata.deletionTimestamp) return `${child} is not updated yet`;

@@ -8,11 +8,11 @@ import type { KubeObject } from '../../objects/types.ts';
 import { validateObject } from '../../objects/validate.ts';
 import { at, isMap } from '../../objects/data/values.ts';
 import { UID_LABEL } from '../caches.ts';
-import type { ChildRule, Definition, Method, Resolved } from '../definition.ts';
+import type { ChildRule, ControllerDefinition, UpdateMethod, ResolvedRule } from '../definition.ts';
 
 export const DECORATOR_ANNOTATION = 'metacontroller.k8s.io/decorator-controller';
 
-const UPDATES: Record<Method, DesiredChild['update']> = {
+const UPDATES: Record<UpdateMethod, DesiredChild['update']> = {
   OnDelete: 'never',
   Recreate: 'recreate',
   RollingRecreate: 'recreate',
@@ -20,12 +20,15 @@ const UPDATES: Record<Method, DesiredChild['update']> = {
   RollingInPlace: 'in-place',
 };
 
-export interface Wanted extends DesiredChild {
-  readonly rule: Resolved<ChildRule>;
+export interface ManagedChild extends DesiredChild {
+  readonly rule: ResolvedRule<ChildRule>;
 }
 
 /** A composite's. A decorator has none. */
-export function selectorOf({ kind, generateSelector }: Definition, parent: KubeObject): LabelSelector | undefined {
+export function selectorOf(
+  { kind, generateSelector }: ControllerDefinition,
+  parent: KubeObject,
+): LabelSelector | undefined {
   if (kind === 'DecoratorController') return undefined;
   if (generateSelector) return { matchLabels: { [UID_LABEL]: parent.metadata.uid ?? '' } };
   const written = at(parent, 'spec.selector') ?? {};
@@ -47,23 +50,23 @@ export function selectorOf({ kind, generateSelector }: Definition, parent: KubeO
 
 /** `strays` are children that could never be observed. Each may be a slip of the hook's, so none is deleted meanwhile. */
 export function desiredChildren(
-  definition: Definition,
-  rules: readonly Resolved<ChildRule>[],
+  definition: ControllerDefinition,
+  rules: readonly ResolvedRule<ChildRule>[],
   parent: KubeObject,
   children: readonly KubeObject[],
-): { desired: Map<string, Wanted>; strays: Problem[] } {
+): { desired: Map<string, ManagedChild>; unownable: Problem[] } {
   const selector = selectorOf(definition, parent);
   const home = parent.metadata.namespace;
-  const desired = new Map<string, Wanted>();
-  const strays: Problem[] = [];
+  const desired = new Map<string, ManagedChild>();
+  const unownable: Problem[] = [];
   for (const child of children) {
     const rule = rules.findLast(
       ({ resource }) => resource.kind === child.kind && joinApiVersion(resource) === child.apiVersion,
     );
-    const object = marked(definition, parent, child, rule?.resource.namespaced ?? true);
+    const object = withControllerMetadata(definition, parent, child, rule?.resource.namespaced ?? true);
     const ref = refOf(object);
     const stray = (message: string): number =>
-      strays.push({ object: ref, message: `is not created, since ${message}` });
+      unownable.push({ object: ref, message: `is not created, since ${message}` });
     if (!rule) stray(`${child.kind} in ${child.apiVersion} is not among the controller's kinds of child`);
     else if (home && ref.namespace !== home) stray(`a parent can own nothing outside its namespace`);
     else if (rule.resource.namespaced && !ref.namespace) stray('it needs a namespace');
@@ -83,11 +86,11 @@ export function desiredChildren(
       });
     }
   }
-  return { desired, strays };
+  return { desired, unownable };
 }
 
-function marked(
-  { kind, name, generateSelector }: Definition,
+function withControllerMetadata(
+  { kind, name, generateSelector }: ControllerDefinition,
   parent: KubeObject,
   child: KubeObject,
   isNamespaced: boolean,

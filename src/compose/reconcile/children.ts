@@ -30,7 +30,7 @@ export interface ChildWrite {
   readonly fields: readonly string[];
 }
 
-export interface Reconciling {
+export interface ChildrenRequest {
   readonly family: OwnerScope;
   readonly strategy: ChildStrategy;
   readonly observed: ReadonlyMap<string, ObservedChild>;
@@ -40,21 +40,21 @@ export interface Reconciling {
   readonly permit: (write: ChildWrite) => boolean;
 }
 
-export interface Reconciled {
+export interface ChildrenResult {
   readonly writes: ChildWrite[];
   readonly problems: Problem[];
   readonly warnings: Problem[];
   /** The keys of wanted children whose name is taken by an object that is not ours. */
-  readonly clashes: string[];
+  readonly nameConflicts: string[];
   /** Milliseconds after which another look is due, though no change may announce it. */
-  lookAgainIn: number;
+  requeueAfter: number;
 }
 
 /** How long a new custom resource gets to show a status, before it counts as a kind that has none. */
 const FIRST_STATUS = 3000;
 
-export async function reconcileChildren(reconciling: Reconciling): Promise<Reconciled> {
-  const run = new Reconciliation(reconciling);
+export async function reconcileChildren(reconciling: ChildrenRequest): Promise<ChildrenResult> {
+  const run = new ChildReconciler(reconciling);
   if (reconciling.mayDelete) await run.deleteUnwanted();
   await run.writeWanted();
   return run.result;
@@ -64,13 +64,19 @@ function namedBy({ metadata }: KubeObject): string[] {
   return dependsOnTargets(metadata.annotations?.[DEPENDS_ON_ANNOTATION]);
 }
 
-class Reconciliation {
-  readonly result: Reconciled = { writes: [], problems: [], warnings: [], clashes: [], lookAgainIn: Infinity };
-  readonly #task: Reconciling;
+class ChildReconciler {
+  readonly result: ChildrenResult = {
+    writes: [],
+    problems: [],
+    warnings: [],
+    nameConflicts: [],
+    requeueAfter: Infinity,
+  };
+  readonly #task: ChildrenRequest;
   /** The children that are as desired, as they now stand. */
   readonly #current = new Map<string, KubeObject>();
 
-  constructor(task: Reconciling) {
+  constructor(task: ChildrenRequest) {
     this.#task = task;
   }
 
@@ -140,7 +146,7 @@ class Reconciliation {
     if (!object || !resource) return false;
     if (resource.hasStatus && !isBuiltInGroup(resource.group) && object.status === undefined) {
       const age = this.#task.family.client.clock.now() - Date.parse(object.metadata.creationTimestamp ?? '');
-      if (Math.abs(age) < FIRST_STATUS) return this.#lookAgain(FIRST_STATUS / 3);
+      if (Math.abs(age) < FIRST_STATUS) return this.#requeue(FIRST_STATUS / 3);
     }
     return !hasReadiness(resource) || readinessOf(object).state === 'ready';
   }
@@ -155,7 +161,7 @@ class Reconciliation {
       const whose = controller
         ? `${isNamesake ? 'an earlier ' : ''}${controller.kind} ${controller.name}`
         : 'something else';
-      this.result.clashes.push(key);
+      this.result.nameConflicts.push(key);
       throw new TrueupError(`cannot be created, since one of that name exists and belongs to ${whose}`);
     }
     await this.#write(child, 'create', [], () => strategy.create(family, child));
@@ -230,15 +236,15 @@ class Reconciliation {
       await task();
       return true;
     } catch (error) {
-      if (error instanceof ConflictError) return this.#lookAgain(AFTER_CONFLICT);
+      if (error instanceof ConflictError) return this.#requeue(AFTER_CONFLICT);
       const problems = error instanceof ApiError ? explainRejection(error, object, undefined, live) : problemsOf(error);
       this.result.problems.push(...problems.map((problem) => ({ object: refOf(object), ...problem })));
       return false;
     }
   }
 
-  #lookAgain(delay: number): false {
-    this.result.lookAgainIn = Math.min(this.result.lookAgainIn, delay);
+  #requeue(delay: number): false {
+    this.result.requeueAfter = Math.min(this.result.requeueAfter, delay);
     return false;
   }
 }

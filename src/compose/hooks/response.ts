@@ -6,8 +6,8 @@ import { NotJson, toPlain } from '../../objects/data/plain.ts';
 import { selectorFlaw } from '../../objects/selectors.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { describeType, isMap, own, stringAt, type Fields } from '../../objects/data/values.ts';
-import type { Definition, RelatedRule } from '../definition.ts';
-import { HookFailure } from './webhook.ts';
+import type { ControllerDefinition, RelatedRule } from '../definition.ts';
+import { HookError } from './webhook.ts';
 
 export interface HookEvent {
   /** The default is `Normal`. */
@@ -16,7 +16,7 @@ export interface HookEvent {
   readonly message: string;
 }
 
-export interface Answer {
+export interface HookResponse {
   readonly children: readonly KubeObject[];
   readonly status: Fields | undefined;
   readonly labels: Readonly<Record<string, string | null>>;
@@ -32,8 +32,8 @@ const MOST_EVENTS = 20;
 const COMMON = ['status', 'resyncAfterSeconds', 'finalized', 'events'];
 const RULE_FIELDS = ['apiVersion', 'resource', 'kind', 'labelSelector', 'namespaceSelector', 'namespace', 'names'];
 
-function wrong(what: string, words?: string): never {
-  throw new HookFailure(`the hook's answer is refused, since ${what}`, words);
+function wrong(what: string, output?: string): never {
+  throw new HookError(`the hook's answer is refused, since ${what}`, output);
 }
 
 const isText = (value: unknown): value is string => typeof value === 'string';
@@ -50,32 +50,32 @@ function read<Value>(
 }
 
 function opened(value: unknown, known: readonly string[], isStrict: boolean): Fields {
-  let answer: unknown;
+  let response: unknown;
   try {
-    answer = toPlain(value, false);
+    response = toPlain(value, false);
   } catch (error) {
     wrong(`${error instanceof NotJson ? formatPath(error.path) || 'it' : 'it'} ${messageOf(error)}`);
   }
-  if (!isMap(answer)) wrong(`it must be a map, but is ${describeType(answer)}`);
-  const unknown = Object.keys(answer).filter((key) => !known.includes(key));
+  if (!isMap(response)) wrong(`it must be a map, but is ${describeType(response)}`);
+  const unknown = Object.keys(response).filter((key) => !known.includes(key));
   // Such as {"error": …}, which would otherwise mean that no child is wanted.
-  if (unknown.length > 0 && (isStrict || unknown.length === Object.keys(answer).length))
+  if (unknown.length > 0 && (isStrict || unknown.length === Object.keys(response).length))
     wrong('it has fields that mean nothing here', unknown.join(', '));
-  return answer;
+  return response;
 }
 
-export function readAnswer(value: unknown, kind: Definition['kind'], isStrict: boolean): Answer {
+export function parseHookResponse(value: unknown, kind: ControllerDefinition['kind'], isStrict: boolean): HookResponse {
   const isComposite = kind === 'CompositeController';
   const list = isComposite ? 'children' : 'attachments';
-  const answer = opened(value, [...COMMON, list, ...(isComposite ? [] : ['labels', 'annotations'])], isStrict);
-  const children: unknown[] = read(answer, list, 'a list', Array.isArray) ?? [];
+  const response = opened(value, [...COMMON, list, ...(isComposite ? [] : ['labels', 'annotations'])], isStrict);
+  const children: unknown[] = read(response, list, 'a list', Array.isArray) ?? [];
   if (children.length > MOST_CHILDREN) wrong(`it has more than ${MOST_CHILDREN} ${list}`);
   for (const [index, child] of children.entries()) {
     if (!isMap(child)) wrong(`${list}[${index}] is ${describeType(child)}`);
     const missing = ['apiVersion', 'kind', 'metadata.name'].find((path) => !stringAt(child, path));
     if (missing) wrong(`${list}[${index}] has no ${missing}`);
   }
-  const isEdits = (edits: unknown): edits is Answer['labels'] =>
+  const isEdits = (edits: unknown): edits is HookResponse['labels'] =>
     isMap(edits) && Object.values(edits).every((edit) => edit === null || isText(edit));
   const isEvents = (events: unknown): events is HookEvent[] =>
     Array.isArray(events) &&
@@ -85,19 +85,19 @@ export function readAnswer(value: unknown, kind: Definition['kind'], isStrict: b
         isText(own(event, 'message')) &&
         ['Normal', 'Warning'].includes((own(event, 'type') ?? 'Normal') as string),
     );
-  const seconds = read(answer, 'resyncAfterSeconds', 'a number', (number) => typeof number === 'number') ?? 0;
+  const seconds = read(response, 'resyncAfterSeconds', 'a number', (number) => typeof number === 'number') ?? 0;
   return {
     children: children as KubeObject[],
-    status: read(answer, 'status', 'a map', isMap),
-    labels: (!isComposite && read(answer, 'labels', 'a map of strings and nulls', isEdits)) || {},
-    annotations: (!isComposite && read(answer, 'annotations', 'a map of strings and nulls', isEdits)) || {},
+    status: read(response, 'status', 'a map', isMap),
+    labels: (!isComposite && read(response, 'labels', 'a map of strings and nulls', isEdits)) || {},
+    annotations: (!isComposite && read(response, 'annotations', 'a map of strings and nulls', isEdits)) || {},
     resyncAfterSeconds: seconds > 0 ? seconds : Infinity,
-    finalized: read(answer, 'finalized', 'true or false', (flag) => typeof flag === 'boolean') ?? false,
-    events: (read(answer, 'events', 'a list of {type, reason, message}', isEvents) ?? []).slice(0, MOST_EVENTS),
+    finalized: read(response, 'finalized', 'true or false', (flag) => typeof flag === 'boolean') ?? false,
+    events: (read(response, 'events', 'a list of {type, reason, message}', isEvents) ?? []).slice(0, MOST_EVENTS),
   };
 }
 
-export function readRelatedRules(value: unknown, isStrict: boolean): RelatedRule[] {
+export function parseCustomizeResponse(value: unknown, isStrict: boolean): RelatedRule[] {
   const rules: unknown[] =
     read(opened(value, ['relatedResources'], isStrict), 'relatedResources', 'a list', Array.isArray) ?? [];
   return rules.map((rule, index) => {

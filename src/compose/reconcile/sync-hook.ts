@@ -5,32 +5,32 @@ import type { OwnerScope, ObservedChild } from '../../engine/resource/children/t
 import type { Resource } from '../../kube/resource.ts';
 import { kindKey } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import type { Group, Hook, HookRequest } from '../definition.ts';
-import { readAnswer, type Answer } from '../hooks/answer.ts';
-import { desiredChildren, selectorOf, type Wanted } from './desired.ts';
-import { revisionsOf, saveRevisions } from './revisions.ts';
-import { advance, type UpdatedCondition } from './rolling.ts';
-import { withoutError } from './status.ts';
-import type { Workshop } from './workshop.ts';
+import type { ObjectGroup, Hook, SyncRequest } from '../definition.ts';
+import { parseHookResponse, type HookResponse } from '../hooks/response.ts';
+import { desiredChildren, selectorOf, type ManagedChild } from './desired.ts';
+import { claimRevisions, saveRevisions } from './revisions.ts';
+import { advanceRollingUpdate, type UpdatedCondition } from './rolling-update.ts';
+import { withoutSyncError } from './status.ts';
+import type { ReconcileContext } from './context.ts';
 
-export interface Question {
-  readonly hook: Hook<HookRequest>;
+export interface HookCall {
+  readonly hook: Hook<SyncRequest>;
   readonly family: OwnerScope;
   readonly resource: Resource;
   readonly observed: ReadonlyMap<string, ObservedChild>;
-  readonly related: readonly Group[];
+  readonly related: readonly ObjectGroup[];
   readonly finalizing: boolean;
   readonly managesChildren: boolean;
 }
 
-export interface Decision extends Answer {
-  readonly desired: ReadonlyMap<string, Wanted>;
-  readonly strays: readonly Problem[];
+export interface SyncDecision extends HookResponse {
+  readonly desired: ReadonlyMap<string, ManagedChild>;
+  readonly unownable: readonly Problem[];
   readonly updated?: UpdatedCondition;
 }
 
-export async function decide(shop: Workshop, question: Question): Promise<Decision> {
-  const { definition, children: rules, revisions: storage, strategy, signal } = shop;
+export async function callSyncHook(context: ReconcileContext, question: HookCall): Promise<SyncDecision> {
+  const { definition, children: rules, revisions: storage, strategy, signal } = context;
   const { hook, family, resource, observed, related, finalizing } = question;
   const children = rules.map((rule) => ({
     resource: rule.resource,
@@ -38,31 +38,31 @@ export async function decide(shop: Workshop, question: Question): Promise<Decisi
       kindKey(child.resource) === kindKey(rule.resource) ? child.object : [],
     ),
   }));
-  const ask = async (parent: KubeObject): Promise<Decision> => {
-    const answer = readAnswer(
-      await hook.call({ parent: withoutError(parent), children, related, finalizing }, signal),
+  const ask = async (parent: KubeObject): Promise<SyncDecision> => {
+    const response = parseHookResponse(
+      await hook.call({ parent: withoutSyncError(parent), children, related, finalizing }, signal),
       definition.kind,
       hook.isStrict,
     );
-    return { ...answer, ...desiredChildren(definition, rules, parent, answer.children) };
+    return { ...response, ...desiredChildren(definition, rules, parent, response.children) };
   };
   const selector = selectorOf(definition, family.owner);
   if (!storage || !selector || !question.managesChildren) return ask(family.owner);
 
-  const revisions = await revisionsOf({ ...definition, ...storage, family, resource, selector });
+  const revisions = await claimRevisions({ ...definition, ...storage, family, resource, selector });
   const decisions = await Promise.all(revisions.map(({ parent }) => ask(parent)));
-  const latest = decisions[0] as Decision;
+  const latest = decisions[0] as SyncDecision;
   // A slip in the answer must not strike children off their revisions, since they would come back all at once.
-  if (latest.strays.length > 0) return { ...latest, desired: new Map(), finalized: false };
-  const isUpToDate = async (child: Wanted, live: KubeObject): Promise<boolean> =>
+  if (latest.unownable.length > 0) return { ...latest, desired: new Map(), finalized: false };
+  const isUpToDate = async (child: ManagedChild, live: KubeObject): Promise<boolean> =>
     (await strategy.compare(family, child, live, true)).fields.length === 0;
-  const updated = await advance({ revisions, desired: latest.desired, observed, isUpToDate });
+  const updated = await advanceRollingUpdate({ revisions, desired: latest.desired, observed, isUpToDate });
   await saveRevisions(family, revisions);
 
   const desired = new Map(latest.desired);
   for (const [index, revision] of revisions.entries()) {
     for (const key of revision.children) {
-      const newest = desired.get(key) as Wanted;
+      const newest = desired.get(key) as ManagedChild;
       // A child that its own revision no longer describes still has to wait its turn.
       desired.set(key, decisions[index]?.desired.get(key) ?? { ...newest, update: 'never' });
     }
