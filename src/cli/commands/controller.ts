@@ -5,8 +5,8 @@ import { problemsOf, TrueupError } from '../../base/errors.ts';
 import type { ControllerDefinition } from '../../compose/definition.ts';
 import { loadControllers } from '../../compose/load.ts';
 import { ControllerManager, type ManagerSettings } from '../../compose/manager.ts';
-import { dynamicApply } from '../../engine/resource/children/three-way.ts';
 import { serverSideApply } from '../../engine/resource/children/server-side.ts';
+import { dynamicApply } from '../../engine/resource/children/three-way.ts';
 import type { Client } from '../../kube/client.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
 import type { Level } from '../../runtime/log.ts';
@@ -15,14 +15,13 @@ import { serve } from '../../runtime/server.ts';
 import { runWithLeaderElection } from '../../runtime/service.ts';
 import { rateLimiter } from '../../runtime/token-bucket.ts';
 import { FileTracker } from '../../sources/file-tracker.ts';
+import { waitForFileChange } from '../../sources/file-watcher.ts';
 import type { ControllerFlags, HookFlags, MetacontrollerFlags } from '../definitions/controller-flags.ts';
 import type { ClusterFlags } from '../definitions/flags.ts';
 import { runService, type ServiceFlags } from '../running/service.ts';
 import type { Session } from '../session.ts';
 
 type Flags = ControllerFlags & MetacontrollerFlags & ServiceFlags & ClusterFlags & { watch?: boolean };
-
-const LOOK_EVERY = 200;
 
 export async function controllerCommand(session: Session, flags: Flags): Promise<0> {
   const { filename: files = [], namespace, targetLabelSelector, clientGoQps = 0, clientGoBurst = 10 } = flags;
@@ -120,18 +119,13 @@ function loggingOf({ logLevel, output, zapLogLevel, zapEncoder, zapDevel }: Flag
 async function reloadOnChange(
   session: Session,
   { log }: Runtime,
-  { clock, signal }: Client,
+  client: Client,
   files: readonly string[],
   first: FileTracker,
   onLoaded: (definitions: readonly ControllerDefinition[]) => void,
 ): Promise<never> {
   for (let snapshot = first; ;) {
-    do await clock.sleep(LOOK_EVERY, signal);
-    while (!snapshot.hasChanged());
-    do {
-      snapshot = snapshot.again();
-      await clock.sleep(LOOK_EVERY, signal);
-    } while (snapshot.hasChanged());
+    snapshot = await waitForFileChange(client, snapshot);
     try {
       onLoaded((await loadControllers(files, snapshot, session.io)).definitions);
       log.write('info', 'reloaded');
