@@ -1,6 +1,6 @@
 // An environment's clusters, and getting in touch with them.
 
-import { inTime } from '../base/async.ts';
+import { withTimeout } from '../base/async.ts';
 import { describeDuration } from '../base/clock.ts';
 import { messageOf, TrueupError, type Problem } from '../base/errors.ts';
 import { nearest } from '../base/nearest.ts';
@@ -74,7 +74,7 @@ export async function reach(
   const app = appNamed(fleet.app, member.namespace ?? cluster.namespace);
   const { reachTimeout } = cluster.client.timings;
   try {
-    const uids = await inTime(cluster.client.clock, reachTimeout, signal, (stop) => {
+    const uids = await withTimeout(cluster.client.clock, reachTimeout, signal, (stop) => {
       const client = cluster.client.with({ signal: stop, retryTimeout: 1000 });
       return Promise.all([clusterUid(client), namespaceUid(client, app.namespace)]);
     });

@@ -72,7 +72,7 @@ export function untilAborted(signal: AbortSignal | undefined): Promise<unknown> 
 }
 
 /** What `task` gives, or undefined if it takes longer. It is then aborted. */
-export function inTime<T>(
+export function withTimeout<T>(
   clock: Clock,
   milliseconds: number,
   parent: AbortSignal | undefined,

@@ -1,7 +1,7 @@
 import { open, realpath, rename, rm } from 'node:fs/promises';
 import { messageOf, TrueupError } from './errors.ts';
 
-export interface Replacing {
+export interface ReplaceOptions {
   readonly mode?: number;
   /** Asked at the last moment. */
   readonly isStillWanted?: () => Promise<boolean>;
@@ -11,7 +11,7 @@ export interface Replacing {
 export async function replaceFile(
   path: string,
   content: string | Buffer,
-  { mode, isStillWanted }: Replacing = {},
+  { mode, isStillWanted }: ReplaceOptions = {},
 ): Promise<boolean> {
   const file = await realpath(path).catch(() => path);
   const partial = `${file}.${crypto.randomUUID().slice(0, 8)}.partial`;

@@ -27,7 +27,7 @@ export interface ProgramOptions {
   input?: string | Uint8Array | undefined;
   signal?: AbortSignal | undefined;
   /** The program is stopped if it prints more than this. */
-  mostBytes?: number;
+  maxBytes?: number;
 }
 
 export interface ProgramResult {
@@ -40,13 +40,13 @@ export interface ProgramResult {
 export function runProgram(
   program: string,
   args: readonly string[],
-  { env, cwd, input, signal, mostBytes = Infinity }: ProgramOptions,
+  { env, cwd, input, signal, maxBytes = Infinity }: ProgramOptions,
 ): Promise<ProgramResult> {
   return new Promise((resolve, reject) => {
-    const options = { env, cwd, signal, maxBuffer: mostBytes, encoding: 'buffer' } as const;
+    const options = { env, cwd, signal, maxBuffer: maxBytes, encoding: 'buffer' } as const;
     const child = execFile(program, args, options, (error, stdout, stderr) => {
       if (error?.code === 'ERR_CHILD_PROCESS_STDIO_MAXBUFFER')
-        resolve({ succeeded: false, stdout, stderr: `it printed more than the limit of ${mostBytes >> 20} MiB` });
+        resolve({ succeeded: false, stdout, stderr: `it printed more than the limit of ${maxBytes >> 20} MiB` });
       // The code of a program that ran is its exit status, or null if it was killed.
       else if (typeof error?.code === 'string') reject(error);
       else resolve({ succeeded: !error, stdout, stderr: stderr.toString().slice(-16_384).trim() });

@@ -5,7 +5,7 @@ import { onAbort } from '../base/clock.ts';
 import { getOrSet } from '../base/collections.ts';
 import { messageOf, TrueupError } from '../base/errors.ts';
 import type { Cache } from '../engine/resource/children/types.ts';
-import type { Client, Name } from '../kube/client.ts';
+import type { Client, NamespacedName } from '../kube/client.ts';
 import type { Resource } from '../kube/resource.ts';
 import { controllerOf, joinApiVersion, kindKey } from '../objects/identity.ts';
 import type { FieldsV1, KubeObject, ObjectMeta } from '../objects/types.ts';
@@ -129,7 +129,7 @@ export class Caches implements Cache {
     throw new TrueupError(`${kindKey(resource)} cannot be watched: ${messageOf(error)}`);
   }
 
-  get(resource: Resource, name: Name): KubeObject | undefined {
+  get(resource: Resource, name: NamespacedName): KubeObject | undefined {
     return this.#collections.get(keyOf(resource))?.informer.get(name);
   }
 

@@ -6,14 +6,14 @@ import { describeProblem, describeRef, messageOf, TrueupError } from '../base/er
 import type { ChildStrategy } from '../engine/resource/children/types.ts';
 import { ensureCrd } from '../engine/resource/ensure.ts';
 import type { Client } from '../kube/client.ts';
-import type { Resolve } from '../kube/kinds.ts';
+import type { ResolveKind } from '../kube/kind-resolver.ts';
 import { equal } from '../objects/data/values.ts';
 import { isBuiltInGroup, kindKey, parseRefKey } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
 import type { EventRecorder } from '../runtime/events.ts';
 import type { Log } from '../runtime/log.ts';
 import type { Runtime } from '../runtime/runtime.ts';
-import { Reported, type WorkQueue } from '../runtime/work-queue.ts';
+import { ReportedError, type WorkQueue } from '../runtime/work-queue.ts';
 import type { Caches, OnChange } from './caches.ts';
 import { keepsRevisions, type ControllerDefinition, type HookContext, type KindRule } from './definition.ts';
 import type { HookEvent } from './hooks/response.ts';
@@ -42,7 +42,7 @@ export interface ManagerContext extends ControllerSettings {
   readonly runtime: Runtime;
   readonly client: Client;
   readonly caches: Caches;
-  readonly resolve: Resolve;
+  readonly resolve: ResolveKind;
   readonly events: EventRecorder;
 }
 
@@ -229,7 +229,7 @@ export class ParentController {
     const requeueAfter = synced.nameConflicts.some(isFreed) ? 0 : synced.requeueAfter;
     if (requeueAfter < Infinity) this.#queue?.addAfter(key, requeueAfter, requeueAfter > 1000 ? 'resync' : 'change');
     this.#report(key, parent, tracked, synced);
-    if (synced.problems.length > 0) throw new Reported();
+    if (synced.problems.length > 0) throw new ReportedError();
   }
 
   #forget(key: string): void {

@@ -1,6 +1,6 @@
 // A controller, whether it came from a Metacontroller object or from a TypeScript file.
 
-import type { KindRule } from '../kube/kinds.ts';
+import type { KindRule } from '../kube/kind-resolver.ts';
 import type { Resource } from '../kube/resource.ts';
 import type { LabelSelector } from '../objects/selectors.ts';
 import type { KubeObject } from '../objects/types.ts';

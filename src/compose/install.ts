@@ -5,7 +5,7 @@ import { withSchemaDigest } from '../engine/resource/ensure.ts';
 import { CONFIG_MAPS, EVENTS, NAMESPACES, SECRETS } from '../kube/resource.ts';
 import { splitApiVersion } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { leaseRules, manifestsFor, READ, type PolicyRule } from '../runtime/install.ts';
+import { leaseRules, manifestsFor, READ_VERBS, type PolicyRule } from '../runtime/install.ts';
 import { keepsRevisions, type ControllerDefinition, type KindRule } from './definition.ts';
 import { COMPOSITES, DECORATORS, metacontrollerCrds, CONTROLLER_REVISIONS } from './metacontroller/api.ts';
 
@@ -52,7 +52,7 @@ export function controllerManifests(installation: ControllerInstallation): KubeO
     ...leaseRules(installNamespace, leaseName),
     { resource: EVENTS, namespace: namespace ?? '', verbs: ['create', 'patch'] },
     ...(files.size > 0 ? [] : [COMPOSITES, DECORATORS]).flatMap((resource): PolicyRule[] => [
-      { resource, namespace: '', verbs: READ },
+      { resource, namespace: '', verbs: READ_VERBS },
       ...(namespace
         ? []
         : [{ resource: { ...resource, plural: `${resource.plural}/status` }, namespace: '', verbs: ['update'] }]),
@@ -106,7 +106,7 @@ function rightsOf(
     warn({ message: `${name} makes roles or bindings, and can grant only the rights that you give it as well` });
 
   const parentRights = parents.flatMap((rule) => [
-    on(rule, [...READ, ...(!isComposite || needs.finalizer ? ['update'] : [])]),
+    on(rule, [...READ_VERBS, ...(!isComposite || needs.finalizer ? ['update'] : [])]),
     on(rule, ['update'], '/status'),
     // Where owner references are policed, this is what it takes to set blockOwnerDeletion.
     ...(children.length > 0 ? [on(rule, ['update'], '/finalizers')] : []),
@@ -115,7 +115,7 @@ function rightsOf(
     // A composite also updates in order to adopt and to release.
     const updates = isComposite || (rule.method !== 'OnDelete' && !usesServerSideApply);
     return on(rule, [
-      ...READ,
+      ...READ_VERBS,
       'create',
       'delete',
       ...(updates ? ['update'] : []),
@@ -126,14 +126,14 @@ function rightsOf(
     ...parentRights,
     ...childRights,
     ...(keepsRevisions(definition)
-      ? [{ resource: CONTROLLER_REVISIONS, namespace, verbs: [...READ, 'create', 'update', 'delete'] }]
+      ? [{ resource: CONTROLLER_REVISIONS, namespace, verbs: [...READ_VERBS, 'create', 'update', 'delete'] }]
       : []),
     ...(needs.related ?? []).map((rule) => on(rule, ['list', 'watch'])),
     ...needs.credentials.map((ref) => ({
       resource: ref.kind === 'Secret' ? SECRETS : CONFIG_MAPS,
       namespace: ref.namespace,
       name: ref.name,
-      verbs: READ,
+      verbs: READ_VERBS,
     })),
   ];
 }

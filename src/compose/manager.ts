@@ -9,14 +9,14 @@ import { equal, omit } from '../objects/data/values.ts';
 import { EventRecorder, type EventType } from '../runtime/events.ts';
 import type { Informer } from '../kube/informer.ts';
 import type { Runtime } from '../runtime/runtime.ts';
-import type { Rate } from '../runtime/token-bucket.ts';
+import type { Rate } from '../runtime/rate-limit.ts';
 import { WorkQueue } from '../runtime/work-queue.ts';
 import { Caches } from './caches.ts';
 import { controllerStatus } from './metacontroller/status.ts';
 import { ParentController, type ControllerSettings, type ManagerContext } from './controller.ts';
 import type { ControllerDefinition } from './definition.ts';
 import { definitionFromObject } from './metacontroller/definition.ts';
-import { kindResolver } from '../kube/kinds.ts';
+import { kindResolver } from '../kube/kind-resolver.ts';
 import { COMPOSITES, DECORATORS } from './metacontroller/api.ts';
 
 export interface ManagerSettings extends ControllerSettings {

@@ -11,7 +11,7 @@ import { equal } from '../objects/data/values.ts';
 import type { Caches, Collection } from './caches.ts';
 import type { CustomizeHook, ObjectGroup, RelatedRule, ResolvedRule } from './definition.ts';
 import { parseCustomizeResponse } from './hooks/response.ts';
-import type { Resolve } from '../kube/kinds.ts';
+import type { ResolveKind } from '../kube/kind-resolver.ts';
 
 type Rule = ResolvedRule<RelatedRule>;
 
@@ -21,7 +21,7 @@ const NAMESPACE_LABELS = 'the labels of namespaces';
 export async function callCustomizeHook(
   hook: CustomizeHook,
   parent: KubeObject,
-  resolve: Resolve,
+  resolve: ResolveKind,
   signal: AbortSignal,
 ): Promise<Rule[]> {
   const home = hook.isNamespaceBound ? parent.metadata.namespace : undefined;
@@ -60,7 +60,7 @@ export function matchesRelatedRule(
 export interface RelatedOptions {
   readonly hook: CustomizeHook;
   readonly caches: Caches;
-  readonly resolve: Resolve;
+  readonly resolve: ResolveKind;
   readonly signal: AbortSignal;
   readonly now: () => number;
   readonly onChange: (parent: string) => void;

@@ -2,8 +2,8 @@
 
 import { messageOf } from '../base/errors.ts';
 import type { Cache } from '../engine/resource/children/types.ts';
-import type { Client, Name } from '../kube/client.ts';
-import { kindResolver } from '../kube/kinds.ts';
+import type { Client, NamespacedName } from '../kube/client.ts';
+import { kindResolver } from '../kube/kind-resolver.ts';
 import type { Resource } from '../kube/resource.ts';
 import { joinApiVersion, kindKey, kindKeyOf, parseRefKey } from '../objects/identity.ts';
 import type { KubeObject, ObjectMeta } from '../objects/types.ts';
@@ -100,7 +100,7 @@ export class HubCache implements Cache {
     return [...this.#wanted.keys()];
   }
 
-  get(resource: Resource, name: Name): KubeObject | undefined {
+  get(resource: Resource, name: NamespacedName): KubeObject | undefined {
     return this.#informers.get(kindKey(resource))?.get(name);
   }
 

@@ -3,7 +3,7 @@
 import { withSchemaDigest } from '../engine/resource/ensure.ts';
 import { CRDS, EVENTS, NAMESPACES, SECRETS } from '../kube/resource.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { leaseRules, manifestsFor, READ, type PolicyRule } from '../runtime/install.ts';
+import { leaseRules, manifestsFor, READ_VERBS, type PolicyRule } from '../runtime/install.ts';
 import { hubCrds } from './api/crds.ts';
 import { FEDERATED_OBJECTS, HUB_KINDS } from './api/types.ts';
 import { HUB_NAME } from './identity.ts';
@@ -34,8 +34,8 @@ export function hubManifests({ namespace, image, flags, resources }: HubInstalla
   // It updates a source only for its finalizer.
   const sources = resources.length > 0 ? [...resources, ...FOLLOWERS] : [{ group: '*', plural: '*' }];
   const rights = [
-    ...anywhere([...READ, 'update'], ...sources),
-    ...anywhere(READ, ...HUB_KINDS),
+    ...anywhere([...READ_VERBS, 'update'], ...sources),
+    ...anywhere(READ_VERBS, ...HUB_KINDS),
     ...anywhere(['create', 'update', 'delete'], ...FEDERATED_OBJECTS),
     ...anywhere(
       ['update'],

@@ -1,7 +1,7 @@
 import { TrueupError } from '../base/errors.ts';
 import { listAt, numberAt, stringAt } from '../objects/data/values.ts';
 
-export interface Cause {
+export interface StatusCause {
   readonly reason: string;
   readonly field: string;
   readonly message: string;
@@ -12,9 +12,9 @@ export class ApiError extends TrueupError {
   override name = 'ApiError';
   readonly status: number;
   readonly reason: string;
-  readonly causes: readonly Cause[];
+  readonly causes: readonly StatusCause[];
   /** The plural resource and the name that the answer is about, which is not always the one requested. */
-  readonly subject: { readonly resource: string; readonly name: string };
+  readonly details: { readonly resource: string; readonly name: string };
   readonly retryAfter: number | undefined;
 
   /** `body` is a Status, unless something in front of the server answered. */
@@ -25,7 +25,7 @@ export class ApiError extends TrueupError {
     );
     this.status = status;
     this.reason = stringAt(body, 'reason') ?? '';
-    this.subject = { resource: stringAt(body, 'details.kind') ?? '', name: stringAt(body, 'details.name') ?? '' };
+    this.details = { resource: stringAt(body, 'details.kind') ?? '', name: stringAt(body, 'details.name') ?? '' };
     this.causes = listAt(body, 'details.causes').map((cause) => ({
       reason: stringAt(cause, 'reason') ?? '',
       field: stringAt(cause, 'field') ?? '',
@@ -53,7 +53,7 @@ export class ConnectionError extends TrueupError {
 }
 
 /** Nothing came for too long. For a watch, that need only mean that nothing has changed. */
-export class SilenceError extends ConnectionError {}
+export class StallError extends ConnectionError {}
 
 export function hasStatus(error: unknown, ...statuses: number[]): error is ApiError {
   return error instanceof ApiError && statuses.includes(error.status);

@@ -6,7 +6,7 @@ import { ApiError, hasStatus, tolerate } from './api-error.ts';
 import { resourcePath, type Resource } from './resource.ts';
 import type { ApiResponse, RequestPolicy, RestClient } from './rest-client.ts';
 
-export type Name = Pick<ObjectMeta, 'namespace' | 'name'>;
+export type NamespacedName = Pick<ObjectMeta, 'namespace' | 'name'>;
 
 export interface ReadOptions {
   /** Only `apiVersion`, `kind` and `metadata` come back. */
@@ -35,12 +35,12 @@ interface ListPage {
 /** Each page costs the server a pass over all that is left, so pages are as large as is safe: some megabytes. */
 const PAGE_SIZE = { whole: 500, metadata: 4000 };
 
-export function metadataAs(kind: string, options: ReadOptions): string | undefined {
+export function acceptHeaderFor(kind: string, options: ReadOptions): string | undefined {
   return options.metadataOnly ? `application/json;as=${kind};g=meta.k8s.io;v=v1,application/json` : undefined;
 }
 
 /** Lists and metadata come back without their own type. */
-export function typed(resource: Resource, object: KubeObject): KubeObject {
+export function withTypeMeta(resource: Resource, object: KubeObject): KubeObject {
   object.apiVersion = joinApiVersion(resource);
   object.kind = resource.kind;
   return object;
@@ -94,26 +94,30 @@ export class Client {
     return new Client(this.rest.replacing({ limit: undefined }));
   }
 
-  async get(resource: Resource, { namespace, name }: Name, options: ReadOptions = {}): Promise<KubeObject | undefined> {
+  async get(
+    resource: Resource,
+    { namespace, name }: NamespacedName,
+    options: ReadOptions = {},
+  ): Promise<KubeObject | undefined> {
     const request = {
       method: 'GET',
       path: resourcePath(resource, namespace, name),
-      accept: metadataAs('PartialObjectMetadata', options),
+      accept: acceptHeaderFor('PartialObjectMetadata', options),
     } as const;
     const response = await this.rest.send<KubeObject>(request).catch(tolerate(404));
-    return response && typed(resource, response.body);
+    return response && withTypeMeta(resource, response.body);
   }
 
   async list(resource: Resource, options: ListOptions = {}): Promise<{ items: KubeObject[]; resourceVersion: string }> {
     const { namespace, labelSelector, fieldSelector, transform = (object) => object } = options;
-    const [path, accept] = [resourcePath(resource, namespace), metadataAs('PartialObjectMetadataList', options)];
+    const [path, accept] = [resourcePath(resource, namespace), acceptHeaderFor('PartialObjectMetadataList', options)];
     let items: KubeObject[] = [];
     let limit: string | undefined = String(PAGE_SIZE[options.metadataOnly ? 'metadata' : 'whole']);
     for (let next: string | undefined; ;) {
       try {
         const query = { labelSelector, fieldSelector, limit, continue: next };
         const { body }: ApiResponse<ListPage> = await this.rest.send({ method: 'GET', path, accept, query });
-        for (const item of body.items ?? []) items.push(transform(typed(resource, item)));
+        for (const item of body.items ?? []) items.push(transform(withTypeMeta(resource, item)));
         next = body.metadata.continue;
         if (!next) return { items, resourceVersion: body.metadata.resourceVersion };
       } catch (error) {
@@ -144,12 +148,12 @@ export class Client {
       method: 'GET',
       path: resourcePath(resource, namespace),
       query,
-      accept: metadataAs('PartialObjectMetadata', options),
+      accept: acceptHeaderFor('PartialObjectMetadata', options),
     } as const;
     const onLine = (line: unknown): void => {
       const event = line as WatchEvent | { type: 'ERROR'; object: { code?: number } };
       if (event.type === 'ERROR') throw new ApiError(event.object.code ?? 500, event.object);
-      const object = typed(resource, event.object);
+      const object = withTypeMeta(resource, event.object);
       onEvent({ type: event.type, object: transform && event.type !== 'BOOKMARK' ? transform(object) : object });
     };
     return this.rest.stream(request, onLine, onOpen);

@@ -3,7 +3,7 @@ import type { Environment } from '../base/programs.ts';
 import { DEFAULT_TIMINGS, type Timings } from '../base/timings.ts';
 import { impersonationOf } from './auth/impersonation.ts';
 import { Client } from './client.ts';
-import { resolveTarget, type Target } from './auth/kubeconfig.ts';
+import { loadRestConfig, type RestConfig } from './auth/kubeconfig.ts';
 import { RestClient } from './rest-client.ts';
 import { Transport } from './transport/transport.ts';
 
@@ -34,12 +34,12 @@ export class Cluster {
   readonly #transport: Transport;
 
   /** @internal */
-  constructor(target: Target, env: Environment, clock: Clock = systemClock, timings: Timings = DEFAULT_TIMINGS) {
-    this.#transport = new Transport(target, env, clock, timings);
-    this.client = new Client(new RestClient(this.#transport, clock, { impersonate: impersonationOf(target.user) }));
-    this.context = target.context;
+  constructor(config: RestConfig, env: Environment, clock: Clock = systemClock, timings: Timings = DEFAULT_TIMINGS) {
+    this.#transport = new Transport(config, env, clock, timings);
+    this.client = new Client(new RestClient(this.#transport, clock, { impersonate: impersonationOf(config.user) }));
+    this.context = config.context;
     this.server = this.#transport.server;
-    this.namespace = target.namespace;
+    this.namespace = config.namespace;
   }
 
   /** Ends every connection and request. */
@@ -51,11 +51,11 @@ export class Cluster {
 /** Finds a cluster and its credentials as kubectl does. */
 export async function connect(options: ConnectOptions = {}): Promise<Cluster> {
   const { kubeconfig, context, as, asGroups, asUid, env = process.env } = options;
-  const target = resolveTarget({ kubeconfig, context, env });
+  const config = loadRestConfig({ kubeconfig, context, env });
   const overrides = {
     ...(as && { as }),
     ...(asGroups?.length && { 'as-groups': [...asGroups] }),
     ...(asUid && { 'as-uid': asUid }),
   };
-  return new Cluster({ ...target, user: { ...target.user, ...overrides } }, env, systemClock, options.timings);
+  return new Cluster({ ...config, user: { ...config.user, ...overrides } }, env, systemClock, options.timings);
 }

@@ -23,7 +23,7 @@ interface AggregatedGroup {
   }[];
 }
 
-interface Root {
+interface DiscoveryRoot {
   items?: AggregatedGroup[];
   /** The older form, of `/api` and of `/apis`. */
   versions?: string[];
@@ -69,7 +69,7 @@ export class Discovery {
 export async function discover(client: Client): Promise<Discovery> {
   const accept = [...AGGREGATED, 'application/json'].join(',');
   const roots = await Promise.all(
-    ['/api', '/apis'].map((path) => client.rest.send<Root>({ method: 'GET', path, accept })),
+    ['/api', '/apis'].map((path) => client.rest.send<DiscoveryRoot>({ method: 'GET', path, accept })),
   );
   const found = await Promise.all(
     roots.flatMap(({ body }) => {

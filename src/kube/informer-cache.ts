@@ -4,7 +4,7 @@ import { messageOf, TrueupError } from '../base/errors.ts';
 import { kindKey, type GroupKind } from '../objects/identity.ts';
 import type { KubeObject, ObjectMeta } from '../objects/types.ts';
 import { hasStatus } from './api-error.ts';
-import type { Client, Name } from './client.ts';
+import type { Client, NamespacedName } from './client.ts';
 import type { Resource } from './resource.ts';
 import { SharedInformer, type EventHandler, type InformerOptions } from './shared-informer.ts';
 
@@ -116,7 +116,7 @@ export class InformerCache {
   }
 
   /** The informer in use that would hold an object of this name. */
-  informerCovering(kind: Kind, name: Name): SharedInformer | undefined {
+  informerCovering(kind: Kind, name: NamespacedName): SharedInformer | undefined {
     return this.informers(kind).find((informer) => informer.covers(name));
   }
 
@@ -140,7 +140,7 @@ export class InformerCache {
       throw new TrueupError(`${kindKey(informer.resource)} cannot be watched: ${messageOf(failure)}`);
   }
 
-  get(kind: Kind, name: Name): KubeObject | undefined {
+  get(kind: Kind, name: NamespacedName): KubeObject | undefined {
     for (const informer of this.informers(kind)) {
       const object = informer.get(name);
       if (object) return object;

@@ -1,7 +1,7 @@
 import { childController, deferred, scoped } from '../base/async.ts';
 import { backoff, onAbort } from '../base/clock.ts';
 import { hasStatus } from './api-error.ts';
-import type { Client, Name } from './client.ts';
+import type { Client, NamespacedName } from './client.ts';
 import { listAndWatch, type ReflectorStore, type ReflectorOptions } from './reflector.ts';
 import type { Resource } from './resource.ts';
 import type { KubeObject, ObjectMeta } from '../objects/types.ts';
@@ -19,7 +19,7 @@ export interface Listener {
 
 const FIRST_LIST_PATIENCE = 60_000;
 
-function keyOf({ namespace = '', name }: Name): string {
+function keyOf({ namespace = '', name }: NamespacedName): string {
   return `${namespace}/${name}`;
 }
 
@@ -77,7 +77,7 @@ export class Informer {
     return this.#stop.signal.aborted;
   }
 
-  get(name: Name): KubeObject | undefined {
+  get(name: NamespacedName): KubeObject | undefined {
     return this.#objects.get(keyOf(name));
   }
 
@@ -165,15 +165,15 @@ export class Informer {
 
   #follower(): ReflectorStore {
     return {
-      listing: () => (this.#aheadOfList = new Set()),
+      onListStart: () => (this.#aheadOfList = new Set()),
       replace: (objects, resourceVersion) => {
         if (!this.isServed) this.error = undefined;
         this.#replace(objects, resourceVersion);
       },
-      put: (object) => this.#receive(object, false),
-      remove: (object) => this.#receive(object, true),
-      reached: (resourceVersion) => (this.#resourceVersion = resourceVersion),
-      contact: (isWatching) => {
+      update: (object) => this.#receive(object, false),
+      delete: (object) => this.#receive(object, true),
+      updateResourceVersion: (resourceVersion) => (this.#resourceVersion = resourceVersion),
+      onWatchState: (isWatching) => {
         if (isWatching) this.error = undefined;
         this.#staleAt = isWatching
           ? Infinity

@@ -9,17 +9,17 @@ import type { Client } from './client.ts';
 import { LEASES, resourcePath } from './resource.ts';
 import { Writer } from './writer.ts';
 
-const renewEvery = ({ timings }: Client): number => timings.leaseDuration / 4;
+const renewInterval = ({ timings }: Client): number => timings.leaseDuration / 4;
 /** A holder stops writing this long after it last asked to renew, well before anyone may take over. */
-const trustedFor = ({ timings }: Client): number => (timings.leaseDuration * 2) / 3;
+const renewDeadline = ({ timings }: Client): number => (timings.leaseDuration * 2) / 3;
 const durationSeconds = ({ timings }: Client): number => timings.leaseDuration / 1000;
-const POLL_EVERY = 250;
+const RETRY_PERIOD = 250;
 
 export interface LeaseRequest {
   readonly metadata: ObjectMeta;
   /** Called on each look at a Lease that somebody else holds. Throw to give up. */
   readonly onHeld: (holder: string) => void;
-  readonly pollEvery?: number;
+  readonly retryPeriod?: number;
 }
 
 /** A lock among processes. No two machines' clocks are ever compared. */
@@ -30,35 +30,35 @@ export class Lease {
   readonly #renewals: Promise<void>;
   #lease: KubeObject;
   #trustedUntil: number;
-  #loss: unknown;
+  #endReason: unknown;
 
-  private constructor(client: Client, holder: string, lease: KubeObject, askedAt: number) {
+  private constructor(client: Client, holder: string, lease: KubeObject, requestedAt: number) {
     // Renewals must not queue behind the work that they protect, nor stop when that is aborted.
     this.#client = client.detached().unlimited().with({ signal: this.#renewing.signal, stallLimit: 3000 });
     this.#holder = holder;
     this.#lease = lease;
-    this.#trustedUntil = askedAt + trustedFor(client);
+    this.#trustedUntil = requestedAt + renewDeadline(client);
     this.#renewals = inBackground(this.#keepRenewing());
   }
 
-  static async acquire(client: Client, { metadata, onHeld, pollEvery = POLL_EVERY }: LeaseRequest): Promise<Lease> {
+  static async acquire(client: Client, { metadata, onHeld, retryPeriod = RETRY_PERIOD }: LeaseRequest): Promise<Lease> {
     const { clock } = client;
     const holder = `${hostname()}_${process.pid}_${crypto.randomUUID().slice(0, 8)}`;
     let current: KubeObject | undefined;
     let unchangedSince = 0;
-    for (let isFree = true, askedAt = 0; ;) {
+    for (let isFree = true, requestedAt = 0; ;) {
       if (isFree) {
-        askedAt = clock.now();
-        const wanted = held(
+        requestedAt = clock.now();
+        const wanted = withHolder(
           client,
           { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', metadata: { ...current?.metadata, ...metadata } },
           holder,
-          askedAt,
+          requestedAt,
         );
         const taken = await (current
           ? new Writer(client).update(LEASES, wanted).catch(tolerate(404, 409))
           : new Writer(client).create(LEASES, wanted).catch(tolerate(409)));
-        if (taken) return new Lease(client, holder, taken.body, askedAt);
+        if (taken) return new Lease(client, holder, taken.body, requestedAt);
       }
       const path = resourcePath(LEASES, metadata.namespace, metadata.name);
       const seen = await client.rest.send<KubeObject>({ method: 'GET', path }).catch(tolerate(404));
@@ -66,23 +66,23 @@ export class Lease {
       current = seen?.body;
       const other = stringAt(current, 'spec.holderIdentity');
       // Our write landed, and its answer was lost.
-      if (current && other === holder) return new Lease(client, holder, current, askedAt);
+      if (current && other === holder) return new Lease(client, holder, current, requestedAt);
       const idle = Math.max(clock.now() - unchangedSince, seen ? idleByServerClock(seen.body, seen.date) : 0);
       isFree = !other || idle > (numberAt(current, 'spec.leaseDurationSeconds') ?? durationSeconds(client)) * 1000;
       if (isFree || !other) continue;
       onHeld(other);
-      await clock.sleep(pollEvery, client.signal);
+      await clock.sleep(retryPeriod, client.signal);
     }
   }
 
   /** Whether it was renewed so recently that nobody can have taken over. */
   get isTrusted(): boolean {
-    return this.#loss === undefined && this.#client.clock.now() < this.#trustedUntil;
+    return this.#endReason === undefined && this.#client.clock.now() < this.#trustedUntil;
   }
 
   /** Resolves, with the reason, when the Lease has been lost or released. */
   get ended(): Promise<unknown> {
-    return this.#renewals.then(() => this.#loss);
+    return this.#renewals.then(() => this.#endReason);
   }
 
   /**
@@ -93,14 +93,14 @@ export class Lease {
     await pollUntil(
       { clock: this.#client.clock, signal },
       { interval: 50 },
-      () => this.#loss !== undefined || this.isTrusted,
+      () => this.#endReason !== undefined || this.isTrusted,
     );
-    if (this.#loss !== undefined) throw this.#loss;
+    if (this.#endReason !== undefined) throw this.#endReason;
   }
 
   /** Never fails: a Lease that cannot be deleted expires. */
   async release(): Promise<void> {
-    const wasLost = this.#loss !== undefined;
+    const wasLost = this.#endReason !== undefined;
     this.#renewing.abort(new TrueupError('the Lease has been released'));
     await this.#renewals;
     if (wasLost) return;
@@ -118,10 +118,10 @@ export class Lease {
   async #keepRenewing(): Promise<void> {
     const client = this.#client;
     try {
-      for (let pause = renewEvery(client); ;) {
+      for (let pause = renewInterval(client); ;) {
         await client.clock.sleep(pause, client.signal);
-        const askedAt = client.clock.now();
-        const wanted = held(client, this.#lease, this.#holder, askedAt);
+        const requestedAt = client.clock.now();
+        const wanted = withHolder(client, this.#lease, this.#holder, requestedAt);
         const answer = await new Writer(client).update(LEASES, wanted).catch(tolerate(404, 409));
         if (answer) this.#lease = answer.body;
         else if (!(await this.#reread(client)))
@@ -130,11 +130,11 @@ export class Lease {
             hint: 'run the command again',
           });
         const renewed = equal(this.#lease.spec, wanted.spec);
-        if (renewed) this.#trustedUntil = askedAt + trustedFor(client);
-        pause = renewed ? Math.max(askedAt + renewEvery(client) - client.clock.now(), 0) : 0;
+        if (renewed) this.#trustedUntil = requestedAt + renewDeadline(client);
+        pause = renewed ? Math.max(requestedAt + renewInterval(client) - client.clock.now(), 0) : 0;
       }
     } catch (error) {
-      this.#loss = error;
+      this.#endReason = error;
     }
   }
 
@@ -147,7 +147,7 @@ export class Lease {
   }
 }
 
-function held(client: Client, lease: KubeObject, holderIdentity: string, now: number): KubeObject {
+function withHolder(client: Client, lease: KubeObject, holderIdentity: string, now: number): KubeObject {
   const renewTime = new Date(now).toISOString().replace('Z', '000Z');
   return { ...lease, spec: { holderIdentity, leaseDurationSeconds: durationSeconds(client), renewTime } };
 }

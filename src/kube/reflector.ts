@@ -1,19 +1,19 @@
 import type { KubeObject } from '../objects/types.ts';
-import { hasStatus, SilenceError, tolerate } from './api-error.ts';
+import { hasStatus, StallError, tolerate } from './api-error.ts';
 import type { Client, ListOptions, WatchEvent } from './client.ts';
 import { resourcePath, type Resource } from './resource.ts';
-import { delayBefore, retryTimeoutFor } from './retry.ts';
+import { retryDelay, retryTimeoutFor } from './retry.ts';
 
 export interface ReflectorStore {
   /** The whole collection, at the start and after any gap. Whatever is not in it has been deleted. */
   replace(objects: KubeObject[], resourceVersion: string): void;
-  put(object: KubeObject): void;
-  remove(object: KubeObject): void;
-  listing?(): void;
+  update(object: KubeObject): void;
+  delete(object: KubeObject): void;
+  onListStart?(): void;
   /** A watch has opened, or has ended. */
-  contact?(isWatching: boolean, error?: unknown): void;
+  onWatchState?(isWatching: boolean, error?: unknown): void;
   /** Every change up to this version has been reported. */
-  reached?(resourceVersion: string): void;
+  updateResourceVersion?(resourceVersion: string): void;
 }
 
 export interface ReflectorOptions extends ListOptions {
@@ -30,46 +30,48 @@ export async function listAndWatch(
   client: Client,
   resource: Resource,
   options: ReflectorOptions,
-  follower: ReflectorStore,
+  store: ReflectorStore,
 ): Promise<never> {
   let resourceVersion: string | undefined;
-  let wasAway = false;
+  let wasDisconnected = false;
   for (let failures = 0; ;) {
     const started = client.clock.now();
     let failure: unknown;
     try {
       if (resourceVersion === undefined) {
-        follower.listing?.();
+        store.onListStart?.();
         const list = await client.list(resource, options);
         resourceVersion = list.resourceVersion;
-        follower.replace(list.items, resourceVersion);
-      } else if (wasAway) {
+        store.replace(list.items, resourceVersion);
+      } else if (wasDisconnected) {
         await confirmVersion(client, resource, options, resourceVersion);
       }
-      wasAway = false;
+      wasDisconnected = false;
       // Spread out, so that many watches do not all renew at once.
       const seconds = Math.round(WATCH_SECONDS * (0.5 + Math.random() / 2));
       // A watch holds its place for minutes, so it must not count against a limit on concurrent requests.
       const watcher = client.unlimited().with({ stallLimit: options.silenceLimit ?? SILENCE_LIMIT });
       const onEvent = ({ type, object }: WatchEvent): void => {
         resourceVersion = object.metadata.resourceVersion;
-        if (type === 'DELETED') follower.remove(object);
-        else if (type !== 'BOOKMARK') follower.put(object);
-        follower.reached?.(resourceVersion ?? '');
+        if (type === 'DELETED') store.delete(object);
+        else if (type !== 'BOOKMARK') store.update(object);
+        store.updateResourceVersion?.(resourceVersion ?? '');
       };
-      await watcher.watch(resource, { ...options, resourceVersion, seconds }, onEvent, () => follower.contact?.(true));
-      follower.contact?.(false);
+      await watcher.watch(resource, { ...options, resourceVersion, seconds }, onEvent, () =>
+        store.onWatchState?.(true),
+      );
+      store.onWatchState?.(false);
     } catch (error) {
       client.signal?.throwIfAborted();
-      follower.contact?.(false, error);
+      store.onWatchState?.(false, error);
       if (!hasStatus(error, 410) && retryTimeoutFor(error, true) === 0) throw error;
       // The version is too old (410) or from the future (504), or a change after it cannot be read and never will (500).
       if (hasStatus(error, 410, 500, 504)) resourceVersion = undefined;
-      wasAway ||= !(error instanceof SilenceError || hasStatus(error, 429));
+      wasDisconnected ||= !(error instanceof StallError || hasStatus(error, 429));
       failure = error;
     }
     failures = client.clock.now() - started > 5000 ? 0 : failures + 1;
-    if (failures > 0) await client.clock.sleep(delayBefore(failures - 1, failure), client.signal);
+    if (failures > 0) await client.clock.sleep(retryDelay(failures - 1, failure), client.signal);
   }
 }
 

@@ -5,11 +5,11 @@ import { messageOf, TrueupError } from '../base/errors.ts';
 import type { Timings } from '../base/timings.ts';
 import { parseJson } from '../objects/data/json.ts';
 import { equal } from '../objects/data/values.ts';
-import { ApiError, ConnectionError, hasStatus, SilenceError } from './api-error.ts';
+import { ApiError, ConnectionError, hasStatus, StallError } from './api-error.ts';
 import type { Exchange, HttpRequest, HttpResponse } from './transport/channel.ts';
 import type { Credentials } from './auth/credentials.ts';
 import { impersonationHeaders, type Impersonation } from './auth/impersonation.ts';
-import { delayBefore, retryTimeoutFor } from './retry.ts';
+import { retryDelay, retryTimeoutFor } from './retry.ts';
 import type { Transport } from './transport/transport.ts';
 
 export interface ApiRequest {
@@ -149,7 +149,7 @@ export class RestClient {
     } = this.policy;
     const cache = this.#transport.credentials;
     let failingSince: number | undefined;
-    let logins = 0;
+    let refreshes = 0;
     for (let count = 0; ; count++) {
       let credentials: Credentials | undefined;
       try {
@@ -162,12 +162,12 @@ export class RestClient {
       } catch (error) {
         if (error instanceof ApiError && request.isFinal?.(error)) throw error;
         signal?.throwIfAborted();
-        if (credentials && hasStatus(error, 401) && cache.renewable && logins++ < 2) {
-          cache.refused(credentials);
+        if (credentials && hasStatus(error, 401) && cache.renewable && refreshes++ < 2) {
+          cache.invalidate(credentials);
           continue;
         }
         failingSince ??= this.clock.now();
-        const delay = delayBefore(count, error);
+        const delay = retryDelay(count, error);
         const allowed = request.isFinal?.(error)
           ? 0
           : Math.min(patience, retryTimeoutFor(error, this.#transport.everConnected));
@@ -210,7 +210,7 @@ export class RestClient {
     } catch (error) {
       cancel('abandoned')();
       if (error instanceof TrueupError) throw error;
-      throw new (hasStalled ? SilenceError : ConnectionError)({
+      throw new (hasStalled ? StallError : ConnectionError)({
         message: `cannot reach ${this.#transport.server}: ${messageOf(error)}`,
         hint: 'check that the cluster is up, and that this is the right context',
       });

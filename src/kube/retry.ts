@@ -3,29 +3,29 @@ import { messageOf } from '../base/errors.ts';
 import { ApiError, ConnectionError } from './api-error.ts';
 
 /** Long enough for an API server to restart. */
-const OUTAGE_PATIENCE = 60_000;
+const OUTAGE_TIMEOUT = 60_000;
 /** A server that sheds load asks for waits of up to 32 s, and a minute would hold only one of those. */
-const THROTTLE_PATIENCE = 5 * 60_000;
-const WEBHOOK_PATIENCE = 30_000;
+const THROTTLE_TIMEOUT = 5 * 60_000;
+const WEBHOOK_TIMEOUT = 30_000;
 /** An unexplained 500 is as likely to be about the request as about the server. */
-const UNEXPLAINED_PATIENCE = 5000;
-const FIRST_CONTACT_PATIENCE = 1000;
+const INTERNAL_ERROR_TIMEOUT = 5000;
+const FIRST_CONNECTION_TIMEOUT = 1000;
 
-const STORAGE_TROUBLE =
+const STORAGE_ERROR =
   /etcd|rpc error|deadline exceeded|time(d )?out|connection|shutting down|HTTP 500|try again|not yet ready/i;
 
 /** For how long a request that fails in this way is worth repeating. */
 export function retryTimeoutFor(error: unknown, everConnected: boolean): number {
-  if (error instanceof ConnectionError) return everConnected ? OUTAGE_PATIENCE : FIRST_CONTACT_PATIENCE;
+  if (error instanceof ConnectionError) return everConnected ? OUTAGE_TIMEOUT : FIRST_CONNECTION_TIMEOUT;
   if (!(error instanceof ApiError)) return 0;
-  if (error.unreachableWebhook) return WEBHOOK_PATIENCE;
+  if (error.unreachableWebhook) return WEBHOOK_TIMEOUT;
   if (error.isSchemaMismatch || /too large|larger than max/.test(error.message)) return 0;
-  if (error.status === 500) return STORAGE_TROUBLE.test(error.message) ? OUTAGE_PATIENCE : UNEXPLAINED_PATIENCE;
-  if (error.status === 429) return THROTTLE_PATIENCE;
-  return [408, 502, 503, 504].includes(error.status) ? OUTAGE_PATIENCE : 0;
+  if (error.status === 500) return STORAGE_ERROR.test(error.message) ? OUTAGE_TIMEOUT : INTERNAL_ERROR_TIMEOUT;
+  if (error.status === 429) return THROTTLE_TIMEOUT;
+  return [408, 502, 503, 504].includes(error.status) ? OUTAGE_TIMEOUT : 0;
 }
 
-export function delayBefore(attempt: number, error: unknown): number {
+export function retryDelay(attempt: number, error: unknown): number {
   const asked = error instanceof ApiError ? (error.retryAfter ?? 0) : 0;
   return asked + backoff(attempt, 50, asked ? 500 : 2000);
 }
@@ -33,13 +33,13 @@ export function delayBefore(attempt: number, error: unknown): number {
 /** For a client's `onRetry`: says now and then why nothing is happening. The server's own words could quote a Secret. */
 export function retryReporter(
   clock: Clock,
-  say: (message: string) => void,
+  report: (message: string) => void,
 ): (error: unknown, failingFor: number) => void {
-  let saidAt = -Infinity;
+  let reportedAt = -Infinity;
   return (error, failingFor) => {
-    if (failingFor < 2000 || clock.now() - saidAt < 10_000) return;
-    saidAt = clock.now();
-    say(`still trying: ${describeRetry(error)}`);
+    if (failingFor < 2000 || clock.now() - reportedAt < 10_000) return;
+    reportedAt = clock.now();
+    report(`still trying: ${describeRetry(error)}`);
   };
 }
 

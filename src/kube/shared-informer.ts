@@ -3,7 +3,7 @@ import { backoff } from '../base/clock.ts';
 import { own } from '../objects/data/values.ts';
 import type { KubeObject, ObjectMeta } from '../objects/types.ts';
 import { hasStatus } from './api-error.ts';
-import type { Client, Name } from './client.ts';
+import type { Client, NamespacedName } from './client.ts';
 import { listAndWatch } from './reflector.ts';
 import { Indexer, type IndexFunc } from './indexer.ts';
 import type { RestClient } from './rest-client.ts';
@@ -103,7 +103,7 @@ export class SharedInformer {
     return this.#client.rest;
   }
 
-  get(name: Name): KubeObject | undefined {
+  get(name: NamespacedName): KubeObject | undefined {
     return this.#indexer.get(keyOf(name));
   }
 
@@ -133,7 +133,7 @@ export class SharedInformer {
   }
 
   /** Whether an object of this name is within the informer's namespace and name. Labels are not looked at. */
-  covers({ namespace, name }: Name): boolean {
+  covers({ namespace, name }: NamespacedName): boolean {
     const { options, resource } = this;
     return (
       (!options.namespace || !resource.namespaced || options.namespace === namespace) && (options.name ?? name) === name
@@ -185,17 +185,17 @@ export class SharedInformer {
     return listAndWatch(
       this.#client,
       this.resource,
-      { namespace, labelSelector, fieldSelector, metadataOnly, transform: transform },
+      { namespace, labelSelector, fieldSelector, metadataOnly, transform },
       {
-        listing: () => this.#assumedSinceListBegan.clear(),
+        onListStart: () => this.#assumedSinceListBegan.clear(),
         replace: (objects, resourceVersion) => {
           if (!this.isServed) this.#error = undefined;
           this.#replace(objects, resourceVersion);
         },
-        put: (object) => this.#receive(object, false),
-        remove: (object) => this.#receive(object, true),
-        reached: (resourceVersion) => (this.#resourceVersion = resourceVersion),
-        contact: (isWatching) => {
+        update: (object) => this.#receive(object, false),
+        delete: (object) => this.#receive(object, true),
+        updateResourceVersion: (resourceVersion) => (this.#resourceVersion = resourceVersion),
+        onWatchState: (isWatching) => {
           if (isWatching) [this.#error, this.#staleAt] = [undefined, Infinity];
           else this.#startGoingStale();
         },
@@ -271,7 +271,7 @@ export class SharedInformer {
   }
 }
 
-function keyOf({ namespace = '', name }: Name): string {
+function keyOf({ namespace = '', name }: NamespacedName): string {
   return `${namespace}/${name}`;
 }
 

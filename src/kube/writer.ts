@@ -3,7 +3,7 @@ import { isBuiltInGroup } from '../objects/identity.ts';
 import type { KubeObject, ObjectMeta } from '../objects/types.ts';
 import { FIELD_MANAGER } from '../objects/well-known.ts';
 import { tolerate } from './api-error.ts';
-import { Client, metadataAs, typed, type Name, type ReadOptions } from './client.ts';
+import { Client, acceptHeaderFor, withTypeMeta, type NamespacedName, type ReadOptions } from './client.ts';
 import { resourcePath, type Resource } from './resource.ts';
 import type { ApiRequest, ApiResponse } from './rest-client.ts';
 
@@ -15,7 +15,7 @@ export interface WriteOptions extends ReadOptions, Pick<ApiRequest, 'isFinal'> {
   readonly fieldManager?: string;
 }
 
-type Target = Name & Pick<ObjectMeta, 'uid' | 'resourceVersion'>;
+type DeleteTarget = NamespacedName & Pick<ObjectMeta, 'uid' | 'resourceVersion'>;
 type DeleteOptions = WriteOptions & { readonly gracePeriodSeconds?: number };
 
 /**
@@ -51,20 +51,25 @@ export class Writer extends Client {
   }
 
   /** An array is a JSON Patch, and a map a merge patch. */
-  patch(resource: Resource, name: Name, patch: object, options: WriteOptions = {}): Promise<ApiResponse<KubeObject>> {
+  patch(
+    resource: Resource,
+    name: NamespacedName,
+    patch: object,
+    options: WriteOptions = {},
+  ): Promise<ApiResponse<KubeObject>> {
     const contentType = Array.isArray(patch) ? 'application/json-patch+json' : 'application/merge-patch+json';
     return this.#write(resource, name, { method: 'PATCH', contentType, body: () => stringifyJson(patch) }, options);
   }
 
   /** Deletes this very object, unless it has changed since `metadata` was read. Says whether it is gone already. */
-  async delete(resource: Resource, metadata: Target, options?: DeleteOptions): Promise<'gone' | 'terminating'> {
+  async delete(resource: Resource, metadata: DeleteTarget, options?: DeleteOptions): Promise<'gone' | 'terminating'> {
     return (await this.startDeleting(resource, metadata, options)) ? 'terminating' : 'gone';
   }
 
   /** The same, but it gives the object if that is still there. */
   async startDeleting(
     resource: Resource,
-    metadata: Target,
+    metadata: DeleteTarget,
     { dryRun, isFinal, gracePeriodSeconds }: DeleteOptions = {},
   ): Promise<KubeObject | undefined> {
     const { namespace, name, uid, resourceVersion } = metadata;
@@ -85,12 +90,12 @@ export class Writer extends Client {
         isFinal,
       })
       .catch(tolerate(404));
-    return response?.body.metadata?.deletionTimestamp ? typed(resource, response.body as KubeObject) : undefined;
+    return response?.body.metadata?.deletionTimestamp ? withTypeMeta(resource, response.body as KubeObject) : undefined;
   }
 
   async #write(
     resource: Resource,
-    { namespace, name }: Partial<Name>,
+    { namespace, name }: Partial<NamespacedName>,
     request: Omit<ApiRequest, 'path'>,
     options: WriteOptions,
   ): Promise<ApiResponse<KubeObject>> {
@@ -103,10 +108,10 @@ export class Writer extends Client {
         ...request.query,
         dryRun: options.dryRun ? 'All' : undefined,
       },
-      accept: metadataAs('PartialObjectMetadata', options),
+      accept: acceptHeaderFor('PartialObjectMetadata', options),
       isFinal: options.isFinal,
     });
-    typed(resource, response.body);
+    withTypeMeta(resource, response.body);
     return response;
   }
 }

@@ -2,14 +2,14 @@
 
 export interface ConflictBackoffOptions {
   /** A field that is taken again within this time of its repair counts against the object. */
-  readonly memory: number;
+  readonly window: number;
   /** How many repairs in a row are made at once. */
   readonly repeats: number;
   readonly longestPause: number;
 }
 
 export const DEFAULT_CONFLICT_BACKOFF: ConflictBackoffOptions = {
-  memory: 30_000,
+  window: 30_000,
   repeats: 5,
   longestPause: 5 * 60_000,
 };
@@ -21,63 +21,63 @@ export interface FieldConflict {
   readonly pause: number;
 }
 
-interface Bout {
+interface RepairHistory {
   readonly fields: readonly string[];
   readonly repairs: number;
   readonly repairedAt: number;
-  retakenAt?: number;
+  driftedAgainAt?: number;
 }
 
 export class ConflictBackoff {
-  readonly #tolerance: ConflictBackoffOptions;
-  readonly #bouts = new Map<string, Bout>();
+  readonly #options: ConflictBackoffOptions;
+  readonly #histories = new Map<string, RepairHistory>();
 
-  constructor(tolerance: ConflictBackoffOptions) {
-    this.#tolerance = tolerance;
+  constructor(options: ConflictBackoffOptions) {
+    this.#options = options;
   }
 
   /** Whether the last repair is too long ago to count. */
   isQuiet(key: string, now: number): boolean {
-    return now - (this.#bouts.get(key)?.repairedAt ?? -Infinity) >= this.#tolerance.memory;
+    return now - (this.#histories.get(key)?.repairedAt ?? -Infinity) >= this.#options.window;
   }
 
   /** How long a repair that is wanted now has to wait. */
   waitFor(key: string, now: number): number {
-    const bout = this.#bouts.get(key);
-    if (!bout) return 0;
-    bout.retakenAt ??= now;
-    return Math.max(bout.repairedAt + this.#pauseAfter(bout) - now, 0);
+    const history = this.#histories.get(key);
+    if (!history) return 0;
+    history.driftedAgainAt ??= now;
+    return Math.max(history.repairedAt + this.#pauseAfter(history) - now, 0);
   }
 
   isContested(key: string, now: number): boolean {
-    const bout = this.#bouts.get(key);
+    const history = this.#histories.get(key);
     return (
-      bout !== undefined &&
-      this.#pauseAfter(bout) > 0 &&
-      (bout.retakenAt ?? now) - bout.repairedAt < this.#tolerance.memory
+      history !== undefined &&
+      this.#pauseAfter(history) > 0 &&
+      (history.driftedAgainAt ?? now) - history.repairedAt < this.#options.window
     );
   }
 
   repaired(key: string, fields: readonly string[], now: number): FieldConflict | undefined {
-    const last = this.#bouts.get(key);
-    const isSoon = last && (last.retakenAt ?? now) - last.repairedAt < this.#tolerance.memory;
+    const last = this.#histories.get(key);
+    const isSoon = last && (last.driftedAgainAt ?? now) - last.repairedAt < this.#options.window;
     const again = isSoon ? fields.filter((field) => last.fields.includes(field)) : [];
-    const bout = { fields, repairs: last && again.length > 0 ? last.repairs + 1 : 1, repairedAt: now };
-    this.#bouts.set(key, bout);
-    return this.#pauseAfter(bout) > 0 ? { fields: again, pause: this.#pauseAfter(bout) } : undefined;
+    const history = { fields, repairs: last && again.length > 0 ? last.repairs + 1 : 1, repairedAt: now };
+    this.#histories.set(key, history);
+    return this.#pauseAfter(history) > 0 ? { fields: again, pause: this.#pauseAfter(history) } : undefined;
   }
 
   /** The object is as it should be, though we did not repair it. */
-  conceded(key: string): void {
-    const bout = this.#bouts.get(key);
-    if (bout) bout.retakenAt = undefined;
+  resolved(key: string): void {
+    const history = this.#histories.get(key);
+    if (history) history.driftedAgainAt = undefined;
   }
 
   forget(key: string): void {
-    this.#bouts.delete(key);
+    this.#histories.delete(key);
   }
-  #pauseAfter({ repairs }: Bout): number {
-    const { repeats, longestPause } = this.#tolerance;
+  #pauseAfter({ repairs }: RepairHistory): number {
+    const { repeats, longestPause } = this.#options;
     return repairs < repeats ? 0 : Math.min(FIRST_PAUSE * 2 ** (repairs - repeats), longestPause);
   }
 }

@@ -3,24 +3,24 @@ import { limiter } from '../base/async.ts';
 import { timestampOf } from '../base/clock.ts';
 import { messageOf } from '../base/errors.ts';
 import { tolerate } from '../kube/api-error.ts';
-import type { Client, Name } from '../kube/client.ts';
+import type { Client, NamespacedName } from '../kube/client.ts';
 import { EVENTS } from '../kube/resource.ts';
 import { Writer } from '../kube/writer.ts';
 import { objectKey } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
 import type { Log } from './log.ts';
-import { TokenBucket, type Rate } from './token-bucket.ts';
+import { TokenBucket, type Rate } from './rate-limit.ts';
 
 export type EventType = 'Normal' | 'Warning';
 
 /** As in Kubernetes' own controllers. */
-const FOR_EACH_OBJECT: Rate = { perSecond: 1 / 300, burst: 25 };
-const IN_ALL: Rate = { perSecond: 2, burst: 100 };
-const OBJECTS_REMEMBERED = 1000;
-const REPEATS_REMEMBERED = 10;
-const LONGEST_MESSAGE = 1024;
+const OBJECT_RATE: Rate = { perSecond: 1 / 300, burst: 25 };
+const TOTAL_RATE: Rate = { perSecond: 2, burst: 100 };
+const MAX_OBJECTS = 1000;
+const MAX_SERIES = 10;
+const MAX_MESSAGE_LENGTH = 1024;
 
-interface Series extends Name {
+interface Series extends NamespacedName {
   count: number;
 }
 
@@ -31,7 +31,7 @@ export class EventRecorder {
   readonly #component: string;
   readonly #rate: Rate;
   readonly #overall: TokenBucket;
-  readonly #inTurn = limiter(1);
+  readonly #serially = limiter(1);
   /** The most recently used come last. */
   readonly #objects = new Map<string, { bucket: TokenBucket; series: Map<string, Series> }>();
 
@@ -39,8 +39,8 @@ export class EventRecorder {
     this.#client = client.with({ retryTimeout: 0 });
     this.#log = log;
     this.#component = component;
-    this.#rate = { perSecond: rate.perSecond ?? FOR_EACH_OBJECT.perSecond, burst: rate.burst ?? FOR_EACH_OBJECT.burst };
-    this.#overall = new TokenBucket(IN_ALL, client.clock.now());
+    this.#rate = { perSecond: rate.perSecond ?? OBJECT_RATE.perSecond, burst: rate.burst ?? OBJECT_RATE.burst };
+    this.#overall = new TokenBucket(TOTAL_RATE, client.clock.now());
   }
 
   /** Whoever can read Events sees the message, so it must hold no value of a Secret. */
@@ -51,7 +51,7 @@ export class EventRecorder {
       bucket: new TokenBucket(this.#rate, now),
       series: new Map<string, Series>(),
     };
-    remember(this.#objects, key, known, OBJECTS_REMEMBERED);
+    setMostRecent(this.#objects, key, known, MAX_OBJECTS);
     if (!known.bucket.tryTake(now) || !this.#overall.tryTake(now)) return;
 
     const { name, namespace, uid } = object.metadata;
@@ -62,7 +62,7 @@ export class EventRecorder {
       involvedObject: { apiVersion: object.apiVersion, kind: object.kind, name, namespace, uid },
       type,
       reason,
-      message: message.slice(0, LONGEST_MESSAGE),
+      message: message.slice(0, MAX_MESSAGE_LENGTH),
       source: { component: this.#component },
       reportingComponent: this.#component,
       firstTimestamp: time,
@@ -80,9 +80,9 @@ export class EventRecorder {
       }.${randomBytes(8).toString('hex')}`,
       count: 0,
     };
-    remember(known.series, wording, series, REPEATS_REMEMBERED);
+    setMostRecent(known.series, wording, series, MAX_SERIES);
     const { count, ...metadata } = { ...series, count: ++series.count };
-    this.#inTurn(async () => {
+    this.#serially(async () => {
       const repeated =
         count > 1 &&
         (await new Writer(this.#client).patch(EVENTS, metadata, { count, lastTimestamp: time }).catch(tolerate(404)));
@@ -92,7 +92,7 @@ export class EventRecorder {
   }
 }
 
-function remember<Value>(recent: Map<string, Value>, key: string, value: Value, most: number): void {
+function setMostRecent<Value>(recent: Map<string, Value>, key: string, value: Value, most: number): void {
   recent.delete(key);
   recent.set(key, value);
   const [oldest = ''] = recent.keys();

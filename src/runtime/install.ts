@@ -29,14 +29,14 @@ export interface Installation {
   readonly env?: Readonly<Record<string, string>>;
 }
 
-export const READ = ['get', 'list', 'watch'];
+export const READ_VERBS = ['get', 'list', 'watch'];
 const PORT = 8080;
 /** The user `node`, of the image. */
 const USER = 1000;
 const RBAC = 'rbac.authorization.k8s.io';
 
 /** From `deployments.apps`. A role for a kind's name would be accepted, and allow nothing. */
-export function resourceCalled(text: string): PolicyRule['resource'] {
+export function parseGroupResource(text: string): PolicyRule['resource'] {
   const { kind: plural, group } = parseKindKey(text);
   if (/^[a-z][a-z0-9-]*$/.test(plural)) return { plural, group };
   throw new TrueupError({
@@ -56,7 +56,7 @@ export function leaseRules(namespace: string, name: string): PolicyRule[] {
 export function manifestsFor(installation: Installation): KubeObject[] {
   const { name, namespace, rules: rights } = installation;
   const labels = { 'app.kubernetes.io/name': 'trueup', 'app.kubernetes.io/instance': name };
-  const roles = [...groupBy(rights, (right) => right.namespace)]
+  const roles = [...groupBy(rights, (rule) => rule.namespace)]
     .sort(byText(([where]) => where))
     .flatMap(([where, some]) => {
       const kind = where ? 'Role' : 'ClusterRole';
@@ -71,7 +71,7 @@ export function manifestsFor(installation: Installation): KubeObject[] {
         subjects: [{ kind: 'ServiceAccount', name, namespace }],
       };
       return [
-        { apiVersion: `${RBAC}/v1`, kind, metadata, rules: rulesOf(some) },
+        { apiVersion: `${RBAC}/v1`, kind, metadata, rules: compactRules(some) },
         { apiVersion: `${RBAC}/v1`, kind: `${kind}Binding`, metadata, ...binding },
       ];
     });
@@ -86,15 +86,15 @@ export function manifestsFor(installation: Installation): KubeObject[] {
 }
 
 /** As few rules as say exactly this. */
-function rulesOf(rights: readonly PolicyRule[]): object[] {
-  const verbsByTarget = new Map<string, { right: PolicyRule; verbs: string[] }>();
-  for (const right of rights) {
-    const { resource, name = '' } = right;
-    getOrSet(verbsByTarget, `${resource.group} ${resource.plural} ${name}`, () => ({ right, verbs: [] })).verbs.push(
-      ...right.verbs,
+function compactRules(rights: readonly PolicyRule[]): object[] {
+  const verbsByTarget = new Map<string, { rule: PolicyRule; verbs: string[] }>();
+  for (const rule of rights) {
+    const { resource, name = '' } = rule;
+    getOrSet(verbsByTarget, `${resource.group} ${resource.plural} ${name}`, () => ({ rule, verbs: [] })).verbs.push(
+      ...rule.verbs,
     );
   }
-  const targets = [...verbsByTarget.values()].flatMap(({ right: { resource, name }, verbs }) => {
+  const targets = [...verbsByTarget.values()].flatMap(({ rule: { resource, name }, verbs }) => {
     const forAny = name === undefined ? [] : (verbsByTarget.get(`${resource.group} ${resource.plural} `)?.verbs ?? []);
     const needed = sortedUnique(verbs).filter((verb) => !forAny.includes(verb));
     return needed.length > 0 ? [{ ...resource, name, verbs: needed }] : [];

@@ -1,8 +1,8 @@
-export type Level = 'debug' | 'info' | 'warn' | 'error';
+export type LogLevel = 'debug' | 'info' | 'warn' | 'error';
 
 /** The message is a fixed phrase, and whatever varies is in the other fields. */
 export interface LogEntry {
-  readonly level: Level;
+  readonly level: LogLevel;
   readonly message: string;
   readonly [field: string]: unknown;
 }
@@ -22,7 +22,7 @@ export class Log {
     return new Log(this.#write, { ...this.#context, ...context });
   }
 
-  write(level: Level, message: string, fields: object = {}): void {
+  write(level: LogLevel, message: string, fields: object = {}): void {
     this.#write({ level, message, ...this.#context, ...fields });
   }
 }

@@ -11,11 +11,11 @@ import { InformerCache, InformerPool } from '../kube/informer-cache.ts';
 import type { EventHandler, SharedInformer } from '../kube/shared-informer.ts';
 import { Informer } from '../kube/informer.ts';
 import type { Log } from './log.ts';
-import { Reported, WorkQueue, type WorkQueueOptions } from './work-queue.ts';
+import { ReportedError, WorkQueue, type WorkQueueOptions } from './work-queue.ts';
 
-export type Labels = Readonly<Record<string, string>>;
+export type MetricLabels = Readonly<Record<string, string>>;
 
-const SECONDS = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120];
+const DURATION_BUCKETS = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120];
 
 /** What every loop of one process shares: its log, its metrics, and the watches and queues that those report on. */
 export class Runtime {
@@ -24,9 +24,9 @@ export class Runtime {
   readonly informerPool = new InformerPool();
   readonly #informers = new Set<Informer>();
   readonly #monitoredInformers = new Set<SharedInformer>();
-  readonly #readings = new Map<string, Set<() => Iterable<readonly [Labels, number]>>>();
+  readonly #collectors = new Map<string, Set<() => Iterable<readonly [MetricLabels, number]>>>();
 
-  readonly #monitors = new Set<() => string[]>([() => this.staleWatches()]);
+  readonly #readinessChecks = new Set<() => string[]>([() => this.staleWatches()]);
 
   constructor(log: Log) {
     this.log = log;
@@ -93,25 +93,25 @@ export class Runtime {
   }
 
   /** Why a restart might help. It would not while some cluster of a fleet is still in touch. */
-  ailments(): string[] {
+  livenessFailures(): string[] {
     const byServer = groupBy(this.#running(), (informer) => ('rest' in informer ? informer.rest : informer).server);
     return [...byServer.values()].every((some) => some.some(({ isStale }) => isStale)) ? this.staleWatches() : [];
   }
 
   /** `check` gives the signs that the process is out of touch with a cluster. */
-  monitor(check: () => string[], signal: AbortSignal | undefined): void {
-    this.#monitors.add(check);
-    onAbort(signal, () => this.#monitors.delete(check));
+  addReadinessCheck(check: () => string[], signal: AbortSignal | undefined): void {
+    this.#readinessChecks.add(check);
+    onAbort(signal, () => this.#readinessChecks.delete(check));
   }
 
-  outages(): string[] {
-    return [...this.#monitors].flatMap((check) => check());
+  readinessFailures(): string[] {
+    return [...this.#readinessChecks].flatMap((check) => check());
   }
 
   /** An outage is the absence of news, so nothing else would log it. Rejects when aborted. */
   async logOutages(signal: AbortSignal): Promise<never> {
     for (let wasOut = false; ; await systemClock.sleep(1000, signal)) {
-      const signs = this.outages();
+      const signs = this.readinessFailures();
       if (signs.length > 0 && !wasOut) this.log.write('warn', 'out of touch', { signs: listSome(signs, 3) });
       if (signs.length === 0 && wasOut) this.log.write('info', 'in touch again');
       wasOut = signs.length > 0;
@@ -131,7 +131,7 @@ export class Runtime {
       },
       onError: (key, error) => {
         retries.inc({ name });
-        if (!(error instanceof Reported)) options.onError(key, error);
+        if (!(error instanceof ReportedError)) options.onError(key, error);
       },
     });
     this.gauge(
@@ -154,7 +154,7 @@ export class Runtime {
   histogram(name: string, help: string, labelNames: readonly string[]): Histogram {
     return (
       (this.registry.getSingleMetric(name) as Histogram | undefined) ??
-      new Histogram({ name, help, labelNames, buckets: SECONDS, registers: [this.registry] })
+      new Histogram({ name, help, labelNames, buckets: DURATION_BUCKETS, registers: [this.registry] })
     );
   }
 
@@ -163,10 +163,10 @@ export class Runtime {
     name: string,
     help: string,
     labelNames: readonly string[],
-    read: () => Iterable<readonly [Labels, number]>,
+    read: () => Iterable<readonly [MetricLabels, number]>,
     signal?: AbortSignal,
   ): void {
-    const readings = getOrSet(this.#readings, name, () => {
+    const collectors = getOrSet(this.#collectors, name, () => {
       const all = new Set<typeof read>();
       const collect = (): void => {
         gauge.reset();
@@ -175,8 +175,8 @@ export class Runtime {
       const gauge = new Gauge({ name, help, labelNames, collect, registers: [this.registry] });
       return all;
     });
-    readings.add(read);
-    onAbort(signal, () => readings.delete(read));
+    collectors.add(read);
+    onAbort(signal, () => collectors.delete(read));
   }
 }
 

@@ -1,5 +1,5 @@
 import type { Client } from '../kube/client.ts';
-import { lead, type Election } from './leader.ts';
+import { runAsLeader, type LeaderElection } from './leader-election.ts';
 import type { Runtime } from './runtime.ts';
 
 /** Something that keeps running until the signal of its client is aborted. */
@@ -13,12 +13,12 @@ export interface Service {
 export function runWithLeaderElection(
   runtime: Runtime,
   client: Client,
-  election: Election | undefined,
+  election: LeaderElection | undefined,
   start: (client: Client) => Service | Promise<Service>,
 ): Service {
   let current: Service | undefined;
   let isLeading = false;
-  const term = async (leading: Client): Promise<void> => {
+  const onStartedLeading = async (leading: Client): Promise<void> => {
     isLeading = true;
     try {
       await (current = await start(leading)).stopped;
@@ -30,6 +30,6 @@ export function runWithLeaderElection(
   };
   return {
     unready: () => current?.unready() ?? [isLeading ? 'starting' : 'standing by: this process does not lead'],
-    stopped: election ? lead(runtime, client, election, term) : term(client),
+    stopped: election ? runAsLeader(runtime, client, election, onStartedLeading) : onStartedLeading(client),
   };
 }

@@ -14,17 +14,17 @@ export interface WorkQueueOptions {
 }
 
 /** For a failure that has been told already, so that the key only comes again. */
-export class Reported extends Error {}
+export class ReportedError extends Error {}
 
 /** A `resync` is work that nothing has asked for, and waits for every `change`. */
-export type Urgency = 'change' | 'resync';
+export type Priority = 'change' | 'resync';
 
 /** Keys that need work. A key waits once however often it is added, and has one worker at a time. */
 export class WorkQueue {
   readonly #options: WorkQueueOptions;
-  readonly #waiting: Record<Urgency, Set<string>> = { change: new Set(), resync: new Set() };
+  readonly #waiting: Record<Priority, Set<string>> = { change: new Set(), resync: new Set() };
   /** For each key that a worker has, whether it has been added again since. */
-  readonly #active = new Map<string, Urgency | undefined>();
+  readonly #active = new Map<string, Priority | undefined>();
   readonly #failures = new Map<string, number>();
   readonly #timers = new Map<string, { due: number; cancel: AbortController }>();
   #idle = deferred();
@@ -47,12 +47,12 @@ export class WorkQueue {
     return this.#active.size > 0;
   }
 
-  add(key: string, urgency: Urgency = 'change'): void {
+  add(key: string, priority: Priority = 'change'): void {
     if (this.#options.signal.aborted) return;
     if (this.#active.has(key))
-      return void this.#active.set(key, this.#active.get(key) === 'change' ? 'change' : urgency);
-    if (urgency === 'change') this.#waiting.resync.delete(key);
-    if (!this.#waiting.change.has(key)) this.#waiting[urgency].add(key);
+      return void this.#active.set(key, this.#active.get(key) === 'change' ? 'change' : priority);
+    if (priority === 'change') this.#waiting.resync.delete(key);
+    if (!this.#waiting.change.has(key)) this.#waiting[priority].add(key);
     if (this.#isDispatchDue) return;
     // Not at once, so that the caller can finish taking in a batch of changes first.
     this.#isDispatchDue = true;
@@ -63,7 +63,7 @@ export class WorkQueue {
   }
 
   /** Of two times for one key, the earlier stands. */
-  addAfter(key: string, delay: number, urgency: Urgency = 'change'): void {
+  addAfter(key: string, delay: number, priority: Priority = 'change'): void {
     const { clock, signal } = this.#options;
     const [due, earlier] = [clock.now() + delay, this.#timers.get(key)];
     if (signal.aborted || (earlier && earlier.due <= due)) return;
@@ -73,7 +73,7 @@ export class WorkQueue {
     clock.sleep(delay, cancel.signal).then(
       () => {
         this.#timers.delete(key);
-        this.add(key, urgency);
+        this.add(key, priority);
       },
       () => {},
     );
@@ -98,22 +98,22 @@ export class WorkQueue {
 
   #dispatch(): void {
     while (this.#active.size < this.#options.workers && this.depth > 0) {
-      const urgency = this.#waiting.change.size > 0 ? 'change' : 'resync';
-      const keys = this.#waiting[urgency];
+      const priority = this.#waiting.change.size > 0 ? 'change' : 'resync';
+      const keys = this.#waiting[priority];
       const [key = ''] = keys;
       keys.delete(key);
       this.#active.set(key, undefined);
-      void this.#work(key, urgency);
+      void this.#work(key, priority);
     }
     if (this.#active.size > 0) return;
     this.#idle.resolve();
     this.#idle = deferred();
   }
 
-  async #work(key: string, urgency: Urgency): Promise<void> {
+  async #work(key: string, priority: Priority): Promise<void> {
     const { handle, onError, signal, firstBackoff, longestBackoff } = this.#options;
     // Work that needs no request would otherwise go on from key to key, and keep news of changes from being read.
-    if (urgency === 'resync') await yieldToEventLoop();
+    if (priority === 'resync') await yieldToEventLoop();
     try {
       await handle(key);
       this.#failures.delete(key);

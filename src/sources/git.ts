@@ -4,7 +4,7 @@ import { existsSync, realpathSync } from 'node:fs';
 import { mkdir, mkdtemp, readFile, realpath, rm, symlink } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { isAbsolute, join, relative, resolve, sep } from 'node:path';
-import { inTime } from '../base/async.ts';
+import { withTimeout } from '../base/async.ts';
 import { systemClock } from '../base/clock.ts';
 import { codeOf, messageOf, TrueupError, type Problem } from '../base/errors.ts';
 import { runProgram, type Environment } from '../base/programs.ts';
@@ -89,7 +89,7 @@ export class Repository {
 
   async #git(args: readonly string[], signal: AbortSignal, env?: Environment): Promise<string> {
     const program = this.#env.TRUEUP_GIT || 'git';
-    const result = await inTime(systemClock, PATIENCE, signal, (stop) => {
+    const result = await withTimeout(systemClock, PATIENCE, signal, (stop) => {
       return runProgram(program, [...SETTINGS, ...args], { env: { ...this.#env, ...env }, signal: stop });
     }).catch((error: unknown) => {
       signal.throwIfAborted();

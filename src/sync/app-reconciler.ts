@@ -12,7 +12,7 @@ import { isGood, type StoredRevision } from '../engine/record/history.ts';
 import type { DriftReconciler } from './drift-reconciler.ts';
 import { ApiError, ConnectionError } from '../kube/api-error.ts';
 import { refKey } from '../objects/identity.ts';
-import { Reported, type WorkQueue } from '../runtime/work-queue.ts';
+import { ReportedError, type WorkQueue } from '../runtime/work-queue.ts';
 import { excessPrune, withoutPruning } from './prune-limit.ts';
 import type { SyncContext } from './context.ts';
 import { descriptionOf, storedSource, type RenderedSource } from './source/watcher.ts';
@@ -104,7 +104,7 @@ export class AppReconciler {
       if (this.#candidate === source) this.#context.recorder.refused(error.problems, source.commit);
       this.fallBackToHistory();
       // The cluster may change its mind, as when a CRD gains the field that it lacked.
-      throw new Reported();
+      throw new ReportedError();
     });
     if (this.#candidate !== source) return;
     [this.#candidate, this.#refused, this.#current, this.#failures] = [undefined, undefined, source, 0];

@@ -7,7 +7,7 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { connect, listApps } from '../../src/index.ts';
 import { Cluster } from '../../src/kube/cluster.ts';
-import { resolveTarget } from '../../src/kube/auth/kubeconfig.ts';
+import { loadRestConfig } from '../../src/kube/auth/kubeconfig.ts';
 import { fixture, ok, ownSandbox } from '../support/fixture.js';
 import { configMap, deployment } from '../support/objects.js';
 
@@ -203,7 +203,7 @@ describe.concurrent('credentials', () => {
       'sa/ca.crt': pem('sandbox/certs/apiserver.crt'),
     });
     const env = { HOME: t.folder, KUBERNETES_SERVICE_HOST: '127.0.0.1', KUBERNETES_SERVICE_PORT: String(sandbox.port) };
-    const cluster = new Cluster(resolveTarget({ env, serviceAccountFolder: join(t.folder, 'sa') }), env);
+    const cluster = new Cluster(loadRestConfig({ env, serviceAccountFolder: join(t.folder, 'sa') }), env);
     context.onTestFinished(() => cluster.close());
     expect([cluster.namespace, (await whoAmI(cluster)).username]).toEqual([
       t.ns,

@@ -15,7 +15,7 @@ async function requestsAround(context, spoil, afterwards) {
   const stop = new AbortController();
   context.onTestFinished(() => stop.abort());
   const client = t.cluster.client.with({ signal: stop.signal });
-  listAndWatch(client, CONFIG_MAPS, { namespace: t.ns }, { replace() {}, put() {}, remove() {} }).catch(() => {});
+  listAndWatch(client, CONFIG_MAPS, { namespace: t.ns }, { replace() {}, update() {}, delete() {} }).catch(() => {});
   await eventually(() => watches() === 2);
   return t.relay.requests;
 }

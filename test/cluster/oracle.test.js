@@ -3,7 +3,7 @@
 import { delimiter, join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, inject, test } from 'vitest';
-import { resolveTarget } from '../../src/kube/auth/kubeconfig.ts';
+import { loadRestConfig } from '../../src/kube/auth/kubeconfig.ts';
 import { parseJson } from '../../src/objects/data/json.ts';
 import { parseDocuments } from '../../src/objects/yaml/documents.ts';
 import { toYaml } from '../../src/objects/yaml/write.ts';
@@ -69,7 +69,7 @@ describe('kubeconfig files merge as in kubectl', () => {
       { env },
     );
     if (viewed.code !== 0)
-      return expect(() => resolveTarget({ ...options, env })).toThrow(
+      return expect(() => loadRestConfig({ ...options, env })).toThrow(
         /no cluster is configured|does not exist|cannot be read/,
       );
     const { clusters, users, contexts } = JSON.parse(viewed.stdout);
@@ -78,7 +78,7 @@ describe('kubeconfig files merge as in kubectl', () => {
       ...clusters[0].cluster,
       ...(clusters[0].cluster['certificate-authority'] && { 'certificate-authority': join(folder, 'sub/ca.crt') }),
     };
-    return expect(resolveTarget({ ...options, env })).toEqual({
+    return expect(loadRestConfig({ ...options, env })).toEqual({
       context: contexts[0].name,
       namespace: contexts[0].context.namespace ?? 'default',
       cluster,

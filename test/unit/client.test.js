@@ -73,7 +73,7 @@ describe('a program', () => {
     ['process.kill(process.pid, "SIGKILL")', { succeeded: false, stderr: '' }],
     ['console.log("x".repeat(2 << 20))', { succeeded: false, stderr: 'it printed more than the limit of 1 MiB' }],
   ])('%s', async (script, result) => {
-    expect(await node(script, { input: 'in', mostBytes: 1 << 20 })).toMatchObject(result);
+    expect(await node(script, { input: 'in', maxBytes: 1 << 20 })).toMatchObject(result);
   });
 
   test('rejects if it cannot be started, or is aborted', async () => {

@@ -11,7 +11,7 @@ import { Discovery } from '../../src/kube/discovery.ts';
 import { runExecPlugin } from '../../src/kube/auth/exec-plugin.ts';
 import { proxyFor } from '../../src/kube/transport/proxy.ts';
 import { fieldIs, resourcePath, SECRETS } from '../../src/kube/resource.ts';
-import { delayBefore, retryTimeoutFor } from '../../src/kube/retry.ts';
+import { retryDelay, retryTimeoutFor } from '../../src/kube/retry.ts';
 import { kindKey } from '../../src/objects/identity.ts';
 import { manualClock } from '../support/clock.js';
 import { scratchFolder } from '../support/process.js';
@@ -48,7 +48,7 @@ test.for([
 
 test('the longest Retry-After is waited out several times', () => {
   const error = new ApiError(429, undefined, 32);
-  expect(retryTimeoutFor(error, true) / delayBefore(9, error)).toBeGreaterThan(5);
+  expect(retryTimeoutFor(error, true) / retryDelay(9, error)).toBeGreaterThan(5);
 });
 
 test('of two resources with one kind, the last is used, and versions keep their order', () => {

@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { parseAddress } from '../../src/cli/definitions/flags.ts';
 import { openSyncRecord } from '../../src/engine/record/sync-record.ts';
 import { ConflictBackoff, DEFAULT_CONFLICT_BACKOFF } from '../../src/runtime/conflict-backoff.ts';
-import { TokenBucket } from '../../src/runtime/token-bucket.ts';
+import { TokenBucket } from '../../src/runtime/rate-limit.ts';
 import { WorkQueue } from '../../src/runtime/work-queue.ts';
 import { pruneLimit } from '../../src/sync/prune-limit.ts';
 import sample from '../samples/sync-v1.json' with { type: 'json' };

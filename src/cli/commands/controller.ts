@@ -9,11 +9,11 @@ import { serverSideApply } from '../../engine/resource/children/server-side.ts';
 import { dynamicApply } from '../../engine/resource/children/three-way.ts';
 import type { Client } from '../../kube/client.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
-import type { Level } from '../../runtime/log.ts';
+import type { LogLevel } from '../../runtime/log.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
-import { serve } from '../../runtime/server.ts';
+import { serve } from '../../runtime/probe-server.ts';
 import { runWithLeaderElection } from '../../runtime/service.ts';
-import { rateLimiter } from '../../runtime/token-bucket.ts';
+import { rateLimiter } from '../../runtime/rate-limit.ts';
 import { FileTracker } from '../../sources/file-tracker.ts';
 import { waitForFileChange } from '../../sources/file-watcher.ts';
 import type { ControllerFlags, HookFlags, MetacontrollerFlags } from '../definitions/controller-flags.ts';
@@ -103,7 +103,7 @@ function settingsOf(flags: Flags, homeNamespace: string): ManagerSettings {
 }
 
 function loggingOf({ logLevel, output, zapLogLevel, zapEncoder, zapDevel }: Flags): ServiceFlags {
-  const zapLevel: Level =
+  const zapLevel: LogLevel =
     zapLogLevel === 'error'
       ? 'error'
       : /^(debug|[1-9])/.test(zapLogLevel ?? (zapDevel ? 'debug' : ''))

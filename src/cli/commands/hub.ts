@@ -6,7 +6,7 @@ import { HUB_NAME, HUB_NAMESPACE } from '../../hub/identity.ts';
 import { hubManifests, hubCrdManifests } from '../../hub/install.ts';
 import { ensureNamespace } from '../../engine/run/home.ts';
 import { hasStatus } from '../../kube/api-error.ts';
-import { resourceCalled } from '../../runtime/install.ts';
+import { parseGroupResource } from '../../runtime/install.ts';
 import { runWithLeaderElection } from '../../runtime/service.ts';
 import type { ClusterFlags } from '../definitions/flags.ts';
 import { runService, type ServiceFlags } from '../running/service.ts';
@@ -46,7 +46,7 @@ export async function installHubCommand(
   flags: HubFlags & { crdsOnly?: boolean; resource?: string[]; image?: string },
 ): Promise<0> {
   const { namespace = HUB_NAMESPACE, image } = flags;
-  const resources = (flags.resource ?? []).map(resourceCalled);
+  const resources = (flags.resource ?? []).map(parseGroupResource);
   if (!flags.crdsOnly && resources.length === 0)
     session.warn({
       message: 'the hub may read and update every object of its cluster',

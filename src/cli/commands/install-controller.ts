@@ -6,7 +6,7 @@ import { isControllerObject } from '../../compose/metacontroller/definition.ts';
 import { controllerManifests, crdsFor } from '../../compose/install.ts';
 import { render } from '../../engine/desired/render.ts';
 import { toYaml } from '../../objects/yaml/write.ts';
-import { resourceCalled } from '../../runtime/install.ts';
+import { parseGroupResource } from '../../runtime/install.ts';
 import { MODULE } from '../../sources/paths.ts';
 import type { ControllerFlags } from '../definitions/controller-flags.ts';
 import type { Session } from '../session.ts';
@@ -54,7 +54,7 @@ export async function installControllerCommand(session: Session, flags: Flags): 
   }
 
   const leaseName = leaseNameOf({ targetLabelSelector }, runsFiles ? definitions : []);
-  const related = (flags.related ?? []).map(resourceCalled);
+  const related = (flags.related ?? []).map(parseGroupResource);
   const manifests = controllerManifests({
     definitions,
     files,

@@ -19,7 +19,7 @@ import {
 } from '../../hub/clusters/membership.ts';
 import { HUB_NAMESPACE, ensureHubIdentity } from '../../hub/identity.ts';
 import { removeAllOutcomeFinalizers } from '../../hub/propagation/jobs.ts';
-import { resolveTarget } from '../../kube/auth/kubeconfig.ts';
+import { loadRestConfig } from '../../kube/auth/kubeconfig.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { clusterUid } from '../../kube/uids.ts';
 import { Writer } from '../../kube/writer.ts';
@@ -73,7 +73,7 @@ export async function joinCommand(
 
   const identity = await ensureHubIdentity(hubClient, namespace);
   await applyApp(member, { ...accountApp(identity), objects: accountObjects(identity, role), signal });
-  const { cluster } = resolveTarget({ kubeconfig, context, env: session.io.env });
+  const { cluster } = loadRestConfig({ kubeconfig, context, env: session.io.env });
   // Joining again, to renew the token, must not take the cluster out of its policies.
   const earlier = omit((await hubClient.get(CLUSTERS, { name }))?.metadata.labels ?? {}, [PART_OF_LABEL]);
   const labels = { ...earlier, ...Object.fromEntries(pairs as [string, string][]) };

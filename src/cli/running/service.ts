@@ -2,17 +2,17 @@
 
 import { setFlagsFromString } from 'node:v8';
 import { childController, inBackground } from '../../base/async.ts';
-import { Log, type Level } from '../../runtime/log.ts';
+import { Log, type LogLevel } from '../../runtime/log.ts';
 import { Runtime } from '../../runtime/runtime.ts';
-import { serve, type Address } from '../../runtime/server.ts';
+import { serve, type ListenAddress } from '../../runtime/probe-server.ts';
 import type { Service } from '../../runtime/service.ts';
 import type { Session } from '../session.ts';
 import { LogView } from '../views/log.ts';
 
 export interface ServiceFlags {
   output?: string;
-  logLevel?: Level;
-  listen?: Address;
+  logLevel?: LogLevel;
+  listen?: ListenAddress;
   leaderElect?: boolean;
 }
 

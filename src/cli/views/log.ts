@@ -1,13 +1,13 @@
 import type { Problem } from '../../base/errors.ts';
 import type { FieldChange } from '../../engine/model/changes.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
-import type { Level, LogEntry } from '../../runtime/log.ts';
+import type { LogLevel, LogEntry } from '../../runtime/log.ts';
 import { withFlagsThroughout } from '../hints/index.ts';
 import type { Line, Span, Stream, Style } from '../terminal/stream.ts';
 import { fieldLines } from './fields.ts';
 import { problemLines } from './problems.ts';
 
-const STYLES: Record<Level, Style> = { debug: 'dim', info: 'green', warn: 'yellow', error: 'red' };
+const STYLES: Record<LogLevel, Style> = { debug: 'dim', info: 'green', warn: 'yellow', error: 'red' };
 const LEVELS = Object.keys(STYLES);
 /** Log collectors cut or drop a line of many kilobytes. */
 const [MOST_FIELDS, LONGEST_VALUE] = [40, 300];
@@ -19,7 +19,7 @@ export class LogView {
   readonly #least: number;
   #printed: Promise<void> = Promise.resolve();
 
-  constructor(stream: Stream, isJson: boolean, least: Level) {
+  constructor(stream: Stream, isJson: boolean, least: LogLevel) {
     this.#stream = stream;
     this.#isJson = isJson;
     this.#least = LEVELS.indexOf(least);

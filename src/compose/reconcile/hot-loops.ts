@@ -14,9 +14,9 @@ import { ConflictBackoff, type ConflictBackoffOptions } from '../../runtime/conf
 import type { ObjectGroup } from '../definition.ts';
 import type { HookResponse } from '../hooks/response.ts';
 
-const QUICK: ConflictBackoffOptions = { memory: 1000, repeats: 8, longestPause: 60_000 };
+const QUICK: ConflictBackoffOptions = { window: 1000, repeats: 8, longestPause: 60_000 };
 /** A replaced object takes its time to go. */
-const SLOW: ConflictBackoffOptions = { memory: 120_000, repeats: 3, longestPause: 600_000 };
+const SLOW: ConflictBackoffOptions = { window: 120_000, repeats: 3, longestPause: 600_000 };
 const HINT = 'the hook gives another value each time, or another controller changes it back';
 
 /** For one parent, by what is written: the reason for the latest write, and the writes that had the same one. */

@@ -1,7 +1,7 @@
 // Turns the server's refusals into problems that are short, have a line, and hold no Secret's value.
 
 import { problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
-import { ApiError, type Cause } from '../../kube/api-error.ts';
+import { ApiError, type StatusCause } from '../../kube/api-error.ts';
 import { refOf } from '../../objects/identity.ts';
 import { placeOf, type Origin } from '../../objects/origin.ts';
 import { formatPath, parsePath } from '../../objects/data/path.ts';
@@ -16,7 +16,7 @@ const LONGEST_VALUE = 80;
 const LONGEST_MESSAGE = 600;
 
 /** The parts of a refusal that say that a field cannot be changed in place. */
-export function immutableCauses(error: unknown): Cause[] {
+export function immutableCauses(error: unknown): StatusCause[] {
   if (!(error instanceof ApiError) || error.status !== 422) return [];
   // A policy's denial names no field. Replacing the object would be a way round the policy.
   return error.causes.filter(({ field, message }) => field !== '' && IMMUTABLE.test(withoutValue(message, true)));

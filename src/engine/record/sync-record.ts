@@ -2,7 +2,7 @@
 
 import { FORMAT_ANNOTATION, refuseNewer } from '../../base/formats.ts';
 import { hasStatus } from '../../kube/api-error.ts';
-import type { Client, Name } from '../../kube/client.ts';
+import type { Client, NamespacedName } from '../../kube/client.ts';
 import { SECRETS } from '../../kube/resource.ts';
 import { Writer } from '../../kube/writer.ts';
 import { bytesIn } from '../../objects/redact.ts';
@@ -25,7 +25,7 @@ export interface SyncRecord extends SyncControls {
 }
 
 /** The leader's Lease has this name too. */
-export function syncRecordName(app: App): Required<Name> {
+export function syncRecordName(app: App): Required<NamespacedName> {
   return { namespace: app.namespace, name: `${app.parent}.sync` };
 }
 

@@ -5,11 +5,11 @@ import { onAbort } from '../../base/clock.ts';
 import { getOrSet } from '../../base/collections.ts';
 import type { ObjectRef } from '../../base/errors.ts';
 import type { App } from '../../engine/model/app.ts';
-import type { Target } from '../../kube/auth/kubeconfig.ts';
+import type { RestConfig } from '../../kube/auth/kubeconfig.ts';
 import type { Client } from '../../kube/client.ts';
 import { Cluster } from '../../kube/cluster.ts';
 import { Informer } from '../../kube/informer.ts';
-import { kindResolver, type KindResolver } from '../../kube/kinds.ts';
+import { kindResolver, type KindResolver } from '../../kube/kind-resolver.ts';
 import { NAMESPACES, type Resource } from '../../kube/resource.ts';
 import { isMap } from '../../objects/data/values.ts';
 import { isOurEntry } from '../../objects/fields.ts';
@@ -38,7 +38,11 @@ export class ClusterClient implements Destination {
   readonly #informers = new Map<string, Informer>();
   #namespaces: Informer | undefined;
 
-  constructor({ client: hub, signal, identity, settings }: HubContext, target: Target, handler: ClusterClientHandler) {
+  constructor(
+    { client: hub, signal, identity, settings }: HubContext,
+    target: RestConfig,
+    handler: ClusterClientHandler,
+  ) {
     const cluster = new Cluster(target, settings.env, hub.clock, hub.timings);
     this.#stop = childController(signal);
     onAbort(this.#stop.signal, () => cluster.close());

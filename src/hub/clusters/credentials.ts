@@ -1,7 +1,7 @@
 // From a Secret to a way into a member. Whoever can write the Secret must not get to run programs or read files here.
 
 import { TrueupError } from '../../base/errors.ts';
-import type { ExecEntry, Target, UserEntry } from '../../kube/auth/kubeconfig.ts';
+import type { ExecEntry, RestConfig, UserEntry } from '../../kube/auth/kubeconfig.ts';
 import { bytesIn } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { at, isMap, listAt, mapAt, own, stringAt, type Fields } from '../../objects/data/values.ts';
@@ -23,7 +23,7 @@ export function targetFromSecret(
   secret: KubeObject,
   key: string | undefined,
   allowed: ExecAllowlist,
-): Target {
+): RestConfig {
   const textOf = (wanted: string): string | undefined => bytesIn(secret, wanted)?.toString();
   const kubeconfig = (key ? [key] : USUAL_KEYS).map(textOf).find(Boolean);
   const [server, config] = [textOf('server'), textOf('config')];

@@ -1,8 +1,8 @@
 // One Cluster: its credentials as they change, and whether it answers.
 
-import { childController, inBackground, inTime } from '../../base/async.ts';
+import { childController, inBackground, withTimeout } from '../../base/async.ts';
 import { messageOf, TrueupError } from '../../base/errors.ts';
-import type { Target } from '../../kube/auth/kubeconfig.ts';
+import type { RestConfig } from '../../kube/auth/kubeconfig.ts';
 import { fieldIs, SECRETS } from '../../kube/resource.ts';
 import { clusterUid } from '../../kube/uids.ts';
 import type { ConditionUpdate } from '../../objects/conditions.ts';
@@ -34,9 +34,9 @@ export class MemberCluster {
   readonly #hub: HubContext;
   readonly #handler: MemberClusterHandler;
   readonly #stop: AbortController;
-  #target: Target | undefined;
+  #target: RestConfig | undefined;
   /** The credentials that worked until their Secret went. */
-  #deletedTarget: Target | undefined;
+  #deletedTarget: RestConfig | undefined;
 
   constructor(hub: HubContext, { metadata, spec: { secretRef } }: ClusterObject, handler: MemberClusterHandler) {
     this.name = metadata.name;
@@ -120,7 +120,7 @@ export class MemberCluster {
   /** It needs the credentials and the storage to work, as /readyz does not. */
   async #probe({ client }: ClusterClient): Promise<{ uid: string | undefined } | { failure: string }> {
     const ask = async (signal: AbortSignal) => ({ uid: await clusterUid(client.with({ signal, retryTimeout: 0 })) });
-    return (await inTime(client.clock, PROBE_TIMEOUT, client.signal, ask)) ?? { failure: 'it does not answer' };
+    return (await withTimeout(client.clock, PROBE_TIMEOUT, client.signal, ask)) ?? { failure: 'it does not answer' };
   }
 
   #setReady(holds: boolean, reason: string, message: string): void {

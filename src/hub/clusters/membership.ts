@@ -3,7 +3,7 @@
 import { TrueupError } from '../../base/errors.ts';
 import { API_VERSION } from '../../base/formats.ts';
 import type { Client } from '../../kube/client.ts';
-import { readPem, type Target } from '../../kube/auth/kubeconfig.ts';
+import { readPem, type RestConfig } from '../../kube/auth/kubeconfig.ts';
 import { NAMESPACES, SECRETS } from '../../kube/resource.ts';
 import { isDnsLabel } from '../../objects/identity.ts';
 import { bytesIn } from '../../objects/redact.ts';
@@ -89,7 +89,7 @@ export interface Registration {
   readonly namespace: string;
   readonly labels: Readonly<Record<string, string>>;
   /** As this machine reaches it. */
-  readonly cluster: Target['cluster'];
+  readonly cluster: RestConfig['cluster'];
   readonly server: string | undefined;
   readonly token: string;
 }

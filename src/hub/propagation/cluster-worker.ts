@@ -5,13 +5,13 @@ import { messageOf, problemsOf } from '../../base/errors.ts';
 import { isContainer } from '../../engine/desired/order.ts';
 import { AlreadyOwnedError } from '../../engine/guards/ownership.ts';
 import { ConnectionError } from '../../kube/api-error.ts';
-import { NotServed } from '../../kube/kinds.ts';
+import { NotServedError } from '../../kube/kind-resolver.ts';
 import { kindKey, kindKeyOf, refKey } from '../../objects/identity.ts';
 import { UPDATE_ANNOTATION } from '../../objects/well-known.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { Log } from '../../runtime/log.ts';
 import { ConflictBackoff, DEFAULT_CONFLICT_BACKOFF } from '../../runtime/conflict-backoff.ts';
-import type { Urgency, WorkQueue } from '../../runtime/work-queue.ts';
+import type { Priority, WorkQueue } from '../../runtime/work-queue.ts';
 import { hasCopyInside, templateRefOf } from '../api/federated-object.ts';
 import {
   FEDERATED_OBJECT_ANNOTATION,
@@ -84,7 +84,7 @@ export class ClusterWorker {
     });
   }
 
-  enqueue(key: string, urgency?: Urgency): void {
+  enqueue(key: string, urgency?: Priority): void {
     this.#copies.add(key, urgency);
   }
 
@@ -191,7 +191,7 @@ function statusForError(error: unknown, isTarget: boolean): PropagationStatus {
   if (!isTarget) return 'RemovalFailed';
   return error instanceof AlreadyOwnedError
     ? 'AlreadyExists'
-    : error instanceof NotServed
+    : error instanceof NotServedError
       ? 'KindNotServed'
       : 'WriteFailed';
 }

@@ -9,7 +9,7 @@ import { isSwitchedOn } from '../../objects/well-known.ts';
 import { isSecret } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { at, equal, listAt } from '../../objects/data/values.ts';
-import type { Urgency, WorkQueue } from '../../runtime/work-queue.ts';
+import type { Priority, WorkQueue } from '../../runtime/work-queue.ts';
 import {
   copyStatusIn,
   federatedResourceFor,
@@ -62,7 +62,7 @@ export class PropagationController implements Dispatcher {
     hub.runtime.gauge('trueup_hub_copies', 'Copies, by their status.', ['cluster', 'status'], counts, hub.signal);
   }
 
-  enqueue(key: string, urgency?: Urgency): void {
+  enqueue(key: string, urgency?: Priority): void {
     this.#queue.add(key, urgency);
   }
 

@@ -88,7 +88,7 @@ function inSyncStatus(
   entry: CopyStatus,
   live: KubeObject,
 ): CopyStatus {
-  conflictBackoff.conceded(key);
+  conflictBackoff.resolved(key);
   if (entry.status === 'Contested' && conflictBackoff.isContested(key, hub.client.clock.now())) {
     requeueAfter(10_000);
     return entry;

@@ -2,7 +2,7 @@ import { createSecureContext } from 'node:tls';
 import type { Clock } from '../../base/clock.ts';
 import { TrueupError } from '../../base/errors.ts';
 import type { Environment } from '../../base/programs.ts';
-import { readPem, readReferencedFile, type Target, type UserEntry } from './kubeconfig.ts';
+import { readPem, readReferencedFile, type RestConfig, type UserEntry } from './kubeconfig.ts';
 
 export interface Credentials {
   readonly authorization?: string | undefined;
@@ -24,18 +24,18 @@ export class CredentialCache {
   #current: Credentials | undefined;
   #pending: Promise<Credentials> | undefined;
 
-  constructor(target: Target, env: Environment, clock: Clock, closing: AbortSignal) {
-    const { user } = target;
+  constructor(config: RestConfig, env: Environment, clock: Clock, closing: AbortSignal) {
+    const { user } = config;
     this.#clock = clock;
     this.renewable = isInFiles(user) || Boolean(user.exec);
-    let written: Credentials | undefined;
+    let stored: Credentials | undefined;
     this.#fetch = async () => {
-      written = written ? renewedCredentials(user, written) : writtenCredentials(user);
+      stored = stored ? renewedCredentials(user, stored) : staticCredentials(user);
       // As in kubectl, a plugin is not run when the kubeconfig holds credentials itself.
-      if (!user.exec || written.authorization || written.cert)
-        return { ...written, expiresAt: isInFiles(user) ? clock.now() + FILE_LIFETIME : undefined };
+      if (!user.exec || stored.authorization || stored.cert)
+        return { ...stored, expiresAt: isInFiles(user) ? clock.now() + FILE_LIFETIME : undefined };
       const { runExecPlugin } = await import('./exec-plugin.ts');
-      const { token, ...issued } = await runExecPlugin(user.exec, target.cluster, env, closing);
+      const { token, ...issued } = await runExecPlugin(user.exec, config.cluster, env, closing);
       return { ...issued, authorization: token && bearer(token) };
     };
   }
@@ -49,7 +49,7 @@ export class CredentialCache {
   }
 
   /** Many requests fail together; only the first report about a set of credentials discards it. */
-  refused(credentials: Credentials): void {
+  invalidate(credentials: Credentials): void {
     if (this.#current === credentials) this.#current = undefined;
   }
 }
@@ -61,7 +61,7 @@ function isInFiles(user: UserEntry): boolean {
 /** Files that are being replaced can be missing for a moment, or hold a new certificate and the old key. */
 function renewedCredentials(user: UserEntry, previous: Credentials): Credentials {
   try {
-    const fresh = writtenCredentials(user);
+    const fresh = staticCredentials(user);
     const { cert, key } = fresh;
     if (cert !== previous.cert || key !== previous.key) createSecureContext({ cert, key });
     // An empty file is one that is still being written.
@@ -71,7 +71,7 @@ function renewedCredentials(user: UserEntry, previous: Credentials): Credentials
   }
 }
 
-function writtenCredentials(user: UserEntry): Credentials {
+function staticCredentials(user: UserEntry): Credentials {
   const token = tokenOf(user);
   const basic = user.username && `Basic ${Buffer.from(`${user.username}:${user.password ?? ''}`).toString('base64')}`;
   return {

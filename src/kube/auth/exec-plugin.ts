@@ -51,7 +51,7 @@ export async function runExecPlugin(
   );
   if (status !== 0) fail(`failed with ${status}`);
 
-  const answer = parseAnswer(output);
+  const answer = parseOutput(output);
   if (stringAt(answer, 'kind') !== 'ExecCredential') fail('did not print an ExecCredential');
   if (stringAt(answer, 'apiVersion') !== apiVersion)
     fail(`did not answer in ${apiVersion}, which the kubeconfig asks for`);
@@ -65,7 +65,7 @@ export async function runExecPlugin(
   return { token, cert, key, expiresAt: expiresAt > 0 ? expiresAt : undefined };
 }
 
-function parseAnswer(output: string): unknown {
+function parseOutput(output: string): unknown {
   try {
     const [document] = parseDocuments(output, 'the credential plugin');
     return document?.value;

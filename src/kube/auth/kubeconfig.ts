@@ -49,14 +49,14 @@ export interface UserEntry {
 }
 
 /** One context, with its cluster and user looked up and their file paths made absolute. */
-export interface Target {
+export interface RestConfig {
   readonly context: string;
   readonly namespace: string;
   readonly cluster: ClusterEntry & { server: string };
   readonly user: UserEntry;
 }
 
-export interface TargetOptions {
+export interface KubeconfigOptions {
   kubeconfig?: string | undefined;
   context?: string | undefined;
   env: Environment;
@@ -64,7 +64,7 @@ export interface TargetOptions {
   serviceAccountFolder?: string;
 }
 
-interface Merged {
+interface MergedKubeconfig {
   currentContext: string;
   cluster: Map<string, Fields>;
   user: Map<string, Fields>;
@@ -73,18 +73,18 @@ interface Merged {
 
 const PATH_FIELDS = ['certificate-authority', 'client-certificate', 'client-key', 'tokenFile'];
 
-function filesOf({ kubeconfig, env }: TargetOptions): string[] {
+function filesOf({ kubeconfig, env }: KubeconfigOptions): string[] {
   if (kubeconfig) return [kubeconfig];
   return env.KUBECONFIG
     ? env.KUBECONFIG.split(delimiter).filter(Boolean)
     : [join(env.HOME ?? homedir(), '.kube', 'config')];
 }
 
-export function contextNames(options: TargetOptions): string[] {
+export function contextNames(options: KubeconfigOptions): string[] {
   return [...merge(filesOf(options), false).context.keys()];
 }
 
-export function resolveTarget(options: TargetOptions): Target {
+export function loadRestConfig(options: KubeconfigOptions): RestConfig {
   const files = filesOf(options);
   const merged = merge(files, Boolean(options.kubeconfig));
 
@@ -95,7 +95,7 @@ export function resolveTarget(options: TargetOptions): Target {
       : `no context is defined in ${files.join(', ')}`;
   if (!name) {
     const hint = `${known}; choose one with --context or KUBECONFIG, or start a local cluster with \`trueup sandbox up\``;
-    return inCluster(options) ?? fail('no cluster is configured', hint);
+    return inClusterConfig(options) ?? fail('no cluster is configured', hint);
   }
   const context = merged.context.get(name) ?? fail(`the context "${name}" does not exist`, known);
   const [clusterName = '', userName = ''] = [stringAt(context, 'cluster'), stringAt(context, 'user')];
@@ -117,8 +117,8 @@ function fail(message: string, hint?: string): never {
 }
 
 /** The first file to set the current context, or to define a name, wins; its entry is taken whole. */
-function merge(files: readonly string[], required: boolean): Merged {
-  const merged: Merged = { currentContext: '', cluster: new Map(), user: new Map(), context: new Map() };
+function merge(files: readonly string[], required: boolean): MergedKubeconfig {
+  const merged: MergedKubeconfig = { currentContext: '', cluster: new Map(), user: new Map(), context: new Map() };
   for (const file of files) {
     const config = read(file, required);
     merged.currentContext ||= stringAt(config, 'current-context') ?? '';
@@ -162,10 +162,10 @@ function withAbsolutePaths(entry: Fields, folder: string): Fields {
   return entry;
 }
 
-function inCluster({
+function inClusterConfig({
   env,
   serviceAccountFolder = '/var/run/secrets/kubernetes.io/serviceaccount',
-}: TargetOptions): Target | undefined {
+}: KubeconfigOptions): RestConfig | undefined {
   const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port } = env;
   const contentOf = (name: string): string | undefined => {
     try {

@@ -7,7 +7,7 @@ import type { Credentials } from '../auth/credentials.ts';
 import { hostOf, portOf } from './proxy.ts';
 
 /** Where a server is, and how to know it. */
-export interface Endpoint {
+export interface DialOptions {
   readonly server: URL;
   readonly proxy: URL | undefined;
   readonly authority: string | undefined;
@@ -19,12 +19,12 @@ const DIAL_TIMEOUT = 10_000;
 
 /** Connects, through the proxy if there is one, and offers `protocols` if the server speaks TLS. */
 export async function dial(
-  endpoint: Endpoint,
+  dialOptions: DialOptions,
   { cert, key }: Credentials,
   protocols: string[],
   closing: AbortSignal,
 ): Promise<Socket> {
-  const { server, proxy } = endpoint;
+  const { server, proxy } = dialOptions;
   const attempt = childController(closing);
   const { signal } = attempt;
   const timer = setTimeout(() => attempt.abort(new Error('the connection timed out')), DIAL_TIMEOUT);
@@ -48,13 +48,13 @@ export async function dial(
     }
     if (server.protocol !== 'https:') return socket;
     const options = {
-      ca: endpoint.authority,
+      ca: dialOptions.authority,
       cert,
       key,
-      rejectUnauthorized: !endpoint.insecure,
+      rejectUnauthorized: !dialOptions.insecure,
       ALPNProtocols: protocols,
     };
-    return await secure(socket, endpoint.serverName ?? hostOf(server), options, signal);
+    return await secure(socket, dialOptions.serverName ?? hostOf(server), options, signal);
   } catch (error) {
     tcp.destroy();
     throw signal.aborted ? signal.reason : error;

@@ -8,9 +8,9 @@ import { VERSION } from '../../base/version.ts';
 import type { Environment } from '../../base/programs.ts';
 import type { Channel, Exchange, HttpRequest } from './channel.ts';
 import { CredentialCache, type Credentials } from '../auth/credentials.ts';
-import { dial, type Endpoint } from './dial.ts';
+import { dial, type DialOptions } from './dial.ts';
 import { Http2Channel } from './http2-channel.ts';
-import { readPem, type Target } from '../auth/kubeconfig.ts';
+import { readPem, type RestConfig } from '../auth/kubeconfig.ts';
 import { hostOf, isLoopback, proxyFor } from './proxy.ts';
 
 /** Authenticated HTTP to one API server, on as few connections as will do. It knows nothing of Kubernetes objects. */
@@ -24,7 +24,7 @@ export class Transport {
   /** Until a server has been reached, a failure to connect is more likely a wrong address than a restart. */
   everConnected = false;
 
-  readonly #endpoint: Endpoint;
+  readonly #dialOptions: DialOptions;
   readonly #pathPrefix: string;
   readonly #closing = childController();
   #channels: Channel[] = [];
@@ -32,22 +32,22 @@ export class Transport {
   #certificate: string | undefined;
   #opening: Promise<void> | undefined;
 
-  constructor(target: Target, env: Environment, clock: Clock, timings: Timings) {
+  constructor(config: RestConfig, env: Environment, clock: Clock, timings: Timings) {
     this.timings = timings;
-    const { cluster } = target;
-    const server = serverUrl(target);
+    const { cluster } = config;
+    const server = serverUrl(config);
     const authority = readPem(cluster['certificate-authority-data'], cluster['certificate-authority']);
     const insecure = cluster['insecure-skip-tls-verify'] === true;
     if (authority && insecure)
       throw new TrueupError('the kubeconfig sets both a certificate authority and insecure-skip-tls-verify');
     const proxy = proxyFor(server, cluster['proxy-url'], env);
-    this.#endpoint = { server, proxy, authority, insecure, serverName: cluster['tls-server-name'] || undefined };
+    this.#dialOptions = { server, proxy, authority, insecure, serverName: cluster['tls-server-name'] || undefined };
     this.#pathPrefix = server.pathname.replace(/\/+$/, '');
     this.server = server.origin + this.#pathPrefix;
     this.compresses = !cluster['disable-compression'] && (proxy !== undefined || !isLoopback(hostOf(server)));
     // Like kubectl, never send credentials in the clear.
     this.credentials = new CredentialCache(
-      server.protocol === 'https:' ? target : { ...target, user: {} },
+      server.protocol === 'https:' ? config : { ...config, user: {} },
       env,
       clock,
       this.#closing.signal,
@@ -83,9 +83,9 @@ export class Transport {
   }
 
   async #open(credentials: Credentials): Promise<void> {
-    const { server } = this.#endpoint;
+    const { server } = this.#dialOptions;
     const connect = (protocols: string[]): Promise<Socket> =>
-      dial(this.#endpoint, credentials, protocols, this.#closing.signal);
+      dial(this.#dialOptions, credentials, protocols, this.#closing.signal);
     const socket = await connect(['h2', 'http/1.1']);
     this.everConnected = true;
     const channel =
@@ -96,7 +96,7 @@ export class Transport {
   }
 }
 
-function serverUrl({ cluster, user }: Target): URL {
+function serverUrl({ cluster, user }: RestConfig): URL {
   const usesTls = [
     cluster['certificate-authority'],
     cluster['certificate-authority-data'],

@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
-import { inTime } from '../../base/async.ts';
+import { withTimeout } from '../../base/async.ts';
 import { describeDuration, systemClock } from '../../base/clock.ts';
 import { messageOf, TrueupError, type Problem } from '../../base/errors.ts';
 import { formatPath } from '../../objects/data/path.ts';
@@ -43,7 +43,7 @@ async function evaluateInThread(evaluation: Evaluation, signal: AbortSignal | un
     worker.on('exit', () => settle(failure('ended without a result')));
   });
   const outcome =
-    (await inTime(systemClock, THREAD_PATIENCE, signal, () => answer).finally(() => void worker.terminate())) ??
+    (await withTimeout(systemClock, THREAD_PATIENCE, signal, () => answer).finally(() => void worker.terminate())) ??
     failure(`did not finish in ${describeDuration(THREAD_PATIENCE)}`);
   if ('problems' in outcome) throw new TrueupError(outcome.problems);
   return outcome.value;

@@ -37,7 +37,7 @@ export async function output(
     env,
     signal,
     input,
-    mostBytes: LIMITS.fileBytes,
+    maxBytes: LIMITS.fileBytes,
   }).catch((error: unknown) => {
     signal?.throwIfAborted();
     throw new TrueupError({

@@ -1,6 +1,6 @@
 // Gives control back to the source, with whatever the destination has done since.
 
-import { allOrProblems, inTime } from '../../base/async.ts';
+import { allOrProblems, withTimeout } from '../../base/async.ts';
 import { listSome } from '../../base/collections.ts';
 import { describeRef, failOn, TrueupError } from '../../base/errors.ts';
 import { amend } from '../../engine/resource/verbatim.ts';
@@ -148,7 +148,7 @@ async function checkDestinationIsGone(move: Handover): Promise<void> {
     });
   await move.checkDestination(true);
   onWaiting(`for an answer from ${destination.context}`);
-  const arrived = await inTime(destination.client.clock, GONE_AFTER, destination.client.signal, (signal) =>
+  const arrived = await withTimeout(destination.client.clock, GONE_AFTER, destination.client.signal, (signal) =>
     move
       .marked({ ...destination, client: destination.client.with({ signal, retryTimeout: 0 }) }, (placed) =>
         move.isRestored(placed),

@@ -1,7 +1,7 @@
 // How far a move has come. It is kept in the source, so that an abort knows without the destination. See docs/formats.md.
 
 import { TrueupError } from '../../base/errors.ts';
-import type { Client, Name } from '../../kube/client.ts';
+import type { Client, NamespacedName } from '../../kube/client.ts';
 import { SECRETS } from '../../kube/resource.ts';
 import { Writer } from '../../kube/writer.ts';
 import { bytesIn } from '../../objects/redact.ts';
@@ -43,11 +43,11 @@ export interface Journal {
 const TYPE = 'trueup.dev/move';
 
 /** Its Lease has the same name. */
-export function journalName(name: string, namespace: string): Required<Name> {
+export function journalName(name: string, namespace: string): Required<NamespacedName> {
   return { namespace, name: `trueup.${name}.move` };
 }
 
-export async function readJournal(client: Client, where: Name): Promise<Journal | undefined> {
+export async function readJournal(client: Client, where: NamespacedName): Promise<Journal | undefined> {
   const secret = await client.get(SECRETS, where);
   if (!secret) return undefined;
   if (secret.type !== TYPE) throw new TrueupError(`the Secret ${where.name} exists, and is not the record of a move`);
@@ -59,7 +59,7 @@ export async function readJournal(client: Client, where: Name): Promise<Journal 
 }
 
 /** Only under the move's Lease. */
-export async function writeJournal(client: Client, where: Name, journal: Journal): Promise<void> {
+export async function writeJournal(client: Client, where: NamespacedName, journal: Journal): Promise<void> {
   const data = { journal: Buffer.from(JSON.stringify({ format: FORMAT, ...journal })).toString('base64') };
   await new Writer(client).apply(
     SECRETS,
@@ -68,7 +68,7 @@ export async function writeJournal(client: Client, where: Name, journal: Journal
   );
 }
 
-export async function dropJournal(client: Client, where: Name): Promise<void> {
+export async function dropJournal(client: Client, where: NamespacedName): Promise<void> {
   const secret = await client.get(SECRETS, where, { metadataOnly: true });
   if (secret) await new Writer(client).delete(SECRETS, secret.metadata);
 }

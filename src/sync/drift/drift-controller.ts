@@ -9,7 +9,7 @@ import { contentVersionOf } from '../../engine/plan/saved-plan-filter.ts';
 import { BY_NAMESPACE } from '../../engine/guards/protection.ts';
 import type { DriftReconciler } from '../drift-reconciler.ts';
 import { ConflictBackoff, DEFAULT_CONFLICT_BACKOFF } from '../../runtime/conflict-backoff.ts';
-import type { Urgency, WorkQueue } from '../../runtime/work-queue.ts';
+import type { Priority, WorkQueue } from '../../runtime/work-queue.ts';
 import type { LiveObjects } from './live-objects.ts';
 import type { SyncContext } from '../context.ts';
 
@@ -53,7 +53,7 @@ export class DriftController {
   }
 
   /** Makes no request, so it can be called for every event. */
-  enqueue(key: string, urgency: Urgency = 'change'): void {
+  enqueue(key: string, urgency: Priority = 'change'): void {
     const desired = this.#outOfSync(key);
     if (!desired || this.#reconciledVersions.get(key) === this.#versionOf(desired)) return;
     getOrSet(this.#driftSeenAt, key, () => this.#context.client.clock.now());
@@ -111,8 +111,8 @@ export class DriftController {
   #markInSync(key: string): void {
     this.#reconciledVersions.delete(key);
     this.#driftSeenAt.delete(key);
-    this.#conflictBackoff.conceded(key);
-    if (this.isContested(key)) this.#queue.addAfter(key, DEFAULT_CONFLICT_BACKOFF.memory / 3, 'resync');
+    this.#conflictBackoff.resolved(key);
+    if (this.isContested(key)) this.#queue.addAfter(key, DEFAULT_CONFLICT_BACKOFF.window / 3, 'resync');
     else this.#context.recorder.inSync(key);
   }
 

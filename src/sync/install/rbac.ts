@@ -8,7 +8,7 @@ import { AUTOSCALERS, EVENTS, NAMESPACES, PODS, REPLICA_SETS, SECRETS } from '..
 import { isBuiltInGroup } from '../../objects/identity.ts';
 import { podTemplatePath } from '../../objects/pods.ts';
 import { stringAt } from '../../objects/data/values.ts';
-import { leaseRules, READ, type PolicyRule } from '../../runtime/install.ts';
+import { leaseRules, READ_VERBS, type PolicyRule } from '../../runtime/install.ts';
 import type { SyncOptions } from '../context.ts';
 
 const WRITE = ['create', 'delete', 'patch'];
@@ -49,9 +49,9 @@ export function rulesFor(app: App, desired: readonly DesiredObject[], needs: Nee
 /** A revision's Secrets are numbered, so these rights cannot be narrowed by name. */
 function recordRules(app: App, { reportOnly }: Needs): PolicyRule[] {
   const { namespace } = app;
-  if (reportOnly) return [{ resource: SECRETS, namespace, verbs: READ }];
+  if (reportOnly) return [{ resource: SECRETS, namespace, verbs: READ_VERBS }];
   return [
-    { resource: SECRETS, namespace, verbs: [...READ, ...WRITE, 'update'] },
+    { resource: SECRETS, namespace, verbs: [...READ_VERBS, ...WRITE, 'update'] },
     ...leaseRules(namespace, app.parent),
     ...leaseRules(namespace, syncRecordName(app).name),
   ];
@@ -63,7 +63,7 @@ function objectRules(item: DesiredObject, { replace }: Needs, waits: boolean): P
   const isWorkload = podTemplatePath(kind) !== undefined;
   // Inside its namespaces an app may grow. Across the cluster, it gets the objects that it has and no others.
   const rules: PolicyRule[] = namespace
-    ? [{ resource, namespace, verbs: [...READ, ...WRITE] }]
+    ? [{ resource, namespace, verbs: [...READ_VERBS, ...WRITE] }]
     : [
         { resource, namespace, verbs: ['list', 'watch', ...(replace ? ['create'] : [])] },
         { resource, namespace, verbs: ['get', ...WRITE], name },

@@ -1,7 +1,7 @@
 import type { Counter, Histogram } from 'prom-client';
 import { groupBy } from '../../base/collections.ts';
 import type { App } from '../../engine/model/app.ts';
-import type { Labels, Runtime } from '../../runtime/runtime.ts';
+import type { MetricLabels, Runtime } from '../../runtime/runtime.ts';
 
 export interface Gauges {
   readonly states: readonly { readonly state: string }[];
@@ -11,7 +11,7 @@ export interface Gauges {
 }
 
 export class SyncMetrics {
-  readonly #labels: Labels;
+  readonly #labels: MetricLabels;
   readonly #counters: Record<'writes' | 'runs' | 'drift', Counter>;
   readonly #repairs: Histogram;
 

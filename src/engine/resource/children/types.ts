@@ -1,13 +1,13 @@
 // An owner and its children. Owner references take the place of an inventory, and a cache the place of a search.
 
 import type { Problem } from '../../../base/errors.ts';
-import type { Client, Name } from '../../../kube/client.ts';
+import type { Client, NamespacedName } from '../../../kube/client.ts';
 import type { Resource } from '../../../kube/resource.ts';
 import type { KubeObject, ObjectMeta, OwnerReference } from '../../../objects/types.ts';
 
 /** Where the family is read from. It is told of every write, so that it is never older than one. */
 export interface Cache {
-  get(resource: Resource, name: Name): KubeObject | undefined;
+  get(resource: Resource, name: NamespacedName): KubeObject | undefined;
   assume(resource: Resource, object: KubeObject): void;
   assumeDeleted(resource: Resource, metadata: ObjectMeta): void;
 }

@@ -1,5 +1,5 @@
 import { listSome } from '../../../base/collections.ts';
-import { ApiError, type Cause } from '../../../kube/api-error.ts';
+import { ApiError, type StatusCause } from '../../../kube/api-error.ts';
 import type { Client } from '../../../kube/client.ts';
 import type { Resource } from '../../../kube/resource.ts';
 import { Writer, type WriteOptions } from '../../../kube/writer.ts';
@@ -22,7 +22,7 @@ interface Context {
 export async function checkReplacement(
   { client, app, consent }: Context,
   update: Step & { live: KubeObject },
-  causes: readonly Cause[],
+  causes: readonly StatusCause[],
   differences: readonly Difference[],
 ): Promise<Step> {
   const { desired, live } = update;
@@ -78,7 +78,7 @@ function clashesOnlyWith(live: KubeObject, { causes, message: rejection }: ApiEr
 }
 
 /** The server often blames a whole `spec`, and lists what may change instead of what did. */
-function immutablePaths({ field, message }: Cause, differences: readonly Difference[]): Path[] {
+function immutablePaths({ field, message }: StatusCause, differences: readonly Difference[]): Path[] {
   const blamed = parsePath(field) ?? [];
   if (field !== 'spec') return [blamed];
   const changed = differences

@@ -4,9 +4,9 @@ import { retryForever } from '../base/retry.ts';
 import type { Client } from '../kube/client.ts';
 import { Lease } from '../kube/lease.ts';
 import type { ObjectMeta } from '../objects/types.ts';
-import type { Labels, Runtime } from './runtime.ts';
+import type { MetricLabels, Runtime } from './runtime.ts';
 
-export interface Election {
+export interface LeaderElection {
   readonly lease: ObjectMeta;
   /** In a fleet, where each cluster has an election of its own: the cluster's name, which labels the metric. */
   readonly cluster?: string | undefined;
@@ -14,29 +14,29 @@ export interface Election {
   readonly prepare?: (error: unknown) => Promise<void>;
 }
 
-const POLL_EVERY = 1000;
+const RETRY_PERIOD = 1000;
 
 /**
  * Runs `term` whenever this process leads, until the client's signal is aborted. The term's client does not write
  * unless the Lease was renewed a moment ago, and its signal is aborted when the Lease is lost.
  */
-export async function lead(
+export async function runAsLeader(
   runtime: Runtime,
   client: Client,
-  election: Election,
-  term: (client: Client) => Promise<void>,
+  election: LeaderElection,
+  onStartedLeading: (client: Client) => Promise<void>,
 ): Promise<void> {
   const { log } = runtime;
   let held: Lease | undefined;
-  const labels: Labels = election.cluster === undefined ? {} : { cluster: election.cluster };
+  const labels: MetricLabels = election.cluster === undefined ? {} : { cluster: election.cluster };
   const isLeader = () => [[labels, Number(held?.isTrusted ?? false)] as const];
   runtime.gauge('trueup_leader', 'Whether this process leads.', ['cluster'], isLeader, client.signal);
-  runtime.monitor(
+  runtime.addReadinessCheck(
     () => (held?.isTrusted === false ? [`the Lease ${election.lease.name} is not renewed, so nothing is written`] : []),
     client.signal,
   );
   while (!client.signal?.aborted) {
-    const lease = await stand(runtime, client, election).catch(() => undefined);
+    const lease = await campaign(runtime, client, election).catch(() => undefined);
     if (!lease) return;
     const leading = childController(client.signal);
     void lease.ended.then((reason) => {
@@ -46,7 +46,7 @@ export async function lead(
     held = lease;
     log.write('info', 'leading');
     try {
-      await term(client.with({ signal: leading.signal }).fencedBy((signal) => lease.confirm(signal)));
+      await onStartedLeading(client.with({ signal: leading.signal }).fencedBy((signal) => lease.confirm(signal)));
     } finally {
       held = undefined;
       leading.abort();
@@ -56,7 +56,7 @@ export async function lead(
 }
 
 /** Rejects only when aborted. */
-function stand({ log }: Runtime, client: Client, { lease: metadata, prepare }: Election): Promise<Lease> {
+function campaign({ log }: Runtime, client: Client, { lease: metadata, prepare }: LeaderElection): Promise<Lease> {
   let [leader, lastFailure]: (string | undefined)[] = [];
   const onHeld = (holder: string): void => {
     if (holder !== leader) log.write('info', 'standing by', { leader: holder });
@@ -68,6 +68,6 @@ function stand({ log }: Runtime, client: Client, { lease: metadata, prepare }: E
     lastFailure = failure || undefined;
   };
   return retryForever(client, { first: 100, longest: 10_000, onError }, () =>
-    Lease.acquire(client, { metadata, onHeld, pollEvery: POLL_EVERY }),
+    Lease.acquire(client, { metadata, onHeld, retryPeriod: RETRY_PERIOD }),
   );
 }

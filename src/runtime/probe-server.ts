@@ -7,31 +7,31 @@ import { onAbort } from '../base/clock.ts';
 import { messageOf, TrueupError } from '../base/errors.ts';
 import type { Runtime } from './runtime.ts';
 
-export interface Address {
+export interface ListenAddress {
   /** Undefined for every interface. */
   readonly host: string | undefined;
   readonly port: number;
 }
 
-const MOST_REASONS = 100;
+const MAX_REASONS = 100;
 
 /** Serves until the signal is aborted. `unready` gives a line for each thing that is not ready. */
 export async function serve(
   runtime: Runtime,
-  address: Address,
+  address: ListenAddress,
   unready: () => string[],
   signal: AbortSignal,
 ): Promise<void> {
   const { registry } = runtime;
   const server = createServer((request, response) => {
     const path = request.url?.split('?', 1)[0];
-    if (path === '/healthz') verdict(response, runtime.ailments());
-    else if (path === '/readyz') verdict(response, [...runtime.outages(), ...unready()]);
-    else if (path !== '/metrics') answer(response, 404, 'there are /healthz, /readyz and /metrics\n');
+    if (path === '/healthz') respondToProbe(response, runtime.livenessFailures());
+    else if (path === '/readyz') respondToProbe(response, [...runtime.readinessFailures(), ...unready()]);
+    else if (path !== '/metrics') respond(response, 404, 'there are /healthz, /readyz and /metrics\n');
     else
       registry.metrics().then(
-        (text) => answer(response, 200, text, registry.contentType),
-        (error: unknown) => answer(response, 500, `${messageOf(error)}\n`),
+        (text) => respond(response, 200, text, registry.contentType),
+        (error: unknown) => respond(response, 500, `${messageOf(error)}\n`),
       );
   });
   try {
@@ -44,12 +44,12 @@ export async function serve(
   onAbort(signal, () => server.close().closeAllConnections());
 }
 
-function verdict(response: ServerResponse, reasons: readonly string[]): void {
-  const rest = reasons.length > MOST_REASONS ? [`and ${reasons.length - MOST_REASONS} more`] : [];
-  const lines = [...reasons.slice(0, MOST_REASONS), ...rest].map((line) => `${line.replace(/\p{Cc}+/gu, ' ')}\n`);
-  answer(response, reasons.length > 0 ? 503 : 200, lines.join('') || 'ok\n');
+function respondToProbe(response: ServerResponse, reasons: readonly string[]): void {
+  const rest = reasons.length > MAX_REASONS ? [`and ${reasons.length - MAX_REASONS} more`] : [];
+  const lines = [...reasons.slice(0, MAX_REASONS), ...rest].map((line) => `${line.replace(/\p{Cc}+/gu, ' ')}\n`);
+  respond(response, reasons.length > 0 ? 503 : 200, lines.join('') || 'ok\n');
 }
 
-function answer(response: ServerResponse, status: number, text: string, type = 'text/plain; charset=utf-8'): void {
+function respond(response: ServerResponse, status: number, text: string, type = 'text/plain; charset=utf-8'): void {
   response.writeHead(status, { 'content-type': type, 'x-content-type-options': 'nosniff' }).end(text);
 }

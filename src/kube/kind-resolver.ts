@@ -11,42 +11,42 @@ export interface KindRule {
   readonly kind?: string | undefined;
 }
 
-export type Resolve = (rule: KindRule) => Promise<Resource>;
-type Wanted = Pick<KindRule, 'apiVersion'> & Partial<KindRule>;
+export type ResolveKind = (rule: KindRule) => Promise<Resource>;
+type KindQuery = Pick<KindRule, 'apiVersion'> & Partial<KindRule>;
 
 export interface KindResolver {
-  readonly resolve: (kind: Wanted) => Promise<Resource>;
+  readonly resolve: (kind: KindQuery) => Promise<Resource>;
   readonly refresh: () => void;
   /** As of a moment ago. */
   readonly discover: () => Promise<Discovery>;
 }
 
-export class NotServed extends TrueupError {}
+export class NotServedError extends TrueupError {}
 
 /** However many callers ask for a kind that is missing, the server is asked no more often than this. */
-const FRESH_FOR = 200;
+const DISCOVERY_TTL = 200;
 
 /** Asks the server only when a kind is not known, or when told that what is known may be out of date. */
 export function kindResolver(client: Client): KindResolver {
   let latest: { asked: number; discovery: Promise<Discovery> } | undefined;
-  const ask = (): Promise<Discovery> => {
-    if (!latest || client.clock.now() - latest.asked > FRESH_FOR)
+  const cachedDiscovery = (): Promise<Discovery> => {
+    if (!latest || client.clock.now() - latest.asked > DISCOVERY_TTL)
       latest = { asked: client.clock.now(), discovery: discover(client) };
     return latest.discovery;
   };
   return {
-    discover: ask,
+    discover: cachedDiscovery,
     refresh: () => (latest = undefined),
     resolve: async (rule) => {
       const known = await latest?.discovery.catch(() => undefined);
-      const resource = (known && find(known, rule)) ?? find(await ask(), rule);
+      const resource = (known && find(known, rule)) ?? find(await cachedDiscovery(), rule);
       if (resource) return resource;
-      throw new NotServed(`the cluster does not serve ${rule.kind ?? rule.resource} in ${rule.apiVersion}`);
+      throw new NotServedError(`the cluster does not serve ${rule.kind ?? rule.resource} in ${rule.apiVersion}`);
     },
   };
 }
 
-function find(discovery: Discovery, { apiVersion, resource, kind }: Wanted): Resource | undefined {
+function find(discovery: Discovery, { apiVersion, resource, kind }: KindQuery): Resource | undefined {
   const { group, version } = splitApiVersion(apiVersion);
   const preferred = discovery
     .kinds()
