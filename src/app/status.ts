@@ -2,7 +2,7 @@ import { limiter } from '../base/async.ts';
 import { messageOf, TrueupError } from '../base/errors.ts';
 import { AppNotFoundError } from '../engine/model/app.ts';
 import { isStuck, type AppStatus } from '../engine/status.ts';
-import type { Reached, Unreachable } from './fleet.ts';
+import type { ConnectedTarget, UnreachableTarget } from './connect.ts';
 import { latestOf } from './rollout/rollout.ts';
 import { statusIn } from './rollout/soak.ts';
 
@@ -11,25 +11,25 @@ import { statusIn } from './rollout/soak.ts';
  * - `behind`: the latest rollout stopped before it came here.
  * - `absent`: the app is not there.
  */
-export type Standing = 'ready' | 'written' | 'drifted' | 'failed' | 'behind' | 'absent' | 'unreachable';
+export type ClusterStatusState = 'ready' | 'written' | 'drifted' | 'failed' | 'behind' | 'absent' | 'unreachable';
 
 export interface ClusterStatus extends Partial<AppStatus> {
   readonly cluster: string;
-  readonly state: Standing;
+  readonly state: ClusterStatusState;
   readonly reason?: string;
 }
 
 const CLUSTERS_AT_ONCE = 10;
 
 export async function fleetStatus(
-  reached: readonly Reached[],
-  unreachable: readonly Unreachable[],
+  reached: readonly ConnectedTarget[],
+  unreachable: readonly UnreachableTarget[],
   options: { signal: AbortSignal; protectable?: readonly string[] | undefined },
 ): Promise<ClusterStatus[]> {
   const limit = limiter(CLUSTERS_AT_ONCE);
   const outcomes = await Promise.all(
     reached.map(async (contact) => ({
-      cluster: contact.member.name,
+      cluster: contact.target.name,
       outcome: await limit(() => statusIn(contact, options.signal, options.protectable)).catch((error: unknown) => {
         if (!(error instanceof TrueupError) || options.signal.aborted) throw error;
         return error;
@@ -61,6 +61,10 @@ export async function fleetStatus(
   });
   return [
     ...statuses,
-    ...unreachable.map(({ member, reason }): ClusterStatus => ({ cluster: member.name, state: 'unreachable', reason })),
+    ...unreachable.map(({ target: member, reason }): ClusterStatus => ({
+      cluster: member.name,
+      state: 'unreachable',
+      reason,
+    })),
   ];
 }

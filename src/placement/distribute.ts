@@ -72,32 +72,32 @@ const NOT_RENDERED: PlacementDecision = {
 
 /** The rules must have passed `checkRules`. */
 export function distribute(
-  destinations: readonly PlacementTarget[],
+  targets: readonly PlacementTarget[],
   rules: PlacementRules,
   explains?: (object: KubeObject) => boolean,
 ): Distribution {
-  return new Distributor(destinations, rules).run(explains);
+  return new Distributor(targets, rules).run(explains);
 }
 
 class Distributor {
-  readonly #destinations: readonly PlacementTarget[];
+  readonly #targets: readonly PlacementTarget[];
   readonly #rules: PlacementRules;
   readonly #renderings = new Map<PlacementTarget, Rendering>();
   /** By an object's key and its rule. */
-  readonly #verdicts = new Map<string, Map<string, PlacementDecision>>();
+  readonly #decisions = new Map<string, Map<string, PlacementDecision>>();
   /** Clusters that make the same changes to an object share the result. */
   readonly #derived = new Map<KubeObject, Map<string, KubeObject>>();
   readonly #problems = new Map<string, Problem>();
   readonly #used = new Set<string>();
 
-  constructor(destinations: readonly PlacementTarget[], rules: PlacementRules) {
-    this.#destinations = destinations;
+  constructor(targets: readonly PlacementTarget[], rules: PlacementRules) {
+    this.#targets = targets;
     this.#rules = rules;
-    const itemsByHome = new Map<string, Map<KubeObject, Item>>();
+    const itemsByNamespace = new Map<string, Map<KubeObject, Item>>();
     const shared = new Map<readonly KubeObject[], Map<string, Rendering>>();
-    for (const destination of destinations) {
-      const { objects, namespace } = destination;
-      const known = getOrSet(itemsByHome, namespace, () => new Map<KubeObject, Item>());
+    for (const target of targets) {
+      const { objects, namespace } = target;
+      const known = getOrSet(itemsByNamespace, namespace, () => new Map<KubeObject, Item>());
       const rendering = getOrSet(
         getOrSet(shared, objects, () => new Map<string, Rendering>()),
         namespace,
@@ -115,7 +115,7 @@ class Distributor {
           return { items: byKey, followers: new Set(items.flatMap(({ references }) => references)) };
         },
       );
-      this.#renderings.set(destination, rendering);
+      this.#renderings.set(target, rendering);
     }
   }
 
@@ -126,39 +126,39 @@ class Distributor {
     for (const { key, object } of all)
       if (explains?.(object)) getOrSet(explanations, key, () => ({ object, clusters: [] }));
 
-    for (const [destination, { items, followers }] of this.#renderings) {
+    for (const [target, { items, followers }] of this.#renderings) {
       const placed = new Map<string, KubeObject>();
       const leaders = new Map<string, KubeObject>();
-      const verdictOf = (item: Item): PlacementDecision => {
+      const decisionOf = (item: Item): PlacementDecision => {
         const own =
-          item.rule >= 0 ? this.#verdictFor(item, destination) : followers.has(item.key) ? NOT_NEEDED : EVERYWHERE;
+          item.rule >= 0 ? this.#decisionFor(item, target) : followers.has(item.key) ? NOT_NEEDED : EVERYWHERE;
         const leader = own.isChosen ? undefined : leaders.get(item.key);
         return leader ? { isChosen: true, why: `it follows ${describeRef(refOf(leader))}` } : own;
       };
       // Workloads go first, since what follows them depends on where they went and on what overrides made them use.
       for (const isLeading of [true, false]) {
         for (const item of items.values()) {
-          const verdict = item.references.length > 0 === isLeading ? verdictOf(item) : undefined;
-          if (verdict === NOT_NEEDED) getOrSet(unneeded, destination.name, () => []).push(item.object);
-          if (!verdict?.isChosen) continue;
-          const object = this.#finished(item, verdict, destination);
+          const decision = item.references.length > 0 === isLeading ? decisionOf(item) : undefined;
+          if (decision === NOT_NEEDED) getOrSet(unneeded, target.name, () => []).push(item.object);
+          if (!decision?.isChosen) continue;
+          const object = this.#finished(item, decision, target);
           placed.set(item.key, object);
-          const added = isLeading && item.mayGainReferences ? referencesOf(object, destination.namespace) : [];
+          const added = isLeading && item.mayGainReferences ? referencesOf(object, target.namespace) : [];
           for (const reference of [...item.references, ...added]) leaders.set(reference, object);
         }
       }
       objects.set(
-        destination.name,
+        target.name,
         [...items.keys()].flatMap((key) => placed.get(key) ?? []),
       );
       for (const [key, { clusters }] of explanations) {
         const item = items.get(key);
-        const verdict = item ? verdictOf(item) : NOT_RENDERED;
+        const decision = item ? decisionOf(item) : NOT_RENDERED;
         const overrides: Explanation['overrides'][number][] = [];
-        if (item && verdict.isChosen) this.#finished(item, verdict, destination, overrides);
+        if (item && decision.isChosen) this.#finished(item, decision, target, overrides);
         clusters.push({
-          ...verdict,
-          cluster: destination.name,
+          ...decision,
+          cluster: target.name,
           rule: item && item.rule >= 0 ? item.rule : undefined,
           overrides,
         });
@@ -168,35 +168,34 @@ class Distributor {
     return { objects, unneeded, explanations, warnings: this.#idleRules() };
   }
 
-  #itemOf(object: KubeObject, home: string): Item {
+  #itemOf(object: KubeObject, appNamespace: string): Item {
     const { placement = [], overrides = [] } = this.#rules;
-    const rule = placement.findIndex((candidate) => selectsObject(candidate, object, home));
-    const matching = overrides.flatMap((candidate, index) => (selectsObject(candidate, object, home) ? index : []));
+    const rule = placement.findIndex((candidate) => selectsObject(candidate, object, appNamespace));
+    const matching = overrides.flatMap((candidate, index) =>
+      selectsObject(candidate, object, appNamespace) ? index : [],
+    );
     this.#used.add(`placement ${rule}`);
     for (const index of matching) this.#used.add(`overrides ${index}`);
     return {
-      key: keyFor(kindKeyOf(object), localNamespace(object, home), object.metadata.name),
+      key: keyFor(kindKeyOf(object), localNamespace(object, appNamespace), object.metadata.name),
       object,
       rule,
       overrides: matching,
-      references: referencesOf(object, home),
+      references: referencesOf(object, appNamespace),
       mayGainReferences: matching.some((index) => !overrides[index]?.image),
     };
   }
 
-  #verdictFor({ key, object, rule }: Item, { name }: PlacementTarget): PlacementDecision {
-    const verdicts = getOrSet(this.#verdicts, `${key} ${rule}`, () => {
+  #decisionFor({ key, object, rule }: Item, { name }: PlacementTarget): PlacementDecision {
+    const decisions = getOrSet(this.#decisions, `${key} ${rule}`, () => {
       const placement = this.#rules.placement?.[rule] ?? {};
-      const copyIn = (destination: PlacementTarget): Item | undefined =>
-        this.#renderings.get(destination)?.items.get(key);
-      const candidates = this.#destinations.filter((destination) => copyIn(destination)?.rule === rule);
+      const copyIn = (target: PlacementTarget): Item | undefined => this.#renderings.get(target)?.items.get(key);
+      const candidates = this.#targets.filter((target) => copyIn(target)?.rule === rule);
       const selected =
         placement.replicas?.mode === 'divide'
           ? candidates.filter((cluster) => !whyNotSelected(placement, cluster))
           : [];
-      const [total, ...others] = new Set(
-        selected.map((destination) => replicasOf(copyIn(destination)?.object ?? object)),
-      );
+      const [total, ...others] = new Set(selected.map((target) => replicasOf(copyIn(target)?.object ?? object)));
       const presenceIn = (cluster: string): Presence =>
         candidates.find((candidate) => candidate.name === cluster)?.presenceOf?.(object);
       const outcome =
@@ -207,13 +206,13 @@ class Distributor {
       this.#fail({ object: refOf(object), ...problemIn(this.#rules, ['placement', rule], outcome) });
       return new Map<string, PlacementDecision>();
     });
-    return verdicts.get(name) ?? NOT_RENDERED;
+    return decisions.get(name) ?? NOT_RENDERED;
   }
 
   #finished(
     item: Item,
     { replicas }: PlacementDecision,
-    destination: PlacementTarget,
+    target: PlacementTarget,
     trace?: Explanation['overrides'][number][],
   ): KubeObject {
     let { object } = item;
@@ -224,14 +223,14 @@ class Distributor {
       }));
     for (const index of item.overrides) {
       const rule = this.#rules.overrides?.[index] ?? {};
-      if (whyNotSelected(rule, destination)) continue;
+      if (whyNotSelected(rule, target)) continue;
       const before = object;
       object = this.#derive(before, `override ${index}`, (from) => {
         const outcome = override(from, rule);
         if (typeof outcome !== 'string') return outcome;
         this.#fail({
           object: refOf(from),
-          ...problemIn(this.#rules, ['overrides', index], `${outcome} (for the cluster ${destination.name})`),
+          ...problemIn(this.#rules, ['overrides', index], `${outcome} (for the cluster ${target.name})`),
         });
         return from;
       });
@@ -266,13 +265,13 @@ class Distributor {
 }
 
 /** Clusters may keep the app in namespaces of different names, and its objects are the same objects in each. */
-function localNamespace({ metadata }: KubeObject, home: string): string {
+function localNamespace({ metadata }: KubeObject, appNamespace: string): string {
   const namespace = metadata.namespace ?? '';
-  return namespace === home ? '' : namespace;
+  return namespace === appNamespace ? '' : namespace;
 }
 
-function referencesOf(object: KubeObject, home: string): string[] {
-  return followersOf(object, localNamespace(object, home));
+function referencesOf(object: KubeObject, appNamespace: string): string[] {
+  return followersOf(object, localNamespace(object, appNamespace));
 }
 
 /** The keys of the objects that go wherever this workload goes. */

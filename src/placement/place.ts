@@ -39,30 +39,30 @@ export function place(
   clusters: readonly Candidate[],
   presenceIn: (cluster: string) => Presence,
 ): Map<string, PlacementDecision> | string {
-  const verdicts = new Map(clusters.map((cluster) => [cluster.name, admit(rule, cluster, presenceIn)]));
-  const admitted = clusters.filter(({ name }) => verdicts.get(name)?.isChosen);
+  const decisions = new Map(clusters.map((cluster) => [cluster.name, admit(rule, cluster, presenceIn)]));
+  const admitted = clusters.filter(({ name }) => decisions.get(name)?.isChosen);
   const { maxClusters = Infinity, replicas } = rule;
   if (admitted.length === 0) return 'leaves it no cluster';
   const divides = replicas?.mode === 'divide' && total !== undefined;
-  if (!divides && admitted.length <= maxClusters) return verdicts;
+  if (!divides && admitted.length <= maxClusters) return decisions;
 
-  let chosen = sortedBy(admitted, ({ name }) => lot(`${name} ${key}`));
+  let chosen = sortedBy(admitted, ({ name }) => tieBreaker(`${name} ${key}`));
   if (chosen.length > maxClusters) {
     // It stays where it is, or may be. Only then do taints, and the lot, decide.
-    const standing = (cluster: Candidate): number => {
+    const rankOf = (cluster: Candidate): number => {
       const presence = presenceIn(cluster.name);
       return (
         (presence ? (presence.isThere ? 0 : 4) : 2) +
         Number(untolerated(rule, cluster, 'PreferNoSchedule') !== undefined)
       );
     };
-    const kept = new Set(sortedBy(chosen, standing).slice(0, maxClusters));
+    const kept = new Set(sortedBy(chosen, rankOf).slice(0, maxClusters));
     for (const cluster of chosen)
       if (!kept.has(cluster))
-        verdicts.set(cluster.name, { isChosen: false, why: `maxClusters is ${maxClusters}, and others come first` });
+        decisions.set(cluster.name, { isChosen: false, why: `maxClusters is ${maxClusters}, and others come first` });
     chosen = chosen.filter((cluster) => kept.has(cluster));
   }
-  if (!divides) return verdicts;
+  if (!divides) return decisions;
 
   const shares = chosen.map((cluster) => {
     const share = Object.hasOwn(replicas.clusters ?? {}, cluster.name) ? (replicas.clusters?.[cluster.name] ?? {}) : {};
@@ -72,8 +72,8 @@ export function place(
   const counts = divide(total, shares);
   if (typeof counts === 'string') return `cannot divide its ${total} replicas: ${counts}`;
   for (const [index, { name }] of chosen.entries())
-    verdicts.set(name, { ...(verdicts.get(name) ?? CHOSEN), replicas: counts[index] ?? 0 });
-  return verdicts;
+    decisions.set(name, { ...(decisions.get(name) ?? CHOSEN), replicas: counts[index] ?? 0 });
+  return decisions;
 }
 
 function admit(rule: PlacementRule, cluster: Candidate, presenceIn: (cluster: string) => Presence): PlacementDecision {
@@ -101,7 +101,7 @@ function sortedBy<Item>(items: readonly Item[], rankOf: (item: Item) => number):
 }
 
 /** FNV-1a, stirred. Each object ranks the clusters its own way, so the odd replicas do not all land on one. */
-function lot(text: string): number {
+function tieBreaker(text: string): number {
   let hash = 0x811c9dc5;
   for (let index = 0; index < text.length; index++) hash = Math.imul(hash ^ text.charCodeAt(index), 0x01000193);
   hash = Math.imul(hash ^ (hash >>> 16), 0x85ebca6b);

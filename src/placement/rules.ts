@@ -82,7 +82,7 @@ export function problemIn(
 export function selectsObject(
   { resources }: Pick<PlacementRule, 'resources'>,
   object: KubeObject,
-  home: string,
+  appNamespace: string,
 ): boolean {
   const { metadata } = object;
   return (
@@ -91,7 +91,7 @@ export function selectsObject(
         name === metadata.name &&
         apiVersion === object.apiVersion &&
         (kind === undefined || isKindCalled(refOf(object), kind)) &&
-        (namespace === undefined || namespace === (metadata.namespace || home)) &&
+        (namespace === undefined || namespace === (metadata.namespace || appNamespace)) &&
         (component === undefined || component === metadata.annotations?.[COMPONENT_ANNOTATION]) &&
         matches(labelSelector, metadata.labels),
     ) ?? true
@@ -132,8 +132,8 @@ export function choiceProblems(
 ): Problem[] {
   const names = clusters.map(({ name }) => name);
   const unknown = [...(choice.clusters ?? []), ...alsoNamed].filter((name) => !names.includes(name));
-  const flaw = choice.clusterSelector && selectorFlaw(choice.clusterSelector);
-  if (flaw) return [problemIn(rules, [...path, 'clusterSelector'], flaw)];
+  const error = choice.clusterSelector && selectorFlaw(choice.clusterSelector);
+  if (error) return [problemIn(rules, [...path, 'clusterSelector'], error)];
   if (unknown.length > 0)
     return unknown.map((name) =>
       problemIn(rules, path, `names ${name}, which is not a cluster`, `did you mean ${nearest(name, names)}?`),
@@ -146,8 +146,8 @@ export function choiceProblems(
 export function checkRules(rules: PlacementRules, clusters: readonly Candidate[]): void {
   const selectorProblems = (path: Path, { resources = [] }: Pick<PlacementRule, 'resources'>): Problem[] =>
     resources.flatMap(({ labelSelector = {} }, index) => {
-      const flaw = selectorFlaw(labelSelector);
-      return flaw ? problemIn(rules, [...path, 'resources', index, 'labelSelector'], flaw) : [];
+      const error = selectorFlaw(labelSelector);
+      return error ? problemIn(rules, [...path, 'resources', index, 'labelSelector'], error) : [];
     });
   const ofPlacement = (rules.placement ?? []).flatMap((rule, index) => {
     const path = ['placement', index];

@@ -9,7 +9,7 @@ import { isWrite, type RolloutMark } from '../../engine/model/changes.ts';
 import type { ApplyResult } from '../../engine/run/events.ts';
 import { Plan } from '../../engine/plan/plan.ts';
 import { digestOfRevision } from '../../engine/record/history.ts';
-import { inCluster, merged, type Planned } from './plan.ts';
+import { inCluster, merged, type Planned } from '../plan.ts';
 import { soak, soakLeft } from './soak.ts';
 import type { Wave } from './waves.ts';
 
@@ -70,7 +70,7 @@ class Rollout {
     const stages = [
       ...waves.map((wave) => ({
         ...wave,
-        members: staying.filter(({ contact }) => wave.clusters.includes(contact.member.name)),
+        members: staying.filter(({ contact }) => wave.clusters.includes(contact.target.name)),
       })),
       // Last, so that whatever takes over from them is ready first.
       { members: this.#planned.filter(({ removesApp }) => removesApp), soak: 0, maxParallel: Infinity },
@@ -102,7 +102,7 @@ class Rollout {
 
   async #apply(one: Planned, wait: boolean): Promise<void> {
     if (this.#isHalted()) return this.#set(one, one.plan.hasChanges ? 'halted' : 'unchanged');
-    const { name: cluster } = one.contact.member;
+    const { name: cluster } = one.contact.target;
     const waits = new Map<string, string>();
     let [done, total, result]: [number, number, ApplyResult | undefined] = [0, writesIn(one.plan), undefined];
     if (total > 0) this.#set(one, 'writing', `0/${total}`);
@@ -157,12 +157,12 @@ class Rollout {
   }
 
   #fail(one: Planned, error: unknown, result: ApplyResult | undefined): void {
-    if (!this.#options.signal?.aborted) this.#problems.push(...inCluster(one.contact.member.name, error));
+    if (!this.#options.signal?.aborted) this.#problems.push(...inCluster(one.contact.target.name, error));
     this.#set(one, 'failed', undefined, result);
   }
 
   #set(one: Planned, state: ClusterState, detail?: string, result?: ApplyResult): void {
-    const progress = { cluster: one.contact.member.name, state, detail, result };
+    const progress = { cluster: one.contact.target.name, state, detail, result };
     this.#progress.set(one, progress);
     this.#options.onProgress(progress);
   }
@@ -178,12 +178,12 @@ function markFor(planned: readonly Planned[]): RolloutMark {
   const changing = planned.filter(({ plan, removesApp }) => !removesApp && addsRevision(plan));
   const last = latestOf(planned.map(markOf));
   const resumes =
-    last && changing.every((one) => last.clusters.includes(one.contact.member.name) && markOf(one)?.id !== last.id);
+    last && changing.every((one) => last.clusters.includes(one.contact.target.name) && markOf(one)?.id !== last.id);
   return resumes
     ? last
     : {
         id: `${new Date().toISOString()} ${crypto.randomUUID().slice(0, 8)}`,
-        clusters: changing.map(({ contact }) => contact.member.name),
+        clusters: changing.map(({ contact }) => contact.target.name),
       };
 }
 

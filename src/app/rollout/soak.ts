@@ -5,7 +5,7 @@ import { TrueupError, type Problem } from '../../base/errors.ts';
 import { DEFAULT_WAIT_TIMEOUT } from '../../engine/run/context.ts';
 import type { Revision } from '../../engine/model/changes.ts';
 import { statusOf, type AppStatus, type ObjectStatus } from '../../engine/status.ts';
-import type { Reached } from '../fleet.ts';
+import type { ConnectedTarget } from '../connect.ts';
 
 const LOOK_EVERY = 5000;
 const SHORTEST_PAUSE = 250;
@@ -17,7 +17,7 @@ export function soakLeft(duration: number, inForce: Pick<Revision, 'state' | 'ti
 }
 
 export function statusIn(
-  { cluster, app }: Reached,
+  { cluster, app }: ConnectedTarget,
   signal: AbortSignal | undefined,
   protectable?: readonly string[],
 ): Promise<AppStatus> {
@@ -26,7 +26,7 @@ export function statusIn(
 
 /** Throws as soon as something has failed. What is only busy, as under an autoscaler, has to be ready by the end. */
 export async function soak(
-  contact: Reached,
+  contact: ConnectedTarget,
   duration: number,
   { timeout = DEFAULT_WAIT_TIMEOUT, signal }: { timeout?: number | undefined; signal: AbortSignal },
 ): Promise<void> {

@@ -18,7 +18,7 @@ import { FileTracker } from '../../sources/file-tracker.ts';
 import { waitForFileChange } from '../../sources/file-watcher.ts';
 import type { ControllerFlags, HookFlags, MetacontrollerFlags } from '../definitions/controller-flags.ts';
 import type { ClusterFlags } from '../definitions/flags.ts';
-import { runService, type ServiceFlags } from '../running/service.ts';
+import { runService, type ServiceFlags } from '../service.ts';
 import type { Session } from '../session.ts';
 
 type Flags = ControllerFlags & MetacontrollerFlags & ServiceFlags & ClusterFlags & { watch?: boolean };

@@ -5,7 +5,7 @@ import { history, planRollback, planUndo, type RollbackOptions } from '../../eng
 import { Plan } from '../../engine/plan/plan.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { inClusters } from '../running/each-cluster.ts';
-import { parseRevision, type PlanFlags, type SubjectFlags } from '../definitions/flags.ts';
+import { parseRevision, type PlanFlags, type AppFlags } from '../definitions/flags.ts';
 import { Runner } from '../running/runner.ts';
 import type { Session } from '../session.ts';
 import { Subject } from '../subjects/subject.ts';
@@ -14,7 +14,7 @@ import { describeCounts } from '../views/plan.ts';
 
 const STATE_STYLES = { succeeded: 'green', waiting: 'yellow', failed: 'red' } as const;
 
-export async function historyCommand(session: Session, flags: SubjectFlags): Promise<0> {
+export async function historyCommand(session: Session, flags: AppFlags): Promise<0> {
   session.begin('History', flags);
   return inClusters(session, flags, async (cluster, { name: app, namespace }) => {
     const revisions = await history(cluster, { app, namespace, signal: session.signal });

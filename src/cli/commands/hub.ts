@@ -9,7 +9,7 @@ import { hasStatus } from '../../kube/api-error.ts';
 import { parseGroupResource } from '../../runtime/install.ts';
 import { runWithLeaderElection } from '../../runtime/service.ts';
 import type { ClusterFlags } from '../definitions/flags.ts';
-import { runService, type ServiceFlags } from '../running/service.ts';
+import { runService, type ServiceFlags } from '../service.ts';
 import type { Session } from '../session.ts';
 
 interface HubFlags extends ClusterFlags {

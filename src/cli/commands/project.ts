@@ -10,13 +10,13 @@ import type { Capabilities } from '../../kube/capabilities.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { explainLayers } from '../../sources/params.ts';
-import type { SourceFlags, SubjectFlags } from '../definitions/flags.ts';
+import type { SourceFlags, AppFlags } from '../definitions/flags.ts';
 import type { Session } from '../session.ts';
 import { Subject } from '../subjects/subject.ts';
 import { headings, table, type Span } from '../terminal/stream.ts';
 import { comparisonLines } from '../views/plan.ts';
 
-type Flags = SubjectFlags & SourceFlags;
+type Flags = AppFlags & SourceFlags;
 
 export async function renderCommand(session: Session, flags: Flags & { offline?: boolean }): Promise<0> {
   const subject = await Subject.of(session, flags, 'source');

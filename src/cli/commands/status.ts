@@ -1,14 +1,11 @@
 import { listApps } from '../../engine/list.ts';
 import { isStuck, status } from '../../engine/status.ts';
-import type { ClusterFlags, SubjectFlags } from '../definitions/flags.ts';
+import type { ClusterFlags, AppFlags } from '../definitions/flags.ts';
 import type { Session } from '../session.ts';
 import { Subject } from '../subjects/subject.ts';
 import { appTable, statusLines } from '../views/status.ts';
 
-export async function statusCommand(
-  session: Session,
-  flags: SubjectFlags & { protectable?: string[] },
-): Promise<0 | 1> {
+export async function statusCommand(session: Session, flags: AppFlags & { protectable?: string[] }): Promise<0 | 1> {
   session.begin('Status', flags);
   const subject = await Subject.of(session, flags, 'app');
   if (subject.isFleet) return (await import('./fleet/inspect.ts')).statusFleet(session, subject, flags);

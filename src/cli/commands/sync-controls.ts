@@ -5,11 +5,11 @@ import { describeRef, TrueupError } from '../../base/errors.ts';
 import { allowPrune, heldPruneOf, pause, resume, type Acknowledgement } from '../../sync/controls.ts';
 import { ask } from '../terminal/confirm.ts';
 import { inClusters, type ClusterTask } from '../running/each-cluster.ts';
-import type { SubjectFlags } from '../definitions/flags.ts';
+import type { AppFlags } from '../definitions/flags.ts';
 import { cancelled, type Session } from '../session.ts';
 import type { Line } from '../terminal/stream.ts';
 
-export function pauseCommand(session: Session, flags: SubjectFlags & { reason?: string }): Promise<0> {
+export function pauseCommand(session: Session, flags: AppFlags & { reason?: string }): Promise<0> {
   session.begin('Order', flags);
   return inClusters(session, flags, async (cluster, app, name) => {
     const answer = await pause(session.clientOf(cluster), app, flags.reason);
@@ -17,7 +17,7 @@ export function pauseCommand(session: Session, flags: SubjectFlags & { reason?: 
   });
 }
 
-export function resumeCommand(session: Session, flags: SubjectFlags): Promise<0> {
+export function resumeCommand(session: Session, flags: AppFlags): Promise<0> {
   session.begin('Order', flags);
   return inClusters(session, flags, async (cluster, app, name) => {
     const answer = await resume(session.clientOf(cluster), app);
@@ -25,7 +25,7 @@ export function resumeCommand(session: Session, flags: SubjectFlags): Promise<0>
   });
 }
 
-export function allowPruneCommand(session: Session, flags: SubjectFlags & { yes?: boolean }): Promise<0> {
+export function allowPruneCommand(session: Session, flags: AppFlags & { yes?: boolean }): Promise<0> {
   session.begin('Order', flags);
   const allow: ClusterTask = async (cluster, app, name) => {
     const held = await heldPruneOf(session.clientOf(cluster), app);

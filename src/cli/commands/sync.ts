@@ -7,7 +7,7 @@ import { hasPassword } from '../../sources/git.ts';
 import { AppSync } from '../../sync/app-sync.ts';
 import { loadOnce, runSync } from '../../sync/run.ts';
 import type { SyncOptions } from '../../sync/context.ts';
-import { runService, type ServiceFlags } from '../running/service.ts';
+import { runService, type ServiceFlags } from '../service.ts';
 import type { Session } from '../session.ts';
 import { openSyncSource, type SyncSourceFlags } from '../subjects/sync-source.ts';
 import { openSyncSubject } from '../subjects/sync-subject.ts';

@@ -22,7 +22,7 @@ import {
   serviceFlags,
   skipUnreachableFlag,
   sourceFlags,
-  subjectFlags,
+  appFlags,
   syncingFlags,
   writeFlags,
   yesFlag,
@@ -38,7 +38,7 @@ export const commands = (): Definition[] => [
     usage: 'apply',
     description: 'make an app match its source, and prune what that no longer declares',
     options: [
-      ...subjectFlags(),
+      ...appFlags(),
       ...sourceFlags(),
       ...revisionFlags(),
       new Option('--plan <file>', 'do exactly what `diff --out` saved, given the same source'),
@@ -56,7 +56,7 @@ export const commands = (): Definition[] => [
     usage: 'diff',
     description: 'show what apply would do',
     options: [
-      ...subjectFlags(),
+      ...appFlags(),
       ...sourceFlags(),
       new Option('--out <file>', 'save the plan, for `apply --plan`'),
       new Option('--against <env>', 'compare with another environment instead, with no cluster'),
@@ -75,7 +75,7 @@ export const commands = (): Definition[] => [
   {
     usage: 'status',
     description: "show an app's objects down to their Pods, with readiness and drift",
-    options: [...subjectFlags(), protectableFlag(), ...closingFlags()],
+    options: [...appFlags(), protectableFlag(), ...closingFlags()],
     examples: ['status -a shop -n shop', 'status -e prod'],
     handler: async () => (await import('../commands/status.ts')).statusCommand,
   },
@@ -93,7 +93,7 @@ export const commands = (): Definition[] => [
   {
     usage: 'history',
     description: "list an app's revisions",
-    options: [...subjectFlags(), ...closingFlags()],
+    options: [...appFlags(), ...closingFlags()],
     examples: ['history -a shop -n shop'],
     handler: async () => (await import('../commands/history.ts')).historyCommand,
   },
@@ -101,7 +101,7 @@ export const commands = (): Definition[] => [
     usage: 'rollback [revision]',
     description: 'apply an earlier revision (default: the last good one before the current)',
     options: [
-      ...subjectFlags(),
+      ...appFlags(),
       ...revisionFlags(),
       skipUnreachableFlag(),
       ...writeFlags(),
@@ -116,7 +116,7 @@ export const commands = (): Definition[] => [
     usage: 'delete',
     description: 'delete an app and its objects, and wait until they are gone',
     options: [
-      ...subjectFlags(),
+      ...appFlags(),
       new Option('--orphan', 'let go of the objects, and delete none'),
       new Option('--ignore-not-found', 'succeed if there is no such app'),
       skipUnreachableFlag(),
@@ -147,7 +147,7 @@ export const commands = (): Definition[] => [
     usage: 'render',
     description: 'print the objects; Secrets are printed too',
     options: [
-      ...subjectFlags(),
+      ...appFlags(),
       ...sourceFlags(),
       new Option('--offline', 'do not ask the cluster for its version and APIs'),
       outputFlag('yaml', 'json'),
@@ -160,7 +160,7 @@ export const commands = (): Definition[] => [
     usage: 'explain <object>',
     description: 'say which clusters of a fleet get an object, why, and what overrides do to it',
     options: [
-      ...subjectFlags(),
+      ...appFlags(),
       ...sourceFlags(),
       new Option('--offline', 'do not ask the clusters anything'),
       ...closingFlags(),
@@ -189,21 +189,21 @@ export const commands = (): Definition[] => [
   {
     usage: 'pause',
     description: "hold an app's sync: it reports drift, and writes nothing",
-    options: [...subjectFlags(), named('--reason <text>', 'why, for `trueup status`'), ...closingFlags()],
+    options: [...appFlags(), named('--reason <text>', 'why, for `trueup status`'), ...closingFlags()],
     examples: ['pause -a shop -n shop --reason "incident 12"'],
     handler: async () => (await import('../commands/sync-controls.ts')).pauseCommand,
   },
   {
     usage: 'resume',
     description: "let an app's sync write again",
-    options: [...subjectFlags(), ...closingFlags()],
+    options: [...appFlags(), ...closingFlags()],
     examples: ['resume -a shop -n shop'],
     handler: async () => (await import('../commands/sync-controls.ts')).resumeCommand,
   },
   {
     usage: 'allow-prune',
     description: 'let a prune that a sync holds back go ahead',
-    options: [...subjectFlags(), yesFlag(), ...closingFlags()],
+    options: [...appFlags(), yesFlag(), ...closingFlags()],
     examples: ['allow-prune -a shop -n shop'],
     handler: async () => (await import('../commands/sync-controls.ts')).allowPruneCommand,
   },

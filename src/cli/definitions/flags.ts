@@ -14,7 +14,7 @@ export interface ClusterFlags {
   output?: string;
 }
 
-export interface SubjectFlags extends ClusterFlags {
+export interface AppFlags extends ClusterFlags {
   app?: string;
   project?: string;
   env?: string;
@@ -31,7 +31,7 @@ export interface SourceFlags {
   skipHooks?: boolean;
 }
 
-export interface RunFlags extends SubjectFlags, SourceFlags {
+export interface RunFlags extends AppFlags, SourceFlags {
   history?: number;
   allowDataLoss?: boolean;
   sweep?: boolean;
@@ -191,10 +191,10 @@ const syncFlags = (): Option[] => [
   new Option('--rollback-on-failure', 'wait, and when a source fails return to the last good revision'),
 ];
 
-export const subjectFlags = (): Option[] => [appFlag(), namespaceFlag(), ...projectFlags()];
+export const appFlags = (): Option[] => [appFlag(), namespaceFlag(), ...projectFlags()];
 
 export const syncingFlags = (): Option[] => [
-  ...subjectFlags(),
+  ...appFlags(),
   ...sourceFlags(),
   ...syncFlags(),
   ...revisionFlags(),

@@ -3,13 +3,13 @@
 import { plural } from '../../base/collections.ts';
 import { TrueupError, type Problem } from '../../base/errors.ts';
 import { isDestructive } from '../../engine/model/changes.ts';
-import { unreachableProblem, type Unreachable } from '../../app/fleet.ts';
-import { merged, type FleetPlan, type Planned } from '../../app/rollout/plan.ts';
+import { unreachableProblem, type UnreachableTarget } from '../../app/connect.ts';
+import { merged, type FleetPlan, type Planned } from '../../app/plan.ts';
 import type { RolloutResult } from '../../app/rollout/rollout.ts';
 import type { Wave } from '../../app/rollout/waves.ts';
 import type { RunFlags } from '../definitions/flags.ts';
 import { cancelled, type Session } from '../session.ts';
-import { planJson, type Wording } from '../views/plan.ts';
+import { planJson, type DeletionVerb } from '../views/plan.ts';
 import { fleetPlanLines, fleetPlanSummary } from '../views/fleet-plan.ts';
 
 export interface FleetFlags extends RunFlags {
@@ -19,15 +19,15 @@ export interface FleetFlags extends RunFlags {
 export class FleetRunner {
   readonly #session: Session;
   readonly #flags: FleetFlags;
-  readonly #wording: Wording;
+  readonly #wording: DeletionVerb;
   readonly #report: (fields: object) => void;
-  #unreachable: readonly Unreachable[] = [];
+  #unreachable: readonly UnreachableTarget[] = [];
   #planned: readonly Planned[] = [];
 
   constructor(
     session: Session,
     flags: FleetFlags,
-    wording: Wording,
+    wording: DeletionVerb,
     report = (fields: object): void => session.report(fields),
   ) {
     this.#session = session;
@@ -44,14 +44,14 @@ export class FleetRunner {
   /** Throws if the plans may not be carried out. */
   async show(
     { planned, unreachable: lost, problems }: FleetPlan,
-    unreachable: readonly Unreachable[],
+    unreachable: readonly UnreachableTarget[],
     waves: readonly Wave[],
   ): Promise<void> {
     const session = this.#session;
     this.#planned = planned;
     this.#unreachable = [...unreachable, ...lost];
     for (const warning of merged(
-      planned.flatMap(({ contact, plan }) => plan.warnings.map((own) => ({ cluster: contact.member.name, ...own }))),
+      planned.flatMap(({ contact, plan }) => plan.warnings.map((own) => ({ cluster: contact.target.name, ...own }))),
     ))
       session.warn(warning);
     this.#report({ hasChanges: planned.some(({ plan }) => plan.hasChanges), clusters: this.#clustersJson() });
@@ -122,7 +122,7 @@ export class FleetRunner {
   }
 
   #clustersJson(result?: RolloutResult): object[] {
-    const reached = this.#planned.map(({ contact: { member, cluster, app }, plan }) => {
+    const reached = this.#planned.map(({ contact: { target: member, cluster, app }, plan }) => {
       const progress = result?.clusters.find((other) => other.cluster === member.name);
       const done = progress?.result && { counts: progress.result.counts, outcomes: progress.result.outcomes };
       return {
@@ -137,7 +137,7 @@ export class FleetRunner {
     });
     return [
       ...reached,
-      ...this.#unreachable.map(({ member, reason }) => ({
+      ...this.#unreachable.map(({ target: member, reason }) => ({
         cluster: member.name,
         context: member.context,
         state: 'unreachable',

@@ -2,7 +2,7 @@ import { TrueupError } from '../../base/errors.ts';
 import { replaceFile } from '../../base/files.ts';
 import type { Plan } from '../../engine/plan/plan.ts';
 import { openFleetPlan, openPlan, saveFleetPlan, savePlan, type SavedPlan } from '../../app/saved-plan.ts';
-import type { Planned } from '../../app/rollout/plan.ts';
+import type { Planned } from '../../app/plan.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
 import { decodeText } from '../../objects/data/text.ts';
@@ -25,7 +25,7 @@ export function writeFleetPlanFile(
   environment: string | undefined,
 ): Promise<void> {
   const plans = planned.map(
-    ({ contact: { member, cluster }, plan }) =>
+    ({ contact: { target: member, cluster }, plan }) =>
       [member.name, savePlan(plan, { context: cluster.context, server: cluster.server, environment })] as const,
   );
   return writeWhole(file, saveFleetPlan(new Map(plans)));

@@ -5,20 +5,20 @@ import type { ApplyResult } from '../../engine/run/events.ts';
 import { Plan, PlanError } from '../../engine/plan/plan.ts';
 import type { RunFlags } from '../definitions/flags.ts';
 import { cancelled, type Session } from '../session.ts';
-import { planJson, planLines, planSummary, type Wording } from '../views/plan.ts';
+import { planJson, planLines, planSummary, type DeletionVerb } from '../views/plan.ts';
 
 export class Runner {
   /** Of the last plan that was carried out. */
   result: ApplyResult | undefined;
   readonly #session: Session;
   readonly #flags: RunFlags;
-  readonly #wording: Wording;
+  readonly #wording: DeletionVerb;
   readonly #report: (fields: object) => void;
 
   constructor(
     session: Session,
     flags: RunFlags,
-    wording: Wording,
+    wording: DeletionVerb,
     report = (fields: object): void => session.report(fields),
   ) {
     this.#session = session;

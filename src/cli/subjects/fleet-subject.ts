@@ -6,19 +6,19 @@ import { isSelected, type ComponentSelection } from '../../engine/plan/selection
 import {
   checkFleet,
   membersNamed,
-  reachAll,
+  connectTargets,
   type Fleet,
-  type Member,
-  type Reached,
-  type Unreachable,
-} from '../../app/fleet.ts';
+  type Target,
+  type ConnectedTarget,
+  type UnreachableTarget,
+} from '../../app/connect.ts';
 import { needsPresence } from '../../placement/place.ts';
-import { renderFleet, type FleetRendering, type FleetSource, type RenderOptions } from '../../app/render.ts';
+import { renderFleet, type FleetRendering, type FleetSource, type RenderOptions } from '../../app/render-fleet.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { placeOf } from '../../objects/origin.ts';
 import type { SourceContext } from '../../sources/context.ts';
 import type { ProjectEnvironment } from '../../sources/project/environment.ts';
-import type { SourceFlags, SubjectFlags } from '../definitions/flags.ts';
+import type { SourceFlags, AppFlags } from '../definitions/flags.ts';
 import type { Session } from '../session.ts';
 import type { Subject } from './subject.ts';
 
@@ -31,16 +31,16 @@ export class FleetSubject {
   readonly fleet: Fleet;
   readonly environment: ProjectEnvironment;
   /** Those that `--cluster` names, or all. */
-  readonly selected: readonly Member[];
+  readonly selected: readonly Target[];
   readonly #session: Session;
   readonly #subject: Subject;
-  readonly #flags: SubjectFlags & SourceFlags;
+  readonly #flags: AppFlags & SourceFlags;
 
   /** `connections` outlasts one reading of the project. */
   constructor(
     session: Session,
     subject: Subject,
-    flags: SubjectFlags & SourceFlags,
+    flags: AppFlags & SourceFlags,
     connections = new Map<string, Promise<Cluster>>(),
   ) {
     const environment = subject.environment as ProjectEnvironment;
@@ -51,7 +51,7 @@ export class FleetSubject {
         message: `the environment ${environment.name} has clusters, each with a context of its own`,
         hint: 'pick among them with --cluster',
       });
-    const members = Object.entries(clusters).map(([name, settings]): Member => {
+    const members = Object.entries(clusters).map(([name, settings]): Target => {
       const member = {
         ...settings,
         name,
@@ -97,7 +97,11 @@ export class FleetSubject {
   }
 
   /** Gets in touch with the selected clusters, and opens the output. `informants` are also those that placement asks. */
-  async open(): Promise<{ reached: Reached[]; unreachable: Unreachable[]; informants: Reached[] }> {
+  async open(): Promise<{
+    reached: ConnectedTarget[];
+    unreachable: UnreachableTarget[];
+    informants: ConnectedTarget[];
+  }> {
     const { fleet, selected, environment } = this;
     const session = this.#session;
     const count =
@@ -116,8 +120,9 @@ export class FleetSubject {
       `: app ${fleet.app}`,
     ]);
     session.report({ app: fleet.app, environment: environment.name });
-    const all = await reachAll(fleet, this.needsEveryone ? fleet.members : selected, session.signal);
-    const isSelectedOne = ({ member }: Reached | Unreachable): boolean => selected.includes(member);
+    const all = await connectTargets(fleet, this.needsEveryone ? fleet.members : selected, session.signal);
+    const isSelectedOne = ({ target: member }: ConnectedTarget | UnreachableTarget): boolean =>
+      selected.includes(member);
     return {
       reached: all.reached.filter(isSelectedOne),
       unreachable: all.unreachable.filter(isSelectedOne),

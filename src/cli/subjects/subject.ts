@@ -10,7 +10,7 @@ import { mergeLayers, parseSetting, withSettings, type Overrides } from '../../s
 import { isKustomization, loadPaths } from '../../sources/paths.ts';
 import type { ProjectEnvironment } from '../../sources/project/environment.ts';
 import { readValues } from '../../sources/values-file.ts';
-import type { SourceFlags, SubjectFlags } from '../definitions/flags.ts';
+import type { SourceFlags, AppFlags } from '../definitions/flags.ts';
 import type { Session } from '../session.ts';
 
 export interface RenderOptions {
@@ -30,12 +30,12 @@ const FLEET_FLAGS = Object.entries({ cluster: '--cluster', removeFrom: '--remove
 export class Subject {
   readonly environment: ProjectEnvironment | undefined;
   readonly #session: Session;
-  readonly #flags: SubjectFlags & SourceFlags;
+  readonly #flags: AppFlags & SourceFlags;
   readonly #overrides: Overrides;
 
   private constructor(
     session: Session,
-    flags: SubjectFlags & SourceFlags,
+    flags: AppFlags & SourceFlags,
     overrides: Overrides,
     environment: ProjectEnvironment | undefined,
   ) {
@@ -46,7 +46,7 @@ export class Subject {
   }
 
   /** A project is looked for only if the flags leave something open. */
-  static async of(session: Session, flags: SubjectFlags & SourceFlags, needs: 'app' | 'source'): Promise<Subject> {
+  static async of(session: Session, flags: AppFlags & SourceFlags, needs: 'app' | 'source'): Promise<Subject> {
     const hasPaths = Boolean(flags.filename ?? flags.kustomize);
     const namesProject = Boolean(flags.project ?? flags.env ?? flags.component);
     if (hasPaths && namesProject) {

@@ -8,14 +8,24 @@ import type { Plan } from '../../engine/plan/plan.ts';
 import type { Io } from '../io.ts';
 import type { Session } from '../session.ts';
 import type { Line } from './stream.ts';
-import { planLines, type Wording } from '../views/plan.ts';
+import { planLines, type DeletionVerb } from '../views/plan.ts';
 
 /** Asks before a plan deletes or replaces anything. */
-export async function confirm(session: Session, plan: Plan, wording: Wording, readsStdin: boolean): Promise<boolean> {
+export async function confirm(
+  session: Session,
+  plan: Plan,
+  deletionVerb: DeletionVerb,
+  readsStdin: boolean,
+): Promise<boolean> {
   const { delete: deleted, replace: replaced } = plan.counts;
   const what = [deleted && `delete ${plural(deleted, 'object')}`, replaced && `replace ${plural(replaced, 'object')}`];
   const doomed = session.io.stderr.isTTY ? plan.changes.filter(({ action }) => isDestructive(action)) : [];
-  return ask(session, `This will ${what.filter(Boolean).join(' and ')}.`, await planLines(doomed, wording), readsStdin);
+  return ask(
+    session,
+    `This will ${what.filter(Boolean).join(' and ')}.`,
+    await planLines(doomed, deletionVerb),
+    readsStdin,
+  );
 }
 
 /** With no terminal there is nobody to ask, and the answer is yes. */

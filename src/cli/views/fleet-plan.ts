@@ -5,12 +5,12 @@ import { describeDuration } from '../../base/clock.ts';
 import { getOrSet, groupBy, listSome, plural } from '../../base/collections.ts';
 import { countActions, isWrite, type Change } from '../../engine/model/changes.ts';
 import { Plan } from '../../engine/plan/plan.ts';
-import type { Planned } from '../../app/rollout/plan.ts';
+import type { Planned } from '../../app/plan.ts';
 import type { Wave } from '../../app/rollout/waves.ts';
 import { refKey } from '../../objects/identity.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
 import type { Line } from '../terminal/stream.ts';
-import { describeCounts, planLines, type Wording } from './plan.ts';
+import { describeCounts, planLines, type DeletionVerb } from './plan.ts';
 
 const NAMES_SHOWN = 8;
 /** It is keyed, and so differs between clusters whose configuration is the same. */
@@ -39,12 +39,12 @@ function signedChanges(planned: readonly Planned[]): Map<Planned, Map<string, Ch
 export async function fleetPlanLines(
   planned: readonly Planned[],
   waves: readonly Wave[],
-  wording: Wording,
+  deletionVerb: DeletionVerb,
 ): Promise<Line[]> {
   const shared = new Map<string, { change: Change; clusters: string[] }>();
   for (const [{ contact }, changes] of signedChanges(planned)) {
     for (const [signature, change] of changes)
-      getOrSet(shared, signature, () => ({ change, clusters: [] })).clusters.push(contact.member.name);
+      getOrSet(shared, signature, () => ({ change, clusters: [] })).clusters.push(contact.target.name);
   }
   const sections = [...groupBy(shared.values(), ({ clusters }) => clusters.join()).values()].sort(
     (a, b) => (b[0]?.clusters.length ?? 0) - (a[0]?.clusters.length ?? 0),
@@ -52,7 +52,7 @@ export async function fleetPlanLines(
   const lines: Line[] = [];
   for (const section of sections) {
     const clusters = section[0]?.clusters ?? [];
-    const others = planned.map(({ contact }) => contact.member.name).filter((name) => !clusters.includes(name));
+    const others = planned.map(({ contact }) => contact.target.name).filter((name) => !clusters.includes(name));
     const isMost = clusters.length > NAMES_SHOWN && others.length < clusters.length;
     const where =
       others.length === 0 && clusters.length > 1
@@ -66,20 +66,20 @@ export async function fleetPlanLines(
       [['bold', `In ${where}:`]],
       ...(await planLines(
         section.map(({ change }) => change),
-        wording,
+        deletionVerb,
       )),
     );
   }
   const removed = planned
-    .filter(({ removesApp, plan }) => removesApp && plan.hasChanges && wording === 'prune')
-    .map(({ contact }) => contact.member.name);
+    .filter(({ removesApp, plan }) => removesApp && plan.hasChanges && deletionVerb === 'prune')
+    .map(({ contact }) => contact.target.name);
   if (removed.length > 0)
     lines.push([['red', `The app is removed from ${removed.join(', ')}, once the others are ready.`]]);
   return lines.length > 0 ? [...lines, ...waveLines(planned, waves)] : [];
 }
 
 function waveLines(planned: readonly Planned[], waves: readonly Wave[]): Line[] {
-  const staying = planned.flatMap(({ contact, removesApp }) => (removesApp ? [] : contact.member.name));
+  const staying = planned.flatMap(({ contact, removesApp }) => (removesApp ? [] : contact.target.name));
   const described = waves.flatMap(({ clusters: all, soak, maxParallel }) => {
     const clusters = all.filter((name) => staying.includes(name));
     const terms = [
@@ -91,10 +91,10 @@ function waveLines(planned: readonly Planned[], waves: readonly Wave[]): Line[] 
   return described.length > 1 ? [[['dim', `Waves: ${described.join(' → ')}`]]] : [];
 }
 
-export function fleetPlanSummary(planned: readonly Planned[], unreachable: number, wording: Wording): Line {
+export function fleetPlanSummary(planned: readonly Planned[], unreachable: number, deletionVerb: DeletionVerb): Line {
   const counts = describeCounts(
     countActions(planned.flatMap(({ plan }) => plan.changes.map(({ action }) => action))),
-    wording,
+    deletionVerb,
     'future',
   );
   const down = unreachable > 0 ? `; ${unreachable} unreachable` : '';

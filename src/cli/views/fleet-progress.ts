@@ -3,7 +3,7 @@ import { groupBy, plural } from '../../base/collections.ts';
 import type { ClusterProgress, ClusterState, RolloutResult } from '../../app/rollout/rollout.ts';
 import { LiveLines } from '../terminal/live-lines.ts';
 import { plainText, table, type Line, type Span, type Stream, type Style } from '../terminal/stream.ts';
-import { describeCounts, type Wording } from './plan.ts';
+import { describeCounts, type DeletionVerb } from './plan.ts';
 
 const STYLES: Record<ClusterState, Style> = {
   queued: 'dim',
@@ -22,15 +22,15 @@ const BUSY: readonly ClusterState[] = ['writing', 'waiting', 'soaking', 'failed'
 /** A line for each cluster, redrawn on a terminal. Elsewhere, a line whenever one has news. */
 export class FleetProgress {
   readonly #stream: Stream;
-  readonly #wording: Wording;
+  readonly #deletionVerb: DeletionVerb;
   readonly #isQuiet: boolean;
   readonly #lines: LiveLines;
   readonly #clusters = new Map<string, ClusterProgress>();
   readonly #timer: NodeJS.Timeout;
 
-  constructor(stream: Stream, wording: Wording, isQuiet: boolean) {
+  constructor(stream: Stream, deletionVerb: DeletionVerb, isQuiet: boolean) {
     this.#stream = stream;
-    this.#wording = wording;
+    this.#deletionVerb = deletionVerb;
     this.#isQuiet = isQuiet;
     this.#lines = new LiveLines(stream);
     this.#timer = setInterval(() => this.#draw(), 100);
@@ -64,7 +64,7 @@ export class FleetProgress {
     return [
       cluster,
       [STYLES[state], state],
-      detail ?? (result && state !== 'unchanged' ? describeCounts(result.counts, this.#wording, 'past') : ''),
+      detail ?? (result && state !== 'unchanged' ? describeCounts(result.counts, this.#deletionVerb, 'past') : ''),
     ];
   }
 

@@ -3,10 +3,10 @@
 import { getOrSet, groupBy, plural } from '../../base/collections.ts';
 import { describeRef } from '../../base/errors.ts';
 import type { ObjectStatus } from '../../engine/status.ts';
-import type { ClusterStatus, Standing } from '../../app/status.ts';
+import type { ClusterStatus, ClusterStatusState } from '../../app/status.ts';
 import { headings, table, type Line, type Span, type Style } from '../terminal/stream.ts';
 
-type Cell = Standing | 'missing' | 'kept' | '-';
+type Cell = ClusterStatusState | 'missing' | 'kept' | '-';
 
 const LOOKS: Record<Cell, [Style, sign: string]> = {
   ready: ['green', '✓'],

@@ -7,7 +7,7 @@ import type { Line, Style } from '../terminal/stream.ts';
 import { fieldLines } from './fields.ts';
 
 /** What a deletion is called: an apply prunes. */
-export type Wording = 'prune' | 'delete';
+export type DeletionVerb = 'prune' | 'delete';
 
 const LOOKS: Record<Action, { sign: string; style: Style; past: string }> = {
   create: { sign: '+', style: 'green', past: 'created' },
@@ -20,27 +20,30 @@ const LOOKS: Record<Action, { sign: string; style: Style; past: string }> = {
   unchanged: { sign: ' ', style: 'dim', past: 'unchanged' },
 };
 
-export function looksOf(action: Action, wording: Wording): { sign: string; style: Style; verb: string; past: string } {
-  return action === 'delete' && wording === 'prune'
+export function looksOf(
+  action: Action,
+  deletionVerb: DeletionVerb,
+): { sign: string; style: Style; verb: string; past: string } {
+  return action === 'delete' && deletionVerb === 'prune'
     ? { ...LOOKS.delete, verb: 'prune', past: 'pruned' }
     : { ...LOOKS[action], verb: action };
 }
 
 /** "2 to create, 1 to prune", or in the past, "2 created, 1 pruned". */
-export function describeCounts(counts: Counts, wording: Wording, tense: 'future' | 'past'): string {
+export function describeCounts(counts: Counts, deletionVerb: DeletionVerb, tense: 'future' | 'past'): string {
   const parts = (Object.keys(LOOKS) as Action[]).flatMap((action) => {
-    const { verb, past } = looksOf(action, wording);
+    const { verb, past } = looksOf(action, deletionVerb);
     return counts[action] > 0 ? `${counts[action]} ${tense === 'future' && isWrite(action) ? `to ${verb}` : past}` : [];
   });
   return parts.join(', ');
 }
 
-export async function planLines(changes: readonly Change[], wording: Wording): Promise<Line[]> {
+export async function planLines(changes: readonly Change[], deletionVerb: DeletionVerb): Promise<Line[]> {
   const lines: Line[] = [];
   for (const change of changes) {
     const { action, object, fields, unchecked } = change;
     if (action === 'unchanged') continue;
-    const { sign, style, verb } = looksOf(action, wording);
+    const { sign, style, verb } = looksOf(action, deletionVerb);
     const [first, ...others] = notesWithFlags(change);
     lines.push([
       [style, `${sign} ${verb.padEnd(7)} `],
@@ -97,8 +100,8 @@ export async function comparisonLines(changes: readonly Change[], from: string, 
   return [...lines, [['bold', `${counts.join(', ') || 'Neither has objects'}.`]]];
 }
 
-export function planSummary({ counts, hasChanges }: Plan, wording: Wording): Line {
-  const described = describeCounts(counts, wording, 'future');
+export function planSummary({ counts, hasChanges }: Plan, deletionVerb: DeletionVerb): Line {
+  const described = describeCounts(counts, deletionVerb, 'future');
   return [['bold', hasChanges ? 'Plan' : 'No changes'], described ? `: ${described}.` : '.'];
 }
 

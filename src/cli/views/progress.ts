@@ -6,7 +6,7 @@ import type { ApplyEvent, ApplyResult, Outcome } from '../../engine/run/events.t
 import { withFlagsThroughout } from '../hints/index.ts';
 import { LiveLines } from '../terminal/live-lines.ts';
 import type { Line, Stream } from '../terminal/stream.ts';
-import { describeCounts, looksOf, type Wording } from './plan.ts';
+import { describeCounts, looksOf, type DeletionVerb } from './plan.ts';
 
 const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';
 const MOST_WAITS_SHOWN = 8;
@@ -14,7 +14,7 @@ const MOST_WAITS_SHOWN = 8;
 /** A run's events as they come: a few lines that are redrawn on a terminal, and a plain log elsewhere. */
 export class Progress {
   readonly #stream: Stream;
-  readonly #wording: Wording;
+  readonly #deletionVerb: DeletionVerb;
   readonly #waits = new Map<string, string>();
   readonly #started = performance.now();
   readonly #lines: LiveLines;
@@ -22,10 +22,10 @@ export class Progress {
   #finished = 0;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(stream: Stream, wording: Wording, plan: Plan) {
+  constructor(stream: Stream, deletionVerb: DeletionVerb, plan: Plan) {
     this.#stream = stream;
     this.#lines = new LiveLines(stream);
-    this.#wording = wording;
+    this.#deletionVerb = deletionVerb;
     this.#total = countWrites(plan);
   }
 
@@ -43,7 +43,7 @@ export class Progress {
         this.#finished++;
         this.#waits.delete(describeRef(event.object));
         if (!isLive || event.state !== 'done' || event.action === 'keep')
-          this.#lines.log(outcomeLine(event, this.#wording));
+          this.#lines.log(outcomeLine(event, this.#deletionVerb));
         break;
       case 'waiting':
         this.#waits.set(describeRef(event.object), event.message);
@@ -86,9 +86,9 @@ function countWrites({ changes }: Plan): number {
   return changes.filter(({ action }) => isWrite(action)).length;
 }
 
-function outcomeLine(outcome: Outcome, wording: Wording): Line {
+function outcomeLine(outcome: Outcome, deletionVerb: DeletionVerb): Line {
   const { object, action, state, reason } = withFlagsThroughout(outcome);
-  const { style, verb, past } = looksOf(action, wording);
+  const { style, verb, past } = looksOf(action, deletionVerb);
   const name = describeRef(object);
   if (state === 'done') return [[style, past], ` ${name}${reason ? `: ${reason}` : ''}`];
   if (state === 'failed') return [['red', `failed to ${verb}`], ` ${name}`];
@@ -99,7 +99,7 @@ function outcomeLine(outcome: Outcome, wording: Wording): Line {
 
 export function resultLines(
   { state, counts, outcomes }: ApplyResult,
-  wording: Wording,
+  deletionVerb: DeletionVerb,
   milliseconds: number,
   waited: boolean,
 ): Line[] {
@@ -112,7 +112,7 @@ export function resultLines(
     'with no answer': count('unknown'),
   });
   const parts = [
-    describeCounts(counts, wording, 'past'),
+    describeCounts(counts, deletionVerb, 'past'),
     ...undone.flatMap(([what, many]) => (many > 0 ? `${many} ${what}` : [])),
   ];
   const headline = { succeeded: ['green', 'Done'], failed: ['red', 'Failed'], aborted: ['red', 'Stopped'] } as const;

@@ -10,7 +10,7 @@ import { AppSync } from '../app-sync.ts';
 import { runSync } from '../run.ts';
 import type { SyncOptions } from '../context.ts';
 import type { SourceWatcher, SourceHandler, RenderedSource } from '../source/watcher.ts';
-import { isReached, reach, type Fleet, type Member, type Reached } from '../../app/fleet.ts';
+import { isConnected, connectTarget, type Fleet, type Target, type ConnectedTarget } from '../../app/connect.ts';
 import { statusIn } from '../../app/rollout/soak.ts';
 
 export interface ClusterWorkerOptions {
@@ -19,15 +19,15 @@ export interface ClusterWorkerOptions {
   readonly leaderElect: boolean;
   readonly signal: AbortSignal;
   /** Says why the cluster must be left alone, if it must. */
-  readonly onReached: (contact: Reached) => Problem | undefined;
+  readonly onReached: (contact: ConnectedTarget) => Problem | undefined;
 }
 
 export class ClusterWorker {
-  readonly member: Member;
+  readonly member: Target;
   /** Resolves after the first attempt to reach it, whatever came of that. */
   readonly tried: Promise<void>;
   readonly stopped: Promise<void>;
-  contact: Reached | undefined;
+  contact: ConnectedTarget | undefined;
   readonly #fleet: Fleet;
   readonly #options: ClusterWorkerOptions;
   readonly #stop: AbortController;
@@ -37,7 +37,7 @@ export class ClusterWorker {
   #obstacle: string | undefined = 'it has yet to be reached';
   #sync: AppSync | undefined;
 
-  constructor(fleet: Fleet, member: Member, options: ClusterWorkerOptions) {
+  constructor(fleet: Fleet, member: Target, options: ClusterWorkerOptions) {
     const tried = deferred();
     this.member = member;
     this.#fleet = fleet;
@@ -75,7 +75,7 @@ export class ClusterWorker {
   }
 
   async isReachable(signal: AbortSignal): Promise<boolean> {
-    return this.contact !== undefined && isReached(await reach(this.#fleet, this.member, signal));
+    return this.contact !== undefined && isConnected(await connectTarget(this.#fleet, this.member, signal));
   }
 
   /** For a wave's gate. Where another process leads, the cluster itself has to say. */
@@ -121,22 +121,22 @@ export class ClusterWorker {
     }).stopped;
   }
 
-  async #untilReached(onTried: () => void): Promise<Reached> {
+  async #untilReached(onTried: () => void): Promise<ConnectedTarget> {
     const { runtime, onReached } = this.#options;
     const { signal } = this.#stop;
     for (let failures = 0; ; failures++) {
-      const contact = await reach(this.#fleet, this.member, signal).catch((error: unknown) => ({
-        member: this.member,
+      const contact = await connectTarget(this.#fleet, this.member, signal).catch((error: unknown) => ({
+        target: this.member,
         reason: messageOf(error),
       }));
-      const refusal = isReached(contact) ? onReached(contact) : undefined;
-      const obstacle = isReached(contact)
+      const refusal = isConnected(contact) ? onReached(contact) : undefined;
+      const obstacle = isConnected(contact)
         ? refusal && describeProblem(refusal)
         : `it is unreachable: ${contact.reason}`;
       if (obstacle && obstacle !== this.#obstacle && !signal.aborted)
         runtime.log.write('warn', 'cluster left out', { cluster: this.member.name, error: obstacle });
       this.#obstacle = obstacle;
-      if (isReached(contact) && !obstacle) this.contact = contact;
+      if (isConnected(contact) && !obstacle) this.contact = contact;
       onTried();
       if (this.contact) return this.contact;
       await systemClock.sleep(backoff(failures, 500, 10_000), signal);

@@ -7,7 +7,15 @@ import { readApplySetParent, type ApplySetParent } from '../../engine/record/par
 import type { Runtime } from '../../runtime/runtime.ts';
 import type { SyncOptions } from '../context.ts';
 import type { SourceWatcher, SourceHandler, RenderedSource } from '../source/watcher.ts';
-import { isReached, reach, twinOf, twinProblem, type Fleet, type Member, type Reached } from '../../app/fleet.ts';
+import {
+  isConnected,
+  connectTarget,
+  twinOf,
+  twinProblem,
+  type Fleet,
+  type Target,
+  type ConnectedTarget,
+} from '../../app/connect.ts';
 import { soakLeft } from '../../app/rollout/soak.ts';
 import { wavesOf } from '../../app/rollout/waves.ts';
 import { ClusterWorker } from './cluster-worker.ts';
@@ -46,9 +54,9 @@ export class FleetSync {
   }
 
   /** Starts and stops members to match the project, and gives those that are in touch. The app stays in one that leaves. */
-  async enlist(fleet: Fleet, members: readonly Member[]): Promise<Reached[]> {
+  async enlist(fleet: Fleet, members: readonly Target[]): Promise<ConnectedTarget[]> {
     const { runtime, signal } = this.#options;
-    const placeOf = ({ name, context, server, namespace }: Member): string =>
+    const placeOf = ({ name, context, server, namespace }: Target): string =>
       JSON.stringify([name, context, server, namespace]);
     for (const [name, known] of this.#workers) {
       if (members.some((member) => placeOf(member) === placeOf(known.member))) continue;
@@ -66,11 +74,11 @@ export class FleetSync {
       this.#workers.set(member.member.name, member);
       this.#ended.push(member.stopped);
     }
-    const answering = async (member: ClusterWorker): Promise<Reached[]> => {
+    const answering = async (member: ClusterWorker): Promise<ConnectedTarget[]> => {
       await member.tried;
       const contact =
-        member.contact && (fresh.includes(member) ? member.contact : await reach(fleet, member.member, signal));
-      return contact && isReached(contact) ? [contact] : [];
+        member.contact && (fresh.includes(member) ? member.contact : await connectTarget(fleet, member.member, signal));
+      return contact && isConnected(contact) ? [contact] : [];
     };
     const contacts = await scoped(signal, (stop) => {
       const late = inBackground(systemClock.sleep(FIRST_CONTACT, stop).then(() => []));
@@ -79,12 +87,12 @@ export class FleetSync {
     // Their labels and taints are as the project has them now.
     return contacts.flat().map((contact) => ({
       ...contact,
-      member: members.find(({ name }) => name === contact.member.name) ?? contact.member,
+      member: members.find(({ name }) => name === contact.target.name) ?? contact.target,
     }));
   }
 
   /** Refuses two entries that are one cluster, before either has been given anything. */
-  async start(fleet: Fleet, members: readonly Member[]): Promise<void> {
+  async start(fleet: Fleet, members: readonly Target[]): Promise<void> {
     await this.enlist(fleet, members);
     if (this.#twins.length > 0) throw new TrueupError(this.#twins.slice(0, 1));
   }
@@ -110,11 +118,11 @@ export class FleetSync {
     return this.#workers.size > 0 ? reasons : ['the source has yet to be applied'];
   }
 
-  #contacts(): Reached[] {
+  #contacts(): ConnectedTarget[] {
     return [...this.#workers.values()].flatMap(({ contact }) => contact ?? []);
   }
 
-  #admit(fleet: Fleet, contact: Reached): Problem | undefined {
+  #admit(fleet: Fleet, contact: ConnectedTarget): Problem | undefined {
     const twin = twinOf(contact, this.#contacts());
     if (twin) this.#twins = [twinProblem(fleet, contact, twin)];
     return twin && this.#twins[0];

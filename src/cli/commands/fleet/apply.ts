@@ -3,10 +3,10 @@
 import { failOn, problemsOf, TrueupError, type Problem } from '../../../base/errors.ts';
 import { Plan } from '../../../engine/plan/plan.ts';
 import type { SavedPlan } from '../../../app/saved-plan.ts';
-import { unreachableProblem, type Unreachable } from '../../../app/fleet.ts';
-import { applyPlanner, planEach, planRemoval, type FleetPlan, type Planned } from '../../../app/rollout/plan.ts';
+import { unreachableProblem, type UnreachableTarget } from '../../../app/connect.ts';
+import { applyPlanner, planEach, planRemoval, type FleetPlan, type Planned } from '../../../app/plan.ts';
 import type { RolloutResult } from '../../../app/rollout/rollout.ts';
-import { findDepartures, updateRosters, type Departures } from '../../../app/rollout/removed-clusters.ts';
+import { findDepartures, updateRosters, type Departures } from '../../../app/membership.ts';
 import { wavesOf, type Wave } from '../../../app/rollout/waves.ts';
 import type { PlanFlags } from '../../definitions/flags.ts';
 import type { Session } from '../../session.ts';
@@ -97,14 +97,14 @@ async function planAndShow(
     (name) => ({ selection: shares.selectionOf(name), reviewed: saved?.get(name) }),
   );
   const first = await planEach(reached, (contact) => {
-    const reviewed = saved?.get(contact.member.name);
+    const reviewed = saved?.get(contact.target.name);
     if (reviewed)
       checkTarget?.(
         reviewed,
         { cluster: contact.cluster, app: contact.app.name, namespace: contact.app.namespace },
         flags.plan ?? '',
       );
-    return removeFrom.includes(contact.member.name) ? planRemoval(contact, options) : planApply(contact);
+    return removeFrom.includes(contact.target.name) ? planRemoval(contact, options) : planApply(contact);
   });
   const departures = await findDepartures(fleet, first.planned, informants, { removeFrom, forget, signal });
   const second = await planEach(departures.leaving, (contact) => planRemoval(contact, options));
@@ -139,14 +139,14 @@ async function undo(
   planned: readonly Planned[],
   failure: RolloutResult,
 ): Promise<readonly Problem[]> {
-  const { planUndo } = await import('../../../app/rollout/undo.ts');
+  const { planUndo } = await import('../../../app/rollback.ts');
   const rollback = {};
   session.report({ rollback });
   try {
     const plans = await planUndo(planned, failure, { ...flags, signal: session.signal }, (warning) =>
       session.warn(warning),
     );
-    const clusters = plans.planned.map(({ contact }) => contact.member.name);
+    const clusters = plans.planned.map(({ contact }) => contact.target.name);
     if (clusters.length + plans.problems.length + plans.unreachable.length === 0)
       return [{ message: 'no cluster has a revision to roll back to' }];
     session.print([[['bold', 'Rolling back.']]]);
@@ -192,7 +192,7 @@ export async function rollbackFleet(
   flags: PlanFlags & FleetFlags,
   revision: number | undefined,
 ): Promise<0> {
-  const { planFleetRollback } = await import('../../../app/rollout/undo.ts');
+  const { planFleetRollback } = await import('../../../app/rollback.ts');
   const fleetSubject = new FleetSubject(session, subject, flags);
   const { reached, unreachable } = await fleetSubject.open();
   if (reached.length === 0) failOn(unreachable.map(unreachableProblem));
@@ -207,7 +207,7 @@ export async function rollbackFleet(
 async function runOnce(
   runner: FleetRunner,
   plans: FleetPlan,
-  unreachable: readonly Unreachable[],
+  unreachable: readonly UnreachableTarget[],
   waves: readonly Wave[],
 ): Promise<0> {
   await runner.show(plans, unreachable, waves);

@@ -7,14 +7,14 @@ import { nearest } from '../../../base/nearest.ts';
 import { AppNotFoundError } from '../../../engine/model/app.ts';
 import { describeDifferences } from '../../../engine/resource/field-changes.ts';
 import { render } from '../../../engine/desired/render.ts';
-import { reachAll, unreachableProblem, type Reached } from '../../../app/fleet.ts';
+import { connectTargets, unreachableProblem, type ConnectedTarget } from '../../../app/connect.ts';
 import type { Explanation } from '../../../placement/distribute.ts';
-import { inCluster, merged } from '../../../app/rollout/plan.ts';
+import { inCluster, merged } from '../../../app/plan.ts';
 import { fleetStatus } from '../../../app/status.ts';
 import { CRD, isKindCalled, kindKeyOf, refOf } from '../../../objects/identity.ts';
 import type { KubeObject } from '../../../objects/types.ts';
 import type { ClusterTask } from '../../running/each-cluster.ts';
-import type { SourceFlags, SubjectFlags } from '../../definitions/flags.ts';
+import type { SourceFlags, AppFlags } from '../../definitions/flags.ts';
 import type { Session } from '../../session.ts';
 import { Subject } from '../../subjects/subject.ts';
 import { safeJson, type Line } from '../../terminal/stream.ts';
@@ -22,7 +22,7 @@ import { fieldLines } from '../../views/fields.ts';
 import { fleetStatusLines } from '../../views/fleet-status.ts';
 import { FleetSubject, type Shares } from '../../subjects/fleet-subject.ts';
 
-type Flags = SubjectFlags & SourceFlags & { offline?: boolean };
+type Flags = AppFlags & SourceFlags & { offline?: boolean };
 
 /** The clusters are asked only if the answer would change something. */
 async function renderLazily(
@@ -39,7 +39,7 @@ async function renderLazily(
       (subject.needsEveryone || subject.selected.some((member) => member.name === name)),
   );
   if (flags.offline || asked.length === 0) return offline;
-  const { reached, unreachable } = await reachAll(subject.fleet, asked, signal);
+  const { reached, unreachable } = await connectTargets(subject.fleet, asked, signal);
   for (const problem of merged(unreachable.map(unreachableProblem)))
     session.warn({ ...problem, hint: 'its objects are rendered without it; --offline does so without trying' });
   return reached.length > 0 ? subject.render({ reached, signal, explains }) : offline;
@@ -176,7 +176,7 @@ export async function statusFleet(
 export async function inEachCluster(
   session: Session,
   subject: Subject,
-  flags: SubjectFlags,
+  flags: AppFlags,
   task: ClusterTask,
   isInTurn: boolean,
 ): Promise<0> {
@@ -184,7 +184,7 @@ export async function inEachCluster(
   const limit = limiter(isInTurn ? 1 : Infinity);
   const problems = unreachable.map(unreachableProblem);
   const absent: Problem[] = [];
-  const outcomes = reached.map(({ member: { name: cluster }, ...target }: Reached) =>
+  const outcomes = reached.map(({ target: { name: cluster }, ...target }: ConnectedTarget) =>
     limit(() => task(target.cluster, target.app, cluster)).then(
       (outcome) => ({ cluster, ...outcome }),
       (error: unknown) =>

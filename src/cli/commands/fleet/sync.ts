@@ -2,7 +2,14 @@
 
 import { TrueupError } from '../../../base/errors.ts';
 import { appNamed } from '../../../engine/model/app.ts';
-import { isReached, reach, reachAll, unreachableProblem, type Member, type Reached } from '../../../app/fleet.ts';
+import {
+  isConnected,
+  connectTarget,
+  connectTargets,
+  unreachableProblem,
+  type Target,
+  type ConnectedTarget,
+} from '../../../app/connect.ts';
 import { FleetSync, type FleetSource, type FleetSyncOptions } from '../../../sync/fleet/fleet-sync.ts';
 import type { Cluster } from '../../../kube/cluster.ts';
 import type { Service } from '../../../runtime/service.ts';
@@ -50,7 +57,7 @@ export async function startFleetSync(
       : [];
     const [ours, { reached: others }] = await Promise.all([
       sync.enlist(subject.fleet, subject.selected),
-      reachAll(subject.fleet, unselected, context.signal),
+      connectTargets(subject.fleet, unselected, context.signal),
     ]);
     const shares = await subject.render({ reached: [...ours, ...others], signal: context.signal, context });
     for (const warning of shares.warnings) context.onWarning?.(warning);
@@ -74,9 +81,12 @@ export async function openOneOfFleet(
       hint: 'name one with --cluster',
     });
   const open = rereading(session, first, flags);
-  const contactOf = async ({ fleet, selected: [member] }: FleetSubject, signal: AbortSignal): Promise<Reached> => {
-    const contact = await reach(fleet, member as Member, signal);
-    if (isReached(contact)) return contact;
+  const contactOf = async (
+    { fleet, selected: [member] }: FleetSubject,
+    signal: AbortSignal,
+  ): Promise<ConnectedTarget> => {
+    const contact = await connectTarget(fleet, member as Target, signal);
+    if (isConnected(contact)) return contact;
     throw new TrueupError(unreachableProblem(contact));
   };
   const settled = first.isFleet ? await contactOf(open(first), session.signal) : undefined;
@@ -86,14 +96,14 @@ export async function openOneOfFleet(
     const subject = open(reread);
     const contact = await contactOf(subject, context.signal);
     if (contact.app.id !== app.id || contact.cluster.server !== cluster.server)
-      throw new TrueupError(`the project has moved the cluster ${contact.member.name}; start the sync again`);
+      throw new TrueupError(`the project has moved the cluster ${contact.target.name}; start the sync again`);
     if (subject.fleet.placement?.some(({ maxClusters }) => maxClusters !== undefined))
       throw new TrueupError({
         message: 'maxClusters needs a view of every cluster, which a sync inside one does not have',
         hint: 'run one sync for the whole fleet',
       });
     return sourceOf(
-      contact.member.name,
+      contact.target.name,
       await subject.render({ reached: [contact], signal: context.signal, context }),
       subject,
     );

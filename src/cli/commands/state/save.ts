@@ -7,7 +7,7 @@ import { checkName } from '../../../objects/identity.ts';
 import { Rules } from '../../../state/policy/rules.ts';
 import { capture, sourceByRequests } from '../../../state/save/capture.ts';
 import { save } from '../../../state/save/save.ts';
-import type { ServiceFlags } from '../../running/service.ts';
+import type { ServiceFlags } from '../../service.ts';
 import type { Session } from '../../session.ts';
 import { clientOf, describeBytes, policiesFrom, vaultOpener, type SavingFlags } from './shared.ts';
 
@@ -65,7 +65,7 @@ export async function watchCommand(
 ): Promise<0> {
   const { policies, saving, openVault, cluster, client, namespace } = await prepare(session, flags, name);
   const [{ runService }, { runWithLeaderElection: runTerms }, { StateWatch }] = await Promise.all([
-    import('../../running/service.ts'),
+    import('../../service.ts'),
     import('../../../runtime/service.ts'),
     import('../../../state/save/watch.ts'),
   ]);

@@ -1,21 +1,17 @@
 // With no hub, each cluster remembers the others. That is how one that has been struck from the project is not forgotten.
 
-import { byText } from '../../base/collections.ts';
-import { TrueupError, type Problem } from '../../base/errors.ts';
-import { Plan } from '../../engine/plan/plan.ts';
-import { readApplySetParent } from '../../engine/record/parent.ts';
-import {
-  recordFleetMembership,
-  fleetMembershipOf,
-  type FleetMembership,
-} from '../../engine/record/fleet-membership.ts';
-import { equal } from '../../objects/data/values.ts';
-import { isReached, reach, twinOf, type Fleet, type Reached } from '../fleet.ts';
+import { byText } from '../base/collections.ts';
+import { TrueupError, type Problem } from '../base/errors.ts';
+import { Plan } from '../engine/plan/plan.ts';
+import { readApplySetParent } from '../engine/record/parent.ts';
+import { recordFleetMembership, fleetMembershipOf, type FleetMembership } from '../engine/record/fleet-membership.ts';
+import { equal } from '../objects/data/values.ts';
+import { isConnected, connectTarget, twinOf, type Fleet, type ConnectedTarget } from './connect.ts';
 import type { Planned } from './plan.ts';
 
 export interface Departures {
   /** Those that `--remove-from` names. */
-  readonly leaving: readonly Reached[];
+  readonly leaving: readonly ConnectedTarget[];
   /** Those that may still have the app, and stay on the roster. */
   readonly remembered: FleetMembership;
   readonly warnings: readonly Problem[];
@@ -32,17 +28,20 @@ function rostersIn(planned: readonly Planned[]): FleetMembership {
 }
 
 /** If its name has been given to another place, the old place is called `NAME@NAMESPACE`, or `NAME@CONTEXT`. */
-function nameNow({ name, context, server, namespace }: FleetMembership[number], staying: readonly Reached[]): string {
-  const now = staying.find(({ member }) => member.name === name);
+function nameNow(
+  { name, context, server, namespace }: FleetMembership[number],
+  staying: readonly ConnectedTarget[],
+): string {
+  const now = staying.find(({ target: member }) => member.name === name);
   if (now && now.app.namespace !== namespace) return `${name}@${namespace}`;
-  return now && now.member.context !== context && now.cluster.server !== server ? `${name}@${context}` : name;
+  return now && now.target.context !== context && now.cluster.server !== server ? `${name}@${context}` : name;
 }
 
 /** The clusters that the roster has and the project no longer does. `staying` are the project's, as far as they are reached. */
 export async function findDepartures(
   fleet: Fleet,
   planned: readonly Planned[],
-  staying: readonly Reached[],
+  staying: readonly ConnectedTarget[],
   { removeFrom, forget, signal }: DepartureOptions,
 ): Promise<Departures> {
   const isListed = (name: string): boolean => fleet.members.some((member) => member.name === name);
@@ -60,13 +59,13 @@ export async function findDepartures(
         : `no cluster "${unknown}" is known to have had the app`,
     );
 
-  const [leaving, remembered, warnings]: [Reached[], FleetMembership[number][], Problem[]] = [[], [], []];
+  const [leaving, remembered, warnings]: [ConnectedTarget[], FleetMembership[number][], Problem[]] = [[], [], []];
   const look = async (member: FleetMembership[number]): Promise<void> => {
     const { name: cluster } = member;
-    const contact = await reach(fleet, { ...member, server: undefined }, signal);
-    const isElsewhere = isReached(contact) && contact.cluster.server !== member.server;
-    if (!isReached(contact) || isElsewhere) {
-      const reason = isReached(contact)
+    const contact = await connectTarget(fleet, { ...member, server: undefined }, signal);
+    const isElsewhere = isConnected(contact) && contact.cluster.server !== member.server;
+    if (!isConnected(contact) || isElsewhere) {
+      const reason = isConnected(contact)
         ? `the context ${member.context} no longer leads to ${member.server}`
         : contact.reason;
       if (removeFrom.includes(cluster)) throw new TrueupError({ cluster, message: `is unreachable: ${reason}` });
@@ -80,7 +79,7 @@ export async function findDepartures(
     // It has only been renamed.
     const twin = twinOf(contact, staying);
     if (twin && removeFrom.includes(cluster))
-      throw new TrueupError({ cluster, message: `is the cluster that the project now calls ${twin.member.name}` });
+      throw new TrueupError({ cluster, message: `is the cluster that the project now calls ${twin.target.name}` });
     if (twin || !(await readApplySetParent(contact.cluster.client.with({ signal }), contact.app))) return;
     remembered.push(member);
     if (removeFrom.includes(cluster)) leaving.push(contact);
@@ -106,7 +105,7 @@ export async function updateRosters(
   const listed = rostersIn(planned).filter(({ name }) => fleet.members.some((member) => member.name === name));
   const entries = new Map([...listed, ...remembered].map((entry) => [entry.name, entry]));
   for (const {
-    contact: { member, cluster, app },
+    contact: { target: member, cluster, app },
   } of staying)
     entries.set(member.name, {
       name: member.name,

@@ -12,16 +12,16 @@ import { keyFor, kindKeyOf } from '../objects/identity.ts';
 import { stringifyJson } from '../objects/data/json.ts';
 import { dropServerFields } from '../objects/normalise.ts';
 import type { KubeObject } from '../objects/types.ts';
-import type { Fleet, Member, Reached } from './fleet.ts';
+import type { Fleet, Target, ConnectedTarget } from './connect.ts';
 import { distribute, type PlacementTarget, type Distribution } from '../placement/distribute.ts';
 import { needsPresence, replicasOf, type Presence } from '../placement/place.ts';
 import { selectsObject, untolerated } from '../placement/rules.ts';
 
 export interface FleetSource {
   /** Clusters for which this is the same get the same objects, unless a chart or a module asks about the cluster. */
-  readonly paramsOf: (member: Member) => unknown;
+  readonly paramsOf: (member: Target) => unknown;
   readonly render: (
-    member: Member,
+    member: Target,
     namespace: string,
     capabilities: () => Promise<Capabilities | undefined>,
   ) => Promise<object[]>;
@@ -35,7 +35,7 @@ export interface FleetRendering extends Distribution {
 }
 
 export interface RenderOptions {
-  readonly reached: readonly Reached[];
+  readonly reached: readonly ConnectedTarget[];
   readonly signal: AbortSignal | undefined;
   readonly explains?: ((object: KubeObject) => boolean) | undefined;
   /** Clusters that the app is leaving, whose shares go to the others. */
@@ -53,12 +53,12 @@ export async function renderFleet(
 ): Promise<FleetRendering> {
   const limit = limiter(RENDERINGS_AT_ONCE);
   const renderings = new Map<string, Promise<{ objects: KubeObject[]; about: string | undefined }>>();
-  const capabilities = new Map<Reached | undefined, Promise<Capabilities | undefined>>();
+  const capabilities = new Map<ConnectedTarget | undefined, Promise<Capabilities | undefined>>();
   const checked = new WeakSet<object>();
   const provisional = new Set<string>();
 
-  const destinationOf = async (member: Member): Promise<PlacementTarget> => {
-    const contact = reached.find((candidate) => candidate.member.name === member.name);
+  const destinationOf = async (member: Target): Promise<PlacementTarget> => {
+    const contact = reached.find((candidate) => candidate.target.name === member.name);
     const namespace = contact?.app.namespace ?? member.namespace ?? reached[0]?.app.namespace ?? 'default';
     const informant = contact ?? reached[0];
     const ask = (): Promise<Capabilities | undefined> =>
@@ -122,7 +122,7 @@ function valid(objects: readonly object[], checked: WeakSet<object>): KubeObject
 /** What the app has in a cluster now, by its inventory; and for what may not grow there, its replicas. */
 async function readPresence(
   { placement = [] }: Fleet,
-  { member, cluster, app }: Reached,
+  { target: member, cluster, app }: ConnectedTarget,
   objects: readonly KubeObject[],
   signal: AbortSignal | undefined,
 ): Promise<(object: KubeObject) => Presence> {

@@ -1,13 +1,13 @@
 // What the commands that keep running have in common: a log, a runtime, and a server for probes.
 
 import { setFlagsFromString } from 'node:v8';
-import { childController, inBackground } from '../../base/async.ts';
-import { Log, type LogLevel } from '../../runtime/log.ts';
-import { Runtime } from '../../runtime/runtime.ts';
-import { serve, type ListenAddress } from '../../runtime/probe-server.ts';
-import type { Service } from '../../runtime/service.ts';
-import type { Session } from '../session.ts';
-import { LogView } from '../views/log.ts';
+import { childController, inBackground } from '../base/async.ts';
+import { Log, type LogLevel } from '../runtime/log.ts';
+import { Runtime } from '../runtime/runtime.ts';
+import { serve, type ListenAddress } from '../runtime/probe-server.ts';
+import type { Service } from '../runtime/service.ts';
+import type { Session } from './session.ts';
+import { LogView } from './views/log.ts';
 
 export interface ServiceFlags {
   output?: string;

@@ -1,18 +1,18 @@
 // A plan for every cluster, before any is written.
 
-import { limiter } from '../../base/async.ts';
-import { groupBy, listSome, sortedUnique } from '../../base/collections.ts';
-import { describeProblem, problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
-import { planDelete, planSource, Plan, type PlanOptions, type Steering } from '../../engine/plan/plan.ts';
-import type { PreparedObject } from '../../engine/model/desired-object.ts';
-import { removesApp } from '../../engine/plan/compute.ts';
-import { readApplySetParent } from '../../engine/record/parent.ts';
-import { ConnectionError } from '../../kube/api-error.ts';
-import type { KubeObject } from '../../objects/types.ts';
-import type { Reached, Unreachable } from '../fleet.ts';
+import { limiter } from '../base/async.ts';
+import { groupBy, listSome, sortedUnique } from '../base/collections.ts';
+import { describeProblem, problemsOf, TrueupError, type Problem } from '../base/errors.ts';
+import { planDelete, planSource, Plan, type PlanOptions, type Steering } from '../engine/plan/plan.ts';
+import type { PreparedObject } from '../engine/model/desired-object.ts';
+import { removesApp } from '../engine/plan/compute.ts';
+import { readApplySetParent } from '../engine/record/parent.ts';
+import { ConnectionError } from '../kube/api-error.ts';
+import type { KubeObject } from '../objects/types.ts';
+import type { ConnectedTarget, UnreachableTarget } from './connect.ts';
 
 export interface Planned {
-  readonly contact: Reached;
+  readonly contact: ConnectedTarget;
   readonly plan: Plan;
   /** The plan takes the app out of the cluster. */
   readonly removesApp: boolean;
@@ -21,7 +21,7 @@ export interface Planned {
 export interface FleetPlan {
   readonly planned: readonly Planned[];
   /** Lost while they were being planned. */
-  readonly unreachable: readonly Unreachable[];
+  readonly unreachable: readonly UnreachableTarget[];
   /** If there are any, nothing may be written anywhere. */
   readonly problems: readonly Problem[];
 }
@@ -32,18 +32,18 @@ const PLANS_AT_ONCE = 10;
 
 /** `planOne` gives undefined for a cluster that has nothing to do with the run. */
 export async function planEach(
-  contacts: readonly Reached[],
-  planOne: (contact: Reached) => Promise<Plan | undefined>,
+  contacts: readonly ConnectedTarget[],
+  planOne: (contact: ConnectedTarget) => Promise<Plan | undefined>,
 ): Promise<FleetPlan> {
   const limit = limiter(PLANS_AT_ONCE);
-  const unreachable: Unreachable[] = [];
+  const unreachable: UnreachableTarget[] = [];
   const problems: Problem[] = [];
   const plans = await Promise.all(
     contacts.map(async (contact): Promise<Planned[]> => {
       const plan = await limit(() => planOne(contact)).catch((error: unknown) => {
         if (!(error instanceof TrueupError)) throw error;
-        if (error instanceof ConnectionError) unreachable.push({ member: contact.member, reason: error.message });
-        else problems.push(...inCluster(contact.member.name, error));
+        if (error instanceof ConnectionError) unreachable.push({ target: contact.target, reason: error.message });
+        else problems.push(...inCluster(contact.target.name, error));
         return undefined;
       });
       return plan ? [{ contact, plan, removesApp: removesApp(Plan.dataOf(plan).request) }] : [];
@@ -66,7 +66,7 @@ export function merged(problems: readonly Problem[]): Problem[] {
 }
 
 export function planRemoval(
-  { cluster, app }: Reached,
+  { cluster, app }: ConnectedTarget,
   options: FleetPlanOptions & { orphan?: boolean | undefined },
 ): Promise<Plan> {
   return planDelete(cluster, { ...options, app: app.name, namespace: app.namespace, ignoreNotFound: true });
@@ -76,9 +76,9 @@ export function applyPlanner(
   objectsOf: (cluster: string) => readonly KubeObject[],
   options: FleetPlanOptions,
   steeringOf: (cluster: string) => Steering,
-): (contact: Reached) => Promise<Plan | undefined> {
+): (contact: ConnectedTarget) => Promise<Plan | undefined> {
   const prepared = new WeakMap<object, PreparedObject>();
-  return async ({ member: { name }, cluster, app }) => {
+  return async ({ target: { name }, cluster, app }) => {
     const [objects, steering] = [objectsOf(name), steeringOf(name)];
     const parent =
       objects.length === 0 ? await readApplySetParent(cluster.client.with({ signal: options.signal }), app) : undefined;

@@ -1,12 +1,12 @@
 // Rolling a fleet back. Each cluster has a history of its own, and a rollout need not have touched them all.
 
-import { TrueupError, type Problem } from '../../base/errors.ts';
-import { planReturn, planRollback } from '../../engine/history.ts';
-import { isGood } from '../../engine/record/history.ts';
-import { readApplySetParent } from '../../engine/record/parent.ts';
-import type { Reached } from '../fleet.ts';
+import { TrueupError, type Problem } from '../base/errors.ts';
+import { planReturn, planRollback } from '../engine/history.ts';
+import { isGood } from '../engine/record/history.ts';
+import { readApplySetParent } from '../engine/record/parent.ts';
+import type { ConnectedTarget } from './connect.ts';
 import { planEach, type FleetPlan, type FleetPlanOptions, type Planned } from './plan.ts';
-import { latestOf, type RolloutResult } from './rollout.ts';
+import { latestOf, type RolloutResult } from './rollout/rollout.ts';
 
 type Warn = (warning: Problem) => void;
 
@@ -19,12 +19,12 @@ export function planUndo(
 ): Promise<FleetPlan> {
   const results = new Map(clusters.map(({ cluster, result }) => [cluster, result]));
   const touched = planned.filter(
-    ({ contact, plan, removesApp }) => plan.hasChanges && !removesApp && results.get(contact.member.name),
+    ({ contact, plan, removesApp }) => plan.hasChanges && !removesApp && results.get(contact.target.name),
   );
   return planEach(
     touched.map(({ contact }) => contact),
     async (contact) => {
-      const { member, cluster, app } = contact;
+      const { target: member, cluster, app } = contact;
       const [failed, result] = [touched.find((one) => one.contact === contact)?.plan, results.get(member.name)];
       const way =
         failed &&
@@ -38,7 +38,7 @@ export function planUndo(
 
 /** With no revision: undoes the latest rollout, in the clusters that it reached. */
 export async function planFleetRollback(
-  contacts: readonly Reached[],
+  contacts: readonly ConnectedTarget[],
   revision: number | undefined,
   options: FleetPlanOptions,
   warn: Warn,
@@ -62,7 +62,7 @@ export async function planFleetRollback(
     if (history.at(-1)?.rollout?.id !== latest?.id) return false;
     const hasWayBack = history.some((earlier) => isGood(earlier) && earlier.digest !== history.at(-1)?.digest);
     if (!hasWayBack)
-      warn({ cluster: contact.member.name, message: 'has no earlier revision that succeeded, and is left as it is' });
+      warn({ cluster: contact.target.name, message: 'has no earlier revision that succeeded, and is left as it is' });
     return hasWayBack;
   });
   if (concerned.length === 0) throw new TrueupError('no cluster has a revision to roll back to');

@@ -10,7 +10,7 @@ import { clusterUid, namespaceUid } from '../kube/uids.ts';
 import { checkRules, problemIn, type Candidate, type PlacementRules } from '../placement/rules.ts';
 import { wavesOf, type WaveRule } from './rollout/waves.ts';
 
-export interface Member extends Candidate {
+export interface Target extends Candidate {
   readonly context: string;
   readonly server?: string | undefined;
   /** The default is the context's. */
@@ -19,21 +19,21 @@ export interface Member extends Candidate {
 
 export interface Fleet extends PlacementRules {
   readonly app: string;
-  readonly members: readonly Member[];
+  readonly members: readonly Target[];
   readonly waves?: readonly WaveRule[] | undefined;
   readonly connect: (context: string) => Promise<Cluster>;
 }
 
-export interface Reached {
-  readonly member: Member;
+export interface ConnectedTarget {
+  readonly target: Target;
   readonly cluster: Cluster;
   readonly app: App;
   /** Two entries that have one of these in common are the same app in the same cluster. */
   readonly identities: readonly string[];
 }
 
-export interface Unreachable {
-  readonly member: Member;
+export interface UnreachableTarget {
+  readonly target: Target;
   readonly reason: string;
 }
 
@@ -43,7 +43,7 @@ export function checkFleet(fleet: Fleet): void {
 }
 
 /** With no names, all. */
-export function membersNamed({ members }: Fleet, names: readonly string[] | undefined): Member[] {
+export function membersNamed({ members }: Fleet, names: readonly string[] | undefined): Target[] {
   const known = members.map(({ name }) => name);
   const unknown = names?.find((name) => !known.includes(name));
   if (unknown !== undefined)
@@ -55,13 +55,13 @@ export function membersNamed({ members }: Fleet, names: readonly string[] | unde
 }
 
 /** Throws only for a context that leads somewhere else than the project says. */
-export async function reach(
+export async function connectTarget(
   fleet: Fleet,
-  member: Member,
+  member: Target,
   signal: AbortSignal | undefined,
-): Promise<Reached | Unreachable> {
+): Promise<ConnectedTarget | UnreachableTarget> {
   const cluster = await fleet.connect(member.context).catch((error: unknown) => messageOf(error));
-  if (typeof cluster === 'string') return { member, reason: cluster };
+  if (typeof cluster === 'string') return { target: member, reason: cluster };
   if (member.server && new URL(member.server).href.replace(/\/+$/, '') !== cluster.server)
     throw new TrueupError(
       problemIn(
@@ -78,47 +78,48 @@ export async function reach(
       const client = cluster.client.with({ signal: stop, retryTimeout: 1000 });
       return Promise.all([clusterUid(client), namespaceUid(client, app.namespace)]);
     });
-    if (!uids) return { member, reason: `${cluster.server} did not answer in ${describeDuration(reachTimeout)}` };
+    if (!uids)
+      return { target: member, reason: `${cluster.server} did not answer in ${describeDuration(reachTimeout)}` };
     return {
-      member,
+      target: member,
       cluster,
       app,
       identities: [cluster.server, ...uids.filter(Boolean)].map((identity) => `${identity} ${app.namespace}`),
     };
   } catch (error) {
     signal?.throwIfAborted();
-    return { member, reason: messageOf(error) };
+    return { target: member, reason: messageOf(error) };
   }
 }
 
-export function isReached(contact: Reached | Unreachable): contact is Reached {
+export function isConnected(contact: ConnectedTarget | UnreachableTarget): contact is ConnectedTarget {
   return 'cluster' in contact;
 }
 
-export function twinOf(one: Reached, others: readonly Reached[]): Reached | undefined {
+export function twinOf(one: ConnectedTarget, others: readonly ConnectedTarget[]): ConnectedTarget | undefined {
   return others.find(
     (other) =>
-      other.member.name !== one.member.name && other.identities.some((identity) => one.identities.includes(identity)),
+      other.target.name !== one.target.name && other.identities.some((identity) => one.identities.includes(identity)),
   );
 }
 
 /** Each would prune what the other had been given. */
-export function twinProblem(fleet: Fleet, one: Reached, twin: Reached): Problem {
+export function twinProblem(fleet: Fleet, one: ConnectedTarget, twin: ConnectedTarget): Problem {
   return problemIn(
     fleet,
-    ['clusters', one.member.name],
-    `is the same cluster and namespace as ${twin.member.name}`,
+    ['clusters', one.target.name],
+    `is the same cluster and namespace as ${twin.target.name}`,
     'remove one of them, or give it a namespace of its own',
   );
 }
 
-export async function reachAll(
+export async function connectTargets(
   fleet: Fleet,
-  members: readonly Member[],
+  members: readonly Target[],
   signal: AbortSignal | undefined,
-): Promise<{ reached: Reached[]; unreachable: Unreachable[] }> {
-  const contacts = await Promise.all(members.map((member) => reach(fleet, member, signal)));
-  const reached = contacts.filter(isReached);
+): Promise<{ reached: ConnectedTarget[]; unreachable: UnreachableTarget[] }> {
+  const contacts = await Promise.all(members.map((member) => connectTarget(fleet, member, signal)));
+  const reached = contacts.filter(isConnected);
   for (const [index, one] of reached.entries()) {
     const twin = twinOf(one, reached.slice(0, index));
     if (twin) throw new TrueupError(twinProblem(fleet, one, twin));
@@ -126,6 +127,6 @@ export async function reachAll(
   return { reached, unreachable: contacts.filter((contact) => 'reason' in contact) };
 }
 
-export function unreachableProblem({ member, reason }: Unreachable): Problem {
+export function unreachableProblem({ target: member, reason }: UnreachableTarget): Problem {
   return { cluster: member.name, message: `is unreachable: ${reason}` };
 }
