@@ -25,7 +25,7 @@ export async function replaceFile(
     await rename(partial, file);
     return true;
   } catch (error) {
-    throw new TrueupError({ file: path, message: `cannot be written: ${messageOf(error)}` });
+    throw new TrueupError({ code: 'FileUnwritable', file: path, message: `cannot be written: ${messageOf(error)}` });
   } finally {
     await rm(partial, { force: true });
   }

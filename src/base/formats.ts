@@ -11,6 +11,7 @@ export const FORMAT_ANNOTATION = 'trueup.dev/format';
 export function refuseNewer(what: string, found: unknown, known: number): void {
   if (Number(found) <= known) return;
   throw new TrueupError({
+    code: 'NewerFormat',
     message: `${what} has format ${String(found)}, which is newer than this trueup reads`,
     hint: 'upgrade trueup',
   });

@@ -7,6 +7,15 @@ export interface StatusCause {
   readonly message: string;
 }
 
+const CODES: Readonly<Record<number, string>> = {
+  401: 'Unauthorized',
+  403: 'Forbidden',
+  404: 'NotFound',
+  408: 'ServerError',
+  409: 'Conflict',
+  429: 'ServerError',
+};
+
 /** The server's refusal. It may quote the request, so one about a Secret must be scrubbed before it is shown. */
 export class ApiError extends TrueupError {
   override name = 'ApiError';
@@ -20,8 +29,11 @@ export class ApiError extends TrueupError {
   /** `body` is a Status, unless something in front of the server answered. */
   constructor(status: number, body: unknown, retryAfterSeconds?: number) {
     const message = stringAt(body, 'message') || `the server answered with HTTP ${status}`;
+    const code = CODES[status] ?? (status >= 500 ? 'ServerError' : 'Rejected');
     super(
-      status === 401 ? { message: `the server refused the credentials: ${message}`, hint: 'log in again' } : message,
+      status === 401
+        ? { code, message: `the server refused the credentials: ${message}`, hint: 'log in again' }
+        : { code, message },
     );
     this.status = status;
     this.reason = stringAt(body, 'reason') ?? '';

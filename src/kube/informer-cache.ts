@@ -137,7 +137,10 @@ export class InformerCache {
     for (const remove of undo) remove();
     signal?.throwIfAborted();
     if (failure !== undefined)
-      throw new TrueupError(`${kindKey(informer.resource)} cannot be watched: ${messageOf(failure)}`);
+      throw new TrueupError({
+        code: 'WatchFailed',
+        message: `${kindKey(informer.resource)} cannot be watched: ${messageOf(failure)}`,
+      });
   }
 
   get(kind: Kind, name: NamespacedName): KubeObject | undefined {

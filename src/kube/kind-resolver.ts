@@ -41,7 +41,10 @@ export function kindResolver(client: Client): KindResolver {
       const known = await latest?.discovery.catch(() => undefined);
       const resource = (known && find(known, rule)) ?? find(await cachedDiscovery(), rule);
       if (resource) return resource;
-      throw new NotServedError(`the cluster does not serve ${rule.kind ?? rule.resource} in ${rule.apiVersion}`);
+      throw new NotServedError({
+        code: 'KindNotServed',
+        message: `the cluster does not serve ${rule.kind ?? rule.resource} in ${rule.apiVersion}`,
+      });
     },
   };
 }

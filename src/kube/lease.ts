@@ -101,7 +101,7 @@ export class Lease {
   /** Never fails: a Lease that cannot be deleted expires. */
   async release(): Promise<void> {
     const wasLost = this.#endReason !== undefined;
-    this.#renewing.abort(new TrueupError('the Lease has been released'));
+    this.#renewing.abort(new TrueupError({ code: 'Cancelled', message: 'the Lease has been released' }));
     await this.#renewals;
     if (wasLost) return;
     const client = this.#client.detached().with({ signal: AbortSignal.timeout(3000) });
@@ -126,6 +126,7 @@ export class Lease {
         if (answer) this.#lease = answer.body;
         else if (!(await this.#reread(client)))
           throw new TrueupError({
+            code: 'LeaseLost',
             message: 'the Lease has been taken over or deleted, so this run has stopped',
             hint: 'run the command again',
           });

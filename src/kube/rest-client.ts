@@ -211,6 +211,7 @@ export class RestClient {
       cancel('abandoned')();
       if (error instanceof TrueupError) throw error;
       throw new (hasStalled ? StallError : ConnectionError)({
+        code: 'Unreachable',
         message: `cannot reach ${this.#transport.server}: ${messageOf(error)}`,
         hint: 'check that the cluster is up, and that this is the right context',
       });
@@ -246,7 +247,10 @@ export class RestClient {
       // The parser's message would quote the text, which may be a Secret.
       if (status < 300 && headers['content-type']?.includes('json')) throw new Error('the answer was cut short');
       if (status < 300 && accept !== '*/*')
-        throw new TrueupError(`${this.#transport.server} does not answer like a Kubernetes API server`);
+        throw new TrueupError({
+          code: 'Unreachable',
+          message: `${this.#transport.server} does not answer like a Kubernetes API server`,
+        });
     }
     if (status >= 300) throw new ApiError(status, body, Number(headers['retry-after']) || undefined);
     return body;

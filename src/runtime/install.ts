@@ -40,6 +40,7 @@ export function parseGroupResource(text: string): PolicyRule['resource'] {
   const { kind: plural, group } = parseKindKey(text);
   if (/^[a-z][a-z0-9-]*$/.test(plural)) return { plural, group };
   throw new TrueupError({
+    code: 'InvalidArgument',
     message: `"${text}" is not a resource`,
     hint: 'write its plural in lower case, such as deployments.apps',
   });

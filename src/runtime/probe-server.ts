@@ -37,7 +37,10 @@ export async function serve(
   try {
     await once(server.listen(address.port, address.host), 'listening');
   } catch (error) {
-    throw new TrueupError(`cannot listen on ${address.host ?? ''}:${address.port}: ${messageOf(error)}`);
+    throw new TrueupError({
+      code: 'ListenFailed',
+      message: `cannot listen on ${address.host ?? ''}:${address.port}: ${messageOf(error)}`,
+    });
   }
   const { address: host, port, family } = server.address() as AddressInfo;
   runtime.log.write('info', 'listening', { address: family === 'IPv6' ? `[${host}]:${port}` : `${host}:${port}` });

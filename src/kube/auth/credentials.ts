@@ -93,12 +93,17 @@ function tokenOf({ token, tokenFile, 'auth-provider': provider }: UserEntry): st
   const idToken = provider.name === 'oidc' ? provider.config?.['id-token'] : undefined;
   if (idToken) return idToken;
   throw new TrueupError({
+    code: 'InvalidKubeconfig',
     message: `the kubeconfig's auth-provider "${provider.name}" is not supported`,
     hint: 'use its exec plugin, such as kubelogin or gke-gcloud-auth-plugin',
   });
 }
 
 function bearer(token: string): string {
-  if (/[^\x20-\x7e]/.test(token.trim())) throw new TrueupError('the token contains characters that HTTP cannot carry');
+  if (/[^\x20-\x7e]/.test(token.trim()))
+    throw new TrueupError({
+      code: 'InvalidKubeconfig',
+      message: 'the token contains characters that HTTP cannot carry',
+    });
   return `Bearer ${token.trim()}`;
 }

@@ -23,7 +23,11 @@ export async function runExecPlugin(
 ): Promise<IssuedCredentials> {
   const { apiVersion = '', command = '', interactiveMode } = exec;
   const fail = (complaint: string, hint?: string): never => {
-    throw new TrueupError({ message: `the credential plugin ${command} ${complaint}`, ...(hint && { hint }) });
+    throw new TrueupError({
+      code: 'CredentialPluginFailed',
+      message: `the credential plugin ${command} ${complaint}`,
+      ...(hint && { hint }),
+    });
   };
   if (!command) fail('has no command');
   if (!VERSIONS.includes(apiVersion)) fail(`has the apiVersion "${apiVersion}"`, `use ${VERSIONS.join(' or ')}`);

@@ -17,7 +17,11 @@ export function impersonationOf(entry: UserEntry): Impersonation | undefined {
 export function impersonationHeaders({ user, uid, groups, extra }: Impersonation): Record<string, string | string[]> {
   // The server would ignore an empty name, and the request would have all the rights of the credentials.
   if (!user)
-    throw new TrueupError({ message: 'impersonating a group or a UID needs a user too', hint: 'add --as NAME' });
+    throw new TrueupError({
+      code: 'ImpersonationNeedsUser',
+      message: 'impersonating a group or a UID needs a user too',
+      hint: 'name the user to impersonate',
+    });
   // Node writes each character of a header as one byte; the server reads UTF-8.
   const bytes = (text: string): string => Buffer.from(text).toString('latin1');
   const extras = Object.entries(extra ?? {}).map(([key, values]) => [

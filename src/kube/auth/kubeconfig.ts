@@ -93,16 +93,13 @@ export function loadRestConfig(options: KubeconfigOptions): RestConfig {
     merged.context.size > 0
       ? `the contexts are ${listSome([...merged.context.keys()], 8)}`
       : `no context is defined in ${files.join(', ')}`;
-  if (!name) {
-    const hint = `${known}; choose one with --context or KUBECONFIG, or start a local cluster with \`trueup sandbox up\``;
-    return inClusterConfig(options) ?? fail('no cluster is configured', hint);
-  }
-  const context = merged.context.get(name) ?? fail(`the context "${name}" does not exist`, known);
+  if (!name) return inClusterConfig(options) ?? fail('NoCluster', 'no cluster is configured', known);
+  const context = merged.context.get(name) ?? fail('ContextNotFound', `the context "${name}" does not exist`, known);
   const [clusterName = '', userName = ''] = [stringAt(context, 'cluster'), stringAt(context, 'user')];
   const cluster = merged.cluster.get(clusterName);
   const server =
     stringAt(cluster, 'server') ||
-    fail(`the context "${name}" names the cluster "${clusterName}", which has no server`);
+    fail('InvalidKubeconfig', `the context "${name}" names the cluster "${clusterName}", which has no server`);
   const user = merged.user.get(userName) ?? {};
   return {
     context: name,
@@ -112,8 +109,8 @@ export function loadRestConfig(options: KubeconfigOptions): RestConfig {
   };
 }
 
-function fail(message: string, hint?: string): never {
-  throw new TrueupError({ message, ...(hint && { hint }) });
+function fail(code: string, message: string, hint?: string): never {
+  throw new TrueupError({ code, message, ...(hint && { hint }) });
 }
 
 /** The first file to set the current context, or to define a name, wins; its entry is taken whole. */
@@ -126,7 +123,8 @@ function merge(files: readonly string[], required: boolean): MergedKubeconfig {
       const names = new Set<string>();
       for (const entry of listAt(config, `${section}s`)) {
         const name = stringAt(entry, 'name') ?? '';
-        if (names.has(name)) throw new TrueupError({ file, message: `defines the ${section} "${name}" twice` });
+        if (names.has(name))
+          throw new TrueupError({ code: 'InvalidKubeconfig', file, message: `defines the ${section} "${name}" twice` });
         names.add(name);
         if (!merged[section].has(name))
           merged[section].set(name, withAbsolutePaths(mapAt(entry, section), dirname(file)));
@@ -142,11 +140,15 @@ function read(file: string, required: boolean): unknown {
     bytes = readFileSync(file);
   } catch (error) {
     if (codeOf(error) === 'ENOENT' && !required) return undefined;
-    throw new TrueupError({ file, message: `the kubeconfig cannot be read: ${messageOf(error)}` });
+    throw new TrueupError({
+      code: 'FileUnreadable',
+      file,
+      message: `the kubeconfig cannot be read: ${messageOf(error)}`,
+    });
   }
   const [document] = parseDocuments(decodeText(bytes, file), file, { repeatedKeys: 'last-wins' });
   if (document && !(isMap(document.value) && (document.value.kind ?? 'Config') === 'Config')) {
-    throw new TrueupError({ file, message: 'is not a kubeconfig' });
+    throw new TrueupError({ code: 'InvalidKubeconfig', file, message: 'is not a kubeconfig' });
   }
   return document?.value;
 }
@@ -196,6 +198,10 @@ export function readReferencedFile(file: string): string {
   try {
     return readFileSync(file, 'utf8');
   } catch (error) {
-    throw new TrueupError({ file, message: `is named by the kubeconfig, but cannot be read: ${messageOf(error)}` });
+    throw new TrueupError({
+      code: 'FileUnreadable',
+      file,
+      message: `is named by the kubeconfig, but cannot be read: ${messageOf(error)}`,
+    });
   }
 }

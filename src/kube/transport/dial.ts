@@ -75,7 +75,10 @@ async function secure(socket: Socket, name: string, options: ConnectionOptions, 
       checkServerIdentity: (_host, certificate) => checkServerIdentity(name, certificate),
     });
   } catch (error) {
-    throw new TrueupError(`the kubeconfig's certificate or key cannot be used: ${messageOf(error)}`);
+    throw new TrueupError({
+      code: 'InvalidKubeconfig',
+      message: `the kubeconfig's certificate or key cannot be used: ${messageOf(error)}`,
+    });
   }
   tls.on('error', () => {});
   try {
@@ -84,6 +87,7 @@ async function secure(socket: Socket, name: string, options: ConnectionOptions, 
   } catch (error) {
     if (!tls.authorizationError) throw error;
     throw new TrueupError({
+      code: 'UntrustedCertificate',
       message: `the certificate of ${name} is not trusted: ${messageOf(error)}`,
       hint: "check the kubeconfig's certificate-authority and tls-server-name",
     });

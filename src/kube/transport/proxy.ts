@@ -24,7 +24,7 @@ export function proxyFor(server: URL, configured: string | undefined, env: Envir
   const text = chosen.includes('://') ? chosen : `http://${chosen}`;
   // The URL is not quoted: it may hold a password.
   if (!URL.canParse(text) || !/^(https?|socks5h?):\/\//i.test(text))
-    throw new TrueupError('the proxy must be an http, https or socks5 URL');
+    throw new TrueupError({ code: 'InvalidKubeconfig', message: 'the proxy must be an http, https or socks5 URL' });
   return new URL(text);
 }
 

@@ -39,7 +39,10 @@ export class Transport {
     const authority = readPem(cluster['certificate-authority-data'], cluster['certificate-authority']);
     const insecure = cluster['insecure-skip-tls-verify'] === true;
     if (authority && insecure)
-      throw new TrueupError('the kubeconfig sets both a certificate authority and insecure-skip-tls-verify');
+      throw new TrueupError({
+        code: 'InvalidKubeconfig',
+        message: 'the kubeconfig sets both a certificate authority and insecure-skip-tls-verify',
+      });
     const proxy = proxyFor(server, cluster['proxy-url'], env);
     this.#dialOptions = { server, proxy, authority, insecure, serverName: cluster['tls-server-name'] || undefined };
     this.#pathPrefix = server.pathname.replace(/\/+$/, '');
@@ -70,7 +73,9 @@ export class Transport {
   }
 
   close(): void {
-    this.#closing.abort(new TrueupError('the connection to the cluster has been closed'));
+    this.#closing.abort(
+      new TrueupError({ code: 'Cancelled', message: 'the connection to the cluster has been closed' }),
+    );
     for (const channel of [...this.#channels, ...this.#retired]) channel.destroy();
   }
 
@@ -106,6 +111,9 @@ function serverUrl({ cluster, user }: RestConfig): URL {
   ].some(Boolean);
   const text = cluster.server.includes('://') ? cluster.server : `${usesTls ? 'https' : 'http'}://${cluster.server}`;
   if (!/^https?:\/\//i.test(text) || !URL.canParse(text))
-    throw new TrueupError("the kubeconfig's server is not an http or https URL");
+    throw new TrueupError({
+      code: 'InvalidKubeconfig',
+      message: "the kubeconfig's server is not an http or https URL",
+    });
   return new URL(text);
 }

@@ -34,7 +34,7 @@ async function httpConnect(socket: Socket, proxy: URL, server: URL, read: Read):
   const status = Number(/^HTTP\/1\.[01] (\d{3})/.exec(head)?.[1]);
   if (status >= 200 && status < 300) return;
   const message = `the proxy ${proxy.host} answered ${head.split('\r\n', 1)[0]}`;
-  throw status >= 500 ? new Error(message) : new TrueupError(message);
+  throw status >= 500 ? new Error(message) : new TrueupError({ code: 'Unreachable', message });
 }
 
 /** RFC 1928, with the passwords of RFC 1929. The proxy resolves the name. */
@@ -45,7 +45,7 @@ async function socks5(socket: Socket, proxy: URL, server: URL, read: Read): Prom
   const [, method] = await read(2);
   if (method === PASSWORD) socket.write(Buffer.from([1, ...loginOf(proxy).flatMap(counted)]));
   const accepted = method === PASSWORD ? (await read(2))[1] === 0 : method === NO_LOGIN;
-  if (!accepted) throw new TrueupError(`the proxy ${proxy.host} refused the login`);
+  if (!accepted) throw new TrueupError({ code: 'Unreachable', message: `the proxy ${proxy.host} refused the login` });
 
   const port = portOf(server);
   socket.write(Buffer.from([5, 1, 0, 3, ...counted(Buffer.from(hostOf(server))), port >> 8, port & 0xff]));
