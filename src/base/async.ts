@@ -71,7 +71,7 @@ export function untilAborted(signal: AbortSignal | undefined): Promise<unknown> 
   return new Promise((resolve) => onAbort(signal, resolve));
 }
 
-/** What `task` gives, or undefined if it takes longer. It is then aborted. */
+/** The result of `task`, or undefined if it takes longer than `milliseconds`, in which case it is aborted. */
 export function withTimeout<T>(
   clock: Clock,
   milliseconds: number,
@@ -89,7 +89,7 @@ export function inBackground<T>(promise: Promise<T>): Promise<T> {
   return promise;
 }
 
-/** Like `Promise.all`, but it waits for every one, and throws the problems of all that failed. */
+/** Like `Promise.all`, but waits for every promise, and throws the problems of all that failed. */
 export async function allOrProblems<T>(promises: readonly Promise<T>[]): Promise<T[]> {
   const outcomes = await Promise.allSettled(promises);
   const errors = outcomes.flatMap((outcome): unknown[] => (outcome.status === 'rejected' ? [outcome.reason] : []));

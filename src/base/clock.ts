@@ -41,7 +41,7 @@ export function backoff(attempt: number, first = 50, longest = 2000): number {
 
 const MILLISECONDS: Record<string, number> = { ns: 1e-6, us: 1e-3, µs: 1e-3, ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
 
-/** In milliseconds, from Go's spelling, such as `1h30m`. A bare number is seconds. */
+/** Parses a Go duration, such as `1h30m`, into milliseconds. A bare number is seconds. */
 export function durationOf(text: string): number | undefined {
   const spelt = /^\d+$/.test(text) ? `${text}s` : text;
   const parts = [...spelt.matchAll(/(\d+(?:\.\d*)?|\.\d+)([nuµm]?s|m|h)/g)];
@@ -56,7 +56,7 @@ export function describeDuration(milliseconds: number): string {
   return `${Math.floor(seconds / 60)}m${rest ? `${rest}s` : ''}`;
 }
 
-/** To the second, as Kubernetes writes times. */
+/** An RFC 3339 timestamp to the second, as Kubernetes writes them. */
 export function timestampOf(now: number): string {
   return new Date(now).toISOString().replace(/\.\d+/, '');
 }

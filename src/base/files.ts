@@ -3,11 +3,11 @@ import { messageOf, TrueupError } from './errors.ts';
 
 export interface ReplaceOptions {
   readonly mode?: number;
-  /** Asked at the last moment. */
+  /** Checked just before the rename. If it is false, the file is left as it was. */
   readonly isStillWanted?: () => Promise<boolean>;
 }
 
-/** A reader, or a crash, sees the old content or the new. False if it was no longer wanted. */
+/** Replaces a file atomically, by a rename. Returns false if `isStillWanted` stopped it. */
 export async function replaceFile(
   path: string,
   content: string | Buffer,

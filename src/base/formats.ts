@@ -2,12 +2,12 @@
 
 import { TrueupError } from './errors.ts';
 
-/** Of trueup's own files, kinds and JSON output. */
+/** The `apiVersion` of trueup's own files, kinds and JSON output. */
 export const API_VERSION = 'trueup.dev/v1';
-/** On a Secret that trueup keeps. */
+/** Holds the format version of a Secret that trueup stores its state in. */
 export const FORMAT_ANNOTATION = 'trueup.dev/format';
 
-/** What a later release has written is refused, so that it is never misread or overwritten. */
+/** Refuses data that a later release has written, so that it is never misread or overwritten. */
 export function refuseNewer(what: string, found: unknown, known: number): void {
   if (Number(found) <= known) return;
   throw new TrueupError({

@@ -1,4 +1,4 @@
-/** The candidate that takes the fewest edits to reach, whatever its case. */
+/** The candidate with the smallest edit distance from `word`, ignoring case. */
 export function nearest(word: string, candidates: Iterable<string>, mostEdits = Infinity): string | undefined {
   const scored = [...candidates].map((candidate) => ({
     candidate,
@@ -7,7 +7,7 @@ export function nearest(word: string, candidates: Iterable<string>, mostEdits = 
   return scored.filter(({ edits }) => edits <= mostEdits).sort((a, b) => a.edits - b.edits)[0]?.candidate;
 }
 
-/** Swapping two neighbours is one edit, as it is one slip. */
+/** Damerau-Levenshtein distance: swapping two adjacent characters counts as one edit. */
 function editDistance(a: string, b: string): number {
   let earlier: number[] = [];
   let row = Array.from({ length: b.length + 1 }, (_, column) => column);

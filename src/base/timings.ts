@@ -1,12 +1,12 @@
 /** The long waits, in milliseconds. They are passed in so that tests can shorten them; users cannot. */
 export interface Timings {
-  /** How long a Lease that is not renewed keeps others out. A whole number of seconds. */
+  /** How long a Lease lasts without a renewal. A whole number of seconds. */
   readonly leaseDuration: number;
   /** How long a request's first attempt may go without a byte. */
   readonly stallLimit: number;
-  /** With requests waiting, this long without a byte prompts a ping, and as long again ends the connection. */
+  /** A connection with requests in flight is pinged after this long without a byte, and closed after as long again. */
   readonly pingAfter: number;
-  /** How long a Pod's failure that may clear by itself is given to do so. */
+  /** How long a Pod gets to recover from a failure that may be temporary. */
   readonly podGrace: number;
   /** How long an informer may be without a watch before its cache counts as stale. */
   readonly staleAfter: number;

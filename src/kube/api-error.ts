@@ -16,17 +16,19 @@ const CODES: Readonly<Record<number, string>> = {
   429: 'ServerError',
 };
 
-/** The server's refusal. It may quote the request, so one about a Secret must be scrubbed before it is shown. */
+/**
+ * An error response. The message may quote the request, so an error about a Secret must be redacted before it is shown.
+ */
 export class ApiError extends TrueupError {
   override name = 'ApiError';
   readonly status: number;
   readonly reason: string;
   readonly causes: readonly StatusCause[];
-  /** The plural resource and the name that the answer is about, which is not always the one requested. */
+  /** The plural resource and name in the Status. They may not be those requested, as when the Namespace is missing. */
   readonly details: { readonly resource: string; readonly name: string };
   readonly retryAfter: number | undefined;
 
-  /** `body` is a Status, unless something in front of the server answered. */
+  /** `body` is a Status, unless a proxy or load balancer answered. */
   constructor(status: number, body: unknown, retryAfterSeconds?: number) {
     const message = stringAt(body, 'message') || `the server answered with HTTP ${status}`;
     const code = CODES[status] ?? (status >= 500 ? 'ServerError' : 'Rejected');
@@ -47,7 +49,7 @@ export class ApiError extends TrueupError {
     this.retryAfter = seconds === undefined ? undefined : seconds * 1000;
   }
 
-  /** The body does not fit the kind's schema. The server calls that an internal error. */
+  /** Whether the request's body does not fit the kind's schema, which the server reports as a 500. */
   get isSchemaMismatch(): boolean {
     return /failed to create typed patch object|strict decoding error|error decoding (YAML|patch)|cannot unmarshal/.test(
       this.message,
@@ -64,14 +66,14 @@ export class ConnectionError extends TrueupError {
   override name = 'ConnectionError';
 }
 
-/** Nothing came for too long. For a watch, that need only mean that nothing has changed. */
+/** The server sent nothing within the stall limit. On a watch, that may only mean that nothing changed. */
 export class StallError extends ConnectionError {}
 
 export function hasStatus(error: unknown, ...statuses: number[]): error is ApiError {
   return error instanceof ApiError && statuses.includes(error.status);
 }
 
-/** For `catch`: turns these answers into undefined. */
+/** For `catch`: turns an error with one of these statuses into undefined, and rethrows any other. */
 export function tolerate(...statuses: number[]): (error: unknown) => undefined {
   return (error) => {
     if (hasStatus(error, ...statuses)) return undefined;

@@ -18,7 +18,7 @@ export interface ListOptions extends ReadOptions {
   readonly namespace?: string | undefined;
   readonly labelSelector?: string | undefined;
   readonly fieldSelector?: string | undefined;
-  /** Applied to each object as it arrives, so that a long list never holds more than is wanted of it. */
+  /** Applied to each object as it arrives, so that a long list is never held in full. */
   readonly transform?: ((object: KubeObject) => KubeObject) | undefined;
 }
 
@@ -32,14 +32,14 @@ interface ListPage {
   metadata: { continue?: string; resourceVersion: string };
 }
 
-/** Each page costs the server a pass over all that is left, so pages are as large as is safe: some megabytes. */
+/** The server scans the rest of the collection for each page, so pages are as large as is safe: some megabytes. */
 const PAGE_SIZE = { whole: 500, metadata: 4000 };
 
 export function acceptHeaderFor(kind: string, options: ReadOptions): string | undefined {
   return options.metadataOnly ? `application/json;as=${kind};g=meta.k8s.io;v=v1,application/json` : undefined;
 }
 
-/** Lists and metadata come back without their own type. */
+/** Sets `apiVersion` and `kind`, which list items lack, and which a metadata-only response gives as its own. */
 export function withTypeMeta(resource: Resource, object: KubeObject): KubeObject {
   object.apiVersion = joinApiVersion(resource);
   object.kind = resource.kind;
@@ -122,13 +122,13 @@ export class Client {
         if (!next) return { items, resourceVersion: body.metadata.resourceVersion };
       } catch (error) {
         if (!next || !hasStatus(error, 410)) throw error;
-        // The snapshot has been compacted away. Start again in one piece, which cannot expire.
+        // The continue token has expired. Start again without paging, which needs none.
         [items, next, limit] = [[], undefined, undefined];
       }
     }
   }
 
-  /** One watch request. It returns when the server ends it; `follow` keeps one going. */
+  /** One watch request, which resolves when the server ends it. `listAndWatch` keeps a watch going. */
   watch(
     resource: Resource,
     options: ListOptions & { resourceVersion: string; seconds: number },

@@ -25,12 +25,12 @@ interface AggregatedGroup {
 
 interface DiscoveryRoot {
   items?: AggregatedGroup[];
-  /** The older form, of `/api` and of `/apis`. */
+  /** Without aggregated discovery, `/api` has `versions` and `/apis` has `groups`. */
   versions?: string[];
   groups?: { versions: { groupVersion: string }[] }[];
 }
 
-/** The kinds that a server serves, at one moment. It is never cached: two requests get all of it. */
+/** The kinds that a server serves at one moment. Two requests fetch them all, so nothing is cached on disk. */
 export class Discovery {
   /** The API versions that are registered but do not answer, such as `metrics.k8s.io/v1beta1`. */
   readonly unavailable: readonly string[];
@@ -53,7 +53,7 @@ export class Discovery {
     return [...this.#versionsByKind.values()].flatMap((versions) => versions.slice(0, 1));
   }
 
-  /** The kinds whose objects go with their Namespace, or their owner. Events are no loss. */
+  /** The kinds whose objects are deleted with their Namespace or owner, apart from Events, which are no loss. */
   contentKinds(): Resource[] {
     return this.kinds().filter(
       ({ namespaced, verbs, kind }) =>

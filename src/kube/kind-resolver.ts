@@ -6,7 +6,7 @@ import { kindKey, splitApiVersion } from '../objects/identity.ts';
 
 export interface KindRule {
   readonly apiVersion: string;
-  /** The plural. Where `kind` is given too, it is only a guess. */
+  /** The plural name. It is ignored if `kind` is given. */
   readonly resource: string;
   readonly kind?: string | undefined;
 }
@@ -17,16 +17,18 @@ type KindQuery = Pick<KindRule, 'apiVersion'> & Partial<KindRule>;
 export interface KindResolver {
   readonly resolve: (kind: KindQuery) => Promise<Resource>;
   readonly refresh: () => void;
-  /** As of a moment ago. */
+  /** The server's kinds, cached for a fraction of a second. */
   readonly discover: () => Promise<Discovery>;
 }
 
 export class NotServedError extends TrueupError {}
 
-/** However many callers ask for a kind that is missing, the server is asked no more often than this. */
+/** The shortest time between two discoveries, however many callers ask for a missing kind. */
 const DISCOVERY_TTL = 200;
 
-/** Asks the server only when a kind is not known, or when told that what is known may be out of date. */
+/**
+ * Maps kinds to resources, like client-go's RESTMapper. It runs discovery only for an unknown kind, or after `refresh`.
+ */
 export function kindResolver(client: Client): KindResolver {
   let latest: { asked: number; discovery: Promise<Discovery> } | undefined;
   const cachedDiscovery = (): Promise<Discovery> => {

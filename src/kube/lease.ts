@@ -10,19 +10,19 @@ import { LEASES, resourcePath } from './resource.ts';
 import { Writer } from './writer.ts';
 
 const renewInterval = ({ timings }: Client): number => timings.leaseDuration / 4;
-/** A holder stops writing this long after it last asked to renew, well before anyone may take over. */
+/** The holder stops writing this long after it sent its last successful renewal, well before the Lease expires. */
 const renewDeadline = ({ timings }: Client): number => (timings.leaseDuration * 2) / 3;
 const durationSeconds = ({ timings }: Client): number => timings.leaseDuration / 1000;
 const RETRY_PERIOD = 250;
 
 export interface LeaseRequest {
   readonly metadata: ObjectMeta;
-  /** Called on each look at a Lease that somebody else holds. Throw to give up. */
+  /** Called each time that another process is found to hold the Lease. Throw to stop waiting. */
   readonly onHeld: (holder: string) => void;
   readonly retryPeriod?: number;
 }
 
-/** A lock among processes. No two machines' clocks are ever compared. */
+/** A lock between processes, kept in a Lease. Expiry never compares the clocks of two clients. */
 export class Lease {
   readonly #client: Client;
   readonly #holder: string;
@@ -65,7 +65,7 @@ export class Lease {
       if (seen?.body.metadata.resourceVersion !== current?.metadata.resourceVersion) unchangedSince = clock.now();
       current = seen?.body;
       const other = stringAt(current, 'spec.holderIdentity');
-      // Our write landed, and its answer was lost.
+      // Our write succeeded, but its response was lost.
       if (current && other === holder) return new Lease(client, holder, current, requestedAt);
       const idle = Math.max(clock.now() - unchangedSince, seen ? idleByServerClock(seen.body, seen.date) : 0);
       isFree = !other || idle > (numberAt(current, 'spec.leaseDurationSeconds') ?? durationSeconds(client)) * 1000;
@@ -75,7 +75,7 @@ export class Lease {
     }
   }
 
-  /** Whether it was renewed so recently that nobody can have taken over. */
+  /** Whether the Lease was renewed so recently that no other process can have taken it. */
   get isTrusted(): boolean {
     return this.#endReason === undefined && this.#client.clock.now() < this.#trustedUntil;
   }
@@ -86,8 +86,8 @@ export class Lease {
   }
 
   /**
-   * Resolves once it is safe to write. While the server is away that is not known, so this waits: a renewal that
-   * then succeeds proves that nobody took over meanwhile.
+   * Resolves once it is safe to write, and rejects if the Lease is lost. While the server is unreachable it waits,
+   * since a renewal that then succeeds proves that no other process took the Lease meanwhile.
    */
   async confirm(signal: AbortSignal | undefined): Promise<void> {
     await pollUntil(
@@ -111,7 +111,7 @@ export class Lease {
           await new Writer(client).delete(LEASES, this.#lease.metadata);
       });
     } catch {
-      // It expires.
+      // The Lease expires by itself.
     }
   }
 
@@ -139,7 +139,7 @@ export class Lease {
     }
   }
 
-  /** After a conflict: whether the Lease is still ours, as it is when only the answer to a renewal was lost. */
+  /** Reads the Lease after a conflict. It is still ours if only the response to a renewal was lost. */
   async #reread(client: Client): Promise<boolean> {
     const current = await client.get(LEASES, this.#lease.metadata);
     if (!current || stringAt(current, 'spec.holderIdentity') !== this.#holder) return false;
@@ -153,7 +153,9 @@ function withHolder(client: Client, lease: KubeObject, holderIdentity: string, n
   return { ...lease, spec: { holderIdentity, leaseDurationSeconds: durationSeconds(client), renewTime } };
 }
 
-/** The server stamps each write in `managedFields`, so a Lease that was abandoned long ago needs no waiting for. */
+/**
+ * How long ago the Lease was written, by the server's time in `managedFields`. An abandoned Lease then needs no wait.
+ */
 function idleByServerClock({ metadata }: KubeObject, serverNow: number): number {
   const written = Math.max(...(metadata.managedFields ?? []).map(({ time }) => Date.parse(time ?? '')));
   const ROUNDING = 1000;

@@ -5,7 +5,7 @@ import { resourcePath, type Resource } from './resource.ts';
 import { retryDelay, retryTimeoutFor } from './retry.ts';
 
 export interface ReflectorStore {
-  /** The whole collection, at the start and after any gap. Whatever is not in it has been deleted. */
+  /** Receives the whole collection, at the start and after a gap. An object that is not in it has been deleted. */
   replace(objects: KubeObject[], resourceVersion: string): void;
   update(object: KubeObject): void;
   delete(object: KubeObject): void;
@@ -17,12 +17,12 @@ export interface ReflectorStore {
 }
 
 export interface ReflectorOptions extends ListOptions {
-  /** How long a watch may say nothing before it is taken for dead, and resumed on a new request. */
+  /** How long a watch may receive nothing before it is closed and resumed with a new request. */
   readonly silenceLimit?: number | undefined;
 }
 
 const WATCH_SECONDS = 600;
-/** The server sends a bookmark every minute, if it has anything to mark. */
+/** Just over the minute at which the server sends bookmarks. */
 const SILENCE_LIMIT = 70_000;
 
 /** Lists a collection and then reports its changes, until the client's signal is aborted or the server refuses. */
@@ -47,9 +47,9 @@ export async function listAndWatch(
         await confirmVersion(client, resource, options, resourceVersion);
       }
       wasDisconnected = false;
-      // Spread out, so that many watches do not all renew at once.
+      // Jittered, so that many watches do not all reconnect at once.
       const seconds = Math.round(WATCH_SECONDS * (0.5 + Math.random() / 2));
-      // A watch holds its place for minutes, so it must not count against a limit on concurrent requests.
+      // A watch stays open for minutes, so it must not count against a limit on concurrent requests.
       const watcher = client.unlimited().with({ stallLimit: options.silenceLimit ?? SILENCE_LIMIT });
       const onEvent = ({ type, object }: WatchEvent): void => {
         resourceVersion = object.metadata.resourceVersion;
@@ -65,7 +65,7 @@ export async function listAndWatch(
       client.signal?.throwIfAborted();
       store.onWatchState?.(false, error);
       if (!hasStatus(error, 410) && retryTimeoutFor(error, true) === 0) throw error;
-      // The version is too old (410) or from the future (504), or a change after it cannot be read and never will (500).
+      // List again if the version is too old (410) or too new (504), or a later event cannot be decoded (500).
       if (hasStatus(error, 410, 500, 504)) resourceVersion = undefined;
       wasDisconnected ||= !(error instanceof StallError || hasStatus(error, 429));
       failure = error;
@@ -76,8 +76,8 @@ export async function listAndWatch(
 }
 
 /**
- * A server that comes back from a backup has not reached our version. It would accept a watch from there and say
- * nothing, but it refuses a list with 504.
+ * A server restored from a backup may not have reached our resourceVersion. It would accept a watch from there and
+ * send nothing, but it fails a list with 504.
  */
 async function confirmVersion(
   client: Client,
@@ -93,6 +93,6 @@ async function confirmVersion(
       accept: 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json',
       isFinal: (error) => !hasStatus(error, 401),
     })
-    // An aggregated API need not understand the question.
+    // An aggregated API may not support `resourceVersionMatch`.
     .catch(tolerate(400, 422));
 }

@@ -15,7 +15,7 @@ function builtIn(group: string, kind: string, plural: string, namespaced = true)
   return { group, version: 'v1', kind, plural, namespaced, verbs: STANDARD_VERBS, hasStatus: false };
 }
 
-/** One of the custom kinds that trueup brings. */
+/** Describes one of trueup's own custom kinds, without discovery. */
 export function customResource(apiVersion: string, kind: string, namespaced: boolean): Resource {
   return {
     ...splitApiVersion(apiVersion),
@@ -43,7 +43,7 @@ export function apiPath(groupVersion: { group: string; version: string }): strin
   return `/${groupVersion.group ? 'apis' : 'api'}/${joinApiVersion(groupVersion)}`;
 }
 
-/** With no namespace, the path of a namespaced kind spans them all. */
+/** With no namespace, the path of a namespaced kind covers all namespaces. */
 export function resourcePath(resource: Resource, namespace?: string, name?: string): string {
   const scope = resource.namespaced && namespace ? `/namespaces/${segment(namespace)}` : '';
   return `${apiPath(resource)}${scope}/${segment(resource.plural)}${name === undefined ? '' : `/${segment(name)}`}`;
@@ -55,7 +55,7 @@ function segment(text: string): string {
   return encodeURIComponent(text);
 }
 
-/** A field selector's term, with the value kept as text. */
+/** A field selector's `field=value` term, with the value escaped. */
 export function fieldIs(field: string, value: string): string {
   return `${field}=${value.replace(/[\\,=]/g, '\\$&')}`;
 }

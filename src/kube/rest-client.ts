@@ -18,9 +18,9 @@ export interface ApiRequest {
   readonly query?: Readonly<Record<string, string | undefined>>;
   readonly accept?: string | undefined;
   readonly contentType?: string;
-  /** Called when the request's turn comes, so that thousands of waiting ones hold no text. */
+  /** Serialises the body once the limiter admits the request, so that thousands of queued requests hold no text. */
   readonly body?: () => string;
-  /** Failures that the caller expects, and does not want repeated. */
+  /** Whether an error is one that the caller expects, and that must not be retried. */
   readonly isFinal?: ((error: unknown) => boolean) | undefined;
 }
 
@@ -28,11 +28,11 @@ export interface ApiResponse<Body = unknown> {
   readonly status: number;
   readonly body: Body;
   readonly warnings: string[];
-  /** The server's clock, to the second. */
+  /** The `Date` header, in milliseconds since the epoch. */
   readonly date: number;
 }
 
-/** What one run, or one part of a run, asks of its requests. */
+/** Settings for every request of a client. */
 export interface RequestPolicy {
   /** Ends the requests. It adds to the signal that the client already has. */
   readonly signal?: AbortSignal | undefined;
@@ -42,16 +42,16 @@ export interface RequestPolicy {
   readonly beforeWrite?: ((signal: AbortSignal | undefined) => Promise<void>) | undefined;
   /** Replaces any impersonation that the client has, the kubeconfig's included. */
   readonly impersonate?: Impersonation | undefined;
-  /** How long the first attempt may go without a byte. Each later one gets twice as long. */
+  /** How long the first attempt may receive nothing. The second gets twice as long, and later ones four times. */
   readonly stallLimit?: number;
-  /** The most time to spend repeating a request. */
+  /** The longest time to retry a request for, from its first failure. */
   readonly retryTimeout?: number;
-  /** The time after which nothing is repeated. */
+  /** A time on the clock after which no request is retried. */
   readonly retryUntil?: number | undefined;
   readonly onRetry?: (error: unknown, failingFor: number) => void;
 }
 
-/** After an abort, a write that is under way gets this long to answer, so that the run can say what it did. */
+/** After an abort, a write in flight gets this long to finish, so that the run can report whether it happened. */
 const WRITE_GRACE = 2000;
 
 /**
@@ -191,7 +191,7 @@ export class RestClient {
     let timer: NodeJS.Timeout | undefined;
     let grace: NodeJS.Timeout | undefined;
     let hasStalled = false;
-    // The attempt ends when it is cancelled, even if its stream has no event left to give.
+    // A cancelled stream may emit no further event, so the attempt races against this promise.
     const cancelled = deferred<Error>();
     const cancel = (why: string) => (): void => {
       exchange?.cancel(new Error(why));
@@ -241,7 +241,7 @@ export class RestClient {
     if (headers['content-encoding'] === 'gzip') bytes = (await import('node:zlib')).gunzipSync(bytes);
     let body: unknown;
     try {
-      // Metadata has no large integers, and looking for them costs half as much again as parsing.
+      // Metadata has no 64-bit integers, and `parseJson` takes half as long again as `JSON.parse` to look for them.
       body = (accept.includes('as=PartialObjectMetadata') ? JSON.parse : parseJson)(bytes.toString());
     } catch {
       // The parser's message would quote the text, which may be a Secret.

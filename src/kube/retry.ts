@@ -4,17 +4,17 @@ import { ApiError, ConnectionError } from './api-error.ts';
 
 /** Long enough for an API server to restart. */
 const OUTAGE_TIMEOUT = 60_000;
-/** A server that sheds load asks for waits of up to 32 s, and a minute would hold only one of those. */
+/** A throttling server sends Retry-After of up to 32 s, so a minute would allow only one retry. */
 const THROTTLE_TIMEOUT = 5 * 60_000;
 const WEBHOOK_TIMEOUT = 30_000;
-/** An unexplained 500 is as likely to be about the request as about the server. */
+/** Short, since a 500 that names no storage error is as likely to be the request's fault as the server's. */
 const INTERNAL_ERROR_TIMEOUT = 5000;
 const FIRST_CONNECTION_TIMEOUT = 1000;
 
 const STORAGE_ERROR =
   /etcd|rpc error|deadline exceeded|time(d )?out|connection|shutting down|HTTP 500|try again|not yet ready/i;
 
-/** For how long a request that fails in this way is worth repeating. */
+/** For how many milliseconds a request that fails with this error is retried; 0 for not at all. */
 export function retryTimeoutFor(error: unknown, everConnected: boolean): number {
   if (error instanceof ConnectionError) return everConnected ? OUTAGE_TIMEOUT : FIRST_CONNECTION_TIMEOUT;
   if (!(error instanceof ApiError)) return 0;
@@ -30,7 +30,7 @@ export function retryDelay(attempt: number, error: unknown): number {
   return asked + backoff(attempt, 50, asked ? 500 : 2000);
 }
 
-/** For a client's `onRetry`: says now and then why nothing is happening. The server's own words could quote a Secret. */
+/** Makes a client's `onRetry`, which reports a lasting failure at most every ten seconds. */
 export function retryReporter(
   clock: Clock,
   report: (message: string) => void,
@@ -43,6 +43,7 @@ export function retryReporter(
   };
 }
 
+/** Never quotes the server's message, which could quote a Secret. */
 function describeRetry(error: unknown): string {
   if (!(error instanceof ApiError)) return messageOf(error);
   return error.unreachableWebhook

@@ -29,7 +29,8 @@ export class Writer extends Client {
 
   /** A forced server-side apply. The status is 201 if it created the object. */
   apply(resource: Resource, object: KubeObject, options: WriteOptions = {}): Promise<ApiResponse<KubeObject>> {
-    // An apply refuses unknown fields in any case. `Strict` only parses it again for repeated keys, which ours cannot have.
+    // An apply rejects unknown fields anyway. `Strict` only adds a second parse for duplicate keys, which we never
+    // send.
     const fieldValidation = isBuiltInGroup(resource.group) ? 'Ignore' : 'Strict';
     const body = (): string => jsonForYaml(object);
     const request = {
@@ -61,12 +62,15 @@ export class Writer extends Client {
     return this.#write(resource, name, { method: 'PATCH', contentType, body: () => stringifyJson(patch) }, options);
   }
 
-  /** Deletes this very object, unless it has changed since `metadata` was read. Says whether it is gone already. */
+  /**
+   * Deletes with the UID and resourceVersion as preconditions. Returns whether the object is gone, or still
+   * terminating.
+   */
   async delete(resource: Resource, metadata: DeleteTarget, options?: DeleteOptions): Promise<'gone' | 'terminating'> {
     return (await this.startDeleting(resource, metadata, options)) ? 'terminating' : 'gone';
   }
 
-  /** The same, but it gives the object if that is still there. */
+  /** Like `delete`, but returns the object if it is still terminating. */
   async startDeleting(
     resource: Resource,
     metadata: DeleteTarget,
@@ -74,7 +78,7 @@ export class Writer extends Client {
   ): Promise<KubeObject | undefined> {
     const { namespace, name, uid, resourceVersion } = metadata;
     if (!uid) throw new Error(`deleting ${name} needs its UID`);
-    // With a body, the server takes its options from there alone.
+    // When a DELETE has a body, the server ignores the options in the query.
     const options = {
       preconditions: { uid, resourceVersion },
       propagationPolicy: 'Background',

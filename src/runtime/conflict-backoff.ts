@@ -1,9 +1,9 @@
-// Tells an edit from a fight. Two controllers that each put a field back at once would load the server for ever.
+// Slows the repair of a field that another controller keeps changing back, so that the two do not flood the server.
 
 export interface ConflictBackoffOptions {
-  /** A field that is taken again within this time of its repair counts against the object. */
+  /** A field that drifts again within this many milliseconds of its repair counts as a repeat. */
   readonly window: number;
-  /** How many repairs in a row are made at once. */
+  /** How many repairs in a row are made without a pause. */
   readonly repeats: number;
   readonly longestPause: number;
 }
@@ -17,7 +17,7 @@ const FIRST_PAUSE = 1000;
 
 export interface FieldConflict {
   readonly fields: readonly string[];
-  /** Until the next repair. */
+  /** Milliseconds until the next repair. */
   readonly pause: number;
 }
 
@@ -36,12 +36,12 @@ export class ConflictBackoff {
     this.#options = options;
   }
 
-  /** Whether the last repair is too long ago to count. */
+  /** Whether the object has had no repair within the window. */
   isQuiet(key: string, now: number): boolean {
     return now - (this.#histories.get(key)?.repairedAt ?? -Infinity) >= this.#options.window;
   }
 
-  /** How long a repair that is wanted now has to wait. */
+  /** Notes that the object has drifted, and returns how long its repair must wait. */
   waitFor(key: string, now: number): number {
     const history = this.#histories.get(key);
     if (!history) return 0;
@@ -49,6 +49,7 @@ export class ConflictBackoff {
     return Math.max(history.repairedAt + this.#pauseAfter(history) - now, 0);
   }
 
+  /** Whether the object's repairs are being slowed. */
   isContested(key: string, now: number): boolean {
     const history = this.#histories.get(key);
     return (
@@ -58,6 +59,7 @@ export class ConflictBackoff {
     );
   }
 
+  /** Records a repair. Returns the fields that keep drifting, once further repairs must wait. */
   repaired(key: string, fields: readonly string[], now: number): FieldConflict | undefined {
     const last = this.#histories.get(key);
     const isSoon = last && (last.driftedAgainAt ?? now) - last.repairedAt < this.#options.window;
@@ -67,7 +69,7 @@ export class ConflictBackoff {
     return this.#pauseAfter(history) > 0 ? { fields: again, pause: this.#pauseAfter(history) } : undefined;
   }
 
-  /** The object is as it should be, though we did not repair it. */
+  /** Notes that the drift has gone without a repair of ours. */
   resolved(key: string): void {
     const history = this.#histories.get(key);
     if (history) history.driftedAgainAt = undefined;
@@ -76,6 +78,7 @@ export class ConflictBackoff {
   forget(key: string): void {
     this.#histories.delete(key);
   }
+
   #pauseAfter({ repairs }: RepairHistory): number {
     const { repeats, longestPause } = this.#options;
     return repairs < repeats ? 0 : Math.min(FIRST_PAUSE * 2 ** (repairs - repeats), longestPause);

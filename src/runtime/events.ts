@@ -13,7 +13,7 @@ import { TokenBucket, type Rate } from './rate-limit.ts';
 
 export type EventType = 'Normal' | 'Warning';
 
-/** As in Kubernetes' own controllers. */
+/** The rate of client-go's event spam filter. */
 const OBJECT_RATE: Rate = { perSecond: 1 / 300, burst: 25 };
 const TOTAL_RATE: Rate = { perSecond: 2, burst: 100 };
 const MAX_OBJECTS = 1000;
@@ -24,7 +24,7 @@ interface Series extends NamespacedName {
   count: number;
 }
 
-/** Writes Kubernetes Events, at a limited rate. They are a courtesy: one that is over the rate, or fails, is dropped. */
+/** Writes Kubernetes Events, best effort: an Event that exceeds the rate limit, or whose write fails, is dropped. */
 export class EventRecorder {
   readonly #client: Client;
   readonly #log: Log;
@@ -32,7 +32,7 @@ export class EventRecorder {
   readonly #rate: Rate;
   readonly #overall: TokenBucket;
   readonly #serially = limiter(1);
-  /** The most recently used come last. */
+  /** By object, least recently used first. */
   readonly #objects = new Map<string, { bucket: TokenBucket; series: Map<string, Series> }>();
 
   constructor(client: Client, log: Log, component: string, rate: Partial<Rate> = {}) {
@@ -43,7 +43,7 @@ export class EventRecorder {
     this.#overall = new TokenBucket(TOTAL_RATE, client.clock.now());
   }
 
-  /** Whoever can read Events sees the message, so it must hold no value of a Secret. */
+  /** Anyone who can read Events sees `message`, so it must hold no Secret value. */
   record(object: KubeObject, type: EventType, reason: string, message: string): void {
     const now = this.#client.clock.now();
     const key = `${objectKey(object)} ${object.metadata.uid}`;

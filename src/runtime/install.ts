@@ -31,11 +31,11 @@ export interface Installation {
 
 export const READ_VERBS = ['get', 'list', 'watch'];
 const PORT = 8080;
-/** The user `node`, of the image. */
+/** The UID of the image's user `node`. */
 const USER = 1000;
 const RBAC = 'rbac.authorization.k8s.io';
 
-/** From `deployments.apps`. A role for a kind's name would be accepted, and allow nothing. */
+/** Parses `deployments.apps`. A kind's name is refused: RBAC would accept it, and grant nothing. */
 export function parseGroupResource(text: string): PolicyRule['resource'] {
   const { kind: plural, group } = parseKindKey(text);
   if (/^[a-z][a-z0-9-]*$/.test(plural)) return { plural, group };
@@ -61,7 +61,7 @@ export function manifestsFor(installation: Installation): KubeObject[] {
     .sort(byText(([where]) => where))
     .flatMap(([where, some]) => {
       const kind = where ? 'Role' : 'ClusterRole';
-      // Outside its own namespace, the name must not clash with an installation's from elsewhere.
+      // Outside its own namespace, a role's name must not clash with that of an installation in another namespace.
       const metadata = {
         name: where === namespace ? name : `${name}.${namespace}`,
         ...(where && { namespace: where }),
@@ -82,11 +82,11 @@ export function manifestsFor(installation: Installation): KubeObject[] {
     ...roles,
     { apiVersion: 'apps/v1', kind: 'Deployment', metadata, spec: deploymentSpec(installation, labels) },
   ];
-  // Shared parts would be written as YAML aliases.
+  // A deep copy, since shared parts would be printed as YAML aliases.
   return JSON.parse(JSON.stringify(objects)) as KubeObject[];
 }
 
-/** As few rules as say exactly this. */
+/** Merges the rules into as few RBAC rules as grant exactly the same. */
 function compactRules(rights: readonly PolicyRule[]): object[] {
   const verbsByTarget = new Map<string, { rule: PolicyRule; verbs: string[] }>();
   for (const rule of rights) {
@@ -120,7 +120,7 @@ function deploymentSpec(
   const container = {
     name: 'trueup',
     image,
-    // The kubelet would take $(NAME) for a variable.
+    // Escaped, since the kubelet expands $(NAME) in arguments.
     args: [...args, `--listen=:${PORT}`].map((arg) => arg.replace(/\$(?=[($])/g, '$$$$')),
     env: Object.entries({ HOME: '/tmp', ...env }).map(([variable, value]) => ({ name: variable, value })),
     ports: [{ name: 'http', containerPort: PORT }],

@@ -10,15 +10,15 @@ export interface LeaderElection {
   readonly lease: ObjectMeta;
   /** In a fleet, where each cluster has an election of its own: the cluster's name, which labels the metric. */
   readonly cluster?: string | undefined;
-  /** Called after a failure to stand, such as for a missing namespace. */
+  /** Called when acquiring the Lease fails, to remove the cause, such as a missing namespace. Throws if it cannot. */
   readonly prepare?: (error: unknown) => Promise<void>;
 }
 
 const RETRY_PERIOD = 1000;
 
 /**
- * Runs `term` whenever this process leads, until the client's signal is aborted. The term's client does not write
- * unless the Lease was renewed a moment ago, and its signal is aborted when the Lease is lost.
+ * Calls `onStartedLeading` each time that this process becomes the leader, until the client's signal is aborted. The
+ * client that it gets writes only while the Lease is freshly renewed, and is aborted when the Lease is lost.
  */
 export async function runAsLeader(
   runtime: Runtime,
@@ -55,7 +55,7 @@ export async function runAsLeader(
   }
 }
 
-/** Rejects only when aborted. */
+/** Waits until this process holds the Lease. Rejects only when aborted. */
 function campaign({ log }: Runtime, client: Client, { lease: metadata, prepare }: LeaderElection): Promise<Lease> {
   let [leader, lastFailure]: (string | undefined)[] = [];
   const onHeld = (holder: string): void => {

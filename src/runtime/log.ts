@@ -1,13 +1,13 @@
 export type LogLevel = 'debug' | 'info' | 'warn' | 'error';
 
-/** The message is a fixed phrase, and whatever varies is in the other fields. */
+/** The message is a fixed phrase; variable data goes in the other fields. */
 export interface LogEntry {
   readonly level: LogLevel;
   readonly message: string;
   readonly [field: string]: unknown;
 }
 
-/** Only composes entries. How they look, and where they go, is the command line's business. */
+/** A structured logger. The caller's `write` decides the format and the destination. */
 export class Log {
   readonly #write: (entry: LogEntry) => void;
   readonly #context: object;

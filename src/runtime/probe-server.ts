@@ -15,7 +15,7 @@ export interface ListenAddress {
 
 const MAX_REASONS = 100;
 
-/** Serves until the signal is aborted. `unready` gives a line for each thing that is not ready. */
+/** Serves until the signal is aborted. `unready` gives the service's reasons for not being ready. */
 export async function serve(
   runtime: Runtime,
   address: ListenAddress,

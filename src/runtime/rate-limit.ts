@@ -24,7 +24,7 @@ export class TokenBucket {
     return true;
   }
 
-  /** Takes a token in any case, and says how many milliseconds it will be until it is due. */
+  /** Takes a token even if none is left, and returns the milliseconds to wait before using it. */
   reserve(now: number): number {
     this.#tokens = this.#refill(now) - 1;
     return Math.max((-this.#tokens / this.#rate.perSecond) * 1000, 0);

@@ -17,7 +17,7 @@ export type MetricLabels = Readonly<Record<string, string>>;
 
 const DURATION_BUCKETS = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120];
 
-/** What every loop of one process shares: its log, its metrics, and the watches and queues that those report on. */
+/** What the services of one process share: the log, the metrics, the informers and the health checks. */
 export class Runtime {
   readonly log: Log;
   readonly registry = new Registry();
@@ -92,13 +92,13 @@ export class Runtime {
       );
   }
 
-  /** Why a restart might help. It would not while some cluster of a fleet is still in touch. */
+  /** The stale watches, but only if every cluster has one: a restart cannot mend one cluster of a fleet. */
   livenessFailures(): string[] {
     const byServer = groupBy(this.#running(), (informer) => ('rest' in informer ? informer.rest : informer).server);
     return [...byServer.values()].every((some) => some.some(({ isStale }) => isStale)) ? this.staleWatches() : [];
   }
 
-  /** `check` gives the signs that the process is out of touch with a cluster. */
+  /** Until `signal` is aborted, the process is unready whenever `check` returns a reason. */
   addReadinessCheck(check: () => string[], signal: AbortSignal | undefined): void {
     this.#readinessChecks.add(check);
     onAbort(signal, () => this.#readinessChecks.delete(check));
@@ -108,7 +108,10 @@ export class Runtime {
     return [...this.#readinessChecks].flatMap((check) => check());
   }
 
-  /** An outage is the absence of news, so nothing else would log it. Rejects when aborted. */
+  /**
+   * Logs when the readiness checks begin and cease to fail, since a silent server causes no other entry. Rejects when
+   * aborted.
+   */
   async logOutages(signal: AbortSignal): Promise<never> {
     for (let wasOut = false; ; await systemClock.sleep(1000, signal)) {
       const signs = this.readinessFailures();
@@ -158,7 +161,10 @@ export class Runtime {
     );
   }
 
-  /** `read` is called at each scrape, until `signal` is aborted. Several loops may each add their own series. */
+  /**
+   * `read` is called at each scrape, until `signal` is aborted. Values from several callers with the same labels add
+   * up.
+   */
   gauge(
     name: string,
     help: string,

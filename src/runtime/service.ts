@@ -2,14 +2,14 @@ import type { Client } from '../kube/client.ts';
 import { runAsLeader, type LeaderElection } from './leader-election.ts';
 import type { Runtime } from './runtime.ts';
 
-/** Something that keeps running until the signal of its client is aborted. */
+/** A controller or sync, which runs until its client's signal is aborted. */
 export interface Service {
-  /** A line for each thing that is not ready. */
+  /** The reasons why the service is not ready; none if it is. */
   unready(): string[];
   readonly stopped: Promise<void>;
 }
 
-/** Runs a service once, or with an election afresh for each term as the leader. */
+/** Starts the service each time that this process becomes the leader, or just once if there is no election. */
 export function runWithLeaderElection(
   runtime: Runtime,
   client: Client,

@@ -6,24 +6,24 @@ export interface WorkQueueOptions {
   readonly workers: number;
   readonly clock: Clock;
   readonly signal: AbortSignal;
-  /** If it throws, the key comes again after a wait that doubles with each failure in a row. */
+  /** Reconciles one key. If it throws, the key is requeued with exponential backoff. */
   readonly handle: (key: string) => Promise<void>;
   readonly onError: (key: string, error: unknown) => void;
   readonly firstBackoff: number;
   readonly longestBackoff: number;
 }
 
-/** For a failure that has been told already, so that the key only comes again. */
+/** Requeues the key with backoff, for a failure that the handler has already logged. */
 export class ReportedError extends Error {}
 
-/** A `resync` is work that nothing has asked for, and waits for every `change`. */
+/** A `resync` is periodic work, and runs only when no `change` is queued. */
 export type Priority = 'change' | 'resync';
 
-/** Keys that need work. A key waits once however often it is added, and has one worker at a time. */
+/** Like client-go's workqueue: a key is queued once however often it is added, and has one worker at a time. */
 export class WorkQueue {
   readonly #options: WorkQueueOptions;
   readonly #waiting: Record<Priority, Set<string>> = { change: new Set(), resync: new Set() };
-  /** For each key that a worker has, whether it has been added again since. */
+  /** The keys being processed, each with its priority if it has been added again since. */
   readonly #active = new Map<string, Priority | undefined>();
   readonly #failures = new Map<string, number>();
   readonly #timers = new Map<string, { due: number; cancel: AbortController }>();
@@ -54,7 +54,7 @@ export class WorkQueue {
     if (priority === 'change') this.#waiting.resync.delete(key);
     if (!this.#waiting.change.has(key)) this.#waiting[priority].add(key);
     if (this.#isDispatchDue) return;
-    // Not at once, so that the caller can finish taking in a batch of changes first.
+    // Deferred, so that the caller can finish adding a batch of keys first.
     this.#isDispatchDue = true;
     queueMicrotask(() => {
       this.#isDispatchDue = false;
@@ -62,7 +62,7 @@ export class WorkQueue {
     });
   }
 
-  /** Of two times for one key, the earlier stands. */
+  /** Adds the key after `delay`, unless it is already scheduled for sooner. */
   addAfter(key: string, delay: number, priority: Priority = 'change'): void {
     const { clock, signal } = this.#options;
     const [due, earlier] = [clock.now() + delay, this.#timers.get(key)];
@@ -79,14 +79,14 @@ export class WorkQueue {
     );
   }
 
-  /** Drops whatever was planned for a key that no longer exists. */
+  /** Cancels the key's timer and resets its backoff. */
   forget(key: string): void {
     this.#timers.get(key)?.cancel.abort();
     this.#timers.delete(key);
     this.#failures.delete(key);
   }
 
-  /** Gives each key that is waiting out a failure its next try now. */
+  /** Requeues every key that is in backoff. */
   retryFailed(): void {
     for (const key of this.#failures.keys()) this.add(key, 'resync');
   }
@@ -112,7 +112,7 @@ export class WorkQueue {
 
   async #work(key: string, priority: Priority): Promise<void> {
     const { handle, onError, signal, firstBackoff, longestBackoff } = this.#options;
-    // Work that needs no request would otherwise go on from key to key, and keep news of changes from being read.
+    // Resyncs that send no request would otherwise run back to back, and starve the watches.
     if (priority === 'resync') await yieldToEventLoop();
     try {
       await handle(key);

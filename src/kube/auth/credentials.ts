@@ -12,12 +12,12 @@ export interface Credentials {
   readonly expiresAt?: number | undefined;
 }
 
-/** A projected token or a mounted certificate is replaced long before it expires. */
+/** How often credential files are read again. The kubelet rotates them long before they expire. */
 const FILE_LIFETIME = 60_000;
 
 /** Gets credentials once for any number of concurrent requests, and again when they expire or are refused. */
 export class CredentialCache {
-  /** Whether asking again could give other credentials. */
+  /** Whether fetching again could give other credentials, so that a 401 is worth a retry. */
   readonly renewable: boolean;
   readonly #fetch: () => Promise<Credentials>;
   readonly #clock: Clock;
@@ -48,7 +48,7 @@ export class CredentialCache {
     return this.#pending;
   }
 
-  /** Many requests fail together; only the first report about a set of credentials discards it. */
+  /** Discards credentials that got a 401. Requests fail together, so later reports leave the new ones alone. */
   invalidate(credentials: Credentials): void {
     if (this.#current === credentials) this.#current = undefined;
   }
@@ -58,7 +58,7 @@ function isInFiles(user: UserEntry): boolean {
   return Boolean(user.tokenFile || user['client-certificate']);
 }
 
-/** Files that are being replaced can be missing for a moment, or hold a new certificate and the old key. */
+/** Keeps the previous credentials during a rotation, when a file may be missing, or a certificate not match its key. */
 function renewedCredentials(user: UserEntry, previous: Credentials): Credentials {
   try {
     const fresh = staticCredentials(user);

@@ -14,7 +14,7 @@ export interface IssuedCredentials {
   expiresAt: number | undefined;
 }
 
-/** Runs a client-go credential plugin. It keeps our standard error, and a terminal's input, to ask for a login. */
+/** Runs a client-go credential plugin, which inherits standard error and a terminal's input to prompt for a login. */
 export async function runExecPlugin(
   exec: ExecEntry,
   cluster: ClusterEntry,

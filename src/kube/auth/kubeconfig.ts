@@ -113,7 +113,7 @@ function fail(code: string, message: string, hint?: string): never {
   throw new TrueupError({ code, message, ...(hint && { hint }) });
 }
 
-/** The first file to set the current context, or to define a name, wins; its entry is taken whole. */
+/** The first file to set the current context, or to define a name, wins. Entries are not merged field by field. */
 function merge(files: readonly string[], required: boolean): MergedKubeconfig {
   const merged: MergedKubeconfig = { currentContext: '', cluster: new Map(), user: new Map(), context: new Map() };
   for (const file of files) {

@@ -20,7 +20,7 @@ export interface Exchange {
   cancel(reason: Error): void;
 }
 
-/** A way to a server for one client certificate: an HTTP/2 session, or a pool of HTTP/1.1 connections. */
+/** Carries requests under one client certificate: an HTTP/2 session, or a pool of HTTP/1.1 connections. */
 export interface Channel {
   readonly state: 'open' | 'full' | 'closed';
   send(request: HttpRequest): Exchange;

@@ -6,7 +6,7 @@ import { messageOf, TrueupError } from '../../base/errors.ts';
 import type { Credentials } from '../auth/credentials.ts';
 import { hostOf, portOf } from './proxy.ts';
 
-/** Where a server is, and how to know it. */
+/** How to reach a server, and how to verify its certificate. */
 export interface DialOptions {
   readonly server: URL;
   readonly proxy: URL | undefined;
@@ -36,7 +36,7 @@ export async function dial(
     keepAlive: true,
     keepAliveInitialDelay: 15_000,
   });
-  // Whoever uses the socket hears of errors from the layer on top of it.
+  // The TLS or HTTP layer above the socket reports its errors.
   tcp.on('error', () => {});
   try {
     await once(tcp, 'connect', { signal });
@@ -70,7 +70,7 @@ async function secure(socket: Socket, name: string, options: ConnectionOptions, 
     tls = connectTls({
       ...options,
       socket,
-      // An address may not be sent as a server name, but the certificate must still be for it.
+      // SNI does not allow an IP address, but the certificate must still match it.
       ...(!isIP(name) && { servername: name }),
       checkServerIdentity: (_host, certificate) => checkServerIdentity(name, certificate),
     });

@@ -4,7 +4,7 @@ import type { Channel, Exchange, HttpRequest, HttpResponse } from './channel.ts'
 
 /** The default of 64 KiB would cost a round trip for every 64 KiB of a list. */
 const WINDOW_BYTES = 16 * 1024 * 1024;
-/** What the API server allows. */
+/** The API server's default limit on concurrent streams, used until it announces its own. */
 const STREAM_LIMIT = 100;
 
 export class Http2Channel implements Channel {
@@ -69,7 +69,7 @@ export class Http2Channel implements Channel {
     this.#socket.destroy();
   }
 
-  /** A connection that a firewall has forgotten gives no error; only an unanswered ping shows it. */
+  /** A connection that a firewall has dropped raises no error; only an unanswered ping reveals it. */
   #watchForSilence(pingAfter: number): void {
     let heard = -1;
     let pinged = false;

@@ -15,7 +15,7 @@ import { hostOf, isLoopback, proxyFor } from './proxy.ts';
 
 /** Authenticated HTTP to one API server, on as few connections as will do. It knows nothing of Kubernetes objects. */
 export class Transport {
-  /** Without any login that the URL held. */
+  /** The server's URL, without any user name or password. */
   readonly server: string;
   readonly credentials: CredentialCache;
   readonly timings: Timings;
