@@ -95,11 +95,11 @@ describe.concurrent("an app's record", () => {
     const t = await fixture(context);
     const sample = JSON.parse(readFileSync(join(import.meta.dirname, '..', 'samples', 'parent-v1.json'), 'utf8'));
     await t.kubectl('-n default apply -f -', sample);
-    const { scope, state, key, inventory, fragments } = await readApplySetParent(
+    const { scope, state, key, inventory, documents } = await readApplySetParent(
       t.client,
       appNamed('sample', 'default'),
     );
-    expect([scope.kinds, state, key.length, fragments.size]).toEqual([
+    expect([scope.kinds, state, key.length, documents.size]).toEqual([
       ['ConfigMap', 'Deployment.apps', 'PersistentVolumeClaim'],
       'succeeded',
       32,

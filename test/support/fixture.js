@@ -35,7 +35,7 @@ export async function fixture(context, sandbox = inject('sandbox'), relayOptions
   const kubeconfig = join(write({ '.kubeconfig': config }), '.kubeconfig');
   const [direct, cluster] = await Promise.all([connect({ kubeconfig: sandbox.kubeconfig }), connect({ kubeconfig })]);
   context.onTestFinished(() => [relay, direct, cluster].forEach((open) => open.close()));
-  await direct.client.create(NAMESPACES, { apiVersion: 'v1', kind: 'Namespace', metadata: { name: ns } });
+  await new Writer(direct.client).create(NAMESPACES, { apiVersion: 'v1', kind: 'Namespace', metadata: { name: ns } });
 
   const programs = ['helm', 'kustomize', 'jsonnet', 'sops'].map((name) => [
     `TRUEUP_${name.toUpperCase()}`,

@@ -1,20 +1,20 @@
-// The clusters of an app's fleet, as an annotation on its parent in each. See docs/formats.md.
+// The clusters of an app's fleet, as an annotation on its ApplySet parent in each. See docs/formats.md.
 
 import type { Client } from '../../kube/client.ts';
-import { SECRETS } from '../../kube/resource.ts';
-import { Writer } from '../../kube/writer.ts';
 import { stringAt } from '../../objects/data/values.ts';
 import type { ObjectMeta } from '../../objects/types.ts';
 import type { App } from '../model/app.ts';
+import { parentName, parentStore } from './parent.ts';
 
-const ROSTER = 'trueup.dev/fleet';
+const FLEET_ANNOTATION = 'trueup.dev/fleet';
 const FIELDS = ['name', 'context', 'server', 'namespace'] as const;
 
 export type FleetMembership = readonly Readonly<Record<(typeof FIELDS)[number], string>>[];
 
+/** Empty if the annotation is missing or damaged: the next apply writes it again. */
 export function fleetMembershipOf(parent: ObjectMeta | undefined): FleetMembership {
   try {
-    return (JSON.parse(parent?.annotations?.[ROSTER] ?? '[]') as FleetMembership).filter((entry) =>
+    return (JSON.parse(parent?.annotations?.[FLEET_ANNOTATION] ?? '[]') as FleetMembership).filter((entry) =>
       FIELDS.every((field) => stringAt(entry, field)),
     );
   } catch {
@@ -22,15 +22,6 @@ export function fleetMembershipOf(parent: ObjectMeta | undefined): FleetMembersh
   }
 }
 
-export async function recordFleetMembership(
-  client: Client,
-  { namespace, parent: name }: App,
-  roster: FleetMembership,
-): Promise<void> {
-  await new Writer(client).patch(
-    SECRETS,
-    { namespace, name },
-    { metadata: { annotations: { [ROSTER]: JSON.stringify(roster) } } },
-    { metadataOnly: true },
-  );
+export function recordFleetMembership(client: Client, app: App, membership: FleetMembership): Promise<void> {
+  return parentStore(client, app).annotate(parentName(app), FLEET_ANNOTATION, JSON.stringify(membership));
 }

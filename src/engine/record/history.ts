@@ -1,4 +1,4 @@
-// Revisions: an index in the parent, and each one's objects in pieces beside it. See docs/formats.md.
+// Revisions: an index in the parent, and each one's objects in chunks beside it. See docs/formats.md.
 
 import { hash } from 'node:crypto';
 import { promisify } from 'node:util';
@@ -11,16 +11,17 @@ import type { ReadinessRule } from '../../objects/readiness/rules.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { App } from '../model/app.ts';
 import type { Revision } from '../model/changes.ts';
-import { readPieces, splitIntoPieces, writePiece } from './chunks.ts';
+import { appChunks, splitIntoChunks } from './chunks.ts';
 
 const VERSION = 1;
 const HEADER = `{"version":${VERSION}}`;
 
 export interface StoredRevision extends Revision {
-  /** Of its objects' digests, so that equal revisions are known without being read. */
+  /** A hash of its objects' digests, so that equal revisions are recognised without being read. */
   readonly digest: string;
+  /** How many chunks hold its objects. */
   readonly pieces: number;
-  /** If it holds only some of the app's components, which. */
+  /** The components that it holds, if those are not all of the app's. */
   readonly only?: readonly string[];
   /** Its run succeeded, but left alone a component whose own last run had not. */
   readonly carriesFailure?: boolean;
@@ -34,19 +35,19 @@ export function isGood({ state, carriesFailure }: StoredRevision): boolean {
 /** An object's JSON, by its digest. */
 export type RevisionLines = Map<string, string>;
 
-export function revisionName(number: number): string {
-  return `revision-${number}`;
+export function revisionPrefix(app: App, number: number): string {
+  return `${app.parent}.revision-${number}`;
 }
 
 export function digestOfRevision(digests: Iterable<string>): string {
   return hash('sha256', [...digests].sort().join(), 'hex').slice(0, 32);
 }
 
-export function encodeIndex(revisions: readonly StoredRevision[]): string {
-  return Buffer.from(JSON.stringify({ version: VERSION, revisions })).toString('base64');
+export function encodeIndex(revisions: readonly StoredRevision[]): Buffer {
+  return Buffer.from(JSON.stringify({ version: VERSION, revisions }));
 }
 
-/** Unlike the inventory this is no cache, so a damaged one is not quietly replaced. */
+/** Unlike the inventory, the history is not a cache, so a damaged index is an error. */
 export function decodeIndex(bytes: Buffer | undefined): readonly StoredRevision[] {
   if (!bytes) return [];
   let index: { version?: number; revisions?: StoredRevision[] } | undefined;
@@ -58,29 +59,29 @@ export function decodeIndex(bytes: Buffer | undefined): readonly StoredRevision[
   refuseNewer("the app's history", index?.version ?? 0, VERSION);
   if (Array.isArray(index?.revisions)) return index.revisions;
   throw new TrueupError({
+    code: 'DamagedData',
     message: "the app's history is damaged",
     hint: 'to go on without it, remove the key "history" from the parent Secret',
   });
 }
 
-/** Returns the number of pieces. */
+/** Returns the number of chunks. */
 export async function writeRevision(client: Client, app: App, number: number, lines: RevisionLines): Promise<number> {
   let text = HEADER;
   for (const [digest, json] of lines) text += `\n${digest} ${json}`;
-  const pieces = splitIntoPieces(await promisify(gzip)(text, { level: 1, chunkSize: 1024 * 1024 }));
-  await Promise.all(pieces.map((piece, index) => writePiece(client, app, revisionName(number), index + 1, piece)));
-  return pieces.length;
+  const chunks = splitIntoChunks(await promisify(gzip)(text, { level: 1, chunkSize: 1024 * 1024 }));
+  await appChunks(client, app).write(revisionPrefix(app, number), chunks);
+  return chunks.length;
 }
 
-/** Undefined if a piece is missing or damaged. */
+/** Undefined if a chunk is missing or damaged. */
 export async function readRevision(
   client: Client,
   app: App,
   { number, pieces, digest }: StoredRevision,
 ): Promise<RevisionLines | undefined> {
-  const stored = await readPieces(client, app, revisionName(number), pieces);
-  const bytes =
-    stored && (await promisify(gunzip)(Buffer.concat(stored), { chunkSize: 1024 * 1024 }).catch(() => undefined));
+  const stored = await appChunks(client, app).read(revisionPrefix(app, number), pieces);
+  const bytes = stored && (await promisify(gunzip)(stored.bytes, { chunkSize: 1024 * 1024 }).catch(() => undefined));
   const rows = bytes?.toString().split('\n') ?? [];
   if (rows.shift() !== HEADER) return undefined;
   const lines: RevisionLines = new Map();
@@ -92,6 +93,7 @@ export async function objectsOf(client: Client, app: App, revision: StoredRevisi
   const lines = await readRevision(client, app, revision);
   if (lines) return [...lines.values()].map((json) => parseJson(json) as KubeObject);
   throw new TrueupError({
+    code: 'DamagedData',
     message: `revision ${revision.number} is damaged, or one of its Secrets is missing`,
     hint: 'choose another',
   });

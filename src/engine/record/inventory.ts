@@ -12,7 +12,7 @@ export interface InventoryEntry {
   /** The `time` and `fieldsV1` (as JSON) of our `managedFields` entry. */
   readonly time: string;
   readonly fields: string;
-  /** Those of the fields that others may take without that being drift. */
+  /** The ignored fields: another manager may change these, and that is not drift. */
   readonly ceded?: readonly Field[];
   /** The declared replicas were set aside for an autoscaler, and apply again if it goes. */
   readonly autoscaled?: true;
@@ -25,7 +25,7 @@ export interface InventoryEntry {
 /** By object key. */
 export type Inventory = ReadonlyMap<string, InventoryEntry>;
 
-/** For each document that is remembered, by its ID, the objects that it gave. Their digests are in the inventory. */
+/** The objects that each source document gave, by the document's ID. Their digests are in the inventory. */
 export type DocumentCache = ReadonlyMap<string, readonly { readonly key: string; readonly version: string }[]>;
 
 const VERSION = 1;
@@ -38,10 +38,11 @@ interface Stored {
   /** Objects of a kind mostly have the same fields, so each set is stored once. */
   fieldSets: string[];
   objects: Row[];
+  /** The document cache. */
   fragments: [id: string, ...objects: [row: number, version: string][]][];
 }
 
-export function encodeInventory(inventory: Inventory, fragments: DocumentCache): Buffer {
+export function encodeInventory(inventory: Inventory, documents: DocumentCache): Buffer {
   const fieldSets = new Map<string, number>();
   const objects = [...inventory].map(([key, { uid, digest, time, fields, ...rest }]): Row => {
     const fieldSet = getOrSet(fieldSets, fields, () => fieldSets.size);
@@ -52,7 +53,7 @@ export function encodeInventory(inventory: Inventory, fragments: DocumentCache):
     version: VERSION,
     fieldSets: [...fieldSets.keys()],
     objects,
-    fragments: [...fragments].map(([id, items]) => [
+    fragments: [...documents].map(([id, items]) => [
       id,
       ...items.map(({ key, version }): [number, string] => [rows.get(key) ?? -1, version]),
     ]),
@@ -61,7 +62,7 @@ export function encodeInventory(inventory: Inventory, fragments: DocumentCache):
 }
 
 /** Undefined if it is damaged, which gzip's checksum shows. */
-export function decodeInventory(bytes: Buffer): { inventory: Inventory; fragments: DocumentCache } | undefined {
+export function decodeInventory(bytes: Buffer): { inventory: Inventory; documents: DocumentCache } | undefined {
   try {
     const { version, fieldSets, objects, fragments } = JSON.parse(
       gunzipSync(bytes, { maxOutputLength: LARGEST_INVENTORY }).toString(),
@@ -76,15 +77,15 @@ export function decodeInventory(bytes: Buffer): { inventory: Inventory; fragment
         fields: fieldSets[row[4]] ?? '{}',
         ...row[5],
       });
-    const known = new Map<string, { key: string; version: string }[]>();
+    const documents = new Map<string, { key: string; version: string }[]>();
     for (const row of fragments) {
       const items = row.slice(1) as [number, string][];
-      known.set(
+      documents.set(
         row[0],
         items.map((item) => ({ key: objects[item[0]]?.[0] ?? '', version: item[1] })),
       );
     }
-    return { inventory, fragments: known };
+    return { inventory, documents };
   } catch (error) {
     if (error instanceof TrueupError) throw error;
     return undefined;

@@ -21,7 +21,6 @@ import {
   obstaclesToReturn,
   withOwned,
 } from './hazards.ts';
-import { dropJournal, journalName } from './journal.ts';
 import { isDriven, moverOf, quiesce, release } from './quiesce.ts';
 import type { Doomed } from './removal.ts';
 
@@ -40,7 +39,7 @@ export async function abortMove(move: Handover, isDestinationGone: boolean): Pro
   }
   if (!move.is('releasing')) await move.enter('releasing');
   for (const warning of await release(await move.wideReader(source), name, move.journal.lost ?? [])) onWarning(warning);
-  await dropJournal(source.client, journalName(name, source.namespace));
+  await move.journals.delete();
 }
 
 async function handBack(move: Handover): Promise<void> {

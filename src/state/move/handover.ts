@@ -14,7 +14,7 @@ import type { RestorePlan } from '../restore/plan.ts';
 import { readNamespace, sourceByRequests, type Source } from '../save/capture.ts';
 import type { Saving } from '../save/save.ts';
 import type { Vault } from '../storage/vault.ts';
-import { journalName, readJournal, writeJournal, type Journal, type Phase } from './journal.ts';
+import { journalName, JournalStore, type Journal, type Phase } from './journal.ts';
 import type { Patience } from './quiesce.ts';
 import { removeQuietly, type Doomed } from './removal.ts';
 
@@ -66,8 +66,10 @@ export async function underLease<Result>(
       source: { ...source, client: fenced(source.client) },
       destination: { ...destination, client: fenced(destination.client) },
     };
-    const journal = await readJournal(sides.source.client, journalName(name, source.namespace));
-    return await task(new Handover({ ...options, ...sides }, options.vaultFor(fenced), journal));
+    const journals = new JournalStore(sides.source.client, journalName(name, source.namespace));
+    return await task(
+      new Handover({ ...options, ...sides }, options.vaultFor(fenced), journals, await journals.read()),
+    );
   } finally {
     await lease.release();
   }
@@ -76,11 +78,13 @@ export async function underLease<Result>(
 export class Handover {
   readonly options: MoveOptions;
   readonly vault: Vault;
+  readonly journals: JournalStore;
   journal: Journal | undefined;
 
-  constructor(options: MoveOptions, vault: Vault, journal: Journal | undefined) {
+  constructor(options: MoveOptions, vault: Vault, journals: JournalStore, journal: Journal | undefined) {
     this.options = options;
     this.vault = vault;
+    this.journals = journals;
     this.journal = journal;
   }
 
@@ -89,11 +93,10 @@ export class Handover {
   }
 
   async enter(phase: Phase, news: Partial<Journal> = {}): Promise<void> {
-    const { name, source, onPhase } = this.options;
     const journal = { ...this.journal, ...news, phase } as Journal;
-    await writeJournal(source.client, journalName(name, source.namespace), journal);
+    await this.journals.write(journal);
     this.journal = journal;
-    onPhase(phase);
+    this.options.onPhase(phase);
   }
 
   reader(side: Side): Promise<Source> {

@@ -1,10 +1,9 @@
 // How far a move has come. It is kept in the source, so that an abort knows without the destination. See docs/formats.md.
 
-import { TrueupError } from '../../base/errors.ts';
+import { SecretStore, type SecretType } from '../../engine/record/secret-store.ts';
 import type { Client, NamespacedName } from '../../kube/client.ts';
-import { SECRETS } from '../../kube/resource.ts';
-import { Writer } from '../../kube/writer.ts';
 import { bytesIn } from '../../objects/redact.ts';
+import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
 import type { SettledPolicy } from '../policy/rules.ts';
 import { checkFormat, FORMAT } from '../storage/encoding.ts';
 
@@ -40,35 +39,44 @@ export interface Journal {
   readonly lost?: readonly string[] | undefined;
 }
 
-const TYPE = 'trueup.dev/move';
+const JOURNAL: SecretType = { type: 'trueup.dev/move', description: 'the record of a move' };
 
 /** Its Lease has the same name. */
 export function journalName(name: string, namespace: string): Required<NamespacedName> {
   return { namespace, name: `trueup.${name}.move` };
 }
 
-export async function readJournal(client: Client, where: NamespacedName): Promise<Journal | undefined> {
-  const secret = await client.get(SECRETS, where);
-  if (!secret) return undefined;
-  if (secret.type !== TYPE) throw new TrueupError(`the Secret ${where.name} exists, and is not the record of a move`);
+/** The journal's Secret. It is written only under the move's Lease. */
+export class JournalStore {
+  readonly #secrets: SecretStore;
+  readonly #name: Required<NamespacedName>;
+  #live: ObjectMeta | undefined;
+
+  constructor(client: Client, name: Required<NamespacedName>) {
+    this.#secrets = new SecretStore(client, JOURNAL);
+    this.#name = name;
+  }
+
+  async read(): Promise<Journal | undefined> {
+    const secret = await this.#secrets.get(this.#name);
+    this.#live = secret?.metadata;
+    return secret && decodeJournal(secret);
+  }
+
+  async write(journal: Journal): Promise<void> {
+    const data = { journal: Buffer.from(JSON.stringify({ format: FORMAT, ...journal })) };
+    this.#live = await this.#secrets.write({ ...this.#name, data }, this.#live, { verb: 'patch' });
+  }
+
+  async delete(): Promise<void> {
+    if (this.#live) await this.#secrets.delete(this.#live);
+  }
+}
+
+function decodeJournal(secret: KubeObject): Journal {
   const { format, ...journal } = JSON.parse(bytesIn(secret, 'journal')?.toString() ?? '{}') as Journal & {
     format: unknown;
   };
   checkFormat(format);
   return journal;
-}
-
-/** Only under the move's Lease. */
-export async function writeJournal(client: Client, where: NamespacedName, journal: Journal): Promise<void> {
-  const data = { journal: Buffer.from(JSON.stringify({ format: FORMAT, ...journal })).toString('base64') };
-  await new Writer(client).apply(
-    SECRETS,
-    { apiVersion: 'v1', kind: 'Secret', type: TYPE, metadata: { ...where }, data },
-    { metadataOnly: true },
-  );
-}
-
-export async function dropJournal(client: Client, where: NamespacedName): Promise<void> {
-  const secret = await client.get(SECRETS, where, { metadataOnly: true });
-  if (secret) await new Writer(client).delete(SECRETS, secret.metadata);
 }

@@ -4,10 +4,10 @@ import { gunzipSync, gzipSync } from 'node:zlib';
 import { limiter } from '../../base/async.ts';
 import { backoff } from '../../base/clock.ts';
 import { TrueupError } from '../../base/errors.ts';
-import { tolerate } from '../../kube/api-error.ts';
+import { SecretStore, type SecretType } from '../../engine/record/secret-store.ts';
+import { ensureNamespace } from '../../engine/run/home.ts';
 import type { Client } from '../../kube/client.ts';
-import { fieldIs, SECRETS } from '../../kube/resource.ts';
-import { Writer } from '../../kube/writer.ts';
+import { fieldIs } from '../../kube/resource.ts';
 import { equal } from '../../objects/data/values.ts';
 import { bytesIn } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
@@ -28,7 +28,7 @@ import {
   valuesIn,
   type Keys,
 } from './encoding.ts';
-import { createSecret, Pieces, type Piece } from './pieces.ts';
+import { Pieces, type Piece } from './pieces.ts';
 import { summaryOf, type Previous, type Saved, type Summary, type Vault } from './vault.ts';
 
 interface Revision extends Omit<Summary, 'bytes' | 'isEncrypted'> {
@@ -45,7 +45,7 @@ interface Head {
 }
 
 export const STORE_NAMESPACE = 'trueup-state';
-const HEAD_TYPE = 'trueup.dev/checkpoint';
+const HEAD: SecretType = { type: 'trueup.dev/checkpoint', description: 'a checkpoint', ensureNamespace };
 const REVISIONS_KEPT = 5;
 const PIECES_AT_ONCE = 8;
 
@@ -53,6 +53,7 @@ export class ClusterVault implements Vault {
   readonly description: string;
   readonly keepsRevisions = true;
   readonly #client: Client;
+  readonly #heads: SecretStore;
   readonly #namespace: string;
   readonly #keys: Keys;
   /** The checksum of each piece's plain text, by its ID. It is never stored: it would let a reader test guesses. */
@@ -66,16 +67,14 @@ export class ClusterVault implements Vault {
   constructor(client: Client, context: string, namespace: string, keys: Keys) {
     this.description = `${context}/${namespace}`;
     this.#client = client;
+    this.#heads = new SecretStore(client, HEAD);
     this.#namespace = namespace;
     this.#keys = keys;
   }
 
   async list(): Promise<Summary[]> {
-    const { items } = await this.#client.list(SECRETS, {
-      namespace: this.#namespace,
-      fieldSelector: fieldIs('type', HEAD_TYPE),
-    });
-    return items.flatMap(revisionsIn).map(({ pieces, recipients, ...summary }) => ({
+    const heads = await this.#heads.list({ namespace: this.#namespace, fieldSelector: fieldIs('type', HEAD.type) });
+    return heads.flatMap(revisionsIn).map(({ pieces, recipients, ...summary }) => ({
       ...summary,
       bytes: pieces.reduce((sum, { bytes }) => sum + bytes, 0),
       isEncrypted: recipients.length > 0,
@@ -158,9 +157,7 @@ export class ClusterVault implements Vault {
   }
 
   async #head(name: string): Promise<Head> {
-    const secret = await this.#client.get(SECRETS, { namespace: this.#namespace, name });
-    if (secret && secret.type !== HEAD_TYPE)
-      throw new TrueupError(`the Secret ${this.#namespace}/${name} exists, and is not a checkpoint`);
+    const secret = await this.#heads.get({ namespace: this.#namespace, name });
     return { secret, revisions: secret ? revisionsIn(secret) : [] };
   }
 
@@ -209,19 +206,10 @@ export class ClusterVault implements Vault {
   }
 
   /** False if somebody else has committed since the head was read. */
-  async #commit(name: string, { secret: earlier }: Head, revisions: readonly Revision[]): Promise<boolean> {
-    const data = { head: gzipSync(JSON.stringify({ format: FORMAT, revisions })).toString('base64') };
-    const secret = {
-      apiVersion: 'v1',
-      kind: 'Secret',
-      type: HEAD_TYPE,
-      metadata: earlier?.metadata ?? { namespace: this.#namespace, name },
-      data,
-    };
-    const writing = earlier
-      ? new Writer(this.#client).update(SECRETS, secret, { metadataOnly: true })
-      : createSecret(this.#client, secret);
-    return (await writing.catch(tolerate(409))) !== undefined;
+  async #commit(name: string, { secret }: Head, revisions: readonly Revision[]): Promise<boolean> {
+    const data = { head: gzipSync(JSON.stringify({ format: FORMAT, revisions })) };
+    const content = { namespace: this.#namespace, name, data };
+    return (await this.#heads.write(content, secret?.metadata, { shouldYield: () => true })) !== undefined;
   }
 }
 

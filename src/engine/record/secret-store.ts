@@ -1,0 +1,173 @@
+// Reads and writes the Secrets in which trueup keeps its own records. See docs/formats.md.
+
+import { TrueupError } from '../../base/errors.ts';
+import { FORMAT_ANNOTATION, refuseNewer } from '../../base/formats.ts';
+import { hasStatus, type ApiError } from '../../kube/api-error.ts';
+import type { Client, ListOptions, NamespacedName } from '../../kube/client.ts';
+import { SECRETS } from '../../kube/resource.ts';
+import { retryOnConflict } from '../../kube/retry-on-conflict.ts';
+import { Writer } from '../../kube/writer.ts';
+import { mapAt } from '../../objects/data/values.ts';
+import { mergePatch } from '../../objects/merging/merge-patch.ts';
+import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
+import { redactedError } from '../model/rejections.ts';
+
+/** What all the Secrets of one purpose have in common. */
+export interface SecretType {
+  /** The Secrets' `type`. */
+  readonly type: string;
+  /** For messages, such as "the app's sync record". */
+  readonly description: string;
+  /** The version that this release writes to the annotation `trueup.dev/format`, for a type that has it. */
+  readonly format?: number;
+  readonly immutable?: boolean;
+  /** Throws if a Secret that has been read must be neither used nor overwritten. */
+  readonly check?: (secret: KubeObject) => unknown;
+  /** Called if a Secret cannot be created because its namespace is missing. The default is to fail with the 404. */
+  readonly ensureNamespace?: (client: Client, where: { namespace: string }) => Promise<void>;
+}
+
+/** What a write sets. The Secret's other labels and annotations stay. */
+export interface SecretContent extends Required<NamespacedName> {
+  readonly labels?: Readonly<Record<string, string>>;
+  /** Null removes an annotation. */
+  readonly annotations?: Readonly<Record<string, string | null>>;
+  readonly data?: Readonly<Record<string, Buffer>>;
+}
+
+export interface SecretWriteOptions {
+  /**
+   * - `update`, the default, replaces all of the data. On a large Secret it takes a quarter of a patch's time.
+   * - `patch` keeps the keys that the content lacks.
+   * - `apply` is a server-side apply, whether or not the Secret exists.
+   */
+  readonly verb?: 'update' | 'patch' | 'apply';
+  /** Asked after a conflict, with the Secret as it then is. The default is to write over it. */
+  readonly shouldYield?: (current: KubeObject | undefined) => boolean;
+}
+
+// Strict validation parses a body twice, and these bodies hold nothing that a user wrote.
+const WRITE = { metadataOnly: true, fieldValidation: 'Ignore' } as const;
+/** No Secret has this resourceVersion, so an apply that requires it can only create. */
+const UNUSED_VERSION = '1';
+
+/**
+ * Every write either creates or has a precondition, so one that was delayed on its way cannot land after a later
+ * one. A Secret of another type or a newer format is refused, and no rejection shows a Secret's data.
+ */
+export class SecretStore {
+  readonly #writer: Writer;
+  readonly #type: SecretType;
+
+  constructor(client: Client, type: SecretType) {
+    this.#writer = new Writer(client);
+    this.#type = type;
+  }
+
+  async get(name: NamespacedName): Promise<KubeObject | undefined> {
+    const secret = await this.#writer.get(SECRETS, name);
+    if (secret) checkSecret(this.#type, secret);
+    return secret;
+  }
+
+  /** The Secrets are not checked. */
+  async list(options: ListOptions): Promise<KubeObject[]> {
+    return (await this.#writer.list(SECRETS, options)).items;
+  }
+
+  /**
+   * Writes over `live`, the Secret as it was last seen, or creates it if that is undefined. After a conflict, it reads
+   * the Secret and tries again. Returns the new metadata, or undefined if `shouldYield` said to give up.
+   */
+  write(
+    content: SecretContent,
+    live: ObjectMeta | undefined,
+    { verb = 'update', shouldYield }: SecretWriteOptions = {},
+  ): Promise<ObjectMeta | undefined> {
+    const secret = this.#secretOf(content);
+    const attempt = async (conflicts: number): Promise<ObjectMeta | undefined> => {
+      if (conflicts === 0) return this.#send(secret, live, verb);
+      const current = await this.get(content);
+      // The conflict may be with our own write, which was repeated because its answer was lost.
+      if (current && contains(current, secret)) return current.metadata;
+      return shouldYield?.(current) ? undefined : this.#send(secret, current?.metadata, verb);
+    };
+    const isConflict = (error: unknown): boolean => hasStatus(error, 404, 409) && !isNamespaceMissing(error);
+    return retryOnConflict(this.#writer, attempt, { isConflict }).catch((error: unknown) => {
+      throw isNamespaceMissing(error) ? error : redactedError(error, secret);
+    });
+  }
+
+  /** Sets one annotation without reading the Secret first. The precondition is that it has our type and format. */
+  async annotate(name: Required<NamespacedName>, key: string, value: string): Promise<void> {
+    const pathOf = (annotation: string): string => `/metadata/annotations/${annotation.replace('/', '~1')}`;
+    const patch = [
+      { op: 'test', path: '/type', value: this.#type.type },
+      { op: 'test', path: pathOf(FORMAT_ANNOTATION), value: String(this.#type.format) },
+      { op: 'add', path: pathOf(key), value },
+    ];
+    await this.#writer.patch(SECRETS, name, patch, WRITE).catch((error: unknown) => {
+      throw redactedError(error, this.#secretOf(name));
+    });
+  }
+
+  /** The precondition is the UID alone, so that somebody's new label does not keep the Secret. */
+  async delete({ namespace = '', name, uid }: ObjectMeta): Promise<void> {
+    await this.#writer.delete(SECRETS, { namespace, name, uid }).catch((error: unknown) => {
+      throw redactedError(error, this.#secretOf({ namespace, name }));
+    });
+  }
+
+  #secretOf({ namespace, name, labels = {}, annotations, data = {} }: SecretContent): KubeObject {
+    const { type, format, immutable } = this.#type;
+    const marks = { ...annotations, ...(format && { [FORMAT_ANNOTATION]: String(format) }) };
+    return {
+      apiVersion: 'v1',
+      kind: 'Secret',
+      type,
+      ...(immutable && { immutable }),
+      metadata: { namespace, name, labels, annotations: marks as Record<string, string> },
+      data: Object.fromEntries(Object.entries(data).map(([key, bytes]) => [key, bytes.toString('base64')])),
+    };
+  }
+
+  async #send(secret: KubeObject, live: ObjectMeta | undefined, verb: SecretWriteOptions['verb']): Promise<ObjectMeta> {
+    const writer = this.#writer;
+    const resourceVersion = live?.resourceVersion ?? UNUSED_VERSION;
+    const conditional = { ...secret, metadata: { ...secret.metadata, resourceVersion } };
+    const whole = mergePatch({ metadata: { ...live, managedFields: undefined } }, secret) as KubeObject;
+    const send = (): ReturnType<Writer['create']> => {
+      if (verb === 'apply') return writer.apply(SECRETS, conditional, WRITE);
+      if (!live) return writer.create(SECRETS, whole, WRITE);
+      return verb === 'patch' ? writer.patch(SECRETS, live, conditional, WRITE) : writer.update(SECRETS, whole, WRITE);
+    };
+    const { body } = await send().catch(async (error: unknown) => {
+      if (!isNamespaceMissing(error) || !this.#type.ensureNamespace) throw error;
+      await this.#type.ensureNamespace(writer, { namespace: error.details.name });
+      return send();
+    });
+    return body.metadata;
+  }
+}
+
+/** The checks of `SecretStore.get`, for a Secret that came from an informer. */
+export function checkSecret({ type, description, format, check }: SecretType, secret: KubeObject): void {
+  const { namespace, name, annotations } = secret.metadata;
+  check?.(secret);
+  if (format) refuseNewer(description, annotations?.[FORMAT_ANNOTATION] ?? format, format);
+  if (secret.type !== type)
+    throw new TrueupError({
+      code: 'AlreadyOwned',
+      message: `the Secret ${namespace}/${name} exists, and is not ${description}`,
+    });
+}
+
+function isNamespaceMissing(error: unknown): error is ApiError {
+  return hasStatus(error, 404) && error.details.resource === 'namespaces';
+}
+
+function contains(current: KubeObject, wanted: KubeObject): boolean {
+  return ['metadata.labels', 'metadata.annotations', 'data'].every((path) =>
+    Object.entries(mapAt(wanted, path)).every(([key, value]) => (mapAt(current, path)[key] ?? null) === value),
+  );
+}
