@@ -2,7 +2,7 @@
 
 import { keyFor, kindKeyOf } from '../objects/identity.ts';
 import type { KubeObject, OwnerReference } from '../objects/types.ts';
-import type { SettledPolicy } from './policy/rules.ts';
+import type { ResolvedKindPolicy } from './policy/rules.ts';
 
 /** On an object that a restore has created: the checkpoint's ID. */
 export const RESTORED_ANNOTATION = 'trueup.dev/restored-from';
@@ -12,7 +12,7 @@ export const RESTORING_ANNOTATION = 'trueup.dev/restoring';
 export const MOVING_ANNOTATION = 'trueup.dev/moving';
 export const PAUSED_BEFORE = ' (was paused)';
 
-export interface Entry {
+export interface CheckpointEntry {
   /** With no namespace, no owners, nothing of the server's, and as much of its status as is carried. */
   readonly object: KubeObject;
   readonly uid: string;
@@ -25,26 +25,26 @@ export interface Entry {
   readonly isMigrating?: true;
 }
 
-export interface Gap {
+export interface MissingReference {
   readonly from: string;
   readonly to: string;
 }
 
-export interface Manifest {
+export interface CheckpointManifest {
   /** New whenever anything else is. */
   readonly id: string;
   readonly name: string;
   readonly time: string;
   readonly namespace: string;
   readonly namespaceUid: string | undefined;
-  readonly kinds: readonly SettledPolicy[];
+  readonly kinds: readonly ResolvedKindPolicy[];
   /** References that lead nowhere. With any, it is incomplete. */
-  readonly missing: readonly Gap[];
+  readonly missing: readonly MissingReference[];
 }
 
-export interface Checkpoint extends Manifest {
+export interface Checkpoint extends CheckpointManifest {
   /** By key. */
-  readonly entries: ReadonlyMap<string, Entry>;
+  readonly entries: ReadonlyMap<string, CheckpointEntry>;
 }
 
 /** An object's key, within whichever namespace it is in. */

@@ -6,13 +6,13 @@ import { describeDifferences } from '../engine/resource/field-changes.ts';
 import { diffObjects } from '../objects/diff.ts';
 import { parseRefKey } from '../objects/identity.ts';
 import { localKey, type Checkpoint } from './checkpoint.ts';
-import { arriving, withNewUids } from './restore/arrival.ts';
-import type { Capture } from './save/capture.ts';
+import { relocated, withNewUids } from './restore/relocate.ts';
+import type { NamespaceSnapshot } from './save/snapshot.ts';
 
 /** As the change from the checkpoint to the cluster. What a restore changes on purpose is no difference. */
 export function compareWithLive(
   { entries, namespace: savedIn }: Checkpoint,
-  { objects, namespace }: Capture,
+  { objects, namespace }: NamespaceSnapshot,
 ): Change[] {
   return sortedUnique(entries.keys(), objects.keys()).map((key): Change => {
     const [saved, live] = [entries.get(key), objects.get(key)];
@@ -22,8 +22,8 @@ export function compareWithLive(
       (owner) => [owner.uid, objects.get(localKey(owner, owner.name))?.entry.uid ?? owner.uid] as const,
     );
     const [was, is] = [
-      withNewUids(arriving(saved, live.rule, savedIn, namespace), new Map(uids)),
-      arriving(live.entry, live.rule, namespace, namespace),
+      withNewUids(relocated(saved, live.rule, savedIn, namespace), new Map(uids)),
+      relocated(live.entry, live.rule, namespace, namespace),
     ];
     const fields = describeDifferences(diffObjects(was, is), was, is);
     return { action: fields.length > 0 ? 'update' : 'unchanged', object, fields, notes: [] };

@@ -3,17 +3,17 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { joinPatches, mergePatch } from '../../src/objects/merging/merge-patch.ts';
 import { localKeyOf } from '../../src/state/checkpoint.ts';
-import { ruleFrom } from '../../src/state/policy/rules.ts';
-import { readPolicy } from '../../src/state/policy/schema.ts';
-import { entryOf } from '../../src/state/save/entry.ts';
+import { compileStateRule } from '../../src/state/policy/rules.ts';
+import { readStatePolicy } from '../../src/state/policy/schema.ts';
+import { checkpointEntryOf } from '../../src/state/save/entry.ts';
 import { nextCheckpoint } from '../../src/state/save/merge.ts';
-import { groupsOf } from '../../src/state/storage/encoding.ts';
+import { groupIntoSegments } from '../../src/state/storage/encoding.ts';
 import { scratchFolder } from '../support/process.js';
 
 const SEEDED = { seed: 9, numRuns: 200 };
 const rules = {
-  Database: await ruleFrom({ kind: 'Database.example.com' }),
-  Secret: await ruleFrom({ kind: 'Secret', isIncidental: true }),
+  Database: await compileStateRule({ kind: 'Database.example.com' }),
+  Secret: await compileStateRule({ kind: 'Secret', isIncidental: true }),
 };
 
 function database(name, { id = 1, refs = [], ...metadata } = {}) {
@@ -33,7 +33,7 @@ function captureOf(live) {
       const rule = rules[object.kind];
       return [
         localKeyOf(object),
-        { object, rule, entry: entryOf(object, rule).entry, isSelected: object.kind === 'Database' },
+        { object, rule, entry: checkpointEntryOf(object, rule).entry, isSelected: object.kind === 'Database' },
       ];
     }),
   );
@@ -96,7 +96,7 @@ test('one more entry alters at most two pieces', () =>
       (count, added, size) => {
         const keys = Array.from({ length: count }, (_, index) => `Secret//${index}`);
         const piecesOf = (some) =>
-          groupsOf({ entries: new Map(some.map((key) => [key, key])) }, () => size).map(String);
+          groupIntoSegments({ entries: new Map(some.map((key) => [key, key])) }, () => size).map(String);
         const [before, now] = [piecesOf(keys), piecesOf([...keys, `Secret//${added}x`])];
         expect(now.join().split(',').length).toBe(count + 1);
         // A piece that is cut for its size, and not at a key, moves the cut after it too.
@@ -135,12 +135,12 @@ test.for([
   const folder = scratchFolder(context).write({
     'policy.yaml': `apiVersion: trueup.dev/v1\nkind: StatePolicy\n${kinds}\n`,
   });
-  await expect(readPolicy(join(folder, 'policy.yaml'))).rejects.toThrow(message);
+  await expect(readStatePolicy(join(folder, 'policy.yaml'))).rejects.toThrow(message);
 });
 
 test('reads a policy of the first format', async () => {
-  const [policy] = await readPolicy(join(import.meta.dirname, '../samples/state-policy-v1.yaml'));
-  const { status, references, pause } = await ruleFrom(policy);
+  const [policy] = await readStatePolicy(join(import.meta.dirname, '../samples/state-policy-v1.yaml'));
+  const { status, references, pause } = await compileStateRule(policy);
   expect([status, references.length, pause.request()]).toEqual([
     [['id'], ['endpoint']],
     2,

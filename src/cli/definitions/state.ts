@@ -16,14 +16,14 @@ import {
   yesFlag,
 } from './flags.ts';
 
-const placeFlags = (store = "keep checkpoints in this context's cluster"): Option[] => [
+const storeFlags = (store = "keep checkpoints in this context's cluster"): Option[] => [
   named('--store <context>', store).conflicts('file'),
   named('--store-namespace <name>', 'the namespace there (default: trueup-state)').conflicts('file'),
   named('--file <path>', 'keep one checkpoint in this file instead'),
   repeatable('--identity <file>', 'an age identity that opens it; repeatable'),
 ];
 
-const savingFlags = (): Option[] => [
+const saveFlags = (): Option[] => [
   namespaceFlag("the objects' namespace"),
   listed('--kind <kind>', 'save the objects of this KIND[.GROUP]; repeatable').conflicts('policy'),
   named('--policy <file>', 'a StatePolicy, which says more of each kind'),
@@ -44,7 +44,7 @@ export const stateCommands = (): Definition[] => [
   {
     usage: 'save <name>',
     description: 'save objects with their status, and all that they refer to or own',
-    options: [...savingFlags(), ...placeFlags(), startOverFlag(), ...closingFlags()],
+    options: [...saveFlags(), ...storeFlags(), startOverFlag(), ...closingFlags()],
     examples: [
       'state save dbs -n shop --kind Database --store vault',
       'state save dbs -n shop --policy state.yaml --file dbs.age --recipient age1…',
@@ -54,21 +54,21 @@ export const stateCommands = (): Definition[] => [
   {
     usage: 'watch <name>',
     description: 'save them again whenever they change, until stopped',
-    options: [...savingFlags(), ...placeFlags(), startOverFlag(), ...serviceFlags(), ...clusterFlags()],
+    options: [...saveFlags(), ...storeFlags(), startOverFlag(), ...serviceFlags(), ...clusterFlags()],
     examples: ['state watch dbs -n shop --kind Database --store vault --listen :8080'],
     handler: async () => (await import('../commands/state/save.ts')).watchCommand,
   },
   {
     usage: 'list',
     description: 'list checkpoints, with their revisions',
-    options: [...placeFlags(), ...closingFlags()],
+    options: [...storeFlags(), ...closingFlags()],
     examples: ['state list --store vault'],
     handler: async () => (await import('../commands/state/inspect.ts')).listCommand,
   },
   {
     usage: 'show <name>',
     description: "show what a checkpoint holds, without any Secret's values",
-    options: [...placeFlags(), revisionFlag(), ...closingFlags()],
+    options: [...storeFlags(), revisionFlag(), ...closingFlags()],
     examples: ['state show dbs --store vault', 'state show dbs --file dbs.age --identity key.txt -o json'],
     handler: async () => (await import('../commands/state/inspect.ts')).showCommand,
   },
@@ -77,7 +77,7 @@ export const stateCommands = (): Definition[] => [
     description: 'show how the cluster differs from a checkpoint',
     options: [
       namespaceFlag('compare with this namespace (default: the one that was saved)'),
-      ...placeFlags(),
+      ...storeFlags(),
       revisionFlag(),
       ...closingFlags(),
     ],
@@ -89,7 +89,7 @@ export const stateCommands = (): Definition[] => [
     description: "create a checkpoint's objects paused, give them their state, and resume them",
     options: [
       namespaceFlag('restore to this namespace (default: the one that was saved)'),
-      ...placeFlags(),
+      ...storeFlags(),
       revisionFlag(),
       incompleteFlag(),
       dryRunFlag(),
@@ -102,7 +102,7 @@ export const stateCommands = (): Definition[] => [
     usage: 'move <name>',
     description: 'hand objects and their state to another cluster; running it again resumes it',
     options: [
-      ...savingFlags(),
+      ...saveFlags(),
       named('--to <context>', 'the destination').makeOptionMandatory(),
       named('--to-namespace <name>', 'the namespace there (default: the same)'),
       new Option('--delete-source', "then remove them from the source, without their operator's clean-up").conflicts(
@@ -110,7 +110,7 @@ export const stateCommands = (): Definition[] => [
       ),
       new Option('--abort', 'give control back to the source').conflicts('dryRun'),
       new Option('--destination-gone', 'abort without the destination, which you know will never act again'),
-      ...placeFlags("keep the checkpoint in this context's cluster (default: the destination)"),
+      ...storeFlags("keep the checkpoint in this context's cluster (default: the destination)"),
       incompleteFlag(),
       dryRunFlag(),
       yesFlag(),

@@ -49,7 +49,7 @@ export interface ApplySetParent {
 }
 
 /** What a run leaves in the parent. */
-export interface Closing extends Omit<ApplySetParent, 'metadata' | 'key' | 'inventorySecrets'> {
+export interface RunRecord extends Omit<ApplySetParent, 'metadata' | 'key' | 'inventorySecrets'> {
   readonly inventory: Inventory;
 }
 
@@ -181,7 +181,7 @@ export class ApplySetWriter {
 
   async finish(
     client: Client,
-    { state, scope, inventory, documents, history, historyLimit, readiness }: Closing,
+    { state, scope, inventory, documents, history, historyLimit, readiness }: RunRecord,
   ): Promise<void> {
     const [app, previous] = [this.#app, this.#previous];
     const [first = Buffer.alloc(0), ...rest] = splitIntoChunks(encodeInventory(inventory, documents));

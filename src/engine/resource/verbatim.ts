@@ -10,7 +10,7 @@ import type { KubeObject } from '../../objects/types.ts';
 import { redactedError } from '../model/rejections.ts';
 import { MOST_CONFLICTS } from './server-side/write.ts';
 
-export interface Placed {
+export interface ResourceObject {
   readonly resource: Resource;
   readonly object: KubeObject;
 }
@@ -29,7 +29,7 @@ async function explained<Result>(object: KubeObject, request: Promise<Result>): 
 /** Gives its metadata. `isOurs` tells an earlier attempt of ours, whose answer was lost, from somebody else's object. */
 export function plant(
   client: Client,
-  { resource, object }: Placed,
+  { resource, object }: ResourceObject,
   isOurs: (live: KubeObject) => boolean,
   dryRun = false,
 ): Promise<KubeObject> {
@@ -49,7 +49,7 @@ export function plant(
 /** A merge patch to this very object, whatever else of it has changed. */
 export async function amend(
   client: Client,
-  { resource, object }: Placed,
+  { resource, object }: ResourceObject,
   patch: Fields,
   options: WriteOptions = {},
 ): Promise<KubeObject> {
@@ -62,7 +62,7 @@ export async function amend(
 /** Gives the whole object, with the status as the server has kept it. */
 export async function replaceStatus(
   client: Client,
-  { resource, object }: Placed,
+  { resource, object }: ResourceObject,
   status: unknown,
 ): Promise<KubeObject> {
   const patch = [
@@ -74,7 +74,11 @@ export async function replaceStatus(
 }
 
 /** Replaces all but the identity of the `live` object, unless that has changed since it was read. */
-export async function overwrite(client: Client, { resource, object }: Placed, live: KubeObject): Promise<KubeObject> {
+export async function overwrite(
+  client: Client,
+  { resource, object }: ResourceObject,
+  live: KubeObject,
+): Promise<KubeObject> {
   const { uid, resourceVersion } = live.metadata;
   return (
     await explained(
@@ -88,7 +92,11 @@ export async function overwrite(client: Client, { resource, object }: Placed, li
  * Deletes an object so that no finalizer runs: they are taken off, and the deletion holds only for that version. Its
  * controller never sees it terminating, and so cleans up nothing.
  */
-export async function uproot(client: Client, { resource, object }: Placed, lastWords: Fields = {}): Promise<void> {
+export async function uproot(
+  client: Client,
+  { resource, object }: ResourceObject,
+  lastWords: Fields = {},
+): Promise<void> {
   const { uid } = object.metadata;
   const patch = joinPatches(lastWords, { metadata: { uid, finalizers: null } });
   let metadata = object.metadata;

@@ -4,8 +4,8 @@ import { SecretStore, type SecretType } from '../../engine/record/secret-store.t
 import type { Client, NamespacedName } from '../../kube/client.ts';
 import { bytesIn } from '../../objects/redact.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
-import type { SettledPolicy } from '../policy/rules.ts';
-import { checkFormat, FORMAT } from '../storage/encoding.ts';
+import type { ResolvedKindPolicy } from '../policy/rules.ts';
+import { checkFormat, STATE_FORMAT } from '../storage/encoding.ts';
 
 /**
  * Each is recorded before its first write.
@@ -16,7 +16,7 @@ import { checkFormat, FORMAT } from '../storage/encoding.ts';
  * - `withdrawing`: an abort is removing what the destination has.
  * - `releasing`: an abort is resuming the source.
  */
-export type Phase =
+export type MovePhase =
   | 'pausing'
   | 'restoring'
   | 'resuming'
@@ -27,10 +27,10 @@ export type Phase =
   | 'withdrawing'
   | 'releasing';
 
-export interface Journal {
-  readonly phase: Phase;
+export interface MoveJournal {
+  readonly phase: MovePhase;
   readonly destination: { readonly context: string; readonly uid: string; readonly namespace: string };
-  readonly kinds: readonly SettledPolicy[];
+  readonly kinds: readonly ResolvedKindPolicy[];
   /** The ID of the checkpoint that is being restored. */
   readonly checkpoint?: string | undefined;
   /** The source's removal has begun, so that it cannot be resumed as it was. */
@@ -57,14 +57,14 @@ export class JournalStore {
     this.#name = name;
   }
 
-  async read(): Promise<Journal | undefined> {
+  async read(): Promise<MoveJournal | undefined> {
     const secret = await this.#secrets.get(this.#name);
     this.#live = secret?.metadata;
     return secret && decodeJournal(secret);
   }
 
-  async write(journal: Journal): Promise<void> {
-    const data = { journal: Buffer.from(JSON.stringify({ format: FORMAT, ...journal })) };
+  async write(journal: MoveJournal): Promise<void> {
+    const data = { journal: Buffer.from(JSON.stringify({ format: STATE_FORMAT, ...journal })) };
     this.#live = await this.#secrets.write({ ...this.#name, data }, this.#live, { verb: 'patch' });
   }
 
@@ -73,8 +73,8 @@ export class JournalStore {
   }
 }
 
-function decodeJournal(secret: KubeObject): Journal {
-  const { format, ...journal } = JSON.parse(bytesIn(secret, 'journal')?.toString() ?? '{}') as Journal & {
+function decodeJournal(secret: KubeObject): MoveJournal {
+  const { format, ...journal } = JSON.parse(bytesIn(secret, 'journal')?.toString() ?? '{}') as MoveJournal & {
     format: unknown;
   };
   checkFormat(format);

@@ -1,172 +1,173 @@
-// Hands objects from one cluster to another, so that the two are never active at once.
+// What a move and its abort share: the Lease, the journal, and finding the objects on either side.
 
-import { failOn, TrueupError } from '../../base/errors.ts';
-import { tolerate } from '../../kube/api-error.ts';
-import { refOf } from '../../objects/identity.ts';
-import { localKeyOf, type Checkpoint } from '../checkpoint.ts';
-import { planRestore, type RestorePlan } from '../restore/plan.ts';
-import { Restoration } from '../restore/restore.ts';
-import { capture, type Capture, type Captured } from '../save/capture.ts';
-import { checkpointOf } from '../save/merge.ts';
-import { checkWritable, gapsOf } from '../save/save.ts';
-import { identityOf, readerOf, type Handover, type MoveOptions } from './handover.ts';
-import {
-  changedAtSource,
-  checkReplaceable,
-  goingWith,
-  goneFromDestination,
-  latecomers,
-  moveWarnings,
-  stirredAtSource,
-  strippedOfState,
-} from './hazards.ts';
-import type { Journal, Phase } from './journal.ts';
-import { checkMovable, isDriven, moverOf, quiesce, until } from './quiesce.ts';
-import { lossesIn, type Doomed } from './removal.ts';
+import { messageOf, TrueupError, type Problem } from '../../base/errors.ts';
+import type { ResourceObject } from '../../engine/resource/verbatim.ts';
+import { ApiError, ConnectionError } from '../../kube/api-error.ts';
+import type { Client } from '../../kube/client.ts';
+import { discover } from '../../kube/discovery.ts';
+import { Lease } from '../../kube/lease.ts';
+import { clusterUid } from '../../kube/uids.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { RESTORED_ANNOTATION, type Checkpoint } from '../checkpoint.ts';
+import { RuleResolver, type ResolvedKindPolicy } from '../policy/rules.ts';
+import type { RestorePlan } from '../restore/plan.ts';
+import { readNamespace, directReader, type NamespaceReader } from '../save/snapshot.ts';
+import type { SaveOptions } from '../save/save.ts';
+import type { CheckpointStore } from '../storage/checkpoint-store.ts';
+import { journalName, JournalStore, type MoveJournal, type MovePhase } from './journal.ts';
+import type { OperatorWaitOptions } from './pause.ts';
+import { removeWithoutFinalizers, type MarkedObject } from './removal.ts';
 
-/** What a new move would do to the destination. It writes nothing. */
-export async function checkMove(options: MoveOptions): Promise<{ plan: RestorePlan; journal: Journal }> {
-  const { name, source, destination, policies, allowIncomplete, deletesSource } = options;
-  if (policies.length === 0) throw new TrueupError({ message: 'no kind is named', hint: 'pass --kind or --policy' });
-  const [uid, ownUid] = await Promise.all([identityOf(destination), identityOf(source)]);
-  if (uid === ownUid && destination.namespace === source.namespace)
-    throw new TrueupError('the destination is the source itself');
-  const taken = await capture(await readerOf(source, policies));
-  if (taken.objects.size === 0) throw new TrueupError(`the namespace "${source.namespace}" has no such objects`);
-  checkMovable(name, taken);
-  if (!allowIncomplete) failOn(strippedOfState(taken));
-  const plan = await planRestore(destination.client, checkpointOf(taken, name, 0), {
-    namespace: destination.namespace,
-    allowIncomplete,
-    isMove: true,
-    isThorough: true,
+export interface MoveSide {
+  readonly client: Client;
+  readonly context: string;
+  readonly namespace: string;
+}
+
+export interface MoveOptions extends OperatorWaitOptions, Pick<SaveOptions, 'encrypts' | 'plaintext'> {
+  readonly name: string;
+  readonly source: MoveSide;
+  readonly destination: MoveSide;
+  /** Empty to go on with those of the move that is under way. */
+  readonly policies: readonly ResolvedKindPolicy[];
+  readonly openStore: (fenced: (client: Client) => Client) => CheckpointStore;
+  readonly deletesSource: boolean;
+  readonly allowIncomplete: boolean;
+  readonly onPhase: (phase: MovePhase) => void;
+  readonly onWarning: (warning: Problem) => void;
+  /** Shows what a new move would do, and throws to stop it. */
+  readonly approve: (plan: RestorePlan) => Promise<void>;
+}
+
+/** One process at a time, so that a move and its abort cannot cross. */
+export async function withMoveLease<Result>(
+  options: MoveOptions,
+  task: (move: Move) => Promise<Result>,
+): Promise<Result> {
+  const { source, destination, name, timeout, onWaiting } = options;
+  const home = await readNamespace(source.client, source.namespace).catch((error: unknown) => {
+    const hint =
+      "what a move has paused there waits for its finalizers: take those off, since lifting the pause sets off the operator's clean-up";
+    throw error instanceof ApiError || error instanceof ConnectionError
+      ? error
+      : new TrueupError({ message: messageOf(error), hint });
   });
-  const driven = [...taken.objects.values()].filter(isDriven);
-  const uids = new Set([...taken.objects.values()].map(({ entry }) => entry.uid));
-  const losses = await lossesIn(source.client, source.namespace, driven, ({ metadata }) =>
-    uids.has(metadata.uid ?? ''),
-  ).catch(deletesSource ? undefined : tolerate(403));
-  const warnings = [
-    ...taken.warnings,
-    ...moveWarnings(taken),
-    ...(losses ?? []),
-    ...plan.warnings.filter(({ message }) => !message.includes('has no pause')),
-  ];
-  const journal = {
-    phase: 'pausing',
-    destination: { context: destination.context, uid, namespace: destination.namespace },
-    kinds: taken.rules.map(({ policy }) => policy),
-  } as const;
-  return { plan: { ...plan, warnings }, journal };
-}
-
-/** Goes on from wherever an earlier run stopped. */
-export async function runMove(move: Handover): Promise<Phase> {
-  // Whatever the source has now has come back since, or was never part of that move.
-  if (move.is('moved', 'deleted') && (await leftoversOf(move)).length === 0 && (await latecomersTo(move)).length > 0)
-    move.journal = undefined;
-  if (move.is('returning', 'withdrawing', 'releasing'))
-    throw new TrueupError({ message: 'the move is being aborted', hint: 'finish that with --abort' });
-  await (move.journal ? move.checkDestination() : begin(move));
-
-  if (!move.is('deleted')) {
-    const checkpoint = await (move.is('pausing') ? pauseAndSave(move) : move.checkpoint());
-    // Anything may have happened since the earlier run looked.
-    if (move.is('resuming', 'moved')) await checkStillPaused(move, checkpoint);
-    if (move.is('restoring', 'resuming')) await restoreAndResume(move, checkpoint);
-    if (move.options.deletesSource || move.is('deleting')) await removeSource(move, checkpoint);
+  if (home === 'missing') throw new TrueupError(`the namespace "${source.namespace}" does not exist`);
+  const end = source.client.clock.now() + timeout;
+  let said: string | undefined;
+  const onHeld = (holder: string): void => {
+    if (source.client.clock.now() > end) throw new TrueupError(`${holder} is still running this move`);
+    if (holder !== said) onWaiting(`${(said = holder)} holds the move's Lease`);
+  };
+  const lease = await Lease.acquire(source.client, { metadata: journalName(name, source.namespace), onHeld });
+  const fenced = (client: Client): Client => client.fencedBy((signal) => lease.confirm(signal));
+  try {
+    const sides = {
+      source: { ...source, client: fenced(source.client) },
+      destination: { ...destination, client: fenced(destination.client) },
+    };
+    const journals = new JournalStore(sides.source.client, journalName(name, source.namespace));
+    return await task(new Move({ ...options, ...sides }, options.openStore(fenced), journals, await journals.read()));
+  } finally {
+    await lease.release();
   }
-  const hint = move.is('deleted') ? 'run the command again' : 'after --delete-source, run the command again';
-  failOn(
-    (await latecomersTo(move)).map(({ object }) => ({
-      object: refOf(object),
-      message: 'is not part of this move, and is still active at the source',
-      hint,
-    })),
-  );
-  return move.journal?.phase as Phase;
 }
 
-async function begin(move: Handover): Promise<void> {
-  const { name, source, destination, approve } = move.options;
-  const { plan, journal } = await checkMove(move.options);
-  await approve(plan);
-  // A store that would refuse must do so before anything is paused.
-  checkReplaceable(await checkWritable(move.vault, name, move.options), journal.kinds, [
-    source.namespace,
-    destination.namespace,
-  ]);
-  await move.enter('pausing', journal);
-}
+export class Move {
+  readonly options: MoveOptions;
+  readonly store: CheckpointStore;
+  readonly journals: JournalStore;
+  journal: MoveJournal | undefined;
 
-async function pauseAndSave(move: Handover): Promise<Checkpoint> {
-  const { name, source, allowIncomplete } = move.options;
-  const taken = await quiesce(await move.reader(source), name, move.options);
-  checkMovable(name, taken);
-  const checkpoint = checkpointOf(taken, name, source.client.clock.now());
-  if (checkpoint.missing.length > 0 && !allowIncomplete) throw new TrueupError(gapsOf(checkpoint));
-  await move.vault.update(name, async () => checkpoint);
-  await move.enter('restoring', { checkpoint: checkpoint.id, kinds: checkpoint.kinds });
-  return checkpoint;
-}
-
-async function restoreAndResume(move: Handover, checkpoint: Checkpoint): Promise<void> {
-  const { destination } = move.options;
-  const plan = await planRestore(destination.client, checkpoint, {
-    namespace: destination.namespace,
-    allowIncomplete: true,
-    isMove: true,
-  });
-  // Once anything has been resumed, an object that is not there has been deleted on purpose.
-  const arrivals = plan.arrivals.filter(({ action }) => action !== 'create' || move.is('restoring'));
-  const restoration = new Restoration(destination.client, { ...plan, arrivals });
-  if (move.is('restoring')) {
-    await restoration.write();
-    await checkStillPaused(move, checkpoint);
-    await move.enter('resuming');
+  constructor(options: MoveOptions, store: CheckpointStore, journals: JournalStore, journal: MoveJournal | undefined) {
+    this.options = options;
+    this.store = store;
+    this.journals = journals;
+    this.journal = journal;
   }
-  await restoration.resume();
-  await until(await move.reader(destination), move.options, async ({ objects }) =>
-    [...objects.values()].flatMap((one) =>
-      [(move.isRestored(one) ? one.rule.pause?.awaitedAfterRelease?.(one.object) : undefined) ?? []]
-        .flat()
-        .map((why) => [one, why] as const),
-    ),
-  );
-  await move.enter('moved');
-}
 
-async function removeSource(move: Handover, checkpoint: Checkpoint): Promise<void> {
-  const { name, source, destination, allowIncomplete } = move.options;
-  if (move.is('moved')) {
-    const going = goingWith(await checkStillPaused(move, checkpoint), name);
-    if (!allowIncomplete) {
-      const arrived = await move.marked(destination, ({ object }) => !object.metadata.deletionTimestamp);
-      const saved = going.filter(({ object }) => checkpoint.entries.has(localKeyOf(object)));
-      failOn([...changedAtSource(going, checkpoint), ...goneFromDestination(saved, arrived)]);
+  is(...phases: readonly MovePhase[]): boolean {
+    return this.journal !== undefined && phases.includes(this.journal.phase);
+  }
+
+  async enter(phase: MovePhase, news: Partial<MoveJournal> = {}): Promise<void> {
+    const journal = { ...this.journal, ...news, phase } as MoveJournal;
+    await this.journals.write(journal);
+    this.journal = journal;
+    this.options.onPhase(phase);
+  }
+
+  reader(side: MoveSide): Promise<NamespaceReader> {
+    return readerOf(side, this.journal?.kinds ?? []);
+  }
+
+  /** An object that has been marked is part of the move, whatever has become of its labels. */
+  readerWithoutSelectors(side: MoveSide): Promise<NamespaceReader> {
+    return readerOf(side, this.journal?.kinds.map((policy) => ({ ...policy, selector: undefined })) ?? []);
+  }
+
+  /** One that is gone cannot be asked who it is, so then its context's name must do. */
+  async checkDestination(isGone = false): Promise<void> {
+    const [{ destination }, { context, uid, namespace }] = [this.options, (this.journal as MoveJournal).destination];
+    // Either run may have been a user's who could not read the cluster's UID.
+    const now = isGone ? destination.context : await clusterIdOf(destination);
+    const isSame = uid === context || now === destination.context ? context === destination.context : uid === now;
+    if (!isSame || namespace !== destination.namespace)
+      throw new TrueupError({
+        message: `this move was begun to the namespace ${namespace} of ${context}`,
+        hint: 'go on with it there, or --abort it there',
+      });
+  }
+
+  /** A watch may have saved over it since, under the same name. */
+  async checkpoint(): Promise<Checkpoint> {
+    const { name } = this.options;
+    const revisions = (await this.store.list())
+      .filter((summary) => summary.name === name)
+      .map(({ revision }) => revision);
+    for (const revision of revisions.toReversed()) {
+      const checkpoint = await this.store.read(name, revision);
+      if (checkpoint && checkpoint.id === this.journal?.checkpoint) return checkpoint;
     }
-    await move.enter('deleting', { isSourceRemoved: true });
+    throw new TrueupError({
+      message: `${this.store.description} no longer has the checkpoint of this move`,
+      hint: '--abort needs none',
+    });
   }
-  await move.remove(
-    source,
-    await leftoversOf(move),
-    (object) => checkpoint.entries.get(localKeyOf(object))?.uid === object.metadata.uid,
-  );
-  await move.enter('deleted');
+
+  isRestored({ object }: ResourceObject): boolean {
+    return object.metadata.annotations?.[RESTORED_ANNOTATION] === this.journal?.checkpoint;
+  }
+
+  /** By their marks, since a run that was cut short may have left objects that nothing refers to any more, or yet. */
+  async listMarked(side: MoveSide, isMarked: (item: ResourceObject) => boolean): Promise<MarkedObject[]> {
+    const { rules, list } = await this.reader(side);
+    const found = (this.journal?.kinds ?? [])
+      .flatMap(({ kind }) => rules.resourceOf(kind) ?? [])
+      .map(async (resource) => {
+        const { pause } = await rules.of(resource);
+        return [...(await list(resource))].map((object) => ({ resource, object, pause })).filter(isMarked);
+      });
+    return (await Promise.all(found)).flat();
+  }
+
+  async remove(
+    { client, namespace }: MoveSide,
+    doomed: readonly MarkedObject[],
+    carried: (object: KubeObject) => boolean,
+  ): Promise<void> {
+    for (const warning of await removeWithoutFinalizers(client, namespace, doomed, carried))
+      this.options.onWarning(warning);
+  }
 }
 
-async function checkStillPaused(move: Handover, checkpoint: Checkpoint): Promise<Capture> {
-  const taken = await capture(await move.wideReader(move.options.source));
-  failOn(stirredAtSource(taken, checkpoint));
-  return taken;
+export async function readerOf(
+  { client, namespace }: MoveSide,
+  policies: readonly ResolvedKindPolicy[],
+): Promise<NamespaceReader> {
+  return directReader(client, namespace, new RuleResolver(client, await discover(client), policies));
 }
 
-async function latecomersTo(move: Handover): Promise<Captured[]> {
-  const { source, policies } = move.options;
-  return latecomers(await capture(await (policies.length > 0 ? readerOf(source, policies) : move.reader(source))));
-}
-
-/** What the move has paused at the source. What that owns goes with it, and what it only refers to stays. */
-function leftoversOf(move: Handover): Promise<Doomed[]> {
-  return move.marked(move.options.source, (placed) => moverOf(placed) === move.options.name);
+export async function clusterIdOf({ client, context }: MoveSide): Promise<string> {
+  return (await clusterUid(client)) ?? context;
 }

@@ -4,15 +4,15 @@ import { allOrProblems } from '../../base/async.ts';
 import { getOrSet, listSome } from '../../base/collections.ts';
 import type { Problem } from '../../base/errors.ts';
 import { isSpared } from '../../engine/guards/protection.ts';
-import { amend, uproot, type Placed } from '../../engine/resource/verbatim.ts';
+import { amend, uproot, type ResourceObject } from '../../engine/resource/verbatim.ts';
 import type { Client } from '../../kube/client.ts';
 import { discover } from '../../kube/discovery.ts';
 import { isBuiltInGroup, refOf } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import type { Pause } from '../policy/pause.ts';
+import type { PauseProtocol } from '../policy/pause.ts';
 
-export interface Doomed extends Placed {
-  readonly pause?: Pause | undefined;
+export interface MarkedObject extends ResourceObject {
+  readonly pause?: PauseProtocol | undefined;
 }
 
 type IsCarried = (object: KubeObject) => boolean;
@@ -20,20 +20,20 @@ type IsCarried = (object: KubeObject) => boolean;
 /** What becomes of the things that doomed objects own. */
 interface Dependants {
   /** On the other side too, and so removed in the same way. */
-  readonly carried: Placed[];
+  readonly carried: ResourceObject[];
   /** Left to the garbage collector. */
-  readonly collected: Placed[];
+  readonly collected: ResourceObject[];
   /** Left without their owner. */
-  readonly freed: Placed[];
+  readonly freed: ResourceObject[];
 }
 
 async function dependantsOf(
   client: Client,
   namespace: string,
-  doomed: readonly Placed[],
+  doomed: readonly ResourceObject[],
   isCarried: IsCarried,
 ): Promise<Dependants> {
-  const byOwner = new Map<string | undefined, Placed[]>();
+  const byOwner = new Map<string | undefined, ResourceObject[]>();
   await Promise.all(
     (await discover(client)).contentKinds().map(async (resource) => {
       for (const object of (await client.list(resource, { namespace, metadataOnly: true })).items)
@@ -66,14 +66,14 @@ async function dependantsOf(
 }
 
 /** Warnings, before a move, of what its objects own and its checkpoint would lack. */
-export async function lossesIn(
+export async function unsavedDependentWarnings(
   client: Client,
   namespace: string,
-  doomed: readonly Placed[],
+  doomed: readonly ResourceObject[],
   isCarried: IsCarried,
 ): Promise<Problem[]> {
   const { collected, freed } = await dependantsOf(client, namespace, doomed, isCarried);
-  const warning = (some: readonly Placed[], fate: string): Problem[] => {
+  const warning = (some: readonly ResourceObject[], fate: string): Problem[] => {
     const names = some
       .filter(({ object }) => !isCarried(object))
       .map(({ object }) => `${object.kind} ${object.metadata.name}`);
@@ -84,10 +84,10 @@ export async function lossesIn(
 }
 
 /** Returns a warning for each object that stays. */
-export async function removeQuietly(
+export async function removeWithoutFinalizers(
   client: Client,
   namespace: string,
-  all: readonly Doomed[],
+  all: readonly MarkedObject[],
   isCarried: IsCarried,
 ): Promise<Problem[]> {
   const warnings: Problem[] = all
@@ -96,17 +96,17 @@ export async function removeQuietly(
   const roots = all.filter(({ object }) => !isSpared(object));
   if (roots.length === 0) return warnings;
   const { carried, freed } = await dependantsOf(client, namespace, roots, isCarried);
-  await allOrProblems(freed.map((placed) => amend(client, placed, { metadata: { ownerReferences: null } })));
+  await allOrProblems(freed.map((item) => amend(client, item, { metadata: { ownerReferences: null } })));
 
   // Finalizers come off all of them first, or deleting an owner would set off those of what it owns.
   const disarmed = await allOrProblems(
-    [...roots, ...carried].map(async (one: Doomed) =>
-      one.object.metadata.finalizers?.length && one.object.metadata.ownerReferences?.length
-        ? { ...one, object: await amend(client, one, { metadata: { finalizers: null, ownerReferences: null } }) }
-        : one,
+    [...roots, ...carried].map(async (item: MarkedObject) =>
+      item.object.metadata.finalizers?.length && item.object.metadata.ownerReferences?.length
+        ? { ...item, object: await amend(client, item, { metadata: { finalizers: null, ownerReferences: null } }) }
+        : item,
     ),
   );
-  await allOrProblems(disarmed.map((one) => uproot(client, one, one.pause?.beforeDeletion)));
+  await allOrProblems(disarmed.map((item) => uproot(client, item, item.pause?.beforeDeletion)));
   const left = freed.filter(({ object }) => !isSpared(object));
   return [
     ...warnings,

@@ -10,7 +10,7 @@ import type { KubeObject } from '../../objects/types.ts';
 import { own, stringAt, type Fields } from '../../objects/data/values.ts';
 import type { PausePolicy } from './schema.ts';
 
-export interface Pause {
+export interface PauseProtocol {
   isOn(object: KubeObject): boolean;
   /** For an object that its operator has been working on. */
   request(now: number): Fields;
@@ -18,11 +18,11 @@ export interface Pause {
   atCreation(now: number): Fields;
   release(now: number): Fields;
   /** Takes every trace of the pause off a saved object. */
-  readonly traces: Fields;
+  readonly cleanup: Fields;
   /** What the operator has yet to do before its state is final. Without this, there is no telling. */
-  awaitedOf?(object: KubeObject): string | undefined;
+  pendingAfterRequest?(object: KubeObject): string | undefined;
   /** What it has yet to do after a release. */
-  awaitedAfterRelease?(object: KubeObject): string | undefined;
+  pendingAfterRelease?(object: KubeObject): string | undefined;
   /** Whether somebody is moving or restoring the object by the operator's own protocol. */
   isInTransit?(object: KubeObject): boolean;
   readonly beforeDeletion?: Fields;
@@ -30,37 +30,45 @@ export interface Pause {
 
 const annotationOf = ({ metadata }: KubeObject, name: string): string | undefined => metadata.annotations?.[name];
 
-function setting(path: readonly string[], value: unknown): Pause {
+function setting(path: readonly string[], value: unknown): PauseProtocol {
   const [on, off] = [patchAt(path, value), patchAt(path, null)];
   return {
     isOn: (object) => path.reduce<unknown>(own, object) === value,
     request: () => on,
     atCreation: () => on,
     release: () => off,
-    traces: off,
+    cleanup: off,
   };
 }
 
-export async function pauseFrom({ annotation, field = '', value, acknowledged }: PausePolicy): Promise<Pause> {
+export async function customPause({
+  annotation,
+  field = '',
+  value,
+  acknowledged,
+}: PausePolicy): Promise<PauseProtocol> {
   const pause = annotation
     ? setting(['metadata', 'annotations', annotation], String(value ?? true))
     : setting(parsePath(field) as string[], value ?? true);
   if (!acknowledged) return pause;
   const holds = await compile(acknowledged);
-  return { ...pause, awaitedOf: (object) => (holds(object) === true ? undefined : `${acknowledged} is not true yet`) };
+  return {
+    ...pause,
+    pendingAfterRequest: (object) => (holds(object) === true ? undefined : `${acknowledged} is not true yet`),
+  };
 }
 
 const UNPAUSED = annotating({ [PAUSED_ANNOTATION]: null, [PAUSE_ACKNOWLEDGED_ANNOTATION]: null });
 // The value is new each time, so that an old acknowledgement does not count.
 const pausedAt = (now: number): Fields => annotating({ [PAUSED_ANNOTATION]: new Date(now).toISOString() });
 
-export const TRUEUP_PAUSE: Pause = {
+export const TRUEUP_PAUSE: PauseProtocol = {
   isOn: (object) => isSwitchedOn(annotationOf(object, PAUSED_ANNOTATION)),
   request: pausedAt,
   atCreation: pausedAt,
   release: () => UNPAUSED,
-  traces: UNPAUSED,
-  awaitedOf: (object) =>
+  cleanup: UNPAUSED,
+  pendingAfterRequest: (object) =>
     annotationOf(object, PAUSE_ACKNOWLEDGED_ANNOTATION) === annotationOf(object, PAUSED_ANNOTATION)
       ? undefined
       : 'its controller has not acknowledged the pause',
@@ -83,7 +91,7 @@ const awaiting = (type: string) => (object: KubeObject) =>
         .join(': ');
 
 /** A controller takes the annotation off once it has migrated, and from then on heeds nothing but `restore`. */
-export const GARDENER_PAUSE: Pause = {
+export const GARDENER_PAUSE: PauseProtocol = {
   isOn: (object) => {
     const operation = annotationOf(object, OPERATION);
     return (
@@ -95,11 +103,11 @@ export const GARDENER_PAUSE: Pause = {
   request: operating('migrate'),
   atCreation: operating('wait-for-state'),
   release: operating('restore'),
-  traces: annotating({ [OPERATION]: null, [TIMESTAMP]: null }),
-  awaitedOf: (object) =>
+  cleanup: annotating({ [OPERATION]: null, [TIMESTAMP]: null }),
+  pendingAfterRequest: (object) =>
     annotationOf(object, OPERATION) === 'wait-for-state' ? undefined : awaiting('Migrate')(object),
   // A reconciliation may have followed the restoration already.
-  awaitedAfterRelease: (object) =>
+  pendingAfterRelease: (object) =>
     lastOperation(object).startsWith('Reconcile/') && annotationOf(object, OPERATION) !== 'restore'
       ? undefined
       : awaiting('Restore')(object),
@@ -109,7 +117,7 @@ export const GARDENER_PAUSE: Pause = {
 };
 
 /** A Cluster has a field for it, and every other kind an annotation. */
-export function clusterApiPause(kind: string): Pause {
+export function clusterApiPause(kind: string): PauseProtocol {
   const pause =
     kind === 'Cluster.cluster.x-k8s.io'
       ? setting(['spec', 'paused'], true)
@@ -117,7 +125,7 @@ export function clusterApiPause(kind: string): Pause {
   return {
     ...pause,
     isOn: (object) => pause.isOn(object) || annotationOf(object, 'cluster.x-k8s.io/paused') !== undefined,
-    awaitedOf: (object) => {
+    pendingAfterRequest: (object) => {
       if (annotationOf(object, 'clusterctl.cluster.x-k8s.io/block-move') !== undefined)
         return 'it is annotated block-move';
       return (conditionOf(object, 'Paused')?.status ?? 'True') === 'True'

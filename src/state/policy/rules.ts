@@ -10,25 +10,25 @@ import { CRDS, type Resource } from '../../kube/resource.ts';
 import { isBuiltInGroup, isKindCalled, kindKey, parseKindKey } from '../../objects/identity.ts';
 import { isSwitchedOn, PAUSABLE_ANNOTATION } from '../../objects/well-known.ts';
 import { parsePath, type Path } from '../../objects/data/path.ts';
-import { clusterApiPause, GARDENER_PAUSE, pauseFrom, TRUEUP_PAUSE, type Pause } from './pause.ts';
+import { clusterApiPause, GARDENER_PAUSE, customPause, TRUEUP_PAUSE, type PauseProtocol } from './pause.ts';
 import type { KindPolicy } from './schema.ts';
 
 /** As a checkpoint keeps it: the kind is spelt in full, and the preset is decided. */
-export interface SettledPolicy extends KindPolicy {
+export interface ResolvedKindPolicy extends KindPolicy {
   /** Its objects are saved only where another refers to them, or owns them. */
   readonly isIncidental?: boolean;
 }
 
-export interface Rule {
-  readonly policy: SettledPolicy;
+export interface StateRule {
+  readonly policy: ResolvedKindPolicy;
   /** Below `status`. Undefined is all of it. */
   readonly status: readonly (readonly string[])[] | undefined;
   /** With a `kind`, what the path leads to may be a bare name. */
   readonly references: readonly { readonly path: Path; readonly kind: string | undefined }[];
   readonly owned: readonly string[];
-  readonly pause: Pause | undefined;
+  readonly pause: PauseProtocol | undefined;
   /** Secrets that have the object's name as this label belong with it, though it need not own them. */
-  readonly claimsByLabel: string | undefined;
+  readonly secretLabel: string | undefined;
   /** Tells objects of one name apart, as a Gardener extension's purpose does. */
   readonly purpose: Path | undefined;
 }
@@ -45,7 +45,7 @@ const CLUSTER_API_REFS: KindPolicy['references'] = [
   { path: 'spec.bootstrap.dataSecretName', kind: 'Secret' },
 ];
 
-export async function ruleFrom(policy: SettledPolicy): Promise<Rule> {
+export async function compileStateRule(policy: ResolvedKindPolicy): Promise<StateRule> {
   const { kind, preset = 'none' } = policy;
   const {
     status,
@@ -60,7 +60,7 @@ export async function ruleFrom(policy: SettledPolicy): Promise<Rule> {
       references: [...RESOURCE_REFS, { path: 'spec.secretRef', kind: 'Secret' }],
     },
     'cluster-api': { pause: clusterApiPause(kind), references: CLUSTER_API_REFS },
-  }[preset] as Pick<KindPolicy, 'status' | 'references'> & { pause?: Pause };
+  }[preset] as Pick<KindPolicy, 'status' | 'references'> & { pause?: PauseProtocol };
   // The status of a built-in kind describes the cluster that it is in.
   const fields = policy.status ?? status ?? (isBuiltInGroup(parseKindKey(kind).group) ? [] : undefined);
   return {
@@ -71,21 +71,21 @@ export async function ruleFrom(policy: SettledPolicy): Promise<Rule> {
       kind: reference.kind,
     })),
     owned: policy.owned ?? (policy.isIncidental && preset === 'none' ? [] : ['Secret', 'ConfigMap']),
-    pause: policy.pause ? await pauseFrom(policy.pause) : pause,
-    claimsByLabel:
+    pause: policy.pause ? await customPause(policy.pause) : pause,
+    secretLabel:
       preset === 'cluster-api' && kind === 'Cluster.cluster.x-k8s.io' ? 'cluster.x-k8s.io/cluster-name' : undefined,
     purpose: preset === 'gardener' ? ['spec', 'purpose'] : undefined,
   };
 }
 
 /** The rules for a cluster's kinds. A kind that the policy does not name gets the defaults. */
-export class Rules {
+export class RuleResolver {
   readonly #client: Client;
   readonly #discovery: Discovery;
-  readonly #given = new Map<string, SettledPolicy>();
-  readonly #rules = new Map<string, Promise<Rule>>();
+  readonly #given = new Map<string, ResolvedKindPolicy>();
+  readonly #rules = new Map<string, Promise<StateRule>>();
 
-  constructor(client: Client, discovery: Discovery, policies: readonly SettledPolicy[]) {
+  constructor(client: Client, discovery: Discovery, policies: readonly ResolvedKindPolicy[]) {
     this.#client = client;
     this.#discovery = discovery;
     for (const policy of policies) {
@@ -103,7 +103,7 @@ export class Rules {
   }
 
   /** The kinds among which to look for what an object owns. Cluster API's own each other, across its providers. */
-  ownedKinds({ owned, policy }: Rule): Resource[] {
+  ownedKinds({ owned, policy }: StateRule): Resource[] {
     const kin =
       policy.preset === 'cluster-api' && !policy.owned
         ? this.#discovery.contentKinds().filter(({ group }) => CLUSTER_API_GROUP.test(group))
@@ -133,17 +133,17 @@ export class Rules {
     return resource;
   }
 
-  of(resource: Resource): Promise<Rule> {
+  of(resource: Resource): Promise<StateRule> {
     const kind = kindKey(resource);
     return getOrSet(this.#rules, kind, async () => {
       const policy = this.#given.get(kind) ?? { kind, isIncidental: true };
-      return ruleFrom({ ...policy, preset: policy.preset ?? (await this.#presetFor(resource, policy)) });
+      return compileStateRule({ ...policy, preset: policy.preset ?? (await this.#presetFor(resource, policy)) });
     });
   }
 
   async #presetFor(
     { group, plural }: Resource,
-    { kind, pause }: SettledPolicy,
+    { kind, pause }: ResolvedKindPolicy,
   ): Promise<NonNullable<KindPolicy['preset']>> {
     if (group === 'extensions.gardener.cloud') return 'gardener';
     if (CLUSTER_API_GROUP.test(group)) return 'cluster-api';

@@ -50,7 +50,7 @@ const statePolicy = z.strictObject({
 export type KindPolicy = z.infer<typeof kindPolicy>;
 export type PausePolicy = z.infer<typeof pause>;
 
-export async function readPolicy(file: string): Promise<KindPolicy[]> {
+export async function readStatePolicy(file: string): Promise<KindPolicy[]> {
   const [document, ...others] = parseDocuments(decodeText(await readBytes(file), file), file);
   if (!document || others.length > 0 || !isMap(document.value))
     throw new TrueupError({ file, message: 'must hold one StatePolicy' });

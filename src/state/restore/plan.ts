@@ -21,15 +21,15 @@ import {
   RESTORED_ANNOTATION,
   RESTORING_ANNOTATION,
   type Checkpoint,
-  type Entry,
+  type CheckpointEntry,
 } from '../checkpoint.ts';
-import { ruleFrom, type Rule } from '../policy/rules.ts';
-import { readNamespace } from '../save/capture.ts';
-import { contentOf } from '../save/entry.ts';
-import { gapsOf } from '../save/save.ts';
-import { arriving, shortfalls, withNewUids, withoutStatus } from './arrival.ts';
+import { compileStateRule, type StateRule } from '../policy/rules.ts';
+import { readNamespace } from '../save/snapshot.ts';
+import { savedContentOf } from '../save/entry.ts';
+import { missingReferenceProblems } from '../save/save.ts';
+import { relocated, unmetFields, withNewUids, withoutStatus } from './relocate.ts';
 
-export interface Arrival {
+export interface RestoreItem {
   /**
    * - `finish`: an earlier run has created it, or it is waiting for its state.
    * - `overwrite`: it is the paused original, to which newer state is being handed back.
@@ -37,8 +37,8 @@ export interface Arrival {
   readonly action: 'create' | 'finish' | 'overwrite' | 'unchanged';
   readonly key: string;
   readonly resource: Resource;
-  readonly rule: Rule;
-  readonly entry: Entry;
+  readonly rule: StateRule;
+  readonly entry: CheckpointEntry;
   readonly object: KubeObject;
   readonly live: KubeObject | undefined;
   /** Its spec is the destination's own, and only the status is restored. */
@@ -49,9 +49,9 @@ export interface RestorePlan {
   readonly checkpoint: Checkpoint;
   readonly namespace: string;
   readonly createsNamespace: boolean;
-  readonly arrivals: readonly Arrival[];
+  readonly items: readonly RestoreItem[];
   /** The UIDs of owners that are not in the checkpoint, but are in the destination. By key. */
-  readonly outsiders: ReadonlyMap<string, string>;
+  readonly externalOwners: ReadonlyMap<string, string>;
   readonly changes: readonly Change[];
   readonly warnings: readonly Problem[];
 }
@@ -60,7 +60,7 @@ export interface RestoreOptions {
   readonly namespace: string;
   readonly allowIncomplete?: boolean | undefined;
   /** Every new object gets a dry run, and not only one of each kind. */
-  readonly isThorough?: boolean | undefined;
+  readonly dryRunsAll?: boolean | undefined;
   /** What differs is replaced. */
   readonly overwrites?: boolean;
   /** An object that is there and is not paused would be active on both sides. */
@@ -73,10 +73,10 @@ export async function planRestore(
   options: RestoreOptions,
 ): Promise<RestorePlan> {
   const { namespace } = options;
-  const gaps = gapsOf(checkpoint);
-  if (gaps.length > 0 && !options.allowIncomplete)
+  const missing = missingReferenceProblems(checkpoint);
+  if (missing.length > 0 && !options.allowIncomplete)
     throw new TrueupError([
-      ...gaps,
+      ...missing,
       {
         message: 'the checkpoint is incomplete',
         hint: '`trueup state list` shows its other revisions; --allow-incomplete restores it as it is',
@@ -88,8 +88,8 @@ export async function planRestore(
   const kinds = await readKinds(client, discovery, checkpoint, createsNamespace ? undefined : namespace);
   const liveAt = (key: string): KubeObject | undefined => kinds.find(({ live }) => live.has(key))?.live.get(key);
   const problems: Problem[] = [];
-  const arrivals = kinds.flatMap(({ resource, rule, entries, live: all }) =>
-    entries.flatMap((entry): Arrival[] => {
+  const items = kinds.flatMap(({ resource, rule, entries, live: all }) =>
+    entries.flatMap((entry): RestoreItem[] => {
       const key = localKeyOf(entry.object);
       const owners = (entry.owners ?? []).flatMap((owner) => [
         [owner.uid, liveAt(localKey(owner, owner.name))?.metadata.uid ?? owner.uid] as const,
@@ -99,25 +99,25 @@ export async function planRestore(
         resource,
         rule,
         entry,
-        object: arriving(entry, rule, checkpoint.namespace, namespace),
+        object: relocated(entry, rule, checkpoint.namespace, namespace),
         live: all.get(key),
       };
-      const verdict = judge(candidate, new Map(owners), checkpoint, options);
-      if ('action' in verdict) return [{ ...candidate, ...verdict }];
-      problems.push({ object: refOf(candidate.object), ...verdict });
+      const decision = decideAction(candidate, new Map(owners), checkpoint, options);
+      if ('action' in decision) return [{ ...candidate, ...decision }];
+      problems.push({ object: refOf(candidate.object), ...decision });
       return [];
     }),
   );
   if (problems.length === 0 && !createsNamespace)
-    problems.push(...(await dryRun(client, arrivals, options.isThorough ?? false)));
+    problems.push(...(await dryRun(client, items, options.dryRunsAll ?? false)));
   if (problems.length > 0) throw new TrueupError([...problems, { message: 'nothing was written' }]);
 
-  const { outsiders, warnings } = await findOutsiders(client, discovery, checkpoint, arrivals, namespace);
+  const { externalOwners, warnings } = await findExternalOwners(client, discovery, checkpoint, items, namespace);
   const unpaused = kinds.filter(
     ({ rule }) =>
       !rule.pause &&
       !rule.policy.isIncidental &&
-      arrivals.some((one) => one.rule === rule && one.action !== 'unchanged' && one.object.status !== undefined),
+      items.some((item) => item.rule === rule && item.action !== 'unchanged' && item.object.status !== undefined),
   );
   for (const { rule } of unpaused)
     warnings.push({
@@ -135,23 +135,31 @@ export async function planRestore(
       message: `the namespace that was saved is still in this cluster, so each copy and its original stand for the same thing outside it`,
       hint: "deleting either sets off the operator's clean-up of that; `trueup state move` leaves only one active",
     });
-  const changes = arrivals.map(changeOf);
+  const changes = items.map(changeOf);
   if (createsNamespace)
     changes.unshift({ action: 'create', object: refTo(NAMESPACES, { name: namespace }), fields: [], notes: [] });
-  return { checkpoint, namespace, createsNamespace, arrivals, outsiders, changes, warnings: [...gaps, ...warnings] };
+  return {
+    checkpoint,
+    namespace,
+    createsNamespace,
+    items,
+    externalOwners,
+    changes,
+    warnings: [...missing, ...warnings],
+  };
 }
 
 async function readKinds(client: Client, discovery: Discovery, checkpoint: Checkpoint, namespace: string | undefined) {
   const groups = [
     ...groupBy(checkpoint.entries.values(), ({ object }) => `${object.apiVersion} ${object.kind}`).values(),
   ].map((entries) => {
-    const { apiVersion, kind } = (entries[0] as Entry).object;
+    const { apiVersion, kind } = (entries[0] as CheckpointEntry).object;
     const key = kindKeyOf({ apiVersion, kind });
     return {
       key,
       apiVersion,
       entries,
-      resource: discovery.versionsOf(key).find((one) => joinApiVersion(one) === apiVersion && one.namespaced),
+      resource: discovery.versionsOf(key).find((item) => joinApiVersion(item) === apiVersion && item.namespaced),
     };
   });
   const unserved = groups.filter(({ resource }) => !resource);
@@ -164,7 +172,7 @@ async function readKinds(client: Client, discovery: Discovery, checkpoint: Check
     );
   return Promise.all(
     groups.map(async ({ key, entries, resource }) => {
-      const rule = await ruleFrom(
+      const rule = await compileStateRule(
         checkpoint.kinds.find(({ kind }) => kind === key) ?? { kind: key, isIncidental: true },
       );
       const { items = [] } = namespace && resource ? await client.list(resource, { namespace }) : {};
@@ -178,12 +186,12 @@ async function readKinds(client: Client, discovery: Discovery, checkpoint: Check
   );
 }
 
-function judge(
-  { object, live, rule, entry }: Omit<Arrival, 'action'>,
+function decideAction(
+  { object, live, rule, entry }: Omit<RestoreItem, 'action'>,
   uids: ReadonlyMap<string, string>,
   checkpoint: Checkpoint,
   { overwrites, isMove }: RestoreOptions,
-): Pick<Arrival, 'action' | 'keepsSpec'> | Pick<Problem, 'message' | 'hint'> {
+): Pick<RestoreItem, 'action' | 'keepsSpec'> | Pick<Problem, 'message' | 'hint'> {
   if (!live) return { action: 'create' };
   if (live.metadata.deletionTimestamp) return { message: 'exists, and is being deleted' };
   const { annotations = {} } = live.metadata;
@@ -192,14 +200,14 @@ function judge(
     return { action: annotations[RESTORING_ANNOTATION] === undefined ? 'unchanged' : 'finish' };
 
   const { pause, purpose } = rule;
-  const there = arriving({ ...entry, object: contentOf(live, rule) }, rule, '', live.metadata.namespace ?? '');
+  const there = relocated({ ...entry, object: savedContentOf(live, rule) }, rule, '', live.metadata.namespace ?? '');
   const wanted = withNewUids(object, uids);
   const isBlank = there.status === undefined && wanted.status !== undefined;
   const isPaused = pause?.isOn(live) ?? false;
   if (isBlank && isPaused && purpose && equal(valuesAt(live, purpose), valuesAt(wanted, purpose)))
     return { action: 'finish', keepsSpec: true };
   if (overwrites) return { action: diffObjects(there, wanted).length > 0 ? 'overwrite' : 'unchanged' };
-  const differences = shortfalls(isBlank ? withoutStatus(wanted) : wanted, there);
+  const differences = unmetFields(isBlank ? withoutStatus(wanted) : wanted, there);
   if (differences.length > 0)
     return {
       message: `exists, and differs in ${listSome(differences.map(({ path }) => formatPath(path)))}`,
@@ -210,9 +218,9 @@ function judge(
   return { action: isBlank || (isMove && isPaused) ? 'finish' : 'unchanged' };
 }
 
-async function dryRun(client: Client, arrivals: readonly Arrival[], isThorough: boolean): Promise<Problem[]> {
+async function dryRun(client: Client, items: readonly RestoreItem[], isThorough: boolean): Promise<Problem[]> {
   const fresh = groupBy(
-    arrivals.filter(({ action }) => action === 'create'),
+    items.filter(({ action }) => action === 'create'),
     ({ resource }) => resource,
   );
   const tried = [...fresh.values()].flatMap((some) => (isThorough ? some : some.slice(0, 1)));
@@ -223,15 +231,15 @@ async function dryRun(client: Client, arrivals: readonly Arrival[], isThorough: 
 }
 
 /** An old UID must never be written: the garbage collector would delete the object for want of that owner. */
-async function findOutsiders(
+async function findExternalOwners(
   client: Client,
   discovery: Discovery,
   { entries }: Checkpoint,
-  arrivals: readonly Arrival[],
+  items: readonly RestoreItem[],
   namespace: string,
 ) {
-  const owned = arrivals.flatMap(({ entry, action }) => (action === 'unchanged' ? [] : (entry.owners ?? [])));
-  const [outsiders, warnings] = [new Map<string, string>(), [] as Problem[]];
+  const owned = items.flatMap(({ entry, action }) => (action === 'unchanged' ? [] : (entry.owners ?? [])));
+  const [externalOwners, warnings] = [new Map<string, string>(), [] as Problem[]];
   const byKey = [...groupBy(owned, (owner) => localKey(owner, owner.name))].filter(([key]) => !entries.has(key));
   await Promise.all(
     byKey.map(async ([key, references]) => {
@@ -241,17 +249,17 @@ async function findOutsiders(
         (await client
           .get(resource, { namespace, name: parseRefKey(key).name }, { metadataOnly: true })
           .catch(tolerate(403)));
-      if (owner?.metadata.uid && !owner.metadata.deletionTimestamp) outsiders.set(key, owner.metadata.uid);
+      if (owner?.metadata.uid && !owner.metadata.deletionTimestamp) externalOwners.set(key, owner.metadata.uid);
       else
         warnings.push({
           message: `${describeRef(parseRefKey(key))} owned ${plural(references.length, 'object')}, and is neither in the checkpoint nor here, so it owns nothing now`,
         });
     }),
   );
-  return { outsiders, warnings };
+  return { externalOwners, warnings };
 }
 
-function changeOf({ action, object }: Arrival): Change {
+function changeOf({ action, object }: RestoreItem): Change {
   const note =
     action === 'finish'
       ? 'it is waiting for its state'

@@ -15,18 +15,24 @@ import {
   PAUSED_BEFORE,
   RESTORED_ANNOTATION,
   RESTORING_ANNOTATION,
-  type Entry,
+  type CheckpointEntry,
 } from '../checkpoint.ts';
-import type { Rule } from '../policy/rules.ts';
+import type { StateRule } from '../policy/rules.ts';
 
-const MARKS = [APP_ANNOTATION, DIGEST_ANNOTATION, MOVING_ANNOTATION, RESTORED_ANNOTATION, RESTORING_ANNOTATION];
+const UNSAVED_ANNOTATIONS = [
+  APP_ANNOTATION,
+  DIGEST_ANNOTATION,
+  MOVING_ANNOTATION,
+  RESTORED_ANNOTATION,
+  RESTORING_ANNOTATION,
+];
 /** An app's marks go, since its record does not come along. */
 const NOT_SAVED = joinPatches(
   {
     metadata: Object.fromEntries([...SERVER_METADATA, 'namespace', 'ownerReferences'].map((field) => [field, null])),
     status: null,
   },
-  annotating(Object.fromEntries(MARKS.map((mark) => [mark, null]))),
+  annotating(Object.fromEntries(UNSAVED_ANNOTATIONS.map((mark) => [mark, null]))),
   patchAt(['metadata', 'labels', PART_OF_LABEL], null),
 );
 
@@ -36,25 +42,25 @@ export function isPausedByUs({ metadata: { annotations = {} } }: KubeObject): bo
   return mark !== undefined && !mark.endsWith(PAUSED_BEFORE);
 }
 
-function carriedStatus({ status }: KubeObject, { status: fields }: Rule): unknown {
+function carriedStatus({ status }: KubeObject, { status: fields }: StateRule): unknown {
   const picked = fields?.flatMap((path) => valuesAt(status, path).map((value) => patchAt(path, value)));
   const carried = picked ? joinPatches(...picked) : status;
   return isMap(carried) && Object.keys(carried).length === 0 ? undefined : carried;
 }
 
-export function contentOf(live: KubeObject, rule: Rule): KubeObject {
+export function savedContentOf(live: KubeObject, rule: StateRule): KubeObject {
   const { pause } = rule;
   let object = live;
   if (isBuiltInGroup(splitApiVersion(live.apiVersion).group) && !isSecret(live) && live.kind !== 'ConfigMap')
     dropAssignedFields((object = copyOf(live)));
   const isTransient = pause && (isPausedByUs(live) || pause.isInTransit !== undefined);
   const status = carriedStatus(live, rule);
-  const saved = mergePatch(object, isTransient ? joinPatches(NOT_SAVED, pause.traces) : NOT_SAVED, true) as KubeObject;
+  const saved = mergePatch(object, isTransient ? joinPatches(NOT_SAVED, pause.cleanup) : NOT_SAVED, true) as KubeObject;
   return status === undefined ? saved : { ...saved, status };
 }
 
 /** `outside` are references to other namespaces, which are never followed. */
-export function entryOf(live: KubeObject, rule: Rule): { entry: Entry; outside: string[] } {
+export function checkpointEntryOf(live: KubeObject, rule: StateRule): { entry: CheckpointEntry; outside: string[] } {
   const [references, outside]: [string[], string[]] = [[], []];
   for (const { path, kind: usual } of rule.references) {
     for (const value of valuesAt(live, path)) {
@@ -70,7 +76,7 @@ export function entryOf(live: KubeObject, rule: Rule): { entry: Entry; outside: 
   }
   const { uid = '', ownerReferences: owners = [] } = live.metadata;
   const entry = {
-    object: contentOf(live, rule),
+    object: savedContentOf(live, rule),
     uid,
     ...(owners.length > 0 && { owners }),
     ...(references.length > 0 && { references: sortedUnique(references) }),
@@ -79,8 +85,10 @@ export function entryOf(live: KubeObject, rule: Rule): { entry: Entry; outside: 
 }
 
 /** Puts back the marks that a live object has, and that its entry would not. */
-export function marksOn({ metadata: { labels = {}, annotations = {} } }: KubeObject): Fields {
+export function unsavedMetadataOf({ metadata: { labels = {}, annotations = {} } }: KubeObject): Fields {
   const picked = (map: Record<string, string>, names: readonly string[]): Fields =>
     Object.fromEntries(Object.entries(map).filter(([name]) => names.includes(name)));
-  return { metadata: { labels: picked(labels, [PART_OF_LABEL]), annotations: picked(annotations, MARKS) } };
+  return {
+    metadata: { labels: picked(labels, [PART_OF_LABEL]), annotations: picked(annotations, UNSAVED_ANNOTATIONS) },
+  };
 }

@@ -14,12 +14,12 @@ import {
   RESTORED_ANNOTATION,
   RESTORING_ANNOTATION,
   type Checkpoint,
-  type Entry,
+  type CheckpointEntry,
 } from '../checkpoint.ts';
-import type { SettledPolicy } from '../policy/rules.ts';
-import type { Capture, Captured } from './capture.ts';
+import type { ResolvedKindPolicy } from '../policy/rules.ts';
+import type { NamespaceSnapshot, SnapshotItem } from './snapshot.ts';
 
-export interface Merging {
+export interface MergeOptions {
   readonly name: string;
   readonly now: number;
   /** Whether an object that has gone may be dropped yet. */
@@ -29,7 +29,10 @@ export interface Merging {
 export const START_OVER = 'if that is meant, pass --start-over';
 
 /** Whether its state is not to be trusted just now, and why. */
-export function transitOf({ object, rule, entry }: Captured, last?: Entry): 'migrating' | 'waiting' | undefined {
+export function transitOf(
+  { object, rule, entry }: SnapshotItem,
+  last?: CheckpointEntry,
+): 'migrating' | 'waiting' | undefined {
   const { annotations = {}, deletionTimestamp } = object.metadata;
   const hasState = entry.object.status !== undefined;
   if (annotations[MOVING_ANNOTATION] !== undefined) return 'migrating';
@@ -39,14 +42,14 @@ export function transitOf({ object, rule, entry }: Captured, last?: Entry): 'mig
   return deletionTimestamp || annotations[RESTORING_ANNOTATION] !== undefined || isBlank ? 'waiting' : undefined;
 }
 
-export function isSelectedBy(kinds: readonly SettledPolicy[], { object }: Entry): boolean {
+export function isSelectedBy(kinds: readonly ResolvedKindPolicy[], { object }: CheckpointEntry): boolean {
   return kinds.some(
     ({ kind, isIncidental, selector }) =>
       !isIncidental && kind === kindKeyOf(object) && matches(selector, object.metadata.labels),
   );
 }
 
-function checkContinues(previous: Checkpoint, { namespace, namespaceUid, objects, rules }: Capture): void {
+function checkContinues(previous: Checkpoint, { namespace, namespaceUid, objects, rules }: NamespaceSnapshot): void {
   const refuse = (message: string): never => {
     throw new TrueupError({ message: `${message}, so the checkpoint is left as it is`, hint: START_OVER });
   };
@@ -63,17 +66,17 @@ function checkContinues(previous: Checkpoint, { namespace, namespaceUid, objects
 /** Gives `previous` itself if nothing has changed. */
 export function nextCheckpoint(
   previous: Checkpoint | undefined,
-  capture: Capture,
-  { name, now, mayDrop = true }: Merging,
+  snapshot: NamespaceSnapshot,
+  { name, now, mayDrop = true }: MergeOptions,
 ): Checkpoint {
-  if (previous) checkContinues(previous, capture);
+  if (previous) checkContinues(previous, snapshot);
   const before: Checkpoint['entries'] = previous?.entries ?? new Map();
-  const policies = capture.rules.map(({ policy }) => parseJson(stringifyJson(policy)) as SettledPolicy);
-  const { objects } = capture;
+  const policies = snapshot.rules.map(({ policy }) => parseJson(stringifyJson(policy)) as ResolvedKindPolicy);
+  const { objects } = snapshot;
 
   const isWaiting = (key: string): boolean =>
-    objects.has(key) && before.has(key) && transitOf(objects.get(key) as Captured, before.get(key)) === 'waiting';
-  const entryFor = (key: string): Entry | undefined => {
+    objects.has(key) && before.has(key) && transitOf(objects.get(key) as SnapshotItem, before.get(key)) === 'waiting';
+  const entryFor = (key: string): CheckpointEntry | undefined => {
     const [live, known] = [objects.get(key), before.get(key)];
     if (!live) return known;
     // An owner's last status belongs with the Secrets that it had then.
@@ -101,13 +104,13 @@ export function nextCheckpoint(
     ),
   ];
 
-  const ownedBy = (entries: Iterable<readonly [string, Entry]>) =>
+  const ownedBy = (entries: Iterable<readonly [string, CheckpointEntry]>) =>
     groupBy(
       [...entries].flatMap(([key, { owners = [] }]) => owners.map((owner) => ({ key, owner }))),
       ({ owner }) => localKey(owner, owner.name),
     );
   const [ownedNow, ownedBefore] = [ownedBy([...objects].map(([key, { entry }]) => [key, entry])), ownedBy(before)];
-  const entries = new Map<string, Entry>();
+  const entries = new Map<string, CheckpointEntry>();
   for (const key of roots) {
     const entry = entries.has(key) ? undefined : entryFor(key);
     if (!entry) continue;
@@ -120,14 +123,14 @@ export function nextCheckpoint(
   }
 
   const isLive = (key: string): boolean =>
-    objects.has(key) && !transitOf(objects.get(key) as Captured, before.get(key));
+    objects.has(key) && !transitOf(objects.get(key) as SnapshotItem, before.get(key));
   const missing = [
-    ...capture.missing.filter(({ from }) => isLive(from)),
+    ...snapshot.missing.filter(({ from }) => isLive(from)),
     ...(previous?.missing.filter(({ from }) => entries.has(from) && !isLive(from)) ?? []),
   ];
   const kinds = new Map(previous?.kinds.map((policy) => [policy.kind, policy]));
   for (const policy of policies) if (!policy.isIncidental || !kinds.has(policy.kind)) kinds.set(policy.kind, policy);
-  const { namespace, namespaceUid } = capture;
+  const { namespace, namespaceUid } = snapshot;
   const content = {
     namespace,
     namespaceUid,
@@ -148,12 +151,12 @@ export function nextCheckpoint(
 }
 
 /** Of a capture as it stands, for a move, whose objects are at rest. */
-export function checkpointOf(capture: Capture, name: string, now: number): Checkpoint {
-  const atRest = ({ object, rule, ...rest }: Captured): Captured => ({
+export function checkpointOf(snapshot: NamespaceSnapshot, name: string, now: number): Checkpoint {
+  const atRest = ({ object, rule, ...rest }: SnapshotItem): SnapshotItem => ({
     ...rest,
     object: { ...object, metadata: { name: object.metadata.name } },
     rule: { ...rule, pause: undefined },
   });
-  const objects = new Map([...capture.objects].map(([key, one]) => [key, atRest(one)]));
-  return nextCheckpoint(undefined, { ...capture, objects }, { name, now });
+  const objects = new Map([...snapshot.objects].map(([key, item]) => [key, atRest(item)]));
+  return nextCheckpoint(undefined, { ...snapshot, objects }, { name, now });
 }

@@ -7,31 +7,32 @@ import { gunzip, gzip } from 'node:zlib';
 import { messageOf, TrueupError } from '../../base/errors.ts';
 import { refuseNewer } from '../../base/formats.ts';
 import { parseJson, stringifyJson } from '../../objects/data/json.ts';
-import { localKeyOf, type Checkpoint, type Entry, type Manifest } from '../checkpoint.ts';
+import { localKeyOf, type Checkpoint, type CheckpointEntry, type CheckpointManifest } from '../checkpoint.ts';
 
-export const FORMAT = 1;
+export const STATE_FORMAT = 1;
 const AGE_HEADER = 'age-encryption.org/';
 const ARMOUR_HEADER = '-----BEGIN AGE ENCRYPTED FILE-----';
 
-export interface Keys {
+export interface AgeKeys {
   readonly recipients: readonly string[];
   readonly identities: readonly string[];
 }
 
-export class Damaged extends TrueupError {}
+export class DamagedCheckpointError extends TrueupError {}
 /** It is encrypted, and no identity was given. */
-export class Locked extends TrueupError {}
+export class EncryptedCheckpointError extends TrueupError {}
 
-export const damaged = (why: string): Damaged => new Damaged(`the checkpoint is damaged: ${why}`);
+export const damaged = (why: string): DamagedCheckpointError =>
+  new DamagedCheckpointError(`the checkpoint is damaged: ${why}`);
 export const checksumOf = (bytes: Uint8Array | string): string => hash('sha256', bytes, 'hex');
 
 export function checkFormat(version: unknown): void {
   if (typeof version !== 'number') throw damaged('it has no version');
-  refuseNewer('the checkpoint', version, FORMAT);
+  refuseNewer('the checkpoint', version, STATE_FORMAT);
 }
 
 /** Each is checked now, and not after a move has paused anything. */
-export async function keysFrom(recipients: readonly string[], identityFiles: readonly string[]): Promise<Keys> {
+export async function loadAgeKeys(recipients: readonly string[], identityFiles: readonly string[]): Promise<AgeKeys> {
   if (recipients.length + identityFiles.length === 0) return { recipients, identities: [] };
   const { Decrypter, Encrypter } = await import('age-encryption');
   for (const [index, recipient] of recipients.entries()) {
@@ -75,7 +76,7 @@ export function isEncrypted(bytes: Buffer): boolean {
 /** Secrets hardly compress, so the fastest level loses little. */
 export const compress = (text: string): Promise<Buffer> => promisify(gzip)(text, { level: 1, chunkSize: 256 * 1024 });
 
-export async function encrypt(bytes: Buffer, { recipients }: Keys): Promise<Buffer> {
+export async function encrypt(bytes: Buffer, { recipients }: AgeKeys): Promise<Buffer> {
   if (recipients.length === 0) return bytes;
   const encrypter = new (await import('age-encryption')).Encrypter();
   for (const recipient of recipients) encrypter.addRecipient(recipient);
@@ -83,11 +84,11 @@ export async function encrypt(bytes: Buffer, { recipients }: Keys): Promise<Buff
   return Buffer.from(sealed.buffer, sealed.byteOffset, sealed.length);
 }
 
-export async function unseal(bytes: Buffer, { identities }: Keys): Promise<Buffer> {
+export async function decryptAndDecompress(bytes: Buffer, { identities }: AgeKeys): Promise<Buffer> {
   let plain: Uint8Array = bytes;
   if (isEncrypted(bytes)) {
     if (identities.length === 0)
-      throw new Locked({ message: 'the checkpoint is encrypted', hint: 'pass --identity FILE' });
+      throw new EncryptedCheckpointError({ message: 'the checkpoint is encrypted', hint: 'pass --identity FILE' });
     const { armor, Decrypter } = await import('age-encryption');
     const decrypter = new Decrypter();
     for (const identity of identities) decrypter.addIdentity(identity);
@@ -106,12 +107,12 @@ export async function unseal(bytes: Buffer, { identities }: Keys): Promise<Buffe
   );
 }
 
-export function lineOf(value: unknown): string {
+export function jsonLineOf(value: unknown): string {
   return `${stringifyJson(value)}\n`;
 }
 
 /** Line by line, since the whole may be longer than a string can be. */
-export function valuesIn(bytes: Buffer): unknown[] {
+export function parseJsonLines(bytes: Buffer): unknown[] {
   const values: unknown[] = [];
   for (let start = 0, end = bytes.indexOf('\n'); end >= 0; start = end + 1, end = bytes.indexOf('\n', start)) {
     try {
@@ -124,25 +125,35 @@ export function valuesIn(bytes: Buffer): unknown[] {
 }
 
 export function manifestOf(checkpoint: Checkpoint): object {
-  return { format: FORMAT, ...checkpoint, entries: checkpoint.entries.size };
+  return { format: STATE_FORMAT, ...checkpoint, entries: checkpoint.entries.size };
 }
 
 export function checkpointFrom([first, ...rest]: readonly unknown[]): Checkpoint {
-  const { format, entries: count, ...manifest } = (first ?? {}) as Manifest & { format: unknown; entries: number };
+  const {
+    format,
+    entries: count,
+    ...manifest
+  } = (first ?? {}) as CheckpointManifest & { format: unknown; entries: number };
   checkFormat(format);
   if (count !== rest.length) throw damaged(`it has ${rest.length} of its ${count} objects`);
-  return { ...manifest, entries: new Map((rest as Entry[]).map((entry) => [localKeyOf(entry.object), entry])) };
+  return {
+    ...manifest,
+    entries: new Map((rest as CheckpointEntry[]).map((entry) => [localKeyOf(entry.object), entry])),
+  };
 }
 
 const MOST_BYTES = 512 * 1024;
 const ENTRIES_A_GROUP = 128;
 
 /** Where a group ends depends on the keys near it and on little else, so that one change alters one group. */
-export function groupsOf({ entries }: Checkpoint, sizeOf: (entry: Entry) => number): Entry[][] {
-  const groups: Entry[][] = [[]];
+export function groupIntoSegments(
+  { entries }: Checkpoint,
+  sizeOf: (entry: CheckpointEntry) => number,
+): CheckpointEntry[][] {
+  const groups: CheckpointEntry[][] = [[]];
   let bytes = 0;
   for (const key of [...entries.keys()].sort()) {
-    const entry = entries.get(key) as Entry;
+    const entry = entries.get(key) as CheckpointEntry;
     const size = sizeOf(entry);
     groups.at(-1)?.push(entry);
     bytes += size;

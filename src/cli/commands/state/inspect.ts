@@ -6,20 +6,20 @@ import { discover } from '../../../kube/discovery.ts';
 import { parseRefKey } from '../../../objects/identity.ts';
 import { redacted } from '../../../objects/redact.ts';
 import { isMap, mapAt } from '../../../objects/data/values.ts';
-import type { Entry } from '../../../state/checkpoint.ts';
+import type { CheckpointEntry } from '../../../state/checkpoint.ts';
 import { compareWithLive } from '../../../state/compare.ts';
-import { Rules } from '../../../state/policy/rules.ts';
-import { capture, sourceByRequests } from '../../../state/save/capture.ts';
-import { gapsOf } from '../../../state/save/save.ts';
+import { RuleResolver } from '../../../state/policy/rules.ts';
+import { takeSnapshot, directReader } from '../../../state/save/snapshot.ts';
+import { missingReferenceProblems } from '../../../state/save/save.ts';
 import type { Session } from '../../session.ts';
 import { headings, table, type Span } from '../../terminal/stream.ts';
 import { comparisonLines } from '../../views/plan.ts';
-import { clientOf, describeBytes, readCheckpoint, vaultOpener, type PlaceFlags } from './shared.ts';
+import { clientOf, describeBytes, readCheckpoint, storeOpener, type StoreFlags } from './shared.ts';
 
-export async function listCommand(session: Session, flags: PlaceFlags): Promise<0> {
+export async function listCommand(session: Session, flags: StoreFlags): Promise<0> {
   session.begin('CheckpointList', flags);
-  const vault = (await vaultOpener(session, flags, false))();
-  const summaries = await vault.list();
+  const store = (await storeOpener(session, flags, false))();
+  const summaries = await store.list();
   session.report({
     checkpoints: summaries.map(({ isComplete: complete, isEncrypted: encrypted, ...rest }) => ({
       ...rest,
@@ -40,21 +40,21 @@ export async function listCommand(session: Session, flags: PlaceFlags): Promise<
   session.print(
     rows.length > 0
       ? table([headings('NAME', 'REVISION', 'TIME', 'NAMESPACE', 'OBJECTS', 'SIZE', 'STATE', ''), ...rows])
-      : [[`${vault.description} has no checkpoints.`]],
+      : [[`${store.description} has no checkpoints.`]],
   );
   return 0;
 }
 
-function contentsOf({ object }: Entry): string {
+function contentsOf({ object }: CheckpointEntry): string {
   const parts = ['data', 'binaryData', 'status'].filter((part) => isMap(object[part]));
   return parts.map((part) => `${part}: ${Object.keys(mapAt(object, part)).join(', ')}`).join('; ');
 }
 
-export async function showCommand(session: Session, flags: PlaceFlags, [name = '']: string[]): Promise<0> {
+export async function showCommand(session: Session, flags: StoreFlags, [name = '']: string[]): Promise<0> {
   session.begin('Checkpoint', flags);
   const checkpoint = await readCheckpoint(session, flags, name);
   const { entries, time, namespace, missing, kinds } = checkpoint;
-  for (const gap of gapsOf(checkpoint)) session.warn(gap);
+  for (const gap of missingReferenceProblems(checkpoint)) session.warn(gap);
   const named = (key: string): string => describeRef(parseRefKey(key));
   if (session.wantsJson)
     session.report({
@@ -88,14 +88,16 @@ export async function showCommand(session: Session, flags: PlaceFlags, [name = '
   return 0;
 }
 
-export async function diffCommand(session: Session, flags: PlaceFlags, [name = '']: string[]): Promise<0 | 1> {
+export async function diffCommand(session: Session, flags: StoreFlags, [name = '']: string[]): Promise<0 | 1> {
   session.begin('Comparison', flags);
   const [checkpoint, cluster] = await Promise.all([readCheckpoint(session, flags, name), session.connect(flags)]);
   const [client, namespace] = [clientOf(session, cluster), flags.namespace ?? checkpoint.namespace];
   session.announce(cluster, `checkpoint ${name} against namespace ${namespace}`);
   const changes = compareWithLive(
     checkpoint,
-    await capture(sourceByRequests(client, namespace, new Rules(client, await discover(client), checkpoint.kinds))),
+    await takeSnapshot(
+      directReader(client, namespace, new RuleResolver(client, await discover(client), checkpoint.kinds)),
+    ),
   );
   const hasChanges = changes.some(({ action }) => action !== 'unchanged');
   session.report({ hasChanges, changes });

@@ -4,14 +4,14 @@ import { plural } from '../../../base/collections.ts';
 import { TrueupError } from '../../../base/errors.ts';
 import { discover } from '../../../kube/discovery.ts';
 import { checkName } from '../../../objects/identity.ts';
-import { Rules } from '../../../state/policy/rules.ts';
-import { capture, sourceByRequests } from '../../../state/save/capture.ts';
-import { save } from '../../../state/save/save.ts';
+import { RuleResolver } from '../../../state/policy/rules.ts';
+import { takeSnapshot, directReader } from '../../../state/save/snapshot.ts';
+import { saveSnapshot } from '../../../state/save/save.ts';
 import type { ServiceFlags } from '../../service.ts';
 import type { Session } from '../../session.ts';
-import { clientOf, describeBytes, policiesFrom, vaultOpener, type SavingFlags } from './shared.ts';
+import { clientOf, describeBytes, policiesFrom, storeOpener, type SaveFlags } from './shared.ts';
 
-async function prepare(session: Session, flags: SavingFlags, name: string) {
+async function prepare(session: Session, flags: SaveFlags, name: string) {
   const policies = await policiesFrom(flags);
   if (policies.length === 0) throw new TrueupError({ message: 'no kind is named', hint: 'pass --kind or --policy' });
   const saving = {
@@ -20,11 +20,11 @@ async function prepare(session: Session, flags: SavingFlags, name: string) {
     plaintext: flags.plaintext,
     startOver: flags.startOver,
   };
-  const [openVault, cluster] = [await vaultOpener(session, flags, true), await session.connect(flags)];
+  const [openStore, cluster] = [await storeOpener(session, flags, true), await session.connect(flags)];
   return {
     policies,
     saving,
-    openVault,
+    openStore,
     cluster,
     client: clientOf(session, cluster),
     namespace: checkName(flags.namespace ?? cluster.namespace, 'a namespace'),
@@ -32,17 +32,17 @@ async function prepare(session: Session, flags: SavingFlags, name: string) {
 }
 
 /** Exits with 1 if what it has saved is incomplete. */
-export async function saveCommand(session: Session, flags: SavingFlags, [name = '']: string[]): Promise<0 | 1> {
+export async function saveCommand(session: Session, flags: SaveFlags, [name = '']: string[]): Promise<0 | 1> {
   session.begin('Checkpoint', flags);
-  const { policies, saving, openVault, cluster, client, namespace } = await prepare(session, flags, name);
+  const { policies, saving, openStore, cluster, client, namespace } = await prepare(session, flags, name);
   session.announce(cluster, `checkpoint ${name} of namespace ${namespace}`);
-  const [vault, source] = [
-    openVault(),
-    sourceByRequests(client, namespace, new Rules(client, await discover(client), policies)),
+  const [store, source] = [
+    openStore(),
+    directReader(client, namespace, new RuleResolver(client, await discover(client), policies)),
   ];
-  const { checkpoint, revision, bytesWritten, warnings } = await save(
-    { ...saving, vault, now: client.clock.now() },
-    () => capture(source),
+  const { checkpoint, revision, bytesWritten, warnings } = await saveSnapshot(
+    { ...saving, store, now: client.clock.now() },
+    () => takeSnapshot(source),
   );
   for (const warning of warnings) session.warn(warning);
   const [objects, complete] = [checkpoint.entries.size, checkpoint.missing.length === 0];
@@ -50,7 +50,7 @@ export async function saveCommand(session: Session, flags: SavingFlags, [name = 
     checkpoint: { name, id: checkpoint.id, time: checkpoint.time, namespace, complete, revision, objects },
     bytesWritten,
   });
-  const where = `${plural(objects, 'object')} in ${vault.description}${revision ? `, revision ${revision}` : ''}`;
+  const where = `${plural(objects, 'object')} in ${store.description}${revision ? `, revision ${revision}` : ''}`;
   const verdict = bytesWritten === 0 ? 'No changes' : complete ? 'Saved' : 'Saved, but incomplete';
   session.print([
     [['bold', verdict], `: ${where}${bytesWritten > 0 ? `; ${describeBytes(bytesWritten)} written` : ''}.`],
@@ -60,15 +60,16 @@ export async function saveCommand(session: Session, flags: SavingFlags, [name = 
 
 export async function watchCommand(
   session: Session,
-  flags: SavingFlags & ServiceFlags,
+  flags: SaveFlags & ServiceFlags,
   [name = '']: string[],
 ): Promise<0> {
-  const { policies, saving, openVault, cluster, client, namespace } = await prepare(session, flags, name);
-  const [{ runService }, { runWithLeaderElection: runTerms }, { StateWatch }] = await Promise.all([
-    import('../../service.ts'),
-    import('../../../runtime/service.ts'),
-    import('../../../state/save/watch.ts'),
-  ]);
+  const { policies, saving, openStore, cluster, client, namespace } = await prepare(session, flags, name);
+  const [{ runService }, { runWithLeaderElection: runTerms }, { CheckpointWatcher: CheckpointWatcher }] =
+    await Promise.all([
+      import('../../service.ts'),
+      import('../../../runtime/service.ts'),
+      import('../../../state/save/watcher.ts'),
+    ]);
   return runService(session, flags, async (runtime) => {
     runtime.log.write('info', 'starting', {
       checkpoint: name,
@@ -79,8 +80,8 @@ export async function watchCommand(
     const election = flags.leaderElect ? { lease: { namespace, name: `trueup.${name}.watch` } } : undefined;
     return runTerms(runtime, client, election, (leading) => {
       const { signal, beforeWrite } = leading.policy;
-      const vault = openVault((store) => store.with({ signal, beforeWrite }));
-      return new StateWatch(runtime, leading, { ...saving, namespace, policies, vault });
+      const store = openStore((store) => store.with({ signal, beforeWrite }));
+      return new CheckpointWatcher(runtime, leading, { ...saving, namespace, policies, store });
     });
   });
 }

@@ -7,14 +7,14 @@ import type { Cluster } from '../../../kube/cluster.ts';
 import { checkName } from '../../../objects/identity.ts';
 import type { Checkpoint } from '../../../state/checkpoint.ts';
 import type { KindPolicy } from '../../../state/policy/schema.ts';
-import { ClusterVault, STORE_NAMESPACE } from '../../../state/storage/cluster-vault.ts';
-import { keysFrom } from '../../../state/storage/encoding.ts';
-import { FileVault } from '../../../state/storage/file-vault.ts';
-import type { Vault } from '../../../state/storage/vault.ts';
+import { ClusterCheckpointStore, STORE_NAMESPACE } from '../../../state/storage/cluster-store.ts';
+import { loadAgeKeys } from '../../../state/storage/encoding.ts';
+import { FileCheckpointStore } from '../../../state/storage/file-store.ts';
+import type { CheckpointStore } from '../../../state/storage/checkpoint-store.ts';
 import type { ClusterFlags } from '../../definitions/flags.ts';
 import type { Session } from '../../session.ts';
 
-export interface PlaceFlags extends ClusterFlags {
+export interface StoreFlags extends ClusterFlags {
   store?: string | undefined;
   storeNamespace?: string;
   file?: string;
@@ -22,7 +22,7 @@ export interface PlaceFlags extends ClusterFlags {
   revision?: number;
 }
 
-export interface SavingFlags extends PlaceFlags {
+export interface SaveFlags extends StoreFlags {
   kind?: string[];
   policy?: string;
   recipient?: string[];
@@ -36,25 +36,25 @@ export function clientOf({ signal }: Session, { client }: Cluster): Client {
   return client.with({ signal, limit: limiter(REQUESTS_AT_ONCE) });
 }
 
-export async function policiesFrom({ kind = [], policy }: SavingFlags): Promise<KindPolicy[]> {
-  if (policy) return (await import('../../../state/policy/schema.ts')).readPolicy(policy);
+export async function policiesFrom({ kind = [], policy }: SaveFlags): Promise<KindPolicy[]> {
+  if (policy) return (await import('../../../state/policy/schema.ts')).readStatePolicy(policy);
   return kind.map((text) => ({ kind: text }));
 }
 
 /** Gives a way to open the vault, with each write to a store going through `guard`. */
-export async function vaultOpener(
+export async function storeOpener(
   session: Session,
-  flags: SavingFlags,
+  flags: SaveFlags,
   writes: boolean,
-): Promise<(guard?: (client: Client) => Client) => Vault> {
+): Promise<(guard?: (client: Client) => Client) => CheckpointStore> {
   const { store, storeNamespace = STORE_NAMESPACE, file, recipient = [], identity = [], plaintext } = flags;
   if (writes && file && recipient.length === 0 && !plaintext)
     throw new TrueupError({
       message: 'a checkpoint holds Secrets, so a file must be encrypted',
       hint: 'pass --recipient with an age public key, or --plaintext',
     });
-  const keys = await keysFrom(recipient, identity);
-  if (file) return () => new FileVault(file, keys);
+  const keys = await loadAgeKeys(recipient, identity);
+  if (file) return () => new FileCheckpointStore(file, keys);
   if (!store)
     throw new TrueupError({
       message: 'no place for the checkpoint is named',
@@ -62,18 +62,18 @@ export async function vaultOpener(
     });
   const client = clientOf(session, await session.open({ ...flags, context: store }));
   return (guard = (same) => same) =>
-    new ClusterVault(guard(client), store, checkName(storeNamespace, 'a namespace'), keys);
+    new ClusterCheckpointStore(guard(client), store, checkName(storeNamespace, 'a namespace'), keys);
 }
 
-export async function readCheckpoint(session: Session, flags: PlaceFlags, name: string): Promise<Checkpoint> {
-  const vault = (await vaultOpener(session, flags, false))();
-  const checkpoint = await vault.read(checkName(name, 'a checkpoint'), flags.revision);
+export async function readCheckpoint(session: Session, flags: StoreFlags, name: string): Promise<Checkpoint> {
+  const store = (await storeOpener(session, flags, false))();
+  const checkpoint = await store.read(checkName(name, 'a checkpoint'), flags.revision);
   if (!checkpoint)
     throw new TrueupError(
       flags.file
         ? { file: flags.file, message: 'does not exist' }
         : {
-            message: `${vault.description} has no checkpoint "${name}"`,
+            message: `${store.description} has no checkpoint "${name}"`,
             hint: '`trueup state list` shows those that it has',
           },
     );

@@ -5,23 +5,23 @@ import { problemsOf, TrueupError } from '../../../base/errors.ts';
 import { DEFAULT_WAIT_TIMEOUT } from '../../../engine/run/context.ts';
 import { countActions } from '../../../engine/model/changes.ts';
 import { checkName } from '../../../objects/identity.ts';
-import type { Phase } from '../../../state/move/journal.ts';
+import type { MovePhase } from '../../../state/move/journal.ts';
 import { abortMove } from '../../../state/move/abort.ts';
-import { underLease, type MoveOptions } from '../../../state/move/handover.ts';
-import { checkMove, runMove } from '../../../state/move/move.ts';
+import { withMoveLease, type MoveOptions } from '../../../state/move/move.ts';
+import { planMove, runMove } from '../../../state/move/run.ts';
 import { planRestore, type RestorePlan } from '../../../state/restore/plan.ts';
-import { Restoration } from '../../../state/restore/restore.ts';
+import { Restorer } from '../../../state/restore/restorer.ts';
 import { ask } from '../../terminal/confirm.ts';
 import { cancelled, type Session } from '../../session.ts';
 import { describeCounts, planLines } from '../../views/plan.ts';
-import { clientOf, policiesFrom, readCheckpoint, vaultOpener, type PlaceFlags, type SavingFlags } from './shared.ts';
+import { clientOf, policiesFrom, readCheckpoint, storeOpener, type StoreFlags, type SaveFlags } from './shared.ts';
 
 interface TransferFlags {
   allowIncomplete?: boolean;
   dryRun?: boolean;
 }
 
-interface MoveFlags extends SavingFlags, TransferFlags {
+interface MoveFlags extends SaveFlags, TransferFlags {
   to: string;
   toNamespace?: string;
   deleteSource?: boolean;
@@ -43,7 +43,7 @@ async function show(session: Session, { changes, warnings }: RestorePlan): Promi
 
 export async function restoreCommand(
   session: Session,
-  flags: PlaceFlags & TransferFlags,
+  flags: StoreFlags & TransferFlags,
   [name = '']: string[],
 ): Promise<0> {
   session.begin(flags.dryRun ? 'Plan' : 'Result', flags);
@@ -56,14 +56,14 @@ export async function restoreCommand(
   const plan = await planRestore(client, checkpoint, {
     namespace,
     allowIncomplete: flags.allowIncomplete,
-    isThorough: flags.dryRun,
+    dryRunsAll: flags.dryRun,
   });
   await show(session, plan);
   if (flags.dryRun) return 0;
-  const [started, restoration] = [performance.now(), new Restoration(client, plan)];
+  const [started, restorer] = [performance.now(), new Restorer(client, plan)];
   try {
-    await restoration.write();
-    await restoration.resume();
+    await restorer.write();
+    await restorer.resume();
   } catch (error) {
     throw new TrueupError([
       ...problemsOf(error),
@@ -76,7 +76,7 @@ export async function restoreCommand(
   return 0;
 }
 
-const DOING: Partial<Record<Phase, string>> = {
+const DOING: Partial<Record<MovePhase, string>> = {
   pausing: 'pausing the source, and saving it',
   restoring: 'restoring and verifying the destination',
   resuming: 'resuming the destination',
@@ -109,7 +109,7 @@ export async function moveCommand(session: Session, flags: MoveFlags, [name = ''
     source: { client: clientOf(session, from), context: from.context, namespace },
     destination,
     policies: await policiesFrom(flags),
-    vaultFor: await vaultOpener(session, { ...flags, store: flags.store ?? to }, !flags.abort),
+    openStore: await storeOpener(session, { ...flags, store: flags.store ?? to }, !flags.abort),
     encrypts: Boolean(flags.recipient),
     plaintext: flags.plaintext,
     deletesSource: deleteSource,
@@ -127,11 +127,11 @@ export async function moveCommand(session: Session, flags: MoveFlags, [name = ''
       if (!flags.yes && !(await ask(session, warning, [], false))) throw cancelled();
     },
   };
-  if (flags.dryRun) return show(session, (await checkMove(options)).plan).then(() => 0);
+  if (flags.dryRun) return show(session, (await planMove(options)).plan).then(() => 0);
 
   const risk = `If ${to} ever acts again, both sides will be active.`;
   if (flags.destinationGone && !flags.yes && !(await ask(session, risk, [], false))) throw cancelled();
-  const outcome = await underLease(options, async (move) =>
+  const outcome = await withMoveLease(options, async (move) =>
     flags.abort ? abortMove(move, flags.destinationGone ?? false).then(() => 'aborted' as const) : runMove(move),
   ).catch((error: unknown) => {
     const hint = flags.abort

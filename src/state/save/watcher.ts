@@ -13,52 +13,52 @@ import type { Informer } from '../../kube/informer.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 import type { WorkQueue } from '../../runtime/work-queue.ts';
 import { localKeyOf, type Checkpoint } from '../checkpoint.ts';
-import { Rules, type SettledPolicy } from '../policy/rules.ts';
-import { capture } from './capture.ts';
-import { save, type Saving } from './save.ts';
+import { RuleResolver, type ResolvedKindPolicy } from '../policy/rules.ts';
+import { takeSnapshot } from './snapshot.ts';
+import { saveSnapshot, type SaveOptions } from './save.ts';
 
-export interface Watching extends Omit<Saving, 'now'> {
+export interface CheckpointWatcherOptions extends Omit<SaveOptions, 'now'> {
   readonly namespace: string;
-  readonly policies: readonly SettledPolicy[];
+  readonly policies: readonly ResolvedKindPolicy[];
 }
 
 const KEY = 'checkpoint';
 /** Changes come in bursts, which share one revision. */
-const GATHERING = 300;
+const DEBOUNCE = 300;
 /** A source that is being emptied loses its objects one by one. None is dropped until that has stopped. */
 const DELETIONS_SETTLE = 1000;
 
-export class StateWatch {
+export class CheckpointWatcher {
   readonly stopped: Promise<void>;
   readonly #runtime: Runtime;
   readonly #client: Client;
-  readonly #watching: Watching;
+  readonly #options: CheckpointWatcherOptions;
   readonly #queue: WorkQueue;
   readonly #informers = new Map<string, Informer>();
-  readonly #known: Parameters<typeof capture>[1] = new WeakMap();
-  #rules: Rules | undefined;
+  readonly #known: Parameters<typeof takeSnapshot>[1] = new WeakMap();
+  #rules: RuleResolver | undefined;
   #saved: Checkpoint | undefined;
-  #troubles = ['it has yet to be saved'];
+  #unreadyReasons = ['it has yet to be saved'];
   #warnings = new Set<string>();
   #lastDeletion = -Infinity;
 
-  constructor(runtime: Runtime, client: Client, watching: Watching) {
+  constructor(runtime: Runtime, client: Client, options: CheckpointWatcherOptions) {
     const { clock, signal = new AbortController().signal } = client;
     this.#runtime = runtime;
     this.#client = client;
-    this.#watching = watching;
+    this.#options = options;
     const pace = { clock, signal, workers: 1, firstBackoff: 500, longestBackoff: 15_000 };
-    this.#queue = runtime.queue(`state-${watching.name}`, {
+    this.#queue = runtime.queue(`state-${options.name}`, {
       ...pace,
       handle: () => this.#save(),
       onError: (_, error) => this.#failed(error),
     });
-    const labels = { checkpoint: watching.name };
+    const labels = { checkpoint: options.name };
     runtime.gauge(
       'trueup_state_current',
       'Whether the checkpoint is complete, and the last save succeeded.',
       ['checkpoint'],
-      () => [[labels, Number(this.#troubles.length === 0)]],
+      () => [[labels, Number(this.#unreadyReasons.length === 0)]],
       signal,
     );
     this.#queue.add(KEY);
@@ -66,22 +66,22 @@ export class StateWatch {
   }
 
   unready(): string[] {
-    return this.#troubles;
+    return this.#unreadyReasons;
   }
 
   async #save(): Promise<void> {
-    const [client, { namespace, policies, name, startOver }] = [this.#client, this.#watching];
-    const rules = (this.#rules ??= new Rules(client, await discover(client), policies));
-    const source = { client, namespace, rules, list: (resource: Resource) => this.#list(resource) };
-    const saving = { ...this.#watching, now: client.clock.now(), startOver: startOver && !this.#saved, mayDrop: true };
-    const { checkpoint, revision, bytesWritten, warnings } = await save(saving, async () => {
-      const taken = await capture(source, this.#known);
+    const [client, { namespace, policies, name, startOver }] = [this.#client, this.#options];
+    const rules = (this.#rules ??= new RuleResolver(client, await discover(client), policies));
+    const reader = { client, namespace, rules, list: (resource: Resource) => this.#list(resource) };
+    const options = { ...this.#options, now: client.clock.now(), startOver: startOver && !this.#saved, mayDrop: true };
+    const { checkpoint, revision, bytesWritten, warnings } = await saveSnapshot(options, async () => {
+      const snapshot = await takeSnapshot(reader, this.#known);
       const wait = this.#lastDeletion + DELETIONS_SETTLE - client.clock.now();
-      saving.mayDrop = wait <= 0;
+      options.mayDrop = wait <= 0;
       if (wait > 0) this.#queue.addAfter(KEY, wait);
-      else if ([...(this.#saved?.entries.keys() ?? [])].some((key) => !taken.objects.has(key)))
+      else if ([...(this.#saved?.entries.keys() ?? [])].some((key) => !snapshot.objects.has(key)))
         await this.#checkKindsStay(rules);
-      return taken;
+      return snapshot;
     });
     const { log } = this.#runtime;
     if (bytesWritten > 0 || !this.#saved)
@@ -90,7 +90,7 @@ export class StateWatch {
       if (!this.#warnings.has(describeProblem(warning))) log.write('warn', 'warning', { problems: [warning] });
     this.#warnings = new Set(warnings.map(describeProblem));
     this.#saved = checkpoint;
-    this.#troubles = checkpoint.missing.length > 0 ? ['the checkpoint is incomplete'] : [];
+    this.#unreadyReasons = checkpoint.missing.length > 0 ? ['the checkpoint is incomplete'] : [];
     // The kind of what is missing may be missing too.
     if (checkpoint.missing.some(({ to }) => !this.#informers.has(to.split('/', 1)[0] ?? ''))) {
       this.#rules = undefined;
@@ -99,7 +99,7 @@ export class StateWatch {
   }
 
   /** Deleting a CRD deletes its objects, and not because anybody has finished with them. */
-  async #checkKindsStay(rules: Rules): Promise<void> {
+  async #checkKindsStay(rules: RuleResolver): Promise<void> {
     for (const { plural, group } of rules.selectedKinds.filter((kind) => !isBuiltInGroup(kind.group))) {
       const crd = await this.#client
         .get(CRDS, { name: `${plural}.${group}` }, { metadataOnly: true })
@@ -110,18 +110,18 @@ export class StateWatch {
 
   #failed(error: unknown): void {
     const problems = problemsOf(error);
-    const troubles = problems.map(describeProblem);
-    if (troubles.join() !== this.#troubles.join())
+    const unreadyReasons = problems.map(describeProblem);
+    if (unreadyReasons.join() !== this.#unreadyReasons.join())
       this.#runtime.log.write('error', 'not saved, and will be tried again', { problems });
-    [this.#troubles, this.#rules] = [troubles, undefined];
+    [this.#unreadyReasons, this.#rules] = [unreadyReasons, undefined];
   }
 
   async #list(resource: Resource): Promise<Iterable<KubeObject>> {
     const informer = getOrSet(this.#informers, kindKey(resource), () => {
-      const opened = this.#runtime.watch(this.#client, resource, { namespace: this.#watching.namespace });
+      const opened = this.#runtime.watch(this.#client, resource, { namespace: this.#options.namespace });
       opened.subscribe({
         changed: (now, before) => opened.hasSynced && this.#changed(resource, now, before),
-        listed: () => this.#saved && this.#queue.addAfter(KEY, GATHERING),
+        listed: () => this.#saved && this.#queue.addAfter(KEY, DEBOUNCE),
       });
       return opened;
     });
@@ -143,6 +143,6 @@ export class StateWatch {
       saved?.missing.some(({ to }) => to === key) ||
       this.#queue.isBusy;
     if (isSaved && !now) this.#lastDeletion = this.#client.clock.now();
-    if (matters) this.#queue.addAfter(KEY, GATHERING);
+    if (matters) this.#queue.addAfter(KEY, DEBOUNCE);
   }
 }

@@ -11,60 +11,66 @@ import { fieldIs } from '../../kube/resource.ts';
 import { equal } from '../../objects/data/values.ts';
 import { bytesIn } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import type { Checkpoint, Entry } from '../checkpoint.ts';
+import type { Checkpoint, CheckpointEntry } from '../checkpoint.ts';
 import {
   checkFormat,
   checkpointFrom,
   checksumOf,
   compress,
   damaged,
-  Damaged,
+  DamagedCheckpointError,
   encrypt,
-  FORMAT,
-  groupsOf,
-  lineOf,
+  STATE_FORMAT,
+  groupIntoSegments,
+  jsonLineOf,
   manifestOf,
-  unseal,
-  valuesIn,
-  type Keys,
+  decryptAndDecompress,
+  parseJsonLines,
+  type AgeKeys,
 } from './encoding.ts';
-import { Pieces, type Piece } from './pieces.ts';
-import { summaryOf, type Previous, type Saved, type Summary, type Vault } from './vault.ts';
+import { SegmentStore, type Segment } from './segments.ts';
+import {
+  checkpointSummaryOf,
+  type PreviousCheckpoint,
+  type SaveResult,
+  type CheckpointSummary,
+  type CheckpointStore,
+} from './checkpoint-store.ts';
 
-interface Revision extends Omit<Summary, 'bytes' | 'isEncrypted'> {
+interface HeadRevision extends Omit<CheckpointSummary, 'bytes' | 'isEncrypted'> {
   readonly revision: number;
   readonly recipients: readonly string[];
   /** The first is the manifest. */
-  readonly pieces: readonly Piece[];
+  readonly pieces: readonly Segment[];
 }
 
 interface Head {
   readonly secret: KubeObject | undefined;
   /** The newest comes last. */
-  readonly revisions: readonly Revision[];
+  readonly revisions: readonly HeadRevision[];
 }
 
 export const STORE_NAMESPACE = 'trueup-state';
 const HEAD: SecretType = { type: 'trueup.dev/checkpoint', description: 'a checkpoint', ensureNamespace };
 const REVISIONS_KEPT = 5;
-const PIECES_AT_ONCE = 8;
+const SEGMENTS_AT_ONCE = 8;
 
-export class ClusterVault implements Vault {
+export class ClusterCheckpointStore implements CheckpointStore {
   readonly description: string;
   readonly keepsRevisions = true;
   readonly #client: Client;
   readonly #heads: SecretStore;
   readonly #namespace: string;
-  readonly #keys: Keys;
+  readonly #keys: AgeKeys;
   /** The checksum of each piece's plain text, by its ID. It is never stored: it would let a reader test guesses. */
   readonly #contents = new Map<string, string>();
-  readonly #lines = new WeakMap<Entry, { readonly size: number; readonly checksum: string }>();
+  readonly #lines = new WeakMap<CheckpointEntry, { readonly size: number; readonly checksum: string }>();
   /** Pieces that have been read. Only a writer needs their checksums. */
-  #unsummed: [id: string, Entry[]][] = [];
+  #unsummed: [id: string, CheckpointEntry[]][] = [];
   /** By the ID of its manifest's piece. This process may have written it with no identity to read it. */
   #latest: { readonly id: string | undefined; readonly checkpoint: Checkpoint } | undefined;
 
-  constructor(client: Client, context: string, namespace: string, keys: Keys) {
+  constructor(client: Client, context: string, namespace: string, keys: AgeKeys) {
     this.description = `${context}/${namespace}`;
     this.#client = client;
     this.#heads = new SecretStore(client, HEAD);
@@ -72,7 +78,7 @@ export class ClusterVault implements Vault {
     this.#keys = keys;
   }
 
-  async list(): Promise<Summary[]> {
+  async list(): Promise<CheckpointSummary[]> {
     const heads = await this.#heads.list({ namespace: this.#namespace, fieldSelector: fieldIs('type', HEAD.type) });
     return heads.flatMap(revisionsIn).map(({ pieces, recipients, ...summary }) => ({
       ...summary,
@@ -84,21 +90,22 @@ export class ClusterVault implements Vault {
   async read(name: string, number?: number): Promise<Checkpoint | undefined> {
     for (;;) {
       const { revisions, secret } = await this.#head(name);
-      const revision = number === undefined ? revisions.at(-1) : revisions.find((one) => one.revision === number);
+      const revision = number === undefined ? revisions.at(-1) : revisions.find((item) => item.revision === number);
       if (!revision && secret)
         throw new TrueupError(
-          `the checkpoint has only the revisions ${revisions.map((one) => one.revision).join(', ')}`,
+          `the checkpoint has only the revisions ${revisions.map((item) => item.revision).join(', ')}`,
         );
       try {
         return revision && (await this.#open(revision));
       } catch (error) {
         // Writers may have gone past this revision while it was being read.
-        if (!(error instanceof Damaged) || equal((await this.#head(name)).revisions, revisions)) throw error;
+        if (!(error instanceof DamagedCheckpointError) || equal((await this.#head(name)).revisions, revisions))
+          throw error;
       }
     }
   }
 
-  async previous(name: string): Promise<Previous & { head: Head }> {
+  async previous(name: string): Promise<PreviousCheckpoint & { head: Head }> {
     const head = await this.#head(name);
     const last = head.revisions.at(-1);
     return {
@@ -109,11 +116,11 @@ export class ClusterVault implements Vault {
     };
   }
 
-  async update(name: string, next: (previous: Previous) => Promise<Checkpoint>): Promise<Saved> {
+  async update(name: string, next: (previous: PreviousCheckpoint) => Promise<Checkpoint>): Promise<SaveResult> {
     const { clock, signal } = this.#client;
     const { recipients } = this.#keys;
-    const pieces = new Pieces(this.#client, this.#namespace, name);
-    const uploaded: Piece[] = [];
+    const pieces = new SegmentStore(this.#client, this.#namespace, name);
+    const uploaded: Segment[] = [];
     for (let conflicts = 0; ; await clock.sleep(backoff(conflicts++, 20, 1000), signal)) {
       const { head, ...previous } = await this.previous(name);
       const last = head.revisions.at(-1);
@@ -130,7 +137,7 @@ export class ClusterVault implements Vault {
         );
         revisions = [
           ...revisions,
-          { ...summaryOf(checkpoint), revision: (last?.revision ?? 0) + 1, recipients, pieces: own },
+          { ...checkpointSummaryOf(checkpoint), revision: (last?.revision ?? 0) + 1, recipients, pieces: own },
         ];
         // The last complete one outlasts any number of incomplete ones.
         const good = revisions.findLast(({ isComplete }) => isComplete);
@@ -161,44 +168,51 @@ export class ClusterVault implements Vault {
     return { secret, revisions: secret ? revisionsIn(secret) : [] };
   }
 
-  async #open({ name, pieces: all }: Revision): Promise<Checkpoint> {
+  async #open({ name, pieces: all }: HeadRevision): Promise<Checkpoint> {
     if (this.#latest && this.#latest.id === all[0]?.id) return this.#latest.checkpoint;
-    const [pieces, limit] = [new Pieces(this.#client, this.#namespace, name), limiter(PIECES_AT_ONCE)];
+    const [pieces, limit] = [new SegmentStore(this.#client, this.#namespace, name), limiter(SEGMENTS_AT_ONCE)];
     const groups = await Promise.all(
-      all.map((piece) => limit(async () => valuesIn(await unseal(await pieces.get(piece), this.#keys)))),
+      all.map((segment) =>
+        limit(async () => parseJsonLines(await decryptAndDecompress(await pieces.get(segment), this.#keys))),
+      ),
     );
     const checkpoint = checkpointFrom(groups.flat());
-    this.#unsummed = all.slice(1).map(({ id }, index) => [id, groups[index + 1] as Entry[]]);
+    this.#unsummed = all.slice(1).map(({ id }, index) => [id, groups[index + 1] as CheckpointEntry[]]);
     this.#latest = { id: all[0]?.id, checkpoint };
     return checkpoint;
   }
 
-  #lineOf(entry: Entry): { size: number; checksum: string } {
+  #lineOf(entry: CheckpointEntry): { size: number; checksum: string } {
     const known = this.#lines.get(entry);
     if (known) return known;
-    const line = lineOf(entry);
+    const line = jsonLineOf(entry);
     const summed = { size: line.length, checksum: checksumOf(line) };
     this.#lines.set(entry, summed);
     return summed;
   }
 
-  #contentOf(group: readonly Entry[]): string {
+  #contentOf(group: readonly CheckpointEntry[]): string {
     return checksumOf(group.map((entry) => this.#lineOf(entry).checksum).join());
   }
 
   /** Gives all of the checkpoint's pieces, and adds those that it had to write to `uploaded`. */
-  #upload(checkpoint: Checkpoint, pieces: Pieces, reusable: readonly Piece[], uploaded: Piece[]): Promise<Piece[]> {
+  #upload(
+    checkpoint: Checkpoint,
+    pieces: SegmentStore,
+    reusable: readonly Segment[],
+    uploaded: Segment[],
+  ): Promise<Segment[]> {
     for (const [id, group] of this.#unsummed.splice(0)) this.#contents.set(id, this.#contentOf(group));
-    const byContent = new Map(reusable.map((piece) => [this.#contents.get(piece.id), piece]));
-    const limit = limiter(PIECES_AT_ONCE);
-    const put = (values: readonly unknown[], content = ''): Promise<Piece> =>
+    const byContent = new Map(reusable.map((segment) => [this.#contents.get(segment.id), segment]));
+    const limit = limiter(SEGMENTS_AT_ONCE);
+    const put = (values: readonly unknown[], content = ''): Promise<Segment> =>
       limit(async () => {
-        const piece = await pieces.put(await encrypt(await compress(values.map(lineOf).join('')), this.#keys));
-        this.#contents.set(piece.id, content);
-        uploaded.push(piece);
-        return piece;
+        const segment = await pieces.put(await encrypt(await compress(values.map(jsonLineOf).join('')), this.#keys));
+        this.#contents.set(segment.id, content);
+        uploaded.push(segment);
+        return segment;
       });
-    const groups = groupsOf(checkpoint, (entry) => this.#lineOf(entry).size).map(async (group) => {
+    const groups = groupIntoSegments(checkpoint, (entry) => this.#lineOf(entry).size).map(async (group) => {
       const content = this.#contentOf(group);
       return byContent.get(content) ?? put(group, content);
     });
@@ -206,15 +220,15 @@ export class ClusterVault implements Vault {
   }
 
   /** False if somebody else has committed since the head was read. */
-  async #commit(name: string, { secret }: Head, revisions: readonly Revision[]): Promise<boolean> {
-    const data = { head: gzipSync(JSON.stringify({ format: FORMAT, revisions })) };
+  async #commit(name: string, { secret }: Head, revisions: readonly HeadRevision[]): Promise<boolean> {
+    const data = { head: gzipSync(JSON.stringify({ format: STATE_FORMAT, revisions })) };
     const content = { namespace: this.#namespace, name, data };
     return (await this.#heads.write(content, secret?.metadata, { shouldYield: () => true })) !== undefined;
   }
 }
 
-function revisionsIn(secret: KubeObject): Revision[] {
-  let head: { format: unknown; revisions: Revision[] };
+function revisionsIn(secret: KubeObject): HeadRevision[] {
+  let head: { format: unknown; revisions: HeadRevision[] };
   try {
     head = JSON.parse(gunzipSync(bytesIn(secret, 'head') ?? '').toString()) as typeof head;
   } catch {

@@ -6,11 +6,11 @@ import { LAST_APPLIED_ANNOTATION } from '../../objects/well-known.ts';
 import { valuesAt } from '../../objects/data/path.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { copyOf, drop, isMap, listAt, omit } from '../../objects/data/values.ts';
-import type { Entry } from '../checkpoint.ts';
-import type { Rule } from '../policy/rules.ts';
+import type { CheckpointEntry } from '../checkpoint.ts';
+import type { StateRule } from '../policy/rules.ts';
 
 /** In the namespace `to`, with references that named `from` following, and no claim to have been observed. */
-export function arriving({ object }: Entry, rule: Rule, from: string, to: string): KubeObject {
+export function relocated({ object }: CheckpointEntry, rule: StateRule, from: string, to: string): KubeObject {
   const moved = { ...object, metadata: { ...object.metadata, namespace: to } };
   if (object.status === undefined && (from === to || rule.references.length === 0)) return moved;
   const copy: KubeObject = copyOf(moved);
@@ -40,7 +40,7 @@ export function withNewUids(object: KubeObject, uids: ReadonlyMap<string, string
 }
 
 /** Where `live` is not what was `wanted`. It may have more, such as defaults, but a Secret's keys are exact. */
-export function shortfalls(wanted: KubeObject, live: KubeObject): Difference[] {
+export function unmetFields(wanted: KubeObject, live: KubeObject): Difference[] {
   const isExact = (section: unknown): boolean =>
     wanted.apiVersion === 'v1' && (section === 'data' || section === 'binaryData');
   return diffObjects(live, wanted).filter(({ path: [section, field, key], after }) => {

@@ -14,37 +14,43 @@ import {
   damaged,
   encrypt,
   isEncrypted,
-  lineOf,
+  jsonLineOf,
   manifestOf,
-  unseal,
-  valuesIn,
-  type Keys,
+  decryptAndDecompress,
+  parseJsonLines,
+  type AgeKeys,
 } from './encoding.ts';
-import { summaryOf, type Previous, type Saved, type Summary, type Vault } from './vault.ts';
+import {
+  checkpointSummaryOf,
+  type PreviousCheckpoint,
+  type SaveResult,
+  type CheckpointSummary,
+  type CheckpointStore,
+} from './checkpoint-store.ts';
 
 /** Each run of lines is a gzip member of its own, so that they are compressed side by side. */
 const MEMBER_LENGTH = 2_000_000;
 
 const GZIP_MARK = 0x1f;
 
-export class FileVault implements Vault {
+export class FileCheckpointStore implements CheckpointStore {
   readonly description: string;
   readonly keepsRevisions = false;
-  readonly #keys: Keys;
+  readonly #keys: AgeKeys;
   /** What this process last wrote, which it may have no identity to read. */
   #written: { readonly version: string | undefined; readonly checkpoint: Checkpoint } | undefined;
 
-  constructor(file: string, keys: Keys) {
+  constructor(file: string, keys: AgeKeys) {
     this.description = file;
     this.#keys = keys;
   }
 
-  async list(): Promise<Summary[]> {
+  async list(): Promise<CheckpointSummary[]> {
     const bytes = await this.#bytes();
     if (!bytes) throw new TrueupError({ file: this.description, message: 'does not exist' });
     return [
       {
-        ...summaryOf(await this.#open(bytes)),
+        ...checkpointSummaryOf(await this.#open(bytes)),
         revision: undefined,
         bytes: bytes.length,
         isEncrypted: isEncrypted(bytes),
@@ -58,7 +64,9 @@ export class FileVault implements Vault {
     return bytes && this.#open(bytes, name);
   }
 
-  async previous(name: string): Promise<Previous & { version: string | undefined; known: Checkpoint | undefined }> {
+  async previous(
+    name: string,
+  ): Promise<PreviousCheckpoint & { version: string | undefined; known: Checkpoint | undefined }> {
     const version = await this.#version();
     const known = version && this.#written?.version === version ? this.#written.checkpoint : undefined;
     const bytes = known ? undefined : await this.#bytes();
@@ -73,7 +81,7 @@ export class FileVault implements Vault {
     };
   }
 
-  async update(name: string, next: (previous: Previous) => Promise<Checkpoint>): Promise<Saved> {
+  async update(name: string, next: (previous: PreviousCheckpoint) => Promise<Checkpoint>): Promise<SaveResult> {
     for (;;) {
       const { version, known, ...previous } = await this.previous(name);
       const checkpoint = await next(previous);
@@ -81,7 +89,7 @@ export class FileVault implements Vault {
       if (checkpoint === known) return { checkpoint, revision: undefined, bytesWritten: 0 };
       // Somebody else may have written the file meanwhile.
       const isStillWanted = async (): Promise<boolean> => (await this.#version()) === version;
-      const sealed = await encrypt(await packed(checkpoint), this.#keys);
+      const sealed = await encrypt(await encodeFile(checkpoint), this.#keys);
       if (!(await replaceFile(this.description, sealed, { mode: 0o600, isStillWanted }))) continue;
       this.#written = { version: await this.#version(), checkpoint };
       return { checkpoint, revision: undefined, bytesWritten: sealed.length };
@@ -103,8 +111,8 @@ export class FileVault implements Vault {
   }
 
   async #open(bytes: Buffer, name?: string): Promise<Checkpoint> {
-    const plain = await unseal(bytes, this.#keys);
-    const values = valuesIn(plain);
+    const plain = await decryptAndDecompress(bytes, this.#keys);
+    const values = parseJsonLines(plain);
     checkFormat((values[0] as { format?: unknown } | undefined)?.format);
     const body = plain.subarray(0, plain.lastIndexOf('\n', -2) + 1);
     if (stringAt(values.pop(), 'sha256') !== checksumOf(body)) throw damaged('its checksum is wrong');
@@ -115,17 +123,17 @@ export class FileVault implements Vault {
   }
 }
 
-async function packed(checkpoint: Checkpoint): Promise<Buffer> {
+async function encodeFile(checkpoint: Checkpoint): Promise<Buffer> {
   const [checksum, members] = [createHash('sha256'), [] as Promise<Buffer>[]];
   let text = '';
   for (const value of [manifestOf(checkpoint), ...checkpoint.entries.values()]) {
-    const line = lineOf(value);
+    const line = jsonLineOf(value);
     checksum.update(line);
     text += line;
     if (text.length < MEMBER_LENGTH) continue;
     members.push(compress(text));
     text = '';
   }
-  members.push(compress(text + lineOf({ sha256: checksum.digest('hex') })));
+  members.push(compress(text + jsonLineOf({ sha256: checksum.digest('hex') })));
   return Buffer.concat(await Promise.all(members));
 }

@@ -20,11 +20,11 @@ import {
   RESTORED_ANNOTATION,
   RESTORING_ANNOTATION,
 } from '../checkpoint.ts';
-import { isPausedByUs, marksOn } from '../save/entry.ts';
-import { shortfalls, withNewUids, withoutStatus } from './arrival.ts';
-import type { Arrival, RestorePlan } from './plan.ts';
+import { isPausedByUs, unsavedMetadataOf } from '../save/entry.ts';
+import { unmetFields, withNewUids, withoutStatus } from './relocate.ts';
+import type { RestoreItem, RestorePlan } from './plan.ts';
 
-export class Restoration {
+export class Restorer {
   readonly #client: Client;
   readonly #plan: RestorePlan;
   /** By key: each object's metadata, as it was last seen. */
@@ -33,36 +33,36 @@ export class Restoration {
   constructor(client: Client, plan: RestorePlan) {
     this.#client = client;
     this.#plan = plan;
-    for (const { key, live } of plan.arrivals) if (live) this.#live.set(key, live);
+    for (const { key, live } of plan.items) if (live) this.#live.set(key, live);
   }
 
   /** Leaves everything in place and verified, and still paused. */
   async write(): Promise<void> {
-    const { namespace, createsNamespace, arrivals } = this.#plan;
+    const { namespace, createsNamespace, items } = this.#plan;
     if (createsNamespace) await ensureNamespace(this.#client, { namespace });
-    const due = arrivals.filter(({ action }) => action !== 'unchanged');
-    const referenced = new Set(arrivals.flatMap(({ entry }) => entry.references ?? []));
-    const pauses = new Map(arrivals.map(({ key, rule }) => [key, rule.pause !== undefined]));
+    const due = items.filter(({ action }) => action !== 'unchanged');
+    const referenced = new Set(items.flatMap(({ entry }) => entry.references ?? []));
+    const pauses = new Map(items.map(({ key, rule }) => [key, rule.pause !== undefined]));
     // What is only owned can come after an owner that is paused, and so needs no second write.
-    const mayFollow = ({ key, entry: { owners = [], isSelected } }: Arrival): boolean =>
+    const mayFollow = ({ key, entry: { owners = [], isSelected } }: RestoreItem): boolean =>
       !isSelected && !referenced.has(key) && owners.every((owner) => pauses.get(localKey(owner, owner.name)) ?? true);
-    const stages = groupBy(due, (arrival) =>
-      mayFollow(arrival) ? 2 : referenced.has(arrival.key) || !arrival.entry.isSelected ? 0 : 1,
+    const stages = groupBy(due, (item) =>
+      mayFollow(item) ? 2 : referenced.has(item.key) || !item.entry.isSelected ? 0 : 1,
     );
     for (const stage of [0, 1, 2] as const)
-      await allOrProblems((stages.get(stage) ?? []).map((arrival) => this.#put(arrival)));
-    const restored = arrivals.filter(
+      await allOrProblems((stages.get(stage) ?? []).map((item) => this.#put(item)));
+    const restored = items.filter(
       ({ action, live }) => action !== 'unchanged' || live?.metadata.annotations?.[RESTORED_ANNOTATION] !== undefined,
     );
     // Until an earlier run has resumed something, nobody has had a reason to change what it wrote.
-    const isUntouched = !arrivals.some(({ action, entry }) => action === 'unchanged' && entry.isSelected);
-    await allOrProblems(restored.map((arrival) => this.#linkOwners(arrival)));
+    const isUntouched = !items.some(({ action, entry }) => action === 'unchanged' && entry.isSelected);
+    await allOrProblems(restored.map((item) => this.#linkOwners(item)));
     await this.#verify(isUntouched ? restored : due);
   }
 
   async resume(): Promise<void> {
     const now = this.#client.clock.now();
-    const resuming = this.#plan.arrivals.map(async ({ key, resource, rule }) => {
+    const resuming = this.#plan.items.map(async ({ key, resource, rule }) => {
       const object = this.#live.get(key);
       if (object?.metadata.annotations?.[RESTORING_ANNOTATION] === undefined) return;
       const release = isPausedByUs(object) ? rule.pause?.release(now) : undefined;
@@ -78,11 +78,11 @@ export class Restoration {
     await allOrProblems(resuming);
   }
 
-  #ownersOf({ entry }: Arrival): { references: OwnerReference[]; uids: Map<string, string> } {
+  #ownersOf({ entry }: RestoreItem): { references: OwnerReference[]; uids: Map<string, string> } {
     const uids = new Map<string, string>();
     const references = (entry.owners ?? []).flatMap((owner) => {
       const key = localKey(owner, owner.name);
-      const uid = this.#live.get(key)?.metadata.uid ?? this.#plan.outsiders.get(key);
+      const uid = this.#live.get(key)?.metadata.uid ?? this.#plan.externalOwners.get(key);
       if (uid) uids.set(owner.uid, uid);
       return uid ? { ...owner, uid } : [];
     });
@@ -90,7 +90,7 @@ export class Restoration {
   }
 
   /** One that was saved paused stays so. */
-  #marksFor({ object, rule: { pause }, resource }: Arrival): Fields {
+  #marksFor({ object, rule: { pause }, resource }: RestoreItem): Fields {
     const restored = annotating({ [RESTORED_ANNOTATION]: this.#plan.checkpoint.id });
     if (!pause && !(object.status !== undefined && resource.hasStatus)) return restored;
     const wasPaused = pause?.isOn(object) ?? false;
@@ -104,10 +104,10 @@ export class Restoration {
     );
   }
 
-  async #put(arrival: Arrival): Promise<void> {
-    const [client, { key, action, resource, rule, live }] = [this.#client, arrival];
-    const { references, uids } = this.#ownersOf(arrival);
-    const wanted = withNewUids(arrival.object, uids);
+  async #put(item: RestoreItem): Promise<void> {
+    const [client, { key, action, resource, rule, live }] = [this.#client, item];
+    const { references, uids } = this.#ownersOf(item);
+    const wanted = withNewUids(item.object, uids);
     const content = mergePatch(resource.hasStatus ? withoutStatus(wanted) : wanted, {
       metadata: { ownerReferences: references.length > 0 ? references : null },
     });
@@ -117,14 +117,17 @@ export class Restoration {
     if (!live) {
       object = await plant(
         client,
-        { resource, object: mergePatch(content, this.#marksFor(arrival)) as KubeObject },
+        { resource, object: mergePatch(content, this.#marksFor(item)) as KubeObject },
         isOurs,
       );
     } else if (action === 'overwrite') {
-      const marks = joinPatches(rule.pause?.isOn(live) ? rule.pause.atCreation(client.clock.now()) : {}, marksOn(live));
+      const marks = joinPatches(
+        rule.pause?.isOn(live) ? rule.pause.atCreation(client.clock.now()) : {},
+        unsavedMetadataOf(live),
+      );
       object = await overwrite(client, { resource, object: mergePatch(content, marks) as KubeObject }, live);
     } else {
-      object = isOurs(live) ? live : await amend(client, { resource, object: live }, this.#marksFor(arrival));
+      object = isOurs(live) ? live : await amend(client, { resource, object: live }, this.#marksFor(item));
     }
     this.#live.set(key, object);
     if (wanted.status === undefined || (!resource.hasStatus && action !== 'finish')) return;
@@ -135,12 +138,12 @@ export class Restoration {
     const lost = diffValues(stored.status, wanted.status, ['status']).filter(
       ({ after }) => after !== undefined && after !== null,
     );
-    if (lost.length > 0) throw new TrueupError(notKept(arrival, lost));
+    if (lost.length > 0) throw new TrueupError(notKept(item, lost));
   }
 
-  async #linkOwners(arrival: Arrival): Promise<void> {
-    const object = this.#live.get(arrival.key) as KubeObject;
-    const { references, uids } = this.#ownersOf(arrival);
+  async #linkOwners(item: RestoreItem): Promise<void> {
+    const object = this.#live.get(item.key) as KubeObject;
+    const { references, uids } = this.#ownersOf(item);
     const present = object.metadata.ownerReferences ?? [];
     const absent = references.filter(({ uid }) => !present.some((owner) => owner.uid === uid));
     if (absent.length === 0) return;
@@ -152,25 +155,25 @@ export class Restoration {
       labels: changed(labels, object.metadata.labels),
       annotations: changed(annotations, object.metadata.annotations),
     };
-    await amend(this.#client, { resource: arrival.resource, object }, { metadata });
+    await amend(this.#client, { resource: item.resource, object }, { metadata });
   }
 
   /** A webhook, or another version of a CRD, may have changed or dropped something. */
-  async #verify(arrivals: readonly Arrival[]): Promise<void> {
-    const checks = [...groupBy(arrivals, ({ resource }) => resource)].map(async ([resource, some]) => {
+  async #verify(items: readonly RestoreItem[]): Promise<void> {
+    const checks = [...groupBy(items, ({ resource }) => resource)].map(async ([resource, some]) => {
       const { items } = await this.#client.list(resource, { namespace: this.#plan.namespace });
       const stored = new Map(items.map((object) => [localKeyOf(object), object]));
-      return some.flatMap((arrival): Problem[] => {
-        const live = stored.get(arrival.key);
+      return some.flatMap((item): Problem[] => {
+        const live = stored.get(item.key);
         if (!live || live.metadata.deletionTimestamp)
-          return [{ object: refOf(arrival.object), message: 'has been deleted since it was restored' }];
-        const wanted = withoutStatus(withNewUids(arrival.object, this.#ownersOf(arrival).uids));
-        const { pause } = arrival.rule;
-        if (pause && arrival.action !== 'unchanged' && !pause.isOn(live))
+          return [{ object: refOf(item.object), message: 'has been deleted since it was restored' }];
+        const wanted = withoutStatus(withNewUids(item.object, this.#ownersOf(item).uids));
+        const { pause } = item.rule;
+        if (pause && item.action !== 'unchanged' && !pause.isOn(live))
           return [{ object: refOf(wanted), message: 'has not stayed paused' }];
-        const unpaused = pause && isPausedByUs(live) ? (mergePatch(wanted, pause.traces, true) as KubeObject) : wanted;
-        const lost = arrival.keepsSpec ? [] : shortfalls(unpaused, live);
-        return lost.length > 0 ? [notKept(arrival, lost)] : [];
+        const unpaused = pause && isPausedByUs(live) ? (mergePatch(wanted, pause.cleanup, true) as KubeObject) : wanted;
+        const lost = item.keepsSpec ? [] : unmetFields(unpaused, live);
+        return lost.length > 0 ? [notKept(item, lost)] : [];
       });
     });
     const problems = (await Promise.all(checks)).flat();
@@ -178,7 +181,7 @@ export class Restoration {
   }
 }
 
-function notKept({ object }: Arrival, lost: readonly Difference[]): Problem {
+function notKept({ object }: RestoreItem, lost: readonly Difference[]): Problem {
   return {
     object: refOf(object),
     message: `the cluster has not kept ${listSome(lost.map(({ path }) => formatPath(path)))}`,

@@ -5,7 +5,7 @@ import { ensureNamespace } from '../../engine/run/home.ts';
 import type { Client } from '../../kube/client.ts';
 import { checksumOf, damaged } from './encoding.ts';
 
-export interface Piece {
+export interface Segment {
   readonly id: string;
   /** How many Secrets it takes. */
   readonly parts: number;
@@ -16,7 +16,7 @@ export interface Piece {
 /** No writer takes this long between its first piece and its commit. */
 const ABANDONED_AFTER = 3_600_000;
 
-export class Pieces {
+export class SegmentStore {
   readonly #chunks: ChunkStore;
   readonly #name: string;
 
@@ -33,28 +33,29 @@ export class Pieces {
     });
   }
 
-  async put(bytes: Buffer): Promise<Piece> {
+  async put(bytes: Buffer): Promise<Segment> {
     const chunks = splitIntoChunks(bytes);
-    const piece = {
+    const segment = {
       id: crypto.randomUUID().slice(-12),
       parts: chunks.length,
       bytes: bytes.length,
       sha256: checksumOf(bytes),
     };
-    await this.#chunks.write(this.#prefixOf(piece), chunks);
-    return piece;
+    await this.#chunks.write(this.#prefixOf(segment), chunks);
+    return segment;
   }
 
-  async get(piece: Piece): Promise<Buffer> {
-    const stored = await this.#chunks.read(this.#prefixOf(piece), piece.parts);
-    if (!stored) throw damaged(`the Secret ${this.#prefixOf(piece)}.${piece.parts > 1 ? 'N' : 1} is missing`);
-    if (checksumOf(stored.bytes) !== piece.sha256) throw damaged(`the checksum of the piece ${piece.id} is wrong`);
+  async get(segment: Segment): Promise<Buffer> {
+    const stored = await this.#chunks.read(this.#prefixOf(segment), segment.parts);
+    if (!stored) throw damaged(`the Secret ${this.#prefixOf(segment)}.${segment.parts > 1 ? 'N' : 1} is missing`);
+    if (checksumOf(stored.bytes) !== segment.sha256) throw damaged(`the checksum of the piece ${segment.id} is wrong`);
     return stored.bytes;
   }
 
   /** Deletes the `candidates` that are not `kept`, and any piece that a killed writer left long ago. */
-  async sweep(kept: readonly Piece[], candidates: readonly Piece[]): Promise<void> {
-    const prefixesOf = (pieces: readonly Piece[]): Set<string> => new Set(pieces.map((piece) => this.#prefixOf(piece)));
+  async sweep(kept: readonly Segment[], candidates: readonly Segment[]): Promise<void> {
+    const prefixesOf = (pieces: readonly Segment[]): Set<string> =>
+      new Set(pieces.map((segment) => this.#prefixOf(segment)));
     const [keep, drop] = [prefixesOf(kept), prefixesOf(candidates)];
     const chunks = await this.#chunks.list();
     // Ages are measured on the server's clock, which has just stamped the newest chunk.
@@ -67,7 +68,7 @@ export class Pieces {
     );
   }
 
-  #prefixOf({ id }: Piece): string {
+  #prefixOf({ id }: Segment): string {
     return `${this.#name}.${id}`;
   }
 }

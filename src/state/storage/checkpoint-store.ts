@@ -1,7 +1,7 @@
 import type { Checkpoint } from '../checkpoint.ts';
 
 /** What can be said of a checkpoint without opening it. */
-export interface Summary {
+export interface CheckpointSummary {
   readonly name: string;
   readonly revision: number | undefined;
   readonly time: string;
@@ -12,7 +12,7 @@ export interface Summary {
   readonly isEncrypted: boolean;
 }
 
-export interface Previous {
+export interface PreviousCheckpoint {
   /** Known without an identity. */
   readonly exists: boolean;
   readonly isEncrypted: boolean;
@@ -20,7 +20,7 @@ export interface Previous {
   readonly open: () => Promise<Checkpoint | undefined>;
 }
 
-export interface Saved {
+export interface SaveResult {
   readonly checkpoint: Checkpoint;
   readonly revision: number | undefined;
   /** Zero if nothing had changed. */
@@ -28,23 +28,23 @@ export interface Saved {
 }
 
 /** Where checkpoints are kept: a cluster, or a file. */
-export interface Vault {
+export interface CheckpointStore {
   readonly description: string;
   readonly keepsRevisions: boolean;
-  list(): Promise<Summary[]>;
+  list(): Promise<CheckpointSummary[]>;
   /** Undefined if there is none of that name. */
   read(name: string, revision?: number): Promise<Checkpoint | undefined>;
-  previous(name: string): Promise<Previous>;
+  previous(name: string): Promise<PreviousCheckpoint>;
   /** `next` is called again if somebody else saves meanwhile. It gives what it opened to have nothing written. */
-  update(name: string, next: (previous: Previous) => Promise<Checkpoint>): Promise<Saved>;
+  update(name: string, next: (previous: PreviousCheckpoint) => Promise<Checkpoint>): Promise<SaveResult>;
 }
 
-export function summaryOf({
+export function checkpointSummaryOf({
   name,
   time,
   namespace,
   entries,
   missing,
-}: Checkpoint): Omit<Summary, 'revision' | 'bytes' | 'isEncrypted'> {
+}: Checkpoint): Omit<CheckpointSummary, 'revision' | 'bytes' | 'isEncrypted'> {
   return { name, time, namespace, objects: entries.size, isComplete: missing.length === 0 };
 }

@@ -10,69 +10,69 @@ import { kindKey, parseRefKey, refOf } from '../../objects/identity.ts';
 import { isOwnRecord } from '../../objects/redact.ts';
 import { matches } from '../../objects/selectors.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
-import { localKeyOf, type Entry, type Gap } from '../checkpoint.ts';
-import type { Rule, Rules } from '../policy/rules.ts';
-import { entryOf } from './entry.ts';
+import { localKeyOf, type CheckpointEntry, type MissingReference } from '../checkpoint.ts';
+import type { StateRule, RuleResolver } from '../policy/rules.ts';
+import { checkpointEntryOf } from './entry.ts';
 
 /** One namespace of one cluster, by requests or from watches. */
-export interface Source {
+export interface NamespaceReader {
   readonly client: Client;
   readonly namespace: string;
-  readonly rules: Rules;
+  readonly rules: RuleResolver;
   readonly list: (resource: Resource) => Promise<Iterable<KubeObject>>;
 }
 
-export interface Captured {
+export interface SnapshotItem {
   readonly resource: Resource;
   readonly object: KubeObject;
-  readonly rule: Rule;
-  readonly entry: Entry;
+  readonly rule: StateRule;
+  readonly entry: CheckpointEntry;
   /** The policy selects it for its own sake. */
   readonly isSelected: boolean;
 }
 
-export interface Capture {
+export interface NamespaceSnapshot {
   readonly namespace: string;
   readonly namespaceUid: string | undefined;
   /** Those of the selected kinds, and of every kind that was met. */
-  readonly rules: readonly Rule[];
-  readonly objects: ReadonlyMap<string, Captured>;
-  readonly missing: readonly Gap[];
+  readonly rules: readonly StateRule[];
+  readonly objects: ReadonlyMap<string, SnapshotItem>;
+  readonly missing: readonly MissingReference[];
   readonly warnings: readonly Problem[];
 }
 
-export function sourceByRequests(client: Client, namespace: string, rules: Rules): Source {
+export function directReader(client: Client, namespace: string, rules: RuleResolver): NamespaceReader {
   return { client, namespace, rules, list: async (resource) => (await client.list(resource, { namespace })).items };
 }
 
 /** `known` spares the work for objects that a watch has not replaced since the last time. */
-export async function capture(
-  source: Source,
-  known = new WeakMap<KubeObject, ReturnType<typeof entryOf>>(),
-): Promise<Capture> {
-  const { client, namespace, rules } = source;
+export async function takeSnapshot(
+  reader: NamespaceReader,
+  known = new WeakMap<KubeObject, ReturnType<typeof checkpointEntryOf>>(),
+): Promise<NamespaceSnapshot> {
+  const { client, namespace, rules } = reader;
   const lists = new Map<string, Promise<Map<string, KubeObject>>>();
   const listOf = (resource: Resource): Promise<Map<string, KubeObject>> =>
     getOrSet(
       lists,
       kindKey(resource),
-      async () => new Map([...(await source.list(resource))].map((object) => [localKeyOf(object), object])),
+      async () => new Map([...(await reader.list(resource))].map((object) => [localKeyOf(object), object])),
     );
-  const [objects, met] = [new Map<string, Captured>(), new Map<string, Rule>()];
-  const [missing, warnings]: [Gap[], Problem[]] = [[], []];
+  const [objects, met] = [new Map<string, SnapshotItem>(), new Map<string, StateRule>()];
+  const [missing, warnings]: [MissingReference[], Problem[]] = [[], []];
 
-  let fresh: Captured[] = [];
+  let fresh: SnapshotItem[] = [];
   const take = async (
     resource: Resource,
-    found: (rule: Rule) => Iterable<KubeObject>,
+    found: (rule: StateRule) => Iterable<KubeObject>,
     isSelected = false,
   ): Promise<void> => {
     const rule = await rules.of(resource);
     for (const object of found(rule)) {
       if (objects.has(localKeyOf(object))) continue;
-      const made = known.get(object) ?? entryOf(object, rule);
+      const made = known.get(object) ?? checkpointEntryOf(object, rule);
       known.set(object, made);
-      const label = rule.claimsByLabel;
+      const label = rule.secretLabel;
       const claimed = label
         ? [...(await listOf(SECRETS))].flatMap(([key, { metadata }]) =>
             metadata.labels?.[label] === object.metadata.name ? key : [],
@@ -130,7 +130,7 @@ export async function capture(
     }
   }
 
-  warnings.push(...[...met.values()].flatMap((rule) => idlePaths(rule, objects.values())));
+  warnings.push(...[...met.values()].flatMap((rule) => unusedPathWarnings(rule, objects.values())));
   // Last, since a namespace that is being emptied is marked before the first object goes.
   const home = await readNamespace(client, namespace);
   if (home === 'missing') throw new TrueupError(`the namespace "${namespace}" does not exist`);
@@ -147,13 +147,13 @@ export async function readNamespace(client: Client, name: string): Promise<Objec
 }
 
 /** A path that somebody wrote, and that leads nowhere in any object, is likely misspelt. */
-function idlePaths(rule: Rule, all: Iterable<Captured>): Problem[] {
+function unusedPathWarnings(rule: StateRule, all: Iterable<SnapshotItem>): Problem[] {
   const { kind, status = [], references = [] } = rule.policy;
   const written = [
     ...status.map((field) => `status.${field.replace(/^status\./, '')}`),
     ...references.map(({ path }) => path),
   ];
-  const objects = written.length > 0 ? [...all].filter((one) => one.rule === rule) : [];
+  const objects = written.length > 0 ? [...all].filter((item) => item.rule === rule) : [];
   return written
     .filter(
       (path) =>
