@@ -1,12 +1,32 @@
+import { basename } from 'node:path';
 import { defineConfig } from 'vitest/config';
+import { BaseSequencer } from 'vitest/node';
+import { everySampleIsOpened } from './test/support/samples.js';
+
+/** These files run their tests one after another for a long time, so a run would end late if they began late. */
+const FIRST = ['manual', 'hub', 'examples', 'disruptions'].map((name) => `${name}.test.js`);
+
+class LongFilesFirst extends BaseSequencer {
+  async sort(files) {
+    const rank = ({ moduleId, project }) =>
+      project.name === 'cluster' && FIRST.includes(basename(moduleId))
+        ? FIRST.indexOf(basename(moduleId))
+        : FIRST.length;
+    return (await super.sort(files)).sort((a, b) => rank(a) - rank(b));
+  }
+}
 
 export default defineConfig({
+  plugins: [everySampleIsOpened],
   test: {
     testTimeout: 120_000,
     hookTimeout: 180_000,
     // Most of a test is spent waiting for the control plane.
-    maxWorkers: 3,
+    maxWorkers: 4,
     maxConcurrency: 3,
+    // A worker keeps its modules, and its warm commands, from one file to the next.
+    isolate: false,
+    sequence: { sequencer: LongFilesFirst },
     projects: [
       { extends: true, test: { name: 'unit', include: ['test/unit/**/*.test.js'] } },
       {

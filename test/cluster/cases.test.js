@@ -4,12 +4,11 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { decoded, fixture, ok, ownSandbox, paths } from '../support/fixture.js';
+import { decoded, fixture, ok, paths } from '../support/fixture.js';
 import { eventually } from '../support/process.js';
 import { isObjectWrite } from '../support/relay.js';
 
 const FOLDER = join(import.meta.dirname, '..', 'cases');
-const sandbox = ownSandbox();
 
 const container = (object) => object.spec.template.spec.containers[0];
 const spellings = (...values) =>
@@ -207,19 +206,6 @@ const CASES = {
     expect((await t.converge(one)).actions).toEqual([]);
   },
 
-  async 'unavailable-api'(t, { one, two, other }) {
-    await t.converge(one);
-    await t.kubectl('apply -f', other);
-    try {
-      await eventually(
-        async () => (await t.get('APIService', 'v1.down.example.com')).status?.conditions?.[0].status === 'False',
-      );
-      expect((await t.converge(two)).actions).toEqual(['delete ConfigMap/dropped']);
-    } finally {
-      await t.kubectl('delete -f', other);
-    }
-  },
-
   async 'prune-inherited-labels'(t, { one }) {
     ok(await t.apply(one));
     await eventually(
@@ -314,20 +300,16 @@ const CASES = {
 
 const runCase = async (name, context) => {
   const [one, two, other] = ['1', '2', 'other'].map((file) => join(FOLDER, name, `${file}.yaml`));
-  await CASES[name](await fixture(context, sandbox), { one, two, other });
+  await CASES[name](await fixture(context), { one, two, other });
 };
 
 test('every folder is a case', () => {
-  expect(Object.keys(CASES).sort()).toEqual(readdirSync(FOLDER).filter((name) => !name.endsWith('.json')));
+  // disruptions.test.js has that one, since a broken API holds up the deletion of every namespace.
+  expect([...Object.keys(CASES), 'unavailable-api'].sort()).toEqual(
+    readdirSync(FOLDER).filter((name) => !name.endsWith('.json')),
+  );
 });
 
 describe.concurrent('cases', () => {
-  test.for(
-    Object.keys(CASES)
-      .filter((name) => name !== 'unavailable-api')
-      .reverse(),
-  )('%s', runCase);
+  test.for(Object.keys(CASES).reverse())('%s', runCase);
 });
-
-// Alone, since a broken API holds up the deletion of every namespace.
-test('unavailable-api', (context) => runCase('unavailable-api', context));

@@ -108,13 +108,14 @@ describe.concurrent('the command line', () => {
 
   test('goes on applying when its reader leaves', async (context) => {
     const t = await fixture(context);
+    t.options.ownProcess = true;
     const running = t.apply([configMap('a')]);
     running.child.stdout.destroy();
     running.child.stderr.destroy();
     expect([(await running).code, (await t.get('ConfigMap', 'a')).metadata.name]).toEqual([0, 'a']);
   });
 
-  test.runIf(hasScript).for(['-f a.yaml', '-f - < a.yaml'])(
+  test.runIf(hasScript || process.env.CI).for(['-f a.yaml', '-f - < a.yaml'])(
     'on a terminal, asks before deleting (%s)',
     async (source, context) => {
       const t = await fixture(context);

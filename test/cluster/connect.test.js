@@ -1,26 +1,16 @@
-import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer as createHttpServer } from 'node:http';
 import { connect as connectTcp, createServer } from 'node:net';
 import { join } from 'node:path';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, inject, test } from 'vitest';
 import { connect, listApps } from '../../src/index.ts';
 import { Cluster } from '../../src/kube/cluster.ts';
 import { loadRestConfig } from '../../src/kube/auth/kubeconfig.ts';
-import { fixture, ok, ownSandbox } from '../support/fixture.js';
+import { fixture, ok } from '../support/fixture.js';
 import { configMap, deployment } from '../support/objects.js';
 
-const openssl = (cwd, args) => execFileSync('openssl', args.split(' '), { cwd, stdio: 'ignore' });
-const NEW_KEY = '-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes';
-const sandbox = ownSandbox({
-  apiServerArgs: (folder) => {
-    openssl(folder, `req -x509 ${NEW_KEY} -subj /CN=clients -keyout ca.key -out ca.crt`);
-    openssl(folder, `req ${NEW_KEY} -subj /CN=alice/O=system:masters -keyout alice.key -out alice.csr`);
-    openssl(folder, 'x509 -req -in alice.csr -CA ca.crt -CAkey ca.key -set_serial 1 -out alice.crt');
-    return [`--client-ca-file=${join(folder, 'ca.crt')}`];
-  },
-});
+const sandbox = inject('sandbox');
 const pem = (name) => readFileSync(join(sandbox.folder, name), 'utf8');
 
 /** The fixture, with a way to change its kubeconfig and to ask the server whom it sees. */

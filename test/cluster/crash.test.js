@@ -3,7 +3,7 @@
 import { describe, expect, test } from 'vitest';
 import { apply, plan } from '../../src/index.ts';
 import { fixture, ok } from '../support/fixture.js';
-import { expireLease, killAtWrite } from '../support/kill.js';
+import { expireLease, isLeaseRenewal, killAtWrite } from '../support/kill.js';
 import { configMap, deployment, namespace, secret, service } from '../support/objects.js';
 import { seeded } from '../support/random.js';
 
@@ -35,13 +35,27 @@ async function labelled(t) {
   return lists.flatMap(({ items }) => items.map(({ kind, metadata }) => `${kind}/${metadata.name}`)).sort();
 }
 
-const points = [...Array(Number(process.env.TRUEUP_CRASHES ?? 26)).keys()].map((seed) => ({
-  nth: (seed % 13) + 1,
-  landed: seed % 26 >= 13,
+/** From the old revision to the new. A run is killed before each of them and after each, and is also let finish. */
+const WRITES = 12;
+const STOPS = WRITES + 1;
+const points = [...Array(Number(process.env.TRUEUP_CRASHES ?? 2 * STOPS)).keys()].map((seed) => ({
+  nth: (seed % STOPS) + 1,
+  landed: seed % (2 * STOPS) >= STOPS,
   next: seeded(seed).pick(['old', 'new', 'other']),
 }));
 
 describe.concurrent('a killed run', () => {
+  test('is tried at every write', async (context) => {
+    const t = await fixture(context);
+    const sources = revisions(t);
+    ok(await t.apply(sources.old));
+    t.relay.reset();
+    ok(await t.apply(sources.new, '--replace --concurrency 1'));
+    // A write that races with the Deployment controller is refused, and sent again.
+    const writes = t.relay.writes().filter((request) => !isLeaseRenewal(request) && request.status !== 409);
+    expect(writes.map(({ method, path }) => `${method} ${path}`)).toHaveLength(WRITES);
+  });
+
   test.for(points)(
     'at write $nth (landed: $landed) is made good by applying the $next revision',
     async ({ nth, landed, next }, context) => {
@@ -50,7 +64,8 @@ describe.concurrent('a killed run', () => {
       const planned = (objects, verify) =>
         plan(t.cluster, { app: 'app', namespace: t.ns, objects, verify, replace: true });
       for await (const _ of apply(await planned(sources.old)));
-      await killAtWrite(t, nth, landed, () => t.apply(sources.new, '--replace --concurrency 1'));
+      const wasKilled = await killAtWrite(t, nth, landed, () => t.apply(sources.new, '--replace --concurrency 1'));
+      expect(wasKilled || nth > WRITES).toBe(true);
       await expireLease(t);
 
       expect((await planned(sources[next])).changes).toEqual((await planned(sources[next], true)).changes);

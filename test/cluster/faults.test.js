@@ -1,12 +1,11 @@
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { describe, expect, test } from 'vitest';
-import { fixture, ok, ownSandbox } from '../support/fixture.js';
+import { fixture, ok } from '../support/fixture.js';
 import { configMap, deployment, secret } from '../support/objects.js';
 import { eventually } from '../support/process.js';
 import { isObjectWrite } from '../support/relay.js';
 
-const sandbox = ownSandbox();
 const frozen = (colour) => ({ ...configMap('frozen', { colour }), immutable: true });
 const BEFORE = [configMap('updated', { v: '1' }), frozen('teal'), configMap('pruned')];
 const AFTER = [configMap('updated', { v: '2' }), frozen('plum'), secret('created', { v: '2' })];
@@ -47,9 +46,10 @@ describe.concurrent('a run converges through', () => {
         }),
     ],
   ])('%s', async ([, spoil], context) => {
-    const t = await fixture(context, sandbox);
+    const t = await fixture(context);
     ok(await t.apply(BEFORE));
     let spoilt = 0;
+    t.options.timings = { stallLimit: 3000 };
     t.relay.intercept = firstOfEach(async (request, faults) => (await spoil(request, faults)) && ++spoilt);
     const { actions } = await t.converge(AFTER, '--replace');
     expect(spoilt).toBeGreaterThan(0);
@@ -65,7 +65,8 @@ describe.concurrent('a run converges through', () => {
   });
 
   test('a connection that goes silent', async (context) => {
-    const t = await fixture(context, sandbox);
+    const t = await fixture(context);
+    t.options.timings = { pingAfter: 1000 };
     const pairs = [];
     const pipe = createServer((near) => {
       const far = connect(t.relay.port, '127.0.0.1');
@@ -87,7 +88,7 @@ describe.concurrent('a run converges through', () => {
   });
 
   test('an expired list continuation', async (context) => {
-    const t = await fixture(context, sandbox);
+    const t = await fixture(context);
     ok(await t.apply(many(8, 'x')));
     t.relay.intercept = (request, { status }) => {
       request.path = request.path.replace(/limit=\d+/, 'limit=5');
@@ -99,7 +100,7 @@ describe.concurrent('a run converges through', () => {
   });
 
   test('somebody creating the object between our look and our write', async (context) => {
-    const t = await fixture(context, sandbox);
+    const t = await fixture(context);
     const rivals = {
       unowned: configMap('unowned', { theirs: 'x' }),
       owned: configMap('owned', { theirs: 'x' }, { annotations: { 'meta.helm.sh/release-name': 'other' } }),
@@ -119,7 +120,7 @@ describe.concurrent('a run converges through', () => {
   });
 
   test('an object that changes before every one of our requests', async (context) => {
-    const t = await fixture(context, sandbox);
+    const t = await fixture(context);
     ok(await t.apply([deployment('busy', { replicas: 0 })]));
     const resource = await t.resourceOf('Deployment');
     let count = 0;
@@ -140,7 +141,7 @@ describe.concurrent('a run converges through', () => {
 
 describe.concurrent('retries', () => {
   test('wait for Retry-After', async (context) => {
-    const t = await fixture(context, sandbox);
+    const t = await fixture(context);
     t.relay.intercept = firstOfEach(
       ({ path }, { status }) => path === '/apis' && status(429, {}, { 'retry-after': '1' }),
     );
@@ -150,7 +151,7 @@ describe.concurrent('retries', () => {
   });
 
   test('end at --timeout, and are not spent on bad input', async (context) => {
-    const t = await fixture(context, sandbox);
+    const t = await fixture(context);
     await t.refused([{ ...configMap('bad'), dta: {} }]);
     expect(t.relay.requests.filter(({ method }) => method === 'PATCH')).toHaveLength(1);
     t.relay.intercept = (_, { status }) => status(503);
@@ -160,7 +161,7 @@ describe.concurrent('retries', () => {
 
 describe.concurrent('runs of one app', () => {
   test('never interleave, and the later one plans again', async (context) => {
-    const t = await fixture(context, sandbox);
+    const t = await fixture(context);
     ok(await t.apply(many(10, 'start')));
     t.relay.reset();
     // Nobody gets the Lease until all have planned.
@@ -182,11 +183,12 @@ describe.concurrent('runs of one app', () => {
   });
 
   test("take over a dead run's Lease, but wait for a live one's", async (context) => {
-    const t = await fixture(context, sandbox);
+    const t = await fixture(context);
+    t.options.timings = { leaseDuration: 5000 };
     t.relay.intercept = (request) => isObjectWrite(request) && request.path.includes('/stuck');
     const first = t.apply([configMap('stuck')]);
     const { spec } = await eventually(() => t.get('Lease', 'trueup.app'));
-    expect(spec.leaseDurationSeconds).toBeLessThan(15);
+    expect(spec.leaseDurationSeconds).toBe(5);
     expect((await t.apply([configMap('other')], '--timeout 1s')).stderr).toContain(
       `another run, ${spec.holderIdentity}, still holds`,
     );
@@ -196,7 +198,7 @@ describe.concurrent('runs of one app', () => {
   });
 
   test('stop writing once the Lease is lost', async (context) => {
-    const t = await fixture(context, sandbox);
+    const t = await fixture(context);
     t.relay.intercept = (request, { status }) => isObjectWrite(request) && status(503);
     const running = t.apply([configMap('a')]);
     await eventually(() => t.relay.requests.some(isObjectWrite));
@@ -206,7 +208,8 @@ describe.concurrent('runs of one app', () => {
   });
 
   test('stop cleanly on Ctrl-C, free the Lease and say what was done', async (context) => {
-    const t = await fixture(context, sandbox);
+    const t = await fixture(context);
+    t.options.ownProcess = true;
     t.relay.intercept = (request) =>
       void (isObjectWrite(request) && request.path.includes('/c4?') && running.child.kill('SIGINT'));
     const running = t.apply(many(40, 'x'), '--concurrency 1');
@@ -216,18 +219,4 @@ describe.concurrent('runs of one app', () => {
     expect(stdout).toMatch(new RegExp(`Stopped after \\S+ ${made} created, ${40 - made} not done`));
     expect(await t.list('Lease')).toEqual([]);
   });
-});
-
-test('a run converges through a restart of the control plane', async (context) => {
-  const t = await fixture(context, sandbox);
-  let restart;
-  t.relay.intercept = async (request) => {
-    if (restart || !isObjectWrite(request) || !request.path.includes('/c5?')) return;
-    const stopped = sandbox.command('stop');
-    restart = stopped.then(() => sandbox.command('up'));
-    await stopped;
-  };
-  const result = await t.apply(many(10, 'x'), '--concurrency 2');
-  await restart;
-  expect(ok(result)).toContain('10 created');
 });

@@ -1,11 +1,10 @@
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { openFleetPlan } from '../../src/app/saved-plan.ts';
 import { ok } from '../support/fixture.js';
 import { CANARY_FIRST, colour, fleetFixture, replicas, statesOf } from '../support/fleet.js';
 import { configMap, deployment, job, secret, service } from '../support/objects.js';
 import { eventually } from '../support/process.js';
+import { sampleJson } from '../support/samples.js';
 
 const settings = (value) => configMap('settings', { colour: value });
 const web = (options) => deployment('web', options);
@@ -242,7 +241,7 @@ describe.concurrent('a fleet', () => {
     ok(await f.run('apply'));
     f.declare([settings('pink')]);
     await f.run('diff --out plan.json');
-    const sample = JSON.parse(readFileSync(join(import.meta.dirname, '../samples/fleet-plan-v1.json'), 'utf8'));
+    const sample = sampleJson(context, 'fleet-plan-v1.json');
     expect([...openFleetPlan(sample, 'plan.json').keys()]).toEqual(['eu', 'us']);
     f.t.write({ 'newer.json': { ...sample, apiVersion: 'trueup.dev/v2' } });
     expect((await f.t.trueup('apply --plan newer.json')).stderr).toContain('newer than this trueup reads');

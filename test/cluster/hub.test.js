@@ -1,5 +1,3 @@
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { decoded } from '../support/fixture.js';
 import { colour, replicas } from '../support/fleet.js';
@@ -31,6 +29,7 @@ import {
 import { pod } from '../support/operator.js';
 import { eventually } from '../support/process.js';
 import { testFaults } from './hub-faults.js';
+import { sampleJson } from '../support/samples.js';
 
 const h = ownHub();
 
@@ -261,9 +260,7 @@ describe.concurrent('a hub', () => {
     await t.until('hub', 'Pod', 'once', ({ status }) => status.phase === 'Succeeded');
     expect((await t.get('hub', 'DaemonSet', 'agent')).status.numberReady).toBe(3);
 
-    const stored = JSON.parse(readFileSync(join(import.meta.dirname, '../samples/hub-v1.json'), 'utf8')).items.filter(
-      ({ kind }) => kind !== 'Secret',
-    );
+    const stored = sampleJson(context, 'hub-v1.json').items.filter(({ kind }) => kind !== 'Secret');
     const { items } = JSON.parse(
       await t
         .kubectl('hub', 'create --dry-run=server -o json -f -', { apiVersion: 'v1', kind: 'List', items: stored })

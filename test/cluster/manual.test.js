@@ -18,10 +18,14 @@ const PAGES = [
 ];
 const tried = new Set();
 
-function examples(page, language) {
-  tried.add(`${page} ${language}`);
-  return blocksOf(page, language);
+/** Counts that one block as tried. */
+function example(page, language, index = 0) {
+  tried.add(`${page} ${language} ${index}`);
+  return blocksOf(page, language)[index];
 }
+
+/** For a caller that uses every block. */
+const examples = (page, language) => blocksOf(page, language).map((_, index) => example(page, language, index));
 
 async function follow(context, page) {
   for (const block of examples(page, 'sh')) await r.follow(context, block);
@@ -60,7 +64,7 @@ describe('the manual', () => {
   });
 
   test('the library, and a module', async () => {
-    r.write({ 'program.mjs': examples('docs/library.md', 'ts')[0], 'web.ts': examples('docs/sources.md', 'ts')[0] });
+    r.write({ 'program.mjs': example('docs/library.md', 'ts'), 'web.ts': example('docs/sources.md', 'ts') });
     expect(await r.must('node program.mjs')).toContain('update Deployment shop');
     expect(await r.must('trueup render -f web.ts --set tag=1.5')).toMatch(/kubernetes: v1\.[^]*tag: "1.5"/);
   });
@@ -80,7 +84,7 @@ describe('the manual', () => {
   test('fleets', async () => {
     const head =
       'apiVersion: trueup.dev/v1\nkind: Project\nname: shop\ncomponents: { web: { path: ../examples/fleet/web.yaml } }\n';
-    r.write({ 'fleet/trueup.yaml': head + examples('docs/fleets.md', 'yaml')[0] });
+    r.write({ 'fleet/trueup.yaml': head + example('docs/fleets.md', 'yaml') });
     expect(await r.must('trueup explain --project fleet -e prod --offline Deployment/web')).toMatch(
       /eu-1 +chosen[^]*us-1 +not chosen/,
     );
@@ -98,7 +102,7 @@ describe('the manual', () => {
     });
     r.standIns.set('> trueup.yaml', '> installed.yaml').set('-f trueup.yaml', '-f installed.yaml');
     await follow(context, 'docs/controllers.md');
-    const [starting, takingOver] = examples('docs/metacontroller.md', 'sh');
+    const [starting, takingOver] = [0, 1].map((index) => example('docs/metacontroller.md', 'sh', index));
     await r.follow(context, starting);
     const hooks = { sync: { webhook: { url: 'http://127.0.0.1:1/' } } };
     const spec = { parentResource: { apiVersion: 'example.com/v1', resource: 'websites' }, hooks };
@@ -121,7 +125,7 @@ describe('the manual', () => {
     await r.must(
       'kubectl -n shop create -f examples/state/orders.yaml && kubectl -n shop wait database/orders --for jsonpath={.status.id}',
     );
-    r.write({ 'policy.yaml': examples('docs/state.md', 'yaml')[0] });
+    r.write({ 'policy.yaml': example('docs/state.md', 'yaml') });
     await r.must('kubectl -n shop label database orders tier=production');
     expect(await r.must('trueup state save dbs -n shop --policy policy.yaml --file dbs.gz --plaintext')).toContain(
       '2 objects',
@@ -137,12 +141,12 @@ describe('the manual, at last', () => {
 
   test('has no example that was not tried', () => {
     const all = PAGES.flatMap((page) =>
-      ['sh', 'yaml', 'ts']
-        .filter((language) => blocksOf(page, language).length > 0)
-        .map((language) => `${page} ${language}`),
+      ['sh', 'yaml', 'ts'].flatMap((language) =>
+        blocksOf(page, language).map((_, index) => `${page} ${language} ${index}`),
+      ),
     );
     // The benchmarks take an hour.
-    expect(all.filter((examplesOfPage) => !tried.has(examplesOfPage))).toEqual(['docs/benchmarks.md sh']);
+    expect(all.filter((block) => !tried.has(block))).toEqual(['docs/benchmarks.md sh 0']);
   });
 
   test.for([...PAGES, 'CONTRIBUTING.md'])('has no broken link in %s', (page) => {

@@ -66,7 +66,7 @@ export function testMarker(r) {
 
   /** `shows` proves that the Secret was met, and hidden. */
   async function command(outcome, line, shows = '') {
-    const { code, all } = await r.shell(`trueup ${line}`);
+    const { code, all } = await r.trueup(line);
     expect(outcome === 'fails' ? [2] : [0, 1], `${line}\n${all}`).toContain(code);
     expect(all, line).toContain(shows);
     clean(all, line);
@@ -176,7 +176,7 @@ export function testMarker(r) {
       await succeeds(`allow-prune ${ONE}`, 'stray');
       declare(login(5, REFUSED), ...['a', 'b'].map((name) => ({ ...login(4), metadata: { name } })));
       await shows(QUOTED);
-      await eventually(async () => (await r.shell(`trueup status ${ONE}`)).all.includes(QUOTED));
+      await eventually(async () => (await r.trueup(`status ${ONE}`)).all.includes(QUOTED));
       await succeeds(`status ${ONE} -o json`, QUOTED);
     });
   });

@@ -1,12 +1,8 @@
-import { cpSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { ROOT } from '../../scripts/support/tools.js';
-import { fixture, has, ok, ownSandbox, PROJECT } from '../support/fixture.js';
+import { fixture, ok, PROJECT } from '../support/fixture.js';
 import { configMap, crd, deployment, namespace, secret, widget } from '../support/objects.js';
-import { run } from '../support/process.js';
 import { isObjectWrite } from '../support/relay.js';
-import { encrypter } from '../support/sops.js';
 
 /** Each component is a file of objects. `settings` has more for any of them, and for the project. */
 function project(t, objects, { components: more = {}, ...settings } = {}) {
@@ -194,41 +190,4 @@ describe.concurrent('a project', () => {
     expect((await t.converge(PROJECT, '-e dev --create-namespace')).actions).toContain('create ConfigMap/hello');
     expect((await t.trueup('init')).stderr).toContain('exists already');
   });
-});
-
-describe.runIf(has('helm', 'kustomize', 'jsonnet', 'sops', 'age-keygen'))('the example project', () => {
-  const sandbox = ownSandbox({ names: ['dev', 'prod'] });
-
-  test('goes to two environments, is changed, reviewed through a saved plan and rolled back', async (context) => {
-    const t = await fixture(context, sandbox, { name: 'dev' });
-    cpSync(join(ROOT, 'examples'), t.folder, { recursive: true });
-    symlinkSync(join(ROOT, 'node_modules'), join(t.folder, 'node_modules'));
-    t.write({
-      'sops/payments.sops.yaml': encrypter(t)(readFileSync(join(t.folder, 'sops/payments.plain.yaml'), 'utf8'), 'yaml'),
-    });
-    const web = async () => JSON.parse(await t.kubectl('--context prod -n shop get deployment web -o json')).spec;
-
-    expect(ok(await t.trueup('apply -e dev --create-namespace --wait'))).toContain('12 created');
-    expect(ok(await t.trueup('apply -e prod --create-namespace --wait'))).toContain('13 created');
-    const before = await web();
-    expect((await t.trueup('diff -e dev --against prod')).stdout).toMatch(
-      /spec\.replicas: 6 → 1[^]*- Secret payments: only in prod/,
-    );
-
-    const change = '-e prod --set tag=1.5 --set cache:memory=1gb';
-    expect((await t.trueup(`diff ${change} -o markdown --out plan.json`)).stdout).toContain(
-      '### trueup: Plan: 2 to update, 10 unchanged.',
-    );
-    expect(ok(await t.trueup(`apply ${change} --plan plan.json --wait`))).toContain('2 updated');
-    expect((await web()).template.spec.containers[0].image).toBe('registry.example/web:1.5');
-    ok(await t.trueup('rollback -a shop -n shop --context prod --wait', { cwd: '/' }));
-    expect(await web()).toEqual(before);
-    for (const name of ['dev', 'prod']) ok(await t.trueup(`diff -e ${name} --verify`));
-  });
-});
-
-test('the demo runs', async () => {
-  expect(ok(await run(process.execPath, [join(ROOT, 'scripts/demo.js')]))).toMatch(
-    /spec\.replicas: 3 → 2 \(set by kubectl\)[^]*1 pruned[^]*4 deleted/,
-  );
 });

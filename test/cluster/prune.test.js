@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { apply, plan } from '../../src/index.ts';
-import { fixture, ok, ownSandbox } from '../support/fixture.js';
+import { fixture, ok } from '../support/fixture.js';
 import {
   annotated,
   claim,
@@ -15,13 +15,12 @@ import {
 } from '../support/objects.js';
 import { eventually } from '../support/process.js';
 
-const sandbox = ownSandbox();
 const anchor = configMap('anchor');
 const keep = annotated({ keep: 'true' });
 
 describe.concurrent('pruning', () => {
   test('reaches kinds and namespaces that the source no longer mentions, with a precondition on each delete', async (context) => {
-    const t = await fixture(context, sandbox);
+    const t = await fixture(context);
     const role = { apiVersion: 'rbac.authorization.k8s.io/v1', kind: 'ClusterRole', metadata: { name: t.ns } };
     await t.converge([anchor, service('far', {}, { name: t.ns, namespace: 'default' }), role]);
     expect((await t.converge([anchor], '--no-prune')).actions).toEqual([
@@ -41,7 +40,7 @@ describe.concurrent('pruning', () => {
   });
 
   test('spares a copy of a member, and a member whose label was taken off', async (context) => {
-    const t = await fixture(context, sandbox);
+    const t = await fixture(context);
     await t.converge([anchor, configMap('mine')]);
     const { labels, annotations } = (await t.get('ConfigMap', 'mine')).metadata;
     await t.kubectl('create -f -', configMap('copy', {}, { labels, annotations }));
@@ -54,7 +53,7 @@ describe.concurrent('pruning', () => {
   });
 
   test('keeps claims until --allow-data-loss, and what is annotated keep for good', async (context) => {
-    const t = await fixture(context, sandbox);
+    const t = await fixture(context);
     await t.converge([anchor, claim('data'), configMap('precious', {}, keep)]);
     expect((await t.converge([anchor])).actions).toEqual([
       'keep ConfigMap/precious',
@@ -71,7 +70,7 @@ describe.concurrent('pruning', () => {
   });
 
   test('keeps a StatefulSet whose claims would be deleted with it', async (context) => {
-    const t = await fixture(context, sandbox);
+    const t = await fixture(context);
     const { metadata, spec } = claim('data');
     await t.converge([
       anchor,
@@ -92,7 +91,7 @@ describe.concurrent('pruning', () => {
     ["somebody else's claim", 'ConfigMap', (t) => t.kubectl('create -f -', claim('theirs')).then(() => ['pvc theirs'])],
     ['a Namespace', 'ClusterRole', (t) => t.kubectl(`create namespace ${t.ns}-b`).then(() => [`namespace ${t.ns}-b`])],
   ])('keeps the owner of %s', async ([, kind, makeDependant], context) => {
-    const t = await fixture(context, sandbox);
+    const t = await fixture(context);
     const owner = {
       apiVersion: kind === 'ConfigMap' ? 'v1' : 'rbac.authorization.k8s.io/v1',
       kind,
@@ -113,7 +112,7 @@ describe.concurrent('pruning', () => {
   });
 
   test("keeps a CRD while it has somebody else's objects", async (context) => {
-    const t = await fixture(context, sandbox);
+    const t = await fixture(context);
     await t.converge([anchor, crd(t.group), widget(t.group, 'ours')]);
     expect((await t.plan([anchor, widget(t.group, 'ours')], '--allow-data-loss')).actions).toEqual([
       `keep CustomResourceDefinition/widgets.${t.group}`,
@@ -137,7 +136,7 @@ describe.concurrent('pruning', () => {
     ],
     ['an object that is still declared', () => [], (there) => [configMap('c', {}, there)], ['--allow-data-loss']],
   ])('keeps a Namespace that holds %s', async ([, dropped, staying, flags], context) => {
-    const t = await fixture(context, sandbox);
+    const t = await fixture(context);
     const there = { namespace: `${t.ns}-b` };
     const rest = [anchor, ...(Array.isArray(staying) ? staying : staying(there))];
     await t.converge([...rest, namespace(there.namespace), ...dropped(there)]);
@@ -145,7 +144,7 @@ describe.concurrent('pruning', () => {
   });
 
   test('asks the guards again, in case something arrived after the plan', async (context) => {
-    const t = await fixture(context, sandbox);
+    const t = await fixture(context);
     const there = `${t.ns}-b`;
     await t.converge([anchor, namespace(there), configMap('moving'), configMap('pinned')]);
     const planned = await plan(t.cluster, { app: 'app', namespace: t.ns, objects: [anchor] });
@@ -164,7 +163,7 @@ describe.concurrent('pruning', () => {
   });
 
   test('an operator outlives a custom resource that is held by a finalizer', async (context) => {
-    const t = await fixture(context, sandbox);
+    const t = await fixture(context);
     await t.converge([
       crd(t.group),
       deployment('operator'),
@@ -178,7 +177,7 @@ describe.concurrent('pruning', () => {
   });
 
   test("delete leaves nothing, the app's own Namespace and its CRDs included", async (context) => {
-    const t = await fixture(context, sandbox);
+    const t = await fixture(context);
     const home = `${t.ns}-home`;
     const contents = [deployment('web'), service('web'), secret('s', {}), crd(t.group), widget(t.group, 'w')];
     await t.converge([namespace(home), ...contents], '-n', home, '--wait');
@@ -197,7 +196,7 @@ describe.concurrent('pruning', () => {
   });
 
   test('--sweep finds the members of an app whose parent was lost', async (context) => {
-    const t = await fixture(context, sandbox);
+    const t = await fixture(context);
     await t.converge([anchor, service('far', {}, { name: t.ns, namespace: 'default' })]);
     await t.kubectl('delete secret trueup.app');
     expect((await t.converge([anchor])).warnings[0].hint).toContain('--sweep');
@@ -207,7 +206,7 @@ describe.concurrent('pruning', () => {
   });
 
   test('a kind that cannot be listed stays in the record until it can', async (context) => {
-    const t = await fixture(context, sandbox);
+    const t = await fixture(context);
     await t.converge([anchor, service('old')]);
     t.relay.intercept = ({ path }, { status }) => path.includes('/services') && status(403, { message: 'no' });
     expect((await t.converge([anchor, configMap('new')])).warnings[0].message).toContain(
@@ -217,28 +216,4 @@ describe.concurrent('pruning', () => {
     t.relay.intercept = undefined;
     expect((await t.converge([anchor])).actions).toContain('delete Service/old');
   });
-});
-
-test("a broken API keeps a Namespace, unless the API is the app's own and goes too", async (context) => {
-  const t = await fixture(context, sandbox);
-  const there = `${t.ns}-b`;
-  const spec = {
-    group: t.group,
-    version: 'v1',
-    groupPriorityMinimum: 100,
-    versionPriority: 100,
-    insecureSkipTLSVerify: true,
-    service: { name: 'absent', namespace: t.ns },
-  };
-  const broken = {
-    apiVersion: 'apiregistration.k8s.io/v1',
-    kind: 'APIService',
-    metadata: { name: `v1.${t.group}` },
-    spec,
-  };
-  await t.converge([broken, namespace(there)]);
-  await eventually(async () =>
-    (await t.plan([broken])).details[`Namespace/${there}`].notes[0]?.includes(`the API ${t.group}/v1 is unavailable`),
-  );
-  expect(ok(await t.delete())).toContain('2 deleted');
 });

@@ -1,6 +1,4 @@
 import { randomBytes } from 'node:crypto';
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { describe, expect, inject, test } from 'vitest';
 import { appNamed } from '../../src/engine/model/app.ts';
@@ -8,6 +6,7 @@ import { readApplySetParent } from '../../src/engine/record/parent.ts';
 import { fixture, ok } from '../support/fixture.js';
 import { configMap, deployment, secret } from '../support/objects.js';
 import { asText, run } from '../support/process.js';
+import { sampleJson } from '../support/samples.js';
 
 const SOURCE = [configMap('a'), secret('b', { key: 'value' })];
 const patchParent = (t, patch) => t.kubectl('patch secret trueup.app --type=merge -p', JSON.stringify(patch));
@@ -93,7 +92,7 @@ describe.concurrent("an app's record", () => {
 
   test('of format 1 opens', async (context) => {
     const t = await fixture(context);
-    const sample = JSON.parse(readFileSync(join(import.meta.dirname, '..', 'samples', 'parent-v1.json'), 'utf8'));
+    const sample = sampleJson(context, 'parent-v1.json');
     await t.kubectl('-n default apply -f -', sample);
     const { scope, state, key, inventory, documents } = await readApplySetParent(
       t.client,

@@ -7,6 +7,7 @@ import { history, planRollback } from '../../src/index.ts';
 import { decoded, fixture, ok } from '../support/fixture.js';
 import { expireLease, killAtWrite } from '../support/kill.js';
 import { claim, configMap, deployment, secret } from '../support/objects.js';
+import { sampleJson } from '../support/samples.js';
 
 const version = (v) => [
   configMap('settings', { v }),
@@ -21,7 +22,6 @@ const stored = async (t) =>
   (await t.list('Secret'))
     .map(({ metadata }) => metadata.name.replace('trueup.app.', ''))
     .filter((name) => name.startsWith('revision'));
-const sample = (name) => JSON.parse(readFileSync(join(import.meta.dirname, '..', 'samples', name), 'utf8'));
 
 describe.concurrent('a saved plan', () => {
   const saved = async (context, ...flags) => {
@@ -71,9 +71,9 @@ describe.concurrent('a saved plan', () => {
       `was saved for the app app in the namespace ${t.ns}`,
     );
     expect(await t.refused(version('2'), '--plan plan.json --no-prune')).toContain('cannot be narrowed');
-    t.write({ 'newer.json': { ...sample('plan-v1.json'), apiVersion: 'trueup.dev/v2' } });
+    t.write({ 'newer.json': { ...sampleJson(context, 'plan-v1.json'), apiVersion: 'trueup.dev/v2' } });
     expect(await t.refused(version('2'), '--plan newer.json')).toContain('newer than this trueup reads');
-    expect(openPlan(sample('plan-v1.json'), 'plan.json')).toMatchObject({
+    expect(openPlan(sampleJson(context, 'plan-v1.json'), 'plan.json')).toMatchObject({
       app: 'stored',
       options: { prune: true },
       touches: { 'ConfigMap/default/settings': expect.stringMatching(/^update /) },
@@ -190,7 +190,7 @@ describe.concurrent('history', () => {
 
   test('of format 1 opens', async (context) => {
     const t = await fixture(context);
-    await t.kubectl('-n default apply -f -', sample('history-v1.json'));
+    await t.kubectl('-n default apply -f -', sampleJson(context, 'history-v1.json'));
     const app = { app: 'stored', namespace: 'default' };
     expect(await history(t.cluster, app)).toMatchObject([
       { number: 1, state: 'succeeded', objects: 1, changed: { create: 1 } },

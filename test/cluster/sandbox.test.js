@@ -5,7 +5,7 @@ import { chmodSync, existsSync, readdirSync, readFileSync, statSync } from 'node
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { describe, expect, inject, test } from 'vitest';
-import { TRUEUP } from '../../scripts/support/tools.js';
+import { ROOT, TRUEUP } from '../../scripts/support/tools.js';
 import { findPrograms } from '../../src/sandbox/install.ts';
 import { ok } from '../support/fixture.js';
 import { configMap } from '../support/objects.js';
@@ -134,5 +134,13 @@ describe('finding the programs', () => {
         readdirSync(cache, { recursive: true }).filter((path) => path.includes(ending) || path.endsWith('.complete')),
       ).toEqual([]);
     },
+  );
+});
+
+test('the demo runs', async () => {
+  // With the servers as users get them, and not the tests' lean ones.
+  const env = { ...process.env, ...inject('originalEnv') };
+  expect(ok(await run(process.execPath, [join(ROOT, 'scripts/demo.js')], { env }))).toMatch(
+    /spec\.replicas: 3 → 2 \(set by kubectl\)[^]*1 pruned[^]*4 deleted/,
   );
 });

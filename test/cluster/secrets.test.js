@@ -9,6 +9,17 @@ import { eventually } from '../support/process.js';
 const [OLD, NEW] = ['CANARY-old-value', 'CANARY-new "value"\nsecond-CANARY-line'];
 const LEAK = new RegExp(`CANARY|${btoa('CANARY')}|67 65 78 65 82 89`);
 
+/** The digest of an object that is no Secret: of its JSON with sorted keys, but with the namespace last. */
+function plainDigest(object, namespace) {
+  const sorted = (_, value) =>
+    value?.constructor === Object
+      ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))
+      : value;
+  const plain = JSON.parse(JSON.stringify(object, sorted));
+  plain.metadata.namespace = namespace;
+  return createHash('sha256').update(JSON.stringify(plain)).digest('hex').slice(0, 32);
+}
+
 describe.concurrent("a Secret's values appear nowhere", () => {
   test('in plans, results, status or metadata, and its digest is keyed', async (context) => {
     const t = await fixture(context);
@@ -40,11 +51,17 @@ describe.concurrent("a Secret's values appear nowhere", () => {
     expect(printed.join()).not.toMatch(LEAK);
 
     ok(await t.delete());
-    ok(await t.apply([secret('s', { a: NEW, c: NEW })]));
-    const digests = [metadata, (await t.get('Secret', 's')).metadata].map(
-      ({ annotations }) => annotations['trueup.dev/digest'],
+    const source = [secret('s', { a: NEW, c: NEW }), configMap('control')];
+    ok(await t.apply(source));
+    const digestIn = ({ annotations }) => annotations['trueup.dev/digest'];
+    const [again, control] = await Promise.all(
+      source.map(async ({ kind, metadata: { name } }) => digestIn((await t.get(kind, name)).metadata)),
     );
-    expect(new Set([...digests, createHash('sha256').update(NEW).digest('hex')]).size).toBe(3);
+    // The ConfigMap proves that this is the hash which somebody would test guesses with.
+    expect(control).toBe(plainDigest(source[1], t.ns));
+    const data = { a: btoa(NEW), c: btoa(NEW) };
+    const guesses = [source[0], { ...source[0], stringData: undefined, data }].map((guess) => plainDigest(guess, t.ns));
+    expect(new Set([digestIn(metadata), again, ...guesses]).size).toBe(4);
   });
 
   test.for([

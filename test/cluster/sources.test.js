@@ -186,6 +186,7 @@ describe.concurrent('modules', () => {
     ['a.cjs', `module.exports = () => (${object});`],
   ])('%s', async ([file, code], context) => {
     const t = await fixture(context);
+    t.options.ownProcess = true;
     t.write({ [file]: code, 'name.ts': "export const name: Promise<string> = Promise.resolve('a');" });
     expect(await rendered(t, '-f', file)).toEqual([configMap('a')]);
   });
@@ -210,6 +211,7 @@ describe.concurrent('modules', () => {
     ['\nexport default {;', 'a.ts:2: '],
   ])('that fail say where: %j', async ([code, message], context) => {
     const t = await fixture(context);
+    t.options.ownProcess = message === 'the process ended early';
     t.write({ 'a.ts': code });
     expect(await t.refused('a.ts')).toContain(message);
   });

@@ -1,9 +1,8 @@
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { decoded, ok } from '../support/fixture.js';
 import { crd, secret, widget } from '../support/objects.js';
 import { eventually } from '../support/process.js';
+import { sampleText } from '../support/samples.js';
 import { ownedBy, PAUSE, refersTo, stateFixture } from '../support/state.js';
 
 const login = (password = 'planted-marker', name = 'login') => secret(name, { password });
@@ -50,7 +49,7 @@ describe.concurrent('state move', () => {
 
   test('reads a journal of format 1, and can be aborted without a destination that has gone', async (context) => {
     const s = await stateFixture(context);
-    const journal = readFileSync(join(import.meta.dirname, '../samples/move-v1.json'), 'utf8')
+    const journal = sampleText(context, 'move-v1.json')
       .replace('Widget.example.com', s.kind)
       .replace('"new"', '"sandbox"');
     await s.put({ ...secret('trueup.cp.move', { journal }), type: 'trueup.dev/move' });

@@ -7,6 +7,7 @@ import { decoded, has, ok } from '../support/fixture.js';
 import { killAtWrite } from '../support/kill.js';
 import { configMap, secret, widget } from '../support/objects.js';
 import { eventually, run } from '../support/process.js';
+import { samplePath } from '../support/samples.js';
 import { atRest, costly, startService } from '../support/service.js';
 import { ownedBy, PAUSE, refersTo, stateFixture } from '../support/state.js';
 
@@ -231,7 +232,7 @@ describe.concurrent('a checkpoint', () => {
 
   test('of format 1 opens, in a store and in a file, and a newer one is refused', async (context) => {
     const s = await stateFixture(context);
-    const sample = (name) => join(import.meta.dirname, '../samples', name);
+    const sample = (name) => samplePath(context, name);
     await s.t.kubectl('create namespace', s.store);
     await s.t.kubectl('create -n', s.store, '-f', sample('checkpoint-store-v1.json'));
     expect([await names(s), await names(s, '--file', sample('checkpoint-v1.gz'))]).toEqual([

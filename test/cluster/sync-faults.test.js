@@ -3,8 +3,7 @@ import { connect, createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { Informer } from '../../src/kube/informer.ts';
-import { fixture, ownSandbox } from '../support/fixture.js';
-import { repository } from '../support/git.js';
+import { fixture } from '../support/fixture.js';
 import { configMap } from '../support/objects.js';
 import { eventually } from '../support/process.js';
 import { isObjectWrite } from '../support/relay.js';
@@ -106,10 +105,9 @@ describe.concurrent('an informer', () => {
 });
 
 describe.concurrent('sync under faults', () => {
-  const own = ownSandbox();
-
   test('a stalled leader stops writing and is unhealthy, another takes over, and it takes over again from a killed one', async (context) => {
     const t = await fixture(context);
+    t.options.timings = { leaseDuration: 6000, pingAfter: 2000, staleAfter: 2000 };
     const line = await stallable(context, t);
     t.write({ 'app.yaml': [configMap('a')] });
     const start = (options) =>
@@ -146,11 +144,13 @@ describe.concurrent('sync under faults', () => {
 
   test('a leader that cannot renew writes nothing, though the server would take it', async (context) => {
     const t = await fixture(context);
+    t.options.timings = { leaseDuration: 3000 };
     t.write({ 'app.yaml': [configMap('a')] });
     const sync = await startService(context, t, ['sync -a app -n', t.ns, '-f app.yaml --leader-elect']);
     await sync.ready();
     t.relay.intercept = ({ path }, faults) => path.includes('/leases/trueup.app.sync') && faults.status(503);
-    await sleep(8200);
+    // A holder trusts its Lease for two thirds of the duration.
+    await sleep(2200);
     t.relay.reset();
     await paint(t, 'a');
     await sleep(1000);
@@ -163,25 +163,5 @@ describe.concurrent('sync under faults', () => {
     t.relay.intercept = undefined;
     await eventually(async () => (await colourOf(t, 'a')) === 'teal');
     await sync.logged('in touch again');
-  });
-
-  test('carries on through a restart of the API server, and applies what was committed meanwhile', async (context) => {
-    const t = await fixture(context, own);
-    const repo = await repository(t);
-    await repo.commit({ 'app.yaml': ['a', 'b', 'c'].map((name) => configMap(name)) });
-    const sync = await startService(context, t, ['sync -a app -n', t.ns, ...repo.flags, '--leader-elect']);
-    await sync.ready();
-    const { uid } = (await t.get('ConfigMap', 'a')).metadata;
-    await own.command('stop');
-    await repo.commit({ 'app.yaml': ['a', 'b', 'd'].map((name) => configMap(name)) });
-    await own.command('up');
-    await t.kubectl('delete cm b');
-    await sync.logged('pruned', {}, 60_000);
-    await sync.ready();
-    await eventually(async () => (await colourOf(t, 'b')) === 'teal');
-    expect(await Promise.all(['c', 'd'].map((name) => colourOf(t, name)))).toEqual([undefined, 'teal']);
-    await paint(t, 'a');
-    await sync.logged('drift repaired', { object: `ConfigMap ${t.ns}/a` });
-    expect((await t.get('ConfigMap', 'a')).metadata.uid).toBe(uid);
   });
 });

@@ -13,6 +13,7 @@ describe.concurrent('--wait', () => {
     ['fail', (name, spec) => job(name, { ...spec, backoffLimit: 0 }), /BackoffLimitExceeded.*exited with code 1/],
   ])('stops early on %s, and gives the cause (%#)', async ([simulate, workload, cause], context) => {
     const t = await fixture(context);
+    t.options.timings = { podGrace: 2000 };
     const { code, stderr } = await t.apply([workload('x', { simulate })], '--wait --timeout 10m');
     expect([code, stderr.slice(stderr.indexOf('error: '))]).toEqual([
       2,

@@ -3,11 +3,11 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, inject } from 'vitest';
 import { startSandbox } from '../../scripts/support/sandbox.js';
-import { TRUEUP } from '../../scripts/support/tools.js';
 import { connect } from '../../src/index.ts';
 import { discover } from '../../src/kube/discovery.ts';
-import { NAMESPACES } from '../../src/kube/resource.ts';
+import { CRDS, NAMESPACES } from '../../src/kube/resource.ts';
 import { Writer } from '../../src/kube/writer.ts';
+import { runTrueup } from './command.js';
 import { asText, run, scratchFolder } from './process.js';
 import { startRelay } from './relay.js';
 
@@ -23,7 +23,7 @@ export function ownSandbox(options) {
 }
 
 /**
- * A fresh namespace and a folder, with the app `app` in mind. trueup runs as a process, through a relay that records
+ * A fresh namespace and a folder, with the app `app` in mind. trueup runs through a relay that records
  * its requests; kubectl and `get` go straight to the server.
  */
 export async function fixture(context, sandbox = inject('sandbox'), relayOptions = {}) {
@@ -35,6 +35,7 @@ export async function fixture(context, sandbox = inject('sandbox'), relayOptions
   const kubeconfig = join(write({ '.kubeconfig': config }), '.kubeconfig');
   const [direct, cluster] = await Promise.all([connect({ kubeconfig: sandbox.kubeconfig }), connect({ kubeconfig })]);
   context.onTestFinished(() => [relay, direct, cluster].forEach((open) => open.close()));
+  context.onTestFinished(() => deleteWidgets(direct.client, `${ns}.example.com`));
   await new Writer(direct.client).create(NAMESPACES, { apiVersion: 'v1', kind: 'Namespace', metadata: { name: ns } });
 
   const programs = ['helm', 'kustomize', 'jsonnet', 'sops'].map((name) => [
@@ -45,7 +46,8 @@ export async function fixture(context, sandbox = inject('sandbox'), relayOptions
   const words = (args) =>
     args.flatMap((arg) => (typeof arg === 'string' && !/^\/|["{]/.test(arg) ? arg.split(' ') : arg));
   const trueup = (args, options) =>
-    run(process.execPath, [TRUEUP, ...words([args].flat())], {
+    runTrueup(words([args].flat()), {
+      ...t.options,
       cwd: folder,
       ...options,
       env: { ...env, ...options?.env },
@@ -84,6 +86,8 @@ export async function fixture(context, sandbox = inject('sandbox'), relayOptions
   const t = {
     ns,
     group: `${ns}.example.com`,
+    /** The defaults for `runTrueup`, such as `timings` and `ownProcess`. */
+    options: {},
     folder,
     write,
     relay,
@@ -134,6 +138,17 @@ export async function fixture(context, sandbox = inject('sandbox'), relayOptions
     },
   };
   return t;
+}
+
+/** CRDs that piled up would slow every later discovery, and every look into a Namespace. */
+async function deleteWidgets(client, group) {
+  const name = `widgets.${group}`;
+  // A test may have left its control plane stopped, or its Widgets with finalizers that nothing removes.
+  const brief = new Writer(client.with({ retryTimeout: 0 }));
+  await brief
+    .delete(CRDS, { name })
+    .then((state) => state === 'terminating' && brief.patch(CRDS, { name }, { metadata: { finalizers: null } }))
+    .catch(() => {});
 }
 
 function summarise(document, list) {

@@ -1,19 +1,40 @@
+import { execFileSync } from 'node:child_process';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { startSandbox } from '../../scripts/support/sandbox.js';
 import { findTool } from '../../scripts/support/tools.js';
+import { LEAN_TOOL_ENV, writeLeanPrograms } from './lean-programs.js';
 
 const TOOLS = ['kubectl', 'helm', 'kustomize', 'jsonnet', 'sops', 'age-keygen'];
 
-/** One control plane for the tests that disturb nothing outside their own namespace. */
+/** Lets the administrator alice log in with `alice.crt` and `alice.key`. */
+function clientAuthority(folder) {
+  const openssl = (args) => execFileSync('openssl', args.split(' '), { cwd: folder, stdio: 'ignore' });
+  const newKey = '-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes';
+  openssl(`req -x509 ${newKey} -subj /CN=clients -keyout ca.key -out ca.crt`);
+  openssl(`req ${newKey} -subj /CN=alice/O=system:masters -keyout alice.key -out alice.csr`);
+  openssl('x509 -req -in alice.csr -CA ca.crt -CAkey ca.key -set_serial 1 -out alice.crt');
+  return [`--client-ca-file=${join(folder, 'ca.crt')}`];
+}
+
+/** One control plane for all the tests that neither stop it nor break its APIs. */
 export default async function setup({ provide }) {
-  const { down, folder, kubeconfig, port, env } = await startSandbox();
-  provide('sandbox', { folder, kubeconfig, port, env });
+  const programs = mkdtempSync(join(tmpdir(), 'trueup-programs-'));
+  await writeLeanPrograms(programs);
   const tools = Object.fromEntries(TOOLS.map((name) => [name, findTool(name)]));
   const missing = TOOLS.filter((name) => !tools[name]);
-  if (missing.length > 0 && (process.env.CI || !tools.kubectl)) {
-    await down();
+  if (missing.length > 0 && (process.env.CI || !tools.kubectl))
     throw new Error(`The tests need ${missing.join(', ')} on PATH.`);
-  }
   if (missing.length > 0) console.warn(`Skipping the tests that need ${missing.join(', ')}.`);
   provide('tools', tools);
-  return down;
+
+  const { KUBEBUILDER_ASSETS = '', TRUEUP_KUBERNETES = '' } = process.env;
+  provide('originalEnv', { KUBEBUILDER_ASSETS, TRUEUP_KUBERNETES });
+  // Every test inherits these. The version has chosen the programs, and as a flag it would pass them over.
+  Object.assign(process.env, LEAN_TOOL_ENV, { KUBEBUILDER_ASSETS: programs });
+  delete process.env.TRUEUP_KUBERNETES;
+  const { down, folder, kubeconfig, port, env } = await startSandbox({ apiServerArgs: clientAuthority });
+  provide('sandbox', { folder, kubeconfig, port, env });
+  return () => down().finally(() => rmSync(programs, { recursive: true }));
 }

@@ -3,9 +3,9 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, inject } from 'vitest';
 import { startSandbox } from '../../scripts/support/sandbox.js';
-import { TRUEUP } from '../../scripts/support/tools.js';
 import { connect } from '../../src/index.ts';
 import { discover } from '../../src/kube/discovery.ts';
+import { runTrueup } from './command.js';
 import { ok } from './fixture.js';
 import { configMap, deployment } from './objects.js';
 import { asText, eventually, run } from './process.js';
@@ -35,8 +35,7 @@ export function ownHub() {
   const h = { relays: {}, clients: {} };
   const closers = [];
   const words = (args) => args.flatMap((arg) => (/["{]/.test(arg) ? arg : arg.split(' ')));
-  h.trueup = (args, options) =>
-    run(process.execPath, [TRUEUP, ...words(args)], { ...options, env: { ...h.sandbox.env, ...options?.env } });
+  h.trueup = (args, options) => runTrueup(words(args), { ...options, env: { ...h.sandbox.env, ...options?.env } });
   h.kubectl = async (context, ...args) => {
     const input = typeof args.at(-1) === 'object' ? `---\n${asText(args.pop())}` : undefined;
     return ok(

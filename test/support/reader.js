@@ -15,6 +15,7 @@ import { delimiter, dirname, join } from 'node:path';
 import { afterAll, beforeAll, expect, inject } from 'vitest';
 import { isolatedEnv } from '../../scripts/support/sandbox.js';
 import { CACHE_HOME, ROOT, TRUEUP } from '../../scripts/support/tools.js';
+import { runTrueup } from './command.js';
 import { ok } from './fixture.js';
 import { asText, run } from './process.js';
 import { startService } from './service.js';
@@ -44,6 +45,8 @@ export function ownReader() {
       ...options,
       env: { ...r.env, ...options?.env },
     });
+  /** Quicker than the shell, for a line that is not from the manual. */
+  r.trueup = (line) => runTrueup(line.split(' '), { cwd: r.folder, env: r.env });
   r.must = async (line, input) => ok(await r.shell(line, { input: input && `---\n${asText(input)}` }));
   r.start = (context, line) => startService(context, { trueup: (words) => r.shell(`exec ${words.join(' ')}`) }, [line]);
 

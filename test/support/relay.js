@@ -85,7 +85,10 @@ export async function startRelay(sandbox, { name = 'sandbox', http1 = false, pre
     if (await relay.intercept?.(request, faults)) return undefined;
 
     const stream = send(request);
-    stream.on('response', (received) => stream.pipe(outgoing.writeHead(received[':status'], without(received))));
+    stream.on('response', (received) => {
+      request.status = received[':status'];
+      stream.pipe(outgoing.writeHead(request.status, without(received)));
+    });
     stream.on('error', () => outgoing.destroy());
     return outgoing.on('close', () => stream.close());
   };

@@ -1,12 +1,15 @@
 import { expect } from 'vitest';
 import { eventually } from './process.js';
 
-/** One of the commands that keep running, with its log as entries. It is killed when the test ends. */
+/** One of the commands that keep running, with its log as entries. It is stopped when the test ends. */
 export async function startService(context, t, args, options) {
   const running = t.trueup([...args, '--listen 127.0.0.1:0'], options);
   context.onTestFinished(async ({ task }) => {
-    running.child.kill('SIGKILL');
+    // A service that stops by itself leaves its warm process for the next command.
+    running.child.kill('SIGTERM');
+    const timer = setTimeout(() => running.child.kill('SIGKILL'), 1000);
     await running;
+    clearTimeout(timer);
     if (task.result?.state === 'fail') console.error(running.output().slice(-6000));
   });
   let from = 0;

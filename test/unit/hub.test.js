@@ -1,5 +1,3 @@
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { federatedKeyFor } from '../../src/hub/api/federated-object.ts';
@@ -12,6 +10,7 @@ import { schedule } from '../../src/hub/federate/schedule.ts';
 import { aggregateStatus } from '../../src/hub/propagation/aggregate-status.ts';
 import { overridesFor } from '../../src/hub/propagation/render.ts';
 import { configMap, deployment, job, statefulSet } from '../support/objects.js';
+import { sampleJson } from '../support/samples.js';
 
 describe("a member's Secret", () => {
   const secretOf = (data) => ({
@@ -284,8 +283,8 @@ describe('summed status', () => {
   });
 });
 
-test("the hub's identity of format 1 opens, and a newer one is refused", () => {
-  const { items } = JSON.parse(readFileSync(join(import.meta.dirname, '../samples/hub-v1.json'), 'utf8'));
+test("the hub's identity of format 1 opens, and a newer one is refused", (context) => {
+  const { items } = sampleJson(context, 'hub-v1.json');
   const secret = items.find(({ kind }) => kind === 'Secret');
   expect(decodeHubIdentity(secret).digestKey).toHaveLength(32);
   expect(() => decodeHubIdentity({ ...secret, metadata: { annotations: { 'trueup.dev/format': '2' } } })).toThrow(

@@ -7,12 +7,12 @@ import { ProjectEnvironment } from '../../src/sources/project/environment.ts';
 import { findProject } from '../../src/sources/project/read.ts';
 import { jsonSchema } from '../../src/sources/project/schema.ts';
 import { run, scratchFolder } from '../support/process.js';
+import { samplePath } from '../support/samples.js';
 
-const SAMPLE = join(ROOT, 'test', 'samples', 'project-v1.yaml');
-const text = readFileSync(SAMPLE, 'utf8');
+const text = readFileSync(join(ROOT, 'test', 'samples', 'project-v1.yaml'), 'utf8');
 
-test('parameters merge deeply: project, component, environment, its component, --set', async () => {
-  const environment = new ProjectEnvironment(await findProject(SAMPLE), 'prod', {
+test('parameters merge deeply: project, component, environment, its component, --set', async (context) => {
+  const environment = new ProjectEnvironment(await findProject(samplePath(context, 'project-v1.yaml')), 'prod', {
     files: [],
     settings: ['web:image.pull=Never', 'db:ignored=1'].map(parseSetting),
   });

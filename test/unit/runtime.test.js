@@ -6,8 +6,8 @@ import { ConflictBackoff, DEFAULT_CONFLICT_BACKOFF } from '../../src/runtime/con
 import { TokenBucket } from '../../src/runtime/rate-limit.ts';
 import { WorkQueue } from '../../src/runtime/work-queue.ts';
 import { pruneLimit } from '../../src/sync/prune-limit.ts';
-import sample from '../samples/sync-v1.json' with { type: 'json' };
 import { manualClock } from '../support/clock.js';
+import { sampleJson } from '../support/samples.js';
 
 function queueOf(workers, work) {
   const [clock, stop, runs] = [manualClock(), new AbortController(), []];
@@ -47,6 +47,8 @@ describe('the work queue', () => {
     queue.add('bad');
     await clock.advance(5000);
     const gaps = runs.slice(1).map((run, index) => run.start - runs[index].end);
+    // Even with every pause at its longest, this many fit.
+    expect(gaps.length).toBeGreaterThanOrEqual(8);
     for (const [index, gap] of gaps.entries())
       expect(gap / Math.min(100 * 2 ** index, 800)).toSatisfy((share) => share > 0.49 && share < 1.01);
     queue.add('good');
@@ -126,7 +128,8 @@ test.each([
   ['localhost:1', { host: 'localhost', port: 1 }],
 ])('the address %s', (text, address) => expect(parseAddress(text)).toEqual(address));
 
-test('a sync record of format 1 opens, and a newer one is refused', () => {
+test('a sync record of format 1 opens, and a newer one is refused', (context) => {
+  const sample = sampleJson(context, 'sync-v1.json');
   expect(openSyncRecord(sample)).toMatchObject({
     paused: '2026-12-25T15:00:00Z: incident',
     allowedPrune: '0123456789abcdef',

@@ -9,6 +9,7 @@ import { checkpointEntryOf } from '../../src/state/save/entry.ts';
 import { nextCheckpoint } from '../../src/state/save/merge.ts';
 import { groupIntoSegments } from '../../src/state/storage/encoding.ts';
 import { scratchFolder } from '../support/process.js';
+import { samplePath } from '../support/samples.js';
 
 const SEEDED = { seed: 9, numRuns: 200 };
 const rules = {
@@ -138,8 +139,8 @@ test.for([
   await expect(readStatePolicy(join(folder, 'policy.yaml'))).rejects.toThrow(message);
 });
 
-test('reads a policy of the first format', async () => {
-  const [policy] = await readStatePolicy(join(import.meta.dirname, '../samples/state-policy-v1.yaml'));
+test('reads a policy of the first format', async (context) => {
+  const [policy] = await readStatePolicy(samplePath(context, 'state-policy-v1.yaml'));
   const { status, references, pause } = await compileStateRule(policy);
   expect([status, references.length, pause.request()]).toEqual([
     [['id'], ['endpoint']],

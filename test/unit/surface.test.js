@@ -5,6 +5,7 @@ import { delimiter, dirname, join } from 'node:path';
 import { Command } from 'commander';
 import { describe, expect, test } from 'vitest';
 import { findTool, ROOT, TRUEUP } from '../../scripts/support/tools.js';
+import { runTrueup } from '../support/command.js';
 import { allCommands, commandIn } from '../support/commands.js';
 import { declarationsOf } from '../support/declarations.js';
 import { run, scratchFolder } from '../support/process.js';
@@ -38,7 +39,7 @@ describe('the command line', () => {
   test('has the help of its snapshot', async () => {
     const pages = [];
     for (const name of ['', ...allCommands().keys()]) {
-      const { stdout } = await run(process.execPath, [TRUEUP, ...name.split(' ').filter(Boolean), '--help']);
+      const { stdout } = await runTrueup([...name.split(' ').filter(Boolean), '--help'], { env: {} });
       expect(stdout).toMatch(new RegExp(`^Examples:\n  trueup ${name}`, 'm'));
       pages.push(stdout);
     }

@@ -1,0 +1,189 @@
+// The examples that need several clusters. They take turns on three control planes, and the last destroys one.
+
+import { cpSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, inject, test } from 'vitest';
+import { ROOT } from '../../scripts/support/tools.js';
+import { runTrueup } from '../support/command.js';
+import { fixture, has, ok, ownSandbox } from '../support/fixture.js';
+import { statesOf } from '../support/fleet.js';
+import { eventually, run, scratchFolder } from '../support/process.js';
+import { startRelay } from '../support/relay.js';
+import { startService } from '../support/service.js';
+import { encrypter } from '../support/sops.js';
+
+const sandbox = ownSandbox({ names: ['eu-1', 'eu-2', 'us-1'] });
+const stateExample = (name) => join(ROOT, 'examples/state', name);
+
+/** The sandbox with other contexts: `contexts` maps an example's names to control planes. */
+function renamed(contexts) {
+  const config = JSON.parse(readFileSync(sandbox.kubeconfig, 'utf8'));
+  const names = Object.keys(contexts);
+  config.clusters = names.map((name) => config.clusters.find((cluster) => cluster.name === contexts[name]));
+  config.contexts = names.map((name) => ({ name, context: { cluster: contexts[name], user: contexts[name] } }));
+  config['current-context'] = names[0];
+  const kubeconfig = join(sandbox.folder, `${names.join('-')}.yaml`);
+  writeFileSync(kubeconfig, JSON.stringify(config));
+  const port = Number(new URL(config.clusters[0].cluster.server).port);
+  return { ...sandbox, kubeconfig, port, env: { ...sandbox.env, KUBECONFIG: kubeconfig } };
+}
+
+test.runIf(has('helm', 'kustomize', 'jsonnet', 'sops', 'age-keygen'))(
+  'the project example goes to two environments, is changed, reviewed through a saved plan and rolled back',
+  async (context) => {
+    const t = await fixture(context, renamed({ dev: 'eu-1', prod: 'eu-2' }), { name: 'eu-1' });
+    cpSync(join(ROOT, 'examples'), t.folder, { recursive: true });
+    symlinkSync(join(ROOT, 'node_modules'), join(t.folder, 'node_modules'));
+    t.write({
+      'sops/payments.sops.yaml': encrypter(t)(readFileSync(join(t.folder, 'sops/payments.plain.yaml'), 'utf8'), 'yaml'),
+    });
+    const web = async () => JSON.parse(await t.kubectl('--context prod -n shop get deployment web -o json')).spec;
+
+    expect(ok(await t.trueup('apply -e dev --create-namespace --wait'))).toContain('12 created');
+    expect(ok(await t.trueup('apply -e prod --create-namespace --wait'))).toContain('13 created');
+    const before = await web();
+    expect((await t.trueup('diff -e dev --against prod')).stdout).toMatch(
+      /spec\.replicas: 6 → 1[^]*- Secret payments: only in prod/,
+    );
+
+    const change = '-e prod --set tag=1.5 --set cache:memory=1gb';
+    expect((await t.trueup(`diff ${change} -o markdown --out plan.json`)).stdout).toContain(
+      '### trueup: Plan: 2 to update, 10 unchanged.',
+    );
+    expect(ok(await t.trueup(`apply ${change} --plan plan.json --wait`))).toContain('2 updated');
+    expect((await web()).template.spec.containers[0].image).toBe('registry.example/web:1.5');
+    ok(await t.trueup('rollback -a shop -n shop --context prod --wait', { cwd: '/' }));
+    expect(await web()).toEqual(before);
+    for (const name of ['dev', 'prod']) ok(await t.trueup(`diff -e ${name} --verify`));
+    // The fleet example has an app of the same name.
+    ok(await t.trueup('delete -e prod --allow-data-loss'));
+  },
+);
+
+test('the fleet example goes out in waves, halts on a failing canary, and survives a cluster being stopped', async (context) => {
+  const { folder, write } = scratchFolder(context);
+  cpSync(join(ROOT, 'examples/fleet'), folder, { recursive: true });
+  const source = readFileSync(join(folder, 'web.yaml'), 'utf8');
+  const trueup = (words) => runTrueup([...words.split(' '), '-e', 'prod'], { cwd: folder, env: sandbox.env });
+  const states = async (words) =>
+    Object.entries(statesOf(JSON.parse((await trueup(`${words} -o json`)).stdout)))
+      .sort()
+      .map(([, state]) => state);
+
+  const first = await trueup('apply --create-namespace --wait');
+  ok(first);
+  expect(first.stderr).toMatch(/eu-1: soaking.*eu-1: ready.*us-1: writing/s);
+  expect(ok(await trueup('status'))).toMatch(/^Secret tax-office +ready +ready +-$/m);
+
+  write({ 'web.yaml': source.replace('simulate: running', 'simulate: crash-loop') });
+  expect(await states('apply --timeout 5s')).toEqual(['failed', 'halted', 'halted']);
+
+  write({ 'web.yaml': source.replace('web:1.4', 'web:1.5') });
+  await sandbox.command('stop', 'us-1');
+  expect(await states('apply')).toEqual(['planned', 'planned', 'unreachable']);
+  expect(await states('apply --skip-unreachable --wait')).toEqual(['ready', 'ready', 'unreachable']);
+  await sandbox.command('up', 'us-1');
+  const resumed = await trueup('apply --wait');
+  expect(ok(resumed).match(/^In .*/gm)).toEqual(['In us-1:']);
+  expect(await states('status')).toEqual(['ready', 'ready', 'ready']);
+}, 240_000);
+
+test('the state example is moved with a kill at every write, is restored after its cluster is destroyed, and allocates once', async (context) => {
+  const { folder, write } = scratchFolder(context);
+  const CLUSTERS = { old: 'eu-1', new: 'us-1' };
+  const { kubeconfig, env: sandboxEnv } = renamed(CLUSTERS);
+  const env = { ...sandboxEnv, CLOUD: join(folder, 'cloud') };
+  const trueup = (args, options) =>
+    runTrueup(
+      args.flatMap((arg) => (arg.startsWith('/') ? arg : arg.split(' '))),
+      {
+        cwd: folder,
+        env,
+        ...options,
+      },
+    );
+  const kubectl = async (cluster, ...args) =>
+    ok(await run(inject('tools').kubectl, ['--context', cluster, ...args], { env }));
+  const config = JSON.parse(readFileSync(kubeconfig, 'utf8'));
+  const relays = [];
+  for (const { name, cluster } of config.clusters) {
+    relays.push(await startRelay({ ...sandbox, port: new URL(cluster.server).port }, { name }));
+    cluster.server = `https://127.0.0.1:${relays.at(-1).port}`;
+  }
+  context.onTestFinished(() => relays.forEach((relay) => relay.close()));
+  write({ relayed: config });
+  const operators = await Promise.all(
+    ['old', 'new'].map((name) =>
+      startService(context, { trueup }, ['controller -f', stateExample('database.ts'), '--context', name]),
+    ),
+  );
+  await Promise.all(operators.map((operator) => operator.ready()));
+
+  const stateIn = async (cluster) => {
+    const { items } = JSON.parse(await kubectl(cluster, 'get', 'databases,secrets', '-o', 'json'));
+    const [database, secret] = ['Database', 'Secret'].map((kind) =>
+      items.find((item) => item.kind === kind && item.metadata.name === 'orders'),
+    );
+    return {
+      id: database?.status?.id,
+      password: secret?.data.password,
+      isActive: Boolean(database && !database.metadata.annotations?.['trueup.dev/paused']),
+      database,
+      secret,
+    };
+  };
+  await kubectl('old', 'apply', '-f', stateExample('orders.yaml'));
+  const { id, password } = await eventually(async () => ((state) => state.id && state)(await stateIn('old')));
+  const hasTakenOver = async (cluster) => {
+    const { database, secret, ...state } = await eventually(async () =>
+      ((now) => now.database?.status?.observedGeneration && now)(await stateIn(cluster)),
+    );
+    expect([state, secret.metadata.ownerReferences[0].uid, readdirSync(env.CLOUD)]).toEqual([
+      { id, password, isActive: true },
+      database.metadata.uid,
+      [id],
+    ]);
+  };
+
+  // Each run is killed once the first write that no run has made before has landed.
+  const steps = new Set();
+  let running;
+  for (const [index, relay] of relays.entries()) {
+    relay.intercept = async ({ isWrite, method, path, body }, { deliver }) => {
+      const journal = /"journal":"([^"]+)/.exec(body)?.[1];
+      const detail = journal
+        ? JSON.parse(atob(journal)).phase
+        : /"head"|"part"|"finalizers":null|paused":null|"Namespace".*/.exec(body)?.[0];
+      const step = `${index} ${method} ${path.split('?')[0]} ${detail}`;
+      if (!isWrite || path.includes('/leases') || steps.has(step)) return false;
+      steps.add(step);
+      await deliver();
+      return running.child.kill('SIGKILL');
+    };
+  }
+  for (;;) {
+    running = trueup([
+      'state move dbs --kubeconfig relayed -n default --kind Database --context old --to new --delete-source',
+    ]);
+    const result = await running;
+    const [old, fresh] = await Promise.all([
+      stateIn('old'),
+      stateIn('new'),
+      kubectl('old', 'delete', 'lease', '--all'),
+    ]);
+    expect(old.isActive && fresh.isActive).toBe(false);
+    if (result.code !== null && ok(result)) break;
+  }
+  expect(steps.size).toBeGreaterThanOrEqual(15);
+  await hasTakenOver('new');
+  expect((await stateIn('old')).database).toBeUndefined();
+
+  ok(await trueup(['state save dbs --context new -n default --kind Database --file dbs.gz --plaintext']));
+  await sandbox.command('down', CLUSTERS.new);
+  expect((await stateIn('old')).secret).toBeUndefined();
+  ok(await trueup(['state restore dbs --context old --file dbs.gz']));
+  await hasTakenOver('old');
+
+  await kubectl('old', 'delete', 'database', 'orders');
+  expect(readdirSync(env.CLOUD)).toEqual([]);
+}, 240_000);
