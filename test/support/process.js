@@ -24,9 +24,11 @@ export function run(program, args, { input, ...options } = {}) {
   return Object.assign(done, { child, output: () => result.all });
 }
 
-/** Polls until `probe` gives something truthy, and returns that. */
+/** Polls until `probe` gives something truthy, and returns that. It slows down, as polls cost CPU that others need. */
 export async function eventually(probe, patience = 60_000) {
-  for (const deadline = Date.now() + patience; Date.now() < deadline; await sleep(50)) {
+  const start = Date.now();
+  const pause = () => Math.min(25 + (Date.now() - start) / 4, 300);
+  for (; Date.now() < start + patience; await sleep(pause())) {
     const value = await probe();
     if (value) return value;
   }

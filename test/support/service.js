@@ -13,13 +13,14 @@ export async function startService(context, t, args, options) {
     if (task.result?.state === 'fail') console.error(running.output().slice(-6000));
   });
   let from = 0;
-  const entries = () =>
-    running
-      .output()
-      .split('\n')
-      .slice(0, -1)
-      .filter((line) => line.startsWith('{'))
-      .map((line) => JSON.parse(line));
+  const parsed = [];
+  let parsedUpTo = 0;
+  const entries = () => {
+    const text = running.output().slice(parsedUpTo, running.output().lastIndexOf('\n') + 1);
+    parsedUpTo += text.length;
+    for (const line of text.split('\n')) if (line.startsWith('{')) parsed.push(JSON.parse(line));
+    return parsed;
+  };
   const matches = (message, fields) => (entry) =>
     entry.message === message &&
     Object.entries(fields).every(([key, value]) =>
