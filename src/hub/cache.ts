@@ -1,150 +1,131 @@
-// What the hub's own API server holds: the hub's kinds, and each kind that is propagated.
+// The objects of the hub's own API server: the hub's kinds, and each source kind once something asks for it.
 
 import { messageOf } from '../base/errors.ts';
-import type { Cache } from '../engine/resource/children/types.ts';
-import type { Client, NamespacedName } from '../kube/client.ts';
+import type { Client } from '../kube/client.ts';
+import { InformerCache } from '../kube/informer-cache.ts';
 import { kindResolver } from '../kube/kind-resolver.ts';
 import type { Resource } from '../kube/resource.ts';
-import { joinApiVersion, kindKey, kindKeyOf, parseRefKey } from '../objects/identity.ts';
-import type { KubeObject, ObjectMeta } from '../objects/types.ts';
-import { Informer } from '../kube/informer.ts';
+import { isNewVersion, type SharedInformer } from '../kube/shared-informer.ts';
+import { kindKey, kindKeyOf, parseKindKey, parseRefKey } from '../objects/identity.ts';
+import type { KubeObject } from '../objects/types.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import type { WorkQueue } from '../runtime/work-queue.ts';
 import { HUB_KINDS } from './api/types.ts';
 
 export type TypeMeta = Pick<KubeObject, 'apiVersion' | 'kind'>;
 
-export interface HubCacheHandler {
-  /** Only once its kind has been listed. */
-  readonly changed: (now: KubeObject | undefined, before: KubeObject | undefined) => void;
-  /** A kind has been listed, or has turned out not to be there. */
-  readonly kindChanged: (kind: string) => void;
+interface HubCacheHandler {
+  /** Not called for a kind's initial list. */
+  readonly onChange: (object: KubeObject | undefined, old: KubeObject | undefined) => void;
+  /** A kind has been listed, or has turned out not to be watchable. */
+  readonly onKindChange: (kind: string) => void;
 }
 
-/** Only for these does it matter who wrote which field. See `dropAssignedFields`. */
-const AUTHORED = new Set(['Service', 'Pod']);
+/** Only for these kinds does it matter who wrote which field. See `dropAssignedFields`. */
+const NEEDS_MANAGED_FIELDS = new Set(['Service', 'Pod']);
 
-export class HubCache implements Cache {
+/** Watches one version of each kind, across the cluster. A kind is given by its key, such as `Deployment.apps`. */
+export class HubCache extends InformerCache {
   readonly #runtime: Runtime;
-  readonly #client: Client;
   readonly #handler: HubCacheHandler;
-  readonly #informers = new Map<string, Informer>();
-  readonly #wanted = new Map<string, TypeMeta>();
-  readonly #obstacles = new Map<string, string>();
-  readonly #opening: WorkQueue;
+  readonly #sourceKinds = new Map<string, TypeMeta>();
+  readonly #watchErrors = new Map<string, string>();
+  /** Source kinds that have yet to be found through discovery. */
+  readonly #unresolved: WorkQueue;
 
   constructor(runtime: Runtime, client: Client, signal: AbortSignal, handler: HubCacheHandler) {
+    super(
+      client,
+      {
+        onChange: (object, old) => isNewVersion(object, old) && handler.onChange(object, old),
+        onSync: ({ resource, isServed }) => {
+          if (isServed) this.#watchErrors.delete(kindKey(resource));
+          handler.onKindChange(kindKey(resource));
+        },
+        onError: (error, { resource }) => this.#recordWatchError(kindKey(resource), error),
+      },
+      runtime.informerPool,
+    );
     this.#runtime = runtime;
-    this.#client = client;
     this.#handler = handler;
     const { resolve } = kindResolver(client);
-    this.#opening = runtime.queue('hub-kinds', {
+    this.#unresolved = runtime.queue('hub-kinds', {
       workers: 4,
       clock: client.clock,
       signal,
       firstBackoff: 250,
       longestBackoff: 5000,
-      handle: async (kind) => this.#open(await resolve(this.#wanted.get(kind) as TypeMeta)),
-      onError: (kind, error) => this.#obstruct(kind, messageOf(error)),
+      handle: async (kind) => void this.#watch(await resolve(this.#sourceKinds.get(kind) as TypeMeta)),
+      onError: (kind, error) => this.#recordWatchError(kind, error),
     });
-    for (const resource of HUB_KINDS) this.#open(resource);
+    // Source kinds do not count for the process's health: anybody's policy may name one that cannot be watched.
+    for (const resource of HUB_KINDS) runtime.monitorInformer(this.#watch(resource));
   }
 
-  /** Watches a kind from now on. It keeps to one version of it, which changes only if `insists`. */
-  watchKind(kind: TypeMeta, insists = false): void {
-    const key = kindKeyOf(kind);
-    const known = this.#wanted.get(key);
-    if (known && (!insists || known.apiVersion === kind.apiVersion)) return;
-    this.#wanted.set(key, { apiVersion: kind.apiVersion, kind: kind.kind });
-    this.#opening.add(key);
+  get sourceKinds(): string[] {
+    return [...this.#sourceKinds.keys()];
+  }
+
+  /** Starts watching a source kind. One that is watched in another version stays in that, unless `switchVersion`. */
+  watchKind({ apiVersion, kind }: TypeMeta, { switchVersion = false } = {}): void {
+    const key = kindKeyOf({ apiVersion, kind });
+    const known = this.#sourceKinds.get(key);
+    if (known && (!switchVersion || known.apiVersion === apiVersion)) return;
+    this.#sourceKinds.set(key, { apiVersion, kind });
+    this.#unresolved.add(key);
   }
 
   resourceOf(kind: string): Resource | undefined {
-    return this.#informers.get(kind)?.resource;
+    return this.#informerOf(kind)?.resource;
   }
 
-  hasSynced(kind: string): boolean {
-    return this.#informers.get(kind)?.hasSynced ?? false;
-  }
-
-  /** Whether the kind has been listed, or will not be. */
   hasSyncedOrFailed(kind: string): boolean {
-    return this.hasSynced(kind) || this.#obstacles.has(kind);
+    return this.#informerOf(kind)?.hasSynced || this.#watchErrors.has(kind);
   }
 
-  /** Why a kind is not watched, once that is known. */
   watchErrorOf(kind: string): string | undefined {
-    return this.#obstacles.get(kind);
+    return this.#watchErrors.get(kind);
   }
 
+  /** A line for each of the hub's own kinds that cannot be read yet. */
   unready(): string[] {
-    return HUB_KINDS.map(kindKey).flatMap((kind) =>
-      this.hasSynced(kind) && !this.watchErrorOf(kind)
-        ? []
-        : `${kind}: ${this.watchErrorOf(kind) ?? 'it has yet to be listed'}`,
-    );
+    return HUB_KINDS.map(kindKey).flatMap((kind) => {
+      const reason = this.hasSyncedOrFailed(kind) ? this.watchErrorOf(kind) : 'it has yet to be listed';
+      return reason ? `${kind}: ${reason}` : [];
+    });
   }
 
   getByKey<Shape extends KubeObject>(key: string): Shape | undefined {
     const ref = parseRefKey(key);
-    return this.#informers.get(kindKey(ref))?.get(ref) as Shape | undefined;
+    return this.get(ref, ref) as Shape | undefined;
   }
 
   list<Shape extends KubeObject>(...kinds: readonly (Resource | string)[]): Shape[] {
-    return kinds.flatMap((kind) => [
-      ...(this.#informers.get(typeof kind === 'string' ? kind : kindKey(kind))?.values() ?? []),
-    ]) as Shape[];
+    const keys = kinds.map((kind) => (typeof kind === 'string' ? kind : kindKey(kind)));
+    return keys.flatMap((key) => this.#informerOf(key)?.list() ?? []) as Shape[];
   }
 
-  get sourceKinds(): string[] {
-    return [...this.#wanted.keys()];
+  #informerOf(kind: string): SharedInformer | undefined {
+    return this.informers(parseKindKey(kind))[0];
   }
 
-  get(resource: Resource, name: NamespacedName): KubeObject | undefined {
-    return this.#informers.get(kindKey(resource))?.get(name);
-  }
-
-  assume(resource: Resource, object: KubeObject): void {
-    this.#informers.get(kindKey(resource))?.assume(object);
-  }
-
-  assumeDeleted(resource: Resource, metadata: ObjectMeta): void {
-    this.#informers.get(kindKey(resource))?.assumeDeleted(metadata);
-  }
-
-  #open(resource: Resource): void {
+  #watch(resource: Resource): SharedInformer {
     const kind = kindKey(resource);
-    const earlier = this.#informers.get(kind);
-    if (earlier && joinApiVersion(earlier.resource) === joinApiVersion(resource)) return;
-    earlier?.stop();
-    const options = AUTHORED.has(kind) ? {} : { transform: withoutFieldSets };
-    // Anybody's policy may name a kind that cannot be watched, and that must not make the process unhealthy.
-    const informer = HUB_KINDS.includes(resource)
-      ? this.#runtime.watch(this.#client, resource, options)
-      : new Informer(this.#client, resource, options);
-    this.#informers.set(kind, informer);
-    informer.subscribe({
-      changed: (now, before) => {
-        // The watch brings each of our own writes a second time.
-        if (informer.hasSynced && now?.metadata.resourceVersion !== before?.metadata.resourceVersion)
-          this.#handler.changed(now, before);
-      },
-      listed: () => {
-        if (informer.isServed) this.#obstacles.delete(kind);
-        this.#handler.kindChanged(kind);
-      },
-      failed: (error) => this.#obstruct(kind, messageOf(error)),
-    });
+    const earlier = this.#informerOf(kind);
+    if (earlier && earlier.resource.version !== resource.version) this.release(earlier);
+    return this.informerFor(resource, NEEDS_MANAGED_FIELDS.has(kind) ? {} : { transform: withoutFieldSets });
   }
 
-  #obstruct(kind: string, obstacle: string): void {
-    if (this.#obstacles.get(kind) === obstacle) return;
-    this.#obstacles.set(kind, obstacle);
-    if (this.#wanted.has(kind)) this.#runtime.log.write('warn', 'cannot watch', { watch: kind, error: obstacle });
-    this.#handler.kindChanged(kind);
+  #recordWatchError(kind: string, cause: unknown): void {
+    const error = messageOf(cause);
+    if (this.#watchErrors.get(kind) === error) return;
+    this.#watchErrors.set(kind, error);
+    if (this.#sourceKinds.has(kind)) this.#runtime.log.write('warn', 'cannot watch', { watch: kind, error });
+    this.#handler.onKindChange(kind);
   }
 }
 
+/** Keeps the names of the field managers, which say who writes the status, and drops their bulky field sets. */
 function withoutFieldSets(object: KubeObject): KubeObject {
   for (const entry of object.metadata.managedFields ?? []) entry.fieldsV1 = undefined;
   return object;

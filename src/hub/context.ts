@@ -1,31 +1,33 @@
-import { problemsOf } from '../base/errors.ts';
+import { problemsOf, type Problem } from '../base/errors.ts';
 import type { Environment } from '../base/programs.ts';
-import { storeStatus } from '../engine/resource/edit.ts';
 import { AFTER_CONFLICT, ConflictError } from '../engine/resource/children/types.ts';
+import { storeStatus } from '../engine/resource/edit.ts';
 import type { Client } from '../kube/client.ts';
 import type { Resource } from '../kube/resource.ts';
-import { kindKeyOf } from '../objects/identity.ts';
 import { parseJson, stringifyJson } from '../objects/data/json.ts';
-import type { KubeObject } from '../objects/types.ts';
 import { equal } from '../objects/data/values.ts';
+import { kindKeyOf } from '../objects/identity.ts';
+import type { KubeObject } from '../objects/types.ts';
 import type { EventRecorder } from '../runtime/events.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import type { WorkQueue } from '../runtime/work-queue.ts';
+import type { HubCache } from './cache.ts';
 import type { ExecAllowlist } from './clusters/credentials.ts';
 import type { HubIdentity } from './identity.ts';
-import type { HubCache } from './cache.ts';
 
 export interface HubSettings extends ExecAllowlist {
   /** Where the hub's identity and Lease are. */
   readonly namespace: string;
   readonly probeInterval: number;
-  /** Whose overrides run first. */
+  /** The controllers whose overrides run first, in this order. */
   readonly controllerOrder: readonly string[];
   /** For the members' proxies and credential plugins. */
   readonly env: Environment;
+  /** Puts a problem in the front end's words, before it goes into a Cluster's status. */
+  readonly reword: (problem: Problem) => Problem;
 }
 
-/** What the loops of one hub have in common. */
+/** What the controllers of one hub share. */
 export interface HubContext {
   readonly runtime: Runtime;
   readonly client: Client;
@@ -36,7 +38,7 @@ export interface HubContext {
   readonly settings: HubSettings;
 }
 
-/** A queue for work on the hub's own objects. A conflict is no failure, and brings another look. */
+/** A queue for work on the hub's own objects. A conflict is no failure: the key is queued again shortly. */
 export function newHubQueue(
   { runtime, client, signal }: HubContext,
   name: string,
@@ -59,12 +61,11 @@ export function newHubQueue(
   return queue;
 }
 
-/** As the server would give it back. */
+/** The value as the server would return it, with no undefined fields, so that the two can be compared. */
 export function asStored<Value>(value: Value): Value {
   return parseJson(stringifyJson(value)) as Value;
 }
 
-/** Writes only if that would change it. */
 export async function updateStatusIfChanged<Shape extends KubeObject>(
   hub: HubContext,
   object: Shape,

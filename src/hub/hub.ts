@@ -1,17 +1,20 @@
-// One term of a hub. This file only joins the loops: clusters, policies to FederatedObjects, and those to copies.
+// Starts the hub's controllers, and routes each change in the cache to the ones that it concerns.
 
 import { inBackground, untilAborted } from '../base/async.ts';
-import { backoff } from '../base/clock.ts';
 import { messageOf } from '../base/errors.ts';
+import { retryForever } from '../base/retry.ts';
 import { ensureCrd } from '../engine/resource/ensure.ts';
+import { ensureNamespace } from '../engine/run/home.ts';
+import { hasStatus } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
+import type { Resource } from '../kube/resource.ts';
 import { clusterUid } from '../kube/uids.ts';
-import { conditionFor } from '../objects/conditions.ts';
+import { equal } from '../objects/data/values.ts';
 import { kindKey, kindKeyOf, objectKey, refOf } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { equal } from '../objects/data/values.ts';
 import { EventRecorder } from '../runtime/events.ts';
 import type { Runtime } from '../runtime/runtime.ts';
+import { runWithLeaderElection, type Service } from '../runtime/service.ts';
 import type { WorkQueue } from '../runtime/work-queue.ts';
 import { hubCrds } from './api/crds.ts';
 import { federatedKeyFor } from './api/federated-object.ts';
@@ -20,24 +23,48 @@ import {
   FEDERATED_OBJECTS,
   HUB_KINDS,
   OVERRIDE_POLICIES,
+  OVERRIDES_CONTROLLER,
   PROPAGATION_POLICIES,
+  SCHEDULER_CONTROLLER,
   type ClusterObject,
   type FederatedObject,
   type HubPolicy,
 } from './api/types.ts';
-import { ensureHubIdentity, type HubIdentity } from './identity.ts';
+import { HubCache } from './cache.ts';
+import { newHubQueue, updateStatusIfChanged, type HubContext, type HubSettings } from './context.ts';
 import { FederateController } from './federate/controller.ts';
-import { toSchedulable } from './federate/schedule.ts';
 import { policyStatus } from './federate/policy-status.ts';
+import { ensureHubIdentity, HUB_NAME, type HubIdentity } from './identity.ts';
 import { ClusterWorker } from './propagation/cluster-worker.ts';
 import { PropagationController } from './propagation/controller.ts';
 import { removeAllOutcomeFinalizers } from './propagation/jobs.ts';
-import { newHubQueue, updateStatusIfChanged, type HubSettings, type HubContext } from './context.ts';
-import { HubCache } from './cache.ts';
 
 const POLICIES = [...PROPAGATION_POLICIES, ...OVERRIDE_POLICIES];
 
-export class Hub {
+/** Runs a hub until the client's signal is aborted. With an election, each term as the leader starts afresh. */
+export function runHub(runtime: Runtime, client: Client, given: HubSettings, { leaderElect = false }): Service {
+  const { namespace, controllerOrder } = given;
+  const builtIn = [SCHEDULER_CONTROLLER, OVERRIDES_CONTROLLER].filter((name) => !controllerOrder.includes(name));
+  const settings = { ...given, controllerOrder: [...builtIn, ...controllerOrder] };
+  const prepare = (error: unknown): Promise<void> =>
+    hasStatus(error, 404) ? ensureNamespace(client, { namespace }) : Promise.reject(error);
+  const election = leaderElect ? { lease: { namespace, name: HUB_NAME }, prepare } : undefined;
+  const onError = (error: unknown): void => runtime.log.write('error', 'cannot start yet', { error: messageOf(error) });
+  return runWithLeaderElection(runtime, client, election, (leading) =>
+    retryForever(leading, { first: 1000, longest: 30_000, onError }, async () => {
+      await Promise.all(hubCrds().map((crd) => ensureCrd(leading, crd, 'if changed')));
+      return new Hub(
+        runtime,
+        leading,
+        settings,
+        await ensureHubIdentity(leading, namespace),
+        await clusterUid(leading),
+      );
+    }),
+  );
+}
+
+class Hub implements Service {
   /** Resolves once the client's signal has been aborted, and nothing is being written. */
   readonly stopped: Promise<void>;
   readonly #hub: HubContext;
@@ -46,30 +73,10 @@ export class Hub {
   readonly #federateController: FederateController;
   readonly #propagationController: PropagationController;
   readonly #statuses: WorkQueue;
-  /** A half-listed hub would take what it has yet to see for deleted. */
+  /** False until the hub's own kinds are listed. Before that, an object missing from the cache may still exist. */
   #hasStarted = false;
 
-  /** Waits for as long as the hub's API server is away. */
-  static async start(runtime: Runtime, client: Client, settings: HubSettings): Promise<Hub> {
-    for (let failures = 0; ; failures++) {
-      try {
-        await Promise.all(hubCrds().map((crd) => ensureCrd(client, crd, 'if changed')));
-        return new Hub(
-          runtime,
-          client,
-          settings,
-          await ensureHubIdentity(client, settings.namespace),
-          await clusterUid(client),
-        );
-      } catch (error) {
-        client.signal?.throwIfAborted();
-        runtime.log.write('error', 'cannot start yet', { error: messageOf(error) });
-        await client.clock.sleep(backoff(failures, 1000, 30_000), client.signal);
-      }
-    }
-  }
-
-  private constructor(
+  constructor(
     runtime: Runtime,
     client: Client,
     settings: HubSettings,
@@ -78,8 +85,8 @@ export class Hub {
   ) {
     const signal = client.signal ?? new AbortController().signal;
     const cache = new HubCache(runtime, client, signal, {
-      changed: (now, before) => this.#hasStarted && this.#changed(now, before),
-      kindChanged: (kind) => this.#kindChanged(kind),
+      onChange: (object, old) => this.#hasStarted && this.#onChange(object, old),
+      onKindChange: (kind) => this.#onKindChange(kind),
     });
     const events = new EventRecorder(client, runtime.log, 'trueup-hub');
     const hub = (this.#hub = { runtime, client, signal, cache, events, identity, settings });
@@ -98,12 +105,12 @@ export class Hub {
     });
   }
 
-  /** A member that is down is not among them. */
+  /** A member that is down does not make the hub unready. */
   unready(): string[] {
     return this.#hub.cache.unready();
   }
 
-  #kindChanged(kind: string): void {
+  #onKindChange(kind: string): void {
     const { cache, runtime } = this.#hub;
     if (this.#hasStarted) {
       if (cache.sourceKinds.includes(kind)) this.#federateController.enqueueAll([kind]);
@@ -113,33 +120,30 @@ export class Hub {
     if (cache.unready().length > 0) return;
     this.#hasStarted = true;
     runtime.log.write('info', 'hub started', { id: this.#hub.identity.id });
-    for (const object of cache.list(...HUB_KINDS)) this.#changed(object, undefined);
+    for (const object of cache.list(...HUB_KINDS)) this.#onChange(object, undefined);
   }
 
-  #changed(now: KubeObject | undefined, before: KubeObject | undefined): void {
-    const object = (now ?? before) as KubeObject;
-    const isOneOf = (resources: typeof HUB_KINDS): boolean =>
-      resources.some((resource) => kindKey(resource) === kindKeyOf(object));
+  #onChange(current: KubeObject | undefined, old: KubeObject | undefined): void {
+    const object = (current ?? old) as KubeObject;
+    const [key, kind] = [objectKey(object), kindKeyOf(object)];
+    const isOneOf = (resources: readonly Resource[]): boolean => resources.some((other) => kindKey(other) === kind);
     const isSpecChange =
-      now?.metadata.generation !== before?.metadata.generation || now?.metadata.uid !== before?.metadata.uid;
+      current?.metadata.generation !== old?.metadata.generation || current?.metadata.uid !== old?.metadata.uid;
     if (isOneOf([CLUSTERS])) {
-      this.#clusterChanged(object.metadata.name, now as ClusterObject | undefined);
+      this.#onClusterChange(object.metadata.name, current as ClusterObject | undefined);
     } else if (isOneOf(POLICIES)) {
-      if (isSpecChange) this.#federateController.policiesChanged();
-      this.#statuses.add(objectKey(object));
+      if (isSpecChange) this.#federateController.onPolicyChange();
+      this.#statuses.add(key);
     } else if (isOneOf(FEDERATED_OBJECTS)) {
-      this.#federateController.federatedChanged(
-        now as FederatedObject | undefined,
-        before as FederatedObject | undefined,
-      );
-      this.#propagationController.enqueue(objectKey(object), isSpecChange ? 'change' : 'resync');
+      this.#federateController.onFederatedObjectChange(object as FederatedObject, { isDeleted: !current });
+      this.#propagationController.enqueue(key, isSpecChange ? 'change' : 'resync');
     } else {
-      this.#federateController.enqueue(objectKey(object));
-      if (!now || !before) this.#propagationController.enqueue(federatedKeyFor(refOf(object)), 'resync');
+      this.#federateController.enqueue(key);
+      if (!current || !old) this.#propagationController.enqueue(federatedKeyFor(refOf(object)), 'resync');
     }
   }
 
-  #clusterChanged(name: string, cluster: ClusterObject | undefined): void {
+  #onClusterChange(name: string, cluster: ClusterObject | undefined): void {
     const known = this.#workers.get(name);
     if (!equal(known?.member.secretRef, cluster?.spec.secretRef)) {
       if (known) void inBackground(this.#stopWorker(known, !cluster));
@@ -169,7 +173,7 @@ export class Hub {
     return worker;
   }
 
-  /** The stored UID counts too, so that the same one of two names wins after a restart. */
+  /** The UID in a Cluster's status counts too, so that of two names for a cluster the same one wins after a restart. */
   #duplicateOf(name: string, uid: string): string | undefined {
     if (uid === this.#ownUid) return 'the hub';
     const isDuplicate = ({ metadata, status }: ClusterObject): boolean =>
@@ -180,12 +184,12 @@ export class Hub {
   async #stopWorker(worker: ClusterWorker, isForgotten: boolean): Promise<void> {
     const { member } = worker;
     await worker.stop();
-    const clusterClient = isForgotten ? member.cleanupClient() : undefined;
-    if (isForgotten)
+    if (isForgotten) {
       this.#hub.runtime.log.write('info', 'cluster forgotten; its copies are left there', { cluster: member.name });
-    await (clusterClient && removeAllOutcomeFinalizers(clusterClient.client, clusterClient.app.selector))?.catch(
-      () => {},
-    );
+      const client = member.cleanupClient()?.client;
+      // Only an attempt: a member is often forgotten because it is down.
+      if (client) await removeAllOutcomeFinalizers(client, this.#hub.identity.app.selector).catch(() => {});
+    }
     member.stop();
   }
 
@@ -197,28 +201,10 @@ export class Hub {
     const { cache, client } = this.#hub;
     const [object, now] = [cache.getByKey(key), client.clock.now()];
     if (!object) return;
-    if (object.kind !== CLUSTERS.kind) {
-      const status = policyStatus(
-        object as HubPolicy,
-        cache.list<ClusterObject>(CLUSTERS).map(toSchedulable),
-        cache,
-        now,
-      );
-      if (status) await updateStatusIfChanged(this.#hub, object, status);
-      return;
-    }
-    const {
-      readyCondition,
-      clusterClient,
-      uid = (object as ClusterObject).status?.uid,
-    } = this.#workers.get(object.metadata.name)?.member ?? {};
-    if (!readyCondition) return;
-    const conditions = [conditionFor(object, readyCondition, now)];
-    await updateStatusIfChanged(this.#hub, object, {
-      observedGeneration: object.metadata.generation,
-      server: clusterClient?.server,
-      uid,
-      conditions,
-    });
+    const status =
+      object.kind === CLUSTERS.kind
+        ? this.#workers.get(object.metadata.name)?.member.statusFor(object as ClusterObject, now)
+        : policyStatus(object as HubPolicy, cache, now);
+    if (status) await updateStatusIfChanged(this.#hub, object, status);
   }
 }

@@ -1,4 +1,4 @@
-// What tells this hub's copies from another's, and keys the digests of its Secrets. See docs/formats.md.
+// The hub's ID, which tells its copies from another hub's, and the key for the digests of Secrets. See docs/formats.md.
 
 import { FORMAT_ANNOTATION, refuseNewer } from '../base/formats.ts';
 import { appNamed, type App } from '../engine/model/app.ts';
@@ -18,12 +18,12 @@ const FORMAT = 1;
 
 export interface HubIdentity {
   readonly id: string;
-  /** Whose marks the copies carry. */
+  /** Copies carry this app's label and annotations. The app has no ApplySet parent. */
   readonly app: App;
   readonly digestKey: Buffer;
 }
 
-/** Made on first use. The ID comes from the cluster's own, so a hub that loses the Secret still knows its copies. */
+/** Created on first use. The ID derives from the cluster's UID, so a hub that loses the Secret still knows its copies. */
 export async function ensureHubIdentity(client: Client, namespace: string): Promise<HubIdentity> {
   const name = { namespace, name: HUB_NAME };
   const stored = await client.get(SECRETS, name);

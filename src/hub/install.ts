@@ -12,7 +12,7 @@ export interface HubInstallation {
   readonly namespace: string;
   readonly image: string | undefined;
   readonly flags: readonly string[];
-  /** What may be propagated, besides what follows a workload. The default is everything. */
+  /** The resources that may be propagated, besides a workload's followers. Empty means all. */
   readonly resources: readonly PolicyRule['resource'][];
 }
 
@@ -28,19 +28,19 @@ export function hubCrdManifests(): KubeObject[] {
 export function hubManifests({ namespace, image, flags, resources }: HubInstallation): KubeObject[] {
   const anywhere = (verbs: string[], ...kinds: readonly PolicyRule['resource'][]): PolicyRule[] =>
     kinds.map((resource) => ({ resource, namespace: '', verbs }));
-  const below =
+  const subresourceOf =
     (subresource: string) =>
     ({ group, plural }: PolicyRule['resource']) => ({ group, plural: `${plural}/${subresource}` });
-  // It updates a source only for its finalizer.
+  // The hub updates a source only to add or remove its finalizer.
   const sources = resources.length > 0 ? [...resources, ...FOLLOWERS] : [{ group: '*', plural: '*' }];
-  const rights = [
+  const rules = [
     ...anywhere([...READ_VERBS, 'update'], ...sources),
     ...anywhere(READ_VERBS, ...HUB_KINDS),
     ...anywhere(['create', 'update', 'delete'], ...FEDERATED_OBJECTS),
     ...anywhere(
       ['update'],
-      ...[...HUB_KINDS, ...resources].map(below('status')),
-      ...sources.filter(({ group }) => group !== '*').map(below('finalizers')),
+      ...[...HUB_KINDS, ...resources].map(subresourceOf('status')),
+      ...sources.filter(({ group }) => group !== '*').map(subresourceOf('finalizers')),
     ),
     ...anywhere(['create', 'patch'], EVENTS),
     ...anywhere(['get'], CRDS, NAMESPACES),
@@ -51,6 +51,6 @@ export function hubManifests({ namespace, image, flags, resources }: HubInstalla
   return [
     ...hubCrdManifests(),
     { apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace } },
-    ...manifestsFor({ name: HUB_NAME, namespace, image, args, rules: rights }),
+    ...manifestsFor({ name: HUB_NAME, namespace, image, args, rules }),
   ];
 }

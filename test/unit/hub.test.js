@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { federatedKeyFor } from '../../src/hub/api/federated-object.ts';
-import { targetFromSecret } from '../../src/hub/clusters/credentials.ts';
+import { restConfigFromSecret } from '../../src/hub/clusters/credentials.ts';
 import { ClusterHealth } from '../../src/hub/clusters/health.ts';
 import { decodeHubIdentity } from '../../src/hub/identity.ts';
 import { isNeverPropagated, matchingPolicies } from '../../src/hub/federate/policies.ts';
@@ -30,7 +30,7 @@ describe("a member's Secret", () => {
   });
   const argo = (config) => ({ server: 'https://127.0.0.1:1', config });
   const open = (data) =>
-    targetFromSecret('m', secretOf(data), undefined, { allowExec: ['login'], allowExecEnv: ['REGION'] });
+    restConfigFromSecret('m', secretOf(data), undefined, { allowExec: ['login'], allowExecEnv: ['REGION'] });
 
   test.each([
     [kubeconfig({ token: 't' }), { token: 't' }],
@@ -54,10 +54,10 @@ describe("a member's Secret", () => {
     [kubeconfig({ tokenFile: 'MARKER' }), 'has tokenFile'],
     [kubeconfig({ 'client-key': 'MARKER' }), 'has client-key'],
     [kubeconfig({}, { 'certificate-authority': 'MARKER' }), 'has certificate-authority'],
-    [kubeconfig({ exec: { command: './login' } }), '--allow-exec does not list'],
-    [kubeconfig({ exec: { command: 'login', env: [{ name: 'LD_PRELOAD', value: 'MARKER' }] } }), '--allow-exec-env'],
+    [kubeconfig({ exec: { command: './login' } }), 'runs "./login"'],
+    [kubeconfig({ exec: { command: 'login', env: [{ name: 'LD_PRELOAD', value: 'MARKER' }] } }), 'sets "LD_PRELOAD"'],
     [kubeconfig({ exec: { command: 'login', env: { PATH: 'MARKER' } } }), 'is not a list'],
-    [argo({ execProviderConfig: { command: 'sh' } }), '--allow-exec does not list'],
+    [argo({ execProviderConfig: { command: 'sh' } }), 'runs "sh"'],
     [kubeconfig({ token: 'MARKER' }, { server: 'http://127.0.0.1:1' }), 'https://'],
     [{ value: 'token: [MARKER' }, 'does not hold a map'],
     [{ other: 'MARKER' }, 'has no key value or kubeconfig'],

@@ -1,4 +1,4 @@
-// The CRDs. A policy's schema is that of the project file's rule.
+// The hub's CRDs. A policy has the schema of the corresponding rule in a project file.
 
 import * as z from 'zod';
 import type { Resource } from '../../kube/resource.ts';
@@ -11,7 +11,7 @@ import {
   resourceSelector,
   validated,
 } from '../../sources/project/fleet-schema.ts';
-import { CLUSTERS, PROPAGATION_STATUSES, FEDERATED_OBJECTS, OVERRIDE_POLICIES, PROPAGATION_POLICIES } from './types.ts';
+import { CLUSTERS, FEDERATED_OBJECTS, OVERRIDE_POLICIES, PROPAGATION_POLICIES, PROPAGATION_STATUSES } from './types.ts';
 
 const text = z.string();
 const name = text.min(1).max(253);
@@ -85,7 +85,7 @@ const federated = z.object({
   }),
   overrides: contributions({ clusters: z.array(z.object({ cluster: name, patches: z.array(patch) })).optional() }),
 });
-const entry = z
+const copyStatus = z
   .object({
     cluster: text,
     status: text.describe(`One of ${PROPAGATION_STATUSES.join(', ')}.`),
@@ -125,7 +125,7 @@ export function hubCrds(): KubeObject[] {
     ...define(OVERRIDE_POLICIES, { spec: overriding, status: policyStatus }, policyColumns, 'op'),
     ...define(
       FEDERATED_OBJECTS,
-      { spec: federated, status: statusWith({ clusters: z.array(entry) }) },
+      { spec: federated, status: statusWith({ clusters: z.array(copyStatus) }) },
       [
         column('Kind', '.spec.template.kind'),
         ...conditionColumns('Propagated'),
@@ -133,7 +133,7 @@ export function hubCrds(): KubeObject[] {
       ],
       'fo',
     ),
-    // Last, so that `kubectl delete -f` leaves the hub its members until it has let go of their copies.
+    // Last, so that under `kubectl delete -f` the hub keeps its members until it has released their copies.
     ...define(
       [CLUSTERS],
       { spec: cluster, status: statusWith({ server: text, uid: text.describe('Of its Namespace kube-system.') }) },

@@ -1,13 +1,13 @@
-// Reading a FederatedObject, and finding one's way between it and its source. Pure.
+// Accessors for a FederatedObject, and the mapping between it and its source. Pure.
 
 import { hash } from 'node:crypto';
 import { sortedUnique } from '../../base/collections.ts';
 import type { ObjectRef } from '../../base/errors.ts';
 import type { Resource } from '../../kube/resource.ts';
-import { controllerOf, keyFor, kindKey, kindKeyOf, refOf } from '../../objects/identity.ts';
-import { isSwitchedOn } from '../../objects/well-known.ts';
-import type { KubeObject } from '../../objects/types.ts';
 import { at } from '../../objects/data/values.ts';
+import { controllerOf, keyFor, kindKey, kindKeyOf, refOf } from '../../objects/identity.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { isSwitchedOn } from '../../objects/well-known.ts';
 import {
   FEDERATED_OBJECTS,
   ORPHAN_ANNOTATION,
@@ -20,7 +20,7 @@ export function federatedResourceFor(namespace: string | undefined): Resource {
   return FEDERATED_OBJECTS[namespace ? 0 : 1];
 }
 
-/** The key of the FederatedObject that a policy generates for a source. */
+/** The key of a source's FederatedObject, such as `web-deployment.apps`. A name that would be invalid gets a hash. */
 export function federatedKeyFor({ group, kind, namespace, name }: ObjectRef): string {
   const suffix = `-${kind.toLowerCase()}${group && `.${group}`}`;
   const isUsable =
@@ -36,12 +36,12 @@ export function federatedKeyFor({ group, kind, namespace, name }: ObjectRef): st
   return keyFor(kindKey(federatedResourceFor(namespace)), namespace, own);
 }
 
-/** What its copies are called. They are always in its own namespace. */
+/** Names the source and the copies, which are always in the FederatedObject's own namespace. */
 export function templateRefOf({ metadata, spec }: FederatedObject): ObjectRef {
   return { ...refOf(spec.template), namespace: metadata.namespace ?? '' };
 }
 
-/** Whether it was generated from a source, and not written by hand. With a `source`, from that very one. */
+/** Whether a FederatedObject was generated, and not written by hand; with `source`, from that very object. */
 export function isGenerated(federated: FederatedObject, source?: KubeObject): boolean {
   const [owner, { template }] = [controllerOf(federated.metadata), federated.spec];
   if (!owner || (source && owner.uid !== source.metadata.uid)) return false;
@@ -52,6 +52,7 @@ export function placedClusters({ placements = [] }: Pick<FederatedObjectSpec, 'p
   return sortedUnique(placements.flatMap(({ placement = [] }) => placement.map(({ cluster }) => cluster)));
 }
 
+/** The clusters that should have a copy. */
 export function targetClusters(federated: FederatedObject): string[] {
   return federated.metadata.deletionTimestamp ? [] : placedClusters(federated.spec);
 }
@@ -60,11 +61,12 @@ export function copyStatusIn(federated: FederatedObject | undefined, cluster: st
   return federated?.status?.clusters?.find((entry) => entry.cluster === cluster);
 }
 
+/** Whether the object is being deleted, and asks for its copies to stay. */
 export function isOrphaning({ metadata }: KubeObject): boolean {
   return Boolean(metadata.deletionTimestamp) && isSwitchedOn(metadata.annotations?.[ORPHAN_ANNOTATION]);
 }
 
-/** Whether it has, or is to have, a copy in the cluster that would be deleted with this Namespace or CRD. */
+/** Whether deleting this Namespace or CRD in a cluster would take a present or future copy of `federated` with it. */
 export function hasCopyInside(federated: FederatedObject, cluster: string, container: KubeObject): boolean {
   const { namespace, kind, group } = templateRefOf(federated);
   const isInside =

@@ -1,22 +1,22 @@
-// The hub's kinds, and the marks that it reads and writes. See docs/hub.md.
+// The hub's kinds, and the labels, annotations and finalizers that it uses. See docs/hub.md.
 
 import { API_VERSION } from '../../base/formats.ts';
-import type { OverrideRule, PlacementRule, Taint } from '../../placement/rules.ts';
 import { customResource, type Resource } from '../../kube/resource.ts';
 import type { KubeObject } from '../../objects/types.ts';
+import type { OverrideRule, PlacementRule, Taint } from '../../placement/rules.ts';
 
 export const HUB_GROUP = 'trueup.dev';
 
-/** The namespaced kind, and its cluster-scoped twin. */
-const twins = (kind: string): [Resource, Resource] => [
+/** A namespaced kind, and its cluster-scoped counterpart. */
+const inBothScopes = (kind: string): [Resource, Resource] => [
   customResource(API_VERSION, kind, true),
   customResource(API_VERSION, `Cluster${kind}`, false),
 ];
 
 export const CLUSTERS = customResource(API_VERSION, 'Cluster', false);
-export const PROPAGATION_POLICIES = twins('PropagationPolicy');
-export const OVERRIDE_POLICIES = twins('OverridePolicy');
-export const FEDERATED_OBJECTS = twins('FederatedObject');
+export const PROPAGATION_POLICIES = inBothScopes('PropagationPolicy');
+export const OVERRIDE_POLICIES = inBothScopes('OverridePolicy');
+export const FEDERATED_OBJECTS = inBothScopes('FederatedObject');
 export const HUB_KINDS = [CLUSTERS, ...PROPAGATION_POLICIES, ...OVERRIDE_POLICIES, ...FEDERATED_OBJECTS];
 
 /** On a source, and on its FederatedObject, until the copies are gone. */
@@ -26,17 +26,17 @@ export const OUTCOME_FINALIZER = 'trueup.dev/record-outcome';
 
 export const MANAGED_LABEL = 'trueup.dev/managed';
 export const SOURCE_GENERATION_ANNOTATION = 'trueup.dev/source-generation';
-/** On a copy: the key of its FederatedObject. A Namespace without it was made only because copies needed it. */
+/** On a copy: the key of its FederatedObject. A Namespace of the hub's that lacks it was created implicitly. */
 export const FEDERATED_OBJECT_ANNOTATION = 'trueup.dev/federated-object';
 export const ADOPT_ANNOTATION = 'trueup.dev/adopt';
 export const ORPHAN_ANNOTATION = 'trueup.dev/orphan';
-/** On a FederatedObject: why its policy no longer decides where it goes. */
+/** On a FederatedObject: why it keeps its last placement, instead of following a policy. */
 export const HELD_ANNOTATION = 'trueup.dev/held';
 
-// The controllers whose contributions the hub itself writes.
+// The names under which the hub itself contributes placements and overrides to a FederatedObject.
 export const SCHEDULER_CONTROLLER = 'trueup.dev/scheduler';
 export const FOLLOWER_CONTROLLER = 'trueup.dev/follower';
-/** Where a follower stays for the sake of a workload that was orphaned. */
+/** Keeps a follower in the clusters where a workload that uses it was orphaned. */
 export const ORPHANS_CONTROLLER = 'trueup.dev/orphans';
 export const OVERRIDES_CONTROLLER = 'trueup.dev/overrides';
 
@@ -57,13 +57,13 @@ export type HubPolicy = PropagationPolicy | OverridePolicy;
 
 export interface ClusterPlacement {
   readonly cluster: string;
-  /** Its share of a divided total. During a failover, an override may hold it at more. */
+  /** The cluster's share of a divided total. During a failover, an override may keep more replicas running. */
   readonly replicas?: number;
-  /** It stays only until its replacements are ready. */
+  /** The copy stays only until its replacements in other clusters are ready. */
   readonly leaving?: boolean;
 }
 
-/** An operation of JSON Patch, or `merge` or `image` with what an OverridePolicy takes as its `value`. */
+/** A JSON Patch operation; or `merge` or `image`, whose `value` is that field of an OverridePolicy. */
 export interface OverridePatch {
   readonly op?: string;
   readonly path?: string;
@@ -79,7 +79,7 @@ export interface ClusterOverride {
 export interface FederatedObjectSpec {
   readonly template: KubeObject;
   readonly sourceGeneration?: number;
-  /** A Secret's data is not in the template. It is read from the source, which had this version. */
+  /** For a Secret, whose data is read from the source and not kept in the template: the source's resourceVersion. */
   readonly dataVersion?: string;
   readonly placements?: readonly { readonly controller: string; readonly placement?: readonly ClusterPlacement[] }[];
   readonly overrides?: readonly { readonly controller: string; readonly clusters?: readonly ClusterOverride[] }[];
@@ -103,22 +103,24 @@ export const PROPAGATION_STATUSES = [
 ] as const;
 export type PropagationStatus = (typeof PROPAGATION_STATUSES)[number];
 
-/** How a Job or a Pod ended in one cluster. */
+/** How a Job or a Pod ended in one cluster. `Skipped`: the cluster was selected after it had ended everywhere else. */
 export interface JobOutcome {
   readonly phase: 'Succeeded' | 'Failed' | 'Skipped';
   readonly succeeded?: number | undefined;
   readonly failed?: number | undefined;
 }
 
-/** One cluster, in a FederatedObject's status. */
+/** One cluster's entry in a FederatedObject's status. */
 export interface CopyStatus {
   readonly cluster: string;
   readonly status: PropagationStatus;
   readonly message?: string | undefined;
-  /** There may be a copy. It is stored before the first write, and so no copy is ever forgotten. */
+  /** The cluster may have a copy. This is stored before the first write, so that no copy is ever forgotten. */
   readonly sent?: boolean | undefined;
   readonly ready?: boolean | undefined;
+  /** The digest of the copy as last written. */
   readonly digest?: string | undefined;
+  /** The fingerprint of the copy's metadata after that write, by which drift is noticed. */
   readonly proof?: string | undefined;
   readonly outcome?: JobOutcome | undefined;
 }

@@ -1,24 +1,27 @@
-// From a Secret to a way into a member. Whoever can write the Secret must not get to run programs or read files here.
+// Reads a member's address and credentials from its Secret: a kubeconfig, or one of Argo CD's cluster Secrets.
+// Whoever can write that Secret must not thereby get to run programs or read files on the hub.
 
 import { TrueupError } from '../../base/errors.ts';
 import type { ExecEntry, RestConfig, UserEntry } from '../../kube/auth/kubeconfig.ts';
+import { at, isMap, listAt, mapAt, own, stringAt, type Fields } from '../../objects/data/values.ts';
 import { bytesIn } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { at, isMap, listAt, mapAt, own, stringAt, type Fields } from '../../objects/data/values.ts';
 import { parseDocuments } from '../../objects/yaml/documents.ts';
 
 export interface ExecAllowlist {
-  /** The credential plugins that may be run, each just as a kubeconfig names it. */
+  /** The credential plugins that may run, each spelt exactly as the kubeconfig's `command`. */
   readonly allowExec?: readonly string[] | undefined;
-  /** The variables that it may set for them. One such as LD_PRELOAD would be as good as a program. */
+  /** The variables that a kubeconfig may set for its plugin. LD_PRELOAD, for one, would run any code. */
   readonly allowExecEnv?: readonly string[] | undefined;
 }
 
 const USUAL_KEYS = ['value', 'kubeconfig'];
 const FILE_FIELDS = ['certificate-authority', 'client-certificate', 'client-key', 'tokenFile'];
 
-/** No error quotes the Secret. */
-export function targetFromSecret(
+const invalid = (message: string): TrueupError => new TrueupError({ code: 'InvalidCredentials', message });
+
+/** No error quotes a credential from the Secret. */
+export function restConfigFromSecret(
   name: string,
   secret: KubeObject,
   key: string | undefined,
@@ -28,13 +31,15 @@ export function targetFromSecret(
   const kubeconfig = (key ? [key] : USUAL_KEYS).map(textOf).find(Boolean);
   const [server, config] = [textOf('server'), textOf('config')];
   const isArgo = server && config && (!kubeconfig || key === 'config');
-  if (!isArgo && !kubeconfig) throw new TrueupError(`the Secret has no key ${key ?? USUAL_KEYS.join(' or ')}`);
-  const { cluster, user } = isArgo ? fromArgo(server.trim(), parsed(config)) : fromKubeconfig(parsed(kubeconfig ?? ''));
+  if (!isArgo && !kubeconfig) throw invalid(`the Secret has no key ${key ?? USUAL_KEYS.join(' or ')}`);
+  const { cluster, user } = isArgo
+    ? fromArgo(server.trim(), parseMap(config))
+    : fromKubeconfig(parseMap(kubeconfig ?? ''));
 
   const file = FILE_FIELDS.find((field) => cluster[field] || user[field]);
-  if (file) throw new TrueupError(`the kubeconfig has ${file}, and may not read a file of the hub's`);
+  if (file) throw invalid(`the kubeconfig has ${file}, and may not read a file of the hub's`);
   if (typeof cluster.server !== 'string' || !cluster.server.startsWith('https://'))
-    throw new TrueupError('the Secret names no server that starts with https://');
+    throw invalid('the Secret names no server that starts with https://');
   if (user.exec) checkPlugin(user.exec, allowed);
   return {
     context: name,
@@ -44,14 +49,14 @@ export function targetFromSecret(
   };
 }
 
-function parsed(text: string): Fields {
+function parseMap(text: string): Fields {
   try {
     const value = parseDocuments(text, 'kubeconfig', { repeatedKeys: 'last-wins' })[0]?.value;
     if (isMap(value)) return value;
   } catch {
-    // The reader's message could quote a token.
+    // The parser's message could quote a token.
   }
-  throw new TrueupError('the Secret does not hold a map in YAML or JSON');
+  throw invalid('the Secret does not hold a map in YAML or JSON');
 }
 
 function fromKubeconfig(config: Fields): { cluster: Fields; user: Fields } {
@@ -62,12 +67,12 @@ function fromKubeconfig(config: Fields): { cluster: Fields; user: Fields } {
     );
   const [first, ...others] = listAt(config, 'contexts');
   const context = entry('context', config['current-context'] || (others.length === 0 && own(first, 'name')));
-  if (!context.cluster) throw new TrueupError('the kubeconfig has no current context');
+  if (!context.cluster) throw invalid('the kubeconfig has no current context');
   return { cluster: entry('cluster', context.cluster), user: entry('user', context.user) };
 }
 
 function fromArgo(server: string, config: Fields): { cluster: Fields; user: Fields } {
-  if (config.awsAuthConfig) throw new TrueupError("awsAuthConfig needs Argo CD's own program; use execProviderConfig");
+  if (config.awsAuthConfig) throw invalid("awsAuthConfig needs Argo CD's own program; use execProviderConfig");
   const [tls, plugin] = [mapAt(config, 'tlsClientConfig'), config.execProviderConfig];
   const env = Object.entries(mapAt(plugin, 'env')).map(([name, value]) => ({ name, value }));
   return {
@@ -92,14 +97,20 @@ function fromArgo(server: string, config: Fields): { cluster: Fields; user: Fiel
 function checkPlugin(exec: unknown, { allowExec = [], allowExecEnv = [] }: ExecAllowlist): void {
   const command = stringAt(exec, 'command') ?? '';
   if (!allowExec.includes(command))
-    throw new TrueupError(`the kubeconfig runs ${JSON.stringify(command)}, which --allow-exec does not list`);
-  if (!Array.isArray(at(exec, 'env') ?? [])) throw new TrueupError("the plugin's env is not a list");
+    throw new TrueupError({
+      code: 'PluginNotAllowed',
+      message: `the kubeconfig runs ${JSON.stringify(command)}`,
+      hint: 'start the hub with that plugin allowed',
+    });
+  if (!Array.isArray(at(exec, 'env') ?? [])) throw invalid("the plugin's env is not a list");
   const refused = listAt(exec, 'env')
     .map((variable) => stringAt(variable, 'name') ?? '')
     .find((name) => !allowExecEnv.includes(name));
   if (refused !== undefined)
-    throw new TrueupError(
-      `the kubeconfig sets ${JSON.stringify(refused)} for its plugin, which --allow-exec-env does not list`,
-    );
+    throw new TrueupError({
+      code: 'PluginEnvNotAllowed',
+      message: `the kubeconfig sets ${JSON.stringify(refused)} for its plugin`,
+      hint: 'start the hub with that variable allowed',
+    });
   (exec as ExecEntry).interactiveMode = 'Never';
 }

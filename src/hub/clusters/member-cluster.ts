@@ -1,23 +1,24 @@
-// One Cluster: its credentials as they change, and whether it answers.
+// One member cluster: follows the Secret with its credentials, and probes its health.
 
 import { childController, inBackground, withTimeout } from '../../base/async.ts';
-import { messageOf, TrueupError } from '../../base/errors.ts';
+import { describeProblem, messageOf, problemsOf, TrueupError } from '../../base/errors.ts';
 import type { RestConfig } from '../../kube/auth/kubeconfig.ts';
-import { fieldIs, SECRETS } from '../../kube/resource.ts';
+import { InformerCache } from '../../kube/informer-cache.ts';
+import { SECRETS } from '../../kube/resource.ts';
+import type { EventHandler } from '../../kube/shared-informer.ts';
 import { clusterUid } from '../../kube/uids.ts';
-import type { ConditionUpdate } from '../../objects/conditions.ts';
-import type { KubeObject } from '../../objects/types.ts';
+import { conditionFor, type ConditionUpdate } from '../../objects/conditions.ts';
 import { equal } from '../../objects/data/values.ts';
-import { Informer } from '../../kube/informer.ts';
+import type { KubeObject } from '../../objects/types.ts';
 import type { ClusterObject } from '../api/types.ts';
 import type { HubContext } from '../context.ts';
-import { targetFromSecret } from './credentials.ts';
-import { ClusterHealth } from './health.ts';
 import { ClusterClient, type ClusterClientHandler } from './cluster-client.ts';
+import { restConfigFromSecret } from './credentials.ts';
+import { ClusterHealth } from './health.ts';
 
 export interface MemberClusterHandler extends ClusterClientHandler {
   readonly onReadyChange: () => void;
-  /** The name under which the cluster of this UID is known already, if it is. */
+  /** Another name for the cluster with this UID, if the hub has one. */
   readonly duplicateOf: (uid: string) => string | undefined;
 }
 
@@ -26,17 +27,17 @@ const PROBE_TIMEOUT = 5000;
 export class MemberCluster {
   readonly name: string;
   readonly secretRef: ClusterObject['spec']['secretRef'];
-  /** Undefined until it is known. */
+  /** Undefined until the probes have decided. */
   readyCondition: ConditionUpdate | undefined;
-  /** Also while it does not answer, for what was last seen there. */
+  /** Kept while the member is down, since its cache has the copies as last seen. */
   clusterClient: ClusterClient | undefined;
   uid: string | undefined;
   readonly #hub: HubContext;
   readonly #handler: MemberClusterHandler;
   readonly #stop: AbortController;
-  #target: RestConfig | undefined;
-  /** The credentials that worked until their Secret went. */
-  #deletedTarget: RestConfig | undefined;
+  #config: RestConfig | undefined;
+  /** The credentials that worked until their Secret was deleted. */
+  #deletedConfig: RestConfig | undefined;
 
   constructor(hub: HubContext, { metadata, spec: { secretRef } }: ClusterObject, handler: MemberClusterHandler) {
     this.name = metadata.name;
@@ -44,26 +45,43 @@ export class MemberCluster {
     this.#stop = childController(hub.signal);
     this.#hub = { ...hub, signal: this.#stop.signal };
     this.#handler = handler;
-    const informer = new Informer(hub.client.with({ signal: this.#stop.signal }), SECRETS, {
-      namespace: secretRef.namespace,
-      fieldSelector: fieldIs('metadata.name', secretRef.name),
-    });
-    informer.subscribe({
-      changed: (secret) => informer.hasSynced && this.#connect(secret),
-      listed: () => this.#connect(informer.get(secretRef)),
-      failed: (error) => informer.hasSynced || this.#setReady(false, 'InvalidCredentials', messageOf(error)),
-    });
+    const onSecret: EventHandler = {
+      onChange: (secret) => this.#connect(secret),
+      onSync: (informer) => this.#connect(informer.get(secretRef)),
+      onError: (error, { hasSynced }) => hasSynced || this.#setReady(false, 'InvalidCredentials', messageOf(error)),
+    };
+    const secrets = new InformerCache(
+      hub.client.with({ signal: this.#stop.signal }),
+      onSecret,
+      hub.runtime.informerPool,
+    );
+    secrets.informerFor(SECRETS, { namespace: secretRef.namespace, name: secretRef.name });
   }
 
-  /** Its link, if it may be written to. */
+  /** Undefined unless the member is ready. */
   get readyClient(): ClusterClient | undefined {
     return this.readyCondition?.holds ? this.clusterClient : undefined;
   }
 
-  /** For a last word. Its Cluster and its Secret are mostly deleted together, and either may be heard of first. */
+  /**
+   * For cleaning up once the Cluster is deleted. Its Secret is usually deleted with it, and that event may arrive
+   * first, so this falls back on the last credentials that worked.
+   */
   cleanupClient(): ClusterClient | undefined {
     return (
-      this.readyClient ?? (this.#deletedTarget && new ClusterClient(this.#hub, this.#deletedTarget, this.#handler))
+      this.readyClient ?? (this.#deletedConfig && new ClusterClient(this.#hub, this.#deletedConfig, this.#handler))
+    );
+  }
+
+  /** The status for the member's Cluster object, once its readiness is known. */
+  statusFor(cluster: ClusterObject, now: number): object | undefined {
+    return (
+      this.readyCondition && {
+        observedGeneration: cluster.metadata.generation,
+        server: this.clusterClient?.server,
+        uid: this.uid ?? cluster.status?.uid,
+        conditions: [conditionFor(cluster, this.readyCondition, now)],
+      }
     );
   }
 
@@ -73,35 +91,34 @@ export class MemberCluster {
 
   #connect(secret: KubeObject | undefined): void {
     const { namespace, name, key } = this.secretRef;
-    this.#deletedTarget = secret ? undefined : (this.#deletedTarget ?? (this.readyClient && this.#target));
+    this.#deletedConfig = secret ? undefined : (this.#deletedConfig ?? (this.readyClient && this.#config));
     try {
-      if (!secret) throw new TrueupError(`the Secret ${namespace}/${name} does not exist`);
-      const target = targetFromSecret(this.name, secret, key, this.#hub.settings);
-      if (equal(target, this.#target)) return;
+      if (!secret)
+        throw new TrueupError({ code: 'NotFound', message: `the Secret ${namespace}/${name} does not exist` });
+      const config = restConfigFromSecret(this.name, secret, key, this.#hub.settings);
+      if (equal(config, this.#config)) return;
       this.#disconnect();
-      this.clusterClient = new ClusterClient(this.#hub, target, this.#handler);
-      [this.#target, this.readyCondition] = [target, undefined];
+      this.clusterClient = new ClusterClient(this.#hub, config, this.#handler);
+      [this.#config, this.readyCondition] = [config, undefined];
       void inBackground(this.#keepProbing(this.clusterClient));
     } catch (error) {
       this.#disconnect();
-      this.#setReady(false, 'InvalidCredentials', messageOf(error));
+      const problems = problemsOf(error).map(this.#hub.settings.reword);
+      this.#setReady(false, 'InvalidCredentials', problems.map(describeProblem).join('\n'));
     }
   }
 
   #disconnect(): void {
     this.clusterClient?.close();
-    this.clusterClient = this.#target = this.uid = undefined;
+    this.clusterClient = this.#config = this.uid = undefined;
   }
 
-  /** Ends when the link is closed. */
+  /** Runs until the client is closed. */
   async #keepProbing(clusterClient: ClusterClient): Promise<never> {
     const { clock, signal } = clusterClient.client;
     const { probeInterval } = this.#hub.settings;
-    for (
-      const health = new ClusterHealth();
-      ;
-      await clock.sleep(health.isUp === undefined ? probeInterval / 5 : probeInterval, signal)
-    ) {
+    const health = new ClusterHealth();
+    for (;;) {
       const answer = await this.#probe(clusterClient).catch((error: unknown) => ({ failure: messageOf(error) }));
       signal?.throwIfAborted();
       const hasChanged = health.record(!('failure' in answer));
@@ -114,10 +131,11 @@ export class MemberCluster {
         if (duplicate) this.#setReady(false, 'Duplicate', `it is the same cluster as ${duplicate}`);
         else this.#setReady(true, 'Reachable', '');
       }
+      await clock.sleep(health.isUp === undefined ? probeInterval / 5 : probeInterval, signal);
     }
   }
 
-  /** It needs the credentials and the storage to work, as /readyz does not. */
+  /** Reads an object, which unlike /readyz proves that the credentials and the storage work. */
   async #probe({ client }: ClusterClient): Promise<{ uid: string | undefined } | { failure: string }> {
     const ask = async (signal: AbortSignal) => ({ uid: await clusterUid(client.with({ signal, retryTimeout: 0 })) });
     return (await withTimeout(client.clock, PROBE_TIMEOUT, client.signal, ask)) ?? { failure: 'it does not answer' };

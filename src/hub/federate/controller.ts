@@ -1,4 +1,4 @@
-// Keeps a FederatedObject for each source that a policy selects, or that follows a workload.
+// The federate controller: keeps a FederatedObject for each source that a policy selects, or that follows a workload.
 
 import { describeRef, TrueupError } from '../../base/errors.ts';
 import { ConflictError } from '../../engine/resource/children/types.ts';
@@ -12,32 +12,35 @@ import { isSecret } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { WorkQueue } from '../../runtime/work-queue.ts';
 import {
-  placedClusters,
   federatedKeyFor,
   federatedResourceFor,
   isGenerated,
+  placedClusters,
   templateRefOf,
 } from '../api/federated-object.ts';
 import {
   CLUSTERS,
-  PROPAGATION_FINALIZER,
   HELD_ANNOTATION,
   OVERRIDE_POLICIES,
+  PROPAGATION_FINALIZER,
   PROPAGATION_POLICIES,
   type ClusterObject,
   type FederatedObject,
   type OverridePolicy,
   type PropagationPolicy,
 } from '../api/types.ts';
+import { asStored, newHubQueue, type HubContext } from '../context.ts';
 import { aggregatesStatus } from '../propagation/aggregate-status.ts';
 import { jobOutcomeOf } from '../propagation/jobs.ts';
-import { asStored, newHubQueue, type HubContext } from '../context.ts';
-import { isNeverPropagated, matchingPolicies } from './policies.ts';
 import { FollowerIndex } from './followers.ts';
 import { generateFederatedObject, withInheritedOrphaning, withSourceOptions } from './generate.ts';
+import { isNeverPropagated, matchingPolicies } from './policies.ts';
 import { schedule, toSchedulable } from './schedule.ts';
 
-/** Policies are mostly applied together, and a Job that went out before its override could not be put right. */
+/**
+ * A new FederatedObject waits this long after a policy has changed. Policies are usually applied together, and a Job
+ * that was propagated before its OverridePolicy arrived could not be corrected.
+ */
 const POLICY_SETTLE_DELAY = 300;
 
 export class FederateController {
@@ -56,36 +59,36 @@ export class FederateController {
     this.#queue.add(key);
   }
 
-  /** After a change to the policies or the clusters, or for a kind that has just been listed. */
+  /** For a change to the policies or the clusters, or for a kind that has just been listed. */
   enqueueAll(kinds = this.#hub.cache.sourceKinds): void {
     for (const source of this.#hub.cache.list(...kinds)) this.#queue.add(objectKey(source), 'resync');
   }
 
-  policiesChanged(): void {
+  onPolicyChange(): void {
     const { cache, client } = this.#hub;
     this.#settledAt = client.clock.now() + POLICY_SETTLE_DELAY;
     const selectors = cache
       .list<PropagationPolicy>(...PROPAGATION_POLICIES)
       .flatMap(({ spec }) => spec.resources ?? []);
     const kinds = selectors.map(({ apiVersion = '', kind = '' }) => ({ apiVersion, kind }));
+    // Where policies name a kind in several versions, the one that sorts first is watched.
     const oneVersionEach = new Map(
       kinds
         .sort((a, b) => a.apiVersion.localeCompare(b.apiVersion))
         .reverse()
         .map((kind) => [kindKeyOf(kind), kind]),
     );
-    for (const kind of oneVersionEach.values()) cache.watchKind(kind, true);
+    for (const kind of oneVersionEach.values()) cache.watchKind(kind, { switchVersion: true });
     this.enqueueAll();
   }
 
-  federatedChanged(now: FederatedObject | undefined, before: FederatedObject | undefined): void {
+  onFederatedObjectChange(federated: FederatedObject, { isDeleted }: { isDeleted: boolean }): void {
     const { cache } = this.#hub;
-    const federated = (now ?? before) as FederatedObject;
     if (isGenerated(federated) || federated.spec.dataVersion) cache.watchKind(federated.spec.template);
     this.#queue.add(refKey(templateRefOf(federated)), 'resync');
-    for (const follower of this.#followers.updateLeader(objectKey(federated), now)) {
+    for (const follower of this.#followers.updateLeader(objectKey(federated), isDeleted ? undefined : federated)) {
       const ref = parseRefKey(follower);
-      // Nearly every Pod has it, and it is never propagated.
+      // Nearly every Pod uses this one, which is never propagated and so is not worth a watch.
       if (ref.kind === 'ServiceAccount' && ref.name === 'default') continue;
       cache.watchKind({ apiVersion: 'v1', kind: ref.kind });
       this.#queue.add(follower);
@@ -99,13 +102,13 @@ export class FederateController {
   async #reconcile(key: string): Promise<void> {
     const { cache } = this.#hub;
     const [source, ref] = [cache.getByKey(key), parseRefKey(key)];
-    // Only the garbage collector can be sure that a source has gone, and is not merely out of our sight.
+    // A source that the cache lacks may still exist. If it is really gone, the garbage collector deletes its FederatedObject.
     if (!source) return;
     const resource = cache.resourceOf(kindKey(ref)) as Resource;
     const existing = cache.getByKey<FederatedObject>(federatedKeyFor(ref));
     const own = existing && isGenerated(existing, source) ? existing : undefined;
     if (!source.metadata.deletionTimestamp) return this.#federate(resource, source, existing, own);
-    // With `kubectl delete --cascade=orphan`, the garbage collector is about to set the FederatedObject free.
+    // With `kubectl delete --cascade=orphan`, the garbage collector is about to remove the FederatedObject's owner.
     if (source.metadata.finalizers?.includes('orphan')) return;
     if (!own) return this.#unfederate(resource, source, undefined);
     return this.#unfederate(resource, withInheritedOrphaning(source, own, this.#followers.placementOf(key)), own);
@@ -119,7 +122,7 @@ export class FederateController {
   ): Promise<void> {
     const { cache, client, events, runtime } = this.#hub;
     const [key, now] = [objectKey(given), client.clock.now()];
-    // What has run to its end does not run again because its FederatedObject was deleted.
+    // A Job that has ended must not run again because its FederatedObject was deleted.
     const hasEnded = !existing && jobOutcomeOf(given) !== undefined && aggregatesStatus(given);
     if (hasEnded || this.#isCredential(given)) return this.#unfederate(resource, given, own);
     const isEligible = !isNeverPropagated(given);
@@ -131,9 +134,10 @@ export class FederateController {
       return this.#unfederate(resource, given, undefined);
     if (existing?.metadata.deletionTimestamp) return;
     if (existing && refKey(templateRefOf(existing)) !== key)
-      throw new TrueupError(
-        `${describeRef(refOf(existing))} is about another object, and has the name that this one needs`,
-      );
+      throw new TrueupError({
+        code: 'AlreadyOwned',
+        message: `${describeRef(refOf(existing))} is about another object, and has the name that this one needs`,
+      });
     if (!existing && now < this.#settledAt) return this.#queue.addAfter(key, this.#settledAt - now);
 
     const source = given.metadata.finalizers?.includes(PROPAGATION_FINALIZER)
@@ -147,7 +151,7 @@ export class FederateController {
     );
     const { held, changesAt = Infinity } = placed;
     if (changesAt < Infinity) this.#queue.addAfter(key, changesAt - now);
-    // It was only following, and nothing needs it any more.
+    // The source was only a follower, and no leader needs it any more.
     if (!policy && placedClusters(wanted.spec).length === 0) return this.#unfederate(resource, source, own);
 
     const kind = federatedResourceFor(source.metadata.namespace);
@@ -167,7 +171,7 @@ export class FederateController {
     return isSecret(source) && this.#hub.cache.list<ClusterObject>(CLUSTERS).some(namesIt);
   }
 
-  /** Deletes the FederatedObject, and once that has gone lets go of the source. */
+  /** Deletes the FederatedObject. Once that is gone, a later reconcile removes the source's finalizer. */
   async #unfederate(resource: Resource, source: KubeObject, federated: FederatedObject | undefined): Promise<void> {
     const { client, cache } = this.#hub;
     if (!federated) {

@@ -1,27 +1,30 @@
-// Which clusters need a ConfigMap, a Secret, a claim or a ServiceAccount, because a workload that uses it is there.
+// A follower is a ConfigMap, Secret, claim or ServiceAccount that a workload, its leader, uses. It goes wherever its
+// leaders go.
 
 import { getOrSet, sortedUnique } from '../../base/collections.ts';
-import { followersOf } from '../../placement/distribute.ts';
-import { isSwitchedOn } from '../../objects/well-known.ts';
-import { podTemplateOf } from '../../objects/pods.ts';
 import { equal } from '../../objects/data/values.ts';
+import { podTemplateOf } from '../../objects/pods.ts';
+import { isSwitchedOn } from '../../objects/well-known.ts';
+import { followersOf } from '../../placement/distribute.ts';
 import { copyStatusIn, isOrphaning, targetClusters } from '../api/federated-object.ts';
 import { ORPHAN_ANNOTATION, SCHEDULER_CONTROLLER, type FederatedObject } from '../api/types.ts';
 import { applyOverrides, overridesFor } from '../propagation/render.ts';
 
 export interface FollowerPlacement {
   readonly clusters: readonly string[];
-  /** Where a workload that uses it has been left running. */
+  /** The clusters in which a leader was orphaned, and so still runs. */
   readonly orphanedIn: readonly string[];
-  /** A workload that uses it is to be left running when its source goes. */
+  /** A leader is annotated to be orphaned when its source is deleted. */
   readonly mayBeOrphaned?: boolean;
 }
 
 export class FollowerIndex {
   readonly #order: readonly string[];
-  /** By a leader's key: the clusters in which it uses each follower. */
+  /** By leader, then by follower: the clusters in which the one uses the other. */
   readonly #uses = new Map<string, Map<string, string[]>>();
+  /** By follower. */
   readonly #leaders = new Map<string, Set<string>>();
+  /** By follower, until its FederatedObject records the same. */
   readonly #orphanedIn = new Map<string, string[]>();
   readonly #orphaningLeaders = new Set<string>();
 
@@ -29,19 +32,19 @@ export class FollowerIndex {
     this.#order = controllerOrder;
   }
 
-  /** Returns the keys of the followers for which that changes something. */
+  /** Takes a leader's new state, undefined if it is gone. Returns the keys of the followers that this affects. */
   updateLeader(key: string, leader: FederatedObject | undefined): string[] {
-    const [before = new Map<string, string[]>(), now] = [this.#uses.get(key), this.#usesOf(leader)];
+    const before = this.#uses.get(key) ?? new Map<string, string[]>();
+    const now = this.#usesOf(leader);
+    // Until a rollout is done, the old Pods still need the followers that the new template has dropped.
     for (const [follower, clusters] of before) {
       const needing = clusters.filter((cluster) => leader && mayRunOldPods(leader, cluster));
       if (needing.length > 0) now.set(follower, sortedUnique(now.get(follower) ?? [], needing));
     }
     const isOrphaned = leader !== undefined && isOrphaning(leader);
-    const [orphaned, orphans] = [
-      this.#orphaningLeaders.delete(key),
-      isSwitchedOn(leader?.metadata.annotations?.[ORPHAN_ANNOTATION]),
-    ];
-    if (orphans) this.#orphaningLeaders.add(key);
+    const wasAnnotated = this.#orphaningLeaders.delete(key);
+    const isAnnotated = isSwitchedOn(leader?.metadata.annotations?.[ORPHAN_ANNOTATION]);
+    if (isAnnotated) this.#orphaningLeaders.add(key);
     if (now.size > 0) this.#uses.set(key, now);
     else this.#uses.delete(key);
     return [...new Set([...before.keys(), ...now.keys()])].filter((follower) => {
@@ -50,7 +53,7 @@ export class FollowerIndex {
       else if (leaders.delete(key) && leaders.size === 0) this.#leaders.delete(follower);
       if (isOrphaned)
         this.#orphanedIn.set(follower, sortedUnique(this.#orphanedIn.get(follower) ?? [], now.get(follower) ?? []));
-      return isOrphaned || orphans !== orphaned || !equal(before.get(follower), now.get(follower));
+      return isOrphaned || isAnnotated !== wasAnnotated || !equal(before.get(follower), now.get(follower));
     });
   }
 
@@ -63,12 +66,12 @@ export class FollowerIndex {
     };
   }
 
-  /** Its FederatedObject now says where it was orphaned. */
+  /** Call this once the follower's FederatedObject records the placement. */
   markStored(follower: string, { orphanedIn }: FollowerPlacement): void {
     if (this.#orphanedIn.get(follower) === orphanedIn) this.#orphanedIn.delete(follower);
   }
 
-  /** A workload needs them until its copy has gone, and not only until it is told to. */
+  /** Includes the clusters that the leader is leaving: it needs its followers there until its copy is gone. */
   #usesOf(leader: FederatedObject | undefined): Map<string, string[]> {
     const uses = new Map<string, string[]>();
     if (!leader || !podTemplateOf(leader.spec.template)) return uses;
@@ -76,6 +79,7 @@ export class FollowerIndex {
     const { namespace = '' } = leader.metadata;
     const lingering = leader.status?.clusters?.flatMap(({ cluster, sent }) => (sent ? cluster : [])) ?? [];
     const everywhere = followersOf(template, namespace);
+    // An override may name other followers. Those that set replicas or an image cannot, and are skipped.
     const others = {
       ...leader.spec,
       overrides: leader.spec.overrides?.filter(({ controller }) => controller !== SCHEDULER_CONTROLLER),

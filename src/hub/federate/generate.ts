@@ -1,33 +1,33 @@
-// A source's FederatedObject. What other controllers have contributed to it stays. Pure.
+// Builds a source's FederatedObject, keeping what other controllers have contributed to it. Pure.
 
 import { byText, sortedUnique } from '../../base/collections.ts';
 import { API_VERSION } from '../../base/formats.ts';
 import { withOwner } from '../../engine/resource/children/types.ts';
-import { whyNotSelected, type Candidate } from '../../placement/rules.ts';
+import { at, copyOf, drop, omit } from '../../objects/data/values.ts';
 import { parseRefKey, refOf } from '../../objects/identity.ts';
-import { PROTECT_ANNOTATION } from '../../objects/well-known.ts';
 import { dropServerFields } from '../../objects/normalise.ts';
 import { isSecret } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { at, copyOf, drop, omit } from '../../objects/data/values.ts';
-import { placedClusters, federatedKeyFor } from '../api/federated-object.ts';
+import { PROTECT_ANNOTATION } from '../../objects/well-known.ts';
+import { whyNotSelected, type Candidate } from '../../placement/rules.ts';
+import { federatedKeyFor, placedClusters } from '../api/federated-object.ts';
 import {
   ADOPT_ANNOTATION,
-  PROPAGATION_FINALIZER,
   FOLLOWER_CONTROLLER,
   HELD_ANNOTATION,
   ORPHAN_ANNOTATION,
   ORPHANS_CONTROLLER,
   OVERRIDES_CONTROLLER,
+  PROPAGATION_FINALIZER,
   SCHEDULER_CONTROLLER,
   type FederatedObject,
-  type OverridePolicy,
   type OverridePatch,
+  type OverridePolicy,
 } from '../api/types.ts';
 import type { FollowerPlacement } from './followers.ts';
 import type { ScheduleResult } from './schedule.ts';
 
-export interface Contributions {
+interface Contributions {
   readonly schedule: ScheduleResult;
   readonly following: FollowerPlacement;
   /** In the order in which they run. */
@@ -35,6 +35,7 @@ export interface Contributions {
   readonly clusters: readonly Candidate[];
 }
 
+/** Annotations that steer the hub. They go on the FederatedObject, and not into the template. */
 const OPTIONS = [ADOPT_ANNOTATION, ORPHAN_ANNOTATION];
 /** Tells the hub's own Job controller, if it has one, to leave a Job to the members. */
 const JOB_MANAGER = 'trueup.dev/hub';
@@ -48,7 +49,7 @@ export function templateForSource(source: KubeObject): KubeObject {
   return template;
 }
 
-/** The source's options, which must be on the FederatedObject before that is deleted. */
+/** Copies the source's options to its FederatedObject. They must be there before the FederatedObject is deleted. */
 export function withSourceOptions(
   source: KubeObject,
   federated: FederatedObject,
@@ -66,7 +67,7 @@ export function withSourceOptions(
   };
 }
 
-/** A follower is orphaned with its workload, even where both sources go at once, as they do with their namespace. */
+/** A follower is orphaned with its leader, even if both sources are deleted at once, as they are with their Namespace. */
 export function withInheritedOrphaning(
   source: KubeObject,
   federated: FederatedObject | undefined,
@@ -110,7 +111,7 @@ export function generateFederatedObject(
 
   const template = templateForSource(source);
   const { generation: sourceGeneration, resourceVersion } = source.metadata;
-  // Whoever may read FederatedObjects need not be somebody who may read Secrets.
+  // A Secret's data is left out, since the right to read FederatedObjects does not imply the right to read Secrets.
   const content = isSecret(source)
     ? { template: omit(template, ['data']), dataVersion: resourceVersion }
     : { template };
@@ -128,7 +129,7 @@ export function generateFederatedObject(
   );
 }
 
-/** Ours replace what they were, each in its place. One that has nothing to say is left out. */
+/** Replaces the hub's own contributions in place, and drops those that have become empty. */
 function mergeContributions<Contribution extends { controller: string }>(
   stored: readonly Contribution[] | undefined,
   field: string,

@@ -1,15 +1,15 @@
-// Which policies are about an object. Pure.
+// Which policies apply to a source. Pure.
 
-import { selectsObject } from '../../placement/rules.ts';
 import { controllerOf, CRD, isBuiltInGroup, kindKeyOf, splitApiVersion } from '../../objects/identity.ts';
 import { isOwnRecord } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
+import { selectsObject } from '../../placement/rules.ts';
 import { HUB_GROUP, HUB_KINDS, MANAGED_LABEL, type HubPolicy } from '../api/types.ts';
 import { HUB_NAME, HUB_NAMESPACE } from '../identity.ts';
 
 const groupOf = (apiVersion: string): string => splitApiVersion(apiVersion).group;
 
-/** Each cluster makes these for itself; or they are trueup's own records, the hub itself, or a hub's copies. */
+/** True for what each cluster creates for itself, and for trueup's own records, the hub itself and any hub's copies. */
 export function isNeverPropagated(object: KubeObject): boolean {
   const { name, namespace, labels } = object.metadata;
   const controller = controllerOf(object.metadata);
@@ -30,7 +30,7 @@ export function isNeverPropagated(object: KubeObject): boolean {
   }
 }
 
-/** An object is the same in every version of its kind, so only a selector's group counts. */
+/** Compares a selector's group and not its version, since an object is the same in every version of its kind. */
 function policyMatches({ metadata: { namespace }, spec }: HubPolicy, object: KubeObject): boolean {
   if (namespace !== undefined && namespace !== object.metadata.namespace) return false;
   const resources = spec.resources?.map((selector) =>
@@ -41,7 +41,7 @@ function policyMatches({ metadata: { namespace }, spec }: HubPolicy, object: Kub
   return selectsObject({ resources }, object, '');
 }
 
-/** The winner comes last: by priority, then a namespaced one over a cluster-wide one, then the name that sorts first. */
+/** Sorted with the winner last: the higher priority wins, then a namespaced policy, then the name that sorts first. */
 export function matchingPolicies<Shape extends HubPolicy>(policies: readonly Shape[], object: KubeObject): Shape[] {
   return policies
     .filter((policy) => policyMatches(policy, object))

@@ -1,37 +1,37 @@
-// Where a policy sends one object, given where it is. Pure.
+// The scheduler: decides a source's clusters and replicas from its policy and its current placement. Pure.
 
 import { durationOf } from '../../base/clock.ts';
-import { divide } from '../../placement/divide.ts';
-import { place, replicasOf } from '../../placement/place.ts';
-import { whyNotSelected, type Candidate, type Taint } from '../../placement/rules.ts';
+import { stringAt } from '../../objects/data/values.ts';
 import { objectKey } from '../../objects/identity.ts';
 import { conditionOf } from '../../objects/readiness/readiness.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { stringAt } from '../../objects/data/values.ts';
+import { divide } from '../../placement/divide.ts';
+import { place, replicasOf } from '../../placement/place.ts';
+import { whyNotSelected, type Candidate, type Taint } from '../../placement/rules.ts';
 import { copyStatusIn } from '../api/federated-object.ts';
 import {
   SCHEDULER_CONTROLLER,
   type ClusterObject,
-  type FederatedObject,
   type ClusterPlacement,
+  type FederatedObject,
   type PropagationPolicy,
 } from '../api/types.ts';
 
 export interface SchedulableCluster extends Candidate {
-  /** When it stopped being ready. */
+  /** When the cluster stopped being ready, if it is not. */
   readonly downSince: number | undefined;
 }
 
-/** A placement, with the replicas that its copy is to have for now. */
-export interface ScheduledPlacement extends ClusterPlacement {
+interface ScheduledPlacement extends ClusterPlacement {
+  /** The replicas that the copy gets. During a failover, that may be more than its share. */
   readonly running?: number | undefined;
 }
 
 export interface ScheduleResult {
   readonly shares: readonly ScheduledPlacement[];
-  /** Why these are only the last that a policy gave. */
+  /** Why the last placement is kept, if no policy gave a new one. */
   readonly held?: string;
-  /** When a failover is due. */
+  /** When the next failover is due. */
   readonly changesAt?: number;
 }
 
@@ -91,9 +91,9 @@ export function schedule(
     isCurrent &&
     copyStatusIn(federated, cluster)?.ready === true &&
     before.some((share) => share.cluster === cluster && (share.running ?? 0) >= running);
-  // A smaller total is somebody's wish, and need not wait for anything.
+  // No cluster loses replicas until every chosen one is ready, unless the user has scaled the workload down.
   const mayLeave = wanted.every(isServing) || sumOf(wanted) < sumOf(before);
-  // One that has failed cannot be written to. It keeps what it has, and so loses nothing if it returns too soon.
+  // A failed cluster cannot be written to. It keeps its replicas, and so loses none if it returns before the rest are up.
   const staying = before.filter(
     ({ cluster }) => clusters.some(({ name }) => name === cluster) && (failed.has(cluster) || !mayLeave),
   );
@@ -120,7 +120,7 @@ function withStaying(
   return [...shares.values()];
 }
 
-/** A new total is divided as the last one was. */
+/** Keeps the clusters. If the total has changed, it is divided in the same proportions as before. */
 function holdPlacements(
   shares: readonly ScheduledPlacement[],
   total: number | undefined,

@@ -1,16 +1,16 @@
 // A source workload's status, as the sum of its copies'. Pure.
 
 import { timestampOf } from '../../base/clock.ts';
+import { at, listAt, mapAt, numberAt, stringAt, type Fields } from '../../objects/data/values.ts';
 import { kindKeyOf } from '../../objects/identity.ts';
-import { FIELD_MANAGER } from '../../objects/well-known.ts';
 import { conditionOf } from '../../objects/readiness/readiness.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { at, listAt, mapAt, numberAt, stringAt, type Fields } from '../../objects/data/values.ts';
+import { FIELD_MANAGER } from '../../objects/well-known.ts';
 import type { CopyStatus } from '../api/types.ts';
 
 export interface ObservedCopy {
   readonly entry: CopyStatus;
-  /** As last seen. */
+  /** As the member's informer last saw it. */
   readonly copy: KubeObject | undefined;
 }
 
@@ -35,7 +35,7 @@ const COUNTERS = new Map([
 export const CRITERIA_MET = 'SuccessCriteriaMet';
 const POD_PHASES = ['Failed', 'Pending', 'Running', 'Succeeded'];
 
-/** False also if a controller of the hub's own writes the status. */
+/** Whether the hub writes this source's status. It does not if any other controller has. */
 export function aggregatesStatus(source: KubeObject): boolean {
   const kind = kindKeyOf(source);
   const hasOtherWriter = source.metadata.managedFields?.some(
@@ -44,7 +44,7 @@ export function aggregatesStatus(source: KubeObject): boolean {
   return (COUNTERS.has(kind) || kind === 'Job.batch' || kind === 'Pod') && !hasOtherWriter;
 }
 
-/** `isCurrent`: the entries are about the source as it now is. */
+/** `isCurrent`: the entries are about the source's current generation. */
 export function aggregateStatus(
   source: KubeObject,
   parts: readonly ObservedCopy[],
@@ -64,13 +64,13 @@ export function aggregateStatus(
 const sumOf = (parts: readonly ObservedCopy[], read: (part: ObservedCopy) => number | undefined): number =>
   parts.reduce((sum, part) => sum + (read(part) ?? 0), 0);
 
-/** A new source has the counters that the server never leaves out, and no others. */
-function counted(source: KubeObject, name: string, count: number): [string, number | undefined] {
-  const isAlwaysThere =
-    /^(desiredNumberScheduled|currentNumberScheduled|numberMisscheduled|numberReady)$/.test(name) ||
-    (name === 'replicas' && source.kind !== 'Deployment') ||
-    (name === 'availableReplicas' && source.kind === 'StatefulSet');
-  return [name, count > 0 || isAlwaysThere ? count : undefined];
+/** Whether the server stores this counter even when it is 0. Doing likewise saves a write that changes nothing. */
+function isAlwaysStored(kind: string, counter: string): boolean {
+  return (
+    /^(desiredNumberScheduled|currentNumberScheduled|numberMisscheduled|numberReady)$/.test(counter) ||
+    (counter === 'replicas' && kind !== 'Deployment') ||
+    (counter === 'availableReplicas' && kind === 'StatefulSet')
+  );
 }
 
 function workloadStatus(
@@ -84,6 +84,7 @@ function workloadStatus(
     copy !== undefined &&
     (numberAt(copy, 'status.observedGeneration') ?? 0) >= (copy.metadata.generation ?? 0);
   const copies = parts.flatMap(({ copy }) => copy ?? []);
+  // Each condition is that of the copy which is doing worst.
   const conditions = ['Available', 'Progressing'].flatMap((type) => {
     const all = copies.flatMap((copy) => conditionOf(copy, type) ?? []);
     return (
@@ -96,16 +97,12 @@ function workloadStatus(
   const isRolling = (copy: KubeObject): boolean =>
     at(copy, 'status.currentRevision') !== at(copy, 'status.updateRevision');
   const slowest = copies.find(isRolling) ?? copies[0];
+  const sums = counters.map((name) => {
+    const sum = sumOf(parts, ({ copy }) => numberAt(copy, `status.${name}`));
+    return [name, sum > 0 || isAlwaysStored(source.kind, name) ? sum : undefined] as const;
+  });
   return {
-    ...Object.fromEntries(
-      counters.map((name) =>
-        counted(
-          source,
-          name,
-          sumOf(parts, ({ copy }) => numberAt(copy, `status.${name}`)),
-        ),
-      ),
-    ),
+    ...Object.fromEntries(sums),
     ...(isCurrent &&
       parts.length > 0 &&
       parts.every(hasObserved) && { observedGeneration: source.metadata.generation }),
@@ -115,7 +112,7 @@ function workloadStatus(
   };
 }
 
-/** The server lets no counter fall, and nothing change once the Job has ended. */
+/** The server rejects a Job's status if a counter falls, or if anything changes after the Job has ended. */
 function jobStatus(source: KubeObject, parts: readonly ObservedCopy[], now: number): Fields {
   if (listAt(source, 'status.conditions').length > 0) return {};
   const total = (name: 'succeeded' | 'failed'): number =>

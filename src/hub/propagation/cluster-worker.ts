@@ -1,4 +1,4 @@
-// One member's queue of copies. Each member has its own, so one that is slow or dead holds up no other.
+// Reconciles the copies in one member cluster. Each member has its own queues, so a slow or dead one delays no other.
 
 import { childController } from '../../base/async.ts';
 import { messageOf, problemsOf } from '../../base/errors.ts';
@@ -7,26 +7,27 @@ import { AlreadyOwnedError } from '../../engine/guards/ownership.ts';
 import { ConnectionError } from '../../kube/api-error.ts';
 import { NotServedError } from '../../kube/kind-resolver.ts';
 import { kindKey, kindKeyOf, refKey } from '../../objects/identity.ts';
-import { UPDATE_ANNOTATION } from '../../objects/well-known.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import type { Log } from '../../runtime/log.ts';
+import { UPDATE_ANNOTATION } from '../../objects/well-known.ts';
 import { ConflictBackoff, DEFAULT_CONFLICT_BACKOFF } from '../../runtime/conflict-backoff.ts';
+import type { Log } from '../../runtime/log.ts';
 import type { Priority, WorkQueue } from '../../runtime/work-queue.ts';
 import { hasCopyInside, templateRefOf } from '../api/federated-object.ts';
 import {
   FEDERATED_OBJECT_ANNOTATION,
   type ClusterObject,
-  type PropagationStatus,
   type FederatedObject,
+  type PropagationStatus,
 } from '../api/types.ts';
 import { MemberCluster, type MemberClusterHandler } from '../clusters/member-cluster.ts';
 import type { HubContext } from '../context.ts';
-import { withStatus, ensureCopy, type CopyContext } from './ensure-copy.ts';
-import { isImplicitNamespace, deleteImplicitNamespace } from './namespaces.ts';
-import type { Dispatcher } from './types.ts';
+import { ensureCopy } from './ensure-copy.ts';
+import { deleteImplicitNamespace, isImplicitNamespace } from './namespaces.ts';
 import { removeCopy } from './remove-copy.ts';
+import { withStatus } from './status.ts';
+import type { CopyContext, Dispatcher } from './types.ts';
 
-/** Copies leave a namespace in bursts, and may be about to return. */
+/** An implicit Namespace outlives its last copy by this long, since copies are often deleted only to be created again. */
 const NAMESPACE_CLEANUP_DELAY = 2000;
 
 export class ClusterWorker {
@@ -38,7 +39,7 @@ export class ClusterWorker {
   readonly #copies: WorkQueue;
   readonly #namespaces: WorkQueue;
   readonly #conflictBackoff = new ConflictBackoff(DEFAULT_CONFLICT_BACKOFF);
-  /** By a copy's key, its FederatedObject's. The copy's own annotation may have been removed. */
+  /** From a copy's key to its FederatedObject's, in case somebody removes the copy's annotation that says the same. */
   readonly #owners = new Map<string, string>();
 
   constructor(
@@ -54,7 +55,7 @@ export class ClusterWorker {
     this.#stop = childController(hub.signal);
     const onError = (object: string, error: unknown): void =>
       this.#log.write('debug', 'will be repeated', { object, problems: problemsOf(error) });
-    const pace = {
+    const options = {
       clock: hub.client.clock,
       signal: this.#stop.signal,
       firstBackoff: 250,
@@ -62,19 +63,19 @@ export class ClusterWorker {
       onError,
     };
     this.#copies = hub.runtime.queue(`hub-copies-${name}`, {
-      ...pace,
+      ...options,
       workers: 16,
       handle: (key) => this.#reconcileCopy(key),
     });
     this.#namespaces = hub.runtime.queue(`hub-namespaces-${name}`, {
-      ...pace,
+      ...options,
       workers: 1,
       handle: (key) => this.#reconcileNamespace(key),
     });
     this.member = new MemberCluster(hub, cluster, {
       duplicateOf: handler.duplicateOf,
       onCopyChange: (copy) => this.#onCopyChange(copy),
-      kindChanged: (kind) => this.#kindChanged(kind),
+      onKindChange: (kind) => this.#onKindChange(kind),
       onReadyChange: () => {
         this.member.readyClient?.retryWatches();
         this.#enqueueAll();
@@ -84,8 +85,8 @@ export class ClusterWorker {
     });
   }
 
-  enqueue(key: string, urgency?: Priority): void {
-    this.#copies.add(key, urgency);
+  enqueue(key: string, priority?: Priority): void {
+    this.#copies.add(key, priority);
   }
 
   /** Resolves once nothing is being written. */
@@ -98,8 +99,8 @@ export class ClusterWorker {
     for (const key of this.#dispatcher.keysFor(this.member.name, isWanted)) this.#copies.add(key, 'resync');
   }
 
-  #kindChanged(kind: string): void {
-    // Every copy waits for the Namespaces.
+  #onKindChange(kind: string): void {
+    // No copy is written until the Namespaces are listed.
     this.#enqueueAll(kind === 'Namespace' ? undefined : (federated) => kindKey(templateRefOf(federated)) === kind);
     if (kind === 'Namespace') this.#enqueueNamespaces();
   }
@@ -110,7 +111,7 @@ export class ClusterWorker {
     for (const key of [annotations?.[FEDERATED_OBJECT_ANNOTATION], this.#owners.get(`${kind}/${namespace}/${name}`)])
       if (key) this.#copies.add(key, 'resync');
     if (!isContainer(kind)) return;
-    // What was waiting for it may go through now.
+    // Writes that failed for want of this Namespace or CRD may succeed now.
     this.#copies.retryFailed();
     if (kind === 'Namespace') this.#enqueueAll(({ metadata }) => metadata.namespace === name);
   }
@@ -140,7 +141,7 @@ export class ClusterWorker {
       this.#conflictBackoff.forget(key);
       if (ref.namespace) this.#namespaces.addAfter(ref.namespace, NAMESPACE_CLEANUP_DELAY);
     } catch (error) {
-      // With new credentials there is a new link, which brings another visit.
+      // The credentials have changed. The new client queues every copy again once it is ready.
       if (clusterClient?.client.signal?.aborted) return;
       const message =
         error instanceof ConnectionError
@@ -163,7 +164,7 @@ export class ClusterWorker {
 
   #enqueueNamespaces(): void {
     const clusterClient = this.member.readyClient;
-    for (const { metadata } of clusterClient?.namespaces.values() ?? [])
+    for (const { metadata } of clusterClient?.namespaces.list() ?? [])
       if (clusterClient && isImplicitNamespace(clusterClient, metadata))
         this.#namespaces.addAfter(metadata.name, NAMESPACE_CLEANUP_DELAY);
   }

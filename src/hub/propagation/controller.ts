@@ -1,22 +1,23 @@
-// Hands each FederatedObject to its clusters' couriers, and stores what they report.
+// The propagation controller: hands each FederatedObject to the workers of its clusters, and writes what they report
+// to its status, and to its source's.
 
 import { describeRef, messageOf } from '../../base/errors.ts';
 import { store, withFinalizer } from '../../engine/resource/edit.ts';
 import { tolerate } from '../../kube/api-error.ts';
 import { CRDS } from '../../kube/resource.ts';
-import { kindKey, objectKey, refKey } from '../../objects/identity.ts';
-import { isSwitchedOn } from '../../objects/well-known.ts';
+import { at, equal, listAt } from '../../objects/data/values.ts';
+import { kindKey, objectKey } from '../../objects/identity.ts';
 import { isSecret } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { at, equal, listAt } from '../../objects/data/values.ts';
+import { isSwitchedOn } from '../../objects/well-known.ts';
 import type { Priority, WorkQueue } from '../../runtime/work-queue.ts';
 import {
   copyStatusIn,
   federatedResourceFor,
   isGenerated,
   isOrphaning,
-  templateRefOf,
   targetClusters,
+  templateRefOf,
 } from '../api/federated-object.ts';
 import {
   ADOPT_ANNOTATION,
@@ -25,24 +26,25 @@ import {
   type CopyStatus,
   type FederatedObject,
 } from '../api/types.ts';
-import { templateForSource } from '../federate/generate.ts';
 import { asStored, newHubQueue, updateStatusIfChanged, type HubContext } from '../context.ts';
-import { CRITERIA_MET, aggregateStatus, aggregatesStatus } from './aggregate-status.ts';
+import { templateForSource } from '../federate/generate.ts';
+import { aggregatesStatus, aggregateStatus, CRITERIA_MET, type ObservedCopy } from './aggregate-status.ts';
 import type { ClusterWorker } from './cluster-worker.ts';
 import { federatedObjectStatus, isFailure } from './status.ts';
-import type { Dispatcher, FederatedResource, CopyRequest } from './types.ts';
+import type { CopyRequest, Dispatcher, FederatedResource } from './types.ts';
 
 interface PropagationState {
   readonly uid: string | undefined;
-  /** Differs whenever the couriers have something new to do. */
+  /** Changes whenever the workers have something new to do. */
   version?: string;
   resolved?: FederatedResource;
+  /** By cluster. */
   readonly entries: Map<string, CopyStatus>;
-  /** The clusters that have yet to report on the intent. */
+  /** The clusters that have yet to report on `resolved`. */
   awaited: Set<string>;
 }
 
-/** Reports come in bursts, which share one write of the status. */
+/** Reports come in bursts, and those within this time share one write of the status. */
 const STATUS_BATCH_DELAY = 150;
 
 export class PropagationController implements Dispatcher {
@@ -62,8 +64,8 @@ export class PropagationController implements Dispatcher {
     hub.runtime.gauge('trueup_hub_copies', 'Copies, by their status.', ['cluster', 'status'], counts, hub.signal);
   }
 
-  enqueue(key: string, urgency?: Priority): void {
-    this.#queue.add(key, urgency);
+  enqueue(key: string, priority?: Priority): void {
+    this.#queue.add(key, priority);
   }
 
   enqueueAll(): void {
@@ -92,7 +94,7 @@ export class PropagationController implements Dispatcher {
     else state.entries.delete(cluster);
     if (entry && isFailure(entry.status) && (entry.status !== before.status || entry.message !== before.message))
       this.#recordFailure(request.federated, entry);
-    // A first write waits for this one.
+    // A copy's first write waits until `sent` is stored, so that report is hardly delayed.
     this.#queue.addAfter(key, entry?.sent && !request.stored?.sent ? 5 : STATUS_BATCH_DELAY, 'resync');
   }
 
@@ -104,10 +106,6 @@ export class PropagationController implements Dispatcher {
       .list<FederatedObject>(...FEDERATED_OBJECTS)
       .filter((federated) => isWanted(federated) && concerns(federated))
       .map(objectKey);
-  }
-
-  exists(key: string): boolean {
-    return this.#hub.cache.getByKey(key) !== undefined;
   }
 
   async #reconcile(key: string): Promise<void> {
@@ -138,16 +136,16 @@ export class PropagationController implements Dispatcher {
     else await this.#updateStatus(key, federated, state);
   }
 
-  /** False if the couriers have it already, and true if it has only just got to them or has yet to. */
+  /** Hands a new version to the workers. Returns false if they have it already, so that their reports are about it. */
   async #dispatch(key: string, federated: FederatedObject, state: PropagationState): Promise<boolean> {
     const { generation, annotations } = federated.metadata;
     const adopts = isSwitchedOn(annotations?.[ADOPT_ANNOTATION]);
     const needsData = isSecret(federated.spec.template) && federated.spec.dataVersion !== undefined;
     const [{ cache }, ref] = [this.#hub, templateRefOf(federated)];
-    // The garbage collector may have got here first, before the source's wish for orphans was passed on.
+    // The garbage collector may have deleted the FederatedObject before the source's orphan annotation was copied to it.
     const needsSource = needsData || (Boolean(federated.metadata.deletionTimestamp) && isGenerated(federated));
     if (needsSource && !cache.hasSyncedOrFailed(kindKey(ref))) return true;
-    const source = needsSource ? cache.getByKey(refKey(ref)) : undefined;
+    const source = needsSource ? cache.get(ref, ref) : undefined;
     const isOrphaned = isOrphaning(federated) || (source !== undefined && isOrphaning(source));
     const version = JSON.stringify([generation, adopts, isOrphaned, Boolean(source), [...this.#workers.keys()]]);
     if (version === state.version) return false;
@@ -157,17 +155,8 @@ export class PropagationController implements Dispatcher {
       ? source && { ...federated.spec.template, data: templateForSource(source).data }
       : federated.spec.template;
     const [targets, { entries }] = [targetClusters(federated), state];
-    const hasEnded = entries.size > 0 && [...entries.values()].every(({ outcome }) => outcome);
-    for (const cluster of new Set([...entries.keys(), ...targets])) {
-      const known = entries.get(cluster);
-      const outcome = known ? known.outcome : hasEnded ? ({ phase: 'Skipped' } as const) : undefined;
-      // A cluster that has no Cluster is forgotten, but for how a Job ended there: it may join again.
-      if (this.#workers.has(cluster)) entries.set(cluster, known ?? { cluster, status: 'Pending', outcome });
-      else if (targets.includes(cluster)) entries.set(cluster, { cluster, status: 'ClusterNotFound', outcome });
-      else if (known?.outcome && !federated.metadata.deletionTimestamp)
-        entries.set(cluster, { cluster, status: 'Finished', outcome });
-      else entries.delete(cluster);
-    }
+    this.#updateEntries(entries, targets, federated);
+    // After a restart, the stored status may be about this generation already.
     const isKnown = !state.resolved && federated.status?.observedGeneration === generation;
     state.awaited = new Set(isKnown ? [] : [...entries.keys()].filter((cluster) => this.#workers.has(cluster)));
     Object.assign(state, { version, resolved: { federated, template, targets, adopts, orphans } });
@@ -175,7 +164,21 @@ export class PropagationController implements Dispatcher {
     return true;
   }
 
-  /** Deleting the CRD deletes every FederatedObject. That must not empty the fleet. */
+  /** Adds an entry for each new target, and drops those of the clusters that have left the hub. */
+  #updateEntries(entries: Map<string, CopyStatus>, targets: readonly string[], { metadata }: FederatedObject): void {
+    const hasEnded = entries.size > 0 && [...entries.values()].every(({ outcome }) => outcome);
+    for (const cluster of new Set([...entries.keys(), ...targets])) {
+      const known = entries.get(cluster);
+      const outcome = known ? known.outcome : hasEnded ? ({ phase: 'Skipped' } as const) : undefined;
+      if (this.#workers.has(cluster)) entries.set(cluster, known ?? { cluster, status: 'Pending', outcome });
+      else if (targets.includes(cluster)) entries.set(cluster, { cluster, status: 'ClusterNotFound', outcome });
+      // A Job's outcome is kept, since the cluster may join again.
+      else if (outcome && !metadata.deletionTimestamp) entries.set(cluster, { cluster, status: 'Finished', outcome });
+      else entries.delete(cluster);
+    }
+  }
+
+  /** Deleting the CRD deletes every FederatedObject, and that must not delete the copies. */
   async #isUninstalling({ metadata }: FederatedObject): Promise<boolean> {
     if (!metadata.deletionTimestamp) return false;
     const { plural, group } = federatedResourceFor(metadata.namespace);
@@ -185,45 +188,37 @@ export class PropagationController implements Dispatcher {
     return Boolean(crd?.metadata.deletionTimestamp);
   }
 
-  async #updateStatus(
-    key: string,
-    federated: FederatedObject,
-    { entries, awaited, resolved }: PropagationState,
-  ): Promise<void> {
-    const { client, cache } = this.#hub;
-    const [reported, isObserved] = [[...entries.values()], awaited.size === 0];
-    await updateStatusIfChanged(
-      this.#hub,
-      federated,
-      federatedObjectStatus(federated, reported, isObserved, client.clock.now()),
-    );
-    // These were waiting for their entries to be stored.
-    for (const { cluster, sent, outcome } of reported) {
+  async #updateStatus(key: string, federated: FederatedObject, state: PropagationState): Promise<void> {
+    const [entries, isObserved] = [[...state.entries.values()], state.awaited.size === 0];
+    const status = federatedObjectStatus(federated, entries, isObserved, this.#hub.client.clock.now());
+    await updateStatusIfChanged(this.#hub, federated, status);
+    // A worker waits for `sent` to be stored before it writes a copy, and for `outcome` before it lets a Job go.
+    for (const { cluster, sent, outcome } of entries) {
       const stored = copyStatusIn(federated, cluster);
       if (sent !== stored?.sent || !equal(outcome && asStored(outcome), stored?.outcome))
         this.#workers.get(cluster)?.enqueue(key);
     }
+    const targeted = entries.filter(({ cluster }) => state.resolved?.targets.includes(cluster));
+    if (!federated.metadata.deletionTimestamp) await this.#updateSourceStatus(federated, targeted, isObserved);
+  }
 
+  async #updateSourceStatus(federated: FederatedObject, entries: CopyStatus[], isObserved: boolean): Promise<void> {
+    const { client, cache } = this.#hub;
     const ref = templateRefOf(federated);
-    const source = cache.getByKey(refKey(ref));
-    if (!source || !isGenerated(federated, source) || !aggregatesStatus(source) || federated.metadata.deletionTimestamp)
-      return;
-    const parts = reported
-      .filter(({ cluster }) => resolved?.targets.includes(cluster))
-      .map((entry) => ({ entry, member: this.#workers.get(entry.cluster)?.member }));
-    // Just after a start, it would be summed from watches that have yet to list.
-    if (
-      parts.some(
-        ({ entry, member }) =>
-          entry.status === 'OK' && member?.readyCondition?.holds !== false && !member?.clusterClient?.copyAt(ref),
-      )
-    )
-      return;
+    const source = cache.get(ref, ref);
+    if (!source || !isGenerated(federated, source) || !aggregatesStatus(source)) return;
+    const copies: ObservedCopy[] = [];
+    for (const entry of entries) {
+      const member = this.#workers.get(entry.cluster)?.member;
+      const copy = member?.clusterClient?.cache.get(ref, ref);
+      // Just after a start, a member's informer has yet to list the copy, and the sum would be too low.
+      if (!copy && entry.status === 'OK' && member?.readyCondition?.holds !== false) return;
+      copies.push({ entry, copy });
+    }
     const isCurrent = isObserved && federated.spec.sourceGeneration === source.metadata.generation;
-    const copies = parts.map(({ entry, member }) => ({ entry, copy: member?.clusterClient?.copyAt(ref) }));
     const status = aggregateStatus(source, copies, isCurrent, client.clock.now());
     await updateStatusIfChanged(this.#hub, source, status).catch((error: unknown) => {
-      // Later servers demand this condition of a complete Job, and Kubernetes 1.30 refuses it.
+      // Later servers demand this condition of a complete Job, and Kubernetes 1.30 refuses it in these words.
       if (!messageOf(error).includes(`cannot set ${CRITERIA_MET}`)) throw error;
       const conditions = listAt(status, 'conditions').filter((condition) => at(condition, 'type') !== CRITERIA_MET);
       return updateStatusIfChanged(this.#hub, source, { ...status, conditions });
@@ -233,10 +228,10 @@ export class PropagationController implements Dispatcher {
   #recordFailure(federated: FederatedObject, { cluster, status, message = status }: CopyStatus): void {
     const { cache, events, runtime } = this.#hub;
     const ref = templateRefOf(federated);
-    // The Cluster says that once, for all of them.
+    // The Cluster gets one Event for that, in place of one for each copy.
     if (status === 'ClusterNotReady') return;
     runtime.log.write('warn', 'not propagated', { cluster, object: describeRef(ref), status, error: message });
-    const source = cache.getByKey(refKey(ref));
+    const source = cache.get(ref, ref);
     const subjects: KubeObject[] = source && isGenerated(federated, source) ? [federated, source] : [federated];
     for (const subject of subjects)
       events.record(subject, 'Warning', status, `In ${cluster}, ${describeRef(ref)}: ${message}`);

@@ -3,48 +3,28 @@
 import { describeDuration } from '../../base/clock.ts';
 import { listSome } from '../../base/collections.ts';
 import { describeRef, TrueupError } from '../../base/errors.ts';
-import { isProven, putCopy, type Copy } from './copies.ts';
-
+import type { SharedInformer } from '../../kube/shared-informer.ts';
 import { kindKey, refOf } from '../../objects/identity.ts';
-import { DIGEST_ANNOTATION, PART_OF_LABEL } from '../../objects/well-known.ts';
 import { hasReadiness, readinessOf } from '../../objects/readiness/readiness.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import type { Informer } from '../../kube/informer.ts';
-import type { Log } from '../../runtime/log.ts';
-import type { ConflictBackoff } from '../../runtime/conflict-backoff.ts';
+import { DIGEST_ANNOTATION, PART_OF_LABEL } from '../../objects/well-known.ts';
 import { templateRefOf } from '../api/federated-object.ts';
-import { FEDERATED_OBJECT_ANNOTATION, type PropagationStatus, type CopyStatus } from '../api/types.ts';
+import { FEDERATED_OBJECT_ANNOTATION, type CopyStatus } from '../api/types.ts';
 import type { ClusterClient } from '../clusters/cluster-client.ts';
-import type { HubContext } from '../context.ts';
+import { isProven, putCopy, type Copy } from './copies.ts';
+import { hasOutcomeFinalizer, jobOutcomeOf, removeOutcomeFinalizer } from './jobs.ts';
 import { ensureImplicitNamespace } from './namespaces.ts';
 import { renderCopy, withUndigestedMetadata } from './render.ts';
-import { hasOutcomeFinalizer, removeOutcomeFinalizer, jobOutcomeOf } from './jobs.ts';
-import type { Dispatcher, CopyRequest } from './types.ts';
+import { withStatus } from './status.ts';
+import type { CopyContext } from './types.ts';
 
-/** One look at one copy. */
-export interface CopyContext {
-  readonly hub: HubContext;
-  readonly dispatcher: Dispatcher;
-  readonly log: Log;
-  readonly conflictBackoff: ConflictBackoff;
-  readonly key: string;
-  readonly request: CopyRequest;
-  /** Undefined while the cluster is not ready. */
-  readonly clusterClient: ClusterClient | undefined;
-  readonly requeueAfter: (delay: number) => void;
-}
-
-export function withStatus(entry: CopyStatus, status: PropagationStatus, message?: string): CopyStatus {
-  return { ...entry, status, message, ready: undefined };
-}
-
-/** Whether a watch has yet to say what is there. It brings another visit when it does. */
-function isSyncing(informer: Informer): boolean {
+/** Throws if the initial list has failed. When it succeeds, the copies are queued again. */
+function isSyncing(informer: SharedInformer): boolean {
   if (!informer.hasSynced && informer.error) throw informer.error;
   return !informer.hasSynced;
 }
 
-/** Undefined if nothing can be said yet. */
+/** Returns the cluster's new status, or undefined while the informers have yet to sync. */
 export async function ensureCopy(context: CopyContext): Promise<CopyStatus | undefined> {
   const { hub, request, clusterClient, key } = context;
   const { federated, template, entry, stored } = request;
@@ -68,7 +48,7 @@ export async function ensureCopy(context: CopyContext): Promise<CopyStatus | und
   const seen = informer.get(ref);
   const live = seen?.metadata.labels?.[PART_OF_LABEL] === clusterClient.app.id ? seen : undefined;
   const owner = live?.metadata.annotations?.[FEDERATED_OBJECT_ANNOTATION];
-  if (owner !== undefined && owner !== key && context.dispatcher.exists(owner)) {
+  if (owner !== undefined && owner !== key && hub.cache.getByKey(owner)) {
     context.requeueAfter(10_000);
     return withStatus(entry, 'AlreadyExists', `already exists, and belongs to ${owner}`);
   }
@@ -79,6 +59,7 @@ export async function ensureCopy(context: CopyContext): Promise<CopyStatus | und
   if (outcome) return { ...withStatus(entry, 'Finished'), outcome, sent: entry.sent ?? (live && true) };
   if (live?.metadata.deletionTimestamp) return withStatus(entry, 'Pending', 'it will be created again once it is gone');
   if (live && isProven(live.metadata, copy, entry.proof)) return inSyncStatus(context, entry, live);
+  // The status must say that there may be a copy before there is one.
   if (!stored?.sent) return { ...withStatus(entry, 'Pending'), sent: true };
   return write(context, clusterClient, informer, withUndigestedMetadata(copy, federated, live?.metadata), live);
 }
@@ -93,14 +74,14 @@ function inSyncStatus(
     requeueAfter(10_000);
     return entry;
   }
-  const isJudged = hasReadiness(refOf(live));
-  return { ...withStatus(entry, 'OK'), ready: !isJudged || readinessOf(live).state === 'ready' };
+
+  return { ...withStatus(entry, 'OK'), ready: !hasReadiness(refOf(live)) || readinessOf(live).state === 'ready' };
 }
 
 async function write(
   context: CopyContext,
   clusterClient: ClusterClient,
-  informer: Informer,
+  informer: SharedInformer,
   copy: Copy,
   live: KubeObject | undefined,
 ): Promise<CopyStatus> {

@@ -1,13 +1,14 @@
-// Jobs and Pods run once. A copy that has gone may have finished first, so a finalizer keeps it until the hub knows.
+// Jobs and Pods that run to completion must not run twice. If such a copy simply vanished, the hub could not tell
+// whether it had finished, so a finalizer keeps it until its outcome is stored.
 
-import { dropFinalizer } from './copies.ts';
 import type { Client } from '../../kube/client.ts';
 import { PODS, type Resource } from '../../kube/resource.ts';
+import { at, numberAt, stringAt } from '../../objects/data/values.ts';
 import { kindKeyOf } from '../../objects/identity.ts';
 import { conditionOf } from '../../objects/readiness/readiness.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { at, numberAt, stringAt } from '../../objects/data/values.ts';
 import { OUTCOME_FINALIZER, type JobOutcome } from '../api/types.ts';
+import { dropFinalizer } from './copies.ts';
 
 const JOBS: Resource = { ...PODS, group: 'batch', kind: 'Job', plural: 'jobs' };
 
@@ -28,12 +29,12 @@ export function hasOutcomeFinalizer(live: KubeObject | undefined): live is KubeO
   return live?.metadata.finalizers?.includes(OUTCOME_FINALIZER) ?? false;
 }
 
-/** Unless it has changed since it was read: it may have finished meanwhile. */
+/** Does nothing if the copy has changed since it was read, because it may have finished meanwhile. */
 export function removeOutcomeFinalizer(client: Client, { kind, metadata }: KubeObject): Promise<void> {
   return dropFinalizer(client, kind === 'Pod' ? PODS : JOBS, metadata, OUTCOME_FINALIZER);
 }
 
-/** For a cluster that leaves the hub, where nobody would take the finalizers off. */
+/** For a cluster that leaves the hub, after which nothing else would remove the finalizers. */
 export async function removeAllOutcomeFinalizers(client: Client, labelSelector: string): Promise<void> {
   for (const resource of [JOBS, PODS]) {
     const { items } = await client.list(resource, { labelSelector, metadataOnly: true });

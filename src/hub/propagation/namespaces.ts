@@ -1,13 +1,13 @@
-// Namespaces that the hub makes in a member only because copies need them.
+// Implicit Namespaces: those that have no FederatedObject, and that the hub creates in a member because copies need them.
 
 import { TrueupError } from '../../base/errors.ts';
-import { copyFor, deleteCopy, putCopy, type Withdrawn } from './copies.ts';
-import { isApplySetMember, AlreadyOwnedError } from '../../engine/guards/ownership.ts';
+import { AlreadyOwnedError, isApplySetMember } from '../../engine/guards/ownership.ts';
 import { NAMESPACES } from '../../kube/resource.ts';
 import type { ObjectMeta } from '../../objects/types.ts';
-import { MANAGED_LABEL, FEDERATED_OBJECT_ANNOTATION } from '../api/types.ts';
+import { FEDERATED_OBJECT_ANNOTATION, MANAGED_LABEL } from '../api/types.ts';
 import type { ClusterClient } from '../clusters/cluster-client.ts';
 import type { HubContext } from '../context.ts';
+import { copyFor, deleteCopy, putCopy, type Withdrawn } from './copies.ts';
 
 const namespaceOf = (metadata: ObjectMeta) => ({ apiVersion: 'v1', kind: 'Namespace', metadata });
 
@@ -23,7 +23,8 @@ export async function ensureImplicitNamespace(
   name: string,
 ): Promise<void> {
   const known = clusterClient.namespaceOf(name);
-  if (known?.deletionTimestamp) throw new TrueupError(`the namespace ${name} is being deleted`);
+  if (known?.deletionTimestamp)
+    throw new TrueupError({ code: 'Conflict', message: `the namespace ${name} is being deleted` });
   if (known) return;
   const copy = copyFor(namespaceOf({ name, labels: { [MANAGED_LABEL]: 'true' } }), identity.digestKey);
   try {
@@ -34,7 +35,7 @@ export async function ensureImplicitNamespace(
   }
 }
 
-/** The engine's guards keep one that holds anything else. Undefined if it is not ours to delete. */
+/** The deletion guard keeps a Namespace that holds other objects. Returns undefined if this one is not to be deleted. */
 export async function deleteImplicitNamespace(
   clusterClient: ClusterClient,
   name: string,
@@ -42,9 +43,9 @@ export async function deleteImplicitNamespace(
 ): Promise<Withdrawn | undefined> {
   const known = clusterClient.namespaceOf(name);
   if (!known || isNeeded() || known.deletionTimestamp || !isImplicitNamespace(clusterClient, known)) return undefined;
-  // The guards take a moment, in which a copy may have set out for it.
+  // The guard takes a moment, in which a new copy may be placed in the Namespace.
   const client = clusterClient.client.fencedBy(async () => {
-    if (isNeeded()) throw new TrueupError(`the namespace ${name} is needed again`);
+    if (isNeeded()) throw new TrueupError({ code: 'Conflict', message: `the namespace ${name} is needed again` });
   });
   const { app, discover } = clusterClient;
   return deleteCopy({ client, app, discover, namespaceOf: clusterClient.namespaceOf }, NAMESPACES, namespaceOf(known));

@@ -1,31 +1,35 @@
-// Takes a copy out of a cluster that is no longer to have it.
+// Deletes or releases the copy in a cluster that should no longer have one.
 
 import { describeRef, TrueupError } from '../../base/errors.ts';
-import { deleteCopy, releaseCopy } from './copies.ts';
 import { isContainer } from '../../engine/desired/order.ts';
 import { isApplySetMember } from '../../engine/guards/ownership.ts';
 import { kindKey } from '../../objects/identity.ts';
 import { terminationBlockers } from '../../objects/readiness/readiness.ts';
 import { hasCopyInside, templateRefOf } from '../api/federated-object.ts';
 import {
-  SOURCE_GENERATION_ANNOTATION,
-  MANAGED_LABEL,
   FEDERATED_OBJECT_ANNOTATION,
+  MANAGED_LABEL,
+  SOURCE_GENERATION_ANNOTATION,
   type CopyStatus,
   type FederatedObject,
 } from '../api/types.ts';
-import { withStatus, type CopyContext } from './ensure-copy.ts';
-import { hasOutcomeFinalizer, removeOutcomeFinalizer, jobOutcomeOf } from './jobs.ts';
+import { deleteCopy, releaseCopy } from './copies.ts';
+import { hasOutcomeFinalizer, jobOutcomeOf, removeOutcomeFinalizer } from './jobs.ts';
+import { withStatus } from './status.ts';
+import type { CopyContext } from './types.ts';
 
-/** What is being waited for may bring no event of the copy's own. */
+/** A removal can wait for something that causes no event on the copy, such as a Namespace's annotation. */
 const REMOVAL_POLL_INTERVAL = 2000;
 
-/** Undefined once there is nothing left to remember. The server is asked, since a cache could miss a copy. */
+/**
+ * Returns the cluster's new status, or undefined once nothing needs recording. The copy is read from the server,
+ * since one that the cache missed would be leaked.
+ */
 export async function removeCopy(context: CopyContext): Promise<CopyStatus | undefined> {
   const { request, clusterClient, key, log, hub } = context;
   const { federated, orphans } = request;
   let { entry } = request;
-  // How a Job ended is remembered, in case the cluster is selected again.
+  // A Job's outcome is kept, in case the cluster is selected again.
   const gone = (): CopyStatus | undefined =>
     entry.outcome && !federated.metadata.deletionTimestamp
       ? { cluster: entry.cluster, status: 'Finished', outcome: entry.outcome }
@@ -41,7 +45,7 @@ export async function removeCopy(context: CopyContext): Promise<CopyStatus | und
   const discovery = await clusterClient.discover();
   const [resource] = discovery.versionsOf(kindKey(ref));
   if (!resource && discovery.isUnavailable(ref.group))
-    throw new TrueupError(`the API of ${kindKey(ref)} is unavailable`);
+    throw new TrueupError({ code: 'Unreachable', message: `the API of ${kindKey(ref)} is unavailable` });
   const live =
     resource?.namespaced === Boolean(ref.namespace) ? await clusterClient.client.get(resource, ref) : undefined;
   const isOwn =
@@ -56,7 +60,7 @@ export async function removeCopy(context: CopyContext): Promise<CopyStatus | und
     context.requeueAfter(0);
     return withStatus(entry, 'PendingRemoval');
   }
-  // The guards would take our own copies for other people's objects, and keep it for good.
+  // Wait for the hub's other copies to leave this Namespace or CRD. The deletion guard would keep it for their sake.
   const isInside = (other: FederatedObject): boolean => hasCopyInside(other, entry.cluster, live);
   if (!orphans && isContainer(kindKey(ref)) && context.dispatcher.keysFor(entry.cluster, isInside).length > 0)
     return pending('it still holds other copies');

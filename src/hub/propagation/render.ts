@@ -1,28 +1,28 @@
-// One cluster's copy of a FederatedObject. Pure.
+// Renders one cluster's copy of a FederatedObject: the template, its overrides, and the hub's metadata. Pure.
 
 import { messageOf } from '../../base/errors.ts';
-import { copyFor, type Copy } from './copies.ts';
+import { isMap } from '../../objects/data/values.ts';
+import { objectKey } from '../../objects/identity.ts';
+import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
+import { DIGEST_ANNOTATION } from '../../objects/well-known.ts';
 import { override } from '../../placement/override.ts';
 import type { OverrideRule } from '../../placement/rules.ts';
-import { objectKey } from '../../objects/identity.ts';
-import { DIGEST_ANNOTATION } from '../../objects/well-known.ts';
-import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
-import { isMap } from '../../objects/data/values.ts';
 import {
-  SOURCE_GENERATION_ANNOTATION,
+  FEDERATED_OBJECT_ANNOTATION,
   MANAGED_LABEL,
   OUTCOME_FINALIZER,
-  FEDERATED_OBJECT_ANNOTATION,
+  SOURCE_GENERATION_ANNOTATION,
   type CopyStatus,
   type FederatedObject,
   type FederatedObjectSpec,
   type OverridePatch,
 } from '../api/types.ts';
+import { copyFor, type Copy } from './copies.ts';
 import { runsToCompletion } from './jobs.ts';
 
-export type RenderFailure = Required<Pick<CopyStatus, 'status' | 'message'>>;
+type RenderFailure = Required<Pick<CopyStatus, 'status' | 'message'>>;
 
-/** The controllers in `order` come first, and the rest as they are stored. */
+/** One cluster's patches: first those of the controllers in `order`, then the rest as they are stored. */
 export function overridesFor(
   { overrides = [] }: FederatedObjectSpec,
   name: string,
@@ -35,13 +35,13 @@ export function overridesFor(
     .flatMap(({ clusters = [] }) => clusters.flatMap(({ cluster, patches }) => (cluster === name ? patches : [])));
 }
 
-/** A string is why not. */
+/** Returns the patched object, or a string that says why a patch does not apply. */
 export function applyOverrides(template: KubeObject, patches: readonly OverridePatch[]): KubeObject | string {
   const rules: (OverrideRule & { jsonPatch?: object[] })[] = [];
   for (const { op = 'replace', ...patch } of patches) {
     const isWhole = op === 'merge' || op === 'image';
     if (isWhole && !isMap(patch.value)) return `needs a map as the value of ${op}`;
-    // Operations that follow each other are one patch, whose result alone has to be valid.
+    // Consecutive JSON Patch operations run as one patch, so only their final result has to be valid.
     if (!isWhole && !rules.at(-1)?.jsonPatch) rules.push({ jsonPatch: [] });
     if (isWhole) rules.push({ [op]: patch.value });
     else rules.at(-1)?.jsonPatch?.push({ op, ...patch });
@@ -70,14 +70,14 @@ export function renderCopy(
   if (typeof object === 'string') return { status: 'OverrideFailed', message: `an override ${object}` };
   try {
     const { object: valid } = copyFor(object, digestKey);
-    // After the overrides, so that none can take these off.
+    // The hub's metadata is added after the overrides, so that none can remove it.
     return copyFor(withManagedMetadata(valid, { [FEDERATED_OBJECT_ANNOTATION]: objectKey(federated) }), digestKey);
   } catch (error) {
     return { status: object === placed ? 'InvalidTemplate' : 'OverrideFailed', message: messageOf(error) };
   }
 }
 
-export function withManagedMetadata(object: KubeObject, annotations: Record<string, string>): KubeObject {
+function withManagedMetadata(object: KubeObject, annotations: Record<string, string>): KubeObject {
   const { metadata } = object;
   return {
     ...object,
@@ -89,7 +89,10 @@ export function withManagedMetadata(object: KubeObject, annotations: Record<stri
   };
 }
 
-/** The generation is that of the last change that mattered to this cluster, so it is no reason for a write. */
+/**
+ * Adds the metadata that is written with a copy, but is no reason to write it. The source's generation is thus that
+ * of the last change which affected this cluster.
+ */
 export function withUndigestedMetadata(
   { object, digest }: Copy,
   { spec, metadata }: FederatedObject,

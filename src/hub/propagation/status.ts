@@ -1,13 +1,17 @@
-// What a FederatedObject says of itself. Pure.
+// The status of a FederatedObject. Pure.
 
 import { byText, groupBy, listSome } from '../../base/collections.ts';
 import { conditionFor } from '../../objects/conditions.ts';
-import { HELD_ANNOTATION, type PropagationStatus, type CopyStatus, type FederatedObject } from '../api/types.ts';
+import { HELD_ANNOTATION, type CopyStatus, type FederatedObject, type PropagationStatus } from '../api/types.ts';
 
 const SETTLED: readonly PropagationStatus[] = ['OK', 'Finished'];
 
 export function isFailure(code: PropagationStatus): boolean {
   return !SETTLED.includes(code) && code !== 'Pending' && code !== 'PendingRemoval';
+}
+
+export function withStatus(entry: CopyStatus, status: PropagationStatus, message?: string): CopyStatus {
+  return { ...entry, status, message, ready: undefined };
 }
 
 /** `isObserved`: every entry is about the current generation. */

@@ -1,10 +1,14 @@
 import type { KubeObject } from '../../objects/types.ts';
+import type { ConflictBackoff } from '../../runtime/conflict-backoff.ts';
+import type { Log } from '../../runtime/log.ts';
 import type { CopyStatus, FederatedObject } from '../api/types.ts';
+import type { ClusterClient } from '../clusters/cluster-client.ts';
+import type { HubContext } from '../context.ts';
 
-/** One state of a FederatedObject, ready to be carried out. */
+/** One version of a FederatedObject, with all that is needed to propagate it. */
 export interface FederatedResource {
   readonly federated: FederatedObject;
-  /** With a Secret's data. Undefined if that is not to be had. */
+  /** A Secret's template has its data filled in, and is undefined if the source that holds the data is missing. */
   readonly template: KubeObject | undefined;
   readonly targets: readonly string[];
   readonly adopts: boolean;
@@ -12,19 +16,33 @@ export interface FederatedResource {
   readonly orphans: boolean;
 }
 
-/** What one cluster has to do about it. */
+/** A FederatedObject, as it concerns one cluster. */
 export interface CopyRequest extends FederatedResource {
+  /** The cluster's status as last reported, which may not be stored yet. */
   readonly entry: CopyStatus;
-  /** As the hub's API server has it. Only what is in here survives a crash. */
+  /** The cluster's status in the hub's API server. Only this survives a crash. */
   readonly stored: CopyStatus | undefined;
 }
 
-/** Where a cluster's courier gets its tasks, and reports on them. */
+/** Where a `ClusterWorker` gets its requests, and reports their results. Keys are those of FederatedObjects. */
 export interface Dispatcher {
   requestFor(key: string, cluster: string): CopyRequest | undefined;
-  /** With no entry, the cluster has no copy and is to have none. */
+  /** No entry means that the cluster has no copy, and should have none. */
   report(key: string, request: CopyRequest, entry: CopyStatus | undefined): void;
-  /** The keys of the FederatedObjects that have to do with a cluster. */
+  /** The FederatedObjects that are placed in a cluster, or have a status for it. */
   keysFor(cluster: string, isWanted?: (federated: FederatedObject) => boolean): string[];
-  exists(key: string): boolean;
+}
+
+/** What one reconcile of one copy works with. */
+export interface CopyContext {
+  readonly hub: HubContext;
+  readonly dispatcher: Dispatcher;
+  readonly log: Log;
+  readonly conflictBackoff: ConflictBackoff;
+  /** The FederatedObject's key. */
+  readonly key: string;
+  readonly request: CopyRequest;
+  /** Undefined while the cluster is not ready. */
+  readonly clusterClient: ClusterClient | undefined;
+  readonly requeueAfter: (delay: number) => void;
 }
