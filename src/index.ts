@@ -9,13 +9,12 @@ export { listApps, type AppSummary, type ListOptions } from './engine/list.ts';
 export {
   plan,
   planDelete,
-  PlanError,
   type AppOptions,
   type Manifest,
-  type Plan,
   type PlanDeleteOptions,
   type PlanOptions,
-} from './engine/plan/plan.ts';
+} from './engine/plan/library.ts';
+export { PlanError, type Plan } from './engine/plan/plan.ts';
 export { status, type AppStatus, type ObjectStatus } from './engine/status.ts';
 export { connect, type Cluster, type ConnectOptions } from './kube/cluster.ts';
 export type { ReadinessRule } from './objects/readiness/rules.ts';

@@ -3,9 +3,10 @@
 import { limiter } from '../base/async.ts';
 import { groupBy, listSome, sortedUnique } from '../base/collections.ts';
 import { describeProblem, problemsOf, TrueupError, type Problem } from '../base/errors.ts';
-import { planDelete, planSource, Plan, type PlanOptions, type Steering } from '../engine/plan/plan.ts';
 import type { PreparedObject } from '../engine/model/desired-object.ts';
-import { removesApp } from '../engine/plan/compute.ts';
+import { planDelete, requestOf, type PlanOptions } from '../engine/plan/library.ts';
+import { Plan } from '../engine/plan/plan.ts';
+import { planFor, type PlanRequest } from '../engine/plan/planner.ts';
 import { readApplySetParent } from '../engine/record/parent.ts';
 import { ConnectionError } from '../kube/api-error.ts';
 import type { KubeObject } from '../objects/types.ts';
@@ -46,7 +47,7 @@ export async function planEach(
         else problems.push(...inCluster(contact.target.name, error));
         return undefined;
       });
-      return plan ? [{ contact, plan, removesApp: removesApp(Plan.dataOf(plan).request) }] : [];
+      return plan ? [{ contact, plan, removesApp: Plan.dataOf(plan).operation === 'delete' }] : [];
     }),
   );
   return { planned: plans.flat(), unreachable, problems: merged(problems) };
@@ -75,7 +76,7 @@ export function planRemoval(
 export function applyPlanner(
   objectsOf: (cluster: string) => readonly KubeObject[],
   options: FleetPlanOptions,
-  steeringOf: (cluster: string) => Steering,
+  steeringOf: (cluster: string) => Pick<PlanRequest, 'selection' | 'filters'>,
 ): (contact: ConnectedTarget) => Promise<Plan | undefined> {
   const prepared = new WeakMap<object, PreparedObject>();
   return async ({ target: { name }, cluster, app }) => {
@@ -90,11 +91,14 @@ export function applyPlanner(
         hint: `if that is meant, pass --remove-from ${name}`,
       });
     const place = { app: app.name, namespace: app.namespace };
-    return planSource(cluster, { ...options, ...place }, async () => objects, {
+    const request = requestOf(cluster, { ...options, ...place });
+    return planFor(cluster.client, {
+      ...request,
       ...steering,
+      load: async () => objects,
       prepared,
       mayBeEmpty: true,
-      runsJobsOnce: 'all',
+      policy: { ...request.policy, missingJobs: 'skip' },
     });
   };
 }

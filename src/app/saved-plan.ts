@@ -2,10 +2,11 @@
 
 import { TrueupError } from '../base/errors.ts';
 import { API_VERSION } from '../base/formats.ts';
-import { at, isMap, mapAt, stringAt } from '../objects/data/values.ts';
 import type { Change } from '../engine/model/changes.ts';
-import { Plan, type PlanOptions } from '../engine/plan/plan.ts';
+import type { PlanOptions } from '../engine/plan/library.ts';
+import { Plan } from '../engine/plan/plan.ts';
 import { fingerprintOf, type PlanFingerprint } from '../engine/plan/saved-plan-filter.ts';
+import { at, isMap, mapAt, stringAt } from '../objects/data/values.ts';
 
 const FLAGS = ['prune', 'createNamespace', 'adopt', 'replace', 'revertEdits', 'allowDataLoss', 'sweep'] as const;
 
@@ -25,15 +26,24 @@ export interface SavedPlan extends PlanFingerprint {
 
 export function savePlan(plan: Plan, where: Pick<SavedPlan, 'context' | 'server' | 'environment'>): SavedPlan {
   const data = Plan.dataOf(plan);
-  const { mode, consent, createNamespace, allowDataLoss, sweep, selection, protectable } = data.request;
+  const { adopt, prune, replace, revertEdits, createNamespace, allowDataLoss, sweep, protectable } = data.policy;
   return {
     apiVersion: API_VERSION,
     kind: 'SavedPlan',
     ...where,
     app: plan.app,
     namespace: plan.namespace,
-    components: selection?.components,
-    options: { prune: mode === 'prune', createNamespace, ...consent, allowDataLoss, sweep, protectable },
+    components: data.components,
+    options: {
+      prune: prune === 'delete',
+      createNamespace,
+      adopt: adopt === 'always',
+      replace,
+      revertEdits,
+      allowDataLoss,
+      sweep,
+      protectable,
+    },
     changes: plan.changes.filter(({ action }) => action !== 'unchanged'),
     ...fingerprintOf(data),
   };

@@ -2,16 +2,16 @@
 
 import { byText, getOrSet } from '../base/collections.ts';
 import { messageOf, TrueupError } from '../base/errors.ts';
-import { contentVersionOf } from '../engine/plan/saved-plan-filter.ts';
+import { contentVersionOf } from '../engine/model/live-object.ts';
+import type { ResolveKind } from '../kube/kind-resolver.ts';
 import { NAMESPACES, type Resource } from '../kube/resource.ts';
+import { equal } from '../objects/data/values.ts';
 import { joinApiVersion } from '../objects/identity.ts';
 import { matches } from '../objects/selectors.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { equal } from '../objects/data/values.ts';
 import type { Caches, Collection } from './caches.ts';
 import type { CustomizeHook, ObjectGroup, RelatedRule, ResolvedRule } from './definition.ts';
 import { parseCustomizeResponse } from './hooks/response.ts';
-import type { ResolveKind } from '../kube/kind-resolver.ts';
 
 type Rule = ResolvedRule<RelatedRule>;
 

@@ -4,11 +4,14 @@ import { refKey } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { appNamed, appNotFound } from './model/app.ts';
 import type { Revision } from './model/changes.ts';
-import type { ApplyResult } from './run/events.ts';
-import { Plan, planSource, type AppOptions, type PlanOptions } from './plan/plan.ts';
+import { requestOf, type AppOptions, type PlanOptions } from './plan/library.ts';
+import { pruneOnly } from './plan/plan-data.ts';
+import { Plan } from './plan/plan.ts';
+import { planFor } from './plan/planner.ts';
 import { isSelected } from './plan/selection.ts';
 import { isGood, objectsOf, type StoredRevision } from './record/history.ts';
 import { readApplySetParent, type ApplySetParent } from './record/parent.ts';
+import type { ApplyResult } from './run/events.ts';
 
 /** For `planRollback`. */
 export interface RollbackOptions extends Omit<PlanOptions, 'objects' | 'readiness' | 'description'> {
@@ -94,7 +97,7 @@ async function wayBack(
   undone: Plan,
   result: ApplyResult,
 ): Promise<WayBack> {
-  const { components } = Plan.dataOf(undone).request.selection ?? {};
+  const { components } = Plan.dataOf(undone);
   return { revision: good.number, plan: await planRevision(cluster, options, good, components, createdBy(result)) };
 }
 
@@ -120,11 +123,14 @@ async function planRevision(
     declaredElsewhere: async () => objects.filter((object) => !isWanted(object)),
   };
   const described = { ...options, readiness: revision.readiness, description: `rollback to ${revision.number}` };
-  return planSource(cluster, described, async () => objects.filter(isWanted), {
+  const request = requestOf(cluster, described);
+  return planFor(cluster.client, {
+    ...request,
+    load: async () => objects.filter(isWanted),
     selection,
-    prunesOnly,
+    filters: prunesOnly && [pruneOnly(prunesOnly)],
     mayBeEmpty: prunesOnly !== undefined,
-    runsJobsOnce: revision.rollout && 'all',
+    policy: { ...request.policy, missingJobs: revision.rollout ? 'skip' : 'recreate' },
   });
 }
 

@@ -5,27 +5,28 @@ import { tolerate } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { discover, type Discovery } from '../kube/discovery.ts';
+import { formatPath } from '../objects/data/path.ts';
+import { numberAt } from '../objects/data/values.ts';
 import { fieldsOf, isOurEntry, pathOf } from '../objects/fields.ts';
 import { isBuiltInGroup, kindKey, kindKeyOf, parseRefKey, refKey, refOf } from '../objects/identity.ts';
-import { formatPath } from '../objects/data/path.ts';
-import { podFailureOf } from '../objects/readiness/pod-failure.ts';
 import { podTemplatePath } from '../objects/pods.ts';
+import { podFailureOf } from '../objects/readiness/pod-failure.ts';
 import { statusReaderFor, type StatusReader } from '../objects/readiness/rules.ts';
-import type { KubeObject } from '../objects/types.ts';
-import { numberAt } from '../objects/data/values.ts';
 import { childFinder, type ChildFinder } from '../objects/readiness/workload.ts';
-import { appNamed, appNotFound, AppNotFoundError, type App } from './model/app.ts';
-import { Autoscalers, REPLICAS } from './resource/server-side/autoscalers.ts';
-import type { Revision, RunState } from './model/changes.ts';
-import { LabelSearch } from './plan/label-search.ts';
+import type { KubeObject } from '../objects/types.ts';
 import { isApplySetMember } from './guards/ownership.ts';
-import { DEFAULT_CONCURRENCY, type AppOptions, type PlanOptions } from './plan/plan.ts';
 import { checkProtectable, Protection } from './guards/protection.ts';
-import { lostFields } from './resource/server-side/drift.ts';
-import type { InventoryEntry } from './record/inventory.ts';
+import { appNamed, appNotFound, AppNotFoundError, type App } from './model/app.ts';
+import type { Revision, RunState } from './model/changes.ts';
+import type { InventoryEntry } from './model/inventory.ts';
+import { LabelSearch } from './plan/label-search.ts';
+import type { AppOptions, PlanOptions } from './plan/library.ts';
+import { DEFAULT_CONCURRENCY } from './plan/planner.ts';
 import { lastRunOf, readApplySetParent } from './record/parent.ts';
 import { readSyncRecord } from './record/sync-record.ts';
 import type { SyncStatus } from './record/sync-status.ts';
+import { Autoscalers, REPLICAS } from './resource/server-side/autoscalers.ts';
+import { lostFields } from './resource/server-side/drift.ts';
 
 /** How one object stands. */
 export interface ObjectStatus {
@@ -114,7 +115,7 @@ async function survey(client: Client, app: App, { protectable, runsJobsOnce }: S
       ...treeOf(object, childrenOf, statusReader),
       ...(drift && { drift }),
       ...(entry?.retired && { kept: true }),
-      ...(protectedBy && { protected: protectedBy }),
+      ...(protectedBy && { protected: protectedBy.message }),
     };
   });
   const unlisted = [...inventory].filter(([key, { retired }]) => !retired && !search.found.has(key));

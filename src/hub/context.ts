@@ -1,6 +1,7 @@
 import { problemsOf, type Problem } from '../base/errors.ts';
 import type { Environment } from '../base/programs.ts';
-import { AFTER_CONFLICT, ConflictError } from '../engine/resource/children/types.ts';
+import { ConflictError } from '../engine/model/rejections.ts';
+import { AFTER_CONFLICT } from '../engine/resource/children/types.ts';
 import { storeStatus } from '../engine/resource/edit.ts';
 import type { Client } from '../kube/client.ts';
 import type { Resource } from '../kube/resource.ts';

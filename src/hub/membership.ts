@@ -5,7 +5,7 @@ import { TrueupError, type Problem } from '../base/errors.ts';
 import { API_VERSION } from '../base/formats.ts';
 import { pollUntil } from '../base/retry.ts';
 import { appNamed } from '../engine/model/app.ts';
-import { plan, type PlanOptions } from '../engine/plan/plan.ts';
+import { plan, type PlanOptions } from '../engine/plan/library.ts';
 import { readApplySetParent } from '../engine/record/parent.ts';
 import { ensureCrd } from '../engine/resource/ensure.ts';
 import { apply, deleteApp } from '../engine/run/apply.ts';

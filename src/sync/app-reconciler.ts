@@ -3,18 +3,20 @@
 import { childController, deferred } from '../base/async.ts';
 import { backoff } from '../base/clock.ts';
 import { problemsOf, TrueupError } from '../base/errors.ts';
-import type { ApplyResult } from '../engine/run/events.ts';
 import { createdBy } from '../engine/history.ts';
-import { planSource, type Plan } from '../engine/plan/plan.ts';
-import type { PlanData } from '../engine/plan/compute.ts';
+import { policyOf } from '../engine/model/policy.ts';
 import { skippedStep, type Step } from '../engine/model/steps.ts';
+import { pruneOnly, type PlanData } from '../engine/plan/plan-data.ts';
+import type { Plan } from '../engine/plan/plan.ts';
+import { planFor } from '../engine/plan/planner.ts';
 import { isGood, type StoredRevision } from '../engine/record/history.ts';
-import type { DriftReconciler } from './drift-reconciler.ts';
+import type { ApplyResult } from '../engine/run/events.ts';
 import { ApiError, ConnectionError } from '../kube/api-error.ts';
 import { refKey } from '../objects/identity.ts';
 import { ReportedError, type WorkQueue } from '../runtime/work-queue.ts';
-import { excessPrune, withoutPruning } from './prune-limit.ts';
 import type { SyncContext } from './context.ts';
+import type { DriftReconciler } from './drift-reconciler.ts';
+import { excessPrune, withoutPruning } from './prune-limit.ts';
 import { descriptionOf, storedSource, type RenderedSource } from './source/watcher.ts';
 
 export interface AppReconcilerOptions {
@@ -125,18 +127,21 @@ export class AppReconciler {
     const { client, app, options, signal } = this.#context;
     const { objects, readiness, selection, stored } = source;
     const sweep = options.sweep && !this.#hasSwept;
-    return planSource(
-      { client, namespace: app.namespace },
-      { ...options, app: app.name, readiness, description: descriptionOf(source), sweep, signal },
-      async () => objects,
-      {
-        selection,
-        prunesOnly: stored?.prunesOnly,
-        isTolerant: true,
-        runsJobsOnce: options.runsJobsOnce ?? 'self-cleaning',
-        amend: (data) => this.#amend(data, source),
+    return planFor(client, {
+      app,
+      policy: {
+        ...policyOf({ ...options, sweep }),
+        onRejection: 'fail-object',
+        missingJobs: options.missingJobs ?? 'skip-ttl',
       },
-    );
+      load: async () => objects,
+      selection,
+      readiness,
+      description: descriptionOf(source),
+      filters: [...(stored ? [pruneOnly(stored.prunesOnly)] : []), (data) => this.#amend(data, source)],
+      concurrency: options.concurrency,
+      signal,
+    });
   }
 
   async #amend(data: PlanData, source: RenderedSource): Promise<PlanData> {

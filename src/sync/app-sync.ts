@@ -4,26 +4,25 @@ import { deferred, untilAborted } from '../base/async.ts';
 import { describeRef, problemsOf, type Problem } from '../base/errors.ts';
 import type { App } from '../engine/model/app.ts';
 import type { DesiredObject } from '../engine/model/desired-object.ts';
-import type { PlanData } from '../engine/plan/compute.ts';
-import { contentVersionOf } from '../engine/plan/saved-plan-filter.ts';
-import { BY_NAMESPACE } from '../engine/guards/protection.ts';
+import { contentVersionOf } from '../engine/model/live-object.ts';
+import type { PlanData } from '../engine/plan/plan-data.ts';
 import { openSyncRecord, syncRecordName, writeSyncControl, type SyncRecord } from '../engine/record/sync-record.ts';
-import { DriftReconciler } from './drift-reconciler.ts';
 import type { Client } from '../kube/client.ts';
 import { fieldIs, SECRETS } from '../kube/resource.ts';
 import { objectKey, refOf } from '../objects/identity.ts';
 import type { StatusReader } from '../objects/readiness/rules.ts';
 import type { KubeObject } from '../objects/types.ts';
 import type { Runtime } from '../runtime/runtime.ts';
-import { LiveObjects } from './drift/live-objects.ts';
-import { ExternalRunDetector } from './drift/external-runs.ts';
 import { AppReconciler } from './app-reconciler.ts';
-import { ProtectedNamespaces } from './drift/protected-namespaces.ts';
-import { DriftController } from './drift/drift-controller.ts';
-import { SyncRecorder, type ObjectState } from './status/recorder.ts';
 import type { SyncContext, SyncOptions } from './context.ts';
-import type { SourceHandler, RenderedSource } from './source/watcher.ts';
+import { DriftReconciler } from './drift-reconciler.ts';
+import { DriftController } from './drift/drift-controller.ts';
+import { ExternalRunDetector } from './drift/external-runs.ts';
+import { LiveObjects } from './drift/live-objects.ts';
+import { ProtectedNamespaces } from './drift/protected-namespaces.ts';
 import { UndeclaredObjects } from './drift/undeclared-objects.ts';
+import type { RenderedSource, SourceHandler } from './source/watcher.ts';
+import { SyncRecorder, type ObjectState } from './status/recorder.ts';
 
 /** Orphans tend to come several at once. */
 const DEBOUNCE = 200;
@@ -66,7 +65,7 @@ export class AppSync implements SourceHandler {
     const driftReconciler = (this.#driftReconciler = new DriftReconciler(client, app, {
       mayWrite,
       onSeen: (key, object) => this.#onObserved(key, object),
-      onAdopted: (data) => this.#onPlanAdopted(data),
+      onAdopted: (data, statusReader) => this.#onPlanAdopted(data, statusReader),
       onWarning: (warning) => recorder.warn(warning),
     }));
     const liveObjects = (this.#liveObjects = new LiveObjects({
@@ -191,11 +190,11 @@ export class AppSync implements SourceHandler {
     );
   }
 
-  #onPlanAdopted(data: PlanData): void {
+  #onPlanAdopted(data: PlanData, statusReader: StatusReader): void {
     const { recorder, mayWrite } = this.#context;
-    this.#statusReader = data.request.statusReader;
+    this.#statusReader = statusReader;
     this.#undeclared.planned(data);
-    for (const { ref, reason } of data.removals) if (reason === BY_NAMESPACE) this.#namespaces.watch(ref.namespace);
+    for (const { ref, code } of data.removals) if (code === 'NamespaceProtected') this.#namespaces.watch(ref.namespace);
     recorder.retain((key) => data.steps.has(key));
     this.#updateWatches();
     this.#driftController.invalidate();

@@ -1,9 +1,8 @@
 import type { App } from '../engine/model/app.ts';
+import type { Policy } from '../engine/model/policy.ts';
+import type { PlanOptions } from '../engine/plan/library.ts';
 import type { ApplyOptions } from '../engine/run/apply.ts';
-import type { PlanOptions } from '../engine/plan/plan.ts';
-import type { Presumption } from '../engine/plan/missing-jobs.ts';
 import type { Client } from '../kube/client.ts';
-
 import type { Runtime } from '../runtime/runtime.ts';
 import type { MaxPrune } from './prune-limit.ts';
 import type { SyncRecorder } from './status/recorder.ts';
@@ -17,7 +16,7 @@ export interface SyncOptions
   readonly reportOnly?: boolean | undefined;
   /** The only components that it may write, also from the history. */
   readonly component?: readonly string[] | undefined;
-  readonly runsJobsOnce?: Presumption;
+  readonly missingJobs?: Policy['missingJobs'];
   readonly maxPrune?: MaxPrune | undefined;
   readonly rollbackOnFailure?: boolean | undefined;
 }

@@ -1,46 +1,46 @@
 // Keeps an app's members as they were last planned, one at a time, for a front end that watches them.
 
 import { inBackground } from '../base/async.ts';
-import { failOn, messageOf, TrueupError, type Problem } from '../base/errors.ts';
+import { messageOf, TrueupError, type Problem } from '../base/errors.ts';
+import { applySetOwner } from '../engine/guards/ownership.ts';
+import type { App } from '../engine/model/app.ts';
+import type { Change } from '../engine/model/changes.ts';
+import type { DesiredObject } from '../engine/model/desired-object.ts';
+import type { InventoryEntry } from '../engine/model/inventory.ts';
+import type { SkipReason } from '../engine/model/live-object.ts';
+import { warningsOnly } from '../engine/model/progress.ts';
+import { changeOfStep, type Step } from '../engine/model/steps.ts';
+import { finishedJobStep, missingJobsPolicy } from '../engine/plan/missing-jobs.ts';
+import type { PlanData } from '../engine/plan/plan-data.ts';
+import { Plan } from '../engine/plan/plan.ts';
+import { amendInventory, runOf } from '../engine/record/parent.ts';
+import { ResourceManager } from '../engine/resource/manager.ts';
+import { lostFields } from '../engine/resource/server-side/drift.ts';
+import { kubectlEdits } from '../engine/resource/server-side/field-takeover.ts';
+import { ServerSideApply, writtenOf, type Written } from '../engine/resource/server-side/strategy.ts';
+import { AppLease, type LeaseHandle } from '../engine/run/app-lease.ts';
+import { execute, type ApplyOptions } from '../engine/run/apply.ts';
+import type { ApplyEvent } from '../engine/run/events.ts';
+import type { Host } from '../engine/run/execution.ts';
 import type { Client } from '../kube/client.ts';
 import { SECRETS } from '../kube/resource.ts';
-import type { KubeObject, ObjectMeta } from '../objects/types.ts';
 import { equal } from '../objects/data/values.ts';
-import type { App } from '../engine/model/app.ts';
-import { execute, type ApplyOptions } from '../engine/run/apply.ts';
-import { AppLease, type LeaseHandle } from '../engine/run/app-lease.ts';
-import type { Host } from '../engine/run/execution.ts';
-import { DEFAULT_WAIT_TIMEOUT, type RunContext } from '../engine/run/context.ts';
-import { write, type Written } from '../engine/resource/server-side/write.ts';
-import { Autoscalers } from '../engine/resource/server-side/autoscalers.ts';
-import type { Change } from '../engine/model/changes.ts';
-import type { ApplyEvent } from '../engine/run/events.ts';
-import { Plan } from '../engine/plan/plan.ts';
-import { diff, type DiffContext } from '../engine/resource/server-side/diff.ts';
-import { kubectlEdits } from '../engine/resource/server-side/field-takeover.ts';
-import type { DesiredObject } from '../engine/model/desired-object.ts';
-import type { PlanData } from '../engine/plan/compute.ts';
-import { dryRunOnly } from '../engine/plan/deferred-validation.ts';
-import { finishedJobStep, presumptionOf, type Presumption } from '../engine/plan/missing-jobs.ts';
-import { replacementProblems } from '../engine/plan/removals.ts';
-import { changeOfStep, type Step } from '../engine/model/steps.ts';
-import { lostFields } from '../engine/resource/server-side/drift.ts';
-import type { InventoryEntry } from '../engine/record/inventory.ts';
-import { amendInventory, runOf } from '../engine/record/parent.ts';
+import type { StatusReader } from '../objects/readiness/rules.ts';
+import type { KubeObject, ObjectMeta } from '../objects/types.ts';
 
 export type Finding =
   | { readonly state: 'sound' | 'terminating' }
   /** The plan has been overtaken, by a newer one or by another process's run. Nothing was written. */
   | { readonly state: 'superseded' | 'outdated' }
   | { readonly state: 'drifted' | 'repaired'; readonly change: Change }
-  | { readonly state: 'protected'; readonly change: Change; readonly reason: string };
+  | { readonly state: 'protected'; readonly change: Change; readonly reason: SkipReason };
 
 export interface UpkeepOptions {
   /** Asked again just before each repair. */
   readonly mayWrite: () => boolean;
   /** A member's metadata, newer than any watch may have brought yet. */
   readonly onSeen: (key: string, object: KubeObject) => void;
-  readonly onAdopted: (data: PlanData) => void;
+  readonly onAdopted: (data: PlanData, statusReader: StatusReader) => void;
   readonly onWarning: (warning: Problem) => void;
 }
 
@@ -67,13 +67,7 @@ export class DriftReconciler {
   /** Of autoscaled workloads, when their autoscaler was last seen to exist. */
   readonly #generations = new Map<string, number | undefined>();
   readonly #repairs = new Set<Promise<unknown>>();
-  #basis:
-    | (Pick<DiffContext, 'discovery' | 'consent' | 'protection'> & {
-        allowDataLoss: boolean;
-        presumes: Presumption;
-        run: string | undefined;
-      })
-    | undefined;
+  #basis: (Pick<PlanData, 'discovery' | 'policy'> & { run: string | undefined }) | undefined;
   #turn: Promise<LeaseHandle | undefined> | undefined;
   #turnEnded: Promise<void> = Promise.resolve();
   #isRunning = false;
@@ -88,16 +82,9 @@ export class DriftReconciler {
   /** Enforces this plan's objects from now on, without carrying it out. */
   adopt(plan: Plan): void {
     const data = Plan.dataOf(plan);
-    const { steps, parent, context, request } = data;
-    const { discovery, consent, protection } = context;
-    this.#basis = {
-      discovery,
-      consent,
-      protection,
-      allowDataLoss: request.allowDataLoss,
-      presumes: presumptionOf(request.runsJobsOnce, parent),
-      run: runOf(parent?.metadata),
-    };
+    const { steps, parent, discovery } = data;
+    const policy = { ...data.policy, missingJobs: missingJobsPolicy(data.policy.missingJobs, parent) };
+    this.#basis = { discovery, policy, run: runOf(parent?.metadata) };
     for (const collection of [this.desired, this.#entries, this.#pending, this.#generations]) collection.clear();
     for (const [key, { digest }] of this.#unrecorded)
       if (steps.get(key)?.desired.digest !== digest) this.#unrecorded.delete(key);
@@ -108,7 +95,7 @@ export class DriftReconciler {
       if (entry) this.#entries.set(key, entry);
       if (entry?.autoscaled) this.#generations.set(key, step.live?.metadata.generation);
     }
-    this.#options.onAdopted(data);
+    this.#options.onAdopted(data, Plan.contextOf(plan).statusReader);
   }
 
   /** Adopts a plan and applies it. Members that it leaves unchanged go on being repaired, however long it waits. */
@@ -153,7 +140,7 @@ export class DriftReconciler {
       return false;
     return (
       lostFields(entry, metadata).length === 0 &&
-      !(this.#basis?.consent.revertEdits && kubectlEdits(metadata).length > 0)
+      !(this.#basis?.policy.revertEdits && kubectlEdits(metadata).length > 0)
     );
   }
 
@@ -162,18 +149,15 @@ export class DriftReconciler {
     const [desired, basis] = [this.desired.get(key), this.#basis];
     if (!desired?.served || !basis) return { state: 'superseded' };
     const client = this.#client.with({ retryTimeout: REQUEST_PATIENCE });
-    const context: DiffContext = {
-      ...basis,
-      client,
-      app: this.#app,
-      inventory: this.#entries,
-      autoscalers: new Autoscalers(),
-      protection: basis.protection.afresh(client),
-      deferValidation: dryRunOnly,
-      warn: () => {},
-    };
-    const checked = await diff(context, desired, false);
-    const step = (!checked.live && finishedJobStep(desired, this.#entries.get(key), basis.presumes)) || checked;
+    const { discovery, policy } = basis;
+    const manager = new ResourceManager(client, { policy, owner: applySetOwner(this.#app), staying: this.desired });
+    const progress = warningsOnly(client.clock, this.#options.onWarning);
+    const options = { app: this.#app, policy, discovery, inventory: this.#entries };
+    // The plan has shown the server's warnings already.
+    const checked = await manager.diff(new ServerSideApply({ ...options, progress: { ...progress, emit: () => {} } }), {
+      desired,
+    });
+    const step = (!checked.live && finishedJobStep(desired, this.#entries.get(key), policy.missingJobs)) || checked;
     if (this.desired.get(key) !== desired) return { state: 'superseded' };
     if (step.entry) {
       if (!equal(step.entry, this.#entries.get(key))) this.#unrecorded.set(key, step.entry);
@@ -185,7 +169,7 @@ export class DriftReconciler {
     if (step.protectedBy) return { state: 'protected', change: changeOfStep(step), reason: step.protectedBy };
     if (!this.#options.mayWrite()) return { state: 'drifted', change: changeOfStep(step) };
     if (step.problems) throw new TrueupError(step.problems);
-    return this.#repair(context, step, basis.allowDataLoss);
+    return this.#repair(manager, new ServerSideApply({ ...options, progress }), step);
   }
 
   /** Resolves when no repair is writing. */
@@ -199,33 +183,27 @@ export class DriftReconciler {
     await this.#turnEnded;
   }
 
-  async #repair(context: DiffContext, step: Step, allowDataLoss: boolean): Promise<Finding> {
+  async #repair(manager: ResourceManager, strategy: ServerSideApply, step: Step): Promise<Finding> {
     const { desired } = step;
     const { key } = desired;
-    const guarding = { ...context, desired: this.desired, found: new Map(), allowDataLoss };
-    const unsafe = await replacementProblems(guarding, [step]);
-    failOn(unsafe);
-
     const turn = this.#takeTurn();
     const hold = await turn;
     if (!hold) return { state: 'outdated' };
     if (this.#turn !== turn || this.desired.get(key) !== desired || this.#pending.has(key) || !this.#options.mayWrite())
       return { state: 'superseded' };
-    const writing = write(this.#runOn(context.client.fencedBy(hold.confirm)), context, step).then(
-      (written): Finding => {
-        if ('spared' in written)
-          return {
-            state: 'protected',
-            change: changeOfStep({ ...step, protectedBy: written.spared }),
-            reason: written.spared,
-          };
+    const writing = manager
+      .using(manager.client.fencedBy(hold.confirm))
+      .apply(strategy, step)
+      .then((applied): Finding => {
+        if ('protectedBy' in applied)
+          return { state: 'protected', change: changeOfStep({ ...step, ...applied }), reason: applied.protectedBy };
+        const written = writtenOf(step, applied);
         if (this.desired.get(key)?.digest === desired.digest) {
           this.#unrecorded.set(key, written.entry);
           this.#note(written);
         }
         return { state: 'repaired', change: changeOfStep(step) };
-      },
-    );
+      });
     this.#repairs.add(writing);
     return writing.finally(() => this.#repairs.delete(writing));
   }
@@ -247,7 +225,7 @@ export class DriftReconciler {
   #takeTurn(): Promise<LeaseHandle | undefined> {
     if (this.#turn) return this.#turn;
     const client = this.#client;
-    const holding = this.#lease.hold(this.#runOn(client));
+    const holding = this.#lease.hold({ client, ...warningsOnly(client.clock, this.#options.onWarning) });
     const turn = holding.then(async (hold) => {
       const { namespace, parent: name } = this.#app;
       const parent = await client.get(SECRETS, { namespace, name }, { metadataOnly: true });
@@ -281,13 +259,5 @@ export class DriftReconciler {
     } catch (error) {
       this.#options.onWarning({ message: `the inventory was not brought up to date: ${messageOf(error)}` });
     }
-  }
-
-  #runOn(client: Client): RunContext {
-    return {
-      client,
-      emit: (event) => event.type === 'warning' && this.#options.onWarning(event.warning),
-      deadline: (patience = DEFAULT_WAIT_TIMEOUT) => client.clock.now() + patience,
-    };
   }
 }

@@ -1,8 +1,8 @@
 // A source that has lost most of its objects is more often a mistake than a wish. Pure.
 
 import { hash } from 'node:crypto';
-import type { PlanData } from '../engine/plan/compute.ts';
 import type { Removal } from '../engine/model/steps.ts';
+import type { PlanData } from '../engine/plan/plan-data.ts';
 import type { HeldPrune } from '../engine/record/sync-status.ts';
 
 export type MaxPrune = { readonly count: number } | { readonly percent: number };

@@ -4,7 +4,8 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { planSource } from '../../src/engine/plan/plan.ts';
+import { requestOf } from '../../src/engine/plan/library.ts';
+import { planFor } from '../../src/engine/plan/planner.ts';
 import { apply } from '../../src/index.ts';
 import { diffObjects } from '../../src/objects/diff.ts';
 import { formatPath } from '../../src/objects/data/path.ts';
@@ -82,9 +83,10 @@ describe.concurrent('the model', () => {
         );
       };
       const planned = (verify) =>
-        planSource(t.cluster, { app: 'app', namespace: t.ns, replace: true, verify }, (recognise) =>
-          loadPaths([file], { documentLookup: recognise }),
-        );
+        planFor(t.cluster.client, {
+          ...requestOf(t.cluster, { app: 'app', namespace: t.ns, replace: true, verify }),
+          load: (documentLookup) => loadPaths([file], { documentLookup }),
+        });
       const save = () => writeFileSync(file, asText([...source.values()]));
       const patch = async (live, body) => {
         const path = `/${live.kind === 'Deployment' ? 'apis/apps' : 'api'}/v1/namespaces/${t.ns}/${live.kind.toLowerCase()}s/${live.metadata.name}`;

@@ -2,8 +2,8 @@
 
 import { describeDuration } from '../../base/clock.ts';
 import { TrueupError, type Problem } from '../../base/errors.ts';
-import { DEFAULT_WAIT_TIMEOUT } from '../../engine/run/context.ts';
 import type { Revision } from '../../engine/model/changes.ts';
+import { DEFAULT_WAIT_TIMEOUT } from '../../engine/model/progress.ts';
 import { statusOf, type AppStatus, type ObjectStatus } from '../../engine/status.ts';
 import type { ConnectedTarget } from '../connect.ts';
 

@@ -1,8 +1,11 @@
 // apply, diff and delete: each makes a plan and shows it, and two of them go on to carry it out.
 
-import { problemsOf, TrueupError } from '../../base/errors.ts';
-import { planDelete, planSource, type Plan, type PlanOptions } from '../../engine/plan/plan.ts';
 import type { SavedPlan } from '../../app/saved-plan.ts';
+import { problemsOf, TrueupError } from '../../base/errors.ts';
+import { planDelete, requestOf, type PlanOptions } from '../../engine/plan/library.ts';
+import type { Plan } from '../../engine/plan/plan.ts';
+import { planFor } from '../../engine/plan/planner.ts';
+import { savedPlanFilter } from '../../engine/plan/saved-plan-filter.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { retryReporter } from '../../kube/retry.ts';
 import type { KubeObject } from '../../objects/types.ts';
@@ -23,7 +26,7 @@ export async function diffCommand(
   const subject = await Subject.of(session, flags, 'source');
   if (subject.isFleet) return (await import('./fleet/apply.ts')).diffFleet(session, subject, flags);
   const target = await subject.open();
-  const plan = await new Runner(session, flags, 'prune').show(planFor(session, subject, target, flags));
+  const plan = await new Runner(session, flags, 'prune').show(planOne(session, subject, target, flags));
   if (flags.out)
     await (await import('../running/plan-file.ts')).writePlanFile(flags.out, plan, target.cluster, flags.env);
   return plan.hasChanges ? 1 : 0;
@@ -49,7 +52,7 @@ export async function applyCommand(
   if (saved) planFile?.checkTarget(saved, target, given.plan ?? '');
 
   const runner = new Runner(session, flags, 'prune');
-  const plan = await runner.show(planFor(session, subject, target, flags, saved));
+  const plan = await runner.show(planOne(session, subject, target, flags, saved));
   try {
     await runner.carryOut(plan);
   } catch (error) {
@@ -82,7 +85,7 @@ export async function deleteCommand(
   return 0;
 }
 
-function planFor(
+function planOne(
   session: Session,
   subject: Subject,
   { cluster, app, namespace }: Target,
@@ -112,13 +115,10 @@ function planFor(
   const client = cluster.client.with({
     onRetry: retryReporter(cluster.client.clock, (message) => session.err.line(['dim', message])),
   });
-  return planSource(
-    { client, namespace },
-    options,
-    async (documentLookup) => subject.render({ ...rendering, documentLookup }),
-    {
-      selection,
-      reviewed,
-    },
-  );
+  return planFor(client, {
+    ...requestOf(cluster, options),
+    load: async (documentLookup) => subject.render({ ...rendering, documentLookup }),
+    selection,
+    filters: reviewed && [savedPlanFilter(reviewed)],
+  });
 }

@@ -1,11 +1,11 @@
 import { problemsOf, type Problem } from '../../base/errors.ts';
-import type { Revision } from '../../engine/model/changes.ts';
-import type { ApplyResult } from '../../engine/run/events.ts';
 import { history, planRollback, planUndo, type RollbackOptions } from '../../engine/history.ts';
+import type { Revision } from '../../engine/model/changes.ts';
 import { Plan } from '../../engine/plan/plan.ts';
+import type { ApplyResult } from '../../engine/run/events.ts';
 import type { Cluster } from '../../kube/cluster.ts';
+import { parseRevision, type AppFlags, type PlanFlags } from '../definitions/flags.ts';
 import { inClusters } from '../running/each-cluster.ts';
-import { parseRevision, type PlanFlags, type AppFlags } from '../definitions/flags.ts';
 import { Runner } from '../running/runner.ts';
 import type { Session } from '../session.ts';
 import { Subject } from '../subjects/subject.ts';
@@ -41,7 +41,7 @@ export async function rollbackCommand(session: Session, flags: PlanFlags, [numbe
   const { cluster, ...app } = await subject.open();
   const runner = new Runner(session, flags, 'prune');
   const announced = planRollback(cluster, { ...flags, ...app, revision, signal: session.signal }).then((plan) => {
-    session.print([[['bold', `This is a ${Plan.dataOf(plan).request.description}.`.replace(' to ', ' to revision ')]]]);
+    session.print([[['bold', `This is a ${Plan.dataOf(plan).description}.`.replace(' to ', ' to revision ')]]]);
     return plan;
   });
   await runner.carryOut(await runner.show(announced));

@@ -5,8 +5,8 @@ import { checkProtectable } from '../../engine/guards/protection.ts';
 import { discover } from '../../kube/discovery.ts';
 import { hasPassword } from '../../sources/git.ts';
 import { AppSync } from '../../sync/app-sync.ts';
-import { loadOnce, runSync } from '../../sync/run.ts';
 import type { SyncOptions } from '../../sync/context.ts';
+import { loadOnce, runSync } from '../../sync/run.ts';
 import { runService, type ServiceFlags } from '../service.ts';
 import type { Session } from '../session.ts';
 import { openSyncSource, type SyncSourceFlags } from '../subjects/sync-source.ts';
@@ -57,7 +57,7 @@ export async function syncCommand(session: Session, flags: Flags): Promise<0> {
       client: cluster.client.with({ signal: session.signal }),
       app,
       watchSource,
-      start: (client) => new AppSync(runtime, client, app, { ...options, runsJobsOnce: flags.cluster && 'all' }),
+      start: (client) => new AppSync(runtime, client, app, { ...options, missingJobs: flags.cluster && 'skip' }),
       leaderElect,
       createNamespace: flags.createNamespace ?? false,
     });

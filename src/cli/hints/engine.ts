@@ -1,3 +1,12 @@
 import type { Hints } from './types.ts';
 
-export const engine: Hints = {};
+export const engine: Hints = {
+  AlreadyOwned: ({ hint }) => (hint ? { hint: 'pass --adopt to take it over' } : {}),
+  AppNamespaceNotFound: 'pass --create-namespace, or add the Namespace to the app',
+  AppNotFound: '`trueup list` shows the apps; if its parent Secret was lost, --sweep finds its objects',
+  LeaseHeld: 'wait for it, or raise --timeout',
+  MembersOrphaned: '`trueup delete --sweep` finds it again',
+  NeedsReplacement: 'pass --replace to delete it and create it again, or annotate it with trueup.dev/update: recreate',
+  ParentLost: '--sweep finds members of kinds that are no longer declared',
+  StalePlan: 'save a new plan with `trueup diff --out`',
+};

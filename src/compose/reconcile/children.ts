@@ -5,10 +5,9 @@ import { dependsOnTargets, namespaceKey, targetFinder } from '../../engine/desir
 import { executeGraph } from '../../engine/desired/execute-graph.ts';
 import { buildGraph, findCycle, type GraphNode } from '../../engine/desired/order.ts';
 import { isMarkedProtected, isSpared } from '../../engine/guards/protection.ts';
-import { explainRejection } from '../../engine/model/rejections.ts';
+import { ConflictError, explainRejection } from '../../engine/model/rejections.ts';
 import {
   AFTER_CONFLICT,
-  ConflictError,
   type Answer,
   type ChildStrategy,
   type DesiredChild,

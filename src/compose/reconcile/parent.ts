@@ -2,30 +2,26 @@
 
 import { byText } from '../../base/collections.ts';
 import { describeProblem, TrueupError, type Problem } from '../../base/errors.ts';
+import { ConflictError } from '../../engine/model/rejections.ts';
+import { AFTER_CONFLICT, type ObservedChild, type OwnerScope } from '../../engine/resource/children/types.ts';
 import { store, withFinalizer } from '../../engine/resource/edit.ts';
-import {
-  AFTER_CONFLICT,
-  ConflictError,
-  type OwnerScope,
-  type ObservedChild,
-} from '../../engine/resource/children/types.ts';
-import { reconcileChildren, type ChildrenResult } from './children.ts';
-import { isBuiltInGroup, objectKey } from '../../objects/identity.ts';
-import { isSwitchedOn, PAUSE_ACKNOWLEDGED_ANNOTATION, PAUSED_ANNOTATION } from '../../objects/well-known.ts';
 import { formatPath } from '../../objects/data/path.ts';
+import { equal, isMap, own, type Fields } from '../../objects/data/values.ts';
+import { isBuiltInGroup, objectKey } from '../../objects/identity.ts';
 import type { Scrub } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { equal, isMap, own, type Fields } from '../../objects/data/values.ts';
+import { isSwitchedOn, PAUSE_ACKNOWLEDGED_ANNOTATION, PAUSED_ANNOTATION } from '../../objects/well-known.ts';
 import { finalizerOf, type ObjectGroup, type ParentRule, type ResolvedRule } from '../definition.ts';
+import { redactedProblems, scrubberOf } from '../hooks/redact.ts';
 import type { HookEvent } from '../hooks/response.ts';
 import { ThrottledError } from '../hooks/webhook.ts';
+import { reconcileChildren, type ChildrenResult } from './children.ts';
 import { attachmentsIn, claimChildren } from './claim.ts';
-import { callSyncHook, type SyncDecision } from './sync-hook.ts';
-import { selectorOf } from './desired.ts';
-import { redactedProblems, scrubberOf } from '../hooks/redact.ts';
-import { HotLoopDetector } from './hot-loops.ts';
-import { withCondition, withSyncError, withoutSyncError } from './status.ts';
 import { matchesParentRule, type ParentState, type ReconcileContext } from './context.ts';
+import { selectorOf } from './desired.ts';
+import { HotLoopDetector } from './hot-loops.ts';
+import { withCondition, withoutSyncError, withSyncError } from './status.ts';
+import { callSyncHook, type SyncDecision } from './sync-hook.ts';
 
 export interface ReconcileResult extends ChildrenResult {
   /** Undefined if the hook gave no answer. */

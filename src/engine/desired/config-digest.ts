@@ -3,14 +3,14 @@
 import { createHmac } from 'node:crypto';
 import { sortedUnique } from '../../base/collections.ts';
 import type { Client } from '../../kube/client.ts';
-import { extractFields, ourEntry } from '../../objects/fields.ts';
-import { CONFIG_DIGEST_ANNOTATION, RESTART_ANNOTATION } from '../../objects/well-known.ts';
 import { toPlain } from '../../objects/data/plain.ts';
-import { podReferences, ROLLING_KINDS } from '../../objects/pods.ts';
 import { at, mapAt } from '../../objects/data/values.ts';
-import { digestFor } from './resolve.ts';
+import { extractFields, ourEntry } from '../../objects/fields.ts';
+import { podReferences, ROLLING_KINDS } from '../../objects/pods.ts';
+import { CONFIG_DIGEST_ANNOTATION, RESTART_ANNOTATION } from '../../objects/well-known.ts';
 import { updatePolicyOf, type DesiredObject } from '../model/desired-object.ts';
 import { isFromCache } from './document-cache.ts';
+import { digestFor } from './resolve.ts';
 
 /** `others` are members outside this run, whose configuration is whatever was last applied. */
 export async function addConfigDigests(

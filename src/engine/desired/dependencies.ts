@@ -2,15 +2,15 @@
 
 import { getOrSet, groupBy } from '../../base/collections.ts';
 import { describeRef, type Problem } from '../../base/errors.ts';
+import { mapAt, own } from '../../objects/data/values.ts';
 import { keyFor, kindKey, parseRefKey, refKey } from '../../objects/identity.ts';
-import { DEPENDS_ON_ANNOTATION } from '../../objects/well-known.ts';
 import { podTemplateOf } from '../../objects/pods.ts';
 import { referencesOf, servicesBehind } from '../../objects/references.ts';
 import type { ObjectRef } from '../../objects/types.ts';
-import { mapAt, own } from '../../objects/data/values.ts';
-import { findCycle, isContainer, type GraphNode } from './order.ts';
+import { DEPENDS_ON_ANNOTATION } from '../../objects/well-known.ts';
 import { problemAt, type DesiredObject } from '../model/desired-object.ts';
 import { isFromCache } from './document-cache.ts';
+import { findCycle, isContainer, type GraphNode } from './order.ts';
 
 const ANNOTATION_PATH = ['metadata', 'annotations', DEPENDS_ON_ANNOTATION];
 
@@ -92,6 +92,7 @@ export class Dependencies {
           problemAt(
             item,
             ANNOTATION_PATH,
+            'InvalidDependency',
             `depends on ${target}, which ${complaint}`,
             'write KIND/NAME or KIND.GROUP/NAMESPACE/NAME',
           ),
@@ -109,6 +110,7 @@ export class Dependencies {
         problemAt(
           start,
           ANNOTATION_PATH,
+          'InvalidDependency',
           `the dependencies form a cycle: ${path}`,
           `remove a ${DEPENDS_ON_ANNOTATION} or a dependsOn, or move the object that is needed`,
         ),

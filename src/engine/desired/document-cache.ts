@@ -5,14 +5,15 @@ import { groupBy } from '../../base/collections.ts';
 import { VERSION } from '../../base/version.ts';
 import type { Discovery } from '../../kube/discovery.ts';
 import type { Resource } from '../../kube/resource.ts';
-import type { DocumentLookup, CachedDocument } from '../../objects/document-cache.ts';
+import type { CachedDocument, DocumentLookup } from '../../objects/document-cache.ts';
 import { parseRefKey } from '../../objects/identity.ts';
-import { COMPONENT_ANNOTATION, COMPONENT_NEEDS_ANNOTATION } from '../../objects/well-known.ts';
 import type { Origin } from '../../objects/origin.ts';
 import type { KubeObject, ObjectRef } from '../../objects/types.ts';
-import type { DocumentCache, Inventory } from '../record/inventory.ts';
-import type { ApplySetParent } from '../record/parent.ts';
+import { COMPONENT_ANNOTATION, COMPONENT_NEEDS_ANNOTATION } from '../../objects/well-known.ts';
 import type { DesiredObject, PreparedObject } from '../model/desired-object.ts';
+import type { Inventory } from '../model/inventory.ts';
+import type { DocumentCache } from '../record/inventory.ts';
+import type { ApplySetParent } from '../record/parent.ts';
 
 /** Keyed, since a document may be a Secret. Another release might read the same text differently. */
 export function documentLookupFor(digestKey: Buffer, known: DocumentCache | undefined): DocumentLookup {

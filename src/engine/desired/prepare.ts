@@ -1,17 +1,17 @@
 // From whatever the caller passed to valid, normalised copies. Pure.
 
 import { messageOf, type Problem } from '../../base/errors.ts';
+import { LIMITS } from '../../objects/data/limits.ts';
+import { formatPath } from '../../objects/data/path.ts';
+import { NotJson, toPlain, unwrap } from '../../objects/data/plain.ts';
+import { describeType, isMap, stringAt } from '../../objects/data/values.ts';
 import { CachedDocument } from '../../objects/document-cache.ts';
 import { isBuiltInGroup, refOf, splitApiVersion } from '../../objects/identity.ts';
-import { LIMITS } from '../../objects/data/limits.ts';
 import { flattenLists } from '../../objects/lists.ts';
 import { normalise } from '../../objects/normalise.ts';
 import { originOf, placeOf } from '../../objects/origin.ts';
-import { formatPath } from '../../objects/data/path.ts';
-import { NotJson, toPlain, unwrap } from '../../objects/data/plain.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { validateObject, type FieldError } from '../../objects/validate.ts';
-import { describeType, isMap, stringAt } from '../../objects/data/values.ts';
 import type { PreparedObject } from '../model/desired-object.ts';
 
 export interface PreparedObjects {
@@ -27,7 +27,11 @@ export function prepare(manifests: Iterable<unknown>, known?: WeakMap<object, Pr
     manifest instanceof CachedDocument ? manifest : flattenLists(opened(manifest)),
   );
   if (items.length > LIMITS.objects)
-    return { objects, warnings, problems: [{ message: `an app can have at most ${LIMITS.objects} objects` }] };
+    return {
+      objects,
+      warnings,
+      problems: [{ code: 'LimitExceeded', message: `an app can have at most ${LIMITS.objects} objects` }],
+    };
 
   // A document with a warning is not remembered, so that the warning comes every time.
   const warned = new Set<string | undefined>();
@@ -38,10 +42,10 @@ export function prepare(manifests: Iterable<unknown>, known?: WeakMap<object, Pr
       continue;
     }
     const origin = originOf(item);
-    const report = (list: Problem[], errors: readonly FieldError[]): void => {
+    const report = (list: Problem[], code: string, errors: readonly FieldError[]): void => {
       for (const { path, message, hint } of errors) {
         const about = isIdentified(item) ? { object: refOf(item) } : origin ? {} : { file: `objects[${index}]` };
-        list.push({ ...about, ...placeOf(origin, path), message, ...(hint && { hint }) });
+        list.push({ code, ...about, ...placeOf(origin, path), message, ...(hint && { hint }) });
       }
     };
     try {
@@ -50,19 +54,19 @@ export function prepare(manifests: Iterable<unknown>, known?: WeakMap<object, Pr
       const errors = isMap(copy)
         ? validateObject(copy)
         : [{ path: [], message: `expected a Kubernetes object, but found ${describeType(copy)}` }];
-      report(problems, errors);
+      report(problems, 'InvalidObject', errors);
       if (errors.length > 0) continue;
       const object = copy as KubeObject;
       if (!dropsNulls) object.metadata = toPlain(object.metadata, true) as KubeObject['metadata'];
       const doubts = normalise(object);
-      report(warnings, doubts);
+      report(warnings, 'SuspiciousObject', doubts);
       if (doubts.length > 0) warned.add(origin?.documentId);
       const prepared = { object, origin, documentId: origin?.documentId };
       if (doubts.length === 0) known?.set(item as object, prepared);
       objects.push(prepared);
     } catch (error) {
       const path = error instanceof NotJson ? error.path : [];
-      report(problems, [{ path, message: `${formatPath(path)} ${messageOf(error)}`.trim() }]);
+      report(problems, 'InvalidObject', [{ path, message: `${formatPath(path)} ${messageOf(error)}`.trim() }]);
     }
   }
   const forgotten = (item: PreparedObject | CachedDocument): PreparedObject | CachedDocument =>

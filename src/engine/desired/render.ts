@@ -1,8 +1,8 @@
 import { failOn } from '../../base/errors.ts';
+import { at, copyOf, stringAt } from '../../objects/data/values.ts';
 import { CRD, kindKey, kindKeyOf } from '../../objects/identity.ts';
 import { dropServerFields } from '../../objects/normalise.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { at, copyOf, stringAt } from '../../objects/data/values.ts';
 import { prepare } from './prepare.ts';
 
 const CLUSTER_SCOPED =

@@ -6,11 +6,10 @@ import type { Resource } from '../../kube/resource.ts';
 import { digestOf } from '../../objects/digest.ts';
 import { CachedDocument } from '../../objects/document-cache.ts';
 import { keyFor, kindKeyOf, refOf, splitApiVersion } from '../../objects/identity.ts';
-import { COMPONENT_ANNOTATION, COMPONENT_NEEDS_ANNOTATION, DEPENDS_ON_ANNOTATION } from '../../objects/well-known.ts';
 import { placeOf } from '../../objects/origin.ts';
 import type { KubeObject, ObjectRef } from '../../objects/types.ts';
+import { COMPONENT_ANNOTATION, COMPONENT_NEEDS_ANNOTATION, DEPENDS_ON_ANNOTATION } from '../../objects/well-known.ts';
 import type { App } from '../model/app.ts';
-import type { ApplySetParent } from '../record/parent.ts';
 import {
   controlsOf,
   problemAt,
@@ -18,21 +17,23 @@ import {
   type DesiredObject,
   type PreparedObject,
 } from '../model/desired-object.ts';
-import { awaitedResource, promisedResource, providerKeys, unknownKind } from './unserved-kinds.ts';
-import { prepare } from './prepare.ts';
+import type { ApplySetParent } from '../record/parent.ts';
 import { resolveFromCache } from './document-cache.ts';
+import { prepare } from './prepare.ts';
+import { awaitedResource, promisedResource, providerKeys, unknownKind } from './unserved-kinds.ts';
 
 export interface ResolveContext {
   readonly app: App;
   readonly discovery: Discovery;
   readonly parent: ApplySetParent | undefined;
   readonly digestKey: Buffer;
-  readonly isTolerant: boolean;
+  /** A custom kind that the cluster lacks may yet be installed, so its objects are kept, marked `absentKind`. */
+  readonly toleratesMissingKinds: boolean;
 }
 
 export function resolveObjects(
   input: readonly (PreparedObject | CachedDocument)[],
-  { app, discovery, parent, digestKey, isTolerant }: ResolveContext,
+  { app, discovery, parent, digestKey, toleratesMissingKinds }: ResolveContext,
 ): { desired: Map<string, DesiredObject>; problems: Problem[] } {
   const desired = new Map<string, DesiredObject>();
   const problems: Problem[] = [];
@@ -41,10 +42,18 @@ export function resolveObjects(
     const other = twin && describePlace(placeOf(twin.origin));
     if (twin)
       problems.push(
-        problemAt(item, [], `is declared twice${other ? `, here and at ${other}` : ''}`, 'remove one of them'),
+        problemAt(
+          item,
+          [],
+          'DuplicateObject',
+          `is declared twice${other ? `, here and at ${other}` : ''}`,
+          'remove one of them',
+        ),
       );
     else if (isReserved(item.ref, app))
-      problems.push(problemAt(item, ['metadata', 'name'], "has a name that trueup uses for the app's own records"));
+      problems.push(
+        problemAt(item, ['metadata', 'name'], 'InvalidObject', "has a name that trueup uses for the app's own records"),
+      );
     else desired.set(item.key, item);
   };
   const read = (cached: CachedDocument): PreparedObject[] => {
@@ -72,11 +81,12 @@ export function resolveObjects(
     const served = discovery.versionsOf(kind).find((resource) => resource.version === version);
     const known = served ?? promisedResource(item.object, definitions, discovery);
     const resource =
-      known ?? (isTolerant ? awaitedResource(item.object, definitions, discovery, parent?.inventory) : undefined);
+      known ??
+      (toleratesMissingKinds ? awaitedResource(item.object, definitions, discovery, parent?.inventory) : undefined);
     if (!resource?.verbs.includes('patch')) {
       problems.push(
         resource
-          ? problemAt(item, ['kind'], `a ${resource.kind} cannot be applied`)
+          ? problemAt(item, ['kind'], 'InvalidObject', `a ${resource.kind} cannot be applied`)
           : unknownKind(item, definitions, discovery),
       );
       continue;

@@ -3,6 +3,7 @@
 import type { Problem } from '../../base/errors.ts';
 import type { Discovery } from '../../kube/discovery.ts';
 import { STANDARD_VERBS, type Resource } from '../../kube/resource.ts';
+import { at, listAt, own, stringAt } from '../../objects/data/values.ts';
 import {
   API_SERVICE,
   CRD,
@@ -13,9 +14,8 @@ import {
   splitApiVersion,
 } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { at, listAt, own, stringAt } from '../../objects/data/values.ts';
-import type { Inventory } from '../record/inventory.ts';
 import { problemAt, type PreparedObject } from '../model/desired-object.ts';
+import type { Inventory } from '../model/inventory.ts';
 
 /** The server insists on these names. */
 export function providerKeys({ group, version, plural }: Resource): string[] {
@@ -90,6 +90,7 @@ export function unknownKind(
     return problemAt(
       item,
       ['apiVersion'],
+      'ApiUnavailable',
       `the API ${apiVersion} is registered, but does not answer`,
       '`kubectl get apiservices` shows why',
     );
@@ -99,6 +100,7 @@ export function unknownKind(
     return problemAt(
       item,
       ['apiVersion'],
+      'KindNotServed',
       `its CRD does not serve ${apiVersion}`,
       `use one of: ${servedVersionsOf(definition).join(', ')}`,
     );
@@ -109,6 +111,7 @@ export function unknownKind(
   return problemAt(
     item,
     [similar[0]?.kind === kind ? 'apiVersion' : 'kind'],
+    'KindNotServed',
     `the cluster has no kind ${kind} in ${apiVersion}`,
     hint,
   );

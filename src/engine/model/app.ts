@@ -36,7 +36,8 @@ export class AppNotFoundError extends TrueupError {}
 
 export function appNotFound({ name, namespace }: App): AppNotFoundError {
   return new AppNotFoundError({
+    code: 'AppNotFound',
     message: `there is no app "${name}" in the namespace "${namespace}"`,
-    hint: '`trueup list` shows the apps; if its parent Secret was lost, --sweep finds its objects',
+    hint: '`trueup list` shows the apps; if its parent Secret was lost, a sweep finds its objects',
   });
 }

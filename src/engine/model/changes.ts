@@ -31,6 +31,8 @@ export interface Change {
   readonly notes: readonly string[];
   /** Why the server could not check this change in advance. */
   readonly unchecked?: string;
+  /** For `keep`: which guard keeps the object, as the code of a `Problem`. */
+  readonly code?: string;
 }
 
 /** How an app's last run ended. `running` is also what a killed run leaves behind. */

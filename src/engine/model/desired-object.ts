@@ -1,16 +1,16 @@
 import type { Problem } from '../../base/errors.ts';
 import type { Resource } from '../../kube/resource.ts';
-import { refOf } from '../../objects/identity.ts';
-import { UPDATE_ANNOTATION } from '../../objects/well-known.ts';
-import { placeOf, type Origin } from '../../objects/origin.ts';
 import type { Path } from '../../objects/data/path.ts';
+import { refOf } from '../../objects/identity.ts';
+import { placeOf, type Origin } from '../../objects/origin.ts';
 import type { KubeObject, ObjectRef } from '../../objects/types.ts';
+import { UPDATE_ANNOTATION } from '../../objects/well-known.ts';
 
 /** A valid, normalised copy of one of the caller's objects. */
 export interface PreparedObject {
   readonly object: KubeObject;
   readonly origin: Origin | undefined;
-  /** The ID of its document, if that may be remembered. */
+  /** The ID of its document, if the document cache may remember that. */
   readonly documentId?: string | undefined;
 }
 
@@ -29,18 +29,25 @@ export interface DesiredObject extends PreparedObject {
   readonly component: string | undefined;
   /** The value of `trueup.dev/component-needs`. */
   readonly componentNeeds: string | undefined;
-  /** Something other than its own document went into it. */
+  /** Its digest depends on more than its own document, so the document cache must not remember it. */
   readonly isDerived?: true;
   /** False while the CRD or APIService that the app brings for it has yet to take effect. */
   readonly served: boolean;
-  /** In a tolerant plan: its kind is missing, and the app does not bring it. Its `resource` is a guess. */
+  /** The cluster lacks its kind, and the app does not bring it, so `resource` is a guess. Only with `fail-object`. */
   readonly absentKind?: Problem;
   /** The key of that CRD or APIService, if the app declares one. */
   provider: string | undefined;
 }
 
-export function problemAt({ object, origin }: PreparedObject, path: Path, message: string, hint?: string): Problem {
-  return { object: refOf(object), ...placeOf(origin, path), message, ...(hint && { hint }) };
+/** A problem that points at one field of the object, in its file. */
+export function problemAt(
+  { object, origin }: PreparedObject,
+  path: Path,
+  code: string,
+  message: string,
+  hint?: string,
+): Problem {
+  return { code, object: refOf(object), ...placeOf(origin, path), message, ...(hint && { hint }) };
 }
 
 export function updatePolicyOf(object: KubeObject): string | undefined {

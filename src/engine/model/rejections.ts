@@ -1,11 +1,11 @@
-// Turns the server's refusals into problems that are short, have a line, and hold no Secret's value.
+// Turns the server's rejections into problems that are short, have a line, and hold no Secret's value.
 
 import { problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
 import { ApiError, type StatusCause } from '../../kube/api-error.ts';
-import { refOf } from '../../objects/identity.ts';
-import { placeOf, type Origin } from '../../objects/origin.ts';
 import { formatPath, parsePath } from '../../objects/data/path.ts';
 import { badQuantities } from '../../objects/data/quantity.ts';
+import { refOf } from '../../objects/identity.ts';
+import { placeOf, type Origin } from '../../objects/origin.ts';
 import { isSecret, scrubberFor } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 
@@ -15,32 +15,60 @@ const TAKEN = 'if a Service that this run would prune holds it, prune that one i
 const LONGEST_VALUE = 80;
 const LONGEST_MESSAGE = 600;
 
-/** The parts of a refusal that say that a field cannot be changed in place. */
+/** The causes of a rejection that say that a field cannot be changed in place. */
 export function immutableCauses(error: unknown): StatusCause[] {
   if (!(error instanceof ApiError) || error.status !== 422) return [];
   // A policy's denial names no field. Replacing the object would be a way round the policy.
   return error.causes.filter(({ field, message }) => field !== '' && IMMUTABLE.test(withoutValue(message, true)));
 }
 
-/** An object that no cluster would take, as opposed to one that this cluster does not take just now. */
-export class InvalidObjectError extends TrueupError {}
+/** The server's rejection of a write, explained, and without any value of a Secret. */
+export class RejectedError extends TrueupError {
+  readonly status: number;
 
-/** The server's refusal of a declared object, as an error that is fit to show. */
-export function rejectionOf(
+  constructor(problems: Problem | readonly Problem[], status: number) {
+    super(problems);
+    this.status = status;
+  }
+}
+
+/** An object that no cluster would take, as opposed to one that this cluster does not take just now. */
+export class InvalidObjectError extends RejectedError {}
+
+/** The object is not as it was read. Nothing is wrong, and reading it again shows what to do. */
+export class ConflictError extends RejectedError {
+  constructor(
+    problems: Problem | readonly Problem[] = { code: 'Conflict', message: 'has changed since it was read' },
+    status = 409,
+  ) {
+    super(problems, status);
+  }
+}
+
+/** If the object `existed`, a 404 means that it has gone meanwhile, and not that its namespace is missing. */
+export function rejectedError(
   error: ApiError,
-  { object, origin }: { object: KubeObject; origin: Origin | undefined },
+  { object, origin }: { object: KubeObject; origin?: Origin | undefined },
   live?: KubeObject,
-): TrueupError {
-  const isInvalid =
-    (error.isSchemaMismatch || error.status === 400 || error.status === 422) &&
-    !/denied (the )?request|already allocated/.test(error.message);
-  return new (isInvalid ? InvalidObjectError : TrueupError)(explainRejection(error, object, origin, live));
+  existed = false,
+): RejectedError {
+  const isConflict = error.status === 409 || (error.status === 404 && existed);
+  const Type = isConflict ? ConflictError : isInvalid(error) ? InvalidObjectError : RejectedError;
+  return new Type(explainRejection(error, object, origin, live), error.status);
+}
+
+function isInvalid({ isSchemaMismatch, status, message }: ApiError): boolean {
+  return (
+    (isSchemaMismatch || status === 400 || status === 422) && !/denied (the )?request|already allocated/.test(message)
+  );
 }
 
 /** `live` is given because a webhook may quote the old values too. */
 export function explainRejection(error: unknown, object: KubeObject, origin?: Origin, live?: KubeObject): Problem[] {
   const scrub = scrubberFor([object, live]);
+  const code = error instanceof ApiError && isInvalid(error) ? 'InvalidObject' : problemsOf(error)[0]?.code;
   const about = (field: string, message: string, hint?: string): Problem => ({
+    code: code ?? 'Rejected',
     object: refOf(object),
     ...placeOf(origin, parsePath(field)),
     message: (field ? `${field}: ` : '') + shorten(scrub(message)),
@@ -78,9 +106,9 @@ export function explainRejection(error: unknown, object: KubeObject, origin?: Or
   return [about('', error.message, error.problems[0]?.hint)];
 }
 
-/** For a write that no source declares: the server's refusal of it, explained, or any other error as it is. */
+/** For a write that no source declares: the server's rejection, explained, or any other error as it is. */
 export function redactedError(error: unknown, object: KubeObject): unknown {
-  return error instanceof ApiError ? new TrueupError(explainRejection(error, object)) : error;
+  return error instanceof ApiError ? rejectedError(error, { object }) : error;
 }
 
 /** The server quotes the value that it refuses, which can be a whole Pod template with its environment. */

@@ -1,7 +1,7 @@
 import { sortedUnique } from '../../base/collections.ts';
+import { equal } from '../../objects/data/values.ts';
 import { kindKey } from '../../objects/identity.ts';
 import type { ObjectRef } from '../../objects/types.ts';
-import { equal } from '../../objects/data/values.ts';
 
 /** Where an app's members may be. Both lists are sorted. */
 export interface Scope {

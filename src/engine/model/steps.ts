@@ -1,69 +1,73 @@
-// A plan's changes, with what it takes to carry them out. Steps hold Secret values, so they never leave the engine.
+// A plan's changes, with what it takes to carry them out. Steps hold Secret values, so they are never printed.
 
 import type { Problem } from '../../base/errors.ts';
-import type { Resource } from '../../kube/resource.ts';
 import type { Field } from '../../objects/fields.ts';
-import type { KubeObject, ObjectMeta, ObjectRef } from '../../objects/types.ts';
+import type { KubeObject } from '../../objects/types.ts';
 import type { Change, FieldChange } from './changes.ts';
-import type { InventoryEntry } from '../record/inventory.ts';
 import type { DesiredObject } from './desired-object.ts';
+import type { InventoryEntry } from './inventory.ts';
+import type { DeletionCandidate, SkipReason } from './live-object.ts';
 
-/** What to do about a declared object. */
+/** What to do about a desired object. */
 export interface Step {
   readonly action: 'create' | 'update' | 'adopt' | 'replace' | 'unchanged';
   readonly desired: DesiredObject;
-  /** The object as it was checked. For `create`, one that is terminating and has to go first. */
+  /** The object as it was read. For `create`, a terminating object of the same name, which has to go first. */
   readonly live?: KubeObject | undefined;
-  /** What an update applies, with our marks on it and without what is ceded. */
+  /** What an update applies: the desired object with the app's label and annotations, less its ignored fields. */
   readonly body?: KubeObject;
+  /** Other managers' fields that become ours first, so that the apply removes them. */
   readonly takeover?: readonly Field[];
   /** What the object is patched to before the apply, where an apply alone would leave a null. */
   readonly whole?: KubeObject | undefined;
   readonly autoscaled?: boolean;
   /** For `unchanged`. */
   readonly entry?: InventoryEntry;
-  /** It is not as declared, but this run neither writes it nor waits for it. */
+  /** The object is not as desired, but this run neither writes it nor waits for it. */
   readonly isSkipped?: true;
-  /** Why it is left alone, if it is protected. */
-  readonly protectedBy?: string;
+  readonly protectedBy?: SkipReason | undefined;
+  /** The step was reviewed, so it fails if the object has changed since, instead of being planned again. */
+  readonly isExact?: true;
   readonly fields?: readonly FieldChange[];
   readonly notes?: readonly string[];
   readonly unchecked?: string | undefined;
-  /** Why the step cannot be carried out. Unless the plan is tolerant, that refuses all of it. */
+  /** Why the step cannot be carried out. The policy's `onRejection` says whether that fails the whole plan. */
   readonly problems?: readonly Problem[];
 }
 
 /** What to do about a member that is no longer declared. */
-export interface Removal {
-  /** `linger`: it is terminating already. */
-  readonly action: 'delete' | 'keep' | 'release' | 'linger';
-  readonly key: string;
-  readonly ref: ObjectRef;
-  readonly resource: Resource;
-  readonly metadata: ObjectMeta;
+export interface Removal extends DeletionCandidate {
+  /** `terminating`: somebody has deleted it already. */
+  readonly action: 'delete' | 'keep' | 'release' | 'terminating';
   readonly reason?: string | undefined;
+  /** Of the guard that keeps it. */
+  readonly code?: SkipReason['code'] | undefined;
   readonly unchecked?: string | undefined;
+  /** The server's objections to deleting it. */
+  readonly problems?: readonly Problem[];
 }
 
-/** The step of an object that is not to be touched after all. */
 export function skippedStep({ desired, live }: Pick<Step, 'desired' | 'live'>): Step {
   return { action: 'unchanged', desired, live, isSkipped: true };
 }
 
-export function changeOfStep({ action, desired, fields = [], notes = [], unchecked, protectedBy }: Step): Change {
-  if (protectedBy)
-    return { action: 'keep', object: desired.ref, fields, notes: [`it is not updated, since ${protectedBy}`] };
-  return unchecked
-    ? { action, object: desired.ref, fields, notes, unchecked }
-    : { action, object: desired.ref, fields, notes };
+export function notUpdated({ message }: SkipReason): string {
+  return `it is not updated, since ${message}`;
 }
 
-export function changeOfRemoval({ action, ref, reason, unchecked }: Removal): Change {
+export function changeOfStep({ action, desired, fields = [], notes = [], unchecked, protectedBy }: Step): Change {
+  const object = desired.ref;
+  if (protectedBy) return { action: 'keep', object, fields, notes: [notUpdated(protectedBy)], code: protectedBy.code };
+  return unchecked ? { action, object, fields, notes, unchecked } : { action, object, fields, notes };
+}
+
+export function changeOfRemoval({ action, ref, reason, code, unchecked }: Removal): Change {
   return {
-    action: action === 'linger' ? 'keep' : action,
+    action: action === 'terminating' ? 'keep' : action,
     object: ref,
     fields: [],
     notes: reason ? [reason] : [],
+    ...(code && { code }),
     ...(unchecked && { unchecked }),
   };
 }

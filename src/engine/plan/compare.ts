@@ -2,10 +2,10 @@ import { failOn } from '../../base/errors.ts';
 import { diffObjects } from '../../objects/diff.ts';
 import { objectKey, refOf } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
+import { prepare } from '../desired/prepare.ts';
 import type { Change } from '../model/changes.ts';
 import type { PreparedObject } from '../model/desired-object.ts';
 import { describeDifferences } from '../resource/field-changes.ts';
-import { prepare } from '../desired/prepare.ts';
 
 export interface Rendering {
   readonly objects: readonly KubeObject[];

@@ -1,17 +1,12 @@
 // A dry run sees the cluster as it is, not as it will be when the object's turn comes. This says which of its
-// refusals the same run may cure, so that the object is planned as unchecked instead of failing. Pure.
+// rejections the same run may cure, so that the object is planned as unchecked instead of failing. Pure.
 
 import { describeRef } from '../../base/errors.ts';
 import type { ApiError } from '../../kube/api-error.ts';
-import { isWebhookConfiguration } from '../../objects/references.ts';
 import { listAt, own } from '../../objects/data/values.ts';
-import type { DesiredObject } from '../model/desired-object.ts';
+import { isWebhookConfiguration } from '../../objects/references.ts';
 import type { Dependencies } from '../desired/dependencies.ts';
-
-/** For an object that is checked just before its write, when nothing is left that could cure a refusal. */
-export function dryRunOnly(_: unknown, { message }: ApiError): string | undefined {
-  return /does not support dry run/.test(message) ? message : undefined;
-}
+import type { DesiredObject } from '../model/desired-object.ts';
 
 export function deferredValidation(
   desired: ReadonlyMap<string, DesiredObject>,

@@ -4,15 +4,9 @@ import type { Client } from '../../kube/client.ts';
 import type { Discovery } from '../../kube/discovery.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { keyFor, kindKey, parseKindKey } from '../../objects/identity.ts';
-import type { KubeObject } from '../../objects/types.ts';
 import type { App } from '../model/app.ts';
+import type { LiveObject } from '../model/live-object.ts';
 import type { Scope } from '../model/scope.ts';
-
-export interface LiveObject {
-  readonly key: string;
-  readonly resource: Resource;
-  readonly object: KubeObject;
-}
 
 /** A kind that could not be searched, in one namespace or (with none) in any. */
 export interface ListFailure {
@@ -22,7 +16,7 @@ export interface ListFailure {
 }
 
 /** An aggregated API can fail while discovery still calls it healthy. That must not hold up the rest for long. */
-const LIST_PATIENCE = 10_000;
+const LIST_RETRY_TIMEOUT = 10_000;
 
 /** Finds what carries an app's label, with one request for each kind where the user's rights allow. */
 export class LabelSearch {
@@ -67,7 +61,9 @@ export class LabelSearch {
   #list(resource: Resource, namespace: string, isLastResort: boolean): Promise<boolean> {
     const kind = kindKey(resource);
     return getOrSet(this.#requests, `${kind}/${namespace}`, async () => {
-      const client = resource.group.includes('.') ? this.#client.with({ retryTimeout: LIST_PATIENCE }) : this.#client;
+      const client = resource.group.includes('.')
+        ? this.#client.with({ retryTimeout: LIST_RETRY_TIMEOUT })
+        : this.#client;
       try {
         const { items } = await client.list(resource, {
           namespace,

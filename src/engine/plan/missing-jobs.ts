@@ -1,30 +1,31 @@
-// A Job that cleans itself up is not missing. To create it again would run it again, for ever. Pure.
+// A Job that has run and been cleaned up is not missing. Creating it again would run it again, for ever. Pure.
 
 import { at } from '../../objects/data/values.ts';
-import type { InventoryEntry } from '../record/inventory.ts';
-import type { ApplySetParent } from '../record/parent.ts';
 import type { DesiredObject } from '../model/desired-object.ts';
+import type { InventoryEntry } from '../model/inventory.ts';
+import type { Policy } from '../model/policy.ts';
 import type { Step } from '../model/steps.ts';
+import type { ApplySetParent } from '../record/parent.ts';
 
-/** Which Jobs that are gone are taken to have run, beside those that the inventory knows to have. */
-export type Presumption = 'self-cleaning' | 'all' | undefined;
-
-/** After a run that failed, a Job may have been deleted in order to have it tried again. */
-export function presumptionOf(wanted: Presumption, parent: ApplySetParent | undefined): Presumption {
+/** After a failed run, somebody may have deleted a Job in order to retry it, so `skip` then falls back to `skip-ttl`. */
+export function missingJobsPolicy(
+  wanted: Policy['missingJobs'],
+  parent: ApplySetParent | undefined,
+): Policy['missingJobs'] {
   const state = parent?.history.at(-1)?.state ?? parent?.state;
-  return wanted === 'all' && state !== 'succeeded' ? 'self-cleaning' : wanted;
+  return wanted === 'skip' && state !== 'succeeded' ? 'skip-ttl' : wanted;
 }
 
-/** For an object that is not in the cluster. */
+/** For an object that is not in the cluster: the step that leaves it so, if it is a Job that counts as completed. */
 export function finishedJobStep(
   desired: DesiredObject,
   entry: InventoryEntry | undefined,
-  presumes: Presumption,
+  policy: Policy['missingJobs'],
 ): Step | undefined {
   if (desired.kind !== 'Job.batch' || entry?.digest !== desired.digest || entry.retired) return undefined;
-  const isPresumed =
-    presumes === 'all' || (presumes !== undefined && at(desired.object, 'spec.ttlSecondsAfterFinished') !== undefined);
-  if (!entry.finished && !isPresumed) return undefined;
+  const isSkipped =
+    policy === 'skip' || (policy === 'skip-ttl' && at(desired.object, 'spec.ttlSecondsAfterFinished') !== undefined);
+  if (!entry.finished && !isSkipped) return undefined;
   return {
     action: 'unchanged',
     desired,

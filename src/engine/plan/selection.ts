@@ -1,13 +1,13 @@
 // A run over some of an app's components leaves the members of the others just as they are.
 
 import { messageOf, type Problem } from '../../base/errors.ts';
-import { keyFor, kindKey, kindKeyOf, refOf } from '../../objects/identity.ts';
-import { COMPONENT_ANNOTATION, DIGEST_ANNOTATION } from '../../objects/well-known.ts';
-import type { KubeObject } from '../../objects/types.ts';
 import { stringAt } from '../../objects/data/values.ts';
+import { keyFor, kindKey, kindKeyOf, refOf } from '../../objects/identity.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { COMPONENT_ANNOTATION, DIGEST_ANNOTATION } from '../../objects/well-known.ts';
 import type { App } from '../model/app.ts';
-import type { LiveObject } from './label-search.ts';
 import type { DesiredObject } from '../model/desired-object.ts';
+import type { LiveObject } from '../model/live-object.ts';
 
 export interface ComponentSelection {
   readonly components: readonly string[];
@@ -32,6 +32,7 @@ export async function partitionBySelection(
     // An object that has moved to another component must not be deleted in between.
     const elsewhere = await selection.declaredElsewhere().catch((error: unknown) => {
       warn({
+        code: 'RenderFailed',
         message: `nothing is pruned, since it may have moved to another component, and those do not render: ${messageOf(error)}`,
       });
       return undefined;
@@ -43,17 +44,17 @@ export async function partitionBySelection(
     const moved = new Set(elsewhere?.filter((desired) => stringAt(desired, 'apiVersion')).flatMap(keysOf));
     prunable = prunable.filter(({ key }) => elsewhere && !moved.has(key));
   }
-  const doomed = new Set(prunable);
+  const toPrune = new Set(prunable);
   return {
     prunable,
     unselected: new Map(
-      undeclared.filter((found) => !doomed.has(found)).map((found) => [found.key, asDeclared(found)]),
+      undeclared.filter((found) => !toPrune.has(found)).map((found) => [found.key, asDesired(found)]),
     ),
   };
 }
 
 /** Enough to be waited for and guarded. Its `object` is the live metadata. */
-function asDeclared({ key, resource, object }: LiveObject): DesiredObject {
+function asDesired({ key, resource, object }: LiveObject): DesiredObject {
   const { annotations = {} } = object.metadata;
   const known = {
     key,

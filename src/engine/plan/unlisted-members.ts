@@ -6,11 +6,14 @@ import type { Client } from '../../kube/client.ts';
 import type { Discovery } from '../../kube/discovery.ts';
 import { controllerOf, kindKey, parseRefKey } from '../../objects/identity.ts';
 import { PART_OF_LABEL } from '../../objects/well-known.ts';
-import { LabelSearch, type LiveObject } from './label-search.ts';
-import type { InventoryEntry, Inventory } from '../record/inventory.ts';
-import type { ApplySetParent } from '../record/parent.ts';
-import { joinScopes, type Scope } from '../model/scope.ts';
+import { isApplySetMember } from '../guards/ownership.ts';
+import type { App } from '../model/app.ts';
 import type { DesiredObject } from '../model/desired-object.ts';
+import type { Inventory, InventoryEntry } from '../model/inventory.ts';
+import type { LiveObject } from '../model/live-object.ts';
+import { joinScopes, type Scope } from '../model/scope.ts';
+import type { ApplySetParent } from '../record/parent.ts';
+import type { LabelSearch } from './label-search.ts';
 
 /** Where members may be that could not be listed, and what the inventory says of them. */
 export interface UnlistedMembers {
@@ -35,6 +38,7 @@ export function unlistedMembers(
     for (const [key, entry] of hidden) entries.set(key, entry);
     const what = hidden.length > 0 ? plural(hidden.length, 'object') : 'any objects';
     warnings.push({
+      code: 'KindNotListed',
       message: `${gap.kind} cannot be listed, so ${what} of that kind must wait for a later run: ${gap.reason}`,
     });
     return true;
@@ -65,11 +69,24 @@ export async function departureWarnings(
     const controller = controllerOf(live.metadata);
     if (controller)
       return [
-        { object: ref, message: `is now controlled by ${controller.kind} ${controller.name}, so it is left alone` },
+        {
+          code: 'MemberLeft',
+          object: ref,
+          message: `is now controlled by ${controller.kind} ${controller.name}, so it is left alone`,
+        },
       ];
     return live.metadata.labels?.[PART_OF_LABEL]
       ? []
-      : [{ object: ref, message: "no longer has the app's label, so it is left alone" }];
+      : [{ code: 'MemberLeft', object: ref, message: "no longer has the app's label, so it is left alone" }];
   });
   return (await Promise.all(warnings)).flat();
+}
+
+/** For an app with no parent. The app's own Namespace is created before the parent, so it proves nothing. */
+export function lostParentWarnings(found: Iterable<LiveObject>, app: App): Problem[] {
+  const isMember = ({ resource, object }: LiveObject): boolean =>
+    resource.kind !== 'Namespace' && isApplySetMember(object.metadata, app, undefined);
+  const message = 'the app has members, but its parent Secret is gone';
+  const hint = 'a sweep finds members of kinds that are no longer declared';
+  return [...found].some(isMember) ? [{ code: 'ParentLost', message, hint }] : [];
 }

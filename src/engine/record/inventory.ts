@@ -4,26 +4,7 @@ import { gunzipSync, gzipSync } from 'node:zlib';
 import { getOrSet } from '../../base/collections.ts';
 import { TrueupError } from '../../base/errors.ts';
 import { refuseNewer } from '../../base/formats.ts';
-import type { Field } from '../../objects/fields.ts';
-
-export interface InventoryEntry {
-  readonly uid: string;
-  readonly digest: string;
-  /** The `time` and `fieldsV1` (as JSON) of our `managedFields` entry. */
-  readonly time: string;
-  readonly fields: string;
-  /** The ignored fields: another manager may change these, and that is not drift. */
-  readonly ceded?: readonly Field[];
-  /** The declared replicas were set aside for an autoscaler, and apply again if it goes. */
-  readonly autoscaled?: true;
-  /** No longer declared, but kept. */
-  readonly retired?: true;
-  /** A Job that has run and been cleaned up. */
-  readonly finished?: true;
-}
-
-/** By object key. */
-export type Inventory = ReadonlyMap<string, InventoryEntry>;
+import type { Inventory, InventoryEntry } from '../model/inventory.ts';
 
 /** The objects that each source document gave, by the document's ID. Their digests are in the inventory. */
 export type DocumentCache = ReadonlyMap<string, readonly { readonly key: string; readonly version: string }[]>;

@@ -12,10 +12,11 @@ import { bytesIn } from '../../objects/redact.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
 import { APP_LABEL, type App } from '../model/app.ts';
 import type { RunState } from '../model/changes.ts';
+import type { Inventory } from '../model/inventory.ts';
 import type { Scope } from '../model/scope.ts';
 import { appChunks, splitIntoChunks, type StoredChunk } from './chunks.ts';
 import { decodeIndex, encodeIndex, revisionPrefix, type StoredRevision } from './history.ts';
-import { decodeInventory, encodeInventory, type DocumentCache, type Inventory } from './inventory.ts';
+import { decodeInventory, encodeInventory, type DocumentCache } from './inventory.ts';
 import { SecretStore, type SecretContent } from './secret-store.ts';
 
 const ID_LABEL = 'applyset.kubernetes.io/id';

@@ -4,8 +4,8 @@ import { hasStatus } from '../../kube/api-error.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { Writer, type WriteOptions } from '../../kube/writer.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { redactedError } from '../model/rejections.ts';
-import { ConflictError, withOwner, type ObservedChild, type OwnerScope } from './children/types.ts';
+import { ConflictError, redactedError } from '../model/rejections.ts';
+import { withOwner, type ObservedChild, type OwnerScope } from './children/types.ts';
 
 type Editing = Pick<OwnerScope, 'client' | 'cache'>;
 

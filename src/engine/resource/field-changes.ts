@@ -1,10 +1,10 @@
 import { sortedUnique } from '../../base/collections.ts';
+import { formatPath, locate, startsWith, type Location, type Path } from '../../objects/data/path.ts';
 import { diffObjects, type Difference } from '../../objects/diff.ts';
 import { fieldsOf, isOurEntry, locateField } from '../../objects/fields.ts';
-import { APP_ANNOTATION, DIGEST_ANNOTATION, PART_OF_LABEL } from '../../objects/well-known.ts';
-import { formatPath, locate, startsWith, type Location, type Path } from '../../objects/data/path.ts';
 import { sensitivity } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
+import { APP_ANNOTATION, DIGEST_ANNOTATION, PART_OF_LABEL } from '../../objects/well-known.ts';
 import type { FieldChange } from '../model/changes.ts';
 
 /** What changes between two states of an object. A status that has its own endpoint is never ours. */
@@ -12,7 +12,7 @@ export function differencesOf(live: KubeObject, after: KubeObject, hasStatus: bo
   return diffObjects(live, after).filter(({ path }) => !(hasStatus && path[0] === 'status'));
 }
 
-export function isMarkPath([section, , key]: Path): boolean {
+export function isOwnerMetadataPath([section, , key]: Path): boolean {
   return section === 'metadata' && (key === DIGEST_ANNOTATION || key === APP_ANNOTATION || key === PART_OF_LABEL);
 }
 

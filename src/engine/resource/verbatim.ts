@@ -8,7 +8,7 @@ import type { Fields } from '../../objects/data/values.ts';
 import { joinPatches } from '../../objects/merging/merge-patch.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { redactedError } from '../model/rejections.ts';
-import { MOST_CONFLICTS } from './server-side/write.ts';
+import { MOST_CONFLICTS } from './strategy.ts';
 
 export interface ResourceObject {
   readonly resource: Resource;

@@ -1,12 +1,19 @@
 // Whoever writes an app's objects holds its Lease. Within one process, a run and the repairs beside it share it.
 
 import { TrueupError } from '../../base/errors.ts';
+import type { Client } from '../../kube/client.ts';
 import { Lease } from '../../kube/lease.ts';
 import type { OwnerReference } from '../../objects/types.ts';
 import { RECORD_OF_LABEL, type App } from '../model/app.ts';
-import type { RunContext } from './context.ts';
+import type { Progress } from '../model/progress.ts';
 
 export type LeaseHandle = Pick<Lease, 'confirm' | 'release'>;
+
+interface LeaseContext extends Pick<Progress, 'deadline'> {
+  readonly client: Client;
+  /** Called when the Lease is found to be held, and again if its holder changes. */
+  readonly onHeld?: (holder: string) => void;
+}
 
 export class AppLease {
   readonly #app: App;
@@ -18,7 +25,7 @@ export class AppLease {
     this.#app = app;
   }
 
-  async hold(run: RunContext, ownerReferences: OwnerReference[] = []): Promise<LeaseHandle> {
+  async hold(run: LeaseContext, ownerReferences: OwnerReference[] = []): Promise<LeaseHandle> {
     this.#holders++;
     const acquiring = (this.#lease ??= this.#released.then(() => this.#acquire(run, ownerReferences)));
     const release = async (): Promise<void> => {
@@ -38,7 +45,7 @@ export class AppLease {
     }
   }
 
-  #acquire({ client, emit, deadline }: RunContext, ownerReferences: OwnerReference[]): Promise<Lease> {
+  #acquire({ client, onHeld, deadline }: LeaseContext, ownerReferences: OwnerReference[]): Promise<Lease> {
     const { namespace, parent: name, id } = this.#app;
     const end = deadline();
     let announced: string | undefined;
@@ -47,10 +54,11 @@ export class AppLease {
       onHeld: (holder) => {
         if (client.clock.now() >= end)
           throw new TrueupError({
+            code: 'LeaseHeld',
             message: `another run, ${holder}, still holds the app's Lease`,
-            hint: 'wait for it, or raise --timeout',
+            hint: 'wait for it, or allow more time',
           });
-        if (holder !== announced) emit({ type: 'locked', holder });
+        if (holder !== announced) onHeld?.(holder);
         announced = holder;
       },
     });

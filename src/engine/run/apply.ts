@@ -2,10 +2,11 @@ import { eventStream, limiter } from '../../base/async.ts';
 import { TrueupError } from '../../base/errors.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { retryReporter } from '../../kube/retry.ts';
-import { Execution, type ExecutionOptions } from './execution.ts';
-import { DEFAULT_WAIT_TIMEOUT } from './context.ts';
+import { DEFAULT_WAIT_TIMEOUT } from '../model/progress.ts';
+import { planDelete, type PlanDeleteOptions } from '../plan/library.ts';
+import { Plan, PlanError } from '../plan/plan.ts';
 import type { ApplyEvent } from './events.ts';
-import { Plan, planDelete, PlanError, type PlanDeleteOptions } from '../plan/plan.ts';
+import { Execution, type ExecutionOptions } from './execution.ts';
 
 /** For `apply`. */
 export interface ApplyOptions {
@@ -39,21 +40,22 @@ export function execute(
   { host, rollout }: Pick<ExecutionOptions, 'host' | 'rollout'>,
 ): AsyncGenerator<ApplyEvent, void> {
   return eventStream(options.signal, async (emit, signal) => {
-    const { context, request, problems } = Plan.dataOf(plan);
+    const { problems } = Plan.dataOf(plan);
+    const context = Plan.contextOf(plan);
     if (problems.length > 0) throw new PlanError(problems, plan);
     const { history = 0 } = options;
     if (!Number.isInteger(history) || history < 0 || history > 1000)
-      throw new TrueupError('history must be a whole number from 0 to 1000');
+      throw new TrueupError({ code: 'InvalidArgument', message: 'history must be a whole number from 0 to 1000' });
     const { clock } = context.client;
     const end = options.timeout === undefined ? undefined : clock.now() + options.timeout;
-    const onRetry = retryReporter(clock, (message) => emit({ type: 'warning', warning: { message } }));
-    // The plan's own signal was aborted when planning ended.
-    const client = context.client
-      .detached()
-      .with({ signal, limit: limiter(request.concurrency), onRetry, retryUntil: end });
-    const run = { client, emit, deadline: (patience = DEFAULT_WAIT_TIMEOUT) => end ?? clock.now() + patience };
+    const onRetry = retryReporter(clock, (message) =>
+      emit({ type: 'warning', warning: { code: 'Retrying', message } }),
+    );
+    const { concurrency } = context;
+    const client = context.client.with({ signal, limit: limiter(concurrency), onRetry, retryUntil: end });
+    const deadline = (timeout = DEFAULT_WAIT_TIMEOUT): number => end ?? clock.now() + timeout;
 
-    const result = await new Execution(run, plan, {
+    const result = await new Execution({ client, emit, deadline, concurrency }, plan, {
       wait: options.wait ?? false,
       history: options.history,
       approve: options.approve ?? (() => true),

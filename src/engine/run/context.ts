@@ -1,35 +1,24 @@
 import { limiter, type Limiter } from '../../base/async.ts';
-import type { ObjectRef } from '../../base/errors.ts';
 import type { Client } from '../../kube/client.ts';
-import type { Emit } from './events.ts';
+import type { Progress } from '../model/progress.ts';
+import type { ResourceManager } from '../resource/manager.ts';
+import type { ApplyEvent } from './events.ts';
 
-/** What every part of one apply shares. */
-export interface RunContext {
+/** What every part of one run shares. */
+export interface RunContext extends Progress {
   readonly client: Client;
-  readonly emit: Emit;
-  /** When a wait that starts now must give up: at the run's timeout if it has one, else after `patience`. */
-  readonly deadline: (patience?: number) => number;
+  readonly emit: (event: ApplyEvent) => void;
+  /** The most requests at once. */
+  readonly concurrency: number;
 }
 
-export const DEFAULT_WAIT_TIMEOUT = 5 * 60_000;
-
 /** Each object that waits for a request holds kilobytes, so only enough are started to keep the requests busy. */
-export function objectsAtOnce(concurrency: number): Limiter {
+export function objectsAtOnce({ concurrency }: RunContext): Limiter {
   return limiter(Math.max(concurrency * 4, 1000));
 }
 
-/** Emits `waiting` for one object, but only when there is something new to say. */
-export function waitingReporter({ emit }: RunContext, object: ObjectRef): (message: string) => void {
-  let last: string | undefined;
-  return (message) => {
-    if (message !== last) emit({ type: 'waiting', object, message });
-    last = message;
-  };
-}
-
-/** Tells afterwards whether any write left, which is what an aborted run needs to know. */
-export function noticingWrites(base: Client): { client: Client; wasSent: () => boolean } {
+/** Tells afterwards whether any write was sent, which decides what an aborted run can say about an object. */
+export function trackingWrites(base: ResourceManager): { manager: ResourceManager; wasSent: () => boolean } {
   let wasSent = false;
-  const client = base.fencedBy(async () => void (wasSent = true));
-  return { client, wasSent: () => wasSent };
+  return { manager: base.using(base.client.fencedBy(async () => void (wasSent = true))), wasSent: () => wasSent };
 }

@@ -10,6 +10,8 @@ export interface Outcome {
   /** `skipped`: not tried. `unknown`: sent, but the run was aborted before the answer came. */
   readonly state: 'done' | 'failed' | 'skipped' | 'unknown';
   readonly reason?: string;
+  /** The kind of reason, as the code of a `Problem`. */
+  readonly code?: string;
 }
 
 /** How a run ended. */
@@ -37,5 +39,3 @@ export type ApplyEvent =
   | { readonly type: 'warning'; readonly warning: Problem }
   /** Always the last. Unless the run succeeded, the stream then throws. */
   | { readonly type: 'finished'; readonly result: ApplyResult };
-
-export type Emit = (event: ApplyEvent) => void;

@@ -7,27 +7,29 @@ import { messageOf, TrueupError } from '../../base/errors.ts';
 import type { Client } from '../../kube/client.ts';
 import { SECRETS } from '../../kube/resource.ts';
 import { refKey } from '../../objects/identity.ts';
-import { isDestructive, type RolloutMark } from '../model/changes.ts';
-import type { ApplyResult } from './events.ts';
-import { Plan, planOf } from '../plan/plan.ts';
 import { namespaceKey } from '../desired/dependencies.ts';
-import { computePlan, removesApp, type PlanData } from '../plan/compute.ts';
-import { isTerminating } from '../plan/namespaces.ts';
 import { documentCacheOf } from '../desired/document-cache.ts';
+import { applySetOwner } from '../guards/ownership.ts';
+import { isDestructive, type RolloutMark } from '../model/changes.ts';
+import { joinScopes, type Scope } from '../model/scope.ts';
 import type { Removal } from '../model/steps.ts';
+import { isTerminating } from '../plan/namespaces.ts';
+import { stayingOf, type PlanData } from '../plan/plan-data.ts';
+import { Plan } from '../plan/plan.ts';
 import type { StoredRevision } from '../record/history.ts';
 import { ApplySetWriter } from '../record/parent.ts';
-import { joinScopes, type Scope } from '../model/scope.ts';
 import { readSyncRecord } from '../record/sync-record.ts';
+import { ResourceManager } from '../resource/manager.ts';
+import type { Written } from '../resource/server-side/strategy.ts';
 import { AppLease, type LeaseHandle } from './app-lease.ts';
+import { ApplyPhase } from './apply-phase.ts';
+import type { RunContext } from './context.ts';
+import type { ApplyResult } from './events.ts';
 import { ensureNamespace } from './home.ts';
-import { RunRecorder } from './run-recorder.ts';
 import { PrunePhase } from './prune-phase.ts';
 import { RevisionWriter } from './revision-writer.ts';
-import type { RunContext } from './context.ts';
+import { RunRecorder } from './run-recorder.ts';
 import { Waiter } from './wait.ts';
-import type { Written } from '../resource/server-side/write.ts';
-import { ApplyPhase } from './apply-phase.ts';
 
 export interface ExecutionOptions {
   readonly wait: boolean;
@@ -47,7 +49,7 @@ export interface Host {
 }
 
 /** After an abort, how long saving the inventory may take. */
-const CLEAN_UP = 3000;
+const RECORD_GRACE = 3000;
 
 export class Execution {
   readonly #run: RunContext;
@@ -68,9 +70,8 @@ export class Execution {
     this.#run = { ...run, client: run.client.fencedBy(async (signal) => this.#lease?.confirm(signal)) };
     this.#unfenced = run;
     this.#options = options;
-    const { app, statusReader } = Plan.dataOf(plan).request;
-    this.#waiter = new Waiter(run, app, statusReader);
-    this.#adopt(plan);
+    this.#waiter = new Waiter(run, Plan.dataOf(plan).app, Plan.contextOf(plan).statusReader);
+    this.#usePlan(plan);
   }
 
   async execute(): Promise<ApplyResult> {
@@ -78,7 +79,7 @@ export class Execution {
     try {
       if (this.#needsWrites()) await this.#underLease();
       // The Lease is free by now: a fix for a rollout that hangs must not have to wait for it.
-      if (this.#isGoingWell() && (this.#options.wait || removesApp(this.#data.request))) {
+      if (this.#isSucceeding() && (this.#options.wait || this.#removesApp)) {
         await this.#waitAndRecord();
       }
     } catch (error) {
@@ -87,18 +88,20 @@ export class Execution {
     } finally {
       this.#waiter.close();
     }
-    return this.#recorder.result(signal?.aborted ? 'aborted' : this.#isGoingWell() ? 'succeeded' : 'failed');
+    return this.#recorder.result(signal?.aborted ? 'aborted' : this.#isSucceeding() ? 'succeeded' : 'failed');
   }
 
-  #adopt(plan: Plan): void {
+  #usePlan(plan: Plan): void {
     this.#plan = plan;
     this.#data = Plan.dataOf(plan);
     this.#recorder = new RunRecorder(this.#data, plan.changes, this.#run.emit, this.#options.host?.onWritten);
-    this.#applyPhase = new ApplyPhase(this.#run, this.#data, this.#recorder, this.#waiter);
-    this.#prunePhase = new PrunePhase(this.#run, this.#data, this.#recorder);
-    const { request, parent, digestKey } = this.#data;
+    const { app, policy, parent, digestKey } = this.#data;
+    const staying = stayingOf(this.#data);
+    const manager = new ResourceManager(this.#run.client, { policy, owner: applySetOwner(app), staying });
+    this.#applyPhase = new ApplyPhase(this.#run, this.#data, manager, this.#recorder, this.#waiter);
+    this.#prunePhase = new PrunePhase(this.#run, this.#data, manager, this.#recorder);
     this.#revisionWriter = new RevisionWriter(this.#data, this.#options.history, this.#options.rollout);
-    this.#writer = new ApplySetWriter(request.app, parent, digestKey);
+    this.#writer = new ApplySetWriter(app, parent, digestKey);
     this.#history = parent?.history ?? [];
   }
 
@@ -112,26 +115,30 @@ export class Execution {
     };
     try {
       await Promise.all([
-        this.#waiter.untilReady(this.#applyPhase.awaited(this.#data.steps.keys())),
+        this.#waiter.untilReady(this.#applyPhase.waitTargets(this.#data.steps.keys())),
         this.#prunePhase.untilAllGone(),
       ]);
     } catch (error) {
       await restate('failed');
       throw error;
     }
-    await restate(this.#isGoingWell() ? 'succeeded' : 'failed');
+    await restate(this.#isSucceeding() ? 'succeeded' : 'failed');
   }
 
-  #isGoingWell(): boolean {
+  get #removesApp(): boolean {
+    return this.#data.operation === 'delete';
+  }
+
+  #isSucceeding(): boolean {
     return this.#recorder.problems.length === 0 && !this.#run.client.signal?.aborted;
   }
 
   #needsWrites(): boolean {
-    const { parent, request } = this.#data;
-    if (!removesApp(request) && (this.#options.history ?? parent?.historyLimit) !== parent?.historyLimit) return true;
+    const { parent } = this.#data;
+    if (!this.#removesApp && (this.#options.history ?? parent?.historyLimit) !== parent?.historyLimit) return true;
     if (this.#data.isNoOp) return false;
     if (this.#plan.hasChanges) return true;
-    if (!removesApp(request)) return !this.#recorder.isRecorded();
+    if (!this.#removesApp) return !this.#recorder.isRecorded();
     return (
       parent !== undefined &&
       !(this.#hasMembersLeft() && this.#data.unlisted.scope.kinds.length === 0 && this.#recorder.isRecorded())
@@ -143,11 +150,10 @@ export class Execution {
   }
 
   async #underLease(): Promise<void> {
-    const { appNamespace, request } = this.#data;
+    const { appNamespace } = this.#data;
     // With its namespace gone or going, an app has nowhere to keep a Lease or a record.
-    if (removesApp(request) && (appNamespace === 'missing' || isTerminating(appNamespace)))
-      return this.#prune(() => true);
-    if (!(await this.#makeHome())) return;
+    if (this.#removesApp && (appNamespace === 'missing' || isTerminating(appNamespace))) return this.#prune(() => true);
+    if (!(await this.#ensureAppNamespace())) return;
     const isForeign = this.#data.parent && !this.#options.host;
     [this.#lease] = await Promise.all([this.#acquireLease(), isForeign && this.#warnOfSync()]);
     try {
@@ -160,63 +166,61 @@ export class Execution {
   }
 
   /** The Lease and the parent need the app's namespace, so it alone is written before them. */
-  async #makeHome(): Promise<boolean> {
-    const { appNamespace, request, steps } = this.#data;
-    const name = request.app.namespace;
+  async #ensureAppNamespace(): Promise<boolean> {
+    const { app, appNamespace, steps } = this.#data;
+    const name = app.namespace;
     const desired = steps.get(namespaceKey(name));
     if (desired?.action === 'create') return this.#applyPhase.writeOne(desired);
     if (appNamespace === 'missing') {
-      await ensureNamespace(this.#run.client, request.app);
+      await ensureNamespace(this.#run.client, app);
       this.#recorder.record({ group: '', kind: 'Namespace', namespace: '', name }, 'create', 'done');
     }
     return true;
   }
 
   #acquireLease(): Promise<LeaseHandle> {
-    const { parent, request } = this.#data;
-    const { app } = request;
+    const { app, parent } = this.#data;
     // If we are killed after deleting the parent, no later run will come to clear the Lease away.
     const owners =
-      parent && removesApp(request)
+      parent && this.#removesApp
         ? [{ apiVersion: 'v1', kind: 'Secret', name: app.parent, uid: parent.metadata.uid ?? '' }]
         : [];
-    return (this.#options.host?.lease ?? new AppLease(app)).hold(this.#unfenced, owners);
+    const onHeld = (holder: string): void => this.#run.emit({ type: 'locked', holder });
+    return (this.#options.host?.lease ?? new AppLease(app)).hold({ ...this.#unfenced, onHeld }, owners);
   }
 
   async #warnOfSync(): Promise<void> {
     const { client, emit } = this.#run;
-    const record = await readSyncRecord(client, this.#data.request.app).catch(() => undefined);
+    const record = await readSyncRecord(client, this.#data.app).catch(() => undefined);
     if (record?.status?.state !== 'running' || record.paused) return;
     const message = `a sync keeps this app in step with ${record.status.source}, and undoes whatever differs from that`;
-    emit({ type: 'warning', warning: { message, hint: '`trueup pause` holds it' } });
+    emit({ type: 'warning', warning: { code: 'SyncRunning', message, hint: '`trueup pause` holds it' } });
   }
 
   /** Every run changes the parent before it writes anything else, and marks it as running until it has finished. */
   async #replanIfOutdated(): Promise<void> {
     const { client, emit } = this.#run;
-    const { parent, request } = this.#data;
-    const current = await client.get(
-      SECRETS,
-      { namespace: request.app.namespace, name: request.app.parent },
-      { metadataOnly: true },
-    );
+    const { app, parent } = this.#data;
+    const current = await client.get(SECRETS, { namespace: app.namespace, name: app.parent }, { metadataOnly: true });
     if (current?.metadata.resourceVersion === parent?.metadata.resourceVersion && parent?.state !== 'running') return;
 
     const destructive = ({ changes }: Plan): string[] =>
       changes.flatMap(({ action, object }) => (isDestructive(action) ? `${action} ${refKey(object)}` : []));
     const approved = new Set(destructive(this.#plan));
-    const plan = planOf(await computePlan(client, request));
-    this.#adopt(plan);
+    const plan = await Plan.contextOf(this.#plan).replan(client);
+    this.#usePlan(plan);
     this.#options.host?.onReplanned(plan);
     emit({ type: 'replanned', plan });
     if (destructive(plan).every((change) => approved.has(change)) || (await this.#options.approve(plan))) return;
-    throw new TrueupError('the app changed after the plan was made, and the new plan was not approved');
+    throw new TrueupError({
+      code: 'NotApproved',
+      message: 'the app changed after the plan was made, and the new plan was not approved',
+    });
   }
 
   async #writeAndRecord(): Promise<void> {
     const { client } = this.#run;
-    const { parent, request } = this.#data;
-    const { app } = request;
+    const { app, parent } = this.#data;
     const recorder = this.#recorder;
     const writer = this.#writer;
     const isAppNamespace = ({ key }: Removal): boolean => key === namespaceKey(app.namespace);
@@ -227,11 +231,14 @@ export class Execution {
       await this.#applyPhase.writeAll();
       await this.#prune((removal) => !isAppNamespace(removal));
       const unlisted = this.#data.unlisted.scope.kinds;
-      if (removesApp(request) && unlisted.length > 0)
-        throw new TrueupError(`the app is not gone, since ${listSome(unlisted)} cannot be listed`);
-      if (removesApp(request) && this.#isGoingWell()) {
+      if (this.#removesApp && unlisted.length > 0)
+        throw new TrueupError({
+          code: 'KindNotListed',
+          message: `the app is not gone, since ${listSome(unlisted)} cannot be listed`,
+        });
+      if (this.#removesApp && this.#isSucceeding()) {
         await this.#prunePhase.untilAllGone();
-        if (this.#isGoingWell()) await this.#prunePhase.removeContainers(isAppNamespace);
+        if (this.#isSucceeding()) await this.#prunePhase.removeContainers(isAppNamespace);
       }
     } catch (error) {
       if (!(error instanceof TrueupError) && !client.signal?.aborted) throw error;
@@ -244,12 +251,16 @@ export class Execution {
         (removal) => isAppNamespace(removal) && removal.action === 'delete' && recorder.hasDeparted(removal.key),
       )
     ) {
-      const warning = { message: 'what was kept has outlived the app', hint: '`trueup delete --sweep` finds it again' };
+      const warning = {
+        code: 'MembersOrphaned',
+        message: 'what was kept has outlived the app',
+        hint: 'a delete with a sweep finds it again',
+      };
       if (this.#hasMembersLeft()) this.#run.emit({ type: 'warning', warning });
       return;
     }
-    await this.#despiteAbort((closing) =>
-      removesApp(request) && this.#isGoingWell() && !this.#hasMembersLeft()
+    await this.#evenIfAborted((closing) =>
+      this.#removesApp && this.#isSucceeding() && !this.#hasMembersLeft()
         ? writer.remove(closing)
         : this.#record(closing, widest),
     );
@@ -257,38 +268,43 @@ export class Execution {
 
   /** The scope narrows only if everything went well. */
   async #record(client: Client, widest: Scope): Promise<void> {
-    const { parent, request } = this.#data;
+    const { parent, readiness } = this.#data;
     const recorder = this.#recorder;
-    const outcome = !this.#isGoingWell() ? 'failed' : this.#options.wait ? 'waiting' : 'succeeded';
+    const outcome = !this.#isSucceeding() ? 'failed' : this.#options.wait ? 'waiting' : 'succeeded';
     this.#history = await this.#revisionWriter
       .finish(outcome, recorder.counts(), client.clock.now())
       .catch((error: unknown) => {
         if (!this.#run.client.signal?.aborted)
-          recorder.fail(new TrueupError(`the revision could not be stored: ${messageOf(error)}`));
+          recorder.fail(
+            new TrueupError({
+              code: 'RevisionNotStored',
+              message: `the revision could not be stored: ${messageOf(error)}`,
+            }),
+          );
         return this.#history;
       });
     const inventory = recorder.inventory();
     await this.#writer.finish(client, {
-      state: this.#isGoingWell() ? 'succeeded' : 'failed',
-      scope: this.#isGoingWell() ? recorder.scope() : widest,
+      state: this.#isSucceeding() ? 'succeeded' : 'failed',
+      scope: this.#isSucceeding() ? recorder.scope() : widest,
       inventory,
       documents: documentCacheOf(this.#data, inventory),
       history: this.#history,
       historyLimit: this.#revisionWriter.limit,
-      readiness: (removesApp(request) ? parent?.readiness : request.readiness) ?? [],
+      readiness: (this.#removesApp ? parent?.readiness : readiness) ?? [],
     });
   }
 
   async #prune(isDue: (container: Removal) => boolean): Promise<void> {
-    if (this.#isGoingWell()) await this.#prunePhase.removeContents();
-    if (this.#isGoingWell()) await this.#prunePhase.removeContainers(isDue);
+    if (this.#isSucceeding()) await this.#prunePhase.removeContents();
+    if (this.#isSucceeding()) await this.#prunePhase.removeContainers(isDue);
   }
 
-  async #despiteAbort(task: (client: Client) => Promise<void>): Promise<void> {
+  async #evenIfAborted(task: (client: Client) => Promise<void>): Promise<void> {
     const { client } = this.#run;
     const closing = childController();
     const forget = onAbort(client.signal, (reason) => {
-      client.clock.sleep(CLEAN_UP, closing.signal).then(
+      client.clock.sleep(RECORD_GRACE, closing.signal).then(
         () => closing.abort(reason),
         () => {},
       );

@@ -1,6 +1,6 @@
 import { childController, deferred } from '../../base/async.ts';
 import { getOrSet } from '../../base/collections.ts';
-import { Client } from '../../kube/client.ts';
+import type { Client } from '../../kube/client.ts';
 import { Informer } from '../../kube/informer.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { kindKey } from '../../objects/identity.ts';

@@ -2,45 +2,41 @@
 
 import { groupBy } from '../../base/collections.ts';
 import { describeRef, problemsOf } from '../../base/errors.ts';
-import { discover } from '../../kube/discovery.ts';
 import { kindKey, parseRefKey } from '../../objects/identity.ts';
 import { COMPONENT_ANNOTATION, COMPONENT_NEEDS_ANNOTATION, DEPENDS_ON_ANNOTATION } from '../../objects/well-known.ts';
-import { buildGraph, findCycle, isContainer, reversed, type Graph, type GraphNode } from '../desired/order.ts';
 import { componentKey, componentsBefore, dependsOnTargets, targetFinder } from '../desired/dependencies.ts';
-import type { PlanData } from '../plan/compute.ts';
-import { reasonsToKeep } from '../guards/deletion.ts';
-import { describeKeep } from '../guards/types.ts';
-import type { Removal } from '../model/steps.ts';
-import type { Protection } from '../guards/protection.ts';
 import { executeGraph } from '../desired/execute-graph.ts';
+import { buildGraph, findCycle, isContainer, reversed, type Graph, type GraphNode } from '../desired/order.ts';
+import type { Removal } from '../model/steps.ts';
+import type { PlanData } from '../plan/plan-data.ts';
+import type { Deletion, ResourceManager } from '../resource/manager.ts';
+import { waitUntilGone } from '../resource/wait-until-gone.ts';
+import { objectsAtOnce, trackingWrites, type RunContext } from './context.ts';
 import type { RunRecorder } from './run-recorder.ts';
-import { waitUntilGone } from './polling.ts';
-import { remove } from '../resource/delete.ts';
-import { noticingWrites, objectsAtOnce, type RunContext } from './context.ts';
 
 export class PrunePhase {
   readonly #run: RunContext;
   readonly #data: PlanData;
   readonly #recorder: RunRecorder;
-  readonly #protection: Protection;
+  readonly #manager: ResourceManager;
   /** Deleted, but not yet seen to be gone. */
   readonly #terminating = new Set<Removal>();
 
-  constructor(run: RunContext, data: PlanData, recorder: RunRecorder) {
+  constructor(run: RunContext, data: PlanData, manager: ResourceManager, recorder: RunRecorder) {
     this.#run = run;
     this.#data = data;
     this.#recorder = recorder;
-    this.#protection = data.guarding.protection.afresh(run.client);
-    for (const removal of data.removals) if (removal.action === 'linger') this.#terminating.add(removal);
+    this.#manager = manager;
+    for (const removal of data.removals) if (removal.action === 'terminating') this.#terminating.add(removal);
   }
 
   /** Everything but Namespaces and CRDs. */
   async removeContents(): Promise<void> {
-    const { removals, request } = this.#data;
-    const limit = objectsAtOnce(request.concurrency);
+    const { removals } = this.#data;
+    const limit = objectsAtOnce(this.#run);
     await Promise.all(removals.filter(({ action }) => action === 'release').map((removal) => this.#removeOne(removal)));
     const contents = removals.filter(
-      ({ action, ref }) => (action === 'delete' || action === 'linger') && !isContainer(kindKey(ref)),
+      ({ action, ref }) => (action === 'delete' || action === 'terminating') && !isContainer(kindKey(ref)),
     );
     const byKey = new Map(contents.map((removal) => [removal.key, removal]));
     const graph = deletionOrder(contents);
@@ -51,12 +47,9 @@ export class PrunePhase {
       if (this.#run.client.signal?.aborted) return false;
       if (blocker) {
         if (removal.action === 'delete')
-          this.#recorder.record(
-            removal.ref,
-            'delete',
-            'skipped',
-            `${describeRef(parseRefKey(blocker))} is still there`,
-          );
+          this.#recorder.record(removal.ref, 'delete', 'skipped', {
+            message: `${describeRef(parseRefKey(blocker))} is still there`,
+          });
         return false;
       }
       if (removal.action === 'delete' && !(await limit(() => this.#removeOne(removal)))) return false;
@@ -64,64 +57,51 @@ export class PrunePhase {
     });
   }
 
-  /** Asks the guards again: somebody may have put something in a Namespace while a person read the plan. */
+  /** Namespaces and CRDs, which go once everything else has. */
   async removeContainers(isDue: (removal: Removal) => boolean): Promise<void> {
-    const { removals, guarding } = this.#data;
-    const doomed = removals.filter(
+    const containers = this.#data.removals.filter(
       (removal) => removal.action === 'delete' && isContainer(kindKey(removal.ref)) && isDue(removal),
     );
-    if (doomed.length === 0) return;
-    const { client } = this.#run;
-    const departed = removals.filter(({ key, action }) => action === 'delete' && this.#recorder.hasDeparted(key));
-    const reasons = await reasonsToKeep(
-      { ...guarding, client, protection: this.#protection, discovery: await discover(client) },
-      doomed,
-      departed,
-    );
-    const outcomes = doomed.map(async (removal) => {
-      const keep = reasons.get(removal.key);
-      if (keep) this.#recorder.record(removal.ref, 'keep', 'done', describeKeep(keep));
-      else await this.#removeOne(removal);
-    });
-    await Promise.all(outcomes);
+    await Promise.all(containers.map((removal) => this.#removeOne(removal)));
   }
 
-  async untilAllGone(isDue: (removal: Removal) => boolean = () => true): Promise<void> {
-    await Promise.all([...this.#terminating].filter(isDue).map((removal) => this.#untilGone(removal)));
+  async untilAllGone(): Promise<void> {
+    await Promise.all([...this.#terminating].map((removal) => this.#untilGone(removal)));
   }
 
+  /** The manager asks the guards again, since the cluster may have changed while a person read the plan. */
   async #removeOne(removal: Removal): Promise<boolean> {
-    const { key, ref } = removal;
     const action = removal.action === 'release' ? 'release' : 'delete';
-    const { client, wasSent } = noticingWrites(this.#run.client);
+    const { manager, wasSent } = trackingWrites(this.#manager);
     try {
-      const removed = await remove(client, this.#data.request.app, removal, this.#protection);
-      if (removed === 'terminating') this.#terminating.add(removal);
-      if (typeof removed === 'string' || !removed.isMember) this.#recorder.depart(key);
-      if (typeof removed === 'string')
-        this.#recorder.record(
-          ref,
-          action,
-          'done',
-          removed === 'terminating' && removal.metadata.finalizers?.length
-            ? `it goes once ${removal.metadata.finalizers.join(', ')} lets it`
-            : removal.reason,
-        );
-      else this.#recorder.record(ref, 'keep', 'done', removed.spared);
+      this.#record(removal, action, await manager[action](removal));
       return true;
     } catch (error) {
-      if (!client.signal?.aborted) {
+      if (!this.#run.client.signal?.aborted) {
         this.#recorder.fail(error);
-        this.#recorder.record(ref, action, 'failed', problemsOf(error)[0]?.message);
-      } else if (wasSent()) this.#recorder.record(ref, action, 'unknown');
+        this.#recorder.record(removal.ref, action, 'failed', problemsOf(error)[0]);
+      } else if (wasSent()) this.#recorder.record(removal.ref, action, 'unknown');
       return false;
     }
+  }
+
+  #record(removal: Removal, action: 'delete' | 'release', deletion: Deletion): void {
+    const { key, ref, metadata, reason, code } = removal;
+    const recorder = this.#recorder;
+    if (deletion.state === 'kept') return recorder.record(ref, 'keep', 'done', deletion.reason);
+    recorder.depart(key);
+    if (deletion.state === 'disowned' && action === 'delete')
+      return recorder.record(ref, 'keep', 'done', { code: 'MemberLeft', message: 'it has left the app' });
+    if (deletion.state === 'terminating') this.#terminating.add(removal);
+    const finalizers = deletion.state === 'terminating' && metadata.finalizers?.join(', ');
+    const message = finalizers ? `it goes once ${finalizers} lets it` : reason;
+    recorder.record(ref, action, 'done', message ? { code, message } : undefined);
   }
 
   async #untilGone(removal: Removal): Promise<boolean> {
     if (!this.#terminating.delete(removal)) return true;
     try {
-      await waitUntilGone(this.#run, removal.resource, removal.ref, removal.metadata.uid);
+      await waitUntilGone(this.#run.client, this.#run, removal);
       return true;
     } catch (error) {
       if (!this.#run.client.signal?.aborted) this.#recorder.fail(error);

@@ -6,9 +6,9 @@ import type { Client } from '../../kube/client.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
 import { objectKey } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import type { Counts, Revision, RolloutMark } from '../model/changes.ts';
-import { removesApp, type PlanData } from '../plan/compute.ts';
 import { isFromCache } from '../desired/document-cache.ts';
+import type { Counts, Revision, RolloutMark } from '../model/changes.ts';
+import type { PlanData } from '../plan/plan-data.ts';
 import { isSelected } from '../plan/selection.ts';
 import {
   digestOfRevision,
@@ -47,13 +47,13 @@ export class RevisionWriter {
 
   /** Stores the objects while the run writes them. Until the parent lists the revision, it does not count. */
   start(client: Client): void {
-    if (this.limit > 0 && !removesApp(this.#data.request) && !this.repeated)
+    if (this.limit > 0 && this.#data.operation === 'apply' && !this.repeated)
       this.#stored = inBackground(this.#store(client));
   }
 
   /** The history as it should now stand. */
   async finish(state: Revision['state'], changed: Counts, now: number): Promise<readonly StoredRevision[]> {
-    if (removesApp(this.#data.request)) return this.#earlier;
+    if (this.#data.operation === 'delete') return this.#earlier;
     if (this.limit === 0) return [];
     const content = await this.#stored;
     const time = timestampOf(now);
@@ -72,10 +72,9 @@ export class RevisionWriter {
   }
 
   async #store(client: Client): Promise<Content | undefined> {
-    const { steps, unselected, request } = this.#data;
-    const { app, selection, description, readiness } = request;
+    const { app, steps, unselected, components, description, readiness } = this.#data;
     const latest = this.#earlier.at(-1);
-    const needsPrevious = selection !== undefined || [...steps.values()].some(({ desired }) => isFromCache(desired));
+    const needsPrevious = components !== undefined || [...steps.values()].some(({ desired }) => isFromCache(desired));
     const previous = latest && needsPrevious ? await readRevision(client, app, latest) : undefined;
 
     const carried = previous && !latest?.only ? this.#carriedFrom(previous) : undefined;
@@ -102,29 +101,28 @@ export class RevisionWriter {
       objects: lines.size,
       ...(description && { description }),
       ...(this.#rollout && { rollout: this.#rollout }),
-      ...(readiness?.length && { readiness }),
-      ...(!carried && unselected.size > 0 && { only: selection?.components }),
+      ...(readiness.length > 0 && { readiness }),
+      ...(!carried && unselected.size > 0 && { only: components }),
       ...(carriesFailure && { carriesFailure }),
     };
   }
 
   /** The objects of the components that this run leaves alone, whether or not they are in the cluster just now. */
   #carriedFrom(previous: RevisionLines): RevisionLines {
-    const { steps, unselected, request } = this.#data;
-    const { selection } = request;
+    const { steps, unselected, components } = this.#data;
     const isCarried = ([, json]: [string, string]): boolean => {
       const object = JSON.parse(json) as KubeObject;
       const key = objectKey(object);
-      return !steps.has(key) && (unselected.has(key) || !isSelected(object, selection?.components ?? []));
+      return !steps.has(key) && (unselected.has(key) || !isSelected(object, components ?? []));
     };
-    return new Map(selection ? [...previous].filter(isCarried) : []);
+    return new Map(components ? [...previous].filter(isCarried) : []);
   }
 
   /** Whether some of them have never been part of a good revision. */
   async #isInDoubt(client: Client, carried: RevisionLines | undefined): Promise<boolean> {
     const lastGood = this.#earlier.findLast(isGood);
     if (!carried?.size || lastGood === this.#earlier.at(-1)) return false;
-    const proven = lastGood && (await readRevision(client, this.#data.request.app, lastGood));
+    const proven = lastGood && (await readRevision(client, this.#data.app, lastGood));
     return [...carried.keys()].some((digest) => !proven?.has(digest));
   }
 }

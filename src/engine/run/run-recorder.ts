@@ -1,13 +1,14 @@
 import { problemsOf, type ObjectRef, type Problem } from '../../base/errors.ts';
-import { parseRefKey, refKey } from '../../objects/identity.ts';
 import { equal } from '../../objects/data/values.ts';
+import { parseRefKey, refKey } from '../../objects/identity.ts';
 import { countActions, isWrite, type Action, type Change, type Counts } from '../model/changes.ts';
-import type { ApplyResult, Emit, Outcome } from './events.ts';
-import { removesApp, type PlanData } from '../plan/compute.ts';
-import { entryFor } from '../resource/server-side/drift.ts';
-import type { InventoryEntry, Inventory } from '../record/inventory.ts';
+import type { Inventory, InventoryEntry } from '../model/inventory.ts';
 import { joinScopes, sameScope, scopeOf, type Scope } from '../model/scope.ts';
-import type { Written } from '../resource/server-side/write.ts';
+import type { PlanData } from '../plan/plan-data.ts';
+import { entryFor } from '../resource/server-side/drift.ts';
+import type { Written } from '../resource/server-side/strategy.ts';
+import type { RunContext } from './context.ts';
+import type { ApplyResult, Outcome } from './events.ts';
 
 /** What a run has done so far, and so what the app's record should say if it ended now. */
 export class RunRecorder {
@@ -18,12 +19,17 @@ export class RunRecorder {
   readonly problems: Problem[] = [];
   readonly #data: PlanData;
   readonly #changes: readonly Change[];
-  readonly #emit: Emit;
+  readonly #emit: RunContext['emit'];
   readonly #onWritten: ((written: Written) => void) | undefined;
   readonly #outcomes = new Map<string, Outcome>();
   readonly #departed = new Set<string>();
 
-  constructor(data: PlanData, changes: readonly Change[], emit: Emit, onWritten?: (written: Written) => void) {
+  constructor(
+    data: PlanData,
+    changes: readonly Change[],
+    emit: RunContext['emit'],
+    onWritten?: (written: Written) => void,
+  ) {
     this.#data = data;
     this.#changes = changes;
     this.#emit = emit;
@@ -36,8 +42,19 @@ export class RunRecorder {
     this.#onWritten?.(written);
   }
 
-  record(object: ObjectRef, action: Action, state: Outcome['state'], reason?: string): void {
-    const outcome = { object, action, state, ...(reason && { reason }) };
+  record(
+    object: ObjectRef,
+    action: Action,
+    state: Outcome['state'],
+    why?: { code?: string | undefined; message: string },
+  ): void {
+    const outcome = {
+      object,
+      action,
+      state,
+      ...(why && { reason: why.message }),
+      ...(why?.code && { code: why.code }),
+    };
     this.#outcomes.set(refKey(object), outcome);
     this.#emit({ type: 'outcome', ...outcome });
   }
@@ -58,12 +75,10 @@ export class RunRecorder {
   }
 
   inventory(): Inventory {
-    const { steps, removals, unselected, parent, unlisted, request } = this.#data;
+    const { steps, removals, unselected, parent, unlisted, components } = this.#data;
     const inventory = new Map<string, InventoryEntry>(unlisted.entries);
     // A Job of another component that has run and gone is in no list, and would run again if it were forgotten.
-    const jobs = request.selection
-      ? [...(parent?.inventory?.keys() ?? [])].filter((key) => key.startsWith('Job.batch/'))
-      : [];
+    const jobs = components ? [...(parent?.inventory?.keys() ?? [])].filter((key) => key.startsWith('Job.batch/')) : [];
     for (const key of [...unselected.keys(), ...jobs.filter((job) => !this.#departed.has(job))]) {
       const entry = parent?.inventory?.get(key);
       if (entry) inventory.set(key, entry);
@@ -84,7 +99,7 @@ export class RunRecorder {
   /** Wherever a member is or may be. It narrows only as members are seen to depart. */
   scope(): Scope {
     const { steps, removals, unselected, unlisted } = this.#data;
-    const remaining = removals.filter(({ key, action }) => !this.#departed.has(key) && action !== 'linger');
+    const remaining = removals.filter(({ key, action }) => !this.#departed.has(key) && action !== 'terminating');
     const refs = [
       ...[...steps.values()].map(({ desired }) => desired.ref),
       ...[...remaining, ...unselected.values()].map(({ ref }) => ref),
@@ -95,10 +110,10 @@ export class RunRecorder {
 
   /** Whether the parent already says all that this run would write in it. */
   isRecorded(): boolean {
-    const { parent, request } = this.#data;
-    if (parent?.state !== 'succeeded' || !parent.key || !sameScope(parent.scope, this.scope(), request.app.namespace))
+    const { app, operation, readiness, parent } = this.#data;
+    if (parent?.state !== 'succeeded' || !parent.key || !sameScope(parent.scope, this.scope(), app.namespace))
       return false;
-    if (!removesApp(request) && !equal(parent.readiness, request.readiness ?? [])) return false;
+    if (operation === 'apply' && !equal(parent.readiness, readiness)) return false;
     const inventory = this.inventory();
     if (inventory.size !== parent.inventory?.size) return false;
     for (const [key, entry] of inventory) if (!equal(entry, parent.inventory.get(key))) return false;
@@ -111,12 +126,12 @@ export class RunRecorder {
   }
 
   result(state: ApplyResult['state']): ApplyResult {
-    const outcomes = this.#changes.map(({ object, action, notes }): Outcome => {
+    const outcomes = this.#changes.map(({ object, action, notes, code }): Outcome => {
       const known = this.#outcomes.size > 0 ? this.#outcomes.get(refKey(object)) : undefined;
       if (known) return known;
       if (isWrite(action)) return { object, action, state: 'skipped' };
       return action === 'keep' && notes[0]
-        ? { object, action, state: 'done', reason: notes[0] }
+        ? { object, action, state: 'done', reason: notes[0], ...(code && { code }) }
         : { object, action, state: 'done' };
     });
     const counts = countActions(outcomes.flatMap((outcome) => (outcome.state === 'done' ? outcome.action : [])));

@@ -5,18 +5,19 @@ import { describeDuration } from '../../base/clock.ts';
 import { getOrSet, sortedUnique } from '../../base/collections.ts';
 import { messageOf, TrueupError, type Problem } from '../../base/errors.ts';
 import { EVENTS, fieldIs, PODS, REPLICA_SETS } from '../../kube/resource.ts';
-import { isBuiltInGroup } from '../../objects/identity.ts';
-import { podFailureOf, type PodFailure } from '../../objects/readiness/pod-failure.ts';
-import { podTemplatePath } from '../../objects/pods.ts';
-import type { StatusReader } from '../../objects/readiness/rules.ts';
-import { conditionOf, explain, readinessOf } from '../../objects/readiness/readiness.ts';
-import type { KubeObject } from '../../objects/types.ts';
 import { at, stringAt } from '../../objects/data/values.ts';
+import { isBuiltInGroup } from '../../objects/identity.ts';
+import { podTemplatePath } from '../../objects/pods.ts';
+import { podFailureOf, type PodFailure } from '../../objects/readiness/pod-failure.ts';
+import { conditionOf, explain, readinessOf } from '../../objects/readiness/readiness.ts';
+import type { StatusReader } from '../../objects/readiness/rules.ts';
 import { childFinder, currentPods, type ChildFinder } from '../../objects/readiness/workload.ts';
+import type { KubeObject } from '../../objects/types.ts';
 import type { App } from '../model/app.ts';
 import { problemAt, type DesiredObject } from '../model/desired-object.ts';
+import { waitingReporter } from '../model/progress.ts';
+import type { RunContext } from './context.ts';
 import { Mirror } from './mirror.ts';
-import { waitingReporter, type RunContext } from './context.ts';
 
 export interface WaitTarget {
   readonly desired: DesiredObject;
@@ -180,6 +181,7 @@ export class Waiter {
       return problemAt(
         desired,
         [],
+        'NotReady',
         [message ? `${headline}: ${message}` : headline, ...news.map((event) => `event: ${event}`)].join('\n'),
       );
     });

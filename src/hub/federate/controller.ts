@@ -1,7 +1,7 @@
 // The federate controller: keeps a FederatedObject for each source that a policy selects, or that follows a workload.
 
 import { describeRef, TrueupError } from '../../base/errors.ts';
-import { ConflictError } from '../../engine/resource/children/types.ts';
+import { ConflictError } from '../../engine/model/rejections.ts';
 import { create, store, withFinalizer } from '../../engine/resource/edit.ts';
 import { hasStatus } from '../../kube/api-error.ts';
 import type { Resource } from '../../kube/resource.ts';

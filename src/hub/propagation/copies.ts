@@ -5,22 +5,20 @@ import { hash } from 'node:crypto';
 import { failOn, TrueupError } from '../../base/errors.ts';
 import { prepare } from '../../engine/desired/prepare.ts';
 import { digestFor } from '../../engine/desired/resolve.ts';
-import { reasonsToKeep } from '../../engine/guards/deletion.ts';
-import { Protection } from '../../engine/guards/protection.ts';
-import type { Guarding } from '../../engine/guards/types.ts';
+import { applySetOwner } from '../../engine/guards/ownership.ts';
 import type { App } from '../../engine/model/app.ts';
 import type { Change } from '../../engine/model/changes.ts';
 import type { DesiredObject, PreparedObject } from '../../engine/model/desired-object.ts';
+import { candidateOf } from '../../engine/model/live-object.ts';
+import { policyOf } from '../../engine/model/policy.ts';
+import { warningsOnly } from '../../engine/model/progress.ts';
+import { ConflictError } from '../../engine/model/rejections.ts';
 import { changeOfStep, type Step } from '../../engine/model/steps.ts';
-import { dryRunOnly } from '../../engine/plan/deferred-validation.ts';
-import { replacementProblems } from '../../engine/plan/removals.ts';
-import { remove } from '../../engine/resource/delete.ts';
-import { Autoscalers } from '../../engine/resource/server-side/autoscalers.ts';
-import { diff, type DiffContext } from '../../engine/resource/server-side/diff.ts';
-import { write } from '../../engine/resource/server-side/write.ts';
+import { ResourceManager } from '../../engine/resource/manager.ts';
+import { ServerSideApply, writtenOf } from '../../engine/resource/server-side/strategy.ts';
 import { tolerate } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
-import { Discovery } from '../../kube/discovery.ts';
+import type { Discovery } from '../../kube/discovery.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { Writer } from '../../kube/writer.ts';
 import { ourEntry } from '../../objects/fields.ts';
@@ -50,7 +48,6 @@ export type Withdrawn = 'gone' | 'terminating' | { readonly protectedBy: string 
 
 /** For an object that is being replaced, or that somebody else has deleted. The caller tries again. */
 const WAIT_PATIENCE = 2000;
-const NO_KINDS = new Discovery([], []);
 
 /** Valid and normalised. Whatever is added to `object` afterwards is written with it, but is no reason for a write. */
 export function copyFor(desired: KubeObject, digestKey: Buffer): Copy {
@@ -108,32 +105,15 @@ export async function putCopy(
     componentNeeds: undefined,
     provider: undefined,
   };
-  const context: DiffContext = {
-    client,
-    app,
-    // A kind that is known to be served is not looked up.
-    discovery: NO_KINDS,
-    inventory: new Map(),
-    autoscalers: new Autoscalers(),
-    protection: protectionOf(destination, ref.namespace),
-    consent: { adopt: adopts, replace: false, revertEdits: false },
-    isWary: true,
-    deferValidation: dryRunOnly,
-    warn: () => {},
-  };
+  const manager = managerFor(destination, ref.namespace);
+  const policy = { ...policyOf(), adopt: adopts ? 'always' : 'never' } as const;
+  const strategy = new ServerSideApply({ app, policy, progress: warningsOnly(client.clock, () => {}, WAIT_PATIENCE) });
   // A create cannot overwrite anything, so it needs no dry run.
-  const step: Step = isLikelyNew ? { action: 'create', desired } : await diff(context, desired, false);
-  if (step.protectedBy) return { protectedBy: step.protectedBy };
-  const problems =
-    step.problems ??
-    (step.action === 'replace' ? await replacementProblems(await guardingOf(destination, ref.namespace), [step]) : []);
-  failOn(problems);
-  const written = await write(
-    { client, emit: () => {}, deadline: () => client.clock.now() + WAIT_PATIENCE },
-    context,
-    step,
-  );
-  if ('spared' in written) return { protectedBy: written.spared };
+  const step: Step = isLikelyNew ? { action: 'create', desired } : await manager.diff(strategy, { desired });
+  failOn(step.problems ?? []);
+  const applied = await manager.apply(strategy, step);
+  if ('protectedBy' in applied) return { protectedBy: applied.protectedBy.message };
+  const written = writtenOf(step, applied);
   const metadata = written.metadata ?? object.metadata;
   const change = step.entry ? undefined : changeOfStep({ ...step, action: written.action });
   return { metadata, proof: proofOf(metadata, written.entry.autoscaled ?? false), change };
@@ -141,22 +121,12 @@ export async function putCopy(
 
 /** Deletes a copy that has just been read, unless it is protected, or that would lose data or other people's objects. */
 export async function deleteCopy(destination: Destination, resource: Resource, live: KubeObject): Promise<Withdrawn> {
-  const [ref, { metadata }] = [refOf(live), live];
-  if (metadata.deletionTimestamp) return 'terminating';
-  const guarding = await guardingOf(destination, ref.namespace);
-  const protectedBy = await guarding.protection.reasonFor(ref, metadata);
-  if (protectedBy) return { protectedBy };
-  const doomed = { key: refKey(ref), ref, resource, metadata };
-  const keep = (await reasonsToKeep(guarding, [doomed])).get(doomed.key);
-  if (keep) return { keptBecause: keep.reason };
-  const removed = await remove(
-    destination.client,
-    destination.app,
-    { ...doomed, action: 'delete' },
-    guarding.protection,
-  );
-  if (typeof removed !== 'string') throw new TrueupError(`it was not deleted, since ${removed.spared}`);
-  return removed === 'terminating' ? removed : 'gone';
+  if (live.metadata.deletionTimestamp) return 'terminating';
+  const deletion = await managerFor(destination, live.metadata.namespace).delete(candidateOf(resource, live));
+  if (deletion.state === 'disowned') throw new ConflictError();
+  if (deletion.state !== 'kept') return deletion.state === 'terminating' ? 'terminating' : 'gone';
+  const { code, message } = deletion.reason;
+  return code === 'Protected' || code === 'NamespaceProtected' ? { protectedBy: message } : { keptBecause: message };
 }
 
 /** Unless it has gone, or has changed since the version that `metadata` names. */
@@ -185,26 +155,10 @@ export async function releaseCopy(
 ): Promise<void> {
   const patch = { metadata: { uid: metadata.uid, ...unmarking } };
   const { body: live } = await new Writer(destination.client).patch(resource, metadata, patch, { metadataOnly: true });
-  const ref = refOf(live);
-  const removal = { action: 'release', key: refKey(ref), ref, resource, metadata: live.metadata } as const;
-  await remove(destination.client, destination.app, removal, protectionOf(destination, ''));
+  await managerFor(destination, '').release(candidateOf(resource, live));
 }
 
-function protectionOf({ client, namespaceOf }: Destination, namespace: string): Protection {
+function managerFor({ client, app, namespaceOf }: Destination, namespace: string | undefined): ResourceManager {
   const known = namespace ? namespaceOf(namespace) : undefined;
-  return new Protection(client, undefined, known && [known]);
-}
-
-async function guardingOf(destination: Destination, namespace: string): Promise<Guarding> {
-  const { client, app, discover } = destination;
-  const protection = protectionOf(destination, namespace);
-  return {
-    client,
-    app,
-    protection,
-    discovery: await discover(),
-    desired: new Map(),
-    found: new Map(),
-    allowDataLoss: false,
-  };
+  return new ResourceManager(client, { policy: policyOf(), owner: applySetOwner(app), namespaces: known && [known] });
 }

@@ -2,16 +2,15 @@
 
 import { getOrSet } from '../../base/collections.ts';
 import { problemsOf } from '../../base/errors.ts';
-import type { Change } from '../../engine/model/changes.ts';
 import { isContainer } from '../../engine/desired/order.ts';
+import type { Change } from '../../engine/model/changes.ts';
 import type { DesiredObject } from '../../engine/model/desired-object.ts';
-import { contentVersionOf } from '../../engine/plan/saved-plan-filter.ts';
-import { BY_NAMESPACE } from '../../engine/guards/protection.ts';
-import type { DriftReconciler } from '../drift-reconciler.ts';
+import { contentVersionOf } from '../../engine/model/live-object.ts';
 import { ConflictBackoff, DEFAULT_CONFLICT_BACKOFF } from '../../runtime/conflict-backoff.ts';
 import type { Priority, WorkQueue } from '../../runtime/work-queue.ts';
-import type { LiveObjects } from './live-objects.ts';
 import type { SyncContext } from '../context.ts';
+import type { DriftReconciler } from '../drift-reconciler.ts';
+import type { LiveObjects } from './live-objects.ts';
 
 export interface DriftControllerOptions {
   readonly driftReconciler: DriftReconciler;
@@ -146,7 +145,7 @@ export class DriftController {
         if (!this.#options.liveObjects.get(desired.ref)) this.#queue.addAfter(key, 1000);
         return recorder.terminating(key);
       case 'protected':
-        if (finding.reason === BY_NAMESPACE) onProtectedBy(desired.ref.namespace);
+        if (finding.reason.code === 'NamespaceProtected') onProtectedBy(desired.ref.namespace);
         return recorder.leftProtected(finding.change);
       case 'drifted':
         return recorder.drifted(finding.change);

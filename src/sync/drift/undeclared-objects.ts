@@ -1,9 +1,10 @@
 // Members that the source does not declare. Pruning one needs the guards, and so a plan; this says when one is due.
 
-import type { App } from '../../engine/model/app.ts';
-import { isMarkedKeep, isApplySetMember } from '../../engine/guards/ownership.ts';
-import type { PlanData } from '../../engine/plan/compute.ts';
+import { isMarkedKeep } from '../../engine/guards/keep.ts';
+import { isApplySetMember } from '../../engine/guards/ownership.ts';
 import { isMarkedProtected } from '../../engine/guards/protection.ts';
+import type { App } from '../../engine/model/app.ts';
+import type { PlanData } from '../../engine/plan/plan-data.ts';
 import type { ObjectMeta } from '../../objects/types.ts';
 import type { WatchedObject } from './live-objects.ts';
 

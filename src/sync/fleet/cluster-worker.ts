@@ -1,17 +1,18 @@
 // One cluster of a fleet under sync. It has a leader of its own, so that no cluster's Lease can hold up another.
 
+import { connectTarget, isConnected, type ConnectedTarget, type Fleet, type Target } from '../../app/connect.ts';
+import { statusIn } from '../../app/rollout/soak.ts';
 import { childController, deferred, untilAborted } from '../../base/async.ts';
 import { backoff, systemClock } from '../../base/clock.ts';
 import { describeProblem, messageOf, type Problem } from '../../base/errors.ts';
-import { planSource } from '../../engine/plan/plan.ts';
+import { policyOf } from '../../engine/model/policy.ts';
+import { planFor } from '../../engine/plan/planner.ts';
 import type { Client } from '../../kube/client.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 import { AppSync } from '../app-sync.ts';
-import { runSync } from '../run.ts';
 import type { SyncOptions } from '../context.ts';
-import type { SourceWatcher, SourceHandler, RenderedSource } from '../source/watcher.ts';
-import { isConnected, connectTarget, type Fleet, type Target, type ConnectedTarget } from '../../app/connect.ts';
-import { statusIn } from '../../app/rollout/soak.ts';
+import { runSync } from '../run.ts';
+import type { RenderedSource, SourceHandler, SourceWatcher } from '../source/watcher.ts';
 
 export interface ClusterWorkerOptions {
   readonly runtime: Runtime;
@@ -84,10 +85,14 @@ export class ClusterWorker {
     if (!contact || !(await this.isReachable(signal))) return 'unreachable';
     if (this.#sync) return this.#sync.unready().length === 0 ? 'ready' : 'busy';
     const { cluster, app } = contact;
-    const options = { ...this.#options.options, app: app.name, namespace: app.namespace, signal };
-    const plan = await planSource(cluster, options, async () => source.objects, {
+    const { options } = this.#options;
+    const plan = await planFor(cluster.client, {
+      app,
+      policy: { ...policyOf(options), missingJobs: 'skip' },
+      load: async () => source.objects,
       selection: source.selection,
-      runsJobsOnce: 'all',
+      concurrency: options.concurrency,
+      signal,
     }).catch(() => undefined);
     return plan && !plan.hasChanges && (await statusIn(contact, signal).catch(() => undefined))?.ready
       ? 'ready'
@@ -108,7 +113,7 @@ export class ClusterWorker {
       if (handler === this.#sync) this.#sync = undefined;
     };
     const start = (client: Client): AppSync =>
-      (this.#sync = new AppSync(runtime, client, app, { ...options, runsJobsOnce: 'all' }, this.member.name));
+      (this.#sync = new AppSync(runtime, client, app, { ...options, missingJobs: 'skip' }, this.member.name));
     await runSync({
       runtime,
       client: cluster.client.with({ signal }),

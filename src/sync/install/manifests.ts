@@ -2,18 +2,18 @@
 
 import { sortedUnique } from '../../base/collections.ts';
 import { TrueupError, type Problem } from '../../base/errors.ts';
-import type { App } from '../../engine/model/app.ts';
-import { resolveObjects } from '../../engine/desired/resolve.ts';
 import { prepare } from '../../engine/desired/prepare.ts';
-import { newDigestKey } from '../../engine/record/parent.ts';
 import { render } from '../../engine/desired/render.ts';
+import { resolveObjects } from '../../engine/desired/resolve.ts';
+import type { App } from '../../engine/model/app.ts';
+import { newDigestKey } from '../../engine/record/parent.ts';
 import type { Discovery } from '../../kube/discovery.ts';
 import { isSecret } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { toYaml } from '../../objects/yaml/write.ts';
 import { manifestsFor, type Installation } from '../../runtime/install.ts';
-import { hasRbacObjects, rulesFor } from './rbac.ts';
 import type { SyncOptions } from '../context.ts';
+import { hasRbacObjects, rulesFor } from './rbac.ts';
 
 export interface SyncInstallation {
   readonly app: App;
@@ -39,7 +39,7 @@ export function syncManifests(installation: SyncInstallation): KubeObject[] {
     discovery,
     parent: undefined,
     digestKey: newDigestKey(),
-    isTolerant: false,
+    toleratesMissingKinds: false,
   });
   const problems = [...input.problems, ...placed.problems];
   if (problems.length > 0 || objects.length === 0)

@@ -1,18 +1,19 @@
 // apply, diff, delete and rollback, for an environment that has clusters.
 
-import { failOn, problemsOf, TrueupError, type Problem } from '../../../base/errors.ts';
-import { Plan } from '../../../engine/plan/plan.ts';
-import type { SavedPlan } from '../../../app/saved-plan.ts';
 import { unreachableProblem, type UnreachableTarget } from '../../../app/connect.ts';
+import { findDepartures, updateRosters, type Departures } from '../../../app/membership.ts';
 import { applyPlanner, planEach, planRemoval, type FleetPlan, type Planned } from '../../../app/plan.ts';
 import type { RolloutResult } from '../../../app/rollout/rollout.ts';
-import { findDepartures, updateRosters, type Departures } from '../../../app/membership.ts';
 import { wavesOf, type Wave } from '../../../app/rollout/waves.ts';
+import type { SavedPlan } from '../../../app/saved-plan.ts';
+import { failOn, problemsOf, TrueupError, type Problem } from '../../../base/errors.ts';
+import { Plan } from '../../../engine/plan/plan.ts';
+import { savedPlanFilter } from '../../../engine/plan/saved-plan-filter.ts';
 import type { PlanFlags } from '../../definitions/flags.ts';
-import type { Session } from '../../session.ts';
-import type { Subject } from '../../subjects/subject.ts';
 import { FleetRunner, type FleetFlags } from '../../running/fleet-runner.ts';
+import type { Session } from '../../session.ts';
 import { FleetSubject } from '../../subjects/fleet-subject.ts';
+import type { Subject } from '../../subjects/subject.ts';
 
 export interface FleetApplyFlags extends PlanFlags, FleetFlags {
   removeFrom?: string[];
@@ -94,7 +95,7 @@ async function planAndShow(
   const planApply = applyPlanner(
     (name) => shares.objects.get(name) ?? [],
     options,
-    (name) => ({ selection: shares.selectionOf(name), reviewed: saved?.get(name) }),
+    (name) => ({ selection: shares.selectionOf(name), filters: [saved?.get(name) ?? []].flat().map(savedPlanFilter) }),
   );
   const first = await planEach(reached, (contact) => {
     const reviewed = saved?.get(contact.target.name);

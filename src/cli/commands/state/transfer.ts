@@ -2,19 +2,19 @@
 
 import { describeDuration } from '../../../base/clock.ts';
 import { problemsOf, TrueupError } from '../../../base/errors.ts';
-import { DEFAULT_WAIT_TIMEOUT } from '../../../engine/run/context.ts';
 import { countActions } from '../../../engine/model/changes.ts';
+import { DEFAULT_WAIT_TIMEOUT } from '../../../engine/model/progress.ts';
 import { checkName } from '../../../objects/identity.ts';
-import type { MovePhase } from '../../../state/move/journal.ts';
 import { abortMove } from '../../../state/move/abort.ts';
+import type { MovePhase } from '../../../state/move/journal.ts';
 import { withMoveLease, type MoveOptions } from '../../../state/move/move.ts';
 import { planMove, runMove } from '../../../state/move/run.ts';
 import { planRestore, type RestorePlan } from '../../../state/restore/plan.ts';
 import { Restorer } from '../../../state/restore/restorer.ts';
-import { ask } from '../../terminal/confirm.ts';
 import { cancelled, type Session } from '../../session.ts';
+import { ask } from '../../terminal/confirm.ts';
 import { describeCounts, planLines } from '../../views/plan.ts';
-import { clientOf, policiesFrom, readCheckpoint, storeOpener, type StoreFlags, type SaveFlags } from './shared.ts';
+import { clientOf, policiesFrom, readCheckpoint, storeOpener, type SaveFlags, type StoreFlags } from './shared.ts';
 
 interface TransferFlags {
   allowIncomplete?: boolean;

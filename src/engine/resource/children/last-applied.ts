@@ -1,14 +1,13 @@
 // The annotation in which a child keeps what was last declared for it. Pure.
 
-import { fieldsOf, locateField, type Field } from '../../../objects/fields.ts';
 import { goJson } from '../../../objects/data/go-json.ts';
 import { parseJson } from '../../../objects/data/json.ts';
-import { LAST_APPLIED_ANNOTATION } from '../../../objects/well-known.ts';
-import { FIELD_MANAGER } from '../../../objects/well-known.ts';
+import { isMap, omit, type Fields } from '../../../objects/data/values.ts';
+import { fieldsOf, locateField, type Field } from '../../../objects/fields.ts';
 import { foldStringData, SERVER_METADATA } from '../../../objects/normalise.ts';
 import { isSecret } from '../../../objects/redact.ts';
 import type { KubeObject } from '../../../objects/types.ts';
-import { isMap, omit, type Fields } from '../../../objects/data/values.ts';
+import { FIELD_MANAGER, LAST_APPLIED_ANNOTATION } from '../../../objects/well-known.ts';
 
 export const RECORDERS = new Set([FIELD_MANAGER, 'metacontroller']);
 export const RECORD_ANNOTATION = 'metacontroller.k8s.io/last-applied-configuration';

@@ -9,21 +9,14 @@ import { locateField, pathOf, type Field } from '../../../objects/fields.ts';
 import { isBuiltInGroup } from '../../../objects/identity.ts';
 import { normalise } from '../../../objects/normalise.ts';
 import type { KubeObject } from '../../../objects/types.ts';
-import { contentVersionOf } from '../../plan/saved-plan-filter.ts';
+import { contentVersionOf } from '../../model/live-object.ts';
+import { ConflictError } from '../../model/rejections.ts';
 import { differencesOf } from '../field-changes.ts';
 import { NEVER_STORED } from '../server-side/diff.ts';
 import { takeOverFields } from '../server-side/field-takeover.ts';
 import { applyDroppingNulls } from '../server-side/nulls.ts';
 import { RECORD_ANNOTATION, recordedFields, withoutEcho } from './last-applied.ts';
-import {
-  ConflictError,
-  remember,
-  withOwner,
-  type Answer,
-  type ChildStrategy,
-  type DesiredChild,
-  type OwnerScope,
-} from './types.ts';
+import { remember, withOwner, type Answer, type ChildStrategy, type DesiredChild, type OwnerScope } from './types.ts';
 
 /** A map may be left out of a declaration and still be there, with what others have put in it. */
 function isEnclosing(field: Field, live: KubeObject): boolean {
@@ -42,7 +35,7 @@ export function serverSideApply(fieldManager: string): ChildStrategy {
   const send = (family: OwnerScope, child: DesiredChild, preconditions: object, dryRun = false): Promise<Answer> => {
     const body = bodyOf(family, child);
     return applyDroppingNulls(
-      family.client,
+      new Writer(family.client),
       child.resource,
       { ...body, metadata: { ...body.metadata, ...preconditions } },
       { fieldManager, dryRun },

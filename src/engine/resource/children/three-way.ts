@@ -13,17 +13,10 @@ import { mergeThreeWay } from '../../../objects/merging/three-way.ts';
 import { foldStringData, SERVER_METADATA } from '../../../objects/normalise.ts';
 import { isSecret } from '../../../objects/redact.ts';
 import type { KubeObject } from '../../../objects/types.ts';
+import { ConflictError } from '../../model/rejections.ts';
 import { differencesOf, managerFinder } from '../field-changes.ts';
 import { RECORD_ANNOTATION, recordedIn, RECORDERS, recordOf, withoutEcho, withRecord } from './last-applied.ts';
-import {
-  ConflictError,
-  remember,
-  withOwner,
-  type Answer,
-  type ChildStrategy,
-  type DesiredChild,
-  type OwnerScope,
-} from './types.ts';
+import { remember, withOwner, type Answer, type ChildStrategy, type DesiredChild, type OwnerScope } from './types.ts';
 
 /** Hooks that were written for Metacontroller count on unknown fields being dropped. */
 const LENIENT = { fieldValidation: 'Warn' } as const;

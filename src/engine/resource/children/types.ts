@@ -57,10 +57,7 @@ export interface Answer {
   readonly warnings: readonly string[];
 }
 
-/** The cache was behind the server. Nothing is wrong, and another look will show what to do. */
-export class ConflictError extends Error {}
-
-/** How soon that look is due. */
+/** How soon to reconcile again after a `ConflictError`. */
 export const AFTER_CONFLICT = 20;
 const VERDICTS_KEPT = 3;
 

@@ -2,27 +2,25 @@ import { getOrSet } from '../../../base/collections.ts';
 import { tolerate } from '../../../kube/api-error.ts';
 import type { Client } from '../../../kube/client.ts';
 import { AUTOSCALERS } from '../../../kube/resource.ts';
+import { stringAt } from '../../../objects/data/values.ts';
 import { namedField } from '../../../objects/fields.ts';
 import { kindKey, objectKey } from '../../../objects/identity.ts';
 import type { KubeObject, ObjectRef } from '../../../objects/types.ts';
-import { stringAt } from '../../../objects/data/values.ts';
 
 export const REPLICAS = namedField('spec', 'replicas');
 
 const SCALER_KINDS = [kindKey(AUTOSCALERS), 'ScaledObject.keda.sh'];
 
-/** Knows which workloads will be under an autoscaler once a run is done. It asks the server only when asked. */
+/** Knows which workloads will be under an autoscaler once a run is done. It lists a namespace on first use. */
 export class Autoscalers {
   readonly #desired: KubeObject[];
-  readonly #isLeaving: (autoscaler: KubeObject) => boolean;
+  readonly #pruned: ReadonlySet<string | undefined>;
   readonly #targetsByNamespace = new Map<string, Promise<Map<string, string>>>();
 
-  constructor(
-    desired: readonly { kind: string; object: KubeObject }[] = [],
-    isLeaving: (autoscaler: KubeObject) => boolean = () => false,
-  ) {
-    this.#desired = desired.filter(({ kind }) => SCALER_KINDS.includes(kind)).map(({ object }) => object);
-    this.#isLeaving = isLeaving;
+  /** `pruned` has the UIDs of the objects that the run deletes. */
+  constructor(desired: Iterable<{ kind: string; object: KubeObject }> = [], pruned = new Set<string | undefined>()) {
+    this.#desired = [...desired].filter(({ kind }) => SCALER_KINDS.includes(kind)).map(({ object }) => object);
+    this.#pruned = pruned;
   }
 
   /** The autoscaler's kind and name. */
@@ -37,7 +35,7 @@ export class Autoscalers {
     const declaredKeys = new Set(desired.map((object) => objectKey(object)));
     const live = await client.list(AUTOSCALERS, { namespace }).catch(tolerate(403, 404));
     const staying = (live?.items ?? []).filter(
-      (object) => !declaredKeys.has(objectKey(object)) && !this.#isLeaving(object),
+      (object) => !declaredKeys.has(objectKey(object)) && !this.#pruned.has(object.metadata.uid),
     );
     return new Map(
       [...staying, ...desired].map((scaler) => [

@@ -2,12 +2,11 @@
 
 import { backoff } from '../../../base/clock.ts';
 import { listSome } from '../../../base/collections.ts';
-import { TrueupError, type Problem } from '../../../base/errors.ts';
+import { TrueupError } from '../../../base/errors.ts';
 import { ApiError, ConnectionError } from '../../../kube/api-error.ts';
-import type { Client } from '../../../kube/client.ts';
 import type { Discovery } from '../../../kube/discovery.ts';
 import type { Resource } from '../../../kube/resource.ts';
-import { Writer } from '../../../kube/writer.ts';
+import type { Writer } from '../../../kube/writer.ts';
 import { formatPath } from '../../../objects/data/path.ts';
 import { at, omit } from '../../../objects/data/values.ts';
 import type { Difference } from '../../../objects/diff.ts';
@@ -15,14 +14,17 @@ import { difference, extractFields, fieldsOf, ourEntry, pathOf, type Field } fro
 import { terminationBlockers } from '../../../objects/readiness/readiness.ts';
 import { scrubberFor } from '../../../objects/redact.ts';
 import type { KubeObject } from '../../../objects/types.ts';
-import { AlreadyOwnedError, isOurs, otherOwnerOf, refusalToAdopt, withOwnerMetadata } from '../../guards/ownership.ts';
-import type { Protection } from '../../guards/protection.ts';
+import { AlreadyOwnedError, isOurs, otherOwnerOf, withOwnerMetadata } from '../../guards/ownership.ts';
 import type { App } from '../../model/app.ts';
 import { controlsOf, problemAt, updatePolicyOf, type DesiredObject } from '../../model/desired-object.ts';
-import { immutableCauses, rejectionOf } from '../../model/rejections.ts';
+import type { Inventory, InventoryEntry } from '../../model/inventory.ts';
+import type { SkipReason } from '../../model/live-object.ts';
+import type { Policy } from '../../model/policy.ts';
+import type { Progress } from '../../model/progress.ts';
+import { immutableCauses, rejectedError } from '../../model/rejections.ts';
 import { skippedStep, type Step } from '../../model/steps.ts';
-import type { Inventory, InventoryEntry } from '../../record/inventory.ts';
-import { describeDifferences, differencesOf, isMarkPath } from '../field-changes.ts';
+import { describeDifferences, differencesOf, isOwnerMetadataPath } from '../field-changes.ts';
+import type { StrategyContext } from '../strategy.ts';
 import { REPLICAS, type Autoscalers } from './autoscalers.ts';
 import { entryFor } from './drift.ts';
 import { DryRun, type DryRunResult } from './dry-run.ts';
@@ -32,20 +34,20 @@ import { adoptionNote, autoscalerNote, bookkeepingNote, leftoverNotes } from './
 import { applyDroppingNulls } from './nulls.ts';
 import { checkReplacement } from './replacement.ts';
 
-export interface DiffContext {
-  readonly client: Client;
+/** What server-side apply needs to know about the app whose objects it writes. */
+export interface ServerSideApplyOptions {
   readonly app: App;
-  readonly discovery: Discovery;
+  readonly policy: Pick<Policy, 'adopt' | 'replace' | 'revertEdits'>;
+  /** Consulted only for an object whose own version is not served yet. */
+  readonly discovery?: Discovery | undefined;
   readonly inventory: Inventory;
   readonly autoscalers: Autoscalers;
-  readonly protection: Protection;
-  readonly consent: { readonly adopt: boolean; readonly replace: boolean; readonly revertEdits: boolean };
-  /** Even an object that nobody else claims is adopted only with consent. */
-  readonly isWary?: boolean;
-  /** Why a refusal may not hold by the time that the object is written. */
+  /** Why a rejected dry run may yet succeed by the time that the object is written, if it may. */
   readonly deferValidation: (desired: DesiredObject, rejection: ApiError) => string | undefined;
-  readonly warn: (warning: Problem) => void;
+  readonly progress: Progress;
 }
+
+export type DiffContext = ServerSideApplyOptions & StrategyContext;
 
 /** No stored object has this version, so an apply that carries it can only create. */
 export const NEVER_STORED = '1';
@@ -59,26 +61,31 @@ export function creationOf({ object, digest }: Pick<DesiredObject, 'object' | 'd
 
 /** The inventory's entry for an object that is known to be as declared. */
 export function entryOf({ object }: DesiredObject, stored: KubeObject, autoscaled = false): InventoryEntry {
-  const mayCede = updatePolicyOf(object) === 'on-delete' || ignoredPaths(object, autoscaled).length > 0;
+  const mayIgnore = updatePolicyOf(object) === 'on-delete' || ignoredPaths(object, autoscaled).length > 0;
   return entryFor(
     stored.metadata,
-    mayCede ? ignoredFields(fieldsOf(ourEntry(stored.metadata)), object, stored, autoscaled) : [],
+    mayIgnore ? ignoredFields(fieldsOf(ourEntry(stored.metadata)), object, stored, autoscaled) : [],
     autoscaled,
   );
 }
 
-export function serverWarnings(
-  { object, origin }: DesiredObject,
+export function reportWarnings(
+  { emit }: Progress,
+  desired: DesiredObject,
   warnings: readonly string[],
   live?: KubeObject,
-): Problem[] {
-  return warnings.map((warning) => problemAt({ object, origin }, [], scrubberFor([object, live])(warning)));
+): void {
+  for (const text of warnings)
+    emit({
+      type: 'warning',
+      warning: problemAt(desired, [], 'ServerWarning', scrubberFor([desired.object, live])(text)),
+    });
 }
 
-/** Throws a `TrueupError` that is fit to show if the object cannot be applied. */
+/** If the object cannot be applied, the error that is thrown holds no value of a Secret. */
 export async function diff(context: DiffContext, desired: DesiredObject, isLikelyNew: boolean): Promise<Step> {
-  const { client, discovery } = context;
-  const readable = desired.served ? desired.resource : discovery.versionsOf(desired.kind)[0];
+  const { writer, discovery } = context;
+  const readable = desired.served ? desired.resource : discovery?.versionsOf(desired.kind)[0];
   if (!readable) return { action: 'create', desired, unchecked: 'its kind is not served yet' };
 
   let live: KubeObject | undefined;
@@ -86,62 +93,62 @@ export async function diff(context: DiffContext, desired: DesiredObject, isLikel
     try {
       // For a new object, one dry run both validates it and shows that it is new.
       const creation =
-        isLikelyNew && attempt === 0 ? await diffCreation(context, desired).catch(keepRefusal) : undefined;
+        isLikelyNew && attempt === 0 ? await diffCreation(context, desired).catch(apiErrorOnly) : undefined;
       if (creation && !(creation instanceof ApiError) && !creation.unchecked) return creation;
-      live = await client.get(readable, desired.object.metadata);
+      live = await writer.get(readable, desired.object.metadata);
       if (!live && creation instanceof ApiError) throw creation;
       if (!live) return (creation as Step | undefined) ?? (await diffCreation(context, desired));
       if (live.metadata.deletionTimestamp) return afterTermination(desired, live);
       const [protectedBy, owned] = await Promise.all([
         context.protection.reasonFor(desired.ref, live.metadata),
-        withOwners(client, readable, live),
+        withManagedFields(writer, readable, live),
       ]);
       if (protectedBy) return await diffProtected(context, desired, owned, protectedBy);
       const step = await diffExisting(context, desired, owned, attempt >= 2);
       if (step) return step;
     } catch (error) {
       if (!(error instanceof ApiError) || error.status === 401) throw error;
-      if (error.status !== 409 || attempt >= MOST_ATTEMPTS) throw rejectionOf(error, desired, live);
-      await client.clock.sleep(backoff(attempt, 10, 500), client.signal);
+      if (error.status !== 409 || attempt >= MOST_ATTEMPTS) throw rejectedError(error, desired, live);
+      await writer.clock.sleep(backoff(attempt, 10, 500), writer.signal);
     }
   }
 }
 
-/** The server gives an object's fields owners again at its next apply. Previews need them now, to know its lists' keys. */
-async function withOwners(client: Client, resource: Resource, live: KubeObject): Promise<KubeObject> {
+/** After `managedFields` is wiped, the next apply makes the server rebuild it. A diff needs it now, for the lists' keys. */
+async function withManagedFields(writer: Writer, resource: Resource, live: KubeObject): Promise<KubeObject> {
   if (live.metadata.managedFields?.length) return live;
   const { name, namespace, uid } = live.metadata;
   const nothing = { apiVersion: live.apiVersion, kind: live.kind, metadata: { name, namespace, uid } };
-  const answer = await new Writer(client)
+  const answer = await writer
     .apply(resource, nothing, { dryRun: true, metadataOnly: true, isFinal: (error) => error instanceof ApiError })
-    .catch(keepRefusal);
+    .catch(apiErrorOnly);
   return answer instanceof ApiError
     ? live
     : { ...live, metadata: { ...live.metadata, managedFields: answer.body.metadata.managedFields } };
 }
 
-function keepRefusal(error: unknown): ApiError {
+function apiErrorOnly(error: unknown): ApiError {
   if (error instanceof ApiError) return error;
   throw error;
 }
 
-function excuseFor({ deferValidation }: DiffContext, desired: DesiredObject, error: unknown): string | undefined {
+function deferralOf({ deferValidation }: DiffContext, desired: DesiredObject, error: unknown): string | undefined {
   return error instanceof ApiError && error.status !== 409 ? deferValidation(desired, error) : undefined;
 }
 
 async function diffCreation(context: DiffContext, desired: DesiredObject): Promise<Step> {
-  const isFinal = (error: unknown): boolean => excuseFor(context, desired, error) !== undefined;
+  const isFinal = (error: unknown): boolean => deferralOf(context, desired, error) !== undefined;
   try {
-    const { warnings } = await applyDroppingNulls(context.client, desired.resource, creationOf(desired, context.app), {
+    const { warnings } = await applyDroppingNulls(context.writer, desired.resource, creationOf(desired, context.app), {
       dryRun: true,
       metadataOnly: true,
       isFinal,
     });
-    serverWarnings(desired, warnings).forEach(context.warn);
+    reportWarnings(context.progress, desired, warnings);
     return { action: 'create', desired };
   } catch (error) {
     if (!isFinal(error)) throw error;
-    return { action: 'create', desired, unchecked: excuseFor(context, desired, error) };
+    return { action: 'create', desired, unchecked: deferralOf(context, desired, error) };
   }
 }
 
@@ -150,12 +157,12 @@ function afterTermination(desired: DesiredObject, live: KubeObject): Step {
   return { action: 'create', desired, live, notes, unchecked: 'it is still terminating' };
 }
 
-/** What would have changed is still worth showing, but a refusal of it is no failure. */
+/** What would have changed is still worth showing, but a rejection of that change is no failure. */
 async function diffProtected(
   context: DiffContext,
   desired: DesiredObject,
   live: KubeObject,
-  protectedBy: string,
+  protectedBy: SkipReason,
 ): Promise<Step> {
   const step = await diffExisting(context, desired, live, true).catch((error: unknown) => {
     if (!(error instanceof TrueupError) || error instanceof ConnectionError) throw error;
@@ -166,21 +173,20 @@ async function diffProtected(
     : { ...skippedStep({ desired, live }), protectedBy, fields: step?.fields ?? [] };
 }
 
-/** Undefined if the object changed meanwhile, unless `settleForThis`: some objects' status never rests. */
+/** Undefined if the object changed during the dry run. The last attempt ignores that, since some statuses never rest. */
 async function diffExisting(
   context: DiffContext,
   desired: DesiredObject,
   live: KubeObject,
-  settleForThis: boolean,
+  isLastAttempt: boolean,
 ): Promise<Step | undefined> {
-  const { client, app, consent } = context;
+  const { writer, app, policy } = context;
   const ours = isOurs(live.metadata, app, context.inventory.get(desired.key)?.uid);
   const otherOwner = ours ? undefined : otherOwnerOf(live.metadata, app);
-  if (!ours && context.isWary && !consent.adopt)
-    throw new AlreadyOwnedError(`already exists, and ${otherOwner ? `belongs to ${otherOwner}` : 'is not managed'}`);
-  if (otherOwner && !consent.adopt) {
-    const { message, hint } = refusalToAdopt(otherOwner);
-    throw new TrueupError(problemAt(desired, [], message, hint));
+  if (!ours && (policy.adopt === 'never' || (otherOwner && policy.adopt === 'unowned'))) {
+    const message = `already exists, and ${otherOwner ? `belongs to ${otherOwner}` : 'is not managed'}`;
+    const hint = policy.adopt === 'unowned' ? 'allow adoption to take it over' : undefined;
+    throw new AlreadyOwnedError(problemAt(desired, [], 'AlreadyOwned', message, hint));
   }
 
   const isFrozen = updatePolicyOf(desired.object) === 'on-delete';
@@ -190,15 +196,15 @@ async function diffExisting(
     ? frozen(desired.object, live)
     : withLiveValues(desired.object, live, ignoredPaths(desired.object, autoscaled));
   const body = withOwnerMetadata(object, app, desired.digest);
-  const notCeded = (fields: Iterable<Field>, stored: KubeObject): Field[] =>
+  const notIgnored = (fields: Iterable<Field>, stored: KubeObject): Field[] =>
     difference(fields, new Set(ignoredFields(fields, desired.object, stored, autoscaled)));
   const inherited = ours ? [] : inheritedFields(live);
-  const takeover = notCeded(
+  const takeover = notIgnored(
     [
       ...inherited,
       ...stuckFields(live, body, ours ? context.inventory.get(desired.key)?.fields : undefined),
       ...aliasesOfDropped(live, body, inherited),
-      ...(consent.revertEdits ? kubectlEdits(live.metadata) : []),
+      ...(policy.revertEdits ? kubectlEdits(live.metadata) : []),
     ],
     live,
   );
@@ -209,20 +215,21 @@ async function diffExisting(
   const step = { action: ours ? 'update' : 'adopt', desired, live, body, takeover, autoscaled, notes } as const;
 
   const dryRun = new DryRun(
-    client,
+    writer,
     desired.resource,
     live,
     body,
-    (error) => excuseFor(context, desired, error) !== undefined,
+    (error) => deferralOf(context, desired, error) !== undefined,
   );
   const changesTo = (after: KubeObject): Difference[] => differencesOf(live, after, desired.resource.hasStatus);
-  const shown = (differences: Difference[]): Difference[] => differences.filter(({ path }) => !isMarkPath(path));
+  const shown = (differences: Difference[]): Difference[] =>
+    differences.filter(({ path }) => !isOwnerMetadataPath(path));
   let preview: DryRunResult;
   try {
     preview = await dryRun.apply(takeover);
   } catch (error) {
     const immutable = immutableCauses(error);
-    const unchecked = immutable.length > 0 ? undefined : excuseFor(context, desired, error);
+    const unchecked = immutable.length > 0 ? undefined : deferralOf(context, desired, error);
     if (immutable.length === 0 && !unchecked) throw error;
     const guess = dryRun.guess(takeover);
     const differences = shown(changesTo(guess));
@@ -230,11 +237,11 @@ async function diffExisting(
     return unchecked ? { ...guessed, unchecked } : checkReplacement(context, guessed, immutable, differences);
   }
   const { after } = preview;
-  if (after.metadata.resourceVersion !== live.metadata.resourceVersion && !settleForThis) return undefined;
-  serverWarnings(desired, preview.warnings, live).forEach(context.warn);
+  if (after.metadata.resourceVersion !== live.metadata.resourceVersion && !isLastAttempt) return undefined;
+  reportWarnings(context.progress, desired, preview.warnings, live);
 
   const differences = changesTo(after);
-  const [owned, willOwn] = [live, after].map((state) => notCeded(fieldsOf(ourEntry(state.metadata)), state)) as [
+  const [owned, willOwn] = [live, after].map((state) => notIgnored(fieldsOf(ourEntry(state.metadata)), state)) as [
     Field[],
     Field[],
   ];
@@ -258,23 +265,23 @@ async function diffExisting(
   }
   if (ours && fields.length === 0) notes.push(bookkeepingNote(live, differences, gained));
   if (!ours && !isFrozen)
-    notes.push(...(await leftoverNotes(dryRun, preview, notCeded(creatorsFields(live), live), desired)));
+    notes.push(...(await leftoverNotes(dryRun, preview, notIgnored(creatorsFields(live), live), desired)));
   return { ...step, takeover: preview.takeover, whole: preview.whole, fields };
 }
 
 /** The autoscaler is looked up only if the replicas would otherwise change hands or value. */
 async function autoscalerOf(
-  { client, autoscalers }: DiffContext,
+  { writer, autoscalers }: DiffContext,
   desired: DesiredObject,
   live: KubeObject,
 ): Promise<string | undefined> {
   const replicas = at(live, 'spec.replicas');
   if (replicas === undefined) return undefined;
   const isSettled = replicas === at(desired.object, 'spec.replicas') && fieldsOf(ourEntry(live.metadata)).has(REPLICAS);
-  return isSettled ? undefined : autoscalers.of(client, desired.ref);
+  return isSettled ? undefined : autoscalers.of(writer, desired.ref);
 }
 
-/** For `trueup.dev/update: on-delete`: whatever is ours already, as it stands, with the declared annotations of ours. */
+/** For `trueup.dev/update: on-delete`: our fields with their live values, and the declared `trueup.dev/` annotations. */
 function frozen(desired: KubeObject, live: KubeObject): KubeObject {
   const tree = ourEntry(live.metadata)?.fieldsV1;
   const current = (tree ? extractFields(live, tree) : {}) as Partial<KubeObject>;

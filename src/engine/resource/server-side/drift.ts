@@ -1,9 +1,9 @@
 // Finds drift from metadata alone: whoever changes or removes a field of ours takes it out of our `managedFields`.
 
 import { difference, fieldsOf, ourEntry, type Field } from '../../../objects/fields.ts';
-import { DIGEST_ANNOTATION } from '../../../objects/well-known.ts';
 import type { FieldsV1, ObjectMeta } from '../../../objects/types.ts';
-import type { InventoryEntry } from '../../record/inventory.ts';
+import { DIGEST_ANNOTATION } from '../../../objects/well-known.ts';
+import type { InventoryEntry } from '../../model/inventory.ts';
 
 export function entryFor(metadata: ObjectMeta, ceded: readonly Field[] = [], autoscaled = false): InventoryEntry {
   const ours = ourEntry(metadata);

@@ -1,9 +1,8 @@
 // What an existing object will look like after our write, with the server having the last word wherever it can.
 
 import { hasStatus, type ApiError } from '../../../kube/api-error.ts';
-import type { Client } from '../../../kube/client.ts';
 import type { Resource } from '../../../kube/resource.ts';
-import { Writer, type WriteOptions } from '../../../kube/writer.ts';
+import type { WriteOptions, Writer } from '../../../kube/writer.ts';
 import { parsePath, type Path } from '../../../objects/data/path.ts';
 import { equal } from '../../../objects/data/values.ts';
 import { asStored } from '../../../objects/diff.ts';
@@ -28,20 +27,20 @@ export interface DryRunResult {
 const MOST_SUSPECTS = 40;
 
 export class DryRun {
-  readonly #client: Client;
+  readonly #writer: Writer;
   readonly #resource: Resource;
   readonly #live: KubeObject;
   readonly #body: KubeObject;
   readonly #options: WriteOptions;
 
   constructor(
-    client: Client,
+    writer: Writer,
     resource: Resource,
     live: KubeObject,
     body: KubeObject,
     isFinal: WriteOptions['isFinal'],
   ) {
-    this.#client = client;
+    this.#writer = writer;
     this.#resource = resource;
     this.#live = live;
     this.#body = body;
@@ -56,7 +55,7 @@ export class DryRun {
     }
     let applied;
     try {
-      applied = await applyDroppingNulls(this.#client, this.#resource, body, this.#options);
+      applied = await applyDroppingNulls(this.#writer, this.#resource, body, this.#options);
     } catch (error) {
       if (!hasStatus(error, 422) || immutableCauses(error).length > 0) throw error;
       return this.#withoutBlockers(takeover, error);
@@ -122,14 +121,8 @@ export class DryRun {
   }
 
   async #dryRunWhole(object: KubeObject): Promise<KubeObject> {
-    return (
-      await new Writer(this.#client).patch(
-        this.#resource,
-        object.metadata,
-        wholePatch(this.#live, object),
-        this.#options,
-      )
-    ).body;
+    return (await this.#writer.patch(this.#resource, object.metadata, wholePatch(this.#live, object), this.#options))
+      .body;
   }
 }
 

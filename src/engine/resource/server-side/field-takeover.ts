@@ -1,6 +1,7 @@
 // Server-side apply removes only fields that are ours alone. To remove any other, we first claim it: a patch to
 // `managedFields` that moves it into our entry and changes nothing else. These functions choose what to claim. Pure.
 
+import { parseJson } from '../../../objects/data/json.ts';
 import {
   difference,
   fieldFrom,
@@ -15,9 +16,8 @@ import {
   withEnclosingMaps,
   type Field,
 } from '../../../objects/fields.ts';
-import { parseJson } from '../../../objects/data/json.ts';
-import { FIELD_MANAGER, LAST_APPLIED_ANNOTATION } from '../../../objects/well-known.ts';
 import type { FieldsV1, KubeObject, ManagedFieldsEntry, ObjectMeta } from '../../../objects/types.ts';
+import { FIELD_MANAGER, LAST_APPLIED_ANNOTATION } from '../../../objects/well-known.ts';
 
 /** Tools whose fields are an earlier declaration of the object, which ours supersedes. */
 const PREDECESSOR =

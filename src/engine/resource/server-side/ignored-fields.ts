@@ -1,9 +1,5 @@
 // Fields that are declared, but left to others: ignored paths, autoscaled replicas and injected CA bundles. Pure.
 
-import { fieldsOf, isOurEntry, isWithin, locateField, namedField, type Field } from '../../../objects/fields.ts';
-import { API_SERVICE, kindKeyOf } from '../../../objects/identity.ts';
-import { IGNORE_ANNOTATION } from '../../../objects/well-known.ts';
-import { isPlaceholderBundle } from '../../../objects/normalise.ts';
 import {
   child,
   locate,
@@ -14,11 +10,15 @@ import {
   type Location,
   type Path,
 } from '../../../objects/data/path.ts';
+import { at, isMap, listAt, own, put, type Fields } from '../../../objects/data/values.ts';
+import { fieldsOf, isOurEntry, isWithin, locateField, namedField, type Field } from '../../../objects/fields.ts';
+import { API_SERVICE, kindKeyOf } from '../../../objects/identity.ts';
+import { isPlaceholderBundle } from '../../../objects/normalise.ts';
 import { isWebhookConfiguration } from '../../../objects/references.ts';
 import type { KubeObject } from '../../../objects/types.ts';
-import { at, isMap, listAt, own, put, type Fields } from '../../../objects/data/values.ts';
-import { LAST_APPLIED } from './field-takeover.ts';
+import { IGNORE_ANNOTATION } from '../../../objects/well-known.ts';
 import { controlsOf, updatePolicyOf } from '../../model/desired-object.ts';
+import { LAST_APPLIED } from './field-takeover.ts';
 
 export function ignoredPaths(object: KubeObject, autoscaled: boolean): Path[] {
   const ignored = splitPaths(object.metadata.annotations?.[IGNORE_ANNOTATION] ?? '').flatMap((text) => [

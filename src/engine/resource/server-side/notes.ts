@@ -2,14 +2,14 @@
 
 import { listSome } from '../../../base/collections.ts';
 import { hasStatus } from '../../../kube/api-error.ts';
+import { formatPath } from '../../../objects/data/path.ts';
 import type { Difference } from '../../../objects/diff.ts';
 import { pathOf, type Field } from '../../../objects/fields.ts';
-import { formatPath } from '../../../objects/data/path.ts';
 import type { KubeObject } from '../../../objects/types.ts';
-import { predecessorsOf } from './field-takeover.ts';
 import type { DesiredObject } from '../../model/desired-object.ts';
-import { differencesOf, isMarkPath, managerFinder } from '../field-changes.ts';
-import { DryRun, type DryRunResult } from './dry-run.ts';
+import { differencesOf, isOwnerMetadataPath, managerFinder } from '../field-changes.ts';
+import type { DryRun, DryRunResult } from './dry-run.ts';
+import { predecessorsOf } from './field-takeover.ts';
 
 export function autoscalerNote(autoscaler: string): string {
   return `spec.replicas is left to the autoscaler, ${autoscaler}`;
@@ -26,7 +26,7 @@ export function adoptionNote(live: KubeObject, otherOwner: string | undefined): 
 /** Why an update that changes no visible field is still a write. */
 export function bookkeepingNote(live: KubeObject, marks: readonly Difference[], gained: readonly Field[]): string {
   if (marks.some(({ before }) => before === undefined)) return "restores the app's label and annotations";
-  const paths = gained.map(pathOf).filter((path) => !isMarkPath(path));
+  const paths = gained.map(pathOf).filter((path) => !isOwnerMetadataPath(path));
   const managers = [...new Set(paths.flatMap(managerFinder(live)))];
   if (managers.length > 0)
     return `no value changes; takes ${listSome(paths.map(formatPath))} back from ${managers.join(', ')}`;

@@ -1,10 +1,9 @@
 // Server-side apply mishandles two kinds of emptiness that a plain create or update takes in its stride.
 
 import { hasStatus } from '../../../kube/api-error.ts';
-import type { Client } from '../../../kube/client.ts';
 import type { Resource } from '../../../kube/resource.ts';
 import type { ApiResponse } from '../../../kube/rest-client.ts';
-import { Writer, type WriteOptions } from '../../../kube/writer.ts';
+import type { WriteOptions, Writer } from '../../../kube/writer.ts';
 import { child, locate, parsePath } from '../../../objects/data/path.ts';
 import { equal, isMap } from '../../../objects/data/values.ts';
 import { findStep, stepsOf, type Field } from '../../../objects/fields.ts';
@@ -13,13 +12,13 @@ import type { KubeObject } from '../../../objects/types.ts';
 
 /** Applies, and if the schema does not allow some of the nulls, again without them: a create would have dropped them. */
 export async function applyDroppingNulls(
-  client: Client,
+  writer: Writer,
   resource: Resource,
   object: KubeObject,
   options: WriteOptions,
 ): Promise<ApiResponse<KubeObject>> {
   try {
-    return await new Writer(client).apply(resource, object, options);
+    return await writer.apply(resource, object, options);
   } catch (error) {
     if (!hasStatus(error, 422)) throw error;
     const copy = structuredClone(object);
@@ -28,7 +27,7 @@ export async function applyDroppingNulls(
       if (isMap(container) && container[key] === null) delete container[key];
     }
     if (equal(copy, object)) throw error;
-    return new Writer(client).apply(resource, copy, options);
+    return writer.apply(resource, copy, options);
   }
 }
 

@@ -9,30 +9,28 @@ import type { KubeObject } from '../../../objects/types.ts';
 import { withOwnerMetadata } from '../../guards/ownership.ts';
 import type { App } from '../../model/app.ts';
 import { problemAt, updatePolicyOf } from '../../model/desired-object.ts';
+import type { Policy } from '../../model/policy.ts';
 import type { Step } from '../../model/steps.ts';
 import { ignoredPaths, withLiveValues } from './ignored-fields.ts';
 
-interface Context {
-  readonly client: Client;
-  readonly app: App;
-  readonly consent: { readonly replace: boolean };
-}
-
-/** Plans to replace an object that the server will not update. Throws the server's refusal if the new one is invalid. */
+/** Plans to replace an object that the server will not update. Throws the server's rejection if the new one is invalid. */
 export async function checkReplacement(
-  { client, app, consent }: Context,
+  { writer, app, policy }: { writer: Client; app: App; policy: Pick<Policy, 'replace'> },
   update: Step & { live: KubeObject },
   causes: readonly StatusCause[],
   differences: readonly Difference[],
 ): Promise<Step> {
   const { desired, live } = update;
-  await proveValid(client, desired.resource, withOwnerMetadata(replacementOf(update), app, desired.digest), live);
+  await proveValid(writer, desired.resource, withOwnerMetadata(replacementOf(update), app, desired.digest), live);
   const paths = causes.flatMap((cause) => immutablePaths(cause, differences));
   const why = `${listSome([...new Set(paths.map(formatPath))])} cannot be changed in place`;
   const step = { ...update, action: 'replace', notes: [...(update.notes ?? []), why] } as const;
-  if (consent.replace || updatePolicyOf(desired.object) === 'recreate') return step;
-  const hint = 'pass --replace to delete it and create it again, or annotate it with trueup.dev/update: recreate';
-  return { ...step, problems: [problemAt(desired, paths[0] ?? [], `needs replacing: ${why}`, hint)] };
+  if (policy.replace || updatePolicyOf(desired.object) === 'recreate') return step;
+  const hint = 'allow replacement to delete it and create it again, or annotate it with trueup.dev/update: recreate';
+  return {
+    ...step,
+    problems: [problemAt(desired, paths[0] ?? [], 'NeedsReplacement', `needs replacing: ${why}`, hint)],
+  };
 }
 
 /** The declared object, with the live values of what is left to others, such as autoscaled replicas. */

@@ -1,0 +1,82 @@
+import { limiter, scoped } from '../../base/async.ts';
+import { failOn, TrueupError } from '../../base/errors.ts';
+import type { Client } from '../../kube/client.ts';
+import type { DocumentLookup } from '../../objects/document-cache.ts';
+import { statusReaderFor, type ReadinessRule } from '../../objects/readiness/rules.ts';
+import { prepare, type PreparedObjects } from '../desired/prepare.ts';
+import { checkProtectable } from '../guards/protection.ts';
+import type { App } from '../model/app.ts';
+import type { PreparedObject } from '../model/desired-object.ts';
+import type { Policy } from '../model/policy.ts';
+import { computePlan, type ComputeRequest } from './compute.ts';
+import type { PlanData, PlanFilter } from './plan-data.ts';
+import { Plan, PlanError } from './plan.ts';
+import type { ComponentSelection } from './selection.ts';
+
+export const DEFAULT_CONCURRENCY = 64;
+
+/** Called once, while the cluster is being read. With the lookup, it may hand over known documents unparsed. */
+export type ObjectLoader = (documentLookup: Promise<DocumentLookup | undefined>) => Promise<Iterable<object>>;
+
+/** Everything that decides a plan, apart from the cluster. */
+export interface PlanRequest {
+  readonly app: App;
+  /** The default is `apply`. */
+  readonly operation?: PlanData['operation'] | undefined;
+  readonly policy: Policy;
+  /** The desired objects. A `delete` has none. */
+  readonly load?: ObjectLoader | undefined;
+  /** An empty source is normally refused. One that is only a part of the app need not be. */
+  readonly mayBeEmpty?: boolean | undefined;
+  /** Lets the plans for several clusters share their validated copies of the objects. */
+  readonly prepared?: WeakMap<object, PreparedObject> | undefined;
+  readonly selection?: ComponentSelection | undefined;
+  readonly readiness?: readonly ReadinessRule[] | undefined;
+  readonly description?: string | undefined;
+  readonly filters?: readonly PlanFilter[] | undefined;
+  readonly concurrency?: number | undefined;
+  readonly signal?: AbortSignal | undefined;
+}
+
+/** Plans one app in one cluster. Writes nothing, and throws a `PlanError` if the plan cannot be applied. */
+export async function planFor(client: Client, request: PlanRequest): Promise<Plan> {
+  const { app, operation = 'apply', policy, selection, description, concurrency = DEFAULT_CONCURRENCY } = request;
+  checkProtectable(policy.protectable);
+  if (!Number.isInteger(concurrency) || concurrency < 1)
+    throw new TrueupError({ code: 'InvalidArgument', message: 'concurrency must be a whole number, at least 1' });
+  const readiness = (request.readiness ?? []).map(({ kind, ready, failed }) => ({
+    kind,
+    ready,
+    ...(failed && { failed }),
+  }));
+  const statusReader = await statusReaderFor(readiness);
+
+  let loaded: Promise<PreparedObjects> | undefined;
+  const load: ComputeRequest['load'] = (documentLookup) => (loaded ??= loadObjects(request, documentLookup));
+  const replan = async (reader: Client): Promise<Plan> => {
+    let data = await computePlan(reader, { app, operation, policy, selection, readiness, description, load });
+    for (const filter of request.filters ?? []) if (data.problems.length === 0) data = await filter(data);
+    // A filter may have spared an object that the server would not let go.
+    const rejected =
+      policy.onRejection === 'fail-plan' ? data.removals.filter(({ action }) => action === 'delete') : [];
+    const problems = [...data.problems, ...rejected.flatMap((removal) => removal.problems ?? [])];
+    const result = new Plan({ ...data, problems }, { client, concurrency, statusReader, replan });
+    if (problems.length > 0) throw new PlanError(problems, result);
+    return result;
+  };
+  return scoped(request.signal, (signal) => replan(client.with({ signal, limit: limiter(concurrency) })));
+}
+
+async function loadObjects(
+  { load, mayBeEmpty, prepared }: PlanRequest,
+  documentLookup: Promise<DocumentLookup | undefined>,
+): Promise<PreparedObjects> {
+  const loaded = prepare((await load?.(documentLookup)) ?? [], prepared);
+  if (!load || mayBeEmpty || loaded.objects.length > 0) return loaded;
+  failOn(loaded.problems);
+  throw new TrueupError({
+    code: 'EmptySource',
+    message: 'the source holds no objects, so applying it would empty the app',
+    hint: 'to remove the app, use `trueup delete`',
+  });
+}

@@ -1,0 +1,319 @@
+// The one way to write or delete an object in a cluster.
+
+import { TrueupError, type ObjectRef, type Problem } from '../../base/errors.ts';
+import { ApiError, hasStatus } from '../../kube/api-error.ts';
+import type { Client } from '../../kube/client.ts';
+import type { Resource } from '../../kube/resource.ts';
+import type { ApiResponse } from '../../kube/rest-client.ts';
+import { retryOnConflict } from '../../kube/retry-on-conflict.ts';
+import { Writer, type WriteOptions } from '../../kube/writer.ts';
+import type { Fields } from '../../objects/data/values.ts';
+import { joinApiVersion, kindKey, refOf } from '../../objects/identity.ts';
+import { joinPatches } from '../../objects/merging/merge-patch.ts';
+import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
+import { DeletionGuard, type DeletionGuardOptions } from '../guards/deletion.ts';
+import type { Dependents } from '../guards/dependents.ts';
+import { Protection } from '../guards/protection.ts';
+import { problemAt } from '../model/desired-object.ts';
+import { candidateOf, type DeletionCandidate, type SkipReason } from '../model/live-object.ts';
+import type { Policy } from '../model/policy.ts';
+import { explainRejection, rejectedError, RejectedError } from '../model/rejections.ts';
+import { CONFLICTS_BEFORE_RELAXING, MOST_CONFLICTS, type Attempt, type Strategy, type WriteStep } from './strategy.ts';
+
+/** A cache that is told of every write, so that no later decision is made from an older state. */
+export interface WriteThroughCache {
+  assume(resource: Resource, object: KubeObject): void;
+  assumeDeleted(resource: Resource, metadata: ObjectMeta): void;
+}
+
+export interface ResourceManagerOptions extends DeletionGuardOptions {
+  readonly policy: Pick<Policy, 'allowDataLoss' | 'protectable'>;
+  readonly cache?: WriteThroughCache | undefined;
+  /** For `create`, `update` and `patch`. A strategy chooses its own. */
+  readonly fieldManager?: string | undefined;
+  /** Namespaces that the caller has just read or is watching, which saves reading them for their protection. */
+  readonly namespaces?: Iterable<ObjectMeta> | undefined;
+}
+
+export type EditOptions = Pick<WriteOptions, 'dryRun' | 'metadataOnly' | 'fieldValidation' | 'subresource'>;
+
+export interface Applied<Step> {
+  /** The step that was carried out in the end, which after a conflict may differ from the planned one. */
+  readonly step: Step;
+  /** Undefined if no write was needed. */
+  readonly response: ApiResponse<KubeObject> | undefined;
+}
+
+export type Deletion =
+  /** `disowned`: the object stopped being the owner's after it was read, and was left alone. */
+  | { readonly state: 'gone' | 'terminating' | 'released' | 'disowned' }
+  | { readonly state: 'kept'; readonly reason: SkipReason };
+
+/**
+ * Writes for apply, sync, controllers, the hub and state, under the same rules:
+ *
+ * - Every write has a precondition, so it never overwrites a change that the caller has not seen.
+ * - A protected object is neither changed nor deleted.
+ * - A deletion passes the `DeletionGuard`, just before it is sent.
+ * - A rejection is thrown as a `RejectedError`, which holds no value of a Secret.
+ *
+ * A manager remembers which Namespaces are protected, so make one for each plan, run or reconcile.
+ */
+export class ResourceManager {
+  readonly #writer: Writer;
+  readonly #options: ResourceManagerOptions;
+  readonly #protection: Protection;
+  readonly #guard: DeletionGuard;
+
+  /** With `shared`, the two managers differ only in their client. */
+  constructor(client: Client, options: ResourceManagerOptions, shared?: ResourceManager) {
+    this.#writer = new Writer(client);
+    this.#options = options;
+    this.#protection = shared
+      ? shared.#protection
+      : new Protection(client, options.policy.protectable, options.namespaces);
+    this.#guard = shared ? shared.#guard : new DeletionGuard(client, this.#protection, options);
+  }
+
+  get client(): Client {
+    return this.#writer;
+  }
+
+  /** The same manager, sending its writes through another client. */
+  using(client: Client): ResourceManager {
+    return new ResourceManager(client, this.#options, this);
+  }
+
+  whyProtected(ref: ObjectRef, metadata: ObjectMeta): Promise<SkipReason | undefined> {
+    return this.#protection.reasonFor(ref, metadata);
+  }
+
+  /** Why each of these objects would be kept if they were all deleted together, by key. */
+  whyKeep(candidates: readonly DeletionCandidate[]): Promise<Map<string, SkipReason>> {
+    return this.#guard.check(candidates);
+  }
+
+  /** Everything that deleting the object would take along. */
+  dependentsOf(candidate: DeletionCandidate): Promise<Dependents> {
+    return this.#guard.dependentsOf(candidate);
+  }
+
+  diff<Input, Step extends WriteStep>(strategy: Strategy<Input, Step>, input: Input): Promise<Step> {
+    return strategy.diff({ writer: this.#writer, protection: this.#protection }, input);
+  }
+
+  /** Carries out a step. A replacement that a guard forbids is thrown as an error. */
+  async apply<Input, Step extends WriteStep>(
+    strategy: Strategy<Input, Step>,
+    planned: Step,
+  ): Promise<Applied<Step> | { protectedBy: SkipReason }> {
+    const context = { writer: this.#writer, protection: this.#protection };
+    let attempt: Attempt<Step> = { planned, conflicts: 0, failures: 0 };
+    for (let step = planned; ;) {
+      const { conflicts, failures } = attempt;
+      const { action, desired, live } = step;
+      const changesLive = live && action !== 'create' && action !== 'unchanged';
+      const protectedBy = step.protectedBy ?? (changesLive && (await this.whyProtected(refOf(live), live.metadata)));
+      if (protectedBy) return { protectedBy };
+      if (action === 'unchanged') return { step, response: undefined };
+      try {
+        const isTerminating = live && action === 'replace' && (await this.#deleteToReplace(desired, live, conflicts));
+        const response = await strategy.write(context, step, { ...attempt, isTerminating });
+        this.#options.cache?.assume(desired.resource, response.body);
+        return { step, response };
+      } catch (error) {
+        if (!(error instanceof ApiError)) throw error;
+        attempt = { ...attempt, failingSince: attempt.failingSince ?? this.client.clock.now() };
+        const next = await strategy.retry?.(context, step, error, attempt);
+        if (!next) throw rejectedError(error, desired, live, action !== 'create');
+        attempt = { ...attempt, failures: failures + 1, conflicts: conflicts + Number(next !== step) };
+        step = next;
+      }
+    }
+  }
+
+  /** Creates the object as it is given. If its name is taken, that is a `ConflictError`. */
+  async create(resource: Resource, object: KubeObject, options: EditOptions = {}): Promise<KubeObject> {
+    const { fieldManager } = this.#options;
+    return this.#send(resource, object, undefined, options, () =>
+      this.#writer.create(resource, object, { fieldManager, ...options }),
+    );
+  }
+
+  /** Replaces `live` with `changed`. If it has changed or gone since it was read, that is a `ConflictError`. */
+  update(resource: Resource, live: KubeObject, changed: KubeObject, options: EditOptions = {}): Promise<KubeObject> {
+    const { uid, resourceVersion } = live.metadata;
+    const { fieldManager } = this.#options;
+    // Without `managedFields`, which is half of a small object, the server keeps its own.
+    const object = { ...changed, metadata: { ...changed.metadata, uid, resourceVersion, managedFields: undefined } };
+    return this.#send(resource, object, live, options, () =>
+      this.#writer.update(resource, object, { fieldManager, fieldValidation: 'Ignore', ...options }),
+    );
+  }
+
+  updateStatus(resource: Resource, live: KubeObject, status: unknown, options: EditOptions = {}): Promise<KubeObject> {
+    const subresource = resource.hasStatus ? 'status' : undefined;
+    return this.update(resource, live, { ...live, status }, { ...options, subresource });
+  }
+
+  /** A merge patch, or for an array a JSON Patch, to the object with this UID, whatever else of it has changed. */
+  patch(
+    resource: Resource,
+    live: KubeObject,
+    patch: Fields | Fields[],
+    options: EditOptions = {},
+  ): Promise<KubeObject> {
+    const { uid } = live.metadata;
+    const { fieldManager } = this.#options;
+    const guarded = Array.isArray(patch)
+      ? [{ op: 'test', path: '/metadata/uid', value: uid }, ...patch]
+      : joinPatches(patch, { metadata: { uid } });
+    return this.#send(resource, live, live, options, () =>
+      this.#writer.patch(resource, live.metadata, guarded, { fieldManager, ...options }),
+    );
+  }
+
+  /**
+   * Deletes the object unless a guard keeps it. `patchFirst` is a merge patch, such as one that removes finalizers; the
+   * deletion then holds only for the patched version, so a controller cannot undo the patch in between.
+   */
+  delete(candidate: DeletionCandidate, { patchFirst }: { patchFirst?: Fields } = {}): Promise<Deletion> {
+    const { key, resource } = candidate;
+    return this.#whileOwned(candidate, 'cannot be deleted: ', async (metadata, conflicts) => {
+      const reason = (await this.whyKeep([{ ...candidate, metadata }])).get(key);
+      if (reason) return { state: 'kept', reason };
+      if (!patchFirst) return { state: await this.#delete({ ...candidate, metadata }, conflicts) };
+      const patch = joinPatches(patchFirst, { metadata: { uid: metadata.uid } });
+      const options = { fieldManager: this.#options.fieldManager, metadataOnly: true };
+      const { body } = await this.#writer.patch(resource, metadata, patch, options);
+      return { state: await this.#delete({ ...candidate, metadata: body.metadata }, 0) };
+    });
+  }
+
+  /** The server's objections to a deletion, if any. `isExpected` picks rejections that are not worth repeating. */
+  async dryRunDelete(
+    candidate: DeletionCandidate,
+    isExpected: (error: unknown) => boolean,
+  ): Promise<'expected' | readonly Problem[]> {
+    const target = { ...candidate.metadata, resourceVersion: undefined };
+    try {
+      await this.#writer.delete(candidate.resource, target, { dryRun: true, isFinal: isExpected });
+      return [];
+    } catch (error) {
+      if (!(error instanceof ApiError)) throw error;
+      if (isExpected(error)) return 'expected';
+      return error.status === 409 ? [] : this.#explain(error, candidate, 'cannot be deleted: ');
+    }
+  }
+
+  /** Takes the owner's marks off the object, and leaves it in the cluster. */
+  release(candidate: DeletionCandidate): Promise<Deletion> {
+    return this.#whileOwned(candidate, '', async (metadata, conflicts) => {
+      const patch = { ...this.#options.owner?.releasePatch?.(metadata), ...preconditionsOf(metadata, conflicts) };
+      await this.#writer.patch(candidate.resource, metadata, { metadata: patch }, { metadataOnly: true });
+      return { state: 'released' };
+    });
+  }
+
+  async #send(
+    resource: Resource,
+    object: KubeObject,
+    live: KubeObject | undefined,
+    { dryRun, subresource }: EditOptions,
+    request: () => Promise<ApiResponse<KubeObject>>,
+  ): Promise<KubeObject> {
+    const protectedBy = live && (await this.whyProtected(refOf(live), live.metadata));
+    if (protectedBy)
+      throw new TrueupError({
+        code: protectedBy.code,
+        object: refOf(object),
+        message: `cannot be changed, since ${protectedBy.message}`,
+      });
+    const { body } = await request().catch((error: unknown) => {
+      throw error instanceof ApiError ? rejectedError(error, { object }, live, live !== undefined) : error;
+    });
+    if (dryRun) return body;
+    if (live && !subresource && endsWithLastFinalizer(body, object))
+      this.#options.cache?.assumeDeleted(resource, body.metadata);
+    else this.#options.cache?.assume(resource, body);
+    return body;
+  }
+
+  /** Whether the object is still terminating. */
+  async #deleteToReplace(desired: WriteStep['desired'], live: KubeObject, conflicts: number): Promise<boolean> {
+    const candidate = candidateOf(desired.resource, live);
+    const reason = (await this.whyKeep([candidate])).get(candidate.key);
+    if (reason) throw new TrueupError(replacementKept(desired, reason));
+    return (await this.#delete(candidate, conflicts)) === 'terminating';
+  }
+
+  async #delete(candidate: DeletionCandidate, conflicts: number): Promise<'gone' | 'terminating'> {
+    const { resource, metadata } = candidate;
+    const remains = await this.#writer.startDeleting(resource, {
+      ...metadata,
+      ...preconditionsOf(metadata, conflicts),
+    });
+    this.#guard.noteDeleted(candidate);
+    if (remains) this.#options.cache?.assume(resource, remains);
+    else this.#options.cache?.assumeDeleted(resource, metadata);
+    return remains ? 'terminating' : 'gone';
+  }
+
+  /** Runs `task`, and after each conflict runs it again with newer metadata, as long as the object is still ours. */
+  async #whileOwned(
+    candidate: DeletionCandidate,
+    prefix: string,
+    task: (metadata: ObjectMeta, conflicts: number) => Promise<Deletion>,
+  ): Promise<Deletion> {
+    const { resource, ref } = candidate;
+    try {
+      return await retryOnConflict(
+        this.client,
+        async (conflicts): Promise<Deletion> => {
+          if (conflicts === 0) return task(candidate.metadata, 0);
+          const { metadata } = (await this.client.get(resource, ref, { metadataOnly: true })) ?? {};
+          if (!metadata || metadata.uid !== candidate.metadata.uid) return { state: 'gone' };
+          if (metadata.deletionTimestamp) return { state: 'terminating' };
+          return this.#options.owner?.owns(metadata) === false ? { state: 'disowned' } : task(metadata, conflicts);
+        },
+        { attempts: MOST_CONFLICTS, isConflict: (error) => hasStatus(error, 409) || isOtherUid(error) },
+      );
+    } catch (error) {
+      if (!(error instanceof ApiError)) throw error;
+      if (error.status === 404) return { state: 'gone' };
+      throw new RejectedError(await this.#explain(error, candidate, prefix), error.status);
+    }
+  }
+
+  /** A webhook that refuses to let a Secret go may quote it, so the Secret's values are read in order to hide them. */
+  async #explain(error: ApiError, { resource, ref, metadata }: DeletionCandidate, prefix: string): Promise<Problem[]> {
+    const whole = kindKey(ref) === 'Secret' ? await this.client.get(resource, ref).catch(() => undefined) : undefined;
+    const object = { apiVersion: joinApiVersion(resource), kind: resource.kind, metadata };
+    return explainRejection(error, object, undefined, whole).map((problem) => ({
+      ...problem,
+      message: prefix + problem.message,
+    }));
+  }
+}
+
+export function replacementKept({ object, origin }: WriteStep['desired'], { code, message }: SkipReason): Problem {
+  return problemAt({ object, origin }, [], code, `needs replacing, but must not be deleted: ${message}`);
+}
+
+function preconditionsOf(
+  { uid, resourceVersion }: ObjectMeta,
+  conflicts: number,
+): Pick<ObjectMeta, 'uid' | 'resourceVersion'> {
+  return { uid, resourceVersion: conflicts < CONFLICTS_BEFORE_RELAXING ? resourceVersion : undefined };
+}
+
+/** A merge patch that names the UID of an object which has since been made anew is rejected as invalid. */
+function isOtherUid(error: unknown): boolean {
+  return hasStatus(error, 422) && error.causes.some(({ field }) => field === 'metadata.uid');
+}
+
+/** The answer to the update that removes a terminating object's last finalizer still shows the object. */
+function endsWithLastFinalizer({ kind, metadata }: KubeObject, sent: KubeObject): boolean {
+  const isHeld = sent.metadata.finalizers?.length || metadata.deletionGracePeriodSeconds || kind === 'Namespace';
+  return metadata.deletionTimestamp !== undefined && !isHeld;
+}
