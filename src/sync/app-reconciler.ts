@@ -4,8 +4,8 @@ import { childController, deferred } from '../base/async.ts';
 import { backoff } from '../base/clock.ts';
 import { problemsOf, TrueupError } from '../base/errors.ts';
 import { createdBy } from '../engine/history.ts';
-import { policyOf } from '../engine/model/policy.ts';
 import { skippedStep, type Step } from '../engine/model/steps.ts';
+import { policyOf } from '../engine/model/policy.ts';
 import { pruneOnly, type PlanData } from '../engine/plan/plan-data.ts';
 import type { Plan } from '../engine/plan/plan.ts';
 import { planFor } from '../engine/plan/planner.ts';
@@ -17,7 +17,8 @@ import { ReportedError, type WorkQueue } from '../runtime/work-queue.ts';
 import type { SyncContext } from './context.ts';
 import type { DriftReconciler } from './drift-reconciler.ts';
 import { excessPrune, withoutPruning } from './prune-limit.ts';
-import { descriptionOf, storedSource, type RenderedSource } from './source/watcher.ts';
+import { storedSource } from './source/stored.ts';
+import { descriptionOf, type RenderedSource } from './source/watcher.ts';
 
 export interface AppReconcilerOptions {
   readonly driftReconciler: DriftReconciler;
@@ -168,7 +169,7 @@ export class AppReconciler {
     }
     const result = await this.#apply(plan).finally(this.#options.onRunEnded);
     if (signal.aborted) return;
-    recorder.finished(result);
+    recorder.runFinished(result);
     if (result.state === 'succeeded') [this.#failures, this.#hasSwept] = [0, true];
     else if (result.state === 'aborted') this.enqueue();
     else if (!(options.rollbackOnFailure && !source.stored && (await this.#rollBack(source, result))))
@@ -191,7 +192,7 @@ export class AppReconciler {
         if (event.type === 'finished') result = event.result;
         if (event.type === 'waiting') running.waits.add(refKey(event.object));
         if (event.type === 'settled') running.waits.delete(refKey(event.object));
-        recorder.event(event);
+        recorder.applyEvent(event);
         this.#preemptWait();
       }
     } catch (error) {

@@ -1,4 +1,5 @@
-// Keeps one app in one cluster in step with the sources that it is offered. This file only joins the parts.
+// Keeps one app in one cluster in step with its source. `AppReconciler` applies the whole app, `DriftController` repairs
+// single objects, and this file routes watch events to the two.
 
 import { deferred, untilAborted } from '../base/async.ts';
 import { describeRef, problemsOf, type Problem } from '../base/errors.ts';
@@ -8,27 +9,34 @@ import { contentVersionOf } from '../engine/model/live-object.ts';
 import type { PlanData } from '../engine/plan/plan-data.ts';
 import { openSyncRecord, syncRecordName, writeSyncControl, type SyncRecord } from '../engine/record/sync-record.ts';
 import type { Client } from '../kube/client.ts';
-import { fieldIs, SECRETS } from '../kube/resource.ts';
+import { SECRETS } from '../kube/resource.ts';
 import { objectKey, refOf } from '../objects/identity.ts';
 import type { StatusReader } from '../objects/readiness/rules.ts';
-import type { KubeObject } from '../objects/types.ts';
+import type { KubeObject, ObjectRef } from '../objects/types.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import { AppReconciler } from './app-reconciler.ts';
-import type { SyncContext, SyncOptions } from './context.ts';
+import type { SyncContext } from './context.ts';
 import { DriftReconciler } from './drift-reconciler.ts';
 import { DriftController } from './drift/drift-controller.ts';
 import { ExternalRunDetector } from './drift/external-runs.ts';
 import { LiveObjects } from './drift/live-objects.ts';
 import { ProtectedNamespaces } from './drift/protected-namespaces.ts';
 import { UndeclaredObjects } from './drift/undeclared-objects.ts';
+import type { SyncOptions } from './options.ts';
 import type { RenderedSource, SourceHandler } from './source/watcher.ts';
-import { SyncRecorder, type ObjectState } from './status/recorder.ts';
+import { SyncRecorder } from './status/recorder.ts';
 
-/** Orphans tend to come several at once. */
+/** Undeclared objects tend to appear several at once, and one plan can prune them all. */
 const DEBOUNCE = 200;
 
+interface ObjectState {
+  readonly object: ObjectRef;
+  readonly state: string;
+  readonly message?: string;
+}
+
 export class AppSync implements SourceHandler {
-  /** Resolves once the client's signal has been aborted, and everything is left tidy. */
+  /** Resolves once the client's signal has been aborted, the records are written and the app's Lease is free. */
   readonly stopped: Promise<void>;
   readonly #context: SyncContext;
   readonly #driftReconciler: DriftReconciler;
@@ -38,14 +46,14 @@ export class AppSync implements SourceHandler {
   readonly #undeclared: UndeclaredObjects;
   readonly #externalRuns: ExternalRunDetector;
   readonly #namespaces: ProtectedNamespaces;
-  /** Nothing is done before it is known whether the app is paused. */
+  /** Resolves when the sync record has been read. Nothing may be applied earlier, since the app may be paused. */
   readonly #controlsKnown = deferred();
   #controls: SyncRecord | undefined;
   #hasRecord = false;
   #parent: KubeObject | undefined;
   #statusReader: StatusReader | undefined;
 
-  /** It runs until the client's signal is aborted. `cluster` tells it from the app's syncs in other clusters. */
+  /** Runs until the client's signal is aborted. `cluster` is the cluster's name in a fleet, for logs and metrics. */
   constructor(runtime: Runtime, client: Client, app: App, options: SyncOptions, cluster?: string) {
     const signal = client.signal ?? new AbortController().signal;
     const name = [cluster, app.namespace, app.name].filter(Boolean).join('/');
@@ -68,17 +76,15 @@ export class AppSync implements SourceHandler {
       onAdopted: (data, statusReader) => this.#onPlanAdopted(data, statusReader),
       onWarning: (warning) => recorder.warn(warning),
     }));
-    const liveObjects = (this.#liveObjects = new LiveObjects({
-      ...context,
-      needsAllOwners: options.revertEdits ?? false,
-      onChange: (key, now) => this.#onObjectChange(key, now),
-      onListed: () => this.#driftController.enqueueAll(),
+    const liveObjects = (this.#liveObjects = new LiveObjects(context, {
+      onChange: (key, object) => this.#onObjectChange(key, object),
+      onSync: () => this.#driftController.enqueueAll(),
     }));
     this.#undeclared = new UndeclaredObjects(app);
     this.#externalRuns = new ExternalRunDetector(context, driftReconciler, (delay) =>
       this.#appReconciler.enqueue(delay),
     );
-    this.#namespaces = new ProtectedNamespaces(client, (namespace) => this.#onProtectionLifted(namespace));
+    this.#namespaces = new ProtectedNamespaces(context, (namespace) => this.#onProtectionLifted(namespace));
     this.#driftController = new DriftController(context, {
       driftReconciler,
       liveObjects,
@@ -106,12 +112,12 @@ export class AppSync implements SourceHandler {
     void this.#controlsKnown.promise.then(() => this.#appReconciler.clearSource());
   }
 
-  /** For while the source is held back. */
+  /** Enforces the latest revision until a source is accepted, as in a cluster that waits for its wave. */
   fallBackToHistory(): void {
     void this.#controlsKnown.promise.then(() => this.#appReconciler.fallBackToHistory());
   }
 
-  /** A line for each thing that is not applied, or not ready. */
+  /** A line for each reason why the app is not applied or not ready. Empty when it is both. */
   unready(): string[] {
     const objects = this.#states().flatMap(({ object, state, message }) =>
       state === 'ready' ? [] : [describeRef(object), state, message].filter(Boolean).join(': '),
@@ -129,7 +135,7 @@ export class AppSync implements SourceHandler {
   }
 
   #stateOf({ key, ref, resource }: DesiredObject): { state: string; message?: string } {
-    const condition = this.#context.recorder.conditionOf(key);
+    const condition = this.#context.recorder.objects.conditionOf(key);
     if (condition && condition.state !== 'protected') return condition;
     const live = this.#liveObjects.get(ref);
     const isSound = this.#driftReconciler.isSound(key, live?.metadata);
@@ -141,15 +147,13 @@ export class AppSync implements SourceHandler {
     return this.#liveObjects.readinessOf(ref) ?? { state: 'ready' };
   }
 
-  #watchSecret(name: string, metadataOnly: boolean, onNews: (secret: KubeObject | undefined) => void): void {
+  /** Calls `handle` with the Secret as first listed, and after each change. */
+  #watchSecret(name: string, metadataOnly: boolean, handle: (secret: KubeObject | undefined) => void): void {
     const { runtime, client, app } = this.#context;
     const { namespace } = app;
-    const informer = runtime.watch(client, SECRETS, {
-      namespace,
-      fieldSelector: fieldIs('metadata.name', name),
-      metadataOnly,
-    });
-    informer.subscribe({ changed: onNews, listed: () => onNews(informer.get({ namespace, name })) });
+    runtime
+      .informerCache(client, { onChange: handle, onSync: (informer) => handle(informer.get({ namespace, name })) })
+      .informerFor(SECRETS, { namespace, name, metadataOnly });
   }
 
   #onParent(parent: KubeObject | undefined): void {
@@ -157,7 +161,7 @@ export class AppSync implements SourceHandler {
     const isNew = parent !== undefined && parent.metadata.uid !== this.#parent?.metadata.uid;
     this.#parent = parent;
     this.#externalRuns.observe(parent?.metadata);
-    // A pause that outlived its record is written down again with the app, where `status` and `resume` find it.
+    // A paused app was deleted and has been applied again. Store the pause again, for `status` and `resume` to find.
     const paused = this.#hasRecord ? undefined : this.#controls?.paused;
     if (isNew && paused !== undefined && !options.reportOnly)
       writeSyncControl(client, app, 'paused', paused).catch((error: unknown) => recorder.runFailed(problemsOf(error)));
@@ -168,12 +172,12 @@ export class AppSync implements SourceHandler {
     const before = this.#controls;
     this.#hasRecord = secret !== undefined;
     try {
-      // Deleting a paused app removes the record. That must not bring the app back.
+      // Deleting an app deletes its sync record. The pause must survive that, or the sync would recreate the app.
       this.#controls = secret ? openSyncRecord(secret) : { status: undefined, paused: before?.paused };
     } catch (error) {
       this.#controls = undefined;
       void this.#appReconciler.interrupt();
-      return recorder.lockedOut(problemsOf(error));
+      return recorder.recordUnreadable(problemsOf(error));
     }
     const { paused, allowedPrune } = this.#controls;
     recorder.recordSeen(this.#controls, secret !== undefined);
@@ -184,7 +188,7 @@ export class AppSync implements SourceHandler {
       recorder.setPaused(undefined);
       return this.#appReconciler.enqueue();
     }
-    // `trueup pause` waits to hear this, so it is said only once nothing is being written.
+    // `trueup pause` returns when the status says "paused", so the status must wait until every write has ended.
     void Promise.all([this.#appReconciler.interrupt(), this.#driftReconciler.untilQuiet()]).then(() =>
       recorder.setPaused(this.#controls?.paused),
     );
@@ -195,10 +199,11 @@ export class AppSync implements SourceHandler {
     this.#statusReader = statusReader;
     this.#undeclared.planned(data);
     for (const { ref, code } of data.removals) if (code === 'NamespaceProtected') this.#namespaces.watch(ref.namespace);
-    recorder.retain((key) => data.steps.has(key));
+    recorder.objects.retain((key) => data.steps.has(key));
     this.#updateWatches();
     this.#driftController.invalidate();
     if (mayWrite()) return;
+    // The plan has reported these objects' drift, so they need no second check until they change.
     for (const [key, { action, live }] of data.steps)
       if (action !== 'unchanged') this.#driftController.markReconciled(key, contentVersionOf(live?.metadata));
   }
@@ -215,9 +220,9 @@ export class AppSync implements SourceHandler {
     this.#driftController.enqueue(key);
   }
 
-  #onObjectChange(key: string, now: KubeObject | undefined): void {
+  #onObjectChange(key: string, object: KubeObject | undefined): void {
     if (this.#driftReconciler.desired.has(key)) this.#driftController.enqueue(key);
-    else if (this.#undeclared.needsPlan(key, now?.metadata)) this.#appReconciler.enqueue(DEBOUNCE);
+    else if (this.#undeclared.needsPlan(key, object?.metadata)) this.#appReconciler.enqueue(DEBOUNCE);
   }
 
   #onProtectionLifted(namespace: string): void {

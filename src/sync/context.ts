@@ -1,36 +1,19 @@
 import type { App } from '../engine/model/app.ts';
-import type { Policy } from '../engine/model/policy.ts';
-import type { PlanOptions } from '../engine/plan/library.ts';
-import type { ApplyOptions } from '../engine/run/apply.ts';
 import type { Client } from '../kube/client.ts';
 import type { Runtime } from '../runtime/runtime.ts';
-import type { MaxPrune } from './prune-limit.ts';
+import type { SyncOptions } from './options.ts';
 import type { SyncRecorder } from './status/recorder.ts';
 
-export interface SyncOptions
-  extends
-    Omit<PlanOptions, 'objects' | 'readiness' | 'description' | 'signal' | 'app' | 'namespace'>,
-    Pick<ApplyOptions, 'wait' | 'timeout' | 'history'> {
-  /** Where the source is, for people. */
-  readonly sourceName: string;
-  readonly reportOnly?: boolean | undefined;
-  /** The only components that it may write, also from the history. */
-  readonly component?: readonly string[] | undefined;
-  readonly missingJobs?: Policy['missingJobs'];
-  readonly maxPrune?: MaxPrune | undefined;
-  readonly rollbackOnFailure?: boolean | undefined;
-}
-
-/** What the parts of one app's sync in one cluster have in common. */
+/** The dependencies that the parts of an `AppSync` share. */
 export interface SyncContext {
   readonly runtime: Runtime;
   readonly client: Client;
   readonly signal: AbortSignal;
   readonly app: App;
-  /** For metrics. */
+  /** Prefixes the names of the work queues in metrics. */
   readonly name: string;
   readonly options: SyncOptions;
   readonly recorder: SyncRecorder;
-  /** False while it is paused, or only reports. */
+  /** False if the sync only reports, is paused, or has not yet read whether it is paused. */
   readonly mayWrite: () => boolean;
 }

@@ -1,43 +1,46 @@
-// What an operator can tell a running sync. An order is kept in the cluster, so it outlasts the process.
+// Pausing, resuming, and allowing a held prune. Each is an annotation on the sync record, so it outlasts a restart.
 
 import { timestampOf } from '../base/clock.ts';
+import { pollUntil } from '../base/retry.ts';
 import { appNotFound, type App } from '../engine/model/app.ts';
 import { readSyncRecord, writeSyncControl, type SyncRecord } from '../engine/record/sync-record.ts';
-import type { HeldPrune } from '../engine/record/sync-status.ts';
+import type { HeldPrune, SyncStatus } from '../engine/record/sync-status.ts';
 import type { Client } from '../kube/client.ts';
 import { SECRETS } from '../kube/resource.ts';
 
-/** `unheard`: no sync has answered, so none may be running. The order holds for any that starts. */
-export type Acknowledgement = 'obeyed' | 'unheard';
+/** Without an acknowledgement no sync may be running. The control still holds for any that starts later. */
+export interface ControlResult {
+  readonly isAcknowledged: boolean;
+}
 
 const ACKNOWLEDGEMENT_TIMEOUT = 5000;
 
-export async function pause(client: Client, app: App, reason: string | undefined): Promise<Acknowledgement> {
+export async function pause(client: Client, app: App, reason: string | undefined): Promise<ControlResult> {
   const record = await recordOf(client, app);
   const since = timestampOf(client.clock.now());
   if (record?.paused === undefined || reason)
     await writeSyncControl(client, app, 'paused', reason ? `${since}: ${reason}` : since);
-  return acknowledgement(client, app, ({ status }) => status?.state === 'paused');
+  return acknowledgement(client, app, (status) => status.state === 'paused');
 }
 
-/** Undefined if it was not paused. */
-export async function resume(client: Client, app: App): Promise<Acknowledgement | undefined> {
+/** Returns undefined if the app was not paused. */
+export async function resume(client: Client, app: App): Promise<ControlResult | undefined> {
   if ((await recordOf(client, app))?.paused === undefined) return undefined;
   await writeSyncControl(client, app, 'paused', null);
-  return acknowledgement(client, app, ({ status }) => status?.state === 'running');
+  return acknowledgement(client, app, (status) => status.state === 'running');
 }
 
 export async function heldPruneOf(client: Client, app: App): Promise<HeldPrune | undefined> {
   return (await recordOf(client, app))?.status?.heldPrune;
 }
 
-/** It covers those very objects: if the set changes, the prune is held again. */
-export async function allowPrune(client: Client, app: App, { id }: HeldPrune): Promise<Acknowledgement> {
+/** Allows exactly the held objects. If the set changes, the prune is held again. */
+export async function allowPrune(client: Client, app: App, { id }: HeldPrune): Promise<ControlResult> {
   await writeSyncControl(client, app, 'allowedPrune', id);
-  return acknowledgement(client, app, ({ status }) => status?.heldPrune?.id !== id);
+  return acknowledgement(client, app, (status) => status.heldPrune?.id !== id);
 }
 
-/** A misspelt name must not look like a pause. */
+/** Throws for an app that does not exist, so that pausing a misspelt name does not seem to succeed. */
 async function recordOf(client: Client, app: App): Promise<SyncRecord | undefined> {
   const record = await readSyncRecord(client, app);
   if (record || (await client.get(SECRETS, { namespace: app.namespace, name: app.parent }, { metadataOnly: true })))
@@ -48,13 +51,13 @@ async function recordOf(client: Client, app: App): Promise<SyncRecord | undefine
 async function acknowledgement(
   client: Client,
   app: App,
-  isObeyed: (record: SyncRecord) => boolean,
-): Promise<Acknowledgement> {
-  const { clock, signal } = client;
-  for (const end = clock.now() + ACKNOWLEDGEMENT_TIMEOUT; clock.now() < end; await clock.sleep(100, signal)) {
-    const record = await readSyncRecord(client, app);
-    if (!record?.status || record.status.state === 'stopped') break;
-    if (isObeyed(record)) return 'obeyed';
-  }
-  return 'unheard';
+  isApplied: (status: SyncStatus) => boolean,
+): Promise<ControlResult> {
+  const deadline = client.clock.now() + ACKNOWLEDGEMENT_TIMEOUT;
+  const result = await pollUntil(client, { interval: 100, deadline }, async () => {
+    const status = (await readSyncRecord(client, app))?.status;
+    if (!status || status.state === 'stopped') return { isAcknowledged: false };
+    return isApplied(status) && { isAcknowledged: true };
+  });
+  return result ?? { isAcknowledged: false };
 }

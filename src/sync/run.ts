@@ -3,14 +3,14 @@
 import { deferred, scoped } from '../base/async.ts';
 import { TrueupError } from '../base/errors.ts';
 import { RECORD_OF_LABEL, type App } from '../engine/model/app.ts';
-import { ensureNamespace } from '../engine/run/home.ts';
 import { syncRecordName } from '../engine/record/sync-record.ts';
+import { ensureNamespace } from '../engine/run/home.ts';
 import { hasStatus } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
 import { stringAt } from '../objects/data/values.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import { runWithLeaderElection, type Service } from '../runtime/service.ts';
-import type { SourceWatcher, SourceHandler, RenderedSource } from './source/watcher.ts';
+import type { RenderedSource, SourceHandler, SourceWatcher } from './source/watcher.ts';
 
 /** Whatever keeps the app in step for one term. It stops with the client that it was started with. */
 export type Syncing = SourceHandler & Service;
@@ -54,9 +54,10 @@ async function ensureAppNamespace(
     stringAt(object, 'kind') === 'Namespace' && stringAt(object, 'metadata.name') === app.namespace;
   if (createNamespace || (await loadOnce(watchSource, client.signal)).objects.some(isAppNamespace))
     return ensureNamespace(client, app);
-  throw new TrueupError(
-    `the namespace "${app.namespace}" does not exist; pass --create-namespace, or add the Namespace to the app`,
-  );
+  throw new TrueupError({
+    code: 'NamespaceNotFound',
+    message: `the namespace "${app.namespace}" does not exist; create it, or add the Namespace to the app`,
+  });
 }
 
 /** Loads the source once. */

@@ -2,26 +2,28 @@
 
 import { plural } from '../../base/collections.ts';
 import { describeRef, TrueupError } from '../../base/errors.ts';
-import { allowPrune, heldPruneOf, pause, resume, type Acknowledgement } from '../../sync/controls.ts';
-import { ask } from '../terminal/confirm.ts';
-import { inClusters, type ClusterTask } from '../running/each-cluster.ts';
+import { allowPrune, heldPruneOf, pause, resume, type ControlResult } from '../../sync/controls.ts';
 import type { AppFlags } from '../definitions/flags.ts';
+import { inClusters, type ClusterTask } from '../running/each-cluster.ts';
 import { cancelled, type Session } from '../session.ts';
+import { ask } from '../terminal/confirm.ts';
 import type { Line } from '../terminal/stream.ts';
 
 export function pauseCommand(session: Session, flags: AppFlags & { reason?: string }): Promise<0> {
   session.begin('Order', flags);
   return inClusters(session, flags, async (cluster, app, name) => {
-    const answer = await pause(session.clientOf(cluster), app, flags.reason);
-    return told(session, name, answer, [['Paused: the sync reports drift, and writes nothing until `trueup resume`.']]);
+    const result = await pause(session.clientOf(cluster), app, flags.reason);
+    return outputOf(session, name, result, [
+      ['Paused: the sync reports drift, and writes nothing until `trueup resume`.'],
+    ]);
   });
 }
 
 export function resumeCommand(session: Session, flags: AppFlags): Promise<0> {
   session.begin('Order', flags);
   return inClusters(session, flags, async (cluster, app, name) => {
-    const answer = await resume(session.clientOf(cluster), app);
-    return told(session, name, answer ?? 'obeyed', [[answer ? 'Resumed.' : 'It is not paused.']]);
+    const result = await resume(session.clientOf(cluster), app);
+    return outputOf(session, name, result ?? { isAcknowledged: true }, [[result ? 'Resumed.' : 'It is not paused.']]);
   });
 }
 
@@ -30,7 +32,7 @@ export function allowPruneCommand(session: Session, flags: AppFlags & { yes?: bo
   const allow: ClusterTask = async (cluster, app, name) => {
     const held = await heldPruneOf(session.clientOf(cluster), app);
     if (!held && name) return { lines: [['No prune is held back.']], json: { count: 0 } };
-    if (!held) throw new TrueupError(`no prune of the app "${app.name}" is held back`);
+    if (!held) throw new TrueupError({ code: 'NotFound', message: `no prune of the app "${app.name}" is held back` });
     const { count, objects } = held;
     const list: Line[] = objects.map((object) => [['red', '- prune   '], describeRef(object)]);
     if (count > objects.length)
@@ -44,11 +46,11 @@ export function allowPruneCommand(session: Session, flags: AppFlags & { yes?: bo
       !(await ask(session, `This will delete ${plural(count, 'object')}${name ? ` in ${name}` : ''}.`, [], false))
     )
       throw cancelled();
-    const answer = await allowPrune(session.clientOf(cluster), app, held);
-    return told(
+    const result = await allowPrune(session.clientOf(cluster), app, held);
+    return outputOf(
       session,
       name,
-      answer,
+      result,
       [...(isAsked ? [] : list), [`Allowed: ${plural(count, 'object')} may be pruned.`]],
       { count, objects },
     );
@@ -56,14 +58,18 @@ export function allowPruneCommand(session: Session, flags: AppFlags & { yes?: bo
   return inClusters(session, flags, allow, true);
 }
 
-function told(
+function outputOf(
   session: Session,
   cluster: string | undefined,
-  answer: Acknowledgement,
+  { isAcknowledged }: ControlResult,
   lines: Line[],
   json: object = {},
 ): Awaited<ReturnType<ClusterTask>> {
-  if (answer === 'unheard')
-    session.warn({ cluster, message: 'no sync has answered; the order holds for any that runs later' });
-  return { lines, json: { ...json, answered: answer === 'obeyed' } };
+  if (!isAcknowledged)
+    session.warn({
+      code: 'NoSyncRunning',
+      cluster,
+      message: 'no sync has answered; the order holds for any that runs later',
+    });
+  return { lines, json: { ...json, answered: isAcknowledged } };
 }

@@ -5,7 +5,7 @@ import { checkProtectable } from '../../engine/guards/protection.ts';
 import { discover } from '../../kube/discovery.ts';
 import { hasPassword } from '../../sources/git.ts';
 import { AppSync } from '../../sync/app-sync.ts';
-import type { SyncOptions } from '../../sync/context.ts';
+import type { SyncOptions } from '../../sync/options.ts';
 import { loadOnce, runSync } from '../../sync/run.ts';
 import { runService, type ServiceFlags } from '../service.ts';
 import type { Session } from '../session.ts';

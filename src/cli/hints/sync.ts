@@ -1,3 +1,5 @@
 import type { Hints } from './types.ts';
 
-export const sync: Hints = {};
+export const sync: Hints = {
+  SourceTooLarge: ({ hint = '' }) => ({ hint: hint.replace('sync from git', 'use --git') }),
+};

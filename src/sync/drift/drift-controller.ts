@@ -1,4 +1,5 @@
-// Decides when a member is worth a look, and what follows from it. One member's trouble is never another's.
+// Queues the objects whose metadata suggests drift, and has each reconciled by itself, so that one object's failure or
+// backoff delays no other.
 
 import { getOrSet } from '../../base/collections.ts';
 import { problemsOf } from '../../base/errors.ts';
@@ -15,14 +16,14 @@ import type { LiveObjects } from './live-objects.ts';
 export interface DriftControllerOptions {
   readonly driftReconciler: DriftReconciler;
   readonly liveObjects: LiveObjects;
-  /** Another process has run, so the whole app needs planning. */
+  /** Another process has applied the app, so the whole app must be planned again. */
   readonly onOutdated: () => void;
-  /** A member stays as it is until this Namespace's protection is lifted. */
+  /** An object's drift is left in place because this Namespace is protected. */
   readonly onProtectedBy: (namespace: string) => void;
 }
 
 const WORKERS = 16;
-/** Stands for a field, in a fight over whether the object exists at all. */
+/** Takes the place of a field's path when another controller keeps deleting the object. */
 const EXISTENCE = 'the object itself';
 
 export class DriftController {
@@ -30,7 +31,7 @@ export class DriftController {
   readonly #options: DriftControllerOptions;
   readonly #queue: WorkQueue;
   readonly #conflictBackoff = new ConflictBackoff(DEFAULT_CONFLICT_BACKOFF);
-  /** The state in which each unsound member was last looked at. A change to its status alone is not a new one. */
+  /** The version at which each out-of-sync object was last reconciled. A change of status is no new version. */
   readonly #reconciledVersions = new Map<string, string>();
   readonly #driftSeenAt = new Map<string, number>();
 
@@ -46,24 +47,25 @@ export class DriftController {
       handle: (key) => this.#handle(key),
       onError: (key, error) => {
         const desired = options.driftReconciler.desired.get(key);
-        if (desired) context.recorder.failing(key, problemsOf(error), options.liveObjects.get(desired.ref));
+        if (desired)
+          context.recorder.objects.repairFailed(key, problemsOf(error), options.liveObjects.get(desired.ref));
       },
     });
   }
 
   /** Makes no request, so it can be called for every event. */
-  enqueue(key: string, urgency: Priority = 'change'): void {
+  enqueue(key: string, priority: Priority = 'change'): void {
     const desired = this.#outOfSync(key);
     if (!desired || this.#reconciledVersions.get(key) === this.#versionOf(desired)) return;
     getOrSet(this.#driftSeenAt, key, () => this.#context.client.clock.now());
-    this.#queue.add(key, urgency);
+    this.#queue.add(key, priority);
   }
 
   enqueueAll(): void {
     for (const key of this.#options.driftReconciler.desired.keys()) this.enqueue(key, 'resync');
   }
 
-  /** Looks again at members whose last look may no longer hold, though they have not changed. */
+  /** Reconciles out-of-sync objects again though they have not changed, as after a new plan or a lifted protection. */
   invalidate(isAffected: (desired: DesiredObject) => boolean = () => true): void {
     const { desired } = this.#options.driftReconciler;
     for (const key of this.#reconciledVersions.keys()) {
@@ -75,9 +77,9 @@ export class DriftController {
     }
   }
 
-  /** A plan has just looked at this member. */
-  markReconciled(key: string, state: string): void {
-    this.#reconciledVersions.set(key, state);
+  /** Skips the object until it changes from `version`, which a plan has just checked. */
+  markReconciled(key: string, version: string): void {
+    this.#reconciledVersions.set(key, version);
   }
 
   isContested(key: string): boolean {
@@ -88,7 +90,7 @@ export class DriftController {
     return this.#queue.untilIdle();
   }
 
-  /** The member, unless there is nothing to do about it. */
+  /** The object's declaration, unless the object is in sync, not listed yet, or about to be written by a run. */
   #outOfSync(key: string): DesiredObject | undefined {
     const { driftReconciler, liveObjects } = this.#options;
     const desired = driftReconciler.desired.get(key);
@@ -111,8 +113,9 @@ export class DriftController {
     this.#reconciledVersions.delete(key);
     this.#driftSeenAt.delete(key);
     this.#conflictBackoff.resolved(key);
+    // A contested object keeps its condition until the other controller has left it alone for a while.
     if (this.isContested(key)) this.#queue.addAfter(key, DEFAULT_CONFLICT_BACKOFF.window / 3, 'resync');
-    else this.#context.recorder.inSync(key);
+    else this.#context.recorder.objects.inSync(key);
   }
 
   #forget(key: string): void {
@@ -130,8 +133,8 @@ export class DriftController {
     const wait = this.#conflictBackoff.waitFor(key, client.clock.now());
     if (wait > 0) return this.#queue.addAfter(key, wait);
 
-    // The answer to the write settles the member, and so forgets this.
-    const noticedAt = this.#driftSeenAt.get(key) ?? client.clock.now();
+    // Read before the repair, whose response marks the object as in sync and so clears the entry.
+    const seenAt = this.#driftSeenAt.get(key) ?? client.clock.now();
     const finding = await driftReconciler.look(key);
     switch (finding.state) {
       case 'sound':
@@ -141,31 +144,32 @@ export class DriftController {
       case 'outdated':
         return onOutdated();
       case 'terminating':
-        // Without the app's label, its end brings no event.
+        // An object that has lost the app's label is not watched, so its deletion has to be polled for.
         if (!this.#options.liveObjects.get(desired.ref)) this.#queue.addAfter(key, 1000);
-        return recorder.terminating(key);
+        return recorder.objects.terminating(key);
       case 'protected':
         if (finding.reason.code === 'NamespaceProtected') onProtectedBy(desired.ref.namespace);
-        return recorder.leftProtected(finding.change);
+        return recorder.objects.leftProtected(finding.change);
       case 'drifted':
-        return recorder.drifted(finding.change);
+        return recorder.objects.drifted(finding.change);
       case 'repaired':
-        return this.#repaired(desired, finding.change, noticedAt);
+        return this.#repaired(desired, finding.change, seenAt);
     }
   }
 
-  #repaired({ key, kind, ref }: DesiredObject, change: Change, noticedAt: number): void {
+  #repaired({ key, kind, ref }: DesiredObject, change: Change, seenAt: number): void {
     const { recorder, client } = this.#context;
     const { liveObjects } = this.#options;
     const now = client.clock.now();
     const fields = change.fields.length > 0 ? change.fields.map(({ path }) => path) : [EXISTENCE];
     const conflict = this.#conflictBackoff.repaired(key, fields, now);
-    recorder.repaired(change, liveObjects.get(ref), now - noticedAt, conflict);
+    recorder.objects.repaired(change, liveObjects.get(ref), now - seenAt, conflict);
     this.#reconciledVersions.delete(key);
     this.#driftSeenAt.delete(key);
-    // It may have been changed again already, in an event that was taken for one that had been looked at.
+    // The object may have drifted again during the repair, in an event that `enqueue` skipped.
     this.enqueue(key);
     if (!isContainer(kind)) return;
+    // A Namespace or a CRD is back, so the watches and repairs that failed without it can succeed.
     liveObjects.retryNow();
     this.#queue.retryFailed();
   }

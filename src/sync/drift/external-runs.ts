@@ -1,10 +1,11 @@
-// An apply, a rollback or a delete from elsewhere may change anything, so the whole app is planned again after one.
+// Notices an apply, a rollback or a delete by another process, from the ApplySet's parent Secret. Such a run may have
+// changed anything, so the whole app is planned again.
 
 import { runOf, summaryOf } from '../../engine/record/parent.ts';
-import type { DriftReconciler } from '../drift-reconciler.ts';
 import type { ObjectMeta } from '../../objects/types.ts';
 import { ConflictBackoff, DEFAULT_CONFLICT_BACKOFF } from '../../runtime/conflict-backoff.ts';
 import type { SyncContext } from '../context.ts';
+import type { DriftReconciler } from '../drift-reconciler.ts';
 
 const DEBOUNCE = 200;
 
@@ -12,7 +13,7 @@ export class ExternalRunDetector {
   readonly #context: SyncContext;
   readonly #driftReconciler: DriftReconciler;
   readonly #reapply: (delay: number) => void;
-  /** Two syncs with different sources would undo each other as fast as they can. */
+  /** Without a backoff, two syncs with different sources would undo each other in a tight loop. */
   readonly #conflictBackoff = new ConflictBackoff(DEFAULT_CONFLICT_BACKOFF);
   #seen: string | undefined;
   #reapplyAt = 0;
@@ -23,15 +24,16 @@ export class ExternalRunDetector {
     this.#reapply = reapply;
   }
 
-  /** `parent` is undefined if there is none. */
+  /** `parent` is undefined if the Secret does not exist. */
   observe(parent: ObjectMeta | undefined): void {
     if (this.#driftReconciler.desired.size === 0) return;
     const [before, now] = [this.#seen, parent ? `${runOf(parent)} ${summaryOf(parent).state}` : 'none'];
     if (now === before) return;
     this.#seen = now;
-    // A sync that does not write does not wait for the Lease either, so it needs to hear of a run's end too.
-    const isNewsInAnyCase = before !== undefined && (!parent || !this.#context.mayWrite());
-    if (isNewsInAnyCase || (parent && !this.#driftReconciler.isLatestRun(parent))) this.requestReapply();
+    // A sync that may not write takes no Lease, so its plan can fall in the middle of the other run. It plans again
+    // when that run ends.
+    const anyChangeCounts = before !== undefined && (!parent || !this.#context.mayWrite());
+    if (anyChangeCounts || (parent && !this.#driftReconciler.isLatestRun(parent))) this.requestReapply();
   }
 
   requestReapply(): void {

@@ -1,27 +1,21 @@
-// The watches on an app's members: one for each kind in each namespace.
+// The informers on an app's objects. They keep each object's metadata and readiness, and drop its body.
 
-import { getOrSet } from '../../base/collections.ts';
-import type { App } from '../../engine/model/app.ts';
-import { hasStatus } from '../../kube/api-error.ts';
-import type { Client } from '../../kube/client.ts';
+import { groupBy } from '../../base/collections.ts';
+import type { InformerCache } from '../../kube/informer-cache.ts';
 import type { Resource } from '../../kube/resource.ts';
+import { equal } from '../../objects/data/values.ts';
 import { isOurEntry } from '../../objects/fields.ts';
 import { kindKey, objectKey, refOf } from '../../objects/identity.ts';
-import type { StatusReader } from '../../objects/readiness/rules.ts';
 import type { Readiness } from '../../objects/readiness/readiness.ts';
+import type { StatusReader } from '../../objects/readiness/rules.ts';
 import type { KubeObject, ObjectRef } from '../../objects/types.ts';
-import { equal } from '../../objects/data/values.ts';
-import type { Informer } from '../../kube/informer.ts';
-import type { Runtime } from '../../runtime/runtime.ts';
+import type { SyncContext } from '../context.ts';
 
-export interface LiveObjectsOptions {
-  readonly runtime: Runtime;
-  readonly client: Client;
-  readonly app: App;
-  /** Whether other managers' fields matter, and so are worth their memory. */
-  readonly needsAllOwners: boolean;
-  readonly onChange: (key: string, now: KubeObject | undefined) => void;
-  readonly onListed: () => void;
+export interface LiveObjectsHandler {
+  /** `object` is undefined after a deletion. Also called for each object of an initial list. */
+  readonly onChange: (key: string, object: KubeObject | undefined) => void;
+  /** An informer has stored a list, so an object that it lacks is known to be missing. */
+  readonly onSync: () => void;
 }
 
 export interface WatchedObject {
@@ -29,120 +23,83 @@ export interface WatchedObject {
   readonly ref: ObjectRef;
 }
 
-/** For a kind in more namespaces than these, one watch across the cluster is cheaper, if it is allowed. */
-const MOST_NAMESPACES = 8;
-/** Carries a readiness that cannot be worked out from the object. */
-const JUDGED = Symbol('judged');
+/** Marks an object of which only the metadata is known. */
+const ASSUMED = Symbol('assumed');
+const JUST_WRITTEN: Readiness = { state: 'progressing', message: 'it has just been written' };
 
 export class LiveObjects {
-  readonly #options: LiveObjectsOptions;
-  /** By kind and namespace, which is empty for all of them. */
-  readonly #informers = new Map<string, Informer>();
-  readonly #confinedKinds = new Set<string>();
-  #wanted = new Map<string, { resource: Resource; namespaces: Set<string> }>();
-  #statusReader: StatusReader | undefined;
+  readonly #context: SyncContext;
+  readonly #cache: InformerCache;
+  /** Kept while the readiness rules stay the same, since a new transform restarts every informer. */
+  #reading: { statusReader: StatusReader; transform: (object: KubeObject) => KubeObject } | undefined;
 
-  constructor(options: LiveObjectsOptions) {
-    this.#options = options;
+  constructor(context: SyncContext, { onChange, onSync }: LiveObjectsHandler) {
+    this.#context = context;
+    this.#cache = context.runtime.informerCache(context.client, {
+      onChange: (object, old) => onChange(objectKey((object ?? old) as KubeObject), object),
+      onSync: (informer, isInitial) => {
+        if (isInitial) for (const object of informer.list()) onChange(objectKey(object), object);
+        onSync();
+      },
+    });
   }
 
-  /** Starts and stops watches so that exactly these places are covered. */
-  watchOnly(places: Iterable<WatchedObject>, statusReader: StatusReader): void {
-    if (!equal(statusReader.rules, this.#statusReader?.rules))
-      for (const key of this.#informers.keys()) this.#stop(key);
-    this.#statusReader = statusReader;
-    this.#wanted = new Map();
-    for (const { resource, ref } of places) {
-      if (!resource.verbs.includes('watch')) continue;
-      getOrSet(this.#wanted, kindKey(ref), () => ({ resource, namespaces: new Set<string>() })).namespaces.add(
-        ref.namespace,
-      );
-    }
-    this.#arrange(statusReader);
+  /** Starts and stops informers, so that exactly the kinds and namespaces of these objects are watched. */
+  watchOnly(objects: readonly WatchedObject[], statusReader: StatusReader): void {
+    const { app, options } = this.#context;
+    if (!this.#reading || !equal(statusReader.rules, this.#reading.statusReader.rules))
+      this.#reading = { statusReader, transform: transformFor(statusReader, options.revertEdits ?? false) };
+    const { transform } = this.#reading;
+    const watchable = objects.filter(({ resource }) => resource.verbs.includes('watch'));
+    this.#cache.watchOnly(
+      [...groupBy(watchable, ({ ref }) => kindKey(ref)).values()].map((ofKind) => {
+        const { resource } = ofKind[0] as WatchedObject;
+        const namespaces = new Set(ofKind.map(({ ref }) => ref.namespace));
+        const metadataOnly = !statusReader.covers(resource);
+        return { resource, namespaces, labelSelector: app.selector, metadataOnly, transform };
+      }),
+    );
   }
 
   isWatched(ref: ObjectRef): boolean {
-    return this.#informerFor(ref) !== undefined;
+    return this.#cache.informerCovering(ref, ref) !== undefined;
   }
 
-  /** Whether `get` can be believed when it finds nothing. */
+  /** Until this is true, an object that `get` does not find may still exist. */
   hasSynced(ref: ObjectRef): boolean {
-    return this.#informerFor(ref)?.hasSynced ?? false;
+    return this.#cache.informerCovering(ref, ref)?.hasSynced ?? false;
   }
 
-  /** Only its type and metadata. */
   get(ref: ObjectRef): KubeObject | undefined {
-    return this.#informerFor(ref)?.get(ref);
+    return this.#cache.get(ref, ref);
   }
 
   readinessOf(ref: ObjectRef): Readiness | undefined {
     return this.get(ref)?.readiness as Readiness | undefined;
   }
 
-  *list(): Iterable<KubeObject> {
-    for (const informer of this.#informers.values()) yield* informer.values();
+  list(): KubeObject[] {
+    return this.#cache.informers().flatMap((informer) => informer.list());
   }
 
-  /** The object's readiness is not known until the watch brings all of it. */
+  /** Stores metadata that the server has just returned. The object is not ready until the watch brings its status. */
   assume(object: KubeObject): void {
     const ref = refOf(object);
-    const readiness = this.#statusReader?.covers(ref)
-      ? { state: 'progressing', message: 'it has just been written' }
-      : undefined;
-    this.#informerFor(ref)?.assume({ ...object, [JUDGED]: readiness });
+    this.#cache.assume(ref, { ...object, [ASSUMED]: this.#reading?.statusReader.covers(ref) });
   }
 
-  /** For when a CRD has been written, and so a kind may have come back. */
+  /** Ends every informer's backoff. After a CRD is written, a kind that was not served may be. */
   retryNow(): void {
-    for (const informer of this.#informers.values()) informer.nudge();
+    for (const informer of this.#cache.informers()) informer.retryNow();
   }
+}
 
-  #informerFor(ref: ObjectRef): Informer | undefined {
-    return this.#informers.get(`${kindKey(ref)}/${ref.namespace}`) ?? this.#informers.get(`${kindKey(ref)}/`);
-  }
-
-  #arrange(statusReader: StatusReader): void {
-    const keys = new Set<string>();
-    for (const [kind, { resource, namespaces }] of this.#wanted) {
-      const isWide = namespaces.size > MOST_NAMESPACES && !this.#confinedKinds.has(kind);
-      for (const namespace of isWide ? [''] : namespaces) {
-        const key = `${kind}/${namespace}`;
-        keys.add(key);
-        if (this.#informers.get(key)?.resource.version !== resource.version) this.#stop(key);
-        getOrSet(this.#informers, key, () => this.#watch(resource, namespace, statusReader));
-      }
-    }
-    for (const key of this.#informers.keys()) if (!keys.has(key)) this.#stop(key);
-  }
-
-  #stop(key: string): void {
-    this.#informers.get(key)?.stop();
-    this.#informers.delete(key);
-  }
-
-  #watch(resource: Resource, namespace: string, statusReader: StatusReader): Informer {
-    const { runtime, client, app, needsAllOwners, onChange, onListed } = this.#options;
-    const transform = (object: KubeObject): KubeObject => {
-      const { apiVersion, kind, metadata } = object;
-      const managedFields = metadata.managedFields?.filter((entry) => needsAllOwners || isOurEntry(entry));
-      const readiness = (object as { [JUDGED]?: Readiness })[JUDGED] ?? statusReader.readinessOf(object);
-      return { apiVersion, kind, metadata: { ...metadata, managedFields }, readiness };
-    };
-    const informer = runtime.watch(client, resource, {
-      namespace,
-      labelSelector: app.selector,
-      metadataOnly: !statusReader.covers(resource),
-      transform,
-    });
-    informer.subscribe({
-      changed: (now, before) => onChange(objectKey((now ?? before) as KubeObject), now),
-      listed: onListed,
-      failed: (error) => {
-        if (!hasStatus(error, 403) || namespace || !resource.namespaced) return;
-        this.#confinedKinds.add(kindKey(resource));
-        this.#arrange(statusReader);
-      },
-    });
-    return informer;
-  }
+/** Other managers' `managedFields` take much memory, and matter only if their edits are to be reverted. */
+function transformFor(statusReader: StatusReader, keepsAllManagers: boolean): (object: KubeObject) => KubeObject {
+  return (object) => {
+    const { apiVersion, kind, metadata } = object;
+    const managedFields = metadata.managedFields?.filter((entry) => keepsAllManagers || isOurEntry(entry));
+    const readiness = (object as { [ASSUMED]?: boolean })[ASSUMED] ? JUST_WRITTEN : statusReader.readinessOf(object);
+    return { apiVersion, kind, metadata: { ...metadata, managedFields }, readiness };
+  };
 }

@@ -1,38 +1,40 @@
 import { isMarkedProtected } from '../../engine/guards/protection.ts';
-import type { Client } from '../../kube/client.ts';
-import { fieldIs, NAMESPACES } from '../../kube/resource.ts';
+import { InformerCache } from '../../kube/informer-cache.ts';
+import { NAMESPACES } from '../../kube/resource.ts';
+import type { SharedInformer } from '../../kube/shared-informer.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { Informer } from '../../kube/informer.ts';
+import type { SyncContext } from '../context.ts';
 
-/** Watches a Namespace while something in it waits for its protection to be lifted. */
+/** Watches each Namespace whose `trueup.dev/protect` annotation blocks a write, until the annotation is removed. */
 export class ProtectedNamespaces {
-  readonly #client: Client;
-  readonly #onLifted: (namespace: string) => void;
-  readonly #watched = new Set<string>();
+  readonly #cache: InformerCache;
 
-  constructor(client: Client, onLifted: (namespace: string) => void) {
-    this.#client = client;
-    this.#onLifted = onLifted;
+  constructor({ runtime, client }: SyncContext, onLifted: (namespace: string) => void) {
+    const nameOf = ({ options }: SharedInformer): { name: string } => ({ name: options.name ?? '' });
+    const check = (informer: SharedInformer, namespace: KubeObject | undefined): void => {
+      if (isMarkedProtected(namespace?.metadata) || !this.#cache.informers().includes(informer)) return;
+      this.#cache.release(informer);
+      onLifted(nameOf(informer).name);
+    };
+    // A Role can grant `get` on its own Namespace but not `watch`. So a failed watch does not count against the
+    // process's health, and each failure is followed by a read.
+    const onError = (_: unknown, informer: SharedInformer): void =>
+      void client.get(NAMESPACES, nameOf(informer), { metadataOnly: true }).then(
+        (namespace) => check(informer, namespace),
+        () => {},
+      );
+    this.#cache = new InformerCache(
+      client,
+      {
+        onChange: (namespace, _, informer) => check(informer, namespace),
+        onSync: (informer) => check(informer, informer.get(nameOf(informer))),
+        onError,
+      },
+      runtime.informerPool,
+    );
   }
 
   watch(name: string): void {
-    if (this.#watched.has(name)) return;
-    this.#watched.add(name);
-    const informer = new Informer(this.#client, NAMESPACES, {
-      fieldSelector: fieldIs('metadata.name', name),
-      metadataOnly: true,
-    });
-    const decide = (namespace: KubeObject | undefined): void => {
-      if (informer.isStopped || isMarkedProtected(namespace?.metadata)) return;
-      informer.stop();
-      this.#watched.delete(name);
-      this.#onLifted(name);
-    };
-    informer.subscribe({
-      changed: decide,
-      listed: () => decide(informer.get({ name })),
-      // A Role can let its subject read its own Namespace, but not watch it.
-      failed: () => void this.#client.get(NAMESPACES, { name }, { metadataOnly: true }).then(decide, () => {}),
-    });
+    this.#cache.informerFor(NAMESPACES, { name, metadataOnly: true });
   }
 }

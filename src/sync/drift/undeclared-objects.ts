@@ -1,4 +1,5 @@
-// Members that the source does not declare. Pruning one needs the guards, and so a plan; this says when one is due.
+// Tracks the objects that belong to the app but are not in its source. Only a plan can prune them, since it runs the
+// deletion guards; this class says when a new plan is needed.
 
 import { isMarkedKeep } from '../../engine/guards/keep.ts';
 import { isApplySetMember } from '../../engine/guards/ownership.ts';
@@ -9,10 +10,10 @@ import type { ObjectMeta } from '../../objects/types.ts';
 import type { WatchedObject } from './live-objects.ts';
 
 export class UndeclaredObjects {
-  /** Those that the latest plan spared, by key. */
+  /** The objects that the latest plan kept instead of pruning, by key. */
   readonly kept = new Map<string, WatchedObject>();
   readonly #app: App;
-  /** How each stood when a plan saw it, or was last asked for. No state of one asks twice. */
+  /** Each object's `pruneStateOf` when it was last seen. Only a change of that state asks for a plan. */
   readonly #known = new Map<string, string>();
 
   constructor(app: App) {
@@ -29,19 +30,20 @@ export class UndeclaredObjects {
     }
   }
 
-  /** `metadata` is undefined if it has gone. */
+  /** `metadata` is undefined if the object has been deleted. */
   needsPlan(key: string, metadata: ObjectMeta | undefined): boolean {
     if (!metadata) {
       this.#known.delete(key);
       return this.kept.delete(key);
     }
     if (metadata.deletionTimestamp || !isApplySetMember(metadata, this.#app, undefined)) return false;
-    const isNews = this.#known.get(key) !== pruneStateOf(metadata);
+    const hasChanged = this.#known.get(key) !== pruneStateOf(metadata);
     this.#known.set(key, pruneStateOf(metadata));
-    return isNews;
+    return hasChanged;
   }
 }
 
+/** The parts of an object that decide whether it may be pruned. */
 function pruneStateOf(metadata: ObjectMeta): string {
   return [metadata.uid, isMarkedKeep(metadata), isMarkedProtected(metadata)].join(' ');
 }

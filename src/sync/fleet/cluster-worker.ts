@@ -10,7 +10,7 @@ import { planFor } from '../../engine/plan/planner.ts';
 import type { Client } from '../../kube/client.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
 import { AppSync } from '../app-sync.ts';
-import type { SyncOptions } from '../context.ts';
+import type { SyncOptions } from '../options.ts';
 import { runSync } from '../run.ts';
 import type { RenderedSource, SourceHandler, SourceWatcher } from '../source/watcher.ts';
 

@@ -1,23 +1,23 @@
 // A sync in each cluster of a fleet. Drift is repaired in each by itself, and a new source goes out in waves.
 
+import {
+  connectTarget,
+  isConnected,
+  twinOf,
+  twinProblem,
+  type ConnectedTarget,
+  type Fleet,
+  type Target,
+} from '../../app/connect.ts';
+import { soakLeft } from '../../app/rollout/soak.ts';
+import { wavesOf } from '../../app/rollout/waves.ts';
 import { childController, inBackground, limiter, scoped } from '../../base/async.ts';
 import { describeDuration, systemClock } from '../../base/clock.ts';
 import { problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
 import { readApplySetParent, type ApplySetParent } from '../../engine/record/parent.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
-import type { SyncOptions } from '../context.ts';
-import type { SourceWatcher, SourceHandler, RenderedSource } from '../source/watcher.ts';
-import {
-  isConnected,
-  connectTarget,
-  twinOf,
-  twinProblem,
-  type Fleet,
-  type Target,
-  type ConnectedTarget,
-} from '../../app/connect.ts';
-import { soakLeft } from '../../app/rollout/soak.ts';
-import { wavesOf } from '../../app/rollout/waves.ts';
+import type { SyncOptions } from '../options.ts';
+import type { RenderedSource, SourceHandler, SourceWatcher } from '../source/watcher.ts';
 import { ClusterWorker } from './cluster-worker.ts';
 
 /** The objects of every cluster together, and each one's own. One that is left out has to be reached first. */

@@ -12,7 +12,7 @@ import { isSecret } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { toYaml } from '../../objects/yaml/write.ts';
 import { manifestsFor, type Installation } from '../../runtime/install.ts';
-import type { SyncOptions } from '../context.ts';
+import type { SyncOptions } from '../options.ts';
 import { hasRbacObjects, rulesFor } from './rbac.ts';
 
 export interface SyncInstallation {
@@ -20,7 +20,7 @@ export interface SyncInstallation {
   readonly objects: readonly object[];
   readonly discovery: Discovery;
   readonly options: Omit<SyncOptions, 'sourceName'>;
-  /** The flags of the sync itself. Unless it reads from git, they name no source. */
+  /** The flags for the Pod's `trueup sync`. They name a source only if it is in git. */
   readonly flags: readonly string[];
   readonly readsGit: boolean;
   readonly gitSecret: string | undefined;
@@ -43,10 +43,13 @@ export function syncManifests(installation: SyncInstallation): KubeObject[] {
   });
   const problems = [...input.problems, ...placed.problems];
   if (problems.length > 0 || objects.length === 0)
-    throw new TrueupError(problems.length > 0 ? problems : 'the source holds no objects');
+    throw new TrueupError(
+      problems.length > 0 ? problems : { code: 'InvalidSource', message: 'the source holds no objects' },
+    );
   const desired = [...placed.desired.values()];
   if (hasRbacObjects(desired))
     warn({
+      code: 'PrivilegeEscalation',
       message: 'the app has roles or bindings, so whoever can change its source can grant any right through them',
     });
 
@@ -58,13 +61,14 @@ export function syncManifests(installation: SyncInstallation): KubeObject[] {
     ...(readsGit ? [] : [`--filename=${SOURCE_FOLDER}`]),
     ...(options.reportOnly ? [] : ['--leader-elect']),
   ];
-  // The Roles need them before the sync can run. It adopts those that the app declares.
+  // The Roles need their Namespaces before the sync can run. The sync then adopts those that the app declares.
   const namespaces = sortedUnique(
     desired.flatMap(({ kind, ref }) => (kind === 'Namespace' ? ref.name : [])),
     options.createNamespace ? [app.namespace] : [],
   ).filter((namespace) => namespace === app.namespace || desired.some(({ ref }) => ref.namespace === namespace));
   if (namespaces.length > 0)
     warn({
+      code: 'IncludesNamespace',
       message: `this includes the app's own Namespace ${namespaces.join(', ')}, so \`kubectl delete -f\` on it would delete the app`,
       hint: `to stop the sync, delete the Deployment ${name}`,
     });
@@ -114,12 +118,14 @@ function mountedSource(
   warn(
     fits
       ? {
+          code: 'SourceOmitted',
           message: `the source has Secrets, so it is left out; the Pod reads it from the Secret ${name}`,
           hint: `trueup render … | kubectl create secret generic ${name} -n ${namespace} --from-file=app.yaml=/dev/stdin`,
         }
       : {
+          code: 'SourceTooLarge',
           message: 'the source is too large for a ConfigMap, so it is left out',
-          hint: `use --git, or mount it at ${SOURCE_FOLDER}`,
+          hint: `sync from git, or mount it at ${SOURCE_FOLDER}`,
         },
   );
   return {

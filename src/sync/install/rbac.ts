@@ -1,15 +1,15 @@
-// What a sync must be allowed to do, for one app. Pure.
+// The RBAC rules that a sync needs for one app. Pure.
 
 import { sortedUnique } from '../../base/collections.ts';
 import type { App } from '../../engine/model/app.ts';
 import type { DesiredObject } from '../../engine/model/desired-object.ts';
 import { syncRecordName } from '../../engine/record/sync-record.ts';
 import { AUTOSCALERS, EVENTS, NAMESPACES, PODS, REPLICA_SETS, SECRETS } from '../../kube/resource.ts';
+import { stringAt } from '../../objects/data/values.ts';
 import { isBuiltInGroup } from '../../objects/identity.ts';
 import { podTemplatePath } from '../../objects/pods.ts';
-import { stringAt } from '../../objects/data/values.ts';
 import { leaseRules, READ_VERBS, type PolicyRule } from '../../runtime/install.ts';
-import type { SyncOptions } from '../context.ts';
+import type { SyncOptions } from '../options.ts';
 
 const WRITE = ['create', 'delete', 'patch'];
 const RBAC = 'rbac.authorization.k8s.io';
@@ -46,7 +46,7 @@ export function rulesFor(app: App, desired: readonly DesiredObject[], needs: Nee
   ];
 }
 
-/** A revision's Secrets are numbered, so these rights cannot be narrowed by name. */
+/** A revision's Secrets are numbered, so these rules cannot be narrowed by name. */
 function recordRules(app: App, { reportOnly }: Needs): PolicyRule[] {
   const { namespace } = app;
   if (reportOnly) return [{ resource: SECRETS, namespace, verbs: READ_VERBS }];
@@ -61,7 +61,7 @@ function objectRules(item: DesiredObject, { replace }: Needs, waits: boolean): P
   const { resource, kind, object } = item;
   const { namespace, name } = item.ref;
   const isWorkload = podTemplatePath(kind) !== undefined;
-  // Inside its namespaces an app may grow. Across the cluster, it gets the objects that it has and no others.
+  // In its namespaces, an app may gain objects of the kinds that it has. Cluster-scoped objects are granted by name.
   const rules: PolicyRule[] = namespace
     ? [{ resource, namespace, verbs: [...READ_VERBS, ...WRITE] }]
     : [
@@ -77,7 +77,7 @@ function objectRules(item: DesiredObject, { replace }: Needs, waits: boolean): P
     );
   if (resource.group !== RBAC) return rules;
 
-  // Kubernetes lets nobody grant a right that they lack, without one of these.
+  // Without `bind` or `escalate`, Kubernetes refuses a role or binding that grants more than its author has.
   const role = { group: RBAC, plural: stringAt(object, 'roleRef.kind') === 'Role' ? 'roles' : 'clusterroles' };
   return [
     ...rules,

@@ -1,15 +1,17 @@
-// Watches files. A file that is cut off between two documents is valid YAML, and would prune the rest; so nothing is
-// loaded until it has been left alone, and what takes something away has to stand for longer.
+// Polls the files of a source. A file that is cut off between two documents is valid YAML, and applying it would prune
+// the missing objects. So a change counts only once the files have been still for a moment, and for longer if the change
+// removes an object or a field.
 
 import { statSync } from 'node:fs';
 import type { Clock } from '../../base/clock.ts';
 import { problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
 import type { Timings } from '../../base/timings.ts';
-import { originOf } from '../../objects/origin.ts';
 import { isMap, stringAt } from '../../objects/data/values.ts';
+import { originOf } from '../../objects/origin.ts';
 import type { Access } from '../../sources/context.ts';
 import { FileTracker } from '../../sources/file-tracker.ts';
-import type { SourceWatcher, RenderedSource } from './watcher.ts';
+import { changesWithin, FILE_DEBOUNCE, waitForFileChange } from '../../sources/file-watcher.ts';
+import type { RenderedSource, SourceWatcher } from './watcher.ts';
 
 export interface FileWatcherOptions<Loaded> {
   /** How often a source that failed to load is tried again, though it has not changed. */
@@ -19,14 +21,13 @@ export interface FileWatcherOptions<Loaded> {
   readonly load: (access: Access, signal: AbortSignal) => Promise<Loaded>;
 }
 
-const POLL_INTERVAL = 250;
-const DEBOUNCE = 250;
-/** However many files there are, looking at them takes no more than this share of the time. */
-const MAX_POLL_SHARE = 0.02;
+const FILE_IN_USE = 'FileInUse';
 
-/** For each object, how many values it has; and the files that gave any. */
+/** Enough of a rendering to tell whether the next one removes something. */
 interface Outline {
+  /** The number of values in each object. */
   readonly sizes: ReadonlyMap<string, number>;
+  /** The files that declare at least one object. */
   readonly files: ReadonlySet<string>;
 }
 
@@ -36,54 +37,46 @@ export function fileWatcher<Loaded extends RenderedSource>({
   timings,
   load,
 }: FileWatcherOptions<Loaded>): SourceWatcher<Loaded> {
-  const changesWithin = async (tracker: FileTracker, timeout: number, signal: AbortSignal): Promise<boolean> => {
-    for (let pause = POLL_INTERVAL, end = clock.now() + timeout; clock.now() < end;) {
-      await clock.sleep(Math.min(pause, end - clock.now()), signal);
-      const started = clock.now();
-      if (tracker.hasChanged()) return true;
-      pause = Math.max(POLL_INTERVAL, (clock.now() - started) / MAX_POLL_SHARE);
-    }
-    return false;
-  };
-
   return async (handler, signal) => {
-    let offered: Outline | undefined;
-    const loadOnce = async (tracker: FileTracker): Promise<'offered' | 'changed'> => {
+    const loop = { clock, signal };
+    let previous: Outline | undefined;
+    /** Returns how long to wait for a change before the next load. */
+    const loadOnce = async (tracker: FileTracker): Promise<number> => {
       const source = await load(tracker, signal);
       const outline = outlineOf(source);
       const writer = tracker.beingWritten();
-      if (writer) throw new FileOpenError({ file: writer, message: 'is open for writing, so it may not be whole yet' });
-      const emptied = offered && emptiedFiles(offered, outline);
+      if (writer)
+        throw new TrueupError({
+          code: FILE_IN_USE,
+          file: writer,
+          message: 'is open for writing, so it may not be whole yet',
+        });
+      const emptied = previous && emptiedFiles(previous, outline);
       if (emptied?.length) throw new TrueupError(emptied);
-      const isLoss = offered && [...offered.sizes].some(([key, size]) => (outline.sizes.get(key) ?? 0) < size);
-      if (await changesWithin(tracker, isLoss ? timings.quietBeforeLoss : DEBOUNCE, signal)) return 'changed';
-      offered = outline;
+      const isLoss = previous && [...previous.sizes].some(([key, size]) => (outline.sizes.get(key) ?? 0) < size);
+      if (await changesWithin(loop, tracker, isLoss ? timings.quietBeforeLoss : FILE_DEBOUNCE)) return 0;
+      previous = outline;
       handler.onSource(source);
-      return 'offered';
+      return Infinity;
     };
 
     while (!signal.aborted) {
-      let tracker = new FileTracker();
+      const tracker = new FileTracker();
       try {
-        const timeout = await loadOnce(tracker).then(
-          (outcome) => (outcome === 'offered' ? Infinity : 0),
-          async (error: unknown) => {
-            if (await changesWithin(tracker, DEBOUNCE, signal)) return 0;
-            handler.onError(problemsOf(error));
-            return error instanceof FileOpenError ? 1000 : interval;
-          },
-        );
-        await changesWithin(tracker, timeout, signal);
-        do tracker = tracker.again();
-        while (await changesWithin(tracker, DEBOUNCE, signal));
+        const timeout = await loadOnce(tracker).catch(async (error: unknown) => {
+          if (await changesWithin(loop, tracker, FILE_DEBOUNCE)) return 0;
+          const problems = problemsOf(error);
+          handler.onError(problems);
+          // Closing a file does not change it, so only another load can tell that the writer has finished.
+          return problems[0]?.code === FILE_IN_USE ? 1000 : interval;
+        });
+        await waitForFileChange(loop, tracker, timeout);
       } catch (error) {
         if (!signal.aborted) throw error;
       }
     }
   };
 }
-
-class FileOpenError extends TrueupError {}
 
 function outlineOf({ objects }: RenderedSource): Outline {
   const keyOf = (object: object): string =>
@@ -100,7 +93,7 @@ function sizeOf(value: unknown): number {
   return typeof value === 'string' ? value.split('\n').length : Number(value !== null);
 }
 
-/** As `command > app.yaml` leaves it, while the command runs and if it fails. */
+/** `command > app.yaml` leaves the file empty while the command runs, and for good if it fails. */
 function emptiedFiles(before: Outline, now: Outline): Problem[] {
   const isEmpty = (file: string): boolean => {
     const stats = statSync(file, { throwIfNoEntry: false });
@@ -108,5 +101,10 @@ function emptiedFiles(before: Outline, now: Outline): Problem[] {
   };
   return [...before.files]
     .filter((file) => !now.files.has(file) && isEmpty(file))
-    .map((file) => ({ file, message: 'has been emptied', hint: 'to prune its objects, delete the file' }));
+    .map((file) => ({
+      code: 'InvalidSource',
+      file,
+      message: 'has been emptied',
+      hint: 'to prune its objects, delete the file',
+    }));
 }

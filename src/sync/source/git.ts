@@ -3,7 +3,7 @@ import type { Clock } from '../../base/clock.ts';
 import { problemsOf, type Problem } from '../../base/errors.ts';
 import { originOf, setOrigin } from '../../objects/origin.ts';
 import type { Checkout, Repository } from '../../sources/git.ts';
-import type { SourceWatcher, SourceHandler, RenderedSource } from './watcher.ts';
+import type { RenderedSource, SourceHandler, SourceWatcher } from './watcher.ts';
 
 export interface GitWatcherOptions<Loaded> {
   readonly repository: Repository;
@@ -12,7 +12,7 @@ export interface GitWatcherOptions<Loaded> {
   readonly load: (folder: string, signal: AbortSignal) => Promise<Loaded>;
 }
 
-/** Loads each commit once. One that fails is tried again at each poll, since the fault may not be its own. */
+/** Loads each commit once. A commit that fails to load is tried again at each poll, since the cause may be transient. */
 export function gitWatcher<Loaded extends RenderedSource>({
   repository,
   interval,
@@ -57,6 +57,7 @@ async function deliver<Loaded extends RenderedSource>(
   } catch (error) {
     signal.throwIfAborted();
     const problems = problemsOf(error).map((problem) => problemInRepository(problem, folder));
+    // A path that was left out of the checkout is reported only if the failure names it.
     const isMentioned = ({ file = '' }: Problem): boolean =>
       JSON.stringify(problems).includes(file.split('/').at(-1) ?? '');
     handler.onError([...problems, ...barred.filter(isMentioned)], commit);
@@ -64,7 +65,7 @@ async function deliver<Loaded extends RenderedSource>(
   }
 }
 
-/** The checkout's place on this machine means nothing to a user, and differs each time. */
+/** Makes a problem's paths relative to the repository, since the checkout is in a different temporary folder each time. */
 export function problemInRepository(problem: Problem, folder: string): Problem {
   const { file, message, hint } = problem;
   return {

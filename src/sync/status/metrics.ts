@@ -7,7 +7,7 @@ export interface Gauges {
   readonly states: readonly { readonly state: string }[];
   readonly isRefused: boolean;
   readonly isPaused: boolean;
-  readonly held: number;
+  readonly heldPrunes: number;
 }
 
 export class SyncMetrics {
@@ -22,7 +22,7 @@ export class SyncMetrics {
     read: () => Gauges,
     signal: AbortSignal | undefined,
   ) {
-    // Prometheus gives a target's own namespace the label `namespace`.
+    // Not `namespace`: Prometheus uses that label for the namespace of the Pod that it scrapes.
     const labels = (this.#labels = { app: app.name, app_namespace: app.namespace, ...(cluster && { cluster }) });
     const names = (...more: string[]): string[] => [...Object.keys(labels), ...more];
     const single = (name: string, help: string, value: (gauges: Gauges) => number | boolean): void =>
@@ -30,7 +30,7 @@ export class SyncMetrics {
 
     single('source_refused', 'Whether the source, as it stands, is not enforced.', ({ isRefused }) => isRefused);
     single('paused', 'Whether the app is paused.', ({ isPaused }) => isPaused);
-    single('held_prunes', 'Objects whose prune waits for an operator.', ({ held }) => held);
+    single('held_prunes', 'Objects whose prune waits for an operator.', ({ heldPrunes }) => heldPrunes);
     const byState = () =>
       [...groupBy(read().states, ({ state }) => state)].map(
         ([state, some]) => [{ ...labels, state }, some.length] as const,
@@ -44,19 +44,19 @@ export class SyncMetrics {
     this.#repairs = runtime.histogram('trueup_sync_repair_seconds', 'From hearing of drift to its repair.', names());
   }
 
-  wrote(action: string): void {
+  changed(action: string): void {
     this.#counters.writes.inc({ ...this.#labels, action });
   }
 
-  ran(result: string): void {
+  runFinished(result: string): void {
     this.#counters.runs.inc({ ...this.#labels, result });
   }
 
-  found(kind: string): void {
+  driftFound(kind: string): void {
     this.#counters.drift.inc({ ...this.#labels, kind, result: 'reported' });
   }
 
-  failed(kind: string): void {
+  repairFailed(kind: string): void {
     this.#counters.drift.inc({ ...this.#labels, kind, result: 'failed' });
   }
 

@@ -9,7 +9,7 @@ import { WorkQueue } from '../../runtime/work-queue.ts';
 
 const DEBOUNCE = 100;
 
-/** Keeps a sync's status in the cluster, for `trueup status`. It writes only when that has changed. */
+/** Stores a sync's status in the sync record, for `trueup status`. An unchanged status is not written again. */
 export class StatusWriter {
   readonly #client: Client;
   readonly #app: App;
@@ -17,7 +17,7 @@ export class StatusWriter {
   readonly #queue: WorkQueue;
   #written: string | undefined;
 
-  /** `status` gives undefined while nothing may be written. */
+  /** `status` returns undefined while nothing may be written. */
   constructor(client: Client, app: App, log: Log, status: () => SyncStatus | undefined) {
     this.#client = client.with({ retryTimeout: 2000 });
     this.#app = app;
@@ -29,7 +29,7 @@ export class StatusWriter {
       firstBackoff: 500,
       longestBackoff: 30_000,
       handle: () => this.write(),
-      // 404: the app's namespace is yet to be made.
+      // A 404 means that the first run has yet to create the app's namespace.
       onError: (_, error) =>
         hasStatus(error, 404) || log.write('warn', 'cannot publish the status', { error: messageOf(error) }),
     });
@@ -46,11 +46,13 @@ export class StatusWriter {
     this.#written = text;
   }
 
-  /** The record has been lost. */
-  forget(): void {
+  /** Schedules a write of even an unchanged status, for a record that has been deleted. */
+  rewrite(): void {
     this.#written = undefined;
+    this.schedule();
   }
 
+  /** Records that the sync has stopped, if the server answers promptly. */
   async close(): Promise<void> {
     await this.#queue.untilIdle();
     const status = this.#status();
