@@ -1,12 +1,13 @@
-// One running controller: its watches, its queue, and the account of its parents.
+// One running controller: its informers, its work queue, and what it reports about each parent.
 
-import { childController, limiter } from '../base/async.ts';
+import { childController, inBackground, limiter } from '../base/async.ts';
 import { getOrSet, listSome } from '../base/collections.ts';
 import { describeProblem, describeRef, messageOf, TrueupError } from '../base/errors.ts';
 import type { ChildStrategy } from '../engine/resource/children/types.ts';
 import { ensureCrd } from '../engine/resource/ensure.ts';
 import type { Client } from '../kube/client.ts';
-import type { ResolveKind } from '../kube/kind-resolver.ts';
+import type { KindRule, ResolveKind } from '../kube/kind-resolver.ts';
+import { isNewVersion, type InformerOptions, type SharedInformer } from '../kube/shared-informer.ts';
 import { equal } from '../objects/data/values.ts';
 import { isBuiltInGroup, kindKey, parseRefKey } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
@@ -14,22 +15,21 @@ import type { EventRecorder } from '../runtime/events.ts';
 import type { Log } from '../runtime/log.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import { ReportedError, type WorkQueue } from '../runtime/work-queue.ts';
-import type { Caches, OnChange } from './caches.ts';
-import { keepsRevisions, type ControllerDefinition, type HookContext, type KindRule } from './definition.ts';
-import type { HookEvent } from './hooks/response.ts';
+import { keepsRevisions, type ControllerDefinition, type HookContext } from './definition.ts';
+import { EventMapper } from './event-mapper.ts';
 import { credentialReader } from './hooks/credentials.ts';
 import { hookMetrics } from './hooks/metrics.ts';
 import { ThrottledError } from './hooks/webhook.ts';
-import { METACONTROLLER_API, CONTROLLER_REVISIONS } from './metacontroller/api.ts';
-import { ParentReconciler, type ReconcileResult } from './reconcile/parent.ts';
-import { ParentState, type WatchedRule, type ReconcileContext } from './reconcile/context.ts';
+import { syncedInformer } from './informers.ts';
+import { CONTROLLER_REVISIONS, METACONTROLLER_API } from './metacontroller/api.ts';
+import { ParentState, type ReconcileContext, type WatchedRule } from './reconcile/context.ts';
+import { ParentReconciler, type ParentResult } from './reconcile/parent.ts';
 import { RelatedObjects } from './related.ts';
-import { EventMapper } from './event-mapper.ts';
 
 export interface ControllerSettings {
-  /** Nothing outside it is read or written. */
+  /** If set, nothing outside this namespace is read or written. */
   readonly namespace: string | undefined;
-  /** Where a cluster-scoped parent's revisions are made. */
+  /** Where the ControllerRevisions of cluster-scoped parents are stored. */
   readonly revisionNamespace: string;
   readonly strategy: ChildStrategy;
   readonly workers: number | undefined;
@@ -41,34 +41,31 @@ export interface ControllerSettings {
 export interface ManagerContext extends ControllerSettings {
   readonly runtime: Runtime;
   readonly client: Client;
-  readonly caches: Caches;
+  readonly informerOptions: InformerOptions;
   readonly resolve: ResolveKind;
   readonly events: EventRecorder;
 }
 
-/** Most webhooks are small servers that take one connection at a time, and keep only a few waiting. */
-const WORKERS = 5;
+/** Metacontroller's default. Most webhooks are small servers that can queue only a few connections. */
+const DEFAULT_WORKERS = 5;
 const MAX_WARNINGS = 100;
 const MAX_CONCURRENT_REQUESTS = 64;
-/** The queue tries again, so a request need not hold its worker for long. */
+/** The queue retries a failed sync, so a failing request need not hold its worker for long. */
 const REQUEST_RETRY_TIMEOUT = 3000;
 
-interface TrackedParent {
-  readonly uid: string | undefined;
-  readonly state: ParentState;
-  events: readonly HookEvent[];
-}
+/** A sync that is due again later than this waits behind those that a change has asked for. */
+const URGENT_REQUEUE = 1000;
 
 export class ParentController {
   readonly definition: ControllerDefinition;
-  /** Why each failing parent fails, by key. */
+  /** The error message of each parent whose last sync failed, by key. */
   readonly failures = new Map<string, string>();
   readonly #manager: ManagerContext;
   readonly #log: Log;
   readonly #onFailuresChanged: () => void;
   readonly #stop: AbortController;
   readonly #mapper: EventMapper;
-  readonly #parents = new Map<string, TrackedParent>();
+  readonly #parents = new Map<string, ParentState>();
   readonly #warned = new Set<string>();
   #context: ReconcileContext | undefined;
   #queue: WorkQueue | undefined;
@@ -82,86 +79,58 @@ export class ParentController {
     this.#mapper = new EventMapper(definition);
   }
 
-  /** Opens its watches, and syncs nothing yet. Whether or not it succeeds, `stop` must be called. */
+  /** Starts the informers, and syncs nothing yet. `stop` must be called even if this fails. */
   async prepare(): Promise<void> {
     const { definition } = this;
-    const { runtime, caches, resolve, strategy, revisionNamespace: homeNamespace, hosts } = this.#manager;
+    const { runtime, informerOptions, resolve, strategy, revisionNamespace, hosts } = this.#manager;
     const { signal } = this.#stop;
-    const client = this.#manager.client.with({
-      signal,
-      retryTimeout: REQUEST_RETRY_TIMEOUT,
-      limit: limiter(MAX_CONCURRENT_REQUESTS),
-    });
-    for (const crd of definition.crds) {
-      if (
-        await ensureCrd(
-          client,
-          crd,
-          crd.metadata.name.endsWith(CONTROLLER_REVISIONS.group) ? 'if missing' : 'if changed',
-        )
-      )
-        this.#log.write('info', 'CRD applied', { object: crd.metadata.name });
-    }
-    const watch = async <Rule extends KindRule>(
-      rule: Rule,
-      concerned: (...change: Parameters<OnChange>) => string[],
-    ): Promise<WatchedRule<Rule>> => {
+    const watchClient = this.#manager.client.with({ signal });
+    const client = watchClient.with({ retryTimeout: REQUEST_RETRY_TIMEOUT, limit: limiter(MAX_CONCURRENT_REQUESTS) });
+    const enqueue = (key: string): void => this.#queue?.add(key);
+    await this.#ensureCrds(client);
+
+    const cache = runtime.informerCache(watchClient, { onChange: (...event) => this.#onChange(...event) });
+    const watch = async <Rule extends KindRule>(rule: Rule): Promise<WatchedRule<Rule>> => {
       const resource = await resolve(rule);
-      const collection = await caches.open(
-        resource,
-        (now, before) => concerned(now, before).forEach((key) => this.#queue?.add(key)),
-        signal,
-      );
-      return { ...rule, resource, collection };
+      return { ...rule, resource, informer: await syncedInformer(cache, resource, informerOptions) };
     };
-    const watchChildren = <Rule extends KindRule>(rule: Rule) =>
-      watch(rule, (now, before) => this.#mapper.forChildEvent(now, before));
     const [parents, children, revisions] = await Promise.all([
-      Promise.all(
-        definition.parents.map((rule) => watch(rule, (now, before) => this.#mapper.forParentEvent(now, before))),
-      ),
-      Promise.all(definition.children.map(watchChildren)),
+      Promise.all(definition.parents.map(watch)),
+      Promise.all(definition.children.map(watch)),
       keepsRevisions(definition)
-        ? watchChildren({ apiVersion: METACONTROLLER_API, resource: CONTROLLER_REVISIONS.plural })
+        ? watch({ apiVersion: METACONTROLLER_API, resource: CONTROLLER_REVISIONS.plural })
         : undefined,
     ]);
     for (const rule of parents) {
       const { resource } = rule;
       if (definition.kind === 'CompositeController' && !resource.hasStatus && !isBuiltInGroup(resource.group))
         throw new TrueupError({
+          code: 'InvalidController',
           message: `${kindKey(resource)} has no status subresource`,
           hint: 'add `subresources: {status: {}}` to its CRD',
         });
       this.#mapper.rules.set(kindKey(resource), rule);
     }
+    for (const { informer } of revisions ? [...children, revisions] : children) this.#mapper.owned.add(informer);
 
-    const credential = credentialReader(client, () => this.#queue?.retryFailed());
+    const credential = credentialReader(client, runtime.informerPool, () => this.#queue?.retryFailed());
     const hooks = definition.hooks({ signal, credential, hosts, observe: hookMetrics(runtime, definition, signal) });
-    const related =
-      hooks.customize &&
-      new RelatedObjects({
-        hook: hooks.customize,
-        caches,
-        resolve,
-        signal,
-        now: () => client.clock.now(),
-        onChange: (key) => this.#queue?.add(key),
-      });
+    const relatedOptions = { runtime, client: watchClient, signal, informerOptions, resolve, enqueue };
     this.#context = {
       definition,
       hooks,
       client,
       signal,
-      caches,
+      cache,
       strategy,
       children,
-      related,
-      revisions: revisions && { ...revisions, namespace: homeNamespace },
+      related: hooks.customize && new RelatedObjects({ ...relatedOptions, hook: hooks.customize }),
+      revisions: revisions && { informer: revisions.informer, namespace: revisionNamespace },
     };
   }
 
   start(): void {
-    const { kind, name, workers = WORKERS, resyncPeriodSeconds } = this.definition;
+    const { kind, name, workers = DEFAULT_WORKERS, resyncPeriodSeconds } = this.definition;
     const { runtime, client, resyncInterval } = this.#manager;
     const { signal } = this.#stop;
     const queue = (this.#queue = runtime.queue(`${kind}-${name}`, {
@@ -185,51 +154,56 @@ export class ParentController {
       resyncInterval,
       resyncPeriodSeconds === undefined ? Infinity : Math.max(resyncPeriodSeconds, 1) * 1000,
     );
-    const resync = async (): Promise<never> => {
-      for (; ; await client.clock.sleep(period, signal)) for (const key of this.#mapper.all()) queue.add(key, 'resync');
+    const resyncForever = async (): Promise<never> => {
+      for (; ; await client.clock.sleep(period, signal))
+        for (const key of this.#mapper.managedParents()) queue.add(key, 'resync');
     };
-    void resync().catch(() => {}); // it ends only by being stopped
+    void inBackground(resyncForever());
   }
 
-  /** Children and finalizers are left as they are. */
+  /** Waits for the syncs in progress. Children and finalizers stay in the cluster. */
   async stop(): Promise<void> {
     this.#stop.abort();
     await this.#queue?.untilIdle();
+  }
+
+  async #ensureCrds(client: Client): Promise<void> {
+    for (const crd of this.definition.crds) {
+      // The CRD of ControllerRevisions may be Metacontroller's own, which must not be overwritten.
+      const when = crd.metadata.name.endsWith(CONTROLLER_REVISIONS.group) ? 'if missing' : 'if changed';
+      if (await ensureCrd(client, crd, when)) this.#log.write('info', 'CRD applied', { object: crd.metadata.name });
+    }
+  }
+
+  #onChange(object: KubeObject | undefined, old: KubeObject | undefined, informer: SharedInformer): void {
+    if (isNewVersion(object, old))
+      for (const key of this.#mapper.forEvent(object, old, informer)) this.#queue?.add(key);
   }
 
   async #reconcile(key: string): Promise<void> {
     const context = this.#context as ReconcileContext;
     const ref = parseRefKey(key);
     const rule = this.#mapper.rules.get(kindKey(ref));
-    const parent = rule?.collection.informer.get(ref);
-    const isOurs = rule && parent && this.#mapper.isManaged(rule, parent);
-    if (!isOurs || this.#parents.get(key)?.uid !== parent.metadata.uid) this.#forget(key);
-    if (!isOurs) return;
+    const parent = rule?.informer.get(ref);
+    const isManaged = rule && parent && this.#mapper.isManaged(rule, parent);
+    if (!isManaged || this.#parents.get(key)?.uid !== parent.metadata.uid) this.#forget(key);
+    if (!isManaged) return;
 
-    const tracked = getOrSet(this.#parents, key, () => ({
-      uid: parent.metadata.uid,
-      state: new ParentState(),
-      events: [],
-    }));
-    let synced: ReconcileResult;
+    const state = getOrSet(this.#parents, key, () => new ParentState(parent.metadata.uid));
+    let result: ParentResult;
     try {
-      synced = await new ParentReconciler(context, rule, parent, tracked.state).run();
+      result = await new ParentReconciler(context, rule, parent, state).run();
     } catch (error) {
       if (!(error instanceof ThrottledError)) throw error;
       return this.#queue?.addAfter(key, error.delay);
     }
-    this.#mapper.synced(key, parent, synced.nameConflicts);
-    // An object that held a name may have gone while the sync was under way.
-    const isFreed = (nameConflict: string): boolean =>
-      !context.children.some(
-        ({ resource, collection }) =>
-          kindKey(resource) === kindKey(parseRefKey(nameConflict)) &&
-          collection.informer.get(parseRefKey(nameConflict)),
-      );
-    const requeueAfter = synced.nameConflicts.some(isFreed) ? 0 : synced.requeueAfter;
-    if (requeueAfter < Infinity) this.#queue?.addAfter(key, requeueAfter, requeueAfter > 1000 ? 'resync' : 'change');
-    this.#report(key, parent, tracked, synced);
-    if (synced.problems.length > 0) throw new ReportedError();
+    this.#mapper.recordSync(key, parent, result.nameConflicts);
+    // An object that held a child's name may have gone during the sync, when its event could not yet be mapped.
+    const isNameFreed = result.nameConflicts.map(parseRefKey).some((child) => !context.cache.get(child, child));
+    const delay = isNameFreed ? 0 : result.requeueAfter;
+    if (delay < Infinity) this.#queue?.addAfter(key, delay, delay > URGENT_REQUEUE ? 'resync' : 'change');
+    this.#report(key, parent, state, result);
+    if (result.problems.length > 0) throw new ReportedError();
   }
 
   #forget(key: string): void {
@@ -244,8 +218,8 @@ export class ParentController {
   #report(
     key: string,
     parent: KubeObject,
-    tracked: TrackedParent,
-    { writes, warnings, problems, events, hadConflict }: ReconcileResult,
+    state: ParentState,
+    { writes, warnings, problems, events, hadConflict }: ParentResult,
   ): void {
     const { events: recorder } = this.#manager;
     const about = { parent: describeRef(parseRefKey(key)) };
@@ -259,11 +233,11 @@ export class ParentController {
       if (this.#warned.size < MAX_WARNINGS && this.#warned.size < this.#warned.add(warning.message).size)
         this.#log.write('warn', 'warning', { ...about, problems: [warning] });
     }
-    // A hook says the same at every sync, and a parent at rest must cost no request.
+    // A hook returns the same events at every sync. Only new ones are recorded, so a parent at rest costs no request.
     for (const event of events ?? [])
-      if (!tracked.events.some((earlier) => equal(earlier, event)))
+      if (!state.events.some((earlier) => equal(earlier, event)))
         recorder.record(parent, event.type ?? 'Normal', event.reason, event.message);
-    tracked.events = events ?? tracked.events;
+    state.events = events ?? state.events;
 
     const failure = problems.length > 0 ? listSome(problems.map(describeProblem), 5) : undefined;
     if (failure) recorder.record(parent, 'Warning', 'SyncError', failure);

@@ -1,14 +1,12 @@
-// A controller, whether it came from a Metacontroller object or from a TypeScript file.
+// What a controller is, whether it came from a Metacontroller object or from a TypeScript file.
 
 import type { KindRule } from '../kube/kind-resolver.ts';
 import type { Resource } from '../kube/resource.ts';
-import type { LabelSelector } from '../objects/selectors.ts';
+import { matches, type LabelSelector } from '../objects/selectors.ts';
 import type { KubeObject } from '../objects/types.ts';
 
 export const UPDATE_METHODS = ['OnDelete', 'Recreate', 'InPlace', 'RollingRecreate', 'RollingInPlace'] as const;
 export type UpdateMethod = (typeof UPDATE_METHODS)[number];
-
-export type { KindRule };
 
 export interface ParentRule extends KindRule {
   readonly labelSelector?: LabelSelector | undefined;
@@ -16,6 +14,7 @@ export interface ParentRule extends KindRule {
   readonly ignoreStatusChanges?: boolean | undefined;
 }
 
+/** A condition that an updated child must have before a rolling update goes on. */
 export interface StatusCheck {
   readonly type: string;
   readonly status?: string | undefined;
@@ -34,40 +33,43 @@ export interface RelatedRule extends KindRule {
   readonly names?: readonly string[] | undefined;
 }
 
+/** A rule whose kind has been found in the cluster. */
 export type ResolvedRule<Rule> = Omit<Rule, 'resource'> & { readonly resource: Resource };
 
-/** The objects that one rule gave. */
+/** The objects that one child rule or related rule selects. */
 export interface ObjectGroup {
   readonly resource: Resource;
   readonly objects: readonly KubeObject[];
 }
 
+/** What a sync hook or a finalize hook is told. The groups are in the order of their rules. */
 export interface SyncRequest {
   readonly parent: KubeObject;
-  /** In the order of their rules. */
   readonly children: readonly ObjectGroup[];
   readonly related: readonly ObjectGroup[];
   readonly finalizing: boolean;
 }
 
-export interface Hook<Request> {
-  /** The answer has yet to be checked. */
+/** A webhook, or a function in this process. */
+export interface ControllerHook<Request> {
+  /** Returns the response, not yet validated. */
   call(request: Request, signal: AbortSignal): Promise<unknown>;
-  /** Whether a field that the contract does not have is an error. */
+  /** Whether an unknown field in the response is an error. */
   readonly isStrict: boolean;
-  /** By the key of a parent that has gone. */
-  forget?(parent: string): void;
+  /** Drops whatever is cached for a parent that is gone. */
+  forget?(parentKey: string): void;
 }
 
-export interface CustomizeHook extends Hook<{ readonly parent: KubeObject }> {
-  /** A namespaced parent may ask only for its own namespace. */
+export interface CustomizeHook extends ControllerHook<{ readonly parent: KubeObject }> {
+  /** Whether a namespaced parent may ask only for objects in its own namespace. */
   readonly isNamespaceBound: boolean;
+  /** Whether a response may be used again for the same generation of the parent. */
   readonly isCached: boolean;
 }
 
-export interface Hooks {
-  readonly sync?: Hook<SyncRequest> | undefined;
-  readonly finalize?: Hook<SyncRequest> | undefined;
+export interface ControllerHooks {
+  readonly sync?: ControllerHook<SyncRequest> | undefined;
+  readonly finalize?: ControllerHook<SyncRequest> | undefined;
   readonly customize?: CustomizeHook | undefined;
 }
 
@@ -77,19 +79,20 @@ export interface ControllerDefinition {
   readonly parents: readonly ParentRule[];
   readonly children: readonly ChildRule[];
   readonly generateSelector: boolean;
-  /** The parts of a parent that a rolling update keeps revisions of. */
+  /** The dotted paths of a parent that a ControllerRevision records. */
   readonly fieldPaths: readonly string[];
   readonly resyncPeriodSeconds: number | undefined;
   readonly workers?: number;
-  /** CRDs that it brings. */
+  /** The CRDs to apply before the controller starts. */
   readonly crds: readonly KubeObject[];
-  /** For working out its rights. `related` is undefined if only its hook knows. */
+  /** What its roles must allow, besides its parents and children. */
   readonly access: {
+    /** Undefined if only the customize hook knows the kinds. */
     readonly related: readonly KindRule[] | undefined;
     readonly finalizer: boolean;
     readonly credentials: readonly CredentialRef[];
   };
-  readonly hooks: (context: HookContext) => Hooks;
+  readonly hooks: (context: HookContext) => ControllerHooks;
 }
 
 export interface CredentialRef {
@@ -98,31 +101,46 @@ export interface CredentialRef {
   readonly name: string;
 }
 
+export interface HookAddress {
+  readonly host: string;
+  readonly port: number;
+}
+
+/** What a running controller lends to its hooks. */
 export interface HookContext {
   /** Aborted when the controller stops. */
   readonly signal: AbortSignal;
-  /** The current text of one key. */
+  /** The current text under one key of a Secret or a ConfigMap. */
   readonly credential: (ref: CredentialRef, key: string) => Promise<string>;
-  /** For `--hook-host`: by a URL's host, in lower case. */
-  readonly hosts: ReadonlyMap<string, { readonly host: string; readonly port: number }>;
-  readonly observe?: (hook: keyof Hooks, url: string) => HookObserver;
+  /** Where to connect in place of a URL's `host` or `host:port`, which is given in lower case. */
+  readonly hosts: ReadonlyMap<string, HookAddress>;
+  readonly observe?: (hook: keyof ControllerHooks, url: string) => HookObserver;
 }
 
+/** Measures the calls of one webhook. */
 export interface HookObserver {
-  /** Returns a function for the end of the call, with the HTTP status if there is one. */
+  /** Returns a function to call at the end of the request, with the HTTP status if there was a response. */
   started(): (status: number | undefined) => void;
-  stageEnded(stage: 'dns' | 'tls', seconds: number): void;
+  stageEnded(stage: 'dns' | 'tls', secondsSinceStart: number): void;
+}
+
+export function matchesParentRule(rule: Omit<ParentRule, 'resource'>, { metadata }: KubeObject): boolean {
+  return matches(rule.labelSelector, metadata.labels) && matches(rule.annotationSelector, metadata.annotations);
 }
 
 export function isRolling({ method }: Pick<ChildRule, 'method'>): boolean {
   return method.startsWith('Rolling');
 }
 
-/** Decorators never pace their updates. */
+/** A decorator updates all its children at once, even under a rolling method. */
 export function keepsRevisions({ kind, children }: Pick<ControllerDefinition, 'kind' | 'children'>): boolean {
   return kind === 'CompositeController' && children.some(isRolling);
 }
 
-export function finalizerOf({ kind, name }: Pick<ControllerDefinition, 'kind' | 'name'>): string {
+export function finalizerOf({ kind, name }: ControllerDefinition): string {
   return `metacontroller.io/${kind.toLowerCase()}-${name}`;
+}
+
+export function hasFinalizer(definition: ControllerDefinition, { metadata }: KubeObject): boolean {
+  return metadata.finalizers?.includes(finalizerOf(definition)) ?? false;
 }

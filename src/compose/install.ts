@@ -2,12 +2,13 @@
 
 import type { Problem } from '../base/errors.ts';
 import { withSchemaDigest } from '../engine/resource/ensure.ts';
+import type { KindRule } from '../kube/kind-resolver.ts';
 import { CONFIG_MAPS, EVENTS, NAMESPACES, SECRETS } from '../kube/resource.ts';
 import { splitApiVersion } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { leaseRules, manifestsFor, READ_VERBS, type PolicyRule } from '../runtime/install.ts';
-import { keepsRevisions, type ControllerDefinition, type KindRule } from './definition.ts';
-import { COMPOSITES, DECORATORS, metacontrollerCrds, CONTROLLER_REVISIONS } from './metacontroller/api.ts';
+import { keepsRevisions, type ControllerDefinition } from './definition.ts';
+import { COMPOSITES, CONTROLLER_REVISIONS, DECORATORS, metacontrollerCrds } from './metacontroller/api.ts';
 
 export interface ControllerInstallation {
   readonly definitions: readonly ControllerDefinition[];

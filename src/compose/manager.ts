@@ -4,20 +4,20 @@ import { untilAborted } from '../base/async.ts';
 import { describeProblem, messageOf, problemsOf } from '../base/errors.ts';
 import { storeStatus } from '../engine/resource/edit.ts';
 import type { Client } from '../kube/client.ts';
-import type { KubeObject } from '../objects/types.ts';
+import type { InformerCache } from '../kube/informer-cache.ts';
+import { kindResolver } from '../kube/kind-resolver.ts';
 import { equal, omit } from '../objects/data/values.ts';
+import type { KubeObject } from '../objects/types.ts';
 import { EventRecorder, type EventType } from '../runtime/events.ts';
-import type { Informer } from '../kube/informer.ts';
-import type { Runtime } from '../runtime/runtime.ts';
 import type { Rate } from '../runtime/rate-limit.ts';
+import type { Runtime } from '../runtime/runtime.ts';
 import { WorkQueue } from '../runtime/work-queue.ts';
-import { Caches } from './caches.ts';
-import { controllerStatus } from './metacontroller/status.ts';
 import { ParentController, type ControllerSettings, type ManagerContext } from './controller.ts';
 import type { ControllerDefinition } from './definition.ts';
-import { definitionFromObject } from './metacontroller/definition.ts';
-import { kindResolver } from '../kube/kind-resolver.ts';
+import { controllerInformerOptions } from './informers.ts';
 import { COMPOSITES, DECORATORS } from './metacontroller/api.ts';
+import { definitionFromObject } from './metacontroller/definition.ts';
+import { controllerStatus } from './metacontroller/status.ts';
 
 export interface ManagerSettings extends ControllerSettings {
   /** The longest that a controller waits for another try at starting. */
@@ -47,7 +47,8 @@ export class ControllerManager {
   readonly #entries = new Map<string, ControllerEntry>();
   readonly #changes: WorkQueue;
   readonly #statuses: WorkQueue;
-  readonly #informers: Informer[] = [];
+  /** The informers of CompositeControllers and DecoratorControllers. */
+  readonly #cache: InformerCache;
 
   constructor(runtime: Runtime, client: Client, settings: ManagerSettings) {
     const { clock, signal = new AbortController().signal } = client;
@@ -59,9 +60,13 @@ export class ControllerManager {
       client,
       resolve,
       events,
-      caches: new Caches(runtime, client, settings.namespace),
+      informerOptions: controllerInformerOptions(settings.namespace),
     };
     this.#refreshKinds = refresh;
+    this.#cache = runtime.informerCache(client, {
+      onSync: (informer) => informer.list().forEach((object) => this.#objectChanged(object, false)),
+      onChange: (object, old) => this.#objectChanged((object ?? old) as KubeObject, object === undefined),
+    });
     const pace = { clock, signal, firstBackoff: 100, longestBackoff: settings.retryInterval };
     this.#changes = new WorkQueue({ ...pace, workers: 32, handle: (key) => this.#reconcile(key), onError: () => {} });
     const onError = (controller: string, error: unknown): void =>
@@ -75,14 +80,7 @@ export class ControllerManager {
 
   /** Runs the controllers that the cluster's objects describe. */
   watchCluster(labelSelector: string | undefined): void {
-    const { runtime, client } = this.#context;
-    for (const resource of [COMPOSITES, DECORATORS]) {
-      const informer = runtime.watch(client, resource, { labelSelector });
-      informer.subscribe({
-        changed: (now, before) => this.#objectChanged((now ?? before) as KubeObject, now === undefined),
-      });
-      this.#informers.push(informer);
-    }
+    for (const resource of [COMPOSITES, DECORATORS]) this.#cache.informerFor(resource, { labelSelector });
   }
 
   /** Runs exactly these. */
@@ -94,10 +92,9 @@ export class ControllerManager {
 
   /** A line for each controller that is not running. */
   unready(): string[] {
-    const sources = this.#informers.flatMap(({ resource, hasSynced: isListed, isServed, error }) => {
-      if (!isServed)
-        return `the cluster has no kind ${resource.kind}; \`trueup install controller --crds-only\` prints its CRD`;
-      return isListed ? [] : `${resource.kind} has yet to be listed${error ? `: ${messageOf(error)}` : ''}`;
+    const sources = this.#cache.informers().flatMap(({ resource, hasSynced, isServed, error }) => {
+      if (!isServed) return `the cluster has no kind ${resource.kind}; \`trueup install controller\` prints its CRD`;
+      return hasSynced ? [] : `${resource.kind} has yet to be listed${error ? `: ${messageOf(error)}` : ''}`;
     });
     const idle = [...this.#entries].filter(([, { running, version }]) => running?.version !== version);
     return [...sources, ...idle.map(([key, { startError }]) => `${key}: ${startError ?? 'starting'}`)];
@@ -185,7 +182,7 @@ export class ControllerManager {
   }
 
   async #updateStatus(key: string): Promise<void> {
-    const { client, caches, namespace } = this.#context;
+    const { client, namespace } = this.#context;
     const entry = this.#entries.get(key);
     if (!entry?.object || entry.isGone || namespace) return;
     const { object, startError, running } = entry;
@@ -196,7 +193,7 @@ export class ControllerManager {
     if (gist === entry.published) return;
     if (!equal(status, object.status))
       await storeStatus(
-        { client, cache: caches },
+        { client, cache: this.#cache },
         object.kind === COMPOSITES.kind ? COMPOSITES : DECORATORS,
         object,
         status,

@@ -1,22 +1,28 @@
-// The objects that a parent's customize hook asks for, and the parents that a change to one of them concerns.
+// Related objects: those that a parent's customize hook asks for. Hooks read them, and a change to one brings a sync.
 
 import { byText, getOrSet } from '../base/collections.ts';
-import { messageOf, TrueupError } from '../base/errors.ts';
+import { TrueupError } from '../base/errors.ts';
 import { contentVersionOf } from '../engine/model/live-object.ts';
+import type { Client } from '../kube/client.ts';
+import type { InformerCache } from '../kube/informer-cache.ts';
 import type { ResolveKind } from '../kube/kind-resolver.ts';
 import { NAMESPACES, type Resource } from '../kube/resource.ts';
+import { isNewVersion, type InformerOptions } from '../kube/shared-informer.ts';
 import { equal } from '../objects/data/values.ts';
-import { joinApiVersion } from '../objects/identity.ts';
-import { matches } from '../objects/selectors.ts';
+import { matches, type LabelSelector } from '../objects/selectors.ts';
 import type { KubeObject } from '../objects/types.ts';
-import type { Caches, Collection } from './caches.ts';
+import type { Runtime } from '../runtime/runtime.ts';
 import type { CustomizeHook, ObjectGroup, RelatedRule, ResolvedRule } from './definition.ts';
+import { typeKeyOf } from './hooks/request.ts';
 import { parseCustomizeResponse } from './hooks/response.ts';
+import { listInNamespace, syncedInformer } from './informers.ts';
 
 type Rule = ResolvedRule<RelatedRule>;
 
-const CACHED_FOR = 20 * 60_000;
-const NAMESPACE_LABELS = 'the labels of namespaces';
+/** As in Metacontroller, a webhook's rules hold this long, unless the parent's generation changes. */
+const RULES_TTL = 20 * 60_000;
+/** The topic of the parents that have a `namespaceSelector`. */
+const NAMESPACE_LABELS = 'namespace labels';
 
 export async function callCustomizeHook(
   hook: CustomizeHook,
@@ -24,18 +30,22 @@ export async function callCustomizeHook(
   resolve: ResolveKind,
   signal: AbortSignal,
 ): Promise<Rule[]> {
-  const home = hook.isNamespaceBound ? parent.metadata.namespace : undefined;
+  const bound = hook.isNamespaceBound ? parent.metadata.namespace : undefined;
   const rules = parseCustomizeResponse(await hook.call({ parent }, signal), hook.isStrict).map(
     async (rule): Promise<Rule> => {
       const resource = await resolve(rule);
       if (rule.namespaceSelector && !resource.namespaced)
-        throw new TrueupError(`${resource.kind} is cluster-scoped, so it cannot be asked for by a namespaceSelector`);
-      if (home && (rule.namespaceSelector || (rule.namespace ?? home) !== home))
         throw new TrueupError({
+          code: 'InvalidHookResponse',
+          message: `${resource.kind} is cluster-scoped, so it cannot be asked for by a namespaceSelector`,
+        });
+      if (bound && (rule.namespaceSelector || (rule.namespace ?? bound) !== bound))
+        throw new TrueupError({
+          code: 'InvalidHookResponse',
           message: `a v1 customize hook cannot ask for ${resource.plural} outside its parent's namespace`,
           hint: 'set its version to v2',
         });
-      return { ...rule, resource, namespace: resource.namespaced ? (rule.namespace ?? home) : undefined };
+      return { ...rule, resource, namespace: resource.namespaced ? (rule.namespace ?? bound) : undefined };
     },
   );
   return Promise.all(rules);
@@ -44,129 +54,116 @@ export async function callCustomizeHook(
 export function matchesRelatedRule(
   rule: Rule,
   { metadata }: KubeObject,
-  namespaceNamed: (name: string) => KubeObject | undefined,
+  getNamespace: (name: string) => KubeObject | undefined,
 ): boolean {
   const { names, namespace = metadata.namespace, labelSelector, namespaceSelector } = rule;
-  if (
-    namespace !== metadata.namespace ||
-    !(names?.includes(metadata.name) ?? true) ||
-    !matches(labelSelector, metadata.labels)
-  )
-    return false;
-  const home = namespaceSelector && namespaceNamed(metadata.namespace ?? '');
-  return !namespaceSelector || (home !== undefined && matches(namespaceSelector, home.metadata.labels));
+  return (
+    namespace === metadata.namespace &&
+    (names?.includes(metadata.name) ?? true) &&
+    matches(labelSelector, metadata.labels) &&
+    (!namespaceSelector || isSelected(namespaceSelector, getNamespace(metadata.namespace ?? '')))
+  );
 }
 
-export interface RelatedOptions {
+export interface RelatedObjectsOptions {
   readonly hook: CustomizeHook;
-  readonly caches: Caches;
-  readonly resolve: ResolveKind;
+  readonly runtime: Runtime;
+  readonly client: Client;
   readonly signal: AbortSignal;
-  readonly now: () => number;
-  readonly onChange: (parent: string) => void;
+  readonly informerOptions: InformerOptions;
+  readonly resolve: ResolveKind;
+  /** Called with the key of each parent whose related objects have changed. */
+  readonly enqueue: (parentKey: string) => void;
 }
 
+/** The related objects of one controller's parents. A kind is watched from the first time that a parent asks for it. */
 export class RelatedObjects {
-  readonly #options: RelatedOptions;
-  readonly #asked = new Map<string, { version: string; expires: number; rules: readonly Rule[] }>();
-  /** Parents by what they may be interested in: see `interestsOf`. */
-  readonly #interested = new Map<string, Set<string>>();
-  readonly #collections = new Map<string, Promise<Collection>>();
+  readonly #options: RelatedObjectsOptions;
+  readonly #cache: InformerCache;
+  readonly #rulesByParent = new Map<string, { version: string; expires: number; rules: readonly Rule[] }>();
+  /** The keys of parents by topic, so that a change is not matched against the rules of every parent. */
+  readonly #subscribers = new Map<string, Set<string>>();
 
-  constructor(options: RelatedOptions) {
+  constructor(options: RelatedObjectsOptions) {
     this.#options = options;
-  }
-
-  async of(key: string, parent: KubeObject): Promise<ObjectGroup[]> {
-    const rules = await this.#rulesOf(key, parent);
-    if (rules.some(({ namespaceSelector }) => namespaceSelector)) await this.#open(NAMESPACES);
-    const collections = await Promise.all(rules.map(({ resource }) => this.#open(resource)));
-    return rules.map((rule, index) => {
-      const { resource, names, namespace } = rule;
-      const collection = collections[index] as Collection;
-      const { error, isServed } = collection.informer;
-      // An empty answer would be taken for the truth, and children deleted over it.
-      if (!isServed) throw new TrueupError(`${resource.kind} is no longer served: ${messageOf(error)}`);
-      const candidates =
-        names && (namespace || !resource.namespaced)
-          ? names.flatMap((name) => collection.informer.get({ namespace, name }) ?? [])
-          : collection.in(namespace);
-      const objects = candidates.filter((object) => this.#isSelected(rule, object));
-      return { resource, objects: objects.sort(byText(({ metadata }) => `${metadata.namespace}/${metadata.name}`)) };
+    this.#cache = options.runtime.informerCache(options.client, {
+      onChange: (object, old, { resource }) => isNewVersion(object, old) && this.#onChange(resource, object, old),
     });
   }
 
+  /** Throws if a kind cannot be read, since a hook would take an empty group for the truth and drop children. */
+  async of(key: string, parent: KubeObject): Promise<ObjectGroup[]> {
+    const { informerOptions } = this.#options;
+    const rules = await this.#rulesOf(key, parent);
+    if (rules.some(({ namespaceSelector }) => namespaceSelector))
+      await syncedInformer(this.#cache, NAMESPACES, informerOptions);
+    const groups = rules.map(async (rule): Promise<ObjectGroup> => {
+      const { resource, names, namespace } = rule;
+      const informer = await syncedInformer(this.#cache, resource, informerOptions);
+      const candidates =
+        names && (namespace || !resource.namespaced)
+          ? names.flatMap((name) => informer.get({ namespace, name }) ?? [])
+          : listInNamespace(informer, namespace);
+      const objects = candidates.filter((object) => this.#matches(rule, object));
+      return { resource, objects: objects.sort(byText(({ metadata }) => `${metadata.namespace}/${metadata.name}`)) };
+    });
+    return Promise.all(groups);
+  }
+
   forget(key: string): void {
-    for (const interest of this.#asked.get(key)?.rules.flatMap(interestsOf) ?? []) {
-      const parents = this.#interested.get(interest);
-      if (parents?.delete(key) && parents.size === 0) this.#interested.delete(interest);
+    for (const topic of this.#rulesByParent.get(key)?.rules.flatMap(topicsOf) ?? []) {
+      const parents = this.#subscribers.get(topic);
+      if (parents?.delete(key) && parents.size === 0) this.#subscribers.delete(topic);
     }
-    this.#asked.delete(key);
+    this.#rulesByParent.delete(key);
   }
 
   async #rulesOf(key: string, parent: KubeObject): Promise<readonly Rule[]> {
-    const { hook, resolve, signal, now } = this.#options;
+    const { hook, resolve, signal, client } = this.#options;
     const { uid, generation } = parent.metadata;
     const version = generation ? `${uid} ${generation}` : contentVersionOf(parent.metadata);
-    const known = this.#asked.get(key);
-    if (hook.isCached && known?.version === version && known.expires > now()) return known.rules;
+    const cached = this.#rulesByParent.get(key);
+    if (hook.isCached && cached?.version === version && cached.expires > client.clock.now()) return cached.rules;
     const rules = await callCustomizeHook(hook, parent, resolve, signal);
     this.forget(key);
-    this.#asked.set(key, { version, expires: now() + CACHED_FOR, rules });
-    for (const interest of rules.flatMap(interestsOf)) getOrSet(this.#interested, interest, () => new Set()).add(key);
+    this.#rulesByParent.set(key, { version, expires: client.clock.now() + RULES_TTL, rules });
+    for (const topic of rules.flatMap(topicsOf)) getOrSet(this.#subscribers, topic, () => new Set()).add(key);
     return rules;
   }
 
-  #open(resource: Resource): Promise<Collection> {
-    const { caches, signal } = this.#options;
-    const type = typeOf(resource);
-    return getOrSet(this.#collections, type, () =>
-      caches
-        .open(resource, (now, before) => this.#changed(type, now, before), signal)
-        .catch((error: unknown) => {
-          this.#collections.delete(type);
-          throw error;
-        }),
-    );
-  }
-
-  #changed(type: string, now: KubeObject | undefined, before: KubeObject | undefined): void {
-    const { onChange } = this.#options;
-    const states = [now, before].filter((state) => state !== undefined);
+  #onChange(resource: Resource, object: KubeObject | undefined, old: KubeObject | undefined): void {
+    const type = typeKeyOf(resource);
+    const states = [object, old].filter((state) => state !== undefined);
     const { namespace = '', name = '' } = states[0]?.metadata ?? {};
-    for (const interest of new Set([
-      `${type}//`,
-      `${type}/${namespace}/`,
-      `${type}//${name}`,
-      `${type}/${namespace}/${name}`,
-    ])) {
-      for (const parent of this.#interested.get(interest) ?? []) {
-        const rules = this.#asked.get(parent)?.rules.filter(({ resource }) => typeOf(resource) === type);
-        if (rules?.some((rule) => states.some((state) => this.#isSelected(rule, state)))) onChange(parent);
-      }
-    }
-    if (type !== typeOf(NAMESPACES) || equal(now?.metadata.labels, before?.metadata.labels)) return;
-    const isTurned = ({ namespaceSelector: selector }: Rule): boolean =>
-      selector !== undefined &&
-      Boolean(now && matches(selector, now.metadata.labels)) !==
-        Boolean(before && matches(selector, before.metadata.labels));
-    for (const parent of this.#interested.get(NAMESPACE_LABELS) ?? [])
-      if (this.#asked.get(parent)?.rules.some(isTurned)) onChange(parent);
+    const selectsObject = (rule: Rule): boolean =>
+      typeKeyOf(rule.resource) === type && states.some((state) => this.#matches(rule, state));
+    for (const topic of new Set(['/', `${namespace}/`, `/${name}`, `${namespace}/${name}`]))
+      this.#enqueueSubscribers(`${type}/${topic}`, selectsObject);
+    if (type === typeKeyOf(NAMESPACES) && !equal(object?.metadata.labels, old?.metadata.labels))
+      this.#enqueueSubscribers(
+        NAMESPACE_LABELS,
+        ({ namespaceSelector }) => isSelected(namespaceSelector, object) !== isSelected(namespaceSelector, old),
+      );
   }
 
-  #isSelected(rule: Rule, object: KubeObject): boolean {
-    return matchesRelatedRule(rule, object, (name) => this.#options.caches.get(NAMESPACES, { name }));
+  #enqueueSubscribers(topic: string, isAffected: (rule: Rule) => boolean): void {
+    for (const parent of this.#subscribers.get(topic) ?? [])
+      if (this.#rulesByParent.get(parent)?.rules.some(isAffected)) this.#options.enqueue(parent);
+  }
+
+  #matches(rule: Rule, object: KubeObject): boolean {
+    return matchesRelatedRule(rule, object, (name) => this.#cache.get(NAMESPACES, { name }));
   }
 }
 
-function typeOf(resource: Resource): string {
-  return `${resource.kind}.${joinApiVersion(resource)}`;
+function isSelected(selector: LabelSelector | undefined, namespace: KubeObject | undefined): boolean {
+  return selector !== undefined && namespace !== undefined && matches(selector, namespace.metadata.labels);
 }
 
-/** A type, a namespace and a name, of which the last two may be empty for any. */
-function interestsOf({ resource, namespace = '', names = [''], namespaceSelector }: Rule): string[] {
+/** A topic is `type/namespace/name`, where an empty namespace or name stands for any. */
+function topicsOf({ resource, namespace = '', names = [''], namespaceSelector }: Rule): string[] {
   return [
-    ...names.map((name) => `${typeOf(resource)}/${namespace}/${name}`),
+    ...names.map((name) => `${typeKeyOf(resource)}/${namespace}/${name}`),
     ...(namespaceSelector ? [NAMESPACE_LABELS] : []),
   ];
 }

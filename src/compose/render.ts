@@ -2,17 +2,17 @@
 
 import { describeRef, failOn, TrueupError } from '../base/errors.ts';
 import { isClusterScoped } from '../engine/desired/render.ts';
+import type { KindRule } from '../kube/kind-resolver.ts';
 import { STANDARD_VERBS, type Resource } from '../kube/resource.ts';
-import { CRD, kindKey, kindKeyOf, pluralOf, refOf, splitApiVersion } from '../objects/identity.ts';
-import type { KubeObject } from '../objects/types.ts';
 import { at, mapAt, own, stringAt } from '../objects/data/values.ts';
+import { CRD, kindKey, kindKeyOf, pluralOf, refOf, splitApiVersion } from '../objects/identity.ts';
 import { foldStringData } from '../objects/normalise.ts';
-import type { ControllerDefinition, HookContext, KindRule, ParentRule } from './definition.ts';
-import type { LoadedControllers } from './load.ts';
-import { parseHookResponse, type HookResponse } from './hooks/response.ts';
-import { desiredChildren } from './reconcile/desired.ts';
+import type { KubeObject } from '../objects/types.ts';
+import { matchesParentRule, type ControllerDefinition, type HookContext, type ParentRule } from './definition.ts';
 import { redactedProblems } from './hooks/redact.ts';
-import { matchesParentRule } from './reconcile/context.ts';
+import { parseHookResponse, type HookResponse } from './hooks/response.ts';
+import type { LoadedControllers } from './load.ts';
+import { desiredChildren } from './reconcile/desired.ts';
 import { callCustomizeHook, matchesRelatedRule } from './related.ts';
 
 export interface RenderedParent extends HookResponse {

@@ -27,13 +27,9 @@ test("a controller, its revision and a child's record are read", async (context)
   const { controller, revision, child } = sampleJson(context, 'controller-v1alpha1.json');
   const definition = definitionFromObject(controller);
   const owner = { metadata: { name: 'p', namespace: 'shop', uid: 'parent' }, spec: { colour: 'pink' } };
-  const collection = {
-    informer: { resource: CONTROLLER_REVISIONS },
-    controlledBy: () => [revision],
-    orphansIn: () => [],
-  };
+  const informer = { resource: CONTROLLER_REVISIONS, byIndex: (_, value) => (value === 'parent' ? [revision] : []) };
   const resource = { group: 'example.com', plural: 'widgets' };
-  const [, older] = await claimRevisions({ ...definition, family: { owner }, resource, collection, selector: {} });
+  const [, older] = await claimRevisions({ ...definition, family: { owner }, resource, informer, selector: {} });
   expect([older.parent.spec, [...older.children], recordedIn(child).data]).toEqual([
     { colour: 'teal' },
     ['ConfigMap/shop/a'],

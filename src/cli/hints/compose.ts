@@ -1,3 +1,5 @@
 import type { Hints } from './types.ts';
 
-export const compose: Hints = {};
+export const compose: Hints = {
+  ClusterScopedKind: ({ message }) => ({ message: `${message} with --namespace` }),
+};

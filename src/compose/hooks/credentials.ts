@@ -1,28 +1,33 @@
-import { getOrSet } from '../../base/collections.ts';
+// The Secrets and ConfigMaps that hold a webhook's certificates, tokens and passwords.
+
 import { TrueupError } from '../../base/errors.ts';
 import type { Client } from '../../kube/client.ts';
-import { CONFIG_MAPS, fieldIs, SECRETS } from '../../kube/resource.ts';
+import { InformerCache, type InformerPool } from '../../kube/informer-cache.ts';
+import { CONFIG_MAPS, SECRETS } from '../../kube/resource.ts';
 import { mapAt, own } from '../../objects/data/values.ts';
-import { Informer } from '../../kube/informer.ts';
-import type { CredentialRef, HookContext } from '../definition.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import type { HookContext } from '../definition.ts';
 
-/** Watches each Secret or ConfigMap that a webhook logs in with, so that a rotation takes effect at once. */
-export function credentialReader(client: Client, onRotated: () => void): HookContext['credential'] {
-  const informers = new Map<string, Informer>();
-  return async (ref: CredentialRef, key: string) => {
-    const { kind, namespace, name } = ref;
-    const resource = kind === 'Secret' ? SECRETS : CONFIG_MAPS;
-    const informer = getOrSet(informers, `${kind}/${namespace}/${name}`, () => {
-      const created = new Informer(client, resource, { namespace, fieldSelector: fieldIs('metadata.name', name) });
-      created.subscribe({ changed: () => created.hasSynced && onRotated() });
-      return created;
-    });
-    // A role that was written for Metacontroller may allow a read and no watch.
+/** Reads credentials from watches, so that a rotation takes effect at once. */
+export function credentialReader(client: Client, pool: InformerPool, onRotated: () => void): HookContext['credential'] {
+  const cache = new InformerCache(client, { onChange: onRotated }, pool);
+  return async (ref, key) => {
+    const resource = ref.kind === 'Secret' ? SECRETS : CONFIG_MAPS;
+    const informer = cache.informerFor(resource, { namespace: ref.namespace, name: ref.name });
+    // A role that was written for Metacontroller may allow `get` and not `watch`.
     const source = informer.hasSynced && !informer.error ? informer.get(ref) : await client.get(resource, ref);
-    const value = own(mapAt(source, 'data'), key);
-    if (typeof value === 'string') return kind === 'Secret' ? Buffer.from(value, 'base64').toString() : value;
-    throw new TrueupError(
-      `the hook needs the ${kind} ${namespace}/${name}, which ${source ? `has no key ${key}` : 'does not exist'}`,
-    );
+    const value = credentialIn(source, key);
+    if (value !== undefined) return value;
+    throw new TrueupError({
+      code: 'NotFound',
+      message: `the hook needs the ${ref.kind} ${ref.namespace}/${ref.name}, which ${source ? `has no key ${key}` : 'does not exist'}`,
+    });
   };
+}
+
+/** The text under one key of a Secret or a ConfigMap. */
+export function credentialIn(source: KubeObject | undefined, key: string): string | undefined {
+  const value = own(mapAt(source, 'data'), key);
+  if (typeof value !== 'string') return undefined;
+  return source?.kind === 'Secret' ? Buffer.from(value, 'base64').toString() : value;
 }

@@ -1,8 +1,9 @@
 // What a webhook is sent. Pure.
 
+import type { Resource } from '../../kube/resource.ts';
+import { put, type Fields } from '../../objects/data/values.ts';
 import { joinApiVersion } from '../../objects/identity.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
-import { put, type Fields } from '../../objects/data/values.ts';
 import type { ObjectGroup, SyncRequest } from '../definition.ts';
 
 export function requestBody(
@@ -14,6 +15,11 @@ export function requestBody(
   return controller.kind === 'CompositeController'
     ? { controller, parent, children: own, related: others, finalizing }
     : { controller, object: parent, attachments: own, related: others, finalizing };
+}
+
+/** Such as `Pod.v1` or `StatefulSet.apps/v1`. */
+export function typeKeyOf(resource: Resource): string {
+  return `${resource.kind}.${joinApiVersion(resource)}`;
 }
 
 /** An object's name, with its namespace unless that is the parent's. */
@@ -29,7 +35,7 @@ function byTypeAndName(
   const home = parent.metadata.namespace;
   const types: Record<string, Fields> = {};
   for (const { resource, objects } of groups) {
-    const byName = (types[`${resource.kind}.${joinApiVersion(resource)}`] ??= {});
+    const byName = (types[typeKeyOf(resource)] ??= {});
     for (const object of objects) {
       const { namespace, name } = object.metadata;
       if (version === 'v2') put(byName, namespace ? `${namespace}/${name}` : name, object);

@@ -5,7 +5,7 @@ import { codeOf, messageOf, TrueupError } from '../../base/errors.ts';
 import { parseJson, stringifyJson } from '../../objects/data/json.ts';
 import { objectKey } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import type { HookContext, HookObserver, Hooks } from '../definition.ts';
+import type { ControllerHooks, HookContext, HookObserver } from '../definition.ts';
 import type { WebhookEndpoint } from './endpoint.ts';
 import { WebhookClient, type WebhookResponse, type WebhookTls } from './webhook-client.ts';
 
@@ -42,7 +42,7 @@ export class Webhook {
   readonly #etags = new Map<string, { tag: string; text: string; expires: number }>();
   #sweptAt = performance.now();
 
-  constructor(name: keyof Hooks, endpoint: WebhookEndpoint, context: HookContext) {
+  constructor(name: keyof ControllerHooks, endpoint: WebhookEndpoint, context: HookContext) {
     const { url } = endpoint;
     // A login or a query may hold a secret.
     const shown = url.origin + url.pathname;

@@ -4,24 +4,24 @@ import { resolve } from 'node:path';
 import { childController } from '../../base/async.ts';
 import { describeDuration, onAbort } from '../../base/clock.ts';
 import { messageOf, TrueupError } from '../../base/errors.ts';
+import type { KindRule } from '../../kube/kind-resolver.ts';
 import { crdFor } from '../../objects/crd.ts';
-import { isBuiltInGroup, pluralOf, splitApiVersion } from '../../objects/identity.ts';
-import { PAUSABLE_ANNOTATION } from '../../objects/well-known.ts';
 import { formatPath, type Path } from '../../objects/data/path.ts';
-import type { KubeObject } from '../../objects/types.ts';
 import { copyOf, isMap, own, type Fields } from '../../objects/data/values.ts';
+import { isBuiltInGroup, pluralOf, splitApiVersion } from '../../objects/identity.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { PAUSABLE_ANNOTATION } from '../../objects/well-known.ts';
 import {
   keepsRevisions,
   type ControllerDefinition,
+  type ControllerHook,
   type ObjectGroup,
-  type Hook,
   type SyncRequest,
-  type KindRule,
 } from '../definition.ts';
 import { relativeName } from '../hooks/request.ts';
 import { HookError } from '../hooks/webhook.ts';
 import { revisionCrd } from '../metacontroller/api.ts';
-import { parseInProcessOptions, CONTROLLER_KIND_KEY, type InProcessOptions } from './options.ts';
+import { CONTROLLER_KIND_KEY, parseInProcessOptions, type InProcessOptions } from './options.ts';
 
 /** No small server is in the way, so more parents can wait on the API server at once. */
 const WORKERS = 16;
@@ -87,7 +87,11 @@ function parentCrd({ [CONTROLLER_KIND_KEY]: controller, parent }: InProcessOptio
   }
 }
 
-function hookOf(options: InProcessOptions, name: 'sync' | 'finalize', file: string): Hook<SyncRequest> | undefined {
+function hookOf(
+  options: InProcessOptions,
+  name: 'sync' | 'finalize',
+  file: string,
+): ControllerHook<SyncRequest> | undefined {
   const run = options[name];
   const timeout = options.timeoutSeconds * 1000;
   const call = async (request: SyncRequest, stopping: AbortSignal): Promise<unknown> => {

@@ -2,17 +2,24 @@
 
 import type * as z from 'zod';
 import { TrueupError } from '../../base/errors.ts';
-import { refOf } from '../../objects/identity.ts';
-import { originOf, placeOf } from '../../objects/origin.ts';
 import { formatPath, type Path } from '../../objects/data/path.ts';
 import { toPlain } from '../../objects/data/plain.ts';
+import { refOf } from '../../objects/identity.ts';
+import { originOf, placeOf } from '../../objects/origin.ts';
 import { selectorFlaw } from '../../objects/selectors.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import type { ChildRule, ControllerDefinition, HookContext, SyncRequest, Hooks, ParentRule } from '../definition.ts';
+import type {
+  ChildRule,
+  ControllerDefinition,
+  ControllerHooks,
+  HookContext,
+  ParentRule,
+  SyncRequest,
+} from '../definition.ts';
 import { credentialsOf, endpointOf, type WebhookEndpoint } from '../hooks/endpoint.ts';
 import { requestBody } from '../hooks/request.ts';
 import { Webhook } from '../hooks/webhook.ts';
-import { METACONTROLLER_API, compositeSpec, COMPOSITES, DECORATORS, decoratorSpec } from './api.ts';
+import { COMPOSITES, compositeSpec, DECORATORS, decoratorSpec, METACONTROLLER_API } from './api.ts';
 
 export function isControllerObject({ apiVersion, kind }: KubeObject): boolean {
   return apiVersion === METACONTROLLER_API && (kind === COMPOSITES.kind || kind === DECORATORS.kind);
@@ -59,7 +66,7 @@ export function definitionFromObject(object: KubeObject): ControllerDefinition {
     statusChecks: updateStrategy?.statusChecks?.conditions ?? [],
   }));
 
-  const endpoints = new Map<keyof Hooks, WebhookEndpoint>();
+  const endpoints = new Map<keyof ControllerHooks, WebhookEndpoint>();
   for (const name of ['sync', 'finalize', 'customize'] as const) {
     const hook = spec.hooks?.[name];
     const endpoint = hook && endpointOf(hook, spec.endpointConfigs ?? []);
@@ -89,11 +96,11 @@ export function definitionFromObject(object: KubeObject): ControllerDefinition {
 
 function webhooks(
   controller: KubeObject,
-  endpoints: ReadonlyMap<keyof Hooks, WebhookEndpoint>,
+  endpoints: ReadonlyMap<keyof ControllerHooks, WebhookEndpoint>,
   context: HookContext,
-): Hooks {
+): ControllerHooks {
   const open = <Request extends { parent: KubeObject }>(
-    name: keyof Hooks,
+    name: keyof ControllerHooks,
     bodyOf: (request: Request, endpoint: WebhookEndpoint) => object,
   ) => {
     const endpoint = endpoints.get(name);

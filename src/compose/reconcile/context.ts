@@ -1,39 +1,40 @@
 import type { ChildStrategy, Verdicts } from '../../engine/resource/children/types.ts';
 import type { Client } from '../../kube/client.ts';
-import { matches } from '../../objects/selectors.ts';
-import type { KubeObject } from '../../objects/types.ts';
-import type { Caches, Collection } from '../caches.ts';
-import type { ChildRule, ControllerDefinition, Hooks, ParentRule, ResolvedRule } from '../definition.ts';
+import type { InformerCache } from '../../kube/informer-cache.ts';
+import type { SharedInformer } from '../../kube/shared-informer.ts';
+import type { ChildRule, ControllerDefinition, ControllerHooks, ResolvedRule } from '../definition.ts';
+import type { HookEvent } from '../hooks/response.ts';
 import type { RelatedObjects } from '../related.ts';
 import { WriteHistory } from './hot-loops.ts';
 import { ParentStatusWriter } from './status.ts';
 
-export type WatchedRule<Rule> = ResolvedRule<Rule> & { readonly collection: Collection };
+export type WatchedRule<Rule> = ResolvedRule<Rule> & { readonly informer: SharedInformer };
 
-/** What one running controller gives each of its syncs. */
+/** What one running controller gives to each of its syncs. */
 export interface ReconcileContext {
   readonly definition: ControllerDefinition;
-  readonly hooks: Hooks;
+  readonly hooks: ControllerHooks;
   readonly client: Client;
   readonly signal: AbortSignal;
-  readonly caches: Caches;
+  /** The informers of parents, children and ControllerRevisions. */
+  readonly cache: InformerCache;
   readonly strategy: ChildStrategy;
   readonly children: readonly WatchedRule<ChildRule>[];
   readonly related: RelatedObjects | undefined;
-  /** `namespace` is where a cluster-scoped parent's are made. */
-  readonly revisions: { readonly collection: Collection; readonly namespace: string } | undefined;
+  /** Only with rolling updates. `namespace` holds the ControllerRevisions of cluster-scoped parents. */
+  readonly revisions: { readonly informer: SharedInformer; readonly namespace: string } | undefined;
 }
 
-/** What is remembered of one parent between its syncs. Losing it costs a few dry runs. */
+/** What is remembered about one parent between its syncs. Losing it costs only a few requests. */
 export class ParentState {
+  readonly uid: string | undefined;
   readonly verdicts = new Map<string, Verdicts>();
   readonly loops = new WriteHistory();
   readonly status = new ParentStatusWriter();
-}
+  /** The events in the hook's last response. */
+  events: readonly HookEvent[] = [];
 
-export function matchesParentRule(
-  rule: Pick<ParentRule, 'labelSelector' | 'annotationSelector'>,
-  { metadata }: KubeObject,
-): boolean {
-  return matches(rule.labelSelector, metadata.labels) && matches(rule.annotationSelector, metadata.annotations);
+  constructor(uid: string | undefined) {
+    this.uid = uid;
+  }
 }

@@ -2,13 +2,13 @@
 
 import { TrueupError, type Problem } from '../../base/errors.ts';
 import type { DesiredChild } from '../../engine/resource/children/types.ts';
+import { at, isMap } from '../../objects/data/values.ts';
 import { isBuiltInGroup, joinApiVersion, refKey, refOf } from '../../objects/identity.ts';
 import { isEmptySelector, selectorFlaw, unmetRequirement, type LabelSelector } from '../../objects/selectors.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { validateObject } from '../../objects/validate.ts';
-import { at, isMap } from '../../objects/data/values.ts';
-import { UID_LABEL } from '../caches.ts';
-import type { ChildRule, ControllerDefinition, UpdateMethod, ResolvedRule } from '../definition.ts';
+import type { ChildRule, ControllerDefinition, ResolvedRule, UpdateMethod } from '../definition.ts';
+import { UID_LABEL } from '../informers.ts';
 
 export const DECORATOR_ANNOTATION = 'metacontroller.k8s.io/decorator-controller';
 

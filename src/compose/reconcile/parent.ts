@@ -11,19 +11,19 @@ import { isBuiltInGroup, objectKey } from '../../objects/identity.ts';
 import type { Scrub } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { isSwitchedOn, PAUSE_ACKNOWLEDGED_ANNOTATION, PAUSED_ANNOTATION } from '../../objects/well-known.ts';
-import { finalizerOf, type ObjectGroup, type ParentRule, type ResolvedRule } from '../definition.ts';
+import { finalizerOf, matchesParentRule, type ObjectGroup, type ParentRule, type ResolvedRule } from '../definition.ts';
 import { redactedProblems, scrubberOf } from '../hooks/redact.ts';
 import type { HookEvent } from '../hooks/response.ts';
 import { ThrottledError } from '../hooks/webhook.ts';
 import { reconcileChildren, type ChildrenResult } from './children.ts';
 import { attachmentsIn, claimChildren } from './claim.ts';
-import { matchesParentRule, type ParentState, type ReconcileContext } from './context.ts';
+import type { ParentState, ReconcileContext } from './context.ts';
 import { selectorOf } from './desired.ts';
 import { HotLoopDetector } from './hot-loops.ts';
 import { withCondition, withoutSyncError, withSyncError } from './status.ts';
 import { callSyncHook, type SyncDecision } from './sync-hook.ts';
 
-export interface ReconcileResult extends ChildrenResult {
+export interface ParentResult extends ChildrenResult {
   /** Undefined if the hook gave no answer. */
   readonly events: readonly HookEvent[] | undefined;
   /** It stopped early, and so says nothing of how the parent stands. */
@@ -53,7 +53,7 @@ export class ParentReconciler {
   }
 
   /** Throws only when the hook asks for patience, or the controller stops. What it gives holds no Secret's value. */
-  async run(): Promise<ReconcileResult> {
+  async run(): Promise<ParentResult> {
     const { generation } = this.#parent.metadata;
     await this.#attempt(() => this.#sync());
     if (!this.#hadConflict && (this.#decision || this.#errors.length > 0))
@@ -80,7 +80,7 @@ export class ParentReconciler {
   get #family(): OwnerScope {
     return {
       client: this.#context.client,
-      cache: this.#context.caches,
+      cache: this.#context.cache,
       owner: this.#parent,
       verdicts: this.#state.verdicts,
     };
@@ -165,11 +165,11 @@ export class ParentReconciler {
 
   async #observe(): Promise<void> {
     const { definition, children } = this.#context;
-    const collections = [...new Set(children.map(({ collection }) => collection))];
+    const informers = [...new Set(children.map(({ informer }) => informer))];
     const selector = selectorOf(definition, this.#parent);
     const observed = selector
-      ? await claimChildren(this.#family, this.#rule.resource, collections, selector)
-      : attachmentsIn(collections, this.#parent, definition.name);
+      ? await claimChildren(this.#family, this.#rule.resource, informers, selector)
+      : attachmentsIn(informers, this.#parent, definition.name);
     const keyed = observed.map((child) => [objectKey(child.object), child] as const);
     this.#observed = new Map(keyed.sort(byText(([key]) => key)));
     const uids = new Set(observed.map(({ object }) => object.metadata.uid));

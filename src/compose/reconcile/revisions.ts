@@ -2,17 +2,17 @@
 
 import { hash } from 'node:crypto';
 import { groupBy } from '../../base/collections.ts';
-import { adopt, create, discard, store } from '../../engine/resource/edit.ts';
 import { withOwner, type OwnerScope } from '../../engine/resource/children/types.ts';
+import { adopt, create, discard, store } from '../../engine/resource/edit.ts';
 import type { Resource } from '../../kube/resource.ts';
+import type { SharedInformer } from '../../kube/shared-informer.ts';
 import { goJson } from '../../objects/data/go-json.ts';
+import { at, equal, isMap, listAt, mapAt, own, put, stringAt, type Fields } from '../../objects/data/values.ts';
 import { kindKey, parseRefKey, refKey } from '../../objects/identity.ts';
 import type { LabelSelector } from '../../objects/selectors.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { at, equal, isMap, listAt, mapAt, own, put, stringAt, type Fields } from '../../objects/data/values.ts';
-import type { Collection } from '../caches.ts';
 import { relativeName } from '../hooks/request.ts';
-import { METACONTROLLER_API, CONTROLLER_REVISIONS } from '../metacontroller/api.ts';
+import { CONTROLLER_REVISIONS, METACONTROLLER_API } from '../metacontroller/api.ts';
 import { orphansIn, ownedIn } from './claim.ts';
 
 export interface ParentRevision {
@@ -27,7 +27,7 @@ export interface ParentRevision {
 export interface RevisionContext {
   readonly family: OwnerScope;
   readonly resource: Resource;
-  readonly collection: Collection;
+  readonly informer: SharedInformer;
   readonly selector: LabelSelector;
   readonly generateSelector: boolean;
   readonly fieldPaths: readonly string[];
@@ -39,11 +39,11 @@ const LONGEST_PREFIX = 212;
 
 /** The latest comes first, whether or not it has been stored. */
 export async function claimRevisions(context: RevisionContext): Promise<[ParentRevision, ...ParentRevision[]]> {
-  const { family, resource, collection, selector, fieldPaths } = context;
+  const { family, resource, informer, selector, fieldPaths } = context;
   const parent = family.owner;
   const marks = { 'metacontroller.k8s.io/apiGroup': resource.group, 'metacontroller.k8s.io/resource': resource.plural };
-  const orphans = orphansIn(collection, parent, { ...selector, matchLabels: { ...selector.matchLabels, ...marks } });
-  const stored = [...ownedIn(collection, parent), ...(await adopt(family, resource, orphans))].map(
+  const orphans = orphansIn(informer, parent, { ...selector, matchLabels: { ...selector.matchLabels, ...marks } });
+  const stored = [...ownedIn(informer, parent), ...(await adopt(family, resource, orphans))].map(
     ({ object }) => object,
   );
 

@@ -1,20 +1,20 @@
 // Asks the hook what a parent should have: once, or during a rolling update once for each revision.
 
 import type { Problem } from '../../base/errors.ts';
-import type { OwnerScope, ObservedChild } from '../../engine/resource/children/types.ts';
+import type { ObservedChild, OwnerScope } from '../../engine/resource/children/types.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { kindKey } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import type { ObjectGroup, Hook, SyncRequest } from '../definition.ts';
+import type { ControllerHook, ObjectGroup, SyncRequest } from '../definition.ts';
 import { parseHookResponse, type HookResponse } from '../hooks/response.ts';
+import type { ReconcileContext } from './context.ts';
 import { desiredChildren, selectorOf, type ManagedChild } from './desired.ts';
 import { claimRevisions, saveRevisions } from './revisions.ts';
 import { advanceRollingUpdate, type UpdatedCondition } from './rolling-update.ts';
 import { withoutSyncError } from './status.ts';
-import type { ReconcileContext } from './context.ts';
 
 export interface HookCall {
-  readonly hook: Hook<SyncRequest>;
+  readonly hook: ControllerHook<SyncRequest>;
   readonly family: OwnerScope;
   readonly resource: Resource;
   readonly observed: ReadonlyMap<string, ObservedChild>;
