@@ -71,30 +71,30 @@ export function resolveFromCache(
   discovery: Discovery,
   read: (resources: readonly Resource[]) => PreparedObject[],
 ): DesiredObject[] | undefined {
-  const recalled: DesiredObject[] = [];
+  const resolved: DesiredObject[] = [];
   let objects: PreparedObject[] | undefined;
   const objectAt = (index: number): PreparedObject =>
-    (objects ??= read(recalled.map(({ resource }) => resource)))[index] as PreparedObject;
+    (objects ??= read(resolved.map(({ resource }) => resource)))[index] as PreparedObject;
   for (const { key, version } of parent?.documents.get(cached.id) ?? []) {
     const ref = parseRefKey(key);
     const kind = key.slice(0, key.indexOf('/'));
     const resource = discovery.versionsOf(kind).find((served) => served.version === version);
     const digest = parent?.inventory?.get(key)?.digest;
     if (!resource || !digest || resource.namespaced !== (ref.namespace !== '')) return undefined;
-    const index = recalled.length;
-    recalled.push(new CachedObject({ key, kind, ref, resource, digest }, cached, () => objectAt(index)));
+    const index = resolved.length;
+    resolved.push(new CachedObject({ key, kind, ref, resource, digest }, cached, () => objectAt(index)));
   }
-  return recalled.length > 0 ? recalled : undefined;
+  return resolved.length > 0 ? resolved : undefined;
 }
 
-interface Recording {
+interface RecordedPlan {
   readonly steps: ReadonlyMap<string, { desired: DesiredObject }>;
   readonly unselected: ReadonlyMap<string, unknown>;
   readonly parent: ApplySetParent | undefined;
 }
 
 /** The documents worth remembering: those whose every object stands in the inventory as it is declared. */
-export function documentCacheOf({ steps, unselected, parent }: Recording, inventory: Inventory): DocumentCache {
+export function documentCacheOf({ steps, unselected, parent }: RecordedPlan, inventory: Inventory): DocumentCache {
   const desired = [...steps.values()].map((step) => step.desired);
   const isRecorded = ({ key, digest, dependsOn, isDerived }: DesiredObject): boolean =>
     inventory.get(key)?.digest === digest && !dependsOn && !isDerived;

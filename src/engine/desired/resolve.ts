@@ -20,7 +20,7 @@ import {
 import type { ApplySetParent } from '../record/parent.ts';
 import { resolveFromCache } from './document-cache.ts';
 import { prepare } from './prepare.ts';
-import { awaitedResource, promisedResource, providerKeys, unknownKind } from './unserved-kinds.ts';
+import { guessedResource, promisedResource, providerKeys, unknownKind } from './unserved-kinds.ts';
 
 export interface ResolveContext {
   readonly app: App;
@@ -38,9 +38,9 @@ export function resolveObjects(
   const desired = new Map<string, DesiredObject>();
   const problems: Problem[] = [];
   const add = (item: DesiredObject): void => {
-    const twin = desired.get(item.key);
-    const other = twin && describePlace(placeOf(twin.origin));
-    if (twin)
+    const duplicate = desired.get(item.key);
+    const other = duplicate && describePlace(placeOf(duplicate.origin));
+    if (duplicate)
       problems.push(
         problemAt(
           item,
@@ -82,7 +82,7 @@ export function resolveObjects(
     const known = served ?? promisedResource(item.object, definitions, discovery);
     const resource =
       known ??
-      (toleratesMissingKinds ? awaitedResource(item.object, definitions, discovery, parent?.inventory) : undefined);
+      (toleratesMissingKinds ? guessedResource(item.object, definitions, discovery, parent?.inventory) : undefined);
     if (!resource?.verbs.includes('patch')) {
       problems.push(
         resource

@@ -67,7 +67,7 @@ export function promisedResource(
 }
 
 /** A stand-in for a custom kind that somebody else may yet install. Undefined if it looks like a mistake instead. */
-export function awaitedResource(
+export function guessedResource(
   object: KubeObject,
   definitions: readonly PreparedObject[],
   discovery: Discovery,

@@ -7,14 +7,14 @@ import type { Change } from '../model/changes.ts';
 import type { PreparedObject } from '../model/desired-object.ts';
 import { describeDifferences } from '../resource/field-changes.ts';
 
-export interface Rendering {
+export interface ComparedObjects {
   readonly objects: readonly KubeObject[];
   /** Objects are matched across the two, whichever namespace is each one's own. */
   readonly namespace: string;
 }
 
 /** What would turn one rendering of an app into another. It needs no cluster. */
-export function compare(from: Rendering, to: Rendering): Change[] {
+export function compare(from: ComparedObjects, to: ComparedObjects): Change[] {
   const [before, after] = [byKey(from), byKey(to)];
   return [...new Set([...after.keys(), ...before.keys()])].map((key): Change => {
     const [was, is] = [before.get(key), after.get(key)];
@@ -24,7 +24,7 @@ export function compare(from: Rendering, to: Rendering): Change[] {
   });
 }
 
-function byKey({ objects, namespace }: Rendering): Map<string, KubeObject> {
+function byKey({ objects, namespace }: ComparedObjects): Map<string, KubeObject> {
   const prepared = prepare(objects);
   failOn(prepared.problems);
   return new Map(

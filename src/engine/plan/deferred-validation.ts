@@ -26,9 +26,9 @@ export function deferredValidation(
           isWebhookConfiguration(kind) &&
           listAt(object, 'webhooks').some((webhook) => own(webhook, 'name') === unreachableWebhook),
       );
-      const mayBeMended =
+      const mayRecover =
         configuration && changingAmong([configuration.key, ...dependencies.needsOf(configuration)]).length > 0;
-      return mayBeMended
+      return mayRecover
         ? `the app's webhook ${unreachableWebhook} does not answer, and this run changes it`
         : undefined;
     }

@@ -85,11 +85,13 @@ export class LabelSearch {
   }
 
   #noteFailure(kind: string, namespace: string, reason: string): void {
-    if (!this.failures.some((gap) => gap.kind === kind && gap.namespace === namespace))
+    if (!this.failures.some((failure) => failure.kind === kind && failure.namespace === namespace))
       this.failures.push({ kind, namespace, reason });
   }
 
   failureAt(kind: string, namespace: string): ListFailure | undefined {
-    return this.failures.find((gap) => gap.kind === kind && (gap.namespace === '' || gap.namespace === namespace));
+    return this.failures.find(
+      (failure) => failure.kind === kind && (failure.namespace === '' || failure.namespace === namespace),
+    );
   }
 }

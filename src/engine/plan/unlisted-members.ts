@@ -28,10 +28,12 @@ export function unlistedMembers(
 ): UnlistedMembers & { warnings: Problem[] } {
   const entries = new Map<string, InventoryEntry>();
   const warnings: Problem[] = [];
-  const gaps = search.failures.filter((gap) => {
-    if (!parent?.scope.kinds.includes(gap.kind)) return false;
+  const failures = search.failures.filter((failure) => {
+    if (!parent?.scope.kinds.includes(failure.kind)) return false;
     const hidden = [...(parent.inventory ?? [])].filter(
-      ([key]) => !desired.has(key) && key.startsWith(gap.namespace ? `${gap.kind}/${gap.namespace}/` : `${gap.kind}/`),
+      ([key]) =>
+        !desired.has(key) &&
+        key.startsWith(failure.namespace ? `${failure.kind}/${failure.namespace}/` : `${failure.kind}/`),
     );
     // A complete inventory can vouch that there is nothing to find.
     if (hidden.length === 0 && parent.inventory && parent.state === 'succeeded') return false;
@@ -39,12 +41,12 @@ export function unlistedMembers(
     const what = hidden.length > 0 ? plural(hidden.length, 'object') : 'any objects';
     warnings.push({
       code: 'KindNotListed',
-      message: `${gap.kind} cannot be listed, so ${what} of that kind must wait for a later run: ${gap.reason}`,
+      message: `${failure.kind} cannot be listed, so ${what} of that kind must wait for a later run: ${failure.reason}`,
     });
     return true;
   });
-  const namespaces = gaps.flatMap(({ namespace }) => (namespace ? [namespace] : (parent?.scope.namespaces ?? [])));
-  return { scope: joinScopes({ kinds: gaps.map(({ kind }) => kind), namespaces }), entries, warnings };
+  const namespaces = failures.flatMap(({ namespace }) => (namespace ? [namespace] : (parent?.scope.namespaces ?? [])));
+  return { scope: joinScopes({ kinds: failures.map(({ kind }) => kind), namespaces }), entries, warnings };
 }
 
 /** An object leaves an app when it loses the label or gains a controller. It is left alone, but not in silence. */

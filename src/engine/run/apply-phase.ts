@@ -15,9 +15,9 @@ import type { ResourceManager } from '../resource/manager.ts';
 import { Autoscalers } from '../resource/server-side/autoscalers.ts';
 import { ServerSideApply, writtenOf } from '../resource/server-side/strategy.ts';
 import { objectsAtOnce, trackingWrites, type RunContext } from './context.ts';
-import { KindWaiter } from './polling.ts';
+import { KindWaiter } from './kind-waiter.ts';
 import type { RunRecorder } from './run-recorder.ts';
-import type { Waiter, WaitTarget } from './wait.ts';
+import type { Waiter, WaitTarget } from './waiter.ts';
 
 export class ApplyPhase {
   readonly #run: RunContext;

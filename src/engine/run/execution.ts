@@ -29,7 +29,7 @@ import { ensureNamespace } from './home.ts';
 import { PrunePhase } from './prune-phase.ts';
 import { RevisionWriter } from './revision-writer.ts';
 import { RunRecorder } from './run-recorder.ts';
-import { Waiter } from './wait.ts';
+import { Waiter } from './waiter.ts';
 
 export interface ExecutionOptions {
   readonly wait: boolean;

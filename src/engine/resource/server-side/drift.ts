@@ -5,14 +5,14 @@ import type { FieldsV1, ObjectMeta } from '../../../objects/types.ts';
 import { DIGEST_ANNOTATION } from '../../../objects/well-known.ts';
 import type { InventoryEntry } from '../../model/inventory.ts';
 
-export function entryFor(metadata: ObjectMeta, ceded: readonly Field[] = [], autoscaled = false): InventoryEntry {
+export function entryFor(metadata: ObjectMeta, ignored: readonly Field[] = [], autoscaled = false): InventoryEntry {
   const ours = ourEntry(metadata);
   return {
     uid: metadata.uid ?? '',
     digest: metadata.annotations?.[DIGEST_ANNOTATION] ?? '',
     time: ours?.time ?? '',
     fields: JSON.stringify(ours?.fieldsV1 ?? {}),
-    ...(ceded.length > 0 && { ceded }),
+    ...(ignored.length > 0 && { ceded: ignored }),
     ...(autoscaled && { autoscaled }),
   };
 }

@@ -94,9 +94,9 @@ export class DryRun {
    * hand beside our `valueFrom`. Tries the undeclared fields near each complaint, and keeps the removals that help.
    */
   async #withoutBlockers(inherited: readonly Field[], rejection: ApiError): Promise<DryRunResult> {
-    const complaints = rejection.causes.flatMap(({ field }) => [parsePath(field) ?? []]);
+    const rejectedPaths = rejection.causes.flatMap(({ field }) => [parsePath(field) ?? []]);
     const suspects = undeclaredFields(this.#live, this.#body)
-      .map((field) => ({ field, distance: Math.min(...complaints.map((path) => distance(pathOf(field), path))) }))
+      .map((field) => ({ field, distance: Math.min(...rejectedPaths.map((path) => distance(pathOf(field), path))) }))
       .filter((suspect) => suspect.distance <= 2)
       .sort((a, b) => a.distance - b.distance)
       .slice(0, MOST_SUSPECTS);
@@ -127,13 +127,13 @@ export class DryRun {
 }
 
 /** How many steps up from a complaint one must go to reach a field's parent. List positions are not compared. */
-function distance(field: Path, complaint: Path): number {
+function distance(field: Path, rejectedPath: Path): number {
   const parent = field.slice(0, -1);
   const encloses =
     parent.length > 0 &&
     parent.every((step, index) =>
-      typeof step === 'string' ? step === complaint[index] : typeof complaint[index] === 'number',
+      typeof step === 'string' ? step === rejectedPath[index] : typeof rejectedPath[index] === 'number',
     );
   if (!encloses || field[0] === 'metadata' || field[0] === 'status') return Infinity;
-  return field.at(-1) === complaint[parent.length] ? 0 : Math.max(complaint.length - parent.length, 1);
+  return field.at(-1) === rejectedPath[parent.length] ? 0 : Math.max(rejectedPath.length - parent.length, 1);
 }

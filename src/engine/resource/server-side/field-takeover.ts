@@ -125,10 +125,10 @@ export function withContents(field: Field, metadata: ObjectMeta): Field[] {
 /** `managedFields` after the claim. */
 export function takeOverFields(
   { apiVersion, metadata }: KubeObject,
-  claimed: readonly Field[],
+  taking: readonly Field[],
   manager = FIELD_MANAGER,
 ): ManagedFieldsEntry[] {
-  const taken = new Set(claimed);
+  const taken = new Set(taking);
   const ours = metadata.managedFields?.find(
     (entry) => entry.manager === manager && entry.operation === 'Apply' && !entry.subresource,
   ) ?? { manager, operation: 'Apply', apiVersion, fieldsType: 'FieldsV1' };
@@ -136,12 +136,12 @@ export function takeOverFields(
     const remaining = entry === ours ? [] : difference(fieldsOf(entry), taken);
     return remaining.length > 0 ? [{ ...entry, fieldsV1: toFieldsV1(remaining) }] : [];
   });
-  return [{ ...ours, fieldsV1: toFieldsV1([...fieldsOf(ours), ...claimed]) }, ...others];
+  return [{ ...ours, fieldsV1: toFieldsV1([...fieldsOf(ours), ...taking]) }, ...others];
 }
 
 /** What the server will remove when `body` is applied after the claim. */
-export function removedFields(live: KubeObject, body: KubeObject, claimed: readonly Field[]): Field[] {
-  const [ours, ...others] = takeOverFields(live, claimed);
+export function removedFields(live: KubeObject, body: KubeObject, taking: readonly Field[]): Field[] {
+  const [ours, ...others] = takeOverFields(live, taking);
   const held = withEnclosingMaps(fieldsOf(...others));
   return difference(withEnclosingMaps(fieldsOf(ours)), held).filter((field) => !locateField(body, field));
 }

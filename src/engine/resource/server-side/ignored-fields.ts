@@ -37,7 +37,7 @@ function placeholderBundles(object: KubeObject): Path[] {
 }
 
 /** Our marks are never ceded, even under an ignored `metadata.labels`. */
-function isMark(field: Field): boolean {
+function isOwnMetadata(field: Field): boolean {
   return isWithin(field, namedField('metadata')) && /\0f:(trueup\.dev|applyset\.kubernetes\.io)\//.test(field);
 }
 
@@ -49,12 +49,12 @@ export function ignoredFields(
   autoscaled: boolean,
 ): Field[] {
   if (updatePolicyOf(desired) === 'on-delete')
-    return [...fields].filter((field) => !isMark(field) && field !== LAST_APPLIED);
+    return [...fields].filter((field) => !isOwnMetadata(field) && field !== LAST_APPLIED);
   const locations = ignoredPaths(desired, autoscaled).flatMap((path) => locate(stored, path));
   if (locations.length === 0) return [];
   return [...fields].filter((field) => {
-    const location = isMark(field) ? undefined : locateField(stored, field);
-    return location && locations.some((ceded) => startsWith(location, ceded));
+    const location = isOwnMetadata(field) ? undefined : locateField(stored, field);
+    return location && locations.some((ignored) => startsWith(location, ignored));
   });
 }
 

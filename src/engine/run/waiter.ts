@@ -30,10 +30,10 @@ export interface WaitTarget {
 type WaitResult =
   | { readonly state: 'ready' }
   /** `culprit` is the object whose events tell more. */
-  | { readonly state: 'waiting' | 'failed'; readonly message: string; readonly culprit?: KubeObject };
+  | { readonly state: 'waiting' | 'failed'; readonly message: string; readonly involved?: KubeObject };
 
 /** How long a new custom resource gets to show a status, before it counts as a kind that has none. */
-const FIRST_STATUS = 3000;
+const FIRST_STATUS_TIMEOUT = 3000;
 const MOST_EVENT_LOOKUPS = 10;
 
 export class Waiter {
@@ -110,7 +110,7 @@ export class Waiter {
         : { state: 'failed', message: state === 'failed' ? message : 'it was deleted' };
     }
     if (!object || object.metadata.uid !== uid) {
-      if (this.#age(`${key} missing`) < FIRST_STATUS) return { state: 'waiting', message: '' };
+      if (this.#age(`${key} missing`) < FIRST_STATUS_TIMEOUT) return { state: 'waiting', message: '' };
       return at(desired.object, 'spec.ttlSecondsAfterFinished') === undefined
         ? { state: 'failed', message: 'it was deleted' }
         : { state: 'ready' };
@@ -120,7 +120,7 @@ export class Waiter {
     const { state, message } = this.#statusReader.readinessOf(object);
     if (state === 'ready') {
       const mayGetStatus = isNew && resource.hasStatus && !isBuiltInGroup(ref.group) && object.status === undefined;
-      return mayGetStatus && this.#age(`${key} new`) < FIRST_STATUS
+      return mayGetStatus && this.#age(`${key} new`) < FIRST_STATUS_TIMEOUT
         ? { state: 'waiting', message: 'it has no status yet' }
         : { state };
     }
@@ -134,15 +134,15 @@ export class Waiter {
     for (const pod of pods) {
       const failure = podFailureOf(pod);
       if (!failure) continue;
-      const isHopeless = state !== 'progressing' || (await this.#isHopeless(failure, pod, ref.kind));
+      const isPermanent = state !== 'progressing' || (await this.#isPermanent(failure, pod, ref.kind));
       const cause = pod === object ? failure.message : `Pod ${pod.metadata.name}: ${failure.message}`;
-      return { state: isHopeless ? 'failed' : 'waiting', message: `${message}; ${cause}`, culprit: pod };
+      return { state: isPermanent ? 'failed' : 'waiting', message: `${message}; ${cause}`, involved: pod };
     }
     const rejection = conditionOf(object, 'ReplicaFailure');
     const isRefused =
       rejection?.status === 'True' && this.#age(`${key} ${explain(rejection, '')}`) > this.#run.client.timings.podGrace;
-    const culprit = pods.find((pod) => readinessOf(pod).state !== 'ready') ?? object;
-    return { state: state !== 'progressing' || isRefused ? 'failed' : 'waiting', message, culprit };
+    const involved = pods.find((pod) => readinessOf(pod).state !== 'ready') ?? object;
+    return { state: state !== 'progressing' || isRefused ? 'failed' : 'waiting', message, involved };
   }
 
   #childrenIn(namespace: string): ChildFinder {
@@ -151,7 +151,7 @@ export class Waiter {
     );
   }
 
-  async #isHopeless({ reason, message, mayClear }: PodFailure, pod: KubeObject, ownerKind: string): Promise<boolean> {
+  async #isPermanent({ reason, message, mayClear }: PodFailure, pod: KubeObject, ownerKind: string): Promise<boolean> {
     // A Job has its own budget for Pods that fail, and a volume can take minutes to provision.
     if (ownerKind === 'Job' && ['Error', 'CrashLoopBackOff'].includes(reason)) return false;
     if (!mayClear) return true;
@@ -171,11 +171,11 @@ export class Waiter {
   }
 
   async #failure(
-    results: readonly [WaitTarget, { message: string; culprit?: KubeObject }][],
+    results: readonly [WaitTarget, { message: string; involved?: KubeObject }][],
     headline: string,
   ): Promise<TrueupError> {
-    const problems = results.map(async ([{ desired }, { message, culprit }], index): Promise<Problem> => {
-      const events = culprit && index < MOST_EVENT_LOOKUPS ? await this.#eventsOf(culprit) : [];
+    const problems = results.map(async ([{ desired }, { message, involved }], index): Promise<Problem> => {
+      const events = involved && index < MOST_EVENT_LOOKUPS ? await this.#eventsOf(involved) : [];
       const warnings = events.filter(({ type }) => type === 'Warning').map((event) => stringAt(event, 'message') ?? '');
       const news = sortedUnique(warnings.filter((warning) => !message.includes(warning)).slice(-3));
       return problemAt(
