@@ -3,8 +3,7 @@
 import { inBackground, untilAborted } from '../base/async.ts';
 import { messageOf } from '../base/errors.ts';
 import { retryForever } from '../base/retry.ts';
-import { ensureCrd } from '../engine/resource/ensure.ts';
-import { ensureNamespace } from '../engine/run/home.ts';
+import { ensureCrd, ensureNamespace } from '../engine/resource/ensure.ts';
 import { hasStatus } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
 import type { Resource } from '../kube/resource.ts';

@@ -3,7 +3,7 @@
 import { FORMAT_ANNOTATION, refuseNewer } from '../base/formats.ts';
 import { appNamed, type App } from '../engine/model/app.ts';
 import { newDigestKey } from '../engine/record/parent.ts';
-import { ensureNamespace } from '../engine/run/home.ts';
+import { ensureNamespace } from '../engine/resource/ensure.ts';
 import { tolerate } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
 import { SECRETS } from '../kube/resource.ts';

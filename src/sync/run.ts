@@ -4,7 +4,7 @@ import { deferred, scoped } from '../base/async.ts';
 import { TrueupError } from '../base/errors.ts';
 import { RECORD_OF_LABEL, type App } from '../engine/model/app.ts';
 import { syncRecordName } from '../engine/record/sync-record.ts';
-import { ensureNamespace } from '../engine/run/home.ts';
+import { ensureNamespace } from '../engine/resource/ensure.ts';
 import { hasStatus } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
 import { stringAt } from '../objects/data/values.ts';

@@ -12,7 +12,7 @@ import { updatePolicyOf, type DesiredObject } from '../model/desired-object.ts';
 import { isFromCache } from './document-cache.ts';
 import { digestFor } from './resolve.ts';
 
-/** `others` are members outside this run, whose configuration is whatever was last applied. */
+/** The configuration of an `unselected` component is read from the cluster, as it was last applied. */
 export async function addConfigDigests(
   client: Client,
   desired: Map<string, DesiredObject>,
@@ -49,7 +49,7 @@ export async function addConfigDigests(
       true,
     );
     const object = contents.length > 0 ? { ...item.object, spec } : item.object;
-    // Its digest no longer follows from its own document, so that is not remembered.
+    // Its digest now depends on other documents too, so the document cache must not remember it.
     desired.set(item.key, { ...item, object, digest: digestFor(object, digestKey), isDerived: true });
   }
 }

@@ -49,7 +49,7 @@ export function targetFinder(refs: Iterable<ObjectRef>): (target: string, from: 
 
 const COMPONENT = 'component';
 
-/** Stands in the graph for all the objects of a component, so that the edges do not multiply. */
+/** One node for all the objects of a component, so that the number of edges stays linear. */
 export function componentKey(name: string): string {
   return keyFor(COMPONENT, '', name);
 }
@@ -67,7 +67,7 @@ export class Dependencies {
 
   readonly #components: Map<string, DesiredObject[]>;
 
-  /** `others` are members outside this run. `isComplete` is false if some objects were refused, and so cannot be found. */
+  /** `isComplete` is false if some objects were invalid, so that a dependency on one of them is not reported too. */
   constructor(
     desired: ReadonlyMap<string, DesiredObject>,
     unselected: ReadonlyMap<string, DesiredObject>,
@@ -101,7 +101,7 @@ export class Dependencies {
       });
       this.#awaited.set(item.key, [...keys, ...componentsBefore(item.kind, item.componentNeeds)]);
     }
-    // A known document was in no cycle, and any new one passes through an object that has been read.
+    // Cached documents had no cycle last time, so there is nothing to search for unless one has been parsed.
     const cycle = all.every(isFromCache) ? undefined : findCycle(this.nodesOf([...desired.values()]));
     const start = desired.get(cycle?.find((key) => this.#awaited.has(key)) ?? '');
     if (cycle && start) {
@@ -137,7 +137,7 @@ export class Dependencies {
     return absent.map((key) => parseRefKey(key).name);
   }
 
-  /** The objects that an awaited key stands for. */
+  /** The keys of a component's objects, or an object's own key. */
   behind(key: string): string[] {
     return parseRefKey(key).kind === COMPONENT ? (this.#components.get(key) ?? []).map((item) => item.key) : [key];
   }

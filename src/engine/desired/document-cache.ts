@@ -1,4 +1,5 @@
-// The engine's side of objects/fragments.ts: declaring the objects of a known document without reading it.
+// Parsing would be half of an unchanged apply, so the inventory remembers which objects each source document gave,
+// by a hash of its text. This file resolves those objects without parsing the document.
 
 import { hash } from 'node:crypto';
 import { groupBy } from '../../base/collections.ts';
@@ -15,7 +16,7 @@ import type { Inventory } from '../model/inventory.ts';
 import type { DocumentCache } from '../record/inventory.ts';
 import type { ApplySetParent } from '../record/parent.ts';
 
-/** Keyed, since a document may be a Secret. Another release might read the same text differently. */
+/** The hash is keyed, since a document may be a Secret, and has our version, since another may parse differently. */
 export function documentLookupFor(digestKey: Buffer, known: DocumentCache | undefined): DocumentLookup {
   const salt = `${digestKey.toString('hex')} ${VERSION} `;
   return (text, context = '') => {
@@ -24,7 +25,7 @@ export function documentLookupFor(digestKey: Buffer, known: DocumentCache | unde
   };
 }
 
-/** Reads its document the first time that anything asks for the object itself. */
+/** Parses its document the first time that anything asks for the object itself. */
 class CachedObject implements DesiredObject {
   readonly served = true;
   readonly dependsOn = undefined;
@@ -64,7 +65,7 @@ export function isFromCache(item: DesiredObject): boolean {
   return item instanceof CachedObject;
 }
 
-/** Undefined if the document has to be read after all, because the cluster's kinds or the app's record have changed. */
+/** Undefined if the document has to be parsed after all, because the cluster's kinds or the app's record have changed. */
 export function resolveFromCache(
   cached: CachedDocument,
   parent: ApplySetParent | undefined,
@@ -93,7 +94,7 @@ interface RecordedPlan {
   readonly parent: ApplySetParent | undefined;
 }
 
-/** The documents worth remembering: those whose every object stands in the inventory as it is declared. */
+/** The documents to cache: those whose objects are all in the inventory with their current digests. */
 export function documentCacheOf({ steps, unselected, parent }: RecordedPlan, inventory: Inventory): DocumentCache {
   const desired = [...steps.values()].map((step) => step.desired);
   const isRecorded = ({ key, digest, dependsOn, isDerived }: DesiredObject): boolean =>

@@ -2,8 +2,8 @@ import { deferred } from '../../base/async.ts';
 import type { Graph } from './order.ts';
 
 /**
- * Visits each key as soon as what it comes after is finished. `blocker` is the key of a need that failed, directly
- * or further back. `visit` must not throw, and answers whether its key succeeded.
+ * Visits each node as soon as its predecessors have finished. `blocker` is the key of a dependency that failed,
+ * directly or further back. `visit` must not throw, and returns whether its node succeeded.
  */
 export async function executeGraph(
   graph: Graph,

@@ -10,16 +10,19 @@ export interface GraphNode {
   readonly namespace: string;
   /** The keys of objects that must be written first, and successfully. Keys that are not nodes are passed over. */
   readonly needs: readonly string[];
-  /** It may wait a long time for something else, so nothing that does not need it should queue behind it. */
+  /** The object waits for another to be ready, which can take long, so later tiers do not wait for it. */
   readonly waits?: boolean;
 }
 
-/** For each key, what it comes after. Some keys are gates, which stand for a whole tier and do nothing. */
+/**
+ * Each node's predecessors. A failure among those that it `needs` blocks it, while those that it `follows` only order
+ * it. Some nodes are barriers, which stand for a whole tier and write nothing.
+ */
 export type Graph = ReadonlyMap<string, { readonly needs: readonly string[]; readonly follows: readonly string[] }>;
 
 const [CONTAINERS, CONFIGURATION, WORKLOADS, CUSTOM_RESOURCES, EXTENSIONS] = [0, 1, 2, 3, 4];
 
-/** Deleting one of these deletes what is in it. */
+/** A Namespace or a CRD: deleting it deletes every object in it. */
 export function isContainer(kind: string): boolean {
   return kind === 'Namespace' || kind === CRD;
 }
@@ -32,7 +35,7 @@ function tierOf(kind: string): number {
   return podTemplatePath(kind) ? WORKLOADS : CONFIGURATION;
 }
 
-/** Each node after those that it needs. Nodes in or behind a cycle are left out. */
+/** A topological sort. Nodes in or behind a cycle are left out. */
 function sortByNeeds(nodes: readonly GraphNode[]): GraphNode[] {
   const keys = new Set(nodes.map(({ key }) => key));
   const unmet = new Map<GraphNode, number>();
@@ -53,7 +56,7 @@ function sortByNeeds(nodes: readonly GraphNode[]): GraphNode[] {
   return sorted;
 }
 
-/** A cycle as a path that ends where it starts. */
+/** One cycle, if there is any, as a path that ends where it starts. */
 export function findCycle(nodes: readonly GraphNode[]): string[] | undefined {
   const sorted = new Set(sortByNeeds(nodes));
   const stuck = new Map(nodes.filter((node) => !sorted.has(node)).map((node) => [node.key, node]));
@@ -89,15 +92,15 @@ export function buildGraph(nodes: readonly GraphNode[]): Graph {
     prompt.filter(({ tier }) => tier === CONFIGURATION),
     ({ namespace }) => namespace,
   );
-  const gate = (name: string, members: () => GraphNode[] | undefined): string => {
+  const barrier = (name: string, members: () => GraphNode[] | undefined): string => {
     getOrSet(graph, name, () => ({ needs: [], follows: (members() ?? []).map(({ key }) => key) }));
     return name;
   };
   for (const { key, needs, tier, namespace } of placed.values()) {
     let follows: string[] = [];
     if (tier === WORKLOADS)
-      follows = ['', namespace].map((where) => gate(`configuration in ${where}`, () => configuration.get(where)));
-    if (tier > WORKLOADS) follows = [gate(`below tier ${tier}`, () => prompt.filter((other) => other.tier < tier))];
+      follows = ['', namespace].map((where) => barrier(`configuration in ${where}`, () => configuration.get(where)));
+    if (tier > WORKLOADS) follows = [barrier(`below tier ${tier}`, () => prompt.filter((other) => other.tier < tier))];
     graph.set(key, { needs, follows });
   }
   return graph;

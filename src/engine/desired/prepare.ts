@@ -1,4 +1,4 @@
-// From whatever the caller passed to valid, normalised copies. Pure.
+// Turns whatever the caller passed into validated, normalised copies. Pure.
 
 import { messageOf, type Problem } from '../../base/errors.ts';
 import { LIMITS } from '../../objects/data/limits.ts';
@@ -20,7 +20,7 @@ export interface PreparedObjects {
   readonly warnings: readonly Problem[];
 }
 
-/** `known` remembers the copies of manifests that will not change, and had nothing wrong with them. */
+/** `known` caches the copies of valid manifests, for a caller that prepares the same ones for several clusters. */
 export function prepare(manifests: Iterable<unknown>, known?: WeakMap<object, PreparedObject>): PreparedObjects {
   const [objects, problems, warnings]: [(PreparedObject | CachedDocument)[], Problem[], Problem[]] = [[], [], []];
   const items = [...manifests].flatMap((manifest) =>
@@ -33,7 +33,7 @@ export function prepare(manifests: Iterable<unknown>, known?: WeakMap<object, Pr
       problems: [{ code: 'LimitExceeded', message: `an app can have at most ${LIMITS.objects} objects` }],
     };
 
-  // A document with a warning is not remembered, so that the warning comes every time.
+  // A document with a warning stays out of the document cache, so that the warning is shown on every run.
   const warned = new Set<string | undefined>();
   for (const [index, item] of items.entries()) {
     const ready = item instanceof CachedDocument ? item : known?.get(item as object);
@@ -74,7 +74,7 @@ export function prepare(manifests: Iterable<unknown>, known?: WeakMap<object, Pr
   return { objects: objects.map(forgotten), problems, warnings };
 }
 
-/** What cannot be unwrapped is reported with the other problems, when it is copied. */
+/** A failure to unwrap is ignored here, because copying the manifest fails in the same way and reports it. */
 function opened(manifest: unknown): unknown {
   try {
     return isMap(manifest) ? unwrap(manifest) : manifest;

@@ -8,13 +8,13 @@ import { prepare } from './prepare.ts';
 const CLUSTER_SCOPED =
   /^(Namespace|Node|PersistentVolume)$|^(Cluster\w+|\w+Class|CSIDriver|CSINode|VolumeAttachment|CustomResourceDefinition|APIService|CertificateSigningRequest|FlowSchema|PriorityLevelConfiguration|ServiceCIDR|IPAddress|ResourceSlice)\.|\.admissionregistration\.k8s\.io$/;
 
-/** For when there is no cluster to ask. */
+/** Whether a built-in kind is cluster-scoped, for when there is no cluster to ask. */
 export function isClusterScoped(kind: string): boolean {
   return CLUSTER_SCOPED.test(kind);
 }
 
 /**
- * The objects as they were written, checked, and without what a server put in. With no cluster to ask, `namespace`
+ * The objects as written, validated, and without the fields that a server sets. With no cluster to ask, `namespace`
  * goes to every object that has none and is not known to be cluster-scoped.
  */
 export function render(objects: readonly KubeObject[], namespace?: string): KubeObject[] {

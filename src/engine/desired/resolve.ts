@@ -1,4 +1,4 @@
-// Gives each prepared object its place in a cluster: its resource, its namespace and its digest. Pure.
+// Resolves each prepared object against a cluster's discovery: its resource, its namespace and its digest. Pure.
 
 import { describePlace, type Problem } from '../../base/errors.ts';
 import type { Discovery } from '../../kube/discovery.ts';
@@ -116,7 +116,7 @@ export function resolveObjects(
   return { desired, problems };
 }
 
-/** Of an object that is never updated, only the annotations that steer trueup are kept in step. */
+/** With `trueup.dev/update: on-delete` only the `trueup.dev/` annotations are updated, so only they count. */
 export function digestFor(object: KubeObject, digestKey: Buffer): string {
   return digestOf(updatePolicyOf(object) === 'on-delete' ? controlsOf(object) : object, digestKey);
 }

@@ -17,7 +17,7 @@ import type { KubeObject } from '../../objects/types.ts';
 import { problemAt, type PreparedObject } from '../model/desired-object.ts';
 import type { Inventory } from '../model/inventory.ts';
 
-/** The server insists on these names. */
+/** The keys of the CRD and the APIService that could serve a resource. The server requires these names. */
 export function providerKeys({ group, version, plural }: Resource): string[] {
   return [keyFor(CRD, '', `${plural}.${group}`), keyFor(API_SERVICE, '', `${version}.${group}`)];
 }

@@ -15,9 +15,9 @@ export interface App {
   readonly selector: string;
 }
 
-/** On the parent, with the app's name. */
+/** A label on the ApplySet parent, whose value is the app's name. */
 export const APP_LABEL = 'trueup.dev/app';
-/** On everything else that trueup stores for an app, with the app's ID. */
+/** A label on the other Secrets and the Leases of an app, whose value is the ApplySet ID. */
 export const RECORD_OF_LABEL = 'trueup.dev/record-of';
 
 export function appNamed(name: string, namespace: string): App {

@@ -15,7 +15,7 @@ export interface PreparedObject {
 }
 
 /**
- * A prepared object with its place in a cluster. Asking for `object` or `origin` may parse its document, so code that
+ * A prepared object, resolved against a cluster. Asking for `object` or `origin` may parse its document, so code that
  * looks at every object of an app should stay with the other fields.
  */
 export interface DesiredObject extends PreparedObject {
@@ -54,7 +54,7 @@ export function updatePolicyOf(object: KubeObject): string | undefined {
   return object.metadata.annotations?.[UPDATE_ANNOTATION];
 }
 
-/** The object with nothing but its identity and the annotations that steer trueup. */
+/** The object with nothing but its identity and its `trueup.dev/` annotations. */
 export function controlsOf({ apiVersion, kind, metadata }: KubeObject): KubeObject {
   const { name, namespace, annotations = {} } = metadata;
   const controls = Object.entries(annotations).filter(([key]) => key.startsWith('trueup.dev/'));

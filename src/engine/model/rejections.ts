@@ -63,7 +63,7 @@ function isInvalid({ isSchemaMismatch, status, message }: ApiError): boolean {
   );
 }
 
-/** `live` is given because a webhook may quote the old values too. */
+/** Pass `live` too, since a webhook may quote a Secret's old values. */
 export function explainRejection(error: unknown, object: KubeObject, origin?: Origin, live?: KubeObject): Problem[] {
   const scrub = scrubberFor([object, live]);
   const code = error instanceof ApiError && isInvalid(error) ? 'InvalidObject' : problemsOf(error)[0]?.code;

@@ -9,7 +9,7 @@ import { describeDifferences } from '../resource/field-changes.ts';
 
 export interface ComparedObjects {
   readonly objects: readonly KubeObject[];
-  /** Objects are matched across the two, whichever namespace is each one's own. */
+  /** The app's own namespace. Objects in it match those in the other side's, whatever the two are called. */
   readonly namespace: string;
 }
 

@@ -1,5 +1,5 @@
-// A dry run sees the cluster as it is, not as it will be when the object's turn comes. This says which of its
-// rejections the same run may cure, so that the object is planned as unchecked instead of failing. Pure.
+// A dry run sees the cluster as it is, not as it will be when the object's turn comes. This file says which
+// rejections an earlier write of the same run may cure, so that the object is planned as unchecked instead of failing. Pure.
 
 import { describeRef } from '../../base/errors.ts';
 import type { ApiError } from '../../kube/api-error.ts';

@@ -1,4 +1,4 @@
-// Shows that an object is unchanged from its metadata and the inventory, with no request of its own.
+// Proves that an object is unchanged from its metadata and the inventory, with no request of its own.
 
 import type { Client } from '../../kube/client.ts';
 import type { KubeObject } from '../../objects/types.ts';
@@ -18,7 +18,7 @@ export interface FastPathContext {
   readonly autoscalers: Autoscalers;
 }
 
-/** Undefined means only that the server must be asked. It is a promise only if an autoscaler has to be looked up. */
+/** Undefined means only that the server must be asked. To save time, it is async only when it needs an autoscaler. */
 export function provenUnchanged(
   context: FastPathContext,
   desired: DesiredObject,

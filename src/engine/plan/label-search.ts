@@ -8,7 +8,7 @@ import type { App } from '../model/app.ts';
 import type { LiveObject } from '../model/live-object.ts';
 import type { Scope } from '../model/scope.ts';
 
-/** A kind that could not be searched, in one namespace or (with none) in any. */
+/** A kind that could not be listed: in one namespace, or in any if `namespace` is empty. */
 export interface ListFailure {
   readonly kind: string;
   readonly namespace: string;
@@ -18,7 +18,7 @@ export interface ListFailure {
 /** An aggregated API can fail while discovery still calls it healthy. That must not hold up the rest for long. */
 const LIST_RETRY_TIMEOUT = 10_000;
 
-/** Finds what carries an app's label, with one request for each kind where the user's rights allow. */
+/** Finds the objects with an app's label, with one request for each kind where the user's rights allow. */
 export class LabelSearch {
   readonly found = new Map<string, LiveObject>();
   readonly failures: ListFailure[] = [];
@@ -26,7 +26,7 @@ export class LabelSearch {
   readonly #discovery: Discovery;
   readonly #selector: string;
   readonly #needsBody: (resource: Resource) => boolean;
-  /** By kind and namespace; the answer is false if it was forbidden. */
+  /** By kind and namespace. Each resolves to false if the list was forbidden. */
   readonly #requests = new Map<string, Promise<boolean>>();
 
   constructor(

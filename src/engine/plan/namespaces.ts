@@ -6,7 +6,7 @@ import type { KubeObject } from '../../objects/types.ts';
 /** `unknown`: the user may not read it. */
 export type NamespaceState = KubeObject | 'missing' | 'unknown';
 
-/** For more than these, one list is cheaper. */
+/** For more namespaces than this, one list is cheaper than a read of each. */
 const MOST_READS = 4;
 
 export async function readNamespaces(client: Client, names: readonly string[]): Promise<Map<string, NamespaceState>> {

@@ -22,11 +22,11 @@ export function fingerprintOf(
   salt = randomBytes(16).toString('hex'),
 ): PlanFingerprint {
   const desired = [...steps.values()].map((step) => step.desired).sort(byText(({ key }) => key));
-  // A Pod template's digest of its configuration depends on a key that an app without a parent has yet to get.
+  // The config digest is left out: it depends on the digest key, which a new app gets only at its first apply.
   const text = desired
     .map(({ object }) => stringifyJson(object).replace(/"trueup\.dev\/config-digest":"\w+"/, ''))
     .join('\n');
-  // The file is passed around, and this covers Secrets: so it is keyed, and slow to test guesses against.
+  // The file is passed around and this hash covers Secrets, so it is keyed, and slow to test guesses against.
   const source = scryptSync(hash('sha256', text), salt + (parent?.key?.toString('hex') ?? ''), 16).toString('hex');
   const touches = [
     ...[...steps].flatMap(([key, { action, live }]) =>

@@ -19,7 +19,7 @@ export function isSelected({ metadata }: KubeObject, components: readonly string
   return components.includes(metadata.annotations?.[COMPONENT_ANNOTATION] ?? '');
 }
 
-/** Splits the members that this run does not declare into those that it may prune and the others, by key. */
+/** Splits the members that this run does not declare into those that it may prune and those of other components. */
 export async function partitionBySelection(
   undeclared: readonly LiveObject[],
   selection: ComponentSelection | undefined,
@@ -29,7 +29,7 @@ export async function partitionBySelection(
   if (!selection) return { prunable: undeclared, unselected: new Map() };
   let prunable = undeclared.filter(({ object }) => isSelected(object, selection.components));
   if (prunable.length > 0) {
-    // An object that has moved to another component must not be deleted in between.
+    // An object that has moved to another component must not be deleted before that component is applied.
     const elsewhere = await selection.declaredElsewhere().catch((error: unknown) => {
       warn({
         code: 'RenderFailed',
@@ -53,7 +53,7 @@ export async function partitionBySelection(
   };
 }
 
-/** Enough to be waited for and guarded. Its `object` is the live metadata. */
+/** Enough of an unselected member to wait for it and to guard it. Its `object` has only the live metadata. */
 function asDesired({ key, resource, object }: LiveObject): DesiredObject {
   const { annotations = {} } = object.metadata;
   const known = {

@@ -109,11 +109,11 @@ export async function planSteps(
       const step = (!checked.live && finishedJobStep(item, inventory.get(item.key), missingJobs)) || checked;
       const provider = desired.get(item.provider ?? '');
       if (provider?.kind === CRD && (step.unchecked || isRedefined(item))) checkAgainstCrd(item, provider);
-      // Where both paths agree, the old entry stands, and the inventory needs no write.
+      // If the fast path agrees with the dry run, its entry is kept, so that the inventory needs no write.
       steps.set(item.key, step.entry ? (proven.get(item.key) ?? step) : step);
       if (step.problems) fail(step, step.problems, false);
     } catch (error) {
-      // Trouble with the connection or the login is about the whole run, not about this object.
+      // A failed connection or login is about the whole run, not about this object.
       if (!(error instanceof TrueupError) || error instanceof ApiError || error instanceof ConnectionError) throw error;
       fail(attempt, error.problems, error instanceof InvalidObjectError);
     }

@@ -1,4 +1,4 @@
-// Members that the record knows, but that the search did not turn up.
+// Members that the inventory has, but that the label search did not find.
 
 import { plural } from '../../base/collections.ts';
 import type { Problem } from '../../base/errors.ts';
@@ -15,7 +15,7 @@ import { joinScopes, type Scope } from '../model/scope.ts';
 import type { ApplySetParent } from '../record/parent.ts';
 import type { LabelSearch } from './label-search.ts';
 
-/** Where members may be that could not be listed, and what the inventory says of them. */
+/** The kinds and namespaces that could not be listed, and the inventory's entries for the members there. */
 export interface UnlistedMembers {
   readonly scope: Scope;
   readonly entries: Inventory;
@@ -35,7 +35,7 @@ export function unlistedMembers(
         !desired.has(key) &&
         key.startsWith(failure.namespace ? `${failure.kind}/${failure.namespace}/` : `${failure.kind}/`),
     );
-    // A complete inventory can vouch that there is nothing to find.
+    // After a successful run the inventory is complete, so it proves that the list would have found nothing.
     if (hidden.length === 0 && parent.inventory && parent.state === 'succeeded') return false;
     for (const [key, entry] of hidden) entries.set(key, entry);
     const what = hidden.length > 0 ? plural(hidden.length, 'object') : 'any objects';

@@ -1,15 +1,21 @@
-import { TrueupError } from '../../base/errors.ts';
-import { ApiError } from '../../kube/api-error.ts';
+// What has to exist before anything else can be written: a namespace for a record, and a service's own CRDs.
+
+import { pollUntil } from '../../base/retry.ts';
+import { hasStatus, tolerate } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import { discover } from '../../kube/discovery.ts';
-import { CRDS } from '../../kube/resource.ts';
+import { CRDS, NAMESPACES } from '../../kube/resource.ts';
+import { retryOnConflict } from '../../kube/retry-on-conflict.ts';
 import { Writer } from '../../kube/writer.ts';
 import { toPlain } from '../../objects/data/plain.ts';
 import { stringAt } from '../../objects/data/values.ts';
 import { digestOf } from '../../objects/digest.ts';
-import type { KubeObject } from '../../objects/types.ts';
+import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
 import { PART_OF_LABEL } from '../../objects/well-known.ts';
-import { explainRejection } from '../model/rejections.ts';
+import { isMarkedProtected } from '../guards/protection.ts';
+import type { App } from '../model/app.ts';
+import { redactedError } from '../model/rejections.ts';
+import { NEVER_STORED } from './server-side/diff.ts';
 
 const SCHEMA_DIGEST = 'trueup.dev/schema-digest';
 
@@ -22,34 +28,46 @@ export function withSchemaDigest(crd: KubeObject): KubeObject {
   };
 }
 
+/** Creates a namespace unless it exists. It does not become a member of any app. */
+export async function ensureNamespace(client: Client, { namespace: name }: Pick<App, 'namespace'>): Promise<void> {
+  await new Writer(client)
+    .create(NAMESPACES, { apiVersion: 'v1', kind: 'Namespace', metadata: { name } })
+    .catch(tolerate(409));
+}
+
 /**
- * Applies a CRD that a controller brings, and says whether it did. One that a controller did not generate, that
- * belongs to an app, or that we may not read, is left to whoever installed it.
+ * Applies a CRD that a controller brings, and returns whether it did. The live CRD is left to whoever installed it if
+ * no controller generated it, if it belongs to an app or is protected, or if we may not read it.
  */
 export async function ensureCrd(client: Client, crd: KubeObject, when: 'if missing' | 'if changed'): Promise<boolean> {
   const marked = withSchemaDigest(crd);
+  const isOutdated = (live: ObjectMeta): boolean =>
+    ![undefined, marked.metadata.annotations?.[SCHEMA_DIGEST]].includes(live.annotations?.[SCHEMA_DIGEST]) &&
+    live.labels?.[PART_OF_LABEL] === undefined &&
+    !isMarkedProtected(live);
   try {
-    const live = await client.get(CRDS, crd.metadata, { metadataOnly: true });
-    const { labels, annotations } = live?.metadata ?? {};
-    const isLeft = when === 'if missing' || labels?.[PART_OF_LABEL] !== undefined;
-    if (
-      live &&
-      (isLeft || [undefined, marked.metadata.annotations?.[SCHEMA_DIGEST]].includes(annotations?.[SCHEMA_DIGEST]))
-    )
-      return false;
-    await new Writer(client).apply(CRDS, marked, { metadataOnly: true });
-    await untilServed(client, crd);
-    return true;
+    return await retryOnConflict(client, async (conflicts) => {
+      const live = (await client.get(CRDS, crd.metadata, { metadataOnly: true }))?.metadata;
+      const isDue = !live || (when === 'if changed' && isOutdated(live));
+      const metadata = { ...marked.metadata, resourceVersion: live?.resourceVersion ?? NEVER_STORED };
+      if (isDue) await new Writer(client).apply(CRDS, { ...marked, metadata }, { metadataOnly: true });
+      // After a conflict, another process has just written it.
+      if (isDue || conflicts > 0) await untilServed(client, crd);
+      return isDue;
+    });
   } catch (error) {
-    if (!(error instanceof ApiError)) throw error;
-    if (error.status === 403) return false;
-    throw new TrueupError(explainRejection(error, crd));
+    if (hasStatus(error, 403)) return false;
+    throw redactedError(error, crd);
   }
 }
 
-/** It takes a moment. If it takes longer, the caller finds out for itself. */
+/** Gives up quietly after a moment: the caller finds out for itself when it uses the kind. */
 async function untilServed(client: Client, crd: KubeObject): Promise<void> {
   const kind = `${stringAt(crd, 'spec.names.kind')}.${stringAt(crd, 'spec.group')}`;
-  for (let looks = 0; looks < 20 && (await discover(client)).versionsOf(kind).length === 0; looks++)
-    await client.clock.sleep(100, client.signal);
+  const deadline = client.clock.now() + 2000;
+  await pollUntil(
+    client,
+    { interval: 100, deadline },
+    async () => (await discover(client)).versionsOf(kind).length > 0,
+  );
 }

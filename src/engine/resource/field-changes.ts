@@ -7,7 +7,7 @@ import type { KubeObject } from '../../objects/types.ts';
 import { APP_ANNOTATION, DIGEST_ANNOTATION, PART_OF_LABEL } from '../../objects/well-known.ts';
 import type { FieldChange } from '../model/changes.ts';
 
-/** What changes between two states of an object. A status that has its own endpoint is never ours. */
+/** What changes between two states of an object. A status subresource is never ours to write. */
 export function differencesOf(live: KubeObject, after: KubeObject, hasStatus: boolean): Difference[] {
   return diffObjects(live, after).filter(({ path }) => !(hasStatus && path[0] === 'status'));
 }
@@ -16,7 +16,7 @@ export function isOwnerMetadataPath([section, , key]: Path): boolean {
   return section === 'metadata' && (key === DIGEST_ANNOTATION || key === APP_ANNOTATION || key === PART_OF_LABEL);
 }
 
-/** The differences as they may be shown: without Secret values, and with whom each field is taken from. */
+/** The differences as they may be shown: without Secret values, and with the manager that each field is taken from. */
 export function describeDifferences(
   differences: readonly Difference[],
   live: KubeObject,
@@ -51,7 +51,7 @@ export function managerFinder(live: KubeObject): (path: Path) => string[] {
   const ownersOf = (location: Location): string[] => {
     const inside = owned.filter((field) => startsWith(field.location, location));
     if (inside.length > 0 || location.length <= 1) return inside.map(({ manager }) => manager);
-    // Inside a value that is owned whole, the owner is that of the value.
+    // A path inside an atomic map or list belongs to the manager of the whole value.
     const parent = location.slice(0, -1);
     const isOwnedWhole = !owned.some(
       (field) => field.location.length > parent.length && startsWith(field.location, parent),

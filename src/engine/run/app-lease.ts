@@ -1,4 +1,4 @@
-// Whoever writes an app's objects holds its Lease. Within one process, a run and the repairs beside it share it.
+// Whoever writes an app's objects holds its Lease. Within one process, a run and drift repairs share it.
 
 import { TrueupError } from '../../base/errors.ts';
 import type { Client } from '../../kube/client.ts';

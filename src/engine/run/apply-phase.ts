@@ -53,7 +53,7 @@ export class ApplyPhase {
     const limit = objectsAtOnce(this.#run);
     const isDue = ({ action, desired }: Step): boolean =>
       action !== 'unchanged' && !this.#recorder.written.has(desired.key);
-    // An unchanged object still passes on the order that its annotation asks for.
+    // An unchanged object stays in the graph if it has `depends-on`, so that the order passes through it.
     const nodes = [...steps.values()].filter((step) => isDue(step) || step.desired.dependsOn);
     await executeGraph(buildGraph(dependencies.nodesOf(nodes.map(({ desired }) => desired))), async (key, blocker) => {
       const step = steps.get(key);

@@ -37,7 +37,7 @@ export class KindWaiter {
       if (resource && nextReadAt > WORTH_REPORTING) run.emit({ type: 'settled', object: provider.ref, state: 'ready' });
       if (resource) return resource;
       if (waited < nextReadAt && client.clock.now() < deadline) continue;
-      // With hundreds of new CRDs, asking each why it is slow would be what makes them so.
+      // With hundreds of new CRDs, reading each one often to learn why it is slow would itself slow the server down.
       nextReadAt = waited + Math.min(waited * 2, 10_000);
       const live = await client.get(provider.resource, provider.ref);
       const { state, message } = live ? readinessOf(live) : { state: 'failed', message: 'it has been deleted' };

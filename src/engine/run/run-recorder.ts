@@ -10,7 +10,7 @@ import type { Written } from '../resource/server-side/strategy.ts';
 import type { RunContext } from './context.ts';
 import type { ApplyResult, Outcome } from './events.ts';
 
-/** What a run has done so far, and so what the app's record should say if it ended now. */
+/** What a run has done so far, and so what the ApplySet parent should say if it ended now. */
 export class RunRecorder {
   readonly written = new Map<
     string,
@@ -96,7 +96,7 @@ export class RunRecorder {
     return inventory;
   }
 
-  /** Wherever a member is or may be. It narrows only as members are seen to depart. */
+  /** Every kind and namespace where a member may be. It narrows only as members are seen to be gone. */
   scope(): Scope {
     const { steps, removals, unselected, unlisted } = this.#data;
     const remaining = removals.filter(({ key, action }) => !this.#departed.has(key) && action !== 'terminating');
@@ -120,7 +120,7 @@ export class RunRecorder {
     return true;
   }
 
-  /** Of the changes made so far. */
+  /** Counts the changes made so far. */
   counts(): Counts {
     return countActions([...this.#outcomes.values()].flatMap(({ state, action }) => (state === 'done' ? action : [])));
   }

@@ -1,9 +1,10 @@
 // Waits for objects to be ready, by watching them, and gives up early when their Pods show that they never will be.
 
-import { scoped } from '../../base/async.ts';
+import { childController, deferred, scoped } from '../../base/async.ts';
 import { describeDuration } from '../../base/clock.ts';
 import { getOrSet, sortedUnique } from '../../base/collections.ts';
 import { messageOf, TrueupError, type Problem } from '../../base/errors.ts';
+import { InformerCache } from '../../kube/informer-cache.ts';
 import { EVENTS, fieldIs, PODS, REPLICA_SETS } from '../../kube/resource.ts';
 import { at, stringAt } from '../../objects/data/values.ts';
 import { isBuiltInGroup } from '../../objects/identity.ts';
@@ -17,11 +18,10 @@ import type { App } from '../model/app.ts';
 import { problemAt, type DesiredObject } from '../model/desired-object.ts';
 import { waitingReporter } from '../model/progress.ts';
 import type { RunContext } from './context.ts';
-import { Mirror } from './mirror.ts';
 
 export interface WaitTarget {
   readonly desired: DesiredObject;
-  /** What our write returned, so that an older state is not taken for it. */
+  /** As our write returned them, so that an older state in the cache is not mistaken for its result. */
   readonly uid: string | undefined;
   readonly generation: number | undefined;
   readonly isNew: boolean;
@@ -29,7 +29,7 @@ export interface WaitTarget {
 
 type WaitResult =
   | { readonly state: 'ready' }
-  /** `culprit` is the object whose events tell more. */
+  /** `culprit` is the object whose Events may explain it. */
   | { readonly state: 'waiting' | 'failed'; readonly message: string; readonly involved?: KubeObject };
 
 /** How long a new custom resource gets to show a status, before it counts as a kind that has none. */
@@ -40,19 +40,34 @@ export class Waiter {
   readonly #run: RunContext;
   readonly #app: App;
   readonly #statusReader: StatusReader;
-  readonly #mirror: Mirror;
-  /** When each passing state was first seen. */
+  readonly #stop: AbortController;
+  /** Not shared with other code, whose informers might not have seen this run's writes yet. */
+  readonly #cache: InformerCache;
+  /** By UID: the last state of each Job that was deleted during the wait. */
+  readonly #deletedJobs = new Map<string | undefined, KubeObject>();
+  /** When each transient state was first seen. */
   readonly #since = new Map<string, number>();
+  #change = deferred();
 
   constructor(run: RunContext, app: App, statusReader: StatusReader) {
     this.#statusReader = statusReader;
     this.#run = run;
     this.#app = app;
-    this.#mirror = new Mirror(run.client);
+    this.#stop = childController(run.client.signal);
+    const wake = (): void => {
+      this.#change.resolve();
+      this.#change = deferred();
+    };
+    this.#cache = new InformerCache(run.client.with({ signal: this.#stop.signal }), {
+      onChange: wake,
+      onSync: wake,
+      onError: wake,
+      onDelete: (last) => last.kind === 'Job' && this.#deletedJobs.set(last.metadata.uid, last),
+    });
   }
 
   close(): void {
-    this.#mirror.close();
+    this.#stop.abort();
   }
 
   async untilReady(targets: readonly WaitTarget[]): Promise<void> {
@@ -66,7 +81,7 @@ export class Waiter {
     );
     const reported = new Set<WaitTarget>();
     while (pending.size > 0) {
-      const change = this.#mirror.nextChange;
+      const change = this.#change.promise;
       const children = new Map<string, ChildFinder>();
       const unready = new Map<WaitTarget, Exclude<WaitResult, { state: 'ready' }>>();
       for (const [target, report] of pending) {
@@ -85,7 +100,7 @@ export class Waiter {
       if (clock.now() >= deadline)
         throw await this.#failure([...unready], `is not ready after ${describeDuration(clock.now() - started)}`);
       await scoped(signal, (stop) => Promise.race([change, clock.sleep(Math.min(1000, deadline - clock.now()), stop)]));
-      // A rollout changes many things at once; they are judged together.
+      // A rollout changes many things at once; a short pause lets them be evaluated together.
       await clock.sleep(10, signal);
     }
   }
@@ -95,14 +110,18 @@ export class Waiter {
     children: Map<string, ChildFinder>,
   ): Promise<WaitResult> {
     const { resource, ref, key } = desired;
-    const { informer, departed } = this.#mirror.of(resource, ref.namespace, this.#app.selector);
+    const informer = this.#cache.informerFor(resource, {
+      namespace: ref.namespace,
+      labelSelector: this.#app.selector,
+      transform,
+    });
     this.#run.client.signal?.throwIfAborted();
     if (informer.error) return { state: 'failed', message: `it cannot be watched: ${messageOf(informer.error)}` };
     if (!informer.hasSynced) return { state: 'waiting', message: '' };
 
     const object = informer.get(ref);
     // A Job can finish and be cleaned up before it is looked at.
-    const last = object ?? departed.get(ref.name);
+    const last = object ?? this.#deletedJobs.get(uid);
     if (ref.kind === 'Job' && last && last.metadata.uid === uid && (!object || object.metadata.deletionTimestamp)) {
       const { state, message } = readinessOf({ ...last, metadata: { ...last.metadata, deletionTimestamp: undefined } });
       return state === 'ready'
@@ -147,7 +166,9 @@ export class Waiter {
 
   #childrenIn(namespace: string): ChildFinder {
     return childFinder(
-      [PODS, REPLICA_SETS].flatMap((resource) => [...this.#mirror.of(resource, namespace).informer.values()]),
+      [PODS, REPLICA_SETS].flatMap((resource) => [
+        ...this.#cache.informerFor(resource, { namespace, transform }).list(),
+      ]),
     );
   }
 
@@ -209,4 +230,11 @@ function needsWaiting(desired: DesiredObject, rules: StatusReader): boolean {
     resource.verbs.includes('watch') &&
     (kind !== 'Service' || rules.hasRuleFor(resource) || at(desired.object, 'spec.type') === 'LoadBalancer')
   );
+}
+
+/** A namespace can have many Pods, and these parts are most of their size. */
+function transform(object: KubeObject): KubeObject {
+  delete object.metadata.managedFields;
+  if (object.kind === 'Pod' || object.kind === 'CustomResourceDefinition') delete object.spec;
+  return object;
 }

@@ -3,15 +3,15 @@
 import { allOrProblems } from '../../base/async.ts';
 import { groupBy, listSome } from '../../base/collections.ts';
 import { TrueupError, type Problem } from '../../base/errors.ts';
-import { ensureNamespace } from '../../engine/run/home.ts';
+import { ensureNamespace } from '../../engine/resource/ensure.ts';
 import { amend, overwrite, plant, replaceStatus } from '../../engine/resource/verbatim.ts';
 import type { Client } from '../../kube/client.ts';
+import { formatPath } from '../../objects/data/path.ts';
+import { equal, type Fields } from '../../objects/data/values.ts';
 import { diffValues, type Difference } from '../../objects/diff.ts';
 import { refOf } from '../../objects/identity.ts';
 import { annotating, joinPatches, mergePatch } from '../../objects/merging/merge-patch.ts';
-import { formatPath } from '../../objects/data/path.ts';
 import type { KubeObject, OwnerReference } from '../../objects/types.ts';
-import { equal, type Fields } from '../../objects/data/values.ts';
 import {
   localKey,
   localKeyOf,
@@ -21,8 +21,8 @@ import {
   RESTORING_ANNOTATION,
 } from '../checkpoint.ts';
 import { isPausedByUs, unsavedMetadataOf } from '../save/entry.ts';
-import { unmetFields, withNewUids, withoutStatus } from './relocate.ts';
 import type { RestoreItem, RestorePlan } from './plan.ts';
+import { unmetFields, withNewUids, withoutStatus } from './relocate.ts';
 
 export class Restorer {
   readonly #client: Client;

@@ -5,7 +5,7 @@ import { limiter } from '../../base/async.ts';
 import { backoff } from '../../base/clock.ts';
 import { TrueupError } from '../../base/errors.ts';
 import { SecretStore, type SecretType } from '../../engine/record/secret-store.ts';
-import { ensureNamespace } from '../../engine/run/home.ts';
+import { ensureNamespace } from '../../engine/resource/ensure.ts';
 import type { Client } from '../../kube/client.ts';
 import { fieldIs } from '../../kube/resource.ts';
 import { equal } from '../../objects/data/values.ts';
@@ -13,29 +13,29 @@ import { bytesIn } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { Checkpoint, CheckpointEntry } from '../checkpoint.ts';
 import {
+  checkpointSummaryOf,
+  type CheckpointStore,
+  type CheckpointSummary,
+  type PreviousCheckpoint,
+  type SaveResult,
+} from './checkpoint-store.ts';
+import {
   checkFormat,
   checkpointFrom,
   checksumOf,
   compress,
   damaged,
   DamagedCheckpointError,
+  decryptAndDecompress,
   encrypt,
-  STATE_FORMAT,
   groupIntoSegments,
   jsonLineOf,
   manifestOf,
-  decryptAndDecompress,
   parseJsonLines,
+  STATE_FORMAT,
   type AgeKeys,
 } from './encoding.ts';
 import { SegmentStore, type Segment } from './segments.ts';
-import {
-  checkpointSummaryOf,
-  type PreviousCheckpoint,
-  type SaveResult,
-  type CheckpointSummary,
-  type CheckpointStore,
-} from './checkpoint-store.ts';
 
 interface HeadRevision extends Omit<CheckpointSummary, 'bytes' | 'isEncrypted'> {
   readonly revision: number;

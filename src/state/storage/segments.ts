@@ -1,7 +1,7 @@
 // The immutable Secrets that hold a store's bytes.
 
 import { ChunkStore, splitIntoChunks, type StoredChunk } from '../../engine/record/chunks.ts';
-import { ensureNamespace } from '../../engine/run/home.ts';
+import { ensureNamespace } from '../../engine/resource/ensure.ts';
 import type { Client } from '../../kube/client.ts';
 import { checksumOf, damaged } from './encoding.ts';
 

@@ -23,7 +23,7 @@ export class Autoscalers {
     this.#pruned = pruned;
   }
 
-  /** The autoscaler's kind and name. */
+  /** The kind and name of the workload's autoscaler, if it has one. */
   async of(client: Client, { kind, namespace, name }: ObjectRef): Promise<string | undefined> {
     if (!namespace) return undefined;
     const targets = await getOrSet(this.#targetsByNamespace, namespace, () => this.#targetsIn(client, namespace));

@@ -18,8 +18,8 @@ export function entryFor(metadata: ObjectMeta, ignored: readonly Field[] = [], a
 }
 
 /**
- * The fields that have been taken from us since `entry` was made: none if the object is as we left it. When the
- * metadata cannot show which, the answer is why not.
+ * The fields that have been taken from us since `entry` was made: none if the object is as we left it. If the
+ * metadata cannot show which fields, the result says why not.
  */
 export function lostFields(entry: InventoryEntry, metadata: ObjectMeta): Field[] | 'recreated' | 'rewritten' {
   if (metadata.uid !== entry.uid) return 'recreated';

@@ -1,4 +1,4 @@
-// What an existing object will look like after our write, with the server having the last word wherever it can.
+// What an existing object will look like after our write, from dry runs wherever the server allows them.
 
 import { hasStatus, type ApiError } from '../../../kube/api-error.ts';
 import type { Resource } from '../../../kube/resource.ts';
@@ -16,7 +16,7 @@ import { applyDroppingNulls, emptiesSomething, wholePatch } from './nulls.ts';
 export interface DryRunResult {
   readonly after: KubeObject;
   readonly takeover: readonly Field[];
-  /** Those of the claims that stood in the way of a declared field. */
+  /** The fields among `takeover` that made a declared field invalid. */
   readonly blockers: readonly Field[];
   readonly warnings: readonly string[];
   /** An apply would not give `after`, so the object must first be patched to this. */
@@ -60,7 +60,7 @@ export class DryRun {
       if (!hasStatus(error, 422) || immutableCauses(error).length > 0) throw error;
       return this.#withoutBlockers(takeover, error);
     }
-    // A dry run cannot follow a claim that has not been made, so the claimed fields are removed here.
+    // The takeover has not been written, so the dry run still has those fields. They are removed here.
     return {
       after: await this.without(applied.body, takeover),
       takeover,
@@ -69,7 +69,7 @@ export class DryRun {
     };
   }
 
-  /** `after`, once these fields have been claimed and the server has put its defaults back. */
+  /** `after`, once these fields have been taken over and removed, and the server has put its defaults back. */
   async without(after: KubeObject, takeover: readonly Field[]): Promise<KubeObject> {
     if (takeover.length === 0) return after;
     const stripped = removeFields(after, removedFields(this.#live, this.#body, takeover));
@@ -91,7 +91,7 @@ export class DryRun {
 
   /**
    * A field that is not ours can make the declared ones invalid: a default for another strategy, a `value` set by
-   * hand beside our `valueFrom`. Tries the undeclared fields near each complaint, and keeps the removals that help.
+   * hand beside our `valueFrom`. Tries the undeclared fields near each rejected path, and keeps the removals that help.
    */
   async #withoutBlockers(inherited: readonly Field[], rejection: ApiError): Promise<DryRunResult> {
     const rejectedPaths = rejection.causes.flatMap(({ field }) => [parsePath(field) ?? []]);
@@ -126,7 +126,7 @@ export class DryRun {
   }
 }
 
-/** How many steps up from a complaint one must go to reach a field's parent. List positions are not compared. */
+/** How many steps up from a rejected path one must go to reach a field's parent. List positions are not compared. */
 function distance(field: Path, rejectedPath: Path): number {
   const parent = field.slice(0, -1);
   const encloses =

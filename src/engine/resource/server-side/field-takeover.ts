@@ -1,5 +1,5 @@
-// Server-side apply removes only fields that are ours alone. To remove any other, we first claim it: a patch to
-// `managedFields` that moves it into our entry and changes nothing else. These functions choose what to claim. Pure.
+// Server-side apply removes only fields that are ours alone. To remove any other, we first take it over, by a
+// patch to `managedFields` that moves it into our entry and changes nothing else. This file chooses which. Pure.
 
 import { parseJson } from '../../../objects/data/json.ts';
 import {
@@ -22,7 +22,7 @@ import { FIELD_MANAGER, LAST_APPLIED_ANNOTATION } from '../../../objects/well-kn
 /** Tools whose fields are an earlier declaration of the object, which ours supersedes. */
 const PREDECESSOR =
   /^(kubectl(-client-side-apply|-last-applied)?|helm|helm-controller|kustomize-controller|argocd-controller)$/;
-/** These made the object once, and may have put in what no manifest has, such as a Secret's generated key. */
+/** These managers created the object, and may have set what no manifest has, such as a Secret's generated key. */
 const CREATOR = /^(kubectl-create|kubectl-replace|before-first-apply|trueup-state)$/;
 const HAND_EDITOR = /^kubectl(-|$)/;
 
@@ -39,20 +39,20 @@ export function predecessorsOf(metadata: ObjectMeta): string[] {
   return [...new Set(entriesBy(metadata, PREDECESSOR).map(({ manager = '' }) => manager))];
 }
 
-/** Another manager's hold on a field keeps it in place, and is none of our business. */
+/** Leaves out the fields that a third manager also owns, since those must stay. */
 function heldOnlyBy(entries: readonly ManagedFieldsEntry[], fields: Iterable<Field>, metadata: ObjectMeta): Field[] {
   const others = metadata.managedFields?.filter((entry) => !entries.includes(entry) && !isOurEntry(entry)) ?? [];
   return difference(fields, fieldsOf(...others));
 }
 
-/** What the tool that managed an object before us had declared. */
+/** The fields that the object's previous deploy tool had declared. */
 export function inheritedFields(live: KubeObject): Field[] {
   const entries = entriesBy(live.metadata, PREDECESSOR);
   const lastApplied = lastAppliedOf(live);
   const fields = entries.flatMap((entry) => {
     const owned = [...fieldsOf(entry)];
     if (entry.operation === 'Apply') return owned;
-    // An update also owns the defaults of its day. Most would come back the same, but this one follows the image's
+    // An Update entry also owns defaulted fields. Most would come back the same, but this one follows the image's
     // tag, and a change to it would restart the Pods.
     const wasDeclared = (field: Field): boolean =>
       lastApplied !== undefined && locateField(lastApplied, field) !== undefined;
@@ -80,7 +80,7 @@ export function creatorsFields(live: KubeObject): Field[] {
   return heldOnlyBy(entries, fieldsOf(...entries), live.metadata);
 }
 
-/** What was set by hand with kubectl, except a rollout restart, our own safeguards and finalizers. */
+/** The fields set by hand with kubectl, except a rollout restart, `trueup.dev/` annotations and finalizers. */
 export function kubectlEdits(metadata: ObjectMeta): Field[] {
   const entries = entriesBy(metadata, HAND_EDITOR);
   const fields = heldOnlyBy(entries, fieldsOf(...entries), metadata);
@@ -104,7 +104,7 @@ export function stuckFields(live: KubeObject, body: KubeObject, recorded = '{}')
   return heldOnlyBy(updates, dropped, live.metadata);
 }
 
-/** The server copies a Pod's account to a deprecated field, and would restore it from there. */
+/** The server copies `serviceAccountName` to the deprecated `serviceAccount`, and would restore it from there. */
 export function aliasesOfDropped(live: KubeObject, body: KubeObject, inherited: readonly Field[]): Field[] {
   const dropped = [...fieldsOf(ourEntry(live.metadata)), ...inherited].filter(
     (field) => field.endsWith('\0f:serviceAccountName') && !locateField(body, field),
@@ -122,7 +122,7 @@ export function withContents(field: Field, metadata: ObjectMeta): Field[] {
   ];
 }
 
-/** `managedFields` after the claim. */
+/** `managedFields` after the takeover. */
 export function takeOverFields(
   { apiVersion, metadata }: KubeObject,
   taking: readonly Field[],
@@ -139,7 +139,7 @@ export function takeOverFields(
   return [{ ...ours, fieldsV1: toFieldsV1([...fieldsOf(ours), ...taking]) }, ...others];
 }
 
-/** What the server will remove when `body` is applied after the claim. */
+/** What the server will remove when `body` is applied after the takeover. */
 export function removedFields(live: KubeObject, body: KubeObject, taking: readonly Field[]): Field[] {
   const [ours, ...others] = takeOverFields(live, taking);
   const held = withEnclosingMaps(fieldsOf(...others));

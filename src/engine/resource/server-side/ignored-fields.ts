@@ -36,12 +36,12 @@ function placeholderBundles(object: KubeObject): Path[] {
     .map((webhook) => ['webhooks', { name: own(webhook, 'name') }, 'clientConfig', 'caBundle']);
 }
 
-/** Our marks are never ceded, even under an ignored `metadata.labels`. */
+/** The app's own label and annotations are never ignored, even under an ignored `metadata.labels`. */
 function isOwnMetadata(field: Field): boolean {
   return isWithin(field, namedField('metadata')) && /\0f:(trueup\.dev|applyset\.kubernetes\.io)\//.test(field);
 }
 
-/** Those of `fields` that are ceded in `stored`, a state of the `declared` object. */
+/** Which of `fields` are ignored. `stored` is the `desired` object as the server has it. */
 export function ignoredFields(
   fields: Iterable<Field>,
   desired: KubeObject,
@@ -59,8 +59,8 @@ export function ignoredFields(
 }
 
 /**
- * `declared`, changed so that applying it leaves the ceded paths as they are in `live`. Leaving a field out does that
- * only if it stands on its own and is not ours; otherwise the server would remove it, so the live value is sent.
+ * `desired`, changed so that applying it leaves the ignored paths as they are in `live`. Leaving a field out does that
+ * only if another manager owns it and we do not; otherwise the server would remove it, so the live value is sent.
  */
 export function withLiveValues(desired: KubeObject, live: KubeObject, paths: readonly Path[]): KubeObject {
   if (paths.length === 0) return desired;

@@ -1,4 +1,4 @@
-// Server-side apply mishandles two kinds of emptiness that a plain create or update takes in its stride.
+// Works around two faults of server-side apply: it rejects nulls that a create drops, and stores an emptied map as null.
 
 import { hasStatus } from '../../../kube/api-error.ts';
 import type { Resource } from '../../../kube/resource.ts';
@@ -46,7 +46,7 @@ export function emptiesSomething(body: KubeObject, going: readonly Field[]): boo
   });
 }
 
-/** A JSON Patch that turns `live` into `object`. As a patch, it takes no right that applying does not. */
+/** A JSON Patch that turns `live` into `object`. Unlike an update, it needs no RBAC verb beyond `patch`. */
 export function wholePatch(live: KubeObject, object: KubeObject): object[] {
   const sync = (prefix: string, from: object, to: object, keys: readonly string[]): object[] =>
     keys.flatMap((key) => {

@@ -33,7 +33,7 @@ export async function checkReplacement(
   };
 }
 
-/** The declared object, with the live values of what is left to others, such as autoscaled replicas. */
+/** The declared object, with the live values of its ignored fields, such as autoscaled replicas. */
 export function replacementOf({ desired: { object }, live, autoscaled = false }: Step): KubeObject {
   return live
     ? withLiveValues(
@@ -44,7 +44,7 @@ export function replacementOf({ desired: { object }, live, autoscaled = false }:
     : object;
 }
 
-/** The server validates a new object before it notices that the name is taken. */
+/** A dry-run create answers AlreadyExists only after validation has passed, which proves the object valid. */
 export async function proveValid(
   client: Client,
   resource: Resource,
@@ -60,7 +60,7 @@ export async function proveValid(
   }
 }
 
-/** These are checked after validation, and the old object frees them: an address, a port, a place in a quota. */
+/** Whether the create failed only over what the old object holds and will free: an address, a port, or quota. */
 function clashesOnlyWith(live: KubeObject, { causes, message: rejection }: ApiError): boolean {
   const [, used, limit] =
     /exceeded quota: \S+, requested: count\/[\w.]+=1, used: \S+=(\d+), limited: \S+=(\d+)$/.exec(rejection) ?? [];
