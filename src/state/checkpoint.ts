@@ -2,43 +2,45 @@
 
 import { keyFor, kindKeyOf } from '../objects/identity.ts';
 import type { KubeObject, OwnerReference } from '../objects/types.ts';
-import type { ResolvedKindPolicy } from './policy/rules.ts';
+import type { ResolvedKindPolicy } from './policy/schema.ts';
 
 /** On an object that a restore has created: the checkpoint's ID. */
 export const RESTORED_ANNOTATION = 'trueup.dev/restored-from';
-/** Until its state has been verified, and it has been resumed. */
+/** On a restored object until it has been verified and resumed: the checkpoint's name. */
 export const RESTORING_ANNOTATION = 'trueup.dev/restoring';
-/** On an object that a move has paused: the move's name. It ends in `PAUSED_BEFORE` if somebody had paused it already. */
+/** On an object that a move has paused: the move's name. */
 export const MOVING_ANNOTATION = 'trueup.dev/moving';
+/** Ends the value of either of those two if the object was paused already, and so must stay paused. */
 export const PAUSED_BEFORE = ' (was paused)';
 
 export interface CheckpointEntry {
-  /** With no namespace, no owners, nothing of the server's, and as much of its status as is carried. */
+  /** Without its namespace, its owners and the fields that the server sets. It has the saved part of its status. */
   readonly object: KubeObject;
   readonly uid: string;
   readonly owners?: readonly OwnerReference[];
-  /** The keys of what it refers to. */
+  /** The keys of the objects that it refers to. */
   readonly references?: readonly string[];
-  /** It was saved for its own sake, and not only for another's. */
+  /** The policy selected the object. Any other is saved because a saved object owns it or refers to it. */
   readonly isSelected?: true;
-  /** It was last seen being moved, so its going is no deletion. */
+  /** The object was last seen being moved, so the entry stays after the object has gone. */
   readonly isMigrating?: true;
 }
 
+/** A reference to an object that does not exist. Both ends are keys. */
 export interface MissingReference {
   readonly from: string;
   readonly to: string;
 }
 
 export interface CheckpointManifest {
-  /** New whenever anything else is. */
+  /** Changes whenever the checkpoint's content does. */
   readonly id: string;
   readonly name: string;
   readonly time: string;
   readonly namespace: string;
-  readonly namespaceUid: string | undefined;
+  readonly namespaceUid?: string | undefined;
   readonly kinds: readonly ResolvedKindPolicy[];
-  /** References that lead nowhere. With any, it is incomplete. */
+  /** If there are any, the checkpoint is incomplete. */
   readonly missing: readonly MissingReference[];
 }
 
@@ -47,7 +49,7 @@ export interface Checkpoint extends CheckpointManifest {
   readonly entries: ReadonlyMap<string, CheckpointEntry>;
 }
 
-/** An object's key, within whichever namespace it is in. */
+/** An object's key without its namespace, which is the same at the source and at the destination. */
 export function localKey({ apiVersion, kind }: Pick<KubeObject, 'apiVersion' | 'kind'>, name: string): string {
   return keyFor(kindKeyOf({ apiVersion, kind }), '', name);
 }

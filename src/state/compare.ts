@@ -1,19 +1,22 @@
-// A checkpoint beside what is live. Pure.
+// Compares a checkpoint with the live objects.
 
 import { sortedUnique } from '../base/collections.ts';
 import type { Change } from '../engine/model/changes.ts';
 import { describeDifferences } from '../engine/resource/field-changes.ts';
+import type { Client } from '../kube/client.ts';
 import { diffObjects } from '../objects/diff.ts';
 import { parseRefKey } from '../objects/identity.ts';
 import { localKey, type Checkpoint } from './checkpoint.ts';
 import { relocated, withNewUids } from './restore/relocate.ts';
-import type { NamespaceSnapshot } from './save/snapshot.ts';
+import { directReader, takeSnapshot } from './save/snapshot.ts';
 
-/** As the change from the checkpoint to the cluster. What a restore changes on purpose is no difference. */
-export function compareWithLive(
-  { entries, namespace: savedIn }: Checkpoint,
-  { objects, namespace }: NamespaceSnapshot,
-): Change[] {
+/** The changes that lead from the checkpoint to the cluster, leaving out those that a restore makes on purpose. */
+export async function diffCheckpoint(
+  client: Client,
+  { entries, kinds, namespace: savedIn }: Checkpoint,
+  namespace: string,
+): Promise<Change[]> {
+  const { objects } = await takeSnapshot(await directReader(client, namespace, kinds));
   return sortedUnique(entries.keys(), objects.keys()).map((key): Change => {
     const [saved, live] = [entries.get(key), objects.get(key)];
     const object = { ...parseRefKey(key), namespace };

@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { joinPatches, mergePatch } from '../../src/objects/merging/merge-patch.ts';
 import { localKeyOf } from '../../src/state/checkpoint.ts';
 import { compileStateRule } from '../../src/state/policy/rules.ts';
-import { readStatePolicy } from '../../src/state/policy/schema.ts';
+import { readStatePolicy } from '../../src/state/policy/read.ts';
 import { checkpointEntryOf } from '../../src/state/save/entry.ts';
 import { nextCheckpoint } from '../../src/state/save/merge.ts';
 import { groupIntoSegments } from '../../src/state/storage/encoding.ts';

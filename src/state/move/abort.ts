@@ -9,26 +9,41 @@ import { annotating } from '../../objects/merging/merge-patch.ts';
 import { localKeyOf, RESTORED_ANNOTATION } from '../checkpoint.ts';
 import { planRestore } from '../restore/plan.ts';
 import { Restorer } from '../restore/restorer.ts';
-import { takeSnapshot, type NamespaceSnapshot, type NamespaceReader } from '../save/snapshot.ts';
 import { checkpointOf } from '../save/merge.ts';
-import type { Move } from './move.ts';
+import { takeSnapshot, type NamespaceReader, type NamespaceSnapshot } from '../save/snapshot.ts';
+import { withMoveLease, type Move, type MoveOptions } from './move.ts';
+import { isReconciled, moveNameOf, pauseAll, resumeAll } from './pause.ts';
 import {
   divergentPairs,
-  movedOnProblems,
+  handBackProblems,
   isMovedOn,
   keptAtSource,
+  movedOnProblems,
   unmovedItems,
-  handBackProblems,
   withOwnedItems,
 } from './preflight.ts';
-import { isReconciled, moveNameOf, pauseAll, resumeAll } from './pause.ts';
 import type { MarkedObject } from './removal.ts';
 
+/** A destination that has not answered after this long counts as gone. */
 const GONE_AFTER = 5000;
 
-export async function abortMove(move: Move, isDestinationGone: boolean): Promise<void> {
+/** With `isDestinationGone`, the source is resumed as it was, and the destination is left alone. */
+export function abortMove(options: MoveOptions, isDestinationGone: boolean): Promise<void> {
+  const unfinished = {
+    code: 'Unfinished',
+    message: 'the abort is not finished',
+    hint: 'running the command again resumes it',
+  };
+  return withMoveLease(options, unfinished, (move) => runAbortPhases(move, isDestinationGone));
+}
+
+async function runAbortPhases(move: Move, isDestinationGone: boolean): Promise<void> {
   const { name, source, onWarning } = move.options;
-  if (!move.journal) throw new TrueupError(`no move "${name}" of the namespace "${source.namespace}" is under way`);
+  if (!move.journal)
+    throw new TrueupError({
+      code: 'NotFound',
+      message: `no move "${name}" of the namespace "${source.namespace}" is under way`,
+    });
   if (isDestinationGone) {
     await checkDestinationIsGone(move);
   } else if (!move.is('pausing', 'releasing')) {
@@ -43,6 +58,7 @@ export async function abortMove(move: Move, isDestinationGone: boolean): Promise
   await move.journals.delete();
 }
 
+/** Pauses the destination, and writes its state over the paused source. */
 async function handBack(move: Move): Promise<void> {
   const { name, source, destination, allowIncomplete, onWarning } = move.options;
   const [sourceReader, destinationReader] = await Promise.all([
@@ -51,10 +67,11 @@ async function handBack(move: Move): Promise<void> {
   ]);
 
   const isUnderWay = move.is('returning');
+  /** Returns the keys of the objects whose copy at the source is the newer. */
   const check = async (atDestination: NamespaceSnapshot): Promise<ReadonlySet<string>> => {
     const atSource = await takeSnapshot(sourceReader);
     const pairs = divergentPairs(atSource, atDestination);
-    // It only tells which side has changed. It may have been saved over, or need an identity.
+    // The checkpoint only tells which side has changed, so an abort does without it if it is gone or encrypted.
     const moved = pairs.length > 0 ? await move.checkpoint().catch(() => undefined) : undefined;
     const { kept, conflicts } = keptAtSource(pairs, moved);
     failOn([
@@ -64,20 +81,23 @@ async function handBack(move: Move): Promise<void> {
     ]);
     return kept;
   };
-  // Before the destination is paused, or neither side might be able to go on.
+  // The first check comes before the destination is paused: a refusal after that leaves both sides paused.
   await check(restoredIn(move, await takeSnapshot(destinationReader)));
   if (!isUnderWay) await move.enter('returning');
 
-  const there = await pauseDestination(move, destinationReader);
-  const atDestination = restoredIn(move, there);
+  const paused = await pauseDestination(move, destinationReader);
+  const atDestination = restoredIn(move, paused);
   const kept = await check(atDestination);
-  const staying = unmovedItems(there).map(({ object }) => describeRef(refOf(object)));
+  const staying = unmovedItems(paused).map(({ object }) => describeRef(refOf(object)));
   if (staying.length > 0)
-    onWarning({ message: `not part of the move, and so left at the destination: ${listSome(staying)}` });
+    onWarning({
+      code: 'NotMoved',
+      message: `not part of the move, and so left at the destination: ${listSome(staying)}`,
+    });
   const plan = await planRestore(source.client, checkpointOf(atDestination, name, source.client.clock.now()), {
     namespace: source.namespace,
     allowIncomplete: true,
-    overwrites: true,
+    purpose: 'hand-back',
   });
   await new Restorer(source.client, {
     ...plan,
@@ -88,55 +108,63 @@ async function handBack(move: Move): Promise<void> {
     ([key, item]) => moveNameOf(item) === name && !atDestination.objects.has(key),
   );
   for (const [, { object }] of lost)
-    onWarning({ object: refOf(object), message: 'was deleted at the destination, so it is left paused' });
+    onWarning({
+      code: 'LeftPaused',
+      object: refOf(object),
+      message: 'was deleted at the destination, so it is left paused',
+    });
   await move.enter('withdrawing', { lost: lost.map(([key]) => key) });
 }
 
-/** What the restored objects have brought forth is marked as one of them, so that it is paused and withdrawn too. */
+/** Objects that the restored ones have come to own are marked as restored, so that they are paused and removed too. */
 async function pauseDestination(move: Move, destinationReader: NamespaceReader): Promise<NamespaceSnapshot> {
   const mark = annotating({ [RESTORED_ANNOTATION]: move.journal?.checkpoint ?? null });
   for (;;) {
-    const there = await pauseAll(destinationReader, move.options.name, move.options, (item) => move.isRestored(item));
-    const unmarkedDependents = [...restoredIn(move, there).objects.values()].filter(
+    const snapshot = await pauseAll(destinationReader, move.options.name, move.options, (item) =>
+      move.isRestored(item),
+    );
+    const unmarkedDependents = [...restoredIn(move, snapshot).objects.values()].filter(
       (item) => isReconciled(item) && !move.isRestored(item),
     );
-    if (unmarkedDependents.length === 0) return there;
+    if (unmarkedDependents.length === 0) return snapshot;
     await allOrProblems(unmarkedDependents.map((item) => amend(destinationReader.client, item, mark)));
   }
 }
 
-/** The destination's namespace may have objects of its own, of the same kinds. */
+/** The snapshot without the destination's own objects, which may be of the same kinds as the restored ones. */
 function restoredIn(move: Move, snapshot: NamespaceSnapshot): NamespaceSnapshot {
   const all = [...snapshot.objects.values()];
-  const atSource = new Set(
+  const ofMove = new Set(
     withOwnedItems(
       all,
       all.filter((item) => move.isRestored(item)),
     ),
   );
-  const objects = new Map([...snapshot.objects].filter(([, item]) => atSource.has(item) || !isReconciled(item)));
+  const objects = new Map([...snapshot.objects].filter(([, item]) => ofMove.has(item) || !isReconciled(item)));
   const { entries } = checkpointOf({ ...snapshot, objects }, '', 0);
   return { ...snapshot, objects: new Map([...objects].filter(([key]) => entries.has(key))) };
 }
 
+/** Removes the restored objects from the destination. */
 async function withdraw(move: Move): Promise<void> {
   const { destination, onWarning } = move.options;
-  const arrived = await move.listMarked(destination, (item) => move.isRestored(item));
-  if (arrived.length === 0) return;
+  const restored = await move.listMarked(destination, (item) => move.isRestored(item));
+  if (restored.length === 0) return;
   const { objects } = await takeSnapshot(await move.readerWithoutSelectors(destination));
   const needed = new Set(
     [...objects.values()].flatMap((item) => (move.isRestored(item) ? [] : (item.entry.references ?? []))),
   );
   const stays = ({ object, pause }: MarkedObject): boolean =>
     !pause && !object.metadata.ownerReferences?.length && needed.has(localKeyOf(object));
-  for (const { object } of arrived.filter(stays))
+  for (const { object } of restored.filter(stays))
     onWarning({
+      code: 'Kept',
       object: refOf(object),
       message: 'is left at the destination, where one of its own objects refers to it',
     });
   await move.remove(
     destination,
-    arrived.filter((item) => !stays(item)),
+    restored.filter((item) => !stays(item)),
     () => false,
   );
 }
@@ -146,12 +174,13 @@ async function checkDestinationIsGone(move: Move): Promise<void> {
   if (move.is('pausing', 'restoring', 'withdrawing', 'releasing')) return;
   if (move.journal?.isSourceRemoved)
     throw new TrueupError({
+      code: 'SourceRemoved',
       message: 'the source has been removed, so there is nothing to resume',
       hint: '`trueup state restore` brings its checkpoint back',
     });
   await move.checkDestination(true);
   onWaiting(`for an answer from ${destination.context}`);
-  const arrived = await withTimeout(destination.client.clock, GONE_AFTER, destination.client.signal, (signal) =>
+  const restored = await withTimeout(destination.client.clock, GONE_AFTER, destination.client.signal, (signal) =>
     move
       .listMarked({ ...destination, client: destination.client.with({ signal, retryTimeout: 0 }) }, (item) =>
         move.isRestored(item),
@@ -159,13 +188,14 @@ async function checkDestinationIsGone(move: Move): Promise<void> {
       .catch(() => []),
   );
   const active =
-    arrived?.filter((item) => item.pause?.isOn(item.object) === false || (!move.is('returning') && isMovedOn(item))) ??
+    restored?.filter((item) => item.pause?.isOn(item.object) === false || (!move.is('returning') && isMovedOn(item))) ??
     [];
   failOn(
     active.map(({ object }) => ({
+      code: 'DestinationActive',
       object: refOf(object),
       message: 'is in use at the destination, which still answers',
-      hint: 'leave out --destination-gone',
+      hint: 'abort with the destination',
     })),
   );
 }

@@ -1,20 +1,23 @@
 // What a move and its abort share: the Lease, the journal, and finding the objects on either side.
 
-import { messageOf, TrueupError, type Problem } from '../../base/errors.ts';
+import { problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
 import type { ResourceObject } from '../../engine/resource/verbatim.ts';
-import { ApiError, ConnectionError } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
-import { discover } from '../../kube/discovery.ts';
 import { Lease } from '../../kube/lease.ts';
 import { clusterUid } from '../../kube/uids.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { RESTORED_ANNOTATION, type Checkpoint } from '../checkpoint.ts';
-import { RuleResolver, type ResolvedKindPolicy } from '../policy/rules.ts';
+import type { ResolvedKindPolicy } from '../policy/schema.ts';
 import type { RestorePlan } from '../restore/plan.ts';
-import { readNamespace, directReader, type NamespaceReader } from '../save/snapshot.ts';
-import type { SaveOptions } from '../save/save.ts';
+import {
+  directReader,
+  NamespaceTerminatingError,
+  readExistingNamespace,
+  type NamespaceReader,
+} from '../save/snapshot.ts';
 import type { CheckpointStore } from '../storage/checkpoint-store.ts';
-import { journalName, JournalStore, type MoveJournal, type MovePhase } from './journal.ts';
+import type { MoveJournal, MovePhase } from '../storage/schemas.ts';
+import { journalName, JournalStore } from './journal.ts';
 import type { OperatorWaitOptions } from './pause.ts';
 import { removeWithoutFinalizers, type MarkedObject } from './removal.ts';
 
@@ -24,13 +27,13 @@ export interface MoveSide {
   readonly namespace: string;
 }
 
-export interface MoveOptions extends OperatorWaitOptions, Pick<SaveOptions, 'encrypts' | 'plaintext'> {
+export interface MoveOptions extends OperatorWaitOptions {
   readonly name: string;
   readonly source: MoveSide;
   readonly destination: MoveSide;
-  /** Empty to go on with those of the move that is under way. */
+  /** May be empty if the move is under way, since its journal has them. */
   readonly policies: readonly ResolvedKindPolicy[];
-  readonly openStore: (fenced: (client: Client) => Client) => CheckpointStore;
+  readonly store: CheckpointStore;
   readonly deletesSource: boolean;
   readonly allowIncomplete: boolean;
   readonly onPhase: (phase: MovePhase) => void;
@@ -39,35 +42,45 @@ export interface MoveOptions extends OperatorWaitOptions, Pick<SaveOptions, 'enc
   readonly approve: (plan: RestorePlan) => Promise<void>;
 }
 
-/** One process at a time, so that a move and its abort cannot cross. */
+/**
+ * Runs `task` under the move's Lease, so that a move and its abort never run at once. If the task fails after it has
+ * entered a phase, `unfinished` tells the user how to go on.
+ */
 export async function withMoveLease<Result>(
   options: MoveOptions,
+  unfinished: Problem,
   task: (move: Move) => Promise<Result>,
 ): Promise<Result> {
-  const { source, destination, name, timeout, onWaiting } = options;
-  const home = await readNamespace(source.client, source.namespace).catch((error: unknown) => {
+  const { source, destination, name, timeout, onWaiting, onWarning } = options;
+  await readExistingNamespace(source.client, source.namespace).catch((error: unknown) => {
+    if (!(error instanceof NamespaceTerminatingError)) throw error;
     const hint =
       "what a move has paused there waits for its finalizers: take those off, since lifting the pause sets off the operator's clean-up";
-    throw error instanceof ApiError || error instanceof ConnectionError
-      ? error
-      : new TrueupError({ message: messageOf(error), hint });
+    throw new TrueupError(error.problems.map((problem) => ({ ...problem, hint })));
   });
-  if (home === 'missing') throw new TrueupError(`the namespace "${source.namespace}" does not exist`);
-  const end = source.client.clock.now() + timeout;
-  let said: string | undefined;
+  const deadline = source.client.clock.now() + timeout;
+  let lastHolder: string | undefined;
   const onHeld = (holder: string): void => {
-    if (source.client.clock.now() > end) throw new TrueupError(`${holder} is still running this move`);
-    if (holder !== said) onWaiting(`${(said = holder)} holds the move's Lease`);
+    if (source.client.clock.now() > deadline)
+      throw new TrueupError({ code: 'Timeout', message: `${holder} is still running this move` });
+    if (holder !== lastHolder) onWaiting(`${(lastHolder = holder)} holds the move's Lease`);
   };
   const lease = await Lease.acquire(source.client, { metadata: journalName(name, source.namespace), onHeld });
   const fenced = (client: Client): Client => client.fencedBy((signal) => lease.confirm(signal));
+  const move = new Move({
+    ...options,
+    source: { ...source, client: fenced(source.client) },
+    destination: { ...destination, client: fenced(destination.client) },
+    store: options.store.through(fenced),
+  });
   try {
-    const sides = {
-      source: { ...source, client: fenced(source.client) },
-      destination: { ...destination, client: fenced(destination.client) },
-    };
-    const journals = new JournalStore(sides.source.client, journalName(name, source.namespace));
-    return await task(new Move({ ...options, ...sides }, options.openStore(fenced), journals, await journals.read()));
+    move.journal = await move.journals.read();
+    return await task(move);
+  } catch (error) {
+    if (!move.hasEnteredPhase) throw error;
+    // After an interruption, the caller reports the signal's reason in place of this error.
+    if (source.client.signal?.aborted) onWarning(unfinished);
+    throw new TrueupError([...problemsOf(error), unfinished]);
   } finally {
     await lease.release();
   }
@@ -75,63 +88,68 @@ export async function withMoveLease<Result>(
 
 export class Move {
   readonly options: MoveOptions;
-  readonly store: CheckpointStore;
   readonly journals: JournalStore;
+  /** Undefined if no move is under way. */
   journal: MoveJournal | undefined;
+  /** Whether this process has written the journal. */
+  hasEnteredPhase = false;
 
-  constructor(options: MoveOptions, store: CheckpointStore, journals: JournalStore, journal: MoveJournal | undefined) {
+  constructor(options: MoveOptions) {
     this.options = options;
-    this.store = store;
-    this.journals = journals;
-    this.journal = journal;
+    this.journals = new JournalStore(options.source.client, journalName(options.name, options.source.namespace));
   }
 
   is(...phases: readonly MovePhase[]): boolean {
     return this.journal !== undefined && phases.includes(this.journal.phase);
   }
 
-  async enter(phase: MovePhase, news: Partial<MoveJournal> = {}): Promise<void> {
-    const journal = { ...this.journal, ...news, phase } as MoveJournal;
+  async enter(phase: MovePhase, changes: Partial<MoveJournal> = {}): Promise<void> {
+    const journal = { ...this.journal, ...changes, phase } as MoveJournal;
     await this.journals.write(journal);
     this.journal = journal;
+    this.hasEnteredPhase = true;
     this.options.onPhase(phase);
   }
 
-  reader(side: MoveSide): Promise<NamespaceReader> {
-    return readerOf(side, this.journal?.kinds ?? []);
+  reader({ client, namespace }: MoveSide): Promise<NamespaceReader> {
+    return directReader(client, namespace, this.journal?.kinds ?? []);
   }
 
-  /** An object that has been marked is part of the move, whatever has become of its labels. */
-  readerWithoutSelectors(side: MoveSide): Promise<NamespaceReader> {
-    return readerOf(side, this.journal?.kinds.map((policy) => ({ ...policy, selector: undefined })) ?? []);
+  /** An object that has been marked is part of the move, even if its labels no longer match the selector. */
+  readerWithoutSelectors({ client, namespace }: MoveSide): Promise<NamespaceReader> {
+    return directReader(
+      client,
+      namespace,
+      this.journal?.kinds.map((policy) => ({ ...policy, selector: undefined })) ?? [],
+    );
   }
 
-  /** One that is gone cannot be asked who it is, so then its context's name must do. */
+  /** Refuses a destination other than the journal's. If that cluster is gone, only the contexts' names are compared. */
   async checkDestination(isGone = false): Promise<void> {
     const [{ destination }, { context, uid, namespace }] = [this.options, (this.journal as MoveJournal).destination];
-    // Either run may have been a user's who could not read the cluster's UID.
-    const now = isGone ? destination.context : await clusterIdOf(destination);
-    const isSame = uid === context || now === destination.context ? context === destination.context : uid === now;
+    // Where either run could not read the cluster's UID, it has the context's name in its place.
+    const id = isGone ? destination.context : await clusterIdOf(destination);
+    const isSame = uid === context || id === destination.context ? context === destination.context : uid === id;
     if (!isSame || namespace !== destination.namespace)
       throw new TrueupError({
+        code: 'OtherDestination',
         message: `this move was begun to the namespace ${namespace} of ${context}`,
-        hint: 'go on with it there, or --abort it there',
+        hint: 'go on with it there, or abort it there',
       });
   }
 
-  /** A watch may have saved over it since, under the same name. */
+  /** The checkpoint that this move saved. It need not be the latest revision, since a watch may share its name. */
   async checkpoint(): Promise<Checkpoint> {
-    const { name } = this.options;
-    const revisions = (await this.store.list())
-      .filter((summary) => summary.name === name)
-      .map(({ revision }) => revision);
+    const { name, store } = this.options;
+    const revisions = (await store.list()).filter((summary) => summary.name === name).map(({ revision }) => revision);
     for (const revision of revisions.toReversed()) {
-      const checkpoint = await this.store.read(name, revision);
-      if (checkpoint && checkpoint.id === this.journal?.checkpoint) return checkpoint;
+      const checkpoint = await store.read(name, revision);
+      if (checkpoint.id === this.journal?.checkpoint) return checkpoint;
     }
     throw new TrueupError({
-      message: `${this.store.description} no longer has the checkpoint of this move`,
-      hint: '--abort needs none',
+      code: 'MoveCheckpointGone',
+      message: `${store.description} no longer has the checkpoint of this move`,
+      hint: 'an abort needs none',
     });
   }
 
@@ -139,7 +157,7 @@ export class Move {
     return object.metadata.annotations?.[RESTORED_ANNOTATION] === this.journal?.checkpoint;
   }
 
-  /** By their marks, since a run that was cut short may have left objects that nothing refers to any more, or yet. */
+  /** Searches all objects of the move's kinds. A snapshot would miss those whose owner a killed run left out or deleted. */
   async listMarked(side: MoveSide, isMarked: (item: ResourceObject) => boolean): Promise<MarkedObject[]> {
     const { rules, list } = await this.reader(side);
     const found = (this.journal?.kinds ?? [])
@@ -159,13 +177,6 @@ export class Move {
     for (const warning of await removeWithoutFinalizers(client, namespace, doomed, carried))
       this.options.onWarning(warning);
   }
-}
-
-export async function readerOf(
-  { client, namespace }: MoveSide,
-  policies: readonly ResolvedKindPolicy[],
-): Promise<NamespaceReader> {
-  return directReader(client, namespace, new RuleResolver(client, await discover(client), policies));
 }
 
 export async function clusterIdOf({ client, context }: MoveSide): Promise<string> {

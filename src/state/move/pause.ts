@@ -1,15 +1,17 @@
-// Pausing one side of a move, and letting it go again.
+// Pauses one side of a move, waits for its operators, and resumes it.
 
 import { allOrProblems } from '../../base/async.ts';
 import { describeDuration } from '../../base/clock.ts';
 import { describeRef, failOn, TrueupError, type Problem } from '../../base/errors.ts';
+import { pollUntil } from '../../base/retry.ts';
 import { amend, type ResourceObject } from '../../engine/resource/verbatim.ts';
+import { equal } from '../../objects/data/values.ts';
 import { refOf } from '../../objects/identity.ts';
 import { annotating, joinPatches } from '../../objects/merging/merge-patch.ts';
-import { equal } from '../../objects/data/values.ts';
+import type { KubeObject } from '../../objects/types.ts';
 import { MOVING_ANNOTATION, PAUSED_BEFORE, RESTORING_ANNOTATION } from '../checkpoint.ts';
-import { takeSnapshot, type NamespaceSnapshot, type SnapshotItem, type NamespaceReader } from '../save/snapshot.ts';
 import { isPausedByUs } from '../save/entry.ts';
+import { takeSnapshot, type NamespaceReader, type NamespaceSnapshot, type SnapshotItem } from '../save/snapshot.ts';
 
 export interface OperatorWaitOptions {
   readonly timeout: number;
@@ -17,7 +19,7 @@ export interface OperatorWaitOptions {
 }
 
 const POLL_INTERVAL = 250;
-/** Where an operator gives no answer, its objects must have stood still for this long. */
+/** If an operator never acknowledges a pause, nothing may have changed for this long. */
 const QUIET_PERIOD = 2000;
 
 export function moveNameOf({ object }: ResourceObject): string | undefined {
@@ -28,7 +30,7 @@ export function restoreNameOf({ object }: ResourceObject): string | undefined {
   return object.metadata.annotations?.[RESTORING_ANNOTATION]?.replace(PAUSED_BEFORE, '');
 }
 
-/** Only what an operator acts on is marked. A Secret may well be shared with something that stays. */
+/** Whether an operator acts on the object. A move marks only those, since a Secret may be shared with what stays. */
 export function isReconciled({ rule, isSelected }: SnapshotItem): boolean {
   return isSelected || rule.pause !== undefined;
 }
@@ -37,38 +39,62 @@ export function checkMovable(name: string, { objects }: NamespaceSnapshot): void
   const problems = [...objects.values()].filter(isReconciled).flatMap((item) => {
     const [object, moveName] = [refOf(item.object), moveNameOf(item) ?? name];
     if (item.object.metadata.deletionTimestamp)
-      return { object, message: 'is being deleted', hint: 'wait until it has gone' };
-    return moveName === name ? [] : { object, message: `is part of the move "${moveName}"` };
+      return { code: 'Terminating', object, message: 'is being deleted', hint: 'wait until it has gone' };
+    return moveName === name ? [] : { code: 'OtherMove', object, message: `is part of the move "${moveName}"` };
   });
   failOn(problems);
 }
 
-/** Looks until `awaitedOf` has nothing to say of any object, and gives what it then saw. */
+/** An object that is being waited for, and why. */
+interface Pending {
+  readonly object: KubeObject;
+  readonly reason: string;
+}
+
+export function pendingOf(
+  items: readonly SnapshotItem[],
+  reasonFor: (item: SnapshotItem) => string | undefined,
+): Pending[] {
+  return items.flatMap((item) => {
+    const reason = reasonFor(item);
+    return reason === undefined ? [] : { object: item.object, reason };
+  });
+}
+
+/** Takes snapshots until `pendingIn` finds nothing to wait for, and returns the last. */
 export async function waitForOperators(
   reader: NamespaceReader,
   { timeout, onWaiting }: OperatorWaitOptions,
-  pendingIn: (snapshot: NamespaceSnapshot) => Promise<(readonly [SnapshotItem, string])[]>,
+  pendingIn: (items: readonly SnapshotItem[]) => Pending[] | Promise<Pending[]>,
 ): Promise<NamespaceSnapshot> {
-  const { clock, signal } = reader.client;
-  const end = clock.now() + timeout;
-  for (let said = ''; ; await clock.sleep(POLL_INTERVAL, signal)) {
-    const snapshot = await takeSnapshot(reader);
-    const pending = await pendingIn(snapshot);
-    const [first] = pending;
-    if (!first) return snapshot;
-    if (clock.now() >= end)
-      throw new TrueupError(
-        pending.map(([{ object }, why]) => ({
-          object: refOf(object),
-          message: `after ${describeDuration(timeout)}, ${why}`,
-        })),
-      );
-    const message = `${describeRef(refOf(first[0].object))}: ${first[1]}${pending.length > 1 ? `; and ${pending.length - 1} more` : ''}`;
-    if (message !== said) onWaiting((said = message));
-  }
+  const { client } = reader;
+  let pending: Pending[] = [];
+  let lastMessage = '';
+  const settled = await pollUntil(
+    client,
+    { interval: POLL_INTERVAL, deadline: client.clock.now() + timeout },
+    async () => {
+      const snapshot = await takeSnapshot(reader);
+      pending = await pendingIn([...snapshot.objects.values()]);
+      const [first] = pending;
+      if (!first) return snapshot;
+      const more = pending.length > 1 ? `; and ${pending.length - 1} more` : '';
+      const message = `${describeRef(refOf(first.object))}: ${first.reason}${more}`;
+      if (message !== lastMessage) onWaiting((lastMessage = message));
+      return undefined;
+    },
+  );
+  if (settled) return settled;
+  throw new TrueupError(
+    pending.map(({ object, reason }) => ({
+      code: 'Timeout',
+      object: refOf(object),
+      message: `after ${describeDuration(timeout)}, ${reason}`,
+    })),
+  );
 }
 
-/** Gives a capture in which everything is paused and has said so. Objects that appear meanwhile are paused too. */
+/** Returns a snapshot in which every pause has taken effect. Objects that appear meanwhile are paused too. */
 export function pauseAll(
   reader: NamespaceReader,
   name: string,
@@ -76,10 +102,10 @@ export function pauseAll(
   isOurs: (item: SnapshotItem) => boolean = () => true,
 ): Promise<NamespaceSnapshot> {
   const { client } = reader;
-  let still: { entries: unknown; since: number } | undefined;
-  return waitForOperators(reader, waitOptions, async (snapshot) => {
+  let unchanged: { entries: unknown; since: number } | undefined;
+  return waitForOperators(reader, waitOptions, async (items) => {
     const now = client.clock.now();
-    const reconciled = [...snapshot.objects.values()].filter((item) => isReconciled(item) && isOurs(item));
+    const reconciled = items.filter((item) => isReconciled(item) && isOurs(item));
     const unpaused = reconciled.filter(
       (item) => moveNameOf(item) !== name || item.rule.pause?.isOn(item.object) === false,
     );
@@ -91,34 +117,33 @@ export function pauseAll(
           client,
           item,
           joinPatches((isOn ? undefined : pause?.request(now)) ?? {}, annotating({ [MOVING_ANNOTATION]: mark })),
-          // A field that the CRD lacks would be dropped in silence.
+          // Without this, a pause field that the CRD lacks would be dropped silently.
           { fieldValidation: 'Strict' },
         );
       }),
     );
-    if (unpaused.length > 0) return unpaused.map((item) => [item, 'it is being paused']);
-    const pending = reconciled.flatMap((item) =>
-      [item.rule.pause?.pendingAfterRequest?.(item.object) ?? []].flat().map((why) => [item, why] as const),
-    );
+    if (unpaused.length > 0) return pendingOf(unpaused, () => 'it is being paused');
+    const pending = pendingOf(reconciled, ({ rule, object }) => rule.pause?.pendingAfterRequest?.(object));
     if (pending.length > 0) return pending;
 
-    // The lists are taken in turn, with the selected kinds first, so the rest are from after the acknowledgements.
+    // A snapshot lists the selected kinds first, so its other objects were read after the acknowledgements.
+    const entries = items.map(({ entry }) => entry);
+    if (!unchanged || !equal(unchanged.entries, entries)) unchanged = { entries, since: now };
+    if (now - unchanged.since >= QUIET_PERIOD) return [];
     const unacknowledged = reconciled.filter(({ rule }) => rule.pause && !rule.pause.pendingAfterRequest);
-    const entries = [...snapshot.objects.values()].map(({ entry }) => entry);
-    if (!still || !equal(still.entries, entries)) still = { entries, since: now };
-    return now - still.since >= QUIET_PERIOD ? [] : unacknowledged.map((item) => [item, 'it has yet to stand still']);
+    return pendingOf(unacknowledged, () => 'it has yet to stand still');
   });
 }
 
 /**
- * Resumes what the move paused, and what an abort has restored. Returns a warning for each that it must not.
- * The `lost` only lose their marks, so that a later move takes their pause for somebody's wish.
+ * Resumes the objects that the move paused or an abort restored, and returns a warning for each that must stay paused.
+ * The `lost` objects lose only their marks, so that a later move sees an ordinary pause and keeps it.
  */
 export async function resumeAll(reader: NamespaceReader, name: string, lost: readonly string[]): Promise<Problem[]> {
   const { client } = reader;
   const { objects } = await takeSnapshot(reader);
   const held = [...objects].filter(([, item]) => moveNameOf(item) === name || restoreNameOf(item) === name);
-  // Its operator would clean up what the destination may be using.
+  // Resuming a terminating object would have its operator clean up what the destination may be using.
   const terminating = held.flatMap(([, item]) => (item.object.metadata.deletionTimestamp ? item : []));
   const unmarked = annotating({ [MOVING_ANNOTATION]: null, [RESTORING_ANNOTATION]: null });
   await allOrProblems(
@@ -138,6 +163,7 @@ export async function resumeAll(reader: NamespaceReader, name: string, lost: rea
       ),
   );
   return terminating.map(({ object }) => ({
+    code: 'LeftPaused',
     object: refOf(object),
     message: 'is being deleted, so it is left paused',
     hint: "lifting the pause sets off its operator's clean-up",

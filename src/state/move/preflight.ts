@@ -1,4 +1,4 @@
-// What would make a move, or its abort, lose something or leave both sides active. Pure.
+// Checks that a move, or its abort, would neither lose state nor leave both sides active. Pure.
 
 import { groupBy, sortedUnique } from '../../base/collections.ts';
 import { TrueupError, type Problem } from '../../base/errors.ts';
@@ -7,18 +7,19 @@ import { equal, mapAt, omit } from '../../objects/data/values.ts';
 import { isBuiltInGroup, refOf, splitApiVersion } from '../../objects/identity.ts';
 import { APP_ANNOTATION } from '../../objects/well-known.ts';
 import { localKeyOf, type Checkpoint, type CheckpointEntry } from '../checkpoint.ts';
-import type { ResolvedKindPolicy } from '../policy/rules.ts';
-import type { NamespaceSnapshot, SnapshotItem } from '../save/snapshot.ts';
+import type { ResolvedKindPolicy } from '../policy/schema.ts';
 import { isSelectedBy } from '../save/merge.ts';
+import type { NamespaceSnapshot, SnapshotItem } from '../save/snapshot.ts';
 import { isReconciled, moveNameOf, restoreNameOf } from './pause.ts';
 
-const about = ({ object }: ResourceObject, message: string, hint?: string): Problem => ({
+const about = ({ object }: ResourceObject, code: string, message: string, hint?: string): Problem => ({
+  code,
   object: refOf(object),
   message,
   ...(hint && { hint }),
 });
 
-/** What to know before a move begins. */
+/** The warnings in a new move's plan. */
 export function moveWarnings({ rules, objects }: NamespaceSnapshot): Problem[] {
   const unpaused = rules.filter(({ pause, policy }) => !pause && !policy.isIncidental);
   const apps = sortedUnique(
@@ -26,17 +27,19 @@ export function moveWarnings({ rules, objects }: NamespaceSnapshot): Problem[] {
   );
   return [
     ...unpaused.map(({ policy }) => ({
+      code: 'MoveWithoutPause',
       message: `${policy.kind} has no pause, so an operator that runs on both sides is active on both`,
-      hint: 'stop it on both first, or give the kind a pause in --policy',
+      hint: 'stop it on both first, or give the kind a pause in the policy',
     })),
     ...apps.map((app) => ({
+      code: 'ManagedByApp',
       message: `some of the objects belong to the app ${app}, which would create them anew once they are removed from the source`,
       hint: 'stop applying it there, and apply it to the destination, which adopts them',
     })),
   ];
 }
 
-/** A misspelt field would have the operator start afresh. */
+/** A misspelt status field in the policy would move the object with no state, and its operator would start afresh. */
 export function statusNotCarried({ objects }: NamespaceSnapshot): Problem[] {
   return [...objects.values()]
     .filter(
@@ -45,9 +48,7 @@ export function statusNotCarried({ objects }: NamespaceSnapshot): Problem[] {
         Object.keys(mapAt(object, 'status')).length > 0 &&
         entry.object.status === undefined,
     )
-    .map((item) =>
-      about(item, "has a status, and none of the policy's fields is in it", '--allow-incomplete moves it without'),
-    );
+    .map((item) => about(item, 'StatusNotCarried', "has a status, and none of the policy's fields is in it"));
 }
 
 /** Another tool may have lifted the pause, and the operator may then have changed something. */
@@ -58,26 +59,33 @@ export function activeAtSource({ objects }: NamespaceSnapshot, { entries }: Chec
     if (pause)
       return pause.isOn(item.object) && saved.uid === item.entry.uid
         ? []
-        : about(item, 'is no longer paused at the source', 'pause it again, or both sides may be active');
-    return equal(saved.object, item.entry.object) ? [] : about(item, 'has changed at the source since it was saved');
+        : about(
+            item,
+            'ActiveOnBothSides',
+            'is no longer paused at the source',
+            'pause it again, or both sides may be active',
+          );
+    return equal(saved.object, item.entry.object)
+      ? []
+      : about(item, 'ActiveOnBothSides', 'has changed at the source since it was saved');
   });
 }
 
-/** The `roots`, with what they alone own, however indirectly. */
+/** The `roots`, and the items of a snapshot all of whose owners are among those, directly or through other items. */
 export function withOwnedItems(all: readonly SnapshotItem[], roots: readonly SnapshotItem[]): SnapshotItem[] {
   const owned = groupBy(
     all.flatMap((item) => (item.entry.owners ?? []).map(({ uid }) => ({ uid, item }))),
     ({ uid }) => uid,
   );
   const found = new Map(roots.map((item) => [item.entry.uid, item]));
-  // The loop goes on to what is added to the map.
+  // The loop also visits the items that are added to the map.
   for (const owner of found.keys())
     for (const { item } of owned.get(owner) ?? [])
       if (item.entry.owners?.every(({ uid }) => found.has(uid))) found.set(item.entry.uid, item);
   return [...found.values()];
 }
 
-/** What removing the source would take. An object of a selected kind goes only if the move has paused it. */
+/** The saved items that removing the source would delete. A selected object goes only if the move has paused it. */
 export function removedWithSource({ objects }: NamespaceSnapshot, name: string): SnapshotItem[] {
   const all = [...objects.values()];
   return withOwnedItems(
@@ -86,7 +94,7 @@ export function removedWithSource({ objects }: NamespaceSnapshot, name: string):
   );
 }
 
-/** Without what goes on changing while an operator is paused: metadata, conditions, and a built-in kind's status. */
+/** The object without the parts that may change while its operator is paused: metadata, conditions, and a built-in kind's status. */
 function comparableContentOf({ object }: CheckpointEntry): unknown {
   const isBuiltIn = isBuiltInGroup(splitApiVersion(object.apiVersion).group);
   const status = isBuiltIn ? {} : omit(mapAt(object, 'status'), ['conditions', 'observedGeneration']);
@@ -96,50 +104,53 @@ function comparableContentOf({ object }: CheckpointEntry): unknown {
 const isAlike = (item: CheckpointEntry, other: CheckpointEntry | undefined): boolean =>
   other !== undefined && equal(comparableContentOf(item), comparableContentOf(other));
 
-/** What only the source has. */
+/** Removing the source would lose whatever has changed there since the move saved it. */
 export function changedAtSource(going: readonly SnapshotItem[], { entries }: Checkpoint): Problem[] {
   return going.flatMap((item) => {
     const saved = entries.get(localKeyOf(item.object));
     const message = `has ${saved ? 'changed' : 'appeared'} at the source since the move saved it`;
-    return isAlike(item.entry, saved) ? [] : about(item, message, '--allow-incomplete goes on all the same');
+    return isAlike(item.entry, saved) ? [] : about(item, 'ChangedAtSource', message);
   });
 }
 
-/** The source has the last copy of these. */
+/** Removing the source would delete the last copy of an object that the destination no longer has. */
 export function goneFromDestination(
-  leftovers: readonly ResourceObject[],
-  arrived: readonly ResourceObject[],
+  going: readonly ResourceObject[],
+  atDestination: readonly ResourceObject[],
 ): Problem[] {
-  const keys = new Set(arrived.map(({ object }) => localKeyOf(object)));
-  return leftovers
+  const keys = new Set(atDestination.map(({ object }) => localKeyOf(object)));
+  return going
     .filter(({ object }) => !keys.has(localKeyOf(object)))
-    .map((item) =>
-      about(item, 'is no longer at the destination', 'if it was deleted there on purpose, pass --allow-incomplete'),
-    );
+    .map((item) => about(item, 'GoneFromDestination', 'is no longer at the destination'));
 }
 
-/** Selected, and yet not part of the move. */
+/** The objects that the policy selects and no move has paused, such as one that was created after the save. */
 export function unmovedItems({ objects }: NamespaceSnapshot): SnapshotItem[] {
   return [...objects.values()].filter((item) => item.isSelected && moveNameOf(item) === undefined);
 }
 
-/** An object that is still being restored may have the mark of an earlier move, which it is coming back from. */
+/** Whether a move has paused the object. One that is being restored may still have an earlier move's mark. */
 export function isMovedOn(item: ResourceObject): boolean {
   return moveNameOf(item) !== undefined && restoreNameOf(item) === undefined;
 }
 
-/** Such an object is paused because it is active in a third place. `own` is the mark that an abort has made. */
+/** An object that another move has paused at the destination is active in a third place. `own` is this abort's mark. */
 export function movedOnProblems(destination: NamespaceSnapshot, own: string | undefined): Problem[] {
   return [...destination.objects.values()]
     .filter((item) => isMovedOn(item) && moveNameOf(item) !== own)
     .map((item) =>
-      about(item, `has been moved on from the destination, by the move "${moveNameOf(item)}"`, 'abort that one first'),
+      about(
+        item,
+        'OtherMove',
+        `has been moved on from the destination, by the move "${moveNameOf(item)}"`,
+        'abort that one first',
+      ),
     );
 }
 
 type Pair = readonly [atSource: SnapshotItem, atDestination: SnapshotItem];
 
-/** What is not paused, such as a Secret, may have changed on either side. */
+/** The objects that differ between the sides, among those that no pause covers, such as Secrets. */
 export function divergentPairs(source: NamespaceSnapshot, destination: NamespaceSnapshot): Pair[] {
   return [...destination.objects].flatMap(([key, atDestination]): Pair[] => {
     const atSource = source.objects.get(key);
@@ -149,7 +160,10 @@ export function divergentPairs(source: NamespaceSnapshot, destination: Namespace
   });
 }
 
-/** `moved` is what both sides had at first. Without it, what is owned follows its owner. */
+/**
+ * A three-way merge against `moved`, the move's checkpoint: `kept` has the keys of the objects that changed only at the
+ * source. Without the checkpoint, an owned object is taken from the destination, and any other is a conflict.
+ */
 export function keptAtSource(
   pairs: readonly Pair[],
   moved: Checkpoint | undefined,
@@ -164,8 +178,9 @@ export function keptAtSource(
       conflicts.push(
         about(
           atSource,
+          'ChangedOnBothSides',
           'differs at the destination, and either may be the newer',
-          "make the two the same, or take the destination's with --allow-incomplete",
+          'make the two the same',
         ),
       );
   }
@@ -185,18 +200,23 @@ export function handBackProblems(
     if (item.object.metadata.deletionTimestamp)
       return about(
         item,
+        'TerminatingAtSource',
         'is being deleted at the source',
-        '--delete-source removes it without its clean-up, and --abort then brings it back',
+        'removing the source deletes it without its clean-up, and an abort then brings it back',
       );
     const isMarked = moveNameOf(item) === name || (isUnderWay && (!item.rule.pause || restoreNameOf(item) === name));
     const isHeld = isMarked && (item.rule.pause?.isOn(item.object) ?? true);
     return isHeld
       ? []
-      : about(item, 'is no longer held by this move at the source, so its state there may be the newer');
+      : about(
+          item,
+          'ActiveOnBothSides',
+          'is no longer held by this move at the source, so its state there may be the newer',
+        );
   });
 }
 
-/** A store's last checkpoint of that name may be all that there is of something else. */
+/** Refuses to save over a checkpoint of other objects, which may be their only copy. */
 export function checkReplaceable(
   last: Checkpoint | undefined,
   kinds: readonly ResolvedKindPolicy[],
@@ -205,6 +225,7 @@ export function checkReplaceable(
   const isCovered = (entry: CheckpointEntry): boolean => !entry.isSelected || isSelectedBy(kinds, entry);
   if (!last || (namespaces.includes(last.namespace) && [...last.entries.values()].every(isCovered))) return;
   throw new TrueupError({
+    code: 'AlreadyExists',
     message: `the checkpoint "${last.name}" exists, and is of other objects, in the namespace ${last.namespace}`,
     hint: 'give the move another name',
   });

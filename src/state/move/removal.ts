@@ -78,7 +78,9 @@ export async function unsavedDependentWarnings(
       .filter(({ object }) => !isCarried(object))
       .map(({ object }) => `${object.kind} ${object.metadata.name}`);
     const message = `owned by what is moved, but not saved, and ${fate} when the source is removed: ${listSome(names.sort(), 5)}`;
-    return names.length > 0 ? [{ message, hint: 'unless the operator makes these again, name their kinds too' }] : [];
+    return names.length > 0
+      ? [{ code: 'NotSaved', message, hint: 'unless the operator makes these again, name their kinds too' }]
+      : [];
   };
   return [...warning(collected, 'deleted'), ...warning(freed, 'left without an owner')];
 }
@@ -92,7 +94,7 @@ export async function removeWithoutFinalizers(
 ): Promise<Problem[]> {
   const warnings: Problem[] = all
     .filter(({ object }) => isSpared(object))
-    .map(({ object }) => ({ object: refOf(object), message: 'is marked to stay, and so is left' }));
+    .map(({ object }) => ({ code: 'Kept', object: refOf(object), message: 'is marked to stay, and so is left' }));
   const roots = all.filter(({ object }) => !isSpared(object));
   if (roots.length === 0) return warnings;
   const { carried, freed } = await dependantsOf(client, namespace, roots, isCarried);
@@ -110,6 +112,10 @@ export async function removeWithoutFinalizers(
   const left = freed.filter(({ object }) => !isSpared(object));
   return [
     ...warnings,
-    ...left.map(({ object }) => ({ object: refOf(object), message: 'was not saved, so it is left without its owner' })),
+    ...left.map(({ object }) => ({
+      code: 'NotSaved',
+      object: refOf(object),
+      message: 'was not saved, so it is left without its owner',
+    })),
   ];
 }

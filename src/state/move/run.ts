@@ -4,54 +4,52 @@ import { failOn, TrueupError } from '../../base/errors.ts';
 import { tolerate } from '../../kube/api-error.ts';
 import { refOf } from '../../objects/identity.ts';
 import { localKeyOf, type Checkpoint } from '../checkpoint.ts';
+import { checkNamesKinds } from '../policy/rules.ts';
 import { planRestore, type RestorePlan } from '../restore/plan.ts';
 import { Restorer } from '../restore/restorer.ts';
-import { takeSnapshot, type NamespaceSnapshot, type SnapshotItem } from '../save/snapshot.ts';
 import { checkpointOf } from '../save/merge.ts';
-import { checkWritable, missingReferenceProblems } from '../save/save.ts';
-import { clusterIdOf, readerOf, type Move, type MoveOptions } from './move.ts';
+import { checkEncryption, missingReferenceProblems } from '../save/save.ts';
+import { directReader, takeSnapshot, type NamespaceSnapshot, type SnapshotItem } from '../save/snapshot.ts';
+import type { MoveJournal, MovePhase } from '../storage/schemas.ts';
+import { clusterIdOf, withMoveLease, type Move, type MoveOptions } from './move.ts';
+import { checkMovable, isReconciled, moveNameOf, pauseAll, pendingOf, waitForOperators } from './pause.ts';
 import {
+  activeAtSource,
   changedAtSource,
   checkReplaceable,
-  removedWithSource,
   goneFromDestination,
-  unmovedItems,
   moveWarnings,
-  activeAtSource,
+  removedWithSource,
   statusNotCarried,
+  unmovedItems,
 } from './preflight.ts';
-import type { MoveJournal, MovePhase } from './journal.ts';
-import { checkMovable, isReconciled, moveNameOf, pauseAll, waitForOperators } from './pause.ts';
 import { unsavedDependentWarnings, type MarkedObject } from './removal.ts';
 
-/** What a new move would do to the destination. It writes nothing. */
+/** Checks both sides, and plans a new move's writes to the destination. It writes nothing. */
 export async function planMove(options: MoveOptions): Promise<{ plan: RestorePlan; journal: MoveJournal }> {
   const { name, source, destination, policies, allowIncomplete, deletesSource } = options;
-  if (policies.length === 0) throw new TrueupError({ message: 'no kind is named', hint: 'pass --kind or --policy' });
+  checkCanResume(options);
+  checkNamesKinds(policies);
   const [uid, ownUid] = await Promise.all([clusterIdOf(destination), clusterIdOf(source)]);
   if (uid === ownUid && destination.namespace === source.namespace)
-    throw new TrueupError('the destination is the source itself');
-  const snapshot = await takeSnapshot(await readerOf(source, policies));
-  if (snapshot.objects.size === 0) throw new TrueupError(`the namespace "${source.namespace}" has no such objects`);
+    throw new TrueupError({ code: 'InvalidArgument', message: 'the destination is the source itself' });
+  const snapshot = await takeSnapshot(await directReader(source.client, source.namespace, policies));
+  if (snapshot.objects.size === 0)
+    throw new TrueupError({ code: 'NotFound', message: `the namespace "${source.namespace}" has no such objects` });
   checkMovable(name, snapshot);
   if (!allowIncomplete) failOn(statusNotCarried(snapshot));
   const plan = await planRestore(destination.client, checkpointOf(snapshot, name, 0), {
     namespace: destination.namespace,
     allowIncomplete,
-    isMove: true,
+    purpose: 'move',
     dryRunsAll: true,
   });
-  const driven = [...snapshot.objects.values()].filter(isReconciled);
+  const reconciled = [...snapshot.objects.values()].filter(isReconciled);
   const uids = new Set([...snapshot.objects.values()].map(({ entry }) => entry.uid));
-  const losses = await unsavedDependentWarnings(source.client, source.namespace, driven, ({ metadata }) =>
+  const losses = await unsavedDependentWarnings(source.client, source.namespace, reconciled, ({ metadata }) =>
     uids.has(metadata.uid ?? ''),
   ).catch(deletesSource ? undefined : tolerate(403));
-  const warnings = [
-    ...snapshot.warnings,
-    ...moveWarnings(snapshot),
-    ...(losses ?? []),
-    ...plan.warnings.filter(({ message }) => !message.includes('has no pause')),
-  ];
+  const warnings = [...snapshot.warnings, ...moveWarnings(snapshot), ...(losses ?? []), ...plan.warnings];
   const journal = {
     phase: 'pausing',
     destination: { context: destination.context, uid, namespace: destination.namespace },
@@ -60,9 +58,23 @@ export async function planMove(options: MoveOptions): Promise<{ plan: RestorePla
   return { plan: { ...plan, warnings }, journal };
 }
 
-/** Goes on from wherever an earlier run stopped. */
-export async function runMove(move: Move): Promise<MovePhase> {
-  // Whatever the source has now has come back since, or was never part of that move.
+/** Starts the move, or goes on from wherever an earlier run stopped. Returns the phase in which it ends. */
+export async function runMove(options: MoveOptions): Promise<MovePhase> {
+  checkCanResume(options);
+  const hint = 'running the command again resumes it, and an abort gives control back to the source';
+  return withMoveLease(options, { code: 'MoveUnfinished', message: 'the move is not finished', hint }, runPhases);
+}
+
+function checkCanResume({ store: { encryption } }: MoveOptions): void {
+  if (encryption.recipients.length > 0 && encryption.identities.length === 0)
+    throw new TrueupError({
+      code: 'MoveNeedsIdentity',
+      message: 'a move reads its checkpoint again when it is resumed, so encrypting it needs an identity',
+    });
+}
+
+async function runPhases(move: Move): Promise<MovePhase> {
+  // If the source has nothing of a finished move, and has other objects to move, this is a new move of the same name.
   if (
     move.is('moved', 'deleted') &&
     (await listPausedAtSource(move)).length === 0 &&
@@ -70,36 +82,37 @@ export async function runMove(move: Move): Promise<MovePhase> {
   )
     move.journal = undefined;
   if (move.is('returning', 'withdrawing', 'releasing'))
-    throw new TrueupError({ message: 'the move is being aborted', hint: 'finish that with --abort' });
+    throw new TrueupError({ code: 'AbortUnderWay', message: 'the move is being aborted', hint: 'finish the abort' });
   await (move.journal ? move.checkDestination() : begin(move));
 
   if (!move.is('deleted')) {
     const checkpoint = await (move.is('pausing') ? pauseAndSave(move) : move.checkpoint());
-    // Anything may have happened since the earlier run looked.
+    // Somebody may have resumed the source since the earlier run stopped.
     if (move.is('resuming', 'moved')) await checkStillPaused(move, checkpoint);
     if (move.is('restoring', 'resuming')) await restoreAndResume(move, checkpoint);
     if (move.options.deletesSource || move.is('deleting')) await removeSource(move, checkpoint);
   }
-  const hint = move.is('deleted') ? 'run the command again' : 'after --delete-source, run the command again';
+  const advice = move.is('deleted')
+    ? { code: 'NotMoved', hint: 'run the command again' }
+    : { code: 'NotMovedYet', hint: 'remove the source, and then run the command again' };
   failOn(
     (await listUnmoved(move)).map(({ object }) => ({
       object: refOf(object),
       message: 'is not part of this move, and is still active at the source',
-      hint,
+      ...advice,
     })),
   );
   return move.journal?.phase as MovePhase;
 }
 
 async function begin(move: Move): Promise<void> {
-  const { name, source, destination, approve } = move.options;
+  const { name, source, destination, store, approve } = move.options;
   const { plan, journal } = await planMove(move.options);
   await approve(plan);
-  // A store that would refuse must do so before anything is paused.
-  checkReplaceable(await checkWritable(move.store, name, move.options), journal.kinds, [
-    source.namespace,
-    destination.namespace,
-  ]);
+  // If the store would refuse the checkpoint, that must be known before anything is paused.
+  const previous = await store.previous(name);
+  checkEncryption(previous, store);
+  checkReplaceable(await previous.open(), journal.kinds, [source.namespace, destination.namespace]);
   await move.enter('pausing', journal);
 }
 
@@ -109,7 +122,7 @@ async function pauseAndSave(move: Move): Promise<Checkpoint> {
   checkMovable(name, snapshot);
   const checkpoint = checkpointOf(snapshot, name, source.client.clock.now());
   if (checkpoint.missing.length > 0 && !allowIncomplete) throw new TrueupError(missingReferenceProblems(checkpoint));
-  await move.store.update(name, async () => checkpoint);
+  await move.options.store.update(name, async () => checkpoint);
   await move.enter('restoring', { checkpoint: checkpoint.id, kinds: checkpoint.kinds });
   return checkpoint;
 }
@@ -119,9 +132,9 @@ async function restoreAndResume(move: Move, checkpoint: Checkpoint): Promise<voi
   const plan = await planRestore(destination.client, checkpoint, {
     namespace: destination.namespace,
     allowIncomplete: true,
-    isMove: true,
+    purpose: 'move',
   });
-  // Once anything has been resumed, an object that is not there has been deleted on purpose.
+  // Once resuming has begun, a missing object was deleted on purpose, and is not created again.
   const items = plan.items.filter(({ action }) => action !== 'create' || move.is('restoring'));
   const restorer = new Restorer(destination.client, { ...plan, items });
   if (move.is('restoring')) {
@@ -130,12 +143,8 @@ async function restoreAndResume(move: Move, checkpoint: Checkpoint): Promise<voi
     await move.enter('resuming');
   }
   await restorer.resume();
-  await waitForOperators(await move.reader(destination), move.options, async ({ objects }) =>
-    [...objects.values()].flatMap((item) =>
-      [(move.isRestored(item) ? item.rule.pause?.pendingAfterRelease?.(item.object) : undefined) ?? []]
-        .flat()
-        .map((why) => [item, why] as const),
-    ),
+  await waitForOperators(await move.reader(destination), move.options, (all) =>
+    pendingOf(all, (item) => (move.isRestored(item) ? item.rule.pause?.pendingAfterRelease?.(item.object) : undefined)),
   );
   await move.enter('moved');
 }
@@ -167,12 +176,10 @@ async function checkStillPaused(move: Move, checkpoint: Checkpoint): Promise<Nam
 
 async function listUnmoved(move: Move): Promise<SnapshotItem[]> {
   const { source, policies } = move.options;
-  return unmovedItems(
-    await takeSnapshot(await (policies.length > 0 ? readerOf(source, policies) : move.reader(source))),
-  );
+  const reader = policies.length > 0 ? directReader(source.client, source.namespace, policies) : move.reader(source);
+  return unmovedItems(await takeSnapshot(await reader));
 }
 
-/** What the move has paused at the source. What that owns goes with it, and what it only refers to stays. */
 function listPausedAtSource(move: Move): Promise<MarkedObject[]> {
   return move.listMarked(move.options.source, (item) => moveNameOf(item) === move.options.name);
 }

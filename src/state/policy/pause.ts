@@ -1,36 +1,38 @@
-// The ways of telling an operator to keep its hands off an object. Each write is a merge patch.
+// The protocols by which operators are told to stop reconciling an object.
 
 import { timestampOf } from '../../base/clock.ts';
-import { isSwitchedOn, PAUSE_ACKNOWLEDGED_ANNOTATION, PAUSED_ANNOTATION } from '../../objects/well-known.ts';
-import { annotating, patchAt } from '../../objects/merging/merge-patch.ts';
 import { parsePath } from '../../objects/data/path.ts';
-import { compile } from '../../objects/readiness/rules.ts';
-import { conditionOf } from '../../objects/readiness/readiness.ts';
-import type { KubeObject } from '../../objects/types.ts';
 import { own, stringAt, type Fields } from '../../objects/data/values.ts';
+import { annotating, patchAt } from '../../objects/merging/merge-patch.ts';
+import { conditionOf } from '../../objects/readiness/readiness.ts';
+import { compile } from '../../objects/readiness/rules.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { isSwitchedOn, PAUSE_ACKNOWLEDGED_ANNOTATION, PAUSED_ANNOTATION } from '../../objects/well-known.ts';
 import type { PausePolicy } from './schema.ts';
 
+/** Each `Fields` is a merge patch to the object. */
 export interface PauseProtocol {
   isOn(object: KubeObject): boolean;
-  /** For an object that its operator has been working on. */
+  /** Pauses an object that its operator has been reconciling. */
   request(now: number): Fields;
-  /** For one that is about to be created. */
+  /** Makes an object start paused. */
   atCreation(now: number): Fields;
   release(now: number): Fields;
-  /** Takes every trace of the pause off a saved object. */
+  /** Removes every trace of the pause from the saved copy of an object. */
   readonly cleanup: Fields;
-  /** What the operator has yet to do before its state is final. Without this, there is no telling. */
+  /** Why the object's state is not final yet, if it is not. Absent if the operator never acknowledges a pause. */
   pendingAfterRequest?(object: KubeObject): string | undefined;
-  /** What it has yet to do after a release. */
+  /** Why the operator has not taken the object over yet, if it has not. */
   pendingAfterRelease?(object: KubeObject): string | undefined;
   /** Whether somebody is moving or restoring the object by the operator's own protocol. */
   isInTransit?(object: KubeObject): boolean;
+  /** Tells the operator that the coming deletion is part of a move. */
   readonly beforeDeletion?: Fields;
 }
 
 const annotationOf = ({ metadata }: KubeObject, name: string): string | undefined => metadata.annotations?.[name];
 
-function setting(path: readonly string[], value: unknown): PauseProtocol {
+function pauseBySetting(path: readonly string[], value: unknown): PauseProtocol {
   const [on, off] = [patchAt(path, value), patchAt(path, null)];
   return {
     isOn: (object) => path.reduce<unknown>(own, object) === value,
@@ -48,8 +50,8 @@ export async function customPause({
   acknowledged,
 }: PausePolicy): Promise<PauseProtocol> {
   const pause = annotation
-    ? setting(['metadata', 'annotations', annotation], String(value ?? true))
-    : setting(parsePath(field) as string[], value ?? true);
+    ? pauseBySetting(['metadata', 'annotations', annotation], String(value ?? true))
+    : pauseBySetting(parsePath(field) as string[], value ?? true);
   if (!acknowledged) return pause;
   const holds = await compile(acknowledged);
   return {
@@ -90,7 +92,7 @@ const awaiting = (type: string) => (object: KubeObject) =>
         .filter(Boolean)
         .join(': ');
 
-/** A controller takes the annotation off once it has migrated, and from then on heeds nothing but `restore`. */
+/** A Gardener extension removes the annotation once it has migrated, and then ignores all but `restore`. */
 export const GARDENER_PAUSE: PauseProtocol = {
   isOn: (object) => {
     const operation = annotationOf(object, OPERATION);
@@ -116,12 +118,12 @@ export const GARDENER_PAUSE: PauseProtocol = {
     /^(Migrate\/|Restore\/(?!Succeeded))/.test(lastOperation(object)),
 };
 
-/** A Cluster has a field for it, and every other kind an annotation. */
+/** Cluster API pauses a Cluster by a field, and every other kind by an annotation. */
 export function clusterApiPause(kind: string): PauseProtocol {
   const pause =
     kind === 'Cluster.cluster.x-k8s.io'
-      ? setting(['spec', 'paused'], true)
-      : setting(['metadata', 'annotations', 'cluster.x-k8s.io/paused'], 'true');
+      ? pauseBySetting(['spec', 'paused'], true)
+      : pauseBySetting(['metadata', 'annotations', 'cluster.x-k8s.io/paused'], 'true');
   return {
     ...pause,
     isOn: (object) => pause.isOn(object) || annotationOf(object, 'cluster.x-k8s.io/paused') !== undefined,

@@ -1,4 +1,4 @@
-// A policy, with its presets and defaults filled in, for the kinds of one cluster.
+// Turns a policy into a rule for each kind of one cluster, with its presets and defaults filled in.
 
 import { getOrSet, listSome } from '../../base/collections.ts';
 import { TrueupError } from '../../base/errors.ts';
@@ -7,30 +7,25 @@ import { hasStatus } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import type { Discovery } from '../../kube/discovery.ts';
 import { CRDS, type Resource } from '../../kube/resource.ts';
+import { parsePath, type Path } from '../../objects/data/path.ts';
 import { isBuiltInGroup, isKindCalled, kindKey, parseKindKey } from '../../objects/identity.ts';
 import { isSwitchedOn, PAUSABLE_ANNOTATION } from '../../objects/well-known.ts';
-import { parsePath, type Path } from '../../objects/data/path.ts';
-import { clusterApiPause, GARDENER_PAUSE, customPause, TRUEUP_PAUSE, type PauseProtocol } from './pause.ts';
-import type { KindPolicy } from './schema.ts';
-
-/** As a checkpoint keeps it: the kind is spelt in full, and the preset is decided. */
-export interface ResolvedKindPolicy extends KindPolicy {
-  /** Its objects are saved only where another refers to them, or owns them. */
-  readonly isIncidental?: boolean;
-}
+import { clusterApiPause, customPause, GARDENER_PAUSE, TRUEUP_PAUSE, type PauseProtocol } from './pause.ts';
+import type { KindPolicy, ResolvedKindPolicy } from './schema.ts';
 
 export interface StateRule {
   readonly policy: ResolvedKindPolicy;
-  /** Below `status`. Undefined is all of it. */
+  /** The paths below `status` that are saved. Undefined saves the whole status. */
   readonly status: readonly (readonly string[])[] | undefined;
-  /** With a `kind`, what the path leads to may be a bare name. */
+  /** Where references to other objects are. With a `kind`, the value at the path may be a bare name. */
   readonly references: readonly { readonly path: Path; readonly kind: string | undefined }[];
+  /** The kinds whose objects are saved with their owner. */
   readonly owned: readonly string[];
   readonly pause: PauseProtocol | undefined;
-  /** Secrets that have the object's name as this label belong with it, though it need not own them. */
+  /** A Secret is saved with the object if it has this label, with the object's name as the value. */
   readonly secretLabel: string | undefined;
-  /** Tells objects of one name apart, as a Gardener extension's purpose does. */
-  readonly purpose: Path | undefined;
+  /** A field that must match too before two objects of one name count as the same, as in a Gardener extension. */
+  readonly discriminator: Path | undefined;
 }
 
 const CLUSTER_API_GROUP = /(^|\.)cluster\.x-k8s\.io$/;
@@ -74,9 +69,16 @@ export async function compileStateRule(policy: ResolvedKindPolicy): Promise<Stat
     pause: policy.pause ? await customPause(policy.pause) : pause,
     secretLabel:
       preset === 'cluster-api' && kind === 'Cluster.cluster.x-k8s.io' ? 'cluster.x-k8s.io/cluster-name' : undefined,
-    purpose: preset === 'gardener' ? ['spec', 'purpose'] : undefined,
+    discriminator: preset === 'gardener' ? ['spec', 'purpose'] : undefined,
   };
 }
+
+export function checkNamesKinds(policies: readonly KindPolicy[]): void {
+  if (policies.length === 0)
+    throw new TrueupError({ code: 'KindRequired', message: 'no kind is named', hint: 'give kinds, or a policy' });
+}
+
+const invalidKind = (message: string): TrueupError => new TrueupError({ code: 'InvalidArgument', message });
 
 /** The rules for a cluster's kinds. A kind that the policy does not name gets the defaults. */
 export class RuleResolver {
@@ -90,32 +92,32 @@ export class RuleResolver {
     this.#discovery = discovery;
     for (const policy of policies) {
       const kind = policy.isIncidental ? policy.kind : kindKey(this.resourceCalled(policy.kind));
-      if (this.#given.has(kind)) throw new TrueupError(`the kind ${kind} is named twice`);
+      if (this.#given.has(kind)) throw invalidKind(`the kind ${kind} is named twice`);
       this.#given.set(kind, { ...policy, kind });
     }
   }
 
-  /** Those whose objects are saved for their own sake. */
+  /** The kinds that the policy selects. */
   get selectedKinds(): Resource[] {
     return [...this.#given.values()].flatMap(({ kind, isIncidental }) =>
       isIncidental ? [] : this.resourceCalled(kind),
     );
   }
 
-  /** The kinds among which to look for what an object owns. Cluster API's own each other, across its providers. */
+  /** The kinds in which to look for an object's dependents. Any Cluster API kind may own any other. */
   ownedKinds({ owned, policy }: StateRule): Resource[] {
-    const kin =
+    const related =
       policy.preset === 'cluster-api' && !policy.owned
         ? this.#discovery.contentKinds().filter(({ group }) => CLUSTER_API_GROUP.test(group))
         : [];
-    return [...owned.map((kind) => this.resourceCalled(kind)), ...kin];
+    return [...owned.map((kind) => this.resourceCalled(kind)), ...related];
   }
 
   resourceOf(kind: string): Resource | undefined {
     return this.#discovery.versionsOf(kind)[0];
   }
 
-  /** As a person would write it. */
+  /** Finds a kind by any name that kubectl would take for it, such as `databases` or `Database.example.com`. */
   resourceCalled(text: string): Resource {
     const all = this.#discovery.kinds();
     const exact = this.resourceOf(text);
@@ -124,12 +126,13 @@ export class RuleResolver {
       : all.filter((kind) => isKindCalled(kind, text) || [kind.plural, `${kind.plural}.${kind.group}`].includes(text));
     if (!resource)
       throw new TrueupError({
+        code: 'UnknownKind',
         message: `the cluster has no kind ${text}`,
         hint: `did you mean ${nearest(text, all.map(text.includes('.') ? kindKey : ({ kind }) => kind))}?`,
       });
-    if (others.length > 0) throw new TrueupError(`${text} could be ${listSome([resource, ...others].map(kindKey), 5)}`);
+    if (others.length > 0) throw invalidKind(`${text} could be ${listSome([resource, ...others].map(kindKey), 5)}`);
     if (!resource.namespaced)
-      throw new TrueupError(`${kindKey(resource)} is cluster-scoped, and a checkpoint is of one namespace`);
+      throw invalidKind(`${kindKey(resource)} is cluster-scoped, and a checkpoint is of one namespace`);
     return resource;
   }
 
@@ -148,13 +151,17 @@ export class RuleResolver {
     if (group === 'extensions.gardener.cloud') return 'gardener';
     if (CLUSTER_API_GROUP.test(group)) return 'cluster-api';
     if (isBuiltInGroup(group) || pause) return 'none';
-    // To guess that there is no pause would let the operator see objects without their state.
+    // If the CRD cannot be read, assuming that there is no pause would let the operator see objects without their state.
     const crd = await this.#client
       .get(CRDS, { name: `${plural}.${group}` }, { metadataOnly: true })
       .catch((error: unknown) => {
-        const hint = 'get that right, or give the kind a preset in --policy: trueup, or none';
+        const hint = 'get that right, or give the kind a preset in the policy: trueup, or none';
         throw hasStatus(error, 403)
-          ? new TrueupError({ message: `the CRD of ${kind} says whether it can be paused, and may not be read`, hint })
+          ? new TrueupError({
+              code: 'PresetUnknown',
+              message: `the CRD of ${kind} says whether it can be paused, and may not be read`,
+              hint,
+            })
           : error;
       });
     return isSwitchedOn(crd?.metadata.annotations?.[PAUSABLE_ANNOTATION]) ? 'trueup' : 'none';

@@ -1,17 +1,9 @@
 // A StatePolicy: what is saved of each kind, and how it is paused. See docs/state.md.
 
 import * as z from 'zod';
-import { failOn, messageOf, TrueupError } from '../../base/errors.ts';
 import { API_VERSION } from '../../base/formats.ts';
 import { parsePath } from '../../objects/data/path.ts';
-import { compile } from '../../objects/readiness/rules.ts';
-import { selectorFlaw } from '../../objects/selectors.ts';
-import { decodeText } from '../../objects/data/text.ts';
-import { isMap } from '../../objects/data/values.ts';
-import { parseDocuments } from '../../objects/yaml/documents.ts';
-import { readBytes } from '../../sources/files.ts';
 import { selector } from '../../sources/project/fleet-schema.ts';
-import { complainerFor, schemaProblems } from '../../sources/schema-problems.ts';
 
 const text = z.string().min(1);
 const isField = (written: string): boolean => parsePath(written)?.every((step) => typeof step === 'string') ?? false;
@@ -40,7 +32,14 @@ const kindPolicy = z.strictObject({
   pause: pause.optional(),
 });
 
-const statePolicy = z.strictObject({
+/** As a checkpoint or a journal stores it: the kind is spelt in full, and the preset is decided. */
+export const resolvedKindPolicy = z.object({
+  ...kindPolicy.shape,
+  /** The kind is not selected. Its objects are saved only if a saved object owns them or refers to them. */
+  isIncidental: z.boolean().optional(),
+});
+
+export const statePolicySchema = z.strictObject({
   apiVersion: z.literal(API_VERSION),
   kind: z.literal('StatePolicy'),
   metadata: z.looseObject({}).optional(),
@@ -48,23 +47,5 @@ const statePolicy = z.strictObject({
 });
 
 export type KindPolicy = z.infer<typeof kindPolicy>;
+export type ResolvedKindPolicy = z.infer<typeof resolvedKindPolicy>;
 export type PausePolicy = z.infer<typeof pause>;
-
-export async function readStatePolicy(file: string): Promise<KindPolicy[]> {
-  const [document, ...others] = parseDocuments(decodeText(await readBytes(file), file), file);
-  if (!document || others.length > 0 || !isMap(document.value))
-    throw new TrueupError({ file, message: 'must hold one StatePolicy' });
-  const problem = complainerFor(document.origin);
-  const problems = schemaProblems(statePolicy, document.value, problem);
-  const kinds = problems.length > 0 ? [] : (document.value.kinds as KindPolicy[]);
-  for (const [index, policy] of kinds.entries()) {
-    const flaw = selectorFlaw(policy.selector ?? {});
-    if (flaw) problems.push(problem(['kinds', index, 'selector'], flaw));
-    if (policy.pause?.acknowledged)
-      await compile(policy.pause.acknowledged).catch((error: unknown) =>
-        problems.push(problem(['kinds', index, 'pause', 'acknowledged'], messageOf(error))),
-      );
-  }
-  failOn(problems);
-  return kinds;
-}

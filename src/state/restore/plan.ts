@@ -1,38 +1,37 @@
-// What restoring a checkpoint would do. It reads the destination, and writes nothing.
+// Plans the restore of a checkpoint. It reads the destination, and writes nothing.
 
 import { groupBy, listSome, plural } from '../../base/collections.ts';
 import { describeRef, problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
 import type { Change } from '../../engine/model/changes.ts';
-
 import { plant } from '../../engine/resource/verbatim.ts';
 import { tolerate } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import { discover, type Discovery } from '../../kube/discovery.ts';
 import { NAMESPACES, type Resource } from '../../kube/resource.ts';
 import { namespaceUid } from '../../kube/uids.ts';
-import { diffObjects } from '../../objects/diff.ts';
-import { joinApiVersion, kindKeyOf, parseRefKey, refOf, refTo } from '../../objects/identity.ts';
 import { formatPath, valuesAt } from '../../objects/data/path.ts';
-import type { KubeObject } from '../../objects/types.ts';
 import { equal } from '../../objects/data/values.ts';
+import { diffObjects } from '../../objects/diff.ts';
+import { joinApiVersion, kindKey, kindKeyOf, parseRefKey, refOf, refTo } from '../../objects/identity.ts';
+import type { KubeObject } from '../../objects/types.ts';
 import {
-  localKeyOf,
   localKey,
+  localKeyOf,
   RESTORED_ANNOTATION,
   RESTORING_ANNOTATION,
   type Checkpoint,
   type CheckpointEntry,
 } from '../checkpoint.ts';
 import { compileStateRule, type StateRule } from '../policy/rules.ts';
-import { readNamespace } from '../save/snapshot.ts';
 import { savedContentOf } from '../save/entry.ts';
 import { missingReferenceProblems } from '../save/save.ts';
+import { readNamespace } from '../save/snapshot.ts';
 import { relocated, unmetFields, withNewUids, withoutStatus } from './relocate.ts';
 
 export interface RestoreItem {
   /**
-   * - `finish`: an earlier run has created it, or it is waiting for its state.
-   * - `overwrite`: it is the paused original, to which newer state is being handed back.
+   * - `finish`: the object exists, and has yet to be given its state or to be resumed.
+   * - `overwrite`: the object is the paused original, to which an abort hands newer state back.
    */
   readonly action: 'create' | 'finish' | 'overwrite' | 'unchanged';
   readonly key: string;
@@ -41,11 +40,12 @@ export interface RestoreItem {
   readonly entry: CheckpointEntry;
   readonly object: KubeObject;
   readonly live: KubeObject | undefined;
-  /** Its spec is the destination's own, and only the status is restored. */
+  /** The live object's spec stays as it is, and only the status is restored. */
   readonly keepsSpec?: boolean;
 }
 
 export interface RestorePlan {
+  readonly purpose: RestorePurpose;
   readonly checkpoint: Checkpoint;
   readonly namespace: string;
   readonly createsNamespace: boolean;
@@ -56,34 +56,39 @@ export interface RestorePlan {
   readonly warnings: readonly Problem[];
 }
 
-export interface RestoreOptions {
+/**
+ * - `restore`: an object that exists and differs is an error.
+ * - `move`: so is one that exists and is not paused, since it would be active on both sides.
+ * - `hand-back`: an abort overwrites the objects that differ.
+ */
+type RestorePurpose = 'restore' | 'move' | 'hand-back';
+
+export interface RestorePlanOptions {
+  readonly purpose: RestorePurpose;
   readonly namespace: string;
   readonly allowIncomplete?: boolean | undefined;
   /** Every new object gets a dry run, and not only one of each kind. */
   readonly dryRunsAll?: boolean | undefined;
-  /** What differs is replaced. */
-  readonly overwrites?: boolean;
-  /** An object that is there and is not paused would be active on both sides. */
-  readonly isMove?: boolean;
 }
 
 export async function planRestore(
   client: Client,
   checkpoint: Checkpoint,
-  options: RestoreOptions,
+  options: RestorePlanOptions,
 ): Promise<RestorePlan> {
-  const { namespace } = options;
+  const { purpose, namespace } = options;
   const missing = missingReferenceProblems(checkpoint);
   if (missing.length > 0 && !options.allowIncomplete)
     throw new TrueupError([
       ...missing,
       {
+        code: 'IncompleteCheckpoint',
         message: 'the checkpoint is incomplete',
-        hint: '`trueup state list` shows its other revisions; --allow-incomplete restores it as it is',
+        hint: '`trueup state list` shows its other revisions',
       },
     ]);
-  const [discovery, home] = await Promise.all([discover(client), readNamespace(client, namespace)]);
-  const createsNamespace = home === 'missing';
+  const [discovery, liveNamespace] = await Promise.all([discover(client), readNamespace(client, namespace)]);
+  const createsNamespace = liveNamespace === 'missing';
 
   const kinds = await readKinds(client, discovery, checkpoint, createsNamespace ? undefined : namespace);
   const liveAt = (key: string): KubeObject | undefined => kinds.find(({ live }) => live.has(key))?.live.get(key);
@@ -91,9 +96,9 @@ export async function planRestore(
   const items = kinds.flatMap(({ resource, rule, entries, live: all }) =>
     entries.flatMap((entry): RestoreItem[] => {
       const key = localKeyOf(entry.object);
-      const owners = (entry.owners ?? []).flatMap((owner) => [
-        [owner.uid, liveAt(localKey(owner, owner.name))?.metadata.uid ?? owner.uid] as const,
-      ]);
+      const owners = (entry.owners ?? []).map(
+        (owner) => [owner.uid, liveAt(localKey(owner, owner.name))?.metadata.uid ?? owner.uid] as const,
+      );
       const candidate = {
         key,
         resource,
@@ -102,7 +107,7 @@ export async function planRestore(
         object: relocated(entry, rule, checkpoint.namespace, namespace),
         live: all.get(key),
       };
-      const decision = decideAction(candidate, new Map(owners), checkpoint, options);
+      const decision = decideAction(candidate, new Map(owners), checkpoint, purpose);
       if ('action' in decision) return [{ ...candidate, ...decision }];
       problems.push({ object: refOf(candidate.object), ...decision });
       return [];
@@ -110,35 +115,18 @@ export async function planRestore(
   );
   if (problems.length === 0 && !createsNamespace)
     problems.push(...(await dryRun(client, items, options.dryRunsAll ?? false)));
-  if (problems.length > 0) throw new TrueupError([...problems, { message: 'nothing was written' }]);
+  if (problems.length > 0)
+    throw new TrueupError([...problems, { code: 'NothingWritten', message: 'nothing was written' }]);
 
   const { externalOwners, warnings } = await findExternalOwners(client, discovery, checkpoint, items, namespace);
-  const unpaused = kinds.filter(
-    ({ rule }) =>
-      !rule.pause &&
-      !rule.policy.isIncidental &&
-      items.some((item) => item.rule === rule && item.action !== 'unchanged' && item.object.status !== undefined),
-  );
-  for (const { rule } of unpaused)
-    warnings.push({
-      message: `${rule.policy.kind} has no pause, so a controller may see an object before its state`,
-      hint: 'stop the operator first, or give the kind a pause in --policy',
-    });
-  const isBesideOriginal =
-    !options.isMove &&
-    !options.overwrites &&
-    namespace !== checkpoint.namespace &&
-    checkpoint.namespaceUid !== undefined &&
-    checkpoint.namespaceUid === (await namespaceUid(client, checkpoint.namespace));
-  if (isBesideOriginal)
-    warnings.push({
-      message: `the namespace that was saved is still in this cluster, so each copy and its original stand for the same thing outside it`,
-      hint: "deleting either sets off the operator's clean-up of that; `trueup state move` leaves only one active",
-    });
+  // A move gives its own warning of a kind with no pause.
+  if (purpose === 'restore')
+    warnings.push(...noPauseWarnings(items), ...(await originalWarnings(client, checkpoint, namespace)));
   const changes = items.map(changeOf);
   if (createsNamespace)
     changes.unshift({ action: 'create', object: refTo(NAMESPACES, { name: namespace }), fields: [], notes: [] });
   return {
+    purpose,
     checkpoint,
     namespace,
     createsNamespace,
@@ -149,6 +137,31 @@ export async function planRestore(
   };
 }
 
+function noPauseWarnings(items: readonly RestoreItem[]): Problem[] {
+  const withState = items.filter(({ action, object }) => action !== 'unchanged' && object.status !== undefined);
+  return [...new Set(withState.map(({ rule }) => rule))]
+    .filter(({ pause, policy }) => !pause && !policy.isIncidental)
+    .map(({ policy }) => ({
+      code: 'RestoreWithoutPause',
+      message: `${policy.kind} has no pause, so a controller may see an object before its state`,
+      hint: 'stop the operator first, or give the kind a pause in the policy',
+    }));
+}
+
+/** Warns if the checkpoint is restored beside the namespace that it was taken of. */
+async function originalWarnings(client: Client, saved: Checkpoint, namespace: string): Promise<Problem[]> {
+  if (namespace === saved.namespace || saved.namespaceUid === undefined) return [];
+  if (saved.namespaceUid !== (await namespaceUid(client, saved.namespace))) return [];
+  return [
+    {
+      code: 'ActiveOnBothSides',
+      message: `the namespace that was saved is still in this cluster, so each copy and its original stand for the same thing outside it`,
+      hint: "deleting either sets off the operator's clean-up of that; `trueup state move` leaves only one active",
+    },
+  ];
+}
+
+/** The checkpoint's entries by kind, with each kind's rule and live objects. `namespace` is undefined if it is new. */
 async function readKinds(client: Client, discovery: Discovery, checkpoint: Checkpoint, namespace: string | undefined) {
   const groups = [
     ...groupBy(checkpoint.entries.values(), ({ object }) => `${object.apiVersion} ${object.kind}`).values(),
@@ -159,13 +172,16 @@ async function readKinds(client: Client, discovery: Discovery, checkpoint: Check
       key,
       apiVersion,
       entries,
-      resource: discovery.versionsOf(key).find((item) => joinApiVersion(item) === apiVersion && item.namespaced),
+      resource: discovery
+        .versionsOf(key)
+        .find((version) => joinApiVersion(version) === apiVersion && version.namespaced),
     };
   });
   const unserved = groups.filter(({ resource }) => !resource);
   if (unserved.length > 0)
     throw new TrueupError(
       unserved.map(({ key, apiVersion }) => ({
+        code: 'UnknownKind',
         message: `the cluster does not serve ${key} in ${apiVersion}`,
         hint: 'install its CRD first',
       })),
@@ -190,47 +206,49 @@ function decideAction(
   { object, live, rule, entry }: Omit<RestoreItem, 'action'>,
   uids: ReadonlyMap<string, string>,
   checkpoint: Checkpoint,
-  { overwrites, isMove }: RestoreOptions,
-): Pick<RestoreItem, 'action' | 'keepsSpec'> | Pick<Problem, 'message' | 'hint'> {
+  purpose: RestorePurpose,
+): Pick<RestoreItem, 'action' | 'keepsSpec'> | Problem {
   if (!live) return { action: 'create' };
-  if (live.metadata.deletionTimestamp) return { message: 'exists, and is being deleted' };
+  if (live.metadata.deletionTimestamp) return { code: 'Terminating', message: 'exists, and is being deleted' };
   const { annotations = {} } = live.metadata;
-  // Once it has been resumed, it is its operator's to change.
+  // Once an earlier run has resumed the object, its operator may have changed it.
   if (annotations[RESTORED_ANNOTATION] === checkpoint.id)
     return { action: annotations[RESTORING_ANNOTATION] === undefined ? 'unchanged' : 'finish' };
 
-  const { pause, purpose } = rule;
-  const there = relocated({ ...entry, object: savedContentOf(live, rule) }, rule, '', live.metadata.namespace ?? '');
+  const { pause, discriminator } = rule;
+  const isMove = purpose === 'move';
+  const found = relocated({ ...entry, object: savedContentOf(live, rule) }, rule, '', live.metadata.namespace ?? '');
   const wanted = withNewUids(object, uids);
-  const isBlank = there.status === undefined && wanted.status !== undefined;
+  const isBlank = found.status === undefined && wanted.status !== undefined;
   const isPaused = pause?.isOn(live) ?? false;
-  if (isBlank && isPaused && purpose && equal(valuesAt(live, purpose), valuesAt(wanted, purpose)))
+  if (isBlank && isPaused && discriminator && equal(valuesAt(live, discriminator), valuesAt(wanted, discriminator)))
     return { action: 'finish', keepsSpec: true };
-  if (overwrites) return { action: diffObjects(there, wanted).length > 0 ? 'overwrite' : 'unchanged' };
-  const differences = unmetFields(isBlank ? withoutStatus(wanted) : wanted, there);
+  if (purpose === 'hand-back') return { action: diffObjects(found, wanted).length > 0 ? 'overwrite' : 'unchanged' };
+  const differences = unmetFields(isBlank ? withoutStatus(wanted) : wanted, found);
   if (differences.length > 0)
     return {
+      code: 'AlreadyExists',
       message: `exists, and differs in ${listSome(differences.map(({ path }) => formatPath(path)))}`,
       hint: 'remove it, or restore to another namespace',
     };
   if (isMove && pause && !isPaused)
-    return { message: 'exists, and is not paused, so it would be active on both sides' };
+    return { code: 'ActiveOnBothSides', message: 'exists, and is not paused, so it would be active on both sides' };
   return { action: isBlank || (isMove && isPaused) ? 'finish' : 'unchanged' };
 }
 
-async function dryRun(client: Client, items: readonly RestoreItem[], isThorough: boolean): Promise<Problem[]> {
+async function dryRun(client: Client, items: readonly RestoreItem[], triesAll: boolean): Promise<Problem[]> {
   const fresh = groupBy(
     items.filter(({ action }) => action === 'create'),
     ({ resource }) => resource,
   );
-  const tried = [...fresh.values()].flatMap((some) => (isThorough ? some : some.slice(0, 1)));
+  const tried = [...fresh.values()].flatMap((some) => (triesAll ? some : some.slice(0, 1)));
   const refusals = tried.map(({ resource, object }) =>
     plant(client, { resource, object }, () => false, true).then(() => [], problemsOf),
   );
   return (await Promise.all(refusals)).flat();
 }
 
-/** An old UID must never be written: the garbage collector would delete the object for want of that owner. */
+/** Looks up, by name, the owners that are not in the checkpoint. Given a stale UID, the garbage collector would delete. */
 async function findExternalOwners(
   client: Client,
   discovery: Discovery,
@@ -243,7 +261,7 @@ async function findExternalOwners(
   const byKey = [...groupBy(owned, (owner) => localKey(owner, owner.name))].filter(([key]) => !entries.has(key));
   await Promise.all(
     byKey.map(async ([key, references]) => {
-      const [resource] = discovery.versionsOf(key.split('/', 1)[0] ?? '');
+      const [resource] = discovery.versionsOf(kindKey(parseRefKey(key)));
       const owner =
         resource &&
         (await client
@@ -252,6 +270,7 @@ async function findExternalOwners(
       if (owner?.metadata.uid && !owner.metadata.deletionTimestamp) externalOwners.set(key, owner.metadata.uid);
       else
         warnings.push({
+          code: 'MissingOwner',
           message: `${describeRef(parseRefKey(key))} owned ${plural(references.length, 'object')}, and is neither in the checkpoint nor here, so it owns nothing now`,
         });
     }),

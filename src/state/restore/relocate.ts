@@ -1,27 +1,27 @@
-// What an entry becomes in its new home, and how that compares with what is there. Pure.
+// Adapts a saved object to its destination, and compares it with the object that is there. Pure.
 
 import { RECORD_ANNOTATION } from '../../engine/resource/children/last-applied.ts';
-import { diffObjects, type Difference } from '../../objects/diff.ts';
-import { LAST_APPLIED_ANNOTATION } from '../../objects/well-known.ts';
 import { valuesAt } from '../../objects/data/path.ts';
-import type { KubeObject } from '../../objects/types.ts';
 import { copyOf, drop, isMap, listAt, omit } from '../../objects/data/values.ts';
+import { diffObjects, type Difference } from '../../objects/diff.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { LAST_APPLIED_ANNOTATION } from '../../objects/well-known.ts';
 import type { CheckpointEntry } from '../checkpoint.ts';
 import type { StateRule } from '../policy/rules.ts';
 
-/** In the namespace `to`, with references that named `from` following, and no claim to have been observed. */
+/** The object in the namespace `to`, with its references to `from` rewritten, and without `observedGeneration`. */
 export function relocated({ object }: CheckpointEntry, rule: StateRule, from: string, to: string): KubeObject {
   const moved = { ...object, metadata: { ...object.metadata, namespace: to } };
   if (object.status === undefined && (from === to || rule.references.length === 0)) return moved;
   const copy: KubeObject = copyOf(moved);
   for (const reference of rule.references.flatMap(({ path }) => valuesAt(copy, path)))
     if (isMap(reference) && reference.namespace === from) reference.namespace = to;
-  // The new object's generations start again, so the old number would say that changes to come had been seen.
+  // The new object starts at generation 1, so the old number would mark future changes as observed.
   for (const part of [copy.status, ...listAt(copy, 'status.conditions')]) drop(part, ['observedGeneration']);
   return copy;
 }
 
-/** A controller may find its children by their parent's UID in a label. */
+/** Replaces owners' old UIDs in labels and the last-applied record, since a controller may find its children by them. */
 export function withNewUids(object: KubeObject, uids: ReadonlyMap<string, string>): KubeObject {
   const renamed = (text: string): string =>
     [...uids].reduce((result, [old, fresh]) => result.replaceAll(old, fresh), text);
@@ -39,7 +39,7 @@ export function withNewUids(object: KubeObject, uids: ReadonlyMap<string, string
   };
 }
 
-/** Where `live` is not what was `wanted`. It may have more, such as defaults, but a Secret's keys are exact. */
+/** The fields of `wanted` that `live` lacks or has otherwise. It may have more, except in a Secret's or ConfigMap's data. */
 export function unmetFields(wanted: KubeObject, live: KubeObject): Difference[] {
   const isExact = (section: unknown): boolean =>
     wanted.apiVersion === 'v1' && (section === 'data' || section === 'binaryData');

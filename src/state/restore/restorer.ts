@@ -36,14 +36,15 @@ export class Restorer {
     for (const { key, live } of plan.items) if (live) this.#live.set(key, live);
   }
 
-  /** Leaves everything in place and verified, and still paused. */
+  /** Writes and verifies every object, and leaves it paused. */
   async write(): Promise<void> {
     const { namespace, createsNamespace, items } = this.#plan;
     if (createsNamespace) await ensureNamespace(this.#client, { namespace });
     const due = items.filter(({ action }) => action !== 'unchanged');
     const referenced = new Set(items.flatMap(({ entry }) => entry.references ?? []));
     const pauses = new Map(items.map(({ key, rule }) => [key, rule.pause !== undefined]));
-    // What is only owned can come after an owner that is paused, and so needs no second write.
+    // First the objects that are referred to, then the selected ones, and then their dependents, which thus get their
+    // owners' UIDs without a second write. If an owner has no pause, its dependents must be there before it is.
     const mayFollow = ({ key, entry: { owners = [], isSelected } }: RestoreItem): boolean =>
       !isSelected && !referenced.has(key) && owners.every((owner) => pauses.get(localKey(owner, owner.name)) ?? true);
     const stages = groupBy(due, (item) =>
@@ -54,7 +55,7 @@ export class Restorer {
     const restored = items.filter(
       ({ action, live }) => action !== 'unchanged' || live?.metadata.annotations?.[RESTORED_ANNOTATION] !== undefined,
     );
-    // Until an earlier run has resumed something, nobody has had a reason to change what it wrote.
+    // Once an earlier run has resumed an object, its operator may have changed the others that were restored.
     const isUntouched = !items.some(({ action, entry }) => action === 'unchanged' && entry.isSelected);
     await allOrProblems(restored.map((item) => this.#linkOwners(item)));
     await this.#verify(isUntouched ? restored : due);
@@ -69,10 +70,8 @@ export class Restorer {
       await amend(
         this.#client,
         { resource, object },
-        joinPatches(
-          release ?? {}, // It may be the original of an earlier move, which is coming back.
-          annotating({ [RESTORING_ANNOTATION]: null, [MOVING_ANNOTATION]: null }),
-        ),
+        // The object may be the paused original of an earlier move, and then has that move's mark too.
+        joinPatches(release ?? {}, annotating({ [RESTORING_ANNOTATION]: null, [MOVING_ANNOTATION]: null })),
       );
     });
     await allOrProblems(resuming);
@@ -89,7 +88,7 @@ export class Restorer {
     return { references, uids };
   }
 
-  /** One that was saved paused stays so. */
+  /** A merge patch that marks the object as restored, and pauses it. One that was saved paused will not be resumed. */
   #marksFor({ object, rule: { pause }, resource }: RestoreItem): Fields {
     const restored = annotating({ [RESTORED_ANNOTATION]: this.#plan.checkpoint.id });
     if (!pause && !(object.status !== undefined && resource.hasStatus)) return restored;
@@ -132,7 +131,7 @@ export class Restorer {
     this.#live.set(key, object);
     if (wanted.status === undefined || (!resource.hasStatus && action !== 'finish')) return;
 
-    // Fields that are not carried are the destination's own.
+    // The status fields that the policy does not save keep the destination's values.
     const status = rule.status ? mergePatch(live?.status, wanted.status) : wanted.status;
     const stored = await replaceStatus(client, { resource, object }, status);
     const lost = diffValues(stored.status, wanted.status, ['status']).filter(
@@ -141,6 +140,7 @@ export class Restorer {
     if (lost.length > 0) throw new TrueupError(notKept(item, lost));
   }
 
+  /** Adds the references to owners that were created after the object. */
   async #linkOwners(item: RestoreItem): Promise<void> {
     const object = this.#live.get(item.key) as KubeObject;
     const { references, uids } = this.#ownersOf(item);
@@ -161,30 +161,34 @@ export class Restorer {
   /** A webhook, or another version of a CRD, may have changed or dropped something. */
   async #verify(items: readonly RestoreItem[]): Promise<void> {
     const checks = [...groupBy(items, ({ resource }) => resource)].map(async ([resource, some]) => {
-      const { items } = await this.#client.list(resource, { namespace: this.#plan.namespace });
-      const stored = new Map(items.map((object) => [localKeyOf(object), object]));
+      const list = await this.#client.list(resource, { namespace: this.#plan.namespace });
+      const stored = new Map(list.items.map((object) => [localKeyOf(object), object]));
       return some.flatMap((item): Problem[] => {
         const live = stored.get(item.key);
         if (!live || live.metadata.deletionTimestamp)
-          return [{ object: refOf(item.object), message: 'has been deleted since it was restored' }];
+          return [notVerified(item, 'has been deleted since it was restored')];
         const wanted = withoutStatus(withNewUids(item.object, this.#ownersOf(item).uids));
         const { pause } = item.rule;
         if (pause && item.action !== 'unchanged' && !pause.isOn(live))
-          return [{ object: refOf(wanted), message: 'has not stayed paused' }];
+          return [notVerified(item, 'has not stayed paused')];
         const unpaused = pause && isPausedByUs(live) ? (mergePatch(wanted, pause.cleanup, true) as KubeObject) : wanted;
         const lost = item.keepsSpec ? [] : unmetFields(unpaused, live);
         return lost.length > 0 ? [notKept(item, lost)] : [];
       });
     });
     const problems = (await Promise.all(checks)).flat();
-    if (problems.length > 0) throw new TrueupError([...problems, { message: 'nothing has been resumed' }]);
+    if (problems.length > 0)
+      throw new TrueupError([...problems, { code: 'Unfinished', message: 'nothing has been resumed' }]);
   }
 }
 
-function notKept({ object }: RestoreItem, lost: readonly Difference[]): Problem {
+function notVerified({ object }: RestoreItem, message: string): Problem {
+  return { code: 'VerificationFailed', object: refOf(object), message };
+}
+
+function notKept(item: RestoreItem, lost: readonly Difference[]): Problem {
   return {
-    object: refOf(object),
-    message: `the cluster has not kept ${listSome(lost.map(({ path }) => formatPath(path)))}`,
+    ...notVerified(item, `the cluster has not kept ${listSome(lost.map(({ path }) => formatPath(path)))}`),
     hint: 'check that its CRD is the same version',
   };
 }

@@ -1,15 +1,15 @@
-// From a live object to its entry. Pure.
+// Turns a live object into its checkpoint entry. Pure.
 
 import { sortedUnique } from '../../base/collections.ts';
+import { valuesAt } from '../../objects/data/path.ts';
+import { copyOf, isMap, stringAt, type Fields } from '../../objects/data/values.ts';
 import { dropAssignedFields } from '../../objects/exported.ts';
 import { isBuiltInGroup, keyFor, kindKey, splitApiVersion } from '../../objects/identity.ts';
-import { APP_ANNOTATION, DIGEST_ANNOTATION, PART_OF_LABEL } from '../../objects/well-known.ts';
 import { annotating, joinPatches, mergePatch, patchAt } from '../../objects/merging/merge-patch.ts';
 import { SERVER_METADATA } from '../../objects/normalise.ts';
-import { valuesAt } from '../../objects/data/path.ts';
 import { isSecret } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { copyOf, isMap, stringAt, type Fields } from '../../objects/data/values.ts';
+import { APP_ANNOTATION, DIGEST_ANNOTATION, PART_OF_LABEL } from '../../objects/well-known.ts';
 import {
   MOVING_ANNOTATION,
   PAUSED_BEFORE,
@@ -26,7 +26,7 @@ const UNSAVED_ANNOTATIONS = [
   RESTORED_ANNOTATION,
   RESTORING_ANNOTATION,
 ];
-/** An app's marks go, since its record does not come along. */
+/** A merge patch that removes what is not saved. That includes an app's marks, since the app's record stays behind. */
 const NOT_SAVED = joinPatches(
   {
     metadata: Object.fromEntries([...SERVER_METADATA, 'namespace', 'ownerReferences'].map((field) => [field, null])),
@@ -36,7 +36,7 @@ const NOT_SAVED = joinPatches(
   patchAt(['metadata', 'labels', PART_OF_LABEL], null),
 );
 
-/** Whether a pause that is on the object is a move's or a restore's, and so is no part of its state. */
+/** Whether a move or a restore paused the object. Such a pause is not part of the object's state. */
 export function isPausedByUs({ metadata: { annotations = {} } }: KubeObject): boolean {
   const mark = annotations[MOVING_ANNOTATION] ?? annotations[RESTORING_ANNOTATION];
   return mark !== undefined && !mark.endsWith(PAUSED_BEFORE);
@@ -59,7 +59,7 @@ export function savedContentOf(live: KubeObject, rule: StateRule): KubeObject {
   return status === undefined ? saved : { ...saved, status };
 }
 
-/** `outside` are references to other namespaces, which are never followed. */
+/** `outside` has the keys of the objects that it refers to in other namespaces, which are never saved. */
 export function checkpointEntryOf(live: KubeObject, rule: StateRule): { entry: CheckpointEntry; outside: string[] } {
   const [references, outside]: [string[], string[]] = [[], []];
   for (const { path, kind: usual } of rule.references) {
@@ -84,7 +84,7 @@ export function checkpointEntryOf(live: KubeObject, rule: StateRule): { entry: C
   return { entry, outside };
 }
 
-/** Puts back the marks that a live object has, and that its entry would not. */
+/** A merge patch with the live object's labels and annotations that are not saved, so that an overwrite keeps them. */
 export function unsavedMetadataOf({ metadata: { labels = {}, annotations = {} } }: KubeObject): Fields {
   const picked = (map: Record<string, string>, names: readonly string[]): Fields =>
     Object.fromEntries(Object.entries(map).filter(([name]) => names.includes(name)));

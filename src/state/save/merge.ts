@@ -1,13 +1,13 @@
-// From the last checkpoint and a capture to the next checkpoint. What may not really be gone stays. Pure.
+// Merges a snapshot into the previous checkpoint. An entry is dropped only if its object has surely been deleted. Pure.
 
 import { timestampOf } from '../../base/clock.ts';
 import { byText, groupBy } from '../../base/collections.ts';
 import { TrueupError } from '../../base/errors.ts';
-import { kindKeyOf } from '../../objects/identity.ts';
 import { parseJson, stringifyJson } from '../../objects/data/json.ts';
 import { valuesAt } from '../../objects/data/path.ts';
-import { matches } from '../../objects/selectors.ts';
 import { equal } from '../../objects/data/values.ts';
+import { kindKeyOf } from '../../objects/identity.ts';
+import { matches } from '../../objects/selectors.ts';
 import {
   localKey,
   MOVING_ANNOTATION,
@@ -16,19 +16,27 @@ import {
   type Checkpoint,
   type CheckpointEntry,
 } from '../checkpoint.ts';
-import type { ResolvedKindPolicy } from '../policy/rules.ts';
+import type { ResolvedKindPolicy } from '../policy/schema.ts';
 import type { NamespaceSnapshot, SnapshotItem } from './snapshot.ts';
 
 export interface MergeOptions {
   readonly name: string;
   readonly now: number;
-  /** Whether an object that has gone may be dropped yet. */
+  /** False keeps the entries of objects that have gone. The default is true. */
   readonly mayDrop?: boolean;
 }
 
-export const START_OVER = 'if that is meant, pass --start-over';
+/** Refuses a save whose source does not look like the one that was meant. */
+export function unexpectedSource(message: string): TrueupError {
+  return new TrueupError({ code: 'UnexpectedSource', message, hint: 'if that is meant, start the checkpoint over' });
+}
 
-/** Whether its state is not to be trusted just now, and why. */
+/**
+ * Why the live object's state must not replace its `last` entry, if it must not.
+ *
+ * - `migrating`: it is being moved away, so its entry must outlast it.
+ * - `waiting`: it is terminating, or has yet to be given its state.
+ */
 export function transitOf(
   { object, rule, entry }: SnapshotItem,
   last?: CheckpointEntry,
@@ -37,7 +45,7 @@ export function transitOf(
   const hasState = entry.object.status !== undefined;
   if (annotations[MOVING_ANNOTATION] !== undefined) return 'migrating';
   if (rule.pause?.isInTransit?.(object)) return rule.pause.isOn(object) && hasState ? 'migrating' : 'waiting';
-  // It has been declared afresh, as in a rebuilt cluster, and has yet to be given its state.
+  // The object has been created anew, as in a rebuilt cluster, and has no status yet.
   const isBlank = !hasState && last?.object.status !== undefined && last.uid !== entry.uid;
   return deletionTimestamp || annotations[RESTORING_ANNOTATION] !== undefined || isBlank ? 'waiting' : undefined;
 }
@@ -51,7 +59,7 @@ export function isSelectedBy(kinds: readonly ResolvedKindPolicy[], { object }: C
 
 function checkContinues(previous: Checkpoint, { namespace, namespaceUid, objects, rules }: NamespaceSnapshot): void {
   const refuse = (message: string): never => {
-    throw new TrueupError({ message: `${message}, so the checkpoint is left as it is`, hint: START_OVER });
+    throw unexpectedSource(`${message}, so the checkpoint is left as it is`);
   };
   if (previous.namespace !== namespace) refuse(`the checkpoint is of the namespace ${previous.namespace}`);
   const live = [...objects.values()].filter(({ isSelected }) => isSelected);
@@ -63,7 +71,7 @@ function checkContinues(previous: Checkpoint, { namespace, namespaceUid, objects
     refuse('this is not the namespace that it was taken of, and it has not been restored here');
 }
 
-/** Gives `previous` itself if nothing has changed. */
+/** Returns `previous` itself if nothing has changed. */
 export function nextCheckpoint(
   previous: Checkpoint | undefined,
   snapshot: NamespaceSnapshot,
@@ -71,6 +79,7 @@ export function nextCheckpoint(
 ): Checkpoint {
   if (previous) checkContinues(previous, snapshot);
   const before: Checkpoint['entries'] = previous?.entries ?? new Map();
+  // The round trip drops undefined fields, so that a policy compares equal to its stored copy.
   const policies = snapshot.rules.map(({ policy }) => parseJson(stringifyJson(policy)) as ResolvedKindPolicy);
   const { objects } = snapshot;
 
@@ -79,12 +88,14 @@ export function nextCheckpoint(
   const entryFor = (key: string): CheckpointEntry | undefined => {
     const [live, known] = [objects.get(key), before.get(key)];
     if (!live) return known;
-    // An owner's last status belongs with the Secrets that it had then.
+    // While an owner keeps its last entry, so do its dependents: its status fits the Secrets that it had then.
     if (known && !live.isSelected && live.entry.owners?.some((owner) => isWaiting(localKey(owner, owner.name))))
       return known;
-    const { purpose } = live.rule;
+    const { discriminator } = live.rule;
     const last =
-      known && (!purpose || equal(valuesAt(known.object, purpose), valuesAt(live.object, purpose))) ? known : undefined;
+      known && (!discriminator || equal(valuesAt(known.object, discriminator), valuesAt(live.object, discriminator)))
+        ? known
+        : undefined;
     const transit = transitOf(live, last);
     const entry = transit
       ? (last ?? (transit === 'migrating' || !live.isSelected ? live.entry : undefined))
@@ -96,7 +107,7 @@ export function nextCheckpoint(
     };
     return equal(marked, known) ? known : marked;
   };
-  // Another writer's kinds, or another selector's objects, are not ours to drop.
+  // Entries that another writer's kinds or selectors chose are kept, so that writers can share a checkpoint.
   const roots = [
     ...[...objects].flatMap(([key, { isSelected }]) => (isSelected ? key : [])),
     ...[...before].flatMap(([key, entry]) =>
@@ -118,7 +129,7 @@ export function nextCheckpoint(
     const live = objects.get(key);
     const isCurrent = live && mayDrop && !transitOf(live, before.get(key));
     const owned = [...(ownedNow.get(key) ?? []), ...((isCurrent ? undefined : ownedBefore.get(key)) ?? [])];
-    // The loop goes on to these too.
+    // The loop also visits the keys that are added here.
     roots.push(...(entry.references ?? []), ...owned.map((item) => item.key));
   }
 
@@ -150,7 +161,7 @@ export function nextCheckpoint(
   return isSame ? previous : { id: crypto.randomUUID(), name, time: timestampOf(now), ...content, entries };
 }
 
-/** Of a capture as it stands, for a move, whose objects are at rest. */
+/** A checkpoint of exactly this snapshot. A move needs it, since its own marks would make every object seem in transit. */
 export function checkpointOf(snapshot: NamespaceSnapshot, name: string, now: number): Checkpoint {
   const atRest = ({ object, rule, ...rest }: SnapshotItem): SnapshotItem => ({
     ...rest,

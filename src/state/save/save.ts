@@ -1,34 +1,53 @@
+// Saves a checkpoint: opens the previous one, merges a snapshot into it, and writes the result.
+
+import type { Clock } from '../../base/clock.ts';
 import { describeRef, TrueupError, type Problem } from '../../base/errors.ts';
+import type { Client } from '../../kube/client.ts';
 import { parseRefKey } from '../../objects/identity.ts';
 import type { Checkpoint } from '../checkpoint.ts';
-import { DamagedCheckpointError, EncryptedCheckpointError } from '../storage/encoding.ts';
-import type { PreviousCheckpoint, SaveResult, CheckpointStore } from '../storage/checkpoint-store.ts';
-import type { NamespaceSnapshot } from './snapshot.ts';
-import { nextCheckpoint, START_OVER, transitOf, type MergeOptions } from './merge.ts';
+import { checkNamesKinds } from '../policy/rules.ts';
+import type { ResolvedKindPolicy } from '../policy/schema.ts';
+import type { CheckpointStore, PreviousCheckpoint, SaveResult } from '../storage/checkpoint-store.ts';
+import { EncryptedCheckpointError } from '../storage/encoding.ts';
+import { DamagedCheckpointError } from '../storage/format.ts';
+import { nextCheckpoint, transitOf, unexpectedSource, type MergeOptions } from './merge.ts';
+import { directReader, takeSnapshot, type NamespaceSnapshot } from './snapshot.ts';
 
-export interface SaveOptions extends MergeOptions {
+export interface SaveOptions {
+  readonly name: string;
+  readonly namespace: string;
+  readonly policies: readonly ResolvedKindPolicy[];
   readonly store: CheckpointStore;
-  readonly encrypts: boolean;
-  /** Consent to replace an encrypted checkpoint with one that is not. */
-  readonly plaintext?: boolean | undefined;
-  /** Nothing of the last checkpoint is kept, and nothing is compared with it. */
+  /** Nothing of the previous checkpoint is kept, and nothing is compared with it. */
   readonly startOver?: boolean | undefined;
 }
 
-/** `take` is called after the last checkpoint has been found, so that an older capture never replaces a newer. */
+export interface SaveReport extends SaveResult {
+  readonly warnings: readonly Problem[];
+}
+
+export async function saveCheckpoint(client: Client, options: SaveOptions): Promise<SaveReport> {
+  checkNamesKinds(options.policies);
+  const reader = await directReader(client, options.namespace, options.policies);
+  return saveSnapshot(client.clock, options, async () => ({ snapshot: await takeSnapshot(reader) }));
+}
+
+/** `take` is called after the previous checkpoint has been found, so that an older snapshot never replaces a newer. */
 export async function saveSnapshot(
+  clock: Clock,
   options: SaveOptions,
-  take: () => Promise<NamespaceSnapshot>,
-): Promise<SaveResult & { warnings: Problem[] }> {
+  take: () => Promise<{ snapshot: NamespaceSnapshot } & Pick<MergeOptions, 'mayDrop'>>,
+): Promise<SaveReport> {
+  const { name, store, startOver } = options;
   let warnings: Problem[] = [];
-  const saved = await options.store.update(options.name, async (previous) => {
-    checkEncryption(previous, options);
-    const snapshot = await take();
+  const saved = await store.update(name, async (previous) => {
+    checkEncryption(previous, store);
+    const { snapshot, mayDrop } = await take();
     const last = await openPrevious(previous, snapshot, options);
-    if (!last && !options.startOver && snapshot.objects.size === 0)
-      throw new TrueupError({ message: `the namespace "${snapshot.namespace}" has no such objects`, hint: START_OVER });
+    if (!last && !startOver && snapshot.objects.size === 0)
+      throw unexpectedSource(`the namespace "${snapshot.namespace}" has no such objects`);
     warnings = [...snapshot.warnings, ...storeWarnings(previous, last, options)];
-    return nextCheckpoint(last, snapshot, options);
+    return nextCheckpoint(last, snapshot, { name, now: clock.now(), mayDrop });
   });
   return { ...saved, warnings: [...warnings, ...missingReferenceProblems(saved.checkpoint)] };
 }
@@ -36,65 +55,60 @@ export async function saveSnapshot(
 function storeWarnings(
   { exists, isEncrypted }: PreviousCheckpoint,
   last: Checkpoint | undefined,
-  { encrypts, startOver, store }: SaveOptions,
+  { startOver, store }: SaveOptions,
 ): Problem[] {
   if (exists && !last && !startOver)
     return [
       {
+        code: 'CheckpointReplaced',
         message: 'the last checkpoint cannot be read, so it is replaced whole, whatever it held',
-        hint: 'with --identity, a save compares and merges',
+        hint: 'with an identity, a save compares and merges',
       },
     ];
-  return exists && encrypts && !isEncrypted && store.keepsRevisions
-    ? [{ message: 'the earlier revisions stay unencrypted, until newer ones have replaced them' }]
+  return exists && !isEncrypted && store.encryption.recipients.length > 0 && store.keepsRevisions
+    ? [
+        {
+          code: 'UnencryptedRevisions',
+          message: 'the earlier revisions stay unencrypted, until newer ones have replaced them',
+        },
+      ]
     : [];
 }
 
-function checkEncryption(
-  { exists, isEncrypted }: PreviousCheckpoint,
-  { encrypts, plaintext }: Pick<SaveOptions, 'encrypts' | 'plaintext'>,
-): void {
-  if (exists && isEncrypted && !encrypts && !plaintext)
+export function checkEncryption({ exists, isEncrypted }: PreviousCheckpoint, { encryption }: CheckpointStore): void {
+  if (exists && isEncrypted && encryption.recipients.length === 0 && !encryption.allowsPlaintext)
     throw new TrueupError({
+      code: 'EncryptionDowngrade',
       message: 'the checkpoint is encrypted, and this one would not be',
-      hint: 'pass --recipient, or --plaintext',
+      hint: 'give a recipient, or allow plain text',
     });
 }
 
-/** Goes as far as a save does before its first write, and gives the last checkpoint. */
-export async function checkWritable(
-  store: CheckpointStore,
-  name: string,
-  options: Pick<SaveOptions, 'encrypts' | 'plaintext'>,
-): Promise<Checkpoint | undefined> {
-  const previous = await store.previous(name);
-  checkEncryption(previous, options);
-  return previous.open();
-}
-
-/** A writer that holds only a public key can do without the last checkpoint, for as long as it needs nothing from it. */
+/** A writer with only a public key may skip the previous checkpoint, if the snapshot needs no entry from it. */
 async function openPrevious(
   previous: PreviousCheckpoint,
-  snapshot: NamespaceSnapshot,
+  { objects, missing }: NamespaceSnapshot,
   { startOver }: SaveOptions,
 ): Promise<Checkpoint | undefined> {
   try {
     const last = await previous.open();
     return startOver ? undefined : last;
   } catch (error) {
-    if (startOver && (error instanceof EncryptedCheckpointError || error instanceof DamagedCheckpointError))
+    if (error instanceof DamagedCheckpointError && !startOver)
+      throw new TrueupError({ code: 'DamagedCheckpoint', message: error.message, hint: 'starting over replaces it' });
+    const isWhole = objects.size > 0 && missing.length === 0 && [...objects.values()].every((item) => !transitOf(item));
+    if (
+      error instanceof DamagedCheckpointError ||
+      (error instanceof EncryptedCheckpointError && (startOver || isWhole))
+    )
       return undefined;
-    if (error instanceof DamagedCheckpointError)
-      throw new TrueupError({ message: error.message, hint: '--start-over replaces it' });
-    const live = [...snapshot.objects.values()];
-    const isWhole = live.length > 0 && snapshot.missing.length === 0 && live.every((item) => !transitOf(item));
-    if (!(error instanceof EncryptedCheckpointError) || !isWhole) throw error;
-    return undefined;
+    throw error;
   }
 }
 
 export function missingReferenceProblems({ missing, entries, namespace }: Checkpoint): Problem[] {
   return missing.map(({ from, to }) => ({
+    code: 'MissingReference',
     object: { ...parseRefKey(from), namespace },
     message: `refers to ${describeRef(parseRefKey(to))}, which is missing${entries.has(to) ? '; its last copy is kept' : ''}`,
   }));

@@ -4,6 +4,7 @@ import { getOrSet, sortedUnique } from '../../base/collections.ts';
 import { describeRef, TrueupError, type Problem } from '../../base/errors.ts';
 import { tolerate } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
+import { discover } from '../../kube/discovery.ts';
 import { NAMESPACES, SECRETS, type Resource } from '../../kube/resource.ts';
 import { parsePath, valuesAt } from '../../objects/data/path.ts';
 import { kindKey, parseRefKey, refOf } from '../../objects/identity.ts';
@@ -11,10 +12,11 @@ import { isOwnRecord } from '../../objects/redact.ts';
 import { matches } from '../../objects/selectors.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
 import { localKeyOf, type CheckpointEntry, type MissingReference } from '../checkpoint.ts';
-import type { StateRule, RuleResolver } from '../policy/rules.ts';
+import { RuleResolver, type StateRule } from '../policy/rules.ts';
+import type { ResolvedKindPolicy } from '../policy/schema.ts';
 import { checkpointEntryOf } from './entry.ts';
 
-/** One namespace of one cluster, by requests or from watches. */
+/** Lists the objects of one namespace, by requests or from informers. */
 export interface NamespaceReader {
   readonly client: Client;
   readonly namespace: string;
@@ -27,25 +29,31 @@ export interface SnapshotItem {
   readonly object: KubeObject;
   readonly rule: StateRule;
   readonly entry: CheckpointEntry;
-  /** The policy selects it for its own sake. */
+  /** The policy selects the object. Any other is here because an item owns it or refers to it. */
   readonly isSelected: boolean;
 }
 
 export interface NamespaceSnapshot {
   readonly namespace: string;
   readonly namespaceUid: string | undefined;
-  /** Those of the selected kinds, and of every kind that was met. */
+  /** The rules of the selected kinds, and of every other kind that has an object here. */
   readonly rules: readonly StateRule[];
   readonly objects: ReadonlyMap<string, SnapshotItem>;
   readonly missing: readonly MissingReference[];
   readonly warnings: readonly Problem[];
 }
 
-export function directReader(client: Client, namespace: string, rules: RuleResolver): NamespaceReader {
+/** A reader that sends a request for each list. */
+export async function directReader(
+  client: Client,
+  namespace: string,
+  policies: readonly ResolvedKindPolicy[],
+): Promise<NamespaceReader> {
+  const rules = new RuleResolver(client, await discover(client), policies);
   return { client, namespace, rules, list: async (resource) => (await client.list(resource, { namespace })).items };
 }
 
-/** `known` spares the work for objects that a watch has not replaced since the last time. */
+/** `known` caches entries, for a reader whose informers return the same object until it changes. */
 export async function takeSnapshot(
   reader: NamespaceReader,
   known = new WeakMap<KubeObject, ReturnType<typeof checkpointEntryOf>>(),
@@ -102,7 +110,7 @@ export async function takeSnapshot(
       true,
     );
   }
-  // Only now are the other kinds listed, so that whatever these objects refer to had been created by then.
+  // The other kinds are listed after the selected ones, so that no reference seems missing only because it is newer.
   for (let round = fresh; round.length > 0; round = fresh) {
     fresh = [];
     const owners = new Map<Resource, Set<string | undefined>>();
@@ -131,22 +139,30 @@ export async function takeSnapshot(
   }
 
   warnings.push(...[...met.values()].flatMap((rule) => unusedPathWarnings(rule, objects.values())));
-  // Last, since a namespace that is being emptied is marked before the first object goes.
-  const home = await readNamespace(client, namespace);
-  if (home === 'missing') throw new TrueupError(`the namespace "${namespace}" does not exist`);
-  return { namespace, namespaceUid: home?.uid, rules: [...met.values()], objects, missing, warnings };
+  // The Namespace is read last: if its deletion has removed any object, it is terminating by now.
+  const metadata = await readExistingNamespace(client, namespace);
+  return { namespace, namespaceUid: metadata?.uid, rules: [...met.values()], objects, missing, warnings };
 }
 
-/** Undefined if we may not read it. Throws if it is being deleted. */
+export class NamespaceTerminatingError extends TrueupError {}
+
+/** Undefined if the user may not read the Namespace. Throws if it is being deleted. */
 export async function readNamespace(client: Client, name: string): Promise<ObjectMeta | 'missing' | undefined> {
-  const home = await client
+  const metadata = await client
     .get(NAMESPACES, { name }, { metadataOnly: true })
     .then((found) => found?.metadata ?? ('missing' as const), tolerate(403));
-  if (home !== 'missing' && home?.deletionTimestamp) throw new TrueupError(`the namespace "${name}" is being deleted`);
-  return home;
+  if (metadata !== 'missing' && metadata?.deletionTimestamp)
+    throw new NamespaceTerminatingError({ code: 'Terminating', message: `the namespace "${name}" is being deleted` });
+  return metadata;
 }
 
-/** A path that somebody wrote, and that leads nowhere in any object, is likely misspelt. */
+export async function readExistingNamespace(client: Client, name: string): Promise<ObjectMeta | undefined> {
+  const metadata = await readNamespace(client, name);
+  if (metadata !== 'missing') return metadata;
+  throw new TrueupError({ code: 'NamespaceNotFound', message: `the namespace "${name}" does not exist` });
+}
+
+/** A path in the policy that no object has is probably misspelt. */
 function unusedPathWarnings(rule: StateRule, all: Iterable<SnapshotItem>): Problem[] {
   const { kind, status = [], references = [] } = rule.policy;
   const written = [
@@ -159,11 +175,12 @@ function unusedPathWarnings(rule: StateRule, all: Iterable<SnapshotItem>): Probl
       (path) =>
         objects.length > 0 && objects.every(({ object }) => valuesAt(object, parsePath(path) ?? []).length === 0),
     )
-    .map((path) => ({ message: `no ${kind} has ${path}, which the policy names` }));
+    .map((path) => ({ code: 'UnusedPath', message: `no ${kind} has ${path}, which the policy names` }));
 }
 
 function notFollowed(object: KubeObject, key: string, why: string): Problem {
   return {
+    code: 'NotSaved',
     object: refOf(object),
     message: `refers to ${describeRef(parseRefKey(key))}, which is ${why}, and so is not saved`,
   };

@@ -1,25 +1,24 @@
-// Keeps a checkpoint current, from watches.
+// Keeps a checkpoint current, from informers.
 
 import { untilAborted } from '../../base/async.ts';
-import { getOrSet } from '../../base/collections.ts';
 import { describeProblem, messageOf, problemsOf, TrueupError } from '../../base/errors.ts';
 import { tolerate } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import { discover } from '../../kube/discovery.ts';
+import type { InformerCache } from '../../kube/informer-cache.ts';
 import { CRDS, type Resource } from '../../kube/resource.ts';
-import { isBuiltInGroup, kindKey } from '../../objects/identity.ts';
+import { isBuiltInGroup, kindKey, parseRefKey } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import type { Informer } from '../../kube/informer.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
+import { runWithLeaderElection, type Service } from '../../runtime/service.ts';
 import type { WorkQueue } from '../../runtime/work-queue.ts';
 import { localKeyOf, type Checkpoint } from '../checkpoint.ts';
-import { RuleResolver, type ResolvedKindPolicy } from '../policy/rules.ts';
-import { takeSnapshot } from './snapshot.ts';
+import { checkNamesKinds, RuleResolver } from '../policy/rules.ts';
 import { saveSnapshot, type SaveOptions } from './save.ts';
+import { takeSnapshot } from './snapshot.ts';
 
-export interface CheckpointWatcherOptions extends Omit<SaveOptions, 'now'> {
-  readonly namespace: string;
-  readonly policies: readonly ResolvedKindPolicy[];
+export interface WatchCheckpointOptions extends SaveOptions {
+  readonly leaderElect: boolean;
 }
 
 const KEY = 'checkpoint';
@@ -27,14 +26,28 @@ const KEY = 'checkpoint';
 const DEBOUNCE = 300;
 /** A source that is being emptied loses its objects one by one. None is dropped until that has stopped. */
 const DELETIONS_SETTLE = 1000;
+const REDISCOVER_AFTER = 15_000;
 
-export class CheckpointWatcher {
+/** Saves the checkpoint whenever its objects change, until the client's signal is aborted. */
+export function watchCheckpoint(runtime: Runtime, client: Client, options: WatchCheckpointOptions): Service {
+  const { name, namespace, policies, leaderElect } = options;
+  checkNamesKinds(policies);
+  const election = leaderElect ? { lease: { namespace, name: `trueup.${name}.watch` } } : undefined;
+  return runWithLeaderElection(runtime, client, election, (leading) => {
+    // The store may be in another cluster, and its writes must stop with the leadership too.
+    const { signal, beforeWrite } = leading.policy;
+    const store = options.store.through((storeClient) => storeClient.with({ signal, beforeWrite }));
+    return new CheckpointWatcher(runtime, leading, { ...options, store });
+  });
+}
+
+class CheckpointWatcher implements Service {
   readonly stopped: Promise<void>;
   readonly #runtime: Runtime;
   readonly #client: Client;
-  readonly #options: CheckpointWatcherOptions;
+  readonly #options: SaveOptions;
   readonly #queue: WorkQueue;
-  readonly #informers = new Map<string, Informer>();
+  readonly #cache: InformerCache;
   readonly #known: Parameters<typeof takeSnapshot>[1] = new WeakMap();
   #rules: RuleResolver | undefined;
   #saved: Checkpoint | undefined;
@@ -42,11 +55,18 @@ export class CheckpointWatcher {
   #warnings = new Set<string>();
   #lastDeletion = -Infinity;
 
-  constructor(runtime: Runtime, client: Client, options: CheckpointWatcherOptions) {
+  constructor(runtime: Runtime, client: Client, options: SaveOptions) {
     const { clock, signal = new AbortController().signal } = client;
     this.#runtime = runtime;
     this.#client = client;
     this.#options = options;
+    this.#cache = runtime.informerCache(client, {
+      onChange: (object, old, { resource }) => {
+        if (!object && old && this.#saved?.entries.has(localKeyOf(old))) this.#lastDeletion = clock.now();
+        this.#onEvent(resource, (object ?? old) as KubeObject);
+      },
+      onSync: () => this.#saved && this.#queue.addAfter(KEY, DEBOUNCE),
+    });
     const pace = { clock, signal, workers: 1, firstBackoff: 500, longestBackoff: 15_000 };
     this.#queue = runtime.queue(`state-${options.name}`, {
       ...pace,
@@ -73,15 +93,14 @@ export class CheckpointWatcher {
     const [client, { namespace, policies, name, startOver }] = [this.#client, this.#options];
     const rules = (this.#rules ??= new RuleResolver(client, await discover(client), policies));
     const reader = { client, namespace, rules, list: (resource: Resource) => this.#list(resource) };
-    const options = { ...this.#options, now: client.clock.now(), startOver: startOver && !this.#saved, mayDrop: true };
-    const { checkpoint, revision, bytesWritten, warnings } = await saveSnapshot(options, async () => {
+    const options = { ...this.#options, startOver: startOver && !this.#saved };
+    const { checkpoint, revision, bytesWritten, warnings } = await saveSnapshot(client.clock, options, async () => {
       const snapshot = await takeSnapshot(reader, this.#known);
       const wait = this.#lastDeletion + DELETIONS_SETTLE - client.clock.now();
-      options.mayDrop = wait <= 0;
       if (wait > 0) this.#queue.addAfter(KEY, wait);
       else if ([...(this.#saved?.entries.keys() ?? [])].some((key) => !snapshot.objects.has(key)))
         await this.#checkKindsStay(rules);
-      return snapshot;
+      return { snapshot, mayDrop: wait <= 0 };
     });
     const { log } = this.#runtime;
     if (bytesWritten > 0 || !this.#saved)
@@ -91,20 +110,21 @@ export class CheckpointWatcher {
     this.#warnings = new Set(warnings.map(describeProblem));
     this.#saved = checkpoint;
     this.#unreadyReasons = checkpoint.missing.length > 0 ? ['the checkpoint is incomplete'] : [];
-    // The kind of what is missing may be missing too.
-    if (checkpoint.missing.some(({ to }) => !this.#informers.has(to.split('/', 1)[0] ?? ''))) {
+    // A missing object's kind may not be served yet, so discovery is read again.
+    if (checkpoint.missing.some(({ to }) => this.#cache.informers(parseRefKey(to)).length === 0)) {
       this.#rules = undefined;
-      this.#queue.addAfter(KEY, 15_000);
+      this.#queue.addAfter(KEY, REDISCOVER_AFTER);
     }
   }
 
-  /** Deleting a CRD deletes its objects, and not because anybody has finished with them. */
+  /** Objects that go with their CRD were not deleted on purpose, so their entries must stay. */
   async #checkKindsStay(rules: RuleResolver): Promise<void> {
     for (const { plural, group } of rules.selectedKinds.filter((kind) => !isBuiltInGroup(kind.group))) {
       const crd = await this.#client
         .get(CRDS, { name: `${plural}.${group}` }, { metadataOnly: true })
         .catch(tolerate(403));
-      if (crd?.metadata.deletionTimestamp) throw new TrueupError(`the CRD ${crd.metadata.name} is being deleted`);
+      if (crd?.metadata.deletionTimestamp)
+        throw new TrueupError({ code: 'Terminating', message: `the CRD ${crd.metadata.name} is being deleted` });
     }
   }
 
@@ -117,32 +137,29 @@ export class CheckpointWatcher {
   }
 
   async #list(resource: Resource): Promise<Iterable<KubeObject>> {
-    const informer = getOrSet(this.#informers, kindKey(resource), () => {
-      const opened = this.#runtime.watch(this.#client, resource, { namespace: this.#options.namespace });
-      opened.subscribe({
-        changed: (now, before) => opened.hasSynced && this.#changed(resource, now, before),
-        listed: () => this.#saved && this.#queue.addAfter(KEY, DEBOUNCE),
+    // A kind stays in the version in which it was first watched.
+    const [running] = this.#cache.informers({ group: resource.group, kind: resource.kind });
+    const informer = running ?? this.#cache.informerFor(resource, { namespace: this.#options.namespace });
+    if (!informer.error) await this.#cache.waitForCacheSync(informer);
+    // An informer whose watch fails is out of date, even if it has synced.
+    if (informer.error)
+      throw new TrueupError({
+        code: 'WatchFailed',
+        message: `${kindKey(resource)} cannot be watched: ${messageOf(informer.error)}`,
       });
-      return opened;
-    });
-    if (!informer.hasSynced && !informer.error) await informer.untilAnswered();
-    if (!informer.hasSynced || informer.error)
-      throw new TrueupError(`${kindKey(resource)} cannot be watched: ${messageOf(informer.error)}`);
-    return informer.values();
+    return informer.list();
   }
 
-  #changed(resource: Resource, now: KubeObject | undefined, before: KubeObject | undefined): void {
-    const object = (now ?? before) as KubeObject;
+  /** Ignores objects that cannot affect the checkpoint: other Secrets may be busy, and may be the store's own. */
+  #onEvent(resource: Resource, object: KubeObject): void {
     const [key, saved] = [localKeyOf(object), this.#saved];
-    const isSaved = saved?.entries.has(key);
-    // The namespace's other Secrets may be busy, and may be the store's own.
     const matters =
-      isSaved !== false ||
+      !saved ||
+      saved.entries.has(key) ||
       this.#rules?.selectedKinds.some((kind) => kindKey(kind) === kindKey(resource)) !== false ||
       object.metadata.ownerReferences?.length ||
-      saved?.missing.some(({ to }) => to === key) ||
+      saved.missing.some(({ to }) => to === key) ||
       this.#queue.isBusy;
-    if (isSaved && !now) this.#lastDeletion = this.#client.clock.now();
     if (matters) this.#queue.addAfter(KEY, DEBOUNCE);
   }
 }

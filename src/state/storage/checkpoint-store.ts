@@ -1,6 +1,8 @@
+import type { Client } from '../../kube/client.ts';
 import type { Checkpoint } from '../checkpoint.ts';
+import type { AgeKeys } from './encoding.ts';
 
-/** What can be said of a checkpoint without opening it. */
+/** What a store shows of a checkpoint without decrypting it. */
 export interface CheckpointSummary {
   readonly name: string;
   readonly revision: number | undefined;
@@ -12,11 +14,11 @@ export interface CheckpointSummary {
   readonly isEncrypted: boolean;
 }
 
+/** The checkpoint that a save would replace. Only `open` needs an identity. */
 export interface PreviousCheckpoint {
-  /** Known without an identity. */
   readonly exists: boolean;
   readonly isEncrypted: boolean;
-  /** Throws `Locked` or `Damaged` if it cannot be read. */
+  /** Throws an `EncryptedCheckpointError` or a `DamagedCheckpointError` if it cannot be read. */
   readonly open: () => Promise<Checkpoint | undefined>;
 }
 
@@ -27,15 +29,26 @@ export interface SaveResult {
   readonly bytesWritten: number;
 }
 
+export interface Encryption extends AgeKeys {
+  /** Consent to write a file unencrypted, or to replace an encrypted checkpoint with one that is not. */
+  readonly allowsPlaintext: boolean;
+}
+
 /** Where checkpoints are kept: a cluster, or a file. */
 export interface CheckpointStore {
   readonly description: string;
   readonly keepsRevisions: boolean;
+  readonly encryption: Encryption;
+  /** The same store, sending its requests through a client that `wrap` derives from its own. */
+  through(wrap: (client: Client) => Client): CheckpointStore;
   list(): Promise<CheckpointSummary[]>;
-  /** Undefined if there is none of that name. */
-  read(name: string, revision?: number): Promise<Checkpoint | undefined>;
+  /** Throws if there is no such checkpoint or revision. */
+  read(name: string, revision?: number): Promise<Checkpoint>;
   previous(name: string): Promise<PreviousCheckpoint>;
-  /** `next` is called again if somebody else saves meanwhile. It gives what it opened to have nothing written. */
+  /**
+   * Saves the checkpoint that `next` returns, and calls it again if somebody else saves meanwhile. To skip the write,
+   * return the previous checkpoint unchanged.
+   */
   update(name: string, next: (previous: PreviousCheckpoint) => Promise<Checkpoint>): Promise<SaveResult>;
 }
 

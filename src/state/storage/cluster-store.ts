@@ -1,9 +1,10 @@
-// Checkpoints in a cluster. The pieces are written first, and one write of the head, under its version, commits them.
+// Checkpoints in a cluster. A save writes its new segments first, and commits them with one conditional write of the
+// head, which is the Secret that lists the checkpoint's revisions.
 
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { limiter } from '../../base/async.ts';
-import { backoff } from '../../base/clock.ts';
 import { TrueupError } from '../../base/errors.ts';
+import { pollUntil } from '../../base/retry.ts';
 import { SecretStore, type SecretType } from '../../engine/record/secret-store.ts';
 import { ensureNamespace } from '../../engine/resource/ensure.ts';
 import type { Client } from '../../kube/client.ts';
@@ -16,33 +17,24 @@ import {
   checkpointSummaryOf,
   type CheckpointStore,
   type CheckpointSummary,
+  type Encryption,
   type PreviousCheckpoint,
   type SaveResult,
 } from './checkpoint-store.ts';
 import {
-  checkFormat,
   checkpointFrom,
   checksumOf,
   compress,
-  damaged,
-  DamagedCheckpointError,
   decryptAndDecompress,
   encrypt,
   groupIntoSegments,
   jsonLineOf,
   manifestOf,
   parseJsonLines,
-  STATE_FORMAT,
-  type AgeKeys,
 } from './encoding.ts';
-import { SegmentStore, type Segment } from './segments.ts';
-
-interface HeadRevision extends Omit<CheckpointSummary, 'bytes' | 'isEncrypted'> {
-  readonly revision: number;
-  readonly recipients: readonly string[];
-  /** The first is the manifest. */
-  readonly pieces: readonly Segment[];
-}
+import { DamagedCheckpointError, STATE_FORMAT } from './format.ts';
+import type { HeadRevision, Segment } from './schemas.ts';
+import { SegmentStore } from './segments.ts';
 
 interface Head {
   readonly secret: KubeObject | undefined;
@@ -50,55 +42,69 @@ interface Head {
   readonly revisions: readonly HeadRevision[];
 }
 
-export const STORE_NAMESPACE = 'trueup-state';
 const HEAD: SecretType = { type: 'trueup.dev/checkpoint', description: 'a checkpoint', ensureNamespace };
 const REVISIONS_KEPT = 5;
 const SEGMENTS_AT_ONCE = 8;
+const CONFLICT_BACKOFF = { first: 20, longest: 1000 };
 
 export class ClusterCheckpointStore implements CheckpointStore {
   readonly description: string;
   readonly keepsRevisions = true;
+  readonly encryption: Encryption;
   readonly #client: Client;
   readonly #heads: SecretStore;
   readonly #namespace: string;
-  readonly #keys: AgeKeys;
-  /** The checksum of each piece's plain text, by its ID. It is never stored: it would let a reader test guesses. */
+  readonly #context: string;
+  /** The checksum of each segment's plain text, by ID. It is never stored, since it would let a reader test guesses. */
   readonly #contents = new Map<string, string>();
   readonly #lines = new WeakMap<CheckpointEntry, { readonly size: number; readonly checksum: string }>();
-  /** Pieces that have been read. Only a writer needs their checksums. */
+  /** Segments that have been read. Their checksums are computed only if a save follows. */
   #unsummed: [id: string, CheckpointEntry[]][] = [];
-  /** By the ID of its manifest's piece. This process may have written it with no identity to read it. */
+  /** The last checkpoint read or written, with its first segment's ID. A writer may have no identity to read it back. */
   #latest: { readonly id: string | undefined; readonly checkpoint: Checkpoint } | undefined;
 
-  constructor(client: Client, context: string, namespace: string, keys: AgeKeys) {
+  constructor(client: Client, context: string, namespace: string, encryption: Encryption) {
     this.description = `${context}/${namespace}`;
     this.#client = client;
     this.#heads = new SecretStore(client, HEAD);
     this.#namespace = namespace;
-    this.#keys = keys;
+    this.#context = context;
+    this.encryption = encryption;
+  }
+
+  through(wrap: (client: Client) => Client): CheckpointStore {
+    return new ClusterCheckpointStore(wrap(this.#client), this.#context, this.#namespace, this.encryption);
   }
 
   async list(): Promise<CheckpointSummary[]> {
     const heads = await this.#heads.list({ namespace: this.#namespace, fieldSelector: fieldIs('type', HEAD.type) });
-    return heads.flatMap(revisionsIn).map(({ pieces, recipients, ...summary }) => ({
+    return (await Promise.all(heads.map(revisionsIn))).flat().map(({ pieces, recipients, ...summary }) => ({
       ...summary,
-      bytes: pieces.reduce((sum, { bytes }) => sum + bytes, 0),
+      bytes: bytesOf(pieces),
       isEncrypted: recipients.length > 0,
     }));
   }
 
-  async read(name: string, number?: number): Promise<Checkpoint | undefined> {
+  async read(name: string, number?: number): Promise<Checkpoint> {
     for (;;) {
       const { revisions, secret } = await this.#head(name);
-      const revision = number === undefined ? revisions.at(-1) : revisions.find((item) => item.revision === number);
-      if (!revision && secret)
-        throw new TrueupError(
-          `the checkpoint has only the revisions ${revisions.map((item) => item.revision).join(', ')}`,
-        );
+      if (!secret)
+        throw new TrueupError({
+          code: 'NotFound',
+          message: `${this.description} has no checkpoint "${name}"`,
+          hint: '`trueup state list` shows those that it has',
+        });
+      const numbers = revisions.map(({ revision }) => revision);
+      const revision = number === undefined ? revisions.at(-1) : revisions[numbers.indexOf(number)];
+      if (!revision)
+        throw new TrueupError({
+          code: 'NotFound',
+          message: `the checkpoint has only the revisions ${numbers.join(', ')}`,
+        });
       try {
-        return revision && (await this.#open(revision));
+        return await this.#open(revision);
       } catch (error) {
-        // Writers may have gone past this revision while it was being read.
+        // Newer saves may have deleted this revision's segments while they were being read.
         if (!(error instanceof DamagedCheckpointError) || equal((await this.#head(name)).revisions, revisions))
           throw error;
       }
@@ -116,67 +122,49 @@ export class ClusterCheckpointStore implements CheckpointStore {
     };
   }
 
-  async update(name: string, next: (previous: PreviousCheckpoint) => Promise<Checkpoint>): Promise<SaveResult> {
-    const { clock, signal } = this.#client;
-    const { recipients } = this.#keys;
-    const pieces = new SegmentStore(this.#client, this.#namespace, name);
+  update(name: string, next: (previous: PreviousCheckpoint) => Promise<Checkpoint>): Promise<SaveResult> {
+    const { recipients } = this.encryption;
+    const segments = new SegmentStore(this.#client, this.#namespace, name);
     const uploaded: Segment[] = [];
-    for (let conflicts = 0; ; await clock.sleep(backoff(conflicts++, 20, 1000), signal)) {
+    // Each attempt reuses what the earlier ones uploaded. It gives undefined if another writer commits first.
+    return pollUntil(this.#client, { interval: CONFLICT_BACKOFF }, async () => {
       const { head, ...previous } = await this.previous(name);
       const last = head.revisions.at(-1);
       let opened: Checkpoint | undefined;
       const checkpoint = await next({ ...previous, open: async () => (opened = await previous.open()) });
-      const isAlike = equal(last?.recipients, recipients);
+      const hasSameRecipients = equal(last?.recipients, recipients);
       let { revisions } = head;
-      if (checkpoint !== opened || !isAlike) {
-        const own = await this.#upload(
-          checkpoint,
-          pieces,
-          [...((opened && isAlike && last?.pieces) || []), ...uploaded],
-          uploaded,
-        );
-        revisions = [
-          ...revisions,
-          { ...checkpointSummaryOf(checkpoint), revision: (last?.revision ?? 0) + 1, recipients, pieces: own },
-        ];
-        // The last complete one outlasts any number of incomplete ones.
-        const good = revisions.findLast(({ isComplete }) => isComplete);
-        revisions = revisions.filter(
-          (revision, index, { length }) => index >= length - REVISIONS_KEPT || revision === good,
-        );
-        if (!(await this.#commit(name, head, revisions))) continue;
-        this.#latest = { id: own[0]?.id, checkpoint };
+      if (checkpoint !== opened || !hasSameRecipients) {
+        const reusable = [...((opened && hasSameRecipients && last?.pieces) || []), ...uploaded];
+        const pieces = await this.#upload(checkpoint, segments, reusable, uploaded);
+        const revision = (last?.revision ?? 0) + 1;
+        revisions = retained([...revisions, { ...checkpointSummaryOf(checkpoint), revision, recipients, pieces }]);
+        if (!(await this.#commit(name, head, revisions))) return undefined;
+        this.#latest = { id: pieces[0]?.id, checkpoint };
       }
-      const kept = revisions.flatMap((revision) => revision.pieces);
-      // What is left now is swept up by a later save.
+      // If the sweep fails, a later save makes up for it.
       if (uploaded.length > 0)
-        await pieces
-          .sweep(kept, [...head.revisions.flatMap((revision) => revision.pieces), ...uploaded])
-          .catch(() => {});
+        await segments.sweep(segmentsOf(revisions), [...segmentsOf(head.revisions), ...uploaded]).catch(() => {});
       const ids = new Set(revisions.at(-1)?.pieces.map(({ id }) => id));
       for (const id of this.#contents.keys()) if (!ids.has(id)) this.#contents.delete(id);
-      return {
-        checkpoint,
-        revision: revisions.at(-1)?.revision,
-        bytesWritten: uploaded.reduce((sum, { bytes }) => sum + bytes, 0),
-      };
-    }
+      return { checkpoint, revision: revisions.at(-1)?.revision, bytesWritten: bytesOf(uploaded) };
+    });
   }
 
   async #head(name: string): Promise<Head> {
     const secret = await this.#heads.get({ namespace: this.#namespace, name });
-    return { secret, revisions: secret ? revisionsIn(secret) : [] };
+    return { secret, revisions: secret ? await revisionsIn(secret) : [] };
   }
 
   async #open({ name, pieces: all }: HeadRevision): Promise<Checkpoint> {
     if (this.#latest && this.#latest.id === all[0]?.id) return this.#latest.checkpoint;
-    const [pieces, limit] = [new SegmentStore(this.#client, this.#namespace, name), limiter(SEGMENTS_AT_ONCE)];
+    const [segments, limit] = [new SegmentStore(this.#client, this.#namespace, name), limiter(SEGMENTS_AT_ONCE)];
     const groups = await Promise.all(
       all.map((segment) =>
-        limit(async () => parseJsonLines(await decryptAndDecompress(await pieces.get(segment), this.#keys))),
+        limit(async () => parseJsonLines(await decryptAndDecompress(await segments.get(segment), this.encryption))),
       ),
     );
-    const checkpoint = checkpointFrom(groups.flat());
+    const checkpoint = await checkpointFrom(groups.flat());
     this.#unsummed = all.slice(1).map(({ id }, index) => [id, groups[index + 1] as CheckpointEntry[]]);
     this.#latest = { id: all[0]?.id, checkpoint };
     return checkpoint;
@@ -195,10 +183,10 @@ export class ClusterCheckpointStore implements CheckpointStore {
     return checksumOf(group.map((entry) => this.#lineOf(entry).checksum).join());
   }
 
-  /** Gives all of the checkpoint's pieces, and adds those that it had to write to `uploaded`. */
+  /** Returns all of the checkpoint's segments, and adds those that it had to write to `uploaded`. */
   #upload(
     checkpoint: Checkpoint,
-    pieces: SegmentStore,
+    segments: SegmentStore,
     reusable: readonly Segment[],
     uploaded: Segment[],
   ): Promise<Segment[]> {
@@ -207,7 +195,9 @@ export class ClusterCheckpointStore implements CheckpointStore {
     const limit = limiter(SEGMENTS_AT_ONCE);
     const put = (values: readonly unknown[], content = ''): Promise<Segment> =>
       limit(async () => {
-        const segment = await pieces.put(await encrypt(await compress(values.map(jsonLineOf).join('')), this.#keys));
+        const segment = await segments.put(
+          await encrypt(await compress(values.map(jsonLineOf).join('')), this.encryption),
+        );
         this.#contents.set(segment.id, content);
         uploaded.push(segment);
         return segment;
@@ -227,13 +217,17 @@ export class ClusterCheckpointStore implements CheckpointStore {
   }
 }
 
-function revisionsIn(secret: KubeObject): HeadRevision[] {
-  let head: { format: unknown; revisions: HeadRevision[] };
-  try {
-    head = JSON.parse(gunzipSync(bytesIn(secret, 'head') ?? '').toString()) as typeof head;
-  } catch {
-    throw damaged(`its head, the Secret ${secret.metadata.name}, cannot be read`);
-  }
-  checkFormat(head.format);
-  return head.revisions;
+async function revisionsIn(secret: KubeObject): Promise<HeadRevision[]> {
+  const { headSchema, jsonOrUndefined, parseStored } = await import('./schemas.ts');
+  const head = jsonOrUndefined(() => gunzipSync(bytesIn(secret, 'head') ?? ''));
+  return parseStored(headSchema, head, `its head, the Secret ${secret.metadata.name},`).revisions;
 }
+
+/** The last few revisions, and the last complete one, which outlasts any number of incomplete ones. */
+function retained(revisions: readonly HeadRevision[]): HeadRevision[] {
+  const complete = revisions.findLast(({ isComplete }) => isComplete);
+  return revisions.filter((revision, index) => index >= revisions.length - REVISIONS_KEPT || revision === complete);
+}
+
+const segmentsOf = (revisions: readonly HeadRevision[]): Segment[] => revisions.flatMap(({ pieces }) => pieces);
+const bytesOf = (segments: readonly Segment[]): number => segments.reduce((sum, { bytes }) => sum + bytes, 0);

@@ -1,15 +1,14 @@
-// Lines of JSON, gzipped, and perhaps encrypted with age.
+// Encodes a checkpoint as lines of JSON, gzipped, and perhaps encrypted with age.
 
 import { hash } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { promisify } from 'node:util';
 import { gunzip, gzip } from 'node:zlib';
 import { messageOf, TrueupError } from '../../base/errors.ts';
-import { refuseNewer } from '../../base/formats.ts';
 import { parseJson, stringifyJson } from '../../objects/data/json.ts';
-import { localKeyOf, type Checkpoint, type CheckpointEntry, type CheckpointManifest } from '../checkpoint.ts';
+import { localKeyOf, type Checkpoint, type CheckpointEntry } from '../checkpoint.ts';
+import { damaged, STATE_FORMAT } from './format.ts';
 
-export const STATE_FORMAT = 1;
 const AGE_HEADER = 'age-encryption.org/';
 const ARMOUR_HEADER = '-----BEGIN AGE ENCRYPTED FILE-----';
 
@@ -18,20 +17,12 @@ export interface AgeKeys {
   readonly identities: readonly string[];
 }
 
-export class DamagedCheckpointError extends TrueupError {}
-/** It is encrypted, and no identity was given. */
+/** The checkpoint is encrypted, and no identity was given. */
 export class EncryptedCheckpointError extends TrueupError {}
 
-export const damaged = (why: string): DamagedCheckpointError =>
-  new DamagedCheckpointError(`the checkpoint is damaged: ${why}`);
 export const checksumOf = (bytes: Uint8Array | string): string => hash('sha256', bytes, 'hex');
 
-export function checkFormat(version: unknown): void {
-  if (typeof version !== 'number') throw damaged('it has no version');
-  refuseNewer('the checkpoint', version, STATE_FORMAT);
-}
-
-/** Each is checked now, and not after a move has paused anything. */
+/** Every key is checked at once, so that a move does not fail on a bad one after it has paused the source. */
 export async function loadAgeKeys(recipients: readonly string[], identityFiles: readonly string[]): Promise<AgeKeys> {
   if (recipients.length + identityFiles.length === 0) return { recipients, identities: [] };
   const { Decrypter, Encrypter } = await import('age-encryption');
@@ -39,9 +30,10 @@ export async function loadAgeKeys(recipients: readonly string[], identityFiles: 
     try {
       new Encrypter().addRecipient(recipient);
     } catch {
-      // It may be a private key, given by mistake.
+      // The text is not shown, since it may be a private key that was given by mistake.
       throw new TrueupError({
-        message: `--recipient number ${index + 1} is not an age public key`,
+        code: 'InvalidRecipient',
+        message: `recipient number ${index + 1} is not an age public key`,
         hint: '`age-keygen -y FILE` prints one',
       });
     }
@@ -50,8 +42,8 @@ export async function loadAgeKeys(recipients: readonly string[], identityFiles: 
     const text = await readFile(file, 'utf8').catch((error: unknown) => {
       throw new TrueupError(
         /^AGE-SECRET/i.test(file)
-          ? '--identity takes a file, and not the key itself'
-          : { file, message: `cannot be read: ${messageOf(error)}` },
+          ? { code: 'IdentityNotAFile', message: 'an identity is given as a file, and not as the key itself' }
+          : { code: 'FileUnreadable', file, message: `cannot be read: ${messageOf(error)}` },
       );
     });
     const identities = text
@@ -61,7 +53,7 @@ export async function loadAgeKeys(recipients: readonly string[], identityFiles: 
     try {
       for (const identity of identities.length > 0 ? identities : ['']) new Decrypter().addIdentity(identity);
     } catch {
-      throw new TrueupError({ file, message: 'holds no valid age identity' });
+      throw new TrueupError({ code: 'InvalidIdentity', file, message: 'holds no valid age identity' });
     }
     return identities;
   };
@@ -88,7 +80,11 @@ export async function decryptAndDecompress(bytes: Buffer, { identities }: AgeKey
   let plain: Uint8Array = bytes;
   if (isEncrypted(bytes)) {
     if (identities.length === 0)
-      throw new EncryptedCheckpointError({ message: 'the checkpoint is encrypted', hint: 'pass --identity FILE' });
+      throw new EncryptedCheckpointError({
+        code: 'IdentityRequired',
+        message: 'the checkpoint is encrypted',
+        hint: 'give an age identity that opens it',
+      });
     const { armor, Decrypter } = await import('age-encryption');
     const decrypter = new Decrypter();
     for (const identity of identities) decrypter.addIdentity(identity);
@@ -98,7 +94,7 @@ export async function decryptAndDecompress(bytes: Buffer, { identities }: AgeKey
       );
     } catch (error) {
       throw /no identity/.test(messageOf(error))
-        ? new TrueupError('the checkpoint is not encrypted to that identity')
+        ? new TrueupError({ code: 'InvalidIdentity', message: 'the checkpoint is not encrypted to that identity' })
         : damaged('it does not decrypt');
     }
   }
@@ -111,7 +107,7 @@ export function jsonLineOf(value: unknown): string {
   return `${stringifyJson(value)}\n`;
 }
 
-/** Line by line, since the whole may be longer than a string can be. */
+/** Decodes line by line, since a whole checkpoint may be longer than a string can be. */
 export function parseJsonLines(bytes: Buffer): unknown[] {
   const values: unknown[] = [];
   for (let start = 0, end = bytes.indexOf('\n'); end >= 0; start = end + 1, end = bytes.indexOf('\n', start)) {
@@ -128,13 +124,9 @@ export function manifestOf(checkpoint: Checkpoint): object {
   return { format: STATE_FORMAT, ...checkpoint, entries: checkpoint.entries.size };
 }
 
-export function checkpointFrom([first, ...rest]: readonly unknown[]): Checkpoint {
-  const {
-    format,
-    entries: count,
-    ...manifest
-  } = (first ?? {}) as CheckpointManifest & { format: unknown; entries: number };
-  checkFormat(format);
+export async function checkpointFrom([first, ...rest]: readonly unknown[]): Promise<Checkpoint> {
+  const { manifestSchema, parseStored } = await import('./schemas.ts');
+  const { entries: count, ...manifest } = parseStored(manifestSchema, first, 'its manifest');
   if (count !== rest.length) throw damaged(`it has ${rest.length} of its ${count} objects`);
   return {
     ...manifest,
@@ -142,10 +134,11 @@ export function checkpointFrom([first, ...rest]: readonly unknown[]): Checkpoint
   };
 }
 
-const MOST_BYTES = 512 * 1024;
-const ENTRIES_A_GROUP = 128;
+/** A segment has about this many bytes or this many entries, whichever is reached first. */
+const SEGMENT_BYTES = 512 * 1024;
+const SEGMENT_ENTRIES = 128;
 
-/** Where a group ends depends on the keys near it and on little else, so that one change alters one group. */
+/** Content-defined chunking: a hash of an entry's key decides whether it ends a segment, so one change alters one. */
 export function groupIntoSegments(
   { entries }: Checkpoint,
   sizeOf: (entry: CheckpointEntry) => number,
@@ -157,9 +150,9 @@ export function groupIntoSegments(
     const size = sizeOf(entry);
     groups.at(-1)?.push(entry);
     bytes += size;
-    // The larger an entry, the likelier it is to end a group. Its size counts only by its power of two.
-    const odds = Math.max(1 / ENTRIES_A_GROUP, 2 ** Math.ceil(Math.log2(size)) / MOST_BYTES);
-    if (hash('sha1', key, 'buffer').readUInt32BE() / 2 ** 32 >= odds && bytes < 4 * MOST_BYTES) continue;
+    // The larger an entry, the likelier it is to end a segment. Its size is rounded, so that edits rarely matter.
+    const odds = Math.max(1 / SEGMENT_ENTRIES, 2 ** Math.ceil(Math.log2(size)) / SEGMENT_BYTES);
+    if (hash('sha1', key, 'buffer').readUInt32BE() / 2 ** 32 >= odds && bytes < 4 * SEGMENT_BYTES) continue;
     groups.push([]);
     bytes = 0;
   }

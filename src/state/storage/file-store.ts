@@ -4,31 +4,31 @@ import { createHash } from 'node:crypto';
 import { readFile, stat } from 'node:fs/promises';
 import { codeOf, messageOf, TrueupError } from '../../base/errors.ts';
 import { replaceFile } from '../../base/files.ts';
-import { stringAt } from '../../objects/data/values.ts';
+import { refuseNewer } from '../../base/formats.ts';
+import { numberAt, stringAt } from '../../objects/data/values.ts';
 import type { Checkpoint } from '../checkpoint.ts';
 import {
-  checkFormat,
+  checkpointSummaryOf,
+  type CheckpointStore,
+  type CheckpointSummary,
+  type Encryption,
+  type PreviousCheckpoint,
+  type SaveResult,
+} from './checkpoint-store.ts';
+import {
   checkpointFrom,
   checksumOf,
   compress,
-  damaged,
+  decryptAndDecompress,
   encrypt,
   isEncrypted,
   jsonLineOf,
   manifestOf,
-  decryptAndDecompress,
   parseJsonLines,
-  type AgeKeys,
 } from './encoding.ts';
-import {
-  checkpointSummaryOf,
-  type PreviousCheckpoint,
-  type SaveResult,
-  type CheckpointSummary,
-  type CheckpointStore,
-} from './checkpoint-store.ts';
+import { damaged, STATE_FORMAT } from './format.ts';
 
-/** Each run of lines is a gzip member of its own, so that they are compressed side by side. */
+/** Lines are gzipped in members of about this length, so that several are compressed in parallel. */
 const MEMBER_LENGTH = 2_000_000;
 
 const GZIP_MARK = 0x1f;
@@ -36,18 +36,21 @@ const GZIP_MARK = 0x1f;
 export class FileCheckpointStore implements CheckpointStore {
   readonly description: string;
   readonly keepsRevisions = false;
-  readonly #keys: AgeKeys;
-  /** What this process last wrote, which it may have no identity to read. */
+  readonly encryption: Encryption;
+  /** The checkpoint that this process last wrote, since it may have no identity with which to read that back. */
   #written: { readonly version: string | undefined; readonly checkpoint: Checkpoint } | undefined;
 
-  constructor(file: string, keys: AgeKeys) {
+  constructor(file: string, encryption: Encryption) {
     this.description = file;
-    this.#keys = keys;
+    this.encryption = encryption;
+  }
+
+  through(): CheckpointStore {
+    return new FileCheckpointStore(this.description, this.encryption);
   }
 
   async list(): Promise<CheckpointSummary[]> {
-    const bytes = await this.#bytes();
-    if (!bytes) throw new TrueupError({ file: this.description, message: 'does not exist' });
+    const bytes = await this.#existingBytes();
     return [
       {
         ...checkpointSummaryOf(await this.#open(bytes)),
@@ -58,10 +61,10 @@ export class FileCheckpointStore implements CheckpointStore {
     ];
   }
 
-  async read(name: string, revision?: number): Promise<Checkpoint | undefined> {
-    if (revision !== undefined) throw new TrueupError('a file holds one revision');
-    const bytes = await this.#bytes();
-    return bytes && this.#open(bytes, name);
+  async read(name: string, revision?: number): Promise<Checkpoint> {
+    if (revision !== undefined)
+      throw new TrueupError({ code: 'InvalidArgument', message: 'a file holds one revision' });
+    return this.#open(await this.#existingBytes(), name);
   }
 
   async previous(
@@ -71,12 +74,16 @@ export class FileCheckpointStore implements CheckpointStore {
     const known = version && this.#written?.version === version ? this.#written.checkpoint : undefined;
     const bytes = known ? undefined : await this.#bytes();
     if (bytes?.length && !isEncrypted(bytes) && bytes.readUint8() !== GZIP_MARK)
-      throw new TrueupError({ file: this.description, message: 'exists, and is not a checkpoint' });
+      throw new TrueupError({
+        code: 'AlreadyOwned',
+        file: this.description,
+        message: 'exists, and is not a checkpoint',
+      });
     return {
       version,
       known,
       exists: Boolean(known ?? bytes?.length),
-      isEncrypted: bytes ? isEncrypted(bytes) : this.#keys.recipients.length > 0,
+      isEncrypted: bytes ? isEncrypted(bytes) : this.encryption.recipients.length > 0,
       open: async () => known ?? (bytes?.length ? this.#open(bytes, name) : undefined),
     };
   }
@@ -85,14 +92,14 @@ export class FileCheckpointStore implements CheckpointStore {
     for (;;) {
       const { version, known, ...previous } = await this.previous(name);
       const checkpoint = await next(previous);
-      // A file does not say whom it is encrypted to, so only what this process wrote is known to be right as it is.
+      // A file does not name its recipients, so the write is skipped only if this process wrote the file.
       if (checkpoint === known) return { checkpoint, revision: undefined, bytesWritten: 0 };
       // Somebody else may have written the file meanwhile.
       const isStillWanted = async (): Promise<boolean> => (await this.#version()) === version;
-      const sealed = await encrypt(await encodeFile(checkpoint), this.#keys);
-      if (!(await replaceFile(this.description, sealed, { mode: 0o600, isStillWanted }))) continue;
+      const bytes = await encrypt(await encodeFile(checkpoint), this.encryption);
+      if (!(await replaceFile(this.description, bytes, { mode: 0o600, isStillWanted }))) continue;
       this.#written = { version: await this.#version(), checkpoint };
-      return { checkpoint, revision: undefined, bytesWritten: sealed.length };
+      return { checkpoint, revision: undefined, bytesWritten: bytes.length };
     }
   }
 
@@ -103,22 +110,37 @@ export class FileCheckpointStore implements CheckpointStore {
     );
   }
 
+  async #existingBytes(): Promise<Buffer> {
+    const bytes = await this.#bytes();
+    if (!bytes) throw new TrueupError({ code: 'NotFound', file: this.description, message: 'does not exist' });
+    return bytes;
+  }
+
   #bytes(): Promise<Buffer | undefined> {
     return readFile(this.description).catch((error: unknown) => {
       if (codeOf(error) === 'ENOENT') return undefined;
-      throw new TrueupError({ file: this.description, message: `cannot be read: ${messageOf(error)}` });
+      throw new TrueupError({
+        code: 'FileUnreadable',
+        file: this.description,
+        message: `cannot be read: ${messageOf(error)}`,
+      });
     });
   }
 
   async #open(bytes: Buffer, name?: string): Promise<Checkpoint> {
-    const plain = await decryptAndDecompress(bytes, this.#keys);
+    const plain = await decryptAndDecompress(bytes, this.encryption);
     const values = parseJsonLines(plain);
-    checkFormat((values[0] as { format?: unknown } | undefined)?.format);
+    // A newer format may have another kind of checksum.
+    refuseNewer('the checkpoint', numberAt(values[0], 'format') ?? STATE_FORMAT, STATE_FORMAT);
     const body = plain.subarray(0, plain.lastIndexOf('\n', -2) + 1);
     if (stringAt(values.pop(), 'sha256') !== checksumOf(body)) throw damaged('its checksum is wrong');
-    const checkpoint = checkpointFrom(values);
+    const checkpoint = await checkpointFrom(values);
     if (name !== undefined && checkpoint.name !== name)
-      throw new TrueupError({ file: this.description, message: `holds the checkpoint "${checkpoint.name}"` });
+      throw new TrueupError({
+        code: 'InvalidArgument',
+        file: this.description,
+        message: `holds the checkpoint "${checkpoint.name}"`,
+      });
     return checkpoint;
   }
 }

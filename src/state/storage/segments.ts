@@ -1,19 +1,14 @@
-// The immutable Secrets that hold a store's bytes.
+// A segment is a group of a checkpoint's entries, compressed and encrypted by itself, and stored in immutable chunks.
+// Revisions share the segments that have not changed. The stored names call a segment a piece.
 
 import { ChunkStore, splitIntoChunks, type StoredChunk } from '../../engine/record/chunks.ts';
 import { ensureNamespace } from '../../engine/resource/ensure.ts';
 import type { Client } from '../../kube/client.ts';
-import { checksumOf, damaged } from './encoding.ts';
+import { checksumOf } from './encoding.ts';
+import { damaged } from './format.ts';
+import type { Segment } from './schemas.ts';
 
-export interface Segment {
-  readonly id: string;
-  /** How many Secrets it takes. */
-  readonly parts: number;
-  readonly bytes: number;
-  readonly sha256: string;
-}
-
-/** No writer takes this long between its first piece and its commit. */
+/** No writer takes this long between its first segment and its commit. */
 const ABANDONED_AFTER = 3_600_000;
 
 export class SegmentStore {
@@ -52,7 +47,7 @@ export class SegmentStore {
     return stored.bytes;
   }
 
-  /** Deletes the `candidates` that are not `kept`, and any piece that a killed writer left long ago. */
+  /** Deletes the `candidates` that are not `kept`, and any segment that a killed writer left long ago. */
   async sweep(kept: readonly Segment[], candidates: readonly Segment[]): Promise<void> {
     const prefixesOf = (pieces: readonly Segment[]): Set<string> =>
       new Set(pieces.map((segment) => this.#prefixOf(segment)));

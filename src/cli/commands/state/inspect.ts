@@ -2,23 +2,20 @@
 
 import { plural } from '../../../base/collections.ts';
 import { describeRef } from '../../../base/errors.ts';
-import { discover } from '../../../kube/discovery.ts';
+import { isMap, mapAt } from '../../../objects/data/values.ts';
 import { parseRefKey } from '../../../objects/identity.ts';
 import { redacted } from '../../../objects/redact.ts';
-import { isMap, mapAt } from '../../../objects/data/values.ts';
 import type { CheckpointEntry } from '../../../state/checkpoint.ts';
-import { compareWithLive } from '../../../state/compare.ts';
-import { RuleResolver } from '../../../state/policy/rules.ts';
-import { takeSnapshot, directReader } from '../../../state/save/snapshot.ts';
+import { diffCheckpoint } from '../../../state/compare.ts';
 import { missingReferenceProblems } from '../../../state/save/save.ts';
 import type { Session } from '../../session.ts';
 import { headings, table, type Span } from '../../terminal/stream.ts';
 import { comparisonLines } from '../../views/plan.ts';
-import { clientOf, describeBytes, readCheckpoint, storeOpener, type StoreFlags } from './shared.ts';
+import { clientOf, describeBytes, readCheckpoint, storeFrom, type StoreFlags } from './shared.ts';
 
 export async function listCommand(session: Session, flags: StoreFlags): Promise<0> {
   session.begin('CheckpointList', flags);
-  const store = (await storeOpener(session, flags, false))();
+  const store = await storeFrom(session, flags, false);
   const summaries = await store.list();
   session.report({
     checkpoints: summaries.map(({ isComplete: complete, isEncrypted: encrypted, ...rest }) => ({
@@ -54,7 +51,7 @@ export async function showCommand(session: Session, flags: StoreFlags, [name = '
   session.begin('Checkpoint', flags);
   const checkpoint = await readCheckpoint(session, flags, name);
   const { entries, time, namespace, missing, kinds } = checkpoint;
-  for (const gap of missingReferenceProblems(checkpoint)) session.warn(gap);
+  for (const problem of missingReferenceProblems(checkpoint)) session.warn(problem);
   const named = (key: string): string => describeRef(parseRefKey(key));
   if (session.wantsJson)
     session.report({
@@ -93,12 +90,7 @@ export async function diffCommand(session: Session, flags: StoreFlags, [name = '
   const [checkpoint, cluster] = await Promise.all([readCheckpoint(session, flags, name), session.connect(flags)]);
   const [client, namespace] = [clientOf(session, cluster), flags.namespace ?? checkpoint.namespace];
   session.announce(cluster, `checkpoint ${name} against namespace ${namespace}`);
-  const changes = compareWithLive(
-    checkpoint,
-    await takeSnapshot(
-      directReader(client, namespace, new RuleResolver(client, await discover(client), checkpoint.kinds)),
-    ),
-  );
+  const changes = await diffCheckpoint(client, checkpoint, namespace);
   const hasChanges = changes.some(({ action }) => action !== 'unchanged');
   session.report({ hasChanges, changes });
   session.print(await comparisonLines(changes, 'the checkpoint', 'the cluster'));

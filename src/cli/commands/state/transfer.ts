@@ -1,20 +1,20 @@
 // state restore, and state move.
 
 import { describeDuration } from '../../../base/clock.ts';
-import { problemsOf, TrueupError } from '../../../base/errors.ts';
+import { TrueupError } from '../../../base/errors.ts';
 import { countActions } from '../../../engine/model/changes.ts';
 import { DEFAULT_WAIT_TIMEOUT } from '../../../engine/model/progress.ts';
 import { checkName } from '../../../objects/identity.ts';
 import { abortMove } from '../../../state/move/abort.ts';
-import type { MovePhase } from '../../../state/move/journal.ts';
-import { withMoveLease, type MoveOptions } from '../../../state/move/move.ts';
+import type { MoveOptions } from '../../../state/move/move.ts';
 import { planMove, runMove } from '../../../state/move/run.ts';
-import { planRestore, type RestorePlan } from '../../../state/restore/plan.ts';
-import { Restorer } from '../../../state/restore/restorer.ts';
+import type { RestorePlan } from '../../../state/restore/plan.ts';
+import { restoreCheckpoint } from '../../../state/restore/restore.ts';
+import type { MovePhase } from '../../../state/storage/schemas.ts';
 import { cancelled, type Session } from '../../session.ts';
 import { ask } from '../../terminal/confirm.ts';
 import { describeCounts, planLines } from '../../views/plan.ts';
-import { clientOf, policiesFrom, readCheckpoint, storeOpener, type SaveFlags, type StoreFlags } from './shared.ts';
+import { clientOf, policiesFrom, readCheckpoint, storeFrom, type SaveFlags, type StoreFlags } from './shared.ts';
 
 interface TransferFlags {
   allowIncomplete?: boolean;
@@ -53,23 +53,14 @@ export async function restoreCommand(
     checkName(flags.namespace ?? checkpoint.namespace, 'a namespace'),
   ];
   session.announce(cluster, `checkpoint ${name} of ${checkpoint.time} to namespace ${namespace}`);
-  const plan = await planRestore(client, checkpoint, {
-    namespace,
-    allowIncomplete: flags.allowIncomplete,
-    dryRunsAll: flags.dryRun,
-  });
-  await show(session, plan);
-  if (flags.dryRun) return 0;
-  const [started, restorer] = [performance.now(), new Restorer(client, plan)];
-  try {
-    await restorer.write();
-    await restorer.resume();
-  } catch (error) {
-    throw new TrueupError([
-      ...problemsOf(error),
-      { message: 'the restore is not finished', hint: 'running the command again resumes it' },
-    ]);
-  }
+  const { allowIncomplete = false, dryRun = false } = flags;
+  let started = 0;
+  const onPlan = async (plan: RestorePlan): Promise<void> => {
+    await show(session, plan);
+    started = performance.now();
+  };
+  await restoreCheckpoint(client, checkpoint, { namespace, allowIncomplete, dryRun, onPlan });
+  if (dryRun) return 0;
   session.print([
     [['bold', 'Restored'], `, verified and resumed in ${describeDuration(Math.round(performance.now() - started))}.`],
   ]);
@@ -89,9 +80,8 @@ const DOING: Partial<Record<MovePhase, string>> = {
 export async function moveCommand(session: Session, flags: MoveFlags, [name = '']: string[]): Promise<0> {
   session.begin(flags.dryRun ? 'Plan' : 'Result', { output: flags.output });
   const { to, deleteSource = false, allowIncomplete = false, timeout = DEFAULT_WAIT_TIMEOUT } = flags;
-  if (flags.recipient && !flags.identity && !flags.abort)
-    throw new TrueupError('a move reads its checkpoint again when it is resumed, so --recipient needs --identity');
-  if (flags.destinationGone && !flags.abort) throw new TrueupError('--destination-gone needs --abort');
+  if (flags.destinationGone && !flags.abort)
+    throw new TrueupError({ code: 'InvalidArgument', message: '--destination-gone needs --abort' });
   const [from, there] = await Promise.all([session.connect(flags), session.open({ ...flags, context: to })]);
   const namespace = checkName(flags.namespace ?? from.namespace, 'a namespace');
   const destination = {
@@ -103,22 +93,18 @@ export async function moveCommand(session: Session, flags: MoveFlags, [name = ''
     from,
     `move ${checkName(name, 'a checkpoint')} of namespace ${namespace} to ${to}/${destination.namespace}`,
   );
-  let hasBegun = false;
   const options: MoveOptions = {
     name,
     source: { client: clientOf(session, from), context: from.context, namespace },
     destination,
     policies: await policiesFrom(flags),
-    openStore: await storeOpener(session, { ...flags, store: flags.store ?? to }, !flags.abort),
-    encrypts: Boolean(flags.recipient),
-    plaintext: flags.plaintext,
+    store: await storeFrom(session, { ...flags, store: flags.store ?? to }, !flags.abort),
     deletesSource: deleteSource,
     allowIncomplete,
     timeout,
     onWaiting: (message) => session.err.line(['dim', `waiting: ${message}`]),
     onWarning: (warning) => session.warn(warning),
     onPhase: (phase) => {
-      hasBegun = true;
       if (DOING[phase]) session.err.line(DOING[phase]);
     },
     approve: async (plan) => {
@@ -131,16 +117,9 @@ export async function moveCommand(session: Session, flags: MoveFlags, [name = ''
 
   const risk = `If ${to} ever acts again, both sides will be active.`;
   if (flags.destinationGone && !flags.yes && !(await ask(session, risk, [], false))) throw cancelled();
-  const outcome = await withMoveLease(options, async (move) =>
-    flags.abort ? abortMove(move, flags.destinationGone ?? false).then(() => 'aborted' as const) : runMove(move),
-  ).catch((error: unknown) => {
-    const hint = flags.abort
-      ? 'running the command again resumes it'
-      : 'running the command again resumes it, and --abort gives control back to the source';
-    const unfinished = { message: `the ${flags.abort ? 'abort' : 'move'} is not finished`, hint };
-    if (hasBegun && session.signal.aborted) session.warn(unfinished);
-    throw hasBegun ? new TrueupError([...problemsOf(error), unfinished]) : error;
-  });
+  const outcome = flags.abort
+    ? await abortMove(options, flags.destinationGone ?? false).then(() => 'aborted' as const)
+    : await runMove(options);
   session.report({ state: outcome });
   const rest =
     outcome === 'deleted'
