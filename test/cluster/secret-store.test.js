@@ -101,10 +101,10 @@ describe.concurrent("an app's Secrets", () => {
   test('of a newer format get neither a fleet membership nor a sync control', async (context) => {
     const { t, app, client } = await waitingRun(context);
     await recordFleetMembership(client, app, []);
-    await writeSyncControl(client, app, 'paused', 'now');
+    for (const value of [null, 'now']) await writeSyncControl(client, app, 'paused', value);
     await t.kubectl('annotate secrets --all --overwrite trueup.dev/format=2');
     const before = await t.list('Secret');
-    await expect(recordFleetMembership(client, app, [{ name: 'a' }])).rejects.toThrow('trueup.app');
+    await expect(recordFleetMembership(client, app, [{ name: 'a' }])).rejects.toThrow('newer');
     await expect(writeSyncControl(client, app, 'paused', null)).rejects.toThrow('newer');
     expect(await t.list('Secret')).toEqual(before);
   });

@@ -22,6 +22,7 @@ export function fleetMembershipOf(parent: ObjectMeta | undefined): FleetMembersh
   }
 }
 
-export function recordFleetMembership(client: Client, app: App, membership: FleetMembership): Promise<void> {
-  return parentStore(client, app).annotate(parentName(app), FLEET_ANNOTATION, JSON.stringify(membership));
+export async function recordFleetMembership(client: Client, app: App, membership: FleetMembership): Promise<void> {
+  const annotations = { [FLEET_ANNOTATION]: JSON.stringify(membership) };
+  await parentStore(client, app).patch({ ...parentName(app), annotations });
 }

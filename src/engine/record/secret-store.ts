@@ -98,17 +98,32 @@ export class SecretStore {
     });
   }
 
-  /** Sets one annotation without reading the Secret first. The precondition is that it has our type and format. */
-  async annotate(name: Required<NamespacedName>, key: string, value: string): Promise<void> {
-    const pathOf = (annotation: string): string => `/metadata/annotations/${annotation.replace('/', '~1')}`;
+  /**
+   * Changes a Secret that has not been read, for writers that each own some annotations, or all of the data. The
+   * precondition is that the Secret has our type and format. Returns false if it does not exist.
+   */
+  async patch(content: Omit<SecretContent, 'labels'>): Promise<boolean> {
+    const secret = this.#secretOf(content);
+    const pathOf = (key: string): string => `/metadata/annotations/${key.replace('/', '~1')}`;
     const patch = [
       { op: 'test', path: '/type', value: this.#type.type },
       { op: 'test', path: pathOf(FORMAT_ANNOTATION), value: String(this.#type.format) },
-      { op: 'add', path: pathOf(key), value },
+      // A JSON Patch fails to remove a key that is not there, so the key is always added first.
+      ...Object.entries(content.annotations ?? {}).flatMap(([key, value]) => [
+        { op: 'add', path: pathOf(key), value: value ?? '' },
+        ...(value === null ? [{ op: 'remove', path: pathOf(key) }] : []),
+      ]),
+      ...(content.data ? [{ op: 'add', path: '/data', value: secret.data }] : []),
     ];
-    await this.#writer.patch(SECRETS, name, patch, WRITE).catch((error: unknown) => {
-      throw redactedError(error, this.#secretOf(name));
-    });
+    try {
+      await this.#writer.patch(SECRETS, content, patch, WRITE);
+      return true;
+    } catch (error) {
+      if (hasStatus(error, 404)) return false;
+      // The server does not say which test failed, and reading the Secret does.
+      if (hasStatus(error, 422)) await this.get(content);
+      throw redactedError(error, secret);
+    }
   }
 
   /** The precondition is the UID alone, so that somebody's new label does not keep the Secret. */

@@ -68,6 +68,7 @@ async function patchSyncRecord(
   part: Pick<SecretContent, 'annotations' | 'data'>,
 ): Promise<void> {
   const store = new SecretStore(client, SYNC_RECORD);
-  const content = { ...syncRecordName(app), labels: { [RECORD_OF_LABEL]: app.id }, ...part };
-  await store.write(content, (await store.get(content))?.metadata, { verb: 'patch' });
+  const name = syncRecordName(app);
+  while (!(await store.patch({ ...name, ...part })))
+    await store.write({ ...name, labels: { [RECORD_OF_LABEL]: app.id } }, undefined, { shouldYield: () => true });
 }
