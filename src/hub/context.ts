@@ -1,14 +1,7 @@
 import { problemsOf, type Problem } from '../base/errors.ts';
 import type { Environment } from '../base/programs.ts';
 import { ConflictError } from '../engine/model/rejections.ts';
-import { AFTER_CONFLICT } from '../engine/resource/children/types.ts';
-import { storeStatus } from '../engine/resource/edit.ts';
 import type { Client } from '../kube/client.ts';
-import type { Resource } from '../kube/resource.ts';
-import { parseJson, stringifyJson } from '../objects/data/json.ts';
-import { equal } from '../objects/data/values.ts';
-import { kindKeyOf } from '../objects/identity.ts';
-import type { KubeObject } from '../objects/types.ts';
 import type { EventRecorder } from '../runtime/events.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import type { WorkQueue } from '../runtime/work-queue.ts';
@@ -39,6 +32,9 @@ export interface HubContext {
   readonly settings: HubSettings;
 }
 
+/** Long enough for the watch to bring the change that a write conflicted with. */
+const CONFLICT_RETRY_DELAY = 20;
+
 /** A queue for work on the hub's own objects. A conflict is no failure: the key is queued again shortly. */
 export function newHubQueue(
   { runtime, client, signal }: HubContext,
@@ -54,24 +50,10 @@ export function newHubQueue(
     longestBackoff: 30_000,
     handle: (key) =>
       handle(key).catch((error: unknown) =>
-        error instanceof ConflictError ? queue.addAfter(key, AFTER_CONFLICT) : Promise.reject(error),
+        error instanceof ConflictError ? queue.addAfter(key, CONFLICT_RETRY_DELAY) : Promise.reject(error),
       ),
     onError: (object, error) =>
       runtime.log.write('error', 'failed, and will be repeated', { object, problems: problemsOf(error) }),
   });
   return queue;
-}
-
-/** The value as the server would return it, with no undefined fields, so that the two can be compared. */
-export function asStored<Value>(value: Value): Value {
-  return parseJson(stringifyJson(value)) as Value;
-}
-
-export async function updateStatusIfChanged<Shape extends KubeObject>(
-  hub: HubContext,
-  object: Shape,
-  status: object,
-): Promise<Shape> {
-  if (equal(asStored(status), object.status)) return object;
-  return (await storeStatus(hub, hub.cache.resourceOf(kindKeyOf(object)) as Resource, object, status, {})) as Shape;
 }

@@ -29,8 +29,9 @@ import {
   type FederatedObject,
   type HubPolicy,
 } from './api/types.ts';
+import { updateStatusIfChanged } from './bookkeeping.ts';
 import { HubCache } from './cache.ts';
-import { newHubQueue, updateStatusIfChanged, type HubContext, type HubSettings } from './context.ts';
+import { newHubQueue, type HubContext, type HubSettings } from './context.ts';
 import { FederateController } from './federate/controller.ts';
 import { policyStatus } from './federate/policy-status.ts';
 import { ensureHubIdentity, HUB_NAME, type HubIdentity } from './identity.ts';

@@ -5,16 +5,17 @@ import { TrueupError, type Problem } from '../base/errors.ts';
 import { API_VERSION } from '../base/formats.ts';
 import { pollUntil } from '../base/retry.ts';
 import { appNamed } from '../engine/model/app.ts';
+import { candidateOf } from '../engine/model/live-object.ts';
 import { plan, type PlanOptions } from '../engine/plan/library.ts';
 import { readApplySetParent } from '../engine/record/parent.ts';
 import { ensureCrd } from '../engine/resource/ensure.ts';
+import { ResourceManager } from '../engine/resource/manager.ts';
 import { apply, deleteApp } from '../engine/run/apply.ts';
 import { readPem, type RestConfig } from '../kube/auth/kubeconfig.ts';
 import type { Client } from '../kube/client.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { NAMESPACES, SECRETS } from '../kube/resource.ts';
 import { clusterUid } from '../kube/uids.ts';
-import { Writer } from '../kube/writer.ts';
 import { omit } from '../objects/data/values.ts';
 import { isDnsLabel } from '../objects/identity.ts';
 import { bytesIn } from '../objects/redact.ts';
@@ -22,6 +23,7 @@ import type { KubeObject } from '../objects/types.ts';
 import { PART_OF_LABEL } from '../objects/well-known.ts';
 import { hubCrds } from './api/crds.ts';
 import { CLUSTERS } from './api/types.ts';
+import { keptError } from './bookkeeping.ts';
 import { ensureHubIdentity, HUB_NAMESPACE, type HubIdentity } from './identity.ts';
 import { removeAllOutcomeFinalizers } from './propagation/jobs.ts';
 
@@ -93,6 +95,12 @@ export async function leaveCluster(hub: Cluster, options: LeaveOptions): Promise
   if (!cluster && !member && !(await readApplySetParent(hubClient, appNamed(registration.app, namespace))))
     throw new TrueupError({ code: 'NotFound', message: `the hub ${hub.context} has no cluster "${name}"` });
 
+  const manager = new ResourceManager(hubClient, { policy: { allowDataLoss: false } });
+  const candidate = cluster && candidateOf(CLUSTERS, cluster);
+  // A Cluster that has to stay must not lose its account or its credentials, so this is asked before any deletion.
+  const [reason] = candidate ? (await manager.whyKeep([candidate])).values() : [];
+  if (candidate && reason) throw keptError(candidate, reason);
+
   // The member comes first, so that a run which fails there can be repeated.
   if (member) {
     const memberClient = member.client.with({ signal });
@@ -104,7 +112,8 @@ export async function leaveCluster(hub: Cluster, options: LeaveOptions): Promise
     options.onWarning({ code: 'AccountLeftBehind', message: "the hub's ServiceAccount is left in the member" });
   }
   // The Cluster may have been written by hand, outside the app. It goes first, while the hub has its credentials.
-  if (cluster) await new Writer(hubClient).delete(CLUSTERS, { ...cluster.metadata, resourceVersion: undefined });
+  const deletion = candidate && (await manager.delete(candidate));
+  if (candidate && deletion?.state === 'kept') throw keptError(candidate, deletion.reason);
   await drain(deleteApp(hub, { ...registration, ignoreNotFound: true, signal }));
 }
 

@@ -29,6 +29,7 @@ import {
 import { pod } from '../support/operator.js';
 import { eventually } from '../support/process.js';
 import { testFaults } from './hub-faults.js';
+import { testGuards } from './hub-guards.js';
 import { sampleJson } from '../support/samples.js';
 
 const h = ownHub();
@@ -303,4 +304,5 @@ describe.concurrent('a hub', () => {
   });
 });
 
+describe("a hub's guards", () => testGuards(h));
 describe('a hub under faults', () => testFaults(h));

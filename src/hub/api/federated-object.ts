@@ -4,17 +4,22 @@ import { hash } from 'node:crypto';
 import { sortedUnique } from '../../base/collections.ts';
 import type { ObjectRef } from '../../base/errors.ts';
 import type { Resource } from '../../kube/resource.ts';
-import { at } from '../../objects/data/values.ts';
+import { at, copyOf, drop } from '../../objects/data/values.ts';
 import { controllerOf, keyFor, kindKey, kindKeyOf, refOf } from '../../objects/identity.ts';
+import { dropServerFields } from '../../objects/normalise.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { isSwitchedOn } from '../../objects/well-known.ts';
+import { isSwitchedOn, PROTECT_ANNOTATION } from '../../objects/well-known.ts';
 import {
   FEDERATED_OBJECTS,
+  OPTION_ANNOTATIONS,
   ORPHAN_ANNOTATION,
   type CopyStatus,
   type FederatedObject,
   type FederatedObjectSpec,
 } from './types.ts';
+
+/** As a Job's `managedBy`, this tells a Job controller in the hub's cluster to leave the Job to the members. */
+const JOB_MANAGER = 'trueup.dev/hub';
 
 export function federatedResourceFor(namespace: string | undefined): Resource {
   return FEDERATED_OBJECTS[namespace ? 0 : 1];
@@ -34,6 +39,16 @@ export function federatedKeyFor({ group, kind, namespace, name }: ObjectRef): st
     ? name + suffix
     : `${stem}${suffix.slice(0, 100)}-${hash('sha256', name + suffix, 'hex').slice(0, 10)}`.replace(/^-|\.(?=-)/g, '');
   return keyFor(kindKey(federatedResourceFor(namespace)), namespace, own);
+}
+
+/** The source without what the server has added, and without what is meant for the hub's cluster alone. */
+export function templateForSource(source: KubeObject): KubeObject {
+  const template = copyOf(source);
+  drop(template.metadata, ['finalizers', 'generateName']);
+  drop(template.metadata.annotations, [...OPTION_ANNOTATIONS, PROTECT_ANNOTATION]);
+  dropServerFields(template);
+  if (at(template, 'spec.managedBy') === JOB_MANAGER) drop(template.spec, ['managedBy']);
+  return template;
 }
 
 /** Names the source and the copies, which are always in the FederatedObject's own namespace. */

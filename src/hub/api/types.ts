@@ -30,6 +30,8 @@ export const SOURCE_GENERATION_ANNOTATION = 'trueup.dev/source-generation';
 export const FEDERATED_OBJECT_ANNOTATION = 'trueup.dev/federated-object';
 export const ADOPT_ANNOTATION = 'trueup.dev/adopt';
 export const ORPHAN_ANNOTATION = 'trueup.dev/orphan';
+/** The annotations by which a source steers the hub. They go on its FederatedObject, and not into the template. */
+export const OPTION_ANNOTATIONS = [ADOPT_ANNOTATION, ORPHAN_ANNOTATION];
 /** On a FederatedObject: why it keeps its last placement, instead of following a policy. */
 export const HELD_ANNOTATION = 'trueup.dev/held';
 

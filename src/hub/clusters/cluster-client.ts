@@ -2,7 +2,10 @@
 
 import { childController } from '../../base/async.ts';
 import { onAbort } from '../../base/clock.ts';
+import { DependentsCache } from '../../engine/guards/object-index.ts';
+import { applySetOwner, type Owner } from '../../engine/guards/ownership.ts';
 import type { App } from '../../engine/model/app.ts';
+import { ResourceManager } from '../../engine/resource/manager.ts';
 import type { RestConfig } from '../../kube/auth/kubeconfig.ts';
 import type { Client } from '../../kube/client.ts';
 import { Cluster } from '../../kube/cluster.ts';
@@ -13,9 +16,10 @@ import type { SharedInformer } from '../../kube/shared-informer.ts';
 import { isMap } from '../../objects/data/values.ts';
 import { isOurEntry } from '../../objects/fields.ts';
 import { kindKey } from '../../objects/identity.ts';
-import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
+import { joinPatches } from '../../objects/merging/merge-patch.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { FEDERATED_OBJECT_ANNOTATION, MANAGED_LABEL, SOURCE_GENERATION_ANNOTATION } from '../api/types.ts';
 import type { HubContext } from '../context.ts';
-import type { Destination } from '../propagation/copies.ts';
 
 export interface ClusterClientHandler {
   readonly onCopyChange: (copy: KubeObject) => void;
@@ -26,15 +30,17 @@ export interface ClusterClientHandler {
 /** Short, since the member's work queue retries what fails, and a probe decides whether the member is up. */
 const REQUEST_LIMITS = { retryTimeout: 2000, stallLimit: 10_000 };
 
-export class ClusterClient implements Destination {
+export class ClusterClient {
   readonly client: Client;
   readonly app: App;
   readonly server: string;
   readonly kinds: KindResolver;
-  readonly discover: Destination['discover'];
-  readonly #stop: AbortController;
+
   /** Outside the process's health checks: a member that is down is no reason to restart the hub. */
   readonly cache: InformerCache;
+  readonly #stop: AbortController;
+  readonly #owner: Owner;
+  readonly #dependents = new DependentsCache();
   #namespaces: SharedInformer | undefined;
 
   constructor(
@@ -51,15 +57,13 @@ export class ClusterClient implements Destination {
     this.app = identity.app;
     this.server = cluster.server;
     this.kinds = kindResolver(this.client);
-    this.discover = this.kinds.discover;
+    this.#owner = hubOwner(identity.app);
     this.cache = new InformerCache(this.client, {
       onChange: (copy, old) => handler.onCopyChange((copy ?? old) as KubeObject),
       onSync: ({ resource }) => handler.onKindChange(kindKey(resource)),
       onError: (_, { resource, hasSynced }) => hasSynced || handler.onKindChange(kindKey(resource)),
     });
   }
-
-  readonly namespaceOf = (name: string): ObjectMeta | undefined => this.namespaces.get({ name })?.metadata;
 
   /** Every Namespace of the member, and not only the hub's. */
   get namespaces(): SharedInformer {
@@ -76,6 +80,17 @@ export class ClusterClient implements Destination {
     return this.cache.informerFor(resource, options);
   }
 
+  /** For one reconcile of an object in this namespace. Deletions that come in a burst share the guard's lists. */
+  managerFor(namespace: string): ResourceManager {
+    const known = this.namespaces.get({ name: namespace });
+    return new ResourceManager(this.client, {
+      policy: { allowDataLoss: false },
+      owner: this.#owner,
+      dependents: this.#dependents,
+      namespaces: known && [known.metadata],
+    });
+  }
+
   /** Ends every informer's backoff, for when the member is back. */
   retryWatches(): void {
     for (const informer of new Set([this.namespaces, ...this.cache.informers()])) informer.retryNow();
@@ -84,6 +99,16 @@ export class ClusterClient implements Destination {
   close(): void {
     this.#stop.abort();
   }
+}
+
+/** Owns copies as an app owns its members. Releasing a copy also removes the hub's own label and annotations. */
+function hubOwner(app: App): Owner {
+  const owner = applySetOwner(app);
+  const unmark = {
+    labels: { [MANAGED_LABEL]: null },
+    annotations: { [FEDERATED_OBJECT_ANNOTATION]: null, [SOURCE_GENERATION_ANNOTATION]: null },
+  };
+  return { ...owner, releasePatch: (metadata) => joinPatches({ ...owner.releasePatch?.(metadata) }, unmark) };
 }
 
 /** Keeps only the parts of a copy that drift detection and readiness look at. */

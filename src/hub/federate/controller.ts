@@ -1,15 +1,11 @@
 // The federate controller: keeps a FederatedObject for each source that a policy selects, or that follows a workload.
 
 import { describeRef, TrueupError } from '../../base/errors.ts';
-import { ConflictError } from '../../engine/model/rejections.ts';
-import { create, store, withFinalizer } from '../../engine/resource/edit.ts';
-import { hasStatus } from '../../kube/api-error.ts';
-import type { Resource } from '../../kube/resource.ts';
-import { Writer } from '../../kube/writer.ts';
+import { candidateOf, contentVersionOf } from '../../engine/model/live-object.ts';
 import { equal } from '../../objects/data/values.ts';
-import { kindKey, kindKeyOf, objectKey, parseRefKey, refKey, refOf } from '../../objects/identity.ts';
+import { kindKeyOf, objectKey, parseRefKey, refKey, refOf } from '../../objects/identity.ts';
 import { isSecret } from '../../objects/redact.ts';
-import type { KubeObject } from '../../objects/types.ts';
+import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
 import type { WorkQueue } from '../../runtime/work-queue.ts';
 import {
   federatedKeyFor,
@@ -22,14 +18,14 @@ import {
   CLUSTERS,
   HELD_ANNOTATION,
   OVERRIDE_POLICIES,
-  PROPAGATION_FINALIZER,
   PROPAGATION_POLICIES,
   type ClusterObject,
   type FederatedObject,
   type OverridePolicy,
   type PropagationPolicy,
 } from '../api/types.ts';
-import { asStored, newHubQueue, type HubContext } from '../context.ts';
+import { asStored, bookkeepingManager, keptError, setFinalizer } from '../bookkeeping.ts';
+import { newHubQueue, type HubContext } from '../context.ts';
 import { aggregatesStatus } from '../propagation/aggregate-status.ts';
 import { jobOutcomeOf } from '../propagation/jobs.ts';
 import { FollowerIndex } from './followers.ts';
@@ -104,18 +100,17 @@ export class FederateController {
     const [source, ref] = [cache.getByKey(key), parseRefKey(key)];
     // A source that the cache lacks may still exist. If it is really gone, the garbage collector deletes its FederatedObject.
     if (!source) return;
-    const resource = cache.resourceOf(kindKey(ref)) as Resource;
+
     const existing = cache.getByKey<FederatedObject>(federatedKeyFor(ref));
     const own = existing && isGenerated(existing, source) ? existing : undefined;
-    if (!source.metadata.deletionTimestamp) return this.#federate(resource, source, existing, own);
+    if (!source.metadata.deletionTimestamp) return this.#federate(source, existing, own);
     // With `kubectl delete --cascade=orphan`, the garbage collector is about to remove the FederatedObject's owner.
     if (source.metadata.finalizers?.includes('orphan')) return;
-    if (!own) return this.#unfederate(resource, source, undefined);
-    return this.#unfederate(resource, withInheritedOrphaning(source, own, this.#followers.placementOf(key)), own);
+    if (!own) return this.#unfederate(source, undefined);
+    return this.#unfederate(withInheritedOrphaning(source, own, this.#followers.placementOf(key)), own);
   }
 
   async #federate(
-    resource: Resource,
     given: KubeObject,
     existing: FederatedObject | undefined,
     own: FederatedObject | undefined,
@@ -124,14 +119,14 @@ export class FederateController {
     const [key, now] = [objectKey(given), client.clock.now()];
     // A Job that has ended must not run again because its FederatedObject was deleted.
     const hasEnded = !existing && jobOutcomeOf(given) !== undefined && aggregatesStatus(given);
-    if (hasEnded || this.#isCredential(given)) return this.#unfederate(resource, given, own);
+    if (hasEnded || this.#isCredential(given)) return this.#unfederate(given, own);
     const isEligible = !isNeverPropagated(given);
     const policy = isEligible
       ? matchingPolicies(cache.list<PropagationPolicy>(...PROPAGATION_POLICIES), given).at(-1)
       : undefined;
     const following = isEligible ? this.#followers.placementOf(key) : { clusters: [], orphanedIn: [] };
     if (!policy && !own && following.clusters.length + following.orphanedIn.length === 0)
-      return this.#unfederate(resource, given, undefined);
+      return this.#unfederate(given, undefined);
     if (existing?.metadata.deletionTimestamp) return;
     if (existing && refKey(templateRefOf(existing)) !== key)
       throw new TrueupError({
@@ -140,9 +135,7 @@ export class FederateController {
       });
     if (!existing && now < this.#settledAt) return this.#queue.addAfter(key, this.#settledAt - now);
 
-    const source = given.metadata.finalizers?.includes(PROPAGATION_FINALIZER)
-      ? given
-      : await store(this.#hub, resource, withFinalizer(given, PROPAGATION_FINALIZER, true));
+    const source = await setFinalizer(this.#hub, given, true);
     const clusters = cache.list<ClusterObject>(CLUSTERS).map(toSchedulable);
     const placed = schedule(source, policy, clusters, existing, now);
     const overriding = matchingPolicies(cache.list<OverridePolicy>(...OVERRIDE_POLICIES), source);
@@ -152,11 +145,11 @@ export class FederateController {
     const { held, changesAt = Infinity } = placed;
     if (changesAt < Infinity) this.#queue.addAfter(key, changesAt - now);
     // The source was only a follower, and no leader needs it any more.
-    if (!policy && placedClusters(wanted.spec).length === 0) return this.#unfederate(resource, source, own);
+    if (!policy && placedClusters(wanted.spec).length === 0) return this.#unfederate(source, own);
 
-    const kind = federatedResourceFor(source.metadata.namespace);
-    if (!existing) await create(this.#hub, kind, wanted);
-    else if (!equal(wanted, asStored(existing))) await store(this.#hub, kind, wanted);
+    const resource = federatedResourceFor(source.metadata.namespace);
+    if (!existing) await bookkeepingManager(this.#hub).create(resource, wanted);
+    else if (!equal(wanted, asStored(existing))) await bookkeepingManager(this.#hub).update(resource, existing, wanted);
     this.#followers.markStored(key, following);
     if (!held || held === existing?.metadata.annotations?.[HELD_ANNOTATION]) return;
     runtime.log.write('warn', 'placement held', { object: describeRef(refOf(source)), reason: held });
@@ -172,21 +165,17 @@ export class FederateController {
   }
 
   /** Deletes the FederatedObject. Once that is gone, a later reconcile removes the source's finalizer. */
-  async #unfederate(resource: Resource, source: KubeObject, federated: FederatedObject | undefined): Promise<void> {
-    const { client, cache } = this.#hub;
-    if (!federated) {
-      if (source.metadata.finalizers?.includes(PROPAGATION_FINALIZER))
-        await store(this.#hub, resource, withFinalizer(source, PROPAGATION_FINALIZER, false));
-      return;
-    }
-    const [kind, wanted] = [federatedResourceFor(source.metadata.namespace), withSourceOptions(source, federated)];
-    const current = equal(wanted.metadata.annotations, federated.metadata.annotations)
+  async #unfederate(source: KubeObject, federated: FederatedObject | undefined): Promise<void> {
+    if (!federated) return void (await setFinalizer(this.#hub, source, false));
+    const [resource, wanted] = [federatedResourceFor(source.metadata.namespace), withSourceOptions(source, federated)];
+    const live = equal(wanted.metadata.annotations, federated.metadata.annotations)
       ? federated
-      : await store(this.#hub, kind, wanted);
-    if (current.metadata.deletionTimestamp) return;
-    const remains = await new Writer(client).startDeleting(kind, current.metadata).catch((error: unknown) => {
-      throw hasStatus(error, 409) ? new ConflictError() : error;
-    });
-    if (remains) cache.assume(kind, remains);
+      : await bookkeepingManager(this.#hub).update(resource, federated, wanted);
+    if (live.metadata.deletionTimestamp) return;
+    // A new status is no obstacle. After any other change, such as somebody's new placement, the watch has us decide again.
+    const owns = (metadata: ObjectMeta): boolean => contentVersionOf(metadata) === contentVersionOf(live.metadata);
+    const candidate = { ...candidateOf(resource, live), isBookkeeping: true } as const;
+    const deletion = await bookkeepingManager(this.#hub, { owns }).delete(candidate);
+    if (deletion.state === 'kept') throw keptError(candidate, deletion.reason);
   }
 }

@@ -3,18 +3,16 @@
 import { byText, sortedUnique } from '../../base/collections.ts';
 import { API_VERSION } from '../../base/formats.ts';
 import { withOwner } from '../../engine/resource/children/types.ts';
-import { at, copyOf, drop, omit } from '../../objects/data/values.ts';
+import { omit } from '../../objects/data/values.ts';
 import { parseRefKey, refOf } from '../../objects/identity.ts';
-import { dropServerFields } from '../../objects/normalise.ts';
 import { isSecret } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { PROTECT_ANNOTATION } from '../../objects/well-known.ts';
 import { whyNotSelected, type Candidate } from '../../placement/rules.ts';
-import { federatedKeyFor, placedClusters } from '../api/federated-object.ts';
+import { federatedKeyFor, placedClusters, templateForSource } from '../api/federated-object.ts';
 import {
-  ADOPT_ANNOTATION,
   FOLLOWER_CONTROLLER,
   HELD_ANNOTATION,
+  OPTION_ANNOTATIONS,
   ORPHAN_ANNOTATION,
   ORPHANS_CONTROLLER,
   OVERRIDES_CONTROLLER,
@@ -35,29 +33,17 @@ interface Contributions {
   readonly clusters: readonly Candidate[];
 }
 
-/** Annotations that steer the hub. They go on the FederatedObject, and not into the template. */
-const OPTIONS = [ADOPT_ANNOTATION, ORPHAN_ANNOTATION];
-/** Tells the hub's own Job controller, if it has one, to leave a Job to the members. */
-const JOB_MANAGER = 'trueup.dev/hub';
-
-export function templateForSource(source: KubeObject): KubeObject {
-  const template = copyOf(source);
-  drop(template.metadata, ['finalizers', 'generateName']);
-  drop(template.metadata.annotations, [...OPTIONS, PROTECT_ANNOTATION]);
-  dropServerFields(template);
-  if (at(template, 'spec.managedBy') === JOB_MANAGER) drop(template.spec, ['managedBy']);
-  return template;
-}
-
 /** Copies the source's options to its FederatedObject. They must be there before the FederatedObject is deleted. */
 export function withSourceOptions(
   source: KubeObject,
   federated: FederatedObject,
   held = federated.metadata.annotations?.[HELD_ANNOTATION],
 ): FederatedObject {
-  const options = Object.entries(source.metadata.annotations ?? {}).filter(([name]) => OPTIONS.includes(name));
+  const options = Object.entries(source.metadata.annotations ?? {}).filter(([name]) =>
+    OPTION_ANNOTATIONS.includes(name),
+  );
   const annotations = {
-    ...omit(federated.metadata.annotations ?? {}, [...OPTIONS, HELD_ANNOTATION]),
+    ...omit(federated.metadata.annotations ?? {}, [...OPTION_ANNOTATIONS, HELD_ANNOTATION]),
     ...Object.fromEntries(options),
     ...(held && { [HELD_ANNOTATION]: held }),
   };

@@ -6,7 +6,7 @@ import { isContainer } from '../../engine/desired/order.ts';
 import { AlreadyOwnedError } from '../../engine/guards/ownership.ts';
 import { ConnectionError } from '../../kube/api-error.ts';
 import { NotServedError } from '../../kube/kind-resolver.ts';
-import { kindKey, kindKeyOf, refKey } from '../../objects/identity.ts';
+import { kindKey, kindKeyOf, objectKey, refKey } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { UPDATE_ANNOTATION } from '../../objects/well-known.ts';
 import { ConflictBackoff, DEFAULT_CONFLICT_BACKOFF } from '../../runtime/conflict-backoff.ts';
@@ -106,9 +106,9 @@ export class ClusterWorker {
   }
 
   #onCopyChange(copy: KubeObject): void {
-    const { namespace = '', name, annotations } = copy.metadata;
+    const { name, annotations } = copy.metadata;
     const kind = kindKeyOf(copy);
-    for (const key of [annotations?.[FEDERATED_OBJECT_ANNOTATION], this.#owners.get(`${kind}/${namespace}/${name}`)])
+    for (const key of [annotations?.[FEDERATED_OBJECT_ANNOTATION], this.#owners.get(objectKey(copy))])
       if (key) this.#copies.add(key, 'resync');
     if (!isContainer(kind)) return;
     // Writes that failed for want of this Namespace or CRD may succeed now.
@@ -143,20 +143,10 @@ export class ClusterWorker {
     } catch (error) {
       // The credentials have changed. The new client queues every copy again once it is ready.
       if (clusterClient?.client.signal?.aborted) return;
-      const message =
-        error instanceof ConnectionError
-          ? 'the cluster does not answer'
-          : problemsOf(error)
-              .map(({ message: why }) =>
-                why.startsWith('needs replacing')
-                  ? `${why}; the annotation ${UPDATE_ANNOTATION}: recreate allows that`
-                  : why,
-              )
-              .join('; ');
       this.#dispatcher.report(
         key,
         request,
-        withStatus(request.entry, statusForError(error, isTarget), message || messageOf(error)),
+        withStatus(request.entry, statusForError(error, isTarget), describeFailure(error)),
       );
       throw error;
     }
@@ -174,25 +164,25 @@ export class ClusterWorker {
     const isInside = (federated: FederatedObject): boolean =>
       hasCopyInside(federated, name, { apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace } }) ||
       refKey(templateRefOf(federated)) === `Namespace//${namespace}`;
-    const result =
-      clusterClient &&
-      (await deleteImplicitNamespace(
-        clusterClient,
-        namespace,
-        () => this.#dispatcher.keysFor(name, isInside).length > 0,
-      ));
-    if (typeof result === 'string') this.#log.write('info', 'deleted', { object: `Namespace ${namespace}` });
-    else if (result)
-      this.#log.write('info', 'kept', { object: `Namespace ${namespace}`, note: Object.values(result)[0] });
+    const isNeeded = (): boolean => this.#dispatcher.keysFor(name, isInside).length > 0;
+    const deletion = clusterClient && (await deleteImplicitNamespace(clusterClient, namespace, isNeeded));
+    const object = `Namespace ${namespace}`;
+    if (deletion?.state === 'kept') this.#log.write('info', 'kept', { object, note: deletion.reason.message });
+    else if (deletion && deletion.state !== 'disowned') this.#log.write('info', 'deleted', { object });
   }
 }
 
 function statusForError(error: unknown, isTarget: boolean): PropagationStatus {
   if (error instanceof ConnectionError) return isTarget ? 'ClusterNotReady' : 'PendingRemoval';
   if (!isTarget) return 'RemovalFailed';
-  return error instanceof AlreadyOwnedError
-    ? 'AlreadyExists'
-    : error instanceof NotServedError
-      ? 'KindNotServed'
-      : 'WriteFailed';
+  if (error instanceof AlreadyOwnedError) return 'AlreadyExists';
+  return error instanceof NotServedError ? 'KindNotServed' : 'WriteFailed';
+}
+
+function describeFailure(error: unknown): string {
+  if (error instanceof ConnectionError) return 'the cluster does not answer';
+  const messages = problemsOf(error).map(({ code, message }) =>
+    code === 'NeedsReplacement' ? `${message}; the annotation ${UPDATE_ANNOTATION}: recreate allows that` : message,
+  );
+  return messages.join('; ') || messageOf(error);
 }

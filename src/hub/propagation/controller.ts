@@ -2,7 +2,6 @@
 // to its status, and to its source's.
 
 import { describeRef, messageOf } from '../../base/errors.ts';
-import { store, withFinalizer } from '../../engine/resource/edit.ts';
 import { tolerate } from '../../kube/api-error.ts';
 import { CRDS } from '../../kube/resource.ts';
 import { at, equal, listAt } from '../../objects/data/values.ts';
@@ -17,6 +16,7 @@ import {
   isGenerated,
   isOrphaning,
   targetClusters,
+  templateForSource,
   templateRefOf,
 } from '../api/federated-object.ts';
 import {
@@ -26,8 +26,8 @@ import {
   type CopyStatus,
   type FederatedObject,
 } from '../api/types.ts';
-import { asStored, newHubQueue, updateStatusIfChanged, type HubContext } from '../context.ts';
-import { templateForSource } from '../federate/generate.ts';
+import { asStored, setFinalizer, updateStatusIfChanged } from '../bookkeeping.ts';
+import { newHubQueue, type HubContext } from '../context.ts';
 import { aggregatesStatus, aggregateStatus, CRITERIA_MET, type ObservedCopy } from './aggregate-status.ts';
 import type { ClusterWorker } from './cluster-worker.ts';
 import { federatedObjectStatus, isFailure } from './status.ts';
@@ -109,18 +109,11 @@ export class PropagationController implements Dispatcher {
   }
 
   async #reconcile(key: string): Promise<void> {
-    let federated = this.#hub.cache.getByKey<FederatedObject>(key);
-    if (!federated) return void this.#states.delete(key);
-    const { uid, namespace, finalizers, deletionTimestamp } = federated.metadata;
-    const kind = federatedResourceFor(namespace);
-    if (!finalizers?.includes(PROPAGATION_FINALIZER)) {
-      if (deletionTimestamp) return void this.#states.delete(key);
-      federated = (await store(
-        this.#hub,
-        kind,
-        withFinalizer(federated, PROPAGATION_FINALIZER, true),
-      )) as FederatedObject;
-    }
+    const cached = this.#hub.cache.getByKey<FederatedObject>(key);
+    const { uid, finalizers, deletionTimestamp } = cached?.metadata ?? {};
+    if (!cached || (deletionTimestamp && !finalizers?.includes(PROPAGATION_FINALIZER)))
+      return void this.#states.delete(key);
+    const federated = await setFinalizer(this.#hub, cached, true);
     let state = this.#states.get(key);
     if (!state || state.uid !== uid) {
       state = {
@@ -131,8 +124,7 @@ export class PropagationController implements Dispatcher {
       this.#states.set(key, state);
     }
     if (await this.#dispatch(key, federated, state)) return this.#queue.addAfter(key, STATUS_BATCH_DELAY, 'resync');
-    if (deletionTimestamp && state.entries.size === 0)
-      await store(this.#hub, kind, withFinalizer(federated, PROPAGATION_FINALIZER, false));
+    if (deletionTimestamp && state.entries.size === 0) await setFinalizer(this.#hub, federated, false);
     else await this.#updateStatus(key, federated, state);
   }
 

@@ -11,10 +11,10 @@ import { DIGEST_ANNOTATION, PART_OF_LABEL } from '../../objects/well-known.ts';
 import { templateRefOf } from '../api/federated-object.ts';
 import { FEDERATED_OBJECT_ANNOTATION, type CopyStatus } from '../api/types.ts';
 import type { ClusterClient } from '../clusters/cluster-client.ts';
-import { isProven, putCopy, type Copy } from './copies.ts';
+import { applyCopy, isUpToDate } from './apply-copy.ts';
 import { hasOutcomeFinalizer, jobOutcomeOf, removeOutcomeFinalizer } from './jobs.ts';
 import { ensureImplicitNamespace } from './namespaces.ts';
-import { renderCopy, withUndigestedMetadata } from './render.ts';
+import { renderCopy, withUndigestedMetadata, type Copy } from './render.ts';
 import { withStatus } from './status.ts';
 import type { CopyContext } from './types.ts';
 
@@ -54,16 +54,18 @@ export async function ensureCopy(context: CopyContext): Promise<CopyStatus | und
   }
 
   const outcome = entry.outcome ?? jobOutcomeOf(live);
-  if (hasOutcomeFinalizer(live) && (outcome ? stored?.outcome : live.metadata.deletionTimestamp))
+  // A Job may go once its outcome is stored, or if it is deleted before it has one.
+  if (live && hasOutcomeFinalizer(live) && (outcome ? stored?.outcome : live.metadata.deletionTimestamp))
     await removeOutcomeFinalizer(clusterClient.client, live);
   if (outcome) return { ...withStatus(entry, 'Finished'), outcome, sent: entry.sent ?? (live && true) };
   if (live?.metadata.deletionTimestamp) return withStatus(entry, 'Pending', 'it will be created again once it is gone');
-  if (live && isProven(live.metadata, copy, entry.proof)) return inSyncStatus(context, entry, live);
+  if (live && isUpToDate(live.metadata, copy, entry.proof)) return inSyncStatus(context, entry, live);
   // The status must say that there may be a copy before there is one.
   if (!stored?.sent) return { ...withStatus(entry, 'Pending'), sent: true };
   return write(context, clusterClient, informer, withUndigestedMetadata(copy, federated, live?.metadata), live);
 }
 
+/** A contested copy stays `Contested` until the other manager has left it alone for a while. */
 function inSyncStatus(
   { conflictBackoff, key, hub, requeueAfter }: CopyContext,
   entry: CopyStatus,
@@ -74,7 +76,6 @@ function inSyncStatus(
     requeueAfter(10_000);
     return entry;
   }
-
   return { ...withStatus(entry, 'OK'), ready: !hasReadiness(refOf(live)) || readinessOf(live).state === 'ready' };
 }
 
@@ -95,22 +96,21 @@ async function write(
     return entry;
   }
   const { namespace } = copy.object.metadata;
-  if (namespace) await ensureImplicitNamespace(context.hub, clusterClient, namespace);
+  if (namespace) await ensureImplicitNamespace(clusterClient, namespace, context.hub.identity.digestKey);
   const resource = await clusterClient.kinds.resolve(copy.object);
-  const put = await putCopy(clusterClient, resource, copy, {
-    adopts,
-    isLikelyNew: !live && entry.status !== 'AlreadyExists',
-  });
-  if ('protectedBy' in put) {
+  const isLikelyNew = !live && entry.status !== 'AlreadyExists';
+  const applied = await applyCopy(clusterClient, resource, copy, { adopts, isLikelyNew });
+  if ('protectedBy' in applied) {
     context.requeueAfter(30_000);
-    return withStatus(entry, 'Protected', put.protectedBy);
+    return withStatus(entry, 'Protected', applied.protectedBy.message);
   }
-  const { metadata, proof, change } = put;
+  const { metadata, fingerprint, change } = applied;
+  // Without its digest, the copy would count as drifted and be written for ever.
   if (metadata.annotations?.[DIGEST_ANNOTATION] !== copy.digest)
-    throw new TrueupError(`the cluster drops the annotations of a ${kindKey(resource)}`);
+    throw new TrueupError({ code: 'Rejected', message: `the cluster drops the annotations of a ${kindKey(resource)}` });
   const written = { apiVersion: copy.object.apiVersion, kind: copy.object.kind, ...informer.get(metadata), metadata };
   informer.assume(written);
-  const done = { ...entry, digest: copy.digest, proof };
+  const done = { ...entry, digest: copy.digest, proof: fingerprint };
   if (!change) return inSyncStatus(context, done, written);
 
   const { object, action, fields } = change;

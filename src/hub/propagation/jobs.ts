@@ -1,6 +1,7 @@
 // Jobs and Pods that run to completion must not run twice. If such a copy simply vanished, the hub could not tell
 // whether it had finished, so a finalizer keeps it until its outcome is stored.
 
+import { ConflictError } from '../../engine/model/rejections.ts';
 import type { Client } from '../../kube/client.ts';
 import { PODS, type Resource } from '../../kube/resource.ts';
 import { at, numberAt, stringAt } from '../../objects/data/values.ts';
@@ -8,7 +9,7 @@ import { kindKeyOf } from '../../objects/identity.ts';
 import { conditionOf } from '../../objects/readiness/readiness.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { OUTCOME_FINALIZER, type JobOutcome } from '../api/types.ts';
-import { dropFinalizer } from './copies.ts';
+import { bookkeepingManager } from '../bookkeeping.ts';
 
 const JOBS: Resource = { ...PODS, group: 'batch', kind: 'Job', plural: 'jobs' };
 
@@ -25,23 +26,36 @@ export function jobOutcomeOf(live: KubeObject | undefined): JobOutcome | undefin
   return { phase, succeeded: numberAt(live, 'status.succeeded'), failed: numberAt(live, 'status.failed') };
 }
 
-export function hasOutcomeFinalizer(live: KubeObject | undefined): live is KubeObject {
-  return live?.metadata.finalizers?.includes(OUTCOME_FINALIZER) ?? false;
+export function hasOutcomeFinalizer(live: KubeObject): boolean {
+  return live.metadata.finalizers?.includes(OUTCOME_FINALIZER) ?? false;
 }
 
-/** Does nothing if the copy has changed since it was read, because it may have finished meanwhile. */
-export function removeOutcomeFinalizer(client: Client, { kind, metadata }: KubeObject): Promise<void> {
-  return dropFinalizer(client, kind === 'Pod' ? PODS : JOBS, metadata, OUTCOME_FINALIZER);
+/** Does nothing if the copy has changed since its `resourceVersion`, because it may have finished meanwhile. */
+export async function removeOutcomeFinalizer(client: Client, live: KubeObject): Promise<void> {
+  const { resourceVersion, finalizers } = live.metadata;
+  const metadata = { resourceVersion, finalizers: finalizers?.filter((name) => name !== OUTCOME_FINALIZER) };
+  try {
+    await bookkeepingManager({ client }).patch(
+      live.kind === 'Pod' ? PODS : JOBS,
+      live,
+      { metadata },
+      { metadataOnly: true },
+    );
+  } catch (error) {
+    if (!(error instanceof ConflictError)) throw error;
+  }
 }
 
 /** For a cluster that leaves the hub, after which nothing else would remove the finalizers. */
 export async function removeAllOutcomeFinalizers(client: Client, labelSelector: string): Promise<void> {
   for (const resource of [JOBS, PODS]) {
     const { items } = await client.list(resource, { labelSelector, metadataOnly: true });
-    const whatever = (live: KubeObject): KubeObject => ({
+    const anyVersionOf = (live: KubeObject): KubeObject => ({
       ...live,
       metadata: { ...live.metadata, resourceVersion: undefined },
     });
-    await Promise.all(items.filter(hasOutcomeFinalizer).map((live) => removeOutcomeFinalizer(client, whatever(live))));
+    await Promise.all(
+      items.filter(hasOutcomeFinalizer).map((live) => removeOutcomeFinalizer(client, anyVersionOf(live))),
+    );
   }
 }

@@ -2,35 +2,36 @@
 
 import { TrueupError } from '../../base/errors.ts';
 import { AlreadyOwnedError, isApplySetMember } from '../../engine/guards/ownership.ts';
+import { candidateOf } from '../../engine/model/live-object.ts';
+import type { Deletion } from '../../engine/resource/manager.ts';
 import { NAMESPACES } from '../../kube/resource.ts';
-import type { ObjectMeta } from '../../objects/types.ts';
+import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
 import { FEDERATED_OBJECT_ANNOTATION, MANAGED_LABEL } from '../api/types.ts';
 import type { ClusterClient } from '../clusters/cluster-client.ts';
-import type { HubContext } from '../context.ts';
-import { copyFor, deleteCopy, putCopy, type Withdrawn } from './copies.ts';
+import { applyCopy } from './apply-copy.ts';
+import { toCopy } from './render.ts';
 
-const namespaceOf = (metadata: ObjectMeta) => ({ apiVersion: 'v1', kind: 'Namespace', metadata });
+const namespaceWith = (metadata: ObjectMeta): KubeObject => ({ apiVersion: 'v1', kind: 'Namespace', metadata });
 
-export function isImplicitNamespace(clusterClient: ClusterClient, metadata: ObjectMeta): boolean {
-  return (
-    isApplySetMember(metadata, clusterClient.app, undefined) && !metadata.annotations?.[FEDERATED_OBJECT_ANNOTATION]
-  );
+export function isImplicitNamespace({ app }: ClusterClient, metadata: ObjectMeta): boolean {
+  return isApplySetMember(metadata, app, undefined) && !metadata.annotations?.[FEDERATED_OBJECT_ANNOTATION];
 }
 
 export async function ensureImplicitNamespace(
-  { identity }: HubContext,
   clusterClient: ClusterClient,
   name: string,
+  digestKey: Buffer,
 ): Promise<void> {
-  const known = clusterClient.namespaceOf(name);
-  if (known?.deletionTimestamp)
+  const known = clusterClient.namespaces.get({ name });
+  if (known?.metadata.deletionTimestamp)
     throw new TrueupError({ code: 'Conflict', message: `the namespace ${name} is being deleted` });
   if (known) return;
-  const copy = copyFor(namespaceOf({ name, labels: { [MANAGED_LABEL]: 'true' } }), identity.digestKey);
+  const copy = toCopy(namespaceWith({ name, labels: { [MANAGED_LABEL]: 'true' } }), digestKey);
   try {
-    const put = await putCopy(clusterClient, NAMESPACES, copy, { adopts: false, isLikelyNew: true });
-    if ('metadata' in put) clusterClient.namespaces.assume(namespaceOf(put.metadata));
+    const applied = await applyCopy(clusterClient, NAMESPACES, copy, { adopts: false, isLikelyNew: true });
+    if ('metadata' in applied) clusterClient.namespaces.assume(namespaceWith(applied.metadata));
   } catch (error) {
+    // Somebody else has just created it, which serves as well.
     if (!(error instanceof AlreadyOwnedError)) throw error;
   }
 }
@@ -40,13 +41,13 @@ export async function deleteImplicitNamespace(
   clusterClient: ClusterClient,
   name: string,
   isNeeded: () => boolean,
-): Promise<Withdrawn | undefined> {
-  const known = clusterClient.namespaceOf(name);
-  if (!known || isNeeded() || known.deletionTimestamp || !isImplicitNamespace(clusterClient, known)) return undefined;
+): Promise<Deletion | undefined> {
+  const live = clusterClient.namespaces.get({ name });
+  if (!live || live.metadata.deletionTimestamp || !isImplicitNamespace(clusterClient, live.metadata) || isNeeded())
+    return undefined;
   // The guard takes a moment, in which a new copy may be placed in the Namespace.
-  const client = clusterClient.client.fencedBy(async () => {
+  const fenced = clusterClient.client.fencedBy(async () => {
     if (isNeeded()) throw new TrueupError({ code: 'Conflict', message: `the namespace ${name} is needed again` });
   });
-  const { app, discover } = clusterClient;
-  return deleteCopy({ client, app, discover, namespaceOf: clusterClient.namespaceOf }, NAMESPACES, namespaceOf(known));
+  return clusterClient.managerFor(name).using(fenced).delete(candidateOf(NAMESPACES, live));
 }

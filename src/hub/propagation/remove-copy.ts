@@ -3,17 +3,11 @@
 import { describeRef, TrueupError } from '../../base/errors.ts';
 import { isContainer } from '../../engine/desired/order.ts';
 import { isApplySetMember } from '../../engine/guards/ownership.ts';
+import { candidateOf } from '../../engine/model/live-object.ts';
 import { kindKey } from '../../objects/identity.ts';
 import { terminationBlockers } from '../../objects/readiness/readiness.ts';
 import { hasCopyInside, templateRefOf } from '../api/federated-object.ts';
-import {
-  FEDERATED_OBJECT_ANNOTATION,
-  MANAGED_LABEL,
-  SOURCE_GENERATION_ANNOTATION,
-  type CopyStatus,
-  type FederatedObject,
-} from '../api/types.ts';
-import { deleteCopy, releaseCopy } from './copies.ts';
+import { FEDERATED_OBJECT_ANNOTATION, type CopyStatus, type FederatedObject } from '../api/types.ts';
 import { hasOutcomeFinalizer, jobOutcomeOf, removeOutcomeFinalizer } from './jobs.ts';
 import { withStatus } from './status.ts';
 import type { CopyContext } from './types.ts';
@@ -42,7 +36,7 @@ export async function removeCopy(context: CopyContext): Promise<CopyStatus | und
   if (!clusterClient) return pending('the cluster is not ready');
 
   const ref = templateRefOf(federated);
-  const discovery = await clusterClient.discover();
+  const discovery = await clusterClient.kinds.discover();
   const [resource] = discovery.versionsOf(kindKey(ref));
   if (!resource && discovery.isUnavailable(ref.group))
     throw new TrueupError({ code: 'Unreachable', message: `the API of ${kindKey(ref)} is unavailable` });
@@ -60,27 +54,30 @@ export async function removeCopy(context: CopyContext): Promise<CopyStatus | und
     context.requeueAfter(0);
     return withStatus(entry, 'PendingRemoval');
   }
-  // Wait for the hub's other copies to leave this Namespace or CRD. The deletion guard would keep it for their sake.
-  const isInside = (other: FederatedObject): boolean => hasCopyInside(other, entry.cluster, live);
-  if (!orphans && isContainer(kindKey(ref)) && context.dispatcher.keysFor(entry.cluster, isInside).length > 0)
-    return pending('it still holds other copies');
-  const result = orphans ? { keptBecause: undefined } : await deleteCopy(clusterClient, resource, live);
-  if (result === 'terminating') return pending(terminationBlockers(live));
-  if (result !== 'gone' && 'protectedBy' in result) return { ...pending(result.protectedBy), status: 'Protected' };
-  if (result === 'gone') {
-    log.write('info', 'deleted', { object: describeRef(ref) });
+  const [manager, candidate] = [clusterClient.managerFor(ref.namespace), candidateOf(resource, live)];
+  const object = describeRef(ref);
+  if (orphans) {
+    await manager.release(candidate);
+    log.write('info', 'orphaned', { object });
     return gone();
   }
-  await releaseCopy(clusterClient, resource, live, {
-    labels: { [MANAGED_LABEL]: null },
-    annotations: { [FEDERATED_OBJECT_ANNOTATION]: null, [SOURCE_GENERATION_ANNOTATION]: null },
-  });
-  const { keptBecause } = result;
-  log.write(keptBecause ? 'warn' : 'info', keptBecause ? 'kept' : 'orphaned', {
-    object: describeRef(ref),
-    note: keptBecause,
-  });
-  if (keptBecause)
-    hub.events.record(federated, 'Warning', 'Kept', `The copy in ${entry.cluster} is left there, since ${keptBecause}`);
+  // Wait for the hub's other copies to leave this Namespace or CRD. The deletion guard would keep it for their sake.
+  const isInside = (other: FederatedObject): boolean => hasCopyInside(other, entry.cluster, live);
+  if (isContainer(kindKey(ref)) && context.dispatcher.keysFor(entry.cluster, isInside).length > 0)
+    return pending('it still holds other copies');
+  if (live.metadata.deletionTimestamp) return pending(terminationBlockers(live));
+
+  const deletion = await manager.delete(candidate);
+  if (deletion.state === 'terminating') return pending(terminationBlockers(live));
+  if (deletion.state === 'gone') log.write('info', 'deleted', { object });
+  if (deletion.state !== 'kept') return gone();
+  const { code, message } = deletion.reason;
+  if (code === 'Protected' || code === 'NamespaceProtected') return { ...pending(message), status: 'Protected' };
+  // A release is final, so a copy that is kept only because a list failed waits for the outage to end.
+  const { blindSpots = [] } = code === 'DataLoss' ? await manager.dependentsOf(candidate) : {};
+  if (blindSpots.some(({ via }) => via === 'owner')) return pending(message);
+  await manager.release(candidate);
+  log.write('warn', 'kept', { object, note: message });
+  hub.events.record(federated, 'Warning', 'Kept', `The copy in ${entry.cluster} is left there, since ${message}`);
   return gone();
 }

@@ -1,6 +1,9 @@
 // Renders one cluster's copy of a FederatedObject: the template, its overrides, and the hub's metadata. Pure.
 
-import { messageOf } from '../../base/errors.ts';
+import { failOn, messageOf, TrueupError } from '../../base/errors.ts';
+import { prepare } from '../../engine/desired/prepare.ts';
+import { digestFor } from '../../engine/desired/resolve.ts';
+import type { PreparedObject } from '../../engine/model/desired-object.ts';
 import { isMap } from '../../objects/data/values.ts';
 import { objectKey } from '../../objects/identity.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
@@ -17,8 +20,13 @@ import {
   type FederatedObjectSpec,
   type OverridePatch,
 } from '../api/types.ts';
-import { copyFor, type Copy } from './copies.ts';
 import { runsToCompletion } from './jobs.ts';
+
+/** An object that is ready to be written to a member. */
+export interface Copy {
+  readonly object: KubeObject;
+  readonly digest: string;
+}
 
 type RenderFailure = Required<Pick<CopyStatus, 'status' | 'message'>>;
 
@@ -69,12 +77,28 @@ export function renderCopy(
   const object = applyOverrides(placed, overridesFor(federated.spec, cluster, order));
   if (typeof object === 'string') return { status: 'OverrideFailed', message: `an override ${object}` };
   try {
-    const { object: valid } = copyFor(object, digestKey);
     // The hub's metadata is added after the overrides, so that none can remove it.
-    return copyFor(withManagedMetadata(valid, { [FEDERATED_OBJECT_ANNOTATION]: objectKey(federated) }), digestKey);
+    const annotations = { [FEDERATED_OBJECT_ANNOTATION]: objectKey(federated) };
+    return toCopy(withManagedMetadata(validated(object), annotations), digestKey);
   } catch (error) {
     return { status: object === placed ? 'InvalidTemplate' : 'OverrideFailed', message: messageOf(error) };
   }
+}
+
+export function toCopy(desired: KubeObject, digestKey: Buffer): Copy {
+  const object = validated(desired);
+  return { object, digest: digestFor(object, digestKey) };
+}
+
+/** Returns the object normalised, or throws its problems. */
+function validated(desired: KubeObject): KubeObject {
+  const { objects, problems } = prepare([desired]);
+  failOn(problems);
+  const object = (objects[0] as PreparedObject | undefined)?.object;
+  // The items of a List could be anything, in any namespace.
+  if (!object || objects.length > 1 || objectKey(object) !== objectKey(desired))
+    throw new TrueupError({ code: 'InvalidObject', message: 'must be one object, and not a list' });
+  return object;
 }
 
 function withManagedMetadata(object: KubeObject, annotations: Record<string, string>): KubeObject {

@@ -1,0 +1,59 @@
+// The hub's writes to its own records: FederatedObjects, finalizers and statuses.
+
+import { TrueupError } from '../base/errors.ts';
+import type { DeletionCandidate, SkipReason } from '../engine/model/live-object.ts';
+import { ResourceManager, type ResourceManagerOptions } from '../engine/resource/manager.ts';
+import type { Client } from '../kube/client.ts';
+import type { Resource } from '../kube/resource.ts';
+import { parseJson, stringifyJson } from '../objects/data/json.ts';
+import { equal } from '../objects/data/values.ts';
+import { kindKeyOf } from '../objects/identity.ts';
+import type { KubeObject } from '../objects/types.ts';
+import { PROPAGATION_FINALIZER } from './api/types.ts';
+import type { HubCache } from './cache.ts';
+import type { HubContext } from './context.ts';
+
+/**
+ * `trueup.dev/protect` is not honoured, since none of these writes changes what a user declared. If they stopped in a
+ * protected Namespace, its sources could be neither propagated nor deleted.
+ */
+export function bookkeepingManager(
+  { client, cache }: { client: Client; cache?: HubCache },
+  owner?: ResourceManagerOptions['owner'],
+): ResourceManager {
+  return new ResourceManager(client, { policy: { allowDataLoss: false, protectable: [] }, cache, owner });
+}
+
+export function keptError({ ref }: DeletionCandidate, { code, message }: SkipReason): TrueupError {
+  return new TrueupError({ code, object: ref, message: `cannot be deleted, since ${message}` });
+}
+
+/** Adds or removes the propagation finalizer, unless that is done already. Returns the object as it then is. */
+export async function setFinalizer<Shape extends KubeObject>(
+  hub: HubContext,
+  live: Shape,
+  isWanted: boolean,
+): Promise<Shape> {
+  const { finalizers: current = [] } = live.metadata;
+  if (current.includes(PROPAGATION_FINALIZER) === isWanted) return live;
+  const finalizers = isWanted
+    ? [...current, PROPAGATION_FINALIZER]
+    : current.filter((name) => name !== PROPAGATION_FINALIZER);
+  // An update and not a patch, because that is the verb which the hub's ClusterRole grants.
+  const changed = { ...live, metadata: { ...live.metadata, finalizers } };
+  return (await bookkeepingManager(hub).update(resourceOf(hub, live), live, changed)) as Shape;
+}
+
+export async function updateStatusIfChanged(hub: HubContext, live: KubeObject, status: object): Promise<void> {
+  if (!equal(asStored(status), live.status))
+    await bookkeepingManager(hub).updateStatus(resourceOf(hub, live), live, status);
+}
+
+/** The value as the server would return it, with no undefined fields, so that the two can be compared. */
+export function asStored<Value>(value: Value): Value {
+  return parseJson(stringifyJson(value)) as Value;
+}
+
+function resourceOf({ cache }: HubContext, cached: KubeObject): Resource {
+  return cache.resourceOf(kindKeyOf(cached)) as Resource;
+}
