@@ -32,6 +32,7 @@ export interface HubContext {
   readonly settings: HubSettings;
 }
 
+export const QUEUE_BACKOFF = { firstBackoff: 250, longestBackoff: 30_000 };
 /** Long enough for the watch to bring the change that a write conflicted with. */
 const CONFLICT_RETRY_DELAY = 20;
 
@@ -43,11 +44,10 @@ export function newHubQueue(
   handle: (key: string) => Promise<void>,
 ): WorkQueue {
   const queue: WorkQueue = runtime.queue(`hub-${name}`, {
+    ...QUEUE_BACKOFF,
     workers,
     clock: client.clock,
     signal,
-    firstBackoff: 250,
-    longestBackoff: 30_000,
     handle: (key) =>
       handle(key).catch((error: unknown) =>
         error instanceof ConflictError ? queue.addAfter(key, CONFLICT_RETRY_DELAY) : Promise.reject(error),

@@ -34,7 +34,7 @@ import { HubCache } from './cache.ts';
 import { newHubQueue, type HubContext, type HubSettings } from './context.ts';
 import { FederateController } from './federate/controller.ts';
 import { policyStatus } from './federate/policy-status.ts';
-import { ensureHubIdentity, HUB_NAME, type HubIdentity } from './identity.ts';
+import { ensureHubIdentity, HUB_NAME } from './identity.ts';
 import { ClusterWorker } from './propagation/cluster-worker.ts';
 import { PropagationController } from './propagation/controller.ts';
 import { removeAllOutcomeFinalizers } from './propagation/jobs.ts';
@@ -53,13 +53,8 @@ export function runHub(runtime: Runtime, client: Client, given: HubSettings, { l
   return runWithLeaderElection(runtime, client, election, (leading) =>
     retryForever(leading, { first: 1000, longest: 30_000, onError }, async () => {
       await Promise.all(hubCrds().map((crd) => ensureCrd(leading, crd, 'if changed')));
-      return new Hub(
-        runtime,
-        leading,
-        settings,
-        await ensureHubIdentity(leading, namespace),
-        await clusterUid(leading),
-      );
+      const identity = await ensureHubIdentity(leading, namespace);
+      return new Hub({ runtime, client: leading, settings, identity }, await clusterUid(leading));
     }),
   );
 }
@@ -68,6 +63,7 @@ class Hub implements Service {
   /** Resolves once the client's signal has been aborted, and nothing is being written. */
   readonly stopped: Promise<void>;
   readonly #hub: HubContext;
+  /** The UID of the hub's own cluster, which must not become a member. */
   readonly #ownUid: string | undefined;
   readonly #workers = new Map<string, ClusterWorker>();
   readonly #federateController: FederateController;
@@ -76,20 +72,15 @@ class Hub implements Service {
   /** False until the hub's own kinds are listed. Before that, an object missing from the cache may still exist. */
   #hasStarted = false;
 
-  constructor(
-    runtime: Runtime,
-    client: Client,
-    settings: HubSettings,
-    identity: HubIdentity,
-    ownUid: string | undefined,
-  ) {
+  constructor(base: Pick<HubContext, 'runtime' | 'client' | 'settings' | 'identity'>, ownUid: string | undefined) {
+    const { runtime, client } = base;
     const signal = client.signal ?? new AbortController().signal;
     const cache = new HubCache(runtime, client, signal, {
       onChange: (object, old) => this.#hasStarted && this.#onChange(object, old),
       onKindChange: (kind) => this.#onKindChange(kind),
     });
     const events = new EventRecorder(client, runtime.log, 'trueup-hub');
-    const hub = (this.#hub = { runtime, client, signal, cache, events, identity, settings });
+    const hub = (this.#hub = { ...base, signal, cache, events });
     this.#ownUid = ownUid;
     this.#federateController = new FederateController(hub);
     this.#propagationController = new PropagationController(hub, this.#workers);

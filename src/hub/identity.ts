@@ -25,7 +25,7 @@ export interface HubIdentity {
   readonly digestKey: Buffer;
 }
 
-/** Created on first use. The ID derives from the cluster's UID, so a hub that loses the Secret still knows its copies. */
+/** Created on first use. The ID comes from the cluster's UID, so a hub that loses the Secret still knows its copies. */
 export async function ensureHubIdentity(client: Client, namespace: string): Promise<HubIdentity> {
   const [store, name] = [new SecretStore(client, IDENTITY_SECRET), { namespace, name: HUB_NAME }];
   const stored = await store.get(name);

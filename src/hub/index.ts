@@ -5,8 +5,8 @@
 // A "source" is an ordinary object in the hub's cluster, a "copy" is its counterpart in a member, and a "member" is
 // always a cluster here. api/ defines the hub's kinds.
 //
-// All that must survive a restart is in the FederatedObjects. A copy is recorded there before it is first written, and
-// finalizers keep the source and the FederatedObject until every copy is gone, so no crash leaks a copy. Each member has
-// its own queue, so a slow one delays no other. Every write goes through the engine's ResourceManager.
+// All that must survive a restart is in the FederatedObjects. A copy is recorded there before it is first written,
+// and finalizers keep the source and the FederatedObject until every copy is gone, so no crash leaks a copy. Each
+// member has its own queue, so a slow one delays no other. Every write goes through the engine's ResourceManager.
 
 export {};

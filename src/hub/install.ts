@@ -8,7 +8,7 @@ import { hubCrds } from './api/crds.ts';
 import { FEDERATED_OBJECTS, HUB_KINDS } from './api/types.ts';
 import { HUB_NAME } from './identity.ts';
 
-export interface HubInstallation {
+interface HubInstallation {
   readonly namespace: string;
   readonly image: string | undefined;
   readonly flags: readonly string[];

@@ -73,7 +73,7 @@ export interface OverridePatch {
   readonly value?: unknown;
 }
 
-export interface ClusterOverride {
+interface ClusterOverride {
   readonly cluster: string;
   readonly patches: readonly OverridePatch[];
 }

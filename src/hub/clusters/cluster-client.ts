@@ -35,7 +35,6 @@ export class ClusterClient {
   readonly app: App;
   readonly server: string;
   readonly kinds: KindResolver;
-
   /** Outside the process's health checks: a member that is down is no reason to restart the hub. */
   readonly cache: InformerCache;
   readonly #stop: AbortController;
@@ -43,21 +42,17 @@ export class ClusterClient {
   readonly #dependents = new DependentsCache();
   #namespaces: SharedInformer | undefined;
 
-  constructor(
-    { client: hub, signal, identity, settings }: HubContext,
-    config: RestConfig,
-    handler: ClusterClientHandler,
-  ) {
-    const cluster = new Cluster(config, settings.env, hub.clock, hub.timings);
-    this.#stop = childController(signal);
+  constructor(hub: HubContext, config: RestConfig, handler: ClusterClientHandler) {
+    const cluster = new Cluster(config, hub.settings.env, hub.client.clock, hub.client.timings);
+    this.#stop = childController(hub.signal);
     onAbort(this.#stop.signal, () => cluster.close());
     // A hub that has lost its Lease must not write to a member either.
-    const { beforeWrite } = hub.policy;
+    const { beforeWrite } = hub.client.policy;
     this.client = cluster.client.with({ ...REQUEST_LIMITS, beforeWrite, signal: this.#stop.signal });
-    this.app = identity.app;
+    this.app = hub.identity.app;
     this.server = cluster.server;
     this.kinds = kindResolver(this.client);
-    this.#owner = hubOwner(identity.app);
+    this.#owner = hubOwner(this.app);
     this.cache = new InformerCache(this.client, {
       onChange: (copy, old) => handler.onCopyChange((copy ?? old) as KubeObject),
       onSync: ({ resource }) => handler.onKindChange(kindKey(resource)),

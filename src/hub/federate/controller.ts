@@ -98,7 +98,7 @@ export class FederateController {
   async #reconcile(key: string): Promise<void> {
     const { cache } = this.#hub;
     const [source, ref] = [cache.getByKey(key), parseRefKey(key)];
-    // A source that the cache lacks may still exist. If it is really gone, the garbage collector deletes its FederatedObject.
+    // A source that the cache lacks may still exist. If it is gone, the garbage collector deletes its FederatedObject.
     if (!source) return;
 
     const existing = cache.getByKey<FederatedObject>(federatedKeyFor(ref));
@@ -166,13 +166,16 @@ export class FederateController {
 
   /** Deletes the FederatedObject. Once that is gone, a later reconcile removes the source's finalizer. */
   async #unfederate(source: KubeObject, federated: FederatedObject | undefined): Promise<void> {
-    if (!federated) return void (await setFinalizer(this.#hub, source, false));
+    if (!federated) {
+      await setFinalizer(this.#hub, source, false);
+      return;
+    }
     const [resource, wanted] = [federatedResourceFor(source.metadata.namespace), withSourceOptions(source, federated)];
     const live = equal(wanted.metadata.annotations, federated.metadata.annotations)
       ? federated
       : await bookkeepingManager(this.#hub).update(resource, federated, wanted);
     if (live.metadata.deletionTimestamp) return;
-    // A new status is no obstacle. After any other change, such as somebody's new placement, the watch has us decide again.
+    // A conflict over the status is retried. Any other change, such as a new placement, brings a new reconcile.
     const owns = (metadata: ObjectMeta): boolean => contentVersionOf(metadata) === contentVersionOf(live.metadata);
     const candidate = { ...candidateOf(resource, live), isBookkeeping: true } as const;
     const deletion = await bookkeepingManager(this.#hub, { owns }).delete(candidate);

@@ -53,7 +53,7 @@ export function withSourceOptions(
   };
 }
 
-/** A follower is orphaned with its leader, even if both sources are deleted at once, as they are with their Namespace. */
+/** A follower is orphaned with its leader, even if both sources are deleted at once, with their Namespace. */
 export function withInheritedOrphaning(
   source: KubeObject,
   federated: FederatedObject | undefined,

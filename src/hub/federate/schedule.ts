@@ -17,7 +17,7 @@ import {
   type PropagationPolicy,
 } from '../api/types.ts';
 
-export interface SchedulableCluster extends Candidate {
+interface SchedulableCluster extends Candidate {
   /** When the cluster stopped being ready, if it is not. */
   readonly downSince: number | undefined;
 }
@@ -93,7 +93,7 @@ export function schedule(
     before.some((share) => share.cluster === cluster && (share.running ?? 0) >= running);
   // No cluster loses replicas until every chosen one is ready, unless the user has scaled the workload down.
   const mayLeave = wanted.every(isServing) || sumOf(wanted) < sumOf(before);
-  // A failed cluster cannot be written to. It keeps its replicas, and so loses none if it returns before the rest are up.
+  // A failed cluster cannot be written to. It keeps its replicas, in case it returns before the others are ready.
   const staying = before.filter(
     ({ cluster }) => clusters.some(({ name }) => name === cluster) && (failed.has(cluster) || !mayLeave),
   );

@@ -20,14 +20,14 @@ import {
   type PropagationStatus,
 } from '../api/types.ts';
 import { MemberCluster, type MemberClusterHandler } from '../clusters/member-cluster.ts';
-import type { HubContext } from '../context.ts';
+import { QUEUE_BACKOFF, type HubContext } from '../context.ts';
 import { ensureCopy } from './ensure-copy.ts';
 import { deleteImplicitNamespace, isImplicitNamespace } from './namespaces.ts';
 import { removeCopy } from './remove-copy.ts';
 import { withStatus } from './status.ts';
 import type { CopyContext, Dispatcher } from './types.ts';
 
-/** An implicit Namespace outlives its last copy by this long, since copies are often deleted only to be created again. */
+/** An implicit Namespace outlives its last copy by this long, since a deleted copy is often created again. */
 const NAMESPACE_CLEANUP_DELAY = 2000;
 
 export class ClusterWorker {
@@ -55,23 +55,11 @@ export class ClusterWorker {
     this.#stop = childController(hub.signal);
     const onError = (object: string, error: unknown): void =>
       this.#log.write('debug', 'will be repeated', { object, problems: problemsOf(error) });
-    const options = {
-      clock: hub.client.clock,
-      signal: this.#stop.signal,
-      firstBackoff: 250,
-      longestBackoff: 30_000,
-      onError,
-    };
-    this.#copies = hub.runtime.queue(`hub-copies-${name}`, {
-      ...options,
-      workers: 16,
-      handle: (key) => this.#reconcileCopy(key),
-    });
-    this.#namespaces = hub.runtime.queue(`hub-namespaces-${name}`, {
-      ...options,
-      workers: 1,
-      handle: (key) => this.#reconcileNamespace(key),
-    });
+    const options = { ...QUEUE_BACKOFF, clock: hub.client.clock, signal: this.#stop.signal, onError };
+    const queueOf = (what: string, workers: number, handle: (key: string) => Promise<void>): WorkQueue =>
+      hub.runtime.queue(`hub-${what}-${name}`, { ...options, workers, handle });
+    this.#copies = queueOf('copies', 16, (key) => this.#reconcileCopy(key));
+    this.#namespaces = queueOf('namespaces', 1, (key) => this.#reconcileNamespace(key));
     this.member = new MemberCluster(hub, cluster, {
       duplicateOf: handler.duplicateOf,
       onCopyChange: (copy) => this.#onCopyChange(copy),
@@ -120,7 +108,7 @@ export class ClusterWorker {
     const { name, readyCondition, readyClient: clusterClient } = this.member;
     const request = this.#dispatcher.requestFor(key, name);
     if (!request || !readyCondition) return;
-    const requeueAfter = (delay: number): void => this.#copies.addAfter(key, delay, 'resync');
+
     const context: CopyContext = {
       hub: this.#hub,
       dispatcher: this.#dispatcher,
@@ -129,7 +117,7 @@ export class ClusterWorker {
       key,
       request,
       clusterClient,
-      requeueAfter,
+      requeueAfter: (delay) => this.#copies.addAfter(key, delay, 'resync'),
     };
     const [ref, isTarget] = [templateRefOf(request.federated), request.targets.includes(name)];
     this.#owners.set(refKey(ref), key);
@@ -143,19 +131,15 @@ export class ClusterWorker {
     } catch (error) {
       // The credentials have changed. The new client queues every copy again once it is ready.
       if (clusterClient?.client.signal?.aborted) return;
-      this.#dispatcher.report(
-        key,
-        request,
-        withStatus(request.entry, statusForError(error, isTarget), describeFailure(error)),
-      );
+      const failed = withStatus(request.entry, statusForError(error, isTarget), describeFailure(error));
+      this.#dispatcher.report(key, request, failed);
       throw error;
     }
   }
 
   #enqueueNamespaces(): void {
-    const clusterClient = this.member.readyClient;
-    for (const { metadata } of clusterClient?.namespaces.list() ?? [])
-      if (clusterClient && isImplicitNamespace(clusterClient, metadata))
+    for (const { metadata } of this.member.readyClient?.namespaces.list() ?? [])
+      if (isImplicitNamespace(this.#hub.identity.app, metadata))
         this.#namespaces.addAfter(metadata.name, NAMESPACE_CLEANUP_DELAY);
   }
 

@@ -134,7 +134,7 @@ export class PropagationController implements Dispatcher {
     const adopts = isSwitchedOn(annotations?.[ADOPT_ANNOTATION]);
     const needsData = isSecret(federated.spec.template) && federated.spec.dataVersion !== undefined;
     const [{ cache }, ref] = [this.#hub, templateRefOf(federated)];
-    // The garbage collector may have deleted the FederatedObject before the source's orphan annotation was copied to it.
+    // The garbage collector may have deleted the FederatedObject before it got the source's orphan annotation.
     const needsSource = needsData || (Boolean(federated.metadata.deletionTimestamp) && isGenerated(federated));
     if (needsSource && !cache.hasSyncedOrFailed(kindKey(ref))) return true;
     const source = needsSource ? cache.get(ref, ref) : undefined;

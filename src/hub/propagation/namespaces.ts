@@ -1,7 +1,8 @@
-// Implicit Namespaces: those that have no FederatedObject, and that the hub creates in a member because copies need them.
+// An implicit Namespace has no FederatedObject. The hub creates it in a member only because copies need it.
 
 import { TrueupError } from '../../base/errors.ts';
 import { AlreadyOwnedError, isApplySetMember } from '../../engine/guards/ownership.ts';
+import type { App } from '../../engine/model/app.ts';
 import { candidateOf } from '../../engine/model/live-object.ts';
 import type { Deletion } from '../../engine/resource/manager.ts';
 import { NAMESPACES } from '../../kube/resource.ts';
@@ -13,7 +14,7 @@ import { toCopy } from './render.ts';
 
 const namespaceWith = (metadata: ObjectMeta): KubeObject => ({ apiVersion: 'v1', kind: 'Namespace', metadata });
 
-export function isImplicitNamespace({ app }: ClusterClient, metadata: ObjectMeta): boolean {
+export function isImplicitNamespace(app: App, metadata: ObjectMeta): boolean {
   return isApplySetMember(metadata, app, undefined) && !metadata.annotations?.[FEDERATED_OBJECT_ANNOTATION];
 }
 
@@ -36,14 +37,14 @@ export async function ensureImplicitNamespace(
   }
 }
 
-/** The deletion guard keeps a Namespace that holds other objects. Returns undefined if this one is not to be deleted. */
+/** The deletion guard keeps a Namespace that holds other objects. Returns undefined if no deletion was due. */
 export async function deleteImplicitNamespace(
   clusterClient: ClusterClient,
   name: string,
   isNeeded: () => boolean,
 ): Promise<Deletion | undefined> {
   const live = clusterClient.namespaces.get({ name });
-  if (!live || live.metadata.deletionTimestamp || !isImplicitNamespace(clusterClient, live.metadata) || isNeeded())
+  if (!live || live.metadata.deletionTimestamp || !isImplicitNamespace(clusterClient.app, live.metadata) || isNeeded())
     return undefined;
   // The guard takes a moment, in which a new copy may be placed in the Namespace.
   const fenced = clusterClient.client.fencedBy(async () => {
