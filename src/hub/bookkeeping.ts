@@ -45,12 +45,12 @@ export async function setFinalizer<Shape extends KubeObject>(
 }
 
 export async function updateStatusIfChanged(hub: HubContext, live: KubeObject, status: object): Promise<void> {
-  if (!equal(asStored(status), live.status))
+  if (!equal(asSerialized(status), live.status))
     await bookkeepingManager(hub).updateStatus(resourceOf(hub, live), live, status);
 }
 
 /** The value as the server would return it, with no undefined fields, so that the two can be compared. */
-export function asStored<Value>(value: Value): Value {
+export function asSerialized<Value>(value: Value): Value {
   return parseJson(stringifyJson(value)) as Value;
 }
 

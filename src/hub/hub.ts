@@ -35,8 +35,8 @@ import { newHubQueue, type HubContext, type HubSettings } from './context.ts';
 import { FederateController } from './federate/controller.ts';
 import { policyStatus } from './federate/policy-status.ts';
 import { ensureHubIdentity, HUB_NAME } from './identity.ts';
-import { ClusterWorker } from './propagation/cluster-worker.ts';
 import { PropagationController } from './propagation/controller.ts';
+import { CopyWorker } from './propagation/copy-worker.ts';
 import { removeAllOutcomeFinalizers } from './propagation/jobs.ts';
 
 const POLICIES = [...PROPAGATION_POLICIES, ...OVERRIDE_POLICIES];
@@ -65,7 +65,7 @@ class Hub implements Service {
   readonly #hub: HubContext;
   /** The UID of the hub's own cluster, which must not become a member. */
   readonly #ownUid: string | undefined;
-  readonly #workers = new Map<string, ClusterWorker>();
+  readonly #workers = new Map<string, CopyWorker>();
   readonly #federateController: FederateController;
   readonly #propagationController: PropagationController;
   readonly #statuses: WorkQueue;
@@ -146,10 +146,10 @@ class Hub implements Service {
     this.#enqueueStatuses();
   }
 
-  #startWorker(cluster: ClusterObject): ClusterWorker {
+  #startWorker(cluster: ClusterObject): CopyWorker {
     const { runtime, events } = this.#hub;
     const { name } = cluster.metadata;
-    const worker: ClusterWorker = new ClusterWorker(this.#hub, cluster, this.#propagationController, {
+    const worker: CopyWorker = new CopyWorker(this.#hub, cluster, this.#propagationController, {
       duplicateOf: (uid) => this.#duplicateOf(name, uid),
       onReadyChange: () => {
         const { holds, reason = '', message } = worker.member.readyCondition ?? {};
@@ -172,7 +172,7 @@ class Hub implements Service {
     return this.#hub.cache.list<ClusterObject>(CLUSTERS).find(isDuplicate)?.metadata.name;
   }
 
-  async #stopWorker(worker: ClusterWorker, isForgotten: boolean): Promise<void> {
+  async #stopWorker(worker: CopyWorker, isForgotten: boolean): Promise<void> {
     const { member } = worker;
     await worker.stop();
     if (isForgotten) {

@@ -24,7 +24,7 @@ import {
   type OverridePolicy,
   type PropagationPolicy,
 } from '../api/types.ts';
-import { asStored, bookkeepingManager, keptError, setFinalizer } from '../bookkeeping.ts';
+import { asSerialized, bookkeepingManager, keptError, setFinalizer } from '../bookkeeping.ts';
 import { newHubQueue, type HubContext } from '../context.ts';
 import { aggregatesStatus } from '../propagation/aggregate-status.ts';
 import { jobOutcomeOf } from '../propagation/jobs.ts';
@@ -139,7 +139,7 @@ export class FederateController {
     const clusters = cache.list<ClusterObject>(CLUSTERS).map(toSchedulable);
     const placed = schedule(source, policy, clusters, existing, now);
     const overriding = matchingPolicies(cache.list<OverridePolicy>(...OVERRIDE_POLICIES), source);
-    const wanted = asStored(
+    const wanted = asSerialized(
       generateFederatedObject(source, existing, { schedule: placed, following, overriding, clusters }),
     );
     const { held, changesAt = Infinity } = placed;
@@ -149,7 +149,8 @@ export class FederateController {
 
     const resource = federatedResourceFor(source.metadata.namespace);
     if (!existing) await bookkeepingManager(this.#hub).create(resource, wanted);
-    else if (!equal(wanted, asStored(existing))) await bookkeepingManager(this.#hub).update(resource, existing, wanted);
+    else if (!equal(wanted, asSerialized(existing)))
+      await bookkeepingManager(this.#hub).update(resource, existing, wanted);
     this.#followers.markStored(key, following);
     if (!held || held === existing?.metadata.annotations?.[HELD_ANNOTATION]) return;
     runtime.log.write('warn', 'placement held', { object: describeRef(refOf(source)), reason: held });

@@ -26,10 +26,10 @@ import {
   type CopyStatus,
   type FederatedObject,
 } from '../api/types.ts';
-import { asStored, setFinalizer, updateStatusIfChanged } from '../bookkeeping.ts';
+import { asSerialized, setFinalizer, updateStatusIfChanged } from '../bookkeeping.ts';
 import { newHubQueue, type HubContext } from '../context.ts';
 import { aggregatesStatus, aggregateStatus, CRITERIA_MET, type ObservedCopy } from './aggregate-status.ts';
-import type { ClusterWorker } from './cluster-worker.ts';
+import type { CopyWorker } from './copy-worker.ts';
 import { federatedObjectStatus, isFailure } from './status.ts';
 import type { CopyRequest, Dispatcher, FederatedResource } from './types.ts';
 
@@ -49,11 +49,11 @@ const STATUS_BATCH_DELAY = 150;
 
 export class PropagationController implements Dispatcher {
   readonly #hub: HubContext;
-  readonly #workers: ReadonlyMap<string, ClusterWorker>;
+  readonly #workers: ReadonlyMap<string, CopyWorker>;
   readonly #queue: WorkQueue;
   readonly #states = new Map<string, PropagationState>();
 
-  constructor(hub: HubContext, workers: ReadonlyMap<string, ClusterWorker>) {
+  constructor(hub: HubContext, workers: ReadonlyMap<string, CopyWorker>) {
     this.#hub = hub;
     this.#workers = workers;
     this.#queue = newHubQueue(hub, 'federated-objects', 16, (key) => this.#reconcile(key));
@@ -187,7 +187,7 @@ export class PropagationController implements Dispatcher {
     // A worker waits for `sent` to be stored before it writes a copy, and for `outcome` before it lets a Job go.
     for (const { cluster, sent, outcome } of entries) {
       const stored = copyStatusIn(federated, cluster);
-      if (sent !== stored?.sent || !equal(outcome && asStored(outcome), stored?.outcome))
+      if (sent !== stored?.sent || !equal(outcome && asSerialized(outcome), stored?.outcome))
         this.#workers.get(cluster)?.enqueue(key);
     }
     const targeted = entries.filter(({ cluster }) => state.resolved?.targets.includes(cluster));

@@ -24,7 +24,7 @@ export interface CopyRequest extends FederatedResource {
   readonly stored: CopyStatus | undefined;
 }
 
-/** Where a `ClusterWorker` gets its requests, and reports their results. Keys are those of FederatedObjects. */
+/** Where a `CopyWorker` gets its requests, and reports their results. Keys are those of FederatedObjects. */
 export interface Dispatcher {
   requestFor(key: string, cluster: string): CopyRequest | undefined;
   /** No entry means that the cluster has no copy, and should have none. */

@@ -30,7 +30,7 @@ import type { CopyContext, Dispatcher } from './types.ts';
 /** An implicit Namespace outlives its last copy by this long, since a deleted copy is often created again. */
 const NAMESPACE_CLEANUP_DELAY = 2000;
 
-export class ClusterWorker {
+export class CopyWorker {
   readonly member: MemberCluster;
   readonly #hub: HubContext;
   readonly #dispatcher: Dispatcher;
