@@ -1,34 +1,20 @@
-// An environment's clusters, and getting in touch with them.
+// Connects to an app's clusters. In a fleet each is probed first, so that one that is down delays no other.
 
 import { withTimeout } from '../base/async.ts';
 import { describeDuration } from '../base/clock.ts';
 import { messageOf, TrueupError, type Problem } from '../base/errors.ts';
-import { nearest } from '../base/nearest.ts';
 import { appNamed, type App } from '../engine/model/app.ts';
-import { type Cluster } from '../kube/cluster.ts';
+import { readApplySetParent, type ApplySetParent } from '../engine/record/parent.ts';
+import type { Cluster } from '../kube/cluster.ts';
 import { clusterUid, namespaceUid } from '../kube/uids.ts';
-import { checkRules, problemIn, type Candidate, type PlacementRules } from '../placement/rules.ts';
-import { wavesOf, type WaveRule } from './rollout/waves.ts';
-
-export interface Target extends Candidate {
-  readonly context: string;
-  readonly server?: string | undefined;
-  /** The default is the context's. */
-  readonly namespace?: string | undefined;
-}
-
-export interface Fleet extends PlacementRules {
-  readonly app: string;
-  readonly members: readonly Target[];
-  readonly waves?: readonly WaveRule[] | undefined;
-  readonly connect: (context: string) => Promise<Cluster>;
-}
+import { formatPath } from '../objects/data/path.ts';
+import type { AppEnv, AppSpec, Target } from './spec.ts';
 
 export interface ConnectedTarget {
   readonly target: Target;
   readonly cluster: Cluster;
   readonly app: App;
-  /** Two entries that have one of these in common are the same app in the same cluster. */
+  /** Two targets that have one of these in common are the same namespace of the same cluster. */
   readonly identities: readonly string[];
 }
 
@@ -37,96 +23,109 @@ export interface UnreachableTarget {
   readonly reason: string;
 }
 
-export function checkFleet(fleet: Fleet): void {
-  checkRules(fleet, fleet.members);
-  wavesOf(fleet);
+export interface Connections {
+  readonly connected: readonly ConnectedTarget[];
+  readonly unreachable: readonly UnreachableTarget[];
 }
 
-/** With no names, all. */
-export function membersNamed({ members }: Fleet, names: readonly string[] | undefined): Target[] {
-  const known = members.map(({ name }) => name);
-  const unknown = names?.find((name) => !known.includes(name));
-  if (unknown !== undefined)
-    throw new TrueupError({
-      message: `the environment has no cluster "${unknown}"`,
-      hint: `did you mean ${nearest(unknown, known)}? It has ${known.join(', ')}`,
-    });
-  return members.filter(({ name }) => names?.includes(name) ?? true);
+/** An app with connections to its selected targets. */
+export interface ConnectedApp extends Connections {
+  readonly env: AppEnv;
+  readonly spec: AppSpec;
+  /** The connected targets, and the unselected ones that placement has to ask. */
+  readonly informants: readonly ConnectedTarget[];
 }
 
-/** Throws only for a context that leads somewhere else than the project says. */
-export async function connectTarget(
-  fleet: Fleet,
-  member: Target,
-  signal: AbortSignal | undefined,
-): Promise<ConnectedTarget | UnreachableTarget> {
-  const cluster = await fleet.connect(member.context).catch((error: unknown) => messageOf(error));
-  if (typeof cluster === 'string') return { target: member, reason: cluster };
-  if (member.server && new URL(member.server).href.replace(/\/+$/, '') !== cluster.server)
-    throw new TrueupError(
-      problemIn(
-        fleet,
-        ['clusters', member.name, 'server'],
-        `is ${member.server}, but the context ${member.context} leads to ${cluster.server}`,
-        'correct the kubeconfig, or the project',
-      ),
-    );
-  const app = appNamed(fleet.app, member.namespace ?? cluster.namespace);
-  const { reachTimeout } = cluster.client.timings;
-  try {
-    const uids = await withTimeout(cluster.client.clock, reachTimeout, signal, (stop) => {
-      const client = cluster.client.with({ signal: stop, retryTimeout: 1000 });
-      return Promise.all([clusterUid(client), namespaceUid(client, app.namespace)]);
-    });
-    if (!uids)
-      return { target: member, reason: `${cluster.server} did not answer in ${describeDuration(reachTimeout)}` };
-    return {
-      target: member,
-      cluster,
-      app,
-      identities: [cluster.server, ...uids.filter(Boolean)].map((identity) => `${identity} ${app.namespace}`),
-    };
-  } catch (error) {
-    signal?.throwIfAborted();
-    return { target: member, reason: messageOf(error) };
+export async function connectApp(env: AppEnv, spec: AppSpec): Promise<ConnectedApp> {
+  const all = await connectTargets(env, spec, spec.fleet?.needsEveryone ? spec.fleet.targets : spec.targets);
+  const isSelected = ({ target }: { target: Target }): boolean => spec.targets.includes(target);
+  const [connected, unreachable] = [all.connected.filter(isSelected), all.unreachable.filter(isSelected)];
+  return { env, spec, connected, unreachable, informants: all.connected };
+}
+
+export async function connectTargets(env: AppEnv, spec: AppSpec, targets: readonly Target[]): Promise<Connections> {
+  const attempts = await Promise.all(targets.map((target) => connectTarget(env, spec, target)));
+  const connected = attempts.filter(isConnected);
+  for (const [index, one] of connected.entries()) {
+    const twin = twinOf(one, connected.slice(0, index));
+    if (twin) throw new TrueupError(twinProblem(spec, one, twin));
   }
+  return { connected, unreachable: attempts.filter((attempt) => 'reason' in attempt) };
 }
 
-export function isConnected(contact: ConnectedTarget | UnreachableTarget): contact is ConnectedTarget {
-  return 'cluster' in contact;
+/** A cluster of a fleet that cannot be reached is a result. Only a context that leads to the wrong server throws. */
+export async function connectTarget(
+  { connect, signal }: AppEnv,
+  spec: AppSpec,
+  target: Target,
+): Promise<ConnectedTarget | UnreachableTarget> {
+  const unreachable = (error: unknown): UnreachableTarget => {
+    signal.throwIfAborted();
+    if (!spec.fleet) throw error;
+    return { target, reason: messageOf(error) };
+  };
+  const cluster = await connect(target.context).catch(unreachable);
+  if ('reason' in cluster) return cluster;
+  if (target.server && new URL(target.server).href.replace(/\/+$/, '') !== cluster.server)
+    throw new TrueupError(wrongServerProblem(spec, target, cluster));
+  const app = appNamed(spec.name, target.namespace ?? cluster.namespace);
+  if (!spec.fleet) return { target, cluster, app, identities: [] };
+  return probe(cluster, app, signal).then((identities) => ({ target, cluster, app, identities }), unreachable);
 }
 
+async function probe({ client, server }: Cluster, { namespace }: App, signal: AbortSignal): Promise<string[]> {
+  const { reachTimeout } = client.timings;
+  const uids = await withTimeout(client.clock, reachTimeout, signal, (stop) => {
+    const impatient = client.with({ signal: stop, retryTimeout: 1000 });
+    return Promise.all([clusterUid(impatient), namespaceUid(impatient, namespace)]);
+  });
+  if (uids) return [server, ...uids.filter(Boolean)].map((identity) => `${identity} ${namespace}`);
+  const message = `${server} did not answer in ${describeDuration(reachTimeout)}`;
+  throw new TrueupError({ code: 'Unreachable', message });
+}
+
+export function isConnected(attempt: ConnectedTarget | UnreachableTarget): attempt is ConnectedTarget {
+  return 'cluster' in attempt;
+}
+
+/** Another target that is the same namespace of the same cluster. Each would prune what the other was given. */
 export function twinOf(one: ConnectedTarget, others: readonly ConnectedTarget[]): ConnectedTarget | undefined {
   return others.find(
-    (other) =>
-      other.target.name !== one.target.name && other.identities.some((identity) => one.identities.includes(identity)),
+    ({ target, identities }) => target.name !== one.target.name && identities.some((id) => one.identities.includes(id)),
   );
 }
 
-/** Each would prune what the other had been given. */
-export function twinProblem(fleet: Fleet, one: ConnectedTarget, twin: ConnectedTarget): Problem {
-  return problemIn(
-    fleet,
-    ['clusters', one.target.name],
-    `is the same cluster and namespace as ${twin.target.name}`,
-    'remove one of them, or give it a namespace of its own',
-  );
+export function twinProblem({ fleet }: AppSpec, one: ConnectedTarget, twin: ConnectedTarget): Problem {
+  const path = ['clusters', one.target.name];
+  return {
+    code: 'InvalidProject',
+    ...fleet?.placeOf?.(path),
+    message: `${formatPath(path)} is the same cluster and namespace as ${twin.target.name}`,
+    hint: 'remove one of them, or give it a namespace of its own',
+  };
 }
 
-export async function connectTargets(
-  fleet: Fleet,
-  members: readonly Target[],
-  signal: AbortSignal | undefined,
-): Promise<{ reached: ConnectedTarget[]; unreachable: UnreachableTarget[] }> {
-  const contacts = await Promise.all(members.map((member) => connectTarget(fleet, member, signal)));
-  const reached = contacts.filter(isConnected);
-  for (const [index, one] of reached.entries()) {
-    const twin = twinOf(one, reached.slice(0, index));
-    if (twin) throw new TrueupError(twinProblem(fleet, one, twin));
-  }
-  return { reached, unreachable: contacts.filter((contact) => 'reason' in contact) };
+function wrongServerProblem({ fleet, source: { environment } }: AppSpec, target: Target, cluster: Cluster): Problem {
+  const path = ['clusters', target.name, 'server'];
+  const pinned = fleet ? `${formatPath(path)} is` : `the environment ${environment?.name} is pinned to`;
+  const message = `${pinned} ${target.server}, but the context ${cluster.context} leads to ${cluster.server}`;
+  const place = fleet ? fleet.placeOf?.(path) : environment?.problemAt('server', message);
+  return { ...place, code: 'WrongCluster', message, hint: 'correct the kubeconfig, or the project' };
 }
 
-export function unreachableProblem({ target: member, reason }: UnreachableTarget): Problem {
-  return { cluster: member.name, message: `is unreachable: ${reason}` };
+export function unreachableProblem({ target, reason }: UnreachableTarget): Problem {
+  return { code: 'Unreachable', cluster: target.name, message: `is unreachable: ${reason}` };
+}
+
+/** A target with the app's ApplySet parent there, if the app is there. */
+export interface TargetParent extends ConnectedTarget {
+  readonly parent: ApplySetParent | undefined;
+}
+
+export async function readParent({ signal }: AppEnv, one: ConnectedTarget): Promise<TargetParent> {
+  return { ...one, parent: await readApplySetParent(one.cluster.client.with({ signal }), one.app) };
+}
+
+export function readParents(env: AppEnv, connected: readonly ConnectedTarget[]): Promise<TargetParent[]> {
+  return Promise.all(connected.map((one) => readParent(env, one)));
 }

@@ -1,123 +1,121 @@
-// With no hub, each cluster remembers the others. That is how one that has been struck from the project is not forgotten.
+// A fleet has no hub, so each of its clusters records the others. That is how a cluster that is taken out of the
+// project is still known to have the app.
 
 import { byText } from '../base/collections.ts';
 import { TrueupError, type Problem } from '../base/errors.ts';
-import { Plan } from '../engine/plan/plan.ts';
-import { readApplySetParent } from '../engine/record/parent.ts';
-import { recordFleetMembership, fleetMembershipOf, type FleetMembership } from '../engine/record/fleet-membership.ts';
+import { fleetMembershipOf, recordFleetMembership, type FleetMembership } from '../engine/record/fleet-membership.ts';
 import { equal } from '../objects/data/values.ts';
-import { isConnected, connectTarget, twinOf, type Fleet, type ConnectedTarget } from './connect.ts';
-import type { Planned } from './plan.ts';
+import {
+  connectTarget,
+  isConnected,
+  readParent,
+  twinOf,
+  unreachableProblem,
+  type ConnectedTarget,
+  type TargetParent,
+} from './connect.ts';
+import type { AppEnv, AppSpec } from './spec.ts';
 
-export interface Departures {
-  /** Those that `--remove-from` names. */
+type Membership = FleetMembership[number];
+
+export interface RemovedTargets {
+  /** The clusters of `removeFrom` that still have the app. */
   readonly leaving: readonly ConnectedTarget[];
-  /** Those that may still have the app, and stay on the roster. */
+  /** The clusters that may still have the app, and stay on record. */
   readonly remembered: FleetMembership;
   readonly warnings: readonly Problem[];
 }
 
-export interface DepartureOptions {
-  readonly removeFrom: readonly string[];
-  readonly forget: readonly string[];
-  readonly signal: AbortSignal | undefined;
-}
-
-function rostersIn(planned: readonly Planned[]): FleetMembership {
-  return planned.flatMap(({ plan }) => fleetMembershipOf(Plan.dataOf(plan).parent?.metadata));
-}
-
-/** If its name has been given to another place, the old place is called `NAME@NAMESPACE`, or `NAME@CONTEXT`. */
-function nameNow(
-  { name, context, server, namespace }: FleetMembership[number],
+/** The clusters that `parents` record and the project does not list. `staying` are the project's connected ones. */
+export async function findRemovedTargets(
+  env: AppEnv,
+  spec: AppSpec,
+  parents: readonly TargetParent[],
   staying: readonly ConnectedTarget[],
-): string {
-  const now = staying.find(({ target: member }) => member.name === name);
-  if (now && now.app.namespace !== namespace) return `${name}@${namespace}`;
-  return now && now.target.context !== context && now.cluster.server !== server ? `${name}@${context}` : name;
-}
-
-/** The clusters that the roster has and the project no longer does. `staying` are the project's, as far as they are reached. */
-export async function findDepartures(
-  fleet: Fleet,
-  planned: readonly Planned[],
-  staying: readonly ConnectedTarget[],
-  { removeFrom, forget, signal }: DepartureOptions,
-): Promise<Departures> {
-  const isListed = (name: string): boolean => fleet.members.some((member) => member.name === name);
-  const known = rostersIn(planned).map((entry) => ({ ...entry, name: nameNow(entry, staying) }));
-  const departed = [...new Map(known.map((entry) => [entry.name, entry])).values()].filter(
-    ({ name }) => !isListed(name),
-  );
-  const unknown = [...removeFrom.filter((name) => !isListed(name)), ...forget].find(
-    (name) => !departed.some((entry) => entry.name === name),
+  {
+    removeFrom = [],
+    forget = [],
+  }: { removeFrom?: readonly string[] | undefined; forget?: readonly string[] | undefined } = {},
+): Promise<RemovedTargets> {
+  const recorded = new Map(recordedIn(parents).map((entry) => [currentName(entry, staying), entry]));
+  const removed = [...recorded].flatMap(([name, entry]) => (isListed(spec, name) ? [] : { ...entry, name }));
+  const unknown = [...removeFrom.filter((name) => !isListed(spec, name)), ...forget].find(
+    (name) => !removed.some((entry) => entry.name === name),
   );
   if (unknown)
-    throw new TrueupError(
-      isListed(unknown)
+    throw new TrueupError({
+      code: 'InvalidArgument',
+      message: isListed(spec, unknown)
         ? `${unknown} is still in the project, so it cannot be forgotten`
         : `no cluster "${unknown}" is known to have had the app`,
-    );
+    });
 
-  const [leaving, remembered, warnings]: [ConnectedTarget[], FleetMembership[number][], Problem[]] = [[], [], []];
-  const look = async (member: FleetMembership[number]): Promise<void> => {
-    const { name: cluster } = member;
-    const contact = await connectTarget(fleet, { ...member, server: undefined }, signal);
-    const isElsewhere = isConnected(contact) && contact.cluster.server !== member.server;
-    if (!isConnected(contact) || isElsewhere) {
-      const reason = isConnected(contact)
-        ? `the context ${member.context} no longer leads to ${member.server}`
-        : contact.reason;
-      if (removeFrom.includes(cluster)) throw new TrueupError({ cluster, message: `is unreachable: ${reason}` });
-      warnings.push({
-        cluster,
-        message: `is no longer in the project, and may still have the app: ${reason}`,
-        hint: `if it is gone for good, pass --forget ${cluster}`,
-      });
-      return void remembered.push(member);
+  const [leaving, remembered, warnings]: [ConnectedTarget[], Membership[], Problem[]] = [[], [], []];
+  const inspect = async (entry: Membership): Promise<void> => {
+    const { name: cluster, context, server } = entry;
+    const isLeaving = removeFrom.includes(cluster);
+    const attempt = await connectTarget(env, spec, { ...entry, server: undefined });
+    if (!isConnected(attempt) || attempt.cluster.server !== server) {
+      const reason = isConnected(attempt) ? `the context ${context} no longer leads to ${server}` : attempt.reason;
+      if (isLeaving) throw new TrueupError(unreachableProblem({ target: entry, reason }));
+      const message = `is no longer in the project, and may still have the app: ${reason}`;
+      warnings.push({ code: 'RemovedClusterUnreachable', cluster, message });
+      return void remembered.push(entry);
     }
-    // It has only been renamed.
-    const twin = twinOf(contact, staying);
-    if (twin && removeFrom.includes(cluster))
-      throw new TrueupError({ cluster, message: `is the cluster that the project now calls ${twin.target.name}` });
-    if (twin || !(await readApplySetParent(contact.cluster.client.with({ signal }), contact.app))) return;
-    remembered.push(member);
-    if (removeFrom.includes(cluster)) leaving.push(contact);
-    else
-      warnings.push({
+    const renamed = twinOf(attempt, staying);
+    if (renamed && isLeaving)
+      throw new TrueupError({
+        code: 'InvalidArgument',
         cluster,
-        message: 'is no longer in the project, but still has the app',
-        hint: `--remove-from ${cluster} deletes it there; --forget ${cluster} leaves it`,
+        message: `is the cluster that the project now calls ${renamed.target.name}`,
       });
+    if (renamed || !(await readParent(env, attempt)).parent) return;
+    remembered.push(entry);
+    if (isLeaving) leaving.push(attempt);
+    else
+      warnings.push({ code: 'RemovedCluster', cluster, message: 'is no longer in the project, but still has the app' });
   };
-  await Promise.all(departed.filter(({ name }) => !forget.includes(name)).map(look));
+  await Promise.all(removed.filter(({ name }) => !forget.includes(name)).map(inspect));
   return { leaving, remembered, warnings };
 }
 
-/** Writes only where the roster has changed. It is a courtesy, so a cluster that does not take it is passed over. */
-export async function updateRosters(
-  fleet: Fleet,
-  planned: readonly Planned[],
+/** Writes only where the record differs. It serves only for warnings, so a cluster that refuses it is passed over. */
+export async function recordMembership(
+  { signal }: AppEnv,
+  spec: AppSpec,
+  parents: readonly TargetParent[],
   remembered: FleetMembership,
-  signal: AbortSignal | undefined,
 ): Promise<void> {
-  const staying = planned.filter(({ removesApp }) => !removesApp);
-  const listed = rostersIn(planned).filter(({ name }) => fleet.members.some((member) => member.name === name));
-  const entries = new Map([...listed, ...remembered].map((entry) => [entry.name, entry]));
-  for (const {
-    contact: { target: member, cluster, app },
-  } of staying)
-    entries.set(member.name, {
-      name: member.name,
-      context: member.context,
-      server: cluster.server,
-      namespace: app.namespace,
-    });
-  const roster = [...entries.values()].sort(byText(({ name }) => name));
-  const outdated = staying.filter(({ plan }) => !equal(fleetMembershipOf(Plan.dataOf(plan).parent?.metadata), roster));
-  await Promise.allSettled(
-    outdated.map(({ contact: { cluster, app } }) =>
-      recordFleetMembership(cluster.client.with({ signal, retryTimeout: 1000 }), app, roster),
-    ),
+  const current = parents.map(({ target: { name, context }, cluster, app: { namespace } }) => ({
+    name,
+    context: context ?? cluster.context,
+    server: cluster.server,
+    namespace,
+  }));
+  const entries = [...recordedIn(parents).filter(({ name }) => isListed(spec, name)), ...remembered, ...current];
+  const membership = [...new Map(entries.map((entry) => [entry.name, entry])).values()].sort(
+    byText(({ name }) => name),
   );
+  await Promise.allSettled(
+    parents
+      .filter(({ parent }) => !equal(fleetMembershipOf(parent?.metadata), membership))
+      .map(({ cluster, app }) =>
+        recordFleetMembership(cluster.client.with({ signal, retryTimeout: 1000 }), app, membership),
+      ),
+  );
+}
+
+function recordedIn(parents: readonly TargetParent[]): FleetMembership {
+  return parents.flatMap(({ parent }) => fleetMembershipOf(parent?.metadata));
+}
+
+function isListed({ fleet }: AppSpec, name: string): boolean {
+  return fleet?.targets.some((target) => target.name === name) ?? false;
+}
+
+/** If the project has given a cluster's name to another place, the old place is `NAME@NAMESPACE` or `NAME@CONTEXT`. */
+function currentName({ name, context, server, namespace }: Membership, staying: readonly ConnectedTarget[]): string {
+  const now = staying.find(({ target }) => target.name === name);
+  if (now && now.app.namespace !== namespace) return `${name}@${namespace}`;
+  return now && now.target.context !== context && now.cluster.server !== server ? `${name}@${context}` : name;
 }

@@ -1,104 +1,113 @@
-// A plan for every cluster, before any is written.
+// Plans an apply, a delete or a rollback. Writes nothing.
 
-import { limiter } from '../base/async.ts';
-import { groupBy, listSome, sortedUnique } from '../base/collections.ts';
-import { describeProblem, problemsOf, TrueupError, type Problem } from '../base/errors.ts';
+import { TrueupError } from '../base/errors.ts';
+import { appNotFound } from '../engine/model/app.ts';
 import type { PreparedObject } from '../engine/model/desired-object.ts';
-import { planDelete, requestOf, type PlanOptions } from '../engine/plan/library.ts';
-import { Plan } from '../engine/plan/plan.ts';
-import { planFor, type PlanRequest } from '../engine/plan/planner.ts';
-import { readApplySetParent } from '../engine/record/parent.ts';
-import { ConnectionError } from '../kube/api-error.ts';
-import type { KubeObject } from '../objects/types.ts';
-import type { ConnectedTarget, UnreachableTarget } from './connect.ts';
+import type { DesiredState } from '../engine/plan/desired-state.ts';
+import { appPlanOf, planEach, type AppPlan, type PlanOptions } from './app-plan.ts';
+import { readParent, type ConnectedApp, type ConnectedTarget } from './connect.ts';
+import { renderApp, renderLazily } from './render.ts';
+import type { SavedPlans } from './saved-plan.ts';
+import type { AppEnv } from './spec.ts';
 
-export interface Planned {
-  readonly contact: ConnectedTarget;
-  readonly plan: Plan;
-  /** The plan takes the app out of the cluster. */
-  readonly removesApp: boolean;
+export interface ApplyOperation {
+  readonly type: 'apply';
+  /** Do only what was reviewed. */
+  readonly saved?: SavedPlans | undefined;
+  /** Clusters of a fleet to delete the app from. */
+  readonly removeFrom?: readonly string[] | undefined;
+  /** Clusters that have left the project, and are to keep the app. */
+  readonly forget?: readonly string[] | undefined;
 }
 
-export interface FleetPlan {
-  readonly planned: readonly Planned[];
-  /** Lost while they were being planned. */
-  readonly unreachable: readonly UnreachableTarget[];
-  /** If there are any, nothing may be written anywhere. */
-  readonly problems: readonly Problem[];
+export type Operation =
+  | ApplyOperation
+  | { readonly type: 'delete'; readonly ignoreNotFound?: boolean | undefined }
+  /** `revision` is a revision's number or a release's ID. The default is the one before the current. */
+  | { readonly type: 'rollback'; readonly revision?: string | undefined };
+
+/** A plan that cannot be applied is returned too, with its `problems`, since its changes are still worth showing. */
+export async function planApp(app: ConnectedApp, operation: Operation, options: PlanOptions): Promise<AppPlan> {
+  switch (operation.type) {
+    case 'apply':
+      return planApply(app, operation, options);
+    case 'delete':
+      return planRemoval(app, operation.ignoreNotFound, options);
+    case 'rollback':
+      return (await import('./rollback.ts')).planRevisions(app, operation.revision, options);
+  }
 }
 
-export type FleetPlanOptions = Omit<PlanOptions, 'objects' | 'app' | 'namespace'>;
+const REMOVAL = { operation: 'delete' } as const;
 
-const PLANS_AT_ONCE = 10;
-
-/** `planOne` gives undefined for a cluster that has nothing to do with the run. */
-export async function planEach(
-  contacts: readonly ConnectedTarget[],
-  planOne: (contact: ConnectedTarget) => Promise<Plan | undefined>,
-): Promise<FleetPlan> {
-  const limit = limiter(PLANS_AT_ONCE);
-  const unreachable: UnreachableTarget[] = [];
-  const problems: Problem[] = [];
-  const plans = await Promise.all(
-    contacts.map(async (contact): Promise<Planned[]> => {
-      const plan = await limit(() => planOne(contact)).catch((error: unknown) => {
-        if (!(error instanceof TrueupError)) throw error;
-        if (error instanceof ConnectionError) unreachable.push({ target: contact.target, reason: error.message });
-        else problems.push(...inCluster(contact.target.name, error));
-        return undefined;
-      });
-      return plan ? [{ contact, plan, removesApp: Plan.dataOf(plan).operation === 'delete' }] : [];
-    }),
-  );
-  return { planned: plans.flat(), unreachable, problems: merged(problems) };
-}
-
-export function inCluster(cluster: string, error: unknown): Problem[] {
-  return problemsOf(error).map((problem) => ({ cluster, ...problem }));
-}
-
-/** One mistake in the source is one problem, however many clusters found it. */
-export function merged(problems: readonly Problem[]): Problem[] {
-  const groups = groupBy(problems, (problem) => describeProblem({ ...problem, cluster: undefined }));
-  return [...groups.values()].map((same) => ({
-    ...(same[0] as Problem),
-    cluster: listSome(sortedUnique(same.flatMap(({ cluster }) => cluster ?? []))) || undefined,
-  }));
-}
-
-export function planRemoval(
-  { cluster, app }: ConnectedTarget,
-  options: FleetPlanOptions & { orphan?: boolean | undefined },
-): Promise<Plan> {
-  return planDelete(cluster, { ...options, app: app.name, namespace: app.namespace, ignoreNotFound: true });
-}
-
-export function applyPlanner(
-  objectsOf: (cluster: string) => readonly KubeObject[],
-  options: FleetPlanOptions,
-  steeringOf: (cluster: string) => Pick<PlanRequest, 'selection' | 'filters'>,
-): (contact: ConnectedTarget) => Promise<Plan | undefined> {
-  const prepared = new WeakMap<object, PreparedObject>();
-  return async ({ target: { name }, cluster, app }) => {
-    const [objects, steering] = [objectsOf(name), steeringOf(name)];
-    const parent =
-      objects.length === 0 ? await readApplySetParent(cluster.client.with({ signal: options.signal }), app) : undefined;
-    if (objects.length === 0 && !parent) return undefined;
-    // With -c, the cluster may well keep the objects of other components.
-    if (objects.length === 0 && (!steering.selection || (await steering.selection.declaredElsewhere()).length === 0))
-      throw new TrueupError({
-        message: 'gets no object, which would remove the whole app from it',
-        hint: `if that is meant, pass --remove-from ${name}`,
-      });
-    const place = { app: app.name, namespace: app.namespace };
-    const request = requestOf(cluster, { ...options, ...place });
-    return planFor(cluster.client, {
-      ...request,
-      ...steering,
-      load: async () => objects,
-      prepared,
-      mayBeEmpty: true,
-      policy: { ...request.policy, missingJobs: 'skip' },
+async function planApply(app: ConnectedApp, operation: ApplyOperation, options: PlanOptions): Promise<AppPlan> {
+  const { env, spec, connected, informants } = app;
+  const { saved, removeFrom = [] } = operation;
+  const unselected = spec.fleet?.targets.find((one) => removeFrom.includes(one.name) && !spec.targets.includes(one));
+  if (unselected)
+    throw new TrueupError({
+      code: 'RemovalNotSelected',
+      message: `the app cannot be removed from ${unselected.name}, which is not selected`,
     });
-  };
+  if (removeFrom.length > 0 && (saved ?? spec.source.components)) throw partialRemoval();
+
+  saved?.checkFits(spec);
+  const rendering = spec.fleet && (await renderApp(env, spec, informants, { without: removeFrom }));
+  const prepared = new WeakMap<object, PreparedObject>();
+  const plans = await planEach(app, options, connected, async (one) => {
+    if (removeFrom.includes(one.target.name)) return REMOVAL;
+    const filters = saved && [saved.filterFor(one)];
+    const placed = rendering?.desired.get(one.target.name);
+    if (!placed) return { ...renderLazily(env, spec.source, one), filters };
+    if (placed.objects.length === 0 && !(await keepsOtherComponents(env, one, placed))) return undefined;
+    return { ...placed, load: async () => placed.objects, mayBeEmpty: true, prepared, filters };
+  });
+  if (!rendering) return appPlanOf(app, options, plans);
+
+  const { findRemovedTargets } = await import('./membership.ts');
+  const { leaving, remembered, warnings } = await findRemovedTargets(env, spec, plans.results, informants, operation);
+  for (const warning of warnings) env.onWarning(warning);
+  const removals = await planEach(app, options, leaving, () => REMOVAL);
+  const all = { results: [...plans.results, ...removals.results], failures: [...plans.failures, ...removals.failures] };
+  return { ...appPlanOf(app, options, all), rendering, remembered };
+}
+
+export function partialRemoval(): TrueupError {
+  return new TrueupError({
+    code: 'PartialRemoval',
+    message: 'the app cannot be removed from a cluster by a run of some components, or by a saved plan',
+  });
+}
+
+/** For a cluster that gets no object. False if the app is not there, and an error if none of the app would be left. */
+async function keepsOtherComponents(env: AppEnv, one: ConnectedTarget, { selection }: DesiredState): Promise<boolean> {
+  if (!(await readParent(env, one)).parent) return false;
+  if ((await selection?.declaredElsewhere())?.length) return true;
+  throw new TrueupError({
+    code: 'EmptiedCluster',
+    message: 'gets no object, which would remove the whole app from it',
+    hint: 'if that is meant, ask for the app to be removed from the cluster',
+  });
+}
+
+async function planRemoval(
+  app: ConnectedApp,
+  ignoreNotFound: boolean | undefined,
+  options: PlanOptions,
+): Promise<AppPlan> {
+  const { env, spec, connected, unreachable } = app;
+  const plans = await planEach(app, options, connected, () => REMOVAL);
+  const isNowhere =
+    plans.failures.length + unreachable.length === 0 &&
+    plans.results.every(({ parent, plan }) => !parent && plan.changes.length === 0);
+  if (isNowhere && !ignoreNotFound)
+    throw spec.fleet || !connected[0]
+      ? new TrueupError({ code: 'NotInFleet', message: `none of the clusters has the app "${spec.name}"` })
+      : appNotFound(connected[0].app);
+  if (spec.fleet) {
+    const { findRemovedTargets } = await import('./membership.ts');
+    for (const warning of (await findRemovedTargets(env, spec, plans.results, connected)).warnings)
+      env.onWarning({ ...warning, code: 'LeftInRemovedCluster', hint: 'delete it there by itself' });
+  }
+  return appPlanOf(app, options, plans);
 }

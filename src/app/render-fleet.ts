@@ -1,114 +1,128 @@
-// Each cluster's objects: the source rendered with its parameters, then placed and overridden.
+// Each cluster's objects in a fleet: the source rendered with the cluster's parameters, then placed and overridden.
 
 import { allOrProblems, limiter } from '../base/async.ts';
 import { getOrSet } from '../base/collections.ts';
-import { describeProblem, failOn, TrueupError } from '../base/errors.ts';
+import { failOn, TrueupError, type Problem } from '../base/errors.ts';
 import { prepare } from '../engine/desired/prepare.ts';
+import type { DesiredState } from '../engine/plan/desired-state.ts';
+import { isSelected } from '../engine/plan/selection.ts';
 import { readApplySetParent } from '../engine/record/parent.ts';
 import { capabilitiesOf, type Capabilities } from '../kube/capabilities.ts';
 import { discover } from '../kube/discovery.ts';
+import { stringifyJson } from '../objects/data/json.ts';
 import { isExported } from '../objects/exported.ts';
 import { keyFor, kindKeyOf } from '../objects/identity.ts';
-import { stringifyJson } from '../objects/data/json.ts';
 import { dropServerFields } from '../objects/normalise.ts';
 import type { KubeObject } from '../objects/types.ts';
-import type { Fleet, Target, ConnectedTarget } from './connect.ts';
-import { distribute, type PlacementTarget, type Distribution } from '../placement/distribute.ts';
+import { distribute, type Distribution, type PlacementTarget } from '../placement/distribute.ts';
 import { needsPresence, replicasOf, type Presence } from '../placement/place.ts';
 import { selectsObject, untolerated } from '../placement/rules.ts';
+import type { ConnectedTarget } from './connect.ts';
+import { merged } from './each-target.ts';
+import { describeSource, loadSource, selectedComponents, type AppSource } from './source.ts';
+import type { AppEnv, Fleet, Rendering, RenderOptions, Target } from './spec.ts';
 
-export interface FleetSource {
-  /** Clusters for which this is the same get the same objects, unless a chart or a module asks about the cluster. */
-  readonly paramsOf: (member: Target) => unknown;
-  readonly render: (
-    member: Target,
-    namespace: string,
-    capabilities: () => Promise<Capabilities | undefined>,
-  ) => Promise<object[]>;
-}
-
-export interface FleetRendering extends Distribution {
-  /** Clusters that are out of touch, and whose objects would depend on what they say of themselves. */
-  readonly provisional: ReadonlySet<string>;
-  /** How many objects each cluster of `without` would have got. */
-  readonly wouldGet: ReadonlyMap<string, number>;
-}
-
-export interface RenderOptions {
-  readonly reached: readonly ConnectedTarget[];
-  readonly signal: AbortSignal | undefined;
-  readonly explains?: ((object: KubeObject) => boolean) | undefined;
-  /** Clusters that the app is leaving, whose shares go to the others. */
-  readonly without?: readonly string[];
+export interface FleetRendering extends Rendering, Pick<Distribution, 'explanations'> {
+  readonly warnings: readonly Problem[];
 }
 
 /** A chart or Jsonnet file takes a process of its own. */
 const RENDERINGS_AT_ONCE = 4;
 
-/** Every cluster takes part, reached or not, so that one which is down keeps its share. */
+/** Every cluster takes part, connected or not, so that one which is down keeps its share. */
 export async function renderFleet(
-  fleet: Fleet,
-  source: FleetSource,
-  { reached, signal, explains, without = [] }: RenderOptions,
+  env: AppEnv,
+  { fleet, source }: { fleet: Fleet; source: AppSource },
+  connected: readonly ConnectedTarget[],
+  { context, without = [], explains }: RenderOptions & { explains?: ((object: KubeObject) => boolean) | undefined },
 ): Promise<FleetRendering> {
+  const components = selectedComponents(source);
+  const { targets, provisional } = await loadForEach(env, { fleet, source }, connected, context);
+  const everywhere = distribute(targets, fleet, explains);
+  const staying = targets.filter(({ name }) => !without.includes(name));
+  const { objects, unneeded, explanations, warnings } =
+    staying.length < targets.length ? distribute(staying, fleet) : everywhere;
+  const returning = without
+    .filter((name) => everywhere.objects.get(name)?.length)
+    .map((cluster) => ({
+      code: 'StillInProject',
+      cluster,
+      message: 'is still in the project, so the next apply brings the app back',
+      hint: 'take it out of clusters',
+    }));
+
+  const desiredIn = (cluster: string, all: readonly KubeObject[]): DesiredState => ({
+    objects: components ? all.filter((object) => isSelected(object, components)) : all,
+    ...describeSource(source, async (others) => [
+      ...all.filter((object) => !isSelected(object, components ?? [])),
+      // A workload of another component, which this run leaves as it is, may still be using these.
+      ...((all.length > 0 && others.length > 0 && unneeded.get(cluster)) || []),
+    ]),
+  });
+  const desired = new Map([...objects].map(([cluster, all]) => [cluster, desiredIn(cluster, all)]));
+  return { desired, whole: objects, provisional, explanations, warnings: [...warnings, ...returning] };
+}
+
+/**
+ * Loads every component, selected or not, since a Secret of one may follow a workload of another. Clusters share a
+ * rendering if they have the same parameters and namespace, and the same capabilities where the source asks for those.
+ */
+async function loadForEach(
+  env: AppEnv,
+  { fleet, source }: { fleet: Fleet; source: AppSource },
+  connected: readonly ConnectedTarget[],
+  given: RenderOptions['context'],
+): Promise<{ targets: PlacementTarget[]; provisional: Set<string> }> {
+  const { components, settings } = source.environment ?? {};
+  const { signal } = env;
+  const context = { ...given, reusable: new Map<string, Promise<object[]>>() };
   const limit = limiter(RENDERINGS_AT_ONCE);
-  const renderings = new Map<string, Promise<{ objects: KubeObject[]; about: string | undefined }>>();
-  const capabilities = new Map<ConnectedTarget | undefined, Promise<Capabilities | undefined>>();
+  const renderings = new Map<string, Promise<{ objects: KubeObject[]; usedCapabilities: string | undefined }>>();
+  const knownCapabilities = new Map<ConnectedTarget, Promise<Capabilities>>();
   const checked = new WeakSet<object>();
   const provisional = new Set<string>();
 
-  const destinationOf = async (member: Target): Promise<PlacementTarget> => {
-    const contact = reached.find((candidate) => candidate.target.name === member.name);
-    const namespace = contact?.app.namespace ?? member.namespace ?? reached[0]?.app.namespace ?? 'default';
-    const informant = contact ?? reached[0];
-    const ask = (): Promise<Capabilities | undefined> =>
-      getOrSet(
-        capabilities,
-        informant,
-        async () => informant && capabilitiesOf(informant.cluster.client.with({ signal })),
-      );
+  const load = async (target: Target): Promise<PlacementTarget> => {
+    const own = connected.find((one) => one.target.name === target.name);
+    // A cluster that is not connected is taken to be like the first that is.
+    const informant = own ?? connected[0];
+    const namespace = own?.app.namespace ?? target.namespace ?? informant?.app.namespace ?? 'default';
+    const ask = async (): Promise<Capabilities | undefined> =>
+      informant &&
+      getOrSet(knownCapabilities, informant, () => capabilitiesOf(informant.cluster.client.with({ signal })));
     const rendered = (key: string) =>
       getOrSet(renderings, key, async () => {
-        let about: string | undefined;
-        const noting = async (): Promise<Capabilities | undefined> => {
-          about = stringifyJson((await ask()) ?? null);
+        let usedCapabilities: string | undefined;
+        const capabilities = async (): Promise<Capabilities | undefined> => {
+          usedCapabilities = stringifyJson((await ask()) ?? null);
           return ask();
         };
-        return {
-          objects: await limit(async () => valid(await source.render(member, namespace, noting), checked)),
-          about,
-        };
+        const options = { namespace, capabilities, components, cluster: target.name, context };
+        const objects = await limit(async () => validated(await loadSource(env, source, options), checked));
+        return { objects, usedCapabilities };
       });
 
-    const key = stringifyJson([source.paramsOf(member), namespace]);
+    const key = stringifyJson([settings?.clusters?.[target.name]?.params ?? {}, namespace]);
     const first = await rendered(key);
-    const { about } = first;
-    const own = about && stringifyJson((await ask()) ?? null);
-    const { objects } = own === about ? first : await rendered(`${key} ${own}`);
-    const needsState = fleet.placement?.some((rule) => needsPresence(rule, member)) ?? false;
-    if (!contact && (about || needsState || member.namespace === undefined)) provisional.add(member.name);
-    return {
-      ...member,
-      namespace,
-      objects,
-      presenceOf: contact && needsState ? await readPresence(fleet, contact, objects, signal) : undefined,
-    };
+    const ownCapabilities = first.usedCapabilities && stringifyJson((await ask()) ?? null);
+    const { objects } =
+      ownCapabilities === first.usedCapabilities ? first : await rendered(`${key} ${ownCapabilities}`);
+    const usesPresence = fleet.placement?.some((rule) => needsPresence(rule, target)) ?? false;
+    if (!own && (first.usedCapabilities || usesPresence || target.namespace === undefined))
+      provisional.add(target.name);
+    const presenceOf = own && usesPresence ? await readPresence(fleet, own, objects, signal) : undefined;
+    return { ...target, namespace, objects, presenceOf };
   };
 
-  const destinations = await allOrProblems(fleet.members.map(destinationOf)).catch((error: unknown) => {
+  const targets = await allOrProblems(fleet.targets.map(load)).catch((error: unknown) => {
     // Clusters with different parameters mostly fail in the same way.
-    throw error instanceof TrueupError
-      ? new TrueupError([...new Map(error.problems.map((problem) => [describeProblem(problem), problem])).values()])
-      : error;
+    throw error instanceof TrueupError ? new TrueupError(merged(error.problems)) : error;
   });
-  const whole = distribute(destinations, fleet, explains);
-  const wouldGet = new Map(without.map((name) => [name, whole.objects.get(name)?.length ?? 0]));
-  const staying = destinations.filter(({ name }) => !without.includes(name));
-  return { ...(staying.length < destinations.length ? distribute(staying, fleet) : whole), provisional, wouldGet };
+  return { targets, provisional };
 }
 
-/** Rules need objects with a name and a kind, and overrides should not see what another cluster assigned. */
-function valid(objects: readonly object[], checked: WeakSet<object>): KubeObject[] {
+/** Rules need objects with a name and a kind, and overrides must not see fields that another API server assigned. */
+function validated(objects: readonly object[], checked: WeakSet<object>): KubeObject[] {
   const unchecked = objects.filter((object) => !checked.has(object)) as KubeObject[];
   const { problems } = prepare(unchecked);
   failOn(problems);
@@ -119,10 +133,10 @@ function valid(objects: readonly object[], checked: WeakSet<object>): KubeObject
   return objects as KubeObject[];
 }
 
-/** What the app has in a cluster now, by its inventory; and for what may not grow there, its replicas. */
+/** Which objects a cluster has, by its inventory, and the replicas of the workloads that a taint keeps from growing. */
 async function readPresence(
   { placement = [] }: Fleet,
-  { target: member, cluster, app }: ConnectedTarget,
+  { target, cluster, app }: ConnectedTarget,
   objects: readonly KubeObject[],
   signal: AbortSignal | undefined,
 ): Promise<(object: KubeObject) => Presence> {
@@ -138,7 +152,7 @@ async function readPresence(
     const rule = placement.find((candidate) => selectsObject(candidate, object, app.namespace));
     return (
       rule?.replicas?.mode === 'divide' &&
-      untolerated(rule, member, 'NoSchedule') &&
+      untolerated(rule, target, 'NoSchedule') &&
       replicasOf(object) !== undefined &&
       isThere(object)
     );

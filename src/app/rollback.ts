@@ -1,72 +1,78 @@
-// Rolling a fleet back. Each cluster has a history of its own, and a rollout need not have touched them all.
+// Plans whose desired state is a stored revision: a rollback that a person asks for, and the undo of a failed rollout.
 
-import { TrueupError, type Problem } from '../base/errors.ts';
-import { planReturn, planRollback } from '../engine/history.ts';
-import { isGood } from '../engine/record/history.ts';
-import { readApplySetParent } from '../engine/record/parent.ts';
-import type { ConnectedTarget } from './connect.ts';
-import { planEach, type FleetPlan, type FleetPlanOptions, type Planned } from './plan.ts';
-import { latestOf, type RolloutResult } from './rollout/rollout.ts';
+import { failOn, type Problem } from '../base/errors.ts';
+import { chooseRevision, desiredStateOf, restoreRequest, undoOf } from '../engine/history.ts';
+import { pruneOnly } from '../engine/plan/plan-data.ts';
+import { Plan } from '../engine/plan/plan.ts';
+import type { ApplyResult } from '../engine/run/events.ts';
+import { allAtOnce, appPlanOf, planEach, type AppPlan, type PlanOptions } from './app-plan.ts';
+import { readParents, unreachableProblem, type ConnectedApp } from './connect.ts';
+import { failureProblems, inCluster } from './each-target.ts';
+import { chooseRelease, historiesOf, NOWHERE_TO_RETURN } from './fleet-history.ts';
 
-type Warn = (warning: Problem) => void;
+/** `wanted` is a revision's number or a release's ID. */
+export async function planRevisions(
+  app: ConnectedApp,
+  wanted: string | undefined,
+  options: PlanOptions,
+): Promise<AppPlan> {
+  const { env, spec, connected, unreachable } = app;
+  const { fleet } = spec;
+  if (connected.length === 0) failOn(unreachable.map(unreachableProblem));
+  const parents = await readParents(env, connected);
+  const choice = fleet && chooseRelease(historiesOf(parents), wanted, fleet);
+  for (const warning of choice?.warnings ?? []) env.onWarning(warning);
 
-/** For the clusters that a failed rollout wrote to. Nobody reviews it, so it prunes only what that rollout created. */
-export function planUndo(
-  planned: readonly Planned[],
-  { clusters }: RolloutResult,
-  options: FleetPlanOptions,
-  warn: Warn,
-): Promise<FleetPlan> {
-  const results = new Map(clusters.map(({ cluster, result }) => [cluster, result]));
-  const touched = planned.filter(
-    ({ contact, plan, removesApp }) => plan.hasChanges && !removesApp && results.get(contact.target.name),
-  );
-  return planEach(
-    touched.map(({ contact }) => contact),
-    async (contact) => {
-      const { target: member, cluster, app } = contact;
-      const [failed, result] = [touched.find((one) => one.contact === contact)?.plan, results.get(member.name)];
-      const way =
-        failed &&
-        result &&
-        (await planReturn(cluster, { ...options, app: app.name, namespace: app.namespace }, failed, result));
-      if (typeof way === 'string') warn({ cluster: member.name, message: way });
-      return typeof way === 'string' ? undefined : way?.plan;
-    },
+  const policy = { ...options.policy, missingJobs: spec.missingJobs };
+  const plans = await planEach(app, options, parents, async (one) => {
+    const revision = choice ? choice.revisions.get(one.target.name) : chooseRevision(one.app, one.parent, wanted);
+    if (!revision) return undefined;
+    const desired = await desiredStateOf(one.cluster.client.with({ signal: env.signal }), one.app, revision);
+    return { ...restoreRequest(desired, policy), restores: { revision, metadata: { release: desired.release } } };
+  });
+  // The release that the clusters return to has soaked before.
+  return appPlanOf(
+    app,
+    options,
+    plans,
+    fleet?.waves.map((wave) => ({ ...wave, soak: 0 })),
   );
 }
 
-/** With no revision: undoes the latest rollout, in the clusters that it reached. */
-export async function planFleetRollback(
-  contacts: readonly ConnectedTarget[],
-  revision: number | undefined,
-  options: FleetPlanOptions,
-  warn: Warn,
-): Promise<FleetPlan> {
-  const histories = new Map(
-    await Promise.all(
-      contacts.map(
-        async (contact) =>
-          [
-            contact,
-            (await readApplySetParent(contact.cluster.client.with({ signal: options.signal }), contact.app))?.history ??
-              [],
-          ] as const,
-      ),
-    ),
-  );
-  const latest = latestOf([...histories.values()].map((history) => history.at(-1)?.rollout));
-  const concerned = contacts.filter((contact) => {
-    const history = histories.get(contact) ?? [];
-    if (revision !== undefined || history.length === 0) return history.length > 0;
-    if (history.at(-1)?.rollout?.id !== latest?.id) return false;
-    const hasWayBack = history.some((earlier) => isGood(earlier) && earlier.digest !== history.at(-1)?.digest);
-    if (!hasWayBack)
-      warn({ cluster: contact.target.name, message: 'has no earlier revision that succeeded, and is left as it is' });
-    return hasWayBack;
+/** For the clusters that a failed rollout wrote to or failed in. `declined` says why some are left as they are. */
+export async function planUndo(
+  failed: AppPlan,
+  results: ReadonlyMap<string, ApplyResult | undefined>,
+): Promise<{ plan: AppPlan; declined: Problem[] }> {
+  const app = { ...failed.app, unreachable: [] };
+  const declined: Problem[] = [];
+  const plans = await planEach(app, failed.options, failed.targets, async ({ target, cluster, plan, removesApp }) => {
+    const result = results.get(target.name);
+    if (!result || removesApp || (!plan.hasChanges && result.state !== 'failed')) return undefined;
+    const undo = await undoOf(cluster.client.with({ signal: app.env.signal }), plan, result);
+    if (typeof undo === 'string')
+      return void declined.push(inCluster(target, { code: 'NotRolledBack', message: undo }));
+    const { revision, desired, undoes } = undo;
+    return {
+      ...restoreRequest(desired, Plan.dataOf(plan).policy),
+      filters: [pruneOnly(undo.pruneOnly)],
+      mayBeEmpty: true,
+      restores: { revision, metadata: { release: desired.release, undoes } },
+    };
   });
-  if (concerned.length === 0) throw new TrueupError('no cluster has a revision to roll back to');
-  return planEach(concerned, ({ cluster, app }) =>
-    planRollback(cluster, { ...options, app: app.name, namespace: app.namespace, revision }),
-  );
+  // One cluster that cannot go back must not keep the others from it.
+  const plan = appPlanOf(app, failed.options, { ...plans, failures: [] }, [allAtOnce(plans.results)]);
+  return { plan: { ...plan, skipped: failureProblems(plans.failures) }, declined };
+}
+
+/** How an undo that did not fail has ended. */
+export function describeUndo({ app, targets }: AppPlan, declined: readonly Problem[]): Problem[] {
+  const [first] = targets;
+  if (!app.spec.fleet) {
+    const message = `the apply failed, and the app was rolled back to revision ${first?.restores?.revision.number}`;
+    return first ? [{ code: 'RolledBack', message }] : [...declined];
+  }
+  for (const warning of declined) app.env.onWarning(warning);
+  const message = `the rollout failed, and was rolled back in ${targets.map(({ target }) => target.name).join(', ')}`;
+  return [first ? { code: 'RolledBack', message } : { ...NOWHERE_TO_RETURN, code: 'NotRolledBack' }];
 }

@@ -1,49 +1,82 @@
-// The file that `diff --out` writes and `apply --plan` reads. See docs/formats.md.
+// The file in which a plan is saved for review, and from which exactly that plan is applied. See docs/formats.md.
 
+import * as z from 'zod';
 import { TrueupError } from '../base/errors.ts';
+import { replaceFile } from '../base/files.ts';
 import { API_VERSION } from '../base/formats.ts';
-import type { Change } from '../engine/model/changes.ts';
-import type { PlanOptions } from '../engine/plan/library.ts';
+import { policyOf, type Policy } from '../engine/model/policy.ts';
+import type { PlanFilter } from '../engine/plan/plan-data.ts';
 import { Plan } from '../engine/plan/plan.ts';
-import { fingerprintOf, type PlanFingerprint } from '../engine/plan/saved-plan-filter.ts';
-import { at, isMap, mapAt, stringAt } from '../objects/data/values.ts';
+import { fingerprintOf, savedPlanFilter } from '../engine/plan/saved-plan-filter.ts';
+import { stringifyJson } from '../objects/data/json.ts';
+import { decodeText } from '../objects/data/text.ts';
+import { mapAt, stringAt } from '../objects/data/values.ts';
+import { parseDocuments } from '../objects/yaml/documents.ts';
+import { readBytes } from '../sources/files.ts';
+import type { AppPlan, TargetPlan } from './app-plan.ts';
+import type { ConnectedTarget } from './connect.ts';
+import type { ResolveOptions } from './resolve.ts';
+import type { AppSpec } from './spec.ts';
 
-const FLAGS = ['prune', 'createNamespace', 'adopt', 'replace', 'revertEdits', 'allowDataLoss', 'sweep'] as const;
+const protectable = z.array(z.string()).readonly().optional();
+const word = z.string().min(1);
 
-export interface SavedPlan extends PlanFingerprint {
-  readonly apiVersion: typeof API_VERSION;
-  readonly kind: 'SavedPlan';
-  readonly context: string;
-  readonly server: string;
-  readonly app: string;
-  readonly namespace: string;
-  readonly environment?: string | undefined;
-  readonly components?: readonly string[] | undefined;
-  readonly options: Pick<PlanOptions, (typeof FLAGS)[number] | 'protectable'>;
-  /** For the reviewer. */
-  readonly changes: readonly Change[];
+const savedPlanSchema = z.looseObject({
+  kind: z.literal('SavedPlan'),
+  context: word,
+  server: word,
+  app: word,
+  namespace: word,
+  environment: word.optional(),
+  components: z.array(word).optional(),
+  /** The policy as the first release spelt it. It counts only in a file that has no `policy`. */
+  options: z.looseObject({ protectable }).default({}),
+  policy: z
+    .object({
+      adopt: z.enum(['never', 'unowned', 'always']),
+      prune: z.enum(['delete', 'keep', 'orphan']),
+      detect: z.enum(['metadata', 'dry-run']),
+      onRejection: z.enum(['fail-plan', 'fail-object']),
+      missingJobs: z.enum(['recreate', 'skip-ttl', 'skip']),
+      replace: z.boolean(),
+      revertEdits: z.boolean(),
+      allowDataLoss: z.boolean(),
+      createNamespace: z.boolean(),
+      sweep: z.boolean(),
+      protectable,
+    })
+    .optional(),
+  salt: word,
+  source: word,
+  touches: z.record(z.string(), z.string()),
+});
+
+export type SavedPlan = z.infer<typeof savedPlanSchema> & { readonly policy: Policy };
+
+const SWITCHES = ['prune', 'createNamespace', 'adopt', 'replace', 'revertEdits', 'allowDataLoss', 'sweep'] as const;
+
+export async function savePlans(file: string, { app, targets }: AppPlan): Promise<void> {
+  const environment = app.spec.source.environment?.name;
+  const clusters = Object.fromEntries(targets.map((one) => [one.target.name, documentOf(one, environment)]));
+  const document = app.spec.fleet ? { apiVersion: API_VERSION, kind: 'SavedFleetPlan', clusters } : clusters[''];
+  await replaceFile(file, `${stringifyJson(document, 2)}\n`);
 }
 
-export function savePlan(plan: Plan, where: Pick<SavedPlan, 'context' | 'server' | 'environment'>): SavedPlan {
+function documentOf({ cluster: { context, server }, plan }: TargetPlan, environment: string | undefined): object {
   const data = Plan.dataOf(plan);
-  const { adopt, prune, replace, revertEdits, createNamespace, allowDataLoss, sweep, protectable } = data.policy;
+  const { components, policy } = data;
+  const spelt = { ...policy, prune: policy.prune === 'delete', adopt: policy.adopt === 'always' };
   return {
     apiVersion: API_VERSION,
     kind: 'SavedPlan',
-    ...where,
+    context,
+    server,
+    environment,
     app: plan.app,
     namespace: plan.namespace,
-    components: data.components,
-    options: {
-      prune: prune === 'delete',
-      createNamespace,
-      adopt: adopt === 'always',
-      replace,
-      revertEdits,
-      allowDataLoss,
-      sweep,
-      protectable,
-    },
+    components,
+    options: { ...Object.fromEntries(SWITCHES.map((name) => [name, spelt[name]])), protectable: policy.protectable },
+    policy,
     changes: plan.changes.filter(({ action }) => action !== 'unchanged'),
     ...fingerprintOf(data),
   };
@@ -52,28 +85,78 @@ export function savePlan(plan: Plan, where: Pick<SavedPlan, 'context' | 'server'
 export function openPlan(value: unknown, file: string): SavedPlan {
   const apiVersion = stringAt(value, 'apiVersion');
   if (/^Saved(Fleet)?Plan$/.test(stringAt(value, 'kind') ?? '') && apiVersion !== API_VERSION) {
-    throw new TrueupError({
-      file,
-      message: `is a plan of ${apiVersion}, which is newer than this trueup reads`,
-      hint: 'upgrade trueup',
-    });
+    const message = `is a plan of ${apiVersion}, which is newer than this trueup reads`;
+    throw new TrueupError({ code: 'NewerFormat', file, message, hint: 'upgrade trueup' });
   }
-  const isWhole = ['context', 'server', 'app', 'namespace', 'salt', 'source'].every((field) => stringAt(value, field));
-  if (!isMap(value) || value.kind !== 'SavedPlan' || !isWhole || !isMap(value.touches)) {
-    throw new TrueupError({ file, message: 'is not a saved plan', hint: 'save one with `trueup diff --out FILE`' });
-  }
-  const options = Object.fromEntries(FLAGS.map((flag) => [flag, mapAt(value, 'options')[flag] === true]));
-  const listed = at(value, 'options.protectable');
-  const protectable = Array.isArray(listed) ? listed.map(String) : undefined;
-  return { ...(value as unknown as SavedPlan), options: { ...options, protectable } };
-}
-
-export function saveFleetPlan(plans: ReadonlyMap<string, SavedPlan>): object {
-  return { apiVersion: API_VERSION, kind: 'SavedFleetPlan', clusters: Object.fromEntries(plans) };
+  const { data: saved } = savedPlanSchema.safeParse(value);
+  if (!saved) throw new TrueupError({ code: 'NotASavedPlan', file, message: 'is not a saved plan' });
+  const switches = Object.fromEntries(SWITCHES.map((name) => [name, saved.options[name] === true]));
+  return { ...saved, policy: saved.policy ?? policyOf({ ...switches, protectable: saved.options.protectable }) };
 }
 
 /** By cluster. Undefined if it is not a fleet's plan of a version that is read here. */
 export function openFleetPlan(value: unknown, file: string): Map<string, SavedPlan> | undefined {
   if (stringAt(value, 'kind') !== 'SavedFleetPlan' || stringAt(value, 'apiVersion') !== API_VERSION) return undefined;
   return new Map(Object.entries(mapAt(value, 'clusters')).map(([name, plan]) => [name, openPlan(plan, file)]));
+}
+
+/** The plans of one file, by target name. */
+export class SavedPlans {
+  readonly #file: string;
+  readonly #plans: ReadonlyMap<string, SavedPlan>;
+
+  private constructor(file: string, plans: ReadonlyMap<string, SavedPlan>) {
+    this.#file = file;
+    this.#plans = plans;
+  }
+
+  static async read(file: string): Promise<SavedPlans> {
+    const value = parseDocuments(decodeText(await readBytes(file), file), file)[0]?.value;
+    const fleet = openFleetPlan(value, file);
+    return new SavedPlans(file, fleet?.size ? fleet : new Map([['', openPlan(value, file)]]));
+  }
+
+  /** The policy that was reviewed replaces the caller's, and the plan fills in where it was made for. */
+  complete(given: ResolveOptions, { prune, detect }: Policy): { options: ResolveOptions; policy: Policy } {
+    const [saved] = [...this.#plans.values()] as [SavedPlan];
+    const clusters = this.#plans.has('') ? undefined : [...this.#plans.keys()];
+    const unplanned = clusters && given.clusters?.find((name) => !clusters.includes(name));
+    if (unplanned)
+      throw new TrueupError({ code: 'WrongPlan', message: `the saved plan has nothing for the cluster ${unplanned}` });
+    const isNarrower = given.components && (saved.components ?? ['']).some((name) => !given.components?.includes(name));
+    if (isNarrower || (prune === 'keep' && saved.policy.prune !== 'keep'))
+      throw new TrueupError({ code: 'PlanNarrowed', message: 'a saved plan cannot be narrowed' });
+    const options = {
+      ...given,
+      app: given.app ?? saved.app,
+      clusters: given.clusters ?? clusters,
+      environment: given.environment ?? saved.environment,
+      namespace: given.namespace ?? (saved.environment ? undefined : saved.namespace),
+      components: saved.components,
+    };
+    // Checking more thoroughly consents to nothing.
+    return { options, policy: detect === 'dry-run' ? { ...saved.policy, detect } : saved.policy };
+  }
+
+  checkFits({ fleet }: AppSpec): void {
+    if (fleet && this.#plans.has(''))
+      throw new TrueupError({
+        code: 'WrongPlan',
+        file: this.#file,
+        message: 'was saved for one cluster, and not for a fleet',
+      });
+  }
+
+  /** Holds a target's plan to the saved one, which must have been made for the same place. */
+  filterFor({ target, cluster, app }: ConnectedTarget): PlanFilter {
+    const saved = this.#plans.get(target.name) as SavedPlan;
+    if (saved.server === cluster.server && saved.app === app.name && saved.namespace === app.namespace)
+      return savedPlanFilter(saved);
+    throw new TrueupError({
+      code: 'WrongPlan',
+      file: this.#file,
+      message: `was saved for the app ${saved.app} in the namespace ${saved.namespace} of ${saved.context} (${saved.server})`,
+      hint: 'apply it there, or save a plan for here',
+    });
+  }
 }

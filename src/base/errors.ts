@@ -15,8 +15,10 @@ export interface Problem {
   readonly message: string;
   readonly hint?: string;
   readonly object?: ObjectRef;
-  /** In a fleet: the cluster, or the several that have the same problem. */
+  /** In a fleet: the cluster, or all that have the same problem, with commas between. */
   readonly cluster?: string | undefined;
+  /** The same as a list, if there are several. */
+  readonly clusters?: readonly string[] | undefined;
   readonly file?: string;
   readonly line?: number;
 }

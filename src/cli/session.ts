@@ -16,8 +16,6 @@ import { problemLines } from './views/problems.ts';
 /** The waits have their own, better, messages for a timeout, so they get a moment's start. */
 const TIMEOUT_GRACE = 3000;
 
-export const cancelled = (): TrueupError => new TrueupError('cancelled, and nothing was written');
-
 /** What every command has: its two streams, its signal and its one JSON document. */
 export class Session {
   readonly io: Io;

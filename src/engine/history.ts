@@ -1,151 +1,146 @@
+// An app's revisions in one cluster, and the ways back to one of them.
+
 import { TrueupError } from '../base/errors.ts';
+import type { Client } from '../kube/client.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { refKey } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { appNamed, appNotFound } from './model/app.ts';
+import { appNotFound, type App } from './model/app.ts';
 import type { Revision } from './model/changes.ts';
+import type { Policy } from './model/policy.ts';
+import type { DesiredState } from './plan/desired-state.ts';
 import { requestOf, type AppOptions, type PlanOptions } from './plan/library.ts';
-import { pruneOnly } from './plan/plan-data.ts';
 import { Plan } from './plan/plan.ts';
-import { planFor } from './plan/planner.ts';
+import { planFor, type PlanRequest } from './plan/planner.ts';
 import { isSelected } from './plan/selection.ts';
 import { isGood, objectsOf, type StoredRevision } from './record/history.ts';
-import { readApplySetParent, type ApplySetParent } from './record/parent.ts';
+import { ApplySetWriter, readApplySetParent, type ApplySetParent } from './record/parent.ts';
+import { isCalled, releaseIn, shownRevisions } from './record/release.ts';
 import type { ApplyResult } from './run/events.ts';
+import { digestOfPlan } from './run/revision-writer.ts';
 
 /** For `planRollback`. */
 export interface RollbackOptions extends Omit<PlanOptions, 'objects' | 'readiness' | 'description'> {
-  /** The default is the latest good revision that differs from the one in force. */
-  revision?: number | undefined;
-}
-
-async function parentOf(
-  cluster: Cluster,
-  { app: name, namespace = cluster.namespace, signal }: AppOptions,
-): Promise<ApplySetParent> {
-  const app = appNamed(name, namespace);
-  const parent = await readApplySetParent(cluster.client.with({ signal }), app);
-  if (!parent) throw appNotFound(app);
-  return parent;
+  /** A revision's number, or a release's ID. The default is the latest good revision that differs from the current. */
+  revision?: number | string | undefined;
 }
 
 /** The revisions that are kept, oldest first. */
 export async function history(cluster: Cluster, options: AppOptions): Promise<Revision[]> {
-  const { history: revisions } = await parentOf(cluster, options);
-  return revisions.map(({ number, time, state, objects, changed, description }) => ({
-    number,
-    time,
-    state,
-    objects,
-    changed,
-    ...(description && { description }),
-  }));
+  const { app, signal } = requestOf(cluster, options);
+  const parent = await readApplySetParent(cluster.client.with({ signal }), app);
+  if (!parent) throw appNotFound(app);
+  return shownRevisions(parent.history);
 }
 
 /** An ordinary plan, with the usual guards, whose source is a stored revision. Applying it adds a new revision. */
 export async function planRollback(cluster: Cluster, options: RollbackOptions): Promise<Plan> {
-  return planRevision(cluster, options, chooseRevision(await parentOf(cluster, options), options.revision));
+  const request = requestOf(cluster, options);
+  const [app, client] = [request.app, cluster.client.with({ signal: request.signal })];
+  const revision = chooseRevision(app, await readApplySetParent(client, app), options.revision);
+  const desired = await desiredStateOf(client, app, revision);
+  return planFor(cluster.client, { ...request, ...restoreRequest(desired, request.policy) });
 }
 
-/**
- * @internal The way back from a run that failed, or why there is none. Nobody reviews it, so it stays within that
- * run's components, and prunes only what that run created.
- */
-export async function planUndo(
-  cluster: Cluster,
-  options: RollbackOptions,
-  failed: Plan,
-  result: ApplyResult,
-): Promise<WayBack | string> {
-  const { parent: before } = Plan.dataOf(failed);
-  const { history: revisions } = await parentOf(cluster, options);
-  const good = revisions.findLast(isGood);
-  if (!good) return 'there is no good revision to roll back to';
-  if (good.number > (before?.history.at(-1)?.number ?? 0))
-    return `not rolled back, since another run has applied revision ${good.number} meanwhile`;
-  if (good === revisions.at(-1))
-    return `not rolled back, since revision ${good.number} is both the last good one and the one that was applied`;
-  return wayBack(cluster, options, good, failed, result);
-}
-
-/** @internal The same for one cluster of a rollout, where the run itself may have gone well. */
-export async function planReturn(
-  cluster: Cluster,
-  options: RollbackOptions,
-  undone: Plan,
-  result: ApplyResult,
-): Promise<WayBack | string> {
-  const { parent: before } = Plan.dataOf(undone);
-  const { history: revisions } = await parentOf(cluster, options);
-  const good = before?.history.findLast(isGood);
-  if (!good) return 'there is no good revision to roll back to';
-  const newer = revisions.filter(({ number }) => number > (before?.history.at(-1)?.number ?? 0));
-  if (newer.length > 1)
-    return `not rolled back, since another run has applied revision ${newer.at(-1)?.number} meanwhile`;
-  return wayBack(cluster, options, good, undone, result);
-}
-
-interface WayBack {
-  readonly revision: number;
-  readonly plan: Plan;
-}
-
-async function wayBack(
-  cluster: Cluster,
-  options: RollbackOptions,
-  good: StoredRevision,
-  undone: Plan,
-  result: ApplyResult,
-): Promise<WayBack> {
-  const { components } = Plan.dataOf(undone);
-  return { revision: good.number, plan: await planRevision(cluster, options, good, components, createdBy(result)) };
-}
-
-/** @internal The keys of the objects that a run created, or may have. */
-export function createdBy({ outcomes }: ApplyResult): Set<string> {
-  return new Set(
-    outcomes.flatMap(({ action, state, object }) => (action === 'create' && state !== 'skipped' ? refKey(object) : [])),
-  );
-}
-
-async function planRevision(
-  cluster: Cluster,
-  options: RollbackOptions,
-  revision: StoredRevision,
-  components = revision.only,
-  prunesOnly?: ReadonlySet<string>,
-): Promise<Plan> {
-  const app = appNamed(options.app, options.namespace ?? cluster.namespace);
-  const objects = await objectsOf(cluster.client.with({ signal: options.signal }), app, revision);
-  const isWanted = (object: KubeObject): boolean => !components || isSelected(object, components);
-  const selection = components && {
-    components,
-    declaredElsewhere: async () => objects.filter((object) => !isWanted(object)),
-  };
-  const described = { ...options, readiness: revision.readiness, description: `rollback to ${revision.number}` };
-  const request = requestOf(cluster, described);
-  return planFor(cluster.client, {
-    ...request,
-    load: async () => objects.filter(isWanted),
-    selection,
-    filters: prunesOnly && [pruneOnly(prunesOnly)],
-    mayBeEmpty: prunesOnly !== undefined,
-    policy: { ...request.policy, missingJobs: revision.rollout ? 'skip' : 'recreate' },
-  });
-}
-
-function chooseRevision({ history: revisions, state }: ApplySetParent, wanted: number | undefined): StoredRevision {
+/** @internal */
+export function chooseRevision(
+  app: App,
+  parent: ApplySetParent | undefined,
+  wanted: number | string | undefined,
+): StoredRevision {
+  if (!parent) throw appNotFound(app);
+  const { history: revisions, state } = parent;
   // A run that was killed recorded nothing, so the latest revision is no longer the one in force.
   const inForce = state === 'running' ? undefined : revisions.at(-1)?.digest;
   const chosen = revisions.findLast((revision) =>
-    wanted === undefined ? isGood(revision) && revision.digest !== inForce : revision.number === wanted,
+    wanted === undefined ? isGood(revision) && revision.digest !== inForce : isCalled(revision, wanted),
   );
   if (chosen) return chosen;
   throw new TrueupError({
+    code: 'NoRevision',
     message: wanted === undefined ? 'there is no earlier revision that succeeded' : `there is no revision ${wanted}`,
     hint:
       revisions.length > 0
         ? `name one of the revisions ${revisions.map(({ number }) => number).join(', ')}`
         : 'the app has no history',
   });
+}
+
+/** @internal A revision's objects, or those of some of its components. */
+export async function desiredStateOf(
+  client: Client,
+  app: App,
+  revision: StoredRevision,
+  components = revision.only,
+): Promise<DesiredState> {
+  const objects = await objectsOf(client, app, revision);
+  const isWanted = (object: KubeObject): boolean => !components || isSelected(object, components);
+  return {
+    objects: objects.filter(isWanted),
+    selection: components && { components, declaredElsewhere: async () => objects.filter((one) => !isWanted(one)) },
+    readiness: revision.readiness,
+    description: `rollback to ${revision.number}`,
+    release: (revision.release ?? revision.rollout) && releaseIn(revision),
+  };
+}
+
+/** @internal A revision that was made across a fleet keeps the fleet's rule that a finished Job is not run again. */
+export function restoreRequest({ objects, release, ...rest }: DesiredState, policy: Policy): Omit<PlanRequest, 'app'> {
+  return { ...rest, load: async () => objects, policy: release ? { ...policy, missingJobs: 'skip' } : policy };
+}
+
+/** @internal The way back from a run. Nobody reviews it, so it stays within that run's components. */
+export interface Undo {
+  readonly revision: StoredRevision;
+  readonly desired: DesiredState;
+  /** The keys of the objects that the run created, or may have. The undo must prune no others. */
+  readonly pruneOnly: ReadonlySet<string>;
+  /** To record on the revision that the undo adds. */
+  readonly undoes: string;
+}
+
+/** @internal For a run that failed, or that is part of a rollout that failed. A string is why it cannot be undone. */
+export async function undoOf(client: Client, undone: Plan, { state, outcomes }: ApplyResult): Promise<Undo | string> {
+  const data = Plan.dataOf(undone);
+  const before = data.parent?.history ?? [];
+  const now = (await readApplySetParent(client, data.app))?.history ?? [];
+  const newer = now.filter(({ number }) => number > (before.at(-1)?.number ?? 0));
+  // The run itself has added at most one revision, and no good one if it failed.
+  const foreign = newer[1] ? newer.at(-1) : newer.find((added) => state === 'failed' && isGood(added));
+  if (foreign) return `not rolled back, since another run has applied revision ${foreign.number} meanwhile`;
+  const revision = before.findLast(isGood);
+  if (!revision) return 'there is no good revision to roll back to';
+  if (revision.number === now.at(-1)?.number)
+    return `not rolled back, since revision ${revision.number} is both the last good one and the one that was applied`;
+  const created = outcomes.filter((outcome) => outcome.action === 'create' && outcome.state !== 'skipped');
+  return {
+    revision,
+    desired: await desiredStateOf(client, data.app, revision, data.components),
+    pruneOnly: new Set(created.map(({ object }) => refKey(object))),
+    undoes: digestOfPlan(data),
+  };
+}
+
+/** @internal Whether the app's latest revision is the undo of a run with exactly this plan's objects. */
+export function wasRolledBack(plan: Plan): boolean {
+  const data = Plan.dataOf(plan);
+  const undoes = data.parent?.history.at(-1)?.undoes;
+  return undoes !== undefined && undoes === digestOfPlan(data);
+}
+
+/** @internal Whether applying the plan would add a revision, unlike a repair of drift. */
+export function addsRevision(plan: Plan): boolean {
+  const data = Plan.dataOf(plan);
+  return digestOfPlan(data) !== data.parent?.history.at(-1)?.digest;
+}
+
+/** @internal For a front end that watches readiness itself. False if a run is under way, which owns the history. */
+export async function markRevisionReady(client: Client, app: App, number: number): Promise<boolean> {
+  const parent = await readApplySetParent(client, app);
+  if (!parent?.key || parent.state === 'running') return false;
+  if (parent.history.find((revision) => revision.number === number)?.ready !== false) return true;
+  const marked = parent.history.map((revision) =>
+    revision.number === number ? { ...revision, ready: true } : revision,
+  );
+  return new ApplySetWriter(app, parent, parent.key).restateHistory(client, marked);
 }

@@ -19,10 +19,12 @@ import { checkProtectable, Protection } from './guards/protection.ts';
 import { appNamed, appNotFound, AppNotFoundError, type App } from './model/app.ts';
 import type { Revision, RunState } from './model/changes.ts';
 import type { InventoryEntry } from './model/inventory.ts';
+import type { Policy } from './model/policy.ts';
 import { LabelSearch } from './plan/label-search.ts';
 import type { AppOptions, PlanOptions } from './plan/library.ts';
 import { DEFAULT_CONCURRENCY } from './plan/planner.ts';
-import { lastRunOf, readApplySetParent } from './record/parent.ts';
+import { lastRunOf, readApplySetParent, type ApplySetParent } from './record/parent.ts';
+import { releaseIn } from './record/release.ts';
 import { readSyncRecord } from './record/sync-record.ts';
 import type { SyncStatus } from './record/sync-status.ts';
 import { Autoscalers, REPLICAS } from './resource/server-side/autoscalers.ts';
@@ -50,7 +52,7 @@ export interface AppStatus {
   readonly namespace: string;
   readonly lastRun: RunState;
   /** The latest in the history. */
-  readonly revision?: Pick<Revision, 'number' | 'description' | 'rollout'>;
+  readonly revision?: Pick<Revision, 'number' | 'release' | 'ready' | 'description' | 'rollout'>;
   /** If `trueup sync` has ever run for the app. */
   readonly sync?: SyncStatus & { readonly paused?: string };
   /** Whether every declared member is ready. */
@@ -61,7 +63,7 @@ export interface AppStatus {
 }
 
 const WORKLOAD_KINDS = ['Pod', 'ReplicaSet.apps', 'Job.batch'];
-/** What an operator makes for a custom resource. */
+/** The kinds that an operator commonly makes for a custom resource. */
 const OPERAND_KINDS = ['Deployment.apps', 'StatefulSet.apps', 'DaemonSet.apps', 'CronJob.batch'];
 
 /** An app's readiness and drift, from the cluster alone. Writes nothing. */
@@ -69,22 +71,32 @@ export async function status(
   cluster: Cluster,
   options: AppOptions & Pick<PlanOptions, 'protectable'>,
 ): Promise<AppStatus> {
-  return statusOf(cluster.client, appNamed(options.app, options.namespace ?? cluster.namespace), options);
+  const app = appNamed(options.app, options.namespace ?? cluster.namespace);
+  return (await readStatus(cluster.client, app, options)).status;
 }
 
 interface StatusOptions extends Pick<PlanOptions, 'protectable' | 'signal'> {
-  /** A Job that is gone is taken to have run. */
-  readonly runsJobsOnce?: boolean;
+  /** With `skip`, a Job that is gone is taken to have run. */
+  readonly missingJobs?: Policy['missingJobs'];
+}
+
+interface StatusAndParent {
+  readonly status: AppStatus;
+  readonly parent: ApplySetParent;
 }
 
 /** @internal */
-export function statusOf(client: Client, app: App, options: StatusOptions): Promise<AppStatus> {
+export function readStatus(client: Client, app: App, options: StatusOptions): Promise<StatusAndParent> {
   return scoped(options.signal, (signal) =>
-    survey(client.with({ signal, limit: limiter(DEFAULT_CONCURRENCY) }), app, options),
+    computeStatus(client.with({ signal, limit: limiter(DEFAULT_CONCURRENCY) }), app, options),
   );
 }
 
-async function survey(client: Client, app: App, { protectable, runsJobsOnce }: StatusOptions): Promise<AppStatus> {
+async function computeStatus(
+  client: Client,
+  app: App,
+  { protectable, missingJobs }: StatusOptions,
+): Promise<StatusAndParent> {
   checkProtectable(protectable);
   const [discovery, parent, record] = await Promise.all([
     discover(client),
@@ -121,12 +133,12 @@ async function survey(client: Client, app: App, { protectable, runsJobsOnce }: S
   const unlisted = [...inventory].filter(([key, { retired }]) => !retired && !search.found.has(key));
   const absent = unlisted.map(async ([key, { finished }]): Promise<ObjectStatus> => {
     const object = parseRefKey(key);
-    const gap = search.failureAt(kindKey(object), object.namespace);
-    if (gap) return { object, state: 'unknown', message: gap.reason, children: [] };
+    const failure = search.failureAt(kindKey(object), object.namespace);
+    if (failure) return { object, state: 'unknown', message: failure.reason, children: [] };
     const [resource] = discovery.versionsOf(kindKey(object));
     const live = resource && (await client.get(resource, object));
     if (live) return { ...treeOf(live, childrenOf, statusReader), drift: "it no longer has the app's label" };
-    if (finished ?? (runsJobsOnce && kindKey(object) === 'Job.batch'))
+    if (finished ?? (missingJobs === 'skip' && kindKey(object) === 'Job.batch'))
       return { object, state: 'ready', message: 'it has run and been cleaned up', children: [] };
     return { object, state: 'missing', message: '', drift: 'it has been deleted', children: [] };
   });
@@ -135,13 +147,15 @@ async function survey(client: Client, app: App, { protectable, runsJobsOnce }: S
     byText(({ object }) => `${object.namespace} ${refKey(object)}`),
   );
   const latest = parent.history.at(-1);
-  return {
+  const summary = {
     app: app.name,
     namespace: app.namespace,
     lastRun: lastRunOf(parent.metadata),
     ...(latest && {
       revision: {
         number: latest.number,
+        release: releaseIn(latest).id,
+        ...(latest.ready !== undefined && { ready: latest.ready }),
         ...(latest.description && { description: latest.description }),
         ...(latest.rollout && { rollout: latest.rollout }),
       },
@@ -152,8 +166,15 @@ async function survey(client: Client, app: App, { protectable, runsJobsOnce }: S
     objects,
     warnings: parent.inventory
       ? []
-      : [{ message: 'the app has no inventory, so drift cannot be seen', hint: 'the next apply writes one' }],
+      : [
+          {
+            code: 'NoInventory',
+            message: 'the app has no inventory, so drift cannot be seen',
+            hint: 'the next apply writes one',
+          },
+        ],
   };
+  return { status: summary, parent };
 }
 
 /** @internal Whether a sync that is running cannot bring the app in step. */
@@ -184,9 +205,9 @@ function treeOf(object: KubeObject, childrenOf: ChildFinder, statusReader: Statu
   const { state, message } = statusReader.readinessOf(object);
   const failure = object.kind === 'Pod' && state !== 'terminating' ? podFailureOf(object) : undefined;
   // A Deployment keeps its old ReplicaSets, empty.
-  const isHistory = (child: KubeObject): boolean =>
+  const isRetired = (child: KubeObject): boolean =>
     child.kind === 'ReplicaSet' && numberAt(child, 'spec.replicas') === 0 && childrenOf(child).length === 0;
-  const children = depth < 5 ? childrenOf(object).filter((child) => !isHistory(child)) : [];
+  const children = depth < 5 ? childrenOf(object).filter((child) => !isRetired(child)) : [];
   return {
     object: refOf(object),
     state: failure && !failure.mayClear ? 'failed' : state,

@@ -2,20 +2,20 @@
 
 import { getOrSet } from '../base/collections.ts';
 import { describeProblem, describeRef, TrueupError, type Problem } from '../base/errors.ts';
+import { mapAt, own } from '../objects/data/values.ts';
 import { diffObjects, type Difference } from '../objects/diff.ts';
 import { keyFor, kindKeyOf, refOf } from '../objects/identity.ts';
 import { originOf, placeOf, setOrigin } from '../objects/origin.ts';
 import { podReferences, podTemplateOf } from '../objects/pods.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { mapAt, own } from '../objects/data/values.ts';
 import { override } from './override.ts';
-import { place, replicasOf, type Presence, type PlacementDecision } from './place.ts';
+import { place, replicasOf, type PlacementDecision, type Presence } from './place.ts';
 import { problemIn, selectsObject, whyNotSelected, type Candidate, type PlacementRules } from './rules.ts';
 
 export interface PlacementTarget extends Candidate {
   /** Where objects go that name no namespace. */
   readonly namespace: string;
-  /** What the source gives with this cluster's parameters. Clusters that get the same should share the array. */
+  /** The source's objects for this cluster's parameters. Clusters with the same objects should share the array. */
   readonly objects: readonly KubeObject[];
   readonly presenceOf?: ((object: KubeObject) => Presence) | undefined;
 }
@@ -37,7 +37,7 @@ export interface Distribution {
   readonly objects: ReadonlyMap<string, readonly KubeObject[]>;
   /** By cluster: the followers that are left out only because no workload there uses them. */
   readonly unneeded: ReadonlyMap<string, readonly KubeObject[]>;
-  /** Of rules that are about no object. */
+  /** About rules that select no object. */
   readonly warnings: readonly Problem[];
   /** By the key of each object that `explains` asked for. */
   readonly explanations: ReadonlyMap<string, { readonly object: KubeObject; readonly clusters: Explanation[] }>;
@@ -55,7 +55,7 @@ interface Item {
 
 interface Rendering {
   readonly items: ReadonlyMap<string, Item>;
-  /** What some workload uses, and so goes only where it is needed. */
+  /** The keys of the objects that some workload uses. They go only where such a workload goes. */
   readonly followers: ReadonlySet<string>;
 }
 
@@ -107,6 +107,7 @@ class Distributor {
           for (const { key, object } of items)
             if (byKey.get(key)?.object !== object)
               this.#fail({
+                code: 'InvalidObject',
                 object: refOf(object),
                 ...placeOf(originOf(object)),
                 message: 'is declared twice',
@@ -165,7 +166,7 @@ class Distributor {
       }
     }
     if (this.#problems.size > 0) throw new TrueupError([...this.#problems.values()]);
-    return { objects, unneeded, explanations, warnings: this.#idleRules() };
+    return { objects, unneeded, explanations, warnings: this.#unusedRuleWarnings() };
   }
 
   #itemOf(object: KubeObject, appNamespace: string): Item {
@@ -251,10 +252,12 @@ class Distributor {
     );
   }
 
-  #idleRules(): Problem[] {
+  #unusedRuleWarnings(): Problem[] {
     return (['placement', 'overrides'] as const).flatMap((list) =>
       (this.#rules[list] ?? []).flatMap((_, index) =>
-        this.#used.has(`${list} ${index}`) ? [] : problemIn(this.#rules, [list, index], 'applies to no object'),
+        this.#used.has(`${list} ${index}`)
+          ? []
+          : { ...problemIn(this.#rules, [list, index], 'applies to no object'), code: 'UnusedRule' },
       ),
     );
   }

@@ -1,18 +1,18 @@
 // Where one object goes by one rule, and with how many replicas.
 
+import { numberAt } from '../objects/data/values.ts';
 import { kindKeyOf } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { numberAt } from '../objects/data/values.ts';
 import { divide } from './divide.ts';
 import { untolerated, whyNotSelected, type Candidate, type PlacementRule, type Taint } from './rules.ts';
 
-/** Whether a cluster has the object now. Undefined if that is not known, as of one that is down. */
+/** Whether a cluster has the object now. Undefined if that is not known, as for a cluster that is down. */
 export type Presence = { readonly isThere: boolean; readonly replicas?: number | undefined } | undefined;
 
 export interface PlacementDecision {
   readonly isChosen: boolean;
   readonly why: string;
-  /** Its part of a divided total. */
+  /** The cluster's part of a divided total. */
   readonly replicas?: number;
 }
 
@@ -31,7 +31,7 @@ export function needsPresence(rule: PlacementRule, cluster: Candidate): boolean 
   );
 }
 
-/** By cluster. `key` names the object, and breaks ties. A string is why it cannot be placed. */
+/** A decision for each cluster, or why the object cannot be placed. `key` names the object, and breaks ties. */
 export function place(
   key: string,
   total: number | undefined,
@@ -48,7 +48,7 @@ export function place(
 
   let chosen = sortedBy(admitted, ({ name }) => tieBreaker(`${name} ${key}`));
   if (chosen.length > maxClusters) {
-    // It stays where it is, or may be. Only then do taints, and the lot, decide.
+    // Clusters that have the object come first, then those that may have it. Taints and the hash only break ties.
     const rankOf = (cluster: Candidate): number => {
       const presence = presenceIn(cluster.name);
       return (
@@ -100,7 +100,7 @@ function sortedBy<Item>(items: readonly Item[], rankOf: (item: Item) => number):
     .map(({ item }) => item);
 }
 
-/** FNV-1a, stirred. Each object ranks the clusters its own way, so the odd replicas do not all land on one. */
+/** FNV-1a with a final mix. Each object ranks the clusters its own way, so the odd replicas do not all land on one. */
 function tieBreaker(text: string): number {
   let hash = 0x811c9dc5;
   for (let index = 0; index < text.length; index++) hash = Math.imul(hash ^ text.charCodeAt(index), 0x01000193);

@@ -1,13 +1,13 @@
-// The rules of placement and overrides, and what each of them selects. This folder is pure.
+// The rules of placement and overrides, and what each of them selects.
 
 import { failOn, type Problem } from '../base/errors.ts';
 import { nearest } from '../base/nearest.ts';
-import { isKindCalled, refOf } from '../objects/identity.ts';
-import { COMPONENT_ANNOTATION } from '../objects/well-known.ts';
 import { formatPath, type Path } from '../objects/data/path.ts';
+import type { Fields } from '../objects/data/values.ts';
+import { isKindCalled, refOf } from '../objects/identity.ts';
 import { matches, selectorFlaw, unmetRequirement, type LabelSelector } from '../objects/selectors.ts';
 import type { KubeObject } from '../objects/types.ts';
-import type { Fields } from '../objects/data/values.ts';
+import { COMPONENT_ANNOTATION } from '../objects/well-known.ts';
 
 type Optional<Shape> = { readonly [Key in keyof Shape]?: Shape[Key] | undefined };
 
@@ -75,10 +75,15 @@ export function problemIn(
   message: string,
   hint?: string,
 ): Problem {
-  return { ...placeOf?.(path), message: `${formatPath(path)} ${message}`, ...(hint && { hint }) };
+  return {
+    code: 'InvalidProject',
+    ...placeOf?.(path),
+    message: `${formatPath(path)} ${message}`,
+    ...(hint && { hint }),
+  };
 }
 
-/** With no `resources`, a rule is about every object. `home` is the namespace of those that name none. */
+/** With no `resources`, a rule is about every object. `appNamespace` is the namespace of objects that name none. */
 export function selectsObject(
   { resources }: Pick<PlacementRule, 'resources'>,
   object: KubeObject,
@@ -177,6 +182,5 @@ export function checkRules(rules: PlacementRules, clusters: readonly Candidate[]
       ...(isOne ? [] : [problemIn(rules, path, 'needs exactly one of jsonPatch, merge and image')]),
     ];
   });
-  const problems = [...ofPlacement, ...ofOverrides];
-  failOn(problems);
+  failOn([...ofPlacement, ...ofOverrides]);
 }

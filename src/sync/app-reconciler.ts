@@ -3,9 +3,8 @@
 import { childController, deferred } from '../base/async.ts';
 import { backoff } from '../base/clock.ts';
 import { problemsOf, TrueupError } from '../base/errors.ts';
-import { createdBy } from '../engine/history.ts';
-import { skippedStep, type Step } from '../engine/model/steps.ts';
 import { policyOf } from '../engine/model/policy.ts';
+import { skippedStep, type Step } from '../engine/model/steps.ts';
 import { pruneOnly, type PlanData } from '../engine/plan/plan-data.ts';
 import type { Plan } from '../engine/plan/plan.ts';
 import { planFor } from '../engine/plan/planner.ts';
@@ -210,7 +209,8 @@ export class AppReconciler {
     const { recorder } = this.#context;
     const earlierGood = (history: readonly StoredRevision[]): StoredRevision | undefined =>
       history.findLast(isGood) === history.at(-1) ? undefined : history.findLast(isGood);
-    const good = await storedSource(this.#context, earlierGood, createdBy(result));
+    const created = result.outcomes.filter(({ action, state }) => action === 'create' && state !== 'skipped');
+    const good = await storedSource(this.#context, earlierGood, new Set(created.map(({ object }) => refKey(object))));
     if (!good) return false;
     this.#current = good;
     recorder.refused(result.problems, failed.commit);

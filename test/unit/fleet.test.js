@@ -265,7 +265,7 @@ describe('waves', () => {
       { clusters: ['b'], soak: '5m' },
       { ...expression('region', 'In', ['eu']), maxParallel: 2 },
     ];
-    expect(wavesOf({ members: CLUSTERS, waves })).toEqual([
+    expect(wavesOf({ waves }, CLUSTERS)).toEqual([
       { clusters: ['b'], soak: 300_000, maxParallel: Infinity },
       { clusters: ['a'], soak: 0, maxParallel: 2 },
       { clusters: ['c'], soak: 0, maxParallel: Infinity },
@@ -275,7 +275,7 @@ describe('waves', () => {
   test.each([
     [{ soak: 'long' }, 'must be a duration'],
     [expression('ring', 'Exists'), 'rollout.waves[0] selects no cluster'],
-  ])('refuses %j', (wave, message) => expect(() => wavesOf({ members: CLUSTERS, waves: [wave] })).toThrow(message));
+  ])('refuses %j', (wave, message) => expect(() => wavesOf({ waves: [wave] }, CLUSTERS)).toThrow(message));
 
   test.each([
     [undefined, 60_000],

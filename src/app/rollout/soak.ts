@@ -2,43 +2,44 @@
 
 import { describeDuration } from '../../base/clock.ts';
 import { TrueupError, type Problem } from '../../base/errors.ts';
-import type { Revision } from '../../engine/model/changes.ts';
 import { DEFAULT_WAIT_TIMEOUT } from '../../engine/model/progress.ts';
-import { statusOf, type AppStatus, type ObjectStatus } from '../../engine/status.ts';
+import type { StoredRevision } from '../../engine/record/history.ts';
+import { readStatus, type AppStatus, type ObjectStatus } from '../../engine/status.ts';
 import type { ConnectedTarget } from '../connect.ts';
 
-const LOOK_EVERY = 5000;
+const POLL_INTERVAL = 5000;
 const SHORTEST_PAUSE = 250;
 
-/** `inForce` is the revision that the cluster had before this run, if the run has not changed it. Its age counts. */
-export function soakLeft(duration: number, inForce: Pick<Revision, 'state' | 'time'> | undefined, now: number): number {
-  const age = inForce?.state === 'succeeded' ? now - Date.parse(inForce.time) : 0;
+/** `inForce` is the cluster's revision, if this rollout has not changed it. The time that it has been there counts. */
+export function soakLeft(
+  duration: number,
+  inForce: Pick<StoredRevision, 'state' | 'ready' | 'time'> | undefined,
+  now: number,
+): number {
+  const age = inForce?.state === 'succeeded' && inForce.ready !== false ? now - Date.parse(inForce.time) : 0;
   return Math.min(Math.max(duration - age, 0), duration);
 }
 
-export function statusIn(
-  { cluster, app }: ConnectedTarget,
-  signal: AbortSignal | undefined,
-  protectable?: readonly string[],
-): Promise<AppStatus> {
-  return statusOf(cluster.client, app, { signal, protectable, runsJobsOnce: true });
+export async function statusIn({ cluster, app }: ConnectedTarget, signal: AbortSignal | undefined): Promise<AppStatus> {
+  return (await readStatus(cluster.client, app, { signal, missingJobs: 'skip' })).status;
 }
 
-/** Throws as soon as something has failed. What is only busy, as under an autoscaler, has to be ready by the end. */
+/** Throws as soon as something has failed. An object that is only busy, as under an autoscaler, must be ready by the end. */
 export async function soak(
-  contact: ConnectedTarget,
+  one: ConnectedTarget,
   duration: number,
   { timeout = DEFAULT_WAIT_TIMEOUT, signal }: { timeout?: number | undefined; signal: AbortSignal },
 ): Promise<void> {
-  const { clock } = contact.cluster.client;
+  const { clock } = one.cluster.client;
   const end = clock.now() + duration;
   for (;;) {
     const left = end - clock.now();
-    await clock.sleep(Math.max(Math.min(LOOK_EVERY, duration / 4, left > 0 ? left : 1000), SHORTEST_PAUSE), signal);
-    const unready = (await statusIn(contact, signal)).objects.filter(({ state, kept }) => state !== 'ready' && !kept);
+    await clock.sleep(Math.max(Math.min(POLL_INTERVAL, duration / 4, left > 0 ? left : 1000), SHORTEST_PAUSE), signal);
+    const unready = (await statusIn(one, signal)).objects.filter(({ state, kept }) => state !== 'ready' && !kept);
     const about =
       (headline: string) =>
       (member: ObjectStatus): Problem => ({
+        code: 'SoakFailed',
         object: member.object,
         message: `${headline}: ${(failureIn(member) ?? member).message || member.state}`,
       });

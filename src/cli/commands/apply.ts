@@ -1,75 +1,46 @@
-// apply, diff and delete: each makes a plan and shows it, and two of them go on to carry it out.
+// diff, apply, rollback and delete: each makes a plan and shows it, and all but diff go on to carry it out.
 
-import type { SavedPlan } from '../../app/saved-plan.ts';
-import { problemsOf, TrueupError } from '../../base/errors.ts';
-import { planDelete, requestOf, type PlanOptions } from '../../engine/plan/library.ts';
-import type { Plan } from '../../engine/plan/plan.ts';
-import { planFor } from '../../engine/plan/planner.ts';
-import { savedPlanFilter } from '../../engine/plan/saved-plan-filter.ts';
-import type { Cluster } from '../../kube/cluster.ts';
-import { retryReporter } from '../../kube/retry.ts';
-import type { KubeObject } from '../../objects/types.ts';
-import type { PlanFlags, RunFlags } from '../definitions/flags.ts';
-import { Runner } from '../running/runner.ts';
+import type { AppPlan } from '../../app/app-plan.ts';
+import { partialRemoval, planApp } from '../../app/plan.ts';
+import { resolveApp } from '../../app/resolve.ts';
+import type { SavedPlans } from '../../app/saved-plan.ts';
+import { failOn, TrueupError } from '../../base/errors.ts';
+import { policyOf } from '../../engine/model/policy.ts';
+import { inspectApp, openApp, resolveOptionsOf } from '../app.ts';
+import { parseRevision, type PlanFlags, type RunFlags } from '../definitions/flags.ts';
+import { PlanPrinter } from '../plan-printer.ts';
 import type { Session } from '../session.ts';
-import { Subject } from '../subjects/subject.ts';
 
-type Target = Pick<PlanOptions, 'app'> & { cluster: Cluster; namespace: string };
+type ApplyFlags = PlanFlags & { removeFrom?: string[]; forget?: string[] };
 
 export async function diffCommand(
   session: Session,
-  flags: PlanFlags & { out?: string; against?: string },
+  flags: ApplyFlags & { out?: string; against?: string },
 ): Promise<0 | 1> {
-  if (flags.against !== undefined)
-    return (await import('./project.ts')).compareCommand(session, { ...flags, against: flags.against });
+  const { out, against, skipUnreachable } = flags;
+  if (against !== undefined) return (await import('./project.ts')).compareCommand(session, flags, against);
   session.begin('Plan', flags);
-  const subject = await Subject.of(session, flags, 'source');
-  if (subject.isFleet) return (await import('./fleet/apply.ts')).diffFleet(session, subject, flags);
-  const target = await subject.open();
-  const plan = await new Runner(session, flags, 'prune').show(planOne(session, subject, target, flags));
-  if (flags.out)
-    await (await import('../running/plan-file.ts')).writePlanFile(flags.out, plan, target.cluster, flags.env);
+  if (out && flags.removeFrom) throw partialRemoval();
+  const planned = await planApply(session, { ...flags, skipUnreachable: true });
+  const plan = await new PlanPrinter(session, flags, 'prune').show(planned);
+  if (out && (plan.skipped.length === 0 || skipUnreachable))
+    await (await import('../../app/saved-plan.ts')).savePlans(out, plan);
+  failOn(plan.skipped);
   return plan.hasChanges ? 1 : 0;
 }
 
-export async function applyCommand(
-  session: Session,
-  given: PlanFlags & { plan?: string; rollbackOnFailure?: boolean },
-): Promise<0> {
-  session.begin(given.dryRun ? 'Plan' : 'Result', given);
-  const planFile = given.plan === undefined ? undefined : await import('../running/plan-file.ts');
-  const { saved, byCluster } = (await planFile?.readPlanFile(given.plan ?? '')) ?? {};
-  const flags = {
-    ...given,
-    ...(saved && planFile?.flagsFrom(saved, given, byCluster)),
-    wait: given.wait ?? given.rollbackOnFailure,
-  };
-  const subject = await Subject.of(session, flags, 'source');
-  if (subject.isFleet && saved && !byCluster)
-    throw new TrueupError({ file: given.plan, message: 'was saved for one cluster, and not for a fleet' });
-  if (subject.isFleet) return (await import('./fleet/apply.ts')).applyFleet(session, subject, flags, byCluster);
-  const target = await subject.open();
-  if (saved) planFile?.checkTarget(saved, target, given.plan ?? '');
+export async function applyCommand(session: Session, flags: ApplyFlags & { plan?: string }): Promise<0> {
+  session.begin(flags.dryRun ? 'Plan' : 'Result', flags);
+  const saved =
+    flags.plan === undefined ? undefined : await (await import('../../app/saved-plan.ts')).SavedPlans.read(flags.plan);
+  return new PlanPrinter(session, flags, 'prune').showAndApply(await planApply(session, flags, saved));
+}
 
-  const runner = new Runner(session, flags, 'prune');
-  const plan = await runner.show(planOne(session, subject, target, flags, saved));
-  try {
-    await runner.carryOut(plan);
-  } catch (error) {
-    if (!flags.rollbackOnFailure || runner.result?.state !== 'failed') throw error;
-    const { undo } = await import('./history.ts');
-    throw new TrueupError([
-      ...problemsOf(error),
-      ...(await undo(
-        session,
-        target.cluster,
-        { ...flags, app: target.app, namespace: target.namespace },
-        plan,
-        runner.result,
-      )),
-    ]);
-  }
-  return 0;
+export async function rollbackCommand(session: Session, flags: PlanFlags, [wanted]: string[]): Promise<0> {
+  session.begin(flags.dryRun ? 'Plan' : 'Result', flags);
+  const operation = { type: 'rollback', revision: wanted === undefined ? undefined : parseRevision(wanted) } as const;
+  const plan = await planApp(await inspectApp(session, flags), operation, { ...flags, policy: policyOf(flags) });
+  return new PlanPrinter(session, flags, 'prune').showAndApply(plan);
 }
 
 export async function deleteCommand(
@@ -77,48 +48,22 @@ export async function deleteCommand(
   flags: RunFlags & { orphan?: boolean; ignoreNotFound?: boolean },
 ): Promise<0> {
   session.begin(flags.dryRun ? 'Plan' : 'Result', flags);
-  const subject = await Subject.of(session, flags, 'app');
-  if (subject.isFleet) return (await import('./fleet/apply.ts')).deleteFleet(session, subject, flags);
-  const { cluster, ...app } = await subject.open();
-  const runner = new Runner(session, flags, 'delete');
-  await runner.carryOut(await runner.show(planDelete(cluster, { ...flags, ...app, signal: session.signal })));
-  return 0;
+  const operation = { type: 'delete', ignoreNotFound: flags.ignoreNotFound } as const;
+  const plan = await planApp(await inspectApp(session, flags), operation, { ...flags, policy: policyOf(flags) });
+  return new PlanPrinter(session, flags, 'delete').showAndApply(plan);
 }
 
-function planOne(
-  session: Session,
-  subject: Subject,
-  { cluster, app, namespace }: Target,
-  flags: PlanFlags,
-  reviewed?: SavedPlan,
-): Promise<Plan> {
-  const { environment } = subject;
-  const rendering = { namespace, capabilities: () => subject.capabilitiesOf(cluster) };
-  const components = flags.component && environment?.select(flags.component);
-  const selection = components && {
-    components,
-    declaredElsewhere: async () =>
-      (await subject.render({
-        ...rendering,
-        components: environment?.components.filter((name) => !components.includes(name)),
-      })) as KubeObject[],
-  };
-  const description = components && `only ${components.join(', ')}`;
-  const options = {
-    ...flags,
-    app,
-    namespace,
-    description,
-    readiness: environment?.project.readiness,
-    signal: session.signal,
-  };
-  const client = cluster.client.with({
-    onRetry: retryReporter(cluster.client.clock, (message) => session.err.line(['dim', message])),
-  });
-  return planFor(client, {
-    ...requestOf(cluster, options),
-    load: async (documentLookup) => subject.render({ ...rendering, documentLookup }),
-    selection,
-    filters: reviewed && [savedPlanFilter(reviewed)],
-  });
+async function planApply(session: Session, flags: ApplyFlags, saved?: SavedPlans): Promise<AppPlan> {
+  const { removeFrom, forget } = flags;
+  const given = { options: resolveOptionsOf(flags), policy: policyOf(flags) };
+  const { options, policy } = saved?.complete(given.options, given.policy) ?? given;
+  const spec = await resolveApp(options, 'apply');
+  const fleetFlag = (removeFrom && '--remove-from') ?? (forget && '--forget');
+  if (fleetFlag && !spec.fleet)
+    throw new TrueupError({ code: 'InvalidArgument', message: `${fleetFlag} needs an environment that has clusters` });
+  return planApp(
+    await openApp(session, flags, spec),
+    { type: 'apply', saved, removeFrom, forget },
+    { ...flags, policy },
+  );
 }

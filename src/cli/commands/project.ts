@@ -1,71 +1,102 @@
-// The commands that need no cluster: render, init, params and diff --against.
+// The commands that are about a source, and write to no cluster: render, explain, params, diff --against and init.
 
 import { basename, resolve } from 'node:path';
-import { allOrProblems } from '../../base/async.ts';
-import { messageOf, TrueupError } from '../../base/errors.ts';
-import { countActions, type Change } from '../../engine/model/changes.ts';
-import { compare } from '../../engine/plan/compare.ts';
+import { headerFields } from '../../app/documents.ts';
+import {
+  compareEnvironments,
+  explainObject,
+  explainParams,
+  previewApp,
+  type ObjectExplanation,
+} from '../../app/preview.ts';
+import { resolveApp } from '../../app/resolve.ts';
+import { plural } from '../../base/collections.ts';
+import { describeRef, TrueupError } from '../../base/errors.ts';
 import { render } from '../../engine/desired/render.ts';
-import type { Capabilities } from '../../kube/capabilities.ts';
+import { countActions } from '../../engine/model/changes.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
+import { CRD, kindKeyOf } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { explainLayers } from '../../sources/params.ts';
-import type { SourceFlags, AppFlags } from '../definitions/flags.ts';
+import { appEnvOf, resolveOptionsOf } from '../app.ts';
+import type { AppFlags, SourceFlags } from '../definitions/flags.ts';
 import type { Session } from '../session.ts';
-import { Subject } from '../subjects/subject.ts';
-import { headings, table, type Span } from '../terminal/stream.ts';
+import { headings, safeJson, table, type Line, type Span, type Stream } from '../terminal/stream.ts';
+import { fieldLines } from '../views/fields.ts';
 import { comparisonLines } from '../views/plan.ts';
 
-type Flags = AppFlags & SourceFlags;
+type Flags = AppFlags & SourceFlags & { offline?: boolean };
 
-export async function renderCommand(session: Session, flags: Flags & { offline?: boolean }): Promise<0> {
-  const subject = await Subject.of(session, flags, 'source');
-  if (subject.isFleet) return (await import('./fleet/inspect.ts')).renderFleetCommand(session, subject, flags);
-  // Only a chart or a function asks, and then the real answer is the more useful.
-  const capabilities = async (): Promise<Capabilities | undefined> => {
-    try {
-      return flags.offline ? undefined : await subject.capabilitiesOf(await subject.connect());
-    } catch (error) {
-      session.warn({
-        message: `rendering without the cluster's version and APIs: ${messageOf(error)}`,
-        hint: '--offline does so without trying',
-      });
-      return undefined;
-    }
-  };
-  const objects = render(
-    (await subject.render({ namespace: subject.namespace, capabilities })) as KubeObject[],
-    subject.namespace,
-  );
-  await session.printObjects(objects, flags);
+export async function renderCommand(session: Session, flags: Flags): Promise<0> {
+  const spec = await resolveApp(resolveOptionsOf(flags), 'render');
+  const rendered = await previewApp(appEnvOf(session, flags), spec, flags);
+  const [only] = !spec.fleet || flags.cluster?.length === 1 ? rendered : [];
+  if (only) await session.printObjects(render(only.objects, only.target.namespace), flags);
+  else await printFleet(session.out, rendered, flags.output === 'json');
   return 0;
 }
 
-export async function initCommand(session: Session, { app }: { app?: string }, [folder = '.']: string[]): Promise<0> {
-  const { initProject } = await import('../../sources/project/init.ts');
-  const name =
-    app ??
-    basename(resolve(folder))
-      .toLowerCase()
-      .replace(/[^a-z0-9]+/g, '-')
-      .replace(/^-|-$/g, '');
-  session.out.print(initProject(folder, name).map((file) => [['green', 'created'], ` ${file}`]));
-  session.err.line('Next: ', ['bold', 'trueup apply -e dev --create-namespace']);
+/** A cluster shares most of its objects with the one before, and the text of those is reused. */
+async function printFleet(
+  out: Stream,
+  rendered: Awaited<ReturnType<typeof previewApp>>,
+  isJson: boolean,
+): Promise<void> {
+  const print = isJson
+    ? (object: KubeObject): string => safeJson(object, 0)
+    : (await import('../../objects/yaml/write.ts')).yamlWriter();
+  let previous = { namespace: '' as string | undefined, texts: new Map<KubeObject, string | undefined>() };
+  if (isJson) out.raw('{"apiVersion": "trueup.dev/v1", "kind": "Rendering", "clusters": [');
+  for (const [index, { target, objects }] of rendered.entries()) {
+    const { name, namespace } = target;
+    const known = namespace === previous.namespace ? previous.texts : undefined;
+    const byObject = new Map(objects.map((object) => [object, known?.get(object)]));
+    // CRDs are always rendered, since they say which of the other objects have a namespace.
+    const fresh = objects.filter((object) => !byObject.get(object) || kindKeyOf(object) === CRD);
+    for (const [position, object] of render(fresh, namespace).entries())
+      byObject.set(fresh[position] as KubeObject, print(object));
+    previous = { namespace, texts: byObject };
+    const texts = [...byObject.values()];
+    await out.drain(
+      isJson
+        ? `${index > 0 ? ',' : ''}\n{"cluster": ${safeJson(name, 0)}, "items": [\n${texts.join(',\n')}\n]}`
+        : `${index > 0 ? '---\n' : ''}# cluster: ${name}\n${texts.join('---\n')}`,
+    );
+  }
+  if (isJson) out.raw('\n]}\n');
+}
+
+export async function explainCommand(session: Session, flags: Flags, [wanted = '']: string[]): Promise<0> {
+  session.begin('Explanation', flags);
+  const spec = await resolveApp(resolveOptionsOf(flags), 'render');
+  const objects = await explainObject(appEnvOf(session, flags), spec, wanted, flags);
+  session.report({ ...headerFields(spec), objects });
+  for (const explanation of objects) session.print(await explanationLines(explanation));
   return 0;
+}
+
+async function explanationLines({ object, clusters }: ObjectExplanation): Promise<Line[]> {
+  const lines: Line[] = [[['bold', describeRef(object)]]];
+  const width = Math.max(...clusters.map(({ cluster }) => cluster.length));
+  for (const { cluster, chosen, why, replicas, rule, place, overrides } of clusters) {
+    const share = replicas === undefined ? '' : `, with ${plural(replicas, 'replica')}`;
+    lines.push([
+      `${cluster.padEnd(width)}  `,
+      chosen ? ['green', 'chosen'] : ['yellow', 'not chosen'],
+      `${share}: ${why}`,
+      ['dim', rule ? ` (${rule}, ${place})` : ''],
+    ]);
+    for (const step of overrides)
+      lines.push(
+        [`  ${step.rule}`, ['dim', ` (${step.place})`], step.fields.length > 0 ? ':' : ': changes nothing'],
+        ...(await fieldLines(step.fields)),
+      );
+  }
+  return lines;
 }
 
 export async function paramsCommand(session: Session, flags: Flags): Promise<0> {
   session.begin('Params', flags);
-  const { environment } = await Subject.of(session, flags, 'source');
-  const [cluster, ...more] = flags.cluster ?? [];
-  if (cluster !== undefined && (more.length > 0 || !Object.hasOwn(environment?.settings.clusters ?? {}, cluster)))
-    throw new TrueupError("--cluster must name one of the environment's clusters");
-  const params =
-    environment
-      ?.select(flags.component)
-      .flatMap((component) =>
-        explainLayers(environment.layersOf(component, cluster)).map((param) => ({ component, ...param })),
-      ) ?? [];
+  const params = await explainParams(resolveOptionsOf(flags));
   session.report({ environment: flags.env, params });
   const heading = headings('COMPONENT', 'PARAMETER', 'VALUE', 'FROM');
   const rows = params.map(({ component, key, value, from, place }): Span[] => [
@@ -80,31 +111,33 @@ export async function paramsCommand(session: Session, flags: Flags): Promise<0> 
 
 export async function compareCommand(
   session: Session,
-  flags: Flags & { against: string; out?: string },
+  flags: Flags & { out?: string },
+  against: string,
 ): Promise<0 | 1> {
   session.begin('Comparison', flags);
-  const { env, against } = flags;
-  if (env === undefined || flags.out)
-    throw new TrueupError('--against compares two environments: it needs -e, and saves no plan');
-  const rendered = async (name: string): Promise<{ objects: KubeObject[]; namespace: string }> => {
-    const subject = await Subject.of(session, { ...flags, env: name }, 'source');
-    const { environment, namespace = 'default' } = subject;
-    // A component may be enabled on one side only, which is a difference and not a mistake.
-    const isDisabled = (component: string): boolean =>
-      Object.hasOwn(environment?.project.components ?? {}, component) && !environment?.components.includes(component);
-    const components = environment?.select(flags.component?.filter((component) => !isDisabled(component)));
-    return { objects: (await subject.render({ namespace, components })) as KubeObject[], namespace };
-  };
-  const [from, to] = await allOrProblems([rendered(against), rendered(env)]);
-  const changes: Change[] = from && to ? compare(from, to) : [];
+  const { env: environment } = flags;
+  if (environment === undefined || flags.out)
+    throw new TrueupError({
+      code: 'InvalidArgument',
+      message: '--against compares two environments: it needs -e, and saves no plan',
+    });
+  const changes = await compareEnvironments(appEnvOf(session, flags), resolveOptionsOf(flags), against);
   const hasChanges = changes.some(({ action }) => action !== 'unchanged');
-  session.report({
-    environment: env,
-    against,
-    hasChanges,
-    counts: countActions(changes.map(({ action }) => action)),
-    changes,
-  });
-  session.print(await comparisonLines(changes, against, env));
+  const counts = countActions(changes.map(({ action }) => action));
+  session.report({ environment, against, hasChanges, counts, changes });
+  session.print(await comparisonLines(changes, against, environment));
   return hasChanges ? 1 : 0;
+}
+
+export async function initCommand(session: Session, { app }: { app?: string }, [folder = '.']: string[]): Promise<0> {
+  const { initProject } = await import('../../sources/project/init.ts');
+  const name =
+    app ??
+    basename(resolve(folder))
+      .toLowerCase()
+      .replace(/[^a-z0-9]+/g, '-')
+      .replace(/^-|-$/g, '');
+  session.out.print(initProject(folder, name).map((file) => [['green', 'created'], ` ${file}`]));
+  session.err.line('Next: ', ['bold', 'trueup apply -e dev --create-namespace']);
+  return 0;
 }

@@ -1,24 +1,37 @@
+// The commands that only read: status, history and list.
+
+import { statusFields } from '../../app/documents.ts';
+import { appHistory, appStatus } from '../../app/status.ts';
+import { failOn } from '../../base/errors.ts';
 import { listApps } from '../../engine/list.ts';
-import { isStuck, status } from '../../engine/status.ts';
-import type { ClusterFlags, AppFlags } from '../definitions/flags.ts';
+import { inspectApp, printClusters } from '../app.ts';
+import type { AppFlags, ClusterFlags } from '../definitions/flags.ts';
 import type { Session } from '../session.ts';
-import { Subject } from '../subjects/subject.ts';
+import { fleetStatusLines } from '../views/fleet-status.ts';
+import { historyLines } from '../views/history.ts';
 import { appTable, statusLines } from '../views/status.ts';
 
 export async function statusCommand(session: Session, flags: AppFlags & { protectable?: string[] }): Promise<0 | 1> {
   session.begin('Status', flags);
-  const subject = await Subject.of(session, flags, 'app');
-  if (subject.isFleet) return (await import('./fleet/inspect.ts')).statusFleet(session, subject, flags);
-  const { cluster, ...app } = await subject.open();
-  const { warnings, ...result } = await status(cluster, {
-    ...app,
-    protectable: flags.protectable,
-    signal: session.signal,
-  });
-  for (const warning of warnings) session.warn(warning);
-  session.report(result);
-  session.print(statusLines(result));
-  return result.ready && !result.drifted && result.lastRun === 'succeeded' && !isStuck(result) ? 0 : 1;
+  const app = await inspectApp(session, flags);
+  const { clusters, isHealthy } = await appStatus(app, flags);
+  session.report(statusFields(app.spec, clusters));
+  session.print(app.spec.fleet ? fleetStatusLines(clusters) : clusters.flatMap(statusLines));
+  return isHealthy ? 0 : 1;
+}
+
+export async function historyCommand(session: Session, flags: AppFlags): Promise<0> {
+  session.begin('History', flags);
+  const app = await inspectApp(session, flags);
+  const { clusters, problems } = await appHistory(app);
+  const outputs = clusters.map(({ cluster, revisions }) => ({
+    cluster,
+    lines: historyLines(revisions),
+    json: { revisions },
+  }));
+  printClusters(session, app.spec, outputs);
+  failOn(problems);
+  return 0;
 }
 
 export async function listCommand(session: Session, flags: ClusterFlags): Promise<0> {

@@ -1,11 +1,12 @@
 // pause, resume and allow-prune.
 
+import { cancelled } from '../../app/app-plan.ts';
 import { plural } from '../../base/collections.ts';
 import { describeRef, TrueupError } from '../../base/errors.ts';
 import { allowPrune, heldPruneOf, pause, resume, type ControlResult } from '../../sync/controls.ts';
+import { inClusters, type ClusterTask } from '../app.ts';
 import type { AppFlags } from '../definitions/flags.ts';
-import { inClusters, type ClusterTask } from '../running/each-cluster.ts';
-import { cancelled, type Session } from '../session.ts';
+import type { Session } from '../session.ts';
 import { ask } from '../terminal/confirm.ts';
 import type { Line } from '../terminal/stream.ts';
 

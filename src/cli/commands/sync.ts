@@ -7,6 +7,7 @@ import { hasPassword } from '../../sources/git.ts';
 import { AppSync } from '../../sync/app-sync.ts';
 import type { SyncOptions } from '../../sync/options.ts';
 import { loadOnce, runSync } from '../../sync/run.ts';
+import { appEnvOf } from '../app.ts';
 import { runService, type ServiceFlags } from '../service.ts';
 import type { Session } from '../session.ts';
 import { openSyncSource, type SyncSourceFlags } from '../subjects/sync-source.ts';
@@ -28,21 +29,21 @@ export async function syncCommand(session: Session, flags: Flags): Promise<0> {
     const source = await openSyncSource(session, flags, warn);
     const { name: sourceName } = source;
     const [options, leaderElect] = [{ ...flags, reportOnly, sourceName }, flags.leaderElect ?? false];
-    if (source.first.isFleet && !flags.inCluster) {
+    if (source.first.fleet && !flags.inCluster) {
       runtime.log.write('info', 'starting', {
-        app: source.first.app,
+        app: source.first.name,
         environment: flags.env,
         source: sourceName,
         reportOnly,
       });
-      return (await import('./fleet/sync.ts')).startFleetSync(session, source, flags, {
+      return (await import('./fleet/sync.ts')).startFleetSync(appEnvOf(session, flags), source, {
         runtime,
         options,
         leaderElect,
         signal: session.signal,
       });
     }
-    const { cluster, app, watchSource } = await openSyncSubject(session, source, flags);
+    const { cluster, app, watchSource } = await openSyncSubject(appEnvOf(session, flags), source, flags);
     const { context, server } = cluster;
     runtime.log.write('info', 'starting', {
       app: app.name,
@@ -100,7 +101,7 @@ export async function installSyncCommand(
   checkProtectable(flags.protectable);
   const warn = (warning: Problem): void => session.warn(warning);
   const { cluster, app, watchSource } = await openSyncSubject(
-    session,
+    appEnvOf(session, flags),
     await openSyncSource(session, flags, warn),
     flags,
   );

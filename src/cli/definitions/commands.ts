@@ -1,11 +1,12 @@
 // Every command, with its flags and its help. A command's code is loaded only when it runs.
 
 import { Option } from 'commander';
-import { applyCommand, deleteCommand, diffCommand } from '../commands/apply.ts';
+import { applyCommand, deleteCommand, diffCommand, rollbackCommand } from '../commands/apply.ts';
 import { controllerFlags, hookFlags, metacontrollerFlags } from './controller-flags.ts';
 import type { Definition } from './definition.ts';
 import {
   appFlag,
+  appFlags,
   closingFlags,
   clusterFlags,
   fleetFlags,
@@ -22,7 +23,6 @@ import {
   serviceFlags,
   skipUnreachableFlag,
   sourceFlags,
-  appFlags,
   syncingFlags,
   writeFlags,
   yesFlag,
@@ -95,7 +95,7 @@ export const commands = (): Definition[] => [
     description: "list an app's revisions",
     options: [...appFlags(), ...closingFlags()],
     examples: ['history -a shop -n shop'],
-    handler: async () => (await import('../commands/history.ts')).historyCommand,
+    handler: async () => (await import('../commands/status.ts')).historyCommand,
   },
   {
     usage: 'rollback [revision]',
@@ -110,7 +110,7 @@ export const commands = (): Definition[] => [
       ...closingFlags(),
     ],
     examples: ['rollback -a shop -n shop', 'rollback 3 -e prod --dry-run'],
-    handler: async () => (await import('../commands/history.ts')).rollbackCommand,
+    handler: async () => rollbackCommand,
   },
   {
     usage: 'delete',
@@ -166,7 +166,7 @@ export const commands = (): Definition[] => [
       ...closingFlags(),
     ],
     examples: ['explain -e prod Deployment/web'],
-    handler: async () => (await import('../commands/fleet/inspect.ts')).explainCommand,
+    handler: async () => (await import('../commands/project.ts')).explainCommand,
   },
   {
     heading: 'Keep it so:',

@@ -41,6 +41,8 @@ export interface RunFlags extends AppFlags, SourceFlags {
   dryRun?: boolean;
   wait?: boolean;
   yes?: boolean;
+  rollbackOnFailure?: boolean;
+  skipUnreachable?: boolean;
 }
 
 export interface PlanFlags extends RunFlags {
@@ -215,9 +217,14 @@ export function parseAddress(text: string): { host: string | undefined; port: nu
   return { host: host.replace(/^\[|\]$/g, '') || undefined, port: Number(port) };
 }
 
-export function parseRevision(text: string): number {
-  if (/^\d{1,9}$/.test(text)) return Number(text);
-  throw new TrueupError({ message: `"${text}" is not a revision`, hint: '`trueup history` shows their numbers' });
+/** A revision's number, or a release's ID. */
+export function parseRevision(text: string): string {
+  if (/^(\d{1,9}|[\da-f]{8}(\.\d+)?)$/.test(text)) return text;
+  throw new TrueupError({
+    code: 'InvalidArgument',
+    message: `"${text}" is not a revision`,
+    hint: '`trueup history` shows their numbers',
+  });
 }
 
 export function parseCount(text: string, least: number): number {

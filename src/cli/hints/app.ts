@@ -1,3 +1,43 @@
 import type { Hints } from './types.ts';
 
-export const app: Hints = {};
+const orInit = (flag: string): string => `pass ${flag}, or start a project with \`trueup init\``;
+
+export const app: Hints = {
+  ComponentWithoutProject: () => ({ message: '--set COMPONENT:KEY needs a project' }),
+  ContradictsProject: ({ message, hint }) => ({
+    message: message.replace(/the (\w+) option says/, '--$1 says'),
+    hint: hint && 'leave the flag out',
+  }),
+  EmptiedCluster: ({ cluster, clusters = [cluster] }) => ({
+    hint: `if that is meant, pass ${clusters.map((name) => `--remove-from ${name}`).join(' ')}`,
+  }),
+  FleetIncomplete: '--skip-unreachable goes on with the other clusters',
+  LeftInRemovedCluster: 'delete it there by itself, with -a and --context',
+  NoAppName: 'pass -a NAME',
+  NoAppOrProject: orInit('-a NAME'),
+  NoClusterSelected: 'pick among them with --cluster',
+  NoEnvironment: ({ hint }) => ({ hint: `pass -e with ${hint}` }),
+  NoSourceOrProject: orInit('-f PATH'),
+  NotAFleet: () => ({ message: '--cluster needs an environment that has clusters' }),
+  NotASavedPlan: 'save one with `trueup diff --out FILE`',
+  NothingToExplain: 'name one with -e',
+  NotOneCluster: () => ({ message: "--cluster must name one of the environment's clusters" }),
+  PartialRemoval: () => ({ message: '--remove-from cannot be used with -c, or with a saved plan' }),
+  PathsWithProject: () => ({
+    message: '-f and -k cannot be used with a project',
+    hint: 'the rest of the project would be pruned; -c applies one component',
+  }),
+  PlanNarrowed: () => ({
+    message: 'a saved plan cannot be narrowed with -c or --no-prune',
+    hint: 'save a plan with those flags',
+  }),
+  ReleaseNotEverywhere: 'pick the clusters that have it with --cluster, or apply its source',
+  RemovalNotSelected: ({ message }) => ({
+    message: message.replace(/.* from (\S+), .*/, '--remove-from names $1, which --cluster leaves out'),
+  }),
+  RemovedCluster: ({ cluster }) => ({
+    hint: `--remove-from ${cluster} deletes it there; --forget ${cluster} leaves it`,
+  }),
+  RemovedClusterUnreachable: ({ cluster }) => ({ hint: `if it is gone for good, pass --forget ${cluster}` }),
+  RenderedOffline: ({ hint }) => ({ hint: `${hint ? `${hint}; ` : ''}--offline does so without trying` }),
+};

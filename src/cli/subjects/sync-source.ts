@@ -2,19 +2,21 @@
 
 import { existsSync } from 'node:fs';
 import { join, resolve } from 'node:path';
+import { resolveApp } from '../../app/resolve.ts';
+import type { AppSpec } from '../../app/spec.ts';
 import { systemClock } from '../../base/clock.ts';
 import { TrueupError, type Problem } from '../../base/errors.ts';
 import type { Access, SourceContext } from '../../sources/context.ts';
-import { findUpwards, isFolder, readStream } from '../../sources/files.ts';
+import { FileTracker } from '../../sources/file-tracker.ts';
+import { findUpwards, readStream } from '../../sources/files.ts';
 import { confinedTo, Repository } from '../../sources/git.ts';
 import { PROJECT_FILE } from '../../sources/project/read.ts';
-import { FileTracker } from '../../sources/file-tracker.ts';
 import { fileWatcher } from '../../sync/source/files.ts';
 import { gitWatcher, problemInRepository } from '../../sync/source/git.ts';
-import type { SourceWatcher, RenderedSource } from '../../sync/source/watcher.ts';
+import type { RenderedSource, SourceWatcher } from '../../sync/source/watcher.ts';
+import { resolveOptionsOf } from '../app.ts';
 import type { PlanFlags } from '../definitions/flags.ts';
 import type { Session } from '../session.ts';
-import { Subject } from './subject.ts';
 
 export interface SyncSourceFlags extends PlanFlags {
   git?: string;
@@ -26,7 +28,7 @@ export interface SyncSourceFlags extends PlanFlags {
 
 /** Renders what one reading of the flags and the project names. */
 export type Load<Loaded> = (
-  subject: Subject,
+  subject: AppSpec,
   context: Partial<SourceContext> & { signal: AbortSignal },
 ) => Promise<Loaded>;
 
@@ -34,7 +36,7 @@ export interface SyncSource {
   /** For people. */
   readonly name: string;
   /** As things stood at the start, which settles the app and where it goes. */
-  readonly first: Subject;
+  readonly first: AppSpec;
   readonly watchSource: <Loaded extends RenderedSource>(load: Load<Loaded>) => SourceWatcher<Loaded>;
 }
 
@@ -54,9 +56,9 @@ export async function openSyncSource(
 
   const watchSource = <Loaded extends RenderedSource>(load: Load<Loaded>): SourceWatcher<Loaded> => {
     const fromFiles = async (access: Access, signal: AbortSignal): Promise<Loaded> =>
-      load(await localSubject(session, flags, access), { access, signal, onWarning, stdin: input && replay(input) });
+      load(await localSubject(flags, access), { access, signal, onWarning, stdin: input && replay(input) });
     const fromCheckout = async (folder: string, signal: AbortSignal): Promise<Loaded> =>
-      load(await subjectIn(session, flags, folder), {
+      load(await subjectIn(flags, folder), {
         access: confinedTo(folder, allowCode),
         signal,
         root: join(folder, flags.path ?? '.'),
@@ -75,21 +77,27 @@ export async function openSyncSource(
 }
 
 /** Where the flags say it all, a source that is broken at the start does not keep the last good revision from being enforced. */
-async function settle(session: Session, flags: SyncSourceFlags, repository: Repository | undefined): Promise<Subject> {
+async function settle(session: Session, flags: SyncSourceFlags, repository: Repository | undefined): Promise<AppSpec> {
   const isSaid =
     flags.app && (!flags.env || (flags.namespace && (flags.inCluster ?? (flags.context && !flags.cluster))));
   if (
     isSaid &&
     (repository ?? flags.filename ?? flags.kustomize ?? flags.project ?? findUpwards(process.cwd(), PROJECT_FILE))
   )
-    return Subject.of(
-      session,
-      { ...flags, env: undefined, project: undefined, component: undefined, cluster: undefined, values: undefined },
-      'app',
+    return resolveApp(
+      resolveOptionsOf({
+        ...flags,
+        env: undefined,
+        project: undefined,
+        component: undefined,
+        cluster: undefined,
+        values: undefined,
+      }),
+      'inspect',
     );
-  if (!repository) return localSubject(session, flags, new FileTracker());
+  if (!repository) return localSubject(flags, new FileTracker());
   return repository.withCheckout(session.signal, ({ folder }) =>
-    subjectIn(session, flags, folder).catch((error: unknown) => {
+    subjectIn(flags, folder).catch((error: unknown) => {
       throw error instanceof TrueupError
         ? new TrueupError(error.problems.map((problem) => problemInRepository(problem, folder)))
         : error;
@@ -97,16 +105,12 @@ async function settle(session: Session, flags: SyncSourceFlags, repository: Repo
   );
 }
 
-function localSubject(session: Session, flags: SyncSourceFlags, access: Access): Promise<Subject> {
-  for (const file of flags.values ?? []) access.read(file);
-  const project = flags.project ?? findUpwards(process.cwd(), PROJECT_FILE);
-  if (project && !(flags.filename ?? flags.kustomize))
-    access.read(existsSync(project) && isFolder(project) ? join(project, PROJECT_FILE) : project);
-  return Subject.of(session, flags, 'source');
+function localSubject(flags: SyncSourceFlags, access: Access): Promise<AppSpec> {
+  return resolveApp({ ...resolveOptionsOf(flags), access }, 'apply');
 }
 
 /** Paths are taken from `--path`. With none named, that is the source: a project, or whatever `-f` would make of it. */
-async function subjectIn(session: Session, given: SyncSourceFlags, checkout: string): Promise<Subject> {
+async function subjectIn(given: SyncSourceFlags, checkout: string): Promise<AppSpec> {
   const base = join(checkout, given.path ?? '.');
   const inside = (path: string): string => {
     confinedTo(checkout, false).read(resolve(base, path));
@@ -114,13 +118,14 @@ async function subjectIn(session: Session, given: SyncSourceFlags, checkout: str
   };
   const flags = { ...given, values: given.values?.map(inside) };
   const [filename, kustomize] = [flags.filename?.map(inside), flags.kustomize?.map(inside)];
-  if (filename ?? kustomize) return Subject.of(session, { ...flags, filename, kustomize }, 'source');
+  if (filename ?? kustomize) return resolveApp(resolveOptionsOf({ ...flags, filename, kustomize }), 'apply');
   const isProject =
     (flags.project ?? flags.env ?? flags.component) !== undefined || existsSync(join(inside('.'), PROJECT_FILE));
-  return Subject.of(
-    session,
-    isProject ? { ...flags, project: inside(flags.project ?? '.') } : { ...flags, filename: [inside('.')] },
-    'source',
+  return resolveApp(
+    resolveOptionsOf(
+      isProject ? { ...flags, project: inside(flags.project ?? '.') } : { ...flags, filename: [inside('.')] },
+    ),
+    'apply',
   );
 }
 

@@ -1,11 +1,24 @@
+import { countDestructive, type AppPlan } from '../../app/app-plan.ts';
+import type { AppEvent, ClusterProgress, ClusterState, RolloutResult } from '../../app/apply.ts';
 import { describeDuration } from '../../base/clock.ts';
 import { groupBy, plural } from '../../base/collections.ts';
-import type { ClusterProgress, ClusterState, RolloutResult } from '../../app/rollout/rollout.ts';
+import { describeRef } from '../../base/errors.ts';
+import type { Plan } from '../../engine/plan/plan.ts';
+import type { ApplyEvent } from '../../engine/run/events.ts';
+import type { Session } from '../session.ts';
 import { LiveLines } from '../terminal/live-lines.ts';
 import { plainText, table, type Line, type Span, type Stream, type Style } from '../terminal/stream.ts';
-import { describeCounts, type DeletionVerb } from './plan.ts';
+import { fleetChangeLines } from './fleet-plan.ts';
+import { countWrites, describeCounts } from './plan.ts';
+import type { DeletionVerb, RunView, ViewContext } from './types.ts';
 
-const STYLES: Record<ClusterState, Style> = {
+/** What is shown of one cluster. */
+interface Row extends Omit<ClusterProgress, 'state'> {
+  readonly state: ClusterState | 'waiting';
+  readonly detail?: string | undefined;
+}
+
+const STYLES: Record<Row['state'], Style> = {
   queued: 'dim',
   writing: 'cyan',
   waiting: 'yellow',
@@ -17,74 +30,123 @@ const STYLES: Record<ClusterState, Style> = {
   failed: 'red',
   halted: 'yellow',
 };
-const BUSY: readonly ClusterState[] = ['writing', 'waiting', 'soaking', 'failed'];
+const BUSY: readonly Row['state'][] = ['writing', 'waiting', 'soaking', 'failed'];
 
-/** A line for each cluster, redrawn on a terminal. Elsewhere, a line whenever one has news. */
-export class FleetProgress {
+/** A fleet's run: a line for each cluster, redrawn on a terminal. Elsewhere, a line whenever a cluster has news. */
+export class FleetRunView implements RunView {
+  readonly #session: Session;
   readonly #stream: Stream;
-  readonly #deletionVerb: DeletionVerb;
-  readonly #isQuiet: boolean;
+  readonly #verb: DeletionVerb;
   readonly #lines: LiveLines;
-  readonly #clusters = new Map<string, ClusterProgress>();
-  readonly #timer: NodeJS.Timeout;
+  readonly #rows = new Map<string, Row>();
+  readonly #runs = new Map<string, { done: number; total: number; waits: Map<string, string> }>();
+  /** A run that neither writes nor waits has no progress to show. */
+  #isQuiet = false;
+  #started = 0;
+  #timer: NodeJS.Timeout | undefined;
 
-  constructor(stream: Stream, deletionVerb: DeletionVerb, isQuiet: boolean) {
-    this.#stream = stream;
-    this.#deletionVerb = deletionVerb;
-    this.#isQuiet = isQuiet;
-    this.#lines = new LiveLines(stream);
+  constructor({ session, verb }: ViewContext) {
+    this.#session = session;
+    this.#stream = session.err;
+    this.#verb = verb;
+    this.#lines = new LiveLines(session.err);
+  }
+
+  async confirm({ targets }: AppPlan): Promise<boolean> {
+    if (!this.#session.io.stderr.isTTY) return true;
+    const counts = targets.map(({ plan }) => countDestructive(plan)).filter(Boolean);
+    const total = counts.reduce((sum, count) => sum + count);
+    const warning = `This will delete or replace ${plural(total, 'object')} in ${plural(counts.length, 'cluster')}.`;
+    const { ask } = await import('../terminal/confirm.ts');
+    return ask(this.#session, warning, await fleetChangeLines(targets, [], this.#verb), false);
+  }
+
+  /** A question would be lost among the other clusters' lines, so a person is asked by the next run instead. */
+  async confirmReplan(): Promise<boolean> {
+    return !this.#session.io.stderr.isTTY;
+  }
+
+  show(event: AppEvent): void {
+    if (event.type === 'rolloutStarted') this.#start(event.plan, event.waits);
+    else if (event.type === 'rolloutFinished') this.#finish(event.result);
+    else if (event.type === 'warning') this.#lines.draw([]);
+    else if (event.type === 'progress')
+      this.#update({ ...event, detail: event.soak ? `for ${describeDuration(event.soak)}` : undefined });
+    else if ('cluster' in event) this.#follow(event.cluster, event);
+  }
+
+  clear(): void {
+    clearInterval(this.#timer);
+    this.#lines.draw([]);
+  }
+
+  #start({ targets, hasChanges }: AppPlan, waits: boolean): void {
+    this.#rows.clear();
+    for (const { target, plan } of targets) this.#count(target.name, plan);
+    [this.#isQuiet, this.#started] = [!waits && !hasChanges, performance.now()];
     this.#timer = setInterval(() => this.#draw(), 100);
   }
 
-  show(news: ClusterProgress): void {
-    const before = this.#clusters.get(news.cluster);
-    this.#clusters.set(news.cluster, news);
-    const isNews =
-      news.state !== 'queued' &&
-      (news.state !== before?.state || (news.state === 'waiting' && news.detail !== before.detail));
-    const [name, state, detail] = this.#row(news) as [string, Span, string];
-    if (isNews && !this.#isQuiet && !this.#stream.isTerminal)
-      this.#lines.log([name, ': ', state, detail && news.state !== 'writing' ? `: ${detail}` : '']);
+  #count(cluster: string, plan: Plan): void {
+    this.#runs.set(cluster, { done: 0, total: countWrites(plan), waits: new Map() });
   }
 
-  /** For anything else that is printed meanwhile. */
-  around(print: () => void): void {
-    this.#lines.draw([]);
-    print();
+  #follow(cluster: string, event: ApplyEvent): void {
+    const run = this.#runs.get(cluster);
+    if (!run) return;
+    const show = (state: Row['state'], detail: string): void => this.#update({ cluster, state, detail });
+    if (event.type === 'replanned') this.#count(cluster, event.plan);
+    if (event.type === 'locked') show('waiting', `${event.holder} holds the app's Lease`);
+    if (event.type === 'outcome') show('writing', `${++run.done}/${run.total}`);
+    if (event.type === 'waiting') run.waits.set(describeRef(event.object), event.message);
+    else if (event.type === 'settled') run.waits.delete(describeRef(event.object));
+    else return;
+    const [first] = run.waits;
+    if (first) show('waiting', first.join(': ') + (run.waits.size > 1 ? `; and ${run.waits.size - 1} more` : ''));
   }
 
-  end(): void {
-    clearInterval(this.#timer);
+  #update(row: Row): void {
+    const before = this.#rows.get(row.cluster);
+    this.#rows.set(row.cluster, row);
+    const isNews = row.state !== before?.state || (row.state === 'waiting' && row.detail !== before.detail);
+    if (!isNews || row.state === 'queued' || this.#isQuiet || this.#stream.isTerminal) return;
+    const [name, state, detail] = this.#row(row) as [string, Span, string];
+    this.#lines.log([name, ': ', state, detail && row.state !== 'writing' ? `: ${detail}` : '']);
+  }
+
+  #finish(result: RolloutResult): void {
     if (this.#stream.isTerminal && !this.#isQuiet)
-      for (const line of table([...this.#clusters.values()].map((news) => this.#row(news)))) this.#lines.log(line);
-    this.#lines.draw([]);
+      for (const line of table([...this.#rows.values()].map((row) => this.#row(row)))) this.#lines.log(line);
+    this.clear();
+    if (!this.#isQuiet || result.problems.length > 0)
+      this.#session.print([summaryLine(result, performance.now() - this.#started)]);
   }
 
-  #row({ cluster, state, detail, result }: ClusterProgress): Span[] {
+  #row({ cluster, state, detail, result }: Row): Span[] {
     return [
       cluster,
       [STYLES[state], state],
-      detail ?? (result && state !== 'unchanged' ? describeCounts(result.counts, this.#deletionVerb, 'past') : ''),
+      detail ?? (result && state !== 'unchanged' ? describeCounts(result.counts, this.#verb, 'past') : ''),
     ];
   }
 
   #draw(): void {
-    const all = this.#stream.isTerminal && !this.#isQuiet ? [...this.#clusters.values()] : [];
+    const all = this.#stream.isTerminal && !this.#isQuiet ? [...this.#rows.values()] : [];
     const room = this.#stream.size.rows - 3;
     const shown = all.length <= room ? all : all.filter(({ state }) => BUSY.includes(state)).slice(0, room);
-    const rest = all.filter((news) => !shown.includes(news));
+    const rest = all.filter((row) => !shown.includes(row));
     this.#lines.draw([
-      ...table(shown.map((news) => this.#row(news))).map(plainText),
+      ...table(shown.map((row) => this.#row(row))).map(plainText),
       ...(rest.length > 0 ? [`and ${tally(rest)}`] : []),
     ]);
   }
 }
 
-function tally(clusters: readonly ClusterProgress[]): string {
+function tally(clusters: readonly Row[]): string {
   return [...groupBy(clusters, ({ state }) => state)].map(([state, some]) => `${some.length} ${state}`).join(', ');
 }
 
-export function rolloutSummary({ clusters, problems }: RolloutResult, milliseconds: number): Line {
+function summaryLine({ clusters, problems }: RolloutResult, milliseconds: number): Line {
   const isWhole = problems.length === 0 && clusters.every(({ state }) => state !== 'failed' && state !== 'halted');
   return [
     isWhole ? ['green', 'Done'] : ['red', 'Halted'],

@@ -1,9 +1,9 @@
-// Objects down, clusters across.
+// A fleet's status: a table with a row for each object and a column for each cluster, and a table of the clusters.
 
+import type { ClusterStatus, ClusterStatusState } from '../../app/status.ts';
 import { getOrSet, groupBy, plural } from '../../base/collections.ts';
 import { describeRef } from '../../base/errors.ts';
 import type { ObjectStatus } from '../../engine/status.ts';
-import type { ClusterStatus, ClusterStatusState } from '../../app/status.ts';
 import { headings, table, type Line, type Span, type Style } from '../terminal/stream.ts';
 
 type Cell = ClusterStatusState | 'missing' | 'kept' | '-';
@@ -24,10 +24,10 @@ const LOOKS: Record<Cell, [Style, sign: string]> = {
 const [MOST_WORDS, MOST_ROWS] = [6, 40];
 const MOST_DETAILS = 20;
 
-function cellOf({ state, drift, kept, protected: shield }: ObjectStatus): Cell {
+function cellOf({ state, drift, kept, protected: protection }: ObjectStatus): Cell {
   if (kept) return 'kept';
   if (state === 'missing') return state;
-  return drift && !shield ? 'drifted' : state === 'ready' || state === 'failed' ? state : 'written';
+  return drift && !protection ? 'drifted' : state === 'ready' || state === 'failed' ? state : 'written';
 }
 
 export function fleetStatusLines(statuses: readonly ClusterStatus[]): Line[] {
@@ -83,8 +83,8 @@ export function fleetStatusLines(statuses: readonly ClusterStatus[]): Line[] {
 }
 
 function clusterTable(statuses: readonly ClusterStatus[], isNumbered: boolean): Line[] {
-  const heading = headings('CLUSTER', 'STATE', 'READY', 'DRIFTED', 'REVISION', '');
-  const rows = statuses.map(({ cluster, state, objects, revision, reason, sync, lastRun }, index): Span[] => {
+  const heading = headings('CLUSTER', 'STATE', 'READY', 'DRIFTED', 'REVISION', 'RELEASE', '');
+  const rows = statuses.map(({ cluster, state, objects, revision, release, reason, sync, lastRun }, index): Span[] => {
     const desired = objects?.filter(({ kept }) => !kept);
     const count = (isCounted: (member: ObjectStatus) => boolean): string =>
       desired ? String(desired.filter(isCounted).length) : '';
@@ -102,6 +102,7 @@ function clusterTable(statuses: readonly ClusterStatus[], isNumbered: boolean): 
       desired ? `${count((member) => member.state === 'ready')}/${desired.length}` : '',
       count((member) => Boolean(member.drift) && !member.protected),
       String(revision?.number ?? ''),
+      release ?? '',
       ['dim', notes.filter(Boolean).join('; ')],
     ];
   });

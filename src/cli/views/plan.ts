@@ -5,9 +5,7 @@ import type { Plan } from '../../engine/plan/plan.ts';
 import { notesWithFlags } from '../hints/index.ts';
 import type { Line, Style } from '../terminal/stream.ts';
 import { fieldLines } from './fields.ts';
-
-/** What a deletion is called: an apply prunes. */
-export type DeletionVerb = 'prune' | 'delete';
+import type { DeletionVerb } from './types.ts';
 
 const LOOKS: Record<Action, { sign: string; style: Style; past: string }> = {
   create: { sign: '+', style: 'green', past: 'created' },
@@ -22,31 +20,33 @@ const LOOKS: Record<Action, { sign: string; style: Style; past: string }> = {
 
 export function looksOf(
   action: Action,
-  deletionVerb: DeletionVerb,
+  verb: DeletionVerb,
 ): { sign: string; style: Style; verb: string; past: string } {
-  return action === 'delete' && deletionVerb === 'prune'
+  return action === 'delete' && verb === 'prune'
     ? { ...LOOKS.delete, verb: 'prune', past: 'pruned' }
     : { ...LOOKS[action], verb: action };
 }
 
 /** "2 to create, 1 to prune", or in the past, "2 created, 1 pruned". */
-export function describeCounts(counts: Counts, deletionVerb: DeletionVerb, tense: 'future' | 'past'): string {
+export function describeCounts(counts: Counts, verb: DeletionVerb, tense: 'future' | 'past'): string {
   const parts = (Object.keys(LOOKS) as Action[]).flatMap((action) => {
-    const { verb, past } = looksOf(action, deletionVerb);
-    return counts[action] > 0 ? `${counts[action]} ${tense === 'future' && isWrite(action) ? `to ${verb}` : past}` : [];
+    const { verb: future, past } = looksOf(action, verb);
+    return counts[action] > 0
+      ? `${counts[action]} ${tense === 'future' && isWrite(action) ? `to ${future}` : past}`
+      : [];
   });
   return parts.join(', ');
 }
 
-export async function planLines(changes: readonly Change[], deletionVerb: DeletionVerb): Promise<Line[]> {
+export async function changeLines(changes: readonly Change[], verb: DeletionVerb): Promise<Line[]> {
   const lines: Line[] = [];
   for (const change of changes) {
     const { action, object, fields, unchecked } = change;
     if (action === 'unchanged') continue;
-    const { sign, style, verb } = looksOf(action, deletionVerb);
+    const { sign, style, verb: word } = looksOf(action, verb);
     const [first, ...others] = notesWithFlags(change);
     lines.push([
-      [style, `${sign} ${verb.padEnd(7)} `],
+      [style, `${sign} ${word.padEnd(7)} `],
       describeRef(object),
       ['dim', first ? `: ${first}` : ''],
       ['dim', unchecked ? ' (unchecked)' : ''],
@@ -100,11 +100,12 @@ export async function comparisonLines(changes: readonly Change[], from: string, 
   return [...lines, [['bold', `${counts.join(', ') || 'Neither has objects'}.`]]];
 }
 
-export function planSummary({ counts, hasChanges }: Plan, deletionVerb: DeletionVerb): Line {
-  const described = describeCounts(counts, deletionVerb, 'future');
-  return [['bold', hasChanges ? 'Plan' : 'No changes'], described ? `: ${described}.` : '.'];
+export async function planLines({ changes, counts, hasChanges }: Plan, verb: DeletionVerb): Promise<Line[]> {
+  const described = describeCounts(counts, verb, 'future');
+  const summary: Line = [['bold', hasChanges ? 'Plan' : 'No changes'], described ? `: ${described}.` : '.'];
+  return [...(await changeLines(changes, verb)), summary];
 }
 
-export function planJson({ hasChanges, counts, changes }: Plan): object {
-  return { hasChanges, counts, changes };
+export function countWrites({ changes }: Plan): number {
+  return changes.filter(({ action }) => isWrite(action)).length;
 }

@@ -1,49 +1,86 @@
+import { setImmediate } from 'node:timers/promises';
+import type { AppPlan } from '../../app/app-plan.ts';
+import type { AppEvent } from '../../app/apply.ts';
 import { describeDuration } from '../../base/clock.ts';
+import { plural } from '../../base/collections.ts';
 import { describeRef } from '../../base/errors.ts';
-import { isWrite } from '../../engine/model/changes.ts';
+import { isDestructive, isWrite } from '../../engine/model/changes.ts';
 import type { Plan } from '../../engine/plan/plan.ts';
-import type { ApplyEvent, ApplyResult, Outcome } from '../../engine/run/events.ts';
+import type { ApplyResult, Outcome } from '../../engine/run/events.ts';
 import { withFlagsThroughout } from '../hints/index.ts';
 import { LiveLines } from '../terminal/live-lines.ts';
 import type { Line, Stream } from '../terminal/stream.ts';
-import { describeCounts, looksOf, type DeletionVerb } from './plan.ts';
+import { changeLines, countWrites, describeCounts, looksOf, planLines } from './plan.ts';
+import type { DeletionVerb, RunView, ViewContext } from './types.ts';
 
 const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';
 const MOST_WAITS_SHOWN = 8;
 
-/** A run's events as they come: a few lines that are redrawn on a terminal, and a plain log elsewhere. */
-export class Progress {
+/** One cluster's run: a few lines that are redrawn on a terminal, and a plain log elsewhere. */
+export class ClusterRunView implements RunView {
+  readonly #context: ViewContext;
   readonly #stream: Stream;
-  readonly #deletionVerb: DeletionVerb;
+  readonly #verb: DeletionVerb;
   readonly #waits = new Map<string, string>();
-  readonly #started = performance.now();
   readonly #lines: LiveLines;
-  #total: number;
+  #run = { started: 0, waits: false };
+  #total = 0;
   #finished = 0;
   #timer: NodeJS.Timeout | undefined;
+  #replanPrinted: Promise<void> | undefined;
 
-  constructor(stream: Stream, deletionVerb: DeletionVerb, plan: Plan) {
-    this.#stream = stream;
-    this.#lines = new LiveLines(stream);
-    this.#deletionVerb = deletionVerb;
-    this.#total = countWrites(plan);
+  constructor(context: ViewContext) {
+    this.#context = context;
+    this.#stream = context.session.err;
+    this.#verb = context.verb;
+    this.#lines = new LiveLines(this.#stream);
   }
 
-  show(event: ApplyEvent): void {
+  async confirm({ targets: [only] }: AppPlan): Promise<boolean> {
+    return !only || this.#ask(only.plan);
+  }
+
+  async confirmReplan(plan: Plan): Promise<boolean> {
+    // The new plan is printed from its event, and the question must come after that.
+    await setImmediate();
+    await this.#replanPrinted;
+    this.clear();
+    return this.#ask(plan);
+  }
+
+  async #ask({ counts, changes }: Plan): Promise<boolean> {
+    const { session, readsStdin } = this.#context;
+    if (!session.io.stderr.isTTY) return true;
+    const actions = (['delete', 'replace'] as const).filter((action) => counts[action] > 0);
+    const warning = `This will ${actions.map((action) => `${action} ${plural(counts[action], 'object')}`).join(' and ')}.`;
+    const lines = await changeLines(
+      changes.filter(({ action }) => isDestructive(action)),
+      this.#verb,
+    );
+    return (await import('../terminal/confirm.ts')).ask(session, warning, lines, readsStdin);
+  }
+
+  show(event: AppEvent): void | Promise<void> {
+    const { session } = this.#context;
     const isLive = this.#stream.isTerminal;
     switch (event.type) {
+      case 'rolloutStarted':
+        this.#run = { started: performance.now(), waits: event.waits };
+        this.#waits.clear();
+        return this.#count(event.plan.targets[0]?.plan);
       case 'locked':
         this.#lines.log([`waiting for another run, ${event.holder}, to free the app's Lease`]);
         return this.clear();
       case 'replanned':
-        [this.#total, this.#finished] = [countWrites(event.plan), 0];
+        this.#count(event.plan);
         this.#lines.log(['the app changed meanwhile, so it has been planned again']);
-        return this.clear();
+        this.clear();
+        return (this.#replanPrinted = planLines(event.plan, this.#verb).then((lines) => session.print(lines)));
       case 'outcome':
         this.#finished++;
         this.#waits.delete(describeRef(event.object));
         if (!isLive || event.state !== 'done' || event.action === 'keep')
-          this.#lines.log(outcomeLine(event, this.#deletionVerb));
+          this.#lines.log(outcomeLine(event, this.#verb));
         break;
       case 'waiting':
         this.#waits.set(describeRef(event.object), event.message);
@@ -53,23 +90,31 @@ export class Progress {
         this.#waits.delete(describeRef(event.object));
         if (!isLive) this.#lines.log([`${describeRef(event.object)} is ${event.state}`]);
         break;
-      case 'warning':
       case 'finished':
+        this.clear();
+        return session.print(
+          resultLines(event.result, this.#verb, performance.now() - this.#run.started, this.#run.waits),
+        );
+      default:
         return this.clear();
     }
     this.#timer ??= setInterval(() => this.#draw(), 80);
   }
 
-  /** Prints what is waiting, and takes the live lines away until the next event. */
+  /** Prints the lines that have been logged, and takes the live lines away until the next event. */
   clear(): void {
     clearInterval(this.#timer);
     this.#timer = undefined;
     this.#lines.draw([]);
   }
 
+  #count(plan: Plan | undefined): void {
+    [this.#total, this.#finished] = [plan ? countWrites(plan) : 0, 0];
+  }
+
   #draw(): void {
     if (!this.#stream.isTerminal) return this.#lines.draw([]);
-    const elapsed = performance.now() - this.#started;
+    const elapsed = performance.now() - this.#run.started;
     const { rows } = this.#stream.size;
     const waits = [...this.#waits].slice(0, Math.min(MOST_WAITS_SHOWN, rows - 3));
     const doing =
@@ -82,13 +127,9 @@ export class Progress {
   }
 }
 
-function countWrites({ changes }: Plan): number {
-  return changes.filter(({ action }) => isWrite(action)).length;
-}
-
-function outcomeLine(outcome: Outcome, deletionVerb: DeletionVerb): Line {
+function outcomeLine(outcome: Outcome, deletion: DeletionVerb): Line {
   const { object, action, state, reason } = withFlagsThroughout(outcome);
-  const { style, verb, past } = looksOf(action, deletionVerb);
+  const { style, verb, past } = looksOf(action, deletion);
   const name = describeRef(object);
   if (state === 'done') return [[style, past], ` ${name}${reason ? `: ${reason}` : ''}`];
   if (state === 'failed') return [['red', `failed to ${verb}`], ` ${name}`];
@@ -97,9 +138,9 @@ function outcomeLine(outcome: Outcome, deletionVerb: DeletionVerb): Line {
     : [['yellow', `may have ${past}`], ` ${name}`];
 }
 
-export function resultLines(
+function resultLines(
   { state, counts, outcomes }: ApplyResult,
-  deletionVerb: DeletionVerb,
+  deletion: DeletionVerb,
   milliseconds: number,
   waited: boolean,
 ): Line[] {
@@ -112,7 +153,7 @@ export function resultLines(
     'with no answer': count('unknown'),
   });
   const parts = [
-    describeCounts(counts, deletionVerb, 'past'),
+    describeCounts(counts, deletion, 'past'),
     ...undone.flatMap(([what, many]) => (many > 0 ? `${many} ${what}` : [])),
   ];
   const headline = { succeeded: ['green', 'Done'], failed: ['red', 'Failed'], aborted: ['red', 'Stopped'] } as const;

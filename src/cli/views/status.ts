@@ -1,3 +1,4 @@
+import type { ClusterStatus } from '../../app/status.ts';
 import { plural } from '../../base/collections.ts';
 import { describeRef } from '../../base/errors.ts';
 import type { AppSummary } from '../../engine/list.ts';
@@ -15,19 +16,26 @@ const STATE_STYLES: Record<ObjectStatus['state'], Style> = {
 };
 const LAST_RUNS = { succeeded: '', failed: ' The last run failed.', running: ' A run is under way, or was killed.' };
 
-export function statusLines({ objects, lastRun, revision, sync }: Omit<AppStatus, 'warnings'>): Line[] {
+export function statusLines({ objects = [], lastRun = 'running', revision, sync }: ClusterStatus): Line[] {
   const desired = objects.filter(({ kept }) => !kept);
   const ready = desired.filter(({ state }) => state === 'ready').length;
   const drifted = objects.filter((member) => member.drift && !member.protected).length;
-  const shielded = objects.filter((member) => member.protected).length;
-  const summary = `${ready} of ${plural(desired.length, 'object')} ready, ${drifted > 0 ? `${drifted} drifted` : 'no drift'}${shielded > 0 ? `, ${shielded} protected` : ''}.`;
+  const protectedCount = objects.filter((member) => member.protected).length;
+  const summary = `${ready} of ${plural(desired.length, 'object')} ready, ${drifted > 0 ? `${drifted} drifted` : 'no drift'}${protectedCount > 0 ? `, ${protectedCount} protected` : ''}.`;
   return [
     ...table(branches(objects, '')),
     [
       ['bold', summary],
       ['yellow', LAST_RUNS[lastRun]],
     ],
-    ...(revision?.description ? [[`Revision ${revision.number}: ${revision.description}.`]] : []),
+    ...(revision
+      ? [
+          [
+            `Revision ${revision.number}${revision.description ? `: ${revision.description}` : ''}.`,
+            ['dim', ` Release ${revision.release}.`],
+          ] satisfies Line,
+        ]
+      : []),
     ...(sync ? syncLines(sync) : []),
   ];
 }
@@ -64,14 +72,14 @@ function syncLines({
 }
 
 function branches(nodes: readonly ObjectStatus[], indent: string): Span[][] {
-  return nodes.flatMap(({ object, state, message, drift, kept, protected: shield, children }, index) => {
+  return nodes.flatMap(({ object, state, message, drift, kept, protected: protection, children }, index) => {
     const isLast = index === nodes.length - 1;
     const name = indent ? `${object.kind} ${object.name}` : describeRef(object);
     const details = [
       message,
       drift && `drifted: ${drift}`,
       kept && 'no longer declared',
-      shield && `protected: ${shield}`,
+      protection && `protected: ${protection}`,
     ]
       .filter(Boolean)
       .join('; ');

@@ -44,21 +44,27 @@ export type Counts = Readonly<Record<Action, number>>;
 /** One state of an app's declaration, which it can be rolled back to. */
 export interface Revision {
   readonly number: number;
+  /** The ID of its release. In a fleet it is the same in every cluster, unlike the number. */
+  readonly release: string;
   readonly time: string;
   /** `waiting`: it was written, but not yet seen to be ready. */
   readonly state: 'succeeded' | 'failed' | 'waiting';
+  /** Whether its objects were seen to become ready. Absent if nothing waited for them or watched them. */
+  readonly ready?: boolean;
   readonly objects: number;
   /** What the run that made it did. */
   readonly changed: Counts;
   readonly description?: string;
   readonly rollout?: RolloutMark;
+  /** It was rolled back automatically, after a failure. */
+  readonly rolledBack?: true;
 }
 
 /** On each revision that one rollout across a fleet made. */
 export interface RolloutMark {
   /** Sorts by time. */
   readonly id: string;
-  /** Those that it set out to change. */
+  /** The clusters that the rollout set out to change. */
   readonly clusters: readonly string[];
 }
 

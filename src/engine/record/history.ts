@@ -10,13 +10,37 @@ import { parseJson } from '../../objects/data/json.ts';
 import type { ReadinessRule } from '../../objects/readiness/rules.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { App } from '../model/app.ts';
-import type { Revision } from '../model/changes.ts';
+import type { Revision, RolloutMark } from '../model/changes.ts';
 import { appChunks, splitIntoChunks } from './chunks.ts';
 
 const VERSION = 1;
 const HEADER = `{"version":${VERSION}}`;
 
-export interface StoredRevision extends Revision {
+/** What one rendering gives a whole fleet. Every revision that it makes, in any cluster, has a copy. */
+export interface Release {
+  /** For people. It is not derived from any Secret's content. */
+  readonly id: string;
+  /** Equal only for equal content, Secrets included. It is compared, and never shown. */
+  readonly fingerprint: string;
+  /** When a run last set out to apply it. */
+  readonly time: string;
+  /** For each cluster that gets objects, a digest of them. Like the fingerprint, these are never shown. */
+  readonly clusters: Readonly<Record<string, string>>;
+  /** Whether replicas or objects were shared out, so that the release is whole only with all its clusters. */
+  readonly divided?: boolean;
+}
+
+/** What the caller of a run records on the revision, if the run adds one. */
+export interface RevisionMetadata {
+  readonly rollout?: RolloutMark | undefined;
+  readonly release?: Release | undefined;
+  /** False from a caller that does not wait, but watches the objects and will call `markRevisionReady`. */
+  readonly ready?: boolean | undefined;
+  /** For an automatic rollback: the digest of the objects whose run it undoes. */
+  readonly undoes?: string | undefined;
+}
+
+export interface StoredRevision extends Omit<Revision, 'rolledBack' | keyof RevisionMetadata>, RevisionMetadata {
   /** A hash of its objects' digests, so that equal revisions are recognised without being read. */
   readonly digest: string;
   /** How many chunks hold its objects. */
@@ -28,8 +52,9 @@ export interface StoredRevision extends Revision {
   readonly readiness?: readonly ReadinessRule[];
 }
 
-export function isGood({ state, carriesFailure }: StoredRevision): boolean {
-  return state === 'succeeded' && !carriesFailure;
+/** Whether a rollback may choose it by itself. A revision whose readiness nobody checked is taken to be good. */
+export function isGood({ state, ready, carriesFailure }: StoredRevision): boolean {
+  return state === 'succeeded' && ready !== false && !carriesFailure;
 }
 
 /** An object's JSON, by its digest. */

@@ -218,18 +218,19 @@ export class ApplySetWriter {
   }
 
   /** Records the result of a wait, after the Lease has been freed. A run that has begun meanwhile owns the history. */
-  async restateHistory(client: Client, history: readonly StoredRevision[]): Promise<void> {
+  async restateHistory(client: Client, history: readonly StoredRevision[]): Promise<boolean> {
     const live = this.#metadata;
-    if (!live) return;
+    if (!live) return false;
     const content = {
       ...parentName(this.#app),
       annotations: { [REVISION_STATE]: history.at(-1)?.state ?? null },
       data: { history: encodeIndex(history) },
     };
-    await parentStore(client, this.#app).write(content, live, {
+    const written = await parentStore(client, this.#app).write(content, live, {
       verb: 'patch',
       shouldYield: (current) => runOf(current?.metadata) !== runOf(live),
     });
+    return written !== undefined;
   }
 
   /** The parent goes last, so that a run that is killed here can be repeated. */

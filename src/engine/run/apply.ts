@@ -37,7 +37,7 @@ export function apply(plan: Plan, options: ApplyOptions = {}): AsyncGenerator<Ap
 export function execute(
   plan: Plan,
   options: ApplyOptions,
-  { host, rollout }: Pick<ExecutionOptions, 'host' | 'rollout'>,
+  { host, revision }: Pick<ExecutionOptions, 'host' | 'revision'>,
 ): AsyncGenerator<ApplyEvent, void> {
   return eventStream(options.signal, async (emit, signal) => {
     const { problems } = Plan.dataOf(plan);
@@ -60,7 +60,7 @@ export function execute(
       history: options.history,
       approve: options.approve ?? (() => true),
       host,
-      rollout,
+      revision,
     }).execute();
     emit({ type: 'finished', result });
     if (result.state === 'aborted') signal.throwIfAborted();

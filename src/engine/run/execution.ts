@@ -10,13 +10,13 @@ import { refKey } from '../../objects/identity.ts';
 import { namespaceKey } from '../desired/dependencies.ts';
 import { documentCacheOf } from '../desired/document-cache.ts';
 import { applySetOwner } from '../guards/ownership.ts';
-import { isDestructive, type RolloutMark } from '../model/changes.ts';
+import { isDestructive } from '../model/changes.ts';
 import { joinScopes, type Scope } from '../model/scope.ts';
 import type { Removal } from '../model/steps.ts';
 import { isTerminating } from '../plan/namespaces.ts';
 import { stayingOf, type PlanData } from '../plan/plan-data.ts';
 import { Plan } from '../plan/plan.ts';
-import type { StoredRevision } from '../record/history.ts';
+import type { RevisionMetadata, StoredRevision } from '../record/history.ts';
 import { ApplySetWriter } from '../record/parent.ts';
 import { readSyncRecord } from '../record/sync-record.ts';
 import { ensureNamespace } from '../resource/ensure.ts';
@@ -36,7 +36,7 @@ export interface ExecutionOptions {
   readonly history: number | undefined;
   readonly approve: (plan: Plan) => boolean | Promise<boolean>;
   readonly host?: Host | undefined;
-  readonly rollout?: RolloutMark | undefined;
+  readonly revision?: RevisionMetadata | undefined;
 }
 
 /** A long-running front end, which goes on repairing members beside the run. */
@@ -100,18 +100,16 @@ export class Execution {
     const manager = new ResourceManager(this.#run.client, { policy, owner: applySetOwner(app), staying });
     this.#applyPhase = new ApplyPhase(this.#run, this.#data, manager, this.#recorder, this.#waiter);
     this.#prunePhase = new PrunePhase(this.#run, this.#data, manager, this.#recorder);
-    this.#revisionWriter = new RevisionWriter(this.#data, this.#options.history, this.#options.rollout);
+    this.#revisionWriter = new RevisionWriter(this.#data, this.#options.history, this.#options.revision);
     this.#writer = new ApplySetWriter(app, parent, digestKey);
     this.#history = parent?.history ?? [];
   }
 
   /** A revision counts as good only once it is ready, if the run waits for that at all. */
   async #waitAndRecord(): Promise<void> {
-    const latest = this.#history.at(-1);
-    const isOurs = latest && (latest !== this.#data.parent?.history.at(-1) || latest === this.#revisionWriter.repeated);
-    const restate = async (state: 'succeeded' | 'failed'): Promise<void> => {
-      if (!isOurs || latest.state === 'succeeded' || latest.state === state || this.#run.client.signal?.aborted) return;
-      await this.#writer.restateHistory(this.#run.client, [...this.#history.slice(0, -1), { ...latest, state }]);
+    const record = async (isReady: boolean): Promise<void> => {
+      const history = this.#revisionWriter.afterWait(this.#history, isReady);
+      if (history && !this.#run.client.signal?.aborted) await this.#writer.restateHistory(this.#run.client, history);
     };
     try {
       await Promise.all([
@@ -119,10 +117,10 @@ export class Execution {
         this.#prunePhase.untilAllGone(),
       ]);
     } catch (error) {
-      await restate('failed');
+      await record(false);
       throw error;
     }
-    await restate(this.#isSucceeding() ? 'succeeded' : 'failed');
+    await record(this.#isSucceeding());
   }
 
   get #removesApp(): boolean {

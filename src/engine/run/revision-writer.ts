@@ -7,7 +7,7 @@ import { stringifyJson } from '../../objects/data/json.ts';
 import { objectKey } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { isFromCache } from '../desired/document-cache.ts';
-import type { Counts, Revision, RolloutMark } from '../model/changes.ts';
+import type { Counts, Revision } from '../model/changes.ts';
 import type { PlanData } from '../plan/plan-data.ts';
 import { isSelected } from '../plan/selection.ts';
 import {
@@ -16,6 +16,7 @@ import {
   readRevision,
   writeRevision,
   type RevisionLines,
+  type RevisionMetadata,
   type StoredRevision,
 } from '../record/history.ts';
 
@@ -23,31 +24,36 @@ const DEFAULT_HISTORY = 10;
 
 type Content = Omit<StoredRevision, 'time' | 'state' | 'changed'>;
 
+/** The digest of a revision that holds just the plan's objects. */
+export function digestOfPlan({ steps }: PlanData): string {
+  return digestOfRevision([...steps.values()].map(({ desired }) => desired.digest));
+}
+
 export class RevisionWriter {
   readonly limit: number;
   readonly #data: PlanData;
   readonly #earlier: readonly StoredRevision[];
-  readonly #rollout: RolloutMark | undefined;
+  readonly #metadata: RevisionMetadata | undefined;
   #digest: string | undefined;
   #stored: Promise<Content | undefined> | undefined;
 
-  constructor(data: PlanData, limit: number | undefined, rollout: RolloutMark | undefined) {
-    this.#rollout = rollout;
+  constructor(data: PlanData, limit: number | undefined, metadata: RevisionMetadata | undefined) {
+    this.#metadata = metadata;
     this.#data = data;
     this.#earlier = data.parent?.history ?? [];
     this.limit = limit ?? data.parent?.historyLimit ?? DEFAULT_HISTORY;
   }
 
   /** The latest revision, if this run declares all that it holds and no more. */
-  get repeated(): StoredRevision | undefined {
+  get #repeated(): StoredRevision | undefined {
     const latest = this.#earlier.at(-1);
-    this.#digest ??= digestOfRevision([...this.#data.steps.values()].map(({ desired }) => desired.digest));
+    this.#digest ??= digestOfPlan(this.#data);
     return latest?.digest === this.#digest ? latest : undefined;
   }
 
   /** Stores the objects while the run writes them. Until the parent lists the revision, it does not count. */
   start(client: Client): void {
-    if (this.limit > 0 && this.#data.operation === 'apply' && !this.repeated)
+    if (this.limit > 0 && this.#data.operation === 'apply' && !this.#repeated)
       this.#stored = inBackground(this.#store(client));
   }
 
@@ -63,9 +69,19 @@ export class RevisionWriter {
     return revisions.filter((revision, index) => index >= revisions.length - this.limit || revision === lastGood);
   }
 
+  /** The history with the result of the run's wait in it, or undefined if that is no news. */
+  afterWait(history: readonly StoredRevision[], ready: boolean): StoredRevision[] | undefined {
+    const latest = history.at(-1);
+    const isOurs = latest && (latest !== this.#earlier.at(-1) || latest === this.#repeated);
+    if (!isOurs || (latest.state === 'succeeded' && latest.ready !== false)) return undefined;
+    const state = ready ? 'succeeded' : 'failed';
+    if (latest.state === state && (latest.ready ?? ready) === ready) return undefined;
+    return [...history.slice(0, -1), { ...latest, state, ready }];
+  }
+
   /** A repair of drift adds no revision, and failing at one does not make a good revision bad. */
   #restated(state: Revision['state']): readonly StoredRevision[] {
-    const { repeated } = this;
+    const repeated = this.#repeated;
     return this.#earlier.map((revision) =>
       revision === repeated && revision.state !== 'succeeded' ? { ...revision, state } : revision,
     );
@@ -92,7 +108,7 @@ export class RevisionWriter {
     const number = (latest?.number ?? 0) + 1;
     const [pieces, carriesFailure] = await Promise.all([
       writeRevision(client, app, number, lines),
-      this.#isInDoubt(client, carried),
+      this.#carriesFailure(client, carried),
     ]);
     return {
       number,
@@ -100,7 +116,7 @@ export class RevisionWriter {
       digest,
       objects: lines.size,
       ...(description && { description }),
-      ...(this.#rollout && { rollout: this.#rollout }),
+      ...this.#metadata,
       ...(readiness.length > 0 && { readiness }),
       ...(!carried && unselected.size > 0 && { only: components }),
       ...(carriesFailure && { carriesFailure }),
@@ -118,8 +134,8 @@ export class RevisionWriter {
     return new Map(components ? [...previous].filter(isCarried) : []);
   }
 
-  /** Whether some of them have never been part of a good revision. */
-  async #isInDoubt(client: Client, carried: RevisionLines | undefined): Promise<boolean> {
+  /** Whether some of the carried objects have never been part of a good revision. */
+  async #carriesFailure(client: Client, carried: RevisionLines | undefined): Promise<boolean> {
     const lastGood = this.#earlier.findLast(isGood);
     if (!carried?.size || lastGood === this.#earlier.at(-1)) return false;
     const proven = lastGood && (await readRevision(client, this.#data.app, lastGood));

@@ -1,12 +1,13 @@
+import { existsSync } from 'node:fs';
 import { dirname, relative } from 'node:path';
 import { failOn, messageOf, TrueupError, type Problem } from '../../base/errors.ts';
 import { nearest } from '../../base/nearest.ts';
-import type { Origin } from '../../objects/origin.ts';
-
-import { compile } from '../../objects/readiness/rules.ts';
 import { decodeText } from '../../objects/data/text.ts';
 import { isMap, omit } from '../../objects/data/values.ts';
+import type { Origin } from '../../objects/origin.ts';
+import { compile } from '../../objects/readiness/rules.ts';
 import { parseDocuments } from '../../objects/yaml/documents.ts';
+import type { Access } from '../context.ts';
 import { findUpwards, isFolder, readBytes } from '../files.ts';
 import { complainerFor, schemaProblems, type Complain } from '../schema-problems.ts';
 import { projectSchema, type ProjectFile } from './schema.ts';
@@ -19,10 +20,13 @@ export interface Project extends ProjectFile {
 }
 
 /** `named` is a file or its folder. Without it, the project in the current folder or above it, if there is one. */
-export async function findProject(named: string | undefined): Promise<Project | undefined> {
-  if (named !== undefined) return readProject(isFolder(named) ? `${named.replace(/\/+$/, '')}/${PROJECT_FILE}` : named);
-  const found = findUpwards(process.cwd(), PROJECT_FILE);
-  return found ? readProject(relative('.', found)) : undefined;
+export async function findProject(named: string | undefined, access?: Access): Promise<Project | undefined> {
+  const found = named === undefined ? findUpwards(process.cwd(), PROJECT_FILE) : undefined;
+  const path = named ?? (found && relative('.', found));
+  if (path === undefined) return undefined;
+  const file = existsSync(path) && isFolder(path) ? `${path.replace(/\/+$/, '')}/${PROJECT_FILE}` : path;
+  access?.read(file);
+  return readProject(file);
 }
 
 async function readProject(file: string): Promise<Project> {

@@ -1,7 +1,8 @@
 // One cluster of a fleet under sync. It has a leader of its own, so that no cluster's Lease can hold up another.
 
-import { connectTarget, isConnected, type ConnectedTarget, type Fleet, type Target } from '../../app/connect.ts';
+import { connectTarget, isConnected, type ConnectedTarget } from '../../app/connect.ts';
 import { statusIn } from '../../app/rollout/soak.ts';
+import type { AppEnv, AppSpec, Target } from '../../app/spec.ts';
 import { childController, deferred, untilAborted } from '../../base/async.ts';
 import { backoff, systemClock } from '../../base/clock.ts';
 import { describeProblem, messageOf, type Problem } from '../../base/errors.ts';
@@ -29,7 +30,7 @@ export class ClusterWorker {
   readonly tried: Promise<void>;
   readonly stopped: Promise<void>;
   contact: ConnectedTarget | undefined;
-  readonly #fleet: Fleet;
+  readonly #fleet: { env: AppEnv; spec: AppSpec };
   readonly #options: ClusterWorkerOptions;
   readonly #stop: AbortController;
   readonly #handlers = new Set<SourceHandler>();
@@ -38,7 +39,7 @@ export class ClusterWorker {
   #obstacle: string | undefined = 'it has yet to be reached';
   #sync: AppSync | undefined;
 
-  constructor(fleet: Fleet, member: Target, options: ClusterWorkerOptions) {
+  constructor(fleet: { env: AppEnv; spec: AppSpec }, member: Target, options: ClusterWorkerOptions) {
     const tried = deferred();
     this.member = member;
     this.#fleet = fleet;
@@ -76,7 +77,10 @@ export class ClusterWorker {
   }
 
   async isReachable(signal: AbortSignal): Promise<boolean> {
-    return this.contact !== undefined && isConnected(await connectTarget(this.#fleet, this.member, signal));
+    return (
+      this.contact !== undefined &&
+      isConnected(await connectTarget({ ...this.#fleet.env, signal }, this.#fleet.spec, this.member))
+    );
   }
 
   /** For a wave's gate. Where another process leads, the cluster itself has to say. */
@@ -130,10 +134,12 @@ export class ClusterWorker {
     const { runtime, onReached } = this.#options;
     const { signal } = this.#stop;
     for (let failures = 0; ; failures++) {
-      const contact = await connectTarget(this.#fleet, this.member, signal).catch((error: unknown) => ({
-        target: this.member,
-        reason: messageOf(error),
-      }));
+      const contact = await connectTarget({ ...this.#fleet.env, signal }, this.#fleet.spec, this.member).catch(
+        (error: unknown) => ({
+          target: this.member,
+          reason: messageOf(error),
+        }),
+      );
       const refusal = isConnected(contact) ? onReached(contact) : undefined;
       const obstacle = isConnected(contact)
         ? refusal && describeProblem(refusal)

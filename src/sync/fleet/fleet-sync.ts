@@ -1,16 +1,8 @@
 // A sync in each cluster of a fleet. Drift is repaired in each by itself, and a new source goes out in waves.
 
-import {
-  connectTarget,
-  isConnected,
-  twinOf,
-  twinProblem,
-  type ConnectedTarget,
-  type Fleet,
-  type Target,
-} from '../../app/connect.ts';
+import { connectTarget, isConnected, twinOf, twinProblem, type ConnectedTarget } from '../../app/connect.ts';
 import { soakLeft } from '../../app/rollout/soak.ts';
-import { wavesOf } from '../../app/rollout/waves.ts';
+import type { AppEnv, AppSpec, Target, Wave } from '../../app/spec.ts';
 import { childController, inBackground, limiter, scoped } from '../../base/async.ts';
 import { describeDuration, systemClock } from '../../base/clock.ts';
 import { problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
@@ -22,7 +14,7 @@ import { ClusterWorker } from './cluster-worker.ts';
 
 /** The objects of every cluster together, and each one's own. One that is left out has to be reached first. */
 export interface FleetSource extends RenderedSource {
-  readonly fleet: Fleet;
+  readonly waves: readonly Wave[];
   readonly byCluster: ReadonlyMap<string, RenderedSource>;
 }
 
@@ -54,7 +46,7 @@ export class FleetSync {
   }
 
   /** Starts and stops members to match the project, and gives those that are in touch. The app stays in one that leaves. */
-  async enlist(fleet: Fleet, members: readonly Target[]): Promise<ConnectedTarget[]> {
+  async enlist(fleet: { env: AppEnv; spec: AppSpec }, members: readonly Target[]): Promise<ConnectedTarget[]> {
     const { runtime, signal } = this.#options;
     const placeOf = ({ name, context, server, namespace }: Target): string =>
       JSON.stringify([name, context, server, namespace]);
@@ -77,7 +69,10 @@ export class FleetSync {
     const answering = async (member: ClusterWorker): Promise<ConnectedTarget[]> => {
       await member.tried;
       const contact =
-        member.contact && (fresh.includes(member) ? member.contact : await connectTarget(fleet, member.member, signal));
+        member.contact &&
+        (fresh.includes(member)
+          ? member.contact
+          : await connectTarget({ ...fleet.env, signal }, fleet.spec, member.member));
       return contact && isConnected(contact) ? [contact] : [];
     };
     const contacts = await scoped(signal, (stop) => {
@@ -87,12 +82,12 @@ export class FleetSync {
     // Their labels and taints are as the project has them now.
     return contacts.flat().map((contact) => ({
       ...contact,
-      member: members.find(({ name }) => name === contact.target.name) ?? contact.target,
+      target: members.find(({ name }) => name === contact.target.name) ?? contact.target,
     }));
   }
 
   /** Refuses two entries that are one cluster, before either has been given anything. */
-  async start(fleet: Fleet, members: readonly Target[]): Promise<void> {
+  async start(fleet: { env: AppEnv; spec: AppSpec }, members: readonly Target[]): Promise<void> {
     await this.enlist(fleet, members);
     if (this.#twins.length > 0) throw new TrueupError(this.#twins.slice(0, 1));
   }
@@ -122,9 +117,9 @@ export class FleetSync {
     return [...this.#workers.values()].flatMap(({ contact }) => contact ?? []);
   }
 
-  #admit(fleet: Fleet, contact: ConnectedTarget): Problem | undefined {
+  #admit(fleet: { env: AppEnv; spec: AppSpec }, contact: ConnectedTarget): Problem | undefined {
     const twin = twinOf(contact, this.#contacts());
-    if (twin) this.#twins = [twinProblem(fleet, contact, twin)];
+    if (twin) this.#twins = [twinProblem(fleet.spec, contact, twin)];
     return twin && this.#twins[0];
   }
 
@@ -151,7 +146,7 @@ export class FleetSync {
     const { runtime, options } = this.#options;
     const names = [...this.#workers.keys()];
     // One that only reports writes nothing, so it has nothing to pace.
-    const all = options.reportOnly ? [{ clusters: names, soak: 0, maxParallel: Infinity }] : wavesOf(source.fleet);
+    const all = options.reportOnly ? [{ clusters: names, soak: 0, maxParallel: Infinity }] : source.waves;
     const waves = all
       .map((wave) => ({ ...wave, clusters: wave.clusters.filter((name) => names.includes(name)) }))
       .filter(({ clusters }) => clusters.length > 0);

@@ -1,5 +1,6 @@
 // state restore, and state move.
 
+import { cancelled } from '../../../app/app-plan.ts';
 import { describeDuration } from '../../../base/clock.ts';
 import { TrueupError } from '../../../base/errors.ts';
 import { countActions } from '../../../engine/model/changes.ts';
@@ -11,9 +12,9 @@ import { planMove, runMove } from '../../../state/move/run.ts';
 import type { RestorePlan } from '../../../state/restore/plan.ts';
 import { restoreCheckpoint } from '../../../state/restore/restore.ts';
 import type { MovePhase } from '../../../state/storage/schemas.ts';
-import { cancelled, type Session } from '../../session.ts';
+import type { Session } from '../../session.ts';
 import { ask } from '../../terminal/confirm.ts';
-import { describeCounts, planLines } from '../../views/plan.ts';
+import { changeLines, describeCounts } from '../../views/plan.ts';
 import { clientOf, policiesFrom, readCheckpoint, storeFrom, type SaveFlags, type StoreFlags } from './shared.ts';
 
 interface TransferFlags {
@@ -36,7 +37,7 @@ async function show(session: Session, { changes, warnings }: RestorePlan): Promi
   const counts = countActions(changes.map(({ action }) => action));
   session.report({ counts, changes });
   session.print([
-    ...(await planLines(changes, 'delete')),
+    ...(await changeLines(changes, 'delete')),
     [['bold', 'Plan'], `: ${describeCounts(counts, 'delete', 'future') || 'nothing'}.`],
   ]);
 }

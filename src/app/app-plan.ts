@@ -1,0 +1,134 @@
+// A plan for each of an app's clusters, made before any of them is written to.
+
+import { TrueupError, type Problem } from '../base/errors.ts';
+import type { Policy } from '../engine/model/policy.ts';
+import { Plan, PlanError } from '../engine/plan/plan.ts';
+import { planFor, type PlanRequest } from '../engine/plan/planner.ts';
+import type { FleetMembership } from '../engine/record/fleet-membership.ts';
+import type { RevisionMetadata, StoredRevision } from '../engine/record/history.ts';
+import { ConnectionError } from '../kube/api-error.ts';
+import { retryReporter } from '../kube/retry.ts';
+import {
+  unreachableProblem,
+  type ConnectedApp,
+  type ConnectedTarget,
+  type TargetParent,
+  type UnreachableTarget,
+} from './connect.ts';
+import { failureProblems, inCluster, inEach, merged, type TargetFailure } from './each-target.ts';
+import type { Rendering, Wave } from './spec.ts';
+
+export interface PlanOptions {
+  readonly policy: Policy;
+  readonly concurrency?: number | undefined;
+  /** Go on without the clusters of a fleet that are down. */
+  readonly skipUnreachable?: boolean | undefined;
+}
+
+export interface TargetPlan extends TargetParent {
+  readonly plan: Plan;
+  /** The plan takes the app out of the cluster. */
+  readonly removesApp: boolean;
+  /** For a rollback: the revision that it returns to, and what to record on the revision that it adds. */
+  readonly restores?: { readonly revision: StoredRevision; readonly metadata: RevisionMetadata } | undefined;
+}
+
+export interface AppPlan {
+  readonly app: ConnectedApp;
+  readonly options: PlanOptions;
+  readonly targets: readonly TargetPlan[];
+  readonly unreachable: readonly UnreachableTarget[];
+  readonly waves: readonly Wave[];
+  readonly hasChanges: boolean;
+  /** Applying it would certainly write nothing. */
+  readonly isNoOp: boolean;
+  /** Set if a cluster could not be planned: the plans that got as far as showing their changes. */
+  readonly refused: readonly Plan[] | undefined;
+  /** With any of these, nothing may be written anywhere. */
+  readonly problems: readonly Problem[];
+  /** About the clusters that are left out. The others are written to, and the run then fails with these. */
+  readonly skipped: readonly Problem[];
+  /** For an apply to a fleet. */
+  readonly rendering?: Rendering | undefined;
+  /** For an apply to a fleet: the clusters that have left the project, and may still have the app. */
+  readonly remembered?: FleetMembership | undefined;
+}
+
+export interface TargetPlans {
+  readonly results: readonly TargetPlan[];
+  readonly failures: readonly TargetFailure[];
+}
+
+export type TargetRequest = Partial<PlanRequest> & Pick<TargetPlan, 'restores'>;
+
+/** `requestFor` returns undefined for a cluster that the operation does not concern. */
+export async function planEach<One extends ConnectedTarget>(
+  { env, spec }: ConnectedApp,
+  { policy, concurrency }: PlanOptions,
+  targets: readonly One[],
+  requestFor: (one: One) => Promise<TargetRequest | undefined> | TargetRequest,
+): Promise<TargetPlans> {
+  const defaults = { policy: { ...policy, missingJobs: spec.missingJobs }, concurrency, signal: env.signal };
+  const planOne = async (one: One): Promise<TargetPlan | undefined> => {
+    const request = await requestFor(one);
+    if (!request) return undefined;
+    const { client } = one.cluster;
+    const onRetry = env.onRetry && retryReporter(client.clock, env.onRetry);
+    const plan = await planFor(client.with({ onRetry }), { ...defaults, app: one.app, ...request });
+    const { parent, operation } = Plan.dataOf(plan);
+    return { ...one, parent, plan, removesApp: operation === 'delete', restores: request.restores };
+  };
+  return inEach(targets, planOne, { tolerates: (error) => error instanceof PlanError });
+}
+
+/** Puts the clusters' plans together, and reports their warnings. */
+export function appPlanOf(
+  app: ConnectedApp,
+  options: PlanOptions,
+  { results: targets, failures }: TargetPlans,
+  waves = app.spec.fleet?.waves ?? [allAtOnce(targets)],
+): AppPlan {
+  const lost = failures.filter(({ error }) => error instanceof ConnectionError);
+  const rejected = failures.filter((failure) => !lost.includes(failure));
+  const refused = rejected.flatMap(({ target, error }) =>
+    error instanceof PlanError ? { target, plan: error.plan } : [],
+  );
+  const warnings = [...targets, ...refused].flatMap(({ target, plan }) =>
+    plan.warnings.map((own) => inCluster(target, own)),
+  );
+  for (const warning of merged(warnings)) app.env.onWarning(warning);
+
+  const unreachable = [...app.unreachable, ...lost.map(({ target, error }) => ({ target, reason: error.message }))];
+  const skipped = unreachable.map(unreachableProblem);
+  const problems = [];
+  if (rejected.length > 0) problems.push(...failureProblems(rejected), ...skipped, PLAN_REFUSED);
+  else if (skipped.length > 0 && !options.skipUnreachable) problems.push(...skipped, FLEET_INCOMPLETE);
+  return {
+    app,
+    options,
+    targets,
+    unreachable,
+    waves,
+    hasChanges: targets.some(({ plan }) => plan.hasChanges),
+    // A fleet's membership may need recording even if no object changes.
+    isNoOp: !app.spec.fleet && targets.every(({ plan }) => Plan.dataOf(plan).isNoOp),
+    refused: rejected.length > 0 ? refused.map(({ plan }) => plan) : undefined,
+    problems,
+    skipped,
+  };
+}
+
+const PLAN_REFUSED = { code: 'PlanRefused', message: 'the plan was refused, and nothing was written' };
+const FLEET_INCOMPLETE = { code: 'FleetIncomplete', message: 'nothing was written' };
+
+export function allAtOnce(targets: readonly TargetPlan[]): Wave {
+  return { clusters: targets.map(({ target }) => target.name), soak: 0, maxParallel: Infinity };
+}
+
+export function countDestructive({ counts }: Plan): number {
+  return counts.delete + counts.replace;
+}
+
+export function cancelled(): TrueupError {
+  return new TrueupError({ code: 'Cancelled', message: 'cancelled, and nothing was written' });
+}

@@ -1,0 +1,190 @@
+// Reads the histories of a fleet's clusters as one history of releases. Pure.
+//
+// Revision numbers differ between clusters, because a release adds a revision only where it changes something, and a
+// cluster may have missed it. Each revision therefore records its release, with a digest for every cluster.
+
+import { byText, getOrSet, groupBy, sortedUnique } from '../base/collections.ts';
+import { TrueupError, type Problem } from '../base/errors.ts';
+import { isGood, type StoredRevision } from '../engine/record/history.ts';
+import { isCalled, releaseIn } from '../engine/record/release.ts';
+import type { TargetParent } from './connect.ts';
+import type { Fleet } from './spec.ts';
+
+export interface ClusterHistory {
+  readonly cluster: string;
+  readonly revisions: readonly StoredRevision[];
+  /** A run was killed before it recorded anything, so the latest revision is not what the cluster holds. */
+  readonly wasKilled?: boolean;
+}
+
+/** Runs that could not see each other's clusters may have numbered one release differently. The first ID holds. */
+export function historiesOf(parents: readonly Pick<TargetParent, 'target' | 'parent'>[]): ClusterHistory[] {
+  const releases = parents.flatMap(({ parent }) => parent?.history ?? []).flatMap(({ release }) => release ?? []);
+  const firstIds = new Map<string, string>();
+  for (const { fingerprint, id } of releases.sort(byText(({ time }) => time)))
+    getOrSet(firstIds, fingerprint, () => id);
+  const withFirstId = ({ release, ...revision }: StoredRevision): StoredRevision =>
+    release ? { ...revision, release: { ...release, id: firstIds.get(release.fingerprint) ?? release.id } } : revision;
+  return parents.map(({ target, parent }) => ({
+    cluster: target.name,
+    revisions: parent?.history.map(withFirstId) ?? [],
+    wasKilled: parent?.state === 'running',
+  }));
+}
+
+/** The revision whose release was made last. A rollback restores a release, and does not make it again. */
+export function latestOf(revisions: readonly (StoredRevision | undefined)[]): StoredRevision | undefined {
+  return revisions
+    .filter((revision) => revision !== undefined)
+    .sort(byText((revision) => releaseIn(revision).time))
+    .at(-1);
+}
+
+/** Whether a cluster's revision is what the release of `other`, a revision of any cluster, gives that cluster. */
+export function hasRelease(cluster: string, revision: StoredRevision, other: StoredRevision): boolean {
+  const [own, wanted] = [releaseIn(revision), releaseIn(other)];
+  if (own.fingerprint === wanted.fingerprint) return true;
+  const [ownDigest, wantedDigest] = [own.clusters[cluster], wanted.clusters[cluster]];
+  if (ownDigest && wantedDigest) return ownDigest === wantedDigest;
+  // Without digests, only the rollout's list of clusters and the times are left to go by.
+  return other.rollout?.clusters.includes(cluster)
+    ? revision.rollout?.id === other.rollout.id
+    : own.time <= wanted.time;
+}
+
+/** Whether each cluster's part of a release depends on which other clusters there are. */
+export function dividesWork({ placement = [] }: Pick<Fleet, 'placement'>): boolean {
+  return placement.some(({ replicas, maxClusters }) => replicas?.mode === 'divide' || maxClusters !== undefined);
+}
+
+export interface ReleaseChoice {
+  /** By cluster. One that is missing is left as it is. */
+  readonly revisions: ReadonlyMap<string, StoredRevision>;
+  readonly warnings: readonly Problem[];
+}
+
+export const NOWHERE_TO_RETURN = { code: 'NoRevision', message: 'no cluster has a revision to roll back to' };
+
+/** The revisions that a rollback returns the clusters to. `wanted` is a revision's number or a release's ID. */
+export function chooseRelease(
+  histories: readonly ClusterHistory[],
+  wanted: string | undefined,
+  fleet: Pick<Fleet, 'placement' | 'targets'>,
+): ReleaseChoice {
+  const installed = histories.filter(({ revisions }) => revisions.length > 0);
+  const { release, revisions, warnings } =
+    wanted === undefined ? choosePrevious(installed) : chooseNamed(installed, wanted);
+  if (!release || revisions.size === 0) throw new TrueupError(NOWHERE_TO_RETURN);
+
+  const { id, clusters, divided = dividesWork(fleet) } = releaseIn(release);
+  const isGone = (name: string): boolean =>
+    !fleet.targets.some((target) => target.name === name) ||
+    histories.some((history) => history.cluster === name && !installed.includes(history));
+  const gone = sortedUnique(Object.keys(clusters), release.rollout?.clusters ?? []).filter(isGone);
+  if (gone.length === 0) return { revisions, warnings };
+  const message = `release ${id} was also for ${gone.join(', ')}, which the app has left`;
+  if (!divided) return { revisions, warnings: [...warnings, { code: 'IncompleteRelease', message }] };
+  throw new TrueupError({
+    code: 'IncompleteRelease',
+    message: `${message}, so rolling back would lose the replicas or objects that were placed there`,
+    hint: "apply that release's source instead, which places them in the clusters of today",
+  });
+}
+
+type Choice = ReleaseChoice & { readonly release: StoredRevision | undefined };
+
+/** Takes the clusters that have the current release to the one before it that failed nowhere. */
+function choosePrevious(histories: readonly ClusterHistory[]): Choice {
+  const headOf = ({ revisions }: ClusterHistory): StoredRevision => revisions.at(-1) as StoredRevision;
+  const current = latestOf(histories.map(headOf));
+  if (!current) return { release: undefined, revisions: new Map(), warnings: [] };
+  const hasCurrent = (history: ClusterHistory): boolean => hasRelease(history.cluster, headOf(history), current);
+  const passedOver = failedReleases(histories);
+  // If a later run was killed, the current release is itself the one to return to.
+  if (!histories.some((history) => history.wasKilled && hasCurrent(history)))
+    passedOver.add(releaseIn(current).fingerprint);
+  // Revisions that record neither a release nor a rollout cannot be matched, so each cluster goes back by itself.
+  const isMatchable = Boolean(current.release ?? current.rollout);
+  const previousIn = (history: ClusterHistory): StoredRevision | undefined =>
+    history.revisions.findLast(
+      (revision) =>
+        isGood(revision) &&
+        (isMatchable ? !passedOver.has(releaseIn(revision).fingerprint) : revision.digest !== headOf(history).digest),
+    );
+  const release = latestOf(histories.map(previousIn));
+
+  const [revisions, warnings]: [Map<string, StoredRevision>, Problem[]] = [new Map(), []];
+  for (const history of histories.filter((one) => one.wasKilled || hasCurrent(one))) {
+    const { cluster } = history;
+    const exact = isMatchable && release ? revisionWith(history, release, isGood) : undefined;
+    const revision = exact ?? previousIn(history);
+    if (!revision)
+      warnings.push({
+        code: 'NoRevision',
+        cluster,
+        message: 'has no earlier revision that succeeded, and is left as it is',
+      });
+    if (!revision || (revision.digest === headOf(history).digest && !history.wasKilled)) continue;
+    revisions.set(cluster, revision);
+    if (isMatchable && release && !exact) {
+      const message = `has no revision of release ${releaseIn(release).id}, and returns to ${releaseIn(revision).id}`;
+      warnings.push({ code: 'MissedRelease', cluster, message });
+    }
+  }
+  return { release, revisions, warnings };
+}
+
+/** The fingerprints of the releases whose last revision in some cluster is not good, or was undone. */
+function failedReleases(histories: readonly ClusterHistory[]): Set<string> {
+  const failed = histories.flatMap(({ revisions }) => {
+    const hasFailed = new Map<string, boolean>();
+    for (const [index, revision] of revisions.entries())
+      hasFailed.set(releaseIn(revision).fingerprint, !isGood(revision) || revisions[index + 1]?.undoes !== undefined);
+    return [...hasFailed].flatMap(([fingerprint, isBad]) => (isBad ? fingerprint : []));
+  });
+  return new Set(failed);
+}
+
+/** Takes every cluster to one release, or refuses. */
+function chooseNamed(histories: readonly ClusterHistory[], wanted: string): Choice {
+  const named = histories.flatMap(({ cluster, revisions }) => {
+    const revision = revisions.findLast((one) => isCalled(one, wanted));
+    return revision ? { cluster, revision } : [];
+  });
+  const candidates = [...groupBy(named, ({ revision }) => releaseIn(revision).fingerprint).values()];
+  const release = named[0]?.revision;
+  if (!release)
+    throw new TrueupError({
+      code: 'NoRevision',
+      message: `there is no revision ${wanted}`,
+      hint: '`trueup history` lists them',
+    });
+  if (candidates.length > 1) {
+    const list = candidates.map(
+      (same) => `${releaseIn(same[0]?.revision ?? release).id} in ${same.map(({ cluster }) => cluster).join(', ')}`,
+    );
+    const message = `revision ${wanted} is not the same release everywhere: ${list.join('; ')}`;
+    throw new TrueupError({ code: 'AmbiguousRevision', message, hint: 'name the release instead' });
+  }
+  const revisions = new Map<string, StoredRevision>();
+  for (const history of histories) {
+    const revision =
+      named.find(({ cluster }) => cluster === history.cluster)?.revision ?? revisionWith(history, release);
+    if (revision) revisions.set(history.cluster, revision);
+  }
+  const lacking = histories.flatMap(({ cluster }) => (revisions.has(cluster) ? [] : cluster));
+  if (lacking.length === 0) return { release, revisions, warnings: [] };
+  throw new TrueupError({
+    code: 'ReleaseNotEverywhere',
+    message: `release ${releaseIn(release).id} is in the history of ${[...revisions.keys()].join(', ')}, but not of ${lacking.join(', ')}`,
+    hint: 'select the clusters that have it, or apply its source',
+  });
+}
+
+function revisionWith(
+  { cluster, revisions }: ClusterHistory,
+  release: StoredRevision,
+  isUsable: (revision: StoredRevision) => boolean = () => true,
+): StoredRevision | undefined {
+  return revisions.findLast((revision) => isUsable(revision) && hasRelease(cluster, revision, release));
+}

@@ -1,0 +1,47 @@
+// What each of an app's clusters should hold.
+
+import type { DesiredState } from '../engine/plan/desired-state.ts';
+import { capabilitiesOf } from '../kube/capabilities.ts';
+import type { SourceContext } from '../sources/context.ts';
+import type { ConnectedTarget } from './connect.ts';
+import { describeSource, loadSource, type AppSource } from './source.ts';
+import type { AppEnv, AppSpec, Rendering, RenderOptions } from './spec.ts';
+
+export async function renderApp(
+  env: AppEnv,
+  spec: AppSpec,
+  connected: readonly ConnectedTarget[],
+  options: RenderOptions = {},
+): Promise<Rendering> {
+  const { fleet, source } = spec;
+  if (fleet) {
+    const { renderFleet } = await import('./render-fleet.ts');
+    const rendering = await renderFleet(env, { fleet, source }, connected, options);
+    for (const warning of rendering.warnings) (options.context?.onWarning ?? env.onWarning)(warning);
+    return rendering;
+  }
+  const desired = new Map<string, DesiredState>();
+  for (const one of connected) {
+    const { load, ...rest } = renderLazily(env, source, one, options.context);
+    desired.set(one.target.name, { ...rest, objects: await load() });
+  }
+  return { desired, whole: new Map(), provisional: new Set() };
+}
+
+/** With no placement to decide, the planner can read the cluster while the source loads, and skip known documents. */
+export function renderLazily(
+  env: AppEnv,
+  source: AppSource,
+  { cluster, app: { namespace } }: ConnectedTarget,
+  context?: Partial<SourceContext>,
+): Omit<DesiredState, 'objects'> & { load: (documentLookup?: SourceContext['documentLookup']) => Promise<object[]> } {
+  const options = {
+    namespace,
+    context,
+    capabilities: () => capabilitiesOf(cluster.client.with({ signal: env.signal })),
+  };
+  return {
+    ...describeSource(source, (components) => loadSource(env, source, { ...options, components })),
+    load: (documentLookup) => loadSource(env, source, { ...options, context: { ...context, documentLookup } }),
+  };
+}

@@ -1,0 +1,59 @@
+// From a caller's options, and the project if there is one, to an AppSpec. Connects to nothing.
+
+import { TrueupError } from '../base/errors.ts';
+import type { ProjectEnvironment } from '../sources/project/environment.ts';
+import { resolveSource, type SourceOptions } from './source.ts';
+import type { AppSpec, Target, TargetOptions } from './spec.ts';
+
+export type ResolveOptions = SourceOptions & TargetOptions;
+
+/** To `inspect` an app needs no source. To `render` a source needs neither an app's name nor an environment. */
+export async function resolveApp(options: ResolveOptions, purpose: 'apply' | 'inspect' | 'render'): Promise<AppSpec> {
+  const source = await resolveSource(options, purpose === 'inspect' ? 'app' : 'objects');
+  const { environment } = source;
+  const name = options.app ?? environment?.project.name ?? (purpose === 'render' ? 'app' : undefined);
+  if (!name) throw new TrueupError({ code: 'NoAppName', message: 'the app needs a name' });
+  const namespace = agreed('namespace', options, environment);
+  if (environment?.settings.clusters) {
+    const { resolveFleet } = await import('./resolve-fleet.ts');
+    const { fleet, targets } = resolveFleet(environment, { ...options, namespace });
+    return { name, source, targets, fleet, missingJobs: 'skip', timeoutScope: 'cluster' };
+  }
+  if (options.clusters)
+    throw new TrueupError({ code: 'NotAFleet', message: 'only an environment that has clusters can be narrowed' });
+  if (environment && purpose !== 'render') checkIsChosen(environment);
+  const targets = [{ name: '', namespace, ...addressOf(options, environment) }];
+  return { name, source, targets, fleet: undefined, missingJobs: 'recreate', timeoutScope: 'operation' };
+}
+
+function addressOf(options: TargetOptions, environment?: ProjectEnvironment): Pick<Target, 'context' | 'server'> {
+  const { context, server } = environment?.settings ?? {};
+  if (options.inCluster) return { context: options.context };
+  // A pinned server is the stronger guard, so it lets a machine have its own name for the context.
+  return server
+    ? { context: options.context ?? context, server }
+    : { context: agreed('context', options, environment) };
+}
+
+/** An option may fill in what the environment leaves open, but not send the app somewhere else. */
+export function agreed(
+  key: 'context' | 'namespace',
+  options: TargetOptions,
+  environment: ProjectEnvironment | undefined,
+): string | undefined {
+  const [given, declared] = [options[key], environment?.settings[key]];
+  if (!environment || !given || !declared || given === declared) return given ?? declared;
+  const message = `the environment ${environment.name} has the ${key} ${declared}, but the ${key} option says ${given}`;
+  throw new TrueupError({ ...environment.problemAt(key, message, 'leave the option out'), code: 'ContradictsProject' });
+}
+
+function checkIsChosen({ name, project }: ProjectEnvironment): void {
+  const names = Object.keys(project.environments ?? {});
+  if (name !== undefined || names.length === 0) return;
+  throw new TrueupError({
+    code: 'NoEnvironment',
+    file: project.origin.file,
+    message: 'has environments, so one must be chosen',
+    hint: `one of: ${names.join(', ')}`,
+  });
+}

@@ -1,0 +1,122 @@
+// Where an app's objects come from: a project's environment, or paths.
+
+import { TrueupError } from '../base/errors.ts';
+import type { DesiredState } from '../engine/plan/desired-state.ts';
+import type { Capabilities } from '../kube/capabilities.ts';
+import type { KubeObject } from '../objects/types.ts';
+import type { Access, SourceContext } from '../sources/context.ts';
+import { mergeLayers, parseSetting, withSettings, type Overrides } from '../sources/params.ts';
+import { isKustomization, loadPaths } from '../sources/paths.ts';
+import { ProjectEnvironment } from '../sources/project/environment.ts';
+import { readValues } from '../sources/values-file.ts';
+import type { AppEnv } from './spec.ts';
+
+export interface SourceOptions {
+  readonly app?: string | undefined;
+  readonly paths?: readonly string[] | undefined;
+  readonly kustomizations?: readonly string[] | undefined;
+  /** The project file or its folder. The default is the nearest trueup.yaml. */
+  readonly project?: string | undefined;
+  readonly environment?: string | undefined;
+  readonly components?: readonly string[] | undefined;
+  readonly valuesFiles?: readonly string[] | undefined;
+  /** Each is `KEY=VALUE` or `COMPONENT:KEY=VALUE`. */
+  readonly settings?: readonly string[] | undefined;
+  readonly skipHooks?: boolean | undefined;
+  /** Is told of the project file and the values files before they are read. */
+  readonly access?: Access | undefined;
+}
+
+export interface AppSource extends Pick<
+  SourceOptions,
+  'app' | 'paths' | 'kustomizations' | 'components' | 'skipHooks'
+> {
+  /** Undefined for a source that is only paths. */
+  readonly environment: ProjectEnvironment | undefined;
+  readonly overrides: Overrides;
+}
+
+/** Looks for a project only if the options do not name what is needed: the app, or its objects. */
+export async function resolveSource(options: SourceOptions, needs: 'app' | 'objects'): Promise<AppSource> {
+  const { app, paths, kustomizations, components, skipHooks, valuesFiles = [], settings = [], access } = options;
+  const hasPaths = Boolean(paths ?? kustomizations);
+  const namesProject = Boolean(options.project ?? options.environment ?? components);
+  if (hasPaths && namesProject)
+    throw new TrueupError({
+      code: 'PathsWithProject',
+      message: 'paths cannot be used with a project',
+      hint: 'the rest of the project would be pruned; select a component instead',
+    });
+  for (const file of valuesFiles) access?.read(file);
+  const overrides = { files: await Promise.all(valuesFiles.map(readValues)), settings: settings.map(parseSetting) };
+  const source = { app, paths, kustomizations, components, skipHooks, overrides };
+  if (hasPaths || (needs === 'app' && app && !namesProject)) return { ...source, environment: undefined };
+
+  const [{ findProject }, { ProjectEnvironment }] = await Promise.all([
+    import('../sources/project/read.ts'),
+    import('../sources/project/environment.ts'),
+  ]);
+  const project = await findProject(options.project, access);
+  if (project) return { ...source, environment: new ProjectEnvironment(project, options.environment, overrides) };
+  throw new TrueupError({
+    code: needs === 'app' ? 'NoAppOrProject' : 'NoSourceOrProject',
+    message: `no ${needs === 'app' ? 'app' : 'source'} is named, and there is no trueup.yaml in this folder or above it`,
+  });
+}
+
+/** The components that were asked for. Undefined means the whole app. */
+export function selectedComponents({ environment, components }: AppSource): readonly string[] | undefined {
+  return components && environment?.select(components);
+}
+
+/** All of a desired state but its objects. `objectsOf` gives the objects of the components that are not selected. */
+export function describeSource(
+  source: AppSource,
+  objectsOf: (components: readonly string[]) => Promise<readonly object[]>,
+): Omit<DesiredState, 'objects'> {
+  const { project, components: enabled = [] } = source.environment ?? {};
+  const components = selectedComponents(source);
+  const declaredElsewhere = async (): Promise<readonly KubeObject[]> =>
+    (await objectsOf(enabled.filter((name) => !components?.includes(name)))) as readonly KubeObject[];
+  return {
+    readiness: project?.readiness,
+    selection: components && { components, declaredElsewhere },
+    description: components && `only ${components.join(', ')}`,
+  };
+}
+
+export interface LoadOptions {
+  readonly namespace: string | undefined;
+  readonly capabilities?: () => Promise<Capabilities | undefined>;
+  /** The default is the selected ones. */
+  readonly components?: readonly string[] | undefined;
+  /** The cluster of a fleet whose parameters are added. */
+  readonly cluster?: string;
+  readonly context?: Partial<SourceContext> | undefined;
+}
+
+/** The source's objects, before placement and overrides. */
+export async function loadSource(env: AppEnv, source: AppSource, options: LoadOptions): Promise<object[]> {
+  const { environment, overrides, paths = [], kustomizations = [], app = 'app' } = source;
+  let capabilities: Promise<Capabilities | undefined> | undefined;
+  const context = {
+    namespace: options.namespace ?? 'default',
+    capabilities: async () => (capabilities ??= options.capabilities?.()),
+    helm: { hooks: source.skipHooks ? ('skip' as const) : undefined },
+    env: env.variables,
+    stdin: env.stdin,
+    signal: env.signal,
+    onWarning: env.onWarning,
+    ...options.context,
+  };
+  if (environment)
+    return environment.render(options.components ?? environment.select(source.components), context, options.cluster);
+
+  const file = kustomizations.find((folder) => !isKustomization(folder));
+  if (file)
+    throw new TrueupError({ code: 'InvalidSource', file, message: 'is not a folder with a kustomization.yaml' });
+  if (overrides.settings.some(({ component }) => component))
+    throw new TrueupError({ code: 'ComponentWithoutProject', message: "a component's parameter needs a project" });
+  const params = mergeLayers(withSettings([], overrides));
+  return loadPaths([...paths, ...kustomizations], { root: '.', ...context, name: app, environment: '', params });
+}

@@ -1,0 +1,87 @@
+// What the functions of this layer are given: an app, and the world to run it in.
+
+import type { Problem } from '../base/errors.ts';
+import type { Environment } from '../base/programs.ts';
+import type { Policy } from '../engine/model/policy.ts';
+import type { DesiredState } from '../engine/plan/desired-state.ts';
+import type { Cluster } from '../kube/cluster.ts';
+import type { KubeObject } from '../objects/types.ts';
+import type { Candidate, PlacementRules } from '../placement/rules.ts';
+import type { SourceContext } from '../sources/context.ts';
+import type { AppSource } from './source.ts';
+
+/** What a front end provides. */
+export interface AppEnv {
+  /** Undefined is the current context. The caller keeps the connections, and closes them. */
+  readonly connect: (context: string | undefined) => Promise<Cluster>;
+  readonly signal: AbortSignal;
+  /** For the programs that render a source. */
+  readonly variables: Environment;
+  /** What the path `-` reads. */
+  readonly stdin?: SourceContext['stdin'];
+  readonly onWarning: (warning: Problem) => void;
+  /** Called now and then while a request for a plan keeps being retried. */
+  readonly onRetry?: ((message: string) => void) | undefined;
+}
+
+export interface AppSpec {
+  readonly name: string;
+  readonly source: AppSource;
+  /** The clusters to act on: the only one, or the selected ones of a fleet. */
+  readonly targets: readonly Target[];
+  /** Set for an environment that has `clusters`. Only a fleet probes its clusters, and records members and releases. */
+  readonly fleet: Fleet | undefined;
+  readonly missingJobs: Policy['missingJobs'];
+  /** A soak may take hours, so in a fleet a timeout applies to each cluster's run, not to the whole operation. */
+  readonly timeoutScope: 'operation' | 'cluster';
+}
+
+/** A cluster that the app goes to. Its `name` is empty if the app has no fleet. */
+export interface Target extends Candidate {
+  /** Undefined is the current context. */
+  readonly context: string | undefined;
+  /** The address that the context must lead to. */
+  readonly server?: string | undefined;
+  /** The default is the context's. */
+  readonly namespace?: string | undefined;
+}
+
+/** How a caller narrows or completes what the project says about clusters. */
+export interface TargetOptions {
+  readonly namespace?: string | undefined;
+  readonly context?: string | undefined;
+  /** Only these clusters of a fleet. */
+  readonly clusters?: readonly string[] | undefined;
+  /** Disregard the project's context and server, as a Pod must. */
+  readonly inCluster?: boolean | undefined;
+}
+
+export interface Fleet extends PlacementRules {
+  /** Every cluster, selected or not. */
+  readonly targets: readonly Target[];
+  readonly waves: readonly Wave[];
+  /** Whether placement must ask every cluster, because what one gets depends on what the others have. */
+  readonly needsEveryone: boolean;
+}
+
+export interface Wave {
+  readonly clusters: readonly string[];
+  /** Milliseconds for which the wave must stay ready before the next starts. */
+  readonly soak: number;
+  readonly maxParallel: number;
+}
+
+export interface RenderOptions {
+  readonly context?: Partial<SourceContext> | undefined;
+  /** Clusters that the app is leaving. Their shares go to the others. */
+  readonly without?: readonly string[] | undefined;
+}
+
+export interface Rendering {
+  /** By target name, for all of a fleet's clusters, selected or not. */
+  readonly desired: ReadonlyMap<string, DesiredState>;
+  /** The objects of every component, even if only some are selected. A fleet's release is derived from these. */
+  readonly whole: ReadonlyMap<string, readonly KubeObject[]>;
+  /** Clusters that are not connected, and whose objects might be different if they were. */
+  readonly provisional: ReadonlySet<string>;
+}

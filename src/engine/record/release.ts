@@ -1,0 +1,41 @@
+// Which release a revision belongs to. See docs/formats.md.
+
+import { hash } from 'node:crypto';
+import type { Revision } from '../model/changes.ts';
+import type { Release, StoredRevision } from './history.ts';
+
+export const RELEASE_ID_LENGTH = 8;
+
+/**
+ * Only a fleet stores its releases. A revision without one is known by its rollout, which the other clusters share,
+ * or else by its digest. That digest is keyed wherever it covers a Secret, so it is safe to show.
+ */
+export function releaseIn({ release, rollout, digest, time }: StoredRevision): Release {
+  if (release) return release;
+  const fingerprint = rollout ? hash('sha256', rollout.id, 'hex').slice(0, 16) : digest;
+  const started = rollout?.id.split(' ')[0] ?? time.replace('Z', '.000Z');
+  return { id: fingerprint.slice(0, RELEASE_ID_LENGTH), fingerprint, time: started, clusters: {} };
+}
+
+export function isCalled(revision: StoredRevision, numberOrRelease: number | string): boolean {
+  return releaseIn(revision).id === numberOrRelease || revision.number === Number(numberOrRelease);
+}
+
+/** A history without what only the engine may see. */
+export function shownRevisions(history: readonly StoredRevision[]): Revision[] {
+  return history.map((revision, index) => {
+    const { number, time, state, ready, objects, changed, description, rollout } = revision;
+    return {
+      number,
+      release: releaseIn(revision).id,
+      time,
+      state,
+      ...(ready !== undefined && { ready }),
+      objects,
+      changed,
+      ...(description && { description }),
+      ...(rollout && { rollout }),
+      ...(history[index + 1]?.undoes && { rolledBack: true as const }),
+    };
+  });
+}
