@@ -49,6 +49,10 @@ export interface Checkpoint extends CheckpointManifest {
   readonly entries: ReadonlyMap<string, CheckpointEntry>;
 }
 
+export function isRestoredFrom({ metadata }: KubeObject, checkpointId: string | undefined): boolean {
+  return metadata.annotations?.[RESTORED_ANNOTATION] === checkpointId;
+}
+
 /** An object's key without its namespace, which is the same at the source and at the destination. */
 export function localKey({ apiVersion, kind }: Pick<KubeObject, 'apiVersion' | 'kind'>, name: string): string {
   return keyFor(kindKeyOf({ apiVersion, kind }), '', name);

@@ -110,6 +110,7 @@ export const stateCommands = (): Definition[] => [
       ),
       new Option('--abort', 'give control back to the source').conflicts('dryRun'),
       new Option('--destination-gone', 'abort without the destination, which you know will never act again'),
+      new Option('--allow-data-loss', 'with --delete-source or --abort, also delete the claims that were moved'),
       ...storeFlags("keep the checkpoint in this context's cluster (default: the destination)"),
       incompleteFlag(),
       dryRunFlag(),

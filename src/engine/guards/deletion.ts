@@ -90,7 +90,7 @@ export class DeletionGuard {
     };
     await decide(
       () => true,
-      (candidate) => this.#ownReason(candidate),
+      (candidate) => this.ownReason(candidate),
     );
     // Containers come last, since they must stay for whatever stays inside them.
     await decide(
@@ -123,7 +123,8 @@ export class DeletionGuard {
     };
   }
 
-  async #ownReason({ key, ref, metadata }: DeletionCandidate): Promise<SkipReason | undefined> {
+  /** Why the object must be kept, whatever it owns or holds. */
+  async ownReason({ key, ref, metadata }: DeletionCandidate): Promise<SkipReason | undefined> {
     const { policy, owner, staying } = this.#options;
     const protectedBy = await this.#protection.reasonFor(ref, metadata);
     if (protectedBy) return protectedBy;

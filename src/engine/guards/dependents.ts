@@ -7,7 +7,7 @@ import { CRD, isBuiltInGroup, kindKey, splitApiVersion } from '../../objects/ide
 import { conditionOf } from '../../objects/readiness/readiness.ts';
 import { isContainer } from '../desired/order.ts';
 import type { DeletionCandidate, LiveObject } from '../model/live-object.ts';
-import { crdNameOf, type ObjectIndex } from './object-index.ts';
+import { crdNameOf, type ObjectIndex, type UnlistedKind } from './object-index.ts';
 
 export interface Dependent extends LiveObject {
   /** `owner`: the garbage collector deletes it. `container`: it goes with its Namespace or its CRD. */
@@ -25,6 +25,8 @@ export interface BlindSpot {
 export interface Dependents {
   readonly objects: readonly Dependent[];
   readonly blindSpots: readonly BlindSpot[];
+  /** Every kind beside the object that could not be listed, including those that are not taken for blind spots. */
+  readonly unlisted: readonly UnlistedKind[];
 }
 
 /** Where the walk reads. */
@@ -66,7 +68,8 @@ export async function dependentsOf(source: DependentsSource, root: DeletionCandi
     add(contents.objects, 'container');
     for (const spot of contents.blindSpots) blindSpots.set(`${spot.apiService} ${spot.message}`, spot);
   }
-  return { objects: [...found.values()], blindSpots: [...blindSpots.values()] };
+  const { unlisted } = await source.indexFor(root.metadata.namespace ?? '');
+  return { objects: [...found.values()], blindSpots: [...blindSpots.values()], unlisted };
 }
 
 interface Contents {

@@ -93,6 +93,11 @@ export class ResourceManager {
     return this.#guard.check(candidates);
   }
 
+  /** Why the object would be kept even if nothing went with it. */
+  whyKeepItself(candidate: DeletionCandidate): Promise<SkipReason | undefined> {
+    return this.#guard.ownReason(candidate);
+  }
+
   /** Everything that deleting the object would take along. */
   dependentsOf(candidate: DeletionCandidate): Promise<Dependents> {
     return this.#guard.dependentsOf(candidate);

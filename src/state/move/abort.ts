@@ -3,7 +3,6 @@
 import { allOrProblems, withTimeout } from '../../base/async.ts';
 import { listSome } from '../../base/collections.ts';
 import { describeRef, failOn, TrueupError } from '../../base/errors.ts';
-import { amend } from '../../engine/resource/verbatim.ts';
 import { refOf } from '../../objects/identity.ts';
 import { annotating } from '../../objects/merging/merge-patch.ts';
 import { localKeyOf, RESTORED_ANNOTATION } from '../checkpoint.ts';
@@ -11,7 +10,8 @@ import { planRestore } from '../restore/plan.ts';
 import { Restorer } from '../restore/restorer.ts';
 import { checkpointOf } from '../save/merge.ts';
 import { takeSnapshot, type NamespaceReader, type NamespaceSnapshot } from '../save/snapshot.ts';
-import { withMoveLease, type Move, type MoveOptions } from './move.ts';
+import { managerFor, protectionProblems, UNVALIDATED } from '../writes.ts';
+import { checkUnprotected, withMoveLease, type Move, type MoveOptions } from './move.ts';
 import { isReconciled, moveNameOf, pauseAll, resumeAll } from './pause.ts';
 import {
   divergentPairs,
@@ -22,7 +22,7 @@ import {
   unmovedItems,
   withOwnedItems,
 } from './preflight.ts';
-import type { MarkedObject } from './removal.ts';
+import { checkAllListed, executeRemoval, planRemoval, type MarkedObject } from './removal.ts';
 
 /** A destination that has not answered after this long counts as gone. */
 const GONE_AFTER = 5000;
@@ -38,16 +38,18 @@ export function abortMove(options: MoveOptions, isDestinationGone: boolean): Pro
 }
 
 async function runAbortPhases(move: Move, isDestinationGone: boolean): Promise<void> {
-  const { name, source, onWarning } = move.options;
+  const { name, source, destination, onWarning } = move.options;
   if (!move.journal)
     throw new TrueupError({
       code: 'NotFound',
       message: `no move "${name}" of the namespace "${source.namespace}" is under way`,
     });
+  await checkUnprotected(source);
   if (isDestinationGone) {
     await checkDestinationIsGone(move);
   } else if (!move.is('pausing', 'releasing')) {
     await move.checkDestination();
+    await checkUnprotected(destination);
     if (move.is('restoring')) await move.enter('withdrawing');
     if (!move.is('withdrawing')) await handBack(move);
     await withdraw(move);
@@ -74,7 +76,12 @@ async function handBack(move: Move): Promise<void> {
     // The checkpoint only tells which side has changed, so an abort does without it if it is gone or encrypted.
     const moved = pairs.length > 0 ? await move.checkpoint().catch(() => undefined) : undefined;
     const { kept, conflicts } = keptAtSource(pairs, moved);
+    const overwritten = pairs.flatMap(([{ object }]) => (kept.has(localKeyOf(object)) ? [] : object));
+    const held = [...atSource.objects.values()].flatMap((item) => (moveNameOf(item) === name ? item.object : []));
+    const active = [...atDestination.objects.values()].filter(isReconciled).map(({ object }) => object);
     failOn([
+      ...(await protectionProblems(source.client, [...held, ...overwritten])),
+      ...(await protectionProblems(destination.client, active)),
       ...handBackProblems(atSource, atDestination, name, isUnderWay),
       ...movedOnProblems(atDestination, move.is('returning') ? name : undefined),
       ...(allowIncomplete ? [] : conflicts),
@@ -119,6 +126,7 @@ async function handBack(move: Move): Promise<void> {
 /** Objects that the restored ones have come to own are marked as restored, so that they are paused and removed too. */
 async function pauseDestination(move: Move, destinationReader: NamespaceReader): Promise<NamespaceSnapshot> {
   const mark = annotating({ [RESTORED_ANNOTATION]: move.journal?.checkpoint ?? null });
+  const manager = managerFor(destinationReader.client);
   for (;;) {
     const snapshot = await pauseAll(destinationReader, move.options.name, move.options, (item) =>
       move.isRestored(item),
@@ -127,7 +135,9 @@ async function pauseDestination(move: Move, destinationReader: NamespaceReader):
       (item) => isReconciled(item) && !move.isRestored(item),
     );
     if (unmarkedDependents.length === 0) return snapshot;
-    await allOrProblems(unmarkedDependents.map((item) => amend(destinationReader.client, item, mark)));
+    await allOrProblems(
+      unmarkedDependents.map(({ resource, object }) => manager.patch(resource, object, mark, UNVALIDATED)),
+    );
   }
 }
 
@@ -147,7 +157,7 @@ function restoredIn(move: Move, snapshot: NamespaceSnapshot): NamespaceSnapshot 
 
 /** Removes the restored objects from the destination. */
 async function withdraw(move: Move): Promise<void> {
-  const { destination, onWarning } = move.options;
+  const { destination, allowDataLoss, onWarning } = move.options;
   const restored = await move.listMarked(destination, (item) => move.isRestored(item));
   if (restored.length === 0) return;
   const { objects } = await takeSnapshot(await move.readerWithoutSelectors(destination));
@@ -162,11 +172,16 @@ async function withdraw(move: Move): Promise<void> {
       object: refOf(object),
       message: 'is left at the destination, where one of its own objects refers to it',
     });
-  await move.remove(
-    destination,
+  const options = { allowDataLoss, isCarried: () => false };
+  const removal = await planRemoval(
+    destination.client,
     restored.filter((item) => !stays(item)),
-    () => false,
+    options,
   );
+  checkAllListed(removal);
+  const hint = 'an abort cannot be repeated, so delete the claim yourself if it is not needed';
+  for (const warning of await executeRemoval(destination.client, removal, options))
+    onWarning(warning.code === 'DataLoss' ? { ...warning, hint } : warning);
 }
 
 async function checkDestinationIsGone(move: Move): Promise<void> {

@@ -1,12 +1,15 @@
 // What a move and its abort share: the Lease, the journal, and finding the objects on either side.
 
 import { problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
-import type { ResourceObject } from '../../engine/resource/verbatim.ts';
+import { isMarkedProtected } from '../../engine/guards/protection.ts';
+import { tolerate } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import { Lease } from '../../kube/lease.ts';
+import { NAMESPACES } from '../../kube/resource.ts';
 import { clusterUid } from '../../kube/uids.ts';
-import type { KubeObject } from '../../objects/types.ts';
-import { RESTORED_ANNOTATION, type Checkpoint } from '../checkpoint.ts';
+import { refTo } from '../../objects/identity.ts';
+import { PROTECT_ANNOTATION } from '../../objects/well-known.ts';
+import { isRestoredFrom, type Checkpoint } from '../checkpoint.ts';
 import type { ResolvedKindPolicy } from '../policy/schema.ts';
 import type { RestorePlan } from '../restore/plan.ts';
 import {
@@ -17,9 +20,10 @@ import {
 } from '../save/snapshot.ts';
 import type { CheckpointStore } from '../storage/checkpoint-store.ts';
 import type { MoveJournal, MovePhase } from '../storage/schemas.ts';
+import type { ResourceObject } from '../writes.ts';
 import { journalName, JournalStore } from './journal.ts';
 import type { OperatorWaitOptions } from './pause.ts';
-import { removeWithoutFinalizers, type MarkedObject } from './removal.ts';
+import type { MarkedObject } from './removal.ts';
 
 export interface MoveSide {
   readonly client: Client;
@@ -36,6 +40,8 @@ export interface MoveOptions extends OperatorWaitOptions {
   readonly store: CheckpointStore;
   readonly deletesSource: boolean;
   readonly allowIncomplete: boolean;
+  /** Removing either side may delete the claims that were moved. */
+  readonly allowDataLoss: boolean;
   readonly onPhase: (phase: MovePhase) => void;
   readonly onWarning: (warning: Problem) => void;
   /** Shows what a new move would do, and throws to stop it. */
@@ -154,7 +160,7 @@ export class Move {
   }
 
   isRestored({ object }: ResourceObject): boolean {
-    return object.metadata.annotations?.[RESTORED_ANNOTATION] === this.journal?.checkpoint;
+    return isRestoredFrom(object, this.journal?.checkpoint);
   }
 
   /** Searches all objects of the move's kinds. A snapshot would miss those whose owner a killed run left out or deleted. */
@@ -168,15 +174,17 @@ export class Move {
       });
     return (await Promise.all(found)).flat();
   }
+}
 
-  async remove(
-    { client, namespace }: MoveSide,
-    doomed: readonly MarkedObject[],
-    carried: (object: KubeObject) => boolean,
-  ): Promise<void> {
-    for (const warning of await removeWithoutFinalizers(client, namespace, doomed, carried))
-      this.options.onWarning(warning);
-  }
+/** A move pauses or deletes objects in the namespace, so a protected one is refused as a whole. */
+export async function checkUnprotected({ client, namespace: name }: MoveSide): Promise<void> {
+  const live = await client.get(NAMESPACES, { name }, { metadataOnly: true }).catch(tolerate(403));
+  if (isMarkedProtected(live?.metadata))
+    throw new TrueupError({
+      code: 'NamespaceProtected',
+      object: refTo(NAMESPACES, { name }),
+      message: `is annotated ${PROTECT_ANNOTATION}, so a move may neither change nor delete its objects`,
+    });
 }
 
 export async function clusterIdOf({ client, context }: MoveSide): Promise<string> {

@@ -4,7 +4,6 @@ import { allOrProblems } from '../../base/async.ts';
 import { describeDuration } from '../../base/clock.ts';
 import { describeRef, failOn, TrueupError, type Problem } from '../../base/errors.ts';
 import { pollUntil } from '../../base/retry.ts';
-import { amend, type ResourceObject } from '../../engine/resource/verbatim.ts';
 import { equal } from '../../objects/data/values.ts';
 import { refOf } from '../../objects/identity.ts';
 import { annotating, joinPatches } from '../../objects/merging/merge-patch.ts';
@@ -12,6 +11,7 @@ import type { KubeObject } from '../../objects/types.ts';
 import { MOVING_ANNOTATION, PAUSED_BEFORE, RESTORING_ANNOTATION } from '../checkpoint.ts';
 import { isPausedByUs } from '../save/entry.ts';
 import { takeSnapshot, type NamespaceReader, type NamespaceSnapshot, type SnapshotItem } from '../save/snapshot.ts';
+import { managerFor, UNVALIDATED, type ResourceObject } from '../writes.ts';
 
 export interface OperatorWaitOptions {
   readonly timeout: number;
@@ -102,6 +102,7 @@ export function pauseAll(
   isOurs: (item: SnapshotItem) => boolean = () => true,
 ): Promise<NamespaceSnapshot> {
   const { client } = reader;
+  const manager = managerFor(client);
   let unchanged: { entries: unknown; since: number } | undefined;
   return waitForOperators(reader, waitOptions, async (items) => {
     const now = client.clock.now();
@@ -110,16 +111,15 @@ export function pauseAll(
       (item) => moveNameOf(item) !== name || item.rule.pause?.isOn(item.object) === false,
     );
     await allOrProblems(
-      unpaused.map(({ rule: { pause }, ...item }) => {
-        const isOn = pause?.isOn(item.object) ?? false;
-        const mark = isOn && !isPausedByUs(item.object) && !pause?.isInTransit ? name + PAUSED_BEFORE : name;
-        return amend(
-          client,
-          item,
-          joinPatches((isOn ? undefined : pause?.request(now)) ?? {}, annotating({ [MOVING_ANNOTATION]: mark })),
-          // Without this, a pause field that the CRD lacks would be dropped silently.
-          { fieldValidation: 'Strict' },
+      unpaused.map(({ rule: { pause }, resource, object }) => {
+        const isOn = pause?.isOn(object) ?? false;
+        const mark = isOn && !isPausedByUs(object) && !pause?.isInTransit ? name + PAUSED_BEFORE : name;
+        const patch = joinPatches(
+          (isOn ? undefined : pause?.request(now)) ?? {},
+          annotating({ [MOVING_ANNOTATION]: mark }),
         );
+        // Without strict validation, a pause field that the CRD lacks would be dropped silently.
+        return manager.patch(resource, object, patch, { metadataOnly: true, fieldValidation: 'Strict' });
       }),
     );
     if (unpaused.length > 0) return pendingOf(unpaused, () => 'it is being paused');
@@ -146,21 +146,14 @@ export async function resumeAll(reader: NamespaceReader, name: string, lost: rea
   // Resuming a terminating object would have its operator clean up what the destination may be using.
   const terminating = held.flatMap(([, item]) => (item.object.metadata.deletionTimestamp ? item : []));
   const unmarked = annotating({ [MOVING_ANNOTATION]: null, [RESTORING_ANNOTATION]: null });
+  const manager = managerFor(client);
   await allOrProblems(
     held
       .filter(([, item]) => !terminating.includes(item))
-      .map(([key, item]) =>
-        amend(
-          client,
-          item,
-          joinPatches(
-            (isPausedByUs(item.object) && !lost.includes(key)
-              ? item.rule.pause?.release(client.clock.now())
-              : undefined) ?? {},
-            unmarked,
-          ),
-        ),
-      ),
+      .map(([key, { rule, resource, object }]) => {
+        const release = isPausedByUs(object) && !lost.includes(key) ? rule.pause?.release(client.clock.now()) : {};
+        return manager.patch(resource, object, joinPatches(release ?? {}, unmarked), UNVALIDATED);
+      }),
   );
   return terminating.map(({ object }) => ({
     code: 'LeftPaused',

@@ -2,7 +2,6 @@
 
 import { groupBy, sortedUnique } from '../../base/collections.ts';
 import { TrueupError, type Problem } from '../../base/errors.ts';
-import type { ResourceObject } from '../../engine/resource/verbatim.ts';
 import { equal, mapAt, omit } from '../../objects/data/values.ts';
 import { isBuiltInGroup, refOf, splitApiVersion } from '../../objects/identity.ts';
 import { APP_ANNOTATION } from '../../objects/well-known.ts';
@@ -10,6 +9,7 @@ import { localKeyOf, type Checkpoint, type CheckpointEntry } from '../checkpoint
 import type { ResolvedKindPolicy } from '../policy/schema.ts';
 import { isSelectedBy } from '../save/merge.ts';
 import type { NamespaceSnapshot, SnapshotItem } from '../save/snapshot.ts';
+import type { ResourceObject } from '../writes.ts';
 import { isReconciled, moveNameOf, restoreNameOf } from './pause.ts';
 
 const about = ({ object }: ResourceObject, code: string, message: string, hint?: string): Problem => ({

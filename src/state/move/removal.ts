@@ -1,121 +1,181 @@
-// Takes the objects out of the side that no longer has control, without any operator cleaning up after them.
+// Removes the objects from the side that has given up control, without letting an operator clean up after them.
 
 import { allOrProblems } from '../../base/async.ts';
-import { getOrSet, listSome } from '../../base/collections.ts';
-import type { Problem } from '../../base/errors.ts';
-import { isSpared } from '../../engine/guards/protection.ts';
-import { amend, uproot, type ResourceObject } from '../../engine/resource/verbatim.ts';
+import { listSome } from '../../base/collections.ts';
+import { describeRef, failOn, type Problem } from '../../base/errors.ts';
+import type { UnlistedKind } from '../../engine/guards/object-index.ts';
+import { isMarkedProtected } from '../../engine/guards/protection.ts';
+import { candidateOf, type DeletionCandidate, type SkipReason } from '../../engine/model/live-object.ts';
 import type { Client } from '../../kube/client.ts';
-import { discover } from '../../kube/discovery.ts';
+import type { Fields } from '../../objects/data/values.ts';
 import { isBuiltInGroup, refOf } from '../../objects/identity.ts';
+import { joinPatches } from '../../objects/merging/merge-patch.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { PauseProtocol } from '../policy/pause.ts';
+import { managerFor, UNVALIDATED, type ResourceObject } from '../writes.ts';
 
+/** An object that has a move's or a restore's annotation. */
 export interface MarkedObject extends ResourceObject {
   readonly pause?: PauseProtocol | undefined;
 }
 
-type IsCarried = (object: KubeObject) => boolean;
-
-/** What becomes of the things that doomed objects own. */
-interface Dependants {
-  /** On the other side too, and so removed in the same way. */
-  readonly carried: ResourceObject[];
-  /** Left to the garbage collector. */
-  readonly collected: ResourceObject[];
-  /** Left without their owner. */
-  readonly freed: ResourceObject[];
+export interface RemovalOptions {
+  readonly allowDataLoss: boolean;
+  /** Whether the other side has a copy of the object. */
+  readonly isCarried: (object: KubeObject) => boolean;
 }
 
-async function dependantsOf(
+export interface RemovalPlan {
+  /** Deleted without their finalizers: the marked objects, and those of their dependents that are carried. */
+  readonly deleted: readonly MarkedObject[];
+  /** Dependents that are left to the garbage collector. */
+  readonly collected: readonly ResourceObject[];
+  /** Dependents that stay, and lose all their owners. */
+  readonly orphaned: readonly ResourceObject[];
+  /** Dependents that stay because they have another owner. */
+  readonly shared: readonly ResourceObject[];
+  /** Why a guard keeps an object, by UID. */
+  readonly kept: ReadonlyMap<string | undefined, Problem>;
+  /** The kinds whose objects may have been missed. */
+  readonly unlisted: readonly UnlistedKind[];
+}
+
+/** Kubernetes holds a claim back with this for as long as a Pod uses it. It cleans nothing up, so it stays on. */
+const CLAIM_PROTECTION = 'kubernetes.io/pvc-protection';
+
+const uidOf = ({ object }: ResourceObject): string | undefined => object.metadata.uid;
+const candidate = ({ resource, object }: ResourceObject): DeletionCandidate => candidateOf(resource, object);
+
+/** Decides what becomes of the marked objects, and of everything that the engine's guards find would go with them. */
+export async function planRemoval(
   client: Client,
-  namespace: string,
-  doomed: readonly ResourceObject[],
-  isCarried: IsCarried,
-): Promise<Dependants> {
-  const byOwner = new Map<string | undefined, ResourceObject[]>();
-  await Promise.all(
-    (await discover(client)).contentKinds().map(async (resource) => {
-      for (const object of (await client.list(resource, { namespace, metadataOnly: true })).items)
-        for (const { uid } of object.metadata.ownerReferences ?? [])
-          getOrSet(byOwner, uid, () => []).push({ resource, object });
-    }),
-  );
-  const going = new Set(doomed.map(({ object }) => object.metadata.uid));
-  const { carried, collected, freed }: Dependants = { carried: [], collected: [], freed: [] };
-  const decided = new Set<KubeObject>();
-  // The loop goes on to what is added to the set.
-  for (const uid of going) {
-    for (const dependant of byOwner.get(uid) ?? []) {
-      const { object, resource } = dependant;
-      const { deletionTimestamp, finalizers, ownerReferences = [] } = object.metadata;
-      const keepsAnOwner = ownerReferences.some((owner) => !going.has(owner.uid));
-      if (going.has(object.metadata.uid) || decided.has(object) || deletionTimestamp || keepsAnOwner) continue;
-      // A finalizer would run, and a custom resource may hold what nobody can make again.
-      const isPrecious = (finalizers?.length && object.kind !== 'Pod') || !isBuiltInGroup(resource.group);
-      decided.add(object);
-      if (isSpared(object) || (isPrecious && !isCarried(object))) {
-        freed.push(dependant);
+  marked: readonly MarkedObject[],
+  { allowDataLoss, isCarried }: RemovalOptions,
+): Promise<RemovalPlan> {
+  const manager = managerFor(client, { allowDataLoss });
+  const kept = new Map<string | undefined, Problem>();
+  const isKept = async (item: ResourceObject): Promise<boolean> => {
+    const reason = await manager.whyKeepItself(candidate(item));
+    if (reason) kept.set(uidOf(item), keptProblem(item, reason));
+    return reason !== undefined;
+  };
+
+  const deleted: MarkedObject[] = [];
+  const undecided = new Map<string | undefined, ResourceObject>();
+  let unlisted: RemovalPlan['unlisted'] = [];
+  for (const root of marked) {
+    if (await isKept(root)) continue;
+    const dependents = await manager.dependentsOf(candidate(root));
+    unlisted = dependents.unlisted;
+    // Any other dependent is saved by taking its owner reference off, but a protected one may not be changed.
+    const guarded = dependents.objects.find(({ object }) => isMarkedProtected(object.metadata));
+    if (guarded) {
+      const message = `is kept, since ${describeRef(refOf(guarded.object))} would be deleted with it`;
+      kept.set(uidOf(root), { code: 'Kept', object: refOf(root.object), message });
+      continue;
+    }
+    deleted.push(root);
+    for (const dependent of dependents.objects) undecided.set(uidOf(dependent), dependent);
+  }
+
+  const going = new Set(deleted.map(uidOf));
+  for (const uid of going) undecided.delete(uid);
+  const ownersGo = ({ object }: ResourceObject): boolean[] =>
+    (object.metadata.ownerReferences ?? []).map(({ uid }) => going.has(uid));
+  const [collected, orphaned]: [ResourceObject[], ResourceObject[]] = [[], []];
+  // As with the garbage collector, a dependent's turn comes once all of its owners are going.
+  for (let due; (due = [...undecided.values()].filter((item) => !ownersGo(item).includes(false))).length > 0;) {
+    for (const item of due) {
+      undecided.delete(uidOf(item));
+      if ((isIrreplaceable(item) && !isCarried(item.object)) || (await isKept(item))) {
+        orphaned.push(item);
       } else {
-        going.add(object.metadata.uid);
-        (isCarried(object) ? carried : collected).push(dependant);
+        going.add(uidOf(item));
+        (isCarried(item.object) ? deleted : collected).push(item);
       }
     }
   }
-  return { carried, collected, freed };
+  const shared = [...undecided.values()].filter((item) => ownersGo(item).includes(true));
+  return { deleted, collected, orphaned, shared, kept, unlisted };
 }
 
-/** Warnings, before a move, of what its objects own and its checkpoint would lack. */
-export async function unsavedDependentWarnings(
-  client: Client,
-  namespace: string,
-  doomed: readonly ResourceObject[],
-  isCarried: IsCarried,
-): Promise<Problem[]> {
-  const { collected, freed } = await dependantsOf(client, namespace, doomed, isCarried);
-  const warning = (some: readonly ResourceObject[], fate: string): Problem[] => {
-    const names = some
-      .filter(({ object }) => !isCarried(object))
-      .map(({ object }) => `${object.kind} ${object.metadata.name}`);
-    const message = `owned by what is moved, but not saved, and ${fate} when the source is removed: ${listSome(names.sort(), 5)}`;
-    return names.length > 0
-      ? [{ code: 'NotSaved', message, hint: 'unless the operator makes these again, name their kinds too' }]
-      : [];
+/** A finalizer would run, and a custom resource may hold what nobody can make again. */
+function isIrreplaceable({ resource, object }: ResourceObject): boolean {
+  return !isBuiltInGroup(resource.group) || (object.kind !== 'Pod' && Boolean(object.metadata.finalizers?.length));
+}
+
+function keptProblem({ object }: ResourceObject, { code, message }: SkipReason): Problem {
+  return {
+    code,
+    object: refOf(object),
+    message: code === 'DataLoss' ? `is kept, since ${message}` : 'is marked to stay, and so is left',
   };
-  return [...warning(collected, 'deleted'), ...warning(freed, 'left without an owner')];
+}
+
+/** An unseen dependent would be deleted by the garbage collector, and its operator would clean up after it. */
+export function checkAllListed({ unlisted }: RemovalPlan): void {
+  failOn(unlisted.flatMap(({ error }) => error.problems));
+}
+
+/** For a move's plan: the dependents that its checkpoint would lack. */
+export function unsavedDependentWarnings(
+  { collected, orphaned }: RemovalPlan,
+  { isCarried }: RemovalOptions,
+): Problem[] {
+  const warning = (items: readonly ResourceObject[], fate: string): Problem[] => {
+    const names = items.flatMap(({ object }) => (isCarried(object) ? [] : `${object.kind} ${object.metadata.name}`));
+    const message = `owned by what is moved, but not saved, and ${fate} when the source is removed: ${listSome(names.sort(), 5)}`;
+    const hint = 'unless the operator makes these again, name their kinds too';
+    return names.length > 0 ? [{ code: 'NotSaved', message, hint }] : [];
+  };
+  return [...warning(collected, 'deleted'), ...warning(orphaned, 'left without an owner')];
 }
 
 /** Returns a warning for each object that stays. */
-export async function removeWithoutFinalizers(
+export async function executeRemoval(
   client: Client,
-  namespace: string,
-  all: readonly MarkedObject[],
-  isCarried: IsCarried,
+  { deleted, collected, orphaned, shared, kept }: RemovalPlan,
+  { allowDataLoss, isCarried }: RemovalOptions,
 ): Promise<Problem[]> {
-  const warnings: Problem[] = all
-    .filter(({ object }) => isSpared(object))
-    .map(({ object }) => ({ code: 'Kept', object: refOf(object), message: 'is marked to stay, and so is left' }));
-  const roots = all.filter(({ object }) => !isSpared(object));
-  if (roots.length === 0) return warnings;
-  const { carried, freed } = await dependantsOf(client, namespace, roots, isCarried);
-  await allOrProblems(freed.map((item) => amend(client, item, { metadata: { ownerReferences: null } })));
-
-  // Finalizers come off all of them first, or deleting an owner would set off those of what it owns.
-  const disarmed = await allOrProblems(
-    [...roots, ...carried].map(async (item: MarkedObject) =>
-      item.object.metadata.finalizers?.length && item.object.metadata.ownerReferences?.length
-        ? { ...item, object: await amend(client, item, { metadata: { finalizers: null, ownerReferences: null } }) }
-        : item,
-    ),
+  // The plan's manager still has lists from before these patches, in which the dependents have their owners.
+  const manager = managerFor(client, { allowDataLoss });
+  const going = new Set([...deleted, ...collected].map(uidOf));
+  await allOrProblems(
+    [...orphaned, ...shared].map(({ resource, object }) => {
+      const others = object.metadata.ownerReferences?.filter(({ uid }) => !going.has(uid));
+      return manager.patch(resource, object, { metadata: { ownerReferences: others } }, UNVALIDATED);
+    }),
   );
-  await allOrProblems(disarmed.map((item) => uproot(client, item, item.pause?.beforeDeletion)));
-  const left = freed.filter(({ object }) => !isSpared(object));
-  return [
-    ...warnings,
-    ...left.map(({ object }) => ({
+
+  // Dependents lose their finalizers before any owner is deleted, or the garbage collector would set those off.
+  const dependents = deleted.filter(
+    ({ object: { metadata } }) => metadata.finalizers?.length && metadata.ownerReferences?.length,
+  );
+  await allOrProblems(
+    dependents.map(({ resource, object }) => {
+      const patch = joinPatches(withoutFinalizers(object), { metadata: { ownerReferences: null } });
+      return manager.patch(resource, object, patch, UNVALIDATED);
+    }),
+  );
+  const refusals = await allOrProblems(
+    deleted.map(async (item) => {
+      const patchFirst = joinPatches(item.pause?.beforeDeletion ?? {}, withoutFinalizers(item.object));
+      const deletion = await manager.delete(candidate(item), { patchFirst });
+      if (deletion.state !== 'kept') return [];
+      return [{ ...keptProblem(item, deletion.reason), message: `is kept, since ${deletion.reason.message}` }];
+    }),
+  );
+
+  const unsaved = orphaned
+    .filter((item) => !isCarried(item.object) && !kept.has(uidOf(item)))
+    .map(({ object }) => ({
       code: 'NotSaved',
       object: refOf(object),
       message: 'was not saved, so it is left without its owner',
-    })),
-  ];
+    }));
+  return [...kept.values(), ...refusals.flat(), ...unsaved];
+}
+
+function withoutFinalizers({ metadata }: KubeObject): Fields {
+  return { metadata: { finalizers: metadata.finalizers?.includes(CLAIM_PROTECTION) ? [CLAIM_PROTECTION] : null } };
 }

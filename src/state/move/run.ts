@@ -1,9 +1,9 @@
 // Hands objects from one cluster to another, so that the two are never active at once.
 
 import { failOn, TrueupError } from '../../base/errors.ts';
-import { tolerate } from '../../kube/api-error.ts';
-import { refOf } from '../../objects/identity.ts';
-import { localKeyOf, type Checkpoint } from '../checkpoint.ts';
+import { kindKey, refOf } from '../../objects/identity.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { localKeyOf, type Checkpoint, type CheckpointEntry } from '../checkpoint.ts';
 import { checkNamesKinds } from '../policy/rules.ts';
 import { planRestore, type RestorePlan } from '../restore/plan.ts';
 import { Restorer } from '../restore/restorer.ts';
@@ -11,7 +11,8 @@ import { checkpointOf } from '../save/merge.ts';
 import { checkEncryption, missingReferenceProblems } from '../save/save.ts';
 import { directReader, takeSnapshot, type NamespaceSnapshot, type SnapshotItem } from '../save/snapshot.ts';
 import type { MoveJournal, MovePhase } from '../storage/schemas.ts';
-import { clusterIdOf, withMoveLease, type Move, type MoveOptions } from './move.ts';
+import { protectionProblems, type ResourceObject } from '../writes.ts';
+import { checkUnprotected, clusterIdOf, withMoveLease, type Move, type MoveOptions } from './move.ts';
 import { checkMovable, isReconciled, moveNameOf, pauseAll, pendingOf, waitForOperators } from './pause.ts';
 import {
   activeAtSource,
@@ -23,11 +24,11 @@ import {
   statusNotCarried,
   unmovedItems,
 } from './preflight.ts';
-import { unsavedDependentWarnings, type MarkedObject } from './removal.ts';
+import { checkAllListed, executeRemoval, planRemoval, unsavedDependentWarnings } from './removal.ts';
 
 /** Checks both sides, and plans a new move's writes to the destination. It writes nothing. */
 export async function planMove(options: MoveOptions): Promise<{ plan: RestorePlan; journal: MoveJournal }> {
-  const { name, source, destination, policies, allowIncomplete, deletesSource } = options;
+  const { name, source, destination, policies, allowIncomplete, allowDataLoss, deletesSource } = options;
   checkCanResume(options);
   checkNamesKinds(policies);
   const [uid, ownUid] = await Promise.all([clusterIdOf(destination), clusterIdOf(source)]);
@@ -37,6 +38,14 @@ export async function planMove(options: MoveOptions): Promise<{ plan: RestorePla
   if (snapshot.objects.size === 0)
     throw new TrueupError({ code: 'NotFound', message: `the namespace "${source.namespace}" has no such objects` });
   checkMovable(name, snapshot);
+  await checkUnprotected(source);
+  const reconciled = [...snapshot.objects.values()].filter(isReconciled);
+  failOn(
+    await protectionProblems(
+      source.client,
+      reconciled.map(({ object }) => object),
+    ),
+  );
   if (!allowIncomplete) failOn(statusNotCarried(snapshot));
   const plan = await planRestore(destination.client, checkpointOf(snapshot, name, 0), {
     namespace: destination.namespace,
@@ -44,12 +53,17 @@ export async function planMove(options: MoveOptions): Promise<{ plan: RestorePla
     purpose: 'move',
     dryRunsAll: true,
   });
-  const reconciled = [...snapshot.objects.values()].filter(isReconciled);
   const uids = new Set([...snapshot.objects.values()].map(({ entry }) => entry.uid));
-  const losses = await unsavedDependentWarnings(source.client, source.namespace, reconciled, ({ metadata }) =>
-    uids.has(metadata.uid ?? ''),
-  ).catch(deletesSource ? undefined : tolerate(403));
-  const warnings = [...snapshot.warnings, ...moveWarnings(snapshot), ...(losses ?? []), ...plan.warnings];
+  const removalOptions = { allowDataLoss, isCarried: ({ metadata }: KubeObject) => uids.has(metadata.uid ?? '') };
+  const removal = await planRemoval(source.client, reconciled, removalOptions);
+  if (deletesSource) checkAllListed(removal);
+  const warnings = [
+    ...snapshot.warnings,
+    ...moveWarnings(snapshot),
+    ...unsavedDependentWarnings(removal, removalOptions),
+    ...(deletesSource ? removal.kept.values() : []),
+    ...plan.warnings,
+  ];
   const journal = {
     phase: 'pausing',
     destination: { context: destination.context, uid, namespace: destination.namespace },
@@ -74,23 +88,23 @@ function checkCanResume({ store: { encryption } }: MoveOptions): void {
 }
 
 async function runPhases(move: Move): Promise<MovePhase> {
+  const { name, source, deletesSource, allowDataLoss } = move.options;
   // If the source has nothing of a finished move, and has other objects to move, this is a new move of the same name.
-  if (
-    move.is('moved', 'deleted') &&
-    (await listPausedAtSource(move)).length === 0 &&
-    (await listUnmoved(move)).length > 0
-  )
+  const hasNothingLeft = async (): Promise<boolean> =>
+    (await move.listMarked(source, (item) => moveNameOf(item) === name)).length === 0;
+  if (move.is('moved', 'deleted') && (await hasNothingLeft()) && (await listUnmoved(move)).length > 0)
     move.journal = undefined;
   if (move.is('returning', 'withdrawing', 'releasing'))
     throw new TrueupError({ code: 'AbortUnderWay', message: 'the move is being aborted', hint: 'finish the abort' });
   await (move.journal ? move.checkDestination() : begin(move));
 
-  if (!move.is('deleted')) {
+  // A removal that kept claims is repeated once it may delete them.
+  if (!move.is('deleted') || (deletesSource && allowDataLoss)) {
     const checkpoint = await (move.is('pausing') ? pauseAndSave(move) : move.checkpoint());
     // Somebody may have resumed the source since the earlier run stopped.
     if (move.is('resuming', 'moved')) await checkStillPaused(move, checkpoint);
     if (move.is('restoring', 'resuming')) await restoreAndResume(move, checkpoint);
-    if (move.options.deletesSource || move.is('deleting')) await removeSource(move, checkpoint);
+    if (deletesSource || move.is('deleting')) await removeSource(move, checkpoint);
   }
   const advice = move.is('deleted')
     ? { code: 'NotMoved', hint: 'run the command again' }
@@ -150,7 +164,8 @@ async function restoreAndResume(move: Move, checkpoint: Checkpoint): Promise<voi
 }
 
 async function removeSource(move: Move, checkpoint: Checkpoint): Promise<void> {
-  const { name, source, destination, allowIncomplete } = move.options;
+  const { name, source, destination, allowIncomplete, allowDataLoss, onWarning } = move.options;
+  await checkUnprotected(source);
   if (move.is('moved')) {
     const going = removedWithSource(await checkStillPaused(move, checkpoint), name);
     if (!allowIncomplete) {
@@ -158,13 +173,24 @@ async function removeSource(move: Move, checkpoint: Checkpoint): Promise<void> {
       const saved = going.filter(({ object }) => checkpoint.entries.has(localKeyOf(object)));
       failOn([...changedAtSource(going, checkpoint), ...goneFromDestination(saved, arrived)]);
     }
-    await move.enter('deleting', { isSourceRemoved: true });
   }
-  await move.remove(
+  const entryOf = (object: KubeObject): CheckpointEntry | undefined => checkpoint.entries.get(localKeyOf(object));
+  const isCarried = (object: KubeObject): boolean => entryOf(object)?.uid === object.metadata.uid;
+  // An earlier removal kept such a claim by taking its owners off.
+  const isOrphanedClaim = ({ resource, object }: ResourceObject): boolean =>
+    kindKey(resource) === 'PersistentVolumeClaim' &&
+    isCarried(object) &&
+    entryOf(object)?.owners !== undefined &&
+    !object.metadata.ownerReferences?.length;
+  const marked = await move.listMarked(
     source,
-    await listPausedAtSource(move),
-    (object) => checkpoint.entries.get(localKeyOf(object))?.uid === object.metadata.uid,
+    (item) => moveNameOf(item) === name || (!move.is('moved') && isOrphanedClaim(item)),
   );
+  const options = { allowDataLoss, isCarried };
+  const removal = await planRemoval(source.client, marked, options);
+  checkAllListed(removal);
+  if (move.is('moved')) await move.enter('deleting', { isSourceRemoved: true });
+  for (const warning of await executeRemoval(source.client, removal, options)) onWarning(warning);
   await move.enter('deleted');
 }
 
@@ -178,8 +204,4 @@ async function listUnmoved(move: Move): Promise<SnapshotItem[]> {
   const { source, policies } = move.options;
   const reader = policies.length > 0 ? directReader(source.client, source.namespace, policies) : move.reader(source);
   return unmovedItems(await takeSnapshot(await reader));
-}
-
-function listPausedAtSource(move: Move): Promise<MarkedObject[]> {
-  return move.listMarked(move.options.source, (item) => moveNameOf(item) === move.options.name);
 }

@@ -3,7 +3,6 @@
 import { groupBy, listSome, plural } from '../../base/collections.ts';
 import { describeRef, problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
 import type { Change } from '../../engine/model/changes.ts';
-import { plant } from '../../engine/resource/verbatim.ts';
 import { tolerate } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import { discover, type Discovery } from '../../kube/discovery.ts';
@@ -15,9 +14,9 @@ import { diffObjects } from '../../objects/diff.ts';
 import { joinApiVersion, kindKey, kindKeyOf, parseRefKey, refOf, refTo } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import {
+  isRestoredFrom,
   localKey,
   localKeyOf,
-  RESTORED_ANNOTATION,
   RESTORING_ANNOTATION,
   type Checkpoint,
   type CheckpointEntry,
@@ -26,6 +25,7 @@ import { compileStateRule, type StateRule } from '../policy/rules.ts';
 import { savedContentOf } from '../save/entry.ts';
 import { missingReferenceProblems } from '../save/save.ts';
 import { readNamespace } from '../save/snapshot.ts';
+import { managerFor, protectionProblems } from '../writes.ts';
 import { relocated, unmetFields, withNewUids, withoutStatus } from './relocate.ts';
 
 export interface RestoreItem {
@@ -113,6 +113,11 @@ export async function planRestore(
       return [];
     }),
   );
+  // A restore may always finish what it has created.
+  const changed = items.flatMap(({ action, live }) =>
+    live && action !== 'unchanged' && !isRestoredFrom(live, checkpoint.id) ? live : [],
+  );
+  problems.push(...(await protectionProblems(client, changed)));
   if (problems.length === 0 && !createsNamespace)
     problems.push(...(await dryRun(client, items, options.dryRunsAll ?? false)));
   if (problems.length > 0)
@@ -212,7 +217,7 @@ function decideAction(
   if (live.metadata.deletionTimestamp) return { code: 'Terminating', message: 'exists, and is being deleted' };
   const { annotations = {} } = live.metadata;
   // Once an earlier run has resumed the object, its operator may have changed it.
-  if (annotations[RESTORED_ANNOTATION] === checkpoint.id)
+  if (isRestoredFrom(live, checkpoint.id))
     return { action: annotations[RESTORING_ANNOTATION] === undefined ? 'unchanged' : 'finish' };
 
   const { pause, discriminator } = rule;
@@ -242,10 +247,11 @@ async function dryRun(client: Client, items: readonly RestoreItem[], triesAll: b
     ({ resource }) => resource,
   );
   const tried = [...fresh.values()].flatMap((some) => (triesAll ? some : some.slice(0, 1)));
-  const refusals = tried.map(({ resource, object }) =>
-    plant(client, { resource, object }, () => false, true).then(() => [], problemsOf),
+  const manager = managerFor(client);
+  const rejections = tried.map(({ resource, object }) =>
+    manager.create(resource, object, { dryRun: true, metadataOnly: true }).then(() => [], problemsOf),
   );
-  return (await Promise.all(refusals)).flat();
+  return (await Promise.all(rejections)).flat();
 }
 
 /** Looks up, by name, the owners that are not in the checkpoint. Given a stale UID, the garbage collector would delete. */

@@ -3,9 +3,11 @@
 import { allOrProblems } from '../../base/async.ts';
 import { groupBy, listSome } from '../../base/collections.ts';
 import { TrueupError, type Problem } from '../../base/errors.ts';
+import { ConflictError } from '../../engine/model/rejections.ts';
 import { ensureNamespace } from '../../engine/resource/ensure.ts';
-import { amend, overwrite, plant, replaceStatus } from '../../engine/resource/verbatim.ts';
+import type { ResourceManager } from '../../engine/resource/manager.ts';
 import type { Client } from '../../kube/client.ts';
+import type { Resource } from '../../kube/resource.ts';
 import { formatPath } from '../../objects/data/path.ts';
 import { equal, type Fields } from '../../objects/data/values.ts';
 import { diffValues, type Difference } from '../../objects/diff.ts';
@@ -13,6 +15,7 @@ import { refOf } from '../../objects/identity.ts';
 import { annotating, joinPatches, mergePatch } from '../../objects/merging/merge-patch.ts';
 import type { KubeObject, OwnerReference } from '../../objects/types.ts';
 import {
+  isRestoredFrom,
   localKey,
   localKeyOf,
   MOVING_ANNOTATION,
@@ -21,24 +24,30 @@ import {
   RESTORING_ANNOTATION,
 } from '../checkpoint.ts';
 import { isPausedByUs, unsavedMetadataOf } from '../save/entry.ts';
+import { managerFor, UNVALIDATED } from '../writes.ts';
 import type { RestoreItem, RestorePlan } from './plan.ts';
 import { unmetFields, withNewUids, withoutStatus } from './relocate.ts';
 
 export class Restorer {
   readonly #client: Client;
   readonly #plan: RestorePlan;
+  readonly #manager: ResourceManager;
+  /** Honours no protection: giving a new object its state is part of creating it, and it may have been saved protected. */
+  readonly #creator: ResourceManager;
   /** By key: each object's metadata, as it was last seen. */
   readonly #live = new Map<string, KubeObject>();
 
   constructor(client: Client, plan: RestorePlan) {
     this.#client = client;
     this.#plan = plan;
+    this.#manager = managerFor(client);
+    this.#creator = managerFor(client, { protectable: [] });
     for (const { key, live } of plan.items) if (live) this.#live.set(key, live);
   }
 
   /** Writes and verifies every object, and leaves it paused. */
   async write(): Promise<void> {
-    const { namespace, createsNamespace, items } = this.#plan;
+    const { purpose, namespace, createsNamespace, items } = this.#plan;
     if (createsNamespace) await ensureNamespace(this.#client, { namespace });
     const due = items.filter(({ action }) => action !== 'unchanged');
     const referenced = new Set(items.flatMap(({ entry }) => entry.references ?? []));
@@ -57,24 +66,26 @@ export class Restorer {
     );
     // Once an earlier run has resumed an object, its operator may have changed the others that were restored.
     const isUntouched = !items.some(({ action, entry }) => action === 'unchanged' && entry.isSelected);
-    await allOrProblems(restored.map((item) => this.#linkOwners(item)));
+    // An object that the source's removal kept, such as a claim, is unchanged but has lost its owners.
+    await allOrProblems((purpose === 'hand-back' ? items : restored).map((item) => this.#linkOwners(item)));
     await this.#verify(isUntouched ? restored : due);
   }
 
   async resume(): Promise<void> {
     const now = this.#client.clock.now();
-    const resuming = this.#plan.items.map(async ({ key, resource, rule }) => {
-      const object = this.#live.get(key);
+    const resuming = this.#plan.items.map(async (item) => {
+      const object = this.#live.get(item.key);
       if (object?.metadata.annotations?.[RESTORING_ANNOTATION] === undefined) return;
-      const release = isPausedByUs(object) ? rule.pause?.release(now) : undefined;
-      await amend(
-        this.#client,
-        { resource, object },
-        // The object may be the paused original of an earlier move, and then has that move's mark too.
-        joinPatches(release ?? {}, annotating({ [RESTORING_ANNOTATION]: null, [MOVING_ANNOTATION]: null })),
-      );
+      const release = isPausedByUs(object) ? item.rule.pause?.release(now) : undefined;
+      // The object may be the paused original of an earlier move, and then has that move's mark too.
+      const unmarked = annotating({ [RESTORING_ANNOTATION]: null, [MOVING_ANNOTATION]: null });
+      await this.#managerOf(item).patch(item.resource, object, joinPatches(release ?? {}, unmarked), UNVALIDATED);
     });
     await allOrProblems(resuming);
+  }
+
+  #managerOf({ live }: RestoreItem): ResourceManager {
+    return !live || isRestoredFrom(live, this.#plan.checkpoint.id) ? this.#creator : this.#manager;
   }
 
   #ownersOf({ entry }: RestoreItem): { references: OwnerReference[]; uids: Map<string, string> } {
@@ -104,40 +115,50 @@ export class Restorer {
   }
 
   async #put(item: RestoreItem): Promise<void> {
-    const [client, { key, action, resource, rule, live }] = [this.#client, item];
+    const { key, action, resource, rule, live } = item;
+    const manager = this.#managerOf(item);
     const { references, uids } = this.#ownersOf(item);
     const wanted = withNewUids(item.object, uids);
     const content = mergePatch(resource.hasStatus ? withoutStatus(wanted) : wanted, {
       metadata: { ownerReferences: references.length > 0 ? references : null },
     });
-    const isOurs = ({ metadata }: KubeObject): boolean =>
-      metadata.annotations?.[RESTORED_ANNOTATION] === this.#plan.checkpoint.id;
     let object: KubeObject;
     if (!live) {
-      object = await plant(
-        client,
-        { resource, object: mergePatch(content, this.#marksFor(item)) as KubeObject },
-        isOurs,
-      );
+      object = await this.#create(resource, mergePatch(content, this.#marksFor(item)) as KubeObject);
     } else if (action === 'overwrite') {
-      const marks = joinPatches(
-        rule.pause?.isOn(live) ? rule.pause.atCreation(client.clock.now()) : {},
-        unsavedMetadataOf(live),
-      );
-      object = await overwrite(client, { resource, object: mergePatch(content, marks) as KubeObject }, live);
+      const pause = rule.pause?.isOn(live) ? rule.pause.atCreation(this.#client.clock.now()) : {};
+      const changed = mergePatch(content, joinPatches(pause, unsavedMetadataOf(live))) as KubeObject;
+      object = await manager.update(resource, live, changed, UNVALIDATED);
     } else {
-      object = isOurs(live) ? live : await amend(client, { resource, object: live }, this.#marksFor(item));
+      const isMarked = isRestoredFrom(live, this.#plan.checkpoint.id);
+      object = isMarked ? live : await manager.patch(resource, live, this.#marksFor(item), UNVALIDATED);
     }
     this.#live.set(key, object);
     if (wanted.status === undefined || (!resource.hasStatus && action !== 'finish')) return;
 
     // The status fields that the policy does not save keep the destination's values.
     const status = rule.status ? mergePatch(live?.status, wanted.status) : wanted.status;
-    const stored = await replaceStatus(client, { resource, object }, status);
+    // Unlike an update, this patch does not conflict with an operator that is adding its finalizer.
+    const stored = await manager.patch(resource, object, [{ op: 'add', path: '/status', value: status }], {
+      fieldValidation: 'Ignore',
+      subresource: resource.hasStatus ? 'status' : undefined,
+    });
     const lost = diffValues(stored.status, wanted.status, ['status']).filter(
       ({ after }) => after !== undefined && after !== null,
     );
     if (lost.length > 0) throw new TrueupError(notKept(item, lost));
+  }
+
+  async #create(resource: Resource, object: KubeObject): Promise<KubeObject> {
+    try {
+      return await this.#creator.create(resource, object, UNVALIDATED);
+    } catch (error) {
+      // The name may be taken by our own request, which was repeated because its answer was lost.
+      const live =
+        error instanceof ConflictError && (await this.#client.get(resource, object.metadata, { metadataOnly: true }));
+      if (live && isRestoredFrom(live, this.#plan.checkpoint.id)) return live;
+      throw error;
+    }
   }
 
   /** Adds the references to owners that were created after the object. */
@@ -155,7 +176,7 @@ export class Restorer {
       labels: changed(labels, object.metadata.labels),
       annotations: changed(annotations, object.metadata.annotations),
     };
-    await amend(this.#client, { resource: item.resource, object }, { metadata });
+    await this.#managerOf(item).patch(item.resource, object, { metadata }, UNVALIDATED);
   }
 
   /** A webhook, or another version of a CRD, may have changed or dropped something. */

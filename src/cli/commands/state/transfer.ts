@@ -26,6 +26,7 @@ interface MoveFlags extends SaveFlags, TransferFlags {
   to: string;
   toNamespace?: string;
   deleteSource?: boolean;
+  allowDataLoss?: boolean;
   abort?: boolean;
   destinationGone?: boolean;
   yes?: boolean;
@@ -102,6 +103,7 @@ export async function moveCommand(session: Session, flags: MoveFlags, [name = ''
     store: await storeFrom(session, { ...flags, store: flags.store ?? to }, !flags.abort),
     deletesSource: deleteSource,
     allowIncomplete,
+    allowDataLoss: flags.allowDataLoss ?? false,
     timeout,
     onWaiting: (message) => session.err.line(['dim', `waiting: ${message}`]),
     onWarning: (warning) => session.warn(warning),

@@ -1,0 +1,31 @@
+// How a restore and a move use the engine's `ResourceManager`.
+
+import type { Problem } from '../base/errors.ts';
+import type { LiveObject } from '../engine/model/live-object.ts';
+import { ResourceManager, type ResourceManagerOptions } from '../engine/resource/manager.ts';
+import type { Client } from '../kube/client.ts';
+import { refOf } from '../objects/identity.ts';
+import type { KubeObject } from '../objects/types.ts';
+
+export type ResourceObject = Pick<LiveObject, 'resource' | 'object'>;
+
+/** Strict validation parses a body twice, and a restore reads back what it wrote in any case. */
+export const UNVALIDATED = { metadataOnly: true, fieldValidation: 'Ignore' } as const;
+
+export function managerFor(client: Client, policy: Partial<ResourceManagerOptions['policy']> = {}): ResourceManager {
+  return new ResourceManager(client, {
+    fieldManager: 'trueup-state',
+    policy: { allowDataLoss: false, protectable: undefined, ...policy },
+  });
+}
+
+/** A problem for each of these live objects that may not be changed, so that a plan can fail before its first write. */
+export async function protectionProblems(client: Client, objects: readonly KubeObject[]): Promise<Problem[]> {
+  const manager = managerFor(client);
+  const problems = objects.map(async (live) => {
+    const object = refOf(live);
+    const reason = await manager.whyProtected(object, live.metadata);
+    return reason ? [{ code: reason.code, object, message: `cannot be changed, since ${reason.message}` }] : [];
+  });
+  return (await Promise.all(problems)).flat();
+}
