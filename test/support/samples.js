@@ -23,7 +23,10 @@ export function unopenedSamples(tests) {
 export const everySampleIsOpened = {
   name: 'every-sample-is-opened',
   configureVitest({ vitest }) {
+    // Each project inherits the plugin.
+    if (vitest.config.reporters.some(({ name }) => name === 'samples')) return;
     vitest.config.reporters.push({
+      name: 'samples',
       async onTestRunEnd(modules, _errors, reason) {
         const isWhole =
           !vitest.config.testNamePattern &&
