@@ -14,7 +14,7 @@ import { ApiError, ConnectionError } from '../kube/api-error.ts';
 import { refKey } from '../objects/identity.ts';
 import { ReportedError, type WorkQueue } from '../runtime/work-queue.ts';
 import type { SyncContext } from './context.ts';
-import type { DriftReconciler } from './drift-reconciler.ts';
+import type { DriftReconciler } from './drift/drift-reconciler.ts';
 import { excessPrune, withoutPruning } from './prune-limit.ts';
 import { storedSource } from './source/stored.ts';
 import { descriptionOf, type RenderedSource } from './source/watcher.ts';
@@ -162,7 +162,7 @@ export class AppReconciler {
     const { recorder, mayWrite, options, signal } = this.#context;
     recorder.planned(plan);
     if (!mayWrite()) {
-      this.#options.driftReconciler.adopt(plan);
+      this.#options.driftReconciler.setPlan(plan);
       recorder.observed(plan);
       return this.#options.onRunEnded();
     }
@@ -182,7 +182,7 @@ export class AppReconciler {
     const running = (this.#running = { stop: childController(signal), waits: new Set<string>(), ended: end.promise });
     let result: ApplyResult | undefined;
     try {
-      for await (const event of this.#options.driftReconciler.carryOut(plan, {
+      for await (const event of this.#options.driftReconciler.apply(plan, {
         wait: wait ?? rollbackOnFailure,
         timeout,
         history,

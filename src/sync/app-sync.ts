@@ -16,7 +16,7 @@ import type { KubeObject, ObjectRef } from '../objects/types.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import { AppReconciler } from './app-reconciler.ts';
 import type { SyncContext } from './context.ts';
-import { DriftReconciler } from './drift-reconciler.ts';
+import { DriftReconciler } from './drift/drift-reconciler.ts';
 import { DriftController } from './drift/drift-controller.ts';
 import { ExternalRunDetector } from './drift/external-runs.ts';
 import { LiveObjects } from './drift/live-objects.ts';
@@ -72,8 +72,8 @@ export class AppSync implements SourceHandler {
 
     const driftReconciler = (this.#driftReconciler = new DriftReconciler(client, app, {
       mayWrite,
-      onSeen: (key, object) => this.#onObserved(key, object),
-      onAdopted: (data, statusReader) => this.#onPlanAdopted(data, statusReader),
+      onObserved: (key, object) => this.#onObserved(key, object),
+      onPlan: (data, statusReader) => this.#onPlan(data, statusReader),
       onWarning: (warning) => recorder.warn(warning),
     }));
     const liveObjects = (this.#liveObjects = new LiveObjects(context, {
@@ -138,12 +138,12 @@ export class AppSync implements SourceHandler {
     const condition = this.#context.recorder.objects.conditionOf(key);
     if (condition && condition.state !== 'protected') return condition;
     const live = this.#liveObjects.get(ref);
-    const isSound = this.#driftReconciler.isSound(key, live?.metadata);
-    if (this.#driftReconciler.isPending(key) && !isSound)
+    const isInSync = this.#driftReconciler.isInSync(key, live?.metadata);
+    if (this.#driftReconciler.isPending(key) && !isInSync)
       return { state: 'pending', message: 'it has yet to be applied' };
     if (!resource.verbs.includes('watch')) return { state: 'ready' };
     if (!this.#liveObjects.hasSynced(ref)) return { state: 'pending', message: 'its kind has yet to be listed' };
-    if (!condition && !isSound) return { state: live ? 'drifted' : 'missing' };
+    if (!condition && !isInSync) return { state: live ? 'drifted' : 'missing' };
     return this.#liveObjects.readinessOf(ref) ?? { state: 'ready' };
   }
 
@@ -189,12 +189,12 @@ export class AppSync implements SourceHandler {
       return this.#appReconciler.enqueue();
     }
     // `trueup pause` returns when the status says "paused", so the status must wait until every write has ended.
-    void Promise.all([this.#appReconciler.interrupt(), this.#driftReconciler.untilQuiet()]).then(() =>
+    void Promise.all([this.#appReconciler.interrupt(), this.#driftReconciler.untilIdle()]).then(() =>
       recorder.setPaused(this.#controls?.paused),
     );
   }
 
-  #onPlanAdopted(data: PlanData, statusReader: StatusReader): void {
+  #onPlan(data: PlanData, statusReader: StatusReader): void {
     const { recorder, mayWrite } = this.#context;
     this.#statusReader = statusReader;
     this.#undeclared.planned(data);

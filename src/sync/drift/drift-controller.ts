@@ -10,7 +10,7 @@ import { contentVersionOf } from '../../engine/model/live-object.ts';
 import { ConflictBackoff, DEFAULT_CONFLICT_BACKOFF } from '../../runtime/conflict-backoff.ts';
 import type { Priority, WorkQueue } from '../../runtime/work-queue.ts';
 import type { SyncContext } from '../context.ts';
-import type { DriftReconciler } from '../drift-reconciler.ts';
+import type { DriftReconciler } from './drift-reconciler.ts';
 import type { LiveObjects } from './live-objects.ts';
 
 export interface DriftControllerOptions {
@@ -100,7 +100,7 @@ export class DriftController {
       (driftReconciler.isPending(key) && this.#context.mayWrite())
     )
       return undefined;
-    if (!driftReconciler.isSound(key, liveObjects.get(desired.ref)?.metadata)) return desired;
+    if (!driftReconciler.isInSync(key, liveObjects.get(desired.ref)?.metadata)) return desired;
     this.#markInSync(key);
     return undefined;
   }
@@ -135,9 +135,9 @@ export class DriftController {
 
     // Read before the repair, whose response marks the object as in sync and so clears the entry.
     const seenAt = this.#driftSeenAt.get(key) ?? client.clock.now();
-    const finding = await driftReconciler.look(key);
-    switch (finding.state) {
-      case 'sound':
+    const result = await driftReconciler.reconcile(key);
+    switch (result.state) {
+      case 'in-sync':
         return this.#markInSync(key);
       case 'superseded':
         return this.#queue.addAfter(key, 10);
@@ -148,12 +148,12 @@ export class DriftController {
         if (!this.#options.liveObjects.get(desired.ref)) this.#queue.addAfter(key, 1000);
         return recorder.objects.terminating(key);
       case 'protected':
-        if (finding.reason.code === 'NamespaceProtected') onProtectedBy(desired.ref.namespace);
-        return recorder.objects.leftProtected(finding.change);
+        if (result.reason.code === 'NamespaceProtected') onProtectedBy(desired.ref.namespace);
+        return recorder.objects.leftProtected(result.change);
       case 'drifted':
-        return recorder.objects.drifted(finding.change);
+        return recorder.objects.drifted(result.change);
       case 'repaired':
-        return this.#repaired(desired, finding.change, seenAt);
+        return this.#repaired(desired, result.change, seenAt);
     }
   }
 

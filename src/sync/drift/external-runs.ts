@@ -5,7 +5,7 @@ import { runOf, summaryOf } from '../../engine/record/parent.ts';
 import type { ObjectMeta } from '../../objects/types.ts';
 import { ConflictBackoff, DEFAULT_CONFLICT_BACKOFF } from '../../runtime/conflict-backoff.ts';
 import type { SyncContext } from '../context.ts';
-import type { DriftReconciler } from '../drift-reconciler.ts';
+import type { DriftReconciler } from './drift-reconciler.ts';
 
 const DEBOUNCE = 200;
 

@@ -1,46 +1,46 @@
 // Keeps an app's members as they were last planned, one at a time, for a front end that watches them.
 
-import { inBackground } from '../base/async.ts';
-import { messageOf, TrueupError, type Problem } from '../base/errors.ts';
-import { applySetOwner } from '../engine/guards/ownership.ts';
-import type { App } from '../engine/model/app.ts';
-import type { Change } from '../engine/model/changes.ts';
-import type { DesiredObject } from '../engine/model/desired-object.ts';
-import type { InventoryEntry } from '../engine/model/inventory.ts';
-import type { SkipReason } from '../engine/model/live-object.ts';
-import { warningsOnly } from '../engine/model/progress.ts';
-import { changeOfStep, type Step } from '../engine/model/steps.ts';
-import { finishedJobStep, missingJobsPolicy } from '../engine/plan/missing-jobs.ts';
-import type { PlanData } from '../engine/plan/plan-data.ts';
-import { Plan } from '../engine/plan/plan.ts';
-import { amendInventory, runOf } from '../engine/record/parent.ts';
-import { ResourceManager } from '../engine/resource/manager.ts';
-import { lostFields } from '../engine/resource/server-side/drift.ts';
-import { kubectlEdits } from '../engine/resource/server-side/field-takeover.ts';
-import { ServerSideApply, writtenOf, type Written } from '../engine/resource/server-side/strategy.ts';
-import { AppLease, type LeaseHandle } from '../engine/run/app-lease.ts';
-import { execute, type ApplyOptions } from '../engine/run/apply.ts';
-import type { ApplyEvent } from '../engine/run/events.ts';
-import type { Host } from '../engine/run/execution.ts';
-import type { Client } from '../kube/client.ts';
-import { SECRETS } from '../kube/resource.ts';
-import { equal } from '../objects/data/values.ts';
-import type { StatusReader } from '../objects/readiness/rules.ts';
-import type { KubeObject, ObjectMeta } from '../objects/types.ts';
+import { inBackground } from '../../base/async.ts';
+import { messageOf, TrueupError, type Problem } from '../../base/errors.ts';
+import { applySetOwner } from '../../engine/guards/ownership.ts';
+import type { App } from '../../engine/model/app.ts';
+import type { Change } from '../../engine/model/changes.ts';
+import type { DesiredObject } from '../../engine/model/desired-object.ts';
+import type { InventoryEntry } from '../../engine/model/inventory.ts';
+import type { SkipReason } from '../../engine/model/live-object.ts';
+import { warningsOnly } from '../../engine/model/progress.ts';
+import { changeOfStep, type Step } from '../../engine/model/steps.ts';
+import { finishedJobStep, missingJobsPolicy } from '../../engine/plan/missing-jobs.ts';
+import type { PlanData } from '../../engine/plan/plan-data.ts';
+import { Plan } from '../../engine/plan/plan.ts';
+import { amendInventory, runOf } from '../../engine/record/parent.ts';
+import { ResourceManager } from '../../engine/resource/manager.ts';
+import { lostFields } from '../../engine/resource/server-side/drift.ts';
+import { kubectlEdits } from '../../engine/resource/server-side/field-takeover.ts';
+import { ServerSideApply, writtenOf, type Written } from '../../engine/resource/server-side/strategy.ts';
+import { AppLease, type LeaseHandle } from '../../engine/run/app-lease.ts';
+import { execute, type ApplyOptions } from '../../engine/run/apply.ts';
+import type { ApplyEvent } from '../../engine/run/events.ts';
+import type { Host } from '../../engine/run/execution.ts';
+import type { Client } from '../../kube/client.ts';
+import { SECRETS } from '../../kube/resource.ts';
+import { equal } from '../../objects/data/values.ts';
+import type { StatusReader } from '../../objects/readiness/rules.ts';
+import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
 
-export type Finding =
-  | { readonly state: 'sound' | 'terminating' }
+export type DriftResult =
+  | { readonly state: 'in-sync' | 'terminating' }
   /** The plan has been overtaken, by a newer one or by another process's run. Nothing was written. */
   | { readonly state: 'superseded' | 'outdated' }
   | { readonly state: 'drifted' | 'repaired'; readonly change: Change }
   | { readonly state: 'protected'; readonly change: Change; readonly reason: SkipReason };
 
-export interface UpkeepOptions {
+export interface DriftReconcilerOptions {
   /** Asked again just before each repair. */
   readonly mayWrite: () => boolean;
   /** A member's metadata, newer than any watch may have brought yet. */
-  readonly onSeen: (key: string, object: KubeObject) => void;
-  readonly onAdopted: (data: PlanData, statusReader: StatusReader) => void;
+  readonly onObserved: (key: string, object: KubeObject) => void;
+  readonly onPlan: (data: PlanData, statusReader: StatusReader) => void;
   readonly onWarning: (warning: Problem) => void;
 }
 
@@ -48,14 +48,14 @@ export interface UpkeepOptions {
 const SHORTEST_TURN = 250;
 const TURN_PER_MEMBER = 0.5;
 /** The caller repeats a repair that fails, so a request need not try for long. */
-const REQUEST_PATIENCE = 2000;
+const RETRY_TIMEOUT = 2000;
 
 export class DriftReconciler {
   /** What is enforced, by key. */
   readonly desired = new Map<string, DesiredObject>();
   readonly #client: Client;
   readonly #app: App;
-  readonly #options: UpkeepOptions;
+  readonly #options: DriftReconcilerOptions;
   readonly #lease: AppLease;
   /** Starts the ID of each of our runs. */
   readonly #runner = crypto.randomUUID().slice(0, 8);
@@ -72,7 +72,7 @@ export class DriftReconciler {
   #turnEnded: Promise<void> = Promise.resolve();
   #isRunning = false;
 
-  constructor(client: Client, app: App, options: UpkeepOptions) {
+  constructor(client: Client, app: App, options: DriftReconcilerOptions) {
     this.#client = client;
     this.#app = app;
     this.#options = options;
@@ -80,7 +80,7 @@ export class DriftReconciler {
   }
 
   /** Enforces this plan's objects from now on, without carrying it out. */
-  adopt(plan: Plan): void {
+  setPlan(plan: Plan): void {
     const data = Plan.dataOf(plan);
     const { steps, parent, discovery } = data;
     const policy = { ...data.policy, missingJobs: missingJobsPolicy(data.policy.missingJobs, parent) };
@@ -95,23 +95,23 @@ export class DriftReconciler {
       if (entry) this.#entries.set(key, entry);
       if (entry?.autoscaled) this.#generations.set(key, step.live?.metadata.generation);
     }
-    this.#options.onAdopted(data, Plan.contextOf(plan).statusReader);
+    this.#options.onPlan(data, Plan.contextOf(plan).statusReader);
   }
 
   /** Adopts a plan and applies it. Members that it leaves unchanged go on being repaired, however long it waits. */
-  async *carryOut(plan: Plan, options: ApplyOptions): AsyncGenerator<ApplyEvent, void> {
+  async *apply(plan: Plan, options: ApplyOptions): AsyncGenerator<ApplyEvent, void> {
     this.#isRunning = true;
     try {
-      this.adopt(plan);
-      await this.untilQuiet();
+      this.setPlan(plan);
+      await this.untilIdle();
       const host: Host = {
         lease: this.#lease,
         runner: this.#runner,
-        onReplanned: (replanned) => this.adopt(replanned),
+        onReplanned: (replanned) => this.setPlan(replanned),
         onWritten: (written) => {
           this.#pending.delete(written.desired.key);
           this.#unrecorded.delete(written.desired.key);
-          this.#note(written);
+          this.#observe(written);
         },
       };
       yield* execute(plan, options, { host });
@@ -132,7 +132,7 @@ export class DriftReconciler {
   }
 
   /** From metadata alone. False means only that `look` must ask the server. */
-  isSound(key: string, metadata: ObjectMeta | undefined): boolean {
+  isInSync(key: string, metadata: ObjectMeta | undefined): boolean {
     const entry = this.#entries.get(key);
     if (!entry || entry.digest !== this.desired.get(key)?.digest || entry.retired) return false;
     if (!metadata) return entry.finished === true;
@@ -145,10 +145,10 @@ export class DriftReconciler {
   }
 
   /** Checks one member with the server, and repairs it if it may. Throws a `TrueupError` that is fit to show. */
-  async look(key: string): Promise<Finding> {
+  async reconcile(key: string): Promise<DriftResult> {
     const [desired, basis] = [this.desired.get(key), this.#basis];
     if (!desired?.served || !basis) return { state: 'superseded' };
-    const client = this.#client.with({ retryTimeout: REQUEST_PATIENCE });
+    const client = this.#client.with({ retryTimeout: RETRY_TIMEOUT });
     const { discovery, policy } = basis;
     const manager = new ResourceManager(client, { policy, owner: applySetOwner(this.#app), staying: this.desired });
     const progress = warningsOnly(client.clock, this.#options.onWarning);
@@ -161,9 +161,9 @@ export class DriftReconciler {
     if (this.desired.get(key) !== desired) return { state: 'superseded' };
     if (step.entry) {
       if (!equal(step.entry, this.#entries.get(key))) this.#unrecorded.set(key, step.entry);
-      this.#note({ desired, entry: step.entry, metadata: step.live?.metadata });
+      this.#observe({ desired, entry: step.entry, metadata: step.live?.metadata });
       this.#recordSoon();
-      return { state: 'sound' };
+      return { state: 'in-sync' };
     }
     if (step.live?.metadata.deletionTimestamp) return { state: 'terminating' };
     if (step.protectedBy) return { state: 'protected', change: changeOfStep(step), reason: step.protectedBy };
@@ -173,17 +173,17 @@ export class DriftReconciler {
   }
 
   /** Resolves when no repair is writing. */
-  async untilQuiet(): Promise<void> {
+  async untilIdle(): Promise<void> {
     await Promise.allSettled(this.#repairs);
   }
 
   /** After the client's signal has been aborted: resolves once the inventory is written and the Lease is free. */
   async untilClosed(): Promise<void> {
-    await this.untilQuiet();
+    await this.untilIdle();
     await this.#turnEnded;
   }
 
-  async #repair(manager: ResourceManager, strategy: ServerSideApply, step: Step): Promise<Finding> {
+  async #repair(manager: ResourceManager, strategy: ServerSideApply, step: Step): Promise<DriftResult> {
     const { desired } = step;
     const { key } = desired;
     const turn = this.#takeTurn();
@@ -194,13 +194,13 @@ export class DriftReconciler {
     const writing = manager
       .using(manager.client.fencedBy(hold.confirm))
       .apply(strategy, step)
-      .then((applied): Finding => {
+      .then((applied): DriftResult => {
         if ('protectedBy' in applied)
           return { state: 'protected', change: changeOfStep({ ...step, ...applied }), reason: applied.protectedBy };
         const written = writtenOf(step, applied);
         if (this.desired.get(key)?.digest === desired.digest) {
           this.#unrecorded.set(key, written.entry);
-          this.#note(written);
+          this.#observe(written);
         }
         return { state: 'repaired', change: changeOfStep(step) };
       });
@@ -208,12 +208,16 @@ export class DriftReconciler {
     return writing.finally(() => this.#repairs.delete(writing));
   }
 
-  #note({ desired, entry, metadata }: Pick<Written, 'desired' | 'entry'> & { metadata: ObjectMeta | undefined }): void {
+  #observe({
+    desired,
+    entry,
+    metadata,
+  }: Pick<Written, 'desired' | 'entry'> & { metadata: ObjectMeta | undefined }): void {
     const { key, object } = desired;
     if (!this.desired.get(key)?.served) this.desired.set(key, desired);
     this.#entries.set(key, entry);
     if (entry.autoscaled) this.#generations.set(key, metadata?.generation);
-    if (metadata) this.#options.onSeen(key, { apiVersion: object.apiVersion, kind: object.kind, metadata });
+    if (metadata) this.#options.onObserved(key, { apiVersion: object.apiVersion, kind: object.kind, metadata });
   }
 
   #recordSoon(): void {
@@ -240,7 +244,7 @@ export class DriftReconciler {
     const hold = await turn.catch(() => undefined);
     if (hold) await clock.sleep(Math.max(SHORTEST_TURN, this.desired.size * TURN_PER_MEMBER), signal).catch(() => {});
     this.#turn = undefined;
-    await this.untilQuiet();
+    await this.untilIdle();
     if (hold && !this.#isRunning) await this.#record(hold);
     await holding.then(
       (held) => held.release(),
