@@ -4,8 +4,7 @@ import { childController, deferred } from '../base/async.ts';
 import { backoff } from '../base/clock.ts';
 import { problemsOf, TrueupError } from '../base/errors.ts';
 import { policyOf } from '../engine/model/policy.ts';
-import { skippedStep, type Step } from '../engine/model/steps.ts';
-import { pruneOnly, type PlanData } from '../engine/plan/plan-data.ts';
+import { pruneOnly } from '../engine/plan/plan-data.ts';
 import type { Plan } from '../engine/plan/plan.ts';
 import { planFor } from '../engine/plan/planner.ts';
 import { isGood, type StoredRevision } from '../engine/record/history.ts';
@@ -15,7 +14,7 @@ import { refKey } from '../objects/identity.ts';
 import { ReportedError, type WorkQueue } from '../runtime/work-queue.ts';
 import type { SyncContext } from './context.ts';
 import type { DriftReconciler } from './drift/drift-reconciler.ts';
-import { excessPrune, withoutPruning } from './prune-limit.ts';
+import { limitPrune, skipContested } from './plan-filters.ts';
 import { storedSource } from './source/stored.ts';
 import { descriptionOf, type RenderedSource } from './source/watcher.ts';
 
@@ -124,7 +123,7 @@ export class AppReconciler {
   }
 
   #plan(source: RenderedSource): Promise<Plan> {
-    const { client, app, options, signal } = this.#context;
+    const { client, app, options, recorder, signal } = this.#context;
     const { objects, readiness, selection, stored } = source;
     const sweep = options.sweep && !this.#hasSwept;
     return planFor(client, {
@@ -138,24 +137,19 @@ export class AppReconciler {
       selection,
       readiness,
       description: descriptionOf(source),
-      filters: [...(stored ? [pruneOnly(stored.prunesOnly)] : []), (data) => this.#amend(data, source)],
+      filters: [
+        skipContested(this.#options.isContested),
+        stored
+          ? pruneOnly(stored.prunesOnly)
+          : limitPrune({
+              maxPrune: options.maxPrune,
+              state: () => ({ held: recorder.heldPrune, allowed: this.#options.allowedPrune() }),
+              onHold: (held) => recorder.holdPrune(held),
+            }),
+      ],
       concurrency: options.concurrency,
       signal,
     });
-  }
-
-  async #amend(data: PlanData, source: RenderedSource): Promise<PlanData> {
-    const { options, recorder } = this.#context;
-    const isFoughtOver = ({ action, desired: { key, digest } }: Step): boolean =>
-      action !== 'unchanged' && data.parent?.inventory?.get(key)?.digest === digest && this.#options.isContested(key);
-    const steps = new Map([...data.steps].map(([key, step]) => [key, isFoughtOver(step) ? skippedStep(step) : step]));
-    if (source.stored) return { ...data, steps };
-
-    const excess = excessPrune(data, options.maxPrune, recorder.heldPrune);
-    const held = excess?.id === this.#options.allowedPrune() ? undefined : excess;
-    // Stored before anything is created, since the app's size as it was is what keeps the hold in place.
-    await recorder.holdPrune(held);
-    return held ? withoutPruning({ ...data, steps }) : { ...data, steps };
   }
 
   async #reconcile(plan: Plan, source: RenderedSource): Promise<void> {

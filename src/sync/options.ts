@@ -1,7 +1,7 @@
 import type { Policy } from '../engine/model/policy.ts';
 import type { PlanOptions } from '../engine/plan/library.ts';
 import type { ApplyOptions } from '../engine/run/apply.ts';
-import type { MaxPrune } from './prune-limit.ts';
+import type { MaxPrune } from './plan-filters.ts';
 
 export interface SyncOptions
   extends

@@ -5,7 +5,7 @@ import { openSyncRecord } from '../../src/engine/record/sync-record.ts';
 import { ConflictBackoff, DEFAULT_CONFLICT_BACKOFF } from '../../src/runtime/conflict-backoff.ts';
 import { TokenBucket } from '../../src/runtime/rate-limit.ts';
 import { WorkQueue } from '../../src/runtime/work-queue.ts';
-import { pruneLimit } from '../../src/sync/prune-limit.ts';
+import { pruneLimit } from '../../src/sync/plan-filters.ts';
 import { manualClock } from '../support/clock.js';
 import { sampleJson } from '../support/samples.js';
 

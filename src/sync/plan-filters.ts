@@ -1,0 +1,63 @@
+// The two ways in which a sync narrows a plan. Nobody reviews its plans, and it makes them again and again.
+
+import { hash } from 'node:crypto';
+import { skippedStep, type Step } from '../engine/model/steps.ts';
+import { keeping, type PlanData, type PlanFilter } from '../engine/plan/plan-data.ts';
+import type { HeldPrune } from '../engine/record/sync-status.ts';
+
+export type MaxPrune = { readonly count: number } | { readonly percent: number };
+
+export interface PruneLimitOptions {
+  readonly maxPrune: MaxPrune | undefined;
+  /** The prune that is held now, and the ID of the one that an operator has allowed. */
+  readonly state: () => { readonly held: HeldPrune | undefined; readonly allowed: string | undefined };
+  /** Awaited before the plan can be applied. Undefined ends the hold. */
+  readonly onHold: (held: HeldPrune | undefined) => Promise<void>;
+}
+
+const DEFAULT_MIN_LIMIT = 10;
+const MAX_OBJECTS_LISTED = 100;
+
+/** Leaves alone the objects that drift repair is backing off from, unless their declaration has changed. */
+export function skipContested(isContested: (key: string) => boolean): PlanFilter {
+  return (data) => {
+    const isSkipped = ({ action, desired: { key, digest } }: Step): boolean =>
+      action !== 'unchanged' && data.parent?.inventory?.get(key)?.digest === digest && isContested(key);
+    const steps = [...data.steps].map(([key, step]) => [key, isSkipped(step) ? skippedStep(step) : step] as const);
+    return { ...data, steps: new Map(steps) };
+  };
+}
+
+/** Holds back a large prune: a source that has lost most of its objects is more often a mistake than a wish. */
+export function limitPrune({ maxPrune, state, onHold }: PruneLimitOptions): PlanFilter {
+  return async (data) => {
+    const { held: earlier, allowed } = state();
+    const excess = excessPrune(data, maxPrune, earlier);
+    const held = excess?.id === allowed ? undefined : excess;
+    await onHold(held);
+    return held ? keeping(data, 'its prune is held back') : data;
+  };
+}
+
+export function pruneLimit(maxPrune: MaxPrune | undefined, appSize: number): number {
+  if (!maxPrune) return Math.max(Math.floor(appSize / 2), DEFAULT_MIN_LIMIT);
+  return 'count' in maxPrune ? maxPrune.count : Math.floor((appSize * maxPrune.percent) / 100);
+}
+
+function excessPrune(
+  { steps, removals, unselected }: PlanData,
+  maxPrune: MaxPrune | undefined,
+  earlier: HeldPrune | undefined,
+): HeldPrune | undefined {
+  const deletions = removals.filter(({ action }) => action === 'delete');
+  const staying = [...steps.values()].filter(({ action }) => action !== 'create' && action !== 'adopt');
+  // The size from before the hold stands. Otherwise the objects that the same source creates would raise the limit.
+  const appSize = Math.min(staying.length + removals.length + unselected.size, earlier?.appSize ?? Infinity);
+  if (deletions.length <= pruneLimit(maxPrune, appSize)) return undefined;
+  return {
+    id: hash('sha256', deletions.map(({ key, metadata }) => `${key} ${metadata.uid}`).join('\n'), 'hex').slice(0, 16),
+    count: deletions.length,
+    objects: deletions.slice(0, MAX_OBJECTS_LISTED).map(({ ref }) => ref),
+    appSize,
+  };
+}
