@@ -80,6 +80,16 @@ export function testGuards(h) {
     await t.until('eu-1', 'ConfigMap', 'settings', (live) => colour(live) === 'pink');
   });
 
+  test.each([
+    ['hub join other --member-context hub', /is the hub itself[^]*name the hub with --context/],
+    ['hub join other --member-context eu-1', /that context is the cluster eu-1/],
+    ['hub join eu-1 --member-context eu-1 --role nobody', /has no ClusterRole "nobody"/],
+    ['hub join eu-1 --member-context eu-1 --label region', /must be KEY=VALUE/],
+    ['hub leave other', /has no cluster "other"/],
+  ])('refuses %s', async (command, message) => {
+    expect((await h.trueup([command, '--context hub'])).stderr).toMatch(message);
+  });
+
   test('lets no member leave whose Cluster is protected, and leaves it its account', async () => {
     await h.kubectl('hub', 'annotate cluster eu-1 trueup.dev/protect=true');
     const { stderr } = await h.trueup(['hub leave eu-1 --context hub --member-context eu-1']);

@@ -96,7 +96,7 @@ export class ClusterClient {
   }
 }
 
-/** Owns copies as an app owns its members. Releasing a copy also removes the hub's own label and annotations. */
+/** Owns copies as an app owns its objects. Releasing a copy also removes the hub's own label and annotations. */
 function hubOwner(app: App): Owner {
   const owner = applySetOwner(app);
   const unmark = {

@@ -84,7 +84,7 @@ export class FederateController {
     this.#queue.add(refKey(templateRefOf(federated)), 'resync');
     for (const follower of this.#followers.updateLeader(objectKey(federated), isDeleted ? undefined : federated)) {
       const ref = parseRefKey(follower);
-      // Nearly every Pod uses this one, which is never propagated and so is not worth a watch.
+      // Nearly every Pod uses the default ServiceAccount, which is never propagated and so is not worth a watch.
       if (ref.kind === 'ServiceAccount' && ref.name === 'default') continue;
       cache.watchKind({ apiVersion: 'v1', kind: ref.kind });
       this.#queue.add(follower);

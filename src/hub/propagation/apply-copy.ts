@@ -1,4 +1,4 @@
-// Writes one copy as the engine writes a member of an app. The FederatedObject's status stands in for the inventory.
+// Writes one copy as the engine writes an app's objects. The FederatedObject's status stands in for the inventory.
 
 import { hash } from 'node:crypto';
 import { failOn } from '../../base/errors.ts';

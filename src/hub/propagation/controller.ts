@@ -94,7 +94,7 @@ export class PropagationController implements Dispatcher {
     else state.entries.delete(cluster);
     if (entry && isFailure(entry.status) && (entry.status !== before.status || entry.message !== before.message))
       this.#recordFailure(request.federated, entry);
-    // A copy's first write waits until `sent` is stored, so that report is hardly delayed.
+    // A copy's first write waits until `sent` is stored, so that status is written almost at once.
     this.#queue.addAfter(key, entry?.sent && !request.stored?.sent ? 5 : STATUS_BATCH_DELAY, 'resync');
   }
 
@@ -128,7 +128,7 @@ export class PropagationController implements Dispatcher {
     else await this.#updateStatus(key, federated, state);
   }
 
-  /** Hands a new version to the workers. Returns false if they have it already, so that their reports are about it. */
+  /** Hands a new version to the workers. Returns false if they have this version already. */
   async #dispatch(key: string, federated: FederatedObject, state: PropagationState): Promise<boolean> {
     const { generation, annotations } = federated.metadata;
     const adopts = isSwitchedOn(annotations?.[ADOPT_ANNOTATION]);
