@@ -4,12 +4,9 @@ import { getOrSet, groupBy, listSome } from '../base/collections.ts';
 import { messageOf } from '../base/errors.ts';
 import { hasStatus } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
-import type { ReflectorOptions } from '../kube/reflector.ts';
-import type { Resource } from '../kube/resource.ts';
-import { kindKey } from '../objects/identity.ts';
 import { InformerCache, InformerPool } from '../kube/informer-cache.ts';
 import type { EventHandler, SharedInformer } from '../kube/shared-informer.ts';
-import { Informer } from '../kube/informer.ts';
+import { kindKey } from '../objects/identity.ts';
 import type { Log } from './log.ts';
 import { ReportedError, WorkQueue, type WorkQueueOptions } from './work-queue.ts';
 
@@ -22,17 +19,15 @@ export class Runtime {
   readonly log: Log;
   readonly registry = new Registry();
   readonly informerPool = new InformerPool();
-  readonly #informers = new Set<Informer>();
   readonly #monitoredInformers = new Set<SharedInformer>();
   readonly #collectors = new Map<string, Set<() => Iterable<readonly [MetricLabels, number]>>>();
-
-  readonly #readinessChecks = new Set<() => string[]>([() => this.staleWatches()]);
+  readonly #readinessChecks = new Set<() => string[]>([() => this.#staleWatches()]);
 
   constructor(log: Log) {
     this.log = log;
     this.gauge('process_resident_memory_bytes', 'Resident memory.', [], () => [[{}, process.memoryUsage.rss()]]);
     this.gauge('trueup_stale_watches', 'Watches that are out of touch with their server.', [], () => [
-      [{}, this.staleWatches().length],
+      [{}, this.#staleWatches().length],
     ]);
   }
 
@@ -59,32 +54,8 @@ export class Runtime {
     });
   }
 
-  /** An informer that the process's health depends on. It stops with the client's signal. */
-  watch(client: Client, resource: Resource, options: ReflectorOptions = {}): Informer {
-    const informer = new Informer(client, resource, options);
-    let lastFailure: string | undefined;
-    informer.subscribe({
-      listed: () => (lastFailure = undefined),
-      failed: (error) => {
-        if (lastFailure !== messageOf(error))
-          this.log.write(hasStatus(error, 404) ? 'info' : 'warn', 'cannot watch', {
-            watch: describeWatch(informer),
-            error: messageOf(error),
-          });
-        lastFailure = messageOf(error);
-      },
-    });
-    for (const other of this.#informers) if (other.isStopped) this.#informers.delete(other);
-    this.#informers.add(informer);
-    return informer;
-  }
-
-  #running(): (Informer | SharedInformer)[] {
-    return [...[...this.#informers].filter(({ isStopped }) => !isStopped), ...this.#monitoredInformers];
-  }
-
-  staleWatches(): string[] {
-    return this.#running()
+  #staleWatches(): string[] {
+    return [...this.#monitoredInformers]
       .filter((informer) => informer.isStale)
       .map(
         (informer) =>
@@ -94,8 +65,8 @@ export class Runtime {
 
   /** The stale watches, but only if every cluster has one: a restart cannot mend one cluster of a fleet. */
   livenessFailures(): string[] {
-    const byServer = groupBy(this.#running(), (informer) => ('rest' in informer ? informer.rest : informer).server);
-    return [...byServer.values()].every((some) => some.some(({ isStale }) => isStale)) ? this.staleWatches() : [];
+    const byServer = groupBy(this.#monitoredInformers, ({ rest }) => rest.server);
+    return [...byServer.values()].every((some) => some.some(({ isStale }) => isStale)) ? this.#staleWatches() : [];
   }
 
   /** Until `signal` is aborted, the process is unready whenever `check` returns a reason. */
@@ -186,6 +157,6 @@ export class Runtime {
   }
 }
 
-function describeWatch({ resource, options: { namespace } }: Informer | SharedInformer): string {
+function describeWatch({ resource, options: { namespace } }: SharedInformer): string {
   return kindKey(resource) + (namespace ? ` in ${namespace}` : '');
 }

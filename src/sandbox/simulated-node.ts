@@ -6,7 +6,7 @@ import { messageOf } from '../base/errors.ts';
 import { tolerate } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
 import { connect } from '../kube/cluster.ts';
-import { Informer } from '../kube/informer.ts';
+import { InformerCache } from '../kube/informer-cache.ts';
 import { EVENTS, NODES, PODS } from '../kube/resource.ts';
 import { Writer } from '../kube/writer.ts';
 import { at, listAt, stringAt } from '../objects/data/values.ts';
@@ -102,10 +102,11 @@ async function main(): Promise<never> {
       .catch((error: unknown) => console.error(`${pod.metadata.namespace}/${pod.metadata.name}: ${messageOf(error)}`));
   };
   await register(client);
-  new Informer(client, PODS).subscribe({
-    changed: (pod) => pod && onPod(pod),
-    failed: (error) => console.error(messageOf(error)),
-  });
+  new InformerCache(client, {
+    onSync: (informer, isInitial) => isInitial && informer.list().forEach(onPod),
+    onChange: (pod) => pod && onPod(pod),
+    onError: (error) => console.error(messageOf(error)),
+  }).informerFor(PODS);
   // Connections do not keep a program from ending.
   for (;;) await client.clock.sleep(60_000);
 }

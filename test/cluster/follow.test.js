@@ -6,8 +6,8 @@ import { eventually } from '../support/process.js';
 
 const verbOf = ({ path }) => (path.includes('watch=') ? 'watch' : path.includes('NotOlderThan') ? 'confirm' : 'list');
 
-/** Follows a namespace's ConfigMaps, spoils the first watch, and gives the requests up to the second. */
-async function requestsAround(context, spoil, afterwards) {
+/** Watches a namespace's ConfigMaps, spoils the first watch, and gives the requests up to the second. */
+async function requestsAround(context, spoil, afterwards, options) {
   const t = await fixture(context);
   const watches = () => t.relay.requests.filter((request) => verbOf(request) === 'watch').length;
   t.relay.intercept = (request, faults) =>
@@ -15,7 +15,9 @@ async function requestsAround(context, spoil, afterwards) {
   const stop = new AbortController();
   context.onTestFinished(() => stop.abort());
   const client = t.cluster.client.with({ signal: stop.signal });
-  listAndWatch(client, CONFIG_MAPS, { namespace: t.ns }, { replace() {}, update() {}, delete() {} }).catch(() => {});
+  listAndWatch(client, CONFIG_MAPS, { namespace: t.ns, ...options }, { replace() {}, update() {}, delete() {} }).catch(
+    () => {},
+  );
   await eventually(() => watches() === 2);
   return t.relay.requests;
 }
@@ -32,6 +34,11 @@ describe.concurrent('a watch', () => {
     const fromTheFuture = (request) => void (request.path = request.path.replace(/resourceVersion=/, '$&99999'));
     const requests = await requestsAround(context, ({ drop }) => drop(), fromTheFuture);
     expect(requests.map(verbOf)).toEqual(['list', 'watch', 'confirm', 'list', 'watch']);
+  });
+
+  test('that stays silent is given up, and resumed without a list', async (context) => {
+    const requests = await requestsAround(context, () => true, undefined, { silenceLimit: 2000 });
+    expect(requests.slice(0, 3).map(verbOf)).toEqual(['list', 'watch', 'watch']);
   });
 
   test('waits for Retry-After', async (context) => {

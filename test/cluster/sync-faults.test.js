@@ -2,7 +2,6 @@ import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
-import { Informer } from '../../src/kube/informer.ts';
 import { fixture } from '../support/fixture.js';
 import { configMap } from '../support/objects.js';
 import { eventually } from '../support/process.js';
@@ -11,7 +10,6 @@ import { startService } from '../support/service.js';
 
 const colourOf = async (t, name) => (await t.get('ConfigMap', name))?.data.colour;
 const paint = (t, name) => t.kubectl('patch cm', name, '-p', '{"data":{"colour":"red"}}');
-const isWatch = ({ path }) => path.includes('watch=true');
 
 /** Carries bytes to the relay. While it is stalled it carries none and closes nothing, as a lost route does. */
 async function stallable(context, t) {
@@ -34,75 +32,6 @@ async function stallable(context, t) {
   config.clusters[0].cluster.server = `https://127.0.0.1:${server.address().port}`;
   return Object.assign(line, { env: { KUBECONFIG: `${t.write({ '.stallable': config })}/.stallable` } });
 }
-
-describe.concurrent('an informer', () => {
-  async function informed(context, options) {
-    const t = await fixture(context);
-    await t.kubectl(
-      'create -f -',
-      ['a', 'b'].map((name) => configMap(name, undefined, { labels: { ours: 'yes' } })),
-    );
-    const configMaps = await t.resourceOf('ConfigMap');
-    const start = async () => {
-      const informer = new Informer(t.cluster.client, configMaps, {
-        namespace: t.ns,
-        labelSelector: 'ours',
-        ...options,
-      });
-      context.onTestFinished(() => informer.stop());
-      const news = [];
-      informer.subscribe({
-        changed: (now, before) => news.push(`${(now ?? before).metadata.name} ${now?.data.colour ?? 'gone'}`),
-      });
-      await eventually(() => informer.hasSynced && t.relay.requests.some(isWatch));
-      news.length = 0;
-      return { informer, news };
-    };
-    return { t, configMaps, start };
-  }
-
-  test('lists again after 410, and reports what changed and went meanwhile', async (context) => {
-    const { t, start } = await informed(context);
-    const gap = { expire: undefined };
-    t.relay.intercept = (request, faults) =>
-      isWatch(request) && !gap.expire && new Promise((resolve) => (gap.expire = () => resolve(faults.status(410))));
-    const { news } = await start();
-    await paint(t, 'a');
-    await t.kubectl('delete cm b');
-    gap.expire();
-    await eventually(() => news.length === 2);
-    expect(news).toEqual(['a red', 'b gone']);
-  });
-
-  test('gives up on a watch that says nothing, and resumes without a list', async (context) => {
-    const { t, start } = await informed(context, { silenceLimit: 500 });
-    let swallowed = 0;
-    t.relay.intercept = (request) => isWatch(request) && swallowed++ === 0;
-    const { news } = await start();
-    await paint(t, 'a');
-    await eventually(() => news.length === 1);
-    expect(t.relay.requests.filter((request) => !isWatch(request))).toHaveLength(1);
-  });
-
-  test('never goes back behind a write of our own', async (context) => {
-    const { t, configMaps, start } = await informed(context);
-    const held = { release: undefined };
-    t.relay.intercept = (request) =>
-      isWatch(request) && !held.release && new Promise((resolve) => (held.release = resolve));
-    const { informer, news } = await start();
-    const write = async (name, colour) =>
-      (await t.client.patch(configMaps, { namespace: t.ns, name }, { data: { colour } })).body;
-    await write('a', 'older');
-    informer.assume(await write('a', 'ours'));
-    const { metadata } = await write('b', 'doomed');
-    await t.client.delete(configMaps, metadata);
-    informer.assumeDeleted(metadata);
-    held.release();
-    await write('a', 'newer');
-    await eventually(() => news.includes('a newer'));
-    expect([...new Set(news)]).toEqual(['a ours', 'b gone', 'a newer']);
-  });
-});
 
 describe.concurrent('sync under faults', () => {
   test('a stalled leader stops writing and is unhealthy, another takes over, and it takes over again from a killed one', async (context) => {
