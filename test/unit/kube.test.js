@@ -37,7 +37,7 @@ test.for([
 });
 
 test.for([
-  [new ConnectionError('lost'), true],
+  [new ConnectionError({ code: 'Unreachable', message: 'lost' }), true],
   [new ApiError(429, {}), true],
   [new ApiError(500, { message: 'failed calling webhook "a": refused' }), true],
   [new ApiError(500, { message: 'failed to create typed patch object: timeout: expected string' }), false],
