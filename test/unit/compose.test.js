@@ -5,7 +5,7 @@ import { parseHookResponse, parseCustomizeResponse } from '../../src/compose/hoo
 import { endpointOf } from '../../src/compose/hooks/endpoint.ts';
 import { repeatedField } from '../../src/compose/hooks/webhook.ts';
 import { overlay } from '../../src/compose/reconcile/revisions.ts';
-import { recordOf, withoutEcho } from '../../src/engine/resource/children/last-applied.ts';
+import { encodeLastApplied, withoutServerFields } from '../../src/engine/resource/children/last-applied.ts';
 import { crdFor } from '../../src/objects/crd.ts';
 import { goJson } from '../../src/objects/data/go-json.ts';
 import { matches, selectorFlaw } from '../../src/objects/selectors.ts';
@@ -86,7 +86,9 @@ test('the record holds no echo of itself, and fits in an annotation', () => {
     { big: 'x'.repeat(300_000) },
     { uid: 'u', resourceVersion: '1', annotations: { 'metacontroller.k8s.io/last-applied-configuration': '{}' } },
   );
-  expect(JSON.parse(recordOf(withoutEcho(echoed)).text)).toEqual(configMap('a', { big: '' }, { annotations: {} }));
+  expect(JSON.parse(encodeLastApplied(withoutServerFields(echoed)).text)).toEqual(
+    configMap('a', { big: '' }, { annotations: {} }),
+  );
 });
 
 test.each([

@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { definitionFromObject } from '../../src/compose/metacontroller/definition.ts';
 import { CONTROLLER_REVISIONS } from '../../src/compose/metacontroller/api.ts';
 import { claimRevisions } from '../../src/compose/reconcile/revisions.ts';
-import { recordedIn } from '../../src/engine/resource/children/last-applied.ts';
+import { readLastApplied } from '../../src/engine/resource/children/last-applied.ts';
 import { openSettings } from '../../src/sandbox/control-plane.ts';
 import { sampleJson, sampleText, unopenedSamples } from '../support/samples.js';
 
@@ -30,7 +30,7 @@ test("a controller, its revision and a child's record are read", async (context)
   const informer = { resource: CONTROLLER_REVISIONS, byIndex: (_, value) => (value === 'parent' ? [revision] : []) };
   const resource = { group: 'example.com', plural: 'widgets' };
   const [, older] = await claimRevisions({ ...definition, family: { owner }, resource, informer, selector: {} });
-  expect([older.parent.spec, [...older.children], recordedIn(child).data]).toEqual([
+  expect([older.parent.spec, [...older.children], readLastApplied(child).data]).toEqual([
     { colour: 'teal' },
     ['ConfigMap/shop/a'],
     { colour: 'teal' },

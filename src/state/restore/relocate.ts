@@ -1,6 +1,6 @@
 // Adapts a saved object to its destination, and compares it with the object that is there. Pure.
 
-import { RECORD_ANNOTATION } from '../../engine/resource/children/last-applied.ts';
+import { CHILD_LAST_APPLIED_ANNOTATION } from '../../engine/resource/children/last-applied.ts';
 import { valuesAt } from '../../objects/data/path.ts';
 import { copyOf, drop, isMap, listAt, omit } from '../../objects/data/values.ts';
 import { diffObjects, type Difference } from '../../objects/diff.ts';
@@ -26,7 +26,7 @@ export function withNewUids(object: KubeObject, uids: ReadonlyMap<string, string
   const renamed = (text: string): string =>
     [...uids].reduce((result, [old, fresh]) => result.replaceAll(old, fresh), text);
   const { labels, annotations } = object.metadata;
-  const record = annotations?.[RECORD_ANNOTATION];
+  const record = annotations?.[CHILD_LAST_APPLIED_ANNOTATION];
   return {
     ...object,
     metadata: {
@@ -34,7 +34,7 @@ export function withNewUids(object: KubeObject, uids: ReadonlyMap<string, string
       ...(labels && {
         labels: Object.fromEntries(Object.entries(labels).map(([name, value]) => [name, uids.get(value) ?? value])),
       }),
-      ...(record && { annotations: { ...annotations, [RECORD_ANNOTATION]: renamed(record) } }),
+      ...(record && { annotations: { ...annotations, [CHILD_LAST_APPLIED_ANNOTATION]: renamed(record) } }),
     },
   };
 }
@@ -46,7 +46,7 @@ export function unmetFields(wanted: KubeObject, live: KubeObject): Difference[] 
   return diffObjects(live, wanted).filter(({ path: [section, field, key], after }) => {
     const isBookkeeping =
       section === 'metadata' &&
-      (field === 'finalizers' || key === LAST_APPLIED_ANNOTATION || key === RECORD_ANNOTATION);
+      (field === 'finalizers' || key === LAST_APPLIED_ANNOTATION || key === CHILD_LAST_APPLIED_ANNOTATION);
     return !isBookkeeping && ((after !== undefined && after !== null) || isExact(section));
   });
 }

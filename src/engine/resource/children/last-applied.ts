@@ -9,17 +9,17 @@ import { isSecret } from '../../../objects/redact.ts';
 import type { KubeObject } from '../../../objects/types.ts';
 import { FIELD_MANAGER, LAST_APPLIED_ANNOTATION } from '../../../objects/well-known.ts';
 
-export const RECORDERS = new Set([FIELD_MANAGER, 'metacontroller']);
-export const RECORD_ANNOTATION = 'metacontroller.k8s.io/last-applied-configuration';
+export const LAST_APPLIED_WRITERS = new Set([FIELD_MANAGER, 'metacontroller']);
+export const CHILD_LAST_APPLIED_ANNOTATION = 'metacontroller.k8s.io/last-applied-configuration';
 
 /** All of an object's annotations may take 256 KiB. */
-const LONGEST_RECORD = 200 * 1024;
-const LONGEST_KEY = 256;
+const MAX_ANNOTATION_BYTES = 200 * 1024;
+const MAX_KEY_LENGTH = 256;
 
 /** A hook may send back the child that it was given. What the server put in it would differ after every write. */
-export function withoutEcho(object: KubeObject): KubeObject {
+export function withoutServerFields(object: KubeObject): KubeObject {
   const { metadata } = object;
-  const copies = [RECORD_ANNOTATION, ...(isSecret(object) ? [LAST_APPLIED_ANNOTATION] : [])];
+  const copies = [CHILD_LAST_APPLIED_ANNOTATION, ...(isSecret(object) ? [LAST_APPLIED_ANNOTATION] : [])];
   const echoed = SERVER_METADATA.filter((key) => (metadata as unknown as Fields)[key] != null);
   if (echoed.length === 0 && !copies.some((key) => metadata.annotations?.[key] !== undefined)) return object;
   const rest = omit(
@@ -30,7 +30,7 @@ export function withoutEcho(object: KubeObject): KubeObject {
 }
 
 /** A merge needs only the keys of what was declared, so a Secret's values are left out, and so are long ones. */
-export function recordOf(desired: KubeObject): { text: string; isWhole: boolean } {
+export function encodeLastApplied(desired: KubeObject): { text: string; isWhole: boolean } {
   const blank = (value: unknown, isLeftOut: (text: string) => boolean): unknown => {
     if (Array.isArray(value)) return value.map((item) => blank(item, isLeftOut));
     if (isMap(value))
@@ -42,33 +42,36 @@ export function recordOf(desired: KubeObject): { text: string; isWhole: boolean 
     stringData: blank(desired.stringData, () => true),
   };
   const text = goJson({ ...desired, ...values });
-  if (Buffer.byteLength(text) <= LONGEST_RECORD) return { text, isWhole: !values };
-  return { text: goJson(blank({ ...desired, ...values }, ({ length }) => length > LONGEST_KEY)), isWhole: false };
+  if (Buffer.byteLength(text) <= MAX_ANNOTATION_BYTES) return { text, isWhole: !values };
+  return { text: goJson(blank({ ...desired, ...values }, ({ length }) => length > MAX_KEY_LENGTH)), isWhole: false };
 }
 
-export function recordedIn({ metadata }: KubeObject): KubeObject | undefined {
+export function readLastApplied({ metadata }: KubeObject): KubeObject | undefined {
   try {
-    const record = parseJson(metadata.annotations?.[RECORD_ANNOTATION] ?? '');
-    return isMap(record) && isMap(record.metadata) ? withoutEcho(record as KubeObject) : undefined;
+    const record = parseJson(metadata.annotations?.[CHILD_LAST_APPLIED_ANNOTATION] ?? '');
+    return isMap(record) && isMap(record.metadata) ? withoutServerFields(record as KubeObject) : undefined;
   } catch {
     return undefined;
   }
 }
 
 /** The fields that the record accounts for. They are owned by an update, so an apply would leave them in place. */
-export function recordedFields(live: KubeObject): Field[] {
-  const record = recordedIn(live);
+export function lastAppliedFields(live: KubeObject): Field[] {
+  const record = readLastApplied(live);
   if (!record) return [];
   if (isSecret(live)) foldStringData(record);
   const updates = live.metadata.managedFields?.filter(
-    ({ manager = '', subresource }) => RECORDERS.has(manager) && !subresource,
+    ({ manager = '', subresource }) => LAST_APPLIED_WRITERS.has(manager) && !subresource,
   );
   return [...fieldsOf(...(updates ?? []))].filter((field) => locateField(record, field));
 }
 
-export function withRecord(object: KubeObject, text: string): KubeObject {
+export function withLastApplied(object: KubeObject, text: string): KubeObject {
   return {
     ...object,
-    metadata: { ...object.metadata, annotations: { ...object.metadata.annotations, [RECORD_ANNOTATION]: text } },
+    metadata: {
+      ...object.metadata,
+      annotations: { ...object.metadata.annotations, [CHILD_LAST_APPLIED_ANNOTATION]: text },
+    },
   };
 }

@@ -15,7 +15,7 @@ import { differencesOf } from '../field-changes.ts';
 import { NEVER_STORED } from '../server-side/diff.ts';
 import { takeOverFields } from '../server-side/field-takeover.ts';
 import { applyDroppingNulls } from '../server-side/nulls.ts';
-import { RECORD_ANNOTATION, recordedFields, withoutEcho } from './last-applied.ts';
+import { CHILD_LAST_APPLIED_ANNOTATION, lastAppliedFields, withoutServerFields } from './last-applied.ts';
 import { remember, withOwner, type Answer, type ChildStrategy, type DesiredChild, type OwnerScope } from './types.ts';
 
 /** A map may be left out of a declaration and still be there, with what others have put in it. */
@@ -25,13 +25,13 @@ function isEnclosing(field: Field, live: KubeObject): boolean {
 
 export function serverSideApply(fieldManager: string): ChildStrategy {
   const bodyOf = ({ owner }: OwnerScope, { object, resource }: DesiredChild): KubeObject => {
-    const copy = toPlain(omit(withoutEcho(object), ['status']), isBuiltInGroup(resource.group)) as KubeObject;
+    const copy = toPlain(omit(withoutServerFields(object), ['status']), isBuiltInGroup(resource.group)) as KubeObject;
     copy.metadata = toPlain(copy.metadata, true) as KubeObject['metadata'];
     normalise(copy);
     return withOwner(copy, owner);
   };
   const questionOf = ({ object }: DesiredChild, { metadata }: KubeObject): string =>
-    hash('sha256', contentVersionOf(metadata) + stringifyJson(withoutEcho(object)), 'base64').slice(0, 22);
+    hash('sha256', contentVersionOf(metadata) + stringifyJson(withoutServerFields(object)), 'base64').slice(0, 22);
   const send = (family: OwnerScope, child: DesiredChild, preconditions: object, dryRun = false): Promise<Answer> => {
     const body = bodyOf(family, child);
     return applyDroppingNulls(
@@ -53,7 +53,9 @@ export function serverSideApply(fieldManager: string): ChildStrategy {
       const known = family.verdicts.get(uid)?.get(question);
       if (known) return { fields: known };
       const wanted = bodyOf(family, child);
-      const dropped = recordedFields(live).filter((field) => !locateField(wanted, field) && !isEnclosing(field, live));
+      const dropped = lastAppliedFields(live).filter(
+        (field) => !locateField(wanted, field) && !isEnclosing(field, live),
+      );
       if (dropped.length > 0) return { fields: dropped.map((field) => formatPath(pathOf(field))) };
       try {
         const { body } = await send(family, child, { uid, resourceVersion }, true);
@@ -77,9 +79,11 @@ export function serverSideApply(fieldManager: string): ChildStrategy {
     async update(family, child, live) {
       const { uid, annotations } = live.metadata;
       let { resourceVersion } = live.metadata;
-      if (annotations?.[RECORD_ANNOTATION] !== undefined) {
-        const managedFields = takeOverFields(live, recordedFields(live), fieldManager);
-        const patch = { metadata: { uid, resourceVersion, managedFields, annotations: { [RECORD_ANNOTATION]: null } } };
+      if (annotations?.[CHILD_LAST_APPLIED_ANNOTATION] !== undefined) {
+        const managedFields = takeOverFields(live, lastAppliedFields(live), fieldManager);
+        const patch = {
+          metadata: { uid, resourceVersion, managedFields, annotations: { [CHILD_LAST_APPLIED_ANNOTATION]: null } },
+        };
         const { body } = await new Writer(family.client).patch(child.resource, live.metadata, patch, { fieldManager });
         family.cache.assume(child.resource, body);
         ({ resourceVersion } = body.metadata);

@@ -15,7 +15,14 @@ import { isSecret } from '../../../objects/redact.ts';
 import type { KubeObject } from '../../../objects/types.ts';
 import { ConflictError } from '../../model/rejections.ts';
 import { differencesOf, managerFinder } from '../field-changes.ts';
-import { RECORD_ANNOTATION, recordedIn, RECORDERS, recordOf, withoutEcho, withRecord } from './last-applied.ts';
+import {
+  CHILD_LAST_APPLIED_ANNOTATION,
+  readLastApplied,
+  LAST_APPLIED_WRITERS,
+  encodeLastApplied,
+  withoutServerFields,
+  withLastApplied,
+} from './last-applied.ts';
 import { remember, withOwner, type Answer, type ChildStrategy, type DesiredChild, type OwnerScope } from './types.ts';
 
 /** Hooks that were written for Metacontroller count on unknown fields being dropped. */
@@ -23,14 +30,14 @@ const LENIENT = { fieldValidation: 'Warn' } as const;
 
 export const dynamicApply: ChildStrategy = {
   async compare(family, child, live, isExact) {
-    const desired = withoutEcho(child.object);
-    const record = recordOf(desired);
-    const isVerbatim = live.metadata.annotations?.[RECORD_ANNOTATION] === record.text;
-    const last = isVerbatim ? desired : recordedIn(live);
-    const isRecorded = isVerbatim || (last !== undefined && recordOf(last).text === record.text);
+    const desired = withoutServerFields(child.object);
+    const record = encodeLastApplied(desired);
+    const isVerbatim = live.metadata.annotations?.[CHILD_LAST_APPLIED_ANNOTATION] === record.text;
+    const last = isVerbatim ? desired : readLastApplied(live);
+    const isRecorded = isVerbatim || (last !== undefined && encodeLastApplied(last).text === record.text);
     const unrecorded = isRecorded
       ? {}
-      : { unrecorded: last ? pathsOf(diffObjects(last, desired)) : [RECORD_ANNOTATION] };
+      : { unrecorded: last ? pathsOf(diffObjects(last, desired)) : [CHILD_LAST_APPLIED_ANNOTATION] };
 
     const merged = merge(family, child, live, last);
     const differences = diffObjects(live, merged);
@@ -52,8 +59,8 @@ export const dynamicApply: ChildStrategy = {
   },
 
   creationOf({ owner }, { object }) {
-    const desired = withoutEcho(object);
-    return withOwner(withRecord(folded(desired), recordOf(desired).text), owner);
+    const desired = withoutServerFields(object);
+    return withOwner(withLastApplied(folded(desired), encodeLastApplied(desired).text), owner);
   },
 
   async create(family, child) {
@@ -65,8 +72,8 @@ export const dynamicApply: ChildStrategy = {
   },
 
   async update(family, child, live, recordOnly) {
-    const content = recordOnly ? live : merge(family, child, live, recordedIn(live));
-    const object = withRecord(content, recordOf(withoutEcho(child.object)).text);
+    const content = recordOnly ? live : merge(family, child, live, readLastApplied(live));
+    const object = withLastApplied(content, encodeLastApplied(withoutServerFields(child.object)).text);
     return settled(family, child, await new Writer(family.client).update(child.resource, object, LENIENT));
   },
 };
@@ -92,7 +99,7 @@ function merge(
       metadata: { ...omit(metadata, SERVER_METADATA), labels: labels ?? null, annotations: annotations ?? null },
     };
   };
-  const merged = mergeThreeWay(live, last && ours(last), ours(withoutEcho(object)), {
+  const merged = mergeThreeWay(live, last && ours(last), ours(withoutServerFields(object)), {
     isTyped: isBuiltInGroup(resource.group),
   }) as KubeObject;
   return merged.metadata.ownerReferences?.some(({ uid, controller }) => uid === owner.metadata.uid && controller)
@@ -106,13 +113,13 @@ function withoutServersDoing(
   { update }: DesiredChild,
   live: KubeObject,
 ): Difference[] {
-  const wasWrittenByUs = live.metadata.managedFields?.some(({ manager = '' }) => RECORDERS.has(manager));
+  const wasWrittenByUs = live.metadata.managedFields?.some(({ manager = '' }) => LAST_APPLIED_WRITERS.has(manager));
   const managersAt = managerFinder(live);
   return differences.filter(({ path, before, after }) => {
     // The server leaves out most empty values. To be wrong about one is not worth a deletion.
     if (before === undefined)
       return !(update === 'recreate' && [false, 0, '', {}, []].some((empty) => equal(after, empty)));
-    return !wasWrittenByUs || managersAt(path).some((manager) => !RECORDERS.has(manager));
+    return !wasWrittenByUs || managersAt(path).some((manager) => !LAST_APPLIED_WRITERS.has(manager));
   });
 }
 
@@ -137,7 +144,7 @@ async function dryRun(
 /** Whatever still differs in the answer to our own write is as near as the server lets it come. */
 function settled(family: OwnerScope, child: DesiredChild, answer: Answer): Answer {
   const { body } = answer;
-  const differences = diffObjects(body, merge(family, child, body, withoutEcho(child.object)));
+  const differences = diffObjects(body, merge(family, child, body, withoutServerFields(child.object)));
   if (differences.length > 0) remember(family, body.metadata, questionOf(differences), []);
   return answer;
 }
