@@ -3,7 +3,8 @@
 import { childController, inBackground, limiter } from '../base/async.ts';
 import { getOrSet, listSome } from '../base/collections.ts';
 import { describeProblem, describeRef, messageOf, TrueupError } from '../base/errors.ts';
-import type { ChildStrategy } from '../engine/resource/children/types.ts';
+import type { DependentsCache } from '../engine/guards/object-index.ts';
+import type { ChildStrategy } from '../engine/resource/children/strategy.ts';
 import { ensureCrd } from '../engine/resource/ensure.ts';
 import type { Client } from '../kube/client.ts';
 import type { KindRule, ResolveKind } from '../kube/kind-resolver.ts';
@@ -18,10 +19,11 @@ import { ReportedError, type WorkQueue } from '../runtime/work-queue.ts';
 import { keepsRevisions, type ControllerDefinition, type HookContext } from './definition.ts';
 import { EventMapper } from './event-mapper.ts';
 import { credentialReader } from './hooks/credentials.ts';
+import { ThrottledError } from './hooks/errors.ts';
 import { hookMetrics } from './hooks/metrics.ts';
-import { ThrottledError } from './hooks/webhook.ts';
 import { syncedInformer } from './informers.ts';
 import { CONTROLLER_REVISIONS, METACONTROLLER_API } from './metacontroller/api.ts';
+import { NamespaceWatch } from './namespaces.ts';
 import { ParentState, type ReconcileContext, type WatchedRule } from './reconcile/context.ts';
 import { ParentReconciler, type ParentResult } from './reconcile/parent.ts';
 import { RelatedObjects } from './related.ts';
@@ -42,6 +44,8 @@ export interface ManagerContext extends ControllerSettings {
   readonly runtime: Runtime;
   readonly client: Client;
   readonly informerOptions: InformerOptions;
+  /** The deletion guard's lists, so that deleting many children does not list the cluster for each. */
+  readonly dependents: DependentsCache;
   readonly resolve: ResolveKind;
   readonly events: EventRecorder;
 }
@@ -82,13 +86,17 @@ export class ParentController {
   /** Starts the informers, and syncs nothing yet. `stop` must be called even if this fails. */
   async prepare(): Promise<void> {
     const { definition } = this;
-    const { runtime, informerOptions, resolve, strategy, revisionNamespace, hosts } = this.#manager;
+    const { runtime, informerOptions, dependents, resolve, strategy, namespace, revisionNamespace, hosts } =
+      this.#manager;
     const { signal } = this.#stop;
     const watchClient = this.#manager.client.with({ signal });
     const client = watchClient.with({ retryTimeout: REQUEST_RETRY_TIMEOUT, limit: limiter(MAX_CONCURRENT_REQUESTS) });
     const enqueue = (key: string): void => this.#queue?.add(key);
     await this.#ensureCrds(client);
 
+    const namespaces = new NamespaceWatch(watchClient, runtime.informerPool, namespace, (name) =>
+      this.#mapper.forNamespace(name).forEach(enqueue),
+    );
     const cache = runtime.informerCache(watchClient, { onChange: (...event) => this.#onChange(...event) });
     const watch = async <Rule extends KindRule>(rule: Rule): Promise<WatchedRule<Rule>> => {
       const resource = await resolve(rule);
@@ -122,6 +130,8 @@ export class ParentController {
       client,
       signal,
       cache,
+      namespaces,
+      dependents,
       strategy,
       children,
       related: hooks.customize && new RelatedObjects({ ...relatedOptions, hook: hooks.customize }),

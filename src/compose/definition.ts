@@ -5,6 +5,9 @@ import type { Resource } from '../kube/resource.ts';
 import { matches, type LabelSelector } from '../objects/selectors.ts';
 import type { KubeObject } from '../objects/types.ts';
 
+/** On a Metacontroller object: the child resources that have `allowDataLoss`, as `plural[.group]` between commas. */
+export const ALLOW_DATA_LOSS_ANNOTATION = 'trueup.dev/allow-data-loss';
+
 export const UPDATE_METHODS = ['OnDelete', 'Recreate', 'InPlace', 'RollingRecreate', 'RollingInPlace'] as const;
 export type UpdateMethod = (typeof UPDATE_METHODS)[number];
 
@@ -24,6 +27,8 @@ export interface StatusCheck {
 export interface ChildRule extends KindRule {
   readonly method: UpdateMethod;
   readonly statusChecks: readonly StatusCheck[];
+  /** Whether a child of this kind is deleted even if data goes with it. */
+  readonly allowDataLoss: boolean;
 }
 
 export interface RelatedRule extends KindRule {

@@ -57,6 +57,13 @@ export class EventMapper {
     ];
   }
 
+  /** The parents that are in a namespace, or have children in it. */
+  forNamespace(name: string): string[] {
+    const parents = [...this.rules.values()].flatMap(({ informer }) => listInNamespace(informer, name));
+    const children = [...this.owned].flatMap((informer) => listInNamespace(informer, name));
+    return [...parents.map((parent) => objectKey(parent)), ...children.flatMap((child) => this.#ownerOf(child) ?? [])];
+  }
+
   #forParentEvent(
     rule: ResolvedRule<ParentRule>,
     object: KubeObject | undefined,

@@ -1,140 +1,108 @@
-// The manifests that run controllers inside a cluster. Pure.
+// The manifests that run controllers inside a cluster.
 
-import type { Problem } from '../base/errors.ts';
+import { readFileSync } from 'node:fs';
+import { dirname, relative, resolve, sep } from 'node:path';
+import { render } from '../engine/desired/render.ts';
 import { withSchemaDigest } from '../engine/resource/ensure.ts';
-import type { KindRule } from '../kube/kind-resolver.ts';
-import { CONFIG_MAPS, EVENTS, NAMESPACES, SECRETS } from '../kube/resource.ts';
-import { splitApiVersion } from '../objects/identity.ts';
+import { CONFIG_MAPS, NAMESPACES } from '../kube/resource.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { leaseRules, manifestsFor, READ_VERBS, type PolicyRule } from '../runtime/install.ts';
+import { toYaml } from '../objects/yaml/write.ts';
+import { leaseRules, manifestsFor } from '../runtime/install.ts';
+import { MODULE } from '../sources/paths.ts';
 import { keepsRevisions, type ControllerDefinition } from './definition.ts';
-import { COMPOSITES, CONTROLLER_REVISIONS, DECORATORS, metacontrollerCrds } from './metacontroller/api.ts';
+import { loadControllers, type ControllerIo } from './load.ts';
+import { metacontrollerCrds, revisionCrd } from './metacontroller/api.ts';
+import { isControllerObject } from './metacontroller/definition.ts';
+import { controllerRules, type ControllerRulesOptions } from './rbac.ts';
+import { defaultLeaseName, METACONTROLLER_LEASE } from './run.ts';
 
-export interface ControllerInstallation {
-  readonly definitions: readonly ControllerDefinition[];
-  /** What the Pod runs, by relative path. With none, it runs the controllers that are in the cluster. */
-  readonly files: ReadonlyMap<string, string>;
-  /** The paths among `files` to pass to `-f`. */
-  readonly entries: readonly string[];
-  readonly name: string;
-  readonly installNamespace: string;
-  /** The only one that it works in. */
-  readonly namespace: string | undefined;
-  readonly leaseName: string;
-  readonly usesServerSideApply: boolean;
-  /** Kinds that customize webhooks ask for. */
-  readonly related: readonly PolicyRule['resource'][];
-  readonly flags: readonly string[];
-  readonly image: string | undefined;
-  readonly warn: (warning: Problem) => void;
+export interface InstallControllersOptions extends ControllerRulesOptions {
+  readonly io: ControllerIo;
+  /** Files of the controllers that the roles are for. */
+  readonly paths: readonly string[];
+  readonly crdsOnly?: boolean | undefined;
+  readonly name?: string | undefined;
+  /** Where the Deployment goes. */
+  readonly installNamespace?: string | undefined;
+  /** Which of the cluster's controllers the Pod runs. */
+  readonly labelSelector?: string | undefined;
+  readonly image?: string | undefined;
+  /** The Pod's arguments, given the mounted files that it is to run, if any, and its Lease. */
+  readonly argsFor: (paths: readonly string[], leaseName: string) => string[];
 }
 
-const FOLDER = '/etc/trueup/controllers';
+/** The code that a Pod runs. Paths are relative to where it is mounted. */
+interface Bundle {
+  readonly files: ReadonlyMap<string, string>;
+  /** The files that hold controllers, as opposed to those that are only imported. */
+  readonly entries: readonly string[];
+}
 
-/** A process that runs files needs none of Metacontroller's kinds, so an installation of those is left alone. */
-export function crdsFor(definitions: readonly ControllerDefinition[], runsFiles: boolean): KubeObject[] {
-  const ours = metacontrollerCrds().filter(
-    ({ metadata }) =>
-      !runsFiles || (metadata.name.startsWith(CONTROLLER_REVISIONS.plural) && definitions.some(keepsRevisions)),
-  );
+const MOUNT_PATH = '/etc/trueup/controllers';
+
+export async function controllerManifests(options: InstallControllersOptions): Promise<KubeObject[]> {
+  const { paths, namespace, image, warn } = options;
+  const read = new Set<string>();
+  const access = { read: (path: string) => read.add(resolve(path)), run: () => {} };
+  const { definitions, objects } = await loadControllers(paths, access, options.io);
+  // A process that is limited to a namespace cannot read the cluster's controllers, so it brings its own.
+  const runsFiles = paths.some((path) => MODULE.test(path)) || (namespace !== undefined && definitions.length > 0);
+  const crds = crdsFor(definitions, runsFiles);
+  if (options.crdsOnly) return crds;
+  if (definitions.length === 0)
+    warn({
+      code: 'NoControllers',
+      message: 'no controller is given, so the roles let none run',
+      hint: "pass the cluster's CompositeControllers and DecoratorControllers as a file",
+    });
+
+  const leaseName = defaultLeaseName(runsFiles ? definitions : [], options.labelSelector);
+  const name = options.name ?? (leaseName === METACONTROLLER_LEASE ? 'trueup-controller' : leaseName);
+  const metadata = { name, namespace: options.installNamespace ?? namespace ?? 'trueup-system' };
+  const { files, entries } = bundleOf(paths, read, runsFiles ? objects.filter(isControllerObject) : []);
+  // The keys of a ConfigMap cannot contain folders.
+  const items = [...files.keys()].map((path, index) => ({ key: `${index}-${path.replace(/[^\w.-]/g, '_')}`, path }));
+  const data = Object.fromEntries(items.map(({ key, path }) => [key, files.get(path)]));
+  const mounted = entries.map((path) => `${MOUNT_PATH}/${path}`);
+  return [
+    ...crds,
+    ...(namespace ? [] : [{ apiVersion: 'v1', kind: NAMESPACES.kind, metadata: { name: metadata.namespace } }]),
+    ...(runsFiles ? [{ apiVersion: 'v1', kind: CONFIG_MAPS.kind, metadata, data }] : []),
+    ...manifestsFor({
+      ...metadata,
+      image,
+      args: options.argsFor(mounted, leaseName),
+      rules: [...leaseRules(metadata.namespace, leaseName), ...controllerRules(definitions, runsFiles, options)],
+      volumes: runsFiles
+        ? [{ mountPath: MOUNT_PATH, volume: { name: 'controllers', configMap: { name, items } } }]
+        : [],
+    }),
+  ];
+}
+
+/** A process that runs files leaves an installation of Metacontroller alone, but for the ControllerRevisions it needs. */
+function crdsFor(definitions: readonly ControllerDefinition[], runsFiles: boolean): KubeObject[] {
+  const ours = runsFiles ? (definitions.some(keepsRevisions) ? [revisionCrd()] : []) : metacontrollerCrds();
   const all = [...definitions.flatMap(({ crds }) => crds).map(withSchemaDigest), ...ours];
   return [...new Map(all.map((crd) => [crd.metadata.name, crd])).values()];
 }
 
-export function controllerManifests(installation: ControllerInstallation): KubeObject[] {
-  const { definitions, files, entries, name, installNamespace, namespace, leaseName, flags, image, warn } =
-    installation;
-  if (definitions.length === 0)
-    warn({
-      message: 'no controller is given, so the roles let none run',
-      hint: 'kubectl get cc,dec -o yaml | trueup install controller -f -',
-    });
-  const rights = [
-    ...leaseRules(installNamespace, leaseName),
-    { resource: EVENTS, namespace: namespace ?? '', verbs: ['create', 'patch'] },
-    ...(files.size > 0 ? [] : [COMPOSITES, DECORATORS]).flatMap((resource): PolicyRule[] => [
-      { resource, namespace: '', verbs: READ_VERBS },
-      ...(namespace
-        ? []
-        : [{ resource: { ...resource, plural: `${resource.plural}/status` }, namespace: '', verbs: ['update'] }]),
-    ]),
-    ...installation.related.map((resource) => ({ resource, namespace: namespace ?? '', verbs: ['list', 'watch'] })),
-    ...definitions.flatMap((definition) => rightsOf(definition, installation)),
-  ];
-  // A ConfigMap's keys cannot have folders.
-  const items = [...files.keys()].map((path, index) => ({ key: `${index}-${path.replace(/[^\w.-]/g, '_')}`, path }));
-  const code = {
-    apiVersion: 'v1',
-    kind: 'ConfigMap',
-    metadata: { name, namespace: installNamespace },
-    data: Object.fromEntries(items.map(({ key, path }) => [key, files.get(path)])),
-  };
-  const args = [
-    'controller',
-    ...flags,
-    ...entries.map((path) => `--filename=${FOLDER}/${path}`),
-    ...(files.size > 0 ? ['--watch'] : []),
-    '--leader-elect',
-    `--leader-election-id=${leaseName}`,
-  ];
-  const volumes =
-    files.size > 0 ? [{ mountPath: FOLDER, volume: { name: 'controllers', configMap: { name, items } } }] : [];
-  return [
-    ...crdsFor(definitions, files.size > 0),
-    ...(namespace ? [] : [{ apiVersion: 'v1', kind: NAMESPACES.kind, metadata: { name: installNamespace } }]),
-    ...(files.size > 0 ? [code] : []),
-    ...manifestsFor({ name, namespace: installNamespace, image, args, rules: rights, volumes }),
-  ];
+/** The modules among `paths` with whatever they import, and one manifest of the `controllers` from the other paths. */
+function bundleOf(paths: readonly string[], read: ReadonlySet<string>, controllers: readonly KubeObject[]): Bundle {
+  const manifests = paths.filter((path) => !MODULE.test(path)).map((path) => resolve(path));
+  const code = [...read].filter((path) => !manifests.includes(path));
+  const root = commonFolder(code);
+  const files = new Map(code.map((path) => [relative(root, path), readFileSync(path, 'utf8')]));
+  const entries = paths.filter((path) => MODULE.test(path)).map((path) => relative(root, path));
+  if (controllers.length > 0) {
+    files.set('controllers.yaml', toYaml(render(controllers)));
+    entries.push('controllers.yaml');
+  }
+  return { files, entries };
 }
 
-function rightsOf(
-  definition: ControllerDefinition,
-  { namespace = '', usesServerSideApply, related, warn }: ControllerInstallation,
-): PolicyRule[] {
-  const { kind, name, parents, children, access: needs } = definition;
-  const isComposite = kind === 'CompositeController';
-  const on = ({ apiVersion, resource }: KindRule, verbs: readonly string[], subresource = ''): PolicyRule => ({
-    resource: { group: splitApiVersion(apiVersion).group, plural: resource + subresource },
-    namespace,
-    verbs,
-  });
-  if (!needs.related && related.length === 0)
-    warn({
-      message: `only the customize hook of ${name} knows which kinds it reads`,
-      hint: 'name them with --related, such as --related configmaps',
-    });
-  if (children.some(({ apiVersion }) => apiVersion.startsWith('rbac.')))
-    warn({ message: `${name} makes roles or bindings, and can grant only the rights that you give it as well` });
-
-  const parentRights = parents.flatMap((rule) => [
-    on(rule, [...READ_VERBS, ...(!isComposite || needs.finalizer ? ['update'] : [])]),
-    on(rule, ['update'], '/status'),
-    // Where owner references are policed, this is what it takes to set blockOwnerDeletion.
-    ...(children.length > 0 ? [on(rule, ['update'], '/finalizers')] : []),
-  ]);
-  const childRights = children.map((rule) => {
-    // A composite also updates in order to adopt and to release.
-    const updates = isComposite || (rule.method !== 'OnDelete' && !usesServerSideApply);
-    return on(rule, [
-      ...READ_VERBS,
-      'create',
-      'delete',
-      ...(updates ? ['update'] : []),
-      ...(usesServerSideApply ? ['patch'] : []),
-    ]);
-  });
-  return [
-    ...parentRights,
-    ...childRights,
-    ...(keepsRevisions(definition)
-      ? [{ resource: CONTROLLER_REVISIONS, namespace, verbs: [...READ_VERBS, 'create', 'update', 'delete'] }]
-      : []),
-    ...(needs.related ?? []).map((rule) => on(rule, ['list', 'watch'])),
-    ...needs.credentials.map((ref) => ({
-      resource: ref.kind === 'Secret' ? SECRETS : CONFIG_MAPS,
-      namespace: ref.namespace,
-      name: ref.name,
-      verbs: READ_VERBS,
-    })),
-  ];
+function commonFolder(files: readonly string[]): string {
+  let folder = dirname(files[0] ?? sep);
+  while (files.some((file) => relative(folder, file).startsWith('..'))) folder = dirname(folder);
+  return folder;
 }

@@ -1,20 +1,22 @@
-// Controllers from `-f`: modules that define them, and manifests of Metacontroller's kinds.
+// Loads controllers from files: modules that define them, and manifests of Metacontroller's kinds.
 
 import { createRequire } from 'node:module';
 import { dirname, join, resolve } from 'node:path';
 import { TrueupError } from '../base/errors.ts';
-import type { KubeObject } from '../objects/types.ts';
 import { isMap } from '../objects/data/values.ts';
+import type { KubeObject } from '../objects/types.ts';
 import type { Access } from '../sources/context.ts';
 import { readBytes } from '../sources/files.ts';
-import { load, type LoadOptions } from '../sources/load.ts';
 import { importModule } from '../sources/formats/module.ts';
+import { load, type LoadOptions } from '../sources/load.ts';
 import { MODULE } from '../sources/paths.ts';
 import { declareImports } from '../sources/references.ts';
 import type { ControllerDefinition } from './definition.ts';
-import { definitionFromObject, isControllerObject } from './metacontroller/definition.ts';
 import { definitionFromModule } from './in-process/definition.ts';
 import { CONTROLLER_KIND_KEY } from './in-process/options.ts';
+import { definitionFromObject, isControllerObject } from './metacontroller/definition.ts';
+
+export type ControllerIo = Required<Pick<LoadOptions, 'env' | 'stdin'>>;
 
 export interface LoadedControllers {
   readonly definitions: readonly ControllerDefinition[];
@@ -25,7 +27,7 @@ export interface LoadedControllers {
 export async function loadControllers(
   paths: readonly string[],
   access: Access,
-  io: Required<Pick<LoadOptions, 'env' | 'stdin'>>,
+  io: ControllerIo,
 ): Promise<LoadedControllers> {
   const manifests = paths.filter((path) => !MODULE.test(path));
   for (const path of manifests) access.read(path);
@@ -35,12 +37,16 @@ export async function loadControllers(
   for (const file of paths.filter((path) => MODULE.test(path))) definitions.push(...(await definedIn(file, access)));
 
   if (paths.length > 0 && definitions.length === 0)
-    throw new TrueupError(`there is no controller in ${paths.join(', ')}`);
-  const twin = definitions.find((one, index) =>
+    throw new TrueupError({ code: 'InvalidController', message: `there is no controller in ${paths.join(', ')}` });
+  const duplicate = definitions.find((one, index) =>
     definitions.slice(0, index).some(({ kind, name }) => kind === one.kind && name === one.name),
   );
-  if (twin)
-    throw new TrueupError({ message: `two controllers have the name ${twin.name}`, hint: 'give one of them another' });
+  if (duplicate)
+    throw new TrueupError({
+      code: 'InvalidController',
+      message: `two controllers have the name ${duplicate.name}`,
+      hint: 'give one of them another',
+    });
   return { definitions, objects };
 }
 
@@ -52,6 +58,7 @@ async function definedIn(file: string, access: Access): Promise<ControllerDefini
   const controllers = [...new Set(exported)].filter((value) => isMap(value) && CONTROLLER_KIND_KEY in value);
   if (controllers.length === 0)
     throw new TrueupError({
+      code: 'InvalidController',
       file,
       message: 'exports no controller',
       hint: 'export what defineController or defineDecorator returns',
@@ -59,7 +66,7 @@ async function definedIn(file: string, access: Access): Promise<ControllerDefini
   return controllers.map((controller) => definitionFromModule(controller, file));
 }
 
-/** One file is enough for an operator: where it has no packages of its own, it gets ours. */
+/** A module that cannot resolve these packages gets trueup's copies, so that an operator needs no package.json. */
 function aliasesFor(path: string): Record<string, string> {
   const ours = {
     'trueup/controller': join(import.meta.dirname, '..', 'controller.js'),

@@ -2,7 +2,7 @@
 
 import { untilAborted } from '../base/async.ts';
 import { describeProblem, messageOf, problemsOf } from '../base/errors.ts';
-import { storeStatus } from '../engine/resource/edit.ts';
+import { DependentsCache } from '../engine/guards/object-index.ts';
 import type { Client } from '../kube/client.ts';
 import type { InformerCache } from '../kube/informer-cache.ts';
 import { kindResolver } from '../kube/kind-resolver.ts';
@@ -18,25 +18,31 @@ import { controllerInformerOptions } from './informers.ts';
 import { COMPOSITES, DECORATORS } from './metacontroller/api.ts';
 import { definitionFromObject } from './metacontroller/definition.ts';
 import { controllerStatus } from './metacontroller/status.ts';
+import { bookkeeperFor, overwriteStatus } from './reconcile/bookkeeping.ts';
 
 export interface ManagerSettings extends ControllerSettings {
-  /** The longest that a controller waits for another try at starting. */
+  /** The longest pause between two attempts to start a controller. */
   readonly retryInterval: number;
   readonly eventRate: Partial<Rate>;
 }
 
 interface ControllerEntry {
-  /** Differs whenever the controller has to be started again. */
+  /** Changes whenever the controller has to be restarted. */
   version: unknown;
   define: () => ControllerDefinition;
+  /** Only for a controller that comes from the cluster. */
   object?: KubeObject;
   running?: { readonly version: unknown; readonly controller: ParentController } | undefined;
   startError?: string | undefined;
+  /** The status that was last written, without its times. */
   published?: string;
   isGone?: boolean;
 }
 
+/** When many parents fail at once, the controller's status is written once for all of them. */
 const STATUS_DEBOUNCE = 200;
+
+const TRANSITION_LEVELS = { Starting: 'debug', Started: 'info', Stopping: 'debug', Stopped: 'info' } as const;
 
 export class ControllerManager {
   /** Resolves once the client's signal has been aborted, and every sync has ended. */
@@ -61,17 +67,23 @@ export class ControllerManager {
       resolve,
       events,
       informerOptions: controllerInformerOptions(settings.namespace),
+      dependents: new DependentsCache(),
     };
     this.#refreshKinds = refresh;
     this.#cache = runtime.informerCache(client, {
       onSync: (informer) => informer.list().forEach((object) => this.#objectChanged(object, false)),
       onChange: (object, old) => this.#objectChanged((object ?? old) as KubeObject, object === undefined),
     });
-    const pace = { clock, signal, firstBackoff: 100, longestBackoff: settings.retryInterval };
-    this.#changes = new WorkQueue({ ...pace, workers: 32, handle: (key) => this.#reconcile(key), onError: () => {} });
+    const queueOptions = { clock, signal, firstBackoff: 100, longestBackoff: settings.retryInterval };
+    this.#changes = new WorkQueue({
+      ...queueOptions,
+      workers: 32,
+      handle: (key) => this.#reconcile(key),
+      onError: () => {},
+    });
     const onError = (controller: string, error: unknown): void =>
       runtime.log.write('debug', 'cannot publish the status', { controller, error: messageOf(error) });
-    this.#statuses = new WorkQueue({ ...pace, workers: 2, handle: (key) => this.#updateStatus(key), onError });
+    this.#statuses = new WorkQueue({ ...queueOptions, workers: 2, handle: (key) => this.#updateStatus(key), onError });
     this.stopped = untilAborted(signal).then(async () => {
       await this.#changes.untilIdle();
       await Promise.all([...this.#entries.values()].map(async ({ running }) => running?.controller.stop()));
@@ -83,7 +95,7 @@ export class ControllerManager {
     for (const resource of [COMPOSITES, DECORATORS]) this.#cache.informerFor(resource, { labelSelector });
   }
 
-  /** Runs exactly these. */
+  /** Runs these controllers, and stops every other. */
   run(definitions: readonly ControllerDefinition[]): void {
     for (const [key, entry] of this.#entries) this.#set(key, { ...entry, isGone: true });
     for (const definition of definitions)
@@ -114,9 +126,9 @@ export class ControllerManager {
 
   #set(key: string, { version, define, object, isGone = false }: ControllerEntry): void {
     const entry = this.#entries.get(key) ?? { version: undefined, define };
-    const isNews = entry.version !== version || entry.isGone !== isGone;
+    const hasChanged = entry.version !== version || entry.isGone !== isGone;
     this.#entries.set(key, Object.assign(entry, { version, define, object, isGone }));
-    if (isNews) this.#changes.add(key);
+    if (hasChanged) this.#changes.add(key);
   }
 
   async #reconcile(key: string): Promise<void> {
@@ -130,12 +142,12 @@ export class ControllerManager {
     const { version } = entry;
     let controller: ParentController | undefined;
     try {
-      if (!entry.startError) this.#reportTransition(key, entry, 'Normal', 'Starting');
+      if (!entry.startError) this.#reportTransition(key, entry, 'Starting');
       this.#refreshKinds();
       controller = new ParentController(this.#context, entry.define(), () =>
         this.#statuses.addAfter(key, STATUS_DEBOUNCE),
       );
-      // Before the old one stops, so that the watches which they share stay open.
+      // The old controller is still running, so the informers that both use need no new list.
       await controller.prepare();
     } catch (error) {
       await Promise.all([controller?.stop(), this.#stop(key, entry)]);
@@ -145,16 +157,16 @@ export class ControllerManager {
     await this.#stop(key, entry);
     Object.assign(entry, { running: { version, controller }, startError: undefined });
     controller.start();
-    this.#reportTransition(key, entry, 'Normal', 'Started');
+    this.#reportTransition(key, entry, 'Started');
     this.#statuses.add(key);
   }
 
   async #stop(key: string, entry: ControllerEntry): Promise<void> {
     if (!entry.running) return;
-    this.#reportTransition(key, entry, 'Normal', 'Stopping');
+    this.#reportTransition(key, entry, 'Stopping');
     await entry.running.controller.stop();
     entry.running = undefined;
-    this.#reportTransition(key, entry, 'Normal', 'Stopped');
+    this.#reportTransition(key, entry, 'Stopped');
   }
 
   #reportStartError(key: string, entry: ControllerEntry, error: unknown): void {
@@ -169,14 +181,14 @@ export class ControllerManager {
     this.#record(entry, 'Warning', 'CreateError', startError);
   }
 
-  #reportTransition(key: string, entry: ControllerEntry, type: EventType, reason: string): void {
-    this.#context.runtime.log.write(reason.endsWith('ed') ? 'info' : 'debug', `controller ${reason.toLowerCase()}`, {
+  #reportTransition(key: string, entry: ControllerEntry, reason: keyof typeof TRANSITION_LEVELS): void {
+    this.#context.runtime.log.write(TRANSITION_LEVELS[reason], `controller ${reason.toLowerCase()}`, {
       controller: key,
     });
-    this.#record(entry, type, reason, `${reason} controller: ${key.slice(key.indexOf('/') + 1)}`);
+    this.#record(entry, 'Normal', reason, `${reason} controller: ${key.slice(key.indexOf('/') + 1)}`);
   }
 
-  /** A process that keeps to one namespace may be one of many for the same object, so it leaves that alone. */
+  /** Many processes, each limited to a namespace, may run the same controller, so none of them reports on its object. */
   #record({ object }: ControllerEntry, type: EventType, reason: string, message: string): void {
     if (object && !this.#context.namespace) this.#context.events.record(object, type, reason, message);
   }
@@ -188,17 +200,12 @@ export class ControllerManager {
     const { object, startError, running } = entry;
     const failures = running?.controller.failures ?? new Map<string, string>();
     const status = controllerStatus(object, startError, failures, client.clock.now());
-    // Metacontroller's own CRD keeps no status, so what was sent is remembered as well.
-    const gist = JSON.stringify(controllerStatus({ ...object, status: undefined }, startError, failures, 0));
-    if (gist === entry.published) return;
+    // Metacontroller's own CRD drops the status, so comparing with the stored one is not enough.
+    const timeless = JSON.stringify(controllerStatus({ ...object, status: undefined }, startError, failures, 0));
+    if (timeless === entry.published) return;
+    const resource = object.kind === COMPOSITES.kind ? COMPOSITES : DECORATORS;
     if (!equal(status, object.status))
-      await storeStatus(
-        { client, cache: this.#cache },
-        object.kind === COMPOSITES.kind ? COMPOSITES : DECORATORS,
-        object,
-        status,
-        { insists: true },
-      );
+      await overwriteStatus(bookkeeperFor(client, this.#cache), resource, object, status);
     if (failures.size > 0)
       this.#record(
         entry,
@@ -206,6 +213,6 @@ export class ControllerManager {
         'SyncError',
         "Some parents fail to sync; see their Events, or this object's status",
       );
-    entry.published = gist;
+    entry.published = timeless;
   }
 }

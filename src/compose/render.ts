@@ -4,14 +4,16 @@ import { describeRef, failOn, TrueupError } from '../base/errors.ts';
 import { isClusterScoped } from '../engine/desired/render.ts';
 import type { KindRule } from '../kube/kind-resolver.ts';
 import { STANDARD_VERBS, type Resource } from '../kube/resource.ts';
-import { at, mapAt, own, stringAt } from '../objects/data/values.ts';
+import { at, stringAt } from '../objects/data/values.ts';
 import { CRD, kindKey, kindKeyOf, pluralOf, refOf, splitApiVersion } from '../objects/identity.ts';
 import { foldStringData } from '../objects/normalise.ts';
 import type { KubeObject } from '../objects/types.ts';
+import { FileTracker } from '../sources/file-tracker.ts';
 import { matchesParentRule, type ControllerDefinition, type HookContext, type ParentRule } from './definition.ts';
+import { credentialIn } from './hooks/credentials.ts';
 import { redactedProblems } from './hooks/redact.ts';
 import { parseHookResponse, type HookResponse } from './hooks/response.ts';
-import type { LoadedControllers } from './load.ts';
+import { loadControllers, type ControllerIo } from './load.ts';
 import { desiredChildren } from './reconcile/desired.ts';
 import { callCustomizeHook, matchesRelatedRule } from './related.ts';
 
@@ -20,6 +22,8 @@ export interface RenderedParent extends HookResponse {
 }
 
 export interface RenderChildrenOptions {
+  readonly io: ControllerIo;
+  /** For the objects that name none. */
   readonly namespace: string;
   readonly finalizing: boolean;
   readonly hosts: HookContext['hosts'];
@@ -27,15 +31,19 @@ export interface RenderChildrenOptions {
 }
 
 const PLACEHOLDER_UID = '00000000-0000-0000-0000-000000000000';
-/** Those whose spelling cannot be had from their plural. */
+/** The built-in kinds whose capitals cannot be derived from their plural. */
 const COMPOUND_KINDS =
   'ConfigMap ServiceAccount PersistentVolume PersistentVolumeClaim ResourceQuota LimitRange PodTemplate ReplicationController Endpoints EndpointSlice StatefulSet DaemonSet ReplicaSet ControllerRevision CronJob HorizontalPodAutoscaler PodDisruptionBudget NetworkPolicy IngressClass StorageClass PriorityClass RuntimeClass ClusterRole RoleBinding ClusterRoleBinding CustomResourceDefinition MutatingWebhookConfiguration ValidatingWebhookConfiguration APIService';
 
-/** Every object that a controller would handle is a parent. The others stand for what the cluster would hold. */
+/**
+ * Calls the hook of each controller in the files for each object in them that it would handle. The other objects stand
+ * for the children and related objects that the cluster would hold.
+ */
 export async function renderChildren(
-  { definitions, objects: written }: LoadedControllers,
+  paths: readonly string[],
   options: RenderChildrenOptions,
 ): Promise<RenderedParent[]> {
+  const { definitions, objects: written } = await loadControllers(paths, new FileTracker(), options.io);
   const known = [...written, ...definitions.flatMap(({ crds }) => crds)];
   const resolve = (rule: KindRule): Resource => resourceFor(rule, known);
   const objects = written.map((object) => {
@@ -70,6 +78,7 @@ export async function renderChildren(
     parents.map((rule) => `${resolve(rule).kind} in ${rule.apiVersion}`),
   );
   throw new TrueupError({
+    code: 'NotFound',
     message: 'the files hold no parent that the controller handles',
     hint: `name a file with a ${kinds.join(' or ')}`,
   });
@@ -87,15 +96,20 @@ async function renderOne(
   const named = (kind: string, namespace: string | undefined, name: string): KubeObject | undefined =>
     ofKind(kind).find(({ metadata }) => metadata.name === name && metadata.namespace === namespace);
   const credential: HookContext['credential'] = async (ref, key) => {
-    const value = own(mapAt(named(ref.kind, ref.namespace, ref.name), 'data'), key);
-    if (typeof value === 'string') return ref.kind === 'Secret' ? Buffer.from(value, 'base64').toString() : value;
-    throw new TrueupError(
-      `the hook needs the key ${key} of ${describeRef({ ...ref, group: '' })}, which is in none of the files`,
-    );
+    const value = credentialIn(named(ref.kind, ref.namespace, ref.name), key);
+    if (value !== undefined) return value;
+    throw new TrueupError({
+      code: 'NotFound',
+      message: `the hook needs the key ${key} of ${describeRef({ ...ref, group: '' })}, which is in none of the files`,
+    });
   };
   const hooks = definition.hooks({ signal, hosts, credential });
   const hook = finalizing ? hooks.finalize : hooks.sync;
-  if (!hook) throw new TrueupError(`the controller ${definition.name} has no ${finalizing ? 'finalize' : 'sync'} hook`);
+  if (!hook)
+    throw new TrueupError({
+      code: 'InvalidController',
+      message: `the controller ${definition.name} has no ${finalizing ? 'finalize' : 'sync'} hook`,
+    });
 
   const relatedRules = hooks.customize
     ? await callCustomizeHook(hooks.customize, parent, async (rule) => resolve(rule), signal)
@@ -122,7 +136,7 @@ async function renderOne(
   return { ...response, parent, children: [...desired.values()].map(({ object }) => object) };
 }
 
-/** With no server to ask, a kind is taken from a CRD or an object in the files, or else from its plural. */
+/** With no server to ask, a kind is taken from a CRD or an object in the files, or else guessed from its plural. */
 function resourceFor({ apiVersion, resource: plural, kind: given }: KindRule, known: readonly KubeObject[]): Resource {
   const groupVersion = splitApiVersion(apiVersion);
   const crd = known.find(

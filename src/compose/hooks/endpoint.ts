@@ -1,8 +1,8 @@
-// Where a webhook is, and how it is spoken to. Pure.
+// Works out a webhook's URL, timeout and credentials from its spec.
 
 import { durationOf } from '../../base/clock.ts';
 import type { CredentialRef } from '../definition.ts';
-import type { WebhookAuth, HookSpec, WebhookSpec } from '../metacontroller/api.ts';
+import type { HookSpec, WebhookAuth, WebhookSpec } from '../metacontroller/api.ts';
 
 export interface WebhookEndpoint extends WebhookAuth {
   readonly url: URL;
@@ -14,7 +14,7 @@ export interface WebhookEndpoint extends WebhookAuth {
 
 const DEFAULT_TIMEOUT = 10_000;
 
-/** The endpoint, or what is wrong with the hook. */
+/** Returns the endpoint, or a phrase that says what is wrong with the spec. */
 export function endpointOf(
   { version = 'v1', webhook }: HookSpec,
   configs: readonly (WebhookAuth & { host: string })[],

@@ -4,7 +4,7 @@ import type { ControllerDefinition, HookContext } from '../definition.ts';
 const LABELS = ['url', 'controller_name', 'controller_type'];
 const EVENTS = { dns: 'dns_done', tls: 'tls_handshake_done' };
 
-/** Under Metacontroller's names, so that dashboards and alerts go on working. */
+/** The metrics of webhook calls have Metacontroller's names, so that dashboards and alerts go on working. */
 export function hookMetrics(
   runtime: Runtime,
   { kind, name }: ControllerDefinition,

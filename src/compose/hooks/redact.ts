@@ -1,21 +1,22 @@
-// A sync's problems go to its parent, to Events and to the log. A hook may have quoted any Secret that it was sent.
+// A sync's problems end up in a status, in Events and in the log, and a hook may quote any Secret that it was sent.
 
 import { problemsOf, type Problem } from '../../base/errors.ts';
 import { foldStringData } from '../../objects/normalise.ts';
 import { isSecret, scrubberFor, type Scrub } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { HookError } from './webhook.ts';
+import { HookError } from './errors.ts';
 
 const MAX_OUTPUT_READ = 1024 * 1024;
 const MAX_OUTPUT_SHOWN = 300;
 
-export function scrubberOf(objects: readonly KubeObject[]): Scrub {
+/** Hides the values of the Secrets among these objects. */
+export function secretScrubber(objects: readonly KubeObject[]): Scrub {
   const secrets = objects.filter(isSecret).map((secret) => ({ ...secret }));
   secrets.forEach(foldStringData);
   return scrubberFor(secrets);
 }
 
-/** With the hook's own words, if it had any. */
+/** The error's problems, with the hook's output if there is any. It is scrubbed first, as a cut could split a value. */
 export function redactedProblems(error: unknown, scrub: Scrub): readonly Problem[] {
   const output =
     error instanceof HookError ? scrub(error.output.slice(0, MAX_OUTPUT_READ)).replace(/\s+/g, ' ').trim() : '';

@@ -1,4 +1,4 @@
-// What a webhook is sent. Pure.
+// The body of a request to a sync or finalize webhook.
 
 import type { Resource } from '../../kube/resource.ts';
 import { put, type Fields } from '../../objects/data/values.ts';
@@ -32,14 +32,15 @@ function byTypeAndName(
   parent: KubeObject,
   version: 'v1' | 'v2',
 ): Record<string, Fields> {
-  const home = parent.metadata.namespace;
+  const parentNamespace = parent.metadata.namespace;
   const types: Record<string, Fields> = {};
   for (const { resource, objects } of groups) {
     const byName = (types[typeKeyOf(resource)] ??= {});
     for (const object of objects) {
       const { namespace, name } = object.metadata;
       if (version === 'v2') put(byName, namespace ? `${namespace}/${name}` : name, object);
-      else if (!home || namespace === home) put(byName, relativeName(object.metadata, parent), object);
+      else if (!parentNamespace || namespace === parentNamespace)
+        put(byName, relativeName(object.metadata, parent), object);
     }
   }
   return types;

@@ -1,133 +1,155 @@
-// Checks what a hook has answered. Leaving a child out deletes it, so an answer that is in any doubt is refused whole.
+// Validates a hook's response. Leaving a child out deletes it, so a response that is in any doubt is refused whole.
 
+import * as z from 'zod';
 import { messageOf } from '../../base/errors.ts';
-import { formatPath } from '../../objects/data/path.ts';
+import { formatPath, type Path } from '../../objects/data/path.ts';
 import { NotJson, toPlain } from '../../objects/data/plain.ts';
-import { selectorFlaw } from '../../objects/selectors.ts';
+import { describeType, isMap, stringAt, type Fields } from '../../objects/data/values.ts';
+import { selectorFlaw, type LabelSelector } from '../../objects/selectors.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { describeType, isMap, own, stringAt, type Fields } from '../../objects/data/values.ts';
 import type { ControllerDefinition, RelatedRule } from '../definition.ts';
-import { HookError } from './webhook.ts';
+import { HookError } from './errors.ts';
 
 export interface HookEvent {
   /** The default is `Normal`. */
-  readonly type?: 'Normal' | 'Warning' | undefined;
+  readonly type?: 'Normal' | 'Warning' | null | undefined;
   readonly reason: string;
   readonly message: string;
 }
 
+/** The response of a sync or finalize hook, with its defaults. */
 export interface HookResponse {
   readonly children: readonly KubeObject[];
   readonly status: Fields | undefined;
+  /** For a decorator's parent. Null removes a key. */
   readonly labels: Readonly<Record<string, string | null>>;
   readonly annotations: Readonly<Record<string, string | null>>;
-  /** Infinity for no. */
+  /** Infinity if the hook asks for no resync. */
   readonly resyncAfterSeconds: number;
   readonly finalized: boolean;
   readonly events: readonly HookEvent[];
 }
 
-const MOST_CHILDREN = 10_000;
-const MOST_EVENTS = 20;
-const COMMON = ['status', 'resyncAfterSeconds', 'finalized', 'events'];
-const RULE_FIELDS = ['apiVersion', 'resource', 'kind', 'labelSelector', 'namespaceSelector', 'namespace', 'names'];
+const MAX_CHILDREN = 10_000;
+const MAX_EVENTS = 20;
+const TYPE_NAMES: Partial<Record<string, string>> = {
+  array: 'a list',
+  object: 'a map',
+  record: 'a map',
+  boolean: 'true or false',
+};
 
-function wrong(what: string, output?: string): never {
-  throw new HookError(`the hook's answer is refused, since ${what}`, output);
+/** Passes the value on without the copy that `z.looseObject` would make. `flawOf` says what is wrong with it. */
+function checked<Value>(flawOf: (value: unknown) => string | undefined): z.ZodType<Value> {
+  return z.custom<Value>((value) => flawOf(value) === undefined, { error: ({ input }) => flawOf(input) });
 }
 
-const isText = (value: unknown): value is string => typeof value === 'string';
+const child = checked<KubeObject>((value) => {
+  if (!isMap(value)) return `is ${describeType(value)}`;
+  const missing = ['apiVersion', 'kind', 'metadata.name'].find((path) => !stringAt(value, path));
+  return missing && `has no ${missing}`;
+});
+// Go encodes what is absent as null, so every optional field takes null too.
+const children = z.array(child).max(MAX_CHILDREN, `has more than ${MAX_CHILDREN} items`).nullish();
+const edits = z.record(z.string(), z.string().nullable()).nullish();
+const event = z.object({
+  type: z.enum(['Normal', 'Warning'], 'must be Normal or Warning').nullish(),
+  reason: z.string(),
+  message: z.string(),
+});
+const common = z.object({
+  status: checked<Fields>((value) => (isMap(value) ? undefined : wrongType('object', value))).nullish(),
+  resyncAfterSeconds: z.number().nullish(),
+  finalized: z.boolean().nullish(),
+  events: z.array(event).nullish(),
+});
+const compositeResponse = common.extend({ children });
+const decoratorResponse = common.extend({ attachments: children, labels: edits, annotations: edits });
 
-/** Null stands for absent, throughout. */
-function read<Value>(
-  fields: Fields,
-  key: string,
-  expected: string,
-  is: (value: unknown) => value is Value,
-): Value | undefined {
-  const value = own(fields, key) ?? undefined;
-  return value === undefined || is(value) ? value : wrong(`${key} must be ${expected}, but is ${describeType(value)}`);
-}
-
-function opened(value: unknown, known: readonly string[], isStrict: boolean): Fields {
-  let response: unknown;
-  try {
-    response = toPlain(value, false);
-  } catch (error) {
-    wrong(`${error instanceof NotJson ? formatPath(error.path) || 'it' : 'it'} ${messageOf(error)}`);
-  }
-  if (!isMap(response)) wrong(`it must be a map, but is ${describeType(response)}`);
-  const unknown = Object.keys(response).filter((key) => !known.includes(key));
-  // Such as {"error": …}, which would otherwise mean that no child is wanted.
-  if (unknown.length > 0 && (isStrict || unknown.length === Object.keys(response).length))
-    wrong('it has fields that mean nothing here', unknown.join(', '));
-  return response;
-}
+const required = z.string().min(1, 'is empty');
+const selector = checked<LabelSelector>(selectorFlaw).nullish();
+const relatedRule = z
+  .object({
+    apiVersion: required,
+    resource: required,
+    kind: z.string().nullish(),
+    labelSelector: selector,
+    namespaceSelector: selector,
+    namespace: z.string().nullish(),
+    names: z.array(z.string()).nullish(),
+  })
+  .refine(
+    (rule) => !(rule.names?.length && (rule.labelSelector ?? rule.namespaceSelector)),
+    'has both names and a selector',
+  )
+  .refine((rule) => !(rule.namespace && rule.namespaceSelector), 'has both a namespace and a namespaceSelector');
+const customizeResponse = z.object({ relatedResources: z.array(z.unknown()).nullish() });
 
 export function parseHookResponse(value: unknown, kind: ControllerDefinition['kind'], isStrict: boolean): HookResponse {
-  const isComposite = kind === 'CompositeController';
-  const list = isComposite ? 'children' : 'attachments';
-  const response = opened(value, [...COMMON, list, ...(isComposite ? [] : ['labels', 'annotations'])], isStrict);
-  const children: unknown[] = read(response, list, 'a list', Array.isArray) ?? [];
-  if (children.length > MOST_CHILDREN) wrong(`it has more than ${MOST_CHILDREN} ${list}`);
-  for (const [index, child] of children.entries()) {
-    if (!isMap(child)) wrong(`${list}[${index}] is ${describeType(child)}`);
-    const missing = ['apiVersion', 'kind', 'metadata.name'].find((path) => !stringAt(child, path));
-    if (missing) wrong(`${list}[${index}] has no ${missing}`);
-  }
-  const isEdits = (edits: unknown): edits is HookResponse['labels'] =>
-    isMap(edits) && Object.values(edits).every((edit) => edit === null || isText(edit));
-  const isEvents = (events: unknown): events is HookEvent[] =>
-    Array.isArray(events) &&
-    events.every(
-      (event) =>
-        isText(own(event, 'reason')) &&
-        isText(own(event, 'message')) &&
-        ['Normal', 'Warning'].includes((own(event, 'type') ?? 'Normal') as string),
-    );
-  const seconds = read(response, 'resyncAfterSeconds', 'a number', (number) => typeof number === 'number') ?? 0;
+  const response: z.infer<typeof compositeResponse> & z.infer<typeof decoratorResponse> = parse(
+    kind === 'CompositeController' ? compositeResponse : decoratorResponse,
+    toJson(value),
+    isStrict,
+  );
   return {
-    children: children as KubeObject[],
-    status: read(response, 'status', 'a map', isMap),
-    labels: (!isComposite && read(response, 'labels', 'a map of strings and nulls', isEdits)) || {},
-    annotations: (!isComposite && read(response, 'annotations', 'a map of strings and nulls', isEdits)) || {},
-    resyncAfterSeconds: seconds > 0 ? seconds : Infinity,
-    finalized: read(response, 'finalized', 'true or false', (flag) => typeof flag === 'boolean') ?? false,
-    events: (read(response, 'events', 'a list of {type, reason, message}', isEvents) ?? []).slice(0, MOST_EVENTS),
+    children: response.children ?? response.attachments ?? [],
+    status: response.status ?? undefined,
+    labels: response.labels ?? {},
+    annotations: response.annotations ?? {},
+    resyncAfterSeconds: Math.max(response.resyncAfterSeconds ?? 0, 0) || Infinity,
+    finalized: response.finalized ?? false,
+    events: response.events?.slice(0, MAX_EVENTS) ?? [],
   };
 }
 
 export function parseCustomizeResponse(value: unknown, isStrict: boolean): RelatedRule[] {
-  const rules: unknown[] =
-    read(opened(value, ['relatedResources'], isStrict), 'relatedResources', 'a list', Array.isArray) ?? [];
-  return rules.map((rule, index) => {
-    const where = `relatedResources[${index}]`;
-    if (!isMap(rule) || !stringAt(rule, 'apiVersion') || !stringAt(rule, 'resource'))
-      wrong(`${where} needs an apiVersion and a resource`);
-    opened(rule, RULE_FIELDS, isStrict);
-    const [labelSelector, namespaceSelector] = ['labelSelector', 'namespaceSelector'].map((key) => {
-      const selector = read(rule, key, 'a map', isMap);
-      const flaw = selector && selectorFlaw(selector);
-      return flaw ? wrong(`${where}.${key} ${flaw}`) : selector;
-    });
-    const namespace = read(rule, 'namespace', 'a string', isText) || undefined;
-    const names = read(
-      rule,
-      'names',
-      'a list of strings',
-      (list): list is string[] => Array.isArray(list) && list.every(isText),
-    );
-    if (names?.length && (labelSelector ?? namespaceSelector)) wrong(`${where} has both names and a selector`);
-    if (namespace && namespaceSelector) wrong(`${where} has both a namespace and a namespaceSelector`);
-    const { apiVersion, resource, kind } = rule as unknown as RelatedRule;
+  const { relatedResources } = parse(customizeResponse, toJson(value), isStrict);
+  return (relatedResources ?? []).map((item, index) => {
+    const rule = parse(relatedRule, item, isStrict, ['relatedResources', index]);
     return {
-      apiVersion,
-      resource,
-      kind,
-      labelSelector,
-      namespaceSelector,
-      namespace,
-      names: names?.length ? names : undefined,
+      ...rule,
+      kind: rule.kind ?? undefined,
+      labelSelector: rule.labelSelector ?? undefined,
+      namespaceSelector: rule.namespaceSelector ?? undefined,
+      namespace: rule.namespace || undefined,
+      names: rule.names?.length ? rule.names : undefined,
     };
   });
+}
+
+/** A function in this process may return class instances, or values that JSON cannot hold. */
+function toJson(value: unknown): unknown {
+  try {
+    return toPlain(value, false);
+  } catch (error) {
+    throw refusal(error instanceof NotJson ? error.path : [], messageOf(error));
+  }
+}
+
+function parse<Schema extends z.ZodObject>(
+  schema: Schema,
+  value: unknown,
+  isStrict: boolean,
+  path: Path = [],
+): z.infer<Schema> {
+  const keys = isMap(value) ? Object.keys(value) : [];
+  const unknown = keys.filter((key) => !Object.hasOwn(schema.shape, key));
+  // Even in loose mode, a response such as {"error": …} must not be taken to mean that no child is wanted.
+  if (unknown.length > 0 && (isStrict || unknown.length === keys.length))
+    throw refusal(path, 'has fields that mean nothing here', unknown.join(', '));
+  const { data, error } = schema.safeParse(value, {
+    error: (issue) => (issue.code === 'invalid_type' ? wrongType(issue.expected, issue.input) : undefined),
+  });
+  if (!error) return data;
+  const [issue] = error.issues;
+  throw refusal([...path, ...((issue?.path ?? []) as Path)], issue?.message ?? error.message);
+}
+
+function wrongType(expected: string, value: unknown): string {
+  return `must be ${TYPE_NAMES[expected] ?? `a ${expected}`}, but is ${describeType(value)}`;
+}
+
+function refusal(path: Path, flaw: string, output?: string): HookError {
+  const message = `the hook's answer is refused, since ${formatPath(path) || 'it'} ${flaw}`;
+  return new HookError('InvalidHookResponse', message, output);
 }

@@ -1,4 +1,5 @@
-// One POST over HTTP/1.1, with a deadline and a limit on the answer.
+// Sends POSTs to one URL over HTTP/1.1, each with a deadline and a limit on the size of the response. It is built on
+// node:http because `fetch` and undici take more CPU for each call, and cannot time a call's DNS and TLS stages.
 
 import { Agent as PlainAgent, request as plainRequest, type IncomingHttpHeaders } from 'node:http';
 import { Agent as SecureAgent, request as secureRequest } from 'node:https';
@@ -8,7 +9,7 @@ import { onAbort } from '../../base/clock.ts';
 import { codeOf } from '../../base/errors.ts';
 import { VERSION } from '../../base/version.ts';
 import { equal } from '../../objects/data/values.ts';
-import type { HookObserver } from '../definition.ts';
+import type { HookAddress, HookObserver } from '../definition.ts';
 
 export interface WebhookTls {
   readonly ca: string | undefined;
@@ -30,17 +31,21 @@ export interface WebhookResponse {
   readonly text: string;
 }
 
-const MOST_BYTES = 32 * 1024 * 1024;
-const IDLE_SOCKET = 30_000;
+const MAX_RESPONSE_BYTES = 32 * 1024 * 1024;
+/** `setTimeout` fires at once for a longer delay. */
+const MAX_TIMER = 2 ** 31 - 1;
+const IDLE_SOCKET_TIMEOUT = 30_000;
+
+export class WebhookTimeoutError extends Error {}
 
 export class WebhookClient {
   readonly #url: URL;
-  readonly #address: { host: string; port: number } | undefined;
+  readonly #address: HookAddress | undefined;
   readonly #observer: HookObserver | undefined;
   #pool: { tls: WebhookTls; agent: PlainAgent } | undefined;
 
-  /** A detour changes only where the connection goes. The Host header and the certificate's name stay the URL's. */
-  constructor(url: URL, address: { host: string; port: number } | undefined, observer: HookObserver | undefined) {
+  /** `address` changes only where the connection goes. The Host header and the certificate's name stay the URL's. */
+  constructor(url: URL, address: HookAddress | undefined, observer: HookObserver | undefined) {
     this.#url = url;
     this.#address = address;
     this.#observer = observer;
@@ -77,11 +82,8 @@ export class WebhookClient {
         reject(error);
         request.destroy();
       };
-      timer = setTimeout(
-        fail,
-        Math.min(started + timeout - performance.now(), 2 ** 31 - 1),
-        Object.assign(new Error(), { code: 'DEADLINE' }),
-      );
+      const timeLeft = Math.min(started + timeout - performance.now(), MAX_TIMER);
+      timer = setTimeout(() => fail(new WebhookTimeoutError()), timeLeft);
       request.on('error', fail).on('socket', (socket) => {
         const reached = (stage: 'dns' | 'tls') => () =>
           this.#observer?.stageEnded(stage, (performance.now() - started) / 1000);
@@ -92,8 +94,8 @@ export class WebhookClient {
         let size = 0;
         isAnswered = true;
         response.on('error', fail).on('data', (chunk: Buffer) => {
-          if ((size += chunk.length) <= MOST_BYTES) chunks.push(chunk);
-          else fail(new Error(`its answer is larger than the limit of ${MOST_BYTES >> 20} MiB`));
+          if ((size += chunk.length) <= MAX_RESPONSE_BYTES) chunks.push(chunk);
+          else fail(new Error(`its answer is larger than the limit of ${MAX_RESPONSE_BYTES >> 20} MiB`));
         });
         response.on('end', () =>
           resolve({
@@ -112,17 +114,18 @@ export class WebhookClient {
         forget?.();
       })
       .catch((error: unknown) => {
-        // The server closed an idle connection just as we took it up.
+        // The server closed an idle connection just as it was reused, so the request never reached the hook.
         if (request.reusedSocket && !isAnswered && /^(ECONNRESET|EPIPE)$/.test(codeOf(error) ?? ''))
           return this.#attempt(post, started);
         throw error;
       });
   }
 
+  /** Rotated certificates need new connections, and so a new agent. */
   #agentFor(tls: WebhookTls): PlainAgent {
     if (this.#pool && equal(this.#pool.tls, tls)) return this.#pool.agent;
     const name = this.#url.hostname.replace(/^\[|\]$/g, '');
-    const pooling = { keepAlive: true, timeout: IDLE_SOCKET };
+    const pooling = { keepAlive: true, timeout: IDLE_SOCKET_TIMEOUT };
     const agent =
       this.#url.protocol === 'https:'
         ? new SecureAgent({

@@ -1,36 +1,18 @@
-// Calls one webhook: its login, its ETags, and what each kind of answer means.
+// Calls one webhook: its credentials, its ETags, and the meaning of each HTTP status.
 
 import { describeDuration, onAbort } from '../../base/clock.ts';
-import { codeOf, messageOf, TrueupError } from '../../base/errors.ts';
+import { codeOf, messageOf } from '../../base/errors.ts';
 import { parseJson, stringifyJson } from '../../objects/data/json.ts';
 import { objectKey } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { ControllerHooks, HookContext, HookObserver } from '../definition.ts';
 import type { WebhookEndpoint } from './endpoint.ts';
-import { WebhookClient, type WebhookResponse, type WebhookTls } from './webhook-client.ts';
+import { HookError, ThrottledError } from './errors.ts';
+import { WebhookClient, WebhookTimeoutError, type WebhookResponse, type WebhookTls } from './webhook-client.ts';
 
-/** The hook has asked to be called later. That is no failure of the parent's. */
-export class ThrottledError extends Error {
-  readonly delay: number;
-
-  constructor(delay: number) {
-    super('the hook is busy');
-    this.delay = delay;
-  }
-}
-
-/** With the hook's own words, which may quote what it was sent, and so must be scrubbed before they are cut short. */
-export class HookError extends TrueupError {
-  readonly output: string;
-
-  constructor(message: string, output = '') {
-    super(message);
-    this.output = output;
-  }
-}
-
-const UNSPECIFIED_DELAY = 1000;
-const LONGEST_DELAY = 1_000_000;
+/** After a 429 with no usable `Retry-After`. */
+const DEFAULT_RETRY_AFTER = 1000;
+const MAX_RETRY_AFTER = 1_000_000;
 
 export class Webhook {
   readonly #title: string;
@@ -38,13 +20,13 @@ export class Webhook {
   readonly #context: HookContext;
   readonly #observer: HookObserver | undefined;
   readonly #client: WebhookClient;
-  /** By parent. */
+  /** The last response for each parent that came with an ETag, by the parent's key. */
   readonly #etags = new Map<string, { tag: string; text: string; expires: number }>();
   #sweptAt = performance.now();
 
   constructor(name: keyof ControllerHooks, endpoint: WebhookEndpoint, context: HookContext) {
     const { url } = endpoint;
-    // A login or a query may hold a secret.
+    // The URL's user info and its query may hold a secret.
     const shown = url.origin + url.pathname;
     const port = url.port || (url.protocol === 'https:' ? '443' : '80');
     this.#title = `the ${name} hook at ${shown}`;
@@ -71,6 +53,7 @@ export class Webhook {
     if (status !== 200) {
       const secret = authorization?.slice(authorization.indexOf(' ') + 1);
       throw new HookError(
+        'HookFailed',
         `${this.#title} answered with HTTP ${status}`,
         secret ? text.replaceAll(secret, '(hidden)') : text,
       );
@@ -100,12 +83,10 @@ export class Webhook {
       return (reply = await this.#client.post({ body, headers, tls, timeout, signal }));
     } catch (error) {
       signal.throwIfAborted();
-      if (codeOf(error) === 'DEADLINE')
-        throw new HookError(`${this.#title} did not answer in ${describeDuration(timeout)}`);
-      const hint = /^(ENOTFOUND|EAI_AGAIN)$/.test(codeOf(error) ?? '')
-        ? `; outside the cluster, pass --hook-host ${this.#endpoint.url.hostname}=HOST:PORT`
-        : '';
-      throw new HookError(`${this.#title} failed: ${messageOf(error)}${hint}`);
+      if (error instanceof WebhookTimeoutError)
+        throw new HookError('HookFailed', `${this.#title} did not answer in ${describeDuration(timeout)}`);
+      const code = /^(ENOTFOUND|EAI_AGAIN)$/.test(codeOf(error) ?? '') ? 'HookHostNotFound' : 'HookFailed';
+      throw new HookError(code, `${this.#title} failed: ${messageOf(error)}`);
     } finally {
       ended?.(reply?.status);
     }
@@ -117,10 +98,10 @@ export class Webhook {
       response = parseJson(text);
     } catch {
       // The parser's message would quote the text.
-      throw new HookError(`${this.#title} did not answer with JSON`);
+      throw new HookError('InvalidHookResponse', `${this.#title} did not answer with JSON`);
     }
     const repeated = this.#endpoint.isStrict ? repeatedField(text) : undefined;
-    if (repeated) throw new HookError(`${this.#title} answered with a field twice`, repeated);
+    if (repeated) throw new HookError('InvalidHookResponse', `${this.#title} answered with a field twice`, repeated);
     return response;
   }
 
@@ -148,9 +129,9 @@ export class Webhook {
       clientTLS && this.#secret(clientTLS.secretRef, clientTLS.certKey || 'tls.crt'),
       clientTLS && this.#secret(clientTLS.secretRef, clientTLS.privateKeyKey || 'tls.key'),
     ]);
-    // Node would fall back on the system's roots.
+    // Given no certificate, Node would trust the system's roots.
     if (ca !== undefined && !ca.includes('-----BEGIN'))
-      throw new HookError(`the caBundle of ${this.#title} holds no certificate`);
+      throw new HookError('InvalidCredentials', `the caBundle of ${this.#title} holds no certificate`);
     return { ca, cert, key };
   }
 
@@ -169,10 +150,10 @@ export class Webhook {
 
 function delayOf(retryAfter = ''): number {
   const delay = /^\d+$/.test(retryAfter) ? Number(retryAfter) * 1000 : Date.parse(retryAfter) - Date.now();
-  return delay > 0 ? Math.min(delay, LONGEST_DELAY) : UNSPECIFIED_DELAY;
+  return delay > 0 ? Math.min(delay, MAX_RETRY_AFTER) : DEFAULT_RETRY_AFTER;
 }
 
-/** Of the outermost object, in text that is known to be JSON. */
+/** A key that the outermost object has twice, which `JSON.parse` hides. The text must be valid JSON. */
 export function repeatedField(json: string): string | undefined {
   const seen = new Set<string>();
   let [depth, lastString] = [0, ''];

@@ -4,47 +4,55 @@ import type { Schema } from '../../objects/crd.ts';
 import type { LabelSelector } from '../../objects/selectors.ts';
 import type { ObjectMeta } from '../../objects/types.ts';
 
-/** A kind of object. The schemas give its objects their types; `z.custom<T>()` does so for a type that you have. */
+/** A kind of object. The zod schemas give its objects their types. For a type that you already have, use `z.custom<T>()`. */
 export interface Kind {
   readonly apiVersion: string;
   readonly kind: string;
-  /** Needed only for a CRD or a role, and only if it is irregular. */
+  /** The resource name, for the generated CRD and roles. Needed only if it is not the regular plural of `kind`. */
   readonly plural?: string;
   readonly spec?: Schema;
   readonly status?: Schema;
 }
 
-/** The kind that a controller acts for. */
+/** The kind of the objects that a controller reconciles. */
 export interface ParentKind extends Kind {
-  /** For a custom kind with a `spec`, the CRD is generated. False leaves it to you. */
+  /** Options for the CRD that is generated for a custom kind with a `spec` schema. With `false`, none is generated. */
   readonly crd?:
     | false
     | {
         readonly scope?: 'Namespaced' | 'Cluster';
         readonly shortNames?: readonly string[];
-        /** What `kubectl get` shows. */
+        /** The columns that `kubectl get` shows. */
         readonly columns?: readonly { readonly name: string; readonly type: string; readonly jsonPath: string }[];
       };
-  /** Only the parents that match are handled. */
+  /** The controller handles only the parents that match both selectors. */
   readonly labelSelector?: LabelSelector;
   readonly annotationSelector?: LabelSelector;
+  /** Do not sync a parent when only its status has changed. */
   readonly ignoreStatusChanges?: boolean;
 }
 
-/** A kind that a controller makes. */
+/** A kind that a controller creates, updates and deletes. */
 export interface ChildKind extends Kind {
-  /** What to do when a child differs. The default is `InPlace`. */
+  /** What to do when a live child differs from the desired one. The default is `InPlace`. */
   readonly update?: 'OnDelete' | 'Recreate' | 'InPlace' | 'RollingRecreate' | 'RollingInPlace';
   /** The conditions that updated children must show before a rolling update goes on. */
   readonly statusChecks?: readonly { readonly type: string; readonly status?: string; readonly reason?: string }[];
+  /**
+   * Delete or replace a child of this kind even if data goes with it: a claim or a volume, a Namespace or a CRD that
+   * holds other objects, or an owner of these. By default such a child is kept, and reported on its parent.
+   * `trueup.dev/keep` and `trueup.dev/protect` hold in any case.
+   */
+  readonly allowDataLoss?: boolean;
 }
 
-/** Every part that is given must hold. An empty `names` is no object. */
+/** Selects related objects. An object must match every field that is given, and an empty `names` selects nothing. */
 export interface RelatedFilter {
   readonly names?: readonly string[];
   readonly labelSelector?: LabelSelector;
-  /** The default is the parent's, unless there is a `namespaceSelector`; an empty one is every namespace. */
+  /** The default is the parent's namespace, unless a `namespaceSelector` is given. */
   readonly namespace?: string;
+  /** An empty selector selects every namespace. */
   readonly namespaceSelector?: LabelSelector;
 }
 
@@ -53,7 +61,7 @@ type Read<S> = S extends Schema<unknown, infer Output> ? Output : Fields;
 type Written<S> = S extends Schema<infer Input, unknown> ? Input : Fields;
 type SchemaOf<K, Part extends string> = K extends Record<Part, infer S> ? S : undefined;
 
-/** An object as the cluster has it. */
+/** An object as it is in the cluster. */
 export type Live<K extends Kind> = {
   apiVersion: K['apiVersion'];
   kind: K['kind'];
@@ -63,7 +71,7 @@ export type Live<K extends Kind> = {
   [field: string]: unknown;
 } & (K extends { spec: infer S } ? { spec: Read<S> } : { spec?: Fields });
 
-/** An object as a hook wants it. Its namespace is the parent's. */
+/** A child as a hook wants it to be. The default namespace is the parent's. */
 export interface Desired<K extends Kind> {
   apiVersion: K['apiVersion'];
   kind: K['kind'];
@@ -79,7 +87,7 @@ type Objects<K extends Kinds> = { [Name in keyof K]: Partial<Record<string, Live
 
 /** What `sync` and `finalize` are called with. */
 export interface HookRequest<P extends Kind, C extends Kinds, R extends Kinds> {
-  /** Its `spec` has been through its schema, and so has its defaults. */
+  /** The `spec` has been parsed with its schema, so the schema's defaults are filled in. */
   parent: Live<P>;
   children: Objects<C>;
   related: Objects<R>;
@@ -89,19 +97,20 @@ export interface HookRequest<P extends Kind, C extends Kinds, R extends Kinds> {
 
 /** What a controller's hooks return. */
 export interface HookResult<P extends Kind, C extends Kinds> {
-  /** All that should exist. A child that is left out is deleted. */
+  /** Every child that should exist. A child that is left out is deleted. */
   children: readonly { [Name in keyof C]: Desired<C[Name]> }[keyof C][];
   status?: Written<SchemaOf<P, 'status'>>;
-  /** Each becomes an Event on the parent, unless the last result had it too. */
+  /** Each is recorded as an Event on the parent, unless the previous result had the same one. */
   events?: readonly { type?: 'Normal' | 'Warning'; reason: string; message: string }[];
+  /** Sync this parent again after so long, even if nothing changes. */
   resyncAfterSeconds?: number;
-  /** From `finalize`: true lets the parent go. */
+  /** From `finalize`: true removes the controller's finalizer, so that the parent can be deleted. */
   finalized?: boolean;
 }
 
 /** What a decorator's hooks return. */
 export interface DecoratorResult<P extends Kind, C extends Kinds> extends Partial<HookResult<P, C>> {
-  /** For the parent. Null removes a key, and others are left as they are. */
+  /** Labels and annotations to set on the parent. Null removes a key, and keys that are not mentioned stay. */
   labels?: Record<string, string | null>;
   annotations?: Record<string, string | null>;
 }
@@ -109,45 +118,46 @@ export interface DecoratorResult<P extends Kind, C extends Kinds> extends Partia
 interface CommonOptions<P extends Kind, C extends Kinds, R extends Kinds, Result> {
   readonly parent: P;
   readonly children?: C;
-  /** Kinds that the hooks read, and whose objects bring a sync when they change. They are never written. */
+  /** Kinds that the hooks only read. A change to a selected object brings a sync of the parent. */
   readonly related?: R;
-  /** Which objects of each related kind a parent needs. The default is all in its namespace. */
+  /** Which objects of each related kind a parent needs. The default is all of them in the parent's namespace. */
   readonly select?: (parent: Live<P>) => { readonly [Name in keyof NoInfer<R>]?: RelatedFilter };
   readonly sync: (request: HookRequest<P, C, R>) => Result | Promise<Result>;
-  /** Called in place of `sync` once the parent is being deleted, or no longer matches, until it says `finalized`. */
+  /** Called in place of `sync` once the parent is being deleted, or no longer matches, until it returns `finalized`. */
   readonly finalize?: (request: HookRequest<P, C, R>) => Result | Promise<Result>;
+  /** Sync every parent this often, even if nothing changes. */
   readonly resyncPeriodSeconds?: number;
-  /** For each call of a hook. The default is 10. */
+  /** The time limit for each call of a hook. The default is 10. */
   readonly timeoutSeconds?: number;
 }
 
-/** For `defineController`. */
+/** The options of `defineController`. */
 export interface ControllerOptions<P extends Kind, C extends Kinds, R extends Kinds> extends CommonOptions<
   P,
   C,
   R,
   HookResult<P, C>
 > {
-  /** It is part of the finalizer. The default is the parent's plural. */
+  /** The finalizer contains the name, so do not change it later. The default is the parent's plural. */
   readonly name?: string;
-  /** The default, true, labels children with their parent's UID. With false, they must match its `spec.selector`. */
+  /** The default, true, labels children with their parent's UID. With false, they must match the parent's `spec.selector`. */
   readonly generateSelector?: boolean;
   /** The dotted paths of the parent whose changes are rolled out child by child. The default is all of `spec`. */
   readonly revisionPaths?: readonly string[];
 }
 
-/** For `defineDecorator`. */
+/** The options of `defineDecorator`. */
 export interface DecoratorOptions<P extends Kind, C extends Kinds, R extends Kinds> extends CommonOptions<
   P,
   C,
   R,
   DecoratorResult<P, C>
 > {
-  /** Tells its children from those of other decorators of the same parent. */
+  /** Marks this decorator's children, to tell them from those of other decorators of the same parent. */
   readonly name: string;
 }
 
-/** What `trueup controller -f` looks for among a file's exports. */
+/** A controller, as a file exports it for `trueup controller` to run. */
 export interface Controller {
   readonly 'trueup.dev/v1': 'CompositeController' | 'DecoratorController';
 }

@@ -1,4 +1,4 @@
-// A controller from a TypeScript file as a definition. Its functions stand where webhooks would.
+// Turns a controller that a TypeScript file exports into a definition. Its functions take the place of webhooks.
 
 import { resolve } from 'node:path';
 import { childController } from '../../base/async.ts';
@@ -18,15 +18,16 @@ import {
   type ObjectGroup,
   type SyncRequest,
 } from '../definition.ts';
+import { HookError } from '../hooks/errors.ts';
 import { relativeName } from '../hooks/request.ts';
-import { HookError } from '../hooks/webhook.ts';
 import { revisionCrd } from '../metacontroller/api.ts';
 import { CONTROLLER_KIND_KEY, parseInProcessOptions, type InProcessOptions } from './options.ts';
 
-/** No small server is in the way, so more parents can wait on the API server at once. */
+/** More than for webhooks, since there is no small server to overload. */
 const WORKERS = 16;
-/** No object can have this name. */
+/** No object can have this name. It stands for an empty `names`, which in a related rule would mean every object. */
 const NO_NAME = '/';
+/** A shared reason for aborting, since making one for each call would capture a stack each time. */
 const FINISHED = new Error('the hook has finished');
 
 export function definitionFromModule(value: unknown, file: string): ControllerDefinition {
@@ -37,6 +38,7 @@ export function definitionFromModule(value: unknown, file: string): ControllerDe
     ...ruleOf(child),
     method: child.update,
     statusChecks: child.statusChecks,
+    allowDataLoss: child.allowDataLoss,
   }));
   const related = Object.values(options.related).map(ruleOf);
   const customize = {
@@ -83,7 +85,7 @@ function parentCrd({ [CONTROLLER_KIND_KEY]: controller, parent }: InProcessOptio
       }),
     ];
   } catch (error) {
-    throw new TrueupError({ file, message: messageOf(error) });
+    throw new TrueupError({ code: 'InvalidController', file, message: messageOf(error) });
   }
 }
 
@@ -102,7 +104,7 @@ function hookOf(
     ];
     const deadline = childController(stopping);
     const timer = setTimeout(
-      () => deadline.abort(new HookError(`${name} did not finish in ${describeDuration(timeout)}`)),
+      () => deadline.abort(new HookError('HookFailed', `${name} did not finish in ${describeDuration(timeout)}`)),
       timeout,
     );
     try {
@@ -124,11 +126,11 @@ async function callUserCode(name: string, file: string, task: () => unknown): Pr
     return await task();
   } catch (error) {
     const [, line] = /^:(\d+)/.exec((error instanceof Error && error.stack?.split(resolve(file))[1]) || '') ?? [];
-    throw new HookError(`${name} failed${line ? ` at ${file}:${line}` : ''}`, messageOf(error));
+    throw new HookError('HookFailed', `${name} failed${line ? ` at ${file}:${line}` : ''}`, messageOf(error));
   }
 }
 
-/** The function gets copies, so that it cannot spoil the cache; in maps where "constructor" is a name like any other. */
+/** Copies, so that a hook cannot spoil the cache. The maps have no prototype, as an object may be named `constructor`. */
 function byAlias(kinds: object, groups: readonly ObjectGroup[], parent: KubeObject): Fields {
   const entries = Object.keys(kinds).map((alias, index) => {
     const byName = Object.create(null) as Fields;
@@ -138,6 +140,7 @@ function byAlias(kinds: object, groups: readonly ObjectGroup[], parent: KubeObje
   return Object.fromEntries(entries);
 }
 
+/** A copy of the parent whose spec has been through its schema. */
 async function typedParent({ parent: { spec } }: InProcessOptions, parent: KubeObject): Promise<KubeObject> {
   const copy = copyOf(parent);
   const result = await spec?.['~standard'].validate(copy.spec ?? {});
@@ -147,16 +150,19 @@ async function typedParent({ parent: { spec } }: InProcessOptions, parent: KubeO
     ...path.map((step) => (isMap(step) ? step.key : step) as string),
   ];
   throw new TrueupError(
-    result.issues.map(({ path = [], message }) => ({ message: `${formatPath(pathOf(path))}: ${message}` })),
+    result.issues.map(({ path = [], message }) => ({
+      code: 'InvalidObject',
+      message: `${formatPath(pathOf(path))}: ${message}`,
+    })),
   );
 }
 
 function toHookResponse({ [CONTROLLER_KIND_KEY]: kind, children: kinds }: InProcessOptions, result: unknown): unknown {
   if (!isMap(result)) return result;
   const { children, ...rest } = result;
-  // A webhook may leave them out to mean none. Here that is more likely a slip.
+  // A webhook may leave `children` out to delete them all. In a function, that is more likely a mistake.
   if (!children && Object.keys(kinds).length > 0)
-    throw new HookError('the hook returned no children; to have none, return children: []');
+    throw new HookError('InvalidHookResponse', 'the hook returned no children; to have none, return children: []');
   return kind === 'DecoratorController' ? { ...rest, attachments: children } : result;
 }
 

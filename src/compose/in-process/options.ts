@@ -1,4 +1,4 @@
-// What `defineController` was given, checked. A file is run without its types, so nothing else has checked it.
+// Validates the options of `defineController` and `defineDecorator`. A file is run without a type check.
 
 import * as z from 'zod';
 import { TrueupError } from '../../base/errors.ts';
@@ -7,6 +7,7 @@ import { formatPath, type Path } from '../../objects/data/path.ts';
 import { selectorFlaw, type LabelSelector } from '../../objects/selectors.ts';
 import { UPDATE_METHODS } from '../definition.ts';
 
+/** The property by which a controller is recognised among a module's exports. */
 export const CONTROLLER_KIND_KEY = 'trueup.dev/v1';
 
 const text = z.string().min(1);
@@ -43,7 +44,11 @@ const options = z.strictObject({
   children: z
     .record(
       text,
-      kind.extend({ update: z.enum(UPDATE_METHODS).default('InPlace'), statusChecks: statusChecks.default([]) }),
+      kind.extend({
+        update: z.enum(UPDATE_METHODS).default('InPlace'),
+        statusChecks: statusChecks.default([]),
+        allowDataLoss: z.boolean().default(false),
+      }),
     )
     .default({}),
   related: z.record(text, kind).default({}),
@@ -63,11 +68,12 @@ export function parseInProcessOptions(value: unknown, file: string): InProcessOp
   if (error)
     throw new TrueupError(
       error.issues.map(({ path, message }) => ({
+        code: 'InvalidController',
         file,
         message: [formatPath(path as Path), message].filter(Boolean).join(': '),
       })),
     );
   if (data[CONTROLLER_KIND_KEY] === 'DecoratorController' && !data.name)
-    throw new TrueupError({ file, message: 'a decorator needs a name' });
+    throw new TrueupError({ code: 'InvalidController', file, message: 'a decorator needs a name' });
   return data;
 }

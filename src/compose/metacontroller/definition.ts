@@ -1,20 +1,22 @@
-// A CompositeController or a DecoratorController as a definition.
+// Turns a CompositeController or a DecoratorController into a definition.
 
 import type * as z from 'zod';
 import { TrueupError } from '../../base/errors.ts';
+import type { KindRule } from '../../kube/kind-resolver.ts';
 import { formatPath, type Path } from '../../objects/data/path.ts';
 import { toPlain } from '../../objects/data/plain.ts';
-import { refOf } from '../../objects/identity.ts';
+import { refOf, splitApiVersion } from '../../objects/identity.ts';
 import { originOf, placeOf } from '../../objects/origin.ts';
 import { selectorFlaw } from '../../objects/selectors.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import type {
-  ChildRule,
-  ControllerDefinition,
-  ControllerHooks,
-  HookContext,
-  ParentRule,
-  SyncRequest,
+import {
+  ALLOW_DATA_LOSS_ANNOTATION,
+  type ChildRule,
+  type ControllerDefinition,
+  type ControllerHooks,
+  type HookContext,
+  type ParentRule,
+  type SyncRequest,
 } from '../definition.ts';
 import { credentialsOf, endpointOf, type WebhookEndpoint } from '../hooks/endpoint.ts';
 import { requestBody } from '../hooks/request.ts';
@@ -28,6 +30,7 @@ export function isControllerObject({ apiVersion, kind }: KubeObject): boolean {
 export function definitionFromObject(object: KubeObject): ControllerDefinition {
   const refuse = (path: Path, message: string): TrueupError =>
     new TrueupError({
+      code: 'InvalidController',
       object: refOf(object),
       ...placeOf(originOf(object), ['spec', ...path]),
       message: `${formatPath(['spec', ...path])} ${message}`,
@@ -60,10 +63,12 @@ export function definitionFromObject(object: KubeObject): ControllerDefinition {
   }
   const rules: NonNullable<typeof composite>['childResources'] =
     'parentResource' in spec ? spec.childResources : spec.attachments;
+  const lossy = dataLossResources(object, rules ?? []);
   const children = (rules ?? []).map(({ updateStrategy, ...rule }): ChildRule => ({
     ...rule,
     method: updateStrategy?.method || 'OnDelete',
     statusChecks: updateStrategy?.statusChecks?.conditions ?? [],
+    allowDataLoss: lossy.includes(groupResourceOf(rule)),
   }));
 
   const endpoints = new Map<keyof ControllerHooks, WebhookEndpoint>();
@@ -92,6 +97,27 @@ export function definitionFromObject(object: KubeObject): ControllerDefinition {
     },
     hooks: (context) => webhooks(object, endpoints, context),
   };
+}
+
+/** Such as `namespaces` or `statefulsets.apps`. */
+function groupResourceOf({ apiVersion, resource }: KindRule): string {
+  const { group } = splitApiVersion(apiVersion);
+  return group ? `${resource}.${group}` : resource;
+}
+
+/** The option is an annotation because Metacontroller's CRD would drop a field that it does not know. */
+function dataLossResources(controller: KubeObject, children: readonly KindRule[]): string[] {
+  const listed = controller.metadata.annotations?.[ALLOW_DATA_LOSS_ANNOTATION]?.match(/[^,\s]+/g) ?? [];
+  const known = children.map(groupResourceOf);
+  const unknown = listed.find((name) => !known.includes(name));
+  if (unknown === undefined) return listed;
+  throw new TrueupError({
+    code: 'InvalidController',
+    object: refOf(controller),
+    ...placeOf(originOf(controller), ['metadata', 'annotations', ALLOW_DATA_LOSS_ANNOTATION]),
+    message: `${ALLOW_DATA_LOSS_ANNOTATION} names ${unknown}, which is not one of its child resources`,
+    hint: `list some of these, between commas: ${known.join(', ')}`,
+  });
 }
 
 function webhooks(

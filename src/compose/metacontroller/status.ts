@@ -1,15 +1,15 @@
-// What a CompositeController or a DecoratorController says of itself. Pure.
+// The status of a CompositeController or a DecoratorController.
 
 import { plural } from '../../base/collections.ts';
 import { describeRef } from '../../base/errors.ts';
-import { parseRefKey } from '../../objects/identity.ts';
 import { conditionFor } from '../../objects/conditions.ts';
-import type { KubeObject } from '../../objects/types.ts';
 import type { Fields } from '../../objects/data/values.ts';
+import { parseRefKey } from '../../objects/identity.ts';
+import type { KubeObject } from '../../objects/types.ts';
 
-const MOST_ERRORS = 10;
+const MAX_ERRORS = 10;
 
-/** `obstacle` is why it has not started. */
+/** `startError` is why the controller has not started. `failures` has the error of each failing parent, by key. */
 export function controllerStatus(
   object: KubeObject,
   startError: string | undefined,
@@ -18,15 +18,15 @@ export function controllerStatus(
 ): Fields {
   const errors = [...failures.keys()]
     .sort()
-    .slice(0, MOST_ERRORS)
+    .slice(0, MAX_ERRORS)
     .map((key) => ({ parent: describeRef(parseRefKey(key)), message: failures.get(key) }));
   const [first] = errors;
-  const trouble = first && `the sync of ${plural(failures.size, 'parent')} fails; ${first.parent}: ${first.message}`;
+  const syncError = first && `the sync of ${plural(failures.size, 'parent')} fails; ${first.parent}: ${first.message}`;
   const reason = startError ? 'CreateError' : first ? 'SyncError' : 'Started';
-  const verdict = { type: 'Ready', holds: reason === 'Started', reason, message: startError || trouble };
+  const ready = { type: 'Ready', holds: reason === 'Started', reason, message: startError || syncError };
   return {
     observedGeneration: object.metadata.generation,
-    conditions: [conditionFor(object, verdict, now)],
+    conditions: [conditionFor(object, ready, now)],
     failingParents: failures.size,
     ...(first && { errors }),
   };

@@ -1,66 +1,66 @@
-// Makes an owner's children match what is desired. One child's failure stops its dependants, and nothing else.
+// Makes a parent's children match what its hook wants. One child's failure stops its dependants, and nothing else.
 
+import { getOrSet } from '../../base/collections.ts';
 import { describeRef, problemsOf, TrueupError, type ObjectRef, type Problem } from '../../base/errors.ts';
 import { dependsOnTargets, namespaceKey, targetFinder } from '../../engine/desired/dependencies.ts';
 import { executeGraph } from '../../engine/desired/execute-graph.ts';
-import { buildGraph, findCycle, type GraphNode } from '../../engine/desired/order.ts';
-import { isMarkedProtected, isSpared } from '../../engine/guards/protection.ts';
-import { ConflictError, explainRejection } from '../../engine/model/rejections.ts';
-import {
-  AFTER_CONFLICT,
-  type Answer,
-  type ChildStrategy,
-  type DesiredChild,
-  type ObservedChild,
-  type OwnerScope,
-} from '../../engine/resource/children/types.ts';
-import { proveValid } from '../../engine/resource/server-side/replacement.ts';
-import { ApiError, hasStatus } from '../../kube/api-error.ts';
-import { Writer } from '../../kube/writer.ts';
+import { buildGraph, findCycle, isContainer, type GraphNode } from '../../engine/desired/order.ts';
+import { isMarkedKeep } from '../../engine/guards/keep.ts';
+import { crdNameOf } from '../../engine/guards/object-index.ts';
+import { isMarkedProtected } from '../../engine/guards/protection.ts';
+import { candidateOf, type LiveObject } from '../../engine/model/live-object.ts';
+import { ConflictError } from '../../engine/model/rejections.ts';
+import { ResourceManager } from '../../engine/resource/manager.ts';
+import type { Resource } from '../../kube/resource.ts';
 import { controllerOf, isBuiltInGroup, kindKey, parseRefKey, refOf } from '../../objects/identity.ts';
 import { hasReadiness, readinessOf } from '../../objects/readiness/readiness.ts';
 import { scrubberFor } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { DEPENDS_ON_ANNOTATION } from '../../objects/well-known.ts';
-
-export interface ChildWrite {
-  readonly action: 'create' | 'update' | 'replace' | 'delete';
-  readonly object: ObjectRef;
-  readonly fields: readonly string[];
-}
+import { ALLOW_DATA_LOSS_ANNOTATION } from '../definition.ts';
+import type { ParentState, ReconcileContext } from './context.ts';
+import type { DesiredChild } from './desired.ts';
+import type { ChildWrite, HotLoopDetector } from './hot-loops.ts';
 
 export interface ChildrenRequest {
-  readonly family: OwnerScope;
-  readonly strategy: ChildStrategy;
-  readonly observed: ReadonlyMap<string, ObservedChild>;
+  readonly parent: KubeObject;
+  readonly state: ParentState;
+  readonly observed: ReadonlyMap<string, LiveObject>;
   readonly desired: ReadonlyMap<string, DesiredChild>;
   readonly mayDelete: boolean;
-  /** Has the last word on each write. */
-  readonly permit: (write: ChildWrite) => boolean;
+  readonly hotLoops: HotLoopDetector;
 }
 
 export interface ChildrenResult {
   readonly writes: ChildWrite[];
   readonly problems: Problem[];
   readonly warnings: Problem[];
-  /** The keys of wanted children whose name is taken by an object that is not ours. */
+  /** The keys of desired children whose name is taken by somebody else's object. */
   readonly nameConflicts: string[];
-  /** Milliseconds after which another look is due, though no change may announce it. */
+  /** Milliseconds after which the parent must be synced again, since no watch event may announce the need. */
   requeueAfter: number;
 }
 
+/** Milliseconds until the next sync after a conflict, by when the informer should have caught up. */
+export const REQUEUE_AFTER_CONFLICT = 20;
 /** How long a new custom resource gets to show a status, before it counts as a kind that has none. */
-const FIRST_STATUS = 3000;
+const FIRST_STATUS_TIMEOUT = 3000;
+const DATA_LOSS_HINT = `delete it yourself, or allow data loss for its kind: with allowDataLoss in TypeScript, or by annotating the controller ${ALLOW_DATA_LOSS_ANNOTATION}`;
 
-export async function reconcileChildren(reconciling: ChildrenRequest): Promise<ChildrenResult> {
-  const run = new ChildReconciler(reconciling);
-  if (reconciling.mayDelete) await run.deleteUnwanted();
-  await run.writeWanted();
-  return run.result;
+export async function reconcileChildren(context: ReconcileContext, request: ChildrenRequest): Promise<ChildrenResult> {
+  const reconciler = new ChildReconciler(context, request);
+  if (request.mayDelete) await reconciler.deleteUnwanted();
+  await reconciler.writeDesired();
+  return reconciler.result;
 }
 
-function namedBy({ metadata }: KubeObject): string[] {
+function dependenciesOf({ metadata }: KubeObject): string[] {
   return dependsOnTargets(metadata.annotations?.[DEPENDS_ON_ANNOTATION]);
+}
+
+/** Whoever marked a child expects it to stay, so that is not reported. */
+function isMarkedToStay({ metadata }: KubeObject): boolean {
+  return isMarkedKeep(metadata) || isMarkedProtected(metadata);
 }
 
 class ChildReconciler {
@@ -71,179 +71,220 @@ class ChildReconciler {
     nameConflicts: [],
     requeueAfter: Infinity,
   };
-  readonly #task: ChildrenRequest;
-  /** The children that are as desired, as they now stand. */
-  readonly #current = new Map<string, KubeObject>();
+  readonly #context: ReconcileContext;
+  readonly #request: ChildrenRequest;
+  /** By `allowDataLoss`. */
+  readonly #managers = new Map<boolean, ResourceManager>();
+  readonly #protectionPollInterval: number;
+  /** The live state of the children that need no further write. */
+  readonly #upToDate = new Map<string, KubeObject>();
 
-  constructor(task: ChildrenRequest) {
-    this.#task = task;
+  constructor(context: ReconcileContext, request: ChildrenRequest) {
+    this.#context = context;
+    this.#request = request;
+    this.#protectionPollInterval = context.namespaces.pollInterval;
   }
 
   async deleteUnwanted(): Promise<void> {
-    const { observed, desired } = this.#task;
-    const unwanted = [...observed].filter(([key, { object }]) => !desired.has(key) && !isSpared(object));
+    const { observed, desired } = this.#request;
+    const unwanted = [...observed.values()].filter(({ key, object }) => !desired.has(key) && !isMarkedToStay(object));
     if (unwanted.length === 0) return;
-    const find = targetFinder(unwanted.map(([, { object }]) => refOf(object)));
-    const nodes = unwanted.map(([key, { object }]) => ({
+    const find = targetFinder(unwanted.map(({ object }) => refOf(object)));
+    const nodes = unwanted.map(({ key, object }) => ({
       key,
       kind: '',
       namespace: '',
-      needs: namedBy(object).flatMap((target) => find(target, refOf(object))),
+      needs: dependenciesOf(object).flatMap((target) => find(target, refOf(object))),
     }));
-    // Each goes once its dependants are gone, which brings another look.
+    // A child outlasts its dependants. Their deletion brings the sync that deletes it.
     const needed = new Set(findCycle(nodes) ? [] : nodes.flatMap(({ needs }) => needs));
-    const due = unwanted.filter(([key, { object }]) => !needed.has(key) && !object.metadata.deletionTimestamp);
-    await Promise.all(
-      due.map(([, child]) => this.#attempt(child.object, undefined, () => this.#delete(child, 'delete', []))),
-    );
+    const due = unwanted.filter(({ key, object }) => !needed.has(key) && !object.metadata.deletionTimestamp);
+    const deleteAll = (children: readonly LiveObject[]): Promise<unknown> =>
+      Promise.all(children.map((child) => this.#attempt(child, () => this.#delete(child, 'delete', []))));
+    // Namespaces and CRDs go last, or the guard would keep them for the unwanted children that are still in them.
+    const containers = due.filter(({ resource }) => isContainer(kindKey(resource)));
+    await deleteAll(due.filter(({ resource }) => !isContainer(kindKey(resource))));
+    await deleteAll(containers.filter((container) => !this.#holdsAny(container, needed)));
   }
 
-  async writeWanted(): Promise<void> {
-    const { desired, observed } = this.#task;
-    const awaited = this.#dependencies();
-    const nodes = [...desired.values()].map(({ key, resource, object }): GraphNode => {
-      const { namespace = '' } = object.metadata;
+  async writeDesired(): Promise<void> {
+    const { desired, observed } = this.#request;
+    const awaited = this.#resolveDependencies();
+    const nodes = [...desired.values()].map(({ key, resource, ref: { namespace } }): GraphNode => {
       return { key, kind: kindKey(resource), namespace, needs: [namespaceKey(namespace), ...(awaited.get(key) ?? [])] };
     });
     const cycle = awaited.size > 0 ? findCycle(nodes) : undefined;
     if (cycle)
       this.result.problems.push({
+        code: 'InvalidHookResponse',
         message: `the dependencies form a cycle: ${cycle.map((key) => describeRef(parseRefKey(key))).join(' -> ')}`,
       });
     await executeGraph(buildGraph(nodes), async (key, blocker) => {
       const child = desired.get(key);
       if (!child) return true;
-      const live = observed.get(key)?.object;
       if (child.problems) this.result.problems.push(...child.problems);
       if (child.problems || blocker || !(awaited.get(key) ?? []).every((other) => this.#isReady(other))) return false;
-      return this.#attempt(child.object, live, () => (live ? this.#keepInStep(child, live) : this.#create(child)));
+      return this.#attempt(child, () => this.#write(child, observed.get(key)?.object));
     });
   }
 
-  /** A target that cannot be found stands for itself, and so is never ready. */
-  #dependencies(): Map<string, string[]> {
-    const dependants = [...this.#task.desired.values()].filter(
-      ({ object, problems }) => !problems && namedBy(object).length > 0,
-    );
-    const find = targetFinder(dependants.length > 0 ? [...this.#task.desired.keys()].map(parseRefKey) : []);
+  #holdsAny({ object }: LiveObject, keys: ReadonlySet<string>): boolean {
+    const { name } = object.metadata;
+    return [...keys].some((key) => {
+      const child = this.#request.observed.get(key);
+      return child && (child.object.metadata.namespace === name || crdNameOf(child.resource) === name);
+    });
+  }
+
+  /** The keys that each child depends on. A target that is not found stands for itself, and so is never ready. */
+  #resolveDependencies(): Map<string, string[]> {
+    const children = [...this.#request.desired.values()];
+    const dependants = children.filter(({ object, problems }) => !problems && dependenciesOf(object).length > 0);
+    const find = targetFinder(dependants.length > 0 ? children.map(({ ref }) => ref) : []);
     const resolve = (target: string, object: ObjectRef): string => {
       const [found, ...others] = find(target, object);
       if (found && others.length === 0) return found;
       this.result.problems.push({
+        code: 'InvalidHookResponse',
         object,
         message: `depends on ${target}, which ${found ? 'could be more than one child' : 'is not a child'}`,
       });
       return target;
     };
     return new Map(
-      dependants.map(({ key, object }) => [key, namedBy(object).map((target) => resolve(target, refOf(object)))]),
+      dependants.map(({ key, ref, object }) => [key, dependenciesOf(object).map((target) => resolve(target, ref))]),
     );
   }
 
   #isReady(key: string): boolean {
-    const [object, resource] = [this.#current.get(key), this.#task.desired.get(key)?.resource];
+    const [object, resource] = [this.#upToDate.get(key), this.#request.desired.get(key)?.resource];
     if (!object || !resource) return false;
     if (resource.hasStatus && !isBuiltInGroup(resource.group) && object.status === undefined) {
-      const age = this.#task.family.client.clock.now() - Date.parse(object.metadata.creationTimestamp ?? '');
-      if (Math.abs(age) < FIRST_STATUS) return this.#requeue(FIRST_STATUS / 3);
+      const age = this.#context.client.clock.now() - Date.parse(object.metadata.creationTimestamp ?? '');
+      if (Math.abs(age) < FIRST_STATUS_TIMEOUT) {
+        this.#requeueAfter(FIRST_STATUS_TIMEOUT / 3);
+        return false;
+      }
     }
     return !hasReadiness(resource) || readinessOf(object).state === 'ready';
   }
 
-  async #create(child: DesiredChild): Promise<void> {
-    const { family, strategy } = this.#task;
-    const { key, resource, object } = child;
-    const holder = family.cache.get(resource, object.metadata);
-    if (holder) {
-      const controller = controllerOf(holder.metadata);
-      const isNamesake = controller?.kind === family.owner.kind && controller.name === family.owner.metadata.name;
-      const whose = controller
-        ? `${isNamesake ? 'an earlier ' : ''}${controller.kind} ${controller.name}`
-        : 'something else';
-      this.result.nameConflicts.push(key);
-      throw new TrueupError(`cannot be created, since one of that name exists and belongs to ${whose}`);
-    }
-    await this.#write(child, 'create', [], () => strategy.create(family, child));
-  }
+  async #write(child: DesiredChild, live: KubeObject | undefined): Promise<void> {
+    const { parent, state, hotLoops } = this.#request;
+    const { strategy } = this.#context;
+    const { key, ref, resource, update } = child;
+    if (live?.metadata.deletionTimestamp) return;
+    if (!live) this.#checkNameIsFree(child);
+    else if (update === 'never' || (update === 'recreate' ? isMarkedToStay(live) : isMarkedProtected(live.metadata)))
+      return void this.#upToDate.set(key, live);
 
-  async #keepInStep(child: DesiredChild, live: KubeObject): Promise<void> {
-    const { family, strategy } = this.#task;
-    const { key, resource, update } = child;
-    if (live.metadata.deletionTimestamp) return;
-    const isLeftAlone =
-      update === 'never' || (update === 'recreate' ? isSpared(live) : isMarkedProtected(live.metadata));
-    const { fields, unrecorded } = isLeftAlone
-      ? { fields: [], unrecorded: undefined }
-      : await strategy.compare(family, child, live, update === 'recreate');
-    if (fields.length === 0 && !unrecorded) {
-      this.#current.set(key, live);
-    } else if (fields.length === 0 || update === 'in-place') {
-      await this.#write(child, 'update', fields.length > 0 ? fields : (unrecorded ?? []), () =>
-        strategy.update(family, child, live, fields.length === 0),
-      );
-    } else {
-      await this.#delete({ resource, object: live }, 'replace', fields, () =>
-        proveValid(family.client, resource, strategy.creationOf(family, child), live, 'Ignore'),
-      );
-    }
-  }
+    const manager = this.#managerFor(resource);
+    const input = { desired: child, live, owner: parent, recreates: update === 'recreate', dryRuns: state.dryRuns };
+    const step = await manager.diff(strategy, input);
+    if (live && (step.action === 'unchanged' || (await this.#isProtected(manager, live))))
+      return void this.#upToDate.set(key, live);
+    if (live && step.action === 'replace') return this.#delete({ key, resource, object: live }, 'replace', step.fields);
 
-  async #write(
-    { key, resource, object }: DesiredChild,
-    action: ChildWrite['action'],
-    fields: readonly string[],
-    send: () => Promise<Answer>,
-  ): Promise<void> {
-    const { family, permit } = this.#task;
-    const write = { action, object: refOf(object), fields };
-    if (!permit(write)) return;
-    const { body, warnings } = await send().catch(async (error: unknown) => {
-      if (!hasStatus(error, 409, ...(action === 'update' ? [404] : []))) throw error;
-      const newer = await family.client.get(resource, object.metadata);
-      if (newer) family.cache.assume(resource, newer);
-      throw new ConflictError();
-    });
-    family.cache.assume(resource, body);
-    this.#current.set(key, body);
+    const fields = step.fields.length > 0 ? step.fields : (step.staleLastApplied ?? []);
+    const write = { action: live ? 'update' : 'create', object: ref, fields } as const;
+    if (!hotLoops.permitsChild(write)) return;
+    const applied = await manager.apply(strategy, step);
+    if ('protectedBy' in applied || !applied.response) return;
+    const { body, warnings } = applied.response;
+    this.#upToDate.set(key, body);
     this.result.writes.push(write);
-    this.result.warnings.push(
-      ...warnings.map((warning) => ({ object: write.object, message: scrubberFor([body])(warning) })),
-    );
+    for (const warning of warnings)
+      this.result.warnings.push({ code: 'ServerWarning', object: ref, message: scrubberFor([body])(warning) });
   }
 
-  async #delete(
-    { resource, object }: ObservedChild,
-    action: 'delete' | 'replace',
-    fields: readonly string[],
-    prove?: () => Promise<void>,
-  ): Promise<void> {
-    const { family, permit } = this.#task;
-    const write = { action, object: refOf(object), fields };
-    if (!permit(write)) return;
-    await prove?.();
-    // With the version too, so that one which has just been released or marked to keep is spared.
-    const remains = await new Writer(family.client).startDeleting(resource, object.metadata).catch((error: unknown) => {
-      throw hasStatus(error, 409) ? new ConflictError() : error;
+  #checkNameIsFree({ key, ref, resource }: DesiredChild): void {
+    const { parent } = this.#request;
+    const holder = this.#context.cache.get(resource, ref);
+    if (!holder) return;
+    const controller = controllerOf(holder.metadata);
+    const isNamesake = controller?.kind === parent.kind && controller.name === parent.metadata.name;
+    const owner = controller && `${isNamesake ? 'an earlier ' : ''}${controller.kind} ${controller.name}`;
+    this.result.nameConflicts.push(key);
+    throw new TrueupError({
+      code: 'AlreadyOwned',
+      message: `cannot be created, since one of that name exists and belongs to ${owner ?? 'something else'}`,
     });
-    if (remains) family.cache.assume(resource, remains);
-    else family.cache.assumeDeleted(resource, object.metadata);
-    this.result.writes.push(write);
   }
 
-  async #attempt(object: KubeObject, live: KubeObject | undefined, task: () => Promise<void>): Promise<boolean> {
+  /** A child that is replaced is only deleted here. The sync that sees it gone creates it again. */
+  async #delete(child: LiveObject, action: 'delete' | 'replace', fields: readonly string[]): Promise<void> {
+    const { parent, state, hotLoops } = this.#request;
+    const { clock } = this.#context.client;
+    const { resource, object } = child;
+    const manager = this.#managerFor(resource);
+    const write = { action, object: refOf(object), fields };
+    if (await this.#isProtected(manager, object)) return;
+
+    let kept = state.kept.get(parent, object, clock.now());
+    if (!kept) {
+      if (!hotLoops.permitsChild(write)) return;
+      const deletion = await manager.delete(candidateOf(resource, object));
+      if (deletion.state === 'disowned') return;
+      if (deletion.state !== 'kept') return void this.result.writes.push(write);
+      kept = state.kept.set(parent, object, deletion.reason, clock.now());
+    }
+    this.#requeueAfter(kept.recheckAt - clock.now());
+    const { code, message } = kept.reason;
+    throw new TrueupError({
+      code: 'ChildKept',
+      message:
+        action === 'replace' ? `needs replacing, but is kept: ${message}` : `is not wanted, but is kept: ${message}`,
+      ...(code === 'DataLoss' && { hint: DATA_LOSS_HINT }),
+    });
+  }
+
+  async #isProtected(manager: ResourceManager, live: KubeObject): Promise<boolean> {
+    const object = refOf(live);
+    const reason = await manager.whyProtected(object, live.metadata);
+    if (!reason) return false;
+    this.result.warnings.push({ code: reason.code, object, message: `is left as it is, since ${reason.message}` });
+    this.#requeueAfter(this.#protectionPollInterval);
+    return true;
+  }
+
+  #managerFor(resource: Resource): ResourceManager {
+    const { client, cache, dependents, namespaces, children: rules } = this.#context;
+    const { parent, observed, desired } = this.#request;
+    const allowDataLoss = rules.some((rule) => rule.allowDataLoss && kindKey(rule.resource) === kindKey(resource));
+    const create = (): ResourceManager =>
+      new ResourceManager(client, {
+        policy: { allowDataLoss },
+        owner: { owns: (metadata) => controllerOf(metadata)?.uid === parent.metadata.uid },
+        staying: desired,
+        namespaces: namespaces.of(Array.from(observed.values(), ({ object }) => object)),
+        cache,
+        dependents,
+      });
+    return getOrSet(this.#managers, allowDataLoss, create);
+  }
+
+  /** Returns whether the task succeeded. */
+  async #attempt({ resource, object }: LiveObject, task: () => Promise<void>): Promise<boolean> {
+    const { client, cache } = this.#context;
     try {
       await task();
       return true;
     } catch (error) {
-      if (error instanceof ConflictError) return this.#requeue(AFTER_CONFLICT);
-      const problems = error instanceof ApiError ? explainRejection(error, object, undefined, live) : problemsOf(error);
-      this.result.problems.push(...problems.map((problem) => ({ object: refOf(object), ...problem })));
+      const ref = refOf(object);
+      if (error instanceof ConflictError) {
+        // The watch may be far behind, and the next sync would then meet the same conflict.
+        const newer = await client.get(resource, ref).catch(() => undefined);
+        if (newer) cache.assume(resource, newer);
+        this.#requeueAfter(REQUEUE_AFTER_CONFLICT);
+      } else {
+        this.#request.hotLoops.forgetChild(ref);
+        this.result.problems.push(...problemsOf(error).map((problem) => ({ object: ref, ...problem })));
+      }
       return false;
     }
   }
 
-  #requeue(delay: number): false {
+  #requeueAfter(delay: number): void {
     this.result.requeueAfter = Math.min(this.result.requeueAfter, delay);
-    return false;
   }
 }

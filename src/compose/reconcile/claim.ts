@@ -1,68 +1,89 @@
-// Which of the objects in the caches are a parent's children.
+// Finds a parent's children in the informers, adopting and releasing them as Kubernetes' own controllers do.
 
-import type { ObservedChild, OwnerScope } from '../../engine/resource/children/types.ts';
-import { adopt, release } from '../../engine/resource/edit.ts';
-import type { Resource } from '../../kube/resource.ts';
+import type { LiveObject } from '../../engine/model/live-object.ts';
+import { ConflictError } from '../../engine/model/rejections.ts';
 import type { SharedInformer } from '../../kube/shared-informer.ts';
+import { objectKey } from '../../objects/identity.ts';
+import { withoutOwner, withOwner } from '../../objects/metadata.ts';
 import { matches, type LabelSelector } from '../../objects/selectors.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { byControllerUid, orphansByNamespace, orphansByUidLabel, UID_LABEL } from '../informers.ts';
+import type { ParentScope } from './bookkeeping.ts';
 import { DECORATOR_ANNOTATION } from './desired.ts';
 
 /** An owner reference does not count across namespaces. */
-function isInReach({ metadata }: KubeObject, { metadata: { namespace } }: KubeObject): boolean {
+function canOwn({ metadata: { namespace } }: KubeObject, { metadata }: KubeObject): boolean {
   return !namespace || metadata.namespace === namespace;
 }
 
-export function ownedIn(informer: SharedInformer, owner: KubeObject): ObservedChild[] {
-  const { resource } = informer;
-  return informer
-    .byIndex(byControllerUid, owner.metadata.uid ?? '')
-    .flatMap((object) => (isInReach(object, owner) ? { resource, object } : []));
+function liveObjectsOf({ resource }: SharedInformer, objects: readonly KubeObject[]): LiveObject[] {
+  return objects.map((object) => ({ key: objectKey(object), resource, object }));
 }
 
-/** A decorator never adopts, and shares its parent with other controllers. */
+export function ownedIn(informer: SharedInformer, parent: KubeObject): LiveObject[] {
+  const controlled = informer.byIndex(byControllerUid, parent.metadata.uid ?? '');
+  return liveObjectsOf(
+    informer,
+    controlled.filter((object) => canOwn(parent, object)),
+  );
+}
+
+/** A decorator never adopts, and an annotation tells its children from those of the parent's other controllers. */
 export function attachmentsIn(
   informers: readonly SharedInformer[],
-  owner: KubeObject,
+  parent: KubeObject,
   decorator: string,
-): ObservedChild[] {
+): LiveObject[] {
   return informers
-    .flatMap((informer) => ownedIn(informer, owner))
+    .flatMap((informer) => ownedIn(informer, parent))
     .filter(({ object }) => object.metadata.annotations?.[DECORATOR_ANNOTATION] === decorator);
 }
 
-export function orphansIn(informer: SharedInformer, owner: KubeObject, selector: LabelSelector): ObservedChild[] {
-  const { uid, namespace, deletionTimestamp } = owner.metadata;
+/** The objects with no controller that the parent should adopt. */
+export function orphansIn(informer: SharedInformer, parent: KubeObject, selector: LabelSelector): LiveObject[] {
+  const { uid = '', namespace = '', deletionTimestamp } = parent.metadata;
   if (deletionTimestamp) return [];
-  const { resource } = informer;
   const candidates =
     selector.matchLabels?.[UID_LABEL] === uid
-      ? informer.byIndex(orphansByUidLabel, uid ?? '')
-      : informer.byIndex(orphansByNamespace, namespace ?? '');
+      ? informer.byIndex(orphansByUidLabel, uid)
+      : informer.byIndex(orphansByNamespace, namespace);
   const isAdoptable = (object: KubeObject): boolean =>
-    isInReach(object, owner) &&
+    canOwn(parent, object) &&
     object.metadata.uid !== uid &&
     !object.metadata.deletionTimestamp &&
     matches(selector, object.metadata.labels);
-  return candidates.filter(isAdoptable).map((object) => ({ resource, object }));
+  return liveObjectsOf(informer, candidates.filter(isAdoptable));
 }
 
-/** Adopts the orphans that match, and lets go of the children that no longer do. */
+export async function adoptOrphans(scope: ParentScope, orphans: readonly LiveObject[]): Promise<LiveObject[]> {
+  if (orphans.length === 0) return [];
+  const { parent, bookkeeper } = scope;
+  // If the parent is gone and the cache has yet to show it, the garbage collector would delete whatever it adopts.
+  const live = await bookkeeper.client.get(scope.resource, parent.metadata, { metadataOnly: true });
+  if (!live || live.metadata.uid !== parent.metadata.uid || live.metadata.deletionTimestamp) throw new ConflictError();
+  return Promise.all(
+    orphans.map(async ({ key, resource, object }) => ({
+      key,
+      resource,
+      object: await bookkeeper.update(resource, object, withOwner(object, parent)),
+    })),
+  );
+}
+
+/** Adopts the orphans that match the selector, releases the children that have stopped matching, and returns the rest. */
 export async function claimChildren(
-  family: OwnerScope,
-  ownerResource: Resource,
+  scope: ParentScope,
   informers: readonly SharedInformer[],
   selector: LabelSelector,
-): Promise<ObservedChild[]> {
-  const { owner } = family;
-  const owned = informers.flatMap((informer) => ownedIn(informer, owner));
-  const isMatch = ({ object }: ObservedChild): boolean => matches(selector, object.metadata.labels);
-  const leaving = owner.metadata.deletionTimestamp ? [] : owned.filter((child) => !isMatch(child));
-  const orphans = informers.flatMap((informer) => orphansIn(informer, owner, selector));
+): Promise<LiveObject[]> {
+  const { parent, bookkeeper } = scope;
+  const owned = informers.flatMap((informer) => ownedIn(informer, parent));
+  const isMatch = ({ object }: LiveObject): boolean => matches(selector, object.metadata.labels);
+  const leaving = parent.metadata.deletionTimestamp ? [] : owned.filter((child) => !isMatch(child));
+  const orphans = informers.flatMap((informer) => orphansIn(informer, parent, selector));
   const [adopted] = await Promise.all([
-    adopt(family, ownerResource, orphans),
-    Promise.all(leaving.map((child) => release(family, child))),
+    adoptOrphans(scope, orphans),
+    ...leaving.map(({ resource, object }) => bookkeeper.update(resource, object, withoutOwner(object, parent))),
   ]);
   return [...owned.filter(isMatch), ...adopted];
 }

@@ -1,11 +1,16 @@
-import type { ChildStrategy, Verdicts } from '../../engine/resource/children/types.ts';
+// What a sync is given: by its controller, and by the earlier syncs of the same parent.
+
+import type { DependentsCache } from '../../engine/guards/object-index.ts';
+import { DryRunCache, type ChildStrategy } from '../../engine/resource/children/strategy.ts';
 import type { Client } from '../../kube/client.ts';
 import type { InformerCache } from '../../kube/informer-cache.ts';
 import type { SharedInformer } from '../../kube/shared-informer.ts';
 import type { ChildRule, ControllerDefinition, ControllerHooks, ResolvedRule } from '../definition.ts';
 import type { HookEvent } from '../hooks/response.ts';
+import type { NamespaceWatch } from '../namespaces.ts';
 import type { RelatedObjects } from '../related.ts';
-import { WriteHistory } from './hot-loops.ts';
+import type { WriteHistory } from './hot-loops.ts';
+import { KeptChildren } from './kept.ts';
 import { ParentStatusWriter } from './status.ts';
 
 export type WatchedRule<Rule> = ResolvedRule<Rule> & { readonly informer: SharedInformer };
@@ -18,6 +23,8 @@ export interface ReconcileContext {
   readonly signal: AbortSignal;
   /** The informers of parents, children and ControllerRevisions. */
   readonly cache: InformerCache;
+  readonly namespaces: NamespaceWatch;
+  readonly dependents: DependentsCache;
   readonly strategy: ChildStrategy;
   readonly children: readonly WatchedRule<ChildRule>[];
   readonly related: RelatedObjects | undefined;
@@ -28,8 +35,9 @@ export interface ReconcileContext {
 /** What is remembered about one parent between its syncs. Losing it costs only a few requests. */
 export class ParentState {
   readonly uid: string | undefined;
-  readonly verdicts = new Map<string, Verdicts>();
-  readonly loops = new WriteHistory();
+  readonly dryRuns = new DryRunCache();
+  readonly kept = new KeptChildren();
+  readonly writes: WriteHistory = new Map();
   readonly status = new ParentStatusWriter();
   /** The events in the hook's last response. */
   events: readonly HookEvent[] = [];

@@ -1,7 +1,7 @@
-// From the children that a hook returned to those that the engine is to write. Pure.
+// Checks the children that a hook returned, and gives them their namespace and the controller's label or annotation.
 
-import { TrueupError, type Problem } from '../../base/errors.ts';
-import type { DesiredChild } from '../../engine/resource/children/types.ts';
+import { TrueupError, type ObjectRef, type Problem } from '../../base/errors.ts';
+import type { Resource } from '../../kube/resource.ts';
 import { at, isMap } from '../../objects/data/values.ts';
 import { isBuiltInGroup, joinApiVersion, refKey, refOf } from '../../objects/identity.ts';
 import { isEmptySelector, selectorFlaw, unmetRequirement, type LabelSelector } from '../../objects/selectors.ts';
@@ -20,11 +20,28 @@ const UPDATES: Record<UpdateMethod, DesiredChild['update']> = {
   RollingInPlace: 'in-place',
 };
 
-export interface ManagedChild extends DesiredChild {
+export interface DesiredChild {
+  readonly key: string;
+  readonly ref: ObjectRef;
+  readonly resource: Resource;
+  readonly object: KubeObject;
   readonly rule: ResolvedRule<ChildRule>;
+  /** What to do if the live child differs. */
+  readonly update: 'never' | 'in-place' | 'recreate';
+  /** Why the child is invalid. It is not written then, but it is still wanted, and so is not deleted either. */
+  readonly problems?: readonly Problem[] | undefined;
 }
 
-/** A composite's. A decorator has none. */
+export interface DesiredChildren {
+  readonly desired: ReadonlyMap<string, DesiredChild>;
+  /**
+   * Children that the parent could never observe. Each may be a misspelling of a child that exists, so while there are
+   * any, no child is deleted.
+   */
+  readonly unownable: readonly Problem[];
+}
+
+/** The selector of a composite's children. A decorator has none. */
 export function selectorOf(
   { kind, generateSelector }: ControllerDefinition,
   parent: KubeObject,
@@ -32,7 +49,7 @@ export function selectorOf(
   if (kind === 'DecoratorController') return undefined;
   if (generateSelector) return { matchLabels: { [UID_LABEL]: parent.metadata.uid ?? '' } };
   const written = at(parent, 'spec.selector') ?? {};
-  // A Service's and a ReplicationController's are bare labels.
+  // The selector of a Service or a ReplicationController is a plain map of labels.
   const isBare =
     isBuiltInGroup(refOf(parent).group) &&
     isMap(written) &&
@@ -42,22 +59,22 @@ export function selectorOf(
     selectorFlaw(selector) ?? (isEmptySelector(selector) ? 'is empty, and would claim every object' : undefined);
   if (flaw)
     throw new TrueupError({
+      code: 'InvalidObject',
       message: `spec.selector ${flaw}`,
       hint: "correct it, or set the controller's generateSelector",
     });
   return selector;
 }
 
-/** `strays` are children that could never be observed. Each may be a slip of the hook's, so none is deleted meanwhile. */
 export function desiredChildren(
   definition: ControllerDefinition,
   rules: readonly ResolvedRule<ChildRule>[],
   parent: KubeObject,
   children: readonly KubeObject[],
-): { desired: Map<string, ManagedChild>; unownable: Problem[] } {
+): DesiredChildren {
   const selector = selectorOf(definition, parent);
-  const home = parent.metadata.namespace;
-  const desired = new Map<string, ManagedChild>();
+  const parentNamespace = parent.metadata.namespace;
+  const desired = new Map<string, DesiredChild>();
   const unownable: Problem[] = [];
   for (const child of children) {
     const rule = rules.findLast(
@@ -65,24 +82,30 @@ export function desiredChildren(
     );
     const object = withControllerMetadata(definition, parent, child, rule?.resource.namespaced ?? true);
     const ref = refOf(object);
-    const stray = (message: string): number =>
-      unownable.push({ object: ref, message: `is not created, since ${message}` });
-    if (!rule) stray(`${child.kind} in ${child.apiVersion} is not among the controller's kinds of child`);
-    else if (home && ref.namespace !== home) stray(`a parent can own nothing outside its namespace`);
-    else if (rule.resource.namespaced && !ref.namespace) stray('it needs a namespace');
+    const refuse = (message: string): number =>
+      unownable.push({ code: 'InvalidHookResponse', object: ref, message: `is not created, since ${message}` });
+    if (!rule) refuse(`${child.kind} in ${child.apiVersion} is not among the controller's kinds of child`);
+    else if (parentNamespace && ref.namespace !== parentNamespace)
+      refuse(`a parent can own nothing outside its namespace`);
+    else if (rule.resource.namespaced && !ref.namespace) refuse('it needs a namespace');
     else {
       const unmet = unmetRequirement(selector, object.metadata.labels);
       if (unmet)
-        throw new TrueupError({ object: ref, message: `does not match its parent's selector, which needs ${unmet}` });
-      const flaws = validateObject(object).map(({ message }) => ({ object: ref, message }));
+        throw new TrueupError({
+          code: 'InvalidHookResponse',
+          object: ref,
+          message: `does not match its parent's selector, which needs ${unmet}`,
+        });
+      const problems = validateObject(object).map(({ message }) => ({ code: 'InvalidObject', object: ref, message }));
       const key = refKey(ref);
       desired.set(key, {
         key,
+        ref,
         rule,
         resource: rule.resource,
         object,
         update: UPDATES[rule.method],
-        problems: flaws.length > 0 ? flaws : undefined,
+        problems: problems.length > 0 ? problems : undefined,
       });
     }
   }

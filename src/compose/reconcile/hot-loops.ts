@@ -1,49 +1,59 @@
-// Each of our writes brings another sync. If that writes the same field again, with nothing else having changed, the
-// hook never settles or somebody undoes it; and the two would go round as fast as the server can answer.
+// Detects hot loops. Each write of a controller brings another sync. If that sync writes the same field again though
+// nothing else has changed, then the hook never settles or another controller undoes the write, and the cycle would
+// run as fast as the server can answer.
 
 import { hash } from 'node:crypto';
 import { listSome } from '../../base/collections.ts';
 import type { ObjectRef, Problem } from '../../base/errors.ts';
-import type { ObservedChild } from '../../engine/resource/children/types.ts';
-import type { ChildWrite } from './children.ts';
-import { refKey } from '../../objects/identity.ts';
+import type { LiveObject } from '../../engine/model/live-object.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
-import type { KubeObject } from '../../objects/types.ts';
 import { omit } from '../../objects/data/values.ts';
+import { refKey } from '../../objects/identity.ts';
+import type { KubeObject } from '../../objects/types.ts';
 import { ConflictBackoff, type ConflictBackoffOptions } from '../../runtime/conflict-backoff.ts';
 import type { ObjectGroup } from '../definition.ts';
 import type { HookResponse } from '../hooks/response.ts';
 
-const QUICK: ConflictBackoffOptions = { window: 1000, repeats: 8, longestPause: 60_000 };
-/** A replaced object takes its time to go. */
-const SLOW: ConflictBackoffOptions = { window: 120_000, repeats: 3, longestPause: 600_000 };
-const HINT = 'the hook gives another value each time, or another controller changes it back';
+const WRITE_BACKOFF: ConflictBackoffOptions = { window: 1000, repeats: 8, longestPause: 60_000 };
+/** A loop of replacements is slower, since each waits for the old child to terminate. */
+const REPLACE_BACKOFF: ConflictBackoffOptions = { window: 120_000, repeats: 3, longestPause: 600_000 };
 
-/** For one parent, by what is written: the reason for the latest write, and the writes that had the same one. */
-export class WriteHistory extends Map<
-  string,
-  { readonly cause: string; readonly conflictBackoff: ConflictBackoff; fields: readonly string[] }
-> {}
+export interface ChildWrite {
+  readonly action: 'create' | 'update' | 'replace' | 'delete';
+  readonly object: ObjectRef;
+  readonly fields: readonly string[];
+}
 
+/** Writes in a row to one target that all had the same `cause`, which is a digest of everything else. */
+interface RepeatedWrite {
+  readonly cause: string;
+  readonly backoff: ConflictBackoff;
+  fields: readonly string[];
+}
+
+/** One parent's recent writes, by action and target. */
+export type WriteHistory = Map<string, RepeatedWrite>;
+
+/** What one sync has read. */
 export interface SyncInputs {
   readonly parent: KubeObject;
-  readonly observed: ReadonlyMap<string, ObservedChild>;
+  readonly observed: ReadonlyMap<string, LiveObject>;
   readonly related: readonly ObjectGroup[];
   readonly response: Pick<HookResponse, 'labels' | 'annotations'> | undefined;
 }
 
-/** Lets the writes of one sync through, or holds those that are part of a loop. */
+/** Lets the writes of one sync through, or delays those that are part of a loop. */
 export class HotLoopDetector {
   readonly problems: Problem[] = [];
-  /** Until a held write may go. */
-  wait = Infinity;
-  readonly #loops: WriteHistory;
+  /** Milliseconds until a delayed write may be sent. */
+  requeueAfter = Infinity;
+  readonly #history: WriteHistory;
   readonly #now: number;
   readonly #inputs: SyncInputs;
   #inputsDigest: string | undefined;
 
-  constructor(loops: WriteHistory, now: number, inputs: SyncInputs) {
-    this.#loops = loops;
+  constructor(history: WriteHistory, now: number, inputs: SyncInputs) {
+    this.#history = history;
     this.#now = now;
     this.#inputs = inputs;
   }
@@ -51,82 +61,88 @@ export class HotLoopDetector {
   permitsChild({ action, object, fields }: ChildWrite): boolean {
     if (action === 'delete') return true;
     const key = refKey(object);
-    // A sibling's news is a good reason, unless the sibling is going round too.
-    const siblings =
-      action === 'update' ? this.#versions((other) => other !== key && !this.#loops.has(`update ${other}`)) : '';
+    // A change to a sibling is a good reason for an update, unless the sibling is being updated repeatedly too.
+    const isQuietSibling = (other: string): boolean => other !== key && !this.#history.has(`update ${other}`);
     return this.#permits(
       `${action} ${key}`,
-      siblings,
+      action === 'update' ? this.#childVersions(isQuietSibling) : '',
       action === 'create' ? ['whether it exists'] : fields,
-      action === 'replace' ? SLOW : QUICK,
+      action === 'replace' ? REPLACE_BACKOFF : WRITE_BACKOFF,
       object,
     );
   }
 
-  /** A hook that makes names up swaps one child for another at each sync. */
+  /** Whether one child may be deleted and another created, as a hook that makes up names does at each sync. */
   permitsSwap(): boolean {
-    return this.#permits('swap', '', ["its children's metadata.name"], QUICK);
+    return this.#permits('swap', '', ["its children's metadata.name"], WRITE_BACKOFF);
   }
 
   permitsParent(part: 'status' | 'metadata', fields: readonly string[]): boolean {
-    return this.#permits(
-      part,
-      this.#versions(() => true),
-      fields,
-      QUICK,
-    );
+    const versions = this.#childVersions(() => true);
+    return this.#permits(part, versions, fields, WRITE_BACKOFF);
   }
 
-  /** At the end of the sync. */
+  /** Retrying a write that failed is no loop, and calling it one would hide the real error. */
+  forgetChild(child: ObjectRef): void {
+    for (const action of ['create', 'update', 'replace']) this.#history.delete(`${action} ${refKey(child)}`);
+  }
+
+  /** A swap that created nothing, as when the new child is rejected, is no loop either. */
+  forgetSwap(): void {
+    this.#history.delete('swap');
+  }
+
+  /** Drops the history of writes that have stopped repeating. To be called at the end of the sync. */
   forgetQuiet(): void {
-    for (const [key, { conflictBackoff }] of this.#loops)
-      if (this.problems.length === 0 && conflictBackoff.isQuiet('', this.#now)) this.#loops.delete(key);
+    if (this.problems.length > 0) return;
+    for (const [key, { backoff }] of this.#history) if (backoff.isQuiet('', this.#now)) this.#history.delete(key);
   }
 
   #permits(
     key: string,
-    news: string,
+    childVersions: string,
     fields: readonly string[],
-    tolerance: ConflictBackoffOptions,
+    options: ConflictBackoffOptions,
     object?: ObjectRef,
   ): boolean {
-    const cause = hash('sha256', (this.#inputsDigest ??= this.#digestOfInputs()) + news, 'base64');
-    const known = this.#loops.get(key);
-    const loop = known?.cause === cause ? known : { cause, conflictBackoff: new ConflictBackoff(tolerance), fields };
-    this.#loops.set(key, loop);
-    const wait = loop.conflictBackoff.waitFor('', this.#now);
+    const cause = hash('sha256', (this.#inputsDigest ??= this.#digestOfInputs()) + childVersions, 'base64');
+    const earlier = this.#history.get(key);
+    const repeated = earlier?.cause === cause ? earlier : { cause, backoff: new ConflictBackoff(options), fields };
+    this.#history.set(key, repeated);
+    const wait = repeated.backoff.waitFor('', this.#now);
     if (wait === 0) {
-      loop.fields = loop.conflictBackoff.repaired('', fields, this.#now)?.fields ?? fields;
+      repeated.fields = repeated.backoff.repaired('', fields, this.#now)?.fields ?? fields;
       return true;
     }
-    this.wait = Math.min(this.wait, wait);
+    this.requeueAfter = Math.min(this.requeueAfter, wait);
     this.problems.push({
+      code: 'HotLoop',
       ...(object && { object }),
-      message: `is in a loop over ${listSome(loop.fields)}, so its writes are slowed down`,
-      hint: HINT,
+      message: `is in a loop over ${listSome(repeated.fields)}, so its writes are slowed down`,
+      hint: 'the hook gives another value each time, or another controller changes it back',
     });
     return false;
   }
 
-  #versions(isCounted: (key: string) => boolean): string {
+  #childVersions(isCounted: (key: string) => boolean): string {
     let versions = '';
     for (const [key, { object }] of this.#inputs.observed)
       if (isCounted(key)) versions += ` ${object.metadata.resourceVersion}`;
     return versions;
   }
 
-  /** What the hook was told, apart from what is the hook's own to change. */
+  /** A digest of the hook's request, without the parts that the hook itself can change. */
   #digestOfInputs(): string {
     const { parent, observed, related, response } = this.#inputs;
     const { uid, labels = {}, annotations = {} } = parent.metadata;
-    const family = new Set([uid, ...[...observed.values()].map(({ object }) => object.metadata.uid)]);
-    const others = related.flatMap(({ objects }) =>
-      objects.flatMap(({ metadata }) => (family.has(metadata.uid) ? [] : metadata.resourceVersion)),
+    const writable = new Set([uid, ...[...observed.values()].map(({ object }) => object.metadata.uid)]);
+    const relatedVersions = related.flatMap(({ objects }) =>
+      objects.flatMap(({ metadata }) => (writable.has(metadata.uid) ? [] : metadata.resourceVersion)),
     );
-    const marks = [
+    const metadata = [
       omit(labels, Object.keys(response?.labels ?? {})),
       omit(annotations, Object.keys(response?.annotations ?? {})),
     ];
-    return hash('sha256', stringifyJson([omit(parent, ['metadata', 'status']), marks, others]), 'base64');
+    return hash('sha256', stringifyJson([omit(parent, ['metadata', 'status']), metadata, relatedVersions]), 'base64');
   }
 }

@@ -1,21 +1,31 @@
-// One sync of one parent, in the order that Metacontroller's hooks count on.
+// One sync of one parent, in the order that Metacontroller's hooks count on: add or remove the finalizer, claim the
+// children, call the hook, finalize, write the children, and write the status.
 
 import { byText } from '../../base/collections.ts';
 import { describeProblem, TrueupError, type Problem } from '../../base/errors.ts';
+import type { LiveObject } from '../../engine/model/live-object.ts';
 import { ConflictError } from '../../engine/model/rejections.ts';
-import { AFTER_CONFLICT, type ObservedChild, type OwnerScope } from '../../engine/resource/children/types.ts';
-import { store, withFinalizer } from '../../engine/resource/edit.ts';
+import { ResourceManager } from '../../engine/resource/manager.ts';
 import { formatPath } from '../../objects/data/path.ts';
 import { equal, isMap, own, type Fields } from '../../objects/data/values.ts';
-import { isBuiltInGroup, objectKey } from '../../objects/identity.ts';
+import { isBuiltInGroup, objectKey, refOf } from '../../objects/identity.ts';
+import { withFinalizer } from '../../objects/metadata.ts';
 import type { Scrub } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { isSwitchedOn, PAUSE_ACKNOWLEDGED_ANNOTATION, PAUSED_ANNOTATION } from '../../objects/well-known.ts';
-import { finalizerOf, matchesParentRule, type ObjectGroup, type ParentRule, type ResolvedRule } from '../definition.ts';
-import { redactedProblems, scrubberOf } from '../hooks/redact.ts';
+import {
+  finalizerOf,
+  hasFinalizer,
+  matchesParentRule,
+  type ObjectGroup,
+  type ParentRule,
+  type ResolvedRule,
+} from '../definition.ts';
+import { ThrottledError } from '../hooks/errors.ts';
+import { redactedProblems, secretScrubber } from '../hooks/redact.ts';
 import type { HookEvent } from '../hooks/response.ts';
-import { ThrottledError } from '../hooks/webhook.ts';
-import { reconcileChildren, type ChildrenResult } from './children.ts';
+import { bookkeeperFor, type ParentScope } from './bookkeeping.ts';
+import { reconcileChildren, REQUEUE_AFTER_CONFLICT, type ChildrenResult } from './children.ts';
 import { attachmentsIn, claimChildren } from './claim.ts';
 import type { ParentState, ReconcileContext } from './context.ts';
 import { selectorOf } from './desired.ts';
@@ -24,76 +34,69 @@ import { withCondition, withoutSyncError, withSyncError } from './status.ts';
 import { callSyncHook, type SyncDecision } from './sync-hook.ts';
 
 export interface ParentResult extends ChildrenResult {
-  /** Undefined if the hook gave no answer. */
+  /** Undefined if the hook gave no response. */
   readonly events: readonly HookEvent[] | undefined;
-  /** It stopped early, and so says nothing of how the parent stands. */
+  /** The sync stopped early, so having no problems does not mean that the parent has recovered. */
   readonly hadConflict: boolean;
 }
 
-const PROBLEMS_IN_STATUS = 5;
+const MAX_PROBLEMS_IN_STATUS = 5;
 
 export class ParentReconciler {
   readonly #context: ReconcileContext;
   readonly #rule: ResolvedRule<ParentRule>;
   readonly #state: ParentState;
+  readonly #bookkeeper: ResourceManager;
   readonly #errors: unknown[] = [];
   #parent: KubeObject;
-  #observed = new Map<string, ObservedChild>();
+  #observed = new Map<string, LiveObject>();
   #related: readonly ObjectGroup[] = [];
   #decision: SyncDecision | undefined;
-  #reconciled: ChildrenResult | undefined;
-  #loopGuard: HotLoopDetector | undefined;
+  #children: ChildrenResult | undefined;
+  #hotLoopDetector: HotLoopDetector | undefined;
   #hadConflict = false;
+  #requeueAfter = Infinity;
 
   constructor(context: ReconcileContext, rule: ResolvedRule<ParentRule>, parent: KubeObject, state: ParentState) {
     this.#context = context;
     this.#rule = rule;
     this.#parent = parent;
     this.#state = state;
+    this.#bookkeeper = bookkeeperFor(context.client, context.cache);
   }
 
-  /** Throws only when the hook asks for patience, or the controller stops. What it gives holds no Secret's value. */
+  /** Throws only a `ThrottledError`, or because the controller stops. The result holds no value of a Secret. */
   async run(): Promise<ParentResult> {
     const { generation } = this.#parent.metadata;
     await this.#attempt(() => this.#sync());
     if (!this.#hadConflict && (this.#decision || this.#errors.length > 0))
-      await this.#attempt(() => this.#writeStatus(generation));
+      await this.#attempt(() => this.#reportStatus(generation));
     this.#hotLoops.forgetQuiet();
-    const { writes = [], warnings = [], nameConflicts = [], requeueAfter = Infinity } = this.#reconciled ?? {};
-    const resyncIn = (this.#decision?.resyncAfterSeconds ?? Infinity) * 1000;
+    const { writes = [], warnings = [], nameConflicts = [], requeueAfter = Infinity } = this.#children ?? {};
+    const resyncAfter = (this.#decision?.resyncAfterSeconds ?? Infinity) * 1000;
     return {
       writes,
       warnings,
       nameConflicts,
       problems: this.#problems(),
       events: this.#decision?.events.map((event) => ({ ...event, message: this.#scrubber()(event.message) })),
-      requeueAfter: Math.min(
-        requeueAfter,
-        resyncIn,
-        this.#hotLoops.wait,
-        this.#hadConflict ? AFTER_CONFLICT : Infinity,
-      ),
+      requeueAfter: Math.min(requeueAfter, resyncAfter, this.#hotLoops.requeueAfter, this.#requeueAfter),
       hadConflict: this.#hadConflict,
     };
   }
 
-  get #family(): OwnerScope {
-    return {
-      client: this.#context.client,
-      cache: this.#context.cache,
-      owner: this.#parent,
-      verdicts: this.#state.verdicts,
-    };
+  get #scope(): ParentScope {
+    return { parent: this.#parent, resource: this.#rule.resource, bookkeeper: this.#bookkeeper };
   }
 
+  /** Made on first use, which is after the hook has been called. */
   get #hotLoops(): HotLoopDetector {
-    const inputs = {
+    return (this.#hotLoopDetector ??= new HotLoopDetector(this.#state.writes, this.#context.client.clock.now(), {
       parent: this.#parent,
       observed: this.#observed,
       related: this.#related,
       response: this.#decision,
-    };
-    return (this.#loopGuard ??= new HotLoopDetector(this.#state.loops, this.#context.client.clock.now(), inputs));
+    }));
   }
 
   get #isComposite(): boolean {
@@ -101,10 +104,10 @@ export class ParentReconciler {
   }
 
   get #hasFinalizer(): boolean {
-    return this.#parent.metadata.finalizers?.includes(finalizerOf(this.#context.definition)) ?? false;
+    return hasFinalizer(this.#context.definition, this.#parent);
   }
 
-  /** While the garbage collector is at work on the children, they are left to it. */
+  /** False while the garbage collector is deleting or orphaning the children. */
   get #managesChildren(): boolean {
     const { deletionTimestamp, finalizers = [] } = this.#parent.metadata;
     return (
@@ -119,8 +122,9 @@ export class ParentReconciler {
     } catch (error) {
       this.#context.signal.throwIfAborted();
       if (error instanceof ThrottledError) throw error;
-      if (error instanceof ConflictError) this.#hadConflict = true;
-      else this.#errors.push(error);
+      if (!(error instanceof ConflictError)) return void this.#errors.push(error);
+      this.#hadConflict = true;
+      this.#requeueAfter = REQUEUE_AFTER_CONFLICT;
     }
   }
 
@@ -129,56 +133,61 @@ export class ParentReconciler {
     if (isSwitchedOn(this.#parent.metadata.annotations?.[PAUSED_ANNOTATION])) return this.#acknowledgePause();
     const isActive = matchesParentRule(this.#rule, this.#parent) && !this.#parent.metadata.deletionTimestamp;
     if (hooks.finalize ? isActive && !this.#hasFinalizer : this.#hasFinalizer)
-      await this.#storeParent(this.#parent, hooks.finalize !== undefined);
+      await this.#updateParent(this.#withFinalizer(hooks.finalize !== undefined));
     const finalizing = hooks.finalize !== undefined && !isActive;
     const hook = finalizing ? hooks.finalize : hooks.sync;
     if (!hook || !(this.#hasFinalizer || matchesParentRule(this.#rule, this.#parent))) return;
 
     this.#related = (await related?.of(objectKey(this.#parent), withoutSyncError(this.#parent))) ?? [];
-    await this.#observe();
-    const managesChildren = this.#managesChildren;
-    const question = {
+    await this.#observeChildren();
+    const managedChildren = this.#managesChildren;
+    const decision = (this.#decision = await callSyncHook(this.#context, {
       hook,
-      family: this.#family,
-      resource: this.#rule.resource,
+      scope: this.#scope,
       observed: this.#observed,
       related: this.#related,
       finalizing,
-      managesChildren,
-    };
-    const decision = (this.#decision = await callSyncHook(this.#context, question));
+      managesChildren: managedChildren,
+      dryRuns: this.#state.dryRuns,
+    }));
 
     const isFinalized = finalizing && decision.finalized && this.#hasFinalizer;
     if (!this.#isComposite) await this.#decorate(decision, isFinalized);
-    else if (isFinalized) await this.#storeParent(this.#parent, false);
-    if (this.#isComposite ? this.#managesChildren : managesChildren) await this.#reconcileChildren(decision);
+    else if (isFinalized) await this.#updateParent(this.#withFinalizer(false));
+    // As in Metacontroller, only a decorator writes children in the sync that removes its finalizer.
+    if (this.#isComposite ? this.#managesChildren : managedChildren) await this.#reconcileChildren(decision);
   }
 
-  /** A parent has one sync at a time, so none is under way. It has one owner too, which alone answers. */
+  /**
+   * Confirms that no hook is running for the parent, which holds because a parent has one sync at a time. Decorators
+   * leave this to the parent's own controller.
+   */
   async #acknowledgePause(): Promise<void> {
     const { metadata } = this.#parent;
     const pause = metadata.annotations?.[PAUSED_ANNOTATION] ?? '';
     if (!this.#isComposite || metadata.annotations?.[PAUSE_ACKNOWLEDGED_ANNOTATION] === pause) return;
     const annotations = { ...metadata.annotations, [PAUSE_ACKNOWLEDGED_ANNOTATION]: pause };
-    await this.#storeParent({ ...this.#parent, metadata: { ...metadata, annotations } }, this.#hasFinalizer);
+    await this.#updateParent({ ...this.#parent, metadata: { ...metadata, annotations } });
   }
 
-  async #observe(): Promise<void> {
+  async #observeChildren(): Promise<void> {
     const { definition, children } = this.#context;
     const informers = [...new Set(children.map(({ informer }) => informer))];
     const selector = selectorOf(definition, this.#parent);
     const observed = selector
-      ? await claimChildren(this.#family, this.#rule.resource, informers, selector)
+      ? await claimChildren(this.#scope, informers, selector)
       : attachmentsIn(informers, this.#parent, definition.name);
-    const keyed = observed.map((child) => [objectKey(child.object), child] as const);
-    this.#observed = new Map(keyed.sort(byText(([key]) => key)));
+    this.#observed = new Map(observed.sort(byText(({ key }) => key)).map((child) => [child.key, child]));
     const uids = new Set(observed.map(({ object }) => object.metadata.uid));
-    for (const uid of this.#state.verdicts.keys()) if (!uids.has(uid)) this.#state.verdicts.delete(uid);
+    this.#state.dryRuns.retain(uids);
+    this.#state.kept.retain(uids);
   }
 
+  /** Writes a decorator's status, and then its labels, its annotations and the removal of its finalizer. */
   async #decorate(decision: SyncDecision, isFinalized: boolean): Promise<void> {
-    if (decision.status) this.#parent = await this.#storeStatus(decision.status);
-    const metadata = { ...this.#parent.metadata };
+    if (decision.status) this.#parent = await this.#writeStatus(decision.status);
+    const plain = isFinalized ? this.#withFinalizer(false) : this.#parent;
+    const metadata = { ...plain.metadata };
     const fields = (['labels', 'annotations'] as const).flatMap((name) => {
       const changed = Object.entries(decision[name]).filter(
         ([key, value]) => (own(metadata[name], key) ?? null) !== value,
@@ -187,84 +196,83 @@ export class ParentReconciler {
       metadata[name] = Object.fromEntries(entries.filter((entry): entry is [string, string] => entry[1] !== null));
       return changed.map(([key]) => formatPath(['metadata', name, key]));
     });
-    if (isFinalized || (fields.length > 0 && this.#hotLoops.permitsParent('metadata', fields)))
-      await this.#storeParent({ ...this.#parent, metadata }, this.#hasFinalizer && !isFinalized);
+    const decorates =
+      fields.length > 0 &&
+      !(await this.#isParentProtected()) &&
+      (isFinalized || this.#hotLoops.permitsParent('metadata', fields));
+    if (decorates || isFinalized) await this.#updateParent(decorates ? { ...plain, metadata } : plain);
+  }
+
+  /** A decorator's labels and annotations are changes to somebody else's object, and so are not bookkeeping. */
+  async #isParentProtected(): Promise<boolean> {
+    const { client, namespaces } = this.#context;
+    const { pollInterval } = namespaces;
+    const options = { policy: { allowDataLoss: false }, namespaces: namespaces.of([this.#parent]) };
+    const reason = await new ResourceManager(client, options).whyProtected(refOf(this.#parent), this.#parent.metadata);
+    if (reason) this.#requeueAfter = pollInterval;
+    return reason !== undefined;
   }
 
   async #reconcileChildren({ desired, unownable }: SyncDecision): Promise<void> {
-    const [observed, guard] = [this.#observed, this.#hotLoops];
-    const drops = [...observed].some(([key, { object }]) => !desired.has(key) && !object.metadata.deletionTimestamp);
-    if (
-      drops &&
-      [...desired.keys()].some((key) => !observed.has(key)) &&
-      unownable.length === 0 &&
-      !guard.permitsSwap()
-    )
-      return;
-    const { strategy } = this.#context;
-    this.#reconciled = await reconcileChildren({
-      family: this.#family,
-      strategy,
-      observed,
-      desired,
-      mayDelete: unownable.length === 0,
-      permit: (write) => guard.permitsChild(write),
+    const [observed, hotLoops] = [this.#observed, this.#hotLoops];
+    const mayDelete = unownable.length === 0;
+    const swaps =
+      mayDelete &&
+      [...observed.values()].some(({ key, object }) => !desired.has(key) && !object.metadata.deletionTimestamp) &&
+      [...desired.keys()].some((key) => !observed.has(key));
+    if (swaps && !hotLoops.permitsSwap()) return;
+    const request = { parent: this.#parent, state: this.#state, observed, desired, mayDelete, hotLoops };
+    this.#children = await reconcileChildren(this.#context, request);
+    if (swaps && !this.#children.writes.some(({ action }) => action === 'create')) hotLoops.forgetSwap();
+  }
+
+  /** A composite's status. That of a built-in kind belongs to Kubernetes, unless the hook returns one. */
+  async #reportStatus(observedGeneration: number | undefined): Promise<void> {
+    const { resource } = this.#rule;
+    const [parent, decision] = [this.#parent, this.#decision];
+    const isCustom = !isBuiltInGroup(resource.group);
+    if (!this.#isComposite || !resource.hasStatus || !(isCustom || decision?.status)) return;
+    const previous = withoutSyncError(parent).status;
+    let status = isMap(previous) ? previous : undefined;
+    if (decision) status = { ...decision.status, ...(isCustom && { observedGeneration }) };
+    if (decision?.updated) status = withCondition(status, decision.updated);
+
+    const message = this.#problems().slice(0, MAX_PROBLEMS_IN_STATUS).map(describeProblem).join('\n');
+    if (isCustom && message && Array.isArray(status?.conditions ?? [])) {
+      const withError = withSyncError(status, parent.status, message, this.#context.client.clock.now());
+      // If the parent's schema rejects the condition, the status goes without it, and only the Event has the error.
+      if (await this.#writeStatus(withError).catch(() => undefined)) return;
+    }
+    if (status && (decision || !equal(status, parent.status))) await this.#writeStatus(status);
+  }
+
+  #writeStatus(status: Fields): Promise<KubeObject> {
+    return this.#state.status.write(this.#scope, status, {
+      permit: (fields) => this.#hotLoops.permitsParent('status', fields),
+      // A decorator shares the status with other controllers, so it must not write over what it has not seen.
+      overwrite: this.#isComposite,
     });
   }
 
-  /** The status of a built-in kind is its own controller's, unless the hook insists. */
-  async #writeStatus(observedGeneration: number | undefined): Promise<void> {
-    const { resource } = this.#rule;
-    const [parent, decision] = [this.#parent, this.#decision];
-    const isOurs = !isBuiltInGroup(resource.group);
-    if (!this.#isComposite || !resource.hasStatus || !(isOurs || decision?.status)) return;
-    const previous = withoutSyncError(parent).status;
-    let status: Fields | undefined = decision
-      ? { ...decision.status, ...(isOurs && { observedGeneration }) }
-      : isMap(previous)
-        ? previous
-        : undefined;
-    if (decision?.updated) status = withCondition(status, decision.updated);
-
-    const message = this.#problems().slice(0, PROBLEMS_IN_STATUS).map(describeProblem).join('\n');
-    if (isOurs && message && Array.isArray(status?.conditions ?? [])) {
-      const shown = withSyncError(status, parent.status, message, this.#context.client.clock.now());
-      // A schema may refuse our condition, and then the Event has to do.
-      if (await this.#storeStatus(shown).catch(() => undefined)) return;
-    }
-    if (status && (decision || !equal(status, parent.status))) await this.#storeStatus(status);
+  #withFinalizer(isWanted: boolean): KubeObject {
+    return withFinalizer(this.#parent, finalizerOf(this.#context.definition), isWanted);
   }
 
-  #storeStatus(status: Fields): Promise<KubeObject> {
-    const permit = (fields: string[]): boolean => this.#hotLoops.permitsParent('status', fields);
-    // A decorator shares the status with others, so it must not write over what it has not seen.
-    return this.#state.status.write(this.#family, this.#rule.resource, status, { permit, insists: this.#isComposite });
+  async #updateParent(changed: KubeObject): Promise<void> {
+    this.#parent = await this.#bookkeeper.update(this.#rule.resource, this.#parent, changed);
   }
 
-  async #storeParent(parent: KubeObject, hasFinalizer: boolean): Promise<void> {
-    const next =
-      hasFinalizer === this.#hasFinalizer
-        ? parent
-        : withFinalizer(parent, finalizerOf(this.#context.definition), hasFinalizer);
-    this.#parent = await store(this.#family, this.#rule.resource, next);
-  }
-
+  /** Sorted, so that the same failures always make the same status. */
   #problems(): Problem[] {
-    const found = [
-      ...(this.#decision?.unownable ?? []),
-      ...(this.#reconciled?.problems ?? []),
-      ...this.#hotLoops.problems,
-    ];
-    const errors = [
-      ...this.#errors,
-      ...(found.length > 0 ? [new TrueupError(found.sort(byText(describeProblem)))] : []),
-    ];
+    const found = [this.#decision?.unownable ?? [], this.#children?.problems ?? [], this.#hotLoops.problems].flat();
+    const errors = [...this.#errors];
+    if (found.length > 0) errors.push(new TrueupError(found.sort(byText(describeProblem))));
     return errors.flatMap((error) => redactedProblems(error, this.#scrubber()));
   }
 
   #scrubber(): Scrub {
     const children = [...this.#observed.values(), ...(this.#decision?.desired.values() ?? [])];
-    return scrubberOf([
+    return secretScrubber([
       this.#parent,
       ...children.map(({ object }) => object),
       ...this.#related.flatMap(({ objects }) => objects),

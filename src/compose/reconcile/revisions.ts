@@ -1,54 +1,55 @@
-// ControllerRevisions: which state of its parent each child of a rolling update belongs to.
+// ControllerRevisions: during a rolling update, they record which state of the parent each child belongs to.
 
 import { hash } from 'node:crypto';
 import { groupBy } from '../../base/collections.ts';
-import { withOwner, type OwnerScope } from '../../engine/resource/children/types.ts';
-import { adopt, create, discard, store } from '../../engine/resource/edit.ts';
-import type { Resource } from '../../kube/resource.ts';
+import { TrueupError } from '../../base/errors.ts';
+import { candidateOf } from '../../engine/model/live-object.ts';
+import { ConflictError } from '../../engine/model/rejections.ts';
 import type { SharedInformer } from '../../kube/shared-informer.ts';
 import { goJson } from '../../objects/data/go-json.ts';
 import { at, equal, isMap, listAt, mapAt, own, put, stringAt, type Fields } from '../../objects/data/values.ts';
 import { kindKey, parseRefKey, refKey } from '../../objects/identity.ts';
+import { withOwner } from '../../objects/metadata.ts';
 import type { LabelSelector } from '../../objects/selectors.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { relativeName } from '../hooks/request.ts';
 import { CONTROLLER_REVISIONS, METACONTROLLER_API } from '../metacontroller/api.ts';
-import { orphansIn, ownedIn } from './claim.ts';
+import type { ParentScope } from './bookkeeping.ts';
+import { adoptOrphans, orphansIn, ownedIn } from './claim.ts';
 
 export interface ParentRevision {
   readonly name: string;
-  /** The parent as it was. */
+  /** The current parent, with the revision's values at the controller's `fieldPaths`. */
   readonly parent: KubeObject;
-  /** The keys of its children. */
+  /** The keys of the children that are on this revision. */
   readonly children: Set<string>;
   readonly object: KubeObject;
 }
 
-export interface RevisionContext {
-  readonly family: OwnerScope;
-  readonly resource: Resource;
+export interface RevisionContext extends ParentScope {
   readonly informer: SharedInformer;
   readonly selector: LabelSelector;
   readonly generateSelector: boolean;
   readonly fieldPaths: readonly string[];
-  /** Where a cluster-scoped parent's revisions are made. */
+  /** Where the revisions of a cluster-scoped parent are stored. */
   readonly namespace: string;
 }
 
-const LONGEST_PREFIX = 212;
+/** With a dash and a SHA-1, a name of 253 characters. */
+const MAX_PREFIX_LENGTH = 212;
 
-/** The latest comes first, whether or not it has been stored. */
+/** The parent's revisions. The first is that of its current state, whether or not it has been stored yet. */
 export async function claimRevisions(context: RevisionContext): Promise<[ParentRevision, ...ParentRevision[]]> {
-  const { family, resource, informer, selector, fieldPaths } = context;
-  const parent = family.owner;
-  const marks = { 'metacontroller.k8s.io/apiGroup': resource.group, 'metacontroller.k8s.io/resource': resource.plural };
-  const orphans = orphansIn(informer, parent, { ...selector, matchLabels: { ...selector.matchLabels, ...marks } });
-  const stored = [...ownedIn(informer, parent), ...(await adopt(family, resource, orphans))].map(
-    ({ object }) => object,
-  );
+  const { parent, resource, informer, selector, fieldPaths } = context;
+  const kindLabels = {
+    'metacontroller.k8s.io/apiGroup': resource.group,
+    'metacontroller.k8s.io/resource': resource.plural,
+  };
+  const orphans = orphansIn(informer, parent, { ...selector, matchLabels: { ...selector.matchLabels, ...kindLabels } });
+  const stored = [...ownedIn(informer, parent), ...(await adoptOrphans(context, orphans))].map(({ object }) => object);
 
   const patch = overlay({}, parent, fieldPaths);
-  const latest = stored.find((object) => equal(object.parentPatch, patch)) ?? newRevision(context, patch, marks);
+  const latest = stored.find((object) => equal(object.parentPatch, patch)) ?? newRevision(context, patch, kindLabels);
   const open = (object: KubeObject): ParentRevision => ({
     name: object.metadata.name,
     parent: object === latest ? parent : (overlay(parent, object.parentPatch, fieldPaths) as KubeObject),
@@ -58,32 +59,39 @@ export async function claimRevisions(context: RevisionContext): Promise<[ParentR
   return [open(latest), ...stored.filter((object) => object !== latest).map(open)];
 }
 
-/** The latest goes first, and wins a tie, so a child is never left in none. */
-export async function saveRevisions(family: OwnerScope, [latest, ...older]: readonly ParentRevision[]): Promise<void> {
+/** The latest is saved first, and wins a child that two revisions list, so a crash leaves no child without one. */
+export async function saveRevisions(
+  { parent, bookkeeper }: ParentScope,
+  [latest, ...older]: readonly [ParentRevision, ...ParentRevision[]],
+): Promise<void> {
   const save = async (revision: ParentRevision): Promise<void> => {
     const { object, children } = revision;
-    const stored = childrenIn(object, family.owner);
-    const next = { ...object, children: listOf(children, family.owner) };
-    if (!object.metadata.uid) await create(family, CONTROLLER_REVISIONS, withOwner(next, family.owner));
-    else if (revision !== latest && children.size === 0) await discard(family, CONTROLLER_REVISIONS, object);
+    const stored = childrenIn(object, parent);
+    const changed = { ...object, children: listOf(children, parent) };
+    if (!object.metadata.uid)
+      await bookkeeper.create(CONTROLLER_REVISIONS, withOwner(changed, parent)).catch((error: unknown) => {
+        // The name is held by an object that this parent cannot claim, which another sync would not cure.
+        throw error instanceof ConflictError ? new TrueupError(error.problems) : error;
+      });
+    else if (revision !== latest && children.size === 0)
+      await bookkeeper.delete({ ...candidateOf(CONTROLLER_REVISIONS, object), isBookkeeping: true });
     else if (stored.size !== children.size || [...children].some((key) => !stored.has(key)))
-      await store(family, CONTROLLER_REVISIONS, next);
+      await bookkeeper.update(CONTROLLER_REVISIONS, object, changed);
   };
-  if (latest) await save(latest);
+  await save(latest);
   await Promise.all(older.map(save));
 }
 
 function newRevision(
-  { family, resource, selector, generateSelector, namespace }: RevisionContext,
+  { parent, resource, selector, generateSelector, namespace }: RevisionContext,
   patch: Fields,
-  marks: Record<string, string>,
+  kindLabels: Record<string, string>,
 ): KubeObject {
-  const parent = family.owner;
-  const prefix = `${resource.plural}.${resource.group || 'core'}`.slice(0, LONGEST_PREFIX);
+  const prefix = `${resource.plural}.${resource.group || 'core'}`.slice(0, MAX_PREFIX_LENGTH);
   const labels = {
     ...(!generateSelector && mapAt(parent, 'spec.template.metadata.labels')),
     ...selector.matchLabels,
-    ...marks,
+    ...kindLabels,
   } as Record<string, string>;
   const name = `${prefix}-${hash('sha1', `${parent.metadata.uid}${goJson(patch)}`, 'hex')}`;
   return {
@@ -94,7 +102,7 @@ function newRevision(
   };
 }
 
-/** `base`, with these dotted paths as they are in `source`, which may be not at all. */
+/** A copy of `base` with the values that `source` has at these dotted paths. A path that `source` lacks is removed. */
 export function overlay(base: Fields, source: unknown, paths: readonly string[]): Fields {
   const withValue = (map: Fields, [key = '', ...rest]: readonly string[], value: unknown): Fields => {
     const [copy, inner] = [{ ...map }, own(map, key)];

@@ -1,22 +1,22 @@
 // One step of a rolling update: which children move to the latest revision.
 
 import { describeRef } from '../../base/errors.ts';
-import type { ObservedChild } from '../../engine/resource/children/types.ts';
+import type { LiveObject } from '../../engine/model/live-object.ts';
+import { numberAt } from '../../objects/data/values.ts';
 import { refOf } from '../../objects/identity.ts';
 import { conditionOf } from '../../objects/readiness/readiness.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { numberAt } from '../../objects/data/values.ts';
 import { isRolling } from '../definition.ts';
-import type { ManagedChild } from './desired.ts';
+import type { DesiredChild } from './desired.ts';
 import type { ParentRevision } from './revisions.ts';
 
 export interface RollingUpdate {
-  /** The latest comes first. Their `children` are changed in place. */
+  /** The latest comes first. The step changes their `children` in place. */
   readonly revisions: readonly [ParentRevision, ...ParentRevision[]];
-  /** What the hook wants for the latest, in its order. */
-  readonly desired: ReadonlyMap<string, ManagedChild>;
-  readonly observed: ReadonlyMap<string, ObservedChild>;
-  readonly isUpToDate: (child: ManagedChild, live: KubeObject) => Promise<boolean>;
+  /** The children that the hook wants for the latest revision, in the order in which they are updated. */
+  readonly desired: ReadonlyMap<string, DesiredChild>;
+  readonly observed: ReadonlyMap<string, LiveObject>;
+  readonly isUpToDate: (child: DesiredChild, live: KubeObject) => Promise<boolean>;
 }
 
 export interface UpdatedCondition {
@@ -26,6 +26,10 @@ export interface UpdatedCondition {
   readonly message: string;
 }
 
+/**
+ * New children, and those that the latest revision would not change, join it at once. Of the others the first joins
+ * it, provided that every child on it is up to date and passes its status checks.
+ */
 export async function advanceRollingUpdate({
   revisions,
   desired,
@@ -37,11 +41,11 @@ export async function advanceRollingUpdate({
   const revisionOf = new Map(
     rolling.map(({ key }) => [key, revisions.find(({ children }) => children.has(key)) ?? latest]),
   );
-  const isCurrent = async (child: ManagedChild): Promise<boolean> => {
+  const isCurrent = async (child: DesiredChild): Promise<boolean> => {
     const live = observed.get(child.key)?.object;
     return live !== undefined && !child.problems && isUpToDate(child, live);
   };
-  const isBehind = ({ key }: ManagedChild): boolean => revisionOf.get(key) !== latest;
+  const isBehind = ({ key }: DesiredChild): boolean => revisionOf.get(key) !== latest;
   await Promise.all(
     rolling.filter(isBehind).map(async (child) => (await isCurrent(child)) && revisionOf.set(child.key, latest)),
   );
@@ -54,10 +58,10 @@ export async function advanceRollingUpdate({
   };
   if (next) {
     const moved = rolling.filter((child) => !isBehind(child));
-    const obstacles = await Promise.all(
+    const blockers = await Promise.all(
       moved.map(async (child) => blockerIn(child, observed.get(child.key)?.object, await isCurrent(child))),
     );
-    const message = obstacles.find(Boolean);
+    const message = blockers.find(Boolean);
     if (!message) revisionOf.set(next.key, latest);
     condition = message
       ? { status: 'False', reason: 'RolloutWaiting', message }
@@ -72,8 +76,9 @@ export async function advanceRollingUpdate({
   return { type: 'Updated', ...condition };
 }
 
+/** Why a child on the latest revision holds the update up, if it does. */
 function blockerIn(
-  { object, rule }: ManagedChild,
+  { object, rule }: DesiredChild,
   live: KubeObject | undefined,
   isCurrent: boolean,
 ): string | undefined {

@@ -1,22 +1,20 @@
-// A parent's status: what goes in it beside the hook's own, and writing it only when that would change it.
+// A parent's status: the conditions that are added to the hook's, and writing it only when that would change it.
 
 import { hash } from 'node:crypto';
 import { timestampOf } from '../../base/clock.ts';
-import { storeStatus } from '../../engine/resource/edit.ts';
-import type { OwnerScope } from '../../engine/resource/children/types.ts';
-import type { Resource } from '../../kube/resource.ts';
-import { diffValues } from '../../objects/diff.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
 import { formatPath } from '../../objects/data/path.ts';
-import type { KubeObject } from '../../objects/types.ts';
 import { equal, isMap, listAt, omit, own, stringAt, type Fields } from '../../objects/data/values.ts';
+import { diffValues } from '../../objects/diff.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { overwriteStatus, type ParentScope } from './bookkeeping.ts';
 
-/** It is there only while the parent's sync fails. Hooks never see it. */
+/** A parent has this condition only while its sync fails. Hooks never see it. */
 const ERROR_CONDITION = 'SyncError';
 
-export function withCondition(
+export function withCondition<Condition extends { readonly type: string }>(
   status: Fields | undefined,
-  condition: { readonly type: string; readonly status: string },
+  condition: Condition,
 ): Fields {
   const conditions = listAt(status, 'conditions');
   const index = conditions.findIndex((other) => own(other, 'type') === condition.type);
@@ -29,6 +27,7 @@ function syncErrorIn(status: unknown): unknown {
   );
 }
 
+/** `live` is the stored status. The condition keeps its time for as long as the sync keeps failing. */
 export function withSyncError(status: Fields | undefined, live: unknown, message: string, now: number): Fields {
   const lastTransitionTime = stringAt(syncErrorIn(live), 'lastTransitionTime') ?? timestampOf(now);
   const condition = { type: ERROR_CONDITION, status: 'True', reason: 'SyncFailed', message, lastTransitionTime };
@@ -43,45 +42,49 @@ export function withoutSyncError(parent: KubeObject): KubeObject {
   return Object.keys(status).length > 0 ? { ...parent, status } : (omit(parent, ['status']) as KubeObject);
 }
 
-/** A schema may drop or default part of a status, so that what is stored never equals what is sent. */
-export class ParentStatusWriter {
-  /** Of the last status sent, and of what the server made of it. */
-  #settled: string | undefined;
+export interface StatusWriteOptions {
+  /** Is given the paths that would change, and may hold the write back. */
+  readonly permit: (fields: string[]) => boolean;
+  /** Whether to write even if the parent has changed since it was read. */
+  readonly overwrite: boolean;
+}
 
-  /** Gives the parent as it then stands. */
-  async write(
-    family: OwnerScope,
-    resource: Resource,
-    status: Fields,
-    { permit, insists }: { permit: (fields: string[]) => boolean; insists: boolean },
-  ): Promise<KubeObject> {
-    const parent = family.owner;
-    if (equal(status, parent.status) || this.#settled === pairOf(status, parent.status)) {
-      this.#settled ??= '';
-      return parent;
+/**
+ * Writes one parent's status. A schema may drop or default part of a status, so that the stored one never equals the
+ * sent one. The writer remembers that pair, and does not send it again.
+ */
+export class ParentStatusWriter {
+  #isFirstWrite = true;
+  #lastDigest: string | undefined;
+
+  /** Returns the parent as it then stands. */
+  async write(scope: ParentScope, status: Fields, { permit, overwrite }: StatusWriteOptions): Promise<KubeObject> {
+    const { parent, resource, bookkeeper } = scope;
+    const send = (dryRun: boolean): Promise<KubeObject> =>
+      overwrite
+        ? overwriteStatus(bookkeeper, resource, parent, status, { dryRun })
+        : bookkeeper.updateStatus(resource, parent, status, { dryRun });
+    let stored = parent;
+    if (!equal(status, parent.status) && this.#lastDigest !== digestOfPair(status, parent.status)) {
+      // After a restart, the difference may be just such a one, which only a dry run can tell.
+      const isSettled =
+        this.#isFirstWrite && parent.status !== undefined && equal((await send(true)).status, parent.status);
+      if (!isSettled) {
+        if (!permit(diffValues(parent.status, status, ['status']).map(({ path }) => formatPath(path)))) return parent;
+        stored = await send(false);
+      }
+      this.#lastDigest = digestOfPair(status, stored.status);
     }
-    // The first time, a difference may be one that an earlier process had already settled.
-    const preview =
-      this.#settled === undefined && parent.status !== undefined
-        ? await storeStatus(family, resource, parent, status, { insists, dryRun: true })
-        : undefined;
-    const isSame = preview !== undefined && equal(preview.status, parent.status);
-    if (!isSame && !permit(diffValues(parent.status, status, ['status']).map(({ path }) => formatPath(path))))
-      return parent;
-    const stored = isSame ? parent : await storeStatus(family, resource, parent, status, { insists });
-    this.#settled = pairOf(status, stored.status);
+    this.#isFirstWrite = false;
     return stored;
   }
 }
 
-function pairOf(sent: Fields, stored: unknown): string {
-  // A schema that drops the error's condition drops its time, which is then new at every attempt.
-  return hash(
-    'sha256',
-    stringifyJson([sent, stored]).replace(
-      /"SyncFailed",("message":"(?:[^"\\]|\\.)*"),"lastTransitionTime":"[^"]*"/,
-      '$1',
-    ),
-    'base64',
-  );
+function digestOfPair(sent: Fields, stored: unknown): string {
+  // If the schema drops the SyncError condition, its time is new at every sync, and must not count.
+  const error = syncErrorIn(sent);
+  const timeless = isMap(error)
+    ? withCondition(sent, { ...error, type: ERROR_CONDITION, lastTransitionTime: '' })
+    : sent;
+  return hash('sha256', stringifyJson([timeless, stored]), 'base64');
 }

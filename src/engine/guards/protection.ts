@@ -6,11 +6,10 @@ import { tolerate } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import { NAMESPACES } from '../../kube/resource.ts';
 import { isKindCalled, refTo } from '../../objects/identity.ts';
-import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
+import type { ObjectMeta } from '../../objects/types.ts';
 import { isSwitchedOn, PROTECT_ANNOTATION } from '../../objects/well-known.ts';
 import type { SkipReason } from '../model/live-object.ts';
 import type { Policy } from '../model/policy.ts';
-import { isMarkedKeep } from './keep.ts';
 
 const BY_OWN_ANNOTATION: SkipReason = { code: 'Protected', message: `it is annotated ${PROTECT_ANNOTATION}` };
 const BY_NAMESPACE: SkipReason = {
@@ -30,11 +29,6 @@ export function checkProtectable(protectable: Policy['protectable']): void {
 
 export function isMarkedProtected(metadata: ObjectMeta | undefined): boolean {
   return isSwitchedOn(metadata?.annotations?.[PROTECT_ANNOTATION]);
-}
-
-/** Whether the object's own marks forbid deleting it. */
-export function isSpared({ metadata }: KubeObject): boolean {
-  return isMarkedKeep(metadata) || isMarkedProtected(metadata);
 }
 
 /** Reads each Namespace once, so it should last for one plan, run or reconcile and no longer. */

@@ -2,9 +2,9 @@
 
 import { byText, sortedUnique } from '../../base/collections.ts';
 import { API_VERSION } from '../../base/formats.ts';
-import { withOwner } from '../../engine/resource/children/types.ts';
 import { omit } from '../../objects/data/values.ts';
 import { parseRefKey, refOf } from '../../objects/identity.ts';
+import { withOwner } from '../../objects/metadata.ts';
 import { isSecret } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { whyNotSelected, type Candidate } from '../../placement/rules.ts';

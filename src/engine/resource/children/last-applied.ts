@@ -1,4 +1,4 @@
-// The annotation in which a child keeps what was last declared for it. Pure.
+// The annotation in which a child keeps the desired state that was last applied, byte for byte as Metacontroller does.
 
 import { goJson } from '../../../objects/data/go-json.ts';
 import { parseJson } from '../../../objects/data/json.ts';
@@ -9,14 +9,16 @@ import { isSecret } from '../../../objects/redact.ts';
 import type { KubeObject } from '../../../objects/types.ts';
 import { FIELD_MANAGER, LAST_APPLIED_ANNOTATION } from '../../../objects/well-known.ts';
 
+/** The field managers that write the annotation. */
 export const LAST_APPLIED_WRITERS = new Set([FIELD_MANAGER, 'metacontroller']);
 export const CHILD_LAST_APPLIED_ANNOTATION = 'metacontroller.k8s.io/last-applied-configuration';
 
 /** All of an object's annotations may take 256 KiB. */
 const MAX_ANNOTATION_BYTES = 200 * 1024;
+/** A longer string is taken for a value, as opposed to the merge key of a list item. */
 const MAX_KEY_LENGTH = 256;
 
-/** A hook may send back the child that it was given. What the server put in it would differ after every write. */
+/** A hook may return the live child that it was sent. The server's fields in it would differ after every write. */
 export function withoutServerFields(object: KubeObject): KubeObject {
   const { metadata } = object;
   const copies = [CHILD_LAST_APPLIED_ANNOTATION, ...(isSecret(object) ? [LAST_APPLIED_ANNOTATION] : [])];
@@ -29,8 +31,11 @@ export function withoutServerFields(object: KubeObject): KubeObject {
   return { ...omit(object, metadata.uid ? ['status'] : []), metadata: rest } as unknown as KubeObject;
 }
 
-/** A merge needs only the keys of what was declared, so a Secret's values are left out, and so are long ones. */
-export function encodeLastApplied(desired: KubeObject): { text: string; isWhole: boolean } {
+/**
+ * A merge needs only the keys of the last desired state. So a Secret's values are blanked, and so are long strings if
+ * the annotation would not fit otherwise. The text is then not complete.
+ */
+export function encodeLastApplied(desired: KubeObject): { text: string; isComplete: boolean } {
   const blank = (value: unknown, isLeftOut: (text: string) => boolean): unknown => {
     if (Array.isArray(value)) return value.map((item) => blank(item, isLeftOut));
     if (isMap(value))
@@ -42,28 +47,28 @@ export function encodeLastApplied(desired: KubeObject): { text: string; isWhole:
     stringData: blank(desired.stringData, () => true),
   };
   const text = goJson({ ...desired, ...values });
-  if (Buffer.byteLength(text) <= MAX_ANNOTATION_BYTES) return { text, isWhole: !values };
-  return { text: goJson(blank({ ...desired, ...values }, ({ length }) => length > MAX_KEY_LENGTH)), isWhole: false };
+  if (Buffer.byteLength(text) <= MAX_ANNOTATION_BYTES) return { text, isComplete: !values };
+  return { text: goJson(blank({ ...desired, ...values }, ({ length }) => length > MAX_KEY_LENGTH)), isComplete: false };
 }
 
 export function readLastApplied({ metadata }: KubeObject): KubeObject | undefined {
   try {
-    const record = parseJson(metadata.annotations?.[CHILD_LAST_APPLIED_ANNOTATION] ?? '');
-    return isMap(record) && isMap(record.metadata) ? withoutServerFields(record as KubeObject) : undefined;
+    const last = parseJson(metadata.annotations?.[CHILD_LAST_APPLIED_ANNOTATION] ?? '');
+    return isMap(last) && isMap(last.metadata) ? withoutServerFields(last as KubeObject) : undefined;
   } catch {
     return undefined;
   }
 }
 
-/** The fields that the record accounts for. They are owned by an update, so an apply would leave them in place. */
+/** The live fields that the annotation lists. An update owns them, so a server-side apply would not remove them. */
 export function lastAppliedFields(live: KubeObject): Field[] {
-  const record = readLastApplied(live);
-  if (!record) return [];
-  if (isSecret(live)) foldStringData(record);
+  const last = readLastApplied(live);
+  if (!last) return [];
+  if (isSecret(live)) foldStringData(last);
   const updates = live.metadata.managedFields?.filter(
     ({ manager = '', subresource }) => LAST_APPLIED_WRITERS.has(manager) && !subresource,
   );
-  return [...fieldsOf(...(updates ?? []))].filter((field) => locateField(record, field));
+  return [...fieldsOf(...(updates ?? []))].filter((field) => locateField(last, field));
 }
 
 export function withLastApplied(object: KubeObject, text: string): KubeObject {

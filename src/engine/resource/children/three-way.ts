@@ -1,158 +1,134 @@
-// A three-way merge and a plain update. The merge cannot know what the server will make of its result, so before a
-// difference leads to a write that the hook has not asked for, the object's owners and then a dry run are consulted.
+// Metacontroller's "dynamic apply": a three-way merge of the live, last-applied and desired object, then a plain update.
+// The merge cannot know what the server will default or drop. So a difference that the hook has not caused leads to a
+// write only if `managedFields`, and then a dry run, confirm it.
 
-import { hash } from 'node:crypto';
-import { ApiError } from '../../../kube/api-error.ts';
-import { Writer } from '../../../kube/writer.ts';
-import { stringifyJson } from '../../../objects/data/json.ts';
-import { formatPath } from '../../../objects/data/path.ts';
+import { ApiError, hasStatus } from '../../../kube/api-error.ts';
+import type { ApiResponse } from '../../../kube/rest-client.ts';
+import type { Writer } from '../../../kube/writer.ts';
 import { equal, omit } from '../../../objects/data/values.ts';
 import { diffObjects, type Difference } from '../../../objects/diff.ts';
-import { isBuiltInGroup } from '../../../objects/identity.ts';
+import { controllerOf, isBuiltInGroup } from '../../../objects/identity.ts';
 import { mergeThreeWay } from '../../../objects/merging/three-way.ts';
+import { withOwner } from '../../../objects/metadata.ts';
 import { foldStringData, SERVER_METADATA } from '../../../objects/normalise.ts';
 import { isSecret } from '../../../objects/redact.ts';
 import type { KubeObject } from '../../../objects/types.ts';
-import { ConflictError } from '../../model/rejections.ts';
 import { differencesOf, managerFinder } from '../field-changes.ts';
+import type { StrategyContext } from '../strategy.ts';
 import {
   CHILD_LAST_APPLIED_ANNOTATION,
-  readLastApplied,
-  LAST_APPLIED_WRITERS,
   encodeLastApplied,
-  withoutServerFields,
+  LAST_APPLIED_WRITERS,
+  readLastApplied,
   withLastApplied,
+  withoutServerFields,
 } from './last-applied.ts';
-import { remember, withOwner, type Answer, type ChildStrategy, type DesiredChild, type OwnerScope } from './types.ts';
+import {
+  changedPaths,
+  ChildStrategy,
+  dryRunDigest,
+  type ChildDiff,
+  type ChildInput,
+  type ChildStep,
+} from './strategy.ts';
 
 /** Hooks that were written for Metacontroller count on unknown fields being dropped. */
 const LENIENT = { fieldValidation: 'Warn' } as const;
+const EMPTY_VALUES = [false, 0, '', {}, []];
 
-export const dynamicApply: ChildStrategy = {
-  async compare(family, child, live, isExact) {
-    const desired = withoutServerFields(child.object);
-    const record = encodeLastApplied(desired);
-    const isVerbatim = live.metadata.annotations?.[CHILD_LAST_APPLIED_ANNOTATION] === record.text;
-    const last = isVerbatim ? desired : readLastApplied(live);
-    const isRecorded = isVerbatim || (last !== undefined && encodeLastApplied(last).text === record.text);
-    const unrecorded = isRecorded
-      ? {}
-      : { unrecorded: last ? pathsOf(diffObjects(last, desired)) : [CHILD_LAST_APPLIED_ANNOTATION] };
-
-    const merged = merge(family, child, live, last);
-    const differences = diffObjects(live, merged);
-    if (differences.length === 0) return { fields: [], ...unrecorded };
-    if (!isRecorded && !isExact) return { fields: pathsOf(differences) };
-
-    const question = questionOf(differences);
-    const known = family.verdicts.get(live.metadata.uid ?? '')?.get(question);
-    const doubts = !known && isRecorded && record.isWhole ? withoutServersDoing(differences, child, live) : differences;
-    const fields =
-      known ??
-      remember(
-        family,
-        live.metadata,
-        question,
-        doubts.length > 0 ? await dryRun(family, child, live, merged, doubts) : [],
-      );
-    return { fields, ...unrecorded };
-  },
-
-  creationOf({ owner }, { object }) {
+export class ThreeWayChildStrategy extends ChildStrategy {
+  async write({ writer }: StrategyContext, { input, live, fields }: ChildStep): Promise<ApiResponse<KubeObject>> {
+    const { resource, object } = input.desired;
     const desired = withoutServerFields(object);
-    return withOwner(withLastApplied(folded(desired), encodeLastApplied(desired).text), owner);
-  },
+    const update = (current: KubeObject): Promise<ApiResponse<KubeObject>> => {
+      const content = fields.length > 0 ? merge(input, current, readLastApplied(current)) : current;
+      return writer.update(resource, withLastApplied(content, encodeLastApplied(desired).text), LENIENT);
+    };
+    const response = await (live ? update(live) : writer.create(resource, this.bodyToCreate(input), LENIENT));
+    // Whatever still differs in the response is the server's doing, and another write would not change it.
+    const remaining = diffObjects(response.body, merge(input, response.body, desired));
+    if (remaining.length > 0) input.dryRuns.set(response.body, dryRunDigest(remaining), []);
+    return response;
+  }
 
-  async create(family, child) {
-    return settled(
-      family,
-      child,
-      await new Writer(family.client).create(child.resource, this.creationOf(family, child), LENIENT),
-    );
-  },
+  protected async compare(writer: Writer, input: ChildInput, live: KubeObject): Promise<ChildDiff> {
+    const { recreates, isQuery, dryRuns } = input;
+    const desired = withoutServerFields(input.desired.object);
+    const { text, isComplete } = encodeLastApplied(desired);
+    const isSameText = live.metadata.annotations?.[CHILD_LAST_APPLIED_ANNOTATION] === text;
+    const last = isSameText ? desired : readLastApplied(live);
+    const wasApplied = isSameText || (last !== undefined && encodeLastApplied(last).text === text);
+    let staleLastApplied: string[] | undefined;
+    if (!wasApplied)
+      staleLastApplied = last ? changedPaths(diffObjects(last, desired)) : [CHILD_LAST_APPLIED_ANNOTATION];
 
-  async update(family, child, live, recordOnly) {
-    const content = recordOnly ? live : merge(family, child, live, readLastApplied(live));
-    const object = withLastApplied(content, encodeLastApplied(withoutServerFields(child.object)).text);
-    return settled(family, child, await new Writer(family.client).update(child.resource, object, LENIENT));
-  },
-};
+    const merged = merge(input, live, last);
+    const differences = diffObjects(live, merged);
+    // The annotation needs an update in any case, so a dry run would save nothing.
+    const updatesAnyway = !wasApplied && !recreates && !isQuery;
+    if (differences.length === 0 || updatesAnyway) return { fields: changedPaths(differences), staleLastApplied };
 
-function folded(object: KubeObject): KubeObject {
+    const digest = dryRunDigest(differences);
+    let fields = dryRuns.get(live, digest);
+    if (!fields) {
+      const suspect = wasApplied && isComplete ? notCausedByServer(differences, live, recreates) : differences;
+      fields = dryRuns.set(live, digest, suspect.length > 0 ? await dryRun(writer, input, live, merged, suspect) : []);
+    }
+    return { fields, staleLastApplied };
+  }
+
+  protected bodyToCreate({ desired: { object }, owner }: ChildInput): KubeObject {
+    const desired = withoutServerFields(object);
+    return withOwner(withLastApplied(withoutStringData(desired), encodeLastApplied(desired).text), owner);
+  }
+}
+
+function withoutStringData(object: KubeObject): KubeObject {
   if (!isSecret(object) || object.stringData === undefined) return object;
   const copy = { ...object };
   foldStringData(copy);
   return copy;
 }
 
-function merge(
-  { owner }: OwnerScope,
-  { object, resource }: DesiredChild,
-  live: KubeObject,
-  last: KubeObject | undefined,
-): KubeObject {
-  const ours = (desired: KubeObject): unknown => {
-    const { labels, annotations, ...metadata } = desired.metadata;
-    // Others' labels and annotations must outlast the last of ours.
+function merge({ desired, owner }: ChildInput, live: KubeObject, last: KubeObject | undefined): KubeObject {
+  const mergeable = (object: KubeObject): unknown => {
+    const { labels, annotations, ...metadata } = object.metadata;
+    // Null merges as an empty map. An absent map would remove other people's labels along with the hook's last one.
     return {
-      ...omit(folded(desired), ['status']),
+      ...omit(withoutStringData(object), ['status']),
       metadata: { ...omit(metadata, SERVER_METADATA), labels: labels ?? null, annotations: annotations ?? null },
     };
   };
-  const merged = mergeThreeWay(live, last && ours(last), ours(withoutServerFields(object)), {
-    isTyped: isBuiltInGroup(resource.group),
+  const merged = mergeThreeWay(live, last && mergeable(last), mergeable(withoutServerFields(desired.object)), {
+    isTyped: isBuiltInGroup(desired.resource.group),
   }) as KubeObject;
-  return merged.metadata.ownerReferences?.some(({ uid, controller }) => uid === owner.metadata.uid && controller)
-    ? merged
-    : withOwner(merged, owner);
+  return controllerOf(merged.metadata)?.uid === owner.metadata.uid ? merged : withOwner(merged, owner);
 }
 
-/** We have written this very declaration. A value that nobody else has touched since is what the server made of it. */
-function withoutServersDoing(
-  differences: readonly Difference[],
-  { update }: DesiredChild,
-  live: KubeObject,
-): Difference[] {
+/** For a desired state that has been applied: a value that nobody else has written since is what the server made of it. */
+function notCausedByServer(differences: readonly Difference[], live: KubeObject, recreates: boolean): Difference[] {
   const wasWrittenByUs = live.metadata.managedFields?.some(({ manager = '' }) => LAST_APPLIED_WRITERS.has(manager));
   const managersAt = managerFinder(live);
   return differences.filter(({ path, before, after }) => {
-    // The server leaves out most empty values. To be wrong about one is not worth a deletion.
-    if (before === undefined)
-      return !(update === 'recreate' && [false, 0, '', {}, []].some((empty) => equal(after, empty)));
+    // The server leaves out most empty values, so a missing one is no reason to delete a child.
+    if (before === undefined) return !(recreates && EMPTY_VALUES.some((empty) => equal(after, empty)));
     return !wasWrittenByUs || managersAt(path).some((manager) => !LAST_APPLIED_WRITERS.has(manager));
   });
 }
 
+/** The paths that the update would change. If the server rejects it, as for an immutable field, all the suspects. */
 async function dryRun(
-  { client }: OwnerScope,
-  { resource }: DesiredChild,
+  writer: Writer,
+  { desired: { resource } }: ChildInput,
   live: KubeObject,
   merged: KubeObject,
-  doubts: readonly Difference[],
+  suspect: readonly Difference[],
 ): Promise<string[]> {
   try {
-    const { body } = await new Writer(client).update(resource, merged, { ...LENIENT, dryRun: true });
-    return pathsOf(differencesOf(live, body, resource.hasStatus));
+    const { body } = await writer.update(resource, merged, { ...LENIENT, dryRun: true });
+    return changedPaths(differencesOf(live, body, resource.hasStatus));
   } catch (error) {
-    if (!(error instanceof ApiError) || error.status === 401 || error.status === 429 || error.status >= 500)
-      throw error;
-    if (error.status === 404 || error.status === 409) throw new ConflictError();
-    return pathsOf(doubts);
+    if (!(error instanceof ApiError) || error.status >= 500 || hasStatus(error, 401, 404, 409, 429)) throw error;
+    return changedPaths(suspect);
   }
-}
-
-/** Whatever still differs in the answer to our own write is as near as the server lets it come. */
-function settled(family: OwnerScope, child: DesiredChild, answer: Answer): Answer {
-  const { body } = answer;
-  const differences = diffObjects(body, merge(family, child, body, withoutServerFields(child.object)));
-  if (differences.length > 0) remember(family, body.metadata, questionOf(differences), []);
-  return answer;
-}
-
-function questionOf(differences: readonly Difference[]): string {
-  return hash('sha256', stringifyJson(differences), 'base64').slice(0, 22);
-}
-
-function pathsOf(differences: readonly Difference[]): string[] {
-  return differences.map(({ path }) => formatPath(path));
 }

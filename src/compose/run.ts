@@ -1,0 +1,109 @@
+// The controller service: from files or from the cluster's objects, with leader election and reloading.
+
+import { hash } from 'node:crypto';
+import { inBackground } from '../base/async.ts';
+import { problemsOf } from '../base/errors.ts';
+import { ServerSideChildStrategy } from '../engine/resource/children/server-side.ts';
+import { ThreeWayChildStrategy } from '../engine/resource/children/three-way.ts';
+import type { Client } from '../kube/client.ts';
+import type { Cluster } from '../kube/cluster.ts';
+import { rateLimiter, type Rate } from '../runtime/rate-limit.ts';
+import type { Runtime } from '../runtime/runtime.ts';
+import { runWithLeaderElection, type Service } from '../runtime/service.ts';
+import { FileTracker } from '../sources/file-tracker.ts';
+import { waitForFileChange } from '../sources/file-watcher.ts';
+import type { ControllerDefinition, HookContext } from './definition.ts';
+import { loadControllers, type ControllerIo } from './load.ts';
+import { ControllerManager, type ManagerSettings } from './manager.ts';
+
+export interface RunControllersOptions {
+  readonly connect: () => Promise<Cluster>;
+  readonly signal: AbortSignal;
+  readonly io: ControllerIo;
+  /** Files of controllers. With none, the cluster's CompositeControllers and DecoratorControllers are run. */
+  readonly paths: readonly string[];
+  /** Reload the files when they change. */
+  readonly watch?: boolean | undefined;
+  /** Which of the cluster's controllers to run. */
+  readonly labelSelector?: string | undefined;
+  /** The only namespace to work in. */
+  readonly namespace?: string | undefined;
+  readonly leaderElect?: boolean | undefined;
+  readonly leaseName?: string | undefined;
+  readonly leaseNamespace?: string | undefined;
+  readonly serverSideApply?: { readonly fieldManager?: string | undefined } | undefined;
+  /** For each controller. */
+  readonly workers?: number | undefined;
+  /** Milliseconds between two syncs of every parent. */
+  readonly resyncInterval?: number | undefined;
+  /** The longest pause, in milliseconds, between two attempts to start a controller. */
+  readonly retryInterval?: number | undefined;
+  readonly requestRate?: Rate | undefined;
+  readonly eventRate?: Partial<Rate> | undefined;
+  readonly hosts?: HookContext['hosts'] | undefined;
+}
+
+/** Sharing Metacontroller's Lease keeps the two from running the same controllers at once. */
+export const METACONTROLLER_LEASE = 'metacontroller';
+
+export async function runControllers(runtime: Runtime, options: RunControllersOptions): Promise<Service> {
+  const { paths, io, signal, namespace, labelSelector, requestRate } = options;
+  let tracker = new FileTracker();
+  let { definitions } = await loadControllers(paths, tracker, io);
+  const cluster = await options.connect();
+  const limit = requestRate && rateLimiter(requestRate, cluster.client.clock);
+  const client = cluster.client.with({ signal, ...(limit && { limit }) });
+  runtime.log.write('info', 'starting', { context: cluster.context, server: cluster.server, namespace });
+
+  let manager: ControllerManager | undefined;
+  const settings = settingsOf(options, cluster);
+  const start = (leading: Client): ControllerManager => {
+    manager = new ControllerManager(runtime, leading, settings);
+    if (paths.length > 0) manager.run(definitions);
+    else manager.watchCluster(labelSelector);
+    return manager;
+  };
+  // Files that fail to load leave the controllers running as they were.
+  const reloadForever = async (): Promise<never> => {
+    for (;;) {
+      tracker = await waitForFileChange(client, tracker);
+      try {
+        ({ definitions } = await loadControllers(paths, tracker, io));
+        manager?.run(definitions);
+        runtime.log.write('info', 'reloaded');
+      } catch (error) {
+        runtime.log.write('error', 'cannot reload', { problems: problemsOf(error) });
+      }
+    }
+  };
+  if (options.watch) void inBackground(reloadForever());
+
+  const lease = {
+    namespace: options.leaseNamespace ?? namespace ?? cluster.namespace,
+    name: options.leaseName ?? defaultLeaseName(definitions, labelSelector),
+  };
+  return runWithLeaderElection(runtime, client, options.leaderElect ? { lease } : undefined, start);
+}
+
+/** Processes that run different controllers get different Leases, so that they do not wait for each other. */
+export function defaultLeaseName(fromFiles: readonly ControllerDefinition[], labelSelector = ''): string {
+  const selection = [...fromFiles.map(({ name }) => name).sort(), labelSelector].join('');
+  return selection ? `trueup-controller-${hash('sha256', selection, 'hex').slice(0, 8)}` : METACONTROLLER_LEASE;
+}
+
+/** The defaults are Metacontroller's. */
+function settingsOf(options: RunControllersOptions, cluster: Cluster): ManagerSettings {
+  const { namespace, leaseNamespace, serverSideApply, workers } = options;
+  return {
+    namespace,
+    revisionNamespace: namespace ?? leaseNamespace ?? cluster.namespace,
+    strategy: serverSideApply
+      ? new ServerSideChildStrategy(serverSideApply.fieldManager ?? 'metacontroller')
+      : new ThreeWayChildStrategy(),
+    workers,
+    resyncInterval: options.resyncInterval ?? 30 * 60_000,
+    retryInterval: options.retryInterval ?? 30_000,
+    hosts: options.hosts ?? new Map(),
+    eventRate: options.eventRate ?? {},
+  };
+}
