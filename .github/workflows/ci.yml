@@ -19,7 +19,10 @@ jobs:
           - { node: 20, kubernetes: '1.34' }
           - { node: latest, kubernetes: '1.30' }
     steps:
+      # The upgrade test builds earlier releases from the history.
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
       - uses: actions/setup-node@v4
         with:
           node-version: ${{ matrix.node }}
@@ -29,3 +32,5 @@ jobs:
       - run: .ci/run
         env:
           TRUEUP_KUBERNETES: ${{ matrix.kubernetes }}
+          # Without this, a release that is missing from the history would only skip its tests.
+          TRUEUP_NEEDS_HISTORY: 'true'
