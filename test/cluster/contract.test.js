@@ -132,7 +132,8 @@ async function syncFromGit(context, t, record, { environment, clusters, namespac
   record.log(sync);
 }
 
-describe.concurrent('what commands print and request', () => {
+// Each of these tests runs some twenty-five commands, one after another.
+describe.concurrent('what commands print and request', { timeout: 300_000 }, () => {
   test('for one cluster', async (context) => {
     const t = await fixture(context);
     const record = transcript(context, t, { name: 'cluster', target: '-e prod', relays: [t.relay] });

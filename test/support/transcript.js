@@ -4,6 +4,17 @@ import { join } from 'node:path';
 
 const SNAPSHOTS = join(import.meta.dirname, '..', 'snapshots', 'contract');
 const VERBS = { POST: 'create', PUT: 'update', PATCH: 'patch', DELETE: 'delete' };
+const NAMED_RESOURCES = [
+  'configmaps',
+  'deployments',
+  'horizontalpodautoscalers',
+  'jobs',
+  'namespaces',
+  'persistentvolumeclaims',
+  'pods',
+  'replicasets',
+  'secrets',
+];
 /** How often these requests are sent depends on how long a run takes. */
 const TIMED_REQUESTS = /^watch |^(get|update|patch) leases/;
 /** A wait looks at a workload's Pods only if it finds the workload not ready. */
@@ -46,29 +57,37 @@ function parseDocument(text) {
   return JSON.parse(text, (key, value) => (key === 'errors' || key === 'warnings' ? value.sort(byCluster) : value));
 }
 
-/** A request as RBAC names it, such as `list secrets`. `builtIn` is false for the API group of a test's CRD. */
+/** A request as RBAC names it, such as `list secrets`. */
 function describeRequest({ method, path }) {
   const { pathname, searchParams } = new URL(path, 'https://127.0.0.1');
   const [, group = '', rest] = /^\/(?:api|apis\/([^/]+))\/[^/]+\/(?:namespaces\/[^/]+\/)?(.+)/.exec(pathname) ?? [];
-  if (!rest) return { name: `get ${pathname}`, builtIn: true };
+  if (!rest) return { name: `get ${pathname}` };
   const [resource, name] = rest.split('/');
   const verb = VERBS[method] ?? (searchParams.has('watch') ? 'watch' : name ? 'get' : 'list');
   return {
     name: `${verb} ${resource}${searchParams.has('dryRun') ? ' (dry run)' : ''}`,
-    builtIn: /^(\w*|.*\.k8s\.io)$/.test(group),
+    isCustom: !/^(\w*|.*\.k8s\.io)$/.test(group),
+    isOtherKind: verb === 'list' && !NAMED_RESOURCES.includes(resource),
   };
 }
 
-/** A line for each kind of request, with its count in each cluster. Other tests' CRDs come and go, so they are left out. */
+/**
+ * A line for each kind of request, with its count in each cluster. Other tests' CRDs come and go, so they are left out.
+ * Each release of Kubernetes has its own kinds, so one line has the highest count among those that are not named.
+ */
 function countRequests(relays, { waits }) {
-  const sent = relays.map(({ requests }) =>
-    requests
-      .map(describeRequest)
-      .filter(({ name, builtIn }) => builtIn && !TIMED_REQUESTS.test(name) && !(waits && TIMED_IN_A_WAIT.test(name)))
-      .map(({ name }) => name),
-  );
-  return sortedUnique(sent.flat()).map(
-    (name) => `${name}: ${sent.map((names) => names.filter((other) => other === name).length).join(' ')}`,
+  const isTimed = (name) => TIMED_REQUESTS.test(name) || (waits && TIMED_IN_A_WAIT.test(name));
+  const counts = relays.map(({ requests }) => {
+    const sent = requests.map(describeRequest).filter(({ name, isCustom }) => !isCustom && !isTimed(name));
+    const byLine = {};
+    for (const { name, isOtherKind } of sent) {
+      const line = isOtherKind ? 'list each other kind' : name;
+      byLine[line] = Math.max(byLine[line] ?? 0, sent.filter((other) => other.name === name).length);
+    }
+    return byLine;
+  });
+  return sortedUnique(counts.flatMap(Object.keys)).map(
+    (line) => `${line}: ${counts.map((byLine) => byLine[line] ?? 0).join(' ')}`,
   );
 }
 
