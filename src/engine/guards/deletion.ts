@@ -1,11 +1,10 @@
 // Decides whether an object may be deleted, from its own marks and from everything that would go with it.
 
 import { getOrSet, listSome, sortedUnique } from '../../base/collections.ts';
-import { describeRef, type ObjectRef } from '../../base/errors.ts';
+import { describeRef } from '../../base/errors.ts';
 import { ApiError } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import { discover, type Discovery } from '../../kube/discovery.ts';
-import type { Resource } from '../../kube/resource.ts';
 import { API_SERVICE, controllerOf, CRD, keyFor, kindKey, kindKeyOf, refOf } from '../../objects/identity.ts';
 import type { KubeObject, OwnerReference } from '../../objects/types.ts';
 import { PART_OF_LABEL, PROTECT_ANNOTATION } from '../../objects/well-known.ts';
@@ -18,13 +17,16 @@ import { crdNameOf, DependentsCache, indexByOwner, type ObjectIndex } from './ob
 import type { Owner } from './ownership.ts';
 import type { Protection } from './protection.ts';
 
+export interface StayingObject extends Pick<DeletionCandidate, 'resource' | 'ref'> {
+  /** As it is desired. Its keep mark counts too, when the live object is about to be replaced by it. */
+  readonly object?: KubeObject;
+}
+
 export interface DeletionGuardOptions {
   readonly policy: Pick<Policy, 'allowDataLoss'>;
   readonly owner?: Owner | undefined;
   /** The objects that are still wanted, by key. No deletion may take one of them along. */
-  readonly staying?:
-    | ReadonlyMap<string, { readonly resource: Resource; readonly ref: ObjectRef; readonly object: KubeObject }>
-    | undefined;
+  readonly staying?: ReadonlyMap<string, StayingObject> | undefined;
   /** Live objects that the caller has listed already, with rights that may not reach across the cluster. */
   readonly known?: ReadonlyMap<string, LiveObject> | undefined;
   /** If the caller has just read it. Otherwise the guard reads it whenever it lists. */

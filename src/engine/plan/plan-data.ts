@@ -2,6 +2,7 @@ import type { Problem } from '../../base/errors.ts';
 import type { Discovery } from '../../kube/discovery.ts';
 import type { ReadinessRule } from '../../objects/readiness/rules.ts';
 import type { Dependencies } from '../desired/dependencies.ts';
+import type { StayingObject } from '../guards/deletion.ts';
 import type { App } from '../model/app.ts';
 import type { DesiredObject } from '../model/desired-object.ts';
 import type { Policy } from '../model/policy.ts';
@@ -61,9 +62,10 @@ export function pruneOnly(keys: ReadonlySet<string>): PlanFilter {
   return (data) => keeping(data, 'the run that failed did not create it', ({ key }) => !keys.has(key));
 }
 
-/** Every object that the app still wants after this plan, by key. */
-export function stayingOf({ steps, unselected }: Pick<PlanData, 'steps' | 'unselected'>): Map<string, DesiredObject> {
-  const staying = new Map(unselected);
+/** The objects that no deletion of this plan may take along, by key: the desired, and those that a filter has spared. */
+export function stayingOf({ steps, removals, unselected }: PlanData): Map<string, StayingObject> {
+  const staying = new Map<string, StayingObject>(unselected);
   for (const [key, { desired }] of steps) staying.set(key, desired);
+  for (const removal of removals) if (removal.action === 'keep' && !removal.code) staying.set(removal.key, removal);
   return staying;
 }

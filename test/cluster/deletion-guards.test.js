@@ -1,0 +1,176 @@
+// Whatever a deletion would take with it: through owners of any kind, a Namespace or a CRD.
+
+import { describe, expect, test } from 'vitest';
+import { requestOf } from '../../src/engine/plan/library.ts';
+import { keeping } from '../../src/engine/plan/plan-data.ts';
+import { planFor } from '../../src/engine/plan/planner.ts';
+import { apply, plan } from '../../src/index.ts';
+import { fixture, ok } from '../support/fixture.js';
+import {
+  annotated,
+  claim,
+  configMap,
+  crd,
+  deployment,
+  namespace,
+  secret,
+  service,
+  widget,
+} from '../support/objects.js';
+import { eventually } from '../support/process.js';
+
+const anchor = configMap('anchor');
+const keep = annotated({ keep: 'true' });
+
+const ownedBy = ({ apiVersion, kind, metadata: { name, uid } }) => ({
+  ownerReferences: [{ apiVersion, kind, name, uid }],
+});
+
+/** Somebody else's object. */
+async function create(t, object, where = t.ns) {
+  const resource = await t.resourceOf(object.kind === 'Widget' ? `Widget.${t.group}` : object.kind);
+  const metadata = { ...object.metadata, ...(resource.namespaced && { namespace: where }) };
+  return (await t.client.create(resource, { ...object, metadata })).body;
+}
+
+async function outcomesOf(planned) {
+  const outcomes = [];
+  for await (const event of apply(planned)) if (event.type === 'outcome') outcomes.push(event);
+  return outcomes.map(({ action, object, reason }) => `${action} ${object.name}: ${reason}`);
+}
+
+describe.concurrent('a member is kept, even with --allow-data-loss', () => {
+  test.for(['keep', 'protect'])('if it owns, through other objects, one annotated %s', async (mark, context) => {
+    const t = await fixture(context);
+    await t.converge([anchor, configMap('owner')]);
+    const middle = await create(t, service('middle', {}, ownedBy(await t.get('ConfigMap', 'owner'))));
+    await create(t, secret('precious', { a: 'b' }, { ...ownedBy(middle), ...annotated({ [mark]: 'true' }) }));
+    expect((await t.converge([anchor], '--allow-data-loss')).details['ConfigMap/owner']).toMatchObject({
+      action: 'keep',
+      code: 'Kept',
+      notes: [`Secret ${t.ns}/precious would be deleted with it`],
+    });
+    await t.kubectl(`annotate secret precious trueup.dev/${mark}-`);
+    expect((await t.converge([anchor])).actions).toEqual(['delete ConfigMap/owner']);
+  });
+
+  test('if it owns a Namespace that holds something marked keep', async (context) => {
+    const t = await fixture(context);
+    const role = { apiVersion: 'rbac.authorization.k8s.io/v1', kind: 'ClusterRole', metadata: { name: t.ns } };
+    await t.converge([anchor, role]);
+    await create(t, namespace(`${t.ns}-owned`, ownedBy(await t.get('ClusterRole', t.ns))));
+    await create(t, configMap('precious', {}, keep), `${t.ns}-owned`);
+    expect((await t.plan([anchor], '--allow-data-loss')).details[`ClusterRole/${t.ns}`]).toMatchObject({
+      action: 'keep',
+      notes: [expect.stringContaining(`ConfigMap ${t.ns}-owned/precious`)],
+    });
+  });
+
+  test('if it is a CRD with an instance that owns something marked keep', async (context) => {
+    const t = await fixture(context);
+    await t.converge([anchor, crd(t.group)]);
+    await create(t, configMap('precious', {}, { ...ownedBy(await create(t, widget(t.group, 'theirs'))), ...keep }));
+    expect((await t.plan([anchor], '--allow-data-loss')).actions).toEqual([
+      `keep CustomResourceDefinition/widgets.${t.group}`,
+    ]);
+  });
+
+  test('if it is a Namespace with a marked object that has an owner', async (context) => {
+    const t = await fixture(context);
+    const there = `${t.ns}-b`;
+    await t.converge([anchor, namespace(there)]);
+    await create(
+      t,
+      secret('precious', { a: 'b' }, { ...ownedBy(await create(t, configMap('owner'), there)), ...keep }),
+      there,
+    );
+    expect((await t.plan([anchor], '--allow-data-loss')).details[`Namespace/${there}`].notes).toEqual([
+      `it holds Secret ${there}/precious, annotated trueup.dev/keep`,
+    ]);
+  });
+
+  test("if it has Helm's, Argo CD's or Flux's mark, unless our own says otherwise", async (context) => {
+    const t = await fixture(context);
+    const argo = (options, more) => ({ annotations: { 'argocd.argoproj.io/sync-options': options, ...more } });
+    const flux = { 'kustomize.toolkit.fluxcd.io/prune': 'disabled' };
+    const marks = {
+      argo: argo('Prune=false,Delete=false'),
+      'argo-delete': argo('Replace=true, Delete=false'),
+      flux: { annotations: flux },
+      'flux-label': { labels: flux },
+      helm: { annotations: { 'helm.sh/resource-policy': 'keep' } },
+      'other-option': argo('PruneLast=false'),
+      overruled: argo('Prune=false', { 'trueup.dev/keep': 'false' }),
+    };
+    await t.converge([anchor, ...Object.entries(marks).map(([name, metadata]) => configMap(name, {}, metadata))]);
+    const { actions, details } = await t.converge([anchor], '--allow-data-loss');
+    expect(actions).toEqual([
+      ...['argo', 'argo-delete', 'flux', 'flux-label', 'helm'].map((name) => `keep ConfigMap/${name}`),
+      'delete ConfigMap/other-option',
+      'delete ConfigMap/overruled',
+    ]);
+    expect(details['ConfigMap/argo'].notes).toEqual(['it is annotated argocd.argoproj.io/sync-options']);
+  });
+});
+
+describe.concurrent('the guards', () => {
+  test('look again just before a deletion, for what an object has come to own since the plan', async (context) => {
+    const t = await fixture(context);
+    await t.converge([anchor, configMap('owner')]);
+    const planned = await plan(t.cluster, { app: 'app', namespace: t.ns, objects: [anchor] });
+    expect(planned.counts.delete).toBe(1);
+    await create(t, claim('data', ownedBy(await t.get('ConfigMap', 'owner'))));
+    expect(await outcomesOf(planned)).toEqual([
+      `keep owner: PersistentVolumeClaim ${t.ns}/data would be deleted with it`,
+    ]);
+    expect(await t.get('ConfigMap', 'owner')).toBeDefined();
+  });
+
+  test('keep the owner of a member that a filter has spared', async (context) => {
+    const t = await fixture(context);
+    await t.converge([anchor, configMap('owner'), configMap('spared')]);
+    await t.kubectl(
+      'patch configmap spared --type=merge -p',
+      JSON.stringify({ metadata: ownedBy(await t.get('ConfigMap', 'owner')) }),
+    );
+    const planned = await planFor(t.cluster.client, {
+      ...requestOf(t.cluster, { app: 'app', namespace: t.ns }),
+      load: async () => [anchor],
+      filters: [(data) => keeping(data, 'it is held', ({ ref }) => ref.name === 'spared')],
+    });
+    expect(await outcomesOf(planned)).toEqual([`keep owner: ConfigMap ${t.ns}/spared would be deleted with it`]);
+  });
+
+  test('are not misled by the mark that a ReplicaSet once copied from its Deployment', async (context) => {
+    const t = await fixture(context);
+    await t.converge([anchor, deployment('web')]);
+    await t.kubectl('annotate deployment web trueup.dev/keep=true');
+    await eventually(async () => (await t.list('ReplicaSet'))[0]?.metadata.annotations['trueup.dev/keep']);
+    await t.kubectl('annotate deployment web trueup.dev/keep-');
+    expect((await t.plan([anchor])).actions).toEqual(['delete Deployment/web']);
+  });
+
+  test('pass over a kind that may not be listed, but not over one that fails', async (context) => {
+    const t = await fixture(context);
+    await t.converge([anchor, configMap('old')]);
+    const answering =
+      (code) =>
+      ({ path }, { status }) =>
+        path.includes('/persistentvolumeclaims') && status(code, { message: 'no' });
+    t.relay.intercept = answering(400);
+    expect((await t.plan([anchor])).details['ConfigMap/old']).toMatchObject({
+      action: 'keep',
+      notes: [expect.stringContaining('what it owns cannot be listed (no)')],
+    });
+    t.relay.intercept = answering(403);
+    expect((await t.plan([anchor])).actions).toEqual(['delete ConfigMap/old']);
+  });
+
+  test('list each kind once for a plan, however many objects it prunes', async (context) => {
+    const t = await fixture(context);
+    ok(await t.apply([anchor, ...Array.from({ length: 30 }, (_, index) => configMap(`old-${index}`))]));
+    t.relay.reset();
+    expect((await t.plan([anchor])).actions).toHaveLength(30);
+    expect(t.relay.requests.filter(({ path }) => path.includes('/persistentvolumeclaims'))).toHaveLength(1);
+  });
+});
