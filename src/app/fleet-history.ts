@@ -40,6 +40,14 @@ export function latestOf(revisions: readonly (StoredRevision | undefined)[]): St
     .at(-1);
 }
 
+/** A revision of the fleet's current release: the latest one made, unless every cluster has returned to another. */
+export function currentOf(histories: readonly ClusterHistory[]): StoredRevision | undefined {
+  const heads = histories.flatMap(({ cluster, revisions }) => revisions.slice(-1).map((head) => ({ cluster, head })));
+  const lastWritten = heads.toSorted(byText(({ head }) => head.time)).at(-1)?.head;
+  const isEverywhere = lastWritten && heads.every(({ cluster, head }) => hasRelease(cluster, head, lastWritten));
+  return isEverywhere ? lastWritten : latestOf(heads.map(({ head }) => head));
+}
+
 /** Whether a cluster's revision is what the release of `other`, a revision of any cluster, gives that cluster. */
 export function hasRelease(cluster: string, revision: StoredRevision, other: StoredRevision): boolean {
   const [own, wanted] = [releaseIn(revision), releaseIn(other)];
@@ -96,7 +104,7 @@ type Choice = ReleaseChoice & { readonly release: StoredRevision | undefined };
 /** Takes the clusters that have the current release to the one before it that failed nowhere. */
 function choosePrevious(histories: readonly ClusterHistory[]): Choice {
   const headOf = ({ revisions }: ClusterHistory): StoredRevision => revisions.at(-1) as StoredRevision;
-  const current = latestOf(histories.map(headOf));
+  const current = currentOf(histories);
   if (!current) return { release: undefined, revisions: new Map(), warnings: [] };
   const hasCurrent = (history: ClusterHistory): boolean => hasRelease(history.cluster, headOf(history), current);
   const passedOver = failedReleases(histories);

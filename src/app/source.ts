@@ -7,7 +7,7 @@ import type { KubeObject } from '../objects/types.ts';
 import type { Access, SourceContext } from '../sources/context.ts';
 import { mergeLayers, parseSetting, withSettings, type Overrides } from '../sources/params.ts';
 import { isKustomization, loadPaths } from '../sources/paths.ts';
-import { ProjectEnvironment } from '../sources/project/environment.ts';
+import type { ProjectEnvironment } from '../sources/project/environment.ts';
 import { readValues } from '../sources/values-file.ts';
 import type { AppEnv } from './spec.ts';
 
@@ -52,12 +52,13 @@ export async function resolveSource(options: SourceOptions, needs: 'app' | 'obje
   const source = { app, paths, kustomizations, components, skipHooks, overrides };
   if (hasPaths || (needs === 'app' && app && !namesProject)) return { ...source, environment: undefined };
 
-  const [{ findProject }, { ProjectEnvironment }] = await Promise.all([
+  const [{ findProject }, environments] = await Promise.all([
     import('../sources/project/read.ts'),
     import('../sources/project/environment.ts'),
   ]);
   const project = await findProject(options.project, access);
-  if (project) return { ...source, environment: new ProjectEnvironment(project, options.environment, overrides) };
+  if (project)
+    return { ...source, environment: new environments.ProjectEnvironment(project, options.environment, overrides) };
   throw new TrueupError({
     code: needs === 'app' ? 'NoAppOrProject' : 'NoSourceOrProject',
     message: `no ${needs === 'app' ? 'app' : 'source'} is named, and there is no trueup.yaml in this folder or above it`,

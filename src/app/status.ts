@@ -9,7 +9,7 @@ import { releaseIn, shownRevisions } from '../engine/record/release.ts';
 import { isStuck, readStatus, type AppStatus } from '../engine/status.ts';
 import { readParent, type ConnectedApp } from './connect.ts';
 import { inCluster, inEach, merged, whereInstalled } from './each-target.ts';
-import { hasRelease, historiesOf, latestOf } from './fleet-history.ts';
+import { currentOf, hasRelease, historiesOf } from './fleet-history.ts';
 import { renderApp } from './render.ts';
 import type { AppSpec, Rendering } from './spec.ts';
 
@@ -46,8 +46,9 @@ export async function appStatus(
   let rendering: Promise<Rendering | undefined> | undefined;
   const render = (): Promise<Rendering | undefined> =>
     (rendering ??= renderApp({ ...env, onWarning: () => {} }, spec, informants).catch(() => undefined));
-  const heads = new Map(historiesOf(results).map(({ cluster, revisions }) => [cluster, revisions.at(-1)]));
-  const latest = latestOf([...heads.values()]);
+  const histories = historiesOf(results);
+  const heads = new Map(histories.map(({ cluster, revisions }) => [cluster, revisions.at(-1)]));
+  const latest = currentOf(histories);
   const behind = [...heads].flatMap(([name, head]) => (head && latest && !hasRelease(name, head, latest) ? name : []));
   const isFalseAlarm = behind.length > 0 && (await allHaveTheSource(spec, heads, await render()));
 

@@ -6,14 +6,14 @@ import { Stream } from './terminal/stream.ts';
 
 export async function runAsProcess(argv: readonly string[]): Promise<void> {
   const { env, stdout, stderr } = process;
-  // A module's console.log must not end up in the result.
+  // A user's module runs in this process, and its console.log must not end up in the result.
   console.log = console.info = console.debug = (...values: unknown[]) => console.error(...values);
   const interrupt = new AbortController();
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) {
     // Only the first is caught, so a second Ctrl-C ends the process at once.
-    process.once(signal, () => interrupt.abort(new TrueupError('interrupted')));
+    process.once(signal, () => interrupt.abort(new TrueupError({ code: 'Interrupted', message: 'interrupted' })));
   }
-  // A module runs in this process. Whatever it does, an unfinished command must not look like a result.
+  // Whatever such a module does, an unfinished command must not look like a result.
   const unfinished = (): void => {
     new Stream(stderr, env).line(
       ['red', 'error: '],
@@ -34,6 +34,6 @@ export async function runAsProcess(argv: readonly string[]): Promise<void> {
     crashed: new Promise((_, reject) => process.on('uncaughtException', reject)),
   });
   process.off('exit', unfinished);
-  // Ending by itself, Node would first tidy a heap that nobody needs, and wait for any timer that a module left.
+  // Left to end by itself, Node would first clean up its heap, and wait for any timer that a module has left.
   stderr.write('', () => stdout.write('', () => process.exit(code)));
 }

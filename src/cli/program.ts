@@ -38,7 +38,6 @@ export async function main([invokedAs = '', ...args]: readonly string[], io: Io)
   const program = new Command(basename(invokedAs).startsWith('kubectl-') ? 'kubectl trueup' : 'trueup')
     .description('Makes Kubernetes clusters match what was declared.')
     .version(VERSION, '--version', 'print the version')
-
     .enablePositionalOptions()
     .exitOverride()
     .configureOutput({
@@ -80,8 +79,13 @@ function describeExamples(program: Command, examples: readonly string[]): string
 
 function explain(error: unknown, { env }: Io): readonly Problem[] {
   if (error instanceof TrueupError) return error.problems;
-  if (env.TRUEUP_DEBUG && error instanceof Error) return [{ message: error.stack ?? error.message }];
+  if (env.TRUEUP_DEBUG && error instanceof Error)
+    return [{ code: 'Unexpected', message: error.stack ?? error.message }];
   return [
-    { message: messageOf(error), hint: 'if this looks like a bug in trueup, TRUEUP_DEBUG=1 shows where it happened' },
+    {
+      code: 'Unexpected',
+      message: messageOf(error),
+      hint: 'if this looks like a bug in trueup, TRUEUP_DEBUG=1 shows where it happened',
+    },
   ];
 }

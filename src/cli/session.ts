@@ -13,7 +13,7 @@ import { plainText, Stream, type Line } from './terminal/stream.ts';
 import { markdown } from './views/markdown.ts';
 import { problemLines } from './views/problems.ts';
 
-/** The waits have their own, better, messages for a timeout, so they get a moment's start. */
+/** A wait that times out can say what it was waiting for, so the command is aborted only this much later. */
 const TIMEOUT_GRACE = 3000;
 
 /** What every command has: its two streams, its signal and its one JSON document. */
@@ -48,7 +48,7 @@ export class Session {
     return this.#document !== undefined;
   }
 
-  /** What is left of `--timeout`. */
+  /** The milliseconds that are left of `--timeout`. */
   get timeLeft(): number | undefined {
     return this.#deadline === undefined ? undefined : Math.max(this.#deadline - performance.now(), 0);
   }
@@ -57,7 +57,7 @@ export class Session {
     this.#given.push({ name, text });
   }
 
-  /** The flags of this command line, as `--flag=value`, for handing on to another. */
+  /** The flags of this command line, as `--flag=value`, for the command line of a Pod. */
   flagsAsGiven(except: readonly string[]): string[] {
     return this.#given.flatMap(({ name, text }) => (except.includes(name) ? [] : text));
   }
@@ -76,7 +76,11 @@ export class Session {
     this.#deadline = performance.now() + timeout;
     const expire = (): void =>
       this.#abort.abort(
-        new TrueupError({ message: `timed out after ${describeDuration(timeout)}`, hint: 'raise --timeout' }),
+        new TrueupError({
+          code: 'Timeout',
+          message: `timed out after ${describeDuration(timeout)}`,
+          hint: 'raise --timeout',
+        }),
       );
     this.#expiry = setTimeout(expire, Math.min(timeout + TIMEOUT_GRACE, 2 ** 31 - 1)).unref();
   }
@@ -90,7 +94,7 @@ export class Session {
     return client.with({ signal: this.signal });
   }
 
-  /** One cluster of several. */
+  /** Connects until the command ends. Unlike `connect`, it does not name the cluster in the JSON document. */
   async open({ kubeconfig, context, as, asGroup, asUid }: ClusterFlags): Promise<Cluster> {
     const { io, timings } = this;
     const cluster = await connect({ kubeconfig, context, as, asGroups: asGroup, asUid, env: io.env, timings });
@@ -104,8 +108,8 @@ export class Session {
     return cluster;
   }
 
-  announce(cluster: Cluster, subject?: string): void {
-    this.heading([['bold', cluster.context], ['dim', ` (${cluster.server})`], subject ? `: ${subject}` : '']);
+  announce(cluster: Cluster, topic?: string): void {
+    this.heading([['bold', cluster.context], ['dim', ` (${cluster.server})`], topic ? `: ${topic}` : '']);
   }
 
   /** The first line of output. */
@@ -132,7 +136,7 @@ export class Session {
   }
 
   warn(warning: Problem): void {
-    // A second plan, or a second environment, says the same things again.
+    // A second plan, or a second environment, repeats the warnings of the first.
     if (this.#warnings.has(describeProblem(warning))) return;
     this.#warnings.set(describeProblem(warning), warning);
     this.err.print(problemLines(warning, 'warning'));

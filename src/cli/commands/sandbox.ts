@@ -30,7 +30,11 @@ export async function upCommand(
 export async function envCommand(session: Session): Promise<0> {
   const { kubeconfig } = new Sandbox(session.io.env);
   if (!existsSync(kubeconfig))
-    throw new TrueupError({ message: 'there is no sandbox', hint: 'start one with `trueup sandbox up`' });
+    throw new TrueupError({
+      code: 'NotFound',
+      message: 'there is no sandbox',
+      hint: 'start one with `trueup sandbox up`',
+    });
   const quoted = /^[\w./-]+$/.test(kubeconfig) ? kubeconfig : `'${kubeconfig.replaceAll("'", "'\\''")}'`;
   session.out.raw(`export KUBECONFIG=${quoted}\n`);
   return 0;
