@@ -5,7 +5,7 @@ import type { DesiredState } from '../engine/plan/desired-state.ts';
 import type { Capabilities } from '../kube/capabilities.ts';
 import type { KubeObject } from '../objects/types.ts';
 import type { Access, SourceContext } from '../sources/context.ts';
-import { mergeLayers, parseSetting, withSettings, type Overrides } from '../sources/params.ts';
+import { mergeLayers, withSettings, type Overrides, type Setting } from '../sources/params.ts';
 import { isKustomization, loadPaths } from '../sources/paths.ts';
 import type { ProjectEnvironment } from '../sources/project/environment.ts';
 import { readValues } from '../sources/values-file.ts';
@@ -20,8 +20,7 @@ export interface SourceOptions {
   readonly environment?: string | undefined;
   readonly components?: readonly string[] | undefined;
   readonly valuesFiles?: readonly string[] | undefined;
-  /** Each is `KEY=VALUE` or `COMPONENT:KEY=VALUE`. */
-  readonly settings?: readonly string[] | undefined;
+  readonly settings?: readonly Setting[] | undefined;
   readonly skipHooks?: boolean | undefined;
   /** Is told of the project file and the values files before they are read. */
   readonly access?: Access | undefined;
@@ -48,7 +47,7 @@ export async function resolveSource(options: SourceOptions, needs: 'app' | 'obje
       hint: 'the rest of the project would be pruned; select a component instead',
     });
   for (const file of valuesFiles) access?.read(file);
-  const overrides = { files: await Promise.all(valuesFiles.map(readValues)), settings: settings.map(parseSetting) };
+  const overrides = { files: await Promise.all(valuesFiles.map(readValues)), settings };
   const source = { app, paths, kustomizations, components, skipHooks, overrides };
   if (hasPaths || (needs === 'app' && app && !namesProject)) return { ...source, environment: undefined };
 

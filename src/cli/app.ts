@@ -12,6 +12,7 @@ import type { Cluster } from '../kube/cluster.ts';
 import type { AppFlags, ClusterFlags, SourceFlags } from './definitions/flags.ts';
 import type { Session } from './session.ts';
 import type { Line } from './terminal/stream.ts';
+import { parseSetting } from './settings.ts';
 
 export function resolveOptionsOf(flags: AppFlags & SourceFlags): ResolveOptions {
   const { app, namespace, context, inCluster, project, skipHooks } = flags;
@@ -28,7 +29,7 @@ export function resolveOptionsOf(flags: AppFlags & SourceFlags): ResolveOptions 
     kustomizations: flags.kustomize,
     components: flags.component,
     valuesFiles: flags.values,
-    settings: flags.set,
+    settings: flags.set?.map(parseSetting),
   };
 }
 

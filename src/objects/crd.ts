@@ -106,9 +106,12 @@ function jsonSchemaOf(schema: Schema, name: string): Fields {
     });
     if (described) return described;
   } catch (error) {
-    throw new TrueupError(`the schema of ${name} cannot be made into a CRD: ${messageOf(error)}`);
+    throw new TrueupError({
+      code: 'InvalidArgument',
+      message: `the schema of ${name} cannot be made into a CRD: ${messageOf(error)}`,
+    });
   }
-  throw new TrueupError(`the schema of ${name} must come from zod 4.2 or later`);
+  throw new TrueupError({ code: 'InvalidArgument', message: `the schema of ${name} must come from zod 4.2 or later` });
 }
 
 /**

@@ -85,6 +85,7 @@ export function isDnsLabel(name: string): boolean {
 export function checkName(name: string, what: string): string {
   if (typeof name === 'string' && isDnsLabel(name)) return name;
   throw new TrueupError({
+    code: 'InvalidArgument',
     message: `${JSON.stringify(name)} is not a valid name for ${what}`,
     hint: 'use at most 63 lower-case letters, digits and dashes',
   });

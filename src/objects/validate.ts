@@ -18,6 +18,8 @@ import { describeType, isMap, own, type Fields } from './data/values.ts';
 
 /** Something wrong at one place in an object. */
 export interface FieldError {
+  /** Only where the problem is more specific than an invalid object. */
+  readonly code?: string;
   readonly path: Path;
   readonly message: string;
   readonly hint?: string;
@@ -43,9 +45,10 @@ export function validateObject(object: Fields): FieldError[] {
   if (!(metadata ?? object.kind ?? object.apiVersion))
     return [
       {
+        code: 'NotAnObject',
         path: [],
         message: 'has no apiVersion, kind or metadata, so it is no Kubernetes object',
-        hint: "a chart's values go after --values",
+        hint: "a chart's values are given as parameters",
       },
     ];
   const flaws = [...identityFlaws(object), ...annotationFlaws(own(metadata, 'annotations'))];

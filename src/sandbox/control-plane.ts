@@ -79,9 +79,16 @@ export async function startControlPlane(
   const until = async (isDone: () => unknown): Promise<void> => {
     while (!(await isDone())) {
       const dead = [...started].find(([, hasEnded]) => hasEnded())?.[0];
-      if (dead) throw new TrueupError(`${dead} stopped while starting:\n${endOfLog(folder, dead)}`);
+      if (dead)
+        throw new TrueupError({
+          code: 'SandboxFailed',
+          message: `${dead} stopped while starting:\n${endOfLog(folder, dead)}`,
+        });
       if (Date.now() > deadline)
-        throw new TrueupError(`the control plane did not start in time:\n${endOfLog(folder, 'kube-apiserver')}`);
+        throw new TrueupError({
+          code: 'SandboxFailed',
+          message: `the control plane did not start in time:\n${endOfLog(folder, 'kube-apiserver')}`,
+        });
       await sleep(100, undefined, { signal });
     }
   };

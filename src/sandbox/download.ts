@@ -21,7 +21,11 @@ export async function downloadRelease(
   signal?: AbortSignal,
 ): Promise<void> {
   if (process.platform !== 'linux')
-    throw new TrueupError({ message: 'Kubernetes publishes its servers for Linux only', hint: WAY_OUT });
+    throw new TrueupError({
+      code: 'SandboxFailed',
+      message: 'Kubernetes publishes its servers for Linux only',
+      hint: WAY_OUT,
+    });
   const architecture = { x64: 'amd64', ppc64: 'ppc64le' }[process.arch as string] ?? process.arch;
   const kubernetes = env.TRUEUP_KUBERNETES_MIRROR || KUBERNETES_RELEASES;
   const text = async (url: string): Promise<string> => (await (await get(url, signal)).text()).trim();
@@ -50,7 +54,7 @@ export async function downloadRelease(
     { env, signal },
   );
   await rm(archive);
-  if (!succeeded) throw new TrueupError(`etcd could not be unpacked: ${stderr}`);
+  if (!succeeded) throw new TrueupError({ code: 'SandboxFailed', message: `etcd could not be unpacked: ${stderr}` });
 }
 
 async function get(url: string, signal: AbortSignal | undefined): Promise<Response> {
@@ -58,7 +62,11 @@ async function get(url: string, signal: AbortSignal | undefined): Promise<Respon
     (error: Error) => ({ ok: false, statusText: messageOf(error.cause ?? error) }) as Response,
   );
   if (!response.ok)
-    throw new TrueupError({ message: `${url} cannot be downloaded: ${response.statusText}`, hint: WAY_OUT });
+    throw new TrueupError({
+      code: 'SandboxFailed',
+      message: `${url} cannot be downloaded: ${response.statusText}`,
+      hint: WAY_OUT,
+    });
   return response;
 }
 
@@ -80,10 +88,15 @@ async function download(
   }
   try {
     await pipeline(hashed, createWriteStream(partial)).catch((error: unknown) => {
-      throw new TrueupError({ message: `${url} cannot be downloaded: ${messageOf(error)}`, hint: 'try again' });
+      throw new TrueupError({
+        code: 'SandboxFailed',
+        message: `${url} cannot be downloaded: ${messageOf(error)}`,
+        hint: 'try again',
+      });
     });
     if (hash.digest('hex') !== checksum)
       throw new TrueupError({
+        code: 'SandboxFailed',
         message: `${url} does not match its published checksum`,
         hint: 'nothing was installed; try again',
       });

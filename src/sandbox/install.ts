@@ -25,7 +25,10 @@ export async function findPrograms(options: InstallOptions): Promise<Programs> {
   const { env } = options;
   const version = options.version?.replace(/^v/, '') ?? DEFAULT_KUBERNETES_VERSION;
   if (!/^\d+\.\d+(\.\d+)?$/.test(version))
-    throw new TrueupError(`"${version}" is not a Kubernetes version, such as ${DEFAULT_KUBERNETES_VERSION}`);
+    throw new TrueupError({
+      code: 'InvalidArgument',
+      message: `"${version}" is not a Kubernetes version, such as ${DEFAULT_KUBERNETES_VERSION}`,
+    });
   const folders = options.version ? [] : [env.KUBEBUILDER_ASSETS, ...pathFolders(env)];
   if (!SERVERS.every((name) => findIn(folders, name))) folders.push(await install(version, options));
   const found = SERVERS.map((name) => [
@@ -36,7 +39,7 @@ export async function findPrograms(options: InstallOptions): Promise<Programs> {
 }
 
 function fail(message: string): never {
-  throw new TrueupError(message);
+  throw new TrueupError({ code: 'SandboxFailed', message: message });
 }
 
 async function install(version: string, options: InstallOptions): Promise<string> {
@@ -64,6 +67,7 @@ async function install(version: string, options: InstallOptions): Promise<string
     const { succeeded, stderr } = await runProgram(conda, args, { env, signal });
     if (!succeeded)
       throw new TrueupError({
+        code: 'SandboxFailed',
         message: `${basename(conda)} could not install Kubernetes ${version}:\n${stderr}`,
         hint: 'or set KUBEBUILDER_ASSETS to a folder that has the programs',
       });

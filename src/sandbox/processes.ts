@@ -20,7 +20,7 @@ export async function startProcess(
   try {
     await once(child, 'spawn');
   } catch (error) {
-    throw new TrueupError(`${program} cannot be started: ${messageOf(error)}`);
+    throw new TrueupError({ code: 'SandboxFailed', message: `${program} cannot be started: ${messageOf(error)}` });
   } finally {
     closeSync(log);
   }

@@ -41,7 +41,12 @@ export class Sandbox {
     const fresh = folders.filter((folder) => !isControlPlane(folder));
     const foreign = fresh.find((folder) => existsSync(folder));
     if (foreign)
-      throw new TrueupError({ file: foreign, message: 'exists, and is not a sandbox', hint: 'choose another name' });
+      throw new TrueupError({
+        code: 'AlreadyExists',
+        file: foreign,
+        message: 'exists, and is not a sandbox',
+        hint: 'choose another name',
+      });
     let programs: Programs | undefined;
     for (const folder of fresh)
       await createControlPlane(folder, (programs ??= await findPrograms({ ...options, env: this.#env })), {
@@ -70,6 +75,7 @@ export class Sandbox {
     const unknown = chosen.find((name) => !isControlPlane(this.#folderOf(name)));
     if (unknown)
       throw new TrueupError({
+        code: 'NotFound',
         message: `there is no sandbox "${unknown}"`,
         hint: `the sandboxes are: ${this.names().join(', ') || 'none'}`,
       });

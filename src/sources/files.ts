@@ -54,6 +54,7 @@ export async function readStream(stream: AsyncIterable<Uint8Array | string>, nam
 
 function tooLarge(file: string): TrueupError {
   return new TrueupError({
+    code: 'LimitExceeded',
     file,
     message: `is larger than the limit of ${LIMITS.fileBytes >> 20} MiB`,
     hint: 'split it into several files',
@@ -64,10 +65,13 @@ function attempt<Result>(file: string, action: () => Result): Result {
   try {
     return action();
   } catch (error) {
-    if (codeOf(error) !== 'ENOENT') throw new TrueupError({ file, message: `cannot be read: ${messageOf(error)}` });
-    const hint = /^https?:\/\//.test(file)
-      ? 'download it first, or pipe it to -f -'
-      : file.startsWith('oci://') && '`helm pull` it first, and name the .tgz';
-    throw new TrueupError({ file, message: 'no such file or folder', ...(hint && { hint }) });
+    const missing = { code: 'FileUnreadable', file, message: 'no such file or folder' };
+    if (codeOf(error) !== 'ENOENT')
+      throw new TrueupError({ ...missing, message: `cannot be read: ${messageOf(error)}` });
+    if (/^https?:\/\//.test(file))
+      throw new TrueupError({ ...missing, code: 'SourceIsUrl', hint: 'download it first' });
+    throw new TrueupError(
+      file.startsWith('oci://') ? { ...missing, hint: '`helm pull` it first, and name the .tgz' } : missing,
+    );
   }
 }

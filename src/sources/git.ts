@@ -46,9 +46,10 @@ export class Repository {
   #tip: string | undefined;
 
   constructor(url: string, ref: string, env: Environment) {
-    if (url.startsWith('-')) throw new TrueupError(`"${url}" is not the URL of a repository`);
+    if (url.startsWith('-'))
+      throw new TrueupError({ code: 'InvalidArgument', message: `"${url}" is not the URL of a repository` });
     if (!/^[^-+\s:*?[\\^~][^\s:*?[\\^~]*$/.test(ref))
-      throw new TrueupError(`"${ref}" is not a branch, a tag or a commit`);
+      throw new TrueupError({ code: 'InvalidArgument', message: `"${ref}" is not a branch, a tag or a commit` });
     this.name = `${url.replace(LOGIN, '')} (${ref})`;
     this.#url = url;
     this.#ref = ref;
@@ -93,14 +94,16 @@ export class Repository {
       return runProgram(program, [...SETTINGS, ...args], { env: { ...this.#env, ...env }, signal: stop });
     }).catch((error: unknown) => {
       signal.throwIfAborted();
-      throw new TrueupError(
-        `--git needs ${program}, which ${codeOf(error) === 'ENOENT' ? 'was not found' : `cannot be run: ${messageOf(error)}`}`,
-      );
+      throw new TrueupError({
+        code: 'GitNotFound',
+        message: `fetching needs ${program}, which ${codeOf(error) === 'ENOENT' ? 'was not found' : `cannot be run: ${messageOf(error)}`}`,
+      });
     });
     if (result?.succeeded) return result.stdout.toString();
-    throw new TrueupError(
-      `cannot fetch ${this.name}: ${result?.stderr.replace(LOGIN, '') ?? 'git did not finish in time'}`,
-    );
+    throw new TrueupError({
+      code: 'FetchFailed',
+      message: `cannot fetch ${this.name}: ${result?.stderr.replace(LOGIN, '') ?? 'git did not finish in time'}`,
+    });
   }
 }
 
@@ -111,6 +114,7 @@ async function exitsIn(folder: string, tree: string): Promise<Problem[]> {
     const target = mode === '120000' ? await realpath(join(folder, file)).catch(() => undefined) : undefined;
     if (target && isInside(target, folder)) continue;
     barred.push({
+      code: 'InvalidSource',
       file,
       message:
         mode === '120000' ? 'is a link to nothing inside the checkout' : 'is a submodule, and those are not fetched',
@@ -125,7 +129,7 @@ async function pointersAmong(folder: string, files: readonly string[]): Promise<
   for (const file of files) {
     const text = await readFile(join(folder, file), 'latin1').catch(() => '');
     if (text.startsWith('version https://'))
-      barred.push({ file, message: 'is kept in Git LFS, and those are not fetched' });
+      barred.push({ code: 'InvalidSource', file, message: 'is kept in Git LFS, and those are not fetched' });
   }
   return barred;
 }
@@ -147,14 +151,15 @@ export function confinedTo(folder: string, allowsCode: boolean): Access {
     read(path) {
       const spellings = [resolve(path), ...(existsSync(path) ? [realpathSync.native(path)] : [])];
       if (spellings.some((spelling) => !isInside(spelling, folder)))
-        throw new TrueupError({ file: path, message: 'is outside the checkout' });
+        throw new TrueupError({ code: 'InvalidSource', file: path, message: 'is outside the checkout' });
     },
     run(file, why) {
       if (!allowsCode)
         throw new TrueupError({
+          code: 'CodeNotAllowed',
           file,
           message: `is not loaded from a repository, since ${why}`,
-          hint: '--allow-code trusts the repository with all the rights of this process',
+          hint: 'allowing code trusts the repository with all the rights of this process',
         });
     },
   };

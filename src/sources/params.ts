@@ -1,7 +1,6 @@
 // Parameters: layers that merge deeply, and remember which of them gave each value. Pure.
 
-import { TrueupError } from '../base/errors.ts';
-import { formatPath, parsePath, type Path } from '../objects/data/path.ts';
+import { formatPath, type Path } from '../objects/data/path.ts';
 import { isMap, own, put, type Fields } from '../objects/data/values.ts';
 import { parseDocuments } from '../objects/yaml/documents.ts';
 import { resolvePlain } from '../objects/yaml/scalars.ts';
@@ -40,31 +39,17 @@ export function explainLayers(
   });
 }
 
+/** One parameter, given as text. Its type depends on the value that it replaces. */
 export interface Setting {
+  /** The name of its layer. */
+  readonly name: string;
   /** Undefined for every component. */
   readonly component: string | undefined;
   readonly path: readonly string[];
   readonly text: string;
 }
 
-/** `KEY.PATH=VALUE`, or `COMPONENT:KEY.PATH=VALUE`. */
-export function parseSetting(written: string): Setting {
-  const [, component, key = '', text = ''] = /^(?:([\w.-]+):)?([^=]+)=(.*)$/s.exec(written) ?? [];
-  const path = key.startsWith('/') ? undefined : parsePath(key);
-  if (/^[^[{"].*,[\w.-]+=|^\{[^:]+\}$/s.test(text))
-    throw new TrueupError({
-      message: `--set ${key} looks like Helm's way of writing several values`,
-      hint: `repeat --set, and write a list as [a, b]; for text like that, use double quotes: --set '${key}="…"'`,
-    });
-  if (path?.every((step) => typeof step === 'string')) return { component, path, text };
-  // The value is not quoted: it may be a secret.
-  throw new TrueupError({
-    message: `--set ${written.split('=', 1)[0]} must be KEY=VALUE, with dots between nested keys`,
-    hint: "a list is set whole: --set 'hosts=[a, b]'",
-  });
-}
-
-/** What the command line adds: `--values`, and then `--set`. */
+/** What one run adds to a project's parameters: values files, and then settings. */
 export interface Overrides {
   readonly files: readonly Layer[];
   readonly settings: readonly Setting[];
@@ -73,10 +58,10 @@ export interface Overrides {
 /** Adds a layer for each file, and for each setting that applies to `component`. */
 export function withSettings(layers: readonly Layer[], { files, settings }: Overrides, component?: string): Layer[] {
   const all = [...layers, ...files];
-  for (const { path, text } of settings.filter((setting) => [undefined, component].includes(setting.component))) {
-    const value = valueOf(text, formatPath(path), path.reduce<unknown>(own, mergeLayers(all)));
+  for (const { name, path, text } of settings.filter((setting) => [undefined, component].includes(setting.component))) {
+    const value = valueOf(text, `${name} ${formatPath(path)}`, path.reduce<unknown>(own, mergeLayers(all)));
     all.push({
-      name: '--set',
+      name,
       params: path.reduceRight<unknown>((inner, key) => Object.fromEntries([[key, inner]]), value) as Fields,
     });
   }
@@ -84,9 +69,9 @@ export function withSettings(layers: readonly Layer[], { files, settings }: Over
 }
 
 /** A string stays a string, and nothing is guessed that would change the text: `tag=1.10` must not become 1.1. */
-function valueOf(text: string, key: string, replaced: unknown): unknown {
+function valueOf(text: string, where: string, replaced: unknown): unknown {
   if (typeof replaced === 'string' && !text.startsWith('"')) return text;
-  if (/^[[{"]/.test(text)) return parseDocuments(`- ${text}`, `--set ${key}`).flatMap(({ value }) => value)[0];
+  if (/^[[{"]/.test(text)) return parseDocuments(`- ${text}`, where).flatMap(({ value }) => value)[0];
   const value = resolvePlain(text);
   if (typeof replaced === typeof value && !Number.isNaN(value) && value !== null) return value;
   return /^(true|false|null|-?(0|[1-9]\d*))$/.test(text) ? value : text;

@@ -53,6 +53,7 @@ async function loadFolder(folder: string, context: SourceContext, isNew: (path: 
   if (nested.length > 0) {
     throw new TrueupError(
       nested.map((file) => ({
+        code: 'InvalidSource',
         file,
         message: 'makes its folder a source of its own, inside a folder of manifests',
         hint: `name ${dirname(file)} itself`,
@@ -61,7 +62,11 @@ async function loadFolder(folder: string, context: SourceContext, isNew: (path: 
   }
   for (const file of files) {
     if (MODULE.test(file) || file.endsWith('.jsonnet'))
-      context.onWarning?.({ file, message: 'passed over: code runs only when its file is named' });
+      context.onWarning?.({
+        code: 'SuspiciousSource',
+        file,
+        message: 'passed over: code runs only when its file is named',
+      });
   }
   let count = 0;
   // One at a time, so that a folder of encrypted files does not start a hundred programs.

@@ -12,8 +12,9 @@ const TYPE_NAMES: Record<string, string> = { object: 'a map', record: 'a map', a
 
 export type Complain = (path: Path, message: string, hint?: string) => Problem;
 
-export function complainerFor(origin: Origin): Complain {
+export function complainerFor(origin: Origin, code: string): Complain {
   return (path, message, hint) => ({
+    code,
     ...placeOf(origin, path),
     message: `${formatPath(path)} ${message}`,
     ...(hint && { hint }),
@@ -24,7 +25,10 @@ export function complainerFor(origin: Origin): Complain {
 export function schemaProblems(schema: z.ZodType, value: unknown, problem: Complain): Problem[] {
   const version = stringAt(value, 'apiVersion') ?? '';
   if (/^trueup\.dev\/v\d/.test(version) && version !== API_VERSION)
-    throw new TrueupError(problem(['apiVersion'], `is ${version}, which this trueup does not read`, 'upgrade trueup'));
+    throw new TrueupError({
+      ...problem(['apiVersion'], `is ${version}, which this trueup does not read`, 'upgrade trueup'),
+      code: 'NewerFormat',
+    });
   return (schema.safeParse(value).error?.issues ?? []).flatMap((issue): Problem[] => {
     const path = issue.path as (string | number)[];
     const found = path.reduce<unknown>(child, value);

@@ -17,6 +17,7 @@ import { countActions } from '../../engine/model/changes.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
 import { CRD, kindKeyOf } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
+import { VALUES_LAYER } from '../../sources/values-file.ts';
 import { appEnvOf, resolveOptionsOf } from '../app.ts';
 import type { AppFlags, SourceFlags } from '../definitions/flags.ts';
 import type { Session } from '../session.ts';
@@ -97,6 +98,7 @@ async function explanationLines({ object, clusters }: ObjectExplanation): Promis
 export async function paramsCommand(session: Session, flags: Flags): Promise<0> {
   session.begin('Params', flags);
   const params = await explainParams(resolveOptionsOf(flags));
+  for (const param of params) if (param.from === VALUES_LAYER) param.from = '--values';
   session.report({ environment: flags.env, params });
   const heading = headings('COMPONENT', 'PARAMETER', 'VALUE', 'FROM');
   const rows = params.map(({ component, key, value, from, place }): Span[] => [

@@ -1,3 +1,12 @@
 import type { Hints } from './types.ts';
 
-export const sources: Hints = {};
+export const sources: Hints = {
+  CodeNotAllowed: '--allow-code trusts the repository with all the rights of this process',
+  ComponentDisabled: 'an apply without -c prunes it',
+  GitNotFound: ({ message }) => ({ message: message.replace('fetching', '--git') }),
+  HelmHook:
+    "turn it off in the chart's values, or leave the hooks out with --skip-hooks, or with `helm: {hooks: skip}` on the component",
+  InvalidAppName: 'give one with -a: lower-case letters, digits and dashes',
+  NotAnObject: "a chart's values go after --values",
+  SourceIsUrl: 'download it first, or pipe it to -f -',
+};

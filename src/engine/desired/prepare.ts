@@ -43,9 +43,9 @@ export function prepare(manifests: Iterable<unknown>, known?: WeakMap<object, Pr
     }
     const origin = originOf(item);
     const report = (list: Problem[], code: string, errors: readonly FieldError[]): void => {
-      for (const { path, message, hint } of errors) {
+      for (const { path, ...error } of errors) {
         const about = isIdentified(item) ? { object: refOf(item) } : origin ? {} : { file: `objects[${index}]` };
-        list.push({ code, ...about, ...placeOf(origin, path), message, ...(hint && { hint }) });
+        list.push({ code, ...about, ...placeOf(origin, path), ...error });
       }
     };
     try {

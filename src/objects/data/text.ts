@@ -11,6 +11,12 @@ export function decodeText(bytes: Uint8Array, file: string): string {
   } catch {
     const lossy = new TextDecoder(encoding).decode(bytes);
     const line = lossy.slice(0, lossy.indexOf('\ufffd')).split('\n').length;
-    throw new TrueupError({ file, line, message: `is not valid ${encoding.toUpperCase()}`, hint: 'save it as UTF-8' });
+    throw new TrueupError({
+      code: 'InvalidSyntax',
+      file,
+      line,
+      message: `is not valid ${encoding.toUpperCase()}`,
+      hint: 'save it as UTF-8',
+    });
   }
 }

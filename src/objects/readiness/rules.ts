@@ -58,8 +58,9 @@ export async function compile(expression: string): Promise<Predicate> {
   for (const name of ['self', 'metadata', 'spec', 'status']) environment.registerVariable(name, 'dyn');
   const summary = (error: unknown): string => messageOf(error).split('\n', 1)[0] ?? '';
   const { valid, error, type } = environment.check(expression);
-  if (!valid) throw new TrueupError(`is not valid CEL: ${summary(error)}`);
-  if (type !== 'bool' && type !== 'dyn') throw new TrueupError(`must be true or false, but gives a ${type}`);
+  if (!valid) throw new TrueupError({ code: 'InvalidArgument', message: `is not valid CEL: ${summary(error)}` });
+  if (type !== 'bool' && type !== 'dyn')
+    throw new TrueupError({ code: 'InvalidArgument', message: `must be true or false, but gives a ${type}` });
   const evaluate = environment.parse(expression);
   return (object) => {
     const self = withIntegers(object) as KubeObject;

@@ -78,7 +78,7 @@ function parseSection(
       syntax,
       repeatedKeys,
       aliasBudget,
-      warn: (message, offset) => warn?.({ file, line: lineAt(offset), message }),
+      warn: (message, offset) => warn?.({ code: 'SuspiciousSource', file, line: lineAt(offset), message }),
     });
     const documents: Document[] = [];
     for (let document = parser.nextDocument(); document; document = parser.nextDocument()) {
@@ -96,7 +96,13 @@ function parseSection(
     const hint = near.includes('\xa0')
       ? 'there is a no-break space on this line or the one above'
       : syntax === 'json' && /^\s*\/[/*]/m.test(near) && 'JSON has no comments';
-    throw new TrueupError({ file, line: lineAt(error.offset), message: error.message, ...(hint && { hint }) });
+    throw new TrueupError({
+      code: 'InvalidSyntax',
+      file,
+      line: lineAt(error.offset),
+      message: error.message,
+      ...(hint && { hint }),
+    });
   }
 }
 

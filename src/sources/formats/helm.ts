@@ -38,6 +38,7 @@ export async function loadChart(chart: string, context: SourceContext): Promise<
   const objects = await objectsIn(text, chart, context, { generatedFrom: template, sortsOutHooks: true });
   if (usesLookup(chart))
     onWarning?.({
+      code: 'SuspiciousSource',
       file: chart,
       message: 'the chart calls lookup, which finds nothing here; a value that it would keep is made anew',
       hint: 'pass that value as a parameter',
@@ -50,10 +51,19 @@ export async function loadChart(chart: string, context: SourceContext): Promise<
     const about = hooks.length > 0 && { object: refOf(object as KubeObject), ...placeOf(originOf(object)) };
     if (about && hooks.some((hook) => /install|upgrade/.test(hook)) && helm?.hooks !== 'skip') {
       const hint =
-        "turn it off in the chart's values, or leave the hooks out with --skip-hooks, or with `helm: {hooks: skip}` on the component";
-      refusals.push({ ...about, message: `is a Helm hook (${hooks.join(', ')}), and trueup does not run hooks`, hint });
+        "turn it off in the chart's values, or leave the hooks out with `helm: {hooks: skip}` on the component";
+      refusals.push({
+        code: 'HelmHook',
+        ...about,
+        message: `is a Helm hook (${hooks.join(', ')}), and trueup does not run hooks`,
+        hint,
+      });
     } else if (about && helm?.hooks !== 'skip') {
-      onWarning?.({ ...about, message: `is a Helm hook (${hooks.join(', ')}), and is left out` });
+      onWarning?.({
+        code: 'SuspiciousSource',
+        ...about,
+        message: `is a Helm hook (${hooks.join(', ')}), and is left out`,
+      });
     }
     return hooksOf(object).length === 0;
   });

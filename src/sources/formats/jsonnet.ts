@@ -37,7 +37,7 @@ export async function loadJsonnet(file: string, context: SourceContext): Promise
   try {
     value = parseJson(text);
   } catch {
-    throw new TrueupError({ file, message: 'jsonnet did not print JSON' });
+    throw new TrueupError({ code: 'RenderFailed', file, message: 'jsonnet did not print JSON' });
   }
   return nestedObjects(value, file, context);
 }

@@ -32,7 +32,7 @@ export async function objectsIn(
 ): Promise<object[]> {
   const { onWarning, signal, annotations = {} } = context;
   // As a failed export leaves it. Whatever the file held before will be pruned.
-  if (!generatedFrom && !/\S/.test(text)) onWarning?.({ file, message: 'is empty' });
+  if (!generatedFrom && !/\S/.test(text)) onWarning?.({ code: 'SuspiciousSource', file, message: 'is empty' });
   const documentLookup = await context.documentLookup;
   const stamped = describeStamp(context) + (sortsOutHooks ? 'chart' : '');
   // Helm takes the last of a repeated key, and a chart is not its user's to correct.
@@ -44,6 +44,7 @@ export async function objectsIn(
         if (isMap(item)) stamp(item, context);
         else
           problems.push({
+            code: 'InvalidObject',
             ...placeOf(origin),
             message: `expected a Kubernetes object, but found ${describeType(item)}`,
           });
@@ -74,6 +75,7 @@ export async function objectsIn(
       const hook = sortsOutHooks ? undefined : documents.find(({ value }) => helmHooksOf(value).length > 0);
       if (hook)
         warnings.push({
+          code: 'SuspiciousSource',
           ...placeOf(hook.origin),
           message: 'is a Helm hook, but is applied as an ordinary object',
           hint: 'name the chart itself, or render it with --no-hooks',
@@ -99,7 +101,8 @@ export async function objectsIn(
     pauseAt = performance.now() + SLICE_MILLISECONDS;
   }
   if (isManifest && problems.length > 0) throw new TrueupError(problems.slice(0, MOST_PROBLEMS));
-  if (!isManifest && !isEmpty) onWarning?.({ file, message: 'passed over: it holds no Kubernetes objects' });
+  if (!isManifest && !isEmpty)
+    onWarning?.({ code: 'SuspiciousSource', file, message: 'passed over: it holds no Kubernetes objects' });
   return isManifest ? objects : [];
 }
 
@@ -118,6 +121,7 @@ function resemblesManifest(value: unknown): boolean {
 
 export function tooManyObjects(file: string): TrueupError {
   return new TrueupError({
+    code: 'LimitExceeded',
     file,
     message: `brings the input past the limit of ${LIMITS.objects} objects`,
     hint: 'split it into several apps',

@@ -37,7 +37,9 @@ async function evaluateInThread(evaluation: Evaluation, signal: AbortSignal | un
   const { Worker } = await import('node:worker_threads');
   const worker = new Worker(join(import.meta.dirname, 'module-worker.cjs'), { workerData: evaluation, stdout: true });
   worker.stdout.pipe(process.stderr, { end: false });
-  const failure = (message: string): Evaluated => ({ problems: [{ file: evaluation.file, message }] });
+  const failure = (message: string): Evaluated => ({
+    problems: [{ code: 'RenderFailed', file: evaluation.file, message }],
+  });
   const answer = new Promise<Evaluated>((settle) => {
     worker.on('message', settle).on('error', (error) => settle(failure(messageOf(error))));
     worker.on('exit', () => settle(failure('ended without a result')));
@@ -75,7 +77,7 @@ function failureIn(file: string, error: unknown): TrueupError {
     error instanceof NotJson
       ? `${formatPath(error.path)} ${error.message}`
       : (messageOf(error).split('\nRequire stack', 1)[0] ?? '');
-  return new TrueupError({ file, ...(line > 0 && { line }), message: message.trim() });
+  return new TrueupError({ code: 'RenderFailed', file, ...(line > 0 && { line }), message: message.trim() });
 }
 
 export async function evaluateModule(file: string, argumentOf: () => Promise<ModuleContext>): Promise<unknown> {
@@ -86,6 +88,7 @@ export async function evaluateModule(file: string, argumentOf: () => Promise<Mod
       : exported.default;
   if (entry === undefined)
     throw new TrueupError({
+      code: 'RenderFailed',
       file,
       message: 'has no default export',
       hint: 'export objects, a cdk8s App or Chart, or a function that returns those',

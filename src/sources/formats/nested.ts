@@ -22,6 +22,7 @@ export function nestedObjects(root: unknown, file: string, context: SourceContex
       for (const [key, item] of Object.entries(value)) visit(item, [...path, Array.isArray(value) ? Number(key) : key]);
     } else {
       problems.push({
+        code: 'InvalidObject',
         file: where,
         message: `expected Kubernetes objects, but found ${describeType(value)}`,
         hint: 'an object around it may lack its apiVersion and kind',

@@ -41,6 +41,7 @@ export async function output(
   }).catch((error: unknown) => {
     signal?.throwIfAborted();
     throw new TrueupError({
+      code: 'ProgramNotFound',
       file,
       message: `needs ${program}, which ${codeOf(error) === 'ENOENT' ? 'was not found' : `cannot be run: ${messageOf(error)}`}`,
       hint,
@@ -48,11 +49,12 @@ export async function output(
   });
   if (!succeeded)
     throw new TrueupError({
+      code: 'RenderFailed',
       file,
       message: `${basename(program)} failed${stderr && `:\n${stderr}`}`,
       ...(!stderr && { hint }),
     });
-  if (stderr) onWarning?.({ file, message: `${basename(program)}: ${stderr}` });
+  if (stderr) onWarning?.({ code: 'SuspiciousSource', file, message: `${basename(program)}: ${stderr}` });
   return decodeText(stdout, file);
 }
 

@@ -40,7 +40,12 @@ export class ProjectEnvironment {
 
   /** A problem at one of this environment's keys. */
   problemAt(key: keyof Settings, message: string, hint?: string): Problem {
-    return { ...placeOf(this.project.origin, ['environments', this.name ?? '', key]), message, ...(hint && { hint }) };
+    return {
+      code: 'InvalidProject',
+      ...placeOf(this.project.origin, ['environments', this.name ?? '', key]),
+      message,
+      ...(hint && { hint }),
+    };
   }
 
   /** The components that were asked for, or all. */
@@ -49,8 +54,9 @@ export class ProjectEnvironment {
       mustBeOneOf(this.project, 'component', name, Object.keys(this.project.components));
       if (!this.components.includes(name))
         throw new TrueupError({
+          code: 'ComponentDisabled',
           message: `the component ${name} is not enabled`,
-          hint: 'an apply without -c prunes it',
+          hint: 'an apply of the whole project prunes it',
         });
     }
     return this.components.filter((name) => wanted?.includes(name) ?? true);
@@ -122,5 +128,5 @@ export class ProjectEnvironment {
 function mustBeOneOf({ origin }: Project, what: string, name: string, names: readonly string[]): void {
   if (names.includes(name)) return;
   const hint = names.length > 0 ? `did you mean ${nearest(name, names)}? It has ${names.join(', ')}` : 'it has none';
-  throw new TrueupError({ file: origin.file, message: `has no ${what} "${name}"`, hint });
+  throw new TrueupError({ code: 'InvalidArgument', file: origin.file, message: `has no ${what} "${name}"`, hint });
 }

@@ -41,8 +41,9 @@ environments:
 export function initProject(folder: string, name: string): string[] {
   if (!isDnsLabel(name))
     throw new TrueupError({
+      code: 'InvalidAppName',
       message: `"${name}" is not a valid app name`,
-      hint: 'give one with -a: lower-case letters, digits and dashes',
+      hint: 'use lower-case letters, digits and dashes',
     });
   const files = Object.entries({
     [PROJECT_FILE]: projectText(name),
@@ -50,7 +51,12 @@ export function initProject(folder: string, name: string): string[] {
     [SCHEMA_FILE]: `${JSON.stringify(jsonSchema(), null, 2)}\n`,
   }).map(([file, text]) => [join(folder, file), text] as const);
   const existing = files.find(([file]) => existsSync(file));
-  if (existing) throw new TrueupError({ file: existing[0], message: 'exists already, and is left as it is' });
+  if (existing)
+    throw new TrueupError({
+      code: 'AlreadyExists',
+      file: existing[0],
+      message: 'exists already, and is left as it is',
+    });
   for (const [file, text] of files) {
     mkdirSync(dirname(file), { recursive: true });
     writeFileSync(file, text, { flag: 'wx' });

@@ -33,10 +33,15 @@ async function readProject(file: string): Promise<Project> {
   const documents = parseDocuments(decodeText(await readBytes(file), file), file);
   const [document] = documents;
   if (!document || documents.length > 1 || !isMap(document.value))
-    throw new TrueupError({ file, message: 'must hold one Project', hint: '`trueup init` writes an example' });
+    throw new TrueupError({
+      code: 'InvalidProject',
+      file,
+      message: 'must hold one Project',
+      hint: '`trueup init` writes an example',
+    });
   const { origin } = document;
   const value = withoutEmptyKeys(document.value);
-  const problem = complainerFor(origin);
+  const problem = complainerFor(origin, 'InvalidProject');
 
   const problems = schemaProblems(projectSchema, value, problem);
   // The value as it was written, not zod's copy, which drops keys such as __proto__.

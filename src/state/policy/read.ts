@@ -14,7 +14,7 @@ export async function readStatePolicy(file: string): Promise<KindPolicy[]> {
   const [document, ...others] = parseDocuments(decodeText(await readBytes(file), file), file);
   if (!document || others.length > 0 || !isMap(document.value))
     throw new TrueupError({ code: 'InvalidObject', file, message: 'must hold one StatePolicy' });
-  const problem = complainerFor(document.origin);
+  const problem = complainerFor(document.origin, 'InvalidObject');
   const problems = schemaProblems(statePolicySchema, document.value, problem);
   const kinds = problems.length > 0 ? [] : (document.value.kinds as KindPolicy[]);
   for (const [index, policy] of kinds.entries()) {

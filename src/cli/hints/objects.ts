@@ -1,3 +1,0 @@
-import type { Hints } from './types.ts';
-
-export const objects: Hints = {};
