@@ -4,7 +4,7 @@ import { TrueupError } from '../base/errors.ts';
 import type { DesiredState } from '../engine/plan/desired-state.ts';
 import type { Capabilities } from '../kube/capabilities.ts';
 import type { KubeObject } from '../objects/types.ts';
-import type { Access, SourceContext } from '../sources/context.ts';
+import type { SourceAccess, SourceContext } from '../sources/context.ts';
 import { mergeLayers, withSettings, type Overrides, type Setting } from '../sources/params.ts';
 import { isKustomization, loadPaths } from '../sources/paths.ts';
 import type { ProjectEnvironment } from '../sources/project/environment.ts';
@@ -23,7 +23,7 @@ export interface SourceOptions {
   readonly settings?: readonly Setting[] | undefined;
   readonly skipHooks?: boolean | undefined;
   /** Is told of the project file and the values files before they are read. */
-  readonly access?: Access | undefined;
+  readonly access?: SourceAccess | undefined;
 }
 
 export interface AppSource extends Pick<

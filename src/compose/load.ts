@@ -5,12 +5,12 @@ import { dirname, join, resolve } from 'node:path';
 import { TrueupError } from '../base/errors.ts';
 import { isMap } from '../objects/data/values.ts';
 import type { KubeObject } from '../objects/types.ts';
-import type { Access } from '../sources/context.ts';
+import type { SourceAccess } from '../sources/context.ts';
 import { readBytes } from '../sources/files.ts';
 import { importModule } from '../sources/formats/module.ts';
 import { load, type LoadOptions } from '../sources/load.ts';
 import { MODULE } from '../sources/paths.ts';
-import { declareImports } from '../sources/references.ts';
+import { reportImports } from '../sources/references.ts';
 import type { ControllerDefinition } from './definition.ts';
 import { definitionFromModule } from './in-process/definition.ts';
 import { CONTROLLER_KIND_KEY } from './in-process/options.ts';
@@ -26,7 +26,7 @@ export interface LoadedControllers {
 
 export async function loadControllers(
   paths: readonly string[],
-  access: Access,
+  access: SourceAccess,
   io: ControllerIo,
 ): Promise<LoadedControllers> {
   const manifests = paths.filter((path) => !MODULE.test(path));
@@ -50,10 +50,10 @@ export async function loadControllers(
   return { definitions, objects };
 }
 
-async function definedIn(file: string, access: Access): Promise<ControllerDefinition[]> {
+async function definedIn(file: string, access: SourceAccess): Promise<ControllerDefinition[]> {
   access.read(file);
   await readBytes(file);
-  declareImports(resolve(file), [], access);
+  reportImports(resolve(file), [], access);
   const exported = Object.values(await importModule(file, aliasesFor(resolve(file)))).flat();
   const controllers = [...new Set(exported)].filter((value) => isMap(value) && CONTROLLER_KIND_KEY in value);
   if (controllers.length === 0)

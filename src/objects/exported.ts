@@ -1,7 +1,7 @@
 // An object that was copied from a live cluster holds what that cluster chose for it, which another would refuse or
 // choose differently. That goes, and what a person wrote stays.
 
-import { fieldFrom, fieldsOf, locateField, namedField, type Field } from './fields.ts';
+import { fieldFrom, fieldsOf, locateField, namedField, type FieldPath } from './fields.ts';
 import { kindKeyOf } from './identity.ts';
 import { parseJson } from './data/json.ts';
 import { LAST_APPLIED_ANNOTATION } from './well-known.ts';
@@ -78,7 +78,7 @@ export function dropAssignedFields(object: KubeObject): void {
 }
 
 /** A value that the server allocates has no manager, and is not in what kubectl last applied. */
-function authorship({ metadata }: KubeObject): (field: Field) => boolean {
+function authorship({ metadata }: KubeObject): (field: FieldPath) => boolean {
   return (field) => {
     const entries = metadata.managedFields?.filter(({ subresource }) => !subresource) ?? [];
     try {

@@ -3,29 +3,29 @@
 import { getOrSet } from '../base/collections.ts';
 import { parseJson } from './data/json.ts';
 import { FIELD_MANAGER } from './well-known.ts';
-import { child, hasKey, type Location, type Path, type Step } from './data/path.ts';
+import { child, hasKey, type Location, type Path, type PathElement } from './data/path.ts';
 import type { FieldsV1, ManagedFieldsEntry, ObjectMeta } from './types.ts';
 import { equal, isMap, own, put, type Fields } from './data/values.ts';
 
 /** One field: its `fieldsV1` steps joined into a string, so that sets of fields are plain `Set`s. */
-export type Field = string;
-export type FieldSet = ReadonlySet<Field>;
+export type FieldPath = string;
+export type FieldSet = ReadonlySet<FieldPath>;
 
 const SEPARATOR = '\0';
 
-export function fieldFrom(steps: readonly string[]): Field {
+export function fieldFrom(steps: readonly string[]): FieldPath {
   return steps.join(SEPARATOR);
 }
 
-export function stepsOf(field: Field): string[] {
+export function stepsOf(field: FieldPath): string[] {
   return field.split(SEPARATOR);
 }
 
-export function namedField(...names: string[]): Field {
+export function namedField(...names: string[]): FieldPath {
   return fieldFrom(names.map((name) => `f:${name}`));
 }
 
-export function isWithin(field: Field, ancestor: Field): boolean {
+export function isWithin(field: FieldPath, ancestor: FieldPath): boolean {
   return field === ancestor || field.startsWith(ancestor + SEPARATOR);
 }
 
@@ -37,8 +37,8 @@ export function ourEntry(metadata: ObjectMeta): ManagedFieldsEntry | undefined {
   return metadata.managedFields?.find(isOurEntry);
 }
 
-export function fieldsOf(...entries: (Pick<ManagedFieldsEntry, 'fieldsV1'> | undefined)[]): Set<Field> {
-  const fields = new Set<Field>();
+export function fieldsOf(...entries: (Pick<ManagedFieldsEntry, 'fieldsV1'> | undefined)[]): Set<FieldPath> {
+  const fields = new Set<FieldPath>();
   const visit = (tree: FieldsV1, prefix: string): void => {
     for (const [step, below] of Object.entries(tree)) {
       if (step === '.') continue;
@@ -50,19 +50,19 @@ export function fieldsOf(...entries: (Pick<ManagedFieldsEntry, 'fieldsV1'> | und
   return fields;
 }
 
-export function toFieldsV1(fields: Iterable<Field>): FieldsV1 {
+export function toFieldsV1(fields: Iterable<FieldPath>): FieldsV1 {
   const root: FieldsV1 = {};
   const nodes = [...fields].map((field) => stepsOf(field).reduce((node, step) => (node[step] ??= {}), root));
   for (const node of nodes) if (Object.keys(node).length > 0) node['.'] = {};
   return root;
 }
 
-export function difference(fields: Iterable<Field>, without: FieldSet): Field[] {
+export function difference(fields: Iterable<FieldPath>, without: FieldSet): FieldPath[] {
   return [...fields].filter((field) => !without.has(field));
 }
 
 /** Adds the maps that hold each field. The server treats whoever owns a field as an owner of those too. */
-export function withEnclosingMaps(fields: Iterable<Field>): Set<Field> {
+export function withEnclosingMaps(fields: Iterable<FieldPath>): Set<FieldPath> {
   const all = new Set(fields);
   for (const field of all) {
     const steps = stepsOf(field);
@@ -73,8 +73,8 @@ export function withEnclosingMaps(fields: Iterable<Field>): Set<Field> {
   return all;
 }
 
-export function pathOf(field: Field): Path {
-  return stepsOf(field).map((step): Step => {
+export function pathOf(field: FieldPath): Path {
+  return stepsOf(field).map((step): PathElement => {
     const rest = step.slice(2);
     if (step.startsWith('f:')) return rest;
     if (step.startsWith('i:')) return Number(rest);
@@ -95,7 +95,7 @@ export function findStep(container: unknown, step: string): string | number | un
   return index < 0 ? undefined : index;
 }
 
-export function locateField(object: unknown, field: Field): Location | undefined {
+export function locateField(object: unknown, field: FieldPath): Location | undefined {
   const location: (string | number)[] = [];
   let value = object;
   for (const step of stepsOf(field)) {
@@ -108,16 +108,16 @@ export function locateField(object: unknown, field: Field): Location | undefined
 }
 
 /** A copy of `object` without these fields. */
-export function removeFields<Value>(object: Value, fields: Iterable<Field>): Value {
+export function removeFields<Value>(object: Value, fields: Iterable<FieldPath>): Value {
   const copy = structuredClone(object);
-  const doomed = new Map<unknown, Set<string | number>>();
+  const removals = new Map<unknown, Set<string | number>>();
   for (const field of fields) {
     const location = locateField(copy, field);
     const last = location?.at(-1);
     if (!location || last === undefined) continue;
-    getOrSet(doomed, location.slice(0, -1).reduce<unknown>(child, copy), () => new Set()).add(last);
+    getOrSet(removals, location.slice(0, -1).reduce<unknown>(child, copy), () => new Set()).add(last);
   }
-  for (const [container, keys] of doomed) {
+  for (const [container, keys] of removals) {
     if (Array.isArray(container)) container.splice(0, Infinity, ...container.filter((_, index) => !keys.has(index)));
     else if (isMap(container)) for (const key of keys) delete container[key];
   }

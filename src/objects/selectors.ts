@@ -42,7 +42,7 @@ export function isEmptySelector({ matchLabels, matchExpressions }: LabelSelector
 }
 
 /** What keeps a value from being a selector. A misread one would match everything, so nothing is passed over. */
-export function selectorFlaw(value: unknown): string | undefined {
+export function selectorError(value: unknown): string | undefined {
   if (!isMap(value)) return 'must be a map';
   const unknown = Object.keys(value).find((key) => key !== 'matchLabels' && key !== 'matchExpressions');
   if (unknown) return `has the key ${unknown}, but takes only matchLabels and matchExpressions`;

@@ -40,7 +40,7 @@ const BASE64 = /^[A-Za-z0-9+/]*={0,2}$/;
 export function validateObject(object: Fields): FieldError[] {
   const encrypted = ciphertextIn(object);
   const hint = `name the encrypted file itself as a source; or if this is meant, annotate it ${ALLOW_ANNOTATION}: "true"`;
-  if (encrypted) return [flaw(encrypted, 'is still encrypted by SOPS', hint)];
+  if (encrypted) return [fieldError(encrypted, 'is still encrypted by SOPS', hint)];
   const metadata = own(object, 'metadata');
   if (!(metadata ?? object.kind ?? object.apiVersion))
     return [
@@ -51,7 +51,7 @@ export function validateObject(object: Fields): FieldError[] {
         hint: "a chart's values are given as parameters",
       },
     ];
-  const flaws = [...identityFlaws(object), ...annotationFlaws(own(metadata, 'annotations'))];
+  const errors = [...validateIdentity(object), ...validateAnnotations(own(metadata, 'annotations'))];
   const stringMaps = [
     ['metadata', 'labels'],
     ['metadata', 'annotations'],
@@ -68,32 +68,32 @@ export function validateObject(object: Fields): FieldError[] {
       isMap(map) &&
       Object.keys(map).some((key) => !/^[\w.-]+$/.test(key));
     if (hasBadKey)
-      flaws.push(
-        flaw(path, 'has a key with characters other than letters, digits, - _ and .', 'a value may need quotes'),
+      errors.push(
+        fieldError(path, 'has a key with characters other than letters, digits, - _ and .', 'a value may need quotes'),
       );
-    else if (map !== undefined && map !== null) flaws.push(...stringMapFlaws(map, path, encoded));
+    else if (map !== undefined && map !== null) errors.push(...validateStringMap(map, path, encoded));
   }
-  return flaws;
+  return errors;
 }
 
-function flaw(path: Path, complaint: string, hint?: string): FieldError {
-  return { path, message: `${formatPath(path)} ${complaint}`, ...(hint && { hint }) };
+function fieldError(path: Path, detail: string, hint?: string): FieldError {
+  return { path, message: `${formatPath(path)} ${detail}`, ...(hint && { hint }) };
 }
 
 function notAString(path: Path, value: unknown): FieldError {
-  if (value === undefined || value === null || value === '') return flaw(path, 'is missing');
-  return flaw(
+  if (value === undefined || value === null || value === '') return fieldError(path, 'is missing');
+  return fieldError(
     path,
     `must be a string, but is ${describeType(value)}`,
     typeof value === 'object' ? undefined : 'put it in quotes',
   );
 }
 
-function identityFlaws({ apiVersion, kind, metadata }: Fields): FieldError[] {
-  const flaws: FieldError[] = [];
-  const require = (path: Path, value: unknown, valid: (text: string) => boolean, complaint: string): void => {
-    if (typeof value !== 'string' || value === '') flaws.push(notAString(path, value));
-    else if (!valid(value)) flaws.push(flaw(path, complaint));
+function validateIdentity({ apiVersion, kind, metadata }: Fields): FieldError[] {
+  const errors: FieldError[] = [];
+  const require = (path: Path, value: unknown, valid: (text: string) => boolean, detail: string): void => {
+    if (typeof value !== 'string' || value === '') errors.push(notAString(path, value));
+    else if (!valid(value)) errors.push(fieldError(path, detail));
   };
   require(['apiVersion'], apiVersion, (text) =>
     /^([a-z0-9][a-z0-9.-]*\/)?[a-z0-9-]+$/.test(text), 'must look like v1 or apps/v1');
@@ -102,7 +102,7 @@ function identityFlaws({ apiVersion, kind, metadata }: Fields): FieldError[] {
   const [name, namespace] = [own(metadata, 'name'), own(metadata, 'namespace')];
   if (!name && own(metadata, 'generateName')) {
     const hint = 'set metadata.name: an object with a random name could never be found again';
-    flaws.push(flaw(['metadata', 'generateName'], 'is not enough: a name is needed', hint));
+    errors.push(fieldError(['metadata', 'generateName'], 'is not enough: a name is needed', hint));
   } else {
     require(['metadata', 'name'], name, (text) => !/^\.\.?$|[/%]/.test(text), 'may not be . or .., or contain / or %');
   }
@@ -112,22 +112,26 @@ function identityFlaws({ apiVersion, kind, metadata }: Fields): FieldError[] {
       'namespace',
     ], namespace, isDnsLabel, 'must be at most 63 lower-case letters, digits and dashes');
   }
-  return flaws;
+  return errors;
 }
 
-function stringMapFlaws(map: unknown, path: Path, encoded: boolean): FieldError[] {
-  if (!isMap(map)) return [flaw(path, `must be a map, but is ${describeType(map)}`)];
-  const flaws: FieldError[] = [];
+function validateStringMap(map: unknown, path: Path, encoded: boolean): FieldError[] {
+  if (!isMap(map)) return [fieldError(path, `must be a map, but is ${describeType(map)}`)];
+  const errors: FieldError[] = [];
   for (const key of Object.keys(map)) {
     const value = map[key] ?? '';
-    if (typeof value !== 'string') flaws.push(notAString([...path, key], value));
+    if (typeof value !== 'string') errors.push(notAString([...path, key], value));
     else if (encoded && !isBase64(value)) {
-      flaws.push(
-        flaw([...path, key], 'is not base64', `plain text goes under ${path[0] === 'data' ? 'stringData' : 'data'}`),
+      errors.push(
+        fieldError(
+          [...path, key],
+          'is not base64',
+          `plain text goes under ${path[0] === 'data' ? 'stringData' : 'data'}`,
+        ),
       );
     }
   }
-  return flaws;
+  return errors;
 }
 
 function isBase64(text: string): boolean {
@@ -136,15 +140,15 @@ function isBase64(text: string): boolean {
 }
 
 /** A misspelt safeguard that did nothing would be found out only by the damage. */
-function annotationFlaws(annotations: unknown): FieldError[] {
+function validateAnnotations(annotations: unknown): FieldError[] {
   if (!isMap(annotations)) return [];
   return Object.entries(annotations).flatMap(([key, value]) => {
-    const complaint = typeof value === 'string' ? annotationComplaint(key, value) : undefined;
-    return complaint ? [flaw(['metadata', 'annotations', key], complaint)] : [];
+    const detail = typeof value === 'string' ? annotationError(key, value) : undefined;
+    return detail ? [fieldError(['metadata', 'annotations', key], detail)] : [];
   });
 }
 
-function annotationComplaint(key: string, value: string): string | undefined {
+function annotationError(key: string, value: string): string | undefined {
   switch (key) {
     case KEEP_ANNOTATION:
     case PROTECT_ANNOTATION:
@@ -155,7 +159,7 @@ function annotationComplaint(key: string, value: string): string | undefined {
         ? undefined
         : 'must be in-place, recreate or on-delete';
     case IGNORE_ANNOTATION:
-      return splitPaths(value).map(ignoreComplaint).find(Boolean);
+      return splitPaths(value).map(ignoredPathError).find(Boolean);
     default: {
       const meant = key.startsWith('trueup.') && !KNOWN.includes(key) ? nearest(key, KNOWN, 2) : undefined;
       return meant && `is not one of trueup's; did you mean ${meant}?`;
@@ -163,7 +167,7 @@ function annotationComplaint(key: string, value: string): string | undefined {
   }
 }
 
-function ignoreComplaint(text: string): string | undefined {
+function ignoredPathError(text: string): string | undefined {
   const path = parsePath(text);
   if (!path) return `has a path that cannot be read: ${text}`;
   const [first, second] = path;

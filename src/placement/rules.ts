@@ -5,7 +5,7 @@ import { nearest } from '../base/nearest.ts';
 import { formatPath, type Path } from '../objects/data/path.ts';
 import type { Fields } from '../objects/data/values.ts';
 import { isKindCalled, refOf } from '../objects/identity.ts';
-import { matches, selectorFlaw, unmetRequirement, type LabelSelector } from '../objects/selectors.ts';
+import { matches, selectorError, unmetRequirement, type LabelSelector } from '../objects/selectors.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { COMPONENT_ANNOTATION } from '../objects/well-known.ts';
 
@@ -137,7 +137,7 @@ export function choiceProblems(
 ): Problem[] {
   const names = clusters.map(({ name }) => name);
   const unknown = [...(choice.clusters ?? []), ...alsoNamed].filter((name) => !names.includes(name));
-  const error = choice.clusterSelector && selectorFlaw(choice.clusterSelector);
+  const error = choice.clusterSelector && selectorError(choice.clusterSelector);
   if (error) return [problemIn(rules, [...path, 'clusterSelector'], error)];
   if (unknown.length > 0)
     return unknown.map((name) =>
@@ -151,7 +151,7 @@ export function choiceProblems(
 export function checkRules(rules: PlacementRules, clusters: readonly Candidate[]): void {
   const selectorProblems = (path: Path, { resources = [] }: Pick<PlacementRule, 'resources'>): Problem[] =>
     resources.flatMap(({ labelSelector = {} }, index) => {
-      const error = selectorFlaw(labelSelector);
+      const error = selectorError(labelSelector);
       return error ? problemIn(rules, [...path, 'resources', index, 'labelSelector'], error) : [];
     });
   const ofPlacement = (rules.placement ?? []).flatMap((rule, index) => {

@@ -13,7 +13,7 @@ import type { Client } from '../kube/client.ts';
 import { connect } from '../kube/cluster.ts';
 import { NODES } from '../kube/resource.ts';
 import type { Programs } from './install.ts';
-import { kubeconfigOf, type Access } from './kubeconfig.ts';
+import { kubeconfigOf, type KubeconfigEntry } from './kubeconfig.ts';
 import { endOfLog, runningPid, startProcess, stopProcess } from './processes.ts';
 
 const FORMAT = 1;
@@ -22,7 +22,7 @@ const WORKLOAD_CONTROLLERS =
   'deployment replicaset replicationcontroller statefulset daemonset job cronjob ttl-after-finished horizontalpodautoscaling'.split(
     ' ',
   );
-const START_PATIENCE = 120_000;
+const START_TIMEOUT = 120_000;
 
 /** Kept, so that a stopped control plane comes back at the same address with the same data. */
 interface Settings {
@@ -67,7 +67,7 @@ export function openSettings(text: string, folder: string): Settings {
 export async function startControlPlane(
   folder: string,
   signal?: AbortSignal,
-): Promise<Access & { kubectl: string | undefined }> {
+): Promise<KubeconfigEntry & { kubectl: string | undefined }> {
   const settings = openSettings(readFileSync(join(folder, 'sandbox.json'), 'utf8'), folder);
   const commands = commandsFor(folder, settings);
   const started = new Map<string, () => boolean>();
@@ -75,7 +75,7 @@ export async function startControlPlane(
     const [program = '', ...args] = commands[name];
     if (runningPid(folder, name) === undefined) started.set(name, await startProcess(folder, name, program, args));
   };
-  const deadline = Date.now() + START_PATIENCE;
+  const deadline = Date.now() + START_TIMEOUT;
   const until = async (isDone: () => unknown): Promise<void> => {
     while (!(await isDone())) {
       const dead = [...started].find(([, hasEnded]) => hasEnded())?.[0];
@@ -97,14 +97,14 @@ export async function startControlPlane(
   await start('kube-apiserver');
   // The key is written after the certificate.
   await until(() => existsSync(join(folder, 'certs', 'apiserver.key')));
-  const access = {
+  const entry = {
     name: basename(folder),
     server: `https://127.0.0.1:${settings.ports.api}`,
     authority: readFileSync(join(folder, 'certs', 'apiserver.crt')),
     token: settings.token,
   };
   const kubeconfig = join(folder, 'system.kubeconfig');
-  writeFileSync(kubeconfig, JSON.stringify(kubeconfigOf({ ...access, token: `${settings.token}-system` })));
+  writeFileSync(kubeconfig, JSON.stringify(kubeconfigOf({ ...entry, token: `${settings.token}-system` })));
 
   const cluster = await connect({ kubeconfig, env: {} });
   const client = cluster.client.with({ retryTimeout: 0, signal });
@@ -117,7 +117,7 @@ export async function startControlPlane(
   } finally {
     cluster.close();
   }
-  return { ...access, kubectl: settings.programs.kubectl };
+  return { ...entry, kubectl: settings.programs.kubectl };
 }
 
 export async function stopControlPlane(folder: string): Promise<void> {

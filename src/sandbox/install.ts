@@ -39,7 +39,7 @@ export async function findPrograms(options: InstallOptions): Promise<Programs> {
 }
 
 function fail(message: string): never {
-  throw new TrueupError({ code: 'SandboxFailed', message: message });
+  throw new TrueupError({ code: 'SandboxFailed', message });
 }
 
 async function install(version: string, options: InstallOptions): Promise<string> {

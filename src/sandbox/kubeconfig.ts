@@ -2,14 +2,14 @@ import { existsSync, readFileSync, renameSync, rmSync, writeFileSync } from 'nod
 import { isMap, listAt, stringAt, type Fields } from '../objects/data/values.ts';
 import { parseDocuments } from '../objects/yaml/documents.ts';
 
-export interface Access {
+export interface KubeconfigEntry {
   readonly name: string;
   readonly server: string;
   readonly authority: Buffer;
   readonly token: string;
 }
 
-export function kubeconfigOf({ name, server, authority, token }: Access): Fields {
+export function kubeconfigOf({ name, server, authority, token }: KubeconfigEntry): Fields {
   return {
     apiVersion: 'v1',
     kind: 'Config',
@@ -21,16 +21,16 @@ export function kubeconfigOf({ name, server, authority, token }: Access): Fields
 }
 
 /** Edits the sandbox's own kubeconfig, keeping what `kubectl config` has changed in it. */
-export function editKubeconfig(file: string, added: readonly Access[], removed: readonly string[]): void {
+export function editKubeconfig(file: string, added: readonly KubeconfigEntry[], removed: readonly string[]): void {
   const [document] = existsSync(file) ? parseDocuments(readFileSync(file, 'utf8'), file) : [];
   const config: Fields = isMap(document?.value) ? document.value : { apiVersion: 'v1', kind: 'Config' };
   const nameOf = (entry: unknown): string => stringAt(entry, 'name') ?? '';
   for (const section of ['clusters', 'users', 'contexts']) {
     const entries = new Map(listAt(config, section).map((entry) => [nameOf(entry), entry]));
     for (const name of removed) entries.delete(name);
-    for (const access of added) {
-      if (section !== 'contexts' || !entries.has(access.name))
-        entries.set(access.name, listAt(kubeconfigOf(access), section)[0]);
+    for (const entry of added) {
+      if (section !== 'contexts' || !entries.has(entry.name))
+        entries.set(entry.name, listAt(kubeconfigOf(entry), section)[0]);
     }
     config[section] = [...entries.values()];
   }

@@ -10,7 +10,7 @@ export interface HelmSettings {
 }
 
 /** Hears what a source draws on, before it does, and may throw to forbid it. */
-export interface Access {
+export interface SourceAccess {
   /** A file, or a folder with all that is below it, or with `only` the files of such names. */
   read(path: string, only?: RegExp): void;
   /** The source at `file` can reach beyond its files. */
@@ -37,7 +37,7 @@ export interface SourceContext {
   readonly onWarning?: ((warning: Problem) => void) | undefined;
   /** For rendering with one set of parameters after another: the sources that take none, once they are loaded. */
   readonly reusable?: Map<string, Promise<object[]>> | undefined;
-  readonly access?: Access | undefined;
+  readonly access?: SourceAccess | undefined;
   readonly signal?: AbortSignal | undefined;
   /** With it, documents that the engine knows come back as `Unread`. */
   readonly documentLookup?: Promise<DocumentLookup | undefined> | undefined;

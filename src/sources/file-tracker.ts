@@ -3,9 +3,9 @@
 
 import { readdirSync, readFileSync, readlinkSync, realpathSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import type { Access } from './context.ts';
+import type { SourceAccess } from './context.ts';
 
-export class FileTracker implements Access {
+export class FileTracker implements SourceAccess {
   readonly #states = new Map<string, { only: RegExp | undefined; state: string }>();
 
   /** Noted before the path is read, so that a change in between shows. */
@@ -52,7 +52,7 @@ export class FileTracker implements Access {
 
 const WRITE_MODES = 0o3;
 /** Git's, editors', and a mounted ConfigMap's second copy of each file. */
-const PASSED_OVER = /^(\.git|node_modules|\.\..*|\..*\.sw.|.*~)$/;
+const IGNORED = /^(\.git|node_modules|\.\..*|\..*\.sw.|.*~)$/;
 
 function stateOf(path: string, only: RegExp | undefined): string {
   const states = filesAt(path, only).map((file) => {
@@ -70,7 +70,7 @@ function filesAt(path: string, only: RegExp | undefined, visited = new Set<strin
   if (!entries || visited.size === visited.add(attempt(() => realpathSync.native(path))).size) return [path];
   const below = entries.flatMap((entry) => {
     const child = join(path, entry.name);
-    if (PASSED_OVER.test(entry.name) || (only && entry.name.startsWith('.'))) return [];
+    if (IGNORED.test(entry.name) || (only && entry.name.startsWith('.'))) return [];
     if (!entry.isFile()) return filesAt(child, only, visited);
     return (only?.test(entry.name) ?? true) ? [child] : [];
   });

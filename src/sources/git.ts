@@ -8,16 +8,16 @@ import { withTimeout } from '../base/async.ts';
 import { systemClock } from '../base/clock.ts';
 import { codeOf, messageOf, TrueupError, type Problem } from '../base/errors.ts';
 import { runProgram, type Environment } from '../base/programs.ts';
-import type { Access } from './context.ts';
+import type { SourceAccess } from './context.ts';
 
 export interface Checkout {
   readonly commit: string;
   readonly folder: string;
   /** Links out of the checkout, submodules and LFS pointers. Each is now a broken link, so that using it is an error. */
-  readonly barred: readonly Problem[];
+  readonly excluded: readonly Problem[];
 }
 
-const PATIENCE = 5 * 60_000;
+const GIT_TIMEOUT = 5 * 60_000;
 const SETTINGS = [
   'core.hooksPath=/dev/null',
   'core.autocrlf=false',
@@ -77,12 +77,12 @@ export class Repository {
       await git('fetch', '--quiet', '--depth=1', '--no-tags', '--no-recurse-submodules', '--', this.#url, this.#ref);
       const commit = (await git('rev-parse', 'FETCH_HEAD^{commit}')).trim();
       await git(`--work-tree=${folder}`, 'read-tree', '--reset', '-u', commit);
-      const exits = await exitsIn(folder, await git('ls-tree', '-r', '-z', commit));
+      const escapes = await escapesIn(folder, await git('ls-tree', '-r', '-z', commit));
       const inLfs = await git('-C', folder, `--work-tree=${folder}`, 'ls-files', '-z', '--', ...MANIFESTS_IN_LFS);
-      await bar(folder, exits);
+      await exclude(folder, escapes);
       const pointers = await pointersAmong(folder, inLfs.split('\0').filter(Boolean));
-      await bar(folder, pointers);
-      return await task({ commit, folder, barred: [...exits, ...pointers] });
+      await exclude(folder, pointers);
+      return await task({ commit, folder, excluded: [...escapes, ...pointers] });
     } finally {
       await rm(scratch, { recursive: true, force: true });
     }
@@ -90,7 +90,7 @@ export class Repository {
 
   async #git(args: readonly string[], signal: AbortSignal, env?: Environment): Promise<string> {
     const program = this.#env.TRUEUP_GIT || 'git';
-    const result = await withTimeout(systemClock, PATIENCE, signal, (stop) => {
+    const result = await withTimeout(systemClock, GIT_TIMEOUT, signal, (stop) => {
       return runProgram(program, [...SETTINGS, ...args], { env: { ...this.#env, ...env }, signal: stop });
     }).catch((error: unknown) => {
       signal.throwIfAborted();
@@ -108,34 +108,34 @@ export class Repository {
 }
 
 /** Helm and Kustomize follow links by themselves, and a submodule would be an empty folder, whose objects were pruned. */
-async function exitsIn(folder: string, tree: string): Promise<Problem[]> {
-  const barred: Problem[] = [];
+async function escapesIn(folder: string, tree: string): Promise<Problem[]> {
+  const excluded: Problem[] = [];
   for (const [, mode, file = ''] of tree.matchAll(/(?<=^|\0)(120000|160000) [^\t]*\t([^\0]*)/g)) {
     const target = mode === '120000' ? await realpath(join(folder, file)).catch(() => undefined) : undefined;
     if (target && isInside(target, folder)) continue;
-    barred.push({
+    excluded.push({
       code: 'InvalidSource',
       file,
       message:
         mode === '120000' ? 'is a link to nothing inside the checkout' : 'is a submodule, and those are not fetched',
     });
   }
-  return barred;
+  return excluded;
 }
 
 /** Without git-lfs, such a file holds a pointer, which would be passed over, and its objects pruned. */
 async function pointersAmong(folder: string, files: readonly string[]): Promise<Problem[]> {
-  const barred: Problem[] = [];
+  const excluded: Problem[] = [];
   for (const file of files) {
     const text = await readFile(join(folder, file), 'latin1').catch(() => '');
     if (text.startsWith('version https://'))
-      barred.push({ code: 'InvalidSource', file, message: 'is kept in Git LFS, and those are not fetched' });
+      excluded.push({ code: 'InvalidSource', file, message: 'is kept in Git LFS, and those are not fetched' });
   }
-  return barred;
+  return excluded;
 }
 
-async function bar(folder: string, barred: readonly Problem[]): Promise<void> {
-  for (const { file = '' } of barred) {
+async function exclude(folder: string, excluded: readonly Problem[]): Promise<void> {
+  for (const { file = '' } of excluded) {
     await rm(join(folder, file), { recursive: true, force: true });
     await symlink(join(folder, '.git', 'barred'), join(folder, file));
   }
@@ -146,7 +146,7 @@ function isInside(path: string, folder: string): boolean {
   return way.split(sep)[0] !== '..' && !isAbsolute(way);
 }
 
-export function confinedTo(folder: string, allowsCode: boolean): Access {
+export function confinedTo(folder: string, allowsCode: boolean): SourceAccess {
   return {
     read(path) {
       const spellings = [resolve(path), ...(existsSync(path) ? [realpathSync.native(path)] : [])];

@@ -85,8 +85,8 @@ async function loadFolder(folder: string, context: SourceContext, isNew: (path: 
   return (await allOrProblems(loads)).flat();
 }
 
-async function loadFile(path: string, context: SourceContext, mayPassOver: boolean): Promise<object[]> {
+async function loadFile(path: string, context: SourceContext, maySkip: boolean): Promise<object[]> {
   const file = path === '-' ? '<stdin>' : path;
   const bytes = await (path === '-' ? readStream(context.stdin ?? process.stdin, file) : readBytes(path));
-  return objectsIn(await decrypted(decodeText(bytes, file), file, context), file, context, { mayPassOver });
+  return objectsIn(await decrypted(decodeText(bytes, file), file, context), file, context, { maySkip });
 }

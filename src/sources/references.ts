@@ -4,7 +4,7 @@ import { existsSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { listAt, stringAt } from '../objects/data/values.ts';
 import { parseDocuments } from '../objects/yaml/documents.ts';
-import type { Access } from './context.ts';
+import type { SourceAccess } from './context.ts';
 
 export const KUSTOMIZATIONS = ['kustomization.yaml', 'kustomization.yml', 'Kustomization'];
 
@@ -12,7 +12,7 @@ export const KUSTOMIZATIONS = ['kustomization.yaml', 'kustomization.yml', 'Kusto
 const FOLDER_FIELDS = ['resources', 'bases', 'components', 'generators', 'transformers', 'validators'];
 const REMOTE = /^([a-z][a-z0-9+.-]*:\/\/|git::|[\w.-]+@[\w.-]+[:/]|github\.com[:/])/i;
 
-export function declareKustomization(folder: string, access: Access, visited = new Set<string>()): void {
+export function reportKustomization(folder: string, access: SourceAccess, visited = new Set<string>()): void {
   access.read(folder);
   const file = KUSTOMIZATIONS.map((name) => join(folder, name)).find((path) => existsSync(path));
   const real = file && realpathSync.native(folder);
@@ -28,7 +28,7 @@ export function declareKustomization(folder: string, access: Access, visited = n
     for (const path of items.flatMap((item) => pathsIn(item, field))) {
       if (REMOTE.test(path)) access.run(file, 'it names a remote source');
       else if (FOLDER_FIELDS.includes(field) && !path.includes('\n'))
-        declareKustomization(resolve(real, path), access, visited);
+        reportKustomization(resolve(real, path), access, visited);
     }
   }
 }
@@ -44,10 +44,10 @@ const IMPORT = /\b(?:from|import|importstr|importbin|require)\s*\(?\s*@?(['"])([
 const CODE = /\.(jsonnet|libsonnet|[cm]?[jt]sx?)$/;
 
 /** Finds imports by their look, so it may take a comment for one, and misses a path that is computed. */
-export function declareImports(
+export function reportImports(
   file: string,
   libraries: readonly string[],
-  access: Access,
+  access: SourceAccess,
   visited = new Set<string>(),
 ): void {
   if (visited.has(file)) return;
@@ -63,7 +63,7 @@ export function declareImports(
     const found = [dirname(file), ...libraries]
       .flatMap((folder) => spellings.map((name) => resolve(folder, name)))
       .find(isFile);
-    if (found) declareImports(found, libraries, access, visited);
+    if (found) reportImports(found, libraries, access, visited);
   }
 }
 

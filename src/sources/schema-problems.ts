@@ -10,9 +10,9 @@ import { at, describeType, mapAt, own, stringAt } from '../objects/data/values.t
 
 const TYPE_NAMES: Record<string, string> = { object: 'a map', record: 'a map', array: 'a list' };
 
-export type Complain = (path: Path, message: string, hint?: string) => Problem;
+export type ProblemFactory = (path: Path, message: string, hint?: string) => Problem;
 
-export function complainerFor(origin: Origin, code: string): Complain {
+export function problemFactory(origin: Origin, code: string): ProblemFactory {
   return (path, message, hint) => ({
     code,
     ...placeOf(origin, path),
@@ -22,7 +22,7 @@ export function complainerFor(origin: Origin, code: string): Complain {
 }
 
 /** Throws for a newer version, of which the schema can say nothing. */
-export function schemaProblems(schema: z.ZodType, value: unknown, problem: Complain): Problem[] {
+export function schemaProblems(schema: z.ZodType, value: unknown, problem: ProblemFactory): Problem[] {
   const version = stringAt(value, 'apiVersion') ?? '';
   if (/^trueup\.dev\/v\d/.test(version) && version !== API_VERSION)
     throw new TrueupError({

@@ -8,7 +8,7 @@ import { overlay } from '../../src/compose/reconcile/revisions.ts';
 import { encodeLastApplied, withoutServerFields } from '../../src/engine/resource/children/last-applied.ts';
 import { crdFor } from '../../src/objects/crd.ts';
 import { goJson } from '../../src/objects/data/go-json.ts';
-import { matches, selectorFlaw } from '../../src/objects/selectors.ts';
+import { matches, selectorError } from '../../src/objects/selectors.ts';
 import { mergeThreeWay } from '../../src/objects/merging/three-way.ts';
 import { configMap } from '../support/objects.js';
 
@@ -100,7 +100,7 @@ test.each([
   [{ matchExpressions: [{ key: 'b', operator: 'Exists' }] }, false],
   [{ matchExpressions: [{ key: 'a', operator: 'DoesNotExist' }] }, false],
 ])('the selector %j on a=1 is %s', (selector, expected) =>
-  expect([selectorFlaw(selector), matches(selector, { a: '1' })]).toEqual([undefined, expected]),
+  expect([selectorError(selector), matches(selector, { a: '1' })]).toEqual([undefined, expected]),
 );
 
 test.each([
@@ -108,7 +108,7 @@ test.each([
   { matchLabels: { a: 1 } },
   { matchExpressions: [{ key: 'a', operator: 'In' }] },
   { matchExpressions: [{ key: 'a', operator: 'in', values: ['1'] }] },
-])('%j is no selector', (value) => expect(selectorFlaw(value)).toBeDefined());
+])('%j is no selector', (value) => expect(selectorError(value)).toBeDefined());
 
 test('an unknown or repeated field is refused only in strict mode', () => {
   const answer = { children: null, extra: 1 };

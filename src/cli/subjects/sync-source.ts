@@ -6,7 +6,7 @@ import { resolveApp } from '../../app/resolve.ts';
 import type { AppSpec } from '../../app/spec.ts';
 import { systemClock } from '../../base/clock.ts';
 import { TrueupError, type Problem } from '../../base/errors.ts';
-import type { Access, SourceContext } from '../../sources/context.ts';
+import type { SourceAccess, SourceContext } from '../../sources/context.ts';
 import { FileTracker } from '../../sources/file-tracker.ts';
 import { findUpwards, readStream } from '../../sources/files.ts';
 import { confinedTo, Repository } from '../../sources/git.ts';
@@ -55,7 +55,7 @@ export async function openSyncSource(
   const pace = { interval, clock: systemClock };
 
   const watchSource = <Loaded extends RenderedSource>(load: Load<Loaded>): SourceWatcher<Loaded> => {
-    const fromFiles = async (access: Access, signal: AbortSignal): Promise<Loaded> =>
+    const fromFiles = async (access: SourceAccess, signal: AbortSignal): Promise<Loaded> =>
       load(await localSubject(flags, access), { access, signal, onWarning, stdin: input && replay(input) });
     const fromCheckout = async (folder: string, signal: AbortSignal): Promise<Loaded> =>
       load(await subjectIn(flags, folder), {
@@ -105,7 +105,7 @@ async function settle(session: Session, flags: SyncSourceFlags, repository: Repo
   );
 }
 
-function localSubject(flags: SyncSourceFlags, access: Access): Promise<AppSpec> {
+function localSubject(flags: SyncSourceFlags, access: SourceAccess): Promise<AppSpec> {
   return resolveApp({ ...resolveOptionsOf(flags), access }, 'apply');
 }
 

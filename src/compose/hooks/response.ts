@@ -5,7 +5,7 @@ import { messageOf } from '../../base/errors.ts';
 import { formatPath, type Path } from '../../objects/data/path.ts';
 import { NotJson, toPlain } from '../../objects/data/plain.ts';
 import { describeType, isMap, stringAt, type Fields } from '../../objects/data/values.ts';
-import { selectorFlaw, type LabelSelector } from '../../objects/selectors.ts';
+import { selectorError, type LabelSelector } from '../../objects/selectors.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { ControllerDefinition, RelatedRule } from '../definition.ts';
 import { HookError } from './errors.ts';
@@ -67,7 +67,7 @@ const compositeResponse = common.extend({ children });
 const decoratorResponse = common.extend({ attachments: children, labels: edits, annotations: edits });
 
 const required = z.string().min(1, 'is empty');
-const selector = checked<LabelSelector>(selectorFlaw).nullish();
+const selector = checked<LabelSelector>(selectorError).nullish();
 const relatedRule = z
   .object({
     apiVersion: required,

@@ -4,7 +4,7 @@ import * as z from 'zod';
 import { TrueupError } from '../../base/errors.ts';
 import type { Schema } from '../../objects/crd.ts';
 import { formatPath, type Path } from '../../objects/data/path.ts';
-import { selectorFlaw, type LabelSelector } from '../../objects/selectors.ts';
+import { selectorError, type LabelSelector } from '../../objects/selectors.ts';
 import { UPDATE_METHODS } from '../definition.ts';
 
 /** The property by which a controller is recognised among a module's exports. */
@@ -19,7 +19,7 @@ const schema = z
   )
   .optional();
 const selector = z
-  .custom<LabelSelector>((value) => !selectorFlaw(value), { error: ({ input }) => selectorFlaw(input) })
+  .custom<LabelSelector>((value) => !selectorError(value), { error: ({ input }) => selectorError(input) })
   .optional();
 const kind = z.strictObject({ apiVersion: text, kind: text, plural: text.optional(), spec: schema, status: schema });
 const crd = z.strictObject({

@@ -7,7 +7,7 @@ import { formatPath, type Path } from '../../objects/data/path.ts';
 import { toPlain } from '../../objects/data/plain.ts';
 import { refOf, splitApiVersion } from '../../objects/identity.ts';
 import { originOf, placeOf } from '../../objects/origin.ts';
-import { selectorFlaw } from '../../objects/selectors.ts';
+import { selectorError } from '../../objects/selectors.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import {
   ALLOW_DATA_LOSS_ANNOTATION,
@@ -58,7 +58,7 @@ export function definitionFromObject(object: KubeObject): ControllerDefinition {
           },
         }));
   for (const { labelSelector = {}, annotationSelector = {} } of parents) {
-    const flaw = selectorFlaw(labelSelector) ?? selectorFlaw(annotationSelector);
+    const flaw = selectorError(labelSelector) ?? selectorError(annotationSelector);
     if (flaw) throw refuse([isComposite ? 'parentResource' : 'resources'], `has a selector that ${flaw}`);
   }
   const rules: NonNullable<typeof composite>['childResources'] =

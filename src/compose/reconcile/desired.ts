@@ -4,7 +4,7 @@ import { TrueupError, type ObjectRef, type Problem } from '../../base/errors.ts'
 import type { Resource } from '../../kube/resource.ts';
 import { at, isMap } from '../../objects/data/values.ts';
 import { isBuiltInGroup, joinApiVersion, refKey, refOf } from '../../objects/identity.ts';
-import { isEmptySelector, selectorFlaw, unmetRequirement, type LabelSelector } from '../../objects/selectors.ts';
+import { isEmptySelector, selectorError, unmetRequirement, type LabelSelector } from '../../objects/selectors.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { validateObject } from '../../objects/validate.ts';
 import type { ChildRule, ControllerDefinition, ResolvedRule, UpdateMethod } from '../definition.ts';
@@ -56,7 +56,7 @@ export function selectorOf(
     Object.values(written).every((value) => typeof value === 'string');
   const selector = isBare ? { matchLabels: written } : written;
   const flaw =
-    selectorFlaw(selector) ?? (isEmptySelector(selector) ? 'is empty, and would claim every object' : undefined);
+    selectorError(selector) ?? (isEmptySelector(selector) ? 'is empty, and would claim every object' : undefined);
   if (flaw)
     throw new TrueupError({
       code: 'InvalidObject',

@@ -1,4 +1,4 @@
-import type { Field } from '../../objects/fields.ts';
+import type { FieldPath } from '../../objects/fields.ts';
 
 /** What one member looked like when we last wrote or checked it. */
 export interface InventoryEntry {
@@ -8,7 +8,7 @@ export interface InventoryEntry {
   readonly time: string;
   readonly fields: string;
   /** The ignored fields, which others may take without that being drift. */
-  readonly ceded?: readonly Field[];
+  readonly ceded?: readonly FieldPath[];
   /** The declared replicas were set aside for an autoscaler, and apply again if it goes. */
   readonly autoscaled?: true;
   /** No longer declared, but kept. */

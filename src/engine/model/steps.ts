@@ -1,7 +1,7 @@
 // A plan's changes, with what it takes to carry them out. Steps hold Secret values, so they are never printed.
 
 import type { Problem } from '../../base/errors.ts';
-import type { Field } from '../../objects/fields.ts';
+import type { FieldPath } from '../../objects/fields.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { Change, FieldChange } from './changes.ts';
 import type { DesiredObject } from './desired-object.ts';
@@ -17,7 +17,7 @@ export interface Step {
   /** What an update applies: the desired object with the app's label and annotations, less its ignored fields. */
   readonly body?: KubeObject;
   /** Other managers' fields that become ours first, so that the apply removes them. */
-  readonly takeover?: readonly Field[];
+  readonly takeover?: readonly FieldPath[];
   /** What the object is patched to before the apply, where an apply alone would leave a null. */
   readonly whole?: KubeObject | undefined;
   readonly autoscaled?: boolean;

@@ -1,8 +1,8 @@
 import { equal, isMap, own, type Fields } from './values.ts';
 
 /** A map key, a list index, or the list item that has these fields. */
-export type Step = string | number | Fields;
-export type Path = readonly Step[];
+export type PathElement = string | number | Fields;
+export type Path = readonly PathElement[];
 /** A path that has been resolved against one object. */
 export type Location = readonly (string | number)[];
 
@@ -39,7 +39,7 @@ export function parsePath(text: string): Path | undefined {
     const steps = text.slice(1).split('/');
     return steps.map((step) => (step === '*' ? EVERY_ITEM : step.replaceAll('~1', '/').replaceAll('~0', '~')));
   }
-  const path: Step[] = [];
+  const path: PathElement[] = [];
   const scanner = new RegExp(STEP);
   while (scanner.lastIndex < text.length) {
     const match = scanner.exec(text);
@@ -54,7 +54,7 @@ export function splitPaths(text: string): string[] {
   return text.match(PATH_IN_LIST) ?? [];
 }
 
-function bracketStep(inside: string): Step {
+function bracketStep(inside: string): PathElement {
   if (inside === '*' || inside === '') return EVERY_ITEM;
   if (/^\d+$/.test(inside)) return Number(inside);
   if (/^["']/.test(inside) || !inside.includes('=')) return unquote(inside);
@@ -82,7 +82,7 @@ export function hasKey(item: unknown, selector: Fields): boolean {
 }
 
 /** The keys or indexes of `container` that a step selects. A map key is selected whether or not it is present. */
-export function select(container: unknown, step: Step): (string | number)[] {
+export function select(container: unknown, step: PathElement): (string | number)[] {
   if (!Array.isArray(container)) {
     if (typeof step !== 'object') return [String(step)];
     return step === EVERY_ITEM && isMap(container) ? Object.keys(container) : [];

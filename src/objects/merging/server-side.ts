@@ -1,7 +1,7 @@
 // A local model of server-side apply, for previews that the server cannot give. It has no schema: which lists are
 // keyed, and which maps are replaced whole, it learns from the live object's `managedFields`.
 
-import { fieldFrom, fieldsOf, findStep, toFieldsV1, type Field } from '../fields.ts';
+import { fieldFrom, fieldsOf, findStep, toFieldsV1, type FieldPath } from '../fields.ts';
 import { child } from '../data/path.ts';
 import type { FieldsV1, KubeObject } from '../types.ts';
 import { isMap, own, put } from '../data/values.ts';
@@ -45,8 +45,8 @@ function mergeValue(live: unknown, declared: unknown, shape: FieldsV1 | undefine
 }
 
 /** The outermost fields of `live` that `declared` does not mention: defaults, and what others added. */
-export function undeclaredFields(live: KubeObject, declared: KubeObject): Field[] {
-  const found: Field[] = [];
+export function undeclaredFields(live: KubeObject, declared: KubeObject): FieldPath[] {
+  const found: FieldPath[] = [];
   const visit = (liveValue: unknown, declaredValue: unknown, shape: FieldsV1 | undefined, steps: string[]): void => {
     if (isAtomic(shape)) return;
     for (const step of isMap(liveValue) ? Object.keys(liveValue).map((key) => `f:${key}`) : itemSteps(shape)) {

@@ -10,8 +10,8 @@ export interface PodFailure {
   readonly mayClear: boolean;
 }
 
-const LASTING = new Set(['ImagePullBackOff', 'InvalidImageName', 'ErrImageNeverPull', 'CrashLoopBackOff']);
-const PASSING = new Set(['ErrImagePull', 'CreateContainerConfigError', 'CreateContainerError', 'RunContainerError']);
+const PERMANENT = new Set(['ImagePullBackOff', 'InvalidImageName', 'ErrImageNeverPull', 'CrashLoopBackOff']);
+const TRANSIENT = new Set(['ErrImagePull', 'CreateContainerConfigError', 'CreateContainerError', 'RunContainerError']);
 
 export function podFailureOf(pod: KubeObject): PodFailure | undefined {
   const scheduled = conditionOf(pod, 'PodScheduled');
@@ -21,13 +21,13 @@ export function podFailureOf(pod: KubeObject): PodFailure | undefined {
   for (const status of [...listAt(pod, 'status.initContainerStatuses'), ...listAt(pod, 'status.containerStatuses')]) {
     const container = `container ${stringAt(status, 'name')}`;
     const reason = stringAt(status, 'state.waiting.reason') ?? '';
-    if (LASTING.has(reason) || PASSING.has(reason)) {
+    if (PERMANENT.has(reason) || TRANSIENT.has(reason)) {
       const waiting = explain(at(status, 'state.waiting') as Condition, reason);
       const exit = describeExit(at(status, 'lastState.terminated'));
       return {
         reason,
         message: `${container}: ${waiting}${exit ? `; it last ${exit}` : ''}`,
-        mayClear: PASSING.has(reason),
+        mayClear: TRANSIENT.has(reason),
       };
     }
     const exit = describeExit(at(status, 'state.terminated'));

@@ -30,8 +30,8 @@ export async function statusReaderFor(rules: readonly ReadinessRule[]): Promise<
   for (const rule of rules)
     compiled.set(rule.kind, {
       rule,
-      ready: await compile(rule.ready),
-      failed: rule.failed ? await compile(rule.failed) : undefined,
+      ready: await compileCel(rule.ready),
+      failed: rule.failed ? await compileCel(rule.failed) : undefined,
     });
   const hasRuleFor = (kind: GroupKind): boolean => compiled.has(kindKey(kind)) || compiled.has(kind.kind);
   return {
@@ -52,7 +52,7 @@ export async function statusReaderFor(rules: readonly ReadinessRule[]): Promise<
 }
 
 /** The predicate gives a reason instead of a verdict if it cannot be evaluated, as when the status is still missing. */
-export async function compile(expression: string): Promise<Predicate> {
+export async function compileCel(expression: string): Promise<Predicate> {
   const { Environment } = await import('@marcbachmann/cel-js');
   const environment = new Environment({ enableOptionalTypes: true, homogeneousAggregateLiterals: false });
   for (const name of ['self', 'metadata', 'spec', 'status']) environment.registerVariable(name, 'dyn');

@@ -4,7 +4,7 @@ import { child, select, type Path } from '../data/path.ts';
 import { Parser, type Offsets, type ParserOptions, type Syntax } from './parser.ts';
 import { YamlError } from './scanner.ts';
 
-export interface Document {
+export interface YamlDocument {
   readonly value: unknown;
   readonly origin: Origin;
 }
@@ -14,10 +14,10 @@ export interface ParseOptions extends Pick<ParserOptions, 'repeatedKeys'> {
 }
 
 /** The text between two `---` lines. It means the same wherever it stands, since anchors do not reach across them. */
-export interface Section {
+export interface RawDocument {
   readonly text: string;
   /** Its documents, as kubectl would read them: one, or none if it is empty, or several in concatenated JSON. */
-  parse(options?: ParseOptions): Document[];
+  parse(options?: ParseOptions): YamlDocument[];
 }
 
 const CONTROL_CHARACTER = /[\0-\x08\v\f\x0e-\x1f]/;
@@ -25,11 +25,11 @@ const NEEDS_A_CLOSER_LOOK = /[\0-\x08\v-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uf
 /** kubectl reads U+2028 and U+2029 as line breaks, and drops the blanks beside them. */
 const UNPRINTABLE_IN_YAML = /[\0-\x08\v\f\x0e-\x1f\x7f-\x9f\ufffe\uffff]|[ \t][\u2028\u2029]|[\u2028\u2029][ \t]/;
 
-export function parseDocuments(source: string, file: string, options?: ParseOptions): Document[] {
-  return [...sectionsOf(source, file)].flatMap((section) => section.parse(options));
+export function parseDocuments(source: string, file: string, options?: ParseOptions): YamlDocument[] {
+  return [...splitDocuments(source, file)].flatMap((raw) => raw.parse(options));
 }
 
-export function* sectionsOf(source: string, file: string): Generator<Section> {
+export function* splitDocuments(source: string, file: string): Generator<RawDocument> {
   // Concatenating files leaves byte-order marks at the starts of lines.
   let whole =
     source.includes('\r') || source.includes('\ufeff')
@@ -40,7 +40,7 @@ export function* sectionsOf(source: string, file: string): Generator<Section> {
   for (let start = 0; start < whole.length;) {
     const end = nextSeparator(whole, start);
     const [text, offset] = [whole.slice(start, end), start];
-    yield { text, parse: (options = {}) => parseSection(text, offset, shared, options) };
+    yield { text, parse: (options = {}) => parseRaw(text, offset, shared, options) };
     // A bare separator is left out, so that a document's text does not depend on whether it comes first.
     start = whole.startsWith('---\n', end) ? end + 4 : end;
   }
@@ -53,23 +53,23 @@ function nextSeparator(text: string, from: number): number {
   return text.length;
 }
 
-interface Shared extends Pick<ParserOptions, 'aliasBudget'> {
+interface FileContext extends Pick<ParserOptions, 'aliasBudget'> {
   readonly file: string;
   readonly isJson: boolean;
   readonly lineAt: (offset: number) => number;
 }
 
-function parseSection(
-  section: string,
+function parseRaw(
+  raw: string,
   start: number,
-  shared: Shared,
+  shared: FileContext,
   { warn, repeatedKeys }: ParseOptions,
-): Document[] {
+): YamlDocument[] {
   const { file, aliasBudget } = shared;
-  const lineAt = (offset: number): number => shared.lineAt(start + Math.min(offset, section.length - 1));
-  const syntax: Syntax = /^\s*[{[]/.test(section) ? (shared.isJson ? 'json' : 'json-like') : 'yaml';
-  const isClean = !NEEDS_A_CLOSER_LOOK.test(section);
-  const text = isClean || syntax !== 'yaml' ? section : section.replaceAll('\x85', '\n');
+  const lineAt = (offset: number): number => shared.lineAt(start + Math.min(offset, raw.length - 1));
+  const syntax: Syntax = /^\s*[{[]/.test(raw) ? (shared.isJson ? 'json' : 'json-like') : 'yaml';
+  const isClean = !NEEDS_A_CLOSER_LOOK.test(raw);
+  const text = isClean || syntax !== 'yaml' ? raw : raw.replaceAll('\x85', '\n');
   try {
     const forbidden = isClean ? -1 : text.search(syntax === 'yaml' ? UNPRINTABLE_IN_YAML : CONTROL_CHARACTER);
     if (forbidden >= 0)
@@ -80,7 +80,7 @@ function parseSection(
       aliasBudget,
       warn: (message, offset) => warn?.({ code: 'SuspiciousSource', file, line: lineAt(offset), message }),
     });
-    const documents: Document[] = [];
+    const documents: YamlDocument[] = [];
     for (let document = parser.nextDocument(); document; document = parser.nextDocument()) {
       const { value, offset } = document;
       if (value !== null)

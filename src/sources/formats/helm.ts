@@ -9,7 +9,7 @@ import { isMap } from '../../objects/data/values.ts';
 import type { SourceContext } from '../context.ts';
 import { isFolder } from '../files.ts';
 import { helmHooksOf, objectsIn } from './manifests.ts';
-import { output, programFor } from './programs.ts';
+import { runTool, programFor } from './programs.ts';
 
 const HOOK = /^((pre|post)-(install|upgrade|delete|rollback)|test|test-success)$/;
 
@@ -33,9 +33,9 @@ export async function loadChart(chart: string, context: SourceContext): Promise<
   ];
   // Helm 4 loses a last line with no line break, and so every value, if its length is a multiple of 4096.
   const values = `${jsonForYaml(params)}\n`;
-  const text = await output('helm', command, chart, context, values);
-  const template = (section: string): string => join(chart, /^# Source: [^/\n]+\/(.+)$/m.exec(section)?.[1] ?? '');
-  const objects = await objectsIn(text, chart, context, { generatedFrom: template, sortsOutHooks: true });
+  const text = await runTool('helm', command, chart, context, values);
+  const template = (document: string): string => join(chart, /^# Source: [^/\n]+\/(.+)$/m.exec(document)?.[1] ?? '');
+  const objects = await objectsIn(text, chart, context, { generatedFrom: template, isChart: true });
   if (usesLookup(chart))
     onWarning?.({
       code: 'SuspiciousSource',

@@ -4,8 +4,8 @@ import { parseJson, stringifyJson } from '../../objects/data/json.ts';
 import type { SourceContext } from '../context.ts';
 import { findUpwards } from '../files.ts';
 import { nestedObjects } from './nested.ts';
-import { output, programFor, withPrivateFile } from './programs.ts';
-import { declareImports } from '../references.ts';
+import { runTool, programFor, withPrivateFile } from './programs.ts';
+import { reportImports } from '../references.ts';
 
 const OWN_VARIABLES = ['params', 'env', 'namespace'];
 
@@ -17,7 +17,7 @@ export async function loadJsonnet(file: string, context: SourceContext): Promise
   const libraries = [...roots].flatMap((root) => [join(root, 'vendor'), join(root, 'lib')]);
   const paths = libraries.flatMap((library) => ['-J', library]);
   context.access?.run(file, 'Jsonnet can read any file');
-  if (context.access) declareImports(resolve(file), libraries.toReversed(), context.access);
+  if (context.access) reportImports(resolve(file), libraries.toReversed(), context.access);
   const text = await withPrivateFile('params.json', stringifyJson(context.params), (params) => {
     const variables = [
       '--ext-code-file',
@@ -31,7 +31,7 @@ export async function loadJsonnet(file: string, context: SourceContext): Promise
         .filter((name) => /^\w[\w.-]*$/.test(name) && !OWN_VARIABLES.includes(name))
         .flatMap((name) => ['--ext-code', `${name}=std.extVar("params")["${name}"]`]),
     ];
-    return output('jsonnet', [programFor('jsonnet', context), ...paths, ...variables, resolve(file)], file, context);
+    return runTool('jsonnet', [programFor('jsonnet', context), ...paths, ...variables, resolve(file)], file, context);
   });
   let value: unknown;
   try {

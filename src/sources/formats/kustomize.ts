@@ -2,17 +2,17 @@ import { resolve } from 'node:path';
 import { findIn, pathFolders } from '../../base/programs.ts';
 import type { SourceContext } from '../context.ts';
 import { objectsIn } from './manifests.ts';
-import { output, programFor } from './programs.ts';
-import { declareKustomization } from '../references.ts';
+import { runTool, programFor } from './programs.ts';
+import { reportKustomization } from '../references.ts';
 
 export async function loadKustomization(folder: string, context: SourceContext): Promise<object[]> {
-  if (context.access) declareKustomization(folder, context.access);
+  if (context.access) reportKustomization(folder, context.access);
   const program = programFor('kustomize', context);
   const has = (name: string): boolean => findIn(pathFolders(context.env), name) !== undefined;
   const command =
     program === 'kustomize' && !has(program) && has('kubectl') ? ['kubectl', 'kustomize'] : [program, 'build'];
   // An absolute path can be taken neither for a flag nor for a URL.
-  return objectsIn(await output('kustomize', [...command, resolve(folder)], folder, context), folder, context, {
+  return objectsIn(await runTool('kustomize', [...command, resolve(folder)], folder, context), folder, context, {
     generatedFrom: () => folder,
   });
 }

@@ -7,17 +7,17 @@ import { LIMITS } from '../../objects/data/limits.ts';
 import { flattenLists } from '../../objects/lists.ts';
 import { placeOf } from '../../objects/origin.ts';
 import { at, describeType, isMap, own } from '../../objects/data/values.ts';
-import { sectionsOf, type Document, type Section } from '../../objects/yaml/documents.ts';
+import { splitDocuments, type YamlDocument, type RawDocument } from '../../objects/yaml/documents.ts';
 import type { SourceContext } from '../context.ts';
-import { describeStamp, stamp } from '../stamp.ts';
+import { annotationsCacheKey, addAnnotations } from '../annotations.ts';
 
 interface TextOptions {
   /** A file that holds nothing like a Kubernetes object gives a warning instead of errors. */
-  readonly mayPassOver?: boolean;
+  readonly maySkip?: boolean;
   /** For a program's output, whose lines mean nothing to the user: the file that a section came from. */
-  readonly generatedFrom?: (section: string) => string;
+  readonly generatedFrom?: (raw: string) => string;
   /** The caller deals with Helm hooks. */
-  readonly sortsOutHooks?: boolean;
+  readonly isChart?: boolean;
 }
 
 /** Parsing pauses this often, so that requests already under way can go on beside it. */
@@ -28,41 +28,43 @@ export async function objectsIn(
   text: string,
   file: string,
   context: SourceContext,
-  { mayPassOver, generatedFrom, sortsOutHooks }: TextOptions = {},
+  { maySkip, generatedFrom, isChart }: TextOptions = {},
 ): Promise<object[]> {
   const { onWarning, signal, annotations = {} } = context;
   // As a failed export leaves it. Whatever the file held before will be pruned.
   if (!generatedFrom && !/\S/.test(text)) onWarning?.({ code: 'SuspiciousSource', file, message: 'is empty' });
   const documentLookup = await context.documentLookup;
-  const stamped = describeStamp(context) + (sortsOutHooks ? 'chart' : '');
+  const cacheKey = annotationsCacheKey(context) + (isChart ? 'chart' : '');
   // Helm takes the last of a repeated key, and a chart is not its user's to correct.
-  const repeatedKeys = sortsOutHooks ? 'last-wins' : undefined;
-  const itemsOf = (section: Section, { value, origin: parsed }: Document, fragment: string | undefined): object[] => {
-    const origin = generatedFrom ? { file: generatedFrom(section.text), lineOf: () => undefined } : parsed;
-    return flattenLists(value, fragment ? { ...origin, documentId: fragment } : origin).filter(
-      (item): item is object => {
-        if (isMap(item)) stamp(item, context);
-        else
-          problems.push({
-            code: 'InvalidObject',
-            ...placeOf(origin),
-            message: `expected a Kubernetes object, but found ${describeType(item)}`,
-          });
-        return isMap(item);
-      },
-    );
+  const repeatedKeys = isChart ? 'last-wins' : undefined;
+  const itemsOf = (
+    raw: RawDocument,
+    { value, origin: parsed }: YamlDocument,
+    documentId: string | undefined,
+  ): object[] => {
+    const origin = generatedFrom ? { file: generatedFrom(raw.text), lineOf: () => undefined } : parsed;
+    return flattenLists(value, documentId ? { ...origin, documentId } : origin).filter((item): item is object => {
+      if (isMap(item)) addAnnotations(item, context);
+      else
+        problems.push({
+          code: 'InvalidObject',
+          ...placeOf(origin),
+          message: `expected a Kubernetes object, but found ${describeType(item)}`,
+        });
+      return isMap(item);
+    });
   };
   const objects: object[] = [];
   const problems: Problem[] = [];
-  let [isManifest, isEmpty] = [!mayPassOver, true];
+  let [isManifest, isEmpty] = [!maySkip, true];
   let pauseAt = 0;
-  for (const section of sectionsOf(text, file)) {
-    const recognition = documentLookup?.(section.text, stamped);
-    if (recognition?.isKnown) {
+  for (const raw of splitDocuments(text, file)) {
+    const cached = documentLookup?.(raw.text, cacheKey);
+    if (cached?.isKnown) {
       objects.push(
         new CachedDocument(
-          recognition.id,
-          () => section.parse({ repeatedKeys }).flatMap((document) => itemsOf(section, document, recognition.id)),
+          cached.id,
+          () => raw.parse({ repeatedKeys }).flatMap((document) => itemsOf(raw, document, cached.id)),
           annotations,
         ),
       );
@@ -71,8 +73,8 @@ export async function objectsIn(
     }
     try {
       const warnings: Problem[] = [];
-      const documents = section.parse({ repeatedKeys, warn: (warning) => warnings.push(warning) });
-      const hook = sortsOutHooks ? undefined : documents.find(({ value }) => helmHooksOf(value).length > 0);
+      const documents = raw.parse({ repeatedKeys, warn: (warning) => warnings.push(warning) });
+      const hook = isChart ? undefined : documents.find(({ value }) => helmHooksOf(value).length > 0);
       if (hook)
         warnings.push({
           code: 'SuspiciousSource',
@@ -83,8 +85,7 @@ export async function objectsIn(
       for (const warning of warnings) onWarning?.(warning);
       for (const document of documents) {
         // A document with a warning is not remembered, so that the warning comes every time.
-        for (const item of itemsOf(section, document, warnings.length > 0 ? undefined : recognition?.id))
-          objects.push(item);
+        for (const item of itemsOf(raw, document, warnings.length > 0 ? undefined : cached?.id)) objects.push(item);
         isManifest ||= resemblesManifest(document.value);
         isEmpty = false;
       }

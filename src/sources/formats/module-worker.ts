@@ -2,10 +2,10 @@
 
 import { parentPort, workerData } from 'node:worker_threads';
 import { problemsOf } from '../../base/errors.ts';
-import { evaluateModule, type Evaluation, type Evaluated } from './module.ts';
+import { evaluateModule, type Evaluation, type EvaluationResult } from './module.ts';
 
 const { file, argument } = workerData as Evaluation;
 evaluateModule(file, async () => argument).then(
-  (value) => parentPort?.postMessage({ value } satisfies Evaluated),
-  (error: unknown) => parentPort?.postMessage({ problems: problemsOf(error) } satisfies Evaluated),
+  (value) => parentPort?.postMessage({ value } satisfies EvaluationResult),
+  (error: unknown) => parentPort?.postMessage({ problems: problemsOf(error) } satisfies EvaluationResult),
 );

@@ -8,16 +8,16 @@ import { NotJson, toPlain } from '../../objects/data/plain.ts';
 import type { SourceContext } from '../context.ts';
 import type { ModuleContext } from './module-context.ts';
 import { nestedObjects } from './nested.ts';
-import { declareImports } from '../references.ts';
+import { reportImports } from '../references.ts';
 
 export interface Evaluation {
   readonly file: string;
   readonly argument: ModuleContext;
 }
 
-export type Evaluated = { readonly value: unknown } | { readonly problems: readonly Problem[] };
+export type EvaluationResult = { readonly value: unknown } | { readonly problems: readonly Problem[] };
 
-const THREAD_PATIENCE = 120_000;
+const THREAD_TIMEOUT = 120_000;
 
 /** Runs a TypeScript or JavaScript file, with all the rights of this process. */
 export async function loadModule(file: string, context: SourceContext): Promise<object[]> {
@@ -28,7 +28,7 @@ export async function loadModule(file: string, context: SourceContext): Promise<
   };
   if (!access) return nestedObjects(await evaluateModule(file, argument), file, context);
   access.run(file, 'it is code');
-  declareImports(resolve(file), [], access);
+  reportImports(resolve(file), [], access);
   return nestedObjects(await evaluateInThread({ file, argument: await argument() }, signal), file, context);
 }
 
@@ -37,16 +37,16 @@ async function evaluateInThread(evaluation: Evaluation, signal: AbortSignal | un
   const { Worker } = await import('node:worker_threads');
   const worker = new Worker(join(import.meta.dirname, 'module-worker.cjs'), { workerData: evaluation, stdout: true });
   worker.stdout.pipe(process.stderr, { end: false });
-  const failure = (message: string): Evaluated => ({
+  const failure = (message: string): EvaluationResult => ({
     problems: [{ code: 'RenderFailed', file: evaluation.file, message }],
   });
-  const answer = new Promise<Evaluated>((settle) => {
+  const answer = new Promise<EvaluationResult>((settle) => {
     worker.on('message', settle).on('error', (error) => settle(failure(messageOf(error))));
     worker.on('exit', () => settle(failure('ended without a result')));
   });
   const outcome =
-    (await withTimeout(systemClock, THREAD_PATIENCE, signal, () => answer).finally(() => void worker.terminate())) ??
-    failure(`did not finish in ${describeDuration(THREAD_PATIENCE)}`);
+    (await withTimeout(systemClock, THREAD_TIMEOUT, signal, () => answer).finally(() => void worker.terminate())) ??
+    failure(`did not finish in ${describeDuration(THREAD_TIMEOUT)}`);
   if ('problems' in outcome) throw new TrueupError(outcome.problems);
   return outcome.value;
 }

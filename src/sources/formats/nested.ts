@@ -4,7 +4,7 @@ import { flattenLists } from '../../objects/lists.ts';
 import { formatPath, type Path } from '../../objects/data/path.ts';
 import { describeType, isMap } from '../../objects/data/values.ts';
 import type { SourceContext } from '../context.ts';
-import { stamp } from '../stamp.ts';
+import { addAnnotations } from '../annotations.ts';
 
 /** The objects that a program returned, in maps and lists nested at any depth. Null and false stand for nothing. */
 export function nestedObjects(root: unknown, file: string, context: SourceContext): object[] {
@@ -15,7 +15,7 @@ export function nestedObjects(root: unknown, file: string, context: SourceContex
     if (value === null || value === undefined || value === false || path.length > LIMITS.nesting) return;
     if (isMap(value) && [value.apiVersion, value.kind].some((field) => typeof field === 'string')) {
       for (const object of flattenLists(value, { file: where, lineOf: () => undefined })) {
-        stamp(object as object, context);
+        addAnnotations(object as object, context);
         objects.push(object as object);
       }
     } else if (typeof value === 'object') {

@@ -24,7 +24,7 @@ export function programFor(tool: Tool, { env }: SourceContext): string {
 }
 
 /** Runs a program for the source at `file`, and returns what it printed. */
-export async function output(
+export async function runTool(
   tool: Tool,
   [program = '', ...args]: readonly string[],
   file: string,

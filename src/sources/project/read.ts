@@ -5,11 +5,11 @@ import { nearest } from '../../base/nearest.ts';
 import { decodeText } from '../../objects/data/text.ts';
 import { isMap, omit } from '../../objects/data/values.ts';
 import type { Origin } from '../../objects/origin.ts';
-import { compile } from '../../objects/readiness/rules.ts';
+import { compileCel } from '../../objects/readiness/rules.ts';
 import { parseDocuments } from '../../objects/yaml/documents.ts';
-import type { Access } from '../context.ts';
+import type { SourceAccess } from '../context.ts';
 import { findUpwards, isFolder, readBytes } from '../files.ts';
-import { complainerFor, schemaProblems, type Complain } from '../schema-problems.ts';
+import { problemFactory, schemaProblems, type ProblemFactory } from '../schema-problems.ts';
 import { projectSchema, type ProjectFile } from './schema.ts';
 
 export const PROJECT_FILE = 'trueup.yaml';
@@ -20,7 +20,7 @@ export interface Project extends ProjectFile {
 }
 
 /** `named` is a file or its folder. Without it, the project in the current folder or above it, if there is one. */
-export async function findProject(named: string | undefined, access?: Access): Promise<Project | undefined> {
+export async function findProject(named: string | undefined, access?: SourceAccess): Promise<Project | undefined> {
   const found = named === undefined ? findUpwards(process.cwd(), PROJECT_FILE) : undefined;
   const path = named ?? (found && relative('.', found));
   if (path === undefined) return undefined;
@@ -41,7 +41,7 @@ async function readProject(file: string): Promise<Project> {
     });
   const { origin } = document;
   const value = withoutEmptyKeys(document.value);
-  const problem = complainerFor(origin, 'InvalidProject');
+  const problem = problemFactory(origin, 'InvalidProject');
 
   const problems = schemaProblems(projectSchema, value, problem);
   // The value as it was written, not zod's copy, which drops keys such as __proto__.
@@ -79,7 +79,7 @@ function withoutEmptyKeys(value: unknown, isNamed = false): unknown {
   );
 }
 
-function referenceProblems({ components, environments = {} }: ProjectFile, problem: Complain): Problem[] {
+function referenceProblems({ components, environments = {} }: ProjectFile, problem: ProblemFactory): Problem[] {
   const names = Object.keys(components);
   const references = [
     ...Object.entries(components).flatMap(([name, { dependsOn = [] }]) =>
@@ -111,7 +111,7 @@ function referenceProblems({ components, environments = {} }: ProjectFile, probl
   return cycle ? [problem(['components', cycle[0] ?? '', 'dependsOn'], `forms a cycle: ${cycle.join(' -> ')}`)] : [];
 }
 
-function fleetProblems({ environments = {} }: ProjectFile, problem: Complain): Problem[] {
+function fleetProblems({ environments = {} }: ProjectFile, problem: ProblemFactory): Problem[] {
   return Object.entries(environments).flatMap(([name, settings]) => {
     const about = (key: string, message: string): Problem => problem(['environments', name, key], message);
     if (settings.clusters && Object.keys(settings.clusters).length === 0) return [about('clusters', 'is empty')];
@@ -124,11 +124,11 @@ function fleetProblems({ environments = {} }: ProjectFile, problem: Complain): P
   });
 }
 
-async function ruleProblems({ readiness = [] }: ProjectFile, problem: Complain): Promise<Problem[]> {
+async function ruleProblems({ readiness = [] }: ProjectFile, problem: ProblemFactory): Promise<Problem[]> {
   const problems: Problem[] = [];
   for (const [index, rule] of readiness.entries()) {
     for (const key of ['ready', 'failed'] as const) {
-      await compile(rule[key] ?? 'true').catch((error: unknown) =>
+      await compileCel(rule[key] ?? 'true').catch((error: unknown) =>
         problems.push(problem(['readiness', index, key], messageOf(error))),
       );
     }

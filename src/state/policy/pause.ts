@@ -5,7 +5,7 @@ import { parsePath } from '../../objects/data/path.ts';
 import { own, stringAt, type Fields } from '../../objects/data/values.ts';
 import { annotating, patchAt } from '../../objects/merging/merge-patch.ts';
 import { conditionOf } from '../../objects/readiness/readiness.ts';
-import { compile } from '../../objects/readiness/rules.ts';
+import { compileCel } from '../../objects/readiness/rules.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { isSwitchedOn, PAUSE_ACKNOWLEDGED_ANNOTATION, PAUSED_ANNOTATION } from '../../objects/well-known.ts';
 import type { PausePolicy } from './schema.ts';
@@ -53,7 +53,7 @@ export async function customPause({
     ? pauseBySetting(['metadata', 'annotations', annotation], String(value ?? true))
     : pauseBySetting(parsePath(field) as string[], value ?? true);
   if (!acknowledged) return pause;
-  const holds = await compile(acknowledged);
+  const holds = await compileCel(acknowledged);
   return {
     ...pause,
     pendingAfterRequest: (object) => (holds(object) === true ? undefined : `${acknowledged} is not true yet`),

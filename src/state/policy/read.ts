@@ -3,25 +3,25 @@
 import { failOn, messageOf, TrueupError } from '../../base/errors.ts';
 import { decodeText } from '../../objects/data/text.ts';
 import { isMap } from '../../objects/data/values.ts';
-import { compile } from '../../objects/readiness/rules.ts';
-import { selectorFlaw } from '../../objects/selectors.ts';
+import { compileCel } from '../../objects/readiness/rules.ts';
+import { selectorError } from '../../objects/selectors.ts';
 import { parseDocuments } from '../../objects/yaml/documents.ts';
 import { readBytes } from '../../sources/files.ts';
-import { complainerFor, schemaProblems } from '../../sources/schema-problems.ts';
+import { problemFactory, schemaProblems } from '../../sources/schema-problems.ts';
 import { statePolicySchema, type KindPolicy } from './schema.ts';
 
 export async function readStatePolicy(file: string): Promise<KindPolicy[]> {
   const [document, ...others] = parseDocuments(decodeText(await readBytes(file), file), file);
   if (!document || others.length > 0 || !isMap(document.value))
     throw new TrueupError({ code: 'InvalidObject', file, message: 'must hold one StatePolicy' });
-  const problem = complainerFor(document.origin, 'InvalidObject');
+  const problem = problemFactory(document.origin, 'InvalidObject');
   const problems = schemaProblems(statePolicySchema, document.value, problem);
   const kinds = problems.length > 0 ? [] : (document.value.kinds as KindPolicy[]);
   for (const [index, policy] of kinds.entries()) {
-    const flaw = selectorFlaw(policy.selector ?? {});
+    const flaw = selectorError(policy.selector ?? {});
     if (flaw) problems.push(problem(['kinds', index, 'selector'], flaw));
     if (policy.pause?.acknowledged)
-      await compile(policy.pause.acknowledged).catch((error: unknown) =>
+      await compileCel(policy.pause.acknowledged).catch((error: unknown) =>
         problems.push(problem(['kinds', index, 'pause', 'acknowledged'], messageOf(error))),
       );
   }

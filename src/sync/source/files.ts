@@ -8,7 +8,7 @@ import { problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
 import type { Timings } from '../../base/timings.ts';
 import { isMap, stringAt } from '../../objects/data/values.ts';
 import { originOf } from '../../objects/origin.ts';
-import type { Access } from '../../sources/context.ts';
+import type { SourceAccess } from '../../sources/context.ts';
 import { FileTracker } from '../../sources/file-tracker.ts';
 import { changesWithin, FILE_DEBOUNCE, waitForFileChange } from '../../sources/file-watcher.ts';
 import type { RenderedSource, SourceWatcher } from './watcher.ts';
@@ -18,7 +18,7 @@ export interface FileWatcherOptions<Loaded> {
   readonly interval: number;
   readonly clock: Clock;
   readonly timings: Timings;
-  readonly load: (access: Access, signal: AbortSignal) => Promise<Loaded>;
+  readonly load: (access: SourceAccess, signal: AbortSignal) => Promise<Loaded>;
 }
 
 const FILE_IN_USE = 'FileInUse';

@@ -45,7 +45,7 @@ async function deliver<Loaded extends RenderedSource>(
   handler: SourceHandler<Loaded>,
   signal: AbortSignal,
 ): Promise<boolean> {
-  const { commit, folder, barred } = checkout;
+  const { commit, folder, excluded: barred } = checkout;
   try {
     const source = await load(folder, signal);
     for (const object of source.objects) {

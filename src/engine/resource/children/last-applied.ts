@@ -3,7 +3,7 @@
 import { goJson } from '../../../objects/data/go-json.ts';
 import { parseJson } from '../../../objects/data/json.ts';
 import { isMap, omit, type Fields } from '../../../objects/data/values.ts';
-import { fieldsOf, locateField, type Field } from '../../../objects/fields.ts';
+import { fieldsOf, locateField, type FieldPath } from '../../../objects/fields.ts';
 import { foldStringData, SERVER_METADATA } from '../../../objects/normalise.ts';
 import { isSecret } from '../../../objects/redact.ts';
 import type { KubeObject } from '../../../objects/types.ts';
@@ -61,7 +61,7 @@ export function readLastApplied({ metadata }: KubeObject): KubeObject | undefine
 }
 
 /** The live fields that the annotation lists. An update owns them, so a server-side apply would not remove them. */
-export function lastAppliedFields(live: KubeObject): Field[] {
+export function lastAppliedFields(live: KubeObject): FieldPath[] {
   const last = readLastApplied(live);
   if (!last) return [];
   if (isSecret(live)) foldStringData(last);

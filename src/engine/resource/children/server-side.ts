@@ -6,7 +6,7 @@ import type { Writer } from '../../../kube/writer.ts';
 import { child, formatPath } from '../../../objects/data/path.ts';
 import { toPlain } from '../../../objects/data/plain.ts';
 import { isMap, omit } from '../../../objects/data/values.ts';
-import { locateField, pathOf, type Field } from '../../../objects/fields.ts';
+import { locateField, pathOf, type FieldPath } from '../../../objects/fields.ts';
 import { isBuiltInGroup } from '../../../objects/identity.ts';
 import { withOwner } from '../../../objects/metadata.ts';
 import { normalise } from '../../../objects/normalise.ts';
@@ -97,6 +97,6 @@ function digestFor({ desired }: ChildInput, { metadata }: KubeObject): string {
 }
 
 /** A map that the hook has dropped may rightly stay, with what others have put in it. */
-function isMapAt(live: KubeObject, field: Field): boolean {
+function isMapAt(live: KubeObject, field: FieldPath): boolean {
   return isMap(locateField(live, field)?.reduce<unknown>(child, live));
 }

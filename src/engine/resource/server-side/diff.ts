@@ -10,7 +10,7 @@ import type { Writer } from '../../../kube/writer.ts';
 import { formatPath } from '../../../objects/data/path.ts';
 import { at, omit } from '../../../objects/data/values.ts';
 import type { Difference } from '../../../objects/diff.ts';
-import { difference, extractFields, fieldsOf, ourEntry, pathOf, type Field } from '../../../objects/fields.ts';
+import { difference, extractFields, fieldsOf, ourEntry, pathOf, type FieldPath } from '../../../objects/fields.ts';
 import { terminationBlockers } from '../../../objects/readiness/readiness.ts';
 import { scrubberFor } from '../../../objects/redact.ts';
 import type { KubeObject } from '../../../objects/types.ts';
@@ -196,7 +196,7 @@ async function diffExisting(
     ? frozen(desired.object, live)
     : withLiveValues(desired.object, live, ignoredPaths(desired.object, autoscaled));
   const body = withOwnerMetadata(object, app, desired.digest);
-  const notIgnored = (fields: Iterable<Field>, stored: KubeObject): Field[] =>
+  const notIgnored = (fields: Iterable<FieldPath>, stored: KubeObject): FieldPath[] =>
     difference(fields, new Set(ignoredFields(fields, desired.object, stored, autoscaled)));
   const inherited = ours ? [] : inheritedFields(live);
   const takeover = notIgnored(
@@ -242,8 +242,8 @@ async function diffExisting(
 
   const differences = changesTo(after);
   const [owned, willOwn] = [live, after].map((state) => notIgnored(fieldsOf(ourEntry(state.metadata)), state)) as [
-    Field[],
-    Field[],
+    FieldPath[],
+    FieldPath[],
   ];
   const [gained, dropped] = [difference(willOwn, new Set(owned)), difference(owned, new Set(willOwn))];
   // Equal values are not enough: drift in a field shows only if the field is ours.

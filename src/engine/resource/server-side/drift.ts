@@ -1,11 +1,11 @@
 // Finds drift from metadata alone: whoever changes or removes a field of ours takes it out of our `managedFields`.
 
-import { difference, fieldsOf, ourEntry, type Field } from '../../../objects/fields.ts';
+import { difference, fieldsOf, ourEntry, type FieldPath } from '../../../objects/fields.ts';
 import type { FieldsV1, ObjectMeta } from '../../../objects/types.ts';
 import { DIGEST_ANNOTATION } from '../../../objects/well-known.ts';
 import type { InventoryEntry } from '../../model/inventory.ts';
 
-export function entryFor(metadata: ObjectMeta, ignored: readonly Field[] = [], autoscaled = false): InventoryEntry {
+export function entryFor(metadata: ObjectMeta, ignored: readonly FieldPath[] = [], autoscaled = false): InventoryEntry {
   const ours = ourEntry(metadata);
   return {
     uid: metadata.uid ?? '',
@@ -21,11 +21,11 @@ export function entryFor(metadata: ObjectMeta, ignored: readonly Field[] = [], a
  * The fields that have been taken from us since `entry` was made: none if the object is as we left it. If the
  * metadata cannot show which fields, the result says why not.
  */
-export function lostFields(entry: InventoryEntry, metadata: ObjectMeta): Field[] | 'recreated' | 'rewritten' {
+export function lostFields(entry: InventoryEntry, metadata: ObjectMeta): FieldPath[] | 'recreated' | 'rewritten' {
   if (metadata.uid !== entry.uid) return 'recreated';
   const ours = ourEntry(metadata);
   if (!ours || ours.time !== entry.time) return 'rewritten';
-  let lost: Field[] = [];
+  let lost: FieldPath[] = [];
   if (JSON.stringify(ours.fieldsV1) !== entry.fields) {
     const [before, now] = [fieldsOf({ fieldsV1: JSON.parse(entry.fields) as FieldsV1 }), fieldsOf(ours)];
     if (difference(now, before).length > 0) return 'rewritten';

@@ -6,7 +6,7 @@ import type { WriteOptions, Writer } from '../../../kube/writer.ts';
 import { parsePath, type Path } from '../../../objects/data/path.ts';
 import { equal } from '../../../objects/data/values.ts';
 import { asStored } from '../../../objects/diff.ts';
-import { pathOf, removeFields, type Field } from '../../../objects/fields.ts';
+import { pathOf, removeFields, type FieldPath } from '../../../objects/fields.ts';
 import { mergeDeclared, undeclaredFields } from '../../../objects/merging/server-side.ts';
 import type { KubeObject } from '../../../objects/types.ts';
 import { immutableCauses } from '../../model/rejections.ts';
@@ -15,9 +15,9 @@ import { applyDroppingNulls, emptiesSomething, wholePatch } from './nulls.ts';
 
 export interface DryRunResult {
   readonly after: KubeObject;
-  readonly takeover: readonly Field[];
+  readonly takeover: readonly FieldPath[];
   /** The fields among `takeover` that made a declared field invalid. */
-  readonly blockers: readonly Field[];
+  readonly blockers: readonly FieldPath[];
   readonly warnings: readonly string[];
   /** An apply would not give `after`, so the object must first be patched to this. */
   readonly whole?: KubeObject;
@@ -47,7 +47,7 @@ export class DryRun {
     this.#options = { dryRun: true, isFinal };
   }
 
-  async apply(takeover: readonly Field[]): Promise<DryRunResult> {
+  async apply(takeover: readonly FieldPath[]): Promise<DryRunResult> {
     const body = { ...this.#body, metadata: { ...this.#body.metadata, uid: this.#live.metadata.uid } };
     if (emptiesSomething(body, removedFields(this.#live, body, takeover))) {
       const whole = this.#merged(takeover);
@@ -70,18 +70,18 @@ export class DryRun {
   }
 
   /** `after`, once these fields have been taken over and removed, and the server has put its defaults back. */
-  async without(after: KubeObject, takeover: readonly Field[]): Promise<KubeObject> {
+  async without(after: KubeObject, takeover: readonly FieldPath[]): Promise<KubeObject> {
     if (takeover.length === 0) return after;
     const stripped = removeFields(after, removedFields(this.#live, this.#body, takeover));
     return equal(stripped, after) ? after : { ...(await this.#dryRunWhole(stripped)), metadata: stripped.metadata };
   }
 
   /** Our best guess, for when the server cannot be asked. */
-  guess(takeover: readonly Field[]): KubeObject {
+  guess(takeover: readonly FieldPath[]): KubeObject {
     return asStored(this.#merged(takeover), this.#live) as KubeObject;
   }
 
-  #merged(takeover: readonly Field[]): KubeObject {
+  #merged(takeover: readonly FieldPath[]): KubeObject {
     return mergeDeclared(
       removeFields(this.#live, removedFields(this.#live, this.#body, takeover)),
       this.#body,
@@ -93,7 +93,7 @@ export class DryRun {
    * A field that is not ours can make the declared ones invalid: a default for another strategy, a `value` set by
    * hand beside our `valueFrom`. Tries the undeclared fields near each rejected path, and keeps the removals that help.
    */
-  async #withoutBlockers(inherited: readonly Field[], rejection: ApiError): Promise<DryRunResult> {
+  async #withoutBlockers(inherited: readonly FieldPath[], rejection: ApiError): Promise<DryRunResult> {
     const rejectedPaths = rejection.causes.flatMap(({ field }) => [parsePath(field) ?? []]);
     const suspects = undeclaredFields(this.#live, this.#body)
       .map((field) => ({ field, distance: Math.min(...rejectedPaths.map((path) => distance(pathOf(field), path))) }))
@@ -101,7 +101,7 @@ export class DryRun {
       .sort((a, b) => a.distance - b.distance)
       .slice(0, MOST_SUSPECTS);
 
-    let [blockers, remaining]: [Field[], ApiError] = [[], rejection];
+    let [blockers, remaining]: [FieldPath[], ApiError] = [[], rejection];
     for (const tried of [...(inherited.length > 0 ? [[]] : []), ...suspects.map(({ field }) => [field])]) {
       const candidates = [...blockers, ...tried];
       const takeover = [...inherited, ...candidates.flatMap((field) => withContents(field, this.#live.metadata))];

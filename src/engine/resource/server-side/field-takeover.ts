@@ -14,7 +14,7 @@ import {
   stepsOf,
   toFieldsV1,
   withEnclosingMaps,
-  type Field,
+  type FieldPath,
 } from '../../../objects/fields.ts';
 import type { FieldsV1, KubeObject, ManagedFieldsEntry, ObjectMeta } from '../../../objects/types.ts';
 import { FIELD_MANAGER, LAST_APPLIED_ANNOTATION } from '../../../objects/well-known.ts';
@@ -40,13 +40,17 @@ export function predecessorsOf(metadata: ObjectMeta): string[] {
 }
 
 /** Leaves out the fields that a third manager also owns, since those must stay. */
-function heldOnlyBy(entries: readonly ManagedFieldsEntry[], fields: Iterable<Field>, metadata: ObjectMeta): Field[] {
+function heldOnlyBy(
+  entries: readonly ManagedFieldsEntry[],
+  fields: Iterable<FieldPath>,
+  metadata: ObjectMeta,
+): FieldPath[] {
   const others = metadata.managedFields?.filter((entry) => !entries.includes(entry) && !isOurEntry(entry)) ?? [];
   return difference(fields, fieldsOf(...others));
 }
 
 /** The fields that the object's previous deploy tool had declared. */
-export function inheritedFields(live: KubeObject): Field[] {
+export function inheritedFields(live: KubeObject): FieldPath[] {
   const entries = entriesBy(live.metadata, PREDECESSOR);
   const lastApplied = lastAppliedOf(live);
   const fields = entries.flatMap((entry) => {
@@ -54,7 +58,7 @@ export function inheritedFields(live: KubeObject): Field[] {
     if (entry.operation === 'Apply') return owned;
     // An Update entry also owns defaulted fields. Most would come back the same, but this one follows the image's
     // tag, and a change to it would restart the Pods.
-    const wasDeclared = (field: Field): boolean =>
+    const wasDeclared = (field: FieldPath): boolean =>
       lastApplied !== undefined && locateField(lastApplied, field) !== undefined;
     return owned.filter((field) => !field.endsWith('\0f:imagePullPolicy') || wasDeclared(field));
   });
@@ -75,13 +79,13 @@ function lastAppliedOf(live: KubeObject): unknown {
 }
 
 /** Fields that stay at adoption although nothing declares them. */
-export function creatorsFields(live: KubeObject): Field[] {
+export function creatorsFields(live: KubeObject): FieldPath[] {
   const entries = entriesBy(live.metadata, CREATOR);
   return heldOnlyBy(entries, fieldsOf(...entries), live.metadata);
 }
 
 /** The fields set by hand with kubectl, except a rollout restart, `trueup.dev/` annotations and finalizers. */
-export function kubectlEdits(metadata: ObjectMeta): Field[] {
+export function kubectlEdits(metadata: ObjectMeta): FieldPath[] {
   const entries = entriesBy(metadata, HAND_EDITOR);
   const fields = heldOnlyBy(entries, fieldsOf(...entries), metadata);
   const spared = fields.filter((field) =>
@@ -94,7 +98,7 @@ export function kubectlEdits(metadata: ObjectMeta): Field[] {
  * Fields that we are dropping, and that would stay because somebody once wrote the same value. Unlike an apply, an
  * update never lets go of a field. `recorded` is the inventory's copy of our fields, for when they have been wiped.
  */
-export function stuckFields(live: KubeObject, body: KubeObject, recorded = '{}'): Field[] {
+export function stuckFields(live: KubeObject, body: KubeObject, recorded = '{}'): FieldPath[] {
   const updates =
     live.metadata.managedFields?.filter((entry) => entry.operation === 'Update' && !entry.subresource) ?? [];
   const updated = fieldsOf(...updates);
@@ -105,7 +109,7 @@ export function stuckFields(live: KubeObject, body: KubeObject, recorded = '{}')
 }
 
 /** The server copies `serviceAccountName` to the deprecated `serviceAccount`, and would restore it from there. */
-export function aliasesOfDropped(live: KubeObject, body: KubeObject, inherited: readonly Field[]): Field[] {
+export function aliasesOfDropped(live: KubeObject, body: KubeObject, inherited: readonly FieldPath[]): FieldPath[] {
   const dropped = [...fieldsOf(ourEntry(live.metadata)), ...inherited].filter(
     (field) => field.endsWith('\0f:serviceAccountName') && !locateField(body, field),
   );
@@ -115,7 +119,7 @@ export function aliasesOfDropped(live: KubeObject, body: KubeObject, inherited: 
 }
 
 /** A field, with every field inside it that has an owner. */
-export function withContents(field: Field, metadata: ObjectMeta): Field[] {
+export function withContents(field: FieldPath, metadata: ObjectMeta): FieldPath[] {
   return [
     field,
     ...[...fieldsOf(...(metadata.managedFields ?? []))].filter((inner) => inner !== field && isWithin(inner, field)),
@@ -125,7 +129,7 @@ export function withContents(field: Field, metadata: ObjectMeta): Field[] {
 /** `managedFields` after the takeover. */
 export function takeOverFields(
   { apiVersion, metadata }: KubeObject,
-  taking: readonly Field[],
+  taking: readonly FieldPath[],
   manager = FIELD_MANAGER,
 ): ManagedFieldsEntry[] {
   const taken = new Set(taking);
@@ -140,7 +144,7 @@ export function takeOverFields(
 }
 
 /** What the server will remove when `body` is applied after the takeover. */
-export function removedFields(live: KubeObject, body: KubeObject, taking: readonly Field[]): Field[] {
+export function removedFields(live: KubeObject, body: KubeObject, taking: readonly FieldPath[]): FieldPath[] {
   const [ours, ...others] = takeOverFields(live, taking);
   const held = withEnclosingMaps(fieldsOf(...others));
   return difference(withEnclosingMaps(fieldsOf(ours)), held).filter((field) => !locateField(body, field));

@@ -11,7 +11,7 @@ import {
   type Path,
 } from '../../../objects/data/path.ts';
 import { at, isMap, listAt, own, put, type Fields } from '../../../objects/data/values.ts';
-import { fieldsOf, isOurEntry, isWithin, locateField, namedField, type Field } from '../../../objects/fields.ts';
+import { fieldsOf, isOurEntry, isWithin, locateField, namedField, type FieldPath } from '../../../objects/fields.ts';
 import { API_SERVICE, kindKeyOf } from '../../../objects/identity.ts';
 import { isPlaceholderBundle } from '../../../objects/normalise.ts';
 import { isWebhookConfiguration } from '../../../objects/references.ts';
@@ -37,17 +37,17 @@ function placeholderBundles(object: KubeObject): Path[] {
 }
 
 /** The app's own label and annotations are never ignored, even under an ignored `metadata.labels`. */
-function isOwnMetadata(field: Field): boolean {
+function isOwnMetadata(field: FieldPath): boolean {
   return isWithin(field, namedField('metadata')) && /\0f:(trueup\.dev|applyset\.kubernetes\.io)\//.test(field);
 }
 
 /** Which of `fields` are ignored. `stored` is the `desired` object as the server has it. */
 export function ignoredFields(
-  fields: Iterable<Field>,
+  fields: Iterable<FieldPath>,
   desired: KubeObject,
   stored: KubeObject,
   autoscaled: boolean,
-): Field[] {
+): FieldPath[] {
   if (updatePolicyOf(desired) === 'on-delete')
     return [...fields].filter((field) => !isOwnMetadata(field) && field !== LAST_APPLIED);
   const locations = ignoredPaths(desired, autoscaled).flatMap((path) => locate(stored, path));

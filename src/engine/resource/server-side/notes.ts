@@ -4,7 +4,7 @@ import { listSome } from '../../../base/collections.ts';
 import { hasStatus } from '../../../kube/api-error.ts';
 import { formatPath } from '../../../objects/data/path.ts';
 import type { Difference } from '../../../objects/diff.ts';
-import { pathOf, type Field } from '../../../objects/fields.ts';
+import { pathOf, type FieldPath } from '../../../objects/fields.ts';
 import type { KubeObject } from '../../../objects/types.ts';
 import type { DesiredObject } from '../../model/desired-object.ts';
 import { differencesOf, isOwnerMetadataPath, managerFinder } from '../field-changes.ts';
@@ -24,7 +24,7 @@ export function adoptionNote(live: KubeObject, otherOwner: string | undefined): 
 }
 
 /** Why an update that changes no visible field is still a write. */
-export function bookkeepingNote(live: KubeObject, marks: readonly Difference[], gained: readonly Field[]): string {
+export function bookkeepingNote(live: KubeObject, marks: readonly Difference[], gained: readonly FieldPath[]): string {
   if (marks.some(({ before }) => before === undefined)) return "restores the app's label and annotations";
   const paths = gained.map(pathOf).filter((path) => !isOwnerMetadataPath(path));
   const managers = [...new Set(paths.flatMap(managerFinder(live)))];
@@ -36,7 +36,7 @@ export function bookkeepingNote(live: KubeObject, marks: readonly Difference[], 
 export async function leftoverNotes(
   dryRun: DryRun,
   { after, takeover }: DryRunResult,
-  created: readonly Field[],
+  created: readonly FieldPath[],
   { resource }: DesiredObject,
 ): Promise<string[]> {
   if (created.length === 0) return [];

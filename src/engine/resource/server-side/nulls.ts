@@ -6,7 +6,7 @@ import type { ApiResponse } from '../../../kube/rest-client.ts';
 import type { WriteOptions, Writer } from '../../../kube/writer.ts';
 import { child, locate, parsePath } from '../../../objects/data/path.ts';
 import { equal, isMap } from '../../../objects/data/values.ts';
-import { findStep, stepsOf, type Field } from '../../../objects/fields.ts';
+import { findStep, stepsOf, type FieldPath } from '../../../objects/fields.ts';
 import { isBuiltInGroup, splitApiVersion } from '../../../objects/identity.ts';
 import type { KubeObject } from '../../../objects/types.ts';
 
@@ -35,7 +35,7 @@ export async function applyDroppingNulls(
 const NEVER_NULL = /^f:(metadata|labels|annotations|data|binaryData|resources|requests|limits|nodeSelector)$/;
 
 /** Whether one of `going` is in a map or list that `body` declares as empty. The server would store null there. */
-export function emptiesSomething(body: KubeObject, going: readonly Field[]): boolean {
+export function emptiesSomething(body: KubeObject, going: readonly FieldPath[]): boolean {
   const isBuiltIn = isBuiltInGroup(splitApiVersion(body.apiVersion).group);
   return going.some((field) => {
     const steps = stepsOf(field).slice(0, -1);

@@ -5,15 +5,15 @@ import type { KubeObject } from '../objects/types.ts';
 import { isMap, own, stringAt } from '../objects/data/values.ts';
 import type { SourceContext } from './context.ts';
 
-type Stamping = Pick<SourceContext, 'annotations' | 'restartOnConfigChange'>;
+type AnnotationOptions = Pick<SourceContext, 'annotations' | 'restartOnConfigChange'>;
 
 /** Whatever `stamp` may add, as text: the same document stamped differently gives other objects. */
-export function describeStamp({ annotations, restartOnConfigChange }: Stamping): string {
+export function annotationsCacheKey({ annotations, restartOnConfigChange }: AnnotationOptions): string {
   return annotations || restartOnConfigChange ? JSON.stringify([annotations, restartOnConfigChange]) : '';
 }
 
 /** Adds a component's annotations to a freshly loaded object. One that is malformed is left for validation. */
-export function stamp(object: object, { annotations, restartOnConfigChange }: Stamping): void {
+export function addAnnotations(object: object, { annotations, restartOnConfigChange }: AnnotationOptions): void {
   const metadata = own(object, 'metadata');
   const written = own(metadata, 'annotations') ?? {};
   if (!isMap(metadata) || !isMap(written)) return;
