@@ -3,8 +3,6 @@
 import { childController, inBackground, limiter } from '../base/async.ts';
 import { getOrSet, listSome } from '../base/collections.ts';
 import { describeProblem, describeRef, messageOf, TrueupError } from '../base/errors.ts';
-import type { DependentsCache } from '../engine/guards/object-index.ts';
-import type { ChildStrategy } from '../engine/resource/children/strategy.ts';
 import { ensureCrd } from '../engine/resource/ensure.ts';
 import type { Client } from '../kube/client.ts';
 import type { KindRule, ResolveKind } from '../kube/kind-resolver.ts';
@@ -14,6 +12,7 @@ import { isBuiltInGroup, kindKey, parseRefKey } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
 import type { EventRecorder } from '../runtime/events.ts';
 import type { Log } from '../runtime/log.ts';
+import type { Rate } from '../runtime/rate-limit.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import { ReportedError, type WorkQueue } from '../runtime/work-queue.ts';
 import { keepsRevisions, type ControllerDefinition, type HookContext } from './definition.ts';
@@ -30,41 +29,41 @@ import { RelatedObjects } from './related.ts';
 
 export interface ControllerSettings {
   /** If set, nothing outside this namespace is read or written. */
-  readonly namespace: string | undefined;
-  /** Where the ControllerRevisions of cluster-scoped parents are stored. */
-  readonly revisionNamespace: string;
-  readonly strategy: ChildStrategy;
-  readonly workers: number | undefined;
-  readonly resyncInterval: number;
+  readonly namespace?: string | undefined;
+  /** For each controller. */
+  readonly workers?: number | undefined;
+  /** Milliseconds between two syncs of every parent. */
+  readonly resyncInterval?: number | undefined;
+  /** The longest pause, in milliseconds, between two attempts to start a controller. */
+  readonly retryInterval?: number | undefined;
+  readonly eventRate: Partial<Rate>;
   readonly hosts: HookContext['hosts'];
 }
 
 /** What all the controllers of a process share. */
-export interface ManagerContext extends ControllerSettings {
+export interface ManagerContext
+  extends ControllerSettings, Pick<ReconcileContext, 'client' | 'strategy' | 'dependents' | 'revisionNamespace'> {
   readonly runtime: Runtime;
-  readonly client: Client;
   readonly informerOptions: InformerOptions;
-  /** The deletion guard's lists, so that deleting many children does not list the cluster for each. */
-  readonly dependents: DependentsCache;
   readonly resolve: ResolveKind;
   readonly events: EventRecorder;
 }
 
 /** Metacontroller's default. Most webhooks are small servers that can queue only a few connections. */
 const DEFAULT_WORKERS = 5;
+const DEFAULT_RESYNC_INTERVAL = 30 * 60_000;
 const MAX_WARNINGS = 100;
 const MAX_CONCURRENT_REQUESTS = 64;
 /** The queue retries a failed sync, so a failing request need not hold its worker for long. */
 const REQUEST_RETRY_TIMEOUT = 3000;
-
 /** A sync that is due again later than this waits behind those that a change has asked for. */
 const URGENT_REQUEUE = 1000;
 
 export class ParentController {
-  readonly definition: ControllerDefinition;
   /** The error message of each parent whose last sync failed, by key. */
   readonly failures = new Map<string, string>();
   readonly #manager: ManagerContext;
+  readonly #definition: ControllerDefinition;
   readonly #log: Log;
   readonly #onFailuresChanged: () => void;
   readonly #stop: AbortController;
@@ -75,7 +74,7 @@ export class ParentController {
   #queue: WorkQueue | undefined;
 
   constructor(manager: ManagerContext, definition: ControllerDefinition, onFailuresChanged: () => void) {
-    this.definition = definition;
+    this.#definition = definition;
     this.#manager = manager;
     this.#log = manager.runtime.log.with({ controller: definition.name });
     this.#onFailuresChanged = onFailuresChanged;
@@ -85,9 +84,8 @@ export class ParentController {
 
   /** Starts the informers, and syncs nothing yet. `stop` must be called even if this fails. */
   async prepare(): Promise<void> {
-    const { definition } = this;
-    const { runtime, informerOptions, dependents, resolve, strategy, namespace, revisionNamespace, hosts } =
-      this.#manager;
+    const definition = this.#definition;
+    const { runtime, informerOptions, resolve, namespace, hosts } = this.#manager;
     const { signal } = this.#stop;
     const watchClient = this.#manager.client.with({ signal });
     const client = watchClient.with({ retryTimeout: REQUEST_RETRY_TIMEOUT, limit: limiter(MAX_CONCURRENT_REQUESTS) });
@@ -123,25 +121,15 @@ export class ParentController {
 
     const credential = credentialReader(client, runtime.informerPool, () => this.#queue?.retryFailed());
     const hooks = definition.hooks({ signal, credential, hosts, observe: hookMetrics(runtime, definition, signal) });
-    const relatedOptions = { runtime, client: watchClient, signal, informerOptions, resolve, enqueue };
-    this.#context = {
-      definition,
-      hooks,
-      client,
-      signal,
-      cache,
-      namespaces,
-      dependents,
-      strategy,
-      children,
-      related: hooks.customize && new RelatedObjects({ ...relatedOptions, hook: hooks.customize }),
-      revisions: revisions && { informer: revisions.informer, namespace: revisionNamespace },
-    };
+    const { customize: hook } = hooks;
+    const related = hook && new RelatedObjects({ ...this.#manager, client: watchClient, signal, hook, enqueue });
+    const watches = { cache, namespaces, children, related, revisions: revisions?.informer };
+    this.#context = { ...this.#manager, ...watches, definition, hooks, client, signal };
   }
 
   start(): void {
-    const { kind, name, workers = DEFAULT_WORKERS, resyncPeriodSeconds } = this.definition;
-    const { runtime, client, resyncInterval } = this.#manager;
+    const { kind, name, workers = DEFAULT_WORKERS, resyncPeriodSeconds } = this.#definition;
+    const { runtime, client, resyncInterval = DEFAULT_RESYNC_INTERVAL } = this.#manager;
     const { signal } = this.#stop;
     const queue = (this.#queue = runtime.queue(`${kind}-${name}`, {
       workers: this.#manager.workers ?? workers,
@@ -160,10 +148,7 @@ export class ParentController {
       () => [[{ controller_name: name, controller_type: kind }, this.failures.size]],
       signal,
     );
-    const period = Math.min(
-      resyncInterval,
-      resyncPeriodSeconds === undefined ? Infinity : Math.max(resyncPeriodSeconds, 1) * 1000,
-    );
+    const period = Math.min(resyncInterval, Math.max(resyncPeriodSeconds ?? Infinity, 1) * 1000);
     const resyncForever = async (): Promise<never> => {
       for (; ; await client.clock.sleep(period, signal))
         for (const key of this.#mapper.managedParents()) queue.add(key, 'resync');
@@ -178,7 +163,7 @@ export class ParentController {
   }
 
   async #ensureCrds(client: Client): Promise<void> {
-    for (const crd of this.definition.crds) {
+    for (const crd of this.#definition.crds) {
       // The CRD of ControllerRevisions may be Metacontroller's own, which must not be overwritten.
       const when = crd.metadata.name.endsWith(CONTROLLER_REVISIONS.group) ? 'if missing' : 'if changed';
       if (await ensureCrd(client, crd, when)) this.#log.write('info', 'CRD applied', { object: crd.metadata.name });
@@ -225,12 +210,8 @@ export class ParentController {
     if (this.failures.delete(key)) this.#onFailuresChanged();
   }
 
-  #report(
-    key: string,
-    parent: KubeObject,
-    state: ParentState,
-    { writes, warnings, problems, events, hadConflict }: ParentResult,
-  ): void {
+  #report(key: string, parent: KubeObject, state: ParentState, result: ParentResult): void {
+    const { writes, warnings, problems, events, hadConflict } = result;
     const { events: recorder } = this.#manager;
     const about = { parent: describeRef(parseRefKey(key)) };
     for (const { action, object, fields } of writes)

@@ -9,7 +9,6 @@ import { kindResolver } from '../kube/kind-resolver.ts';
 import { equal, omit } from '../objects/data/values.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { EventRecorder, type EventType } from '../runtime/events.ts';
-import type { Rate } from '../runtime/rate-limit.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import { WorkQueue } from '../runtime/work-queue.ts';
 import { ParentController, type ControllerSettings, type ManagerContext } from './controller.ts';
@@ -19,12 +18,6 @@ import { COMPOSITES, DECORATORS } from './metacontroller/api.ts';
 import { definitionFromObject } from './metacontroller/definition.ts';
 import { controllerStatus } from './metacontroller/status.ts';
 import { bookkeeperFor, overwriteStatus } from './reconcile/bookkeeping.ts';
-
-export interface ManagerSettings extends ControllerSettings {
-  /** The longest pause between two attempts to start a controller. */
-  readonly retryInterval: number;
-  readonly eventRate: Partial<Rate>;
-}
 
 interface ControllerEntry {
   /** Changes whenever the controller has to be restarted. */
@@ -39,6 +32,7 @@ interface ControllerEntry {
   isGone?: boolean;
 }
 
+const DEFAULT_RETRY_INTERVAL = 30_000;
 /** When many parents fail at once, the controller's status is written once for all of them. */
 const STATUS_DEBOUNCE = 200;
 
@@ -56,7 +50,11 @@ export class ControllerManager {
   /** The informers of CompositeControllers and DecoratorControllers. */
   readonly #cache: InformerCache;
 
-  constructor(runtime: Runtime, client: Client, settings: ManagerSettings) {
+  constructor(
+    runtime: Runtime,
+    client: Client,
+    settings: ControllerSettings & Pick<ManagerContext, 'strategy' | 'revisionNamespace'>,
+  ) {
     const { clock, signal = new AbortController().signal } = client;
     const { resolve, refresh } = kindResolver(client);
     const events = new EventRecorder(client, runtime.log, 'metacontroller', settings.eventRate);
@@ -74,7 +72,12 @@ export class ControllerManager {
       onSync: (informer) => informer.list().forEach((object) => this.#objectChanged(object, false)),
       onChange: (object, old) => this.#objectChanged((object ?? old) as KubeObject, object === undefined),
     });
-    const queueOptions = { clock, signal, firstBackoff: 100, longestBackoff: settings.retryInterval };
+    const queueOptions = {
+      clock,
+      signal,
+      firstBackoff: 100,
+      longestBackoff: settings.retryInterval ?? DEFAULT_RETRY_INTERVAL,
+    };
     this.#changes = new WorkQueue({
       ...queueOptions,
       workers: 32,

@@ -12,11 +12,12 @@ import type { Runtime } from '../runtime/runtime.ts';
 import { runWithLeaderElection, type Service } from '../runtime/service.ts';
 import { FileTracker } from '../sources/file-tracker.ts';
 import { waitForFileChange } from '../sources/file-watcher.ts';
-import type { ControllerDefinition, HookContext } from './definition.ts';
+import type { ControllerSettings } from './controller.ts';
+import type { ControllerDefinition } from './definition.ts';
 import { loadControllers, type ControllerIo } from './load.ts';
-import { ControllerManager, type ManagerSettings } from './manager.ts';
+import { ControllerManager } from './manager.ts';
 
-export interface RunControllersOptions {
+export interface RunControllersOptions extends ControllerSettings {
   readonly connect: () => Promise<Cluster>;
   readonly signal: AbortSignal;
   readonly io: ControllerIo;
@@ -26,28 +27,19 @@ export interface RunControllersOptions {
   readonly watch?: boolean | undefined;
   /** Which of the cluster's controllers to run. */
   readonly labelSelector?: string | undefined;
-  /** The only namespace to work in. */
-  readonly namespace?: string | undefined;
+
   readonly leaderElect?: boolean | undefined;
   readonly leaseName?: string | undefined;
   readonly leaseNamespace?: string | undefined;
   readonly serverSideApply?: { readonly fieldManager?: string | undefined } | undefined;
-  /** For each controller. */
-  readonly workers?: number | undefined;
-  /** Milliseconds between two syncs of every parent. */
-  readonly resyncInterval?: number | undefined;
-  /** The longest pause, in milliseconds, between two attempts to start a controller. */
-  readonly retryInterval?: number | undefined;
   readonly requestRate?: Rate | undefined;
-  readonly eventRate?: Partial<Rate> | undefined;
-  readonly hosts?: HookContext['hosts'] | undefined;
 }
 
 /** Sharing Metacontroller's Lease keeps the two from running the same controllers at once. */
 export const METACONTROLLER_LEASE = 'metacontroller';
 
 export async function runControllers(runtime: Runtime, options: RunControllersOptions): Promise<Service> {
-  const { paths, io, signal, namespace, labelSelector, requestRate } = options;
+  const { paths, io, signal, namespace, labelSelector, leaseNamespace, serverSideApply, requestRate } = options;
   let tracker = new FileTracker();
   let { definitions } = await loadControllers(paths, tracker, io);
   const cluster = await options.connect();
@@ -56,9 +48,12 @@ export async function runControllers(runtime: Runtime, options: RunControllersOp
   runtime.log.write('info', 'starting', { context: cluster.context, server: cluster.server, namespace });
 
   let manager: ControllerManager | undefined;
-  const settings = settingsOf(options, cluster);
+  const strategy = serverSideApply
+    ? new ServerSideChildStrategy(serverSideApply.fieldManager ?? 'metacontroller')
+    : new ThreeWayChildStrategy();
+  const revisionNamespace = namespace ?? leaseNamespace ?? cluster.namespace;
   const start = (leading: Client): ControllerManager => {
-    manager = new ControllerManager(runtime, leading, settings);
+    manager = new ControllerManager(runtime, leading, { ...options, strategy, revisionNamespace });
     if (paths.length > 0) manager.run(definitions);
     else manager.watchCluster(labelSelector);
     return manager;
@@ -79,7 +74,7 @@ export async function runControllers(runtime: Runtime, options: RunControllersOp
   if (options.watch) void inBackground(reloadForever());
 
   const lease = {
-    namespace: options.leaseNamespace ?? namespace ?? cluster.namespace,
+    namespace: leaseNamespace ?? revisionNamespace,
     name: options.leaseName ?? defaultLeaseName(definitions, labelSelector),
   };
   return runWithLeaderElection(runtime, client, options.leaderElect ? { lease } : undefined, start);
@@ -89,21 +84,4 @@ export async function runControllers(runtime: Runtime, options: RunControllersOp
 export function defaultLeaseName(fromFiles: readonly ControllerDefinition[], labelSelector = ''): string {
   const selection = [...fromFiles.map(({ name }) => name).sort(), labelSelector].join('');
   return selection ? `trueup-controller-${hash('sha256', selection, 'hex').slice(0, 8)}` : METACONTROLLER_LEASE;
-}
-
-/** The defaults are Metacontroller's. */
-function settingsOf(options: RunControllersOptions, cluster: Cluster): ManagerSettings {
-  const { namespace, leaseNamespace, serverSideApply, workers } = options;
-  return {
-    namespace,
-    revisionNamespace: namespace ?? leaseNamespace ?? cluster.namespace,
-    strategy: serverSideApply
-      ? new ServerSideChildStrategy(serverSideApply.fieldManager ?? 'metacontroller')
-      : new ThreeWayChildStrategy(),
-    workers,
-    resyncInterval: options.resyncInterval ?? 30 * 60_000,
-    retryInterval: options.retryInterval ?? 30_000,
-    hosts: options.hosts ?? new Map(),
-    eventRate: options.eventRate ?? {},
-  };
 }

@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { test } from 'vitest';
 import { configMap, secret } from '../support/objects.js';
 import { operator, rule } from '../support/operator.js';
 import { eventually } from '../support/process.js';

@@ -118,6 +118,23 @@ test('an unknown or repeated field is refused only in strict mode', () => {
 });
 
 test.each([
+  [[], 'it must be a map, but is a list'],
+  [{ status: 'fine' }, 'status must be a map, but is'],
+  [{ finalized: 'yes' }, 'finalized must be true or false, but is'],
+  [{ labels: { a: 1 } }, 'labels.a must be a string, but is'],
+  [{ events: [{ type: 'Error', reason: 'a', message: 'b' }] }, 'events[0].type must be Normal or Warning'],
+  [{ attachments: [{ apiVersion: 'v1', kind: 'Pod' }] }, 'attachments[0] has no metadata.name'],
+])('the response %j is refused, with the field at fault', (response, message) =>
+  expect(() => parseHookResponse(response, 'DecoratorController', false)).toThrow(message),
+);
+
+test('null and empty filters of a related rule count as absent', () => {
+  const rule = { apiVersion: 'v1', resource: 'pods' };
+  const relatedResources = [rule, { ...rule, names: [], namespace: '', labelSelector: null }];
+  expect(parseCustomizeResponse({ relatedResources }, true)).toEqual([rule, rule]);
+});
+
+test.each([
   [{ names: ['a'], labelSelector: {} }, 'both names and a selector'],
   [{ namespace: 'a', namespaceSelector: {} }, 'both a namespace and a namespaceSelector'],
   [{ labelSelector: { app: 'a' } }, 'takes only matchLabels'],

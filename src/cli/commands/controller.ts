@@ -47,7 +47,7 @@ export async function controllerCommand(session: Session, flags: Flags): Promise
       retryInterval: flags.discoveryInterval,
       requestRate: clientGoQps > 0 ? { perSecond: clientGoQps, burst: clientGoBurst } : undefined,
       eventRate: { perSecond: flags.eventsQps, burst: flags.eventsBurst },
-      hosts: flags.hookHost,
+      hosts: flags.hookHost ?? new Map(),
     });
   });
 }

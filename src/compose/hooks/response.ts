@@ -10,26 +10,6 @@ import type { KubeObject } from '../../objects/types.ts';
 import type { ControllerDefinition, RelatedRule } from '../definition.ts';
 import { HookError } from './errors.ts';
 
-export interface HookEvent {
-  /** The default is `Normal`. */
-  readonly type?: 'Normal' | 'Warning' | null | undefined;
-  readonly reason: string;
-  readonly message: string;
-}
-
-/** The response of a sync or finalize hook, with its defaults. */
-export interface HookResponse {
-  readonly children: readonly KubeObject[];
-  readonly status: Fields | undefined;
-  /** For a decorator's parent. Null removes a key. */
-  readonly labels: Readonly<Record<string, string | null>>;
-  readonly annotations: Readonly<Record<string, string | null>>;
-  /** Infinity if the hook asks for no resync. */
-  readonly resyncAfterSeconds: number;
-  readonly finalized: boolean;
-  readonly events: readonly HookEvent[];
-}
-
 const MAX_CHILDREN = 10_000;
 const MAX_EVENTS = 20;
 const TYPE_NAMES: Partial<Record<string, string>> = {
@@ -44,13 +24,18 @@ function checked<Value>(flawOf: (value: unknown) => string | undefined): z.ZodTy
   return z.custom<Value>((value) => flawOf(value) === undefined, { error: ({ input }) => flawOf(input) });
 }
 
+/** Go encodes what is absent as null, so every optional field takes null too. */
+function optional<Value>(schema: z.ZodType<Value>) {
+  return schema.nullish().transform((value) => value ?? undefined);
+}
+
 const child = checked<KubeObject>((value) => {
   if (!isMap(value)) return `is ${describeType(value)}`;
   const missing = ['apiVersion', 'kind', 'metadata.name'].find((path) => !stringAt(value, path));
   return missing && `has no ${missing}`;
 });
-// Go encodes what is absent as null, so every optional field takes null too.
-const children = z.array(child).max(MAX_CHILDREN, `has more than ${MAX_CHILDREN} items`).nullish();
+const childList = z.array(child).max(MAX_CHILDREN, `has more than ${MAX_CHILDREN} items`).nullish();
+/** Labels or annotations for a decorator's parent. Null removes a key. */
 const edits = z.record(z.string(), z.string().nullable()).nullish();
 const event = z.object({
   type: z.enum(['Normal', 'Warning'], 'must be Normal or Warning').nullish(),
@@ -63,34 +48,30 @@ const common = z.object({
   finalized: z.boolean().nullish(),
   events: z.array(event).nullish(),
 });
-const compositeResponse = common.extend({ children });
-const decoratorResponse = common.extend({ attachments: children, labels: edits, annotations: edits });
+const composite = common.extend({ children: childList });
+const decorator = common.extend({ attachments: childList, labels: edits, annotations: edits });
 
-const required = z.string().min(1, 'is empty');
-const selector = checked<LabelSelector>(selectorError).nullish();
 const relatedRule = z
   .object({
-    apiVersion: required,
-    resource: required,
-    kind: z.string().nullish(),
-    labelSelector: selector,
-    namespaceSelector: selector,
-    namespace: z.string().nullish(),
-    names: z.array(z.string()).nullish(),
+    apiVersion: z.string().min(1, 'is empty'),
+    resource: z.string().min(1, 'is empty'),
+    kind: optional(z.string()),
+    labelSelector: optional(checked<LabelSelector>(selectorError)),
+    namespaceSelector: optional(checked<LabelSelector>(selectorError)),
+    namespace: optional(z.string().transform((name) => name || undefined)),
+    names: optional(z.array(z.string()).transform((names) => (names.length > 0 ? names : undefined))),
   })
-  .refine(
-    (rule) => !(rule.names?.length && (rule.labelSelector ?? rule.namespaceSelector)),
-    'has both names and a selector',
-  )
+  .refine((rule) => !(rule.names && (rule.labelSelector ?? rule.namespaceSelector)), 'has both names and a selector')
   .refine((rule) => !(rule.namespace && rule.namespaceSelector), 'has both a namespace and a namespaceSelector');
-const customizeResponse = z.object({ relatedResources: z.array(z.unknown()).nullish() });
+const customize = z.object({ relatedResources: z.array(z.unknown()).nullish() });
 
-export function parseHookResponse(value: unknown, kind: ControllerDefinition['kind'], isStrict: boolean): HookResponse {
-  const response: z.infer<typeof compositeResponse> & z.infer<typeof decoratorResponse> = parse(
-    kind === 'CompositeController' ? compositeResponse : decoratorResponse,
-    toJson(value),
-    isStrict,
-  );
+export type HookEvent = z.infer<typeof event>;
+export type HookResponse = Readonly<ReturnType<typeof parseHookResponse>>;
+
+/** The response of a sync or finalize hook, with its defaults. */
+export function parseHookResponse(value: unknown, kind: ControllerDefinition['kind'], isStrict: boolean) {
+  const schema = kind === 'CompositeController' ? composite : decorator;
+  const response: z.infer<typeof composite> & z.infer<typeof decorator> = parse(schema, toJson(value), isStrict);
   return {
     children: response.children ?? response.attachments ?? [],
     status: response.status ?? undefined,
@@ -103,18 +84,8 @@ export function parseHookResponse(value: unknown, kind: ControllerDefinition['ki
 }
 
 export function parseCustomizeResponse(value: unknown, isStrict: boolean): RelatedRule[] {
-  const { relatedResources } = parse(customizeResponse, toJson(value), isStrict);
-  return (relatedResources ?? []).map((item, index) => {
-    const rule = parse(relatedRule, item, isStrict, ['relatedResources', index]);
-    return {
-      ...rule,
-      kind: rule.kind ?? undefined,
-      labelSelector: rule.labelSelector ?? undefined,
-      namespaceSelector: rule.namespaceSelector ?? undefined,
-      namespace: rule.namespace || undefined,
-      names: rule.names?.length ? rule.names : undefined,
-    };
-  });
+  const { relatedResources } = parse(customize, toJson(value), isStrict);
+  return (relatedResources ?? []).map((rule, index) => parse(relatedRule, rule, isStrict, ['relatedResources', index]));
 }
 
 /** A function in this process may return class instances, or values that JSON cannot hold. */

@@ -51,15 +51,11 @@ export class WebhookClient {
     this.#observer = observer;
   }
 
-  post(post: WebhookRequest): Promise<WebhookResponse> {
-    return this.#attempt(post, performance.now());
-  }
-
   close(): void {
     this.#pool?.agent.destroy();
   }
 
-  #attempt(post: WebhookRequest, started: number): Promise<WebhookResponse> {
+  post(post: WebhookRequest, started = performance.now()): Promise<WebhookResponse> {
     const { body, headers, tls, timeout, signal } = post;
     const url = this.#url;
     const request = (url.protocol === 'https:' ? secureRequest : plainRequest)(url, {
@@ -116,7 +112,7 @@ export class WebhookClient {
       .catch((error: unknown) => {
         // The server closed an idle connection just as it was reused, so the request never reached the hook.
         if (request.reusedSocket && !isAnswered && /^(ECONNRESET|EPIPE)$/.test(codeOf(error) ?? ''))
-          return this.#attempt(post, started);
+          return this.post(post, started);
         throw error;
       });
   }

@@ -6,7 +6,6 @@ import { dependsOnTargets, namespaceKey, targetFinder } from '../../engine/desir
 import { executeGraph } from '../../engine/desired/execute-graph.ts';
 import { buildGraph, findCycle, isContainer, type GraphNode } from '../../engine/desired/order.ts';
 import { isMarkedKeep } from '../../engine/guards/keep.ts';
-import { crdNameOf } from '../../engine/guards/object-index.ts';
 import { isMarkedProtected } from '../../engine/guards/protection.ts';
 import { candidateOf, type LiveObject } from '../../engine/model/live-object.ts';
 import { ConflictError } from '../../engine/model/rejections.ts';
@@ -27,10 +26,11 @@ export interface ChildrenRequest {
   readonly state: ParentState;
   readonly observed: ReadonlyMap<string, LiveObject>;
   readonly desired: ReadonlyMap<string, DesiredChild>;
-  readonly mayDelete: boolean;
+
   readonly hotLoops: HotLoopDetector;
 }
 
+/** Filled in as the children are reconciled. */
 export interface ChildrenResult {
   readonly writes: ChildWrite[];
   readonly problems: Problem[];
@@ -47,13 +47,6 @@ export const REQUEUE_AFTER_CONFLICT = 20;
 const FIRST_STATUS_TIMEOUT = 3000;
 const DATA_LOSS_HINT = `delete it yourself, or allow data loss for its kind: with allowDataLoss in TypeScript, or by annotating the controller ${ALLOW_DATA_LOSS_ANNOTATION}`;
 
-export async function reconcileChildren(context: ReconcileContext, request: ChildrenRequest): Promise<ChildrenResult> {
-  const reconciler = new ChildReconciler(context, request);
-  if (request.mayDelete) await reconciler.deleteUnwanted();
-  await reconciler.writeDesired();
-  return reconciler.result;
-}
-
 function dependenciesOf({ metadata }: KubeObject): string[] {
   return dependsOnTargets(metadata.annotations?.[DEPENDS_ON_ANNOTATION]);
 }
@@ -63,25 +56,20 @@ function isMarkedToStay({ metadata }: KubeObject): boolean {
   return isMarkedKeep(metadata) || isMarkedProtected(metadata);
 }
 
-class ChildReconciler {
-  readonly result: ChildrenResult = {
-    writes: [],
-    problems: [],
-    warnings: [],
-    nameConflicts: [],
-    requeueAfter: Infinity,
-  };
+export class ChildReconciler {
   readonly #context: ReconcileContext;
   readonly #request: ChildrenRequest;
+  readonly #result: ChildrenResult;
   /** By `allowDataLoss`. */
   readonly #managers = new Map<boolean, ResourceManager>();
   readonly #protectionPollInterval: number;
   /** The live state of the children that need no further write. */
   readonly #upToDate = new Map<string, KubeObject>();
 
-  constructor(context: ReconcileContext, request: ChildrenRequest) {
+  constructor(context: ReconcileContext, request: ChildrenRequest, result: ChildrenResult) {
     this.#context = context;
     this.#request = request;
+    this.#result = result;
     this.#protectionPollInterval = context.namespaces.pollInterval;
   }
 
@@ -99,12 +87,11 @@ class ChildReconciler {
     // A child outlasts its dependants. Their deletion brings the sync that deletes it.
     const needed = new Set(findCycle(nodes) ? [] : nodes.flatMap(({ needs }) => needs));
     const due = unwanted.filter(({ key, object }) => !needed.has(key) && !object.metadata.deletionTimestamp);
-    const deleteAll = (children: readonly LiveObject[]): Promise<unknown> =>
-      Promise.all(children.map((child) => this.#attempt(child, () => this.#delete(child, 'delete', []))));
     // Namespaces and CRDs go last, or the guard would keep them for the unwanted children that are still in them.
-    const containers = due.filter(({ resource }) => isContainer(kindKey(resource)));
-    await deleteAll(due.filter(({ resource }) => !isContainer(kindKey(resource))));
-    await deleteAll(containers.filter((container) => !this.#holdsAny(container, needed)));
+    for (const containers of [false, true]) {
+      const batch = due.filter(({ resource }) => isContainer(kindKey(resource)) === containers);
+      await Promise.all(batch.map((child) => this.#attempt(child, () => this.#delete(child, 'delete', []))));
+    }
   }
 
   async writeDesired(): Promise<void> {
@@ -115,24 +102,16 @@ class ChildReconciler {
     });
     const cycle = awaited.size > 0 ? findCycle(nodes) : undefined;
     if (cycle)
-      this.result.problems.push({
+      this.#result.problems.push({
         code: 'InvalidHookResponse',
         message: `the dependencies form a cycle: ${cycle.map((key) => describeRef(parseRefKey(key))).join(' -> ')}`,
       });
     await executeGraph(buildGraph(nodes), async (key, blocker) => {
       const child = desired.get(key);
       if (!child) return true;
-      if (child.problems) this.result.problems.push(...child.problems);
+      if (child.problems) this.#result.problems.push(...child.problems);
       if (child.problems || blocker || !(awaited.get(key) ?? []).every((other) => this.#isReady(other))) return false;
       return this.#attempt(child, () => this.#write(child, observed.get(key)?.object));
-    });
-  }
-
-  #holdsAny({ object }: LiveObject, keys: ReadonlySet<string>): boolean {
-    const { name } = object.metadata;
-    return [...keys].some((key) => {
-      const child = this.#request.observed.get(key);
-      return child && (child.object.metadata.namespace === name || crdNameOf(child.resource) === name);
     });
   }
 
@@ -144,7 +123,7 @@ class ChildReconciler {
     const resolve = (target: string, object: ObjectRef): string => {
       const [found, ...others] = find(target, object);
       if (found && others.length === 0) return found;
-      this.result.problems.push({
+      this.#result.problems.push({
         code: 'InvalidHookResponse',
         object,
         message: `depends on ${target}, which ${found ? 'could be more than one child' : 'is not a child'}`,
@@ -187,14 +166,16 @@ class ChildReconciler {
 
     const fields = step.fields.length > 0 ? step.fields : (step.staleLastApplied ?? []);
     const write = { action: live ? 'update' : 'create', object: ref, fields } as const;
-    if (!hotLoops.permitsChild(write)) return;
+    const written = hotLoops.permitChild(write);
+    if (!written) return;
     const applied = await manager.apply(strategy, step);
     if ('protectedBy' in applied || !applied.response) return;
     const { body, warnings } = applied.response;
+    written();
     this.#upToDate.set(key, body);
-    this.result.writes.push(write);
+    this.#result.writes.push(write);
     for (const warning of warnings)
-      this.result.warnings.push({ code: 'ServerWarning', object: ref, message: scrubberFor([body])(warning) });
+      this.#result.warnings.push({ code: 'ServerWarning', object: ref, message: scrubberFor([body])(warning) });
   }
 
   #checkNameIsFree({ key, ref, resource }: DesiredChild): void {
@@ -204,7 +185,7 @@ class ChildReconciler {
     const controller = controllerOf(holder.metadata);
     const isNamesake = controller?.kind === parent.kind && controller.name === parent.metadata.name;
     const owner = controller && `${isNamesake ? 'an earlier ' : ''}${controller.kind} ${controller.name}`;
-    this.result.nameConflicts.push(key);
+    this.#result.nameConflicts.push(key);
     throw new TrueupError({
       code: 'AlreadyOwned',
       message: `cannot be created, since one of that name exists and belongs to ${owner ?? 'something else'}`,
@@ -222,10 +203,14 @@ class ChildReconciler {
 
     let kept = state.kept.get(parent, object, clock.now());
     if (!kept) {
-      if (!hotLoops.permitsChild(write)) return;
+      const written = hotLoops.permitChild(write);
+      if (!written) return;
       const deletion = await manager.delete(candidateOf(resource, object));
       if (deletion.state === 'disowned') return;
-      if (deletion.state !== 'kept') return void this.result.writes.push(write);
+      if (deletion.state !== 'kept') {
+        written();
+        return void this.#result.writes.push(write);
+      }
       kept = state.kept.set(parent, object, deletion.reason, clock.now());
     }
     this.#requeueAfter(kept.recheckAt - clock.now());
@@ -242,7 +227,7 @@ class ChildReconciler {
     const object = refOf(live);
     const reason = await manager.whyProtected(object, live.metadata);
     if (!reason) return false;
-    this.result.warnings.push({ code: reason.code, object, message: `is left as it is, since ${reason.message}` });
+    this.#result.warnings.push({ code: reason.code, object, message: `is left as it is, since ${reason.message}` });
     this.#requeueAfter(this.#protectionPollInterval);
     return true;
   }
@@ -277,14 +262,13 @@ class ChildReconciler {
         if (newer) cache.assume(resource, newer);
         this.#requeueAfter(REQUEUE_AFTER_CONFLICT);
       } else {
-        this.#request.hotLoops.forgetChild(ref);
-        this.result.problems.push(...problemsOf(error).map((problem) => ({ object: ref, ...problem })));
+        this.#result.problems.push(...problemsOf(error).map((problem) => ({ object: ref, ...problem })));
       }
       return false;
     }
   }
 
   #requeueAfter(delay: number): void {
-    this.result.requeueAfter = Math.min(this.result.requeueAfter, delay);
+    this.#result.requeueAfter = Math.min(this.#result.requeueAfter, delay);
   }
 }

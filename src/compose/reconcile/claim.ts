@@ -2,6 +2,7 @@
 
 import type { LiveObject } from '../../engine/model/live-object.ts';
 import { ConflictError } from '../../engine/model/rejections.ts';
+import type { IndexFunc } from '../../kube/indexer.ts';
 import type { SharedInformer } from '../../kube/shared-informer.ts';
 import { objectKey } from '../../objects/identity.ts';
 import { withoutOwner, withOwner } from '../../objects/metadata.ts';
@@ -11,21 +12,17 @@ import { byControllerUid, orphansByNamespace, orphansByUidLabel, UID_LABEL } fro
 import type { ParentScope } from './bookkeeping.ts';
 import { DECORATOR_ANNOTATION } from './desired.ts';
 
-/** An owner reference does not count across namespaces. */
-function canOwn({ metadata: { namespace } }: KubeObject, { metadata }: KubeObject): boolean {
-  return !namespace || metadata.namespace === namespace;
-}
-
-function liveObjectsOf({ resource }: SharedInformer, objects: readonly KubeObject[]): LiveObject[] {
-  return objects.map((object) => ({ key: objectKey(object), resource, object }));
+/** The objects under one index value that the parent could own. An owner reference does not count across namespaces. */
+function candidatesIn(informer: SharedInformer, index: IndexFunc, value: string, parent: KubeObject): LiveObject[] {
+  const { namespace } = parent.metadata;
+  return informer
+    .byIndex(index, value)
+    .filter(({ metadata }) => !namespace || metadata.namespace === namespace)
+    .map((object) => ({ key: objectKey(object), resource: informer.resource, object }));
 }
 
 export function ownedIn(informer: SharedInformer, parent: KubeObject): LiveObject[] {
-  const controlled = informer.byIndex(byControllerUid, parent.metadata.uid ?? '');
-  return liveObjectsOf(
-    informer,
-    controlled.filter((object) => canOwn(parent, object)),
-  );
+  return candidatesIn(informer, byControllerUid, parent.metadata.uid ?? '', parent);
 }
 
 /** A decorator never adopts, and an annotation tells its children from those of the parent's other controllers. */
@@ -43,16 +40,14 @@ export function attachmentsIn(
 export function orphansIn(informer: SharedInformer, parent: KubeObject, selector: LabelSelector): LiveObject[] {
   const { uid = '', namespace = '', deletionTimestamp } = parent.metadata;
   if (deletionTimestamp) return [];
-  const candidates =
+  const orphans =
     selector.matchLabels?.[UID_LABEL] === uid
-      ? informer.byIndex(orphansByUidLabel, uid)
-      : informer.byIndex(orphansByNamespace, namespace);
-  const isAdoptable = (object: KubeObject): boolean =>
-    canOwn(parent, object) &&
-    object.metadata.uid !== uid &&
-    !object.metadata.deletionTimestamp &&
-    matches(selector, object.metadata.labels);
-  return liveObjectsOf(informer, candidates.filter(isAdoptable));
+      ? candidatesIn(informer, orphansByUidLabel, uid, parent)
+      : candidatesIn(informer, orphansByNamespace, namespace, parent);
+  return orphans.filter(
+    ({ object: { metadata } }) =>
+      metadata.uid !== uid && !metadata.deletionTimestamp && matches(selector, metadata.labels),
+  );
 }
 
 export async function adoptOrphans(scope: ParentScope, orphans: readonly LiveObject[]): Promise<LiveObject[]> {

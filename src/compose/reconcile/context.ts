@@ -24,12 +24,15 @@ export interface ReconcileContext {
   /** The informers of parents, children and ControllerRevisions. */
   readonly cache: InformerCache;
   readonly namespaces: NamespaceWatch;
+  /** The deletion guard's lists, so that deleting many children does not list the cluster for each. */
   readonly dependents: DependentsCache;
   readonly strategy: ChildStrategy;
   readonly children: readonly WatchedRule<ChildRule>[];
   readonly related: RelatedObjects | undefined;
-  /** Only with rolling updates. `namespace` holds the ControllerRevisions of cluster-scoped parents. */
-  readonly revisions: { readonly informer: SharedInformer; readonly namespace: string } | undefined;
+  /** Only with rolling updates. */
+  readonly revisions: SharedInformer | undefined;
+  /** Where the ControllerRevisions of cluster-scoped parents are stored. */
+  readonly revisionNamespace: string;
 }
 
 /** What is remembered about one parent between its syncs. Losing it costs only a few requests. */

@@ -3,6 +3,7 @@
 // run as fast as the server can answer.
 
 import { hash } from 'node:crypto';
+import type { Clock } from '../../base/clock.ts';
 import { listSome } from '../../base/collections.ts';
 import type { ObjectRef, Problem } from '../../base/errors.ts';
 import type { LiveObject } from '../../engine/model/live-object.ts';
@@ -42,28 +43,34 @@ export interface SyncInputs {
   readonly response: Pick<HookResponse, 'labels' | 'annotations'> | undefined;
 }
 
+/**
+ * To be called once a permitted write has succeeded. Retrying a rejected write is no loop, and calling it one would hide
+ * the rejection. Undefined if the write must wait.
+ */
+export type WritePermit = (() => void) | undefined;
+
 /** Lets the writes of one sync through, or delays those that are part of a loop. */
 export class HotLoopDetector {
   readonly problems: Problem[] = [];
   /** Milliseconds until a delayed write may be sent. */
   requeueAfter = Infinity;
   readonly #history: WriteHistory;
-  readonly #now: number;
+  readonly #clock: Clock;
   readonly #inputs: SyncInputs;
   #inputsDigest: string | undefined;
 
-  constructor(history: WriteHistory, now: number, inputs: SyncInputs) {
+  constructor(history: WriteHistory, clock: Clock, inputs: SyncInputs) {
     this.#history = history;
-    this.#now = now;
+    this.#clock = clock;
     this.#inputs = inputs;
   }
 
-  permitsChild({ action, object, fields }: ChildWrite): boolean {
-    if (action === 'delete') return true;
+  permitChild({ action, object, fields }: ChildWrite): WritePermit {
+    if (action === 'delete') return () => {};
     const key = refKey(object);
     // A change to a sibling is a good reason for an update, unless the sibling is being updated repeatedly too.
     const isQuietSibling = (other: string): boolean => other !== key && !this.#history.has(`update ${other}`);
-    return this.#permits(
+    return this.#permit(
       `${action} ${key}`,
       action === 'update' ? this.#childVersions(isQuietSibling) : '',
       action === 'create' ? ['whether it exists'] : fields,
@@ -72,48 +79,39 @@ export class HotLoopDetector {
     );
   }
 
-  /** Whether one child may be deleted and another created, as a hook that makes up names does at each sync. */
-  permitsSwap(): boolean {
-    return this.#permits('swap', '', ["its children's metadata.name"], WRITE_BACKOFF);
+  /** For deleting one child and creating another, as a hook that makes up names does at each sync. */
+  permitSwap(): WritePermit {
+    return this.#permit('swap', '', ["its children's metadata.name"], WRITE_BACKOFF);
   }
 
-  permitsParent(part: 'status' | 'metadata', fields: readonly string[]): boolean {
+  permitParent(part: 'status' | 'metadata', fields: readonly string[]): WritePermit {
     const versions = this.#childVersions(() => true);
-    return this.#permits(part, versions, fields, WRITE_BACKOFF);
-  }
-
-  /** Retrying a write that failed is no loop, and calling it one would hide the real error. */
-  forgetChild(child: ObjectRef): void {
-    for (const action of ['create', 'update', 'replace']) this.#history.delete(`${action} ${refKey(child)}`);
-  }
-
-  /** A swap that created nothing, as when the new child is rejected, is no loop either. */
-  forgetSwap(): void {
-    this.#history.delete('swap');
+    return this.#permit(part, versions, fields, WRITE_BACKOFF);
   }
 
   /** Drops the history of writes that have stopped repeating. To be called at the end of the sync. */
   forgetQuiet(): void {
     if (this.problems.length > 0) return;
-    for (const [key, { backoff }] of this.#history) if (backoff.isQuiet('', this.#now)) this.#history.delete(key);
+    for (const [key, { backoff }] of this.#history)
+      if (backoff.isQuiet('', this.#clock.now())) this.#history.delete(key);
   }
 
-  #permits(
+  #permit(
     key: string,
     childVersions: string,
     fields: readonly string[],
     options: ConflictBackoffOptions,
     object?: ObjectRef,
-  ): boolean {
+  ): WritePermit {
     const cause = hash('sha256', (this.#inputsDigest ??= this.#digestOfInputs()) + childVersions, 'base64');
     const earlier = this.#history.get(key);
     const repeated = earlier?.cause === cause ? earlier : { cause, backoff: new ConflictBackoff(options), fields };
     this.#history.set(key, repeated);
-    const wait = repeated.backoff.waitFor('', this.#now);
-    if (wait === 0) {
-      repeated.fields = repeated.backoff.repaired('', fields, this.#now)?.fields ?? fields;
-      return true;
-    }
+    const wait = repeated.backoff.waitFor('', this.#clock.now());
+    if (wait === 0)
+      return () => {
+        repeated.fields = repeated.backoff.repaired('', fields, this.#clock.now())?.fields ?? fields;
+      };
     this.requeueAfter = Math.min(this.requeueAfter, wait);
     this.problems.push({
       code: 'HotLoop',
@@ -121,7 +119,7 @@ export class HotLoopDetector {
       message: `is in a loop over ${listSome(repeated.fields)}, so its writes are slowed down`,
       hint: 'the hook gives another value each time, or another controller changes it back',
     });
-    return false;
+    return undefined;
   }
 
   #childVersions(isCounted: (key: string) => boolean): string {

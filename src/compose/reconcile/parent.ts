@@ -25,7 +25,7 @@ import { ThrottledError } from '../hooks/errors.ts';
 import { redactedProblems, secretScrubber } from '../hooks/redact.ts';
 import type { HookEvent } from '../hooks/response.ts';
 import { bookkeeperFor, type ParentScope } from './bookkeeping.ts';
-import { reconcileChildren, REQUEUE_AFTER_CONFLICT, type ChildrenResult } from './children.ts';
+import { ChildReconciler, REQUEUE_AFTER_CONFLICT, type ChildrenResult } from './children.ts';
 import { attachmentsIn, claimChildren } from './claim.ts';
 import type { ParentState, ReconcileContext } from './context.ts';
 import { selectorOf } from './desired.ts';
@@ -48,14 +48,20 @@ export class ParentReconciler {
   readonly #state: ParentState;
   readonly #bookkeeper: ResourceManager;
   readonly #errors: unknown[] = [];
+  readonly #result: ChildrenResult = {
+    writes: [],
+    problems: [],
+    warnings: [],
+    nameConflicts: [],
+    requeueAfter: Infinity,
+  };
   #parent: KubeObject;
   #observed = new Map<string, LiveObject>();
   #related: readonly ObjectGroup[] = [];
   #decision: SyncDecision | undefined;
-  #children: ChildrenResult | undefined;
+
   #hotLoopDetector: HotLoopDetector | undefined;
   #hadConflict = false;
-  #requeueAfter = Infinity;
 
   constructor(context: ReconcileContext, rule: ResolvedRule<ParentRule>, parent: KubeObject, state: ParentState) {
     this.#context = context;
@@ -72,15 +78,13 @@ export class ParentReconciler {
     if (!this.#hadConflict && (this.#decision || this.#errors.length > 0))
       await this.#attempt(() => this.#reportStatus(generation));
     this.#hotLoops.forgetQuiet();
-    const { writes = [], warnings = [], nameConflicts = [], requeueAfter = Infinity } = this.#children ?? {};
+
     const resyncAfter = (this.#decision?.resyncAfterSeconds ?? Infinity) * 1000;
     return {
-      writes,
-      warnings,
-      nameConflicts,
+      ...this.#result,
       problems: this.#problems(),
       events: this.#decision?.events.map((event) => ({ ...event, message: this.#scrubber()(event.message) })),
-      requeueAfter: Math.min(requeueAfter, resyncAfter, this.#hotLoops.requeueAfter, this.#requeueAfter),
+      requeueAfter: Math.min(this.#result.requeueAfter, resyncAfter, this.#hotLoops.requeueAfter),
       hadConflict: this.#hadConflict,
     };
   }
@@ -91,7 +95,7 @@ export class ParentReconciler {
 
   /** Made on first use, which is after the hook has been called. */
   get #hotLoops(): HotLoopDetector {
-    return (this.#hotLoopDetector ??= new HotLoopDetector(this.#state.writes, this.#context.client.clock.now(), {
+    return (this.#hotLoopDetector ??= new HotLoopDetector(this.#state.writes, this.#context.client.clock, {
       parent: this.#parent,
       observed: this.#observed,
       related: this.#related,
@@ -124,7 +128,7 @@ export class ParentReconciler {
       if (error instanceof ThrottledError) throw error;
       if (!(error instanceof ConflictError)) return void this.#errors.push(error);
       this.#hadConflict = true;
-      this.#requeueAfter = REQUEUE_AFTER_CONFLICT;
+      this.#result.requeueAfter = REQUEUE_AFTER_CONFLICT;
     }
   }
 
@@ -196,11 +200,10 @@ export class ParentReconciler {
       metadata[name] = Object.fromEntries(entries.filter((entry): entry is [string, string] => entry[1] !== null));
       return changed.map(([key]) => formatPath(['metadata', name, key]));
     });
-    const decorates =
-      fields.length > 0 &&
-      !(await this.#isParentProtected()) &&
-      (isFinalized || this.#hotLoops.permitsParent('metadata', fields));
-    if (decorates || isFinalized) await this.#updateParent(decorates ? { ...plain, metadata } : plain);
+    const decorates = fields.length > 0 && !(await this.#isParentProtected());
+    if (isFinalized) return this.#updateParent(decorates ? { ...plain, metadata } : plain);
+    const written = decorates && this.#hotLoops.permitParent('metadata', fields);
+    if (written) await this.#updateParent({ ...plain, metadata }).then(written);
   }
 
   /** A decorator's labels and annotations are changes to somebody else's object, and so are not bookkeeping. */
@@ -209,7 +212,7 @@ export class ParentReconciler {
     const { pollInterval } = namespaces;
     const options = { policy: { allowDataLoss: false }, namespaces: namespaces.of([this.#parent]) };
     const reason = await new ResourceManager(client, options).whyProtected(refOf(this.#parent), this.#parent.metadata);
-    if (reason) this.#requeueAfter = pollInterval;
+    if (reason) this.#result.requeueAfter = pollInterval;
     return reason !== undefined;
   }
 
@@ -220,10 +223,13 @@ export class ParentReconciler {
       mayDelete &&
       [...observed.values()].some(({ key, object }) => !desired.has(key) && !object.metadata.deletionTimestamp) &&
       [...desired.keys()].some((key) => !observed.has(key));
-    if (swaps && !hotLoops.permitsSwap()) return;
-    const request = { parent: this.#parent, state: this.#state, observed, desired, mayDelete, hotLoops };
-    this.#children = await reconcileChildren(this.#context, request);
-    if (swaps && !this.#children.writes.some(({ action }) => action === 'create')) hotLoops.forgetSwap();
+    const swapped = swaps ? hotLoops.permitSwap() : undefined;
+    if (swaps && !swapped) return;
+    const request = { parent: this.#parent, state: this.#state, observed, desired, hotLoops };
+    const children = new ChildReconciler(this.#context, request, this.#result);
+    if (mayDelete) await children.deleteUnwanted();
+    await children.writeDesired();
+    if (this.#result.writes.some(({ action }) => action === 'create')) swapped?.();
   }
 
   /** A composite's status. That of a built-in kind belongs to Kubernetes, unless the hook returns one. */
@@ -248,7 +254,7 @@ export class ParentReconciler {
 
   #writeStatus(status: Fields): Promise<KubeObject> {
     return this.#state.status.write(this.#scope, status, {
-      permit: (fields) => this.#hotLoops.permitsParent('status', fields),
+      permit: (fields) => this.#hotLoops.permitParent('status', fields),
       // A decorator shares the status with other controllers, so it must not write over what it has not seen.
       overwrite: this.#isComposite,
     });
@@ -264,7 +270,7 @@ export class ParentReconciler {
 
   /** Sorted, so that the same failures always make the same status. */
   #problems(): Problem[] {
-    const found = [this.#decision?.unownable ?? [], this.#children?.problems ?? [], this.#hotLoops.problems].flat();
+    const found = [this.#decision?.unownable ?? [], this.#result.problems, this.#hotLoops.problems].flat();
     const errors = [...this.#errors];
     if (found.length > 0) errors.push(new TrueupError(found.sort(byText(describeProblem))));
     return errors.flatMap((error) => redactedProblems(error, this.#scrubber()));

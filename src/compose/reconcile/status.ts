@@ -2,12 +2,13 @@
 
 import { hash } from 'node:crypto';
 import { timestampOf } from '../../base/clock.ts';
+import { changedPaths } from '../../engine/resource/children/strategy.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
-import { formatPath } from '../../objects/data/path.ts';
 import { equal, isMap, listAt, omit, own, stringAt, type Fields } from '../../objects/data/values.ts';
 import { diffValues } from '../../objects/diff.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { overwriteStatus, type ParentScope } from './bookkeeping.ts';
+import type { WritePermit } from './hot-loops.ts';
 
 /** A parent has this condition only while its sync fails. Hooks never see it. */
 const ERROR_CONDITION = 'SyncError';
@@ -44,7 +45,7 @@ export function withoutSyncError(parent: KubeObject): KubeObject {
 
 export interface StatusWriteOptions {
   /** Is given the paths that would change, and may hold the write back. */
-  readonly permit: (fields: string[]) => boolean;
+  readonly permit: (fields: string[]) => WritePermit;
   /** Whether to write even if the parent has changed since it was read. */
   readonly overwrite: boolean;
 }
@@ -70,8 +71,10 @@ export class ParentStatusWriter {
       const isSettled =
         this.#isFirstWrite && parent.status !== undefined && equal((await send(true)).status, parent.status);
       if (!isSettled) {
-        if (!permit(diffValues(parent.status, status, ['status']).map(({ path }) => formatPath(path)))) return parent;
+        const written = permit(changedPaths(diffValues(parent.status, status, ['status'])));
+        if (!written) return parent;
         stored = await send(false);
+        written();
       }
       this.#lastDigest = digestOfPair(status, stored.status);
     }

@@ -30,7 +30,7 @@ export interface SyncDecision extends HookResponse, DesiredChildren {
 }
 
 export async function callSyncHook(context: ReconcileContext, call: HookCall): Promise<SyncDecision> {
-  const { definition, children: rules, revisions: storage, strategy, signal } = context;
+  const { definition, children: rules, revisions: informer, revisionNamespace: namespace, strategy, signal } = context;
   const { hook, scope, observed, related, finalizing, dryRuns } = call;
   const children = rules.map(({ resource }) => ({
     resource,
@@ -44,9 +44,9 @@ export async function callSyncHook(context: ReconcileContext, call: HookCall): P
     return { ...response, ...desiredChildren(definition, rules, parent, response.children) };
   };
   const selector = selectorOf(definition, scope.parent);
-  if (!storage || !selector || !call.managesChildren) return callFor(scope.parent);
+  if (!informer || !selector || !call.managesChildren) return callFor(scope.parent);
 
-  const revisions = await claimRevisions({ ...definition, ...storage, ...scope, selector });
+  const revisions = await claimRevisions({ ...definition, ...scope, informer, namespace, selector });
   const decisions = await Promise.all(revisions.map(({ parent }) => callFor(parent)));
   const latest = decisions[0] as SyncDecision;
   // A faulty response must not strike children off their revisions, since they would then be updated all at once.
