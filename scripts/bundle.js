@@ -1,14 +1,19 @@
 import { chmodSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { resolve } from 'node:path';
 import { build } from 'rolldown';
 
 rmSync('dist', { recursive: true, force: true });
 const shared = {
   platform: 'node',
+  // This build decodes with the platform's TextDecoder. The one for Node brings tables of legacy encodings, at 3 ms a start.
+  resolve: {
+    alias: { '@exodus/bytes/encoding-browser.js': resolve('node_modules/@exodus/bytes/encoding-browser.browser.js') },
+  },
   external: ['@marcbachmann/cel-js', 'age-encryption', 'diff', 'fast-json-patch', 'jiti', 'js-yaml', 'prom-client'],
 };
 
 // What is bundled into the command must bring its licence along.
-const notices = ['commander', 'zod'].map(
+const notices = ['@exodus/bytes', 'commander', 'zod'].map(
   (name) => `${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`, 'utf8')}`,
 );
 mkdirSync('dist');

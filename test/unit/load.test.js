@@ -31,7 +31,7 @@ describe('files as people save them', () => {
       'bom.yaml': `\ufeff${CLEAN}`,
       'powershell.yaml': utf16(`\ufeff${CLEAN.replaceAll('\n', '\r\n')}`),
       'big-endian.yaml': utf16(`\ufeff${CLEAN}`).swap16(),
-      'no-mark.yaml': utf16(CLEAN),
+      'replacement-character.yaml': `# \ufffd\n${CLEAN}`,
       'padded.yaml': `---\n# nothing\n---\n${CLEAN}---\n\n--- \n`,
       'concatenated.json': OBJECTS.map((object) => JSON.stringify(object)).join(''),
       'array.json': JSON.stringify(OBJECTS),
@@ -81,6 +81,8 @@ test('a folder passes over what is not a manifest, and names what might have bee
 
 test.for([
   [{ 'a.yaml': Buffer.from('a: 1\nb: caf\xe9', 'latin1') }, 'a.yaml:2: is not valid UTF-8'],
+  [{ 'a.yaml': utf16('\ufeffa: 1\nb: \ud800\n') }, 'a.yaml:2: is not valid UTF-8'],
+  [{ 'a.yaml': utf16(`\ufeff${CLEAN}`).subarray(0, -1) }, 'is not valid UTF-8'],
   [{ 'a.yaml': 'a: [', 'b.yaml': 'b: {' }, /a\.yaml:1: .*\n.*b\.yaml:1: /],
   [{ 'a.yaml': `${CLEAN}---\njust text` }, 'a.yaml:15: expected a Kubernetes object, but found a string'],
   [
@@ -91,6 +93,15 @@ test.for([
 ])('is refused: %#', async ([files, message], context) => {
   await expect(load(scratchFolder(context).write(files)).then(render)).rejects.toThrow(message);
 });
+
+test.for([[utf16('kind: A\n')], [utf16('kind: A\n').swap16()]])(
+  'UTF-16 without a mark is named as the cause: %#',
+  async ([bytes], context) => {
+    await expect(load(scratchFolder(context).write({ 'a.yaml': bytes }))).rejects.toMatchObject({
+      problems: [{ code: 'InvalidSyntax', line: 1, hint: expect.stringContaining('UTF-16 without a byte order mark') }],
+    });
+  },
+);
 
 test('a broken link and a file past the limit are errors', async (context) => {
   const folder = scratchFolder(context).write({ 'large/a.yaml': '', 'links/a.yaml': CLEAN });

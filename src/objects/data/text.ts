@@ -1,22 +1,13 @@
+import { isUtf8 } from 'node:buffer';
+import { legacyHookDecode } from '@exodus/bytes/encoding-browser.js';
 import { TrueupError } from '../../base/errors.ts';
 
-/** Decodes UTF-8, or the UTF-16 that PowerShell writes. Bytes that are neither are an error, never a guess. */
+/** UTF-8, or the UTF-16 that a byte order mark announces, as in the files that PowerShell writes. */
 export function decodeText(bytes: Uint8Array, file: string): string {
-  const [first, second] = bytes;
-  let encoding = 'utf-8';
-  if ((first === 0xff && second === 0xfe) || (first && second === 0)) encoding = 'utf-16le';
-  if ((first === 0xfe && second === 0xff) || (first === 0 && second)) encoding = 'utf-16be';
-  try {
-    return new TextDecoder(encoding, { fatal: true }).decode(bytes);
-  } catch {
-    const lossy = new TextDecoder(encoding).decode(bytes);
-    const line = lossy.slice(0, lossy.indexOf('\ufffd')).split('\n').length;
-    throw new TrueupError({
-      code: 'InvalidSyntax',
-      file,
-      line,
-      message: `is not valid ${encoding.toUpperCase()}`,
-      hint: 'save it as UTF-8',
-    });
-  }
+  const text = legacyHookDecode(bytes);
+  // The decoder replaces invalid bytes with U+FFFD, which must not reach a cluster unless the file really holds it.
+  const replaced = text.indexOf('\ufffd');
+  if (replaced < 0 || isUtf8(bytes)) return text;
+  const line = text.slice(0, replaced).split('\n').length;
+  throw new TrueupError({ code: 'InvalidSyntax', file, line, message: 'is not valid UTF-8', hint: 'save it as UTF-8' });
 }

@@ -89,13 +89,7 @@ function parseRaw(
     return documents;
   } catch (error) {
     if (!(error instanceof YamlError)) throw error;
-    const near = text.slice(
-      text.lastIndexOf('\n', text.lastIndexOf('\n', error.offset - 1) - 1) + 1,
-      text.indexOf('\n', error.offset),
-    );
-    const hint = near.includes('\xa0')
-      ? 'there is a no-break space on this line or the one above'
-      : syntax === 'json' && /^\s*\/[/*]/m.test(near) && 'JSON has no comments';
+    const hint = hintFor(text, error.offset, syntax);
     throw new TrueupError({
       code: 'InvalidSyntax',
       file,
@@ -104,6 +98,15 @@ function parseRaw(
       ...(hint && { hint }),
     });
   }
+}
+
+/** Names the causes of a syntax error that are hard to see in an editor. */
+function hintFor(text: string, offset: number, syntax: Syntax): string | undefined {
+  if (text.slice(0, 2).includes('\0')) return 'this looks like UTF-16 without a byte order mark; save it as UTF-8';
+  const lineAbove = text.lastIndexOf('\n', text.lastIndexOf('\n', offset - 1) - 1) + 1;
+  const near = text.slice(lineAbove, text.indexOf('\n', offset));
+  if (near.includes('\xa0')) return 'there is a no-break space on this line or the one above';
+  return syntax === 'json' && /^\s*\/[/*]/m.test(near) ? 'JSON has no comments' : undefined;
 }
 
 function offsetOf(text: string, syntax: Syntax, start: number, path: Path): number {
