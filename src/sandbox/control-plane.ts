@@ -5,10 +5,11 @@ import { once } from 'node:events';
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { createServer, type AddressInfo } from 'node:net';
 import { basename, join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
+import { systemClock } from '../base/clock.ts';
 import { TrueupError } from '../base/errors.ts';
 import { refuseNewer } from '../base/formats.ts';
+import { pollUntil } from '../base/retry.ts';
 import type { Client } from '../kube/client.ts';
 import { connect } from '../kube/cluster.ts';
 import { NODES } from '../kube/resource.ts';
@@ -75,22 +76,15 @@ export async function startControlPlane(
     const [program = '', ...args] = commands[name];
     if (runningPid(folder, name) === undefined) started.set(name, await startProcess(folder, name, program, args));
   };
-  const deadline = Date.now() + START_TIMEOUT;
-  const until = async (isDone: () => unknown): Promise<void> => {
-    while (!(await isDone())) {
-      const dead = [...started].find(([, hasEnded]) => hasEnded())?.[0];
-      if (dead)
-        throw new TrueupError({
-          code: 'SandboxFailed',
-          message: `${dead} stopped while starting:\n${endOfLog(folder, dead)}`,
-        });
-      if (Date.now() > deadline)
-        throw new TrueupError({
-          code: 'SandboxFailed',
-          message: `the control plane did not start in time:\n${endOfLog(folder, 'kube-apiserver')}`,
-        });
-      await sleep(100, undefined, { signal });
-    }
+  const polling = { interval: 100, deadline: systemClock.now() + START_TIMEOUT };
+  const failure = (message: string, name: string): TrueupError =>
+    new TrueupError({ code: 'SandboxFailed', message: `${message}:\n${endOfLog(folder, name)}` });
+  const until = async (check: () => boolean | Promise<boolean>): Promise<void> => {
+    const isDone = await pollUntil({ clock: systemClock, signal }, polling, () => {
+      for (const [name, hasEnded] of started) if (hasEnded()) throw failure(`${name} stopped while starting`, name);
+      return check();
+    });
+    if (!isDone) throw failure('the control plane did not start in time', 'kube-apiserver');
   };
 
   await start('etcd');

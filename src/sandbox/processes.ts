@@ -4,8 +4,9 @@ import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { closeSync, existsSync, openSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join, sep } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { systemClock } from '../base/clock.ts';
 import { messageOf, TrueupError } from '../base/errors.ts';
+import { pollUntil } from '../base/retry.ts';
 
 /** Returns a way to ask whether it has ended. `runningPid` cannot say yet: the command line is empty for a moment. */
 export async function startProcess(
@@ -45,7 +46,7 @@ export function runningPid(folder: string, name: string): number | undefined {
 export async function stopProcess(folder: string, name: string): Promise<void> {
   const pid = runningPid(folder, name);
   if (pid !== undefined) process.kill(pid, 'SIGKILL');
-  while (runningPid(folder, name) !== undefined) await sleep(10);
+  await pollUntil({ clock: systemClock }, { interval: 10 }, () => runningPid(folder, name) === undefined);
   rmSync(join(folder, `${name}.pid`), { force: true });
 }
 

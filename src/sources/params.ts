@@ -1,7 +1,8 @@
 // Parameters: layers that merge deeply, and remember which of them gave each value. Pure.
 
 import { formatPath, type Path } from '../objects/data/path.ts';
-import { isMap, own, put, type Fields } from '../objects/data/values.ts';
+import { isMap, own, type Fields } from '../objects/data/values.ts';
+import { joinPatches, patchAt } from '../objects/merging/merge-patch.ts';
 import { parseDocuments } from '../objects/yaml/documents.ts';
 import { resolvePlain } from '../objects/yaml/scalars.ts';
 
@@ -13,16 +14,7 @@ export interface Layer {
 }
 
 export function mergeLayers(layers: readonly Layer[]): Fields {
-  return layers.reduce<Fields>((merged, { params }) => merge(merged, params), {});
-}
-
-function merge(base: Fields, over: Fields): Fields {
-  const merged = { ...base };
-  for (const [key, value] of Object.entries(over)) {
-    const old = own(base, key);
-    put(merged, key, isMap(old) && isMap(value) ? merge(old, value) : value);
-  }
-  return merged;
+  return joinPatches(...layers.map(({ params }) => params));
 }
 
 /** Each value, with the last layer that has it. */
@@ -60,10 +52,7 @@ export function withSettings(layers: readonly Layer[], { files, settings }: Over
   const all = [...layers, ...files];
   for (const { name, path, text } of settings.filter((setting) => [undefined, component].includes(setting.component))) {
     const value = valueOf(text, `${name} ${formatPath(path)}`, path.reduce<unknown>(own, mergeLayers(all)));
-    all.push({
-      name,
-      params: path.reduceRight<unknown>((inner, key) => Object.fromEntries([[key, inner]]), value) as Fields,
-    });
+    all.push({ name, params: patchAt(path, value) });
   }
   return all;
 }

@@ -1,8 +1,9 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { findCycle } from '../../src/base/graph.ts';
 import { applySetId } from '../../src/engine/model/app.ts';
 import { executeGraph } from '../../src/engine/desired/execute-graph.ts';
-import { buildGraph, findCycle, reversed } from '../../src/engine/desired/order.ts';
+import { buildGraph, reversed } from '../../src/engine/desired/order.ts';
 import { explainRejection, immutableCauses } from '../../src/engine/model/rejections.ts';
 import { ApiError } from '../../src/kube/api-error.ts';
 import { configMap } from '../support/objects.js';

@@ -2,9 +2,10 @@
 
 import { getOrSet } from '../../base/collections.ts';
 import { describeRef, problemsOf, TrueupError, type ObjectRef, type Problem } from '../../base/errors.ts';
+import { findCycle } from '../../base/graph.ts';
 import { dependsOnTargets, namespaceKey, targetFinder } from '../../engine/desired/dependencies.ts';
 import { executeGraph } from '../../engine/desired/execute-graph.ts';
-import { buildGraph, findCycle, isContainer, type GraphNode } from '../../engine/desired/order.ts';
+import { buildGraph, isContainer, type GraphNode } from '../../engine/desired/order.ts';
 import { isMarkedKeep } from '../../engine/guards/keep.ts';
 import { isMarkedProtected } from '../../engine/guards/protection.ts';
 import { candidateOf, type LiveObject } from '../../engine/model/live-object.ts';

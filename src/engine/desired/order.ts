@@ -1,6 +1,7 @@
 // The order of writes, as a graph. Pure.
 
 import { getOrSet, groupBy } from '../../base/collections.ts';
+import { sortByNeeds } from '../../base/graph.ts';
 import { API_SERVICE, CRD, isBuiltInGroup, parseKindKey } from '../../objects/identity.ts';
 import { podTemplatePath } from '../../objects/pods.ts';
 
@@ -33,40 +34,6 @@ function tierOf(kind: string): number {
   if (kind === API_SERVICE || group === 'admissionregistration.k8s.io') return EXTENSIONS;
   if (!isBuiltInGroup(group)) return CUSTOM_RESOURCES;
   return podTemplatePath(kind) ? WORKLOADS : CONFIGURATION;
-}
-
-/** A topological sort. Nodes in or behind a cycle are left out. */
-function sortByNeeds(nodes: readonly GraphNode[]): GraphNode[] {
-  const keys = new Set(nodes.map(({ key }) => key));
-  const unmet = new Map<GraphNode, number>();
-  const dependants = new Map<string, GraphNode[]>();
-  for (const node of nodes) {
-    const needs = node.needs.filter((key) => keys.has(key));
-    unmet.set(node, needs.length);
-    for (const key of needs) getOrSet(dependants, key, () => []).push(node);
-  }
-  const sorted = nodes.filter((node) => unmet.get(node) === 0);
-  for (const { key } of sorted) {
-    for (const dependant of dependants.get(key) ?? []) {
-      const left = (unmet.get(dependant) ?? 0) - 1;
-      unmet.set(dependant, left);
-      if (left === 0) sorted.push(dependant);
-    }
-  }
-  return sorted;
-}
-
-/** One cycle, if there is any, as a path that ends where it starts. */
-export function findCycle(nodes: readonly GraphNode[]): string[] | undefined {
-  const sorted = new Set(sortByNeeds(nodes));
-  const stuck = new Map(nodes.filter((node) => !sorted.has(node)).map((node) => [node.key, node]));
-  const visited = new Set<string>();
-  let key = stuck.keys().next().value;
-  while (key !== undefined && !visited.has(key)) {
-    visited.add(key);
-    key = stuck.get(key)?.needs.find((next) => stuck.has(next));
-  }
-  return key === undefined ? undefined : [...[...visited].slice([...visited].indexOf(key)), key];
 }
 
 /**

@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { dirname, relative } from 'node:path';
 import { failOn, messageOf, TrueupError, type Problem } from '../../base/errors.ts';
+import { findCycle } from '../../base/graph.ts';
 import { nearest } from '../../base/nearest.ts';
 import { decodeText } from '../../objects/data/text.ts';
 import { isMap, omit } from '../../objects/data/values.ts';
@@ -98,16 +99,7 @@ function referenceProblems({ components, environments = {} }: ProjectFile, probl
       problem(path, `names ${other}, which is not a component`, `did you mean ${nearest(other, names)}?`),
     );
 
-  const cleared = new Set<string>();
-  const cycleFrom = (name: string, trail: string[]): string[] | undefined => {
-    if (trail.includes(name)) return [...trail.slice(trail.indexOf(name)), name];
-    const cycle = cleared.has(name)
-      ? undefined
-      : (components[name]?.dependsOn ?? []).map((other) => cycleFrom(other, [...trail, name])).find(Boolean);
-    cleared.add(name);
-    return cycle;
-  };
-  const cycle = names.map((name) => cycleFrom(name, [])).find(Boolean);
+  const cycle = findCycle(names.map((key) => ({ key, needs: components[key]?.dependsOn ?? [] })));
   return cycle ? [problem(['components', cycle[0] ?? '', 'dependsOn'], `forms a cycle: ${cycle.join(' -> ')}`)] : [];
 }
 
