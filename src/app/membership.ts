@@ -86,16 +86,7 @@ export async function recordMembership(
   parents: readonly TargetParent[],
   remembered: FleetMembership,
 ): Promise<void> {
-  const current = parents.map(({ target: { name, context }, cluster, app: { namespace } }) => ({
-    name,
-    context: context ?? cluster.context,
-    server: cluster.server,
-    namespace,
-  }));
-  const entries = [...recordedIn(parents).filter(({ name }) => isListed(spec, name)), ...remembered, ...current];
-  const membership = [...new Map(entries.map((entry) => [entry.name, entry])).values()].sort(
-    byText(({ name }) => name),
-  );
+  const membership = membershipOf(spec, parents, remembered);
   await Promise.allSettled(
     parents
       .filter(({ parent }) => !equal(fleetMembershipOf(parent?.metadata), membership))
@@ -103,6 +94,22 @@ export async function recordMembership(
         recordFleetMembership(cluster.client.with({ signal, retryTimeout: 1000 }), app, membership),
       ),
   );
+}
+
+/** What each cluster should record: the clusters of `parents`, the others that the project lists, and `remembered`. */
+export function membershipOf(
+  spec: AppSpec,
+  parents: readonly TargetParent[],
+  remembered: FleetMembership,
+): FleetMembership {
+  const current = parents.map(({ target: { name, context }, cluster, app: { namespace } }) => ({
+    name,
+    context: context ?? cluster.context,
+    server: cluster.server,
+    namespace,
+  }));
+  const entries = [...recordedIn(parents).filter(({ name }) => isListed(spec, name)), ...remembered, ...current];
+  return [...new Map(entries.map((entry) => [entry.name, entry])).values()].sort(byText(({ name }) => name));
 }
 
 function recordedIn(parents: readonly TargetParent[]): FleetMembership {

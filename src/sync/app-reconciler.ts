@@ -1,49 +1,75 @@
-// Plans and applies the whole app: at the start, for a new source, and when something is beyond a single repair.
+// Plans and applies the whole app: for each new source, and whenever repairing single objects is not enough.
 
 import { childController, deferred } from '../base/async.ts';
 import { backoff } from '../base/clock.ts';
-import { problemsOf, TrueupError } from '../base/errors.ts';
-import { policyOf } from '../engine/model/policy.ts';
+import { problemsOf, TrueupError, type Problem } from '../base/errors.ts';
+import { addsRevision, undoOf, wasRolledBack } from '../engine/history.ts';
 import { pruneOnly } from '../engine/plan/plan-data.ts';
-import type { Plan } from '../engine/plan/plan.ts';
+import { Plan } from '../engine/plan/plan.ts';
 import { planFor } from '../engine/plan/planner.ts';
-import { isGood, type StoredRevision } from '../engine/record/history.ts';
-import type { ApplyResult } from '../engine/run/events.ts';
+import { fleetMembershipOf, recordFleetMembership } from '../engine/record/fleet-membership.ts';
+import type { ApplyResult, Outcome } from '../engine/run/events.ts';
 import { ApiError, ConnectionError } from '../kube/api-error.ts';
+import { equal } from '../objects/data/values.ts';
 import { refKey } from '../objects/identity.ts';
 import { ReportedError, type WorkQueue } from '../runtime/work-queue.ts';
 import type { SyncContext } from './context.ts';
 import type { DriftReconciler } from './drift/drift-reconciler.ts';
 import { limitPrune, skipContested } from './plan-filters.ts';
-import { storedSource } from './source/stored.ts';
-import { descriptionOf, type RenderedSource } from './source/watcher.ts';
+import { RevisionReadiness } from './revision-readiness.ts';
+import type { RenderedSource } from './source/watcher.ts';
+import { descriptionOf, isStored, latestRevision, storedSource } from './stored-source.ts';
 
 export interface AppReconcilerOptions {
   readonly driftReconciler: DriftReconciler;
+  /** The ID of the held prune that an operator has allowed. */
   readonly allowedPrune: () => string | undefined;
   readonly isContested: (key: string) => boolean;
+  /** Whether every object of the plan in force is ready. */
+  readonly isReady: () => boolean;
   readonly onRunEnded: () => void;
 }
 
-/** The queue's two keys: to weigh the source that is on offer, and to enforce the one that was accepted. */
-const [VALIDATE, REAPPLY] = ['weigh', 'enforce'];
+interface Run {
+  readonly stop: AbortController;
+  /** The keys of the objects whose readiness the run is waiting for. */
+  readonly waits: Set<string>;
+  readonly ended: Promise<void>;
+}
+
+/** The queue's two keys, each with a backoff of its own: a refused source is retried while the last one is enforced. */
+const [VALIDATE, REAPPLY] = ['validate', 'reapply'];
 const BACKOFF = { firstBackoff: 1000, longestBackoff: 60_000 };
+const ROLLED_BACK: Problem = {
+  code: 'RolledBack',
+  message: 'these objects failed when they were applied, and were rolled back',
+  hint: 'the source is applied again once it renders something else',
+};
 
 export class AppReconciler {
   readonly #context: SyncContext;
   readonly #options: AppReconcilerOptions;
   readonly #queue: WorkQueue;
+  readonly #readiness: RevisionReadiness;
+  /** The newest source, until it has been planned and accepted. */
   #candidate: RenderedSource | undefined;
+  /** The candidate that last failed to plan. */
   #refused: RenderedSource | undefined;
+  /** The source or the stored revision that is enforced. */
   #current: RenderedSource | undefined;
-  #running: { readonly stop: AbortController; readonly waits: Set<string>; readonly ended: Promise<void> } | undefined;
+  #running: Run | undefined;
+  /** The objects that runs have created since the last success, by key. A rollback prunes these and no others. */
+  readonly #created = new Map<string, Outcome>();
+  /** Why this process last rolled back. */
+  #rollbackCause: readonly Problem[] = [];
   #failures = 0;
-  #hasSwept = false;
+  #hasSucceeded = false;
   #mayFallBack = false;
 
   constructor(context: SyncContext, options: AppReconcilerOptions) {
     this.#context = context;
     this.#options = options;
+    this.#readiness = new RevisionReadiness(context, options.isReady);
     this.#queue = context.runtime.queue(`${context.name}-passes`, {
       ...BACKOFF,
       workers: 1,
@@ -54,8 +80,9 @@ export class AppReconciler {
     });
   }
 
+  /** Whether the newest source has yet to be applied and recorded. */
   get isBusy(): boolean {
-    return this.#candidate !== undefined || this.#running !== undefined;
+    return this.#candidate !== undefined || this.#queue.isBusy || this.#readiness.isPending;
   }
 
   setSource(source: RenderedSource): void {
@@ -65,23 +92,24 @@ export class AppReconciler {
     this.#preemptWait();
   }
 
-  /** The source is broken, so an older one that was still on offer no longer stands for it. */
+  /** For a source that has failed to load. An earlier rendering that is not accepted yet is out of date too. */
   clearSource(): void {
     this.#candidate = this.#refused = undefined;
     this.fallBackToHistory();
   }
 
-  /** With no source to enforce, the app's latest revision is. */
+  /** Enforces the app's latest revision, unless something is enforced already. */
   fallBackToHistory(): void {
     this.#mayFallBack = true;
     if (!this.#current) this.enqueue();
   }
 
+  /** Plans and applies the enforced source again. */
   enqueue(delay = 0): void {
     this.#queue.addAfter(REAPPLY, delay);
   }
 
-  /** Stops the run that is under way. Whatever it leaves undone is done by a later one. */
+  /** Aborts the run that is under way. A later run finishes its work. */
   async interrupt(): Promise<void> {
     this.#running?.stop.abort();
     await this.#running?.ended;
@@ -91,125 +119,159 @@ export class AppReconciler {
     return this.#queue.untilIdle();
   }
 
-  /** A fix must not have to wait for the rollout that it fixes. */
+  /** A new source may be the fix for the rollout that the run is waiting for, so it must not queue behind the run. */
   #preemptWait(): void {
     if (this.#candidate && this.#running?.waits.size && this.#candidate !== this.#refused) void this.interrupt();
   }
 
   async #validate(): Promise<void> {
+    const { recorder } = this.#context;
     const source = this.#candidate;
     if (!source) return;
+    await this.#readiness.flush();
     const plan = await this.#plan(source).catch((error: unknown) => {
       if (!(error instanceof TrueupError) || error instanceof ApiError || error instanceof ConnectionError) throw error;
       this.#refused = source;
-      if (this.#candidate === source) this.#context.recorder.refused(error.problems, source.commit);
+      if (this.#candidate === source) recorder.refused(error.problems, source.commit);
       this.fallBackToHistory();
-      // The cluster may change its mind, as when a CRD gains the field that it lacked.
+      // Throwing has the source tried again. It may become valid, as when a CRD gains the field that it lacked.
       throw new ReportedError();
     });
     if (this.#candidate !== source) return;
+    if (wasRolledBack(plan)) {
+      recorder.refused([...this.#rollbackCause, ROLLED_BACK], source.commit);
+      return this.clearSource();
+    }
     [this.#candidate, this.#refused, this.#current, this.#failures] = [undefined, undefined, source, 0];
     this.#queue.forget(REAPPLY);
-    this.#context.recorder.accepted(source);
-    await this.#reconcile(plan, source);
+    recorder.accepted(source);
+    await this.#reconcile(plan, source).catch((error: unknown) => {
+      // The queue retries VALIDATE, which has nothing left to do for an accepted source.
+      this.#retryLater();
+      throw error;
+    });
   }
 
   async #reapply(): Promise<void> {
     if (!this.#current && this.#mayFallBack) {
-      this.#current = await storedSource(this.#context, (history) => history.at(-1));
+      this.#current = await latestRevision(this.#context);
       this.#context.recorder.fellBack(this.#current);
     }
     if (this.#current) await this.#reconcile(await this.#plan(this.#current), this.#current);
   }
 
+  #retryLater(): void {
+    this.enqueue(backoff(this.#failures++, BACKOFF.firstBackoff, BACKOFF.longestBackoff));
+  }
+
   #plan(source: RenderedSource): Promise<Plan> {
-    const { client, app, options, recorder, signal } = this.#context;
-    const { objects, readiness, selection, stored } = source;
-    const sweep = options.sweep && !this.#hasSwept;
+    const { client, app, config, recorder, signal } = this.#context;
+    const { objects, readiness, selection } = source;
+    const pruneFilter = isStored(source)
+      ? pruneOnly(source.pruneOnly)
+      : limitPrune({
+          maxPrune: config.maxPrune,
+          state: () => ({ held: recorder.heldPrune, allowed: this.#options.allowedPrune() }),
+          onHold: (held) => recorder.holdPrune(held),
+        });
     return planFor(client, {
       app,
-      policy: {
-        ...policyOf({ ...options, sweep }),
-        onRejection: 'fail-object',
-        missingJobs: options.missingJobs ?? 'skip-ttl',
-      },
+      // A sweep lists every kind, and one successful sweep is enough.
+      policy: { ...config.policy, sweep: config.policy.sweep && !this.#hasSucceeded },
       load: async () => objects,
+      mayBeEmpty: isStored(source) && source.pruneOnly.size > 0,
       selection,
       readiness,
       description: descriptionOf(source),
-      filters: [
-        skipContested(this.#options.isContested),
-        stored
-          ? pruneOnly(stored.prunesOnly)
-          : limitPrune({
-              maxPrune: options.maxPrune,
-              state: () => ({ held: recorder.heldPrune, allowed: this.#options.allowedPrune() }),
-              onHold: (held) => recorder.holdPrune(held),
-            }),
-      ],
-      concurrency: options.concurrency,
+      filters: [skipContested(this.#options.isContested), pruneFilter],
+      concurrency: config.concurrency,
       signal,
     });
   }
 
-  async #reconcile(plan: Plan, source: RenderedSource): Promise<void> {
-    const { recorder, mayWrite, options, signal } = this.#context;
-    recorder.planned(plan);
+  async #reconcile(planned: Plan, source: RenderedSource): Promise<void> {
+    const { recorder, mayWrite, config, signal } = this.#context;
+    this.#readiness.forget();
+    recorder.planned(planned);
     if (!mayWrite()) {
-      this.#options.driftReconciler.setPlan(plan);
-      recorder.observed(plan);
+      this.#options.driftReconciler.setPlan(planned);
+      recorder.observed(planned);
       return this.#options.onRunEnded();
     }
-    const result = await this.#apply(plan).finally(this.#options.onRunEnded);
+    const { plan, result } = await this.#apply(planned, source).finally(this.#options.onRunEnded);
     if (signal.aborted) return;
     recorder.runFinished(result);
-    if (result.state === 'succeeded') [this.#failures, this.#hasSwept] = [0, true];
-    else if (result.state === 'aborted') this.enqueue();
-    else if (!(options.rollbackOnFailure && !source.stored && (await this.#rollBack(source, result))))
-      this.enqueue(backoff(this.#failures++, BACKOFF.firstBackoff, BACKOFF.longestBackoff));
+    for (const outcome of result.outcomes)
+      if (outcome.action === 'create' && outcome.state !== 'skipped')
+        this.#created.set(refKey(outcome.object), outcome);
+    if (result.state === 'aborted') return this.enqueue();
+    await this.#recordMembership(plan, source);
+    if (result.state === 'succeeded') return this.#succeeded(plan);
+    const mayRollBack = config.rollbackOnFailure && !isStored(source);
+    if (!mayRollBack || !(await this.#rollBack(plan, result, source))) this.#retryLater();
   }
 
-  async #apply(plan: Plan): Promise<ApplyResult> {
-    const { recorder, options, signal } = this.#context;
-    const { wait, timeout, history, rollbackOnFailure } = options;
+  /** Returns the plan that was applied, which is a new one if the app changed before the run had the Lease. */
+  async #apply(plan: Plan, source: RenderedSource): Promise<{ plan: Plan; result: ApplyResult }> {
+    const { recorder, config, signal } = this.#context;
+    const { wait, timeout, history } = config;
+    const revision = {
+      release: source.release,
+      undoes: isStored(source) ? source.undoes : undefined,
+      ready: wait ? undefined : false,
+    };
     const end = deferred();
-    const running = (this.#running = { stop: childController(signal), waits: new Set<string>(), ended: end.promise });
+    const run = (this.#running = { stop: childController(signal), waits: new Set<string>(), ended: end.promise });
+    const events = this.#options.driftReconciler.apply(
+      plan,
+      { wait, timeout, history, signal: run.stop.signal },
+      revision,
+    );
     let result: ApplyResult | undefined;
     try {
-      for await (const event of this.#options.driftReconciler.apply(plan, {
-        wait: wait ?? rollbackOnFailure,
-        timeout,
-        history,
-        signal: running.stop.signal,
-      })) {
-        if (event.type === 'finished') result = event.result;
-        if (event.type === 'waiting') running.waits.add(refKey(event.object));
-        if (event.type === 'settled') running.waits.delete(refKey(event.object));
+      for await (const event of events) {
+        if (event.type === 'replanned') ({ plan } = event);
+        if (event.type === 'finished') ({ result } = event);
+        if (event.type === 'waiting') run.waits.add(refKey(event.object));
+        if (event.type === 'settled') run.waits.delete(refKey(event.object));
         recorder.applyEvent(event);
         this.#preemptWait();
       }
     } catch (error) {
+      // A failed run throws after its result, which says the same.
       if (!result) throw error;
     } finally {
-      running.stop.abort();
+      run.stop.abort();
       this.#running = undefined;
       end.resolve();
     }
-    return result as ApplyResult;
+    return { plan, result: result as ApplyResult };
   }
 
-  /** The source that failed is not tried again until it changes. */
-  async #rollBack(failed: RenderedSource, result: ApplyResult): Promise<boolean> {
-    const { recorder } = this.#context;
-    const earlierGood = (history: readonly StoredRevision[]): StoredRevision | undefined =>
-      history.findLast(isGood) === history.at(-1) ? undefined : history.findLast(isGood);
-    const created = result.outcomes.filter(({ action, state }) => action === 'create' && state !== 'skipped');
-    const good = await storedSource(this.#context, earlierGood, new Set(created.map(({ object }) => refKey(object))));
-    if (!good) return false;
-    this.#current = good;
+  async #succeeded(plan: Plan): Promise<void> {
+    const { wait } = this.#context.config;
+    [this.#failures, this.#hasSucceeded] = [0, true];
+    this.#created.clear();
+    if (!wait && (addsRevision(plan) || Plan.dataOf(plan).parent?.history.at(-1)?.ready === false))
+      await this.#readiness.track();
+  }
+
+  /** Enforces the last good revision in place of a source that has failed. False if there is none to return to. */
+  async #rollBack(plan: Plan, result: ApplyResult, failed: RenderedSource): Promise<boolean> {
+    const { client, recorder } = this.#context;
+    const undo = await undoOf(client, plan, { ...result, outcomes: [...this.#created.values()] });
+    if (typeof undo === 'string') return false;
+    [this.#current, this.#rollbackCause] = [storedSource(undo), result.problems];
     recorder.refused(result.problems, failed.commit);
-    recorder.fellBack(good);
+    recorder.fellBack(this.#current);
     this.enqueue();
     return true;
+  }
+
+  /** The membership serves only for warnings, so as in an apply, a cluster that refuses it is passed over. */
+  async #recordMembership(plan: Plan, { membership }: RenderedSource): Promise<void> {
+    const { client, app } = this.#context;
+    if (membership && !equal(membership, fleetMembershipOf(Plan.dataOf(plan).parent?.metadata)))
+      await recordFleetMembership(client, app, membership).catch(() => {});
   }
 }

@@ -16,13 +16,13 @@ import type { KubeObject, ObjectRef } from '../objects/types.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import { AppReconciler } from './app-reconciler.ts';
 import type { SyncContext } from './context.ts';
-import { DriftReconciler } from './drift/drift-reconciler.ts';
 import { DriftController } from './drift/drift-controller.ts';
+import { DriftReconciler } from './drift/drift-reconciler.ts';
 import { ExternalRunDetector } from './drift/external-runs.ts';
 import { LiveObjects } from './drift/live-objects.ts';
 import { ProtectedNamespaces } from './drift/protected-namespaces.ts';
 import { UndeclaredObjects } from './drift/undeclared-objects.ts';
-import type { SyncOptions } from './options.ts';
+import type { SyncConfig } from './options.ts';
 import type { RenderedSource, SourceHandler } from './source/watcher.ts';
 import { SyncRecorder } from './status/recorder.ts';
 
@@ -54,21 +54,21 @@ export class AppSync implements SourceHandler {
   #statusReader: StatusReader | undefined;
 
   /** Runs until the client's signal is aborted. `cluster` is the cluster's name in a fleet, for logs and metrics. */
-  constructor(runtime: Runtime, client: Client, app: App, options: SyncOptions, cluster?: string) {
+  constructor(runtime: Runtime, client: Client, app: App, config: SyncConfig, cluster?: string) {
     const signal = client.signal ?? new AbortController().signal;
     const name = [cluster, app.namespace, app.name].filter(Boolean).join('/');
     const mayWrite = (): boolean =>
-      !options.reportOnly && this.#controls !== undefined && this.#controls.paused === undefined;
+      !config.reportOnly && this.#controls !== undefined && this.#controls.paused === undefined;
     const recorder = new SyncRecorder({
       runtime,
       client,
       app,
-      options,
+      config,
       cluster,
       parent: () => this.#parent,
       states: () => this.#states(),
     });
-    const context = (this.#context = { runtime, client, signal, app, name, options, recorder, mayWrite });
+    const context = (this.#context = { runtime, client, signal, app, name, config, recorder, mayWrite });
 
     const driftReconciler = (this.#driftReconciler = new DriftReconciler(client, app, {
       mayWrite,
@@ -95,6 +95,7 @@ export class AppSync implements SourceHandler {
       driftReconciler,
       allowedPrune: () => this.#controls?.allowedPrune,
       isContested: (key) => this.#driftController.isContested(key),
+      isReady: () => [...driftReconciler.desired.values()].every((desired) => this.#isReady(desired)),
       onRunEnded: () => this.#onRunEnded(),
     });
 
@@ -147,6 +148,13 @@ export class AppSync implements SourceHandler {
     return this.#liveObjects.readinessOf(ref) ?? { state: 'ready' };
   }
 
+  /** Unlike `#stateOf`, disregards drift. An object that is missing counts only if it is a Job that has finished. */
+  #isReady({ key, ref, resource }: DesiredObject): boolean {
+    if (!resource.verbs.includes('watch')) return true;
+    if (!this.#liveObjects.get(ref)) return this.#driftReconciler.isInSync(key, undefined);
+    return (this.#liveObjects.readinessOf(ref)?.state ?? 'ready') === 'ready';
+  }
+
   /** Calls `handle` with the Secret as first listed, and after each change. */
   #watchSecret(name: string, metadataOnly: boolean, handle: (secret: KubeObject | undefined) => void): void {
     const { runtime, client, app } = this.#context;
@@ -157,18 +165,18 @@ export class AppSync implements SourceHandler {
   }
 
   #onParent(parent: KubeObject | undefined): void {
-    const { client, app, recorder, options } = this.#context;
+    const { client, app, recorder, config } = this.#context;
     const isNew = parent !== undefined && parent.metadata.uid !== this.#parent?.metadata.uid;
     this.#parent = parent;
     this.#externalRuns.observe(parent?.metadata);
     // A paused app was deleted and has been applied again. Store the pause again, for `status` and `resume` to find.
     const paused = this.#hasRecord ? undefined : this.#controls?.paused;
-    if (isNew && paused !== undefined && !options.reportOnly)
+    if (isNew && paused !== undefined && !config.reportOnly)
       writeSyncControl(client, app, 'paused', paused).catch((error: unknown) => recorder.runFailed(problemsOf(error)));
   }
 
   #onSyncRecord(secret: KubeObject | undefined): void {
-    const { recorder, options } = this.#context;
+    const { recorder, config } = this.#context;
     const before = this.#controls;
     this.#hasRecord = secret !== undefined;
     try {
@@ -183,7 +191,7 @@ export class AppSync implements SourceHandler {
     recorder.recordSeen(this.#controls, secret !== undefined);
     this.#controlsKnown.resolve();
     if (allowedPrune !== undefined && allowedPrune !== before?.allowedPrune) this.#appReconciler.enqueue();
-    if ((paused === undefined) === (before?.paused === undefined) || options.reportOnly) return;
+    if ((paused === undefined) === (before?.paused === undefined) || config.reportOnly) return;
     if (paused === undefined) {
       recorder.setPaused(undefined);
       return this.#appReconciler.enqueue();

@@ -12,6 +12,7 @@ import { changeOfStep, type Step } from '../../engine/model/steps.ts';
 import { finishedJobStep, missingJobsPolicy } from '../../engine/plan/missing-jobs.ts';
 import type { PlanData } from '../../engine/plan/plan-data.ts';
 import { Plan } from '../../engine/plan/plan.ts';
+import type { RevisionMetadata } from '../../engine/record/history.ts';
 import { runOf } from '../../engine/record/parent.ts';
 import { ResourceManager } from '../../engine/resource/manager.ts';
 import { lostFields } from '../../engine/resource/server-side/drift.ts';
@@ -94,7 +95,7 @@ export class DriftReconciler {
   }
 
   /** Puts a plan in force and applies it. Its unchanged objects go on being repaired, however long the run waits. */
-  async *apply(plan: Plan, options: ApplyOptions): AsyncGenerator<ApplyEvent, void> {
+  async *apply(plan: Plan, options: ApplyOptions, revision: RevisionMetadata): AsyncGenerator<ApplyEvent, void> {
     this.#isApplying = true;
     try {
       this.setPlan(plan);
@@ -109,7 +110,7 @@ export class DriftReconciler {
           this.#observe(written);
         },
       };
-      yield* execute(plan, options, { host });
+      yield* execute(plan, options, { host, revision });
     } finally {
       this.#isApplying = false;
       this.#flushSoon();

@@ -46,9 +46,9 @@ export class LiveObjects {
 
   /** Starts and stops informers, so that exactly the kinds and namespaces of these objects are watched. */
   watchOnly(objects: readonly WatchedObject[], statusReader: StatusReader): void {
-    const { app, options } = this.#context;
+    const { app, config } = this.#context;
     if (!this.#reading || !equal(statusReader.rules, this.#reading.statusReader.rules))
-      this.#reading = { statusReader, transform: transformFor(statusReader, options.revertEdits ?? false) };
+      this.#reading = { statusReader, transform: transformFor(statusReader, config.policy.revertEdits) };
     const { transform } = this.#reading;
     const watchable = objects.filter(({ resource }) => resource.verbs.includes('watch'));
     this.#cache.watchOnly(

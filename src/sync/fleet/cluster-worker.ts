@@ -1,156 +1,150 @@
-// One cluster of a fleet under sync. It has a leader of its own, so that no cluster's Lease can hold up another.
+// The sync in one cluster of a fleet. Each cluster elects its own leader, so no cluster's Lease can hold up another.
 
 import { connectTarget, isConnected, type ConnectedTarget } from '../../app/connect.ts';
 import { statusIn } from '../../app/rollout/soak.ts';
 import type { AppEnv, AppSpec, Target } from '../../app/spec.ts';
 import { childController, deferred, untilAborted } from '../../base/async.ts';
-import { backoff, systemClock } from '../../base/clock.ts';
-import { describeProblem, messageOf, type Problem } from '../../base/errors.ts';
-import { policyOf } from '../../engine/model/policy.ts';
+import { systemClock } from '../../base/clock.ts';
+import { messageOf, TrueupError, type Problem } from '../../base/errors.ts';
+import { retryForever } from '../../base/retry.ts';
 import { planFor } from '../../engine/plan/planner.ts';
-import type { Client } from '../../kube/client.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
-import { AppSync } from '../app-sync.ts';
-import type { SyncOptions } from '../options.ts';
-import { runSync } from '../run.ts';
-import type { RenderedSource, SourceHandler, SourceWatcher } from '../source/watcher.ts';
+import type { AppSync } from '../app-sync.ts';
+import { runClusterSync } from '../cluster-sync.ts';
+import type { SyncConfig } from '../options.ts';
+import type { RenderedSource, SourceHandler } from '../source/watcher.ts';
 
-export interface ClusterWorkerOptions {
+export interface FleetContext {
+  readonly env: AppEnv;
   readonly runtime: Runtime;
-  readonly options: SyncOptions;
-  readonly leaderElect: boolean;
-  readonly signal: AbortSignal;
-  /** Says why the cluster must be left alone, if it must. */
-  readonly onReached: (contact: ConnectedTarget) => Problem | undefined;
+  readonly config: SyncConfig;
 }
 
-export class ClusterWorker {
-  readonly member: Target;
-  /** Resolves after the first attempt to reach it, whatever came of that. */
-  readonly tried: Promise<void>;
+/** Keeps the last source and the last error that it was given, and replays them to each new term as the leader. */
+export class ClusterWorker implements SourceHandler {
+  readonly target: Target;
+  /** Resolves after the first attempt to connect, whatever its result. */
+  readonly attempted: Promise<void>;
   readonly stopped: Promise<void>;
-  contact: ConnectedTarget | undefined;
-  readonly #fleet: { env: AppEnv; spec: AppSpec };
-  readonly #options: ClusterWorkerOptions;
+  readonly #context: FleetContext;
+  readonly #spec: AppSpec;
   readonly #stop: AbortController;
   readonly #handlers = new Set<SourceHandler>();
+  #connected: ConnectedTarget | undefined;
+  #whyNotConnected = 'it has yet to be reached';
   #source: RenderedSource | undefined;
-  #refusal: Parameters<SourceHandler['onError']> | undefined;
-  #obstacle: string | undefined = 'it has yet to be reached';
+  #error: Parameters<SourceHandler['onError']> | undefined;
+  /** Set while this process leads in the cluster. */
   #sync: AppSync | undefined;
 
-  constructor(fleet: { env: AppEnv; spec: AppSpec }, member: Target, options: ClusterWorkerOptions) {
-    const tried = deferred();
-    this.member = member;
-    this.#fleet = fleet;
-    this.#options = options;
-    this.#stop = childController(options.signal);
-    this.tried = tried.promise;
-    this.stopped = this.#run(tried.resolve).catch((error: unknown) => {
-      if (!this.#stop.signal.aborted) throw error;
-    });
+  /** `admit` throws for a connection that must not be used. */
+  constructor(context: FleetContext, spec: AppSpec, target: Target, admit: (connected: ConnectedTarget) => void) {
+    const attempted = deferred();
+    this.target = target;
+    this.attempted = attempted.promise;
+    this.#context = context;
+    this.#spec = spec;
+    this.#stop = childController(context.env.signal);
+    this.stopped = this.#connect(admit, attempted.resolve)
+      .finally(attempted.resolve)
+      .then((connected) => this.#run(connected))
+      .catch((error: unknown) => {
+        if (!this.#stop.signal.aborted) throw error;
+      });
+  }
+
+  /** Set from the first successful connection on, even while the cluster is down. */
+  get connected(): ConnectedTarget | undefined {
+    return this.#connected;
   }
 
   stop(): void {
     this.#stop.abort();
   }
 
-  offer(source: RenderedSource): void {
-    [this.#source, this.#refusal] = [source, undefined];
+  onSource(source: RenderedSource): void {
+    [this.#source, this.#error] = [source, undefined];
     for (const handler of this.#handlers) handler.onSource(source);
   }
 
-  /** Until its wave comes, it goes on with what it has, which after a restart is its latest revision. */
-  hold(): void {
-    if (!this.#source) this.#sync?.fallBackToHistory();
-  }
-
-  refuse(...refusal: Parameters<SourceHandler['onError']>): void {
-    this.#refusal = refusal;
-    for (const handler of this.#handlers) handler.onError(...refusal);
+  onError(problems: readonly Problem[], commit?: string): void {
+    this.#error = [problems, commit];
+    for (const handler of this.#handlers) handler.onError(problems, commit);
   }
 
   unready(): string[] {
-    return (this.#obstacle ? [this.#obstacle] : (this.#sync?.unready() ?? ['another process leads'])).map(
-      (reason) => `cluster ${this.member.name}: ${reason}`,
-    );
+    return this.#connected ? (this.#sync?.unready() ?? ['another process leads']) : [this.#whyNotConnected];
   }
 
   async isReachable(signal: AbortSignal): Promise<boolean> {
-    return (
-      this.contact !== undefined &&
-      isConnected(await connectTarget({ ...this.#fleet.env, signal }, this.#fleet.spec, this.member))
-    );
+    const env = { ...this.#context.env, signal };
+    return this.#connected !== undefined && isConnected(await connectTarget(env, this.#spec, this.target));
   }
 
-  /** For a wave's gate. Where another process leads, the cluster itself has to say. */
-  async standing(source: RenderedSource, signal: AbortSignal): Promise<'ready' | 'busy' | 'unreachable'> {
-    const { contact } = this;
-    if (!contact || !(await this.isReachable(signal))) return 'unreachable';
-    if (this.#sync) return this.#sync.unready().length === 0 ? 'ready' : 'busy';
-    const { cluster, app } = contact;
-    const { options } = this.#options;
-    const plan = await planFor(cluster.client, {
-      app,
-      policy: { ...policyOf(options), missingJobs: 'skip' },
-      load: async () => source.objects,
-      selection: source.selection,
-      concurrency: options.concurrency,
-      signal,
-    }).catch(() => undefined);
-    return plan && !plan.hasChanges && (await statusIn(contact, signal).catch(() => undefined))?.ready
-      ? 'ready'
-      : 'busy';
-  }
-
-  async #run(onTried: () => void): Promise<void> {
-    const { runtime, options, leaderElect } = this.#options;
-    const { signal } = this.#stop;
-    const { cluster, app } = await this.#untilReached(onTried);
-    const watchSource: SourceWatcher = async (handler, stop) => {
-      this.#handlers.add(handler);
-      if (this.#source) handler.onSource(this.#source);
-      if (this.#refusal) handler.onError(...this.#refusal);
-      if (handler === this.#sync) this.hold();
-      await untilAborted(stop);
-      this.#handlers.delete(handler);
-      if (handler === this.#sync) this.#sync = undefined;
-    };
-    const start = (client: Client): AppSync =>
-      (this.#sync = new AppSync(runtime, client, app, { ...options, missingJobs: 'skip' }, this.member.name));
-    await runSync({
-      runtime,
-      client: cluster.client.with({ signal }),
-      app,
-      cluster: this.member.name,
-      watchSource,
-      start,
-      leaderElect,
-      createNamespace: options.createNamespace ?? false,
-    }).stopped;
-  }
-
-  async #untilReached(onTried: () => void): Promise<ConnectedTarget> {
-    const { runtime, onReached } = this.#options;
-    const { signal } = this.#stop;
-    for (let failures = 0; ; failures++) {
-      const contact = await connectTarget({ ...this.#fleet.env, signal }, this.#fleet.spec, this.member).catch(
-        (error: unknown) => ({
-          target: this.member,
-          reason: messageOf(error),
-        }),
-      );
-      const refusal = isConnected(contact) ? onReached(contact) : undefined;
-      const obstacle = isConnected(contact)
-        ? refusal && describeProblem(refusal)
-        : `it is unreachable: ${contact.reason}`;
-      if (obstacle && obstacle !== this.#obstacle && !signal.aborted)
-        runtime.log.write('warn', 'cluster left out', { cluster: this.member.name, error: obstacle });
-      this.#obstacle = obstacle;
-      if (isConnected(contact) && !obstacle) this.contact = contact;
-      onTried();
-      if (this.contact) return this.contact;
-      await systemClock.sleep(backoff(failures, 500, 10_000), signal);
+  /** Whether the last source is applied and ready. If another process leads, a plan and the app's status have to tell. */
+  async isReady(signal: AbortSignal): Promise<boolean> {
+    if (this.#sync) return this.#sync.unready().length === 0;
+    if (!this.#connected || !this.#source) return false;
+    const { cluster, app } = this.#connected;
+    const { objects, selection } = this.#source;
+    const { policy, concurrency } = this.#context.config;
+    try {
+      const plan = await planFor(cluster.client, {
+        app,
+        policy,
+        load: async () => objects,
+        selection,
+        concurrency,
+        signal,
+      });
+      return !plan.hasChanges && (await statusIn(this.#connected, signal)).ready;
+    } catch {
+      return false;
     }
+  }
+
+  #connect(admit: (connected: ConnectedTarget) => void, onFailure: () => void): Promise<ConnectedTarget> {
+    const { env, runtime } = this.#context;
+    const { signal } = this.#stop;
+    const onError = (error: unknown): void => {
+      if (messageOf(error) !== this.#whyNotConnected)
+        runtime.log.write('warn', 'cluster left out', { cluster: this.target.name, error: messageOf(error) });
+      this.#whyNotConnected = messageOf(error);
+      onFailure();
+    };
+    return retryForever({ clock: systemClock, signal }, { first: 500, longest: 10_000, onError }, async () => {
+      const attempt = await connectTarget({ ...env, signal }, this.#spec, this.target).catch((error: unknown) => ({
+        target: this.target,
+        reason: messageOf(error),
+      }));
+      if (!isConnected(attempt))
+        throw new TrueupError({ code: 'Unreachable', message: `it is unreachable: ${attempt.reason}` });
+      admit(attempt);
+      return (this.#connected = attempt);
+    });
+  }
+
+  #run({ cluster, app }: ConnectedTarget): Promise<void> {
+    const { runtime, config } = this.#context;
+    return runClusterSync({
+      runtime,
+      client: cluster.client.with({ signal: this.#stop.signal }),
+      app,
+      cluster: this.target.name,
+      config,
+      onTerm: (sync) => {
+        this.#sync = sync;
+        // After a restart, a cluster that waits for its wave goes on enforcing its latest revision.
+        if (!this.#source) sync.fallBackToHistory();
+      },
+      watchSource: async (handler, signal) => {
+        this.#handlers.add(handler);
+        if (this.#source) handler.onSource(this.#source);
+        if (this.#error) handler.onError(...this.#error);
+        await untilAborted(signal);
+        this.#handlers.delete(handler);
+        if (handler === this.#sync) this.#sync = undefined;
+      },
+    }).stopped;
   }
 }

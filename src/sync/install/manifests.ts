@@ -15,16 +15,20 @@ import { manifestsFor, type Installation } from '../../runtime/install.ts';
 import type { SyncOptions } from '../options.ts';
 import { hasRbacObjects, rulesFor } from './rbac.ts';
 
+export interface SyncInstallOptions extends SyncOptions {
+  readonly image?: string | undefined;
+  /** The Secret that holds the repository's credentials. */
+  readonly gitSecret?: string | undefined;
+  /** The Pod's command line. `sourceFolder` is where the rendered objects are mounted, unless they come from git. */
+  readonly argsFor: (app: App, sourceFolder: string | undefined) => string[];
+}
+
 export interface SyncInstallation {
   readonly app: App;
   readonly objects: readonly object[];
   readonly discovery: Discovery;
-  readonly options: Omit<SyncOptions, 'sourceName'>;
-  /** The flags for the Pod's `trueup sync`. They name a source only if it is in git. */
-  readonly flags: readonly string[];
+  readonly options: SyncInstallOptions;
   readonly readsGit: boolean;
-  readonly gitSecret: string | undefined;
-  readonly image: string | undefined;
   readonly warn: (warning: Problem) => void;
 }
 
@@ -32,7 +36,7 @@ const [SOURCE_FOLDER, GIT_FOLDER] = ['/etc/trueup/source', '/etc/trueup/git'];
 const MAX_CONFIG_MAP_BYTES = 1000 * 1000;
 
 export function syncManifests(installation: SyncInstallation): KubeObject[] {
-  const { app, objects, discovery, options, flags, readsGit, gitSecret, image, warn } = installation;
+  const { app, objects, discovery, options, readsGit, warn } = installation;
   const input = prepare(objects);
   const placed = resolveObjects(input.objects, {
     app,
@@ -44,7 +48,7 @@ export function syncManifests(installation: SyncInstallation): KubeObject[] {
   const problems = [...input.problems, ...placed.problems];
   if (problems.length > 0 || objects.length === 0)
     throw new TrueupError(
-      problems.length > 0 ? problems : { code: 'InvalidSource', message: 'the source holds no objects' },
+      problems.length > 0 ? problems : { code: 'EmptySource', message: 'the source holds no objects' },
     );
   const desired = [...placed.desired.values()];
   if (hasRbacObjects(desired))
@@ -54,17 +58,13 @@ export function syncManifests(installation: SyncInstallation): KubeObject[] {
     });
 
   const name = `trueup-sync-${app.name}`.slice(0, 63).replace(/-$/, '');
-  const source = readsGit ? { objects: [], ...gitLogin(gitSecret) } : mountedSource(installation, `${name}-source`);
-  const args = [
-    'sync',
-    ...flags,
-    ...(readsGit ? [] : [`--filename=${SOURCE_FOLDER}`]),
-    ...(options.reportOnly ? [] : ['--leader-elect']),
-  ];
+  const source = readsGit
+    ? { objects: [], ...gitLogin(options.gitSecret) }
+    : mountedSource(installation, `${name}-source`);
   // The Roles need their Namespaces before the sync can run. The sync then adopts those that the app declares.
   const namespaces = sortedUnique(
     desired.flatMap(({ kind, ref }) => (kind === 'Namespace' ? ref.name : [])),
-    options.createNamespace ? [app.namespace] : [],
+    options.policy.createNamespace ? [app.namespace] : [],
   ).filter((namespace) => namespace === app.namespace || desired.some(({ ref }) => ref.namespace === namespace));
   if (namespaces.length > 0)
     warn({
@@ -79,8 +79,8 @@ export function syncManifests(installation: SyncInstallation): KubeObject[] {
       ...source,
       name,
       namespace: app.namespace,
-      image,
-      args,
+      image: options.image,
+      args: options.argsFor(app, readsGit ? undefined : SOURCE_FOLDER),
       rules: rulesFor(app, desired, options),
     }),
   ];

@@ -22,32 +22,30 @@ const OWNABLE_DATA = [
   { group: 'apiextensions.k8s.io', plural: 'customresourcedefinitions' },
 ];
 
-type Needs = Pick<SyncOptions, 'reportOnly' | 'wait' | 'rollbackOnFailure' | 'replace'>;
-
-export function rulesFor(app: App, desired: readonly DesiredObject[], needs: Needs): PolicyRule[] {
+export function rulesFor(app: App, desired: readonly DesiredObject[], options: SyncOptions): PolicyRule[] {
   const namespaces = sortedUnique(
     [app.namespace],
     desired.flatMap(({ ref }) => ref.namespace || []),
   );
   const waits =
-    needs.wait ||
-    needs.rollbackOnFailure ||
+    options.wait ||
+    options.rollbackOnFailure ||
     desired.some(({ dependsOn, componentNeeds }) => dependsOn ?? componentNeeds);
 
   const inEachNamespace = (namespace: string): PolicyRule[] => [
     { resource: NAMESPACES, namespace, verbs: ['get'], name: namespace },
     { resource: CLAIMS, namespace, verbs: ['list'] },
-    ...(needs.reportOnly ? [] : [{ resource: EVENTS, namespace, verbs: ['create', 'patch'] }]),
+    ...(options.reportOnly ? [] : [{ resource: EVENTS, namespace, verbs: ['create', 'patch'] }]),
   ];
   return [
-    ...recordRules(app, needs),
+    ...recordRules(app, options),
     ...namespaces.flatMap(inEachNamespace),
-    ...desired.flatMap((item) => objectRules(item, needs, waits)),
+    ...desired.flatMap((item) => objectRules(item, options, waits)),
   ];
 }
 
 /** A revision's Secrets are numbered, so these rules cannot be narrowed by name. */
-function recordRules(app: App, { reportOnly }: Needs): PolicyRule[] {
+function recordRules(app: App, { reportOnly }: SyncOptions): PolicyRule[] {
   const { namespace } = app;
   if (reportOnly) return [{ resource: SECRETS, namespace, verbs: READ_VERBS }];
   return [
@@ -57,7 +55,7 @@ function recordRules(app: App, { reportOnly }: Needs): PolicyRule[] {
   ];
 }
 
-function objectRules(item: DesiredObject, { replace }: Needs, waits: boolean): PolicyRule[] {
+function objectRules(item: DesiredObject, { policy: { replace } }: SyncOptions, waits: boolean): PolicyRule[] {
   const { resource, kind, object } = item;
   const { namespace, name } = item.ref;
   const isWorkload = podTemplatePath(kind) !== undefined;

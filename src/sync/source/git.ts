@@ -45,7 +45,7 @@ async function deliver<Loaded extends RenderedSource>(
   handler: SourceHandler<Loaded>,
   signal: AbortSignal,
 ): Promise<boolean> {
-  const { commit, folder, excluded: barred } = checkout;
+  const { commit, folder, excluded } = checkout;
   try {
     const source = await load(folder, signal);
     for (const object of source.objects) {
@@ -60,7 +60,7 @@ async function deliver<Loaded extends RenderedSource>(
     // A path that was left out of the checkout is reported only if the failure names it.
     const isMentioned = ({ file = '' }: Problem): boolean =>
       JSON.stringify(problems).includes(file.split('/').at(-1) ?? '');
-    handler.onError([...problems, ...barred.filter(isMentioned)], commit);
+    handler.onError([...problems, ...excluded.filter(isMentioned)], commit);
     return false;
   }
 }

@@ -1,15 +1,13 @@
-import type { Problem } from '../../base/errors.ts';
-import type { ComponentSelection } from '../../engine/plan/selection.ts';
-import type { ReadinessRule } from '../../objects/readiness/rules.ts';
+import { deferred, scoped } from '../../base/async.ts';
+import { TrueupError, type Problem } from '../../base/errors.ts';
+import type { DesiredState } from '../../engine/plan/desired-state.ts';
+import type { FleetMembership } from '../../engine/record/fleet-membership.ts';
 
 /** One rendering of the source. It is held in memory, so it can be enforced whatever becomes of the files. */
-export interface RenderedSource {
-  readonly objects: readonly object[];
+export interface RenderedSource extends DesiredState {
   readonly commit?: string | undefined;
-  readonly readiness?: readonly ReadinessRule[] | undefined;
-  readonly selection?: ComponentSelection | undefined;
-  /** Set for a revision from the history: its description, and the keys of the only objects that it may prune. */
-  readonly stored?: { readonly description: string | undefined; readonly prunesOnly: ReadonlySet<string> };
+  /** The fleet's clusters, to be recorded in this one. */
+  readonly membership?: FleetMembership | undefined;
 }
 
 /** Hears of each new rendering of the source, and of each failure to fetch or render it. */
@@ -24,7 +22,19 @@ export type SourceWatcher<Loaded = RenderedSource> = (
   signal: AbortSignal,
 ) => Promise<void>;
 
-export function descriptionOf({ commit, selection, stored }: RenderedSource): string | undefined {
-  const parts = [commit && `commit ${commit}`, selection && `only ${selection.components.join(', ')}`];
-  return stored ? stored.description : parts.filter(Boolean).join(', ') || undefined;
+/** Returns a watcher's first rendering, or throws its first failure. */
+export async function loadOnce(watchSource: SourceWatcher, signal: AbortSignal | undefined): Promise<RenderedSource> {
+  const first = deferred<RenderedSource | TrueupError>();
+  const handler: SourceHandler = {
+    onSource: first.resolve,
+    onError: (problems) => first.resolve(new TrueupError(problems)),
+  };
+  let watching: Promise<void> | undefined;
+  const outcome = await scoped(signal, (stop) =>
+    Promise.race([first.promise, (watching = watchSource(handler, stop))]),
+  );
+  await watching;
+  signal?.throwIfAborted();
+  if (!outcome || outcome instanceof TrueupError) throw outcome;
+  return outcome;
 }

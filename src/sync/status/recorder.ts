@@ -16,7 +16,7 @@ import type { KubeObject } from '../../objects/types.ts';
 import { EventRecorder, type EventType } from '../../runtime/events.ts';
 import type { Log } from '../../runtime/log.ts';
 import type { Runtime } from '../../runtime/runtime.ts';
-import type { SyncOptions } from '../options.ts';
+import type { SyncConfig } from '../options.ts';
 import type { RenderedSource } from '../source/watcher.ts';
 import { SyncMetrics, type Gauges } from './metrics.ts';
 import { logFieldsOf, ObjectRecorder } from './object-recorder.ts';
@@ -26,7 +26,7 @@ export interface SyncRecorderOptions {
   readonly runtime: Runtime;
   readonly client: Client;
   readonly app: App;
-  readonly options: SyncOptions;
+  readonly config: SyncConfig;
   /** The cluster's name, in a fleet. */
   readonly cluster: string | undefined;
   /** The ApplySet's parent Secret, to which Events about the whole app are attached. */
@@ -62,7 +62,7 @@ export class SyncRecorder {
     const { runtime, client, app, cluster, states } = options;
     const log = (this.#log = runtime.log.with({ app: app.name, ...(cluster && { cluster }) }));
     this.#options = options;
-    this.#events = options.options.reportOnly ? undefined : new EventRecorder(client, log, 'trueup');
+    this.#events = options.config.reportOnly ? undefined : new EventRecorder(client, log, 'trueup');
     this.#statusWriter = new StatusWriter(client, app, log, () => (this.#mayWriteStatus ? this.#status() : undefined));
     const gauges = (): Gauges => ({
       states: states(),
@@ -101,7 +101,7 @@ export class SyncRecorder {
     if (!this.#hasSeenRecord) [this.#heldPrune, this.#commit] = [status?.heldPrune, status?.commit];
     this.#hasSeenRecord = true;
     // Writing the status would recreate the record of an app that was paused and then deleted.
-    this.#mayWriteStatus = !this.#options.options.reportOnly && (exists || paused === undefined);
+    this.#mayWriteStatus = !this.#options.config.reportOnly && (exists || paused === undefined);
     if (!exists) this.#statusWriter.rewrite();
   }
 
@@ -245,7 +245,7 @@ export class SyncRecorder {
   }
 
   #status(): SyncStatus {
-    const { sourceName, protectable } = this.#options.options;
+    const { sourceName, policy } = this.#options.config;
     const failed = new Set(this.#failure.map(({ object }) => object && refKey(object)));
     const others = this.objects.problems().filter(({ object }) => !failed.has(object && refKey(object)));
     return {
@@ -255,7 +255,7 @@ export class SyncRecorder {
       refused: this.#refused,
       heldPrune: this.#heldPrune,
       problems: [...this.#failure, ...others].slice(0, MAX_PROBLEMS),
-      protectable,
+      protectable: policy.protectable,
     };
   }
 }

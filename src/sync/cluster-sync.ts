@@ -1,0 +1,58 @@
+// A sync in one cluster. With leader election, each term as the leader has a fresh `AppSync` and source watcher.
+
+import { scoped } from '../base/async.ts';
+import { TrueupError } from '../base/errors.ts';
+import { RECORD_OF_LABEL, type App } from '../engine/model/app.ts';
+import { syncRecordName } from '../engine/record/sync-record.ts';
+import { ensureNamespace } from '../engine/resource/ensure.ts';
+import { hasStatus } from '../kube/api-error.ts';
+import type { Client } from '../kube/client.ts';
+import { stringAt } from '../objects/data/values.ts';
+import type { Runtime } from '../runtime/runtime.ts';
+import { runWithLeaderElection, type Service } from '../runtime/service.ts';
+import { AppSync } from './app-sync.ts';
+import type { SyncConfig } from './options.ts';
+import { loadOnce, type SourceWatcher } from './source/watcher.ts';
+
+export interface ClusterSyncOptions {
+  readonly runtime: Runtime;
+  /** Aborting its signal stops the sync. */
+  readonly client: Client;
+  readonly app: App;
+  /** The cluster's name, in a fleet. */
+  readonly cluster?: string;
+  readonly config: SyncConfig;
+  readonly watchSource: SourceWatcher;
+  readonly onTerm?: (sync: AppSync) => void;
+}
+
+export function runClusterSync(options: ClusterSyncOptions): Service {
+  const { runtime, client, app, cluster, config, watchSource, onTerm } = options;
+  const lease = { ...syncRecordName(app), labels: { [RECORD_OF_LABEL]: app.id } };
+  const election = { lease, cluster, prepare: (error: unknown) => ensureAppNamespace(options, error) };
+  return runWithLeaderElection(runtime, client, config.leaderElect ? election : undefined, (leading) => {
+    const sync = new AppSync(runtime, leading, app, config, cluster);
+    onTerm?.(sync);
+    // Being aborted is no failure of the watcher. The term must last until the sync has written its records.
+    const watching = scoped(leading.signal, (signal) => watchSource(sync, signal)).catch(
+      (error: unknown) => leading.signal?.aborted || Promise.reject(error),
+    );
+    return { unready: () => sync.unready(), stopped: Promise.all([watching, sync.stopped]).then(() => {}) };
+  });
+}
+
+/** The leader's Lease is in the app's namespace, which the first run would otherwise be the one to create. */
+async function ensureAppNamespace(
+  { client, app, watchSource, config }: ClusterSyncOptions,
+  error: unknown,
+): Promise<void> {
+  if (!hasStatus(error, 404)) throw error;
+  const isAppNamespace = (object: object): boolean =>
+    stringAt(object, 'kind') === 'Namespace' && stringAt(object, 'metadata.name') === app.namespace;
+  if (config.policy.createNamespace || (await loadOnce(watchSource, client.signal)).objects.some(isAppNamespace))
+    return ensureNamespace(client, app);
+  throw new TrueupError({
+    code: 'NamespaceNotFound',
+    message: `the namespace "${app.namespace}" does not exist; create it, or add the Namespace to the app`,
+  });
+}

@@ -1,0 +1,13 @@
+// Continuous delivery: keeps an app matching its source, in one cluster or in a fleet, until it is stopped.
+//
+//   source/   watches files or git, and renders each change through app/
+//   fleet/    takes a rendering through the clusters, with app/'s waves and soak
+//   AppSync   one cluster: `AppReconciler` plans and applies the whole app, and drift/ repairs single objects
+//   status/   the log, Events, metrics, and the status that `trueup status` shows
+//   install/  the manifests that run a sync in its cluster
+//
+// A source that does not load changes nothing, and the last good one stays enforced. Every write to an app's objects
+// goes through the engine, under the app's Lease and the same guards as an apply. A pause, a held prune and a rollback
+// are stored in the cluster, so they outlast a restart. At rest a sync only renews its watches and its Lease.
+
+export {};

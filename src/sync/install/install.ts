@@ -1,0 +1,52 @@
+import type { AppEnv } from '../../app/spec.ts';
+import { TrueupError } from '../../base/errors.ts';
+import { checkProtectable } from '../../engine/guards/protection.ts';
+import { discover } from '../../kube/discovery.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { hasPassword } from '../../sources/git.ts';
+import { openSource, type SyncSourceOptions } from '../source/open.ts';
+import { watchForOneCluster } from '../source/render.ts';
+import { loadOnce } from '../source/watcher.ts';
+import { syncManifests, type SyncInstallOptions } from './manifests.ts';
+
+/** Renders the source once, to learn which rights its sync needs, and returns the manifests that run that sync. */
+export async function installSync(
+  env: AppEnv,
+  sourceOptions: SyncSourceOptions,
+  options: SyncInstallOptions,
+): Promise<KubeObject[]> {
+  const { git, components } = sourceOptions;
+  if (!git && components)
+    throw new TrueupError({
+      code: 'ComponentsNeedGit',
+      message:
+        'selecting components needs git: the Pod would take the rendered components for the whole app, and prune the rest',
+    });
+  if (git && hasPassword(git.url))
+    throw new TrueupError({
+      code: 'LoginInUrl',
+      message: 'the URL holds a login, which would be printed',
+      hint: 'put it in a Secret',
+    });
+  checkProtectable(options.policy.protectable);
+
+  const { connected, watchSource } = await watchForOneCluster(env, await openSource(env, sourceOptions));
+  const [{ objects, readiness }, discovery] = await Promise.all([
+    loadOnce(watchSource, env.signal),
+    discover(connected.cluster.client.with({ signal: env.signal })),
+  ]);
+  if (!git && readiness?.length)
+    env.onWarning({
+      code: 'ReadinessRulesOmitted',
+      message: "the project's readiness rules are left out",
+      hint: 'from git, the Pod reads the project itself',
+    });
+  return syncManifests({
+    app: connected.app,
+    objects,
+    discovery,
+    options,
+    readsGit: Boolean(git),
+    warn: env.onWarning,
+  });
+}

@@ -1,0 +1,70 @@
+import { problemsOf } from '../base/errors.ts';
+import { markRevisionReady } from '../engine/history.ts';
+import { readApplySetParent } from '../engine/record/parent.ts';
+import { WorkQueue } from '../runtime/work-queue.ts';
+import type { SyncContext } from './context.ts';
+
+/** The check reads only the informers' caches. */
+const CHECK_INTERVAL = 250;
+
+/**
+ * A run that does not wait stores its revision as not ready. This marks the revision as ready once all its objects
+ * are, so that a rollback can pass over the revisions that never were.
+ */
+export class RevisionReadiness {
+  readonly #context: SyncContext;
+  readonly #isReady: () => boolean;
+  readonly #queue: WorkQueue;
+  /** The revision in force, while it is stored as not ready. */
+  #number: number | undefined;
+
+  /** `isReady` says whether every object of the plan in force is ready. */
+  constructor(context: SyncContext, isReady: () => boolean) {
+    const { client, signal, recorder } = context;
+    this.#context = context;
+    this.#isReady = isReady;
+    this.#queue = new WorkQueue({
+      workers: 1,
+      clock: client.clock,
+      signal,
+      firstBackoff: 500,
+      longestBackoff: 30_000,
+      handle: async (key) => {
+        await this.#markIfReady();
+        if (this.isPending) this.#queue.addAfter(key, CHECK_INTERVAL);
+      },
+      onError: (_, error) => problemsOf(error).forEach((problem) => recorder.warn(problem)),
+    });
+  }
+
+  get isPending(): boolean {
+    return this.#number !== undefined && this.#context.mayWrite();
+  }
+
+  /** Tracks the latest revision, after a run that has applied it. */
+  async track(): Promise<void> {
+    const { client, app } = this.#context;
+    const latest = (await readApplySetParent(client, app))?.history.at(-1);
+    this.#number = latest?.ready === false ? latest.number : undefined;
+    this.#queue.add('');
+  }
+
+  /** Makes a check now, ahead of a plan that may add a revision. */
+  async flush(): Promise<void> {
+    this.#queue.add('');
+    await this.#queue.untilIdle();
+  }
+
+  /** For when another plan comes into force, whose objects say nothing about the tracked revision. */
+  forget(): void {
+    this.#number = undefined;
+  }
+
+  async #markIfReady(): Promise<void> {
+    const number = this.#number;
+    if (number === undefined || !this.isPending || !this.#isReady()) return;
+    // This yields to another process's run. The sync answers that run with one of its own, and then tracks again.
+    await markRevisionReady(this.#context.client, this.#context.app, number);
+    if (this.#number === number) this.forget();
+  }
+}

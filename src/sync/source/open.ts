@@ -1,0 +1,130 @@
+// A sync's source: local files, or a git repository. The app is resolved afresh for each rendering, since the project
+// file is part of the source.
+
+import { existsSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { resolveApp, type ResolveOptions } from '../../app/resolve.ts';
+import type { AppEnv, AppSpec } from '../../app/spec.ts';
+import { systemClock } from '../../base/clock.ts';
+import { TrueupError } from '../../base/errors.ts';
+import type { Timings } from '../../base/timings.ts';
+import type { SourceAccess, SourceContext } from '../../sources/context.ts';
+import { findUpwards, readStream } from '../../sources/files.ts';
+import { confinedTo, Repository } from '../../sources/git.ts';
+import { PROJECT_FILE } from '../../sources/project/read.ts';
+import { fileWatcher } from './files.ts';
+import { gitWatcher, problemInRepository } from './git.ts';
+import type { RenderedSource, SourceWatcher } from './watcher.ts';
+
+export interface SyncSourceOptions extends ResolveOptions {
+  readonly git?: GitOptions | undefined;
+  /** Milliseconds between two polls of git, or two tries of files that fail to load. */
+  readonly interval?: number | undefined;
+  readonly timings: Timings;
+}
+
+export interface GitOptions {
+  readonly url: string;
+  /** The default is HEAD. */
+  readonly ref?: string | undefined;
+  /** The folder of the repository that the other paths are relative to. */
+  readonly path?: string | undefined;
+  /** Whether the repository may hold code, such as TypeScript or Jsonnet, that this process then runs. */
+  readonly allowCode?: boolean | undefined;
+}
+
+/** Renders one state of the source. The signal of `env` lasts only as long as the watcher. */
+export type Render<Loaded> = (env: AppEnv, spec: AppSpec, context: Partial<SourceContext>) => Promise<Loaded>;
+
+export interface SyncSource {
+  /** The paths or the repository, as the log and the status show them. */
+  readonly name: string;
+  readonly options: SyncSourceOptions;
+  /** Fixes the app and its clusters. A later spec that names another app is refused. */
+  readonly initialSpec: AppSpec;
+  readonly watcherFor: <Loaded extends RenderedSource>(render: Render<Loaded>) => SourceWatcher<Loaded>;
+}
+
+const DEFAULT_INTERVAL = 30_000;
+
+export async function openSource(env: AppEnv, options: SyncSourceOptions): Promise<SyncSource> {
+  return options.git ? openRepository(env, options, options.git) : openFiles(env, options);
+}
+
+async function openFiles(env: AppEnv, options: SyncSourceOptions): Promise<SyncSource> {
+  const { paths = [], kustomizations = [], project, interval = DEFAULT_INTERVAL, timings } = options;
+  const name = [...paths, ...kustomizations].join(', ') || project;
+  const exists = Boolean(name ?? findUpwards(resolve(), PROJECT_FILE));
+  const input = env.stdin && (await readStream(env.stdin, '<stdin>'));
+  return {
+    name: name ?? PROJECT_FILE,
+    options,
+    initialSpec: await ((exists && resolveWithoutSource(options)) || resolveApp(options, 'apply')),
+    watcherFor: (render) => {
+      const load = async (access: SourceAccess, signal: AbortSignal): ReturnType<typeof render> => {
+        const spec = await resolveApp({ ...options, access }, 'apply');
+        return render({ ...env, signal, stdin: input && replay(input) }, spec, { access });
+      };
+      return fileWatcher({ interval, clock: systemClock, timings, load });
+    },
+  };
+}
+
+async function openRepository(env: AppEnv, options: SyncSourceOptions, git: GitOptions): Promise<SyncSource> {
+  const { url, ref = 'HEAD', path = '.', allowCode = false } = git;
+  const repository = new Repository(url, ref, env.variables);
+  const resolveIn = async (checkout: string): Promise<AppSpec> =>
+    resolveApp(withPathsIn(checkout, path, options), 'apply');
+  const resolveFromTip = (): Promise<AppSpec> =>
+    repository.withCheckout(env.signal, ({ folder }) =>
+      resolveIn(folder).catch((error: unknown) => {
+        if (!(error instanceof TrueupError)) throw error;
+        throw new TrueupError(error.problems.map((problem) => problemInRepository(problem, folder)));
+      }),
+    );
+  return {
+    name: [repository.name, git.path].filter(Boolean).join(', '),
+    options,
+    initialSpec: await (resolveWithoutSource(options) ?? resolveFromTip()),
+    watcherFor: (render) => {
+      const load = async (folder: string, signal: AbortSignal): ReturnType<typeof render> => {
+        const onWarning: AppEnv['onWarning'] = (warning) => env.onWarning(problemInRepository(warning, folder));
+        const context = { access: confinedTo(folder, allowCode), root: join(folder, path) };
+        return render({ ...env, signal, onWarning }, await resolveIn(folder), context);
+      };
+      return gitWatcher({ interval: options.interval ?? DEFAULT_INTERVAL, clock: systemClock, repository, load });
+    },
+  };
+}
+
+/**
+ * Undefined unless the options alone name the app and its cluster. If they do, a sync whose source is broken can
+ * still start, and enforce the latest revision.
+ */
+function resolveWithoutSource(options: ResolveOptions): Promise<AppSpec> | undefined {
+  const { app, namespace, context, inCluster, environment, clusters } = options;
+  const namesCluster = namespace && (inCluster ?? (context && !clusters));
+  if (!app || (environment && !namesCluster)) return undefined;
+  return resolveApp({ app, namespace, context, inCluster }, 'inspect');
+}
+
+/** If the options name no path, the folder itself is the source: as a project if it has one, or else as manifests. */
+function withPathsIn(checkout: string, folder: string, options: ResolveOptions): ResolveOptions {
+  const confined = (path: string): string => {
+    const absolute = resolve(join(checkout, folder), path);
+    confinedTo(checkout, false).read(absolute);
+    return absolute;
+  };
+  const { project, environment, components } = options;
+  const [paths, kustomizations] = [options.paths?.map(confined), options.kustomizations?.map(confined)];
+  const rebased = { ...options, paths, kustomizations, valuesFiles: options.valuesFiles?.map(confined) };
+  if (paths ?? kustomizations) return rebased;
+  const isProject =
+    (project ?? environment ?? components) !== undefined || existsSync(join(confined('.'), PROJECT_FILE));
+  return isProject ? { ...rebased, project: confined(project ?? '.') } : { ...rebased, paths: [confined('.')] };
+}
+
+/** Standard input can be read only once, so each rendering gets a copy. */
+async function* replay(bytes: Uint8Array): AsyncIterable<Uint8Array> {
+  yield bytes;
+}

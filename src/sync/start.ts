@@ -1,0 +1,51 @@
+import type { AppEnv } from '../app/spec.ts';
+import { describeProblem, type Problem } from '../base/errors.ts';
+import { checkProtectable } from '../engine/guards/protection.ts';
+import type { Policy } from '../engine/model/policy.ts';
+import type { Runtime } from '../runtime/runtime.ts';
+import type { Service } from '../runtime/service.ts';
+import { runClusterSync } from './cluster-sync.ts';
+import type { SyncConfig, SyncOptions } from './options.ts';
+import { openSource, type SyncSourceOptions } from './source/open.ts';
+import { watchForOneCluster } from './source/render.ts';
+
+/** Starts a sync, which runs until the signal of `env` is aborted. Its warnings go to the runtime's log. */
+export async function startSync(
+  { connect, signal, variables, stdin }: AppEnv,
+  runtime: Runtime,
+  sourceOptions: SyncSourceOptions,
+  options: SyncOptions,
+): Promise<Service> {
+  const { environment, clusters, components, inCluster } = sourceOptions;
+  checkProtectable(options.policy.protectable);
+  const env = { connect, signal, variables, stdin, onWarning: warnOnce(runtime) };
+  const source = await openSource(env, sourceOptions);
+  const { name: app, fleet } = source.initialSpec;
+
+  // A sync plans again and again with nobody watching. So an object that the cluster rejects fails by itself, and a
+  // Job that its TTL has removed is not run again. A fleet runs no Job again, as when it is applied.
+  const missingJobs = (fleet ?? clusters) ? 'skip' : 'skip-ttl';
+  const policy: Policy = { ...options.policy, onRejection: 'fail-object', missingJobs };
+  const wait = options.wait ?? options.rollbackOnFailure;
+  const config: SyncConfig = { ...options, policy, wait, components, sourceName: source.name };
+  const logStart = (where: object): void =>
+    runtime.log.write('info', 'starting', { app, ...where, source: source.name, reportOnly: options.reportOnly });
+
+  if (fleet && !inCluster) {
+    logStart({ environment });
+    return (await import('./fleet/fleet-sync.ts')).startFleetSync(env, runtime, source, config);
+  }
+  const { connected, watchSource } = await watchForOneCluster(env, source);
+  const { client, context, server } = connected.cluster;
+  logStart({ namespace: connected.app.namespace, context, server });
+  return runClusterSync({ runtime, client: client.with({ signal }), app: connected.app, config, watchSource });
+}
+
+/** The source is rendered many times, and would repeat its warnings each time. */
+function warnOnce({ log }: Runtime): (warning: Problem) => void {
+  const logged = new Set<string>();
+  return (warning) => {
+    if (!logged.has(describeProblem(warning))) log.write('warn', 'warning', { problems: [warning] });
+    logged.add(describeProblem(warning));
+  };
+}

@@ -1,0 +1,42 @@
+// A revision from the app's history, enforced in place of a source that is refused, held back or rolled back.
+
+import { desiredStateOf, type Undo } from '../engine/history.ts';
+import { readApplySetParent } from '../engine/record/parent.ts';
+import type { SyncContext } from './context.ts';
+import type { RenderedSource } from './source/watcher.ts';
+
+export interface StoredSource extends RenderedSource {
+  /** The keys of the only objects to prune. A revision cannot tell an orphan from what a newer source declares. */
+  readonly pruneOnly: ReadonlySet<string>;
+  /** Identifies the objects whose failure led to this revision being restored. */
+  readonly undoes: string | undefined;
+}
+
+export function isStored(source: RenderedSource): source is StoredSource {
+  return 'pruneOnly' in source;
+}
+
+/** Undefined if the history is empty, or its latest revision has none of the sync's components. */
+export async function latestRevision({ client, app, config }: SyncContext): Promise<StoredSource | undefined> {
+  const revision = (await readApplySetParent(client, app))?.history.at(-1);
+  const components = revision?.only?.filter((name) => config.components?.includes(name) ?? true) ?? config.components;
+  if (!revision || components?.length === 0) return undefined;
+  const desired = await desiredStateOf(client, app, revision, components);
+  return storedSource({ revision, desired, pruneOnly: new Set(), undoes: revision.undoes });
+}
+
+export function storedSource({
+  revision,
+  desired,
+  pruneOnly,
+  undoes,
+}: Omit<Undo, 'undoes'> & Pick<StoredSource, 'undoes'>): StoredSource {
+  const { description } = revision;
+  return { ...desired, description, commit: /^commit ([0-9a-f]+)/.exec(description ?? '')?.[1], pruneOnly, undoes };
+}
+
+/** The description for the history. It is also where a revision's commit is kept. */
+export function descriptionOf(source: RenderedSource): string | undefined {
+  const { commit, description } = source;
+  return commit && !isStored(source) ? [`commit ${commit}`, description].filter(Boolean).join(', ') : description;
+}
