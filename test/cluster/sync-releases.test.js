@@ -131,19 +131,21 @@ describe.concurrent("a fleet's release under sync", () => {
 
   test('soaks again from the start if the canary fails meanwhile', async (context) => {
     const f = await fleetFixture(context);
-    f.declare(release('teal'), { rollout: { waves: [{ ...CANARY_FIRST.waves[0], soak: '4s' }] } });
+    f.declare(release('teal'), { rollout: { waves: [{ ...CANARY_FIRST.waves[0], soak: '1h' }] } });
     const sync = await startService(context, f.t, ['sync -e prod']);
     await sync.logged('soaking', { cluster: 'a' });
     ok(await f.run('pause --cluster a'));
     await f.t.kubectl('delete configmap settings -n', f.nsOf('a'));
-    // The soak reads the app's status. Once it has failed, the rollout only probes whether the cluster is up.
-    const isProbe = ({ path }) => path.endsWith('/namespaces/kube-system');
-    f.relays.a.reset();
-    await eventually(() => f.relays.a.requests.filter(isProbe).length > 10);
-    expect(sync.all('wave started', { wave: 2 })).toEqual([]);
-
+    // A soak reads the app's status. Between two soaks, the rollout only probes whether the cluster is up.
+    const requested = (pattern) => {
+      f.relays.a.reset();
+      return eventually(() => f.relays.a.requests.some(({ path }) => pattern.test(path)));
+    };
+    await requested(/namespaces\/kube-system/);
     ok(await f.run('resume --cluster a'));
-    await becomes(f, 'teal', 'teal', 'teal');
+    await sync.logged('resumed');
+    await requested(/\/replicasets/);
+    expect([sync.all('wave started', { wave: 2 }), sync.all('rollout failed')]).toEqual([[], []]);
   });
 
   test('remembers a cluster that leaves the project, as an apply does', async (context) => {

@@ -256,6 +256,25 @@ describe.concurrent('sync', () => {
     expect(sync.all('source accepted')).toHaveLength(1);
   });
 
+  test('goes on from a stored status whose problems have no code', async (context) => {
+    const t = await fixture(context);
+    t.write({ 'app.yaml': [configMap('a')] });
+    ok(await t.apply('app.yaml'));
+    ok(await t.trueup(['pause -a app -n', t.ns]));
+    const refused = { problems: [{ file: 'app.yaml', line: 3, message: 'is not valid YAML' }] };
+    const status = { state: 'stopped', source: 'app.yaml', refused, problems: [{ message: 'a write failed' }] };
+    await t.kubectl(
+      'patch secret trueup.app.sync -p',
+      JSON.stringify({ stringData: { status: JSON.stringify(status) } }),
+    );
+    expect((await t.status()).stdout).toMatch(/app.yaml:3: is not valid YAML[^]*a write failed/);
+    expect(JSON.parse((await t.status('-o json')).stdout).sync).toMatchObject(status);
+
+    const sync = await startService(context, t, ['sync -a app -n', t.ns, '-f app.yaml']);
+    await sync.ready();
+    await eventually(async () => !/not valid YAML|a write failed/.test((await t.status()).stdout));
+  });
+
   test('--report-only reports drift, and writes nothing', async (context) => {
     const { t, sync, colour, paint } = await syncing(context, () => [configMap('a'), configMap('b')], '--report-only');
     await sync.logged('drift found', { action: 'create' });
