@@ -15,7 +15,7 @@ import {
   type TargetParent,
   type UnreachableTarget,
 } from './connect.ts';
-import { failureProblems, inCluster, inEach, merged, type TargetFailure } from './each-target.ts';
+import { failureProblems, inEach, warnForEach, type TargetResults } from './each-target.ts';
 import type { Rendering, Wave } from './spec.ts';
 
 export interface PlanOptions {
@@ -54,12 +54,7 @@ export interface AppPlan {
   readonly remembered?: FleetMembership | undefined;
 }
 
-export interface TargetPlans {
-  readonly results: readonly TargetPlan[];
-  readonly failures: readonly TargetFailure[];
-}
-
-export type TargetRequest = Partial<PlanRequest> & Pick<TargetPlan, 'restores'>;
+type TargetRequest = Partial<PlanRequest> & Pick<TargetPlan, 'restores'>;
 
 /** `requestFor` returns undefined for a cluster that the operation does not concern. */
 export async function planEach<One extends ConnectedTarget>(
@@ -67,7 +62,7 @@ export async function planEach<One extends ConnectedTarget>(
   { policy, concurrency }: PlanOptions,
   targets: readonly One[],
   requestFor: (one: One) => Promise<TargetRequest | undefined> | TargetRequest,
-): Promise<TargetPlans> {
+): Promise<TargetResults<TargetPlan>> {
   const defaults = { policy: { ...policy, missingJobs: spec.missingJobs }, concurrency, signal: env.signal };
   const planOne = async (one: One): Promise<TargetPlan | undefined> => {
     const request = await requestFor(one);
@@ -85,7 +80,7 @@ export async function planEach<One extends ConnectedTarget>(
 export function appPlanOf(
   app: ConnectedApp,
   options: PlanOptions,
-  { results: targets, failures }: TargetPlans,
+  { results: targets, failures }: TargetResults<TargetPlan>,
   waves = app.spec.fleet?.waves ?? [allAtOnce(targets)],
 ): AppPlan {
   const lost = failures.filter(({ error }) => error instanceof ConnectionError);
@@ -93,10 +88,7 @@ export function appPlanOf(
   const refused = rejected.flatMap(({ target, error }) =>
     error instanceof PlanError ? { target, plan: error.plan } : [],
   );
-  const warnings = [...targets, ...refused].flatMap(({ target, plan }) =>
-    plan.warnings.map((own) => inCluster(target, own)),
-  );
-  for (const warning of merged(warnings)) app.env.onWarning(warning);
+  warnForEach(app.env, [...targets, ...refused], ({ plan }) => plan.warnings);
 
   const unreachable = [...app.unreachable, ...lost.map(({ target, error }) => ({ target, reason: error.message }))];
   const skipped = unreachable.map(unreachableProblem);

@@ -14,7 +14,7 @@ export interface ApplyAppOptions extends Pick<ApplyOptions, 'wait' | 'history'> 
   readonly approve?: ((plan: AppPlan) => Promise<boolean>) | undefined;
   /** Asked if a cluster has had to be planned again, and its new plan deletes or replaces more. */
   readonly approveReplan?: ApplyOptions['approve'];
-  /** Wait, and if a cluster fails, return every cluster that the run wrote to to its last good revision. */
+  /** Wait, and if a cluster fails, undo the run in every cluster that it wrote to. */
   readonly rollbackOnFailure?: boolean | undefined;
   /** Asked as each cluster's run or soak starts: how many milliseconds it may wait. */
   readonly timeout?: (() => number | undefined) | undefined;
@@ -59,8 +59,7 @@ export type AppEvent =
 
 type Emit = (event: AppEvent) => void;
 
-/** Runs as it is read. Unless every cluster succeeded, the stream ends by throwing. Leaving the loop aborts the run. */
-export function applyApp(plan: AppPlan, given: ApplyAppOptions = {}): AsyncGenerator<AppEvent, void> {
+export function executeAppPlan(plan: AppPlan, given: ApplyAppOptions): AsyncGenerator<AppEvent, void> {
   const options = { ...given, wait: given.wait ?? given.rollbackOnFailure };
   return eventStream(plan.app.env.signal, async (emit, signal) => {
     failOn(plan.problems);
@@ -94,8 +93,8 @@ async function rollOutPlan(
   emit: Emit,
   signal: AbortSignal,
 ): Promise<RolloutResult> {
-  const { spec } = plan.app;
-  const stamp = spec.fleet && (await (await import('./release.ts')).stampFor(plan));
+  const { history, approveReplan, timeout } = options;
+  const recorded = plan.app.spec.fleet && (await (await import('./release.ts')).revisionMetadataFor(plan));
   const targets = new Map(plan.targets.map((one) => [one.target.name, one]));
   const targetOf = (cluster: string): TargetPlan => targets.get(cluster) as TargetPlan;
   const hasWork = (cluster: string): boolean => targetOf(cluster).plan.hasChanges;
@@ -110,15 +109,9 @@ async function rollOutPlan(
   const deliver: RolloutSteps['deliver'] = async (cluster, gate) => {
     const { target, plan: own, removesApp, restores } = targetOf(cluster);
     const wait = gate.wait || options.wait;
-    const run = {
-      wait,
-      history: options.history,
-      approve: options.approveReplan,
-      timeout: options.timeout?.(),
-      signal,
-    };
+    const run = { wait, history, approve: approveReplan, timeout: timeout?.(), signal };
     if (own.hasChanges) report(cluster, 'writing');
-    for await (const event of execute(own, run, { revision: { ...stamp, ...restores?.metadata } })) {
+    for await (const event of execute(own, run, { revision: { ...recorded, ...restores?.metadata } })) {
       if (event.type === 'finished') results.set(cluster, event.result);
       if (event.type === 'warning') emit({ ...event, cluster, warning: inCluster(target, event.warning) });
       else emit({ ...event, cluster });
@@ -128,30 +121,20 @@ async function rollOutPlan(
   const soakIn: RolloutSteps['soak'] = async (cluster, duration, stop) => {
     const { soak, soakLeft } = await import('./rollout/soak.ts');
     const one = targetOf(cluster);
-    const left = soakLeft(
-      duration,
-      hasWork(cluster) ? undefined : one.parent?.history.at(-1),
-      one.cluster.client.clock.now(),
-    );
+    const inForce = hasWork(cluster) ? undefined : one.parent?.history.at(-1);
+    const left = soakLeft(duration, inForce, one.cluster.client.clock.now());
     if (left === 0) return;
     report(cluster, 'soaking', left);
-    await soak(one, left, { timeout: options.timeout?.(), signal: stop }).catch((error: unknown) => {
+    await soak(one, left, { timeout: timeout?.(), signal: stop }).catch((error: unknown) => {
       if (!stop.aborted) throw error;
     });
     report(cluster, 'ready');
   };
-  const reportingFailure =
-    <Rest extends unknown[]>(step: (cluster: string, ...rest: Rest) => Promise<void>) =>
-    (cluster: string, ...rest: Rest): Promise<void> =>
-      step(cluster, ...rest).catch((error: unknown) => {
-        report(cluster, 'failed');
-        throw error;
-      });
 
   emit({ type: 'rolloutStarted', plan, waits: options.wait ?? false });
   for (const cluster of targets.keys()) report(cluster, 'queued');
-  const steps = { signal, hasWork, deliver: reportingFailure(deliver), soak: reportingFailure(soakIn) };
-  const failures = await rollOut(wavesFor(plan), steps);
+  const onFailure = (cluster: string): void => report(cluster, 'failed');
+  const failures = await rollOut(wavesFor(plan), { signal, hasWork, deliver, soak: soakIn, onFailure });
   for (const { cluster, state } of progress.values())
     if (state === 'queued') report(cluster, hasWork(cluster) ? 'halted' : 'unchanged');
 
@@ -197,6 +180,6 @@ async function rollBack(
     failOn([...problems, ...plan.skipped]);
     return describeUndo(plan, declined);
   } catch (error) {
-    return [...problemsOf(error), { code: 'RollbackFailed', message: 'the rollback failed too' }];
+    return [...problemsOf(error), { code: 'NotRolledBack', message: 'the rollback failed too' }];
   }
 }

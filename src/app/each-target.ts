@@ -5,13 +5,18 @@ import { groupBy, sortedUnique } from '../base/collections.ts';
 import { describeProblem, problemsOf, TrueupError, type Problem } from '../base/errors.ts';
 import { AppNotFoundError } from '../engine/model/app.ts';
 import { unreachableProblem, type ConnectedApp, type ConnectedTarget } from './connect.ts';
-import type { Target } from './spec.ts';
+import type { AppEnv, Target } from './spec.ts';
 
 const CLUSTERS_AT_ONCE = 10;
 
-export interface TargetFailure {
+interface TargetFailure {
   readonly target: Target;
   readonly error: TrueupError;
+}
+
+export interface TargetResults<Result> {
+  readonly results: readonly Result[];
+  readonly failures: readonly TargetFailure[];
 }
 
 /** One cluster of a fleet may fail while the others go on. Without a fleet, a failure is thrown unless it is tolerated. */
@@ -19,7 +24,7 @@ export async function inEach<One extends ConnectedTarget, Result>(
   targets: readonly One[],
   task: (one: One) => Promise<Result | undefined>,
   { concurrency = CLUSTERS_AT_ONCE, tolerates }: { concurrency?: number; tolerates?: (error: unknown) => boolean } = {},
-): Promise<{ results: Result[]; failures: TargetFailure[] }> {
+): Promise<TargetResults<Result>> {
   const limit = limiter(concurrency);
   const outcomes = await Promise.all(
     targets.map(async (one): Promise<{ result?: Result; failure?: TargetFailure }> => {
@@ -42,10 +47,10 @@ export async function whereInstalled<Result>(
   { env, connected, unreachable }: ConnectedApp,
   task: (one: ConnectedTarget) => Promise<Result>,
   concurrency = Infinity,
-): Promise<{ results: Result[]; problems: Problem[] }> {
+): Promise<{ results: readonly Result[]; problems: Problem[] }> {
   const { results, failures } = await inEach(connected, task, { concurrency });
   const absent = results.length > 0 ? failures.filter(({ error }) => error instanceof AppNotFoundError) : [];
-  for (const { hint: _, ...warning } of failureProblems(absent)) env.onWarning({ ...warning, code: 'AppAbsent' });
+  for (const { hint: _, ...warning } of failureProblems(absent)) env.onWarning({ ...warning, code: 'NotFound' });
   const problems = failureProblems(failures.filter((failure) => !absent.includes(failure)));
   return { results, problems: [...merged(unreachable.map(unreachableProblem)), ...problems] };
 }
@@ -54,6 +59,15 @@ export function failureProblems(failures: readonly { target: Target; error: unkn
   return merged(
     failures.flatMap(({ target, error }) => problemsOf(error).map((problem) => inCluster(target, problem))),
   );
+}
+
+export function warnForEach<One extends { target: Target }>(
+  { onWarning }: AppEnv,
+  targets: readonly One[],
+  warningsOf: (one: One) => readonly Problem[],
+): void {
+  const warnings = targets.flatMap((one) => warningsOf(one).map((warning) => inCluster(one.target, warning)));
+  for (const warning of merged(warnings)) onWarning(warning);
 }
 
 export function inCluster({ name }: Target, problem: Problem): Problem {

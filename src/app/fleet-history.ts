@@ -6,7 +6,7 @@
 import { byText, getOrSet, groupBy, sortedUnique } from '../base/collections.ts';
 import { TrueupError, type Problem } from '../base/errors.ts';
 import { isGood, type StoredRevision } from '../engine/record/history.ts';
-import { isCalled, releaseIn } from '../engine/record/release.ts';
+import { isCalled, isFleetWide, releaseIn } from '../engine/record/release.ts';
 import type { TargetParent } from './connect.ts';
 import type { Fleet } from './spec.ts';
 
@@ -40,9 +40,14 @@ export function latestOf(revisions: readonly (StoredRevision | undefined)[]): St
     .at(-1);
 }
 
+/** The latest revision of each cluster that has any. */
+export function headsOf(histories: readonly ClusterHistory[]): { cluster: string; head: StoredRevision }[] {
+  return histories.flatMap(({ cluster, revisions }) => revisions.slice(-1).map((head) => ({ cluster, head })));
+}
+
 /** A revision of the fleet's current release: the latest one made, unless every cluster has returned to another. */
 export function currentOf(histories: readonly ClusterHistory[]): StoredRevision | undefined {
-  const heads = histories.flatMap(({ cluster, revisions }) => revisions.slice(-1).map((head) => ({ cluster, head })));
+  const heads = headsOf(histories);
   const lastWritten = heads.toSorted(byText(({ head }) => head.time)).at(-1)?.head;
   const isEverywhere = lastWritten && heads.every(({ cluster, head }) => hasRelease(cluster, head, lastWritten));
   return isEverywhere ? lastWritten : latestOf(heads.map(({ head }) => head));
@@ -112,7 +117,7 @@ function choosePrevious(histories: readonly ClusterHistory[]): Choice {
   if (!histories.some((history) => history.wasKilled && hasCurrent(history)))
     passedOver.add(releaseIn(current).fingerprint);
   // Revisions that record neither a release nor a rollout cannot be matched, so each cluster goes back by itself.
-  const isMatchable = Boolean(current.release ?? current.rollout);
+  const isMatchable = isFleetWide(current);
   const previousIn = (history: ClusterHistory): StoredRevision | undefined =>
     history.revisions.findLast(
       (revision) =>
@@ -136,7 +141,7 @@ function choosePrevious(histories: readonly ClusterHistory[]): Choice {
     revisions.set(cluster, revision);
     if (isMatchable && release && !exact) {
       const message = `has no revision of release ${releaseIn(release).id}, and returns to ${releaseIn(revision).id}`;
-      warnings.push({ code: 'MissedRelease', cluster, message });
+      warnings.push({ code: 'IncompleteRelease', cluster, message });
     }
   }
   return { release, revisions, warnings };
@@ -183,7 +188,7 @@ function chooseNamed(histories: readonly ClusterHistory[], wanted: string): Choi
   const lacking = histories.flatMap(({ cluster }) => (revisions.has(cluster) ? [] : cluster));
   if (lacking.length === 0) return { release, revisions, warnings: [] };
   throw new TrueupError({
-    code: 'ReleaseNotEverywhere',
+    code: 'IncompleteRelease',
     message: `release ${releaseIn(release).id} is in the history of ${[...revisions.keys()].join(', ')}, but not of ${lacking.join(', ')}`,
     hint: 'select the clusters that have it, or apply its source',
   });

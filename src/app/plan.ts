@@ -102,7 +102,7 @@ async function planRemoval(
     plans.results.every(({ parent, plan }) => !parent && plan.changes.length === 0);
   if (isNowhere && !ignoreNotFound)
     throw spec.fleet || !connected[0]
-      ? new TrueupError({ code: 'NotInFleet', message: `none of the clusters has the app "${spec.name}"` })
+      ? new TrueupError({ code: 'NotFound', message: `none of the clusters has the app "${spec.name}"` })
       : appNotFound(connected[0].app);
   if (spec.fleet) {
     const { findRemovedTargets } = await import('./membership.ts');

@@ -83,7 +83,11 @@ export async function explainObject(
 ): Promise<ObjectExplanation[]> {
   const { fleet, targets, source } = spec;
   if (!fleet)
-    throw new TrueupError({ code: 'NothingToExplain', message: 'explain is about an environment that has clusters' });
+    throw new TrueupError({
+      code: 'NotAFleet',
+      message: 'explain is about an environment that has clusters',
+      hint: 'name one',
+    });
   const [, kind = '', namespace, name] = /^([^/]+)\/(?:([^/]+)\/)?([^/]+)$/.exec(wanted) ?? [];
   if (!name)
     throw new TrueupError({

@@ -76,9 +76,14 @@ function digestOf(parts: string[]): string {
 }
 
 /** What an apply to a fleet records on each revision that it adds. */
-export async function stampFor({ app, targets, unreachable, rendering }: AppPlan): Promise<RevisionMetadata> {
-  if (targets.every(({ plan }) => Plan.dataOf(plan).isNoOp)) return {};
-  const changing = targets.filter(({ plan, removesApp }) => !removesApp && plan.hasChanges && addsRevision(plan));
+export async function revisionMetadataFor({
+  app,
+  targets,
+  unreachable,
+  rendering,
+}: AppPlan): Promise<RevisionMetadata> {
+  if (targets.every(({ plan, parent }) => Plan.dataOf(plan).isNoOp && parent?.history.length)) return {};
+  const changing = targets.filter(({ plan, removesApp }) => !removesApp && addsRevision(plan));
   const rendered = rendering && (await releaseOf(app.spec, rendering, targets));
   // A plan knows better than a digest that a cluster needs no change, so such a cluster keeps the digest that it has.
   const unchanged = targets.flatMap((one) => {

@@ -12,7 +12,7 @@ export async function resolveApp(options: ResolveOptions, purpose: 'apply' | 'in
   const source = await resolveSource(options, purpose === 'inspect' ? 'app' : 'objects');
   const { environment } = source;
   const name = options.app ?? environment?.project.name ?? (purpose === 'render' ? 'app' : undefined);
-  if (!name) throw new TrueupError({ code: 'NoAppName', message: 'the app needs a name' });
+  if (!name) throw new TrueupError({ code: 'NoApp', message: 'the app needs a name' });
   const namespace = agreed('namespace', options, environment);
   if (environment?.settings.clusters) {
     const { resolveFleet } = await import('./resolve-fleet.ts');

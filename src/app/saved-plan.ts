@@ -55,7 +55,7 @@ export type SavedPlan = z.infer<typeof savedPlanSchema> & { readonly policy: Pol
 
 const SWITCHES = ['prune', 'createNamespace', 'adopt', 'replace', 'revertEdits', 'allowDataLoss', 'sweep'] as const;
 
-export async function savePlans(file: string, { app, targets }: AppPlan): Promise<void> {
+export async function writeSavedPlans(file: string, { app, targets }: AppPlan): Promise<void> {
   const environment = app.spec.source.environment?.name;
   const clusters = Object.fromEntries(targets.map((one) => [one.target.name, documentOf(one, environment)]));
   const document = app.spec.fleet ? { apiVersion: API_VERSION, kind: 'SavedFleetPlan', clusters } : clusters[''];

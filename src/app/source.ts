@@ -8,6 +8,7 @@ import type { SourceAccess, SourceContext } from '../sources/context.ts';
 import { mergeLayers, withSettings, type Overrides, type Setting } from '../sources/params.ts';
 import { isKustomization, loadPaths } from '../sources/paths.ts';
 import type { ProjectEnvironment } from '../sources/project/environment.ts';
+import { loadProjects } from '../sources/project/lazy.ts';
 import { readValues } from '../sources/values-file.ts';
 import type { AppEnv } from './spec.ts';
 
@@ -51,16 +52,14 @@ export async function resolveSource(options: SourceOptions, needs: 'app' | 'obje
   const source = { app, paths, kustomizations, components, skipHooks, overrides };
   if (hasPaths || (needs === 'app' && app && !namesProject)) return { ...source, environment: undefined };
 
-  const [{ findProject }, environments] = await Promise.all([
-    import('../sources/project/read.ts'),
-    import('../sources/project/environment.ts'),
-  ]);
-  const project = await findProject(options.project, access);
+  const projects = await loadProjects();
+  const project = await projects.findProject(options.project, access);
   if (project)
-    return { ...source, environment: new environments.ProjectEnvironment(project, options.environment, overrides) };
+    return { ...source, environment: new projects.ProjectEnvironment(project, options.environment, overrides) };
   throw new TrueupError({
-    code: needs === 'app' ? 'NoAppOrProject' : 'NoSourceOrProject',
+    code: needs === 'app' ? 'NoApp' : 'NoSource',
     message: `no ${needs === 'app' ? 'app' : 'source'} is named, and there is no trueup.yaml in this folder or above it`,
+    hint: 'start a project with `trueup init`',
   });
 }
 

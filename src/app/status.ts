@@ -1,15 +1,14 @@
-// How an app stands in each of its clusters, and what it has been through.
+// An app's status and history in each of its clusters.
 
 import type { Problem } from '../base/errors.ts';
 import { appNotFound, AppNotFoundError } from '../engine/model/app.ts';
 import type { Revision } from '../engine/model/changes.ts';
 import type { Policy } from '../engine/model/policy.ts';
-import type { StoredRevision } from '../engine/record/history.ts';
-import { releaseIn, shownRevisions } from '../engine/record/release.ts';
+import { isFleetWide, releaseIn, shownRevisions } from '../engine/record/release.ts';
 import { isStuck, readStatus, type AppStatus } from '../engine/status.ts';
 import { readParent, type ConnectedApp } from './connect.ts';
-import { inCluster, inEach, merged, whereInstalled } from './each-target.ts';
-import { currentOf, hasRelease, historiesOf } from './fleet-history.ts';
+import { inEach, warnForEach, whereInstalled } from './each-target.ts';
+import { currentOf, hasRelease, headsOf, historiesOf, type ClusterHistory } from './fleet-history.ts';
 import { renderApp } from './render.ts';
 import type { AppSpec, Rendering } from './spec.ts';
 
@@ -40,35 +39,27 @@ export async function appStatus(
     ...(await readStatus(one.cluster.client, one.app, options)),
   }));
   env.signal.throwIfAborted();
-  const warnings = results.flatMap(({ target, status }) => status.warnings.map((own) => inCluster(target, own)));
-  for (const warning of merged(warnings)) env.onWarning(warning);
+  warnForEach(env, results, ({ status }) => status.warnings);
 
   let rendering: Promise<Rendering | undefined> | undefined;
   const render = (): Promise<Rendering | undefined> =>
     (rendering ??= renderApp({ ...env, onWarning: () => {} }, spec, informants).catch(() => undefined));
-  const histories = historiesOf(results);
-  const heads = new Map(histories.map(({ cluster, revisions }) => [cluster, revisions.at(-1)]));
-  const latest = currentOf(histories);
-  const behind = [...heads].flatMap(([name, head]) => (head && latest && !hasRelease(name, head, latest) ? name : []));
-  const isFalseAlarm = behind.length > 0 && (await allHaveTheSource(spec, heads, await render()));
-
-  const clusters = spec.targets.map((target): ClusterStatus => {
-    const { name: cluster } = target;
-    const found = results.find((one) => one.target === target);
-    const { error } = failures.find((one) => one.target === target) ?? {};
-    if (error instanceof AppNotFoundError) return { cluster, state: 'absent' };
-    if (!found)
-      return {
-        cluster,
-        state: 'unreachable',
-        reason: error?.message ?? unreachable.find((one) => one.target === target)?.reason,
-      };
-    const { warnings: _, ...status } = found.status;
-    const isBehind = behind.includes(cluster) && !isFalseAlarm;
-    const head = heads.get(cluster);
-    const had = isBehind || !(latest?.release ?? latest?.rollout) ? head : head && latest;
-    return { ...status, cluster, state: stateOf(found.status, isBehind), release: had && releaseIn(had).id };
+  const releases = await releasesIn(spec, historiesOf(results), render);
+  const failed = [
+    ...unreachable.map(({ target, reason }) => ({ target, state: 'unreachable' as const, reason })),
+    ...failures.map(({ target, error }) =>
+      error instanceof AppNotFoundError
+        ? { target, state: 'absent' as const }
+        : { target, state: 'unreachable' as const, reason: error.message },
+    ),
+  ];
+  const read = results.map(({ target, status: { warnings: _, ...status } }) => {
+    const { release, isBehind = false } = releases.get(target.name) ?? {};
+    return { target, ...status, state: stateOf(status, isBehind), release };
   });
+  const clusters = [...read, ...failed]
+    .sort((a, b) => spec.targets.indexOf(a.target) - spec.targets.indexOf(b.target))
+    .map(({ target, ...status }): ClusterStatus => ({ cluster: target.name, ...status }));
   const rendered = clusters.some(({ state }) => state === 'absent') ? await render() : undefined;
   const isHealthy = clusters.every(
     ({ cluster, state }) =>
@@ -77,17 +68,33 @@ export async function appStatus(
   return { clusters, isHealthy };
 }
 
-/** A run that could not ask a cluster about itself may have recorded a wrong digest for it. The source settles that. */
-async function allHaveTheSource(
+/** By cluster: the ID of the latest release that it has, and whether the fleet has a later one. */
+async function releasesIn(
   spec: AppSpec,
-  heads: ReadonlyMap<string, StoredRevision | undefined>,
-  rendering: Rendering | undefined,
-): Promise<boolean> {
-  const wanted = rendering && (await (await import('./release.ts')).releaseOf(spec, rendering, []));
-  return [...heads].every(([name, head]) => head?.release && head.release.clusters[name] === wanted?.clusters[name]);
+  histories: readonly ClusterHistory[],
+  render: () => Promise<Rendering | undefined>,
+): Promise<Map<string, { release: string; isBehind: boolean }>> {
+  const current = currentOf(histories);
+  if (!current) return new Map();
+  const heads = headsOf(histories);
+  let behind = heads.filter(({ cluster, head }) => !hasRelease(cluster, head, current));
+  // A run that could not ask a cluster about itself may have recorded a wrong digest for it. The source settles that.
+  const rendering = behind.length > 0 && (await render());
+  const declared = rendering && (await (await import('./release.ts')).releaseOf(spec, rendering, []));
+  if (
+    declared &&
+    heads.every(({ cluster, head }) => head.release && head.release.clusters[cluster] === declared.clusters[cluster])
+  )
+    behind = [];
+  return new Map(
+    heads.map((one) => {
+      const isBehind = behind.includes(one);
+      return [one.cluster, { release: releaseIn(isBehind || !isFleetWide(current) ? one.head : current).id, isBehind }];
+    }),
+  );
 }
 
-function stateOf(status: AppStatus, isBehind: boolean): ClusterStatusState {
+function stateOf(status: Omit<AppStatus, 'warnings'>, isBehind: boolean): ClusterStatusState {
   const { drifted, lastRun, objects, ready } = status;
   if (drifted) return 'drifted';
   if (lastRun === 'failed' || isStuck(status) || objects.some(({ state, kept }) => state === 'failed' && !kept))

@@ -2,6 +2,7 @@
 
 import type { AppPlan } from '../app/app-plan.ts';
 import { runFields } from '../app/documents.ts';
+import { applyApp } from '../app/lazy.ts';
 import { failOn } from '../base/errors.ts';
 import type { Plan } from '../engine/plan/plan.ts';
 import type { RunFlags } from './definitions/flags.ts';
@@ -39,7 +40,7 @@ export class PlanPrinter {
       failOn(approved.skipped);
       return 0;
     }
-    const [{ applyApp }, view] = await Promise.all([import('../app/apply.ts'), this.#viewOf(approved)]);
+    const view = await this.#viewOf(approved);
     const isPerCluster = approved.app.spec.timeoutScope === 'cluster';
     const run = await view.loadRunView({ session, verb: this.#verb, readsStdin: filename?.includes('-') ?? false });
     const replanned = new Map<string, Plan>();

@@ -3,8 +3,8 @@
 import { setFlagsFromString } from 'node:v8';
 import { childController, inBackground } from '../base/async.ts';
 import { Log, type LogLevel } from '../runtime/log.ts';
-import { Runtime } from '../runtime/runtime.ts';
 import { serve, type ListenAddress } from '../runtime/probe-server.ts';
+import { Runtime } from '../runtime/runtime.ts';
 import type { Service } from '../runtime/service.ts';
 import type { Session } from './session.ts';
 import { LogView } from './views/log.ts';
@@ -16,7 +16,7 @@ export interface ServiceFlags {
   leaderElect?: boolean;
 }
 
-/** To be told to stop is how a service ends, so that is no error. */
+/** A service ends by being told to stop, so an abort is not an error. */
 export async function runService(
   session: Session,
   flags: ServiceFlags,

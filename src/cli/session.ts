@@ -6,6 +6,7 @@ import { DEFAULT_TIMINGS, type Timings } from '../base/timings.ts';
 import type { Client } from '../kube/client.ts';
 import { connect, type Cluster } from '../kube/cluster.ts';
 import type { KubeObject } from '../objects/types.ts';
+import { loadYamlWriter } from '../objects/yaml/lazy.ts';
 import type { ClusterFlags } from './definitions/flags.ts';
 import { withFlagsThroughout } from './hints/index.ts';
 import type { Io } from './io.ts';
@@ -127,7 +128,7 @@ export class Session {
   /** For the commands whose result is manifests. */
   async printObjects(objects: readonly KubeObject[], { output }: { output?: string }): Promise<void> {
     if (output === 'json') this.out.json({ apiVersion: 'v1', kind: 'List', items: objects });
-    else this.out.raw((await import('../objects/yaml/write.ts')).toYaml(objects));
+    else this.out.raw((await loadYamlWriter()).toYaml(objects));
   }
 
   /** Adds to the JSON document, if one was asked for. */

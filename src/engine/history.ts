@@ -15,7 +15,7 @@ import { planFor, type PlanRequest } from './plan/planner.ts';
 import { isSelected } from './plan/selection.ts';
 import { isGood, objectsOf, type StoredRevision } from './record/history.ts';
 import { ApplySetWriter, readApplySetParent, type ApplySetParent } from './record/parent.ts';
-import { isCalled, releaseIn, shownRevisions } from './record/release.ts';
+import { isCalled, isFleetWide, releaseIn, shownRevisions } from './record/release.ts';
 import type { ApplyResult } from './run/events.ts';
 import { digestOfPlan } from './run/revision-writer.ts';
 
@@ -80,7 +80,7 @@ export async function desiredStateOf(
     selection: components && { components, declaredElsewhere: async () => objects.filter((one) => !isWanted(one)) },
     readiness: revision.readiness,
     description: `rollback to ${revision.number}`,
-    release: (revision.release ?? revision.rollout) && releaseIn(revision),
+    release: isFleetWide(revision) ? releaseIn(revision) : undefined,
   };
 }
 
@@ -131,6 +131,8 @@ export function wasRolledBack(plan: Plan): boolean {
 /** @internal Whether applying the plan would add a revision, unlike a repair of drift. */
 export function addsRevision(plan: Plan): boolean {
   const data = Plan.dataOf(plan);
+  // A revision also holds the components that the plan leaves out, so their digests cannot be compared.
+  if (data.unselected.size > 0) return plan.hasChanges;
   return digestOfPlan(data) !== data.parent?.history.at(-1)?.digest;
 }
 

@@ -30,7 +30,7 @@ import type { SyncStatus } from './record/sync-status.ts';
 import { Autoscalers, REPLICAS } from './resource/server-side/autoscalers.ts';
 import { lostFields } from './resource/server-side/drift.ts';
 
-/** How one object stands. */
+/** One object's readiness and drift. */
 export interface ObjectStatus {
   readonly object: ObjectRef;
   /** `unknown`: it could not be read. */
@@ -42,11 +42,11 @@ export interface ObjectStatus {
   readonly kept?: true;
   /** Why it is neither updated nor pruned. Its drift does not count as the app's. */
   readonly protected?: string;
-  /** What controllers made for it, down to its Pods. */
+  /** The objects that controllers made for it, down to its Pods. */
   readonly children: readonly ObjectStatus[];
 }
 
-/** How an app stands. */
+/** An app's readiness and drift. */
 export interface AppStatus {
   readonly app: string;
   readonly namespace: string;

@@ -1,7 +1,12 @@
 // One override on one object.
 
 import jsonPatch, { type Operation } from 'fast-json-patch';
+import { formatPath } from '../objects/data/path.ts';
+import { copyOf, equal, isMap, listAt, own, put, stringAt, type Fields } from '../objects/data/values.ts';
 import { kindKeyOf } from '../objects/identity.ts';
+import { listKeyFor } from '../objects/merging/three-way.ts';
+import { podTemplateOf } from '../objects/pods.ts';
+import type { KubeObject } from '../objects/types.ts';
 import {
   APP_ANNOTATION,
   COMPONENT_ANNOTATION,
@@ -9,11 +14,6 @@ import {
   DIGEST_ANNOTATION,
   PART_OF_LABEL,
 } from '../objects/well-known.ts';
-import { formatPath } from '../objects/data/path.ts';
-import { podTemplateOf } from '../objects/pods.ts';
-import { listKeyFor } from '../objects/merging/three-way.ts';
-import type { KubeObject } from '../objects/types.ts';
-import { copyOf, equal, isMap, listAt, own, put, stringAt, type Fields } from '../objects/data/values.ts';
 import type { ImageOverride, OverrideRule } from './rules.ts';
 
 const IDENTITY = ['name', 'namespace', 'generateName', 'uid', 'resourceVersion', 'managedFields'].map((field) => [
@@ -61,7 +61,7 @@ export function override(object: KubeObject, rule: OverrideRule): KubeObject | s
   return forbidden ? `may not change ${formatPath(forbidden)}` : changed;
 }
 
-/** The project put these on, so whoever replaces all the annotations cannot have meant them. */
+/** Puts back the component's annotations. trueup added those, so an override that replaces all annotations does not mean them. */
 function withProjectMarks(changed: KubeObject, { metadata: { annotations = {} } }: KubeObject): KubeObject {
   const marks = Object.entries(annotations).filter(([name]) => PROJECT_MARKS.includes(name));
   if (marks.length > 0 && isMap(changed.metadata.annotations ?? {}))
@@ -102,7 +102,7 @@ function setImages(workload: KubeObject, wanted: ImageOverride): void {
 
 const IMAGE = /^(?:(localhost|[^/]*[.:][^/]*)\/)?([^:@]+)(?::([^@]+))?(?:@(.+))?$/;
 
-/** An empty part removes it. A digest decides what runs, so a new tag takes the old digest away. */
+/** An empty string removes that part of the image. A digest decides what runs, so a new tag takes the old digest away. */
 export function withImageParts(image: string, wanted: ImageOverride): string {
   const [, oldRegistry, oldRepository, oldTag, oldDigest] = IMAGE.exec(image) ?? [];
   if (!oldRepository || ![undefined, oldRepository, `${oldRegistry}/${oldRepository}`].includes(wanted.from))

@@ -184,7 +184,7 @@ describe("a fleet's history", () => {
       'a cluster that missed the one before to its own',
       { a: 'P Q T', b: 'P Q T', c: 'P T' },
       {},
-      'aQ bQ cP MissedRelease',
+      'aQ bQ cP IncompleteRelease',
     ],
     ['only the cluster in which a run was killed', { a: 'P Q', b: 'P Q', c: 'P Q' }, { killed: 'b' }, 'bQ'],
     ['by rollouts, with no release recorded', { a: 'P Q', b: 'P Q', c: 'P Q R' }, { style: 'rollout' }, 'cQ'],

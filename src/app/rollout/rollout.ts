@@ -12,12 +12,17 @@ export interface RolloutSteps {
   /** Whether the rollout changes the cluster. No cluster is waited for on behalf of one that it does not change. */
   readonly hasWork?: (cluster: string) => boolean;
   readonly onWave?: (number: number, wave: Wave) => void;
+  readonly onFailure?: (cluster: string) => void;
 }
 
 /** Returns the error of each cluster that failed. After a failure or an abort, no further cluster is started. */
 export async function rollOut(waves: readonly Wave[], steps: RolloutSteps): Promise<Map<string, unknown>> {
-  const { signal, deliver, soak, hasWork = () => true, onWave } = steps;
+  const { signal, deliver, soak, hasWork = () => true, onWave, onFailure } = steps;
   const failures = new Map<string, unknown>();
+  const fail = (cluster: string, error: unknown): void => {
+    failures.set(cluster, error);
+    onFailure?.(cluster);
+  };
   const isHalted = (): boolean => failures.size > 0 || signal.aborted;
 
   for (const [index, wave] of waves.entries()) {
@@ -28,7 +33,7 @@ export async function rollOut(waves: readonly Wave[], steps: RolloutSteps): Prom
     const isThrottled = clusters.length > maxParallel;
     const wait = isGate || (isThrottled && clusters.some(hasWork));
     const deliverTo = async (cluster: string): Promise<void> => {
-      if (!isHalted()) await deliver(cluster, { wait }).catch((error: unknown) => failures.set(cluster, error));
+      if (!isHalted()) await deliver(cluster, { wait }).catch((error: unknown) => fail(cluster, error));
     };
     // A cluster that failed in an earlier run has nothing left to write, but must be ready before others start.
     const first = isThrottled ? clusters.filter((cluster) => !hasWork(cluster)) : [];
@@ -41,7 +46,7 @@ export async function rollOut(waves: readonly Wave[], steps: RolloutSteps): Prom
     const soaking = childController(signal);
     const soakIn = (cluster: string): Promise<void> =>
       soak(cluster, wave.soak, soaking.signal).catch((error: unknown) => {
-        if (!soaking.signal.aborted) failures.set(cluster, error);
+        if (!soaking.signal.aborted) fail(cluster, error);
         soaking.abort();
       });
     await Promise.all(clusters.map(soakIn));

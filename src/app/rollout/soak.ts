@@ -39,7 +39,7 @@ export async function soak(
     const about =
       (headline: string) =>
       (member: ObjectStatus): Problem => ({
-        code: 'SoakFailed',
+        code: 'NotReady',
         object: member.object,
         message: `${headline}: ${(failureIn(member) ?? member).message || member.state}`,
       });

@@ -1,6 +1,7 @@
 // diff, apply, rollback and delete: each makes a plan and shows it, and all but diff go on to carry it out.
 
 import type { AppPlan } from '../../app/app-plan.ts';
+import { readSavedPlans, savePlans } from '../../app/lazy.ts';
 import { partialRemoval, planApp } from '../../app/plan.ts';
 import { resolveApp } from '../../app/resolve.ts';
 import type { SavedPlans } from '../../app/saved-plan.ts';
@@ -23,16 +24,14 @@ export async function diffCommand(
   if (out && flags.removeFrom) throw partialRemoval();
   const planned = await planApply(session, { ...flags, skipUnreachable: true });
   const plan = await new PlanPrinter(session, flags, 'prune').show(planned);
-  if (out && (plan.skipped.length === 0 || skipUnreachable))
-    await (await import('../../app/saved-plan.ts')).savePlans(out, plan);
+  if (out && (plan.skipped.length === 0 || skipUnreachable)) await savePlans(out, plan);
   failOn(plan.skipped);
   return plan.hasChanges ? 1 : 0;
 }
 
 export async function applyCommand(session: Session, flags: ApplyFlags & { plan?: string }): Promise<0> {
   session.begin(flags.dryRun ? 'Plan' : 'Result', flags);
-  const saved =
-    flags.plan === undefined ? undefined : await (await import('../../app/saved-plan.ts')).SavedPlans.read(flags.plan);
+  const saved = flags.plan === undefined ? undefined : await readSavedPlans(flags.plan);
   return new PlanPrinter(session, flags, 'prune').showAndApply(await planApply(session, flags, saved));
 }
 

@@ -17,6 +17,8 @@ import { countActions } from '../../engine/model/changes.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
 import { CRD, kindKeyOf } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
+import { loadYamlWriter } from '../../objects/yaml/lazy.ts';
+import { loadProjects } from '../../sources/project/lazy.ts';
 import { VALUES_LAYER } from '../../sources/values-file.ts';
 import { appEnvOf, resolveOptionsOf } from '../app.ts';
 import type { AppFlags, SourceFlags } from '../definitions/flags.ts';
@@ -42,9 +44,7 @@ async function printFleet(
   rendered: Awaited<ReturnType<typeof previewApp>>,
   isJson: boolean,
 ): Promise<void> {
-  const print = isJson
-    ? (object: KubeObject): string => safeJson(object, 0)
-    : (await import('../../objects/yaml/write.ts')).yamlWriter();
+  const print = isJson ? (object: KubeObject): string => safeJson(object, 0) : (await loadYamlWriter()).yamlWriter();
   let previous = { namespace: '' as string | undefined, texts: new Map<KubeObject, string | undefined>() };
   if (isJson) out.raw('{"apiVersion": "trueup.dev/v1", "kind": "Rendering", "clusters": [');
   for (const [index, { target, objects }] of rendered.entries()) {
@@ -132,7 +132,7 @@ export async function compareCommand(
 }
 
 export async function initCommand(session: Session, { app }: { app?: string }, [folder = '.']: string[]): Promise<0> {
-  const { initProject } = await import('../../sources/project/init.ts');
+  const { initProject } = await loadProjects();
   const name =
     app ??
     basename(resolve(folder))

@@ -1,8 +1,9 @@
-// What may come next on a command line. It reads the kubeconfig and the project, and never asks a cluster.
+// Completes a command line. It reads the kubeconfig and the project, and never asks a cluster.
 
 import type { Command, Option } from 'commander';
 import type { Environment } from '../../base/programs.ts';
 import { contextNames } from '../../kube/auth/kubeconfig.ts';
+import { loadProjects } from '../../sources/project/lazy.ts';
 import { SCRIPTS } from './scripts.ts';
 
 type Candidate = readonly [value: string, description?: string];
@@ -34,7 +35,7 @@ function optionNamed(command: Command, word: string | undefined): Option | undef
   return word ? command.options.find(({ long, short }) => word === long || word === short) : undefined;
 }
 
-/** `awaited` is a flag that has yet to get its value. */
+/** `awaited` is the last flag, if its value is still to be typed. */
 function read(
   program: Command,
   words: readonly string[],
@@ -65,7 +66,7 @@ async function valuesOf(option: Option, given: Given, env: Environment): Promise
   if (option.argChoices) return option.argChoices;
   if (name.endsWith('context') || option.flags.endsWith('<context>'))
     return contextNames({ kubeconfig: given.get('kubeconfig'), env });
-  const project = await (await import('../../sources/project/read.ts')).findProject(given.get('project'));
+  const project = await (await loadProjects()).findProject(given.get('project'));
   if (name === 'env' || name === 'against') return Object.keys(project?.environments ?? {});
   if (name === 'component') return Object.keys(project?.components ?? {});
   return name === 'cluster' || name === 'remove-from'

@@ -100,7 +100,7 @@ export const sourceFlags = (): Option[] => [
   repeatable('-k, --kustomize <folder>', 'a kustomization; repeatable'),
   ...paramFlags(),
   new Option('--skip-hooks', "leave out a chart's install and upgrade hooks, instead of refusing it"),
-  // Folders are always read recursively, but fingers remember kubectl.
+  // Folders are always read recursively. The flag is accepted because kubectl needs it.
   new Option('-R, --recursive').hideHelp(),
 ];
 

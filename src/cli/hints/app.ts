@@ -1,6 +1,8 @@
-import type { Hints } from './types.ts';
+import type { Hint, Hints } from './types.ts';
 
-const orInit = (flag: string): string => `pass ${flag}, or start a project with \`trueup init\``;
+const passOr =
+  (flag: string): Hint =>
+  ({ hint }) => ({ hint: `pass ${flag}${hint ? `, or ${hint}` : ''}` });
 
 export const app: Hints = {
   ComponentWithoutProject: () => ({ message: '--set COMPONENT:KEY needs a project' }),
@@ -13,14 +15,13 @@ export const app: Hints = {
   }),
   FleetIncomplete: '--skip-unreachable goes on with the other clusters',
   LeftInRemovedCluster: 'delete it there by itself, with -a and --context',
-  NoAppName: 'pass -a NAME',
-  NoAppOrProject: orInit('-a NAME'),
+  NoApp: passOr('-a NAME'),
   NoClusterSelected: 'pick among them with --cluster',
   NoEnvironment: ({ hint }) => ({ hint: `pass -e with ${hint}` }),
-  NoSourceOrProject: orInit('-f PATH'),
-  NotAFleet: () => ({ message: '--cluster needs an environment that has clusters' }),
+  NoSource: passOr('-f PATH'),
+  NotAFleet: ({ hint }) =>
+    hint ? { hint: `${hint} with -e` } : { message: '--cluster needs an environment that has clusters' },
   NotASavedPlan: 'save one with `trueup diff --out FILE`',
-  NothingToExplain: 'name one with -e',
   NotOneCluster: () => ({ message: "--cluster must name one of the environment's clusters" }),
   PartialRemoval: () => ({ message: '--remove-from cannot be used with -c, or with a saved plan' }),
   PathsWithProject: () => ({
@@ -31,13 +32,13 @@ export const app: Hints = {
     message: 'a saved plan cannot be narrowed with -c or --no-prune',
     hint: 'save a plan with those flags',
   }),
-  ReleaseNotEverywhere: 'pick the clusters that have it with --cluster, or apply its source',
   RemovalNotSelected: ({ message }) => ({
     message: message.replace(/.* from (\S+), .*/, '--remove-from names $1, which --cluster leaves out'),
   }),
-  RemovedCluster: ({ cluster }) => ({
-    hint: `--remove-from ${cluster} deletes it there; --forget ${cluster} leaves it`,
+  RemovedCluster: ({ cluster, hint }) => ({
+    hint: hint
+      ? `if it is gone for good, pass --forget ${cluster}`
+      : `--remove-from ${cluster} deletes it there; --forget ${cluster} leaves it`,
   }),
-  RemovedClusterUnreachable: ({ cluster }) => ({ hint: `if it is gone for good, pass --forget ${cluster}` }),
   RenderedOffline: ({ hint }) => ({ hint: `${hint ? `${hint}; ` : ''}--offline does so without trying` }),
 };

@@ -11,7 +11,7 @@ export class LiveLines {
     this.#stream = stream;
   }
 
-  /** It is printed at the next `draw`. */
+  /** The line is printed at the next `draw`. */
   log(line: Line): void {
     this.#unprinted.push(line);
   }
@@ -19,7 +19,7 @@ export class LiveLines {
   draw(live: readonly string[]): void {
     const stream = this.#stream;
     const erase = this.#drawn > 0 ? `\x1b[${this.#drawn}A\r\x1b[J` : '';
-    // A line that wrapped would throw out the count of lines to erase.
+    // A line that wrapped would make the count of lines to erase wrong.
     const lines = [
       ...this.#unprinted.splice(0).map((line) => stream.format(line)),
       ...live.map((text) => stream.format([text]).slice(0, stream.size.columns - 1)),

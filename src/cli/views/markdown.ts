@@ -2,7 +2,7 @@
 const LONGEST_BLOCK = 28_000;
 
 export interface Report {
-  /** Where the command was aimed, then the result, ending in its summary. */
+  /** The line that names the cluster and the app, and the result's lines, of which the last is the summary. */
   readonly heading: string | undefined;
   readonly lines: readonly string[];
   readonly problems: readonly string[];
@@ -21,7 +21,7 @@ export function markdown({ heading, lines, problems, failed }: Report): string {
   return `${parts.filter(Boolean).join('\n\n')}\n`;
 }
 
-/** A diff is coloured by each line's first character, and knows `!` for a change. */
+/** GitHub colours a diff by each line's first character, and takes `!` for a change. */
 function signFirst(line: string): string {
   return line.replace(
     /^( {4}| {8}|)([-+~])/,

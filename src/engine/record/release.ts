@@ -17,6 +17,11 @@ export function releaseIn({ release, rollout, digest, time }: StoredRevision): R
   return { id: fingerprint.slice(0, RELEASE_ID_LENGTH), fingerprint, time: started, clusters: {} };
 }
 
+/** Whether the revision can be matched with those of other clusters. */
+export function isFleetWide({ release, rollout }: StoredRevision): boolean {
+  return (release ?? rollout) !== undefined;
+}
+
 export function isCalled(revision: StoredRevision, numberOrRelease: number | string): boolean {
   return releaseIn(revision).id === numberOrRelease || revision.number === Number(numberOrRelease);
 }

@@ -1,0 +1,18 @@
+// The parts of this layer that an apply with nothing to change does not need, and so does not load.
+
+import type { AppPlan } from './app-plan.ts';
+import type { AppEvent, ApplyAppOptions } from './apply.ts';
+import type { SavedPlans } from './saved-plan.ts';
+
+/** Runs as it is read. Unless every cluster succeeded, the stream ends by throwing. Leaving the loop aborts the run. */
+export async function* applyApp(plan: AppPlan, options: ApplyAppOptions = {}): AsyncGenerator<AppEvent, void> {
+  yield* (await import('./apply.ts')).executeAppPlan(plan, options);
+}
+
+export async function savePlans(file: string, plan: AppPlan): Promise<void> {
+  return (await import('./saved-plan.ts')).writeSavedPlans(file, plan);
+}
+
+export async function readSavedPlans(file: string): Promise<SavedPlans> {
+  return (await import('./saved-plan.ts')).SavedPlans.read(file);
+}
