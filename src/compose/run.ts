@@ -38,10 +38,23 @@ export interface RunControllersOptions extends ControllerSettings {
 /** Sharing Metacontroller's Lease keeps the two from running the same controllers at once. */
 export const METACONTROLLER_LEASE = 'metacontroller';
 
-export async function runControllers(runtime: Runtime, options: RunControllersOptions): Promise<Service> {
+/** Loads the files, and returns the function that starts the service. A bad file thus fails before anything listens. */
+export async function controllerService(
+  options: RunControllersOptions,
+): Promise<(runtime: Runtime) => Promise<Service>> {
+  const tracker = new FileTracker();
+  const { definitions } = await loadControllers(options.paths, tracker, options.io);
+  return (runtime) => run(runtime, options, tracker, definitions);
+}
+
+async function run(
+  runtime: Runtime,
+  options: RunControllersOptions,
+  tracker: FileTracker,
+  definitions: readonly ControllerDefinition[],
+): Promise<Service> {
   const { paths, io, signal, namespace, labelSelector, leaseNamespace, serverSideApply, requestRate } = options;
-  let tracker = new FileTracker();
-  let { definitions } = await loadControllers(paths, tracker, io);
+
   const cluster = await options.connect();
   const limit = requestRate && rateLimiter(requestRate, cluster.client.clock);
   const client = cluster.client.with({ signal, ...(limit && { limit }) });

@@ -2,7 +2,7 @@
 
 import { TrueupError } from '../../base/errors.ts';
 import { renderChildren } from '../../compose/render.ts';
-import { METACONTROLLER_LEASE, runControllers } from '../../compose/run.ts';
+import { controllerService, METACONTROLLER_LEASE } from '../../compose/run.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
 import type { LogLevel } from '../../runtime/log.ts';
 import { serve } from '../../runtime/probe-server.ts';
@@ -23,32 +23,33 @@ export async function controllerCommand(session: Session, flags: Flags): Promise
       message: "--target-label-selector picks among the cluster's controllers, so it cannot be used with -f",
     });
 
+  const { signal, io } = session;
+  const start = await controllerService({
+    connect: () => session.connect(flags),
+    signal,
+    io,
+    paths,
+    watch: flags.watch,
+    labelSelector: targetLabelSelector || undefined,
+    namespace: flags.namespace,
+    leaderElect: flags.leaderElect ?? flags.leaderElection,
+    leaseName: flags.leaderElectionId ?? (flags.leaderElection ? METACONTROLLER_LEASE : undefined),
+    leaseNamespace: flags.leaderElectionNamespace || undefined,
+    serverSideApply:
+      flags.applyStrategy === 'server-side-apply' ? { fieldManager: flags.applyStrategySsaFieldManager } : undefined,
+    workers: flags.workers,
+    resyncInterval: flags.cacheFlushInterval,
+    retryInterval: flags.discoveryInterval,
+    requestRate: clientGoQps > 0 ? { perSecond: clientGoQps, burst: clientGoBurst } : undefined,
+    eventRate: { perSecond: flags.eventsQps, burst: flags.eventsBurst },
+    hosts: flags.hookHost ?? new Map(),
+  });
   return runService(session, { ...flags, ...loggingOf(flags) }, async (runtime) => {
-    const { signal, io } = session;
     for (const address of [flags.metricsAddress, flags.healthProbeBindAddress])
       if (address) await serve(runtime, address, () => [], signal);
     if (!['0', '', undefined].includes(flags.pprofAddress))
       runtime.log.write('warn', "--pprof-address has no effect; Node's own profiler is NODE_OPTIONS=--inspect");
-    return runControllers(runtime, {
-      connect: () => session.connect(flags),
-      signal,
-      io,
-      paths,
-      watch: flags.watch,
-      labelSelector: targetLabelSelector || undefined,
-      namespace: flags.namespace,
-      leaderElect: flags.leaderElect ?? flags.leaderElection,
-      leaseName: flags.leaderElectionId ?? (flags.leaderElection ? METACONTROLLER_LEASE : undefined),
-      leaseNamespace: flags.leaderElectionNamespace || undefined,
-      serverSideApply:
-        flags.applyStrategy === 'server-side-apply' ? { fieldManager: flags.applyStrategySsaFieldManager } : undefined,
-      workers: flags.workers,
-      resyncInterval: flags.cacheFlushInterval,
-      retryInterval: flags.discoveryInterval,
-      requestRate: clientGoQps > 0 ? { perSecond: clientGoQps, burst: clientGoBurst } : undefined,
-      eventRate: { perSecond: flags.eventsQps, burst: flags.eventsBurst },
-      hosts: flags.hookHost ?? new Map(),
-    });
+    return start(runtime);
   });
 }
 
