@@ -5,7 +5,6 @@ import type { LiveObject } from '../engine/model/live-object.ts';
 import { ResourceManager, type ResourceManagerOptions } from '../engine/resource/manager.ts';
 import type { Client } from '../kube/client.ts';
 import { refOf } from '../objects/identity.ts';
-import type { KubeObject } from '../objects/types.ts';
 
 export type ResourceObject = Pick<LiveObject, 'resource' | 'object'>;
 
@@ -20,9 +19,12 @@ export function managerFor(client: Client, policy: Partial<ResourceManagerOption
 }
 
 /** A problem for each of these live objects that may not be changed, so that a plan can fail before its first write. */
-export async function protectionProblems(client: Client, objects: readonly KubeObject[]): Promise<Problem[]> {
+export async function protectionProblems(
+  client: Client,
+  items: readonly Pick<ResourceObject, 'object'>[],
+): Promise<Problem[]> {
   const manager = managerFor(client);
-  const problems = objects.map(async (live) => {
+  const problems = items.map(async ({ object: live }) => {
     const object = refOf(live);
     const reason = await manager.whyProtected(object, live.metadata);
     return reason ? [{ code: reason.code, object, message: `cannot be changed, since ${reason.message}` }] : [];

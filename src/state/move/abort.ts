@@ -76,12 +76,11 @@ async function handBack(move: Move): Promise<void> {
     // The checkpoint only tells which side has changed, so an abort does without it if it is gone or encrypted.
     const moved = pairs.length > 0 ? await move.checkpoint().catch(() => undefined) : undefined;
     const { kept, conflicts } = keptAtSource(pairs, moved);
-    const overwritten = pairs.flatMap(([{ object }]) => (kept.has(localKeyOf(object)) ? [] : object));
-    const held = [...atSource.objects.values()].flatMap((item) => (moveNameOf(item) === name ? item.object : []));
-    const active = [...atDestination.objects.values()].filter(isReconciled).map(({ object }) => object);
+    const overwritten = pairs.map(([item]) => item).filter(({ object }) => !kept.has(localKeyOf(object)));
+    const held = [...atSource.objects.values()].filter((item) => moveNameOf(item) === name);
     failOn([
       ...(await protectionProblems(source.client, [...held, ...overwritten])),
-      ...(await protectionProblems(destination.client, active)),
+      ...(await protectionProblems(destination.client, [...atDestination.objects.values()].filter(isReconciled))),
       ...handBackProblems(atSource, atDestination, name, isUnderWay),
       ...movedOnProblems(atDestination, move.is('returning') ? name : undefined),
       ...(allowIncomplete ? [] : conflicts),

@@ -85,15 +85,6 @@ export function withOwnedItems(all: readonly SnapshotItem[], roots: readonly Sna
   return [...found.values()];
 }
 
-/** The saved items that removing the source would delete. A selected object goes only if the move has paused it. */
-export function removedWithSource({ objects }: NamespaceSnapshot, name: string): SnapshotItem[] {
-  const all = [...objects.values()];
-  return withOwnedItems(
-    all.filter(({ isSelected }) => !isSelected),
-    all.filter((item) => moveNameOf(item) === name),
-  );
-}
-
 /** The object without the parts that may change while its operator is paused: metadata, conditions, and a built-in kind's status. */
 function comparableContentOf({ object }: CheckpointEntry): unknown {
   const isBuiltIn = isBuiltInGroup(splitApiVersion(object.apiVersion).group);

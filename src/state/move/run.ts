@@ -20,7 +20,6 @@ import {
   checkReplaceable,
   goneFromDestination,
   moveWarnings,
-  removedWithSource,
   statusNotCarried,
   unmovedItems,
 } from './preflight.ts';
@@ -40,12 +39,7 @@ export async function planMove(options: MoveOptions): Promise<{ plan: RestorePla
   checkMovable(name, snapshot);
   await checkUnprotected(source);
   const reconciled = [...snapshot.objects.values()].filter(isReconciled);
-  failOn(
-    await protectionProblems(
-      source.client,
-      reconciled.map(({ object }) => object),
-    ),
-  );
+  failOn(await protectionProblems(source.client, reconciled));
   if (!allowIncomplete) failOn(statusNotCarried(snapshot));
   const plan = await planRestore(destination.client, checkpointOf(snapshot, name, 0), {
     namespace: destination.namespace,
@@ -166,14 +160,6 @@ async function restoreAndResume(move: Move, checkpoint: Checkpoint): Promise<voi
 async function removeSource(move: Move, checkpoint: Checkpoint): Promise<void> {
   const { name, source, destination, allowIncomplete, allowDataLoss, onWarning } = move.options;
   await checkUnprotected(source);
-  if (move.is('moved')) {
-    const going = removedWithSource(await checkStillPaused(move, checkpoint), name);
-    if (!allowIncomplete) {
-      const arrived = await move.listMarked(destination, ({ object }) => !object.metadata.deletionTimestamp);
-      const saved = going.filter(({ object }) => checkpoint.entries.has(localKeyOf(object)));
-      failOn([...changedAtSource(going, checkpoint), ...goneFromDestination(saved, arrived)]);
-    }
-  }
   const entryOf = (object: KubeObject): CheckpointEntry | undefined => checkpoint.entries.get(localKeyOf(object));
   const isCarried = (object: KubeObject): boolean => entryOf(object)?.uid === object.metadata.uid;
   // An earlier removal kept such a claim by taking its owners off.
@@ -189,7 +175,17 @@ async function removeSource(move: Move, checkpoint: Checkpoint): Promise<void> {
   const options = { allowDataLoss, isCarried };
   const removal = await planRemoval(source.client, marked, options);
   checkAllListed(removal);
-  if (move.is('moved')) await move.enter('deleting', { isSourceRemoved: true });
+  if (move.is('moved')) {
+    const { objects } = await checkStillPaused(move, checkpoint);
+    if (!allowIncomplete) {
+      const uids = new Set([...removal.deleted, ...removal.collected].map(({ object }) => object.metadata.uid));
+      const going = [...objects.values()].filter(({ entry }) => uids.has(entry.uid));
+      const atDestination = await move.listMarked(destination, ({ object }) => !object.metadata.deletionTimestamp);
+      const saved = going.filter(({ object }) => entryOf(object));
+      failOn([...changedAtSource(going, checkpoint), ...goneFromDestination(saved, atDestination)]);
+    }
+    await move.enter('deleting', { isSourceRemoved: true });
+  }
   for (const warning of await executeRemoval(source.client, removal, options)) onWarning(warning);
   await move.enter('deleted');
 }

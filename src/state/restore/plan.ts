@@ -115,7 +115,7 @@ export async function planRestore(
   );
   // A restore may always finish what it has created.
   const changed = items.flatMap(({ action, live }) =>
-    live && action !== 'unchanged' && !isRestoredFrom(live, checkpoint.id) ? live : [],
+    live && action !== 'unchanged' && !isRestoredFrom(live, checkpoint.id) ? { object: live } : [],
   );
   problems.push(...(await protectionProblems(client, changed)));
   if (problems.length === 0 && !createsNamespace)

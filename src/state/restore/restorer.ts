@@ -2,7 +2,7 @@
 
 import { allOrProblems } from '../../base/async.ts';
 import { groupBy, listSome } from '../../base/collections.ts';
-import { TrueupError, type Problem } from '../../base/errors.ts';
+import { problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
 import { ConflictError } from '../../engine/model/rejections.ts';
 import { ensureNamespace } from '../../engine/resource/ensure.ts';
 import type { ResourceManager } from '../../engine/resource/manager.ts';
@@ -22,11 +22,47 @@ import {
   PAUSED_BEFORE,
   RESTORED_ANNOTATION,
   RESTORING_ANNOTATION,
+  type Checkpoint,
 } from '../checkpoint.ts';
 import { isPausedByUs, unsavedMetadataOf } from '../save/entry.ts';
 import { managerFor, UNVALIDATED } from '../writes.ts';
-import type { RestoreItem, RestorePlan } from './plan.ts';
+import { planRestore, type RestoreItem, type RestorePlan } from './plan.ts';
 import { unmetFields, withNewUids, withoutStatus } from './relocate.ts';
+
+export interface RestoreOptions {
+  readonly namespace: string;
+  readonly allowIncomplete: boolean;
+  /** Stops after the plan, for which every new object then gets a dry run. */
+  readonly dryRun: boolean;
+  /** Called before the first write. */
+  readonly onPlan: (plan: RestorePlan) => Promise<void>;
+}
+
+/** Creates the checkpoint's objects paused, gives them their state, verifies them, and resumes them. */
+export async function restoreCheckpoint(
+  client: Client,
+  checkpoint: Checkpoint,
+  { namespace, allowIncomplete, dryRun, onPlan }: RestoreOptions,
+): Promise<void> {
+  const plan = await planRestore(client, checkpoint, {
+    purpose: 'restore',
+    namespace,
+    allowIncomplete,
+    dryRunsAll: dryRun,
+  });
+  await onPlan(plan);
+  if (dryRun) return;
+  try {
+    const restorer = new Restorer(client, plan);
+    await restorer.write();
+    await restorer.resume();
+  } catch (error) {
+    throw new TrueupError([
+      ...problemsOf(error),
+      { code: 'Unfinished', message: 'the restore is not finished', hint: 'running the command again resumes it' },
+    ]);
+  }
+}
 
 export class Restorer {
   readonly #client: Client;

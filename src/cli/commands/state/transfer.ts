@@ -10,7 +10,7 @@ import { abortMove } from '../../../state/move/abort.ts';
 import type { MoveOptions } from '../../../state/move/move.ts';
 import { planMove, runMove } from '../../../state/move/run.ts';
 import type { RestorePlan } from '../../../state/restore/plan.ts';
-import { restoreCheckpoint } from '../../../state/restore/restore.ts';
+import { restoreCheckpoint } from '../../../state/restore/restorer.ts';
 import type { MovePhase } from '../../../state/storage/schemas.ts';
 import type { Session } from '../../session.ts';
 import { ask } from '../../terminal/confirm.ts';
