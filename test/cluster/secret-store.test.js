@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { appNamed } from '../../src/engine/model/app.ts';
 import { appChunks } from '../../src/engine/record/chunks.ts';
 import { recordFleetMembership } from '../../src/engine/record/fleet-membership.ts';
-import { ApplySetWriter, newDigestKey, readApplySetParent } from '../../src/engine/record/parent.ts';
+import { amendInventory, ApplySetWriter, newDigestKey, readApplySetParent } from '../../src/engine/record/parent.ts';
 import { SecretStore } from '../../src/engine/record/secret-store.ts';
 import { writeSyncControl } from '../../src/engine/record/sync-record.ts';
 import { fixture } from '../support/fixture.js';
@@ -89,6 +89,17 @@ describe.concurrent("an app's Secrets", () => {
     const { t, restate } = await waitingRun(context);
     await t.kubectl('label secret trueup.app team=a');
     expect(await restate()).toBe('succeeded');
+  });
+
+  test('keep the result of a wait that lands during a repair of the inventory', async (context) => {
+    const { t, app, client, restate } = await waitingRun(context);
+    t.relay.intercept = async ({ isWrite }) => {
+      if (!isWrite) return;
+      t.relay.intercept = undefined;
+      await restate();
+    };
+    await amendInventory(client, app, new Map());
+    expect((await readApplySetParent(client, app)).history[0].state).toBe('succeeded');
   });
 
   test('do not get the result of a wait once another run has begun', async (context) => {

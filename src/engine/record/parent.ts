@@ -133,7 +133,27 @@ export async function amendInventory(client: Client, app: App, entries: Inventor
   if (!parent?.key || !parent.inventory) return;
   const inventory = new Map(parent.inventory);
   for (const [key, entry] of entries) if (inventory.get(key)?.digest === entry.digest) inventory.set(key, entry);
-  await new ApplySetWriter(app, parent, parent.key).finish(client, { ...parent, inventory });
+  const { first, annotations } = await storeInventory(client, app, { ...parent, inventory }, parent);
+  // A patch leaves the history alone, which a wait may be changing without the Lease.
+  const content = { ...parentName(app), annotations, data: { inventory: first } };
+  await parentStore(client, app).write(content, parent.metadata, { verb: 'patch', shouldYield: (current) => !current });
+}
+
+/** Writes every chunk of the inventory but the first, and returns what belongs in the parent. */
+async function storeInventory(
+  client: Client,
+  app: App,
+  { inventory, documents }: RunRecord,
+  previous: ApplySetParent | undefined,
+): Promise<{ first: Buffer; extra: number; annotations: Record<string, string> }> {
+  const [first = Buffer.alloc(0), ...rest] = splitIntoChunks(encodeInventory(inventory, documents));
+  await appChunks(client, app).write(inventoryPrefix(app), rest, previous?.inventorySecrets);
+  const annotations = {
+    [OBJECT_COUNT]: String(inventory.size),
+    [INVENTORY_CHUNKS]: String(rest.length + 1),
+    [UPDATED]: timestampOf(client.clock.now()),
+  };
+  return { first, extra: rest.length, annotations };
 }
 
 function inventoryPrefix(app: App): string {
@@ -180,24 +200,18 @@ export class ApplySetWriter {
     return this.#write(client, scope, { annotations: { [STATE]: 'running', [RUN]: run } }, 'patch');
   }
 
-  async finish(
-    client: Client,
-    { state, scope, inventory, documents, history, historyLimit, readiness }: RunRecord,
-  ): Promise<void> {
+  async finish(client: Client, record: RunRecord): Promise<void> {
     const [app, previous] = [this.#app, this.#previous];
-    const [first = Buffer.alloc(0), ...rest] = splitIntoChunks(encodeInventory(inventory, documents));
-    await appChunks(client, app).write(inventoryPrefix(app), rest, previous?.inventorySecrets);
-
+    const { state, scope, history, historyLimit, readiness } = record;
+    const inventory = await storeInventory(client, app, record, previous);
     const annotations = {
+      ...inventory.annotations,
       [STATE]: state,
       [REVISION_STATE]: history.at(-1)?.state ?? state,
-      [OBJECT_COUNT]: String(inventory.size),
       ...(historyLimit !== undefined && { [HISTORY_LIMIT]: String(historyLimit) }),
-      [INVENTORY_CHUNKS]: String(rest.length + 1),
-      [UPDATED]: timestampOf(client.clock.now()),
     };
     const data = {
-      inventory: first,
+      inventory: inventory.first,
       history: encodeIndex(history),
       ...(readiness.length > 0 && { readiness: Buffer.from(JSON.stringify(readiness)) }),
     };
@@ -206,12 +220,12 @@ export class ApplySetWriter {
     // A run that did not succeed may have left chunks that the parent never listed.
     const needsEveryChunk =
       previous?.state === 'succeeded' &&
-      extraChunks(previous.metadata) <= rest.length &&
+      extraChunks(previous.metadata) <= inventory.extra &&
       previous.history.every(({ number }) => history.some((kept) => kept.number === number));
     if (needsEveryChunk) return;
     // Chunks are deleted last, so that the parent never lists one that is gone.
     const counts = new Map([
-      [inventoryPrefix(app), rest.length],
+      [inventoryPrefix(app), inventory.extra],
       ...history.map(({ number, pieces }) => [revisionPrefix(app, number), pieces] as const),
     ]);
     await this.#deleteChunks(client, ({ prefix, number }) => number > (counts.get(prefix) ?? 0));
