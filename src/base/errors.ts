@@ -8,10 +8,15 @@ export interface ObjectRef {
   readonly name: string;
 }
 
-/** One thing that is wrong, or worth a warning: what it is about, the cause and the way out. */
-export interface Problem {
-  /** What kind of problem it is, such as `NeedsReplacement`. Unlike the wording, a code never changes. */
+interface Coded {
+  /** The kind of problem, such as `NeedsReplacement`. Unlike the wording, it never changes. trueup always sets it. */
   readonly code?: string;
+}
+
+/** One thing that is wrong, or worth a warning: what it is about, the cause and the way out. */
+export interface Problem extends Coded {
+  /** @internal Required in this code base, and optional for programs that make their own problems. */
+  readonly code: string;
   readonly message: string;
   readonly hint?: string;
   readonly object?: ObjectRef;
@@ -29,7 +34,7 @@ export class TrueupError extends Error {
   readonly problems: readonly Problem[];
 
   constructor(problems: string | Problem | readonly Problem[]) {
-    const all = typeof problems === 'string' ? [{ message: problems }] : [problems].flat();
+    const all = typeof problems === 'string' ? [{ code: 'Unexpected', message: problems }] : [problems].flat();
     super(all.map(describeProblem).join('\n'));
     this.problems = all;
   }
@@ -66,7 +71,7 @@ export function messageOf(error: unknown): string {
 }
 
 export function problemsOf(error: unknown): readonly Problem[] {
-  return error instanceof TrueupError ? error.problems : [{ message: messageOf(error) }];
+  return error instanceof TrueupError ? error.problems : [{ code: 'Unexpected', message: messageOf(error) }];
 }
 
 /** The code of a system error, such as `ENOENT`. */
