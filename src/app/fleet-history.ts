@@ -70,7 +70,7 @@ export function dividesWork({ placement = [] }: Pick<Fleet, 'placement'>): boole
   return placement.some(({ replicas, maxClusters }) => replicas?.mode === 'divide' || maxClusters !== undefined);
 }
 
-export interface ReleaseChoice {
+interface ReleaseChoice {
   /** By cluster. One that is missing is left as it is. */
   readonly revisions: ReadonlyMap<string, StoredRevision>;
   readonly warnings: readonly Problem[];

@@ -18,7 +18,7 @@ import type { AppEnv, AppSpec } from './spec.ts';
 
 type Membership = FleetMembership[number];
 
-export interface RemovedTargets {
+interface RemovedTargets {
   /** The clusters of `removeFrom` that still have the app. */
   readonly leaving: readonly ConnectedTarget[];
   /** The clusters that may still have the app, and stay on record. */

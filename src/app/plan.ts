@@ -10,7 +10,7 @@ import { renderApp, renderLazily } from './render.ts';
 import type { SavedPlans } from './saved-plan.ts';
 import type { AppEnv } from './spec.ts';
 
-export interface ApplyOperation {
+interface ApplyOperation {
   readonly type: 'apply';
   /** Do only what was reviewed. */
   readonly saved?: SavedPlans | undefined;

@@ -53,9 +53,9 @@ export async function appStatus(
         : { target, state: 'unreachable' as const, reason: error.message },
     ),
   ];
-  const read = results.map(({ target, status: { warnings: _, ...status } }) => {
+  const read = results.map(({ target, status }) => {
     const { release, isBehind = false } = releases.get(target.name) ?? {};
-    return { target, ...status, state: stateOf(status, isBehind), release };
+    return { target, ...status, warnings: undefined, state: stateOf(status, isBehind), release };
   });
   const clusters = [...read, ...failed]
     .sort((a, b) => spec.targets.indexOf(a.target) - spec.targets.indexOf(b.target))
@@ -94,7 +94,7 @@ async function releasesIn(
   );
 }
 
-function stateOf(status: Omit<AppStatus, 'warnings'>, isBehind: boolean): ClusterStatusState {
+function stateOf(status: AppStatus, isBehind: boolean): ClusterStatusState {
   const { drifted, lastRun, objects, ready } = status;
   if (drifted) return 'drifted';
   if (lastRun === 'failed' || isStuck(status) || objects.some(({ state, kept }) => state === 'failed' && !kept))

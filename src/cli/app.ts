@@ -11,8 +11,8 @@ import type { App } from '../engine/model/app.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import type { AppFlags, ClusterFlags, SourceFlags } from './definitions/flags.ts';
 import type { Session } from './session.ts';
-import type { Line } from './terminal/stream.ts';
 import { parseSetting } from './settings.ts';
+import type { Line } from './terminal/stream.ts';
 
 export function resolveOptionsOf(flags: AppFlags & SourceFlags): ResolveOptions {
   const { app, namespace, context, inCluster, project, skipHooks } = flags;
@@ -94,7 +94,7 @@ export async function inspectApp(session: Session, flags: AppFlags): Promise<Con
 }
 
 /** What a command has to say about one cluster. */
-export interface ClusterOutput {
+interface ClusterOutput {
   readonly lines: readonly Line[];
   readonly json: object;
 }

@@ -10,7 +10,7 @@ import {
 } from '../../placement/rules.ts';
 import type { Wave } from '../spec.ts';
 
-export interface WaveRule extends ClusterChoice {
+interface WaveRule extends ClusterChoice {
   readonly soak?: string | undefined;
   readonly maxParallel?: number | undefined;
 }
