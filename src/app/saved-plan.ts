@@ -9,10 +9,8 @@ import type { PlanFilter } from '../engine/plan/plan-data.ts';
 import { Plan } from '../engine/plan/plan.ts';
 import { fingerprintOf, savedPlanFilter } from '../engine/plan/saved-plan-filter.ts';
 import { stringifyJson } from '../objects/data/json.ts';
-import { decodeText } from '../objects/data/text.ts';
 import { mapAt, stringAt } from '../objects/data/values.ts';
-import { parseDocuments } from '../objects/yaml/documents.ts';
-import { readBytes } from '../sources/files.ts';
+import { readDocuments } from '../sources/files.ts';
 import type { AppPlan, TargetPlan } from './app-plan.ts';
 import type { ConnectedTarget } from './connect.ts';
 import type { ResolveOptions } from './resolve.ts';
@@ -111,7 +109,7 @@ export class SavedPlans {
   }
 
   static async read(file: string): Promise<SavedPlans> {
-    const value = parseDocuments(decodeText(await readBytes(file), file), file)[0]?.value;
+    const value = (await readDocuments(file))[0]?.value;
     const fleet = openFleetPlan(value, file);
     return new SavedPlans(file, fleet?.size ? fleet : new Map([['', openPlan(value, file)]]));
   }

@@ -1,8 +1,9 @@
 // A CustomResourceDefinition from zod schemas, or from any others that can describe themselves as JSON Schema.
 
 import { messageOf, TrueupError } from '../base/errors.ts';
+import { isMap, listAt, mapAt, mapValues, omit, own, type Fields } from './data/values.ts';
+import type { GroupKind } from './identity.ts';
 import type { KubeObject } from './types.ts';
-import { isMap, listAt, mapAt, omit, own, type Fields } from './data/values.ts';
 
 /** What zod, from version 4.2, has in common with other libraries: see standardschema.dev. */
 export interface Schema<Input = unknown, Output = Input> {
@@ -58,24 +59,14 @@ const COPIED = new Set([
 ]);
 
 export function crdFor(
-  {
-    group,
-    version,
-    kind,
-    plural,
-    namespaced,
-  }: { group: string; version: string; kind: string; plural: string; namespaced: boolean },
+  { group, version, kind, plural, namespaced }: GroupKind & { version: string; plural: string; namespaced: boolean },
   { fields, required, shortNames, columns, annotations, isStatusOpen }: CrdOptions,
 ): KubeObject {
-  const properties = Object.entries(fields).map(([name, schema]) => {
-    const described = schema ? structural(jsonSchemaOf(schema, name)) : { type: 'object', ...ANYTHING };
-    return [name, name === 'status' && isStatusOpen ? { ...omit(described, ['required']), ...ANYTHING } : described];
+  const properties = mapValues(fields, (schema, name) => {
+    const described = schema ? structural(jsonSchemaOf(schema as Schema, name)) : { type: 'object', ...ANYTHING };
+    return name === 'status' && isStatusOpen ? { ...omit(described, ['required']), ...ANYTHING } : described;
   });
-  const openAPIV3Schema = {
-    type: 'object',
-    ...(required?.length && { required }),
-    properties: Object.fromEntries(properties) as Fields,
-  };
+  const openAPIV3Schema = { type: 'object', ...(required?.length && { required }), properties };
   return {
     apiVersion: 'apiextensions.k8s.io/v1',
     kind: 'CustomResourceDefinition',
@@ -99,19 +90,15 @@ export function crdFor(
 }
 
 function jsonSchemaOf(schema: Schema, name: string): Fields {
+  const invalid = (cause: string): TrueupError =>
+    new TrueupError({ code: 'InvalidArgument', message: `the schema of ${name} ${cause}` });
+  const converter = schema['~standard']?.jsonSchema;
+  if (!converter) throw invalid('must come from zod 4.2 or later');
   try {
-    const described = schema['~standard']?.jsonSchema?.input({
-      target: 'openapi-3.0',
-      libraryOptions: { unrepresentable: 'any' },
-    });
-    if (described) return described;
+    return converter.input({ target: 'openapi-3.0', libraryOptions: { unrepresentable: 'any' } });
   } catch (error) {
-    throw new TrueupError({
-      code: 'InvalidArgument',
-      message: `the schema of ${name} cannot be made into a CRD: ${messageOf(error)}`,
-    });
+    throw invalid(`cannot be made into a CRD: ${messageOf(error)}`);
   }
-  throw new TrueupError({ code: 'InvalidArgument', message: `the schema of ${name} must come from zod 4.2 or later` });
 }
 
 /**
@@ -135,17 +122,12 @@ function structural(schema: unknown): Fields {
   if (schema.type === 'array') return { ...result, items: structural(schema.items) };
   if (schema.type !== 'object') return schema.type ? result : { ...result, ...ANYTHING };
 
-  const properties = Object.entries(mapAt(schema, 'properties')).map(
-    ([name, property]) => [name, structural(property)] as const,
-  );
+  const properties = mapValues(mapAt(schema, 'properties'), structural);
+  const hasProperties = Object.keys(properties).length > 0;
   const rest = schema.additionalProperties;
-  if (properties.length === 0 && isMap(rest) && Object.keys(rest).length > 0)
+  if (!hasProperties && isMap(rest) && Object.keys(rest).length > 0)
     return { ...result, additionalProperties: structural(rest) };
-  return {
-    ...result,
-    ...(properties.length > 0 && { properties: Object.fromEntries(properties) }),
-    ...(Boolean(rest) && ANYTHING),
-  };
+  return { ...result, ...(hasProperties && { properties }), ...(Boolean(rest) && ANYTHING) };
 }
 
 function union(choices: readonly unknown[]): Fields {

@@ -1,13 +1,8 @@
 // Most of the time of an unchanged apply would go on parsing. So the engine remembers, by a hash of its text, which
 // objects each document gave, and a loader can hand over a known document unread.
 
-export interface DocumentLookupResult {
-  readonly id: string;
-  readonly isKnown: boolean;
-}
-
 /** `context` is whatever else decides the objects that the text becomes. */
-export type DocumentLookup = (text: string, context?: string) => DocumentLookupResult;
+export type DocumentLookup = (text: string, context?: string) => { readonly id: string; readonly isKnown: boolean };
 
 /** Stands among loaded objects for those of one known document. */
 export class CachedDocument {

@@ -1,12 +1,14 @@
 // An object that was copied from a live cluster holds what that cluster chose for it, which another would refuse or
 // choose differently. That goes, and what a person wrote stays.
 
+import { attempt } from '../base/errors.ts';
+import { parseJson } from './data/json.ts';
+import { at, drop, listAt, mapAt, own, stringAt, type Fields } from './data/values.ts';
 import { fieldFrom, fieldsOf, locateField, namedField, type FieldPath } from './fields.ts';
 import { kindKeyOf } from './identity.ts';
-import { parseJson } from './data/json.ts';
-import { LAST_APPLIED_ANNOTATION } from './well-known.ts';
+import { containersOf } from './pods.ts';
 import type { KubeObject } from './types.ts';
-import { at, drop, isMap, listAt, mapAt, own, stringAt, type Fields } from './data/values.ts';
+import { LAST_APPLIED_ANNOTATION } from './well-known.ts';
 
 const JOB_LABELS = ['controller-uid', 'batch.kubernetes.io/controller-uid', 'job-name', 'batch.kubernetes.io/job-name'];
 const BOUND_BY_CONTROLLER = 'pv.kubernetes.io/bound-by-controller';
@@ -15,6 +17,7 @@ const BINDING_ANNOTATIONS = [
   BOUND_BY_CONTROLLER,
   'volume.kubernetes.io/selected-node',
 ];
+const CLUSTER_IPS = ['clusterIP', 'clusterIPs'];
 const TOKEN_PATH = '/var/run/secrets/kubernetes.io/serviceaccount';
 
 export function isExported({ metadata }: KubeObject): boolean {
@@ -25,22 +28,19 @@ export function isExported({ metadata }: KubeObject): boolean {
 export function dropAssignedFields(object: KubeObject): void {
   const { metadata } = object;
   const spec = mapAt(object, 'spec');
-  const wasWritten = authorship(object);
-  const dropUnwritten = (...keys: string[]): void =>
-    drop(
-      spec,
-      keys.filter((key) => !wasWritten(namedField('spec', key))),
-    );
+  const isWritten = (key: string): boolean => wasWritten(object, namedField('spec', key));
+  const dropUnwritten = (...keys: string[]): void => {
+    for (const key of keys) if (!isWritten(key)) delete spec[key];
+  };
   // The garbage collector would delete a copy whose owner it cannot find.
   drop(metadata, ['ownerReferences']);
   switch (kindKeyOf(object)) {
     case 'Service':
-      if (spec.clusterIP !== 'None' && !['clusterIP', 'clusterIPs'].some((key) => wasWritten(namedField('spec', key))))
-        drop(spec, ['clusterIP', 'clusterIPs']);
+      if (spec.clusterIP !== 'None' && !CLUSTER_IPS.some(isWritten)) drop(spec, CLUSTER_IPS);
       dropUnwritten('healthCheckNodePort', 'ipFamilies');
       for (const port of listAt(spec, 'ports')) {
         const key = JSON.stringify({ port: own(port, 'port'), protocol: own(port, 'protocol') ?? 'TCP' });
-        if (!wasWritten(fieldFrom(['f:spec', 'f:ports', `k:${key}`, 'f:nodePort']))) drop(port, ['nodePort']);
+        if (!wasWritten(object, fieldFrom(['f:spec', 'f:ports', `k:${key}`, 'f:nodePort']))) drop(port, ['nodePort']);
       }
       break;
     case 'Job.batch':
@@ -78,29 +78,19 @@ export function dropAssignedFields(object: KubeObject): void {
 }
 
 /** A value that the server allocates has no manager, and is not in what kubectl last applied. */
-function authorship({ metadata }: KubeObject): (field: FieldPath) => boolean {
-  return (field) => {
-    const entries = metadata.managedFields?.filter(({ subresource }) => !subresource) ?? [];
-    try {
-      return (
-        fieldsOf(...entries).has(field) ||
-        locateField(parseJson(metadata.annotations?.[LAST_APPLIED_ANNOTATION] ?? '{}'), field) !== undefined
-      );
-    } catch {
-      return false;
-    }
-  };
+function wasWritten({ metadata }: KubeObject, field: FieldPath): boolean {
+  const entries = metadata.managedFields?.filter(({ subresource }) => !subresource) ?? [];
+  const lastApplied = metadata.annotations?.[LAST_APPLIED_ANNOTATION] ?? '{}';
+  return Boolean(attempt(() => fieldsOf(...entries).has(field) || locateField(parseJson(lastApplied), field)));
 }
 
 function dropTokenMount(spec: Fields): void {
-  const containers = [...listAt(spec, 'initContainers'), ...listAt(spec, 'containers')].filter(isMap);
-  const isInjected = (name: unknown): boolean => /^(kube-api-access|.+-token)-[a-z0-9]{5}$/.test(String(name));
+  const containers = containersOf(spec);
   const mounts = containers.flatMap((container) => listAt(container, 'volumeMounts'));
-  const tokens = new Set(
-    mounts.flatMap((mount) =>
-      own(mount, 'mountPath') === TOKEN_PATH && isInjected(own(mount, 'name')) ? own(mount, 'name') : [],
-    ),
-  );
+  const isInjected = (mount: unknown): boolean =>
+    own(mount, 'mountPath') === TOKEN_PATH &&
+    /^(kube-api-access|.+-token)-[a-z0-9]{5}$/.test(String(own(mount, 'name')));
+  const tokens = new Set(mounts.filter(isInjected).map((mount) => own(mount, 'name')));
   keepOnly(spec, 'volumes', (volume) => !tokens.has(own(volume, 'name')));
   for (const container of containers) keepOnly(container, 'volumeMounts', (mount) => !tokens.has(own(mount, 'name')));
 }

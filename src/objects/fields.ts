@@ -2,14 +2,13 @@
 
 import { getOrSet } from '../base/collections.ts';
 import { parseJson } from './data/json.ts';
-import { FIELD_MANAGER } from './well-known.ts';
 import { child, hasKey, type Location, type Path, type PathElement } from './data/path.ts';
+import { equal, isMap, own, type Fields } from './data/values.ts';
 import type { FieldsV1, ManagedFieldsEntry, ObjectMeta } from './types.ts';
-import { equal, isMap, own, put, type Fields } from './data/values.ts';
+import { FIELD_MANAGER } from './well-known.ts';
 
 /** One field: its `fieldsV1` steps joined into a string, so that sets of fields are plain `Set`s. */
 export type FieldPath = string;
-export type FieldSet = ReadonlySet<FieldPath>;
 
 const SEPARATOR = '\0';
 
@@ -57,7 +56,7 @@ export function toFieldsV1(fields: Iterable<FieldPath>): FieldsV1 {
   return root;
 }
 
-export function difference(fields: Iterable<FieldPath>, without: FieldSet): FieldPath[] {
+export function difference(fields: Iterable<FieldPath>, without: ReadonlySet<FieldPath>): FieldPath[] {
   return [...fields].filter((field) => !without.has(field));
 }
 
@@ -126,13 +125,11 @@ export function removeFields<Value>(object: Value, fields: Iterable<FieldPath>):
 
 /** The part of `value` that a manager owns: what it would have to apply to change nothing. */
 export function extractFields(value: unknown, tree: FieldsV1): unknown {
+  if (Object.keys(tree).length === 0) return value;
   const found = Object.entries(tree).flatMap(([step, below]) => {
     const key = step === '.' ? undefined : findStep(value, step);
     return key === undefined ? [] : [{ key, part: extractFields(child(value, key), below) }];
   });
-  if (Object.keys(tree).length === 0) return value;
   if (Array.isArray(value)) return found.sort((a, b) => Number(a.key) - Number(b.key)).map(({ part }) => part);
-  const extracted: Fields = {};
-  for (const { key, part } of found) put(extracted, String(key), part);
-  return extracted;
+  return Object.fromEntries(found.map(({ key, part }) => [key, part]));
 }

@@ -1,13 +1,13 @@
 // Rewrites a valid object, in place, into the form that server-side apply handles correctly.
 
-import { dropAssignedFields, isExported } from './exported.ts';
-import { isBuiltInGroup, kindKeyOf, splitApiVersion, CRD } from './identity.ts';
-import { APP_ANNOTATION, DIGEST_ANNOTATION, LAST_APPLIED_ANNOTATION, PART_OF_LABEL } from './well-known.ts';
 import { toPlain } from './data/plain.ts';
+import { at, drop, isMap, listAt, mapAt, own, put, stringAt, type Fields } from './data/values.ts';
+import { dropAssignedFields, isExported } from './exported.ts';
+import { CRD, isBuiltInGroup, kindKeyOf, splitApiVersion } from './identity.ts';
 import { podTemplatePath } from './pods.ts';
 import type { KubeObject } from './types.ts';
 import type { FieldError } from './validate.ts';
-import { at, drop, isMap, listAt, mapAt, own, put, stringAt, type Fields } from './data/values.ts';
+import { APP_ANNOTATION, DIGEST_ANNOTATION, LAST_APPLIED_ANNOTATION, PART_OF_LABEL } from './well-known.ts';
 
 export const SERVER_METADATA = [
   'uid',
@@ -35,12 +35,8 @@ export function normalise(object: KubeObject): FieldError[] {
   // A controller fills these in, and would fight over them.
   if (kind === 'ClusterRole.rbac.authorization.k8s.io' && object.aggregationRule) delete object.rules;
   // The server copies a Job's labels from its template only if it has none, and ours would count.
-  if (kind === 'Job.batch' && !object.metadata.labels && isMap(at(object, 'spec.template.metadata.labels'))) {
-    object.metadata = toPlain(
-      { ...object.metadata, labels: at(object, 'spec.template.metadata.labels') },
-      true,
-    ) as KubeObject['metadata'];
-  }
+  const labels = kind === 'Job.batch' && !object.metadata.labels && at(object, 'spec.template.metadata.labels');
+  if (isMap(labels)) object.metadata = toPlain({ ...object.metadata, labels }, true) as KubeObject['metadata'];
   if (kind === CRD) {
     // The server rejects a placeholder here, where it accepts one in a webhook configuration.
     const config = mapAt(object, 'spec.conversion.webhook.clientConfig');

@@ -1,7 +1,7 @@
-import { keyFor, kindKeyOf } from './identity.ts';
 import { EVERY_ITEM as each, valuesAt, type Path } from './data/path.ts';
-import type { KubeObject } from './types.ts';
 import { isMap, listAt, own, stringAt, type Fields } from './data/values.ts';
+import { keyFor, kindKeyOf } from './identity.ts';
+import type { KubeObject } from './types.ts';
 
 const POD_TEMPLATE_PATHS = new Map<string, readonly string[]>([
   ['Pod', []],
@@ -27,6 +27,10 @@ export function podTemplateOf(object: KubeObject): Fields | undefined {
   return isMap(template) ? template : undefined;
 }
 
+export function containersOf(spec: unknown): Fields[] {
+  return [...listAt(spec, 'initContainers'), ...listAt(spec, 'containers')].filter(isMap);
+}
+
 const CONTAINER_REFERENCES: readonly [string, Path][] = [
   ['ConfigMap', ['envFrom', each, 'configMapRef', 'name']],
   ['Secret', ['envFrom', each, 'secretRef', 'name']],
@@ -48,12 +52,11 @@ const POD_REFERENCES: readonly [string, Path][] = [
 export function podReferences(spec: unknown, namespace: string): string[] {
   const named = (value: unknown, references: readonly [string, Path][]): string[] =>
     references.flatMap(([kind, path]) => valuesAt(value, path).map((name) => keyFor(kind, namespace, String(name))));
-  const containers = [...listAt(spec, 'initContainers'), ...listAt(spec, 'containers')];
   return [
     keyFor('ServiceAccount', namespace, stringAt(spec, 'serviceAccountName') ?? 'default'),
     keyFor('PriorityClass.scheduling.k8s.io', '', stringAt(spec, 'priorityClassName') ?? ''),
     keyFor('RuntimeClass.node.k8s.io', '', stringAt(spec, 'runtimeClassName') ?? ''),
     ...named(spec, POD_REFERENCES),
-    ...containers.flatMap((container) => named(container, CONTAINER_REFERENCES)),
+    ...containersOf(spec).flatMap((container) => named(container, CONTAINER_REFERENCES)),
   ];
 }

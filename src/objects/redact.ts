@@ -1,10 +1,10 @@
 // Keeps Secret values out of everything that trueup shows.
 
-import type { Difference } from './diff.ts';
 import { stringifyJson } from './data/json.ts';
-import { LAST_APPLIED_ANNOTATION } from './well-known.ts';
+import { mapAt, mapValues, own, type Fields } from './data/values.ts';
+import type { Difference } from './diff.ts';
 import type { KubeObject } from './types.ts';
-import { mapAt, own } from './data/values.ts';
+import { LAST_APPLIED_ANNOTATION } from './well-known.ts';
 
 const HIDDEN = '(hidden)';
 /** A shorter value is hidden only where it stands alone, or "1" would garble every message. */
@@ -29,13 +29,10 @@ export function bytesIn(secret: KubeObject | undefined, key: string): Buffer | u
 
 /** Hides these objects' Secret values, in each spelling that a server or a webhook might quote. */
 export function scrubberFor(objects: Iterable<KubeObject | undefined>): Scrub {
-  const spellings = new Set<string>();
-  for (const object of objects) {
-    if (!object || !isSecret(object)) continue;
-    for (const encoded of Object.values(mapAt(object, 'data'))) {
-      if (typeof encoded === 'string') for (const spelling of spellingsOf(encoded)) spellings.add(spelling);
-    }
-  }
+  const values = [...objects].flatMap((object) =>
+    object && isSecret(object) ? Object.values(mapAt(object, 'data')) : [],
+  );
+  const spellings = new Set(values.filter((value) => typeof value === 'string').flatMap(spellingsOf));
   const longestFirst = [...spellings].filter((spelling) => spelling.trim()).sort((a, b) => b.length - a.length);
   return (text) => longestFirst.reduce(hide, text);
 }
@@ -59,8 +56,7 @@ function hide(text: string, value: string): string {
 /** The object, fit to show. A Secret keeps its keys and its labels, and not the annotations, which may quote it. */
 export function redacted(object: KubeObject): KubeObject {
   if (!isSecret(object)) return object;
-  const hidden = (map: object): Record<string, string> =>
-    Object.fromEntries(Object.keys(map).map((key) => [key, HIDDEN]));
+  const hidden = (map: Fields): Record<string, string> => mapValues(map, () => HIDDEN);
   const { annotations } = object.metadata;
   return {
     ...object,

@@ -51,11 +51,8 @@ export function selectorError(value: unknown): string | undefined {
     return 'must have strings in matchLabels';
   if (!Array.isArray(expressions)) return 'must have a list as matchExpressions';
   for (const expression of expressions) {
-    const [key, operator, values] = [
-      own(expression, 'key'),
-      own(expression, 'operator'),
-      own(expression, 'values') ?? [],
-    ];
+    const [key, operator] = [own(expression, 'key'), own(expression, 'operator')];
+    const values = own(expression, 'values') ?? [];
     const takesValues = operator === 'In' || operator === 'NotIn';
     if (typeof key !== 'string' || !(takesValues || operator === 'Exists' || operator === 'DoesNotExist'))
       return 'must give each expression a key, and the operator In, NotIn, Exists or DoesNotExist';

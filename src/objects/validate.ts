@@ -2,6 +2,8 @@
 
 import { nearest } from '../base/nearest.ts';
 import { ALLOW_ANNOTATION, ciphertextIn } from './ciphertext.ts';
+import { formatPath, parsePath, splitPaths, type Path } from './data/path.ts';
+import { at, describeType, isMap, own, type Fields } from './data/values.ts';
 import { isDnsLabel } from './identity.ts';
 import {
   COMPONENT_ANNOTATION,
@@ -13,8 +15,6 @@ import {
   RESTART_ANNOTATION,
   UPDATE_ANNOTATION,
 } from './well-known.ts';
-import { formatPath, parsePath, splitPaths, type Path } from './data/path.ts';
-import { describeType, isMap, own, type Fields } from './data/values.ts';
 
 /** Something wrong at one place in an object. */
 export interface FieldError {
@@ -35,6 +35,7 @@ const KNOWN = [
   COMPONENT_ANNOTATION,
   COMPONENT_NEEDS_ANNOTATION,
 ];
+const API_VERSION = /^([a-z0-9][a-z0-9.-]*\/)?[a-z0-9-]+$/;
 const BASE64 = /^[A-Za-z0-9+/]*={0,2}$/;
 
 export function validateObject(object: Fields): FieldError[] {
@@ -42,15 +43,10 @@ export function validateObject(object: Fields): FieldError[] {
   const hint = `name the encrypted file itself as a source; or if this is meant, annotate it ${ALLOW_ANNOTATION}: "true"`;
   if (encrypted) return [fieldError(encrypted, 'is still encrypted by SOPS', hint)];
   const metadata = own(object, 'metadata');
-  if (!(metadata ?? object.kind ?? object.apiVersion))
-    return [
-      {
-        code: 'NotAnObject',
-        path: [],
-        message: 'has no apiVersion, kind or metadata, so it is no Kubernetes object',
-        hint: "a chart's values are given as parameters",
-      },
-    ];
+  if (!(metadata ?? object.kind ?? object.apiVersion)) {
+    const message = 'has no apiVersion, kind or metadata, so it is no Kubernetes object';
+    return [{ code: 'NotAnObject', path: [], message, hint: "a chart's values are given as parameters" }];
+  }
   const errors = [...validateIdentity(object), ...validateAnnotations(own(metadata, 'annotations'))];
   const stringMaps = [
     ['metadata', 'labels'],
@@ -58,80 +54,57 @@ export function validateObject(object: Fields): FieldError[] {
   ];
   if (object.apiVersion === 'v1' && object.kind === 'Secret') stringMaps.push(['data'], ['stringData']);
   if (object.apiVersion === 'v1' && object.kind === 'ConfigMap') stringMaps.push(['data'], ['binaryData']);
-  for (const path of stringMaps) {
-    const map = path.reduce<unknown>(own, object);
-    const encoded = path[0] === (object.kind === 'Secret' ? 'data' : 'binaryData');
-    // A bad key may be part of a value that YAML cut at a comma, so it is not quoted.
-    const hasBadKey =
-      object.kind === 'Secret' &&
-      path.length === 1 &&
-      isMap(map) &&
-      Object.keys(map).some((key) => !/^[\w.-]+$/.test(key));
-    if (hasBadKey)
-      errors.push(
-        fieldError(path, 'has a key with characters other than letters, digits, - _ and .', 'a value may need quotes'),
-      );
-    else if (map !== undefined && map !== null) errors.push(...validateStringMap(map, path, encoded));
-  }
-  return errors;
+  return [...errors, ...stringMaps.flatMap((path) => validateStringMap(object, path))];
 }
 
 function fieldError(path: Path, detail: string, hint?: string): FieldError {
   return { path, message: `${formatPath(path)} ${detail}`, ...(hint && { hint }) };
 }
 
+export function notAnObject(value: unknown): string {
+  return `expected a Kubernetes object, but found ${describeType(value)}`;
+}
+
 function notAString(path: Path, value: unknown): FieldError {
   if (value === undefined || value === null || value === '') return fieldError(path, 'is missing');
-  return fieldError(
-    path,
-    `must be a string, but is ${describeType(value)}`,
-    typeof value === 'object' ? undefined : 'put it in quotes',
-  );
+  const hint = typeof value === 'object' ? undefined : 'put it in quotes';
+  return fieldError(path, `must be a string, but is ${describeType(value)}`, hint);
 }
 
-function validateIdentity({ apiVersion, kind, metadata }: Fields): FieldError[] {
-  const errors: FieldError[] = [];
-  const require = (path: Path, value: unknown, valid: (text: string) => boolean, detail: string): void => {
-    if (typeof value !== 'string' || value === '') errors.push(notAString(path, value));
-    else if (!valid(value)) errors.push(fieldError(path, detail));
+function validateIdentity(object: Fields): FieldError[] {
+  const check = (path: string, isValid: (text: string) => boolean, detail: string): FieldError[] => {
+    const value = at(object, path);
+    if (typeof value !== 'string' || value === '') return [notAString(path.split('.'), value)];
+    return isValid(value) ? [] : [fieldError(path.split('.'), detail)];
   };
-  require(['apiVersion'], apiVersion, (text) =>
-    /^([a-z0-9][a-z0-9.-]*\/)?[a-z0-9-]+$/.test(text), 'must look like v1 or apps/v1');
-  require(['kind'], kind, (text) => /^[A-Za-z][A-Za-z0-9-]*$/.test(text), 'must be one word, such as Deployment');
-
-  const [name, namespace] = [own(metadata, 'name'), own(metadata, 'namespace')];
-  if (!name && own(metadata, 'generateName')) {
-    const hint = 'set metadata.name: an object with a random name could never be found again';
-    errors.push(fieldError(['metadata', 'generateName'], 'is not enough: a name is needed', hint));
-  } else {
-    require(['metadata', 'name'], name, (text) => !/^\.\.?$|[/%]/.test(text), 'may not be . or .., or contain / or %');
-  }
-  if (namespace !== undefined && namespace !== null && namespace !== '') {
-    require([
-      'metadata',
-      'namespace',
-    ], namespace, isDnsLabel, 'must be at most 63 lower-case letters, digits and dashes');
-  }
-  return errors;
+  const hint = 'set metadata.name: an object with a random name could never be found again';
+  return [
+    check('apiVersion', (text) => API_VERSION.test(text), 'must look like v1 or apps/v1'),
+    check('kind', (text) => /^[A-Za-z][A-Za-z0-9-]*$/.test(text), 'must be one word, such as Deployment'),
+    !at(object, 'metadata.name') && at(object, 'metadata.generateName')
+      ? [fieldError(['metadata', 'generateName'], 'is not enough: a name is needed', hint)]
+      : check('metadata.name', (text) => !/^\.\.?$|[/%]/.test(text), 'may not be . or .., or contain / or %'),
+    (at(object, 'metadata.namespace') ?? '') === ''
+      ? []
+      : check('metadata.namespace', isDnsLabel, 'must be at most 63 lower-case letters, digits and dashes'),
+  ].flat();
 }
 
-function validateStringMap(map: unknown, path: Path, encoded: boolean): FieldError[] {
+function validateStringMap(object: Fields, path: readonly string[]): FieldError[] {
+  const map = path.reduce<unknown>(own, object) ?? {};
   if (!isMap(map)) return [fieldError(path, `must be a map, but is ${describeType(map)}`)];
-  const errors: FieldError[] = [];
-  for (const key of Object.keys(map)) {
+  // A Secret's bad key may be part of a value that YAML cut at a comma, so it is not quoted.
+  if (object.kind === 'Secret' && path.length === 1 && Object.keys(map).some((key) => !/^[\w.-]+$/.test(key)))
+    return [
+      fieldError(path, 'has a key with characters other than letters, digits, - _ and .', 'a value may need quotes'),
+    ];
+  const [encoded, plain] = object.kind === 'Secret' ? ['data', 'stringData'] : ['binaryData', 'data'];
+  return Object.keys(map).flatMap((key) => {
     const value = map[key] ?? '';
-    if (typeof value !== 'string') errors.push(notAString([...path, key], value));
-    else if (encoded && !isBase64(value)) {
-      errors.push(
-        fieldError(
-          [...path, key],
-          'is not base64',
-          `plain text goes under ${path[0] === 'data' ? 'stringData' : 'data'}`,
-        ),
-      );
-    }
-  }
-  return errors;
+    if (typeof value !== 'string') return notAString([...path, key], value);
+    const isValid = path[0] !== encoded || isBase64(value);
+    return isValid ? [] : fieldError([...path, key], 'is not base64', `plain text goes under ${plain}`);
+  });
 }
 
 function isBase64(text: string): boolean {

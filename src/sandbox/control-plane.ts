@@ -7,18 +7,19 @@ import { createServer, type AddressInfo } from 'node:net';
 import { basename, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { systemClock } from '../base/clock.ts';
-import { TrueupError } from '../base/errors.ts';
 import { refuseNewer } from '../base/formats.ts';
 import { pollUntil } from '../base/retry.ts';
 import type { Client } from '../kube/client.ts';
 import { connect } from '../kube/cluster.ts';
 import { NODES } from '../kube/resource.ts';
+import { sandboxError } from './errors.ts';
 import type { Programs } from './install.ts';
 import { kubeconfigOf, type KubeconfigEntry } from './kubeconfig.ts';
 import { endOfLog, runningPid, startProcess, stopProcess } from './processes.ts';
 
 const FORMAT = 1;
 const PROCESSES = ['etcd', 'kube-apiserver', 'kube-controller-manager', 'node'] as const;
+type ProcessName = (typeof PROCESSES)[number];
 const WORKLOAD_CONTROLLERS =
   'deployment replicaset replicationcontroller statefulset daemonset job cronjob ttl-after-finished horizontalpodautoscaling'.split(
     ' ',
@@ -35,6 +36,8 @@ interface Settings {
   /** As on a hub: workloads are stored, and nothing acts on them. */
   isIdle?: boolean;
 }
+
+export type RunningControlPlane = KubeconfigEntry & Pick<Programs, 'kubectl'>;
 
 export function isControlPlane(folder: string): boolean {
   return existsSync(join(folder, 'sandbox.json'));
@@ -65,20 +68,15 @@ export function openSettings(text: string, folder: string): Settings {
 }
 
 /** Starts whichever of its processes are not running, and waits until Pods can be created. */
-export async function startControlPlane(
-  folder: string,
-  signal?: AbortSignal,
-): Promise<KubeconfigEntry & { kubectl: string | undefined }> {
+export async function startControlPlane(folder: string, signal?: AbortSignal): Promise<RunningControlPlane> {
   const settings = openSettings(readFileSync(join(folder, 'sandbox.json'), 'utf8'), folder);
   const commands = commandsFor(folder, settings);
   const started = new Map<string, () => boolean>();
-  const start = async (name: (typeof PROCESSES)[number]): Promise<void> => {
-    const [program = '', ...args] = commands[name];
-    if (runningPid(folder, name) === undefined) started.set(name, await startProcess(folder, name, program, args));
+  const start = async (name: ProcessName): Promise<void> => {
+    if (runningPid(folder, name) === undefined) started.set(name, await startProcess(folder, name, commands[name]));
   };
   const polling = { interval: 100, deadline: systemClock.now() + START_TIMEOUT };
-  const failure = (message: string, name: string): TrueupError =>
-    new TrueupError({ code: 'SandboxFailed', message: `${message}:\n${endOfLog(folder, name)}` });
+  const failure = (message: string, name: string) => sandboxError(`${message}:\n${endOfLog(folder, name)}`);
   const until = async (check: () => boolean | Promise<boolean>): Promise<void> => {
     const isDone = await pollUntil({ clock: systemClock, signal }, polling, () => {
       for (const [name, hasEnded] of started) if (hasEnded()) throw failure(`${name} stopped while starting`, name);
@@ -128,7 +126,7 @@ function answers(client: Client, path: string): Promise<boolean> {
 function commandsFor(
   folder: string,
   { ports, programs, apiServerArgs, isIdle }: Settings,
-): Record<(typeof PROCESSES)[number], string[]> {
+): Record<ProcessName, string[]> {
   const [etcd, peer] = [`http://127.0.0.1:${ports.etcd}`, `http://127.0.0.1:${ports.peer}`];
   const [key, kubeconfig] = [join(folder, 'service-account.key'), join(folder, 'system.kubeconfig')];
   return {

@@ -7,6 +7,7 @@ import { basename, join } from 'node:path';
 import { TrueupError } from '../base/errors.ts';
 import { findIn, pathFolders, runProgram, type Environment } from '../base/programs.ts';
 import { downloadRelease } from './download.ts';
+import { sandboxError } from './errors.ts';
 
 const DEFAULT_KUBERNETES_VERSION = '1.34.3';
 const SERVERS = ['etcd', 'kube-apiserver', 'kube-controller-manager'] as const;
@@ -31,15 +32,9 @@ export async function findPrograms(options: InstallOptions): Promise<Programs> {
     });
   const folders = options.version ? [] : [env.KUBEBUILDER_ASSETS, ...pathFolders(env)];
   if (!SERVERS.every((name) => findIn(folders, name))) folders.push(await install(version, options));
-  const found = SERVERS.map((name) => [
-    name,
-    findIn(folders, name) ?? fail(`${name} is missing from ${folders.at(-1)}; delete that folder and try again`),
-  ]);
-  return { ...(Object.fromEntries(found) as Programs), kubectl: findIn(folders, 'kubectl') };
-}
-
-function fail(message: string): never {
-  throw new TrueupError({ code: 'SandboxFailed', message });
+  const missing = SERVERS.find((name) => !findIn(folders, name));
+  if (missing) throw sandboxError(`${missing} is missing from ${folders.at(-1)}; delete that folder and try again`);
+  return Object.fromEntries([...SERVERS, 'kubectl'].map((name) => [name, findIn(folders, name)])) as Programs;
 }
 
 async function install(version: string, options: InstallOptions): Promise<string> {
@@ -53,7 +48,7 @@ async function install(version: string, options: InstallOptions): Promise<string
   if (conda) {
     log(`Installing Kubernetes ${version} from conda-forge into ${prefix}`);
     const packages = [`kubernetes-server=${version}`, `kubernetes-client=${version}`, 'etcd'];
-    const args = [
+    const create = [
       'create',
       '--yes',
       '--quiet',
@@ -62,15 +57,10 @@ async function install(version: string, options: InstallOptions): Promise<string
       '--override-channels',
       '--channel',
       'conda-forge',
-      ...packages,
     ];
-    const { succeeded, stderr } = await runProgram(conda, args, { env, signal });
-    if (!succeeded)
-      throw new TrueupError({
-        code: 'SandboxFailed',
-        message: `${basename(conda)} could not install Kubernetes ${version}:\n${stderr}`,
-        hint: 'or set KUBEBUILDER_ASSETS to a folder that has the programs',
-      });
+    const { succeeded, stderr } = await runProgram(conda, [...create, ...packages], { env, signal });
+    const hint = 'or set KUBEBUILDER_ASSETS to a folder that has the programs';
+    if (!succeeded) throw sandboxError(`${basename(conda)} could not install Kubernetes ${version}:\n${stderr}`, hint);
   } else {
     log(`Downloading Kubernetes ${version} into ${prefix}`);
     await downloadRelease(version, bin, env, signal);

@@ -5,23 +5,20 @@ import { once } from 'node:events';
 import { closeSync, existsSync, openSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join, sep } from 'node:path';
 import { systemClock } from '../base/clock.ts';
-import { messageOf, TrueupError } from '../base/errors.ts';
+import { attempt, messageOf } from '../base/errors.ts';
 import { pollUntil } from '../base/retry.ts';
+import { sandboxError } from './errors.ts';
 
 /** Returns a way to ask whether it has ended. `runningPid` cannot say yet: the command line is empty for a moment. */
-export async function startProcess(
-  folder: string,
-  name: string,
-  program: string,
-  args: readonly string[],
-): Promise<() => boolean> {
+export async function startProcess(folder: string, name: string, command: readonly string[]): Promise<() => boolean> {
+  const [program = '', ...args] = command;
   const log = openSync(join(folder, `${name}.log`), 'a');
   // An empty environment: etcd reads ETCD_* variables, and the servers would follow proxy settings.
   const child = spawn(program, args, { cwd: folder, detached: true, stdio: ['ignore', log, log], env: {} });
   try {
     await once(child, 'spawn');
   } catch (error) {
-    throw new TrueupError({ code: 'SandboxFailed', message: `${program} cannot be started: ${messageOf(error)}` });
+    throw sandboxError(`${program} cannot be started: ${messageOf(error)}`);
   } finally {
     closeSync(log);
   }
@@ -32,15 +29,13 @@ export async function startProcess(
 
 /** After a reboot the number may be another program's, so its command line must name our folder. */
 export function runningPid(folder: string, name: string): number | undefined {
-  try {
+  return attempt(() => {
     const pid = Number(readFileSync(join(folder, `${name}.pid`), 'utf8'));
     const command = existsSync('/proc/self')
       ? readFileSync(`/proc/${pid}/cmdline`, 'utf8')
       : execFileSync('ps', ['-ww', '-o', 'command=', '-p', String(pid)], { encoding: 'utf8' });
     return command.includes(folder + sep) ? pid : undefined;
-  } catch {
-    return undefined;
-  }
+  });
 }
 
 export async function stopProcess(folder: string, name: string): Promise<void> {
@@ -51,9 +46,6 @@ export async function stopProcess(folder: string, name: string): Promise<void> {
 }
 
 export function endOfLog(folder: string, name: string): string {
-  return readFileSync(join(folder, `${name}.log`), 'utf8')
-    .trimEnd()
-    .split('\n')
-    .slice(-5)
-    .join('\n');
+  const log = readFileSync(join(folder, `${name}.log`), 'utf8');
+  return log.trimEnd().split('\n').slice(-5).join('\n');
 }

@@ -4,11 +4,17 @@ import { join, resolve } from 'node:path';
 import { TrueupError } from '../base/errors.ts';
 import type { Environment } from '../base/programs.ts';
 import { checkName } from '../objects/identity.ts';
-import { createControlPlane, isControlPlane, startControlPlane, stopControlPlane } from './control-plane.ts';
+import {
+  createControlPlane,
+  isControlPlane,
+  startControlPlane,
+  stopControlPlane,
+  type RunningControlPlane,
+} from './control-plane.ts';
 import { findPrograms, type InstallOptions, type Programs } from './install.ts';
 import { editKubeconfig } from './kubeconfig.ts';
 
-export interface UpOptions extends Omit<InstallOptions, 'env'> {
+interface UpOptions extends Omit<InstallOptions, 'env'> {
   apiServerArgs?: readonly string[] | undefined;
   isIdle?: boolean | undefined;
 }
@@ -26,17 +32,8 @@ export class Sandbox {
     this.kubeconfig = join(this.#root, 'kubeconfig.yaml');
   }
 
-  names(): string[] {
-    return existsSync(this.#root)
-      ? readdirSync(this.#root).filter((name) => isControlPlane(join(this.#root, name)))
-      : [];
-  }
-
   /** Creates the control planes that are new, and starts those that are not running. */
-  async up(
-    names: readonly string[],
-    options: UpOptions,
-  ): Promise<{ name: string; server: string; kubectl: string | undefined }[]> {
+  async up(names: readonly string[], options: UpOptions): Promise<RunningControlPlane[]> {
     const folders = [...new Set(names)].map((name) => this.#folderOf(name));
     const fresh = folders.filter((folder) => !isControlPlane(folder));
     const foreign = fresh.find((folder) => existsSync(folder));
@@ -66,18 +63,20 @@ export class Sandbox {
     const started = outcomes.flatMap((outcome) => (outcome.status === 'fulfilled' ? outcome.value : []));
     editKubeconfig(this.kubeconfig, started, []);
     for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
-    return started.map(({ name, server, kubectl }) => ({ name, server, kubectl }));
+    return started;
   }
 
   /** With no names, all of them. Returns the names. */
   async stop(names: readonly string[]): Promise<readonly string[]> {
-    const chosen = names.length > 0 ? names : this.names();
+    const entries = existsSync(this.#root) ? readdirSync(this.#root) : [];
+    const all = entries.filter((name) => isControlPlane(join(this.#root, name)));
+    const chosen = names.length > 0 ? names : all;
     const unknown = chosen.find((name) => !isControlPlane(this.#folderOf(name)));
     if (unknown)
       throw new TrueupError({
         code: 'NotFound',
         message: `there is no sandbox "${unknown}"`,
-        hint: `the sandboxes are: ${this.names().join(', ') || 'none'}`,
+        hint: `the sandboxes are: ${all.join(', ') || 'none'}`,
       });
     await Promise.all(chosen.map((name) => stopControlPlane(this.#folderOf(name))));
     return chosen;

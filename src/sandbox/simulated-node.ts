@@ -4,62 +4,51 @@ import { limiter } from '../base/async.ts';
 import { timestampOf } from '../base/clock.ts';
 import { messageOf } from '../base/errors.ts';
 import { tolerate } from '../kube/api-error.ts';
-import type { Client } from '../kube/client.ts';
 import { connect } from '../kube/cluster.ts';
 import { InformerCache } from '../kube/informer-cache.ts';
 import { EVENTS, NODES, PODS } from '../kube/resource.ts';
 import { Writer } from '../kube/writer.ts';
 import { at, listAt, stringAt } from '../objects/data/values.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { simulate, type Simulation } from './pod-simulation.ts';
+import { simulate, type Warning } from './pod-simulation.ts';
 
 const NODE = 'simulated';
 
-async function register(client: Client): Promise<void> {
+async function register(writer: Writer): Promise<void> {
   const labels = { 'kubernetes.io/hostname': NODE, 'kubernetes.io/os': 'linux', 'kubernetes.io/arch': 'amd64' };
   const capacity = { cpu: '1000', memory: '1000Gi', pods: '100000' };
   const status = {
     capacity,
     conditions: [{ type: 'Ready', status: 'True', reason: 'Simulated', message: 'No container runs here.' }],
   };
-  await new Writer(client)
+  await writer
     .create(NODES, { apiVersion: 'v1', kind: 'Node', metadata: { name: NODE, labels }, status })
     .catch(tolerate(409));
   // The server taints every new node as not ready.
-  await new Writer(client).patch(NODES, { name: NODE }, { spec: { taints: null } });
+  await writer.patch(NODES, { name: NODE }, { spec: { taints: null } });
 }
 
 /** Takes a Pod one step on. The watch reports the result, which leads to the next. */
-async function advance(client: Client, pod: KubeObject): Promise<void> {
+async function advance(writer: Writer, pod: KubeObject): Promise<void> {
   const { name, namespace, uid, resourceVersion, deletionTimestamp } = pod.metadata;
   const isOver = ['Succeeded', 'Failed'].includes(stringAt(pod, 'status.phase') ?? '');
   const node = stringAt(pod, 'spec.nodeName');
   if ((node && node !== NODE) || listAt(pod, 'spec.schedulingGates').length > 0) return;
   if (deletionTimestamp) {
     if (at(pod, 'metadata.deletionGracePeriodSeconds') !== 0)
-      await new Writer(client).delete(PODS, { name, namespace, uid }, { gracePeriodSeconds: 0 });
+      await writer.delete(PODS, { name, namespace, uid }, { gracePeriodSeconds: 0 });
     return;
   }
   if (isOver) return;
 
   const { isScheduled, status, warning } = simulate(pod, timestampOf(Date.now()));
   if (isScheduled && !node) {
-    const binding = {
-      apiVersion: 'v1',
-      kind: 'Binding',
-      metadata: { name, namespace, uid },
-      target: { kind: 'Node', name: NODE },
-    };
-    await new Writer(client).create(PODS, binding, { subresource: 'binding' });
+    const binding = { apiVersion: 'v1', kind: 'Binding', metadata: { name, namespace, uid } };
+    await writer.create(PODS, { ...binding, target: { kind: 'Node', name: NODE } }, { subresource: 'binding' });
   } else if (summarise(status) !== summarise(pod.status)) {
     // The event comes first, so that whoever sees the status finds it.
-    if (warning) await report(client, pod, warning);
-    await new Writer(client).patch(
-      PODS,
-      pod.metadata,
-      { metadata: { resourceVersion }, status },
-      { subresource: 'status' },
-    );
+    if (warning) await report(writer, pod, warning);
+    await writer.patch(PODS, pod.metadata, { metadata: { resourceVersion }, status }, { subresource: 'status' });
   }
 }
 
@@ -74,34 +63,24 @@ function summarise(status: unknown): string {
   return JSON.stringify([at(status, 'phase'), conditions.map((condition) => at(condition, 'status')), containers]);
 }
 
-async function report(
-  client: Client,
-  { metadata: { name, namespace, uid } }: KubeObject,
-  warning: NonNullable<Simulation['warning']>,
-): Promise<void> {
+async function report(writer: Writer, pod: KubeObject, warning: Warning): Promise<void> {
+  const { name, namespace, uid } = pod.metadata;
   const metadata = { name: `${uid}.${warning.reason.toLowerCase()}`, namespace };
   const involvedObject = { apiVersion: 'v1', kind: 'Pod', name, namespace, uid };
-  const event = {
-    apiVersion: 'v1',
-    kind: 'Event',
-    metadata,
-    involvedObject,
-    type: 'Warning',
-    ...warning,
-    source: { component: NODE },
-  };
-  await new Writer(client).create(EVENTS, event).catch(tolerate(403, 409));
+  const event = { metadata, involvedObject, type: 'Warning', ...warning, source: { component: NODE } };
+  await writer.create(EVENTS, { apiVersion: 'v1', kind: 'Event', ...event }).catch(tolerate(403, 409));
 }
 
 async function main(): Promise<never> {
   const cluster = await connect({ kubeconfig: process.argv[2], env: {} });
   const client = cluster.client.with({ limit: limiter(16) });
+  const writer = new Writer(client);
   const onPod = (pod: KubeObject): void => {
-    advance(client, pod)
+    advance(writer, pod)
       .catch(tolerate(404, 409))
       .catch((error: unknown) => console.error(`${pod.metadata.namespace}/${pod.metadata.name}: ${messageOf(error)}`));
   };
-  await register(client);
+  await register(writer);
   new InformerCache(client, {
     onSync: (informer, isInitial) => isInitial && informer.list().forEach(onPod),
     onChange: (pod) => pod && onPod(pod),

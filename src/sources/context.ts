@@ -1,13 +1,8 @@
 import type { Problem } from '../base/errors.ts';
 import type { Environment } from '../base/programs.ts';
 import type { Capabilities } from '../kube/capabilities.ts';
-import type { DocumentLookup } from '../objects/document-cache.ts';
 import type { Fields } from '../objects/data/values.ts';
-
-export interface HelmSettings {
-  readonly release?: string | undefined;
-  readonly hooks?: 'refuse' | 'skip' | undefined;
-}
+import type { DocumentLookup } from '../objects/document-cache.ts';
 
 /** Hears what a source draws on, before it does, and may throw to forbid it. */
 export interface SourceAccess {
@@ -29,7 +24,7 @@ export interface SourceContext {
   /** Where `lib/` and `vendor/` are looked for. */
   readonly root: string;
   readonly env: Environment;
-  readonly helm?: HelmSettings | undefined;
+  readonly helm?: { readonly release?: string | undefined; readonly hooks?: 'refuse' | 'skip' | undefined } | undefined;
   /** Put on every object. */
   readonly annotations?: Readonly<Record<string, string>> | undefined;
   readonly restartOnConfigChange?: boolean | undefined;

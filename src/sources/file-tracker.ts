@@ -3,6 +3,7 @@
 
 import { readdirSync, readFileSync, readlinkSync, realpathSync, statSync } from 'node:fs';
 import { join } from 'node:path';
+import { attempt } from '../base/errors.ts';
 import type { SourceAccess } from './context.ts';
 
 export class FileTracker implements SourceAccess {
@@ -22,9 +23,9 @@ export class FileTracker implements SourceAccess {
 
   /** The same paths, as they are now. */
   again(): FileTracker {
-    const snapshot = new FileTracker();
-    for (const [path, { only }] of this.#states) snapshot.read(path, only);
-    return snapshot;
+    const tracker = new FileTracker();
+    for (const [path, { only }] of this.#states) tracker.read(path, only);
+    return tracker;
   }
 
   /** A file that another process has open for writing. Only Linux tells, and only of processes that we may look at. */
@@ -75,12 +76,4 @@ function filesAt(path: string, only: RegExp | undefined, visited = new Set<strin
     return (only?.test(entry.name) ?? true) ? [child] : [];
   });
   return [path, ...below];
-}
-
-function attempt<Result>(action: () => Result): Result | undefined {
-  try {
-    return action();
-  } catch {
-    return undefined;
-  }
 }

@@ -1,10 +1,12 @@
 import { createReadStream, existsSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { codeOf, messageOf, TrueupError } from '../base/errors.ts';
+import { codeOf, messageOf, TrueupError, type Problem } from '../base/errors.ts';
 import { LIMITS } from '../objects/data/limits.ts';
+import { decodeText } from '../objects/data/text.ts';
+import { parseDocuments, type ParseOptions, type YamlDocument } from '../objects/yaml/documents.ts';
 
 export function isFolder(path: string): boolean {
-  return attempt(path, () => statSync(path).isDirectory());
+  return reading(path, () => statSync(path).isDirectory());
 }
 
 /**
@@ -12,17 +14,17 @@ export function isFolder(path: string): boolean {
  * git's, or a mounted ConfigMap's second copy of each file.
  */
 export function filesIn(folder: string, visited = new Set<string>()): string[] {
-  const real = attempt(folder, () => realpathSync.native(folder));
+  const real = reading(folder, () => realpathSync.native(folder));
   if (visited.has(real)) return [];
   visited.add(real);
-  const entries = attempt(folder, () => readdirSync(folder, { withFileTypes: true }));
+  const entries = reading(folder, () => readdirSync(folder, { withFileTypes: true }));
   return entries
     .filter(({ name }) => !name.startsWith('.') && name !== 'node_modules')
     .sort((a, b) => (a.name < b.name ? -1 : 1))
     .flatMap((entry) => {
       const path = join(folder, entry.name);
       // A broken link is an error: what it led to would otherwise be pruned.
-      const target = entry.isSymbolicLink() ? attempt(path, () => statSync(path)) : entry;
+      const target = entry.isSymbolicLink() ? reading(path, () => statSync(path)) : entry;
       if (target.isDirectory()) return filesIn(path, visited);
       return target.isFile() ? [path] : [];
     });
@@ -33,12 +35,16 @@ export function findUpwards(folder: string, name: string): string | undefined {
   return dirname(folder) === folder ? undefined : findUpwards(dirname(folder), name);
 }
 
+export async function readDocuments(file: string, options?: ParseOptions): Promise<YamlDocument[]> {
+  return parseDocuments(decodeText(await readBytes(file), file), file, options);
+}
+
 export async function readBytes(path: string): Promise<Uint8Array> {
-  const stats = attempt(path, () => statSync(path));
+  const stats = reading(path, () => statSync(path));
   // A pipe, as from `-f <(command)`, has no size to check beforehand.
   if (!stats.isFile()) return readStream(createReadStream(path), path);
   if (stats.size > LIMITS.fileBytes) throw tooLarge(path);
-  return attempt(path, () => readFileSync(path));
+  return reading(path, () => readFileSync(path));
 }
 
 export async function readStream(stream: AsyncIterable<Uint8Array | string>, name: string): Promise<Uint8Array> {
@@ -53,25 +59,22 @@ export async function readStream(stream: AsyncIterable<Uint8Array | string>, nam
 }
 
 function tooLarge(file: string): TrueupError {
-  return new TrueupError({
-    code: 'LimitExceeded',
-    file,
-    message: `is larger than the limit of ${LIMITS.fileBytes >> 20} MiB`,
-    hint: 'split it into several files',
-  });
+  const message = `is larger than the limit of ${LIMITS.fileBytes >> 20} MiB`;
+  return new TrueupError({ code: 'LimitExceeded', file, message, hint: 'split it into several files' });
 }
 
-function attempt<Result>(file: string, action: () => Result): Result {
+/** Turns a system error into a problem about `file`. */
+function reading<Result>(file: string, action: () => Result): Result {
   try {
     return action();
   } catch (error) {
-    const missing = { code: 'FileUnreadable', file, message: 'no such file or folder' };
-    if (codeOf(error) !== 'ENOENT')
-      throw new TrueupError({ ...missing, message: `cannot be read: ${messageOf(error)}` });
-    if (/^https?:\/\//.test(file))
-      throw new TrueupError({ ...missing, code: 'SourceIsUrl', hint: 'download it first' });
-    throw new TrueupError(
-      file.startsWith('oci://') ? { ...missing, hint: '`helm pull` it first, and name the .tgz' } : missing,
-    );
+    throw new TrueupError(unreadable(file, error));
   }
+}
+
+function unreadable(file: string, error: unknown): Problem {
+  const missing = { code: 'FileUnreadable', file, message: 'no such file or folder' };
+  if (codeOf(error) !== 'ENOENT') return { ...missing, message: `cannot be read: ${messageOf(error)}` };
+  if (/^https?:\/\//.test(file)) return { ...missing, code: 'SourceIsUrl', hint: 'download it first' };
+  return file.startsWith('oci://') ? { ...missing, hint: '`helm pull` it first, and name the .tgz' } : missing;
 }

@@ -6,9 +6,10 @@ import { tmpdir } from 'node:os';
 import { isAbsolute, join, relative, resolve, sep } from 'node:path';
 import { withTimeout } from '../base/async.ts';
 import { systemClock } from '../base/clock.ts';
-import { codeOf, messageOf, TrueupError, type Problem } from '../base/errors.ts';
+import { TrueupError, type Problem } from '../base/errors.ts';
 import { runProgram, type Environment } from '../base/programs.ts';
 import type { SourceAccess } from './context.ts';
+import { needsProgram } from './formats/programs.ts';
 
 export interface Checkout {
   readonly commit: string;
@@ -94,16 +95,11 @@ export class Repository {
       return runProgram(program, [...SETTINGS, ...args], { env: { ...this.#env, ...env }, signal: stop });
     }).catch((error: unknown) => {
       signal.throwIfAborted();
-      throw new TrueupError({
-        code: 'GitNotFound',
-        message: `fetching needs ${program}, which ${codeOf(error) === 'ENOENT' ? 'was not found' : `cannot be run: ${messageOf(error)}`}`,
-      });
+      throw new TrueupError({ code: 'GitNotFound', message: `fetching ${needsProgram(program, error)}` });
     });
     if (result?.succeeded) return result.stdout.toString();
-    throw new TrueupError({
-      code: 'FetchFailed',
-      message: `cannot fetch ${this.name}: ${result?.stderr.replace(LOGIN, '') ?? 'git did not finish in time'}`,
-    });
+    const cause = result?.stderr.replace(LOGIN, '') ?? 'git did not finish in time';
+    throw new TrueupError({ code: 'FetchFailed', message: `cannot fetch ${this.name}: ${cause}` });
   }
 }
 
@@ -111,14 +107,10 @@ export class Repository {
 async function escapesIn(folder: string, tree: string): Promise<Problem[]> {
   const excluded: Problem[] = [];
   for (const [, mode, file = ''] of tree.matchAll(/(?<=^|\0)(120000|160000) [^\t]*\t([^\0]*)/g)) {
-    const target = mode === '120000' ? await realpath(join(folder, file)).catch(() => undefined) : undefined;
-    if (target && isInside(target, folder)) continue;
-    excluded.push({
-      code: 'InvalidSource',
-      file,
-      message:
-        mode === '120000' ? 'is a link to nothing inside the checkout' : 'is a submodule, and those are not fetched',
-    });
+    const isLink = mode === '120000';
+    const target = isLink && (await realpath(join(folder, file)).catch(() => undefined));
+    const message = isLink ? 'is a link to nothing inside the checkout' : 'is a submodule, and those are not fetched';
+    if (!target || !isInside(target, folder)) excluded.push({ code: 'InvalidSource', file, message });
   }
   return excluded;
 }
@@ -137,7 +129,7 @@ async function pointersAmong(folder: string, files: readonly string[]): Promise<
 async function exclude(folder: string, excluded: readonly Problem[]): Promise<void> {
   for (const { file = '' } of excluded) {
     await rm(join(folder, file), { recursive: true, force: true });
-    await symlink(join(folder, '.git', 'barred'), join(folder, file));
+    await symlink(join(folder, '.git', 'excluded'), join(folder, file));
   }
 }
 

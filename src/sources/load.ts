@@ -30,27 +30,17 @@ export interface LoadOptions {
  * later errors. They are validated when they are planned.
  */
 export async function load(paths: string | readonly string[], options: LoadOptions = {}): Promise<KubeObject[]> {
-  const {
-    params = {},
-    name = 'app',
-    cluster,
-    namespace = cluster?.namespace ?? 'default',
-    stdin,
-    onWarning,
-    signal,
-  } = options;
-  const capabilities = async () => cluster && capabilitiesOf(cluster.client.with({ signal }));
-  const context = {
-    name,
-    namespace,
-    params,
-    capabilities,
+  const { cluster, stdin, onWarning, signal } = options;
+  return (await loadPaths([paths].flat(), {
+    name: options.name ?? 'app',
+    namespace: options.namespace ?? cluster?.namespace ?? 'default',
+    params: options.params ?? {},
+    capabilities: async () => cluster && capabilitiesOf(cluster.client.with({ signal })),
     environment: '',
     root: '.',
     env: options.env ?? process.env,
     stdin,
     onWarning,
     signal,
-  };
-  return (await loadPaths([paths].flat(), context)) as KubeObject[];
+  })) as KubeObject[];
 }

@@ -2,16 +2,16 @@
 
 import { existsSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
-import { allOrProblems } from '../base/async.ts';
+import { allOrProblems, limiter } from '../base/async.ts';
 import { getOrSet } from '../base/collections.ts';
-import { TrueupError } from '../base/errors.ts';
+import { failOn } from '../base/errors.ts';
 import { LIMITS } from '../objects/data/limits.ts';
 import { decodeText } from '../objects/data/text.ts';
 import type { SourceContext } from './context.ts';
 import { filesIn, isFolder, readBytes, readStream } from './files.ts';
 import { objectsIn, tooManyObjects } from './formats/manifests.ts';
-import { KUSTOMIZATIONS } from './references.ts';
 import { decrypted } from './formats/sops.ts';
+import { KUSTOMIZATIONS } from './references.ts';
 
 const MANIFEST = /\.(ya?ml|json)$/i;
 const JSONNET = /\.(jsonnet|libsonnet)$/i;
@@ -50,16 +50,8 @@ async function loadFolder(folder: string, context: SourceContext, isNew: (path: 
   const files = filesIn(folder);
   // The files beside these are patches and templates, which would be misread as whole objects.
   const nested = files.filter((file) => [...KUSTOMIZATIONS, 'Chart.yaml'].includes(basename(file)));
-  if (nested.length > 0) {
-    throw new TrueupError(
-      nested.map((file) => ({
-        code: 'InvalidSource',
-        file,
-        message: 'makes its folder a source of its own, inside a folder of manifests',
-        hint: `name ${dirname(file)} itself`,
-      })),
-    );
-  }
+  const message = 'makes its folder a source of its own, inside a folder of manifests';
+  failOn(nested.map((file) => ({ code: 'InvalidSource', file, message, hint: `name ${dirname(file)} itself` })));
   for (const file of files) {
     if (MODULE.test(file) || file.endsWith('.jsonnet'))
       context.onWarning?.({
@@ -70,19 +62,14 @@ async function loadFolder(folder: string, context: SourceContext, isNew: (path: 
   }
   let count = 0;
   // One at a time, so that a folder of encrypted files does not start a hundred programs.
-  let previous: Promise<unknown> = Promise.resolve();
-  const loads = files
-    .filter((file) => MANIFEST.test(file) && isNew(file))
-    .map((file) => {
-      const loading = previous.then(async () => {
-        const objects = count > LIMITS.objects ? [] : await loadFile(file, context, true);
-        if (objects.length > 0 && (count += objects.length) > LIMITS.objects) throw tooManyObjects(file);
-        return objects;
-      });
-      previous = loading.catch(() => {});
-      return loading;
-    });
-  return (await allOrProblems(loads)).flat();
+  const inTurn = limiter(1);
+  const loadCounted = async (file: string): Promise<object[]> => {
+    const objects = count > LIMITS.objects ? [] : await loadFile(file, context, true);
+    if (objects.length > 0 && (count += objects.length) > LIMITS.objects) throw tooManyObjects(file);
+    return objects;
+  };
+  const manifests = files.filter((file) => MANIFEST.test(file) && isNew(file));
+  return (await allOrProblems(manifests.map((file) => inTurn(() => loadCounted(file))))).flat();
 }
 
 async function loadFile(path: string, context: SourceContext, maySkip: boolean): Promise<object[]> {

@@ -2,6 +2,7 @@
 
 import { existsSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
+import { attempt } from '../base/errors.ts';
 import { listAt, stringAt } from '../objects/data/values.ts';
 import { parseDocuments } from '../objects/yaml/documents.ts';
 import type { SourceAccess } from './context.ts';
@@ -62,15 +63,7 @@ export function reportImports(
     ];
     const found = [dirname(file), ...libraries]
       .flatMap((folder) => spellings.map((name) => resolve(folder, name)))
-      .find(isFile);
+      .find((candidate) => attempt(() => statSync(candidate).isFile()));
     if (found) reportImports(found, libraries, access, visited);
-  }
-}
-
-function isFile(path: string): boolean {
-  try {
-    return statSync(path).isFile();
-  } catch {
-    return false;
   }
 }

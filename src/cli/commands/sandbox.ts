@@ -9,15 +9,13 @@ export async function upCommand(
   flags: { kubernetesVersion?: string; apiServerArg?: string[]; workloads: boolean },
   names: string[],
 ): Promise<0> {
-  const sandbox = new Sandbox(session.io.env);
-  const options = {
+  const started = await new Sandbox(session.io.env).up(names.length > 0 ? names : ['sandbox'], {
     version: flags.kubernetesVersion,
     apiServerArgs: flags.apiServerArg,
     isIdle: !flags.workloads,
-    log: (line: string) => session.err.line(line),
+    log: (line) => session.err.line(line),
     signal: session.signal,
-  };
-  const started = await sandbox.up(names.length > 0 ? names : ['sandbox'], options);
+  });
   for (const { name, server } of started) session.out.line(['bold', name], ` is up at ${server}`);
   if (flags.workloads)
     session.err.line('The control plane is real, but no container runs: a simulated node marks Pods as ready.');

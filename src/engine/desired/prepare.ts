@@ -4,14 +4,14 @@ import { messageOf, type Problem } from '../../base/errors.ts';
 import { LIMITS } from '../../objects/data/limits.ts';
 import { formatPath } from '../../objects/data/path.ts';
 import { NotJson, toPlain, unwrap } from '../../objects/data/plain.ts';
-import { describeType, isMap, stringAt } from '../../objects/data/values.ts';
+import { isMap, stringAt } from '../../objects/data/values.ts';
 import { CachedDocument } from '../../objects/document-cache.ts';
 import { isBuiltInGroup, refOf, splitApiVersion } from '../../objects/identity.ts';
 import { flattenLists } from '../../objects/lists.ts';
 import { normalise } from '../../objects/normalise.ts';
 import { originOf, placeOf } from '../../objects/origin.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { validateObject, type FieldError } from '../../objects/validate.ts';
+import { notAnObject, validateObject, type FieldError } from '../../objects/validate.ts';
 import type { PreparedObject } from '../model/desired-object.ts';
 
 export interface PreparedObjects {
@@ -51,9 +51,7 @@ export function prepare(manifests: Iterable<unknown>, known?: WeakMap<object, Pr
     try {
       const dropsNulls = nullMeansAbsent(item);
       const copy = toPlain(item, dropsNulls);
-      const errors = isMap(copy)
-        ? validateObject(copy)
-        : [{ path: [], message: `expected a Kubernetes object, but found ${describeType(copy)}` }];
+      const errors = isMap(copy) ? validateObject(copy) : [{ path: [], message: notAnObject(copy) }];
       report(problems, 'InvalidObject', errors);
       if (errors.length > 0) continue;
       const object = copy as KubeObject;

@@ -1,3 +1,4 @@
+import { attempt } from '../../base/errors.ts';
 import { equal, isMap, own, type Fields } from './values.ts';
 
 /** A map key, a list index, or the list item that has these fields. */
@@ -9,6 +10,7 @@ export type Location = readonly (string | number)[];
 /** Matches every item of a list: the `[*]` of a written path. */
 export const EVERY_ITEM: Fields = Object.freeze({});
 
+const BARE_KEY = /^[\w$-]+$/;
 const QUOTED = /"(?:[^"\\]|\\.)*"|'[^']*'/.source;
 const STEP = new RegExp(`\\.?((?:[^.[\\]\\s\\\\]|\\\\.)+)|\\.?\\[((?:${QUOTED}|[^\\]"'])*)\\]`, 'y');
 const SELECTOR_FIELD = new RegExp(`([^=,]+)=(${QUOTED}|[^,]*)`, 'g');
@@ -18,15 +20,12 @@ const PATH_IN_LIST = new RegExp(`(?:\\[(?:${QUOTED}|[^\\]])*\\]|[^,\\s])+`, 'g')
 export function formatPath(path: Path): string {
   const steps = path.map((step, index) => {
     if (typeof step === 'number') return `[${step}]`;
-    if (typeof step === 'string') return isBare(step) ? (index ? `.${step}` : step) : `[${JSON.stringify(step)}]`;
+    if (typeof step === 'string')
+      return BARE_KEY.test(step) ? (index ? `.${step}` : step) : `[${JSON.stringify(step)}]`;
     const fields = Object.entries(step).map(([key, value]) => `${key}=${formatSelectorValue(value)}`);
     return `[${fields.join(',') || '*'}]`;
   });
   return steps.join('');
-}
-
-function isBare(text: string): boolean {
-  return /^[\w$-]+$/.test(text);
 }
 
 function formatSelectorValue(value: unknown): string {
@@ -65,11 +64,7 @@ function bracketStep(inside: string): PathElement {
 
 function unquote(text: string): string {
   if (!/^["']/.test(text)) return text;
-  try {
-    return String(JSON.parse(text));
-  } catch {
-    return text.slice(1, -1);
-  }
+  return attempt(() => String(JSON.parse(text))) ?? text.slice(1, -1);
 }
 
 /** Whether a list item has a selector's fields. A port's protocol is part of its key, and defaults to TCP. */

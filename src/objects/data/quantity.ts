@@ -1,6 +1,8 @@
 import type { Path } from './path.ts';
 
 const QUANTITY = /^([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)([numkMGTPE]|[KMGTPE]i)?$/;
+/** The maps whose values are quantities. */
+export const QUANTITY_MAPS = new Set<unknown>(['requests', 'limits', 'hard', 'capacity', 'overhead']);
 
 function amountOf(value: unknown): string | undefined {
   const match = typeof value === 'string' || typeof value === 'number' ? QUANTITY.exec(String(value)) : null;
@@ -24,8 +26,6 @@ export function badQuantities(value: unknown, path: Path = []): Path[] {
     return Object.entries(value ?? {}).flatMap(([key, item]) =>
       badQuantities(item, [...path, Array.isArray(value) ? Number(key) : key]),
     );
-  const takesAmount =
-    ['requests', 'limits', 'hard', 'capacity', 'overhead'].includes(path.at(-2) as string) ||
-    path.at(-1) === 'sizeLimit';
+  const takesAmount = QUANTITY_MAPS.has(path.at(-2)) || path.at(-1) === 'sizeLimit';
   return takesAmount && amountOf(value) === undefined ? [path] : [];
 }

@@ -24,6 +24,10 @@ export function omit<Value>(map: Record<string, Value>, keys: readonly string[])
   return Object.fromEntries(Object.entries(map).filter(([key]) => !keys.includes(key)));
 }
 
+export function mapValues<Value>(map: Fields, change: (value: unknown, key: string) => Value): Record<string, Value> {
+  return Object.fromEntries(Object.entries(map).map(([key, value]) => [key, change(value, key)]));
+}
+
 /** The value at a dotted path that is written in the code, such as `spec.replicas`. */
 export function at(value: unknown, path: string): unknown {
   for (const key of path.split('.')) value = own(value, key);

@@ -1,11 +1,10 @@
 // Merges without a schema, from what was declared last time, as Metacontroller's "dynamic apply" does.
 
-import { sameQuantity } from '../data/quantity.ts';
+import { QUANTITY_MAPS, sameQuantity } from '../data/quantity.ts';
 import { equal, isMap, own, put, type Fields } from '../data/values.ts';
 
 /** A list is merged item by item if every item has one of these. The first that tells the items apart is used. */
 const LIST_KEYS = ['containerPort', 'port', 'mountPath', 'name', 'uid', 'ip', 'path'];
-const AMOUNTS = new Set(['requests', 'limits', 'hard', 'capacity', 'overhead']);
 const TEXTS = new Set(['data', 'binaryData', 'labels', 'annotations']);
 
 export interface MergeRules {
@@ -33,7 +32,7 @@ function mergeMaps(live: Fields, last: Fields, desired: Fields, rules: MergeRule
     const saysNothing = value === null || (value === '' && rules.isTyped && !TEXTS.has(name));
     // Clients print every unset field. That clears a value once; after that, the server may fill it in.
     if (saysNothing && (current === undefined || (previous === value && typeof current !== 'object'))) continue;
-    if (rules.isTyped && AMOUNTS.has(name) && sameQuantity(value, current)) continue;
+    if (rules.isTyped && QUANTITY_MAPS.has(name) && sameQuantity(value, current)) continue;
     const result = mergeThreeWay(current, previous, value, rules, key);
     if (result === null && current !== null) delete merged[key];
     else put(merged, key, result);

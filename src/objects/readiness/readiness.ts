@@ -1,6 +1,6 @@
+import { at, listAt, numberAt, own, stringAt } from '../data/values.ts';
 import { API_SERVICE, CRD, isBuiltInGroup, kindKey, kindKeyOf, type GroupKind } from '../identity.ts';
 import type { KubeObject } from '../types.ts';
-import { at, listAt, numberAt, own, stringAt } from '../data/values.ts';
 
 export interface Readiness {
   readonly state: 'ready' | 'progressing' | 'failed' | 'terminating';
@@ -8,9 +8,10 @@ export interface Readiness {
   readonly message: string;
 }
 
-const ready = (message = ''): Readiness => ({ state: 'ready', message });
-const progressing = (message: string): Readiness => ({ state: 'progressing', message });
-const failed = (message: string): Readiness => ({ state: 'failed', message });
+export const ready = (message = ''): Readiness => ({ state: 'ready', message });
+export const progressing = (message: string): Readiness => ({ state: 'progressing', message });
+export const failed = (message: string): Readiness => ({ state: 'failed', message });
+const UNOBSERVED = progressing('its controller has not seen the change yet');
 
 export interface Condition {
   status?: string;
@@ -20,9 +21,7 @@ export interface Condition {
 }
 
 export function conditionOf(object: KubeObject, type: string): Condition | undefined {
-  return listAt(object, 'status.conditions').find((condition) => own(condition, 'type') === type) as
-    | Condition
-    | undefined;
+  return (listAt(object, 'status.conditions') as Condition[]).find((condition) => own(condition, 'type') === type);
 }
 
 function holds(object: KubeObject, type: string): Condition | undefined {
@@ -30,7 +29,7 @@ function holds(object: KubeObject, type: string): Condition | undefined {
   return condition?.status === 'True' ? condition : undefined;
 }
 
-export function explain(detail: { reason?: string; message?: string } | undefined, otherwise: string): string {
+export function explain(detail: Condition | undefined, otherwise: string): string {
   return [detail?.reason, detail?.message].filter(Boolean).join(': ') || otherwise;
 }
 
@@ -55,10 +54,9 @@ export function hasReadiness(kind: GroupKind): boolean {
 
 export function readinessOf(object: KubeObject): Readiness {
   if (object.metadata.deletionTimestamp) return { state: 'terminating', message: terminationBlockers(object) };
-  if (isOutdated(object, numberAt(object, 'status.observedGeneration')))
-    return progressing('its controller has not seen the change yet');
+  if (isOutdated(object)) return UNOBSERVED;
   const [reconciling, stalled] = [holds(object, 'Reconciling'), holds(object, 'Stalled')];
-  if (stalled && !isOutdated(object, stalled.observedGeneration)) return failed(explain(stalled, 'stalled'));
+  if (stalled && !isOutdated(object, stalled)) return failed(explain(stalled, 'stalled'));
   if (reconciling) return progressing(explain(reconciling, 'reconciling'));
   const rule = RULES.get(kindKeyOf(object));
   return rule?.(object) ?? byCondition(object, 'Ready') ?? byCondition(object, 'Available') ?? ready();
@@ -73,15 +71,15 @@ export function terminationBlockers(object: KubeObject): string {
   return reasons.join('; ') || 'being deleted';
 }
 
-function isOutdated(object: KubeObject, observed: number | undefined): boolean {
-  return observed !== undefined && observed < (object.metadata.generation ?? 0);
+/** Whether the status, or one of its conditions, is about an earlier generation. */
+export function isOutdated(object: KubeObject, status = object.status): boolean {
+  return (numberAt(status, 'observedGeneration') ?? Infinity) < (object.metadata.generation ?? 0);
 }
 
 function byCondition(object: KubeObject, type: string): Readiness | undefined {
   const condition = conditionOf(object, type);
   if (!condition) return undefined;
-  if (isOutdated(object, condition.observedGeneration))
-    return progressing('its controller has not seen the change yet');
+  if (isOutdated(object, condition)) return UNOBSERVED;
   return condition.status === 'True' ? ready() : progressing(explain(condition, `${type} is ${condition.status}`));
 }
 

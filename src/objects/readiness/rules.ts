@@ -1,10 +1,10 @@
 // Readiness for custom kinds, written by users in CEL.
 
 import { messageOf, TrueupError } from '../../base/errors.ts';
+import { isMap, mapValues } from '../data/values.ts';
 import { kindKey, kindKeyOf, type GroupKind } from '../identity.ts';
-import { hasReadiness, readinessOf, type Readiness } from './readiness.ts';
 import type { KubeObject } from '../types.ts';
-import { isMap, numberAt } from '../data/values.ts';
+import { failed, hasReadiness, isOutdated, progressing, readinessOf, ready, type Readiness } from './readiness.ts';
 
 /** The expressions see the object as `self`, and its `metadata`, `spec` and `status` by those names. */
 export interface ReadinessRule {
@@ -40,13 +40,11 @@ export async function statusReaderFor(rules: readonly ReadinessRule[]): Promise<
     covers: (kind) => hasReadiness(kind) || hasRuleFor(kind),
     readinessOf(object) {
       const custom = compiled.get(kindKeyOf(object)) ?? compiled.get(object.kind);
-      const isOutdated =
-        (numberAt(object, 'status.observedGeneration') ?? Infinity) < (object.metadata.generation ?? 0);
-      if (!custom || isOutdated || object.metadata.deletionTimestamp) return readinessOf(object);
-      if (custom.failed?.(object) === true) return { state: 'failed', message: `${custom.rule.failed} is true` };
+      if (!custom || isOutdated(object) || object.metadata.deletionTimestamp) return readinessOf(object);
+      if (custom.failed?.(object) === true) return failed(`${custom.rule.failed} is true`);
       const verdict = custom.ready(object);
-      if (verdict === true) return { state: 'ready', message: '' };
-      return { state: 'progressing', message: `${custom.rule.ready} is not true yet${verdict ? ` (${verdict})` : ''}` };
+      if (verdict === true) return ready();
+      return progressing(`${custom.rule.ready} is not true yet${verdict ? ` (${verdict})` : ''}`);
     },
   };
 }
@@ -64,13 +62,9 @@ export async function compileCel(expression: string): Promise<Predicate> {
   const evaluate = environment.parse(expression);
   return (object) => {
     const self = withIntegers(object) as KubeObject;
+    const { metadata, spec, status } = self;
     try {
-      const result: unknown = evaluate({
-        self,
-        metadata: self.metadata,
-        spec: self.spec ?? {},
-        status: self.status ?? {},
-      });
+      const result: unknown = evaluate({ self, metadata, spec: spec ?? {}, status: status ?? {} });
       return typeof result === 'boolean' ? result : 'it does not give true or false';
     } catch (failure) {
       return summary(failure);
@@ -82,7 +76,5 @@ export async function compileCel(expression: string): Promise<Predicate> {
 function withIntegers(value: unknown): unknown {
   if (Number.isInteger(value)) return BigInt(value as number);
   if (Array.isArray(value)) return value.map(withIntegers);
-  return isMap(value)
-    ? Object.fromEntries(Object.entries(value).map(([key, item]) => [key, withIntegers(item)]))
-    : value;
+  return isMap(value) ? mapValues(value, withIntegers) : value;
 }

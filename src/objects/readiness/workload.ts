@@ -1,7 +1,7 @@
 import { getOrSet } from '../../base/collections.ts';
+import { at, stringAt } from '../data/values.ts';
 import { controllerOf, kindKeyOf } from '../identity.ts';
 import type { KubeObject } from '../types.ts';
-import { stringAt } from '../data/values.ts';
 
 const REVISION = 'deployment.kubernetes.io/revision';
 
@@ -21,8 +21,7 @@ export function currentPods(workload: KubeObject, childrenOf: ChildFinder): Kube
   const kind = kindKeyOf(workload);
   if (kind === 'Pod') return [workload];
   const { generation, annotations = {} } = workload.metadata;
-  const observed = (workload.status as { observedGeneration?: number } | undefined)?.observedGeneration;
-  if (kind !== 'Job.batch' && observed !== generation) return [];
+  if (kind !== 'Job.batch' && at(workload, 'status.observedGeneration') !== generation) return [];
 
   const children = childrenOf(workload).filter(({ metadata }) => !metadata.deletionTimestamp);
   const labelled = (label: string, value: string | undefined): KubeObject[] =>

@@ -1,6 +1,6 @@
 import { TrueupError, type Problem } from '../../base/errors.ts';
-import type { Origin } from '../origin.ts';
 import { child, select, type Path } from '../data/path.ts';
+import type { Origin } from '../origin.ts';
 import { Parser, type Offsets, type ParserOptions, type Syntax } from './parser.ts';
 import { YamlError } from './scanner.ts';
 
@@ -36,11 +36,11 @@ export function* splitDocuments(source: string, file: string): Generator<RawDocu
       ? source.replace(/\r\n?/g, '\n').replace(/(?<=^|\n)\ufeff/g, '')
       : source;
   if (!whole.endsWith('\n')) whole += '\n';
-  const shared = { file, isJson: /\.json$/i.test(file), lineAt: lineFinder(whole), aliasBudget: { spent: 0 } };
+  const context = { file, isJson: /\.json$/i.test(file), lineAt: lineFinder(whole), aliasBudget: { spent: 0 } };
   for (let start = 0; start < whole.length;) {
     const end = nextSeparator(whole, start);
     const [text, offset] = [whole.slice(start, end), start];
-    yield { text, parse: (options = {}) => parseRaw(text, offset, shared, options) };
+    yield { text, parse: (options = {}) => parseRaw(text, offset, context, options) };
     // A bare separator is left out, so that a document's text does not depend on whether it comes first.
     start = whole.startsWith('---\n', end) ? end + 4 : end;
   }
@@ -59,15 +59,10 @@ interface FileContext extends Pick<ParserOptions, 'aliasBudget'> {
   readonly lineAt: (offset: number) => number;
 }
 
-function parseRaw(
-  raw: string,
-  start: number,
-  shared: FileContext,
-  { warn, repeatedKeys }: ParseOptions,
-): YamlDocument[] {
-  const { file, aliasBudget } = shared;
-  const lineAt = (offset: number): number => shared.lineAt(start + Math.min(offset, raw.length - 1));
-  const syntax: Syntax = /^\s*[{[]/.test(raw) ? (shared.isJson ? 'json' : 'json-like') : 'yaml';
+function parseRaw(raw: string, start: number, context: FileContext, options: ParseOptions): YamlDocument[] {
+  const { file, aliasBudget } = context;
+  const lineAt = (offset: number): number => context.lineAt(start + Math.min(offset, raw.length - 1));
+  const syntax: Syntax = /^\s*[{[]/.test(raw) ? (context.isJson ? 'json' : 'json-like') : 'yaml';
   const isClean = !NEEDS_A_CLOSER_LOOK.test(raw);
   const text = isClean || syntax !== 'yaml' ? raw : raw.replaceAll('\x85', '\n');
   try {
@@ -76,9 +71,9 @@ function parseRaw(
       throw new YamlError('a control character must be written as an escape, in double quotes', forbidden);
     const parser = new Parser(text, {
       syntax,
-      repeatedKeys,
+      repeatedKeys: options.repeatedKeys,
       aliasBudget,
-      warn: (message, offset) => warn?.({ code: 'SuspiciousSource', file, line: lineAt(offset), message }),
+      warn: (message, offset) => options.warn?.({ code: 'SuspiciousSource', file, line: lineAt(offset), message }),
     });
     const documents: YamlDocument[] = [];
     for (let document = parser.nextDocument(); document; document = parser.nextDocument()) {

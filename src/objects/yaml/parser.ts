@@ -4,11 +4,11 @@
 import { LIMITS } from '../data/limits.ts';
 import { isMap, put, type Fields } from '../data/values.ts';
 import { resolvePlain, resolveTagged } from './scalars.ts';
-import { isBlank, NEWLINE, Scanner } from './scanner.ts';
+import { COLON, HASH, isBlank, NEWLINE, Scanner } from './scanner.ts';
 
 const code = (character: string): number => character.charCodeAt(0);
-const [DASH, QUESTION, COLON, COMMA, STAR] = [code('-'), code('?'), code(':'), code(','), code('*')];
-const [AMPERSAND, BANG, PIPE, GREATER, HASH] = [code('&'), code('!'), code('|'), code('>'), code('#')];
+const [DASH, QUESTION, COMMA, STAR] = [code('-'), code('?'), code(','), code('*')];
+const [AMPERSAND, BANG, PIPE, GREATER] = [code('&'), code('!'), code('|'), code('>')];
 const [OPEN_LIST, CLOSE_LIST, OPEN_MAP, CLOSE_MAP] = [code('['), code(']'), code('{'), code('}')];
 const [DOUBLE_QUOTE, SINGLE_QUOTE] = [code('"'), code("'")];
 const RESERVED = new Set(Array.from(',[]{}#&*!|>\'"%@`', code));

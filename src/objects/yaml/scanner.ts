@@ -4,8 +4,8 @@
 const TAB = 9;
 export const NEWLINE = 10;
 const SPACE = 32;
-const HASH = 35;
-const COLON = 58;
+export const HASH = 35;
+export const COLON = 58;
 
 /** Never quotes the text: the line may hold a secret. */
 export class YamlError extends Error {

@@ -1,15 +1,15 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { failOn, type Problem } from '../../base/errors.ts';
-import { refOf } from '../../objects/identity.ts';
 import { jsonForYaml } from '../../objects/data/json.ts';
+import { isMap } from '../../objects/data/values.ts';
+import { refOf } from '../../objects/identity.ts';
 import { originOf, placeOf } from '../../objects/origin.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { isMap } from '../../objects/data/values.ts';
 import type { SourceContext } from '../context.ts';
 import { isFolder } from '../files.ts';
 import { helmHooksOf, objectsIn } from './manifests.ts';
-import { runTool, programFor } from './programs.ts';
+import { programFor, runTool } from './programs.ts';
 
 const HOOK = /^((pre|post)-(install|upgrade|delete|rollback)|test|test-success)$/;
 
@@ -44,31 +44,25 @@ export async function loadChart(chart: string, context: SourceContext): Promise<
       hint: 'pass that value as a parameter',
     });
 
+  if (helm?.hooks !== 'skip') checkHooks(objects, context);
+  return objects.filter((object) => hooksOf(object).length === 0);
+}
+
+/** Refuses install and upgrade hooks, and warns of the others, except tests. */
+function checkHooks(objects: readonly object[], { onWarning }: SourceContext): void {
+  const hint = "turn it off in the chart's values, or leave the hooks out with `helm: {hooks: skip}` on the component";
   const refusals: Problem[] = [];
-  const ordinary = objects.filter((object) => {
-    // Not --skip-tests, which would also hide an install hook that is a test as well.
+  for (const object of objects) {
+    // Helm's --skip-tests would also hide an install hook that is a test as well.
     const hooks = hooksOf(object).filter((hook) => !hook.startsWith('test'));
-    const about = hooks.length > 0 && { object: refOf(object as KubeObject), ...placeOf(originOf(object)) };
-    if (about && hooks.some((hook) => /install|upgrade/.test(hook)) && helm?.hooks !== 'skip') {
-      const hint =
-        "turn it off in the chart's values, or leave the hooks out with `helm: {hooks: skip}` on the component";
-      refusals.push({
-        code: 'HelmHook',
-        ...about,
-        message: `is a Helm hook (${hooks.join(', ')}), and trueup does not run hooks`,
-        hint,
-      });
-    } else if (about && helm?.hooks !== 'skip') {
-      onWarning?.({
-        code: 'SuspiciousSource',
-        ...about,
-        message: `is a Helm hook (${hooks.join(', ')}), and is left out`,
-      });
-    }
-    return hooksOf(object).length === 0;
-  });
+    if (hooks.length === 0) continue;
+    const about = { object: refOf(object as KubeObject), ...placeOf(originOf(object)) };
+    const isHook = `is a Helm hook (${hooks.join(', ')})`;
+    if (hooks.some((hook) => /install|upgrade/.test(hook)))
+      refusals.push({ code: 'HelmHook', ...about, message: `${isHook}, and trueup does not run hooks`, hint });
+    else onWarning?.({ code: 'SuspiciousSource', ...about, message: `${isHook}, and is left out` });
+  }
   failOn(refusals);
-  return ordinary;
 }
 
 /** Helm drops a template with a hook that it does not know, such as `crd-install`, so such an object is from `crds/`. */

@@ -1,9 +1,9 @@
 import { resolve } from 'node:path';
 import { findIn, pathFolders } from '../../base/programs.ts';
 import type { SourceContext } from '../context.ts';
-import { objectsIn } from './manifests.ts';
-import { runTool, programFor } from './programs.ts';
 import { reportKustomization } from '../references.ts';
+import { objectsIn } from './manifests.ts';
+import { programFor, runTool } from './programs.ts';
 
 export async function loadKustomization(folder: string, context: SourceContext): Promise<object[]> {
   if (context.access) reportKustomization(folder, context.access);
@@ -12,7 +12,6 @@ export async function loadKustomization(folder: string, context: SourceContext):
   const command =
     program === 'kustomize' && !has(program) && has('kubectl') ? ['kubectl', 'kustomize'] : [program, 'build'];
   // An absolute path can be taken neither for a flag nor for a URL.
-  return objectsIn(await runTool('kustomize', [...command, resolve(folder)], folder, context), folder, context, {
-    generatedFrom: () => folder,
-  });
+  const text = await runTool('kustomize', [...command, resolve(folder)], folder, context);
+  return objectsIn(text, folder, context, { generatedFrom: () => folder });
 }

@@ -2,14 +2,15 @@
 
 import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
 import { TrueupError, type Problem } from '../../base/errors.ts';
-import { CachedDocument } from '../../objects/document-cache.ts';
 import { LIMITS } from '../../objects/data/limits.ts';
+import { at, isMap, own } from '../../objects/data/values.ts';
+import { CachedDocument } from '../../objects/document-cache.ts';
 import { flattenLists } from '../../objects/lists.ts';
 import { placeOf } from '../../objects/origin.ts';
-import { at, describeType, isMap, own } from '../../objects/data/values.ts';
-import { splitDocuments, type YamlDocument, type RawDocument } from '../../objects/yaml/documents.ts';
+import { notAnObject } from '../../objects/validate.ts';
+import { splitDocuments, type RawDocument, type YamlDocument } from '../../objects/yaml/documents.ts';
+import { addAnnotations, annotationsCacheKey } from '../annotations.ts';
 import type { SourceContext } from '../context.ts';
-import { annotationsCacheKey, addAnnotations } from '../annotations.ts';
 
 interface TextOptions {
   /** A file that holds nothing like a Kubernetes object gives a warning instead of errors. */
@@ -37,37 +38,24 @@ export async function objectsIn(
   const cacheKey = annotationsCacheKey(context) + (isChart ? 'chart' : '');
   // Helm takes the last of a repeated key, and a chart is not its user's to correct.
   const repeatedKeys = isChart ? 'last-wins' : undefined;
-  const itemsOf = (
-    raw: RawDocument,
-    { value, origin: parsed }: YamlDocument,
-    documentId: string | undefined,
-  ): object[] => {
-    const origin = generatedFrom ? { file: generatedFrom(raw.text), lineOf: () => undefined } : parsed;
-    return flattenLists(value, documentId ? { ...origin, documentId } : origin).filter((item): item is object => {
-      if (isMap(item)) addAnnotations(item, context);
-      else
-        problems.push({
-          code: 'InvalidObject',
-          ...placeOf(origin),
-          message: `expected a Kubernetes object, but found ${describeType(item)}`,
-        });
-      return isMap(item);
-    });
-  };
   const objects: object[] = [];
   const problems: Problem[] = [];
+  const itemsOf = (raw: RawDocument, document: YamlDocument, documentId: string | undefined): object[] => {
+    const origin = generatedFrom ? { file: generatedFrom(raw.text), lineOf: () => undefined } : document.origin;
+    const items = flattenLists(document.value, documentId ? { ...origin, documentId } : origin);
+    for (const item of items) {
+      if (isMap(item)) addAnnotations(item, context);
+      else problems.push({ code: 'InvalidObject', ...placeOf(origin), message: notAnObject(item) });
+    }
+    return items.filter(isMap);
+  };
   let [isManifest, isEmpty] = [!maySkip, true];
   let pauseAt = 0;
   for (const raw of splitDocuments(text, file)) {
     const cached = documentLookup?.(raw.text, cacheKey);
     if (cached?.isKnown) {
-      objects.push(
-        new CachedDocument(
-          cached.id,
-          () => raw.parse({ repeatedKeys }).flatMap((document) => itemsOf(raw, document, cached.id)),
-          annotations,
-        ),
-      );
+      const read = () => raw.parse({ repeatedKeys }).flatMap((document) => itemsOf(raw, document, cached.id));
+      objects.push(new CachedDocument(cached.id, read, annotations));
       isManifest = true;
       continue;
     }
@@ -115,16 +103,10 @@ export function helmHooksOf(object: unknown): string[] {
 /** Generous, because passing over a manifest with a typo in it would prune its object. */
 function resemblesManifest(value: unknown): boolean {
   if (Array.isArray(value)) return value.some(resemblesManifest);
-  return [own(value, 'apiVersion'), own(value, 'kind'), at(value, 'metadata.name')].some(
-    (field) => field !== undefined,
-  );
+  return ['apiVersion', 'kind', 'metadata.name'].some((path) => at(value, path) !== undefined);
 }
 
 export function tooManyObjects(file: string): TrueupError {
-  return new TrueupError({
-    code: 'LimitExceeded',
-    file,
-    message: `brings the input past the limit of ${LIMITS.objects} objects`,
-    hint: 'split it into several apps',
-  });
+  const message = `brings the input past the limit of ${LIMITS.objects} objects`;
+  return new TrueupError({ code: 'LimitExceeded', file, message, hint: 'split it into several apps' });
 }

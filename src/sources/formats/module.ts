@@ -6,9 +6,9 @@ import { messageOf, TrueupError, type Problem } from '../../base/errors.ts';
 import { formatPath } from '../../objects/data/path.ts';
 import { NotJson, toPlain } from '../../objects/data/plain.ts';
 import type { SourceContext } from '../context.ts';
+import { reportImports } from '../references.ts';
 import type { ModuleContext } from './module-context.ts';
 import { nestedObjects } from './nested.ts';
-import { reportImports } from '../references.ts';
 
 export interface Evaluation {
   readonly file: string;
@@ -69,23 +69,17 @@ export async function importModule(file: string, alias?: Record<string, string>)
 }
 
 function failureIn(file: string, error: unknown): TrueupError {
-  const line =
-    error instanceof Error
-      ? Number(/^\d+/.exec(`${error.message}${error.stack}`.split(`${resolve(file)}:`)[1] ?? '')?.[0])
-      : NaN;
-  const message =
-    error instanceof NotJson
-      ? `${formatPath(error.path)} ${error.message}`
-      : (messageOf(error).split('\nRequire stack', 1)[0] ?? '');
+  const trace = error instanceof Error ? `${error.message}${error.stack}` : '';
+  const line = parseInt(trace.split(`${resolve(file)}:`)[1] ?? '', 10);
+  const [summary = ''] = messageOf(error).split('\nRequire stack', 1);
+  const message = error instanceof NotJson ? `${formatPath(error.path)} ${error.message}` : summary;
   return new TrueupError({ code: 'RenderFailed', file, ...(line > 0 && { line }), message: message.trim() });
 }
 
 export async function evaluateModule(file: string, argumentOf: () => Promise<ModuleContext>): Promise<unknown> {
   const exported = await importModule(file);
-  const entry =
-    /\.c[jt]s$/.test(file) || (!('default' in Object(exported)) && isCommonJs(exported))
-      ? (exported.default ?? exported)
-      : exported.default;
+  const isWholeValue = /\.c[jt]s$/.test(file) || (!('default' in Object(exported)) && isCommonJs(exported));
+  const entry = isWholeValue ? (exported.default ?? exported) : exported.default;
   if (entry === undefined)
     throw new TrueupError({
       code: 'RenderFailed',
@@ -94,15 +88,14 @@ export async function evaluateModule(file: string, argumentOf: () => Promise<Mod
       hint: 'export objects, a cdk8s App or Chart, or a function that returns those',
     });
   const argument = typeof entry === 'function' ? await argumentOf() : undefined;
-  const evaluate = async (): Promise<unknown> => {
-    const result: unknown = await (typeof entry === 'function'
-      ? (entry as (given?: ModuleContext) => unknown)(argument)
-      : entry);
+  try {
+    const result: unknown = await (argument ? (entry as (context: ModuleContext) => unknown)(argument) : entry);
     // A function that forgot to return would otherwise have its component pruned.
     if (result === undefined) throw new Error('its default export returned nothing; return [] for no objects');
     return toPlain(result, false);
-  };
-  return evaluate().catch((error: unknown) => Promise.reject(failureIn(file, error)));
+  } catch (error) {
+    throw failureIn(file, error);
+  }
 }
 
 /** `module.exports = …` gives the value itself, not a namespace of exports. */

@@ -17,7 +17,7 @@ const INSTALLING = {
   sops: '`brew install sops`, `conda install -c conda-forge go-sops`, or see https://getsops.io',
 };
 
-export type Tool = keyof typeof INSTALLING;
+type Tool = keyof typeof INSTALLING;
 
 export function programFor(tool: Tool, { env }: SourceContext): string {
   return env[`TRUEUP_${tool.toUpperCase()}`] || tool;
@@ -33,40 +33,28 @@ export async function runTool(
 ): Promise<string> {
   const { env, signal, onWarning } = context;
   const hint = `to install ${tool}: ${INSTALLING[tool]}; TRUEUP_${tool.toUpperCase()} names another program`;
-  const { succeeded, stdout, stderr } = await runProgram(program, args, {
-    env,
-    signal,
-    input,
-    maxBytes: LIMITS.fileBytes,
-  }).catch((error: unknown) => {
+  const options = { env, signal, input, maxBytes: LIMITS.fileBytes };
+  const { succeeded, stdout, stderr } = await runProgram(program, args, options).catch((error: unknown) => {
     signal?.throwIfAborted();
-    throw new TrueupError({
-      code: 'ProgramNotFound',
-      file,
-      message: `needs ${program}, which ${codeOf(error) === 'ENOENT' ? 'was not found' : `cannot be run: ${messageOf(error)}`}`,
-      hint,
-    });
+    throw new TrueupError({ code: 'ProgramNotFound', file, message: needsProgram(program, error), hint });
   });
-  if (!succeeded)
-    throw new TrueupError({
-      code: 'RenderFailed',
-      file,
-      message: `${basename(program)} failed${stderr && `:\n${stderr}`}`,
-      ...(!stderr && { hint }),
-    });
+  if (!succeeded) {
+    const failure = { code: 'RenderFailed', file, message: `${basename(program)} failed` };
+    throw new TrueupError(stderr ? { ...failure, message: `${failure.message}:\n${stderr}` } : { ...failure, hint });
+  }
   if (stderr) onWarning?.({ code: 'SuspiciousSource', file, message: `${basename(program)}: ${stderr}` });
   return decodeText(stdout, file);
 }
 
-/** For input that must not go on a command line, where other users could read it. */
-export async function withPrivateFile<Result>(
-  name: string,
-  content: string,
-  task: (path: string) => Promise<Result>,
-): Promise<Result> {
+export function needsProgram(program: string, error: unknown): string {
+  return `needs ${program}, which ${codeOf(error) === 'ENOENT' ? 'was not found' : `cannot be run: ${messageOf(error)}`}`;
+}
+
+/** Runs `task` with a temporary file, for input that other users could read if it were on a command line. */
+export async function withPrivateFile<T>(name: string, text: string, task: (path: string) => Promise<T>): Promise<T> {
   const folder = await mkdtemp(join(tmpdir(), 'trueup-'));
   try {
-    await writeFile(join(folder, name), content);
+    await writeFile(join(folder, name), text);
     return await task(join(folder, name));
   } finally {
     await rm(folder, { recursive: true, force: true });

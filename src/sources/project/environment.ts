@@ -4,10 +4,10 @@ import { isAbsolute, join } from 'node:path';
 import { allOrProblems } from '../../base/async.ts';
 import { describePlace, TrueupError, type Problem } from '../../base/errors.ts';
 import { nearest } from '../../base/nearest.ts';
-import { COMPONENT_ANNOTATION, COMPONENT_NEEDS_ANNOTATION } from '../../objects/well-known.ts';
-import { placeOf } from '../../objects/origin.ts';
 import type { Path } from '../../objects/data/path.ts';
 import { isMap, own } from '../../objects/data/values.ts';
+import { placeOf } from '../../objects/origin.ts';
+import { COMPONENT_ANNOTATION, COMPONENT_NEEDS_ANNOTATION } from '../../objects/well-known.ts';
 import type { SourceContext } from '../context.ts';
 import { mergeLayers, withSettings, type Layer, type Overrides } from '../params.ts';
 import { loadPaths } from '../paths.ts';
@@ -40,12 +40,8 @@ export class ProjectEnvironment {
 
   /** A problem at one of this environment's keys. */
   problemAt(key: keyof Settings, message: string, hint?: string): Problem {
-    return {
-      code: 'InvalidProject',
-      ...placeOf(this.project.origin, ['environments', this.name ?? '', key]),
-      message,
-      ...(hint && { hint }),
-    };
+    const place = placeOf(this.project.origin, ['environments', this.name ?? '', key]);
+    return { code: 'InvalidProject', ...place, message, ...(hint && { hint }) };
   }
 
   /** The components that were asked for, or all. */
@@ -73,15 +69,8 @@ export class ProjectEnvironment {
     ];
     const layers = places.flatMap(([name, prefix]) => {
       const params = [...prefix, 'params'].reduce<unknown>(own, project);
-      return isMap(params)
-        ? [
-            {
-              name,
-              params,
-              placeOf: (path: Path) => describePlace(placeOf(project.origin, [...prefix, 'params', ...path])),
-            },
-          ]
-        : [];
+      const placeOfParam = (path: Path) => describePlace(placeOf(project.origin, [...prefix, 'params', ...path]));
+      return isMap(params) ? { name, params, placeOf: placeOfParam } : [];
     });
     return withSettings(layers, this.#overrides, component);
   }
@@ -96,23 +85,22 @@ export class ProjectEnvironment {
     const renderings = components.map(async (name) => {
       const component = project.components[name] as Project['components'][string];
       const needs = this.#needsOf(name);
-      return loadPaths(
-        [isAbsolute(component.path) ? component.path : join(project.folder, component.path).replace(/^-$/, './-')],
-        {
-          ...shared,
-          name,
-          environment: this.name ?? '',
-          root: project.folder,
-          params: mergeLayers(this.layersOf(name, cluster)),
-          helm: { ...component.helm, hooks: shared.helm?.hooks ?? component.helm?.hooks },
-          annotations: {
-            [COMPONENT_ANNOTATION]: name,
-            ...(needs.length > 0 && { [COMPONENT_NEEDS_ANNOTATION]: needs.join(',') }),
-          },
-          restartOnConfigChange:
-            component.restartOnConfigChange ?? settings.restartOnConfigChange ?? project.restartOnConfigChange,
+      // A file that is named - must not be taken for standard input.
+      const path = isAbsolute(component.path) ? component.path : join(project.folder, component.path);
+      return loadPaths([path === '-' ? './-' : path], {
+        ...shared,
+        name,
+        environment: this.name ?? '',
+        root: project.folder,
+        params: mergeLayers(this.layersOf(name, cluster)),
+        helm: { ...component.helm, hooks: shared.helm?.hooks ?? component.helm?.hooks },
+        annotations: {
+          [COMPONENT_ANNOTATION]: name,
+          ...(needs.length > 0 && { [COMPONENT_NEEDS_ANNOTATION]: needs.join(',') }),
         },
-      );
+        restartOnConfigChange:
+          component.restartOnConfigChange ?? settings.restartOnConfigChange ?? project.restartOnConfigChange,
+      });
     });
     return (await allOrProblems(renderings)).flat();
   }

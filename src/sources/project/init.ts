@@ -1,5 +1,5 @@
 import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { TrueupError } from '../../base/errors.ts';
 import { API_VERSION } from '../../base/formats.ts';
 import { isDnsLabel } from '../../objects/identity.ts';
@@ -57,9 +57,7 @@ export function initProject(folder: string, name: string): string[] {
       file: existing[0],
       message: 'exists already, and is left as it is',
     });
-  for (const [file, text] of files) {
-    mkdirSync(dirname(file), { recursive: true });
-    writeFileSync(file, text, { flag: 'wx' });
-  }
+  mkdirSync(folder, { recursive: true });
+  for (const [file, text] of files) writeFileSync(file, text, { flag: 'wx' });
   return files.map(([file]) => file);
 }

@@ -3,13 +3,12 @@ import { dirname, relative } from 'node:path';
 import { failOn, messageOf, TrueupError, type Problem } from '../../base/errors.ts';
 import { findCycle } from '../../base/graph.ts';
 import { nearest } from '../../base/nearest.ts';
-import { decodeText } from '../../objects/data/text.ts';
-import { isMap, omit } from '../../objects/data/values.ts';
+import type { Path } from '../../objects/data/path.ts';
+import { isMap, mapValues } from '../../objects/data/values.ts';
 import type { Origin } from '../../objects/origin.ts';
 import { compileCel } from '../../objects/readiness/rules.ts';
-import { parseDocuments } from '../../objects/yaml/documents.ts';
 import type { SourceAccess } from '../context.ts';
-import { findUpwards, isFolder, readBytes } from '../files.ts';
+import { findUpwards, isFolder, readDocuments } from '../files.ts';
 import { problemFactory, schemaProblems, type ProblemFactory } from '../schema-problems.ts';
 import { projectSchema, type ProjectFile } from './schema.ts';
 
@@ -31,74 +30,50 @@ export async function findProject(named: string | undefined, access?: SourceAcce
 }
 
 async function readProject(file: string): Promise<Project> {
-  const documents = parseDocuments(decodeText(await readBytes(file), file), file);
-  const [document] = documents;
-  if (!document || documents.length > 1 || !isMap(document.value))
-    throw new TrueupError({
-      code: 'InvalidProject',
-      file,
-      message: 'must hold one Project',
-      hint: '`trueup init` writes an example',
-    });
+  const [document, ...others] = await readDocuments(file);
+  const hint = '`trueup init` writes an example';
+  if (!document || others.length > 0 || !isMap(document.value))
+    throw new TrueupError({ code: 'InvalidProject', file, message: 'must hold one Project', hint });
   const { origin } = document;
   const value = withoutEmptyKeys(document.value);
   const problem = problemFactory(origin, 'InvalidProject');
 
-  const problems = schemaProblems(projectSchema, value, problem);
-  // The value as it was written, not zod's copy, which drops keys such as __proto__.
+  failOn(schemaProblems(projectSchema, value, problem));
+  // Keeps the value as it was written, because zod's copy drops keys such as __proto__.
   const project = { ...(value as ProjectFile), origin, folder: dirname(file) };
-  if (problems.length === 0)
-    problems.push(
-      ...referenceProblems(project, problem),
-      ...fleetProblems(project, problem),
-      ...(await ruleProblems(project, problem)),
-    );
-  failOn(problems);
+  const ruleErrors = await ruleProblems(project, problem);
+  failOn([...referenceProblems(project, problem), ...fleetProblems(project, problem), ...ruleErrors]);
   return project;
 }
 
-/** `params:` with everything under it commented out is null, and `dev:` alone is an environment with no settings. */
-function withoutEmptyKeys(value: unknown, isNamed = false): unknown {
+/** Drops keys with no value: `params:` with everything under it commented out is null. */
+function withoutEmptyKeys(value: unknown): unknown {
   if (!isMap(value)) return value;
-  const entries = Object.entries(
-    isNamed
-      ? value
-      : omit(
-          value,
-          // With its clusters commented out, an environment must not come to mean the current context.
-          Object.keys(value).filter((key) => value[key] === null && key !== 'clusters'),
-        ),
-  );
-  return Object.fromEntries(
-    entries.map(([key, item]) => {
-      if (isNamed) return [key, withoutEmptyKeys(item ?? {})];
-      return [
-        key,
-        key === 'params' ? item : withoutEmptyKeys(item, ['components', 'environments', 'clusters'].includes(key)),
-      ];
-    }),
-  );
+  // With its clusters commented out, an environment must not come to mean the current context.
+  const kept = Object.entries(value).filter(([key, item]) => item !== null || key === 'clusters');
+  return mapValues(Object.fromEntries(kept), (item, key) => {
+    // These are maps by name, in which `dev:` alone is an environment with no settings.
+    if (['components', 'environments', 'clusters'].includes(key) && isMap(item))
+      return mapValues(item, (settings) => withoutEmptyKeys(settings ?? {}));
+    return key === 'params' ? item : withoutEmptyKeys(item);
+  });
 }
 
 function referenceProblems({ components, environments = {} }: ProjectFile, problem: ProblemFactory): Problem[] {
   const names = Object.keys(components);
-  const references = [
+  const check = (name: string, path: Path): Problem[] =>
+    names.includes(name)
+      ? []
+      : [problem(path, `names ${name}, which is not a component`, `did you mean ${nearest(name, names)}?`)];
+  const unknown = [
     ...Object.entries(components).flatMap(([name, { dependsOn = [] }]) =>
-      dependsOn.map((other, index) => ({ other, path: ['components', name, 'dependsOn', index] })),
+      dependsOn.flatMap((other, index) => check(other, ['components', name, 'dependsOn', index])),
     ),
     ...Object.entries(environments).flatMap(([name, settings]) =>
-      Object.keys(settings.components ?? {}).map((other) => ({
-        other,
-        path: ['environments', name, 'components', other],
-      })),
+      Object.keys(settings.components ?? {}).flatMap((key) => check(key, ['environments', name, 'components', key])),
     ),
   ];
-  const unknown = references.filter(({ other }) => !names.includes(other));
-  if (unknown.length > 0)
-    return unknown.map(({ other, path }) =>
-      problem(path, `names ${other}, which is not a component`, `did you mean ${nearest(other, names)}?`),
-    );
-
+  if (unknown.length > 0) return unknown;
   const cycle = findCycle(names.map((key) => ({ key, needs: components[key]?.dependsOn ?? [] })));
   return cycle ? [problem(['components', cycle[0] ?? '', 'dependsOn'], `forms a cycle: ${cycle.join(' -> ')}`)] : [];
 }

@@ -1,17 +1,15 @@
 // Reads a StatePolicy from a file.
 
 import { failOn, messageOf, TrueupError } from '../../base/errors.ts';
-import { decodeText } from '../../objects/data/text.ts';
 import { isMap } from '../../objects/data/values.ts';
 import { compileCel } from '../../objects/readiness/rules.ts';
 import { selectorError } from '../../objects/selectors.ts';
-import { parseDocuments } from '../../objects/yaml/documents.ts';
-import { readBytes } from '../../sources/files.ts';
+import { readDocuments } from '../../sources/files.ts';
 import { problemFactory, schemaProblems } from '../../sources/schema-problems.ts';
 import { statePolicySchema, type KindPolicy } from './schema.ts';
 
 export async function readStatePolicy(file: string): Promise<KindPolicy[]> {
-  const [document, ...others] = parseDocuments(decodeText(await readBytes(file), file), file);
+  const [document, ...others] = await readDocuments(file);
   if (!document || others.length > 0 || !isMap(document.value))
     throw new TrueupError({ code: 'InvalidObject', file, message: 'must hold one StatePolicy' });
   const problem = problemFactory(document.origin, 'InvalidObject');
