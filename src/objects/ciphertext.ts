@@ -7,7 +7,7 @@ export const ALLOW_ANNOTATION = 'trueup.dev/allow-ciphertext';
 /** sops-secrets-operator decrypts this kind in the cluster. */
 export const DECRYPTED_IN_CLUSTER = 'SopsSecret';
 
-/** Where an object holds a value that SOPS encrypted, as it does if Kustomize or Helm read such a file. */
+/** The path of a value that is still encrypted by SOPS, as when Kustomize or Helm has read an encrypted file. */
 export function ciphertextIn(object: Fields): Path | undefined {
   if (object.kind === DECRYPTED_IN_CLUSTER || mapAt(object, 'metadata.annotations')[ALLOW_ANNOTATION] === 'true')
     return undefined;

@@ -10,7 +10,7 @@ export interface ConditionUpdate {
   readonly message?: string | undefined;
 }
 
-/** For the object's status. Its time stays while it holds, or fails to, so that saying it again changes nothing. */
+/** A condition for the object's status. `lastTransitionTime` changes only when the condition's status does. */
 export function conditionFor(
   object: KubeObject,
   { type, holds, reason, message = '' }: ConditionUpdate,

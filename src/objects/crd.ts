@@ -5,7 +5,7 @@ import { isMap, listAt, mapAt, mapValues, omit, own, type Fields } from './data/
 import type { GroupKind } from './identity.ts';
 import type { KubeObject } from './types.ts';
 
-/** What zod, from version 4.2, has in common with other libraries: see standardschema.dev. */
+/** A Standard Schema (standardschema.dev), as zod 4.2 and other libraries implement it. */
 export interface Schema<Input = unknown, Output = Input> {
   readonly '~standard': {
     readonly types?: { readonly input: Input; readonly output: Output } | undefined;
@@ -28,7 +28,7 @@ export type Validation<Output> =
 export interface CrdOptions {
   readonly fields: Readonly<Record<string, Schema | undefined>>;
   readonly required?: readonly string[];
-  /** The status takes more than its schema says, and needs none of it, since trueup writes there too. */
+  /** The status keeps unknown fields and requires none, since trueup writes to it too. */
   readonly isStatusOpen?: boolean;
   readonly shortNames?: readonly string[] | undefined;
   readonly columns?: readonly object[] | undefined;
@@ -102,8 +102,8 @@ function jsonSchemaOf(schema: Schema, name: string): Fields {
 }
 
 /**
- * Kubernetes wants one type for each field. Where a schema says more than it can, the CRD accepts more, and never
- * less, so that the server drops nothing that the schema would have taken.
+ * Converts a JSON Schema to a structural schema, which has one type for each field. Whatever that cannot express is
+ * loosened, never tightened, so that the server prunes no field that the original accepts.
  */
 function structural(schema: unknown): Fields {
   if (!isMap(schema)) return { ...ANYTHING };
@@ -114,7 +114,7 @@ function structural(schema: unknown): Fields {
   );
   const result = Object.fromEntries(copied);
   if (only && more.length === 0 && !schema.type) return { ...structural(only), ...result };
-  // Go's patterns cannot look around, and zod's for addresses and dates do.
+  // Go's regular expressions have no lookaround, which zod's patterns for addresses and dates use.
   if (/\(\?<?[=!]|\\[1-9u]/.test(String(result.pattern))) delete result.pattern;
 
   const choices = [...listAt(schema, 'anyOf'), ...listAt(schema, 'oneOf')];

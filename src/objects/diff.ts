@@ -27,7 +27,7 @@ export function diffObjects(before: KubeObject, after: KubeObject): Difference[]
 export function diffValues(before: unknown, after: unknown, path: Path): Difference[] {
   if (equal(before, after)) return [];
   if (Array.isArray(before) && Array.isArray(after)) return diffLists(before, after, path);
-  // A new or removed map is opened up, so that each of its fields has a path and a manager of its own.
+  // A new or removed map is expanded, so that each of its fields has a path and a manager of its own.
   const [left, right] = [before === undefined ? {} : before, after === undefined ? {} : after];
   if (isMap(left) && isMap(right)) {
     const keys = sortedUnique(Object.keys(left), Object.keys(right));
@@ -74,8 +74,8 @@ function byName(list: unknown[]): Map<string, unknown> | undefined {
 }
 
 /**
- * Makes a locally merged object look as the server would store it, as far as `live` shows how: amounts keep their
- * spelling, empty values vanish and claim templates keep their defaults. Only for display.
+ * Makes a locally merged object look as the server would store it, as far as `live` shows how: quantities keep
+ * their spelling, empty values vanish and claim templates keep their defaults. Only for display.
  */
 export function asStored(merged: unknown, live: unknown, path: readonly string[] = []): unknown {
   if (Array.isArray(merged) && Array.isArray(live))

@@ -1,14 +1,14 @@
 // Most of the time of an unchanged apply would go on parsing. So the engine remembers, by a hash of its text, which
-// objects each document gave, and a loader can hand over a known document unread.
+// objects each document gave, and a loader can skip parsing a known document.
 
-/** `context` is whatever else decides the objects that the text becomes. */
+/** `context` is the rest of the cache key: whatever else affects the objects that the text gives. */
 export type DocumentLookup = (text: string, context?: string) => { readonly id: string; readonly isKnown: boolean };
 
-/** Stands among loaded objects for those of one known document. */
+/** A placeholder, in a list of loaded objects, for the objects of a known document. `read` parses them. */
 export class CachedDocument {
   readonly id: string;
   readonly read: () => unknown[];
-  /** Those that the loader puts on each of them. */
+  /** The annotations that the loader adds to each of the objects. */
   readonly annotations: Readonly<Record<string, string>>;
 
   constructor(id: string, read: () => unknown[], annotations: CachedDocument['annotations']) {

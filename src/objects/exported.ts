@@ -1,5 +1,5 @@
-// An object that was copied from a live cluster holds what that cluster chose for it, which another would refuse or
-// choose differently. That goes, and what a person wrote stays.
+// An object exported from a live cluster holds values that the cluster assigned, such as a Service's IP, which another
+// cluster would refuse or assign differently. Those values are dropped, unless a user wrote them.
 
 import { attempt } from '../base/errors.ts';
 import { parseJson } from './data/json.ts';
@@ -24,7 +24,7 @@ export function isExported({ metadata }: KubeObject): boolean {
   return Boolean(metadata.uid || metadata.creationTimestamp);
 }
 
-/** In place, and before the annotation and the managers that tell who wrote what are dropped. */
+/** Edits in place. Call it while the object still has its `managedFields` and last-applied annotation. */
 export function dropAssignedFields(object: KubeObject): void {
   const { metadata } = object;
   const spec = mapAt(object, 'spec');
@@ -77,7 +77,7 @@ export function dropAssignedFields(object: KubeObject): void {
   }
 }
 
-/** A value that the server allocates has no manager, and is not in what kubectl last applied. */
+/** Whether a user wrote the field. One that the server assigned has no manager, and is not in last-applied. */
 function wasWritten({ metadata }: KubeObject, field: FieldPath): boolean {
   const entries = metadata.managedFields?.filter(({ subresource }) => !subresource) ?? [];
   const lastApplied = metadata.annotations?.[LAST_APPLIED_ANNOTATION] ?? '{}';

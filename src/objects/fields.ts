@@ -123,7 +123,7 @@ export function removeFields<Value>(object: Value, fields: Iterable<FieldPath>):
   return copy;
 }
 
-/** The part of `value` that a manager owns: what it would have to apply to change nothing. */
+/** The part of `value` that a manager owns, as client-go's `ExtractInto` gives it. */
 export function extractFields(value: unknown, tree: FieldsV1): unknown {
   if (Object.keys(tree).length === 0) return value;
   const found = Object.entries(tree).flatMap(([step, below]) => {

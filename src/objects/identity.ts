@@ -29,7 +29,7 @@ export function parseKindKey(key: string): GroupKind {
   return dot < 0 ? { group: '', kind: key } : { group: key.slice(dot + 1), kind: key.slice(0, dot) };
 }
 
-/** As Kubernetes spells those of its own kinds. */
+/** The plural resource name, by the rules that Kubernetes' own kinds follow. */
 export function pluralOf(kind: string): string {
   const singular = kind.toLowerCase();
   if (singular === 'endpoints') return singular;
@@ -81,7 +81,7 @@ export function isDnsLabel(name: string): boolean {
   return /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/.test(name);
 }
 
-/** `what` is such as "an app". */
+/** Returns `name` if it is a DNS label, and throws otherwise. `what` words the error, such as "an app". */
 export function checkName(name: string, what: string): string {
   if (typeof name === 'string' && isDnsLabel(name)) return name;
   throw new TrueupError({

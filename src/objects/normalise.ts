@@ -27,18 +27,18 @@ const GENERATED_ANNOTATIONS = [
   'deprecated.daemonset.template.generation',
 ];
 
-/** Returns warnings about what it changed in meaning. */
+/** Returns a warning for each change that may alter the object's meaning. */
 export function normalise(object: KubeObject): FieldError[] {
   const kind = kindKeyOf(object);
   dropServerFields(object);
   if (kind === 'Secret') foldStringData(object);
-  // A controller fills these in, and would fight over them.
+  // The aggregation controller owns the rules of an aggregated role.
   if (kind === 'ClusterRole.rbac.authorization.k8s.io' && object.aggregationRule) delete object.rules;
-  // The server copies a Job's labels from its template only if it has none, and ours would count.
+  // The server copies a Job's labels from its template only if the Job has none, and trueup adds one.
   const labels = kind === 'Job.batch' && !object.metadata.labels && at(object, 'spec.template.metadata.labels');
   if (isMap(labels)) object.metadata = toPlain({ ...object.metadata, labels }, true) as KubeObject['metadata'];
   if (kind === CRD) {
-    // The server rejects a placeholder here, where it accepts one in a webhook configuration.
+    // The server rejects a placeholder caBundle in a CRD, though it accepts one in a webhook configuration.
     const config = mapAt(object, 'spec.conversion.webhook.clientConfig');
     if (isPlaceholderBundle(config.caBundle)) delete config.caBundle;
   }

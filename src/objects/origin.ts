@@ -1,12 +1,12 @@
 import type { Problem } from '../base/errors.ts';
 import type { Path } from './data/path.ts';
 
-/** Where an object was written down. */
+/** The file and lines that an object was read from. */
 export interface Origin {
   readonly file: string;
-  /** The ID of the document that it came from; see fragments.ts. */
+  /** The ID of the document that it came from; see document-cache.ts. */
   readonly documentId?: string;
-  /** The line of a field, or of the nearest field around it that was written; with no path, of the object. Generated objects have none. */
+  /** The line of the field at `path`, or of its nearest ancestor in the file. Undefined for a generated object. */
   lineOf(path: Path): number | undefined;
 }
 

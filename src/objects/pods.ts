@@ -14,7 +14,7 @@ const POD_TEMPLATE_PATHS = new Map<string, readonly string[]>([
   ['CronJob.batch', ['spec', 'jobTemplate', 'spec', 'template']],
 ]);
 
-/** These replace their Pods when their template changes. */
+/** The workloads that replace their Pods when their template changes. */
 export const ROLLING_KINDS = ['Deployment.apps', 'StatefulSet.apps', 'DaemonSet.apps'];
 
 export function podTemplatePath(kind: string): readonly string[] | undefined {

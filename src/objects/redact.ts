@@ -7,7 +7,7 @@ import type { KubeObject } from './types.ts';
 import { LAST_APPLIED_ANNOTATION } from './well-known.ts';
 
 const HIDDEN = '(hidden)';
-/** A shorter value is hidden only where it stands alone, or "1" would garble every message. */
+/** A value shorter than this is hidden only as a whole word, or "1" would garble every message. */
 const DISTINCTIVE_LENGTH = 5;
 
 export type Scrub = (text: string) => string;
@@ -16,12 +16,12 @@ export function isSecret(object: KubeObject): boolean {
   return object.kind === 'Secret' && object.apiVersion === 'v1';
 }
 
-/** An app's record, a checkpoint, a hub's credentials: each belongs to the cluster that it is in. */
+/** Whether the object is one of trueup's own Secrets, such as an app's parent, a checkpoint or a hub's credentials. */
 export function isOwnRecord(object: KubeObject): boolean {
   return isSecret(object) && String(object.type).startsWith('trueup.dev/');
 }
 
-/** What a Secret holds under one key. */
+/** The decoded value of one key of a Secret. */
 export function bytesIn(secret: KubeObject | undefined, key: string): Buffer | undefined {
   const encoded = own(secret?.data, key);
   return typeof encoded === 'string' ? Buffer.from(encoded, 'base64') : undefined;
@@ -53,7 +53,7 @@ function hide(text: string, value: string): string {
   return text.replace(new RegExp(`(?<![\\w./-])${literal}(?![\\w/-]|\\.\\w)`, 'g'), HIDDEN);
 }
 
-/** The object, fit to show. A Secret keeps its keys and its labels, and not the annotations, which may quote it. */
+/** The object, safe to show. A Secret's values are hidden, and so are its annotations, which may quote them. */
 export function redacted(object: KubeObject): KubeObject {
   if (!isSecret(object)) return object;
   const hidden = (map: Fields): Record<string, string> => mapValues(map, () => HIDDEN);

@@ -22,7 +22,7 @@ export function referencesOf(object: KubeObject): string[] {
   switch (kindKeyOf(object)) {
     case `RoleBinding.${RBAC}`:
     case `ClusterRoleBinding.${RBAC}`: {
-      // Unless the caller may bind any role, the server reads the role to see that the caller holds its rights.
+      // Unless the caller may bind any role, the server reads the role to see that the caller has its permissions.
       const kind = stringAt(object, 'roleRef.kind');
       return named(`${kind}.${RBAC}`, kind === 'Role' ? namespace : '', at(object, 'roleRef.name'));
     }

@@ -22,7 +22,7 @@ function unknownIn(value: unknown, schema: unknown, path: Path): Path[] {
   });
 }
 
-/** The same for two objects exactly when they have the same fields, with values of the same types. */
+/** A string that is equal for two objects exactly when they have the same fields, with values of the same types. */
 export function outlineOf(value: unknown): string {
   if (Array.isArray(value)) return `[${value.map(outlineOf).join()}]`;
   if (!isMap(value)) return typeof value;

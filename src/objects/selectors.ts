@@ -41,7 +41,7 @@ export function isEmptySelector({ matchLabels, matchExpressions }: LabelSelector
   return Object.keys(matchLabels ?? {}).length + (matchExpressions?.length ?? 0) === 0;
 }
 
-/** What keeps a value from being a selector. A misread one would match everything, so nothing is passed over. */
+/** Why a value is not a valid selector. The check is strict, because a misread selector would match everything. */
 export function selectorError(value: unknown): string | undefined {
   if (!isMap(value)) return 'must be a map';
   const unknown = Object.keys(value).find((key) => key !== 'matchLabels' && key !== 'matchExpressions');

@@ -1,4 +1,4 @@
-// What can be said to be wrong with an object without asking a server. No message quotes a value: it may be secret.
+// The checks on an object that need no server. No message quotes a value: it may be secret.
 
 import { nearest } from '../base/nearest.ts';
 import { ALLOW_ANNOTATION, ciphertextIn } from './ciphertext.ts';
@@ -112,7 +112,7 @@ function isBase64(text: string): boolean {
   return joined.length % 4 === 0 && BASE64.test(joined);
 }
 
-/** A misspelt safeguard that did nothing would be found out only by the damage. */
+/** Checks trueup's own annotations: a misspelt `keep` or `protect` would silently protect nothing. */
 function validateAnnotations(annotations: unknown): FieldError[] {
   if (!isMap(annotations)) return [];
   return Object.entries(annotations).flatMap(([key, value]) => {

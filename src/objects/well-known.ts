@@ -14,22 +14,22 @@ export const IGNORE_ANNOTATION = 'trueup.dev/ignore';
 export const DEPENDS_ON_ANNOTATION = 'trueup.dev/depends-on';
 export const RESTART_ANNOTATION = 'trueup.dev/restart-on-config-change';
 
-/** On a parent of `trueup controller`: no hook is called while it is there. */
+/** On a controller's parent resource: no hook is called while the annotation is set. */
 export const PAUSED_ANNOTATION = 'trueup.dev/paused';
 /** The controller repeats the pause's value here, once its last sync has ended. */
 export const PAUSE_ACKNOWLEDGED_ANNOTATION = 'trueup.dev/pause-acknowledged';
-/** On a CRD whose controller honours those two. */
+/** On a CRD whose controller honours the two pause annotations. */
 export const PAUSABLE_ANNOTATION = 'trueup.dev/pausable';
 
 // A project's structure is written on its objects, so that rollback and delete need nothing but the cluster.
 export const COMPONENT_ANNOTATION = 'trueup.dev/component';
-/** The components that this object's own comes after, separated by commas. */
+/** The components that this object's component depends on, separated by commas. */
 export const COMPONENT_NEEDS_ANNOTATION = 'trueup.dev/component-needs';
 export const CONFIG_DIGEST_ANNOTATION = 'trueup.dev/config-digest';
 
 export const LAST_APPLIED_ANNOTATION = 'kubectl.kubernetes.io/last-applied-configuration';
 
-/** On a live object nothing has validated a safeguard's value, so anything but a plain no counts. */
+/** A live object's `keep` or `protect` was never validated, so any value but "false" turns it on. */
 export function isSwitchedOn(value: string | undefined): boolean {
   return value !== undefined && value !== 'false';
 }

@@ -26,14 +26,14 @@ const WORKLOAD_CONTROLLERS =
   );
 const START_TIMEOUT = 120_000;
 
-/** Kept, so that a stopped control plane comes back at the same address with the same data. */
+/** Stored in sandbox.json, so that a stopped control plane comes back at the same address with the same data. */
 interface Settings {
   format: number;
   ports: { etcd: number; peer: number; api: number };
   token: string;
   programs: Programs;
   apiServerArgs: readonly string[];
-  /** As on a hub: workloads are stored, and nothing acts on them. */
+  /** Runs no node and no workload controllers, as a hub needs. */
   isIdle?: boolean;
 }
 
@@ -149,7 +149,7 @@ function commandsFor(
       '--advertise-address=127.0.0.1',
       `--secure-port=${ports.api}`,
       '--endpoint-reconciler-type=none',
-      // With these two, the server's calls to webhooks and aggregated APIs cannot leave this machine.
+      // With the next two flags, the server's calls to webhooks and aggregated APIs cannot leave this machine.
       '--service-cluster-ip-range=127.96.0.0/16',
       '--enable-aggregator-routing',
       `--token-auth-file=${join(folder, 'tokens.csv')}`,
@@ -169,7 +169,7 @@ function commandsFor(
       `--controllers=${['*', 'nodelifecycle', ...(isIdle ? WORKLOAD_CONTROLLERS : [])].join(',-')}`,
       `--service-account-private-key-file=${key}`,
       `--root-ca-file=${join(folder, 'certs', 'apiserver.crt')}`,
-      // The default is a system folder, which it creates.
+      // By default the controller manager would create a system folder.
       `--flex-volume-plugin-dir=${join(folder, 'volume-plugins')}`,
       '--kube-api-qps=500',
       '--kube-api-burst=1000',
@@ -178,7 +178,7 @@ function commandsFor(
   };
 }
 
-/** All are held open at once, so that they differ. */
+/** The ports are all bound at once, so that they differ. */
 async function freePorts(count: number): Promise<number[]> {
   const servers = Array.from({ length: count }, () => createServer().listen(0, '127.0.0.1'));
   await Promise.all(servers.map((server) => once(server, 'listening')));

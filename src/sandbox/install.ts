@@ -16,7 +16,7 @@ export type Programs = Record<(typeof SERVERS)[number], string> & { kubectl: str
 
 export interface InstallOptions {
   env: Environment;
-  /** Asking for a version passes over whatever is installed already. */
+  /** If given, the programs on PATH and in KUBEBUILDER_ASSETS are ignored. */
   version?: string | undefined;
   log: (line: string) => void;
   signal?: AbortSignal | undefined;

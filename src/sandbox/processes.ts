@@ -9,7 +9,7 @@ import { attempt, messageOf } from '../base/errors.ts';
 import { pollUntil } from '../base/retry.ts';
 import { sandboxError } from './errors.ts';
 
-/** Returns a way to ask whether it has ended. `runningPid` cannot say yet: the command line is empty for a moment. */
+/** Returns a check for whether the process has ended. `runningPid` cannot tell at first: its command line is empty. */
 export async function startProcess(folder: string, name: string, command: readonly string[]): Promise<() => boolean> {
   const [program = '', ...args] = command;
   const log = openSync(join(folder, `${name}.log`), 'a');
@@ -27,7 +27,7 @@ export async function startProcess(folder: string, name: string, command: readon
   return () => child.exitCode !== null || child.signalCode !== null;
 }
 
-/** After a reboot the number may be another program's, so its command line must name our folder. */
+/** After a reboot the PID may be another program's, so the command line must name our folder. */
 export function runningPid(folder: string, name: string): number | undefined {
   return attempt(() => {
     const pid = Number(readFileSync(join(folder, `${name}.pid`), 'utf8'));

@@ -66,7 +66,7 @@ export class Sandbox {
     return started;
   }
 
-  /** With no names, all of them. Returns the names. */
+  /** Stops the named control planes, or all if none is named. Returns their names. */
   async stop(names: readonly string[]): Promise<readonly string[]> {
     const entries = existsSync(this.#root) ? readdirSync(this.#root) : [];
     const all = entries.filter((name) => isControlPlane(join(this.#root, name)));
@@ -82,7 +82,7 @@ export class Sandbox {
     return chosen;
   }
 
-  /** Stops them, and deletes their data. */
+  /** Like `stop`, and deletes their data. */
   async down(names: readonly string[]): Promise<readonly string[]> {
     const stopped = await this.stop(names);
     for (const name of stopped) rmSync(this.#folderOf(name), { recursive: true, force: true, maxRetries: 5 });

@@ -28,7 +28,7 @@ async function register(writer: Writer): Promise<void> {
   await writer.patch(NODES, { name: NODE }, { spec: { taints: null } });
 }
 
-/** Takes a Pod one step on. The watch reports the result, which leads to the next. */
+/** Makes a Pod's next transition: bind, set its status, or delete. The watch event for it triggers the one after. */
 async function advance(writer: Writer, pod: KubeObject): Promise<void> {
   const { name, namespace, uid, resourceVersion, deletionTimestamp } = pod.metadata;
   const isOver = ['Succeeded', 'Failed'].includes(stringAt(pod, 'status.phase') ?? '');
@@ -86,7 +86,7 @@ async function main(): Promise<never> {
     onChange: (pod) => pod && onPod(pod),
     onError: (error) => console.error(messageOf(error)),
   }).informerFor(PODS);
-  // Connections do not keep a program from ending.
+  // The watch's connection alone does not keep the process alive.
   for (;;) await client.clock.sleep(60_000);
 }
 

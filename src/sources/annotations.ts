@@ -7,12 +7,12 @@ import type { SourceContext } from './context.ts';
 
 type AnnotationOptions = Pick<SourceContext, 'annotations' | 'restartOnConfigChange'>;
 
-/** Whatever `stamp` may add, as text: the same document stamped differently gives other objects. */
+/** Part of a document's cache key: the same text with other annotations gives other objects. */
 export function annotationsCacheKey({ annotations, restartOnConfigChange }: AnnotationOptions): string {
   return annotations || restartOnConfigChange ? JSON.stringify([annotations, restartOnConfigChange]) : '';
 }
 
-/** Adds a component's annotations to a freshly loaded object. One that is malformed is left for validation. */
+/** Adds a component's annotations to a freshly loaded object. A malformed object is left for validation. */
 export function addAnnotations(object: object, { annotations, restartOnConfigChange }: AnnotationOptions): void {
   const metadata = own(object, 'metadata');
   const written = own(metadata, 'annotations') ?? {};

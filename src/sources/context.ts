@@ -4,36 +4,36 @@ import type { Capabilities } from '../kube/capabilities.ts';
 import type { Fields } from '../objects/data/values.ts';
 import type { DocumentLookup } from '../objects/document-cache.ts';
 
-/** Hears what a source draws on, before it does, and may throw to forbid it. */
+/** Is told what a source is about to read or run. A method may throw to forbid it. */
 export interface SourceAccess {
-  /** A file, or a folder with all that is below it, or with `only` the files of such names. */
+  /** `path` is a file or a whole folder. `only` narrows a folder to the file names that match. */
   read(path: string, only?: RegExp): void;
-  /** The source at `file` can reach beyond its files. */
+  /** The source at `file` runs code, or can reach beyond its own files. */
   run(file: string, why: string): void;
 }
 
-/** Everything that a source may draw on, besides its path. */
+/** The inputs of rendering a source, besides its path. */
 export interface SourceContext {
   /** The component's name, or else the app's. */
   readonly name: string;
   readonly namespace: string;
   readonly environment: string;
   readonly params: Fields;
-  /** Undefined with no cluster. It is called only by the sources that need it. */
+  /** Gives undefined when there is no cluster. Only charts and modules call it. */
   readonly capabilities: () => Promise<Capabilities | undefined>;
   /** Where `lib/` and `vendor/` are looked for. */
   readonly root: string;
   readonly env: Environment;
   readonly helm?: { readonly release?: string | undefined; readonly hooks?: 'refuse' | 'skip' | undefined } | undefined;
-  /** Put on every object. */
+  /** Added to every loaded object. */
   readonly annotations?: Readonly<Record<string, string>> | undefined;
   readonly restartOnConfigChange?: boolean | undefined;
   readonly stdin?: AsyncIterable<Uint8Array | string> | undefined;
   readonly onWarning?: ((warning: Problem) => void) | undefined;
-  /** For rendering with one set of parameters after another: the sources that take none, once they are loaded. */
+  /** Caches the sources that take no parameters, for rendering once for each cluster of a fleet. */
   readonly reusable?: Map<string, Promise<object[]>> | undefined;
   readonly access?: SourceAccess | undefined;
   readonly signal?: AbortSignal | undefined;
-  /** With it, documents that the engine knows come back as `Unread`. */
+  /** If given, a document that the engine knows is not parsed, and is returned as a `CachedDocument`. */
   readonly documentLookup?: Promise<DocumentLookup | undefined> | undefined;
 }

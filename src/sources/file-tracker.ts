@@ -1,5 +1,5 @@
-// The state of the files that a source was read from. Asking `stat` works where notifications do not: through a
-// mounted ConfigMap's links, on network disks, and for a file that an editor replaces.
+// Detects changes to the files that a source was read from. `stat` works where notifications do not: through
+// a mounted ConfigMap's links, on network disks, and for a file that an editor replaces.
 
 import { readdirSync, readFileSync, readlinkSync, realpathSync, statSync } from 'node:fs';
 import { join } from 'node:path';
@@ -9,7 +9,7 @@ import type { SourceAccess } from './context.ts';
 export class FileTracker implements SourceAccess {
   readonly #states = new Map<string, { only: RegExp | undefined; state: string }>();
 
-  /** Noted before the path is read, so that a change in between shows. */
+  /** Records the state before the path is read, so that a change during the read is detected. */
   read(path: string, only?: RegExp): void {
     const known = this.#states.get(path);
     if (!known || (known.only && !only)) this.#states.set(path, { only, state: stateOf(path, only) });
@@ -21,14 +21,14 @@ export class FileTracker implements SourceAccess {
     return [...this.#states].some(([path, { only, state }]) => stateOf(path, only) !== state);
   }
 
-  /** The same paths, as they are now. */
+  /** A tracker of the same paths, in their present state. */
   again(): FileTracker {
     const tracker = new FileTracker();
     for (const [path, { only }] of this.#states) tracker.read(path, only);
     return tracker;
   }
 
-  /** A file that another process has open for writing. Only Linux tells, and only of processes that we may look at. */
+  /** A file that another process has open for writing. Works on Linux only, for processes that we may inspect. */
   beingWritten(): string | undefined {
     const files = new Set(
       [...this.#states]
@@ -52,7 +52,7 @@ export class FileTracker implements SourceAccess {
 }
 
 const WRITE_MODES = 0o3;
-/** Git's, editors', and a mounted ConfigMap's second copy of each file. */
+/** Git's and editors' files, packages, and a mounted ConfigMap's `..data` folders. */
 const IGNORED = /^(\.git|node_modules|\.\..*|\..*\.sw.|.*~)$/;
 
 function stateOf(path: string, only: RegExp | undefined): string {
@@ -65,7 +65,7 @@ function stateOf(path: string, only: RegExp | undefined): string {
   return states.join('\n');
 }
 
-/** A folder is listed too, so that an empty one differs from none. */
+/** Includes the folders, so that an empty folder differs from a missing one. */
 function filesAt(path: string, only: RegExp | undefined, visited = new Set<string | undefined>()): string[] {
   const entries = attempt(() => readdirSync(path, { withFileTypes: true }));
   if (!entries || visited.size === visited.add(attempt(() => realpathSync.native(path))).size) return [path];

@@ -10,8 +10,8 @@ export function isFolder(path: string): boolean {
 }
 
 /**
- * The files below a folder, in order of name. Hidden entries are passed over: they are editors' and
- * git's, or a mounted ConfigMap's second copy of each file.
+ * The files below a folder, in order of name. Hidden entries are skipped: they are editors' and git's files, or
+ * a mounted ConfigMap's second copy of each file.
  */
 export function filesIn(folder: string, visited = new Set<string>()): string[] {
   const real = reading(folder, () => realpathSync.native(folder));
@@ -23,7 +23,7 @@ export function filesIn(folder: string, visited = new Set<string>()): string[] {
     .sort((a, b) => (a.name < b.name ? -1 : 1))
     .flatMap((entry) => {
       const path = join(folder, entry.name);
-      // A broken link is an error: what it led to would otherwise be pruned.
+      // A broken link is an error: the objects in its target would otherwise be pruned.
       const target = entry.isSymbolicLink() ? reading(path, () => statSync(path)) : entry;
       if (target.isDirectory()) return filesIn(path, visited);
       return target.isFile() ? [path] : [];
@@ -41,7 +41,7 @@ export async function readDocuments(file: string, options?: ParseOptions): Promi
 
 export async function readBytes(path: string): Promise<Uint8Array> {
   const stats = reading(path, () => statSync(path));
-  // A pipe, as from `-f <(command)`, has no size to check beforehand.
+  // A pipe, such as the shell's `<(command)`, has no size to check beforehand.
   if (!stats.isFile()) return readStream(createReadStream(path), path);
   if (stats.size > LIMITS.fileBytes) throw tooLarge(path);
   return reading(path, () => readFileSync(path));

@@ -1,4 +1,4 @@
-// One commit of a repository as a folder, through the `git` program.
+// Checks out one commit of a repository into a temporary folder, with the `git` program.
 
 import { existsSync, realpathSync } from 'node:fs';
 import { mkdir, mkdtemp, readFile, realpath, rm, symlink } from 'node:fs/promises';
@@ -14,7 +14,7 @@ import { needsProgram } from './formats/programs.ts';
 export interface Checkout {
   readonly commit: string;
   readonly folder: string;
-  /** Links out of the checkout, submodules and LFS pointers. Each is now a broken link, so that using it is an error. */
+  /** Links out of the checkout, submodules and LFS pointers. Each becomes a broken link, so that using it fails. */
   readonly excluded: readonly Problem[];
 }
 
@@ -29,7 +29,7 @@ const SETTINGS = [
   'http.lowSpeedLimit=1',
   'http.lowSpeedTime=30',
 ].flatMap((setting) => ['-c', setting]);
-/** These are set for a hook, and describe the repository that it runs in. */
+/** Git sets these for a git hook. Inherited, they would point our commands at that hook's repository. */
 const OF_ANOTHER_REPOSITORY = /^GIT_(DIR|COMMON_DIR|WORK_TREE|INDEX_FILE|OBJECT_DIRECTORY|SHALLOW_FILE)$/;
 const MANIFESTS_IN_LFS = ['yaml', 'yml', 'json'].map((ending) => `:(attr:filter=lfs,icase)*.${ending}`);
 const LOGIN = /(?<=:\/\/)[^/\s]*@/g;
@@ -39,7 +39,7 @@ export function hasPassword(url: string): boolean {
 }
 
 export class Repository {
-  /** Without any login that the URL holds. */
+  /** For messages: the ref, and the URL without its credentials. */
   readonly name: string;
   readonly #url: string;
   readonly #ref: string;
@@ -103,7 +103,7 @@ export class Repository {
   }
 }
 
-/** Helm and Kustomize follow links by themselves, and a submodule would be an empty folder, whose objects were pruned. */
+/** Finds links out of the checkout, which Helm and Kustomize would follow, and submodules, which would seem empty. */
 async function escapesIn(folder: string, tree: string): Promise<Problem[]> {
   const excluded: Problem[] = [];
   for (const [, mode, file = ''] of tree.matchAll(/(?<=^|\0)(120000|160000) [^\t]*\t([^\0]*)/g)) {
@@ -115,7 +115,7 @@ async function escapesIn(folder: string, tree: string): Promise<Problem[]> {
   return excluded;
 }
 
-/** Without git-lfs, such a file holds a pointer, which would be passed over, and its objects pruned. */
+/** Finds LFS pointers. A pointer would be skipped as no manifest, and the file's objects would be pruned. */
 async function pointersAmong(folder: string, files: readonly string[]): Promise<Problem[]> {
   const excluded: Problem[] = [];
   for (const file of files) {

@@ -11,7 +11,7 @@ export interface LoadOptions {
   params?: Record<string, unknown>;
   /** A chart's release name. The default is `app`. */
   name?: string;
-  /** What charts and modules are told. The default is the cluster's, or `default`. */
+  /** The namespace that charts and modules are rendered for. The default is the cluster's, or `default`. */
   namespace?: string;
   /** The cluster whose version and APIs charts and modules are rendered for. */
   cluster?: Cluster;

@@ -1,4 +1,4 @@
-// Parameters: layers that merge deeply, and remember which of them gave each value. Pure.
+// Parameters come in named layers, which merge deeply: the last layer wins. Pure.
 
 import { formatPath, type Path } from '../objects/data/path.ts';
 import { isMap, own, type Fields } from '../objects/data/values.ts';
@@ -17,7 +17,7 @@ export function mergeLayers(layers: readonly Layer[]): Fields {
   return joinPatches(...layers.map(({ params }) => params));
 }
 
-/** Each value, with the last layer that has it. */
+/** Each merged value, with the layer that set it. */
 export function explainLayers(
   layers: readonly Layer[],
 ): { key: string; value: unknown; from: string; place: string | undefined }[] {
@@ -57,7 +57,7 @@ export function withSettings(layers: readonly Layer[], { files, settings }: Over
   return all;
 }
 
-/** A string stays a string, and nothing is guessed that would change the text: `tag=1.10` must not become 1.1. */
+/** Keeps the type of the replaced value, and never respells text: `tag=1.10` must not become 1.1. */
 function valueOf(text: string, where: string, replaced: unknown): unknown {
   if (typeof replaced === 'string' && !text.startsWith('"')) return text;
   if (/^[[{"]/.test(text)) return parseDocuments(`- ${text}`, where).flatMap(({ value }) => value)[0];

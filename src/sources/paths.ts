@@ -1,4 +1,4 @@
-// Tells sources apart by what is at the path.
+// Detects the format of the source at each path, and calls that format's loader.
 
 import { existsSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
@@ -48,7 +48,7 @@ async function loadPath(path: string, context: SourceContext, isNew: (path: stri
 
 async function loadFolder(folder: string, context: SourceContext, isNew: (path: string) => boolean): Promise<object[]> {
   const files = filesIn(folder);
-  // The files beside these are patches and templates, which would be misread as whole objects.
+  // The files beside a kustomization or a Chart.yaml are patches and templates, not whole objects.
   const nested = files.filter((file) => [...KUSTOMIZATIONS, 'Chart.yaml'].includes(basename(file)));
   const message = 'makes its folder a source of its own, inside a folder of manifests';
   failOn(nested.map((file) => ({ code: 'InvalidSource', file, message, hint: `name ${dirname(file)} itself` })));

@@ -1,4 +1,4 @@
-// What a kustomization or a piece of code draws on besides the path that names it.
+// Reports to a `SourceAccess` the other files that a kustomization, a module or a Jsonnet file refers to.
 
 import { existsSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
@@ -44,7 +44,7 @@ function pathsIn(item: unknown, field: string): string[] {
 const IMPORT = /\b(?:from|import|importstr|importbin|require)\s*\(?\s*@?(['"])([^'"\n]+)\1/g;
 const CODE = /\.(jsonnet|libsonnet|[cm]?[jt]sx?)$/;
 
-/** Finds imports by their look, so it may take a comment for one, and misses a path that is computed. */
+/** Matches imports with a pattern, so it may report one in a comment, and misses a computed path. */
 export function reportImports(
   file: string,
   libraries: readonly string[],

@@ -1,4 +1,4 @@
-// What is wrong with a file of trueup's own, by its schema, in its author's terms.
+// Turns the zod issues of a project or a StatePolicy into problems, each with its line and key.
 
 import * as z from 'zod';
 import { TrueupError, type Problem } from '../base/errors.ts';
@@ -21,7 +21,7 @@ export function problemFactory(origin: Origin, code: string): ProblemFactory {
   });
 }
 
-/** Throws for a newer version, of which the schema can say nothing. */
+/** Throws for a newer apiVersion, to which the schema does not apply. */
 export function schemaProblems(schema: z.ZodType, value: unknown, problem: ProblemFactory): Problem[] {
   const version = stringAt(value, 'apiVersion') ?? '';
   if (/^trueup\.dev\/v\d/.test(version) && version !== API_VERSION) {

@@ -3,7 +3,7 @@ import { isMap } from './values.ts';
 
 const ESCAPED_BY_GO = /[<>&\u2028\u2029]/g;
 
-/** The very bytes that Go's encoding/json writes for a map, since Metacontroller compares and hashes them. */
+/** The exact bytes that Go's encoding/json writes for a map, since Metacontroller compares and hashes them. */
 export function goJson(value: unknown): string {
   return escapeInJson(write(value), ESCAPED_BY_GO);
 }

@@ -37,7 +37,7 @@ export function escapeInJson(json: string, pattern: RegExp): string {
   return json.replace(pattern, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }
 
-/** JSON for a reader that takes it as YAML, which folds or refuses these characters, and refuses escaped surrogates. */
+/** JSON that a YAML parser reads unchanged. It escapes only these characters: YAML refuses escaped surrogates. */
 export function jsonForYaml(value: unknown): string {
   return escapeInJson(stringifyJson(value), /[\x7f-\x9f\u2028\u2029\ufffe\uffff]/g);
 }

@@ -4,7 +4,7 @@ import { equal, isMap, own, type Fields } from './values.ts';
 /** A map key, a list index, or the list item that has these fields. */
 export type PathElement = string | number | Fields;
 export type Path = readonly PathElement[];
-/** A path that has been resolved against one object. */
+/** A path of only keys and indexes, as resolved against one object. */
 export type Location = readonly (string | number)[];
 
 /** Matches every item of a list: the `[*]` of a written path. */

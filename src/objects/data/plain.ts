@@ -29,7 +29,7 @@ interface ForeignObject {
 
 /**
  * A deep copy as plain JSON with sorted keys, so that equal objects have equal text. Instances from cdk8s,
- * kubernetes-models and the official client become what they stand for. With `dropNulls`, null means absent.
+ * kubernetes-models and the official client are serialised as those do it. With `dropNulls`, null means absent.
  */
 export function toPlain(value: unknown, dropNulls: boolean, depth = 0, name = ''): unknown {
   if (typeof value === 'string' || typeof value === 'boolean' || value === null || value === undefined) return value;
@@ -67,7 +67,7 @@ export function unwrap(value: object): unknown {
   if (typeof foreign.toJson === 'function') return foreign.toJson();
   // A cdk8s App.
   if (typeof foreign.synth === 'function' && Array.isArray(foreign.charts)) return foreign.charts.flatMap(unwrap);
-  // Their contents are not properties, so they would quietly become {}.
+  // The contents of a Promise, a Map or a Set are not properties, so it would silently become {}.
   const type = Object.prototype.toString.call(value).slice('[object '.length, -1);
   if (type === 'Promise') throw new NotJson('is a promise; await it');
   if (Symbol.iterator in value || !['Object', 'Module'].includes(type))

@@ -14,13 +14,13 @@ function amountOf(value: unknown): string | undefined {
   return (Number(match[1]) * scale).toPrecision(15);
 }
 
-/** Whether two values are one amount in different spellings, such as `2000m` and `2`. */
+/** Whether two values are the same quantity in different spellings, such as `2000m` and `2`. */
 export function sameQuantity(a: unknown, b: unknown): boolean {
   const amount = amountOf(a);
   return amount !== undefined && amount === amountOf(b);
 }
 
-/** Where an object has something that is not an amount, in a place that takes amounts. The server does not say. */
+/** The paths of the malformed quantities in an object. The server's error does not name the field. */
 export function badQuantities(value: unknown, path: Path = []): Path[] {
   if (typeof value === 'object')
     return Object.entries(value ?? {}).flatMap(([key, item]) =>

@@ -54,7 +54,7 @@ export function mapAt(value: unknown, path: string): Fields {
   return isMap(found) ? found : {};
 }
 
-/** Of JSON, and many times faster than `structuredClone`. */
+/** A deep copy of JSON, many times faster than `structuredClone`. */
 export function copyOf<Value>(value: Value): Value {
   if (Array.isArray(value)) return value.map(copyOf) as Value;
   if (!isMap(value)) return value;

@@ -1,5 +1,5 @@
-// A local model of server-side apply, for previews that the server cannot give. It has no schema: which lists are
-// keyed, and which maps are replaced whole, it learns from the live object's `managedFields`.
+// A local model of server-side apply, for previews that the server cannot give. With no schema at hand, it
+// learns from the live object's `managedFields` which lists are keyed and which maps are atomic.
 
 import { fieldFrom, fieldsOf, findStep, toFieldsV1, type FieldPath } from '../fields.ts';
 import { child } from '../data/path.ts';

@@ -8,11 +8,11 @@ const LIST_KEYS = ['containerPort', 'port', 'mountPath', 'name', 'uid', 'ip', 'p
 const TEXTS = new Set(['data', 'binaryData', 'labels', 'annotations']);
 
 export interface MergeRules {
-  /** The server stores the object through Go types: it respells amounts, and takes an empty string for none. */
+  /** The server stores the object through Go types: it normalises quantities, and drops empty strings. */
   readonly isTyped: boolean;
 }
 
-/** `live`, with what `desired` says, and without what `last` said and `desired` no longer does. */
+/** `live` with the fields of `desired` set, and without the fields that are in `last` but not in `desired`. */
 export function mergeThreeWay(live: unknown, last: unknown, desired: unknown, rules: MergeRules, within = ''): unknown {
   if (isMap(live) && (desired === null || isMap(desired)))
     return mergeMaps(live, isMap(last) ? last : {}, desired ?? {}, rules, within);
@@ -30,7 +30,7 @@ function mergeMaps(live: Fields, last: Fields, desired: Fields, rules: MergeRule
   for (const [key, value] of Object.entries(desired)) {
     const [current, previous] = [own(live, key), own(last, key)];
     const saysNothing = value === null || (value === '' && rules.isTyped && !TEXTS.has(name));
-    // Clients print every unset field. That clears a value once; after that, the server may fill it in.
+    // Typed clients send null or '' for every unset field. That clears a value once; then the server may default it.
     if (saysNothing && (current === undefined || (previous === value && typeof current !== 'object'))) continue;
     if (rules.isTyped && QUANTITY_MAPS.has(name) && sameQuantity(value, current)) continue;
     const result = mergeThreeWay(current, previous, value, rules, key);

@@ -6,7 +6,7 @@ import { at, listAt, numberAt, stringAt } from '../data/values.ts';
 export interface PodFailure {
   readonly reason: string;
   readonly message: string;
-  /** It often clears by itself: a node is added, a Secret arrives, a second pull succeeds. */
+  /** The failure often clears by itself: a node is added, a Secret arrives, a second pull succeeds. */
   readonly mayClear: boolean;
 }
 

@@ -4,7 +4,7 @@ import type { KubeObject } from '../types.ts';
 
 export interface Readiness {
   readonly state: 'ready' | 'progressing' | 'failed' | 'terminating';
-  /** What it is waiting for or why it failed; for a ready object, possibly a summary. */
+  /** What the object is waiting for, or why it failed. A ready object may have a summary. */
   readonly message: string;
 }
 

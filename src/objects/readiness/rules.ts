@@ -15,7 +15,7 @@ export interface ReadinessRule {
   readonly failed?: string | undefined;
 }
 
-/** The built-in readiness, with the users' rules in front of it. */
+/** Computes readiness by the user's rule for a kind, or else by the built-in one. */
 export interface StatusReader {
   readonly rules: readonly ReadinessRule[];
   covers(kind: GroupKind): boolean;
@@ -49,7 +49,7 @@ export async function statusReaderFor(rules: readonly ReadinessRule[]): Promise<
   };
 }
 
-/** The predicate gives a reason instead of a verdict if it cannot be evaluated, as when the status is still missing. */
+/** The predicate returns a message in place of a boolean if evaluation fails, as when the status is still missing. */
 export async function compileCel(expression: string): Promise<Predicate> {
   const { Environment } = await import('@marcbachmann/cel-js');
   const environment = new Environment({ enableOptionalTypes: true, homogeneousAggregateLiterals: false });

@@ -16,7 +16,7 @@ export function childFinder(objects: Iterable<KubeObject>): ChildFinder {
   return (owner) => byOwner.get(owner.metadata.uid) ?? [];
 }
 
-/** The Pods that run what a workload now declares. A rollout is not to blame for the Pods that it replaces. */
+/** The Pods of a workload's current template. The failures of older Pods must not fail the rollout. */
 export function currentPods(workload: KubeObject, childrenOf: ChildFinder): KubeObject[] {
   const kind = kindKeyOf(workload);
   if (kind === 'Pod') return [workload];

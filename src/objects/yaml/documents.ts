@@ -13,7 +13,7 @@ export interface ParseOptions extends Pick<ParserOptions, 'repeatedKeys'> {
   warn?: ((warning: Problem) => void) | undefined;
 }
 
-/** The text between two `---` lines. It means the same wherever it stands, since anchors do not reach across them. */
+/** The unparsed text between two `---` lines. Anchors do not cross them, so the text alone decides its meaning. */
 export interface RawDocument {
   readonly text: string;
   /** Its documents, as kubectl would read them: one, or none if it is empty, or several in concatenated JSON. */

@@ -1,5 +1,5 @@
-// The grammar half of the YAML reader. It accepts what kubectl accepts, which the specification and the libraries
-// that follow it do not: for one, a bracket closed at the indentation of its key.
+// The grammar half of the YAML reader. It accepts all that kubectl accepts, which is more than the specification and
+// its libraries do: for example, a bracket closed at the indentation of its key.
 
 import { LIMITS } from '../data/limits.ts';
 import { isMap, put, type Fields } from '../data/values.ts';
@@ -25,7 +25,7 @@ interface Properties {
   tag?: string;
 }
 
-/** `json-like` is YAML that opens with a bracket: it may also use JSON's escapes, and string documents together. */
+/** `json-like` is YAML that opens with a bracket: it may also use JSON's escapes, and concatenate documents. */
 export type Syntax = 'yaml' | 'json-like' | 'json';
 
 /** For each map and list, the offset of each of its entries. */
@@ -36,9 +36,9 @@ export interface ParserOptions {
   start?: number;
   /** What the aliases of the whole file have expanded to so far. */
   aliasBudget: { spent: number };
-  /** kubectl keeps the last. In a manifest that hides a mistake, so the default is to refuse. */
+  /** kubectl keeps the last value. In a manifest that would hide a mistake, so by default it is an error. */
   repeatedKeys?: 'last-wins' | undefined;
-  /** Filled in if given. Most runs never need a position, so it is found by parsing again. */
+  /** Filled in if given. Few runs need a field's position, so a second parse finds it on demand. */
   offsets?: Offsets;
   warn?: (message: string, offset: number) => void;
 }
@@ -337,7 +337,7 @@ export class Parser extends Scanner {
     return this.#expand(this.#anchors.get(name));
   }
 
-  /** Copies, so that an edit to one use of an anchor cannot reach the others, and charges for the copy. */
+  /** Copies an anchored value, so that its uses can be edited apart, and counts the copy against the alias limits. */
   #expand(value: unknown): unknown {
     const bytes = 4 + (typeof value === 'string' ? value.length : 0);
     this.#aliasBytesInDocument += bytes;

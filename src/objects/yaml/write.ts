@@ -18,7 +18,7 @@ const schema = DUMP_SCHEMA.withTags(
 
 const dumped = (value: unknown): string => dump(value, { schema, noRefs: true, lineWidth: -1, quoteStyle: 'double' });
 
-/** js-yaml spends most of its time on how to quote, and objects repeat their words, so it is asked once for each. */
+/** js-yaml spends most of its time choosing quotes, so this writer lays out blocks itself and caches scalars. */
 export function yamlWriter(): (value: unknown) => string {
   const [keys, scalars] = [new Map<string, string>(), new Map<unknown, string>()];
   const indented = (text: string, margin: string): string =>
@@ -31,7 +31,7 @@ export function yamlWriter(): (value: unknown) => string {
   const inline = (value: unknown, margin: string): string =>
     Array.isArray(value) ? '[]' : isMap(value) ? '{}' : indented(scalarText(value ?? null), margin);
 
-  /** `lead` stands for the margin on the first line, which may follow a dash. False if there are no entries. */
+  /** `lead` replaces the margin on the first line, which may follow a dash. Returns false if there are no entries. */
   const addBlock = (lines: string[], value: unknown, margin: string, lead: string): boolean => {
     const [isList, inner, start] = [Array.isArray(value), `${margin}  `, lines.length];
     for (const key of isList || isMap(value) ? Object.keys(value as object) : []) {

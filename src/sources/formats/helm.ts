@@ -65,7 +65,7 @@ function checkHooks(objects: readonly object[], { onWarning }: SourceContext): v
   failOn(refusals);
 }
 
-/** Helm drops a template with a hook that it does not know, such as `crd-install`, so such an object is from `crds/`. */
+/** Helm drops a template with an unknown hook, such as `crd-install`, so an object that has one is from `crds/`. */
 function hooksOf(object: object): string[] {
   const hooks = helmHooksOf(object).map((hook) => hook.toLowerCase());
   return hooks.every((hook) => HOOK.test(hook)) ? hooks : [];

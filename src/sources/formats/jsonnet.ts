@@ -12,7 +12,7 @@ const RESERVED = ['params', 'env', 'namespace'];
 export async function loadJsonnet(file: string, context: SourceContext): Promise<object[]> {
   const folder = dirname(resolve(file));
   const bundle = findUpwards(folder, 'jsonnetfile.json');
-  // The last path wins: the nearer folder, and `lib` over `vendor`.
+  // Jsonnet prefers later -J paths, so the nearest folder comes last, and `lib` after `vendor`.
   const roots = new Set([resolve(context.root), dirname(bundle ?? folder), folder]);
   const libraries = [...roots].flatMap((root) => [join(root, 'vendor'), join(root, 'lib')]);
   const paths = libraries.flatMap((library) => ['-J', library]);

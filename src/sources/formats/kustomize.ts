@@ -11,7 +11,7 @@ export async function loadKustomization(folder: string, context: SourceContext):
   const has = (name: string): boolean => findIn(pathFolders(context.env), name) !== undefined;
   const command =
     program === 'kustomize' && !has(program) && has('kubectl') ? ['kubectl', 'kustomize'] : [program, 'build'];
-  // An absolute path can be taken neither for a flag nor for a URL.
+  // Kustomize cannot mistake an absolute path for a flag or a URL.
   const text = await runTool('kustomize', [...command, resolve(folder)], folder, context);
   return objectsIn(text, folder, context, { generatedFrom: () => folder });
 }

@@ -1,4 +1,4 @@
-// From the text of one file to its objects.
+// Parses one YAML or JSON file, or a renderer's output, into objects.
 
 import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
 import { TrueupError, type Problem } from '../../base/errors.ts';
@@ -13,15 +13,15 @@ import { addAnnotations, annotationsCacheKey } from '../annotations.ts';
 import type { SourceContext } from '../context.ts';
 
 interface TextOptions {
-  /** A file that holds nothing like a Kubernetes object gives a warning instead of errors. */
+  /** A file with nothing like a Kubernetes object in it is skipped with a warning, instead of failing. */
   readonly maySkip?: boolean;
-  /** For a program's output, whose lines mean nothing to the user: the file that a section came from. */
+  /** Gives the source file of a rendered document, whose own line numbers mean nothing to the user. */
   readonly generatedFrom?: (raw: string) => string;
-  /** The caller deals with Helm hooks. */
+  /** The text is Helm's output: repeated keys are allowed, and the caller handles hooks. */
   readonly isChart?: boolean;
 }
 
-/** Parsing pauses this often, so that requests already under way can go on beside it. */
+/** Parsing yields to the event loop this often, so that requests in flight make progress. */
 const SLICE_MILLISECONDS = 4;
 const MOST_PROBLEMS = 20;
 
@@ -32,11 +32,11 @@ export async function objectsIn(
   { maySkip, generatedFrom, isChart }: TextOptions = {},
 ): Promise<object[]> {
   const { onWarning, signal, annotations = {} } = context;
-  // As a failed export leaves it. Whatever the file held before will be pruned.
+  // A failed export leaves an empty file, and the objects that the file held before will be pruned.
   if (!generatedFrom && !/\S/.test(text)) onWarning?.({ code: 'SuspiciousSource', file, message: 'is empty' });
   const documentLookup = await context.documentLookup;
   const cacheKey = annotationsCacheKey(context) + (isChart ? 'chart' : '');
-  // Helm takes the last of a repeated key, and a chart is not its user's to correct.
+  // Helm takes the last of a repeated key, and users cannot correct someone else's chart.
   const repeatedKeys = isChart ? 'last-wins' : undefined;
   const objects: object[] = [];
   const problems: Problem[] = [];
@@ -72,7 +72,7 @@ export async function objectsIn(
         });
       for (const warning of warnings) onWarning?.(warning);
       for (const document of documents) {
-        // A document with a warning is not remembered, so that the warning comes every time.
+        // A document with a warning is not cached, so that the warning is shown on every run.
         for (const item of itemsOf(raw, document, warnings.length > 0 ? undefined : cached?.id)) objects.push(item);
         isManifest ||= resemblesManifest(document.value);
         isEmpty = false;
@@ -100,7 +100,7 @@ export function helmHooksOf(object: unknown): string[] {
   return typeof hooks === 'string' ? hooks.split(/[\s,]+/).filter(Boolean) : [];
 }
 
-/** Generous, because passing over a manifest with a typo in it would prune its object. */
+/** Lenient, because skipping a manifest with a typo in it would prune its object. */
 function resemblesManifest(value: unknown): boolean {
   if (Array.isArray(value)) return value.some(resemblesManifest);
   return ['apiVersion', 'kind', 'metadata.name'].some((path) => at(value, path) !== undefined);

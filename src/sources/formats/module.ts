@@ -32,7 +32,7 @@ export async function loadModule(file: string, context: SourceContext): Promise<
   return nestedObjects(await evaluateInThread({ file, argument: await argument() }, signal), file, context);
 }
 
-/** For a process that loads a source again and again: Node never forgets an ES module, and one may loop or exit. */
+/** For long-running processes: Node never unloads an ES module, and a module may loop forever or exit. */
 async function evaluateInThread(evaluation: Evaluation, signal: AbortSignal | undefined): Promise<unknown> {
   const { Worker } = await import('node:worker_threads');
   const worker = new Worker(join(import.meta.dirname, 'module-worker.cjs'), { workerData: evaluation, stdout: true });
@@ -51,14 +51,14 @@ async function evaluateInThread(evaluation: Evaluation, signal: AbortSignal | un
   return outcome.value;
 }
 
-/** A file's exports, as it stands now. `alias` leads the names of packages to other paths. */
+/** Imports a file afresh, past any module cache. `alias` maps package names to paths. */
 export async function importModule(file: string, alias?: Record<string, string>): Promise<{ default?: unknown }> {
   const path = resolve(file);
   const { createJiti } = await import('jiti');
-  // Without its caches, so that no copy of a file with a secret in it is left in a temporary folder.
+  // The caches are off, so that no copy of a file with a secret in it is left in a temporary folder.
   const jiti = createJiti(path, { fsCache: false, moduleCache: false, interopDefault: false, ...(alias && { alias }) });
   try {
-    // Node would import plain JavaScript by itself: once and for all, and without the aliases.
+    // jiti leaves plain JavaScript to Node, which caches it for good and ignores the aliases.
     const loading = alias
       ? jiti.evalModule(await readFile(path, 'utf8'), { filename: path, async: true, forceTranspile: true })
       : jiti.import(path);

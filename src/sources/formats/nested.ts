@@ -6,7 +6,7 @@ import { describeType, isMap } from '../../objects/data/values.ts';
 import type { SourceContext } from '../context.ts';
 import { addAnnotations } from '../annotations.ts';
 
-/** The objects that a program returned, in maps and lists nested at any depth. Null and false stand for nothing. */
+/** The objects that a program returned, in maps and lists nested at any depth. Null and false are skipped. */
 export function nestedObjects(root: unknown, file: string, context: SourceContext): object[] {
   const objects: object[] = [];
   const problems: Problem[] = [];

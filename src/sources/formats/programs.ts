@@ -1,4 +1,4 @@
-// The programs that render sources. The variable TRUEUP_NAME picks another for each, such as jrsonnet for jsonnet.
+// The programs that render sources. A variable overrides each, such as TRUEUP_JSONNET=jrsonnet.
 
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';

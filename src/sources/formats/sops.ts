@@ -5,11 +5,11 @@ const FOR_THE_OPERATOR = new RegExp(`(^kind|"kind"): *["']?${DECRYPTED_IN_CLUSTE
 /** SOPS encrypts a file whose type it cannot tell from the name as one value, in this envelope. */
 const ENVELOPE = /^\s*\{\s*"data"\s*:\s*"ENC\[[^"]*"\s*,\s*"sops"\s*:/;
 
-/** The text as it is, or what `sops` makes of it if it is one of its files. The plain text is never put on disk. */
+/** Decrypts a SOPS file, and returns any other text unchanged. The plaintext is never written to disk. */
 export async function decrypted(text: string, file: string, context: SourceContext): Promise<string> {
   if (!text.includes(SOPS_VALUE) || !/^sops:|[,{]\s*"sops"\s*:/m.test(text) || FOR_THE_OPERATOR.test(text)) return text;
   const { runTool, programFor, withPrivateFile } = await import('./programs.ts');
-  // A copy, since the text may be from standard input, or have been UTF-16.
+  // sops gets a copy, since the text may come from standard input or from a UTF-16 file.
   const name = ENVELOPE.test(text) ? 'encrypted' : /^\s*\{/.test(text) ? 'encrypted.json' : 'encrypted.yaml';
   return withPrivateFile(name, text, (path) =>
     runTool('sops', [programFor('sops', context), '--decrypt', path], file, context),

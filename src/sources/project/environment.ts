@@ -1,4 +1,4 @@
-// A project as one environment sees it.
+// A project's components and parameters in one of its environments.
 
 import { isAbsolute, join } from 'node:path';
 import { allOrProblems } from '../../base/async.ts';
@@ -75,7 +75,7 @@ export class ProjectEnvironment {
     return withSettings(layers, this.#overrides, component);
   }
 
-  /** Renders the components side by side, and reports the failures of all of them. */
+  /** Renders the components concurrently, and reports the failures of all of them. */
   async render(
     components: readonly string[],
     shared: Omit<SourceContext, 'name' | 'params' | 'environment' | 'root'>,
@@ -105,7 +105,7 @@ export class ProjectEnvironment {
     return (await allOrProblems(renderings)).flat();
   }
 
-  /** Indirect ones too, since the component in between may be unchanged or disabled. */
+  /** Includes transitive dependencies, since a component in between may be unchanged or disabled. */
   #needsOf(component: string): string[] {
     const needs = new Set(this.project.components[component]?.dependsOn);
     for (const need of needs) for (const further of this.project.components[need]?.dependsOn ?? []) needs.add(further);

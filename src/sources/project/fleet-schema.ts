@@ -8,7 +8,7 @@ const labels = z.record(text, text);
 const pointer = text.regex(/^(\/|$)/, 'must start with /');
 const effect = z.enum(['NoSchedule', 'PreferNoSchedule', 'NoExecute']);
 
-/** A check for the API server, where the schema is a hub's CRD. A project's rules are checked by `checkRules`. */
+/** A CEL rule for the hub's CRDs, which share these schemas. In a project, placement/ makes the same checks. */
 export const validated = (rule: string, message: string) => ({ 'x-kubernetes-validations': [{ rule, message }] });
 
 export const selector = z.strictObject({

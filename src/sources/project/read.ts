@@ -19,7 +19,7 @@ export interface Project extends ProjectFile {
   readonly folder: string;
 }
 
-/** `named` is a file or its folder. Without it, the project in the current folder or above it, if there is one. */
+/** Reads the project at `named`, a file or its folder. By default, searches the current folder and its parents. */
 export async function findProject(named: string | undefined, access?: SourceAccess): Promise<Project | undefined> {
   const found = named === undefined ? findUpwards(process.cwd(), PROJECT_FILE) : undefined;
   const path = named ?? (found && relative('.', found));
