@@ -24,7 +24,7 @@ describe("kubectl's scalars", () => {
     values('x:\n  <<: {a: 1}\n  a: 2\ny:\n  a: 2\n  <<: {a: 1}', 'a.yaml', {
       warn: (warning) => warnings.push(warning),
     });
-    expect(warnings).toEqual([{ file: 'a.yaml', line: 6, message: expect.stringContaining('overrides the key "a"') }]);
+    expect(warnings).toEqual([{ code: 'SuspiciousSource', file: 'a.yaml', line: 6, message: expect.stringContaining('overrides the key "a"') }]);
   });
 });
 
@@ -55,6 +55,9 @@ test.for([
 test.for([
   ['a.yaml', 'a:\xa0x\nb: 1', 'no-break space'],
   ['a.json', '{\n// note\n"a": 1}', 'no comments'],
+  ['a.json', '// note\n{\n"a": 1}', 'no comments'],
+  ['a.yaml', '```yaml\na: 1\n```', 'Markdown'],
+  ['a.yaml', 'a: 1\n```', 'Markdown'],
 ])('%s: %j gets a hint', ([file, text, hint]) => {
   expect(() => values(text, file)).toThrow(
     expect.objectContaining({ problems: [expect.objectContaining({ hint: expect.stringContaining(hint) })] }),
