@@ -39,7 +39,9 @@ test('a manifest that is only a pointer into Git LFS cannot be read', async (con
     'app/logo.png': pointer,
   });
   await checkOut('main', {}, ({ folder, excluded }) => {
-    expect(excluded).toEqual([{ code: 'InvalidSource', file: 'app/crds.YAML', message: expect.stringContaining('Git LFS') }]);
+    expect(excluded).toEqual([
+      { code: 'InvalidSource', file: 'app/crds.YAML', message: expect.stringContaining('Git LFS') },
+    ]);
     expect(['a.yaml', 'app/logo.png', 'app/crds.YAML'].filter((file) => !existsSync(join(folder, file)))).toEqual([
       'app/crds.YAML',
     ]);

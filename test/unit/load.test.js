@@ -94,7 +94,7 @@ test.for([
   await expect(load(scratchFolder(context).write(files)).then(render)).rejects.toThrow(message);
 });
 
-test.for([[utf16('kind: A\n')], [utf16('kind: A\n').swap16()]])(
+test.for([[utf16('kind: A\n')], [utf16('kind: A\n').swap16()], [utf16('kind: é\n')]])(
   'UTF-16 without a mark is named as the cause: %#',
   async ([bytes], context) => {
     await expect(load(scratchFolder(context).write({ 'a.yaml': bytes }))).rejects.toMatchObject({

@@ -24,7 +24,9 @@ describe("kubectl's scalars", () => {
     values('x:\n  <<: {a: 1}\n  a: 2\ny:\n  a: 2\n  <<: {a: 1}', 'a.yaml', {
       warn: (warning) => warnings.push(warning),
     });
-    expect(warnings).toEqual([{ code: 'SuspiciousSource', file: 'a.yaml', line: 6, message: expect.stringContaining('overrides the key "a"') }]);
+    expect(warnings).toEqual([
+      { code: 'SuspiciousSource', file: 'a.yaml', line: 6, message: expect.stringContaining('overrides the key "a"') },
+    ]);
   });
 });
 

@@ -1,6 +1,7 @@
 import { TrueupError, type Problem } from '../../base/errors.ts';
 import { child, select, type Path } from '../data/path.ts';
 import type { Origin } from '../origin.ts';
+import { UNMARKED_UTF16 } from '../data/text.ts';
 import { Parser, type Offsets, type ParserOptions, type Syntax } from './parser.ts';
 import { YamlError } from './scanner.ts';
 
@@ -84,7 +85,7 @@ function parseRaw(raw: string, start: number, context: FileContext, options: Par
     return documents;
   } catch (error) {
     if (!(error instanceof YamlError)) throw error;
-    const hint = hintFor(text, error.offset, syntax);
+    const hint = hintFor(text, error.offset, context.isJson);
     throw new TrueupError({
       code: 'InvalidSyntax',
       file,
@@ -96,12 +97,13 @@ function parseRaw(raw: string, start: number, context: FileContext, options: Par
 }
 
 /** Names the causes of a syntax error that are hard to see in an editor. */
-function hintFor(text: string, offset: number, syntax: Syntax): string | undefined {
-  if (text.slice(0, 2).includes('\0')) return 'this looks like UTF-16 without a byte order mark; save it as UTF-8';
+function hintFor(text: string, offset: number, isJson: boolean): string | undefined {
+  if (text.slice(0, 2).includes('\0')) return UNMARKED_UTF16;
   const lineAbove = text.lastIndexOf('\n', text.lastIndexOf('\n', offset - 1) - 1) + 1;
   const near = text.slice(lineAbove, text.indexOf('\n', offset));
   if (near.includes('\xa0')) return 'there is a no-break space on this line or the one above';
-  return syntax === 'json' && /^\s*\/[/*]/m.test(near) ? 'JSON has no comments' : undefined;
+  if (/^```/m.test(near)) return 'remove the Markdown fence around the text';
+  return isJson && /^[ \t]*\/[/*]/m.test(text) ? 'JSON has no comments' : undefined;
 }
 
 function offsetOf(text: string, syntax: Syntax, start: number, path: Path): number {
