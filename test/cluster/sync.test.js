@@ -262,7 +262,7 @@ describe.concurrent('sync', () => {
     ok(await t.apply('app.yaml'));
     ok(await t.trueup(['pause -a app -n', t.ns]));
     const refused = { problems: [{ file: 'app.yaml', line: 3, message: 'is not valid YAML' }] };
-    const status = { state: 'stopped', source: 'app.yaml', refused, problems: [{ message: 'a write failed' }] };
+    const status = { state: 'paused', source: 'app.yaml', refused, problems: [{ message: 'a write failed' }] };
     await t.kubectl(
       'patch secret trueup.app.sync -p',
       JSON.stringify({ stringData: { status: JSON.stringify(status) } }),
