@@ -3,17 +3,14 @@
 
 import { deferred, untilAborted } from '../base/async.ts';
 import { describeRef, problemsOf, type Problem } from '../base/errors.ts';
-import type { App } from '../engine/model/app.ts';
 import type { DesiredObject } from '../engine/model/desired-object.ts';
 import { contentVersionOf } from '../engine/model/live-object.ts';
 import type { PlanData } from '../engine/plan/plan-data.ts';
 import { openSyncRecord, syncRecordName, writeSyncControl, type SyncRecord } from '../engine/record/sync-record.ts';
-import type { Client } from '../kube/client.ts';
 import { SECRETS } from '../kube/resource.ts';
 import { objectKey, refOf } from '../objects/identity.ts';
 import type { StatusReader } from '../objects/readiness/rules.ts';
 import type { KubeObject, ObjectRef } from '../objects/types.ts';
-import type { Runtime } from '../runtime/runtime.ts';
 import { AppReconciler } from './app-reconciler.ts';
 import type { SyncContext } from './context.ts';
 import { DriftController } from './drift/drift-controller.ts';
@@ -22,7 +19,7 @@ import { ExternalRunDetector } from './drift/external-runs.ts';
 import { LiveObjects } from './drift/live-objects.ts';
 import { ProtectedNamespaces } from './drift/protected-namespaces.ts';
 import { UndeclaredObjects } from './drift/undeclared-objects.ts';
-import type { SyncConfig } from './options.ts';
+import type { SyncTarget } from './options.ts';
 import type { RenderedSource, SourceHandler } from './source/watcher.ts';
 import { SyncRecorder } from './status/recorder.ts';
 
@@ -53,28 +50,18 @@ export class AppSync implements SourceHandler {
   #parent: KubeObject | undefined;
   #statusReader: StatusReader | undefined;
 
-  /** Runs until the client's signal is aborted. `cluster` is the cluster's name in a fleet, for logs and metrics. */
-  constructor(runtime: Runtime, client: Client, app: App, config: SyncConfig, cluster?: string) {
+  constructor(target: SyncTarget) {
+    const { client, app, cluster, config } = target;
     const signal = client.signal ?? new AbortController().signal;
     const name = [cluster, app.namespace, app.name].filter(Boolean).join('/');
     const mayWrite = (): boolean =>
       !config.reportOnly && this.#controls !== undefined && this.#controls.paused === undefined;
-    const recorder = new SyncRecorder({
-      runtime,
-      client,
-      app,
-      config,
-      cluster,
-      parent: () => this.#parent,
-      states: () => this.#states(),
-    });
-    const context = (this.#context = { runtime, client, signal, app, name, config, recorder, mayWrite });
+    const recorder = new SyncRecorder(target, { parent: () => this.#parent, states: () => this.#states() });
+    const context = (this.#context = { ...target, signal, name, recorder, mayWrite });
 
-    const driftReconciler = (this.#driftReconciler = new DriftReconciler(client, app, {
-      mayWrite,
+    const driftReconciler = (this.#driftReconciler = new DriftReconciler(context, {
       onObserved: (key, object) => this.#onObserved(key, object),
       onPlan: (data, statusReader) => this.#onPlan(data, statusReader),
-      onWarning: (warning) => recorder.warn(warning),
     }));
     const liveObjects = (this.#liveObjects = new LiveObjects(context, {
       onChange: (key, object) => this.#onObjectChange(key, object),
@@ -197,7 +184,7 @@ export class AppSync implements SourceHandler {
       return this.#appReconciler.enqueue();
     }
     // `trueup pause` returns when the status says "paused", so the status must wait until every write has ended.
-    void Promise.all([this.#appReconciler.interrupt(), this.#driftReconciler.untilIdle()]).then(() =>
+    void Promise.all([this.#appReconciler.interrupt(), this.#driftReconciler.batcher.untilIdle()]).then(() =>
       recorder.setPaused(this.#controls?.paused),
     );
   }
@@ -248,6 +235,6 @@ export class AppSync implements SourceHandler {
 
   async #close(): Promise<void> {
     await Promise.all([this.#appReconciler.untilIdle(), this.#driftController.untilIdle()]);
-    await Promise.all([this.#driftReconciler.untilClosed(), this.#context.recorder.close()]);
+    await Promise.all([this.#driftReconciler.batcher.untilClosed(), this.#context.recorder.close()]);
   }
 }

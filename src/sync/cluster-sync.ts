@@ -2,26 +2,17 @@
 
 import { scoped } from '../base/async.ts';
 import { TrueupError } from '../base/errors.ts';
-import { RECORD_OF_LABEL, type App } from '../engine/model/app.ts';
+import { RECORD_OF_LABEL } from '../engine/model/app.ts';
 import { syncRecordName } from '../engine/record/sync-record.ts';
 import { ensureNamespace } from '../engine/resource/ensure.ts';
 import { hasStatus } from '../kube/api-error.ts';
-import type { Client } from '../kube/client.ts';
 import { stringAt } from '../objects/data/values.ts';
-import type { Runtime } from '../runtime/runtime.ts';
 import { runWithLeaderElection, type Service } from '../runtime/service.ts';
 import { AppSync } from './app-sync.ts';
-import type { SyncConfig } from './options.ts';
+import type { SyncTarget } from './options.ts';
 import { loadOnce, type SourceWatcher } from './source/watcher.ts';
 
-export interface ClusterSyncOptions {
-  readonly runtime: Runtime;
-  /** Aborting its signal stops the sync. */
-  readonly client: Client;
-  readonly app: App;
-  /** The cluster's name, in a fleet. */
-  readonly cluster?: string;
-  readonly config: SyncConfig;
+export interface ClusterSyncOptions extends SyncTarget {
   readonly watchSource: SourceWatcher;
   readonly onTerm?: (sync: AppSync) => void;
 }
@@ -31,7 +22,7 @@ export function runClusterSync(options: ClusterSyncOptions): Service {
   const lease = { ...syncRecordName(app), labels: { [RECORD_OF_LABEL]: app.id } };
   const election = { lease, cluster, prepare: (error: unknown) => ensureAppNamespace(options, error) };
   return runWithLeaderElection(runtime, client, config.leaderElect ? election : undefined, (leading) => {
-    const sync = new AppSync(runtime, leading, app, config, cluster);
+    const sync = new AppSync({ runtime, client: leading, app, cluster, config });
     onTerm?.(sync);
     // Being aborted is no failure of the watcher. The term must last until the sync has written its records.
     const watching = scoped(leading.signal, (signal) => watchSource(sync, signal)).catch(

@@ -1,5 +1,8 @@
+import type { App } from '../engine/model/app.ts';
 import type { Policy } from '../engine/model/policy.ts';
 import type { ApplyOptions } from '../engine/run/apply.ts';
+import type { Client } from '../kube/client.ts';
+import type { Runtime } from '../runtime/runtime.ts';
 import type { MaxPrune } from './plan-filters.ts';
 
 /** How a sync applies its source. */
@@ -20,4 +23,14 @@ export interface SyncConfig extends SyncOptions {
   readonly sourceName: string;
   /** The only components that the sync may write, from the source or from a stored revision. */
   readonly components: readonly string[] | undefined;
+}
+
+/** One app in one cluster. Its sync runs until the client's signal is aborted. */
+export interface SyncTarget {
+  readonly runtime: Runtime;
+  readonly client: Client;
+  readonly app: App;
+  /** The cluster's name in a fleet, for logs and metrics. */
+  readonly cluster?: string;
+  readonly config: SyncConfig;
 }

@@ -63,7 +63,7 @@ export class RevisionReadiness {
   async #markIfReady(): Promise<void> {
     const number = this.#number;
     if (number === undefined || !this.isPending || !this.#isReady()) return;
-    // This yields to another process's run. The sync answers that run with one of its own, and then tracks again.
+    // The write is skipped during another process's run. The sync answers that run with one of its own, and then tracks again.
     await markRevisionReady(this.#context.client, this.#context.app, number);
     if (this.#number === number) this.forget();
   }

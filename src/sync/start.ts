@@ -11,14 +11,14 @@ import { watchForOneCluster } from './source/render.ts';
 
 /** Starts a sync, which runs until the signal of `env` is aborted. Its warnings go to the runtime's log. */
 export async function startSync(
-  { connect, signal, variables, stdin }: AppEnv,
+  callerEnv: AppEnv,
   runtime: Runtime,
   sourceOptions: SyncSourceOptions,
   options: SyncOptions,
 ): Promise<Service> {
   const { environment, clusters, components, inCluster } = sourceOptions;
   checkProtectable(options.policy.protectable);
-  const env = { connect, signal, variables, stdin, onWarning: warnOnce(runtime) };
+  const env = { ...callerEnv, onWarning: warnOnce(runtime) };
   const source = await openSource(env, sourceOptions);
   const { name: app, fleet } = source.initialSpec;
 
@@ -38,7 +38,13 @@ export async function startSync(
   const { connected, watchSource } = await watchForOneCluster(env, source);
   const { client, context, server } = connected.cluster;
   logStart({ namespace: connected.app.namespace, context, server });
-  return runClusterSync({ runtime, client: client.with({ signal }), app: connected.app, config, watchSource });
+  return runClusterSync({
+    runtime,
+    client: client.with({ signal: env.signal }),
+    app: connected.app,
+    config,
+    watchSource,
+  });
 }
 
 /** The source is rendered many times, and would repeat its warnings each time. */

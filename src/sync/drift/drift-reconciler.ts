@@ -1,8 +1,7 @@
 // Holds the plan in force, and brings single objects back to it through the engine's ResourceManager.
 
-import { TrueupError, type Problem } from '../../base/errors.ts';
+import { TrueupError } from '../../base/errors.ts';
 import { applySetOwner } from '../../engine/guards/ownership.ts';
-import type { App } from '../../engine/model/app.ts';
 import type { Change } from '../../engine/model/changes.ts';
 import type { DesiredObject } from '../../engine/model/desired-object.ts';
 import type { InventoryEntry } from '../../engine/model/inventory.ts';
@@ -21,10 +20,10 @@ import { ServerSideApply, writtenOf, type Written } from '../../engine/resource/
 import { execute, type ApplyOptions } from '../../engine/run/apply.ts';
 import type { ApplyEvent } from '../../engine/run/events.ts';
 import type { Host } from '../../engine/run/execution.ts';
-import type { Client } from '../../kube/client.ts';
 import { equal } from '../../objects/data/values.ts';
 import type { StatusReader } from '../../objects/readiness/rules.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
+import type { SyncContext } from '../context.ts';
 import { RepairBatcher } from './repair-batcher.ts';
 
 export type DriftResult =
@@ -35,12 +34,9 @@ export type DriftResult =
   | { readonly state: 'protected'; readonly change: Change; readonly reason: SkipReason };
 
 export interface DriftReconcilerOptions {
-  /** Asked again just before each repair. */
-  readonly mayWrite: () => boolean;
   /** The server has returned an object's metadata, which the informers may not have yet. */
   readonly onObserved: (key: string, object: KubeObject) => void;
   readonly onPlan: (data: PlanData, statusReader: StatusReader) => void;
-  readonly onWarning: (warning: Problem) => void;
 }
 
 /** The caller repeats a repair that fails, so a request need not try for long. */
@@ -49,10 +45,9 @@ const RETRY_TIMEOUT = 2000;
 export class DriftReconciler {
   /** The objects of the plan in force, by key. */
   readonly desired = new Map<string, DesiredObject>();
-  readonly #client: Client;
-  readonly #app: App;
+  readonly batcher: RepairBatcher;
+  readonly #context: SyncContext;
   readonly #options: DriftReconcilerOptions;
-  readonly #batcher: RepairBatcher;
   /** Prefixes the ID of each run of this process, to tell those from other processes' runs. */
   readonly #runner = crypto.randomUUID().slice(0, 8);
   readonly #entries = new Map<string, InventoryEntry>();
@@ -61,18 +56,11 @@ export class DriftReconciler {
   /** The generation of each autoscaled workload when its autoscaler was last seen to exist. */
   readonly #generations = new Map<string, number | undefined>();
   #plan: (Pick<PlanData, 'discovery' | 'policy'> & { run: string | undefined }) | undefined;
-  #isApplying = false;
 
-  constructor(client: Client, app: App, options: DriftReconcilerOptions) {
-    this.#client = client;
-    this.#app = app;
+  constructor(context: SyncContext, options: DriftReconcilerOptions) {
+    this.#context = context;
     this.#options = options;
-    this.#batcher = new RepairBatcher(client, app, {
-      isLatestRun: (parent) => this.isLatestRun(parent),
-      isApplying: () => this.#isApplying,
-      objectCount: () => this.desired.size,
-      onWarning: options.onWarning,
-    });
+    this.batcher = new RepairBatcher(context, this);
   }
 
   /** Makes this the plan in force, without applying it. */
@@ -82,10 +70,10 @@ export class DriftReconciler {
     const policy = { ...data.policy, missingJobs: missingJobsPolicy(data.policy.missingJobs, parent) };
     this.#plan = { discovery, policy, run: runOf(parent?.metadata) };
     for (const collection of [this.desired, this.#entries, this.#pending, this.#generations]) collection.clear();
-    for (const [key, { digest }] of this.#batcher.unrecorded)
-      if (steps.get(key)?.desired.digest !== digest) this.#batcher.unrecorded.delete(key);
+    for (const [key, { digest }] of this.batcher.unrecorded)
+      if (steps.get(key)?.desired.digest !== digest) this.batcher.unrecorded.delete(key);
     for (const [key, step] of steps) {
-      const entry = this.#batcher.unrecorded.get(key) ?? step.entry ?? parent?.inventory?.get(key);
+      const entry = this.batcher.unrecorded.get(key) ?? step.entry ?? parent?.inventory?.get(key);
       this.desired.set(key, step.desired);
       if (step.action !== 'unchanged') this.#pending.add(key);
       if (entry) this.#entries.set(key, entry);
@@ -96,24 +84,24 @@ export class DriftReconciler {
 
   /** Puts a plan in force and applies it. Its unchanged objects go on being repaired, however long the run waits. */
   async *apply(plan: Plan, options: ApplyOptions, revision: RevisionMetadata): AsyncGenerator<ApplyEvent, void> {
-    this.#isApplying = true;
+    this.batcher.isApplying = true;
     try {
       this.setPlan(plan);
-      await this.untilIdle();
+      await this.batcher.untilIdle();
       const host: Host = {
-        lease: this.#batcher.lease,
+        lease: this.batcher.lease,
         runner: this.#runner,
         onReplanned: (replanned) => this.setPlan(replanned),
         onWritten: (written) => {
           this.#pending.delete(written.desired.key);
-          this.#batcher.unrecorded.delete(written.desired.key);
+          this.batcher.unrecorded.delete(written.desired.key);
           this.#observe(written);
         },
       };
       yield* execute(plan, options, { host, revision });
     } finally {
-      this.#isApplying = false;
-      this.#flushSoon();
+      this.batcher.isApplying = false;
+      this.batcher.flushSoon();
     }
   }
 
@@ -143,11 +131,12 @@ export class DriftReconciler {
   async reconcile(key: string): Promise<DriftResult> {
     const [desired, plan] = [this.desired.get(key), this.#plan];
     if (!desired?.served || !plan) return { state: 'superseded' };
-    const client = this.#client.with({ retryTimeout: RETRY_TIMEOUT });
+    const { app, recorder, mayWrite } = this.#context;
+    const client = this.#context.client.with({ retryTimeout: RETRY_TIMEOUT });
     const { discovery, policy } = plan;
-    const manager = new ResourceManager(client, { policy, owner: applySetOwner(this.#app), staying: this.desired });
-    const progress = warningsOnly(client.clock, this.#options.onWarning);
-    const options = { app: this.#app, policy, discovery, inventory: this.#entries };
+    const manager = new ResourceManager(client, { policy, owner: applySetOwner(app), staying: this.desired });
+    const progress = warningsOnly(client.clock, (warning) => recorder.warn(warning));
+    const options = { app, policy, discovery, inventory: this.#entries };
     // The plan has shown the server's warnings already.
     const checked = await manager.diff(new ServerSideApply({ ...options, progress: { ...progress, emit: () => {} } }), {
       desired,
@@ -155,41 +144,31 @@ export class DriftReconciler {
     const step = (!checked.live && finishedJobStep(desired, this.#entries.get(key), policy.missingJobs)) || checked;
     if (this.desired.get(key) !== desired) return { state: 'superseded' };
     if (step.entry) {
-      if (!equal(step.entry, this.#entries.get(key))) this.#batcher.unrecorded.set(key, step.entry);
+      if (!equal(step.entry, this.#entries.get(key))) this.batcher.unrecorded.set(key, step.entry);
       this.#observe({ desired, entry: step.entry, metadata: step.live?.metadata });
-      this.#flushSoon();
+      this.batcher.flushSoon();
       return { state: 'in-sync' };
     }
     if (step.live?.metadata.deletionTimestamp) return { state: 'terminating' };
     if (step.protectedBy) return { state: 'protected', change: changeOfStep(step), reason: step.protectedBy };
-    if (!this.#options.mayWrite()) return { state: 'drifted', change: changeOfStep(step) };
+    if (!mayWrite()) return { state: 'drifted', change: changeOfStep(step) };
     if (step.problems) throw new TrueupError(step.problems);
     const strategy = new ServerSideApply({ ...options, progress });
-    return this.#batcher.run(({ confirm }) => this.#repair(manager.using(client.fencedBy(confirm)), strategy, step));
-  }
-
-  /** Resolves when no repair is writing. */
-  untilIdle(): Promise<void> {
-    return this.#batcher.untilIdle();
-  }
-
-  /** After the client's signal has been aborted: resolves once the inventory is written and the Lease is free. */
-  untilClosed(): Promise<void> {
-    return this.#batcher.untilClosed();
+    return this.batcher.run(({ confirm }) => this.#repair(manager.using(client.fencedBy(confirm)), strategy, step));
   }
 
   async #repair(manager: ResourceManager, strategy: ServerSideApply, step: Step): Promise<DriftResult> {
     const { desired } = step;
     const { key } = desired;
     // A new plan or a pause may have come while the Lease was being acquired.
-    if (this.desired.get(key) !== desired || this.#pending.has(key) || !this.#options.mayWrite())
+    if (this.desired.get(key) !== desired || this.#pending.has(key) || !this.#context.mayWrite())
       return { state: 'superseded' };
     const applied = await manager.apply(strategy, step);
     if ('protectedBy' in applied)
       return { state: 'protected', change: changeOfStep({ ...step, ...applied }), reason: applied.protectedBy };
     const written = writtenOf(step, applied);
     if (this.desired.get(key)?.digest === desired.digest) {
-      this.#batcher.unrecorded.set(key, written.entry);
+      this.batcher.unrecorded.set(key, written.entry);
       this.#observe(written);
     }
     return { state: 'repaired', change: changeOfStep(step) };
@@ -207,9 +186,5 @@ export class DriftReconciler {
     this.#entries.set(key, entry);
     if (entry.autoscaled) this.#generations.set(key, metadata?.generation);
     if (metadata) this.#options.onObserved(key, { apiVersion: object.apiVersion, kind: object.kind, metadata });
-  }
-
-  #flushSoon(): void {
-    if (this.#options.mayWrite()) this.#batcher.flushSoon();
   }
 }

@@ -2,23 +2,18 @@
 // write of the inventory.
 
 import { inBackground } from '../../base/async.ts';
-import { messageOf, type Problem } from '../../base/errors.ts';
-import type { App } from '../../engine/model/app.ts';
+import { messageOf } from '../../base/errors.ts';
 import type { InventoryEntry } from '../../engine/model/inventory.ts';
 import { warningsOnly } from '../../engine/model/progress.ts';
 import { amendInventory } from '../../engine/record/parent.ts';
 import { AppLease, type LeaseHandle } from '../../engine/run/app-lease.ts';
-import type { Client } from '../../kube/client.ts';
 import { SECRETS } from '../../kube/resource.ts';
 import type { ObjectMeta } from '../../objects/types.ts';
+import type { SyncContext } from '../context.ts';
 
-export interface RepairBatcherOptions {
-  /** Whether the ApplySet's parent shows no run by another process since the plan in force. */
-  readonly isLatestRun: (parent: ObjectMeta) => boolean;
-  /** Whether a run of the whole app is under way. That run writes the inventory itself. */
-  readonly isApplying: () => boolean;
-  readonly objectCount: () => number;
-  readonly onWarning: (warning: Problem) => void;
+interface PlanInForce {
+  readonly desired: ReadonlyMap<string, unknown>;
+  isLatestRun(parent: ObjectMeta): boolean;
 }
 
 /** A batch lasts longer in a large app, whose inventory costs more to write. In milliseconds. */
@@ -30,18 +25,18 @@ export class RepairBatcher {
   readonly lease: AppLease;
   /** Inventory entries that are newer than the stored ones, by key. */
   readonly unrecorded = new Map<string, InventoryEntry>();
-  readonly #client: Client;
-  readonly #app: App;
-  readonly #options: RepairBatcherOptions;
+  /** True during a run of the whole app, which writes the inventory itself. */
+  isApplying = false;
+  readonly #context: SyncContext;
+  readonly #plan: PlanInForce;
   readonly #writes = new Set<Promise<unknown>>();
   #batch: Promise<LeaseHandle | undefined> | undefined;
   #ended: Promise<unknown> = Promise.resolve();
 
-  constructor(client: Client, app: App, options: RepairBatcherOptions) {
-    this.#client = client;
-    this.#app = app;
-    this.#options = options;
-    this.lease = new AppLease(app);
+  constructor(context: SyncContext, plan: PlanInForce) {
+    this.#context = context;
+    this.#plan = plan;
+    this.lease = new AppLease(context.app);
   }
 
   /**
@@ -61,8 +56,8 @@ export class RepairBatcher {
 
   /** Opens a batch in order to store the unrecorded entries, if there are any. */
   flushSoon(): void {
-    if (this.unrecorded.size > 0 && !this.#options.isApplying() && !this.#client.signal?.aborted)
-      void inBackground(this.#open());
+    const { mayWrite, signal } = this.#context;
+    if (this.unrecorded.size > 0 && !this.isApplying && mayWrite() && !signal.aborted) void inBackground(this.#open());
   }
 
   /** Resolves when the writes that are under way have ended. */
@@ -77,39 +72,39 @@ export class RepairBatcher {
 
   #open(): Promise<LeaseHandle | undefined> {
     if (this.#batch) return this.#batch;
-    const client = this.#client;
-    const acquiring = this.lease.hold({ client, ...warningsOnly(client.clock, this.#options.onWarning) });
+    const { client, app, recorder } = this.#context;
+    const acquiring = this.lease.hold({ client, ...warningsOnly(client.clock, (warning) => recorder.warn(warning)) });
     const batch = acquiring.then(async (lease) => {
-      const { namespace, parent: name } = this.#app;
-      const parent = await client.get(SECRETS, { namespace, name }, { metadataOnly: true });
-      return parent && this.#options.isLatestRun(parent.metadata) ? lease : undefined;
+      const parent = await client.get(SECRETS, { namespace: app.namespace, name: app.parent }, { metadataOnly: true });
+      return parent && this.#plan.isLatestRun(parent.metadata) ? lease : undefined;
     });
     this.#ended = Promise.all([this.#ended, this.#close(acquiring, batch)]).then(() => {});
     return (this.#batch = batch);
   }
 
   async #close(acquiring: Promise<LeaseHandle>, batch: Promise<LeaseHandle | undefined>): Promise<void> {
-    const { clock, signal } = this.#client;
+    const { clock, signal } = this.#context.client;
     const lease = await batch.catch(() => undefined);
-    const duration = Math.max(MIN_DURATION, this.#options.objectCount() * DURATION_PER_OBJECT);
+    const duration = Math.max(MIN_DURATION, this.#plan.desired.size * DURATION_PER_OBJECT);
     if (lease) await clock.sleep(duration, signal).catch(() => {});
     this.#batch = undefined;
     await this.untilIdle();
-    if (lease && !this.#options.isApplying()) await this.#writeInventory(lease);
+    if (lease && !this.isApplying) await this.#writeInventory(lease);
     await (await acquiring.catch(() => undefined))?.release();
   }
 
   /** The inventory is only a cache, so a failure to write it is only a warning. */
   async #writeInventory(lease: LeaseHandle): Promise<void> {
+    const { client, app, recorder } = this.#context;
     const entries = new Map(this.unrecorded);
     if (entries.size === 0) return;
-    const signal = AbortSignal.timeout(this.#client.signal?.aborted ? 3000 : 10_000);
+    const signal = AbortSignal.timeout(client.signal?.aborted ? 3000 : 10_000);
     try {
-      await amendInventory(this.#client.detached().with({ signal }).fencedBy(lease.confirm), this.#app, entries);
+      await amendInventory(client.detached().with({ signal }).fencedBy(lease.confirm), app, entries);
       for (const [key, entry] of entries) if (this.unrecorded.get(key) === entry) this.unrecorded.delete(key);
     } catch (error) {
       const message = `the inventory was not brought up to date: ${messageOf(error)}`;
-      this.#options.onWarning({ code: 'InventoryNotWritten', message });
+      recorder.warn({ code: 'InventoryNotWritten', message });
     }
   }
 }

@@ -1,7 +1,7 @@
 import type { Counter, Histogram } from 'prom-client';
 import { groupBy } from '../../base/collections.ts';
-import type { App } from '../../engine/model/app.ts';
-import type { MetricLabels, Runtime } from '../../runtime/runtime.ts';
+import type { MetricLabels } from '../../runtime/runtime.ts';
+import type { SyncTarget } from '../options.ts';
 
 export interface Gauges {
   readonly states: readonly { readonly state: string }[];
@@ -15,13 +15,7 @@ export class SyncMetrics {
   readonly #counters: Record<'writes' | 'runs' | 'drift', Counter>;
   readonly #repairs: Histogram;
 
-  constructor(
-    runtime: Runtime,
-    app: App,
-    cluster: string | undefined,
-    read: () => Gauges,
-    signal: AbortSignal | undefined,
-  ) {
+  constructor({ runtime, app, cluster, client: { signal } }: SyncTarget, read: () => Gauges) {
     // Not `namespace`: Prometheus uses that label for the namespace of the Pod that it scrapes.
     const labels = (this.#labels = { app: app.name, app_namespace: app.namespace, ...(cluster && { cluster }) });
     const names = (...more: string[]): string[] => [...Object.keys(labels), ...more];

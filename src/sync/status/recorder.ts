@@ -3,32 +3,23 @@
 import { describeDuration } from '../../base/clock.ts';
 import { listSome, plural } from '../../base/collections.ts';
 import { describeProblem, describeRef, type Problem } from '../../base/errors.ts';
-import type { App } from '../../engine/model/app.ts';
 import { isWrite, type Change } from '../../engine/model/changes.ts';
 import type { Plan } from '../../engine/plan/plan.ts';
 import type { SyncRecord } from '../../engine/record/sync-record.ts';
 import type { HeldPrune, SyncStatus } from '../../engine/record/sync-status.ts';
 import type { ApplyEvent, ApplyResult } from '../../engine/run/events.ts';
-import type { Client } from '../../kube/client.ts';
 import { equal } from '../../objects/data/values.ts';
 import { refKey } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { EventRecorder, type EventType } from '../../runtime/events.ts';
 import type { Log } from '../../runtime/log.ts';
-import type { Runtime } from '../../runtime/runtime.ts';
-import type { SyncConfig } from '../options.ts';
+import type { SyncConfig, SyncTarget } from '../options.ts';
 import type { RenderedSource } from '../source/watcher.ts';
 import { SyncMetrics, type Gauges } from './metrics.ts';
 import { logFieldsOf, ObjectRecorder } from './object-recorder.ts';
 import { StatusWriter } from './status-writer.ts';
 
 export interface SyncRecorderOptions {
-  readonly runtime: Runtime;
-  readonly client: Client;
-  readonly app: App;
-  readonly config: SyncConfig;
-  /** The cluster's name, in a fleet. */
-  readonly cluster: string | undefined;
   /** The ApplySet's parent Secret, to which Events about the whole app are attached. */
   readonly parent: () => KubeObject | undefined;
   readonly states: () => Gauges['states'];
@@ -39,7 +30,8 @@ const NOTHING_ENFORCED = 'nothing is enforced, since the history has no revision
 
 export class SyncRecorder {
   readonly objects: ObjectRecorder;
-  readonly #options: SyncRecorderOptions;
+  readonly #config: SyncConfig;
+  readonly #parent: SyncRecorderOptions['parent'];
   readonly #log: Log;
   readonly #events: EventRecorder | undefined;
   readonly #metrics: SyncMetrics;
@@ -58,11 +50,11 @@ export class SyncRecorder {
   #hasSeenRecord = false;
   #mayWriteStatus = false;
 
-  constructor(options: SyncRecorderOptions) {
-    const { runtime, client, app, cluster, states } = options;
+  constructor(target: SyncTarget, { parent, states }: SyncRecorderOptions) {
+    const { runtime, client, app, cluster, config } = target;
     const log = (this.#log = runtime.log.with({ app: app.name, ...(cluster && { cluster }) }));
-    this.#options = options;
-    this.#events = options.config.reportOnly ? undefined : new EventRecorder(client, log, 'trueup');
+    [this.#config, this.#parent] = [config, parent];
+    this.#events = config.reportOnly ? undefined : new EventRecorder(client, log, 'trueup');
     this.#statusWriter = new StatusWriter(client, app, log, () => (this.#mayWriteStatus ? this.#status() : undefined));
     const gauges = (): Gauges => ({
       states: states(),
@@ -70,7 +62,7 @@ export class SyncRecorder {
       isPaused: Boolean(this.#paused),
       heldPrunes: this.#heldPrune?.count ?? 0,
     });
-    this.#metrics = new SyncMetrics(runtime, app, cluster, gauges, client.signal);
+    this.#metrics = new SyncMetrics(target, gauges);
     this.objects = new ObjectRecorder({
       log,
       metrics: this.#metrics,
@@ -101,7 +93,7 @@ export class SyncRecorder {
     if (!this.#hasSeenRecord) [this.#heldPrune, this.#commit] = [status?.heldPrune, status?.commit];
     this.#hasSeenRecord = true;
     // Writing the status would recreate the record of an app that was paused and then deleted.
-    this.#mayWriteStatus = !this.#options.config.reportOnly && (exists || paused === undefined);
+    this.#mayWriteStatus = !this.#config.reportOnly && (exists || paused === undefined);
     if (!exists) this.#statusWriter.rewrite();
   }
 
@@ -240,12 +232,12 @@ export class SyncRecorder {
 
   /** An Event about a cluster-scoped object would need rights in the namespace `default`, so it goes to the parent. */
   #recordEvent(type: EventType, reason: string, message: string, object?: KubeObject): void {
-    const involved = object?.metadata.namespace ? object : this.#options.parent();
+    const involved = object?.metadata.namespace ? object : this.#parent();
     if (involved) this.#events?.record(involved, type, reason, message);
   }
 
   #status(): SyncStatus {
-    const { sourceName, policy } = this.#options.config;
+    const { sourceName, policy } = this.#config;
     const failed = new Set(this.#failure.map(({ object }) => object && refKey(object)));
     const others = this.objects.problems().filter(({ object }) => !failed.has(object && refKey(object)));
     return {
