@@ -81,7 +81,7 @@ export const NOWHERE_TO_RETURN = { code: 'NoRevision', message: 'no cluster has 
 /** The revisions that a rollback returns the clusters to. `wanted` is a revision's number or a release's ID. */
 export function chooseRelease(
   histories: readonly ClusterHistory[],
-  wanted: string | undefined,
+  wanted: number | string | undefined,
   fleet: Pick<Fleet, 'placement' | 'targets'>,
 ): ReleaseChoice {
   const installed = histories.filter(({ revisions }) => revisions.length > 0);
@@ -159,7 +159,7 @@ function failedReleases(histories: readonly ClusterHistory[]): Set<string> {
 }
 
 /** Takes every cluster to one release, or refuses. */
-function chooseNamed(histories: readonly ClusterHistory[], wanted: string): Choice {
+function chooseNamed(histories: readonly ClusterHistory[], wanted: number | string): Choice {
   const named = histories.flatMap(({ cluster, revisions }) => {
     const revision = revisions.findLast((one) => isCalled(one, wanted));
     return revision ? { cluster, revision } : [];

@@ -24,7 +24,7 @@ export type Operation =
   | ApplyOperation
   | { readonly type: 'delete'; readonly ignoreNotFound?: boolean | undefined }
   /** `revision` is a revision's number or a release's ID. The default is the one before the current. */
-  | { readonly type: 'rollback'; readonly revision?: string | undefined };
+  | { readonly type: 'rollback'; readonly revision?: number | string | undefined };
 
 /** A plan that cannot be applied is returned too, with its `problems`, since its changes are still worth showing. */
 export async function planApp(app: ConnectedApp, operation: Operation, options: PlanOptions): Promise<AppPlan> {

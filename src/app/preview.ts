@@ -13,7 +13,7 @@ import { explainLayers } from '../sources/params.ts';
 import { connectTargets, unreachableProblem } from './connect.ts';
 import { merged } from './each-target.ts';
 import type { FleetRendering } from './render-fleet.ts';
-import { agreed, type ResolveOptions } from './resolve.ts';
+import { agreed, checkContext, type ResolveOptions } from './resolve.ts';
 import { loadSource, resolveSource } from './source.ts';
 import type { AppEnv, AppSpec, Fleet, Target } from './spec.ts';
 
@@ -28,7 +28,9 @@ export async function previewApp(
   for (const warning of rendering?.warnings ?? []) env.onWarning(warning);
   const capabilities = async (): Promise<Capabilities | undefined> => {
     try {
-      const [only] = offline ? [] : (await connectTargets(env, spec, targets)).connected;
+      if (offline) return undefined;
+      checkContext({ context: targets[0]?.context }, source.environment);
+      const [only] = (await connectTargets(env, spec, targets)).connected;
       return only && (await capabilitiesOf(only.cluster.client.with({ signal: env.signal })));
     } catch (error) {
       const message = `rendering without the cluster's version and APIs: ${messageOf(error)}`;

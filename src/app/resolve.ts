@@ -3,7 +3,7 @@
 import { TrueupError } from '../base/errors.ts';
 import type { ProjectEnvironment } from '../sources/project/environment.ts';
 import { resolveSource, type SourceOptions } from './source.ts';
-import type { AppSpec, Target, TargetOptions } from './spec.ts';
+import type { AppSpec, TargetOptions } from './spec.ts';
 
 export type ResolveOptions = SourceOptions & TargetOptions;
 
@@ -21,18 +21,27 @@ export async function resolveApp(options: ResolveOptions, purpose: 'apply' | 'in
   }
   if (options.clusters)
     throw new TrueupError({ code: 'NotAFleet', message: 'only an environment that has clusters can be narrowed' });
-  if (environment && purpose !== 'render') checkIsChosen(environment);
-  const targets = [{ name: '', namespace, ...addressOf(options, environment) }];
+  if (purpose !== 'render') checkDestination(options, environment);
+  const { context, server } = (!options.inCluster && environment?.settings) || {};
+  const targets = [{ name: '', namespace, context: options.context ?? context, server }];
   return { name, source, targets, fleet: undefined, missingJobs: 'recreate', timeoutScope: 'operation' };
 }
 
-function addressOf(options: TargetOptions, environment?: ProjectEnvironment): Pick<Target, 'context' | 'server'> {
-  const { context, server } = environment?.settings ?? {};
-  if (options.inCluster) return { context: options.context };
-  // A pinned server is the stronger guard, so it lets a machine have its own name for the context.
-  return server
-    ? { context: options.context ?? context, server }
-    : { context: agreed('context', options, environment) };
+function checkDestination(options: TargetOptions, environment: ProjectEnvironment | undefined): void {
+  if (!environment) return;
+  const names = Object.keys(environment.project.environments ?? {});
+  if (environment.name !== undefined || names.length === 0) return checkContext(options, environment);
+  throw new TrueupError({
+    code: 'NoEnvironment',
+    file: environment.project.origin.file,
+    message: 'has environments, so one must be chosen',
+    hint: `one of: ${names.join(', ')}`,
+  });
+}
+
+/** A pinned server is the stronger guard, so it lets a machine have its own name for the context. */
+export function checkContext(options: TargetOptions, environment: ProjectEnvironment | undefined): void {
+  if (!options.inCluster && !environment?.settings.server) agreed('context', options, environment);
 }
 
 /** An option may fill in what the environment leaves open, but not send the app somewhere else. */
@@ -45,15 +54,4 @@ export function agreed(
   if (!environment || !given || !declared || given === declared) return given ?? declared;
   const message = `the environment ${environment.name} has the ${key} ${declared}, but the ${key} option says ${given}`;
   throw new TrueupError({ ...environment.problemAt(key, message, 'leave the option out'), code: 'ContradictsProject' });
-}
-
-function checkIsChosen({ name, project }: ProjectEnvironment): void {
-  const names = Object.keys(project.environments ?? {});
-  if (name !== undefined || names.length === 0) return;
-  throw new TrueupError({
-    code: 'NoEnvironment',
-    file: project.origin.file,
-    message: 'has environments, so one must be chosen',
-    hint: `one of: ${names.join(', ')}`,
-  });
 }

@@ -13,7 +13,7 @@ import { chooseRelease, historiesOf, NOWHERE_TO_RETURN } from './fleet-history.t
 /** `wanted` is a revision's number or a release's ID. */
 export async function planRevisions(
   app: ConnectedApp,
-  wanted: string | undefined,
+  wanted: number | string | undefined,
   options: PlanOptions,
 ): Promise<AppPlan> {
   const { env, spec, connected, unreachable } = app;

@@ -21,8 +21,10 @@ import { digestOfPlan } from './run/revision-writer.ts';
 
 /** For `planRollback`. */
 export interface RollbackOptions extends Omit<PlanOptions, 'objects' | 'readiness' | 'description'> {
-  /** A revision's number, or a release's ID. The default is the latest good revision that differs from the current. */
-  revision?: number | string | undefined;
+  /** The default is the latest good revision that differs from the current. */
+  revision?: number | undefined;
+  /** A release's ID, instead of `revision`. */
+  release?: string | undefined;
 }
 
 /** The revisions that are kept, oldest first. */
@@ -35,9 +37,11 @@ export async function history(cluster: Cluster, options: AppOptions): Promise<Re
 
 /** An ordinary plan, with the usual guards, whose source is a stored revision. Applying it adds a new revision. */
 export async function planRollback(cluster: Cluster, options: RollbackOptions): Promise<Plan> {
+  if (options.revision !== undefined && options.release !== undefined)
+    throw new TrueupError({ code: 'InvalidArgument', message: 'a rollback takes a revision or a release, not both' });
   const request = requestOf(cluster, options);
   const [app, client] = [request.app, cluster.client.with({ signal: request.signal })];
-  const revision = chooseRevision(app, await readApplySetParent(client, app), options.revision);
+  const revision = chooseRevision(app, await readApplySetParent(client, app), options.release ?? options.revision);
   const desired = await desiredStateOf(client, app, revision);
   return planFor(cluster.client, { ...request, ...restoreRequest(desired, request.policy) });
 }

@@ -37,6 +37,7 @@ describe.concurrent('a project', () => {
     project(t, { web: [configMap('a')] }, { environments });
     expect(ok(await t.trueup('apply -e dev', { cwd: join(t.folder, 'deep/down') }))).toContain('1 created');
     ok(await t.trueup(['status -e right --context sandbox --project', t.folder], { cwd: '/' }));
+    expect(ok(await t.trueup('render -e dev --context elsewhere'))).toContain('kind: ConfigMap');
     for (const [flags, message] of [
       ['-e pinned', /trueup\.yaml:\d+: the environment pinned is pinned to https:\/\/127\.0\.0\.1:2/],
       ['-e dev --context elsewhere', /has the context sandbox, but --context says elsewhere/],

@@ -198,5 +198,8 @@ describe.concurrent('history', () => {
     expect((await planRollback(t.cluster, { ...app, revision: 1 })).changes).toMatchObject([
       { action: 'create', object: { name: 'settings' } },
     ]);
+    const [{ release }] = await history(t.cluster, app);
+    expect((await planRollback(t.cluster, { ...app, release })).counts.create).toBe(1);
+    await expect(planRollback(t.cluster, { ...app, release, revision: 1 })).rejects.toThrow('not both');
   });
 });

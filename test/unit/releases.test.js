@@ -189,7 +189,7 @@ describe("a fleet's history", () => {
     ['only the cluster in which a run was killed', { a: 'P Q', b: 'P Q', c: 'P Q' }, { killed: 'b' }, 'bQ'],
     ['by rollouts, with no release recorded', { a: 'P Q', b: 'P Q', c: 'P Q R' }, { style: 'rollout' }, 'cQ'],
     ['every cluster, with nothing recorded', { a: 'P Q', b: 'P Q', c: 'P Q R' }, { style: 'none' }, 'aP bP cQ'],
-    ['to a number that is one release', { a: 'P Q T', b: 'P Q T', c: 'P Q R T' }, { wanted: '2' }, 'aQ bQ cQ'],
+    ['to a number that is one release', { a: 'P Q T', b: 'P Q T', c: 'P Q R T' }, { wanted: 2 }, 'aQ bQ cQ'],
     ['to a release that added no revision somewhere', { a: 'Q T', b: 'Q T', c: 'Q R T' }, { wanted: 'R' }, 'aQ bQ cR'],
     ['with a warning, after a cluster has left', { a: 'P Q', b: 'P Q', c: '' }, {}, 'aP bP IncompleteRelease'],
   ])('rolls back %s', (_, clusters, options, expected) => expect(rollBack(clusters, options)).toBe(expected));
@@ -197,9 +197,9 @@ describe("a fleet's history", () => {
   const SMALLER = { targets: PROJECT.targets.slice(0, 2) };
   test.each([
     [{ a: 'P', b: 'P', c: 'P' }, {}, 'no cluster has a revision to roll back to'],
-    [{ a: 'P Qx T', b: 'P T', c: 'P T' }, { wanted: '2' }, 'not the same release everywhere: Q in a; T in b, c'],
-    [{ a: 'P Qx', b: 'P', c: 'P' }, { wanted: '2' }, 'release Q is in the history of a, but not of b, c'],
-    [{ a: 'P', b: 'P', c: 'P' }, { wanted: '7' }, 'there is no revision 7'],
+    [{ a: 'P Qx T', b: 'P T', c: 'P T' }, { wanted: 2 }, 'not the same release everywhere: Q in a; T in b, c'],
+    [{ a: 'P Qx', b: 'P', c: 'P' }, { wanted: 2 }, 'release Q is in the history of a, but not of b, c'],
+    [{ a: 'P', b: 'P', c: 'P' }, { wanted: 7 }, 'there is no revision 7'],
     [{ a: 'P Q', b: 'P Q' }, { project: SMALLER, divided: true }, 'release P was also for c'],
     [{ a: 'P Q', b: 'P Q', c: '' }, { divided: true }, 'would lose the replicas'],
     [

@@ -218,8 +218,9 @@ export function parseAddress(text: string): { host: string | undefined; port: nu
 }
 
 /** A revision's number, or a release's ID. */
-export function parseRevision(text: string): string {
-  if (/^(\d{1,9}|[\da-f]{8}(\.\d+)?)$/.test(text)) return text;
+export function parseRevision(text: string): number | string {
+  if (/^[\da-f]{8}(\.\d+)?$/.test(text)) return text;
+  if (/^\d{1,9}$/.test(text)) return Number(text);
   throw new TrueupError({
     code: 'InvalidArgument',
     message: `"${text}" is not a revision`,

@@ -23,7 +23,7 @@ export function isFleetWide({ release, rollout }: StoredRevision): boolean {
 }
 
 export function isCalled(revision: StoredRevision, numberOrRelease: number | string): boolean {
-  return releaseIn(revision).id === numberOrRelease || revision.number === Number(numberOrRelease);
+  return releaseIn(revision).id === numberOrRelease || revision.number === numberOrRelease;
 }
 
 /** A history without what only the engine may see. */
