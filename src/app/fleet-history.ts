@@ -53,16 +53,30 @@ export function currentOf(histories: readonly ClusterHistory[]): StoredRevision 
   return isEverywhere ? lastWritten : latestOf(heads.map(({ head }) => head));
 }
 
+/** As `currentOf`, but a rollback counts as soon as it has begun, so the clusters that it missed are the ones behind. */
+export function expectedOf(histories: readonly ClusterHistory[]): StoredRevision | undefined {
+  const heads = headsOf(histories);
+  // A rollout's ID starts with its time.
+  const startOf = (revision: StoredRevision): string => revision.rollout?.id ?? releaseIn(revision).time;
+  const last = heads.toSorted(byText(({ head }) => startOf(head))).at(-1)?.head;
+  const isForAll = heads.every(
+    ({ cluster, head }) =>
+      last?.rollout && (last.rollout.clusters.includes(cluster) || hasRelease(cluster, head, last)),
+  );
+  return isForAll ? last : currentOf(histories);
+}
+
 /** Whether a cluster's revision is what the release of `other`, a revision of any cluster, gives that cluster. */
 export function hasRelease(cluster: string, revision: StoredRevision, other: StoredRevision): boolean {
   const [own, wanted] = [releaseIn(revision), releaseIn(other)];
   if (own.fingerprint === wanted.fingerprint) return true;
+  const isInRollout = other.rollout?.clusters.includes(cluster);
+  // Equal digests do not prove that a run of some components has written what another run set out to write.
+  if (isInRollout && (own.partial ?? wanted.partial)) return false;
   const [ownDigest, wantedDigest] = [own.clusters[cluster], wanted.clusters[cluster]];
   if (ownDigest && wantedDigest) return ownDigest === wantedDigest;
   // Without digests, only the rollout's list of clusters and the times are left to go by.
-  return other.rollout?.clusters.includes(cluster)
-    ? revision.rollout?.id === other.rollout.id
-    : own.time <= wanted.time;
+  return isInRollout ? revision.rollout?.id === other.rollout?.id : own.time <= wanted.time;
 }
 
 /** Whether each cluster's part of a release depends on which other clusters there are. */
@@ -128,19 +142,22 @@ function choosePrevious(histories: readonly ClusterHistory[]): Choice {
 
   const [revisions, warnings]: [Map<string, StoredRevision>, Problem[]] = [new Map(), []];
   for (const history of histories.filter((one) => one.wasKilled || hasCurrent(one))) {
-    const { cluster } = history;
-    const exact = isMatchable && release ? revisionWith(history, release, isGood) : undefined;
-    const revision = exact ?? previousIn(history);
-    if (!revision)
-      warnings.push({
-        code: 'NoRevision',
-        cluster,
-        message: 'has no earlier revision that succeeded, and is left as it is',
-      });
-    if (!revision || (revision.digest === headOf(history).digest && !history.wasKilled)) continue;
-    revisions.set(cluster, revision);
-    if (isMatchable && release && !exact) {
-      const message = `has no revision of release ${releaseIn(release).id}, and returns to ${releaseIn(revision).id}`;
+    const [{ cluster, wasKilled }, head] = [history, headOf(history)];
+    const shared = isMatchable ? release : undefined;
+    const exact = shared && revisionWith(history, shared, isGood);
+    // A cluster that missed that release, and has had nothing newer since, is already as it was then.
+    const hasStayed = shared && isGood(head) && releaseIn(head).time < releaseIn(shared).time;
+    const revision = exact ?? (hasStayed ? head : previousIn(history));
+    if (!revision) {
+      const message = 'has no earlier revision that succeeded, and is left as it is';
+      warnings.push({ code: 'NoRevision', cluster, message });
+      continue;
+    }
+    const moves = revision.digest !== head.digest || wasKilled;
+    if (moves) revisions.set(cluster, revision);
+    if (shared && !exact) {
+      const outcome = `${moves ? 'returns to' : 'stays at'} ${releaseIn(revision).id}`;
+      const message = `has no revision of release ${releaseIn(shared).id}, and ${outcome}`;
       warnings.push({ code: 'IncompleteRelease', cluster, message });
     }
   }

@@ -17,25 +17,30 @@ import type { KubeObject } from '../objects/types.ts';
 import type { AppPlan, TargetPlan } from './app-plan.ts';
 import type { TargetParent } from './connect.ts';
 import { dividesWork, latestOf } from './fleet-history.ts';
+import { selectedComponents } from './source.ts';
 import type { AppSpec, Rendering } from './spec.ts';
 
 /** The release that a rendering is. `parents` are read only to reuse or continue the IDs that they know. */
 export async function releaseOf(
-  { name, fleet }: AppSpec,
+  { name, fleet, source }: AppSpec,
   { whole }: Pick<Rendering, 'whole'>,
   parents: readonly Pick<TargetParent, 'parent'>[],
 ): Promise<Release | undefined> {
   if (!fleet) return undefined;
   const digests = await digestsOf(name, whole);
-  const fingerprint = digestOf(digests.map(({ cluster, full }) => `${cluster} ${full}`));
+  const components = selectedComponents(source) ?? [];
+  const identify = (kind: 'full' | 'redacted'): string =>
+    digestOf([...components, ...digests.map((one) => `${one.cluster} ${one[kind]}`)]);
+  const fingerprint = identify('full');
   const known = parents.flatMap(({ parent }) => parent?.history ?? []).flatMap(({ release }) => release ?? []);
-  const base = digestOf(digests.map(({ cluster, redacted }) => `${cluster} ${redacted}`)).slice(0, RELEASE_ID_LENGTH);
+  const base = identify('redacted').slice(0, RELEASE_ID_LENGTH);
   return {
     id: known.find((release) => release.fingerprint === fingerprint)?.id ?? nextId(base, known),
     fingerprint,
     time: new Date().toISOString(),
     clusters: Object.fromEntries(digests.map(({ cluster, full }) => [cluster, full])),
     divided: dividesWork(fleet),
+    ...(components.length > 0 && { partial: true }),
   };
 }
 

@@ -8,7 +8,8 @@ import { isFleetWide, releaseIn, shownRevisions } from '../engine/record/release
 import { isStuck, readStatus, type AppStatus } from '../engine/status.ts';
 import { readParent, type ConnectedApp } from './connect.ts';
 import { inEach, warnForEach, whereInstalled } from './each-target.ts';
-import { currentOf, hasRelease, headsOf, historiesOf, type ClusterHistory } from './fleet-history.ts';
+import { expectedOf, hasRelease, headsOf, historiesOf, type ClusterHistory } from './fleet-history.ts';
+import { releaseOf } from './release.ts';
 import { renderApp } from './render.ts';
 import type { AppSpec, Rendering } from './spec.ts';
 
@@ -74,13 +75,14 @@ async function releasesIn(
   histories: readonly ClusterHistory[],
   render: () => Promise<Rendering | undefined>,
 ): Promise<Map<string, { release: string; isBehind: boolean }>> {
-  const current = currentOf(histories);
+  const current = expectedOf(histories);
   if (!current) return new Map();
   const heads = headsOf(histories);
   let behind = heads.filter(({ cluster, head }) => !hasRelease(cluster, head, current));
   // A run that could not ask a cluster about itself may have recorded a wrong digest for it. The source settles that.
-  const rendering = behind.length > 0 && (await render());
-  const declared = rendering && (await (await import('./release.ts')).releaseOf(spec, rendering, []));
+  const isInDoubt = behind.length > 0 && !behind.some(({ head }) => head.release?.partial);
+  const rendering = isInDoubt && (await render());
+  const declared = rendering && (await releaseOf(spec, rendering, []));
   if (
     declared &&
     heads.every(({ cluster, head }) => head.release && head.release.clusters[cluster] === declared.clusters[cluster])

@@ -88,6 +88,45 @@ describe.concurrent('a release across a fleet', () => {
     expect([f.written(), await colours(f)]).toEqual([['c'], ['teal', 'teal', 'teal']]);
   });
 
+  test('leaves the cluster that missed its rollback behind, until the rollback is run again', async (context) => {
+    const f = await fleetFixture(context);
+    for (const value of ['teal', 'pink']) await release(f, [settings(value)]);
+    const reconnect = f.cutOff('c');
+    expect((await f.run('rollback --skip-unreachable')).code).toBe(2);
+    reconnect();
+    expect(statesOf(await f.json('status'))).toEqual({ ...READY, c: 'behind' });
+    ok(await f.run('rollback'));
+    expect([await colours(f), statesOf(await f.json('status'))]).toEqual([['teal', 'teal', 'teal'], READY]);
+  });
+
+  test('of some components is not that of the whole source, for status and for rollback', async (context) => {
+    const f = await fleetFixture(context);
+    const components = { one: { path: 'one.yaml' }, two: { path: 'two.yaml' } };
+    const environments = { prod: { clusters: f.clusters } };
+    const declare = (value) =>
+      f.t.write({
+        'one.yaml': [configMap('one', { colour: value })],
+        'two.yaml': [configMap('two', { colour: value })],
+        'trueup.yaml': { apiVersion: 'trueup.dev/v1', kind: 'Project', name: 'app', components, environments },
+      });
+    const held = async () =>
+      (await Promise.all(['one', 'two'].map((name) => f.across('ConfigMap', name, colour)))).map(String);
+    declare('teal');
+    ok(await f.run('apply'));
+    declare('pink');
+    for (const name of ['one', 'two']) ok(await f.run('apply', '-c', name));
+    expect(statesOf(await f.json('status'))).toEqual(READY);
+    ok(await f.run('rollback'));
+    expect(await held()).toEqual(['pink,pink,pink', 'teal,teal,teal']);
+
+    const reconnect = f.cutOff('c');
+    expect((await f.run('apply --skip-unreachable')).code).toBe(2);
+    reconnect();
+    expect(statesOf(await f.json('status'))).toEqual({ ...READY, c: 'behind' });
+    ok(await f.run('rollback'));
+    expect([await held(), statesOf(await f.json('status'))]).toEqual([['pink,pink,pink', 'teal,teal,teal'], READY]);
+  });
+
   test('is named by its ID where numbers differ, and is passed over if it failed', async (context) => {
     const f = await fleetFixture(context);
     const rollout = CANARY_FIRST;

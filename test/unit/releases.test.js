@@ -66,7 +66,7 @@ describe('a rollout', () => {
 });
 
 describe("a release's identity", () => {
-  const spec = { name: 'app', fleet: {} };
+  const spec = { name: 'app', fleet: {}, source: {} };
   const objects = (colour, password) => [configMap('settings', { colour }), secret('login', { password })];
   const identify = (a, { b = a, known = [] } = {}) =>
     releaseOf(spec, { whole: new Map(Object.entries({ a, b })) }, [
@@ -185,6 +185,12 @@ describe("a fleet's history", () => {
       { a: 'P Q T', b: 'P Q T', c: 'P T' },
       {},
       'aQ bQ cP IncompleteRelease',
+    ],
+    [
+      'no cluster that saw neither the last release nor the one before',
+      { a: 'P Q T Q<', b: 'P Q', c: 'P Q' },
+      {},
+      'aT IncompleteRelease IncompleteRelease',
     ],
     ['only the cluster in which a run was killed', { a: 'P Q', b: 'P Q', c: 'P Q' }, { killed: 'b' }, 'bQ'],
     ['by rollouts, with no release recorded', { a: 'P Q', b: 'P Q', c: 'P Q R' }, { style: 'rollout' }, 'cQ'],

@@ -28,6 +28,8 @@ export interface Release {
   readonly clusters: Readonly<Record<string, string>>;
   /** Whether replicas or objects were shared out, so that the release is whole only with all its clusters. */
   readonly divided?: boolean;
+  /** Only some components were applied. The digests are still those of the whole source. */
+  readonly partial?: boolean;
 }
 
 /** What the caller of a run records on the revision, if the run adds one. */
