@@ -5,7 +5,7 @@ import { build } from 'rolldown';
 rmSync('dist', { recursive: true, force: true });
 const shared = {
   platform: 'node',
-  // This build decodes with the platform's TextDecoder. The one for Node brings tables of legacy encodings, at 3 ms a start.
+  // This build uses the platform's TextDecoder. The default one loads tables of legacy encodings, at 3 ms a start.
   resolve: {
     alias: { '@exodus/bytes/encoding-browser.js': resolve('node_modules/@exodus/bytes/encoding-browser.browser.js') },
   },

@@ -84,7 +84,7 @@ export function describeSource(
   };
 }
 
-export interface LoadOptions {
+interface LoadOptions {
   readonly namespace: string | undefined;
   readonly capabilities?: () => Promise<Capabilities | undefined>;
   /** The default is the selected ones. */

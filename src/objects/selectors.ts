@@ -1,6 +1,6 @@
 import { isMap, own } from './data/values.ts';
 
-export interface SelectorRequirement {
+interface SelectorRequirement {
   readonly key: string;
   readonly operator: 'In' | 'NotIn' | 'Exists' | 'DoesNotExist';
   readonly values?: readonly string[] | undefined;

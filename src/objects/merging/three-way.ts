@@ -7,7 +7,7 @@ import { equal, isMap, own, put, type Fields } from '../data/values.ts';
 const LIST_KEYS = ['containerPort', 'port', 'mountPath', 'name', 'uid', 'ip', 'path'];
 const TEXTS = new Set(['data', 'binaryData', 'labels', 'annotations']);
 
-export interface MergeRules {
+interface MergeRules {
   /** The server stores the object through Go types: it normalises quantities, and drops empty strings. */
   readonly isTyped: boolean;
 }
