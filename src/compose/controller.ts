@@ -2,20 +2,18 @@
 
 import { childController, inBackground, limiter } from '../base/async.ts';
 import { getOrSet, listSome } from '../base/collections.ts';
-import { describeProblem, describeRef, messageOf, TrueupError } from '../base/errors.ts';
+import { describeProblem, describeRef, messageOf } from '../base/errors.ts';
 import { ensureCrd } from '../engine/resource/ensure.ts';
-import type { Client } from '../kube/client.ts';
 import type { KindRule, ResolveKind } from '../kube/kind-resolver.ts';
-import { isNewVersion, type InformerOptions, type SharedInformer } from '../kube/shared-informer.ts';
+import { isNewVersion, type InformerOptions } from '../kube/shared-informer.ts';
 import { equal } from '../objects/data/values.ts';
 import { isBuiltInGroup, kindKey, parseRefKey } from '../objects/identity.ts';
-import type { KubeObject } from '../objects/types.ts';
 import type { EventRecorder } from '../runtime/events.ts';
 import type { Log } from '../runtime/log.ts';
 import type { Rate } from '../runtime/rate-limit.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import { ReportedError, type WorkQueue } from '../runtime/work-queue.ts';
-import { keepsRevisions, type ControllerDefinition, type HookContext } from './definition.ts';
+import { invalidController, keepsRevisions, type ControllerDefinition, type HookContext } from './definition.ts';
 import { EventMapper } from './event-mapper.ts';
 import { credentialReader } from './hooks/credentials.ts';
 import { ThrottledError } from './hooks/errors.ts';
@@ -23,8 +21,8 @@ import { hookMetrics } from './hooks/metrics.ts';
 import { syncedInformer } from './informers.ts';
 import { CONTROLLER_REVISIONS, METACONTROLLER_API } from './metacontroller/api.ts';
 import { NamespaceWatch } from './namespaces.ts';
-import { ParentState, type ReconcileContext, type WatchedRule } from './reconcile/context.ts';
-import { ParentReconciler, type ParentResult } from './reconcile/parent.ts';
+import { ParentState, ParentSync, type ReconcileContext, type WatchedRule } from './reconcile/context.ts';
+import { reconcileParent, type SyncReport } from './reconcile/parent.ts';
 import { RelatedObjects } from './related.ts';
 
 export interface ControllerSettings {
@@ -90,12 +88,19 @@ export class ParentController {
     const watchClient = this.#manager.client.with({ signal });
     const client = watchClient.with({ retryTimeout: REQUEST_RETRY_TIMEOUT, limit: limiter(MAX_CONCURRENT_REQUESTS) });
     const enqueue = (key: string): void => this.#queue?.add(key);
-    await this.#ensureCrds(client);
+    for (const crd of definition.crds) {
+      // The CRD of ControllerRevisions may be Metacontroller's own, which must not be overwritten.
+      const when = crd.metadata.name.endsWith(CONTROLLER_REVISIONS.group) ? 'if missing' : 'if changed';
+      if (await ensureCrd(client, crd, when)) this.#log.write('info', 'CRD applied', { object: crd.metadata.name });
+    }
 
     const namespaces = new NamespaceWatch(watchClient, runtime.informerPool, namespace, (name) =>
       this.#mapper.forNamespace(name).forEach(enqueue),
     );
-    const cache = runtime.informerCache(watchClient, { onChange: (...event) => this.#onChange(...event) });
+    const cache = runtime.informerCache(watchClient, {
+      onChange: (object, old, informer) =>
+        isNewVersion(object, old) && this.#mapper.forEvent(object, old, informer).forEach(enqueue),
+    });
     const watch = async <Rule extends KindRule>(rule: Rule): Promise<WatchedRule<Rule>> => {
       const resource = await resolve(rule);
       return { ...rule, resource, informer: await syncedInformer(cache, resource, informerOptions) };
@@ -110,9 +115,7 @@ export class ParentController {
     for (const rule of parents) {
       const { resource } = rule;
       if (definition.kind === 'CompositeController' && !resource.hasStatus && !isBuiltInGroup(resource.group))
-        throw new TrueupError({
-          code: 'InvalidController',
-          message: `${kindKey(resource)} has no status subresource`,
+        throw invalidController(`${kindKey(resource)} has no status subresource`, {
           hint: 'add `subresources: {status: {}}` to its CRD',
         });
       this.#mapper.rules.set(kindKey(resource), rule);
@@ -141,11 +144,13 @@ export class ParentController {
       onError: (key, error) =>
         this.#log.write('error', 'sync failed', { object: describeRef(parseRefKey(key)), error: messageOf(error) }),
     }));
+    const labels = { controller_name: name, controller_type: kind };
+    const read = () => [[labels, this.failures.size] as const];
     runtime.gauge(
       'trueup_controller_failing_parents',
       'Parents whose last sync failed.',
-      ['controller_name', 'controller_type'],
-      () => [[{ controller_name: name, controller_type: kind }, this.failures.size]],
+      Object.keys(labels),
+      read,
       signal,
     );
     const period = Math.min(resyncInterval, Math.max(resyncPeriodSeconds ?? Infinity, 1) * 1000);
@@ -162,19 +167,6 @@ export class ParentController {
     await this.#queue?.untilIdle();
   }
 
-  async #ensureCrds(client: Client): Promise<void> {
-    for (const crd of this.#definition.crds) {
-      // The CRD of ControllerRevisions may be Metacontroller's own, which must not be overwritten.
-      const when = crd.metadata.name.endsWith(CONTROLLER_REVISIONS.group) ? 'if missing' : 'if changed';
-      if (await ensureCrd(client, crd, when)) this.#log.write('info', 'CRD applied', { object: crd.metadata.name });
-    }
-  }
-
-  #onChange(object: KubeObject | undefined, old: KubeObject | undefined, informer: SharedInformer): void {
-    if (isNewVersion(object, old))
-      for (const key of this.#mapper.forEvent(object, old, informer)) this.#queue?.add(key);
-  }
-
   async #reconcile(key: string): Promise<void> {
     const context = this.#context as ReconcileContext;
     const ref = parseRefKey(key);
@@ -185,20 +177,21 @@ export class ParentController {
     if (!isManaged) return;
 
     const state = getOrSet(this.#parents, key, () => new ParentState(parent.metadata.uid));
-    let result: ParentResult;
+    const sync = new ParentSync(context, rule, parent, state);
+    let report: SyncReport;
     try {
-      result = await new ParentReconciler(context, rule, parent, state).run();
+      report = await reconcileParent(sync);
     } catch (error) {
       if (!(error instanceof ThrottledError)) throw error;
       return this.#queue?.addAfter(key, error.delay);
     }
-    this.#mapper.recordSync(key, parent, result.nameConflicts);
+    this.#mapper.recordSync(key, parent, sync.nameConflicts);
     // An object that held a child's name may have gone during the sync, when its event could not yet be mapped.
-    const isNameFreed = result.nameConflicts.map(parseRefKey).some((child) => !context.cache.get(child, child));
-    const delay = isNameFreed ? 0 : result.requeueAfter;
+    const isNameFreed = sync.nameConflicts.map(parseRefKey).some((child) => !context.cache.get(child, child));
+    const delay = isNameFreed ? 0 : sync.requeueDelay;
     if (delay < Infinity) this.#queue?.addAfter(key, delay, delay > URGENT_REQUEUE ? 'resync' : 'change');
-    this.#report(key, parent, state, result);
-    if (result.problems.length > 0) throw new ReportedError();
+    this.#report(key, sync, report);
+    if (report.problems.length > 0) throw new ReportedError();
   }
 
   #forget(key: string): void {
@@ -210,8 +203,8 @@ export class ParentController {
     if (this.failures.delete(key)) this.#onFailuresChanged();
   }
 
-  #report(key: string, parent: KubeObject, state: ParentState, result: ParentResult): void {
-    const { writes, warnings, problems, events, hadConflict } = result;
+  #report(key: string, sync: ParentSync, { problems, events }: SyncReport): void {
+    const { parent, state, writes, warnings, hadConflict } = sync;
     const { events: recorder } = this.#manager;
     const about = { parent: describeRef(parseRefKey(key)) };
     for (const { action, object, fields } of writes)
@@ -220,10 +213,9 @@ export class ParentController {
         ...about,
         paths: fields.length > 0 ? listSome(fields, 10) : undefined,
       });
-    for (const warning of warnings) {
+    for (const warning of warnings)
       if (this.#warned.size < MAX_WARNINGS && this.#warned.size < this.#warned.add(warning.message).size)
         this.#log.write('warn', 'warning', { ...about, problems: [warning] });
-    }
     // A hook returns the same events at every sync. Only new ones are recorded, so a parent at rest costs no request.
     for (const event of events ?? [])
       if (!state.events.some((earlier) => equal(earlier, event)))

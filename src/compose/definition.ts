@@ -1,5 +1,6 @@
 // What a controller is, whether it came from a Metacontroller object or from a TypeScript file.
 
+import { TrueupError, type Problem } from '../base/errors.ts';
 import type { KindRule } from '../kube/kind-resolver.ts';
 import type { Resource } from '../kube/resource.ts';
 import { matches, type LabelSelector } from '../objects/selectors.ts';
@@ -127,6 +128,10 @@ export interface HookObserver {
   /** Returns a function to call at the end of the request, with the HTTP status if there was a response. */
   started(): (status: number | undefined) => void;
   stageEnded(stage: 'dns' | 'tls', secondsSinceStart: number): void;
+}
+
+export function invalidController(message: string, details: Partial<Problem> = {}): TrueupError {
+  return new TrueupError({ code: 'InvalidController', message, ...details });
 }
 
 export function matchesParentRule(rule: Omit<ParentRule, 'resource'>, { metadata }: KubeObject): boolean {

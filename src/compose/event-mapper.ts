@@ -64,17 +64,13 @@ export class EventMapper {
     return [...parents.map((parent) => objectKey(parent)), ...children.flatMap((child) => this.#ownerOf(child) ?? [])];
   }
 
-  #forParentEvent(
-    rule: ResolvedRule<ParentRule>,
-    object: KubeObject | undefined,
-    old: KubeObject | undefined,
-  ): string[] {
+  #forParentEvent(rule: ResolvedRule<ParentRule>, object?: KubeObject, old?: KubeObject): string[] {
     if (old && old.metadata.uid !== object?.metadata.uid) this.#keyByUid.delete(old.metadata.uid);
     if (![object, old].some((state) => state && this.isManaged(rule, state))) return [];
     return object && old && isIgnoredUpdate(rule, object, old) ? [] : [objectKey((object ?? old) as KubeObject)];
   }
 
-  #forChildEvent(object: KubeObject | undefined, old: KubeObject | undefined): string[] {
+  #forChildEvent(object?: KubeObject, old?: KubeObject): string[] {
     const key = objectKey((object ?? old) as KubeObject);
     const waitingForName = [...(this.#nameConflicts.get(key) ?? [])];
     this.#nameConflicts.delete(key);

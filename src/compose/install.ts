@@ -31,13 +31,6 @@ export interface InstallControllersOptions extends ControllerRulesOptions {
   readonly argsFor: (paths: readonly string[], leaseName: string) => string[];
 }
 
-/** The code that a Pod runs. Paths are relative to where it is mounted. */
-interface Bundle {
-  readonly files: ReadonlyMap<string, string>;
-  /** The files that hold controllers, as opposed to those that are only imported. */
-  readonly entries: readonly string[];
-}
-
 const MOUNT_PATH = '/etc/trueup/controllers';
 
 export async function controllerManifests(options: InstallControllersOptions): Promise<KubeObject[]> {
@@ -87,8 +80,11 @@ function crdsFor(definitions: readonly ControllerDefinition[], runsFiles: boolea
   return [...new Map(all.map((crd) => [crd.metadata.name, crd])).values()];
 }
 
-/** The modules among `paths` with whatever they import, and one manifest of the `controllers` from the other paths. */
-function bundleOf(paths: readonly string[], read: ReadonlySet<string>, controllers: readonly KubeObject[]): Bundle {
+/**
+ * The modules among `paths` with whatever they import, and one manifest of the `controllers` from the other paths, all
+ * relative to where they are mounted. `entries` are the files that hold controllers, and are not only imported.
+ */
+function bundleOf(paths: readonly string[], read: ReadonlySet<string>, controllers: readonly KubeObject[]) {
   const manifests = paths.filter((path) => !MODULE.test(path)).map((path) => resolve(path));
   const code = [...read].filter((path) => !manifests.includes(path));
   const root = commonFolder(code);

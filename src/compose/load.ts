@@ -2,7 +2,6 @@
 
 import { createRequire } from 'node:module';
 import { dirname, join, resolve } from 'node:path';
-import { TrueupError } from '../base/errors.ts';
 import { isMap } from '../objects/data/values.ts';
 import type { KubeObject } from '../objects/types.ts';
 import type { SourceAccess } from '../sources/context.ts';
@@ -11,24 +10,19 @@ import { importModule } from '../sources/formats/module.ts';
 import { load, type LoadOptions } from '../sources/load.ts';
 import { MODULE } from '../sources/paths.ts';
 import { reportImports } from '../sources/references.ts';
-import type { ControllerDefinition } from './definition.ts';
+import { invalidController, type ControllerDefinition } from './definition.ts';
 import { definitionFromModule } from './in-process/definition.ts';
 import { CONTROLLER_KIND_KEY } from './in-process/options.ts';
 import { definitionFromObject, isControllerObject } from './metacontroller/definition.ts';
 
 export type ControllerIo = Required<Pick<LoadOptions, 'env' | 'stdin'>>;
 
-export interface LoadedControllers {
-  readonly definitions: readonly ControllerDefinition[];
-  /** Everything in the manifests, controllers included. */
-  readonly objects: readonly KubeObject[];
-}
-
+/** `objects` is everything in the manifests, controllers included. */
 export async function loadControllers(
   paths: readonly string[],
   access: SourceAccess,
   io: ControllerIo,
-): Promise<LoadedControllers> {
+): Promise<{ definitions: ControllerDefinition[]; objects: KubeObject[] }> {
   const manifests = paths.filter((path) => !MODULE.test(path));
   for (const path of manifests) access.read(path);
   const options = { env: io.env, ...(manifests.includes('-') && { stdin: io.stdin }) };
@@ -37,16 +31,12 @@ export async function loadControllers(
   for (const file of paths.filter((path) => MODULE.test(path))) definitions.push(...(await definedIn(file, access)));
 
   if (paths.length > 0 && definitions.length === 0)
-    throw new TrueupError({ code: 'InvalidController', message: `there is no controller in ${paths.join(', ')}` });
+    throw invalidController(`there is no controller in ${paths.join(', ')}`);
   const duplicate = definitions.find((one, index) =>
     definitions.slice(0, index).some(({ kind, name }) => kind === one.kind && name === one.name),
   );
   if (duplicate)
-    throw new TrueupError({
-      code: 'InvalidController',
-      message: `two controllers have the name ${duplicate.name}`,
-      hint: 'give one of them another',
-    });
+    throw invalidController(`two controllers have the name ${duplicate.name}`, { hint: 'give one of them another' });
   return { definitions, objects };
 }
 
@@ -56,14 +46,9 @@ async function definedIn(file: string, access: SourceAccess): Promise<Controller
   reportImports(resolve(file), [], access);
   const exported = Object.values(await importModule(file, aliasesFor(resolve(file)))).flat();
   const controllers = [...new Set(exported)].filter((value) => isMap(value) && CONTROLLER_KIND_KEY in value);
-  if (controllers.length === 0)
-    throw new TrueupError({
-      code: 'InvalidController',
-      file,
-      message: 'exports no controller',
-      hint: 'export what defineController or defineDecorator returns',
-    });
-  return controllers.map((controller) => definitionFromModule(controller, file));
+  if (controllers.length > 0) return controllers.map((controller) => definitionFromModule(controller, file));
+  const hint = 'export what defineController or defineDecorator returns';
+  throw invalidController('exports no controller', { file, hint });
 }
 
 /** A module that cannot resolve these packages gets trueup's copies, so that an operator needs no package.json. */

@@ -17,13 +17,14 @@ import { controllerInformerOptions } from './informers.ts';
 import { COMPOSITES, DECORATORS } from './metacontroller/api.ts';
 import { definitionFromObject } from './metacontroller/definition.ts';
 import { controllerStatus } from './metacontroller/status.ts';
-import { bookkeeperFor, overwriteStatus } from './reconcile/bookkeeping.ts';
+import { bookkeeperFor } from './reconcile/context.ts';
+import { overwriteStatus } from './reconcile/status.ts';
 
 interface ControllerEntry {
   /** Changes whenever the controller has to be restarted. */
   version: unknown;
-  define: () => ControllerDefinition;
-  /** Only for a controller that comes from the cluster. */
+  /** A controller comes either from a file, or from the cluster. */
+  definition?: ControllerDefinition;
   object?: KubeObject;
   running?: { readonly version: unknown; readonly controller: ParentController } | undefined;
   startError?: string | undefined;
@@ -35,7 +36,7 @@ interface ControllerEntry {
 const DEFAULT_RETRY_INTERVAL = 30_000;
 /** When many parents fail at once, the controller's status is written once for all of them. */
 const STATUS_DEBOUNCE = 200;
-
+const PARENTS_FAIL = "Some parents fail to sync; see their Events, or this object's status";
 const TRANSITION_LEVELS = { Starting: 'debug', Started: 'info', Stopping: 'debug', Stopped: 'info' } as const;
 
 export class ControllerManager {
@@ -58,35 +59,18 @@ export class ControllerManager {
     const { clock, signal = new AbortController().signal } = client;
     const { resolve, refresh } = kindResolver(client);
     const events = new EventRecorder(client, runtime.log, 'metacontroller', settings.eventRate);
-    this.#context = {
-      ...settings,
-      runtime,
-      client,
-      resolve,
-      events,
-      informerOptions: controllerInformerOptions(settings.namespace),
-      dependents: new DependentsCache(),
-    };
+    const [informerOptions, dependents] = [controllerInformerOptions(settings.namespace), new DependentsCache()];
+    this.#context = { ...settings, runtime, client, resolve, events, informerOptions, dependents };
     this.#refreshKinds = refresh;
     this.#cache = runtime.informerCache(client, {
       onSync: (informer) => informer.list().forEach((object) => this.#objectChanged(object, false)),
       onChange: (object, old) => this.#objectChanged((object ?? old) as KubeObject, object === undefined),
     });
-    const queueOptions = {
-      clock,
-      signal,
-      firstBackoff: 100,
-      longestBackoff: settings.retryInterval ?? DEFAULT_RETRY_INTERVAL,
-    };
-    this.#changes = new WorkQueue({
-      ...queueOptions,
-      workers: 32,
-      handle: (key) => this.#reconcile(key),
-      onError: () => {},
-    });
+    const pace = { clock, signal, firstBackoff: 100, longestBackoff: settings.retryInterval ?? DEFAULT_RETRY_INTERVAL };
+    this.#changes = new WorkQueue({ ...pace, workers: 32, handle: (key) => this.#reconcile(key), onError: () => {} });
     const onError = (controller: string, error: unknown): void =>
       runtime.log.write('debug', 'cannot publish the status', { controller, error: messageOf(error) });
-    this.#statuses = new WorkQueue({ ...queueOptions, workers: 2, handle: (key) => this.#updateStatus(key), onError });
+    this.#statuses = new WorkQueue({ ...pace, workers: 2, handle: (key) => this.#updateStatus(key), onError });
     this.stopped = untilAborted(signal).then(async () => {
       await this.#changes.untilIdle();
       await Promise.all([...this.#entries.values()].map(async ({ running }) => running?.controller.stop()));
@@ -102,7 +86,7 @@ export class ControllerManager {
   run(definitions: readonly ControllerDefinition[]): void {
     for (const [key, entry] of this.#entries) this.#set(key, { ...entry, isGone: true });
     for (const definition of definitions)
-      this.#set(`${definition.kind}/${definition.name}`, { version: definition, define: () => definition });
+      this.#set(`${definition.kind}/${definition.name}`, { version: definition, definition });
   }
 
   /** A line for each controller that is not running. */
@@ -119,18 +103,13 @@ export class ControllerManager {
     const { name, uid, generation, labels, annotations } = object.metadata;
     // Hooks are sent the controller's object, so its labels and annotations count as well as its spec.
     const version = JSON.stringify([uid, generation, labels, annotations]);
-    this.#set(`${object.kind}/${name}`, {
-      version,
-      object,
-      isGone,
-      define: () => definitionFromObject(omit(object, ['status']) as KubeObject),
-    });
+    this.#set(`${object.kind}/${name}`, { version, object, isGone });
   }
 
-  #set(key: string, { version, define, object, isGone = false }: ControllerEntry): void {
-    const entry = this.#entries.get(key) ?? { version: undefined, define };
+  #set(key: string, { version, definition, object, isGone = false }: ControllerEntry): void {
+    const entry = this.#entries.get(key) ?? { version: undefined };
     const hasChanged = entry.version !== version || entry.isGone !== isGone;
-    this.#entries.set(key, Object.assign(entry, { version, define, object, isGone }));
+    this.#entries.set(key, Object.assign(entry, { version, definition, object, isGone }));
     if (hasChanged) this.#changes.add(key);
   }
 
@@ -147,9 +126,8 @@ export class ControllerManager {
     try {
       if (!entry.startError) this.#reportTransition(key, entry, 'Starting');
       this.#refreshKinds();
-      controller = new ParentController(this.#context, entry.define(), () =>
-        this.#statuses.addAfter(key, STATUS_DEBOUNCE),
-      );
+      const definition = entry.definition ?? definitionFromObject(omit({ ...entry.object }, ['status']) as KubeObject);
+      controller = new ParentController(this.#context, definition, () => this.#statuses.addAfter(key, STATUS_DEBOUNCE));
       // The old controller is still running, so the informers that both use need no new list.
       await controller.prepare();
     } catch (error) {
@@ -209,13 +187,7 @@ export class ControllerManager {
     const resource = object.kind === COMPOSITES.kind ? COMPOSITES : DECORATORS;
     if (!equal(status, object.status))
       await overwriteStatus(bookkeeperFor(client, this.#cache), resource, object, status);
-    if (failures.size > 0)
-      this.#record(
-        entry,
-        'Warning',
-        'SyncError',
-        "Some parents fail to sync; see their Events, or this object's status",
-      );
+    if (failures.size > 0) this.#record(entry, 'Warning', 'SyncError', PARENTS_FAIL);
     entry.published = timeless;
   }
 }

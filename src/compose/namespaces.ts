@@ -6,7 +6,7 @@ import { hasStatus } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
 import { InformerCache, type InformerPool } from '../kube/informer-cache.ts';
 import { NAMESPACES } from '../kube/resource.ts';
-import type { SharedInformer } from '../kube/shared-informer.ts';
+import type { EventHandler, SharedInformer } from '../kube/shared-informer.ts';
 import type { KubeObject, ObjectMeta } from '../objects/types.ts';
 
 /** A Role can allow reading its own Namespace, but not watching it. */
@@ -17,18 +17,15 @@ export class NamespaceWatch {
 
   /** `only` is the one Namespace that the process works in, if there is one. */
   constructor(client: Client, pool: InformerPool, only: string | undefined, onUnprotected: (name: string) => void) {
-    // Not one of the runtime's caches, since a forbidden watch is no fault, and must not make the process unhealthy.
-    const cache: InformerCache = new InformerCache(
-      client,
-      {
-        onChange: (namespace, old) => {
-          if (old && isMarkedProtected(old.metadata) && !isMarkedProtected(namespace?.metadata))
-            onUnprotected(old.metadata.name);
-        },
-        onError: (error, informer) => hasStatus(error, 403) && cache.release(informer),
+    const handler: EventHandler = {
+      onChange: (namespace, old) => {
+        if (old && isMarkedProtected(old.metadata) && !isMarkedProtected(namespace?.metadata))
+          onUnprotected(old.metadata.name);
       },
-      pool,
-    );
+      onError: (error, informer) => hasStatus(error, 403) && cache.release(informer),
+    };
+    // Not one of the runtime's caches, since a forbidden watch is no fault, and must not make the process unhealthy.
+    const cache = new InformerCache(client, handler, pool);
     this.#informer = cache.informerFor(NAMESPACES, { name: only, metadataOnly: true });
   }
 

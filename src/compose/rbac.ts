@@ -38,10 +38,7 @@ export function controllerRules(
       ...(namespace ? [] : [{ resource: { group, plural: `${plural}/status` }, namespace: '', verbs: ['update'] }]),
     ]),
     ...related.map((resource) => ({ resource, namespace, verbs: ['list', 'watch'] })),
-    ...definitions.flatMap((definition) => [
-      ...reconcileRules(definition, options),
-      ...guardRules(definition, options),
-    ]),
+    ...definitions.flatMap((one) => [...reconcileRules(one, options), ...guardRules(one, options)]),
   ];
 }
 
@@ -73,13 +70,8 @@ function reconcileRules(
   const childRules = children.map((rule) => {
     // A composite also updates a child in order to adopt or release it.
     const updates = isComposite || (rule.method !== 'OnDelete' && !usesServerSideApply);
-    return on(rule, [
-      ...READ_VERBS,
-      'create',
-      'delete',
-      ...(updates ? ['update'] : []),
-      ...(usesServerSideApply ? ['patch'] : []),
-    ]);
+    const changes = [...(updates ? ['update'] : []), ...(usesServerSideApply ? ['patch'] : [])];
+    return on(rule, [...READ_VERBS, 'create', 'delete', ...changes]);
   });
   return [
     ...parentRules,
@@ -113,7 +105,7 @@ function guardRules(
   if (container && !namespace) {
     listed.push({ group: '*', plural: '*' });
     warn({
-      code: 'ListsEverything',
+      code: 'PrivilegeEscalation',
       message: `${name} may list every kind, Secrets included, to see what a ${container.kind} holds before deleting it`,
       hint: `without that rule, it keeps each ${container.kind} unless data loss is allowed for the kind`,
     });

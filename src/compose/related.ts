@@ -31,24 +31,23 @@ export async function callCustomizeHook(
   signal: AbortSignal,
 ): Promise<Rule[]> {
   const bound = hook.isNamespaceBound ? parent.metadata.namespace : undefined;
-  const rules = parseCustomizeResponse(await hook.call({ parent }, signal), hook.isStrict).map(
-    async (rule): Promise<Rule> => {
-      const resource = await resolve(rule);
-      if (rule.namespaceSelector && !resource.namespaced)
-        throw new TrueupError({
-          code: 'InvalidHookResponse',
-          message: `${resource.kind} is cluster-scoped, so it cannot be asked for by a namespaceSelector`,
-        });
-      if (bound && (rule.namespaceSelector || (rule.namespace ?? bound) !== bound))
-        throw new TrueupError({
-          code: 'InvalidHookResponse',
-          message: `a v1 customize hook cannot ask for ${resource.plural} outside its parent's namespace`,
-          hint: 'set its version to v2',
-        });
-      return { ...rule, resource, namespace: resource.namespaced ? (rule.namespace ?? bound) : undefined };
-    },
-  );
-  return Promise.all(rules);
+  const rules = parseCustomizeResponse(await hook.call({ parent }, signal), hook.isStrict);
+  const resolveRule = async (rule: RelatedRule): Promise<Rule> => {
+    const resource = await resolve(rule);
+    if (rule.namespaceSelector && !resource.namespaced)
+      throw new TrueupError({
+        code: 'InvalidHookResponse',
+        message: `${resource.kind} is cluster-scoped, so it cannot be asked for by a namespaceSelector`,
+      });
+    if (bound && (rule.namespaceSelector || (rule.namespace ?? bound) !== bound))
+      throw new TrueupError({
+        code: 'InvalidHookResponse',
+        message: `a v1 customize hook cannot ask for ${resource.plural} outside its parent's namespace`,
+        hint: 'set its version to v2',
+      });
+    return { ...rule, resource, namespace: resource.namespaced ? (rule.namespace ?? bound) : undefined };
+  };
+  return Promise.all(rules.map(resolveRule));
 }
 
 export function matchesRelatedRule(
@@ -65,7 +64,7 @@ export function matchesRelatedRule(
   );
 }
 
-export interface RelatedObjectsOptions {
+interface RelatedObjectsOptions {
   readonly hook: CustomizeHook;
   readonly runtime: Runtime;
   readonly client: Client;

@@ -9,9 +9,15 @@ import { CRD, kindKey, kindKeyOf, pluralOf, refOf, splitApiVersion } from '../ob
 import { foldStringData } from '../objects/normalise.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { FileTracker } from '../sources/file-tracker.ts';
-import { matchesParentRule, type ControllerDefinition, type HookContext, type ParentRule } from './definition.ts';
+import {
+  invalidController,
+  matchesParentRule,
+  type ControllerDefinition,
+  type HookContext,
+  type ParentRule,
+} from './definition.ts';
 import { credentialIn } from './hooks/credentials.ts';
-import { redactedProblems } from './hooks/redact.ts';
+import { redactedProblems } from './hooks/errors.ts';
 import { parseHookResponse, type HookResponse } from './hooks/response.ts';
 import { loadControllers, type ControllerIo } from './load.ts';
 import { desiredChildren } from './reconcile/desired.ts';
@@ -48,15 +54,8 @@ export async function renderChildren(
   const resolve = (rule: KindRule): Resource => resourceFor(rule, known);
   const objects = written.map((object) => {
     const { namespaced } = resolve({ ...object, resource: '' });
-    const placed = {
-      ...object,
-      metadata: {
-        uid: PLACEHOLDER_UID,
-        generation: 1,
-        ...(namespaced && { namespace: options.namespace }),
-        ...object.metadata,
-      },
-    };
+    const defaults = { uid: PLACEHOLDER_UID, generation: 1, ...(namespaced && { namespace: options.namespace }) };
+    const placed = { ...object, metadata: { ...defaults, ...object.metadata } };
     if (kindKeyOf(placed) === 'Secret') foldStringData(placed);
     return placed;
   });
@@ -65,12 +64,12 @@ export async function renderChildren(
     const isParent = (object: KubeObject, rule: ParentRule): boolean =>
       kindKeyOf(object) === kindKey(resolve(rule)) && matchesParentRule(rule, object);
     for (const parent of objects.filter((object) => definition.parents.some((rule) => isParent(object, rule)))) {
-      const about = (error: unknown): never => {
-        throw new TrueupError(
-          redactedProblems(error, (text) => text).map((problem) => ({ object: refOf(parent), ...problem })),
-        );
-      };
-      rendered.push(await renderOne(definition, parent, objects, resolve, options).catch(about));
+      try {
+        rendered.push(await renderOne(definition, parent, objects, resolve, options));
+      } catch (error) {
+        const problems = redactedProblems(error, (text) => text);
+        throw new TrueupError(problems.map((problem) => ({ object: refOf(parent), ...problem })));
+      }
     }
   }
   if (rendered.length > 0) return rendered;
@@ -106,10 +105,7 @@ async function renderOne(
   const hooks = definition.hooks({ signal, hosts, credential });
   const hook = finalizing ? hooks.finalize : hooks.sync;
   if (!hook)
-    throw new TrueupError({
-      code: 'InvalidController',
-      message: `the controller ${definition.name} has no ${finalizing ? 'finalize' : 'sync'} hook`,
-    });
+    throw invalidController(`the controller ${definition.name} has no ${finalizing ? 'finalize' : 'sync'} hook`);
 
   const relatedRules = hooks.customize
     ? await callCustomizeHook(hooks.customize, parent, async (rule) => resolve(rule), signal)
@@ -125,14 +121,10 @@ async function renderOne(
     object.metadata.ownerReferences?.some(({ name }) => name === parent.metadata.name) ??
     !related.some((group) => group.objects.includes(object));
   const children = rules.map(({ resource }) => ({ resource, objects: ofKind(kindKey(resource)).filter(isChild) }));
-  const response = parseHookResponse(
-    await hook.call({ parent, children, related, finalizing }, signal),
-    definition.kind,
-    hook.isStrict,
-  );
+  const returned = await hook.call({ parent, children, related, finalizing }, signal);
+  const response = parseHookResponse(returned, definition.kind, hook.isStrict);
   const { desired, unownable } = desiredChildren(definition, rules, parent, response.children);
-  const problems = [...unownable, ...[...desired.values()].flatMap((child) => child.problems ?? [])];
-  failOn(problems);
+  failOn([...unownable, ...[...desired.values()].flatMap(({ problems }) => problems)]);
   return { ...response, parent, children: [...desired.values()].map(({ object }) => object) };
 }
 

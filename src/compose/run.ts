@@ -42,55 +42,47 @@ export const METACONTROLLER_LEASE = 'metacontroller';
 export async function controllerService(
   options: RunControllersOptions,
 ): Promise<(runtime: Runtime) => Promise<Service>> {
-  const tracker = new FileTracker();
-  const { definitions } = await loadControllers(options.paths, tracker, options.io);
-  return (runtime) => run(runtime, options, tracker, definitions);
-}
-
-async function run(
-  runtime: Runtime,
-  options: RunControllersOptions,
-  tracker: FileTracker,
-  definitions: readonly ControllerDefinition[],
-): Promise<Service> {
   const { paths, io, signal, namespace, labelSelector, leaseNamespace, serverSideApply, requestRate } = options;
+  let tracker = new FileTracker();
+  let { definitions } = await loadControllers(paths, tracker, io);
+  return async (runtime) => {
+    const cluster = await options.connect();
+    const limit = requestRate && rateLimiter(requestRate, cluster.client.clock);
+    const client = cluster.client.with({ signal, ...(limit && { limit }) });
+    runtime.log.write('info', 'starting', { context: cluster.context, server: cluster.server, namespace });
 
-  const cluster = await options.connect();
-  const limit = requestRate && rateLimiter(requestRate, cluster.client.clock);
-  const client = cluster.client.with({ signal, ...(limit && { limit }) });
-  runtime.log.write('info', 'starting', { context: cluster.context, server: cluster.server, namespace });
-
-  let manager: ControllerManager | undefined;
-  const strategy = serverSideApply
-    ? new ServerSideChildStrategy(serverSideApply.fieldManager ?? 'metacontroller')
-    : new ThreeWayChildStrategy();
-  const revisionNamespace = namespace ?? leaseNamespace ?? cluster.namespace;
-  const start = (leading: Client): ControllerManager => {
-    manager = new ControllerManager(runtime, leading, { ...options, strategy, revisionNamespace });
-    if (paths.length > 0) manager.run(definitions);
-    else manager.watchCluster(labelSelector);
-    return manager;
-  };
-  // Files that fail to load leave the controllers running as they were.
-  const reloadForever = async (): Promise<never> => {
-    for (;;) {
-      tracker = await waitForFileChange(client, tracker);
-      try {
-        ({ definitions } = await loadControllers(paths, tracker, io));
-        manager?.run(definitions);
-        runtime.log.write('info', 'reloaded');
-      } catch (error) {
-        runtime.log.write('error', 'cannot reload', { problems: problemsOf(error) });
+    let manager: ControllerManager | undefined;
+    const strategy = serverSideApply
+      ? new ServerSideChildStrategy(serverSideApply.fieldManager ?? 'metacontroller')
+      : new ThreeWayChildStrategy();
+    const revisionNamespace = namespace ?? leaseNamespace ?? cluster.namespace;
+    const start = (leading: Client): ControllerManager => {
+      manager = new ControllerManager(runtime, leading, { ...options, strategy, revisionNamespace });
+      if (paths.length > 0) manager.run(definitions);
+      else manager.watchCluster(labelSelector);
+      return manager;
+    };
+    // Files that fail to load leave the controllers running as they were.
+    const reloadForever = async (): Promise<never> => {
+      for (;;) {
+        tracker = await waitForFileChange(client, tracker);
+        try {
+          ({ definitions } = await loadControllers(paths, tracker, io));
+          manager?.run(definitions);
+          runtime.log.write('info', 'reloaded');
+        } catch (error) {
+          runtime.log.write('error', 'cannot reload', { problems: problemsOf(error) });
+        }
       }
-    }
-  };
-  if (options.watch) void inBackground(reloadForever());
+    };
+    if (options.watch) void inBackground(reloadForever());
 
-  const lease = {
-    namespace: leaseNamespace ?? revisionNamespace,
-    name: options.leaseName ?? defaultLeaseName(definitions, labelSelector),
+    const lease = {
+      namespace: leaseNamespace ?? revisionNamespace,
+      name: options.leaseName ?? defaultLeaseName(definitions, labelSelector),
+    };
+    return runWithLeaderElection(runtime, client, options.leaderElect ? { lease } : undefined, start);
   };
-  return runWithLeaderElection(runtime, client, options.leaderElect ? { lease } : undefined, start);
 }
 
 /** Processes that run different controllers get different Leases, so that they do not wait for each other. */

@@ -20,3 +20,7 @@ export function withFinalizer(object: KubeObject, finalizer: string, isWanted: b
   const others = object.metadata.finalizers?.filter((other) => other !== finalizer) ?? [];
   return { ...object, metadata: { ...object.metadata, finalizers: isWanted ? [...others, finalizer] : others } };
 }
+
+export function withAnnotations(object: KubeObject, added: Readonly<Record<string, string>>): KubeObject {
+  return { ...object, metadata: { ...object.metadata, annotations: { ...object.metadata.annotations, ...added } } };
+}

@@ -195,6 +195,23 @@ export default defineDecorator({
     expect(running.output()).not.toMatch(/"level":"error"|forbidden/);
   });
 
+  test('releases a child that is relabelled just as it is being deleted', async (context) => {
+    const op = await operator(context, { spec: { childResources: [rule('configmaps')] }, hooks: { sync: fromSpec } });
+    const { t } = op;
+    await op.start();
+    await op.parent('p', { children: [configMap('rescued')] });
+    await op.until('ConfigMap', 'rescued');
+    t.relay.intercept = async ({ method }) => {
+      if (method !== 'DELETE') return;
+      t.relay.intercept = undefined;
+      const patch = { metadata: { labels: { 'controller-uid': null } } };
+      await t.client.patch(await t.resourceOf('ConfigMap'), { namespace: t.ns, name: 'rescued' }, patch);
+    };
+    await op.parent('p', { children: [] });
+    await op.until('ConfigMap', 'rescued', ({ metadata }) => !metadata.ownerReferences);
+    expect(op.writes().filter((write) => write.startsWith('DELETE'))).toEqual(['DELETE configmaps/rescued']);
+  });
+
   test('reports a write that the server keeps refusing as that refusal, and not as a loop', async (context) => {
     const op = await operator(context, {
       spec: { childResources: [rule('configmaps', 'InPlace')], resyncPeriodSeconds: 1 },

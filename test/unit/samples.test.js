@@ -29,7 +29,7 @@ test("a controller, its revision and a child's record are read", async (context)
   const owner = { metadata: { name: 'p', namespace: 'shop', uid: 'parent' }, spec: { colour: 'pink' } };
   const informer = { resource: CONTROLLER_REVISIONS, byIndex: (_, value) => (value === 'parent' ? [revision] : []) };
   const resource = { group: 'example.com', plural: 'widgets' };
-  const [, older] = await claimRevisions({ ...definition, parent: owner, resource, informer, selector: {} });
+  const [, older] = await claimRevisions({ context: { definition }, parent: owner, rule: { resource } }, informer, {});
   expect([older.parent.spec, [...older.children], readLastApplied(child).data]).toEqual([
     { colour: 'teal' },
     ['ConfigMap/shop/a'],

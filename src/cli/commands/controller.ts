@@ -4,7 +4,6 @@ import { TrueupError } from '../../base/errors.ts';
 import { renderChildren } from '../../compose/render.ts';
 import { controllerService, METACONTROLLER_LEASE } from '../../compose/run.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
-import type { LogLevel } from '../../runtime/log.ts';
 import { serve } from '../../runtime/probe-server.ts';
 import type { ControllerFlags, HookFlags, MetacontrollerFlags } from '../definitions/controller-flags.ts';
 import type { ClusterFlags } from '../definitions/flags.ts';
@@ -55,14 +54,9 @@ export async function controllerCommand(session: Session, flags: Flags): Promise
 
 /** Metacontroller's logging flags count where trueup's own are not given. */
 function loggingOf({ logLevel, output, zapLogLevel, zapEncoder, zapDevel }: Flags): ServiceFlags {
-  const zapLevel: LogLevel =
-    zapLogLevel === 'error'
-      ? 'error'
-      : /^(debug|[1-9])/.test(zapLogLevel ?? (zapDevel ? 'debug' : ''))
-        ? 'debug'
-        : 'info';
+  const isDebug = /^(debug|[1-9])/.test(zapLogLevel ?? (zapDevel ? 'debug' : ''));
   return {
-    logLevel: logLevel ?? zapLevel,
+    logLevel: logLevel ?? (zapLogLevel === 'error' ? 'error' : isDebug ? 'debug' : 'info'),
     output: output ?? (zapEncoder && (zapEncoder === 'json' ? 'json' : 'text')),
   };
 }
@@ -76,13 +70,8 @@ export async function controllerRenderCommand(
     throw new TrueupError({ code: 'InvalidArgument', message: 'no controller is named', hint: 'pass -f FILE' });
   const paths = [...flags.filename, ...(flags.parent ?? []), ...parents];
   const { namespace = 'default', finalizing = false, hookHost: hosts = new Map() } = flags;
-  const rendered = await renderChildren(paths, {
-    io: session.io,
-    namespace,
-    finalizing,
-    hosts,
-    signal: session.signal,
-  });
+  const { io, signal } = session;
+  const rendered = await renderChildren(paths, { io, namespace, finalizing, hosts, signal });
   for (const { parent, status, labels, annotations, events, finalized } of rendered) {
     const rest = Object.entries({ status, labels, annotations, events, finalized }).filter(
       ([, value]) => value === true || Object.keys(value ?? {}).length > 0,
@@ -90,9 +79,7 @@ export async function controllerRenderCommand(
     for (const [name, value] of rest)
       session.err.line(['dim', `${parent.kind} ${parent.metadata.name}: ${name}: `], stringifyJson(value));
   }
-  await session.printObjects(
-    rendered.flatMap(({ children }) => children),
-    flags,
-  );
+  const objects = rendered.flatMap(({ children }) => children);
+  await session.printObjects(objects, flags);
   return 0;
 }

@@ -4,7 +4,8 @@ import { TrueupError } from '../../base/errors.ts';
 import type { Client } from '../../kube/client.ts';
 import { InformerCache, type InformerPool } from '../../kube/informer-cache.ts';
 import { CONFIG_MAPS, SECRETS } from '../../kube/resource.ts';
-import { mapAt, own } from '../../objects/data/values.ts';
+import { own } from '../../objects/data/values.ts';
+import { bytesIn } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { HookContext } from '../definition.ts';
 
@@ -27,7 +28,5 @@ export function credentialReader(client: Client, pool: InformerPool, onRotated: 
 
 /** The text under one key of a Secret or a ConfigMap. */
 export function credentialIn(source: KubeObject | undefined, key: string): string | undefined {
-  const value = own(mapAt(source, 'data'), key);
-  if (typeof value !== 'string') return undefined;
-  return source?.kind === 'Secret' ? Buffer.from(value, 'base64').toString() : value;
+  return source?.kind === 'Secret' ? bytesIn(source, key)?.toString() : (own(source?.data, key) as string | undefined);
 }

@@ -20,13 +20,7 @@ export function endpointOf(
   configs: readonly (WebhookAuth & { host: string })[],
 ): WebhookEndpoint | string {
   if (!webhook) return 'needs a webhook';
-  const {
-    service,
-    path,
-    timeout = '0',
-    responseUnMarshallMode = version === 'v2' ? 'strict' : 'loose',
-    etag,
-  } = webhook;
+  const { service, path, timeout = '0', etag } = webhook;
   const text =
     webhook.url ??
     (service &&
@@ -47,17 +41,9 @@ export function endpointOf(
     return 'has the authorization type Basic, which is what basicAuth is for';
   if (caBundle && [caBundle.inline, caBundle.secretRef, caBundle.configMapRef].filter(Boolean).length !== 1)
     return 'must give its caBundle exactly one of inline, secretRef and configMapRef';
-  return {
-    url,
-    version,
-    isStrict: responseUnMarshallMode === 'strict',
-    timeout: milliseconds || DEFAULT_TIMEOUT,
-    etag,
-    caBundle,
-    clientTLS,
-    authorization,
-    basicAuth,
-  };
+  const isStrict = (webhook.responseUnMarshallMode ?? (version === 'v2' ? 'strict' : 'loose')) === 'strict';
+  const auth = { caBundle, clientTLS, authorization, basicAuth };
+  return { ...auth, url, version, isStrict, timeout: milliseconds || DEFAULT_TIMEOUT, etag };
 }
 
 export function credentialsOf({ caBundle, clientTLS, authorization, basicAuth }: WebhookAuth): CredentialRef[] {

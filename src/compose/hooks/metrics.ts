@@ -13,24 +13,14 @@ export function hookMetrics(
   return (hook, url) => {
     const prefix = `metacontroller_${hook}`;
     const labels = { url, controller_name: name, controller_type: kind };
-    const requests = runtime.counter(`${prefix}_requests_total`, `Calls of ${hook} hooks that were answered.`, [
-      ...LABELS,
-      'code',
-      'method',
-    ]);
-    const durations = runtime.histogram(
-      `${prefix}_request_duration_histogram_seconds`,
-      `How long ${hook} hooks took.`,
-      [...LABELS, 'method'],
-    );
+    const answered = `Calls of ${hook} hooks that were answered.`;
+    const requests = runtime.counter(`${prefix}_requests_total`, answered, [...LABELS, 'code', 'method']);
+    const histogram = (what: string, help: string, label: string) =>
+      runtime.histogram(`${prefix}_${what}_duration_histogram_seconds`, help, [...LABELS, label]);
+    const durations = histogram('request', `How long ${hook} hooks took.`, 'method');
+    const underWay = `Calls of ${hook} hooks that are under way.`;
     let inFlight = 0;
-    runtime.gauge(
-      `${prefix}_in_flight_requests`,
-      `Calls of ${hook} hooks that are under way.`,
-      LABELS,
-      () => [[labels, inFlight]],
-      signal,
-    );
+    runtime.gauge(`${prefix}_in_flight_requests`, underWay, LABELS, () => [[labels, inFlight]], signal);
     return {
       started() {
         const end = durations.startTimer({ ...labels, method: 'post' });
@@ -42,12 +32,8 @@ export function hookMetrics(
         };
       },
       stageEnded(stage, seconds) {
-        const histogram = runtime.histogram(
-          `${prefix}_${stage}_duration_histogram_seconds`,
-          `From the start of a call to the end of its ${stage} stage.`,
-          [...LABELS, 'event'],
-        );
-        histogram.observe({ ...labels, event: EVENTS[stage] }, seconds);
+        const help = `From the start of a call to the end of its ${stage} stage.`;
+        histogram(stage, help, 'event').observe({ ...labels, event: EVENTS[stage] }, seconds);
       },
     };
   };

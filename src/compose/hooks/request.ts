@@ -1,4 +1,4 @@
-// The body of a request to a sync or finalize webhook.
+// The body of a request to a webhook.
 
 import type { Resource } from '../../kube/resource.ts';
 import { put, type Fields } from '../../objects/data/values.ts';
@@ -8,9 +8,11 @@ import type { ObjectGroup, SyncRequest } from '../definition.ts';
 
 export function requestBody(
   controller: KubeObject,
-  { parent, children, related, finalizing }: SyncRequest,
+  request: SyncRequest | { parent: KubeObject },
   version: 'v1' | 'v2',
 ): object {
+  if (!('children' in request)) return { controller, parent: request.parent };
+  const { parent, children, related, finalizing } = request;
   const [own, others] = [children, related].map((groups) => byTypeAndName(groups, parent, version));
   return controller.kind === 'CompositeController'
     ? { controller, parent, children: own, related: others, finalizing }
@@ -27,11 +29,7 @@ export function relativeName({ namespace, name }: ObjectMeta, parent: KubeObject
   return namespace && namespace !== parent.metadata.namespace ? `${namespace}/${name}` : name;
 }
 
-function byTypeAndName(
-  groups: readonly ObjectGroup[],
-  parent: KubeObject,
-  version: 'v1' | 'v2',
-): Record<string, Fields> {
+function byTypeAndName(groups: readonly ObjectGroup[], parent: KubeObject, version: 'v1' | 'v2'): Fields {
   const parentNamespace = parent.metadata.namespace;
   const types: Record<string, Fields> = {};
   for (const { resource, objects } of groups) {

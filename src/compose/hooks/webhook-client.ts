@@ -10,6 +10,7 @@ import { codeOf } from '../../base/errors.ts';
 import { VERSION } from '../../base/version.ts';
 import { equal } from '../../objects/data/values.ts';
 import type { HookAddress, HookObserver } from '../definition.ts';
+import type { WebhookEndpoint } from './endpoint.ts';
 
 export interface WebhookTls {
   readonly ca: string | undefined;
@@ -21,7 +22,6 @@ export interface WebhookRequest {
   readonly body: string;
   readonly headers: Readonly<Record<string, string>>;
   readonly tls: WebhookTls;
-  readonly timeout: number;
   readonly signal: AbortSignal;
 }
 
@@ -39,14 +39,14 @@ const IDLE_SOCKET_TIMEOUT = 30_000;
 export class WebhookTimeoutError extends Error {}
 
 export class WebhookClient {
-  readonly #url: URL;
+  readonly #endpoint: WebhookEndpoint;
   readonly #address: HookAddress | undefined;
   readonly #observer: HookObserver | undefined;
   #pool: { tls: WebhookTls; agent: PlainAgent } | undefined;
 
   /** `address` changes only where the connection goes. The Host header and the certificate's name stay the URL's. */
-  constructor(url: URL, address: HookAddress | undefined, observer: HookObserver | undefined) {
-    this.#url = url;
+  constructor(endpoint: WebhookEndpoint, address: HookAddress | undefined, observer: HookObserver | undefined) {
+    this.#endpoint = endpoint;
     this.#address = address;
     this.#observer = observer;
   }
@@ -55,9 +55,19 @@ export class WebhookClient {
     this.#pool?.agent.destroy();
   }
 
-  post(post: WebhookRequest, started = performance.now()): Promise<WebhookResponse> {
-    const { body, headers, tls, timeout, signal } = post;
-    const url = this.#url;
+  async post(post: WebhookRequest): Promise<WebhookResponse> {
+    const ended = this.#observer?.started();
+    let response: WebhookResponse | undefined;
+    try {
+      return (response = await this.#attempt(post, performance.now()));
+    } finally {
+      ended?.(response?.status);
+    }
+  }
+
+  #attempt(post: WebhookRequest, started: number): Promise<WebhookResponse> {
+    const { body, headers, tls, signal } = post;
+    const { url, timeout } = this.#endpoint;
     const request = (url.protocol === 'https:' ? secureRequest : plainRequest)(url, {
       method: 'POST',
       agent: this.#agentFor(tls),
@@ -93,12 +103,9 @@ export class WebhookClient {
           if ((size += chunk.length) <= MAX_RESPONSE_BYTES) chunks.push(chunk);
           else fail(new Error(`its answer is larger than the limit of ${MAX_RESPONSE_BYTES >> 20} MiB`));
         });
+        const { statusCode: status = 0 } = response;
         response.on('end', () =>
-          resolve({
-            status: response.statusCode ?? 0,
-            headers: response.headers,
-            text: Buffer.concat(chunks).toString(),
-          }),
+          resolve({ status, headers: response.headers, text: Buffer.concat(chunks).toString() }),
         );
       });
       request.end(body);
@@ -112,7 +119,7 @@ export class WebhookClient {
       .catch((error: unknown) => {
         // The server closed an idle connection just as it was reused, so the request never reached the hook.
         if (request.reusedSocket && !isAnswered && /^(ECONNRESET|EPIPE)$/.test(codeOf(error) ?? ''))
-          return this.post(post, started);
+          return this.#attempt(post, started);
         throw error;
       });
   }
@@ -120,10 +127,10 @@ export class WebhookClient {
   /** Rotated certificates need new connections, and so a new agent. */
   #agentFor(tls: WebhookTls): PlainAgent {
     if (this.#pool && equal(this.#pool.tls, tls)) return this.#pool.agent;
-    const name = this.#url.hostname.replace(/^\[|\]$/g, '');
+    const name = this.#endpoint.url.hostname.replace(/^\[|\]$/g, '');
     const pooling = { keepAlive: true, timeout: IDLE_SOCKET_TIMEOUT };
     const agent =
-      this.#url.protocol === 'https:'
+      this.#endpoint.url.protocol === 'https:'
         ? new SecureAgent({
             ...pooling,
             ...tls,

@@ -5,58 +5,72 @@ import { codeOf, messageOf } from '../../base/errors.ts';
 import { parseJson, stringifyJson } from '../../objects/data/json.ts';
 import { objectKey } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import type { ControllerHooks, HookContext, HookObserver } from '../definition.ts';
+import type {
+  ControllerHook,
+  ControllerHooks,
+  CredentialRef,
+  CustomizeHook,
+  HookContext,
+  SyncRequest,
+} from '../definition.ts';
 import type { WebhookEndpoint } from './endpoint.ts';
 import { HookError, ThrottledError } from './errors.ts';
-import { WebhookClient, WebhookTimeoutError, type WebhookResponse, type WebhookTls } from './webhook-client.ts';
+import { requestBody } from './request.ts';
+import {
+  WebhookClient,
+  WebhookTimeoutError,
+  type WebhookRequest,
+  type WebhookResponse,
+  type WebhookTls,
+} from './webhook-client.ts';
 
 /** After a 429 with no usable `Retry-After`. */
 const DEFAULT_RETRY_AFTER = 1000;
 const MAX_RETRY_AFTER = 1_000_000;
 
-export class Webhook {
+export class Webhook implements ControllerHook<SyncRequest>, CustomizeHook {
+  readonly isStrict: boolean;
+  readonly isNamespaceBound: boolean;
+  readonly isCached = true;
+  readonly #controller: KubeObject;
   readonly #title: string;
   readonly #endpoint: WebhookEndpoint;
   readonly #context: HookContext;
-  readonly #observer: HookObserver | undefined;
   readonly #client: WebhookClient;
   /** The last response for each parent that came with an ETag, by the parent's key. */
   readonly #etags = new Map<string, { tag: string; text: string; expires: number }>();
   #sweptAt = performance.now();
 
-  constructor(name: keyof ControllerHooks, endpoint: WebhookEndpoint, context: HookContext) {
+  constructor(controller: KubeObject, name: keyof ControllerHooks, endpoint: WebhookEndpoint, context: HookContext) {
     const { url } = endpoint;
     // The URL's user info and its query may hold a secret.
     const shown = url.origin + url.pathname;
     const port = url.port || (url.protocol === 'https:' ? '443' : '80');
+    this.isStrict = endpoint.isStrict;
+    this.isNamespaceBound = endpoint.version === 'v1';
+    this.#controller = controller;
     this.#title = `the ${name} hook at ${shown}`;
     this.#endpoint = endpoint;
     this.#context = context;
-    this.#observer = context.observe?.(name, shown);
-    this.#client = new WebhookClient(
-      url,
-      context.hosts.get(`${url.hostname}:${port}`) ?? context.hosts.get(url.hostname),
-      this.#observer,
-    );
+    const address = context.hosts.get(`${url.hostname}:${port}`) ?? context.hosts.get(url.hostname);
+    this.#client = new WebhookClient(endpoint, address, context.observe?.(name, shown));
     onAbort(context.signal, () => this.#client.close());
   }
 
-  async post(parent: KubeObject, body: object, signal: AbortSignal): Promise<unknown> {
-    const key = objectKey(parent);
+  async call(request: SyncRequest | { parent: KubeObject }, signal: AbortSignal): Promise<unknown> {
+    const key = objectKey(request.parent);
     const cached = this.#cached(key);
     const [tls, authorization] = await Promise.all([this.#tls(), this.#authorization()]);
     const headers = { ...(authorization && { authorization }), ...(cached && { 'if-none-match': cached.tag }) };
-    const { status, headers: received, text } = await this.#send(stringifyJson(body), headers, tls, signal);
+    const body = stringifyJson(requestBody(this.#controller, request, this.#endpoint.version));
+    const { status, headers: received, text } = await this.#send({ body, headers, tls, signal });
 
     if (cached && (status === 304 || status === 412)) return this.#parse(cached.text);
     if (status === 429) throw new ThrottledError(delayOf(received['retry-after']));
     if (status !== 200) {
       const secret = authorization?.slice(authorization.indexOf(' ') + 1);
-      throw new HookError(
-        'HookFailed',
-        `${this.#title} answered with HTTP ${status}`,
-        secret ? text.replaceAll(secret, '(hidden)') : text,
-      );
+      const output = secret ? text.replaceAll(secret, '(hidden)') : text;
+      throw new HookError('HookFailed', `${this.#title} answered with HTTP ${status}`, output);
     }
     const response = this.#parse(text);
     const { enabled, cacheTimeoutSeconds = 0 } = this.#endpoint.etag ?? {};
@@ -70,25 +84,18 @@ export class Webhook {
     this.#etags.delete(parent);
   }
 
-  async #send(
-    body: string,
-    headers: Record<string, string>,
-    tls: WebhookTls,
-    signal: AbortSignal,
-  ): Promise<WebhookResponse> {
-    const { timeout } = this.#endpoint;
-    const ended = this.#observer?.started();
-    let reply: WebhookResponse | undefined;
+  async #send(request: WebhookRequest): Promise<WebhookResponse> {
     try {
-      return (reply = await this.#client.post({ body, headers, tls, timeout, signal }));
+      return await this.#client.post(request);
     } catch (error) {
-      signal.throwIfAborted();
+      request.signal.throwIfAborted();
       if (error instanceof WebhookTimeoutError)
-        throw new HookError('HookFailed', `${this.#title} did not answer in ${describeDuration(timeout)}`);
+        throw new HookError(
+          'HookFailed',
+          `${this.#title} did not answer in ${describeDuration(this.#endpoint.timeout)}`,
+        );
       const code = /^(ENOTFOUND|EAI_AGAIN)$/.test(codeOf(error) ?? '') ? 'HookHostNotFound' : 'HookFailed';
       throw new HookError(code, `${this.#title} failed: ${messageOf(error)}`);
-    } finally {
-      ended?.(reply?.status);
     }
   }
 
@@ -100,7 +107,7 @@ export class Webhook {
       // The parser's message would quote the text.
       throw new HookError('InvalidHookResponse', `${this.#title} did not answer with JSON`);
     }
-    const repeated = this.#endpoint.isStrict ? repeatedField(text) : undefined;
+    const repeated = this.isStrict ? repeatedField(text) : undefined;
     if (repeated) throw new HookError('InvalidHookResponse', `${this.#title} answered with a field twice`, repeated);
     return response;
   }
@@ -115,19 +122,17 @@ export class Webhook {
     return entry && entry.expires > now ? entry : undefined;
   }
 
-  async #secret(ref: { namespace: string; name: string }, key: string): Promise<string> {
-    return (await this.#context.credential({ ...ref, kind: 'Secret' }, key)).trim();
+  async #read(ref: Omit<CredentialRef, 'kind'>, key: string, kind: CredentialRef['kind'] = 'Secret'): Promise<string> {
+    return (await this.#context.credential({ ...ref, kind }, key)).trim();
   }
 
   async #tls(): Promise<WebhookTls> {
     const { caBundle: { inline, secretRef, configMapRef } = {}, clientTLS } = this.#endpoint;
+    const bundle = secretRef ?? configMapRef;
     const [ca, cert, key] = await Promise.all([
-      (secretRef && this.#secret(secretRef, secretRef.key || 'ca.crt')) ??
-        (configMapRef &&
-          this.#context.credential({ ...configMapRef, kind: 'ConfigMap' }, configMapRef.key || 'ca.crt')) ??
-        Promise.resolve(inline),
-      clientTLS && this.#secret(clientTLS.secretRef, clientTLS.certKey || 'tls.crt'),
-      clientTLS && this.#secret(clientTLS.secretRef, clientTLS.privateKeyKey || 'tls.key'),
+      bundle ? this.#read(bundle, bundle.key || 'ca.crt', secretRef ? 'Secret' : 'ConfigMap') : Promise.resolve(inline),
+      clientTLS && this.#read(clientTLS.secretRef, clientTLS.certKey || 'tls.crt'),
+      clientTLS && this.#read(clientTLS.secretRef, clientTLS.privateKeyKey || 'tls.key'),
     ]);
     // Given no certificate, Node would trust the system's roots.
     if (ca !== undefined && !ca.includes('-----BEGIN'))
@@ -138,11 +143,11 @@ export class Webhook {
   async #authorization(): Promise<string | undefined> {
     const { authorization, basicAuth } = this.#endpoint;
     if (authorization)
-      return `${authorization.type?.trim() || 'Bearer'} ${await this.#secret(authorization.secretRef, authorization.secretRef.key)}`;
+      return `${authorization.type?.trim() || 'Bearer'} ${await this.#read(authorization.secretRef, authorization.secretRef.key)}`;
     if (!basicAuth) return undefined;
     const { secretRef, usernameKey, passwordKey } = basicAuth;
     const parts = await Promise.all(
-      [usernameKey || 'username', passwordKey || 'password'].map((key) => this.#secret(secretRef, key)),
+      [usernameKey || 'username', passwordKey || 'password'].map((key) => this.#read(secretRef, key)),
     );
     return `Basic ${Buffer.from(parts.join(':')).toString('base64')}`;
   }

@@ -6,12 +6,13 @@ import { describeDuration, onAbort } from '../../base/clock.ts';
 import { messageOf, TrueupError } from '../../base/errors.ts';
 import type { KindRule } from '../../kube/kind-resolver.ts';
 import { crdFor } from '../../objects/crd.ts';
-import { formatPath, type Path } from '../../objects/data/path.ts';
+import { formatPath } from '../../objects/data/path.ts';
 import { copyOf, isMap, own, type Fields } from '../../objects/data/values.ts';
 import { isBuiltInGroup, pluralOf, splitApiVersion } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { PAUSABLE_ANNOTATION } from '../../objects/well-known.ts';
 import {
+  invalidController,
   keepsRevisions,
   type ControllerDefinition,
   type ControllerHook,
@@ -75,17 +76,11 @@ function parentCrd({ [CONTROLLER_KIND_KEY]: controller, parent }: InProcessOptio
   const groupVersion = splitApiVersion(apiVersion);
   if (!spec || !crd || controller !== 'CompositeController' || isBuiltInGroup(groupVersion.group)) return [];
   const names = { ...groupVersion, kind, plural: ruleOf(parent).resource, namespaced: crd.scope !== 'Cluster' };
+  const annotations = { [PAUSABLE_ANNOTATION]: 'true' };
   try {
-    return [
-      crdFor(names, {
-        ...crd,
-        fields: { spec, status },
-        isStatusOpen: true,
-        annotations: { [PAUSABLE_ANNOTATION]: 'true' },
-      }),
-    ];
+    return [crdFor(names, { ...crd, fields: { spec, status }, isStatusOpen: true, annotations })];
   } catch (error) {
-    throw new TrueupError({ code: 'InvalidController', file, message: messageOf(error) });
+    throw invalidController(messageOf(error), { file });
   }
 }
 
@@ -98,10 +93,8 @@ function hookOf(
   const timeout = options.timeoutSeconds * 1000;
   const call = async (request: SyncRequest, stopping: AbortSignal): Promise<unknown> => {
     const parent = await typedParent(options, request.parent);
-    const [children, related] = [
-      byAlias(options.children, request.children, parent),
-      byAlias(options.related, request.related, parent),
-    ];
+    const children = byAlias(options.children, request.children, parent);
+    const related = byAlias(options.related, request.related, parent);
     const deadline = childController(stopping);
     const timer = setTimeout(
       () => deadline.abort(new HookError('HookFailed', `${name} did not finish in ${describeDuration(timeout)}`)),
@@ -109,10 +102,8 @@ function hookOf(
     );
     try {
       const running = callUserCode(name, file, () => run?.({ parent, children, related, signal: deadline.signal }));
-      return toHookResponse(
-        options,
-        await Promise.race([running, new Promise((_, reject) => onAbort(deadline.signal, reject))]),
-      );
+      const aborted = new Promise((_, reject) => onAbort(deadline.signal, reject));
+      return toHookResponse(options, await Promise.race([running, aborted]));
     } finally {
       clearTimeout(timer);
       deadline.abort(FINISHED);
@@ -145,16 +136,11 @@ async function typedParent({ parent: { spec } }: InProcessOptions, parent: KubeO
   const copy = copyOf(parent);
   const result = await spec?.['~standard'].validate(copy.spec ?? {});
   if (!result?.issues) return result ? { ...copy, spec: result.value } : copy;
-  const pathOf = (path: readonly unknown[]): Path => [
-    'spec',
-    ...path.map((step) => (isMap(step) ? step.key : step) as string),
-  ];
-  throw new TrueupError(
-    result.issues.map(({ path = [], message }) => ({
-      code: 'InvalidObject',
-      message: `${formatPath(pathOf(path))}: ${message}`,
-    })),
-  );
+  const problems = result.issues.map(({ path = [], message }) => {
+    const steps = path.map((step) => (isMap(step) ? step.key : step) as string);
+    return { code: 'InvalidObject', message: `${formatPath(['spec', ...steps])}: ${message}` };
+  });
+  throw new TrueupError(problems);
 }
 
 function toHookResponse({ [CONTROLLER_KIND_KEY]: kind, children: kinds }: InProcessOptions, result: unknown): unknown {

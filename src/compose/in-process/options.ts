@@ -5,7 +5,7 @@ import { TrueupError } from '../../base/errors.ts';
 import type { Schema } from '../../objects/crd.ts';
 import { formatPath, type Path } from '../../objects/data/path.ts';
 import { selectorError, type LabelSelector } from '../../objects/selectors.ts';
-import { UPDATE_METHODS } from '../definition.ts';
+import { invalidController, UPDATE_METHODS } from '../definition.ts';
 
 /** The property by which a controller is recognised among a module's exports. */
 export const CONTROLLER_KIND_KEY = 'trueup.dev/v1';
@@ -28,6 +28,11 @@ const crd = z.strictObject({
   columns: z.array(z.looseObject({})).optional(),
 });
 const statusChecks = z.array(z.strictObject({ type: text, status: text.optional(), reason: text.optional() }));
+const childKind = kind.extend({
+  update: z.enum(UPDATE_METHODS).default('InPlace'),
+  statusChecks: statusChecks.default([]),
+  allowDataLoss: z.boolean().default(false),
+});
 
 const options = z.strictObject({
   [CONTROLLER_KIND_KEY]: z.enum(['CompositeController', 'DecoratorController']),
@@ -41,16 +46,7 @@ const options = z.strictObject({
     annotationSelector: selector,
     ignoreStatusChanges: z.boolean().optional(),
   }),
-  children: z
-    .record(
-      text,
-      kind.extend({
-        update: z.enum(UPDATE_METHODS).default('InPlace'),
-        statusChecks: statusChecks.default([]),
-        allowDataLoss: z.boolean().default(false),
-      }),
-    )
-    .default({}),
+  children: z.record(text, childKind).default({}),
   related: z.record(text, kind).default({}),
   select: callback.optional(),
   sync: callback,
@@ -74,6 +70,6 @@ export function parseInProcessOptions(value: unknown, file: string): InProcessOp
       })),
     );
   if (data[CONTROLLER_KIND_KEY] === 'DecoratorController' && !data.name)
-    throw new TrueupError({ code: 'InvalidController', file, message: 'a decorator needs a name' });
+    throw invalidController('a decorator needs a name', { file });
   return data;
 }

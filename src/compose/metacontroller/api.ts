@@ -13,15 +13,8 @@ export const DECORATORS = customResource(METACONTROLLER_API, 'DecoratorControlle
 export const CONTROLLER_REVISIONS = customResource(METACONTROLLER_API, 'ControllerRevision', true);
 
 const text = z.string();
-const matchExpressions = z
-  .array(
-    z.object({
-      key: text,
-      operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist']),
-      values: z.array(text).optional(),
-    }),
-  )
-  .optional();
+const operator = z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist']);
+const matchExpressions = z.array(z.object({ key: text, operator, values: z.array(text).optional() })).optional();
 const labelSelector = z.object({ matchLabels: z.record(text, text).optional(), matchExpressions }).optional();
 const rule = { apiVersion: text, resource: text.describe('The plural, such as deployments.') };
 const ignoreStatusChanges = z.boolean().describe('Do not sync when only the status has changed.').optional();
@@ -79,6 +72,10 @@ const shared = {
     .optional(),
 };
 
+const statusCheck = z.object({ type: text, status: text.optional(), reason: text.optional() });
+const statusChecks = z.object({ conditions: z.array(statusCheck).optional() }).optional();
+const updateStrategy = z.object({ method, statusChecks }).optional();
+
 export const compositeSpec = z.object({
   parentResource: z.object({
     ...rule,
@@ -86,25 +83,7 @@ export const compositeSpec = z.object({
     ignoreStatusChanges,
     revisionHistory: z.object({ fieldPaths: z.array(text).optional() }).optional(),
   }),
-  childResources: z
-    .array(
-      z.object({
-        ...rule,
-        updateStrategy: z
-          .object({
-            method,
-            statusChecks: z
-              .object({
-                conditions: z
-                  .array(z.object({ type: text, status: text.optional(), reason: text.optional() }))
-                  .optional(),
-              })
-              .optional(),
-          })
-          .optional(),
-      }),
-    )
-    .optional(),
+  childResources: z.array(z.object({ ...rule, updateStrategy })).optional(),
   generateSelector: z
     .boolean()
     .describe("Select children by the parent's UID, instead of by its spec.selector.")
@@ -131,19 +110,10 @@ export type WebhookAuth = z.infer<typeof connection>;
 export type WebhookSpec = z.infer<typeof webhook>;
 export type HookSpec = NonNullable<z.infer<typeof hook>>;
 
+const condition = statusCheck.extend({ status: text, message: text.optional(), lastTransitionTime: text.optional() });
 const status = z.object({
   observedGeneration: z.int().optional(),
-  conditions: z
-    .array(
-      z.object({
-        type: text,
-        status: text,
-        reason: text.optional(),
-        message: text.optional(),
-        lastTransitionTime: text.optional(),
-      }),
-    )
-    .optional(),
+  conditions: z.array(condition).optional(),
   failingParents: z.int().optional(),
   errors: z
     .array(z.object({ parent: text, message: text }))

@@ -1,7 +1,7 @@
 // Turns a CompositeController or a DecoratorController into a definition.
 
 import type * as z from 'zod';
-import { TrueupError } from '../../base/errors.ts';
+import { problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
 import type { KindRule } from '../../kube/kind-resolver.ts';
 import { formatPath, type Path } from '../../objects/data/path.ts';
 import { toPlain } from '../../objects/data/plain.ts';
@@ -11,15 +11,13 @@ import { selectorError } from '../../objects/selectors.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import {
   ALLOW_DATA_LOSS_ANNOTATION,
+  invalidController,
   type ChildRule,
   type ControllerDefinition,
   type ControllerHooks,
-  type HookContext,
   type ParentRule,
-  type SyncRequest,
 } from '../definition.ts';
 import { credentialsOf, endpointOf, type WebhookEndpoint } from '../hooks/endpoint.ts';
-import { requestBody } from '../hooks/request.ts';
 import { Webhook } from '../hooks/webhook.ts';
 import { COMPOSITES, compositeSpec, DECORATORS, decoratorSpec, METACONTROLLER_API } from './api.ts';
 
@@ -29,19 +27,12 @@ export function isControllerObject({ apiVersion, kind }: KubeObject): boolean {
 
 export function definitionFromObject(object: KubeObject): ControllerDefinition {
   const refuse = (path: Path, message: string): TrueupError =>
-    new TrueupError({
-      code: 'InvalidController',
-      object: refOf(object),
-      ...placeOf(originOf(object), ['spec', ...path]),
-      message: `${formatPath(['spec', ...path])} ${message}`,
-    });
+    invalidController(`${formatPath(['spec', ...path])} ${message}`, placeIn(object, ['spec', ...path]));
   const parse = <Spec>(schema: z.ZodType<Spec>): Spec => {
     const { data, error } = schema.safeParse(toPlain(object.spec, true));
-    if (error)
-      throw new TrueupError(
-        error.issues.flatMap(({ path, message }) => refuse(path as Path, `is wrong: ${message}`).problems),
-      );
-    return data;
+    if (!error) return data;
+    const errors = error.issues.map(({ path, message }) => refuse(path as Path, `is wrong: ${message}`));
+    throw new TrueupError(errors.flatMap(problemsOf));
   };
   const isComposite = object.kind === COMPOSITES.kind;
   const spec = isComposite ? parse(compositeSpec) : parse(decoratorSpec);
@@ -95,7 +86,10 @@ export function definitionFromObject(object: KubeObject): ControllerDefinition {
       related: endpoints.has('customize') ? undefined : [],
       credentials: [...endpoints.values()].flatMap(credentialsOf),
     },
-    hooks: (context) => webhooks(object, endpoints, context),
+    hooks: (context) =>
+      Object.fromEntries(
+        [...endpoints].map(([name, endpoint]) => [name, new Webhook(object, name, endpoint, context)]),
+      ),
   };
 }
 
@@ -111,45 +105,12 @@ function dataLossResources(controller: KubeObject, children: readonly KindRule[]
   const known = children.map(groupResourceOf);
   const unknown = listed.find((name) => !known.includes(name));
   if (unknown === undefined) return listed;
-  throw new TrueupError({
-    code: 'InvalidController',
-    object: refOf(controller),
-    ...placeOf(originOf(controller), ['metadata', 'annotations', ALLOW_DATA_LOSS_ANNOTATION]),
-    message: `${ALLOW_DATA_LOSS_ANNOTATION} names ${unknown}, which is not one of its child resources`,
+  throw invalidController(`${ALLOW_DATA_LOSS_ANNOTATION} names ${unknown}, which is not one of its child resources`, {
+    ...placeIn(controller, ['metadata', 'annotations', ALLOW_DATA_LOSS_ANNOTATION]),
     hint: `list some of these, between commas: ${known.join(', ')}`,
   });
 }
 
-function webhooks(
-  controller: KubeObject,
-  endpoints: ReadonlyMap<keyof ControllerHooks, WebhookEndpoint>,
-  context: HookContext,
-): ControllerHooks {
-  const open = <Request extends { parent: KubeObject }>(
-    name: keyof ControllerHooks,
-    bodyOf: (request: Request, endpoint: WebhookEndpoint) => object,
-  ) => {
-    const endpoint = endpoints.get(name);
-    const webhook = endpoint && new Webhook(name, endpoint, context);
-    return (
-      webhook && {
-        isStrict: endpoint.isStrict,
-        call: (request: Request, signal: AbortSignal) =>
-          webhook.post(request.parent, bodyOf(request, endpoint), signal),
-        forget: (parent: string) => webhook.forget(parent),
-      }
-    );
-  };
-  const body = (request: SyncRequest, { version }: WebhookEndpoint): object =>
-    requestBody(controller, request, version);
-  const customize = open('customize', ({ parent }) => ({ controller, parent }));
-  return {
-    sync: open('sync', body),
-    finalize: open('finalize', body),
-    customize: customize && {
-      ...customize,
-      isNamespaceBound: endpoints.get('customize')?.version === 'v1',
-      isCached: true,
-    },
-  };
+function placeIn(controller: KubeObject, path: Path): Partial<Problem> {
+  return { object: refOf(controller), ...placeOf(originOf(controller), path) };
 }

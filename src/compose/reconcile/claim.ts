@@ -7,10 +7,10 @@ import type { SharedInformer } from '../../kube/shared-informer.ts';
 import { objectKey } from '../../objects/identity.ts';
 import { withoutOwner, withOwner } from '../../objects/metadata.ts';
 import { matches, type LabelSelector } from '../../objects/selectors.ts';
-import type { KubeObject } from '../../objects/types.ts';
+import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
 import { byControllerUid, orphansByNamespace, orphansByUidLabel, UID_LABEL } from '../informers.ts';
-import type { ParentScope } from './bookkeeping.ts';
-import { DECORATOR_ANNOTATION } from './desired.ts';
+import type { ParentSync } from './context.ts';
+import { DECORATOR_ANNOTATION, selectorOf } from './desired.ts';
 
 /** The objects under one index value that the parent could own. An owner reference does not count across namespaces. */
 function candidatesIn(informer: SharedInformer, index: IndexFunc, value: string, parent: KubeObject): LiveObject[] {
@@ -23,17 +23,6 @@ function candidatesIn(informer: SharedInformer, index: IndexFunc, value: string,
 
 export function ownedIn(informer: SharedInformer, parent: KubeObject): LiveObject[] {
   return candidatesIn(informer, byControllerUid, parent.metadata.uid ?? '', parent);
-}
-
-/** A decorator never adopts, and an annotation tells its children from those of the parent's other controllers. */
-export function attachmentsIn(
-  informers: readonly SharedInformer[],
-  parent: KubeObject,
-  decorator: string,
-): LiveObject[] {
-  return informers
-    .flatMap((informer) => ownedIn(informer, parent))
-    .filter(({ object }) => object.metadata.annotations?.[DECORATOR_ANNOTATION] === decorator);
 }
 
 /** The objects with no controller that the parent should adopt. */
@@ -50,35 +39,41 @@ export function orphansIn(informer: SharedInformer, parent: KubeObject, selector
   );
 }
 
-export async function adoptOrphans(scope: ParentScope, orphans: readonly LiveObject[]): Promise<LiveObject[]> {
+export async function adoptOrphans(sync: ParentSync, orphans: readonly LiveObject[]): Promise<LiveObject[]> {
   if (orphans.length === 0) return [];
-  const { parent, bookkeeper } = scope;
+  const { parent, rule, bookkeeper } = sync;
   // If the parent is gone and the cache has yet to show it, the garbage collector would delete whatever it adopts.
-  const live = await bookkeeper.client.get(scope.resource, parent.metadata, { metadataOnly: true });
+  const live = await bookkeeper.client.get(rule.resource, parent.metadata, { metadataOnly: true });
   if (!live || live.metadata.uid !== parent.metadata.uid || live.metadata.deletionTimestamp) throw new ConflictError();
   return Promise.all(
-    orphans.map(async ({ key, resource, object }) => ({
-      key,
-      resource,
-      object: await bookkeeper.update(resource, object, withOwner(object, parent)),
+    orphans.map(async (orphan) => ({
+      ...orphan,
+      object: await bookkeeper.update(orphan.resource, orphan.object, withOwner(orphan.object, parent)),
     })),
   );
 }
 
-/** Adopts the orphans that match the selector, releases the children that have stopped matching, and returns the rest. */
-export async function claimChildren(
-  scope: ParentScope,
-  informers: readonly SharedInformer[],
-  selector: LabelSelector,
-): Promise<LiveObject[]> {
-  const { parent, bookkeeper } = scope;
+/** Whether an object that the parent owns is this controller's. An annotation tells which decorator's it is. */
+export function claimTest({ context: { definition }, parent }: ParentSync): (metadata: ObjectMeta) => boolean {
+  const selector = selectorOf(definition, parent);
+  return ({ labels, annotations }) =>
+    selector ? matches(selector, labels) : annotations?.[DECORATOR_ANNOTATION] === definition.name;
+}
+
+/** Adopts the orphans that match, releases the children that have stopped matching, and returns the rest. */
+export async function claimChildren(sync: ParentSync): Promise<LiveObject[]> {
+  const { context, parent, bookkeeper } = sync;
+  const [selector, isClaimed] = [selectorOf(context.definition, parent), claimTest(sync)];
+  const informers = [...new Set(context.children.map(({ informer }) => informer))];
   const owned = informers.flatMap((informer) => ownedIn(informer, parent));
-  const isMatch = ({ object }: LiveObject): boolean => matches(selector, object.metadata.labels);
-  const leaving = parent.metadata.deletionTimestamp ? [] : owned.filter((child) => !isMatch(child));
+  const claimed = owned.filter(({ object }) => isClaimed(object.metadata));
+  // A decorator neither adopts nor releases.
+  if (!selector || parent.metadata.deletionTimestamp) return claimed;
+  const leaving = owned.filter(({ object }) => !isClaimed(object.metadata));
   const orphans = informers.flatMap((informer) => orphansIn(informer, parent, selector));
   const [adopted] = await Promise.all([
-    adoptOrphans(scope, orphans),
+    adoptOrphans(sync, orphans),
     ...leaving.map(({ resource, object }) => bookkeeper.update(resource, object, withoutOwner(object, parent))),
   ]);
-  return [...owned.filter(isMatch), ...adopted];
+  return [...claimed, ...adopted];
 }

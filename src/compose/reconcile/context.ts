@@ -1,17 +1,27 @@
-// What a sync is given: by its controller, and by the earlier syncs of the same parent.
+// The state of a sync: what its controller gives it, what earlier syncs of the parent left, and what it finds itself.
 
+import type { Problem } from '../../base/errors.ts';
 import type { DependentsCache } from '../../engine/guards/object-index.ts';
+import type { LiveObject, SkipReason } from '../../engine/model/live-object.ts';
 import { DryRunCache, type ChildStrategy } from '../../engine/resource/children/strategy.ts';
+import { ResourceManager } from '../../engine/resource/manager.ts';
 import type { Client } from '../../kube/client.ts';
 import type { InformerCache } from '../../kube/informer-cache.ts';
 import type { SharedInformer } from '../../kube/shared-informer.ts';
-import type { ChildRule, ControllerDefinition, ControllerHooks, ResolvedRule } from '../definition.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import type {
+  ChildRule,
+  ControllerDefinition,
+  ControllerHooks,
+  ObjectGroup,
+  ParentRule,
+  ResolvedRule,
+} from '../definition.ts';
 import type { HookEvent } from '../hooks/response.ts';
 import type { NamespaceWatch } from '../namespaces.ts';
 import type { RelatedObjects } from '../related.ts';
-import type { WriteHistory } from './hot-loops.ts';
-import { KeptChildren } from './kept.ts';
-import { ParentStatusWriter } from './status.ts';
+import type { SyncDecision } from './desired.ts';
+import { HotLoopDetector, type ChildWrite, type WriteHistory } from './hot-loops.ts';
 
 export type WatchedRule<Rule> = ResolvedRule<Rule> & { readonly informer: SharedInformer };
 
@@ -35,17 +45,74 @@ export interface ReconcileContext {
   readonly revisionNamespace: string;
 }
 
+/** The deletion guard's last refusal to delete a child. `version` is of the parent and the child together. */
+export interface KeptChild {
+  readonly reason: SkipReason;
+  readonly version: string;
+  readonly since: number;
+  readonly recheckAt: number;
+}
+
 /** What is remembered about one parent between its syncs. Losing it costs only a few requests. */
 export class ParentState {
   readonly uid: string | undefined;
   readonly dryRuns = new DryRunCache();
-  readonly kept = new KeptChildren();
+  /** By the child's UID. */
+  readonly kept = new Map<string | undefined, KeptChild>();
   readonly writes: WriteHistory = new Map();
-  readonly status = new ParentStatusWriter();
+  /** Of the status that was last sent and the one that it left stored. Empty if none has had to be sent. */
+  statusDigest: string | undefined;
   /** The events in the hook's last response. */
   events: readonly HookEvent[] = [];
 
   constructor(uid: string | undefined) {
     this.uid = uid;
   }
+}
+
+/** One sync of one parent. Each stage reads what the earlier ones have left here, and adds its own results. */
+export class ParentSync {
+  readonly context: ReconcileContext;
+  readonly rule: ResolvedRule<ParentRule>;
+  readonly state: ParentState;
+  readonly bookkeeper: ResourceManager;
+  readonly hotLoops: HotLoopDetector;
+  /** As it was last read or written. */
+  parent: KubeObject;
+  observed: ReadonlyMap<string, LiveObject> = new Map();
+  related: readonly ObjectGroup[] = [];
+  /** Undefined until the hook has given a response. */
+  decision: SyncDecision | undefined;
+
+  readonly writes: ChildWrite[] = [];
+  /** These may quote a Secret. `reconcileParent` returns the ones that are fit to show. */
+  readonly rawProblems: Problem[] = [];
+  readonly warnings: Problem[] = [];
+  /** The keys of desired children whose name is taken by somebody else's object. */
+  readonly nameConflicts: string[] = [];
+  /** The sync stopped early, so having no problems does not mean that the parent has recovered. */
+  hadConflict = false;
+  /** Milliseconds after which the parent must be synced again, since no watch event may announce the need. */
+  requeueDelay = Infinity;
+
+  constructor(context: ReconcileContext, rule: ResolvedRule<ParentRule>, parent: KubeObject, state: ParentState) {
+    this.context = context;
+    this.rule = rule;
+    this.parent = parent;
+    this.state = state;
+    this.bookkeeper = bookkeeperFor(context.client, context.cache);
+    this.hotLoops = new HotLoopDetector(state.writes, context.client.clock, this);
+  }
+
+  requeueAfter(delay: number): void {
+    this.requeueDelay = Math.min(this.requeueDelay, delay);
+  }
+}
+
+/**
+ * Writes a controller's own bookkeeping: statuses, finalizers, owner references and ControllerRevisions. That goes on
+ * under `trueup.dev/protect`, or else a protected parent could neither report an error nor finish being deleted.
+ */
+export function bookkeeperFor(client: Client, cache: InformerCache): ResourceManager {
+  return new ResourceManager(client, { policy: { allowDataLoss: false, protectable: [] }, cache });
 }

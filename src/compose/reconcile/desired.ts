@@ -2,23 +2,16 @@
 
 import { TrueupError, type ObjectRef, type Problem } from '../../base/errors.ts';
 import type { Resource } from '../../kube/resource.ts';
-import { at, isMap } from '../../objects/data/values.ts';
+import { at, isMap, type Fields } from '../../objects/data/values.ts';
 import { isBuiltInGroup, joinApiVersion, refKey, refOf } from '../../objects/identity.ts';
 import { isEmptySelector, selectorError, unmetRequirement, type LabelSelector } from '../../objects/selectors.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { validateObject } from '../../objects/validate.ts';
 import type { ChildRule, ControllerDefinition, ResolvedRule, UpdateMethod } from '../definition.ts';
+import type { HookResponse } from '../hooks/response.ts';
 import { UID_LABEL } from '../informers.ts';
 
 export const DECORATOR_ANNOTATION = 'metacontroller.k8s.io/decorator-controller';
-
-const UPDATES: Record<UpdateMethod, DesiredChild['update']> = {
-  OnDelete: 'never',
-  Recreate: 'recreate',
-  RollingRecreate: 'recreate',
-  InPlace: 'in-place',
-  RollingInPlace: 'in-place',
-};
 
 export interface DesiredChild {
   readonly key: string;
@@ -26,10 +19,10 @@ export interface DesiredChild {
   readonly resource: Resource;
   readonly object: KubeObject;
   readonly rule: ResolvedRule<ChildRule>;
-  /** What to do if the live child differs. */
-  readonly update: 'never' | 'in-place' | 'recreate';
-  /** Why the child is invalid. It is not written then, but it is still wanted, and so is not deleted either. */
-  readonly problems?: readonly Problem[] | undefined;
+  /** Its rule's, but `OnDelete` while the child waits its turn in a rolling update. */
+  readonly method: UpdateMethod;
+  /** Why the child is invalid, if it is. It is not written then, but it is still wanted, and so is not deleted either. */
+  readonly problems: readonly Problem[];
 }
 
 export interface DesiredChildren {
@@ -39,6 +32,12 @@ export interface DesiredChildren {
    * any, no child is deleted.
    */
   readonly unownable: readonly Problem[];
+}
+
+/** The hook's response, with its children ready to be written. */
+export interface SyncDecision extends HookResponse, DesiredChildren {
+  /** The condition `Updated`, which only rolling updates have. */
+  readonly updated?: Fields;
 }
 
 /** The selector of a composite's children. A decorator has none. */
@@ -98,15 +97,7 @@ export function desiredChildren(
         });
       const problems = validateObject(object).map(({ message }) => ({ code: 'InvalidObject', object: ref, message }));
       const key = refKey(ref);
-      desired.set(key, {
-        key,
-        ref,
-        rule,
-        resource: rule.resource,
-        object,
-        update: UPDATES[rule.method],
-        problems: problems.length > 0 ? problems : undefined,
-      });
+      desired.set(key, { key, ref, rule, resource: rule.resource, object, method: rule.method, problems });
     }
   }
   return { desired, unownable };

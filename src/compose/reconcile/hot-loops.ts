@@ -35,34 +35,33 @@ interface RepeatedWrite {
 /** One parent's recent writes, by action and target. */
 export type WriteHistory = Map<string, RepeatedWrite>;
 
-/** What one sync has read. */
-export interface SyncInputs {
+/** What one sync has read, and where its loops are reported. */
+interface WatchedSync {
   readonly parent: KubeObject;
   readonly observed: ReadonlyMap<string, LiveObject>;
   readonly related: readonly ObjectGroup[];
-  readonly response: Pick<HookResponse, 'labels' | 'annotations'> | undefined;
+  readonly decision: HookResponse | undefined;
+  readonly rawProblems: Problem[];
+  requeueAfter(delay: number): void;
 }
 
 /**
  * To be called once a permitted write has succeeded. Retrying a rejected write is no loop, and calling it one would hide
  * the rejection. Undefined if the write must wait.
  */
-export type WritePermit = (() => void) | undefined;
+type WritePermit = (() => void) | undefined;
 
 /** Lets the writes of one sync through, or delays those that are part of a loop. */
 export class HotLoopDetector {
-  readonly problems: Problem[] = [];
-  /** Milliseconds until a delayed write may be sent. */
-  requeueAfter = Infinity;
   readonly #history: WriteHistory;
   readonly #clock: Clock;
-  readonly #inputs: SyncInputs;
+  readonly #sync: WatchedSync;
   #inputsDigest: string | undefined;
 
-  constructor(history: WriteHistory, clock: Clock, inputs: SyncInputs) {
+  constructor(history: WriteHistory, clock: Clock, sync: WatchedSync) {
     this.#history = history;
     this.#clock = clock;
-    this.#inputs = inputs;
+    this.#sync = sync;
   }
 
   permitChild({ action, object, fields }: ChildWrite): WritePermit {
@@ -70,40 +69,30 @@ export class HotLoopDetector {
     const key = refKey(object);
     // A change to a sibling is a good reason for an update, unless the sibling is being updated repeatedly too.
     const isQuietSibling = (other: string): boolean => other !== key && !this.#history.has(`update ${other}`);
-    return this.#permit(
-      `${action} ${key}`,
-      action === 'update' ? this.#childVersions(isQuietSibling) : '',
-      action === 'create' ? ['whether it exists'] : fields,
-      action === 'replace' ? REPLACE_BACKOFF : WRITE_BACKOFF,
-      object,
-    );
+    const versions = action === 'update' ? this.#childVersions(isQuietSibling) : '';
+    const paths = action === 'create' ? ['whether it exists'] : fields;
+    return this.#permit(`${action} ${key}`, versions, paths, object);
   }
 
   /** For deleting one child and creating another, as a hook that makes up names does at each sync. */
   permitSwap(): WritePermit {
-    return this.#permit('swap', '', ["its children's metadata.name"], WRITE_BACKOFF);
+    return this.#permit('swap', '', ["its children's metadata.name"]);
   }
 
   permitParent(part: 'status' | 'metadata', fields: readonly string[]): WritePermit {
-    const versions = this.#childVersions(() => true);
-    return this.#permit(part, versions, fields, WRITE_BACKOFF);
+    return this.#permit(part, this.#childVersions(), fields);
   }
 
   /** Drops the history of writes that have stopped repeating. To be called at the end of the sync. */
   forgetQuiet(): void {
-    if (this.problems.length > 0) return;
+    if (this.#sync.rawProblems.some(({ code }) => code === 'HotLoop')) return;
     for (const [key, { backoff }] of this.#history)
       if (backoff.isQuiet('', this.#clock.now())) this.#history.delete(key);
   }
 
-  #permit(
-    key: string,
-    childVersions: string,
-    fields: readonly string[],
-    options: ConflictBackoffOptions,
-    object?: ObjectRef,
-  ): WritePermit {
+  #permit(key: string, childVersions: string, fields: readonly string[], object?: ObjectRef): WritePermit {
     const cause = hash('sha256', (this.#inputsDigest ??= this.#digestOfInputs()) + childVersions, 'base64');
+    const options = key.startsWith('replace ') ? REPLACE_BACKOFF : WRITE_BACKOFF;
     const earlier = this.#history.get(key);
     const repeated = earlier?.cause === cause ? earlier : { cause, backoff: new ConflictBackoff(options), fields };
     this.#history.set(key, repeated);
@@ -112,8 +101,8 @@ export class HotLoopDetector {
       return () => {
         repeated.fields = repeated.backoff.repaired('', fields, this.#clock.now())?.fields ?? fields;
       };
-    this.requeueAfter = Math.min(this.requeueAfter, wait);
-    this.problems.push({
+    this.#sync.requeueAfter(wait);
+    this.#sync.rawProblems.push({
       code: 'HotLoop',
       ...(object && { object }),
       message: `is in a loop over ${listSome(repeated.fields)}, so its writes are slowed down`,
@@ -122,24 +111,24 @@ export class HotLoopDetector {
     return undefined;
   }
 
-  #childVersions(isCounted: (key: string) => boolean): string {
+  #childVersions(isCounted: (key: string) => boolean = () => true): string {
     let versions = '';
-    for (const [key, { object }] of this.#inputs.observed)
+    for (const [key, { object }] of this.#sync.observed)
       if (isCounted(key)) versions += ` ${object.metadata.resourceVersion}`;
     return versions;
   }
 
   /** A digest of the hook's request, without the parts that the hook itself can change. */
   #digestOfInputs(): string {
-    const { parent, observed, related, response } = this.#inputs;
+    const { parent, observed, related, decision } = this.#sync;
     const { uid, labels = {}, annotations = {} } = parent.metadata;
     const writable = new Set([uid, ...[...observed.values()].map(({ object }) => object.metadata.uid)]);
     const relatedVersions = related.flatMap(({ objects }) =>
       objects.flatMap(({ metadata }) => (writable.has(metadata.uid) ? [] : metadata.resourceVersion)),
     );
     const metadata = [
-      omit(labels, Object.keys(response?.labels ?? {})),
-      omit(annotations, Object.keys(response?.annotations ?? {})),
+      omit(labels, Object.keys(decision?.labels ?? {})),
+      omit(annotations, Object.keys(decision?.annotations ?? {})),
     ];
     return hash('sha256', stringifyJson([omit(parent, ['metadata', 'status']), metadata, relatedVersions]), 'base64');
   }

@@ -14,11 +14,10 @@ import type { LabelSelector } from '../../objects/selectors.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { relativeName } from '../hooks/request.ts';
 import { CONTROLLER_REVISIONS, METACONTROLLER_API } from '../metacontroller/api.ts';
-import type { ParentScope } from './bookkeeping.ts';
 import { adoptOrphans, orphansIn, ownedIn } from './claim.ts';
+import type { ParentSync } from './context.ts';
 
 export interface ParentRevision {
-  readonly name: string;
   /** The current parent, with the revision's values at the controller's `fieldPaths`. */
   readonly parent: KubeObject;
   /** The keys of the children that are on this revision. */
@@ -26,32 +25,42 @@ export interface ParentRevision {
   readonly object: KubeObject;
 }
 
-export interface RevisionContext extends ParentScope {
-  readonly informer: SharedInformer;
-  readonly selector: LabelSelector;
-  readonly generateSelector: boolean;
-  readonly fieldPaths: readonly string[];
-  /** Where the revisions of a cluster-scoped parent are stored. */
-  readonly namespace: string;
-}
+/** The first is that of the parent's current state, whether or not it has been stored yet. */
+export type Revisions = readonly [ParentRevision, ...ParentRevision[]];
 
 /** With a dash and a SHA-1, a name of 253 characters. */
 const MAX_PREFIX_LENGTH = 212;
 
-/** The parent's revisions. The first is that of its current state, whether or not it has been stored yet. */
-export async function claimRevisions(context: RevisionContext): Promise<[ParentRevision, ...ParentRevision[]]> {
-  const { parent, resource, informer, selector, fieldPaths } = context;
-  const kindLabels = {
-    'metacontroller.k8s.io/apiGroup': resource.group,
-    'metacontroller.k8s.io/resource': resource.plural,
+export async function claimRevisions(
+  sync: ParentSync,
+  informer: SharedInformer,
+  selector: LabelSelector,
+): Promise<Revisions> {
+  const { parent, rule, context } = sync;
+  const { fieldPaths, generateSelector } = context.definition;
+  const { group, plural } = rule.resource;
+  const matchLabels = {
+    ...selector.matchLabels,
+    'metacontroller.k8s.io/apiGroup': group,
+    'metacontroller.k8s.io/resource': plural,
   };
-  const orphans = orphansIn(informer, parent, { ...selector, matchLabels: { ...selector.matchLabels, ...kindLabels } });
-  const stored = [...ownedIn(informer, parent), ...(await adoptOrphans(context, orphans))].map(({ object }) => object);
+  const orphans = orphansIn(informer, parent, { ...selector, matchLabels });
+  const stored = [...ownedIn(informer, parent), ...(await adoptOrphans(sync, orphans))].map(({ object }) => object);
 
   const patch = overlay({}, parent, fieldPaths);
-  const latest = stored.find((object) => equal(object.parentPatch, patch)) ?? newRevision(context, patch, kindLabels);
+  const prefix = `${plural}.${group || 'core'}`.slice(0, MAX_PREFIX_LENGTH);
+  const templateLabels = generateSelector ? {} : mapAt(parent, 'spec.template.metadata.labels');
+  const latest = stored.find((object) => equal(object.parentPatch, patch)) ?? {
+    apiVersion: METACONTROLLER_API,
+    kind: CONTROLLER_REVISIONS.kind,
+    metadata: {
+      name: `${prefix}-${hash('sha1', `${parent.metadata.uid}${goJson(patch)}`, 'hex')}`,
+      namespace: parent.metadata.namespace ?? context.revisionNamespace,
+      labels: { ...(templateLabels as Record<string, string>), ...matchLabels },
+    },
+    parentPatch: patch,
+  };
   const open = (object: KubeObject): ParentRevision => ({
-    name: object.metadata.name,
     parent: object === latest ? parent : (overlay(parent, object.parentPatch, fieldPaths) as KubeObject),
     children: childrenIn(object, parent),
     object,
@@ -60,10 +69,7 @@ export async function claimRevisions(context: RevisionContext): Promise<[ParentR
 }
 
 /** The latest is saved first, and wins a child that two revisions list, so a crash leaves no child without one. */
-export async function saveRevisions(
-  { parent, bookkeeper }: ParentScope,
-  [latest, ...older]: readonly [ParentRevision, ...ParentRevision[]],
-): Promise<void> {
+export async function saveRevisions({ parent, bookkeeper }: ParentSync, [latest, ...older]: Revisions): Promise<void> {
   const save = async (revision: ParentRevision): Promise<void> => {
     const { object, children } = revision;
     const stored = childrenIn(object, parent);
@@ -80,26 +86,6 @@ export async function saveRevisions(
   };
   await save(latest);
   await Promise.all(older.map(save));
-}
-
-function newRevision(
-  { parent, resource, selector, generateSelector, namespace }: RevisionContext,
-  patch: Fields,
-  kindLabels: Record<string, string>,
-): KubeObject {
-  const prefix = `${resource.plural}.${resource.group || 'core'}`.slice(0, MAX_PREFIX_LENGTH);
-  const labels = {
-    ...(!generateSelector && mapAt(parent, 'spec.template.metadata.labels')),
-    ...selector.matchLabels,
-    ...kindLabels,
-  } as Record<string, string>;
-  const name = `${prefix}-${hash('sha1', `${parent.metadata.uid}${goJson(patch)}`, 'hex')}`;
-  return {
-    apiVersion: METACONTROLLER_API,
-    kind: CONTROLLER_REVISIONS.kind,
-    metadata: { name, namespace: parent.metadata.namespace ?? namespace, labels },
-    parentPatch: patch,
-  };
 }
 
 /** A copy of `base` with the values that `source` has at these dotted paths. A path that `source` lacks is removed. */

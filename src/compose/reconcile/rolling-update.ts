@@ -1,41 +1,27 @@
 // One step of a rolling update: which children move to the latest revision.
 
 import { describeRef } from '../../base/errors.ts';
-import type { LiveObject } from '../../engine/model/live-object.ts';
-import { numberAt } from '../../objects/data/values.ts';
-import { refOf } from '../../objects/identity.ts';
+import { numberAt, type Fields } from '../../objects/data/values.ts';
 import { conditionOf } from '../../objects/readiness/readiness.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { isRolling } from '../definition.ts';
+import { childInput } from './children.ts';
+import type { ParentSync } from './context.ts';
 import type { DesiredChild } from './desired.ts';
-import type { ParentRevision } from './revisions.ts';
-
-export interface RollingUpdate {
-  /** The latest comes first. The step changes their `children` in place. */
-  readonly revisions: readonly [ParentRevision, ...ParentRevision[]];
-  /** The children that the hook wants for the latest revision, in the order in which they are updated. */
-  readonly desired: ReadonlyMap<string, DesiredChild>;
-  readonly observed: ReadonlyMap<string, LiveObject>;
-  readonly isUpToDate: (child: DesiredChild, live: KubeObject) => Promise<boolean>;
-}
-
-export interface UpdatedCondition {
-  readonly type: 'Updated';
-  readonly status: 'True' | 'False';
-  readonly reason: string;
-  readonly message: string;
-}
+import type { Revisions } from './revisions.ts';
 
 /**
  * New children, and those that the latest revision would not change, join it at once. Of the others the first joins
  * it, provided that every child on it is up to date and passes its status checks.
+ * `desired` is what the hook wants for the latest revision, in the order of the update. Changes each revision's
+ * `children` in place, and returns the condition `Updated`.
  */
-export async function advanceRollingUpdate({
-  revisions,
-  desired,
-  observed,
-  isUpToDate,
-}: RollingUpdate): Promise<UpdatedCondition> {
+export async function advanceRollingUpdate(
+  sync: ParentSync,
+  revisions: Revisions,
+  desired: ReadonlyMap<string, DesiredChild>,
+): Promise<Fields> {
+  const { observed, bookkeeper, context } = sync;
   const [latest] = revisions;
   const rolling = [...desired.values()].filter(({ rule }) => isRolling(rule));
   const revisionOf = new Map(
@@ -43,7 +29,9 @@ export async function advanceRollingUpdate({
   );
   const isCurrent = async (child: DesiredChild): Promise<boolean> => {
     const live = observed.get(child.key)?.object;
-    return live !== undefined && !child.problems && isUpToDate(child, live);
+    if (!live || child.problems.length > 0) return false;
+    const step = await bookkeeper.diff(context.strategy, { ...childInput(sync, child, live), isQuery: true });
+    return step.fields.length === 0;
   };
   const isBehind = ({ key }: DesiredChild): boolean => revisionOf.get(key) !== latest;
   await Promise.all(
@@ -51,38 +39,24 @@ export async function advanceRollingUpdate({
   );
 
   const next = rolling.find(isBehind);
-  let condition: Omit<UpdatedCondition, 'type'> = {
-    status: 'True',
-    reason: 'OnLatestRevision',
-    message: `latest ControllerRevision: ${latest.name}`,
-  };
-  if (next) {
-    const moved = rolling.filter((child) => !isBehind(child));
-    const blockers = await Promise.all(
-      moved.map(async (child) => blockerIn(child, observed.get(child.key)?.object, await isCurrent(child))),
-    );
-    const message = blockers.find(Boolean);
-    if (!message) revisionOf.set(next.key, latest);
-    condition = message
-      ? { status: 'False', reason: 'RolloutWaiting', message }
-      : {
-          status: 'False',
-          reason: 'RolloutProgressing',
-          message: `updating ${next.object.kind} ${next.object.metadata.name}`,
-        };
-  }
+  const moved = next ? rolling.filter((child) => !isBehind(child)) : [];
+  const blockers = await Promise.all(
+    moved.map(async (child) => blockerIn(child, observed.get(child.key)?.object, await isCurrent(child))),
+  );
+  const blocker = blockers.find(Boolean);
+  if (next && !blocker) revisionOf.set(next.key, latest);
   for (const { children } of revisions) children.clear();
   for (const [key, { children }] of revisionOf) children.add(key);
-  return { type: 'Updated', ...condition };
+
+  const updated = (status: string, reason: string, message: string) => ({ type: 'Updated', status, reason, message });
+  if (blocker) return updated('False', 'RolloutWaiting', blocker);
+  if (next) return updated('False', 'RolloutProgressing', `updating ${next.ref.kind} ${next.ref.name}`);
+  return updated('True', 'OnLatestRevision', `latest ControllerRevision: ${latest.object.metadata.name}`);
 }
 
 /** Why a child on the latest revision holds the update up, if it does. */
-function blockerIn(
-  { object, rule }: DesiredChild,
-  live: KubeObject | undefined,
-  isCurrent: boolean,
-): string | undefined {
-  const child = describeRef({ ...refOf(object), namespace: '' });
+function blockerIn({ ref, rule }: DesiredChild, live: KubeObject | undefined, isCurrent: boolean): string | undefined {
+  const child = describeRef({ ...ref, namespace: '' });
   if (!live) return `${child} does not exist yet`;
   if (!isCurrent || live.metadata.deletionTimestamp) return `${child} is not updated yet`;
   const seen = numberAt(live, 'status.observedGeneration') ?? 0;

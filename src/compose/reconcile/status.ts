@@ -1,22 +1,23 @@
 // A parent's status: the conditions that are added to the hook's, and writing it only when that would change it.
 
 import { hash } from 'node:crypto';
-import { timestampOf } from '../../base/clock.ts';
+import { ConflictError } from '../../engine/model/rejections.ts';
 import { changedPaths } from '../../engine/resource/children/strategy.ts';
+import type { EditOptions, ResourceManager } from '../../engine/resource/manager.ts';
+import type { Resource } from '../../kube/resource.ts';
+import { retryOnConflict } from '../../kube/retry-on-conflict.ts';
+import { conditionFor } from '../../objects/conditions.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
-import { equal, isMap, listAt, omit, own, stringAt, type Fields } from '../../objects/data/values.ts';
+import { equal, isMap, listAt, omit, own, type Fields } from '../../objects/data/values.ts';
 import { diffValues } from '../../objects/diff.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { overwriteStatus, type ParentScope } from './bookkeeping.ts';
-import type { WritePermit } from './hot-loops.ts';
+import type { ParentSync } from './context.ts';
 
 /** A parent has this condition only while its sync fails. Hooks never see it. */
 const ERROR_CONDITION = 'SyncError';
+const STATUS_ATTEMPTS = 6;
 
-export function withCondition<Condition extends { readonly type: string }>(
-  status: Fields | undefined,
-  condition: Condition,
-): Fields {
+export function withCondition(status: Fields | undefined, condition: Fields): Fields {
   const conditions = listAt(status, 'conditions');
   const index = conditions.findIndex((other) => own(other, 'type') === condition.type);
   return { ...status, conditions: index < 0 ? [...conditions, condition] : conditions.with(index, condition) };
@@ -28,11 +29,8 @@ function syncErrorIn(status: unknown): unknown {
   );
 }
 
-/** `live` is the stored status. The condition keeps its time for as long as the sync keeps failing. */
-export function withSyncError(status: Fields | undefined, live: unknown, message: string, now: number): Fields {
-  const lastTransitionTime = stringAt(syncErrorIn(live), 'lastTransitionTime') ?? timestampOf(now);
-  const condition = { type: ERROR_CONDITION, status: 'True', reason: 'SyncFailed', message, lastTransitionTime };
-  return withCondition(status, condition);
+export function syncErrorFor(parent: KubeObject, message: string, now: number): Fields {
+  return conditionFor(parent, { type: ERROR_CONDITION, holds: true, reason: 'SyncFailed', message }, now);
 }
 
 export function withoutSyncError(parent: KubeObject): KubeObject {
@@ -43,51 +41,51 @@ export function withoutSyncError(parent: KubeObject): KubeObject {
   return Object.keys(status).length > 0 ? { ...parent, status } : (omit(parent, ['status']) as KubeObject);
 }
 
-export interface StatusWriteOptions {
-  /** Is given the paths that would change, and may hold the write back. */
-  readonly permit: (fields: string[]) => WritePermit;
-  /** Whether to write even if the parent has changed since it was read. */
-  readonly overwrite: boolean;
+/**
+ * A schema may drop or default part of a status, so that the stored one never equals the sent one. That pair is
+ * remembered, and not sent again.
+ */
+export async function writeStatus(sync: ParentSync, status: Fields): Promise<void> {
+  const { parent, rule, bookkeeper, state, context } = sync;
+  // A decorator shares the status with other controllers, so it must not write over what it has not seen.
+  const send = (dryRun: boolean) =>
+    context.definition.kind === 'CompositeController'
+      ? overwriteStatus(bookkeeper, rule.resource, parent, status, { dryRun })
+      : bookkeeper.updateStatus(rule.resource, parent, status, { dryRun });
+  if (equal(status, parent.status)) return void (state.statusDigest ??= '');
+  if (state.statusDigest === digestOfPair(status, parent.status)) return;
+  // After a restart, the difference may be just such a one, which only a dry run can tell.
+  const mayBeSettled = state.statusDigest === undefined && parent.status !== undefined;
+  if (!mayBeSettled || !equal((await send(true)).status, parent.status)) {
+    const written = sync.hotLoops.permitParent('status', changedPaths(diffValues(parent.status, status, ['status'])));
+    if (!written) return;
+    sync.parent = await send(false);
+    written();
+  }
+  state.statusDigest = digestOfPair(status, sync.parent.status);
 }
 
-/**
- * Writes one parent's status. A schema may drop or default part of a status, so that the stored one never equals the
- * sent one. The writer remembers that pair, and does not send it again.
- */
-export class ParentStatusWriter {
-  #isFirstWrite = true;
-  #lastDigest: string | undefined;
-
-  /** Returns the parent as it then stands. */
-  async write(scope: ParentScope, status: Fields, { permit, overwrite }: StatusWriteOptions): Promise<KubeObject> {
-    const { parent, resource, bookkeeper } = scope;
-    const send = (dryRun: boolean): Promise<KubeObject> =>
-      overwrite
-        ? overwriteStatus(bookkeeper, resource, parent, status, { dryRun })
-        : bookkeeper.updateStatus(resource, parent, status, { dryRun });
-    let stored = parent;
-    if (!equal(status, parent.status) && this.#lastDigest !== digestOfPair(status, parent.status)) {
-      // After a restart, the difference may be just such a one, which only a dry run can tell.
-      const isSettled =
-        this.#isFirstWrite && parent.status !== undefined && equal((await send(true)).status, parent.status);
-      if (!isSettled) {
-        const written = permit(changedPaths(diffValues(parent.status, status, ['status'])));
-        if (!written) return parent;
-        stored = await send(false);
-        written();
-      }
-      this.#lastDigest = digestOfPair(status, stored.status);
-    }
-    this.#isFirstWrite = false;
-    return stored;
-  }
+/** For a status that is ours alone: it is written even if the rest of the object has changed since it was read. */
+export function overwriteStatus(
+  bookkeeper: ResourceManager,
+  resource: Resource,
+  object: KubeObject,
+  status: Fields,
+  options?: EditOptions,
+): Promise<KubeObject> {
+  const { client } = bookkeeper;
+  const attempt = async (conflicts: number): Promise<KubeObject> => {
+    const live = conflicts === 0 ? object : await client.get(resource, object.metadata);
+    if (!live || live.metadata.uid !== object.metadata.uid) throw new ConflictError(undefined, 404);
+    return bookkeeper.updateStatus(resource, live, status, options);
+  };
+  const isConflict = (error: unknown): boolean => error instanceof ConflictError && error.status === 409;
+  return retryOnConflict(client, attempt, { attempts: STATUS_ATTEMPTS, isConflict });
 }
 
 function digestOfPair(sent: Fields, stored: unknown): string {
   // If the schema drops the SyncError condition, its time is new at every sync, and must not count.
   const error = syncErrorIn(sent);
-  const timeless = isMap(error)
-    ? withCondition(sent, { ...error, type: ERROR_CONDITION, lastTransitionTime: '' })
-    : sent;
+  const timeless = isMap(error) ? withCondition(sent, { ...error, lastTransitionTime: '' }) : sent;
   return hash('sha256', stringifyJson([timeless, stored]), 'base64');
 }

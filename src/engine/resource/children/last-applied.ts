@@ -4,6 +4,7 @@ import { goJson } from '../../../objects/data/go-json.ts';
 import { parseJson } from '../../../objects/data/json.ts';
 import { isMap, omit, type Fields } from '../../../objects/data/values.ts';
 import { fieldsOf, locateField, type FieldPath } from '../../../objects/fields.ts';
+import { withAnnotations } from '../../../objects/metadata.ts';
 import { foldStringData, SERVER_METADATA } from '../../../objects/normalise.ts';
 import { isSecret } from '../../../objects/redact.ts';
 import type { KubeObject } from '../../../objects/types.ts';
@@ -72,11 +73,5 @@ export function lastAppliedFields(live: KubeObject): FieldPath[] {
 }
 
 export function withLastApplied(object: KubeObject, text: string): KubeObject {
-  return {
-    ...object,
-    metadata: {
-      ...object.metadata,
-      annotations: { ...object.metadata.annotations, [CHILD_LAST_APPLIED_ANNOTATION]: text },
-    },
-  };
+  return withAnnotations(object, { [CHILD_LAST_APPLIED_ANNOTATION]: text });
 }

@@ -68,12 +68,7 @@ export class ServerSideChildStrategy extends ChildStrategy {
     return withOwner(copy, owner);
   }
 
-  #apply(
-    writer: Writer,
-    input: ChildInput,
-    live: KubeObject | undefined,
-    dryRun: boolean,
-  ): Promise<ApiResponse<KubeObject>> {
+  #apply(writer: Writer, input: ChildInput, live: KubeObject | undefined, dryRun: boolean) {
     const body = this.bodyToCreate(input);
     // With no precondition, a forced apply that is meant to create would take over whatever object has the name.
     const { uid, resourceVersion = NEVER_STORED } = live?.metadata ?? {};

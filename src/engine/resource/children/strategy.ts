@@ -66,21 +66,16 @@ const RESULTS_PER_CHILD = 3;
 /** The fields that the server has said a write would change, so that a child at rest costs no further dry run. */
 export class DryRunCache {
   /** By the child's UID, then by a digest of what was asked. */
-  readonly #results = new Map<string | undefined, Map<string, readonly string[]>>();
+  readonly byUid = new Map<string | undefined, Map<string, readonly string[]>>();
 
   get({ metadata }: KubeObject, digest: string): readonly string[] | undefined {
-    return this.#results.get(metadata.uid)?.get(digest);
+    return this.byUid.get(metadata.uid)?.get(digest);
   }
 
   set({ metadata }: KubeObject, digest: string, fields: readonly string[]): readonly string[] {
-    const recent = [...(this.#results.get(metadata.uid) ?? [])].slice(1 - RESULTS_PER_CHILD);
-    this.#results.set(metadata.uid, new Map([...recent, [digest, fields]]));
+    const recent = [...(this.byUid.get(metadata.uid) ?? [])].slice(1 - RESULTS_PER_CHILD);
+    this.byUid.set(metadata.uid, new Map([...recent, [digest, fields]]));
     return fields;
-  }
-
-  /** Forgets every child but these. */
-  retain(uids: ReadonlySet<string | undefined>): void {
-    for (const uid of this.#results.keys()) if (!uids.has(uid)) this.#results.delete(uid);
   }
 }
 

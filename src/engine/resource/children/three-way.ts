@@ -3,6 +3,7 @@
 // write only if `managedFields`, and then a dry run, confirm it.
 
 import { ApiError, hasStatus } from '../../../kube/api-error.ts';
+import type { Resource } from '../../../kube/resource.ts';
 import type { ApiResponse } from '../../../kube/rest-client.ts';
 import type { Writer } from '../../../kube/writer.ts';
 import { equal, omit } from '../../../objects/data/values.ts';
@@ -69,12 +70,11 @@ export class ThreeWayChildStrategy extends ChildStrategy {
     if (differences.length === 0 || updatesAnyway) return { fields: changedPaths(differences), staleLastApplied };
 
     const digest = dryRunDigest(differences);
-    let fields = dryRuns.get(live, digest);
-    if (!fields) {
-      const suspect = wasApplied && isComplete ? notCausedByServer(differences, live, recreates) : differences;
-      fields = dryRuns.set(live, digest, suspect.length > 0 ? await dryRun(writer, input, live, merged, suspect) : []);
-    }
-    return { fields, staleLastApplied };
+    const cached = dryRuns.get(live, digest);
+    if (cached) return { fields: cached, staleLastApplied };
+    const suspect = wasApplied && isComplete ? notCausedByServer(differences, live, recreates) : differences;
+    const confirmed = suspect.length > 0 ? await dryRun(writer, input.desired.resource, live, merged) : [];
+    return { fields: dryRuns.set(live, digest, changedPaths(confirmed ?? suspect)), staleLastApplied };
   }
 
   protected bodyToCreate({ desired: { object }, owner }: ChildInput): KubeObject {
@@ -116,19 +116,13 @@ function notCausedByServer(differences: readonly Difference[], live: KubeObject,
   });
 }
 
-/** The paths that the update would change. If the server rejects it, as for an immutable field, all the suspects. */
-async function dryRun(
-  writer: Writer,
-  { desired: { resource } }: ChildInput,
-  live: KubeObject,
-  merged: KubeObject,
-  suspect: readonly Difference[],
-): Promise<string[]> {
+/** What the update would change. Undefined if the server rejects it, as for an immutable field. */
+async function dryRun(writer: Writer, resource: Resource, live: KubeObject, merged: KubeObject) {
   try {
     const { body } = await writer.update(resource, merged, { ...LENIENT, dryRun: true });
-    return changedPaths(differencesOf(live, body, resource.hasStatus));
+    return differencesOf(live, body, resource.hasStatus);
   } catch (error) {
     if (!(error instanceof ApiError) || error.status >= 500 || hasStatus(error, 401, 404, 409, 429)) throw error;
-    return changedPaths(suspect);
+    return undefined;
   }
 }
