@@ -8,6 +8,7 @@ import type { Resource } from '../kube/resource.ts';
 import { parseJson, stringifyJson } from '../objects/data/json.ts';
 import { equal } from '../objects/data/values.ts';
 import { kindKeyOf } from '../objects/identity.ts';
+import { withFinalizer } from '../objects/metadata.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { PROPAGATION_FINALIZER } from './api/types.ts';
 import type { HubCache } from './cache.ts';
@@ -34,13 +35,9 @@ export async function setFinalizer<Shape extends KubeObject>(
   live: Shape,
   isWanted: boolean,
 ): Promise<Shape> {
-  const { finalizers: current = [] } = live.metadata;
-  if (current.includes(PROPAGATION_FINALIZER) === isWanted) return live;
-  const finalizers = isWanted
-    ? [...current, PROPAGATION_FINALIZER]
-    : current.filter((name) => name !== PROPAGATION_FINALIZER);
+  if (Boolean(live.metadata.finalizers?.includes(PROPAGATION_FINALIZER)) === isWanted) return live;
   // An update and not a patch, because that is the verb which the hub's ClusterRole grants.
-  const changed = { ...live, metadata: { ...live.metadata, finalizers } };
+  const changed = withFinalizer(live, PROPAGATION_FINALIZER, isWanted);
   return (await bookkeepingManager(hub).update(resourceOf(hub, live), live, changed)) as Shape;
 }
 

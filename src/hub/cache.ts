@@ -5,12 +5,12 @@ import type { Client } from '../kube/client.ts';
 import { InformerCache } from '../kube/informer-cache.ts';
 import { kindResolver } from '../kube/kind-resolver.ts';
 import type { Resource } from '../kube/resource.ts';
-import { isNewVersion, type SharedInformer } from '../kube/shared-informer.ts';
+import { isNewVersion, type EventHandler, type SharedInformer } from '../kube/shared-informer.ts';
 import { kindKey, kindKeyOf, parseKindKey, parseRefKey } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
 import type { Runtime } from '../runtime/runtime.ts';
 import type { WorkQueue } from '../runtime/work-queue.ts';
-import { HUB_KINDS } from './api/types.ts';
+import { CLUSTERS, HUB_KINDS, type ClusterObject } from './api/types.ts';
 
 export type TypeMeta = Pick<KubeObject, 'apiVersion' | 'kind'>;
 
@@ -34,18 +34,15 @@ export class HubCache extends InformerCache {
   readonly #unresolved: WorkQueue;
 
   constructor(runtime: Runtime, client: Client, signal: AbortSignal, handler: HubCacheHandler) {
-    super(
-      client,
-      {
-        onChange: (object, old) => isNewVersion(object, old) && handler.onChange(object, old),
-        onSync: ({ resource, isServed }) => {
-          if (isServed) this.#watchErrors.delete(kindKey(resource));
-          handler.onKindChange(kindKey(resource));
-        },
-        onError: (error, { resource }) => this.#recordWatchError(kindKey(resource), error),
+    const events: EventHandler = {
+      onChange: (object, old) => isNewVersion(object, old) && handler.onChange(object, old),
+      onSync: ({ resource, isServed }) => {
+        if (isServed) this.#watchErrors.delete(kindKey(resource));
+        handler.onKindChange(kindKey(resource));
       },
-      runtime.informerPool,
-    );
+      onError: (error, { resource }) => this.#recordWatchError(kindKey(resource), error),
+    };
+    super(client, events, runtime.informerPool);
     this.#runtime = runtime;
     this.#handler = handler;
     const { resolve } = kindResolver(client);
@@ -60,6 +57,10 @@ export class HubCache extends InformerCache {
     });
     // Source kinds do not count for the process's health: anybody's policy may name one that cannot be watched.
     for (const resource of HUB_KINDS) runtime.monitorInformer(this.#watch(resource));
+  }
+
+  get clusters(): ClusterObject[] {
+    return this.list(CLUSTERS);
   }
 
   get sourceKinds(): string[] {

@@ -33,7 +33,7 @@ import { updateStatusIfChanged } from './bookkeeping.ts';
 import { HubCache } from './cache.ts';
 import { newHubQueue, type HubContext, type HubSettings } from './context.ts';
 import { FederateController } from './federate/controller.ts';
-import { policyStatus } from './federate/policy-status.ts';
+import { policyStatus } from './federate/policies.ts';
 import { ensureHubIdentity, HUB_NAME } from './identity.ts';
 import { PropagationController } from './propagation/controller.ts';
 import { CopyWorker } from './propagation/copy-worker.ts';
@@ -66,8 +66,8 @@ class Hub implements Service {
   /** The UID of the hub's own cluster, which must not become a member. */
   readonly #ownUid: string | undefined;
   readonly #workers = new Map<string, CopyWorker>();
-  readonly #federateController: FederateController;
-  readonly #propagationController: PropagationController;
+  readonly #federation: FederateController;
+  readonly #propagation: PropagationController;
   readonly #statuses: WorkQueue;
   /** False until the hub's own kinds are listed. Before that, an object missing from the cache may still exist. */
   #hasStarted = false;
@@ -82,17 +82,15 @@ class Hub implements Service {
     const events = new EventRecorder(client, runtime.log, 'trueup-hub');
     const hub = (this.#hub = { ...base, signal, cache, events });
     this.#ownUid = ownUid;
-    this.#federateController = new FederateController(hub);
-    this.#propagationController = new PropagationController(hub, this.#workers);
+    this.#federation = new FederateController(hub);
+    this.#propagation = new PropagationController(hub, this.#workers);
     this.#statuses = newHubQueue(hub, 'statuses', 4, (key) => this.#updateStatus(key));
     const readiness = () =>
-      [...this.#workers].map(
-        ([cluster, { member }]) => [{ cluster }, Number(member.readyCondition?.holds ?? false)] as const,
-      );
+      [...this.#workers].map(([cluster, { member }]) => [{ cluster }, member.readyClient ? 1 : 0] as const);
     runtime.gauge('trueup_hub_cluster_ready', 'Whether a member answers.', ['cluster'], readiness, signal);
     this.stopped = untilAborted(signal).then(async () => {
       const workers = [...this.#workers.values()].map((worker) => worker.stop());
-      await Promise.all([this.#federateController.untilIdle(), this.#propagationController.untilIdle(), ...workers]);
+      await Promise.all([this.#federation.queue.untilIdle(), this.#propagation.queue.untilIdle(), ...workers]);
     });
   }
 
@@ -104,8 +102,8 @@ class Hub implements Service {
   #onKindChange(kind: string): void {
     const { cache, runtime } = this.#hub;
     if (this.#hasStarted) {
-      if (cache.sourceKinds.includes(kind)) this.#federateController.enqueueAll([kind]);
-      this.#propagationController.enqueueAll();
+      if (cache.sourceKinds.includes(kind)) this.#federation.enqueueAll([kind]);
+      this.#propagation.enqueueAll();
       return this.#enqueueStatuses();
     }
     if (cache.unready().length > 0) return;
@@ -118,50 +116,39 @@ class Hub implements Service {
     const object = (current ?? old) as KubeObject;
     const [key, kind] = [objectKey(object), kindKeyOf(object)];
     const isOneOf = (resources: readonly Resource[]): boolean => resources.some((other) => kindKey(other) === kind);
-    const isSpecChange =
-      current?.metadata.generation !== old?.metadata.generation || current?.metadata.uid !== old?.metadata.uid;
+    const [is, was] = [current?.metadata, old?.metadata];
+    const isSpecChange = is?.generation !== was?.generation || is?.uid !== was?.uid;
     if (isOneOf([CLUSTERS])) {
       this.#onClusterChange(object.metadata.name, current as ClusterObject | undefined);
     } else if (isOneOf(POLICIES)) {
-      if (isSpecChange) this.#federateController.onPolicyChange();
+      if (isSpecChange) this.#federation.onPolicyChange();
       this.#statuses.add(key);
     } else if (isOneOf(FEDERATED_OBJECTS)) {
-      this.#federateController.onFederatedObjectChange(object as FederatedObject, { isDeleted: !current });
-      this.#propagationController.enqueue(key, isSpecChange ? 'change' : 'resync');
+      this.#federation.onFederatedObjectChange(object as FederatedObject, { isDeleted: !current });
+      this.#propagation.queue.add(key, isSpecChange ? 'change' : 'resync');
     } else {
-      this.#federateController.enqueue(key);
-      if (!current || !old) this.#propagationController.enqueue(federatedKeyFor(refOf(object)), 'resync');
+      this.#federation.queue.add(key);
+      if (!current || !old) this.#propagation.queue.add(federatedKeyFor(refOf(object)), 'resync');
     }
   }
 
   #onClusterChange(name: string, cluster: ClusterObject | undefined): void {
     const known = this.#workers.get(name);
-    if (!equal(known?.member.secretRef, cluster?.spec.secretRef)) {
+    if (!equal(known?.member.cluster.spec.secretRef, cluster?.spec.secretRef)) {
       if (known) void inBackground(this.#stopWorker(known, !cluster));
       if (cluster) this.#workers.set(name, this.#startWorker(cluster));
       else this.#workers.delete(name);
-      this.#propagationController.enqueueAll();
+      this.#propagation.enqueueAll();
     }
-    this.#federateController.enqueueAll();
+    this.#federation.enqueueAll();
     this.#enqueueStatuses();
   }
 
   #startWorker(cluster: ClusterObject): CopyWorker {
-    const { runtime, events } = this.#hub;
-    const { name } = cluster.metadata;
-    const worker: CopyWorker = new CopyWorker(this.#hub, cluster, this.#propagationController, {
-      duplicateOf: (uid) => this.#duplicateOf(name, uid),
-      onReadyChange: () => {
-        const { holds, reason = '', message } = worker.member.readyCondition ?? {};
-        runtime.log.write(holds ? 'info' : 'warn', holds ? 'cluster ready' : 'cluster not ready', {
-          cluster: name,
-          error: message || undefined,
-        });
-        if (!holds) events.record(cluster, 'Warning', reason, message ?? '');
-        this.#statuses.add(objectKey(cluster));
-      },
+    return new CopyWorker(this.#hub, cluster, this.#propagation, {
+      duplicateOf: (uid) => this.#duplicateOf(cluster.metadata.name, uid),
+      onReadyChange: () => this.#statuses.add(objectKey(cluster)),
     });
-    return worker;
   }
 
   /** The UID in a Cluster's status counts too, so that of two names for a cluster the same one wins after a restart. */
@@ -169,7 +156,7 @@ class Hub implements Service {
     if (uid === this.#ownUid) return 'the hub';
     const isDuplicate = ({ metadata, status }: ClusterObject): boolean =>
       metadata.name !== name && (this.#workers.get(metadata.name)?.member.uid ?? status?.uid) === uid;
-    return this.#hub.cache.list<ClusterObject>(CLUSTERS).find(isDuplicate)?.metadata.name;
+    return this.#hub.cache.clusters.find(isDuplicate)?.metadata.name;
   }
 
   async #stopWorker(worker: CopyWorker, isForgotten: boolean): Promise<void> {

@@ -3,7 +3,7 @@
 import { withSchemaDigest } from '../engine/resource/ensure.ts';
 import { CRDS, EVENTS, NAMESPACES, SECRETS } from '../kube/resource.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { leaseRules, manifestsFor, READ_VERBS, type PolicyRule } from '../runtime/install.ts';
+import { leaseRules, manifestsFor, parseGroupResource, READ_VERBS, type PolicyRule } from '../runtime/install.ts';
 import { hubCrds } from './api/crds.ts';
 import { FEDERATED_OBJECTS, HUB_KINDS } from './api/types.ts';
 import { HUB_NAME } from './identity.ts';
@@ -16,10 +16,7 @@ interface HubInstallation {
   readonly resources: readonly PolicyRule['resource'][];
 }
 
-const FOLLOWERS = ['configmaps', 'secrets', 'persistentvolumeclaims', 'serviceaccounts'].map((plural) => ({
-  group: '',
-  plural,
-}));
+const FOLLOWERS = ['configmaps', 'secrets', 'persistentvolumeclaims', 'serviceaccounts'].map(parseGroupResource);
 
 export function hubCrdManifests(): KubeObject[] {
   return hubCrds().map(withSchemaDigest);

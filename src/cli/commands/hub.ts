@@ -38,11 +38,7 @@ export async function installHubCommand(
   const resources = (flags.resource ?? []).map(parseGroupResource);
   if (!flags.crdsOnly && resources.length === 0)
     session.warn({ code: 'UnrestrictedHub', message: 'the hub may read and update every object of its cluster' });
-  await session.printObjects(
-    flags.crdsOnly
-      ? hubCrdManifests()
-      : hubManifests({ namespace, image, resources, flags: session.flagsAsGiven(LOCAL) }),
-    flags,
-  );
+  const installation = { namespace, image, resources, flags: session.flagsAsGiven(LOCAL) };
+  await session.printObjects(flags.crdsOnly ? hubCrdManifests() : hubManifests(installation), flags);
   return 0;
 }

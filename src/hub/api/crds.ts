@@ -15,6 +15,7 @@ import { CLUSTERS, FEDERATED_OBJECTS, OVERRIDE_POLICIES, PROPAGATION_POLICIES, P
 
 const text = z.string();
 const name = text.min(1).max(253);
+const duration = text.regex(/^([0-9]+(ms|s|m|h))+$/);
 const keyedBy = (key: string) => ({ 'x-kubernetes-list-type': 'map', 'x-kubernetes-list-map-keys': [key] });
 const priority = z.int().describe('Of several policies, the higher wins. The default is 0.').optional();
 
@@ -34,21 +35,13 @@ const cluster = z.object({
 const propagation = placementRule.extend({
   resources: z.array(resourceSelector.required({ apiVersion: true, kind: true })).min(1),
   priority,
-  failover: z
-    .object({
-      after: text.regex(/^([0-9]+(ms|s|m|h))+$/).describe('How long a cluster must not be ready, such as 5m.'),
-    })
-    .optional(),
+  failover: z.object({ after: duration.describe('How long a cluster must not be ready, such as 5m.') }).optional(),
 });
 
+const EXACTLY_ONE = '[has(self.jsonPatch), has(self.merge), has(self.image)].exists_one(it, it)';
 const overriding = overrideRule
   .extend({ priority })
-  .meta(
-    validated(
-      '[has(self.jsonPatch), has(self.merge), has(self.image)].exists_one(it, it)',
-      'needs exactly one of jsonPatch, merge and image',
-    ),
-  );
+  .meta(validated(EXACTLY_ONE, 'needs exactly one of jsonPatch, merge and image'));
 
 const groupOf = (object: string): string =>
   `(${object}.apiVersion.contains('/') ? ${object}.apiVersion.split('/')[0] : '')`;
@@ -74,15 +67,12 @@ const contributions = (fields: z.ZodRawShape) =>
     .array(z.object({ controller: name, ...fields }))
     .meta(keyedBy('controller'))
     .optional();
+const placement = z.object({ cluster: name, replicas: z.int().optional(), leaving: z.boolean().optional() });
 const federated = z.object({
   template,
   sourceGeneration: z.int().optional(),
   dataVersion: text.describe("Set for a Secret, whose data is read from the source of the template's name.").optional(),
-  placements: contributions({
-    placement: z
-      .array(z.object({ cluster: name, replicas: z.int().optional(), leaving: z.boolean().optional() }))
-      .optional(),
-  }),
+  placements: contributions({ placement: z.array(placement).optional() }),
   overrides: contributions({ clusters: z.array(z.object({ cluster: name, patches: z.array(patch) })).optional() }),
 });
 const copyStatus = z
@@ -120,19 +110,16 @@ export function hubCrds(): KubeObject[] {
     column('Clusters', '.status.clusters', 'integer'),
     column('Priority', '.spec.priority', 'integer'),
   ];
+  const federatedStatus = statusWith({ clusters: z.array(copyStatus) });
+  const federatedColumns = [
+    column('Kind', '.spec.template.kind'),
+    ...conditionColumns('Propagated'),
+    column('Message', '.status.conditions[?(@.type=="Propagated")].message'),
+  ];
   return [
     ...define(PROPAGATION_POLICIES, { spec: propagation, status: policyStatus }, policyColumns, 'pp'),
     ...define(OVERRIDE_POLICIES, { spec: overriding, status: policyStatus }, policyColumns, 'op'),
-    ...define(
-      FEDERATED_OBJECTS,
-      { spec: federated, status: statusWith({ clusters: z.array(copyStatus) }) },
-      [
-        column('Kind', '.spec.template.kind'),
-        ...conditionColumns('Propagated'),
-        column('Message', '.status.conditions[?(@.type=="Propagated")].message'),
-      ],
-      'fo',
-    ),
+    ...define(FEDERATED_OBJECTS, { spec: federated, status: federatedStatus }, federatedColumns, 'fo'),
     // Last, so that under `kubectl delete -f` the hub keeps its members until it has released their copies.
     ...define(
       [CLUSTERS],

@@ -20,6 +20,7 @@ import { joinPatches } from '../../objects/merging/merge-patch.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { FEDERATED_OBJECT_ANNOTATION, MANAGED_LABEL, SOURCE_GENERATION_ANNOTATION } from '../api/types.ts';
 import type { HubContext } from '../context.ts';
+import type { HubIdentity } from '../identity.ts';
 
 export interface ClusterClientHandler {
   readonly onCopyChange: (copy: KubeObject) => void;
@@ -32,13 +33,12 @@ const REQUEST_LIMITS = { retryTimeout: 2000, stallLimit: 10_000 };
 
 export class ClusterClient {
   readonly client: Client;
-  readonly app: App;
+  readonly identity: HubIdentity;
   readonly server: string;
   readonly kinds: KindResolver;
   /** Outside the process's health checks: a member that is down is no reason to restart the hub. */
   readonly cache: InformerCache;
   readonly #stop: AbortController;
-  readonly #owner: Owner;
   readonly #dependents = new DependentsCache();
   #namespaces: SharedInformer | undefined;
 
@@ -49,10 +49,9 @@ export class ClusterClient {
     // A hub that has lost its Lease must not write to a member either.
     const { beforeWrite } = hub.client.policy;
     this.client = cluster.client.with({ ...REQUEST_LIMITS, beforeWrite, signal: this.#stop.signal });
-    this.app = hub.identity.app;
+    this.identity = hub.identity;
     this.server = cluster.server;
     this.kinds = kindResolver(this.client);
-    this.#owner = hubOwner(this.app);
     this.cache = new InformerCache(this.client, {
       onChange: (copy, old) => handler.onCopyChange((copy ?? old) as KubeObject),
       onSync: ({ resource }) => handler.onKindChange(kindKey(resource)),
@@ -71,8 +70,8 @@ export class ClusterClient {
     const [known] = this.cache.informers({ group: resource.group, kind: resource.kind });
     if (known && (known.isServed || known.resource.version === resource.version)) return known;
     if (known) this.cache.release(known);
-    const options = { labelSelector: this.app.selector, metadataOnly: !resource.hasStatus, transform: trimCopy };
-    return this.cache.informerFor(resource, options);
+    const labelSelector = this.identity.app.selector;
+    return this.cache.informerFor(resource, { labelSelector, metadataOnly: !resource.hasStatus, transform: trimCopy });
   }
 
   /** For one reconcile of an object in this namespace. Deletions that come in a burst share the guard's lists. */
@@ -80,7 +79,7 @@ export class ClusterClient {
     const known = this.namespaces.get({ name: namespace });
     return new ResourceManager(this.client, {
       policy: { allowDataLoss: false },
-      owner: this.#owner,
+      owner: hubOwner(this.identity.app),
       dependents: this.#dependents,
       namespaces: known && [known.metadata],
     });

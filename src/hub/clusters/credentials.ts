@@ -41,12 +41,8 @@ export function restConfigFromSecret(
   if (typeof cluster.server !== 'string' || !cluster.server.startsWith('https://'))
     throw invalid('the Secret names no server that starts with https://');
   if (user.exec) checkPlugin(user.exec, allowed);
-  return {
-    context: name,
-    namespace: 'default',
-    cluster: { ...cluster, server: cluster.server },
-    user: user as UserEntry,
-  };
+  const endpoint = { ...cluster, server: cluster.server };
+  return { context: name, namespace: 'default', cluster: endpoint, user: user as UserEntry };
 }
 
 function parseMap(text: string): Fields {
@@ -60,11 +56,10 @@ function parseMap(text: string): Fields {
 }
 
 function fromKubeconfig(config: Fields): { cluster: Fields; user: Fields } {
-  const entry = (section: string, name: unknown): Fields =>
-    mapAt(
-      listAt(config, `${section}s`).find((item) => own(item, 'name') === name),
-      section,
-    );
+  const entry = (section: string, name: unknown): Fields => {
+    const named = listAt(config, `${section}s`).find((item) => own(item, 'name') === name);
+    return mapAt(named, section);
+  };
   const [first, ...others] = listAt(config, 'contexts');
   const context = entry('context', config['current-context'] || (others.length === 0 && own(first, 'name')));
   if (!context.cluster) throw invalid('the kubeconfig has no current context');

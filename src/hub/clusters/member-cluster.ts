@@ -26,7 +26,8 @@ const PROBE_TIMEOUT = 5000;
 
 export class MemberCluster {
   readonly name: string;
-  readonly secretRef: ClusterObject['spec']['secretRef'];
+  /** As it was when the hub first saw it with this `secretRef`. */
+  readonly cluster: ClusterObject;
   /** Undefined until the probes have decided. */
   readyCondition: ConditionUpdate | undefined;
   /** Kept while the member is down, since its cache has the copies as last seen. */
@@ -39,9 +40,10 @@ export class MemberCluster {
   /** The credentials that worked until their Secret was deleted. */
   #deletedConfig: RestConfig | undefined;
 
-  constructor(hub: HubContext, { metadata, spec: { secretRef } }: ClusterObject, handler: MemberClusterHandler) {
-    this.name = metadata.name;
-    this.secretRef = secretRef;
+  constructor(hub: HubContext, cluster: ClusterObject, handler: MemberClusterHandler) {
+    const { secretRef } = cluster.spec;
+    this.name = cluster.metadata.name;
+    this.cluster = cluster;
     this.#stop = childController(hub.signal);
     this.#hub = { ...hub, signal: this.#stop.signal };
     this.#handler = handler;
@@ -50,11 +52,8 @@ export class MemberCluster {
       onSync: (informer) => this.#connect(informer.get(secretRef)),
       onError: (error, { hasSynced }) => hasSynced || this.#setReady(false, 'InvalidCredentials', messageOf(error)),
     };
-    const secrets = new InformerCache(
-      hub.client.with({ signal: this.#stop.signal }),
-      onSecret,
-      hub.runtime.informerPool,
-    );
+    const client = hub.client.with({ signal: this.#stop.signal });
+    const secrets = new InformerCache(client, onSecret, hub.runtime.informerPool);
     secrets.informerFor(SECRETS, { namespace: secretRef.namespace, name: secretRef.name });
   }
 
@@ -68,21 +67,19 @@ export class MemberCluster {
    * first, so this falls back on the last credentials that worked.
    */
   cleanupClient(): ClusterClient | undefined {
-    return (
-      this.readyClient ?? (this.#deletedConfig && new ClusterClient(this.#hub, this.#deletedConfig, this.#handler))
-    );
+    if (this.readyClient || !this.#deletedConfig) return this.readyClient;
+    return new ClusterClient(this.#hub, this.#deletedConfig, this.#handler);
   }
 
   /** The status for the member's Cluster object, once its readiness is known. */
   statusFor(cluster: ClusterObject, now: number): object | undefined {
-    return (
-      this.readyCondition && {
-        observedGeneration: cluster.metadata.generation,
-        server: this.clusterClient?.server,
-        uid: this.uid ?? cluster.status?.uid,
-        conditions: [conditionFor(cluster, this.readyCondition, now)],
-      }
-    );
+    if (!this.readyCondition) return undefined;
+    return {
+      observedGeneration: cluster.metadata.generation,
+      server: this.clusterClient?.server,
+      uid: this.uid ?? cluster.status?.uid,
+      conditions: [conditionFor(cluster, this.readyCondition, now)],
+    };
   }
 
   stop(): void {
@@ -90,7 +87,7 @@ export class MemberCluster {
   }
 
   #connect(secret: KubeObject | undefined): void {
-    const { namespace, name, key } = this.secretRef;
+    const { namespace, name, key } = this.cluster.spec.secretRef;
     this.#deletedConfig = secret ? undefined : (this.#deletedConfig ?? (this.readyClient && this.#config));
     try {
       if (!secret)
@@ -145,6 +142,9 @@ export class MemberCluster {
     const readyCondition = { type: 'Ready', holds, reason, message };
     if (equal(readyCondition, this.readyCondition)) return;
     this.readyCondition = readyCondition;
+    const fields = { cluster: this.name, error: message || undefined };
+    this.#hub.runtime.log.write(holds ? 'info' : 'warn', holds ? 'cluster ready' : 'cluster not ready', fields);
+    if (!holds) this.#hub.events.record(this.cluster, 'Warning', reason, message);
     this.#handler.onReadyChange();
   }
 }

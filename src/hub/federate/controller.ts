@@ -15,7 +15,6 @@ import {
   templateRefOf,
 } from '../api/federated-object.ts';
 import {
-  CLUSTERS,
   HELD_ANNOTATION,
   OVERRIDE_POLICIES,
   PROPAGATION_POLICIES,
@@ -40,40 +39,33 @@ import { schedule, toSchedulable } from './schedule.ts';
 const POLICY_SETTLE_DELAY = 300;
 
 export class FederateController {
+  /** Of sources. */
+  readonly queue: WorkQueue;
   readonly #hub: HubContext;
-  readonly #queue: WorkQueue;
   readonly #followers: FollowerIndex;
   #settledAt = 0;
 
   constructor(hub: HubContext) {
     this.#hub = hub;
     this.#followers = new FollowerIndex(hub.settings.controllerOrder);
-    this.#queue = newHubQueue(hub, 'sources', 16, (key) => this.#reconcile(key));
-  }
-
-  enqueue(key: string): void {
-    this.#queue.add(key);
+    this.queue = newHubQueue(hub, 'sources', 16, (key) => this.#reconcile(key));
   }
 
   /** For a change to the policies or the clusters, or for a kind that has just been listed. */
   enqueueAll(kinds = this.#hub.cache.sourceKinds): void {
-    for (const source of this.#hub.cache.list(...kinds)) this.#queue.add(objectKey(source), 'resync');
+    for (const source of this.#hub.cache.list(...kinds)) this.queue.add(objectKey(source), 'resync');
   }
 
   onPolicyChange(): void {
     const { cache, client } = this.#hub;
     this.#settledAt = client.clock.now() + POLICY_SETTLE_DELAY;
-    const selectors = cache
+    const kinds = cache
       .list<PropagationPolicy>(...PROPAGATION_POLICIES)
-      .flatMap(({ spec }) => spec.resources ?? []);
-    const kinds = selectors.map(({ apiVersion = '', kind = '' }) => ({ apiVersion, kind }));
+      .flatMap(({ spec }) => spec.resources ?? [])
+      .map(({ apiVersion = '', kind = '' }) => ({ apiVersion, kind }))
+      .sort((a, b) => b.apiVersion.localeCompare(a.apiVersion));
     // Where policies name a kind in several versions, the one that sorts first is watched.
-    const oneVersionEach = new Map(
-      kinds
-        .sort((a, b) => a.apiVersion.localeCompare(b.apiVersion))
-        .reverse()
-        .map((kind) => [kindKeyOf(kind), kind]),
-    );
+    const oneVersionEach = new Map(kinds.map((kind) => [kindKeyOf(kind), kind]));
     for (const kind of oneVersionEach.values()) cache.watchKind(kind, { switchVersion: true });
     this.enqueueAll();
   }
@@ -81,42 +73,30 @@ export class FederateController {
   onFederatedObjectChange(federated: FederatedObject, { isDeleted }: { isDeleted: boolean }): void {
     const { cache } = this.#hub;
     if (isGenerated(federated) || federated.spec.dataVersion) cache.watchKind(federated.spec.template);
-    this.#queue.add(refKey(templateRefOf(federated)), 'resync');
+    this.queue.add(refKey(templateRefOf(federated)), 'resync');
     for (const follower of this.#followers.updateLeader(objectKey(federated), isDeleted ? undefined : federated)) {
       const ref = parseRefKey(follower);
       // Nearly every Pod uses the default ServiceAccount, which is never propagated and so is not worth a watch.
       if (ref.kind === 'ServiceAccount' && ref.name === 'default') continue;
       cache.watchKind({ apiVersion: 'v1', kind: ref.kind });
-      this.#queue.add(follower);
+      this.queue.add(follower);
     }
   }
 
-  untilIdle(): Promise<void> {
-    return this.#queue.untilIdle();
-  }
-
   async #reconcile(key: string): Promise<void> {
-    const { cache } = this.#hub;
-    const [source, ref] = [cache.getByKey(key), parseRefKey(key)];
-    // A source that the cache lacks may still exist. If it is gone, the garbage collector deletes its FederatedObject.
-    if (!source) return;
-
-    const existing = cache.getByKey<FederatedObject>(federatedKeyFor(ref));
-    const own = existing && isGenerated(existing, source) ? existing : undefined;
-    if (!source.metadata.deletionTimestamp) return this.#federate(source, existing, own);
-    // With `kubectl delete --cascade=orphan`, the garbage collector is about to remove the FederatedObject's owner.
-    if (source.metadata.finalizers?.includes('orphan')) return;
-    if (!own) return this.#unfederate(source, undefined);
-    return this.#unfederate(withInheritedOrphaning(source, own, this.#followers.placementOf(key)), own);
-  }
-
-  async #federate(
-    given: KubeObject,
-    existing: FederatedObject | undefined,
-    own: FederatedObject | undefined,
-  ): Promise<void> {
     const { cache, client, events, runtime } = this.#hub;
-    const [key, now] = [objectKey(given), client.clock.now()];
+    const given = cache.getByKey(key);
+    // A source that the cache lacks may still exist. If it is gone, the garbage collector deletes its FederatedObject.
+    if (!given) return;
+
+    const existing = cache.getByKey<FederatedObject>(federatedKeyFor(refOf(given)));
+    const own = existing && isGenerated(existing, given) ? existing : undefined;
+    if (given.metadata.deletionTimestamp) {
+      // With `kubectl delete --cascade=orphan`, the garbage collector is about to remove the FederatedObject's owner.
+      if (given.metadata.finalizers?.includes('orphan')) return;
+      return this.#unfederate(own ? withInheritedOrphaning(given, own, this.#followers.placementOf(key)) : given, own);
+    }
+    const now = client.clock.now();
     // A Job that has ended must not run again because its FederatedObject was deleted.
     const hasEnded = !existing && jobOutcomeOf(given) !== undefined && aggregatesStatus(given);
     if (hasEnded || this.#isCredential(given)) return this.#unfederate(given, own);
@@ -133,17 +113,17 @@ export class FederateController {
         code: 'AlreadyOwned',
         message: `${describeRef(refOf(existing))} is about another object, and has the name that this one needs`,
       });
-    if (!existing && now < this.#settledAt) return this.#queue.addAfter(key, this.#settledAt - now);
+    if (!existing && now < this.#settledAt) return this.queue.addAfter(key, this.#settledAt - now);
 
     const source = await setFinalizer(this.#hub, given, true);
-    const clusters = cache.list<ClusterObject>(CLUSTERS).map(toSchedulable);
+    const clusters = cache.clusters.map(toSchedulable);
     const placed = schedule(source, policy, clusters, existing, now);
     const overriding = matchingPolicies(cache.list<OverridePolicy>(...OVERRIDE_POLICIES), source);
     const wanted = asSerialized(
       generateFederatedObject(source, existing, { schedule: placed, following, overriding, clusters }),
     );
     const { held, changesAt = Infinity } = placed;
-    if (changesAt < Infinity) this.#queue.addAfter(key, changesAt - now);
+    if (changesAt < Infinity) this.queue.addAfter(key, changesAt - now);
     // The source was only a follower, and no leader needs it any more.
     if (!policy && placedClusters(wanted.spec).length === 0) return this.#unfederate(source, own);
 
@@ -162,7 +142,7 @@ export class FederateController {
     const { namespace, name } = source.metadata;
     const namesIt = ({ spec: { secretRef } }: ClusterObject): boolean =>
       secretRef.name === name && secretRef.namespace === namespace;
-    return isSecret(source) && this.#hub.cache.list<ClusterObject>(CLUSTERS).some(namesIt);
+    return isSecret(source) && this.#hub.cache.clusters.some(namesIt);
   }
 
   /** Deletes the FederatedObject. Once that is gone, a later reconcile removes the source's finalizer. */

@@ -80,12 +80,9 @@ export class FollowerIndex {
     const lingering = leader.status?.clusters?.flatMap(({ cluster, sent }) => (sent ? cluster : [])) ?? [];
     const everywhere = followersOf(template, namespace);
     // An override may name other followers. Those that set replicas or an image cannot, and are skipped.
-    const others = {
-      ...leader.spec,
-      overrides: leader.spec.overrides?.filter(({ controller }) => controller !== SCHEDULER_CONTROLLER),
-    };
+    const overrides = leader.spec.overrides?.filter(({ controller }) => controller !== SCHEDULER_CONTROLLER);
     for (const cluster of sortedUnique(targetClusters(leader), lingering)) {
-      const patches = overridesFor(others, cluster, this.#order).filter(({ op }) => op !== 'image');
+      const patches = overridesFor({ template, overrides }, cluster, this.#order).filter(({ op }) => op !== 'image');
       const own = patches.length > 0 && applyOverrides(template, patches);
       for (const follower of new Set([...everywhere, ...(typeof own === 'object' ? followersOf(own, namespace) : [])]))
         getOrSet(uses, follower, () => []).push(cluster);

@@ -4,7 +4,7 @@ import { byText, sortedUnique } from '../../base/collections.ts';
 import { API_VERSION } from '../../base/formats.ts';
 import { omit } from '../../objects/data/values.ts';
 import { parseRefKey, refOf } from '../../objects/identity.ts';
-import { withOwner } from '../../objects/metadata.ts';
+import { withAnnotations, withOwner } from '../../objects/metadata.ts';
 import { isSecret } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { whyNotSelected, type Candidate } from '../../placement/rules.ts';
@@ -39,9 +39,7 @@ export function withSourceOptions(
   federated: FederatedObject,
   held = federated.metadata.annotations?.[HELD_ANNOTATION],
 ): FederatedObject {
-  const options = Object.entries(source.metadata.annotations ?? {}).filter(([name]) =>
-    OPTION_ANNOTATIONS.includes(name),
-  );
+  const options = Object.entries(source.metadata.annotations ?? {}).filter(([key]) => OPTION_ANNOTATIONS.includes(key));
   const annotations = {
     ...omit(federated.metadata.annotations ?? {}, [...OPTION_ANNOTATIONS, HELD_ANNOTATION]),
     ...Object.fromEntries(options),
@@ -63,8 +61,7 @@ export function withInheritedOrphaning(
     following.mayBeOrphaned ||
     following.orphanedIn.length > 0 ||
     federated?.spec.placements?.some(({ controller }) => controller === ORPHANS_CONTROLLER);
-  const annotations = { [ORPHAN_ANNOTATION]: 'true', ...source.metadata.annotations };
-  return isKept ? { ...source, metadata: { ...source.metadata, annotations } } : source;
+  return isKept ? withAnnotations(source, { [ORPHAN_ANNOTATION]: 'true', ...source.metadata.annotations }) : source;
 }
 
 export function generateFederatedObject(
@@ -108,11 +105,8 @@ export function generateFederatedObject(
     metadata: { name, namespace: namespace || undefined, finalizers: [PROPAGATION_FINALIZER] },
   };
   const spec = { ...content, sourceGeneration, placements, overrides };
-  return withSourceOptions(
-    withInheritedOrphaning(source, existing, following),
-    withOwner({ ...base, spec }, source) as FederatedObject,
-    schedule.held ?? '',
-  );
+  const federated = withOwner({ ...base, spec }, source) as FederatedObject;
+  return withSourceOptions(withInheritedOrphaning(source, existing, following), federated, schedule.held ?? '');
 }
 
 /** Replaces the hub's own contributions in place, and drops those that have become empty. */

@@ -22,13 +22,14 @@ interface SchedulableCluster extends Candidate {
   readonly downSince: number | undefined;
 }
 
-interface ScheduledPlacement extends ClusterPlacement {
+/** One cluster's place in a schedule. */
+interface Share extends ClusterPlacement {
   /** The replicas that the copy gets. During a failover, that may be more than its share. */
   readonly running?: number | undefined;
 }
 
 export interface ScheduleResult {
-  readonly shares: readonly ScheduledPlacement[];
+  readonly shares: readonly Share[];
   /** Why the last placement is kept, if no policy gave a new one. */
   readonly held?: string;
   /** When the next failover is due. */
@@ -43,19 +44,17 @@ export function toSchedulable(cluster: ClusterObject): SchedulableCluster {
   return { name: cluster.metadata.name, labels: cluster.metadata.labels, taints: cluster.spec.taints, downSince };
 }
 
-function scheduledPlacements(federated: FederatedObject | undefined): ScheduledPlacement[] {
+function scheduledPlacements(federated: FederatedObject | undefined): Share[] {
   const { placements = [], overrides = [] } = federated?.spec ?? {};
   const patched = overrides.find(({ controller }) => controller === SCHEDULER_CONTROLLER)?.clusters ?? [];
-  return (placements.find(({ controller }) => controller === SCHEDULER_CONTROLLER)?.placement ?? []).map(
-    (placement) => ({
-      ...placement,
-      running: patched.find(({ cluster }) => cluster === placement.cluster)?.patches[0]?.value as number | undefined,
-    }),
-  );
+  const placed = placements.find(({ controller }) => controller === SCHEDULER_CONTROLLER)?.placement ?? [];
+  return placed.map((share) => ({
+    ...share,
+    running: patched.find(({ cluster }) => cluster === share.cluster)?.patches[0]?.value as number | undefined,
+  }));
 }
 
-const sumOf = (shares: readonly ScheduledPlacement[]): number =>
-  shares.reduce((sum, { replicas = 0 }) => sum + replicas, 0);
+const sumOf = (shares: readonly Share[]): number => shares.reduce((sum, { replicas = 0 }) => sum + replicas, 0);
 
 export function schedule(
   source: KubeObject,
@@ -87,7 +86,7 @@ export function schedule(
   const selected = clusters.filter((cluster) => !whyNotSelected(rule, cluster));
   const failed = new Set(selected.filter((cluster) => failsAt(cluster) <= now).map(({ name }) => name));
   const isCurrent = federated?.status?.observedGeneration === federated?.metadata.generation;
-  const isServing = ({ cluster, running = 0 }: ScheduledPlacement): boolean =>
+  const isServing = ({ cluster, running = 0 }: Share): boolean =>
     isCurrent &&
     copyStatusIn(federated, cluster)?.ready === true &&
     before.some((share) => share.cluster === cluster && (share.running ?? 0) >= running);
@@ -103,39 +102,26 @@ export function schedule(
   };
 }
 
-function withStaying(
-  wanted: readonly ScheduledPlacement[],
-  staying: readonly ScheduledPlacement[],
-): ScheduledPlacement[] {
-  const shares = new Map<string, ScheduledPlacement>(
+function withStaying(wanted: readonly Share[], staying: readonly Share[]): Share[] {
+  const shares = new Map<string, Share>(
     staying.map(({ cluster, running }) => [cluster, { cluster, running, leaving: true }]),
   );
   for (const share of wanted) {
     const { running = 0 } = shares.get(share.cluster) ?? {};
-    shares.set(
-      share.cluster,
-      share.running === undefined ? share : { ...share, running: Math.max(share.running, running) },
-    );
+    const most = share.running === undefined ? undefined : Math.max(share.running, running);
+    shares.set(share.cluster, { ...share, running: most });
   }
   return [...shares.values()];
 }
 
 /** Keeps the clusters. If the total has changed, it is divided in the same proportions as before. */
-function holdPlacements(
-  shares: readonly ScheduledPlacement[],
-  total: number | undefined,
-  held: string,
-): ScheduleResult {
+function holdPlacements(shares: readonly Share[], total: number | undefined, held: string): ScheduleResult {
   const last = sumOf(shares);
   if (total === undefined || total === last || shares.every(({ replicas }) => replicas === undefined))
     return { shares, held };
-  const counts = divide(
-    total,
-    shares.map(({ replicas = 0 }) => ({ weight: last > 0 ? replicas : 1 })),
-  );
+  const weights = shares.map(({ replicas = 0 }) => ({ weight: last > 0 ? replicas : 1 }));
+  const counts = divide(total, weights);
   if (typeof counts === 'string') return { shares, held };
-  return {
-    shares: shares.map(({ cluster }, index) => ({ cluster, replicas: counts[index], running: counts[index] })),
-    held,
-  };
+  const divided = shares.map(({ cluster }, index) => ({ cluster, replicas: counts[index], running: counts[index] }));
+  return { shares: divided, held };
 }

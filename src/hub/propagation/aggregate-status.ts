@@ -15,22 +15,12 @@ export interface ObservedCopy {
 }
 
 const REPLICAS = ['replicas', 'readyReplicas', 'availableReplicas'];
+const DAEMONS = ['desiredNumberScheduled', 'currentNumberScheduled', 'numberMisscheduled', 'numberReady'];
 const COUNTERS = new Map([
   ['Deployment.apps', [...REPLICAS, 'updatedReplicas', 'unavailableReplicas']],
   ['ReplicaSet.apps', [...REPLICAS, 'fullyLabeledReplicas']],
   ['StatefulSet.apps', [...REPLICAS, 'updatedReplicas', 'currentReplicas']],
-  [
-    'DaemonSet.apps',
-    [
-      'desiredNumberScheduled',
-      'currentNumberScheduled',
-      'updatedNumberScheduled',
-      'numberMisscheduled',
-      'numberReady',
-      'numberAvailable',
-      'numberUnavailable',
-    ],
-  ],
+  ['DaemonSet.apps', [...DAEMONS, 'updatedNumberScheduled', 'numberAvailable', 'numberUnavailable']],
 ]);
 export const CRITERIA_MET = 'SuccessCriteriaMet';
 const POD_PHASES = ['Failed', 'Pending', 'Running', 'Succeeded'];
@@ -67,7 +57,7 @@ const sumOf = (parts: readonly ObservedCopy[], read: (part: ObservedCopy) => num
 /** Whether the server stores this counter even when it is 0. Doing likewise saves a write that changes nothing. */
 function isAlwaysStored(kind: string, counter: string): boolean {
   return (
-    /^(desiredNumberScheduled|currentNumberScheduled|numberMisscheduled|numberReady)$/.test(counter) ||
+    DAEMONS.includes(counter) ||
     (counter === 'replicas' && kind !== 'Deployment') ||
     (counter === 'availableReplicas' && kind === 'StatefulSet')
   );
@@ -83,6 +73,7 @@ function workloadStatus(
     entry.status === 'OK' &&
     copy !== undefined &&
     (numberAt(copy, 'status.observedGeneration') ?? 0) >= (copy.metadata.generation ?? 0);
+  const isObserved = isCurrent && parts.length > 0 && parts.every(hasObserved);
   const copies = parts.flatMap(({ copy }) => copy ?? []);
   // Each condition is that of the copy which is doing worst.
   const conditions = ['Available', 'Progressing'].flatMap((type) => {
@@ -103,9 +94,7 @@ function workloadStatus(
   });
   return {
     ...Object.fromEntries(sums),
-    ...(isCurrent &&
-      parts.length > 0 &&
-      parts.every(hasObserved) && { observedGeneration: source.metadata.generation }),
+    ...(isObserved && { observedGeneration: source.metadata.generation }),
     conditions: conditions.length > 0 ? conditions : undefined,
     currentRevision: at(slowest, 'status.currentRevision'),
     updateRevision: at(slowest, 'status.updateRevision'),
@@ -138,17 +127,11 @@ function jobStatus(source: KubeObject, parts: readonly ObservedCopy[], now: numb
     failedIn.length > 0
       ? [['FailureTarget', 'Failed'], 'FailedInMember', `It has failed in ${failedIn.join(', ')}`]
       : [[CRITERIA_MET, 'Complete'], 'CompletionsReached', 'It is complete in every cluster'];
+  const condition = { status: 'True', reason, message, lastProbeTime: time, lastTransitionTime: time };
   return {
     ...counts,
     // A member's clock may be ahead of ours.
     completionTime: failedIn.length > 0 ? undefined : startTime && startTime > time ? startTime : time,
-    conditions: types.map((type) => ({
-      type,
-      status: 'True',
-      reason,
-      message,
-      lastProbeTime: time,
-      lastTransitionTime: time,
-    })),
+    conditions: types.map((type) => ({ type, ...condition })),
   };
 }

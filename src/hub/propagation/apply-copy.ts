@@ -34,7 +34,7 @@ export async function applyCopy(
   { object, digest }: Copy,
   { adopts, isLikelyNew }: { adopts: boolean; isLikelyNew: boolean },
 ): Promise<AppliedCopy | { protectedBy: SkipReason }> {
-  const { client, app } = clusterClient;
+  const { client, identity } = clusterClient;
   const ref = refOf(object);
   const desired: DesiredObject = {
     object,
@@ -52,7 +52,8 @@ export async function applyCopy(
   };
   const manager = clusterClient.managerFor(ref.namespace);
   const policy = { ...policyOf(), adopt: adopts ? 'always' : 'never' } as const;
-  const strategy = new ServerSideApply({ app, policy, progress: warningsOnly(client.clock, () => {}, MAX_WAIT) });
+  const progress = warningsOnly(client.clock, () => {}, MAX_WAIT);
+  const strategy = new ServerSideApply({ app: identity.app, policy, progress });
   // A create cannot overwrite anything, so it needs no dry run.
   const step: Step = isLikelyNew ? { action: 'create', desired } : await manager.diff(strategy, { desired });
   failOn(step.problems ?? []);

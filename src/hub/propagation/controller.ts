@@ -5,11 +5,11 @@ import { describeRef, messageOf } from '../../base/errors.ts';
 import { tolerate } from '../../kube/api-error.ts';
 import { CRDS } from '../../kube/resource.ts';
 import { at, equal, listAt } from '../../objects/data/values.ts';
-import { kindKey, objectKey } from '../../objects/identity.ts';
+import { kindKey, objectKey, refKey } from '../../objects/identity.ts';
 import { isSecret } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { isSwitchedOn } from '../../objects/well-known.ts';
-import type { Priority, WorkQueue } from '../../runtime/work-queue.ts';
+import type { WorkQueue } from '../../runtime/work-queue.ts';
 import {
   copyStatusIn,
   federatedResourceFor,
@@ -27,11 +27,32 @@ import {
   type FederatedObject,
 } from '../api/types.ts';
 import { asSerialized, setFinalizer, updateStatusIfChanged } from '../bookkeeping.ts';
+import type { MemberCluster } from '../clusters/member-cluster.ts';
 import { newHubQueue, type HubContext } from '../context.ts';
 import { aggregatesStatus, aggregateStatus, CRITERIA_MET, type ObservedCopy } from './aggregate-status.ts';
-import type { CopyWorker } from './copy-worker.ts';
 import { federatedObjectStatus, isFailure } from './status.ts';
-import type { CopyRequest, Dispatcher, FederatedResource } from './types.ts';
+
+/** One version of a FederatedObject, with all that is needed to propagate it. */
+interface FederatedResource {
+  readonly federated: FederatedObject;
+  /** A Secret's template has its data filled in, and is undefined if the source that holds the data is missing. */
+  readonly template: KubeObject | undefined;
+  readonly targets: readonly string[];
+  readonly adopts: boolean;
+  /** Copies are left in place instead of being deleted. */
+  readonly orphans: boolean;
+}
+
+/** A FederatedObject, as it concerns one cluster. */
+export interface CopyRequest extends FederatedResource {
+  /** The cluster's status as last reported, which may not be stored yet. */
+  readonly entry: CopyStatus;
+  /** The cluster's status in the hub's API server. Only this survives a crash. */
+  readonly stored: CopyStatus | undefined;
+}
+
+/** By cluster. */
+type CopyWorkers = ReadonlyMap<string, { readonly member: MemberCluster; readonly queue: WorkQueue }>;
 
 interface PropagationState {
   readonly uid: string | undefined;
@@ -47,33 +68,24 @@ interface PropagationState {
 /** Reports come in bursts, and those within this time share one write of the status. */
 const STATUS_BATCH_DELAY = 150;
 
-export class PropagationController implements Dispatcher {
+/** Keys are those of FederatedObjects. */
+export class PropagationController {
+  readonly queue: WorkQueue;
   readonly #hub: HubContext;
-  readonly #workers: ReadonlyMap<string, CopyWorker>;
-  readonly #queue: WorkQueue;
+  readonly #workers: CopyWorkers;
   readonly #states = new Map<string, PropagationState>();
 
-  constructor(hub: HubContext, workers: ReadonlyMap<string, CopyWorker>) {
+  constructor(hub: HubContext, workers: CopyWorkers) {
     this.#hub = hub;
     this.#workers = workers;
-    this.#queue = newHubQueue(hub, 'federated-objects', 16, (key) => this.#reconcile(key));
-    const counts = (): [Record<string, string>, number][] =>
-      [...this.#states.values()].flatMap(({ entries }) =>
-        [...entries.values()].map(({ cluster, status }): [Record<string, string>, number] => [{ cluster, status }, 1]),
-      );
+    this.queue = newHubQueue(hub, 'federated-objects', 16, (key) => this.#reconcile(key));
+    const copies = () => [...this.#states.values()].flatMap(({ entries }) => [...entries.values()]);
+    const counts = () => copies().map(({ cluster, status }) => [{ cluster, status }, 1] as const);
     hub.runtime.gauge('trueup_hub_copies', 'Copies, by their status.', ['cluster', 'status'], counts, hub.signal);
   }
 
-  enqueue(key: string, priority?: Priority): void {
-    this.#queue.add(key, priority);
-  }
-
   enqueueAll(): void {
-    for (const federated of this.#hub.cache.list(...FEDERATED_OBJECTS)) this.#queue.add(objectKey(federated), 'resync');
-  }
-
-  untilIdle(): Promise<void> {
-    return this.#queue.untilIdle();
+    for (const federated of this.#hub.cache.list(...FEDERATED_OBJECTS)) this.queue.add(objectKey(federated), 'resync');
   }
 
   requestFor(key: string, cluster: string): CopyRequest | undefined {
@@ -83,6 +95,7 @@ export class PropagationController implements Dispatcher {
     return resolved && entry && isSame ? { ...resolved, entry, stored: copyStatusIn(current, cluster) } : undefined;
   }
 
+  /** No entry means that the cluster has no copy, and should have none. */
   report(key: string, request: CopyRequest, entry: CopyStatus | undefined): void {
     const state = this.#states.get(key);
     const { cluster } = request.entry;
@@ -95,9 +108,10 @@ export class PropagationController implements Dispatcher {
     if (entry && isFailure(entry.status) && (entry.status !== before.status || entry.message !== before.message))
       this.#recordFailure(request.federated, entry);
     // A copy's first write waits until `sent` is stored, so that status is written almost at once.
-    this.#queue.addAfter(key, entry?.sent && !request.stored?.sent ? 5 : STATUS_BATCH_DELAY, 'resync');
+    this.queue.addAfter(key, entry?.sent && !request.stored?.sent ? 5 : STATUS_BATCH_DELAY, 'resync');
   }
 
+  /** The FederatedObjects that are placed in a cluster, or have a status for it. */
   keysFor(cluster: string, isWanted: (federated: FederatedObject) => boolean = () => true): string[] {
     const concerns = (federated: FederatedObject): boolean =>
       this.#states.get(objectKey(federated))?.entries.has(cluster) ??
@@ -116,14 +130,10 @@ export class PropagationController implements Dispatcher {
     const federated = await setFinalizer(this.#hub, cached, true);
     let state = this.#states.get(key);
     if (!state || state.uid !== uid) {
-      state = {
-        uid,
-        entries: new Map(federated.status?.clusters?.map((entry) => [entry.cluster, entry])),
-        awaited: new Set(),
-      };
-      this.#states.set(key, state);
+      const entries = new Map(federated.status?.clusters?.map((entry) => [entry.cluster, entry]));
+      this.#states.set(key, (state = { uid, entries, awaited: new Set() }));
     }
-    if (await this.#dispatch(key, federated, state)) return this.#queue.addAfter(key, STATUS_BATCH_DELAY, 'resync');
+    if (await this.#dispatch(key, federated, state)) return this.queue.addAfter(key, STATUS_BATCH_DELAY, 'resync');
     if (deletionTimestamp && state.entries.size === 0) await setFinalizer(this.#hub, federated, false);
     else await this.#updateStatus(key, federated, state);
   }
@@ -152,7 +162,7 @@ export class PropagationController implements Dispatcher {
     const isKnown = !state.resolved && federated.status?.observedGeneration === generation;
     state.awaited = new Set(isKnown ? [] : [...entries.keys()].filter((cluster) => this.#workers.has(cluster)));
     Object.assign(state, { version, resolved: { federated, template, targets, adopts, orphans } });
-    for (const cluster of entries.keys()) this.#workers.get(cluster)?.enqueue(key, isKnown ? 'resync' : 'change');
+    for (const cluster of entries.keys()) this.#workers.get(cluster)?.queue.add(key, isKnown ? 'resync' : 'change');
     return true;
   }
 
@@ -188,17 +198,15 @@ export class PropagationController implements Dispatcher {
     for (const { cluster, sent, outcome } of entries) {
       const stored = copyStatusIn(federated, cluster);
       if (sent !== stored?.sent || !equal(outcome && asSerialized(outcome), stored?.outcome))
-        this.#workers.get(cluster)?.enqueue(key);
+        this.#workers.get(cluster)?.queue.add(key);
     }
     const targeted = entries.filter(({ cluster }) => state.resolved?.targets.includes(cluster));
     if (!federated.metadata.deletionTimestamp) await this.#updateSourceStatus(federated, targeted, isObserved);
   }
 
   async #updateSourceStatus(federated: FederatedObject, entries: CopyStatus[], isObserved: boolean): Promise<void> {
-    const { client, cache } = this.#hub;
-    const ref = templateRefOf(federated);
-    const source = cache.get(ref, ref);
-    if (!source || !isGenerated(federated, source) || !aggregatesStatus(source)) return;
+    const [ref, source] = [templateRefOf(federated), this.#sourceOf(federated)];
+    if (!source || !aggregatesStatus(source)) return;
     const copies: ObservedCopy[] = [];
     for (const entry of entries) {
       const member = this.#workers.get(entry.cluster)?.member;
@@ -208,7 +216,7 @@ export class PropagationController implements Dispatcher {
       copies.push({ entry, copy });
     }
     const isCurrent = isObserved && federated.spec.sourceGeneration === source.metadata.generation;
-    const status = aggregateStatus(source, copies, isCurrent, client.clock.now());
+    const status = aggregateStatus(source, copies, isCurrent, this.#hub.client.clock.now());
     await updateStatusIfChanged(this.#hub, source, status).catch((error: unknown) => {
       // Later servers demand this condition of a complete Job, and Kubernetes 1.30 refuses it in these words.
       if (!messageOf(error).includes(`cannot set ${CRITERIA_MET}`)) throw error;
@@ -218,14 +226,17 @@ export class PropagationController implements Dispatcher {
   }
 
   #recordFailure(federated: FederatedObject, { cluster, status, message = status }: CopyStatus): void {
-    const { cache, events, runtime } = this.#hub;
+    const { events, runtime } = this.#hub;
     const ref = templateRefOf(federated);
     // The Cluster gets one Event for that, in place of one for each copy.
     if (status === 'ClusterNotReady') return;
     runtime.log.write('warn', 'not propagated', { cluster, object: describeRef(ref), status, error: message });
-    const source = cache.get(ref, ref);
-    const subjects: KubeObject[] = source && isGenerated(federated, source) ? [federated, source] : [federated];
-    for (const subject of subjects)
-      events.record(subject, 'Warning', status, `In ${cluster}, ${describeRef(ref)}: ${message}`);
+    for (const subject of [federated, this.#sourceOf(federated)])
+      if (subject) events.record(subject, 'Warning', status, `In ${cluster}, ${describeRef(ref)}: ${message}`);
+  }
+
+  #sourceOf(federated: FederatedObject): KubeObject | undefined {
+    const source = this.#hub.cache.getByKey(refKey(templateRefOf(federated)));
+    return source && isGenerated(federated, source) ? source : undefined;
   }
 }

@@ -11,7 +11,7 @@ import type { KubeObject } from '../../objects/types.ts';
 import { UPDATE_ANNOTATION } from '../../objects/well-known.ts';
 import { ConflictBackoff, DEFAULT_CONFLICT_BACKOFF } from '../../runtime/conflict-backoff.ts';
 import type { Log } from '../../runtime/log.ts';
-import type { Priority, WorkQueue } from '../../runtime/work-queue.ts';
+import type { WorkQueue } from '../../runtime/work-queue.ts';
 import { hasCopyInside, templateRefOf } from '../api/federated-object.ts';
 import {
   FEDERATED_OBJECT_ANNOTATION,
@@ -21,22 +21,23 @@ import {
 } from '../api/types.ts';
 import { MemberCluster, type MemberClusterHandler } from '../clusters/member-cluster.ts';
 import { QUEUE_BACKOFF, type HubContext } from '../context.ts';
-import { ensureCopy } from './ensure-copy.ts';
-import { deleteImplicitNamespace, isImplicitNamespace } from './namespaces.ts';
+import type { PropagationController } from './controller.ts';
+import { ensureCopy, type CopyContext } from './ensure-copy.ts';
+import { deleteImplicitNamespace, isImplicitNamespace, namespaceWith } from './namespaces.ts';
 import { removeCopy } from './remove-copy.ts';
 import { withStatus } from './status.ts';
-import type { CopyContext, Dispatcher } from './types.ts';
 
 /** An implicit Namespace outlives its last copy by this long, since a deleted copy is often created again. */
 const NAMESPACE_CLEANUP_DELAY = 2000;
 
 export class CopyWorker {
   readonly member: MemberCluster;
+  /** Of FederatedObjects. */
+  readonly queue: WorkQueue;
   readonly #hub: HubContext;
-  readonly #dispatcher: Dispatcher;
+  readonly #controller: PropagationController;
   readonly #log: Log;
   readonly #stop: AbortController;
-  readonly #copies: WorkQueue;
   readonly #namespaces: WorkQueue;
   readonly #conflictBackoff = new ConflictBackoff(DEFAULT_CONFLICT_BACKOFF);
   /** From a copy's key to its FederatedObject's, in case somebody removes the copy's annotation that says the same. */
@@ -45,12 +46,12 @@ export class CopyWorker {
   constructor(
     hub: HubContext,
     cluster: ClusterObject,
-    dispatcher: Dispatcher,
+    controller: PropagationController,
     handler: Pick<MemberClusterHandler, 'onReadyChange' | 'duplicateOf'>,
   ) {
     const { name } = cluster.metadata;
     this.#hub = hub;
-    this.#dispatcher = dispatcher;
+    this.#controller = controller;
     this.#log = hub.runtime.log.with({ cluster: name });
     this.#stop = childController(hub.signal);
     const onError = (object: string, error: unknown): void =>
@@ -58,7 +59,7 @@ export class CopyWorker {
     const options = { ...QUEUE_BACKOFF, clock: hub.client.clock, signal: this.#stop.signal, onError };
     const queueOf = (what: string, workers: number, handle: (key: string) => Promise<void>): WorkQueue =>
       hub.runtime.queue(`hub-${what}-${name}`, { ...options, workers, handle });
-    this.#copies = queueOf('copies', 16, (key) => this.#reconcileCopy(key));
+    this.queue = queueOf('copies', 16, (key) => this.#reconcileCopy(key));
     this.#namespaces = queueOf('namespaces', 1, (key) => this.#reconcileNamespace(key));
     this.member = new MemberCluster(hub, cluster, {
       duplicateOf: handler.duplicateOf,
@@ -73,18 +74,14 @@ export class CopyWorker {
     });
   }
 
-  enqueue(key: string, priority?: Priority): void {
-    this.#copies.add(key, priority);
-  }
-
   /** Resolves once nothing is being written. */
   async stop(): Promise<void> {
     this.#stop.abort();
-    await Promise.all([this.#copies.untilIdle(), this.#namespaces.untilIdle()]);
+    await Promise.all([this.queue.untilIdle(), this.#namespaces.untilIdle()]);
   }
 
   #enqueueAll(isWanted?: (federated: FederatedObject) => boolean): void {
-    for (const key of this.#dispatcher.keysFor(this.member.name, isWanted)) this.#copies.add(key, 'resync');
+    for (const key of this.#controller.keysFor(this.member.name, isWanted)) this.queue.add(key, 'resync');
   }
 
   #onKindChange(kind: string): void {
@@ -97,33 +94,33 @@ export class CopyWorker {
     const { name, annotations } = copy.metadata;
     const kind = kindKeyOf(copy);
     for (const key of [annotations?.[FEDERATED_OBJECT_ANNOTATION], this.#owners.get(objectKey(copy))])
-      if (key) this.#copies.add(key, 'resync');
+      if (key) this.queue.add(key, 'resync');
     if (!isContainer(kind)) return;
     // Writes that failed for want of this Namespace or CRD may succeed now.
-    this.#copies.retryFailed();
+    this.queue.retryFailed();
     if (kind === 'Namespace') this.#enqueueAll(({ metadata }) => metadata.namespace === name);
   }
 
   async #reconcileCopy(key: string): Promise<void> {
     const { name, readyCondition, readyClient: clusterClient } = this.member;
-    const request = this.#dispatcher.requestFor(key, name);
+    const request = this.#controller.requestFor(key, name);
     if (!request || !readyCondition) return;
 
     const context: CopyContext = {
       hub: this.#hub,
-      dispatcher: this.#dispatcher,
+      controller: this.#controller,
       log: this.#log,
       conflictBackoff: this.#conflictBackoff,
       key,
       request,
       clusterClient,
-      requeueAfter: (delay) => this.#copies.addAfter(key, delay, 'resync'),
+      requeueAfter: (delay) => this.queue.addAfter(key, delay, 'resync'),
     };
     const [ref, isTarget] = [templateRefOf(request.federated), request.targets.includes(name)];
     this.#owners.set(refKey(ref), key);
     try {
       const entry = await (isTarget ? ensureCopy(context) : removeCopy(context));
-      if (entry || !isTarget) this.#dispatcher.report(key, request, entry);
+      if (entry || !isTarget) this.#controller.report(key, request, entry);
       if (isTarget || entry?.sent) return;
       this.#owners.delete(refKey(ref));
       this.#conflictBackoff.forget(key);
@@ -132,7 +129,7 @@ export class CopyWorker {
       // The credentials have changed. The new client queues every copy again once it is ready.
       if (clusterClient?.client.signal?.aborted) return;
       const failed = withStatus(request.entry, statusForError(error, isTarget), describeFailure(error));
-      this.#dispatcher.report(key, request, failed);
+      this.#controller.report(key, request, failed);
       throw error;
     }
   }
@@ -145,10 +142,10 @@ export class CopyWorker {
 
   async #reconcileNamespace(namespace: string): Promise<void> {
     const { name, readyClient: clusterClient } = this.member;
+    const container = namespaceWith({ name: namespace });
     const isInside = (federated: FederatedObject): boolean =>
-      hasCopyInside(federated, name, { apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace } }) ||
-      refKey(templateRefOf(federated)) === `Namespace//${namespace}`;
-    const isNeeded = (): boolean => this.#dispatcher.keysFor(name, isInside).length > 0;
+      hasCopyInside(federated, name, container) || refKey(templateRefOf(federated)) === objectKey(container);
+    const isNeeded = (): boolean => this.#controller.keysFor(name, isInside).length > 0;
     const deletion = clusterClient && (await deleteImplicitNamespace(clusterClient, namespace, isNeeded));
     const object = `Namespace ${namespace}`;
     if (deletion?.state === 'kept') this.#log.write('info', 'kept', { object, note: deletion.reason.message });

@@ -8,15 +8,32 @@ import { kindKey, refOf } from '../../objects/identity.ts';
 import { hasReadiness, readinessOf } from '../../objects/readiness/readiness.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { DIGEST_ANNOTATION, PART_OF_LABEL } from '../../objects/well-known.ts';
+import type { ConflictBackoff } from '../../runtime/conflict-backoff.ts';
+import type { Log } from '../../runtime/log.ts';
 import { templateRefOf } from '../api/federated-object.ts';
 import { FEDERATED_OBJECT_ANNOTATION, type CopyStatus } from '../api/types.ts';
 import type { ClusterClient } from '../clusters/cluster-client.ts';
+import type { HubContext } from '../context.ts';
 import { applyCopy, isUpToDate } from './apply-copy.ts';
+import type { CopyRequest, PropagationController } from './controller.ts';
 import { hasOutcomeFinalizer, jobOutcomeOf, removeOutcomeFinalizer } from './jobs.ts';
 import { ensureImplicitNamespace } from './namespaces.ts';
 import { renderCopy, withUndigestedMetadata, type Copy } from './render.ts';
 import { withStatus } from './status.ts';
-import type { CopyContext } from './types.ts';
+
+/** What one reconcile of one copy works with. */
+export interface CopyContext {
+  readonly hub: HubContext;
+  readonly controller: PropagationController;
+  readonly log: Log;
+  readonly conflictBackoff: ConflictBackoff;
+  /** The FederatedObject's key. */
+  readonly key: string;
+  readonly request: CopyRequest;
+  /** Undefined while the cluster is not ready. */
+  readonly clusterClient: ClusterClient | undefined;
+  readonly requeueAfter: (delay: number) => void;
+}
 
 /** Throws if the initial list has failed. When it succeeds, the copies are queued again. */
 function isSyncing(informer: SharedInformer): boolean {
@@ -37,16 +54,14 @@ export async function ensureCopy(context: CopyContext): Promise<CopyStatus | und
     return entry.status === 'OK' && entry.digest === copy.digest ? entry : withStatus(entry, 'ClusterNotReady');
 
   const resource = await clusterClient.kinds.resolve(copy.object);
-  if (resource.namespaced !== Boolean(ref.namespace))
-    return withStatus(
-      entry,
-      'InvalidTemplate',
-      `a ${ref.kind} is ${resource.namespaced ? '' : 'not '}namespaced, so a ${federated.kind} cannot hold it`,
-    );
+  if (resource.namespaced !== Boolean(ref.namespace)) {
+    const scope = resource.namespaced ? 'namespaced' : 'not namespaced';
+    return withStatus(entry, 'InvalidTemplate', `a ${ref.kind} is ${scope}, so a ${federated.kind} cannot hold it`);
+  }
   const informer = clusterClient.copiesOf(resource);
   if ([informer, clusterClient.namespaces].filter(isSyncing).length > 0) return undefined;
   const seen = informer.get(ref);
-  const live = seen?.metadata.labels?.[PART_OF_LABEL] === clusterClient.app.id ? seen : undefined;
+  const live = seen?.metadata.labels?.[PART_OF_LABEL] === hub.identity.app.id ? seen : undefined;
   const owner = live?.metadata.annotations?.[FEDERATED_OBJECT_ANNOTATION];
   if (owner !== undefined && owner !== key && hub.cache.getByKey(owner)) {
     context.requeueAfter(10_000);
@@ -56,7 +71,7 @@ export async function ensureCopy(context: CopyContext): Promise<CopyStatus | und
   const outcome = entry.outcome ?? jobOutcomeOf(live);
   // A Job may go once its outcome is stored, or if it is deleted before it has one.
   if (live && hasOutcomeFinalizer(live) && (outcome ? stored?.outcome : live.metadata.deletionTimestamp))
-    await removeOutcomeFinalizer(clusterClient.client, live);
+    await removeOutcomeFinalizer(clusterClient.client, live, live.metadata.resourceVersion);
   if (outcome) return { ...withStatus(entry, 'Finished'), outcome, sent: entry.sent ?? (live && true) };
   if (live?.metadata.deletionTimestamp) return withStatus(entry, 'Pending', 'it will be created again once it is gone');
   if (live && isUpToDate(live.metadata, copy, entry.proof)) return inSyncStatus(context, entry, live);
@@ -66,11 +81,8 @@ export async function ensureCopy(context: CopyContext): Promise<CopyStatus | und
 }
 
 /** A contested copy stays `Contested` until the other manager has left it alone for a while. */
-function inSyncStatus(
-  { conflictBackoff, key, hub, requeueAfter }: CopyContext,
-  entry: CopyStatus,
-  live: KubeObject,
-): CopyStatus {
+function inSyncStatus(context: CopyContext, entry: CopyStatus, live: KubeObject): CopyStatus {
+  const { conflictBackoff, key, hub, requeueAfter } = context;
   conflictBackoff.resolved(key);
   if (entry.status === 'Contested' && conflictBackoff.isContested(key, hub.client.clock.now())) {
     requeueAfter(10_000);
@@ -96,7 +108,7 @@ async function write(
     return entry;
   }
   const { namespace } = copy.object.metadata;
-  if (namespace) await ensureImplicitNamespace(clusterClient, namespace, context.hub.identity.digestKey);
+  if (namespace) await ensureImplicitNamespace(clusterClient, namespace);
   const resource = await clusterClient.kinds.resolve(copy.object);
   const isLikelyNew = !live && entry.status !== 'AlreadyExists';
   const applied = await applyCopy(clusterClient, resource, copy, { adopts, isLikelyNew });
@@ -113,9 +125,10 @@ async function write(
   const done = { ...entry, digest: copy.digest, proof: fingerprint };
   if (!change) return inSyncStatus(context, done, written);
 
-  const { object, action, fields } = change;
+  const { action, fields } = change;
+  const object = describeRef(change.object);
   log.write('info', isDrift ? 'drift repaired' : 'applied', {
-    object: describeRef(object),
+    object,
     action,
     ...(isDrift && fields.length > 0 && { fields }),
   });
@@ -123,9 +136,6 @@ async function write(
   const conflict = isDrift ? conflictBackoff.repaired(key, paths, clock.now()) : undefined;
   if (!conflict) return inSyncStatus(context, withStatus(done, 'OK'), written);
   const managers = [...new Set(fields.flatMap(({ takenFrom = [] }) => takenFrom))].join(', ') || 'another controller';
-  log.write('warn', 'backing off from a contested field', {
-    object: describeRef(object),
-    backoff: describeDuration(conflict.pause),
-  });
+  log.write('warn', 'backing off from a contested field', { object, backoff: describeDuration(conflict.pause) });
   return withStatus(done, 'Contested', `${managers} keeps changing ${listSome(conflict.fields)}`);
 }

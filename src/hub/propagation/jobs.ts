@@ -6,6 +6,7 @@ import type { Client } from '../../kube/client.ts';
 import { PODS, type Resource } from '../../kube/resource.ts';
 import { at, numberAt, stringAt } from '../../objects/data/values.ts';
 import { kindKeyOf } from '../../objects/identity.ts';
+import { withFinalizer } from '../../objects/metadata.ts';
 import { conditionOf } from '../../objects/readiness/readiness.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { OUTCOME_FINALIZER, type JobOutcome } from '../api/types.ts';
@@ -30,32 +31,27 @@ export function hasOutcomeFinalizer(live: KubeObject): boolean {
   return live.metadata.finalizers?.includes(OUTCOME_FINALIZER) ?? false;
 }
 
-/** Does nothing if the copy has changed since its `resourceVersion`, because it may have finished meanwhile. */
-export async function removeOutcomeFinalizer(client: Client, live: KubeObject): Promise<void> {
-  const { resourceVersion, finalizers } = live.metadata;
-  const metadata = { resourceVersion, finalizers: finalizers?.filter((name) => name !== OUTCOME_FINALIZER) };
-  try {
-    await bookkeepingManager({ client }).patch(
+/** Does nothing if the copy is no longer at `resourceVersion`, because it may have finished meanwhile. */
+export async function removeOutcomeFinalizer(
+  client: Client,
+  live: KubeObject,
+  resourceVersion?: string,
+): Promise<void> {
+  const { finalizers } = withFinalizer(live, OUTCOME_FINALIZER, false).metadata;
+  await bookkeepingManager({ client })
+    .patch(
       live.kind === 'Pod' ? PODS : JOBS,
       live,
-      { metadata },
+      { metadata: { resourceVersion, finalizers } },
       { metadataOnly: true },
-    );
-  } catch (error) {
-    if (!(error instanceof ConflictError)) throw error;
-  }
+    )
+    .catch((error: unknown) => error instanceof ConflictError || Promise.reject(error));
 }
 
 /** For a cluster that leaves the hub, after which nothing else would remove the finalizers. */
 export async function removeAllOutcomeFinalizers(client: Client, labelSelector: string): Promise<void> {
   for (const resource of [JOBS, PODS]) {
     const { items } = await client.list(resource, { labelSelector, metadataOnly: true });
-    const anyVersionOf = (live: KubeObject): KubeObject => ({
-      ...live,
-      metadata: { ...live.metadata, resourceVersion: undefined },
-    });
-    await Promise.all(
-      items.filter(hasOutcomeFinalizer).map((live) => removeOutcomeFinalizer(client, anyVersionOf(live))),
-    );
+    await Promise.all(items.filter(hasOutcomeFinalizer).map((live) => removeOutcomeFinalizer(client, live)));
   }
 }

@@ -6,28 +6,24 @@ import type { App } from '../../engine/model/app.ts';
 import { candidateOf } from '../../engine/model/live-object.ts';
 import type { Deletion } from '../../engine/resource/manager.ts';
 import { NAMESPACES } from '../../kube/resource.ts';
-import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
-import { FEDERATED_OBJECT_ANNOTATION, MANAGED_LABEL } from '../api/types.ts';
+import type { ObjectMeta } from '../../objects/types.ts';
+import { FEDERATED_OBJECT_ANNOTATION } from '../api/types.ts';
 import type { ClusterClient } from '../clusters/cluster-client.ts';
 import { applyCopy } from './apply-copy.ts';
 import { toCopy } from './render.ts';
 
-const namespaceWith = (metadata: ObjectMeta): KubeObject => ({ apiVersion: 'v1', kind: 'Namespace', metadata });
+export const namespaceWith = (metadata: ObjectMeta) => ({ apiVersion: 'v1', kind: 'Namespace', metadata });
 
 export function isImplicitNamespace(app: App, metadata: ObjectMeta): boolean {
   return isApplySetMember(metadata, app, undefined) && !metadata.annotations?.[FEDERATED_OBJECT_ANNOTATION];
 }
 
-export async function ensureImplicitNamespace(
-  clusterClient: ClusterClient,
-  name: string,
-  digestKey: Buffer,
-): Promise<void> {
+export async function ensureImplicitNamespace(clusterClient: ClusterClient, name: string): Promise<void> {
   const known = clusterClient.namespaces.get({ name });
   if (known?.metadata.deletionTimestamp)
     throw new TrueupError({ code: 'Conflict', message: `the namespace ${name} is being deleted` });
   if (known) return;
-  const copy = toCopy(namespaceWith({ name, labels: { [MANAGED_LABEL]: 'true' } }), digestKey);
+  const copy = toCopy(namespaceWith({ name }), clusterClient.identity.digestKey);
   try {
     const applied = await applyCopy(clusterClient, NAMESPACES, copy, { adopts: false, isLikelyNew: true });
     if ('metadata' in applied) clusterClient.namespaces.assume(namespaceWith(applied.metadata));
@@ -44,8 +40,8 @@ export async function deleteImplicitNamespace(
   isNeeded: () => boolean,
 ): Promise<Deletion | undefined> {
   const live = clusterClient.namespaces.get({ name });
-  if (!live || live.metadata.deletionTimestamp || !isImplicitNamespace(clusterClient.app, live.metadata) || isNeeded())
-    return undefined;
+  const isOurs = live && isImplicitNamespace(clusterClient.identity.app, live.metadata);
+  if (!isOurs || live.metadata.deletionTimestamp || isNeeded()) return undefined;
   // The guard takes a moment, in which a new copy may be placed in the Namespace.
   const fenced = clusterClient.client.fencedBy(async () => {
     if (isNeeded()) throw new TrueupError({ code: 'Conflict', message: `the namespace ${name} is needed again` });

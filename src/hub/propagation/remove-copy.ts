@@ -8,9 +8,9 @@ import { kindKey } from '../../objects/identity.ts';
 import { terminationBlockers } from '../../objects/readiness/readiness.ts';
 import { hasCopyInside, templateRefOf } from '../api/federated-object.ts';
 import { FEDERATED_OBJECT_ANNOTATION, type CopyStatus, type FederatedObject } from '../api/types.ts';
+import type { CopyContext } from './ensure-copy.ts';
 import { hasOutcomeFinalizer, jobOutcomeOf, removeOutcomeFinalizer } from './jobs.ts';
 import { withStatus } from './status.ts';
-import type { CopyContext } from './types.ts';
 
 /** A removal can wait for something that causes no event on the copy, such as a Namespace's annotation. */
 const REMOVAL_POLL_INTERVAL = 2000;
@@ -44,13 +44,13 @@ export async function removeCopy(context: CopyContext): Promise<CopyStatus | und
     resource?.namespaced === Boolean(ref.namespace) ? await clusterClient.client.get(resource, ref) : undefined;
   const isOwn =
     live &&
-    isApplySetMember(live.metadata, clusterClient.app, live.metadata.uid) &&
+    isApplySetMember(live.metadata, hub.identity.app, live.metadata.uid) &&
     (live.metadata.annotations?.[FEDERATED_OBJECT_ANNOTATION] ?? key) === key;
   if (!resource || !live || !isOwn) return gone();
 
   entry = { ...entry, outcome: entry.outcome ?? jobOutcomeOf(live) };
   if (hasOutcomeFinalizer(live)) {
-    await removeOutcomeFinalizer(clusterClient.client, live);
+    await removeOutcomeFinalizer(clusterClient.client, live, live.metadata.resourceVersion);
     context.requeueAfter(0);
     return withStatus(entry, 'PendingRemoval');
   }
@@ -63,7 +63,7 @@ export async function removeCopy(context: CopyContext): Promise<CopyStatus | und
   }
   // Wait for the hub's other copies to leave this Namespace or CRD. The deletion guard would keep it for their sake.
   const isInside = (other: FederatedObject): boolean => hasCopyInside(other, entry.cluster, live);
-  if (isContainer(kindKey(ref)) && context.dispatcher.keysFor(entry.cluster, isInside).length > 0)
+  if (isContainer(kindKey(ref)) && context.controller.keysFor(entry.cluster, isInside).length > 0)
     return pending('it still holds other copies');
   if (live.metadata.deletionTimestamp) return pending(terminationBlockers(live));
 

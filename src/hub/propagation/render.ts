@@ -6,6 +6,7 @@ import { digestFor } from '../../engine/desired/resolve.ts';
 import type { PreparedObject } from '../../engine/model/desired-object.ts';
 import { isMap } from '../../objects/data/values.ts';
 import { objectKey } from '../../objects/identity.ts';
+import { withAnnotations } from '../../objects/metadata.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
 import { DIGEST_ANNOTATION } from '../../objects/well-known.ts';
 import { override } from '../../placement/override.ts';
@@ -31,14 +32,10 @@ export interface Copy {
 type RenderFailure = Required<Pick<CopyStatus, 'status' | 'message'>>;
 
 /** One cluster's patches: first those of the controllers in `order`, then the rest as they are stored. */
-export function overridesFor(
-  { overrides = [] }: FederatedObjectSpec,
-  name: string,
-  order: readonly string[],
-): OverridePatch[] {
+export function overridesFor(spec: FederatedObjectSpec, name: string, order: readonly string[]): OverridePatch[] {
   const rankOf = ({ controller }: { controller: string }): number =>
     order.includes(controller) ? order.indexOf(controller) : order.length;
-  return overrides
+  return (spec.overrides ?? [])
     .toSorted((a, b) => rankOf(a) - rankOf(b))
     .flatMap(({ clusters = [] }) => clusters.flatMap(({ cluster, patches }) => (cluster === name ? patches : [])));
 }
@@ -68,25 +65,24 @@ export function renderCopy(
   digestKey: Buffer,
 ): Copy | RenderFailure {
   const { namespace } = federated.metadata;
-  if (![undefined, namespace].includes(template.metadata.namespace))
-    return {
-      status: 'InvalidTemplate',
-      message: `a ${federated.kind} cannot reach into the namespace ${template.metadata.namespace}`,
-    };
+  const wanted = template.metadata.namespace;
+  if (wanted !== undefined && wanted !== namespace)
+    return { status: 'InvalidTemplate', message: `a ${federated.kind} cannot reach into the namespace ${wanted}` };
   const placed = { ...template, metadata: { ...template.metadata, ...(namespace && { namespace }) } };
   const object = applyOverrides(placed, overridesFor(federated.spec, cluster, order));
   if (typeof object === 'string') return { status: 'OverrideFailed', message: `an override ${object}` };
   try {
     // The hub's metadata is added after the overrides, so that none can remove it.
     const annotations = { [FEDERATED_OBJECT_ANNOTATION]: objectKey(federated) };
-    return toCopy(withManagedMetadata(validated(object), annotations), digestKey);
+    return toCopy(withAnnotations(validated(object), annotations), digestKey);
   } catch (error) {
     return { status: object === placed ? 'InvalidTemplate' : 'OverrideFailed', message: messageOf(error) };
   }
 }
 
 export function toCopy(desired: KubeObject, digestKey: Buffer): Copy {
-  const object = validated(desired);
+  const labels = { ...desired.metadata.labels, [MANAGED_LABEL]: 'true' };
+  const object = validated({ ...desired, metadata: { ...desired.metadata, labels } });
   return { object, digest: digestFor(object, digestKey) };
 }
 
@@ -101,18 +97,6 @@ function validated(desired: KubeObject): KubeObject {
   return object;
 }
 
-function withManagedMetadata(object: KubeObject, annotations: Record<string, string>): KubeObject {
-  const { metadata } = object;
-  return {
-    ...object,
-    metadata: {
-      ...metadata,
-      labels: { ...metadata.labels, [MANAGED_LABEL]: 'true' },
-      annotations: { ...metadata.annotations, ...annotations },
-    },
-  };
-}
-
 /**
  * Adds the metadata that is written with a copy, but is no reason to write it. The source's generation is thus that
  * of the last change which affected this cluster.
@@ -124,9 +108,8 @@ export function withUndigestedMetadata(
 ): Copy {
   const kept =
     live?.annotations?.[DIGEST_ANNOTATION] === digest ? live.annotations[SOURCE_GENERATION_ANNOTATION] : undefined;
-  const copy = withManagedMetadata(object, {
-    [SOURCE_GENERATION_ANNOTATION]: kept ?? String(spec.sourceGeneration ?? metadata.generation),
-  });
+  const generation = kept ?? String(spec.sourceGeneration ?? metadata.generation);
+  const copy = withAnnotations(object, { [SOURCE_GENERATION_ANNOTATION]: generation });
   if (runsToCompletion(object)) copy.metadata.finalizers = [...(copy.metadata.finalizers ?? []), OUTCOME_FINALIZER];
   return { object: copy, digest };
 }

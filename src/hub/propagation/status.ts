@@ -22,25 +22,17 @@ export function federatedObjectStatus(
   now: number,
 ): object {
   const clusters = entries.toSorted(byText(({ cluster }) => cluster));
-  const open = groupBy(
-    clusters.filter(({ status }) => !SETTLED.includes(status)),
-    ({ status }) => status,
-  );
-  const names = (some: readonly CopyStatus[]): string =>
-    listSome(
-      some.map(({ cluster }) => cluster),
-      5,
-    );
+  const unsettled = clusters.filter(({ status }) => !SETTLED.includes(status));
+  const open = groupBy(unsettled, ({ status }) => status);
+  const within = (some: readonly CopyStatus[]): string => {
+    const names = some.map(({ cluster }) => cluster);
+    return names.length > 0 ? `in ${listSome(names, 5)}` : '';
+  };
   const reason =
     [...open.keys()].find(isFailure) ??
     [...open.keys()][0] ??
     (clusters.length === 0 ? 'NoCluster' : isObserved ? 'OK' : 'Pending');
-  const message =
-    open.size > 0
-      ? [...open].map(([code, some]) => `${code} in ${names(some)}`).join('; ')
-      : clusters.length > 0
-        ? `in ${names(clusters)}`
-        : '';
+  const message = [...open].map(([code, some]) => `${code} ${within(some)}`).join('; ') || within(clusters);
   const held = federated.metadata.annotations?.[HELD_ANNOTATION];
   return {
     observedGeneration: isObserved ? federated.metadata.generation : federated.status?.observedGeneration,
