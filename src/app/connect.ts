@@ -23,7 +23,7 @@ export interface UnreachableTarget {
   readonly reason: string;
 }
 
-export interface Connections {
+interface Connections {
   readonly connected: readonly ConnectedTarget[];
   readonly unreachable: readonly UnreachableTarget[];
 }

@@ -144,7 +144,7 @@ function choosePrevious(histories: readonly ClusterHistory[]): Choice {
   for (const history of histories.filter((one) => one.wasKilled || hasCurrent(one))) {
     const [{ cluster, wasKilled }, head] = [history, headOf(history)];
     const shared = isMatchable ? release : undefined;
-    const exact = shared && revisionWith(history, shared, isGood);
+    const exact = shared && history.revisions.findLast((one) => isGood(one) && hasRelease(cluster, one, shared));
     // A cluster that missed that release, and has had nothing newer since, is already as it was then.
     const hasStayed = shared && isGood(head) && releaseIn(head).time < releaseIn(shared).time;
     const revision = exact ?? (hasStayed ? head : previousIn(history));
@@ -194,13 +194,13 @@ function chooseNamed(histories: readonly ClusterHistory[], wanted: number | stri
       (same) => `${releaseIn(same[0]?.revision ?? release).id} in ${same.map(({ cluster }) => cluster).join(', ')}`,
     );
     const message = `revision ${wanted} is not the same release everywhere: ${list.join('; ')}`;
-    throw new TrueupError({ code: 'AmbiguousRevision', message, hint: 'name the release instead' });
+    throw new TrueupError({ code: 'NoRevision', message, hint: 'name the release instead' });
   }
   const revisions = new Map<string, StoredRevision>();
-  for (const history of histories) {
+  for (const { cluster, revisions: own } of histories) {
     const revision =
-      named.find(({ cluster }) => cluster === history.cluster)?.revision ?? revisionWith(history, release);
-    if (revision) revisions.set(history.cluster, revision);
+      own.findLast((one) => isCalled(one, wanted)) ?? own.findLast((one) => hasRelease(cluster, one, release));
+    if (revision) revisions.set(cluster, revision);
   }
   const lacking = histories.flatMap(({ cluster }) => (revisions.has(cluster) ? [] : cluster));
   if (lacking.length === 0) return { release, revisions, warnings: [] };
@@ -209,12 +209,4 @@ function chooseNamed(histories: readonly ClusterHistory[], wanted: number | stri
     message: `release ${releaseIn(release).id} is in the history of ${[...revisions.keys()].join(', ')}, but not of ${lacking.join(', ')}`,
     hint: 'select the clusters that have it, or apply its source',
   });
-}
-
-function revisionWith(
-  { cluster, revisions }: ClusterHistory,
-  release: StoredRevision,
-  isUsable: (revision: StoredRevision) => boolean = () => true,
-): StoredRevision | undefined {
-  return revisions.findLast((revision) => isUsable(revision) && hasRelease(cluster, revision, release));
 }

@@ -32,10 +32,7 @@ export async function findRemovedTargets(
   spec: AppSpec,
   parents: readonly TargetParent[],
   staying: readonly ConnectedTarget[],
-  {
-    removeFrom = [],
-    forget = [],
-  }: { removeFrom?: readonly string[] | undefined; forget?: readonly string[] | undefined } = {},
+  { removeFrom = [], forget = [] }: Partial<Record<'removeFrom' | 'forget', readonly string[]>> = {},
 ): Promise<RemovedTargets> {
   const recorded = new Map(recordedIn(parents).map((entry) => [currentName(entry, staying), entry]));
   const removed = [...recorded].flatMap(([name, entry]) => (isListed(spec, name) ? [] : { ...entry, name }));
@@ -63,12 +60,10 @@ export async function findRemovedTargets(
       return void remembered.push(entry);
     }
     const renamed = twinOf(attempt, staying);
-    if (renamed && isLeaving)
-      throw new TrueupError({
-        code: 'InvalidArgument',
-        cluster,
-        message: `is the cluster that the project now calls ${renamed.target.name}`,
-      });
+    if (renamed && isLeaving) {
+      const message = `is the cluster that the project now calls ${renamed.target.name}`;
+      throw new TrueupError({ code: 'InvalidArgument', cluster, message });
+    }
     if (renamed || !(await readParent(env, attempt)).parent) return;
     remembered.push(entry);
     if (isLeaving) leaving.push(attempt);

@@ -7,6 +7,7 @@ import type { DesiredState } from '../engine/plan/desired-state.ts';
 import { appPlanOf, planEach, type AppPlan, type PlanOptions } from './app-plan.ts';
 import { readParent, type ConnectedApp, type ConnectedTarget } from './connect.ts';
 import { renderApp, renderLazily } from './render.ts';
+import { notAFleet } from './resolve.ts';
 import type { SavedPlans } from './saved-plan.ts';
 import type { AppEnv } from './spec.ts';
 
@@ -32,7 +33,7 @@ export async function planApp(app: ConnectedApp, operation: Operation, options: 
     case 'apply':
       return planApply(app, operation, options);
     case 'delete':
-      return planRemoval(app, operation.ignoreNotFound, options);
+      return planRemoval(app, operation.ignoreNotFound ?? false, options);
     case 'rollback':
       return (await import('./rollback.ts')).planRevisions(app, operation.revision, options);
   }
@@ -43,6 +44,8 @@ const REMOVAL = { operation: 'delete' } as const;
 async function planApply(app: ConnectedApp, operation: ApplyOperation, options: PlanOptions): Promise<AppPlan> {
   const { env, spec, connected, informants } = app;
   const { saved, removeFrom = [] } = operation;
+  const fleetOption = (operation.removeFrom && 'removeFrom') ?? (operation.forget && 'forget');
+  if (fleetOption && !spec.fleet) throw notAFleet(fleetOption);
   const unselected = spec.fleet?.targets.find((one) => removeFrom.includes(one.name) && !spec.targets.includes(one));
   if (unselected)
     throw new TrueupError({
@@ -90,11 +93,7 @@ async function keepsOtherComponents(env: AppEnv, one: ConnectedTarget, { selecti
   });
 }
 
-async function planRemoval(
-  app: ConnectedApp,
-  ignoreNotFound: boolean | undefined,
-  options: PlanOptions,
-): Promise<AppPlan> {
+async function planRemoval(app: ConnectedApp, ignoreNotFound: boolean, options: PlanOptions): Promise<AppPlan> {
   const { env, spec, connected, unreachable } = app;
   const plans = await planEach(app, options, connected, () => REMOVAL);
   const isNowhere =

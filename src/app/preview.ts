@@ -17,12 +17,10 @@ import { agreed, checkContext, type ResolveOptions } from './resolve.ts';
 import { loadSource, resolveSource } from './source.ts';
 import type { AppEnv, AppSpec, Fleet, Target } from './spec.ts';
 
+export type TargetObjects = { readonly target: Target; readonly objects: readonly KubeObject[] };
+
 /** The objects of each selected target. Clusters are asked only if the source needs them, and may be down. */
-export async function previewApp(
-  env: AppEnv,
-  spec: AppSpec,
-  { offline = false }: { offline?: boolean | undefined },
-): Promise<{ target: Target; objects: readonly KubeObject[] }[]> {
+export async function previewApp(env: AppEnv, spec: AppSpec, offline = false): Promise<TargetObjects[]> {
   const { fleet, source, targets } = spec;
   const rendering = fleet && (await previewFleet(env, { ...spec, fleet }, offline));
   for (const warning of rendering?.warnings ?? []) env.onWarning(warning);

@@ -81,12 +81,8 @@ function digestOf(parts: string[]): string {
 }
 
 /** What an apply to a fleet records on each revision that it adds. */
-export async function revisionMetadataFor({
-  app,
-  targets,
-  unreachable,
-  rendering,
-}: AppPlan): Promise<RevisionMetadata> {
+export async function revisionMetadataFor(appPlan: AppPlan): Promise<RevisionMetadata> {
+  const { app, targets, unreachable, rendering } = appPlan;
   if (targets.every(({ plan, parent }) => Plan.dataOf(plan).isNoOp && parent?.history.length)) return {};
   const changing = targets.filter(({ plan, removesApp }) => !removesApp && addsRevision(plan));
   const rendered = rendering && (await releaseOf(app.spec, rendering, targets));
@@ -101,11 +97,8 @@ export async function revisionMetadataFor({
   const last = latestOf(targets.map(({ parent }) => parent?.history.at(-1)));
   const isPending = ({ target, parent }: TargetPlan): boolean =>
     Boolean(last?.rollout?.clusters.includes(target.name)) && parent?.history.at(-1)?.rollout?.id !== last?.rollout?.id;
-  if (
-    last?.rollout &&
-    changing.every(isPending) &&
-    (!last.release || last.release.fingerprint === release?.fingerprint)
-  )
+  const isSameRelease = !last?.release || last.release.fingerprint === release?.fingerprint;
+  if (last?.rollout && isSameRelease && changing.every(isPending))
     return { rollout: last.rollout, release: last.release && release };
   const clusters = [...changing, ...unreachable].map(({ target }) => target.name);
   return { rollout: { id: `${new Date().toISOString()} ${randomUUID().slice(0, 8)}`, clusters }, release };

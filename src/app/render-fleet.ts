@@ -45,7 +45,7 @@ export async function renderFleet(
   const returning = without
     .filter((name) => everywhere.objects.get(name)?.length)
     .map((cluster) => ({
-      code: 'StillInProject',
+      code: 'InvalidProject',
       cluster,
       message: 'is still in the project, so the next apply brings the app back',
       hint: 'take it out of clusters',
@@ -150,24 +150,16 @@ async function readPresence(
     );
   const capped = objects.filter((object) => {
     const rule = placement.find((candidate) => selectsObject(candidate, object, app.namespace));
-    return (
-      rule?.replicas?.mode === 'divide' &&
-      untolerated(rule, target, 'NoSchedule') &&
-      replicasOf(object) !== undefined &&
-      isThere(object)
-    );
+    const isCapped = rule?.replicas?.mode === 'divide' && untolerated(rule, target, 'NoSchedule');
+    return isCapped && replicasOf(object) !== undefined && isThere(object);
   });
   const discovery = capped.length > 0 ? await discover(client) : undefined;
   const replicas = new Map<string, number | undefined>();
   await Promise.all(
     capped.map(async (object) => {
       const [resource] = discovery?.versionsOf(kindKeyOf(object)) ?? [];
-      const live =
-        resource &&
-        (await client.get(resource, {
-          namespace: object.metadata.namespace || app.namespace,
-          name: object.metadata.name,
-        }));
+      const { name, namespace } = object.metadata;
+      const live = resource && (await client.get(resource, { namespace: namespace || app.namespace, name }));
       replicas.set(keyOf(object), live && replicasOf(live));
     }),
   );

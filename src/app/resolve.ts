@@ -19,12 +19,15 @@ export async function resolveApp(options: ResolveOptions, purpose: 'apply' | 'in
     const { fleet, targets } = resolveFleet(environment, { ...options, namespace });
     return { name, source, targets, fleet, missingJobs: 'skip', timeoutScope: 'cluster' };
   }
-  if (options.clusters)
-    throw new TrueupError({ code: 'NotAFleet', message: 'only an environment that has clusters can be narrowed' });
+  if (options.clusters) throw notAFleet('cluster');
   if (purpose !== 'render') checkDestination(options, environment);
   const { context, server } = (!options.inCluster && environment?.settings) || {};
   const targets = [{ name: '', namespace, context: options.context ?? context, server }];
   return { name, source, targets, fleet: undefined, missingJobs: 'recreate', timeoutScope: 'operation' };
+}
+
+export function notAFleet(option: 'cluster' | 'removeFrom' | 'forget'): TrueupError {
+  return new TrueupError({ code: 'NotAFleet', message: `the ${option} option needs an environment that has clusters` });
 }
 
 function checkDestination(options: TargetOptions, environment: ProjectEnvironment | undefined): void {

@@ -31,12 +31,8 @@ export async function planRevisions(
     return { ...restoreRequest(desired, policy), restores: { revision, metadata: { release: desired.release } } };
   });
   // The release that the clusters return to has soaked before.
-  return appPlanOf(
-    app,
-    options,
-    plans,
-    fleet?.waves.map((wave) => ({ ...wave, soak: 0 })),
-  );
+  const waves = fleet?.waves.map((wave) => ({ ...wave, soak: 0 }));
+  return appPlanOf(app, options, plans, waves);
 }
 
 /** For the clusters that a failed rollout wrote to or failed in. `declined` says why some are left as they are. */

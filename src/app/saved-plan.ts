@@ -49,7 +49,7 @@ const savedPlanSchema = z.looseObject({
   touches: z.record(z.string(), z.string()),
 });
 
-export type SavedPlan = z.infer<typeof savedPlanSchema> & { readonly policy: Policy };
+type SavedPlan = z.infer<typeof savedPlanSchema> & { readonly policy: Policy };
 
 const SWITCHES = ['prune', 'createNamespace', 'adopt', 'replace', 'revertEdits', 'allowDataLoss', 'sweep'] as const;
 

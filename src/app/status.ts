@@ -83,11 +83,9 @@ async function releasesIn(
   const isInDoubt = behind.length > 0 && !behind.some(({ head }) => head.release?.partial);
   const rendering = isInDoubt && (await render());
   const declared = rendering && (await releaseOf(spec, rendering, []));
-  if (
-    declared &&
-    heads.every(({ cluster, head }) => head.release && head.release.clusters[cluster] === declared.clusters[cluster])
-  )
-    behind = [];
+  const isAsDeclared = ({ cluster, head }: (typeof heads)[number]): boolean =>
+    Boolean(declared && head.release && head.release.clusters[cluster] === declared.clusters[cluster]);
+  if (heads.every(isAsDeclared)) behind = [];
   return new Map(
     heads.map((one) => {
       const isBehind = behind.includes(one);

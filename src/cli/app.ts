@@ -1,6 +1,6 @@
 // Between the flags and the application layer, for every command that is about an app.
 
-import { connectApp, type ConnectedApp } from '../app/connect.ts';
+import { connectApp, type ConnectedApp, type ConnectedTarget } from '../app/connect.ts';
 import { headerFields, perClusterFields } from '../app/documents.ts';
 import { whereInstalled } from '../app/each-target.ts';
 import { resolveApp, type ResolveOptions } from '../app/resolve.ts';
@@ -9,7 +9,7 @@ import { getOrSet, listSome, plural } from '../base/collections.ts';
 import { failOn } from '../base/errors.ts';
 import type { App } from '../engine/model/app.ts';
 import type { Cluster } from '../kube/cluster.ts';
-import type { AppFlags, ClusterFlags, SourceFlags } from './definitions/flags.ts';
+import type { AppFlags, SourceFlags } from './definitions/flags.ts';
 import type { Session } from './session.ts';
 import { parseSetting } from './settings.ts';
 import type { Line } from './terminal/stream.ts';
@@ -34,11 +34,7 @@ export function resolveOptionsOf(flags: AppFlags & SourceFlags): ResolveOptions 
 }
 
 /** `open` makes a connection, which is then kept for its context. */
-export function appEnvOf(
-  session: Session,
-  flags: ClusterFlags & SourceFlags,
-  open = (given: ClusterFlags): Promise<Cluster> => session.open(given),
-): AppEnv {
+export function appEnvOf(session: Session, flags: AppFlags & SourceFlags, open = session.open.bind(session)): AppEnv {
   const connections = new Map<string | undefined, Promise<Cluster>>();
   return {
     connect: (context) =>
@@ -57,11 +53,7 @@ export function appEnvOf(
 }
 
 /** Connects, and opens the output with where that has led. */
-export async function openApp(
-  session: Session,
-  flags: ClusterFlags & SourceFlags,
-  spec: AppSpec,
-): Promise<ConnectedApp> {
+export async function openApp(session: Session, flags: AppFlags & SourceFlags, spec: AppSpec): Promise<ConnectedApp> {
   const { name, fleet, targets, source } = spec;
   const environment = source.environment?.name;
   if (fleet) {
@@ -72,18 +64,10 @@ export async function openApp(
     session.report(headerFields(spec));
     return connectApp(appEnvOf(session, flags), spec);
   }
-  const app = await connectApp(
-    appEnvOf(session, flags, (given) => session.connect(given)),
-    spec,
-  );
-  for (const {
-    cluster,
-    app: { namespace },
-  } of app.connected)
-    session.announce(
-      cluster,
-      `app ${name} in namespace ${namespace}${environment ? `, environment ${environment}` : ''}`,
-    );
+  const app = await connectApp(appEnvOf(session, flags, session.connect.bind(session)), spec);
+  const suffix = environment ? `, environment ${environment}` : '';
+  for (const one of app.connected)
+    session.announce(one.cluster, `app ${name} in namespace ${one.app.namespace}${suffix}`);
   session.report(headerFields(spec, app.connected));
   return app;
 }
@@ -94,28 +78,14 @@ export async function inspectApp(session: Session, flags: AppFlags): Promise<Con
 }
 
 /** What a command has to say about one cluster. */
-interface ClusterOutput {
-  readonly lines: readonly Line[];
-  readonly json: object;
-}
+type ClusterOutput = { readonly lines: readonly Line[]; readonly json: object };
+type NamedOutput = ClusterOutput & { readonly cluster: string };
 
 /** Prints each cluster's output, under the cluster's name in a fleet. */
-export function printClusters(
-  session: Session,
-  spec: AppSpec,
-  outputs: readonly (ClusterOutput & { cluster: string })[],
-): void {
-  session.report(
-    perClusterFields(
-      spec,
-      outputs.map(({ cluster, json }) => ({ cluster, ...json })),
-    ),
-  );
-  session.print(
-    outputs.flatMap(({ cluster, lines }): readonly Line[] =>
-      cluster ? [[['bold', `In ${cluster}:`]], ...lines] : lines,
-    ),
-  );
+export function printClusters(session: Session, spec: AppSpec, outputs: readonly NamedOutput[]): void {
+  const fields = outputs.map(({ cluster, json }) => ({ cluster, ...json }));
+  session.report(perClusterFields(spec, fields));
+  for (const { cluster, lines } of outputs) session.print(cluster ? [[['bold', `In ${cluster}:`]], ...lines] : lines);
 }
 
 /** `name` is the cluster's in a fleet. */
@@ -123,16 +93,13 @@ export type ClusterTask = (cluster: Cluster, app: App, name?: string) => Promise
 
 /** Runs a task in each of the app's clusters. `isInTurn` is for a task that may ask a question. */
 export async function inClusters(session: Session, flags: AppFlags, task: ClusterTask, isInTurn = false): Promise<0> {
-  const app = await inspectApp(session, flags);
-  const { results, problems } = await whereInstalled(
-    app,
-    async ({ target: { name }, ...one }) => ({
-      cluster: name,
-      ...(await task(one.cluster, one.app, name || undefined)),
-    }),
-    isInTurn ? 1 : Infinity,
-  );
-  printClusters(session, app.spec, results);
+  const opened = await inspectApp(session, flags);
+  const run = async ({ target: { name }, cluster, app }: ConnectedTarget): Promise<NamedOutput> => ({
+    cluster: name,
+    ...(await task(cluster, app, name || undefined)),
+  });
+  const { results, problems } = await whereInstalled(opened, run, isInTurn ? 1 : Infinity);
+  printClusters(session, opened.spec, results);
   failOn(problems);
   return 0;
 }

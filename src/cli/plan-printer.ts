@@ -1,85 +1,68 @@
-// Shows an app's plan, asks about it, and prints the events of applying it.
+// Shows an app's plan, asks about it, and prints the events of applying it: object by object for one cluster, or
+// cluster by cluster for a fleet.
 
 import type { AppPlan } from '../app/app-plan.ts';
 import { runFields } from '../app/documents.ts';
 import { applyApp } from '../app/lazy.ts';
 import { failOn } from '../base/errors.ts';
 import type { Plan } from '../engine/plan/plan.ts';
-import type { RunFlags } from './definitions/flags.ts';
+import type { PlanFlags } from './definitions/flags.ts';
 import type { Session } from './session.ts';
-import { clusterView } from './views/cluster-view.ts';
-import type { DeletionVerb, PlanView } from './views/types.ts';
+import { clusterPlanLines, type DeletionVerb } from './views/plan.ts';
 
-export class PlanPrinter {
-  readonly #session: Session;
-  readonly #flags: RunFlags;
-  readonly #verb: DeletionVerb;
-  /** A rollback after a failure is reported inside the document of the run that failed. */
-  #report = (fields: object): void => this.#session.report(fields);
+/** Throws if the plan may not be applied. */
+export async function showPlan(session: Session, plan: AppPlan, verb: DeletionVerb): Promise<void> {
+  session.report(runFields(plan));
+  await printPlan(session, plan, verb);
+  failOn(plan.problems);
+}
 
-  constructor(session: Session, flags: RunFlags, verb: DeletionVerb) {
-    this.#session = session;
-    this.#flags = flags;
-    this.#verb = verb;
-  }
+async function printPlan(session: Session, plan: AppPlan, verb: DeletionVerb): Promise<void> {
+  if (session.wantsJson) return;
+  const linesOf = plan.app.spec.fleet ? (await import('./views/fleet-plan.ts')).fleetPlanLines : clusterPlanLines;
+  session.print(await linesOf(plan, verb));
+}
 
-  /** Throws if the plan may not be applied. */
-  async show(plan: AppPlan): Promise<AppPlan> {
-    this.#report(runFields(plan));
-    if (!this.#session.wantsJson) this.#session.print(await (await this.#viewOf(plan)).planLines(plan, this.#verb));
-    failOn(plan.problems);
-    return plan;
-  }
-
-  async showAndApply(approved: AppPlan): Promise<0> {
-    await this.show(approved);
-    const session = this.#session;
-    const { dryRun, yes, wait, history, rollbackOnFailure, filename } = this.#flags;
-    // The commonest apply changes nothing, and ends here without loading the code that writes.
-    if (dryRun || (approved.isNoOp && !(wait ?? rollbackOnFailure) && history === undefined && !session.wantsJson)) {
-      failOn(approved.skipped);
-      return 0;
-    }
-    const view = await this.#viewOf(approved);
-    const isPerCluster = approved.app.spec.timeoutScope === 'cluster';
-    const run = await view.loadRunView({ session, verb: this.#verb, readsStdin: filename?.includes('-') ?? false });
-    const replanned = new Map<string, Plan>();
-    let plan = approved;
-    const events = applyApp(plan, {
-      wait,
-      history,
-      rollbackOnFailure,
-      timeout: () => (isPerCluster ? this.#flags.timeout : session.timeLeft),
-      approve: async () => yes ?? run.confirm(approved),
-      approveReplan: async (candidate) => yes ?? run.confirmReplan(candidate),
-    });
-    try {
-      for await (const event of events) {
-        await run.show(event);
-        if (event.type === 'rolloutStarted' && isPerCluster) session.stopTimeout();
-        if (event.type === 'warning') session.warn(event.warning);
-        if (event.type === 'replanned') replanned.set(event.cluster, event.plan);
-        if (event.type === 'rolloutFinished') this.#report(runFields(plan, event.result, replanned));
-        if (event.type === 'rollingBack') this.#beginRollback(isPerCluster);
-        if (event.type === 'rollbackPlanned') {
-          replanned.clear();
-          plan = await this.show(event.plan);
-        }
-      }
-    } finally {
-      run.clear();
-    }
+export async function showAndApply(session: Session, flags: PlanFlags, plan: AppPlan, verb: DeletionVerb): Promise<0> {
+  await showPlan(session, plan, verb);
+  const { dryRun, yes, wait, history, rollbackOnFailure, filename } = flags;
+  // The commonest apply changes nothing, and ends here without loading the code that writes.
+  if (dryRun || (plan.isNoOp && !(wait ?? rollbackOnFailure) && history === undefined && !session.wantsJson)) {
+    failOn(plan.skipped);
     return 0;
   }
-
-  #beginRollback(isPerCluster: boolean): void {
-    const rollback = {};
-    if (!isPerCluster) this.#session.restartTimeout();
-    this.#session.report({ rollback });
-    this.#report = (fields) => Object.assign(rollback, fields);
+  const { fleet, timeoutScope } = plan.app.spec;
+  const view = fleet
+    ? new (await import('./views/fleet-progress.ts')).FleetRunView(session, verb)
+    : new (await import('./views/progress.ts')).ClusterRunView(session, verb, filename?.includes('-') ?? false);
+  const events = applyApp(plan, {
+    wait,
+    history,
+    rollbackOnFailure,
+    timeout: () => (timeoutScope === 'cluster' ? flags.timeout : session.timeLeft),
+    approve: async () => yes ?? view.confirm(plan),
+    approveReplan: async (candidate) => yes ?? view.confirmReplan(candidate),
+  });
+  let [running, replanned] = [plan, new Map<string, Plan>()];
+  // A rollback after a failure is reported inside the document of the run that failed.
+  const report = (fields: object): void => session.report(running === plan ? fields : { rollback: fields });
+  try {
+    for await (const event of events) {
+      await view.show(event);
+      if (event.type === 'rolloutStarted' && timeoutScope === 'cluster') session.stopTimeout();
+      if (event.type === 'warning') session.warn(event.warning);
+      if (event.type === 'replanned') replanned.set(event.cluster, event.plan);
+      if (event.type === 'rolloutFinished') report(runFields(running, event.result, replanned));
+      if (event.type === 'rollingBack') session.report({ rollback: {} });
+      if (event.type === 'rollingBack' && timeoutScope === 'operation') session.restartTimeout();
+      if (event.type === 'rollbackPlanned') {
+        [running, replanned] = [event.plan, new Map()];
+        report(runFields(running));
+        await printPlan(session, running, verb);
+      }
+    }
+  } finally {
+    view.clear();
   }
-
-  async #viewOf({ app }: AppPlan): Promise<PlanView> {
-    return app.spec.fleet ? (await import('./views/fleet-view.ts')).fleetView : clusterView;
-  }
+  return 0;
 }

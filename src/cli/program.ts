@@ -45,13 +45,9 @@ export async function main([invokedAs = '', ...args]: readonly string[], io: Io)
       writeErr: (text) => session.err.raw(text),
       getOutHelpWidth: () => session.out.size.columns,
       getErrHelpWidth: () => session.err.size.columns,
-      outputError: (text) =>
-        session.err.print(
-          text
-            .trimEnd()
-            .split('\n')
-            .map((line) => [line]),
-        ),
+      outputError: (text) => {
+        for (const line of text.trimEnd().split('\n')) session.err.line(line);
+      },
     });
   program.addHelpText('after', () => `${describeExamples(program, FIRST_STEPS)}\n\n${EXIT_CODES}`);
   for (const definition of commands()) define(program, definition);
@@ -81,11 +77,6 @@ function explain(error: unknown, { env }: Io): readonly Problem[] {
   if (error instanceof TrueupError) return error.problems;
   if (env.TRUEUP_DEBUG && error instanceof Error)
     return [{ code: 'Unexpected', message: error.stack ?? error.message }];
-  return [
-    {
-      code: 'Unexpected',
-      message: messageOf(error),
-      hint: 'if this looks like a bug in trueup, TRUEUP_DEBUG=1 shows where it happened',
-    },
-  ];
+  const hint = 'if this looks like a bug in trueup, TRUEUP_DEBUG=1 shows where it happened';
+  return [{ code: 'Unexpected', message: messageOf(error), hint }];
 }

@@ -11,7 +11,7 @@ import type { ClusterFlags } from './definitions/flags.ts';
 import { withFlagsThroughout } from './hints/index.ts';
 import type { Io } from './io.ts';
 import { plainText, Stream, type Line } from './terminal/stream.ts';
-import { markdown } from './views/markdown.ts';
+import { markdown, type Report } from './views/markdown.ts';
 import { problemLines } from './views/problems.ts';
 
 /** A wait that times out can say what it was waiting for, so the command is aborted only this much later. */
@@ -27,7 +27,7 @@ export class Session {
   readonly #clusters: Cluster[] = [];
   readonly #warnings = new Map<string, Problem>();
   #document: Record<string, unknown> | undefined;
-  #markdown: { heading: string | undefined; lines: string[] } | undefined;
+  #markdown: Report | undefined;
   readonly #given: { name: string; text: string }[] = [];
   #timeout: number | undefined;
   #deadline: number | undefined;
@@ -65,7 +65,7 @@ export class Session {
 
   begin(kind: string, { output, timeout }: { output?: string; timeout?: number }): void {
     if (output === 'json') this.#document = { apiVersion: API_VERSION, kind };
-    if (output === 'markdown') this.#markdown = { heading: undefined, lines: [] };
+    if (output === 'markdown') this.#markdown = { lines: [] };
     this.#timeout = timeout;
     this.restartTimeout();
   }
@@ -75,14 +75,9 @@ export class Session {
     if (timeout === undefined) return;
     clearTimeout(this.#expiry);
     this.#deadline = performance.now() + timeout;
+    const message = `timed out after ${describeDuration(timeout)}`;
     const expire = (): void =>
-      this.#abort.abort(
-        new TrueupError({
-          code: 'Timeout',
-          message: `timed out after ${describeDuration(timeout)}`,
-          hint: 'raise --timeout',
-        }),
-      );
+      this.#abort.abort(new TrueupError({ code: 'Timeout', message, hint: 'raise --timeout' }));
     this.#expiry = setTimeout(expire, Math.min(timeout + TIMEOUT_GRACE, 2 ** 31 - 1)).unref();
   }
 
@@ -149,11 +144,6 @@ export class Session {
     const warnings = [...this.#warnings.values()];
     this.err.print(problems.flatMap((problem, index) => problemLines(problem, 'error', problems[index + 1])));
     if (this.#document) this.out.json(withFlagsThroughout({ ...this.#document, warnings, errors: problems }));
-    if (!this.#markdown) return;
-    const lines = [
-      ...problems.flatMap((problem) => problemLines(problem, 'error')),
-      ...warnings.flatMap((warning) => problemLines(warning, 'warning')),
-    ];
-    this.out.raw(markdown({ ...this.#markdown, problems: lines.map(plainText), failed: problems.length > 0 }));
+    if (this.#markdown) this.out.raw(markdown(this.#markdown, problems, warnings));
   }
 }

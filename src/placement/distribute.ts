@@ -98,24 +98,9 @@ class Distributor {
     for (const target of targets) {
       const { objects, namespace } = target;
       const known = getOrSet(itemsByNamespace, namespace, () => new Map<KubeObject, Item>());
-      const rendering = getOrSet(
-        getOrSet(shared, objects, () => new Map<string, Rendering>()),
-        namespace,
-        () => {
-          const items = objects.map((object) => getOrSet(known, object, () => this.#itemOf(object, namespace)));
-          const byKey = new Map(items.map((item) => [item.key, item]));
-          for (const { key, object } of items)
-            if (byKey.get(key)?.object !== object)
-              this.#fail({
-                code: 'InvalidObject',
-                object: refOf(object),
-                ...placeOf(originOf(object)),
-                message: 'is declared twice',
-                hint: 'remove one of them',
-              });
-          return { items: byKey, followers: new Set(items.flatMap(({ references }) => references)) };
-        },
-      );
+      const itemOf = (object: KubeObject): Item => getOrSet(known, object, () => this.#itemOf(object, namespace));
+      const byNamespace = getOrSet(shared, objects, () => new Map<string, Rendering>());
+      const rendering = getOrSet(byNamespace, namespace, () => this.#renderingOf(objects.map(itemOf)));
       this.#renderings.set(target, rendering);
     }
   }
@@ -157,16 +142,21 @@ class Distributor {
         const decision = item ? decisionOf(item) : NOT_RENDERED;
         const overrides: Explanation['overrides'][number][] = [];
         if (item && decision.isChosen) this.#finished(item, decision, target, overrides);
-        clusters.push({
-          ...decision,
-          cluster: target.name,
-          rule: item && item.rule >= 0 ? item.rule : undefined,
-          overrides,
-        });
+        const rule = item && item.rule >= 0 ? item.rule : undefined;
+        clusters.push({ ...decision, cluster: target.name, rule, overrides });
       }
     }
     if (this.#problems.size > 0) throw new TrueupError([...this.#problems.values()]);
     return { objects, unneeded, explanations, warnings: this.#unusedRuleWarnings() };
+  }
+
+  #renderingOf(items: readonly Item[]): Rendering {
+    const byKey = new Map(items.map((item) => [item.key, item]));
+    const problem = { code: 'InvalidObject', message: 'is declared twice', hint: 'remove one of them' } as const;
+    for (const { key, object } of items)
+      if (byKey.get(key)?.object !== object)
+        this.#fail({ ...problem, object: refOf(object), ...placeOf(originOf(object)) });
+    return { items: byKey, followers: new Set(items.flatMap(({ references }) => references)) };
   }
 
   #itemOf(object: KubeObject, appNamespace: string): Item {
@@ -241,23 +231,18 @@ class Distributor {
   }
 
   #derive(from: KubeObject, change: string, make: (from: KubeObject) => KubeObject): KubeObject {
-    return getOrSet(
-      getOrSet(this.#derived, from, () => new Map<string, KubeObject>()),
-      change,
-      () => {
-        const [made, origin] = [make(from), originOf(from)];
-        if (origin && made !== from) setOrigin(made, { ...origin, documentId: undefined });
-        return made;
-      },
-    );
+    const byChange = getOrSet(this.#derived, from, () => new Map<string, KubeObject>());
+    return getOrSet(byChange, change, () => {
+      const [made, origin] = [make(from), originOf(from)];
+      if (origin && made !== from) setOrigin(made, { ...origin, documentId: undefined });
+      return made;
+    });
   }
 
   #unusedRuleWarnings(): Problem[] {
     return (['placement', 'overrides'] as const).flatMap((list) =>
       (this.#rules[list] ?? []).flatMap((_, index) =>
-        this.#used.has(`${list} ${index}`)
-          ? []
-          : { ...problemIn(this.#rules, [list, index], 'applies to no object'), code: 'UnusedRule' },
+        this.#used.has(`${list} ${index}`) ? [] : problemIn(this.#rules, [list, index], 'applies to no object'),
       ),
     );
   }

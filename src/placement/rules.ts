@@ -11,7 +11,7 @@ import { COMPONENT_ANNOTATION } from '../objects/well-known.ts';
 
 type Optional<Shape> = { readonly [Key in keyof Shape]?: Shape[Key] | undefined };
 
-export type Effect = 'NoSchedule' | 'PreferNoSchedule' | 'NoExecute';
+type Effect = 'NoSchedule' | 'PreferNoSchedule' | 'NoExecute';
 
 export interface Taint extends Optional<{ value: string }> {
   readonly key: string;
@@ -22,7 +22,7 @@ export interface Candidate extends Optional<{ labels: Readonly<Record<string, st
   readonly name: string;
 }
 
-export type ResourceSelector = Optional<{
+type ResourceSelector = Optional<{
   apiVersion: string;
   kind: string;
   namespace: string;
@@ -159,13 +159,7 @@ export function checkRules(rules: PlacementRules, clusters: readonly Candidate[]
     const shares = Object.entries(rule.replicas?.clusters ?? {});
     const crossed = shares.filter(([, { min = 0, max = Infinity }]) => min > max);
     return [
-      ...choiceProblems(
-        rules,
-        path,
-        rule,
-        clusters,
-        shares.map(([name]) => name),
-      ),
+      ...choiceProblems(rules, path, rule, clusters, Object.keys(rule.replicas?.clusters ?? {})),
       ...selectorProblems(path, rule),
       ...crossed.map(([name]) => problemIn(rules, [...path, 'replicas', 'clusters', name], 'has a min above its max')),
       ...(shares.length > 0 && rule.replicas?.mode !== 'divide'

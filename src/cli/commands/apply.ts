@@ -2,14 +2,14 @@
 
 import type { AppPlan } from '../../app/app-plan.ts';
 import { readSavedPlans, savePlans } from '../../app/lazy.ts';
-import { partialRemoval, planApp } from '../../app/plan.ts';
+import { partialRemoval, planApp, type Operation } from '../../app/plan.ts';
 import { resolveApp } from '../../app/resolve.ts';
 import type { SavedPlans } from '../../app/saved-plan.ts';
-import { failOn, TrueupError } from '../../base/errors.ts';
+import { failOn } from '../../base/errors.ts';
 import { policyOf } from '../../engine/model/policy.ts';
 import { inspectApp, openApp, resolveOptionsOf } from '../app.ts';
-import { parseRevision, type PlanFlags, type RunFlags } from '../definitions/flags.ts';
-import { PlanPrinter } from '../plan-printer.ts';
+import { parseRevision, type PlanFlags } from '../definitions/flags.ts';
+import { showAndApply, showPlan } from '../plan-printer.ts';
 import type { Session } from '../session.ts';
 
 type ApplyFlags = PlanFlags & { removeFrom?: string[]; forget?: string[] };
@@ -22,8 +22,8 @@ export async function diffCommand(
   if (against !== undefined) return (await import('./project.ts')).compareCommand(session, flags, against);
   session.begin('Plan', flags);
   if (out && flags.removeFrom) throw partialRemoval();
-  const planned = await planApply(session, { ...flags, skipUnreachable: true });
-  const plan = await new PlanPrinter(session, flags, 'prune').show(planned);
+  const plan = await planApply(session, { ...flags, skipUnreachable: true });
+  await showPlan(session, plan, 'prune');
   if (out && (plan.skipped.length === 0 || skipUnreachable)) await savePlans(out, plan);
   failOn(plan.skipped);
   return plan.hasChanges ? 1 : 0;
@@ -32,37 +32,29 @@ export async function diffCommand(
 export async function applyCommand(session: Session, flags: ApplyFlags & { plan?: string }): Promise<0> {
   session.begin(flags.dryRun ? 'Plan' : 'Result', flags);
   const saved = flags.plan === undefined ? undefined : await readSavedPlans(flags.plan);
-  return new PlanPrinter(session, flags, 'prune').showAndApply(await planApply(session, flags, saved));
+  return showAndApply(session, flags, await planApply(session, flags, saved), 'prune');
 }
 
 export async function rollbackCommand(session: Session, flags: PlanFlags, [wanted]: string[]): Promise<0> {
   session.begin(flags.dryRun ? 'Plan' : 'Result', flags);
-  const operation = { type: 'rollback', revision: wanted === undefined ? undefined : parseRevision(wanted) } as const;
-  const plan = await planApp(await inspectApp(session, flags), operation, { ...flags, policy: policyOf(flags) });
-  return new PlanPrinter(session, flags, 'prune').showAndApply(plan);
+  const revision = wanted === undefined ? undefined : parseRevision(wanted);
+  return showAndApply(session, flags, await planInstalled(session, flags, { type: 'rollback', revision }), 'prune');
 }
 
-export async function deleteCommand(
-  session: Session,
-  flags: RunFlags & { orphan?: boolean; ignoreNotFound?: boolean },
-): Promise<0> {
+export async function deleteCommand(session: Session, flags: PlanFlags & { ignoreNotFound?: boolean }): Promise<0> {
   session.begin(flags.dryRun ? 'Plan' : 'Result', flags);
   const operation = { type: 'delete', ignoreNotFound: flags.ignoreNotFound } as const;
-  const plan = await planApp(await inspectApp(session, flags), operation, { ...flags, policy: policyOf(flags) });
-  return new PlanPrinter(session, flags, 'delete').showAndApply(plan);
+  return showAndApply(session, flags, await planInstalled(session, flags, operation), 'delete');
+}
+
+async function planInstalled(session: Session, flags: PlanFlags, operation: Operation): Promise<AppPlan> {
+  return planApp(await inspectApp(session, flags), operation, { ...flags, policy: policyOf(flags) });
 }
 
 async function planApply(session: Session, flags: ApplyFlags, saved?: SavedPlans): Promise<AppPlan> {
   const { removeFrom, forget } = flags;
   const given = { options: resolveOptionsOf(flags), policy: policyOf(flags) };
   const { options, policy } = saved?.complete(given.options, given.policy) ?? given;
-  const spec = await resolveApp(options, 'apply');
-  const fleetFlag = (removeFrom && '--remove-from') ?? (forget && '--forget');
-  if (fleetFlag && !spec.fleet)
-    throw new TrueupError({ code: 'InvalidArgument', message: `${fleetFlag} needs an environment that has clusters` });
-  return planApp(
-    await openApp(session, flags, spec),
-    { type: 'apply', saved, removeFrom, forget },
-    { ...flags, policy },
-  );
+  const app = await openApp(session, flags, await resolveApp(options, 'apply'));
+  return planApp(app, { type: 'apply', saved, removeFrom, forget }, { ...flags, policy });
 }

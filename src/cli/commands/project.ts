@@ -8,6 +8,7 @@ import {
   explainParams,
   previewApp,
   type ObjectExplanation,
+  type TargetObjects,
 } from '../../app/preview.ts';
 import { resolveApp } from '../../app/resolve.ts';
 import { plural } from '../../base/collections.ts';
@@ -27,11 +28,11 @@ import { headings, safeJson, table, type Line, type Span, type Stream } from '..
 import { fieldLines } from '../views/fields.ts';
 import { comparisonLines } from '../views/plan.ts';
 
-type Flags = AppFlags & SourceFlags & { offline?: boolean };
+type Flags = AppFlags & SourceFlags & { offline?: boolean; out?: string };
 
 export async function renderCommand(session: Session, flags: Flags): Promise<0> {
   const spec = await resolveApp(resolveOptionsOf(flags), 'render');
-  const rendered = await previewApp(appEnvOf(session, flags), spec, flags);
+  const rendered = await previewApp(appEnvOf(session, flags), spec, flags.offline);
   const [only] = !spec.fleet || flags.cluster?.length === 1 ? rendered : [];
   if (only) await session.printObjects(render(only.objects, only.target.namespace), flags);
   else await printFleet(session.out, rendered, flags.output === 'json');
@@ -39,11 +40,7 @@ export async function renderCommand(session: Session, flags: Flags): Promise<0> 
 }
 
 /** A cluster shares most of its objects with the one before, and the text of those is reused. */
-async function printFleet(
-  out: Stream,
-  rendered: Awaited<ReturnType<typeof previewApp>>,
-  isJson: boolean,
-): Promise<void> {
+async function printFleet(out: Stream, rendered: readonly TargetObjects[], isJson: boolean): Promise<void> {
   const print = isJson ? (object: KubeObject): string => safeJson(object, 0) : (await loadYamlWriter()).yamlWriter();
   let previous = { namespace: '' as string | undefined, texts: new Map<KubeObject, string | undefined>() };
   if (isJson) out.raw('{"apiVersion": "trueup.dev/v1", "kind": "Rendering", "clusters": [');
@@ -111,11 +108,7 @@ export async function paramsCommand(session: Session, flags: Flags): Promise<0> 
   return 0;
 }
 
-export async function compareCommand(
-  session: Session,
-  flags: Flags & { out?: string },
-  against: string,
-): Promise<0 | 1> {
+export async function compareCommand(session: Session, flags: Flags, against: string): Promise<0 | 1> {
   session.begin('Comparison', flags);
   const { env: environment } = flags;
   if (environment === undefined || flags.out)

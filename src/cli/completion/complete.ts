@@ -21,11 +21,8 @@ export async function complete(program: Command, words: readonly string[], env: 
   const isPath = option ? TAKES_PATH.test(option.flags) : !typed.startsWith('-') && TAKES_PATH.test(command.usage());
   if (isPath) return [FILES];
 
-  const candidates = option
-    ? (await valuesOf(option, given, env).catch(() => [])).map((value): Candidate => [
-        flag ? `${flag}=${value}` : value,
-      ])
-    : wordsOf(command, typed);
+  const values = option && (await valuesOf(option, given, env).catch(() => []));
+  const candidates = values?.map((value): Candidate => [flag ? `${flag}=${value}` : value]) ?? wordsOf(command, typed);
   return candidates
     .filter(([value]) => value.startsWith(typed) && !/\p{Cc}/u.test(value))
     .map((parts) => parts.join('\t'));
@@ -36,10 +33,7 @@ function optionNamed(command: Command, word: string | undefined): Option | undef
 }
 
 /** `awaited` is the last flag, if its value is still to be typed. */
-function read(
-  program: Command,
-  words: readonly string[],
-): { command: Command; given: Given; awaited: Option | undefined } {
+function read(program: Command, words: readonly string[]): { command: Command; given: Given; awaited?: Option } {
   let [command, awaited]: [Command, Option | undefined] = [program, undefined];
   const given = new Map<string, string>();
   for (const word of words) {

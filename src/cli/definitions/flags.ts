@@ -3,6 +3,7 @@
 import { InvalidArgumentError, Option } from 'commander';
 import { durationOf } from '../../base/clock.ts';
 import { TrueupError } from '../../base/errors.ts';
+import type { PolicyOptions } from '../../engine/model/policy.ts';
 
 export interface ClusterFlags {
   kubeconfig?: string;
@@ -31,11 +32,8 @@ export interface SourceFlags {
   skipHooks?: boolean;
 }
 
-export interface RunFlags extends AppFlags, SourceFlags {
+export interface PlanFlags extends AppFlags, SourceFlags, PolicyOptions {
   history?: number;
-  allowDataLoss?: boolean;
-  sweep?: boolean;
-  protectable?: readonly string[] | undefined;
   concurrency?: number;
   timeout?: number;
   dryRun?: boolean;
@@ -43,15 +41,6 @@ export interface RunFlags extends AppFlags, SourceFlags {
   yes?: boolean;
   rollbackOnFailure?: boolean;
   skipUnreachable?: boolean;
-}
-
-export interface PlanFlags extends RunFlags {
-  prune?: boolean;
-  verify?: boolean;
-  createNamespace?: boolean;
-  adopt?: boolean;
-  replace?: boolean;
-  revertEdits?: boolean;
 }
 
 export function repeatable(flags: string, description: string): Option {
@@ -162,19 +151,14 @@ export const closingFlags = (...formats: string[]): Option[] => [
   ...clusterFlags(),
 ];
 
+const LOG_LEVELS = ['debug', 'info', 'warn', 'error'];
+const LOG_FORMATS = ['text', 'json'];
+
 export const serviceFlags = (): Option[] => [
   new Option('--listen <address>', 'serve /healthz, /readyz and /metrics at HOST:PORT').argParser(parseAddress),
   new Option('--leader-elect', 'of several processes, let only one write at a time'),
-  new Option('--log-level <level>', 'the least that is logged (default: info)').choices([
-    'debug',
-    'info',
-    'warn',
-    'error',
-  ]),
-  new Option('-o, --output <format>', 'how to log (default: text on a terminal, json elsewhere)').choices([
-    'text',
-    'json',
-  ]),
+  new Option('--log-level <level>', 'the least that is logged (default: info)').choices(LOG_LEVELS),
+  new Option('-o, --output <format>', 'how to log (default: text on a terminal, json elsewhere)').choices(LOG_FORMATS),
 ];
 
 const syncFlags = (): Option[] => [

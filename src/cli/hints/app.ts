@@ -19,8 +19,10 @@ export const app: Hints = {
   NoClusterSelected: 'pick among them with --cluster',
   NoEnvironment: ({ hint }) => ({ hint: `pass -e with ${hint}` }),
   NoSource: passOr('-f PATH'),
-  NotAFleet: ({ hint }) =>
-    hint ? { hint: `${hint} with -e` } : { message: '--cluster needs an environment that has clusters' },
+  NotAFleet: ({ message, hint }) => ({
+    message: message.replace(/^the (\w+) option/, '--$1').replace('removeFrom', 'remove-from'),
+    hint: hint && `${hint} with -e`,
+  }),
   NotASavedPlan: 'save one with `trueup diff --out FILE`',
   NotOneCluster: () => ({ message: "--cluster must name one of the environment's clusters" }),
   PartialRemoval: () => ({ message: '--remove-from cannot be used with -c, or with a saved plan' }),

@@ -22,7 +22,7 @@ export function withFlags(problem: Problem): Problem {
 }
 
 /** Ends the reason for keeping an object with the flag that would delete the object, if there is one. */
-export function withConsentFlag(reason: string, code: string | undefined): string {
+function withConsentFlag(reason: string, code: string | undefined): string {
   return code === 'DataLoss' ? `${reason}; --allow-data-loss deletes it` : reason;
 }
 
@@ -40,10 +40,7 @@ export function withFlagsThroughout<T>(value: T): T {
       return [key, key === 'reason' || key === 'note' ? withConsentFlag(inner, code) : inner];
     if (key === 'notes' && Array.isArray(inner)) return [key, notesWithFlags({ notes: inner, code })];
     if (PROBLEM_LISTS.has(key) && Array.isArray(inner))
-      return [
-        key,
-        inner.map((item) => (isRecord(item) && 'code' in item ? withFlags(item as unknown as Problem) : item)),
-      ];
+      return [key, inner.map((item: Problem) => (isRecord(item) && 'code' in item ? withFlags(item) : item))];
     return [key, withFlagsThroughout(inner)];
   });
   return Object.fromEntries(entries) as T;

@@ -1,4 +1,5 @@
 import { styleText } from 'node:util';
+import { groupBy } from '../../base/collections.ts';
 import type { Environment } from '../../base/programs.ts';
 import { escapeInJson, stringifyJson } from '../../objects/data/json.ts';
 import type { Output } from '../io.ts';
@@ -54,13 +55,11 @@ export class Stream {
   }
 
   format(line: Line): string {
-    const spans = line.map((span) => {
-      if (typeof span === 'string') return visible(span);
-      return this.#colours && span[1]
+    const styled = (span: Span): string =>
+      typeof span !== 'string' && this.#colours && span[1]
         ? styleText(span[0], visible(span[1]), { validateStream: false })
-        : visible(span[1]);
-    });
-    return spans.join('');
+        : visible(textOf(span));
+    return line.map(styled).join('');
   }
 }
 
@@ -69,17 +68,23 @@ export function safeJson(value: unknown, indent: number): string {
 }
 
 export function plainText(line: Line): string {
-  return visible(line.map((span) => (typeof span === 'string' ? span : span[1])).join(''));
+  return visible(line.map(textOf).join(''));
 }
+
+const textOf = (span: Span): string => (typeof span === 'string' ? span : span[1]);
 
 function visible(text: string): string {
   return escapeInJson(text.replaceAll('\t', '  '), UNSAFE);
 }
 
+/** Such as "2 ready, 1 failed". */
+export function tally<Item>(items: readonly Item[], wordOf: (item: Item) => string | undefined): string {
+  return [...groupBy(items, wordOf)].map(([word, some]) => `${some.length} ${word}`).join(', ');
+}
+
 export const headings = (...titles: string[]): Span[] => titles.map((title) => ['bold', title]);
 
 export function table(rows: readonly (readonly Span[])[]): Line[] {
-  const textOf = (span: Span): string => (typeof span === 'string' ? span : span[1]);
   const widths: number[] = [];
   for (const row of rows)
     for (const [column, cell] of row.entries()) widths[column] = Math.max(widths[column] ?? 0, textOf(cell).length);

@@ -1,24 +1,35 @@
 // A fleet's plan, in which a change that many clusters share is shown once.
 
 import { hash } from 'node:crypto';
-import type { TargetPlan } from '../../app/app-plan.ts';
-import type { Wave } from '../../app/spec.ts';
+import type { AppPlan, TargetPlan } from '../../app/app-plan.ts';
+import { latestOf } from '../../app/fleet-history.ts';
 import { describeDuration } from '../../base/clock.ts';
 import { getOrSet, groupBy, listSome, plural } from '../../base/collections.ts';
 import { countActions, isWrite, type Change } from '../../engine/model/changes.ts';
 import { Plan } from '../../engine/plan/plan.ts';
+import { releaseIn } from '../../engine/record/release.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
 import { refKey } from '../../objects/identity.ts';
 import type { Line } from '../terminal/stream.ts';
-import { changeLines, describeCounts } from './plan.ts';
-import type { DeletionVerb } from './types.ts';
+import { changeLines, describeCounts, type DeletionVerb } from './plan.ts';
 
 const NAMES_SHOWN = 8;
 /** A Pod template's digest of its configuration is keyed, so it differs even between clusters that are alike. */
 const CONFIG_DIGEST = /config-digest(\\"\]","type":"\w+"(,"(before|after)":"\w+")+|":"\w+")/g;
 
+export async function fleetPlanLines(plan: AppPlan, verb: DeletionVerb): Promise<Line[]> {
+  const { targets, refused } = plan;
+  if (refused) return [];
+  const changes = await fleetChangeLines(targets, verb);
+  const lines = [...changes, ...(changes.length > 0 ? waveLines(plan) : []), summaryLine(plan, verb)];
+  const restored = latestOf(targets.map(({ restores }) => restores?.revision));
+  if (!restored) return lines;
+  const isUndo = targets.some(({ restores }) => restores?.metadata.undoes);
+  return [[['bold', isUndo ? 'Rolling back.' : `This is a rollback to release ${releaseIn(restored).id}.`]], ...lines];
+}
+
 /** Each cluster's changes, by a signature that is equal for the same change in another cluster. */
-function signedChanges(targets: readonly TargetPlan[]): Map<TargetPlan, Map<string, Change>> {
+function signedChanges(targets: readonly TargetPlan[]): Map<string, Map<string, Change>> {
   const hasOneNamespace = new Set(targets.map(({ app }) => app.namespace)).size === 1;
   const sign = ({ app, plan }: TargetPlan, change: Change): [string, Change] => {
     const isInAppNamespace = !hasOneNamespace && change.object.namespace === app.namespace;
@@ -29,57 +40,36 @@ function signedChanges(targets: readonly TargetPlan[]): Map<TargetPlan, Map<stri
     const text = stringifyJson([shown, object && { ...object, metadata: { ...object.metadata, namespace: '' } }]);
     return [hash('sha256', text.replace(CONFIG_DIGEST, ''), 'base64'), shown];
   };
-  return new Map(
-    targets.map((one) => [
-      one,
-      new Map(one.plan.changes.filter(({ action }) => action !== 'unchanged').map((change) => sign(one, change))),
-    ]),
-  );
+  const changesOf = ({ plan }: TargetPlan): Change[] => plan.changes.filter(({ action }) => action !== 'unchanged');
+  return new Map(targets.map((one) => [one.target.name, new Map(changesOf(one).map((change) => sign(one, change)))]));
 }
 
-export async function fleetChangeLines(
-  targets: readonly TargetPlan[],
-  waves: readonly Wave[],
-  verb: DeletionVerb,
-): Promise<Line[]> {
+export async function fleetChangeLines(targets: readonly TargetPlan[], verb: DeletionVerb): Promise<Line[]> {
   const shared = new Map<string, { change: Change; clusters: string[] }>();
-  for (const [{ target }, changes] of signedChanges(targets)) {
+  for (const [cluster, changes] of signedChanges(targets))
     for (const [signature, change] of changes)
-      getOrSet(shared, signature, () => ({ change, clusters: [] })).clusters.push(target.name);
-  }
-  const sections = [...groupBy(shared.values(), ({ clusters }) => clusters.join()).values()].sort(
-    (a, b) => (b[0]?.clusters.length ?? 0) - (a[0]?.clusters.length ?? 0),
-  );
+      getOrSet(shared, signature, () => ({ change, clusters: [] })).clusters.push(cluster);
+  const sections = [...groupBy(shared.values(), ({ clusters }) => clusters.join()).values()]
+    .map((same) => ({ clusters: same[0]?.clusters ?? [], changes: same.map(({ change }) => change) }))
+    .sort((a, b) => b.clusters.length - a.clusters.length);
   const lines: Line[] = [];
-  for (const section of sections) {
-    const clusters = section[0]?.clusters ?? [];
-    const others = targets.map(({ target }) => target.name).filter((name) => !clusters.includes(name));
-    const isMost = clusters.length > NAMES_SHOWN && others.length < clusters.length;
-    const where =
-      others.length === 0 && clusters.length > 1
-        ? clusters.length === 2
-          ? 'both clusters'
-          : `all ${clusters.length} clusters`
-        : isMost
-          ? `${clusters.length} clusters, all but ${others.join(', ')}`
-          : clusters.join(', ');
-    lines.push(
-      [['bold', `In ${where}:`]],
-      ...(await changeLines(
-        section.map(({ change }) => change),
-        verb,
-      )),
-    );
-  }
-  const removed = targets
-    .filter(({ removesApp, plan }) => removesApp && plan.hasChanges && verb === 'prune')
-    .map(({ target }) => target.name);
-  if (removed.length > 0)
+  for (const { clusters, changes } of sections)
+    lines.push([['bold', `In ${describeClusters(clusters, targets)}:`]], ...(await changeLines(changes, verb)));
+  const removed = targets.flatMap(({ target, removesApp, plan }) => (removesApp && plan.hasChanges ? target.name : []));
+  if (removed.length > 0 && verb === 'prune')
     lines.push([['red', `The app is removed from ${removed.join(', ')}, once the others are ready.`]]);
-  return lines.length > 0 ? [...lines, ...waveLines(targets, waves)] : [];
+  return lines;
 }
 
-function waveLines(targets: readonly TargetPlan[], waves: readonly Wave[]): Line[] {
+function describeClusters(some: readonly string[], all: readonly TargetPlan[]): string {
+  const others = all.map(({ target }) => target.name).filter((name) => !some.includes(name));
+  if (others.length === 0 && some.length > 1)
+    return some.length === 2 ? 'both clusters' : `all ${some.length} clusters`;
+  const isMost = some.length > NAMES_SHOWN && others.length < some.length;
+  return isMost ? `${some.length} clusters, all but ${others.join(', ')}` : some.join(', ');
+}
+
+function waveLines({ targets, waves }: AppPlan): Line[] {
   const staying = targets.flatMap(({ target, removesApp }) => (removesApp ? [] : target.name));
   const described = waves.flatMap(({ clusters: all, soak, maxParallel }) => {
     const clusters = all.filter((name) => staying.includes(name));
@@ -92,25 +82,20 @@ function waveLines(targets: readonly TargetPlan[], waves: readonly Wave[]): Line
   return described.length > 1 ? [[['dim', `Waves: ${described.join(' → ')}`]]] : [];
 }
 
-export function fleetSummaryLine(targets: readonly TargetPlan[], unreachable: number, verb: DeletionVerb): Line {
-  const counts = describeCounts(
-    countActions(targets.flatMap(({ plan }) => plan.changes.map(({ action }) => action))),
-    verb,
-    'future',
-  );
-  const down = unreachable > 0 ? `; ${unreachable} unreachable` : '';
-  if (!targets.some(({ plan }) => plan.changes.some(({ action }) => isWrite(action))))
-    return [['bold', 'No changes'], ` in ${plural(targets.length, 'cluster')}${counts && `: ${counts}`}${down}.`];
+function summaryLine({ targets, unreachable }: AppPlan, verb: DeletionVerb): Line {
+  const actions = targets.flatMap(({ plan }) => plan.changes.map(({ action }) => action));
+  const counts = describeCounts(countActions(actions), verb, 'future');
+  const clusters = plural(targets.length, 'cluster');
+  const down = unreachable.length > 0 ? `; ${unreachable.length} unreachable` : '';
+  return actions.some(isWrite)
+    ? [['bold', 'Plan'], ` for ${clusters}${targets.length > 1 ? ` (${likeness(targets)})` : ''}: ${counts}${down}.`]
+    : [['bold', 'No changes'], ` in ${clusters}${counts && `: ${counts}`}${down}.`];
+}
+
+function likeness(targets: readonly TargetPlan[]): string {
   const alike = groupBy(signedChanges(targets).values(), (changes) => [...changes.keys()].sort().join());
   const same = Math.max(...[...alike.values()].map(({ length }) => length));
   const differing = targets.length - same;
-  const likeness =
-    targets.length === 1
-      ? ''
-      : same === 1
-        ? ' (all differ)'
-        : differing === 0
-          ? ' (all the same)'
-          : ` (${same} the same, ${differing} differ${differing === 1 ? 's' : ''})`;
-  return [['bold', 'Plan'], ` for ${plural(targets.length, 'cluster')}${likeness}: ${counts}${down}.`];
+  if (same === 1) return 'all differ';
+  return differing === 0 ? 'all the same' : `${same} the same, ${differing} differ${differing === 1 ? 's' : ''}`;
 }

@@ -1,16 +1,15 @@
 import { countDestructive, type AppPlan } from '../../app/app-plan.ts';
 import type { AppEvent, ClusterProgress, ClusterState, RolloutResult } from '../../app/apply.ts';
 import { describeDuration } from '../../base/clock.ts';
-import { groupBy, plural } from '../../base/collections.ts';
+import { plural } from '../../base/collections.ts';
 import { describeRef } from '../../base/errors.ts';
 import type { Plan } from '../../engine/plan/plan.ts';
 import type { ApplyEvent } from '../../engine/run/events.ts';
 import type { Session } from '../session.ts';
 import { LiveLines } from '../terminal/live-lines.ts';
-import { plainText, table, type Line, type Span, type Stream, type Style } from '../terminal/stream.ts';
+import { plainText, table, tally, type Line, type Span, type Style } from '../terminal/stream.ts';
 import { fleetChangeLines } from './fleet-plan.ts';
-import { countWrites, describeCounts } from './plan.ts';
-import type { DeletionVerb, RunView, ViewContext } from './types.ts';
+import { countWrites, describeCounts, type DeletionVerb } from './plan.ts';
 
 /** What is shown of one cluster. */
 interface Row extends Omit<ClusterProgress, 'state'> {
@@ -33,9 +32,8 @@ const STYLES: Record<Row['state'], Style> = {
 const BUSY: readonly Row['state'][] = ['writing', 'waiting', 'soaking', 'failed'];
 
 /** A fleet's run: a line for each cluster, redrawn on a terminal. Elsewhere, a line whenever a cluster has news. */
-export class FleetRunView implements RunView {
+export class FleetRunView {
   readonly #session: Session;
-  readonly #stream: Stream;
   readonly #verb: DeletionVerb;
   readonly #lines: LiveLines;
   readonly #rows = new Map<string, Row>();
@@ -45,9 +43,8 @@ export class FleetRunView implements RunView {
   #started = 0;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor({ session, verb }: ViewContext) {
+  constructor(session: Session, verb: DeletionVerb) {
     this.#session = session;
-    this.#stream = session.err;
     this.#verb = verb;
     this.#lines = new LiveLines(session.err);
   }
@@ -58,7 +55,7 @@ export class FleetRunView implements RunView {
     const total = counts.reduce((sum, count) => sum + count);
     const warning = `This will delete or replace ${plural(total, 'object')} in ${plural(counts.length, 'cluster')}.`;
     const { ask } = await import('../terminal/confirm.ts');
-    return ask(this.#session, warning, await fleetChangeLines(targets, [], this.#verb), false);
+    return ask(this.#session, warning, await fleetChangeLines(targets, this.#verb), false);
   }
 
   /** A question would be lost among the other clusters' lines, so a person is asked by the next run instead. */
@@ -109,13 +106,13 @@ export class FleetRunView implements RunView {
     const before = this.#rows.get(row.cluster);
     this.#rows.set(row.cluster, row);
     const isNews = row.state !== before?.state || (row.state === 'waiting' && row.detail !== before.detail);
-    if (!isNews || row.state === 'queued' || this.#isQuiet || this.#stream.isTerminal) return;
+    if (!isNews || row.state === 'queued' || this.#isQuiet || this.#session.err.isTerminal) return;
     const [name, state, detail] = this.#row(row) as [string, Span, string];
     this.#lines.log([name, ': ', state, detail && row.state !== 'writing' ? `: ${detail}` : '']);
   }
 
   #finish(result: RolloutResult): void {
-    if (this.#stream.isTerminal && !this.#isQuiet)
+    if (this.#session.err.isTerminal && !this.#isQuiet)
       for (const line of table([...this.#rows.values()].map((row) => this.#row(row)))) this.#lines.log(line);
     this.clear();
     if (!this.#isQuiet || result.problems.length > 0)
@@ -123,33 +120,25 @@ export class FleetRunView implements RunView {
   }
 
   #row({ cluster, state, detail, result }: Row): Span[] {
-    return [
-      cluster,
-      [STYLES[state], state],
-      detail ?? (result && state !== 'unchanged' ? describeCounts(result.counts, this.#verb, 'past') : ''),
-    ];
+    const counts = result && state !== 'unchanged' ? describeCounts(result.counts, this.#verb, 'past') : '';
+    return [cluster, [STYLES[state], state], detail ?? counts];
   }
 
   #draw(): void {
-    const all = this.#stream.isTerminal && !this.#isQuiet ? [...this.#rows.values()] : [];
-    const room = this.#stream.size.rows - 3;
+    const all = this.#session.err.isTerminal && !this.#isQuiet ? [...this.#rows.values()] : [];
+    const room = this.#session.err.size.rows - 3;
     const shown = all.length <= room ? all : all.filter(({ state }) => BUSY.includes(state)).slice(0, room);
     const rest = all.filter((row) => !shown.includes(row));
     this.#lines.draw([
       ...table(shown.map((row) => this.#row(row))).map(plainText),
-      ...(rest.length > 0 ? [`and ${tally(rest)}`] : []),
+      ...(rest.length > 0 ? [`and ${tally(rest, ({ state }) => state)}`] : []),
     ]);
   }
 }
 
-function tally(clusters: readonly Row[]): string {
-  return [...groupBy(clusters, ({ state }) => state)].map(([state, some]) => `${some.length} ${state}`).join(', ');
-}
-
 function summaryLine({ clusters, problems }: RolloutResult, milliseconds: number): Line {
   const isWhole = problems.length === 0 && clusters.every(({ state }) => state !== 'failed' && state !== 'halted');
-  return [
-    isWhole ? ['green', 'Done'] : ['red', 'Halted'],
-    ` ${isWhole ? 'in' : 'after'} ${describeDuration(milliseconds)}: of ${plural(clusters.length, 'cluster')}, ${tally(clusters) || 'none was reached'}.`,
-  ];
+  const states = tally(clusters, ({ state }) => state) || 'none was reached';
+  const rest = `${describeDuration(milliseconds)}: of ${plural(clusters.length, 'cluster')}, ${states}.`;
+  return isWhole ? [['green', 'Done'], ` in ${rest}`] : [['red', 'Halted'], ` after ${rest}`];
 }

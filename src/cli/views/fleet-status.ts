@@ -1,10 +1,10 @@
 // A fleet's status: a table with a row for each object and a column for each cluster, and a table of the clusters.
 
 import type { ClusterStatus, ClusterStatusState } from '../../app/status.ts';
-import { getOrSet, groupBy, plural } from '../../base/collections.ts';
+import { getOrSet, plural } from '../../base/collections.ts';
 import { describeRef } from '../../base/errors.ts';
 import type { ObjectStatus } from '../../engine/status.ts';
-import { headings, table, type Line, type Span, type Style } from '../terminal/stream.ts';
+import { headings, table, tally, type Line, type Span, type Style } from '../terminal/stream.ts';
 
 type Cell = ClusterStatusState | 'missing' | 'kept' | '-';
 
@@ -35,11 +35,8 @@ export function fleetStatusLines(statuses: readonly ClusterStatus[]): Line[] {
   const rows = new Map<string, Map<string, ObjectStatus>>();
   for (const { cluster, namespace, objects = [] } of statuses) {
     for (const member of objects) {
-      const name = describeRef({
-        ...member.object,
-        namespace: member.object.namespace === namespace ? '' : member.object.namespace,
-      });
-      getOrSet(rows, name, () => new Map()).set(cluster, member);
+      const object = member.object.namespace === namespace ? { ...member.object, namespace: '' } : member.object;
+      getOrSet(rows, describeRef(object), () => new Map()).set(cluster, member);
     }
   }
   const isFine = (members: Map<string, ObjectStatus>): boolean =>
@@ -60,25 +57,21 @@ export function fleetStatusLines(statuses: readonly ClusterStatus[]): Line[] {
       : [],
   );
   const details = statuses.flatMap(({ cluster, objects = [] }) =>
-    objects.flatMap((member): Line[] =>
-      ['ready', 'kept'].includes(cellOf(member))
-        ? []
-        : [[['dim', `${cluster}: ${describeRef(member.object)}: ${member.drift ?? member.message}`]]],
-    ),
+    objects
+      .filter((member) => !['ready', 'kept'].includes(cellOf(member)))
+      .map(({ object, drift, message }) => `${cluster}: ${describeRef(object)}: ${drift ?? message}`),
   );
-  const summary = [...groupBy(statuses, ({ state }) => state)]
-    .map(([state, some]) => `${some.length} ${state}`)
-    .join(', ');
+  const notes = [
+    shown.length < rows.size && `${plural(rows.size - shown.length, 'object')} ready wherever they are`,
+    isWide && legend.join('  '),
+    ...details.slice(0, MOST_DETAILS),
+  ];
   return [
     ...(matrix.length > 0 ? table([heading, ...matrix]) : []),
-    ...(shown.length < rows.size
-      ? [[['dim', `${plural(rows.size - shown.length, 'object')} ready wherever they are`]] as Line]
-      : []),
-    ...(isWide && legend.length > 0 ? [[['dim', legend.join('  ')]] as Line] : []),
-    ...details.slice(0, MOST_DETAILS),
+    ...notes.flatMap((note): Line[] => (note ? [[['dim', note]]] : [])),
     [],
     ...clusterTable(statuses, isWide),
-    [['bold', `Of ${plural(statuses.length, 'cluster')}, ${summary}.`]],
+    [['bold', `Of ${plural(statuses.length, 'cluster')}, ${tally(statuses, ({ state }) => state)}.`]],
   ];
 }
 

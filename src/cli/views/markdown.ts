@@ -1,21 +1,31 @@
+import type { Problem } from '../../base/errors.ts';
+import { plainText } from '../terminal/stream.ts';
+import { problemLines } from './problems.ts';
+
 /** GitHub refuses a comment of more than 65,536 characters. */
 const LONGEST_BLOCK = 28_000;
 
+/** The line that names the cluster and the app, and the result's lines, of which the last is the summary. */
 export interface Report {
-  /** The line that names the cluster and the app, and the result's lines, of which the last is the summary. */
-  readonly heading: string | undefined;
-  readonly lines: readonly string[];
-  readonly problems: readonly string[];
-  readonly failed: boolean;
+  heading?: string;
+  readonly lines: string[];
 }
 
 /** A comment for a pull request. Text from manifests goes only into code, where it can neither render nor mention. */
-export function markdown({ heading, lines, problems, failed }: Report): string {
+export function markdown({ heading, lines }: Report, errors: readonly Problem[], warnings: readonly Problem[]): string {
+  const failed = errors.length > 0;
+  const problems = [
+    ...errors.flatMap((error) => problemLines(error, 'error')),
+    ...warnings.flatMap((warning) => problemLines(warning, 'warning')),
+  ];
   const body = failed ? lines : lines.slice(0, -1);
+  const isRefused =
+    lines.length === 0 || errors.some(({ code }) => code === 'PlanRefused' || code === 'FleetIncomplete');
+  const failure = isRefused ? 'the plan was refused' : 'the plan is incomplete';
   const parts = [
-    `### trueup: ${failed ? (lines.length > 0 && !problems.some((line) => line.includes('nothing was written')) ? 'the plan is incomplete' : 'the plan was refused') : (lines.at(-1) ?? '').replace(/[\\`*_<[@#]/g, '\\$&')}`,
+    `### trueup: ${failed ? failure : (lines.at(-1) ?? '').replace(/[\\`*_<[@#]/g, '\\$&')}`,
     heading && `${fenceFor(heading, 1)} ${heading} ${fenceFor(heading, 1)}`,
-    problems.length > 0 && block('text', problems),
+    problems.length > 0 && block('text', problems.map(plainText)),
     body.length > 0 && block('diff', body.map(signFirst)),
   ];
   return `${parts.filter(Boolean).join('\n\n')}\n`;
@@ -32,10 +42,8 @@ function signFirst(line: string): string {
 function block(language: string, lines: readonly string[]): string {
   let size = 0;
   const shown = lines.filter((line) => (size += line.length + 1) <= LONGEST_BLOCK);
-  const text = [
-    ...shown,
-    ...(shown.length < lines.length ? [`… and ${lines.length - shown.length} more lines`] : []),
-  ].join('\n');
+  if (shown.length < lines.length) shown.push(`… and ${lines.length - shown.length} more lines`);
+  const text = shown.join('\n');
   const fence = fenceFor(text, 3);
   return `${fence}${language}\n${text}\n${fence}`;
 }

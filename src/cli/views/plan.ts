@@ -1,11 +1,14 @@
+import type { AppPlan } from '../../app/app-plan.ts';
 import { groupBy, plural } from '../../base/collections.ts';
 import { describeRef } from '../../base/errors.ts';
 import { isWrite, type Action, type Change, type Counts } from '../../engine/model/changes.ts';
 import type { Plan } from '../../engine/plan/plan.ts';
 import { notesWithFlags } from '../hints/index.ts';
-import type { Line, Style } from '../terminal/stream.ts';
+import { tally, type Line, type Style } from '../terminal/stream.ts';
 import { fieldLines } from './fields.ts';
-import type { DeletionVerb } from './types.ts';
+
+/** What a deletion is called: an apply prunes. */
+export type DeletionVerb = 'prune' | 'delete';
 
 const LOOKS: Record<Action, { sign: string; style: Style; past: string }> = {
   create: { sign: '+', style: 'green', past: 'created' },
@@ -18,10 +21,7 @@ const LOOKS: Record<Action, { sign: string; style: Style; past: string }> = {
   unchanged: { sign: ' ', style: 'dim', past: 'unchanged' },
 };
 
-export function looksOf(
-  action: Action,
-  verb: DeletionVerb,
-): { sign: string; style: Style; verb: string; past: string } {
+export function looksOf(action: Action, verb: DeletionVerb): (typeof LOOKS)[Action] & { verb: string } {
   return action === 'delete' && verb === 'prune'
     ? { ...LOOKS.delete, verb: 'prune', past: 'pruned' }
     : { ...LOOKS[action], verb: action };
@@ -60,18 +60,12 @@ export async function changeLines(changes: readonly Change[], verb: DeletionVerb
     lines.push([['dim', `  note    ${describeRef(object)}: ${notes.join('; ')}`]]);
   if (noted.length > 3) lines.push([['dim', `  note    ${noted.length - 3} more like these; -o json has them all`]]);
 
-  const reasons = [
-    ...groupBy(
-      changes.filter(({ unchecked }) => unchecked),
-      ({ unchecked }) => unchecked,
-    ),
-  ];
+  const unchecked = changes.filter((change) => change.unchecked);
+  const reasons = [...groupBy(unchecked, (change) => change.unchecked)];
   for (const [reason, some] of reasons.slice(0, 3))
     lines.push([['dim', `${plural(some.length, 'object')} unchecked by the server: ${reason}`]]);
-  if (reasons.length > 3)
-    lines.push([
-      ['dim', `${reasons.slice(3).flatMap(([, some]) => some).length} more unchecked, for reasons like these`],
-    ]);
+  const more = reasons.slice(3).flatMap(([, some]) => some).length;
+  if (more > 0) lines.push([['dim', `${more} more unchecked, for reasons like these`]]);
   return lines;
 }
 
@@ -85,19 +79,21 @@ export async function comparisonLines(changes: readonly Change[], from: string, 
   };
   const lines: Line[] = [[['bold', `${from} → ${to}`]]];
   for (const { action, object, fields } of changes.filter((change) => change.action !== 'unchanged')) {
-    lines.push(
-      [
-        [LOOKS[action].style, `${LOOKS[action].sign} `],
-        describeRef(object),
-        ['dim', action === 'update' ? '' : `: ${words[action]}`],
-      ],
-      ...(await fieldLines(fields)),
-    );
+    const { style, sign } = LOOKS[action];
+    lines.push([[style, `${sign} `], describeRef(object), ['dim', action === 'update' ? '' : `: ${words[action]}`]]);
+    lines.push(...(await fieldLines(fields)));
   }
-  const counts = [...groupBy(changes, ({ action }) => action)].map(
-    ([action, some]) => `${some.length} ${words[action]}`,
-  );
-  return [...lines, [['bold', `${counts.join(', ') || 'Neither has objects'}.`]]];
+  return [...lines, [['bold', `${tally(changes, ({ action }) => words[action]) || 'Neither has objects'}.`]]];
+}
+
+export async function clusterPlanLines({ targets: [only], refused }: AppPlan, verb: DeletionVerb): Promise<Line[]> {
+  // What needs replacing is worth seeing in full. The rest of a plan that cannot run would only bury the errors.
+  if (!only) return changeLines(refused?.[0]?.changes.filter(({ action }) => action === 'replace') ?? [], verb);
+  const lines = await planLines(only.plan, verb);
+  if (!only.restores) return lines;
+  const { revision, metadata } = only.restores;
+  const heading = `${metadata.undoes ? 'Rolling back' : 'This is a rollback'} to revision ${revision.number}.`;
+  return [[['bold', heading]], ...lines];
 }
 
 export async function planLines({ changes, counts, hasChanges }: Plan, verb: DeletionVerb): Promise<Line[]> {

@@ -8,32 +8,34 @@ import { isDestructive, isWrite } from '../../engine/model/changes.ts';
 import type { Plan } from '../../engine/plan/plan.ts';
 import type { ApplyResult, Outcome } from '../../engine/run/events.ts';
 import { withFlagsThroughout } from '../hints/index.ts';
+import type { Session } from '../session.ts';
 import { LiveLines } from '../terminal/live-lines.ts';
-import type { Line, Stream } from '../terminal/stream.ts';
-import { changeLines, countWrites, describeCounts, looksOf, planLines } from './plan.ts';
-import type { DeletionVerb, RunView, ViewContext } from './types.ts';
+import type { Line } from '../terminal/stream.ts';
+import { changeLines, countWrites, describeCounts, looksOf, planLines, type DeletionVerb } from './plan.ts';
 
 const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';
 const MOST_WAITS_SHOWN = 8;
 
+type Run = { started: number; waits: boolean };
+
 /** One cluster's run: a few lines that are redrawn on a terminal, and a plain log elsewhere. */
-export class ClusterRunView implements RunView {
-  readonly #context: ViewContext;
-  readonly #stream: Stream;
+export class ClusterRunView {
+  readonly #session: Session;
   readonly #verb: DeletionVerb;
+  readonly #readsStdin: boolean;
   readonly #waits = new Map<string, string>();
   readonly #lines: LiveLines;
-  #run = { started: 0, waits: false };
+  #run: Run = { started: 0, waits: false };
   #total = 0;
   #finished = 0;
   #timer: NodeJS.Timeout | undefined;
   #replanPrinted: Promise<void> | undefined;
 
-  constructor(context: ViewContext) {
-    this.#context = context;
-    this.#stream = context.session.err;
-    this.#verb = context.verb;
-    this.#lines = new LiveLines(this.#stream);
+  constructor(session: Session, verb: DeletionVerb, readsStdin: boolean) {
+    this.#session = session;
+    this.#verb = verb;
+    this.#readsStdin = readsStdin;
+    this.#lines = new LiveLines(session.err);
   }
 
   async confirm({ targets: [only] }: AppPlan): Promise<boolean> {
@@ -49,20 +51,17 @@ export class ClusterRunView implements RunView {
   }
 
   async #ask({ counts, changes }: Plan): Promise<boolean> {
-    const { session, readsStdin } = this.#context;
-    if (!session.io.stderr.isTTY) return true;
+    if (!this.#session.io.stderr.isTTY) return true;
     const actions = (['delete', 'replace'] as const).filter((action) => counts[action] > 0);
     const warning = `This will ${actions.map((action) => `${action} ${plural(counts[action], 'object')}`).join(' and ')}.`;
-    const lines = await changeLines(
-      changes.filter(({ action }) => isDestructive(action)),
-      this.#verb,
-    );
-    return (await import('../terminal/confirm.ts')).ask(session, warning, lines, readsStdin);
+    const destructive = changes.filter(({ action }) => isDestructive(action));
+    const { ask } = await import('../terminal/confirm.ts');
+    return ask(this.#session, warning, await changeLines(destructive, this.#verb), this.#readsStdin);
   }
 
   show(event: AppEvent): void | Promise<void> {
-    const { session } = this.#context;
-    const isLive = this.#stream.isTerminal;
+    const session = this.#session;
+    const isLive = this.#session.err.isTerminal;
     switch (event.type) {
       case 'rolloutStarted':
         this.#run = { started: performance.now(), waits: event.waits };
@@ -92,9 +91,7 @@ export class ClusterRunView implements RunView {
         break;
       case 'finished':
         this.clear();
-        return session.print(
-          resultLines(event.result, this.#verb, performance.now() - this.#run.started, this.#run.waits),
-        );
+        return session.print(resultLines(event.result, this.#verb, this.#run));
       default:
         return this.clear();
     }
@@ -113,17 +110,15 @@ export class ClusterRunView implements RunView {
   }
 
   #draw(): void {
-    if (!this.#stream.isTerminal) return this.#lines.draw([]);
+    if (!this.#session.err.isTerminal) return this.#lines.draw([]);
     const elapsed = performance.now() - this.#run.started;
-    const { rows } = this.#stream.size;
+    const { rows } = this.#session.err.size;
     const waits = [...this.#waits].slice(0, Math.min(MOST_WAITS_SHOWN, rows - 3));
     const doing =
       this.#finished < this.#total ? `${this.#finished}/${this.#total} done` : `waiting for ${this.#waits.size}`;
-    const texts = [
-      `${SPINNER[Math.floor(elapsed / 80) % SPINNER.length]} ${doing}, ${describeDuration(Math.floor(elapsed / 1000) * 1000)}`,
-      ...waits.map(([object, message]) => `  ${object}: ${message}`),
-    ];
-    this.#lines.draw(texts);
+    const spinner = SPINNER[Math.floor(elapsed / 80) % SPINNER.length];
+    const heading = `${spinner} ${doing}, ${describeDuration(Math.floor(elapsed / 1000) * 1000)}`;
+    this.#lines.draw([heading, ...waits.map(([object, message]) => `  ${object}: ${message}`)]);
   }
 }
 
@@ -138,30 +133,15 @@ function outcomeLine(outcome: Outcome, deletion: DeletionVerb): Line {
     : [['yellow', `may have ${past}`], ` ${name}`];
 }
 
-function resultLines(
-  { state, counts, outcomes }: ApplyResult,
-  deletion: DeletionVerb,
-  milliseconds: number,
-  waited: boolean,
-): Line[] {
+function resultLines({ state, counts, outcomes }: ApplyResult, verb: DeletionVerb, { started, waits }: Run): Line[] {
   const count = (wanted: Outcome['state']): number => outcomes.filter((outcome) => outcome.state === wanted).length;
   const wrote = outcomes.some(({ action }) => isWrite(action));
-  if (state === 'succeeded' && !wrote) return waited ? [[['green', 'Everything is ready.']]] : [];
-  const undone = Object.entries({
-    failed: count('failed'),
-    'not done': count('skipped'),
-    'with no answer': count('unknown'),
-  });
-  const parts = [
-    describeCounts(counts, deletion, 'past'),
-    ...undone.flatMap(([what, many]) => (many > 0 ? `${many} ${what}` : [])),
-  ];
-  const headline = { succeeded: ['green', 'Done'], failed: ['red', 'Failed'], aborted: ['red', 'Stopped'] } as const;
-  const ending = state === 'succeeded' && waited ? '; everything is ready.' : '.';
-  return [
-    [
-      headline[state],
-      ` ${state === 'succeeded' ? 'in' : 'after'} ${describeDuration(milliseconds)}: ${parts.filter(Boolean).join(', ') || 'nothing was written'}${ending}`,
-    ],
-  ];
+  if (state === 'succeeded' && !wrote) return waits ? [[['green', 'Everything is ready.']]] : [];
+  const undone = { failed: count('failed'), 'not done': count('skipped'), 'with no answer': count('unknown') };
+  const parts = Object.entries(undone).flatMap(([what, many]) => (many > 0 ? `${many} ${what}` : []));
+  const written = [describeCounts(counts, verb, 'past'), ...parts].filter(Boolean).join(', ') || 'nothing was written';
+  const summary = `${describeDuration(performance.now() - started)}: ${written}`;
+  return state === 'succeeded'
+    ? [[['green', 'Done'], ` in ${summary}${waits ? '; everything is ready' : ''}.`]]
+    : [[['red', state === 'failed' ? 'Failed' : 'Stopped'], ` after ${summary}.`]];
 }

@@ -22,54 +22,35 @@ export function statusLines({ objects = [], lastRun = 'running', revision, sync 
   const drifted = objects.filter((member) => member.drift && !member.protected).length;
   const protectedCount = objects.filter((member) => member.protected).length;
   const summary = `${ready} of ${plural(desired.length, 'object')} ready, ${drifted > 0 ? `${drifted} drifted` : 'no drift'}${protectedCount > 0 ? `, ${protectedCount} protected` : ''}.`;
-  return [
-    ...table(branches(objects, '')),
-    [
-      ['bold', summary],
-      ['yellow', LAST_RUNS[lastRun]],
-    ],
-    ...(revision
-      ? [
-          [
-            `Revision ${revision.number}${revision.description ? `: ${revision.description}` : ''}.`,
-            ['dim', ` Release ${revision.release}.`],
-          ] satisfies Line,
-        ]
-      : []),
-    ...(sync ? syncLines(sync) : []),
-  ];
+  const lines = table(branches(objects, ''));
+  lines.push([
+    ['bold', summary],
+    ['yellow', LAST_RUNS[lastRun]],
+  ]);
+  if (revision) {
+    const { number, description, release } = revision;
+    lines.push([`Revision ${number}${description ? `: ${description}` : ''}.`, ['dim', ` Release ${release}.`]]);
+  }
+  return sync ? [...lines, ...syncLines(sync)] : lines;
 }
 
-function syncLines({
-  state,
-  source,
-  commit,
-  refused,
-  heldPrune,
-  problems,
-  paused,
-}: NonNullable<AppStatus['sync']>): Line[] {
+function syncLines(sync: NonNullable<AppStatus['sync']>): Line[] {
+  const { state, source, commit, refused, heldPrune, problems, paused } = sync;
   const lines: Line[] = [[`Sync (${state}) from ${source}${commit ? `, at commit ${commit}` : ''}.`]];
-  if (paused)
-    lines.push([
-      ['yellow', `Paused since ${paused}`],
-      ['dim', '; `trueup resume` ends that.'],
-    ]);
+  if (paused) lines.push(noticeLine(`Paused since ${paused}`, '`trueup resume` ends that'));
   if (state === 'stopped') return lines;
-  if (heldPrune)
-    lines.push([
-      ['yellow', `A prune of ${plural(heldPrune.count, 'object')} is held back`],
-      ['dim', '; `trueup allow-prune` lets it go ahead.'],
-    ]);
-  if (refused)
-    lines.push([
-      ['red', `${refused.commit ? `Commit ${refused.commit}` : 'The source'} is refused, and has changed nothing.`],
-    ]);
-  return [
-    ...lines,
-    ...[...(refused?.problems ?? []), ...problems].flatMap((problem) => problemLines(problem, 'error')),
-  ];
+  const held = heldPrune && `A prune of ${plural(heldPrune.count, 'object')} is held back`;
+  if (held) lines.push(noticeLine(held, '`trueup allow-prune` lets it go ahead'));
+  const subject = refused?.commit ? `Commit ${refused.commit}` : 'The source';
+  if (refused) lines.push([['red', `${subject} is refused, and has changed nothing.`]]);
+  const errors = [...(refused?.problems ?? []), ...problems];
+  return [...lines, ...errors.flatMap((problem) => problemLines(problem, 'error'))];
 }
+
+const noticeLine = (notice: string, wayOut: string): Line => [
+  ['yellow', notice],
+  ['dim', `; ${wayOut}.`],
+];
 
 function branches(nodes: readonly ObjectStatus[], indent: string): Span[][] {
   return nodes.flatMap(({ object, state, message, drift, kept, protected: protection, children }, index) => {
@@ -80,13 +61,11 @@ function branches(nodes: readonly ObjectStatus[], indent: string): Span[][] {
       drift && `drifted: ${drift}`,
       kept && 'no longer declared',
       protection && `protected: ${protection}`,
-    ]
-      .filter(Boolean)
-      .join('; ');
+    ];
     const row: Span[] = [
       `${indent}${isLast ? '└─' : '├─'} ${name}`,
       [STATE_STYLES[state], state],
-      [drift ? 'magenta' : 'dim', details],
+      [drift ? 'magenta' : 'dim', details.filter(Boolean).join('; ')],
     ];
     return [row, ...branches(children, `${indent}${isLast ? '   ' : '│  '}`)];
   });
@@ -95,14 +74,6 @@ function branches(nodes: readonly ObjectStatus[], indent: string): Span[][] {
 export function appTable(apps: readonly AppSummary[]): Line[] {
   if (apps.length === 0) return [['No apps.']];
   const heading = headings('NAMESPACE', 'APP', 'OBJECTS', 'LAST RUN', 'UPDATED');
-  return table([
-    heading,
-    ...apps.map(({ namespace, name, objects, lastRun, updated = '' }) => [
-      namespace,
-      name,
-      String(objects),
-      lastRun,
-      updated,
-    ]),
-  ]);
+  const rows = apps.map((app) => [app.namespace, app.name, String(app.objects), app.lastRun, app.updated ?? '']);
+  return table([heading, ...rows]);
 }
