@@ -125,7 +125,3 @@ export interface TargetParent extends ConnectedTarget {
 export async function readParent({ signal }: AppEnv, one: ConnectedTarget): Promise<TargetParent> {
   return { ...one, parent: await readApplySetParent(one.cluster.client.with({ signal }), one.app) };
 }
-
-export function readParents(env: AppEnv, connected: readonly ConnectedTarget[]): Promise<TargetParent[]> {
-  return Promise.all(connected.map((one) => readParent(env, one)));
-}

@@ -9,14 +9,9 @@ import type { AppEnv, Target } from './spec.ts';
 
 const CLUSTERS_AT_ONCE = 10;
 
-interface TargetFailure {
-  readonly target: Target;
-  readonly error: TrueupError;
-}
-
 export interface TargetResults<Result> {
   readonly results: readonly Result[];
-  readonly failures: readonly TargetFailure[];
+  readonly failures: readonly { readonly target: Target; readonly error: TrueupError }[];
 }
 
 /** One cluster of a fleet may fail while the others go on. Without a fleet, a failure is thrown unless it is tolerated. */
@@ -26,20 +21,15 @@ export async function inEach<One extends ConnectedTarget, Result>(
   { concurrency = CLUSTERS_AT_ONCE, tolerates }: { concurrency?: number; tolerates?: (error: unknown) => boolean } = {},
 ): Promise<TargetResults<Result>> {
   const limit = limiter(concurrency);
-  const outcomes = await Promise.all(
-    targets.map(async (one): Promise<{ result?: Result; failure?: TargetFailure }> => {
-      try {
-        return { result: await limit(() => task(one)) };
-      } catch (error) {
-        if (!(error instanceof TrueupError) || !(one.target.name || tolerates?.(error))) throw error;
-        return { failure: { target: one.target, error } };
-      }
-    }),
-  );
-  return {
-    results: outcomes.map(({ result }) => result).filter((result) => result !== undefined),
-    failures: outcomes.flatMap(({ failure }) => failure ?? []),
-  };
+  const errors = new Map<One, TrueupError>();
+  const attempt = (one: One): Promise<Result | undefined> =>
+    limit(() => task(one)).catch((error: unknown) => {
+      if (!(error instanceof TrueupError) || !(one.target.name || tolerates?.(error))) throw error;
+      return void errors.set(one, error);
+    });
+  const results = (await Promise.all(targets.map(attempt))).filter((result) => result !== undefined);
+  const failed = targets.filter((one) => errors.has(one));
+  return { results, failures: failed.map((one) => ({ target: one.target, error: errors.get(one) as TrueupError })) };
 }
 
 /** For a task that needs the app to be there. Placement, or a halted rollout, may have left some clusters without. */
@@ -56,9 +46,7 @@ export async function whereInstalled<Result>(
 }
 
 export function failureProblems(failures: readonly { target: Target; error: unknown }[]): Problem[] {
-  return merged(
-    failures.flatMap(({ target, error }) => problemsOf(error).map((problem) => inCluster(target, problem))),
-  );
+  return merged(failures.flatMap(({ target, error }) => problemsOf(error).map((one) => inCluster(target, one))));
 }
 
 export function warnForEach<One extends { target: Target }>(

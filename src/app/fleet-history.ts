@@ -138,7 +138,7 @@ function choosePrevious(histories: readonly ClusterHistory[]): Choice {
         isGood(revision) &&
         (isMatchable ? !passedOver.has(releaseIn(revision).fingerprint) : revision.digest !== headOf(history).digest),
     );
-  const release = latestOf(histories.map(previousIn));
+  const release = expectedOf(histories.map((one) => ({ ...one, revisions: [previousIn(one) ?? []].flat() })));
 
   const [revisions, warnings]: [Map<string, StoredRevision>, Problem[]] = [new Map(), []];
   for (const history of histories.filter((one) => one.wasKilled || hasCurrent(one))) {

@@ -1,7 +1,7 @@
 // What each of an app's clusters should hold.
 
 import type { DesiredState } from '../engine/plan/desired-state.ts';
-import { capabilitiesOf } from '../kube/capabilities.ts';
+import { capabilitiesOf, type Capabilities } from '../kube/capabilities.ts';
 import type { SourceContext } from '../sources/context.ts';
 import type { ConnectedTarget } from './connect.ts';
 import { describeSource, loadSource, type AppSource } from './source.ts';
@@ -35,11 +35,8 @@ export function renderLazily(
   { cluster, app: { namespace } }: ConnectedTarget,
   context?: Partial<SourceContext>,
 ): Omit<DesiredState, 'objects'> & { load: (documentLookup?: SourceContext['documentLookup']) => Promise<object[]> } {
-  const options = {
-    namespace,
-    context,
-    capabilities: () => capabilitiesOf(cluster.client.with({ signal: env.signal })),
-  };
+  const capabilities = (): Promise<Capabilities> => capabilitiesOf(cluster.client.with({ signal: env.signal }));
+  const options = { namespace, context, capabilities };
   return {
     ...describeSource(source, (components) => loadSource(env, source, { ...options, components })),
     load: (documentLookup) => loadSource(env, source, { ...options, context: { ...context, documentLookup } }),

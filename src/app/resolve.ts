@@ -17,13 +17,13 @@ export async function resolveApp(options: ResolveOptions, purpose: 'apply' | 'in
   if (environment?.settings.clusters) {
     const { resolveFleet } = await import('./resolve-fleet.ts');
     const { fleet, targets } = resolveFleet(environment, { ...options, namespace });
-    return { name, source, targets, fleet, missingJobs: 'skip', timeoutScope: 'cluster' };
+    return { name, source, targets, fleet, missingJobs: 'skip' };
   }
   if (options.clusters) throw notAFleet('cluster');
   if (purpose !== 'render') checkDestination(options, environment);
   const { context, server } = (!options.inCluster && environment?.settings) || {};
   const targets = [{ name: '', namespace, context: options.context ?? context, server }];
-  return { name, source, targets, fleet: undefined, missingJobs: 'recreate', timeoutScope: 'operation' };
+  return { name, source, targets, fleet: undefined, missingJobs: 'recreate' };
 }
 
 export function notAFleet(option: 'cluster' | 'removeFrom' | 'forget'): TrueupError {

@@ -6,7 +6,7 @@ import { pruneOnly } from '../engine/plan/plan-data.ts';
 import { Plan } from '../engine/plan/plan.ts';
 import type { ApplyResult } from '../engine/run/events.ts';
 import { allAtOnce, appPlanOf, planEach, type AppPlan, type PlanOptions } from './app-plan.ts';
-import { readParents, unreachableProblem, type ConnectedApp } from './connect.ts';
+import { readParent, unreachableProblem, type ConnectedApp } from './connect.ts';
 import { failureProblems, inCluster } from './each-target.ts';
 import { chooseRelease, historiesOf, NOWHERE_TO_RETURN } from './fleet-history.ts';
 
@@ -19,7 +19,7 @@ export async function planRevisions(
   const { env, spec, connected, unreachable } = app;
   const { fleet } = spec;
   if (connected.length === 0) failOn(unreachable.map(unreachableProblem));
-  const parents = await readParents(env, connected);
+  const parents = await Promise.all(connected.map((one) => readParent(env, one)));
   const choice = fleet && chooseRelease(historiesOf(parents), wanted, fleet);
   for (const warning of choice?.warnings ?? []) env.onWarning(warning);
 

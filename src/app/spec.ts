@@ -32,8 +32,6 @@ export interface AppSpec {
   /** Set for an environment that has `clusters`. Only a fleet probes its clusters, and records members and releases. */
   readonly fleet: Fleet | undefined;
   readonly missingJobs: Policy['missingJobs'];
-  /** A soak may take hours, so in a fleet a timeout applies to each cluster's run, not to the whole operation. */
-  readonly timeoutScope: 'operation' | 'cluster';
 }
 
 /** A cluster that the app goes to. Its `name` is empty if the app has no fleet. */

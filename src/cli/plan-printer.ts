@@ -31,7 +31,7 @@ export async function showAndApply(session: Session, flags: PlanFlags, plan: App
     failOn(plan.skipped);
     return 0;
   }
-  const { fleet, timeoutScope } = plan.app.spec;
+  const { fleet } = plan.app.spec;
   const view = fleet
     ? new (await import('./views/fleet-progress.ts')).FleetRunView(session, verb)
     : new (await import('./views/progress.ts')).ClusterRunView(session, verb, filename?.includes('-') ?? false);
@@ -39,7 +39,8 @@ export async function showAndApply(session: Session, flags: PlanFlags, plan: App
     wait,
     history,
     rollbackOnFailure,
-    timeout: () => (timeoutScope === 'cluster' ? flags.timeout : session.timeLeft),
+    // A soak may take hours, so in a fleet --timeout is for each cluster's run, not for the whole command.
+    timeout: () => (fleet ? flags.timeout : session.timeLeft),
     approve: async () => yes ?? view.confirm(plan),
     approveReplan: async (candidate) => yes ?? view.confirmReplan(candidate),
   });
@@ -49,12 +50,12 @@ export async function showAndApply(session: Session, flags: PlanFlags, plan: App
   try {
     for await (const event of events) {
       await view.show(event);
-      if (event.type === 'rolloutStarted' && timeoutScope === 'cluster') session.stopTimeout();
+      if (event.type === 'rolloutStarted' && fleet) session.stopTimeout();
       if (event.type === 'warning') session.warn(event.warning);
       if (event.type === 'replanned') replanned.set(event.cluster, event.plan);
       if (event.type === 'rolloutFinished') report(runFields(running, event.result, replanned));
       if (event.type === 'rollingBack') session.report({ rollback: {} });
-      if (event.type === 'rollingBack' && timeoutScope === 'operation') session.restartTimeout();
+      if (event.type === 'rollingBack' && !fleet) session.restartTimeout();
       if (event.type === 'rollbackPlanned') {
         [running, replanned] = [event.plan, new Map()];
         report(runFields(running));

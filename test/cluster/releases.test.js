@@ -99,6 +99,17 @@ describe.concurrent('a release across a fleet', () => {
     expect([await colours(f), statesOf(await f.json('status'))]).toEqual([['teal', 'teal', 'teal'], READY]);
   });
 
+  test('is rolled back to the one that the fleet had returned to, even where that rollback never came', async (context) => {
+    const f = await fleetFixture(context);
+    for (const value of ['teal', 'pink']) await release(f, [settings(value)]);
+    const reconnect = f.cutOff('c');
+    expect((await f.run('rollback --skip-unreachable')).code).toBe(2);
+    reconnect();
+    await release(f, [settings('grey')]);
+    ok(await f.run('rollback'));
+    expect(await colours(f)).toEqual(['teal', 'teal', 'teal']);
+  });
+
   test('of some components is not that of the whole source, for status and for rollback', async (context) => {
     const f = await fleetFixture(context);
     const components = { one: { path: 'one.yaml' }, two: { path: 'two.yaml' } };

@@ -15,7 +15,7 @@ import type { Hints } from './types.ts';
 export const HINT_TABLES: readonly Hints[] = [app, compose, engine, hub, kube, sources, state, sync];
 
 export function withFlags(problem: Problem): Problem {
-  const { code = '' } = problem;
+  const { code } = problem;
   const hint = HINT_TABLES.find((table) => Object.hasOwn(table, code))?.[code];
   const worded = { ...problem, ...(typeof hint === 'string' ? { hint } : hint?.(problem)) };
   return { ...worded, message: withConsentFlag(worded.message, code) };

@@ -54,11 +54,10 @@ async function linesOf(time: string, { level, message, object, fields, problems,
       : [['dim', ` ${key}=`], typeof value === 'string' && /^[^\s"]+$/.test(value) ? value : stringifyJson(value)],
   );
   const subject = typeof object === 'string' ? `: ${object}` : '';
+  const severity = level === 'error' ? 'error' : 'warning';
   return [
     [['dim', time.slice(11, 19)], ' ', [STYLES[level], level.padEnd(5)], ' ', ['bold', message], subject, ...details],
     ...(await fieldLines((fields ?? []) as FieldChange[])),
-    ...((problems ?? []) as Problem[])
-      .flatMap((problem) => problemLines(problem, level === 'error' ? 'error' : 'warning'))
-      .map((line) => ['    ', ...line]),
+    ...((problems ?? []) as Problem[]).flatMap((one) => problemLines(one, severity)).map((line) => ['    ', ...line]),
   ];
 }
