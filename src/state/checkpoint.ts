@@ -1,8 +1,12 @@
 // What a checkpoint holds, and the marks that restoring and moving leave on objects. See docs/formats.md.
 
-import { keyFor, kindKeyOf } from '../objects/identity.ts';
+import { TrueupError, type Problem } from '../base/errors.ts';
+import { keyFor, kindKeyOf, refOf } from '../objects/identity.ts';
 import type { KubeObject, OwnerReference } from '../objects/types.ts';
 import type { ResolvedKindPolicy } from './policy/schema.ts';
+
+/** The version of everything that state stores. */
+export const STATE_FORMAT = 1;
 
 /** On an object that a restore has created: the checkpoint's ID. */
 export const RESTORED_ANNOTATION = 'trueup.dev/restored-from';
@@ -32,7 +36,7 @@ export interface MissingReference {
   readonly to: string;
 }
 
-export interface CheckpointManifest {
+export interface Checkpoint {
   /** Changes whenever the checkpoint's content does. */
   readonly id: string;
   readonly name: string;
@@ -42,9 +46,7 @@ export interface CheckpointManifest {
   readonly kinds: readonly ResolvedKindPolicy[];
   /** If there are any, the checkpoint is incomplete. */
   readonly missing: readonly MissingReference[];
-}
 
-export interface Checkpoint extends CheckpointManifest {
   /** By key. */
   readonly entries: ReadonlyMap<string, CheckpointEntry>;
 }
@@ -54,10 +56,20 @@ export function isRestoredFrom({ metadata }: KubeObject, checkpointId: string | 
 }
 
 /** An object's key without its namespace, which is the same at the source and at the destination. */
-export function localKey({ apiVersion, kind }: Pick<KubeObject, 'apiVersion' | 'kind'>, name: string): string {
-  return keyFor(kindKeyOf({ apiVersion, kind }), '', name);
+export function localKeyOf(object: KubeObject): string {
+  return keyFor(kindKeyOf(object), '', object.metadata.name);
 }
 
-export function localKeyOf(object: KubeObject): string {
-  return localKey(object, object.metadata.name);
+export function ownerKeyOf(owner: OwnerReference): string {
+  return keyFor(kindKeyOf(owner), '', owner.name);
+}
+
+export function problemWith({ object }: { object: KubeObject }, code: string, message: string, hint?: string): Problem {
+  return { code, object: refOf(object), message, ...(hint && { hint }) };
+}
+
+export class DamagedCheckpointError extends TrueupError {}
+
+export function damaged(why: string): DamagedCheckpointError {
+  return new DamagedCheckpointError({ code: 'DamagedData', message: `the checkpoint is damaged: ${why}` });
 }

@@ -6,8 +6,8 @@ import { describeDifferences } from '../engine/resource/field-changes.ts';
 import type { Client } from '../kube/client.ts';
 import { diffObjects } from '../objects/diff.ts';
 import { parseRefKey } from '../objects/identity.ts';
-import { localKey, type Checkpoint } from './checkpoint.ts';
-import { relocated, withNewUids } from './restore/relocate.ts';
+import type { Checkpoint } from './checkpoint.ts';
+import { newOwnerUids, relocated, withNewUids } from './restore/relocate.ts';
 import { directReader, takeSnapshot } from './save/snapshot.ts';
 
 /** The changes that lead from the checkpoint to the cluster, leaving out those that a restore makes on purpose. */
@@ -21,13 +21,9 @@ export async function diffCheckpoint(
     const [saved, live] = [entries.get(key), objects.get(key)];
     const object = { ...parseRefKey(key), namespace };
     if (!saved || !live) return { action: saved ? 'delete' : 'create', object, fields: [], notes: [] };
-    const uids = (saved.owners ?? []).map(
-      (owner) => [owner.uid, objects.get(localKey(owner, owner.name))?.entry.uid ?? owner.uid] as const,
-    );
-    const [was, is] = [
-      withNewUids(relocated(saved, live.rule, savedIn, namespace), new Map(uids)),
-      relocated(live.entry, live.rule, namespace, namespace),
-    ];
+    const uids = newOwnerUids(saved, (owner) => objects.get(owner)?.entry.uid);
+    const was = withNewUids(relocated(saved, live.rule, savedIn, namespace), uids);
+    const is = relocated(live.entry, live.rule, namespace, namespace);
     const fields = describeDifferences(diffObjects(was, is), was, is);
     return { action: fields.length > 0 ? 'update' : 'unchanged', object, fields, notes: [] };
   });

@@ -5,6 +5,7 @@ import type { LiveObject } from '../engine/model/live-object.ts';
 import { ResourceManager, type ResourceManagerOptions } from '../engine/resource/manager.ts';
 import type { Client } from '../kube/client.ts';
 import { refOf } from '../objects/identity.ts';
+import { problemWith } from './checkpoint.ts';
 
 export type ResourceObject = Pick<LiveObject, 'resource' | 'object'>;
 
@@ -24,10 +25,9 @@ export async function protectionProblems(
   items: readonly Pick<ResourceObject, 'object'>[],
 ): Promise<Problem[]> {
   const manager = managerFor(client);
-  const problems = items.map(async ({ object: live }) => {
-    const object = refOf(live);
-    const reason = await manager.whyProtected(object, live.metadata);
-    return reason ? [{ code: reason.code, object, message: `cannot be changed, since ${reason.message}` }] : [];
+  const problems = items.map(async (item) => {
+    const reason = await manager.whyProtected(refOf(item.object), item.object.metadata);
+    return reason ? [problemWith(item, reason.code, `cannot be changed, since ${reason.message}`)] : [];
   });
   return (await Promise.all(problems)).flat();
 }

@@ -15,9 +15,8 @@ export const state: Hints = {
   CheckpointReplaced: 'with --identity, a save compares and merges',
 
   IncompleteCheckpoint: '`trueup state list` shows its other revisions; --allow-incomplete restores it as it is',
-  RestoreWithoutPause: 'stop the operator first, or give the kind a pause in --policy',
+  NoPause: ({ hint = '' }) => ({ hint: hint.replace('the policy', '--policy') }),
 
-  MoveWithoutPause: 'stop it on both first, or give the kind a pause in --policy',
   MoveNeedsIdentity: () => ({
     message: 'a move reads its checkpoint again when it is resumed, so --recipient needs --identity',
   }),

@@ -5,7 +5,7 @@ import { listSome } from '../../base/collections.ts';
 import { describeRef, failOn, TrueupError } from '../../base/errors.ts';
 import { refOf } from '../../objects/identity.ts';
 import { annotating } from '../../objects/merging/merge-patch.ts';
-import { localKeyOf, RESTORED_ANNOTATION } from '../checkpoint.ts';
+import { localKeyOf, problemWith, RESTORED_ANNOTATION } from '../checkpoint.ts';
 import { planRestore } from '../restore/plan.ts';
 import { Restorer } from '../restore/restorer.ts';
 import { checkpointOf } from '../save/merge.ts';
@@ -57,7 +57,7 @@ async function runAbortPhases(move: Move, isDestinationGone: boolean): Promise<v
   if (!move.is('releasing')) await move.enter('releasing');
   for (const warning of await resumeAll(await move.readerWithoutSelectors(source), name, move.journal.lost ?? []))
     onWarning(warning);
-  await move.journals.delete();
+  await move.deleteJournal();
 }
 
 /** Pauses the destination, and writes its state over the paused source. */
@@ -105,20 +105,13 @@ async function handBack(move: Move): Promise<void> {
     allowIncomplete: true,
     purpose: 'hand-back',
   });
-  await new Restorer(source.client, {
-    ...plan,
-    items: plan.items.filter(({ key }) => !kept.has(key)),
-  }).write();
+  await new Restorer(source.client, { ...plan, items: plan.items.filter(({ key }) => !kept.has(key)) }).write();
 
   const lost = [...(await takeSnapshot(sourceReader)).objects].filter(
     ([key, item]) => moveNameOf(item) === name && !atDestination.objects.has(key),
   );
-  for (const [, { object }] of lost)
-    onWarning({
-      code: 'LeftPaused',
-      object: refOf(object),
-      message: 'was deleted at the destination, so it is left paused',
-    });
+  for (const [, item] of lost)
+    onWarning(problemWith(item, 'Kept', 'was deleted at the destination, so it is left paused'));
   await move.enter('withdrawing', { lost: lost.map(([key]) => key) });
 }
 
@@ -127,9 +120,7 @@ async function pauseDestination(move: Move, destinationReader: NamespaceReader):
   const mark = annotating({ [RESTORED_ANNOTATION]: move.journal?.checkpoint ?? null });
   const manager = managerFor(destinationReader.client);
   for (;;) {
-    const snapshot = await pauseAll(destinationReader, move.options.name, move.options, (item) =>
-      move.isRestored(item),
-    );
+    const snapshot = await pauseAll(destinationReader, move.options.name, move.options, move.isRestored);
     const unmarkedDependents = [...restoredIn(move, snapshot).objects.values()].filter(
       (item) => isReconciled(item) && !move.isRestored(item),
     );
@@ -143,12 +134,7 @@ async function pauseDestination(move: Move, destinationReader: NamespaceReader):
 /** The snapshot without the destination's own objects, which may be of the same kinds as the restored ones. */
 function restoredIn(move: Move, snapshot: NamespaceSnapshot): NamespaceSnapshot {
   const all = [...snapshot.objects.values()];
-  const ofMove = new Set(
-    withOwnedItems(
-      all,
-      all.filter((item) => move.isRestored(item)),
-    ),
-  );
+  const ofMove = new Set(withOwnedItems(all, all.filter(move.isRestored)));
   const objects = new Map([...snapshot.objects].filter(([, item]) => ofMove.has(item) || !isReconciled(item)));
   const { entries } = checkpointOf({ ...snapshot, objects }, '', 0);
   return { ...snapshot, objects: new Map([...objects].filter(([key]) => entries.has(key))) };
@@ -157,7 +143,7 @@ function restoredIn(move: Move, snapshot: NamespaceSnapshot): NamespaceSnapshot 
 /** Removes the restored objects from the destination. */
 async function withdraw(move: Move): Promise<void> {
   const { destination, allowDataLoss, onWarning } = move.options;
-  const restored = await move.listMarked(destination, (item) => move.isRestored(item));
+  const restored = await move.listMarked(destination, move.isRestored);
   if (restored.length === 0) return;
   const { objects } = await takeSnapshot(await move.readerWithoutSelectors(destination));
   const needed = new Set(
@@ -165,21 +151,13 @@ async function withdraw(move: Move): Promise<void> {
   );
   const stays = ({ object, pause }: MarkedObject): boolean =>
     !pause && !object.metadata.ownerReferences?.length && needed.has(localKeyOf(object));
-  for (const { object } of restored.filter(stays))
-    onWarning({
-      code: 'Kept',
-      object: refOf(object),
-      message: 'is left at the destination, where one of its own objects refers to it',
-    });
-  const options = { allowDataLoss, isCarried: () => false };
-  const removal = await planRemoval(
-    destination.client,
-    restored.filter((item) => !stays(item)),
-    options,
-  );
+  for (const item of restored.filter(stays))
+    onWarning(problemWith(item, 'Kept', 'is left at the destination, where one of its own objects refers to it'));
+  const going = restored.filter((item) => !stays(item));
+  const removal = await planRemoval(destination.client, going, { allowDataLoss, isCarried: () => false });
   checkAllListed(removal);
   const hint = 'an abort cannot be repeated, so delete the claim yourself if it is not needed';
-  for (const warning of await executeRemoval(destination.client, removal, options))
+  for (const warning of await executeRemoval(destination.client, removal))
     onWarning(warning.code === 'DataLoss' ? { ...warning, hint } : warning);
 }
 
@@ -194,22 +172,15 @@ async function checkDestinationIsGone(move: Move): Promise<void> {
     });
   await move.checkDestination(true);
   onWaiting(`for an answer from ${destination.context}`);
-  const restored = await withTimeout(destination.client.clock, GONE_AFTER, destination.client.signal, (signal) =>
+  const { client } = destination;
+  const restored = await withTimeout(client.clock, GONE_AFTER, client.signal, (signal) =>
     move
-      .listMarked({ ...destination, client: destination.client.with({ signal, retryTimeout: 0 }) }, (item) =>
-        move.isRestored(item),
-      )
+      .listMarked({ ...destination, client: client.with({ signal, retryTimeout: 0 }) }, move.isRestored)
       .catch(() => []),
   );
-  const active =
-    restored?.filter((item) => item.pause?.isOn(item.object) === false || (!move.is('returning') && isMovedOn(item))) ??
-    [];
-  failOn(
-    active.map(({ object }) => ({
-      code: 'DestinationActive',
-      object: refOf(object),
-      message: 'is in use at the destination, which still answers',
-      hint: 'abort with the destination',
-    })),
+  const active = (restored ?? []).filter(
+    (item) => item.pause?.isOn(item.object) === false || (!move.is('returning') && isMovedOn(item)),
   );
+  const message = 'is in use at the destination, which still answers';
+  failOn(active.map((item) => problemWith(item, 'DestinationActive', message, 'abort with the destination')));
 }

@@ -1,15 +1,18 @@
 // What a move and its abort share: the Lease, the journal, and finding the objects on either side.
 
-import { problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
+import { attempt, problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
 import { isMarkedProtected } from '../../engine/guards/protection.ts';
+import { SecretStore, type SecretType } from '../../engine/record/secret-store.ts';
 import { tolerate } from '../../kube/api-error.ts';
-import type { Client } from '../../kube/client.ts';
+import type { Client, NamespacedName } from '../../kube/client.ts';
 import { Lease } from '../../kube/lease.ts';
 import { NAMESPACES } from '../../kube/resource.ts';
 import { clusterUid } from '../../kube/uids.ts';
 import { refTo } from '../../objects/identity.ts';
+import { bytesIn } from '../../objects/redact.ts';
+import type { ObjectMeta } from '../../objects/types.ts';
 import { PROTECT_ANNOTATION } from '../../objects/well-known.ts';
-import { isRestoredFrom, type Checkpoint } from '../checkpoint.ts';
+import { isRestoredFrom, STATE_FORMAT, type Checkpoint } from '../checkpoint.ts';
 import type { ResolvedKindPolicy } from '../policy/schema.ts';
 import type { RestorePlan } from '../restore/plan.ts';
 import {
@@ -21,9 +24,10 @@ import {
 import type { CheckpointStore } from '../storage/checkpoint-store.ts';
 import type { MoveJournal, MovePhase } from '../storage/schemas.ts';
 import type { ResourceObject } from '../writes.ts';
-import { journalName, JournalStore } from './journal.ts';
 import type { OperatorWaitOptions } from './pause.ts';
 import type { MarkedObject } from './removal.ts';
+
+const JOURNAL: SecretType = { type: 'trueup.dev/move', description: 'the record of a move' };
 
 export interface MoveSide {
   readonly client: Client;
@@ -57,7 +61,7 @@ export async function withMoveLease<Result>(
   unfinished: Problem,
   task: (move: Move) => Promise<Result>,
 ): Promise<Result> {
-  const { source, destination, name, timeout, onWaiting, onWarning } = options;
+  const { source, destination, timeout, onWaiting, onWarning } = options;
   await readExistingNamespace(source.client, source.namespace).catch((error: unknown) => {
     if (!(error instanceof NamespaceTerminatingError)) throw error;
     const hint =
@@ -71,7 +75,7 @@ export async function withMoveLease<Result>(
       throw new TrueupError({ code: 'Timeout', message: `${holder} is still running this move` });
     if (holder !== lastHolder) onWaiting(`${(lastHolder = holder)} holds the move's Lease`);
   };
-  const lease = await Lease.acquire(source.client, { metadata: journalName(name, source.namespace), onHeld });
+  const lease = await Lease.acquire(source.client, { metadata: journalName(options), onHeld });
   const fenced = (client: Client): Client => client.fencedBy((signal) => lease.confirm(signal));
   const move = new Move({
     ...options,
@@ -80,7 +84,7 @@ export async function withMoveLease<Result>(
     store: options.store.through(fenced),
   });
   try {
-    move.journal = await move.journals.read();
+    await move.readJournal();
     return await task(move);
   } catch (error) {
     if (!move.hasEnteredPhase) throw error;
@@ -92,17 +96,37 @@ export async function withMoveLease<Result>(
   }
 }
 
+/** The move's Lease has the same name. */
+function journalName({ name, source }: MoveOptions): Required<NamespacedName> {
+  return { namespace: source.namespace, name: `trueup.${name}.move` };
+}
+
 export class Move {
   readonly options: MoveOptions;
-  readonly journals: JournalStore;
-  /** Undefined if no move is under way. */
+
+  /** How far the move has come, if one is under way. It is kept at the source, so that an abort needs no destination. */
   journal: MoveJournal | undefined;
   /** Whether this process has written the journal. */
   hasEnteredPhase = false;
+  readonly #secrets: SecretStore;
+  #journalSecret: ObjectMeta | undefined;
 
   constructor(options: MoveOptions) {
     this.options = options;
-    this.journals = new JournalStore(options.source.client, journalName(options.name, options.source.namespace));
+    this.#secrets = new SecretStore(options.source.client, JOURNAL);
+  }
+
+  async readJournal(): Promise<void> {
+    const secret = await this.#secrets.get(journalName(this.options));
+    if (!secret) return;
+    const { journalSchema, parseStored } = await import('../storage/schemas.ts');
+    const stored = attempt((): unknown => JSON.parse(String(bytesIn(secret, 'journal'))));
+    this.journal = parseStored(journalSchema, stored, `the move's journal, the Secret ${secret.metadata.name},`);
+    this.#journalSecret = secret.metadata;
+  }
+
+  async deleteJournal(): Promise<void> {
+    if (this.#journalSecret) await this.#secrets.delete(this.#journalSecret);
   }
 
   is(...phases: readonly MovePhase[]): boolean {
@@ -111,7 +135,9 @@ export class Move {
 
   async enter(phase: MovePhase, changes: Partial<MoveJournal> = {}): Promise<void> {
     const journal = { ...this.journal, ...changes, phase } as MoveJournal;
-    await this.journals.write(journal);
+    const data = { journal: Buffer.from(JSON.stringify({ format: STATE_FORMAT, ...journal })) };
+    const content = { ...journalName(this.options), data };
+    this.#journalSecret = await this.#secrets.write(content, this.#journalSecret, { verb: 'patch' });
     this.journal = journal;
     this.hasEnteredPhase = true;
     this.options.onPhase(phase);
@@ -123,11 +149,8 @@ export class Move {
 
   /** An object that has been marked is part of the move, even if its labels no longer match the selector. */
   readerWithoutSelectors({ client, namespace }: MoveSide): Promise<NamespaceReader> {
-    return directReader(
-      client,
-      namespace,
-      this.journal?.kinds.map((policy) => ({ ...policy, selector: undefined })) ?? [],
-    );
+    const kinds = this.journal?.kinds.map((policy) => ({ ...policy, selector: undefined }));
+    return directReader(client, namespace, kinds ?? []);
   }
 
   /** Refuses a destination other than the journal's. If that cluster is gone, only the contexts' names are compared. */
@@ -159,9 +182,7 @@ export class Move {
     });
   }
 
-  isRestored({ object }: ResourceObject): boolean {
-    return isRestoredFrom(object, this.journal?.checkpoint);
-  }
+  readonly isRestored = ({ object }: ResourceObject): boolean => isRestoredFrom(object, this.journal?.checkpoint);
 
   /** Searches all objects of the move's kinds. A snapshot would miss those whose owner a killed run left out or deleted. */
   async listMarked(side: MoveSide, isMarked: (item: ResourceObject) => boolean): Promise<MarkedObject[]> {

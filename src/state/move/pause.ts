@@ -8,7 +8,7 @@ import { equal } from '../../objects/data/values.ts';
 import { refOf } from '../../objects/identity.ts';
 import { annotating, joinPatches } from '../../objects/merging/merge-patch.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { MOVING_ANNOTATION, PAUSED_BEFORE, RESTORING_ANNOTATION } from '../checkpoint.ts';
+import { MOVING_ANNOTATION, PAUSED_BEFORE, problemWith, RESTORING_ANNOTATION } from '../checkpoint.ts';
 import { isPausedByUs } from '../save/entry.ts';
 import { takeSnapshot, type NamespaceReader, type NamespaceSnapshot, type SnapshotItem } from '../save/snapshot.ts';
 import { managerFor, UNVALIDATED, type ResourceObject } from '../writes.ts';
@@ -37,10 +37,10 @@ export function isReconciled({ rule, isSelected }: SnapshotItem): boolean {
 
 export function checkMovable(name: string, { objects }: NamespaceSnapshot): void {
   const problems = [...objects.values()].filter(isReconciled).flatMap((item) => {
-    const [object, moveName] = [refOf(item.object), moveNameOf(item) ?? name];
     if (item.object.metadata.deletionTimestamp)
-      return { code: 'Terminating', object, message: 'is being deleted', hint: 'wait until it has gone' };
-    return moveName === name ? [] : { code: 'OtherMove', object, message: `is part of the move "${moveName}"` };
+      return problemWith(item, 'Terminating', 'is being deleted', 'wait until it has gone');
+    const moveName = moveNameOf(item) ?? name;
+    return moveName === name ? [] : problemWith(item, 'OtherMove', `is part of the move "${moveName}"`);
   });
   failOn(problems);
 }
@@ -70,28 +70,20 @@ export async function waitForOperators(
   const { client } = reader;
   let pending: Pending[] = [];
   let lastMessage = '';
-  const settled = await pollUntil(
-    client,
-    { interval: POLL_INTERVAL, deadline: client.clock.now() + timeout },
-    async () => {
-      const snapshot = await takeSnapshot(reader);
-      pending = await pendingIn([...snapshot.objects.values()]);
-      const [first] = pending;
-      if (!first) return snapshot;
-      const more = pending.length > 1 ? `; and ${pending.length - 1} more` : '';
-      const message = `${describeRef(refOf(first.object))}: ${first.reason}${more}`;
-      if (message !== lastMessage) onWaiting((lastMessage = message));
-      return undefined;
-    },
-  );
+  const deadline = client.clock.now() + timeout;
+  const settled = await pollUntil(client, { interval: POLL_INTERVAL, deadline }, async () => {
+    const snapshot = await takeSnapshot(reader);
+    pending = await pendingIn([...snapshot.objects.values()]);
+    const [first] = pending;
+    if (!first) return snapshot;
+    const more = pending.length > 1 ? `; and ${pending.length - 1} more` : '';
+    const message = `${describeRef(refOf(first.object))}: ${first.reason}${more}`;
+    if (message !== lastMessage) onWaiting((lastMessage = message));
+    return undefined;
+  });
   if (settled) return settled;
-  throw new TrueupError(
-    pending.map(({ object, reason }) => ({
-      code: 'Timeout',
-      object: refOf(object),
-      message: `after ${describeDuration(timeout)}, ${reason}`,
-    })),
-  );
+  const after = `after ${describeDuration(timeout)}`;
+  throw new TrueupError(pending.map((item) => problemWith(item, 'Timeout', `${after}, ${item.reason}`)));
 }
 
 /** Returns a snapshot in which every pause has taken effect. Objects that appear meanwhile are paused too. */
@@ -114,10 +106,8 @@ export function pauseAll(
       unpaused.map(({ rule: { pause }, resource, object }) => {
         const isOn = pause?.isOn(object) ?? false;
         const mark = isOn && !isPausedByUs(object) && !pause?.isInTransit ? name + PAUSED_BEFORE : name;
-        const patch = joinPatches(
-          (isOn ? undefined : pause?.request(now)) ?? {},
-          annotating({ [MOVING_ANNOTATION]: mark }),
-        );
+        const request = isOn ? undefined : pause?.request(now);
+        const patch = joinPatches(request ?? {}, annotating({ [MOVING_ANNOTATION]: mark }));
         // Without strict validation, a pause field that the CRD lacks would be dropped silently.
         return manager.patch(resource, object, patch, { metadataOnly: true, fieldValidation: 'Strict' });
       }),
@@ -155,10 +145,6 @@ export async function resumeAll(reader: NamespaceReader, name: string, lost: rea
         return manager.patch(resource, object, joinPatches(release ?? {}, unmarked), UNVALIDATED);
       }),
   );
-  return terminating.map(({ object }) => ({
-    code: 'LeftPaused',
-    object: refOf(object),
-    message: 'is being deleted, so it is left paused',
-    hint: "lifting the pause sets off its operator's clean-up",
-  }));
+  const hint = "lifting the pause sets off its operator's clean-up";
+  return terminating.map((item) => problemWith(item, 'Kept', 'is being deleted, so it is left paused', hint));
 }

@@ -3,21 +3,14 @@
 import { groupBy, sortedUnique } from '../../base/collections.ts';
 import { TrueupError, type Problem } from '../../base/errors.ts';
 import { equal, mapAt, omit } from '../../objects/data/values.ts';
-import { isBuiltInGroup, refOf, splitApiVersion } from '../../objects/identity.ts';
+import { isBuiltInGroup, splitApiVersion } from '../../objects/identity.ts';
 import { APP_ANNOTATION } from '../../objects/well-known.ts';
-import { localKeyOf, type Checkpoint, type CheckpointEntry } from '../checkpoint.ts';
+import { localKeyOf, problemWith, type Checkpoint, type CheckpointEntry } from '../checkpoint.ts';
 import type { ResolvedKindPolicy } from '../policy/schema.ts';
 import { isSelectedBy } from '../save/merge.ts';
 import type { NamespaceSnapshot, SnapshotItem } from '../save/snapshot.ts';
 import type { ResourceObject } from '../writes.ts';
 import { isReconciled, moveNameOf, restoreNameOf } from './pause.ts';
-
-const about = ({ object }: ResourceObject, code: string, message: string, hint?: string): Problem => ({
-  code,
-  object: refOf(object),
-  message,
-  ...(hint && { hint }),
-});
 
 /** The warnings in a new move's plan. */
 export function moveWarnings({ rules, objects }: NamespaceSnapshot): Problem[] {
@@ -27,7 +20,7 @@ export function moveWarnings({ rules, objects }: NamespaceSnapshot): Problem[] {
   );
   return [
     ...unpaused.map(({ policy }) => ({
-      code: 'MoveWithoutPause',
+      code: 'NoPause',
       message: `${policy.kind} has no pause, so an operator that runs on both sides is active on both`,
       hint: 'stop it on both first, or give the kind a pause in the policy',
     })),
@@ -48,7 +41,7 @@ export function statusNotCarried({ objects }: NamespaceSnapshot): Problem[] {
         Object.keys(mapAt(object, 'status')).length > 0 &&
         entry.object.status === undefined,
     )
-    .map((item) => about(item, 'StatusNotCarried', "has a status, and none of the policy's fields is in it"));
+    .map((item) => problemWith(item, 'StatusNotCarried', "has a status, and none of the policy's fields is in it"));
 }
 
 /** Another tool may have lifted the pause, and the operator may then have changed something. */
@@ -56,18 +49,13 @@ export function activeAtSource({ objects }: NamespaceSnapshot, { entries }: Chec
   return [...objects].flatMap(([key, item]) => {
     const [saved, { pause }] = [entries.get(key), item.rule];
     if (!saved || !(saved.isSelected || pause)) return [];
-    if (pause)
-      return pause.isOn(item.object) && saved.uid === item.entry.uid
+    if (!pause)
+      return equal(saved.object, item.entry.object)
         ? []
-        : about(
-            item,
-            'ActiveOnBothSides',
-            'is no longer paused at the source',
-            'pause it again, or both sides may be active',
-          );
-    return equal(saved.object, item.entry.object)
-      ? []
-      : about(item, 'ActiveOnBothSides', 'has changed at the source since it was saved');
+        : problemWith(item, 'ActiveOnBothSides', 'has changed at the source since it was saved');
+    if (pause.isOn(item.object) && saved.uid === item.entry.uid) return [];
+    const hint = 'pause it again, or both sides may be active';
+    return problemWith(item, 'ActiveOnBothSides', 'is no longer paused at the source', hint);
   });
 }
 
@@ -100,7 +88,7 @@ export function changedAtSource(going: readonly SnapshotItem[], { entries }: Che
   return going.flatMap((item) => {
     const saved = entries.get(localKeyOf(item.object));
     const message = `has ${saved ? 'changed' : 'appeared'} at the source since the move saved it`;
-    return isAlike(item.entry, saved) ? [] : about(item, 'ChangedAtSource', message);
+    return isAlike(item.entry, saved) ? [] : problemWith(item, 'ChangedAtSource', message);
   });
 }
 
@@ -112,7 +100,7 @@ export function goneFromDestination(
   const keys = new Set(atDestination.map(({ object }) => localKeyOf(object)));
   return going
     .filter(({ object }) => !keys.has(localKeyOf(object)))
-    .map((item) => about(item, 'GoneFromDestination', 'is no longer at the destination'));
+    .map((item) => problemWith(item, 'GoneFromDestination', 'is no longer at the destination'));
 }
 
 /** The objects that the policy selects and no move has paused, such as one that was created after the save. */
@@ -129,14 +117,10 @@ export function isMovedOn(item: ResourceObject): boolean {
 export function movedOnProblems(destination: NamespaceSnapshot, own: string | undefined): Problem[] {
   return [...destination.objects.values()]
     .filter((item) => isMovedOn(item) && moveNameOf(item) !== own)
-    .map((item) =>
-      about(
-        item,
-        'OtherMove',
-        `has been moved on from the destination, by the move "${moveNameOf(item)}"`,
-        'abort that one first',
-      ),
-    );
+    .map((item) => {
+      const message = `has been moved on from the destination, by the move "${moveNameOf(item)}"`;
+      return problemWith(item, 'OtherMove', message, 'abort that one first');
+    });
 }
 
 type Pair = readonly [atSource: SnapshotItem, atDestination: SnapshotItem];
@@ -164,16 +148,10 @@ export function keptAtSource(
     const key = localKeyOf(atSource.object);
     const first = moved?.entries.get(key);
     if (isAlike(atSource.entry, first)) continue;
+    const message = 'differs at the destination, and either may be the newer';
     if (isAlike(atDestination.entry, first)) kept.add(key);
     else if (moved || !atSource.entry.owners)
-      conflicts.push(
-        about(
-          atSource,
-          'ChangedOnBothSides',
-          'differs at the destination, and either may be the newer',
-          'make the two the same',
-        ),
-      );
+      conflicts.push(problemWith(atSource, 'ChangedOnBothSides', message, 'make the two the same'));
   }
   return { kept, conflicts };
 }
@@ -188,22 +166,14 @@ export function handBackProblems(
   return [...destination.objects].flatMap(([key, atDestination]) => {
     const item = source.objects.get(key);
     if (!item || !isReconciled(atDestination)) return [];
-    if (item.object.metadata.deletionTimestamp)
-      return about(
-        item,
-        'TerminatingAtSource',
-        'is being deleted at the source',
-        'removing the source deletes it without its clean-up, and an abort then brings it back',
-      );
+    if (item.object.metadata.deletionTimestamp) {
+      const hint = 'removing the source deletes it without its clean-up, and an abort then brings it back';
+      return problemWith(item, 'TerminatingAtSource', 'is being deleted at the source', hint);
+    }
     const isMarked = moveNameOf(item) === name || (isUnderWay && (!item.rule.pause || restoreNameOf(item) === name));
-    const isHeld = isMarked && (item.rule.pause?.isOn(item.object) ?? true);
-    return isHeld
-      ? []
-      : about(
-          item,
-          'ActiveOnBothSides',
-          'is no longer held by this move at the source, so its state there may be the newer',
-        );
+    if (isMarked && (item.rule.pause?.isOn(item.object) ?? true)) return [];
+    const message = 'is no longer held by this move at the source, so its state there may be the newer';
+    return problemWith(item, 'ActiveOnBothSides', message);
   });
 }
 

@@ -5,12 +5,13 @@ import { listSome } from '../../base/collections.ts';
 import { describeRef, failOn, type Problem } from '../../base/errors.ts';
 import type { UnlistedKind } from '../../engine/guards/object-index.ts';
 import { isMarkedProtected } from '../../engine/guards/protection.ts';
-import { candidateOf, type DeletionCandidate, type SkipReason } from '../../engine/model/live-object.ts';
+import { candidateOf, type DeletionCandidate } from '../../engine/model/live-object.ts';
 import type { Client } from '../../kube/client.ts';
 import type { Fields } from '../../objects/data/values.ts';
 import { isBuiltInGroup, refOf } from '../../objects/identity.ts';
 import { joinPatches } from '../../objects/merging/merge-patch.ts';
 import type { KubeObject } from '../../objects/types.ts';
+import { problemWith } from '../checkpoint.ts';
 import type { PauseProtocol } from '../policy/pause.ts';
 import { managerFor, UNVALIDATED, type ResourceObject } from '../writes.ts';
 
@@ -19,13 +20,13 @@ export interface MarkedObject extends ResourceObject {
   readonly pause?: PauseProtocol | undefined;
 }
 
-export interface RemovalOptions {
+interface RemovalOptions {
   readonly allowDataLoss: boolean;
   /** Whether the other side has a copy of the object. */
   readonly isCarried: (object: KubeObject) => boolean;
 }
 
-export interface RemovalPlan {
+interface RemovalPlan extends RemovalOptions {
   /** Deleted without their finalizers: the marked objects, and those of their dependents that are carried. */
   readonly deleted: readonly MarkedObject[];
   /** Dependents that are left to the garbage collector. */
@@ -56,8 +57,11 @@ export async function planRemoval(
   const kept = new Map<string | undefined, Problem>();
   const isKept = async (item: ResourceObject): Promise<boolean> => {
     const reason = await manager.whyKeepItself(candidate(item));
-    if (reason) kept.set(uidOf(item), keptProblem(item, reason));
-    return reason !== undefined;
+    if (!reason) return false;
+    const message =
+      reason.code === 'DataLoss' ? `is kept, since ${reason.message}` : 'is marked to stay, and so is left';
+    kept.set(uidOf(item), problemWith(item, reason.code, message));
+    return true;
   };
 
   const deleted: MarkedObject[] = [];
@@ -71,7 +75,7 @@ export async function planRemoval(
     const guarded = dependents.objects.find(({ object }) => isMarkedProtected(object.metadata));
     if (guarded) {
       const message = `is kept, since ${describeRef(refOf(guarded.object))} would be deleted with it`;
-      kept.set(uidOf(root), { code: 'Kept', object: refOf(root.object), message });
+      kept.set(uidOf(root), problemWith(root, 'Kept', message));
       continue;
     }
     deleted.push(root);
@@ -96,20 +100,12 @@ export async function planRemoval(
     }
   }
   const shared = [...undecided.values()].filter((item) => ownersGo(item).includes(true));
-  return { deleted, collected, orphaned, shared, kept, unlisted };
+  return { allowDataLoss, isCarried, deleted, collected, orphaned, shared, kept, unlisted };
 }
 
 /** A finalizer would run, and a custom resource may hold what nobody can make again. */
 function isIrreplaceable({ resource, object }: ResourceObject): boolean {
   return !isBuiltInGroup(resource.group) || (object.kind !== 'Pod' && Boolean(object.metadata.finalizers?.length));
-}
-
-function keptProblem({ object }: ResourceObject, { code, message }: SkipReason): Problem {
-  return {
-    code,
-    object: refOf(object),
-    message: code === 'DataLoss' ? `is kept, since ${message}` : 'is marked to stay, and so is left',
-  };
 }
 
 /** An unseen dependent would be deleted by the garbage collector, and its operator would clean up after it. */
@@ -118,10 +114,7 @@ export function checkAllListed({ unlisted }: RemovalPlan): void {
 }
 
 /** For a move's plan: the dependents that its checkpoint would lack. */
-export function unsavedDependentWarnings(
-  { collected, orphaned }: RemovalPlan,
-  { isCarried }: RemovalOptions,
-): Problem[] {
+export function unsavedDependentWarnings({ collected, orphaned, isCarried }: RemovalPlan): Problem[] {
   const warning = (items: readonly ResourceObject[], fate: string): Problem[] => {
     const names = items.flatMap(({ object }) => (isCarried(object) ? [] : `${object.kind} ${object.metadata.name}`));
     const message = `owned by what is moved, but not saved, and ${fate} when the source is removed: ${listSome(names.sort(), 5)}`;
@@ -132,11 +125,8 @@ export function unsavedDependentWarnings(
 }
 
 /** Returns a warning for each object that stays. */
-export async function executeRemoval(
-  client: Client,
-  { deleted, collected, orphaned, shared, kept }: RemovalPlan,
-  { allowDataLoss, isCarried }: RemovalOptions,
-): Promise<Problem[]> {
+export async function executeRemoval(client: Client, plan: RemovalPlan): Promise<Problem[]> {
+  const { allowDataLoss, isCarried, deleted, collected, orphaned, shared, kept } = plan;
   // The plan's manager still has lists from before these patches, in which the dependents have their owners.
   const manager = managerFor(client, { allowDataLoss });
   const going = new Set([...deleted, ...collected].map(uidOf));
@@ -162,17 +152,13 @@ export async function executeRemoval(
       const patchFirst = joinPatches(item.pause?.beforeDeletion ?? {}, withoutFinalizers(item.object));
       const deletion = await manager.delete(candidate(item), { patchFirst });
       if (deletion.state !== 'kept') return [];
-      return [{ ...keptProblem(item, deletion.reason), message: `is kept, since ${deletion.reason.message}` }];
+      return [problemWith(item, deletion.reason.code, `is kept, since ${deletion.reason.message}`)];
     }),
   );
 
   const unsaved = orphaned
     .filter((item) => !isCarried(item.object) && !kept.has(uidOf(item)))
-    .map(({ object }) => ({
-      code: 'NotSaved',
-      object: refOf(object),
-      message: 'was not saved, so it is left without its owner',
-    }));
+    .map((item) => problemWith(item, 'NotSaved', 'was not saved, so it is left without its owner'));
   return [...kept.values(), ...refusals.flat(), ...unsaved];
 }
 

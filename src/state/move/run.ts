@@ -1,9 +1,9 @@
 // Hands objects from one cluster to another, so that the two are never active at once.
 
 import { failOn, TrueupError } from '../../base/errors.ts';
-import { kindKey, refOf } from '../../objects/identity.ts';
+import { kindKey } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { localKeyOf, type Checkpoint, type CheckpointEntry } from '../checkpoint.ts';
+import { localKeyOf, problemWith, type Checkpoint, type CheckpointEntry } from '../checkpoint.ts';
 import { checkNamesKinds } from '../policy/rules.ts';
 import { planRestore, type RestorePlan } from '../restore/plan.ts';
 import { Restorer } from '../restore/restorer.ts';
@@ -48,13 +48,13 @@ export async function planMove(options: MoveOptions): Promise<{ plan: RestorePla
     dryRunsAll: true,
   });
   const uids = new Set([...snapshot.objects.values()].map(({ entry }) => entry.uid));
-  const removalOptions = { allowDataLoss, isCarried: ({ metadata }: KubeObject) => uids.has(metadata.uid ?? '') };
-  const removal = await planRemoval(source.client, reconciled, removalOptions);
+  const isCarried = ({ metadata }: KubeObject): boolean => uids.has(metadata.uid ?? '');
+  const removal = await planRemoval(source.client, reconciled, { allowDataLoss, isCarried });
   if (deletesSource) checkAllListed(removal);
   const warnings = [
     ...snapshot.warnings,
     ...moveWarnings(snapshot),
-    ...unsavedDependentWarnings(removal, removalOptions),
+    ...unsavedDependentWarnings(removal),
     ...(deletesSource ? removal.kept.values() : []),
     ...plan.warnings,
   ];
@@ -100,16 +100,11 @@ async function runPhases(move: Move): Promise<MovePhase> {
     if (move.is('restoring', 'resuming')) await restoreAndResume(move, checkpoint);
     if (deletesSource || move.is('deleting')) await removeSource(move, checkpoint);
   }
-  const advice = move.is('deleted')
-    ? { code: 'NotMoved', hint: 'run the command again' }
-    : { code: 'NotMovedYet', hint: 'remove the source, and then run the command again' };
-  failOn(
-    (await listUnmoved(move)).map(({ object }) => ({
-      object: refOf(object),
-      message: 'is not part of this move, and is still active at the source',
-      ...advice,
-    })),
-  );
+  const [code, hint] = move.is('deleted')
+    ? ['NotMoved', 'run the command again']
+    : ['NotMovedYet', 'remove the source, and then run the command again'];
+  const message = 'is not part of this move, and is still active at the source';
+  failOn((await listUnmoved(move)).map((item) => problemWith(item, code, message, hint)));
   return move.journal?.phase as MovePhase;
 }
 
@@ -172,8 +167,8 @@ async function removeSource(move: Move, checkpoint: Checkpoint): Promise<void> {
     source,
     (item) => moveNameOf(item) === name || (!move.is('moved') && isOrphanedClaim(item)),
   );
-  const options = { allowDataLoss, isCarried };
-  const removal = await planRemoval(source.client, marked, options);
+
+  const removal = await planRemoval(source.client, marked, { allowDataLoss, isCarried });
   checkAllListed(removal);
   if (move.is('moved')) {
     const { objects } = await checkStillPaused(move, checkpoint);
@@ -186,7 +181,7 @@ async function removeSource(move: Move, checkpoint: Checkpoint): Promise<void> {
     }
     await move.enter('deleting', { isSourceRemoved: true });
   }
-  for (const warning of await executeRemoval(source.client, removal, options)) onWarning(warning);
+  for (const warning of await executeRemoval(source.client, removal)) onWarning(warning);
   await move.enter('deleted');
 }
 

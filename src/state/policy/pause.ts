@@ -43,12 +43,8 @@ function pauseBySetting(path: readonly string[], value: unknown): PauseProtocol 
   };
 }
 
-export async function customPause({
-  annotation,
-  field = '',
-  value,
-  acknowledged,
-}: PausePolicy): Promise<PauseProtocol> {
+export async function customPause(policy: PausePolicy): Promise<PauseProtocol> {
+  const { annotation, field = '', value, acknowledged } = policy;
   const pause = annotation
     ? pauseBySetting(['metadata', 'annotations', annotation], String(value ?? true))
     : pauseBySetting(parsePath(field) as string[], value ?? true);
@@ -82,37 +78,31 @@ const operating = (operation: string) => (now: number) =>
   annotating({ [OPERATION]: operation, [TIMESTAMP]: timestampOf(now) });
 const lastOperation = (object: KubeObject): string =>
   ['type', 'state'].map((part) => stringAt(object, `status.lastOperation.${part}`) ?? 'none').join('/');
-const awaiting = (type: string) => (object: KubeObject) =>
-  lastOperation(object) === `${type}/Succeeded` && annotationOf(object, OPERATION) !== 'restore'
-    ? undefined
-    : [
-        `its last operation is ${lastOperation(object)}, and it has yet to ${type.toLowerCase()}`,
-        stringAt(object, 'status.lastOperation.description'),
-      ]
-        .filter(Boolean)
-        .join(': ');
+
+function pendingOperation(object: KubeObject, type: string): string | undefined {
+  if (lastOperation(object) === `${type}/Succeeded` && annotationOf(object, OPERATION) !== 'restore') return undefined;
+  const reason = `its last operation is ${lastOperation(object)}, and it has yet to ${type.toLowerCase()}`;
+  return [reason, stringAt(object, 'status.lastOperation.description')].filter(Boolean).join(': ');
+}
 
 /** A Gardener extension removes the annotation once it has migrated, and then ignores all but `restore`. */
 export const GARDENER_PAUSE: PauseProtocol = {
   isOn: (object) => {
     const operation = annotationOf(object, OPERATION);
-    return (
-      operation === 'migrate' ||
-      operation === 'wait-for-state' ||
-      (operation !== 'restore' && lastOperation(object) === 'Migrate/Succeeded')
-    );
+    if (operation === 'migrate' || operation === 'wait-for-state') return true;
+    return operation !== 'restore' && lastOperation(object) === 'Migrate/Succeeded';
   },
   request: operating('migrate'),
   atCreation: operating('wait-for-state'),
   release: operating('restore'),
   cleanup: annotating({ [OPERATION]: null, [TIMESTAMP]: null }),
   pendingAfterRequest: (object) =>
-    annotationOf(object, OPERATION) === 'wait-for-state' ? undefined : awaiting('Migrate')(object),
+    annotationOf(object, OPERATION) === 'wait-for-state' ? undefined : pendingOperation(object, 'Migrate'),
   // A reconciliation may have followed the restoration already.
   pendingAfterRelease: (object) =>
     lastOperation(object).startsWith('Reconcile/') && annotationOf(object, OPERATION) !== 'restore'
       ? undefined
-      : awaiting('Restore')(object),
+      : pendingOperation(object, 'Restore'),
   isInTransit: (object) =>
     ['migrate', 'restore', 'wait-for-state'].includes(annotationOf(object, OPERATION) ?? '') ||
     /^(Migrate\/|Restore\/(?!Succeeded))/.test(lastOperation(object)),

@@ -31,31 +31,33 @@ export interface StateRule {
 const CLUSTER_API_GROUP = /(^|\.)cluster\.x-k8s\.io$/;
 const RESOURCE_REFS: NonNullable<KindPolicy['references']> = [{ path: 'status.resources[*].resourceRef' }];
 const CLUSTER_API_REFS: KindPolicy['references'] = [
-  ...['spec', 'spec.template.spec', 'spec.machineTemplate', 'spec.machineTemplate.spec'].map((part) => ({
-    path: `${part}.infrastructureRef`,
-  })),
-  ...['spec.controlPlaneRef', 'spec.bootstrap.configRef', 'spec.template.spec.bootstrap.configRef'].map((path) => ({
-    path,
-  })),
+  { path: 'spec.infrastructureRef' },
+  { path: 'spec.template.spec.infrastructureRef' },
+  { path: 'spec.machineTemplate.infrastructureRef' },
+  { path: 'spec.machineTemplate.spec.infrastructureRef' },
+  { path: 'spec.controlPlaneRef' },
+  { path: 'spec.bootstrap.configRef' },
+  { path: 'spec.template.spec.bootstrap.configRef' },
   { path: 'spec.bootstrap.dataSecretName', kind: 'Secret' },
 ];
 
-export async function compileStateRule(policy: ResolvedKindPolicy): Promise<StateRule> {
-  const { kind, preset = 'none' } = policy;
-  const {
-    status,
-    references = RESOURCE_REFS,
-    pause,
-  } = {
-    none: {},
-    trueup: { pause: TRUEUP_PAUSE },
-    gardener: {
+type Preset = NonNullable<KindPolicy['preset']>;
+
+const PRESETS: Record<Preset, (kind: string) => Pick<KindPolicy, 'status' | 'references'> & { pause?: PauseProtocol }> =
+  {
+    none: () => ({}),
+    trueup: () => ({ pause: TRUEUP_PAUSE }),
+    gardener: () => ({
       pause: GARDENER_PAUSE,
       status: ['state', 'resources'],
       references: [...RESOURCE_REFS, { path: 'spec.secretRef', kind: 'Secret' }],
-    },
-    'cluster-api': { pause: clusterApiPause(kind), references: CLUSTER_API_REFS },
-  }[preset] as Pick<KindPolicy, 'status' | 'references'> & { pause?: PauseProtocol };
+    }),
+    'cluster-api': (kind) => ({ pause: clusterApiPause(kind), references: CLUSTER_API_REFS }),
+  };
+
+export async function compileStateRule(policy: ResolvedKindPolicy): Promise<StateRule> {
+  const { kind, preset = 'none' } = policy;
+  const { status, references = RESOURCE_REFS, pause } = PRESETS[preset](kind);
   // The status of a built-in kind describes the cluster that it is in.
   const fields = policy.status ?? status ?? (isBuiltInGroup(parseKindKey(kind).group) ? [] : undefined);
   return {
@@ -144,10 +146,7 @@ export class RuleResolver {
     });
   }
 
-  async #presetFor(
-    { group, plural }: Resource,
-    { kind, pause }: ResolvedKindPolicy,
-  ): Promise<NonNullable<KindPolicy['preset']>> {
+  async #presetFor({ group, plural }: Resource, { kind, pause }: ResolvedKindPolicy): Promise<Preset> {
     if (group === 'extensions.gardener.cloud') return 'gardener';
     if (CLUSTER_API_GROUP.test(group)) return 'cluster-api';
     if (isBuiltInGroup(group) || pause) return 'none';
@@ -155,14 +154,12 @@ export class RuleResolver {
     const crd = await this.#client
       .get(CRDS, { name: `${plural}.${group}` }, { metadataOnly: true })
       .catch((error: unknown) => {
-        const hint = 'get that right, or give the kind a preset in the policy: trueup, or none';
-        throw hasStatus(error, 403)
-          ? new TrueupError({
-              code: 'PresetUnknown',
-              message: `the CRD of ${kind} says whether it can be paused, and may not be read`,
-              hint,
-            })
-          : error;
+        if (!hasStatus(error, 403)) throw error;
+        throw new TrueupError({
+          code: 'PresetUnknown',
+          message: `the CRD of ${kind} says whether it can be paused, and may not be read`,
+          hint: 'get that right, or give the kind a preset in the policy: trueup, or none',
+        });
       });
     return isSwitchedOn(crd?.metadata.annotations?.[PAUSABLE_ANNOTATION]) ? 'trueup' : 'none';
   }

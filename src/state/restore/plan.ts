@@ -1,7 +1,7 @@
 // Plans the restore of a checkpoint. It reads the destination, and writes nothing.
 
 import { groupBy, listSome, plural } from '../../base/collections.ts';
-import { describeRef, problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
+import { describeRef, failOn, problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
 import type { Change } from '../../engine/model/changes.ts';
 import { tolerate } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
@@ -15,8 +15,8 @@ import { joinApiVersion, kindKey, kindKeyOf, parseRefKey, refOf, refTo } from '.
 import type { KubeObject } from '../../objects/types.ts';
 import {
   isRestoredFrom,
-  localKey,
   localKeyOf,
+  ownerKeyOf,
   RESTORING_ANNOTATION,
   type Checkpoint,
   type CheckpointEntry,
@@ -26,7 +26,7 @@ import { savedContentOf } from '../save/entry.ts';
 import { missingReferenceProblems } from '../save/save.ts';
 import { readNamespace } from '../save/snapshot.ts';
 import { managerFor, protectionProblems } from '../writes.ts';
-import { relocated, unmetFields, withNewUids, withoutStatus } from './relocate.ts';
+import { newOwnerUids, relocated, unmetFields, withNewUids, withoutStatus } from './relocate.ts';
 
 export interface RestoreItem {
   /**
@@ -71,6 +71,12 @@ export interface RestorePlanOptions {
   readonly dryRunsAll?: boolean | undefined;
 }
 
+const INCOMPLETE: Problem = {
+  code: 'IncompleteCheckpoint',
+  message: 'the checkpoint is incomplete',
+  hint: '`trueup state list` shows its other revisions',
+};
+
 export async function planRestore(
   client: Client,
   checkpoint: Checkpoint,
@@ -78,15 +84,7 @@ export async function planRestore(
 ): Promise<RestorePlan> {
   const { purpose, namespace } = options;
   const missing = missingReferenceProblems(checkpoint);
-  if (missing.length > 0 && !options.allowIncomplete)
-    throw new TrueupError([
-      ...missing,
-      {
-        code: 'IncompleteCheckpoint',
-        message: 'the checkpoint is incomplete',
-        hint: '`trueup state list` shows its other revisions',
-      },
-    ]);
+  if (missing.length > 0 && !options.allowIncomplete) throw new TrueupError([...missing, INCOMPLETE]);
   const [discovery, liveNamespace] = await Promise.all([discover(client), readNamespace(client, namespace)]);
   const createsNamespace = liveNamespace === 'missing';
 
@@ -96,20 +94,12 @@ export async function planRestore(
   const items = kinds.flatMap(({ resource, rule, entries, live: all }) =>
     entries.flatMap((entry): RestoreItem[] => {
       const key = localKeyOf(entry.object);
-      const owners = (entry.owners ?? []).map(
-        (owner) => [owner.uid, liveAt(localKey(owner, owner.name))?.metadata.uid ?? owner.uid] as const,
-      );
-      const candidate = {
-        key,
-        resource,
-        rule,
-        entry,
-        object: relocated(entry, rule, checkpoint.namespace, namespace),
-        live: all.get(key),
-      };
-      const decision = decideAction(candidate, new Map(owners), checkpoint, purpose);
+      const object = relocated(entry, rule, checkpoint.namespace, namespace);
+      const candidate = { key, resource, rule, entry, object, live: all.get(key) };
+      const uids = newOwnerUids(entry, (owner) => liveAt(owner)?.metadata.uid);
+      const decision = decideAction(candidate, uids, checkpoint, purpose);
       if ('action' in decision) return [{ ...candidate, ...decision }];
-      problems.push({ object: refOf(candidate.object), ...decision });
+      problems.push({ object: refOf(object), ...decision });
       return [];
     }),
   );
@@ -120,26 +110,23 @@ export async function planRestore(
   problems.push(...(await protectionProblems(client, changed)));
   if (problems.length === 0 && !createsNamespace)
     problems.push(...(await dryRun(client, items, options.dryRunsAll ?? false)));
-  if (problems.length > 0)
-    throw new TrueupError([...problems, { code: 'NothingWritten', message: 'nothing was written' }]);
+  if (problems.length > 0) throw new TrueupError([...problems, { code: 'Unfinished', message: 'nothing was written' }]);
 
-  const { externalOwners, warnings } = await findExternalOwners(client, discovery, checkpoint, items, namespace);
+  const { externalOwners, warnings: unowned } = await findExternalOwners(
+    client,
+    discovery,
+    checkpoint,
+    items,
+    namespace,
+  );
+  const warnings = [...missing, ...unowned];
   // A move gives its own warning of a kind with no pause.
   if (purpose === 'restore')
     warnings.push(...noPauseWarnings(items), ...(await originalWarnings(client, checkpoint, namespace)));
   const changes = items.map(changeOf);
   if (createsNamespace)
     changes.unshift({ action: 'create', object: refTo(NAMESPACES, { name: namespace }), fields: [], notes: [] });
-  return {
-    purpose,
-    checkpoint,
-    namespace,
-    createsNamespace,
-    items,
-    externalOwners,
-    changes,
-    warnings: [...missing, ...warnings],
-  };
+  return { purpose, checkpoint, namespace, createsNamespace, items, externalOwners, changes, warnings };
 }
 
 function noPauseWarnings(items: readonly RestoreItem[]): Problem[] {
@@ -147,7 +134,7 @@ function noPauseWarnings(items: readonly RestoreItem[]): Problem[] {
   return [...new Set(withState.map(({ rule }) => rule))]
     .filter(({ pause, policy }) => !pause && !policy.isIncidental)
     .map(({ policy }) => ({
-      code: 'RestoreWithoutPause',
+      code: 'NoPause',
       message: `${policy.kind} has no pause, so a controller may see an object before its state`,
       hint: 'stop the operator first, or give the kind a pause in the policy',
     }));
@@ -168,41 +155,24 @@ async function originalWarnings(client: Client, saved: Checkpoint, namespace: st
 
 /** The checkpoint's entries by kind, with each kind's rule and live objects. `namespace` is undefined if it is new. */
 async function readKinds(client: Client, discovery: Discovery, checkpoint: Checkpoint, namespace: string | undefined) {
-  const groups = [
-    ...groupBy(checkpoint.entries.values(), ({ object }) => `${object.apiVersion} ${object.kind}`).values(),
-  ].map((entries) => {
-    const { apiVersion, kind } = (entries[0] as CheckpointEntry).object;
-    const key = kindKeyOf({ apiVersion, kind });
-    return {
-      key,
-      apiVersion,
-      entries,
-      resource: discovery
-        .versionsOf(key)
-        .find((version) => joinApiVersion(version) === apiVersion && version.namespaced),
-    };
+  const byVersion = groupBy(checkpoint.entries.values(), ({ object }) => `${object.apiVersion} ${object.kind}`);
+  const unserved: Problem[] = [];
+  const served = [...byVersion.values()].flatMap((entries) => {
+    const { object } = entries[0] as CheckpointEntry;
+    const key = kindKeyOf(object);
+    const resource = discovery.versionsOf(key).find((version) => joinApiVersion(version) === object.apiVersion);
+    if (resource?.namespaced) return { key, entries, resource };
+    const message = `the cluster does not serve ${key} in ${object.apiVersion}`;
+    unserved.push({ code: 'UnknownKind', message, hint: 'install its CRD first' });
+    return [];
   });
-  const unserved = groups.filter(({ resource }) => !resource);
-  if (unserved.length > 0)
-    throw new TrueupError(
-      unserved.map(({ key, apiVersion }) => ({
-        code: 'UnknownKind',
-        message: `the cluster does not serve ${key} in ${apiVersion}`,
-        hint: 'install its CRD first',
-      })),
-    );
+  failOn(unserved);
   return Promise.all(
-    groups.map(async ({ key, entries, resource }) => {
-      const rule = await compileStateRule(
-        checkpoint.kinds.find(({ kind }) => kind === key) ?? { kind: key, isIncidental: true },
-      );
-      const { items = [] } = namespace && resource ? await client.list(resource, { namespace }) : {};
-      return {
-        resource: resource as Resource,
-        rule,
-        entries,
-        live: new Map(items.map((object) => [localKeyOf(object), object])),
-      };
+    served.map(async ({ key, entries, resource }) => {
+      const policy = checkpoint.kinds.find(({ kind }) => kind === key) ?? { kind: key, isIncidental: true };
+      const { items = [] } = namespace ? await client.list(resource, { namespace }) : {};
+      const live = new Map(items.map((object) => [localKeyOf(object), object]));
+      return { resource, rule: await compileStateRule(policy), entries, live };
     }),
   );
 }
@@ -264,20 +234,18 @@ async function findExternalOwners(
 ) {
   const owned = items.flatMap(({ entry, action }) => (action === 'unchanged' ? [] : (entry.owners ?? [])));
   const [externalOwners, warnings] = [new Map<string, string>(), [] as Problem[]];
-  const byKey = [...groupBy(owned, (owner) => localKey(owner, owner.name))].filter(([key]) => !entries.has(key));
+  const byKey = [...groupBy(owned, (owner) => ownerKeyOf(owner))].filter(([key]) => !entries.has(key));
   await Promise.all(
     byKey.map(async ([key, references]) => {
-      const [resource] = discovery.versionsOf(kindKey(parseRefKey(key)));
+      const ref = parseRefKey(key);
+      const [resource] = discovery.versionsOf(kindKey(ref));
       const owner =
-        resource &&
-        (await client
-          .get(resource, { namespace, name: parseRefKey(key).name }, { metadataOnly: true })
-          .catch(tolerate(403)));
+        resource && (await client.get(resource, { ...ref, namespace }, { metadataOnly: true }).catch(tolerate(403)));
       if (owner?.metadata.uid && !owner.metadata.deletionTimestamp) externalOwners.set(key, owner.metadata.uid);
       else
         warnings.push({
-          code: 'MissingOwner',
-          message: `${describeRef(parseRefKey(key))} owned ${plural(references.length, 'object')}, and is neither in the checkpoint nor here, so it owns nothing now`,
+          code: 'MissingReference',
+          message: `${describeRef(ref)} owned ${plural(references.length, 'object')}, and is neither in the checkpoint nor here, so it owns nothing now`,
         });
     }),
   );

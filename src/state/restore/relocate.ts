@@ -6,7 +6,7 @@ import { copyOf, drop, isMap, listAt, omit } from '../../objects/data/values.ts'
 import { diffObjects, type Difference } from '../../objects/diff.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { LAST_APPLIED_ANNOTATION } from '../../objects/well-known.ts';
-import type { CheckpointEntry } from '../checkpoint.ts';
+import { ownerKeyOf, type CheckpointEntry } from '../checkpoint.ts';
 import type { StateRule } from '../policy/rules.ts';
 
 /** The object in the namespace `to`, with its references to `from` rewritten, and without `observedGeneration`. */
@@ -19,6 +19,14 @@ export function relocated({ object }: CheckpointEntry, rule: StateRule, from: st
   // The new object starts at generation 1, so the old number would mark future changes as observed.
   for (const part of [copy.status, ...listAt(copy, 'status.conditions')]) drop(part, ['observedGeneration']);
   return copy;
+}
+
+/** Maps the saved UID of each of the entry's owners to the UID that `uidAt` finds for the owner's key. */
+export function newOwnerUids(
+  { owners = [] }: CheckpointEntry,
+  uidAt: (key: string) => string | undefined,
+): Map<string, string> {
+  return new Map(owners.map((owner) => [owner.uid, uidAt(ownerKeyOf(owner)) ?? owner.uid]));
 }
 
 /** Replaces owners' old UIDs in labels and the last-applied record, since a controller may find its children by them. */

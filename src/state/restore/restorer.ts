@@ -11,15 +11,15 @@ import type { Resource } from '../../kube/resource.ts';
 import { formatPath } from '../../objects/data/path.ts';
 import { equal, type Fields } from '../../objects/data/values.ts';
 import { diffValues, type Difference } from '../../objects/diff.ts';
-import { refOf } from '../../objects/identity.ts';
 import { annotating, joinPatches, mergePatch } from '../../objects/merging/merge-patch.ts';
 import type { KubeObject, OwnerReference } from '../../objects/types.ts';
 import {
   isRestoredFrom,
-  localKey,
   localKeyOf,
   MOVING_ANNOTATION,
+  ownerKeyOf,
   PAUSED_BEFORE,
+  problemWith,
   RESTORED_ANNOTATION,
   RESTORING_ANNOTATION,
   type Checkpoint,
@@ -42,14 +42,9 @@ export interface RestoreOptions {
 export async function restoreCheckpoint(
   client: Client,
   checkpoint: Checkpoint,
-  { namespace, allowIncomplete, dryRun, onPlan }: RestoreOptions,
+  { dryRun, onPlan, ...options }: RestoreOptions,
 ): Promise<void> {
-  const plan = await planRestore(client, checkpoint, {
-    purpose: 'restore',
-    namespace,
-    allowIncomplete,
-    dryRunsAll: dryRun,
-  });
+  const plan = await planRestore(client, checkpoint, { ...options, purpose: 'restore', dryRunsAll: dryRun });
   await onPlan(plan);
   if (dryRun) return;
   try {
@@ -91,7 +86,7 @@ export class Restorer {
     // First the objects that are referred to, then the selected ones, and then their dependents, which thus get their
     // owners' UIDs without a second write. If an owner has no pause, its dependents must be there before it is.
     const mayFollow = ({ key, entry: { owners = [], isSelected } }: RestoreItem): boolean =>
-      !isSelected && !referenced.has(key) && owners.every((owner) => pauses.get(localKey(owner, owner.name)) ?? true);
+      !isSelected && !referenced.has(key) && owners.every((owner) => pauses.get(ownerKeyOf(owner)) ?? true);
     const stages = groupBy(due, (item) =>
       mayFollow(item) ? 2 : referenced.has(item.key) || !item.entry.isSelected ? 0 : 1,
     );
@@ -127,7 +122,7 @@ export class Restorer {
   #ownersOf({ entry }: RestoreItem): { references: OwnerReference[]; uids: Map<string, string> } {
     const uids = new Map<string, string>();
     const references = (entry.owners ?? []).flatMap((owner) => {
-      const key = localKey(owner, owner.name);
+      const key = ownerKeyOf(owner);
       const uid = this.#live.get(key)?.metadata.uid ?? this.#plan.externalOwners.get(key);
       if (uid) uids.set(owner.uid, uid);
       return uid ? { ...owner, uid } : [];
@@ -140,14 +135,9 @@ export class Restorer {
     const restored = annotating({ [RESTORED_ANNOTATION]: this.#plan.checkpoint.id });
     if (!pause && !(object.status !== undefined && resource.hasStatus)) return restored;
     const wasPaused = pause?.isOn(object) ?? false;
-    const restoring = annotating({
-      [RESTORING_ANNOTATION]: this.#plan.checkpoint.name + (wasPaused ? PAUSED_BEFORE : ''),
-    });
-    return joinPatches(
-      restored,
-      restoring,
-      (wasPaused ? undefined : pause?.atCreation(this.#client.clock.now())) ?? {},
-    );
+    const mark = this.#plan.checkpoint.name + (wasPaused ? PAUSED_BEFORE : '');
+    const pausing = wasPaused ? undefined : pause?.atCreation(this.#client.clock.now());
+    return joinPatches(restored, annotating({ [RESTORING_ANNOTATION]: mark }), pausing ?? {});
   }
 
   async #put(item: RestoreItem): Promise<void> {
@@ -223,11 +213,11 @@ export class Restorer {
       return some.flatMap((item): Problem[] => {
         const live = stored.get(item.key);
         if (!live || live.metadata.deletionTimestamp)
-          return [notVerified(item, 'has been deleted since it was restored')];
+          return [problemWith(item, 'VerificationFailed', 'has been deleted since it was restored')];
         const wanted = withoutStatus(withNewUids(item.object, this.#ownersOf(item).uids));
         const { pause } = item.rule;
         if (pause && item.action !== 'unchanged' && !pause.isOn(live))
-          return [notVerified(item, 'has not stayed paused')];
+          return [problemWith(item, 'VerificationFailed', 'has not stayed paused')];
         const unpaused = pause && isPausedByUs(live) ? (mergePatch(wanted, pause.cleanup, true) as KubeObject) : wanted;
         const lost = item.keepsSpec ? [] : unmetFields(unpaused, live);
         return lost.length > 0 ? [notKept(item, lost)] : [];
@@ -239,13 +229,7 @@ export class Restorer {
   }
 }
 
-function notVerified({ object }: RestoreItem, message: string): Problem {
-  return { code: 'VerificationFailed', object: refOf(object), message };
-}
-
 function notKept(item: RestoreItem, lost: readonly Difference[]): Problem {
-  return {
-    ...notVerified(item, `the cluster has not kept ${listSome(lost.map(({ path }) => formatPath(path)))}`),
-    hint: 'check that its CRD is the same version',
-  };
+  const message = `the cluster has not kept ${listSome(lost.map(({ path }) => formatPath(path)))}`;
+  return problemWith(item, 'VerificationFailed', message, 'check that its CRD is the same version');
 }

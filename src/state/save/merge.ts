@@ -9,8 +9,8 @@ import { equal } from '../../objects/data/values.ts';
 import { kindKeyOf } from '../../objects/identity.ts';
 import { matches } from '../../objects/selectors.ts';
 import {
-  localKey,
   MOVING_ANNOTATION,
+  ownerKeyOf,
   RESTORED_ANNOTATION,
   RESTORING_ANNOTATION,
   type Checkpoint,
@@ -83,14 +83,16 @@ export function nextCheckpoint(
   const policies = snapshot.rules.map(({ policy }) => parseJson(stringifyJson(policy)) as ResolvedKindPolicy);
   const { objects } = snapshot;
 
-  const isWaiting = (key: string): boolean =>
-    objects.has(key) && before.has(key) && transitOf(objects.get(key) as SnapshotItem, before.get(key)) === 'waiting';
+  const transitAt = (key: string): ReturnType<typeof transitOf> | 'gone' => {
+    const live = objects.get(key);
+    return live ? transitOf(live, before.get(key)) : 'gone';
+  };
+  const isWaiting = (key: string): boolean => before.has(key) && transitAt(key) === 'waiting';
   const entryFor = (key: string): CheckpointEntry | undefined => {
     const [live, known] = [objects.get(key), before.get(key)];
     if (!live) return known;
     // While an owner keeps its last entry, so do its dependents: its status fits the Secrets that it had then.
-    if (known && !live.isSelected && live.entry.owners?.some((owner) => isWaiting(localKey(owner, owner.name))))
-      return known;
+    if (known && !live.isSelected && live.entry.owners?.some((owner) => isWaiting(ownerKeyOf(owner)))) return known;
     const { discriminator } = live.rule;
     const last =
       known && (!discriminator || equal(valuesAt(known.object, discriminator), valuesAt(live.object, discriminator)))
@@ -118,7 +120,7 @@ export function nextCheckpoint(
   const ownedBy = (entries: Iterable<readonly [string, CheckpointEntry]>) =>
     groupBy(
       [...entries].flatMap(([key, { owners = [] }]) => owners.map((owner) => ({ key, owner }))),
-      ({ owner }) => localKey(owner, owner.name),
+      ({ owner }) => ownerKeyOf(owner),
     );
   const [ownedNow, ownedBefore] = [ownedBy([...objects].map(([key, { entry }]) => [key, entry])), ownedBy(before)];
   const entries = new Map<string, CheckpointEntry>();
@@ -126,18 +128,15 @@ export function nextCheckpoint(
     const entry = entries.has(key) ? undefined : entryFor(key);
     if (!entry) continue;
     entries.set(key, entry);
-    const live = objects.get(key);
-    const isCurrent = live && mayDrop && !transitOf(live, before.get(key));
+    const isCurrent = mayDrop && !transitAt(key);
     const owned = [...(ownedNow.get(key) ?? []), ...((isCurrent ? undefined : ownedBefore.get(key)) ?? [])];
     // The loop also visits the keys that are added here.
     roots.push(...(entry.references ?? []), ...owned.map((item) => item.key));
   }
 
-  const isLive = (key: string): boolean =>
-    objects.has(key) && !transitOf(objects.get(key) as SnapshotItem, before.get(key));
   const missing = [
-    ...snapshot.missing.filter(({ from }) => isLive(from)),
-    ...(previous?.missing.filter(({ from }) => entries.has(from) && !isLive(from)) ?? []),
+    ...snapshot.missing.filter(({ from }) => !transitAt(from)),
+    ...(previous?.missing.filter(({ from }) => entries.has(from) && transitAt(from)) ?? []),
   ];
   const kinds = new Map(previous?.kinds.map((policy) => [policy.kind, policy]));
   for (const policy of policies) if (!policy.isIncidental || !kinds.has(policy.kind)) kinds.set(policy.kind, policy);
@@ -152,12 +151,7 @@ export function nextCheckpoint(
     previous &&
     entries.size === before.size &&
     [...entries].every(([key, entry]) => before.get(key) === entry) &&
-    equal(content, {
-      namespace: previous.namespace,
-      namespaceUid: previous.namespaceUid,
-      kinds: previous.kinds,
-      missing: previous.missing,
-    });
+    Object.entries(content).every(([field, value]) => equal(value, previous[field as keyof typeof content]));
   return isSame ? previous : { id: crypto.randomUUID(), name, time: timestampOf(now), ...content, entries };
 }
 

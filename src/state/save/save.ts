@@ -4,12 +4,11 @@ import type { Clock } from '../../base/clock.ts';
 import { describeRef, TrueupError, type Problem } from '../../base/errors.ts';
 import type { Client } from '../../kube/client.ts';
 import { parseRefKey } from '../../objects/identity.ts';
-import type { Checkpoint } from '../checkpoint.ts';
+import { DamagedCheckpointError, type Checkpoint } from '../checkpoint.ts';
 import { checkNamesKinds } from '../policy/rules.ts';
 import type { ResolvedKindPolicy } from '../policy/schema.ts';
 import type { CheckpointStore, PreviousCheckpoint, SaveResult } from '../storage/checkpoint-store.ts';
 import { EncryptedCheckpointError } from '../storage/encoding.ts';
-import { DamagedCheckpointError } from '../storage/format.ts';
 import { nextCheckpoint, transitOf, unexpectedSource, type MergeOptions } from './merge.ts';
 import { directReader, takeSnapshot, type NamespaceSnapshot } from './snapshot.ts';
 
@@ -25,6 +24,16 @@ export interface SaveOptions {
 export interface SaveReport extends SaveResult {
   readonly warnings: readonly Problem[];
 }
+
+const REPLACED_WHOLE: Problem = {
+  code: 'CheckpointReplaced',
+  message: 'the last checkpoint cannot be read, so it is replaced whole, whatever it held',
+  hint: 'with an identity, a save compares and merges',
+};
+const UNENCRYPTED_REVISIONS: Problem = {
+  code: 'UnencryptedRevisions',
+  message: 'the earlier revisions stay unencrypted, until newer ones have replaced them',
+};
 
 export async function saveCheckpoint(client: Client, options: SaveOptions): Promise<SaveReport> {
   checkNamesKinds(options.policies);
@@ -46,33 +55,13 @@ export async function saveSnapshot(
     const last = await openPrevious(previous, snapshot, options);
     if (!last && !startOver && snapshot.objects.size === 0)
       throw unexpectedSource(`the namespace "${snapshot.namespace}" has no such objects`);
-    warnings = [...snapshot.warnings, ...storeWarnings(previous, last, options)];
+    warnings = [...snapshot.warnings];
+    if (previous.exists && !last && !startOver) warnings.push(REPLACED_WHOLE);
+    else if (previous.exists && !previous.isEncrypted && store.encryption.recipients.length > 0 && store.keepsRevisions)
+      warnings.push(UNENCRYPTED_REVISIONS);
     return nextCheckpoint(last, snapshot, { name, now: clock.now(), mayDrop });
   });
   return { ...saved, warnings: [...warnings, ...missingReferenceProblems(saved.checkpoint)] };
-}
-
-function storeWarnings(
-  { exists, isEncrypted }: PreviousCheckpoint,
-  last: Checkpoint | undefined,
-  { startOver, store }: SaveOptions,
-): Problem[] {
-  if (exists && !last && !startOver)
-    return [
-      {
-        code: 'CheckpointReplaced',
-        message: 'the last checkpoint cannot be read, so it is replaced whole, whatever it held',
-        hint: 'with an identity, a save compares and merges',
-      },
-    ];
-  return exists && !isEncrypted && store.encryption.recipients.length > 0 && store.keepsRevisions
-    ? [
-        {
-          code: 'UnencryptedRevisions',
-          message: 'the earlier revisions stay unencrypted, until newer ones have replaced them',
-        },
-      ]
-    : [];
 }
 
 export function checkEncryption({ exists, isEncrypted }: PreviousCheckpoint, { encryption }: CheckpointStore): void {
@@ -94,14 +83,12 @@ async function openPrevious(
     const last = await previous.open();
     return startOver ? undefined : last;
   } catch (error) {
-    if (error instanceof DamagedCheckpointError && !startOver)
+    if (startOver && (error instanceof DamagedCheckpointError || error instanceof EncryptedCheckpointError))
+      return undefined;
+    if (error instanceof DamagedCheckpointError)
       throw new TrueupError({ code: 'DamagedCheckpoint', message: error.message, hint: 'starting over replaces it' });
     const isWhole = objects.size > 0 && missing.length === 0 && [...objects.values()].every((item) => !transitOf(item));
-    if (
-      error instanceof DamagedCheckpointError ||
-      (error instanceof EncryptedCheckpointError && (startOver || isWhole))
-    )
-      return undefined;
+    if (error instanceof EncryptedCheckpointError && isWhole) return undefined;
     throw error;
   }
 }

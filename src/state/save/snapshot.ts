@@ -7,11 +7,11 @@ import type { Client } from '../../kube/client.ts';
 import { discover } from '../../kube/discovery.ts';
 import { NAMESPACES, SECRETS, type Resource } from '../../kube/resource.ts';
 import { parsePath, valuesAt } from '../../objects/data/path.ts';
-import { kindKey, parseRefKey, refOf } from '../../objects/identity.ts';
+import { kindKey, parseRefKey } from '../../objects/identity.ts';
 import { isOwnRecord } from '../../objects/redact.ts';
 import { matches } from '../../objects/selectors.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
-import { localKeyOf, type CheckpointEntry, type MissingReference } from '../checkpoint.ts';
+import { localKeyOf, problemWith, type CheckpointEntry, type MissingReference } from '../checkpoint.ts';
 import { RuleResolver, type StateRule } from '../policy/rules.ts';
 import type { ResolvedKindPolicy } from '../policy/schema.ts';
 import { checkpointEntryOf } from './entry.ts';
@@ -70,13 +70,9 @@ export async function takeSnapshot(
   const [missing, warnings]: [MissingReference[], Problem[]] = [[], []];
 
   let fresh: SnapshotItem[] = [];
-  const take = async (
-    resource: Resource,
-    found: (rule: StateRule) => Iterable<KubeObject>,
-    isSelected = false,
-  ): Promise<void> => {
+  const take = async (resource: Resource, found: readonly KubeObject[], isSelected = false): Promise<void> => {
     const rule = await rules.of(resource);
-    for (const object of found(rule)) {
+    for (const object of found) {
       if (objects.has(localKeyOf(object))) continue;
       const made = known.get(object) ?? checkpointEntryOf(object, rule);
       known.set(object, made);
@@ -102,13 +98,11 @@ export async function takeSnapshot(
     rules.selectedKinds.map(async (resource) => [resource, await listOf(resource)] as const),
   );
   for (const [resource, all] of selected) {
-    met.set(kindKey(resource), await rules.of(resource));
-    await take(
-      resource,
-      ({ policy }) =>
-        [...all.values()].filter((object) => matches(policy.selector, object.metadata.labels) && !isOwnRecord(object)),
-      true,
-    );
+    const rule = await rules.of(resource);
+    met.set(kindKey(resource), rule);
+    const isSelected = (object: KubeObject): boolean =>
+      matches(rule.policy.selector, object.metadata.labels) && !isOwnRecord(object);
+    await take(resource, [...all.values()].filter(isSelected), true);
   }
   // The other kinds are listed after the selected ones, so that no reference seems missing only because it is newer.
   for (let round = fresh; round.length > 0; round = fresh) {
@@ -122,16 +116,14 @@ export async function takeSnapshot(
         getOrSet(owners, resource, () => new Set()).add(object.metadata.uid);
     await Promise.all([...owners.keys()].map(listOf));
     for (const [resource, uids] of owners) {
-      const all = await listOf(resource);
-      await take(resource, () =>
-        [...all.values()].filter(({ metadata }) => metadata.ownerReferences?.some(({ uid }) => uids.has(uid))),
-      );
+      const isOwned = ({ metadata }: KubeObject) => metadata.ownerReferences?.some(({ uid }) => uids.has(uid));
+      await take(resource, [...(await listOf(resource)).values()].filter(isOwned));
     }
     for (const { object, entry } of round) {
       for (const to of entry.references ?? []) {
         const resource = rules.resourceOf(kindKey(parseRefKey(to)));
         const target = resource?.namespaced ? (await listOf(resource)).get(to) : undefined;
-        if (resource && target) await take(resource, () => [target]);
+        if (resource && target) await take(resource, [target]);
         else if (resource?.namespaced === false) warnings.push(notFollowed(object, to, 'cluster-scoped'));
         else missing.push({ from: localKeyOf(object), to });
       }
@@ -170,18 +162,13 @@ function unusedPathWarnings(rule: StateRule, all: Iterable<SnapshotItem>): Probl
     ...references.map(({ path }) => path),
   ];
   const objects = written.length > 0 ? [...all].filter((item) => item.rule === rule) : [];
+  if (objects.length === 0) return [];
   return written
-    .filter(
-      (path) =>
-        objects.length > 0 && objects.every(({ object }) => valuesAt(object, parsePath(path) ?? []).length === 0),
-    )
+    .filter((path) => objects.every(({ object }) => valuesAt(object, parsePath(path) ?? []).length === 0))
     .map((path) => ({ code: 'UnusedPath', message: `no ${kind} has ${path}, which the policy names` }));
 }
 
 function notFollowed(object: KubeObject, key: string, why: string): Problem {
-  return {
-    code: 'NotSaved',
-    object: refOf(object),
-    message: `refers to ${describeRef(parseRefKey(key))}, which is ${why}, and so is not saved`,
-  };
+  const message = `refers to ${describeRef(parseRefKey(key))}, which is ${why}, and so is not saved`;
+  return problemWith({ object }, 'NotSaved', message);
 }

@@ -18,7 +18,7 @@ import { saveSnapshot, type SaveOptions } from './save.ts';
 import { takeSnapshot } from './snapshot.ts';
 
 export interface WatchCheckpointOptions extends SaveOptions {
-  readonly leaderElect: boolean;
+  readonly leaderElect?: boolean | undefined;
 }
 
 const KEY = 'checkpoint';

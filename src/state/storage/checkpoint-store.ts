@@ -52,12 +52,6 @@ export interface CheckpointStore {
   update(name: string, next: (previous: PreviousCheckpoint) => Promise<Checkpoint>): Promise<SaveResult>;
 }
 
-export function checkpointSummaryOf({
-  name,
-  time,
-  namespace,
-  entries,
-  missing,
-}: Checkpoint): Omit<CheckpointSummary, 'revision' | 'bytes' | 'isEncrypted'> {
+export function checkpointSummaryOf({ name, time, namespace, entries, missing }: Checkpoint) {
   return { name, time, namespace, objects: entries.size, isComplete: missing.length === 0 };
 }

@@ -3,7 +3,7 @@
 
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { limiter } from '../../base/async.ts';
-import { TrueupError } from '../../base/errors.ts';
+import { attempt, TrueupError } from '../../base/errors.ts';
 import { pollUntil } from '../../base/retry.ts';
 import { SecretStore, type SecretType } from '../../engine/record/secret-store.ts';
 import { ensureNamespace } from '../../engine/resource/ensure.ts';
@@ -12,7 +12,7 @@ import { fieldIs } from '../../kube/resource.ts';
 import { equal } from '../../objects/data/values.ts';
 import { bytesIn } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import type { Checkpoint, CheckpointEntry } from '../checkpoint.ts';
+import { DamagedCheckpointError, STATE_FORMAT, type Checkpoint, type CheckpointEntry } from '../checkpoint.ts';
 import {
   checkpointSummaryOf,
   type CheckpointStore,
@@ -32,7 +32,6 @@ import {
   manifestOf,
   parseJsonLines,
 } from './encoding.ts';
-import { DamagedCheckpointError, STATE_FORMAT } from './format.ts';
 import type { HeadRevision, Segment } from './schemas.ts';
 import { SegmentStore } from './segments.ts';
 
@@ -96,11 +95,8 @@ export class ClusterCheckpointStore implements CheckpointStore {
         });
       const numbers = revisions.map(({ revision }) => revision);
       const revision = number === undefined ? revisions.at(-1) : revisions[numbers.indexOf(number)];
-      if (!revision)
-        throw new TrueupError({
-          code: 'NotFound',
-          message: `the checkpoint has only the revisions ${numbers.join(', ')}`,
-        });
+      const message = `the checkpoint has only the revisions ${numbers.join(', ')}`;
+      if (!revision) throw new TrueupError({ code: 'NotFound', message });
       try {
         return await this.#open(revision);
       } catch (error) {
@@ -218,8 +214,8 @@ export class ClusterCheckpointStore implements CheckpointStore {
 }
 
 async function revisionsIn(secret: KubeObject): Promise<HeadRevision[]> {
-  const { headSchema, jsonOrUndefined, parseStored } = await import('./schemas.ts');
-  const head = jsonOrUndefined(() => gunzipSync(bytesIn(secret, 'head') ?? ''));
+  const { headSchema, parseStored } = await import('./schemas.ts');
+  const head = attempt((): unknown => JSON.parse(String(gunzipSync(bytesIn(secret, 'head') ?? ''))));
   return parseStored(headSchema, head, `its head, the Secret ${secret.metadata.name},`).revisions;
 }
 

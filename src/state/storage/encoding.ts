@@ -4,10 +4,9 @@ import { hash } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { promisify } from 'node:util';
 import { gunzip, gzip } from 'node:zlib';
-import { messageOf, TrueupError } from '../../base/errors.ts';
+import { attempt, messageOf, TrueupError } from '../../base/errors.ts';
 import { parseJson, stringifyJson } from '../../objects/data/json.ts';
-import { localKeyOf, type Checkpoint, type CheckpointEntry } from '../checkpoint.ts';
-import { damaged, STATE_FORMAT } from './format.ts';
+import { damaged, localKeyOf, STATE_FORMAT, type Checkpoint, type CheckpointEntry } from '../checkpoint.ts';
 
 const AGE_HEADER = 'age-encryption.org/';
 const ARMOUR_HEADER = '-----BEGIN AGE ENCRYPTED FILE-----';
@@ -111,11 +110,9 @@ export function jsonLineOf(value: unknown): string {
 export function parseJsonLines(bytes: Buffer): unknown[] {
   const values: unknown[] = [];
   for (let start = 0, end = bytes.indexOf('\n'); end >= 0; start = end + 1, end = bytes.indexOf('\n', start)) {
-    try {
-      values.push(parseJson(bytes.toString('utf8', start, end)));
-    } catch {
-      throw damaged('it is not JSON');
-    }
+    const value = attempt(() => parseJson(bytes.toString('utf8', start, end)));
+    if (value === undefined) throw damaged('it is not JSON');
+    values.push(value);
   }
   return values;
 }
@@ -128,10 +125,8 @@ export async function checkpointFrom([first, ...rest]: readonly unknown[]): Prom
   const { manifestSchema, parseStored } = await import('./schemas.ts');
   const { entries: count, ...manifest } = parseStored(manifestSchema, first, 'its manifest');
   if (count !== rest.length) throw damaged(`it has ${rest.length} of its ${count} objects`);
-  return {
-    ...manifest,
-    entries: new Map((rest as CheckpointEntry[]).map((entry) => [localKeyOf(entry.object), entry])),
-  };
+  const entries = new Map((rest as CheckpointEntry[]).map((entry) => [localKeyOf(entry.object), entry]));
+  return { ...manifest, entries };
 }
 
 /** A segment has about this many bytes or this many entries, whichever is reached first. */

@@ -6,7 +6,7 @@ import { codeOf, messageOf, TrueupError } from '../../base/errors.ts';
 import { replaceFile } from '../../base/files.ts';
 import { refuseNewer } from '../../base/formats.ts';
 import { numberAt, stringAt } from '../../objects/data/values.ts';
-import type { Checkpoint } from '../checkpoint.ts';
+import { damaged, STATE_FORMAT, type Checkpoint } from '../checkpoint.ts';
 import {
   checkpointSummaryOf,
   type CheckpointStore,
@@ -26,7 +26,6 @@ import {
   manifestOf,
   parseJsonLines,
 } from './encoding.ts';
-import { damaged, STATE_FORMAT } from './format.ts';
 
 /** Lines are gzipped in members of about this length, so that several are compressed in parallel. */
 const MEMBER_LENGTH = 2_000_000;
@@ -51,14 +50,8 @@ export class FileCheckpointStore implements CheckpointStore {
 
   async list(): Promise<CheckpointSummary[]> {
     const bytes = await this.#existingBytes();
-    return [
-      {
-        ...checkpointSummaryOf(await this.#open(bytes)),
-        revision: undefined,
-        bytes: bytes.length,
-        isEncrypted: isEncrypted(bytes),
-      },
-    ];
+    const summary = checkpointSummaryOf(await this.#open(bytes));
+    return [{ ...summary, revision: undefined, bytes: bytes.length, isEncrypted: isEncrypted(bytes) }];
   }
 
   async read(name: string, revision?: number): Promise<Checkpoint> {
@@ -74,11 +67,7 @@ export class FileCheckpointStore implements CheckpointStore {
     const known = version && this.#written?.version === version ? this.#written.checkpoint : undefined;
     const bytes = known ? undefined : await this.#bytes();
     if (bytes?.length && !isEncrypted(bytes) && bytes.readUint8() !== GZIP_MARK)
-      throw new TrueupError({
-        code: 'AlreadyOwned',
-        file: this.description,
-        message: 'exists, and is not a checkpoint',
-      });
+      throw this.#error('AlreadyOwned', 'exists, and is not a checkpoint');
     return {
       version,
       known,
@@ -112,18 +101,14 @@ export class FileCheckpointStore implements CheckpointStore {
 
   async #existingBytes(): Promise<Buffer> {
     const bytes = await this.#bytes();
-    if (!bytes) throw new TrueupError({ code: 'NotFound', file: this.description, message: 'does not exist' });
+    if (!bytes) throw this.#error('NotFound', 'does not exist');
     return bytes;
   }
 
   #bytes(): Promise<Buffer | undefined> {
     return readFile(this.description).catch((error: unknown) => {
       if (codeOf(error) === 'ENOENT') return undefined;
-      throw new TrueupError({
-        code: 'FileUnreadable',
-        file: this.description,
-        message: `cannot be read: ${messageOf(error)}`,
-      });
+      throw this.#error('FileUnreadable', `cannot be read: ${messageOf(error)}`);
     });
   }
 
@@ -136,12 +121,12 @@ export class FileCheckpointStore implements CheckpointStore {
     if (stringAt(values.pop(), 'sha256') !== checksumOf(body)) throw damaged('its checksum is wrong');
     const checkpoint = await checkpointFrom(values);
     if (name !== undefined && checkpoint.name !== name)
-      throw new TrueupError({
-        code: 'InvalidArgument',
-        file: this.description,
-        message: `holds the checkpoint "${checkpoint.name}"`,
-      });
+      throw this.#error('InvalidArgument', `holds the checkpoint "${checkpoint.name}"`);
     return checkpoint;
+  }
+
+  #error(code: string, message: string): TrueupError {
+    return new TrueupError({ code, file: this.description, message });
   }
 }
 

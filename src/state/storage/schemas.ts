@@ -2,8 +2,8 @@
 
 import * as z from 'zod';
 import { refuseNewer } from '../../base/formats.ts';
+import { damaged, STATE_FORMAT } from '../checkpoint.ts';
 import { resolvedKindPolicy } from '../policy/schema.ts';
-import { damaged, STATE_FORMAT } from './format.ts';
 
 const versioned = z.object({ format: z.number() });
 const kinds = z.array(resolvedKindPolicy);
@@ -84,13 +84,4 @@ export function parseStored<T>(schema: z.ZodType<T>, value: unknown, description
   const { data } = schema.safeParse(value);
   if (format === undefined || data === undefined) throw damaged(`${description} cannot be read`);
   return data;
-}
-
-/** Undefined if `read` fails or does not give JSON, which `parseStored` then reports. */
-export function jsonOrUndefined(read: () => Buffer | undefined): unknown {
-  try {
-    return JSON.parse(String(read()));
-  } catch {
-    return undefined;
-  }
 }

@@ -4,8 +4,8 @@
 import { ChunkStore, splitIntoChunks, type StoredChunk } from '../../engine/record/chunks.ts';
 import { ensureNamespace } from '../../engine/resource/ensure.ts';
 import type { Client } from '../../kube/client.ts';
+import { damaged } from '../checkpoint.ts';
 import { checksumOf } from './encoding.ts';
-import { damaged } from './format.ts';
 import type { Segment } from './schemas.ts';
 
 /** No writer takes this long between its first segment and its commit. */

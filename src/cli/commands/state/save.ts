@@ -2,6 +2,7 @@
 
 import { plural } from '../../../base/collections.ts';
 import { checkName } from '../../../objects/identity.ts';
+import { loadCheckpointWatcher } from '../../../state/lazy.ts';
 import { saveCheckpoint } from '../../../state/save/save.ts';
 import type { ServiceFlags } from '../../service.ts';
 import type { Session } from '../../session.ts';
@@ -45,14 +46,11 @@ export async function watchCommand(
   const { cluster, options } = await prepare(session, flags, name);
   const [{ runService }, { watchCheckpoint }] = await Promise.all([
     import('../../service.ts'),
-    import('../../../state/save/watcher.ts'),
+    loadCheckpointWatcher(),
   ]);
   return runService(session, flags, async (runtime) => {
     const { context, server } = cluster;
     runtime.log.write('info', 'starting', { checkpoint: name, namespace: options.namespace, context, server });
-    return watchCheckpoint(runtime, clientOf(session, cluster), {
-      ...options,
-      leaderElect: flags.leaderElect ?? false,
-    });
+    return watchCheckpoint(runtime, clientOf(session, cluster), { ...options, leaderElect: flags.leaderElect });
   });
 }

@@ -6,6 +6,7 @@ import type { Client } from '../../../kube/client.ts';
 import type { Cluster } from '../../../kube/cluster.ts';
 import { checkName } from '../../../objects/identity.ts';
 import type { Checkpoint } from '../../../state/checkpoint.ts';
+import { loadPolicyReader } from '../../../state/lazy.ts';
 import type { KindPolicy } from '../../../state/policy/schema.ts';
 import type { CheckpointStore } from '../../../state/storage/checkpoint-store.ts';
 import { openCheckpointStore } from '../../../state/storage/open.ts';
@@ -35,7 +36,7 @@ export function clientOf({ signal }: Session, { client }: Cluster): Client {
 }
 
 export async function policiesFrom({ kind = [], policy }: SaveFlags): Promise<KindPolicy[]> {
-  if (policy) return (await import('../../../state/policy/read.ts')).readStatePolicy(policy);
+  if (policy) return (await loadPolicyReader()).readStatePolicy(policy);
   return kind.map((text) => ({ kind: text }));
 }
 

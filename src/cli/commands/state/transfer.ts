@@ -50,10 +50,7 @@ export async function restoreCommand(
 ): Promise<0> {
   session.begin(flags.dryRun ? 'Plan' : 'Result', flags);
   const [checkpoint, cluster] = await Promise.all([readCheckpoint(session, flags, name), session.connect(flags)]);
-  const [client, namespace] = [
-    clientOf(session, cluster),
-    checkName(flags.namespace ?? checkpoint.namespace, 'a namespace'),
-  ];
+  const namespace = checkName(flags.namespace ?? checkpoint.namespace, 'a namespace');
   session.announce(cluster, `checkpoint ${name} of ${checkpoint.time} to namespace ${namespace}`);
   const { allowIncomplete = false, dryRun = false } = flags;
   let started = 0;
@@ -61,7 +58,7 @@ export async function restoreCommand(
     await show(session, plan);
     started = performance.now();
   };
-  await restoreCheckpoint(client, checkpoint, { namespace, allowIncomplete, dryRun, onPlan });
+  await restoreCheckpoint(clientOf(session, cluster), checkpoint, { namespace, allowIncomplete, dryRun, onPlan });
   if (dryRun) return 0;
   session.print([
     [['bold', 'Restored'], `, verified and resumed in ${describeDuration(Math.round(performance.now() - started))}.`],
@@ -91,10 +88,8 @@ export async function moveCommand(session: Session, flags: MoveFlags, [name = ''
     context: to,
     namespace: checkName(flags.toNamespace ?? namespace, 'a namespace'),
   };
-  session.announce(
-    from,
-    `move ${checkName(name, 'a checkpoint')} of namespace ${namespace} to ${to}/${destination.namespace}`,
-  );
+  checkName(name, 'a checkpoint');
+  session.announce(from, `move ${name} of namespace ${namespace} to ${to}/${destination.namespace}`);
   const options: MoveOptions = {
     name,
     source: { client: clientOf(session, from), context: from.context, namespace },
@@ -107,9 +102,7 @@ export async function moveCommand(session: Session, flags: MoveFlags, [name = ''
     timeout,
     onWaiting: (message) => session.err.line(['dim', `waiting: ${message}`]),
     onWarning: (warning) => session.warn(warning),
-    onPhase: (phase) => {
-      if (DOING[phase]) session.err.line(DOING[phase]);
-    },
+    onPhase: (phase) => DOING[phase] && session.err.line(DOING[phase]),
     approve: async (plan) => {
       await show(session, plan);
       const warning = `This will pause these objects in ${from.context}${deleteSource ? ', and later remove them there' : ''}.`;
