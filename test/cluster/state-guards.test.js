@@ -56,6 +56,16 @@ describe.concurrent.for([
     expect(result.stderr).toMatch(new RegExp(KEPT));
   });
 
+  test('deletes an object that has no finalizer without patching it', async (context) => {
+    const s = await withClaim(context);
+    ok(await s.move());
+    s.t.relay.reset();
+    ok(await s.move(flag));
+    await s.isGone('Secret', 'own', side(s));
+    const toSecret = s.t.relay.writes().filter(({ path }) => path.includes(`/${side(s)}/secrets/own`));
+    expect(toSecret.map(({ method }) => method)).toEqual(['DELETE']);
+  });
+
   test('deletes a claim with --allow-data-loss', async (context) => {
     const s = await withClaim(context);
     ok(await s.move());

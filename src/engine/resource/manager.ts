@@ -7,9 +7,9 @@ import type { Resource } from '../../kube/resource.ts';
 import type { ApiResponse } from '../../kube/rest-client.ts';
 import { retryOnConflict } from '../../kube/retry-on-conflict.ts';
 import { Writer, type WriteOptions } from '../../kube/writer.ts';
-import type { Fields } from '../../objects/data/values.ts';
+import { equal, type Fields } from '../../objects/data/values.ts';
 import { joinApiVersion, kindKey, refOf } from '../../objects/identity.ts';
-import { joinPatches } from '../../objects/merging/merge-patch.ts';
+import { joinPatches, mergePatch } from '../../objects/merging/merge-patch.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
 import { DeletionGuard, type DeletionGuardOptions } from '../guards/deletion.ts';
 import type { Dependents } from '../guards/dependents.ts';
@@ -187,7 +187,9 @@ export class ResourceManager {
     return this.#whileOwned(candidate, 'cannot be deleted: ', async (metadata, conflicts) => {
       const reason = (await this.whyKeep([{ ...candidate, metadata }])).get(key);
       if (reason) return { state: 'kept', reason };
-      if (!patchFirst) return { state: await this.#delete({ ...candidate, metadata }, conflicts) };
+      // At first the deletion requires the version that was read, so a patch that would not change that one is left out.
+      const needsPatch = patchFirst && (conflicts > 0 || !equal(mergePatch({ metadata }, patchFirst), { metadata }));
+      if (!needsPatch) return { state: await this.#delete({ ...candidate, metadata }, conflicts) };
       const patch = joinPatches(patchFirst, { metadata: { uid: metadata.uid } });
       const options = { fieldManager: this.#options.fieldManager, metadataOnly: true };
       const { body } = await this.#writer.patch(resource, metadata, patch, options);
