@@ -1,3 +1,4 @@
+import { setTimeout } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { ok } from '../support/fixture.js';
 import { CANARY_FIRST, colour, fleetFixture } from '../support/fleet.js';
@@ -36,6 +37,16 @@ describe.concurrent('a fleet under sync', () => {
     await becomes(f, 'pink', 'pink', 'pink');
     await restarted.ready();
     await restarted.stop();
+  });
+
+  test('refuses two entries for one cluster, though it is slow to answer', async (context) => {
+    const f = await fleetFixture(context);
+    f.declare([settings('teal')], { clusters: { a: f.clusters.a, b: f.clusters.a } });
+    let slow;
+    f.relays.a.intercept = () => (slow ??= setTimeout(2500));
+    const { code, stderr } = await f.run('sync');
+    expect([code, stderr]).toEqual([2, expect.stringContaining('is the same cluster and namespace as')]);
+    expect([f.objectWrites('a'), f.objectWrites('b')].flat().map(({ path }) => path)).toEqual([]);
   });
 
   test('a cluster that is down delays nobody, and catches up', async (context) => {

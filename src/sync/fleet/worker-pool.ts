@@ -26,7 +26,8 @@ export class WorkerPool {
 
   /** Throws if two entries are the same cluster and namespace, before either has been given anything. */
   async start(spec: AppSpec): Promise<void> {
-    await this.update(spec);
+    // A slow cluster gets all of its time to answer here, since a twin that is found later is only left out.
+    await Promise.all(spec.targets.map((target) => this.#add(spec, target).attempted));
     if (this.#twin) throw new TrueupError(this.#twin);
   }
 
@@ -59,10 +60,8 @@ export class WorkerPool {
 
   #add(spec: AppSpec, target: Target): ClusterWorker {
     const worker = new ClusterWorker(this.#context, spec, target, (connected) => {
-      const twin = twinOf(
-        connected,
-        [...this.#workers.values()].flatMap((other) => other.connected ?? []),
-      );
+      const others = [...this.#workers.values()].flatMap((other) => other.connected ?? []);
+      const twin = twinOf(connected, others);
       if (twin) throw new TrueupError((this.#twin = twinProblem(spec, connected, twin)));
     });
     this.#workers.set(target.name, worker);
