@@ -169,11 +169,7 @@ export class AppReconciler {
     const { objects, readiness, selection } = source;
     const pruneFilter = isStored(source)
       ? pruneOnly(source.pruneOnly)
-      : limitPrune({
-          maxPrune: config.maxPrune,
-          state: () => ({ held: recorder.heldPrune, allowed: this.#options.allowedPrune() }),
-          onHold: (held) => recorder.holdPrune(held),
-        });
+      : limitPrune(config.maxPrune, recorder, this.#options.allowedPrune);
     return planFor(client, {
       app,
       // A sweep lists every kind, and one successful sweep is enough.
@@ -215,21 +211,14 @@ export class AppReconciler {
   async #apply(plan: Plan, source: RenderedSource): Promise<{ plan: Plan; result: ApplyResult }> {
     const { recorder, config, signal } = this.#context;
     const { wait, timeout, history } = config;
-    const revision = {
-      release: source.release,
-      undoes: isStored(source) ? source.undoes : undefined,
-      ready: wait ? undefined : false,
-    };
+    const undoes = isStored(source) ? source.undoes : undefined;
+    const revision = { release: source.release, undoes, ready: wait ? undefined : false };
     const end = deferred();
     const run = (this.#running = { stop: childController(signal), waits: new Set<string>(), ended: end.promise });
-    const events = this.#options.driftReconciler.apply(
-      plan,
-      { wait, timeout, history, signal: run.stop.signal },
-      revision,
-    );
+    const options = { wait, timeout, history, signal: run.stop.signal };
     let result: ApplyResult | undefined;
     try {
-      for await (const event of events) {
+      for await (const event of this.#options.driftReconciler.apply(plan, options, revision)) {
         if (event.type === 'replanned') ({ plan } = event);
         if (event.type === 'finished') ({ result } = event);
         if (event.type === 'waiting') run.waits.add(refKey(event.object));

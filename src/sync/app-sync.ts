@@ -116,10 +116,8 @@ export class AppSync implements SourceHandler {
   }
 
   #states(): ObjectState[] {
-    return [...this.#driftReconciler.desired.values()].map((desired) => ({
-      object: desired.ref,
-      ...this.#stateOf(desired),
-    }));
+    const all = [...this.#driftReconciler.desired.values()];
+    return all.map((desired) => ({ object: desired.ref, ...this.#stateOf(desired) }));
   }
 
   #stateOf({ key, ref, resource }: DesiredObject): { state: string; message?: string } {

@@ -1,4 +1,5 @@
 // Pausing, resuming, and allowing a held prune. Each is an annotation on the sync record, so it outlasts a restart.
+// Each returns whether a sync has acknowledged it. If none has, the control still holds for any that starts later.
 
 import { timestampOf } from '../base/clock.ts';
 import { pollUntil } from '../base/retry.ts';
@@ -8,14 +9,9 @@ import type { HeldPrune, SyncStatus } from '../engine/record/sync-status.ts';
 import type { Client } from '../kube/client.ts';
 import { SECRETS } from '../kube/resource.ts';
 
-/** Without an acknowledgement no sync may be running. The control still holds for any that starts later. */
-export interface ControlResult {
-  readonly isAcknowledged: boolean;
-}
-
 const ACKNOWLEDGEMENT_TIMEOUT = 5000;
 
-export async function pause(client: Client, app: App, reason: string | undefined): Promise<ControlResult> {
+export async function pause(client: Client, app: App, reason: string | undefined): Promise<boolean> {
   const record = await recordOf(client, app);
   const since = timestampOf(client.clock.now());
   if (record?.paused === undefined || reason)
@@ -24,7 +20,7 @@ export async function pause(client: Client, app: App, reason: string | undefined
 }
 
 /** Returns undefined if the app was not paused. */
-export async function resume(client: Client, app: App): Promise<ControlResult | undefined> {
+export async function resume(client: Client, app: App): Promise<boolean | undefined> {
   if ((await recordOf(client, app))?.paused === undefined) return undefined;
   await writeSyncControl(client, app, 'paused', null);
   return acknowledgement(client, app, (status) => status.state === 'running');
@@ -35,7 +31,7 @@ export async function heldPruneOf(client: Client, app: App): Promise<HeldPrune |
 }
 
 /** Allows exactly the held objects. If the set changes, the prune is held again. */
-export async function allowPrune(client: Client, app: App, { id }: HeldPrune): Promise<ControlResult> {
+export async function allowPrune(client: Client, app: App, { id }: HeldPrune): Promise<boolean> {
   await writeSyncControl(client, app, 'allowedPrune', id);
   return acknowledgement(client, app, (status) => status.heldPrune?.id !== id);
 }
@@ -48,16 +44,11 @@ async function recordOf(client: Client, app: App): Promise<SyncRecord | undefine
   throw appNotFound(app);
 }
 
-async function acknowledgement(
-  client: Client,
-  app: App,
-  isApplied: (status: SyncStatus) => boolean,
-): Promise<ControlResult> {
+async function acknowledgement(client: Client, app: App, isApplied: (status: SyncStatus) => boolean): Promise<boolean> {
   const deadline = client.clock.now() + ACKNOWLEDGEMENT_TIMEOUT;
-  const result = await pollUntil(client, { interval: 100, deadline }, async () => {
+  const answer = await pollUntil(client, { interval: 100, deadline }, async () => {
     const status = (await readSyncRecord(client, app))?.status;
-    if (!status || status.state === 'stopped') return { isAcknowledged: false };
-    return isApplied(status) && { isAcknowledged: true };
+    return !status || status.state === 'stopped' ? 'no sync' : isApplied(status);
   });
-  return result ?? { isAcknowledged: false };
+  return answer === true;
 }

@@ -7,12 +7,9 @@ import type { HeldPrune } from '../engine/record/sync-status.ts';
 
 export type MaxPrune = { readonly count: number } | { readonly percent: number };
 
-export interface PruneLimitOptions {
-  readonly maxPrune: MaxPrune | undefined;
-  /** The prune that is held now, and the ID of the one that an operator has allowed. */
-  readonly state: () => { readonly held: HeldPrune | undefined; readonly allowed: string | undefined };
-  /** Awaited before the plan can be applied. Undefined ends the hold. */
-  readonly onHold: (held: HeldPrune | undefined) => Promise<void>;
+interface PruneHold {
+  readonly heldPrune: HeldPrune | undefined;
+  holdPrune(held: HeldPrune | undefined): Promise<void>;
 }
 
 const DEFAULT_MIN_LIMIT = 10;
@@ -29,12 +26,16 @@ export function skipContested(isContested: (key: string) => boolean): PlanFilter
 }
 
 /** Holds back a large prune: a source that has lost most of its objects is more often a mistake than a wish. */
-export function limitPrune({ maxPrune, state, onHold }: PruneLimitOptions): PlanFilter {
+export function limitPrune(
+  maxPrune: MaxPrune | undefined,
+  hold: PruneHold,
+  allowed: () => string | undefined,
+): PlanFilter {
   return async (data) => {
-    const { held: earlier, allowed } = state();
-    const excess = excessPrune(data, maxPrune, earlier);
-    const held = excess?.id === allowed ? undefined : excess;
-    await onHold(held);
+    const excess = excessPrune(data, maxPrune, hold.heldPrune);
+    const held = excess?.id === allowed() ? undefined : excess;
+    // Stored before the plan creates anything, since the app's earlier size keeps the hold in place across a restart.
+    await hold.holdPrune(held);
     return held ? keeping(data, 'its prune is held back') : data;
   };
 }

@@ -33,18 +33,13 @@ export async function startSync(
 
   if (fleet && !inCluster) {
     logStart({ environment });
-    return (await import('./fleet/fleet-sync.ts')).startFleetSync(env, runtime, source, config);
+    return (await import('./fleet/fleet-sync.ts')).startFleetSync({ env, runtime, config }, source);
   }
   const { connected, watchSource } = await watchForOneCluster(env, source);
-  const { client, context, server } = connected.cluster;
+  const { context, server } = connected.cluster;
   logStart({ namespace: connected.app.namespace, context, server });
-  return runClusterSync({
-    runtime,
-    client: client.with({ signal: env.signal }),
-    app: connected.app,
-    config,
-    watchSource,
-  });
+  const client = connected.cluster.client.with({ signal: env.signal });
+  return runClusterSync({ runtime, client, app: connected.app, config, watchSource });
 }
 
 /** The source is rendered many times, and would repeat its warnings each time. */

@@ -25,12 +25,8 @@ export async function latestRevision({ client, app, config }: SyncContext): Prom
   return storedSource({ revision, desired, pruneOnly: new Set(), undoes: revision.undoes });
 }
 
-export function storedSource({
-  revision,
-  desired,
-  pruneOnly,
-  undoes,
-}: Omit<Undo, 'undoes'> & Pick<StoredSource, 'undoes'>): StoredSource {
+export function storedSource(undo: Omit<Undo, 'undoes'> & Pick<StoredSource, 'undoes'>): StoredSource {
+  const { revision, desired, pruneOnly, undoes } = undo;
   const { description } = revision;
   return { ...desired, description, commit: /^commit ([0-9a-f]+)/.exec(description ?? '')?.[1], pruneOnly, undoes };
 }

@@ -3,7 +3,7 @@
 import { cancelled } from '../../app/app-plan.ts';
 import { plural } from '../../base/collections.ts';
 import { describeRef, TrueupError } from '../../base/errors.ts';
-import { allowPrune, heldPruneOf, pause, resume, type ControlResult } from '../../sync/controls.ts';
+import { allowPrune, heldPruneOf, pause, resume } from '../../sync/controls.ts';
 import { inClusters, type ClusterTask } from '../app.ts';
 import type { AppFlags } from '../definitions/flags.ts';
 import type { Session } from '../session.ts';
@@ -13,18 +13,17 @@ import type { Line } from '../terminal/stream.ts';
 export function pauseCommand(session: Session, flags: AppFlags & { reason?: string }): Promise<0> {
   session.begin('Order', flags);
   return inClusters(session, flags, async (cluster, app, name) => {
-    const result = await pause(session.clientOf(cluster), app, flags.reason);
-    return outputOf(session, name, result, [
-      ['Paused: the sync reports drift, and writes nothing until `trueup resume`.'],
-    ]);
+    const lines = [['Paused: the sync reports drift, and writes nothing until `trueup resume`.']];
+    return outputOf(session, name, await pause(session.clientOf(cluster), app, flags.reason), lines);
   });
 }
 
 export function resumeCommand(session: Session, flags: AppFlags): Promise<0> {
   session.begin('Order', flags);
   return inClusters(session, flags, async (cluster, app, name) => {
-    const result = await resume(session.clientOf(cluster), app);
-    return outputOf(session, name, result ?? { isAcknowledged: true }, [[result ? 'Resumed.' : 'It is not paused.']]);
+    const isAcknowledged = await resume(session.clientOf(cluster), app);
+    const verdict = isAcknowledged === undefined ? 'It is not paused.' : 'Resumed.';
+    return outputOf(session, name, isAcknowledged ?? true, [[verdict]]);
   });
 }
 
@@ -36,25 +35,16 @@ export function allowPruneCommand(session: Session, flags: AppFlags & { yes?: bo
     if (!held) throw new TrueupError({ code: 'NotFound', message: `no prune of the app "${app.name}" is held back` });
     const { count, objects } = held;
     const list: Line[] = objects.map((object) => [['red', '- prune   '], describeRef(object)]);
-    if (count > objects.length)
-      list.push([
-        ['dim', `… and ${count - objects.length} more; \`trueup status\` shows all that are no longer declared`],
-      ]);
+    const more = `… and ${count - objects.length} more; \`trueup status\` shows all that are no longer declared`;
+    if (count > objects.length) list.push([['dim', more]]);
     const isAsked = !flags.yes && session.io.stderr.isTTY;
-    if (isAsked) session.err.print(list);
-    if (
-      isAsked &&
-      !(await ask(session, `This will delete ${plural(count, 'object')}${name ? ` in ${name}` : ''}.`, [], false))
-    )
-      throw cancelled();
-    const result = await allowPrune(session.clientOf(cluster), app, held);
-    return outputOf(
-      session,
-      name,
-      result,
-      [...(isAsked ? [] : list), [`Allowed: ${plural(count, 'object')} may be pruned.`]],
-      { count, objects },
-    );
+    if (isAsked) {
+      session.err.print(list);
+      const warning = `This will delete ${plural(count, 'object')}${name ? ` in ${name}` : ''}.`;
+      if (!(await ask(session, warning, [], false))) throw cancelled();
+    }
+    const lines = [...(isAsked ? [] : list), [`Allowed: ${plural(count, 'object')} may be pruned.`]];
+    return outputOf(session, name, await allowPrune(session.clientOf(cluster), app, held), lines, { count, objects });
   };
   return inClusters(session, flags, allow, true);
 }
@@ -62,15 +52,11 @@ export function allowPruneCommand(session: Session, flags: AppFlags & { yes?: bo
 function outputOf(
   session: Session,
   cluster: string | undefined,
-  { isAcknowledged }: ControlResult,
+  isAcknowledged: boolean,
   lines: Line[],
   json: object = {},
 ): Awaited<ReturnType<ClusterTask>> {
-  if (!isAcknowledged)
-    session.warn({
-      code: 'NoSyncRunning',
-      cluster,
-      message: 'no sync has answered; the order holds for any that runs later',
-    });
+  const message = 'no sync has answered; the order holds for any that runs later';
+  if (!isAcknowledged) session.warn({ code: 'NoSyncRunning', cluster, message });
   return { lines, json: { ...json, answered: isAcknowledged } };
 }

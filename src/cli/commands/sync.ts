@@ -3,9 +3,9 @@
 import { TrueupError } from '../../base/errors.ts';
 import { policyOf } from '../../engine/model/policy.ts';
 import type { SyncInstallOptions } from '../../sync/install/manifests.ts';
+import { loadSync, loadSyncInstaller } from '../../sync/lazy.ts';
 import type { SyncOptions } from '../../sync/options.ts';
 import type { SyncSourceOptions } from '../../sync/source/open.ts';
-import { startSync } from '../../sync/start.ts';
 import { appEnvOf, resolveOptionsOf } from '../app.ts';
 import type { PlanFlags } from '../definitions/flags.ts';
 import { runService, type ServiceFlags } from '../service.ts';
@@ -20,26 +20,15 @@ export async function syncCommand(session: Session, flags: SyncFlags): Promise<0
   if (reportOnly && flags.leaderElect)
     throw invalidFlags('--report-only writes nothing, so it cannot hold the Lease of --leader-elect');
   const [source, options] = [sourceOptionsOf(session, flags), { ...flags, reportOnly, policy: policyOf(flags) }];
+  const { startSync } = await loadSync();
   return runService(session, flags, (runtime) => startSync(appEnvOf(session, flags), runtime, source, options));
 }
 
 /** The flags that say how the source is rendered. Files are rendered at installation, so their Pod needs none. */
 const RENDERING = ['filename', 'kustomize', 'project', 'env', 'cluster', 'component', 'values', 'set', 'skipHooks'];
-/** The flags that concern this machine or this command, and are not passed on to the Pod. */
-const LOCAL = [
-  'app',
-  'namespace',
-  'kubeconfig',
-  'context',
-  'as',
-  'asGroup',
-  'asUid',
-  'output',
-  'image',
-  'gitSecret',
-  'createNamespace',
-  'leaderElect',
-];
+/** The flags that concern this command or this machine's connection, and are not passed on to the Pod. */
+const LOCAL = ['app', 'namespace', 'output', 'image', 'gitSecret', 'createNamespace', 'leaderElect'];
+const CONNECTION = ['kubeconfig', 'context', 'as', 'asGroup', 'asUid'];
 
 export async function installSyncCommand(
   session: Session,
@@ -50,16 +39,14 @@ export async function installSyncCommand(
     'sync',
     `--app=${app.name}`,
     `--namespace=${app.namespace}`,
-    ...session.flagsAsGiven(sourceFolder ? [...LOCAL, ...RENDERING] : LOCAL),
+    ...session.flagsAsGiven([...LOCAL, ...CONNECTION, ...(sourceFolder ? RENDERING : [])]),
     ...(sourceFolder ? [`--filename=${sourceFolder}`] : flags.env ? ['--in-cluster'] : []),
     ...(flags.reportOnly ? [] : ['--leader-elect']),
   ];
-  const { installSync } = await import('../../sync/install/install.ts');
+  const { installSync } = await loadSyncInstaller();
   const options = { ...flags, policy: policyOf(flags), argsFor };
-  await session.printObjects(
-    await installSync(appEnvOf(session, flags), sourceOptionsOf(session, flags), options),
-    flags,
-  );
+  const manifests = await installSync(appEnvOf(session, flags), sourceOptionsOf(session, flags), options);
+  await session.printObjects(manifests, flags);
   return 0;
 }
 

@@ -94,12 +94,8 @@ export class DriftController {
   #outOfSync(key: string): DesiredObject | undefined {
     const { driftReconciler, liveObjects } = this.#options;
     const desired = driftReconciler.desired.get(key);
-    if (
-      !desired?.served ||
-      !liveObjects.hasSynced(desired.ref) ||
-      (driftReconciler.isPending(key) && this.#context.mayWrite())
-    )
-      return undefined;
+    if (!desired?.served || !liveObjects.hasSynced(desired.ref)) return undefined;
+    if (driftReconciler.isPending(key) && this.#context.mayWrite()) return undefined;
     if (!driftReconciler.isInSync(key, liveObjects.get(desired.ref)?.metadata)) return desired;
     this.#markInSync(key);
     return undefined;

@@ -95,7 +95,7 @@ export class DriftReconciler {
         onWritten: (written) => {
           this.#pending.delete(written.desired.key);
           this.batcher.unrecorded.delete(written.desired.key);
-          this.#observe(written);
+          this.#observe(written, written.metadata);
         },
       };
       yield* execute(plan, options, { host, revision });
@@ -122,9 +122,8 @@ export class DriftReconciler {
     if (!metadata) return entry.finished === true;
     if (metadata.deletionTimestamp || (entry.autoscaled && this.#generations.get(key) !== metadata.generation))
       return false;
-    return (
-      lostFields(entry, metadata).length === 0 && !(this.#plan?.policy.revertEdits && kubectlEdits(metadata).length > 0)
-    );
+    if (this.#plan?.policy.revertEdits && kubectlEdits(metadata).length > 0) return false;
+    return lostFields(entry, metadata).length === 0;
   }
 
   /** Diffs one object against the server, and repairs it if writing is allowed. Errors are redacted. */
@@ -138,14 +137,13 @@ export class DriftReconciler {
     const progress = warningsOnly(client.clock, (warning) => recorder.warn(warning));
     const options = { app, policy, discovery, inventory: this.#entries };
     // The plan has shown the server's warnings already.
-    const checked = await manager.diff(new ServerSideApply({ ...options, progress: { ...progress, emit: () => {} } }), {
-      desired,
-    });
+    const quiet = new ServerSideApply({ ...options, progress: { ...progress, emit: () => {} } });
+    const checked = await manager.diff(quiet, { desired });
     const step = (!checked.live && finishedJobStep(desired, this.#entries.get(key), policy.missingJobs)) || checked;
     if (this.desired.get(key) !== desired) return { state: 'superseded' };
     if (step.entry) {
       if (!equal(step.entry, this.#entries.get(key))) this.batcher.unrecorded.set(key, step.entry);
-      this.#observe({ desired, entry: step.entry, metadata: step.live?.metadata });
+      this.#observe({ desired, entry: step.entry }, step.live?.metadata);
       this.batcher.flushSoon();
       return { state: 'in-sync' };
     }
@@ -169,17 +167,13 @@ export class DriftReconciler {
     const written = writtenOf(step, applied);
     if (this.desired.get(key)?.digest === desired.digest) {
       this.batcher.unrecorded.set(key, written.entry);
-      this.#observe(written);
+      this.#observe(written, written.metadata);
     }
     return { state: 'repaired', change: changeOfStep(step) };
   }
 
   /** Takes in an object that is known to match its declaration. */
-  #observe({
-    desired,
-    entry,
-    metadata,
-  }: Pick<Written, 'desired' | 'entry'> & { metadata: ObjectMeta | undefined }): void {
+  #observe({ desired, entry }: Pick<Written, 'desired' | 'entry'>, metadata: ObjectMeta | undefined): void {
     const { key, object } = desired;
     // The object's kind was not served when the plan was made, and the run has resolved it since.
     if (!this.desired.get(key)?.served) this.desired.set(key, desired);

@@ -89,14 +89,8 @@ export class ClusterWorker implements SourceHandler {
     const { objects, selection } = this.#source;
     const { policy, concurrency } = this.#context.config;
     try {
-      const plan = await planFor(cluster.client, {
-        app,
-        policy,
-        load: async () => objects,
-        selection,
-        concurrency,
-        signal,
-      });
+      const load = async () => objects;
+      const plan = await planFor(cluster.client, { app, policy, load, selection, concurrency, signal });
       return !plan.hasChanges && (await statusIn(this.#connected, signal)).ready;
     } catch {
       return false;

@@ -7,10 +7,8 @@ import { childController, inBackground } from '../../base/async.ts';
 import { systemClock } from '../../base/clock.ts';
 import { TrueupError } from '../../base/errors.ts';
 import type { FleetMembership } from '../../engine/record/fleet-membership.ts';
-import type { Runtime } from '../../runtime/runtime.ts';
 import type { Service } from '../../runtime/service.ts';
 import type { SourceContext } from '../../sources/context.ts';
-import type { SyncConfig } from '../options.ts';
 import type { SyncSource } from '../source/open.ts';
 import { renderForSync, type SyncRendering } from '../source/render.ts';
 import type { SourceHandler } from '../source/watcher.ts';
@@ -20,13 +18,7 @@ import { WorkerPool } from './worker-pool.ts';
 
 const RECONNECT_INTERVAL = 2000;
 
-export async function startFleetSync(
-  env: AppEnv,
-  runtime: Runtime,
-  source: SyncSource,
-  config: SyncConfig,
-): Promise<Service> {
-  const context = { env, runtime, config };
+export async function startFleetSync(context: FleetContext, source: SyncSource): Promise<Service> {
   const pool = new WorkerPool(context);
   await pool.start(source.initialSpec);
   return new FleetSync(context, pool, source);

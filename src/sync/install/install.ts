@@ -31,9 +31,10 @@ export async function installSync(
   checkProtectable(options.policy.protectable);
 
   const { connected, watchSource } = await watchForOneCluster(env, await openSource(env, sourceOptions));
+  const { app, cluster } = connected;
   const [{ objects, readiness }, discovery] = await Promise.all([
     loadOnce(watchSource, env.signal),
-    discover(connected.cluster.client.with({ signal: env.signal })),
+    discover(cluster.client.with({ signal: env.signal })),
   ]);
   if (!git && readiness?.length)
     env.onWarning({
@@ -41,12 +42,5 @@ export async function installSync(
       message: "the project's readiness rules are left out",
       hint: 'from git, the Pod reads the project itself',
     });
-  return syncManifests({
-    app: connected.app,
-    objects,
-    discovery,
-    options,
-    readsGit: Boolean(git),
-    warn: env.onWarning,
-  });
+  return syncManifests({ app, objects, discovery, options, readsGit: Boolean(git), warn: env.onWarning });
 }

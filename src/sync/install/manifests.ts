@@ -1,7 +1,7 @@
 // The manifests that run one app's sync inside its cluster.
 
 import { sortedUnique } from '../../base/collections.ts';
-import { TrueupError, type Problem } from '../../base/errors.ts';
+import { failOn, TrueupError, type Problem } from '../../base/errors.ts';
 import { prepare } from '../../engine/desired/prepare.ts';
 import { render } from '../../engine/desired/render.ts';
 import { resolveObjects } from '../../engine/desired/resolve.ts';
@@ -23,7 +23,7 @@ export interface SyncInstallOptions extends SyncOptions {
   readonly argsFor: (app: App, sourceFolder: string | undefined) => string[];
 }
 
-export interface SyncInstallation {
+interface SyncInstallation {
   readonly app: App;
   readonly objects: readonly object[];
   readonly discovery: Discovery;
@@ -45,11 +45,8 @@ export function syncManifests(installation: SyncInstallation): KubeObject[] {
     digestKey: newDigestKey(),
     toleratesMissingKinds: false,
   });
-  const problems = [...input.problems, ...placed.problems];
-  if (problems.length > 0 || objects.length === 0)
-    throw new TrueupError(
-      problems.length > 0 ? problems : { code: 'EmptySource', message: 'the source holds no objects' },
-    );
+  failOn([...input.problems, ...placed.problems]);
+  if (objects.length === 0) throw new TrueupError({ code: 'EmptySource', message: 'the source holds no objects' });
   const desired = [...placed.desired.values()];
   if (hasRbacObjects(desired))
     warn({

@@ -3,8 +3,8 @@
 // removes an object or a field.
 
 import { statSync } from 'node:fs';
-import type { Clock } from '../../base/clock.ts';
-import { problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
+import { systemClock } from '../../base/clock.ts';
+import { failOn, problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
 import type { Timings } from '../../base/timings.ts';
 import { isMap, stringAt } from '../../objects/data/values.ts';
 import { originOf } from '../../objects/origin.ts';
@@ -12,14 +12,6 @@ import type { SourceAccess } from '../../sources/context.ts';
 import { FileTracker } from '../../sources/file-tracker.ts';
 import { changesWithin, FILE_DEBOUNCE, waitForFileChange } from '../../sources/file-watcher.ts';
 import type { RenderedSource, SourceWatcher } from './watcher.ts';
-
-export interface FileWatcherOptions<Loaded> {
-  /** How often a source that failed to load is tried again, though it has not changed. */
-  readonly interval: number;
-  readonly clock: Clock;
-  readonly timings: Timings;
-  readonly load: (access: SourceAccess, signal: AbortSignal) => Promise<Loaded>;
-}
 
 const FILE_IN_USE = 'FileInUse';
 
@@ -31,28 +23,23 @@ interface Outline {
   readonly files: ReadonlySet<string>;
 }
 
-export function fileWatcher<Loaded extends RenderedSource>({
-  interval,
-  clock,
-  timings,
-  load,
-}: FileWatcherOptions<Loaded>): SourceWatcher<Loaded> {
+/** A source that fails to load is tried again after `interval`, though it has not changed. */
+export function fileWatcher<Loaded extends RenderedSource>(
+  interval: number,
+  timings: Timings,
+  load: (access: SourceAccess, signal: AbortSignal) => Promise<Loaded>,
+): SourceWatcher<Loaded> {
   return async (handler, signal) => {
-    const loop = { clock, signal };
+    const loop = { clock: systemClock, signal };
     let previous: Outline | undefined;
     /** Returns how long to wait for a change before the next load. */
     const loadOnce = async (tracker: FileTracker): Promise<number> => {
       const source = await load(tracker, signal);
       const outline = outlineOf(source);
       const writer = tracker.beingWritten();
-      if (writer)
-        throw new TrueupError({
-          code: FILE_IN_USE,
-          file: writer,
-          message: 'is open for writing, so it may not be whole yet',
-        });
-      const emptied = previous && emptiedFiles(previous, outline);
-      if (emptied?.length) throw new TrueupError(emptied);
+      const message = 'is open for writing, so it may not be whole yet';
+      if (writer) throw new TrueupError({ code: FILE_IN_USE, file: writer, message });
+      if (previous) failOn(emptiedFiles(previous, outline));
       const isLoss = previous && [...previous.sizes].some(([key, size]) => (outline.sizes.get(key) ?? 0) < size);
       if (await changesWithin(loop, tracker, isLoss ? timings.quietBeforeLoss : FILE_DEBOUNCE)) return 0;
       previous = outline;
@@ -99,12 +86,8 @@ function emptiedFiles(before: Outline, now: Outline): Problem[] {
     const stats = statSync(file, { throwIfNoEntry: false });
     return stats !== undefined && stats.size === 0 && !stats.isDirectory();
   };
+  const hint = 'to prune its objects, delete the file';
   return [...before.files]
     .filter((file) => !now.files.has(file) && isEmpty(file))
-    .map((file) => ({
-      code: 'InvalidSource',
-      file,
-      message: 'has been emptied',
-      hint: 'to prune its objects, delete the file',
-    }));
+    .map((file) => ({ code: 'InvalidSource', file, message: 'has been emptied', hint }));
 }

@@ -1,24 +1,18 @@
 import { dirname } from 'node:path';
-import type { Clock } from '../../base/clock.ts';
+import { systemClock } from '../../base/clock.ts';
 import { problemsOf, type Problem } from '../../base/errors.ts';
 import { originOf, setOrigin } from '../../objects/origin.ts';
 import type { Checkout, Repository } from '../../sources/git.ts';
 import type { RenderedSource, SourceHandler, SourceWatcher } from './watcher.ts';
 
-export interface GitWatcherOptions<Loaded> {
-  readonly repository: Repository;
-  readonly interval: number;
-  readonly clock: Clock;
-  readonly load: (folder: string, signal: AbortSignal) => Promise<Loaded>;
-}
+type Load<Loaded> = (folder: string, signal: AbortSignal) => Promise<Loaded>;
 
 /** Loads each commit once. A commit that fails to load is tried again at each poll, since the cause may be transient. */
-export function gitWatcher<Loaded extends RenderedSource>({
-  repository,
-  interval,
-  clock,
-  load,
-}: GitWatcherOptions<Loaded>): SourceWatcher<Loaded> {
+export function gitWatcher<Loaded extends RenderedSource>(
+  repository: Repository,
+  interval: number,
+  load: Load<Loaded>,
+): SourceWatcher<Loaded> {
   return async (handler, signal) => {
     let loaded: string | undefined;
     while (!signal.aborted) {
@@ -34,14 +28,14 @@ export function gitWatcher<Loaded extends RenderedSource>({
         if (!signal.aborted) handler.onError(problemsOf(error));
         loaded = undefined;
       }
-      await clock.sleep(interval, signal).catch(() => {});
+      await systemClock.sleep(interval, signal).catch(() => {});
     }
   };
 }
 
 async function deliver<Loaded extends RenderedSource>(
   checkout: Checkout,
-  load: GitWatcherOptions<Loaded>['load'],
+  load: Load<Loaded>,
   handler: SourceHandler<Loaded>,
   signal: AbortSignal,
 ): Promise<boolean> {

@@ -3,12 +3,12 @@
 
 import { existsSync } from 'node:fs';
 import { join, resolve } from 'node:path';
+import { Readable } from 'node:stream';
 import { resolveApp, type ResolveOptions } from '../../app/resolve.ts';
 import type { AppEnv, AppSpec } from '../../app/spec.ts';
-import { systemClock } from '../../base/clock.ts';
 import { TrueupError } from '../../base/errors.ts';
 import type { Timings } from '../../base/timings.ts';
-import type { SourceAccess, SourceContext } from '../../sources/context.ts';
+import type { SourceContext } from '../../sources/context.ts';
 import { findUpwards, readStream } from '../../sources/files.ts';
 import { confinedTo, Repository } from '../../sources/git.ts';
 import { PROJECT_FILE } from '../../sources/project/read.ts';
@@ -55,18 +55,17 @@ async function openFiles(env: AppEnv, options: SyncSourceOptions): Promise<SyncS
   const { paths = [], kustomizations = [], project, interval = DEFAULT_INTERVAL, timings } = options;
   const name = [...paths, ...kustomizations].join(', ') || project;
   const exists = Boolean(name ?? findUpwards(resolve(), PROJECT_FILE));
+  // Standard input can be read only once, so each rendering gets a copy.
   const input = env.stdin && (await readStream(env.stdin, '<stdin>'));
   return {
     name: name ?? PROJECT_FILE,
     options,
     initialSpec: await ((exists && resolveWithoutSource(options)) || resolveApp(options, 'apply')),
-    watcherFor: (render) => {
-      const load = async (access: SourceAccess, signal: AbortSignal): ReturnType<typeof render> => {
+    watcherFor: (render) =>
+      fileWatcher(interval, timings, async (access, signal) => {
         const spec = await resolveApp({ ...options, access }, 'apply');
-        return render({ ...env, signal, stdin: input && replay(input) }, spec, { access });
-      };
-      return fileWatcher({ interval, clock: systemClock, timings, load });
-    },
+        return render({ ...env, signal, stdin: input && Readable.from([input]) }, spec, { access });
+      }),
   };
 }
 
@@ -86,14 +85,12 @@ async function openRepository(env: AppEnv, options: SyncSourceOptions, git: GitO
     name: [repository.name, git.path].filter(Boolean).join(', '),
     options,
     initialSpec: await (resolveWithoutSource(options) ?? resolveFromTip()),
-    watcherFor: (render) => {
-      const load = async (folder: string, signal: AbortSignal): ReturnType<typeof render> => {
+    watcherFor: (render) =>
+      gitWatcher(repository, options.interval ?? DEFAULT_INTERVAL, async (folder, signal) => {
         const onWarning: AppEnv['onWarning'] = (warning) => env.onWarning(problemInRepository(warning, folder));
         const context = { access: confinedTo(folder, allowCode), root: join(folder, path) };
         return render({ ...env, signal, onWarning }, await resolveIn(folder), context);
-      };
-      return gitWatcher({ interval: options.interval ?? DEFAULT_INTERVAL, clock: systemClock, repository, load });
-    },
+      }),
   };
 }
 
@@ -122,9 +119,4 @@ function withPathsIn(checkout: string, folder: string, options: ResolveOptions):
   const isProject =
     (project ?? environment ?? components) !== undefined || existsSync(join(confined('.'), PROJECT_FILE));
   return isProject ? { ...rebased, project: confined(project ?? '.') } : { ...rebased, paths: [confined('.')] };
-}
-
-/** Standard input can be read only once, so each rendering gets a copy. */
-async function* replay(bytes: Uint8Array): AsyncIterable<Uint8Array> {
-  yield bytes;
 }

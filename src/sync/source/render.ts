@@ -43,11 +43,8 @@ export async function renderForSync(
     // A plan renders the unselected components only if it needs them, but by then a git checkout is gone.
     const elsewhere = selection?.declaredElsewhere() ?? Promise.resolve([]);
     await Promise.allSettled([elsewhere]);
-    desired.set(name, {
-      ...state,
-      release,
-      selection: selection && { ...selection, declaredElsewhere: () => elsewhere },
-    });
+    const settled = selection && { ...selection, declaredElsewhere: () => elsewhere };
+    desired.set(name, { ...state, release, selection: settled });
   }
   return { desired, provisional: rendering.provisional, parents };
 }

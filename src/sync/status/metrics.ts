@@ -1,6 +1,4 @@
-import type { Counter, Histogram } from 'prom-client';
 import { groupBy } from '../../base/collections.ts';
-import type { MetricLabels } from '../../runtime/runtime.ts';
 import type { SyncTarget } from '../options.ts';
 
 export interface Gauges {
@@ -10,52 +8,35 @@ export interface Gauges {
   readonly heldPrunes: number;
 }
 
-export class SyncMetrics {
-  readonly #labels: MetricLabels;
-  readonly #counters: Record<'writes' | 'runs' | 'drift', Counter>;
-  readonly #repairs: Histogram;
+export type SyncMetrics = ReturnType<typeof registerMetrics>;
 
-  constructor({ runtime, app, cluster, client: { signal } }: SyncTarget, read: () => Gauges) {
-    // Not `namespace`: Prometheus uses that label for the namespace of the Pod that it scrapes.
-    const labels = (this.#labels = { app: app.name, app_namespace: app.namespace, ...(cluster && { cluster }) });
-    const names = (...more: string[]): string[] => [...Object.keys(labels), ...more];
-    const single = (name: string, help: string, value: (gauges: Gauges) => number | boolean): void =>
-      runtime.gauge(`trueup_sync_${name}`, help, names(), () => [[labels, Number(value(read()))]], signal);
+export function registerMetrics({ runtime, app, cluster, client: { signal } }: SyncTarget, read: () => Gauges) {
+  // Not `namespace`: Prometheus uses that label for the namespace of the Pod that it scrapes.
+  const labels = { app: app.name, app_namespace: app.namespace, ...(cluster && { cluster }) };
+  const names = (...more: string[]): string[] => [...Object.keys(labels), ...more];
+  const single = (name: string, help: string, value: (gauges: Gauges) => number | boolean): void =>
+    runtime.gauge(`trueup_sync_${name}`, help, names(), () => [[labels, Number(value(read()))]], signal);
 
-    single('source_refused', 'Whether the source, as it stands, is not enforced.', ({ isRefused }) => isRefused);
-    single('paused', 'Whether the app is paused.', ({ isPaused }) => isPaused);
-    single('held_prunes', 'Objects whose prune waits for an operator.', ({ heldPrunes }) => heldPrunes);
-    const byState = () =>
-      [...groupBy(read().states, ({ state }) => state)].map(
-        ([state, some]) => [{ ...labels, state }, some.length] as const,
-      );
-    runtime.gauge('trueup_sync_objects', 'Declared objects, by state.', names('state'), byState, signal);
-    this.#counters = {
-      writes: runtime.counter('trueup_sync_changes_total', 'Changes made by runs over the whole app.', names('action')),
-      runs: runtime.counter('trueup_sync_runs_total', 'Runs over the whole app.', names('result')),
-      drift: runtime.counter('trueup_sync_drift_total', 'Drift, by what became of it.', names('kind', 'result')),
-    };
-    this.#repairs = runtime.histogram('trueup_sync_repair_seconds', 'From hearing of drift to its repair.', names());
-  }
-
-  changed(action: string): void {
-    this.#counters.writes.inc({ ...this.#labels, action });
-  }
-
-  runFinished(result: string): void {
-    this.#counters.runs.inc({ ...this.#labels, result });
-  }
-
-  driftFound(kind: string): void {
-    this.#counters.drift.inc({ ...this.#labels, kind, result: 'reported' });
-  }
-
-  repairFailed(kind: string): void {
-    this.#counters.drift.inc({ ...this.#labels, kind, result: 'failed' });
-  }
-
-  repaired(kind: string, milliseconds: number): void {
-    this.#counters.drift.inc({ ...this.#labels, kind, result: 'repaired' });
-    this.#repairs.observe(this.#labels, milliseconds / 1000);
-  }
+  single('source_refused', 'Whether the source, as it stands, is not enforced.', ({ isRefused }) => isRefused);
+  single('paused', 'Whether the app is paused.', ({ isPaused }) => isPaused);
+  single('held_prunes', 'Objects whose prune waits for an operator.', ({ heldPrunes }) => heldPrunes);
+  const byState = () =>
+    [...groupBy(read().states, ({ state }) => state)].map(
+      ([state, some]) => [{ ...labels, state }, some.length] as const,
+    );
+  runtime.gauge('trueup_sync_objects', 'Declared objects, by state.', names('state'), byState, signal);
+  const changes = runtime.counter(
+    'trueup_sync_changes_total',
+    'Changes made by runs over the whole app.',
+    names('action'),
+  );
+  const runs = runtime.counter('trueup_sync_runs_total', 'Runs over the whole app.', names('result'));
+  const drift = runtime.counter('trueup_sync_drift_total', 'Drift, by what became of it.', names('kind', 'result'));
+  const repairs = runtime.histogram('trueup_sync_repair_seconds', 'From hearing of drift to its repair.', names());
+  return {
+    countChange: (action: string) => changes.inc({ ...labels, action }),
+    countRun: (result: string) => runs.inc({ ...labels, result }),
+    countDrift: (kind: string, result: 'reported' | 'failed' | 'repaired') => drift.inc({ ...labels, kind, result }),
+    observeRepair: (milliseconds: number) => repairs.observe(labels, milliseconds / 1000),
+  };
 }

@@ -62,7 +62,7 @@ export class ObjectRecorder {
     if (change.action === 'update' && change.fields.length === 0) return this.inSync(key);
     if (!this.#set(key, 'drifted', describeDrift(change))) return;
     this.#options.log.write('warn', 'drift found', logFieldsOf(change));
-    this.#options.metrics.driftFound(change.object.kind);
+    this.#options.metrics.countDrift(change.object.kind, 'reported');
   }
 
   leftProtected(change: Change): void {
@@ -82,7 +82,7 @@ export class ObjectRecorder {
   repairFailed(key: string, problems: readonly Problem[], live: KubeObject | undefined): void {
     const { log, metrics, recordEvent } = this.#options;
     const ref = parseRefKey(key);
-    metrics.repairFailed(ref.kind);
+    metrics.countDrift(ref.kind, 'failed');
     if (!this.#set(key, 'failing', problems.map(({ message }) => message).join('; '))) return;
     log.write('error', 'repair failed, and will be repeated', { object: describeRef(ref), problems });
     recordEvent('Warning', 'RepairFailed', `${describeRef(ref)} cannot be repaired; \`trueup status\` says why`, live);
@@ -92,7 +92,8 @@ export class ObjectRecorder {
     const { log, metrics, recordEvent } = this.#options;
     const [key, object] = [refKey(change.object), describeRef(change.object)];
     log.write('info', 'drift repaired', { ...logFieldsOf(change), milliseconds: Math.round(took) });
-    metrics.repaired(change.object.kind, took);
+    metrics.countDrift(change.object.kind, 'repaired');
+    metrics.observeRepair(took);
     if (!conflict) {
       this.inSync(key);
       return recordEvent('Normal', 'DriftRepaired', `${object} is repaired: ${describeDrift(change)}`, live);

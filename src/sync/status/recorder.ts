@@ -15,7 +15,7 @@ import { EventRecorder, type EventType } from '../../runtime/events.ts';
 import type { Log } from '../../runtime/log.ts';
 import type { SyncConfig, SyncTarget } from '../options.ts';
 import type { RenderedSource } from '../source/watcher.ts';
-import { SyncMetrics, type Gauges } from './metrics.ts';
+import { registerMetrics, type Gauges, type SyncMetrics } from './metrics.ts';
 import { logFieldsOf, ObjectRecorder } from './object-recorder.ts';
 import { StatusWriter } from './status-writer.ts';
 
@@ -56,13 +56,12 @@ export class SyncRecorder {
     [this.#config, this.#parent] = [config, parent];
     this.#events = config.reportOnly ? undefined : new EventRecorder(client, log, 'trueup');
     this.#statusWriter = new StatusWriter(client, app, log, () => (this.#mayWriteStatus ? this.#status() : undefined));
-    const gauges = (): Gauges => ({
+    this.#metrics = registerMetrics(target, () => ({
       states: states(),
       isRefused: Boolean(this.#refused),
       isPaused: Boolean(this.#paused),
       heldPrunes: this.#heldPrune?.count ?? 0,
-    });
-    this.#metrics = new SyncMetrics(target, gauges);
+    }));
     this.objects = new ObjectRecorder({
       log,
       metrics: this.#metrics,
@@ -142,11 +141,8 @@ export class SyncRecorder {
       const { count } = held;
       const objects = listSome(held.objects.map(describeRef), 10);
       this.#log.write('warn', 'prune held back', { count, objects, hint: '`trueup allow-prune` lets it go ahead' });
-      this.#recordEvent(
-        'Warning',
-        'PruneHeld',
-        `A prune of ${plural(count, 'object')} waits for \`trueup allow-prune\``,
-      );
+      const message = `A prune of ${plural(count, 'object')} waits for \`trueup allow-prune\``;
+      this.#recordEvent('Warning', 'PruneHeld', message);
     }
     this.#heldPrune = held;
     if (held) await this.#statusWriter.write();
@@ -190,21 +186,19 @@ export class SyncRecorder {
     const planned = this.#changes.get(key) ?? { object, fields: [], notes: [] };
     const message = action === 'delete' ? 'pruned' : action === 'keep' ? 'kept' : 'applied';
     this.#log.write('info', message, logFieldsOf({ ...planned, action }));
-    this.#metrics.changed(action);
+    this.#metrics.countChange(action);
     this.#changes.delete(key);
     this.objects.inSync(key);
   }
 
   runFinished({ state, counts, problems }: ApplyResult): void {
-    this.#metrics.runFinished(state);
+    this.#metrics.countRun(state);
     if (state === 'aborted') return;
     if (state === 'failed') return this.runFailed(problems);
     const changed = Object.entries(counts).filter(([, count]) => count > 0);
     this.#failure = [];
-    this.#log.write('info', this.#heldPrune ? 'in step, but for a held prune' : 'in step', {
-      commit: this.#commit,
-      ...Object.fromEntries(changed),
-    });
+    const message = this.#heldPrune ? 'in step, but for a held prune' : 'in step';
+    this.#log.write('info', message, { commit: this.#commit, ...Object.fromEntries(changed) });
     const written = changed
       .filter(([action]) => action !== 'unchanged' && action !== 'keep')
       .map(([action, count]) => `${action} ${count}`);

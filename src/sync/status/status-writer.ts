@@ -56,9 +56,7 @@ export class StatusWriter {
   async close(): Promise<void> {
     await this.#queue.untilIdle();
     const status = this.#status();
-    await this.write(
-      this.#client.detached().with({ signal: AbortSignal.timeout(2000) }),
-      status && { ...status, state: 'stopped' },
-    ).catch(() => {});
+    const client = this.#client.detached().with({ signal: AbortSignal.timeout(2000) });
+    if (status) await this.write(client, { ...status, state: 'stopped' }).catch(() => {});
   }
 }
