@@ -53,12 +53,8 @@ export class Discovery {
     return [...this.#versionsByKind.values()].flatMap((versions) => versions.slice(0, 1));
   }
 
-  /** The kinds whose objects are deleted with their Namespace or owner, apart from Events, which are no loss. */
-  contentKinds(): Resource[] {
-    return this.kinds().filter(
-      ({ namespaced, verbs, kind }) =>
-        namespaced && kind !== 'Event' && verbs.includes('list') && verbs.includes('delete'),
-    );
+  deletableKinds(): Resource[] {
+    return this.kinds().filter(({ verbs }) => verbs.includes('list') && verbs.includes('delete'));
   }
 
   isUnavailable(group: string): boolean {

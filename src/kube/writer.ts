@@ -3,9 +3,12 @@ import { isBuiltInGroup } from '../objects/identity.ts';
 import type { KubeObject, ObjectMeta } from '../objects/types.ts';
 import { FIELD_MANAGER } from '../objects/well-known.ts';
 import { tolerate } from './api-error.ts';
-import { Client, acceptHeaderFor, withTypeMeta, type NamespacedName, type ReadOptions } from './client.ts';
+import { acceptHeaderFor, Client, withTypeMeta, type NamespacedName, type ReadOptions } from './client.ts';
 import { resourcePath, type Resource } from './resource.ts';
 import type { ApiRequest, ApiResponse } from './rest-client.ts';
+
+/** No stored object has this resourceVersion, so an apply that carries it can only create. */
+export const NEVER_STORED = '1';
 
 export interface WriteOptions extends ReadOptions, Pick<ApiRequest, 'isFinal'> {
   readonly dryRun?: boolean;

@@ -1,10 +1,13 @@
 // Whatever a deletion would take with it: through owners of any kind, a Namespace or a CRD.
 
 import { describe, expect, test } from 'vitest';
+import { candidateOf } from '../../src/engine/model/live-object.ts';
 import { requestOf } from '../../src/engine/plan/library.ts';
 import { keeping } from '../../src/engine/plan/plan-data.ts';
 import { planFor } from '../../src/engine/plan/planner.ts';
+import { ResourceManager } from '../../src/engine/resource/manager.ts';
 import { apply, plan } from '../../src/index.ts';
+import { CONFIG_MAPS } from '../../src/kube/resource.ts';
 import { fixture, ok } from '../support/fixture.js';
 import {
   annotated,
@@ -126,19 +129,58 @@ describe.concurrent('the guards', () => {
     expect(await t.get('ConfigMap', 'owner')).toBeDefined();
   });
 
-  test('keep the owner of a member that a filter has spared', async (context) => {
+  test('keep, in the plan already, what owns or holds a member that a filter has spared', async (context) => {
     const t = await fixture(context);
-    await t.converge([anchor, configMap('owner'), configMap('spared')]);
-    await t.kubectl(
-      'patch configmap spared --type=merge -p',
-      JSON.stringify({ metadata: ownedBy(await t.get('ConfigMap', 'owner')) }),
-    );
+    const there = `${t.ns}-b`;
+    const inside = (name) => configMap(name, {}, { namespace: there });
+    await t.converge([anchor, namespace(there), inside('owner'), inside('spared'), inside('other')]);
+    const owner = await t.client.get(CONFIG_MAPS, { namespace: there, name: 'owner' });
+    await t.client.patch(CONFIG_MAPS, { namespace: there, name: 'spared' }, { metadata: ownedBy(owner) });
     const planned = await planFor(t.cluster.client, {
       ...requestOf(t.cluster, { app: 'app', namespace: t.ns }),
       load: async () => [anchor],
       filters: [(data) => keeping(data, 'it is held', ({ ref }) => ref.name === 'spared')],
     });
-    expect(await outcomesOf(planned)).toEqual([`keep owner: ConfigMap ${t.ns}/spared would be deleted with it`]);
+    expect(planned.changes.filter(({ action }) => action === 'keep').map(({ notes }) => notes[0])).toEqual([
+      `ConfigMap ${there}/spared would be deleted with it`,
+      'it is held',
+      `it holds ConfigMap ${there}/spared`,
+    ]);
+    expect(await outcomesOf(planned)).toEqual(['delete other: undefined']);
+  });
+
+  test('see a mark that was added after the read, in a deletion that patches first', async (context) => {
+    const t = await fixture(context);
+    const candidate = candidateOf(CONFIG_MAPS, await create(t, configMap('late')));
+    await t.kubectl('annotate configmap late trueup.dev/keep=true');
+    const manager = new ResourceManager(t.cluster.client, { policy: { allowDataLoss: true } });
+    const patchFirst = { metadata: { finalizers: null } };
+    expect(await manager.delete(candidate, { patchFirst })).toMatchObject({ state: 'kept' });
+    expect(await t.get('ConfigMap', 'late')).toBeDefined();
+  });
+
+  test("are not misled by Flux's label on the EndpointSlices of a Service that overrules it", async (context) => {
+    const t = await fixture(context);
+    const labels = { 'kustomize.toolkit.fluxcd.io/prune': 'disabled' };
+    await t.converge([
+      anchor,
+      service('web', { selector: { app: 'web' } }, { labels, ...annotated({ keep: 'false' }) }),
+    ]);
+    await eventually(async () => (await t.list('EndpointSlice.discovery.k8s.io')).length > 0);
+    expect((await t.plan([anchor])).actions).toEqual(['delete Service/web']);
+  });
+
+  test('read an owner once, however many objects in a Namespace name it', async (context) => {
+    const t = await fixture(context);
+    const there = `${t.ns}-b`;
+    await t.converge([anchor, namespace(there)]);
+    const role = { apiVersion: 'rbac.authorization.k8s.io/v1', kind: 'ClusterRole', metadata: { name: t.ns } };
+    const owner = await create(t, role);
+    for (const name of ['a', 'b', 'c']) await create(t, configMap(name, {}, ownedBy(owner)), there);
+    t.relay.reset();
+    t.relay.intercept = ({ path }, { status }) => /clusterroles(\?|$)/.test(path) && status(403, { message: 'no' });
+    expect((await t.plan([anchor])).actions).toEqual([`keep Namespace/${there}`]);
+    expect(t.relay.requests.filter(({ path }) => path.includes(`/clusterroles/${t.ns}`))).toHaveLength(1);
   });
 
   test('are not misled by the mark that a ReplicaSet once copied from its Deployment', async (context) => {
@@ -162,6 +204,9 @@ describe.concurrent('the guards', () => {
       action: 'keep',
       notes: [expect.stringContaining('what it owns cannot be listed (no)')],
     });
+    const manager = new ResourceManager(t.cluster.client, { policy: { allowDataLoss: false } });
+    const { reason } = await manager.delete(candidateOf(CONFIG_MAPS, await t.get('ConfigMap', 'old')));
+    expect(reason).toMatchObject({ code: 'DataLoss', isOutage: true });
     t.relay.intercept = answering(403);
     expect((await t.plan([anchor])).actions).toEqual(['delete ConfigMap/old']);
   });

@@ -139,3 +139,18 @@ describe.concurrent("an app's Secrets", () => {
     expect(await chunks.read('trueup.app.x', 3)).toBeUndefined();
   });
 });
+
+test.concurrent.for(['write', 'patch', 'delete'])(
+  "a rejected %s of trueup's own Secret hides its stored data",
+  async (verb, context) => {
+    const { t, write } = await storeFixture(context);
+    const live = await write('the-stored-value');
+    t.relay.intercept = ({ method }, { status }) =>
+      method !== 'GET' && status(400, { message: `denied the request: ${btoa('the-stored-value')}` });
+    const store = new SecretStore(t.cluster.client, TYPE);
+    const content = { namespace: t.ns, name: 'record', annotations: { a: 'b' } };
+    const error = await store[verb](verb === 'delete' ? live : content, live).catch((thrown) => thrown);
+    expect(error.message).toContain('denied the request');
+    expect(error.message).not.toContain(btoa('the-stored-value'));
+  },
+);

@@ -1,6 +1,6 @@
 // Decides whether an object may be deleted, from its own marks and from everything that would go with it.
 
-import { getOrSet, listSome, sortedUnique } from '../../base/collections.ts';
+import { getOrSet, groupBy, listSome, sortedUnique } from '../../base/collections.ts';
 import { describeRef } from '../../base/errors.ts';
 import { ApiError } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
@@ -36,8 +36,8 @@ export interface DeletionGuardOptions {
 }
 
 const HOLDS_DATA = ['PersistentVolumeClaim', 'PersistentVolume'];
-/** Their controllers copy the owner's annotations to them, and never take one off again. */
-const COPIES_ANNOTATIONS = ['ReplicaSet.apps', 'ControllerRevision.apps'];
+/** Their controllers copy the owner's marks to them, even one that has since been taken off, or that ours overrules. */
+const COPIES_MARKS = ['ReplicaSet.apps', 'ControllerRevision.apps', 'EndpointSlice.discovery.k8s.io'];
 
 const kept = (message: string): SkipReason => ({ code: 'Kept', message });
 const dataLoss = (message: string): SkipReason => ({ code: 'DataLoss', message });
@@ -47,6 +47,8 @@ interface Batch {
   readonly source: DependentsSource;
   /** Whether the object with this key or UID is deleted by this batch, or was by an earlier one. */
   readonly isGoing: (keyOrUid: string | undefined) => boolean;
+  /** By UID, since thousands of objects may name one owner that has to be read. */
+  readonly owners: Map<string, ReturnType<typeof ownerOf>>;
 }
 
 export class DeletionGuard {
@@ -56,6 +58,7 @@ export class DeletionGuard {
   readonly #cache: DependentsCache;
   readonly #deleted = new Set<string | undefined>();
   #knownByOwner: DependentsSource['knownByOwner'] | undefined;
+  readonly #stayingByContainer = new Map<string, Map<string, StayingObject[]>>();
 
   constructor(client: Client, protection: Protection, options: DeletionGuardOptions) {
     this.#client = client;
@@ -74,9 +77,10 @@ export class DeletionGuard {
   /** Why each candidate must be kept, by key. The others may all be deleted. */
   async check(candidates: readonly DeletionCandidate[]): Promise<Map<string, SkipReason>> {
     const reasons = new Map<string, SkipReason>();
+    if (candidates.length === 0) return reasons;
     const going = new Set(candidates.flatMap(({ key, metadata }) => [key, metadata.uid]));
     const isGoing = (id: string | undefined): boolean => going.has(id) || this.#deleted.has(id);
-    const batch = { source: this.#source(), isGoing };
+    const batch = { source: this.#source(), isGoing, owners: new Map() };
     const decide = async (
       isDue: (kind: string) => boolean,
       reasonFor: (candidate: DeletionCandidate) => Promise<SkipReason | undefined>,
@@ -137,10 +141,13 @@ export class DeletionGuard {
     if (HOLDS_DATA.includes(kind) && !policy.allowDataLoss) return dataLoss('it may hold data');
     if (!isContainer(kind) || !staying?.size) return undefined;
 
-    const inside = [...staying.values()].filter(
-      (other) => (kind === CRD ? crdNameOf(other.resource) : other.ref.namespace) === ref.name,
-    );
-    if (inside.length > 0) return kept(`the app still declares ${listSome(inside.map((one) => describeRef(one.ref)))}`);
+    const containerOf = (other: StayingObject): string =>
+      kind === CRD ? crdNameOf(other.resource) : other.ref.namespace;
+    const inside = getOrSet(this.#stayingByContainer, kind, () => groupBy(staying.values(), containerOf)).get(ref.name);
+    if (inside) {
+      const names = listSome(inside.map((other) => describeRef(other.ref)));
+      return kept(inside.some((other) => 'object' in other) ? `the app still declares ${names}` : `it holds ${names}`);
+    }
     return kind !== CRD && ref.name === owner?.namespace ? kept("it holds the app's parent Secret") : undefined;
   }
 
@@ -155,7 +162,7 @@ export class DeletionGuard {
         : `${namesOf(some)} would be deleted with it`;
 
     const marked = objects.filter(
-      ({ resource, object }) => !(COPIES_ANNOTATIONS.includes(kindKey(resource)) && controllerOf(object.metadata)),
+      ({ resource, object }) => !(COPIES_MARKS.includes(kindKey(resource)) && controllerOf(object.metadata)),
     );
     const toKeep = marked.filter(({ object }) => isMarkedKeep(object.metadata));
     if (toKeep[0]) return kept(describe(toKeep, `, ${keepMarkOf(toKeep[0].object.metadata)}`));
@@ -175,11 +182,10 @@ export class DeletionGuard {
       if (item.via === 'container' && !(await this.#goesAnyway(item.object, batch, new Set()))) foreign.push(item);
     if (foreign.length > 0) return dataLoss(describe(foreign));
     // An API that this run removes will not be waited for when the Namespace goes.
-    const [blind] = blindSpots.filter(({ apiService = '' }) => !batch.isGoing(keyFor(API_SERVICE, '', apiService)));
-    return (
-      blind &&
-      dataLoss(`${blind.via === 'owner' ? 'what it owns' : 'its contents'} cannot be listed (${blind.message})`)
-    );
+    const unseen = blindSpots.filter(({ apiService = '' }) => !batch.isGoing(keyFor(API_SERVICE, '', apiService)));
+    const outage = unseen.find(({ via }) => via === 'owner');
+    if (outage) return { ...dataLoss(`what it owns cannot be listed (${outage.message})`), isOutage: true };
+    return unseen[0] && dataLoss(`its contents cannot be listed (${unseen[0].message})`);
   }
 
   /** Whether nothing is lost with the object: it is deleted in any case, or was only made to serve what is. */
@@ -189,7 +195,8 @@ export class DeletionGuard {
     if (isMadeByKubernetes(object) || this.#options.owner?.isBookkeeping?.(object)) return true;
     if (ownerReferences.length === 0 || path.has(uid)) return false;
     for (const reference of ownerReferences) {
-      const owner = batch.isGoing(reference.uid) ? 'gone' : await ownerOf(batch.source, object, reference);
+      if (batch.isGoing(reference.uid)) continue;
+      const owner = await getOrSet(batch.owners, reference.uid, () => ownerOf(batch.source, object, reference));
       if (owner === 'unknown') return false;
       if (owner !== 'gone' && !(await this.#goesAnyway(owner, batch, new Set([...path, uid])))) return false;
     }
@@ -221,7 +228,7 @@ async function ownerOf(
   reference: OwnerReference,
 ): Promise<KubeObject | 'gone' | 'unknown'> {
   const index = await freshIndexFor(namespace ?? '');
-  const listed = index.get(reference.uid);
+  const listed = index.byUid.get(reference.uid);
   if (listed) return listed.object;
   const [resource] = index.discovery.versionsOf(kindKeyOf(reference));
   if (!resource || (resource.namespaced && !namespace)) return 'unknown';

@@ -56,7 +56,7 @@ export async function dependentsOf(source: DependentsSource, root: DeletionCandi
 
   for (const { resource, metadata } of queue) {
     const index = await source.indexFor(metadata.namespace ?? '');
-    add([...index.ownedBy(metadata.uid), ...(source.knownByOwner.get(metadata.uid) ?? [])], 'owner');
+    for (const byOwner of [index.byOwner, source.knownByOwner]) add(byOwner.get(metadata.uid) ?? [], 'owner');
     // A user who may not list a kind could otherwise delete nothing, and neither could one whose cluster has a
     // broken extension. A built-in kind that fails is an outage, and may hide a claim.
     for (const { resource: failed, error } of index.unlisted)
@@ -85,7 +85,7 @@ async function contentsOf({ freshIndexFor }: DependentsSource, namespace: string
     apiService: `${version}.${group}`,
   });
   return {
-    objects: index.inNamespace(namespace),
+    objects: index.byNamespace.get(namespace) ?? [],
     blindSpots: [
       ...index.discovery.unavailable.map((api) => blindSpot(splitApiVersion(api), `the API ${api} is unavailable`)),
       ...index.unlisted.flatMap(({ resource, error }) =>
@@ -104,5 +104,5 @@ async function instancesOf({ client, freshIndexFor }: DependentsSource, name: st
     const definition = await client.get(CRDS, { name });
     if (definition && conditionOf(definition, 'Established')?.status === 'True') message = 'its kind is not served';
   }
-  return { objects: index.instancesOf(name), blindSpots: message ? [{ via: 'container', message }] : [] };
+  return { objects: index.byCrdName.get(name) ?? [], blindSpots: message ? [{ via: 'container', message }] : [] };
 }

@@ -21,63 +21,43 @@ const RETRY_TIMEOUT = { builtIn: 10_000, custom: 2000 };
 const LONGEST_ANNOTATION = 512;
 
 /** The metadata of every object in one namespace, or in the whole cluster, at one moment. */
-export class ObjectIndex {
+export interface ObjectIndex {
   readonly discovery: Discovery;
   readonly unlisted: readonly UnlistedKind[];
-  readonly size: number;
-  readonly #byUid: Map<string | undefined, LiveObject>;
-  readonly #byNamespace: Map<string | undefined, LiveObject[]>;
-  readonly #byResource: Map<string, LiveObject[]>;
-  readonly #byOwner: Map<string | undefined, LiveObject[]>;
+  readonly byUid: ReadonlyMap<string | undefined, LiveObject>;
+  readonly byNamespace: ReadonlyMap<string | undefined, LiveObject[]>;
+  readonly byCrdName: ReadonlyMap<string, LiveObject[]>;
+  readonly byOwner: ReadonlyMap<string | undefined, LiveObject[]>;
+}
 
-  constructor(discovery: Discovery, objects: readonly LiveObject[], unlisted: readonly UnlistedKind[]) {
-    this.discovery = discovery;
-    this.unlisted = unlisted;
-    this.size = objects.length;
-    this.#byUid = new Map(objects.map((item) => [item.object.metadata.uid, item]));
-    this.#byNamespace = groupBy(objects, ({ object }) => object.metadata.namespace);
-    this.#byResource = groupBy(objects, ({ resource }) => crdNameOf(resource));
-    this.#byOwner = indexByOwner(objects);
-  }
-
-  /** With an empty namespace, the whole cluster. */
-  static async list(client: Client, discovery: Discovery, namespace: string): Promise<ObjectIndex> {
-    const unlisted: UnlistedKind[] = [];
-    const kinds = discovery
-      .kinds()
-      .filter(({ namespaced, kind }) => (namespaced || !namespace) && kind !== 'Event')
-      .filter(({ verbs }) => verbs.includes('list') && verbs.includes('delete'));
-    const lists = kinds.map(async (resource): Promise<LiveObject[]> => {
-      const retryTimeout = RETRY_TIMEOUT[isBuiltInGroup(resource.group) ? 'builtIn' : 'custom'];
-      try {
-        const options = { namespace, metadataOnly: true, transform: trimmed };
-        const { items } = await client.with({ retryTimeout }).list(resource, options);
-        return items.map((object) => ({ key: objectKey(object), resource, object }));
-      } catch (error) {
-        if (!(error instanceof ApiError) || error.status === 401) throw error;
-        // 404: the kind has just been removed, and its objects with it.
-        if (error.status !== 404) unlisted.push({ resource, error });
-        return [];
-      }
-    });
-    return new ObjectIndex(discovery, (await Promise.all(lists)).flat(), unlisted);
-  }
-
-  get(uid: string): LiveObject | undefined {
-    return this.#byUid.get(uid);
-  }
-
-  ownedBy(uid: string | undefined): readonly LiveObject[] {
-    return this.#byOwner.get(uid) ?? [];
-  }
-
-  inNamespace(name: string): readonly LiveObject[] {
-    return this.#byNamespace.get(name) ?? [];
-  }
-
-  instancesOf(crdName: string): readonly LiveObject[] {
-    return this.#byResource.get(crdName) ?? [];
-  }
+/** With an empty namespace, the whole cluster. */
+async function listIndex(client: Client, discovery: Discovery, namespace: string): Promise<ObjectIndex> {
+  const unlisted: UnlistedKind[] = [];
+  const kinds = discovery
+    .deletableKinds()
+    .filter(({ namespaced, kind }) => (namespaced || !namespace) && kind !== 'Event');
+  const lists = kinds.map(async (resource): Promise<LiveObject[]> => {
+    const retryTimeout = RETRY_TIMEOUT[isBuiltInGroup(resource.group) ? 'builtIn' : 'custom'];
+    try {
+      const options = { namespace, metadataOnly: true, transform: trimmed };
+      const { items } = await client.with({ retryTimeout }).list(resource, options);
+      return items.map((object) => ({ key: objectKey(object), resource, object }));
+    } catch (error) {
+      if (!(error instanceof ApiError) || error.status === 401) throw error;
+      // 404: the kind has just been removed, and its objects with it.
+      if (error.status !== 404) unlisted.push({ resource, error });
+      return [];
+    }
+  });
+  const objects = (await Promise.all(lists)).flat();
+  return {
+    discovery,
+    unlisted,
+    byUid: new Map(objects.map((item) => [item.object.metadata.uid, item])),
+    byNamespace: groupBy(objects, ({ object }) => object.metadata.namespace),
+    byCrdName: groupBy(objects, ({ resource }) => crdNameOf(resource)),
+    byOwner: indexByOwner(objects),
+  };
 }
 
 export function crdNameOf({ plural, group }: Resource): string {
@@ -98,20 +78,15 @@ function trimmed(object: KubeObject): KubeObject {
   return object;
 }
 
-interface CachedIndex {
-  readonly startedAt: number;
-  readonly index: Promise<ObjectIndex>;
-}
-
 /** For more namespaces than these, listing across the cluster takes fewer requests. */
 const MOST_NAMESPACES = 3;
 /** In milliseconds. A large index is kept for longer, so that deleting many objects one by one takes linear time. */
-const maxAgeOf = ({ size }: ObjectIndex): number => Math.max(1000, size);
+const maxAgeOf = ({ byUid }: ObjectIndex): number => Math.max(1000, byUid.size);
 
 /** Lets deletions in one cluster that follow each other closely share their lists. */
 export class DependentsCache {
   /** By namespace, which is empty for the whole cluster. */
-  readonly #indexes = new Map<string, CachedIndex>();
+  readonly #indexes = new Map<string, { startedAt: number; index: Promise<ObjectIndex> }>();
 
   /** An index that covers the namespace, and whose lists started no earlier than `notBefore`. */
   async indexFor(
@@ -124,7 +99,7 @@ export class DependentsCache {
       return known && known.startedAt >= notBefore ? known.index : undefined;
     };
     const list = (scope: string): Promise<ObjectIndex> => {
-      const index = discovery().then((kinds) => ObjectIndex.list(client, kinds, scope));
+      const index = discovery().then((kinds) => listIndex(client, kinds, scope));
       const entry = { startedAt: client.clock.now(), index };
       const expire = (): void => void (this.#indexes.get(scope) === entry && this.#indexes.delete(scope));
       index.then((listed) => setTimeout(expire, maxAgeOf(listed)).unref(), expire);
@@ -133,8 +108,8 @@ export class DependentsCache {
     };
     const own = cached(namespace);
     if (own || !namespace) return own ?? list('');
-    const isOneOfMany = [...this.#indexes.keys()].filter(cached).length >= MOST_NAMESPACES;
-    const wide = cached('') ?? (isOneOfMany ? list('') : undefined);
+    const isOneOfMany = (): boolean => [...this.#indexes.keys()].filter(cached).length >= MOST_NAMESPACES;
+    const wide = cached('') ?? (isOneOfMany() ? list('') : undefined);
     // A Role may allow in one namespace what is forbidden across the cluster.
     if (wide && !(await wide).unlisted.some(({ resource, error }) => resource.namespaced && error.status === 403))
       return wide;

@@ -31,6 +31,8 @@ export interface SkipReason {
   readonly code: 'Protected' | 'NamespaceProtected' | 'Kept' | 'DataLoss';
   /** Reads after "since", such as "it may hold data". */
   readonly message: string;
+  /** An outage hides what the object owns, so a later check may let it go. */
+  readonly isOutage?: boolean;
 }
 
 /** Changes with an object's content, but not with its status where the kind has a generation to tell them apart. */

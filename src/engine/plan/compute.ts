@@ -68,7 +68,8 @@ export async function computePlan(client: Client, request: ComputeRequest): Prom
   const desiredScope = joinScopes(scopeOf([...desired.values()].map(({ ref }) => ref)), {
     namespaces: [app.namespace],
   });
-  const scope = joinScopes(parent?.scope, desiredScope, policy.sweep ? { kinds: sweptKinds(discovery) } : undefined);
+  const swept = policy.sweep ? discovery.deletableKinds().map(kindKey) : [];
+  const scope = joinScopes(parent?.scope, desiredScope, { kinds: swept });
   const isUndeclared = (name: string): boolean => !desired.has(namespaceKey(name));
   const [otherNamespaces, ownNamespace] = await Promise.all([
     readNamespaces(
@@ -195,14 +196,6 @@ function isRecordedIn(
   for (const { desired, entry } of steps.values())
     if (!entry || entry !== parent.inventory.get(desired.key)) return false;
   return sameScope(parent.scope, scope, app.namespace);
-}
-
-function sweptKinds(discovery: Discovery): string[] {
-  return discovery
-    .kinds()
-    .flatMap((resource) =>
-      resource.verbs.includes('list') && resource.verbs.includes('delete') ? kindKey(resource) : [],
-    );
 }
 
 /** Some kinds are served in two groups, so one object can have two keys. */

@@ -2,7 +2,6 @@ import type { Problem } from '../../base/errors.ts';
 import type { Discovery } from '../../kube/discovery.ts';
 import type { ReadinessRule } from '../../objects/readiness/rules.ts';
 import type { Dependencies } from '../desired/dependencies.ts';
-import type { StayingObject } from '../guards/deletion.ts';
 import type { App } from '../model/app.ts';
 import type { DesiredObject } from '../model/desired-object.ts';
 import type { Policy } from '../model/policy.ts';
@@ -60,12 +59,4 @@ export function keeping(
 /** For a rollback that nobody reviews: it may delete only what the failed run created. */
 export function pruneOnly(keys: ReadonlySet<string>): PlanFilter {
   return (data) => keeping(data, 'the run that failed did not create it', ({ key }) => !keys.has(key));
-}
-
-/** The objects that no deletion of this plan may take along, by key: the desired, and those that a filter has spared. */
-export function stayingOf({ steps, removals, unselected }: PlanData): Map<string, StayingObject> {
-  const staying = new Map<string, StayingObject>(unselected);
-  for (const [key, { desired }] of steps) staying.set(key, desired);
-  for (const removal of removals) if (removal.action === 'keep' && !removal.code) staying.set(removal.key, removal);
-  return staying;
 }

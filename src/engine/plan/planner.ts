@@ -11,6 +11,7 @@ import type { Policy } from '../model/policy.ts';
 import { computePlan, type ComputeRequest } from './compute.ts';
 import type { PlanData, PlanFilter } from './plan-data.ts';
 import { Plan, PlanError } from './plan.ts';
+import { keepingOwnersOfSpared } from './removals.ts';
 import type { ComponentSelection } from './selection.ts';
 
 export const DEFAULT_CONCURRENCY = 64;
@@ -56,6 +57,7 @@ export async function planFor(client: Client, request: PlanRequest): Promise<Pla
   const replan = async (reader: Client): Promise<Plan> => {
     let data = await computePlan(reader, { app, operation, policy, selection, readiness, description, load });
     for (const filter of request.filters ?? []) if (data.problems.length === 0) data = await filter(data);
+    data = await keepingOwnersOfSpared(reader, data);
     // A filter may have spared an object that the server would not let go.
     const rejected =
       policy.onRejection === 'fail-plan' ? data.removals.filter(({ action }) => action === 'delete') : [];

@@ -3,12 +3,15 @@
 import { limiter } from '../../base/async.ts';
 import type { Problem } from '../../base/errors.ts';
 import { ApiError } from '../../kube/api-error.ts';
+import type { Client } from '../../kube/client.ts';
 import { kindKey } from '../../objects/identity.ts';
 import { terminationBlockers } from '../../objects/readiness/readiness.ts';
 import { isWebhookConfiguration } from '../../objects/references.ts';
+import type { StayingObject } from '../guards/deletion.ts';
+import { applySetOwner } from '../guards/ownership.ts';
 import { candidateOf, type LiveObject } from '../model/live-object.ts';
 import type { Removal, Step } from '../model/steps.ts';
-import { replacementKept, type ResourceManager } from '../resource/manager.ts';
+import { replacementKept, ResourceManager } from '../resource/manager.ts';
 import type { PlanData } from './plan-data.ts';
 
 /** The client limits its own requests. This limit is for the memory of the dry runs that wait for their turn. */
@@ -63,4 +66,28 @@ export async function replacementProblems(manager: ResourceManager, steps: Itera
     const reason = reasons.get(candidate.key);
     return reason ? replacementKept(desired, reason) : [];
   });
+}
+
+const isSpared = ({ action, code }: Removal): boolean => action === 'keep' && !code;
+
+/** A manager whose deletions take along neither a desired object nor one that a filter has spared. */
+export function managerForPlan(
+  client: Client,
+  { app, policy, steps, removals, unselected }: PlanData,
+): ResourceManager {
+  const staying = new Map<string, StayingObject>(unselected);
+  for (const [key, { desired }] of steps) staying.set(key, desired);
+  for (const removal of removals.filter(isSpared)) staying.set(removal.key, removal);
+  return new ResourceManager(client, { policy, owner: applySetOwner(app), staying });
+}
+
+/** Keeps whatever owns or holds an object that a filter has spared, as the run would. */
+export async function keepingOwnersOfSpared(client: Client, data: PlanData): Promise<PlanData> {
+  if (!data.removals.some(isSpared)) return data;
+  const reasons = await managerForPlan(client, data).whyKeep(data.removals.filter(({ action }) => action === 'delete'));
+  const removals = data.removals.map((removal): Removal => {
+    const { code, message } = reasons.get(removal.key) ?? {};
+    return code ? { ...removal, action: 'keep', reason: message, code } : removal;
+  });
+  return { ...data, removals };
 }

@@ -2,15 +2,15 @@
 
 import { TrueupError } from '../../base/errors.ts';
 import { FORMAT_ANNOTATION, refuseNewer } from '../../base/formats.ts';
-import { hasStatus, type ApiError } from '../../kube/api-error.ts';
+import { ApiError, hasStatus } from '../../kube/api-error.ts';
 import type { Client, ListOptions, NamespacedName } from '../../kube/client.ts';
 import { SECRETS } from '../../kube/resource.ts';
 import { retryOnConflict } from '../../kube/retry-on-conflict.ts';
-import { Writer } from '../../kube/writer.ts';
+import { NEVER_STORED, Writer } from '../../kube/writer.ts';
 import { mapAt } from '../../objects/data/values.ts';
 import { mergePatch } from '../../objects/merging/merge-patch.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
-import { redactedError } from '../model/rejections.ts';
+import { rejectedError } from '../model/rejections.ts';
 
 /** What all the Secrets of one purpose have in common. */
 export interface SecretType {
@@ -48,8 +48,6 @@ export interface SecretWriteOptions {
 
 // Strict validation parses a body twice, and these bodies hold nothing that a user wrote.
 const WRITE = { metadataOnly: true, fieldValidation: 'Ignore' } as const;
-/** No Secret has this resourceVersion, so an apply that requires it can only create. */
-const UNUSED_VERSION = '1';
 
 /**
  * Every write either creates or has a precondition, so one that was delayed on its way cannot land after a later
@@ -93,9 +91,9 @@ export class SecretStore {
       return shouldYield?.(current) ? undefined : this.#send(secret, current?.metadata, verb);
     };
     const isConflict = (error: unknown): boolean => hasStatus(error, 404, 409) && !isNamespaceMissing(error);
-    return retryOnConflict(this.#writer, attempt, { isConflict }).catch((error: unknown) => {
-      throw isNamespaceMissing(error) ? error : redactedError(error, secret);
-    });
+    return retryOnConflict(this.#writer, attempt, { isConflict }).catch((error: unknown) =>
+      isNamespaceMissing(error) ? Promise.reject(error) : this.#fail(error, secret),
+    );
   }
 
   /**
@@ -122,15 +120,22 @@ export class SecretStore {
       if (hasStatus(error, 404)) return false;
       // The server does not say which test failed, and reading the Secret does.
       if (hasStatus(error, 422)) await this.get(content);
-      throw redactedError(error, secret);
+      return this.#fail(error, secret);
     }
   }
 
   /** The precondition is the UID alone, so that somebody's new label does not keep the Secret. */
   async delete({ namespace = '', name, uid }: ObjectMeta): Promise<void> {
-    await this.#writer.delete(SECRETS, { namespace, name, uid }).catch((error: unknown) => {
-      throw redactedError(error, this.#secretOf({ namespace, name }));
-    });
+    await this.#writer
+      .delete(SECRETS, { namespace, name, uid })
+      .catch((error: unknown) => this.#fail(error, this.#secretOf({ namespace, name })));
+  }
+
+  /** A webhook may quote the stored Secret as well as what was sent, so that is read in order to hide it. */
+  async #fail(error: unknown, object: KubeObject): Promise<never> {
+    if (!(error instanceof ApiError)) throw error;
+    const reading = this.#writer.with({ retryTimeout: 0 }).get(SECRETS, object.metadata);
+    throw rejectedError(error, { object }, await reading.catch(() => undefined));
   }
 
   #secretOf({ namespace, name, labels = {}, annotations, data = {} }: SecretContent): KubeObject {
@@ -148,7 +153,7 @@ export class SecretStore {
 
   async #send(secret: KubeObject, live: ObjectMeta | undefined, verb: SecretWriteOptions['verb']): Promise<ObjectMeta> {
     const writer = this.#writer;
-    const resourceVersion = live?.resourceVersion ?? UNUSED_VERSION;
+    const resourceVersion = live?.resourceVersion ?? NEVER_STORED;
     const conditional = { ...secret, metadata: { ...secret.metadata, resourceVersion } };
     const whole = mergePatch({ metadata: { ...live, managedFields: undefined } }, secret) as KubeObject;
     const send = (): ReturnType<Writer['create']> => {

@@ -6,7 +6,7 @@ import type { Client } from '../../kube/client.ts';
 import { discover } from '../../kube/discovery.ts';
 import { CRDS, NAMESPACES } from '../../kube/resource.ts';
 import { retryOnConflict } from '../../kube/retry-on-conflict.ts';
-import { Writer } from '../../kube/writer.ts';
+import { NEVER_STORED, Writer } from '../../kube/writer.ts';
 import { toPlain } from '../../objects/data/plain.ts';
 import { stringAt } from '../../objects/data/values.ts';
 import { digestOf } from '../../objects/digest.ts';
@@ -15,7 +15,6 @@ import { PART_OF_LABEL } from '../../objects/well-known.ts';
 import { isMarkedProtected } from '../guards/protection.ts';
 import type { App } from '../model/app.ts';
 import { redactedError } from '../model/rejections.ts';
-import { NEVER_STORED } from './server-side/diff.ts';
 
 const SCHEMA_DIGEST = 'trueup.dev/schema-digest';
 

@@ -193,7 +193,10 @@ export class ResourceManager {
       const patch = joinPatches(patchFirst, { metadata: { uid: metadata.uid } });
       const options = { fieldManager: this.#options.fieldManager, metadataOnly: true };
       const { body } = await this.#writer.patch(resource, metadata, patch, options);
-      return { state: await this.#delete({ ...candidate, metadata: body.metadata }, 0) };
+      // The patch holds for any version, so its answer may show a mark that the guard has not seen.
+      const patched = { ...candidate, metadata: body.metadata };
+      const marked = await this.whyKeepItself(patched);
+      return marked ? { state: 'kept', reason: marked } : { state: await this.#delete(patched, 0) };
     });
   }
 

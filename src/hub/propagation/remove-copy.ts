@@ -71,11 +71,10 @@ export async function removeCopy(context: CopyContext): Promise<CopyStatus | und
   if (deletion.state === 'terminating') return pending(terminationBlockers(live));
   if (deletion.state === 'gone') log.write('info', 'deleted', { object });
   if (deletion.state !== 'kept') return gone();
-  const { code, message } = deletion.reason;
+  const { code, message, isOutage } = deletion.reason;
   if (code === 'Protected' || code === 'NamespaceProtected') return { ...pending(message), status: 'Protected' };
   // A release is final, so a copy that is kept only because a list failed waits for the outage to end.
-  const { blindSpots = [] } = code === 'DataLoss' ? await manager.dependentsOf(candidate) : {};
-  if (blindSpots.some(({ via }) => via === 'owner')) return pending(message);
+  if (isOutage) return pending(message);
   await manager.release(candidate);
   log.write('warn', 'kept', { object, note: message });
   hub.events.record(federated, 'Warning', 'Kept', `The copy in ${entry.cluster} is left there, since ${message}`);

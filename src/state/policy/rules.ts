@@ -110,7 +110,9 @@ export class RuleResolver {
   ownedKinds({ owned, policy }: StateRule): Resource[] {
     const related =
       policy.preset === 'cluster-api' && !policy.owned
-        ? this.#discovery.contentKinds().filter(({ group }) => CLUSTER_API_GROUP.test(group))
+        ? this.#discovery
+            .deletableKinds()
+            .filter(({ group, namespaced }) => namespaced && CLUSTER_API_GROUP.test(group))
         : [];
     return [...owned.map((kind) => this.resourceCalled(kind)), ...related];
   }

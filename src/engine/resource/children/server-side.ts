@@ -2,7 +2,7 @@
 
 import { hasStatus } from '../../../kube/api-error.ts';
 import type { ApiResponse } from '../../../kube/rest-client.ts';
-import type { Writer } from '../../../kube/writer.ts';
+import { NEVER_STORED, type Writer } from '../../../kube/writer.ts';
 import { child, formatPath } from '../../../objects/data/path.ts';
 import { toPlain } from '../../../objects/data/plain.ts';
 import { isMap, omit } from '../../../objects/data/values.ts';
@@ -13,7 +13,6 @@ import { normalise } from '../../../objects/normalise.ts';
 import type { KubeObject } from '../../../objects/types.ts';
 import { contentVersionOf } from '../../model/live-object.ts';
 import { differencesOf } from '../field-changes.ts';
-import { NEVER_STORED } from '../server-side/diff.ts';
 import { takeOverFields } from '../server-side/field-takeover.ts';
 import { applyDroppingNulls } from '../server-side/nulls.ts';
 import type { StrategyContext } from '../strategy.ts';

@@ -6,7 +6,7 @@ import { TrueupError } from '../../../base/errors.ts';
 import { ApiError, ConnectionError } from '../../../kube/api-error.ts';
 import type { Discovery } from '../../../kube/discovery.ts';
 import type { Resource } from '../../../kube/resource.ts';
-import type { Writer } from '../../../kube/writer.ts';
+import { NEVER_STORED, type Writer } from '../../../kube/writer.ts';
 import { formatPath } from '../../../objects/data/path.ts';
 import { at, omit } from '../../../objects/data/values.ts';
 import type { Difference } from '../../../objects/diff.ts';
@@ -49,8 +49,6 @@ export interface ServerSideApplyOptions {
 
 export type DiffContext = ServerSideApplyOptions & StrategyContext;
 
-/** No stored object has this version, so an apply that carries it can only create. */
-export const NEVER_STORED = '1';
 const MOST_ATTEMPTS = 10;
 
 export function creationOf({ object, digest }: Pick<DesiredObject, 'object' | 'digest'>, app: App): KubeObject {
