@@ -1,17 +1,11 @@
 import { open, realpath, rename, rm } from 'node:fs/promises';
 import { messageOf, TrueupError } from './errors.ts';
 
-export interface ReplaceOptions {
-  readonly mode?: number;
-  /** Checked just before the rename. If it is false, the file is left as it was. */
-  readonly isStillWanted?: () => Promise<boolean>;
-}
-
-/** Replaces a file atomically, by a rename. Returns false if `isStillWanted` stopped it. */
+/** Replaces a file atomically, by a rename. Returns false if `isStillWanted`, asked just before, stopped it. */
 export async function replaceFile(
   path: string,
   content: string | Buffer,
-  { mode, isStillWanted }: ReplaceOptions = {},
+  { mode, isStillWanted }: { mode?: number; isStillWanted?: () => Promise<boolean> } = {},
 ): Promise<boolean> {
   const file = await realpath(path).catch(() => path);
   const partial = `${file}.${crypto.randomUUID().slice(0, 8)}.partial`;

@@ -19,24 +19,19 @@ export interface PollOptions {
   readonly deadline?: number | undefined;
 }
 
+type NoDeadline = { readonly deadline?: undefined };
+type Check<T> = () => Promise<T | undefined | false> | T | undefined | false;
+
 /**
  * Calls `check`, at once and then after each pause, until it returns something other than `undefined` or `false`.
  * Returns that, or `undefined` if a check made at the deadline still fails. An error from `check` ends the polling.
  */
-export function pollUntil<T>(
-  context: LoopContext,
-  options: PollOptions & { readonly deadline?: undefined },
-  check: () => Promise<T | undefined | false> | T | undefined | false,
-): Promise<T>;
-export function pollUntil<T>(
-  context: LoopContext,
-  options: PollOptions,
-  check: () => Promise<T | undefined | false> | T | undefined | false,
-): Promise<T | undefined>;
+export function pollUntil<T>(context: LoopContext, options: PollOptions & NoDeadline, check: Check<T>): Promise<T>;
+export function pollUntil<T>(context: LoopContext, options: PollOptions, check: Check<T>): Promise<T | undefined>;
 export async function pollUntil<T>(
   { clock, signal }: LoopContext,
   { interval, deadline = Infinity }: PollOptions,
-  check: () => Promise<T | undefined | false> | T | undefined | false,
+  check: Check<T>,
 ): Promise<T | undefined> {
   for (let attempt = 0; ; attempt++) {
     const result = await check();
@@ -47,15 +42,10 @@ export async function pollUntil<T>(
   }
 }
 
-export interface RetryForeverOptions extends Backoff {
-  /** Awaited after each failure. If it throws, the retrying ends with that error. */
-  readonly onError: (error: unknown) => unknown;
-}
-
-/** Repeats `task` until it succeeds, or the signal is aborted. */
+/** Repeats `task` until it succeeds or the signal is aborted. `onError` is awaited, and may throw to end it. */
 export async function retryForever<T>(
   { clock, signal }: LoopContext,
-  { first, longest, onError }: RetryForeverOptions,
+  { first, longest, onError }: Backoff & { readonly onError: (error: unknown) => unknown },
   task: () => Promise<T>,
 ): Promise<T> {
   for (let attempt = 0; ; attempt++) {

@@ -80,3 +80,9 @@ export function tolerate(...statuses: number[]): (error: unknown) => undefined {
     throw error;
   };
 }
+
+/** For `catch`: returns the server's rejection as a value, and rethrows any other error. */
+export function rejectionOf(error: unknown): ApiError {
+  if (error instanceof ApiError) return error;
+  throw error;
+}

@@ -10,7 +10,7 @@ export type NamespacedName = Pick<ObjectMeta, 'namespace' | 'name'>;
 
 export interface ReadOptions {
   /** Only `apiVersion`, `kind` and `metadata` come back. */
-  readonly metadataOnly?: boolean;
+  readonly metadataOnly?: boolean | undefined;
 }
 
 export interface ListOptions extends ReadOptions {
@@ -99,12 +99,8 @@ export class Client {
     { namespace, name }: NamespacedName,
     options: ReadOptions = {},
   ): Promise<KubeObject | undefined> {
-    const request = {
-      method: 'GET',
-      path: resourcePath(resource, namespace, name),
-      accept: acceptHeaderFor('PartialObjectMetadata', options),
-    } as const;
-    const response = await this.rest.send<KubeObject>(request).catch(tolerate(404));
+    const [path, accept] = [resourcePath(resource, namespace, name), acceptHeaderFor('PartialObjectMetadata', options)];
+    const response = await this.rest.send<KubeObject>({ method: 'GET', path, accept }).catch(tolerate(404));
     return response && withTypeMeta(resource, response.body);
   }
 
@@ -144,18 +140,13 @@ export class Client {
       resourceVersion,
       timeoutSeconds: String(seconds),
     };
-    const request = {
-      method: 'GET',
-      path: resourcePath(resource, namespace),
-      query,
-      accept: acceptHeaderFor('PartialObjectMetadata', options),
-    } as const;
+    const [path, accept] = [resourcePath(resource, namespace), acceptHeaderFor('PartialObjectMetadata', options)];
     const onLine = (line: unknown): void => {
       const event = line as WatchEvent | { type: 'ERROR'; object: { code?: number } };
       if (event.type === 'ERROR') throw new ApiError(event.object.code ?? 500, event.object);
       const object = withTypeMeta(resource, event.object);
       onEvent({ type: event.type, object: transform && event.type !== 'BOOKMARK' ? transform(object) : object });
     };
-    return this.rest.stream(request, onLine, onOpen);
+    return this.rest.stream({ method: 'GET', path, query, accept }, onLine, onOpen);
   }
 }

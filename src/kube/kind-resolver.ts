@@ -1,8 +1,8 @@
 import { TrueupError } from '../base/errors.ts';
+import { kindKey, splitApiVersion } from '../objects/identity.ts';
 import type { Client } from './client.ts';
 import { discover, type Discovery } from './discovery.ts';
 import type { Resource } from './resource.ts';
-import { kindKey, splitApiVersion } from '../objects/identity.ts';
 
 export interface KindRule {
   readonly apiVersion: string;
@@ -26,9 +26,7 @@ export class NotServedError extends TrueupError {}
 /** The shortest time between two discoveries, however many callers ask for a missing kind. */
 const DISCOVERY_TTL = 200;
 
-/**
- * Maps kinds to resources, like client-go's RESTMapper. It runs discovery only for an unknown kind, or after `refresh`.
- */
+/** Maps kinds to resources, like client-go's RESTMapper. Discovery runs only for an unknown kind or after `refresh`. */
 export function kindResolver(client: Client): KindResolver {
   let latest: { asked: number; discovery: Promise<Discovery> } | undefined;
   const cachedDiscovery = (): Promise<Discovery> => {

@@ -1,8 +1,8 @@
 import { hostname } from 'node:os';
 import { childController, inBackground } from '../base/async.ts';
 import { TrueupError } from '../base/errors.ts';
-import { equal, numberAt, stringAt } from '../objects/data/values.ts';
 import { pollUntil } from '../base/retry.ts';
+import { equal, numberAt, stringAt } from '../objects/data/values.ts';
 import type { KubeObject, ObjectMeta } from '../objects/types.ts';
 import { hasStatus, tolerate } from './api-error.ts';
 import type { Client } from './client.ts';
@@ -43,21 +43,17 @@ export class Lease {
 
   static async acquire(client: Client, { metadata, onHeld, retryPeriod = RETRY_PERIOD }: LeaseRequest): Promise<Lease> {
     const { clock } = client;
+    const writer = new Writer(client);
     const holder = `${hostname()}_${process.pid}_${crypto.randomUUID().slice(0, 8)}`;
     let current: KubeObject | undefined;
     let unchangedSince = 0;
     for (let isFree = true, requestedAt = 0; ;) {
       if (isFree) {
         requestedAt = clock.now();
-        const wanted = withHolder(
-          client,
-          { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', metadata: { ...current?.metadata, ...metadata } },
-          holder,
-          requestedAt,
-        );
+        const wanted = withHolder(client, { ...current?.metadata, ...metadata }, holder, requestedAt);
         const taken = await (current
-          ? new Writer(client).update(LEASES, wanted).catch(tolerate(404, 409))
-          : new Writer(client).create(LEASES, wanted).catch(tolerate(409)));
+          ? writer.update(LEASES, wanted).catch(tolerate(404, 409))
+          : writer.create(LEASES, wanted).catch(tolerate(409)));
         if (taken) return new Lease(client, holder, taken.body, requestedAt);
       }
       const path = resourcePath(LEASES, metadata.namespace, metadata.name);
@@ -90,11 +86,8 @@ export class Lease {
    * since a renewal that then succeeds proves that no other process took the Lease meanwhile.
    */
   async confirm(signal: AbortSignal | undefined): Promise<void> {
-    await pollUntil(
-      { clock: this.#client.clock, signal },
-      { interval: 50 },
-      () => this.#endReason !== undefined || this.isTrusted,
-    );
+    const isKnown = (): boolean => this.#endReason !== undefined || this.isTrusted;
+    await pollUntil({ clock: this.#client.clock, signal }, { interval: 50 }, isKnown);
     if (this.#endReason !== undefined) throw this.#endReason;
   }
 
@@ -104,15 +97,11 @@ export class Lease {
     this.#renewing.abort(new TrueupError({ code: 'Cancelled', message: 'the Lease has been released' }));
     await this.#renewals;
     if (wasLost) return;
-    const client = this.#client.detached().with({ signal: AbortSignal.timeout(3000) });
-    try {
-      await new Writer(client).delete(LEASES, this.#lease.metadata).catch(async (error: unknown) => {
-        if (hasStatus(error, 409) && (await this.#reread(client)))
-          await new Writer(client).delete(LEASES, this.#lease.metadata);
-      });
-    } catch {
-      // The Lease expires by itself.
-    }
+    const writer = new Writer(this.#client.detached().with({ signal: AbortSignal.timeout(3000) }));
+    const remove = (): Promise<unknown> => writer.delete(LEASES, this.#lease.metadata);
+    await remove()
+      .catch(async (error: unknown) => hasStatus(error, 409) && (await this.#reread(writer)) && remove())
+      .catch(() => {});
   }
 
   async #keepRenewing(): Promise<void> {
@@ -121,7 +110,7 @@ export class Lease {
       for (let pause = renewInterval(client); ;) {
         await client.clock.sleep(pause, client.signal);
         const requestedAt = client.clock.now();
-        const wanted = withHolder(client, this.#lease, this.#holder, requestedAt);
+        const wanted = withHolder(client, this.#lease.metadata, this.#holder, requestedAt);
         const answer = await new Writer(client).update(LEASES, wanted).catch(tolerate(404, 409));
         if (answer) this.#lease = answer.body;
         else if (!(await this.#reread(client)))
@@ -148,9 +137,10 @@ export class Lease {
   }
 }
 
-function withHolder(client: Client, lease: KubeObject, holderIdentity: string, now: number): KubeObject {
+function withHolder(client: Client, metadata: ObjectMeta, holderIdentity: string, now: number): KubeObject {
   const renewTime = new Date(now).toISOString().replace('Z', '000Z');
-  return { ...lease, spec: { holderIdentity, leaseDurationSeconds: durationSeconds(client), renewTime } };
+  const spec = { holderIdentity, leaseDurationSeconds: durationSeconds(client), renewTime };
+  return { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', metadata, spec };
 }
 
 /**

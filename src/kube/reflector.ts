@@ -1,6 +1,6 @@
 import type { KubeObject } from '../objects/types.ts';
 import { hasStatus, StallError, tolerate } from './api-error.ts';
-import type { Client, ListOptions, WatchEvent } from './client.ts';
+import { acceptHeaderFor, type Client, type ListOptions, type WatchEvent } from './client.ts';
 import { resourcePath, type Resource } from './resource.ts';
 import { retryDelay, retryTimeoutFor } from './retry.ts';
 
@@ -11,7 +11,7 @@ export interface ReflectorStore {
   delete(object: KubeObject): void;
   onListStart?(): void;
   /** A watch has opened, or has ended. */
-  onWatchState?(isWatching: boolean, error?: unknown): void;
+  onWatchState?(isWatching: boolean): void;
   /** Every change up to this version has been reported. */
   updateResourceVersion?(resourceVersion: string): void;
 }
@@ -63,7 +63,7 @@ export async function listAndWatch(
       store.onWatchState?.(false);
     } catch (error) {
       client.signal?.throwIfAborted();
-      store.onWatchState?.(false, error);
+      store.onWatchState?.(false);
       if (!hasStatus(error, 410) && retryTimeoutFor(error, true) === 0) throw error;
       // List again if the version is too old (410) or too new (504), or a later event cannot be decoded (500).
       if (hasStatus(error, 410, 500, 504)) resourceVersion = undefined;
@@ -90,7 +90,7 @@ async function confirmVersion(
       method: 'GET',
       path: resourcePath(resource, namespace),
       query: { labelSelector, fieldSelector, resourceVersion, resourceVersionMatch: 'NotOlderThan', limit: '1' },
-      accept: 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json',
+      accept: acceptHeaderFor('PartialObjectMetadataList', { metadataOnly: true }),
       isFinal: (error) => !hasStatus(error, 401),
     })
     // An aggregated API may not support `resourceVersionMatch`.

@@ -6,10 +6,10 @@ import type { Timings } from '../base/timings.ts';
 import { parseJson } from '../objects/data/json.ts';
 import { equal } from '../objects/data/values.ts';
 import { ApiError, ConnectionError, hasStatus, StallError } from './api-error.ts';
-import type { Exchange, HttpRequest, HttpResponse } from './transport/channel.ts';
 import type { Credentials } from './auth/credentials.ts';
 import { impersonationHeaders, type Impersonation } from './auth/impersonation.ts';
 import { retryDelay, retryTimeoutFor } from './retry.ts';
+import type { Exchange, HttpRequest, HttpResponse } from './transport/channel.ts';
 import type { Transport } from './transport/transport.ts';
 
 export interface ApiRequest {
@@ -106,13 +106,9 @@ export class RestClient {
   send<Body>(request: ApiRequest): Promise<ApiResponse<Body>> {
     return this.#retrying(request, (credentials, attempt) =>
       this.#exchange(request, credentials, attempt, async (response, progress) => {
+        const { status, headers } = response;
         const body = (await this.#bodyOf(response, progress, request.accept)) as Body;
-        return {
-          status: response.status,
-          body,
-          warnings: warningsOf(response.headers),
-          date: Date.parse(response.headers.date ?? ''),
-        };
+        return { status, body, warnings: warningsOf(headers), date: Date.parse(headers.date ?? '') };
       }),
     );
   }
@@ -143,7 +139,7 @@ export class RestClient {
       signal,
       limit = unlimited,
       beforeWrite,
-      retryTimeout: patience = Infinity,
+      retryTimeout = Infinity,
       retryUntil = Infinity,
       onRetry,
     } = this.policy;
@@ -170,7 +166,7 @@ export class RestClient {
         const delay = retryDelay(count, error);
         const allowed = request.isFinal?.(error)
           ? 0
-          : Math.min(patience, retryTimeoutFor(error, this.#transport.everConnected));
+          : Math.min(retryTimeout, retryTimeoutFor(error, this.#transport.everConnected));
         if (this.clock.now() + delay > Math.min(failingSince + allowed, retryUntil)) throw error;
         onRetry?.(error, this.clock.now() - failingSince);
         await this.clock.sleep(delay, signal);
@@ -288,10 +284,6 @@ function readAll(response: HttpResponse, progress: () => void): Promise<Buffer> 
 
 function warningsOf({ warning }: IncomingHttpHeaders): string[] {
   if (!warning) return [];
-  const quoted = [
-    ...Buffer.from(warning, 'latin1')
-      .toString()
-      .matchAll(/299 \S+ "((?:[^"\\]|\\.)*)"/g),
-  ];
-  return quoted.map(([, text = '']) => text.replace(/\\(.)/g, '$1'));
+  const decoded = Buffer.from(warning, 'latin1').toString();
+  return [...decoded.matchAll(/299 \S+ "((?:[^"\\]|\\.)*)"/g)].map(([, text = '']) => text.replace(/\\(.)/g, '$1'));
 }

@@ -3,19 +3,15 @@ import { backoff } from '../base/clock.ts';
 import { own } from '../objects/data/values.ts';
 import type { KubeObject, ObjectMeta } from '../objects/types.ts';
 import { hasStatus } from './api-error.ts';
-import type { Client, NamespacedName } from './client.ts';
-import { listAndWatch } from './reflector.ts';
+import type { Client, ListOptions, NamespacedName } from './client.ts';
 import { Indexer, type IndexFunc } from './indexer.ts';
-import type { RestClient } from './rest-client.ts';
+import { listAndWatch } from './reflector.ts';
 import { fieldIs, type Resource } from './resource.ts';
+import type { RestClient } from './rest-client.ts';
 
-export interface InformerOptions {
-  /** The default is every namespace. */
-  readonly namespace?: string | undefined;
+export interface InformerOptions extends Omit<ListOptions, 'fieldSelector'> {
   /** Only the object with this name. */
   readonly name?: string | undefined;
-  readonly labelSelector?: string | undefined;
-  readonly metadataOnly?: boolean | undefined;
   /** Cuts each object down before it is stored. Informers are shared only if this is the very same function. */
   readonly transform?: ((object: KubeObject) => KubeObject) | undefined;
 }
@@ -180,27 +176,23 @@ export class SharedInformer {
   }
 
   #listAndWatch(): Promise<never> {
-    const { namespace, name, labelSelector, metadataOnly = false, transform } = this.options;
+    const { name } = this.options;
     const fieldSelector = name === undefined ? undefined : fieldIs('metadata.name', name);
-    return listAndWatch(
-      this.#client,
-      this.resource,
-      { namespace, labelSelector, fieldSelector, metadataOnly, transform },
-      {
-        onListStart: () => this.#assumedSinceListBegan.clear(),
-        replace: (objects, resourceVersion) => {
-          if (!this.isServed) this.#error = undefined;
-          this.#replace(objects, resourceVersion);
-        },
-        update: (object) => this.#receive(object, false),
-        delete: (object) => this.#receive(object, true),
-        updateResourceVersion: (resourceVersion) => (this.#resourceVersion = resourceVersion),
-        onWatchState: (isWatching) => {
-          if (isWatching) [this.#error, this.#staleAt] = [undefined, Infinity];
-          else this.#startGoingStale();
-        },
+    const options = { ...this.options, fieldSelector };
+    return listAndWatch(this.#client, this.resource, options, {
+      onListStart: () => this.#assumedSinceListBegan.clear(),
+      replace: (objects, resourceVersion) => {
+        if (!this.isServed) this.#error = undefined;
+        this.#replace(objects, resourceVersion);
       },
-    );
+      update: (object) => this.#receive(object, false),
+      delete: (object) => this.#receive(object, true),
+      updateResourceVersion: (resourceVersion) => (this.#resourceVersion = resourceVersion),
+      onWatchState: (isWatching) => {
+        if (isWatching) [this.#error, this.#staleAt] = [undefined, Infinity];
+        else this.#startGoingStale();
+      },
+    });
   }
 
   #startGoingStale(): void {

@@ -32,16 +32,11 @@ export class Writer extends Client {
 
   /** A forced server-side apply. The status is 201 if it created the object. */
   apply(resource: Resource, object: KubeObject, options: WriteOptions = {}): Promise<ApiResponse<KubeObject>> {
-    // An apply rejects unknown fields anyway. `Strict` only adds a second parse for duplicate keys, which we never
-    // send.
+    // An apply rejects unknown fields anyway. `Strict` adds a second parse for duplicate keys, which we never send.
     const fieldValidation = isBuiltInGroup(resource.group) ? 'Ignore' : 'Strict';
     const body = (): string => jsonForYaml(object);
-    const request = {
-      method: 'PATCH',
-      contentType: 'application/apply-patch+yaml',
-      body,
-      query: { force: 'true', fieldValidation },
-    } as const;
+    const query = { force: 'true', fieldValidation };
+    const request = { method: 'PATCH', contentType: 'application/apply-patch+yaml', body, query } as const;
     return this.#write(resource, object.metadata, request, options);
   }
 
@@ -65,16 +60,8 @@ export class Writer extends Client {
     return this.#write(resource, name, { method: 'PATCH', contentType, body: () => stringifyJson(patch) }, options);
   }
 
-  /**
-   * Deletes with the UID and resourceVersion as preconditions. Returns whether the object is gone, or still
-   * terminating.
-   */
-  async delete(resource: Resource, metadata: DeleteTarget, options?: DeleteOptions): Promise<'gone' | 'terminating'> {
-    return (await this.startDeleting(resource, metadata, options)) ? 'terminating' : 'gone';
-  }
-
-  /** Like `delete`, but returns the object if it is still terminating. */
-  async startDeleting(
+  /** Deletes with the UID and resourceVersion as preconditions. Returns the object if it is still terminating. */
+  async delete(
     resource: Resource,
     metadata: DeleteTarget,
     { dryRun, isFinal, gracePeriodSeconds }: DeleteOptions = {},

@@ -26,7 +26,7 @@ interface Series extends NamespacedName {
 
 /** Writes Kubernetes Events, best effort: an Event that exceeds the rate limit, or whose write fails, is dropped. */
 export class EventRecorder {
-  readonly #client: Client;
+  readonly #writer: Writer;
   readonly #log: Log;
   readonly #component: string;
   readonly #rate: Rate;
@@ -36,7 +36,7 @@ export class EventRecorder {
   readonly #objects = new Map<string, { bucket: TokenBucket; series: Map<string, Series> }>();
 
   constructor(client: Client, log: Log, component: string, rate: Partial<Rate> = {}) {
-    this.#client = client.with({ retryTimeout: 0 });
+    this.#writer = new Writer(client.with({ retryTimeout: 0 }));
     this.#log = log;
     this.#component = component;
     this.#rate = { perSecond: rate.perSecond ?? OBJECT_RATE.perSecond, burst: rate.burst ?? OBJECT_RATE.burst };
@@ -45,7 +45,7 @@ export class EventRecorder {
 
   /** Anyone who can read Events sees `message`, so it must hold no Secret value. */
   record(object: KubeObject, type: EventType, reason: string, message: string): void {
-    const now = this.#client.clock.now();
+    const now = this.#writer.clock.now();
     const key = `${objectKey(object)} ${object.metadata.uid}`;
     const known = this.#objects.get(key) ?? {
       bucket: new TokenBucket(this.#rate, now),
@@ -69,27 +69,20 @@ export class EventRecorder {
       lastTimestamp: time,
     };
     const wording = `${type} ${reason} ${event.message}`;
-    const series = known.series.get(wording) ?? {
-      namespace: namespace ?? 'default',
-      name: `${
-        name
-          .replace(/[^a-z0-9]+/g, '-')
-          .replace(/^-/, '')
-          .slice(0, 200)
-          .replace(/-$/, '') || 'event'
-      }.${randomBytes(8).toString('hex')}`,
-      count: 0,
-    };
+    const series = known.series.get(wording) ?? { namespace: namespace ?? 'default', name: eventName(name), count: 0 };
     setMostRecent(known.series, wording, series, MAX_SERIES);
     const { count, ...metadata } = { ...series, count: ++series.count };
     this.#serially(async () => {
       const repeated =
-        count > 1 &&
-        (await new Writer(this.#client).patch(EVENTS, metadata, { count, lastTimestamp: time }).catch(tolerate(404)));
-      if (!repeated)
-        await new Writer(this.#client).create(EVENTS, { ...event, metadata, count }, { metadataOnly: true });
+        count > 1 && (await this.#writer.patch(EVENTS, metadata, { count, lastTimestamp: time }).catch(tolerate(404)));
+      if (!repeated) await this.#writer.create(EVENTS, { ...event, metadata, count }, { metadataOnly: true });
     }).catch((error: unknown) => this.#log.write('debug', 'an Event was dropped', { error: messageOf(error) }));
   }
+}
+
+function eventName(objectName: string): string {
+  const prefix = objectName.replace(/[^a-z0-9]+/g, '-').replace(/^-/, '');
+  return `${prefix.slice(0, 200).replace(/-$/, '') || 'event'}.${randomBytes(8).toString('hex')}`;
 }
 
 function setMostRecent<Value>(recent: Map<string, Value>, key: string, value: Value, most: number): void {

@@ -79,10 +79,7 @@ export class Runtime {
     return [...this.#readinessChecks].flatMap((check) => check());
   }
 
-  /**
-   * Logs when the readiness checks begin and cease to fail, since a silent server causes no other entry. Rejects when
-   * aborted.
-   */
+  /** Logs when the readiness checks begin and cease to fail, since a silent server causes no other entry. */
   async logOutages(signal: AbortSignal): Promise<never> {
     for (let wasOut = false; ; await systemClock.sleep(1000, signal)) {
       const signs = this.readinessFailures();
@@ -108,13 +105,8 @@ export class Runtime {
         if (!(error instanceof ReportedError)) options.onError(key, error);
       },
     });
-    this.gauge(
-      'workqueue_depth',
-      'Keys that are waiting for a worker.',
-      ['name'],
-      () => [[{ name }, queue.depth]],
-      options.signal,
-    );
+    const depth = () => [[{ name }, queue.depth] as const];
+    this.gauge('workqueue_depth', 'Keys that are waiting for a worker.', ['name'], depth, options.signal);
     return queue;
   }
 
@@ -132,10 +124,7 @@ export class Runtime {
     );
   }
 
-  /**
-   * `read` is called at each scrape, until `signal` is aborted. Values from several callers with the same labels add
-   * up.
-   */
+  /** `read` is called at each scrape, until `signal` is aborted. Several callers' values for the same labels add up. */
   gauge(
     name: string,
     help: string,

@@ -29,25 +29,16 @@ export async function addConfigDigests(
   };
 
   for (const item of desired.values()) {
-    if (
-      isFromCache(item) ||
-      !ROLLING_KINDS.includes(item.kind) ||
-      item.object.metadata.annotations?.[RESTART_ANNOTATION] !== 'true'
-    )
-      continue;
+    if (isFromCache(item) || !ROLLING_KINDS.includes(item.kind)) continue;
+    if (item.object.metadata.annotations?.[RESTART_ANNOTATION] !== 'true') continue;
     const keys = sortedUnique(podReferences(at(item.object, 'spec.template.spec'), item.ref.namespace));
     const contents = (await Promise.all(keys.map(contentOf))).filter(Boolean);
     // Keyed, since whoever can read a Pod could otherwise test guesses at a Secret.
     const digest = createHmac('sha256', digestKey).update(JSON.stringify(contents)).digest('hex').slice(0, 32);
     const template = mapAt(item.object, 'spec.template');
     const annotations = { ...mapAt(template, 'metadata.annotations'), [CONFIG_DIGEST_ANNOTATION]: digest };
-    const spec = toPlain(
-      {
-        ...mapAt(item.object, 'spec'),
-        template: { ...template, metadata: { ...mapAt(template, 'metadata'), annotations } },
-      },
-      true,
-    );
+    const metadata = { ...mapAt(template, 'metadata'), annotations };
+    const spec = toPlain({ ...mapAt(item.object, 'spec'), template: { ...template, metadata } }, true);
     const object = contents.length > 0 ? { ...item.object, spec } : item.object;
     // Its digest now depends on other documents too, so the document cache must not remember it.
     desired.set(item.key, { ...item, object, digest: digestFor(object, digestKey), isDerived: true });

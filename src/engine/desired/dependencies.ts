@@ -83,21 +83,15 @@ export class Dependencies {
     const dependants = [...desired.values()].filter(({ dependsOn, componentNeeds }) => dependsOn ?? componentNeeds);
     if (dependants.length === 0) return;
 
+    const report = (item: DesiredObject, message: string, hint: string): number =>
+      this.problems.push(problemAt(item, ANNOTATION_PATH, 'InvalidDependency', message, hint));
     const find = targetFinder(all.map(({ ref }) => ref));
     for (const item of dependants) {
       const keys = dependsOnTargets(item.dependsOn).flatMap((target) => {
         const found = find(target, item.ref);
         if (found.length === 1 || !isComplete) return found;
         const complaint = found.length > 1 ? 'could be more than one object' : 'is not an object of the app';
-        this.problems.push(
-          problemAt(
-            item,
-            ANNOTATION_PATH,
-            'InvalidDependency',
-            `depends on ${target}, which ${complaint}`,
-            'write KIND/NAME or KIND.GROUP/NAMESPACE/NAME',
-          ),
-        );
+        report(item, `depends on ${target}, which ${complaint}`, 'write KIND/NAME or KIND.GROUP/NAMESPACE/NAME');
         return [];
       });
       this.#awaited.set(item.key, [...keys, ...componentsBefore(item.kind, item.componentNeeds)]);
@@ -107,15 +101,8 @@ export class Dependencies {
     const start = desired.get(cycle?.find((key) => this.#awaited.has(key)) ?? '');
     if (cycle && start) {
       const path = cycle.map((key) => describeRef(parseRefKey(key))).join(' -> ');
-      this.problems.push(
-        problemAt(
-          start,
-          ANNOTATION_PATH,
-          'InvalidDependency',
-          `the dependencies form a cycle: ${path}`,
-          `remove a ${DEPENDS_ON_ANNOTATION} or a dependsOn, or move the object that is needed`,
-        ),
-      );
+      const hint = `remove a ${DEPENDS_ON_ANNOTATION} or a dependsOn, or move the object that is needed`;
+      report(start, `the dependencies form a cycle: ${path}`, hint);
     }
   }
 
@@ -146,18 +133,11 @@ export class Dependencies {
   nodesOf(items: readonly DesiredObject[]): GraphNode[] {
     const nodes = items.map((item): GraphNode => {
       const awaited = this.awaitedBy(item.key);
-      return {
-        key: item.key,
-        kind: item.kind,
-        namespace: item.ref.namespace,
-        needs: [...this.needsOf(item), ...awaited],
-        waits: awaited.length > 0,
-      };
+      const needs = [...this.needsOf(item), ...awaited];
+      return { key: item.key, kind: item.kind, namespace: item.ref.namespace, needs, waits: awaited.length > 0 };
     });
-    return [
-      ...nodes,
-      ...[...this.#components.keys()].map((key) => ({ key, kind: '', namespace: '', needs: this.behind(key) })),
-    ];
+    for (const key of this.#components.keys()) nodes.push({ key, kind: '', namespace: '', needs: this.behind(key) });
+    return nodes;
   }
 
   #workloadsBehind(serviceKey: string): string[] {

@@ -28,7 +28,7 @@ export function documentLookupFor(digestKey: Buffer, known: DocumentCache | unde
 /** Parses its document the first time that anything asks for the object itself. */
 class CachedObject implements DesiredObject {
   readonly served = true;
-  readonly dependsOn = undefined;
+
   readonly key: string;
   readonly kind: string;
   readonly ref: ObjectRef;

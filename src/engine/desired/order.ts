@@ -45,12 +45,8 @@ export function buildGraph(nodes: readonly GraphNode[]): Graph {
   for (const node of sortByNeeds(nodes)) {
     const needed = [...new Set(node.needs)].flatMap((key) => placed.get(key) ?? []);
     const tier = needed.reduce((highest, other) => Math.max(highest, other.tier), tierOf(node.kind));
-    placed.set(node.key, {
-      ...node,
-      needs: needed.map(({ key }) => key),
-      tier,
-      waits: Boolean(node.waits) || needed.some(({ waits }) => waits),
-    });
+    const waits = Boolean(node.waits) || needed.some((other) => other.waits);
+    placed.set(node.key, { ...node, needs: needed.map(({ key }) => key), tier, waits });
   }
 
   const graph = new Map<string, { needs: readonly string[]; follows: string[] }>();

@@ -26,12 +26,10 @@ export function prepare(manifests: Iterable<unknown>, known?: WeakMap<object, Pr
   const items = [...manifests].flatMap((manifest) =>
     manifest instanceof CachedDocument ? manifest : flattenLists(opened(manifest)),
   );
-  if (items.length > LIMITS.objects)
-    return {
-      objects,
-      warnings,
-      problems: [{ code: 'LimitExceeded', message: `an app can have at most ${LIMITS.objects} objects` }],
-    };
+  if (items.length > LIMITS.objects) {
+    problems.push({ code: 'LimitExceeded', message: `an app can have at most ${LIMITS.objects} objects` });
+    return { objects, problems, warnings };
+  }
 
   // A document with a warning stays out of the document cache, so that the warning is shown on every run.
   const warned = new Set<string | undefined>();

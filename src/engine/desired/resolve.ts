@@ -39,22 +39,14 @@ export function resolveObjects(
   const problems: Problem[] = [];
   const add = (item: DesiredObject): void => {
     const duplicate = desired.get(item.key);
-    const other = duplicate && describePlace(placeOf(duplicate.origin));
-    if (duplicate)
-      problems.push(
-        problemAt(
-          item,
-          [],
-          'DuplicateObject',
-          `is declared twice${other ? `, here and at ${other}` : ''}`,
-          'remove one of them',
-        ),
-      );
-    else if (isReserved(item.ref, app))
-      problems.push(
-        problemAt(item, ['metadata', 'name'], 'InvalidObject', "has a name that trueup uses for the app's own records"),
-      );
-    else desired.set(item.key, item);
+    if (duplicate) {
+      const other = describePlace(placeOf(duplicate.origin));
+      const message = `is declared twice${other ? `, here and at ${other}` : ''}`;
+      problems.push(problemAt(item, [], 'DuplicateObject', message, 'remove one of them'));
+    } else if (isReserved(item.ref, app)) {
+      const message = "has a name that trueup uses for the app's own records";
+      problems.push(problemAt(item, ['metadata', 'name'], 'InvalidObject', message));
+    } else desired.set(item.key, item);
   };
   const read = (cached: CachedDocument): PreparedObject[] => {
     const prepared = prepare(cached.read());
@@ -107,7 +99,7 @@ export function resolveObjects(
       component: annotations[COMPONENT_ANNOTATION],
       componentNeeds: annotations[COMPONENT_NEEDS_ANNOTATION],
       served: served !== undefined,
-      provider: undefined,
+
       ...(!known && { absentKind: unknownKind(item, definitions, discovery) }),
     });
   }
@@ -124,13 +116,8 @@ export function digestFor(object: KubeObject, digestKey: Buffer): string {
 function place(item: PreparedObject, resource: Resource | undefined, app: App): PreparedObject {
   // The namespace goes last, so that the digest is the same whether or not it was written.
   const { namespace, ...metadata } = item.object.metadata;
-  return {
-    ...item,
-    object: {
-      ...item.object,
-      metadata: resource?.namespaced ? { ...metadata, namespace: namespace || app.namespace } : metadata,
-    },
-  };
+  const placed = resource?.namespaced ? { ...metadata, namespace: namespace || app.namespace } : metadata;
+  return { ...item, object: { ...item.object, metadata: placed } };
 }
 
 function isReserved({ kind, namespace, name }: ObjectRef, app: App): boolean {

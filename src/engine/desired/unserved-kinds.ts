@@ -55,11 +55,8 @@ export function promisedResource(
   const promised = { ...groupVersion, kind: object.kind, verbs: STANDARD_VERBS, hasStatus: false };
   if (kindKeyOf(definition) === CRD) {
     if (!servedVersionsOf(definition).includes(groupVersion.version)) return undefined;
-    return {
-      ...promised,
-      plural: stringAt(definition, 'spec.names.plural') ?? '',
-      namespaced: at(definition, 'spec.scope') === 'Namespaced',
-    };
+    const plural = stringAt(definition, 'spec.names.plural') ?? '';
+    return { ...promised, plural, namespaced: at(definition, 'spec.scope') === 'Namespaced' };
   }
   const isAnswering = discovery.kinds().some((other) => joinApiVersion(other) === object.apiVersion);
   // An APIService does not list its kinds. The real resource is looked up again before the write.
@@ -87,32 +84,17 @@ export function unknownKind(
 ): Problem {
   const { apiVersion, kind } = item.object;
   if (discovery.unavailable.includes(apiVersion)) {
-    return problemAt(
-      item,
-      ['apiVersion'],
-      'ApiUnavailable',
-      `the API ${apiVersion} is registered, but does not answer`,
-      '`kubectl get apiservices` shows why',
-    );
+    const message = `the API ${apiVersion} is registered, but does not answer`;
+    return problemAt(item, ['apiVersion'], 'ApiUnavailable', message, '`kubectl get apiservices` shows why');
   }
   const definition = definitionOf(item.object, definitions);
   if (definition && kindKeyOf(definition) === CRD) {
-    return problemAt(
-      item,
-      ['apiVersion'],
-      'KindNotServed',
-      `its CRD does not serve ${apiVersion}`,
-      `use one of: ${servedVersionsOf(definition).join(', ')}`,
-    );
+    const hint = `use one of: ${servedVersionsOf(definition).join(', ')}`;
+    return problemAt(item, ['apiVersion'], 'KindNotServed', `its CRD does not serve ${apiVersion}`, hint);
   }
   const similar = discovery.kinds().filter((other) => other.kind.toLowerCase() === kind.toLowerCase());
   const served = similar.map((other) => `${other.kind} in ${joinApiVersion(other)}`).join(' and ');
   const hint = served ? `the cluster serves ${served}` : 'check the spelling, or add its CRD to the app';
-  return problemAt(
-    item,
-    [similar[0]?.kind === kind ? 'apiVersion' : 'kind'],
-    'KindNotServed',
-    `the cluster has no kind ${kind} in ${apiVersion}`,
-    hint,
-  );
+  const field = similar[0]?.kind === kind ? 'apiVersion' : 'kind';
+  return problemAt(item, [field], 'KindNotServed', `the cluster has no kind ${kind} in ${apiVersion}`, hint);
 }

@@ -9,7 +9,7 @@ import { UPDATE_ANNOTATION } from '../../objects/well-known.ts';
 /** A valid, normalised copy of one of the caller's objects. */
 export interface PreparedObject {
   readonly object: KubeObject;
-  readonly origin: Origin | undefined;
+  readonly origin?: Origin | undefined;
   /** The ID of its document, if the document cache may remember that. */
   readonly documentId?: string | undefined;
 }
@@ -25,10 +25,10 @@ export interface DesiredObject extends PreparedObject {
   readonly resource: Resource;
   readonly digest: string;
   /** The value of `trueup.dev/depends-on`. */
-  readonly dependsOn: string | undefined;
+  readonly dependsOn?: string | undefined;
   readonly component: string | undefined;
   /** The value of `trueup.dev/component-needs`. */
-  readonly componentNeeds: string | undefined;
+  readonly componentNeeds?: string | undefined;
   /** Its digest depends on more than its own document, so the document cache must not remember it. */
   readonly isDerived?: true;
   /** False while the CRD or APIService that the app brings for it has yet to take effect. */
@@ -36,7 +36,7 @@ export interface DesiredObject extends PreparedObject {
   /** The cluster lacks its kind, and the app does not bring it, so `resource` is a guess. Only with `fail-object`. */
   readonly absentKind?: Problem;
   /** The key of that CRD or APIService, if the app declares one. */
-  provider: string | undefined;
+  provider?: string | undefined;
 }
 
 /** A problem that points at one field of the object, in its file. */

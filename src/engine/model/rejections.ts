@@ -11,6 +11,7 @@ import type { KubeObject } from '../../objects/types.ts';
 
 const IMMUTABLE =
   /\bimmutable\b|cannot change roleRef|may not change once set|updates to .* are forbidden|pod updates may not|(may not|cannot|can't) be (changed|updated|modified)|== oldSelf|oldSelf ==/i;
+const MISMATCH = /(?:^|\s)\.(\S+): (field not declared|expected|duplicate entries|element|associative)(.*)/g;
 const TAKEN = 'if a Service that this run would prune holds it, prune that one in an apply of its own first';
 const LONGEST_VALUE = 80;
 const LONGEST_MESSAGE = 600;
@@ -77,13 +78,7 @@ export function explainRejection(error: unknown, object: KubeObject, origin?: Or
   if (!(error instanceof ApiError))
     return problemsOf(error).map((problem) => (problem.object ? problem : about('', problem.message, problem.hint)));
 
-  const mismatches = error.isSchemaMismatch
-    ? [
-        ...error.message.matchAll(
-          /(?:^|\s)\.(\S+): (field not declared|expected|duplicate entries|element|associative)(.*)/g,
-        ),
-      ]
-    : [];
+  const mismatches = error.isSchemaMismatch ? [...error.message.matchAll(MISMATCH)] : [];
   if (mismatches.length > 0) {
     return mismatches.map(([, field = '', start, rest = '']) =>
       start === 'field not declared'
@@ -95,20 +90,11 @@ export function explainRejection(error: unknown, object: KubeObject, origin?: Or
   if (amounts.length > 0)
     return amounts.map((path) => about(formatPath(path), 'is not a quantity', 'write it as 500m, 1G or 1Gi'));
   const causes = error.status === 422 ? error.causes.filter(({ field }) => field !== '' && field !== '<nil>') : [];
-  if (causes.length > 0)
-    return causes.map(({ field, message }) =>
-      about(
-        field,
-        withoutValue(message, isSecret(object)).split('\n', 1)[0] ?? '',
-        message.includes('already allocated') ? TAKEN : undefined,
-      ),
-    );
-  return [about('', error.message, error.problems[0]?.hint)];
-}
-
-/** For a write that no source declares: the server's rejection, explained, or any other error as it is. */
-export function redactedError(error: unknown, object: KubeObject): unknown {
-  return error instanceof ApiError ? rejectedError(error, { object }) : error;
+  if (causes.length === 0) return [about('', error.message, error.problems[0]?.hint)];
+  return causes.map(({ field, message }) => {
+    const [firstLine = ''] = withoutValue(message, isSecret(object)).split('\n', 1);
+    return about(field, firstLine, message.includes('already allocated') ? TAKEN : undefined);
+  });
 }
 
 /** The server quotes the value that it refuses, which can be a whole Pod template with its environment. */

@@ -55,27 +55,18 @@ export async function computePlan(client: Client, request: ComputeRequest): Prom
   const warnings = [...source.warnings];
   const warn = (warning: Problem): number => warnings.push(warning);
 
-  const toleratesMissingKinds = policy.onRejection === 'fail-object';
-  const { desired, problems: unresolved } = resolveObjects(source.objects, {
-    app,
-    discovery,
-    parent,
-    digestKey,
-    toleratesMissingKinds,
-  });
+  const context = { app, discovery, parent, digestKey, toleratesMissingKinds: policy.onRejection === 'fail-object' };
+  const { desired, problems: unresolved } = resolveObjects(source.objects, context);
   const isComplete = source.problems.length + unresolved.length === 0;
 
-  const desiredScope = joinScopes(scopeOf([...desired.values()].map(({ ref }) => ref)), {
-    namespaces: [app.namespace],
-  });
+  const refs = [...desired.values()].map(({ ref }) => ref);
+  const desiredScope = joinScopes(scopeOf(refs), { namespaces: [app.namespace] });
   const swept = policy.sweep ? discovery.deletableKinds().map(kindKey) : [];
   const scope = joinScopes(parent?.scope, desiredScope, { kinds: swept });
   const isUndeclared = (name: string): boolean => !desired.has(namespaceKey(name));
+  const others = desiredScope.namespaces.filter((name) => name !== app.namespace && isUndeclared(name));
   const [otherNamespaces, ownNamespace] = await Promise.all([
-    readNamespaces(
-      client,
-      desiredScope.namespaces.filter((name) => name !== app.namespace && isUndeclared(name)),
-    ),
+    readNamespaces(client, others),
     readingAppNamespace,
     search.cover(scope, policy.sweep),
   ]);
@@ -83,12 +74,8 @@ export async function computePlan(client: Client, request: ComputeRequest): Prom
   const appNamespace = namespaces.get(app.namespace);
   const { found } = search;
   // The app's own Namespace is written before its parent can be, so the parent cannot be relied on to list it.
-  if (typeof appNamespace === 'object')
-    found.set(namespaceKey(app.namespace), {
-      key: namespaceKey(app.namespace),
-      resource: NAMESPACES,
-      object: appNamespace,
-    });
+  const ownKey = namespaceKey(app.namespace);
+  if (typeof appNamespace === 'object') found.set(ownKey, { key: ownKey, resource: NAMESPACES, object: appNamespace });
 
   const searched = new Set(['', ...scope.namespaces]);
   const isUndeclaredMember = ({ key, object: { metadata } }: LiveObject): boolean =>
@@ -176,11 +163,8 @@ async function readLive(
     void inBackground((await searching).cover(scope));
     await yieldToEventLoop();
   };
-  const [discovery, search, parent] = await Promise.all([
-    discovering,
-    searching,
-    readApplySetParent(client, app, startSearch),
-  ]);
+  const reading = readApplySetParent(client, app, startSearch);
+  const [discovery, search, parent] = await Promise.all([discovering, searching, reading]);
   return { discovery, parent, digestKey: parent?.key ?? newDigestKey(), search };
 }
 

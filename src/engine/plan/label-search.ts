@@ -25,16 +25,11 @@ export class LabelSearch {
   readonly #client: Client;
   readonly #discovery: Discovery;
   readonly #selector: string;
-  readonly #needsBody: (resource: Resource) => boolean;
+  readonly #needsBody: ((resource: Resource) => boolean) | undefined;
   /** By kind and namespace. Each resolves to false if the list was forbidden. */
   readonly #requests = new Map<string, Promise<boolean>>();
 
-  constructor(
-    client: Client,
-    discovery: Discovery,
-    app: App,
-    needsBody: (resource: Resource) => boolean = () => false,
-  ) {
+  constructor(client: Client, discovery: Discovery, app: App, needsBody?: (resource: Resource) => boolean) {
     this.#client = client;
     this.#discovery = discovery;
     this.#selector = app.selector;
@@ -65,11 +60,8 @@ export class LabelSearch {
         ? this.#client.with({ retryTimeout: LIST_RETRY_TIMEOUT })
         : this.#client;
       try {
-        const { items } = await client.list(resource, {
-          namespace,
-          labelSelector: this.#selector,
-          metadataOnly: !this.#needsBody(resource),
-        });
+        const options = { namespace, labelSelector: this.#selector, metadataOnly: !this.#needsBody?.(resource) };
+        const { items } = await client.list(resource, options);
         for (const object of items) {
           const key = keyFor(kind, object.metadata.namespace ?? '', object.metadata.name);
           this.found.set(key, { key, resource, object });

@@ -4,7 +4,7 @@ import { at } from '../../objects/data/values.ts';
 import type { DesiredObject } from '../model/desired-object.ts';
 import type { InventoryEntry } from '../model/inventory.ts';
 import type { Policy } from '../model/policy.ts';
-import type { Step } from '../model/steps.ts';
+import { skippedStep, type Step } from '../model/steps.ts';
 import type { ApplySetParent } from '../record/parent.ts';
 
 /** After a failed run, somebody may have deleted a Job in order to retry it, so `skip` then falls back to `skip-ttl`. */
@@ -26,11 +26,6 @@ export function finishedJobStep(
   const isSkipped =
     policy === 'skip' || (policy === 'skip-ttl' && at(desired.object, 'spec.ttlSecondsAfterFinished') !== undefined);
   if (!entry.finished && !isSkipped) return undefined;
-  return {
-    action: 'unchanged',
-    desired,
-    entry: entry.finished ? entry : { ...entry, finished: true },
-    isSkipped: true,
-    notes: ['it has run and been cleaned up, and runs again only when it changes'],
-  };
+  const notes = ['it has run and been cleaned up, and runs again only when it changes'];
+  return { ...skippedStep({ desired }), entry: entry.finished ? entry : { ...entry, finished: true }, notes };
 }

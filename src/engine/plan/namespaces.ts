@@ -1,4 +1,4 @@
-import { hasStatus, tolerate } from '../../kube/api-error.ts';
+import { tolerate } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import { NAMESPACES } from '../../kube/resource.ts';
 import type { KubeObject } from '../../objects/types.ts';
@@ -17,12 +17,8 @@ export async function readNamespaces(client: Client, names: readonly string[]): 
     const known = listed?.get(name);
     // Only the whole object says what holds up a termination.
     if (listed && !known?.metadata.deletionTimestamp) return known ?? 'missing';
-    try {
-      return (await client.get(NAMESPACES, { name })) ?? 'missing';
-    } catch (error) {
-      if (hasStatus(error, 403)) return 'unknown';
-      throw error;
-    }
+    const reading = client.get(NAMESPACES, { name }).then((live) => live ?? 'missing');
+    return (await reading.catch(tolerate(403))) ?? 'unknown';
   };
   return new Map(await Promise.all(names.map(async (name) => [name, await read(name)] as const)));
 }

@@ -46,11 +46,7 @@ export interface PlanData {
 export type PlanFilter = (data: PlanData) => PlanData | Promise<PlanData>;
 
 /** Turns the deletions that `isSpared` picks into keeps. */
-export function keeping(
-  data: PlanData,
-  reason: string,
-  isSpared: (removal: Removal) => boolean = () => true,
-): PlanData {
+export function keeping(data: PlanData, reason: string, isSpared = (_: Removal) => true): PlanData {
   const filter = (removal: Removal): Removal =>
     removal.action === 'delete' && isSpared(removal) ? { ...removal, action: 'keep', reason } : removal;
   return { ...data, removals: data.removals.map(filter) };

@@ -45,11 +45,8 @@ export async function planFor(client: Client, request: PlanRequest): Promise<Pla
   checkProtectable(policy.protectable);
   if (!Number.isInteger(concurrency) || concurrency < 1)
     throw new TrueupError({ code: 'InvalidArgument', message: 'concurrency must be a whole number, at least 1' });
-  const readiness = (request.readiness ?? []).map(({ kind, ready, failed }) => ({
-    kind,
-    ready,
-    ...(failed && { failed }),
-  }));
+  const rules = request.readiness ?? [];
+  const readiness = rules.map(({ kind, ready, failed }) => ({ kind, ready, ...(failed && { failed }) }));
   const statusReader = await statusReaderFor(readiness);
 
   let loaded: Promise<PreparedObjects> | undefined;

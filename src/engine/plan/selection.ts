@@ -45,32 +45,21 @@ export async function partitionBySelection(
     prunable = prunable.filter(({ key }) => elsewhere && !moved.has(key));
   }
   const toPrune = new Set(prunable);
-  return {
-    prunable,
-    unselected: new Map(
-      undeclared.filter((found) => !toPrune.has(found)).map((found) => [found.key, asDesired(found)]),
-    ),
-  };
+  const unselected = undeclared.filter((found) => !toPrune.has(found));
+  return { prunable, unselected: new Map(unselected.map((found) => [found.key, asDesired(found)])) };
 }
 
 /** Enough of an unselected member to wait for it and to guard it. Its `object` has only the live metadata. */
 function asDesired({ key, resource, object }: LiveObject): DesiredObject {
   const { annotations = {} } = object.metadata;
-  const known = {
+  return {
     key,
     resource,
     object,
     kind: kindKey(resource),
     ref: refOf(object),
     digest: annotations[DIGEST_ANNOTATION] ?? '',
-  };
-  return {
-    ...known,
     component: annotations[COMPONENT_ANNOTATION],
-    componentNeeds: undefined,
-    origin: undefined,
-    dependsOn: undefined,
     served: true,
-    provider: undefined,
   };
 }

@@ -138,47 +138,25 @@ export async function planSteps(
 }
 
 function namespaceProblems({ app, policy, namespaces, desired }: StepsRequest): Map<string, Problem> {
-  const problemsWith = (name: string, state: NamespaceState): Problem[] => {
-    const isAppNamespace = name === app.namespace;
-    if (isTerminating(state))
-      return [
-        {
-          code: 'Terminating',
-          object: refOf(state),
-          message: `is terminating: ${terminationBlockers(state)}`,
-          hint: 'wait until it is gone, and create it again',
-        },
-      ];
-    if (state !== 'missing' || (isAppNamespace && policy.createNamespace)) return [];
-    const message = `the namespace "${name}" does not exist`;
-    if (isAppNamespace)
-      return [{ code: 'AppNamespaceNotFound', message, hint: 'create it, or add the Namespace to the app' }];
+  const problems = new Map<string, Problem>();
+  for (const [name, state] of namespaces) {
+    if (isTerminating(state)) {
+      const [object, message] = [refOf(state), `is terminating: ${terminationBlockers(state)}`];
+      problems.set(name, { code: 'Terminating', object, message, hint: 'wait until it is gone, and create it again' });
+    }
+    if (state !== 'missing' || (name === app.namespace && policy.createNamespace)) continue;
+    const [message, hint] = [`the namespace "${name}" does not exist`, 'create it, or add the Namespace to the app'];
     const first = [...desired.values()].find(({ ref }) => ref.namespace === name);
-    return first
-      ? [
-          problemAt(
-            first,
-            ['metadata', 'namespace'],
-            'NamespaceNotFound',
-            message,
-            'create it, or add the Namespace to the app',
-          ),
-        ]
-      : [];
-  };
-  return new Map(
-    [...namespaces].flatMap(([name, state]) => problemsWith(name, state).map((problem) => [name, problem] as const)),
-  );
+    if (name === app.namespace) problems.set(name, { code: 'AppNamespaceNotFound', message, hint });
+    else if (first) problems.set(name, problemAt(first, ['metadata', 'namespace'], 'NamespaceNotFound', message, hint));
+  }
+  return problems;
 }
 
 function checkAgainstCrd(item: DesiredObject, crd: DesiredObject): void {
-  const unknown = unknownFields(item.object, crd.object, item.resource.version);
   const hint = `check its spelling against ${describeRef(crd.ref)}`;
-  if (unknown.length > 0)
-    throw new InvalidObjectError(
-      unknown.map((path) =>
-        problemAt(item, path, 'InvalidObject', `${formatPath(path)}: is not a field of ${item.ref.kind}`, hint),
-      ),
-      422,
-    );
+  const problems = unknownFields(item.object, crd.object, item.resource.version).map((path) =>
+    problemAt(item, path, 'InvalidObject', `${formatPath(path)}: is not a field of ${item.ref.kind}`, hint),
+  );
+  if (problems.length > 0) throw new InvalidObjectError(problems, 422);
 }

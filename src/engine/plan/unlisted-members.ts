@@ -30,11 +30,8 @@ export function unlistedMembers(
   const warnings: Problem[] = [];
   const failures = search.failures.filter((failure) => {
     if (!parent?.scope.kinds.includes(failure.kind)) return false;
-    const hidden = [...(parent.inventory ?? [])].filter(
-      ([key]) =>
-        !desired.has(key) &&
-        key.startsWith(failure.namespace ? `${failure.kind}/${failure.namespace}/` : `${failure.kind}/`),
-    );
+    const prefix = failure.namespace ? `${failure.kind}/${failure.namespace}/` : `${failure.kind}/`;
+    const hidden = [...(parent.inventory ?? [])].filter(([key]) => !desired.has(key) && key.startsWith(prefix));
     // After a successful run the inventory is complete, so it proves that the list would have found nothing.
     if (hidden.length === 0 && parent.inventory && parent.state === 'succeeded') return false;
     for (const [key, entry] of hidden) entries.set(key, entry);
@@ -57,29 +54,22 @@ export async function departureWarnings(
   desired: ReadonlyMap<string, DesiredObject>,
   search: LabelSearch,
 ): Promise<Problem[]> {
-  const lost = [...inventory.keys()].filter(
-    (key) =>
-      !desired.has(key) &&
-      (!search.found.has(key) || controllerOf((search.found.get(key) as LiveObject).object.metadata)),
-  );
+  const mayHaveLeft = (key: string): boolean => {
+    const found = search.found.get(key);
+    return !found || controllerOf(found.object.metadata) !== undefined;
+  };
+  const lost = [...inventory.keys()].filter((key) => !desired.has(key) && mayHaveLeft(key));
   const warnings = lost.map(async (key) => {
-    const uid = inventory.get(key)?.uid;
     const ref = parseRefKey(key);
     const [resource] = search.failureAt(kindKey(ref), ref.namespace) ? [] : discovery.versionsOf(kindKey(ref));
     const live = resource && (await client.get(resource, ref, { metadataOnly: true }));
-    if (!live || live.metadata.uid !== uid) return [];
+    if (!live || live.metadata.uid !== inventory.get(key)?.uid) return [];
     const controller = controllerOf(live.metadata);
-    if (controller)
-      return [
-        {
-          code: 'MemberLeft',
-          object: ref,
-          message: `is now controlled by ${controller.kind} ${controller.name}, so it is left alone`,
-        },
-      ];
-    return live.metadata.labels?.[PART_OF_LABEL]
-      ? []
-      : [{ code: 'MemberLeft', object: ref, message: "no longer has the app's label, so it is left alone" }];
+    if (!controller && live.metadata.labels?.[PART_OF_LABEL]) return [];
+    const why = controller
+      ? `is now controlled by ${controller.kind} ${controller.name}`
+      : "no longer has the app's label";
+    return [{ code: 'MemberLeft', object: ref, message: `${why}, so it is left alone` }];
   });
   return (await Promise.all(warnings)).flat();
 }

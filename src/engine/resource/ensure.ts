@@ -1,7 +1,7 @@
 // What has to exist before anything else can be written: a namespace for a record, and a service's own CRDs.
 
 import { pollUntil } from '../../base/retry.ts';
-import { hasStatus, tolerate } from '../../kube/api-error.ts';
+import { hasStatus, rejectionOf, tolerate } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import { discover } from '../../kube/discovery.ts';
 import { CRDS, NAMESPACES } from '../../kube/resource.ts';
@@ -14,17 +14,15 @@ import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
 import { PART_OF_LABEL } from '../../objects/well-known.ts';
 import { isMarkedProtected } from '../guards/protection.ts';
 import type { App } from '../model/app.ts';
-import { redactedError } from '../model/rejections.ts';
+import { rejectedError } from '../model/rejections.ts';
 
 const SCHEMA_DIGEST = 'trueup.dev/schema-digest';
 
 /** So that a controller can tell whether a CRD that somebody else applied is the one that it would apply. */
 export function withSchemaDigest(crd: KubeObject): KubeObject {
   const digest = digestOf(toPlain(crd, false) as KubeObject, Buffer.alloc(0));
-  return {
-    ...crd,
-    metadata: { ...crd.metadata, annotations: { ...crd.metadata.annotations, [SCHEMA_DIGEST]: digest } },
-  };
+  const annotations = { ...crd.metadata.annotations, [SCHEMA_DIGEST]: digest };
+  return { ...crd, metadata: { ...crd.metadata, annotations } };
 }
 
 /** Creates a namespace unless it exists. It does not become a member of any app. */
@@ -56,17 +54,14 @@ export async function ensureCrd(client: Client, crd: KubeObject, when: 'if missi
     });
   } catch (error) {
     if (hasStatus(error, 403)) return false;
-    throw redactedError(error, crd);
+    throw rejectedError(rejectionOf(error), { object: crd });
   }
 }
 
 /** Gives up quietly after a moment: the caller finds out for itself when it uses the kind. */
 async function untilServed(client: Client, crd: KubeObject): Promise<void> {
   const kind = `${stringAt(crd, 'spec.names.kind')}.${stringAt(crd, 'spec.group')}`;
-  const deadline = client.clock.now() + 2000;
-  await pollUntil(
-    client,
-    { interval: 100, deadline },
-    async () => (await discover(client)).versionsOf(kind).length > 0,
-  );
+
+  const isServed = async (): Promise<boolean> => (await discover(client)).versionsOf(kind).length > 0;
+  await pollUntil(client, { interval: 100, deadline: client.clock.now() + 2000 }, isServed);
 }

@@ -138,22 +138,17 @@ export class ResourceManager {
   }
 
   /** Creates the object as it is given. If its name is taken, that is a `ConflictError`. */
-  async create(resource: Resource, object: KubeObject, options: EditOptions = {}): Promise<KubeObject> {
-    const { fieldManager } = this.#options;
-    return this.#send(resource, object, undefined, options, () =>
-      this.#writer.create(resource, object, { fieldManager, ...options }),
-    );
+  create(resource: Resource, object: KubeObject, options: EditOptions = {}): Promise<KubeObject> {
+    return this.#send(resource, object, undefined, options, (all) => this.#writer.create(resource, object, all));
   }
 
   /** Replaces `live` with `changed`. If it has changed or gone since it was read, that is a `ConflictError`. */
   update(resource: Resource, live: KubeObject, changed: KubeObject, options: EditOptions = {}): Promise<KubeObject> {
     const { uid, resourceVersion } = live.metadata;
-    const { fieldManager } = this.#options;
     // Without `managedFields`, which is half of a small object, the server keeps its own.
     const object = { ...changed, metadata: { ...changed.metadata, uid, resourceVersion, managedFields: undefined } };
-    return this.#send(resource, object, live, options, () =>
-      this.#writer.update(resource, object, { fieldManager, fieldValidation: 'Ignore', ...options }),
-    );
+    const lenient = { fieldValidation: 'Ignore', ...options } as const;
+    return this.#send(resource, object, live, lenient, (all) => this.#writer.update(resource, object, all));
   }
 
   updateStatus(resource: Resource, live: KubeObject, status: unknown, options: EditOptions = {}): Promise<KubeObject> {
@@ -169,12 +164,11 @@ export class ResourceManager {
     options: EditOptions = {},
   ): Promise<KubeObject> {
     const { uid } = live.metadata;
-    const { fieldManager } = this.#options;
     const guarded = Array.isArray(patch)
       ? [{ op: 'test', path: '/metadata/uid', value: uid }, ...patch]
       : joinPatches(patch, { metadata: { uid } });
-    return this.#send(resource, live, live, options, () =>
-      this.#writer.patch(resource, live.metadata, guarded, { fieldManager, ...options }),
+    return this.#send(resource, live, live, options, (all) =>
+      this.#writer.patch(resource, live.metadata, guarded, all),
     );
   }
 
@@ -229,8 +223,8 @@ export class ResourceManager {
     resource: Resource,
     object: KubeObject,
     live: KubeObject | undefined,
-    { dryRun, subresource }: EditOptions,
-    request: () => Promise<ApiResponse<KubeObject>>,
+    options: EditOptions,
+    request: (options: WriteOptions) => Promise<ApiResponse<KubeObject>>,
   ): Promise<KubeObject> {
     const protectedBy = live && (await this.whyProtected(refOf(live), live.metadata));
     if (protectedBy)
@@ -239,11 +233,11 @@ export class ResourceManager {
         object: refOf(object),
         message: `cannot be changed, since ${protectedBy.message}`,
       });
-    const { body } = await request().catch((error: unknown) => {
+    const { body } = await request({ fieldManager: this.#options.fieldManager, ...options }).catch((error: unknown) => {
       throw error instanceof ApiError ? rejectedError(error, { object }, live, live !== undefined) : error;
     });
-    if (dryRun) return body;
-    if (live && !subresource && endsWithLastFinalizer(body, object))
+    if (options.dryRun) return body;
+    if (live && !options.subresource && endsWithLastFinalizer(body, object))
       this.#options.cache?.assumeDeleted(resource, body.metadata);
     else this.#options.cache?.assume(resource, body);
     return body;
@@ -259,10 +253,7 @@ export class ResourceManager {
 
   async #delete(candidate: DeletionCandidate, conflicts: number): Promise<'gone' | 'terminating'> {
     const { resource, metadata } = candidate;
-    const remains = await this.#writer.startDeleting(resource, {
-      ...metadata,
-      ...preconditionsOf(metadata, conflicts),
-    });
+    const remains = await this.#writer.delete(resource, { ...metadata, ...preconditionsOf(metadata, conflicts) });
     this.#guard.noteDeleted(candidate);
     if (remains) this.#options.cache?.assume(resource, remains);
     else this.#options.cache?.assumeDeleted(resource, metadata);
@@ -299,10 +290,8 @@ export class ResourceManager {
   async #explain(error: ApiError, { resource, ref, metadata }: DeletionCandidate, prefix: string): Promise<Problem[]> {
     const whole = kindKey(ref) === 'Secret' ? await this.client.get(resource, ref).catch(() => undefined) : undefined;
     const object = { apiVersion: joinApiVersion(resource), kind: resource.kind, metadata };
-    return explainRejection(error, object, undefined, whole).map((problem) => ({
-      ...problem,
-      message: prefix + problem.message,
-    }));
+    const problems = explainRejection(error, object, undefined, whole);
+    return problems.map((problem) => ({ ...problem, message: prefix + problem.message }));
   }
 }
 
@@ -310,10 +299,7 @@ export function replacementKept({ object, origin }: WriteStep['desired'], { code
   return problemAt({ object, origin }, [], code, `needs replacing, but must not be deleted: ${message}`);
 }
 
-function preconditionsOf(
-  { uid, resourceVersion }: ObjectMeta,
-  conflicts: number,
-): Pick<ObjectMeta, 'uid' | 'resourceVersion'> {
+function preconditionsOf({ uid, resourceVersion }: ObjectMeta, conflicts: number): Partial<ObjectMeta> {
   return { uid, resourceVersion: conflicts < CONFLICTS_BEFORE_RELAXING ? resourceVersion : undefined };
 }
 

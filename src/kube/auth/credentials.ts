@@ -1,8 +1,7 @@
 import { createSecureContext } from 'node:tls';
 import type { Clock } from '../../base/clock.ts';
-import { TrueupError } from '../../base/errors.ts';
 import type { Environment } from '../../base/programs.ts';
-import { readPem, readReferencedFile, type RestConfig, type UserEntry } from './kubeconfig.ts';
+import { invalidKubeconfig, readPem, readReferencedFile, type RestConfig, type UserEntry } from './kubeconfig.ts';
 
 export interface Credentials {
   readonly authorization?: string | undefined;
@@ -92,18 +91,12 @@ function tokenOf({ token, tokenFile, 'auth-provider': provider }: UserEntry): st
   if (token || !provider) return token;
   const idToken = provider.name === 'oidc' ? provider.config?.['id-token'] : undefined;
   if (idToken) return idToken;
-  throw new TrueupError({
-    code: 'InvalidKubeconfig',
-    message: `the kubeconfig's auth-provider "${provider.name}" is not supported`,
-    hint: 'use its exec plugin, such as kubelogin or gke-gcloud-auth-plugin',
-  });
+  const hint = 'use its exec plugin, such as kubelogin or gke-gcloud-auth-plugin';
+  throw invalidKubeconfig(`the kubeconfig's auth-provider "${provider.name}" is not supported`, { hint });
 }
 
 function bearer(token: string): string {
   if (/[^\x20-\x7e]/.test(token.trim()))
-    throw new TrueupError({
-      code: 'InvalidKubeconfig',
-      message: 'the token contains characters that HTTP cannot carry',
-    });
+    throw invalidKubeconfig('the token contains characters that HTTP cannot carry');
   return `Bearer ${token.trim()}`;
 }

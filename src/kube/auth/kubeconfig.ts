@@ -4,7 +4,7 @@ import { readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve, sep } from 'node:path';
 import { listSome } from '../../base/collections.ts';
-import { codeOf, messageOf, TrueupError } from '../../base/errors.ts';
+import { codeOf, messageOf, TrueupError, type Problem } from '../../base/errors.ts';
 import type { Environment } from '../../base/programs.ts';
 import { decodeText } from '../../objects/data/text.ts';
 import { isMap, listAt, mapAt, stringAt, type Fields } from '../../objects/data/values.ts';
@@ -97,20 +97,18 @@ export function loadRestConfig(options: KubeconfigOptions): RestConfig {
   const context = merged.context.get(name) ?? fail('ContextNotFound', `the context "${name}" does not exist`, known);
   const [clusterName = '', userName = ''] = [stringAt(context, 'cluster'), stringAt(context, 'user')];
   const cluster = merged.cluster.get(clusterName);
-  const server =
-    stringAt(cluster, 'server') ||
-    fail('InvalidKubeconfig', `the context "${name}" names the cluster "${clusterName}", which has no server`);
-  const user = merged.user.get(userName) ?? {};
-  return {
-    context: name,
-    namespace: stringAt(context, 'namespace') || 'default',
-    cluster: { ...cluster, server },
-    user,
-  };
+  const server = stringAt(cluster, 'server');
+  if (!server) throw invalidKubeconfig(`the context "${name}" names the cluster "${clusterName}", which has no server`);
+  const namespace = stringAt(context, 'namespace') || 'default';
+  return { context: name, namespace, cluster: { ...cluster, server }, user: merged.user.get(userName) ?? {} };
 }
 
 function fail(code: string, message: string, hint?: string): never {
   throw new TrueupError({ code, message, ...(hint && { hint }) });
+}
+
+export function invalidKubeconfig(message: string, details?: Pick<Problem, 'file' | 'hint'>): TrueupError {
+  return new TrueupError({ code: 'InvalidKubeconfig', message, ...details });
 }
 
 /** The first file to set the current context, or to define a name, wins. Entries are not merged field by field. */
@@ -123,8 +121,7 @@ function merge(files: readonly string[], required: boolean): MergedKubeconfig {
       const names = new Set<string>();
       for (const entry of listAt(config, `${section}s`)) {
         const name = stringAt(entry, 'name') ?? '';
-        if (names.has(name))
-          throw new TrueupError({ code: 'InvalidKubeconfig', file, message: `defines the ${section} "${name}" twice` });
+        if (names.has(name)) throw invalidKubeconfig(`defines the ${section} "${name}" twice`, { file });
         names.add(name);
         if (!merged[section].has(name))
           merged[section].set(name, withAbsolutePaths(mapAt(entry, section), dirname(file)));
@@ -147,9 +144,8 @@ function read(file: string, required: boolean): unknown {
     });
   }
   const [document] = parseDocuments(decodeText(bytes, file), file, { repeatedKeys: 'last-wins' });
-  if (document && !(isMap(document.value) && (document.value.kind ?? 'Config') === 'Config')) {
-    throw new TrueupError({ code: 'InvalidKubeconfig', file, message: 'is not a kubeconfig' });
-  }
+  if (document && !(isMap(document.value) && (document.value.kind ?? 'Config') === 'Config'))
+    throw invalidKubeconfig('is not a kubeconfig', { file });
   return document?.value;
 }
 

@@ -4,6 +4,7 @@ import { checkServerIdentity, connect as connectTls, type ConnectionOptions } fr
 import { childController } from '../../base/async.ts';
 import { messageOf, TrueupError } from '../../base/errors.ts';
 import type { Credentials } from '../auth/credentials.ts';
+import { invalidKubeconfig } from '../auth/kubeconfig.ts';
 import { hostOf, portOf } from './proxy.ts';
 
 /** How to reach a server, and how to verify its certificate. */
@@ -19,12 +20,11 @@ const DIAL_TIMEOUT = 10_000;
 
 /** Connects, through the proxy if there is one, and offers `protocols` if the server speaks TLS. */
 export async function dial(
-  dialOptions: DialOptions,
+  { server, proxy, authority, serverName, insecure }: DialOptions,
   { cert, key }: Credentials,
   protocols: string[],
   closing: AbortSignal,
 ): Promise<Socket> {
-  const { server, proxy } = dialOptions;
   const attempt = childController(closing);
   const { signal } = attempt;
   const timer = setTimeout(() => attempt.abort(new Error('the connection timed out')), DIAL_TIMEOUT);
@@ -47,14 +47,8 @@ export async function dial(
       await openTunnel(socket, proxy, server, signal);
     }
     if (server.protocol !== 'https:') return socket;
-    const options = {
-      ca: dialOptions.authority,
-      cert,
-      key,
-      rejectUnauthorized: !dialOptions.insecure,
-      ALPNProtocols: protocols,
-    };
-    return await secure(socket, dialOptions.serverName ?? hostOf(server), options, signal);
+    const options = { ca: authority, cert, key, rejectUnauthorized: !insecure, ALPNProtocols: protocols };
+    return await secure(socket, serverName ?? hostOf(server), options, signal);
   } catch (error) {
     tcp.destroy();
     throw signal.aborted ? signal.reason : error;
@@ -75,10 +69,7 @@ async function secure(socket: Socket, name: string, options: ConnectionOptions, 
       checkServerIdentity: (_host, certificate) => checkServerIdentity(name, certificate),
     });
   } catch (error) {
-    throw new TrueupError({
-      code: 'InvalidKubeconfig',
-      message: `the kubeconfig's certificate or key cannot be used: ${messageOf(error)}`,
-    });
+    throw invalidKubeconfig(`the kubeconfig's certificate or key cannot be used: ${messageOf(error)}`);
   }
   tls.on('error', () => {});
   try {

@@ -1,8 +1,8 @@
 // Which proxy to use, by the rules of Go's standard library, which kubectl follows.
 
 import { BlockList, isIP } from 'node:net';
-import { TrueupError } from '../../base/errors.ts';
 import type { Environment } from '../../base/programs.ts';
+import { invalidKubeconfig } from '../auth/kubeconfig.ts';
 
 export function hostOf(url: URL): string {
   return url.hostname.replace(/^\[|\]$/g, '');
@@ -24,7 +24,7 @@ export function proxyFor(server: URL, configured: string | undefined, env: Envir
   const text = chosen.includes('://') ? chosen : `http://${chosen}`;
   // The URL is not quoted: it may hold a password.
   if (!URL.canParse(text) || !/^(https?|socks5h?):\/\//i.test(text))
-    throw new TrueupError({ code: 'InvalidKubeconfig', message: 'the proxy must be an http, https or socks5 URL' });
+    throw invalidKubeconfig('the proxy must be an http, https or socks5 URL');
   return new URL(text);
 }
 

@@ -3,14 +3,14 @@ import type { TLSSocket } from 'node:tls';
 import { childController } from '../../base/async.ts';
 import type { Clock } from '../../base/clock.ts';
 import { TrueupError } from '../../base/errors.ts';
+import type { Environment } from '../../base/programs.ts';
 import type { Timings } from '../../base/timings.ts';
 import { VERSION } from '../../base/version.ts';
-import type { Environment } from '../../base/programs.ts';
-import type { Channel, Exchange, HttpRequest } from './channel.ts';
 import { CredentialCache, type Credentials } from '../auth/credentials.ts';
+import { invalidKubeconfig, readPem, type RestConfig } from '../auth/kubeconfig.ts';
+import type { Channel, Exchange, HttpRequest } from './channel.ts';
 import { dial, type DialOptions } from './dial.ts';
 import { Http2Channel } from './http2-channel.ts';
-import { readPem, type RestConfig } from '../auth/kubeconfig.ts';
 import { hostOf, isLoopback, proxyFor } from './proxy.ts';
 
 /** Authenticated HTTP to one API server, on as few connections as will do. It knows nothing of Kubernetes objects. */
@@ -39,10 +39,7 @@ export class Transport {
     const authority = readPem(cluster['certificate-authority-data'], cluster['certificate-authority']);
     const insecure = cluster['insecure-skip-tls-verify'] === true;
     if (authority && insecure)
-      throw new TrueupError({
-        code: 'InvalidKubeconfig',
-        message: 'the kubeconfig sets both a certificate authority and insecure-skip-tls-verify',
-      });
+      throw invalidKubeconfig('the kubeconfig sets both a certificate authority and insecure-skip-tls-verify');
     const proxy = proxyFor(server, cluster['proxy-url'], env);
     this.#dialOptions = { server, proxy, authority, insecure, serverName: cluster['tls-server-name'] || undefined };
     this.#pathPrefix = server.pathname.replace(/\/+$/, '');
@@ -111,9 +108,6 @@ function serverUrl({ cluster, user }: RestConfig): URL {
   ].some(Boolean);
   const text = cluster.server.includes('://') ? cluster.server : `${usesTls ? 'https' : 'http'}://${cluster.server}`;
   if (!/^https?:\/\//i.test(text) || !URL.canParse(text))
-    throw new TrueupError({
-      code: 'InvalidKubeconfig',
-      message: "the kubeconfig's server is not an http or https URL",
-    });
+    throw invalidKubeconfig("the kubeconfig's server is not an http or https URL");
   return new URL(text);
 }

@@ -3,12 +3,12 @@
 import { backoff } from '../../../base/clock.ts';
 import { listSome } from '../../../base/collections.ts';
 import { TrueupError } from '../../../base/errors.ts';
-import { ApiError, ConnectionError } from '../../../kube/api-error.ts';
+import { ApiError, ConnectionError, rejectionOf } from '../../../kube/api-error.ts';
 import type { Discovery } from '../../../kube/discovery.ts';
 import type { Resource } from '../../../kube/resource.ts';
 import { NEVER_STORED, type Writer } from '../../../kube/writer.ts';
 import { formatPath } from '../../../objects/data/path.ts';
-import { at, omit } from '../../../objects/data/values.ts';
+import { at } from '../../../objects/data/values.ts';
 import type { Difference } from '../../../objects/diff.ts';
 import { difference, extractFields, fieldsOf, ourEntry, pathOf, type FieldPath } from '../../../objects/fields.ts';
 import { terminationBlockers } from '../../../objects/readiness/readiness.ts';
@@ -27,7 +27,7 @@ import { describeDifferences, differencesOf, isOwnerMetadataPath } from '../fiel
 import type { StrategyContext } from '../strategy.ts';
 import { REPLICAS, type Autoscalers } from './autoscalers.ts';
 import { entryFor } from './drift.ts';
-import { DryRun, type DryRunResult } from './dry-run.ts';
+import { dryRunApply, guessResult } from './dry-run.ts';
 import { aliasesOfDropped, creatorsFields, inheritedFields, kubectlEdits, stuckFields } from './field-takeover.ts';
 import { ignoredFields, ignoredPaths, withLiveValues } from './ignored-fields.ts';
 import { adoptionNote, autoscalerNote, bookkeepingNote, leftoverNotes } from './notes.ts';
@@ -50,6 +50,8 @@ export interface ServerSideApplyOptions {
 export type DiffContext = ServerSideApplyOptions & StrategyContext;
 
 const MOST_ATTEMPTS = 10;
+/** The fields of a Service that the server allocates. */
+const ALLOCATED = /^spec\.(clusterIP|ports.*nodePort|healthCheckNodePort)/;
 
 export function creationOf({ object, digest }: Pick<DesiredObject, 'object' | 'digest'>, app: App): KubeObject {
   const marked = withOwnerMetadata(object, app, digest);
@@ -60,11 +62,8 @@ export function creationOf({ object, digest }: Pick<DesiredObject, 'object' | 'd
 /** The inventory's entry for an object that is known to be as declared. */
 export function entryOf({ object }: DesiredObject, stored: KubeObject, autoscaled = false): InventoryEntry {
   const mayIgnore = updatePolicyOf(object) === 'on-delete' || ignoredPaths(object, autoscaled).length > 0;
-  return entryFor(
-    stored.metadata,
-    mayIgnore ? ignoredFields(fieldsOf(ourEntry(stored.metadata)), object, stored, autoscaled) : [],
-    autoscaled,
-  );
+  const ignored = mayIgnore ? ignoredFields(fieldsOf(ourEntry(stored.metadata)), object, stored, autoscaled) : [];
+  return entryFor(stored.metadata, ignored, autoscaled);
 }
 
 export function reportWarnings(
@@ -73,11 +72,8 @@ export function reportWarnings(
   warnings: readonly string[],
   live?: KubeObject,
 ): void {
-  for (const text of warnings)
-    emit({
-      type: 'warning',
-      warning: problemAt(desired, [], 'ServerWarning', scrubberFor([desired.object, live])(text)),
-    });
+  const messages = warnings.map((text) => scrubberFor([desired.object, live])(text));
+  for (const message of messages) emit({ type: 'warning', warning: problemAt(desired, [], 'ServerWarning', message) });
 }
 
 /** If the object cannot be applied, the error that is thrown holds no value of a Secret. */
@@ -91,7 +87,7 @@ export async function diff(context: DiffContext, desired: DesiredObject, isLikel
     try {
       // For a new object, one dry run both validates it and shows that it is new.
       const creation =
-        isLikelyNew && attempt === 0 ? await diffCreation(context, desired).catch(apiErrorOnly) : undefined;
+        isLikelyNew && attempt === 0 ? await diffCreation(context, desired).catch(rejectionOf) : undefined;
       if (creation && !(creation instanceof ApiError) && !creation.unchecked) return creation;
       live = await writer.get(readable, desired.object.metadata);
       if (!live && creation instanceof ApiError) throw creation;
@@ -119,15 +115,10 @@ async function withManagedFields(writer: Writer, resource: Resource, live: KubeO
   const nothing = { apiVersion: live.apiVersion, kind: live.kind, metadata: { name, namespace, uid } };
   const answer = await writer
     .apply(resource, nothing, { dryRun: true, metadataOnly: true, isFinal: (error) => error instanceof ApiError })
-    .catch(apiErrorOnly);
+    .catch(rejectionOf);
   return answer instanceof ApiError
     ? live
     : { ...live, metadata: { ...live.metadata, managedFields: answer.body.metadata.managedFields } };
-}
-
-function apiErrorOnly(error: unknown): ApiError {
-  if (error instanceof ApiError) return error;
-  throw error;
 }
 
 function deferralOf({ deferValidation }: DiffContext, desired: DesiredObject, error: unknown): string | undefined {
@@ -212,24 +203,17 @@ async function diffExisting(
   ];
   const step = { action: ours ? 'update' : 'adopt', desired, live, body, takeover, autoscaled, notes } as const;
 
-  const dryRun = new DryRun(
-    writer,
-    desired.resource,
-    live,
-    body,
-    (error) => deferralOf(context, desired, error) !== undefined,
-  );
+  const isFinal = (error: unknown): boolean => deferralOf(context, desired, error) !== undefined;
+  const dryRun = { writer, resource: desired.resource, live, body, isFinal };
   const changesTo = (after: KubeObject): Difference[] => differencesOf(live, after, desired.resource.hasStatus);
   const shown = (differences: Difference[]): Difference[] =>
     differences.filter(({ path }) => !isOwnerMetadataPath(path));
-  let preview: DryRunResult;
-  try {
-    preview = await dryRun.apply(takeover);
-  } catch (error) {
-    const immutable = immutableCauses(error);
-    const unchecked = immutable.length > 0 ? undefined : deferralOf(context, desired, error);
-    if (immutable.length === 0 && !unchecked) throw error;
-    const guess = dryRun.guess(takeover);
+  const preview = await dryRunApply(dryRun, takeover).catch(rejectionOf);
+  if (preview instanceof ApiError) {
+    const immutable = immutableCauses(preview);
+    const unchecked = immutable.length > 0 ? undefined : deferralOf(context, desired, preview);
+    if (immutable.length === 0 && !unchecked) throw preview;
+    const guess = guessResult(dryRun, takeover);
     const differences = shown(changesTo(guess));
     const guessed = { ...step, fields: describeDifferences(differences, live, guess) };
     return unchecked ? { ...guessed, unchecked } : checkReplacement(context, guessed, immutable, differences);
@@ -239,31 +223,20 @@ async function diffExisting(
   reportWarnings(context.progress, desired, preview.warnings, live);
 
   const differences = changesTo(after);
-  const [owned, willOwn] = [live, after].map((state) => notIgnored(fieldsOf(ourEntry(state.metadata)), state)) as [
-    FieldPath[],
-    FieldPath[],
-  ];
+  const ownedIn = (state: KubeObject): FieldPath[] => notIgnored(fieldsOf(ourEntry(state.metadata)), state);
+  const [owned, willOwn] = [ownedIn(live), ownedIn(after)];
   const [gained, dropped] = [difference(willOwn, new Set(owned)), difference(owned, new Set(willOwn))];
   // Equal values are not enough: drift in a field shows only if the field is ours.
   if (ours && differences.length + gained.length + dropped.length === 0) {
     return { action: 'unchanged', desired, live, notes, entry: entryOf(desired, live, autoscaled) };
   }
   const fields = describeDifferences(shown(differences), live, after);
-  if (preview.blockers.length > 0)
-    notes.push(
-      `${listSome(preview.blockers.map((field) => formatPath(pathOf(field))))} must go, to make room for what is declared`,
-    );
-  if (
-    fields.some(
-      ({ path, type }) => type === 'add' && /^spec\.(clusterIP|ports.*nodePort|healthCheckNodePort)/.test(path),
-    ) &&
-    desired.kind === 'Service'
-  ) {
+  const blockers = listSome(preview.blockers.map((field) => formatPath(pathOf(field))));
+  if (blockers) notes.push(`${blockers} must go, to make room for what is declared`);
+  if (desired.kind === 'Service' && fields.some(({ path, type }) => type === 'add' && ALLOCATED.test(path)))
     notes.push('an address or port that is not declared is only an example; the real one is chosen at the write');
-  }
   if (ours && fields.length === 0) notes.push(bookkeepingNote(live, differences, gained));
-  if (!ours && !isFrozen)
-    notes.push(...(await leftoverNotes(dryRun, preview, notIgnored(creatorsFields(live), live), desired)));
+  if (!ours && !isFrozen) notes.push(...(await leftoverNotes(dryRun, preview, notIgnored(creatorsFields(live), live))));
   return { ...step, takeover: preview.takeover, whole: preview.whole, fields };
 }
 
@@ -284,18 +257,7 @@ function frozen(desired: KubeObject, live: KubeObject): KubeObject {
   const tree = ourEntry(live.metadata)?.fieldsV1;
   const current = (tree ? extractFields(live, tree) : {}) as Partial<KubeObject>;
   const controls = controlsOf(desired);
-  const annotations = current.metadata?.annotations ?? {};
-  const others = omit(
-    annotations,
-    Object.keys(annotations).filter((key) => key.startsWith('trueup.dev/')),
-  );
-  return {
-    ...current,
-    ...controls,
-    metadata: {
-      ...current.metadata,
-      ...controls.metadata,
-      annotations: { ...others, ...controls.metadata.annotations },
-    },
-  };
+  const others = Object.entries(current.metadata?.annotations ?? {}).filter(([key]) => !key.startsWith('trueup.dev/'));
+  const annotations = { ...Object.fromEntries(others), ...controls.metadata.annotations };
+  return { ...current, ...controls, metadata: { ...current.metadata, ...controls.metadata, annotations } };
 }

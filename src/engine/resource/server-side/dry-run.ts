@@ -1,6 +1,6 @@
 // What an existing object will look like after our write, from dry runs wherever the server allows them.
 
-import { hasStatus, type ApiError } from '../../../kube/api-error.ts';
+import { ApiError, rejectionOf } from '../../../kube/api-error.ts';
 import type { Resource } from '../../../kube/resource.ts';
 import type { WriteOptions, Writer } from '../../../kube/writer.ts';
 import { parsePath, type Path } from '../../../objects/data/path.ts';
@@ -26,104 +26,83 @@ export interface DryRunResult {
 /** Bounds the dry runs spent on one object. */
 const MOST_SUSPECTS = 40;
 
-export class DryRun {
-  readonly #writer: Writer;
-  readonly #resource: Resource;
-  readonly #live: KubeObject;
-  readonly #body: KubeObject;
-  readonly #options: WriteOptions;
+/** One object's update: `body` is what would be applied over `live`. */
+export interface DryRun {
+  readonly writer: Writer;
+  readonly resource: Resource;
+  readonly live: KubeObject;
+  readonly body: KubeObject;
+  readonly isFinal: WriteOptions['isFinal'];
+}
 
-  constructor(
-    writer: Writer,
-    resource: Resource,
-    live: KubeObject,
-    body: KubeObject,
-    isFinal: WriteOptions['isFinal'],
-  ) {
-    this.#writer = writer;
-    this.#resource = resource;
-    this.#live = live;
-    this.#body = body;
-    this.#options = { dryRun: true, isFinal };
+export async function dryRunApply(dryRun: DryRun, takeover: readonly FieldPath[]): Promise<DryRunResult> {
+  const { writer, resource, live, isFinal } = dryRun;
+  const body = { ...dryRun.body, metadata: { ...dryRun.body.metadata, uid: live.metadata.uid } };
+  if (emptiesSomething(body, removedFields(live, body, takeover))) {
+    const whole = merged(dryRun, takeover);
+    return { after: await dryRunWhole(dryRun, whole), takeover, blockers: [], warnings: [], whole };
   }
-
-  async apply(takeover: readonly FieldPath[]): Promise<DryRunResult> {
-    const body = { ...this.#body, metadata: { ...this.#body.metadata, uid: this.#live.metadata.uid } };
-    if (emptiesSomething(body, removedFields(this.#live, body, takeover))) {
-      const whole = this.#merged(takeover);
-      return { after: await this.#dryRunWhole(whole), takeover, blockers: [], warnings: [], whole };
-    }
-    let applied;
-    try {
-      applied = await applyDroppingNulls(this.#writer, this.#resource, body, this.#options);
-    } catch (error) {
-      if (!hasStatus(error, 422) || immutableCauses(error).length > 0) throw error;
-      return this.#withoutBlockers(takeover, error);
-    }
-    // The takeover has not been written, so the dry run still has those fields. They are removed here.
-    return {
-      after: await this.without(applied.body, takeover),
-      takeover,
-      blockers: [],
-      warnings: applied.warnings,
-    };
+  const applied = await applyDroppingNulls(writer, resource, body, { dryRun: true, isFinal }).catch(rejectionOf);
+  if (applied instanceof ApiError) {
+    if (applied.status !== 422 || immutableCauses(applied).length > 0) throw applied;
+    return withoutBlockers(dryRun, takeover, applied);
   }
+  // The takeover has not been written, so the dry run still has those fields. They are removed here.
+  const after = await afterTakeover(dryRun, applied.body, takeover);
+  return { after, takeover, blockers: [], warnings: applied.warnings };
+}
 
-  /** `after`, once these fields have been taken over and removed, and the server has put its defaults back. */
-  async without(after: KubeObject, takeover: readonly FieldPath[]): Promise<KubeObject> {
-    if (takeover.length === 0) return after;
-    const stripped = removeFields(after, removedFields(this.#live, this.#body, takeover));
-    return equal(stripped, after) ? after : { ...(await this.#dryRunWhole(stripped)), metadata: stripped.metadata };
+/** `after`, once these fields have been taken over and removed, and the server has put its defaults back. */
+export async function afterTakeover(
+  dryRun: DryRun,
+  after: KubeObject,
+  fields: readonly FieldPath[],
+): Promise<KubeObject> {
+  if (fields.length === 0) return after;
+  const stripped = removeFields(after, removedFields(dryRun.live, dryRun.body, fields));
+  return equal(stripped, after) ? after : { ...(await dryRunWhole(dryRun, stripped)), metadata: stripped.metadata };
+}
+
+/** Our best guess, for when the server cannot be asked. */
+export function guessResult(dryRun: DryRun, takeover: readonly FieldPath[]): KubeObject {
+  return asStored(merged(dryRun, takeover), dryRun.live) as KubeObject;
+}
+
+function merged({ live, body }: DryRun, takeover: readonly FieldPath[]): KubeObject {
+  return mergeDeclared(removeFields(live, removedFields(live, body, takeover)), body, live);
+}
+
+/**
+ * A field that is not ours can make the declared ones invalid: a default for another strategy, a `value` set by
+ * hand beside our `valueFrom`. Tries the undeclared fields near each rejected path, and keeps the removals that help.
+ */
+async function withoutBlockers(
+  dryRun: DryRun,
+  inherited: readonly FieldPath[],
+  rejection: ApiError,
+): Promise<DryRunResult> {
+  const { live, body } = dryRun;
+  const rejectedPaths = rejection.causes.flatMap(({ field }) => [parsePath(field) ?? []]);
+  const suspects = undeclaredFields(live, body)
+    .map((field) => ({ field, distance: Math.min(...rejectedPaths.map((path) => distance(pathOf(field), path))) }))
+    .filter((suspect) => suspect.distance <= 2)
+    .sort((a, b) => a.distance - b.distance)
+    .slice(0, MOST_SUSPECTS);
+
+  let [blockers, remaining]: [FieldPath[], ApiError] = [[], rejection];
+  for (const tried of [...(inherited.length > 0 ? [[]] : []), ...suspects.map(({ field }) => [field])]) {
+    const candidates = [...blockers, ...tried];
+    const takeover = [...inherited, ...candidates.flatMap((field) => withContents(field, live.metadata))];
+    const after = await dryRunWhole(dryRun, merged(dryRun, takeover)).catch(rejectionOf);
+    if (!(after instanceof ApiError)) return { after, takeover, blockers: candidates, warnings: [] };
+    if (after.status !== 422) throw after;
+    if (after.causes.length < remaining.causes.length) [blockers, remaining] = [candidates, after];
   }
+  throw remaining;
+}
 
-  /** Our best guess, for when the server cannot be asked. */
-  guess(takeover: readonly FieldPath[]): KubeObject {
-    return asStored(this.#merged(takeover), this.#live) as KubeObject;
-  }
-
-  #merged(takeover: readonly FieldPath[]): KubeObject {
-    return mergeDeclared(
-      removeFields(this.#live, removedFields(this.#live, this.#body, takeover)),
-      this.#body,
-      this.#live,
-    );
-  }
-
-  /**
-   * A field that is not ours can make the declared ones invalid: a default for another strategy, a `value` set by
-   * hand beside our `valueFrom`. Tries the undeclared fields near each rejected path, and keeps the removals that help.
-   */
-  async #withoutBlockers(inherited: readonly FieldPath[], rejection: ApiError): Promise<DryRunResult> {
-    const rejectedPaths = rejection.causes.flatMap(({ field }) => [parsePath(field) ?? []]);
-    const suspects = undeclaredFields(this.#live, this.#body)
-      .map((field) => ({ field, distance: Math.min(...rejectedPaths.map((path) => distance(pathOf(field), path))) }))
-      .filter((suspect) => suspect.distance <= 2)
-      .sort((a, b) => a.distance - b.distance)
-      .slice(0, MOST_SUSPECTS);
-
-    let [blockers, remaining]: [FieldPath[], ApiError] = [[], rejection];
-    for (const tried of [...(inherited.length > 0 ? [[]] : []), ...suspects.map(({ field }) => [field])]) {
-      const candidates = [...blockers, ...tried];
-      const takeover = [...inherited, ...candidates.flatMap((field) => withContents(field, this.#live.metadata))];
-      try {
-        return {
-          after: await this.#dryRunWhole(this.#merged(takeover)),
-          takeover,
-          blockers: candidates,
-          warnings: [],
-        };
-      } catch (error) {
-        if (!hasStatus(error, 422)) throw error;
-        if (error.causes.length < remaining.causes.length) [blockers, remaining] = [candidates, error];
-      }
-    }
-    throw remaining;
-  }
-
-  async #dryRunWhole(object: KubeObject): Promise<KubeObject> {
-    return (await this.#writer.patch(this.#resource, object.metadata, wholePatch(this.#live, object), this.#options))
-      .body;
-  }
+async function dryRunWhole({ writer, resource, live, isFinal }: DryRun, object: KubeObject): Promise<KubeObject> {
+  return (await writer.patch(resource, object.metadata, wholePatch(live, object), { dryRun: true, isFinal })).body;
 }
 
 /** How many steps up from a rejected path one must go to reach a field's parent. List positions are not compared. */

@@ -120,10 +120,8 @@ export function aliasesOfDropped(live: KubeObject, body: KubeObject, inherited: 
 
 /** A field, with every field inside it that has an owner. */
 export function withContents(field: FieldPath, metadata: ObjectMeta): FieldPath[] {
-  return [
-    field,
-    ...[...fieldsOf(...(metadata.managedFields ?? []))].filter((inner) => inner !== field && isWithin(inner, field)),
-  ];
+  const owned = [...fieldsOf(...(metadata.managedFields ?? []))];
+  return [field, ...owned.filter((inner) => inner !== field && isWithin(inner, field))];
 }
 
 /** `managedFields` after the takeover. */

@@ -21,9 +21,9 @@ import { controlsOf, updatePolicyOf } from '../../model/desired-object.ts';
 import { LAST_APPLIED } from './field-takeover.ts';
 
 export function ignoredPaths(object: KubeObject, autoscaled: boolean): Path[] {
-  const ignored = splitPaths(object.metadata.annotations?.[IGNORE_ANNOTATION] ?? '').flatMap((text) => [
-    parsePath(text) ?? [],
-  ]);
+  const ignored = splitPaths(object.metadata.annotations?.[IGNORE_ANNOTATION] ?? '').map(
+    (text) => parsePath(text) ?? [],
+  );
   return [...ignored, ...placeholderBundles(object), ...(autoscaled ? [['spec', 'replicas']] : [])];
 }
 
@@ -96,13 +96,8 @@ export function withLiveValues(desired: KubeObject, live: KubeObject, paths: rea
   };
   const result = paths.reduce<unknown>((object, path) => visit(object, live, path, []), desired) as KubeObject;
 
-  return {
-    ...result,
-    metadata: {
-      ...result.metadata,
-      annotations: { ...result.metadata.annotations, ...controlsOf(desired).metadata.annotations },
-    },
-  };
+  const annotations = { ...result.metadata.annotations, ...controlsOf(desired).metadata.annotations };
+  return { ...result, metadata: { ...result.metadata, annotations } };
 }
 
 /** A sidecar may have been injected in front, so items are matched by name where they have one. */

@@ -1,14 +1,13 @@
 // What a plan says about an object, beside its fields.
 
 import { listSome } from '../../../base/collections.ts';
-import { hasStatus } from '../../../kube/api-error.ts';
+import { tolerate } from '../../../kube/api-error.ts';
 import { formatPath } from '../../../objects/data/path.ts';
 import type { Difference } from '../../../objects/diff.ts';
 import { pathOf, type FieldPath } from '../../../objects/fields.ts';
 import type { KubeObject } from '../../../objects/types.ts';
-import type { DesiredObject } from '../../model/desired-object.ts';
 import { differencesOf, isOwnerMetadataPath, managerFinder } from '../field-changes.ts';
-import type { DryRun, DryRunResult } from './dry-run.ts';
+import { afterTakeover, type DryRun, type DryRunResult } from './dry-run.ts';
 import { predecessorsOf } from './field-takeover.ts';
 
 export function autoscalerNote(autoscaler: string): string {
@@ -37,22 +36,11 @@ export async function leftoverNotes(
   dryRun: DryRun,
   { after, takeover }: DryRunResult,
   created: readonly FieldPath[],
-  { resource }: DesiredObject,
 ): Promise<string[]> {
   if (created.length === 0) return [];
-  try {
-    // Most of these fields are defaults. Those that would not come back were set on purpose.
-    const leftovers = differencesOf(after, await dryRun.without(after, [...takeover, ...created]), resource.hasStatus);
-    return leftovers.length > 0
-      ? [
-          `left over, since nothing declares them: ${listSome(
-            leftovers.map(({ path }) => formatPath(path)),
-            6,
-          )}`,
-        ]
-      : [];
-  } catch (error) {
-    if (!hasStatus(error, 400, 403, 422)) throw error;
-    return ['fields that it was created with, and that nothing declares, are left over'];
-  }
+  // Most of these fields are defaults. Those that would not come back were set on purpose.
+  const without = await afterTakeover(dryRun, after, [...takeover, ...created]).catch(tolerate(400, 403, 422));
+  if (!without) return ['fields that it was created with, and that nothing declares, are left over'];
+  const paths = differencesOf(after, without, dryRun.resource.hasStatus).map(({ path }) => formatPath(path));
+  return paths.length > 0 ? [`left over, since nothing declares them: ${listSome(paths, 6)}`] : [];
 }

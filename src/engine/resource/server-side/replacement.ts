@@ -27,21 +27,15 @@ export async function checkReplacement(
   const step = { ...update, action: 'replace', notes: [...(update.notes ?? []), why] } as const;
   if (policy.replace || updatePolicyOf(desired.object) === 'recreate') return step;
   const hint = 'allow replacement to delete it and create it again, or annotate it with trueup.dev/update: recreate';
-  return {
-    ...step,
-    problems: [problemAt(desired, paths[0] ?? [], 'NeedsReplacement', `needs replacing: ${why}`, hint)],
-  };
+  const problem = problemAt(desired, paths[0] ?? [], 'NeedsReplacement', `needs replacing: ${why}`, hint);
+  return { ...step, problems: [problem] };
 }
 
 /** The declared object, with the live values of its ignored fields, such as autoscaled replicas. */
 export function replacementOf({ desired: { object }, live, autoscaled = false }: Step): KubeObject {
-  return live
-    ? withLiveValues(
-        object,
-        { ...live, metadata: { ...live.metadata, managedFields: [] } },
-        ignoredPaths(object, autoscaled),
-      )
-    : object;
+  if (!live) return object;
+  const unowned = { ...live, metadata: { ...live.metadata, managedFields: [] } };
+  return withLiveValues(object, unowned, ignoredPaths(object, autoscaled));
 }
 
 /** A dry-run create answers AlreadyExists only after validation has passed, which proves the object valid. */

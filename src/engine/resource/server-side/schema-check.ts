@@ -1,5 +1,5 @@
 import { getOrSet } from '../../../base/collections.ts';
-import { ApiError } from '../../../kube/api-error.ts';
+import { ApiError, rejectionOf } from '../../../kube/api-error.ts';
 import type { Client } from '../../../kube/client.ts';
 import { Writer } from '../../../kube/writer.ts';
 import { outlineOf } from '../../../objects/schema.ts';
@@ -15,17 +15,10 @@ import { creationOf } from './diff.ts';
 export function schemaChecker(client: Client, app: App): (item: DesiredObject) => Promise<void> {
   const answers = new Map<string, Promise<ApiError | undefined>>();
   const ask = async (item: DesiredObject): Promise<ApiError | undefined> => {
-    try {
-      await new Writer(client).apply(item.resource, creationOf(item, app), {
-        dryRun: true,
-        metadataOnly: true,
-        isFinal: (error) => error instanceof ApiError && error.unreachableWebhook !== undefined,
-      });
-      return undefined;
-    } catch (error) {
-      if (!(error instanceof ApiError)) throw error;
-      return error.isSchemaMismatch ? error : undefined;
-    }
+    const isFinal = (error: unknown): boolean => error instanceof ApiError && error.unreachableWebhook !== undefined;
+    const options = { dryRun: true, metadataOnly: true, isFinal };
+    const answer = await new Writer(client).apply(item.resource, creationOf(item, app), options).catch(rejectionOf);
+    return answer instanceof ApiError && answer.isSchemaMismatch ? answer : undefined;
   };
   return async (item) => {
     const { metadata: _, ...content } = item.object;

@@ -1,6 +1,6 @@
 // The requests that carry out one step.
 
-import { ApiError } from '../../../kube/api-error.ts';
+import { rejectionOf } from '../../../kube/api-error.ts';
 import type { ApiResponse } from '../../../kube/rest-client.ts';
 import type { KubeObject } from '../../../objects/types.ts';
 import { withOwnerMetadata } from '../../guards/ownership.ts';
@@ -29,22 +29,17 @@ export async function write(
   const options = { metadataOnly: ignoredPaths(desired.object, step.autoscaled ?? false).length === 0 };
 
   if (step.action === 'create' || step.action === 'replace' || !live || !body) {
+    const timeout = isTerminating ? undefined : TERMINATION_TIMEOUT;
     if (live && (isTerminating || step.action === 'create'))
-      await waitUntilGone(
-        writer,
-        progress,
-        candidateOf(resource, live),
-        isTerminating ? undefined : TERMINATION_TIMEOUT,
-      );
+      await waitUntilGone(writer, progress, candidateOf(resource, live), timeout);
     const object = step.action === 'replace' ? replacementOf(step) : desired.object;
-    return applyDroppingNulls(writer, resource, creationOf({ object, digest: desired.digest }, app), options).catch(
-      (error: unknown) => {
-        // Some aggregated APIs refuse the version that makes an apply create-only.
-        if (!(error instanceof ApiError) || !/resourceVersion (should|must) not be set/.test(error.message))
-          throw error;
-        return writer.apply(resource, withOwnerMetadata(object, app, desired.digest), options);
-      },
-    );
+    try {
+      return await applyDroppingNulls(writer, resource, creationOf({ object, digest: desired.digest }, app), options);
+    } catch (error) {
+      // Some aggregated APIs refuse the version that makes an apply create-only.
+      if (!/resourceVersion (should|must) not be set/.test(rejectionOf(error).message)) throw error;
+      return writer.apply(resource, withOwnerMetadata(object, app, desired.digest), options);
+    }
   }
 
   let { uid, resourceVersion } = live.metadata;
@@ -53,17 +48,11 @@ export async function write(
     ({ uid, resourceVersion } = (await writer.patch(resource, ref, patch, { metadataOnly: true })).body.metadata);
   }
   if (step.whole) {
-    const patch = [
-      ...wholePatch(live, step.whole),
-      { op: 'add', path: '/metadata/resourceVersion', value: resourceVersion },
-    ];
+    const precondition = { op: 'add', path: '/metadata/resourceVersion', value: resourceVersion };
+    const patch = [...wholePatch(live, step.whole), precondition];
     ({ resourceVersion } = (await writer.patch(resource, ref, patch, { metadataOnly: true })).body.metadata);
   }
   const mayRelax = conflicts >= CONFLICTS_BEFORE_RELAXING && step.action === 'update' && options.metadataOnly;
-  return applyDroppingNulls(
-    writer,
-    resource,
-    { ...body, metadata: { ...body.metadata, uid, resourceVersion: mayRelax ? undefined : resourceVersion } },
-    options,
-  );
+  const metadata = { ...body.metadata, uid, resourceVersion: mayRelax ? undefined : resourceVersion };
+  return applyDroppingNulls(writer, resource, { ...body, metadata }, options);
 }
