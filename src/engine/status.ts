@@ -19,6 +19,7 @@ import { checkProtectable, Protection } from './guards/protection.ts';
 import { appNamed, appNotFound, AppNotFoundError, type App } from './model/app.ts';
 import type { Revision, RunState } from './model/changes.ts';
 import type { InventoryEntry } from './model/inventory.ts';
+import type { LiveObject } from './model/live-object.ts';
 import type { Policy } from './model/policy.ts';
 import { LabelSearch } from './plan/label-search.ts';
 import type { AppOptions, PlanOptions } from './plan/library.ts';
@@ -62,6 +63,11 @@ export interface AppStatus {
   readonly warnings: readonly Problem[];
 }
 
+const NO_INVENTORY = {
+  code: 'NoInventory',
+  message: 'the app has no inventory, so drift cannot be seen',
+  hint: 'the next apply writes one',
+};
 const WORKLOAD_KINDS = ['Pod', 'ReplicaSet.apps', 'Job.batch'];
 /** The kinds that an operator commonly makes for a custom resource. */
 const OPERAND_KINDS = ['Deployment.apps', 'StatefulSet.apps', 'DaemonSet.apps', 'CronJob.batch'];
@@ -112,11 +118,7 @@ async function computeStatus(
   const members = [...search.found.values()].filter(
     ({ key, object }) => inventory.has(key) || isApplySetMember(object.metadata, app, undefined),
   );
-  const childrenOf = await descendantsOf(
-    client,
-    discovery,
-    members.map(({ object }) => object),
-  );
+  const childrenOf = await descendantsOf(client, discovery, members);
   const autoscalers = new Autoscalers();
 
   const present = members.map(async ({ key, object }): Promise<ObjectStatus> => {
@@ -164,15 +166,7 @@ async function computeStatus(
     ready: objects.every(({ state, kept }) => kept ?? state === 'ready'),
     drifted: objects.some((member) => member.drift !== undefined && !member.protected),
     objects,
-    warnings: parent.inventory
-      ? []
-      : [
-          {
-            code: 'NoInventory',
-            message: 'the app has no inventory, so drift cannot be seen',
-            hint: 'the next apply writes one',
-          },
-        ],
+    warnings: parent.inventory ? [] : [NO_INVENTORY],
   };
   return { status: summary, parent };
 }
@@ -185,10 +179,11 @@ export function isStuck({ sync }: Pick<AppStatus, 'sync'>): boolean {
 async function descendantsOf(
   client: Client,
   discovery: Discovery,
-  members: readonly KubeObject[],
+  members: readonly LiveObject[],
 ): Promise<ChildFinder> {
   const isCustom = (object: KubeObject): boolean => !isBuiltInGroup(refOf(object).group);
-  const owners = members.filter((object) => isCustom(object) || podTemplatePath(kindKeyOf(object)));
+  const objects = members.map(({ object }) => object);
+  const owners = objects.filter((object) => isCustom(object) || podTemplatePath(kindKeyOf(object)));
   const lists = sortedUnique(owners.flatMap(({ metadata }) => metadata.namespace ?? [])).flatMap((namespace) => {
     const hasOperands = owners.some(
       (owner) => isCustom(owner) && (owner.metadata.namespace ?? namespace) === namespace,

@@ -1,6 +1,7 @@
 // The clusters of an app's fleet, as an annotation on its ApplySet parent in each. See docs/formats.md.
 
 import type { Client } from '../../kube/client.ts';
+import { tryParseJson } from '../../objects/data/json.ts';
 import { stringAt } from '../../objects/data/values.ts';
 import type { ObjectMeta } from '../../objects/types.ts';
 import type { App } from '../model/app.ts';
@@ -13,13 +14,8 @@ export type FleetMembership = readonly Readonly<Record<(typeof FIELDS)[number], 
 
 /** Empty if the annotation is missing or damaged: the next apply writes it again. */
 export function fleetMembershipOf(parent: ObjectMeta | undefined): FleetMembership {
-  try {
-    return (JSON.parse(parent?.annotations?.[FLEET_ANNOTATION] ?? '[]') as FleetMembership).filter((entry) =>
-      FIELDS.every((field) => stringAt(entry, field)),
-    );
-  } catch {
-    return [];
-  }
+  const stored = tryParseJson(parent?.annotations?.[FLEET_ANNOTATION] ?? '[]');
+  return Array.isArray(stored) ? stored.filter((entry) => FIELDS.every((field) => stringAt(entry, field))) : [];
 }
 
 export async function recordFleetMembership(client: Client, app: App, membership: FleetMembership): Promise<void> {

@@ -6,7 +6,7 @@ import { gunzip, gzip } from 'node:zlib';
 import { TrueupError } from '../../base/errors.ts';
 import { refuseNewer } from '../../base/formats.ts';
 import type { Client } from '../../kube/client.ts';
-import { parseJson } from '../../objects/data/json.ts';
+import { parseJson, tryParseJson } from '../../objects/data/json.ts';
 import type { ReadinessRule } from '../../objects/readiness/rules.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { App } from '../model/app.ts';
@@ -77,12 +77,7 @@ export function encodeIndex(revisions: readonly StoredRevision[]): Buffer {
 /** Unlike the inventory, the history is not a cache, so a damaged index is an error. */
 export function decodeIndex(bytes: Buffer | undefined): readonly StoredRevision[] {
   if (!bytes) return [];
-  let index: { version?: number; revisions?: StoredRevision[] } | undefined;
-  try {
-    index = JSON.parse(bytes.toString()) as typeof index;
-  } catch {
-    // Reported below.
-  }
+  const index = tryParseJson(bytes.toString()) as { version?: number; revisions?: StoredRevision[] } | undefined;
   refuseNewer("the app's history", index?.version ?? 0, VERSION);
   if (Array.isArray(index?.revisions)) return index.revisions;
   throw new TrueupError({

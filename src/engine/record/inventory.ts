@@ -50,22 +50,12 @@ export function decodeInventory(bytes: Buffer): { inventory: Inventory; document
     ) as Stored;
     refuseNewer("the app's inventory", version, VERSION);
     const inventory = new Map<string, InventoryEntry>();
-    for (const row of objects)
-      inventory.set(row[0], {
-        uid: row[1],
-        digest: row[2],
-        time: row[3],
-        fields: fieldSets[row[4]] ?? '{}',
-        ...row[5],
-      });
-    const documents = new Map<string, { key: string; version: string }[]>();
-    for (const row of fragments) {
-      const items = row.slice(1) as [number, string][];
-      documents.set(
-        row[0],
-        items.map((item) => ({ key: objects[item[0]]?.[0] ?? '', version: item[1] })),
-      );
+    for (const row of objects) {
+      const fields = fieldSets[row[4]] ?? '{}';
+      inventory.set(row[0], { uid: row[1], digest: row[2], time: row[3], fields, ...row[5] });
     }
+    const objectOf = (item: [number, string]) => ({ key: objects[item[0]]?.[0] ?? '', version: item[1] });
+    const documents = new Map(fragments.map((row) => [row[0], (row.slice(1) as [number, string][]).map(objectOf)]));
     return { inventory, documents };
   } catch (error) {
     if (error instanceof TrueupError) throw error;

@@ -63,11 +63,7 @@ export function runOf(parent: ObjectMeta | undefined): string | undefined {
   return parent && (parent.annotations?.[RUN] ?? parent.uid);
 }
 
-export function summaryOf({ annotations = {} }: ObjectMeta): {
-  state: RunState;
-  objects: number;
-  updated: string | undefined;
-} {
+export function summaryOf({ annotations = {} }: ObjectMeta): { state: RunState; objects: number; updated?: string } {
   const state = annotations[STATE];
   return {
     state: state === 'succeeded' || state === 'failed' ? state : 'running',

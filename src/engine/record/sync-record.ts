@@ -1,6 +1,7 @@
 // The Secret `trueup.APP.sync`: a sync's status, and the controls that an operator has set. See docs/formats.md.
 
 import type { Client, NamespacedName } from '../../kube/client.ts';
+import { tryParseJson } from '../../objects/data/json.ts';
 import { bytesIn } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { RECORD_OF_LABEL, type App } from '../model/app.ts';
@@ -34,14 +35,8 @@ export async function readSyncRecord(client: Client, app: App): Promise<SyncReco
 export function openSyncRecord(secret: KubeObject): SyncRecord {
   const { annotations = {} } = secret.metadata;
   checkSecret(SYNC_RECORD, secret);
-  let status: SyncStatus | undefined;
-  try {
-    status = JSON.parse(String(bytesIn(secret, 'status'))) as SyncStatus;
-  } catch {
-    // No sync has written one yet.
-  }
   return {
-    status,
+    status: tryParseJson(String(bytesIn(secret, 'status'))) as SyncStatus | undefined,
     paused: annotations[CONTROL_ANNOTATIONS.paused],
     allowedPrune: annotations[CONTROL_ANNOTATIONS.allowedPrune],
   };

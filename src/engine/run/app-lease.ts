@@ -31,10 +31,8 @@ export class AppLease {
     const release = async (): Promise<void> => {
       if (--this.#holders > 0) return;
       this.#lease = undefined;
-      await (this.#released = acquiring.then(
-        (lease) => lease.release(),
-        () => {},
-      ));
+      this.#released = acquiring.then((lease) => lease.release()).catch(() => {});
+      await this.#released;
     };
     try {
       const lease = await acquiring;

@@ -51,11 +51,13 @@ export function execute(
     const onRetry = retryReporter(clock, (message) =>
       emit({ type: 'warning', warning: { code: 'Retrying', message } }),
     );
-    const { concurrency } = context;
-    const client = context.client.with({ signal, limit: limiter(concurrency), onRetry, retryUntil: end });
+
+    const client = context.client.with({ signal, limit: limiter(context.concurrency), onRetry, retryUntil: end });
     const deadline = (timeout = DEFAULT_WAIT_TIMEOUT): number => end ?? clock.now() + timeout;
 
-    const result = await new Execution({ client, emit, deadline, concurrency }, plan, {
+    // Each object that waits for a request holds kilobytes, so only enough are started to keep the requests busy.
+    const limit = limiter(Math.max(context.concurrency * 4, 1000));
+    const result = await new Execution({ client, emit, deadline, limit }, plan, {
       wait: options.wait ?? false,
       history: options.history,
       approve: options.approve ?? (() => true),

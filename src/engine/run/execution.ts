@@ -1,6 +1,6 @@
 // One apply from end to end: the Lease, the parent, the writes, the deletions and the wait.
 
-import { childController } from '../../base/async.ts';
+import { childController, inBackground } from '../../base/async.ts';
 import { onAbort } from '../../base/clock.ts';
 import { listSome } from '../../base/collections.ts';
 import { messageOf, TrueupError } from '../../base/errors.ts';
@@ -78,12 +78,10 @@ export class Execution {
     try {
       if (this.#needsWrites()) await this.#underLease();
       // The Lease is free by now: a fix for a rollout that hangs must not have to wait for it.
-      if (this.#isSucceeding() && (this.#options.wait || this.#removesApp)) {
-        await this.#waitAndRecord();
-      }
+      if (this.#isSucceeding() && (this.#options.wait || this.#removesApp)) await this.#waitAndRecord();
     } catch (error) {
       if (!signal?.aborted && !(error instanceof TrueupError)) throw error;
-      if (!signal?.aborted) this.#recorder.fail(error);
+      this.#recorder.fail(error);
     } finally {
       this.#waiter.close();
     }
@@ -93,11 +91,13 @@ export class Execution {
   #usePlan(plan: Plan): void {
     this.#plan = plan;
     this.#data = Plan.dataOf(plan);
-    this.#recorder = new RunRecorder(this.#data, plan.changes, this.#run.emit, this.#options.host?.onWritten);
+    const { client, emit } = this.#run;
     const { app, parent, digestKey } = this.#data;
-    const manager = managerForPlan(this.#run.client, this.#data);
-    this.#applyPhase = new ApplyPhase(this.#run, this.#data, manager, this.#recorder, this.#waiter);
-    this.#prunePhase = new PrunePhase(this.#run, this.#data, manager, this.#recorder);
+    this.#recorder = new RunRecorder(plan, { signal: client.signal, emit, onWritten: this.#options.host?.onWritten });
+    const manager = managerForPlan(client, this.#data);
+    const context = { ...this.#run, data: this.#data, recorder: this.#recorder, manager };
+    this.#applyPhase = new ApplyPhase(context, this.#waiter);
+    this.#prunePhase = new PrunePhase(context);
     this.#revisionWriter = new RevisionWriter(this.#data, this.#options.history, this.#options.revision);
     this.#writer = new ApplySetWriter(app, parent, digestKey);
     this.#history = parent?.history ?? [];
@@ -215,7 +215,7 @@ export class Execution {
   }
 
   async #writeAndRecord(): Promise<void> {
-    const { client } = this.#run;
+    const { client, emit } = this.#run;
     const { app, parent } = this.#data;
     const recorder = this.#recorder;
     const writer = this.#writer;
@@ -238,21 +238,14 @@ export class Execution {
       }
     } catch (error) {
       if (!(error instanceof TrueupError) && !client.signal?.aborted) throw error;
-      if (!client.signal?.aborted) recorder.fail(error);
+      recorder.fail(error);
     }
 
     // The record goes with the namespace.
-    if (
-      this.#data.removals.some(
-        (removal) => isAppNamespace(removal) && removal.action === 'delete' && recorder.hasDeparted(removal.key),
-      )
-    ) {
-      const warning = {
-        code: 'MembersOrphaned',
-        message: 'what was kept has outlived the app',
-        hint: 'a delete with a sweep finds it again',
-      };
-      if (this.#hasMembersLeft()) this.#run.emit({ type: 'warning', warning });
+    const appNamespace = this.#data.removals.find(isAppNamespace);
+    if (appNamespace?.action === 'delete' && recorder.departed.has(appNamespace.key)) {
+      const [message, hint] = ['what was kept has outlived the app', 'a delete with a sweep finds it again'];
+      if (this.#hasMembersLeft()) emit({ type: 'warning', warning: { code: 'MembersOrphaned', message, hint } });
       return;
     }
     await this.#evenIfAborted((closing) =>
@@ -270,13 +263,8 @@ export class Execution {
     this.#history = await this.#revisionWriter
       .finish(outcome, recorder.counts(), client.clock.now())
       .catch((error: unknown) => {
-        if (!this.#run.client.signal?.aborted)
-          recorder.fail(
-            new TrueupError({
-              code: 'RevisionNotStored',
-              message: `the revision could not be stored: ${messageOf(error)}`,
-            }),
-          );
+        const message = `the revision could not be stored: ${messageOf(error)}`;
+        recorder.fail(new TrueupError({ code: 'RevisionNotStored', message }));
         return this.#history;
       });
     const inventory = recorder.inventory();
@@ -300,10 +288,7 @@ export class Execution {
     const { client } = this.#run;
     const closing = childController();
     const forget = onAbort(client.signal, (reason) => {
-      client.clock.sleep(RECORD_GRACE, closing.signal).then(
-        () => closing.abort(reason),
-        () => {},
-      );
+      void inBackground(client.clock.sleep(RECORD_GRACE, closing.signal).then(() => closing.abort(reason)));
     });
     try {
       await task(client.detached().with({ signal: closing.signal }));

@@ -24,10 +24,8 @@ export class KindWaiter {
     const run = this.#run;
     const { client } = run;
     // An aggregated API is served only once its Pods run.
-    const [started, deadline] = [
-      client.clock.now(),
-      run.deadline(provider.ref.kind === 'APIService' ? undefined : SERVING_TIMEOUT),
-    ];
+    const deadline = run.deadline(provider.ref.kind === 'APIService' ? undefined : SERVING_TIMEOUT);
+    const started = client.clock.now();
     const report = waitingReporter(run, provider.ref);
     const find = (): Resource | undefined =>
       this.#latest?.versionsOf(kindKey(wanted)).find(({ version }) => version === wanted.version);

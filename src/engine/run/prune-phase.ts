@@ -1,7 +1,7 @@
 // The second half of a run: deletions, in the reverse of the order of writing.
 
 import { groupBy } from '../../base/collections.ts';
-import { describeRef, problemsOf } from '../../base/errors.ts';
+import { describeRef } from '../../base/errors.ts';
 import { findCycle } from '../../base/graph.ts';
 import { kindKey, parseRefKey } from '../../objects/identity.ts';
 import { COMPONENT_ANNOTATION, COMPONENT_NEEDS_ANNOTATION, DEPENDS_ON_ANNOTATION } from '../../objects/well-known.ts';
@@ -9,32 +9,23 @@ import { componentKey, componentsBefore, dependsOnTargets, targetFinder } from '
 import { executeGraph } from '../desired/execute-graph.ts';
 import { buildGraph, isContainer, reversed, type Graph, type GraphNode } from '../desired/order.ts';
 import type { Removal } from '../model/steps.ts';
-import type { PlanData } from '../plan/plan-data.ts';
-import type { Deletion, ResourceManager } from '../resource/manager.ts';
 import { waitUntilGone } from '../resource/wait-until-gone.ts';
-import { objectsAtOnce, trackingWrites, type RunContext } from './context.ts';
-import type { RunRecorder } from './run-recorder.ts';
+import type { PhaseContext } from './context.ts';
 
 export class PrunePhase {
-  readonly #run: RunContext;
-  readonly #data: PlanData;
-  readonly #recorder: RunRecorder;
-  readonly #manager: ResourceManager;
+  readonly #run: PhaseContext;
   /** Deleted, but not yet seen to be gone. */
   readonly #terminating = new Set<Removal>();
 
-  constructor(run: RunContext, data: PlanData, manager: ResourceManager, recorder: RunRecorder) {
+  constructor(run: PhaseContext) {
     this.#run = run;
-    this.#data = data;
-    this.#recorder = recorder;
-    this.#manager = manager;
-    for (const removal of data.removals) if (removal.action === 'terminating') this.#terminating.add(removal);
+    for (const removal of run.data.removals) if (removal.action === 'terminating') this.#terminating.add(removal);
   }
 
   /** Everything but Namespaces and CRDs. */
   async removeContents(): Promise<void> {
-    const { removals } = this.#data;
-    const limit = objectsAtOnce(this.#run);
+    const { client, data, recorder, limit } = this.#run;
+    const { removals } = data;
     await Promise.all(removals.filter(({ action }) => action === 'release').map((removal) => this.#removeOne(removal)));
     const contents = removals.filter(
       ({ action, ref }) => (action === 'delete' || action === 'terminating') && !isContainer(kindKey(ref)),
@@ -45,12 +36,10 @@ export class PrunePhase {
     await executeGraph(graph, async (key, blocker) => {
       const removal = byKey.get(key);
       if (!removal) return true;
-      if (this.#run.client.signal?.aborted) return false;
+      if (client.signal?.aborted) return false;
       if (blocker) {
-        if (removal.action === 'delete')
-          this.#recorder.record(removal.ref, 'delete', 'skipped', {
-            message: `${describeRef(parseRefKey(blocker))} is still there`,
-          });
+        const message = `${describeRef(parseRefKey(blocker))} is still there`;
+        if (removal.action === 'delete') recorder.record(removal.ref, 'delete', 'skipped', { message });
         return false;
       }
       if (removal.action === 'delete' && !(await limit(() => this.#removeOne(removal)))) return false;
@@ -60,7 +49,7 @@ export class PrunePhase {
 
   /** Namespaces and CRDs, which go once everything else has. */
   async removeContainers(isDue: (removal: Removal) => boolean): Promise<void> {
-    const containers = this.#data.removals.filter(
+    const containers = this.#run.data.removals.filter(
       (removal) => removal.action === 'delete' && isContainer(kindKey(removal.ref)) && isDue(removal),
     );
     await Promise.all(containers.map((removal) => this.#removeOne(removal)));
@@ -71,32 +60,21 @@ export class PrunePhase {
   }
 
   /** The manager asks the guards again, since the cluster may have changed while a person read the plan. */
-  async #removeOne(removal: Removal): Promise<boolean> {
-    const action = removal.action === 'release' ? 'release' : 'delete';
-    const { manager, wasSent } = trackingWrites(this.#manager);
-    try {
-      this.#record(removal, action, await manager[action](removal));
-      return true;
-    } catch (error) {
-      if (!this.#run.client.signal?.aborted) {
-        this.#recorder.fail(error);
-        this.#recorder.record(removal.ref, action, 'failed', problemsOf(error)[0]);
-      } else if (wasSent()) this.#recorder.record(removal.ref, action, 'unknown');
-      return false;
-    }
-  }
-
-  #record(removal: Removal, action: 'delete' | 'release', deletion: Deletion): void {
+  #removeOne(removal: Removal): Promise<boolean> {
+    const { recorder } = this.#run;
     const { key, ref, metadata, reason, code } = removal;
-    const recorder = this.#recorder;
-    if (deletion.state === 'kept') return recorder.record(ref, 'keep', 'done', deletion.reason);
-    recorder.depart(key);
-    if (deletion.state === 'disowned' && action === 'delete')
-      return recorder.record(ref, 'keep', 'done', { code: 'MemberLeft', message: 'it has left the app' });
-    if (deletion.state === 'terminating') this.#terminating.add(removal);
-    const finalizers = deletion.state === 'terminating' && metadata.finalizers?.join(', ');
-    const message = finalizers ? `it goes once ${finalizers} lets it` : reason;
-    recorder.record(ref, action, 'done', message ? { code, message } : undefined);
+    const action = removal.action === 'release' ? 'release' : 'delete';
+    return recorder.attempt(this.#run.manager, { ref, action }, async (manager) => {
+      const deletion = await manager[action](removal);
+      if (deletion.state === 'kept') return recorder.record(ref, 'keep', 'done', deletion.reason);
+      recorder.departed.add(key);
+      if (deletion.state === 'disowned' && action === 'delete')
+        return recorder.record(ref, 'keep', 'done', { code: 'MemberLeft', message: 'it has left the app' });
+      if (deletion.state === 'terminating') this.#terminating.add(removal);
+      const finalizers = deletion.state === 'terminating' && metadata.finalizers?.join(', ');
+      const message = finalizers ? `it goes once ${finalizers} lets it` : reason;
+      recorder.record(ref, action, 'done', message ? { code, message } : undefined);
+    });
   }
 
   async #untilGone(removal: Removal): Promise<boolean> {
@@ -105,7 +83,7 @@ export class PrunePhase {
       await waitUntilGone(this.#run.client, this.#run, removal);
       return true;
     } catch (error) {
-      if (!this.#run.client.signal?.aborted) this.#recorder.fail(error);
+      this.#run.recorder.fail(error);
       return false;
     }
   }

@@ -5,41 +5,39 @@ import { countActions, isWrite, type Action, type Change, type Counts } from '..
 import type { Inventory, InventoryEntry } from '../model/inventory.ts';
 import { joinScopes, sameScope, scopeOf, type Scope } from '../model/scope.ts';
 import type { PlanData } from '../plan/plan-data.ts';
+import { Plan } from '../plan/plan.ts';
+import type { ResourceManager } from '../resource/manager.ts';
 import { entryFor } from '../resource/server-side/drift.ts';
 import type { Written } from '../resource/server-side/strategy.ts';
-import type { RunContext } from './context.ts';
-import type { ApplyResult, Outcome } from './events.ts';
+import type { ApplyEvent, ApplyResult, Outcome } from './events.ts';
+
+interface RunListener {
+  readonly signal: AbortSignal | undefined;
+  readonly emit: (event: ApplyEvent) => void;
+  readonly onWritten: ((written: Written) => void) | undefined;
+}
 
 /** What a run has done so far, and so what the ApplySet parent should say if it ended now. */
 export class RunRecorder {
-  readonly written = new Map<
-    string,
-    Pick<Written, 'action' | 'desired' | 'entry'> & { generation: number | undefined }
-  >();
+  readonly written = new Map<string, Omit<Written, 'metadata'> & { generation: number | undefined }>();
+  /** The keys of the members that have been deleted or released, or have left by themselves. */
+  readonly departed = new Set<string>();
   readonly problems: Problem[] = [];
   readonly #data: PlanData;
   readonly #changes: readonly Change[];
-  readonly #emit: RunContext['emit'];
-  readonly #onWritten: ((written: Written) => void) | undefined;
+  readonly #listener: RunListener;
   readonly #outcomes = new Map<string, Outcome>();
-  readonly #departed = new Set<string>();
 
-  constructor(
-    data: PlanData,
-    changes: readonly Change[],
-    emit: RunContext['emit'],
-    onWritten?: (written: Written) => void,
-  ) {
-    this.#data = data;
-    this.#changes = changes;
-    this.#emit = emit;
-    this.#onWritten = onWritten;
+  constructor(plan: Plan, listener: RunListener) {
+    this.#data = Plan.dataOf(plan);
+    this.#changes = plan.changes;
+    this.#listener = listener;
   }
 
   wrote(written: Written): void {
     const { action, desired, entry, metadata } = written;
     this.written.set(desired.key, { action, desired, entry, generation: metadata?.generation });
-    this.#onWritten?.(written);
+    this.#listener.onWritten?.(written);
   }
 
   record(
@@ -56,22 +54,32 @@ export class RunRecorder {
       ...(why?.code && { code: why.code }),
     };
     this.#outcomes.set(refKey(object), outcome);
-    this.#emit({ type: 'outcome', ...outcome });
+    this.#listener.emit({ type: 'outcome', ...outcome });
   }
 
+  /** After an abort, an error is only the abort's consequence. */
   fail(error: unknown): void {
-    for (const problem of problemsOf(error)) {
+    for (const problem of this.#listener.signal?.aborted ? [] : problemsOf(error))
       if (!this.problems.some((known) => equal(known, problem))) this.problems.push(problem);
+  }
+
+  /** Records the failure of one object's task, and returns whether it succeeded. */
+  async attempt(
+    manager: ResourceManager,
+    { ref, action }: { ref: ObjectRef; action: Action },
+    task: (manager: ResourceManager) => Promise<void>,
+  ): Promise<boolean> {
+    // Whether a write was sent decides what an aborted run can say about the object.
+    let wasSent = false;
+    try {
+      await task(manager.using(manager.client.fencedBy(async () => void (wasSent = true))));
+      return true;
+    } catch (error) {
+      this.fail(error);
+      if (!this.#listener.signal?.aborted) this.record(ref, action, 'failed', problemsOf(error)[0]);
+      else if (wasSent) this.record(ref, action, this.written.has(refKey(ref)) ? 'done' : 'unknown');
+      return false;
     }
-  }
-
-  /** The member has been deleted or released, or has left by itself. */
-  depart(key: string): void {
-    this.#departed.add(key);
-  }
-
-  hasDeparted(key: string): boolean {
-    return this.#departed.has(key);
   }
 
   inventory(): Inventory {
@@ -79,7 +87,7 @@ export class RunRecorder {
     const inventory = new Map<string, InventoryEntry>(unlisted.entries);
     // A Job of another component that has run and gone is in no list, and would run again if it were forgotten.
     const jobs = components ? [...(parent?.inventory?.keys() ?? [])].filter((key) => key.startsWith('Job.batch/')) : [];
-    for (const key of [...unselected.keys(), ...jobs.filter((job) => !this.#departed.has(job))]) {
+    for (const key of [...unselected.keys(), ...jobs.filter((job) => !this.departed.has(job))]) {
       const entry = parent?.inventory?.get(key);
       if (entry) inventory.set(key, entry);
     }
@@ -89,7 +97,7 @@ export class RunRecorder {
       if (entry) inventory.set(key, entry);
     }
     for (const { key, metadata } of removals) {
-      if (this.#departed.has(key) || metadata.deletionTimestamp) continue;
+      if (this.departed.has(key) || metadata.deletionTimestamp) continue;
       const old = parent?.inventory?.get(key);
       inventory.set(key, old?.retired && old.uid === metadata.uid ? old : { ...entryFor(metadata), retired: true });
     }
@@ -99,7 +107,7 @@ export class RunRecorder {
   /** Every kind and namespace where a member may be. It narrows only as members are seen to be gone. */
   scope(): Scope {
     const { steps, removals, unselected, unlisted } = this.#data;
-    const remaining = removals.filter(({ key, action }) => !this.#departed.has(key) && action !== 'terminating');
+    const remaining = removals.filter(({ key, action }) => !this.departed.has(key) && action !== 'terminating');
     const refs = [
       ...[...steps.values()].map(({ desired }) => desired.ref),
       ...[...remaining, ...unselected.values()].map(({ ref }) => ref),

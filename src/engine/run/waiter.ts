@@ -23,13 +23,13 @@ export interface WaitTarget {
   readonly desired: DesiredObject;
   /** As our write returned them, so that an older state in the cache is not mistaken for its result. */
   readonly uid: string | undefined;
-  readonly generation: number | undefined;
-  readonly isNew: boolean;
+  readonly generation?: number | undefined;
+  readonly isNew?: boolean;
 }
 
 type WaitResult =
   | { readonly state: 'ready' }
-  /** `culprit` is the object whose Events may explain it. */
+  /** `involved` is the object whose Events may explain it. */
   | { readonly state: 'waiting' | 'failed'; readonly message: string; readonly involved?: KubeObject };
 
 /** How long a new custom resource gets to show a status, before it counts as a kind that has none. */
@@ -110,11 +110,8 @@ export class Waiter {
     children: Map<string, ChildFinder>,
   ): Promise<WaitResult> {
     const { resource, ref, key } = desired;
-    const informer = this.#cache.informerFor(resource, {
-      namespace: ref.namespace,
-      labelSelector: this.#app.selector,
-      transform,
-    });
+    const options = { namespace: ref.namespace, labelSelector: this.#app.selector, transform };
+    const informer = this.#cache.informerFor(resource, options);
     this.#run.client.signal?.throwIfAborted();
     if (informer.error) return { state: 'failed', message: `it cannot be watched: ${messageOf(informer.error)}` };
     if (!informer.hasSynced) return { state: 'waiting', message: '' };
@@ -143,13 +140,8 @@ export class Waiter {
         ? { state: 'waiting', message: 'it has no status yet' }
         : { state };
     }
-    const isWorkload = podTemplatePath(desired.kind) !== undefined;
-    const pods = isWorkload
-      ? currentPods(
-          object,
-          getOrSet(children, ref.namespace, () => this.#childrenIn(ref.namespace)),
-        )
-      : [];
+    const finder = (): ChildFinder => getOrSet(children, ref.namespace, () => this.#childrenIn(ref.namespace));
+    const pods = podTemplatePath(desired.kind) ? currentPods(object, finder()) : [];
     for (const pod of pods) {
       const failure = podFailureOf(pod);
       if (!failure) continue;
@@ -165,11 +157,8 @@ export class Waiter {
   }
 
   #childrenIn(namespace: string): ChildFinder {
-    return childFinder(
-      [PODS, REPLICA_SETS].flatMap((resource) => [
-        ...this.#cache.informerFor(resource, { namespace, transform }).list(),
-      ]),
-    );
+    const informers = [PODS, REPLICA_SETS].map((kind) => this.#cache.informerFor(kind, { namespace, transform }));
+    return childFinder(informers.flatMap((informer) => informer.list()));
   }
 
   async #isPermanent({ reason, message, mayClear }: PodFailure, pod: KubeObject, ownerKind: string): Promise<boolean> {
@@ -199,26 +188,17 @@ export class Waiter {
       const events = involved && index < MOST_EVENT_LOOKUPS ? await this.#eventsOf(involved) : [];
       const warnings = events.filter(({ type }) => type === 'Warning').map((event) => stringAt(event, 'message') ?? '');
       const news = sortedUnique(warnings.filter((warning) => !message.includes(warning)).slice(-3));
-      return problemAt(
-        desired,
-        [],
-        'NotReady',
-        [message ? `${headline}: ${message}` : headline, ...news.map((event) => `event: ${event}`)].join('\n'),
-      );
+      const lines = [message ? `${headline}: ${message}` : headline, ...news.map((event) => `event: ${event}`)];
+      return problemAt(desired, [], 'NotReady', lines.join('\n'));
     });
     return new TrueupError(await Promise.all(problems));
   }
 
   /** Events only add to a diagnosis, so failing to read them is no failure. */
-  async #eventsOf({ metadata }: KubeObject): Promise<KubeObject[]> {
-    const options = {
-      namespace: metadata.namespace ?? 'default',
-      fieldSelector: fieldIs('involvedObject.uid', metadata.uid ?? ''),
-    };
-    const list = await this.#run.client
-      .with({ retryTimeout: 0 })
-      .list(EVENTS, options)
-      .catch(() => undefined);
+  async #eventsOf({ metadata: { namespace = 'default', uid = '' } }: KubeObject): Promise<KubeObject[]> {
+    const options = { namespace, fieldSelector: fieldIs('involvedObject.uid', uid) };
+    const client = this.#run.client.with({ retryTimeout: 0 });
+    const list = await client.list(EVENTS, options).catch(() => undefined);
     return list?.items ?? [];
   }
 }

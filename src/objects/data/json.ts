@@ -45,3 +45,12 @@ export function jsonForYaml(value: unknown): string {
 function unusedMark(): string {
   return `int-${crypto.randomUUID()}:`;
 }
+
+/** Undefined if the text is not JSON. */
+export function tryParseJson(text: string): unknown {
+  try {
+    return parseJson(text);
+  } catch {
+    return undefined;
+  }
+}

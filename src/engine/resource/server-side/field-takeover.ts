@@ -1,7 +1,7 @@
 // Server-side apply removes only fields that are ours alone. To remove any other, we first take it over, by a
 // patch to `managedFields` that moves it into our entry and changes nothing else. This file chooses which. Pure.
 
-import { parseJson } from '../../../objects/data/json.ts';
+import { tryParseJson } from '../../../objects/data/json.ts';
 import {
   difference,
   fieldFrom,
@@ -52,7 +52,7 @@ function heldOnlyBy(
 /** The fields that the object's previous deploy tool had declared. */
 export function inheritedFields(live: KubeObject): FieldPath[] {
   const entries = entriesBy(live.metadata, PREDECESSOR);
-  const lastApplied = lastAppliedOf(live);
+  const lastApplied = tryParseJson(live.metadata.annotations?.[LAST_APPLIED_ANNOTATION] ?? '');
   const fields = entries.flatMap((entry) => {
     const owned = [...fieldsOf(entry)];
     if (entry.operation === 'Apply') return owned;
@@ -68,14 +68,6 @@ export function inheritedFields(live: KubeObject): FieldPath[] {
   );
   const leftBehind = [LAST_APPLIED, ...FLUX_LABELS].filter((field) => locateField(live, field));
   return [...new Set([...heldOnlyBy(entries, [...fields, ...secretKeys], live.metadata), ...leftBehind])];
-}
-
-function lastAppliedOf(live: KubeObject): unknown {
-  try {
-    return parseJson(live.metadata.annotations?.[LAST_APPLIED_ANNOTATION] ?? '');
-  } catch {
-    return undefined;
-  }
 }
 
 /** Fields that stay at adoption although nothing declares them. */
