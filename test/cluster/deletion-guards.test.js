@@ -211,6 +211,23 @@ describe.concurrent('the guards', () => {
     expect((await t.plan([anchor])).actions).toEqual(['delete ConfigMap/old']);
   });
 
+  test('list in each of many namespaces only the kinds that are forbidden across the cluster', async (context) => {
+    const t = await fixture(context);
+    const places = Array.from({ length: 8 }, (_, index) => `${t.ns}-${index}`);
+    const staying = [anchor, ...places.map((name) => namespace(name))];
+    ok(await t.apply([...staying, ...places.map((name) => configMap('old', {}, { namespace: name }))]));
+    const owner = await t.client.get(CONFIG_MAPS, { namespace: places[7], name: 'old' });
+    await create(t, claim('data', ownedBy(owner)), places[7]);
+    t.relay.reset();
+    t.relay.intercept = ({ path }, { status }) =>
+      path.startsWith('/api/v1/persistentvolumeclaims') && status(403, { message: 'no' });
+    const { changes } = await plan(t.cluster, { app: 'app', namespace: t.ns, objects: staying });
+    expect(changes.filter(({ action }) => action === 'keep').map(({ object }) => object.namespace)).toEqual([
+      places[7],
+    ]);
+    expect(t.relay.requests.filter(({ path }) => path.includes('/podtemplates'))).toHaveLength(4);
+  });
+
   test('list each kind once for a plan, however many objects it prunes', async (context) => {
     const t = await fixture(context);
     ok(await t.apply([anchor, ...Array.from({ length: 30 }, (_, index) => configMap(`old-${index}`))]));

@@ -30,12 +30,20 @@ export interface ObjectIndex {
   readonly byOwner: ReadonlyMap<string | undefined, LiveObject[]>;
 }
 
-/** With an empty namespace, the whole cluster. */
-async function listIndex(client: Client, discovery: Discovery, namespace: string): Promise<ObjectIndex> {
-  const unlisted: UnlistedKind[] = [];
-  const kinds = discovery
-    .deletableKinds()
-    .filter(({ namespaced, kind }) => (namespaced || !namespace) && kind !== 'Event');
+/** A Role may allow in one namespace what is forbidden across the cluster. */
+const mayBeAllowedLocally = ({ resource, error }: UnlistedKind): boolean => resource.namespaced && error.status === 403;
+
+/** With an empty namespace, the whole cluster. With the cluster's index, `wide`, only its forbidden kinds are listed. */
+async function listIndex(
+  client: Client,
+  discovery: Discovery,
+  namespace: string,
+  wide?: ObjectIndex,
+): Promise<ObjectIndex> {
+  const unlisted = wide?.unlisted.filter((kind) => kind.resource.namespaced && !mayBeAllowedLocally(kind)) ?? [];
+  const kinds =
+    wide?.unlisted.filter(mayBeAllowedLocally).map(({ resource }) => resource) ??
+    discovery.deletableKinds().filter(({ namespaced, kind }) => (namespaced || !namespace) && kind !== 'Event');
   const lists = kinds.map(async (resource): Promise<LiveObject[]> => {
     const retryTimeout = RETRY_TIMEOUT[isBuiltInGroup(resource.group) ? 'builtIn' : 'custom'];
     try {
@@ -49,7 +57,7 @@ async function listIndex(client: Client, discovery: Discovery, namespace: string
       return [];
     }
   });
-  const objects = (await Promise.all(lists)).flat();
+  const objects = [wide?.byNamespace.get(namespace) ?? [], ...(await Promise.all(lists))].flat();
   return {
     discovery,
     unlisted,
@@ -78,6 +86,11 @@ function trimmed(object: KubeObject): KubeObject {
   return object;
 }
 
+interface CachedIndex {
+  readonly startedAt: number;
+  readonly index: Promise<ObjectIndex>;
+}
+
 /** For more namespaces than these, listing across the cluster takes fewer requests. */
 const MOST_NAMESPACES = 3;
 /** In milliseconds. A large index is kept for longer, so that deleting many objects one by one takes linear time. */
@@ -86,7 +99,7 @@ const maxAgeOf = ({ byUid }: ObjectIndex): number => Math.max(1000, byUid.size);
 /** Lets deletions in one cluster that follow each other closely share their lists. */
 export class DependentsCache {
   /** By namespace, which is empty for the whole cluster. */
-  readonly #indexes = new Map<string, { startedAt: number; index: Promise<ObjectIndex> }>();
+  readonly #indexes = new Map<string, CachedIndex>();
 
   /** An index that covers the namespace, and whose lists started no earlier than `notBefore`. */
   async indexFor(
@@ -94,25 +107,30 @@ export class DependentsCache {
     namespace: string,
     { notBefore, discovery }: { notBefore: number; discovery: () => Promise<Discovery> },
   ): Promise<ObjectIndex> {
-    const cached = (scope: string): Promise<ObjectIndex> | undefined => {
+    const cached = (scope: string): CachedIndex | undefined => {
       const known = this.#indexes.get(scope);
-      return known && known.startedAt >= notBefore ? known.index : undefined;
+      return known && known.startedAt >= notBefore ? known : undefined;
     };
-    const list = (scope: string): Promise<ObjectIndex> => {
-      const index = discovery().then((kinds) => listIndex(client, kinds, scope));
-      const entry = { startedAt: client.clock.now(), index };
-      const expire = (): void => void (this.#indexes.get(scope) === entry && this.#indexes.delete(scope));
-      index.then((listed) => setTimeout(expire, maxAgeOf(listed)).unref(), expire);
-      this.#indexes.set(scope, entry);
-      return index;
-    };
+    const list = (scope: string): CachedIndex =>
+      this.#remember(scope, {
+        startedAt: client.clock.now(),
+        index: discovery().then((kinds) => listIndex(client, kinds, scope)),
+      });
     const own = cached(namespace);
-    if (own || !namespace) return own ?? list('');
-    const isOneOfMany = (): boolean => [...this.#indexes.keys()].filter(cached).length >= MOST_NAMESPACES;
-    const wide = cached('') ?? (isOneOfMany() ? list('') : undefined);
-    // A Role may allow in one namespace what is forbidden across the cluster.
-    if (wide && !(await wide).unlisted.some(({ resource, error }) => resource.namespaced && error.status === 403))
-      return wide;
-    return cached(namespace) ?? list(namespace);
+    if (own || !namespace) return (own ?? list('')).index;
+    if (!cached('') && [...this.#indexes.keys()].filter(cached).length < MOST_NAMESPACES) return list(namespace).index;
+
+    const { startedAt, index } = cached('') ?? list('');
+    const wide = await index;
+    if (!wide.unlisted.some(mayBeAllowedLocally)) return wide;
+    const narrow = (): CachedIndex => ({ startedAt, index: listIndex(client, wide.discovery, namespace, wide) });
+    return (cached(namespace) ?? this.#remember(namespace, narrow())).index;
+  }
+
+  #remember(scope: string, entry: CachedIndex): CachedIndex {
+    const expire = (): boolean => this.#indexes.get(scope) === entry && this.#indexes.delete(scope);
+    entry.index.then((listed) => setTimeout(expire, maxAgeOf(listed)).unref(), expire);
+    this.#indexes.set(scope, entry);
+    return entry;
   }
 }

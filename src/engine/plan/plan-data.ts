@@ -45,10 +45,10 @@ export interface PlanData {
 /** Narrows a plan that has no problems, or adds some. It also sees a plan that is made again under the Lease. */
 export type PlanFilter = (data: PlanData) => PlanData | Promise<PlanData>;
 
-/** Turns the deletions that `isSpared` picks into keeps. */
-export function keeping(data: PlanData, reason: string, isSpared = (_: Removal) => true): PlanData {
+/** Turns the deletions that `isSpared` picks, by default all, into keeps. */
+export function keeping(data: PlanData, reason: string, isSpared?: (removal: Removal) => boolean): PlanData {
   const filter = (removal: Removal): Removal =>
-    removal.action === 'delete' && isSpared(removal) ? { ...removal, action: 'keep', reason } : removal;
+    removal.action === 'delete' && (isSpared?.(removal) ?? true) ? { ...removal, action: 'keep', reason } : removal;
   return { ...data, removals: data.removals.map(filter) };
 }
 
