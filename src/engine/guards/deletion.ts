@@ -2,7 +2,7 @@
 
 import { getOrSet, groupBy, listSome, sortedUnique } from '../../base/collections.ts';
 import { describeRef } from '../../base/errors.ts';
-import { ApiError } from '../../kube/api-error.ts';
+import { ApiError, rejectionOf } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import { discover, type Discovery } from '../../kube/discovery.ts';
 import { API_SERVICE, controllerOf, CRD, keyFor, kindKey, kindKeyOf, refOf } from '../../objects/identity.ts';
@@ -41,6 +41,8 @@ const COPIES_MARKS = ['ReplicaSet.apps', 'ControllerRevision.apps', 'EndpointSli
 
 const kept = (message: string): SkipReason => ({ code: 'Kept', message });
 const dataLoss = (message: string): SkipReason => ({ code: 'DataLoss', message });
+
+type ReasonFor = (candidate: DeletionCandidate) => Promise<SkipReason | undefined>;
 
 /** One call of `check`. */
 interface Batch {
@@ -81,29 +83,22 @@ export class DeletionGuard {
     const going = new Set(candidates.flatMap(({ key, metadata }) => [key, metadata.uid]));
     const isGoing = (id: string | undefined): boolean => going.has(id) || this.#deleted.has(id);
     const batch = { source: this.#source(), isGoing, owners: new Map() };
-    const decide = async (
-      isDue: (kind: string) => boolean,
-      reasonFor: (candidate: DeletionCandidate) => Promise<SkipReason | undefined>,
-    ): Promise<void> => {
+    const decide = async (isDue: (kind: string) => boolean, reasonFor: ReasonFor): Promise<void> => {
       const due = candidates.filter(({ key, ref }) => !reasons.has(key) && isDue(kindKey(ref)));
-      for (const [index, reason] of (await Promise.all(due.map(reasonFor))).entries()) {
-        const { key, metadata } = due[index] as DeletionCandidate;
+      const found = await Promise.all(due.map(reasonFor));
+      for (const [index, { key, metadata }] of due.entries()) {
+        const reason = found[index];
         if (!reason) continue;
         reasons.set(key, reason);
         going.delete(key);
         going.delete(metadata.uid);
       }
     };
-    await decide(
-      () => true,
-      (candidate) => this.ownReason(candidate),
-    );
+    const dependentsReason: ReasonFor = (candidate) => this.#dependentsReason(candidate, batch);
+    await decide(() => true, this.ownReason.bind(this));
     // Containers come last, since they must stay for whatever stays inside them.
-    await decide(
-      (kind) => !isContainer(kind),
-      (candidate) => this.#dependentsReason(candidate, batch),
-    );
-    await decide(isContainer, (candidate) => this.#dependentsReason(candidate, batch));
+    await decide((kind) => !isContainer(kind), dependentsReason);
+    await decide(isContainer, dependentsReason);
     return reasons;
   }
 
@@ -232,11 +227,8 @@ async function ownerOf(
   if (listed) return listed.object;
   const [resource] = index.discovery.versionsOf(kindKeyOf(reference));
   if (!resource || (resource.namespaced && !namespace)) return 'unknown';
-  try {
-    const owner = await client.get(resource, { namespace, name: reference.name }, { metadataOnly: true });
-    return owner?.metadata.uid === reference.uid ? owner : 'gone';
-  } catch (error) {
-    if (error instanceof ApiError) return 'unknown';
-    throw error;
-  }
+  const reading = client.get(resource, { namespace, name: reference.name }, { metadataOnly: true });
+  const owner = await reading.catch(rejectionOf);
+  if (owner instanceof ApiError) return 'unknown';
+  return owner?.metadata.uid === reference.uid ? owner : 'gone';
 }

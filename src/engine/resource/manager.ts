@@ -1,7 +1,7 @@
 // The one way to write or delete an object in a cluster.
 
 import { TrueupError, type ObjectRef, type Problem } from '../../base/errors.ts';
-import { ApiError, hasStatus } from '../../kube/api-error.ts';
+import { ApiError, hasStatus, rejectionOf } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import type { Resource } from '../../kube/resource.ts';
 import type { ApiResponse } from '../../kube/rest-client.ts';
@@ -200,14 +200,11 @@ export class ResourceManager {
     isExpected: (error: unknown) => boolean,
   ): Promise<'expected' | readonly Problem[]> {
     const target = { ...candidate.metadata, resourceVersion: undefined };
-    try {
-      await this.#writer.delete(candidate.resource, target, { dryRun: true, isFinal: isExpected });
-      return [];
-    } catch (error) {
-      if (!(error instanceof ApiError)) throw error;
-      if (isExpected(error)) return 'expected';
-      return error.status === 409 ? [] : this.#explain(error, candidate, 'cannot be deleted: ');
-    }
+    const options = { dryRun: true, isFinal: isExpected };
+    const answer = await this.#writer.delete(candidate.resource, target, options).catch(rejectionOf);
+    if (!(answer instanceof ApiError)) return [];
+    if (isExpected(answer)) return 'expected';
+    return answer.status === 409 ? [] : this.#explain(answer, candidate, 'cannot be deleted: ');
   }
 
   /** Takes the owner's marks off the object, and leaves it in the cluster. */
@@ -227,14 +224,12 @@ export class ResourceManager {
     request: (options: WriteOptions) => Promise<ApiResponse<KubeObject>>,
   ): Promise<KubeObject> {
     const protectedBy = live && (await this.whyProtected(refOf(live), live.metadata));
-    if (protectedBy)
-      throw new TrueupError({
-        code: protectedBy.code,
-        object: refOf(object),
-        message: `cannot be changed, since ${protectedBy.message}`,
-      });
+    if (protectedBy) {
+      const { code, message } = protectedBy;
+      throw new TrueupError({ code, object: refOf(object), message: `cannot be changed, since ${message}` });
+    }
     const { body } = await request({ fieldManager: this.#options.fieldManager, ...options }).catch((error: unknown) => {
-      throw error instanceof ApiError ? rejectedError(error, { object }, live, live !== undefined) : error;
+      throw rejectedError(rejectionOf(error), { object }, live, live !== undefined);
     });
     if (options.dryRun) return body;
     if (live && !options.subresource && endsWithLastFinalizer(body, object))
@@ -267,23 +262,19 @@ export class ResourceManager {
     task: (metadata: ObjectMeta, conflicts: number) => Promise<Deletion>,
   ): Promise<Deletion> {
     const { resource, ref } = candidate;
-    try {
-      return await retryOnConflict(
-        this.client,
-        async (conflicts): Promise<Deletion> => {
-          if (conflicts === 0) return task(candidate.metadata, 0);
-          const { metadata } = (await this.client.get(resource, ref, { metadataOnly: true })) ?? {};
-          if (!metadata || metadata.uid !== candidate.metadata.uid) return { state: 'gone' };
-          if (metadata.deletionTimestamp) return { state: 'terminating' };
-          return this.#options.owner?.owns(metadata) === false ? { state: 'disowned' } : task(metadata, conflicts);
-        },
-        { attempts: MOST_CONFLICTS, isConflict: (error) => hasStatus(error, 409) || isOtherUid(error) },
-      );
-    } catch (error) {
-      if (!(error instanceof ApiError)) throw error;
-      if (error.status === 404) return { state: 'gone' };
-      throw new RejectedError(await this.#explain(error, candidate, prefix), error.status);
-    }
+    const attempt = async (conflicts: number): Promise<Deletion> => {
+      if (conflicts === 0) return task(candidate.metadata, 0);
+      const { metadata } = (await this.client.get(resource, ref, { metadataOnly: true })) ?? {};
+      if (!metadata || metadata.uid !== candidate.metadata.uid) return { state: 'gone' };
+      if (metadata.deletionTimestamp) return { state: 'terminating' };
+      return this.#options.owner?.owns(metadata) === false ? { state: 'disowned' } : task(metadata, conflicts);
+    };
+    const isConflict = (error: unknown): boolean => hasStatus(error, 409) || isOtherUid(error);
+    const options = { attempts: MOST_CONFLICTS, isConflict };
+    const result = await retryOnConflict(this.client, attempt, options).catch(rejectionOf);
+    if (!(result instanceof ApiError)) return result;
+    if (result.status === 404) return { state: 'gone' };
+    throw new RejectedError(await this.#explain(result, candidate, prefix), result.status);
   }
 
   /** A webhook that refuses to let a Secret go may quote it, so the Secret's values are read in order to hide them. */
