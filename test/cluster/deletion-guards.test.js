@@ -228,6 +228,20 @@ describe.concurrent('the guards', () => {
     expect(t.relay.requests.filter(({ path }) => path.includes('/podtemplates'))).toHaveLength(4);
   });
 
+  test.for(['loses its connection for a while', 'never answers'])(
+    'go on if a custom kind %s',
+    async (fault, context) => {
+      const t = await fixture(context);
+      await t.converge([anchor, crd(t.group), configMap('old')]);
+      t.options.timings = { stallLimit: 3000 };
+      let first;
+      t.relay.intercept = ({ path }, { reset }) =>
+        path.includes(`/${t.group}/v1/`) &&
+        (fault === 'never answers' || (Date.now() - (first ??= Date.now()) < 3000 && reset()));
+      expect((await t.plan([anchor, crd(t.group)])).actions).toEqual(['delete ConfigMap/old']);
+    },
+  );
+
   test('list each kind once for a plan, however many objects it prunes', async (context) => {
     const t = await fixture(context);
     ok(await t.apply([anchor, ...Array.from({ length: 30 }, (_, index) => configMap(`old-${index}`))]));

@@ -1,7 +1,7 @@
 // Kubernetes cannot be asked what an object owns, so the guards list every kind, as metadata, and index the result.
 
 import { getOrSet, groupBy } from '../../base/collections.ts';
-import { ApiError } from '../../kube/api-error.ts';
+import { ApiError, ConnectionError, StallError } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import type { Discovery } from '../../kube/discovery.ts';
 import type { Resource } from '../../kube/resource.ts';
@@ -45,10 +45,8 @@ async function listIndex(
     wide?.unlisted.filter(mayBeAllowedLocally).map(({ resource }) => resource) ??
     discovery.deletableKinds().filter(({ namespaced, kind }) => (namespaced || !namespace) && kind !== 'Event');
   const lists = kinds.map(async (resource): Promise<LiveObject[]> => {
-    const retryTimeout = RETRY_TIMEOUT[isBuiltInGroup(resource.group) ? 'builtIn' : 'custom'];
     try {
-      const options = { namespace, metadataOnly: true, transform: trimmed };
-      const { items } = await client.with({ retryTimeout }).list(resource, options);
+      const { items } = await listMetadata(client, resource, namespace);
       return items.map((object) => ({ key: objectKey(object), resource, object }));
     } catch (error) {
       if (!(error instanceof ApiError) || error.status === 401) throw error;
@@ -66,6 +64,19 @@ async function listIndex(
     byCrdName: groupBy(objects, ({ resource }) => crdNameOf(resource)),
     byOwner: indexByOwner(objects),
   };
+}
+
+async function listMetadata(client: Client, resource: Resource, namespace: string): ReturnType<Client['list']> {
+  const isBuiltIn = isBuiltInGroup(resource.group);
+  const options = { namespace, metadataOnly: true, transform: trimmed };
+  try {
+    return await client.with({ retryTimeout: RETRY_TIMEOUT[isBuiltIn ? 'builtIn' : 'custom'] }).list(resource, options);
+  } catch (error) {
+    // A custom kind that never answers is down. A lost connection says nothing of the kind, and gets the usual time.
+    if (error instanceof StallError && !isBuiltIn) throw new ApiError(504, { message: error.message });
+    if (error instanceof ConnectionError) return client.list(resource, options);
+    throw error;
+  }
 }
 
 export function crdNameOf({ plural, group }: Resource): string {
