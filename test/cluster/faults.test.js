@@ -96,7 +96,7 @@ describe.concurrent('a run converges through', () => {
     };
     t.relay.reset();
     expect((await t.plan(many(8, 'x').slice(0, -2))).actions).toEqual(['delete ConfigMap/c6', 'delete ConfigMap/c7']);
-    expect(t.relay.requests.filter(({ path }) => /configmaps\?/.test(path))).toHaveLength(3);
+    expect(t.relay.requests.filter(({ path }) => /configmaps\?labelSelector/.test(path))).toHaveLength(3);
   });
 
   test('somebody creating the object between our look and our write', async (context) => {

@@ -109,6 +109,7 @@ describe.concurrent('status and list', () => {
       '   └─ ReplicaSet web-X ready 1/1',
       '      └─ Pod web-X ready',
       '2 of 2 objects ready, 1 drifted.',
+      expect.stringMatching(/^Revision 1\. Release \w{8}\.$/),
     ]);
     await t.apply([configMap('settings'), deployment('web', { simulate: 'crash-loop' })], '--wait');
     expect([(await t.status()).code, await drawn()]).toEqual([
