@@ -21,6 +21,17 @@ export function testGuards(h) {
     expect(methods.filter((method) => method !== 'PUT')).toEqual(['DELETE']);
   });
 
+  test("backs off, and says so, while a FederatedObject's name is taken by one that it cannot see", async (context) => {
+    const t = await h.fixture(context);
+    h.relays.hub.intercept = ({ method, path }, faults) =>
+      method === 'POST' && path.includes(`/${t.ns}/federatedobjects`) && faults.status(409);
+    context.onTestFinished(() => void (h.relays.hub.intercept = undefined));
+    await t.apply(settings('teal'), propagate([settings()], IN_ONE));
+    await h.process.logged('failed, and will be repeated', { object: `ConfigMap/${t.ns}/settings` });
+    h.relays.hub.intercept = undefined;
+    await t.codes('settings-configmap', 'OK');
+  });
+
   test('shares the lists of the guard among the copies that it deletes together', async (context) => {
     const t = await h.fixture(context);
     const many = Array.from({ length: 20 }, (_, index) => configMap(`c-${index}`));

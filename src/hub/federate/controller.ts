@@ -2,6 +2,7 @@
 
 import { describeRef, TrueupError } from '../../base/errors.ts';
 import { candidateOf, contentVersionOf } from '../../engine/model/live-object.ts';
+import { ConflictError } from '../../engine/model/rejections.ts';
 import { equal } from '../../objects/data/values.ts';
 import { kindKeyOf, objectKey, parseRefKey, refKey, refOf } from '../../objects/identity.ts';
 import { isSecret } from '../../objects/redact.ts';
@@ -128,9 +129,13 @@ export class FederateController {
     if (!policy && placedClusters(wanted.spec).length === 0) return this.#unfederate(source, own);
 
     const resource = federatedResourceFor(source.metadata.namespace);
-    if (!existing) await bookkeepingManager(this.#hub).create(resource, wanted);
-    else if (!equal(wanted, asSerialized(existing)))
-      await bookkeepingManager(this.#hub).update(resource, existing, wanted);
+    const bookkeeper = bookkeepingManager(this.#hub);
+    if (!existing)
+      await bookkeeper.create(resource, wanted).catch((error: unknown) => {
+        // The cache lacks the object that holds the name. Until the watch catches up, retries must back off.
+        throw error instanceof ConflictError ? new TrueupError(error.problems) : error;
+      });
+    else if (!equal(wanted, asSerialized(existing))) await bookkeeper.update(resource, existing, wanted);
     this.#followers.markStored(key, following);
     if (!held || held === existing?.metadata.annotations?.[HELD_ANNOTATION]) return;
     runtime.log.write('warn', 'placement held', { object: describeRef(refOf(source)), reason: held });
