@@ -65,6 +65,7 @@ describe.concurrent('a composite', () => {
       await op.parent('p', { names: ['a'], colour: 'blue' });
       await op.gone('ConfigMap', 'b');
       expect((await until('ConfigMap', 'a', ({ data }) => data.colour === 'blue')).data.theirs).toBe('x');
+      await until('Widget', 'p', ({ status }) => status.seen.length === 1);
 
       await op.rest();
       const before = calls.length;
