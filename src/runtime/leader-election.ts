@@ -1,5 +1,5 @@
 import { childController } from '../base/async.ts';
-import { messageOf } from '../base/errors.ts';
+import { messageOf, problemsOf } from '../base/errors.ts';
 import { retryForever } from '../base/retry.ts';
 import type { Client } from '../kube/client.ts';
 import { Lease } from '../kube/lease.ts';
@@ -63,9 +63,11 @@ function campaign({ log }: Runtime, client: Client, { lease: metadata, prepare }
     leader = holder;
   };
   const onError = async (error: unknown): Promise<void> => {
-    const failure = await Promise.resolve(prepare ? prepare(error) : Promise.reject(error)).catch(messageOf);
-    if (failure && failure !== lastFailure) log.write('error', 'cannot stand for leader', { error: failure });
-    lastFailure = failure || undefined;
+    const cause = await (prepare ? prepare(error) : Promise.reject(error)).catch((thrown: unknown) => thrown);
+    const failure = cause ? messageOf(cause) : undefined;
+    if (failure && failure !== lastFailure)
+      log.write('error', 'cannot stand for leader', { error: failure, problems: problemsOf(cause) });
+    lastFailure = failure;
   };
   return retryForever(client, { first: 100, longest: 10_000, onError }, () =>
     Lease.acquire(client, { metadata, onHeld, retryPeriod: RETRY_PERIOD }),

@@ -43,7 +43,8 @@ async function ensureAppNamespace(
   if (config.policy.createNamespace || (await loadOnce(watchSource, client.signal)).objects.some(isAppNamespace))
     return ensureNamespace(client, app);
   throw new TrueupError({
-    code: 'NamespaceNotFound',
-    message: `the namespace "${app.namespace}" does not exist; create it, or add the Namespace to the app`,
+    code: 'AppNamespaceNotFound',
+    message: `the namespace "${app.namespace}" does not exist`,
+    hint: 'create it, or add the Namespace to the app',
   });
 }
