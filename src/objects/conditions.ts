@@ -1,7 +1,7 @@
 import { timestampOf } from '../base/clock.ts';
 import { conditionOf } from './readiness/readiness.ts';
 import type { KubeObject } from './types.ts';
-import { stringAt, type Fields } from './data/values.ts';
+import { stringAt, type JsonObject } from './data/values.ts';
 
 export interface ConditionUpdate {
   readonly type: string;
@@ -15,7 +15,7 @@ export function conditionFor(
   object: KubeObject,
   { type, holds, reason, message = '' }: ConditionUpdate,
   now: number,
-): Fields {
+): JsonObject {
   const [earlier, status] = [conditionOf(object, type), holds ? 'True' : 'False'];
   const lastTransitionTime =
     (earlier?.status === status && stringAt(earlier, 'lastTransitionTime')) || timestampOf(now);

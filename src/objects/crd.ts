@@ -1,7 +1,7 @@
 // A CustomResourceDefinition from zod schemas, or from any others that can describe themselves as JSON Schema.
 
 import { messageOf, TrueupError } from '../base/errors.ts';
-import { isMap, listAt, mapAt, mapValues, omit, own, type Fields } from './data/values.ts';
+import { isMap, listAt, mapAt, mapValues, omit, own, type JsonObject } from './data/values.ts';
 import type { GroupKind } from './identity.ts';
 import type { KubeObject } from './types.ts';
 
@@ -89,7 +89,7 @@ export function crdFor(
   };
 }
 
-function jsonSchemaOf(schema: Schema, name: string): Fields {
+function jsonSchemaOf(schema: Schema, name: string): JsonObject {
   const invalid = (cause: string): TrueupError =>
     new TrueupError({ code: 'InvalidArgument', message: `the schema of ${name} ${cause}` });
   const converter = schema['~standard']?.jsonSchema;
@@ -105,7 +105,7 @@ function jsonSchemaOf(schema: Schema, name: string): Fields {
  * Converts a JSON Schema to a structural schema, which has one type for each field. Whatever that cannot express is
  * loosened, never tightened, so that the server prunes no field that the original accepts.
  */
-function structural(schema: unknown): Fields {
+function structural(schema: unknown): JsonObject {
   if (!isMap(schema)) return { ...ANYTHING };
   const [only, ...more] = listAt(schema, 'allOf');
   const copied = Object.entries(schema).filter(
@@ -130,7 +130,7 @@ function structural(schema: unknown): Fields {
   return { ...result, ...(hasProperties && { properties }), ...(Boolean(rest) && ANYTHING) };
 }
 
-function union(choices: readonly unknown[]): Fields {
+function union(choices: readonly unknown[]): JsonObject {
   const types = [...new Set(choices.map((choice) => own(choice, 'type')))];
   if (types.length === 2 && types.includes('string') && types.includes('integer'))
     return { 'x-kubernetes-int-or-string': true };

@@ -3,7 +3,7 @@
 
 import { attempt } from '../base/errors.ts';
 import { parseJson } from './data/json.ts';
-import { at, drop, listAt, mapAt, own, stringAt, type Fields } from './data/values.ts';
+import { at, drop, listAt, mapAt, own, stringAt, type JsonObject } from './data/values.ts';
 import { fieldFrom, fieldsOf, locateField, namedField, type FieldPath } from './fields.ts';
 import { kindKeyOf } from './identity.ts';
 import { containersOf } from './pods.ts';
@@ -84,7 +84,7 @@ function wasWritten({ metadata }: KubeObject, field: FieldPath): boolean {
   return Boolean(attempt(() => fieldsOf(...entries).has(field) || locateField(parseJson(lastApplied), field)));
 }
 
-function dropTokenMount(spec: Fields): void {
+function dropTokenMount(spec: JsonObject): void {
   const containers = containersOf(spec);
   const mounts = containers.flatMap((container) => listAt(container, 'volumeMounts'));
   const isInjected = (mount: unknown): boolean =>
@@ -95,7 +95,7 @@ function dropTokenMount(spec: Fields): void {
   for (const container of containers) keepOnly(container, 'volumeMounts', (mount) => !tokens.has(own(mount, 'name')));
 }
 
-function keepOnly(map: Fields, key: string, isKept: (item: unknown) => boolean): void {
+function keepOnly(map: JsonObject, key: string, isKept: (item: unknown) => boolean): void {
   const [all, kept] = [listAt(map, key), listAt(map, key).filter(isKept)];
   if (kept.length === all.length) return;
   if (kept.length > 0) map[key] = kept;

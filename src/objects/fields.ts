@@ -3,7 +3,7 @@
 import { getOrSet } from '../base/collections.ts';
 import { parseJson } from './data/json.ts';
 import { child, hasKey, type Location, type Path, type PathElement } from './data/path.ts';
-import { equal, isMap, own, type Fields } from './data/values.ts';
+import { equal, isMap, own, type JsonObject } from './data/values.ts';
 import type { FieldsV1, ManagedFieldsEntry, ObjectMeta } from './types.ts';
 import { FIELD_MANAGER } from './well-known.ts';
 
@@ -77,7 +77,7 @@ export function pathOf(field: FieldPath): Path {
     const rest = step.slice(2);
     if (step.startsWith('f:')) return rest;
     if (step.startsWith('i:')) return Number(rest);
-    return step.startsWith('k:') ? (parseJson(rest) as Fields) : { value: parseJson(rest) };
+    return step.startsWith('k:') ? (parseJson(rest) as JsonObject) : { value: parseJson(rest) };
   });
 }
 
@@ -88,7 +88,7 @@ export function findStep(container: unknown, step: string): string | number | un
   if (!Array.isArray(container)) return undefined;
   const wanted = parseJson(rest);
   const index = container.findIndex((item, position) => {
-    if (step.startsWith('k:')) return hasKey(item, wanted as Fields);
+    if (step.startsWith('k:')) return hasKey(item, wanted as JsonObject);
     return equal(step.startsWith('i:') ? position : item, wanted);
   });
   return index < 0 ? undefined : index;

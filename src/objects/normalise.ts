@@ -1,7 +1,7 @@
 // Rewrites a valid object, in place, into the form that server-side apply handles correctly.
 
 import { toPlain } from './data/plain.ts';
-import { at, drop, isMap, listAt, mapAt, own, put, stringAt, type Fields } from './data/values.ts';
+import { at, drop, isMap, listAt, mapAt, own, put, stringAt, type JsonObject } from './data/values.ts';
 import { dropAssignedFields, isExported } from './exported.ts';
 import { CRD, isBuiltInGroup, kindKeyOf, splitApiVersion } from './identity.ts';
 import { podTemplatePath } from './pods.ts';
@@ -72,7 +72,7 @@ export function foldStringData(secret: KubeObject): void {
     values.set(key, String(value).replace(/[\r\n]/g, ''));
   for (const [key, value] of Object.entries(mapAt(secret, 'stringData')))
     values.set(key, Buffer.from(String(value)).toString('base64'));
-  const data: Fields = {};
+  const data: JsonObject = {};
   for (const key of [...values.keys()].sort()) put(data, key, values.get(key));
   const type = secret.type;
   // Written in one order, so that both spellings of a Secret have one digest.

@@ -1,5 +1,5 @@
 import { EVERY_ITEM as each, valuesAt, type Path } from './data/path.ts';
-import { isMap, listAt, own, stringAt, type Fields } from './data/values.ts';
+import { isMap, listAt, own, stringAt, type JsonObject } from './data/values.ts';
 import { keyFor, kindKeyOf } from './identity.ts';
 import type { KubeObject } from './types.ts';
 
@@ -22,12 +22,12 @@ export function podTemplatePath(kind: string): readonly string[] | undefined {
 }
 
 /** The metadata and spec of a workload's Pods; of a Pod, its own. */
-export function podTemplateOf(object: KubeObject): Fields | undefined {
+export function podTemplateOf(object: KubeObject): JsonObject | undefined {
   const template = podTemplatePath(kindKeyOf(object))?.reduce<unknown>(own, object);
   return isMap(template) ? template : undefined;
 }
 
-export function containersOf(spec: unknown): Fields[] {
+export function containersOf(spec: unknown): JsonObject[] {
   return [...listAt(spec, 'initContainers'), ...listAt(spec, 'containers')].filter(isMap);
 }
 

@@ -1,7 +1,7 @@
 // Keeps Secret values out of everything that trueup shows.
 
 import { stringifyJson } from './data/json.ts';
-import { mapAt, mapValues, own, type Fields } from './data/values.ts';
+import { mapAt, mapValues, own, type JsonObject } from './data/values.ts';
 import type { Difference } from './diff.ts';
 import type { KubeObject } from './types.ts';
 import { LAST_APPLIED_ANNOTATION } from './well-known.ts';
@@ -56,7 +56,7 @@ function hide(text: string, value: string): string {
 /** The object, safe to show. A Secret's values are hidden, and so are its annotations, which may quote them. */
 export function redacted(object: KubeObject): KubeObject {
   if (!isSecret(object)) return object;
-  const hidden = (map: Fields): Record<string, string> => mapValues(map, () => HIDDEN);
+  const hidden = (map: JsonObject): Record<string, string> => mapValues(map, () => HIDDEN);
   const { annotations } = object.metadata;
   return {
     ...object,

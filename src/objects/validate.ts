@@ -3,7 +3,7 @@
 import { nearest } from '../base/nearest.ts';
 import { ALLOW_ANNOTATION, ciphertextIn } from './ciphertext.ts';
 import { formatPath, parsePath, splitPaths, type Path } from './data/path.ts';
-import { at, describeType, isMap, own, type Fields } from './data/values.ts';
+import { at, describeType, isMap, own, type JsonObject } from './data/values.ts';
 import { isDnsLabel } from './identity.ts';
 import {
   COMPONENT_ANNOTATION,
@@ -38,7 +38,7 @@ const KNOWN = [
 const API_VERSION = /^([a-z0-9][a-z0-9.-]*\/)?[a-z0-9-]+$/;
 const BASE64 = /^[A-Za-z0-9+/]*={0,2}$/;
 
-export function validateObject(object: Fields): FieldError[] {
+export function validateObject(object: JsonObject): FieldError[] {
   const encrypted = ciphertextIn(object);
   const hint = `name the encrypted file itself as a source; or if this is meant, annotate it ${ALLOW_ANNOTATION}: "true"`;
   if (encrypted) return [fieldError(encrypted, 'is still encrypted by SOPS', hint)];
@@ -71,7 +71,7 @@ function notAString(path: Path, value: unknown): FieldError {
   return fieldError(path, `must be a string, but is ${describeType(value)}`, hint);
 }
 
-function validateIdentity(object: Fields): FieldError[] {
+function validateIdentity(object: JsonObject): FieldError[] {
   const check = (path: string, isValid: (text: string) => boolean, detail: string): FieldError[] => {
     const value = at(object, path);
     if (typeof value !== 'string' || value === '') return [notAString(path.split('.'), value)];
@@ -90,7 +90,7 @@ function validateIdentity(object: Fields): FieldError[] {
   ].flat();
 }
 
-function validateStringMap(object: Fields, path: readonly string[]): FieldError[] {
+function validateStringMap(object: JsonObject, path: readonly string[]): FieldError[] {
   const map = path.reduce<unknown>(own, object) ?? {};
   if (!isMap(map)) return [fieldError(path, `must be a map, but is ${describeType(map)}`)];
   // A Secret's bad key may be part of a value that YAML cut at a comma, so it is not quoted.

@@ -2,7 +2,7 @@
 
 import jsonPatch, { type Operation } from 'fast-json-patch';
 import { formatPath } from '../objects/data/path.ts';
-import { copyOf, equal, isMap, listAt, own, put, stringAt, type Fields } from '../objects/data/values.ts';
+import { copyOf, equal, isMap, listAt, own, put, stringAt, type JsonObject } from '../objects/data/values.ts';
 import { kindKeyOf } from '../objects/identity.ts';
 import { listKeyFor } from '../objects/merging/three-way.ts';
 import { podTemplateOf } from '../objects/pods.ts';
@@ -72,7 +72,7 @@ function withProjectMarks(changed: KubeObject, { metadata: { annotations = {} } 
 /** Null removes a field, and `$patch: delete` a list's item. */
 function merge(value: unknown, patch: unknown): unknown {
   if (isMap(patch)) {
-    const merged: Fields = isMap(value) ? value : {};
+    const merged: JsonObject = isMap(value) ? value : {};
     for (const [key, item] of Object.entries(patch)) {
       if (item === null) delete merged[key];
       else put(merged, key, merge(own(merged, key), item));

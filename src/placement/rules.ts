@@ -3,7 +3,7 @@
 import { failOn, type Problem } from '../base/errors.ts';
 import { nearest } from '../base/nearest.ts';
 import { formatPath, type Path } from '../objects/data/path.ts';
-import type { Fields } from '../objects/data/values.ts';
+import type { JsonObject } from '../objects/data/values.ts';
 import { isKindCalled, refOf } from '../objects/identity.ts';
 import { matches, selectorError, unmetRequirement, type LabelSelector } from '../objects/selectors.ts';
 import type { KubeObject } from '../objects/types.ts';
@@ -56,8 +56,8 @@ export type ImageOverride = Optional<{
 export type OverrideRule = ClusterChoice &
   Optional<{
     resources: readonly ResourceSelector[];
-    jsonPatch: readonly Fields[];
-    merge: Fields;
+    jsonPatch: readonly JsonObject[];
+    merge: JsonObject;
     image: ImageOverride;
   }>;
 

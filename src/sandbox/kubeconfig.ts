@@ -1,5 +1,5 @@
 import { existsSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
-import { isMap, listAt, stringAt, type Fields } from '../objects/data/values.ts';
+import { isMap, listAt, stringAt, type JsonObject } from '../objects/data/values.ts';
 import { parseDocuments } from '../objects/yaml/documents.ts';
 
 export interface KubeconfigEntry {
@@ -9,7 +9,7 @@ export interface KubeconfigEntry {
   readonly token: string;
 }
 
-export function kubeconfigOf({ name, server, authority, token }: KubeconfigEntry): Fields {
+export function kubeconfigOf({ name, server, authority, token }: KubeconfigEntry): JsonObject {
   return {
     apiVersion: 'v1',
     kind: 'Config',
@@ -23,7 +23,7 @@ export function kubeconfigOf({ name, server, authority, token }: KubeconfigEntry
 /** Edits the sandbox's own kubeconfig, keeping what `kubectl config` has changed in it. */
 export function editKubeconfig(file: string, added: readonly KubeconfigEntry[], removed: readonly string[]): void {
   const [document] = existsSync(file) ? parseDocuments(readFileSync(file, 'utf8'), file) : [];
-  const config: Fields = isMap(document?.value) ? document.value : { apiVersion: 'v1', kind: 'Config' };
+  const config: JsonObject = isMap(document?.value) ? document.value : { apiVersion: 'v1', kind: 'Config' };
   const nameOf = (entry: unknown): string => stringAt(entry, 'name') ?? '';
   for (const section of ['clusters', 'users', 'contexts']) {
     const entries = new Map(listAt(config, section).map((entry) => [nameOf(entry), entry]));

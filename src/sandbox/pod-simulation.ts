@@ -1,6 +1,6 @@
 // What a kubelet would report about a Pod, had it run the containers. Pure.
 
-import { at, listAt, stringAt, type Fields } from '../objects/data/values.ts';
+import { at, listAt, stringAt, type JsonObject } from '../objects/data/values.ts';
 import { controllerOf } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
 
@@ -11,18 +11,18 @@ export type Warning = { readonly reason: string; readonly message: string };
 interface Simulation {
   readonly isScheduled: boolean;
   /** The status has no IP address, so that nothing in the control plane ever dials the Pod. */
-  readonly status: Fields;
+  readonly status: JsonObject;
   readonly warning?: Warning | undefined;
 }
 
 export function simulate(pod: KubeObject, now: string): Simulation {
   const startedAt = stringAt(pod, 'status.startTime') ?? now;
-  const running = (): Fields => ({ state: { running: { startedAt } } });
-  const waiting = (reason: string, message: string): Fields => ({ state: { waiting: { reason, message } } });
-  const terminated = (exitCode: number): Fields => ({
+  const running = (): JsonObject => ({ state: { running: { startedAt } } });
+  const waiting = (reason: string, message: string): JsonObject => ({ state: { waiting: { reason, message } } });
+  const terminated = (exitCode: number): JsonObject => ({
     terminated: { exitCode, reason: exitCode ? 'Error' : 'Completed', startedAt, finishedAt: startedAt },
   });
-  const scheduled = (phase: string, ready: boolean, container: (image: string) => Fields, warning?: Warning) => {
+  const scheduled = (phase: string, ready: boolean, container: (image: string) => JsonObject, warning?: Warning) => {
     const conditions = Object.entries({
       PodScheduled: true,
       Initialized: true,
@@ -55,14 +55,14 @@ export function simulate(pod: KubeObject, now: string): Simulation {
       return { isScheduled: false, status: { phase: 'Pending', conditions }, warning };
     }
     case 'image-pull-error': {
-      const pulling = (image: string): Fields => waiting('ImagePullBackOff', `Back-off pulling image "${image}"`);
+      const pulling = (image: string): JsonObject => waiting('ImagePullBackOff', `Back-off pulling image "${image}"`);
       return scheduled('Pending', false, pulling, simulated('Failed', 'Failed to pull image: not found'));
     }
     case 'crash-loop':
     case 'fail': {
       if (restartPolicy === 'Never') return scheduled('Failed', false, () => ({ state: terminated(1) }));
       const backOff = waiting('CrashLoopBackOff', 'back-off restarting failed container');
-      const crashing = (): Fields => ({ ...backOff, restartCount: 7, lastState: terminated(1) });
+      const crashing = (): JsonObject => ({ ...backOff, restartCount: 7, lastState: terminated(1) });
       return scheduled('Running', false, crashing, simulated('BackOff', 'Back-off restarting failed container'));
     }
     default: {

@@ -1,7 +1,7 @@
 import type { Problem } from '../base/errors.ts';
 import type { Environment } from '../base/programs.ts';
 import type { Capabilities } from '../kube/capabilities.ts';
-import type { Fields } from '../objects/data/values.ts';
+import type { JsonObject } from '../objects/data/values.ts';
 import type { DocumentLookup } from '../objects/document-cache.ts';
 
 /** Is told what a source is about to read or run. A method may throw to forbid it. */
@@ -18,7 +18,7 @@ export interface SourceContext {
   readonly name: string;
   readonly namespace: string;
   readonly environment: string;
-  readonly params: Fields;
+  readonly params: JsonObject;
   /** Gives undefined when there is no cluster. Only charts and modules call it. */
   readonly capabilities: () => Promise<Capabilities | undefined>;
   /** Where `lib/` and `vendor/` are looked for. */

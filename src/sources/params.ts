@@ -1,7 +1,7 @@
 // Parameters come in named layers, which merge deeply: the last layer wins. Pure.
 
 import { formatPath, type Path } from '../objects/data/path.ts';
-import { isMap, own, type Fields } from '../objects/data/values.ts';
+import { isMap, own, type JsonObject } from '../objects/data/values.ts';
 import { joinPatches, patchAt } from '../objects/merging/merge-patch.ts';
 import { parseDocuments } from '../objects/yaml/documents.ts';
 import { resolvePlain } from '../objects/yaml/scalars.ts';
@@ -9,11 +9,11 @@ import { resolvePlain } from '../objects/yaml/scalars.ts';
 export interface Layer {
   /** Such as `environment prod`. */
   readonly name: string;
-  readonly params: Fields;
+  readonly params: JsonObject;
   readonly placeOf?: (path: Path) => string | undefined;
 }
 
-export function mergeLayers(layers: readonly Layer[]): Fields {
+export function mergeLayers(layers: readonly Layer[]): JsonObject {
   return joinPatches(...layers.map(({ params }) => params));
 }
 

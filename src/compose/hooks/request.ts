@@ -1,7 +1,7 @@
 // The body of a request to a webhook.
 
 import type { Resource } from '../../kube/resource.ts';
-import { put, type Fields } from '../../objects/data/values.ts';
+import { put, type JsonObject } from '../../objects/data/values.ts';
 import { joinApiVersion } from '../../objects/identity.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
 import type { ObjectGroup, SyncRequest } from '../definition.ts';
@@ -29,9 +29,9 @@ export function relativeName({ namespace, name }: ObjectMeta, parent: KubeObject
   return namespace && namespace !== parent.metadata.namespace ? `${namespace}/${name}` : name;
 }
 
-function byTypeAndName(groups: readonly ObjectGroup[], parent: KubeObject, version: 'v1' | 'v2'): Fields {
+function byTypeAndName(groups: readonly ObjectGroup[], parent: KubeObject, version: 'v1' | 'v2'): JsonObject {
   const parentNamespace = parent.metadata.namespace;
-  const types: Record<string, Fields> = {};
+  const types: Record<string, JsonObject> = {};
   for (const { resource, objects } of groups) {
     const byName = (types[typeKeyOf(resource)] ??= {});
     for (const object of objects) {

@@ -4,7 +4,7 @@ import * as z from 'zod';
 import { messageOf } from '../../base/errors.ts';
 import { formatPath, type Path } from '../../objects/data/path.ts';
 import { NotJson, toPlain } from '../../objects/data/plain.ts';
-import { describeType, isMap, stringAt, type Fields } from '../../objects/data/values.ts';
+import { describeType, isMap, stringAt, type JsonObject } from '../../objects/data/values.ts';
 import { selectorError, type LabelSelector } from '../../objects/selectors.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { ControllerDefinition, RelatedRule } from '../definition.ts';
@@ -43,7 +43,7 @@ const event = z.object({
   message: z.string(),
 });
 const common = z.object({
-  status: checked<Fields>((value) => (isMap(value) ? undefined : wrongType('object', value))).nullish(),
+  status: checked<JsonObject>((value) => (isMap(value) ? undefined : wrongType('object', value))).nullish(),
   resyncAfterSeconds: z.number().nullish(),
   finalized: z.boolean().nullish(),
   events: z.array(event).nullish(),

@@ -7,7 +7,7 @@ import { messageOf, TrueupError } from '../../base/errors.ts';
 import type { KindRule } from '../../kube/kind-resolver.ts';
 import { crdFor } from '../../objects/crd.ts';
 import { formatPath } from '../../objects/data/path.ts';
-import { copyOf, isMap, own, type Fields } from '../../objects/data/values.ts';
+import { copyOf, isMap, own, type JsonObject } from '../../objects/data/values.ts';
 import { isBuiltInGroup, pluralOf, splitApiVersion } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { PAUSABLE_ANNOTATION } from '../../objects/well-known.ts';
@@ -122,9 +122,9 @@ async function callUserCode(name: string, file: string, task: () => unknown): Pr
 }
 
 /** Copies, so that a hook cannot spoil the cache. The maps have no prototype, as an object may be named `constructor`. */
-function byAlias(kinds: object, groups: readonly ObjectGroup[], parent: KubeObject): Fields {
+function byAlias(kinds: object, groups: readonly ObjectGroup[], parent: KubeObject): JsonObject {
   const entries = Object.keys(kinds).map((alias, index) => {
-    const byName = Object.create(null) as Fields;
+    const byName = Object.create(null) as JsonObject;
     for (const object of groups[index]?.objects ?? []) byName[relativeName(object.metadata, parent)] = copyOf(object);
     return [alias, byName] as const;
   });

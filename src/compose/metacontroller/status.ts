@@ -3,7 +3,7 @@
 import { plural } from '../../base/collections.ts';
 import { describeRef } from '../../base/errors.ts';
 import { conditionFor } from '../../objects/conditions.ts';
-import type { Fields } from '../../objects/data/values.ts';
+import type { JsonObject } from '../../objects/data/values.ts';
 import { parseRefKey } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
 
@@ -15,7 +15,7 @@ export function controllerStatus(
   startError: string | undefined,
   failures: ReadonlyMap<string, string>,
   now: number,
-): Fields {
+): JsonObject {
   const errors = [...failures.keys()]
     .sort()
     .slice(0, MAX_ERRORS)

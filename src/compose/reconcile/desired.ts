@@ -2,7 +2,7 @@
 
 import { TrueupError, type ObjectRef, type Problem } from '../../base/errors.ts';
 import type { Resource } from '../../kube/resource.ts';
-import { at, isMap, type Fields } from '../../objects/data/values.ts';
+import { at, isMap, type JsonObject } from '../../objects/data/values.ts';
 import { isBuiltInGroup, joinApiVersion, refKey, refOf } from '../../objects/identity.ts';
 import { isEmptySelector, selectorError, unmetRequirement, type LabelSelector } from '../../objects/selectors.ts';
 import type { KubeObject } from '../../objects/types.ts';
@@ -37,7 +37,7 @@ export interface DesiredChildren {
 /** The hook's response, with its children ready to be written. */
 export interface SyncDecision extends HookResponse, DesiredChildren {
   /** The condition `Updated`, which only rolling updates have. */
-  readonly updated?: Fields;
+  readonly updated?: JsonObject;
 }
 
 /** The selector of a composite's children. A decorator has none. */

@@ -7,7 +7,7 @@ import { candidateOf } from '../../engine/model/live-object.ts';
 import { ConflictError } from '../../engine/model/rejections.ts';
 import type { SharedInformer } from '../../kube/shared-informer.ts';
 import { goJson } from '../../objects/data/go-json.ts';
-import { at, equal, isMap, listAt, mapAt, own, put, stringAt, type Fields } from '../../objects/data/values.ts';
+import { at, equal, isMap, listAt, mapAt, own, put, stringAt, type JsonObject } from '../../objects/data/values.ts';
 import { kindKey, parseRefKey, refKey } from '../../objects/identity.ts';
 import { withOwner } from '../../objects/metadata.ts';
 import type { LabelSelector } from '../../objects/selectors.ts';
@@ -89,8 +89,8 @@ export async function saveRevisions({ parent, bookkeeper }: ParentSync, [latest,
 }
 
 /** A copy of `base` with the values that `source` has at these dotted paths. A path that `source` lacks is removed. */
-export function overlay(base: Fields, source: unknown, paths: readonly string[]): Fields {
-  const withValue = (map: Fields, [key = '', ...rest]: readonly string[], value: unknown): Fields => {
+export function overlay(base: JsonObject, source: unknown, paths: readonly string[]): JsonObject {
+  const withValue = (map: JsonObject, [key = '', ...rest]: readonly string[], value: unknown): JsonObject => {
     const [copy, inner] = [{ ...map }, own(map, key)];
     if (rest.length === 0 && value === undefined) delete copy[key];
     else if (rest.length === 0) put(copy, key, value);

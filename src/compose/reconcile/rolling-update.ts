@@ -1,7 +1,7 @@
 // One step of a rolling update: which children move to the latest revision.
 
 import { describeRef } from '../../base/errors.ts';
-import { numberAt, type Fields } from '../../objects/data/values.ts';
+import { numberAt, type JsonObject } from '../../objects/data/values.ts';
 import { conditionOf } from '../../objects/readiness/readiness.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { isRolling } from '../definition.ts';
@@ -20,7 +20,7 @@ export async function advanceRollingUpdate(
   sync: ParentSync,
   revisions: Revisions,
   desired: ReadonlyMap<string, DesiredChild>,
-): Promise<Fields> {
+): Promise<JsonObject> {
   const { observed, bookkeeper, context } = sync;
   const [latest] = revisions;
   const rolling = [...desired.values()].filter(({ rule }) => isRolling(rule));

@@ -8,7 +8,7 @@ import type { Resource } from '../../kube/resource.ts';
 import { retryOnConflict } from '../../kube/retry-on-conflict.ts';
 import { conditionFor } from '../../objects/conditions.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
-import { equal, isMap, listAt, omit, own, type Fields } from '../../objects/data/values.ts';
+import { equal, isMap, listAt, omit, own, type JsonObject } from '../../objects/data/values.ts';
 import { diffValues } from '../../objects/diff.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { ParentSync } from './context.ts';
@@ -17,7 +17,7 @@ import type { ParentSync } from './context.ts';
 const ERROR_CONDITION = 'SyncError';
 const STATUS_ATTEMPTS = 6;
 
-export function withCondition(status: Fields | undefined, condition: Fields): Fields {
+export function withCondition(status: JsonObject | undefined, condition: JsonObject): JsonObject {
   const conditions = listAt(status, 'conditions');
   const index = conditions.findIndex((other) => own(other, 'type') === condition.type);
   return { ...status, conditions: index < 0 ? [...conditions, condition] : conditions.with(index, condition) };
@@ -29,7 +29,7 @@ function syncErrorIn(status: unknown): unknown {
   );
 }
 
-export function syncErrorFor(parent: KubeObject, message: string, now: number): Fields {
+export function syncErrorFor(parent: KubeObject, message: string, now: number): JsonObject {
   return conditionFor(parent, { type: ERROR_CONDITION, holds: true, reason: 'SyncFailed', message }, now);
 }
 
@@ -45,7 +45,7 @@ export function withoutSyncError(parent: KubeObject): KubeObject {
  * A schema may drop or default part of a status, so that the stored one never equals the sent one. That pair is
  * remembered, and not sent again.
  */
-export async function writeStatus(sync: ParentSync, status: Fields): Promise<void> {
+export async function writeStatus(sync: ParentSync, status: JsonObject): Promise<void> {
   const { parent, rule, bookkeeper, state, context } = sync;
   // A decorator shares the status with other controllers, so it must not write over what it has not seen.
   const send = (dryRun: boolean) =>
@@ -70,7 +70,7 @@ export function overwriteStatus(
   bookkeeper: ResourceManager,
   resource: Resource,
   object: KubeObject,
-  status: Fields,
+  status: JsonObject,
   options?: EditOptions,
 ): Promise<KubeObject> {
   const { client } = bookkeeper;
@@ -83,7 +83,7 @@ export function overwriteStatus(
   return retryOnConflict(client, attempt, { attempts: STATUS_ATTEMPTS, isConflict });
 }
 
-function digestOfPair(sent: Fields, stored: unknown): string {
+function digestOfPair(sent: JsonObject, stored: unknown): string {
   // If the schema drops the SyncError condition, its time is new at every sync, and must not count.
   const error = syncErrorIn(sent);
   const timeless = isMap(error) ? withCondition(sent, { ...error, lastTransitionTime: '' }) : sent;

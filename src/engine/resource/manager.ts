@@ -7,7 +7,7 @@ import type { Resource } from '../../kube/resource.ts';
 import type { ApiResponse } from '../../kube/rest-client.ts';
 import { retryOnConflict } from '../../kube/retry-on-conflict.ts';
 import { Writer, type WriteOptions } from '../../kube/writer.ts';
-import { equal, type Fields } from '../../objects/data/values.ts';
+import { equal, type JsonObject } from '../../objects/data/values.ts';
 import { joinApiVersion, kindKey, refOf } from '../../objects/identity.ts';
 import { joinPatches, mergePatch } from '../../objects/merging/merge-patch.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
@@ -160,7 +160,7 @@ export class ResourceManager {
   patch(
     resource: Resource,
     live: KubeObject,
-    patch: Fields | Fields[],
+    patch: JsonObject | JsonObject[],
     options: EditOptions = {},
   ): Promise<KubeObject> {
     const { uid } = live.metadata;
@@ -176,7 +176,7 @@ export class ResourceManager {
    * Deletes the object unless a guard keeps it. `patchFirst` is a merge patch, such as one that removes finalizers; the
    * deletion then holds only for the patched version, so a controller cannot undo the patch in between.
    */
-  delete(candidate: DeletionCandidate, { patchFirst }: { patchFirst?: Fields } = {}): Promise<Deletion> {
+  delete(candidate: DeletionCandidate, { patchFirst }: { patchFirst?: JsonObject } = {}): Promise<Deletion> {
     const { key, resource } = candidate;
     return this.#whileOwned(candidate, 'cannot be deleted: ', async (metadata, conflicts) => {
       const reason = (await this.whyKeep([{ ...candidate, metadata }])).get(key);

@@ -3,7 +3,7 @@
 
 import { TrueupError } from '../../base/errors.ts';
 import type { ExecEntry, RestConfig, UserEntry } from '../../kube/auth/kubeconfig.ts';
-import { at, isMap, listAt, mapAt, own, stringAt, type Fields } from '../../objects/data/values.ts';
+import { at, isMap, listAt, mapAt, own, stringAt, type JsonObject } from '../../objects/data/values.ts';
 import { bytesIn } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { parseDocuments } from '../../objects/yaml/documents.ts';
@@ -45,7 +45,7 @@ export function restConfigFromSecret(
   return { context: name, namespace: 'default', cluster: endpoint, user: user as UserEntry };
 }
 
-function parseMap(text: string): Fields {
+function parseMap(text: string): JsonObject {
   try {
     const value = parseDocuments(text, 'kubeconfig', { repeatedKeys: 'last-wins' })[0]?.value;
     if (isMap(value)) return value;
@@ -55,8 +55,8 @@ function parseMap(text: string): Fields {
   throw invalid('the Secret does not hold a map in YAML or JSON');
 }
 
-function fromKubeconfig(config: Fields): { cluster: Fields; user: Fields } {
-  const entry = (section: string, name: unknown): Fields => {
+function fromKubeconfig(config: JsonObject): { cluster: JsonObject; user: JsonObject } {
+  const entry = (section: string, name: unknown): JsonObject => {
     const named = listAt(config, `${section}s`).find((item) => own(item, 'name') === name);
     return mapAt(named, section);
   };
@@ -66,7 +66,7 @@ function fromKubeconfig(config: Fields): { cluster: Fields; user: Fields } {
   return { cluster: entry('cluster', context.cluster), user: entry('user', context.user) };
 }
 
-function fromArgo(server: string, config: Fields): { cluster: Fields; user: Fields } {
+function fromArgo(server: string, config: JsonObject): { cluster: JsonObject; user: JsonObject } {
   if (config.awsAuthConfig) throw invalid("awsAuthConfig needs Argo CD's own program; use execProviderConfig");
   const [tls, plugin] = [mapAt(config, 'tlsClientConfig'), config.execProviderConfig];
   const env = Object.entries(mapAt(plugin, 'env')).map(([name, value]) => ({ name, value }));

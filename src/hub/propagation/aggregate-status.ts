@@ -1,7 +1,7 @@
 // A source workload's status, as the sum of its copies'. Pure.
 
 import { timestampOf } from '../../base/clock.ts';
-import { at, listAt, mapAt, numberAt, stringAt, type Fields } from '../../objects/data/values.ts';
+import { at, listAt, mapAt, numberAt, stringAt, type JsonObject } from '../../objects/data/values.ts';
 import { kindKeyOf } from '../../objects/identity.ts';
 import { conditionOf } from '../../objects/readiness/readiness.ts';
 import type { KubeObject } from '../../objects/types.ts';
@@ -40,7 +40,7 @@ export function aggregateStatus(
   parts: readonly ObservedCopy[],
   isCurrent: boolean,
   now: number,
-): Fields {
+): JsonObject {
   const counters = COUNTERS.get(kindKeyOf(source));
   const status = mapAt(source, 'status');
   if (counters) return { ...status, ...workloadStatus(source, counters, parts, isCurrent) };
@@ -68,7 +68,7 @@ function workloadStatus(
   counters: readonly string[],
   parts: readonly ObservedCopy[],
   isCurrent: boolean,
-): Fields {
+): JsonObject {
   const hasObserved = ({ entry, copy }: ObservedCopy): boolean =>
     entry.status === 'OK' &&
     copy !== undefined &&
@@ -102,7 +102,7 @@ function workloadStatus(
 }
 
 /** The server rejects a Job's status if a counter falls, or if anything changes after the Job has ended. */
-function jobStatus(source: KubeObject, parts: readonly ObservedCopy[], now: number): Fields {
+function jobStatus(source: KubeObject, parts: readonly ObservedCopy[], now: number): JsonObject {
   if (listAt(source, 'status.conditions').length > 0) return {};
   const total = (name: 'succeeded' | 'failed'): number =>
     Math.max(

@@ -7,7 +7,7 @@ import { listSome } from '../../base/collections.ts';
 import { codeOf, messageOf, TrueupError, type Problem } from '../../base/errors.ts';
 import type { Environment } from '../../base/programs.ts';
 import { decodeText } from '../../objects/data/text.ts';
-import { isMap, listAt, mapAt, stringAt, type Fields } from '../../objects/data/values.ts';
+import { isMap, listAt, mapAt, stringAt, type JsonObject } from '../../objects/data/values.ts';
 import { parseDocuments } from '../../objects/yaml/documents.ts';
 
 export interface ClusterEntry {
@@ -66,9 +66,9 @@ export interface KubeconfigOptions {
 
 interface MergedKubeconfig {
   currentContext: string;
-  cluster: Map<string, Fields>;
-  user: Map<string, Fields>;
-  context: Map<string, Fields>;
+  cluster: Map<string, JsonObject>;
+  user: Map<string, JsonObject>;
+  context: Map<string, JsonObject>;
 }
 
 const PATH_FIELDS = ['certificate-authority', 'client-certificate', 'client-key', 'tokenFile'];
@@ -149,7 +149,7 @@ function read(file: string, required: boolean): unknown {
   return document?.value;
 }
 
-function withAbsolutePaths(entry: Fields, folder: string): Fields {
+function withAbsolutePaths(entry: JsonObject, folder: string): JsonObject {
   for (const field of PATH_FIELDS) {
     const path = stringAt(entry, field);
     if (path) entry[field] = resolve(folder, path);

@@ -1,14 +1,14 @@
 import { attempt } from '../../base/errors.ts';
-import { equal, isMap, own, type Fields } from './values.ts';
+import { equal, isMap, own, type JsonObject } from './values.ts';
 
 /** A map key, a list index, or the list item that has these fields. */
-export type PathElement = string | number | Fields;
+export type PathElement = string | number | JsonObject;
 export type Path = readonly PathElement[];
 /** A path of only keys and indexes, as resolved against one object. */
 export type Location = readonly (string | number)[];
 
 /** Matches every item of a list: the `[*]` of a written path. */
-export const EVERY_ITEM: Fields = Object.freeze({});
+export const EVERY_ITEM: JsonObject = Object.freeze({});
 
 const BARE_KEY = /^[\w$-]+$/;
 const QUOTED = /"(?:[^"\\]|\\.)*"|'[^']*'/.source;
@@ -68,7 +68,7 @@ function unquote(text: string): string {
 }
 
 /** Whether a list item has a selector's fields. A port's protocol is part of its key, and defaults to TCP. */
-export function hasKey(item: unknown, selector: Fields): boolean {
+export function hasKey(item: unknown, selector: JsonObject): boolean {
   return Object.entries(selector).every(([field, wanted]) => {
     const value = own(item, field) ?? (field === 'protocol' ? 'TCP' : undefined);
     const written = typeof value === 'number' || typeof value === 'boolean' ? String(value) : value;

@@ -1,7 +1,7 @@
 import { exactInteger } from './json.ts';
 import { LIMITS } from './limits.ts';
 import type { Path } from './path.ts';
-import { isMap, put, type Fields } from './values.ts';
+import { isMap, put, type JsonObject } from './values.ts';
 
 /** A value that JSON cannot hold. */
 export class NotJson extends Error {
@@ -45,7 +45,7 @@ export function toPlain(value: unknown, dropNulls: boolean, depth = 0, name = ''
     if (Array.isArray(source))
       return source.map((item, index) => toPlain(item ?? null, dropNulls, depth + 1, String((key = index))));
     if (!isMap(source)) return source;
-    const copy: Fields = {};
+    const copy: JsonObject = {};
     for (key of Object.keys(source).sort()) {
       let item = source[key];
       if (item === null && dropNulls) item = STRING_MAPS.has(name) ? '' : undefined;

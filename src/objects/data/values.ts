@@ -1,8 +1,8 @@
 // Reading JSON of unknown shape. Keys come from users, so `__proto__` and `constructor` must be ordinary ones.
 
-export type Fields = Record<string, unknown>;
+export type JsonObject = Record<string, unknown>;
 
-export function isMap(value: unknown): value is Fields {
+export function isMap(value: unknown): value is JsonObject {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
@@ -10,7 +10,7 @@ export function own(map: unknown, key: string): unknown {
   return isMap(map) && Object.hasOwn(map, key) ? map[key] : undefined;
 }
 
-export function put(map: Fields, key: string, value: unknown): void {
+export function put(map: JsonObject, key: string, value: unknown): void {
   if (key === '__proto__')
     Object.defineProperty(map, key, { value, enumerable: true, writable: true, configurable: true });
   else map[key] = value;
@@ -24,7 +24,10 @@ export function omit<Value>(map: Record<string, Value>, keys: readonly string[])
   return Object.fromEntries(Object.entries(map).filter(([key]) => !keys.includes(key)));
 }
 
-export function mapValues<Value>(map: Fields, change: (value: unknown, key: string) => Value): Record<string, Value> {
+export function mapValues<Value>(
+  map: JsonObject,
+  change: (value: unknown, key: string) => Value,
+): Record<string, Value> {
   return Object.fromEntries(Object.entries(map).map(([key, value]) => [key, change(value, key)]));
 }
 
@@ -49,7 +52,7 @@ export function listAt(value: unknown, path: string): unknown[] {
   return Array.isArray(found) ? found : [];
 }
 
-export function mapAt(value: unknown, path: string): Fields {
+export function mapAt(value: unknown, path: string): JsonObject {
   const found = at(value, path);
   return isMap(found) ? found : {};
 }
@@ -58,7 +61,7 @@ export function mapAt(value: unknown, path: string): Fields {
 export function copyOf<Value>(value: Value): Value {
   if (Array.isArray(value)) return value.map(copyOf) as Value;
   if (!isMap(value)) return value;
-  const copy: Fields = {};
+  const copy: JsonObject = {};
   for (const key of Object.keys(value)) put(copy, key, copyOf(value[key]));
   return copy as Value;
 }

@@ -1,7 +1,7 @@
 // Merges without a schema, from what was declared last time, as Metacontroller's "dynamic apply" does.
 
 import { QUANTITY_MAPS, sameQuantity } from '../data/quantity.ts';
-import { equal, isMap, own, put, type Fields } from '../data/values.ts';
+import { equal, isMap, own, put, type JsonObject } from '../data/values.ts';
 
 /** A list is merged item by item if every item has one of these. The first that tells the items apart is used. */
 const LIST_KEYS = ['containerPort', 'port', 'mountPath', 'name', 'uid', 'ip', 'path'];
@@ -23,7 +23,13 @@ export function mergeThreeWay(live: unknown, last: unknown, desired: unknown, ru
   return desired;
 }
 
-function mergeMaps(live: Fields, last: Fields, desired: Fields, rules: MergeRules, name: string): Fields {
+function mergeMaps(
+  live: JsonObject,
+  last: JsonObject,
+  desired: JsonObject,
+  rules: MergeRules,
+  name: string,
+): JsonObject {
   const merged = { ...live };
   for (const [key, value] of Object.entries(last))
     if (value !== null && !Object.hasOwn(desired, key)) delete merged[key];

@@ -2,7 +2,7 @@
 // its libraries do: for example, a bracket closed at the indentation of its key.
 
 import { LIMITS } from '../data/limits.ts';
-import { isMap, put, type Fields } from '../data/values.ts';
+import { isMap, put, type JsonObject } from '../data/values.ts';
 import { resolvePlain, resolveTagged } from './scalars.ts';
 import { COLON, HASH, isBlank, NEWLINE, Scanner } from './scanner.ts';
 
@@ -47,7 +47,7 @@ export class Parser extends Scanner {
   readonly #options: ParserOptions;
   readonly #anchors = new Map<string, unknown>();
   /** The keys of a map that came from `<<`, and so may be written again. */
-  readonly #merged = new Map<Fields, Set<string>>();
+  readonly #merged = new Map<JsonObject, Set<string>>();
   #depth = 0;
   #aliasBytesInDocument = 0;
 
@@ -112,8 +112,8 @@ export class Parser extends Scanner {
     return list;
   }
 
-  #blockMap(indent: number, firstKey: Key, firstOffset: number): Fields {
-    const map: Fields = {};
+  #blockMap(indent: number, firstKey: Key, firstOffset: number): JsonObject {
+    const map: JsonObject = {};
     this.#enter();
     for (let key = firstKey, offset = firstOffset; ;) {
       const isExplicit = this.text.charCodeAt(offset) === QUESTION && isBlank(this.text.charCodeAt(offset + 1));
@@ -208,8 +208,8 @@ export class Parser extends Scanner {
     return list;
   }
 
-  #flowMap(): Fields {
-    const map: Fields = {};
+  #flowMap(): JsonObject {
+    const map: JsonObject = {};
     for (const opening = this.#open(); this.#hasEntry(CLOSE_MAP, opening); this.#endEntry(CLOSE_MAP, opening)) {
       if (this.atIndicator(QUESTION)) this.position++;
       const offset = this.position;
@@ -220,7 +220,7 @@ export class Parser extends Scanner {
     return map;
   }
 
-  #flowEntry(map: Fields, key: Key, offset: number, opening: number): Fields {
+  #flowEntry(map: JsonObject, key: Key, offset: number, opening: number): JsonObject {
     const hasValue = this.peek() === COLON;
     if (hasValue) this.position++;
     else if (this.#options.syntax === 'json') this.fail('expected a colon');
@@ -297,7 +297,7 @@ export class Parser extends Scanner {
     );
   }
 
-  #set(map: Fields, key: Key, value: unknown, offset: number): void {
+  #set(map: JsonObject, key: Key, value: unknown, offset: number): void {
     if (key === MERGE) return this.#merge(map, value, offset);
     const isRepeated = Object.hasOwn(map, key) && !this.#merged.get(map)?.delete(key);
     if (isRepeated && !this.#options.repeatedKeys) this.fail(`the key ${JSON.stringify(key)} is repeated`, offset);
@@ -305,7 +305,7 @@ export class Parser extends Scanner {
     this.#mark(map, key, offset);
   }
 
-  #merge(map: Fields, value: unknown, offset: number): void {
+  #merge(map: JsonObject, value: unknown, offset: number): void {
     const merged = this.#merged.get(map) ?? new Set();
     this.#merged.set(map, merged);
     // Of several maps the first wins, so it is laid down last.

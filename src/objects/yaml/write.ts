@@ -1,6 +1,6 @@
 import { defineScalarTag, dump, DUMP_SCHEMA, NOT_RESOLVED } from 'js-yaml';
 import { getOrSet } from '../../base/collections.ts';
-import { isMap, type Fields } from '../data/values.ts';
+import { isMap, type JsonObject } from '../data/values.ts';
 import { resolvePlain } from './scalars.ts';
 
 // Resolving as kubectl does makes the writer quote every string that kubectl would take for something else.
@@ -35,7 +35,7 @@ export function yamlWriter(): (value: unknown) => string {
   const addBlock = (lines: string[], value: unknown, margin: string, lead: string): boolean => {
     const [isList, inner, start] = [Array.isArray(value), `${margin}  `, lines.length];
     for (const key of isList || isMap(value) ? Object.keys(value as object) : []) {
-      const item = (value as Fields)[key];
+      const item = (value as JsonObject)[key];
       if (item === undefined && !isList) continue;
       const head = (lines.length === start ? lead : margin) + (isList ? '-' : indented(keyText(key), margin));
       const isNested =

@@ -7,7 +7,7 @@ import type { UnlistedKind } from '../../engine/guards/object-index.ts';
 import { isMarkedProtected } from '../../engine/guards/protection.ts';
 import { candidateOf, type DeletionCandidate } from '../../engine/model/live-object.ts';
 import type { Client } from '../../kube/client.ts';
-import type { Fields } from '../../objects/data/values.ts';
+import type { JsonObject } from '../../objects/data/values.ts';
 import { isBuiltInGroup, refOf } from '../../objects/identity.ts';
 import { joinPatches } from '../../objects/merging/merge-patch.ts';
 import type { KubeObject } from '../../objects/types.ts';
@@ -162,6 +162,6 @@ export async function executeRemoval(client: Client, plan: RemovalPlan): Promise
   return [...kept.values(), ...refusals.flat(), ...unsaved];
 }
 
-function withoutFinalizers({ metadata }: KubeObject): Fields {
+function withoutFinalizers({ metadata }: KubeObject): JsonObject {
   return { metadata: { finalizers: metadata.finalizers?.includes(CLAIM_PROTECTION) ? [CLAIM_PROTECTION] : null } };
 }

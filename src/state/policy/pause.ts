@@ -2,7 +2,7 @@
 
 import { timestampOf } from '../../base/clock.ts';
 import { parsePath } from '../../objects/data/path.ts';
-import { own, stringAt, type Fields } from '../../objects/data/values.ts';
+import { own, stringAt, type JsonObject } from '../../objects/data/values.ts';
 import { annotating, patchAt } from '../../objects/merging/merge-patch.ts';
 import { conditionOf } from '../../objects/readiness/readiness.ts';
 import { compileCel } from '../../objects/readiness/rules.ts';
@@ -14,12 +14,12 @@ import type { PausePolicy } from './schema.ts';
 export interface PauseProtocol {
   isOn(object: KubeObject): boolean;
   /** Pauses an object that its operator has been reconciling. */
-  request(now: number): Fields;
+  request(now: number): JsonObject;
   /** Makes an object start paused. */
-  atCreation(now: number): Fields;
-  release(now: number): Fields;
+  atCreation(now: number): JsonObject;
+  release(now: number): JsonObject;
   /** Removes every trace of the pause from the saved copy of an object. */
-  readonly cleanup: Fields;
+  readonly cleanup: JsonObject;
   /** Why the object's state is not final yet, if it is not. Absent if the operator never acknowledges a pause. */
   pendingAfterRequest?(object: KubeObject): string | undefined;
   /** Why the operator has not taken the object over yet, if it has not. */
@@ -27,7 +27,7 @@ export interface PauseProtocol {
   /** Whether somebody is moving or restoring the object by the operator's own protocol. */
   isInTransit?(object: KubeObject): boolean;
   /** Tells the operator that the coming deletion is part of a move. */
-  readonly beforeDeletion?: Fields;
+  readonly beforeDeletion?: JsonObject;
 }
 
 const annotationOf = ({ metadata }: KubeObject, name: string): string | undefined => metadata.annotations?.[name];
@@ -58,7 +58,7 @@ export async function customPause(policy: PausePolicy): Promise<PauseProtocol> {
 
 const UNPAUSED = annotating({ [PAUSED_ANNOTATION]: null, [PAUSE_ACKNOWLEDGED_ANNOTATION]: null });
 // The value is new each time, so that an old acknowledgement does not count.
-const pausedAt = (now: number): Fields => annotating({ [PAUSED_ANNOTATION]: new Date(now).toISOString() });
+const pausedAt = (now: number): JsonObject => annotating({ [PAUSED_ANNOTATION]: new Date(now).toISOString() });
 
 export const TRUEUP_PAUSE: PauseProtocol = {
   isOn: (object) => isSwitchedOn(annotationOf(object, PAUSED_ANNOTATION)),

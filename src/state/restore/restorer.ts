@@ -9,7 +9,7 @@ import type { ResourceManager } from '../../engine/resource/manager.ts';
 import type { Client } from '../../kube/client.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { formatPath } from '../../objects/data/path.ts';
-import { equal, type Fields } from '../../objects/data/values.ts';
+import { equal, type JsonObject } from '../../objects/data/values.ts';
 import { diffValues, type Difference } from '../../objects/diff.ts';
 import { annotating, joinPatches, mergePatch } from '../../objects/merging/merge-patch.ts';
 import type { KubeObject, OwnerReference } from '../../objects/types.ts';
@@ -131,7 +131,7 @@ export class Restorer {
   }
 
   /** A merge patch that marks the object as restored, and pauses it. One that was saved paused will not be resumed. */
-  #marksFor({ object, rule: { pause }, resource }: RestoreItem): Fields {
+  #marksFor({ object, rule: { pause }, resource }: RestoreItem): JsonObject {
     const restored = annotating({ [RESTORED_ANNOTATION]: this.#plan.checkpoint.id });
     if (!pause && !(object.status !== undefined && resource.hasStatus)) return restored;
     const wasPaused = pause?.isOn(object) ?? false;
@@ -195,7 +195,7 @@ export class Restorer {
     const absent = references.filter(({ uid }) => !present.some((owner) => owner.uid === uid));
     if (absent.length === 0) return;
     const { labels, annotations } = withNewUids(object, uids).metadata;
-    const changed = (now: object = {}, before: Fields = {}): Fields =>
+    const changed = (now: object = {}, before: JsonObject = {}): JsonObject =>
       Object.fromEntries(Object.entries(now).filter(([name, value]) => !equal(value, before[name])));
     const metadata = {
       ownerReferences: [...present, ...absent],

@@ -2,7 +2,7 @@
 
 import { sortedUnique } from '../../base/collections.ts';
 import { valuesAt } from '../../objects/data/path.ts';
-import { copyOf, isMap, stringAt, type Fields } from '../../objects/data/values.ts';
+import { copyOf, isMap, stringAt, type JsonObject } from '../../objects/data/values.ts';
 import { dropAssignedFields } from '../../objects/exported.ts';
 import { isBuiltInGroup, keyFor, kindKey, splitApiVersion } from '../../objects/identity.ts';
 import { annotating, joinPatches, mergePatch, patchAt } from '../../objects/merging/merge-patch.ts';
@@ -85,8 +85,8 @@ export function checkpointEntryOf(live: KubeObject, rule: StateRule): { entry: C
 }
 
 /** A merge patch with the live object's labels and annotations that are not saved, so that an overwrite keeps them. */
-export function unsavedMetadataOf({ metadata: { labels = {}, annotations = {} } }: KubeObject): Fields {
-  const picked = (map: Record<string, string>, names: readonly string[]): Fields =>
+export function unsavedMetadataOf({ metadata: { labels = {}, annotations = {} } }: KubeObject): JsonObject {
+  const picked = (map: Record<string, string>, names: readonly string[]): JsonObject =>
     Object.fromEntries(Object.entries(map).filter(([name]) => names.includes(name)));
   return {
     metadata: { labels: picked(labels, [PART_OF_LABEL]), annotations: picked(annotations, UNSAVED_ANNOTATIONS) },

@@ -2,7 +2,7 @@
 
 import { goJson } from '../../../objects/data/go-json.ts';
 import { parseJson } from '../../../objects/data/json.ts';
-import { isMap, omit, type Fields } from '../../../objects/data/values.ts';
+import { isMap, omit, type JsonObject } from '../../../objects/data/values.ts';
 import { fieldsOf, locateField, type FieldPath } from '../../../objects/fields.ts';
 import { withAnnotations } from '../../../objects/metadata.ts';
 import { foldStringData, SERVER_METADATA } from '../../../objects/normalise.ts';
@@ -23,7 +23,7 @@ const MAX_KEY_LENGTH = 256;
 export function withoutServerFields(object: KubeObject): KubeObject {
   const { metadata } = object;
   const copies = [CHILD_LAST_APPLIED_ANNOTATION, ...(isSecret(object) ? [LAST_APPLIED_ANNOTATION] : [])];
-  const echoed = SERVER_METADATA.filter((key) => (metadata as unknown as Fields)[key] != null);
+  const echoed = SERVER_METADATA.filter((key) => (metadata as unknown as JsonObject)[key] != null);
   if (echoed.length === 0 && !copies.some((key) => metadata.annotations?.[key] !== undefined)) return object;
   const rest = omit(
     { ...metadata, ...(metadata.annotations && { annotations: omit(metadata.annotations, copies) }) },

@@ -10,7 +10,7 @@ import {
   type Location,
   type Path,
 } from '../../../objects/data/path.ts';
-import { at, isMap, listAt, own, put, type Fields } from '../../../objects/data/values.ts';
+import { at, isMap, listAt, own, put, type JsonObject } from '../../../objects/data/values.ts';
 import { fieldsOf, isOurEntry, isWithin, locateField, namedField, type FieldPath } from '../../../objects/fields.ts';
 import { API_SERVICE, kindKeyOf } from '../../../objects/identity.ts';
 import { isPlaceholderBundle } from '../../../objects/normalise.ts';
@@ -86,7 +86,7 @@ export function withLiveValues(desired: KubeObject, live: KubeObject, paths: rea
       });
     }
     if (!isMap(value ?? liveValue)) return value;
-    const copy: Fields = { ...(value as Fields | undefined) };
+    const copy: JsonObject = { ...(value as JsonObject | undefined) };
     for (const key of select({ ...(isMap(liveValue) && liveValue), ...copy }, step).map(String)) {
       const result = visit(own(copy, key), own(liveValue, key), rest, [...location, key]);
       if (result === undefined) delete copy[key];
