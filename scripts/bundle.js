@@ -37,6 +37,7 @@ await build([
       dir: 'dist/cli',
       format: 'cjs',
       strict: true,
+      comments: false,
       entryFileNames: '[name].cjs',
       chunkFileNames: '[name]-[hash].cjs',
     },

@@ -1,11 +1,16 @@
 // A plan for each of an app's clusters, made before any of them is written to.
 
 import { TrueupError, type Problem } from '../base/errors.ts';
-import type { Policy } from '../engine/model/policy.ts';
-import { Plan, PlanError } from '../engine/plan/plan.ts';
-import { planFor, type PlanRequest } from '../engine/plan/planner.ts';
-import type { FleetMembership } from '../engine/record/fleet-membership.ts';
-import type { RevisionMetadata, StoredRevision } from '../engine/record/history.ts';
+import {
+  Plan,
+  PlanError,
+  planFor,
+  type FleetMembership,
+  type PlanRequest,
+  type Policy,
+  type RevisionMetadata,
+  type StoredRevision,
+} from '../engine/index.ts';
 import { ConnectionError } from '../kube/api-error.ts';
 import { retryReporter } from '../kube/retry.ts';
 import {

@@ -2,8 +2,7 @@
 
 import { eventStream } from '../base/async.ts';
 import { failOn, problemsOf, TrueupError, type Problem } from '../base/errors.ts';
-import { execute, type ApplyOptions } from '../engine/run/apply.ts';
-import type { ApplyEvent, ApplyResult } from '../engine/run/events.ts';
+import { execute, type ApplyEvent, type ApplyOptions, type ApplyResult } from '../engine/index.ts';
 import { allAtOnce, cancelled, countDestructive, type AppPlan, type TargetPlan } from './app-plan.ts';
 import { failureProblems, inCluster } from './each-target.ts';
 import { rollOut, type RolloutSteps } from './rollout/rollout.ts';

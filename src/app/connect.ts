@@ -3,8 +3,7 @@
 import { withTimeout } from '../base/async.ts';
 import { describeDuration } from '../base/clock.ts';
 import { messageOf, TrueupError, type Problem } from '../base/errors.ts';
-import { appNamed, type App } from '../engine/model/app.ts';
-import { readApplySetParent, type ApplySetParent } from '../engine/record/parent.ts';
+import { appNamed, readApplySetParent, type App, type ApplySetParent } from '../engine/index.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { clusterUid, namespaceUid } from '../kube/uids.ts';
 import { formatPath } from '../objects/data/path.ts';

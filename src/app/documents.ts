@@ -1,6 +1,6 @@
 // The fields of the JSON documents. A fleet's are listed under `clusters`, and an only cluster's are at the top.
 
-import type { Plan } from '../engine/plan/plan.ts';
+import type { Plan } from '../engine/index.ts';
 import type { AppPlan } from './app-plan.ts';
 import type { RolloutResult } from './apply.ts';
 import type { ConnectedTarget } from './connect.ts';

@@ -3,7 +3,7 @@
 import { limiter } from '../base/async.ts';
 import { groupBy, sortedUnique } from '../base/collections.ts';
 import { describeProblem, problemsOf, TrueupError, type Problem } from '../base/errors.ts';
-import { AppNotFoundError } from '../engine/model/app.ts';
+import { AppNotFoundError } from '../engine/index.ts';
 import { unreachableProblem, type ConnectedApp, type ConnectedTarget } from './connect.ts';
 import type { AppEnv, Target } from './spec.ts';
 

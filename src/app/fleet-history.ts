@@ -5,8 +5,7 @@
 
 import { byText, getOrSet, groupBy, sortedUnique } from '../base/collections.ts';
 import { TrueupError, type Problem } from '../base/errors.ts';
-import { isGood, type StoredRevision } from '../engine/record/history.ts';
-import { isCalled, isFleetWide, releaseIn } from '../engine/record/release.ts';
+import { isCalled, isFleetWide, isGood, releaseIn, type StoredRevision } from '../engine/index.ts';
 import type { TargetParent } from './connect.ts';
 import type { Fleet } from './spec.ts';
 

@@ -5,4 +5,39 @@
 // One cluster is a fleet of one, and `AppSpec` holds the differences as data. This layer knows no flag, terminal or
 // process: it gets its connections and its signal from an `AppEnv`, and answers with values, events and Problems.
 
-export {};
+export { cancelled, countDestructive, type AppPlan, type TargetPlan } from './app-plan.ts';
+export type { AppEvent, ClusterProgress, ClusterState, RolloutResult } from './apply.ts';
+export {
+  connectApp,
+  connectTarget,
+  connectTargets,
+  isConnected,
+  twinOf,
+  twinProblem,
+  unreachableProblem,
+  type ConnectedApp,
+  type ConnectedTarget,
+  type TargetParent,
+} from './connect.ts';
+export { headerFields, perClusterFields, runFields, statusFields } from './documents.ts';
+export { whereInstalled } from './each-target.ts';
+export { latestOf } from './fleet-history.ts';
+export { applyApp, readSavedPlans, savePlans } from './lazy.ts';
+export { findRemovedTargets, membershipOf } from './membership.ts';
+export { partialRemoval, planApp, type Operation } from './plan.ts';
+export {
+  compareEnvironments,
+  explainObject,
+  explainParams,
+  previewApp,
+  type ObjectExplanation,
+  type TargetObjects,
+} from './preview.ts';
+export { releaseOf } from './release.ts';
+export { renderApp } from './render.ts';
+export { resolveApp, type ResolveOptions } from './resolve.ts';
+export { rollOut } from './rollout/rollout.ts';
+export { soak, soakLeft, statusIn } from './rollout/soak.ts';
+export { SavedPlans } from './saved-plan.ts';
+export type { AppEnv, AppSpec, Target, Wave } from './spec.ts';
+export { appHistory, appStatus, type ClusterStatus, type ClusterStatusState } from './status.ts';

@@ -3,7 +3,7 @@
 
 import { byText } from '../base/collections.ts';
 import { TrueupError, type Problem } from '../base/errors.ts';
-import { fleetMembershipOf, recordFleetMembership, type FleetMembership } from '../engine/record/fleet-membership.ts';
+import { fleetMembershipOf, recordFleetMembership, type FleetMembership } from '../engine/index.ts';
 import { equal } from '../objects/data/values.ts';
 import {
   connectTarget,

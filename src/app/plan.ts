@@ -1,9 +1,7 @@
 // Plans an apply, a delete or a rollback. Writes nothing.
 
 import { TrueupError } from '../base/errors.ts';
-import { appNotFound } from '../engine/model/app.ts';
-import type { PreparedObject } from '../engine/model/desired-object.ts';
-import type { DesiredState } from '../engine/plan/desired-state.ts';
+import { appNotFound, type DesiredState, type PreparedObject } from '../engine/index.ts';
 import { appPlanOf, planEach, type AppPlan, type PlanOptions } from './app-plan.ts';
 import { readParent, type ConnectedApp, type ConnectedTarget } from './connect.ts';
 import { renderApp, renderLazily } from './render.ts';

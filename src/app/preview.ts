@@ -3,13 +3,11 @@
 import { allOrProblems } from '../base/async.ts';
 import { describePlace, messageOf, TrueupError, type ObjectRef } from '../base/errors.ts';
 import { nearest } from '../base/nearest.ts';
-import type { Change, FieldChange } from '../engine/model/changes.ts';
-import { compare } from '../engine/plan/compare.ts';
-import { describeDifferences } from '../engine/resource/field-changes.ts';
+import { compare, describeDifferences, type Change, type FieldChange } from '../engine/index.ts';
 import { capabilitiesOf, type Capabilities } from '../kube/capabilities.ts';
 import { isKindCalled, refOf } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { explainLayers } from '../sources/params.ts';
+import { explainLayers } from '../sources/index.ts';
 import { connectTargets, unreachableProblem } from './connect.ts';
 import { merged } from './each-target.ts';
 import type { FleetRendering } from './render-fleet.ts';

@@ -4,12 +4,15 @@
 import { hash, randomUUID, scrypt } from 'node:crypto';
 import { promisify } from 'node:util';
 import { getOrSet } from '../base/collections.ts';
-import { prepare } from '../engine/desired/prepare.ts';
-import { addsRevision } from '../engine/history.ts';
-import type { PreparedObject } from '../engine/model/desired-object.ts';
-import { Plan } from '../engine/plan/plan.ts';
-import type { Release, RevisionMetadata } from '../engine/record/history.ts';
-import { RELEASE_ID_LENGTH } from '../engine/record/release.ts';
+import {
+  addsRevision,
+  Plan,
+  prepare,
+  RELEASE_ID_LENGTH,
+  type PreparedObject,
+  type Release,
+  type RevisionMetadata,
+} from '../engine/index.ts';
 import { stringifyJson } from '../objects/data/json.ts';
 import { objectKey } from '../objects/identity.ts';
 import { isSecret } from '../objects/redact.ts';

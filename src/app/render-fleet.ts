@@ -3,10 +3,7 @@
 import { allOrProblems, limiter } from '../base/async.ts';
 import { getOrSet } from '../base/collections.ts';
 import { failOn, TrueupError, type Problem } from '../base/errors.ts';
-import { prepare } from '../engine/desired/prepare.ts';
-import type { DesiredState } from '../engine/plan/desired-state.ts';
-import { isSelected } from '../engine/plan/selection.ts';
-import { readApplySetParent } from '../engine/record/parent.ts';
+import { isSelected, prepare, readApplySetParent, type DesiredState } from '../engine/index.ts';
 import { capabilitiesOf, type Capabilities } from '../kube/capabilities.ts';
 import { discover } from '../kube/discovery.ts';
 import { stringifyJson } from '../objects/data/json.ts';
@@ -14,13 +11,20 @@ import { isExported } from '../objects/exported.ts';
 import { keyFor, kindKeyOf } from '../objects/identity.ts';
 import { dropServerFields } from '../objects/normalise.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { distribute, type Distribution, type PlacementTarget } from '../placement/distribute.ts';
-import { needsPresence, replicasOf, type Presence } from '../placement/place.ts';
-import { selectsObject, untolerated } from '../placement/rules.ts';
+import {
+  distribute,
+  needsPresence,
+  replicasOf,
+  selectsObject,
+  untolerated,
+  type Distribution,
+  type PlacementTarget,
+  type Presence,
+} from '../placement/index.ts';
 import type { ConnectedTarget } from './connect.ts';
 import { merged } from './each-target.ts';
-import { describeSource, loadSource, selectedComponents, type AppSource } from './source.ts';
-import type { AppEnv, Fleet, Rendering, RenderOptions, Target } from './spec.ts';
+import { describeSource, loadSource, selectedComponents } from './source.ts';
+import type { AppEnv, AppSource, Fleet, Rendering, RenderOptions, Target } from './spec.ts';
 
 export interface FleetRendering extends Rendering, Pick<Distribution, 'explanations'> {
   readonly warnings: readonly Problem[];

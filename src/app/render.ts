@@ -1,11 +1,11 @@
 // What each of an app's clusters should hold.
 
-import type { DesiredState } from '../engine/plan/desired-state.ts';
+import type { DesiredState } from '../engine/index.ts';
 import { capabilitiesOf, type Capabilities } from '../kube/capabilities.ts';
-import type { SourceContext } from '../sources/context.ts';
+import type { SourceContext } from '../sources/index.ts';
 import type { ConnectedTarget } from './connect.ts';
-import { describeSource, loadSource, type AppSource } from './source.ts';
-import type { AppEnv, AppSpec, Rendering, RenderOptions } from './spec.ts';
+import { describeSource, loadSource } from './source.ts';
+import type { AppEnv, AppSource, AppSpec, Rendering, RenderOptions } from './spec.ts';
 
 export async function renderApp(
   env: AppEnv,

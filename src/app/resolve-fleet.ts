@@ -4,9 +4,8 @@ import { TrueupError } from '../base/errors.ts';
 import { nearest } from '../base/nearest.ts';
 import type { Path } from '../objects/data/path.ts';
 import { placeOf } from '../objects/origin.ts';
-import { needsPresence } from '../placement/place.ts';
-import { checkRules } from '../placement/rules.ts';
-import type { ProjectEnvironment } from '../sources/project/environment.ts';
+import { checkRules, needsPresence } from '../placement/index.ts';
+import type { ProjectEnvironment } from '../sources/index.ts';
 import { wavesOf } from './rollout/waves.ts';
 import type { Fleet, Target, TargetOptions } from './spec.ts';
 

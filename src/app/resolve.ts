@@ -1,9 +1,9 @@
 // From a caller's options, and the project if there is one, to an AppSpec. Connects to nothing.
 
 import { TrueupError } from '../base/errors.ts';
-import type { ProjectEnvironment } from '../sources/project/environment.ts';
-import { resolveSource, type SourceOptions } from './source.ts';
-import type { AppSpec, TargetOptions } from './spec.ts';
+import type { ProjectEnvironment } from '../sources/index.ts';
+import { resolveSource } from './source.ts';
+import type { AppSpec, SourceOptions, TargetOptions } from './spec.ts';
 
 export type ResolveOptions = SourceOptions & TargetOptions;
 

@@ -1,10 +1,15 @@
 // Plans whose desired state is a stored revision: a rollback that a person asks for, and the undo of a failed rollout.
 
 import { failOn, type Problem } from '../base/errors.ts';
-import { chooseRevision, desiredStateOf, restoreRequest, undoOf } from '../engine/history.ts';
-import { pruneOnly } from '../engine/plan/plan-data.ts';
-import { Plan } from '../engine/plan/plan.ts';
-import type { ApplyResult } from '../engine/run/events.ts';
+import {
+  chooseRevision,
+  desiredStateOf,
+  Plan,
+  pruneOnly,
+  restoreRequest,
+  undoOf,
+  type ApplyResult,
+} from '../engine/index.ts';
 import { allAtOnce, appPlanOf, planEach, type AppPlan, type PlanOptions } from './app-plan.ts';
 import { readParent, unreachableProblem, type ConnectedApp } from './connect.ts';
 import { failureProblems, inCluster } from './each-target.ts';

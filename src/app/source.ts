@@ -1,40 +1,19 @@
 // Where an app's objects come from: a project's environment, or paths.
 
 import { TrueupError } from '../base/errors.ts';
-import type { DesiredState } from '../engine/plan/desired-state.ts';
+import type { DesiredState } from '../engine/index.ts';
 import type { Capabilities } from '../kube/capabilities.ts';
 import type { KubeObject } from '../objects/types.ts';
-import type { SourceAccess, SourceContext } from '../sources/context.ts';
-import { mergeLayers, withSettings, type Overrides, type Setting } from '../sources/params.ts';
-import { isKustomization, loadPaths } from '../sources/paths.ts';
-import type { ProjectEnvironment } from '../sources/project/environment.ts';
-import { loadProjects } from '../sources/project/lazy.ts';
-import { readValues } from '../sources/values-file.ts';
-import type { AppEnv } from './spec.ts';
-
-export interface SourceOptions {
-  readonly app?: string | undefined;
-  readonly paths?: readonly string[] | undefined;
-  readonly kustomizations?: readonly string[] | undefined;
-  /** The project file or its folder. The default is the nearest trueup.yaml. */
-  readonly project?: string | undefined;
-  readonly environment?: string | undefined;
-  readonly components?: readonly string[] | undefined;
-  readonly valuesFiles?: readonly string[] | undefined;
-  readonly settings?: readonly Setting[] | undefined;
-  readonly skipHooks?: boolean | undefined;
-  /** Is told of the project file and the values files before they are read. */
-  readonly access?: SourceAccess | undefined;
-}
-
-export interface AppSource extends Pick<
-  SourceOptions,
-  'app' | 'paths' | 'kustomizations' | 'components' | 'skipHooks'
-> {
-  /** Undefined for a source that is only paths. */
-  readonly environment: ProjectEnvironment | undefined;
-  readonly overrides: Overrides;
-}
+import {
+  isKustomization,
+  loadPaths,
+  loadProjects,
+  mergeLayers,
+  readValues,
+  withSettings,
+  type SourceContext,
+} from '../sources/index.ts';
+import type { AppEnv, AppSource, SourceOptions } from './spec.ts';
 
 /** Looks for a project only if the options do not name what is needed: the app, or its objects. */
 export async function resolveSource(options: SourceOptions, needs: 'app' | 'objects'): Promise<AppSource> {

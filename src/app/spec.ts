@@ -2,13 +2,11 @@
 
 import type { Problem } from '../base/errors.ts';
 import type { Environment } from '../base/programs.ts';
-import type { Policy } from '../engine/model/policy.ts';
-import type { DesiredState } from '../engine/plan/desired-state.ts';
+import type { DesiredState, Policy } from '../engine/index.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import type { KubeObject } from '../objects/types.ts';
-import type { Candidate, PlacementRules } from '../placement/rules.ts';
-import type { SourceContext } from '../sources/context.ts';
-import type { AppSource } from './source.ts';
+import type { Candidate, PlacementRules } from '../placement/index.ts';
+import type { Overrides, ProjectEnvironment, Setting, SourceAccess, SourceContext } from '../sources/index.ts';
 
 /** What a front end provides. */
 export interface AppEnv {
@@ -32,6 +30,30 @@ export interface AppSpec {
   /** Set for an environment that has `clusters`. Only a fleet probes its clusters, and records members and releases. */
   readonly fleet: Fleet | undefined;
   readonly missingJobs: Policy['missingJobs'];
+}
+
+export interface SourceOptions {
+  readonly app?: string | undefined;
+  readonly paths?: readonly string[] | undefined;
+  readonly kustomizations?: readonly string[] | undefined;
+  /** The project file or its folder. The default is the nearest trueup.yaml. */
+  readonly project?: string | undefined;
+  readonly environment?: string | undefined;
+  readonly components?: readonly string[] | undefined;
+  readonly valuesFiles?: readonly string[] | undefined;
+  readonly settings?: readonly Setting[] | undefined;
+  readonly skipHooks?: boolean | undefined;
+  /** Is told of the project file and the values files before they are read. */
+  readonly access?: SourceAccess | undefined;
+}
+
+export interface AppSource extends Pick<
+  SourceOptions,
+  'app' | 'paths' | 'kustomizations' | 'components' | 'skipHooks'
+> {
+  /** Undefined for a source that is only paths. */
+  readonly environment: ProjectEnvironment | undefined;
+  readonly overrides: Overrides;
 }
 
 /** A cluster that the app goes to. Its `name` is empty if the app has no fleet. */

@@ -1,11 +1,18 @@
 // An app's status and history in each of its clusters.
 
 import type { Problem } from '../base/errors.ts';
-import { appNotFound, AppNotFoundError } from '../engine/model/app.ts';
-import type { Revision } from '../engine/model/changes.ts';
-import type { Policy } from '../engine/model/policy.ts';
-import { isFleetWide, releaseIn, shownRevisions } from '../engine/record/release.ts';
-import { isStuck, readStatus, type AppStatus } from '../engine/status.ts';
+import {
+  appNotFound,
+  AppNotFoundError,
+  isFleetWide,
+  isStuck,
+  readStatus,
+  releaseIn,
+  shownRevisions,
+  type AppStatus,
+  type Policy,
+  type Revision,
+} from '../engine/index.ts';
 import { readParent, type ConnectedApp } from './connect.ts';
 import { inEach, warnForEach, whereInstalled } from './each-target.ts';
 import { expectedOf, hasRelease, headsOf, historiesOf, type ClusterHistory } from './fleet-history.ts';

@@ -1,13 +1,20 @@
 // Between the flags and the application layer, for every command that is about an app.
 
-import { connectApp, type ConnectedApp, type ConnectedTarget } from '../app/connect.ts';
-import { headerFields, perClusterFields } from '../app/documents.ts';
-import { whereInstalled } from '../app/each-target.ts';
-import { resolveApp, type ResolveOptions } from '../app/resolve.ts';
-import type { AppEnv, AppSpec } from '../app/spec.ts';
+import {
+  connectApp,
+  headerFields,
+  perClusterFields,
+  resolveApp,
+  whereInstalled,
+  type AppEnv,
+  type AppSpec,
+  type ConnectedApp,
+  type ConnectedTarget,
+  type ResolveOptions,
+} from '../app/index.ts';
 import { getOrSet, listSome, plural } from '../base/collections.ts';
 import { failOn } from '../base/errors.ts';
-import type { App } from '../engine/model/app.ts';
+import type { App } from '../engine/index.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import type { AppFlags, SourceFlags } from './definitions/flags.ts';
 import type { Session } from './session.ts';

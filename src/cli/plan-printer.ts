@@ -1,11 +1,9 @@
 // Shows an app's plan, asks about it, and prints the events of applying it: object by object for one cluster, or
 // cluster by cluster for a fleet.
 
-import type { AppPlan } from '../app/app-plan.ts';
-import { runFields } from '../app/documents.ts';
-import { applyApp } from '../app/lazy.ts';
+import { applyApp, runFields, type AppPlan } from '../app/index.ts';
 import { failOn } from '../base/errors.ts';
-import type { Plan } from '../engine/plan/plan.ts';
+import type { Plan } from '../engine/index.ts';
 import type { PlanFlags } from './definitions/flags.ts';
 import type { Session } from './session.ts';
 import { clusterPlanLines, type DeletionVerb } from './views/plan.ts';

@@ -2,10 +2,7 @@
 
 import { setFlagsFromString } from 'node:v8';
 import { childController, inBackground } from '../base/async.ts';
-import { Log, type LogLevel } from '../runtime/log.ts';
-import { serve, type ListenAddress } from '../runtime/probe-server.ts';
-import { Runtime } from '../runtime/runtime.ts';
-import type { Service } from '../runtime/service.ts';
+import { Log, Runtime, serve, type ListenAddress, type LogLevel, type Service } from '../runtime/index.ts';
 import type { Session } from './session.ts';
 import { LogView } from './views/log.ts';
 

@@ -1,6 +1,6 @@
 import { TrueupError } from '../base/errors.ts';
 import { parsePath } from '../objects/data/path.ts';
-import type { Setting } from '../sources/params.ts';
+import type { Setting } from '../sources/index.ts';
 
 /** Parses the value of `--set`: `KEY.PATH=VALUE`, or `COMPONENT:KEY.PATH=VALUE`. */
 export function parseSetting(written: string): Setting {

@@ -3,16 +3,19 @@
 import { childController, inBackground, limiter } from '../base/async.ts';
 import { getOrSet, listSome } from '../base/collections.ts';
 import { describeProblem, describeRef, messageOf } from '../base/errors.ts';
-import { ensureCrd } from '../engine/resource/ensure.ts';
+import { ensureCrd } from '../engine/index.ts';
 import type { KindRule, ResolveKind } from '../kube/kind-resolver.ts';
 import { isNewVersion, type InformerOptions } from '../kube/shared-informer.ts';
 import { equal } from '../objects/data/values.ts';
 import { isBuiltInGroup, kindKey, parseRefKey } from '../objects/identity.ts';
-import type { EventRecorder } from '../runtime/events.ts';
-import type { Log } from '../runtime/log.ts';
-import type { Rate } from '../runtime/rate-limit.ts';
-import type { Runtime } from '../runtime/runtime.ts';
-import { ReportedError, type WorkQueue } from '../runtime/work-queue.ts';
+import {
+  ReportedError,
+  type EventRecorder,
+  type Log,
+  type Rate,
+  type Runtime,
+  type WorkQueue,
+} from '../runtime/index.ts';
 import { invalidController, keepsRevisions, type ControllerDefinition, type HookContext } from './definition.ts';
 import { EventMapper } from './event-mapper.ts';
 import { credentialReader } from './hooks/credentials.ts';

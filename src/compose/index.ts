@@ -9,4 +9,6 @@
 // engine's `ResourceManager`, under the same guards as an apply. A faulty response from a hook deletes nothing, and
 // no problem or event holds a value of a Secret.
 
-export {};
+export { controllerManifests } from './install.ts';
+export { renderChildren } from './render.ts';
+export { controllerService, METACONTROLLER_LEASE } from './run.ts';

@@ -2,13 +2,12 @@
 
 import { readFileSync } from 'node:fs';
 import { dirname, relative, resolve, sep } from 'node:path';
-import { render } from '../engine/desired/render.ts';
-import { withSchemaDigest } from '../engine/resource/ensure.ts';
+import { render, withSchemaDigest } from '../engine/index.ts';
 import { CONFIG_MAPS, NAMESPACES } from '../kube/resource.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { toYaml } from '../objects/yaml/write.ts';
-import { leaseRules, manifestsFor } from '../runtime/install.ts';
-import { MODULE } from '../sources/paths.ts';
+import { leaseRules, manifestsFor } from '../runtime/index.ts';
+import { MODULE } from '../sources/index.ts';
 import { keepsRevisions, type ControllerDefinition } from './definition.ts';
 import { loadControllers, type ControllerIo } from './load.ts';
 import { metacontrollerCrds, revisionCrd } from './metacontroller/api.ts';

@@ -4,12 +4,15 @@ import { createRequire } from 'node:module';
 import { dirname, join, resolve } from 'node:path';
 import { isMap } from '../objects/data/values.ts';
 import type { KubeObject } from '../objects/types.ts';
-import type { SourceAccess } from '../sources/context.ts';
-import { readBytes } from '../sources/files.ts';
-import { importModule } from '../sources/formats/module.ts';
-import { load, type LoadOptions } from '../sources/load.ts';
-import { MODULE } from '../sources/paths.ts';
-import { reportImports } from '../sources/references.ts';
+import {
+  importModule,
+  load,
+  MODULE,
+  readBytes,
+  reportImports,
+  type LoadOptions,
+  type SourceAccess,
+} from '../sources/index.ts';
 import { invalidController, type ControllerDefinition } from './definition.ts';
 import { definitionFromModule } from './in-process/definition.ts';
 import { CONTROLLER_KIND_KEY } from './in-process/options.ts';

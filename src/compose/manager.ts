@@ -2,15 +2,13 @@
 
 import { untilAborted } from '../base/async.ts';
 import { describeProblem, messageOf, problemsOf } from '../base/errors.ts';
-import { DependentsCache } from '../engine/guards/object-index.ts';
+import { DependentsCache } from '../engine/index.ts';
 import type { Client } from '../kube/client.ts';
 import type { InformerCache } from '../kube/informer-cache.ts';
 import { kindResolver } from '../kube/kind-resolver.ts';
 import { equal, omit } from '../objects/data/values.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { EventRecorder, type EventType } from '../runtime/events.ts';
-import type { Runtime } from '../runtime/runtime.ts';
-import { WorkQueue } from '../runtime/work-queue.ts';
+import { EventRecorder, WorkQueue, type EventType, type Runtime } from '../runtime/index.ts';
 import { ParentController, type ControllerSettings, type ManagerContext } from './controller.ts';
 import type { ControllerDefinition } from './definition.ts';
 import { controllerInformerOptions } from './informers.ts';

@@ -1,7 +1,7 @@
 // Watches Namespaces for `trueup.dev/protect`, so that asking whether a child is protected costs no request, and its
 // parent is synced as soon as the protection ends.
 
-import { isMarkedProtected } from '../engine/guards/protection.ts';
+import { isMarkedProtected } from '../engine/index.ts';
 import { hasStatus } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
 import { InformerCache, type InformerPool } from '../kube/informer-cache.ts';

@@ -4,7 +4,7 @@ import type { Problem } from '../base/errors.ts';
 import type { KindRule } from '../kube/kind-resolver.ts';
 import { CONFIG_MAPS, CRDS, EVENTS, NAMESPACES, SECRETS } from '../kube/resource.ts';
 import { splitApiVersion } from '../objects/identity.ts';
-import { READ_VERBS, type PolicyRule } from '../runtime/install.ts';
+import { READ_VERBS, type PolicyRule } from '../runtime/index.ts';
 import { keepsRevisions, type ControllerDefinition } from './definition.ts';
 import { COMPOSITES, CONTROLLER_REVISIONS, DECORATORS } from './metacontroller/api.ts';
 

@@ -2,7 +2,7 @@
 
 import { byText, getOrSet } from '../base/collections.ts';
 import { TrueupError } from '../base/errors.ts';
-import { contentVersionOf } from '../engine/model/live-object.ts';
+import { contentVersionOf } from '../engine/index.ts';
 import type { Client } from '../kube/client.ts';
 import type { InformerCache } from '../kube/informer-cache.ts';
 import type { ResolveKind } from '../kube/kind-resolver.ts';
@@ -11,7 +11,7 @@ import { isNewVersion, type InformerOptions } from '../kube/shared-informer.ts';
 import { equal } from '../objects/data/values.ts';
 import { matches, type LabelSelector } from '../objects/selectors.ts';
 import type { KubeObject } from '../objects/types.ts';
-import type { Runtime } from '../runtime/runtime.ts';
+import type { Runtime } from '../runtime/index.ts';
 import type { CustomizeHook, ObjectGroup, RelatedRule, ResolvedRule } from './definition.ts';
 import { typeKeyOf } from './hooks/request.ts';
 import { parseCustomizeResponse } from './hooks/response.ts';

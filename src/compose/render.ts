@@ -1,14 +1,14 @@
 // Runs a hook on objects from files, with no cluster.
 
 import { describeRef, failOn, TrueupError } from '../base/errors.ts';
-import { isClusterScoped } from '../engine/desired/render.ts';
+import { isClusterScoped } from '../engine/index.ts';
 import type { KindRule } from '../kube/kind-resolver.ts';
 import { STANDARD_VERBS, type Resource } from '../kube/resource.ts';
 import { at, stringAt } from '../objects/data/values.ts';
 import { CRD, kindKey, kindKeyOf, pluralOf, refOf, splitApiVersion } from '../objects/identity.ts';
 import { foldStringData } from '../objects/normalise.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { FileTracker } from '../sources/file-tracker.ts';
+import { FileTracker } from '../sources/index.ts';
 import {
   invalidController,
   matchesParentRule,

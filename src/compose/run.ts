@@ -3,15 +3,11 @@
 import { hash } from 'node:crypto';
 import { inBackground } from '../base/async.ts';
 import { problemsOf } from '../base/errors.ts';
-import { ServerSideChildStrategy } from '../engine/resource/children/server-side.ts';
-import { ThreeWayChildStrategy } from '../engine/resource/children/three-way.ts';
+import { ServerSideChildStrategy, ThreeWayChildStrategy } from '../engine/index.ts';
 import type { Client } from '../kube/client.ts';
 import type { Cluster } from '../kube/cluster.ts';
-import { rateLimiter, type Rate } from '../runtime/rate-limit.ts';
-import type { Runtime } from '../runtime/runtime.ts';
-import { runWithLeaderElection, type Service } from '../runtime/service.ts';
-import { FileTracker } from '../sources/file-tracker.ts';
-import { waitForFileChange } from '../sources/file-watcher.ts';
+import { rateLimiter, runWithLeaderElection, type Rate, type Runtime, type Service } from '../runtime/index.ts';
+import { FileTracker, waitForFileChange } from '../sources/index.ts';
 import type { ControllerSettings } from './controller.ts';
 import type { ControllerDefinition } from './definition.ts';
 import { loadControllers, type ControllerIo } from './load.ts';

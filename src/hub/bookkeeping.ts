@@ -1,8 +1,12 @@
 // The hub's writes to its own records: FederatedObjects, finalizers and statuses.
 
 import { TrueupError } from '../base/errors.ts';
-import type { DeletionCandidate, SkipReason } from '../engine/model/live-object.ts';
-import { ResourceManager, type ResourceManagerOptions } from '../engine/resource/manager.ts';
+import {
+  ResourceManager,
+  type DeletionCandidate,
+  type ResourceManagerOptions,
+  type SkipReason,
+} from '../engine/index.ts';
 import type { Client } from '../kube/client.ts';
 import type { Resource } from '../kube/resource.ts';
 import { parseJson, stringifyJson } from '../objects/data/json.ts';

@@ -8,8 +8,7 @@ import type { Resource } from '../kube/resource.ts';
 import { isNewVersion, type EventHandler, type SharedInformer } from '../kube/shared-informer.ts';
 import { kindKey, kindKeyOf, parseKindKey, parseRefKey } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
-import type { Runtime } from '../runtime/runtime.ts';
-import type { WorkQueue } from '../runtime/work-queue.ts';
+import type { Runtime, WorkQueue } from '../runtime/index.ts';
 import { CLUSTERS, HUB_KINDS, type ClusterObject } from './api/types.ts';
 
 export type TypeMeta = Pick<KubeObject, 'apiVersion' | 'kind'>;

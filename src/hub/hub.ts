@@ -3,7 +3,7 @@
 import { inBackground, untilAborted } from '../base/async.ts';
 import { messageOf } from '../base/errors.ts';
 import { retryForever } from '../base/retry.ts';
-import { ensureCrd, ensureNamespace } from '../engine/resource/ensure.ts';
+import { ensureCrd, ensureNamespace } from '../engine/index.ts';
 import { hasStatus } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
 import type { Resource } from '../kube/resource.ts';
@@ -11,10 +11,7 @@ import { clusterUid } from '../kube/uids.ts';
 import { equal } from '../objects/data/values.ts';
 import { kindKey, kindKeyOf, objectKey, refOf } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { EventRecorder } from '../runtime/events.ts';
-import type { Runtime } from '../runtime/runtime.ts';
-import { runWithLeaderElection, type Service } from '../runtime/service.ts';
-import type { WorkQueue } from '../runtime/work-queue.ts';
+import { EventRecorder, runWithLeaderElection, type Runtime, type Service, type WorkQueue } from '../runtime/index.ts';
 import { hubCrds } from './api/crds.ts';
 import { federatedKeyFor } from './api/federated-object.ts';
 import {

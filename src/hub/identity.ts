@@ -1,9 +1,14 @@
 // The hub's ID, which tells its copies from another hub's, and the key for the digests of Secrets. See docs/formats.md.
 
-import { appNamed, type App } from '../engine/model/app.ts';
-import { newDigestKey } from '../engine/record/parent.ts';
-import { checkSecret, SecretStore, type SecretType } from '../engine/record/secret-store.ts';
-import { ensureNamespace } from '../engine/resource/ensure.ts';
+import {
+  appNamed,
+  checkSecret,
+  ensureNamespace,
+  newDigestKey,
+  SecretStore,
+  type App,
+  type SecretType,
+} from '../engine/index.ts';
 import type { Client } from '../kube/client.ts';
 import { clusterUid } from '../kube/uids.ts';
 import { bytesIn } from '../objects/redact.ts';

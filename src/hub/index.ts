@@ -9,4 +9,7 @@
 // and finalizers keep the source and the FederatedObject until every copy is gone, so no crash leaks a copy. Each
 // member has its own queue, so a slow one delays no other. Every write goes through the engine's ResourceManager.
 
-export {};
+export { runHub } from './hub.ts';
+export { HUB_NAMESPACE } from './identity.ts';
+export { hubCrdManifests, hubManifests } from './install.ts';
+export { joinCluster, leaveCluster } from './membership.ts';

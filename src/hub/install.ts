@@ -1,9 +1,9 @@
 // The manifests that run a hub inside its cluster. Pure.
 
-import { withSchemaDigest } from '../engine/resource/ensure.ts';
+import { withSchemaDigest } from '../engine/index.ts';
 import { CRDS, EVENTS, NAMESPACES, SECRETS } from '../kube/resource.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { leaseRules, manifestsFor, parseGroupResource, READ_VERBS, type PolicyRule } from '../runtime/install.ts';
+import { leaseRules, manifestsFor, parseGroupResource, READ_VERBS, type PolicyRule } from '../runtime/index.ts';
 import { hubCrds } from './api/crds.ts';
 import { FEDERATED_OBJECTS, HUB_KINDS } from './api/types.ts';
 import { HUB_NAME } from './identity.ts';

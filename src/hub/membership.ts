@@ -4,13 +4,17 @@
 import { TrueupError, type Problem } from '../base/errors.ts';
 import { API_VERSION } from '../base/formats.ts';
 import { pollUntil } from '../base/retry.ts';
-import { appNamed } from '../engine/model/app.ts';
-import { candidateOf } from '../engine/model/live-object.ts';
-import { plan, type PlanOptions } from '../engine/plan/library.ts';
-import { readApplySetParent } from '../engine/record/parent.ts';
-import { ensureCrd } from '../engine/resource/ensure.ts';
-import { ResourceManager } from '../engine/resource/manager.ts';
-import { apply, deleteApp } from '../engine/run/apply.ts';
+import {
+  apply,
+  appNamed,
+  candidateOf,
+  deleteApp,
+  ensureCrd,
+  plan,
+  readApplySetParent,
+  ResourceManager,
+  type PlanOptions,
+} from '../engine/index.ts';
 import { readPem, type RestConfig } from '../kube/auth/kubeconfig.ts';
 import type { Client } from '../kube/client.ts';
 import type { Cluster } from '../kube/cluster.ts';

@@ -2,8 +2,8 @@ import { systemClock, type Clock } from '../base/clock.ts';
 import type { Environment } from '../base/programs.ts';
 import { DEFAULT_TIMINGS, type Timings } from '../base/timings.ts';
 import { impersonationOf } from './auth/impersonation.ts';
-import { Client } from './client.ts';
 import { loadRestConfig, type RestConfig } from './auth/kubeconfig.ts';
+import { Client } from './client.ts';
 import { RestClient } from './rest-client.ts';
 import { Transport } from './transport/transport.ts';
 

@@ -1,7 +1,7 @@
 import { timestampOf } from '../base/clock.ts';
+import { stringAt, type JsonObject } from './data/values.ts';
 import { conditionOf } from './readiness/readiness.ts';
 import type { KubeObject } from './types.ts';
-import { stringAt, type JsonObject } from './data/values.ts';
 
 export interface ConditionUpdate {
   readonly type: string;

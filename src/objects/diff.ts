@@ -1,8 +1,8 @@
 import { sortedUnique } from '../base/collections.ts';
 import type { Path } from './data/path.ts';
 import { sameQuantity } from './data/quantity.ts';
-import type { KubeObject } from './types.ts';
 import { equal, isMap, omit, own, put } from './data/values.ts';
+import type { KubeObject } from './types.ts';
 
 /** One field that differs. A side on which the field is absent is undefined. */
 export interface Difference {

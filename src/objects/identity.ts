@@ -97,3 +97,8 @@ const BUILT_IN_GROUP =
 export function isBuiltInGroup(group: string): boolean {
   return BUILT_IN_GROUP.test(group);
 }
+
+/** A Namespace or a CRD: deleting it deletes every object in it. */
+export function isContainer(kind: string): boolean {
+  return kind === 'Namespace' || kind === CRD;
+}

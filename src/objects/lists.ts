@@ -1,5 +1,5 @@
-import { originOf, setOrigin } from './origin.ts';
 import { isMap, own, stringAt } from './data/values.ts';
+import { originOf, setOrigin } from './origin.ts';
 
 /** The objects in a value: itself, or the items of an array or of any `…List` kind, each with its origin. */
 export function flattenLists(value: unknown, origin = originOf(value)): unknown[] {

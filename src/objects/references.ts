@@ -1,8 +1,8 @@
-import { API_SERVICE, keyFor, kindKeyOf } from './identity.ts';
 import { EVERY_ITEM, valuesAt } from './data/path.ts';
+import { at, stringAt } from './data/values.ts';
+import { API_SERVICE, keyFor, kindKeyOf } from './identity.ts';
 import { podReferences, podTemplateOf } from './pods.ts';
 import type { KubeObject } from './types.ts';
-import { at, stringAt } from './data/values.ts';
 
 const RBAC = 'rbac.authorization.k8s.io';
 const ADMISSION = 'admissionregistration.k8s.io';

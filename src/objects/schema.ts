@@ -1,6 +1,6 @@
 import type { Path } from './data/path.ts';
-import type { KubeObject } from './types.ts';
 import { at, isMap, listAt, own } from './data/values.ts';
+import type { KubeObject } from './types.ts';
 
 /** The fields of a custom resource that its CRD does not declare, for when the server has yet to see that CRD. */
 export function unknownFields(object: KubeObject, crd: KubeObject, version: string): Path[] {

@@ -4,4 +4,24 @@
 // A process has one `Runtime`. A service runs until its client's signal is aborted, and under an election that client
 // writes only while the Lease is held.
 
-export {};
+export {
+  ConflictBackoff,
+  DEFAULT_CONFLICT_BACKOFF,
+  type ConflictBackoffOptions,
+  type FieldConflict,
+} from './conflict-backoff.ts';
+export { EventRecorder, type EventType } from './events.ts';
+export {
+  leaseRules,
+  manifestsFor,
+  parseGroupResource,
+  READ_VERBS,
+  type Installation,
+  type PolicyRule,
+} from './install.ts';
+export { Log, type LogEntry, type LogLevel } from './log.ts';
+export { serve, type ListenAddress } from './probe-server.ts';
+export { rateLimiter, type Rate } from './rate-limit.ts';
+export { Runtime } from './runtime.ts';
+export { runWithLeaderElection, type Service } from './service.ts';
+export { ReportedError, WorkQueue, type Priority } from './work-queue.ts';

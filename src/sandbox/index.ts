@@ -3,4 +3,4 @@
 //
 // Everything listens on loopback, and outlives the command. The sandbox has its own kubeconfig, apart from the user's.
 
-export {};
+export { Sandbox } from './sandbox.ts';

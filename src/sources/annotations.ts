@@ -1,8 +1,8 @@
+import { isMap, own, stringAt } from '../objects/data/values.ts';
 import { kindKeyOf } from '../objects/identity.ts';
-import { KEEP_ANNOTATION, RESTART_ANNOTATION } from '../objects/well-known.ts';
 import { ROLLING_KINDS } from '../objects/pods.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { isMap, own, stringAt } from '../objects/data/values.ts';
+import { KEEP_ANNOTATION, RESTART_ANNOTATION } from '../objects/well-known.ts';
 import type { SourceContext } from './context.ts';
 
 type AnnotationOptions = Pick<SourceContext, 'annotations' | 'restartOnConfigChange'>;

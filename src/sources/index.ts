@@ -4,4 +4,26 @@
 // A source loads whole or throws, since a missing object would be pruned. Loaded objects are not validated yet, and
 // remember their file and line. A `SourceAccess` hears of each path before it is read, and may forbid it.
 
-export {};
+export type { SourceAccess, SourceContext } from './context.ts';
+export { FileTracker } from './file-tracker.ts';
+export { changesWithin, FILE_DEBOUNCE, waitForFileChange } from './file-watcher.ts';
+export { findUpwards, readBytes, readDocuments, readStream } from './files.ts';
+export { importModule } from './formats/module.ts';
+export { confinedTo, hasPassword, Repository, type Checkout } from './git.ts';
+export { load, type LoadOptions } from './load.ts';
+export { explainLayers, mergeLayers, withSettings, type Overrides, type Setting } from './params.ts';
+export { isKustomization, loadPaths, MODULE } from './paths.ts';
+export { ProjectEnvironment } from './project/environment.ts';
+export {
+  clusterFields,
+  overrideRule,
+  placementRule,
+  resourceSelector,
+  selector,
+  validated,
+} from './project/fleet-schema.ts';
+export { loadProjects } from './project/lazy.ts';
+export { PROJECT_FILE } from './project/read.ts';
+export { reportImports } from './references.ts';
+export { problemFactory, schemaProblems } from './schema-problems.ts';
+export { readValues, VALUES_LAYER } from './values-file.ts';

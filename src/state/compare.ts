@@ -1,8 +1,7 @@
 // Compares a checkpoint with the live objects.
 
 import { sortedUnique } from '../base/collections.ts';
-import type { Change } from '../engine/model/changes.ts';
-import { describeDifferences } from '../engine/resource/field-changes.ts';
+import { describeDifferences, type Change } from '../engine/index.ts';
 import type { Client } from '../kube/client.ts';
 import { diffObjects } from '../objects/diff.ts';
 import { parseRefKey } from '../objects/identity.ts';

@@ -8,4 +8,16 @@
 // their state, and a kind that has a pause is never active on both sides. Objects are written through the engine's
 // `ResourceManager`, and checkpoints and journals through its `SecretStore`.
 
-export {};
+export type { Checkpoint, CheckpointEntry } from './checkpoint.ts';
+export { diffCheckpoint } from './compare.ts';
+export { loadCheckpointWatcher, loadPolicyReader } from './lazy.ts';
+export { abortMove } from './move/abort.ts';
+export type { MoveOptions } from './move/move.ts';
+export { planMove, runMove } from './move/run.ts';
+export type { KindPolicy } from './policy/schema.ts';
+export type { RestorePlan } from './restore/plan.ts';
+export { restoreCheckpoint } from './restore/restorer.ts';
+export { missingReferenceProblems, saveCheckpoint } from './save/save.ts';
+export type { CheckpointStore } from './storage/checkpoint-store.ts';
+export { openCheckpointStore } from './storage/open.ts';
+export type { MovePhase } from './storage/schemas.ts';

@@ -1,8 +1,7 @@
 // How a restore and a move use the engine's `ResourceManager`.
 
 import type { Problem } from '../base/errors.ts';
-import type { LiveObject } from '../engine/model/live-object.ts';
-import { ResourceManager, type ResourceManagerOptions } from '../engine/resource/manager.ts';
+import { ResourceManager, type LiveObject, type ResourceManagerOptions } from '../engine/index.ts';
 import type { Client } from '../kube/client.ts';
 import { refOf } from '../objects/identity.ts';
 import { problemWith } from './checkpoint.ts';

@@ -3,16 +3,22 @@
 import { childController, deferred } from '../base/async.ts';
 import { backoff } from '../base/clock.ts';
 import { problemsOf, TrueupError, type Problem } from '../base/errors.ts';
-import { addsRevision, undoOf, wasRolledBack } from '../engine/history.ts';
-import { pruneOnly } from '../engine/plan/plan-data.ts';
-import { Plan } from '../engine/plan/plan.ts';
-import { planFor } from '../engine/plan/planner.ts';
-import { fleetMembershipOf, recordFleetMembership } from '../engine/record/fleet-membership.ts';
-import type { ApplyResult, Outcome } from '../engine/run/events.ts';
+import {
+  addsRevision,
+  fleetMembershipOf,
+  Plan,
+  planFor,
+  pruneOnly,
+  recordFleetMembership,
+  undoOf,
+  wasRolledBack,
+  type ApplyResult,
+  type Outcome,
+} from '../engine/index.ts';
 import { ApiError, ConnectionError } from '../kube/api-error.ts';
 import { equal } from '../objects/data/values.ts';
 import { refKey } from '../objects/identity.ts';
-import { ReportedError, type WorkQueue } from '../runtime/work-queue.ts';
+import { ReportedError, type WorkQueue } from '../runtime/index.ts';
 import type { SyncContext } from './context.ts';
 import type { DriftReconciler } from './drift/drift-reconciler.ts';
 import { limitPrune, skipContested } from './plan-filters.ts';

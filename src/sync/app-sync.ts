@@ -3,10 +3,15 @@
 
 import { deferred, untilAborted } from '../base/async.ts';
 import { describeRef, problemsOf, type Problem } from '../base/errors.ts';
-import type { DesiredObject } from '../engine/model/desired-object.ts';
-import { contentVersionOf } from '../engine/model/live-object.ts';
-import type { PlanData } from '../engine/plan/plan-data.ts';
-import { openSyncRecord, syncRecordName, writeSyncControl, type SyncRecord } from '../engine/record/sync-record.ts';
+import {
+  contentVersionOf,
+  openSyncRecord,
+  syncRecordName,
+  writeSyncControl,
+  type DesiredObject,
+  type PlanData,
+  type SyncRecord,
+} from '../engine/index.ts';
 import { SECRETS } from '../kube/resource.ts';
 import { objectKey, refOf } from '../objects/identity.ts';
 import type { StatusReader } from '../objects/readiness/rules.ts';

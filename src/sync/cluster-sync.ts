@@ -2,12 +2,10 @@
 
 import { scoped } from '../base/async.ts';
 import { TrueupError } from '../base/errors.ts';
-import { RECORD_OF_LABEL } from '../engine/model/app.ts';
-import { syncRecordName } from '../engine/record/sync-record.ts';
-import { ensureNamespace } from '../engine/resource/ensure.ts';
+import { ensureNamespace, RECORD_OF_LABEL, syncRecordName } from '../engine/index.ts';
 import { hasStatus } from '../kube/api-error.ts';
 import { stringAt } from '../objects/data/values.ts';
-import { runWithLeaderElection, type Service } from '../runtime/service.ts';
+import { runWithLeaderElection, type Service } from '../runtime/index.ts';
 import { AppSync } from './app-sync.ts';
 import type { SyncTarget } from './options.ts';
 import { loadOnce, type SourceWatcher } from './source/watcher.ts';

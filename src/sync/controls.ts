@@ -3,9 +3,15 @@
 
 import { timestampOf } from '../base/clock.ts';
 import { pollUntil } from '../base/retry.ts';
-import { appNotFound, type App } from '../engine/model/app.ts';
-import { readSyncRecord, writeSyncControl, type SyncRecord } from '../engine/record/sync-record.ts';
-import type { HeldPrune, SyncStatus } from '../engine/record/sync-status.ts';
+import {
+  appNotFound,
+  readSyncRecord,
+  writeSyncControl,
+  type App,
+  type HeldPrune,
+  type SyncRecord,
+  type SyncStatus,
+} from '../engine/index.ts';
 import type { Client } from '../kube/client.ts';
 import { SECRETS } from '../kube/resource.ts';
 

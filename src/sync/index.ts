@@ -10,4 +10,8 @@
 // goes through the engine, under the app's Lease and the same guards as an apply. A pause, a held prune and a rollback
 // are stored in the cluster, so they outlast a restart. At rest a sync only renews its watches and its Lease.
 
-export {};
+export { allowPrune, heldPruneOf, pause, resume } from './controls.ts';
+export type { SyncInstallOptions } from './install/manifests.ts';
+export { loadSync, loadSyncInstaller } from './lazy.ts';
+export type { SyncOptions } from './options.ts';
+export type { SyncSourceOptions } from './source/open.ts';

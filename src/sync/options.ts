@@ -1,8 +1,6 @@
-import type { App } from '../engine/model/app.ts';
-import type { Policy } from '../engine/model/policy.ts';
-import type { ApplyOptions } from '../engine/run/apply.ts';
+import type { App, ApplyOptions, Policy } from '../engine/index.ts';
 import type { Client } from '../kube/client.ts';
-import type { Runtime } from '../runtime/runtime.ts';
+import type { Runtime } from '../runtime/index.ts';
 import type { MaxPrune } from './plan-filters.ts';
 
 /** How a sync applies its source. */

@@ -1,9 +1,7 @@
 // The two ways in which a sync narrows a plan. Nobody reviews its plans, and it makes them again and again.
 
 import { hash } from 'node:crypto';
-import { skippedStep, type Step } from '../engine/model/steps.ts';
-import { keeping, type PlanData, type PlanFilter } from '../engine/plan/plan-data.ts';
-import type { HeldPrune } from '../engine/record/sync-status.ts';
+import { keeping, skippedStep, type HeldPrune, type PlanData, type PlanFilter, type Step } from '../engine/index.ts';
 
 export type MaxPrune = { readonly count: number } | { readonly percent: number };
 

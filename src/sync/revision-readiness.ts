@@ -1,7 +1,6 @@
 import { problemsOf } from '../base/errors.ts';
-import { markRevisionReady } from '../engine/history.ts';
-import { readApplySetParent } from '../engine/record/parent.ts';
-import { WorkQueue } from '../runtime/work-queue.ts';
+import { markRevisionReady, readApplySetParent } from '../engine/index.ts';
+import { WorkQueue } from '../runtime/index.ts';
 import type { SyncContext } from './context.ts';
 
 /** The check reads only the informers' caches. */

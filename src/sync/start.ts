@@ -1,9 +1,7 @@
-import type { AppEnv } from '../app/spec.ts';
+import type { AppEnv } from '../app/index.ts';
 import { describeProblem, type Problem } from '../base/errors.ts';
-import { checkProtectable } from '../engine/guards/protection.ts';
-import type { Policy } from '../engine/model/policy.ts';
-import type { Runtime } from '../runtime/runtime.ts';
-import type { Service } from '../runtime/service.ts';
+import { checkProtectable, type Policy } from '../engine/index.ts';
+import type { Runtime, Service } from '../runtime/index.ts';
 import { runClusterSync } from './cluster-sync.ts';
 import type { SyncConfig, SyncOptions } from './options.ts';
 import { openSource, type SyncSourceOptions } from './source/open.ts';

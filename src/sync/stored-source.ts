@@ -1,7 +1,6 @@
 // A revision from the app's history, enforced in place of a source that is refused, held back or rolled back.
 
-import { desiredStateOf, type Undo } from '../engine/history.ts';
-import { readApplySetParent } from '../engine/record/parent.ts';
+import { desiredStateOf, readApplySetParent, type Undo } from '../engine/index.ts';
 import type { SyncContext } from './context.ts';
 import type { RenderedSource } from './source/watcher.ts';
 

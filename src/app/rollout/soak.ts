@@ -2,9 +2,13 @@
 
 import { describeDuration } from '../../base/clock.ts';
 import { TrueupError, type Problem } from '../../base/errors.ts';
-import { DEFAULT_WAIT_TIMEOUT } from '../../engine/model/progress.ts';
-import type { StoredRevision } from '../../engine/record/history.ts';
-import { readStatus, type AppStatus, type ObjectStatus } from '../../engine/status.ts';
+import {
+  DEFAULT_WAIT_TIMEOUT,
+  readStatus,
+  type AppStatus,
+  type ObjectStatus,
+  type StoredRevision,
+} from '../../engine/index.ts';
 import type { ConnectedTarget } from '../connect.ts';
 
 const POLL_INTERVAL = 5000;

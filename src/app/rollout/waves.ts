@@ -7,7 +7,7 @@ import {
   type Candidate,
   type ClusterChoice,
   type PlacementRules,
-} from '../../placement/rules.ts';
+} from '../../placement/index.ts';
 import type { Wave } from '../spec.ts';
 
 interface WaveRule extends ClusterChoice {

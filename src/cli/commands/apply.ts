@@ -1,12 +1,17 @@
 // diff, apply, rollback and delete: each makes a plan and shows it, and all but diff go on to carry it out.
 
-import type { AppPlan } from '../../app/app-plan.ts';
-import { readSavedPlans, savePlans } from '../../app/lazy.ts';
-import { partialRemoval, planApp, type Operation } from '../../app/plan.ts';
-import { resolveApp } from '../../app/resolve.ts';
-import type { SavedPlans } from '../../app/saved-plan.ts';
+import {
+  partialRemoval,
+  planApp,
+  readSavedPlans,
+  resolveApp,
+  savePlans,
+  type AppPlan,
+  type Operation,
+  type SavedPlans,
+} from '../../app/index.ts';
 import { failOn } from '../../base/errors.ts';
-import { policyOf } from '../../engine/model/policy.ts';
+import { policyOf } from '../../engine/index.ts';
 import { inspectApp, openApp, resolveOptionsOf } from '../app.ts';
 import { parseRevision, type PlanFlags } from '../definitions/flags.ts';
 import { showAndApply, showPlan } from '../plan-printer.ts';

@@ -1,10 +1,9 @@
 // `trueup controller` and `trueup controller render`.
 
 import { TrueupError } from '../../base/errors.ts';
-import { renderChildren } from '../../compose/render.ts';
-import { controllerService, METACONTROLLER_LEASE } from '../../compose/run.ts';
+import { controllerService, METACONTROLLER_LEASE, renderChildren } from '../../compose/index.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
-import { serve } from '../../runtime/probe-server.ts';
+import { serve } from '../../runtime/index.ts';
 import type { ControllerFlags, HookFlags, MetacontrollerFlags } from '../definitions/controller-flags.ts';
 import type { ClusterFlags } from '../definitions/flags.ts';
 import { runService, type ServiceFlags } from '../service.ts';

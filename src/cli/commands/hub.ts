@@ -1,9 +1,7 @@
 // hub, and the command that installs it.
 
-import { runHub } from '../../hub/hub.ts';
-import { HUB_NAMESPACE } from '../../hub/identity.ts';
-import { hubCrdManifests, hubManifests } from '../../hub/install.ts';
-import { parseGroupResource } from '../../runtime/install.ts';
+import { HUB_NAMESPACE, hubCrdManifests, hubManifests, runHub } from '../../hub/index.ts';
+import { parseGroupResource } from '../../runtime/index.ts';
 import type { ClusterFlags } from '../definitions/flags.ts';
 import { withFlags } from '../hints/index.ts';
 import { runService, type ServiceFlags } from '../service.ts';

@@ -1,7 +1,7 @@
 // `trueup install controller`.
 
-import { controllerManifests } from '../../compose/install.ts';
-import { parseGroupResource } from '../../runtime/install.ts';
+import { controllerManifests } from '../../compose/index.ts';
+import { parseGroupResource } from '../../runtime/index.ts';
 import type { ControllerFlags } from '../definitions/controller-flags.ts';
 import type { Session } from '../session.ts';
 

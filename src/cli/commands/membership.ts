@@ -1,7 +1,7 @@
 // hub join, and hub leave.
 
 import { TrueupError, type Problem } from '../../base/errors.ts';
-import { joinCluster, leaveCluster } from '../../hub/membership.ts';
+import { joinCluster, leaveCluster } from '../../hub/index.ts';
 import { loadRestConfig } from '../../kube/auth/kubeconfig.ts';
 import type { ClusterFlags } from '../definitions/flags.ts';
 import type { Session } from '../session.ts';

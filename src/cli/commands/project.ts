@@ -1,26 +1,24 @@
 // The commands that are about a source, and write to no cluster: render, explain, params, diff --against and init.
 
 import { basename, resolve } from 'node:path';
-import { headerFields } from '../../app/documents.ts';
 import {
   compareEnvironments,
   explainObject,
   explainParams,
+  headerFields,
   previewApp,
+  resolveApp,
   type ObjectExplanation,
   type TargetObjects,
-} from '../../app/preview.ts';
-import { resolveApp } from '../../app/resolve.ts';
+} from '../../app/index.ts';
 import { plural } from '../../base/collections.ts';
 import { describeRef, TrueupError } from '../../base/errors.ts';
-import { render } from '../../engine/desired/render.ts';
-import { countActions } from '../../engine/model/changes.ts';
+import { countActions, render } from '../../engine/index.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
 import { CRD, kindKeyOf } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { loadYamlWriter } from '../../objects/yaml/lazy.ts';
-import { loadProjects } from '../../sources/project/lazy.ts';
-import { VALUES_LAYER } from '../../sources/values-file.ts';
+import { loadProjects, VALUES_LAYER } from '../../sources/index.ts';
 import { appEnvOf, resolveOptionsOf } from '../app.ts';
 import type { AppFlags, SourceFlags } from '../definitions/flags.ts';
 import type { Session } from '../session.ts';

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { TrueupError } from '../../base/errors.ts';
 import { findIn, pathFolders } from '../../base/programs.ts';
-import { Sandbox } from '../../sandbox/sandbox.ts';
+import { Sandbox } from '../../sandbox/index.ts';
 import type { Session } from '../session.ts';
 
 export async function upCommand(

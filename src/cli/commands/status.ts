@@ -1,9 +1,8 @@
 // The commands that only read: status, history and list.
 
-import { statusFields } from '../../app/documents.ts';
-import { appHistory, appStatus } from '../../app/status.ts';
+import { appHistory, appStatus, statusFields } from '../../app/index.ts';
 import { failOn } from '../../base/errors.ts';
-import { listApps } from '../../engine/list.ts';
+import { listApps } from '../../engine/index.ts';
 import { inspectApp, printClusters } from '../app.ts';
 import type { AppFlags, ClusterFlags } from '../definitions/flags.ts';
 import type { Session } from '../session.ts';

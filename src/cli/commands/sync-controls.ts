@@ -1,9 +1,9 @@
 // pause, resume and allow-prune.
 
-import { cancelled } from '../../app/app-plan.ts';
+import { cancelled } from '../../app/index.ts';
 import { plural } from '../../base/collections.ts';
 import { describeRef, TrueupError } from '../../base/errors.ts';
-import { allowPrune, heldPruneOf, pause, resume } from '../../sync/controls.ts';
+import { allowPrune, heldPruneOf, pause, resume } from '../../sync/index.ts';
 import { inClusters, type ClusterTask } from '../app.ts';
 import type { AppFlags } from '../definitions/flags.ts';
 import type { Session } from '../session.ts';

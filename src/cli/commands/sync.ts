@@ -1,11 +1,14 @@
 // sync, and the command that installs it in a cluster.
 
 import { TrueupError } from '../../base/errors.ts';
-import { policyOf } from '../../engine/model/policy.ts';
-import type { SyncInstallOptions } from '../../sync/install/manifests.ts';
-import { loadSync, loadSyncInstaller } from '../../sync/lazy.ts';
-import type { SyncOptions } from '../../sync/options.ts';
-import type { SyncSourceOptions } from '../../sync/source/open.ts';
+import { policyOf } from '../../engine/index.ts';
+import {
+  loadSync,
+  loadSyncInstaller,
+  type SyncInstallOptions,
+  type SyncOptions,
+  type SyncSourceOptions,
+} from '../../sync/index.ts';
 import { appEnvOf, resolveOptionsOf } from '../app.ts';
 import type { PlanFlags } from '../definitions/flags.ts';
 import { runService, type ServiceFlags } from '../service.ts';

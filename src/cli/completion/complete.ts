@@ -3,7 +3,7 @@
 import type { Command, Option } from 'commander';
 import type { Environment } from '../../base/programs.ts';
 import { contextNames } from '../../kube/auth/kubeconfig.ts';
-import { loadProjects } from '../../sources/project/lazy.ts';
+import { loadProjects } from '../../sources/index.ts';
 import { SCRIPTS } from './scripts.ts';
 
 type Candidate = readonly [value: string, description?: string];

@@ -3,7 +3,7 @@
 import { InvalidArgumentError, Option } from 'commander';
 import { durationOf } from '../../base/clock.ts';
 import { TrueupError } from '../../base/errors.ts';
-import type { PolicyOptions } from '../../engine/model/policy.ts';
+import type { PolicyOptions } from '../../engine/index.ts';
 
 export interface ClusterFlags {
   kubeconfig?: string;

@@ -1,4 +1,4 @@
-import type { FieldChange } from '../../engine/model/changes.ts';
+import type { FieldChange } from '../../engine/index.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
 import type { Line, Span } from '../terminal/stream.ts';
 

@@ -1,13 +1,10 @@
 // A fleet's plan, in which a change that many clusters share is shown once.
 
 import { hash } from 'node:crypto';
-import type { AppPlan, TargetPlan } from '../../app/app-plan.ts';
-import { latestOf } from '../../app/fleet-history.ts';
+import { latestOf, type AppPlan, type TargetPlan } from '../../app/index.ts';
 import { describeDuration } from '../../base/clock.ts';
 import { getOrSet, groupBy, listSome, plural } from '../../base/collections.ts';
-import { countActions, isWrite, type Change } from '../../engine/model/changes.ts';
-import { Plan } from '../../engine/plan/plan.ts';
-import { releaseIn } from '../../engine/record/release.ts';
+import { countActions, isWrite, Plan, releaseIn, type Change } from '../../engine/index.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
 import { refKey } from '../../objects/identity.ts';
 import type { Line } from '../terminal/stream.ts';

@@ -1,10 +1,15 @@
-import { countDestructive, type AppPlan } from '../../app/app-plan.ts';
-import type { AppEvent, ClusterProgress, ClusterState, RolloutResult } from '../../app/apply.ts';
+import {
+  countDestructive,
+  type AppEvent,
+  type AppPlan,
+  type ClusterProgress,
+  type ClusterState,
+  type RolloutResult,
+} from '../../app/index.ts';
 import { describeDuration } from '../../base/clock.ts';
 import { plural } from '../../base/collections.ts';
 import { describeRef } from '../../base/errors.ts';
-import type { Plan } from '../../engine/plan/plan.ts';
-import type { ApplyEvent } from '../../engine/run/events.ts';
+import type { ApplyEvent, Plan } from '../../engine/index.ts';
 import type { Session } from '../session.ts';
 import { LiveLines } from '../terminal/live-lines.ts';
 import { plainText, table, tally, type Line, type Span, type Style } from '../terminal/stream.ts';

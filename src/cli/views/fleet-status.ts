@@ -1,9 +1,9 @@
 // A fleet's status: a table with a row for each object and a column for each cluster, and a table of the clusters.
 
-import type { ClusterStatus, ClusterStatusState } from '../../app/status.ts';
+import type { ClusterStatus, ClusterStatusState } from '../../app/index.ts';
 import { getOrSet, plural } from '../../base/collections.ts';
 import { describeRef } from '../../base/errors.ts';
-import type { ObjectStatus } from '../../engine/status.ts';
+import type { ObjectStatus } from '../../engine/index.ts';
 import { headings, table, tally, type Line, type Span, type Style } from '../terminal/stream.ts';
 
 type Cell = ClusterStatusState | 'missing' | 'kept' | '-';

@@ -1,4 +1,4 @@
-import type { Revision } from '../../engine/model/changes.ts';
+import type { Revision } from '../../engine/index.ts';
 import { headings, table, type Line, type Span } from '../terminal/stream.ts';
 import { describeCounts } from './plan.ts';
 

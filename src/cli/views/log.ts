@@ -1,7 +1,7 @@
 import type { Problem } from '../../base/errors.ts';
-import type { FieldChange } from '../../engine/model/changes.ts';
+import type { FieldChange } from '../../engine/index.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
-import type { LogLevel, LogEntry } from '../../runtime/log.ts';
+import type { LogEntry, LogLevel } from '../../runtime/index.ts';
 import { withFlagsThroughout } from '../hints/index.ts';
 import type { Line, Span, Stream, Style } from '../terminal/stream.ts';
 import { fieldLines } from './fields.ts';

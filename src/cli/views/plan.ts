@@ -1,8 +1,7 @@
-import type { AppPlan } from '../../app/app-plan.ts';
+import type { AppPlan } from '../../app/index.ts';
 import { groupBy, plural } from '../../base/collections.ts';
 import { describeRef } from '../../base/errors.ts';
-import { isWrite, type Action, type Change, type Counts } from '../../engine/model/changes.ts';
-import type { Plan } from '../../engine/plan/plan.ts';
+import { isWrite, type Action, type Change, type Counts, type Plan } from '../../engine/index.ts';
 import { notesWithFlags } from '../hints/index.ts';
 import { tally, type Line, type Style } from '../terminal/stream.ts';
 import { fieldLines } from './fields.ts';

@@ -1,12 +1,9 @@
 import { setImmediate } from 'node:timers/promises';
-import type { AppPlan } from '../../app/app-plan.ts';
-import type { AppEvent } from '../../app/apply.ts';
+import type { AppEvent, AppPlan } from '../../app/index.ts';
 import { describeDuration } from '../../base/clock.ts';
 import { plural } from '../../base/collections.ts';
 import { describeRef } from '../../base/errors.ts';
-import { isDestructive, isWrite } from '../../engine/model/changes.ts';
-import type { Plan } from '../../engine/plan/plan.ts';
-import type { ApplyResult, Outcome } from '../../engine/run/events.ts';
+import { isDestructive, isWrite, type ApplyResult, type Outcome, type Plan } from '../../engine/index.ts';
 import { withFlagsThroughout } from '../hints/index.ts';
 import type { Session } from '../session.ts';
 import { LiveLines } from '../terminal/live-lines.ts';

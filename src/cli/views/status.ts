@@ -1,8 +1,7 @@
-import type { ClusterStatus } from '../../app/status.ts';
+import type { ClusterStatus } from '../../app/index.ts';
 import { plural } from '../../base/collections.ts';
 import { describeRef } from '../../base/errors.ts';
-import type { AppSummary } from '../../engine/list.ts';
-import type { AppStatus, ObjectStatus } from '../../engine/status.ts';
+import type { AppStatus, AppSummary, ObjectStatus } from '../../engine/index.ts';
 import { headings, table, type Line, type Span, type Style } from '../terminal/stream.ts';
 import { problemLines } from './problems.ts';
 

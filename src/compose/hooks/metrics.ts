@@ -1,4 +1,4 @@
-import type { Runtime } from '../../runtime/runtime.ts';
+import type { Runtime } from '../../runtime/index.ts';
 import type { ControllerDefinition, HookContext } from '../definition.ts';
 
 const LABELS = ['url', 'controller_name', 'controller_type'];

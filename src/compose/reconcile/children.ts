@@ -3,17 +3,24 @@
 import { getOrSet } from '../../base/collections.ts';
 import { describeRef, problemsOf, TrueupError, type ObjectRef } from '../../base/errors.ts';
 import { findCycle } from '../../base/graph.ts';
-import { dependsOnTargets, namespaceKey, targetFinder } from '../../engine/desired/dependencies.ts';
-import { executeGraph } from '../../engine/desired/execute-graph.ts';
-import { buildGraph, isContainer, type GraphNode } from '../../engine/desired/order.ts';
-import { isMarkedKeep } from '../../engine/guards/keep.ts';
-import { isMarkedProtected } from '../../engine/guards/protection.ts';
-import { candidateOf, contentVersionOf, type LiveObject } from '../../engine/model/live-object.ts';
-import { ConflictError } from '../../engine/model/rejections.ts';
-import type { ChildInput } from '../../engine/resource/children/strategy.ts';
-import { ResourceManager } from '../../engine/resource/manager.ts';
+import {
+  buildGraph,
+  candidateOf,
+  ConflictError,
+  contentVersionOf,
+  dependsOnTargets,
+  executeGraph,
+  isMarkedKeep,
+  isMarkedProtected,
+  namespaceKey,
+  ResourceManager,
+  targetFinder,
+  type ChildInput,
+  type GraphNode,
+  type LiveObject,
+} from '../../engine/index.ts';
 import type { Resource } from '../../kube/resource.ts';
-import { controllerOf, isBuiltInGroup, kindKey, parseRefKey, refOf } from '../../objects/identity.ts';
+import { controllerOf, isBuiltInGroup, isContainer, kindKey, parseRefKey, refOf } from '../../objects/identity.ts';
 import { hasReadiness, readinessOf } from '../../objects/readiness/readiness.ts';
 import { scrubberFor } from '../../objects/redact.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';

@@ -1,7 +1,6 @@
 // Finds a parent's children in the informers, adopting and releasing them as Kubernetes' own controllers do.
 
-import type { LiveObject } from '../../engine/model/live-object.ts';
-import { ConflictError } from '../../engine/model/rejections.ts';
+import { ConflictError, type LiveObject } from '../../engine/index.ts';
 import type { IndexFunc } from '../../kube/indexer.ts';
 import type { SharedInformer } from '../../kube/shared-informer.ts';
 import { objectKey } from '../../objects/identity.ts';

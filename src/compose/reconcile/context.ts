@@ -1,10 +1,14 @@
 // The state of a sync: what its controller gives it, what earlier syncs of the parent left, and what it finds itself.
 
 import type { Problem } from '../../base/errors.ts';
-import type { DependentsCache } from '../../engine/guards/object-index.ts';
-import type { LiveObject, SkipReason } from '../../engine/model/live-object.ts';
-import { DryRunCache, type ChildStrategy } from '../../engine/resource/children/strategy.ts';
-import { ResourceManager } from '../../engine/resource/manager.ts';
+import {
+  DryRunCache,
+  ResourceManager,
+  type ChildStrategy,
+  type DependentsCache,
+  type LiveObject,
+  type SkipReason,
+} from '../../engine/index.ts';
 import type { Client } from '../../kube/client.ts';
 import type { InformerCache } from '../../kube/informer-cache.ts';
 import type { SharedInformer } from '../../kube/shared-informer.ts';

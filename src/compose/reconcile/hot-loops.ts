@@ -6,12 +6,12 @@ import { hash } from 'node:crypto';
 import type { Clock } from '../../base/clock.ts';
 import { listSome } from '../../base/collections.ts';
 import type { ObjectRef, Problem } from '../../base/errors.ts';
-import type { LiveObject } from '../../engine/model/live-object.ts';
+import type { LiveObject } from '../../engine/index.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
 import { omit } from '../../objects/data/values.ts';
 import { refKey } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { ConflictBackoff, type ConflictBackoffOptions } from '../../runtime/conflict-backoff.ts';
+import { ConflictBackoff, type ConflictBackoffOptions } from '../../runtime/index.ts';
 import type { ObjectGroup } from '../definition.ts';
 import type { HookResponse } from '../hooks/response.ts';
 

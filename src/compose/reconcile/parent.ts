@@ -3,8 +3,7 @@
 
 import { byText } from '../../base/collections.ts';
 import { describeProblem, TrueupError, type Problem } from '../../base/errors.ts';
-import { ConflictError } from '../../engine/model/rejections.ts';
-import { ResourceManager } from '../../engine/resource/manager.ts';
+import { ConflictError, ResourceManager } from '../../engine/index.ts';
 import { formatPath } from '../../objects/data/path.ts';
 import { equal, isMap, own } from '../../objects/data/values.ts';
 import { isBuiltInGroup, objectKey, refOf } from '../../objects/identity.ts';

@@ -3,8 +3,7 @@
 import { hash } from 'node:crypto';
 import { groupBy } from '../../base/collections.ts';
 import { TrueupError } from '../../base/errors.ts';
-import { candidateOf } from '../../engine/model/live-object.ts';
-import { ConflictError } from '../../engine/model/rejections.ts';
+import { candidateOf, ConflictError } from '../../engine/index.ts';
 import type { SharedInformer } from '../../kube/shared-informer.ts';
 import { goJson } from '../../objects/data/go-json.ts';
 import { at, equal, isMap, listAt, mapAt, own, put, stringAt, type JsonObject } from '../../objects/data/values.ts';

@@ -1,9 +1,7 @@
 // A parent's status: the conditions that are added to the hook's, and writing it only when that would change it.
 
 import { hash } from 'node:crypto';
-import { ConflictError } from '../../engine/model/rejections.ts';
-import { changedPaths } from '../../engine/resource/children/strategy.ts';
-import type { EditOptions, ResourceManager } from '../../engine/resource/manager.ts';
+import { changedPaths, ConflictError, type EditOptions, type ResourceManager } from '../../engine/index.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { retryOnConflict } from '../../kube/retry-on-conflict.ts';
 import { conditionFor } from '../../objects/conditions.ts';

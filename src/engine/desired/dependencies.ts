@@ -4,14 +4,14 @@ import { getOrSet, groupBy } from '../../base/collections.ts';
 import { describeRef, type Problem } from '../../base/errors.ts';
 import { findCycle } from '../../base/graph.ts';
 import { mapAt, own } from '../../objects/data/values.ts';
-import { keyFor, kindKey, parseRefKey, refKey } from '../../objects/identity.ts';
+import { isContainer, keyFor, kindKey, parseRefKey, refKey } from '../../objects/identity.ts';
 import { podTemplateOf } from '../../objects/pods.ts';
 import { referencesOf, servicesBehind } from '../../objects/references.ts';
 import type { ObjectRef } from '../../objects/types.ts';
 import { DEPENDS_ON_ANNOTATION } from '../../objects/well-known.ts';
 import { problemAt, type DesiredObject } from '../model/desired-object.ts';
 import { isFromCache } from './document-cache.ts';
-import { isContainer, type GraphNode } from './order.ts';
+import type { GraphNode } from './order.ts';
 
 const ANNOTATION_PATH = ['metadata', 'annotations', DEPENDS_ON_ANNOTATION];
 

@@ -2,7 +2,7 @@
 
 import { getOrSet, groupBy } from '../../base/collections.ts';
 import { sortByNeeds } from '../../base/graph.ts';
-import { API_SERVICE, CRD, isBuiltInGroup, parseKindKey } from '../../objects/identity.ts';
+import { API_SERVICE, isBuiltInGroup, isContainer, parseKindKey } from '../../objects/identity.ts';
 import { podTemplatePath } from '../../objects/pods.ts';
 
 export interface GraphNode {
@@ -22,11 +22,6 @@ export interface GraphNode {
 export type Graph = ReadonlyMap<string, { readonly needs: readonly string[]; readonly follows: readonly string[] }>;
 
 const [CONTAINERS, CONFIGURATION, WORKLOADS, CUSTOM_RESOURCES, EXTENSIONS] = [0, 1, 2, 3, 4];
-
-/** A Namespace or a CRD: deleting it deletes every object in it. */
-export function isContainer(kind: string): boolean {
-  return kind === 'Namespace' || kind === CRD;
-}
 
 function tierOf(kind: string): number {
   const { group } = parseKindKey(kind);

@@ -5,10 +5,18 @@ import { describeRef } from '../../base/errors.ts';
 import { ApiError, rejectionOf } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import { discover, type Discovery } from '../../kube/discovery.ts';
-import { API_SERVICE, controllerOf, CRD, keyFor, kindKey, kindKeyOf, refOf } from '../../objects/identity.ts';
+import {
+  API_SERVICE,
+  controllerOf,
+  CRD,
+  isContainer,
+  keyFor,
+  kindKey,
+  kindKeyOf,
+  refOf,
+} from '../../objects/identity.ts';
 import type { KubeObject, OwnerReference } from '../../objects/types.ts';
 import { PART_OF_LABEL, PROTECT_ANNOTATION } from '../../objects/well-known.ts';
-import { isContainer } from '../desired/order.ts';
 import type { DeletionCandidate, LiveObject, SkipReason } from '../model/live-object.ts';
 import type { Policy } from '../model/policy.ts';
 import { dependentsOf, type Dependent, type Dependents, type DependentsSource } from './dependents.ts';

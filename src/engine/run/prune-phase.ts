@@ -3,11 +3,11 @@
 import { groupBy } from '../../base/collections.ts';
 import { describeRef } from '../../base/errors.ts';
 import { findCycle } from '../../base/graph.ts';
-import { kindKey, parseRefKey } from '../../objects/identity.ts';
+import { isContainer, kindKey, parseRefKey } from '../../objects/identity.ts';
 import { COMPONENT_ANNOTATION, COMPONENT_NEEDS_ANNOTATION, DEPENDS_ON_ANNOTATION } from '../../objects/well-known.ts';
 import { componentKey, componentsBefore, dependsOnTargets, targetFinder } from '../desired/dependencies.ts';
 import { executeGraph } from '../desired/execute-graph.ts';
-import { buildGraph, isContainer, reversed, type Graph, type GraphNode } from '../desired/order.ts';
+import { buildGraph, reversed, type Graph, type GraphNode } from '../desired/order.ts';
 import type { Removal } from '../model/steps.ts';
 import { waitUntilGone } from '../resource/wait-until-gone.ts';
 import type { PhaseContext } from './context.ts';

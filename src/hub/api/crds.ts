@@ -4,13 +4,7 @@ import * as z from 'zod';
 import type { Resource } from '../../kube/resource.ts';
 import { crdFor, type CrdOptions } from '../../objects/crd.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import {
-  clusterFields,
-  overrideRule,
-  placementRule,
-  resourceSelector,
-  validated,
-} from '../../sources/project/fleet-schema.ts';
+import { clusterFields, overrideRule, placementRule, resourceSelector, validated } from '../../sources/index.ts';
 import { CLUSTERS, FEDERATED_OBJECTS, OVERRIDE_POLICIES, PROPAGATION_POLICIES, PROPAGATION_STATUSES } from './types.ts';
 
 const text = z.string();

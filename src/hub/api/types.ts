@@ -3,7 +3,7 @@
 import { API_VERSION } from '../../base/formats.ts';
 import { customResource, type Resource } from '../../kube/resource.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import type { OverrideRule, PlacementRule, Taint } from '../../placement/rules.ts';
+import type { OverrideRule, PlacementRule, Taint } from '../../placement/index.ts';
 
 export const HUB_GROUP = 'trueup.dev';
 

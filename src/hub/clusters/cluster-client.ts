@@ -2,10 +2,7 @@
 
 import { childController } from '../../base/async.ts';
 import { onAbort } from '../../base/clock.ts';
-import { DependentsCache } from '../../engine/guards/object-index.ts';
-import { applySetOwner, type Owner } from '../../engine/guards/ownership.ts';
-import type { App } from '../../engine/model/app.ts';
-import { ResourceManager } from '../../engine/resource/manager.ts';
+import { applySetOwner, DependentsCache, ResourceManager, type App, type Owner } from '../../engine/index.ts';
 import type { RestConfig } from '../../kube/auth/kubeconfig.ts';
 import type { Client } from '../../kube/client.ts';
 import { Cluster } from '../../kube/cluster.ts';

@@ -1,13 +1,12 @@
 // The federate controller: keeps a FederatedObject for each source that a policy selects, or that follows a workload.
 
 import { describeRef, TrueupError } from '../../base/errors.ts';
-import { candidateOf, contentVersionOf } from '../../engine/model/live-object.ts';
-import { ConflictError } from '../../engine/model/rejections.ts';
+import { candidateOf, ConflictError, contentVersionOf } from '../../engine/index.ts';
 import { equal } from '../../objects/data/values.ts';
 import { kindKeyOf, objectKey, parseRefKey, refKey, refOf } from '../../objects/identity.ts';
 import { isSecret } from '../../objects/redact.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
-import type { WorkQueue } from '../../runtime/work-queue.ts';
+import type { WorkQueue } from '../../runtime/index.ts';
 import {
   federatedKeyFor,
   federatedResourceFor,

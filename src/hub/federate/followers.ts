@@ -5,7 +5,7 @@ import { getOrSet, sortedUnique } from '../../base/collections.ts';
 import { equal } from '../../objects/data/values.ts';
 import { podTemplateOf } from '../../objects/pods.ts';
 import { isSwitchedOn } from '../../objects/well-known.ts';
-import { followersOf } from '../../placement/distribute.ts';
+import { followersOf } from '../../placement/index.ts';
 import { copyStatusIn, isOrphaning, targetClusters } from '../api/federated-object.ts';
 import { ORPHAN_ANNOTATION, SCHEDULER_CONTROLLER, type FederatedObject } from '../api/types.ts';
 import { applyOverrides, overridesFor } from '../propagation/render.ts';

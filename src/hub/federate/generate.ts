@@ -7,7 +7,7 @@ import { parseRefKey, refOf } from '../../objects/identity.ts';
 import { withAnnotations, withOwner } from '../../objects/metadata.ts';
 import { isSecret } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { whyNotSelected, type Candidate } from '../../placement/rules.ts';
+import { whyNotSelected, type Candidate } from '../../placement/index.ts';
 import { federatedKeyFor, placedClusters, templateForSource } from '../api/federated-object.ts';
 import {
   FOLLOWER_CONTROLLER,

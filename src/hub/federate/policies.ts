@@ -4,7 +4,7 @@ import { conditionFor } from '../../objects/conditions.ts';
 import { controllerOf, CRD, isBuiltInGroup, kindKeyOf, splitApiVersion } from '../../objects/identity.ts';
 import { isOwnRecord } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { selectsObject, whyNotSelected } from '../../placement/rules.ts';
+import { selectsObject, whyNotSelected } from '../../placement/index.ts';
 import { HUB_GROUP, HUB_KINDS, MANAGED_LABEL, PROPAGATION_POLICIES, type HubPolicy } from '../api/types.ts';
 import type { HubCache, TypeMeta } from '../cache.ts';
 import { HUB_NAME, HUB_NAMESPACE } from '../identity.ts';

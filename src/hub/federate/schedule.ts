@@ -5,9 +5,7 @@ import { stringAt } from '../../objects/data/values.ts';
 import { objectKey } from '../../objects/identity.ts';
 import { conditionOf } from '../../objects/readiness/readiness.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { divide } from '../../placement/divide.ts';
-import { place, replicasOf } from '../../placement/place.ts';
-import { whyNotSelected, type Candidate, type Taint } from '../../placement/rules.ts';
+import { divide, place, replicasOf, whyNotSelected, type Candidate, type Taint } from '../../placement/index.ts';
 import { copyStatusIn } from '../api/federated-object.ts';
 import {
   SCHEDULER_CONTROLLER,

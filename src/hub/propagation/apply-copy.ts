@@ -2,13 +2,17 @@
 
 import { hash } from 'node:crypto';
 import { failOn } from '../../base/errors.ts';
-import type { Change } from '../../engine/model/changes.ts';
-import type { DesiredObject } from '../../engine/model/desired-object.ts';
-import type { SkipReason } from '../../engine/model/live-object.ts';
-import { policyOf } from '../../engine/model/policy.ts';
-import { warningsOnly } from '../../engine/model/progress.ts';
-import { changeOfStep, type Step } from '../../engine/model/steps.ts';
-import { ServerSideApply, writtenOf } from '../../engine/resource/server-side/strategy.ts';
+import {
+  changeOfStep,
+  policyOf,
+  ServerSideApply,
+  warningsOnly,
+  writtenOf,
+  type Change,
+  type DesiredObject,
+  type SkipReason,
+  type Step,
+} from '../../engine/index.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { ourEntry } from '../../objects/fields.ts';
 import { kindKey, refKey, refOf } from '../../objects/identity.ts';

@@ -9,7 +9,7 @@ import { kindKey, objectKey, refKey } from '../../objects/identity.ts';
 import { isSecret } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { isSwitchedOn } from '../../objects/well-known.ts';
-import type { WorkQueue } from '../../runtime/work-queue.ts';
+import type { WorkQueue } from '../../runtime/index.ts';
 import {
   copyStatusIn,
   federatedResourceFor,

@@ -2,16 +2,13 @@
 
 import { childController } from '../../base/async.ts';
 import { messageOf, problemsOf } from '../../base/errors.ts';
-import { isContainer } from '../../engine/desired/order.ts';
-import { AlreadyOwnedError } from '../../engine/guards/ownership.ts';
+import { AlreadyOwnedError } from '../../engine/index.ts';
 import { ConnectionError } from '../../kube/api-error.ts';
 import { NotServedError } from '../../kube/kind-resolver.ts';
-import { kindKey, kindKeyOf, objectKey, refKey } from '../../objects/identity.ts';
+import { isContainer, kindKey, kindKeyOf, objectKey, refKey } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { UPDATE_ANNOTATION } from '../../objects/well-known.ts';
-import { ConflictBackoff, DEFAULT_CONFLICT_BACKOFF } from '../../runtime/conflict-backoff.ts';
-import type { Log } from '../../runtime/log.ts';
-import type { WorkQueue } from '../../runtime/work-queue.ts';
+import { ConflictBackoff, DEFAULT_CONFLICT_BACKOFF, type Log, type WorkQueue } from '../../runtime/index.ts';
 import { hasCopyInside, templateRefOf } from '../api/federated-object.ts';
 import {
   FEDERATED_OBJECT_ANNOTATION,

@@ -1,7 +1,7 @@
 // Jobs and Pods that run to completion must not run twice. If such a copy simply vanished, the hub could not tell
 // whether it had finished, so a finalizer keeps it until its outcome is stored.
 
-import { ConflictError } from '../../engine/model/rejections.ts';
+import { ConflictError } from '../../engine/index.ts';
 import type { Client } from '../../kube/client.ts';
 import { PODS, type Resource } from '../../kube/resource.ts';
 import { at, numberAt, stringAt } from '../../objects/data/values.ts';

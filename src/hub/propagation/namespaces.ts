@@ -1,10 +1,7 @@
 // An implicit Namespace has no FederatedObject. The hub creates it in a member only because copies need it.
 
 import { TrueupError } from '../../base/errors.ts';
-import { AlreadyOwnedError, isApplySetMember } from '../../engine/guards/ownership.ts';
-import type { App } from '../../engine/model/app.ts';
-import { candidateOf } from '../../engine/model/live-object.ts';
-import type { Deletion } from '../../engine/resource/manager.ts';
+import { AlreadyOwnedError, candidateOf, isApplySetMember, type App, type Deletion } from '../../engine/index.ts';
 import { NAMESPACES } from '../../kube/resource.ts';
 import type { ObjectMeta } from '../../objects/types.ts';
 import { FEDERATED_OBJECT_ANNOTATION } from '../api/types.ts';

@@ -1,10 +1,8 @@
 // Deletes or releases the copy in a cluster that should no longer have one.
 
 import { describeRef, TrueupError } from '../../base/errors.ts';
-import { isContainer } from '../../engine/desired/order.ts';
-import { isApplySetMember } from '../../engine/guards/ownership.ts';
-import { candidateOf } from '../../engine/model/live-object.ts';
-import { kindKey } from '../../objects/identity.ts';
+import { candidateOf, isApplySetMember } from '../../engine/index.ts';
+import { isContainer, kindKey } from '../../objects/identity.ts';
 import { terminationBlockers } from '../../objects/readiness/readiness.ts';
 import { hasCopyInside, templateRefOf } from '../api/federated-object.ts';
 import { FEDERATED_OBJECT_ANNOTATION, type CopyStatus, type FederatedObject } from '../api/types.ts';

@@ -1,16 +1,13 @@
 // Renders one cluster's copy of a FederatedObject: the template, its overrides, and the hub's metadata. Pure.
 
 import { failOn, messageOf, TrueupError } from '../../base/errors.ts';
-import { prepare } from '../../engine/desired/prepare.ts';
-import { digestFor } from '../../engine/desired/resolve.ts';
-import type { PreparedObject } from '../../engine/model/desired-object.ts';
+import { digestFor, prepare, type PreparedObject } from '../../engine/index.ts';
 import { isMap } from '../../objects/data/values.ts';
 import { objectKey } from '../../objects/identity.ts';
 import { withAnnotations } from '../../objects/metadata.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
 import { DIGEST_ANNOTATION } from '../../objects/well-known.ts';
-import { override } from '../../placement/override.ts';
-import type { OverrideRule } from '../../placement/rules.ts';
+import { override, type OverrideRule } from '../../placement/index.ts';
 import {
   FEDERATED_OBJECT_ANNOTATION,
   MANAGED_LABEL,

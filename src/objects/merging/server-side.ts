@@ -1,10 +1,10 @@
 // A local model of server-side apply, for previews that the server cannot give. With no schema at hand, it
 // learns from the live object's `managedFields` which lists are keyed and which maps are atomic.
 
-import { fieldFrom, fieldsOf, findStep, toFieldsV1, type FieldPath } from '../fields.ts';
 import { child } from '../data/path.ts';
-import type { FieldsV1, KubeObject } from '../types.ts';
 import { isMap, own, put } from '../data/values.ts';
+import { fieldFrom, fieldsOf, findStep, toFieldsV1, type FieldPath } from '../fields.ts';
+import type { FieldsV1, KubeObject } from '../types.ts';
 
 function shapeOf(live: KubeObject): FieldsV1 {
   return toFieldsV1(fieldsOf(...(live.metadata.managedFields ?? [])));

@@ -1,7 +1,7 @@
 import { TrueupError, type Problem } from '../../base/errors.ts';
 import { child, select, type Path } from '../data/path.ts';
-import type { Origin } from '../origin.ts';
 import { UNMARKED_UTF16 } from '../data/text.ts';
+import type { Origin } from '../origin.ts';
 import { Parser, type Offsets, type ParserOptions, type Syntax } from './parser.ts';
 import { YamlError } from './scanner.ts';
 

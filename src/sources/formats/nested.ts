@@ -1,10 +1,10 @@
 import { TrueupError, type Problem } from '../../base/errors.ts';
 import { LIMITS } from '../../objects/data/limits.ts';
-import { flattenLists } from '../../objects/lists.ts';
 import { formatPath, type Path } from '../../objects/data/path.ts';
 import { describeType, isMap } from '../../objects/data/values.ts';
-import type { SourceContext } from '../context.ts';
+import { flattenLists } from '../../objects/lists.ts';
 import { addAnnotations } from '../annotations.ts';
+import type { SourceContext } from '../context.ts';
 
 /** The objects that a program returned, in maps and lists nested at any depth. Null and false are skipped. */
 export function nestedObjects(root: unknown, file: string, context: SourceContext): object[] {

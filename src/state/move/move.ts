@@ -1,8 +1,7 @@
 // What a move and its abort share: the Lease, the journal, and finding the objects on either side.
 
 import { attempt, problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
-import { isMarkedProtected } from '../../engine/guards/protection.ts';
-import { SecretStore, type SecretType } from '../../engine/record/secret-store.ts';
+import { isMarkedProtected, SecretStore, type SecretType } from '../../engine/index.ts';
 import { tolerate } from '../../kube/api-error.ts';
 import type { Client, NamespacedName } from '../../kube/client.ts';
 import { Lease } from '../../kube/lease.ts';

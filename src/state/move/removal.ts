@@ -3,9 +3,7 @@
 import { allOrProblems } from '../../base/async.ts';
 import { listSome } from '../../base/collections.ts';
 import { describeRef, failOn, type Problem } from '../../base/errors.ts';
-import type { UnlistedKind } from '../../engine/guards/object-index.ts';
-import { isMarkedProtected } from '../../engine/guards/protection.ts';
-import { candidateOf, type DeletionCandidate } from '../../engine/model/live-object.ts';
+import { candidateOf, isMarkedProtected, type DeletionCandidate, type UnlistedKind } from '../../engine/index.ts';
 import type { Client } from '../../kube/client.ts';
 import type { JsonObject } from '../../objects/data/values.ts';
 import { isBuiltInGroup, refOf } from '../../objects/identity.ts';

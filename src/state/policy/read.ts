@@ -4,8 +4,7 @@ import { failOn, messageOf, TrueupError } from '../../base/errors.ts';
 import { isMap } from '../../objects/data/values.ts';
 import { compileCel } from '../../objects/readiness/rules.ts';
 import { selectorError } from '../../objects/selectors.ts';
-import { readDocuments } from '../../sources/files.ts';
-import { problemFactory, schemaProblems } from '../../sources/schema-problems.ts';
+import { problemFactory, readDocuments, schemaProblems } from '../../sources/index.ts';
 import { statePolicySchema, type KindPolicy } from './schema.ts';
 
 export async function readStatePolicy(file: string): Promise<KindPolicy[]> {

@@ -3,7 +3,7 @@
 import * as z from 'zod';
 import { API_VERSION } from '../../base/formats.ts';
 import { parsePath } from '../../objects/data/path.ts';
-import { selector } from '../../sources/project/fleet-schema.ts';
+import { selector } from '../../sources/index.ts';
 
 const text = z.string().min(1);
 const isField = (written: string): boolean => parsePath(written)?.every((step) => typeof step === 'string') ?? false;

@@ -2,7 +2,7 @@
 
 import { groupBy, listSome, plural } from '../../base/collections.ts';
 import { describeRef, failOn, problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
-import type { Change } from '../../engine/model/changes.ts';
+import type { Change } from '../../engine/index.ts';
 import { tolerate } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import { discover, type Discovery } from '../../kube/discovery.ts';

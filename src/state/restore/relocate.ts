@@ -1,6 +1,6 @@
 // Adapts a saved object to its destination, and compares it with the object that is there. Pure.
 
-import { CHILD_LAST_APPLIED_ANNOTATION } from '../../engine/resource/children/last-applied.ts';
+import { CHILD_LAST_APPLIED_ANNOTATION } from '../../engine/index.ts';
 import { valuesAt } from '../../objects/data/path.ts';
 import { copyOf, drop, isMap, listAt, omit } from '../../objects/data/values.ts';
 import { diffObjects, type Difference } from '../../objects/diff.ts';

@@ -3,9 +3,7 @@
 import { allOrProblems } from '../../base/async.ts';
 import { groupBy, listSome } from '../../base/collections.ts';
 import { problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
-import { ConflictError } from '../../engine/model/rejections.ts';
-import { ensureNamespace } from '../../engine/resource/ensure.ts';
-import type { ResourceManager } from '../../engine/resource/manager.ts';
+import { ConflictError, ensureNamespace, type ResourceManager } from '../../engine/index.ts';
 import type { Client } from '../../kube/client.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { formatPath } from '../../objects/data/path.ts';

@@ -1,8 +1,7 @@
 // A segment is a group of a checkpoint's entries, compressed and encrypted by itself, and stored in immutable chunks.
 // Revisions share the segments that have not changed. The stored names call a segment a piece.
 
-import { ChunkStore, splitIntoChunks, type StoredChunk } from '../../engine/record/chunks.ts';
-import { ensureNamespace } from '../../engine/resource/ensure.ts';
+import { ChunkStore, ensureNamespace, splitIntoChunks, type StoredChunk } from '../../engine/index.ts';
 import type { Client } from '../../kube/client.ts';
 import { damaged } from '../checkpoint.ts';
 import { checksumOf } from './encoding.ts';

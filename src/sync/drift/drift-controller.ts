@@ -3,12 +3,9 @@
 
 import { getOrSet } from '../../base/collections.ts';
 import { problemsOf } from '../../base/errors.ts';
-import { isContainer } from '../../engine/desired/order.ts';
-import type { Change } from '../../engine/model/changes.ts';
-import type { DesiredObject } from '../../engine/model/desired-object.ts';
-import { contentVersionOf } from '../../engine/model/live-object.ts';
-import { ConflictBackoff, DEFAULT_CONFLICT_BACKOFF } from '../../runtime/conflict-backoff.ts';
-import type { Priority, WorkQueue } from '../../runtime/work-queue.ts';
+import { contentVersionOf, type Change, type DesiredObject } from '../../engine/index.ts';
+import { isContainer } from '../../objects/identity.ts';
+import { ConflictBackoff, DEFAULT_CONFLICT_BACKOFF, type Priority, type WorkQueue } from '../../runtime/index.ts';
 import type { SyncContext } from '../context.ts';
 import type { DriftReconciler } from './drift-reconciler.ts';
 import type { LiveObjects } from './live-objects.ts';

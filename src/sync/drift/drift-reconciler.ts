@@ -1,25 +1,32 @@
 // Holds the plan in force, and brings single objects back to it through the engine's ResourceManager.
 
 import { TrueupError } from '../../base/errors.ts';
-import { applySetOwner } from '../../engine/guards/ownership.ts';
-import type { Change } from '../../engine/model/changes.ts';
-import type { DesiredObject } from '../../engine/model/desired-object.ts';
-import type { InventoryEntry } from '../../engine/model/inventory.ts';
-import type { SkipReason } from '../../engine/model/live-object.ts';
-import { warningsOnly } from '../../engine/model/progress.ts';
-import { changeOfStep, type Step } from '../../engine/model/steps.ts';
-import { finishedJobStep, missingJobsPolicy } from '../../engine/plan/missing-jobs.ts';
-import type { PlanData } from '../../engine/plan/plan-data.ts';
-import { Plan } from '../../engine/plan/plan.ts';
-import type { RevisionMetadata } from '../../engine/record/history.ts';
-import { runOf } from '../../engine/record/parent.ts';
-import { ResourceManager } from '../../engine/resource/manager.ts';
-import { lostFields } from '../../engine/resource/server-side/drift.ts';
-import { kubectlEdits } from '../../engine/resource/server-side/field-takeover.ts';
-import { ServerSideApply, writtenOf, type Written } from '../../engine/resource/server-side/strategy.ts';
-import { execute, type ApplyOptions } from '../../engine/run/apply.ts';
-import type { ApplyEvent } from '../../engine/run/events.ts';
-import type { Host } from '../../engine/run/execution.ts';
+import {
+  applySetOwner,
+  changeOfStep,
+  execute,
+  finishedJobStep,
+  kubectlEdits,
+  lostFields,
+  missingJobsPolicy,
+  Plan,
+  ResourceManager,
+  runOf,
+  ServerSideApply,
+  warningsOnly,
+  writtenOf,
+  type ApplyEvent,
+  type ApplyOptions,
+  type Change,
+  type DesiredObject,
+  type Host,
+  type InventoryEntry,
+  type PlanData,
+  type RevisionMetadata,
+  type SkipReason,
+  type Step,
+  type Written,
+} from '../../engine/index.ts';
 import { equal } from '../../objects/data/values.ts';
 import type { StatusReader } from '../../objects/readiness/rules.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';

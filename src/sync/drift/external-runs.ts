@@ -1,9 +1,9 @@
 // Notices an apply, a rollback or a delete by another process, from the ApplySet's parent Secret. Such a run may have
 // changed anything, so the whole app is planned again.
 
-import { runOf, summaryOf } from '../../engine/record/parent.ts';
+import { runOf, summaryOf } from '../../engine/index.ts';
 import type { ObjectMeta } from '../../objects/types.ts';
-import { ConflictBackoff, DEFAULT_CONFLICT_BACKOFF } from '../../runtime/conflict-backoff.ts';
+import { ConflictBackoff, DEFAULT_CONFLICT_BACKOFF } from '../../runtime/index.ts';
 import type { SyncContext } from '../context.ts';
 import type { DriftReconciler } from './drift-reconciler.ts';
 

@@ -1,4 +1,4 @@
-import { isMarkedProtected } from '../../engine/guards/protection.ts';
+import { isMarkedProtected } from '../../engine/index.ts';
 import { InformerCache } from '../../kube/informer-cache.ts';
 import { NAMESPACES } from '../../kube/resource.ts';
 import type { SharedInformer } from '../../kube/shared-informer.ts';

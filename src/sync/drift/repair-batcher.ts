@@ -3,10 +3,7 @@
 
 import { inBackground } from '../../base/async.ts';
 import { messageOf } from '../../base/errors.ts';
-import type { InventoryEntry } from '../../engine/model/inventory.ts';
-import { warningsOnly } from '../../engine/model/progress.ts';
-import { amendInventory } from '../../engine/record/parent.ts';
-import { AppLease, type LeaseHandle } from '../../engine/run/app-lease.ts';
+import { amendInventory, AppLease, warningsOnly, type InventoryEntry, type LeaseHandle } from '../../engine/index.ts';
 import { SECRETS } from '../../kube/resource.ts';
 import type { ObjectMeta } from '../../objects/types.ts';
 import type { SyncContext } from '../context.ts';

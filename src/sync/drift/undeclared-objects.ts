@@ -1,11 +1,7 @@
 // Tracks the objects that belong to the app but are not in its source. Only a plan can prune them, since it runs the
 // deletion guards; this class says when a new plan is needed.
 
-import { isMarkedKeep } from '../../engine/guards/keep.ts';
-import { isApplySetMember } from '../../engine/guards/ownership.ts';
-import { isMarkedProtected } from '../../engine/guards/protection.ts';
-import type { App } from '../../engine/model/app.ts';
-import type { PlanData } from '../../engine/plan/plan-data.ts';
+import { isApplySetMember, isMarkedKeep, isMarkedProtected, type App, type PlanData } from '../../engine/index.ts';
 import type { ObjectMeta } from '../../objects/types.ts';
 import type { WatchedObject } from './live-objects.ts';
 

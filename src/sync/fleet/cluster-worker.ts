@@ -1,14 +1,20 @@
 // The sync in one cluster of a fleet. Each cluster elects its own leader, so no cluster's Lease can hold up another.
 
-import { connectTarget, isConnected, type ConnectedTarget } from '../../app/connect.ts';
-import { statusIn } from '../../app/rollout/soak.ts';
-import type { AppEnv, AppSpec, Target } from '../../app/spec.ts';
+import {
+  connectTarget,
+  isConnected,
+  statusIn,
+  type AppEnv,
+  type AppSpec,
+  type ConnectedTarget,
+  type Target,
+} from '../../app/index.ts';
 import { childController, deferred, untilAborted } from '../../base/async.ts';
 import { systemClock } from '../../base/clock.ts';
 import { messageOf, TrueupError, type Problem } from '../../base/errors.ts';
 import { retryForever } from '../../base/retry.ts';
-import { planFor } from '../../engine/plan/planner.ts';
-import type { Runtime } from '../../runtime/runtime.ts';
+import { planFor } from '../../engine/index.ts';
+import type { Runtime } from '../../runtime/index.ts';
 import type { AppSync } from '../app-sync.ts';
 import { runClusterSync } from '../cluster-sync.ts';
 import type { SyncConfig } from '../options.ts';

@@ -1,9 +1,7 @@
 // Takes one rendering through a fleet, with the waves and the soak of an apply. An apply halts at a cluster that fails.
 // A sync waits for that cluster instead, until it is ready or a newer rendering aborts the rollout.
 
-import { rollOut } from '../../app/rollout/rollout.ts';
-import { soak, soakLeft } from '../../app/rollout/soak.ts';
-import type { Wave } from '../../app/spec.ts';
+import { rollOut, soak, soakLeft, type Wave } from '../../app/index.ts';
 import { describeDuration, systemClock } from '../../base/clock.ts';
 import { problemsOf } from '../../base/errors.ts';
 import { pollUntil } from '../../base/retry.ts';

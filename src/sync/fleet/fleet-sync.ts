@@ -1,14 +1,12 @@
 // A sync in each cluster of a fleet. Each repairs its own drift, and a new rendering goes out to them in waves.
 
-import { connectTargets } from '../../app/connect.ts';
-import { findRemovedTargets, membershipOf } from '../../app/membership.ts';
-import type { AppEnv, AppSpec } from '../../app/spec.ts';
+import { connectTargets, findRemovedTargets, membershipOf, type AppEnv, type AppSpec } from '../../app/index.ts';
 import { childController, inBackground } from '../../base/async.ts';
 import { systemClock } from '../../base/clock.ts';
 import { TrueupError } from '../../base/errors.ts';
-import type { FleetMembership } from '../../engine/record/fleet-membership.ts';
-import type { Service } from '../../runtime/service.ts';
-import type { SourceContext } from '../../sources/context.ts';
+import type { FleetMembership } from '../../engine/index.ts';
+import type { Service } from '../../runtime/index.ts';
+import type { SourceContext } from '../../sources/index.ts';
 import type { SyncSource } from '../source/open.ts';
 import { renderForSync, type SyncRendering } from '../source/render.ts';
 import type { SourceHandler } from '../source/watcher.ts';

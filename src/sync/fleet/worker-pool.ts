@@ -1,5 +1,4 @@
-import { twinOf, twinProblem, type ConnectedTarget } from '../../app/connect.ts';
-import type { AppSpec, Target } from '../../app/spec.ts';
+import { twinOf, twinProblem, type AppSpec, type ConnectedTarget, type Target } from '../../app/index.ts';
 import { withTimeout } from '../../base/async.ts';
 import { systemClock } from '../../base/clock.ts';
 import { TrueupError, type Problem } from '../../base/errors.ts';

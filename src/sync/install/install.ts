@@ -1,9 +1,9 @@
-import type { AppEnv } from '../../app/spec.ts';
+import type { AppEnv } from '../../app/index.ts';
 import { TrueupError } from '../../base/errors.ts';
-import { checkProtectable } from '../../engine/guards/protection.ts';
+import { checkProtectable } from '../../engine/index.ts';
 import { discover } from '../../kube/discovery.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { hasPassword } from '../../sources/git.ts';
+import { hasPassword } from '../../sources/index.ts';
 import { openSource, type SyncSourceOptions } from '../source/open.ts';
 import { watchForOneCluster } from '../source/render.ts';
 import { loadOnce } from '../source/watcher.ts';

@@ -2,16 +2,12 @@
 
 import { sortedUnique } from '../../base/collections.ts';
 import { failOn, TrueupError, type Problem } from '../../base/errors.ts';
-import { prepare } from '../../engine/desired/prepare.ts';
-import { render } from '../../engine/desired/render.ts';
-import { resolveObjects } from '../../engine/desired/resolve.ts';
-import type { App } from '../../engine/model/app.ts';
-import { newDigestKey } from '../../engine/record/parent.ts';
+import { newDigestKey, prepare, render, resolveObjects, type App } from '../../engine/index.ts';
 import type { Discovery } from '../../kube/discovery.ts';
 import { isSecret } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { toYaml } from '../../objects/yaml/write.ts';
-import { manifestsFor, type Installation } from '../../runtime/install.ts';
+import { manifestsFor, type Installation } from '../../runtime/index.ts';
 import type { SyncOptions } from '../options.ts';
 import { hasRbacObjects, rulesFor } from './rbac.ts';
 

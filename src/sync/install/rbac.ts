@@ -1,14 +1,12 @@
 // The RBAC rules that a sync needs for one app. Pure.
 
 import { sortedUnique } from '../../base/collections.ts';
-import type { App } from '../../engine/model/app.ts';
-import type { DesiredObject } from '../../engine/model/desired-object.ts';
-import { syncRecordName } from '../../engine/record/sync-record.ts';
+import { syncRecordName, type App, type DesiredObject } from '../../engine/index.ts';
 import { AUTOSCALERS, EVENTS, NAMESPACES, PODS, REPLICA_SETS, SECRETS } from '../../kube/resource.ts';
 import { stringAt } from '../../objects/data/values.ts';
 import { isBuiltInGroup } from '../../objects/identity.ts';
 import { podTemplatePath } from '../../objects/pods.ts';
-import { leaseRules, READ_VERBS, type PolicyRule } from '../../runtime/install.ts';
+import { leaseRules, READ_VERBS, type PolicyRule } from '../../runtime/index.ts';
 import type { SyncOptions } from '../options.ts';
 
 const WRITE = ['create', 'delete', 'patch'];

@@ -8,9 +8,13 @@ import { failOn, problemsOf, TrueupError, type Problem } from '../../base/errors
 import type { Timings } from '../../base/timings.ts';
 import { isMap, stringAt } from '../../objects/data/values.ts';
 import { originOf } from '../../objects/origin.ts';
-import type { SourceAccess } from '../../sources/context.ts';
-import { FileTracker } from '../../sources/file-tracker.ts';
-import { changesWithin, FILE_DEBOUNCE, waitForFileChange } from '../../sources/file-watcher.ts';
+import {
+  changesWithin,
+  FILE_DEBOUNCE,
+  FileTracker,
+  waitForFileChange,
+  type SourceAccess,
+} from '../../sources/index.ts';
 import type { RenderedSource, SourceWatcher } from './watcher.ts';
 
 const FILE_IN_USE = 'FileInUse';

@@ -2,7 +2,7 @@ import { dirname } from 'node:path';
 import { systemClock } from '../../base/clock.ts';
 import { problemsOf, type Problem } from '../../base/errors.ts';
 import { originOf, setOrigin } from '../../objects/origin.ts';
-import type { Checkout, Repository } from '../../sources/git.ts';
+import type { Checkout, Repository } from '../../sources/index.ts';
 import type { RenderedSource, SourceHandler, SourceWatcher } from './watcher.ts';
 
 type Load<Loaded> = (folder: string, signal: AbortSignal) => Promise<Loaded>;

@@ -4,14 +4,17 @@
 import { existsSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { Readable } from 'node:stream';
-import { resolveApp, type ResolveOptions } from '../../app/resolve.ts';
-import type { AppEnv, AppSpec } from '../../app/spec.ts';
+import { resolveApp, type AppEnv, type AppSpec, type ResolveOptions } from '../../app/index.ts';
 import { TrueupError } from '../../base/errors.ts';
 import type { Timings } from '../../base/timings.ts';
-import type { SourceContext } from '../../sources/context.ts';
-import { findUpwards, readStream } from '../../sources/files.ts';
-import { confinedTo, Repository } from '../../sources/git.ts';
-import { PROJECT_FILE } from '../../sources/project/read.ts';
+import {
+  confinedTo,
+  findUpwards,
+  PROJECT_FILE,
+  readStream,
+  Repository,
+  type SourceContext,
+} from '../../sources/index.ts';
 import { fileWatcher } from './files.ts';
 import { gitWatcher, problemInRepository } from './git.ts';
 import type { RenderedSource, SourceWatcher } from './watcher.ts';

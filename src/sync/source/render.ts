@@ -3,17 +3,18 @@
 import {
   connectTarget,
   isConnected,
+  releaseOf,
+  renderApp,
   unreachableProblem,
+  type AppEnv,
+  type AppSpec,
   type ConnectedTarget,
+  type Target,
   type TargetParent,
-} from '../../app/connect.ts';
-import { releaseOf } from '../../app/release.ts';
-import { renderApp } from '../../app/render.ts';
-import type { AppEnv, AppSpec, Target } from '../../app/spec.ts';
+} from '../../app/index.ts';
 import { TrueupError } from '../../base/errors.ts';
-import type { DesiredState } from '../../engine/plan/desired-state.ts';
-import { readApplySetParent } from '../../engine/record/parent.ts';
-import type { SourceContext } from '../../sources/context.ts';
+import { readApplySetParent, type DesiredState } from '../../engine/index.ts';
+import type { SourceContext } from '../../sources/index.ts';
 import type { SyncSource } from './open.ts';
 import type { SourceWatcher } from './watcher.ts';
 

@@ -1,7 +1,6 @@
 import { deferred, scoped } from '../../base/async.ts';
 import { TrueupError, type Problem } from '../../base/errors.ts';
-import type { DesiredState } from '../../engine/plan/desired-state.ts';
-import type { FleetMembership } from '../../engine/record/fleet-membership.ts';
+import type { DesiredState, FleetMembership } from '../../engine/index.ts';
 
 /** One rendering of the source. It is held in memory, so it can be enforced whatever becomes of the files. */
 export interface RenderedSource extends DesiredState {

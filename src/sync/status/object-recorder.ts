@@ -3,13 +3,11 @@
 import { describeDuration } from '../../base/clock.ts';
 import { listSome, sortedUnique } from '../../base/collections.ts';
 import { describeRef, type Problem } from '../../base/errors.ts';
-import type { Change } from '../../engine/model/changes.ts';
+import type { Change } from '../../engine/index.ts';
 import { equal } from '../../objects/data/values.ts';
 import { parseRefKey, refKey } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import type { FieldConflict } from '../../runtime/conflict-backoff.ts';
-import type { EventType } from '../../runtime/events.ts';
-import type { Log } from '../../runtime/log.ts';
+import type { EventType, FieldConflict, Log } from '../../runtime/index.ts';
 import type { SyncMetrics } from './metrics.ts';
 
 /** Why an object differs from its declaration. */

@@ -3,16 +3,20 @@
 import { describeDuration } from '../../base/clock.ts';
 import { listSome, plural } from '../../base/collections.ts';
 import { describeProblem, describeRef, type Problem } from '../../base/errors.ts';
-import { isWrite, type Change } from '../../engine/model/changes.ts';
-import type { Plan } from '../../engine/plan/plan.ts';
-import type { SyncRecord } from '../../engine/record/sync-record.ts';
-import type { HeldPrune, SyncStatus } from '../../engine/record/sync-status.ts';
-import type { ApplyEvent, ApplyResult } from '../../engine/run/events.ts';
+import {
+  isWrite,
+  type ApplyEvent,
+  type ApplyResult,
+  type Change,
+  type HeldPrune,
+  type Plan,
+  type SyncRecord,
+  type SyncStatus,
+} from '../../engine/index.ts';
 import { equal } from '../../objects/data/values.ts';
 import { refKey } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { EventRecorder, type EventType } from '../../runtime/events.ts';
-import type { Log } from '../../runtime/log.ts';
+import { EventRecorder, type EventType, type Log } from '../../runtime/index.ts';
 import type { SyncConfig, SyncTarget } from '../options.ts';
 import type { RenderedSource } from '../source/watcher.ts';
 import { registerMetrics, type Gauges, type SyncMetrics } from './metrics.ts';

@@ -1,11 +1,8 @@
 import { messageOf } from '../../base/errors.ts';
-import type { App } from '../../engine/model/app.ts';
-import { writeSyncStatus } from '../../engine/record/sync-record.ts';
-import type { SyncStatus } from '../../engine/record/sync-status.ts';
+import { writeSyncStatus, type App, type SyncStatus } from '../../engine/index.ts';
 import { hasStatus } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
-import type { Log } from '../../runtime/log.ts';
-import { WorkQueue } from '../../runtime/work-queue.ts';
+import { WorkQueue, type Log } from '../../runtime/index.ts';
 
 const DEBOUNCE = 100;
 

@@ -2,8 +2,7 @@
 
 import { plural } from '../../../base/collections.ts';
 import { checkName } from '../../../objects/identity.ts';
-import { loadCheckpointWatcher } from '../../../state/lazy.ts';
-import { saveCheckpoint } from '../../../state/save/save.ts';
+import { loadCheckpointWatcher, saveCheckpoint } from '../../../state/index.ts';
 import type { ServiceFlags } from '../../service.ts';
 import type { Session } from '../../session.ts';
 import { clientOf, describeBytes, policiesFrom, storeFrom, type SaveFlags } from './shared.ts';

@@ -5,11 +5,13 @@ import { TrueupError } from '../../../base/errors.ts';
 import type { Client } from '../../../kube/client.ts';
 import type { Cluster } from '../../../kube/cluster.ts';
 import { checkName } from '../../../objects/identity.ts';
-import type { Checkpoint } from '../../../state/checkpoint.ts';
-import { loadPolicyReader } from '../../../state/lazy.ts';
-import type { KindPolicy } from '../../../state/policy/schema.ts';
-import type { CheckpointStore } from '../../../state/storage/checkpoint-store.ts';
-import { openCheckpointStore } from '../../../state/storage/open.ts';
+import {
+  loadPolicyReader,
+  openCheckpointStore,
+  type Checkpoint,
+  type CheckpointStore,
+  type KindPolicy,
+} from '../../../state/index.ts';
 import type { ClusterFlags } from '../../definitions/flags.ts';
 import type { Session } from '../../session.ts';
 

@@ -1,17 +1,19 @@
 // state restore, and state move.
 
-import { cancelled } from '../../../app/app-plan.ts';
+import { cancelled } from '../../../app/index.ts';
 import { describeDuration } from '../../../base/clock.ts';
 import { TrueupError } from '../../../base/errors.ts';
-import { countActions } from '../../../engine/model/changes.ts';
-import { DEFAULT_WAIT_TIMEOUT } from '../../../engine/model/progress.ts';
+import { countActions, DEFAULT_WAIT_TIMEOUT } from '../../../engine/index.ts';
 import { checkName } from '../../../objects/identity.ts';
-import { abortMove } from '../../../state/move/abort.ts';
-import type { MoveOptions } from '../../../state/move/move.ts';
-import { planMove, runMove } from '../../../state/move/run.ts';
-import type { RestorePlan } from '../../../state/restore/plan.ts';
-import { restoreCheckpoint } from '../../../state/restore/restorer.ts';
-import type { MovePhase } from '../../../state/storage/schemas.ts';
+import {
+  abortMove,
+  planMove,
+  restoreCheckpoint,
+  runMove,
+  type MoveOptions,
+  type MovePhase,
+  type RestorePlan,
+} from '../../../state/index.ts';
 import type { Session } from '../../session.ts';
 import { ask } from '../../terminal/confirm.ts';
 import { changeLines, describeCounts } from '../../views/plan.ts';

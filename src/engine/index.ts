@@ -1,0 +1,100 @@
+// Makes one app in one cluster match its desired objects, and guards every write of every front end.
+//
+//   desired/   validates, resolves and orders objects      plan/      reads the cluster, and decides: `planFor`
+//   guards/    ownership, protection and data loss         run/       carries a plan out, as events: `execute`
+//   resource/  the `ResourceManager` and its strategies    record/    the ApplySet parent, and the `SecretStore`
+//
+// Planning writes nothing, and a run does only what its plan showed. The parent lists a kind before any object of it is
+// written, so a run that is killed leaks nothing. No plan, event or problem that leaves here shows a Secret's value.
+
+export { dependsOnTargets, namespaceKey, targetFinder } from './desired/dependencies.ts';
+export { executeGraph } from './desired/execute-graph.ts';
+export { buildGraph, type GraphNode } from './desired/order.ts';
+export { prepare } from './desired/prepare.ts';
+export { isClusterScoped, render } from './desired/render.ts';
+export { digestFor, resolveObjects } from './desired/resolve.ts';
+export { isMarkedKeep } from './guards/keep.ts';
+export { DependentsCache, type UnlistedKind } from './guards/object-index.ts';
+export { AlreadyOwnedError, applySetOwner, isApplySetMember, type Owner } from './guards/ownership.ts';
+export { checkProtectable, isMarkedProtected } from './guards/protection.ts';
+export {
+  addsRevision,
+  chooseRevision,
+  desiredStateOf,
+  markRevisionReady,
+  restoreRequest,
+  undoOf,
+  wasRolledBack,
+  type Undo,
+} from './history.ts';
+export { listApps, type AppSummary } from './list.ts';
+export { appNamed, appNotFound, AppNotFoundError, RECORD_OF_LABEL, type App } from './model/app.ts';
+export {
+  countActions,
+  isDestructive,
+  isWrite,
+  type Action,
+  type Change,
+  type Counts,
+  type FieldChange,
+  type Revision,
+} from './model/changes.ts';
+export type { DesiredObject, PreparedObject } from './model/desired-object.ts';
+export type { InventoryEntry } from './model/inventory.ts';
+export {
+  candidateOf,
+  contentVersionOf,
+  type DeletionCandidate,
+  type LiveObject,
+  type SkipReason,
+} from './model/live-object.ts';
+export { policyOf, type Policy, type PolicyOptions } from './model/policy.ts';
+export { DEFAULT_WAIT_TIMEOUT, warningsOnly } from './model/progress.ts';
+export { ConflictError } from './model/rejections.ts';
+export { changeOfStep, skippedStep, type Step } from './model/steps.ts';
+export { compare } from './plan/compare.ts';
+export type { DesiredState } from './plan/desired-state.ts';
+export { plan, type PlanOptions } from './plan/library.ts';
+export { finishedJobStep, missingJobsPolicy } from './plan/missing-jobs.ts';
+export { keeping, pruneOnly, type PlanData, type PlanFilter } from './plan/plan-data.ts';
+export { Plan, PlanError } from './plan/plan.ts';
+export { planFor, type PlanRequest } from './plan/planner.ts';
+export { fingerprintOf, savedPlanFilter } from './plan/saved-plan-filter.ts';
+export { isSelected } from './plan/selection.ts';
+export { ChunkStore, splitIntoChunks, type StoredChunk } from './record/chunks.ts';
+export { fleetMembershipOf, recordFleetMembership, type FleetMembership } from './record/fleet-membership.ts';
+export { isGood, type Release, type RevisionMetadata, type StoredRevision } from './record/history.ts';
+export {
+  amendInventory,
+  newDigestKey,
+  readApplySetParent,
+  runOf,
+  summaryOf,
+  type ApplySetParent,
+} from './record/parent.ts';
+export { isCalled, isFleetWide, RELEASE_ID_LENGTH, releaseIn, shownRevisions } from './record/release.ts';
+export { checkSecret, SecretStore, type SecretType } from './record/secret-store.ts';
+export {
+  openSyncRecord,
+  readSyncRecord,
+  syncRecordName,
+  writeSyncControl,
+  writeSyncStatus,
+  type SyncRecord,
+} from './record/sync-record.ts';
+export type { HeldPrune, SyncStatus } from './record/sync-status.ts';
+export { CHILD_LAST_APPLIED_ANNOTATION } from './resource/children/last-applied.ts';
+export { ServerSideChildStrategy } from './resource/children/server-side.ts';
+export { changedPaths, ChildStrategy, DryRunCache, type ChildInput } from './resource/children/strategy.ts';
+export { ThreeWayChildStrategy } from './resource/children/three-way.ts';
+export { ensureCrd, ensureNamespace, withSchemaDigest } from './resource/ensure.ts';
+export { describeDifferences } from './resource/field-changes.ts';
+export { ResourceManager, type Deletion, type EditOptions, type ResourceManagerOptions } from './resource/manager.ts';
+export { lostFields } from './resource/server-side/drift.ts';
+export { kubectlEdits } from './resource/server-side/field-takeover.ts';
+export { ServerSideApply, writtenOf, type Written } from './resource/server-side/strategy.ts';
+export { AppLease, type LeaseHandle } from './run/app-lease.ts';
+export { apply, deleteApp, execute, type ApplyOptions } from './run/apply.ts';
+export type { ApplyEvent, ApplyResult, Outcome } from './run/events.ts';
+export type { Host } from './run/execution.ts';
+export { isStuck, readStatus, type AppStatus, type ObjectStatus } from './status.ts';
