@@ -23,7 +23,7 @@ import {
 import { failureProblems, inEach, warnForEach, type TargetResults } from './each-target.ts';
 import type { Rendering, Wave } from './spec.ts';
 
-export interface PlanOptions {
+export interface AppPlanOptions {
   readonly policy: Policy;
   readonly concurrency?: number | undefined;
   /** Go on without the clusters of a fleet that are down. */
@@ -40,7 +40,7 @@ export interface TargetPlan extends TargetParent {
 
 export interface AppPlan {
   readonly app: ConnectedApp;
-  readonly options: PlanOptions;
+  readonly options: AppPlanOptions;
   readonly targets: readonly TargetPlan[];
   readonly unreachable: readonly UnreachableTarget[];
   readonly waves: readonly Wave[];
@@ -64,7 +64,7 @@ type TargetRequest = Partial<PlanRequest> & Pick<TargetPlan, 'restores'>;
 /** `requestFor` returns undefined for a cluster that the operation does not concern. */
 export async function planEach<One extends ConnectedTarget>(
   { env, spec }: ConnectedApp,
-  { policy, concurrency }: PlanOptions,
+  { policy, concurrency }: AppPlanOptions,
   targets: readonly One[],
   requestFor: (one: One) => Promise<TargetRequest | undefined> | TargetRequest,
 ): Promise<TargetResults<TargetPlan>> {
@@ -84,7 +84,7 @@ export async function planEach<One extends ConnectedTarget>(
 /** Puts the clusters' plans together, and reports their warnings. */
 export function appPlanOf(
   app: ConnectedApp,
-  options: PlanOptions,
+  options: AppPlanOptions,
   { results: targets, failures }: TargetResults<TargetPlan>,
   waves = app.spec.fleet?.waves ?? [allAtOnce(targets)],
 ): AppPlan {

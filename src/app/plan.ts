@@ -2,7 +2,7 @@
 
 import { TrueupError } from '../base/errors.ts';
 import { appNotFound, type DesiredState, type PreparedObject } from '../engine/index.ts';
-import { appPlanOf, planEach, type AppPlan, type PlanOptions } from './app-plan.ts';
+import { appPlanOf, planEach, type AppPlan, type AppPlanOptions } from './app-plan.ts';
 import { readParent, type ConnectedApp, type ConnectedTarget } from './connect.ts';
 import { renderApp, renderLazily } from './render.ts';
 import { notAFleet } from './resolve.ts';
@@ -26,7 +26,7 @@ export type Operation =
   | { readonly type: 'rollback'; readonly revision?: number | string | undefined };
 
 /** A plan that cannot be applied is returned too, with its `problems`, since its changes are still worth showing. */
-export async function planApp(app: ConnectedApp, operation: Operation, options: PlanOptions): Promise<AppPlan> {
+export async function planApp(app: ConnectedApp, operation: Operation, options: AppPlanOptions): Promise<AppPlan> {
   switch (operation.type) {
     case 'apply':
       return planApply(app, operation, options);
@@ -39,7 +39,7 @@ export async function planApp(app: ConnectedApp, operation: Operation, options: 
 
 const REMOVAL = { operation: 'delete' } as const;
 
-async function planApply(app: ConnectedApp, operation: ApplyOperation, options: PlanOptions): Promise<AppPlan> {
+async function planApply(app: ConnectedApp, operation: ApplyOperation, options: AppPlanOptions): Promise<AppPlan> {
   const { env, spec, connected, informants } = app;
   const { saved, removeFrom = [] } = operation;
   const fleetOption = (operation.removeFrom && 'removeFrom') ?? (operation.forget && 'forget');
@@ -91,7 +91,7 @@ async function keepsOtherComponents(env: AppEnv, one: ConnectedTarget, { selecti
   });
 }
 
-async function planRemoval(app: ConnectedApp, ignoreNotFound: boolean, options: PlanOptions): Promise<AppPlan> {
+async function planRemoval(app: ConnectedApp, ignoreNotFound: boolean, options: AppPlanOptions): Promise<AppPlan> {
   const { env, spec, connected, unreachable } = app;
   const plans = await planEach(app, options, connected, () => REMOVAL);
   const isNowhere =

@@ -10,7 +10,7 @@ import {
   undoOf,
   type ApplyResult,
 } from '../engine/index.ts';
-import { allAtOnce, appPlanOf, planEach, type AppPlan, type PlanOptions } from './app-plan.ts';
+import { allAtOnce, appPlanOf, planEach, type AppPlan, type AppPlanOptions } from './app-plan.ts';
 import { readParent, unreachableProblem, type ConnectedApp } from './connect.ts';
 import { failureProblems, inCluster } from './each-target.ts';
 import { chooseRelease, historiesOf, NOWHERE_TO_RETURN } from './fleet-history.ts';
@@ -19,7 +19,7 @@ import { chooseRelease, historiesOf, NOWHERE_TO_RETURN } from './fleet-history.t
 export async function planRevisions(
   app: ConnectedApp,
   wanted: number | string | undefined,
-  options: PlanOptions,
+  options: AppPlanOptions,
 ): Promise<AppPlan> {
   const { env, spec, connected, unreachable } = app;
   const { fleet } = spec;

@@ -13,7 +13,7 @@ export interface ReadOptions {
   readonly metadataOnly?: boolean | undefined;
 }
 
-export interface ListOptions extends ReadOptions {
+export interface ListRequest extends ReadOptions {
   /** The default is every namespace. */
   readonly namespace?: string | undefined;
   readonly labelSelector?: string | undefined;
@@ -104,7 +104,7 @@ export class Client {
     return response && withTypeMeta(resource, response.body);
   }
 
-  async list(resource: Resource, options: ListOptions = {}): Promise<{ items: KubeObject[]; resourceVersion: string }> {
+  async list(resource: Resource, options: ListRequest = {}): Promise<{ items: KubeObject[]; resourceVersion: string }> {
     const { namespace, labelSelector, fieldSelector, transform = (object) => object } = options;
     const [path, accept] = [resourcePath(resource, namespace), acceptHeaderFor('PartialObjectMetadataList', options)];
     let items: KubeObject[] = [];
@@ -127,7 +127,7 @@ export class Client {
   /** One watch request, which resolves when the server ends it. `listAndWatch` keeps a watch going. */
   watch(
     resource: Resource,
-    options: ListOptions & { resourceVersion: string; seconds: number },
+    options: ListRequest & { resourceVersion: string; seconds: number },
     onEvent: (event: WatchEvent) => void,
     onOpen?: () => void,
   ): Promise<void> {

@@ -1,6 +1,6 @@
 import type { KubeObject } from '../objects/types.ts';
 import { hasStatus, StallError, tolerate } from './api-error.ts';
-import { acceptHeaderFor, type Client, type ListOptions, type WatchEvent } from './client.ts';
+import { acceptHeaderFor, type Client, type ListRequest, type WatchEvent } from './client.ts';
 import { resourcePath, type Resource } from './resource.ts';
 import { retryDelay, retryTimeoutFor } from './retry.ts';
 
@@ -16,7 +16,7 @@ export interface ReflectorStore {
   updateResourceVersion?(resourceVersion: string): void;
 }
 
-export interface ReflectorOptions extends ListOptions {
+export interface ReflectorOptions extends ListRequest {
   /** How long a watch may receive nothing before it is closed and resumed with a new request. */
   readonly silenceLimit?: number | undefined;
 }
@@ -82,7 +82,7 @@ export async function listAndWatch(
 async function confirmVersion(
   client: Client,
   resource: Resource,
-  { namespace, labelSelector, fieldSelector }: ListOptions,
+  { namespace, labelSelector, fieldSelector }: ListRequest,
   resourceVersion: string,
 ): Promise<void> {
   await client.rest

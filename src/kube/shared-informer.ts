@@ -3,13 +3,13 @@ import { backoff } from '../base/clock.ts';
 import { own } from '../objects/data/values.ts';
 import type { KubeObject, ObjectMeta } from '../objects/types.ts';
 import { hasStatus } from './api-error.ts';
-import type { Client, ListOptions, NamespacedName } from './client.ts';
+import type { Client, ListRequest, NamespacedName } from './client.ts';
 import { Indexer, type IndexFunc } from './indexer.ts';
 import { listAndWatch } from './reflector.ts';
 import { fieldIs, type Resource } from './resource.ts';
 import type { RestClient } from './rest-client.ts';
 
-export interface InformerOptions extends Omit<ListOptions, 'fieldSelector'> {
+export interface InformerOptions extends Omit<ListRequest, 'fieldSelector'> {
   /** Only the object with this name. */
   readonly name?: string | undefined;
   /** Cuts each object down before it is stored. Informers are shared only if this is the very same function. */

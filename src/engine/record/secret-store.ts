@@ -3,7 +3,7 @@
 import { TrueupError } from '../../base/errors.ts';
 import { FORMAT_ANNOTATION, refuseNewer } from '../../base/formats.ts';
 import { ApiError, hasStatus } from '../../kube/api-error.ts';
-import type { Client, ListOptions, NamespacedName } from '../../kube/client.ts';
+import type { Client, ListRequest, NamespacedName } from '../../kube/client.ts';
 import { SECRETS } from '../../kube/resource.ts';
 import { retryOnConflict } from '../../kube/retry-on-conflict.ts';
 import { NEVER_STORED, Writer } from '../../kube/writer.ts';
@@ -69,7 +69,7 @@ export class SecretStore {
   }
 
   /** The Secrets are not checked. */
-  async list(options: ListOptions): Promise<KubeObject[]> {
+  async list(options: ListRequest): Promise<KubeObject[]> {
     return (await this.#writer.list(SECRETS, options)).items;
   }
 
