@@ -4,7 +4,7 @@ import { BaseSequencer } from 'vitest/node';
 import { everySampleIsOpened } from './test/support/samples.js';
 
 /** These files run their tests one after another for a long time, so a run would end late if they began late. */
-const FIRST = ['manual', 'hub', 'examples', 'disruptions'].map((name) => `${name}.test.js`);
+const FIRST = ['manual', 'hub', 'examples', 'package', 'crash', 'disruptions'].map((name) => `${name}.test.js`);
 
 class LongFilesFirst extends BaseSequencer {
   async sort(files) {
@@ -26,6 +26,8 @@ export default defineConfig({
     maxConcurrency: 3,
     // A worker keeps its modules, and its warm commands, from one file to the next.
     isolate: false,
+    // Spends memory to collect garbage less often.
+    execArgv: ['--max-semi-space-size=64'],
     sequence: { sequencer: LongFilesFirst },
     projects: [
       { extends: true, test: { name: 'unit', include: ['test/unit/**/*.test.js'] } },

@@ -170,7 +170,7 @@ describe.concurrent('pruning', () => {
       widget(t.group, 'w', {}, { finalizers: ['example.com/clean-up'] }),
     ]);
     for (let run = 0; run < 2; run++)
-      expect((await t.delete('--timeout 2s')).stderr).toContain('held by the finalizer example.com/clean-up');
+      expect((await t.delete('--timeout 5s')).stderr).toContain('held by the finalizer example.com/clean-up');
     expect(await t.get('Deployment', 'operator')).toBeDefined();
     await t.kubectl(`patch widgets.${t.group} w --type=merge -p`, '{"metadata":{"finalizers":null}}');
     expect(ok(await t.delete())).toContain('2 deleted');

@@ -27,7 +27,7 @@ export function runTrueup(args, { ownProcess, timings, ...options }) {
 function startWorker() {
   const worker = fork(join(import.meta.dirname, 'command-worker.js'), {
     env: {},
-    execArgv: [],
+    execArgv: ['--max-semi-space-size=32'],
     serialization: 'advanced',
     stdio: ['ignore', 'pipe', 'pipe', 'ipc'],
   });

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, expect, inject } from 'vitest';
 import { startSandbox } from '../../scripts/support/sandbox.js';
 import { connect } from '../../src/index.ts';
+import { ApiError, ConnectionError } from '../../src/kube/api-error.ts';
 import { discover } from '../../src/kube/discovery.ts';
 import { CRDS, NAMESPACES } from '../../src/kube/resource.ts';
 import { Writer } from '../../src/kube/writer.ts';
@@ -143,12 +144,17 @@ export async function fixture(context, sandbox = inject('sandbox'), relayOptions
 /** CRDs that piled up would slow every later discovery, and every look into a Namespace. */
 async function deleteWidgets(client, group) {
   const name = `widgets.${group}`;
-  // A test may have left its control plane stopped, or its Widgets with finalizers that nothing removes.
-  const brief = new Writer(client.with({ retryTimeout: 0 }));
-  await brief
-    .delete(CRDS, { name })
-    .then((state) => state === 'terminating' && brief.patch(CRDS, { name }, { metadata: { finalizers: null } }))
-    .catch(() => {});
+  const writer = new Writer(client.with({ retryTimeout: 0 }));
+  try {
+    const definition = await writer.get(CRDS, { name });
+    if (!definition) return;
+    // A test may have left its Widgets with finalizers that nothing removes.
+    if (await writer.delete(CRDS, { name, uid: definition.metadata.uid }))
+      await writer.patch(CRDS, { name }, { metadata: { finalizers: null } });
+  } catch (error) {
+    // The test may have left its control plane stopped, or the CRD may have gone meanwhile.
+    if (!(error instanceof ConnectionError || error instanceof ApiError)) throw error;
+  }
 }
 
 function summarise(document, list) {
