@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { connect, constants, createSecureServer } from 'node:http2';
 import { createServer as createHttpsServer } from 'node:https';
 import { join } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
 
 const HOP_HEADERS = ['host', 'connection', 'keep-alive', 'transfer-encoding', ':authority', ':scheme', ':status'];
 const without = (headers) =>
@@ -81,6 +82,8 @@ export async function startRelay(sandbox, { name = 'sandbox', http1 = false, pre
         return true;
       },
     };
+    // This may still run inside Node's HTTP/2 parser, which can use a stream after a fault has freed it.
+    if (relay.intercept) await setImmediate();
     if (!incoming.url.startsWith(prefix)) return faults.status(404);
     if (await relay.intercept?.(request, faults)) return undefined;
 
