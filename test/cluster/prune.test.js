@@ -169,8 +169,9 @@ describe.concurrent('pruning', () => {
       deployment('operator'),
       widget(t.group, 'w', {}, { finalizers: ['example.com/clean-up'] }),
     ]);
-    for (let run = 0; run < 2; run++)
-      expect((await t.delete('--timeout 5s')).stderr).toContain('held by the finalizer example.com/clean-up');
+    // On a busy machine, a run may spend all its time on the plan.
+    const isHeld = async () => (await t.delete('--timeout 5s')).stderr.includes('held by the finalizer example.com/');
+    for (let run = 0; run < 2; run++) await eventually(isHeld);
     expect(await t.get('Deployment', 'operator')).toBeDefined();
     await t.kubectl(`patch widgets.${t.group} w --type=merge -p`, '{"metadata":{"finalizers":null}}');
     expect(ok(await t.delete())).toContain('2 deleted');

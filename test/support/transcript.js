@@ -66,7 +66,7 @@ function describeRequest({ method, path }) {
   const verb = VERBS[method] ?? (searchParams.has('watch') ? 'watch' : name ? 'get' : 'list');
   return {
     name: `${verb} ${resource}${searchParams.has('dryRun') ? ' (dry run)' : ''}`,
-    isCustom: !/^(\w*|.*\.k8s\.io)$/.test(group),
+    isCustom: group === 'metacontroller.k8s.io' || !/^(\w*|.*\.k8s\.io)$/.test(group),
     isOtherKind: verb === 'list' && !NAMED_RESOURCES.includes(resource),
   };
 }
