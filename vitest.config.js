@@ -22,7 +22,7 @@ export default defineConfig({
     testTimeout: 120_000,
     hookTimeout: 180_000,
     // Most of a test is spent waiting for the control plane.
-    maxWorkers: 4,
+    maxWorkers: 3,
     maxConcurrency: 3,
     // A worker keeps its modules, and its warm commands, from one file to the next.
     isolate: false,

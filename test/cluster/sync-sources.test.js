@@ -195,7 +195,7 @@ describe.concurrent('sync from git', () => {
     const again = await start();
     await again.logged('in step, but for a held prune');
     expect(await names(t)).toHaveLength(42);
-    expect((await again.probe('/readyz')).text).toBe('a prune of 12 objects is held back\n');
+    await eventually(async () => (await again.probe('/readyz')).text === 'a prune of 12 objects is held back\n');
     await eventually(async () => (await t.status()).stdout.includes('`trueup allow-prune`'));
 
     expect(ok(await t.trueup(['allow-prune -a app -n', t.ns]))).toContain('old-11');
