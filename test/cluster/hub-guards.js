@@ -1,5 +1,6 @@
 // Part of hub.test.js, whose four control planes take long to start. These count or spoil requests, and so run in turn.
 
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { colour } from '../support/fleet.js';
 import { federated, propagate, settings } from '../support/hub.js';
@@ -70,6 +71,8 @@ export function testGuards(h) {
     const relay = h.relays['eu-1'];
     relay.intercept = ({ path }, faults) => path.includes('/persistentvolumeclaims') && faults.status(500);
     context.onTestFinished(() => void (relay.intercept = undefined));
+    // Deletions share their lists for about a second, and an earlier test may just have made some.
+    await sleep(2500);
     await t.kubectl('hub', 'delete cm settings --wait=false');
     await t.until('hub', 'FederatedObject', 'settings-configmap', ({ status }) =>
       status.clusters[0].message?.includes('cannot be listed'),
