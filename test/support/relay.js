@@ -26,10 +26,10 @@ export async function startRelay(sandbox, { name = 'sandbox', http1 = false, pre
       upstream = connect(`https://127.0.0.1:${sandbox.port}`, { ca: cert }).on('error', () => {});
     const stream = upstream.request(
       { ...without(request.headers), ':method': request.method, ':path': request.path },
-      { endStream: false },
+      { endStream: request.body.length === 0 },
     );
-    stream.on('error', () => {}).end(request.body);
-    return stream;
+    if (request.body.length > 0) stream.end(request.body);
+    return stream.on('error', () => {});
   };
 
   const handle = async (incoming, outgoing) => {
@@ -93,7 +93,8 @@ export async function startRelay(sandbox, { name = 'sandbox', http1 = false, pre
       stream.pipe(outgoing.writeHead(request.status, without(received)));
     });
     stream.on('error', () => outgoing.destroy());
-    return outgoing.on('close', () => stream.close());
+    // With any other code, Node sends the reset at once, which is where it can loop until memory runs out.
+    return outgoing.on('close', () => stream.close(constants.NGHTTP2_CANCEL));
   };
 
   const server = (http1 ? createHttpsServer : createSecureServer)({ cert, key, ...tls }, (incoming, outgoing) => {
