@@ -10,10 +10,13 @@ export class CachedDocument {
   readonly read: () => unknown[];
   /** The annotations that the loader adds to each of the objects. */
   readonly annotations: Readonly<Record<string, string>>;
+  /** The file that each of the objects has as its `Origin`. */
+  readonly file: string | undefined;
 
-  constructor(id: string, read: () => unknown[], annotations: CachedDocument['annotations']) {
+  constructor(id: string, read: () => unknown[], annotations: CachedDocument['annotations'], file?: string) {
     this.id = id;
     this.read = read;
     this.annotations = annotations;
+    this.file = file;
   }
 }
