@@ -143,7 +143,7 @@ export class ParentController {
       signal,
       firstBackoff: 5,
       longestBackoff: 1_000_000,
-      handle: (key) => this.#reconcile(key),
+      handle: (key, queuedAt) => this.#reconcile(key, queuedAt),
       onError: (key, error) =>
         this.#log.write('error', 'sync failed', { object: describeRef(parseRefKey(key)), error: messageOf(error) }),
     }));
@@ -170,7 +170,7 @@ export class ParentController {
     await this.#queue?.untilIdle();
   }
 
-  async #reconcile(key: string): Promise<void> {
+  async #reconcile(key: string, queuedAt: number): Promise<void> {
     const context = this.#context as ReconcileContext;
     const ref = parseRefKey(key);
     const rule = this.#mapper.rules.get(kindKey(ref));
@@ -180,7 +180,7 @@ export class ParentController {
     if (!isManaged) return;
 
     const state = getOrSet(this.#parents, key, () => new ParentState(parent.metadata.uid));
-    const sync = new ParentSync(context, rule, parent, state);
+    const sync = new ParentSync(context, rule, parent, state, queuedAt);
     let report: SyncReport;
     try {
       report = await reconcileParent(sync);

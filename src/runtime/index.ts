@@ -24,4 +24,4 @@ export { serve, type ListenAddress } from './probe-server.ts';
 export { rateLimiter, type Rate } from './rate-limit.ts';
 export { Runtime } from './runtime.ts';
 export { runWithLeaderElection, type Service } from './service.ts';
-export { ReportedError, WorkQueue, type Priority } from './work-queue.ts';
+export { ReportedError, WorkQueue, type Priority, type WorkQueueOptions } from './work-queue.ts';

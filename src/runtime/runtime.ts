@@ -96,9 +96,9 @@ export class Runtime {
     const durations = this.histogram('workqueue_work_duration_seconds', 'How long work on one key took.', ['name']);
     const queue = new WorkQueue({
       ...options,
-      handle: (key) => {
+      handle: (key, queuedAt) => {
         const end = durations.startTimer({ name });
-        return options.handle(key).finally(end);
+        return options.handle(key, queuedAt).finally(end);
       },
       onError: (key, error) => {
         retries.inc({ name });

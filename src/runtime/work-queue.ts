@@ -6,8 +6,8 @@ export interface WorkQueueOptions {
   readonly workers: number;
   readonly clock: Clock;
   readonly signal: AbortSignal;
-  /** Reconciles one key. If it throws, the key is requeued with exponential backoff. */
-  readonly handle: (key: string) => Promise<void>;
+  /** Reconciles one key, which was last added at `queuedAt`. If it throws, the key is requeued with backoff. */
+  readonly handle: (key: string, queuedAt: number) => Promise<void>;
   readonly onError: (key: string, error: unknown) => void;
   readonly firstBackoff: number;
   readonly longestBackoff: number;
@@ -25,6 +25,7 @@ export class WorkQueue {
   readonly #waiting: Record<Priority, Set<string>> = { change: new Set(), resync: new Set() };
   /** The keys being processed, each with its priority if it has been added again since. */
   readonly #active = new Map<string, Priority | undefined>();
+  readonly #queuedAt = new Map<string, number>();
   readonly #failures = new Map<string, number>();
   readonly #timers = new Map<string, { due: number; cancel: AbortController }>();
   #idle = deferred();
@@ -49,6 +50,7 @@ export class WorkQueue {
 
   add(key: string, priority: Priority = 'change'): void {
     if (this.#options.signal.aborted) return;
+    this.#queuedAt.set(key, this.#options.clock.now());
     if (this.#active.has(key))
       return void this.#active.set(key, this.#active.get(key) === 'change' ? 'change' : priority);
     if (priority === 'change') this.#waiting.resync.delete(key);
@@ -111,11 +113,12 @@ export class WorkQueue {
   }
 
   async #work(key: string, priority: Priority): Promise<void> {
-    const { handle, onError, signal, firstBackoff, longestBackoff } = this.#options;
+    const { handle, onError, clock, signal, firstBackoff, longestBackoff } = this.#options;
     // Resyncs that send no request would otherwise run back to back, and starve the watches.
     if (priority === 'resync') await yieldToEventLoop();
+    const queuedAt = this.#queuedAt.get(key) ?? clock.now();
     try {
-      await handle(key);
+      await handle(key, queuedAt);
       this.#failures.delete(key);
     } catch (error) {
       const failures = this.#failures.get(key) ?? 0;
@@ -126,6 +129,7 @@ export class WorkQueue {
     const again = this.#active.get(key);
     this.#active.delete(key);
     if (again && !signal.aborted) this.#waiting[again].add(key);
+    else this.#queuedAt.delete(key);
     this.#dispatch();
   }
 }

@@ -1,6 +1,5 @@
 // Part of hub.test.js, whose four control planes take long to start. These count or spoil requests, and so run in turn.
 
-import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { colour } from '../support/fleet.js';
 import { federated, propagate, settings } from '../support/hub.js';
@@ -49,8 +48,12 @@ export function testGuards(h) {
 
   test('releases a copy that owns an object marked to be kept, in one write', async (context) => {
     const t = await h.fixture(context);
-    await t.apply(settings('teal'), propagate([settings()], IN_ONE));
+    const earlier = configMap('earlier');
+    await t.apply(earlier, settings('teal'), propagate([earlier, settings()], IN_ONE));
     const { name, uid } = (await t.until('eu-1', 'ConfigMap', 'settings')).metadata;
+    // The lists that were made for this deletion do not show the object that is created next.
+    await t.codes('earlier-configmap', 'OK');
+    await t.kubectl('hub', 'delete cm earlier');
     const ownerReferences = [{ apiVersion: 'v1', kind: 'ConfigMap', name, uid }];
     await t.kubectl(
       'eu-1',
@@ -71,8 +74,6 @@ export function testGuards(h) {
     const relay = h.relays['eu-1'];
     relay.intercept = ({ path }, faults) => path.includes('/persistentvolumeclaims') && faults.status(500);
     context.onTestFinished(() => void (relay.intercept = undefined));
-    // Deletions share their lists for about a second, and an earlier test may just have made some.
-    await sleep(2500);
     await t.kubectl('hub', 'delete cm settings --wait=false');
     await t.until('hub', 'FederatedObject', 'settings-configmap', ({ status }) =>
       status.clusters[0].message?.includes('cannot be listed'),

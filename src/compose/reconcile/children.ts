@@ -246,7 +246,7 @@ export class ChildReconciler {
 
   #managerFor(resource: Resource): ResourceManager {
     const { client, cache, dependents, namespaces, children: rules } = this.#sync.context;
-    const { parent, observed } = this.#sync;
+    const { parent, observed, queuedAt } = this.#sync;
     const allowDataLoss = rules.some((rule) => rule.allowDataLoss && kindKey(rule.resource) === kindKey(resource));
     // A child that is relabelled just as it is being deleted is released by the next sync, and must be spared.
     const owns = (metadata: ObjectMeta) =>
@@ -258,7 +258,7 @@ export class ChildReconciler {
         staying: this.#desired,
         namespaces: namespaces.of(Array.from(observed.values(), ({ object }) => object)),
         cache,
-        dependents,
+        dependents: { cache: dependents, queuedAt },
       });
     return getOrSet(this.#managers, allowDataLoss, create);
   }

@@ -79,6 +79,7 @@ export class ParentSync {
   readonly context: ReconcileContext;
   readonly rule: ResolvedRule<ParentRule>;
   readonly state: ParentState;
+  readonly queuedAt: number;
   readonly bookkeeper: ResourceManager;
   readonly hotLoops: HotLoopDetector;
   /** As it was last read or written. */
@@ -99,11 +100,18 @@ export class ParentSync {
   /** Milliseconds after which the parent must be synced again, since no watch event may announce the need. */
   requeueDelay = Infinity;
 
-  constructor(context: ReconcileContext, rule: ResolvedRule<ParentRule>, parent: KubeObject, state: ParentState) {
+  constructor(
+    context: ReconcileContext,
+    rule: ResolvedRule<ParentRule>,
+    parent: KubeObject,
+    state: ParentState,
+    queuedAt: number,
+  ) {
     this.context = context;
     this.rule = rule;
     this.parent = parent;
     this.state = state;
+    this.queuedAt = queuedAt;
     this.bookkeeper = bookkeeperFor(context.client, context.cache);
     this.hotLoops = new HotLoopDetector(state.writes, context.client.clock, this);
   }

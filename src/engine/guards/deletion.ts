@@ -39,8 +39,8 @@ export interface DeletionGuardOptions {
   readonly known?: ReadonlyMap<string, LiveObject> | undefined;
   /** If the caller has just read it. Otherwise the guard reads it whenever it lists. */
   readonly discovery?: Discovery | undefined;
-  /** A service shares one among its reconciles. */
-  readonly dependents?: DependentsCache | undefined;
+  /** A service's reconciles share lists, but none uses a list that started before the reconcile was queued. */
+  readonly dependents?: { readonly cache: DependentsCache; readonly queuedAt: number } | undefined;
 }
 
 const HOLDS_DATA = ['PersistentVolumeClaim', 'PersistentVolume'];
@@ -74,7 +74,7 @@ export class DeletionGuard {
     this.#client = client;
     this.#protection = protection;
     this.#options = options;
-    this.#cache = options.dependents ?? new DependentsCache();
+    this.#cache = options.dependents?.cache ?? new DependentsCache();
   }
 
   /** A list may still show an object that has just been deleted, and that is no reason to keep its Namespace. */
@@ -126,7 +126,7 @@ export class DeletionGuard {
     };
     return {
       client,
-      indexFor: since(-Infinity),
+      indexFor: since(this.#options.dependents?.queuedAt ?? -Infinity),
       freshIndexFor: since(client.clock.now()),
       knownByOwner: (this.#knownByOwner ??= indexByOwner(this.#options.known?.values() ?? [])),
     };

@@ -98,7 +98,8 @@ function trimmed(object: KubeObject): KubeObject {
 }
 
 interface CachedIndex {
-  readonly startedAt: number;
+  /** Infinity while it waits for its turn. */
+  startedAt: number;
   readonly index: Promise<ObjectIndex>;
 }
 
@@ -107,7 +108,7 @@ const MOST_NAMESPACES = 3;
 /** In milliseconds. A large index is kept for longer, so that deleting many objects one by one takes linear time. */
 const maxAgeOf = ({ byUid }: ObjectIndex): number => Math.max(1000, byUid.size);
 
-/** Lets deletions in one cluster that follow each other closely share their lists. */
+/** Lets the deletions in one cluster that were asked for together share their lists. */
 export class DependentsCache {
   /** By namespace, which is empty for the whole cluster. */
   readonly #indexes = new Map<string, CachedIndex>();
@@ -122,17 +123,25 @@ export class DependentsCache {
       const known = this.#indexes.get(scope);
       return known && known.startedAt >= notBefore ? known : undefined;
     };
-    const list = (scope: string): CachedIndex =>
-      this.#remember(scope, {
-        startedAt: client.clock.now(),
-        index: discovery().then((kinds) => listIndex(client, kinds, scope)),
-      });
+    const list = (scope: string): CachedIndex => {
+      // One round of lists at a time, so that all the deletions that come in meanwhile share the next.
+      const turn = Promise.allSettled([this.#indexes.get(scope)?.index]);
+      const entry: CachedIndex = {
+        startedAt: Infinity,
+        index: turn.then(async () => {
+          entry.startedAt = client.clock.now();
+          return listIndex(client, await discovery(), scope);
+        }),
+      };
+      return this.#remember(scope, entry);
+    };
     const own = cached(namespace);
     if (own || !namespace) return (own ?? list('')).index;
     if (!cached('') && [...this.#indexes.keys()].filter(cached).length < MOST_NAMESPACES) return list(namespace).index;
 
-    const { startedAt, index } = cached('') ?? list('');
-    const wide = await index;
+    const entry = cached('') ?? list('');
+    const wide = await entry.index;
+    const { startedAt } = entry;
     if (!wide.unlisted.some(mayBeAllowedLocally)) return wide;
     const narrow = (): CachedIndex => ({ startedAt, index: listIndex(client, wide.discovery, namespace, wide) });
     return (cached(namespace) ?? this.#remember(namespace, narrow())).index;

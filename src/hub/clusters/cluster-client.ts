@@ -71,13 +71,13 @@ export class ClusterClient {
     return this.cache.informerFor(resource, { labelSelector, metadataOnly: !resource.hasStatus, transform: trimCopy });
   }
 
-  /** For one reconcile of an object in this namespace. Deletions that come in a burst share the guard's lists. */
-  managerFor(namespace: string): ResourceManager {
+  /** For one reconcile of an object in this namespace. Deletions that were queued together share the guard's lists. */
+  managerFor(namespace: string, queuedAt = this.client.clock.now()): ResourceManager {
     const known = this.namespaces.get({ name: namespace });
     return new ResourceManager(this.client, {
       policy: { allowDataLoss: false },
       owner: hubOwner(this.identity.app),
-      dependents: this.#dependents,
+      dependents: { cache: this.#dependents, queuedAt },
       namespaces: known && [known.metadata],
     });
   }

@@ -8,7 +8,13 @@ import { NotServedError } from '../../kube/kind-resolver.ts';
 import { isContainer, kindKey, kindKeyOf, objectKey, refKey } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { UPDATE_ANNOTATION } from '../../objects/well-known.ts';
-import { ConflictBackoff, DEFAULT_CONFLICT_BACKOFF, type Log, type WorkQueue } from '../../runtime/index.ts';
+import {
+  ConflictBackoff,
+  DEFAULT_CONFLICT_BACKOFF,
+  type Log,
+  type WorkQueue,
+  type WorkQueueOptions,
+} from '../../runtime/index.ts';
 import { hasCopyInside, templateRefOf } from '../api/federated-object.ts';
 import {
   FEDERATED_OBJECT_ANNOTATION,
@@ -54,9 +60,9 @@ export class CopyWorker {
     const onError = (object: string, error: unknown): void =>
       this.#log.write('debug', 'will be repeated', { object, problems: problemsOf(error) });
     const options = { ...QUEUE_BACKOFF, clock: hub.client.clock, signal: this.#stop.signal, onError };
-    const queueOf = (what: string, workers: number, handle: (key: string) => Promise<void>): WorkQueue =>
+    const queueOf = (what: string, workers: number, handle: WorkQueueOptions['handle']): WorkQueue =>
       hub.runtime.queue(`hub-${what}-${name}`, { ...options, workers, handle });
-    this.queue = queueOf('copies', 16, (key) => this.#reconcileCopy(key));
+    this.queue = queueOf('copies', 16, (key, queuedAt) => this.#reconcileCopy(key, queuedAt));
     this.#namespaces = queueOf('namespaces', 1, (key) => this.#reconcileNamespace(key));
     this.member = new MemberCluster(hub, cluster, {
       duplicateOf: handler.duplicateOf,
@@ -98,7 +104,7 @@ export class CopyWorker {
     if (kind === 'Namespace') this.#enqueueAll(({ metadata }) => metadata.namespace === name);
   }
 
-  async #reconcileCopy(key: string): Promise<void> {
+  async #reconcileCopy(key: string, queuedAt: number): Promise<void> {
     const { name, readyCondition, readyClient: clusterClient } = this.member;
     const request = this.#controller.requestFor(key, name);
     if (!request || !readyCondition) return;
@@ -109,6 +115,7 @@ export class CopyWorker {
       log: this.#log,
       conflictBackoff: this.#conflictBackoff,
       key,
+      queuedAt,
       request,
       clusterClient,
       requeueAfter: (delay) => this.queue.addAfter(key, delay, 'resync'),

@@ -28,6 +28,7 @@ export interface CopyContext {
   readonly conflictBackoff: ConflictBackoff;
   /** The FederatedObject's key. */
   readonly key: string;
+  readonly queuedAt: number;
   readonly request: CopyRequest;
   /** Undefined while the cluster is not ready. */
   readonly clusterClient: ClusterClient | undefined;

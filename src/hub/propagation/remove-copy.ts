@@ -52,7 +52,7 @@ export async function removeCopy(context: CopyContext): Promise<CopyStatus | und
     context.requeueAfter(0);
     return withStatus(entry, 'PendingRemoval');
   }
-  const [manager, candidate] = [clusterClient.managerFor(ref.namespace), candidateOf(resource, live)];
+  const [manager, candidate] = [clusterClient.managerFor(ref.namespace, context.queuedAt), candidateOf(resource, live)];
   const object = describeRef(ref);
   if (orphans) {
     await manager.release(candidate);
