@@ -1,14 +1,14 @@
 // Keeps Secret values out of everything that trueup shows.
 
+import type { Problem } from '../base/errors.ts';
+import { Excerpts } from './data/excerpts.ts';
 import { stringifyJson } from './data/json.ts';
-import { mapAt, mapValues, own, type JsonObject } from './data/values.ts';
+import { isMap, mapAt, mapValues, own, type JsonObject } from './data/values.ts';
 import type { Difference } from './diff.ts';
 import type { KubeObject } from './types.ts';
 import { LAST_APPLIED_ANNOTATION } from './well-known.ts';
 
 const HIDDEN = '(hidden)';
-/** A value shorter than this is hidden only as a whole word, or "1" would garble every message. */
-const DISTINCTIVE_LENGTH = 5;
 
 export type Scrub = (text: string) => string;
 
@@ -27,30 +27,56 @@ export function bytesIn(secret: KubeObject | undefined, key: string): Buffer | u
   return typeof encoded === 'string' ? Buffer.from(encoded, 'base64') : undefined;
 }
 
-/** Hides these objects' Secret values, in each spelling that a server or a webhook might quote. */
+/** Hides the values of the Secrets among these objects, as `scrubberForValues` does. */
 export function scrubberFor(objects: Iterable<KubeObject | undefined>): Scrub {
-  const values = [...objects].flatMap((object) =>
-    object && isSecret(object) ? Object.values(mapAt(object, 'data')) : [],
-  );
-  const spellings = new Set(values.filter((value) => typeof value === 'string').flatMap(spellingsOf));
-  const longestFirst = [...spellings].filter((spelling) => spelling.trim()).sort((a, b) => b.length - a.length);
-  return (text) => longestFirst.reduce(hide, text);
+  return scrubberForValues([...objects].flatMap(secretValuesOf));
 }
 
-function spellingsOf(encoded: string): string[] {
-  const bytes = Buffer.from(encoded, 'base64');
-  const plain = bytes.toString();
-  const lines = plain.split('\n').map((line) => line.trim());
-  const goBytes = `[${bytes.join(' ')}]`;
-  const parts = lines.filter((line) => line.length >= DISTINCTIVE_LENGTH);
-  return [encoded, plain, plain.trim(), JSON.stringify(plain).slice(1, -1), ...(plain ? [goBytes] : []), ...parts];
+/** What a Secret holds under `data` and `stringData`, valid or not. Any other object has no such values. */
+export function secretValuesOf(object: KubeObject | undefined): unknown[] {
+  if (!object || !isSecret(object)) return [];
+  const decoded = (value: unknown): unknown[] => {
+    if (typeof value !== 'string') return [value];
+    const bytes = Buffer.from(value, 'base64');
+    return bytes.toString('base64') === value ? [bytes] : [bytes, value];
+  };
+  return [isMap(object.data) ? Object.values(object.data).map(decoded) : object.data, object.stringData];
 }
 
-function hide(text: string, value: string): string {
-  if (!text.includes(value)) return text;
-  if (value.length >= DISTINCTIVE_LENGTH) return text.replaceAll(value, HIDDEN);
-  const literal = value.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
-  return text.replace(new RegExp(`(?<![\\w./-])${literal}(?![\\w/-]|\\.\\w)`, 'g'), HIDDEN);
+/**
+ * Hides strings, numbers and bytes, also those inside lists and maps, however a program has quoted, escaped, encoded or
+ * cut them. The first message indexes the values, so keep the function for the next.
+ */
+export function scrubberForValues(values: Iterable<unknown>): Scrub {
+  const leaves = leavesOf([...values]);
+  let excerpts: Excerpts | undefined;
+  return (text) => {
+    if (leaves.length === 0 || !text) return text;
+    excerpts ??= new Excerpts(leaves.map((leaf) => Buffer.from(leaf)));
+    let [shown, done] = ['', -1];
+    for (const [start, end] of excerpts.in(text).sort(([a], [b]) => a - b)) {
+      if (start > done) shown += text.slice(Math.max(done, 0), start) + HIDDEN;
+      done = Math.max(done, end);
+    }
+    return shown + text.slice(Math.max(done, 0));
+  };
+}
+
+function leavesOf(root: unknown): (string | Uint8Array)[] {
+  const leaves: (string | Uint8Array)[] = [];
+  // A Set visits what is added while it is iterated, and each value once, even in a cycle.
+  const values = new Set([root]);
+  for (const value of values) {
+    if (typeof value === 'string' || value instanceof Uint8Array) leaves.push(value);
+    else if (typeof value === 'number' || typeof value === 'bigint') leaves.push(String(value));
+    else if (typeof value === 'object' && value) for (const inner of Object.values(value)) values.add(inner);
+  }
+  return leaves;
+}
+
+/** The problem, with its message and hint scrubbed. */
+export function scrubbedProblem(problem: Problem, scrub: Scrub): Problem {
+  return { ...problem, message: scrub(problem.message), ...(problem.hint && { hint: scrub(problem.hint) }) };
 }
 
 /** The object, safe to show. A Secret's values are hidden, and so are its annotations, which may quote them. */
