@@ -18,6 +18,8 @@ export interface ListRequest extends ReadOptions {
   readonly namespace?: string | undefined;
   readonly labelSelector?: string | undefined;
   readonly fieldSelector?: string | undefined;
+  /** The most objects in one response, for a caller that knows how large the list is. `Infinity` turns paging off. */
+  readonly pageSize?: number | undefined;
   /** Applied to each object as it arrives, so that a long list is never held in full. */
   readonly transform?: ((object: KubeObject) => KubeObject) | undefined;
 }
@@ -108,7 +110,8 @@ export class Client {
     const { namespace, labelSelector, fieldSelector, transform = (object) => object } = options;
     const [path, accept] = [resourcePath(resource, namespace), acceptHeaderFor('PartialObjectMetadataList', options)];
     let items: KubeObject[] = [];
-    let limit: string | undefined = String(PAGE_SIZE[options.metadataOnly ? 'metadata' : 'whole']);
+    const { pageSize = PAGE_SIZE[options.metadataOnly ? 'metadata' : 'whole'] } = options;
+    let limit = Number.isFinite(pageSize) ? String(pageSize) : undefined;
     for (let next: string | undefined; ;) {
       try {
         const query = { labelSelector, fieldSelector, limit, continue: next };
