@@ -17,6 +17,7 @@ export interface HttpResponse {
 /** A request under way. */
 export interface Exchange {
   readonly response: Promise<HttpResponse>;
+  /** May take a moment, during which more of the body can arrive. Use it instead of destroying the body. */
   cancel(reason: Error): void;
 }
 

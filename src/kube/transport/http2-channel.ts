@@ -7,11 +7,19 @@ const WINDOW_BYTES = 16 * 1024 * 1024;
 /** The API server's default limit on concurrent streams, used until it announces its own. */
 const STREAM_LIMIT = 100;
 
+/**
+ * Node runs event handlers, and the promise callbacks that they settle, while nghttp2 is still parsing. Closing a stream
+ * or a session from there enters nghttp2 again, which can corrupt the heap or loop until memory runs out. A caller
+ * cannot tell where it runs, so every close waits for the event loop's next turn.
+ */
+const outsideParser = (close: () => void): void => void setImmediate(close);
+
 export class Http2Channel implements Channel {
   readonly #session: ClientHttp2Session;
   readonly #socket: Socket;
   #streams = 0;
   #streamLimit = STREAM_LIMIT;
+  #isClosing = false;
 
   constructor(server: URL, socket: Socket, pingAfter: number) {
     this.#socket = socket;
@@ -29,7 +37,7 @@ export class Http2Channel implements Channel {
   }
 
   get state(): Channel['state'] {
-    if (this.#session.closed || this.#session.destroyed) return 'closed';
+    if (this.#isClosing || this.#session.closed || this.#session.destroyed) return 'closed';
     return this.#streams < this.#streamLimit ? 'open' : 'full';
   }
 
@@ -53,20 +61,25 @@ export class Http2Channel implements Channel {
       });
     });
     if (body !== undefined) stream.end(body);
-    const cancel = (reason: Error): void => {
-      stream.close(constants.NGHTTP2_CANCEL);
-      stream.destroy(reason);
-    };
+    const cancel = (reason: Error): void =>
+      outsideParser(() => {
+        stream.close(constants.NGHTTP2_CANCEL);
+        stream.destroy(reason);
+      });
     return { response, cancel };
   }
 
   retire(): void {
-    this.#session.close();
+    this.#isClosing = true;
+    outsideParser(() => this.#session.close());
   }
 
   destroy(reason?: Error): void {
-    this.#session.destroy(reason);
-    this.#socket.destroy();
+    this.#isClosing = true;
+    outsideParser(() => {
+      this.#session.destroy(reason);
+      this.#socket.destroy();
+    });
   }
 
   /** A connection that a firewall has dropped raises no error; only an unanswered ping reveals it. */
@@ -79,7 +92,9 @@ export class Http2Channel implements Channel {
       heard = this.#socket.bytesRead;
       if (quiet && pinged) return this.destroy(new Error('the connection went silent'));
       pinged = quiet;
-      if (quiet) this.#session.ping(() => {});
+      // After a GOAWAY, Node sends no ping. It still sends settings, which a server must also acknowledge.
+      if (quiet && this.#session.closed) this.#session.settings({ enablePush: false });
+      else if (quiet) this.#session.ping(() => {});
     };
     const timer = setInterval(check, pingAfter).unref();
   }
