@@ -6,7 +6,7 @@ import { equal, numberAt, stringAt } from '../objects/data/values.ts';
 import type { KubeObject, ObjectMeta } from '../objects/types.ts';
 import { hasStatus, tolerate } from './api-error.ts';
 import type { Client } from './client.ts';
-import { LEASES, resourcePath } from './resource.ts';
+import { LEASES } from './resource.ts';
 import { Writer } from './writer.ts';
 
 const renewInterval = ({ timings }: Client): number => timings.leaseDuration / 4;
@@ -22,7 +22,10 @@ export interface LeaseRequest {
   readonly retryPeriod?: number;
 }
 
-/** A lock between processes, kept in a Lease. Expiry never compares the clocks of two clients. */
+/**
+ * A lock between processes, kept in a Lease. As in client-go, it has expired once this process has itself seen it
+ * unchanged for its duration: any time in the Lease, or in a gateway's `Date` header, is by another clock.
+ */
 export class Lease {
   readonly #client: Client;
   readonly #holder: string;
@@ -56,14 +59,13 @@ export class Lease {
           : writer.create(LEASES, wanted).catch(tolerate(409)));
         if (taken) return new Lease(client, holder, taken.body, requestedAt);
       }
-      const path = resourcePath(LEASES, metadata.namespace, metadata.name);
-      const seen = await client.rest.send<KubeObject>({ method: 'GET', path }).catch(tolerate(404));
-      if (seen?.body.metadata.resourceVersion !== current?.metadata.resourceVersion) unchangedSince = clock.now();
-      current = seen?.body;
+      const seen = await client.get(LEASES, metadata);
+      if (seen?.metadata.resourceVersion !== current?.metadata.resourceVersion) unchangedSince = clock.now();
+      current = seen;
       const other = stringAt(current, 'spec.holderIdentity');
       // Our write succeeded, but its response was lost.
       if (current && other === holder) return new Lease(client, holder, current, requestedAt);
-      const idle = Math.max(clock.now() - unchangedSince, seen ? idleByServerClock(seen.body, seen.date) : 0);
+      const idle = clock.now() - unchangedSince;
       isFree = !other || idle > (numberAt(current, 'spec.leaseDurationSeconds') ?? durationSeconds(client)) * 1000;
       if (isFree || !other) continue;
       onHeld(other);
@@ -141,13 +143,4 @@ function withHolder(client: Client, metadata: ObjectMeta, holderIdentity: string
   const renewTime = new Date(now).toISOString().replace('Z', '000Z');
   const spec = { holderIdentity, leaseDurationSeconds: durationSeconds(client), renewTime };
   return { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', metadata, spec };
-}
-
-/**
- * How long ago the Lease was written, by the server's time in `managedFields`. An abandoned Lease then needs no wait.
- */
-function idleByServerClock({ metadata }: KubeObject, serverNow: number): number {
-  const written = Math.max(...(metadata.managedFields ?? []).map(({ time }) => Date.parse(time ?? '')));
-  const ROUNDING = 1000;
-  return Number.isFinite(serverNow - written) ? serverNow - written - ROUNDING : 0;
 }
