@@ -14,6 +14,8 @@ export interface Timings {
   readonly quietBeforeLoss: number;
   /** How long a cluster of a fleet gets to answer its first request. */
   readonly reachTimeout: number;
+  /** How long a credential plugin may run when nobody is at a terminal to log in. */
+  readonly pluginTimeout: number;
 }
 
 export const DEFAULT_TIMINGS: Timings = {
@@ -24,4 +26,5 @@ export const DEFAULT_TIMINGS: Timings = {
   staleAfter: 10_000,
   quietBeforeLoss: 5000,
   reachTimeout: 8000,
+  pluginTimeout: 30_000,
 };

@@ -23,6 +23,8 @@ export class Session {
   readonly out: Stream;
   readonly err: Stream;
   readonly timings: Timings;
+  /** A service replaces this, to write to its log. */
+  onSlowPlugin = (command: string): void => this.err.line(['dim', `waiting for the credential plugin ${command}`]);
   readonly #abort: AbortController;
   readonly #clusters: Cluster[] = [];
   readonly #warnings = new Map<string, Problem>();
@@ -93,7 +95,17 @@ export class Session {
   /** Connects until the command ends. Unlike `connect`, it does not name the cluster in the JSON document. */
   async open({ kubeconfig, context, as, asGroup, asUid }: ClusterFlags): Promise<Cluster> {
     const { io, timings } = this;
-    const cluster = await connect({ kubeconfig, context, as, asGroups: asGroup, asUid, env: io.env, timings });
+    const onSlowPlugin = (command: string): void => this.onSlowPlugin(command);
+    const cluster = await connect({
+      kubeconfig,
+      context,
+      as,
+      asGroups: asGroup,
+      asUid,
+      env: io.env,
+      timings,
+      onSlowPlugin,
+    });
     this.#clusters.push(cluster);
     return cluster;
   }

@@ -1,6 +1,7 @@
 import { systemClock, type Clock } from '../base/clock.ts';
 import type { Environment } from '../base/programs.ts';
 import { DEFAULT_TIMINGS, type Timings } from '../base/timings.ts';
+import type { OnSlowPlugin } from './auth/exec-plugin.ts';
 import { impersonationOf } from './auth/impersonation.ts';
 import { loadRestConfig, type RestConfig } from './auth/kubeconfig.ts';
 import { Client } from './client.ts';
@@ -21,6 +22,8 @@ export interface ConnectOptions {
   env?: Readonly<Record<string, string | undefined>> | undefined;
   /** @internal */
   timings?: Timings;
+  /** @internal */
+  onSlowPlugin?: OnSlowPlugin;
 }
 
 /** One cluster, as one user. Its connections open on first use, and do not keep a program from ending. */
@@ -34,8 +37,14 @@ export class Cluster {
   readonly #transport: Transport;
 
   /** @internal */
-  constructor(config: RestConfig, env: Environment, clock: Clock = systemClock, timings: Timings = DEFAULT_TIMINGS) {
-    this.#transport = new Transport(config, env, clock, timings);
+  constructor(
+    config: RestConfig,
+    env: Environment,
+    clock: Clock = systemClock,
+    timings: Timings = DEFAULT_TIMINGS,
+    onSlowPlugin?: OnSlowPlugin,
+  ) {
+    this.#transport = new Transport(config, env, clock, timings, onSlowPlugin);
     this.client = new Client(new RestClient(this.#transport, clock, { impersonate: impersonationOf(config.user) }));
     this.context = config.context;
     this.server = this.#transport.server;
@@ -57,5 +66,11 @@ export async function connect(options: ConnectOptions = {}): Promise<Cluster> {
     ...(asGroups?.length && { 'as-groups': [...asGroups] }),
     ...(asUid && { 'as-uid': asUid }),
   };
-  return new Cluster({ ...config, user: { ...config.user, ...overrides } }, env, systemClock, options.timings);
+  return new Cluster(
+    { ...config, user: { ...config.user, ...overrides } },
+    env,
+    systemClock,
+    options.timings,
+    options.onSlowPlugin,
+  );
 }

@@ -116,11 +116,14 @@ export class RestClient {
   /** Calls `onLine` for each line of a response that stays open, until the server ends it or it stalls. */
   stream(request: ApiRequest, onLine: (value: unknown) => void, onOpen?: () => void): Promise<void> {
     return this.#retrying({ ...request, isFinal: (error) => !hasStatus(error, 401) }, (credentials) =>
-      this.#exchange(request, credentials, 0, async (response, progress) => {
+      this.#exchange(request, credentials, 0, async (response, progress, isCancelled) => {
         if (response.status >= 300) await this.#bodyOf(response, progress);
         onOpen?.();
         let partial = '';
-        for await (const chunk of response.body.setEncoding('utf8') as AsyncIterable<string>) {
+        // If `onLine` throws, the exchange is cancelled. The loop must not destroy the body itself.
+        const chunks = response.body.setEncoding('utf8').iterator({ destroyOnReturn: false });
+        for await (const chunk of chunks as AsyncIterable<string>) {
+          if (isCancelled()) return;
           progress();
           const lines = chunk.split('\n');
           lines[0] = partial + lines[0];
@@ -151,7 +154,7 @@ export class RestClient {
       try {
         return await limit(async () => {
           signal?.throwIfAborted();
-          credentials = await cache.get();
+          credentials = await cache.get(signal);
           if (isWrite(request)) await beforeWrite?.(signal);
           return attempt(credentials, count);
         });
@@ -179,7 +182,7 @@ export class RestClient {
     request: ApiRequest,
     credentials: Credentials,
     attempt: number,
-    read: (response: HttpResponse, progress: () => void) => Promise<Result>,
+    read: (response: HttpResponse, progress: () => void, isCancelled: () => boolean) => Promise<Result>,
   ): Promise<Result> {
     const { signal, stallLimit = this.timings.stallLimit } = this.policy;
     const httpRequest = this.#toHttp(request);
@@ -187,9 +190,11 @@ export class RestClient {
     let timer: NodeJS.Timeout | undefined;
     let grace: NodeJS.Timeout | undefined;
     let hasStalled = false;
+    let isCancelled = false;
     // A cancelled stream may emit no further event, so the attempt races against this promise.
     const cancelled = deferred<Error>();
     const cancel = (why: string) => (): void => {
+      isCancelled = true;
       exchange?.cancel(new Error(why));
       cancelled.resolve(new Error(why));
     };
@@ -201,7 +206,13 @@ export class RestClient {
         cancel('the server did not answer in time')();
       };
       timer = setTimeout(onStall, stallLimit * 2 ** Math.min(attempt, 2));
-      const reading = exchange.response.then((response) => read(response, () => timer?.refresh()));
+      const reading = exchange.response.then((response) =>
+        read(
+          response,
+          () => timer?.refresh(),
+          () => isCancelled,
+        ),
+      );
       return await Promise.race([reading, cancelled.promise.then((reason) => Promise.reject(reason))]);
     } catch (error) {
       cancel('abandoned')();

@@ -9,6 +9,7 @@ import { Cluster } from '../../src/kube/cluster.ts';
 import { loadRestConfig } from '../../src/kube/auth/kubeconfig.ts';
 import { fixture, ok } from '../support/fixture.js';
 import { configMap, deployment } from '../support/objects.js';
+import { eventually } from '../support/process.js';
 
 const sandbox = inject('sandbox');
 const pem = (name) => readFileSync(join(sandbox.folder, name), 'utf8');
@@ -124,6 +125,34 @@ describe.concurrent('credentials', () => {
     expect((await whoAmI(cluster)).username).toBe('admin');
     const names = await Promise.all(Array.from({ length: 5 }, async () => (await whoAmI(cluster)).username));
     expect([new Set(names), calls().length]).toEqual([new Set(['alice']), 3]);
+  });
+
+  describe('a plugin that hangs', () => {
+    /** The command ends only once `sleep`, which holds its standard error, has been ended too. */
+    async function hanging(context, pluginTimeout) {
+      const t = await connecting(context);
+      const args = ['-c', `echo run >> ${t.folder}/runs; sleep 600 & wait`];
+      t.configure({ user: { exec: { apiVersion: 'client.authentication.k8s.io/v1', command: 'sh', args } } });
+      t.write({ runs: '' });
+      t.options.timings = { pluginTimeout };
+      return { ...t, runs: () => readFileSync(join(t.folder, 'runs'), 'utf8') };
+    }
+
+    test('is announced, and ended at its deadline', async (context) => {
+      const t = await hanging(context, 1200);
+      expect(await t.refused([configMap('a')])).toMatch(
+        /waiting for the credential plugin sh\n[^]*error: the credential plugin sh did not finish in 1.2s/,
+      );
+    });
+
+    test('does not hold up a signal', async (context) => {
+      const t = await hanging(context);
+      Object.assign(t.options, { ownProcess: true, timings: undefined });
+      const running = t.apply([configMap('a')]);
+      await eventually(t.runs);
+      running.child.kill('SIGTERM');
+      expect(await running).toMatchObject({ code: 2, stderr: expect.stringMatching(/error: interrupted\n$/) });
+    });
   });
 
   test('a token that expires in the middle of an apply is renewed', async (context) => {

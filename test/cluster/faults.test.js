@@ -1,6 +1,10 @@
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
+import { DEFAULT_TIMINGS } from '../../src/base/timings.ts';
+import { connect as connectTo } from '../../src/index.ts';
+import { Lease } from '../../src/kube/lease.ts';
 import { fixture, ok } from '../support/fixture.js';
 import { configMap, deployment, secret } from '../support/objects.js';
 import { eventually } from '../support/process.js';
@@ -85,6 +89,21 @@ describe.concurrent('a run converges through', () => {
     ok(await t.apply(many(3, 'x')));
     expect(pairs.length).toBeGreaterThan(1);
     ok(await t.diff(many(3, 'x'), '--verify'));
+  });
+
+  test('a GOAWAY during a slow request, which is not repeated', async (context) => {
+    const t = await fixture(context);
+    const cluster = await connectTo({
+      kubeconfig: t.env.KUBECONFIG,
+      timings: { ...DEFAULT_TIMINGS, pingAfter: 500, stallLimit: 60_000 },
+    });
+    context.onTestFinished(() => cluster.close());
+    const get = (path) => cluster.client.rest.send({ method: 'GET', path });
+    t.relay.intercept = firstOfEach(({ path }, { goAway }) => (path === '/api' ? goAway() : sleep(2000)));
+    const slow = get('/version');
+    await eventually(() => t.relay.requests.length > 0);
+    await Promise.all([slow, get('/api')]);
+    expect(t.relay.requests.map(({ path }) => path)).toEqual(['/version', '/api', '/api']);
   });
 
   test('an expired list continuation', async (context) => {
@@ -195,6 +214,21 @@ describe.concurrent('runs of one app', () => {
     first.child.kill('SIGKILL');
     await t.converge([configMap('other')]);
     expect(await t.list('Lease')).toEqual([]);
+  });
+
+  test("leave a live Lease alone, though a gateway's Date is ahead", async (context) => {
+    const t = await fixture(context);
+    const metadata = { namespace: t.ns, name: 'held' };
+    const lease = await Lease.acquire(t.client, { metadata, onHeld: () => {} });
+    context.onTestFinished(() => lease.release());
+    const date = () => new Date(Date.now() + 20_000).toUTCString();
+    t.relay.intercept = async ({ method }, { status }) =>
+      method === 'GET' && status(200, await t.get('Lease', 'held'), { date: date() });
+    const onHeld = (holder) => {
+      throw new Error(`held by ${holder}`);
+    };
+    await expect(Lease.acquire(t.cluster.client, { metadata, onHeld })).rejects.toThrow('held by');
+    expect(t.relay.writes().map(({ method }) => method)).toEqual(['POST']);
   });
 
   test('stop writing once the Lease is lost', async (context) => {

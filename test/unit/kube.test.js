@@ -68,7 +68,7 @@ test.for([
 ])("a plugin's answer %j comes to %s", async ([status, outcome], { signal }) => {
   const apiVersion = 'client.authentication.k8s.io/v1beta1';
   const exec = { apiVersion, command: 'echo', args: [JSON.stringify({ apiVersion, kind: 'ExecCredential', status })] };
-  const issued = runExecPlugin(exec, {}, process.env, signal);
+  const issued = runExecPlugin(exec, {}, { env: process.env, signal, timeout: 60_000 });
   expect(await issued.then(({ expiresAt }) => expiresAt).catch(({ message }) => message)).toBe(outcome);
 });
 
@@ -83,7 +83,7 @@ test('credentials in files are read again, but not while they are being replaced
   const [pair, token] = [
     { 'client-certificate': join(folder, 'cert'), 'client-key': join(folder, 'key') },
     { tokenFile: join(folder, 'token') },
-  ].map((user) => new CredentialCache({ user }, {}, clock, context.signal));
+  ].map((user) => new CredentialCache({ user }, clock, {}));
   const after = async (files) => {
     write(files);
     await clock.advance(60_000);

@@ -11,5 +11,6 @@ test('the default waits', () => {
     staleAfter: 10_000,
     quietBeforeLoss: 5000,
     reachTimeout: 8000,
+    pluginTimeout: 30_000,
   });
 });

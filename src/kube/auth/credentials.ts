@@ -1,6 +1,6 @@
 import { createSecureContext } from 'node:tls';
-import type { Clock } from '../../base/clock.ts';
-import type { Environment } from '../../base/programs.ts';
+import { onAbort, type Clock } from '../../base/clock.ts';
+import type { PluginContext } from './exec-plugin.ts';
 import { invalidKubeconfig, readPem, readReferencedFile, type RestConfig, type UserEntry } from './kubeconfig.ts';
 
 export interface Credentials {
@@ -13,6 +13,8 @@ export interface Credentials {
 
 /** How often credential files are read again. The kubelet rotates them long before they expire. */
 const FILE_LIFETIME = 60_000;
+/** A failure that took this long is repeated for as long, so that queued requests do not each wait for it again. */
+const SLOW_FAILURE = 1000;
 
 /** Gets credentials once for any number of concurrent requests, and again when they expire or are refused. */
 export class CredentialCache {
@@ -22,8 +24,9 @@ export class CredentialCache {
   readonly #clock: Clock;
   #current: Credentials | undefined;
   #pending: Promise<Credentials> | undefined;
+  #failure: { error: unknown; until: number } | undefined;
 
-  constructor(config: RestConfig, env: Environment, clock: Clock, closing: AbortSignal) {
+  constructor(config: RestConfig, clock: Clock, plugin: PluginContext) {
     const { user } = config;
     this.#clock = clock;
     this.renewable = isInFiles(user) || Boolean(user.exec);
@@ -34,17 +37,31 @@ export class CredentialCache {
       if (!user.exec || stored.authorization || stored.cert)
         return { ...stored, expiresAt: isInFiles(user) ? clock.now() + FILE_LIFETIME : undefined };
       const { runExecPlugin } = await import('./exec-plugin.ts');
-      const { token, ...issued } = await runExecPlugin(user.exec, config.cluster, env, closing);
+      const { token, ...issued } = await runExecPlugin(user.exec, config.cluster, plugin);
       return { ...issued, authorization: token && bearer(token) };
     };
   }
 
-  async get(): Promise<Credentials> {
+  /** `signal` ends this caller's wait. The fetch goes on for the others. */
+  async get(signal: AbortSignal | undefined): Promise<Credentials> {
     if (this.#current && this.#clock.now() < (this.#current.expiresAt ?? Infinity)) return this.#current;
-    this.#pending ??= this.#fetch()
-      .then((fresh) => (this.#current = fresh))
-      .finally(() => (this.#pending = undefined));
-    return this.#pending;
+    if (this.#failure && this.#clock.now() < this.#failure.until) throw this.#failure.error;
+    const pending = (this.#pending ??= this.#renew().finally(() => (this.#pending = undefined)));
+    return new Promise((resolve, reject) => {
+      const forget = onAbort(signal, reject);
+      void pending.then(resolve, reject).finally(forget);
+    });
+  }
+
+  async #renew(): Promise<Credentials> {
+    const started = this.#clock.now();
+    try {
+      return (this.#current = await this.#fetch());
+    } catch (error) {
+      const now = this.#clock.now();
+      if (now - started >= SLOW_FAILURE) this.#failure = { error, until: now + SLOW_FAILURE };
+      throw error;
+    }
   }
 
   /** Discards credentials that got a 401. Requests fail together, so later reports leave the new ones alone. */

@@ -1,11 +1,25 @@
 import { spawn } from 'node:child_process';
-import { codeOf, messageOf, TrueupError } from '../../base/errors.ts';
+import { describeDuration, onAbort } from '../../base/clock.ts';
+import { attempt, codeOf, messageOf, TrueupError } from '../../base/errors.ts';
 import type { Environment } from '../../base/programs.ts';
 import { stringAt } from '../../objects/data/values.ts';
 import { parseDocuments } from '../../objects/yaml/documents.ts';
 import { readPem, type ClusterEntry, type ExecEntry } from './kubeconfig.ts';
 
 const VERSIONS = ['client.authentication.k8s.io/v1', 'client.authentication.k8s.io/v1beta1'];
+/** Time for a person to log in, in a browser or with a second factor. */
+const LOGIN_TIMEOUT = 10 * 60_000;
+
+/** Told once that a plugin has run for a sixth of its time. */
+export type OnSlowPlugin = (command: string) => void;
+
+export interface PluginContext {
+  readonly env: Environment;
+  readonly signal: AbortSignal;
+  /** Applies unless somebody is at a terminal. */
+  readonly timeout: number;
+  readonly onSlow: OnSlowPlugin | undefined;
+}
 
 export interface IssuedCredentials {
   token: string | undefined;
@@ -18,8 +32,7 @@ export interface IssuedCredentials {
 export async function runExecPlugin(
   exec: ExecEntry,
   cluster: ClusterEntry,
-  env: Environment,
-  signal: AbortSignal,
+  { env, signal, timeout, onSlow }: PluginContext,
 ): Promise<IssuedCredentials> {
   const { apiVersion = '', command = '', interactiveMode } = exec;
   const fail = (complaint: string, hint?: string): never => {
@@ -34,6 +47,10 @@ export async function runExecPlugin(
   const interactive = interactiveMode !== 'Never' && Boolean(process.stdin.isTTY);
   if (interactiveMode === 'Always' && !interactive) fail('needs a terminal, and standard input is not one');
 
+  // A plugin that reads no input may still show an address to log in at.
+  const isAttended = interactive || Boolean(process.stderr.isTTY);
+  // In a process group of its own, a plugin can be ended with all that it has started, but cannot use the terminal.
+  const detached = !isAttended && process.platform !== 'win32';
   const spec = { interactive, ...(exec.provideClusterInfo && { cluster: clusterInfo(cluster) }) };
   const plugin = spawn(command, (exec.args ?? []).map(String), {
     env: {
@@ -42,17 +59,37 @@ export async function runExecPlugin(
       KUBERNETES_EXEC_INFO: JSON.stringify({ kind: 'ExecCredential', apiVersion, spec }),
     },
     stdio: [interactive ? 'inherit' : 'ignore', 'pipe', 'inherit'],
-    signal,
+    detached,
   });
   let output = '';
   plugin.stdout.setEncoding('utf8').on('data', (chunk: string) => (output += chunk));
-  const status = await new Promise<number | string | null>((resolve, reject) => {
+  const limit = isAttended ? LOGIN_TIMEOUT : timeout;
+  const timers = [interactive ? undefined : setTimeout(() => onSlow?.(command), timeout / 6)];
+  let forget = (): void => {};
+  const status = await new Promise<number | string | null | undefined>((resolve, reject) => {
+    // 'close' is not awaited, since it never comes while a process that the plugin started holds its output.
+    const stop = (): void => {
+      if (detached && plugin.pid) attempt(() => process.kill(-plugin.pid!, 'SIGKILL'));
+      else plugin.kill();
+      plugin.stdout.destroy();
+      resolve(undefined);
+    };
+    timers.push(setTimeout(stop, limit));
+    forget = onAbort(signal, stop);
     plugin.on('error', reject).on('close', (code, killedBy) => resolve(code ?? killedBy));
-  }).catch((error: unknown) =>
-    codeOf(error) === 'ENOENT'
-      ? fail('was not found', exec.installHint?.trim() || 'install it, or add it to PATH')
-      : fail(`could not be run: ${messageOf(error)}`),
-  );
+  })
+    .catch((error: unknown) =>
+      codeOf(error) === 'ENOENT'
+        ? fail('was not found', exec.installHint?.trim() || 'install it, or add it to PATH')
+        : fail(`could not be run: ${messageOf(error)}`),
+    )
+    .finally(() => {
+      timers.forEach(clearTimeout);
+      forget();
+    });
+  signal.throwIfAborted();
+  if (status === undefined)
+    fail(`did not finish in ${describeDuration(limit)}`, 'if it waits for a login, log in at a terminal first');
   if (status !== 0) fail(`failed with ${status}`);
 
   const answer = parseOutput(output);

@@ -7,6 +7,7 @@ import type { Environment } from '../../base/programs.ts';
 import type { Timings } from '../../base/timings.ts';
 import { VERSION } from '../../base/version.ts';
 import { CredentialCache, type Credentials } from '../auth/credentials.ts';
+import type { OnSlowPlugin } from '../auth/exec-plugin.ts';
 import { invalidKubeconfig, readPem, type RestConfig } from '../auth/kubeconfig.ts';
 import type { Channel, Exchange, HttpRequest } from './channel.ts';
 import { dial, type DialOptions } from './dial.ts';
@@ -32,7 +33,7 @@ export class Transport {
   #certificate: string | undefined;
   #opening: Promise<void> | undefined;
 
-  constructor(config: RestConfig, env: Environment, clock: Clock, timings: Timings) {
+  constructor(config: RestConfig, env: Environment, clock: Clock, timings: Timings, onSlowPlugin?: OnSlowPlugin) {
     this.timings = timings;
     const { cluster } = config;
     const server = serverUrl(config);
@@ -46,12 +47,12 @@ export class Transport {
     this.server = server.origin + this.#pathPrefix;
     this.compresses = !cluster['disable-compression'] && (proxy !== undefined || !isLoopback(hostOf(server)));
     // Like kubectl, never send credentials in the clear.
-    this.credentials = new CredentialCache(
-      server.protocol === 'https:' ? config : { ...config, user: {} },
+    this.credentials = new CredentialCache(server.protocol === 'https:' ? config : { ...config, user: {} }, clock, {
       env,
-      clock,
-      this.#closing.signal,
-    );
+      signal: this.#closing.signal,
+      timeout: timings.pluginTimeout,
+      onSlow: onSlowPlugin,
+    });
   }
 
   async send(request: HttpRequest, credentials: Credentials, isStillWanted: () => void): Promise<Exchange> {
