@@ -40,7 +40,7 @@ export {
   type Revision,
 } from './model/changes.ts';
 export type { DesiredObject, PreparedObject } from './model/desired-object.ts';
-export type { InventoryEntry } from './model/inventory.ts';
+export { isSameEntry, type FieldHashes, type InventoryEntry } from './model/inventory.ts';
 export {
   candidateOf,
   contentVersionOf,
@@ -54,6 +54,7 @@ export { ConflictError } from './model/rejections.ts';
 export { changeOfStep, skippedStep, type Step } from './model/steps.ts';
 export { compare } from './plan/compare.ts';
 export type { DesiredState } from './plan/desired-state.ts';
+export { kindsWithHiddenObjects } from './plan/hidden-kinds.ts';
 export { plan, type PlanOptions } from './plan/library.ts';
 export { finishedJobStep, missingJobsPolicy } from './plan/missing-jobs.ts';
 export { keeping, pruneOnly, type PlanData, type PlanFilter } from './plan/plan-data.ts';
@@ -90,7 +91,8 @@ export { ThreeWayChildStrategy } from './resource/children/three-way.ts';
 export { ensureCrd, ensureNamespace, withSchemaDigest } from './resource/ensure.ts';
 export { describeDifferences } from './resource/field-changes.ts';
 export { ResourceManager, type Deletion, type EditOptions, type ResourceManagerOptions } from './resource/manager.ts';
-export { lostFields } from './resource/server-side/drift.ts';
+export { driftSince, entryFor } from './resource/server-side/drift.ts';
+export { hashFields } from './resource/server-side/field-hashes.ts';
 export { kubectlEdits } from './resource/server-side/field-takeover.ts';
 export { ServerSideApply, writtenOf, type Written } from './resource/server-side/strategy.ts';
 export { AppLease, type LeaseHandle } from './run/app-lease.ts';

@@ -1,14 +1,14 @@
 import { limiter, scoped } from '../base/async.ts';
 import { byText, listSome, sortedUnique } from '../base/collections.ts';
-import type { ObjectRef, Problem } from '../base/errors.ts';
+import { describeRef, type ObjectRef, type Problem } from '../base/errors.ts';
 import { tolerate } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { discover, type Discovery } from '../kube/discovery.ts';
 import { formatPath } from '../objects/data/path.ts';
 import { numberAt } from '../objects/data/values.ts';
-import { fieldsOf, isOurEntry, pathOf } from '../objects/fields.ts';
-import { isBuiltInGroup, kindKey, kindKeyOf, parseRefKey, refKey, refOf } from '../objects/identity.ts';
+import { fieldsOf, isOurEntry, ourEntry, pathOf } from '../objects/fields.ts';
+import { isBuiltInGroup, joinApiVersion, kindKey, kindKeyOf, parseRefKey, refKey, refOf } from '../objects/identity.ts';
 import { podTemplatePath } from '../objects/pods.ts';
 import { podFailureOf } from '../objects/readiness/pod-failure.ts';
 import { statusReaderFor, type StatusReader } from '../objects/readiness/rules.ts';
@@ -21,6 +21,7 @@ import type { Revision, RunState } from './model/changes.ts';
 import type { InventoryEntry } from './model/inventory.ts';
 import type { LiveObject } from './model/live-object.ts';
 import type { Policy } from './model/policy.ts';
+import { findDrift, type RecordedMember } from './plan/fast-path.ts';
 import { LabelSearch } from './plan/label-search.ts';
 import type { AppOptions, PlanOptions } from './plan/library.ts';
 import { DEFAULT_CONCURRENCY } from './plan/planner.ts';
@@ -29,7 +30,7 @@ import { releaseIn } from './record/release.ts';
 import { readSyncRecord } from './record/sync-record.ts';
 import type { SyncStatus } from './record/sync-status.ts';
 import { Autoscalers, REPLICAS } from './resource/server-side/autoscalers.ts';
-import { lostFields } from './resource/server-side/drift.ts';
+import type { Drift } from './resource/server-side/drift.ts';
 
 /** One object's readiness and drift. */
 export interface ObjectStatus {
@@ -114,16 +115,25 @@ async function computeStatus(
   const statusReader = await statusReaderFor(parent.readiness);
   const search = new LabelSearch(client, discovery, app, (resource) => statusReader.covers(resource));
   await search.cover(parent.scope);
+  await search.explainUnserved(parent.scope.kinds);
   const inventory = parent.inventory ?? new Map<string, InventoryEntry>();
   const members = [...search.found.values()].filter(
     ({ key, object }) => inventory.has(key) || isApplySetMember(object.metadata, app, undefined),
   );
-  const childrenOf = await descendantsOf(client, discovery, members);
+  const [childrenOf, compared] = await Promise.all([
+    descendantsOf(client, discovery, members),
+    findDrift(search, recordedMembers(members, parent, discovery, statusReader), parent.key ?? Buffer.alloc(0)),
+  ]);
+  const drifts = new Map(compared.map(({ member, ...rest }) => [member.key, rest]));
+  const unproven = compared.filter(
+    ({ drift }) => drift.lost.length === 0 && !['same', 'changed'].includes(drift.values),
+  );
   const autoscalers = new Autoscalers();
 
   const present = members.map(async ({ key, object }): Promise<ObjectStatus> => {
     const entry = inventory.get(key);
-    const drift = entry && !entry.retired ? await driftOf(client, autoscalers, entry, object) : undefined;
+    const found = drifts.get(key);
+    const drift = found && (await describeDrift(client, autoscalers, found.drift, found.live));
     const protectedBy = await protection.reasonFor(refOf(object), object.metadata);
     return {
       ...treeOf(object, childrenOf, statusReader),
@@ -166,7 +176,7 @@ async function computeStatus(
     ready: objects.every(({ state, kept }) => kept ?? state === 'ready'),
     drifted: objects.some((member) => member.drift !== undefined && !member.protected),
     objects,
-    warnings: parent.inventory ? [] : [NO_INVENTORY],
+    warnings: parent.inventory ? unprovenWarnings(unproven.map(({ live }) => refOf(live))) : [NO_INVENTORY],
   };
   return { status: summary, parent };
 }
@@ -213,19 +223,42 @@ function treeOf(object: KubeObject, childrenOf: ChildFinder, statusReader: Statu
   };
 }
 
-async function driftOf(
+function recordedMembers(
+  members: readonly LiveObject[],
+  { inventory, key: digestKey }: ApplySetParent,
+  discovery: Discovery,
+  statusReader: StatusReader,
+): RecordedMember[] {
+  return members.flatMap(({ key, resource: listed, object: live }) => {
+    const entry = inventory?.get(key);
+    if (!entry || entry.retired) return [];
+    const applied = ourEntry(live.metadata)?.apiVersion;
+    const resource = discovery.versionsOf(kindKey(listed)).find((served) => joinApiVersion(served) === applied);
+    // The hashes are of one version's fields, under the parent's key.
+    if (!resource || !digestKey) return { key, entry: { ...entry, hashes: undefined }, resource: listed, live };
+    return { key, entry, resource, live, isWhole: resource === listed && statusReader.covers(listed) };
+  });
+}
+
+function unprovenWarnings(refs: readonly ObjectRef[]): Problem[] {
+  if (refs.length === 0) return [];
+  const message = `some drift cannot be seen, since the values of ${listSome(refs.map(describeRef))} cannot be compared`;
+  return [{ code: 'NoInventory', message, hint: 'a diff compares them, and the next apply records them' }];
+}
+
+async function describeDrift(
   client: Client,
   autoscalers: Autoscalers,
-  entry: InventoryEntry,
+  { lost, values }: Drift,
   object: KubeObject,
 ): Promise<string | undefined> {
   const { metadata } = object;
-  const lost = lostFields(entry, metadata);
   if (lost === 'recreated') return 'it was deleted and created again';
   if (lost === 'rewritten') return 'it was rewritten outside an apply';
   const isScaled = lost.includes(REPLICAS) && (await autoscalers.of(client, refOf(object)));
   const fields = lost.filter((field) => !(isScaled && field === REPLICAS));
-  if (fields.length === 0) return undefined;
+  if (fields.length === 0)
+    return values === 'changed' ? 'a declared value, or the order of a list, has changed' : undefined;
   const editors = (metadata.managedFields ?? []).filter(
     (other) => !isOurEntry(other) && fields.some((field) => fieldsOf(other).has(field)),
   );

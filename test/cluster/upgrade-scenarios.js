@@ -2,10 +2,7 @@
 // for the sample, and `goOn` runs today's command. `goOn` cannot count on any file of `make` but those in `stored`.
 
 import { expect } from 'vitest';
-import { CRDS } from '../support/backup.js';
-import { decoded } from '../support/fixture.js';
-import { configMap, crd, deployment, secret, widget } from '../support/objects.js';
-import { eventually } from '../support/process.js';
+import { CRDS } from '../../src/kube/resource.ts';
 
 const inNamespace = (prefix, namespace, plural) => `${prefix}/namespaces/${namespace}/${plural}`;
 const configMaps = (namespace) => inNamespace('/api/v1', namespace, 'configmaps');
@@ -38,8 +35,9 @@ const declare = (u, objects, environment = { context: 'sandbox', namespace: u.ns
     },
   });
 
-/** An inventory that cannot be read costs a dry run for each member, and would otherwise go unnoticed. */
+/** An inventory without hashes costs one run with dry runs. One that is never usable would otherwise go unnoticed. */
 async function expectUnchanged(u, trueup) {
+  expect([(await trueup.json('apply -e prod')).hasChanges, u.written()]).toEqual([false, []]);
   expect((await trueup.json('apply -e prod')).hasChanges).toBe(false);
   expect(u.relay.requests.filter(({ path }) => path.includes('dryRun')).map(({ path }) => path)).toEqual([]);
   expect(u.written()).toEqual([]);

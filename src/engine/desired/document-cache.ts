@@ -34,6 +34,7 @@ class CachedObject implements DesiredObject {
   readonly ref: ObjectRef;
   readonly resource: Resource;
   readonly digest: string;
+  readonly file: string | undefined;
   readonly documentId: string;
   readonly component: string | undefined;
   readonly componentNeeds: string | undefined;
@@ -42,10 +43,11 @@ class CachedObject implements DesiredObject {
 
   constructor(
     known: Pick<DesiredObject, 'key' | 'kind' | 'ref' | 'resource' | 'digest'>,
-    { id, annotations }: CachedDocument,
+    { id, annotations, file }: CachedDocument,
     read: () => PreparedObject,
   ) {
     ({ key: this.key, kind: this.kind, ref: this.ref, resource: this.resource, digest: this.digest } = known);
+    this.file = file;
     this.documentId = id;
     this.component = annotations[COMPONENT_ANNOTATION];
     this.componentNeeds = annotations[COMPONENT_NEEDS_ANNOTATION];

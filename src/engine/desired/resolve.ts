@@ -89,6 +89,7 @@ export function resolveObjects(
     add({
       object,
       origin,
+      file: origin?.file,
       documentId,
       key: keyFor(kind, ref.namespace, ref.name),
       kind,

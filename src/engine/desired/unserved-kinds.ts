@@ -18,8 +18,12 @@ import { problemAt, type PreparedObject } from '../model/desired-object.ts';
 import type { Inventory } from '../model/inventory.ts';
 
 /** The keys of the CRD and the APIService that could serve a resource. The server requires these names. */
-export function providerKeys({ group, version, plural }: Resource): string[] {
-  return [keyFor(CRD, '', `${plural}.${group}`), keyFor(API_SERVICE, '', `${version}.${group}`)];
+export function providerKeys(resource: Resource): string[] {
+  return [crdKeyOf(resource), keyFor(API_SERVICE, '', `${resource.version}.${resource.group}`)];
+}
+
+export function crdKeyOf({ group, plural }: Resource): string {
+  return keyFor(CRD, '', `${plural}.${group}`);
 }
 
 export function servedVersionsOf(crd: KubeObject): string[] {

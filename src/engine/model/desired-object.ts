@@ -24,6 +24,8 @@ export interface DesiredObject extends PreparedObject {
   readonly ref: ObjectRef;
   readonly resource: Resource;
   readonly digest: string;
+  /** The file of its `origin`. */
+  readonly file?: string | undefined;
   /** The value of `trueup.dev/depends-on`. */
   readonly dependsOn?: string | undefined;
   readonly component: string | undefined;

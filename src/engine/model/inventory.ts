@@ -1,4 +1,14 @@
+import { equal } from '../../objects/data/values.ts';
 import type { FieldPath } from '../../objects/fields.ts';
+
+/** Keyed hashes of the values of our fields, and of the order of our list items. Ceded fields are left out. */
+export interface FieldHashes {
+  readonly metadata: string;
+  /** Everything outside `metadata`, but `spec.replicas`. */
+  readonly body: string;
+  /** `spec.replicas` as JSON, if it is ours. It is apart because an autoscaler may take it. */
+  readonly replicas?: string | undefined;
+}
 
 /** What one member looked like when we last wrote or checked it. */
 export interface InventoryEntry {
@@ -7,6 +17,11 @@ export interface InventoryEntry {
   /** The `time` and `fieldsV1` (as JSON) of our `managedFields` entry. */
   readonly time: string;
   readonly fields: string;
+  /** Absent if an earlier release wrote the entry. Without them, only a dry run shows that the member is unchanged. */
+  readonly hashes?: FieldHashes | undefined;
+  /** A version of the member that had those hashes. */
+  readonly resourceVersion?: string | undefined;
+  readonly generation?: number | undefined;
   /** The ignored fields, which others may take without that being drift. */
   readonly ceded?: readonly FieldPath[];
   /** The declared replicas were set aside for an autoscaler, and apply again if it goes. */
@@ -19,3 +34,9 @@ export interface InventoryEntry {
 
 /** By object key. */
 export type Inventory = ReadonlyMap<string, InventoryEntry>;
+
+/** A newer version of the same values is stored along with other changes, but is no reason to write the inventory. */
+export function isSameEntry(a: InventoryEntry, b: InventoryEntry | undefined): boolean {
+  const versions = { resourceVersion: undefined, generation: undefined };
+  return a === b || (b !== undefined && equal({ ...a, ...versions }, { ...b, ...versions }));
+}

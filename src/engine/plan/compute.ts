@@ -9,7 +9,9 @@ import { discover, type Discovery } from '../../kube/discovery.ts';
 import { AUTOSCALERS, NAMESPACES } from '../../kube/resource.ts';
 import { equal } from '../../objects/data/values.ts';
 import type { DocumentLookup } from '../../objects/document-cache.ts';
+import type { EmptyFile } from '../../objects/empty-files.ts';
 import { kindKey } from '../../objects/identity.ts';
+import type { RendererInput } from '../../objects/renderer-inputs.ts';
 import { addConfigDigests } from '../desired/config-digest.ts';
 import { Dependencies, namespaceKey } from '../desired/dependencies.ts';
 import { documentLookupFor } from '../desired/document-cache.ts';
@@ -17,11 +19,12 @@ import type { PreparedObjects } from '../desired/prepare.ts';
 import { resolveObjects } from '../desired/resolve.ts';
 import { applySetOwner, isApplySetMember } from '../guards/ownership.ts';
 import type { App } from '../model/app.ts';
-import type { Inventory } from '../model/inventory.ts';
+import { isSameEntry, type Inventory } from '../model/inventory.ts';
 import { candidateOf, type LiveObject } from '../model/live-object.ts';
 import type { Policy } from '../model/policy.ts';
 import { joinScopes, sameScope, scopeOf, type Scope } from '../model/scope.ts';
 import type { Step } from '../model/steps.ts';
+import type { MemberFiles } from '../record/inventory.ts';
 import { newDigestKey, readApplySetParent, type ApplySetParent } from '../record/parent.ts';
 import { ResourceManager } from '../resource/manager.ts';
 import { Autoscalers } from '../resource/server-side/autoscalers.ts';
@@ -30,12 +33,24 @@ import { readNamespaces } from './namespaces.ts';
 import type { PlanData } from './plan-data.ts';
 import { planRemovals, replacementProblems } from './removals.ts';
 import { partitionBySelection, type ComponentSelection } from './selection.ts';
+import { emptiedFileProblems, emptiedInputProblems, memberFiles, recordedInputs } from './source-files.ts';
 import { planSteps } from './steps.ts';
-import { departureWarnings, lostParentWarnings, unlistedMembers } from './unlisted-members.ts';
+import {
+  departureWarnings,
+  lostParentWarnings,
+  stillServed,
+  unlistedMembers,
+  unlistedWarning,
+} from './unlisted-members.ts';
+
+export interface LoadedObjects extends PreparedObjects {
+  readonly emptyFiles: readonly EmptyFile[];
+  readonly inputs: readonly RendererInput[] | undefined;
+}
 
 export interface ComputeRequest extends Pick<PlanData, 'app' | 'operation' | 'policy' | 'readiness' | 'description'> {
   readonly selection: ComponentSelection | undefined;
-  readonly load: (documentLookup: Promise<DocumentLookup | undefined>) => Promise<PreparedObjects>;
+  readonly load: (documentLookup: Promise<DocumentLookup | undefined>) => Promise<LoadedObjects>;
 }
 
 export async function computePlan(client: Client, request: ComputeRequest): Promise<PlanData> {
@@ -70,6 +85,7 @@ export async function computePlan(client: Client, request: ComputeRequest): Prom
     readingAppNamespace,
     search.cover(scope, policy.sweep),
   ]);
+  await search.explainUnserved(parent?.scope.kinds ?? []);
   const namespaces = new Map([...otherNamespaces, ...(isUndeclared(app.namespace) ? ownNamespace : [])]);
   const appNamespace = namespaces.get(app.namespace);
   const { found } = search;
@@ -84,7 +100,17 @@ export async function computePlan(client: Client, request: ComputeRequest): Prom
     (policy.sweep || searched.has(metadata.namespace ?? ''));
   // An object with a problem is missing from `desired`, and would be shown as pruned.
   const undeclared = isComplete ? [...found.values()].filter(isUndeclaredMember) : [];
-  const { prunable, unselected } = await partitionBySelection(undeclared, selection, app, warn);
+  const { prunable: dropped, unselected } = await partitionBySelection(undeclared, selection, app, warn);
+  const files = memberFiles(desired, source.emptyFiles, parent?.files);
+  // Without a selection, a member that is not in the cluster or cannot be listed is dropped as well.
+  const recorded = isComplete && !selection && source.emptyFiles.length > 0 ? [...inventory.keys()] : [];
+  const leaving = [...dropped.map(({ key }) => key), ...recorded.filter((key) => !desired.has(key))];
+  const inputs = recordedInputs(source.inputs, parent?.inputs, selection !== undefined);
+  const emptied = [
+    ...emptiedFileProblems(leaving, desired, source.emptyFiles, parent),
+    ...emptiedInputProblems(source.inputs, parent?.inputs),
+  ];
+  const prunable = emptied.length > 0 ? [] : stillServed(dropped, desired, search);
   await addConfigDigests(client, desired, unselected, digestKey);
   const dependencies = new Dependencies(desired, unselected, isComplete);
   if (selection) warnings.push(...absentComponentWarnings(dependencies, selection));
@@ -106,9 +132,10 @@ export async function computePlan(client: Client, request: ComputeRequest): Prom
     policy,
     parent,
     discovery,
+    digestKey,
     desired,
     dependencies,
-    found,
+    search,
     namespaces: operation === 'delete' ? new Map() : namespaces,
     autoscalers: new Autoscalers(desired.values(), await prunedAutoscalers(manager, policy, prunable)),
     warn,
@@ -119,7 +146,7 @@ export async function computePlan(client: Client, request: ComputeRequest): Prom
     isComplete ? departureWarnings(client, discovery, inventory, desired, search) : [],
   ]);
   const unlisted = unlistedMembers(parent, desired, search);
-  warnings.push(...departures, ...unlisted.warnings);
+  warnings.push(...departures, ...unlisted.map(unlistedWarning));
   if (!parent && !policy.sweep) warnings.push(...lostParentWarnings(found.values(), app));
 
   return {
@@ -136,13 +163,19 @@ export async function computePlan(client: Client, request: ComputeRequest): Prom
     steps,
     removals,
     unselected,
-    unlisted,
+    // Nobody who may not read CRDs could otherwise delete an app after one of its kinds has been removed.
+    unlisted: operation === 'delete' ? unlisted.filter(({ mayBeGone }) => !mayBeGone) : unlisted,
+    files,
+    inputs,
     dependencies,
     isNoOp:
-      removals.length === 0 && isRecordedIn(parent, steps, desiredScope, app) && equal(parent?.readiness, readiness),
+      removals.length === 0 &&
+      isRecordedIn(parent, steps, files, desiredScope, app) &&
+      equal([parent?.readiness, parent?.inputs], [readiness, inputs]),
     problems: [
       ...source.problems,
       ...unresolved,
+      ...emptied,
       ...dependencies.problems,
       ...rejected,
       // With `fail-object`, the run meets these again when the object's turn comes.
@@ -172,13 +205,15 @@ async function readLive(
 function isRecordedIn(
   parent: ApplySetParent | undefined,
   steps: ReadonlyMap<string, Step>,
+  files: MemberFiles,
   scope: Scope,
   app: App,
 ): boolean {
   if (parent?.state !== 'succeeded' || !parent.key || parent.inventory?.size !== steps.size || steps.size === 0)
     return false;
-  for (const { desired, entry } of steps.values())
-    if (!entry || entry !== parent.inventory.get(desired.key)) return false;
+  for (const [key, { entry }] of steps)
+    if (!entry || !isSameEntry(entry, parent.inventory.get(key)) || files.get(key) !== parent.files.get(key))
+      return false;
   return sameScope(parent.scope, scope, app.namespace);
 }
 

@@ -1,18 +1,18 @@
-import { getOrSet } from '../../base/collections.ts';
+import { getOrSet, groupBy } from '../../base/collections.ts';
 import { ApiError, hasStatus } from '../../kube/api-error.ts';
-import type { Client } from '../../kube/client.ts';
+import type { Client, NamespacedName } from '../../kube/client.ts';
 import type { Discovery } from '../../kube/discovery.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { keyFor, kindKey, parseKindKey } from '../../objects/identity.ts';
+import type { KubeObject } from '../../objects/types.ts';
 import type { App } from '../model/app.ts';
 import type { LiveObject } from '../model/live-object.ts';
 import type { Scope } from '../model/scope.ts';
+import { kindsWithHiddenObjects, type HiddenKind } from './hidden-kinds.ts';
 
 /** A kind that could not be listed: in one namespace, or in any if `namespace` is empty. */
-export interface ListFailure {
-  readonly kind: string;
+export interface ListFailure extends HiddenKind {
   readonly namespace: string;
-  readonly reason: string;
 }
 
 /** An aggregated API can fail while discovery still calls it healthy. That must not hold up the rest for long. */
@@ -26,6 +26,8 @@ export class LabelSearch {
   readonly #discovery: Discovery;
   readonly #selector: string;
   readonly #needsBody: ((resource: Resource) => boolean) | undefined;
+  /** The kinds that the server does not serve. */
+  readonly #unserved = new Set<string>();
   /** By kind and namespace. Each resolves to false if the list was forbidden. */
   readonly #requests = new Map<string, Promise<boolean>>();
 
@@ -43,7 +45,8 @@ export class LabelSearch {
         const resource = this.#discovery.versionsOf(kind).find(({ verbs }) => verbs.includes('list'));
         if (!resource) {
           if (this.#discovery.isUnavailable(parseKindKey(kind).group))
-            this.#noteFailure(kind, '', 'its API is unavailable');
+            this.noteFailure({ kind, namespace: '', reason: 'its API is unavailable' });
+          else this.#unserved.add(kind);
         } else if (!resource.namespaced) {
           await this.#list(resource, '', true);
         } else if (!((everywhere || namespaces.length > 1) && (await this.#list(resource, '', false)))) {
@@ -56,12 +59,9 @@ export class LabelSearch {
   #list(resource: Resource, namespace: string, isLastResort: boolean): Promise<boolean> {
     const kind = kindKey(resource);
     return getOrSet(this.#requests, `${kind}/${namespace}`, async () => {
-      const client = resource.group.includes('.')
-        ? this.#client.with({ retryTimeout: LIST_RETRY_TIMEOUT })
-        : this.#client;
       try {
         const options = { namespace, labelSelector: this.#selector, metadataOnly: !this.#needsBody?.(resource) };
-        const { items } = await client.list(resource, options);
+        const { items } = await this.#clientFor(resource).list(resource, options);
         for (const object of items) {
           const key = keyFor(kind, object.metadata.namespace ?? '', object.metadata.name);
           this.found.set(key, { key, resource, object });
@@ -69,16 +69,49 @@ export class LabelSearch {
       } catch (error) {
         if (!(error instanceof ApiError) || error.status === 401) throw error;
         if (hasStatus(error, 403) && !isLastResort) return false;
-        // 404: the kind has just been removed, and its objects with it.
-        if (error.status !== 404) this.#noteFailure(kind, namespace, error.message);
+        if (error.status === 404) this.#unserved.add(kind);
+        else this.noteFailure({ kind, namespace, reason: error.message });
       }
       return true;
     });
   }
 
-  #noteFailure(kind: string, namespace: string, reason: string): void {
-    if (!this.failures.some((failure) => failure.kind === kind && failure.namespace === namespace))
-      this.failures.push({ kind, namespace, reason });
+  #clientFor({ group }: Resource): Client {
+    return group.includes('.') ? this.#client.with({ retryTimeout: LIST_RETRY_TIMEOUT }) : this.#client;
+  }
+
+  /** Adds a failure for each of these kinds that is not served, but may still have objects. */
+  async explainUnserved(kinds: readonly string[]): Promise<void> {
+    const unserved = kinds.filter((kind) => this.#unserved.has(kind));
+    for (const hidden of await kindsWithHiddenObjects(this.#client, unserved))
+      this.noteFailure({ ...hidden, namespace: '' });
+  }
+
+  /**
+   * Reads objects that the search has found again, whole and in this version, with one request where the user's rights
+   * allow. It leaves out those that are gone or cannot be read.
+   */
+  async readWhole(resource: Resource, names: readonly NamespacedName[]): Promise<KubeObject[]> {
+    const client = this.#clientFor(resource);
+    const read = async (namespace: string, wanted: readonly NamespacedName[]): Promise<KubeObject[]> => {
+      const [only, another] = wanted;
+      try {
+        if (only && !another) return [(await client.get(resource, only)) ?? []].flat();
+        // The answer is no larger than the app's own objects of the kind, which a plan holds in memory anyway.
+        return (await client.list(resource, { namespace, labelSelector: this.#selector, pageSize: Infinity })).items;
+      } catch (error) {
+        if (!(error instanceof ApiError) || error.status === 401) throw error;
+        return [];
+      }
+    };
+    const byNamespace = groupBy(names, ({ namespace = '' }) => namespace);
+    if (byNamespace.size > 1 && (await this.#requests.get(`${kindKey(resource)}/`))) return read('', names);
+    return (await Promise.all([...byNamespace].map(([namespace, wanted]) => read(namespace, wanted)))).flat();
+  }
+
+  noteFailure(failure: ListFailure): void {
+    if (!this.failures.some(({ kind, namespace }) => failure.kind === kind && failure.namespace === namespace))
+      this.failures.push(failure);
   }
 
   failureAt(kind: string, namespace: string): ListFailure | undefined {

@@ -6,6 +6,7 @@ import type { App } from '../model/app.ts';
 import type { DesiredObject } from '../model/desired-object.ts';
 import type { Policy } from '../model/policy.ts';
 import type { Removal, Step } from '../model/steps.ts';
+import type { MemberFiles } from '../record/inventory.ts';
 import type { ApplySetParent } from '../record/parent.ts';
 import type { NamespaceState } from './namespaces.ts';
 import type { UnlistedMembers } from './unlisted-members.ts';
@@ -33,7 +34,11 @@ export interface PlanData {
   readonly removals: readonly Removal[];
   /** The members of the components that the plan does not cover. */
   readonly unselected: ReadonlyMap<string, DesiredObject>;
-  readonly unlisted: UnlistedMembers;
+  readonly unlisted: readonly UnlistedMembers[];
+  /** What the inventory is to say about the file of each member. */
+  readonly files: MemberFiles;
+  /** What it is to say about the inputs of renderers. */
+  readonly inputs: readonly string[];
   readonly dependencies: Dependencies;
   /** Applying the plan would certainly write nothing, not even to the ApplySet parent. */
   readonly isNoOp: boolean;

@@ -2,13 +2,15 @@ import { limiter, scoped } from '../../base/async.ts';
 import { failOn, TrueupError } from '../../base/errors.ts';
 import type { Client } from '../../kube/client.ts';
 import type { DocumentLookup } from '../../objects/document-cache.ts';
+import { emptyFilesOf } from '../../objects/empty-files.ts';
 import { statusReaderFor, type ReadinessRule } from '../../objects/readiness/rules.ts';
-import { prepare, type PreparedObjects } from '../desired/prepare.ts';
+import { inputsOf } from '../../objects/renderer-inputs.ts';
+import { prepare } from '../desired/prepare.ts';
 import { checkProtectable } from '../guards/protection.ts';
 import type { App } from '../model/app.ts';
 import type { PreparedObject } from '../model/desired-object.ts';
 import type { Policy } from '../model/policy.ts';
-import { computePlan, type ComputeRequest } from './compute.ts';
+import { computePlan, type ComputeRequest, type LoadedObjects } from './compute.ts';
 import type { PlanData, PlanFilter } from './plan-data.ts';
 import { Plan, PlanError } from './plan.ts';
 import { keepingOwnersOfSpared } from './removals.ts';
@@ -49,7 +51,7 @@ export async function planFor(client: Client, request: PlanRequest): Promise<Pla
   const readiness = rules.map(({ kind, ready, failed }) => ({ kind, ready, ...(failed && { failed }) }));
   const statusReader = await statusReaderFor(readiness);
 
-  let loaded: Promise<PreparedObjects> | undefined;
+  let loaded: Promise<LoadedObjects> | undefined;
   const load: ComputeRequest['load'] = (documentLookup) => (loaded ??= loadObjects(request, documentLookup));
   const replan = async (reader: Client): Promise<Plan> => {
     let data = await computePlan(reader, { app, operation, policy, selection, readiness, description, load });
@@ -69,8 +71,9 @@ export async function planFor(client: Client, request: PlanRequest): Promise<Pla
 async function loadObjects(
   { load, mayBeEmpty, prepared }: PlanRequest,
   documentLookup: Promise<DocumentLookup | undefined>,
-): Promise<PreparedObjects> {
-  const loaded = prepare((await load?.(documentLookup)) ?? [], prepared);
+): Promise<LoadedObjects> {
+  const objects = (await load?.(documentLookup)) ?? [];
+  const loaded = { ...prepare(objects, prepared), emptyFiles: emptyFilesOf(objects), inputs: inputsOf(objects) };
   if (!load || mayBeEmpty || loaded.objects.length > 0) return loaded;
   failOn(loaded.problems);
   throw new TrueupError({

@@ -11,7 +11,6 @@ import { DIGEST_ANNOTATION } from '../../objects/well-known.ts';
 import { namespaceKey } from '../desired/dependencies.ts';
 import { problemAt, type DesiredObject } from '../model/desired-object.ts';
 import type { Inventory } from '../model/inventory.ts';
-import type { LiveObject } from '../model/live-object.ts';
 import { warningsOnly } from '../model/progress.ts';
 import { InvalidObjectError } from '../model/rejections.ts';
 import { skippedStep, type Step } from '../model/steps.ts';
@@ -21,14 +20,17 @@ import { schemaChecker } from '../resource/server-side/schema-check.ts';
 import { ServerSideApply } from '../resource/server-side/strategy.ts';
 import { deferredValidation } from './deferred-validation.ts';
 import { provenUnchanged } from './fast-path.ts';
+import type { LabelSearch } from './label-search.ts';
 import { finishedJobStep, missingJobsPolicy } from './missing-jobs.ts';
 import { isTerminating, type NamespaceState } from './namespaces.ts';
 import type { PlanData } from './plan-data.ts';
 
-export interface StepsRequest extends Pick<PlanData, 'app' | 'policy' | 'parent' | 'discovery' | 'dependencies'> {
+export interface StepsRequest extends Pick<
+  PlanData,
+  'app' | 'policy' | 'parent' | 'discovery' | 'digestKey' | 'dependencies'
+> {
   readonly desired: ReadonlyMap<string, DesiredObject>;
-  /** What the label search found. */
-  readonly found: ReadonlyMap<string, LiveObject>;
+  readonly search: LabelSearch;
   /** The namespaces that the app uses but does not declare. */
   readonly namespaces: ReadonlyMap<string, NamespaceState>;
   readonly autoscalers: Autoscalers;
@@ -39,7 +41,8 @@ export async function planSteps(
   manager: ResourceManager,
   request: StepsRequest,
 ): Promise<{ steps: Map<string, Step>; problems: Problem[] }> {
-  const { app, policy, parent, discovery, desired, found, namespaces, autoscalers } = request;
+  const { app, policy, parent, discovery, digestKey, desired, search, namespaces, autoscalers } = request;
+  const { found } = search;
   const inventory: Inventory = parent?.inventory ?? new Map();
   const failsObjects = policy.onRejection === 'fail-object';
   const missingJobs = missingJobsPolicy(policy.missingJobs, parent);
@@ -47,15 +50,8 @@ export async function planSteps(
   const unusable = namespaceProblems(request);
   const problems = [...unusable].flatMap(([name, problem]) => (failsObjects && name !== app.namespace ? [] : problem));
 
-  const proven = new Map<string, Step>();
-  const lookups: Promise<unknown>[] = [];
-  const fastPath = { client: manager.client, policy, inventory, autoscalers };
-  for (const item of desired.values()) {
-    const proof = provenUnchanged(fastPath, item, found.get(item.key)?.object);
-    if (proof instanceof Promise) lookups.push(proof.then((step) => step && proven.set(item.key, step)));
-    else if (proof) proven.set(item.key, proof);
-  }
-  await Promise.all(lookups);
+  const fastPath = { client: manager.client, search, policy, inventory, digestKey, autoscalers };
+  const proven = await provenUnchanged(fastPath, desired.values());
 
   const willChange = ({ key, digest }: DesiredObject): boolean =>
     found.get(key)?.object.metadata.annotations?.[DIGEST_ANNOTATION] !== digest ||
@@ -65,6 +61,7 @@ export async function planSteps(
     policy,
     discovery,
     inventory,
+    digestKey,
     autoscalers,
     deferValidation: deferredValidation(desired, request.dependencies, willChange),
     progress: warningsOnly(manager.client.clock, request.warn),

@@ -6,18 +6,19 @@ import type { Client } from '../../kube/client.ts';
 import type { Discovery } from '../../kube/discovery.ts';
 import { controllerOf, kindKey, parseRefKey } from '../../objects/identity.ts';
 import { PART_OF_LABEL } from '../../objects/well-known.ts';
+import { crdKeyOf, servedVersionsOf } from '../desired/unserved-kinds.ts';
 import { isApplySetMember } from '../guards/ownership.ts';
 import type { App } from '../model/app.ts';
 import type { DesiredObject } from '../model/desired-object.ts';
-import type { Inventory, InventoryEntry } from '../model/inventory.ts';
+import type { Inventory } from '../model/inventory.ts';
 import type { LiveObject } from '../model/live-object.ts';
-import { joinScopes, type Scope } from '../model/scope.ts';
 import type { ApplySetParent } from '../record/parent.ts';
+import { SERVES_NO_VERSION, type HiddenKind } from './hidden-kinds.ts';
 import type { LabelSearch } from './label-search.ts';
 
-/** The kinds and namespaces that could not be listed, and the inventory's entries for the members there. */
-export interface UnlistedMembers {
-  readonly scope: Scope;
+/** A kind that cannot be listed, and the inventory's entries for the undeclared members that this hides. */
+export interface UnlistedMembers extends HiddenKind {
+  readonly namespaces: readonly string[];
   readonly entries: Inventory;
 }
 
@@ -25,25 +26,44 @@ export function unlistedMembers(
   parent: ApplySetParent | undefined,
   desired: ReadonlyMap<string, DesiredObject>,
   search: LabelSearch,
-): UnlistedMembers & { warnings: Problem[] } {
-  const entries = new Map<string, InventoryEntry>();
-  const warnings: Problem[] = [];
-  const failures = search.failures.filter((failure) => {
-    if (!parent?.scope.kinds.includes(failure.kind)) return false;
-    const prefix = failure.namespace ? `${failure.kind}/${failure.namespace}/` : `${failure.kind}/`;
-    const hidden = [...(parent.inventory ?? [])].filter(([key]) => !desired.has(key) && key.startsWith(prefix));
-    // After a successful run the inventory is complete, so it proves that the list would have found nothing.
-    if (hidden.length === 0 && parent.inventory && parent.state === 'succeeded') return false;
-    for (const [key, entry] of hidden) entries.set(key, entry);
-    const what = hidden.length > 0 ? plural(hidden.length, 'object') : 'any objects';
-    warnings.push({
-      code: 'KindNotListed',
-      message: `${failure.kind} cannot be listed, so ${what} of that kind must wait for a later run: ${failure.reason}`,
-    });
-    return true;
+): UnlistedMembers[] {
+  return search.failures.flatMap(({ namespace, ...failure }) => {
+    if (!parent?.scope.kinds.includes(failure.kind)) return [];
+    const isOfKind = (key: string): boolean => key.startsWith(`${failure.kind}/`);
+    const recorded = [...(parent.inventory ?? [])].filter(([key]) => isOfKind(key));
+    const hidden = recorded.filter(
+      ([key]) => !desired.has(key) && (!namespace || key.startsWith(`${failure.kind}/${namespace}/`)),
+    );
+    // After a successful run the inventory is complete, so it proves that the list would have found nothing. A kind
+    // that is recorded with no entry is the exception: it could not be listed when that inventory was made either.
+    const isComplete = parent.state === 'succeeded' && recorded.length > 0;
+    // A declared kind stays recorded in any case, and its objects report that it is not served.
+    const isAwaited = (failure.crd ?? failure.mayBeGone) && [...desired.keys()].some(isOfKind);
+    if (hidden.length === 0 && (isComplete || isAwaited)) return [];
+    return { ...failure, namespaces: namespace ? [namespace] : parent.scope.namespaces, entries: new Map(hidden) };
   });
-  const namespaces = failures.flatMap(({ namespace }) => (namespace ? [namespace] : (parent?.scope.namespaces ?? [])));
-  return { scope: joinScopes({ kinds: failures.map(({ kind }) => kind), namespaces }), entries, warnings };
+}
+
+export function unlistedWarning({ kind, entries, reason }: UnlistedMembers): Problem {
+  const what = entries.size > 0 ? plural(entries.size, 'object') : 'any objects';
+  return {
+    code: 'KindNotListed',
+    message: `${kind} cannot be listed, so ${what} of that kind must wait for a later run: ${reason}`,
+  };
+}
+
+/** Leaves out the members whose CRD this run changes to serve no version, since it prunes only after it has written. */
+export function stillServed(
+  members: readonly LiveObject[],
+  desired: ReadonlyMap<string, DesiredObject>,
+  search: LabelSearch,
+): LiveObject[] {
+  return members.filter(({ resource }) => {
+    const crd = desired.get(crdKeyOf(resource));
+    if (!crd || servedVersionsOf(crd.object).length > 0) return true;
+    search.noteFailure({ kind: kindKey(resource), namespace: '', reason: SERVES_NO_VERSION, crd: crd.key });
+    return false;
+  });
 }
 
 /** An object leaves an app when it loses the label or gains a controller. It is left alone, but not in silence. */

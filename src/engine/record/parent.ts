@@ -16,8 +16,8 @@ import type { Inventory } from '../model/inventory.ts';
 import type { Scope } from '../model/scope.ts';
 import { appChunks, splitIntoChunks, type StoredChunk } from './chunks.ts';
 import { decodeIndex, encodeIndex, revisionPrefix, type StoredRevision } from './history.ts';
-import { decodeInventory, encodeInventory, type DocumentCache } from './inventory.ts';
-import { SecretStore, type SecretContent } from './secret-store.ts';
+import { decodeInventory, encodeInventory, type DocumentCache, type MemberFiles } from './inventory.ts';
+import { checkSecret, SecretStore, type SecretContent, type SecretType } from './secret-store.ts';
 
 const ID_LABEL = 'applyset.kubernetes.io/id';
 const TOOLING = 'applyset.kubernetes.io/tooling';
@@ -44,6 +44,8 @@ export interface ApplySetParent {
   /** The Secrets that hold the rest of an inventory that is too large for the parent. */
   readonly inventorySecrets: readonly ObjectMeta[];
   readonly documents: DocumentCache;
+  readonly files: MemberFiles;
+  readonly inputs: readonly string[];
   readonly history: readonly StoredRevision[];
   readonly historyLimit: number | undefined;
   readonly readiness: readonly ReadinessRule[];
@@ -83,12 +85,16 @@ export function parentName({ namespace, parent }: App): Required<NamespacedName>
 }
 
 export function parentStore(client: Client, app: App): SecretStore {
-  return new SecretStore(client, {
+  return new SecretStore(client, parentType(app));
+}
+
+function parentType(app: App): SecretType {
+  return {
     type: 'trueup.dev/app',
     description: "the app's parent Secret",
     format: 1,
     check: (secret) => checkIsOurs(secret, app),
-  });
+  };
 }
 
 /** `onScope` is called before the inventory is decoded, so that the server can start listing meanwhile. */
@@ -98,7 +104,17 @@ export async function readApplySetParent(
   onScope?: (scope: Scope) => Promise<void>,
 ): Promise<ApplySetParent | undefined> {
   const secret = await parentStore(client, app).get(parentName(app));
-  if (!secret) return undefined;
+  return secret && openApplySetParent(client, app, secret, onScope);
+}
+
+/** For a parent Secret that the caller has read, whole. */
+export async function openApplySetParent(
+  client: Client,
+  app: App,
+  secret: KubeObject,
+  onScope?: (scope: Scope) => Promise<void>,
+): Promise<ApplySetParent> {
+  checkSecret(parentType(app), secret);
   const { metadata } = secret;
   const listed = (key: string): string[] => metadata.annotations?.[key]?.split(',').filter(Boolean) ?? [];
   const [key, first, history, readiness] = ['key', 'inventory', 'history', 'readiness'].map((name) =>
@@ -117,6 +133,8 @@ export async function readApplySetParent(
     inventory: decoded?.inventory,
     inventorySecrets: rest?.secrets ?? [],
     documents: decoded?.documents ?? new Map(),
+    files: decoded?.files ?? new Map(),
+    inputs: decoded?.inputs ?? [],
     history: decodeIndex(history),
     historyLimit: /^\d+$/.test(limit) ? Number(limit) : undefined,
     readiness: readiness ? (JSON.parse(readiness.toString()) as ReadinessRule[]) : [],
@@ -139,13 +157,13 @@ export async function amendInventory(client: Client, app: App, entries: Inventor
 async function storeInventory(
   client: Client,
   app: App,
-  { inventory, documents }: RunRecord,
+  record: RunRecord,
   previous: ApplySetParent | undefined,
 ): Promise<{ first: Buffer; extra: number; annotations: Record<string, string> }> {
-  const [first = Buffer.alloc(0), ...rest] = splitIntoChunks(encodeInventory(inventory, documents));
+  const [first = Buffer.alloc(0), ...rest] = splitIntoChunks(encodeInventory(record));
   await appChunks(client, app).write(inventoryPrefix(app), rest, previous?.inventorySecrets);
   const annotations = {
-    [OBJECT_COUNT]: String(inventory.size),
+    [OBJECT_COUNT]: String(record.inventory.size),
     [INVENTORY_CHUNKS]: String(rest.length + 1),
     [UPDATED]: timestampOf(client.clock.now()),
   };

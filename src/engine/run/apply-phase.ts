@@ -29,12 +29,12 @@ export class ApplyPhase {
     this.#run = run;
     this.#waiter = waiter;
     this.#kinds = new KindWaiter(run);
-    const { app, policy, discovery, parent, steps, removals } = run.data;
+    const { app, policy, discovery, parent, digestKey, steps, removals } = run.data;
     const pruned = removals.flatMap(({ action, metadata }) => (action === 'delete' ? [metadata.uid] : []));
     const desired = [...steps.values()].map((step) => step.desired);
     const autoscalers = new Autoscalers(desired, new Set(pruned));
     const inventory = parent?.inventory ?? new Map();
-    this.#strategy = new ServerSideApply({ app, policy, discovery, inventory, autoscalers, progress: run });
+    this.#strategy = new ServerSideApply({ app, policy, discovery, inventory, digestKey, autoscalers, progress: run });
   }
 
   async writeAll(): Promise<void> {
@@ -68,7 +68,7 @@ export class ApplyPhase {
         this.#protected.add(key);
         return recorder.record(ref, 'keep', 'done', { ...protectedBy, message: notUpdated(protectedBy) });
       }
-      const written = writtenOf(step, applied);
+      const written = writtenOf(step, applied, this.#run.data.digestKey);
       recorder.wrote(written);
       if (step.desired.kind === CRD) await this.#untilServing(step.desired);
       recorder.record(ref, written.action, 'done');

@@ -2,7 +2,7 @@
 
 import { childController, inBackground } from '../../base/async.ts';
 import { onAbort } from '../../base/clock.ts';
-import { listSome } from '../../base/collections.ts';
+import { listSome, sortedUnique } from '../../base/collections.ts';
 import { messageOf, TrueupError } from '../../base/errors.ts';
 import type { Client } from '../../kube/client.ts';
 import { SECRETS } from '../../kube/resource.ts';
@@ -137,7 +137,7 @@ export class Execution {
     if (!this.#removesApp) return !this.#recorder.isRecorded();
     return (
       parent !== undefined &&
-      !(this.#hasMembersLeft() && this.#data.unlisted.scope.kinds.length === 0 && this.#recorder.isRecorded())
+      !(this.#hasMembersLeft() && this.#data.unlisted.length === 0 && this.#recorder.isRecorded())
     );
   }
 
@@ -226,7 +226,7 @@ export class Execution {
       this.#revisionWriter.start(client);
       await this.#applyPhase.writeAll();
       await this.#prune((removal) => !isAppNamespace(removal));
-      const unlisted = this.#data.unlisted.scope.kinds;
+      const unlisted = sortedUnique(recorder.unlisted().map(({ kind }) => kind));
       if (this.#removesApp && unlisted.length > 0)
         throw new TrueupError({
           code: 'KindNotListed',
@@ -257,7 +257,7 @@ export class Execution {
 
   /** The scope narrows only if everything went well. */
   async #record(client: Client, widest: Scope): Promise<void> {
-    const { parent, readiness } = this.#data;
+    const { parent, readiness, files, inputs } = this.#data;
     const recorder = this.#recorder;
     const outcome = !this.#isSucceeding() ? 'failed' : this.#options.wait ? 'waiting' : 'succeeded';
     this.#history = await this.#revisionWriter
@@ -273,6 +273,8 @@ export class Execution {
       scope: this.#isSucceeding() ? recorder.scope() : widest,
       inventory,
       documents: documentCacheOf(this.#data, inventory),
+      files,
+      inputs,
       history: this.#history,
       historyLimit: this.#revisionWriter.limit,
       readiness: (this.#removesApp ? parent?.readiness : readiness) ?? [],

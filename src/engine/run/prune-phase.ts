@@ -1,25 +1,34 @@
 // The second half of a run: deletions, in the reverse of the order of writing.
 
-import { groupBy } from '../../base/collections.ts';
+import { getOrSet, groupBy } from '../../base/collections.ts';
 import { describeRef } from '../../base/errors.ts';
 import { findCycle } from '../../base/graph.ts';
-import { isContainer, kindKey, parseRefKey } from '../../objects/identity.ts';
+import { tolerate } from '../../kube/api-error.ts';
+import { CRDS, type Resource } from '../../kube/resource.ts';
+import { isBuiltInGroup, isContainer, kindKey, parseRefKey } from '../../objects/identity.ts';
 import { COMPONENT_ANNOTATION, COMPONENT_NEEDS_ANNOTATION, DEPENDS_ON_ANNOTATION } from '../../objects/well-known.ts';
 import { componentKey, componentsBefore, dependsOnTargets, targetFinder } from '../desired/dependencies.ts';
 import { executeGraph } from '../desired/execute-graph.ts';
 import { buildGraph, reversed, type Graph, type GraphNode } from '../desired/order.ts';
+import { crdKeyOf, servedVersionsOf } from '../desired/unserved-kinds.ts';
 import type { Removal } from '../model/steps.ts';
+import { SERVES_NO_VERSION } from '../plan/hidden-kinds.ts';
+import { unlistedWarning } from '../plan/unlisted-members.ts';
 import { waitUntilGone } from '../resource/wait-until-gone.ts';
 import type { PhaseContext } from './context.ts';
 
 export class PrunePhase {
   readonly #run: PhaseContext;
   /** Deleted, but not yet seen to be gone. */
-  readonly #terminating = new Set<Removal>();
+  readonly #terminating = new Map<string, Removal>();
+
+  /** By kind. */
+  readonly #served = new Map<string, Promise<Resource | undefined>>();
 
   constructor(run: PhaseContext) {
     this.#run = run;
-    for (const removal of run.data.removals) if (removal.action === 'terminating') this.#terminating.add(removal);
+    for (const removal of run.data.removals)
+      if (removal.action === 'terminating') this.#terminating.set(removal.key, removal);
   }
 
   /** Everything but Namespaces and CRDs. */
@@ -43,7 +52,7 @@ export class PrunePhase {
         return false;
       }
       if (removal.action === 'delete' && !(await limit(() => this.#removeOne(removal)))) return false;
-      return !awaited.has(key) || this.#untilGone(removal);
+      return !awaited.has(key) || this.#untilGone(key);
     });
   }
 
@@ -56,29 +65,56 @@ export class PrunePhase {
   }
 
   async untilAllGone(): Promise<void> {
-    await Promise.all([...this.#terminating].map((removal) => this.#untilGone(removal)));
+    await Promise.all([...this.#terminating.keys()].map((key) => this.#untilGone(key)));
   }
 
   /** The manager asks the guards again, since the cluster may have changed while a person read the plan. */
-  #removeOne(removal: Removal): Promise<boolean> {
+  #removeOne(planned: Removal): Promise<boolean> {
     const { recorder } = this.#run;
-    const { key, ref, metadata, reason, code } = removal;
-    const action = removal.action === 'release' ? 'release' : 'delete';
+    const { key, ref, metadata, reason, code } = planned;
+    const action = planned.action === 'release' ? 'release' : 'delete';
     return recorder.attempt(this.#run.manager, { ref, action }, async (manager) => {
+      const resource = await getOrSet(this.#served, kindKey(ref), () => this.#servedVersionOf(planned.resource));
+      if (!resource) return recorder.record(ref, 'keep', 'done', { code: 'KindNotListed', message: SERVES_NO_VERSION });
+      const removal = { ...planned, resource };
       const deletion = await manager[action](removal);
       if (deletion.state === 'kept') return recorder.record(ref, 'keep', 'done', deletion.reason);
       recorder.departed.add(key);
       if (deletion.state === 'disowned' && action === 'delete')
         return recorder.record(ref, 'keep', 'done', { code: 'MemberLeft', message: 'it has left the app' });
-      if (deletion.state === 'terminating') this.#terminating.add(removal);
+      if (deletion.state === 'terminating') this.#terminating.set(key, removal);
       const finalizers = deletion.state === 'terminating' && metadata.finalizers?.join(', ');
       const message = finalizers ? `it goes once ${finalizers} lets it` : reason;
       recorder.record(ref, action, 'done', message ? { code, message } : undefined);
     });
   }
 
-  async #untilGone(removal: Removal): Promise<boolean> {
-    if (!this.#terminating.delete(removal)) return true;
+  /** A version that is not served answers 404, as if the object were gone. The CRD may have changed since the plan. */
+  async #servedVersionOf(resource: Resource): Promise<Resource | undefined> {
+    if (isBuiltInGroup(resource.group)) return resource;
+    const { client, recorder, emit } = this.#run;
+    const crdKey = crdKeyOf(resource);
+    const crd = await client.get(CRDS, parseRefKey(crdKey)).catch(tolerate(403));
+    const versions = crd && servedVersionsOf(crd);
+    if (!versions || versions.includes(resource.version)) return resource;
+    if (versions[0]) return { ...resource, version: versions[0] };
+    // The members stay recorded as any kept removal does.
+    const unlisted = {
+      kind: kindKey(resource),
+      reason: SERVES_NO_VERSION,
+      crd: crdKey,
+      namespaces: [],
+      entries: new Map(),
+    };
+    recorder.unserved.push(unlisted);
+    emit({ type: 'warning', warning: unlistedWarning(unlisted) });
+    return undefined;
+  }
+
+  async #untilGone(key: string): Promise<boolean> {
+    const removal = this.#terminating.get(key);
+    if (!removal) return true;
+    this.#terminating.delete(key);
     try {
       await waitUntilGone(this.#run.client, this.#run, removal);
       return true;

@@ -1,11 +1,12 @@
 import { problemsOf, type ObjectRef, type Problem } from '../../base/errors.ts';
 import { equal } from '../../objects/data/values.ts';
-import { parseRefKey, refKey } from '../../objects/identity.ts';
+import { refKey } from '../../objects/identity.ts';
 import { countActions, isWrite, type Action, type Change, type Counts } from '../model/changes.ts';
-import type { Inventory, InventoryEntry } from '../model/inventory.ts';
+import { isSameEntry, type Inventory, type InventoryEntry } from '../model/inventory.ts';
 import { joinScopes, sameScope, scopeOf, type Scope } from '../model/scope.ts';
 import type { PlanData } from '../plan/plan-data.ts';
 import { Plan } from '../plan/plan.ts';
+import type { UnlistedMembers } from '../plan/unlisted-members.ts';
 import type { ResourceManager } from '../resource/manager.ts';
 import { entryFor } from '../resource/server-side/drift.ts';
 import type { Written } from '../resource/server-side/strategy.ts';
@@ -19,9 +20,11 @@ interface RunListener {
 
 /** What a run has done so far, and so what the ApplySet parent should say if it ended now. */
 export class RunRecorder {
-  readonly written = new Map<string, Omit<Written, 'metadata'> & { generation: number | undefined }>();
+  readonly written = new Map<string, Omit<Written, 'object'> & { generation: number | undefined }>();
   /** The keys of the members that have been deleted or released, or have left by themselves. */
   readonly departed = new Set<string>();
+  /** The kinds that were served when the plan was made, but not when their members were to be removed. */
+  readonly unserved: UnlistedMembers[] = [];
   readonly problems: Problem[] = [];
   readonly #data: PlanData;
   readonly #changes: readonly Change[];
@@ -35,8 +38,8 @@ export class RunRecorder {
   }
 
   wrote(written: Written): void {
-    const { action, desired, entry, metadata } = written;
-    this.written.set(desired.key, { action, desired, entry, generation: metadata?.generation });
+    const { action, desired, entry, object } = written;
+    this.written.set(desired.key, { action, desired, entry, generation: object?.metadata.generation });
     this.#listener.onWritten?.(written);
   }
 
@@ -83,8 +86,8 @@ export class RunRecorder {
   }
 
   inventory(): Inventory {
-    const { steps, removals, unselected, parent, unlisted, components } = this.#data;
-    const inventory = new Map<string, InventoryEntry>(unlisted.entries);
+    const { steps, removals, unselected, parent, components } = this.#data;
+    const inventory = new Map<string, InventoryEntry>(this.unlisted().flatMap(({ entries }) => [...entries]));
     // A Job of another component that has run and gone is in no list, and would run again if it were forgotten.
     const jobs = components ? [...(parent?.inventory?.keys() ?? [])].filter((key) => key.startsWith('Job.batch/')) : [];
     for (const key of [...unselected.keys(), ...jobs.filter((job) => !this.departed.has(job))]) {
@@ -106,25 +109,32 @@ export class RunRecorder {
 
   /** Every kind and namespace where a member may be. It narrows only as members are seen to be gone. */
   scope(): Scope {
-    const { steps, removals, unselected, unlisted } = this.#data;
+    const { steps, removals, unselected } = this.#data;
     const remaining = removals.filter(({ key, action }) => !this.departed.has(key) && action !== 'terminating');
     const refs = [
       ...[...steps.values()].map(({ desired }) => desired.ref),
       ...[...remaining, ...unselected.values()].map(({ ref }) => ref),
-      ...[...unlisted.entries.keys()].map(parseRefKey),
     ];
-    return joinScopes(scopeOf(refs), unlisted.scope);
+    return joinScopes(scopeOf(refs), ...this.unlisted().map(({ kind, namespaces }) => ({ kinds: [kind], namespaces })));
+  }
+
+  /** The kinds whose members must wait for a later run. Deleting a CRD deletes those of its kind. */
+  unlisted(): UnlistedMembers[] {
+    const isDeleted = (key: string): boolean => this.departed.has(key) && this.#data.policy.prune === 'delete';
+    return [...this.#data.unlisted, ...this.unserved].filter(({ crd }) => !crd || !isDeleted(crd));
   }
 
   /** Whether the parent already says all that this run would write in it. */
   isRecorded(): boolean {
-    const { app, operation, readiness, parent } = this.#data;
+    const { app, operation, readiness, parent, files, inputs } = this.#data;
     if (parent?.state !== 'succeeded' || !parent.key || !sameScope(parent.scope, this.scope(), app.namespace))
       return false;
     if (operation === 'apply' && !equal(parent.readiness, readiness)) return false;
+    if (!equal(parent.inputs, inputs)) return false;
     const inventory = this.inventory();
     if (inventory.size !== parent.inventory?.size) return false;
-    for (const [key, entry] of inventory) if (!equal(entry, parent.inventory.get(key))) return false;
+    for (const [key, entry] of inventory)
+      if (!isSameEntry(entry, parent.inventory.get(key)) || files.get(key) !== parent.files.get(key)) return false;
     return true;
   }
 

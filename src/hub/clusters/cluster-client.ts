@@ -18,6 +18,7 @@ import type { KubeObject } from '../../objects/types.ts';
 import { FEDERATED_OBJECT_ANNOTATION, MANAGED_LABEL, SOURCE_GENERATION_ANNOTATION } from '../api/types.ts';
 import type { HubContext } from '../context.ts';
 import type { HubIdentity } from '../identity.ts';
+import { hashesOfCopy } from '../propagation/proof.ts';
 
 export interface ClusterClientHandler {
   readonly onCopyChange: (copy: KubeObject) => void;
@@ -37,6 +38,7 @@ export class ClusterClient {
   readonly cache: InformerCache;
   readonly #stop: AbortController;
   readonly #dependents = new DependentsCache();
+  readonly #trim = (copy: KubeObject): KubeObject => trimCopy(copy, this.identity.digestKey);
   #namespaces: SharedInformer | undefined;
 
   constructor(hub: HubContext, config: RestConfig, handler: ClusterClientHandler) {
@@ -58,7 +60,7 @@ export class ClusterClient {
 
   /** Every Namespace of the member, and not only the hub's. */
   get namespaces(): SharedInformer {
-    return (this.#namespaces ??= this.cache.informerFor(NAMESPACES, { metadataOnly: true, transform: trimCopy }));
+    return (this.#namespaces ??= this.cache.informerFor(NAMESPACES, { transform: this.#trim }));
   }
 
   /** The informer on the copies of a kind. It stays with its version for as long as the member serves that. */
@@ -68,7 +70,7 @@ export class ClusterClient {
     if (known && (known.isServed || known.resource.version === resource.version)) return known;
     if (known) this.cache.release(known);
     const labelSelector = this.identity.app.selector;
-    return this.cache.informerFor(resource, { labelSelector, metadataOnly: !resource.hasStatus, transform: trimCopy });
+    return this.cache.informerFor(resource, { labelSelector, transform: this.#trim });
   }
 
   /** For one reconcile of an object in this namespace. Deletions that were queued together share the guard's lists. */
@@ -103,7 +105,8 @@ function hubOwner(app: App): Owner {
 }
 
 /** Keeps only the parts of a copy that drift detection and readiness look at. */
-function trimCopy({ apiVersion, kind, metadata, spec, status }: KubeObject): KubeObject {
+function trimCopy(copy: KubeObject, digestKey: Buffer): KubeObject {
+  const { apiVersion, kind, metadata, spec, status } = copy;
   const { annotations = {}, managedFields } = metadata;
   const ours = Object.entries(annotations).filter(([name]) => name.startsWith('trueup.dev/'));
   const outline =
@@ -113,6 +116,7 @@ function trimCopy({ apiVersion, kind, metadata, spec, status }: KubeObject): Kub
     apiVersion,
     kind,
     metadata: { ...metadata, annotations: Object.fromEntries(ours), managedFields: managedFields?.filter(isOurEntry) },
+    hashes: hashesOfCopy(copy, digestKey),
     ...(outline && { spec: Object.fromEntries(outline) }),
     ...(status !== undefined && { status }),
   };

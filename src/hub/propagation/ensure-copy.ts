@@ -13,10 +13,11 @@ import { templateRefOf } from '../api/federated-object.ts';
 import { FEDERATED_OBJECT_ANNOTATION, type CopyStatus } from '../api/types.ts';
 import type { ClusterClient } from '../clusters/cluster-client.ts';
 import type { HubContext } from '../context.ts';
-import { applyCopy, isUpToDate } from './apply-copy.ts';
+import { applyCopy } from './apply-copy.ts';
 import type { CopyRequest, PropagationController } from './controller.ts';
 import { hasOutcomeFinalizer, jobOutcomeOf, removeOutcomeFinalizer } from './jobs.ts';
 import { ensureImplicitNamespace } from './namespaces.ts';
+import { checkProofFormat, isUpToDate } from './proof.ts';
 import { renderCopy, withUndigestedMetadata, type Copy } from './render.ts';
 import { withStatus } from './status.ts';
 
@@ -74,7 +75,8 @@ export async function ensureCopy(context: CopyContext): Promise<CopyStatus | und
     await removeOutcomeFinalizer(clusterClient.client, live, live.metadata.resourceVersion);
   if (outcome) return { ...withStatus(entry, 'Finished'), outcome, sent: entry.sent ?? (live && true) };
   if (live?.metadata.deletionTimestamp) return withStatus(entry, 'Pending', 'it will be created again once it is gone');
-  if (live && isUpToDate(live.metadata, copy, entry.proof)) return inSyncStatus(context, entry, live);
+  checkProofFormat(entry.proof);
+  if (live && isUpToDate(live, copy.digest, entry.proof)) return inSyncStatus(context, entry, live);
   // The status must say that there may be a copy before there is one.
   if (!stored?.sent) return { ...withStatus(entry, 'Pending'), sent: true };
   return write(context, clusterClient, informer, withUndigestedMetadata(copy, federated, live?.metadata), live);
@@ -116,13 +118,12 @@ async function write(
     context.requeueAfter(30_000);
     return withStatus(entry, 'Protected', applied.protectedBy.message);
   }
-  const { metadata, fingerprint, change } = applied;
+  const { stored: written, proof, change } = applied;
   // Without its digest, the copy would count as drifted and be written for ever.
-  if (metadata.annotations?.[DIGEST_ANNOTATION] !== copy.digest)
+  if (written.metadata.annotations?.[DIGEST_ANNOTATION] !== copy.digest)
     throw new TrueupError({ code: 'Rejected', message: `the cluster drops the annotations of a ${kindKey(resource)}` });
-  const written = { apiVersion: copy.object.apiVersion, kind: copy.object.kind, ...informer.get(metadata), metadata };
   informer.assume(written);
-  const done = { ...entry, digest: copy.digest, proof: fingerprint };
+  const done = { ...entry, digest: copy.digest, proof };
   if (!change) return inSyncStatus(context, done, written);
 
   const { action, fields } = change;

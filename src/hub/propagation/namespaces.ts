@@ -23,7 +23,7 @@ export async function ensureImplicitNamespace(clusterClient: ClusterClient, name
   const copy = toCopy(namespaceWith({ name }), clusterClient.identity.digestKey);
   try {
     const applied = await applyCopy(clusterClient, NAMESPACES, copy, { adopts: false, isLikelyNew: true });
-    if ('metadata' in applied) clusterClient.namespaces.assume(namespaceWith(applied.metadata));
+    if ('stored' in applied) clusterClient.namespaces.assume(applied.stored);
   } catch (error) {
     // Somebody else has just created it, which serves as well.
     if (!(error instanceof AlreadyOwnedError)) throw error;

@@ -1,7 +1,7 @@
 // Deletes or releases the copy in a cluster that should no longer have one.
 
 import { describeRef, TrueupError } from '../../base/errors.ts';
-import { candidateOf, isApplySetMember } from '../../engine/index.ts';
+import { candidateOf, isApplySetMember, kindsWithHiddenObjects } from '../../engine/index.ts';
 import { isContainer, kindKey } from '../../objects/identity.ts';
 import { terminationBlockers } from '../../objects/readiness/readiness.ts';
 import { hasCopyInside, templateRefOf } from '../api/federated-object.ts';
@@ -38,6 +38,8 @@ export async function removeCopy(context: CopyContext): Promise<CopyStatus | und
   const [resource] = discovery.versionsOf(kindKey(ref));
   if (!resource && discovery.isUnavailable(ref.group))
     throw new TrueupError({ code: 'Unreachable', message: `the API of ${kindKey(ref)} is unavailable` });
+  const [hidden] = resource ? [] : await kindsWithHiddenObjects(clusterClient.client, [kindKey(ref)]);
+  if (hidden?.crd) return pending(hidden.reason);
   const live =
     resource?.namespaced === Boolean(ref.namespace) ? await clusterClient.client.get(resource, ref) : undefined;
   const isOwn =

@@ -1,4 +1,4 @@
-// Queues the objects whose metadata suggests drift, and has each reconciled by itself, so that one object's failure or
+// Queues the objects that are not proven to be in sync, and has each reconciled by itself, so that one object's failure or
 // backoff delays no other.
 
 import { getOrSet } from '../../base/collections.ts';
@@ -35,6 +35,7 @@ export class DriftController {
   constructor(context: SyncContext, options: DriftControllerOptions) {
     this.#context = context;
     this.#options = options;
+    options.liveObjects.hashWith((object) => options.driftReconciler.hashesOf(object));
     this.#queue = context.runtime.queue(`${context.name}-repairs`, {
       workers: WORKERS,
       clock: context.client.clock,
@@ -119,7 +120,7 @@ export class DriftController {
 
   async #handle(key: string): Promise<void> {
     const { recorder, client } = this.#context;
-    const { driftReconciler, onOutdated, onProtectedBy } = this.#options;
+    const { driftReconciler, liveObjects, onOutdated, onProtectedBy } = this.#options;
     const desired = this.#outOfSync(key);
     if (!desired) return;
     this.#reconciledVersions.set(key, this.#versionOf(desired));
@@ -128,17 +129,22 @@ export class DriftController {
 
     // Read before the repair, whose response marks the object as in sync and so clears the entry.
     const seenAt = this.#driftSeenAt.get(key) ?? client.clock.now();
+    const versionSeen = (): string | undefined => liveObjects.get(desired.ref)?.metadata.resourceVersion;
+    const before = versionSeen();
     const result = await driftReconciler.reconcile(key);
     switch (result.state) {
       case 'in-sync':
-        return this.#markInSync(key);
+        this.#markInSync(key);
+        // The object may have drifted during the check, in an event that `enqueue` skipped.
+        if (versionSeen() !== before) this.enqueue(key);
+        return;
       case 'superseded':
         return this.#queue.addAfter(key, 10);
       case 'outdated':
         return onOutdated();
       case 'terminating':
         // An object that has lost the app's label is not watched, so its deletion has to be polled for.
-        if (!this.#options.liveObjects.get(desired.ref)) this.#queue.addAfter(key, 1000);
+        if (!liveObjects.get(desired.ref)) this.#queue.addAfter(key, 1000);
         return recorder.objects.terminating(key);
       case 'protected':
         if (result.reason.code === 'NamespaceProtected') onProtectedBy(desired.ref.namespace);

@@ -4,10 +4,13 @@ import { TrueupError } from '../../base/errors.ts';
 import {
   applySetOwner,
   changeOfStep,
+  driftSince,
+  entryFor,
   execute,
   finishedJobStep,
+  hashFields,
+  isSameEntry,
   kubectlEdits,
-  lostFields,
   missingJobsPolicy,
   Plan,
   ResourceManager,
@@ -19,6 +22,7 @@ import {
   type ApplyOptions,
   type Change,
   type DesiredObject,
+  type FieldHashes,
   type Host,
   type InventoryEntry,
   type PlanData,
@@ -27,10 +31,12 @@ import {
   type Step,
   type Written,
 } from '../../engine/index.ts';
-import { equal } from '../../objects/data/values.ts';
+import { joinApiVersion, objectKey } from '../../objects/identity.ts';
 import type { StatusReader } from '../../objects/readiness/rules.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
+import { DIGEST_ANNOTATION } from '../../objects/well-known.ts';
 import type { SyncContext } from '../context.ts';
+import type { WatchedMetadata } from './live-objects.ts';
 import { RepairBatcher } from './repair-batcher.ts';
 
 export type DriftResult =
@@ -41,7 +47,7 @@ export type DriftResult =
   | { readonly state: 'protected'; readonly change: Change; readonly reason: SkipReason };
 
 export interface DriftReconcilerOptions {
-  /** The server has returned an object's metadata, which the informers may not have yet. */
+  /** The server has returned an object, which the informers may not have yet. */
   readonly onObserved: (key: string, object: KubeObject) => void;
   readonly onPlan: (data: PlanData, statusReader: StatusReader) => void;
 }
@@ -62,7 +68,7 @@ export class DriftReconciler {
   readonly #pending = new Set<string>();
   /** The generation of each autoscaled workload when its autoscaler was last seen to exist. */
   readonly #generations = new Map<string, number | undefined>();
-  #plan: (Pick<PlanData, 'discovery' | 'policy'> & { run: string | undefined }) | undefined;
+  #plan: (Pick<PlanData, 'discovery' | 'digestKey' | 'policy'> & { run: string | undefined }) | undefined;
 
   constructor(context: SyncContext, options: DriftReconcilerOptions) {
     this.#context = context;
@@ -73,9 +79,9 @@ export class DriftReconciler {
   /** Makes this the plan in force, without applying it. */
   setPlan(plan: Plan): void {
     const data = Plan.dataOf(plan);
-    const { steps, parent, discovery } = data;
+    const { steps, parent, discovery, digestKey } = data;
     const policy = { ...data.policy, missingJobs: missingJobsPolicy(data.policy.missingJobs, parent) };
-    this.#plan = { discovery, policy, run: runOf(parent?.metadata) };
+    this.#plan = { discovery, digestKey, policy, run: runOf(parent?.metadata) };
     for (const collection of [this.desired, this.#entries, this.#pending, this.#generations]) collection.clear();
     for (const [key, { digest }] of this.batcher.unrecorded)
       if (steps.get(key)?.desired.digest !== digest) this.batcher.unrecorded.delete(key);
@@ -102,7 +108,7 @@ export class DriftReconciler {
         onWritten: (written) => {
           this.#pending.delete(written.desired.key);
           this.batcher.unrecorded.delete(written.desired.key);
-          this.#observe(written, written.metadata);
+          this.#observe(written);
         },
       };
       yield* execute(plan, options, { host, revision });
@@ -122,15 +128,27 @@ export class DriftReconciler {
     return run === this.#plan?.run || (run?.startsWith(`${this.#runner}-`) ?? false);
   }
 
-  /** Decides from metadata alone. False is no proof of drift: it means that `reconcile` must ask the server. */
-  isInSync(key: string, metadata: ObjectMeta | undefined): boolean {
-    const entry = this.#entries.get(key);
-    if (!entry || entry.digest !== this.desired.get(key)?.digest || entry.retired) return false;
+  /** For `isInSync`, from a whole object that an informer is about to cut down to its metadata. */
+  hashesOf(object: KubeObject): FieldHashes | undefined {
+    const key = objectKey(object);
+    const [desired, entry] = [this.desired.get(key), this.#entries.get(key)];
+    if (!this.#plan || !desired || joinApiVersion(desired.resource) !== object.apiVersion) return undefined;
+    // The event of a write can come before the write's answer, and so before its entry.
+    const isRecorded = entry && entry.digest === object.metadata.annotations?.[DIGEST_ANNOTATION];
+    return hashFields(object, isRecorded ? entry : entryFor(object.metadata), this.#plan.digestKey);
+  }
+
+  /** Makes no request. False is no proof of drift: it means that `reconcile` must ask the server. */
+  isInSync(key: string, metadata: WatchedMetadata | undefined): boolean {
+    const [desired, entry, plan] = [this.desired.get(key), this.#entries.get(key), this.#plan];
+    if (!plan || !desired || entry?.digest !== desired.digest || entry.retired) return false;
     if (!metadata) return entry.finished === true;
     if (metadata.deletionTimestamp || (entry.autoscaled && this.#generations.get(key) !== metadata.generation))
       return false;
-    if (this.#plan?.policy.revertEdits && kubectlEdits(metadata).length > 0) return false;
-    return lostFields(entry, metadata).length === 0;
+    if (plan.policy.revertEdits && kubectlEdits(metadata).length > 0) return false;
+    const live = { apiVersion: joinApiVersion(desired.resource), kind: desired.ref.kind, metadata };
+    const { lost, values } = driftSince(entry, live, plan.digestKey, () => metadata.hashes);
+    return lost.length === 0 && values === 'same';
   }
 
   /** Diffs one object against the server, and repairs it if writing is allowed. Errors are redacted. */
@@ -139,18 +157,18 @@ export class DriftReconciler {
     if (!desired?.served || !plan) return { state: 'superseded' };
     const { app, recorder, mayWrite } = this.#context;
     const client = this.#context.client.with({ retryTimeout: RETRY_TIMEOUT });
-    const { discovery, policy } = plan;
+    const { discovery, digestKey, policy } = plan;
     const manager = new ResourceManager(client, { policy, owner: applySetOwner(app), staying: this.desired });
     const progress = warningsOnly(client.clock, (warning) => recorder.warn(warning));
-    const options = { app, policy, discovery, inventory: this.#entries };
+    const options = { app, policy, discovery, digestKey, inventory: this.#entries };
     // The plan has shown the server's warnings already.
     const quiet = new ServerSideApply({ ...options, progress: { ...progress, emit: () => {} } });
     const checked = await manager.diff(quiet, { desired });
     const step = (!checked.live && finishedJobStep(desired, this.#entries.get(key), policy.missingJobs)) || checked;
     if (this.desired.get(key) !== desired) return { state: 'superseded' };
     if (step.entry) {
-      if (!equal(step.entry, this.#entries.get(key))) this.batcher.unrecorded.set(key, step.entry);
-      this.#observe({ desired, entry: step.entry }, step.live?.metadata);
+      if (!isSameEntry(step.entry, this.#entries.get(key))) this.batcher.unrecorded.set(key, step.entry);
+      this.#observe({ desired, entry: step.entry, object: step.live });
       this.batcher.flushSoon();
       return { state: 'in-sync' };
     }
@@ -159,10 +177,17 @@ export class DriftReconciler {
     if (!mayWrite()) return { state: 'drifted', change: changeOfStep(step) };
     if (step.problems) throw new TrueupError(step.problems);
     const strategy = new ServerSideApply({ ...options, progress });
-    return this.batcher.run(({ confirm }) => this.#repair(manager.using(client.fencedBy(confirm)), strategy, step));
+    return this.batcher.run(({ confirm }) =>
+      this.#repair(manager.using(client.fencedBy(confirm)), strategy, step, digestKey),
+    );
   }
 
-  async #repair(manager: ResourceManager, strategy: ServerSideApply, step: Step): Promise<DriftResult> {
+  async #repair(
+    manager: ResourceManager,
+    strategy: ServerSideApply,
+    step: Step,
+    digestKey: Buffer,
+  ): Promise<DriftResult> {
     const { desired } = step;
     const { key } = desired;
     // A new plan or a pause may have come while the Lease was being acquired.
@@ -171,21 +196,21 @@ export class DriftReconciler {
     const applied = await manager.apply(strategy, step);
     if ('protectedBy' in applied)
       return { state: 'protected', change: changeOfStep({ ...step, ...applied }), reason: applied.protectedBy };
-    const written = writtenOf(step, applied);
+    const written = writtenOf(step, applied, digestKey);
     if (this.desired.get(key)?.digest === desired.digest) {
       this.batcher.unrecorded.set(key, written.entry);
-      this.#observe(written, written.metadata);
+      this.#observe(written);
     }
     return { state: 'repaired', change: changeOfStep(step) };
   }
 
   /** Takes in an object that is known to match its declaration. */
-  #observe({ desired, entry }: Pick<Written, 'desired' | 'entry'>, metadata: ObjectMeta | undefined): void {
-    const { key, object } = desired;
+  #observe({ desired, entry, object }: Omit<Written, 'action'>): void {
+    const { key } = desired;
     // The object's kind was not served when the plan was made, and the run has resolved it since.
     if (!this.desired.get(key)?.served) this.desired.set(key, desired);
     this.#entries.set(key, entry);
-    if (entry.autoscaled) this.#generations.set(key, metadata?.generation);
-    if (metadata) this.#options.onObserved(key, { apiVersion: object.apiVersion, kind: object.kind, metadata });
+    if (entry.autoscaled) this.#generations.set(key, object?.metadata.generation);
+    if (object) this.#options.onObserved(key, object);
   }
 }

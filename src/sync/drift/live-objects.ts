@@ -1,14 +1,16 @@
-// The informers on an app's objects. They keep each object's metadata and readiness, and drop its body.
+// The informers on an app's objects. They keep each object's metadata, readiness and hashes, and drop its body.
 
 import { groupBy } from '../../base/collections.ts';
+import type { FieldHashes } from '../../engine/index.ts';
 import type { InformerCache } from '../../kube/informer-cache.ts';
 import type { Resource } from '../../kube/resource.ts';
+import type { SharedInformer } from '../../kube/shared-informer.ts';
 import { equal } from '../../objects/data/values.ts';
 import { isOurEntry } from '../../objects/fields.ts';
 import { kindKey, objectKey, refOf } from '../../objects/identity.ts';
 import type { Readiness } from '../../objects/readiness/readiness.ts';
 import type { StatusReader } from '../../objects/readiness/rules.ts';
-import type { KubeObject, ObjectRef } from '../../objects/types.ts';
+import type { KubeObject, ObjectMeta, ObjectRef } from '../../objects/types.ts';
 import type { SyncContext } from '../context.ts';
 
 export interface LiveObjectsHandler {
@@ -16,24 +18,34 @@ export interface LiveObjectsHandler {
   readonly onChange: (key: string, object: KubeObject | undefined) => void;
   /** An informer has stored a list, so an object that it lacks is known to be missing. */
   readonly onSync: () => void;
+  /** The server has refused a list or a watch. */
+  readonly onError?: () => void;
 }
+
+/** The metadata of an object in an informer, with the hashes of our fields in the body that was dropped. */
+export interface WatchedMetadata extends ObjectMeta {
+  readonly hashes?: FieldHashes | undefined;
+}
+
+type Hasher = (object: KubeObject) => FieldHashes | undefined;
 
 export interface WatchedObject {
   readonly resource: Resource;
   readonly ref: ObjectRef;
 }
 
-/** Marks an object of which only the metadata is known. */
+/** Marks an object that did not come from the watch. */
 const ASSUMED = Symbol('assumed');
 const JUST_WRITTEN: Readiness = { state: 'progressing', message: 'it has just been written' };
 
 export class LiveObjects {
   readonly #context: SyncContext;
   readonly #cache: InformerCache;
+  #hashesOf: Hasher | undefined;
   /** Kept while the readiness rules stay the same, since a new transform restarts every informer. */
   #reading: { statusReader: StatusReader; transform: (object: KubeObject) => KubeObject } | undefined;
 
-  constructor(context: SyncContext, { onChange, onSync }: LiveObjectsHandler) {
+  constructor(context: SyncContext, { onChange, onSync, onError }: LiveObjectsHandler) {
     this.#context = context;
     this.#cache = context.runtime.informerCache(context.client, {
       onChange: (object, old) => onChange(objectKey((object ?? old) as KubeObject), object),
@@ -41,22 +53,30 @@ export class LiveObjects {
         if (isInitial) for (const object of informer.list()) onChange(objectKey(object), object);
         onSync();
       },
+      onError: () => onError?.(),
     });
+  }
+
+  /** To be called before anything is watched. */
+  hashWith(hashesOf: Hasher): void {
+    this.#hashesOf = hashesOf;
   }
 
   /** Starts and stops informers, so that exactly the kinds and namespaces of these objects are watched. */
   watchOnly(objects: readonly WatchedObject[], statusReader: StatusReader): void {
     const { app, config } = this.#context;
     if (!this.#reading || !equal(statusReader.rules, this.#reading.statusReader.rules))
-      this.#reading = { statusReader, transform: transformFor(statusReader, config.policy.revertEdits) };
+      this.#reading = {
+        statusReader,
+        transform: transformFor(statusReader, config.policy.revertEdits, this.#hashesOf),
+      };
     const { transform } = this.#reading;
     const watchable = objects.filter(({ resource }) => resource.verbs.includes('watch'));
     this.#cache.watchOnly(
       [...groupBy(watchable, ({ ref }) => kindKey(ref)).values()].map((ofKind) => {
         const { resource } = ofKind[0] as WatchedObject;
         const namespaces = new Set(ofKind.map(({ ref }) => ref.namespace));
-        const metadataOnly = !statusReader.covers(resource);
-        return { resource, namespaces, labelSelector: app.selector, metadataOnly, transform };
+        return { resource, namespaces, labelSelector: app.selector, transform };
       }),
     );
   }
@@ -82,10 +102,14 @@ export class LiveObjects {
     return this.#cache.informers().flatMap((informer) => informer.list());
   }
 
-  /** Stores metadata that the server has just returned. The object is not ready until the watch brings its status. */
+  /** Stores an object that the server has just returned. It is not ready until the watch brings its status. */
   assume(object: KubeObject): void {
     const ref = refOf(object);
     this.#cache.assume(ref, { ...object, [ASSUMED]: this.#reading?.statusReader.covers(ref) });
+  }
+
+  informers(): SharedInformer[] {
+    return this.#cache.informers();
   }
 
   /** Ends every informer's backoff. After a CRD is written, a kind that was not served may be. */
@@ -95,11 +119,16 @@ export class LiveObjects {
 }
 
 /** Other managers' `managedFields` take much memory, and matter only if their edits are to be reverted. */
-function transformFor(statusReader: StatusReader, keepsAllManagers: boolean): (object: KubeObject) => KubeObject {
+function transformFor(
+  statusReader: StatusReader,
+  keepsAllManagers: boolean,
+  hashesOf: Hasher | undefined,
+): (object: KubeObject) => KubeObject {
   return (object) => {
     const { apiVersion, kind, metadata } = object;
     const managedFields = metadata.managedFields?.filter((entry) => keepsAllManagers || isOurEntry(entry));
     const readiness = (object as { [ASSUMED]?: boolean })[ASSUMED] ? JUST_WRITTEN : statusReader.readinessOf(object);
-    return { apiVersion, kind, metadata: { ...metadata, managedFields }, readiness };
+    const watched: WatchedMetadata = { ...metadata, managedFields, hashes: hashesOf?.(object) };
+    return { apiVersion, kind, metadata: watched, readiness };
   };
 }

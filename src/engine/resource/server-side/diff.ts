@@ -28,6 +28,7 @@ import type { StrategyContext } from '../strategy.ts';
 import { REPLICAS, type Autoscalers } from './autoscalers.ts';
 import { entryFor } from './drift.ts';
 import { dryRunApply, guessResult } from './dry-run.ts';
+import { hashFields } from './field-hashes.ts';
 import { aliasesOfDropped, creatorsFields, inheritedFields, kubectlEdits, stuckFields } from './field-takeover.ts';
 import { ignoredFields, ignoredPaths, withLiveValues } from './ignored-fields.ts';
 import { adoptionNote, autoscalerNote, bookkeepingNote, leftoverNotes } from './notes.ts';
@@ -41,6 +42,8 @@ export interface ServerSideApplyOptions {
   /** Consulted only for an object whose own version is not served yet. */
   readonly discovery?: Discovery | undefined;
   readonly inventory: Inventory;
+  /** Keys the hashes in the inventory's entries. */
+  readonly digestKey: Buffer;
   readonly autoscalers: Autoscalers;
   /** Why a rejected dry run may yet succeed by the time that the object is written, if it may. */
   readonly deferValidation: (desired: DesiredObject, rejection: ApiError) => string | undefined;
@@ -59,11 +62,18 @@ export function creationOf({ object, digest }: Pick<DesiredObject, 'object' | 'd
   return marked;
 }
 
-/** The inventory's entry for an object that is known to be as declared. */
-export function entryOf({ object }: DesiredObject, stored: KubeObject, autoscaled = false): InventoryEntry {
+/** The inventory's entry for a whole object that is known to be as declared. */
+export function entryOf(
+  { object }: DesiredObject,
+  stored: KubeObject,
+  digestKey: Buffer,
+  autoscaled = false,
+): InventoryEntry {
   const mayIgnore = updatePolicyOf(object) === 'on-delete' || ignoredPaths(object, autoscaled).length > 0;
   const ignored = mayIgnore ? ignoredFields(fieldsOf(ourEntry(stored.metadata)), object, stored, autoscaled) : [];
-  return entryFor(stored.metadata, ignored, autoscaled);
+  const entry = entryFor(stored.metadata, ignored, autoscaled);
+  const { resourceVersion, generation } = stored.metadata;
+  return { ...entry, hashes: hashFields(stored, entry, digestKey), resourceVersion, generation };
 }
 
 export function reportWarnings(
@@ -72,7 +82,8 @@ export function reportWarnings(
   warnings: readonly string[],
   live?: KubeObject,
 ): void {
-  const messages = warnings.map((text) => scrubberFor([desired.object, live])(text));
+  if (warnings.length === 0) return;
+  const messages = warnings.map(scrubberFor([desired.object, live]));
   for (const message of messages) emit({ type: 'warning', warning: problemAt(desired, [], 'ServerWarning', message) });
 }
 
@@ -228,7 +239,7 @@ async function diffExisting(
   const [gained, dropped] = [difference(willOwn, new Set(owned)), difference(owned, new Set(willOwn))];
   // Equal values are not enough: drift in a field shows only if the field is ours.
   if (ours && differences.length + gained.length + dropped.length === 0) {
-    return { action: 'unchanged', desired, live, notes, entry: entryOf(desired, live, autoscaled) };
+    return { action: 'unchanged', desired, live, notes, entry: entryOf(desired, live, context.digestKey, autoscaled) };
   }
   const fields = describeDifferences(shown(differences), live, after);
   const blockers = listSome(preview.blockers.map((field) => formatPath(pathOf(field))));

@@ -1,10 +1,71 @@
-// Finds drift from metadata alone: whoever changes or removes a field of ours takes it out of our `managedFields`.
+// Compares a member with its inventory entry. Most edits take a field out of our `managedFields` entry, but a change of
+// order, a mutating webhook or a CRD's pruning does not, so the values are compared too. Pure.
 
 import { difference, fieldsOf, ourEntry, type FieldPath } from '../../../objects/fields.ts';
-import type { FieldsV1, ObjectMeta } from '../../../objects/types.ts';
+import { CRD, kindKeyOf } from '../../../objects/identity.ts';
+import type { FieldsV1, KubeObject, ObjectMeta } from '../../../objects/types.ts';
 import { DIGEST_ANNOTATION } from '../../../objects/well-known.ts';
-import type { InventoryEntry } from '../../model/inventory.ts';
+import type { FieldHashes, InventoryEntry } from '../../model/inventory.ts';
+import { REPLICAS } from './autoscalers.ts';
+import { hashMetadata } from './field-hashes.ts';
 
+/**
+ * The kinds whose generation moves with every change outside `metadata` and `status`, and whose status subresource
+ * cannot make such a change. A Service or an autoscaler has no such generation, and a custom resource loses a field
+ * without it when its CRD does.
+ */
+export const COVERED_BY_GENERATION: ReadonlySet<string> = new Set([
+  'CronJob.batch',
+  CRD,
+  'DaemonSet.apps',
+  'Deployment.apps',
+  'Ingress.networking.k8s.io',
+  'Job.batch',
+  'MutatingWebhookConfiguration.admissionregistration.k8s.io',
+  'NetworkPolicy.networking.k8s.io',
+  'PodDisruptionBudget.policy',
+  'ReplicaSet.apps',
+  'StatefulSet.apps',
+  'ValidatingWebhookConfiguration.admissionregistration.k8s.io',
+]);
+
+export interface Drift {
+  /** The fields that have been taken from us. If the metadata cannot show which, this says why not. */
+  readonly lost: readonly FieldPath[] | 'recreated' | 'rewritten';
+  /**
+   * How the fields that are still ours compare. `unread`: that takes the whole object. `unknown`: the entry has no
+   * hashes, or `lost` has more than the replicas.
+   */
+  readonly values: 'same' | 'changed' | 'unread' | 'unknown';
+}
+
+const NO_DRIFT: Drift = { lost: [], values: 'same' };
+
+/** `live` may be metadata only. `hashesOf` gives the hashes of the whole object, if that is at hand. */
+export function driftSince(
+  entry: InventoryEntry,
+  live: KubeObject,
+  key: Buffer,
+  hashesOf?: () => FieldHashes | undefined,
+): Drift {
+  const { uid, resourceVersion, generation } = live.metadata;
+  const recorded = entry.hashes;
+  if (recorded && uid === entry.uid && resourceVersion && resourceVersion === entry.resourceVersion) return NO_DRIFT;
+  const lost = lostFields(entry, live.metadata);
+  if (!recorded || typeof lost === 'string' || lost.some((field) => field !== REPLICAS))
+    return { lost, values: 'unknown' };
+  const hashes = hashesOf?.();
+  if (hashes) {
+    const hasSameReplicas = lost.length > 0 || hashes.replicas === recorded.replicas;
+    const isSame = hashes.metadata === recorded.metadata && hashes.body === recorded.body && hasSameReplicas;
+    return { lost, values: isSame ? 'same' : 'changed' };
+  }
+  const hasSameBody = generation && generation === entry.generation && COVERED_BY_GENERATION.has(kindKeyOf(live));
+  if (!hasSameBody) return { lost, values: 'unread' };
+  return { lost, values: hashMetadata(live, entry, key) === recorded.metadata ? 'same' : 'changed' };
+}
+
+/** The part of an entry that metadata gives. */
 export function entryFor(metadata: ObjectMeta, ignored: readonly FieldPath[] = [], autoscaled = false): InventoryEntry {
   const ours = ourEntry(metadata);
   return {
@@ -17,11 +78,7 @@ export function entryFor(metadata: ObjectMeta, ignored: readonly FieldPath[] = [
   };
 }
 
-/**
- * The fields that have been taken from us since `entry` was made: none if the object is as we left it. If the
- * metadata cannot show which fields, the result says why not.
- */
-export function lostFields(entry: InventoryEntry, metadata: ObjectMeta): FieldPath[] | 'recreated' | 'rewritten' {
+function lostFields(entry: InventoryEntry, metadata: ObjectMeta): Drift['lost'] {
   if (metadata.uid !== entry.uid) return 'recreated';
   const ours = ourEntry(metadata);
   if (!ours || ours.time !== entry.time) return 'rewritten';

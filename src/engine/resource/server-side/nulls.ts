@@ -15,7 +15,7 @@ export async function applyDroppingNulls(
   writer: Writer,
   resource: Resource,
   object: KubeObject,
-  options: WriteOptions,
+  options?: WriteOptions,
 ): Promise<ApiResponse<KubeObject>> {
   try {
     return await writer.apply(resource, object, options);
@@ -32,7 +32,8 @@ export async function applyDroppingNulls(
 }
 
 /** In a built-in kind, these mean the same whether they are empty or absent. */
-const NEVER_NULL = /^f:(metadata|labels|annotations|data|binaryData|resources|requests|limits|nodeSelector)$/;
+export const SAME_WHEN_EMPTY =
+  /^f:(metadata|labels|annotations|data|binaryData|resources|requests|limits|nodeSelector)$/;
 
 /** Whether one of `going` is in a map or list that `body` declares as empty. The server would store null there. */
 export function emptiesSomething(body: KubeObject, going: readonly FieldPath[]): boolean {
@@ -41,7 +42,7 @@ export function emptiesSomething(body: KubeObject, going: readonly FieldPath[]):
     const steps = stepsOf(field).slice(0, -1);
     const container = steps.reduce<unknown>((value, step) => child(value, findStep(value, step) ?? NaN), body);
     return isBuiltIn
-      ? equal(container, {}) && !NEVER_NULL.test(steps.at(-1) ?? '')
+      ? equal(container, {}) && !SAME_WHEN_EMPTY.test(steps.at(-1) ?? '')
       : equal(container, {}) || equal(container, []);
   });
 }

@@ -2,7 +2,7 @@ import { backoff } from '../../../base/clock.ts';
 import { TrueupError } from '../../../base/errors.ts';
 import { hasStatus, type ApiError } from '../../../kube/api-error.ts';
 import type { ApiResponse } from '../../../kube/rest-client.ts';
-import type { KubeObject, ObjectMeta } from '../../../objects/types.ts';
+import type { KubeObject } from '../../../objects/types.ts';
 import { problemAt, type DesiredObject } from '../../model/desired-object.ts';
 import type { InventoryEntry } from '../../model/inventory.ts';
 import { contentVersionOf } from '../../model/live-object.ts';
@@ -18,7 +18,8 @@ export interface Written {
   readonly action: Step['action'];
   readonly desired: DesiredObject;
   readonly entry: InventoryEntry;
-  readonly metadata: ObjectMeta | undefined;
+  /** The whole object, as the server returned it. */
+  readonly object: KubeObject | undefined;
 }
 
 export interface DiffInput {
@@ -34,7 +35,10 @@ const CACHE_DELAY = 5000;
 export class ServerSideApply implements Strategy<DiffInput, Step> {
   readonly #options: ServerSideApplyOptions;
 
-  constructor(options: Pick<ServerSideApplyOptions, 'app' | 'policy' | 'progress'> & Partial<ServerSideApplyOptions>) {
+  constructor(
+    options: Pick<ServerSideApplyOptions, 'app' | 'policy' | 'progress' | 'digestKey'> &
+      Partial<ServerSideApplyOptions>,
+  ) {
     this.#options = {
       inventory: new Map(),
       autoscalers: new Autoscalers(),
@@ -90,13 +94,13 @@ export class ServerSideApply implements Strategy<DiffInput, Step> {
 }
 
 /** What the inventory should say after a step. Without a response, an earlier try landed and its answer was lost. */
-export function writtenOf(planned: Step, { step, response }: Applied<Step>): Written {
+export function writtenOf(planned: Step, { step, response }: Applied<Step>, digestKey: Buffer): Written {
   const { desired } = planned;
   return {
     action: !response || planned.action === 'replace' ? planned.action : step.action,
     desired,
-    entry: response ? entryOf(desired, response.body, step.autoscaled) : (step.entry as InventoryEntry),
-    metadata: (response?.body ?? step.live)?.metadata,
+    entry: response ? entryOf(desired, response.body, digestKey, step.autoscaled) : (step.entry as InventoryEntry),
+    object: response?.body ?? step.live,
   };
 }
 

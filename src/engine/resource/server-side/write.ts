@@ -25,8 +25,6 @@ export async function write(
 ): Promise<ApiResponse<KubeObject>> {
   const { desired, live, body, takeover = [] } = step;
   const { resource, ref } = desired;
-  // Finding the ignored fields takes the whole response.
-  const options = { metadataOnly: ignoredPaths(desired.object, step.autoscaled ?? false).length === 0 };
 
   if (step.action === 'create' || step.action === 'replace' || !live || !body) {
     const timeout = isTerminating ? undefined : TERMINATION_TIMEOUT;
@@ -34,11 +32,11 @@ export async function write(
       await waitUntilGone(writer, progress, candidateOf(resource, live), timeout);
     const object = step.action === 'replace' ? replacementOf(step) : desired.object;
     try {
-      return await applyDroppingNulls(writer, resource, creationOf({ object, digest: desired.digest }, app), options);
+      return await applyDroppingNulls(writer, resource, creationOf({ object, digest: desired.digest }, app));
     } catch (error) {
       // Some aggregated APIs refuse the version that makes an apply create-only.
       if (!/resourceVersion (should|must) not be set/.test(rejectionOf(error).message)) throw error;
-      return writer.apply(resource, withOwnerMetadata(object, app, desired.digest), options);
+      return writer.apply(resource, withOwnerMetadata(object, app, desired.digest));
     }
   }
 
@@ -52,7 +50,11 @@ export async function write(
     const patch = [...wholePatch(live, step.whole), precondition];
     ({ resourceVersion } = (await writer.patch(resource, ref, patch, { metadataOnly: true })).body.metadata);
   }
-  const mayRelax = conflicts >= CONFLICTS_BEFORE_RELAXING && step.action === 'update' && options.metadataOnly;
+  // The body has the live values of ignored fields, which are current only at the version that was read.
+  const mayRelax =
+    conflicts >= CONFLICTS_BEFORE_RELAXING &&
+    step.action === 'update' &&
+    ignoredPaths(desired.object, step.autoscaled ?? false).length === 0;
   const metadata = { ...body.metadata, uid, resourceVersion: mayRelax ? undefined : resourceVersion };
-  return applyDroppingNulls(writer, resource, { ...body, metadata }, options);
+  return applyDroppingNulls(writer, resource, { ...body, metadata });
 }
