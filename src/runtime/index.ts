@@ -22,6 +22,6 @@ export {
 export { Log, type LogEntry, type LogLevel } from './log.ts';
 export { serve, type ListenAddress } from './probe-server.ts';
 export { rateLimiter, type Rate } from './rate-limit.ts';
-export { Runtime } from './runtime.ts';
+export { describeWatch, Runtime } from './runtime.ts';
 export { runWithLeaderElection, type Service } from './service.ts';
 export { ReportedError, WorkQueue, type Priority, type WorkQueueOptions } from './work-queue.ts';

@@ -25,7 +25,7 @@ export async function serve(
   const { registry } = runtime;
   const server = createServer((request, response) => {
     const path = request.url?.split('?', 1)[0];
-    if (path === '/healthz') respondToProbe(response, runtime.livenessFailures());
+    if (path === '/healthz') void runtime.livenessFailures().then((reasons) => respondToProbe(response, reasons));
     else if (path === '/readyz') respondToProbe(response, [...runtime.readinessFailures(), ...unready()]);
     else if (path !== '/metrics') respond(response, 404, 'there are /healthz, /readyz and /metrics\n');
     else

@@ -1,10 +1,12 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import { withTimeout } from '../base/async.ts';
 import { onAbort, systemClock } from '../base/clock.ts';
-import { getOrSet, groupBy, listSome } from '../base/collections.ts';
+import { getOrSet, listSome } from '../base/collections.ts';
 import { messageOf } from '../base/errors.ts';
-import { hasStatus } from '../kube/api-error.ts';
+import { ApiError, hasStatus } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
 import { InformerCache, InformerPool } from '../kube/informer-cache.ts';
+import { NAMESPACES } from '../kube/resource.ts';
 import type { EventHandler, SharedInformer } from '../kube/shared-informer.ts';
 import { kindKey } from '../objects/identity.ts';
 import type { Log } from './log.ts';
@@ -13,6 +15,8 @@ import { ReportedError, WorkQueue, type WorkQueueOptions } from './work-queue.ts
 export type MetricLabels = Readonly<Record<string, string>>;
 
 const DURATION_BUCKETS = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120];
+/** Well within the five seconds that an installed liveness probe allows. */
+const ANSWER_TIMEOUT = 2000;
 
 /** What the services of one process share: the log, the metrics, the informers and the health checks. */
 export class Runtime {
@@ -20,6 +24,7 @@ export class Runtime {
   readonly registry = new Registry();
   readonly informerPool = new InformerPool();
   readonly #monitoredInformers = new Set<SharedInformer>();
+  readonly #monitoredServers = new Set<Client>();
   readonly #collectors = new Map<string, Set<() => Iterable<readonly [MetricLabels, number]>>>();
   readonly #readinessChecks = new Set<() => string[]>([() => this.#staleWatches()]);
 
@@ -37,7 +42,7 @@ export class Runtime {
     return new InformerCache(client, { ...handler, onAcquire }, this.informerPool);
   }
 
-  /** Logs the informer's failures, and counts it in the process's health, until it stops. */
+  /** Logs the informer's failures, and counts it in the process's readiness, until it stops. */
   monitorInformer(informer: SharedInformer): void {
     if (this.#monitoredInformers.has(informer)) return;
     this.#monitoredInformers.add(informer);
@@ -63,10 +68,23 @@ export class Runtime {
       );
   }
 
-  /** The stale watches, but only if every cluster has one: a restart cannot mend one cluster of a fleet. */
-  livenessFailures(): string[] {
-    const byServer = groupBy(this.#monitoredInformers, ({ rest }) => rest.server);
-    return [...byServer.values()].every((some) => some.some(({ isStale }) => isStale)) ? this.#staleWatches() : [];
+  /** Counts the client's API server in the process's health, until the client's signal is aborted. */
+  monitorServer(client: Client): void {
+    this.#monitoredServers.add(client);
+    onAbort(client.signal, () => this.#monitoredServers.delete(client));
+  }
+
+  /**
+   * The stale watches, but only if no server answers this process at all. A restart reads the credentials again and
+   * makes new connections. It cures neither a refusal of one kind, nor one cluster of a fleet.
+   */
+  async livenessFailures(): Promise<string[]> {
+    if (this.#staleWatches().length === 0) return [];
+    const answers = [...this.#monitoredServers].map(async (client) => (await isAnswering(client)) || Promise.reject());
+    return Promise.any(answers).then(
+      () => [],
+      () => this.#staleWatches(),
+    );
   }
 
   /** Until `signal` is aborted, the process is unready whenever `check` returns a reason. */
@@ -146,6 +164,20 @@ export class Runtime {
   }
 }
 
-function describeWatch({ resource, options: { namespace } }: SharedInformer): string {
+/** Any answer counts, even a refusal, unless it is the credentials that are refused. */
+async function isAnswering(client: Client): Promise<boolean | undefined> {
+  const ask = async (signal: AbortSignal): Promise<boolean> => {
+    await client
+      .unlimited()
+      .with({ signal, retryTimeout: 0 })
+      .get(NAMESPACES, { name: 'default' }, { metadataOnly: true });
+    return true;
+  };
+  return withTimeout(client.clock, ANSWER_TIMEOUT, client.signal, ask).catch(
+    (error: unknown) => error instanceof ApiError && error.status !== 401,
+  );
+}
+
+export function describeWatch({ resource, options: { namespace } }: SharedInformer): string {
   return kindKey(resource) + (namespace ? ` in ${namespace}` : '');
 }

@@ -16,6 +16,7 @@ export function runWithLeaderElection(
   election: LeaderElection | undefined,
   start: (client: Client) => Service | Promise<Service>,
 ): Service {
+  runtime.monitorServer(client);
   let current: Service | undefined;
   let isLeading = false;
   const onStartedLeading = async (leading: Client): Promise<void> => {
