@@ -4,11 +4,15 @@ import { childController, inBackground, limiter } from '../base/async.ts';
 import { getOrSet, listSome } from '../base/collections.ts';
 import { describeProblem, describeRef, messageOf } from '../base/errors.ts';
 import { ensureCrd } from '../engine/index.ts';
+import { ApiError } from '../kube/api-error.ts';
+import type { NamespacedName } from '../kube/client.ts';
 import type { KindRule, ResolveKind } from '../kube/kind-resolver.ts';
 import { isNewVersion, type InformerOptions } from '../kube/shared-informer.ts';
 import { equal } from '../objects/data/values.ts';
-import { isBuiltInGroup, kindKey, parseRefKey } from '../objects/identity.ts';
+import { isBuiltInGroup, kindKey, objectKey, parseRefKey } from '../objects/identity.ts';
+import type { KubeObject } from '../objects/types.ts';
 import {
+  describeWatch,
   ReportedError,
   type EventRecorder,
   type Log,
@@ -48,6 +52,8 @@ export interface ManagerContext
   readonly informerOptions: InformerOptions;
   readonly resolve: ResolveKind;
   readonly events: EventRecorder;
+  /** The leader's Lease, under an election. */
+  readonly lease?: NamespacedName | undefined;
 }
 
 /** Metacontroller's default. Most webhooks are small servers that can queue only a few connections. */
@@ -83,6 +89,12 @@ export class ParentController {
     this.#mapper = new EventMapper(definition);
   }
 
+  /** Why the server refuses to show some parents or children, whose changes therefore go unnoticed. */
+  get watchError(): string | undefined {
+    const refused = this.#context?.cache.informers().find(({ error }) => error instanceof ApiError);
+    return refused && `${describeWatch(refused)} cannot be watched: ${messageOf(refused.error)}`;
+  }
+
   /** Starts the informers, and syncs nothing yet. `stop` must be called even if this fails. */
   async prepare(): Promise<void> {
     const definition = this.#definition;
@@ -103,6 +115,7 @@ export class ParentController {
     const cache = runtime.informerCache(watchClient, {
       onChange: (object, old, informer) =>
         isNewVersion(object, old) && this.#mapper.forEvent(object, old, informer).forEach(enqueue),
+      onError: () => this.#context && this.#onFailuresChanged(),
     });
     const watch = async <Rule extends KindRule>(rule: Rule): Promise<WatchedRule<Rule>> => {
       const resource = await resolve(rule);
@@ -125,12 +138,17 @@ export class ParentController {
     }
     for (const { informer } of revisions ? [...children, revisions] : children) this.#mapper.owned.add(informer);
 
-    const credential = credentialReader(client, runtime.informerPool, () => this.#queue?.retryFailed());
+    const credentialSources = new Map<string, KubeObject>();
+    const credential = credentialReader(client, runtime.informerPool, {
+      onRotated: () => this.#queue?.retryFailed(),
+      onRead: (source) => credentialSources.set(objectKey(source), source),
+    });
     const hooks = definition.hooks({ signal, credential, hosts, observe: hookMetrics(runtime, definition, signal) });
     const { customize: hook } = hooks;
     const related = hook && new RelatedObjects({ ...this.#manager, client: watchClient, signal, hook, enqueue });
     const watches = { cache, namespaces, children, related, revisions: revisions?.informer };
-    this.#context = { ...this.#manager, ...watches, definition, hooks, client, signal };
+    const credentialSecrets = () => credentialSources.values();
+    this.#context = { ...this.#manager, ...watches, definition, hooks, credentialSecrets, client, signal };
   }
 
   start(): void {
@@ -206,8 +224,8 @@ export class ParentController {
     if (this.failures.delete(key)) this.#onFailuresChanged();
   }
 
-  #report(key: string, sync: ParentSync, { problems, events }: SyncReport): void {
-    const { parent, state, writes, warnings, hadConflict } = sync;
+  #report(key: string, sync: ParentSync, { problems, warnings, events }: SyncReport): void {
+    const { parent, state, writes, hadConflict } = sync;
     const { events: recorder } = this.#manager;
     const about = { parent: describeRef(parseRefKey(key)) };
     for (const { action, object, fields } of writes)

@@ -14,7 +14,7 @@ import type { ControllerDefinition } from './definition.ts';
 import { controllerInformerOptions } from './informers.ts';
 import { COMPOSITES, DECORATORS } from './metacontroller/api.ts';
 import { definitionFromObject } from './metacontroller/definition.ts';
-import { controllerStatus } from './metacontroller/status.ts';
+import { controllerStatus, isMarkedStopped, type ControllerState } from './metacontroller/status.ts';
 import { bookkeeperFor } from './reconcile/context.ts';
 import { overwriteStatus } from './reconcile/status.ts';
 
@@ -27,13 +27,17 @@ interface ControllerEntry {
   running?: { readonly version: unknown; readonly controller: ParentController } | undefined;
   startError?: string | undefined;
   /** The status that was last written, without its times. */
-  published?: string;
+  published?: string | undefined;
   isGone?: boolean;
 }
 
 const DEFAULT_RETRY_INTERVAL = 30_000;
 /** When many parents fail at once, the controller's status is written once for all of them. */
 const STATUS_DEBOUNCE = 200;
+/** An informer does not announce that its watch is open again. */
+const WATCH_RECHECK = 1000;
+/** How long a process that stops may spend on saying so. */
+const LAST_WRITE_TIMEOUT = 2000;
 const PARENTS_FAIL = "Some parents fail to sync; see their Events, or this object's status";
 const TRANSITION_LEVELS = { Starting: 'debug', Started: 'info', Stopping: 'debug', Stopped: 'info' } as const;
 
@@ -52,7 +56,7 @@ export class ControllerManager {
   constructor(
     runtime: Runtime,
     client: Client,
-    settings: ControllerSettings & Pick<ManagerContext, 'strategy' | 'revisionNamespace'>,
+    settings: ControllerSettings & Pick<ManagerContext, 'strategy' | 'revisionNamespace' | 'lease'>,
   ) {
     const { clock, signal = new AbortController().signal } = client;
     const { resolve, refresh } = kindResolver(client);
@@ -70,8 +74,10 @@ export class ControllerManager {
       runtime.log.write('debug', 'cannot publish the status', { controller, error: messageOf(error) });
     this.#statuses = new WorkQueue({ ...pace, workers: 2, handle: (key) => this.#updateStatus(key), onError });
     this.stopped = untilAborted(signal).then(async () => {
-      await this.#changes.untilIdle();
-      await Promise.all([...this.#entries.values()].map(async ({ running }) => running?.controller.stop()));
+      await Promise.all([this.#changes.untilIdle(), this.#statuses.untilIdle()]);
+      const stop = async (entry: ControllerEntry) =>
+        Promise.all([entry.running?.controller.stop(), this.#publishStopped(entry)]);
+      await Promise.all([...this.#entries.values()].map(stop));
     });
   }
 
@@ -101,7 +107,13 @@ export class ControllerManager {
     const { name, uid, generation, labels, annotations } = object.metadata;
     // Hooks are sent the controller's object, so its labels and annotations count as well as its spec.
     const version = JSON.stringify([uid, generation, labels, annotations]);
-    this.#set(`${object.kind}/${name}`, { version, object, isGone });
+    const key = `${object.kind}/${name}`;
+    this.#set(key, { version, object, isGone });
+    // The process that this one has replaced may stop later than this one has started.
+    const entry = this.#entries.get(key);
+    if (!entry?.published || !isMarkedStopped(object)) return;
+    entry.published = undefined;
+    this.#statuses.add(key);
   }
 
   #set(key: string, { version, definition, object, isGone = false }: ControllerEntry): void {
@@ -116,6 +128,8 @@ export class ControllerManager {
     if (!entry || (!entry.isGone && entry.running?.version === entry.version)) return;
     if (entry.isGone) {
       await this.#stop(key, entry);
+      // The object may still exist, with labels that this process does not select.
+      await this.#publishStopped(entry);
       if (entry.isGone) this.#entries.delete(key);
       return;
     }
@@ -173,19 +187,33 @@ export class ControllerManager {
   }
 
   async #updateStatus(key: string): Promise<void> {
-    const { client, namespace } = this.#context;
     const entry = this.#entries.get(key);
-    if (!entry?.object || entry.isGone || namespace) return;
-    const { object, startError, running } = entry;
-    const failures = running?.controller.failures ?? new Map<string, string>();
-    const status = controllerStatus(object, startError, failures, client.clock.now());
+    if (!entry || entry.isGone || !(entry.running ?? entry.startError)) return;
+    const { failures, watchError } = entry.running?.controller ?? {};
+    if (watchError) this.#statuses.addAfter(key, WATCH_RECHECK);
+    const state = { startError: entry.startError, watchError, failures, lease: this.#context.lease };
+    if ((await this.#publish(this.#context.client, entry, state)) && failures?.size)
+      this.#record(entry, 'Warning', 'SyncError', PARENTS_FAIL);
+  }
+
+  /** Only an attempt. The client of a leader that has lost its Lease refuses, since the status is then its successor's. */
+  async #publishStopped(entry: ControllerEntry): Promise<void> {
+    const client = this.#context.client.detached().with({ signal: AbortSignal.timeout(LAST_WRITE_TIMEOUT) });
+    await this.#publish(client, entry, { isStopped: true }).catch(() => {});
+  }
+
+  /** Returns whether the state is news. */
+  async #publish(client: Client, entry: ControllerEntry, state: ControllerState): Promise<boolean> {
+    const { object } = entry;
+    if (!object || this.#context.namespace) return false;
+    const status = controllerStatus(object, state, client.clock.now());
     // Metacontroller's own CRD drops the status, so comparing with the stored one is not enough.
-    const timeless = JSON.stringify(controllerStatus({ ...object, status: undefined }, startError, failures, 0));
-    if (timeless === entry.published) return;
+    const timeless = JSON.stringify(controllerStatus({ ...object, status: undefined }, state, 0));
+    if (timeless === entry.published) return false;
     const resource = object.kind === COMPOSITES.kind ? COMPOSITES : DECORATORS;
     if (!equal(status, object.status))
       await overwriteStatus(bookkeeperFor(client, this.#cache), resource, object, status);
-    if (failures.size > 0) this.#record(entry, 'Warning', 'SyncError', PARENTS_FAIL);
     entry.published = timeless;
+    return true;
   }
 }

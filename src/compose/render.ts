@@ -1,12 +1,13 @@
 // Runs a hook on objects from files, with no cluster.
 
-import { describeRef, failOn, TrueupError } from '../base/errors.ts';
+import { describeRef, failOn, TrueupError, type Problem } from '../base/errors.ts';
 import { isClusterScoped } from '../engine/index.ts';
 import type { KindRule } from '../kube/kind-resolver.ts';
 import { STANDARD_VERBS, type Resource } from '../kube/resource.ts';
 import { at, stringAt } from '../objects/data/values.ts';
 import { CRD, kindKey, kindKeyOf, pluralOf, refOf, splitApiVersion } from '../objects/identity.ts';
 import { foldStringData } from '../objects/normalise.ts';
+import { scrubberFor } from '../objects/redact.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { FileTracker } from '../sources/index.ts';
 import {
@@ -17,12 +18,13 @@ import {
   type ParentRule,
 } from './definition.ts';
 import { credentialIn } from './hooks/credentials.ts';
-import { redactedProblems } from './hooks/errors.ts';
+import { redactedProblems, redactedValue } from './hooks/redact.ts';
 import { parseHookResponse, type HookResponse } from './hooks/response.ts';
 import { loadControllers, type ControllerIo } from './load.ts';
 import { desiredChildren } from './reconcile/desired.ts';
 import { callCustomizeHook, matchesRelatedRule } from './related.ts';
 
+/** Only the children may show a Secret's value. */
 export interface RenderedParent extends HookResponse {
   readonly parent: KubeObject;
 }
@@ -64,10 +66,14 @@ export async function renderChildren(
     const isParent = (object: KubeObject, rule: ParentRule): boolean =>
       kindKeyOf(object) === kindKey(resolve(rule)) && matchesParentRule(rule, object);
     for (const parent of objects.filter((object) => definition.parents.some((rule) => isParent(object, rule)))) {
+      let scrub = scrubberFor(objects);
       try {
-        rendered.push(await renderOne(definition, parent, objects, resolve, options));
+        const { children, problems, ...said } = await renderOne(definition, parent, objects, resolve, options);
+        scrub = scrubberFor([...objects, ...children]);
+        failOn(problems);
+        rendered.push({ ...(redactedValue(said, scrub) as typeof said), parent, children });
       } catch (error) {
-        const problems = redactedProblems(error, (text) => text);
+        const problems = redactedProblems(error, scrub);
         throw new TrueupError(problems.map((problem) => ({ object: refOf(parent), ...problem })));
       }
     }
@@ -89,7 +95,7 @@ async function renderOne(
   objects: readonly KubeObject[],
   resolve: (rule: KindRule) => Resource,
   { finalizing, hosts, signal }: RenderChildrenOptions,
-): Promise<RenderedParent> {
+): Promise<HookResponse & { problems: Problem[] }> {
   const ofKind = (kind: string): KubeObject[] =>
     objects.filter((object) => kindKeyOf(object) === kind && object !== parent);
   const named = (kind: string, namespace: string | undefined, name: string): KubeObject | undefined =>
@@ -124,8 +130,9 @@ async function renderOne(
   const returned = await hook.call({ parent, children, related, finalizing }, signal);
   const response = parseHookResponse(returned, definition.kind, hook.isStrict);
   const { desired, unownable } = desiredChildren(definition, rules, parent, response.children);
-  failOn([...unownable, ...[...desired.values()].flatMap(({ problems }) => problems)]);
-  return { ...response, parent, children: [...desired.values()].map(({ object }) => object) };
+  const problems = [...unownable, ...[...desired.values()].flatMap((child) => child.problems)];
+  const accepted = [...desired.values()].map(({ object }) => object);
+  return { ...response, problems, children: problems.length > 0 ? response.children : accepted };
 }
 
 /** With no server to ask, a kind is taken from a CRD or an object in the files, or else guessed from its plural. */

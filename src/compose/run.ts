@@ -52,8 +52,10 @@ export async function controllerService(
       ? new ServerSideChildStrategy(serverSideApply.fieldManager ?? 'metacontroller')
       : new ThreeWayChildStrategy();
     const revisionNamespace = namespace ?? leaseNamespace ?? cluster.namespace;
+    const leaseName = options.leaseName ?? defaultLeaseName(definitions, labelSelector);
+    const lease = options.leaderElect ? { namespace: leaseNamespace ?? revisionNamespace, name: leaseName } : undefined;
     const start = (leading: Client): ControllerManager => {
-      manager = new ControllerManager(runtime, leading, { ...options, strategy, revisionNamespace });
+      manager = new ControllerManager(runtime, leading, { ...options, strategy, revisionNamespace, lease });
       if (paths.length > 0) manager.run(definitions);
       else manager.watchCluster(labelSelector);
       return manager;
@@ -73,11 +75,7 @@ export async function controllerService(
     };
     if (options.watch) void inBackground(reloadForever());
 
-    const lease = {
-      namespace: leaseNamespace ?? revisionNamespace,
-      name: options.leaseName ?? defaultLeaseName(definitions, labelSelector),
-    };
-    return runWithLeaderElection(runtime, client, options.leaderElect ? { lease } : undefined, start);
+    return runWithLeaderElection(runtime, client, lease && { lease }, start);
   };
 }
 

@@ -5,7 +5,8 @@ import type { KubeObject } from './types.ts';
 
 export interface ConditionUpdate {
   readonly type: string;
-  readonly holds: boolean;
+  /** Undefined for the status `Unknown`. */
+  readonly holds: boolean | undefined;
   readonly reason: string;
   readonly message?: string | undefined;
 }
@@ -16,7 +17,7 @@ export function conditionFor(
   { type, holds, reason, message = '' }: ConditionUpdate,
   now: number,
 ): JsonObject {
-  const [earlier, status] = [conditionOf(object, type), holds ? 'True' : 'False'];
+  const [earlier, status] = [conditionOf(object, type), holds === undefined ? 'Unknown' : holds ? 'True' : 'False'];
   const lastTransitionTime =
     (earlier?.status === status && stringAt(earlier, 'lastTransitionTime')) || timestampOf(now);
   return { type, status, reason, message, lastTransitionTime };

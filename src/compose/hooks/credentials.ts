@@ -10,13 +10,18 @@ import type { KubeObject } from '../../objects/types.ts';
 import type { HookContext } from '../definition.ts';
 
 /** Reads credentials from watches, so that a rotation takes effect at once. */
-export function credentialReader(client: Client, pool: InformerPool, onRotated: () => void): HookContext['credential'] {
+export function credentialReader(
+  client: Client,
+  pool: InformerPool,
+  { onRotated, onRead }: { onRotated: () => void; onRead: (source: KubeObject) => void },
+): HookContext['credential'] {
   const cache = new InformerCache(client, { onChange: onRotated }, pool);
   return async (ref, key) => {
     const resource = ref.kind === 'Secret' ? SECRETS : CONFIG_MAPS;
     const informer = cache.informerFor(resource, { namespace: ref.namespace, name: ref.name });
     // A role that was written for Metacontroller may allow `get` and not `watch`.
     const source = informer.hasSynced && !informer.error ? informer.get(ref) : await client.get(resource, ref);
+    if (source) onRead(source);
     const value = credentialIn(source, key);
     if (value !== undefined) return value;
     throw new TrueupError({

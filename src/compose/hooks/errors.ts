@@ -1,8 +1,4 @@
-import { problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
-import type { Scrub } from '../../objects/redact.ts';
-
-const MAX_OUTPUT_READ = 1024 * 1024;
-const MAX_OUTPUT_SHOWN = 300;
+import { TrueupError } from '../../base/errors.ts';
 
 /** The hook has asked to be called later. The parent's sync has not failed. */
 export class ThrottledError extends Error {
@@ -23,12 +19,4 @@ export class HookError extends TrueupError {
     super({ code, message });
     this.output = output;
   }
-}
-
-/** The error's problems, with the hook's output if there is any. It is scrubbed first, as a cut could split a value. */
-export function redactedProblems(error: unknown, scrub: Scrub): readonly Problem[] {
-  const output =
-    error instanceof HookError ? scrub(error.output.slice(0, MAX_OUTPUT_READ)).replace(/\s+/g, ' ').trim() : '';
-  const quoted = output && `: ${output.slice(0, MAX_OUTPUT_SHOWN)}${output.length > MAX_OUTPUT_SHOWN ? '…' : ''}`;
-  return problemsOf(error).map((problem) => ({ ...problem, message: scrub(problem.message) + quoted }));
 }

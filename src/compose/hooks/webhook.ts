@@ -4,6 +4,7 @@ import { describeDuration, onAbort } from '../../base/clock.ts';
 import { codeOf, messageOf } from '../../base/errors.ts';
 import { parseJson, stringifyJson } from '../../objects/data/json.ts';
 import { objectKey } from '../../objects/identity.ts';
+import { scrubberForValues } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type {
   ControllerHook,
@@ -68,8 +69,8 @@ export class Webhook implements ControllerHook<SyncRequest>, CustomizeHook {
     if (cached && (status === 304 || status === 412)) return this.#parse(cached.text);
     if (status === 429) throw new ThrottledError(delayOf(received['retry-after']));
     if (status !== 200) {
-      const secret = authorization?.slice(authorization.indexOf(' ') + 1);
-      const output = secret ? text.replaceAll(secret, '(hidden)') : text;
+      // Basic authentication encodes two values as one, which no Secret holds.
+      const output = scrubberForValues([authorization?.slice(authorization.indexOf(' ') + 1)])(text);
       throw new HookError('HookFailed', `${this.#title} answered with HTTP ${status}`, output);
     }
     const response = this.#parse(text);

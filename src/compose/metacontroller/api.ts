@@ -119,6 +119,7 @@ const status = z.object({
     .array(z.object({ parent: text, message: text }))
     .describe('Of the first parents that fail.')
     .optional(),
+  lease: z.object(named).describe("The leader's Lease. This status holds only while that is renewed.").optional(),
 });
 
 const APPROVAL = { 'api-approved.kubernetes.io': 'unapproved, an implementation of the Metacontroller API' };

@@ -157,7 +157,7 @@ export class ChildReconciler {
   }
 
   async #write(child: DesiredChild, live: KubeObject | undefined): Promise<void> {
-    const { context, hotLoops, writes, warnings } = this.#sync;
+    const { context, hotLoops, writes, rawWarnings } = this.#sync;
     const { key, ref, resource, method } = child;
     const input = childInput(this.#sync, child, live);
     if (live?.metadata.deletionTimestamp) return;
@@ -181,8 +181,9 @@ export class ChildReconciler {
     written();
     this.#upToDate.set(key, body);
     writes.push(write);
+    const scrub = scrubberFor([body]);
     for (const warning of applied.response.warnings)
-      warnings.push({ code: 'ServerWarning', object: ref, message: scrubberFor([body])(warning) });
+      rawWarnings.push({ code: 'ServerWarning', object: ref, message: scrub(warning) });
   }
 
   #checkNameIsFree({ key, ref, resource }: DesiredChild): void {
@@ -239,7 +240,7 @@ export class ChildReconciler {
     const object = refOf(live);
     const reason = await manager.whyProtected(object, live.metadata);
     if (!reason) return false;
-    this.#sync.warnings.push({ code: reason.code, object, message: `is left as it is, since ${reason.message}` });
+    this.#sync.rawWarnings.push({ code: reason.code, object, message: `is left as it is, since ${reason.message}` });
     this.#sync.requeueAfter(this.#protectionPollInterval);
     return true;
   }

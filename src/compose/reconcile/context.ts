@@ -33,6 +33,8 @@ export type WatchedRule<Rule> = ResolvedRule<Rule> & { readonly informer: Shared
 export interface ReconcileContext {
   readonly definition: ControllerDefinition;
   readonly hooks: ControllerHooks;
+  /** The Secrets from which the hooks' credentials were last read. */
+  readonly credentialSecrets: () => Iterable<KubeObject>;
   readonly client: Client;
   readonly signal: AbortSignal;
   /** The informers of parents, children and ControllerRevisions. */
@@ -66,6 +68,8 @@ export class ParentState {
   readonly writes: WriteHistory = new Map();
   /** Of the status that was last sent and the one that it left stored. Empty if none has had to be sent. */
   statusDigest: string | undefined;
+  /** Whether the parent's schema has room for the condition `SyncError`. Undefined until a sync has failed. */
+  keepsSyncError: boolean | undefined;
   /** The events in the hook's last response. */
   events: readonly HookEvent[] = [];
 
@@ -90,9 +94,9 @@ export class ParentSync {
   decision: SyncDecision | undefined;
 
   readonly writes: ChildWrite[] = [];
-  /** These may quote a Secret. `reconcileParent` returns the ones that are fit to show. */
+  /** These two may quote a Secret. `reconcileParent` returns the ones that are fit to show. */
   readonly rawProblems: Problem[] = [];
-  readonly warnings: Problem[] = [];
+  readonly rawWarnings: Problem[] = [];
   /** The keys of desired children whose name is taken by somebody else's object. */
   readonly nameConflicts: string[] = [];
   /** The sync stopped early, so having no problems does not mean that the parent has recovered. */

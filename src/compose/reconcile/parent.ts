@@ -5,26 +5,27 @@ import { byText } from '../../base/collections.ts';
 import { describeProblem, TrueupError, type Problem } from '../../base/errors.ts';
 import { ConflictError, ResourceManager } from '../../engine/index.ts';
 import { formatPath } from '../../objects/data/path.ts';
-import { equal, isMap, own } from '../../objects/data/values.ts';
+import { equal, isMap, listAt, numberAt, own } from '../../objects/data/values.ts';
 import { isBuiltInGroup, objectKey, refOf } from '../../objects/identity.ts';
 import { withAnnotations, withFinalizer } from '../../objects/metadata.ts';
-import { foldStringData } from '../../objects/normalise.ts';
-import { isSecret, scrubberFor, type Scrub } from '../../objects/redact.ts';
+import { scrubberFor, type Scrub } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { isSwitchedOn, PAUSE_ACKNOWLEDGED_ANNOTATION, PAUSED_ANNOTATION } from '../../objects/well-known.ts';
 import { finalizerOf, hasFinalizer, matchesParentRule } from '../definition.ts';
-import { redactedProblems, ThrottledError } from '../hooks/errors.ts';
+import { ThrottledError } from '../hooks/errors.ts';
+import { redactedEvent, redactedProblem, redactedProblems, redactedStatus } from '../hooks/redact.ts';
 import type { HookEvent } from '../hooks/response.ts';
 import { ChildReconciler, REQUEUE_AFTER_CONFLICT } from './children.ts';
 import { claimChildren } from './claim.ts';
 import type { ParentSync } from './context.ts';
 import type { SyncDecision } from './desired.ts';
-import { syncErrorFor, withCondition, withoutSyncError, writeStatus } from './status.ts';
+import { keepsSyncError, syncErrorFor, withCondition, withoutSyncError, writeStatus } from './status.ts';
 import { callSyncHook } from './sync-hook.ts';
 
 /** What a sync has to say about its parent. It holds no value of a Secret. */
 export interface SyncReport {
   readonly problems: readonly Problem[];
+  readonly warnings: readonly Problem[];
   /** Undefined if the hook gave no response. */
   readonly events: readonly HookEvent[] | undefined;
 }
@@ -44,13 +45,15 @@ export async function reconcileParent(sync: ParentSync): Promise<SyncReport> {
   };
   await runHook(sync).catch(onError);
   const { decision } = sync;
+  const scrub = scrubberOf(sync);
   if (!sync.hadConflict && (decision || errors.length > 0))
-    await reportStatus(sync, generation, problemsToShow(sync, errors)).catch(onError);
+    await reportStatus(sync, generation, problemsToShow(sync, errors, scrub), scrub).catch(onError);
   sync.hotLoops.forgetQuiet();
   sync.requeueAfter((decision?.resyncAfterSeconds ?? Infinity) * 1000);
   return {
-    problems: problemsToShow(sync, errors),
-    events: decision?.events.map((event) => ({ ...event, message: scrubberOf(sync)(event.message) })),
+    problems: problemsToShow(sync, errors, scrub),
+    warnings: sync.rawWarnings.map((warning) => redactedProblem(warning, scrub)),
+    events: decision?.events.map((event) => redactedEvent(event, scrub)),
   };
 }
 
@@ -111,7 +114,9 @@ async function observeChildren(sync: ParentSync): Promise<void> {
 
 /** Writes a decorator's status, and then its labels, its annotations and the removal of its finalizer. */
 async function decorate(sync: ParentSync, decision: SyncDecision, isFinalized: boolean): Promise<void> {
-  if (decision.status) await writeStatus(sync, decision.status);
+  // The hook returns other controllers' conditions along with its own, and changing those would start a fight.
+  const stored = listAt(sync.parent.status, 'conditions');
+  if (decision.status) await writeStatus(sync, redactedStatus(decision.status, scrubberOf(sync), stored));
   const plain = isFinalized ? withFinalizer(sync.parent, finalizerOf(sync.context.definition), false) : sync.parent;
   const metadata = { ...plain.metadata };
   const fields = (['labels', 'annotations'] as const).flatMap((name) => {
@@ -139,23 +144,33 @@ async function isParentProtected(sync: ParentSync): Promise<boolean> {
 }
 
 /** A composite's status. That of a built-in kind belongs to Kubernetes, unless the hook returns one. */
-async function reportStatus(sync: ParentSync, generation: number | undefined, problems: Problem[]): Promise<void> {
+async function reportStatus(
+  sync: ParentSync,
+  generation: number | undefined,
+  problems: Problem[],
+  scrub: Scrub,
+): Promise<void> {
   const { parent, decision, rule, context } = sync;
   const isCustom = !isBuiltInGroup(rule.resource.group);
   if (!isComposite(sync) || !rule.resource.hasStatus || !(isCustom || decision?.status)) return;
   const previous = withoutSyncError(parent).status;
   let status = isMap(previous) ? previous : undefined;
-  if (decision) status = { ...decision.status, ...(isCustom && { observedGeneration: generation }) };
+  if (decision)
+    status = { ...redactedStatus(decision.status ?? {}, scrub), ...(isCustom && { observedGeneration: generation }) };
   if (decision?.updated) status = withCondition(status, decision.updated);
 
   const message = problems.slice(0, MAX_PROBLEMS_IN_STATUS).map(describeProblem).join('\n');
   if (isCustom && message && Array.isArray(status?.conditions ?? [])) {
     try {
-      return await writeStatus(sync, withCondition(status, syncErrorFor(parent, message, context.client.clock.now())));
+      const failing = withCondition(status, syncErrorFor(parent, message, context.client.clock.now()));
+      if (await keepsSyncError(sync, failing)) return await writeStatus(sync, failing);
     } catch {
       // If the parent's schema rejects the condition, the status goes without it, and only the Event has the error.
     }
   }
+  // With no condition to say that the sync has failed, the new generation must not look done.
+  if (isCustom && message && decision)
+    status = { ...status, observedGeneration: numberAt(previous, 'observedGeneration') ?? 0 };
   if (status && (decision || !equal(status, parent.status))) await writeStatus(sync, status);
 }
 
@@ -164,17 +179,20 @@ async function updateParent(sync: ParentSync, changed: KubeObject): Promise<void
 }
 
 /** Sorted, so that the same failures always make the same status. */
-function problemsToShow(sync: ParentSync, errors: readonly unknown[]): Problem[] {
+function problemsToShow(sync: ParentSync, errors: readonly unknown[], scrub: Scrub): Problem[] {
   const found = [...(sync.decision?.unownable ?? []), ...sync.rawProblems].sort(byText(describeProblem));
   const all = found.length > 0 ? [...errors, new TrueupError(found)] : errors;
-  return all.flatMap((error) => redactedProblems(error, scrubberOf(sync)));
+  return all.flatMap((error) => redactedProblems(error, scrub));
 }
 
-/** Hides the values of every Secret that the hook was sent, or has returned. */
-function scrubberOf({ parent, observed, related, decision }: ParentSync): Scrub {
-  const children = [...observed.values(), ...(decision?.desired.values() ?? [])].map(({ object }) => object);
-  const objects = [parent, ...children, ...related.flatMap((group) => group.objects)];
-  const secrets = objects.filter(isSecret).map((secret) => ({ ...secret }));
-  secrets.forEach(foldStringData);
-  return scrubberFor(secrets);
+/** Hides the values of every Secret that the hook was sent or has returned, and the hook's own credentials. */
+function scrubberOf({ parent, observed, related, decision, context }: ParentSync): Scrub {
+  return scrubberFor([
+    parent,
+    ...[...observed.values()].map(({ object }) => object),
+    ...related.flatMap((group) => group.objects),
+    ...(decision?.children ?? []),
+    ...[...(decision?.desired.values() ?? [])].map(({ object }) => object),
+    ...context.credentialSecrets(),
+  ]);
 }

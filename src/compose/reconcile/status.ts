@@ -39,6 +39,14 @@ export function withoutSyncError(parent: KubeObject): KubeObject {
   return Object.keys(status).length > 0 ? { ...parent, status } : (omit(parent, ['status']) as KubeObject);
 }
 
+/** Whether the parent's schema stores the `SyncError` condition of this status. A dry run tells, once. */
+export async function keepsSyncError(sync: ParentSync, status: JsonObject): Promise<boolean> {
+  const { parent, rule, bookkeeper, state } = sync;
+  if (syncErrorIn(parent.status)) return true;
+  const stored = () => overwriteStatus(bookkeeper, rule.resource, parent, status, { dryRun: true });
+  return (state.keepsSyncError ??= syncErrorIn((await stored()).status) !== undefined);
+}
+
 /**
  * A schema may drop or default part of a status, so that the stored one never equals the sent one. That pair is
  * remembered, and not sent again.
@@ -82,7 +90,7 @@ export function overwriteStatus(
 }
 
 function digestOfPair(sent: JsonObject, stored: unknown): string {
-  // If the schema drops the SyncError condition, its time is new at every sync, and must not count.
+  // If the schema drops the SyncError condition's time, that is new at every sync, and must not count.
   const error = syncErrorIn(sent);
   const timeless = isMap(error) ? withCondition(sent, { ...error, lastTransitionTime: '' }) : sent;
   return hash('sha256', stringifyJson([timeless, stored]), 'base64');

@@ -29,6 +29,11 @@ function holds(object: KubeObject, type: string): Condition | undefined {
   return condition?.status === 'True' ? condition : undefined;
 }
 
+/** The condition that a controller gives a parent whose sync fails. The rest of the status may still say ready. */
+export function syncErrorOf(object: KubeObject): Condition | undefined {
+  return holds(object, 'SyncError');
+}
+
 export function explain(detail: Condition | undefined, otherwise: string): string {
   return [detail?.reason, detail?.message].filter(Boolean).join(': ') || otherwise;
 }
@@ -54,6 +59,9 @@ export function hasReadiness(kind: GroupKind): boolean {
 
 export function readinessOf(object: KubeObject): Readiness {
   if (object.metadata.deletionTimestamp) return { state: 'terminating', message: terminationBlockers(object) };
+  const syncError = syncErrorOf(object);
+  // Not `failed`, since the controller keeps trying, and its hook may be a Pod that is still starting.
+  if (syncError) return progressing(explain(syncError, 'its sync fails'));
   if (isOutdated(object)) return UNOBSERVED;
   const [reconciling, stalled] = [holds(object, 'Reconciling'), holds(object, 'Stalled')];
   if (stalled && !isOutdated(object, stalled)) return failed(explain(stalled, 'stalled'));

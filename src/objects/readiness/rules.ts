@@ -4,7 +4,16 @@ import { messageOf, TrueupError } from '../../base/errors.ts';
 import { isMap, mapValues } from '../data/values.ts';
 import { kindKey, kindKeyOf, type GroupKind } from '../identity.ts';
 import type { KubeObject } from '../types.ts';
-import { failed, hasReadiness, isOutdated, progressing, readinessOf, ready, type Readiness } from './readiness.ts';
+import {
+  failed,
+  hasReadiness,
+  isOutdated,
+  progressing,
+  readinessOf,
+  ready,
+  syncErrorOf,
+  type Readiness,
+} from './readiness.ts';
 
 /** The expressions see the object as `self`, and its `metadata`, `spec` and `status` by those names. */
 export interface ReadinessRule {
@@ -40,7 +49,8 @@ export async function statusReaderFor(rules: readonly ReadinessRule[]): Promise<
     covers: (kind) => hasReadiness(kind) || hasRuleFor(kind),
     readinessOf(object) {
       const custom = compiled.get(kindKeyOf(object)) ?? compiled.get(object.kind);
-      if (!custom || isOutdated(object) || object.metadata.deletionTimestamp) return readinessOf(object);
+      if (!custom || isOutdated(object) || syncErrorOf(object) || object.metadata.deletionTimestamp)
+        return readinessOf(object);
       if (custom.failed?.(object) === true) return failed(`${custom.rule.failed} is true`);
       const verdict = custom.ready(object);
       if (verdict === true) return ready();
