@@ -2,7 +2,10 @@
 // for the sample, and `goOn` runs today's command. `goOn` cannot count on any file of `make` but those in `stored`.
 
 import { expect } from 'vitest';
-import { CRDS } from '../../src/kube/resource.ts';
+import { CRDS } from '../support/backup.js';
+import { decoded } from '../support/fixture.js';
+import { configMap, crd, deployment, secret, widget } from '../support/objects.js';
+import { eventually } from '../support/process.js';
 
 const inNamespace = (prefix, namespace, plural) => `${prefix}/namespaces/${namespace}/${plural}`;
 const configMaps = (namespace) => inNamespace('/api/v1', namespace, 'configmaps');
