@@ -5,7 +5,7 @@ import {
   appNotFound,
   AppNotFoundError,
   isFleetWide,
-  isStuck,
+  needsOperator,
   readStatus,
   releaseIn,
   shownRevisions,
@@ -102,10 +102,12 @@ async function releasesIn(
 }
 
 function stateOf(status: AppStatus, isBehind: boolean): ClusterStatusState {
-  const { drifted, lastRun, objects, ready } = status;
+  const { drifted, lastRun, objects, ready, sync } = status;
   if (drifted) return 'drifted';
-  if (lastRun === 'failed' || isStuck(status) || objects.some(({ state, kept }) => state === 'failed' && !kept))
+  if (lastRun === 'failed' || needsOperator(sync) || objects.some(({ state, kept }) => state === 'failed' && !kept))
     return 'failed';
+  // A sync that was stopped on purpose may have been retired, so its source counts only if it was paused.
+  if (sync?.differsFromSource && sync.paused) return 'drifted';
   if (isBehind) return 'behind';
   return ready && lastRun === 'succeeded' ? 'ready' : 'written';
 }

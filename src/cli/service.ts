@@ -25,6 +25,7 @@ export async function runService(
   const isJson = flags.output ? flags.output === 'json' : !session.err.isTerminal;
   const view = new LogView(session.err, isJson, flags.logLevel ?? 'info');
   const runtime = new Runtime(new Log((entry) => view.write(entry)));
+  session.onSlowPlugin = (command) => runtime.log.write('warn', 'waiting for the credential plugin', { command });
   const running = childController(session.signal);
   let service: Service | undefined;
   try {

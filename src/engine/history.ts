@@ -132,6 +132,12 @@ export function wasRolledBack(plan: Plan): boolean {
   return undoes !== undefined && undoes === digestOfPlan(data);
 }
 
+/** @internal The digest of the revision that the plan would leave. Undefined if it covers only some components. */
+export function revisionDigestOf(plan: Plan): string | undefined {
+  const data = Plan.dataOf(plan);
+  return data.components ? undefined : digestOfPlan(data);
+}
+
 /** @internal Whether applying the plan would add a revision, unlike a repair of drift. */
 export function addsRevision(plan: Plan): boolean {
   const data = Plan.dataOf(plan);

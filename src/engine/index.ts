@@ -23,6 +23,7 @@ export {
   desiredStateOf,
   markRevisionReady,
   restoreRequest,
+  revisionDigestOf,
   undoOf,
   wasRolledBack,
   type Undo,
@@ -64,7 +65,7 @@ export { fingerprintOf, savedPlanFilter } from './plan/saved-plan-filter.ts';
 export { isSelected } from './plan/selection.ts';
 export { ChunkStore, splitIntoChunks, type StoredChunk } from './record/chunks.ts';
 export { fleetMembershipOf, recordFleetMembership, type FleetMembership } from './record/fleet-membership.ts';
-export { isGood, type Release, type RevisionMetadata, type StoredRevision } from './record/history.ts';
+export { commitOf, isGood, type Release, type RevisionMetadata, type StoredRevision } from './record/history.ts';
 export {
   amendInventory,
   newDigestKey,
@@ -99,4 +100,5 @@ export { AppLease, type LeaseHandle } from './run/app-lease.ts';
 export { apply, deleteApp, execute, type ApplyOptions } from './run/apply.ts';
 export type { ApplyEvent, ApplyResult, Outcome } from './run/events.ts';
 export type { Host } from './run/execution.ts';
-export { isStuck, readStatus, type AppStatus, type ObjectStatus } from './status.ts';
+export { readStatus, type AppStatus, type ObjectStatus } from './status.ts';
+export { describeDeath, needsOperator, checkSyncStatus, wasSourceRolledBack } from './sync-report.ts';

@@ -25,12 +25,15 @@ import { findDrift, type RecordedMember } from './plan/fast-path.ts';
 import { LabelSearch } from './plan/label-search.ts';
 import type { AppOptions, PlanOptions } from './plan/library.ts';
 import { DEFAULT_CONCURRENCY } from './plan/planner.ts';
+import { ControllerLeases } from './record/controller-lease.ts';
+import { undoneRevision } from './record/history.ts';
 import { lastRunOf, readApplySetParent, type ApplySetParent } from './record/parent.ts';
 import { releaseIn } from './record/release.ts';
 import { readSyncRecord } from './record/sync-record.ts';
 import type { SyncStatus } from './record/sync-status.ts';
 import { Autoscalers, REPLICAS } from './resource/server-side/autoscalers.ts';
 import type { Drift } from './resource/server-side/drift.ts';
+import { checkSyncStatus } from './sync-report.ts';
 
 /** One object's readiness and drift. */
 export interface ObjectStatus {
@@ -55,6 +58,8 @@ export interface AppStatus {
   readonly lastRun: RunState;
   /** The latest in the history. */
   readonly revision?: Pick<Revision, 'number' | 'release' | 'ready' | 'description' | 'rollout'>;
+  /** The revision that the latest one has rolled back automatically. */
+  readonly rolledBack?: Pick<Revision, 'number' | 'description'>;
   /** If `trueup sync` has ever run for the app. */
   readonly sync?: SyncStatus & { readonly paused?: string };
   /** Whether every declared member is ready. */
@@ -120,23 +125,28 @@ async function computeStatus(
   const members = [...search.found.values()].filter(
     ({ key, object }) => inventory.has(key) || isApplySetMember(object.metadata, app, undefined),
   );
-  const [childrenOf, compared] = await Promise.all([
+  const [childrenOf, compared, sync] = await Promise.all([
     descendantsOf(client, discovery, members),
     findDrift(search, recordedMembers(members, parent, discovery, statusReader), parent.key ?? Buffer.alloc(0)),
+    checkSyncStatus(client, app, record, parent.history),
   ]);
   const drifts = new Map(compared.map(({ member, ...rest }) => [member.key, rest]));
   const unproven = compared.filter(
     ({ drift }) => drift.lost.length === 0 && !['same', 'changed'].includes(drift.values),
   );
-  const autoscalers = new Autoscalers();
+  const [autoscalers, leases] = [new Autoscalers(), new ControllerLeases(client)];
 
   const present = members.map(async ({ key, object }): Promise<ObjectStatus> => {
     const entry = inventory.get(key);
     const found = drifts.get(key);
     const drift = found && (await describeDrift(client, autoscalers, found.drift, found.live));
     const protectedBy = await protection.reasonFor(refOf(object), object.metadata);
+    const tree = treeOf(object, childrenOf, statusReader);
+    const stale = tree.state === 'ready' ? await leases.check(object) : undefined;
     return {
-      ...treeOf(object, childrenOf, statusReader),
+      ...tree,
+      // A Lease that may not be read is only mentioned, or a rollout on narrow rights would never end.
+      ...(stale?.state === 'failed' ? stale : stale && { message: stale.message }),
       ...(drift && { drift }),
       ...(entry?.retired && { kept: true }),
       ...(protectedBy && { protected: protectedBy.message }),
@@ -158,7 +168,7 @@ async function computeStatus(
   const objects = (await Promise.all([...present, ...absent])).sort(
     byText(({ object }) => `${object.namespace} ${refKey(object)}`),
   );
-  const latest = parent.history.at(-1);
+  const [latest, rolledBack] = [parent.history.at(-1), undoneRevision(parent.history)];
   const summary = {
     app: app.name,
     namespace: app.namespace,
@@ -172,18 +182,14 @@ async function computeStatus(
         ...(latest.rollout && { rollout: latest.rollout }),
       },
     }),
-    ...(record?.status && { sync: { ...record.status, ...(record.paused && { paused: record.paused }) } }),
+    ...(rolledBack && { rolledBack }),
+    ...(sync && { sync }),
     ready: objects.every(({ state, kept }) => kept ?? state === 'ready'),
     drifted: objects.some((member) => member.drift !== undefined && !member.protected),
     objects,
     warnings: parent.inventory ? unprovenWarnings(unproven.map(({ live }) => refOf(live))) : [NO_INVENTORY],
   };
   return { status: summary, parent };
-}
-
-/** @internal Whether a sync that is running cannot bring the app in step. */
-export function isStuck({ sync }: Pick<AppStatus, 'sync'>): boolean {
-  return sync?.state !== 'stopped' && Boolean(sync?.refused ?? sync?.heldPrune ?? sync?.problems.length);
 }
 
 async function descendantsOf(

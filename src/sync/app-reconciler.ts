@@ -46,11 +46,6 @@ interface Run {
 /** The queue's two keys, each with a backoff of its own: a refused source is retried while the last one is enforced. */
 const [VALIDATE, REAPPLY] = ['validate', 'reapply'];
 const BACKOFF = { firstBackoff: 1000, longestBackoff: 60_000 };
-const ROLLED_BACK: Problem = {
-  code: 'RolledBack',
-  message: 'these objects failed when they were applied, and were rolled back',
-  hint: 'the source is applied again once it renders something else',
-};
 
 export class AppReconciler {
   readonly #context: SyncContext;
@@ -145,7 +140,7 @@ export class AppReconciler {
     });
     if (this.#candidate !== source) return;
     if (wasRolledBack(plan)) {
-      recorder.refused([...this.#rollbackCause, ROLLED_BACK], source.commit);
+      recorder.rolledBack(this.#rollbackCause, source.commit);
       return this.clearSource();
     }
     [this.#candidate, this.#refused, this.#current, this.#failures] = [undefined, undefined, source, 0];
@@ -208,7 +203,7 @@ export class AppReconciler {
         this.#created.set(refKey(outcome.object), outcome);
     if (result.state === 'aborted') return this.enqueue();
     await this.#recordMembership(plan, source);
-    if (result.state === 'succeeded') return this.#succeeded(plan);
+    if (result.state === 'succeeded') return this.#succeeded(plan, result);
     const mayRollBack = config.rollbackOnFailure && !isStored(source);
     if (!mayRollBack || !(await this.#rollBack(plan, result, source))) this.#retryLater();
   }
@@ -243,9 +238,13 @@ export class AppReconciler {
     return { plan, result: result as ApplyResult };
   }
 
-  async #succeeded(plan: Plan): Promise<void> {
+  async #succeeded(plan: Plan, { outcomes }: ApplyResult): Promise<void> {
     const { wait } = this.#context.config;
-    [this.#failures, this.#hasSucceeded] = [0, true];
+    this.#hasSucceeded = true;
+    // No event announces that a kind can be listed again, and its members may be waiting to be pruned.
+    if (Plan.dataOf(plan).unlisted.length > 0 || outcomes.some(({ code }) => code === 'KindNotListed'))
+      this.#retryLater();
+    else this.#failures = 0;
     this.#created.clear();
     if (!wait && (addsRevision(plan) || Plan.dataOf(plan).parent?.history.at(-1)?.ready === false))
       await this.#readiness.track();
@@ -257,7 +256,7 @@ export class AppReconciler {
     const undo = await undoOf(client, plan, { ...result, outcomes: [...this.#created.values()] });
     if (typeof undo === 'string') return false;
     [this.#current, this.#rollbackCause] = [storedSource(undo), result.problems];
-    recorder.refused(result.problems, failed.commit);
+    recorder.rolledBack(result.problems, failed.commit);
     recorder.fellBack(this.#current);
     this.enqueue();
     return true;

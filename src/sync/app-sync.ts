@@ -2,7 +2,7 @@
 // single objects, and this file routes watch events to the two.
 
 import { deferred, untilAborted } from '../base/async.ts';
-import { describeRef, problemsOf, type Problem } from '../base/errors.ts';
+import { describeProblem, describeRef, problemsOf, type Problem } from '../base/errors.ts';
 import {
   contentVersionOf,
   openSyncRecord,
@@ -12,10 +12,12 @@ import {
   type PlanData,
   type SyncRecord,
 } from '../engine/index.ts';
+import { ApiError } from '../kube/api-error.ts';
 import { SECRETS } from '../kube/resource.ts';
 import { objectKey, refOf } from '../objects/identity.ts';
 import type { StatusReader } from '../objects/readiness/rules.ts';
 import type { KubeObject, ObjectRef } from '../objects/types.ts';
+import { describeWatch } from '../runtime/index.ts';
 import { AppReconciler } from './app-reconciler.ts';
 import type { SyncContext } from './context.ts';
 import { DriftController } from './drift/drift-controller.ts';
@@ -61,7 +63,11 @@ export class AppSync implements SourceHandler {
     const name = [cluster, app.namespace, app.name].filter(Boolean).join('/');
     const mayWrite = (): boolean =>
       !config.reportOnly && this.#controls !== undefined && this.#controls.paused === undefined;
-    const recorder = new SyncRecorder(target, { parent: () => this.#parent, states: () => this.#states() });
+    const recorder = new SyncRecorder(target, {
+      parent: () => this.#parent,
+      states: () => this.#states(),
+      watchProblems: () => this.#watchProblems(),
+    });
     const context = (this.#context = { ...target, signal, name, recorder, mayWrite });
 
     const driftReconciler = (this.#driftReconciler = new DriftReconciler(context, {
@@ -71,6 +77,7 @@ export class AppSync implements SourceHandler {
     const liveObjects = (this.#liveObjects = new LiveObjects(context, {
       onChange: (key, object) => this.#onObjectChange(key, object),
       onSync: () => this.#driftController.enqueueAll(),
+      onError: () => recorder.watchFailed(),
     }));
     this.#undeclared = new UndeclaredObjects(app);
     this.#externalRuns = new ExternalRunDetector(context, driftReconciler, (delay) =>
@@ -115,9 +122,18 @@ export class AppSync implements SourceHandler {
     const objects = this.#states().flatMap(({ object, state, message }) =>
       state === 'ready' ? [] : [describeRef(object), state, message].filter(Boolean).join(': '),
     );
-    const reasons = [...this.#context.recorder.unready(), ...objects];
+    const reasons = [...this.#context.recorder.unready(), ...this.#watchProblems().map(describeProblem), ...objects];
     const isStarting = this.#driftReconciler.desired.size === 0 || this.#appReconciler.isBusy;
     return reasons.length === 0 && isStarting ? ['the source has yet to be applied'] : reasons;
+  }
+
+  /** A kind that is not served is left out: its objects are missing, and are reported as that. */
+  #watchProblems(): Problem[] {
+    return this.#liveObjects.informers().flatMap((informer) => {
+      const { error, isServed } = informer;
+      if (!(error instanceof ApiError) || !isServed) return [];
+      return { code: 'WatchFailed', message: `${describeWatch(informer)} cannot be watched: ${error.message}` };
+    });
   }
 
   #states(): ObjectState[] {
@@ -178,7 +194,7 @@ export class AppSync implements SourceHandler {
       return recorder.recordUnreadable(problemsOf(error));
     }
     const { paused, allowedPrune } = this.#controls;
-    recorder.recordSeen(this.#controls, secret !== undefined);
+    recorder.recordSeen(this.#controls, secret);
     this.#controlsKnown.resolve();
     if (allowedPrune !== undefined && allowedPrune !== before?.allowedPrune) this.#appReconciler.enqueue();
     if ((paused === undefined) === (before?.paused === undefined) || config.reportOnly) return;

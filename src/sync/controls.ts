@@ -6,6 +6,7 @@ import { pollUntil } from '../base/retry.ts';
 import {
   appNotFound,
   readSyncRecord,
+  checkSyncStatus,
   writeSyncControl,
   type App,
   type HeldPrune,
@@ -56,5 +57,7 @@ async function acknowledgement(client: Client, app: App, isApplied: (status: Syn
     const status = (await readSyncRecord(client, app))?.status;
     return !status || status.state === 'stopped' ? 'no sync' : isApplied(status);
   });
-  return answer === true;
+  if (answer !== true) return false;
+  // A sync that was killed may have left just the status that was asked for.
+  return (await checkSyncStatus(client, app, await readSyncRecord(client, app), []))?.state !== 'stopped';
 }

@@ -1,6 +1,6 @@
 // A revision from the app's history, enforced in place of a source that is refused, held back or rolled back.
 
-import { desiredStateOf, readApplySetParent, type Undo } from '../engine/index.ts';
+import { commitOf, desiredStateOf, readApplySetParent, type Undo } from '../engine/index.ts';
 import type { SyncContext } from './context.ts';
 import type { RenderedSource } from './source/watcher.ts';
 
@@ -27,7 +27,7 @@ export async function latestRevision({ client, app, config }: SyncContext): Prom
 export function storedSource(undo: Omit<Undo, 'undoes'> & Pick<StoredSource, 'undoes'>): StoredSource {
   const { revision, desired, pruneOnly, undoes } = undo;
   const { description } = revision;
-  return { ...desired, description, commit: /^commit ([0-9a-f]+)/.exec(description ?? '')?.[1], pruneOnly, undoes };
+  return { ...desired, description, commit: commitOf(revision), pruneOnly, undoes };
 }
 
 /** The description for the history. It is also where a revision's commit is kept. */

@@ -3,7 +3,7 @@
 import type { ClusterStatus, ClusterStatusState } from '../../app/index.ts';
 import { getOrSet, plural } from '../../base/collections.ts';
 import { describeRef } from '../../base/errors.ts';
-import type { ObjectStatus } from '../../engine/index.ts';
+import { wasSourceRolledBack, type ObjectStatus } from '../../engine/index.ts';
 import { headings, table, tally, type Line, type Span, type Style } from '../terminal/stream.ts';
 
 type Cell = ClusterStatusState | 'missing' | 'kept' | '-';
@@ -77,27 +77,31 @@ export function fleetStatusLines(statuses: readonly ClusterStatus[]): Line[] {
 
 function clusterTable(statuses: readonly ClusterStatus[], isNumbered: boolean): Line[] {
   const heading = headings('CLUSTER', 'STATE', 'READY', 'DRIFTED', 'REVISION', 'RELEASE', '');
-  const rows = statuses.map(({ cluster, state, objects, revision, release, reason, sync, lastRun }, index): Span[] => {
-    const desired = objects?.filter(({ kept }) => !kept);
-    const count = (isCounted: (member: ObjectStatus) => boolean): string =>
-      desired ? String(desired.filter(isCounted).length) : '';
-    const notes = [
-      reason,
-      lastRun === 'failed' && 'the last run failed',
-      revision?.description,
-      sync && `sync ${sync.state}`,
-      sync?.refused && 'its source is refused',
-      sync?.heldPrune && 'a prune is held back',
-    ];
-    return [
-      isNumbered ? `${index + 1} ${cluster}` : cluster,
-      [LOOKS[state][0], state],
-      desired ? `${count((member) => member.state === 'ready')}/${desired.length}` : '',
-      count((member) => Boolean(member.drift) && !member.protected),
-      String(revision?.number ?? ''),
-      release ?? '',
-      ['dim', notes.filter(Boolean).join('; ')],
-    ];
-  });
+  const rows = statuses.map(
+    ({ cluster, state, objects, revision, release, reason, sync, lastRun, rolledBack }, index): Span[] => {
+      const desired = objects?.filter(({ kept }) => !kept);
+      const count = (isCounted: (member: ObjectStatus) => boolean): string =>
+        desired ? String(desired.filter(isCounted).length) : '';
+      const notes = [
+        reason,
+        lastRun === 'failed' && 'the last run failed',
+        revision?.description,
+        rolledBack && `revision ${rolledBack.number} was rolled back automatically`,
+        sync && `sync ${sync.dead ? 'dead' : sync.state}${sync.unconfirmed ? ' (unconfirmed)' : ''}`,
+        sync?.refused && !wasSourceRolledBack(sync) && 'its source is refused',
+        sync?.differsFromSource && 'it differs from the source',
+        sync?.heldPrune && 'a prune is held back',
+      ];
+      return [
+        isNumbered ? `${index + 1} ${cluster}` : cluster,
+        [LOOKS[state][0], state],
+        desired ? `${count((member) => member.state === 'ready')}/${desired.length}` : '',
+        count((member) => Boolean(member.drift) && !member.protected),
+        String(revision?.number ?? ''),
+        release ?? '',
+        ['dim', notes.filter(Boolean).join('; ')],
+      ];
+    },
+  );
   return table([heading, ...rows]);
 }

@@ -59,6 +59,27 @@ export function isGood({ state, ready, carriesFailure }: StoredRevision): boolea
   return state === 'succeeded' && ready !== false && !carriesFailure;
 }
 
+/** A sync keeps a revision's commit at the start of its description. */
+export function commitOf({ description = '' }: Pick<Revision, 'description'>): string | undefined {
+  return /^commit ([0-9a-f]+)/.exec(description)?.[1];
+}
+
+/** The commit of the latest revision, or of the one whose objects a rollback has restored. */
+export function commitInForce(history: readonly StoredRevision[]): string | undefined {
+  const origin = history.findLast((revision) => revision.digest === history.at(-1)?.digest && commitOf(revision));
+  return origin && commitOf(origin);
+}
+
+/** The revision that the latest one has rolled back automatically, if it has. */
+export function undoneRevision(
+  history: readonly StoredRevision[],
+): Pick<Revision, 'number' | 'description'> | undefined {
+  const latest = history.at(-1);
+  if (!latest?.undoes) return undefined;
+  const description = history.find(({ number }) => number === latest.number - 1)?.description;
+  return { number: latest.number - 1, ...(description && { description }) };
+}
+
 /** An object's JSON, by its digest. */
 export type RevisionLines = Map<string, string>;
 

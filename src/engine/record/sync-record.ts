@@ -1,6 +1,7 @@
 // The Secret `trueup.APP.sync`: a sync's status, and the controls that an operator has set. See docs/formats.md.
 
 import type { Client, NamespacedName } from '../../kube/client.ts';
+import { fieldIs } from '../../kube/resource.ts';
 import { tryParseJson } from '../../objects/data/json.ts';
 import { bytesIn } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
@@ -22,7 +23,7 @@ export interface SyncRecord extends SyncControls {
   readonly status: SyncStatus | undefined;
 }
 
-/** The leader's Lease has this name too. */
+/** The sync's Lease has this name too. */
 export function syncRecordName(app: App): Required<NamespacedName> {
   return { namespace: app.namespace, name: `${app.parent}.sync` };
 }
@@ -30,6 +31,13 @@ export function syncRecordName(app: App): Required<NamespacedName> {
 export async function readSyncRecord(client: Client, app: App): Promise<SyncRecord | undefined> {
   const secret = await new SecretStore(client, SYNC_RECORD).get(syncRecordName(app));
   return secret && openSyncRecord(secret);
+}
+
+/** By `NAMESPACE/NAME`, and not yet opened. With no namespace, those of the whole cluster. */
+export async function listSyncRecords(client: Client, namespace: string | undefined): Promise<Map<string, KubeObject>> {
+  const fieldSelector = fieldIs('type', SYNC_RECORD.type);
+  const secrets = await new SecretStore(client, SYNC_RECORD).list({ namespace, fieldSelector });
+  return new Map(secrets.map((secret) => [`${secret.metadata.namespace}/${secret.metadata.name}`, secret]));
 }
 
 export function openSyncRecord(secret: KubeObject): SyncRecord {

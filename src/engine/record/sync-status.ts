@@ -1,12 +1,11 @@
 import type { ObjectRef, Problem } from '../../base/errors.ts';
 
-/** The status that `trueup sync` last published. */
+/** The status that `trueup sync` last published, and what has been found out about it since. */
 export interface SyncStatus {
-  /** A sync that was killed keeps the last state that it published. */
   readonly state: 'running' | 'paused' | 'stopped';
   /** The paths, or the repository. */
   readonly source: string;
-  /** The commit that is enforced. */
+  /** The commit that is enforced. If the sync is paused or stopped, the one that is in the cluster. */
   readonly commit?: string | undefined;
   /** Why the source's latest version is not enforced. */
   readonly refused?: { readonly commit?: string | undefined; readonly problems: readonly Problem[] } | undefined;
@@ -14,6 +13,30 @@ export interface SyncStatus {
   /** The problems of the first few objects that fail, or that another controller keeps changing. */
   readonly problems: readonly Problem[];
   readonly protectable?: readonly string[] | undefined;
+  /** While paused: the objects that resuming would write or prune. */
+  readonly pending?: PendingWrites | undefined;
+  /** @internal Of the objects that are enforced, as their revision has it. Undefined if they are only some components. */
+  readonly digest?: string | undefined;
+  /** @internal Whether the sync renews its Lease for as long as it runs. */
+  readonly renewsLease?: boolean | undefined;
+
+  // The rest is never stored.
+
+  /** It has stopped without saying so: it was killed, or cannot reach the cluster. */
+  readonly dead?: { readonly lastRenewed?: string | undefined } | undefined;
+  /** Why it is not known whether the process still runs. */
+  readonly unconfirmed?: string | undefined;
+  /** The source was rolled back, or one of the two has changed while the sync was paused or stopped. */
+  readonly differsFromSource?: true | undefined;
+  /** The commit that the sync last read, if the cluster has another revision. */
+  readonly sourceCommit?: string | undefined;
+}
+
+/** What a paused sync leaves undone. */
+export interface PendingWrites {
+  readonly count: number;
+  /** The first few of the objects. */
+  readonly objects: readonly ObjectRef[];
 }
 
 /** A prune that is too large to go ahead until an operator allows it. */

@@ -17,6 +17,7 @@ import type { KubeObject } from '../../objects/types.ts';
 import type { App } from '../model/app.ts';
 import { problemAt, type DesiredObject } from '../model/desired-object.ts';
 import { waitingReporter } from '../model/progress.ts';
+import { ControllerLeases } from '../record/controller-lease.ts';
 import type { RunContext } from './context.ts';
 
 export interface WaitTarget {
@@ -135,6 +136,9 @@ export class Waiter {
 
     const { state, message } = this.#statusReader.readinessOf(object);
     if (state === 'ready') {
+      // This run may be the one that starts the process, so its absence is no failure yet.
+      const stale = await new ControllerLeases(this.#run.client).check(object);
+      if (stale?.state === 'failed') return { state: 'waiting', message: stale.message };
       const mayGetStatus = isNew && resource.hasStatus && !isBuiltInGroup(ref.group) && object.status === undefined;
       return mayGetStatus && this.#age(`${key} new`) < FIRST_STATUS_TIMEOUT
         ? { state: 'waiting', message: 'it has no status yet' }

@@ -2,7 +2,7 @@
 
 import { describeDuration } from '../../base/clock.ts';
 import { listSome, sortedUnique } from '../../base/collections.ts';
-import { describeRef, type Problem } from '../../base/errors.ts';
+import { describeRef, type ObjectRef, type Problem } from '../../base/errors.ts';
 import type { Change } from '../../engine/index.ts';
 import { equal } from '../../objects/data/values.ts';
 import { parseRefKey, refKey } from '../../objects/identity.ts';
@@ -43,6 +43,11 @@ export class ObjectRecorder {
         ? { code: state === 'failing' ? 'WriteFailed' : 'FieldContested', object: parseRefKey(key), message }
         : [],
     );
+  }
+
+  /** The objects that differ from the source, and that the sync may not write. */
+  driftedObjects(): ObjectRef[] {
+    return [...this.#conditions].flatMap(([key, { state }]) => (state === 'drifted' ? parseRefKey(key) : []));
   }
 
   /** Drops the conditions of objects that the source has stopped declaring. */

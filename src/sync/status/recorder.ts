@@ -5,6 +5,8 @@ import { listSome, plural } from '../../base/collections.ts';
 import { describeProblem, describeRef, type Problem } from '../../base/errors.ts';
 import {
   isWrite,
+  revisionDigestOf,
+  wasSourceRolledBack,
   type ApplyEvent,
   type ApplyResult,
   type Change,
@@ -19,6 +21,7 @@ import type { KubeObject } from '../../objects/types.ts';
 import { EventRecorder, type EventType, type Log } from '../../runtime/index.ts';
 import type { SyncConfig, SyncTarget } from '../options.ts';
 import type { RenderedSource } from '../source/watcher.ts';
+import { SyncHeartbeat } from './heartbeat.ts';
 import { registerMetrics, type Gauges, type SyncMetrics } from './metrics.ts';
 import { logFieldsOf, ObjectRecorder } from './object-recorder.ts';
 import { StatusWriter } from './status-writer.ts';
@@ -27,20 +30,31 @@ export interface SyncRecorderOptions {
   /** The ApplySet's parent Secret, to which Events about the whole app are attached. */
   readonly parent: () => KubeObject | undefined;
   readonly states: () => Gauges['states'];
+  /** The server's refusals to show a kind, whose drift therefore goes unnoticed. */
+  readonly watchProblems: () => Problem[];
 }
 
 const MAX_PROBLEMS = 20;
+const WATCH_RECHECK = 1000;
 const NOTHING_ENFORCED = 'nothing is enforced, since the history has no revision';
+const ROLLED_BACK: Problem = {
+  code: 'RolledBack',
+  message: 'these objects failed when they were applied, and were rolled back',
+  hint: 'the source is applied again once it renders something else',
+};
 
 export class SyncRecorder {
   readonly objects: ObjectRecorder;
   readonly #config: SyncConfig;
   readonly #parent: SyncRecorderOptions['parent'];
+  readonly #watchProblems: SyncRecorderOptions['watchProblems'];
   readonly #log: Log;
   readonly #events: EventRecorder | undefined;
   readonly #metrics: SyncMetrics;
   readonly #statusWriter: StatusWriter;
+  readonly #heartbeat: SyncHeartbeat;
   #commit: string | undefined;
+  #digest: string | undefined;
   #paused: string | undefined;
   #refused: SyncStatus['refused'];
   #heldPrune: HeldPrune | undefined;
@@ -54,12 +68,13 @@ export class SyncRecorder {
   #hasSeenRecord = false;
   #mayWriteStatus = false;
 
-  constructor(target: SyncTarget, { parent, states }: SyncRecorderOptions) {
+  constructor(target: SyncTarget, { parent, states, watchProblems }: SyncRecorderOptions) {
     const { runtime, client, app, cluster, config } = target;
     const log = (this.#log = runtime.log.with({ app: app.name, ...(cluster && { cluster }) }));
-    [this.#config, this.#parent] = [config, parent];
+    [this.#config, this.#parent, this.#watchProblems] = [config, parent, watchProblems];
     this.#events = config.reportOnly ? undefined : new EventRecorder(client, log, 'trueup');
     this.#statusWriter = new StatusWriter(client, app, log, () => (this.#mayWriteStatus ? this.#status() : undefined));
+    this.#heartbeat = new SyncHeartbeat(target, log, () => this.#statusWriter.schedule());
     this.#metrics = registerMetrics(target, () => ({
       states: states(),
       isRefused: Boolean(this.#refused),
@@ -92,17 +107,26 @@ export class SyncRecorder {
   }
 
   /** The first record seen restores the state that must outlast a restart. */
-  recordSeen({ status, paused }: SyncRecord, exists: boolean): void {
-    if (!this.#hasSeenRecord) [this.#heldPrune, this.#commit] = [status?.heldPrune, status?.commit];
+  recordSeen({ status, paused }: SyncRecord, secret: KubeObject | undefined): void {
+    const exists = secret !== undefined;
+    if (!this.#hasSeenRecord)
+      [this.#heldPrune, this.#commit, this.#digest] = [status?.heldPrune, status?.commit, status?.digest];
     this.#hasSeenRecord = true;
     // Writing the status would recreate the record of an app that was paused and then deleted.
     this.#mayWriteStatus = !this.#config.reportOnly && (exists || paused === undefined);
-    if (!exists) this.#statusWriter.rewrite();
+    this.#heartbeat.setRecord(secret);
+    // The process that this one has replaced may stop later than this one has started.
+    if (!exists || status?.state === 'stopped') this.#statusWriter.rewrite();
+  }
+
+  watchFailed(): void {
+    this.#statusWriter.schedule();
   }
 
   /** A record in a newer format must not be overwritten. */
   recordUnreadable(problems: readonly Problem[]): void {
     this.#mayWriteStatus = false;
+    this.#heartbeat.setRecord(undefined);
     this.runFailed(problems);
   }
 
@@ -127,8 +151,14 @@ export class SyncRecorder {
     const enforced = this.#isEnforcing ? this.#commit : undefined;
     this.#log.write('error', 'source refused', { commit, enforced, problems });
     // The Event gives no detail: a renderer's error may quote its input, and Events are not secret.
-    this.#recordEvent('Warning', 'SourceRefused', `${describeSource(commit)} is refused; \`trueup status\` says why`);
+    const verdict = wasSourceRolledBack({ refused }) ? 'has failed, and is rolled back' : 'is refused';
+    this.#recordEvent('Warning', 'SourceRefused', `${describeSource(commit)} ${verdict}; \`trueup status\` says why`);
     this.#statusWriter.schedule();
+  }
+
+  /** `cause` is empty if an earlier process made the rollback. */
+  rolledBack(cause: readonly Problem[], commit: string | undefined): void {
+    this.refused([...cause.slice(0, MAX_PROBLEMS - 1), ROLLED_BACK], commit);
   }
 
   /** A stored revision is enforced in place of the source. `revision` is undefined if the history has none. */
@@ -154,7 +184,10 @@ export class SyncRecorder {
   }
 
   /** Logs the kept objects and the warnings that the previous plan did not have. */
-  planned({ changes, warnings }: Plan): void {
+  planned(plan: Plan): void {
+    const { changes, warnings } = plan;
+    this.#digest = revisionDigestOf(plan);
+    this.#statusWriter.schedule();
     const [earlierChanges, earlierWarnings] = [this.#changes, this.#warnings];
     const notable = changes.filter(({ action }) => action !== 'unchanged');
     this.#changes = new Map(notable.map((change) => [refKey(change.object), change]));
@@ -169,7 +202,11 @@ export class SyncRecorder {
   /** Reports the writes of a plan that will not be applied as drift. */
   observed({ changes }: Plan): void {
     this.#failure = [];
-    for (const change of changes) if (isWrite(change.action)) this.objects.drifted(change);
+    for (const change of changes) {
+      const key = refKey(change.object);
+      if (isWrite(change.action)) this.objects.drifted(change);
+      else if (this.objects.conditionOf(key)?.state === 'drifted') this.objects.inSync(key);
+    }
   }
 
   warn(warning: Problem): void {
@@ -224,8 +261,8 @@ export class SyncRecorder {
     this.#log.write('warn', 'another process keeps applying this app', { backoff: describeDuration(backoff) });
   }
 
-  close(): Promise<void> {
-    return this.#statusWriter.close();
+  async close(): Promise<void> {
+    await Promise.all([this.#statusWriter.close(), this.#heartbeat.untilStopped()]);
   }
 
   /** An Event about a cluster-scoped object would need rights in the namespace `default`, so it goes to the parent. */
@@ -238,14 +275,21 @@ export class SyncRecorder {
     const { sourceName, policy } = this.#config;
     const failed = new Set(this.#failure.map(({ object }) => object && refKey(object)));
     const others = this.objects.problems().filter(({ object }) => !failed.has(object && refKey(object)));
+    const watchProblems = this.#watchProblems();
+    // An informer does not announce that its watch is open again.
+    if (watchProblems.length > 0) this.#statusWriter.schedule(WATCH_RECHECK);
+    const pending = this.#paused ? this.objects.driftedObjects() : [];
     return {
       state: this.#paused ? 'paused' : 'running',
       source: sourceName,
       commit: this.#commit,
       refused: this.#refused,
       heldPrune: this.#heldPrune,
-      problems: [...this.#failure, ...others].slice(0, MAX_PROBLEMS),
+      problems: [...this.#failure, ...others, ...watchProblems].slice(0, MAX_PROBLEMS),
       protectable: policy.protectable,
+      pending: pending.length > 0 ? { count: pending.length, objects: pending.slice(0, MAX_PROBLEMS) } : undefined,
+      digest: this.#digest,
+      renewsLease: this.#heartbeat.isAllowed,
     };
   }
 }

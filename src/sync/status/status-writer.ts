@@ -32,8 +32,8 @@ export class StatusWriter {
     });
   }
 
-  schedule(): void {
-    this.#queue.addAfter('', DEBOUNCE);
+  schedule(delay = DEBOUNCE): void {
+    this.#queue.addAfter('', delay);
   }
 
   async write(client = this.#client, status = this.#status()): Promise<void> {
@@ -43,7 +43,7 @@ export class StatusWriter {
     this.#written = text;
   }
 
-  /** Schedules a write of even an unchanged status, for a record that has been deleted. */
+  /** Schedules a write of even an unchanged status, for a record that somebody has deleted or overwritten. */
   rewrite(): void {
     this.#written = undefined;
     this.schedule();
