@@ -1,4 +1,5 @@
 import { spawn } from 'node:child_process';
+import { isatty } from 'node:tty';
 import { describeDuration, onAbort } from '../../base/clock.ts';
 import { attempt, codeOf, messageOf, TrueupError } from '../../base/errors.ts';
 import type { Environment } from '../../base/programs.ts';
@@ -48,7 +49,7 @@ export async function runExecPlugin(
   if (interactiveMode === 'Always' && !interactive) fail('needs a terminal, and standard input is not one');
 
   // A plugin that reads no input may still show an address to log in at.
-  const isAttended = interactive || Boolean(process.stderr.isTTY);
+  const isAttended = interactive || isatty(2);
   // In a process group of its own, a plugin can be ended with all that it has started, but cannot use the terminal.
   const detached = !isAttended && process.platform !== 'win32';
   const spec = { interactive, ...(exec.provideClusterInfo && { cluster: clusterInfo(cluster) }) };
