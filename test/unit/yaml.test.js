@@ -2,10 +2,12 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { dump } from 'js-yaml';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { TrueupError } from '../../src/base/errors.ts';
-import { parseJson, stringifyJson } from '../../src/objects/data/json.ts';
+import { parseJson, safeJson, stringifyJson } from '../../src/objects/data/json.ts';
+import { decodeText } from '../../src/objects/data/text.ts';
 import { parseDocuments } from '../../src/objects/yaml/documents.ts';
+import { Parser } from '../../src/objects/yaml/parser.ts';
 import { toYaml } from '../../src/objects/yaml/write.ts';
 import { jsonValue } from '../support/arbitraries.js';
 
@@ -36,6 +38,7 @@ test.for([
   ['a: |\n  ---\n  x\n---x: 1', [{ a: '---\nx\n', '---x': 1 }]],
   ['a: |\r\n  x\r\n  y\r\n---\r\n\ufeffb: 1\r\n', [{ a: 'x\ny\n' }, { b: 1 }]],
   ['{"a":"\\/\\ud83d\\ude00\x85"}{"b":2}\n\t{"c":3}', [{ a: '/😀\x85' }, { b: 2 }, { c: 3 }]],
+  ['---#first\na: |\n  x\n---#second\n---#third\nb: 2\n---#', [{ a: 'x\n' }, { b: 2 }]],
 ])('documents: %j', ([text, expected]) => {
   expect(values(text)).toEqual(expected);
 });
@@ -48,6 +51,7 @@ test.for([
   ['a.yaml', 'a: 1\nb: "CANARY\nc: 2', 2],
   ['a.yaml', 'a: 1\nb: CANARY: x', 2],
   ['a.yaml', 'a: &x [*x]', 1],
+  ['a.yaml', 'a: 1\n---#note\nb: *CANARY', 3],
   ['a.yaml', 'a: &x 1\n---\nb: *x', 3],
   ['a.yaml', 'a: 1\nb: CANARY\x1b', 2],
 ])('an error in %s has its line, and quotes no value: %j', ([file, text, line]) => {
@@ -83,6 +87,62 @@ test('a field is found on its line', () => {
   );
   const paths = [[], ['list', 1], ['list', { name: 'z' }, 'map', 'b'], ['list', 0, 'absent']];
   expect(paths.map((path) => origin.lineOf(path))).toEqual([4, 6, 8, 5]);
+});
+
+test('the lines of all fields cost one more parse, even where a key is repeated', (context) => {
+  const names = Array.from({ length: 40 }, (_, index) => `n${index}`);
+  const text = `a: 1\na: 2\nlist:\n${names.map((name) => `- name: ${name}\n`).join('')}`;
+  const [{ origin }] = parseDocuments(text, 'a.yaml', { repeatedKeys: 'last-wins' });
+  const parses = vi.spyOn(Parser.prototype, 'nextDocument');
+  context.onTestFinished(() => parses.mockRestore());
+  expect(names.map((name) => origin.lineOf(['list', { name }]))).toEqual(names.map((_, index) => index + 4));
+  expect(parses).toHaveBeenCalledOnce();
+});
+
+describe('a byte that is not UTF-8', () => {
+  const read = (text) => values(decodeText(Buffer.from(text, 'latin1'), 'a.yaml'));
+
+  test('is passed over in a comment', () => {
+    expect(read('# caf\xe9\na: b # \xff\x92\n--- # \xe9\nc: | # \xe9\n  d\n---#\xe9\n')).toEqual([
+      { a: 'b' },
+      { c: 'd\n' },
+    ]);
+  });
+
+  test.for([
+    ['# caf\xe9\na: caf\xe9', 2],
+    ['a: 1 # \xe9\r\n---\r\ncaf\xe9: 1', 3],
+    ['a: "b # caf\xe9"', 1],
+    ['a: b#\xe9', 1],
+    ['a: |\n  # caf\xe9\n', 2],
+    ['a: [\n\xe9', 2],
+  ])('is refused anywhere else: %j', ([text, line]) => {
+    expect(() => read(text)).toThrow(`a.yaml:${line}: is not valid UTF-8`);
+  });
+});
+
+test('control characters and the marks that reorder text are written as escapes', () => {
+  const unsafe = /[^\P{Cc}\n\t]|[\p{Bidi_Control}\u2028\u2029]/u;
+  const characters = Array.from({ length: 0x2100 }, (_, code) => String.fromCharCode(code));
+  for (const character of characters.filter((each) => unsafe.test(each))) {
+    const value = { [`a${character}`]: [`b${character}c`, `d\n${character}\n`], [character.repeat(300)]: { e: 1 } };
+    for (const text of [toYaml([value]), safeJson(value)]) {
+      expect(text).not.toMatch(unsafe);
+      expect(values(text)).toEqual([value]);
+    }
+  }
+});
+
+test.for([
+  ['a', 5_000_000],
+  ['1', 5_000_000],
+  ['é: "\n', 1_000_000],
+  ['a', 1024 * 1024],
+])('%j, %i times over, is read and written', ([piece, count]) => {
+  const long = piece.repeat(count);
+  const [value] = values(toYaml([{ list: [{ [long]: long }] }]));
+  expect(Object.entries(value.list[0])[0].map((text) => text === long)).toEqual([true, true]);
+  if (piece.length === 1) expect(values(`a: ${long}`)[0].a === long).toBe(true);
 });
 
 describe('for any value', () => {

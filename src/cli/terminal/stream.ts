@@ -1,14 +1,13 @@
 import { styleText } from 'node:util';
 import { groupBy } from '../../base/collections.ts';
 import type { Environment } from '../../base/programs.ts';
-import { escapeInJson, stringifyJson } from '../../objects/data/json.ts';
+import { BIDIRECTIONAL, escapeInJson, safeJson } from '../../objects/data/json.ts';
 import type { Output } from '../io.ts';
 
 export type Style = 'bold' | 'dim' | 'red' | 'green' | 'yellow' | 'cyan' | 'magenta';
 
 /** Control characters, and the marks that reorder text. */
-const UNSAFE = /[\0-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]/g;
-const UNSAFE_IN_JSON = /[\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]/g;
+const UNSAFE = new RegExp(`[\\0-\\x1f\\x7f-\\x9f\\u2028\\u2029]|${BIDIRECTIONAL.source}`, 'g');
 
 /** A piece of a line: plain text, or text with a style. */
 export type Span = string | readonly [Style, string];
@@ -19,12 +18,14 @@ export class Stream {
   readonly isTerminal: boolean;
   readonly #stream: Output;
   readonly #colours: boolean;
+  #written: Promise<void> = Promise.resolve();
+  #failure: Error | undefined;
 
   constructor(stream: Output, env: Environment) {
     this.#stream = stream;
     this.isTerminal = Boolean(stream.isTTY) && env.TERM !== 'dumb';
     this.#colours = !env.NO_COLOR && (env.FORCE_COLOR ? env.FORCE_COLOR !== '0' : this.isTerminal);
-    // A reader that leaves, as `head` does, must not stop an apply half-way.
+    // A failed write must not stop an apply half-way. `flushed` reports it.
     stream.on('error', () => {});
   }
 
@@ -46,12 +47,23 @@ export class Stream {
 
   /** For text that trueup composed itself. */
   raw(text: string): void {
-    this.#stream.write(text);
+    void this.drain(text);
   }
 
   /** Like `raw`, for a great deal of text: resolves once the reader has taken it. */
   drain(text: string): Promise<void> {
-    return new Promise((resolve) => this.#stream.write(text, () => resolve()));
+    return (this.#written = new Promise((resolve) =>
+      this.#stream.write(text, (error) => {
+        this.#failure ??= error ?? undefined;
+        resolve();
+      }),
+    ));
+  }
+
+  /** Resolves when the reader has taken everything, or with the first error if some of it could not be written. */
+  async flushed(): Promise<Error | undefined> {
+    await this.#written;
+    return this.#failure;
   }
 
   format(line: Line): string {
@@ -63,9 +75,7 @@ export class Stream {
   }
 }
 
-export function safeJson(value: unknown, indent: number): string {
-  return escapeInJson(stringifyJson(value, indent), UNSAFE_IN_JSON);
-}
+export { safeJson };
 
 export function plainText(line: Line): string {
   return visible(line.map(textOf).join(''));

@@ -1,3 +1,4 @@
+import { getOrSet, groupBy } from '../../base/collections.ts';
 import { attempt } from '../../base/errors.ts';
 import { equal, isMap, own, type JsonObject } from './values.ts';
 
@@ -70,10 +71,14 @@ function unquote(text: string): string {
 /** Whether a list item has a selector's fields. A port's protocol is part of its key, and defaults to TCP. */
 export function hasKey(item: unknown, selector: JsonObject): boolean {
   return Object.entries(selector).every(([field, wanted]) => {
-    const value = own(item, field) ?? (field === 'protocol' ? 'TCP' : undefined);
+    const value = keyField(item, field);
     const written = typeof value === 'number' || typeof value === 'boolean' ? String(value) : value;
     return equal(value, wanted) || written === wanted;
   });
+}
+
+function keyField(item: unknown, field: string): unknown {
+  return own(item, field) ?? (field === 'protocol' ? 'TCP' : undefined);
 }
 
 /** The keys or indexes of `container` that a step selects. A map key is selected whether or not it is present. */
@@ -86,16 +91,43 @@ export function select(container: unknown, step: PathElement): (string | number)
   return /^\d+$/.test(String(step)) && Number(step) < container.length ? [Number(step)] : [];
 }
 
+export type Selector = typeof select;
+
+/** Below this length, a list is searched faster than it is indexed. */
+const SHORT_LIST = 16;
+
+/**
+ * A `select` for many look-ups, which indexes each long list once. It notices a list that grows or shrinks, but not an
+ * item whose key is edited in place.
+ */
+export function indexedSelector(): Selector {
+  const indexes = new WeakMap<unknown[], Map<string, Map<string, number[]>>>();
+  // Values that `hasKey` takes as equal have the same text.
+  const textOf = (values: unknown[]): string =>
+    values.map((value) => (typeof value === 'object' ? '' : String(value as string))).join('\0');
+  return (list, step) => {
+    if (!Array.isArray(list) || typeof step !== 'object' || list.length < SHORT_LIST) return select(list, step);
+    const fields = Object.keys(step);
+    if (!indexes.has(list)) indexes.set(list, new Map());
+    const index = getOrSet(indexes.get(list)!, [list.length, ...fields].join('\0'), () =>
+      groupBy(list.keys(), (position) => textOf(fields.map((field) => keyField(list[position], field)))),
+    );
+    return (index.get(textOf(Object.values(step))) ?? []).filter((position) => hasKey(list[position], step));
+  };
+}
+
 export function child(container: unknown, key: string | number): unknown {
   return Array.isArray(container) ? container[Number(key)] : own(container, String(key));
 }
 
 /** Every place in `value` that the path leads to. */
-export function locate(value: unknown, path: Path): Location[] {
+export function locate(value: unknown, path: Path, selector: Selector = select): Location[] {
   const [step, ...rest] = path;
   if (value === undefined) return [];
   if (step === undefined) return [[]];
-  return select(value, step).flatMap((key) => locate(child(value, key), rest).map((tail) => [key, ...tail]));
+  return selector(value, step).flatMap((key) =>
+    locate(child(value, key), rest, selector).map((tail) => [key, ...tail]),
+  );
 }
 
 export function valuesAt(value: unknown, path: Path): unknown[] {

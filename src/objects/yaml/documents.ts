@@ -1,6 +1,6 @@
-import { TrueupError, type Problem } from '../../base/errors.ts';
-import { child, select, type Path } from '../data/path.ts';
-import { UNMARKED_UTF16 } from '../data/text.ts';
+import { attempt, TrueupError, type Problem } from '../../base/errors.ts';
+import { stringifyJson } from '../data/json.ts';
+import { child, indexedSelector, type Path, type Selector } from '../data/path.ts';
 import type { Origin } from '../origin.ts';
 import { Parser, type Offsets, type ParserOptions, type Syntax } from './parser.ts';
 import { YamlError } from './scanner.ts';
@@ -17,9 +17,14 @@ export interface ParseOptions extends Pick<ParserOptions, 'repeatedKeys'> {
 /** The unparsed text between two `---` lines. Anchors do not cross them, so the text alone decides its meaning. */
 export interface RawDocument {
   readonly text: string;
+  /** The line of the file that an offset into `text` is on. */
+  lineAt(offset: number): number;
   /** Its documents, as kubectl would read them: one, or none if it is empty, or several in concatenated JSON. */
   parse(options?: ParseOptions): YamlDocument[];
 }
+
+/** The hint for text with NULs in it. */
+export const UNMARKED_UTF16 = 'this looks like UTF-16 without a byte order mark; save it as UTF-8';
 
 const CONTROL_CHARACTER = /[\0-\x08\v\f\x0e-\x1f]/;
 const NEEDS_A_CLOSER_LOOK = /[\0-\x08\v-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]/;
@@ -39,17 +44,36 @@ export function* splitDocuments(source: string, file: string): Generator<RawDocu
   if (!whole.endsWith('\n')) whole += '\n';
   const context = { file, isJson: /\.json$/i.test(file), lineAt: lineFinder(whole), aliasBudget: { spent: 0 } };
   for (let start = 0; start < whole.length;) {
+    // To kubectl this is a separator, though not to YAML.
+    if (whole.startsWith('---#', start)) {
+      start = whole.indexOf('\n', start) + 1;
+      continue;
+    }
     const end = nextSeparator(whole, start);
     const [text, offset] = [whole.slice(start, end), start];
-    yield { text, parse: (options = {}) => parseRaw(text, offset, context, options) };
+    const lineAt = (at: number): number => context.lineAt(offset + Math.min(at, text.length - 1));
+    yield { text, lineAt, parse: (options = {}) => parseRaw(text, { ...context, lineAt }, options) };
     // A bare separator is left out, so that a document's text does not depend on whether it comes first.
     start = whole.startsWith('---\n', end) ? end + 4 : end;
   }
 }
 
+/** The first line on which `character` is part of a key or a value, or of a document that cannot be read. */
+export function lineOutsideComments(source: string, file: string, character: string): number | undefined {
+  for (const raw of splitDocuments(source, file)) {
+    if (!raw.text.includes(character)) continue;
+    const values = attempt(() => raw.parse({ repeatedKeys: 'last-wins' }).map(({ value }) => value));
+    if (values && !stringifyJson(values).includes(character)) continue;
+    // Only the choice of a line goes by appearance: in a block of text, # starts no comment.
+    const uncommented = raw.text.replace(/(?<!\S)#.*/g, (comment) => ' '.repeat(comment.length));
+    return raw.lineAt((uncommented.includes(character) ? uncommented : raw.text).indexOf(character));
+  }
+  return undefined;
+}
+
 function nextSeparator(text: string, from: number): number {
   for (let at = text.indexOf('\n---', from); at >= 0; at = text.indexOf('\n---', at + 1)) {
-    if (' \t\n'.includes(text.charAt(at + 4))) return at + 1;
+    if (' \t\n#'.includes(text.charAt(at + 4))) return at + 1;
   }
   return text.length;
 }
@@ -60,9 +84,8 @@ interface FileContext extends Pick<ParserOptions, 'aliasBudget'> {
   readonly lineAt: (offset: number) => number;
 }
 
-function parseRaw(raw: string, start: number, context: FileContext, options: ParseOptions): YamlDocument[] {
-  const { file, aliasBudget } = context;
-  const lineAt = (offset: number): number => context.lineAt(start + Math.min(offset, raw.length - 1));
+function parseRaw(raw: string, context: FileContext, options: ParseOptions): YamlDocument[] {
+  const { file, aliasBudget, lineAt } = context;
   const syntax: Syntax = /^\s*[{[]/.test(raw) ? (context.isJson ? 'json' : 'json-like') : 'yaml';
   const isClean = !NEEDS_A_CLOSER_LOOK.test(raw);
   const text = isClean || syntax !== 'yaml' ? raw : raw.replaceAll('\x85', '\n');
@@ -79,8 +102,9 @@ function parseRaw(raw: string, start: number, context: FileContext, options: Par
     const documents: YamlDocument[] = [];
     for (let document = parser.nextDocument(); document; document = parser.nextDocument()) {
       const { value, offset } = document;
-      if (value !== null)
-        documents.push({ value, origin: { file, lineOf: (path) => lineAt(offsetOf(text, syntax, offset, path)) } });
+      if (value === null) continue;
+      const offsetOf = offsetFinder(text, syntax, offset);
+      documents.push({ value, origin: { file, lineOf: (path) => lineAt(offsetOf(path)) } });
     }
     return documents;
   } catch (error) {
@@ -106,19 +130,26 @@ function hintFor(text: string, offset: number, isJson: boolean): string | undefi
   return isJson && /^[ \t]*\/[/*]/m.test(text) ? 'JSON has no comments' : undefined;
 }
 
-function offsetOf(text: string, syntax: Syntax, start: number, path: Path): number {
-  if (path.length === 0) return start;
-  const offsets: Offsets = new Map();
-  let value = new Parser(text, { syntax, start, offsets, aliasBudget: { spent: 0 } }).nextDocument()?.value;
-  let offset = start;
-  for (const step of path) {
-    const [key] = select(value, step);
-    const found = key === undefined ? undefined : offsets.get(value)?.get(key);
-    if (key === undefined || found === undefined) break;
-    offset = found;
-    value = child(value, key);
-  }
-  return offset;
+/** Few runs need a field's position, so the first that is asked for costs a second parse, which finds them all. */
+function offsetFinder(text: string, syntax: Syntax, start: number): (path: Path) => number {
+  let parsed: { root: unknown; offsets: Offsets; select: Selector } | undefined;
+  return (path) => {
+    if (path.length === 0) return start;
+    if (!parsed) {
+      const offsets: Offsets = new Map();
+      const parser = new Parser(text, { syntax, start, offsets, repeatedKeys: 'last-wins', aliasBudget: { spent: 0 } });
+      parsed = { root: parser.nextDocument()?.value, offsets, select: indexedSelector() };
+    }
+    let [value, offset] = [parsed.root, start];
+    for (const step of path) {
+      const [key] = parsed.select(value, step);
+      const found = key === undefined ? undefined : parsed.offsets.get(value)?.get(key);
+      if (key === undefined || found === undefined) break;
+      offset = found;
+      value = child(value, key);
+    }
+    return offset;
+  };
 }
 
 function lineFinder(text: string): (offset: number) => number {

@@ -38,7 +38,7 @@ export interface ParserOptions {
   aliasBudget: { spent: number };
   /** kubectl keeps the last value. In a manifest that would hide a mistake, so by default it is an error. */
   repeatedKeys?: 'last-wins' | undefined;
-  /** Filled in if given. Few runs need a field's position, so a second parse finds it on demand. */
+  /** Filled in if given. */
   offsets?: Offsets;
   warn?: (message: string, offset: number) => void;
 }

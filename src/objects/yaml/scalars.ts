@@ -23,7 +23,8 @@ export function resolvePlain(text: string): string | number | bigint | boolean |
   if (NOT_FINITE.test(text)) return NaN;
   const digits = text.replaceAll('_', '');
   const integer = INTEGER.exec(digits);
-  if (integer) {
+  // No integer has more than 20 digits, and converting millions of them would take seconds.
+  if (integer && !/^[1-9]\d{20}/.test(integer[2] ?? '')) {
     const magnitude = BigInt(integer[2] ?? `0o0${integer[3]}`);
     if (magnitude < 2n ** 64n) return exactInteger(integer[1] === '-' ? -magnitude : magnitude);
   }

@@ -1,5 +1,6 @@
 import { defineScalarTag, dump, DUMP_SCHEMA, NOT_RESOLVED } from 'js-yaml';
 import { getOrSet } from '../../base/collections.ts';
+import { BIDIRECTIONAL, safeJson } from '../data/json.ts';
 import { isMap, type JsonObject } from '../data/values.ts';
 import { resolvePlain } from './scalars.ts';
 
@@ -18,15 +19,34 @@ const schema = DUMP_SCHEMA.withTags(
 
 const dumped = (value: unknown): string => dump(value, { schema, noRefs: true, lineWidth: -1, quoteStyle: 'double' });
 
+/** js-yaml chooses a style with regular expressions that overflow the stack on a few megabytes. */
+const LONGEST_STYLED = 1024 * 1024;
+/** A longer key needs a `?` before it. */
+const LONGEST_SIMPLE_KEY = 1000;
+
+/** Whether a value is written as a JSON string, and not by js-yaml, which would print the marks that reorder text. */
+function needsJson(value: unknown): value is string {
+  return typeof value === 'string' && (value.length > LONGEST_STYLED || BIDIRECTIONAL.test(value));
+}
+
+function dumpedKey(key: string): string {
+  if (!needsJson(key)) return dumped({ [key]: 0 }).slice(0, -' 0\n'.length);
+  const json = safeJson(key);
+  return json.length > LONGEST_SIMPLE_KEY ? `? ${json}\n:` : `${json}:`;
+}
+
+function dumpedScalar(value: unknown): string {
+  // The second entry keeps a block of text from ending the document.
+  return needsJson(value) ? safeJson(value) : dumped({ a: value, b: 0 }).slice('a: '.length, -'\nb: 0\n'.length);
+}
+
 /** js-yaml spends most of its time choosing quotes, so this writer lays out blocks itself and caches scalars. */
 export function yamlWriter(): (value: unknown) => string {
   const [keys, scalars] = [new Map<string, string>(), new Map<unknown, string>()];
   const indented = (text: string, margin: string): string =>
     text.includes('\n') ? text.replace(/\n(?=[^\n])/g, `\n${margin}`) : text;
-  const keyText = (key: string): string => getOrSet(keys, key, () => dumped({ [key]: 0 }).slice(0, -' 0\n'.length));
-  // The second entry keeps a block of text from ending the document.
-  const scalarText = (value: unknown): string =>
-    getOrSet(scalars, value, () => dumped({ a: value, b: 0 }).slice('a: '.length, -'\nb: 0\n'.length));
+  const keyText = (key: string): string => getOrSet(keys, key, () => dumpedKey(key));
+  const scalarText = (value: unknown): string => getOrSet(scalars, value, () => dumpedScalar(value));
 
   const inline = (value: unknown, margin: string): string =>
     Array.isArray(value) ? '[]' : isMap(value) ? '{}' : indented(scalarText(value ?? null), margin);
@@ -46,7 +66,7 @@ export function yamlWriter(): (value: unknown) => string {
   };
   return (value) => {
     const lines: string[] = [];
-    return addBlock(lines, value, '', '') ? lines.join('') : dumped(value);
+    return addBlock(lines, value, '', '') ? lines.join('') : needsJson(value) ? `${safeJson(value)}\n` : dumped(value);
   };
 }
 
