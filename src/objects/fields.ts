@@ -2,7 +2,7 @@
 
 import { getOrSet } from '../base/collections.ts';
 import { parseJson } from './data/json.ts';
-import { child, hasKey, type Location, type Path, type PathElement } from './data/path.ts';
+import { child, indexedSelector, type Location, type Path, type PathElement } from './data/path.ts';
 import { equal, isMap, own, type JsonObject } from './data/values.ts';
 import type { FieldsV1, ManagedFieldsEntry, ObjectMeta } from './types.ts';
 import { FIELD_MANAGER } from './well-known.ts';
@@ -81,16 +81,19 @@ export function pathOf(field: FieldPath): Path {
   });
 }
 
-/** The key or index in `container` that one `fieldsV1` step names, if it is there. */
+/** Callers look up every field of an object in turn, which would otherwise scan a list once for each of its items. */
+const selectItems = indexedSelector();
+
+/** The key or index in `container` that one `fieldsV1` step names. A list's keys must not be edited between calls. */
 export function findStep(container: unknown, step: string): string | number | undefined {
   const rest = step.slice(2);
   if (step.startsWith('f:')) return own(container, rest) === undefined ? undefined : rest;
   if (!Array.isArray(container)) return undefined;
   const wanted = parseJson(rest);
-  const index = container.findIndex((item, position) => {
-    if (step.startsWith('k:')) return hasKey(item, wanted as JsonObject);
-    return equal(step.startsWith('i:') ? position : item, wanted);
-  });
+  if (step.startsWith('k:')) return selectItems(container, wanted as JsonObject)[0];
+  if (step.startsWith('i:')) return Number(wanted) < container.length ? Number(wanted) : undefined;
+  const index =
+    typeof wanted === 'string' ? container.indexOf(wanted) : container.findIndex((item) => equal(item, wanted));
   return index < 0 ? undefined : index;
 }
 
@@ -117,8 +120,11 @@ export function removeFields<Value>(object: Value, fields: Iterable<FieldPath>):
     getOrSet(removals, location.slice(0, -1).reduce<unknown>(child, copy), () => new Set()).add(last);
   }
   for (const [container, keys] of removals) {
-    if (Array.isArray(container)) container.splice(0, Infinity, ...container.filter((_, index) => !keys.has(index)));
-    else if (isMap(container)) for (const key of keys) delete container[key];
+    if (Array.isArray(container)) {
+      let kept = 0;
+      for (const [index, item] of container.entries()) if (!keys.has(index)) container[kept++] = item;
+      container.length = kept;
+    } else if (isMap(container)) for (const key of keys) delete container[key];
   }
   return copy;
 }

@@ -1,5 +1,5 @@
-import { sortedUnique } from '../../base/collections.ts';
-import { formatPath, locate, startsWith, type Location, type Path } from '../../objects/data/path.ts';
+import { getOrSet, sortedUnique } from '../../base/collections.ts';
+import { formatPath, indexedSelector, locate, type Location, type Path } from '../../objects/data/path.ts';
 import { diffObjects, type Difference } from '../../objects/diff.ts';
 import { fieldsOf, isOurEntry, locateField } from '../../objects/fields.ts';
 import { sensitivity } from '../../objects/redact.ts';
@@ -39,27 +39,39 @@ export function describeDifferences(
   });
 }
 
+/** A place in an object, with the managers that own it or anything inside it. Ours is the empty name. */
+interface Ownership {
+  readonly managers: Set<string>;
+  readonly inside: Map<string | number, Ownership>;
+}
+
 /** Finds the managers, other than us, that own the value at a path. */
 export function managerFinder(live: KubeObject): (path: Path) => string[] {
-  const owned = (live.metadata.managedFields ?? []).flatMap((entry) => {
+  const unowned = (): Ownership => ({ managers: new Set(), inside: new Map() });
+  const root = unowned();
+  for (const entry of live.metadata.managedFields ?? []) {
     const manager = isOurEntry(entry) ? '' : (entry.manager ?? '');
-    return [...fieldsOf(entry)].flatMap((field) => {
-      const location = locateField(live, field);
-      return location ? [{ manager, location }] : [];
-    });
-  });
+    for (const field of fieldsOf(entry)) {
+      let place = root;
+      for (const key of locateField(live, field) ?? []) {
+        place = getOrSet(place.inside, key, unowned);
+        place.managers.add(manager);
+      }
+    }
+  }
   const ownersOf = (location: Location): string[] => {
-    const inside = owned.filter((field) => startsWith(field.location, location));
-    if (inside.length > 0 || location.length <= 1) return inside.map(({ manager }) => manager);
-    // A path inside an atomic map or list belongs to the manager of the whole value.
-    const parent = location.slice(0, -1);
-    const isOwnedWhole = !owned.some(
-      (field) => field.location.length > parent.length && startsWith(field.location, parent),
-    );
-    return isOwnedWhole ? ownersOf(parent) : [];
+    let place = root;
+    for (const key of location) {
+      const next = place.inside.get(key);
+      // A path inside an atomic map or list belongs to the manager of the whole value.
+      if (!next) return place.inside.size === 0 ? [...place.managers] : [];
+      place = next;
+    }
+    return [...place.managers];
   };
+  const selector = indexedSelector();
   return (path) => {
-    const managers = locate(live, path).flatMap(ownersOf);
+    const managers = locate(live, path, selector).flatMap(ownersOf);
     return managers.includes('') ? [] : sortedUnique(managers);
   };
 }

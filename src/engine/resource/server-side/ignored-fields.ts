@@ -2,13 +2,14 @@
 
 import {
   child,
+  indexedSelector,
   locate,
   parsePath,
   select,
   splitPaths,
-  startsWith,
   type Location,
   type Path,
+  type Selector,
 } from '../../../objects/data/path.ts';
 import { at, isMap, listAt, own, put, type JsonObject } from '../../../objects/data/values.ts';
 import { fieldsOf, isOurEntry, isWithin, locateField, namedField, type FieldPath } from '../../../objects/fields.ts';
@@ -50,12 +51,18 @@ export function ignoredFields(
 ): FieldPath[] {
   if (updatePolicyOf(desired) === 'on-delete')
     return [...fields].filter((field) => !isOwnMetadata(field) && field !== LAST_APPLIED);
-  const locations = ignoredPaths(desired, autoscaled).flatMap((path) => locate(stored, path));
-  if (locations.length === 0) return [];
+  const ignored = new Set(ignoredPaths(desired, autoscaled).flatMap((path) => locate(stored, path).map(textOf)));
+  if (ignored.size === 0) return [];
   return [...fields].filter((field) => {
     const location = isOwnMetadata(field) ? undefined : locateField(stored, field);
-    return location && locations.some((ignored) => startsWith(location, ignored));
+    return location && withAncestors(location).some((place) => ignored.has(place));
   });
+}
+
+const textOf = (location: Location): string => JSON.stringify(location);
+
+function withAncestors(location: Location): string[] {
+  return location.map((_, index) => textOf(location.slice(0, index + 1)));
 }
 
 /**
@@ -65,21 +72,21 @@ export function ignoredFields(
 export function withLiveValues(desired: KubeObject, live: KubeObject, paths: readonly Path[]): KubeObject {
   if (paths.length === 0) return desired;
   const entries = live.metadata.managedFields ?? [];
-  const locations = (ours: boolean): Location[] =>
-    [...fieldsOf(...entries.filter((entry) => isOurEntry(entry) === ours))]
-      .flatMap((field) => [locateField(live, field) ?? []])
-      .filter(({ length }) => length > 0);
-  const [ours, theirs] = [locations(true), locations(false)];
-  const mayOmit = (location: Location): boolean =>
-    !ours.some((field) => startsWith(field, location)) && theirs.some((field) => startsWith(field, location));
+  const ownedPlaces = (ours: boolean): Set<string> => {
+    const fields = fieldsOf(...entries.filter((entry) => isOurEntry(entry) === ours));
+    return new Set([...fields].flatMap((field) => withAncestors(locateField(live, field) ?? [])));
+  };
+  const [ours, theirs] = [ownedPlaces(true), ownedPlaces(false)];
+  const mayOmit = (location: Location): boolean => !ours.has(textOf(location)) && theirs.has(textOf(location));
+  const selector = indexedSelector();
 
   const visit = (value: unknown, liveValue: unknown, path: Path, location: Location): unknown => {
     const [step, ...rest] = path;
     if (step === undefined) return mayOmit(location) ? undefined : liveValue;
     if (Array.isArray(value)) {
-      const selected = select(value, step);
+      const selected = new Set(select(value, step));
       return value.flatMap((item: unknown, index) => {
-        const liveIndex = selected.includes(index) ? counterpart(item, index, liveValue) : -1;
+        const liveIndex = selected.has(index) ? counterpart(item, index, liveValue, selector) : -1;
         // An item that is new is created as declared, like a new object.
         const result = liveIndex < 0 ? item : visit(item, child(liveValue, liveIndex), rest, [...location, liveIndex]);
         return result === undefined ? [] : [result];
@@ -101,9 +108,9 @@ export function withLiveValues(desired: KubeObject, live: KubeObject, paths: rea
 }
 
 /** A sidecar may have been injected in front, so items are matched by name where they have one. */
-function counterpart(item: unknown, index: number, liveList: unknown): number {
+function counterpart(item: unknown, index: number, liveList: unknown, selector: Selector): number {
   if (!Array.isArray(liveList)) return -1;
   const name = own(item, 'name');
-  if (name !== undefined) return liveList.findIndex((other) => own(other, 'name') === name);
+  if (name !== undefined) return Number(selector(liveList, { name })[0] ?? -1);
   return index < liveList.length ? index : -1;
 }

@@ -4,7 +4,7 @@ import { hasStatus } from '../../../kube/api-error.ts';
 import type { Resource } from '../../../kube/resource.ts';
 import type { ApiResponse } from '../../../kube/rest-client.ts';
 import type { WriteOptions, Writer } from '../../../kube/writer.ts';
-import { child, locate, parsePath } from '../../../objects/data/path.ts';
+import { child, indexedSelector, locate, parsePath } from '../../../objects/data/path.ts';
 import { equal, isMap } from '../../../objects/data/values.ts';
 import { findStep, stepsOf, type FieldPath } from '../../../objects/fields.ts';
 import { isBuiltInGroup, splitApiVersion } from '../../../objects/identity.ts';
@@ -22,7 +22,8 @@ export async function applyDroppingNulls(
   } catch (error) {
     if (!hasStatus(error, 422)) throw error;
     const copy = structuredClone(object);
-    for (const location of error.causes.flatMap(({ field }) => locate(copy, parsePath(field) ?? []))) {
+    const selector = indexedSelector();
+    for (const location of error.causes.flatMap(({ field }) => locate(copy, parsePath(field) ?? [], selector))) {
       const [container, key] = [location.slice(0, -1).reduce<unknown>(child, copy), String(location.at(-1))];
       if (isMap(container) && container[key] === null) delete container[key];
     }
