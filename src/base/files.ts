@@ -1,7 +1,10 @@
-import { open, realpath, rename, rm } from 'node:fs/promises';
+import { open, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { messageOf, TrueupError } from './errors.ts';
 
-/** Replaces a file atomically, by a rename. Returns false if `isStillWanted`, asked just before, stopped it. */
+/**
+ * Replaces a file atomically, by a rename. Returns false if `isStillWanted`, asked just before, stopped it. A device or
+ * a pipe is written to, since a rename would put a plain file in its place.
+ */
 export async function replaceFile(
   path: string,
   content: string | Buffer,
@@ -10,6 +13,8 @@ export async function replaceFile(
   const file = await realpath(path).catch(() => path);
   const partial = `${file}.${crypto.randomUUID().slice(0, 8)}.partial`;
   try {
+    const existing = await stat(path).catch(() => undefined);
+    if (existing && !existing.isFile()) return await writeFile(path, content).then(() => true);
     const handle = await open(partial, 'wx', mode);
     await handle
       .writeFile(content)
@@ -21,6 +26,6 @@ export async function replaceFile(
   } catch (error) {
     throw new TrueupError({ code: 'FileUnwritable', file: path, message: `cannot be written: ${messageOf(error)}` });
   } finally {
-    await rm(partial, { force: true });
+    await rm(partial, { force: true }).catch(() => {});
   }
 }

@@ -1,11 +1,13 @@
 // Ties a command to this process: its streams, its signals and its end.
 
+import { fstatSync, writeFileSync } from 'node:fs';
+import { Writable } from 'node:stream';
 import { TrueupError } from '../base/errors.ts';
 import { main } from './program.ts';
 import { Stream } from './terminal/stream.ts';
 
 export async function runAsProcess(argv: readonly string[]): Promise<void> {
-  const { env, stdout, stderr } = process;
+  const { env, stderr } = process;
   // A user's module runs in this process, and its console.log must not end up in the result.
   console.log = console.info = console.debug = (...values: unknown[]) => console.error(...values);
   const interrupt = new AbortController();
@@ -28,12 +30,26 @@ export async function runAsProcess(argv: readonly string[]): Promise<void> {
     get stdin() {
       return process.stdin;
     },
-    stdout,
+    stdout: fstatSync(1).isFile() ? fileStream(1) : process.stdout,
     stderr,
     signal: interrupt.signal,
     crashed: new Promise((_, reject) => process.on('uncaughtException', reject)),
   });
   process.off('exit', unfinished);
   // Left to end by itself, Node would first clean up its heap, and wait for any timer that a module has left.
-  stderr.write('', () => stdout.write('', () => process.exit(code)));
+  process.exit(code);
+}
+
+/** Node's own stream for a file takes a write that a full disk or a quota has cut short for a whole one. */
+function fileStream(descriptor: number): Writable {
+  return new Writable({
+    write(chunk: Buffer, _encoding, done) {
+      try {
+        writeFileSync(descriptor, chunk);
+      } catch (error) {
+        return done(error as Error);
+      }
+      return done();
+    },
+  });
 }

@@ -1,11 +1,14 @@
 import { basename } from 'node:path';
 import { Command, CommanderError } from 'commander';
-import { messageOf, TrueupError, type Problem } from '../base/errors.ts';
+import { scoped, untilAborted } from '../base/async.ts';
+import { systemClock } from '../base/clock.ts';
+import { codeOf, messageOf, TrueupError, type Problem } from '../base/errors.ts';
 import { VERSION } from '../base/version.ts';
 import { commands } from './definitions/commands.ts';
 import type { Definition } from './definitions/definition.ts';
 import type { Io } from './io.ts';
 import { Session } from './session.ts';
+import { problemLines } from './views/problems.ts';
 
 const FIRST_STEPS = [
   'sandbox up',
@@ -14,10 +17,40 @@ const FIRST_STEPS = [
 ];
 const EXIT_CODES = 'Exit codes: 0 done; 1 a difference, something unready, or an incomplete checkpoint; 2 an error.';
 
-/** Runs a command line, which starts with the program's own name, and returns the exit code. */
-export async function main([invokedAs = '', ...args]: readonly string[], io: Io): Promise<number> {
+/** After a signal or a timeout: how long a command gets to finish its writes, and then its reader to take the output. */
+const [STOP_LIMIT, FLUSH_LIMIT] = [10_000, 1000];
+
+/** Runs a command line, which starts with the program's own name. Returns the exit code, once all output is written. */
+export async function main(argv: readonly string[], io: Io): Promise<number> {
   const session = new Session(io);
-  let exitCode = 0;
+  const { exitCode, hasActed } = await run(argv, session);
+  const inTime = <T>(task: Promise<T>): Promise<T> => unlessOverdue(task, io.signal, FLUSH_LIMIT);
+  const failure = await inTime(session.out.flushed()).catch((error: unknown) => error);
+  // A reader that leaves, as `head` does, needs no message.
+  const hasLeft = codeOf(failure) === 'EPIPE' || codeOf(failure) === 'ECONNRESET';
+  if (failure && !hasLeft) {
+    const message = `standard output cannot be written: ${messageOf(failure)}`;
+    const hint = hasActed && exitCode === 0 ? 'the command itself has succeeded' : undefined;
+    session.err.print(problemLines({ code: 'FileUnwritable', message, ...(hint && { hint }) }, 'error'));
+  }
+  await inTime(session.err.flushed()).catch(() => {});
+  return !failure || (hasLeft && (hasActed || exitCode !== 0)) ? exitCode : 2;
+}
+
+/** Rejects with the signal's reason if `task` is still running `limit` milliseconds after the abort. */
+function unlessOverdue<T>(task: Promise<T>, signal: AbortSignal, limit: number): Promise<T> {
+  return scoped(undefined, (waiting) => {
+    const overdue = untilAborted(signal).then(() => systemClock.sleep(limit, waiting));
+    return Promise.race([task, overdue.then(() => Promise.reject(signal.reason))]);
+  });
+}
+
+async function run(
+  [invokedAs = '', ...args]: readonly string[],
+  session: Session,
+): Promise<{ exitCode: number; hasActed?: boolean }> {
+  const { io } = session;
+  let [exitCode, hasActed] = [0, false];
   const define = (parent: Command, definition: Definition): void => {
     const { usage, description, options, examples, handler, subcommands = [] } = definition;
     if (definition.heading) parent.commandsGroup(definition.heading);
@@ -30,9 +63,10 @@ export async function main([invokedAs = '', ...args]: readonly string[], io: Io)
     for (const subcommand of subcommands) define(command, subcommand);
     command.addHelpText('after', () => describeExamples(program, examples));
     if (handler)
-      command.action(
-        async () => void (exitCode = await (await handler())(session, command.opts() as never, command.args)),
-      );
+      command.action(async () => {
+        hasActed = Boolean(definition.acts && !command.opts().dryRun);
+        exitCode = await (await handler())(session, command.opts() as never, command.args);
+      });
   };
 
   const program = new Command(basename(invokedAs).startsWith('kubectl-') ? 'kubectl trueup' : 'trueup')
@@ -55,17 +89,18 @@ export async function main([invokedAs = '', ...args]: readonly string[], io: Io)
   if (args[0] === '__complete') {
     const lines = await (await import('./completion/complete.ts')).complete(program, args.slice(1), io.env);
     session.out.raw(lines.map((line) => `${line}\n`).join(''));
-    return 0;
+    return { exitCode: 0 };
   }
 
   try {
-    await Promise.race([program.parseAsync(args, { from: 'user' }), io.crashed]);
+    const running = Promise.race([program.parseAsync(args, { from: 'user' }), io.crashed]);
+    await unlessOverdue(running, session.signal, STOP_LIMIT);
     session.end([]);
-    return exitCode;
+    return { exitCode, hasActed };
   } catch (error) {
-    if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2;
-    session.end(explain(session.signal.aborted ? session.signal.reason : error, io));
-    return 2;
+    if (error instanceof CommanderError) return { exitCode: error.exitCode === 0 ? 0 : 2 };
+    session.end(explain(session.signal.aborted ? session.signal.reason : error, session));
+    return { exitCode: 2 };
   }
 }
 
@@ -73,10 +108,10 @@ function describeExamples(program: Command, examples: readonly string[]): string
   return `\nExamples:\n${examples.map((example) => `  ${program.name()} ${example}`).join('\n')}`;
 }
 
-function explain(error: unknown, { env }: Io): readonly Problem[] {
+function explain(error: unknown, { io, scrubCrash }: Session): readonly Problem[] {
   if (error instanceof TrueupError) return error.problems;
-  if (env.TRUEUP_DEBUG && error instanceof Error)
-    return [{ code: 'Unexpected', message: error.stack ?? error.message }];
+  if (io.env.TRUEUP_DEBUG && error instanceof Error)
+    return [{ code: 'Unexpected', message: scrubCrash(error.stack ?? error.message) }];
   const hint = 'if this looks like a bug in trueup, TRUEUP_DEBUG=1 shows where it happened';
-  return [{ code: 'Unexpected', message: messageOf(error), hint }];
+  return [{ code: 'Unexpected', message: scrubCrash(messageOf(error)), hint }];
 }

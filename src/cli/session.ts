@@ -5,6 +5,7 @@ import { API_VERSION } from '../base/formats.ts';
 import { DEFAULT_TIMINGS, type Timings } from '../base/timings.ts';
 import type { Client } from '../kube/client.ts';
 import { connect, type Cluster } from '../kube/cluster.ts';
+import type { Scrub } from '../objects/redact.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { loadYamlWriter } from '../objects/yaml/lazy.ts';
 import type { ClusterFlags } from './definitions/flags.ts';
@@ -25,6 +26,8 @@ export class Session {
   readonly timings: Timings;
   /** A service replaces this, to write to its log. */
   onSlowPlugin = (command: string): void => this.err.line(['dim', `waiting for the credential plugin ${command}`]);
+  /** Hides the Secret values that a crash of a user's code might quote. A command that holds some replaces it. */
+  scrubCrash: Scrub = (text) => text;
   readonly #abort: AbortController;
   readonly #clusters: Cluster[] = [];
   readonly #warnings = new Map<string, Problem>();

@@ -1,9 +1,10 @@
-import { spawnSync } from 'node:child_process';
+import { spawn, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
 import { describe, expect, test } from 'vitest';
 import { TRUEUP } from '../../scripts/support/tools.js';
 import { fixture, ok } from '../support/fixture.js';
 import { configMap, crd, widget } from '../support/objects.js';
-import { asText, eventually, run } from '../support/process.js';
+import { asText, eventually, run, scratchFolder } from '../support/process.js';
 
 const ESCAPE = '\x1b]0;owned\x07\x9b2J\u202e';
 const EXECUTED = /[\x07\x1b\x9b\u202e]/;
@@ -113,6 +114,46 @@ describe.concurrent('the command line', () => {
     running.child.stdout.destroy();
     running.child.stderr.destroy();
     expect([(await running).code, (await t.get('ConfigMap', 'a')).metadata.name]).toEqual([0, 'a']);
+  });
+
+  describe('a result that cannot be written', () => {
+    const large = configMap('a', { text: 'x'.repeat(900_000) });
+    const inShell = async (context, script) => {
+      const t = await fixture(context);
+      t.write({ 'a.yaml': large });
+      const definition = `trueup() { '${process.execPath}' '${TRUEUP}' "$@"; }; set -o pipefail`;
+      return run('bash', ['-c', `${definition}; ${script}`], { cwd: t.folder, env: { ...t.env, NS: t.ns } });
+    };
+
+    test.runIf(process.platform === 'linux').for([
+      ['trueup render -f a.yaml > /dev/full', /^error: standard output cannot be written: ENOSPC/],
+      ['trueup --version > /dev/full', /^error: standard output cannot be written/],
+      ['ulimit -f 8; trueup render -f a.yaml > out', /^error: standard output cannot be written: EFBIG/],
+      ['trueup apply -a app -n $NS -f a.yaml -o json > /dev/full', /cannot be written.*\n.*itself has succeeded/],
+      ['ulimit -f 0; trueup diff -a app -n $NS -f a.yaml --out plan', /plan: cannot be written: EFBIG/],
+      ['trueup render -f a.yaml | head -c 1', /^$/],
+    ])('is an error: %s', async ([script, stderr], context) => {
+      expect(await inShell(context, script)).toMatchObject({ code: 2, stderr: expect.stringMatching(stderr) });
+    });
+
+    test('is not mistaken for one that goes to a named pipe', async (context) => {
+      const script =
+        'mkfifo plan; cat plan >&2 & trueup diff -a app -n $NS -f a.yaml --out plan; test -p plan || kill $!';
+      expect((await inShell(context, script)).stderr).toContain('"apiVersion"');
+    });
+
+    test('does not hold up a signal', async (context) => {
+      const { folder, write } = scratchFolder(context);
+      write({ 'a.yaml': large });
+      const child = spawn(process.execPath, [TRUEUP, 'render', '-f', 'a.yaml', '--offline'], {
+        cwd: folder,
+        env: { HOME: folder },
+      });
+      await once(child.stdout, 'readable');
+      child.stdout.on('readable', () => {});
+      child.kill('SIGTERM');
+      expect(await once(child, 'exit')).toEqual([2, null]);
+    });
   });
 
   test.runIf(hasScript || process.env.CI).for(['-f a.yaml', '-f - < a.yaml'])(

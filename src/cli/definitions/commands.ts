@@ -36,6 +36,7 @@ export const commands = (): Definition[] => [
   {
     heading: 'Apply an app, to one cluster or a fleet:',
     usage: 'apply',
+    acts: true,
     description: 'make an app match its source, and prune what that no longer declares',
     options: [
       ...appFlags(),
@@ -99,6 +100,7 @@ export const commands = (): Definition[] => [
   },
   {
     usage: 'rollback [revision]',
+    acts: true,
     description: 'apply an earlier revision (default: the last good one before the current)',
     options: [
       ...appFlags(),
@@ -114,6 +116,7 @@ export const commands = (): Definition[] => [
   },
   {
     usage: 'delete',
+    acts: true,
     description: 'delete an app and its objects, and wait until they are gone',
     options: [
       ...appFlags(),
@@ -131,6 +134,7 @@ export const commands = (): Definition[] => [
   {
     heading: 'Work on its source:',
     usage: 'init [folder]',
+    acts: true,
     description: 'start a project',
     options: [appFlag()],
     examples: ['init', 'init deploy -a shop'],
@@ -188,6 +192,7 @@ export const commands = (): Definition[] => [
   },
   {
     usage: 'pause',
+    acts: true,
     description: "hold an app's sync: it reports drift, and writes nothing",
     options: [...appFlags(), named('--reason <text>', 'why, for `trueup status`'), ...closingFlags()],
     examples: ['pause -a shop -n shop --reason "incident 12"'],
@@ -195,6 +200,7 @@ export const commands = (): Definition[] => [
   },
   {
     usage: 'resume',
+    acts: true,
     description: "let an app's sync write again",
     options: [...appFlags(), ...closingFlags()],
     examples: ['resume -a shop -n shop'],
@@ -202,6 +208,7 @@ export const commands = (): Definition[] => [
   },
   {
     usage: 'allow-prune',
+    acts: true,
     description: 'let a prune that a sync holds back go ahead',
     options: [...appFlags(), yesFlag(), ...closingFlags()],
     examples: ['allow-prune -a shop -n shop'],

@@ -5,6 +5,8 @@ export interface Definition {
   /** In the help, over this command and those after it. */
   readonly heading?: string;
   readonly usage: string;
+  /** The command is run to change something, so it succeeds even if its reader leaves before the end of the report. */
+  readonly acts?: true;
   readonly description: string;
   readonly options: readonly Option[];
   readonly examples: readonly string[];

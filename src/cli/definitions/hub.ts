@@ -43,6 +43,7 @@ export const hubDefinition = (): Definition => ({
   subcommands: [
     {
       usage: 'join <name>',
+      acts: true,
       description: 'create a ServiceAccount in a member, and register it with the hub',
       options: [
         named('--member-context <name>', "the member's context").makeOptionMandatory(),
@@ -56,6 +57,7 @@ export const hubDefinition = (): Definition => ({
     },
     {
       usage: 'leave <name>',
+      acts: true,
       description: 'forget a member, and leave its copies there',
       options: [
         named('--member-context <name>', "the member's context, to remove the ServiceAccount too"),

@@ -7,6 +7,7 @@ import { repeatable } from './flags.ts';
 export const sandboxCommands = (): Definition[] => [
   {
     usage: 'up [names...]',
+    acts: true,
     description: 'create or start control planes, each with a context of its name (default: sandbox)',
     options: [
       new Option('--kubernetes-version <version>', 'install and use this release, such as 1.30'),
@@ -25,6 +26,7 @@ export const sandboxCommands = (): Definition[] => [
   },
   {
     usage: 'stop [names...]',
+    acts: true,
     description: 'stop control planes, and keep their data (default: all)',
     options: [],
     examples: ['sandbox stop prod'],
@@ -32,6 +34,7 @@ export const sandboxCommands = (): Definition[] => [
   },
   {
     usage: 'down [names...]',
+    acts: true,
     description: 'stop control planes, and delete their data (default: all)',
     options: [],
     examples: ['sandbox down'],

@@ -43,6 +43,7 @@ const timeoutFlag = (what: string): Option =>
 export const stateCommands = (): Definition[] => [
   {
     usage: 'save <name>',
+    acts: true,
     description: 'save objects with their status, and all that they refer to or own',
     options: [...saveFlags(), ...storeFlags(), startOverFlag(), ...closingFlags()],
     examples: [
@@ -86,6 +87,7 @@ export const stateCommands = (): Definition[] => [
   },
   {
     usage: 'restore <name>',
+    acts: true,
     description: "create a checkpoint's objects paused, give them their state, and resume them",
     options: [
       namespaceFlag('restore to this namespace (default: the one that was saved)'),
@@ -100,6 +102,7 @@ export const stateCommands = (): Definition[] => [
   },
   {
     usage: 'move <name>',
+    acts: true,
     description: 'hand objects and their state to another cluster; running it again resumes it',
     options: [
       ...saveFlags(),
