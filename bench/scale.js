@@ -1,4 +1,4 @@
-// npm run bench:scale -- [--sizes 2000,20000] [--only size,crds,crowd]
+// npm run bench:scale -- [--sizes 2000,20000] [--only size,crds,crowd,shapes]
 
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -8,10 +8,11 @@ import { parseArgs } from 'node:util';
 import { TRUEUP } from '../scripts/support/tools.js';
 import { onFreshControlPlane } from './measure.js';
 import { percentile, startService } from './service.js';
+import { SHAPES } from './shapes.js';
 import { definitions, oneNamespace, workload } from './workload.js';
 
 const option = (value) => ({ type: 'string', default: value });
-const { values } = parseArgs({ options: { sizes: option('2000,20000'), only: option('size,crds,crowd') } });
+const { values } = parseArgs({ options: { sizes: option('2000,20000'), only: option('size,crds,crowd,shapes') } });
 const sizes = values.sizes.split(',').map(Number);
 const RUNS = 3;
 
@@ -98,6 +99,25 @@ async function crowd(others) {
   });
 }
 
+/** Each shape at a tenth of its size and in full. Linear growth gives a ratio of 10 at most, less with start-up. */
+async function shapes() {
+  console.log("diff of ten times the size, in seconds of trueup's processor time");
+  await onFreshControlPlane({}, async (measure) => {
+    for (const [title, { size, before, after, exit }] of Object.entries(SHAPES)) {
+      const seconds = [];
+      for (const count of [size / 10, size]) {
+        if (before) await measure(trueup('apply', 'shape', ...source('shape.yaml', before(count))));
+        const diff = trueup('diff', 'shape', ...source('shape.yaml', after(count)));
+        const { processor } = await typical(RUNS, () => measure(diff, exit));
+        seconds.push(processor.own);
+        if (before) await measure(trueup('delete', 'shape'));
+      }
+      const [small, large] = seconds;
+      console.log(`  ${size} ${title}: ${small.toFixed(2)} → ${large.toFixed(2)}, ${(large / small).toFixed(1)} times`);
+    }
+  });
+}
+
 try {
   const wants = (part) => values.only.split(',').includes(part);
   for (const size of wants('size') ? sizes : [])
@@ -105,6 +125,7 @@ try {
   for (const count of wants('crds') ? [20, 200] : [])
     await lifeOf(`${count} CRDs, with an object each`, (revision) => source('crds.yaml', definitions(count, revision)));
   if (wants('crowd')) await crowd(sizes.at(-1));
+  if (wants('shapes')) await shapes();
 } finally {
   rmSync(scratch, { recursive: true, force: true });
 }
