@@ -26,6 +26,8 @@ import {
   secret,
   statefulSet,
 } from '../support/objects.js';
+import { testModel } from '../support/model/driver.js';
+import { hubModel } from '../support/model/hub.js';
 import { pod } from '../support/operator.js';
 import { eventually } from '../support/process.js';
 import { testFaults } from './hub-faults.js';
@@ -305,4 +307,5 @@ describe.concurrent('a hub', () => {
 });
 
 describe("a hub's guards", () => testGuards(h));
+describe('the model of', () => testModel('a hub', hubModel, h));
 describe('a hub under faults', () => testFaults(h));

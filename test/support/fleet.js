@@ -9,11 +9,9 @@ const NAMES = ['a', 'b', 'c'];
  * The environment `prod`, with the clusters a, b and c. Each is a namespace of the shared control plane, behind a
  * relay of its own, which is all that trueup can tell of a cluster. `a` is the canary, and `c` is in the us.
  */
-export async function fleetFixture(context) {
-  const t = await fixture(context);
-  const relays = Object.fromEntries(
-    await Promise.all(NAMES.map(async (name) => [name, await startRelay(inject('sandbox'))])),
-  );
+export async function fleetFixture(context, sandbox = inject('sandbox')) {
+  const t = await fixture(context, sandbox);
+  const relays = Object.fromEntries(await Promise.all(NAMES.map(async (name) => [name, await startRelay(sandbox)])));
   context.onTestFinished(() => Object.values(relays).forEach((relay) => relay.close()));
   const nsOf = (name) => `${t.ns}-${name}`;
   await Promise.all(
