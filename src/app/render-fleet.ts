@@ -21,6 +21,7 @@ import {
   type PlacementTarget,
   type Presence,
 } from '../placement/index.ts';
+import { carrying } from '../sources/index.ts';
 import type { ConnectedTarget } from './connect.ts';
 import { merged } from './each-target.ts';
 import { describeSource, loadSource, selectedComponents } from './source.ts';
@@ -56,7 +57,10 @@ export async function renderFleet(
     }));
 
   const desiredIn = (cluster: string, all: readonly KubeObject[]): DesiredState => ({
-    objects: components ? all.filter((object) => isSelected(object, components)) : all,
+    objects: carrying(
+      components ? all.filter((object) => isSelected(object, components)) : all,
+      targets.find(({ name }) => name === cluster)?.objects ?? [],
+    ),
     ...describeSource(source, async (others) => [
       ...all.filter((object) => !isSelected(object, components ?? [])),
       // A workload of another component, which this run leaves as it is, may still be using these.

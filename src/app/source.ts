@@ -1,15 +1,18 @@
 // Where an app's objects come from: a project's environment, or paths.
 
+import { allOrProblems } from '../base/async.ts';
 import { TrueupError } from '../base/errors.ts';
 import type { DesiredState } from '../engine/index.ts';
 import type { Capabilities } from '../kube/capabilities.ts';
 import type { KubeObject } from '../objects/types.ts';
 import {
+  concatenated,
   isKustomization,
   loadPaths,
   loadProjects,
   mergeLayers,
   readValues,
+  valuesInputs,
   withSettings,
   type SourceContext,
 } from '../sources/index.ts';
@@ -27,7 +30,8 @@ export async function resolveSource(options: SourceOptions, needs: 'app' | 'obje
       hint: 'the rest of the project would be pruned; select a component instead',
     });
   for (const file of valuesFiles) access?.read(file);
-  const overrides = { files: await Promise.all(valuesFiles.map(readValues)), settings };
+  const reading = { env: process.env, ...options.decryption, access };
+  const overrides = { files: await allOrProblems(valuesFiles.map((file) => readValues(file, reading))), settings };
   const source = { app, paths, kustomizations, components, skipHooks, overrides };
   if (hasPaths || (needs === 'app' && app && !namesProject)) return { ...source, environment: undefined };
 
@@ -75,12 +79,18 @@ interface LoadOptions {
 
 /** The source's objects, before placement and overrides. */
 export async function loadSource(env: AppEnv, source: AppSource, options: LoadOptions): Promise<object[]> {
+  const objects = await loadObjects(env, source, options);
+  return concatenated([objects, valuesInputs(source.overrides.files)], options.context?.nameOf);
+}
+
+async function loadObjects(env: AppEnv, source: AppSource, options: LoadOptions): Promise<object[]> {
   const { environment, overrides, paths = [], kustomizations = [], app = 'app' } = source;
   let capabilities: Promise<Capabilities | undefined> | undefined;
   const context = {
     namespace: options.namespace ?? 'default',
     capabilities: async () => (capabilities ??= options.capabilities?.()),
     helm: { hooks: source.skipHooks ? ('skip' as const) : undefined },
+    decrypted: overrides.files.flatMap(({ decrypted }) => (decrypted ? [decrypted] : [])),
     env: env.variables,
     stdin: env.stdin,
     signal: env.signal,

@@ -43,6 +43,8 @@ export interface SourceOptions {
   readonly valuesFiles?: readonly string[] | undefined;
   readonly settings?: readonly Setting[] | undefined;
   readonly skipHooks?: boolean | undefined;
+  /** For the program that decrypts a values file. The default is this process's environment. */
+  readonly decryption?: Pick<SourceContext, 'env' | 'signal'> | undefined;
   /** Is told of the project file and the values files before they are read. */
   readonly access?: SourceAccess | undefined;
 }

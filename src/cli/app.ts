@@ -21,7 +21,7 @@ import type { Session } from './session.ts';
 import { parseSetting } from './settings.ts';
 import type { Line } from './terminal/stream.ts';
 
-export function resolveOptionsOf(flags: AppFlags & SourceFlags): ResolveOptions {
+export function resolveOptionsOf({ io, signal }: Session, flags: AppFlags & SourceFlags): ResolveOptions {
   const { app, namespace, context, inCluster, project, skipHooks } = flags;
   return {
     app,
@@ -36,6 +36,7 @@ export function resolveOptionsOf(flags: AppFlags & SourceFlags): ResolveOptions 
     kustomizations: flags.kustomize,
     components: flags.component,
     valuesFiles: flags.values,
+    decryption: { env: io.env, signal },
     settings: flags.set?.map(parseSetting),
   };
 }
@@ -81,7 +82,7 @@ export async function openApp(session: Session, flags: AppFlags & SourceFlags, s
 
 /** For a command that needs no source. */
 export async function inspectApp(session: Session, flags: AppFlags): Promise<ConnectedApp> {
-  return openApp(session, flags, await resolveApp(resolveOptionsOf(flags), 'inspect'));
+  return openApp(session, flags, await resolveApp(resolveOptionsOf(session, flags), 'inspect'));
 }
 
 /** What a command has to say about one cluster. */

@@ -6,6 +6,8 @@ export interface RendererInput {
   /** Spelled as an `Origin` would be. A folder ends in a slash. */
   readonly file: string;
   readonly isEmpty: boolean;
+  /** What to do if it was emptied on purpose. */
+  readonly hint?: string;
 }
 
 const INPUTS = Symbol('renderer inputs');

@@ -19,6 +19,8 @@ export interface SourceContext {
   readonly namespace: string;
   readonly environment: string;
   readonly params: JsonObject;
+  /** The parameters that were decrypted, which no message may show. */
+  readonly decrypted?: readonly JsonObject[] | undefined;
   /** Gives undefined when there is no cluster. Only charts and modules call it. */
   readonly capabilities: () => Promise<Capabilities | undefined>;
   /** Where `lib/` and `vendor/` are looked for. */
@@ -33,7 +35,14 @@ export interface SourceContext {
   /** Caches the sources that take no parameters, for rendering once for each cluster of a fleet. */
   readonly reusable?: Map<string, Promise<object[]>> | undefined;
   readonly access?: SourceAccess | undefined;
+  /** Runs a module in a thread of its own, as a process must that loads it more than once. `access` implies this. */
+  readonly isolatesModules?: boolean | undefined;
+  /** For a source in a temporary folder: the lasting name of a file that is passed along with the objects. */
+  readonly nameOf?: ((file: string) => string) | undefined;
   readonly signal?: AbortSignal | undefined;
   /** If given, a document that the engine knows is not parsed, and is returned as a `CachedDocument`. */
   readonly documentLookup?: Promise<DocumentLookup | undefined> | undefined;
 }
+
+/** What it takes to run a program for a source. */
+export type ProgramContext = Pick<SourceContext, 'env' | 'signal' | 'onWarning' | 'access'>;

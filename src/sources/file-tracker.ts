@@ -5,6 +5,7 @@ import { readdirSync, readFileSync, readlinkSync, realpathSync, statSync } from 
 import { join } from 'node:path';
 import { attempt } from '../base/errors.ts';
 import type { SourceAccess } from './context.ts';
+import { KEEPS_FOLDER } from './files.ts';
 
 export class FileTracker implements SourceAccess {
   readonly #states = new Map<string, { only: RegExp | undefined; state: string }>();
@@ -71,6 +72,7 @@ function filesAt(path: string, only: RegExp | undefined, visited = new Set<strin
   if (!entries || visited.size === visited.add(attempt(() => realpathSync.native(path))).size) return [path];
   const below = entries.flatMap((entry) => {
     const child = join(path, entry.name);
+    if (entry.isFile() && KEEPS_FOLDER.test(entry.name)) return [child];
     if (IGNORED.test(entry.name) || (only && entry.name.startsWith('.'))) return [];
     if (!entry.isFile()) return filesAt(child, only, visited);
     return (only?.test(entry.name) ?? true) ? [child] : [];

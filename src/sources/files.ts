@@ -1,31 +1,41 @@
 import { createReadStream, existsSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { codeOf, messageOf, TrueupError, type Problem } from '../base/errors.ts';
+import { attempt, codeOf, messageOf, TrueupError, type Problem } from '../base/errors.ts';
+import { encrypterOf } from '../objects/ciphertext.ts';
 import { LIMITS } from '../objects/data/limits.ts';
 import { decodeText } from '../objects/data/text.ts';
-import { parseDocuments, type ParseOptions, type YamlDocument } from '../objects/yaml/documents.ts';
+import { parseDocuments, type YamlDocument } from '../objects/yaml/documents.ts';
+import { HEAD_BYTES, placeholderIn } from './placeholders.ts';
+
+/** Files that show a folder to be without manifests on purpose. */
+export const KEEPS_FOLDER = /^(\.(git)?keep|\.gitignore|README(\.\w+)?)$/i;
+
+export const KUSTOMIZATIONS = ['kustomization.yaml', 'kustomization.yml', 'Kustomization'];
 
 export function isFolder(path: string): boolean {
   return reading(path, () => statSync(path).isDirectory());
 }
 
-/**
- * The files below a folder, in order of name. Hidden entries are skipped: they are editors' and git's files, or
- * a mounted ConfigMap's second copy of each file.
- */
-export function filesIn(folder: string, visited = new Set<string>()): string[] {
+/** The files below a folder, in order of name. */
+export function filesIn(
+  folder: string,
+  isSkipped: (path: string) => boolean,
+  onEmptyFolder: (folder: string) => void,
+  visited = new Set<string>(),
+): string[] {
   const real = reading(folder, () => realpathSync.native(folder));
   if (visited.has(real)) return [];
   visited.add(real);
   const entries = reading(folder, () => readdirSync(folder, { withFileTypes: true }));
+  if (entries.every(({ name }) => name === '.git' || name === '.DS_Store')) onEmptyFolder(folder);
   return entries
-    .filter(({ name }) => !name.startsWith('.') && name !== 'node_modules')
+    .filter(({ name }) => !isSkipped(join(folder, name)))
     .sort((a, b) => (a.name < b.name ? -1 : 1))
     .flatMap((entry) => {
       const path = join(folder, entry.name);
       // A broken link is an error: the objects in its target would otherwise be pruned.
       const target = entry.isSymbolicLink() ? reading(path, () => statSync(path)) : entry;
-      if (target.isDirectory()) return filesIn(path, visited);
+      if (target.isDirectory()) return filesIn(path, isSkipped, onEmptyFolder, visited);
       return target.isFile() ? [path] : [];
     });
 }
@@ -35,11 +45,21 @@ export function findUpwards(folder: string, name: string): string | undefined {
   return dirname(folder) === folder ? undefined : findUpwards(dirname(folder), name);
 }
 
-export async function readDocuments(file: string, options?: ParseOptions): Promise<YamlDocument[]> {
-  return parseDocuments(decodeText(await readBytes(file), file), file, options);
+export async function readDocuments(file: string): Promise<YamlDocument[]> {
+  return parseDocuments(textOf(await readBytes(file), file, true), file);
 }
 
-export async function readBytes(path: string): Promise<Uint8Array> {
+/** The text of a YAML or JSON file. Throws if something else stands in its place. */
+export function textOf(bytes: Buffer, file: string, isSettings: boolean): string {
+  const tool = encrypterOf(bytes.toString('latin1', 0, HEAD_BYTES));
+  const fault = tool
+    ? { message: `is still encrypted by ${tool}`, hint: 'decrypt it first' }
+    : placeholderIn(bytes, file, isSettings);
+  if (fault) throw new TrueupError({ code: 'InvalidSource', file, ...fault });
+  return decodeText(bytes, file);
+}
+
+export async function readBytes(path: string): Promise<Buffer> {
   const stats = reading(path, () => statSync(path));
   // A pipe, such as the shell's `<(command)`, has no size to check beforehand.
   if (!stats.isFile()) return readStream(createReadStream(path), path);
@@ -47,7 +67,13 @@ export async function readBytes(path: string): Promise<Uint8Array> {
   return reading(path, () => readFileSync(path));
 }
 
-export async function readStream(stream: AsyncIterable<Uint8Array | string>, name: string): Promise<Uint8Array> {
+/** For a file that a renderer reads, and so reports if it is missing. Undefined unless it is a regular file. */
+export function peek(path: string, maxBytes: number = LIMITS.fileBytes): Buffer | undefined {
+  const stats = attempt(() => statSync(path, { throwIfNoEntry: false }));
+  return stats?.isFile() && stats.size <= maxBytes ? attempt(() => readFileSync(path)) : undefined;
+}
+
+export async function readStream(stream: AsyncIterable<Uint8Array | string>, name: string): Promise<Buffer> {
   const chunks: Uint8Array[] = [];
   let size = 0;
   for await (const chunk of stream) {

@@ -1,7 +1,7 @@
 // Checks out one commit of a repository into a temporary folder, with the `git` program.
 
 import { existsSync, realpathSync } from 'node:fs';
-import { mkdir, mkdtemp, readFile, realpath, rm, symlink } from 'node:fs/promises';
+import { mkdir, mkdtemp, realpath, rm, symlink } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { isAbsolute, join, relative, resolve, sep } from 'node:path';
 import { withTimeout } from '../base/async.ts';
@@ -14,7 +14,7 @@ import { needsProgram } from './formats/programs.ts';
 export interface Checkout {
   readonly commit: string;
   readonly folder: string;
-  /** Links out of the checkout, submodules and LFS pointers. Each becomes a broken link, so that using it fails. */
+  /** Links out of the checkout, and submodules. Each becomes a broken link, so that using it fails. */
   readonly excluded: readonly Problem[];
 }
 
@@ -31,7 +31,7 @@ const SETTINGS = [
 ].flatMap((setting) => ['-c', setting]);
 /** Git sets these for a git hook. Inherited, they would point our commands at that hook's repository. */
 const OF_ANOTHER_REPOSITORY = /^GIT_(DIR|COMMON_DIR|WORK_TREE|INDEX_FILE|OBJECT_DIRECTORY|SHALLOW_FILE)$/;
-const MANIFESTS_IN_LFS = ['yaml', 'yml', 'json'].map((ending) => `:(attr:filter=lfs,icase)*.${ending}`);
+const COMMIT = /^([0-9a-f]{40}|[0-9a-f]{64})$/i;
 const LOGIN = /(?<=:\/\/)[^/\s]*@/g;
 
 export function hasPassword(url: string): boolean {
@@ -44,9 +44,12 @@ export class Repository {
   readonly #url: string;
   readonly #ref: string;
   readonly #env: Environment;
-  #tip: string | undefined;
+  readonly #onWarning: ((warning: Problem) => void) | undefined;
+  /** The full name that the ref stands for, such as `refs/heads/main`, and the object that it last pointed to. */
+  #resolved: { name: string; id: string } | undefined;
+  #shadowed = '';
 
-  constructor(url: string, ref: string, env: Environment) {
+  constructor(url: string, ref: string, env: Environment, onWarning?: (warning: Problem) => void) {
     if (url.startsWith('-'))
       throw new TrueupError({ code: 'InvalidArgument', message: `"${url}" is not the URL of a repository` });
     if (!/^[^-+\s:*?[\\^~][^\s:*?[\\^~]*$/.test(ref))
@@ -55,12 +58,44 @@ export class Repository {
     this.#url = url;
     this.#ref = ref;
     const inherited = Object.entries(env).filter(([name]) => !OF_ANOTHER_REPOSITORY.test(name));
-    this.#env = { ...Object.fromEntries(inherited), GIT_TERMINAL_PROMPT: '0' };
+    // Git LFS would ask whichever server the repository's .lfsconfig names.
+    this.#env = { ...Object.fromEntries(inherited), GIT_TERMINAL_PROMPT: '0', GIT_LFS_SKIP_SMUDGE: '1' };
+    this.#onWarning = onWarning;
   }
 
   /** Text that changes when the ref moves. It takes one exchange with the remote, and fetches nothing. */
   async tip(signal: AbortSignal): Promise<string> {
-    return (this.#tip = await this.#git(['ls-remote', '--', this.#url, this.#ref], signal));
+    return (await this.#resolve(signal)).id;
+  }
+
+  /** Git itself prefers a tag, so whoever may push a tag could stand in for a protected branch. */
+  async #resolve(signal: AbortSignal): Promise<{ name: string; id: string }> {
+    const ref = this.#ref;
+    const listing = await this.#git(['ls-remote', '--', this.#url, ref], signal);
+    const ids = new Map([...listing.matchAll(/^(\w+)\t(.+)$/gm)].map(([, id = '', name = '']) => [name, id]));
+    if (COMMIT.test(ref)) ids.set(ref, ref);
+    const isExact = ref === 'HEAD' || ref.startsWith('refs/') || COMMIT.test(ref);
+    const [name, ...others] = ['', 'refs/heads/', 'refs/', 'refs/tags/', 'refs/remotes/']
+      .map((prefix) => prefix + ref)
+      .filter((candidate) => ids.has(candidate));
+    const failure = (cause: string, hint: string): TrueupError =>
+      new TrueupError({ code: 'FetchFailed', message: `cannot fetch ${this.name}: ${cause}`, hint });
+    if (name === undefined || (isExact && name !== ref))
+      throw failure('it has no such branch or tag', 'a commit is given in full');
+    if (this.#resolved && this.#resolved.name !== name)
+      throw failure(
+        `${ref} stood for ${this.#resolved.name}, and has come to mean ${name}`,
+        'give the full name of one',
+      );
+    const shadowed = others.join(' and ');
+    if (shadowed && shadowed !== this.#shadowed)
+      this.#onWarning?.({
+        code: 'SuspiciousSource',
+        message: `${ref} is ambiguous: ${COMMIT.test(name) ? 'the commit' : name} is used, and not ${shadowed}`,
+        hint: 'delete the other, or give the full name of one',
+      });
+    this.#shadowed = shadowed;
+    return (this.#resolved = { name, id: ids.get(name) as string });
   }
 
   /** Each checkout is fetched afresh and removed afterwards, so that nothing builds up on the disk. */
@@ -70,20 +105,16 @@ export class Repository {
     const git = (...args: string[]): Promise<string> => this.#git([`--git-dir=${store}`, ...args], signal);
     try {
       await mkdir(folder);
-      // A fetch needs both sides to use one hash. A ref that the remote does not list is itself a commit.
-      const isSha256 = /^[0-9a-f]{64}(\t|$)/i.test((this.#tip ?? (await this.tip(signal))) || this.#ref);
-      // Not --object-format, which an old git refuses.
-      const hash = { GIT_DEFAULT_HASH: isSha256 ? 'sha256' : 'sha1' };
+      const { name, id } = this.#resolved ?? (await this.#resolve(signal));
+      // A fetch needs both sides to use one hash. Not --object-format, which an old git refuses.
+      const hash = { GIT_DEFAULT_HASH: id.length === 64 ? 'sha256' : 'sha1' };
       await this.#git([`--git-dir=${store}`, 'init', '--quiet', '--bare', '--template='], signal, hash);
-      await git('fetch', '--quiet', '--depth=1', '--no-tags', '--no-recurse-submodules', '--', this.#url, this.#ref);
+      await git('fetch', '--quiet', '--depth=1', '--no-tags', '--no-recurse-submodules', '--', this.#url, name);
       const commit = (await git('rev-parse', 'FETCH_HEAD^{commit}')).trim();
       await git(`--work-tree=${folder}`, 'read-tree', '--reset', '-u', commit);
-      const escapes = await escapesIn(folder, await git('ls-tree', '-r', '-z', commit));
-      const inLfs = await git('-C', folder, `--work-tree=${folder}`, 'ls-files', '-z', '--', ...MANIFESTS_IN_LFS);
-      await exclude(folder, escapes);
-      const pointers = await pointersAmong(folder, inLfs.split('\0').filter(Boolean));
-      await exclude(folder, pointers);
-      return await task({ commit, folder, excluded: [...escapes, ...pointers] });
+      const excluded = await escapesIn(folder, await git('ls-tree', '-r', '-z', commit));
+      await exclude(folder, excluded);
+      return await task({ commit, folder, excluded });
     } finally {
       await rm(scratch, { recursive: true, force: true });
     }
@@ -111,17 +142,6 @@ async function escapesIn(folder: string, tree: string): Promise<Problem[]> {
     const target = isLink && (await realpath(join(folder, file)).catch(() => undefined));
     const message = isLink ? 'is a link to nothing inside the checkout' : 'is a submodule, and those are not fetched';
     if (!target || !isInside(target, folder)) excluded.push({ code: 'InvalidSource', file, message });
-  }
-  return excluded;
-}
-
-/** Finds LFS pointers. A pointer would be skipped as no manifest, and the file's objects would be pruned. */
-async function pointersAmong(folder: string, files: readonly string[]): Promise<Problem[]> {
-  const excluded: Problem[] = [];
-  for (const file of files) {
-    const text = await readFile(join(folder, file), 'latin1').catch(() => '');
-    if (text.startsWith('version https://'))
-      excluded.push({ code: 'InvalidSource', file, message: 'is kept in Git LFS, and those are not fetched' });
   }
   return excluded;
 }

@@ -2,12 +2,15 @@
 // never writes to a cluster, and reads one only for its version and APIs.
 //
 // A source loads whole or throws, since a missing object would be pruned. Loaded objects are not validated yet, and
-// remember their file and line. A `SourceAccess` hears of each path before it is read, and may forbid it.
+// remember their file and line. A `SourceAccess` hears of each path before it is read, and may forbid it. A list of
+// objects carries the files that gave none, and the renderers' inputs: copy it with `carrying` or `concatenated`.
 
 export type { SourceAccess, SourceContext } from './context.ts';
 export { FileTracker } from './file-tracker.ts';
 export { changesWithin, FILE_DEBOUNCE, waitForFileChange } from './file-watcher.ts';
 export { findUpwards, readBytes, readDocuments, readStream } from './files.ts';
+export { reportImports } from './formats/code-inputs.ts';
+export { carrying, concatenated } from './inputs.ts';
 export { importModule } from './formats/module.ts';
 export { confinedTo, hasPassword, Repository, type Checkout } from './git.ts';
 export { load, type LoadOptions } from './load.ts';
@@ -24,6 +27,5 @@ export {
 } from './project/fleet-schema.ts';
 export { loadProjects } from './project/lazy.ts';
 export { PROJECT_FILE } from './project/read.ts';
-export { reportImports } from './references.ts';
 export { problemFactory, schemaProblems } from './schema-problems.ts';
-export { readValues, VALUES_LAYER } from './values-file.ts';
+export { readValues, valuesInputs, VALUES_LAYER } from './values-file.ts';

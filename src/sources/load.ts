@@ -26,7 +26,7 @@ export interface LoadOptions {
 
 /**
  * Reads each path as what is there: YAML or JSON (a file, a folder, or `-` for standard input), a kustomization, a
- * chart, Jsonnet, or a TypeScript or JavaScript module, which it runs. The objects remember where they came from, for
+ * chart, Jsonnet, or a TypeScript or JavaScript module, which it runs afresh, in a thread. The objects remember where they came from, for
  * later errors. They are validated when they are planned.
  */
 export async function load(paths: string | readonly string[], options: LoadOptions = {}): Promise<KubeObject[]> {
@@ -38,6 +38,7 @@ export async function load(paths: string | readonly string[], options: LoadOptio
     capabilities: async () => cluster && capabilitiesOf(cluster.client.with({ signal })),
     environment: '',
     root: '.',
+    isolatesModules: true,
     env: options.env ?? process.env,
     stdin,
     onWarning,

@@ -3,6 +3,7 @@
 import { formatPath, type Path } from '../objects/data/path.ts';
 import { isMap, own, type JsonObject } from '../objects/data/values.ts';
 import { joinPatches, patchAt } from '../objects/merging/merge-patch.ts';
+import type { RendererInput } from '../objects/renderer-inputs.ts';
 import { parseDocuments } from '../objects/yaml/documents.ts';
 import { resolvePlain } from '../objects/yaml/scalars.ts';
 
@@ -11,13 +12,17 @@ export interface Layer {
   readonly name: string;
   readonly params: JsonObject;
   readonly placeOf?: (path: Path) => string | undefined;
+  /** For a values file. */
+  readonly input?: RendererInput;
+  /** The parameters that were encrypted in their file. */
+  readonly decrypted?: JsonObject | undefined;
 }
 
 export function mergeLayers(layers: readonly Layer[]): JsonObject {
   return joinPatches(...layers.map(({ params }) => params));
 }
 
-/** Each merged value, with the layer that set it. */
+/** Each merged value, with the layer that set it. A decrypted value is hidden. */
 export function explainLayers(
   layers: readonly Layer[],
 ): { key: string; value: unknown; from: string; place: string | undefined }[] {
@@ -27,7 +32,13 @@ export function explainLayers(
       : [[path, value]];
   return leaves(mergeLayers(layers), []).map(([path, value]) => {
     const layer = layers.findLast(({ params }) => path.reduce<unknown>(own, params) !== undefined);
-    return { key: formatPath(path), value, from: layer?.name ?? '', place: layer?.placeOf?.(path) };
+    const isSecret = path.reduce<unknown>(own, layer?.decrypted) !== undefined;
+    return {
+      key: formatPath(path),
+      value: isSecret ? '(hidden)' : value,
+      from: layer?.name ?? '',
+      place: layer?.placeOf?.(path),
+    };
   });
 }
 

@@ -1,26 +1,30 @@
 // Detects the format of the source at each path, and calls that format's loader.
 
-import { existsSync } from 'node:fs';
+import { existsSync, readdirSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import { allOrProblems, limiter } from '../base/async.ts';
 import { getOrSet } from '../base/collections.ts';
-import { failOn } from '../base/errors.ts';
+import { failOn, TrueupError } from '../base/errors.ts';
 import { LIMITS } from '../objects/data/limits.ts';
-import { decodeText } from '../objects/data/text.ts';
 import type { SourceContext } from './context.ts';
-import { filesIn, isFolder, readBytes, readStream } from './files.ts';
-import { objectsIn, tooManyObjects } from './formats/manifests.ts';
+import { isFolder, KEEPS_FOLDER, KUSTOMIZATIONS, peek, readBytes, readStream, textOf } from './files.ts';
+import { objectsIn, STDIN, tooManyObjects } from './formats/manifests.ts';
 import { decrypted } from './formats/sops.ts';
-import { KUSTOMIZATIONS } from './references.ts';
+import { concatenated, Inputs } from './inputs.ts';
+import { HEAD_BYTES } from './placeholders.ts';
+import { hidingParams } from './secret-params.ts';
 
 const MANIFEST = /\.(ya?ml|json)$/i;
 const JSONNET = /\.(jsonnet|libsonnet)$/i;
 export const MODULE = /\.[cm]?[jt]s$/;
 
+type Loader = (path: string, context: SourceContext) => Promise<object[]>;
+
 export async function loadPaths(paths: readonly string[], context: SourceContext): Promise<object[]> {
   const seen = new Set<string>();
   const isNew = (path: string): boolean => seen.size < seen.add(resolve(path)).size;
-  return (await allOrProblems(paths.filter(isNew).map((path) => loadPath(path, context, isNew)))).flat();
+  const lists = await allOrProblems(paths.filter(isNew).map((path) => loadPath(path, context, isNew)));
+  return concatenated(lists);
 }
 
 export function isKustomization(folder: string): boolean {
@@ -33,21 +37,26 @@ async function loadPath(path: string, context: SourceContext, isNew: (path: stri
   const name = basename(path);
   const once = (load: () => Promise<object[]>): Promise<object[]> =>
     context.reusable ? getOrSet(context.reusable, `${context.name} ${path}`, load) : load();
+  const withParams = (load: Loader, source = path): Promise<object[]> =>
+    hidingParams(context, (scrubbing) => load(source, scrubbing));
   const isDirectory = isFolder(path);
   const folder = isDirectory ? path : dirname(path);
   if (isDirectory ? isKustomization(path) : KUSTOMIZATIONS.includes(name))
     return once(async () => (await import('./formats/kustomize.ts')).loadKustomization(folder, context));
   if (isDirectory ? existsSync(join(path, 'Chart.yaml')) : name === 'Chart.yaml')
-    return (await import('./formats/helm.ts')).loadChart(folder, context);
+    return withParams((await import('./formats/helm.ts')).loadChart, folder);
   if (isDirectory) return once(() => loadFolder(path, context, isNew));
-  if (name.endsWith('.tgz')) return (await import('./formats/helm.ts')).loadChart(path, context);
-  if (JSONNET.test(name)) return (await import('./formats/jsonnet.ts')).loadJsonnet(path, context);
-  if (MODULE.test(name)) return (await import('./formats/module.ts')).loadModule(path, context);
+  if (name.endsWith('.tgz')) return withParams((await import('./formats/helm.ts')).loadChart);
+  if (JSONNET.test(name)) return withParams((await import('./formats/jsonnet.ts')).loadJsonnet);
+  if (MODULE.test(name)) return withParams((await import('./formats/module.ts')).loadModule);
   return once(() => loadFile(path, context, false));
 }
 
 async function loadFolder(folder: string, context: SourceContext, isNew: (path: string) => boolean): Promise<object[]> {
-  const files = filesIn(folder);
+  const inputs = new Inputs();
+  const files = inputs.filesIn(folder);
+  // A link to a folder of manifests has no such name.
+  for (const file of files) if (!MANIFEST.test(file)) inputs.refuseLink(file, peek(file, HEAD_BYTES));
   // The files beside a kustomization or a Chart.yaml are patches and templates, not whole objects.
   const nested = files.filter((file) => [...KUSTOMIZATIONS, 'Chart.yaml'].includes(basename(file)));
   const message = 'makes its folder a source of its own, inside a folder of manifests';
@@ -69,11 +78,25 @@ async function loadFolder(folder: string, context: SourceContext, isNew: (path: 
     return objects;
   };
   const manifests = files.filter((file) => MANIFEST.test(file) && isNew(file));
-  return (await allOrProblems(manifests.map((file) => inTurn(() => loadCounted(file))))).flat();
+  return inputs.render(async () => {
+    if (!files.some((file) => MANIFEST.test(file)) && !readdirSync(folder).some((name) => KEEPS_FOLDER.test(name)))
+      throw new TrueupError({
+        code: 'EmptySource',
+        file: folder,
+        message: 'holds no objects: the folder has no YAML or JSON file',
+        hint: 'if that is meant, take it out of the source, or leave a .gitkeep in it',
+      });
+    const lists = await allOrProblems(manifests.map((file) => inTurn(() => loadCounted(file))));
+    inputs.addFoldersOf(
+      manifests.filter((_, index) => lists[index]?.length),
+      folder,
+    );
+    return concatenated(lists);
+  });
 }
 
 async function loadFile(path: string, context: SourceContext, maySkip: boolean): Promise<object[]> {
-  const file = path === '-' ? '<stdin>' : path;
+  const file = path === '-' ? STDIN : path;
   const bytes = await (path === '-' ? readStream(context.stdin ?? process.stdin, file) : readBytes(path));
-  return objectsIn(await decrypted(decodeText(bytes, file), file, context), file, context, { maySkip });
+  return objectsIn(await decrypted(textOf(bytes, file, !maySkip), file, context), file, context, { maySkip });
 }

@@ -1,16 +1,46 @@
 import { describePlace, TrueupError } from '../base/errors.ts';
-import { isMap } from '../objects/data/values.ts';
+import { equal, isMap, own, type JsonObject } from '../objects/data/values.ts';
 import { placeOf } from '../objects/origin.ts';
-import { readDocuments } from './files.ts';
+import { withInputs } from '../objects/renderer-inputs.ts';
+import { parseDocuments, type YamlDocument } from '../objects/yaml/documents.ts';
+import type { ProgramContext } from './context.ts';
+import { readBytes, textOf } from './files.ts';
+import { decrypted } from './formats/sops.ts';
 import type { Layer } from './params.ts';
 
 export const VALUES_LAYER = 'values file';
 
 /** Parameters from a file, such as a chart's values. As in Helm, the last of a repeated key counts. */
-export async function readValues(file: string): Promise<Layer> {
-  const [document, ...others] = await readDocuments(file, { repeatedKeys: 'last-wins' });
+export async function readValues(file: string, context: ProgramContext): Promise<Layer> {
+  const parse = (source: string): YamlDocument[] => parseDocuments(source, file, { repeatedKeys: 'last-wins' });
+  const text = textOf(await readBytes(file), file, true);
+  const plain = await decrypted(text, file, context);
+  const [document, ...others] = parse(plain);
   const params = document?.value ?? {};
   if (!isMap(params) || others.length > 0)
     throw new TrueupError({ code: 'InvalidSource', file, message: 'must hold one map of parameters' });
-  return { name: VALUES_LAYER, params, placeOf: (path) => describePlace(placeOf(document?.origin, path)) };
+  const [written] = plain === text ? [document] : parse(text);
+  return {
+    name: VALUES_LAYER,
+    params,
+    placeOf: (path) => describePlace(placeOf(written?.origin, path)),
+    input: { file, isEmpty: !/\S/.test(plain) },
+    decrypted: plain === text ? undefined : changedValues(params, written?.value),
+  };
+}
+
+/** SOPS may leave some keys of a file in the clear. */
+function changedValues(params: JsonObject, written: unknown): JsonObject {
+  const changed = Object.entries(params).filter(([key, value]) => !equal(value, own(written, key)));
+  return Object.fromEntries(
+    changed.map(([key, value]) => [key, isMap(value) ? changedValues(value, own(written, key)) : value]),
+  );
+}
+
+/** A list of no objects that carries the values files. */
+export function valuesInputs(layers: readonly Layer[]): object[] {
+  return withInputs(
+    [],
+    layers.flatMap(({ input }) => input ?? []),
+  );
 }

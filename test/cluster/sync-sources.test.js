@@ -42,7 +42,7 @@ describe.concurrent('sync from files', () => {
     await turns(t, 'a-3', 'teal');
 
     t.write({ 'app/b.yaml': '' });
-    await sync.logged('source refused', { problems: /has been emptied/ });
+    await sync.logged('source refused', { problems: /b.yaml.*holds no object, but held 1 member/ });
     if (process.platform === 'linux') {
       const file = openSync(join(t.folder, 'app/b.yaml'), 'w');
       writeSync(file, asText(configMap('b-1')));

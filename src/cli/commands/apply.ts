@@ -58,7 +58,7 @@ async function planInstalled(session: Session, flags: PlanFlags, operation: Oper
 
 async function planApply(session: Session, flags: ApplyFlags, saved?: SavedPlans): Promise<AppPlan> {
   const { removeFrom, forget } = flags;
-  const given = { options: resolveOptionsOf(flags), policy: policyOf(flags) };
+  const given = { options: resolveOptionsOf(session, flags), policy: policyOf(flags) };
   const { options, policy } = saved?.complete(given.options, given.policy) ?? given;
   const app = await openApp(session, flags, await resolveApp(options, 'apply'));
   return planApp(app, { type: 'apply', saved, removeFrom, forget }, { ...flags, policy });

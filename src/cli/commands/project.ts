@@ -29,7 +29,7 @@ import { comparisonLines } from '../views/plan.ts';
 type Flags = AppFlags & SourceFlags & { offline?: boolean; out?: string };
 
 export async function renderCommand(session: Session, flags: Flags): Promise<0> {
-  const spec = await resolveApp(resolveOptionsOf(flags), 'render');
+  const spec = await resolveApp(resolveOptionsOf(session, flags), 'render');
   const rendered = await previewApp(appEnvOf(session, flags), spec, flags.offline);
   const [only] = !spec.fleet || flags.cluster?.length === 1 ? rendered : [];
   if (only) await session.printObjects(render(only.objects, only.target.namespace), flags);
@@ -63,7 +63,7 @@ async function printFleet(out: Stream, rendered: readonly TargetObjects[], isJso
 
 export async function explainCommand(session: Session, flags: Flags, [wanted = '']: string[]): Promise<0> {
   session.begin('Explanation', flags);
-  const spec = await resolveApp(resolveOptionsOf(flags), 'render');
+  const spec = await resolveApp(resolveOptionsOf(session, flags), 'render');
   const objects = await explainObject(appEnvOf(session, flags), spec, wanted, flags);
   session.report({ ...headerFields(spec), objects });
   for (const explanation of objects) session.print(await explanationLines(explanation));
@@ -92,7 +92,7 @@ async function explanationLines({ object, clusters }: ObjectExplanation): Promis
 
 export async function paramsCommand(session: Session, flags: Flags): Promise<0> {
   session.begin('Params', flags);
-  const params = await explainParams(resolveOptionsOf(flags));
+  const params = await explainParams(resolveOptionsOf(session, flags));
   for (const param of params) if (param.from === VALUES_LAYER) param.from = '--values';
   session.report({ environment: flags.env, params });
   const heading = headings('COMPONENT', 'PARAMETER', 'VALUE', 'FROM');
@@ -114,7 +114,7 @@ export async function compareCommand(session: Session, flags: Flags, against: st
       code: 'InvalidArgument',
       message: '--against compares two environments: it needs -e, and saves no plan',
     });
-  const changes = await compareEnvironments(appEnvOf(session, flags), resolveOptionsOf(flags), against);
+  const changes = await compareEnvironments(appEnvOf(session, flags), resolveOptionsOf(session, flags), against);
   const hasChanges = changes.some(({ action }) => action !== 'unchanged');
   const counts = countActions(changes.map(({ action }) => action));
   session.report({ environment, against, hasChanges, counts, changes });

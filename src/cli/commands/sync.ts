@@ -53,12 +53,12 @@ export async function installSyncCommand(
   return 0;
 }
 
-function sourceOptionsOf({ timings }: Session, flags: SyncFlags): SyncSourceOptions {
+function sourceOptionsOf(session: Session, flags: SyncFlags): SyncSourceOptions {
   const { git: url, ref, path, allowCode, interval } = flags;
   if (url === undefined && (ref ?? path ?? allowCode) !== undefined)
     throw invalidFlags('--ref, --path and --allow-code need --git');
   const git = url === undefined ? undefined : { url, ref, path, allowCode };
-  return { ...resolveOptionsOf(flags), git, interval, timings };
+  return { ...resolveOptionsOf(session, flags), git, interval, timings: session.timings };
 }
 
 function invalidFlags(message: string): TrueupError {

@@ -1,22 +1,47 @@
-import { readdirSync, readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
+import { inBackground } from '../../base/async.ts';
 import { failOn, type Problem } from '../../base/errors.ts';
+import type { Capabilities } from '../../kube/capabilities.ts';
 import { jsonForYaml } from '../../objects/data/json.ts';
 import { isMap } from '../../objects/data/values.ts';
 import { refOf } from '../../objects/identity.ts';
 import { originOf, placeOf } from '../../objects/origin.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { SourceContext } from '../context.ts';
-import { isFolder } from '../files.ts';
+import { chartInputs } from './chart-inputs.ts';
+import { reportSchemas } from './chart-schema.ts';
 import { helmHooksOf, objectsIn } from './manifests.ts';
 import { programFor, runTool } from './programs.ts';
 
 const HOOK = /^((pre|post)-(install|upgrade|delete|rollback)|test|test-success)$/;
 
 export async function loadChart(chart: string, context: SourceContext): Promise<object[]> {
-  const { name, namespace, params, helm, onWarning } = context;
-  context.access?.read(chart);
-  const capabilities = await context.capabilities();
+  const { access, params, helm, onWarning } = context;
+  access?.read(chart);
+  const capabilities = inBackground(context.capabilities());
+  const { inputs, usesLookup } = chartInputs(chart, params);
+  inputs.addParams(params);
+  return inputs.render(async () => {
+    if (access) reportSchemas(chart, access);
+    const objects = await template(chart, context, await capabilities);
+    if (usesLookup)
+      onWarning?.({
+        code: 'SuspiciousSource',
+        file: chart,
+        message: 'the chart calls lookup, which finds nothing here; a value that it would keep is made anew',
+        hint: 'pass that value as a parameter',
+      });
+    if (helm?.hooks !== 'skip') checkHooks(objects, context);
+    return objects.filter((object) => hooksOf(object).length === 0);
+  });
+}
+
+async function template(
+  chart: string,
+  context: SourceContext,
+  capabilities: Capabilities | undefined,
+): Promise<object[]> {
+  const { name, namespace, params, helm } = context;
   const command = [
     programFor('helm', context),
     'template',
@@ -34,18 +59,9 @@ export async function loadChart(chart: string, context: SourceContext): Promise<
   // Helm 4 loses a last line with no line break, and so every value, if its length is a multiple of 4096.
   const values = `${jsonForYaml(params)}\n`;
   const text = await runTool('helm', command, chart, context, values);
-  const template = (document: string): string => join(chart, /^# Source: [^/\n]+\/(.+)$/m.exec(document)?.[1] ?? '');
-  const objects = await objectsIn(text, chart, context, { generatedFrom: template, isChart: true });
-  if (usesLookup(chart))
-    onWarning?.({
-      code: 'SuspiciousSource',
-      file: chart,
-      message: 'the chart calls lookup, which finds nothing here; a value that it would keep is made anew',
-      hint: 'pass that value as a parameter',
-    });
-
-  if (helm?.hooks !== 'skip') checkHooks(objects, context);
-  return objects.filter((object) => hooksOf(object).length === 0);
+  const generatedFrom = (document: string): string =>
+    join(chart, /^# Source: [^/\n]+\/(.+)$/m.exec(document)?.[1] ?? '');
+  return objectsIn(text, chart, context, { generatedFrom, isChart: true });
 }
 
 /** Refuses install and upgrade hooks, and warns of the others, except tests. */
@@ -78,12 +94,5 @@ function largeIntegers(value: unknown, path: string): string[] {
   if (Array.isArray(value)) return value.flatMap((item, index) => largeIntegers(item, `${path}[${index}]`));
   return Object.entries(isMap(value) ? value : {}).flatMap(([key, item]) =>
     largeIntegers(item, (path && `${path}.`) + key.replace(/[^\w-]/gu, '\\$&')),
-  );
-}
-
-function usesLookup(chart: string): boolean {
-  const files = isFolder(chart) ? readdirSync(chart, { recursive: true, encoding: 'utf8' }) : [];
-  return files.some(
-    (file) => /templates.*\.(ya?ml|tpl)$/.test(file) && /\blookup\s+"/.test(readFileSync(join(chart, file), 'utf8')),
   );
 }

@@ -3,7 +3,7 @@ import { attempt, TrueupError } from '../../base/errors.ts';
 import { parseJson, stringifyJson } from '../../objects/data/json.ts';
 import type { SourceContext } from '../context.ts';
 import { findUpwards } from '../files.ts';
-import { reportImports } from '../references.ts';
+import { codeInputs } from './code-inputs.ts';
 import { nestedObjects } from './nested.ts';
 import { programFor, runTool, withPrivateFile } from './programs.ts';
 
@@ -15,9 +15,14 @@ export async function loadJsonnet(file: string, context: SourceContext): Promise
   // Jsonnet prefers later -J paths, so the nearest folder comes last, and `lib` after `vendor`.
   const roots = new Set([resolve(context.root), dirname(bundle ?? folder), folder]);
   const libraries = [...roots].flatMap((root) => [join(root, 'vendor'), join(root, 'lib')]);
-  const paths = libraries.flatMap((library) => ['-J', library]);
   context.access?.run(file, 'Jsonnet can read any file');
-  if (context.access) reportImports(resolve(file), libraries.toReversed(), context.access);
+  const inputs = codeInputs(file, libraries.toReversed(), context.access);
+  inputs.addParams(context.params);
+  return inputs.render(() => evaluate(file, libraries, context));
+}
+
+async function evaluate(file: string, libraries: readonly string[], context: SourceContext): Promise<object[]> {
+  const paths = libraries.flatMap((library) => ['-J', library]);
   const text = await withPrivateFile('params.json', stringifyJson(context.params), (params) => {
     const strings = [`env=${context.environment}`, `namespace=${context.namespace}`];
     // Each parameter is also a variable of its own. It refers to the file, so that no value is on the command line.

@@ -5,12 +5,14 @@ import { TrueupError, type Problem } from '../../base/errors.ts';
 import { LIMITS } from '../../objects/data/limits.ts';
 import { at, isMap, own } from '../../objects/data/values.ts';
 import { CachedDocument } from '../../objects/document-cache.ts';
+import { withEmptyFiles } from '../../objects/empty-files.ts';
 import { flattenLists } from '../../objects/lists.ts';
 import { placeOf } from '../../objects/origin.ts';
 import { notAnObject } from '../../objects/validate.ts';
 import { splitDocuments, type RawDocument, type YamlDocument } from '../../objects/yaml/documents.ts';
 import { addAnnotations, annotationsCacheKey } from '../annotations.ts';
 import type { SourceContext } from '../context.ts';
+import { spoiltValuesIn } from '../inputs.ts';
 
 interface TextOptions {
   /** A file with nothing like a Kubernetes object in it is skipped with a warning, instead of failing. */
@@ -21,6 +23,7 @@ interface TextOptions {
   readonly isChart?: boolean;
 }
 
+export const STDIN = '<stdin>';
 /** Parsing yields to the event loop this often, so that requests in flight make progress. */
 const SLICE_MILLISECONDS = 4;
 const MOST_PROBLEMS = 20;
@@ -32,7 +35,6 @@ export async function objectsIn(
   { maySkip, generatedFrom, isChart }: TextOptions = {},
 ): Promise<object[]> {
   const { onWarning, signal, annotations = {} } = context;
-  // A failed export leaves an empty file, and the objects that the file held before will be pruned.
   if (!generatedFrom && !/\S/.test(text)) onWarning?.({ code: 'SuspiciousSource', file, message: 'is empty' });
   const documentLookup = await context.documentLookup;
   const cacheKey = annotationsCacheKey(context) + (isChart ? 'chart' : '');
@@ -46,16 +48,17 @@ export async function objectsIn(
     for (const item of items) {
       if (isMap(item)) addAnnotations(item, context);
       else problems.push({ code: 'InvalidObject', ...placeOf(origin), message: notAnObject(item) });
+      if (generatedFrom || file === STDIN) problems.push(...spoiltValuesIn(item));
     }
     return items.filter(isMap);
   };
-  let [isManifest, isEmpty] = [!maySkip, true];
+  let [isManifest, isEmpty, isData] = [!maySkip, true, false];
   let pauseAt = 0;
   for (const raw of splitDocuments(text, file)) {
     const cached = documentLookup?.(raw.text, cacheKey);
     if (cached?.isKnown) {
       const read = () => raw.parse({ repeatedKeys }).flatMap((document) => itemsOf(raw, document, cached.id));
-      objects.push(new CachedDocument(cached.id, read, annotations));
+      objects.push(new CachedDocument(cached.id, read, annotations, generatedFrom?.(raw.text) ?? file));
       isManifest = true;
       continue;
     }
@@ -76,6 +79,7 @@ export async function objectsIn(
         for (const item of itemsOf(raw, document, warnings.length > 0 ? undefined : cached?.id)) objects.push(item);
         isManifest ||= resemblesManifest(document.value);
         isEmpty = false;
+        isData ||= typeof document.value === 'object' && Object.keys(document.value ?? {}).length > 0;
       }
     } catch (error) {
       if (!(error instanceof TrueupError)) throw error;
@@ -92,7 +96,8 @@ export async function objectsIn(
   if (isManifest && problems.length > 0) throw new TrueupError(problems.slice(0, MOST_PROBLEMS));
   if (!isManifest && !isEmpty)
     onWarning?.({ code: 'SuspiciousSource', file, message: 'passed over: it holds no Kubernetes objects' });
-  return isManifest ? objects : [];
+  if (generatedFrom || (isManifest && objects.length > 0)) return objects;
+  return withEmptyFiles([], [{ file, isData: isData && !isManifest }]);
 }
 
 export function helmHooksOf(object: unknown): string[] {

@@ -1,12 +1,13 @@
 import { readFile } from 'node:fs/promises';
-import { join, resolve } from 'node:path';
+import { createRequire } from 'node:module';
+import { dirname, join, resolve } from 'node:path';
 import { withTimeout } from '../../base/async.ts';
 import { describeDuration, systemClock } from '../../base/clock.ts';
 import { messageOf, TrueupError, type Problem } from '../../base/errors.ts';
 import { formatPath } from '../../objects/data/path.ts';
 import { NotJson, toPlain } from '../../objects/data/plain.ts';
 import type { SourceContext } from '../context.ts';
-import { reportImports } from '../references.ts';
+import { codeInputs } from './code-inputs.ts';
 import type { ModuleContext } from './module-context.ts';
 import { nestedObjects } from './nested.ts';
 
@@ -26,16 +27,24 @@ export async function loadModule(file: string, context: SourceContext): Promise<
     const { version, apiVersions = [] } = (await context.capabilities()) ?? {};
     return { params: structuredClone(params), env: environment, cluster: { namespace, version, apiVersions } };
   };
-  if (!access) return nestedObjects(await evaluateModule(file, argument), file, context);
-  access.run(file, 'it is code');
-  reportImports(resolve(file), [], access);
-  return nestedObjects(await evaluateInThread({ file, argument: await argument() }, signal), file, context);
+  access?.run(file, 'it is code');
+  const inputs = codeInputs(file, [], access);
+  inputs.addParams(params);
+  return inputs.render(async () => {
+    const value = await ((access ?? context.isolatesModules)
+      ? evaluateInThread({ file, argument: await argument() }, signal)
+      : evaluateModule(file, argument));
+    return nestedObjects(value, file, context);
+  });
 }
 
 /** For long-running processes: Node never unloads an ES module, and a module may loop forever or exit. */
 async function evaluateInThread(evaluation: Evaluation, signal: AbortSignal | undefined): Promise<unknown> {
   const { Worker } = await import('node:worker_threads');
-  const worker = new Worker(join(import.meta.dirname, 'module-worker.cjs'), { workerData: evaluation, stdout: true });
+  // The command and the library are bundled into different folders, and share the thread's entry.
+  const manifest = createRequire(import.meta.filename).resolve('trueup/package.json');
+  const entry = join(dirname(manifest), 'dist', 'cli', 'module-worker.cjs');
+  const worker = new Worker(entry, { workerData: evaluation, stdout: true });
   worker.stdout.pipe(process.stderr, { end: false });
   const failure = (message: string): EvaluationResult => ({
     problems: [{ code: 'RenderFailed', file: evaluation.file, message }],

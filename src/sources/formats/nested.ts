@@ -5,6 +5,7 @@ import { describeType, isMap } from '../../objects/data/values.ts';
 import { flattenLists } from '../../objects/lists.ts';
 import { addAnnotations } from '../annotations.ts';
 import type { SourceContext } from '../context.ts';
+import { spoiltValuesIn } from '../inputs.ts';
 
 /** The objects that a program returned, in maps and lists nested at any depth. Null and false are skipped. */
 export function nestedObjects(root: unknown, file: string, context: SourceContext): object[] {
@@ -16,6 +17,7 @@ export function nestedObjects(root: unknown, file: string, context: SourceContex
     if (isMap(value) && [value.apiVersion, value.kind].some((field) => typeof field === 'string')) {
       for (const object of flattenLists(value, { file: where, lineOf: () => undefined })) {
         addAnnotations(object as object, context);
+        problems.push(...spoiltValuesIn(object));
         objects.push(object as object);
       }
     } else if (typeof value === 'object') {

@@ -7,7 +7,7 @@ import { codeOf, messageOf, TrueupError } from '../../base/errors.ts';
 import { runProgram } from '../../base/programs.ts';
 import { LIMITS } from '../../objects/data/limits.ts';
 import { decodeText } from '../../objects/data/text.ts';
-import type { SourceContext } from '../context.ts';
+import type { ProgramContext } from '../context.ts';
 
 const INSTALLING = {
   helm: '`brew install helm`, `conda install -c conda-forge kubernetes-helm`, or see https://helm.sh/docs/intro/install/',
@@ -19,7 +19,7 @@ const INSTALLING = {
 
 type Tool = keyof typeof INSTALLING;
 
-export function programFor(tool: Tool, { env }: SourceContext): string {
+export function programFor(tool: Tool, { env }: ProgramContext): string {
   return env[`TRUEUP_${tool.toUpperCase()}`] || tool;
 }
 
@@ -28,7 +28,7 @@ export async function runTool(
   tool: Tool,
   [program = '', ...args]: readonly string[],
   file: string,
-  context: SourceContext,
+  context: ProgramContext,
   input?: string,
 ): Promise<string> {
   const { env, signal, onWarning } = context;

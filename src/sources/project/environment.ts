@@ -9,6 +9,7 @@ import { isMap, own } from '../../objects/data/values.ts';
 import { placeOf } from '../../objects/origin.ts';
 import { COMPONENT_ANNOTATION, COMPONENT_NEEDS_ANNOTATION } from '../../objects/well-known.ts';
 import type { SourceContext } from '../context.ts';
+import { concatenated } from '../inputs.ts';
 import { mergeLayers, withSettings, type Layer, type Overrides } from '../params.ts';
 import { loadPaths } from '../paths.ts';
 import type { Project } from './read.ts';
@@ -102,7 +103,7 @@ export class ProjectEnvironment {
           component.restartOnConfigChange ?? settings.restartOnConfigChange ?? project.restartOnConfigChange,
       });
     });
-    return (await allOrProblems(renderings)).flat();
+    return concatenated(await allOrProblems(renderings));
   }
 
   /** Includes transitive dependencies, since a component in between may be unchanged or disabled. */

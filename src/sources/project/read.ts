@@ -34,6 +34,13 @@ async function readProject(file: string): Promise<Project> {
   const hint = '`trueup init` writes an example';
   if (!document || others.length > 0 || !isMap(document.value))
     throw new TrueupError({ code: 'InvalidProject', file, message: 'must hold one Project', hint });
+  if (isMap(document.value.sops))
+    throw new TrueupError({
+      code: 'InvalidProject',
+      file,
+      message: 'is encrypted by SOPS',
+      hint: 'keep secret parameters in a values file, which is decrypted',
+    });
   const { origin } = document;
   const value = withoutEmptyKeys(document.value);
   const problem = problemFactory(origin, 'InvalidProject');

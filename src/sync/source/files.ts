@@ -2,12 +2,10 @@
 // the missing objects. So a change counts only once the files have been still for a moment, and for longer if the change
 // removes an object or a field.
 
-import { statSync } from 'node:fs';
 import { systemClock } from '../../base/clock.ts';
-import { failOn, problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
+import { problemsOf, TrueupError } from '../../base/errors.ts';
 import type { Timings } from '../../base/timings.ts';
 import { isMap, stringAt } from '../../objects/data/values.ts';
-import { originOf } from '../../objects/origin.ts';
 import {
   changesWithin,
   FILE_DEBOUNCE,
@@ -19,13 +17,8 @@ import type { RenderedSource, SourceWatcher } from './watcher.ts';
 
 const FILE_IN_USE = 'FileInUse';
 
-/** Enough of a rendering to tell whether the next one removes something. */
-interface Outline {
-  /** The number of values in each object. */
-  readonly sizes: ReadonlyMap<string, number>;
-  /** The files that declare at least one object. */
-  readonly files: ReadonlySet<string>;
-}
+/** The number of values in each object: enough of a rendering to tell whether the next one removes something. */
+type Outline = ReadonlyMap<string, number>;
 
 /** A source that fails to load is tried again after `interval`, though it has not changed. */
 export function fileWatcher<Loaded extends RenderedSource>(
@@ -43,8 +36,7 @@ export function fileWatcher<Loaded extends RenderedSource>(
       const writer = tracker.beingWritten();
       const message = 'is open for writing, so it may not be whole yet';
       if (writer) throw new TrueupError({ code: FILE_IN_USE, file: writer, message });
-      if (previous) failOn(emptiedFiles(previous, outline));
-      const isLoss = previous && [...previous.sizes].some(([key, size]) => (outline.sizes.get(key) ?? 0) < size);
+      const isLoss = previous && [...previous].some(([key, size]) => (outline.get(key) ?? 0) < size);
       if (await changesWithin(loop, tracker, isLoss ? timings.quietBeforeLoss : FILE_DEBOUNCE)) return 0;
       previous = outline;
       handler.onSource(source);
@@ -72,26 +64,11 @@ export function fileWatcher<Loaded extends RenderedSource>(
 function outlineOf({ objects }: RenderedSource): Outline {
   const keyOf = (object: object): string =>
     ['kind', 'metadata.namespace', 'metadata.name'].map((path) => stringAt(object, path)).join('/');
-  return {
-    sizes: new Map(objects.map((object) => [keyOf(object), sizeOf(object)])),
-    files: new Set(objects.flatMap((object) => originOf(object)?.file ?? [])),
-  };
+  return new Map(objects.map((object) => [keyOf(object), sizeOf(object)]));
 }
 
 function sizeOf(value: unknown): number {
   const parts: unknown[] | undefined = Array.isArray(value) ? value : isMap(value) ? Object.values(value) : undefined;
   if (parts) return parts.reduce<number>((sum, part) => sum + sizeOf(part), 1);
   return typeof value === 'string' ? value.split('\n').length : Number(value !== null);
-}
-
-/** `command > app.yaml` leaves the file empty while the command runs, and for good if it fails. */
-function emptiedFiles(before: Outline, now: Outline): Problem[] {
-  const isEmpty = (file: string): boolean => {
-    const stats = statSync(file, { throwIfNoEntry: false });
-    return stats !== undefined && stats.size === 0 && !stats.isDirectory();
-  };
-  const hint = 'to prune its objects, delete the file';
-  return [...before.files]
-    .filter((file) => !now.files.has(file) && isEmpty(file))
-    .map((file) => ({ code: 'InvalidSource', file, message: 'has been emptied', hint }));
 }

@@ -70,6 +70,6 @@ export function problemInRepository(problem: Problem, folder: string): Problem {
   };
 }
 
-function inRepository(text: string, folder: string): string {
+export function inRepository(text: string, folder: string): string {
   return text.replaceAll(`${folder}/`, '').replaceAll(folder, '.').replaceAll(dirname(folder), '..');
 }

@@ -16,7 +16,7 @@ import {
   type SourceContext,
 } from '../../sources/index.ts';
 import { fileWatcher } from './files.ts';
-import { gitWatcher, problemInRepository } from './git.ts';
+import { gitWatcher, inRepository, problemInRepository } from './git.ts';
 import type { RenderedSource, SourceWatcher } from './watcher.ts';
 
 export interface SyncSourceOptions extends ResolveOptions {
@@ -74,9 +74,9 @@ async function openFiles(env: AppEnv, options: SyncSourceOptions): Promise<SyncS
 
 async function openRepository(env: AppEnv, options: SyncSourceOptions, git: GitOptions): Promise<SyncSource> {
   const { url, ref = 'HEAD', path = '.', allowCode = false } = git;
-  const repository = new Repository(url, ref, env.variables);
+  const repository = new Repository(url, ref, env.variables, env.onWarning);
   const resolveIn = async (checkout: string): Promise<AppSpec> =>
-    resolveApp(withPathsIn(checkout, path, options), 'apply');
+    resolveApp({ ...withPathsIn(checkout, path, options), access: confinedTo(checkout, allowCode) }, 'apply');
   const resolveFromTip = (): Promise<AppSpec> =>
     repository.withCheckout(env.signal, ({ folder }) =>
       resolveIn(folder).catch((error: unknown) => {
@@ -91,7 +91,8 @@ async function openRepository(env: AppEnv, options: SyncSourceOptions, git: GitO
     watcherFor: (render) =>
       gitWatcher(repository, options.interval ?? DEFAULT_INTERVAL, async (folder, signal) => {
         const onWarning: AppEnv['onWarning'] = (warning) => env.onWarning(problemInRepository(warning, folder));
-        const context = { access: confinedTo(folder, allowCode), root: join(folder, path) };
+        const nameOf = (file: string): string => inRepository(file, folder);
+        const context = { access: confinedTo(folder, allowCode), root: join(folder, path), nameOf };
         return render({ ...env, signal, onWarning }, await resolveIn(folder), context);
       }),
   };

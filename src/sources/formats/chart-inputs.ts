@@ -1,0 +1,164 @@
+// Finds the files that Helm reads from a chart and from its dependencies. A chart may hold others, such as a logo in Git
+// LFS or encrypted values for a pipeline, and those are left alone.
+
+import { basename, join, relative, sep } from 'node:path';
+import { attempt } from '../../base/errors.ts';
+import { findText, SOPS_VALUE } from '../../objects/ciphertext.ts';
+import { listAt, stringAt, type JsonObject } from '../../objects/data/values.ts';
+import { parseDocuments } from '../../objects/yaml/documents.ts';
+import { isFolder, peek } from '../files.ts';
+import { Inputs, type Role } from '../inputs.ts';
+import { filesInArchive, unpackingBudget } from './chart-archive.ts';
+
+/** By path within the chart. A file is read when it is needed. */
+type ChartFiles = ReadonlyMap<string, () => Buffer | undefined>;
+
+const DEPENDENCY = /^charts\/([^_./][^/]*)(?:\/(.+))?$/s;
+
+export function chartInputs(chart: string, params: JsonObject): { inputs: Inputs; usesLookup: boolean } {
+  const walk = new Walk(params);
+  if (isFolder(chart)) walk.folder(chart);
+  else walk.archive(chart, peek(chart));
+  return walk;
+}
+
+class Walk {
+  readonly inputs = new Inputs();
+  usesLookup = false;
+  readonly #params: JsonObject;
+  readonly #budget = unpackingBudget();
+
+  constructor(params: JsonObject) {
+    this.#params = params;
+  }
+
+  folder(chart: string): void {
+    const pathOf = (file: string): string => relative(chart, file).replaceAll(sep, '/');
+    const isIgnored = helmIgnore(String(peek(join(chart, '.helmignore')) ?? ''));
+    const files = this.inputs.filesIn(chart, (file) => basename(file) === '.git' || isIgnored(pathOf(file), file));
+    this.inputs.addFoldersOf(
+      files.filter((file) => /(^|\/)(templates|crds)\//.test(pathOf(file))),
+      chart,
+    );
+    this.#chart(chart, new Map(files.map((file) => [pathOf(file), () => peek(file)])), false);
+  }
+
+  archive(file: string, bytes: Buffer | undefined): void {
+    this.inputs.add(file, 'data', bytes);
+    // Helm has the last word on an archive that we cannot read.
+    const files = attempt(() => filesInArchive(bytes as Buffer, this.#budget)) ?? new Map<string, Buffer>();
+    this.#chart(file, new Map([...files].map(([path, content]) => [path, () => content])), true);
+  }
+
+  #chart(chart: string, files: ChartFiles, isPacked: boolean): void {
+    const dependencies = new Map<string, Map<string, () => Buffer | undefined>>();
+    const others: string[] = [];
+    const texts: string[] = [];
+    for (const [path, read] of files) {
+      const file = join(chart, path);
+      const [, dependency, inner] = DEPENDENCY.exec(path) ?? [];
+      const role = roleOf(path);
+      if (dependency && inner)
+        dependencies.set(dependency, (dependencies.get(dependency) ?? new Map()).set(inner, read));
+      else if (dependency?.endsWith('.tgz')) this.archive(file, read());
+      else if (dependency) this.inputs.refuseLink(file, read());
+      else if (!role) others.push(path);
+      else {
+        const bytes = read();
+        this.inputs.add(file, role, bytes, { isPacked });
+        if (path === 'values.yaml' && (bytes?.includes(SOPS_VALUE) || bytes?.includes('$ANSIBLE_VAULT;')))
+          this.inputs.addParams(valueOf(bytes), file);
+        if (path === 'values.yaml' || path.startsWith('templates/')) texts.push(String(bytes));
+        this.usesLookup ||= !isPacked && path.startsWith('templates/') && /\blookup\s+"/.test(String(bytes));
+      }
+    }
+    const isRead = others.length > 0 ? readByTemplates(texts, this.#params) : undefined;
+    for (const path of others) {
+      if (isRead?.(path)) this.inputs.add(join(chart, path), 'data', files.get(path)?.(), { isPacked });
+      // A link to a folder, such as `templates`, has no ending.
+      else if (!isPacked && !path.includes('.')) this.inputs.refuseLink(join(chart, path), files.get(path)?.());
+    }
+    if (!isPacked) this.#refuseStale(chart, files);
+    for (const [name, inner] of dependencies) this.#chart(join(chart, 'charts', name), inner, isPacked);
+  }
+
+  /** Helm goes by a dependency's name alone, so it takes the archive that was built before the lock file changed. */
+  #refuseStale(chart: string, files: ChartFiles): void {
+    const locked = listAt(valueOf(files.get('Chart.lock')?.()), 'dependencies');
+    const declared = locked.length > 0 ? listAt(valueOf(files.get('Chart.yaml')?.()), 'dependencies') : [];
+    for (const dependency of locked) {
+      const [name = '', version = ''] = ['name', 'version'].map((key) => stringAt(dependency, key));
+      const versions = [...files.keys()].flatMap((path) =>
+        path.startsWith(`charts/${name}-`)
+          ? (/^v?(\d+\.\d+\.\d+)[^/]*\.tgz$/.exec(path.slice(`charts/${name}-`.length))?.[1] ?? [])
+          : [],
+      );
+      const wanted = [
+        version,
+        ...declared.filter((one) => stringAt(one, 'name') === name).map((one) => stringAt(one, 'version')),
+      ];
+      const exact = wanted.map((one) => /^v?(\d+\.\d+\.\d+)/.exec(one ?? '')?.[1]);
+      if (exact[0] && wanted.length > 1 && versions.length > 0 && !exact.some((one) => versions.includes(one ?? '')))
+        this.inputs.refuse({
+          file: join(chart, 'charts'),
+          message: `has ${name} ${versions.join(', ')}, but Chart.lock asks for ${version}`,
+          hint: 'run `helm dependency build`',
+        });
+    }
+  }
+}
+
+function roleOf(path: string): Role | undefined {
+  if (/^(Chart\.yaml|requirements\.yaml|values\.yaml|values\.schema\.json)$/.test(path)) return 'settings';
+  if (/^crds\/.*\.(ya?ml|json)$/is.test(path)) return 'manifest';
+  if (!/^templates\/[^.]/.test(path) || path.endsWith('NOTES.txt')) return undefined;
+  return /\/_[^/]*$/.test(path) ? 'data' : 'template';
+}
+
+function valueOf(bytes: Buffer | undefined): unknown {
+  return bytes && attempt(() => parseDocuments(bytes.toString(), '', { repeatedKeys: 'last-wins' })[0]?.value);
+}
+
+/** A file is taken to be read if a pattern beside `.Files` matches it, or if a template or a value has its whole path. */
+function readByTemplates(texts: readonly string[], params: JsonObject): (path: string) => boolean {
+  const uses = texts.flatMap((text) => (text.includes('.Files') ? (text.match(/\.Files\b.*/g) ?? []) : []));
+  const literals = uses.flatMap((use) => [...use.matchAll(/["`]([^"`]+)["`]/g)].map(([, literal = '']) => literal));
+  // What printf fills in may be anything, but a pattern that is nothing else says nothing.
+  const patterns = literals.flatMap((literal) =>
+    /^(%[svd]|\W)*%[svd]\W*$/.test(literal) ? [] : globPattern(literal.replace(/%[svd]/g, '*')),
+  );
+  const isComputed = uses.some((use) => !/^\.Files\.\w+ +"/.test(use));
+  const isNamed = (path: string): boolean =>
+    findText(params, (text) => text === path) !== undefined ||
+    texts.some((text) => [`"${path}"`, `'${path}'`, `: ${path}\n`, `- ${path}\n`].some((form) => text.includes(form)));
+  return (path) => patterns.some((pattern) => pattern.test(path)) || (isComputed && isNamed(path));
+}
+
+/** A rule with no slash is about a name at any depth. */
+function helmIgnore(text: string): (path: string, file: string) => boolean {
+  const rules = text
+    .split('\n')
+    .map((line) => line.trim())
+    .filter((line) => /^[^#!]/.test(line))
+    .map((line) => ({ line, pattern: globPattern(line.replace(/^\/|\/$/g, '')) }));
+  return (path, file) =>
+    rules.some(
+      ({ line, pattern }) =>
+        pattern.test(line.slice(0, -1).includes('/') ? path : basename(path)) &&
+        (!line.endsWith('/') || isFolder(file)),
+    );
+}
+
+function globPattern(glob: string): RegExp {
+  const source = glob.replace(/\*+|\?|\{[^{}]*\}|\[[^\]]+\]|[^\w/]/g, (part) => {
+    if (part.startsWith('*')) return part.length > 1 ? '.*' : '[^/]*';
+    if (part.length === 1) return part === '?' ? '[^/]' : `\\${part}`;
+    if (part.startsWith('[')) return part.replace('[!', '[^');
+    return `(${part
+      .slice(1, -1)
+      .split(',')
+      .map((one) => globPattern(one).source.slice(1, -1))
+      .join('|')})`;
+  });
+  return attempt(() => new RegExp(`^${source}$`)) ?? /^$/;
+}

@@ -1,0 +1,75 @@
+// Finds the files that a module or a Jsonnet file reads. It goes by patterns, so it may find an import in a comment.
+
+import { existsSync, statSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { dirname, isAbsolute, join, normalize, relative, resolve } from 'node:path';
+import { attempt } from '../../base/errors.ts';
+import type { SourceAccess } from '../context.ts';
+import { peek } from '../files.ts';
+import { Inputs, type Role } from '../inputs.ts';
+
+const JSONNET_IMPORT = /\bimport(str|bin)?\s*@?(['"])([^'"\n]+)\2/g;
+const MODULE_IMPORT = /\b(?:from|import|require)\s*\(?\s*(['"`])([^'"`\n]+)\1/g;
+/** Such as the argument of `readFileSync`. */
+const FILE_NAME = /(['"`])([\w.][\w./@-]*\.\w+)\1/g;
+/** Such as `./settings/${env}.json`. */
+const COMPUTED_PATH = /['"`](\.\.?\/[\w./@-]*)(?:\$\{|['"]\s*\+)/g;
+const WRITES = /\b(write|append|copy)File|createWriteStream|child_process/;
+const CODE = /\.[cm]?[jt]sx?$/;
+const IMPORTABLE = /\.([cm]?[jt]sx?|json|ya?ml)$/;
+/** In the order in which jiti tries them. */
+const ENDINGS = ['.js', '.mjs', '.cjs', '.ts', '.tsx', '.mts', '.cts', '.json'];
+
+/** `libraries` are the folders that Jsonnet searches. */
+export function codeInputs(entry: string, libraries: readonly string[], access: SourceAccess | undefined): Inputs {
+  const inputs = new Inputs();
+  const visited = new Set<string>();
+  const mentioned = new Set<string>();
+  const visit = (path: string, role: Role, language: 'jsonnet' | 'module' | undefined): void => {
+    if (visited.size === visited.add(`${path}\0${language}`).size) return;
+    access?.read(path);
+    const bytes = peek(path);
+    inputs.add(isAbsolute(entry) ? path : relative('.', path), role, bytes);
+    const code = (language && bytes?.toString()) ?? '';
+    if (language === 'jsonnet') {
+      for (const [, raw, , name = ''] of code.matchAll(JSONNET_IMPORT)) {
+        const found = [dirname(path), ...libraries].map((folder) => resolve(folder, name)).find(isFile);
+        if (found) visit(found, 'data', raw || found.endsWith('.json') ? undefined : language);
+      }
+      return;
+    }
+    for (const [, , name = ''] of code.matchAll(MODULE_IMPORT)) {
+      const found = resolveImport(name, path);
+      if (found) visit(found, 'data', CODE.test(found) ? language : undefined);
+    }
+    // To watch a file that the module writes would be to load the module for ever.
+    if (WRITES.test(code)) return;
+    for (const [, , name = ''] of code.matchAll(FILE_NAME))
+      for (const folder of [dirname(path), '.']) mentioned.add(resolve(folder, name));
+    for (const [, start = ''] of access ? code.matchAll(COMPUTED_PATH) : []) {
+      const folder = dirname(join(dirname(path), `${start}*`));
+      if (existsSync(folder)) attempt(() => access?.read(folder, IMPORTABLE));
+    }
+  };
+  visit(resolve(entry), 'data', CODE.test(entry) ? 'module' : 'jsonnet');
+  // A module has all our rights, so a file that `access` forbids is only left unchecked.
+  for (const path of mentioned) if (isFile(path)) attempt(() => visit(path, 'mentioned', undefined));
+  return inputs;
+}
+
+export function reportImports(file: string, libraries: readonly string[], access: SourceAccess): void {
+  codeInputs(file, libraries, access);
+}
+
+/** Undefined for Node's own modules and for installed packages. A package of the same workspace is found. */
+function resolveImport(name: string, importer: string): string | undefined {
+  const path = resolve(dirname(importer), name);
+  const spellings = [path, ...['', '/index'].flatMap((file) => ENDINGS.map((ending) => path + file + ending))];
+  const local = /^[./]/.test(name) ? [...spellings, path.replace(/js(x?)$/, 'ts$1')].find(isFile) : undefined;
+  const found = local ?? attempt(() => createRequire(importer).resolve(name));
+  return found && isAbsolute(found) && !/[\\/]node_modules[\\/]/.test(normalize(found)) ? found : local;
+}
+
+function isFile(path: string): boolean {
+  return attempt(() => statSync(path, { throwIfNoEntry: false })?.isFile()) ?? false;
+}
