@@ -5,11 +5,13 @@ import { messageOf } from '../base/errors.ts';
 import { retryForever } from '../base/retry.ts';
 import { ensureCrd, ensureNamespace } from '../engine/index.ts';
 import { hasStatus } from '../kube/api-error.ts';
-import type { Client } from '../kube/client.ts';
+import type { Client, NamespacedName } from '../kube/client.ts';
 import type { Resource } from '../kube/resource.ts';
 import { clusterUid } from '../kube/uids.ts';
-import { equal } from '../objects/data/values.ts';
+import { conditionFor } from '../objects/conditions.ts';
+import { equal, mapAt } from '../objects/data/values.ts';
 import { kindKey, kindKeyOf, objectKey, refOf } from '../objects/identity.ts';
+import { conditionOf } from '../objects/readiness/readiness.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { EventRecorder, runWithLeaderElection, type Runtime, type Service, type WorkQueue } from '../runtime/index.ts';
 import { hubCrds } from './api/crds.ts';
@@ -26,7 +28,7 @@ import {
   type FederatedObject,
   type HubPolicy,
 } from './api/types.ts';
-import { updateStatusIfChanged } from './bookkeeping.ts';
+import { bookkeepingManager, updateStatusIfChanged } from './bookkeeping.ts';
 import { HubCache } from './cache.ts';
 import { newHubQueue, type HubContext, type HubSettings } from './context.ts';
 import { FederateController } from './federate/controller.ts';
@@ -37,6 +39,9 @@ import { CopyWorker } from './propagation/copy-worker.ts';
 import { removeAllOutcomeFinalizers } from './propagation/jobs.ts';
 
 const POLICIES = [...PROPAGATION_POLICIES, ...OVERRIDE_POLICIES];
+const HUB_STOPPED = { type: 'Ready', holds: undefined, reason: 'HubStopped', message: 'the hub has stopped' };
+/** How long a hub that stops may spend on saying so. */
+const LAST_WRITE_TIMEOUT = 2000;
 
 /** Runs a hub until the client's signal is aborted. With an election, each term as the leader starts afresh. */
 export function runHub(runtime: Runtime, client: Client, given: HubSettings, { leaderElect = false }): Service {
@@ -51,7 +56,7 @@ export function runHub(runtime: Runtime, client: Client, given: HubSettings, { l
     retryForever(leading, { first: 1000, longest: 30_000, onError }, async () => {
       await Promise.all(hubCrds().map((crd) => ensureCrd(leading, crd, 'if changed')));
       const identity = await ensureHubIdentity(leading, namespace);
-      return new Hub({ runtime, client: leading, settings, identity }, await clusterUid(leading));
+      return new Hub({ runtime, client: leading, settings, identity }, await clusterUid(leading), election?.lease);
     }),
   );
 }
@@ -62,6 +67,8 @@ class Hub implements Service {
   readonly #hub: HubContext;
   /** The UID of the hub's own cluster, which must not become a member. */
   readonly #ownUid: string | undefined;
+  /** The leader's Lease, under an election. A killed hub leaves its statuses behind, and this lets a reader tell. */
+  readonly #lease: NamespacedName | undefined;
   readonly #workers = new Map<string, CopyWorker>();
   readonly #federation: FederateController;
   readonly #propagation: PropagationController;
@@ -69,7 +76,11 @@ class Hub implements Service {
   /** False until the hub's own kinds are listed. Before that, an object missing from the cache may still exist. */
   #hasStarted = false;
 
-  constructor(base: Pick<HubContext, 'runtime' | 'client' | 'settings' | 'identity'>, ownUid: string | undefined) {
+  constructor(
+    base: Pick<HubContext, 'runtime' | 'client' | 'settings' | 'identity'>,
+    ownUid: string | undefined,
+    lease: NamespacedName | undefined,
+  ) {
     const { runtime, client } = base;
     const signal = client.signal ?? new AbortController().signal;
     const cache = new HubCache(runtime, client, signal, {
@@ -79,6 +90,7 @@ class Hub implements Service {
     const events = new EventRecorder(client, runtime.log, 'trueup-hub');
     const hub = (this.#hub = { ...base, signal, cache, events });
     this.#ownUid = ownUid;
+    this.#lease = lease;
     this.#federation = new FederateController(hub);
     this.#propagation = new PropagationController(hub, this.#workers);
     this.#statuses = newHubQueue(hub, 'statuses', 4, (key) => this.#updateStatus(key));
@@ -87,7 +99,13 @@ class Hub implements Service {
     runtime.gauge('trueup_hub_cluster_ready', 'Whether a member answers.', ['cluster'], readiness, signal);
     this.stopped = untilAborted(signal).then(async () => {
       const workers = [...this.#workers.values()].map((worker) => worker.stop());
-      await Promise.all([this.#federation.queue.untilIdle(), this.#propagation.queue.untilIdle(), ...workers]);
+      await Promise.all([
+        this.#federation.queue.untilIdle(),
+        this.#propagation.queue.untilIdle(),
+        this.#statuses.untilIdle(),
+        ...workers,
+      ]);
+      await publishStopped(client).catch(() => {});
     });
   }
 
@@ -180,6 +198,25 @@ class Hub implements Service {
       object.kind === CLUSTERS.kind
         ? this.#workers.get(object.metadata.name)?.member.statusFor(object as ClusterObject, now)
         : policyStatus(object as HubPolicy, cache, now);
-    if (status) await updateStatusIfChanged(this.#hub, object, status);
+    const lease = object.kind === CLUSTERS.kind ? this.#lease : undefined;
+    if (status) await updateStatusIfChanged(this.#hub, object, { ...status, lease });
   }
+}
+
+/**
+ * Nothing probes the members once the hub has stopped. Those that were ready become `Unknown`, since `False` would
+ * start the clock for a failover. The client of a leader that has lost its Lease refuses these writes.
+ */
+async function publishStopped(stopped: Client): Promise<void> {
+  const client = stopped.detached().with({ signal: AbortSignal.timeout(LAST_WRITE_TIMEOUT) });
+  const manager = bookkeepingManager({ client });
+  const ready = (await client.list(CLUSTERS)).items.filter(
+    (cluster) => conditionOf(cluster, 'Ready')?.status === 'True',
+  );
+  await Promise.allSettled(
+    ready.map((cluster) => {
+      const conditions = [conditionFor(cluster, HUB_STOPPED, client.clock.now())];
+      return manager.updateStatus(CLUSTERS, cluster, { ...mapAt(cluster, 'status'), conditions });
+    }),
+  );
 }

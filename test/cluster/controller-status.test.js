@@ -83,6 +83,17 @@ test.concurrent('a controller is not Ready while its watch is refused, or once i
   expect(readyOf(await t.get('CompositeController', t.ns))).toBe('False Stopped');
 });
 
+test.concurrent('a leader that is killed leaves a controller that is not ready', async (context) => {
+  const op = await tenants(context);
+  const { t } = op;
+  t.options.timings = { leaseDuration: 4000 };
+  const running = await op.start('--leader-elect --leader-election-namespace', t.ns);
+  ok(await t.apply([op.controller], '--adopt --wait'));
+  await running.kill();
+  await eventually(async () => (await t.status()).stdout.includes('its process is not running'));
+  expect((await t.apply([op.controller], '--wait --timeout 1s')).code).toBe(2);
+});
+
 describe.concurrent("a Secret's value", () => {
   const VALUE = 'Tr0ub4dor&3"horse<battery>';
   const LEAK = /Tr0ub4d|VHIwdWI0|hunter2/;

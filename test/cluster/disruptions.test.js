@@ -1,7 +1,9 @@
 // Tests that stop a control plane or break one of its APIs. They take turns on a control plane of their own.
 
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { ROOT } from '../../scripts/support/tools.js';
 import { fixture, ok, ownSandbox } from '../support/fixture.js';
 import { repository } from '../support/git.js';
 import { configMap, namespace } from '../support/objects.js';
@@ -69,8 +71,30 @@ test('a run converges through a restart of the control plane', async (context) =
   expect(ok(result)).toContain('10 created');
 });
 
-test('a sync carries on through a restart of the API server, and applies what was committed meanwhile', async (context) => {
+/** Starts the README's operator, with a finalizer added. The result checks that it still does all of its work. */
+async function runOperator(context, t) {
+  const finalize =
+    'finalize: ({ children }) => ({ children: [], finalized: Object.keys(children.services).length === 0 }),';
+  const source = readFileSync(join(ROOT, 'examples/operator/website.ts'), 'utf8');
+  t.write({ 'website.ts': source.replace('example.com', t.group).replace('  sync(', `${finalize} sync(`) });
+  const running = await startService(context, t, ['controller -f website.ts']);
+  await running.ready();
+  const spec = { image: 'registry.example/blog:1', replicas: 0 };
+  await t.kubectl('apply -f -', { apiVersion: `${t.group}/v1`, kind: 'Website', metadata: { name: 'blog' }, spec });
+  await running.logged('child created', { object: /Service/ });
+  return async () => {
+    running.mark();
+    await t.kubectl('delete service blog --wait=false');
+    await running.logged('child created', { object: /Service/ }, 60_000);
+    await t.kubectl('delete', `websites.${t.group}`, 'blog --timeout 60s');
+    expect(running.all('child deleted', { object: /Service/ })).toHaveLength(1);
+    await running.ready();
+  };
+}
+
+test('an operator and a sync carry on through a restart of the API server, with what was committed meanwhile', async (context) => {
   const t = await fixture(context, sandbox);
+  const checkOperator = await runOperator(context, t);
   const repo = await repository(t);
   await repo.commit({ 'app.yaml': ['a', 'b', 'c'].map((name) => configMap(name)) });
   const sync = await startService(context, t, ['sync -a app -n', t.ns, ...repo.flags, '--leader-elect']);
@@ -87,4 +111,5 @@ test('a sync carries on through a restart of the API server, and applies what wa
   await paint(t, 'a');
   await sync.logged('drift repaired', { object: `ConfigMap ${t.ns}/a` });
   expect((await t.get('ConfigMap', 'a')).metadata.uid).toBe(uid);
+  await checkOperator();
 });

@@ -82,6 +82,10 @@ const copyStatus = z
   })
   .partial();
 
+const lease = z
+  .object({ namespace: text, name: text })
+  .describe("The leader's Lease. This status holds only while that is renewed.");
+
 const column = (title: string, jsonPath: string, type = 'string') => ({ name: title, type, jsonPath });
 const conditionColumns = (type: string) =>
   [type, 'Reason'].map((title) =>
@@ -117,7 +121,10 @@ export function hubCrds(): KubeObject[] {
     // Last, so that under `kubectl delete -f` the hub keeps its members until it has released their copies.
     ...define(
       [CLUSTERS],
-      { spec: cluster, status: statusWith({ server: text, uid: text.describe('Of its Namespace kube-system.') }) },
+      {
+        spec: cluster,
+        status: statusWith({ server: text, uid: text.describe('Of its Namespace kube-system.'), lease }),
+      },
       [...conditionColumns('Ready'), column('Server', '.status.server')],
     ),
   ];
