@@ -2,6 +2,7 @@
 
 import { setFlagsFromString } from 'node:v8';
 import { childController, inBackground } from '../base/async.ts';
+import { scrubberFor } from '../objects/redact.ts';
 import { Log, Runtime, serve, type ListenAddress, type LogLevel, type Service } from '../runtime/index.ts';
 import type { Session } from './session.ts';
 import { LogView } from './views/log.ts';
@@ -26,6 +27,8 @@ export async function runService(
   const view = new LogView(session.err, isJson, flags.logLevel ?? 'info');
   const runtime = new Runtime(new Log((entry) => view.write(entry)));
   session.onSlowPlugin = (command) => runtime.log.write('warn', 'waiting for the credential plugin', { command });
+  // A hook may leave an error unhandled, which ends the process and may quote a Secret that the hook was sent.
+  session.scrubCrash = (text) => scrubberFor(runtime.cachedObjects())(text);
   const running = childController(session.signal);
   let service: Service | undefined;
   try {

@@ -7,7 +7,7 @@ import { STANDARD_VERBS, type Resource } from '../kube/resource.ts';
 import { at, stringAt } from '../objects/data/values.ts';
 import { CRD, kindKey, kindKeyOf, pluralOf, refOf, splitApiVersion } from '../objects/identity.ts';
 import { foldStringData } from '../objects/normalise.ts';
-import { scrubberFor } from '../objects/redact.ts';
+import { scrubberFor, type Scrub } from '../objects/redact.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { FileTracker } from '../sources/index.ts';
 import {
@@ -31,6 +31,8 @@ export interface RenderedParent extends HookResponse {
 
 export interface RenderChildrenOptions {
   readonly io: ControllerIo;
+  /** Gets the files' scrubber before any hook runs, for the errors that a hook leaves unhandled. */
+  readonly onScrubber: (scrub: Scrub) => void;
   /** For the objects that name none. */
   readonly namespace: string;
   readonly finalizing: boolean;
@@ -61,12 +63,14 @@ export async function renderChildren(
     if (kindKeyOf(placed) === 'Secret') foldStringData(placed);
     return placed;
   });
+  const scrubInputs = scrubberFor(objects);
+  options.onScrubber(scrubInputs);
   const rendered: RenderedParent[] = [];
   for (const definition of definitions) {
     const isParent = (object: KubeObject, rule: ParentRule): boolean =>
       kindKeyOf(object) === kindKey(resolve(rule)) && matchesParentRule(rule, object);
     for (const parent of objects.filter((object) => definition.parents.some((rule) => isParent(object, rule)))) {
-      let scrub = scrubberFor(objects);
+      let scrub = scrubInputs;
       try {
         const { children, problems, ...said } = await renderOne(definition, parent, objects, resolve, options);
         scrub = scrubberFor([...objects, ...children]);

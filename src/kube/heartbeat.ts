@@ -27,11 +27,11 @@ export interface HeartbeatOptions {
  */
 export async function runHeartbeat(client: Client, { metadata, onAttempt }: HeartbeatOptions): Promise<void> {
   const { clock, signal, timings } = client;
-  const writer = new Writer(client.unlimited().with({ retryTimeout: 0 }));
+  const writer = new Writer(client.unlimited().with({ retryTimeout: 0, stallLimit: timings.leaseDuration / 4 }));
   let written: KubeObject | undefined;
   const renew = async (wanted: ObjectMeta): Promise<KubeObject | undefined> => {
     const current = written ?? (await writer.get(LEASES, wanted));
-    if (stringAt(current, 'spec.holderIdentity') && (await seesRenewal(writer, wanted, current))) return undefined;
+    if (stringAt(current, 'spec.holderIdentity') && (await seesRenewal(client, wanted, current))) return undefined;
     const renewTime = new Date(clock.now()).toISOString().replace('Z', '000Z');
     const lease = {
       apiVersion: 'coordination.k8s.io/v1',

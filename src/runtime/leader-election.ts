@@ -19,12 +19,14 @@ const RETRY_PERIOD = 1000;
 /**
  * Calls `onStartedLeading` each time that this process becomes the leader, until the client's signal is aborted. The
  * client that it gets writes only while the Lease is freshly renewed, and is aborted when the Lease is lost.
+ * `onCandidacy` gets the reason why the process cannot stand, and undefined once it can.
  */
 export async function runAsLeader(
   runtime: Runtime,
   client: Client,
   election: LeaderElection,
   onStartedLeading: (client: Client) => Promise<void>,
+  onCandidacy: (failure: string | undefined) => void,
 ): Promise<void> {
   const { log } = runtime;
   let held: Lease | undefined;
@@ -36,7 +38,7 @@ export async function runAsLeader(
     client.signal,
   );
   while (!client.signal?.aborted) {
-    const lease = await campaign(runtime, client, election).catch(() => undefined);
+    const lease = await campaign(runtime, client, election, onCandidacy).catch(() => undefined);
     if (!lease) return;
     const leading = childController(client.signal);
     void lease.ended.then((reason) => {
@@ -44,6 +46,7 @@ export async function runAsLeader(
       leading.abort(reason);
     });
     held = lease;
+    onCandidacy(undefined);
     log.write('info', 'leading');
     try {
       await onStartedLeading(client.with({ signal: leading.signal }).fencedBy((signal) => lease.confirm(signal)));
@@ -56,18 +59,24 @@ export async function runAsLeader(
 }
 
 /** Waits until this process holds the Lease. Rejects only when aborted. */
-function campaign({ log }: Runtime, client: Client, { lease: metadata, prepare }: LeaderElection): Promise<Lease> {
+function campaign(
+  { log }: Runtime,
+  client: Client,
+  { lease: metadata, prepare }: LeaderElection,
+  onCandidacy: (failure: string | undefined) => void,
+): Promise<Lease> {
   let [leader, lastFailure]: (string | undefined)[] = [];
   const onHeld = (holder: string): void => {
     if (holder !== leader) log.write('info', 'standing by', { leader: holder });
     leader = holder;
+    onCandidacy(undefined);
   };
   const onError = async (error: unknown): Promise<void> => {
     const cause = await (prepare ? prepare(error) : Promise.reject(error)).catch((thrown: unknown) => thrown);
     const failure = cause ? messageOf(cause) : undefined;
     if (failure && failure !== lastFailure)
       log.write('error', 'cannot stand for leader', { error: failure, problems: problemsOf(cause) });
-    lastFailure = failure;
+    onCandidacy((lastFailure = failure));
   };
   return retryForever(client, { first: 100, longest: 10_000, onError }, () =>
     Lease.acquire(client, { metadata, onHeld, retryPeriod: RETRY_PERIOD }),

@@ -9,6 +9,7 @@ import { InformerCache, InformerPool } from '../kube/informer-cache.ts';
 import { NAMESPACES } from '../kube/resource.ts';
 import type { EventHandler, SharedInformer } from '../kube/shared-informer.ts';
 import { kindKey } from '../objects/identity.ts';
+import type { KubeObject } from '../objects/types.ts';
 import type { Log } from './log.ts';
 import { ReportedError, WorkQueue, type WorkQueueOptions } from './work-queue.ts';
 
@@ -26,7 +27,7 @@ export class Runtime {
   readonly #monitoredInformers = new Set<SharedInformer>();
   readonly #monitoredServers = new Set<Client>();
   readonly #collectors = new Map<string, Set<() => Iterable<readonly [MetricLabels, number]>>>();
-  readonly #readinessChecks = new Set<() => string[]>([() => this.#staleWatches()]);
+  readonly #readinessChecks = new Set<() => string[]>();
 
   constructor(log: Log) {
     this.log = log;
@@ -59,8 +60,13 @@ export class Runtime {
     });
   }
 
-  #staleWatches(): string[] {
-    return [...this.#monitoredInformers]
+  /** Every object in the monitored informers. */
+  cachedObjects(): KubeObject[] {
+    return [...this.#monitoredInformers].flatMap((informer) => informer.list());
+  }
+
+  #staleWatches(informers: Iterable<SharedInformer> = this.#monitoredInformers): string[] {
+    return [...informers]
       .filter((informer) => informer.isStale)
       .map(
         (informer) =>
@@ -93,14 +99,15 @@ export class Runtime {
     onAbort(signal, () => this.#readinessChecks.delete(check));
   }
 
-  readinessFailures(): string[] {
-    return [...this.#readinessChecks].flatMap((check) => check());
+  readinessFailures(informers?: Iterable<SharedInformer>): string[] {
+    return [...this.#staleWatches(informers), ...[...this.#readinessChecks].flatMap((check) => check())];
   }
 
   /** Logs when the readiness checks begin and cease to fail, since a silent server causes no other entry. */
   async logOutages(signal: AbortSignal): Promise<never> {
     for (let wasOut = false; ; await systemClock.sleep(1000, signal)) {
-      const signs = this.readinessFailures();
+      // A watch that is forbidden has been logged as that, and is no outage.
+      const signs = this.readinessFailures([...this.#monitoredInformers].filter(({ error }) => !hasStatus(error, 403)));
       if (signs.length > 0 && !wasOut) this.log.write('warn', 'out of touch', { signs: listSome(signs, 3) });
       if (signs.length === 0 && wasOut) this.log.write('info', 'in touch again');
       wasOut = signs.length > 0;

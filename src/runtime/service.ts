@@ -9,6 +9,8 @@ export interface Service {
   readonly stopped: Promise<void>;
 }
 
+const STANDING_BY = 'standing by: this process does not lead';
+
 /** Starts the service each time that this process becomes the leader, or just once if there is no election. */
 export function runWithLeaderElection(
   runtime: Runtime,
@@ -19,6 +21,10 @@ export function runWithLeaderElection(
   runtime.monitorServer(client);
   let current: Service | undefined;
   let isLeading = false;
+  let whyNotLeading = STANDING_BY;
+  const onCandidacy = (failure: string | undefined): void => {
+    whyNotLeading = failure ? `cannot stand for leader: ${failure}` : STANDING_BY;
+  };
   const onStartedLeading = async (leading: Client): Promise<void> => {
     isLeading = true;
     try {
@@ -30,7 +36,9 @@ export function runWithLeaderElection(
     }
   };
   return {
-    unready: () => current?.unready() ?? [isLeading ? 'starting' : 'standing by: this process does not lead'],
-    stopped: election ? runAsLeader(runtime, client, election, onStartedLeading) : onStartedLeading(client),
+    unready: () => current?.unready() ?? [isLeading ? 'starting' : whyNotLeading],
+    stopped: election
+      ? runAsLeader(runtime, client, election, onStartedLeading, onCandidacy)
+      : onStartedLeading(client),
   };
 }

@@ -150,10 +150,12 @@ describe.concurrent("a Secret's value", () => {
           sync({ parent, related }) {
             const value = atob(related.secrets.login.data.password);
             if (parent.metadata.name === 'throws') JSON.parse(value);
+            if (parent.metadata.name === 'crashes') return new Promise(() => setTimeout(() => JSON.parse(value)));
             return { events: [{ reason: 'Parsed', message: 'it is ' + value }] };
           },
         });`,
       'throws.yaml': [parent('throws'), secret('login', { password: VALUE })],
+      'crashes.yaml': [parent('crashes'), secret('login', { password: VALUE })],
       'tells.yaml': [parent('tells'), secret('login', { password: VALUE })],
     });
     const [thrown, told] = await Promise.all(
@@ -169,5 +171,14 @@ describe.concurrent("a Secret's value", () => {
     await running.logged('sync failed', { problems: /is not valid JSON/ });
     const event = await eventually(async () => (await t.list('Event')).find(({ reason }) => reason === 'SyncError'));
     expect(thrown.all + told.all + running.output() + event.message).not.toMatch(LEAK);
+
+    // An error that the hook leaves unhandled ends the process.
+    await running.stop();
+    await t.kubectl('apply -f crashes.yaml');
+    const commands = ['controller render -f hook.ts crashes.yaml', `controller -f hook.ts -n ${t.ns}`];
+    for (const { code, all } of await Promise.all(commands.map((command) => t.trueup(command, { ownProcess: true })))) {
+      expect([code, all]).toEqual([2, expect.stringMatching(/^error: .*is not valid JSON/m)]);
+      expect(all).not.toMatch(LEAK);
+    }
   });
 });

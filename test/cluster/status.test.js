@@ -205,12 +205,16 @@ test.concurrent('a sync that may not use a kind is unready and says why, but is 
   const t = await fixture(context);
   t.options.timings = { staleAfter: 200 };
   t.write({ 'app.yaml': [secret('login', {})] });
-  const sync = await startService(context, t, ['sync -a app -n', t.ns, '-f app.yaml']);
-  await sync.ready();
+  t.relay.intercept = refusing(/leases/);
+  const sync = await startService(context, t, ['sync -a app -n', t.ns, '-f app.yaml --leader-elect']);
   const isUnreadyOver = async (reason) => {
     await eventually(async () => reason.test((await sync.probe('/readyz')).text));
     expect((await sync.probe('/healthz')).status).toBe(200);
   };
+
+  await isUnreadyOver(/cannot stand for leader: not for you/);
+  t.relay.intercept = undefined;
+  await sync.ready();
 
   t.relay.intercept = refusing(/\/configmaps\b/);
   t.write({ 'app.yaml': [secret('login', {}), configMap('new')] });

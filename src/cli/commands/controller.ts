@@ -3,6 +3,7 @@
 import { TrueupError } from '../../base/errors.ts';
 import { controllerService, METACONTROLLER_LEASE, renderChildren } from '../../compose/index.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
+import type { Scrub } from '../../objects/redact.ts';
 import { serve } from '../../runtime/index.ts';
 import type { ControllerFlags, HookFlags, MetacontrollerFlags } from '../definitions/controller-flags.ts';
 import type { ClusterFlags } from '../definitions/flags.ts';
@@ -70,7 +71,8 @@ export async function controllerRenderCommand(
   const paths = [...flags.filename, ...(flags.parent ?? []), ...parents];
   const { namespace = 'default', finalizing = false, hookHost: hosts = new Map() } = flags;
   const { io, signal } = session;
-  const rendered = await renderChildren(paths, { io, namespace, finalizing, hosts, signal });
+  const onScrubber = (scrub: Scrub): void => void (session.scrubCrash = scrub);
+  const rendered = await renderChildren(paths, { io, namespace, finalizing, hosts, signal, onScrubber });
   for (const { parent, status, labels, annotations, events, finalized } of rendered) {
     const rest = Object.entries({ status, labels, annotations, events, finalized }).filter(
       ([, value]) => value === true || Object.keys(value ?? {}).length > 0,
