@@ -7,7 +7,7 @@ import type { Cluster } from '../kube/cluster.ts';
 import { discover, type Discovery } from '../kube/discovery.ts';
 import { formatPath } from '../objects/data/path.ts';
 import { numberAt } from '../objects/data/values.ts';
-import { fieldsOf, isOurEntry, ourEntry, pathOf } from '../objects/fields.ts';
+import { fieldFrom, fieldsOf, isOurEntry, ourEntry, pathOf, stepsOf } from '../objects/fields.ts';
 import { isBuiltInGroup, joinApiVersion, kindKey, kindKeyOf, parseRefKey, refKey, refOf } from '../objects/identity.ts';
 import { podTemplatePath } from '../objects/pods.ts';
 import { podFailureOf } from '../objects/readiness/pod-failure.ts';
@@ -265,10 +265,13 @@ async function describeDrift(
   const fields = lost.filter((field) => !(isScaled && field === REPLICAS));
   if (fields.length === 0)
     return values === 'changed' ? 'a declared value, or the order of a list, has changed' : undefined;
+  const isLost = new Set(fields);
   const editors = (metadata.managedFields ?? []).filter(
-    (other) => !isOurEntry(other) && fields.some((field) => fieldsOf(other).has(field)),
+    (other) => !isOurEntry(other) && [...fieldsOf(other)].some((field) => isLost.has(field)),
   );
-  const outermost = fields.filter((field) => !fields.some((other) => field.startsWith(`${other}\0`)));
+  const outermost = fields.filter(
+    (field) => !stepsOf(field).some((_, length, steps) => isLost.has(fieldFrom(steps.slice(0, length)))),
+  );
   const paths = listSome(outermost.map((field) => formatPath(pathOf(field))));
   return editors.length > 0
     ? `${paths} changed by ${sortedUnique(editors.map(({ manager = '' }) => manager)).join(', ')}`

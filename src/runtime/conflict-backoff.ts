@@ -63,7 +63,8 @@ export class ConflictBackoff {
   repaired(key: string, fields: readonly string[], now: number): FieldConflict | undefined {
     const last = this.#histories.get(key);
     const isSoon = last && (last.driftedAgainAt ?? now) - last.repairedAt < this.#options.window;
-    const again = isSoon ? fields.filter((field) => last.fields.includes(field)) : [];
+    const before = new Set(isSoon ? last.fields : []);
+    const again = fields.filter((field) => before.has(field));
     const history = { fields, repairs: last && again.length > 0 ? last.repairs + 1 : 1, repairedAt: now };
     this.#histories.set(key, history);
     return this.#pauseAfter(history) > 0 ? { fields: again, pause: this.#pauseAfter(history) } : undefined;

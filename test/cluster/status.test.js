@@ -129,6 +129,7 @@ describe.concurrent('list', () => {
       Array.from({ length: 20 }, (_, index) => configMap(`many-${index}`)),
     );
     expect(await countRequests()).toBe(few);
+    expect(t.relay.requests.filter(({ path }) => /limit=/.test(path) && !path.includes('/secrets'))).toEqual([]);
 
     const unknown = { health: 'unknown', healthReason: expect.stringContaining('not for you') };
     t.relay.intercept = refusing(/\/(configmaps|pods)\b/);
