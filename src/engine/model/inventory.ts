@@ -37,6 +37,7 @@ export type Inventory = ReadonlyMap<string, InventoryEntry>;
 
 /** A newer version of the same values is stored along with other changes, but is no reason to write the inventory. */
 export function isSameEntry(a: InventoryEntry, b: InventoryEntry | undefined): boolean {
-  const versions = { resourceVersion: undefined, generation: undefined };
-  return a === b || (b !== undefined && equal({ ...a, ...versions }, { ...b, ...versions }));
+  if (a === b || !b) return a === b;
+  const keys = Object.keys({ ...a, ...b }) as (keyof InventoryEntry)[];
+  return keys.every((key) => key === 'resourceVersion' || key === 'generation' || equal(a[key], b[key]));
 }

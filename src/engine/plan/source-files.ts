@@ -86,13 +86,15 @@ export function emptiedInputProblems(
   };
   return inputs
     .filter(({ file, isEmpty }) => isEmpty && wasFilled(file))
-    .map(({ file }) => ({
+    .map(({ file, hint }) => ({
       code: 'InvalidSource',
       file,
       message: 'has been emptied',
-      hint: file.endsWith('/')
-        ? 'if that is meant, remove the folder, or leave a .gitkeep in it'
-        : 'if that is meant, remove the file and what refers to it, or leave a comment in it',
+      hint:
+        hint ??
+        (file.endsWith('/')
+          ? 'if that is meant, remove the folder, or leave a .gitkeep in it'
+          : 'if that is meant, remove the file and what refers to it, or leave a comment in it'),
     }));
 }
 

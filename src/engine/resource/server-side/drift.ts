@@ -81,7 +81,8 @@ export function entryFor(metadata: ObjectMeta, ignored: readonly FieldPath[] = [
 function lostFields(entry: InventoryEntry, metadata: ObjectMeta): Drift['lost'] {
   if (metadata.uid !== entry.uid) return 'recreated';
   const ours = ourEntry(metadata);
-  if (!ours || ours.time !== entry.time) return 'rewritten';
+  // Without hashes, the time is the only sign of an apply that somebody made under our name.
+  if (!ours || (!entry.hashes && ours.time !== entry.time)) return 'rewritten';
   let lost: FieldPath[] = [];
   if (JSON.stringify(ours.fieldsV1) !== entry.fields) {
     const [before, now] = [fieldsOf({ fieldsV1: JSON.parse(entry.fields) as FieldsV1 }), fieldsOf(ours)];

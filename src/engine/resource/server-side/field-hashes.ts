@@ -1,10 +1,10 @@
 // Hashes the values of our fields in a stored object. Pure.
 
-import { createHmac } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { getOrSet } from '../../../base/collections.ts';
 import { parseJson, stringifyJson } from '../../../objects/data/json.ts';
 import { isMap, own, type JsonObject } from '../../../objects/data/values.ts';
-import { isOurEntry, stepsOf } from '../../../objects/fields.ts';
+import { isOurEntry, ourEntry, stepsOf } from '../../../objects/fields.ts';
 import { isBuiltInGroup, splitApiVersion } from '../../../objects/identity.ts';
 import type { FieldsV1, KubeObject } from '../../../objects/types.ts';
 import type { FieldHashes, InventoryEntry } from '../../model/inventory.ts';
@@ -25,9 +25,10 @@ export function hashFields(object: KubeObject, ours: OurFields, key: Buffer): Fi
   };
 }
 
-/** The `metadata` of `hashFields`, for an object that was read as metadata only. */
+/** The `metadata` of `hashFields`, for an object that was read as metadata only and has lost none of those fields. */
 export function hashMetadata(object: KubeObject, ours: OurFields, key: Buffer): string {
-  return hashOf(object, { 'f:metadata': treeOf(ours)['f:metadata'] ?? {} }, key);
+  const tree = ours.ceded ? treeOf(ours) : ourEntry(object.metadata)?.fieldsV1;
+  return hashOf(object, { 'f:metadata': tree?.['f:metadata'] ?? {} }, key);
 }
 
 function treeOf({ fields, ceded = [] }: OurFields): FieldsV1 {
@@ -48,35 +49,43 @@ function isLeaf(tree: FieldsV1): boolean {
   return true;
 }
 
+/** An unchanged apply runs this for every workload, so the usual case of a map of scalars allocates little. */
 function hashOf(object: KubeObject, tree: FieldsV1, key: Buffer): string {
-  const isBuiltIn = isBuiltInGroup(splitApiVersion(object.apiVersion).group);
   const parts: unknown[] = [];
-  const visit = (container: unknown, ours: FieldsV1, theirs: readonly FieldsV1[]): void => {
-    for (const [step, value] of childrenOf(container, ours)) {
-      const [below = {}, theirsBelow] = [ours[step], theirs.flatMap((other) => other[step] ?? [])];
-      parts.push(step);
-      if (isLeaf(below)) {
-        const leaf = withoutFields(value, theirsBelow);
-        // The server leaves these out while they are empty, and returns them once somebody has added to them.
-        const mayVanish = isBuiltIn && (Array.isArray(leaf) || (isMap(leaf) && SAME_WHEN_EMPTY.test(step)));
-        parts.push(leaf === undefined || (mayVanish && Object.keys(leaf).length === 0) ? [] : [sorted(leaf)]);
-      } else {
-        visit(value, below, theirsBelow);
-        parts.push(null);
-      }
+  const path: string[] = [];
+  const visit = (container: unknown, ours: FieldsV1): void => {
+    if (!Array.isArray(container)) {
+      for (const step in ours) if (step !== '.') add(step, own(container, step.slice(2)), ours[step]);
+      return;
     }
+    // Items go in the list's order, and all that share a key do.
+    const stepsAt = stepFinder(Object.keys(ours));
+    for (const [index, item] of container.entries())
+      for (const step of stepsAt(item, index)) add(step, item, ours[step]);
   };
-  const others = object.metadata.managedFields?.flatMap((entry) => (isOurEntry(entry) ? [] : (entry.fieldsV1 ?? [])));
-  visit(object, tree, others ?? []);
-  return createHmac('sha256', key).update(stringifyJson(parts)).digest('base64url').slice(0, 11);
+  const add = (step: string, value: unknown, below: FieldsV1 = {}): void => {
+    parts.push(step);
+    path.push(step);
+    if (!isLeaf(below)) visit(value, below);
+    else if (value !== undefined)
+      parts.push(...(typeof value === 'object' ? wholeValue(object, path, value) : [[value]]));
+    path.pop();
+    parts.push(null);
+  };
+  visit(object, tree);
+  return hash('sha256', key.toString('hex') + stringifyJson(parts), 'base64url').slice(0, 11);
 }
 
-/** The value that each step of `tree` names. A list's items come in the list's order, and all that share a key do. */
-function childrenOf(container: unknown, tree: FieldsV1): [step: string, value: unknown][] {
-  const steps = Object.keys(tree).filter((step) => step !== '.');
-  if (!Array.isArray(container)) return steps.sort().map((step) => [step, own(container, step.slice(2))]);
-  const stepsAt = stepFinder(steps);
-  return container.flatMap((item, index) => stepsAt(item, index).map((step): [string, unknown] => [step, item]));
+/** A map or list that is ours as a whole, or nothing if it is as good as absent. */
+function wholeValue(object: KubeObject, path: readonly string[], value: unknown): [unknown][] {
+  const theirs = (object.metadata.managedFields ?? []).flatMap((entry) =>
+    isOurEntry(entry) ? [] : Object.keys(path.reduce((tree, step) => tree?.[step], entry.fieldsV1) ?? {}),
+  );
+  const ours = withoutSteps(value, new Set(theirs));
+  // The server leaves these out while they are empty, and returns them once somebody has added to them.
+  const mayVanish = Array.isArray(ours) || (isMap(ours) && SAME_WHEN_EMPTY.test(path.at(-1) ?? ''));
+  const isBuiltIn = isBuiltInGroup(splitApiVersion(object.apiVersion).group);
+  return isBuiltIn && mayVanish && Object.keys(ours).length === 0 ? [] : [[sorted(ours)]];
 }
 
 /** Indexes the steps by their keys, so that a long list takes linear time. */
@@ -84,7 +93,7 @@ function stepFinder(steps: readonly string[]): (item: unknown, index: number) =>
   const identities = new Map<string, (item: unknown, index: number) => unknown>();
   const byIdentity = new Map<string, string>();
   for (const step of steps) {
-    if (step.startsWith('f:')) continue;
+    if (step === '.' || step.startsWith('f:')) continue;
     const wanted = parseJson(step.slice(2));
     const names = step.startsWith('k:') ? Object.keys(wanted as JsonObject) : undefined;
     const type = names ? stringifyJson(names) : step.slice(0, 2);
@@ -101,12 +110,11 @@ function stepFinder(steps: readonly string[]): (item: unknown, index: number) =>
 }
 
 /** Declaring an empty map or list makes it ours, but not what other managers put in it. */
-function withoutFields(value: unknown, theirs: readonly FieldsV1[]): unknown {
-  const steps = new Set(theirs.flatMap((tree) => Object.keys(tree)));
+function withoutSteps(value: unknown, steps: ReadonlySet<string>): unknown {
   if (steps.size === 0) return value;
   if (isMap(value)) return Object.fromEntries(Object.entries(value).filter(([name]) => !steps.has(`f:${name}`)));
   if (!Array.isArray(value)) return value;
-  const stepsAt = stepFinder([...steps].filter((step) => step !== '.'));
+  const stepsAt = stepFinder([...steps]);
   return value.filter((item, index) => stepsAt(item, index).length === 0);
 }
 
