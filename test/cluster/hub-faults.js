@@ -72,6 +72,40 @@ export function testFaults(h) {
     expect(await t.kubectl('hub', 'get fo -o name')).toBe('');
   });
 
+  test("repairs a copy's order, renews an older proof with no write, and leaves a newer one alone", async (context) => {
+    const t = await h.fixture(context);
+    const app = deployment('web', { replicas: 0, container: { env: [{ name: 'A' }, { name: 'B' }] } });
+    const ENV = '/spec/template/spec/containers/0/env';
+    const swap = (cluster) =>
+      t.kubectl(cluster, 'patch deploy web --type json -p', `[{"op":"move","from":"${ENV}/1","path":"${ENV}/0"}]`);
+    const firstVariable = ({ spec }) => spec.template.spec.containers[0].env[0].name;
+    await t.apply(app, propagate([app]));
+    await t.codes('web-deployment.apps', 'OK', 'OK', 'OK');
+    await swap('eu-1');
+    await t.becomes('Deployment', 'web', firstVariable, ['A', 'A', 'A']);
+
+    await h.process.kill();
+    const proofs = ['withoutAnyFormat', '3.newer'].map((value, index) => ({
+      op: 'replace',
+      path: `/status/clusters/${index}/proof`,
+      value,
+    }));
+    await t.kubectl('hub', 'patch fo web-deployment.apps --subresource status --type json -p', JSON.stringify(proofs));
+    await swap('us-1');
+    t.written();
+    await h.start();
+    await t.becomes('Deployment', 'web', firstVariable, ['A', 'A', 'A']);
+    const { status } = await t.until(
+      'hub',
+      'FederatedObject',
+      'web-deployment.apps',
+      ({ status: { clusters } }) => clusters[0].proof.startsWith('2.') && clusters[1].status === 'WriteFailed',
+    );
+    expect(status.clusters[1]).toMatchObject({ proof: '3.newer', message: expect.stringContaining('has format 3') });
+    expect(t.written()).toEqual(['us-1']);
+    await t.kubectl('hub', 'delete deploy web');
+  });
+
   test('fails over only where a policy asks, and replicas leave once their replacements are ready', async (context) => {
     const t = await h.fixture(context);
     const [steady, mobile] = [deployment('steady', { replicas: 6 }), deployment('mobile', { replicas: 6 })];

@@ -1,14 +1,19 @@
-// kubectl says what a kubeconfig and a piece of YAML mean.
+// kubectl says what a kubeconfig and a piece of YAML mean, and a dry run says whether an object has drifted.
 
 import { delimiter, join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, inject, test } from 'vitest';
+import { apply, plan, status } from '../../src/index.ts';
 import { loadRestConfig } from '../../src/kube/auth/kubeconfig.ts';
 import { parseJson } from '../../src/objects/data/json.ts';
 import { parseDocuments } from '../../src/objects/yaml/documents.ts';
 import { toYaml } from '../../src/objects/yaml/write.ts';
 import { jsonValue, yamlStyles } from '../support/arbitraries.js';
-import { run, scratchFolder } from '../support/process.js';
+import { editedApp, EDITS } from '../support/edits.js';
+import { fixture } from '../support/fixture.js';
+import { eventually, run, scratchFolder } from '../support/process.js';
+import { seeded } from '../support/random.js';
+import { startService } from '../support/service.js';
 
 const kubectl = (args, options) =>
   run(inject('tools').kubectl, args, { ...options, env: { ...inject('sandbox').env, ...options?.env } });
@@ -152,4 +157,50 @@ describe('YAML means what it means to kubectl', () => {
     const styled = values.flatMap((value) => yamlStyles({ value }));
     expect(styled.map(ours)).toEqual(await theirs(styled));
   });
+});
+
+// TRUEUP_SEEDS=50 npx vitest run oracle -t 'fast path'
+test('the fast path, status and a sync agree with a dry run about edits of every style', async (context) => {
+  const t = await fixture(context);
+  const { objects, members, edit } = await editedApp(context, t);
+  const options = { app: 'app', namespace: t.ns, objects };
+  const nameOf = ({ object }) => `${object.kind}/${object.name}`;
+  const changesIn = ({ changes }) => changes.filter(({ action }) => action !== 'unchanged');
+  const verified = async () => changesIn(await plan(t.cluster, { ...options, verify: true }));
+  const carryOut = async (planned) => {
+    for await (const event of apply(planned)) if (event.type === 'finished') expect(event.result.problems).toEqual([]);
+  };
+  const compareAndRepair = async (round) => {
+    const [fast, wanted, seen] = [await plan(t.cluster, options), await verified(), await status(t.cluster, options)];
+    expect(changesIn(fast), round).toEqual(wanted);
+    const drifted = seen.objects.filter(({ drift }) => drift).map(nameOf);
+    expect([drifted.sort(), seen.warnings], round).toEqual([wanted.map(nameOf).sort(), []]);
+    await carryOut(fast);
+    return drifted;
+  };
+  await carryOut(await plan(t.cluster, options));
+
+  // Each member is named after one edit, and gets that first.
+  const ownEdits = members.map((member) => [member, [member.name]]);
+  await edit(ownEdits);
+  const expected = members.filter(({ name }) => EDITS[name].isDrift).map(({ kind, name }) => `${kind}/${name}`);
+  expect(await compareAndRepair('its own edit')).toEqual(expected.sort());
+
+  for (let seed = 0; seed < Number(process.env.TRUEUP_SEEDS ?? 1); seed++) {
+    const { pick, below } = seeded(seed);
+    const some = ({ kind }) => {
+      const names = members.filter((member) => member.kind === kind).map(({ name }) => name);
+      return Array.from({ length: below(4) }, () => pick(names));
+    };
+    const edits = members.map((member) => [member, some(member)]);
+    await edit(edits);
+    await compareAndRepair(`seed ${seed}`);
+  }
+
+  t.write({ 'app.yaml': objects });
+  const sync = await startService(context, t, [`sync -a app -n ${t.ns} -f app.yaml`]);
+  await sync.logged('in step');
+  await edit(ownEdits.filter(([{ name }]) => !EDITS[name].racesWithSync));
+  await eventually(async () => (await verified()).length === 0);
+  await sync.stop();
 });

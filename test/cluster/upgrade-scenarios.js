@@ -139,7 +139,8 @@ const sync = {
     await trueup.run('resume -e prod');
     await service.logged('in step', { unchanged: 3 });
     await u.api('DELETE', `${configMaps(u.ns)}/settings`);
-    await service.logged('drift repaired');
+    // After `resume`, a second full run may be what creates it again.
+    await eventually(() => service.all('drift repaired').length + service.all('applied').length);
     await service.stop();
     expect([await colourIn(u), u.written()]).toEqual(['teal', ['PATCH configmaps/settings']]);
     expect(numbers(await trueup.json('history -e prod'))).toEqual([1]);
