@@ -133,7 +133,3 @@ export function locate(value: unknown, path: Path, selector: Selector = select):
 export function valuesAt(value: unknown, path: Path): unknown[] {
   return locate(value, path).map((location) => location.reduce(child, value));
 }
-
-export function startsWith(location: Location, prefix: Location): boolean {
-  return prefix.length <= location.length && prefix.every((key, index) => key === location[index]);
-}
