@@ -32,6 +32,11 @@ export const SHAPES = {
       return documents([deployment(variables(count, at), { 'trueup.dev/ignore': ignore, at: String(at) })]);
     }),
   },
+  'repeated variables': {
+    size: 6000,
+    exit: 1,
+    after: (count) => documents([deployment([...variables(count / 2, 0), ...variables(count / 2, 1)])]),
+  },
   'changed keys of a ConfigMap': {
     size: 10_000,
     ...changing((count, at) => documents([core('ConfigMap', 'a', { data: keys(count, () => `${at}`) })])),

@@ -90,13 +90,17 @@ function dropRepeatedVariables(object: KubeObject, template: readonly string[]):
       const variables = listAt(container, 'env');
       const names = variables.map((variable) => own(variable, 'name'));
       if (!isMap(container) || new Set(names).size === names.length) continue;
+      const lastOf = new Map(names.map((name, index) => [name, index]));
+      // For each name, the last variable that refers to it before its last value is set.
+      const lastUse = new Map<unknown, number>();
+      for (const [index, variable] of variables.entries())
+        for (const [, name] of stringAt(variable, 'value')?.matchAll(/\$\(([^()]*)\)/g) ?? [])
+          if (index <= (lastOf.get(name) ?? -1)) lastUse.set(name, index);
       container.env = variables.filter((_, index) => {
         const name = names[index];
-        const last = names.lastIndexOf(name);
-        if (typeof name !== 'string' || last === index) return true;
+        if (typeof name !== 'string' || lastOf.get(name) === index) return true;
         // If a later value is built from this one, dropping it changes the meaning. The server will refuse.
-        if (variables.slice(index, last + 1).some((later) => stringAt(later, 'value')?.includes(`$(${name})`)))
-          return true;
+        if ((lastUse.get(name) ?? -1) >= index) return true;
         const path = [...template, 'spec', list, position, 'env', index];
         warnings.push({ path, message: `the variable ${name} is set more than once; the last value is used` });
         return false;

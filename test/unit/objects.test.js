@@ -1,9 +1,10 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { managerFinder } from '../../src/engine/resource/field-changes.ts';
 import { diffValues } from '../../src/objects/diff.ts';
 import { extractFields, fieldsOf, removeFields, toFieldsV1 } from '../../src/objects/fields.ts';
 import { mergeDeclared, undeclaredFields } from '../../src/objects/merging/server-side.ts';
-import { EVERY_ITEM, formatPath, parsePath, splitPaths } from '../../src/objects/data/path.ts';
+import { EVERY_ITEM, formatPath, indexedSelector, parsePath, select, splitPaths } from '../../src/objects/data/path.ts';
 import { sameQuantity } from '../../src/objects/data/quantity.ts';
 import { readinessOf } from '../../src/objects/readiness/readiness.ts';
 import { scrubberFor } from '../../src/objects/redact.ts';
@@ -22,6 +23,14 @@ describe('paths', () => {
     ['a..b', undefined],
     ['a[', undefined],
   ])('%s', ([text, path]) => expect(parsePath(text)).toEqual(path));
+
+  test('select the same items with an index as without', () => {
+    const value = fc.constantFrom(80, '80', 80n, true, 'true', 'TCP', '', null, undefined, {}, [], [80]);
+    const item = fc.record({ port: value, protocol: value }, { requiredKeys: [] });
+    const list = fc.array(fc.oneof(item, value), { minLength: 20, maxLength: 40 });
+    const holds = (items, step) => void expect(indexedSelector()(items, step)).toEqual(select(items, step));
+    fc.assert(fc.property(list, item, holds), { seed: 1, numRuns: 500 });
+  });
 
   test('read back as they are printed', () => {
     const step = fc.oneof(fc.string(), fc.nat(), fc.record({ name: fc.string() }, { noNullPrototype: true }));
@@ -104,6 +113,19 @@ test.for([
   ['a', 'a', false],
 ])('quantities %s and %s', ([a, b, same]) => {
   expect(sameQuantity(a, b)).toBe(same);
+});
+
+test("finding each item's managers reads a long list a few times, not once for each item", () => {
+  let reads = 0;
+  const names = Array.from({ length: 500 }, (_, index) => `V${index}`);
+  const env = names.map((name) => Object.defineProperty({ value: 'a' }, 'name', { get: () => (reads++, name) }));
+  const owned = Object.fromEntries(names.map((name) => [`k:{"name":"${name}"}`, { 'f:value': {} }]));
+  const managersAt = managerFinder({
+    env,
+    metadata: { managedFields: [{ manager: 'm', fieldsV1: { 'f:env': owned } }] },
+  });
+  expect(names.flatMap((name) => managersAt(['env', { name }, 'value']))).toEqual(names.map(() => 'm'));
+  expect(reads).toBeLessThan(10 * names.length);
 });
 
 test('a short Secret value is hidden only where it stands alone', () => {
