@@ -3,7 +3,7 @@ import { anySignal, deferred, type Limiter } from '../base/async.ts';
 import { onAbort, type Clock } from '../base/clock.ts';
 import { messageOf, TrueupError } from '../base/errors.ts';
 import type { Timings } from '../base/timings.ts';
-import { parseJson } from '../objects/data/json.ts';
+import { parseJson, tryParseJson } from '../objects/data/json.ts';
 import { equal } from '../objects/data/values.ts';
 import { ApiError, ConnectionError, hasStatus, StallError } from './api-error.ts';
 import type { Credentials } from './auth/credentials.ts';
@@ -128,7 +128,7 @@ export class RestClient {
           const lines = chunk.split('\n');
           lines[0] = partial + lines[0];
           partial = lines.pop() ?? '';
-          for (const line of lines) if (line) onLine(parseJson(line));
+          for (const line of lines) if (line) onLine(parseLine(line));
         }
       }),
     );
@@ -272,6 +272,13 @@ function combine<T>(a: T | undefined, b: T | undefined, both: (a: T, b: T) => T)
 
 function isWrite({ method, query }: ApiRequest): boolean {
   return method !== 'GET' && !query?.dryRun;
+}
+
+/** The parser's own message would quote the text, which may be a Secret. */
+function parseLine(line: string): unknown {
+  const value = tryParseJson(line);
+  if (value === undefined) throw new Error('the answer is not JSON');
+  return value;
 }
 
 function readAll(response: HttpResponse, progress: () => void): Promise<Buffer> {

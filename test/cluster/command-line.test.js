@@ -156,6 +156,21 @@ describe.concurrent('the command line', () => {
     });
   });
 
+  test.runIf(hasScript || process.env.CI)('on a terminal, a credential plugin can ask for a login', async (context) => {
+    const t = await fixture(context);
+    const apiVersion = 'client.authentication.k8s.io/v1';
+    const credential = JSON.stringify({ apiVersion, kind: 'ExecCredential', status: { token: '%s' } });
+    const args = ['-c', `echo Token: > /dev/tty; read token; printf '${credential}' "$token"`];
+    const [{ user }] = t.config.users;
+    t.config.users[0].user = { exec: { apiVersion, command: 'sh', args, interactiveMode: 'Always' } };
+    t.write({ '.kubeconfig': t.config });
+    const command = `'${process.execPath}' '${TRUEUP}' list -n ${t.ns}`;
+    const running = run('script', ['-qec', command, '/dev/null'], { env: t.env, input: null });
+    await eventually(() => running.output().includes('Token:'));
+    running.child.stdin.write(`${user.token}\n`);
+    ok(await running);
+  });
+
   test.runIf(hasScript || process.env.CI).for(['-f a.yaml', '-f - < a.yaml'])(
     'on a terminal, asks before deleting (%s)',
     async (source, context) => {

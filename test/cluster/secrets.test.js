@@ -1,7 +1,10 @@
 import { createHash } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { inspect } from 'node:util';
 import { describe, expect, test } from 'vitest';
 import { plan } from '../../src/index.ts';
+import { goJson } from '../../src/objects/data/go-json.ts';
 import { fixture, ok } from '../support/fixture.js';
 import { configMap, secret } from '../support/objects.js';
 import { eventually } from '../support/process.js';
@@ -80,6 +83,33 @@ describe.concurrent("a Secret's values appear nowhere", () => {
       const { code, all } = await t.apply(source, '-o json');
       expect([code, all.includes('nosy'), all]).toEqual([2, true, expect.not.stringMatching(LEAK)]);
     }
+  });
+
+  test("when a webhook spells them in Go's way, or cuts them, in any output", async (context) => {
+    const t = await fixture(context);
+    const password = 'Tr0ub4dor&3horse';
+    const spellings = [
+      goJson(password),
+      goJson(goJson(password)),
+      `${password.slice(0, 8)}...`,
+      encodeURIComponent(password),
+    ];
+    const quote = `nosy: ${spellings.join(' ')}`;
+    const source = [secret('s', { password })];
+    const isOurs = ({ method, path }) => method === 'PATCH' && /\/secrets\/s\?/.test(path);
+    const printed = [];
+
+    t.relay.intercept = (request, { status }) =>
+      isOurs(request) && status(200, JSON.parse(request.body), { warning: `299 - ${JSON.stringify(quote)}` });
+    printed.push((await t.diff(source, '-o markdown --out plan.json')).all);
+    const saved = readFileSync(join(t.folder, 'plan.json'), 'utf8');
+
+    const message = `admission webhook "nosy" denied the request: ${quote}`;
+    t.relay.intercept = (request, { status }) => isOurs(request) && status(400, { message });
+    for (const flags of [[], ['-o json'], ['-o markdown']]) printed.push((await t.diff(source, ...flags)).all);
+
+    for (const text of printed) expect(text).toContain('nosy: "(hidden)"');
+    expect(printed.join() + saved).not.toMatch(/Tr0ub|3horse/);
   });
 
   test("in a policy's warning, or in the server's complaints about their shape", async (context) => {

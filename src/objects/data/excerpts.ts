@@ -43,7 +43,9 @@ export class Excerpts {
     const outlines = new Set<string>();
     for (const bytes of values) {
       const texts = [...new Set([bytes.toString(), bytes.toString('latin1')])];
-      for (const text of new Set(texts.flatMap((each) => unescapedReadings(each).map((reading) => reading.text))))
+      for (const text of new Set(
+        texts.flatMap((each) => firstAndLast(unescapedReadings(each)).map((reading) => reading.text)),
+      ))
         outlines.add(this.#add(text, text === texts[0]));
       if (bytes.length > 0 && bytes.length <= LONGEST_PHRASE)
         for (const spelling of [bytes.toString('base64'), `[${bytes.join(' ')}]`]) this.#addWhole(outlineOf(spelling));
@@ -60,7 +62,7 @@ export class Excerpts {
   /** The ranges of `text` that quote a value. They are in no order, and may overlap. */
   in(text: string): Range[] {
     const readings = unescapedReadings(text);
-    const decoded = unescapedReadings(decodedReading(readings.at(-1)!));
+    const decoded = firstAndLast(unescapedReadings(decodedReading(readings.at(-1)!)));
     return [
       ...readings.flatMap((reading) => [...this.#inReading(reading, false), ...this.#inJsonParseErrors(reading)]),
       ...decoded.flatMap((reading) => [...this.#inReading(reading, true)]),
@@ -72,7 +74,12 @@ export class Excerpts {
     const outline = outlineOf(text);
     if (!outline && text.trim()) this.#literals.add(text.trim());
     if (outline.length <= LONGEST_WORD && (isAsStored || outline.length >= SHORTEST_START)) this.#addWhole(outline);
-    for (let length = SHORTEST_START; length < GRAM; length++) this.#starts.add(outline.slice(0, length));
+    for (let length = SHORTEST_START; length < GRAM; length++) {
+      const start = outline.slice(0, length);
+      this.#starts.add(start);
+      // A mix of letters and digits is no ordinary word, so it needs no ellipsis.
+      if (length > SHORTEST_START && /[a-z]\d|\d[a-z]/.test(start)) this.#addWhole(start);
+    }
     const credentials = [...text.matchAll(CREDENTIAL)].map((match) => match[1] ?? match[2]!);
     for (const part of [...text.split('\n'), ...credentials].map(outlineOf))
       if (part.length >= DISTINCTIVE_LENGTH && part.length <= LONGEST_WORD) this.#addWhole(part);
@@ -178,6 +185,11 @@ export class Excerpts {
       if (outline.length < GRAM || !this.#runsIn(outline).next().done) yield source(index, index + match.length);
     }
   }
+}
+
+/** Binary data has many layers of chance escapes, and those between the two ends are not worth their time. */
+function firstAndLast(readings: readonly Reading[]): Reading[] {
+  return readings.filter((_, index) => index === 0 || index === readings.length - 1);
 }
 
 function outlineOf(text: string): string {
