@@ -77,6 +77,7 @@ export {
 export { isCalled, isFleetWide, RELEASE_ID_LENGTH, releaseIn, shownRevisions } from './record/release.ts';
 export { checkSecret, SecretStore, type SecretType } from './record/secret-store.ts';
 export {
+  isSyncRecord,
   openSyncRecord,
   readSyncRecord,
   syncRecordName,

@@ -31,7 +31,7 @@ export function redactedProblem(problem: Problem, scrub: Scrub): Problem {
 }
 
 export function redactedEvent(event: HookEvent, scrub: Scrub): HookEvent {
-  return { ...event, reason: scrub(event.reason), message: scrub(event.message) };
+  return { ...event, reason: redactedReason(event.reason, scrub), message: scrub(event.message) };
 }
 
 /**
@@ -46,11 +46,20 @@ export function redactedStatus(status: JsonObject, scrub: Scrub, exempt: readonl
     return {
       ...condition,
       ...(typeof message === 'string' && { message: scrub(message) }),
-      // A schema may allow only one word here, so the usual placeholder would have the status refused.
-      ...(typeof reason === 'string' && scrub(reason) !== reason && { reason: 'Hidden' }),
+      ...(typeof reason === 'string' && { reason: redactedReason(reason, scrub) }),
     };
   });
   return { ...status, conditions };
+}
+
+/**
+ * Programs branch on a reason, so `PostgresReady` stays though a Secret holds `postgres`. A schema may allow only one
+ * word here, so the usual placeholder would have the status refused.
+ */
+function redactedReason(reason: string, scrub: Scrub): string {
+  const scrubbed = scrub(reason);
+  const isConstant = /^[A-Z][A-Za-z]*$/.test(reason) && scrubbed.replaceAll('(hidden)', '') !== '';
+  return scrubbed === reason || isConstant ? reason : 'Hidden';
 }
 
 /** For a value that is only shown. */

@@ -3,7 +3,7 @@
 
 import { byText } from '../../base/collections.ts';
 import { describeProblem, TrueupError, type Problem } from '../../base/errors.ts';
-import { ConflictError, ResourceManager } from '../../engine/index.ts';
+import { ConflictError, isSyncRecord, ResourceManager } from '../../engine/index.ts';
 import { formatPath } from '../../objects/data/path.ts';
 import { equal, isMap, listAt, numberAt, own } from '../../objects/data/values.ts';
 import { isBuiltInGroup, objectKey, refOf } from '../../objects/identity.ts';
@@ -190,7 +190,8 @@ function scrubberOf({ parent, observed, related, decision, context }: ParentSync
   return scrubberFor([
     parent,
     ...[...observed.values()].map(({ object }) => object),
-    ...related.flatMap((group) => group.objects),
+    // A sync's record is for showing, and may quote the very refusal that is about to be reported.
+    ...related.flatMap((group) => group.objects).filter((object) => !isSyncRecord(object)),
     ...(decision?.children ?? []),
     ...[...(decision?.desired.values() ?? [])].map(({ object }) => object),
     ...context.credentialSecrets(),

@@ -28,6 +28,10 @@ export function syncRecordName(app: App): Required<NamespacedName> {
   return { namespace: app.namespace, name: `${app.parent}.sync` };
 }
 
+export function isSyncRecord(object: KubeObject): boolean {
+  return object.type === SYNC_RECORD.type;
+}
+
 export async function readSyncRecord(client: Client, app: App): Promise<SyncRecord | undefined> {
   const secret = await new SecretStore(client, SYNC_RECORD).get(syncRecordName(app));
   return secret && openSyncRecord(secret);
