@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import { childController } from '../base/async.ts';
 import { describeDuration } from '../base/clock.ts';
 import { describeProblem, TrueupError, type Problem } from '../base/errors.ts';
@@ -17,6 +18,7 @@ import { problemLines } from './views/problems.ts';
 
 /** A wait that times out can say what it was waiting for, so the command is aborted only this much later. */
 const TIMEOUT_GRACE = 3000;
+const HEED_INTERVAL = 50;
 
 /** What every command has: its two streams, its signal and its one JSON document. */
 export class Session {
@@ -37,6 +39,7 @@ export class Session {
   #timeout: number | undefined;
   #deadline: number | undefined;
   #expiry: NodeJS.Timeout | undefined;
+  #heedAt = 0;
 
   constructor(io: Io) {
     this.io = io;
@@ -137,8 +140,23 @@ export class Session {
 
   /** For the commands whose result is manifests. */
   async printObjects(objects: readonly KubeObject[], { output }: { output?: string }): Promise<void> {
-    if (output === 'json') this.out.json({ apiVersion: 'v1', kind: 'List', items: objects });
-    else this.out.raw((await loadYamlWriter()).toYaml(objects));
+    await this.heedSignal();
+    if (output === 'json') return this.out.json({ apiVersion: 'v1', kind: 'List', items: objects });
+    const toYaml = (await loadYamlWriter()).yamlWriter();
+    const texts: string[] = [];
+    for (const object of objects) {
+      texts.push(toYaml(object));
+      await this.heedSignal();
+    }
+    this.out.raw(texts.join('---\n'));
+  }
+
+  /** For long work that waits for nothing, during which Node delivers no signal. Throws once the command is aborted. */
+  async heedSignal(): Promise<void> {
+    if (performance.now() < this.#heedAt) return;
+    await setImmediate();
+    this.signal.throwIfAborted();
+    this.#heedAt = performance.now() + HEED_INTERVAL;
   }
 
   /** Adds to the JSON document, if one was asked for. */
