@@ -21,7 +21,7 @@ import {
   type PlacementTarget,
   type Presence,
 } from '../placement/index.ts';
-import { carrying } from '../sources/index.ts';
+import { carrying, withModuleThread } from '../sources/index.ts';
 import type { ConnectedTarget } from './connect.ts';
 import { merged } from './each-target.ts';
 import { describeSource, loadSource, selectedComponents } from './source.ts';
@@ -42,7 +42,9 @@ export async function renderFleet(
   { context, without = [], explains }: RenderOptions & { explains?: ((object: KubeObject) => boolean) | undefined },
 ): Promise<FleetRendering> {
   const components = selectedComponents(source);
-  const { targets, provisional } = await loadForEach(env, { fleet, source }, connected, context);
+  const { targets, provisional } = await withModuleThread(undefined, (modules) =>
+    loadForEach(env, { fleet, source }, connected, { ...context, modules }),
+  );
   const everywhere = distribute(targets, fleet, explains);
   const staying = targets.filter(({ name }) => !without.includes(name));
   const { objects, unneeded, explanations, warnings } =

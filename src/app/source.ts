@@ -13,6 +13,7 @@ import {
   mergeLayers,
   readValues,
   valuesInputs,
+  withModuleThread,
   withSettings,
   type SourceContext,
 } from '../sources/index.ts';
@@ -79,7 +80,9 @@ interface LoadOptions {
 
 /** The source's objects, before placement and overrides. */
 export async function loadSource(env: AppEnv, source: AppSource, options: LoadOptions): Promise<object[]> {
-  const objects = await loadObjects(env, source, options);
+  const objects = await withModuleThread(options.context?.modules, (modules) =>
+    loadObjects(env, source, { ...options, context: { ...options.context, modules } }),
+  );
   return concatenated([objects, valuesInputs(source.overrides.files)], options.context?.nameOf);
 }
 

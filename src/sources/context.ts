@@ -3,6 +3,7 @@ import type { Environment } from '../base/programs.ts';
 import type { Capabilities } from '../kube/capabilities.ts';
 import type { JsonObject } from '../objects/data/values.ts';
 import type { DocumentLookup } from '../objects/document-cache.ts';
+import type { ModuleThread } from './formats/module-thread.ts';
 
 /** Is told what a source is about to read or run. A method may throw to forbid it. */
 export interface SourceAccess {
@@ -35,8 +36,8 @@ export interface SourceContext {
   /** Caches the sources that take no parameters, for rendering once for each cluster of a fleet. */
   readonly reusable?: Map<string, Promise<object[]>> | undefined;
   readonly access?: SourceAccess | undefined;
-  /** Runs a module in a thread of its own, as a process must that loads it more than once. `access` implies this. */
-  readonly isolatesModules?: boolean | undefined;
+  /** Lets the modules of one rendering share a thread. */
+  readonly modules?: ModuleThread | undefined;
   /** For a source in a temporary folder: the lasting name of a file that is passed along with the objects. */
   readonly nameOf?: ((file: string) => string) | undefined;
   readonly signal?: AbortSignal | undefined;

@@ -1,5 +1,15 @@
-import { createReadStream, existsSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
+import {
+  constants,
+  createReadStream,
+  openSync,
+  existsSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  statSync,
+} from 'node:fs';
 import { dirname, join } from 'node:path';
+import { scoped, untilAborted } from '../base/async.ts';
 import { attempt, codeOf, messageOf, TrueupError, type Problem } from '../base/errors.ts';
 import { encrypterOf } from '../objects/ciphertext.ts';
 import { LIMITS } from '../objects/data/limits.ts';
@@ -59,12 +69,25 @@ export function textOf(bytes: Buffer, file: string, isSettings: boolean): string
   return decodeText(bytes, file);
 }
 
-export async function readBytes(path: string): Promise<Buffer> {
+export async function readBytes(path: string, signal?: AbortSignal): Promise<Buffer> {
   const stats = reading(path, () => statSync(path));
   // A pipe, such as the shell's `<(command)`, has no size to check beforehand.
-  if (!stats.isFile()) return readStream(createReadStream(path), path);
+  if (!stats.isFile()) return readStream(await streamOf(path, stats.isFIFO()), path, signal);
   if (stats.size > LIMITS.fileBytes) throw tooLarge(path);
   return reading(path, () => readFileSync(path));
+}
+
+/** A file stream waits for a pipe's writer in a way that keeps the process from exiting. Linux can poll a pipe instead. */
+async function streamOf(path: string, isPipe: boolean): Promise<AsyncIterable<Uint8Array>> {
+  if (!isPipe || process.platform !== 'linux') return createReadStream(path);
+  const { Socket } = await import('node:net');
+  const fd = reading(path, () => openSync(path, constants.O_RDONLY | constants.O_NONBLOCK));
+  return new Socket({ fd, readable: true, writable: false });
+}
+
+/** Whether a file is as a failed command leaves it. */
+export function isBlank(text: string): boolean {
+  return /^\s*((---|null)\s*)?$/.test(text);
 }
 
 /** For a file that a renderer reads, and so reports if it is missing. Undefined unless it is a regular file. */
@@ -73,7 +96,20 @@ export function peek(path: string, maxBytes: number = LIMITS.fileBytes): Buffer 
   return stats?.isFile() && stats.size <= maxBytes ? attempt(() => readFileSync(path)) : undefined;
 }
 
-export async function readStream(stream: AsyncIterable<Uint8Array | string>, name: string): Promise<Buffer> {
+export function readStream(
+  stream: AsyncIterable<Uint8Array | string>,
+  name: string,
+  signal?: AbortSignal,
+): Promise<Buffer> {
+  return unlessAborted(signal, collect(stream, name));
+}
+
+/** For work that cannot be told to stop. */
+export function unlessAborted<Result>(signal: AbortSignal | undefined, work: Promise<Result>): Promise<Result> {
+  return scoped(signal, (stop) => Promise.race([work, untilAborted(stop).then(() => Promise.reject(stop.reason))]));
+}
+
+async function collect(stream: AsyncIterable<Uint8Array | string>, name: string): Promise<Buffer> {
   const chunks: Uint8Array[] = [];
   let size = 0;
   for await (const chunk of stream) {

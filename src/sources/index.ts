@@ -11,7 +11,8 @@ export { changesWithin, FILE_DEBOUNCE, waitForFileChange } from './file-watcher.
 export { findUpwards, readBytes, readDocuments, readStream } from './files.ts';
 export { reportImports } from './formats/code-inputs.ts';
 export { carrying, concatenated } from './inputs.ts';
-export { importModule } from './formats/module.ts';
+export { importModule } from './formats/module-evaluation.ts';
+export { withModuleThread } from './formats/module-thread.ts';
 export { confinedTo, hasPassword, Repository, type Checkout } from './git.ts';
 export { load, type LoadOptions } from './load.ts';
 export { explainLayers, mergeLayers, withSettings, type Overrides, type Setting } from './params.ts';

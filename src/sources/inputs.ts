@@ -9,7 +9,7 @@ import { CachedDocument } from '../objects/document-cache.ts';
 import { emptyFilesOf, withEmptyFiles, type EmptyFile } from '../objects/empty-files.ts';
 import { originOf, placeOf } from '../objects/origin.ts';
 import { inputsOf, withInputs, type RendererInput } from '../objects/renderer-inputs.ts';
-import { filesIn, findUpwards, peek } from './files.ts';
+import { filesIn, findUpwards, isBlank, peek } from './files.ts';
 import { isSopsFile } from './formats/sops.ts';
 import { HEAD_BYTES, linkIn, placeholderIn, pointerIn } from './placeholders.ts';
 
@@ -53,11 +53,22 @@ export class Inputs {
     if (placeholder) this.refuse({ file, ...placeholder });
     if (isPacked) return;
 
-    const isBlank = !/[^\s\xef\xbb\xbf\xfe\xff]/.test(head) && bytes.toString().replaceAll('\ufffd', '').trim() === '';
+    // This is near enough for UTF-16 too.
+    const text = (end?: number): string => bytes.toString('utf8', 0, end).replace(/[\0\ufffd]/g, '');
+    const holds = (test: (text: string) => boolean): boolean => test(text(HEAD_BYTES)) || test(text());
+    const isEmpty = !holds((start) => !isBlank(start));
     // Every object has a name, so this finds comments and empty lists without a second parse.
-    const hasNoObject = role === 'manifest' && !/^(?![ \t]*#).*name/im.test(bytes.toString().replaceAll('\0', ''));
-    if (hasNoObject || (isBlank && role === 'template')) this.#emptyFiles.push({ file, isData: false });
-    this.#inputs.set(file, { file, isEmpty: isBlank || hasNoObject, ...(hasNoObject && { hint: REMOVE_IT }) });
+    const hasNoObject = role === 'manifest' && !holds((start) => /^(?![ \t]*#).*name/im.test(start));
+    if (hasNoObject || (isEmpty && role === 'template')) this.#emptyFiles.push({ file, isData: false });
+    this.note({ file, isEmpty: isEmpty || hasNoObject, ...(hasNoObject && { hint: REMOVE_IT }) });
+  }
+
+  has(file: string): boolean {
+    return this.#inputs.has(file);
+  }
+
+  note(input: RendererInput): void {
+    this.#inputs.set(input.file, input);
   }
 
   /** A template would take an encrypted `false` for true. `file` is where the parameters are, if they have one. */
@@ -78,8 +89,7 @@ export class Inputs {
    */
   filesIn(folder: string, isSkipped = (path: string) => /^(\.|node_modules$)/.test(basename(path))): string[] {
     return filesIn(folder, isSkipped, (empty) => {
-      const file = join(empty, sep);
-      this.#inputs.set(file, { file, isEmpty: true });
+      this.note({ file: join(empty, sep), isEmpty: true });
       if (isSubmodule(empty))
         this.refuse({
           file: empty,
@@ -94,7 +104,7 @@ export class Inputs {
     const depth = resolve(root).length;
     for (let folder of new Set(files.map(dirname))) {
       for (; resolve(folder).length > depth; folder = dirname(folder))
-        this.#inputs.set(folder + sep, { file: folder + sep, isEmpty: false });
+        this.note({ file: folder + sep, isEmpty: false });
     }
   }
 
@@ -145,17 +155,21 @@ export function carrying<Item>(objects: readonly Item[], source: readonly object
   return withInputs(withEmptyFiles([...objects], emptyFilesOf(source)), inputsOf(source) ?? []);
 }
 
-/** Finds a pointer or ciphertext that a renderer has put in a ConfigMap or a Secret, from a file that we did not see. */
-export function spoiltValuesIn(object: unknown): Problem[] {
+/** People put other tools' ciphertext in a manifest for a workload to decrypt. */
+const NEVER_WRITTEN_BY_HAND = ['git-crypt', 'Ansible Vault'];
+
+/** Finds a pointer or ciphertext that has come into a ConfigMap or a Secret from a file that we did not see. */
+export function spoiltValuesIn(object: unknown, isRendered: boolean): Problem[] {
   const kind = own(object, 'kind');
   if (kind !== 'ConfigMap' && kind !== 'Secret') return [];
   return ['data', 'stringData', 'binaryData'].flatMap((field) =>
     Object.entries(mapAt(object, field)).flatMap(([key, value]) => {
-      const start = typeof value === 'string' ? value.slice(0, HEAD_BYTES) : '';
+      const start = typeof value === 'string' ? value.slice(0, 512) : '';
       const isEncoded = field === (kind === 'Secret' ? 'data' : 'binaryData');
       const text = isEncoded ? Buffer.from(start, 'base64').toString('latin1') : start;
-      const tool = !allowsCiphertext(object) && encrypterOf(text);
-      const fault = tool ? { message: `is still encrypted by ${tool}`, hint: DECRYPT_IT } : pointerIn(text);
+      const tool = encrypterOf(text);
+      const isEncrypted = tool && (isRendered || NEVER_WRITTEN_BY_HAND.includes(tool)) && !allowsCiphertext(object);
+      const fault = isEncrypted ? { message: `is still encrypted by ${tool}`, hint: DECRYPT_IT } : pointerIn(text);
       if (!fault) return [];
       const message = `${formatPath([field, key])} of ${kind} ${String(mapAt(object, 'metadata').name)} ${fault.message}`;
       return { code: 'InvalidSource', ...placeOf(originOf(object), [field, key]), ...fault, message };

@@ -38,7 +38,6 @@ export async function load(paths: string | readonly string[], options: LoadOptio
     capabilities: async () => cluster && capabilitiesOf(cluster.client.with({ signal })),
     environment: '',
     root: '.',
-    isolatesModules: true,
     env: options.env ?? process.env,
     stdin,
     onWarning,

@@ -9,6 +9,7 @@ import { LIMITS } from '../objects/data/limits.ts';
 import type { SourceContext } from './context.ts';
 import { isFolder, KEEPS_FOLDER, KUSTOMIZATIONS, peek, readBytes, readStream, textOf } from './files.ts';
 import { objectsIn, STDIN, tooManyObjects } from './formats/manifests.ts';
+import { withModuleThread } from './formats/module-thread.ts';
 import { decrypted } from './formats/sops.ts';
 import { concatenated, Inputs } from './inputs.ts';
 import { HEAD_BYTES } from './placeholders.ts';
@@ -23,7 +24,9 @@ type Loader = (path: string, context: SourceContext) => Promise<object[]>;
 export async function loadPaths(paths: readonly string[], context: SourceContext): Promise<object[]> {
   const seen = new Set<string>();
   const isNew = (path: string): boolean => seen.size < seen.add(resolve(path)).size;
-  const lists = await allOrProblems(paths.filter(isNew).map((path) => loadPath(path, context, isNew)));
+  const lists = await withModuleThread(context.modules, (modules) =>
+    allOrProblems(paths.filter(isNew).map((path) => loadPath(path, { ...context, modules }, isNew))),
+  );
   return concatenated(lists);
 }
 
@@ -97,6 +100,8 @@ async function loadFolder(folder: string, context: SourceContext, isNew: (path: 
 
 async function loadFile(path: string, context: SourceContext, maySkip: boolean): Promise<object[]> {
   const file = path === '-' ? STDIN : path;
-  const bytes = await (path === '-' ? readStream(context.stdin ?? process.stdin, file) : readBytes(path));
+  const bytes = await (path === '-'
+    ? readStream(context.stdin ?? process.stdin, file, context.signal)
+    : readBytes(path, context.signal));
   return objectsIn(await decrypted(textOf(bytes, file, !maySkip), file, context), file, context, { maySkip });
 }

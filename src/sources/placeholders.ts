@@ -14,6 +14,8 @@ export const HEAD_BYTES = 4096;
 /** Formats in which a web page is never the content. */
 const NOT_A_PAGE =
   /\.(ya?ml|json|(json|lib)s?onnet|[cm]?[jt]s|env|properties|ini|toml|conf|cfg|pem|crt|key|sh|sql|py|lua|rego|csv|t?gz)$/i;
+/** Formats in which a path alone is never the content. */
+const HAS_SYNTAX = /\.(ya?ml|json|env|properties|ini|toml|conf|pem|crt)$/i;
 const PAGE = /\.(x?html?|tpl|(go)?tmpl|j2|ftl|php)$/i;
 /** An app may serve errors of its own, from files that are named for them. */
 const NAMED_FOR_AN_ERROR =
@@ -70,16 +72,18 @@ export function pointerIn(head: string): Placeholder | undefined {
     : undefined;
 }
 
-/** Git writes the target with no line break. A bare word may be a setting that happens to name a neighbour. */
+/** Git writes the target with no line break. In a free format, a bare word may only happen to name a neighbour. */
 export function linkIn(bytes: Buffer, file: string): Placeholder | undefined {
   const target = bytes.toString();
-  if (!/^[^\0-\x1f/][^\0-\x1f]*$/.test(target) || target === basename(file)) return undefined;
-  const ending = extname(file).replace('.yml', '.yaml');
-  const isAlike = ending ? extname(target).replace('.yml', '.yaml') === ending : /[^./]\/./.test(target);
-  if (!(isAlike || /^\.\.\/./.test(target)) || !existsSync(join(dirname(file), target))) return undefined;
+  const endingOf = (path: string): string => extname(path.trimEnd()).replace('.yml', '.yaml');
+  const isAlike = endingOf(file) ? endingOf(target) === endingOf(file) : /[^./]\/./.test(target);
+  const isNoContent = isAlike && HAS_SYNTAX.test(file) && /^[\w@./-]+\n?$/.test(target);
+  const isRelativePath = /^[^\0-\x1f/][^\0-\x1f]*$/.test(target) && target !== basename(file);
+  const namesFile = isRelativePath && (isAlike || /^\.\.\/./.test(target)) && existsSync(join(dirname(file), target));
+  if (!isNoContent && !namesFile) return undefined;
   return {
     message: 'is a symbolic link that was checked out as text',
-    hint: 'check it out again after `git config core.symlinks true`; if the text is meant, end it with a line break',
+    hint: `check it out again after \`git config core.symlinks true\`${isNoContent ? '' : '; if the text is meant, end it with a line break'}`,
   };
 }
 

@@ -4,7 +4,7 @@ import { placeOf } from '../objects/origin.ts';
 import { withInputs } from '../objects/renderer-inputs.ts';
 import { parseDocuments, type YamlDocument } from '../objects/yaml/documents.ts';
 import type { ProgramContext } from './context.ts';
-import { readBytes, textOf } from './files.ts';
+import { isBlank, readBytes, textOf } from './files.ts';
 import { decrypted } from './formats/sops.ts';
 import type { Layer } from './params.ts';
 
@@ -13,7 +13,7 @@ export const VALUES_LAYER = 'values file';
 /** Parameters from a file, such as a chart's values. As in Helm, the last of a repeated key counts. */
 export async function readValues(file: string, context: ProgramContext): Promise<Layer> {
   const parse = (source: string): YamlDocument[] => parseDocuments(source, file, { repeatedKeys: 'last-wins' });
-  const text = textOf(await readBytes(file), file, true);
+  const text = textOf(await readBytes(file, context.signal), file, true);
   const plain = await decrypted(text, file, context);
   const [document, ...others] = parse(plain);
   const params = document?.value ?? {};
@@ -24,7 +24,7 @@ export async function readValues(file: string, context: ProgramContext): Promise
     name: VALUES_LAYER,
     params,
     placeOf: (path) => describePlace(placeOf(written?.origin, path)),
-    input: { file, isEmpty: !/\S/.test(plain) },
+    input: { file, isEmpty: isBlank(plain) },
     decrypted: plain === text ? undefined : changedValues(params, written?.value),
   };
 }

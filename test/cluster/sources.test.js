@@ -205,13 +205,13 @@ describe.concurrent('modules', () => {
     ["\n\nexport default () => {\n  throw new Error('no luck');\n};", 'a.ts:4: no luck'],
     ['export const named = 1;', 'has no default export'],
     ['export default () => [Promise.resolve({})];', '[0] is a promise; await it'],
-    ['export default () => new Promise(() => {});', 'the process ended early'],
-    ['process.exit(0);', 'the process ended early'],
+    ['export default () => new Promise(() => {});', 'a.ts: ended without a result'],
+    ['process.exit(0);', 'a.ts: ended without a result'],
+    ["setTimeout(() => { throw new Error('late'); }); export default new Promise(() => {});", 'a.ts: late'],
     ['export default () => {};', 'returned nothing'],
     ['\nexport default {;', 'a.ts:2: '],
   ])('that fail say where: %j', async ([code, message], context) => {
     const t = await fixture(context);
-    t.options.ownProcess = message === 'the process ended early';
     t.write({ 'a.ts': code });
     expect(await t.refused('a.ts')).toContain(message);
   });

@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, readFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { Readable } from 'node:stream';
+import { PassThrough, Readable } from 'node:stream';
 import { describe, expect, test } from 'vitest';
 import { parseSetting } from '../../src/cli/settings.ts';
 import { load } from '../../src/index.ts';
@@ -11,7 +11,7 @@ import { chartInputs } from '../../src/sources/formats/chart-inputs.ts';
 import { FileTracker, loadProjects, readValues, reportImports } from '../../src/sources/index.ts';
 import { placeholderIn } from '../../src/sources/placeholders.ts';
 import { configMap, secret } from '../support/objects.js';
-import { asText, scratchFolder } from '../support/process.js';
+import { asText, eventually, scratchFolder } from '../support/process.js';
 
 const LFS = `version https://git-lfs.github.com/spec/v1\noid sha256:${'0'.repeat(64)}\nsize 9\n`;
 const ENC = 'ENC[AES256_GCM,data:eA==,iv:eA==,tag:eA==,type:bool]';
@@ -29,6 +29,7 @@ const SPOILT = [
   [LFS, /Git LFS/],
   ['/annex/objects/SHA256E-s9--00.yaml\n', /git-annex/],
   ['./target.yaml', /symbolic link/],
+  ['../absent/target.yml', /symbolic link/],
   ['<<<<<<< HEAD\na: 1\n=======\na: 2\n>>>>>>> topic\n', /merge conflict/],
   [Buffer.alloc(64), /NUL bytes/],
   [`a: 1\n${'\0'.repeat(64)}`, /NUL bytes/],
@@ -103,7 +104,7 @@ test('so are standard input, a values file and the project file', async (context
     const file = join(write({ 'trueup.yaml': content }), 'trueup.yaml');
     await expect(readValues(file, {})).rejects.toThrow(message);
     await expect(findProject(folder)).rejects.toThrow(message);
-    if (content !== './target.yaml')
+    if (!message.test('symbolic link'))
       await expect(load('-', { stdin: Readable.from([content]) })).rejects.toThrow(message);
   }
   await expect(readValues(join(write({ 'a.env': SOPS[1] }), 'a.env'), {})).rejects.toThrow('encrypted by SOPS');
@@ -159,6 +160,7 @@ describe('a chart', () => {
     const inputs = inputsOf(await check(folder)).map(({ file, isEmpty }) => [file.slice(folder.length + 1), isEmpty]);
     expect(Object.fromEntries(inputs)).toEqual({
       'Chart.yaml': false,
+      'files/': false,
       'files/a.conf': false,
       'templates/': false,
       'templates/a.yaml': false,
@@ -187,6 +189,17 @@ describe('a chart', () => {
     await expect(withArchive(pack('a: 1'), '1.1.0')).rejects.toThrow('has s 1.0.0, but Chart.lock asks for 1.1.0');
   });
 
+  test("passes along that a subchart's dependency is missing, which Helm does not notice", async (context) => {
+    const subchart = { name: 's', dependencies: [{ name: 'absent' }, { name: 'there' }] };
+    const folder = scratchFolder(context).write({
+      'charts/s/Chart.yaml': subchart,
+      'charts/s/charts/there/Chart.yaml': 'a: 1',
+    });
+    expect(inputsOf(await check(folder)).filter(({ isEmpty }) => isEmpty)).toMatchObject([
+      { file: join(folder, 'charts/s/charts/absent/') },
+    ]);
+  });
+
   test('takes no parameter that is still encrypted', async (context) => {
     const { folder, write } = scratchFolder(context);
     write(CHART);
@@ -207,6 +220,13 @@ test("a renderer's output may hold ciphertext only on purpose", async () => {
   await expect(piped({ ...configMap('a'), binaryData: { logo: btoa(LFS) } })).rejects.toThrow('Git LFS');
   const meant = configMap('a', { key: VAULT }, { annotations: { 'trueup.dev/allow-ciphertext': 'true' } });
   expect(await piped(meant)).toEqual([meant]);
+});
+
+test('a manifest may hold what age encrypted, but no value for Ansible to decrypt', async (context) => {
+  const { write } = scratchFolder(context);
+  expect(await load(write({ 'a.yaml': secret('a', { key: '-----BEGIN AGE ENCRYPTED FILE-----' }) }))).toHaveLength(1);
+  const inline = 'kind: Secret\nmetadata: {name: a}\nstringData:\n  key: !vault |\n    $ANSIBLE_VAULT;1.1;AES256\n';
+  await expect(load(write({ 'a.yaml': inline }))).rejects.toThrow('a.yaml:4: stringData.key of Secret a is still');
 });
 
 describe('a folder', () => {
@@ -288,6 +308,17 @@ describe('a module', () => {
     expect(tracker.hasChanged()).toBe(false);
     write({ [file]: '22' });
     expect(tracker.hasChanged()).toBe(true);
+  });
+
+  test('that loops for ever is stopped by the signal, and so is the wait for standard input', async (context) => {
+    const { folder, write } = scratchFolder(context);
+    const started = join(folder, 'started');
+    write({ 'a.cjs': `require('node:fs').writeFileSync(${JSON.stringify(started)}, ''); for (;;);` });
+    const interrupt = new AbortController();
+    const loaded = load([join(folder, 'a.cjs'), '-'], { stdin: new PassThrough(), signal: interrupt.signal });
+    await eventually(() => existsSync(started));
+    interrupt.abort(new Error('interrupted'));
+    await expect(loaded).rejects.toThrow('interrupted');
   });
 
   test('shows no parameter in what it throws', async (context) => {

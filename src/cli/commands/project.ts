@@ -14,7 +14,7 @@ import {
 import { plural } from '../../base/collections.ts';
 import { describeRef, TrueupError } from '../../base/errors.ts';
 import { countActions, render } from '../../engine/index.ts';
-import { stringifyJson } from '../../objects/data/json.ts';
+import { safeJson, stringifyJson } from '../../objects/data/json.ts';
 import { CRD, kindKeyOf } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { loadYamlWriter } from '../../objects/yaml/lazy.ts';
@@ -22,7 +22,7 @@ import { loadProjects, VALUES_LAYER } from '../../sources/index.ts';
 import { appEnvOf, resolveOptionsOf } from '../app.ts';
 import type { AppFlags, SourceFlags } from '../definitions/flags.ts';
 import type { Session } from '../session.ts';
-import { headings, safeJson, table, type Line, type Span, type Stream } from '../terminal/stream.ts';
+import { headings, table, type Line, type Span, type Stream } from '../terminal/stream.ts';
 import { fieldLines } from '../views/fields.ts';
 import { comparisonLines } from '../views/plan.ts';
 

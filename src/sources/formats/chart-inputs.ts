@@ -36,11 +36,11 @@ class Walk {
     const pathOf = (file: string): string => relative(chart, file).replaceAll(sep, '/');
     const isIgnored = helmIgnore(String(peek(join(chart, '.helmignore')) ?? ''));
     const files = this.inputs.filesIn(chart, (file) => basename(file) === '.git' || isIgnored(pathOf(file), file));
+    this.#chart(chart, new Map(files.map((file) => [pathOf(file), () => peek(file)])), false);
     this.inputs.addFoldersOf(
-      files.filter((file) => /(^|\/)(templates|crds)\//.test(pathOf(file))),
+      files.filter((file) => this.inputs.has(file)),
       chart,
     );
-    this.#chart(chart, new Map(files.map((file) => [pathOf(file), () => peek(file)])), false);
   }
 
   archive(file: string, bytes: Buffer | undefined): void {
@@ -78,32 +78,30 @@ class Walk {
       // A link to a folder, such as `templates`, has no ending.
       else if (!isPacked && !path.includes('.')) this.inputs.refuseLink(join(chart, path), files.get(path)?.());
     }
-    if (!isPacked) this.#refuseStale(chart, files);
+    if (!isPacked) this.#checkDependencies(chart, files);
     for (const [name, inner] of dependencies) this.#chart(join(chart, 'charts', name), inner, isPacked);
   }
 
-  /** Helm goes by a dependency's name alone, so it takes the archive that was built before the lock file changed. */
-  #refuseStale(chart: string, files: ChartFiles): void {
-    const locked = listAt(valueOf(files.get('Chart.lock')?.()), 'dependencies');
-    const declared = locked.length > 0 ? listAt(valueOf(files.get('Chart.yaml')?.()), 'dependencies') : [];
-    for (const dependency of locked) {
-      const [name = '', version = ''] = ['name', 'version'].map((key) => stringAt(dependency, key));
-      const versions = [...files.keys()].flatMap((path) =>
-        path.startsWith(`charts/${name}-`)
-          ? (/^v?(\d+\.\d+\.\d+)[^/]*\.tgz$/.exec(path.slice(`charts/${name}-`.length))?.[1] ?? [])
-          : [],
-      );
-      const wanted = [
-        version,
-        ...declared.filter((one) => stringAt(one, 'name') === name).map((one) => stringAt(one, 'version')),
-      ];
-      const exact = wanted.map((one) => /^v?(\d+\.\d+\.\d+)/.exec(one ?? '')?.[1]);
-      if (exact[0] && wanted.length > 1 && versions.length > 0 && !exact.some((one) => versions.includes(one ?? '')))
-        this.inputs.refuse({
-          file: join(chart, 'charts'),
-          message: `has ${name} ${versions.join(', ')}, but Chart.lock asks for ${version}`,
-          hint: 'run `helm dependency build`',
-        });
+  /** Helm misses only the top chart's dependencies, and takes an archive that was built before Chart.lock changed. */
+  #checkDependencies(chart: string, files: ChartFiles): void {
+    const [paths, hint] = [[...files.keys()], 'run `helm dependency build`'];
+    const listIn = (file: string): unknown[] => listAt(valueOf(files.get(file)?.()), 'dependencies');
+    const releaseOf = (version = ''): string[] => /^v?(\d+\.\d+\.\d+)/.exec(version)?.slice(1) ?? [];
+    const [declared, locked] = [listIn('Chart.yaml'), listIn('Chart.lock')];
+    for (const name of new Set(declared.flatMap((dependency) => stringAt(dependency, 'name') ?? []))) {
+      const start = `charts/${name}`;
+      const archives = paths.filter((path) => path.startsWith(`${start}-`) && /^[^/]+\/[^/]+\.tgz$/.test(path));
+      const packed = archives.flatMap((path) => releaseOf(path.slice(start.length + 1)));
+      const isEmpty = packed.length === 0 && !files.has(`${start}/Chart.yaml`);
+      this.inputs.note({ file: join(chart, start, sep), isEmpty, hint: `${hint}, or take it out of Chart.yaml` });
+
+      const releasesIn = (list: unknown[]): string[] =>
+        list.flatMap((one) => (stringAt(one, 'name') === name ? releaseOf(stringAt(one, 'version')) : []));
+      const [wanted] = releasesIn(locked);
+      if (wanted && packed.length > 0 && !releasesIn([...locked, ...declared]).some((one) => packed.includes(one))) {
+        const message = `has ${name} ${packed.join(', ')}, but Chart.lock asks for ${wanted}`;
+        this.inputs.refuse({ file: join(chart, 'charts'), message, hint });
+      }
     }
   }
 }

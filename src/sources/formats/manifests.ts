@@ -48,7 +48,7 @@ export async function objectsIn(
     for (const item of items) {
       if (isMap(item)) addAnnotations(item, context);
       else problems.push({ code: 'InvalidObject', ...placeOf(origin), message: notAnObject(item) });
-      if (generatedFrom || file === STDIN) problems.push(...spoiltValuesIn(item));
+      problems.push(...spoiltValuesIn(item, generatedFrom !== undefined || file === STDIN));
     }
     return items.filter(isMap);
   };

@@ -17,7 +17,7 @@ export function nestedObjects(root: unknown, file: string, context: SourceContex
     if (isMap(value) && [value.apiVersion, value.kind].some((field) => typeof field === 'string')) {
       for (const object of flattenLists(value, { file: where, lineOf: () => undefined })) {
         addAnnotations(object as object, context);
-        problems.push(...spoiltValuesIn(object));
+        problems.push(...spoiltValuesIn(object, true));
         objects.push(object as object);
       }
     } else if (typeof value === 'object') {

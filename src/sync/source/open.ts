@@ -59,7 +59,7 @@ async function openFiles(env: AppEnv, options: SyncSourceOptions): Promise<SyncS
   const name = [...paths, ...kustomizations].join(', ') || project;
   const exists = Boolean(name ?? findUpwards(resolve(), PROJECT_FILE));
   // Standard input can be read only once, so each rendering gets a copy.
-  const input = env.stdin && (await readStream(env.stdin, '<stdin>'));
+  const input = env.stdin && (await readStream(env.stdin, '<stdin>', env.signal));
   return {
     name: name ?? PROJECT_FILE,
     options,
