@@ -32,6 +32,7 @@ import { pod } from '../support/operator.js';
 import { eventually } from '../support/process.js';
 import { testFaults } from './hub-faults.js';
 import { testGuards } from './hub-guards.js';
+import { testStatus } from './hub-status.js';
 import { sampleJson } from '../support/samples.js';
 
 const h = ownHub();
@@ -307,5 +308,6 @@ describe.concurrent('a hub', () => {
 });
 
 describe("a hub's guards", () => testGuards(h));
+describe("a hub's status", () => testStatus(h));
 describe('the model of', () => testModel('a hub', hubModel, h));
 describe('a hub under faults', () => testFaults(h));

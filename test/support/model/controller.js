@@ -106,7 +106,7 @@ export async function controllerModel(context, sandbox, random) {
       ...cluster.parents.flatMap((parent) => statusComplaints(parent, cluster.get(site))),
       ...unlessEqual('whether it is ready', await isReady(running), true),
     ],
-    verify: (_, fresh) => fresh(t.ns, ({ serve }) => serve(isReady)),
+    verify: (_, fresh) => fresh.service(t.ns, isReady),
     tidy: members.tidy,
     onNewProcess: members.onNewProcess,
   });

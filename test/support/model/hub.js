@@ -114,7 +114,7 @@ export async function hubModel(context, h, random) {
       ...(await Promise.all(MEMBERS.map(clusterComplaints))).flat(),
       ...unlessEqual('/readyz', (await running.probe('/readyz')).status, 200),
     ],
-    verify: (_, fresh) => fresh(ns, ({ serve }) => serve(hasMembers)),
+    verify: (_, fresh) => fresh.service(ns, hasMembers),
     tidy: members.tidy,
     onNewProcess: members.onNewProcess,
   });

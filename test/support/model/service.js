@@ -2,6 +2,7 @@
 
 import { isDeepStrictEqual } from 'node:util';
 import { expect } from 'vitest';
+import { isLeaseRenewal } from '../kill.js';
 import { eventually } from '../process.js';
 import { startService } from '../service.js';
 
@@ -57,11 +58,14 @@ export async function runService(context, t, random, service) {
   const atWrite = async (nth, during, spoil) => {
     let [count, spoilt] = [0];
     const trap = (request, faults) =>
-      ++count === nth && ((spoilt = `${request.method} ${request.path}`), spoil(faults));
-    forAll((network) => network.onWrite(trap));
+      request.isWrite &&
+      !isLeaseRenewal(request) &&
+      ++count === nth &&
+      ((spoilt = `${request.method} ${request.path}`), spoil(faults));
+    forAll((network) => network.intercept(trap));
     await during();
     await untilNone('the cluster', async () => (spoilt ? [] : differences(await read())));
-    forAll((network) => network.onWrite());
+    forAll((network) => network.intercept());
     return spoilt;
   };
 
@@ -98,27 +102,41 @@ export async function runService(context, t, random, service) {
     'killed or stopped': ({ chance }, during) => restartAfter(chance(70) ? running.kill() : running.stop(), during),
   };
 
-  /** Runs a process beside the old one until it is through, and returns the writes that it has tried. */
-  const fresh = async (namespace, run) => {
-    const [tried, activity] = [[], { at: Date.now() }];
-    const refuse = ({ method, path, isWrite }, { status: answer }) => {
-      if (path.includes(namespace) || path.includes('watch=true')) activity.at = Date.now();
-      if (isWrite && path.includes(namespace) && !/\/(events|leases)/.test(path)) tried.push(`${method} ${path}`);
-      return isWrite && answer(403, { reason: 'Forbidden' });
+  /** Calls `run` while no write gets through, and returns those that were tried. The old process repeats its own. */
+  const writesOf = async (namespace, run) => {
+    const [tried, refusals] = [[], []];
+    let lastRead = Date.now();
+    const hold = ({ method, path, isWrite }, { status: answer }) => {
+      if (path.includes('/leases')) return false;
+      if (!isWrite && (path.includes(namespace) || path.includes('watch=true'))) lastRead = Date.now();
+      if (!isWrite || path.includes('/events') || !path.includes(namespace)) return isWrite && answer(403);
+      tried.push(`${method} ${path}`);
+      return new Promise((resolve) => refusals.push(resolve)).then(() => answer(503));
     };
-    forAll((network) => network.onNewConnection(refuse));
-    await run({
-      /** Starts the service, and stops it once it `hasStarted`, has nothing queued and has gone quiet. */
-      serve: async (hasStarted) => {
+    forAll((network) => network.intercept(hold));
+    await run({ hasTried: () => tried.length > 0, isQuiet: () => Date.now() - lastRead > 250 });
+    forAll((network) => network.intercept());
+    for (const refuse of refusals) refuse();
+    return tried;
+  };
+
+  const fresh = {
+    /** A second process of the service, until it `hasStarted`, has nothing queued and has gone quiet. */
+    service: (namespace, hasStarted) =>
+      writesOf(namespace, async ({ hasTried, isQuiet }) => {
         const second = await launch([]);
         const isBusy = async () => /^workqueue_depth\S* [1-9]/m.test((await second.probe('/metrics')).text);
-        const isThrough = async () => (await hasStarted(second)) && Date.now() - activity.at > 250 && !(await isBusy());
-        await eventually(async () => tried.length > 0 || isThrough());
-        await second.stop();
-      },
-    });
-    forAll((network) => network.onNewConnection());
-    return tried;
+        await eventually(async () => hasTried() || ((await hasStarted(second)) && isQuiet() && !(await isBusy())));
+        await (hasTried() ? second.kill() : second.stop());
+      }),
+    command: (namespace, words) =>
+      writesOf(namespace, async ({ hasTried }) => {
+        const command = t.trueup(words);
+        await eventually(() => hasTried() || command.child.exitCode !== null);
+        command.child.kill('SIGKILL');
+        const { code, all } = await command;
+        expect(code, all).not.toBe(2);
+      }),
   };
 
   const check = async () => {

@@ -124,7 +124,7 @@ export async function stateModel(context, sandbox, random) {
     read,
     differences,
     status,
-    verify: (_, fresh) => fresh(t.ns, () => t.trueup(['state save', ...selection])),
+    verify: (_, fresh) => fresh.command(t.ns, ['state save', ...selection]),
     tidy: (cluster) => void (last = cluster),
   });
   return { ...service, moves: [edits, edits, lives] };
