@@ -243,10 +243,10 @@ describe('a folder', () => {
   });
 
   test.for([
-    ['m/vendor', { 'm/a.yaml': configMap('a') }],
-    ['m/charts/s', { 'm/Chart.yaml': CHART['Chart.yaml'] }],
-    ['base', { 'm/kustomization.yaml': 'resources: [../base]' }],
-  ])('that is a submodule must be checked out: %s', async ([path, files], context) => {
+    { path: 'm/vendor', files: { 'm/a.yaml': configMap('a') } },
+    { path: 'm/charts/s', files: { 'm/Chart.yaml': CHART['Chart.yaml'] } },
+    { path: 'base', files: { 'm/kustomization.yaml': 'resources: [../base]' } },
+  ])('that is a submodule must be checked out: $path', async ({ path, files }, context) => {
     const folder = scratchFolder(context).write({ ...files, '.gitmodules': `[submodule "s"]\n\tpath = ${path}\n` });
     mkdirSync(join(folder, path), { recursive: true });
     await expect(loading(join(folder, 'm'))).rejects.toThrow(`${path}: is a submodule that is not checked out`);
