@@ -27,8 +27,7 @@ export function testStatus(h) {
     expect((await leader.probe('/healthz')).status).toBe(200);
     reconnect();
 
-    const { apiVersion, kind, spec } = await h.get('hub', 'Cluster', 'eu-1');
-    const input = JSON.stringify({ apiVersion, kind, metadata: { name: 'eu-1' }, spec });
+    const input = JSON.stringify(await h.get('hub', 'Cluster', 'eu-1'));
     const run = (verb, options) => h.trueup([`${verb} --context hub -n ${t.ns}`], options);
     ok(await run('apply -a members --adopt -f -', { input }));
     ok(await run('status -a members'));
