@@ -9,7 +9,17 @@ const shared = {
   resolve: {
     alias: { '@exodus/bytes/encoding-browser.js': resolve('node_modules/@exodus/bytes/encoding-browser.browser.js') },
   },
-  external: ['@marcbachmann/cel-js', 'age-encryption', 'diff', 'fast-json-patch', 'jiti', 'js-yaml', 'prom-client'],
+  external: [
+    '@marcbachmann/cel-js',
+    'age-encryption',
+    'diff',
+    'fast-json-patch',
+    'jiti',
+    'js-yaml',
+    'picomatch',
+    'prom-client',
+    /^tar\//,
+  ],
 };
 
 // What is bundled into the command must bring its licence along.

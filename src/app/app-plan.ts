@@ -26,6 +26,9 @@ import type { Rendering, Wave } from './spec.ts';
 export interface AppPlanOptions {
   readonly policy: Policy;
   readonly concurrency?: number | undefined;
+  /** As they will be passed to `executeAppPlan`. A run that waits can prune more. */
+  readonly wait?: boolean | undefined;
+  readonly rollbackOnFailure?: boolean | undefined;
   /** Go on without the clusters of a fleet that are down. */
   readonly skipUnreachable?: boolean | undefined;
 }
@@ -64,11 +67,11 @@ type TargetRequest = Partial<PlanRequest> & Pick<TargetPlan, 'restores'>;
 /** `requestFor` returns undefined for a cluster that the operation does not concern. */
 export async function planEach<One extends ConnectedTarget>(
   { env, spec }: ConnectedApp,
-  { policy, concurrency }: AppPlanOptions,
+  { policy, concurrency, rollbackOnFailure, wait = rollbackOnFailure }: AppPlanOptions,
   targets: readonly One[],
   requestFor: (one: One) => Promise<TargetRequest | undefined> | TargetRequest,
 ): Promise<TargetResults<TargetPlan>> {
-  const defaults = { policy: { ...policy, missingJobs: spec.missingJobs }, concurrency, signal: env.signal };
+  const defaults = { policy: { ...policy, missingJobs: spec.missingJobs }, concurrency, wait, signal: env.signal };
   const planOne = async (one: One): Promise<TargetPlan | undefined> => {
     const request = await requestFor(one);
     if (!request) return undefined;

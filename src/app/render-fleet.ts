@@ -26,6 +26,7 @@ import type { ConnectedTarget } from './connect.ts';
 import { merged } from './each-target.ts';
 import { describeSource, loadSource, selectedComponents } from './source.ts';
 import type { AppEnv, AppSource, Fleet, Rendering, RenderOptions, Target } from './spec.ts';
+import { generateName, hasGeneratedName } from '../objects/generated-name.ts';
 
 export interface FleetRendering extends Rendering, Pick<Distribution, 'explanations'> {
   readonly warnings: readonly Problem[];
@@ -137,6 +138,8 @@ function validated(objects: readonly object[], checked: WeakSet<object>): KubeOb
   const { problems } = prepare(unchecked);
   failOn(problems);
   for (const object of unchecked) {
+    // Each cluster's plan names it again, after the overrides.
+    if (hasGeneratedName(object)) generateName(object);
     if (isExported(object)) dropServerFields(object);
     checked.add(object);
   }

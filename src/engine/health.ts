@@ -9,8 +9,8 @@ import { PODS, REPLICA_SETS, type Resource } from '../kube/resource.ts';
 import { kindKey, kindKeyOf, objectKey, parseKindKey, parseRefKey } from '../objects/identity.ts';
 import { podTemplatePath } from '../objects/pods.ts';
 import { podFailureOf } from '../objects/readiness/pod-failure.ts';
-import { syncErrorOf } from '../objects/readiness/readiness.ts';
-import type { StatusReader } from '../objects/readiness/rules.ts';
+import { syncErrorOf } from '../objects/conditions.ts';
+import { statusReaderFor, type StatusReader } from '../objects/readiness/rules.ts';
 import { childFinder, currentPods } from '../objects/readiness/workload.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { PART_OF_LABEL } from '../objects/well-known.ts';
@@ -19,13 +19,15 @@ import type { InventoryEntry } from './model/inventory.ts';
 import { ControllerLeases } from './record/controller-lease.ts';
 import { isFleetWide } from './record/release.ts';
 import { lastRunOf, type ApplySetParent } from './record/parent.ts';
+import { lateBindingClasses } from './plan/volume-binding.ts';
 
 /**
  * - `healthy`: every declared object exists and is ready, and the last run succeeded.
  * - `degraded`: an object has failed or is missing, a Pod crashes, or the last run failed.
+ * - `suspended`: as `healthy`, but some object is at rest on purpose, and would not be ready otherwise.
  * - `unknown`: nothing is known to be degraded, but something could not be read.
  */
-export type Health = 'healthy' | 'progressing' | 'degraded' | 'unknown';
+export type Health = 'healthy' | 'suspended' | 'progressing' | 'degraded' | 'unknown';
 
 /** @internal */
 export interface AppRecord {
@@ -52,7 +54,7 @@ interface Listing {
   readonly refusalIn: (namespace: string) => string | undefined;
 }
 
-const WORST_FIRST: readonly Health[] = ['degraded', 'unknown', 'progressing'];
+const WORST_FIRST: readonly Health[] = ['degraded', 'unknown', 'progressing', 'suspended'];
 const HEALTHY: Verdict = { health: 'healthy' };
 /** A cluster may have far more Pods than the apps do, so they are listed by namespace in up to this many. */
 const MAX_POD_LISTS = 8;
@@ -73,7 +75,10 @@ export async function healthOf(
   const leases = new ControllerLeases(client);
   const kinds = [...groupBy(members, ({ ref }) => kindKey(ref))].map(async ([kind, ofKind]) => {
     const { objects, refusalIn } = await listMembers(client, discovery, kind, ofKind);
-    const judged = ofKind.map(async (member) => {
+    const classes = await lateBindingClasses(client, kind === 'PersistentVolumeClaim' ? [...objects.values()] : []);
+    const judged = ofKind.map(async (listed) => {
+      const { rules } = listed.statusReader;
+      const member = classes.length > 0 ? { ...listed, statusReader: await statusReaderFor(rules, classes) } : listed;
       const [object, refusal] = [objects.get(member.key), refusalIn(member.ref.namespace)];
       const verdict: Verdict = refusal ? { health: 'unknown', reason: refusal } : await judge(member, object, leases);
       return { member, object, verdict };
@@ -83,7 +88,9 @@ export async function healthOf(
   const judged = (await Promise.all(kinds)).flat().filter(({ verdict }) => verdict !== HEALTHY);
 
   const workloads = judged.flatMap(({ object, verdict }) =>
-    object && verdict.health === 'progressing' && podTemplatePath(kindKeyOf(object)) ? [object] : [],
+    object && ['progressing', 'suspended'].includes(verdict.health) && podTemplatePath(kindKeyOf(object))
+      ? [object]
+      : [],
   );
   const diagnose = await podDiagnosis(client, workloads);
   const byApp = new Map<string, Verdict[]>();
@@ -118,7 +125,8 @@ async function judge(member: Member, object: KubeObject | undefined, leases: Con
     const hasRun = entry.finished ?? (kindKey(ref) === 'Job.batch' && latest && isFleetWide(latest));
     return hasRun ? HEALTHY : { health: 'degraded', reason: "it is missing, or has lost the app's label" };
   }
-  const { state, message } = statusReader.readinessOf(object);
+  const { state, message, suspended } = statusReader.readinessOf(object);
+  if (suspended) return { health: 'suspended', reason: message };
   if (state !== 'ready')
     return { health: state === 'failed' || syncErrorOf(object) ? 'degraded' : 'progressing', reason: message };
   const stale = await leases.check(object);

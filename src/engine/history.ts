@@ -154,5 +154,5 @@ export async function markRevisionReady(client: Client, app: App, number: number
   const marked = parent.history.map((revision) =>
     revision.number === number ? { ...revision, ready: true } : revision,
   );
-  return new ApplySetWriter(app, parent, parent.key).restateHistory(client, marked);
+  return new ApplySetWriter(app, parent, parent.key).recordWait(client, marked);
 }

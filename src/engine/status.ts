@@ -34,6 +34,7 @@ import type { SyncStatus } from './record/sync-status.ts';
 import { Autoscalers, REPLICAS } from './resource/server-side/autoscalers.ts';
 import type { Drift } from './resource/server-side/drift.ts';
 import { checkSyncStatus } from './sync-report.ts';
+import { lateBindingClasses } from './plan/volume-binding.ts';
 
 /** One object's readiness and drift. */
 export interface ObjectStatus {
@@ -41,6 +42,8 @@ export interface ObjectStatus {
   /** `unknown`: it could not be read. */
   readonly state: 'ready' | 'progressing' | 'failed' | 'terminating' | 'missing' | 'unknown';
   readonly message: string;
+  /** It counts as ready only because it is at rest on purpose, such as a paused Deployment. */
+  readonly suspended?: true;
   /** How a member differs from what was last applied. */
   readonly drift?: string;
   /** A member that is no longer declared, and was not pruned. */
@@ -117,14 +120,16 @@ async function computeStatus(
   ]);
   if (!parent) throw new AppNotFoundError([...appNotFound(app).problems, ...(record?.status?.refused?.problems ?? [])]);
   const protection = new Protection(client, protectable ?? record?.status?.protectable);
-  const statusReader = await statusReaderFor(parent.readiness);
-  const search = new LabelSearch(client, discovery, app, (resource) => statusReader.covers(resource));
+  const { covers } = await statusReaderFor(parent.readiness);
+  const search = new LabelSearch(client, discovery, app, covers);
   await search.cover(parent.scope);
   await search.explainUnserved(parent.scope.kinds);
   const inventory = parent.inventory ?? new Map<string, InventoryEntry>();
   const members = [...search.found.values()].filter(
     ({ key, object }) => inventory.has(key) || isApplySetMember(object.metadata, app, undefined),
   );
+  const claims = members.flatMap(({ object }) => (kindKeyOf(object) === 'PersistentVolumeClaim' ? object : []));
+  const statusReader = await statusReaderFor(parent.readiness, await lateBindingClasses(client, claims));
   const [childrenOf, compared, sync] = await Promise.all([
     descendantsOf(client, discovery, members),
     findDrift(search, recordedMembers(members, parent, discovery, statusReader), parent.key ?? Buffer.alloc(0)),
@@ -213,7 +218,7 @@ async function descendantsOf(
 }
 
 function treeOf(object: KubeObject, childrenOf: ChildFinder, statusReader: StatusReader, depth = 0): ObjectStatus {
-  const { state, message } = statusReader.readinessOf(object);
+  const { state, message, suspended } = statusReader.readinessOf(object);
   const failure = object.kind === 'Pod' && state !== 'terminating' ? podFailureOf(object) : undefined;
   // A Deployment keeps its old ReplicaSets, empty.
   const isRetired = (child: KubeObject): boolean =>
@@ -223,6 +228,7 @@ function treeOf(object: KubeObject, childrenOf: ChildFinder, statusReader: Statu
     object: refOf(object),
     state: failure && !failure.mayClear ? 'failed' : state,
     message: failure?.message ?? message,
+    ...(suspended && { suspended }),
     children: children
       .map((child) => treeOf(child, childrenOf, statusReader, depth + 1))
       .sort(byText((child) => refKey(child.object))),

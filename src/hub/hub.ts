@@ -11,7 +11,7 @@ import { clusterUid } from '../kube/uids.ts';
 import { conditionFor } from '../objects/conditions.ts';
 import { equal, mapAt } from '../objects/data/values.ts';
 import { kindKey, kindKeyOf, objectKey, refOf } from '../objects/identity.ts';
-import { conditionOf } from '../objects/readiness/readiness.ts';
+import { conditionOf } from '../objects/conditions.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { EventRecorder, runWithLeaderElection, type Runtime, type Service, type WorkQueue } from '../runtime/index.ts';
 import { hubCrds } from './api/crds.ts';

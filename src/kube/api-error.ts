@@ -56,6 +56,16 @@ export class ApiError extends TrueupError {
     );
   }
 
+  /** An entry of the object's `managedFields` names a version that its CRD no longer has, so no apply can succeed. */
+  get isVersionGone(): boolean {
+    return /request to convert CR (to|from) an invalid group\/version/.test(this.message);
+  }
+
+  /** Whether an admission policy or a webhook has refused the request. */
+  get isDenial(): boolean {
+    return /denied (the )?request/.test(this.message);
+  }
+
   get unreachableWebhook(): string | undefined {
     return /failed calling webhook "([^"]+)"/.exec(this.message)?.[1];
   }

@@ -19,7 +19,7 @@ export function retryTimeoutFor(error: unknown, everConnected: boolean): number 
   if (error instanceof ConnectionError) return everConnected ? OUTAGE_TIMEOUT : FIRST_CONNECTION_TIMEOUT;
   if (!(error instanceof ApiError)) return 0;
   if (error.unreachableWebhook) return WEBHOOK_TIMEOUT;
-  if (error.isSchemaMismatch || /too large|larger than max/.test(error.message)) return 0;
+  if (error.isSchemaMismatch || error.isVersionGone || /too large|larger than max/.test(error.message)) return 0;
   if (error.status === 500) return STORAGE_ERROR.test(error.message) ? OUTAGE_TIMEOUT : INTERNAL_ERROR_TIMEOUT;
   if (error.status === 429) return THROTTLE_TIMEOUT;
   return [408, 502, 503, 504].includes(error.status) ? OUTAGE_TIMEOUT : 0;

@@ -19,7 +19,10 @@ export interface WriteOptions extends ReadOptions, Pick<ApiRequest, 'isFinal'> {
 }
 
 type DeleteTarget = NamespacedName & Pick<ObjectMeta, 'uid' | 'resourceVersion'>;
-type DeleteOptions = WriteOptions & { readonly gracePeriodSeconds?: number };
+type DeleteOptions = WriteOptions & {
+  readonly gracePeriodSeconds?: number;
+  readonly propagationPolicy?: 'Background' | 'Orphan';
+};
 
 /**
  * A client that can also write, with no guard. Objects are written through the engine's `ResourceManager`, and
@@ -64,14 +67,14 @@ export class Writer extends Client {
   async delete(
     resource: Resource,
     metadata: DeleteTarget,
-    { dryRun, isFinal, gracePeriodSeconds }: DeleteOptions = {},
+    { dryRun, isFinal, gracePeriodSeconds, propagationPolicy = 'Background' }: DeleteOptions = {},
   ): Promise<KubeObject | undefined> {
     const { namespace, name, uid, resourceVersion } = metadata;
     if (!uid) throw new Error(`deleting ${name} needs its UID`);
     // When a DELETE has a body, the server ignores the options in the query.
     const options = {
       preconditions: { uid, resourceVersion },
-      propagationPolicy: 'Background',
+      propagationPolicy,
       gracePeriodSeconds,
       dryRun: dryRun ? ['All'] : undefined,
     };

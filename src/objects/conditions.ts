@@ -1,7 +1,37 @@
 import { timestampOf } from '../base/clock.ts';
-import { stringAt, type JsonObject } from './data/values.ts';
-import { conditionOf } from './readiness/readiness.ts';
+import { at, listAt, own, stringAt, type JsonObject } from './data/values.ts';
 import type { KubeObject } from './types.ts';
+
+export interface Condition {
+  type?: string;
+  status?: string;
+  reason?: string;
+  message?: string;
+  observedGeneration?: number;
+}
+
+export function conditionOf(object: KubeObject, type: string): Condition | undefined {
+  return (listAt(object, 'status.conditions') as Condition[]).find((condition) => own(condition, 'type') === type);
+}
+
+export function trueCondition(object: KubeObject, type: string): Condition | undefined {
+  const condition = conditionOf(object, type);
+  return condition?.status === 'True' ? condition : undefined;
+}
+
+/** The condition that a controller gives a parent whose sync fails. The rest of the status may still say ready. */
+export function syncErrorOf(object: KubeObject): Condition | undefined {
+  return trueCondition(object, 'SyncError');
+}
+
+export function explain(detail: Condition | undefined, otherwise: string): string {
+  return [detail?.reason, detail?.message].filter(Boolean).join(': ') || otherwise;
+}
+
+/** Whether the status, or one of its conditions, is about an earlier generation. Argo Rollouts writes it as a string. */
+export function isOutdated(object: KubeObject, status = object.status): boolean {
+  return Number(at(status, 'observedGeneration') ?? Infinity) < (object.metadata.generation ?? 0);
+}
 
 export interface ConditionUpdate {
   readonly type: string;

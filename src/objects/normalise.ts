@@ -81,7 +81,7 @@ export function foldStringData(secret: KubeObject): void {
   if (type !== undefined) secret.type = type;
 }
 
-/** A container takes the last value of a repeated variable, but server-side apply refuses the list. */
+/** A container takes the last value of a repeated variable, and server-side apply refuses the list. */
 function dropRepeatedVariables(object: KubeObject, template: readonly string[]): FieldError[] {
   const warnings: FieldError[] = [];
   const spec = own(template.reduce<unknown>(own, object), 'spec');
@@ -99,7 +99,7 @@ function dropRepeatedVariables(object: KubeObject, template: readonly string[]):
       container.env = variables.filter((_, index) => {
         const name = names[index];
         if (typeof name !== 'string' || lastOf.get(name) === index) return true;
-        // If a later value is built from this one, dropping it changes the meaning. The server will refuse.
+        // If a later value is built from this one, dropping it changes the meaning, so both stay.
         if ((lastUse.get(name) ?? -1) >= index) return true;
         const path = [...template, 'spec', list, position, 'env', index];
         warnings.push({ path, message: `the variable ${name} is set more than once; the last value is used` });

@@ -48,10 +48,15 @@ const POD_REFERENCES: readonly [string, Path][] = [
   ['Secret', ['volumes', each, 'projected', 'sources', each, 'secret', 'name']],
 ];
 
-/** The keys of the objects that a Pod needs in order to start. */
-export function podReferences(spec: unknown, namespace: string): string[] {
+/** The keys of the objects that a Pod names: all of them, or those without which it cannot start. */
+export function podReferences(spec: unknown, namespace: string, which: 'all' | 'required' = 'all'): string[] {
   const named = (value: unknown, references: readonly [string, Path][]): string[] =>
-    references.flatMap(([kind, path]) => valuesAt(value, path).map((name) => keyFor(kind, namespace, String(name))));
+    references.flatMap(([kind, path]) =>
+      valuesAt(value, path.slice(0, -1))
+        .filter((reference) => which === 'all' || own(reference, 'optional') !== true)
+        .flatMap((reference) => valuesAt(reference, path.slice(-1)))
+        .map((name) => keyFor(kind, namespace, String(name))),
+    );
   return [
     keyFor('ServiceAccount', namespace, stringAt(spec, 'serviceAccountName') ?? 'default'),
     keyFor('PriorityClass.scheduling.k8s.io', '', stringAt(spec, 'priorityClassName') ?? ''),

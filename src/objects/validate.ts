@@ -77,7 +77,7 @@ function validateIdentity(object: JsonObject): FieldError[] {
     if (typeof value !== 'string' || value === '') return [notAString(path.split('.'), value)];
     return isValid(value) ? [] : [fieldError(path.split('.'), detail)];
   };
-  const hint = 'set metadata.name: an object with a random name could never be found again';
+  const hint = 'set metadata.name: only a Job, a Pod or a custom resource of an app is given a name';
   return [
     check('apiVersion', (text) => API_VERSION.test(text), 'must look like v1 or apps/v1'),
     check('kind', (text) => /^[A-Za-z][A-Za-z0-9-]*$/.test(text), 'must be one word, such as Deployment'),

@@ -33,3 +33,6 @@ export const LAST_APPLIED_ANNOTATION = 'kubectl.kubernetes.io/last-applied-confi
 export function isSwitchedOn(value: string | undefined): boolean {
   return value !== undefined && value !== 'false';
 }
+
+/** On a claim: the node that the scheduler has chosen for its first Pod. */
+export const SELECTED_NODE_ANNOTATION = 'volume.kubernetes.io/selected-node';

@@ -4,7 +4,7 @@ import { at, listAt, stringAt, type JsonObject } from '../objects/data/values.ts
 import { controllerOf } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
 
-const SIMULATE_ANNOTATION = 'trueup.dev/simulate';
+export const SIMULATE_ANNOTATION = 'trueup.dev/simulate';
 
 export type Warning = { readonly reason: string; readonly message: string };
 

@@ -1,16 +1,22 @@
-// The sandbox's fourth process: a scheduler and a kubelet that run no container. Its argument is a kubeconfig.
+// The sandbox's fourth process: a scheduler and a kubelet that run no container, with storage and load balancers to
+// match. Its argument is a kubeconfig.
 
 import { limiter } from '../base/async.ts';
 import { timestampOf } from '../base/clock.ts';
-import { messageOf } from '../base/errors.ts';
+import { describeRef, messageOf } from '../base/errors.ts';
 import { tolerate } from '../kube/api-error.ts';
 import { connect } from '../kube/cluster.ts';
 import { InformerCache } from '../kube/informer-cache.ts';
-import { EVENTS, NODES, PODS } from '../kube/resource.ts';
+import { CLAIMS, EVENTS, NODES, PODS, SERVICES, VOLUMES, type Resource } from '../kube/resource.ts';
 import { Writer } from '../kube/writer.ts';
-import { at, listAt, stringAt } from '../objects/data/values.ts';
+import { at, equal, listAt, stringAt } from '../objects/data/values.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { simulate, type Warning } from './pod-simulation.ts';
+import { advanceService } from './simulated-load-balancer.ts';
+import { advanceClaim, advanceVolume, createDefaultClass } from './simulated-storage.ts';
+import type { NamespacedName } from '../kube/client.ts';
+import type { SharedInformer } from '../kube/shared-informer.ts';
+import { refOf } from '../objects/identity.ts';
 
 const NODE = 'simulated';
 
@@ -29,7 +35,7 @@ async function register(writer: Writer): Promise<void> {
 }
 
 /** Makes a Pod's next transition: bind, set its status, or delete. The watch event for it triggers the one after. */
-async function advance(writer: Writer, pod: KubeObject): Promise<void> {
+async function advancePod(writer: Writer, pod: KubeObject): Promise<void> {
   const { name, namespace, uid, resourceVersion, deletionTimestamp } = pod.metadata;
   const isOver = ['Succeeded', 'Failed'].includes(stringAt(pod, 'status.phase') ?? '');
   const node = stringAt(pod, 'spec.nodeName');
@@ -50,6 +56,17 @@ async function advance(writer: Writer, pod: KubeObject): Promise<void> {
     if (warning) await report(writer, pod, warning);
     await writer.patch(PODS, pod.metadata, { metadata: { resourceVersion }, status }, { subresource: 'status' });
   }
+}
+
+/** The claims of a Pod that has been scheduled. */
+function claimsOf(pod: KubeObject): NamespacedName[] {
+  const { namespace, name: podName } = pod.metadata;
+  return (at(pod, 'spec.nodeName') ? listAt(pod, 'spec.volumes') : []).flatMap((volume) => {
+    const name = at(volume, 'ephemeral')
+      ? `${podName}-${stringAt(volume, 'name')}`
+      : stringAt(volume, 'persistentVolumeClaim.claimName');
+    return name ? { namespace, name } : [];
+  });
 }
 
 function summarise(status: unknown): string {
@@ -75,17 +92,32 @@ async function main(): Promise<never> {
   const cluster = await connect({ kubeconfig: process.argv[2], env: {} });
   const client = cluster.client.with({ limit: limiter(16) });
   const writer = new Writer(client);
-  const onPod = (pod: KubeObject): void => {
-    advance(writer, pod)
-      .catch(tolerate(404, 409))
-      .catch((error: unknown) => console.error(`${pod.metadata.namespace}/${pod.metadata.name}: ${messageOf(error)}`));
+  const follow = (resource: Resource, advance: (object: KubeObject) => Promise<unknown>): SharedInformer => {
+    const handle = (object: KubeObject): void =>
+      void advance(object)
+        .catch(tolerate(404, 409))
+        .catch((error: unknown) => console.error(`${describeRef(refOf(object))}: ${messageOf(error)}`));
+    return new InformerCache(client, {
+      onSync: (informer, isInitial) => isInitial && informer.list().forEach(handle),
+      onChange: (object) => object && handle(object),
+      onError: (error) => console.error(messageOf(error)),
+    }).informerFor(resource);
   };
+  await createDefaultClass(writer);
   await register(writer);
-  new InformerCache(client, {
-    onSync: (informer, isInitial) => isInitial && informer.list().forEach(onPod),
-    onChange: (pod) => pod && onPod(pod),
-    onError: (error) => console.error(messageOf(error)),
-  }).informerFor(PODS);
+  // A claim and its Pod may come in either order.
+  const pods = follow(PODS, async (pod) => {
+    await advancePod(writer, pod);
+    for (const claim of claimsOf(pod).flatMap((name) => claims.get(name) ?? []))
+      await advanceClaim(writer, claim, NODE);
+  });
+  const claims = follow(CLAIMS, (claim) => {
+    const { namespace, name } = claim.metadata;
+    const isUsed = pods.list().some((pod) => claimsOf(pod).some((used) => equal(used, { namespace, name })));
+    return advanceClaim(writer, claim, isUsed ? NODE : undefined);
+  });
+  follow(VOLUMES, (volume) => advanceVolume(writer, volume));
+  follow(SERVICES, (service) => advanceService(writer, service));
   // The watch's connection alone does not keep the process alive.
   for (;;) await client.clock.sleep(60_000);
 }

@@ -91,7 +91,7 @@ export function isBlank(text: string): boolean {
 }
 
 /** For a file that a renderer reads, and so reports if it is missing. Undefined unless it is a regular file. */
-export function peek(path: string, maxBytes: number = LIMITS.fileBytes): Buffer | undefined {
+export function readIfFile(path: string, maxBytes: number = LIMITS.fileBytes): Buffer | undefined {
   const stats = attempt(() => statSync(path, { throwIfNoEntry: false }));
   return stats?.isFile() && stats.size <= maxBytes ? attempt(() => readFileSync(path)) : undefined;
 }

@@ -9,7 +9,7 @@ import { CachedDocument } from '../objects/document-cache.ts';
 import { emptyFilesOf, withEmptyFiles, type EmptyFile } from '../objects/empty-files.ts';
 import { originOf, placeOf } from '../objects/origin.ts';
 import { inputsOf, withInputs, type RendererInput } from '../objects/renderer-inputs.ts';
-import { filesIn, findUpwards, isBlank, peek } from './files.ts';
+import { filesIn, findUpwards, isBlank, readIfFile } from './files.ts';
 import { isSopsFile } from './formats/sops.ts';
 import { HEAD_BYTES, linkIn, placeholderIn, pointerIn } from './placeholders.ts';
 
@@ -43,7 +43,7 @@ export class Inputs {
   /** These are problems unless an object says that it holds ciphertext on purpose. */
   readonly #encrypted: Problem[] = [];
 
-  add(file: string, role: Role, bytes = peek(file), { passesSops, isPacked }: FileOptions = {}): void {
+  add(file: string, role: Role, bytes = readIfFile(file), { passesSops, isPacked }: FileOptions = {}): void {
     if (!bytes || this.#inputs.has(file)) return;
     const head = bytes.toString('latin1', 0, HEAD_BYTES);
     const tool = encrypterOf(head) ?? (!passesSops && isSopsFile(bytes) ? 'SOPS' : undefined);
@@ -139,7 +139,9 @@ function isSubmodule(folder: string): boolean {
   const list = findUpwards(dirname(path), '.gitmodules');
   if (!list) return false;
   const wanted = relative(dirname(list), path).replaceAll(sep, '/');
-  return [...String(peek(list)).matchAll(/^\s*path\s*=\s*"?(.+?)\/?"?\s*$/gm)].some(([, listed]) => listed === wanted);
+  return [...String(readIfFile(list)).matchAll(/^\s*path\s*=\s*"?(.+?)\/?"?\s*$/gm)].some(
+    ([, listed]) => listed === wanted,
+  );
 }
 
 /** Joins lists of objects, and the files that they carry. */

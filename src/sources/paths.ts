@@ -7,7 +7,7 @@ import { getOrSet } from '../base/collections.ts';
 import { failOn, TrueupError } from '../base/errors.ts';
 import { LIMITS } from '../objects/data/limits.ts';
 import type { SourceContext } from './context.ts';
-import { isFolder, KEEPS_FOLDER, KUSTOMIZATIONS, peek, readBytes, readStream, textOf } from './files.ts';
+import { isFolder, KEEPS_FOLDER, KUSTOMIZATIONS, readIfFile, readBytes, readStream, textOf } from './files.ts';
 import { objectsIn, STDIN, tooManyObjects } from './formats/manifests.ts';
 import { withModuleThread } from './formats/module-thread.ts';
 import { decrypted } from './formats/sops.ts';
@@ -59,7 +59,7 @@ async function loadFolder(folder: string, context: SourceContext, isNew: (path: 
   const inputs = new Inputs();
   const files = inputs.filesIn(folder);
   // A link to a folder of manifests has no such name.
-  for (const file of files) if (!MANIFEST.test(file)) inputs.refuseLink(file, peek(file, HEAD_BYTES));
+  for (const file of files) if (!MANIFEST.test(file)) inputs.refuseLink(file, readIfFile(file, HEAD_BYTES));
   // The files beside a kustomization or a Chart.yaml are patches and templates, not whole objects.
   const nested = files.filter((file) => [...KUSTOMIZATIONS, 'Chart.yaml'].includes(basename(file)));
   const message = 'makes its folder a source of its own, inside a folder of manifests';

@@ -182,6 +182,7 @@ export class AppReconciler {
       description: descriptionOf(source),
       filters: [skipContested(this.#options.isContested), pruneFilter],
       concurrency: config.concurrency,
+      wait: config.wait,
       signal,
     });
   }
@@ -241,10 +242,13 @@ export class AppReconciler {
   async #succeeded(plan: Plan, { outcomes }: ApplyResult): Promise<void> {
     const { wait } = this.#context.config;
     this.#hasSucceeded = true;
-    // No event announces that a kind can be listed again, and its members may be waiting to be pruned.
-    if (Plan.dataOf(plan).unlisted.length > 0 || outcomes.some(({ code }) => code === 'KindNotListed'))
+    const { unlisted, steps } = Plan.dataOf(plan);
+    // No event announces that a kind can be listed again, or that the last Pod to need an object has gone.
+    if (unlisted.length > 0 || outcomes.some(({ code }) => code === 'KindNotListed' || code === 'InUse'))
       this.#retryLater();
     else this.#failures = 0;
+    // Drift repair needs a plan in which no kind is a guess.
+    if ([...steps.values()].some(({ action, desired }) => action === 'create' && desired.absentKind)) this.enqueue();
     this.#created.clear();
     if (!wait && (addsRevision(plan) || Plan.dataOf(plan).parent?.history.at(-1)?.ready === false))
       await this.#readiness.track();

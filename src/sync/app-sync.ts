@@ -14,7 +14,7 @@ import {
 } from '../engine/index.ts';
 import { ApiError } from '../kube/api-error.ts';
 import { SECRETS } from '../kube/resource.ts';
-import { objectKey, refOf } from '../objects/identity.ts';
+import { kindKeyOf, objectKey, refOf } from '../objects/identity.ts';
 import type { StatusReader } from '../objects/readiness/rules.ts';
 import type { KubeObject, ObjectRef } from '../objects/types.ts';
 import { describeWatch } from '../runtime/index.ts';
@@ -29,6 +29,7 @@ import { UndeclaredObjects } from './drift/undeclared-objects.ts';
 import type { SyncTarget } from './options.ts';
 import type { RenderedSource, SourceHandler } from './source/watcher.ts';
 import { SyncRecorder } from './status/recorder.ts';
+import { ROLLING_KINDS } from '../objects/pods.ts';
 
 /** Undeclared objects tend to appear several at once, and one plan can prune them all. */
 const DEBOUNCE = 200;
@@ -75,7 +76,10 @@ export class AppSync implements SourceHandler {
       onPlan: (data, statusReader) => this.#onPlan(data, statusReader),
     }));
     const liveObjects = (this.#liveObjects = new LiveObjects(context, {
-      onChange: (key, object) => this.#onObjectChange(key, object),
+      onChange: (key, object) => {
+        this.#onObjectChange(key, object);
+        if (object) this.#pruneAfterRollout(object);
+      },
       onSync: () => this.#driftController.enqueueAll(),
       onError: () => recorder.watchFailed(),
     }));
@@ -237,6 +241,12 @@ export class AppSync implements SourceHandler {
   #onObjectChange(key: string, object: KubeObject | undefined): void {
     if (this.#driftReconciler.desired.has(key)) this.#driftController.enqueue(key);
     else if (this.#undeclared.needsPlan(key, object?.metadata)) this.#appReconciler.enqueue(DEBOUNCE);
+  }
+
+  /** A workload that has become ready has let its old Pods go. */
+  #pruneAfterRollout(object: KubeObject): void {
+    if (!this.#undeclared.isAnyInUse || !ROLLING_KINDS.includes(kindKeyOf(object))) return;
+    if (this.#liveObjects.readinessOf(refOf(object))?.state === 'ready') this.#appReconciler.enqueue(DEBOUNCE);
   }
 
   #onProtectionLifted(namespace: string): void {

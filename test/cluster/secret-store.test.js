@@ -78,7 +78,7 @@ async function waitingRun(context) {
   const result = { state: 'succeeded', scope, inventory: new Map(), documents: new Map(), readiness: [] };
   await writer.finish(client, { ...result, history: history('waiting') });
   const restate = async () => {
-    await writer.restateHistory(client, history('succeeded'));
+    await writer.recordWait(client, history('succeeded'));
     return (await readApplySetParent(client, app)).history[0].state;
   };
   return { t, app, client, scope, restate };

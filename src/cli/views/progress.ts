@@ -13,7 +13,7 @@ import { changeLines, countWrites, describeCounts, looksOf, planLines, type Dele
 const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';
 const MOST_WAITS_SHOWN = 8;
 
-type Run = { started: number; waits: boolean };
+type Run = { started: number; waits: boolean; hasSuspended?: boolean };
 
 /** One cluster's run: a few lines that are redrawn on a terminal, and a plain log elsewhere. */
 export class ClusterRunView {
@@ -89,6 +89,9 @@ export class ClusterRunView {
       case 'finished':
         this.clear();
         return session.print(resultLines(event.result, this.#verb, this.#run));
+      case 'warning':
+        this.#run.hasSuspended ||= event.warning.code === 'Suspended';
+        return this.clear();
       default:
         return this.clear();
     }
@@ -130,15 +133,17 @@ function outcomeLine(outcome: Outcome, deletion: DeletionVerb): Line {
     : [['yellow', `may have ${past}`], ` ${name}`];
 }
 
-function resultLines({ state, counts, outcomes }: ApplyResult, verb: DeletionVerb, { started, waits }: Run): Line[] {
+function resultLines({ state, counts, outcomes }: ApplyResult, verb: DeletionVerb, run: Run): Line[] {
+  const { started, waits } = run;
+  const rest = run.hasSuspended ? ' else' : '';
   const count = (wanted: Outcome['state']): number => outcomes.filter((outcome) => outcome.state === wanted).length;
   const wrote = outcomes.some(({ action }) => isWrite(action));
-  if (state === 'succeeded' && !wrote) return waits ? [[['green', 'Everything is ready.']]] : [];
+  if (state === 'succeeded' && !wrote) return waits ? [[['green', `Everything${rest} is ready.`]]] : [];
   const undone = { failed: count('failed'), 'not done': count('skipped'), 'with no answer': count('unknown') };
   const parts = Object.entries(undone).flatMap(([what, many]) => (many > 0 ? `${many} ${what}` : []));
   const written = [describeCounts(counts, verb, 'past'), ...parts].filter(Boolean).join(', ') || 'nothing was written';
   const summary = `${describeDuration(performance.now() - started)}: ${written}`;
   return state === 'succeeded'
-    ? [[['green', 'Done'], ` in ${summary}${waits ? '; everything is ready' : ''}.`]]
+    ? [[['green', 'Done'], ` in ${summary}${waits ? `; everything${rest} is ready` : ''}.`]]
     : [[['red', state === 'failed' ? 'Failed' : 'Stopped'], ` after ${summary}.`]];
 }

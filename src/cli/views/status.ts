@@ -23,11 +23,12 @@ const LAST_RUNS = { succeeded: '', failed: ' The last run failed.', running: ' A
 
 export function statusLines({ objects = [], lastRun = 'running', revision, rolledBack, sync }: ClusterStatus): Line[] {
   const desired = objects.filter(({ kept }) => !kept);
-  const ready = desired.filter(({ state }) => state === 'ready').length;
+  const resting = desired.filter(({ suspended }) => suspended).length;
+  const ready = desired.filter(({ state }) => state === 'ready').length - resting;
   const drifted = objects.filter((member) => member.drift && !member.protected).length;
   const protectedCount = objects.filter((member) => member.protected).length;
   const agreement = sync?.differsFromSource ? 'but not as the source declares' : 'no drift';
-  const summary = `${ready} of ${plural(desired.length, 'object')} ready, ${drifted > 0 ? `${drifted} drifted` : agreement}${protectedCount > 0 ? `, ${protectedCount} protected` : ''}.`;
+  const summary = `${ready} of ${plural(desired.length, 'object')} ready, ${resting > 0 ? `${resting} at rest, ` : ''}${drifted > 0 ? `${drifted} drifted` : agreement}${protectedCount > 0 ? `, ${protectedCount} protected` : ''}.`;
   const lines = table(branches(objects, ''));
   lines.push([
     ['bold', summary],
@@ -79,7 +80,7 @@ const noticeLine = (notice: string, wayOut: string): Line => [
 ];
 
 function branches(nodes: readonly ObjectStatus[], indent: string): Span[][] {
-  return nodes.flatMap(({ object, state, message, drift, kept, protected: protection, children }, index) => {
+  return nodes.flatMap(({ object, state, message, suspended, drift, kept, protected: protection, children }, index) => {
     const isLast = index === nodes.length - 1;
     const name = indent ? `${object.kind} ${object.name}` : describeRef(object);
     const details = [
@@ -90,7 +91,7 @@ function branches(nodes: readonly ObjectStatus[], indent: string): Span[][] {
     ];
     const row: Span[] = [
       `${indent}${isLast ? '└─' : '├─'} ${name}`,
-      [STATE_STYLES[state], state],
+      suspended ? ['yellow', 'at rest'] : [STATE_STYLES[state], state],
       [drift ? 'magenta' : 'dim', details.filter(Boolean).join('; ')],
     ];
     return [row, ...branches(children, `${indent}${isLast ? '   ' : '│  '}`)];

@@ -6,7 +6,7 @@ import type { NamespacedName } from '../../kube/client.ts';
 import { conditionFor } from '../../objects/conditions.ts';
 import type { JsonObject } from '../../objects/data/values.ts';
 import { parseRefKey } from '../../objects/identity.ts';
-import { conditionOf } from '../../objects/readiness/readiness.ts';
+import { conditionOf } from '../../objects/conditions.ts';
 import type { KubeObject } from '../../objects/types.ts';
 
 const MAX_ERRORS = 10;

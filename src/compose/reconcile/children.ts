@@ -153,7 +153,10 @@ export class ChildReconciler {
         return false;
       }
     }
-    return !hasReadiness(resource) || readinessOf(object).state === 'ready';
+    if (!hasReadiness(resource)) return true;
+    const { state, suspended } = readinessOf(object);
+    // What depends on a Job needs it to have run.
+    return state === 'ready' && !(suspended && kindKey(resource) === 'Job.batch');
   }
 
   async #write(child: DesiredChild, live: KubeObject | undefined): Promise<void> {

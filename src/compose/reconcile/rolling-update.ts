@@ -2,7 +2,7 @@
 
 import { describeRef } from '../../base/errors.ts';
 import { numberAt, type JsonObject } from '../../objects/data/values.ts';
-import { conditionOf } from '../../objects/readiness/readiness.ts';
+import { conditionOf } from '../../objects/conditions.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { isRolling } from '../definition.ts';
 import { childInput } from './children.ts';

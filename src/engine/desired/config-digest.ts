@@ -41,6 +41,6 @@ export async function addConfigDigests(
     const spec = toPlain({ ...mapAt(item.object, 'spec'), template: { ...template, metadata } }, true);
     const object = contents.length > 0 ? { ...item.object, spec } : item.object;
     // Its digest now depends on other documents too, so the document cache must not remember it.
-    desired.set(item.key, { ...item, object, digest: digestFor(object, digestKey), isDerived: true });
+    desired.set(item.key, { ...item, object, digest: digestFor(object, digestKey), isUncacheable: true });
   }
 }

@@ -65,7 +65,7 @@ export class Dependencies {
   readonly #desired: ReadonlyMap<string, DesiredObject>;
   readonly #awaited = new Map<string, string[]>();
   readonly #needs = new Map<string, string[]>();
-
+  #allAwaited: Set<string> | undefined;
   readonly #components: Map<string, DesiredObject[]>;
 
   /** `isComplete` is false if some objects were invalid, so that a dependency on one of them is not reported too. */
@@ -109,6 +109,12 @@ export class Dependencies {
   /** The objects that must be ready, not just written, before this one. */
   awaitedBy(key: string): readonly string[] {
     return this.#awaited.get(key) ?? [];
+  }
+
+  /** Whether some object waits for this one to be ready. */
+  isAwaited(key: string): boolean {
+    this.#allAwaited ??= new Set([...new Set([...this.#awaited.values()].flat())].flatMap((one) => this.behind(one)));
+    return this.#allAwaited.has(key);
   }
 
   needsOf(item: DesiredObject): readonly string[] {

@@ -99,8 +99,8 @@ interface RecordedPlan {
 /** The documents to cache: those whose objects are all in the inventory with their current digests. */
 export function documentCacheOf({ steps, unselected, parent }: RecordedPlan, inventory: Inventory): DocumentCache {
   const desired = [...steps.values()].map((step) => step.desired);
-  const isRecorded = ({ key, digest, dependsOn, isDerived }: DesiredObject): boolean =>
-    inventory.get(key)?.digest === digest && !dependsOn && !isDerived;
+  const isRecorded = ({ key, digest, dependsOn, isUncacheable }: DesiredObject): boolean =>
+    inventory.get(key)?.digest === digest && !dependsOn && !isUncacheable;
   const fragments = [...groupBy(desired, ({ documentId }) => documentId)].flatMap(([id, items]) =>
     id !== undefined && items.every(isRecorded)
       ? [[id, items.map(({ key, resource }) => ({ key, version: resource.version }))] as const]

@@ -13,6 +13,8 @@ export interface GraphNode {
   readonly needs: readonly string[];
   /** The object waits for another to be ready, which can take long, so later tiers do not wait for it. */
   readonly waits?: boolean;
+  /** Another object is refused until this one has been updated or pruned. */
+  readonly obstructs?: 'until updated' | 'until pruned' | undefined;
 }
 
 /**
@@ -21,12 +23,17 @@ export interface GraphNode {
  */
 export type Graph = ReadonlyMap<string, { readonly needs: readonly string[]; readonly follows: readonly string[] }>;
 
-const [CONTAINERS, CONFIGURATION, WORKLOADS, CUSTOM_RESOURCES, EXTENSIONS] = [0, 1, 2, 3, 4];
+const [CONTAINERS, CONFIGURATION, WORKLOADS, CUSTOM_RESOURCES, OBSTACLES, EXTENSIONS] = [0, 1, 2, 3, 4, 5];
 
-function tierOf(kind: string): number {
+/**
+ * What a run loosens or removes comes once everything else has been written, but before the admission rules that it may
+ * be tightening. What was refused needs it, and so comes between the two.
+ */
+function tierOf({ kind, obstructs }: GraphNode): number {
+  if (obstructs === 'until pruned') return OBSTACLES;
   const { group } = parseKindKey(kind);
   if (isContainer(kind)) return CONTAINERS;
-  if (kind === API_SERVICE || group === 'admissionregistration.k8s.io') return EXTENSIONS;
+  if (kind === API_SERVICE || group === 'admissionregistration.k8s.io') return obstructs ? OBSTACLES : EXTENSIONS;
   if (!isBuiltInGroup(group)) return CUSTOM_RESOURCES;
   return podTemplatePath(kind) ? WORKLOADS : CONFIGURATION;
 }
@@ -39,7 +46,7 @@ export function buildGraph(nodes: readonly GraphNode[]): Graph {
   const placed = new Map<string, GraphNode & { tier: number; waits: boolean }>();
   for (const node of sortByNeeds(nodes)) {
     const needed = [...new Set(node.needs)].flatMap((key) => placed.get(key) ?? []);
-    const tier = needed.reduce((highest, other) => Math.max(highest, other.tier), tierOf(node.kind));
+    const tier = needed.reduce((highest, other) => Math.max(highest, other.tier), tierOf(node));
     const waits = Boolean(node.waits) || needed.some((other) => other.waits);
     placed.set(node.key, { ...node, needs: needed.map(({ key }) => key), tier, waits });
   }

@@ -13,6 +13,7 @@ import { originOf, placeOf } from '../../objects/origin.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { notAnObject, validateObject, type FieldError } from '../../objects/validate.ts';
 import type { PreparedObject } from '../model/desired-object.ts';
+import { generateName, hasGeneratedName } from '../../objects/generated-name.ts';
 
 export interface PreparedObjects {
   readonly objects: readonly (PreparedObject | CachedDocument)[];
@@ -49,12 +50,16 @@ export function prepare(manifests: Iterable<unknown>, known?: WeakMap<object, Pr
     try {
       const dropsNulls = nullMeansAbsent(item);
       const copy = toPlain(item, dropsNulls);
+      const isGenerated = hasGeneratedName(copy);
+      // Validation needs a name, and the final one needs a normalised object.
+      if (isGenerated) generateName(copy as KubeObject);
       const errors = isMap(copy) ? validateObject(copy) : [{ path: [], message: notAnObject(copy) }];
       report(problems, 'InvalidObject', errors);
       if (errors.length > 0) continue;
       const object = copy as KubeObject;
       if (!dropsNulls) object.metadata = toPlain(object.metadata, true) as KubeObject['metadata'];
       const doubts = normalise(object);
+      if (isGenerated) generateName(object);
       report(warnings, 'SuspiciousObject', doubts);
       if (doubts.length > 0) warned.add(origin?.documentId);
       const prepared = { object, origin, documentId: origin?.documentId };

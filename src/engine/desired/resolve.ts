@@ -5,7 +5,7 @@ import type { Discovery } from '../../kube/discovery.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { digestOf } from '../../objects/digest.ts';
 import { CachedDocument } from '../../objects/document-cache.ts';
-import { keyFor, kindKeyOf, refOf, splitApiVersion } from '../../objects/identity.ts';
+import { keyFor, kindKeyOf, refKey, refOf, splitApiVersion } from '../../objects/identity.ts';
 import { placeOf } from '../../objects/origin.ts';
 import type { KubeObject, ObjectRef } from '../../objects/types.ts';
 import { COMPONENT_ANNOTATION, COMPONENT_NEEDS_ANNOTATION, DEPENDS_ON_ANNOTATION } from '../../objects/well-known.ts';
@@ -20,7 +20,15 @@ import {
 import type { ApplySetParent } from '../record/parent.ts';
 import { resolveFromCache } from './document-cache.ts';
 import { prepare } from './prepare.ts';
-import { guessedResource, promisedResource, providerKeys, unknownKind } from './unserved-kinds.ts';
+import {
+  guessedResource,
+  promisedResource,
+  providerKeys,
+  TEMPLATE_KINDS,
+  templateOf,
+  unknownKind,
+} from './unserved-kinds.ts';
+import { isSameDeclaration } from '../../objects/duplicates.ts';
 
 export interface ResolveContext {
   readonly app: App;
@@ -37,11 +45,17 @@ export function resolveObjects(
 ): { desired: Map<string, DesiredObject>; problems: Problem[] } {
   const desired = new Map<string, DesiredObject>();
   const problems: Problem[] = [];
+  const withDuplicates = new Set<string | undefined>();
   const add = (item: DesiredObject): void => {
     const duplicate = desired.get(item.key);
-    if (duplicate) {
+    if (duplicate && isSameDeclaration(duplicate.object, item.object)) {
+      // The copy that waits for fewer components is there in time for both.
+      const needsOf = ({ componentNeeds }: DesiredObject): number => componentNeeds?.split(',').length ?? 0;
+      if (needsOf(item) < needsOf(duplicate)) desired.set(item.key, item);
+      withDuplicates.add(item.documentId).add(duplicate.documentId);
+    } else if (duplicate) {
       const other = describePlace(placeOf(duplicate.origin));
-      const message = `is declared twice${other ? `, here and at ${other}` : ''}`;
+      const message = `is declared twice${other ? `, here and at ${other}` : ''}, and the two differ`;
       problems.push(problemAt(item, [], 'DuplicateObject', message, 'remove one of them'));
     } else if (isReserved(item.ref, app)) {
       const message = "has a name that trueup uses for the app's own records";
@@ -60,9 +74,9 @@ export function resolveObjects(
       read(item).map((prepared, index) => place(prepared, resources[index], app));
     return resolveFromCache(item, parent, discovery, readPlaced) ?? read(item);
   });
-  const definitions = items.filter((item) =>
-    /^(CustomResourceDefinition|APIService)$/.test('ref' in item ? item.ref.kind : item.object.kind),
-  );
+  const ofKind = (kinds: RegExp): PreparedObject[] =>
+    items.filter((item) => kinds.test('ref' in item ? item.ref.kind : item.object.kind));
+  const [definitions, templates] = [ofKind(/^(CustomResourceDefinition|APIService)$/), ofKind(TEMPLATE_KINDS)];
   for (const item of items) {
     if ('ref' in item) {
       add(item);
@@ -72,9 +86,13 @@ export function resolveObjects(
     const { version } = splitApiVersion(item.object.apiVersion);
     const served = discovery.versionsOf(kind).find((resource) => resource.version === version);
     const known = served ?? promisedResource(item.object, definitions, discovery);
+    const { annotations = {} } = item.object.metadata;
+    const template = known ? undefined : templateOf(item.object, templates);
+    const mayAppear =
+      toleratesMissingKinds ||
+      (template ?? annotations[DEPENDS_ON_ANNOTATION] ?? annotations[COMPONENT_NEEDS_ANNOTATION]);
     const resource =
-      known ??
-      (toleratesMissingKinds ? guessedResource(item.object, definitions, discovery, parent?.inventory) : undefined);
+      known ?? (mayAppear ? guessedResource(item.object, definitions, discovery, parent?.inventory) : undefined);
     if (!resource?.verbs.includes('patch')) {
       problems.push(
         resource
@@ -85,7 +103,6 @@ export function resolveObjects(
     }
     const { object, origin, documentId } = place(item, resource, app);
     const ref = refOf(object);
-    const { annotations = {} } = object.metadata;
     add({
       object,
       origin,
@@ -100,18 +117,27 @@ export function resolveObjects(
       component: annotations[COMPONENT_ANNOTATION],
       componentNeeds: annotations[COMPONENT_NEEDS_ANNOTATION],
       served: served !== undefined,
-
+      provider: template && keyFor(kindKeyOf(template), '', template.metadata.name),
       ...(!known && { absentKind: unknownKind(item, definitions, discovery) }),
     });
   }
   if (definitions.length > 0)
-    for (const item of desired.values()) item.provider = providerKeys(item.resource).find((key) => desired.has(key));
+    for (const item of desired.values()) item.provider ??= providerKeys(item.resource).find((key) => desired.has(key));
+  if (withDuplicates.size > 0)
+    for (const item of desired.values()) if (withDuplicates.has(item.documentId)) item.isUncacheable = true;
   return { desired, problems };
 }
 
 /** With `trueup.dev/update: on-delete` only the `trueup.dev/` annotations are updated, so only they count. */
 export function digestFor(object: KubeObject, digestKey: Buffer): string {
   return digestOf(updatePolicyOf(object) === 'on-delete' ? controlsOf(object) : object, digestKey);
+}
+
+/** An object whose resource was a guess, once the cluster serves its kind. Its scope may have been guessed wrong. */
+export function withResource(item: DesiredObject, resource: Resource, app: App, digestKey: Buffer): DesiredObject {
+  const { object } = place(item, resource, app);
+  const [ref, digest] = [refOf(object), digestFor(object, digestKey)];
+  return { ...item, object, ref, key: refKey(ref), digest, resource, served: true };
 }
 
 function place(item: PreparedObject, resource: Resource | undefined, app: App): PreparedObject {

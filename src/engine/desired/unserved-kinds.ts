@@ -67,6 +67,20 @@ export function promisedResource(
   return isAnswering ? undefined : { ...promised, plural: '', namespaced: true };
 }
 
+/** The kinds for whose objects an operator makes a CRD. */
+export const TEMPLATE_KINDS = /^(ConstraintTemplate|CompositeResourceDefinition)$/;
+
+/** The Gatekeeper template or the Crossplane definition that describes an object's kind. */
+export function templateOf(object: KubeObject, templates: readonly PreparedObject[]): KubeObject | undefined {
+  const { group } = splitApiVersion(object.apiVersion);
+  const describes = (template: KubeObject): boolean =>
+    template.kind === 'ConstraintTemplate'
+      ? group === 'constraints.gatekeeper.sh' && at(template, 'spec.crd.spec.names.kind') === object.kind
+      : group === at(template, 'spec.group') &&
+        [at(template, 'spec.names.kind'), at(template, 'spec.claimNames.kind')].includes(object.kind);
+  return templates.find((template) => describes(template.object))?.object;
+}
+
 /** A stand-in for a custom kind that somebody else may yet install. Undefined if it looks like a mistake instead. */
 export function guessedResource(
   object: KubeObject,

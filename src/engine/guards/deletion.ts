@@ -156,7 +156,7 @@ export class DeletionGuard {
 
   async #dependentsReason(candidate: DeletionCandidate, batch: Batch): Promise<SkipReason | undefined> {
     const { policy, staying } = this.#options;
-    if (candidate.isBookkeeping) return undefined;
+    if (candidate.isBookkeeping || candidate.orphans) return undefined;
     const { objects, blindSpots } = await dependentsOf(batch.source, candidate);
     const isRootContainer = isContainer(kindKey(candidate.ref));
     const describe = (some: readonly Dependent[], suffix = ''): string =>

@@ -31,13 +31,13 @@ export interface DesiredObject extends PreparedObject {
   readonly component: string | undefined;
   /** The value of `trueup.dev/component-needs`. */
   readonly componentNeeds?: string | undefined;
-  /** Its digest depends on more than its own document, so the document cache must not remember it. */
-  readonly isDerived?: true;
+  /** Its document alone does not say what became of it, so the document cache must not remember that document. */
+  isUncacheable?: true;
   /** False while the CRD or APIService that the app brings for it has yet to take effect. */
   readonly served: boolean;
-  /** The cluster lacks its kind, and the app does not bring it, so `resource` is a guess. Only with `fail-object`. */
+  /** The cluster lacks its kind, and the app does not bring it, so `resource` is a guess. */
   readonly absentKind?: Problem;
-  /** The key of that CRD or APIService, if the app declares one. */
+  /** The key of that CRD or APIService if the app declares one, or of the object that an operator makes the CRD for. */
   provider?: string | undefined;
 }
 

@@ -28,7 +28,7 @@ export interface InventoryEntry {
   readonly autoscaled?: true;
   /** No longer declared, but kept. */
   readonly retired?: true;
-  /** A Job that has run and been cleaned up. */
+  /** A Job that is not created again when it is gone: it has completed, or has a generated name and is not known to have failed. */
   readonly finished?: true;
 }
 
@@ -40,4 +40,8 @@ export function isSameEntry(a: InventoryEntry, b: InventoryEntry | undefined): b
   if (a === b || !b) return a === b;
   const keys = Object.keys({ ...a, ...b }) as (keyof InventoryEntry)[];
   return keys.every((key) => key === 'resourceVersion' || key === 'generation' || equal(a[key], b[key]));
+}
+
+export function withFinished({ finished: _, ...entry }: InventoryEntry, isFinished: boolean): InventoryEntry {
+  return isFinished ? { ...entry, finished: true } : entry;
 }

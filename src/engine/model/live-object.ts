@@ -19,6 +19,8 @@ export interface DeletionCandidate {
   readonly metadata: ObjectMeta;
   /** One of trueup's own records, which owns nothing, so the guards need not search for its dependents. */
   readonly isBookkeeping?: true;
+  /** It is deleted with the propagation policy `Orphan`, so that what it owns stays. */
+  readonly orphans?: boolean | undefined;
 }
 
 export function candidateOf(resource: Resource, { metadata }: Pick<KubeObject, 'metadata'>): DeletionCandidate {
@@ -28,7 +30,7 @@ export function candidateOf(resource: Resource, { metadata }: Pick<KubeObject, '
 
 /** Why a guard leaves an object as it is. Only `DataLoss` can be overridden, by the policy's `allowDataLoss`. */
 export interface SkipReason {
-  readonly code: 'Protected' | 'NamespaceProtected' | 'Kept' | 'DataLoss';
+  readonly code: 'Protected' | 'NamespaceProtected' | 'Kept' | 'DataLoss' | 'InUse';
   /** Reads after "since", such as "it may hold data". */
   readonly message: string;
   /** An outage hides what the object owns, so a later check may let it go. */

@@ -12,15 +12,20 @@ import type { KubeObject } from '../../objects/types.ts';
 const IMMUTABLE =
   /\bimmutable\b|cannot change roleRef|may not change once set|updates to .* are forbidden|pod updates may not|(may not|cannot|can't) be (changed|updated|modified)|== oldSelf|oldSelf ==/i;
 const MISMATCH = /(?:^|\s)\.(\S+): (field not declared|expected|duplicate entries|element|associative)(.*)/g;
-const TAKEN = 'if a Service that this run would prune holds it, prune that one in an apply of its own first';
 const LONGEST_VALUE = 80;
 const LONGEST_MESSAGE = 600;
 
-/** The causes of a rejection that say that a field cannot be changed in place. */
-export function immutableCauses(error: unknown): StatusCause[] {
-  if (!(error instanceof ApiError) || error.status !== 422) return [];
-  // A policy's denial names no field. Replacing the object would be a way round the policy.
-  return error.causes.filter(({ field, message }) => field !== '' && IMMUTABLE.test(withoutValue(message, true)));
+/**
+ * The causes for which an update may have been refused where a create would pass. A policy's denial names no field, and
+ * does not count: replacing the object would be a way round the policy.
+ */
+export function validationCauses({ status, causes, isDenial }: ApiError): StatusCause[] {
+  return status === 422 ? causes.filter(({ field }) => field !== '' || !isDenial) : [];
+}
+
+/** The usual wordings. They prove nothing, but save searching for another cause before a create is tried. */
+export function saysImmutable(error: ApiError): boolean {
+  return validationCauses(error).some(({ message }) => IMMUTABLE.test(withoutValue(message, true)));
 }
 
 /** The server's rejection of a write, explained, and without any value of a Secret. */
@@ -58,10 +63,8 @@ export function rejectedError(
   return new Type(explainRejection(error, object, origin, live), error.status);
 }
 
-function isInvalid({ isSchemaMismatch, status, message }: ApiError): boolean {
-  return (
-    (isSchemaMismatch || status === 400 || status === 422) && !/denied (the )?request|already allocated/.test(message)
-  );
+function isInvalid({ isSchemaMismatch, isDenial, status, message }: ApiError): boolean {
+  return (isSchemaMismatch || status === 400 || status === 422) && !isDenial && !message.includes('already allocated');
 }
 
 /** Pass `live` too, since a webhook may quote a Secret's old values. */
@@ -93,7 +96,7 @@ export function explainRejection(error: unknown, object: KubeObject, origin?: Or
   if (causes.length === 0) return [about('', error.message, error.problems[0]?.hint)];
   return causes.map(({ field, message }) => {
     const [firstLine = ''] = withoutValue(message, isSecret(object)).split('\n', 1);
-    return about(field, firstLine, message.includes('already allocated') ? TAKEN : undefined);
+    return about(field, firstLine);
   });
 }
 

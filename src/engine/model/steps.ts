@@ -8,6 +8,20 @@ import type { DesiredObject } from './desired-object.ts';
 import type { InventoryEntry } from './inventory.ts';
 import type { DeletionCandidate, SkipReason } from './live-object.ts';
 
+/** Why the server cannot check a change yet. */
+export interface Deferral {
+  readonly reason: string;
+  /** The keys of the members that stand in its way, and that the run must update or prune first. */
+  readonly obstacles?: readonly string[];
+}
+
+/** A change that the server refuses until one of its `obstacles` has been updated or pruned. */
+export interface Blockage {
+  readonly obstacles: readonly string[];
+  /** The refusal, for if the run leaves them all as they are. */
+  readonly problems: readonly Problem[];
+}
+
 /** What to do about a desired object. */
 export interface Step {
   readonly action: 'create' | 'update' | 'adopt' | 'replace' | 'unchanged';
@@ -20,6 +34,10 @@ export interface Step {
   readonly takeover?: readonly FieldPath[];
   /** What the object is patched to before the apply, where an apply alone would leave a null. */
   readonly whole?: KubeObject | undefined;
+  /** `live` has repaired `managedFields`, which must be stored before the apply. */
+  readonly repairsManagedFields?: boolean;
+  /** For `replace`: what the old object owns stays, for the new one to adopt. */
+  readonly orphans?: boolean | undefined;
   readonly autoscaled?: boolean;
   /** For `unchanged`. */
   readonly entry?: InventoryEntry;
@@ -31,6 +49,7 @@ export interface Step {
   readonly fields?: readonly FieldChange[];
   readonly notes?: readonly string[];
   readonly unchecked?: string | undefined;
+  readonly blocked?: Blockage | undefined;
   /** Why the step cannot be carried out. The policy's `onRejection` says whether that fails the whole plan. */
   readonly problems?: readonly Problem[];
 }
@@ -43,6 +62,9 @@ export interface Removal extends DeletionCandidate {
   /** Of the guard that keeps it. */
   readonly code?: SkipReason['code'] | undefined;
   readonly unchecked?: string | undefined;
+  readonly blocked?: Blockage | undefined;
+  /** Running Pods still need it, so it is deleted only after the run's wait. */
+  readonly followsWait?: true;
   /** The server's objections to deleting it. */
   readonly problems?: readonly Problem[];
 }

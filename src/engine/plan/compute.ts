@@ -50,6 +50,7 @@ export interface LoadedObjects extends PreparedObjects {
 
 export interface ComputeRequest extends Pick<PlanData, 'app' | 'operation' | 'policy' | 'readiness' | 'description'> {
   readonly selection: ComponentSelection | undefined;
+  readonly waits: boolean;
   readonly load: (documentLookup: Promise<DocumentLookup | undefined>) => Promise<LoadedObjects>;
 }
 
@@ -127,7 +128,11 @@ export async function computePlan(client: Client, request: ComputeRequest): Prom
       ...ownNamespace.values(),
     ].flatMap((state) => (typeof state === 'object' ? state.metadata : [])),
   });
-  const { steps, problems: rejected } = await planSteps(manager, {
+  const {
+    steps,
+    problems: rejected,
+    obstacles,
+  } = await planSteps(manager, {
     app,
     policy,
     parent,
@@ -138,10 +143,12 @@ export async function computePlan(client: Client, request: ComputeRequest): Prom
     search,
     namespaces: operation === 'delete' ? new Map() : namespaces,
     autoscalers: new Autoscalers(desired.values(), await prunedAutoscalers(manager, policy, prunable)),
+    pruned: policy.prune === 'delete' ? prunable : [],
     warn,
   });
+  const isStaying = (key: string): boolean => desired.has(key) || unselected.has(key);
   const [removals, unsafeReplacements, departures] = await Promise.all([
-    planRemovals(manager, withoutAliases(prunable, steps), request),
+    planRemovals(manager, withoutAliases(prunable, steps), { ...request, discovery, obstacles, isStaying }),
     replacementProblems(manager, steps.values()),
     isComplete ? departureWarnings(client, discovery, inventory, desired, search) : [],
   ]);

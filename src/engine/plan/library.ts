@@ -50,6 +50,8 @@ export interface PlanOptions extends CommonOptions {
   replace?: boolean | undefined;
   /** Also remove fields that were added by hand with kubectl. */
   revertEdits?: boolean | undefined;
+  /** The plan will be applied with `wait`, so it may prune configuration that only a rollout's old Pods still need. */
+  wait?: boolean | undefined;
   /** Readiness for custom kinds, in CEL. The rules are stored with the app, for `status`. */
   readiness?: readonly ReadinessRule[] | undefined;
   /** A few words for the history, such as a commit. */
@@ -84,7 +86,7 @@ export async function planDelete(cluster: Cluster, options: PlanDeleteOptions): 
 
 /** @internal */
 export function requestOf(cluster: Pick<Cluster, 'namespace'>, options: Omit<PlanOptions, 'objects'>): PlanRequest {
-  const { readiness, description, concurrency, signal } = options;
+  const { readiness, description, concurrency, signal, wait } = options;
   const app = appNamed(options.app, options.namespace ?? cluster.namespace);
-  return { app, policy: policyOf({ ...options, orphan: false }), readiness, description, concurrency, signal };
+  return { app, policy: policyOf({ ...options, orphan: false }), readiness, description, concurrency, signal, wait };
 }

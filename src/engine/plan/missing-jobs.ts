@@ -2,7 +2,7 @@
 
 import { at } from '../../objects/data/values.ts';
 import type { DesiredObject } from '../model/desired-object.ts';
-import type { InventoryEntry } from '../model/inventory.ts';
+import { withFinished, type InventoryEntry } from '../model/inventory.ts';
 import type { Policy } from '../model/policy.ts';
 import { skippedStep, type Step } from '../model/steps.ts';
 import type { ApplySetParent } from '../record/parent.ts';
@@ -28,4 +28,10 @@ export function finishedJobStep(
   if (!entry.finished && !isSkipped) return undefined;
   const notes = ['it has run and been cleaned up, and runs again only when it changes'];
   return { ...skippedStep({ desired }), entry: entry.finished ? entry : { ...entry, finished: true }, notes };
+}
+
+/** A dry run says nothing about how a Job has ended, so an unchanged step keeps what the inventory knows of that. */
+export function withKnownOutcome(step: Step, known: InventoryEntry | undefined): Step {
+  if (!step.entry || !step.live || step.entry.uid !== known?.uid) return step;
+  return { ...step, entry: withFinished(step.entry, known.finished === true) };
 }

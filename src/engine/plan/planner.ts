@@ -15,6 +15,11 @@ import type { PlanData, PlanFilter } from './plan-data.ts';
 import { Plan, PlanError } from './plan.ts';
 import { keepingOwnersOfSpared } from './removals.ts';
 import type { ComponentSelection } from './selection.ts';
+import { lateBindingClasses } from './volume-binding.ts';
+import { STORAGE_CLASSES } from '../../kube/resource.ts';
+import { kindKey } from '../../objects/identity.ts';
+import type { Step } from '../model/steps.ts';
+import { withLastingObstacles } from './obstacles.ts';
 
 export const DEFAULT_CONCURRENCY = 64;
 
@@ -33,6 +38,8 @@ export interface PlanRequest {
   readonly mayBeEmpty?: boolean | undefined;
   /** Lets the plans for several clusters share their validated copies of the objects. */
   readonly prepared?: WeakMap<object, PreparedObject> | undefined;
+  /** The plan will be applied with a wait, so it may prune what only the old Pods of a rollout still need. */
+  readonly wait?: boolean | undefined;
   readonly selection?: ComponentSelection | undefined;
   readonly readiness?: readonly ReadinessRule[] | undefined;
   readonly description?: string | undefined;
@@ -49,23 +56,33 @@ export async function planFor(client: Client, request: PlanRequest): Promise<Pla
     throw new TrueupError({ code: 'InvalidArgument', message: 'concurrency must be a whole number, at least 1' });
   const rules = request.readiness ?? [];
   const readiness = rules.map(({ kind, ready, failed }) => ({ kind, ready, ...(failed && { failed }) }));
-  const statusReader = await statusReaderFor(readiness);
+  // A rule that is not valid is reported before any request.
+  await statusReaderFor(readiness);
 
+  const waits = request.wait ?? false;
   let loaded: Promise<LoadedObjects> | undefined;
   const load: ComputeRequest['load'] = (documentLookup) => (loaded ??= loadObjects(request, documentLookup));
   const replan = async (reader: Client): Promise<Plan> => {
-    let data = await computePlan(reader, { app, operation, policy, selection, readiness, description, load });
+    let data = await computePlan(reader, { app, operation, policy, selection, readiness, description, load, waits });
     for (const filter of request.filters ?? []) if (data.problems.length === 0) data = await filter(data);
-    data = await keepingOwnersOfSpared(reader, data);
+    data = withLastingObstacles(await keepingOwnersOfSpared(reader, data));
     // A filter may have spared an object that the server would not let go.
     const rejected =
       policy.onRejection === 'fail-plan' ? data.removals.filter(({ action }) => action === 'delete') : [];
     const problems = [...data.problems, ...rejected.flatMap((removal) => removal.problems ?? [])];
+    const statusReader = await statusReaderFor(readiness, await lateBindingClassesOf(reader, data));
     const result = new Plan({ ...data, problems }, { client, concurrency, statusReader, replan });
     if (problems.length > 0) throw new PlanError(problems, result);
     return result;
   };
   return scoped(request.signal, (signal) => replan(client.with({ signal, limit: limiter(concurrency) })));
+}
+
+function lateBindingClassesOf(client: Client, { steps }: PlanData): Promise<string[]> {
+  const ofKind = (kind: string): Step[] => [...steps.values()].filter(({ desired }) => desired.kind === kind);
+  const claims = ofKind('PersistentVolumeClaim').map(({ action, live }) => (action === 'replace' ? undefined : live));
+  const declared = ofKind(kindKey(STORAGE_CLASSES)).map(({ desired }) => desired.object);
+  return lateBindingClasses(client, claims, declared);
 }
 
 async function loadObjects(

@@ -21,9 +21,11 @@ import { ServerSideApply } from '../resource/server-side/strategy.ts';
 import { deferredValidation } from './deferred-validation.ts';
 import { provenUnchanged } from './fast-path.ts';
 import type { LabelSearch } from './label-search.ts';
-import { finishedJobStep, missingJobsPolicy } from './missing-jobs.ts';
+import { finishedJobStep, missingJobsPolicy, withKnownOutcome } from './missing-jobs.ts';
 import { isTerminating, type NamespaceState } from './namespaces.ts';
 import type { PlanData } from './plan-data.ts';
+import { isAdmissionRule, Obstacles } from './obstacles.ts';
+import type { LiveObject } from '../model/live-object.ts';
 
 export interface StepsRequest extends Pick<
   PlanData,
@@ -34,14 +36,16 @@ export interface StepsRequest extends Pick<
   /** The namespaces that the app uses but does not declare. */
   readonly namespaces: ReadonlyMap<string, NamespaceState>;
   readonly autoscalers: Autoscalers;
+  /** The members that the run prunes, unless a guard keeps them. */
+  readonly pruned: readonly LiveObject[];
   readonly warn: (warning: Problem) => void;
 }
 
 export async function planSteps(
   manager: ResourceManager,
   request: StepsRequest,
-): Promise<{ steps: Map<string, Step>; problems: Problem[] }> {
-  const { app, policy, parent, discovery, digestKey, desired, search, namespaces, autoscalers } = request;
+): Promise<{ steps: Map<string, Step>; problems: Problem[]; obstacles: Obstacles }> {
+  const { app, policy, parent, discovery, digestKey, desired, dependencies, search, namespaces, autoscalers } = request;
   const { found } = search;
   const inventory: Inventory = parent?.inventory ?? new Map();
   const failsObjects = policy.onRejection === 'fail-object';
@@ -56,6 +60,7 @@ export async function planSteps(
   const willChange = ({ key, digest }: DesiredObject): boolean =>
     found.get(key)?.object.metadata.annotations?.[DIGEST_ANNOTATION] !== digest ||
     (inventory.has(key) && !proven.has(key));
+  const obstacles = await Obstacles.read({ ...request, steps, mayChange: willChange });
   const strategy = new ServerSideApply({
     app,
     policy,
@@ -63,7 +68,7 @@ export async function planSteps(
     inventory,
     digestKey,
     autoscalers,
-    deferValidation: deferredValidation(desired, request.dependencies, willChange),
+    deferValidation: deferredValidation(desired, dependencies, obstacles, willChange),
     progress: warningsOnly(manager.client.clock, request.warn),
   });
 
@@ -93,10 +98,26 @@ export async function planSteps(
     else if (failsObjects && !isInvalid) steps.set(key, { ...step, problems: rejections });
     else problems.push(...rejections);
   };
+  /** What an operator may add the object's kind for. With all that long in place, the kind is more likely a mistake. */
+  const originOfKind = ({ key, provider = '' }: DesiredObject): DesiredObject | undefined => {
+    const keys = [provider, ...dependencies.awaitedBy(key).flatMap((awaited) => dependencies.behind(awaited))];
+    const earlier = keys.flatMap((other) => desired.get(other) ?? []);
+    return earlier.find(willChange) ?? (parent?.state === 'succeeded' ? desired.get(provider) : earlier[0]);
+  };
   const decide = async (item: DesiredObject, unchecked: string | undefined): Promise<void> => {
     const attempt = { action: found.has(item.key) ? 'update' : 'create', desired: item } as const;
-    const obstacle = failsObjects ? (item.absentKind ?? unusable.get(item.ref.namespace)) : undefined;
-    if (obstacle) return fail(attempt, [obstacle], false);
+    const origin = item.absentKind && originOfKind(item);
+    const unusableNamespace = failsObjects ? unusable.get(item.ref.namespace) : undefined;
+    const refusal = (origin ? undefined : item.absentKind) ?? unusableNamespace;
+    if (refusal) return fail(attempt, [refusal], false);
+    if (origin) {
+      const reason = `its kind is not served yet, and is waited for after ${describeRef(origin.ref)}`;
+      return void steps.set(item.key, {
+        action: 'create',
+        desired: { ...item, provider: origin.key },
+        unchecked: reason,
+      });
+    }
     try {
       if (unchecked && item.served && !item.provider) await checkSchema(item);
       const checked: Step = unchecked
@@ -106,7 +127,10 @@ export async function planSteps(
       const provider = desired.get(item.provider ?? '');
       if (provider?.kind === CRD && (step.unchecked || isRedefined(item))) checkAgainstCrd(item, provider);
       // If the fast path agrees with the dry run, its entry is kept, so that the inventory needs no write.
-      steps.set(item.key, step.entry ? (proven.get(item.key) ?? step) : step);
+      steps.set(
+        item.key,
+        step.entry ? (proven.get(item.key) ?? withKnownOutcome(step, inventory.get(item.key))) : step,
+      );
       if (step.problems) fail(step, step.problems, false);
     } catch (error) {
       // A failed connection or login is about the whole run, not about this object.
@@ -114,10 +138,12 @@ export async function planSteps(
       fail(attempt, error.problems, error instanceof InvalidObjectError);
     }
   };
-  for (const containers of [true, false]) {
+  // What is found about one round decides how a rejection in the next is read.
+  const roundOf = ({ kind, ref }: DesiredObject): number => (isContainer(kind) ? 0 : isAdmissionRule(ref) ? 1 : 2);
+  for (const round of [0, 1, 2]) {
     const checks: Promise<void>[] = [];
     for (const item of desired.values()) {
-      if (isContainer(item.kind) !== containers) continue;
+      if (roundOf(item) !== round) continue;
       const unchecked = absentContainer(item);
       const step = unchecked || policy.detect === 'dry-run' || isRedefined(item) ? undefined : proven.get(item.key);
       if (step) steps.set(item.key, step);
@@ -130,7 +156,7 @@ export async function planSteps(
     const step = steps.get(key);
     if (step) inOrder.set(key, step);
   }
-  return { steps: inOrder, problems };
+  return { steps: inOrder, problems, obstacles };
 }
 
 function namespaceProblems({ app, policy, namespaces, desired }: StepsRequest): Map<string, Problem> {

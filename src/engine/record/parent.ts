@@ -12,7 +12,7 @@ import { bytesIn } from '../../objects/redact.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
 import { APP_LABEL, type App } from '../model/app.ts';
 import type { RunState } from '../model/changes.ts';
-import type { Inventory } from '../model/inventory.ts';
+import { withFinished, type Inventory } from '../model/inventory.ts';
 import type { Scope } from '../model/scope.ts';
 import { appChunks, splitIntoChunks, type StoredChunk } from './chunks.ts';
 import { decodeIndex, encodeIndex, revisionPrefix, type StoredRevision } from './history.ts';
@@ -117,7 +117,7 @@ export async function openApplySetParent(
   checkSecret(parentType(app), secret);
   const { metadata } = secret;
   const listed = (key: string): string[] => metadata.annotations?.[key]?.split(',').filter(Boolean) ?? [];
-  const [key, first, history, readiness] = ['key', 'inventory', 'history', 'readiness'].map((name) =>
+  const [key, first, history, readiness, jobs] = ['key', 'inventory', 'history', 'readiness', 'jobs'].map((name) =>
     bytesIn(secret, name),
   );
   const scope = { kinds: sortedUnique(listed(KINDS)), namespaces: sortedUnique(listed(NAMESPACES), [app.namespace]) };
@@ -130,7 +130,7 @@ export async function openApplySetParent(
     scope,
     state: summaryOf(metadata).state,
     key: key?.length ? key : undefined,
-    inventory: decoded?.inventory,
+    inventory: decoded && withJobOutcomes(decoded.inventory, jobs ? (JSON.parse(jobs.toString()) as JobOutcomes) : {}),
     inventorySecrets: rest?.secrets ?? [],
     documents: decoded?.documents ?? new Map(),
     files: decoded?.files ?? new Map(),
@@ -139,6 +139,16 @@ export async function openApplySetParent(
     historyLimit: /^\d+$/.test(limit) ? Number(limit) : undefined,
     readiness: readiness ? (JSON.parse(readiness.toString()) as ReadinessRule[]) : [],
   };
+}
+
+/** By UID: whether each Job that a wait saw end has completed. */
+export type JobOutcomes = Readonly<Record<string, boolean>>;
+
+export function withJobOutcomes(inventory: Inventory, outcomes: JobOutcomes): Inventory {
+  if (Object.keys(outcomes).length === 0) return inventory;
+  return new Map(
+    [...inventory].map(([key, entry]) => [key, withFinished(entry, outcomes[entry.uid] ?? entry.finished === true)]),
+  );
 }
 
 /** Stores newer entries for members that were repaired outside a run. The caller holds the Lease. */
@@ -245,20 +255,28 @@ export class ApplySetWriter {
     await this.#deleteChunks(client, ({ prefix, number }) => number > (counts.get(prefix) ?? 0));
   }
 
-  /** Records the result of a wait, after the Lease has been freed. A run that has begun meanwhile owns the history. */
-  async restateHistory(client: Client, history: readonly StoredRevision[]): Promise<boolean> {
+  /**
+   * Records the result of a wait, after the Lease has been freed. A run that has begun meanwhile owns the parent. The
+   * Jobs' outcomes have a key of their own, since the inventory may span Secrets, which only the Lease makes safe to write.
+   */
+  async recordWait(client: Client, history: readonly StoredRevision[], jobs?: JobOutcomes): Promise<boolean> {
     const live = this.#metadata;
     if (!live) return false;
     const content = {
       ...parentName(this.#app),
       annotations: { [REVISION_STATE]: history.at(-1)?.state ?? null },
-      data: { history: encodeIndex(history) },
+      data: { history: encodeIndex(history), ...(jobs && { jobs: Buffer.from(JSON.stringify(jobs)) }) },
     };
     const written = await parentStore(client, this.#app).write(content, live, {
       verb: 'patch',
       shouldYield: (current) => runOf(current?.metadata) !== runOf(live),
     });
     return written !== undefined;
+  }
+
+  /** Whether `parent` shows no run since the one that this writer last wrote or read. */
+  isLatestRun(parent: ObjectMeta | undefined): boolean {
+    return runOf(parent) === runOf(this.#metadata);
   }
 
   /** The parent goes last, so that a run that is killed here can be repeated. */

@@ -122,7 +122,7 @@ export class ResourceManager {
       if (protectedBy) return { protectedBy };
       if (action === 'unchanged') return { step, response: undefined };
       try {
-        const isTerminating = live && action === 'replace' && (await this.#deleteToReplace(desired, live, conflicts));
+        const isTerminating = live && action === 'replace' && (await this.#deleteToReplace(step, live, conflicts));
         const response = await strategy.write(context, step, { ...attempt, isTerminating });
         this.#options.cache?.assume(desired.resource, response.body);
         return { step, response };
@@ -194,17 +194,15 @@ export class ResourceManager {
     });
   }
 
-  /** The server's objections to a deletion, if any. `isExpected` picks rejections that are not worth repeating. */
+  /** The server's objection to a deletion, if it has one. `isFinal` picks rejections that are not worth repeating. */
   async dryRunDelete(
     candidate: DeletionCandidate,
-    isExpected: (error: unknown) => boolean,
-  ): Promise<'expected' | readonly Problem[]> {
+    isFinal: (error: unknown) => boolean,
+  ): Promise<{ rejection: ApiError; problems: readonly Problem[] } | undefined> {
     const target = { ...candidate.metadata, resourceVersion: undefined };
-    const options = { dryRun: true, isFinal: isExpected };
-    const answer = await this.#writer.delete(candidate.resource, target, options).catch(rejectionOf);
-    if (!(answer instanceof ApiError)) return [];
-    if (isExpected(answer)) return 'expected';
-    return answer.status === 409 ? [] : this.#explain(answer, candidate, 'cannot be deleted: ');
+    const answer = await this.#writer.delete(candidate.resource, target, { dryRun: true, isFinal }).catch(rejectionOf);
+    if (!(answer instanceof ApiError) || answer.status === 409) return undefined;
+    return { rejection: answer, problems: await this.#explain(answer, candidate, 'cannot be deleted: ') };
   }
 
   /** Takes the owner's marks off the object, and leaves it in the cluster. */
@@ -239,16 +237,19 @@ export class ResourceManager {
   }
 
   /** Whether the object is still terminating. */
-  async #deleteToReplace(desired: WriteStep['desired'], live: KubeObject, conflicts: number): Promise<boolean> {
-    const candidate = candidateOf(desired.resource, live);
+  async #deleteToReplace({ desired, orphans }: WriteStep, live: KubeObject, conflicts: number): Promise<boolean> {
+    const candidate = { ...candidateOf(desired.resource, live), orphans };
     const reason = (await this.whyKeep([candidate])).get(candidate.key);
     if (reason) throw new TrueupError(replacementKept(desired, reason));
     return (await this.#delete(candidate, conflicts)) === 'terminating';
   }
 
   async #delete(candidate: DeletionCandidate, conflicts: number): Promise<'gone' | 'terminating'> {
-    const { resource, metadata } = candidate;
-    const remains = await this.#writer.delete(resource, { ...metadata, ...preconditionsOf(metadata, conflicts) });
+    const { resource, metadata, orphans } = candidate;
+    const target = { ...metadata, ...preconditionsOf(metadata, conflicts) };
+    const remains = await this.#writer.delete(resource, target, {
+      propagationPolicy: orphans ? 'Orphan' : 'Background',
+    });
     this.#guard.noteDeleted(candidate);
     if (remains) this.#options.cache?.assume(resource, remains);
     else this.#options.cache?.assumeDeleted(resource, metadata);

@@ -13,6 +13,8 @@ export interface WriteStep {
   readonly desired: { readonly resource: Resource; readonly object: KubeObject; readonly origin?: Origin | undefined };
   /** The object as it was read. */
   readonly live?: KubeObject | undefined;
+  /** For `replace`: what the old object owns stays, for the new one to adopt. */
+  readonly orphans?: boolean | undefined;
   /** Set by a diff that has found the object protected. */
   readonly protectedBy?: SkipReason | undefined;
 }
@@ -47,3 +49,5 @@ export interface Strategy<Input, Step extends WriteStep> {
 export const MOST_CONFLICTS = 12;
 /** After this many, an object's status is changing faster than we can read and write; its UID alone guards the write. */
 export const CONFLICTS_BEFORE_RELAXING = 3;
+/** How long a policy or a webhook may go on refusing after it has been changed or removed. */
+export const ADMISSION_DELAY = 10_000;

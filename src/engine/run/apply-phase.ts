@@ -6,7 +6,7 @@ import { describeRef, TrueupError } from '../../base/errors.ts';
 import { stringAt } from '../../objects/data/values.ts';
 import { CRD, parseRefKey } from '../../objects/identity.ts';
 import { executeGraph } from '../desired/execute-graph.ts';
-import { buildGraph } from '../desired/order.ts';
+import { withResource } from '../desired/resolve.ts';
 import { servedVersionsOf } from '../desired/unserved-kinds.ts';
 import type { DesiredObject } from '../model/desired-object.ts';
 import { notUpdated, type Step } from '../model/steps.ts';
@@ -15,17 +15,21 @@ import { ServerSideApply, writtenOf } from '../resource/server-side/strategy.ts'
 import type { PhaseContext } from './context.ts';
 import { KindWaiter } from './kind-waiter.ts';
 import type { Waiter, WaitTarget } from './waiter.ts';
+import type { PrunePhase } from './prune-phase.ts';
+import { writeOrder } from './write-order.ts';
 
 export class ApplyPhase {
   readonly #run: PhaseContext;
   readonly #waiter: Waiter;
+  readonly #prunePhase: PrunePhase;
   readonly #strategy: ServerSideApply;
   readonly #kinds: KindWaiter;
   readonly #ready = new Map<string, Promise<void>>();
   /** The objects that turned out to be protected when their turn came. */
   readonly #protected = new Set<string>();
 
-  constructor(run: PhaseContext, waiter: Waiter) {
+  constructor(run: PhaseContext, waiter: Waiter, prunePhase: PrunePhase) {
+    this.#prunePhase = prunePhase;
     this.#run = run;
     this.#waiter = waiter;
     this.#kinds = new KindWaiter(run);
@@ -39,15 +43,16 @@ export class ApplyPhase {
 
   async writeAll(): Promise<void> {
     const { client, data, recorder, limit } = this.#run;
-    const { steps, dependencies } = data;
+    const { steps } = data;
     const isDue = ({ action, desired }: Step): boolean => action !== 'unchanged' && !recorder.written.has(desired.key);
     // An unchanged object stays in the graph if it has `depends-on`, so that the order passes through it.
     const nodes = [...steps.values()].filter((step) => isDue(step) || step.desired.dependsOn);
-    await executeGraph(buildGraph(dependencies.nodesOf(nodes.map(({ desired }) => desired))), async (key, blocker) => {
+    await executeGraph(writeOrder(data, nodes), async (key, blocker) => {
       const step = steps.get(key);
-      if (!step || !isDue(step)) return true;
+      if (!step) return this.#prunePhase.removeObstacle(key);
+      if (!isDue(step)) return true;
       if (client.signal?.aborted) return false;
-      const reason = blocker ? `${describeRef(parseRefKey(blocker))} failed` : await this.#unreadyDependency(key);
+      const reason = blocker ? `${describeRef(parseRefKey(blocker))} failed` : await this.#unreadyDependency(step);
       if (client.signal?.aborted) return false;
       if (reason === undefined) return limit(() => this.writeOne(step));
       recorder.record(step.desired.ref, step.action, 'skipped', { message: reason });
@@ -69,7 +74,7 @@ export class ApplyPhase {
         return recorder.record(ref, 'keep', 'done', { ...protectedBy, message: notUpdated(protectedBy) });
       }
       const written = writtenOf(step, applied, this.#run.data.digestKey);
-      recorder.wrote(written);
+      recorder.wrote(written, key);
       if (step.desired.kind === CRD) await this.#untilServing(step.desired);
       recorder.record(ref, written.action, 'done');
     });
@@ -88,10 +93,15 @@ export class ApplyPhase {
     });
   }
 
-  async #unreadyDependency(key: string): Promise<string | undefined> {
-    const { dependencies } = this.#run.data;
-    const waits = dependencies.awaitedBy(key).map((dependency) => {
-      const wait = (): Promise<void> => this.#waiter.untilReady(this.waitTargets(dependencies.behind(dependency)));
+  async #unreadyDependency({ desired, blocked }: Step): Promise<string | undefined> {
+    const { data, recorder } = this.#run;
+    const { dependencies } = data;
+    // A webhook's new backend accepts the object only once it has been rolled out.
+    const obstacles = blocked?.obstacles.filter((key) => recorder.written.has(key)) ?? [];
+    const waits = [...dependencies.awaitedBy(desired.key), ...obstacles].map((dependency) => {
+      const mustRun = dependency.startsWith('Job.batch/');
+      const targets = (): WaitTarget[] => this.waitTargets(dependencies.behind(dependency));
+      const wait = (): Promise<void> => this.#waiter.untilReady(targets().map((target) => ({ ...target, mustRun })));
       return { dependency, ready: inBackground(getOrSet(this.#ready, dependency, wait)) };
     });
     for (const { dependency, ready } of waits) {
@@ -107,7 +117,8 @@ export class ApplyPhase {
 
   async #onceServed(desired: DesiredObject): Promise<DesiredObject> {
     const provider = this.#run.data.steps.get(desired.provider ?? '')?.desired ?? desired;
-    return { ...desired, resource: await this.#kinds.resourceFor(desired.resource, provider), served: true };
+    const { app, digestKey } = this.#run.data;
+    return withResource(desired, await this.#kinds.resourceFor(desired.resource, provider), app, digestKey);
   }
 
   async #untilServing(crd: DesiredObject): Promise<void> {

@@ -17,7 +17,7 @@ import type { PlanData } from '../plan/plan-data.ts';
 import { Plan } from '../plan/plan.ts';
 import { managerForPlan } from '../plan/removals.ts';
 import type { RevisionMetadata, StoredRevision } from '../record/history.ts';
-import { ApplySetWriter } from '../record/parent.ts';
+import { ApplySetWriter, readApplySetParent } from '../record/parent.ts';
 import { readSyncRecord } from '../record/sync-record.ts';
 import { ensureNamespace } from '../resource/ensure.ts';
 import type { Written } from '../resource/server-side/strategy.ts';
@@ -29,6 +29,7 @@ import { PrunePhase } from './prune-phase.ts';
 import { RevisionWriter } from './revision-writer.ts';
 import { RunRecorder } from './run-recorder.ts';
 import { Waiter } from './waiter.ts';
+import { ShortLivedJobs } from './short-lived-jobs.ts';
 
 export interface ExecutionOptions {
   readonly wait: boolean;
@@ -54,6 +55,7 @@ export class Execution {
   readonly #run: RunContext;
   readonly #options: ExecutionOptions;
   readonly #waiter: Waiter;
+  readonly #jobs: ShortLivedJobs;
   #plan!: Plan;
   #data!: PlanData;
   #recorder!: RunRecorder;
@@ -70,15 +72,18 @@ export class Execution {
     this.#unfenced = run;
     this.#options = options;
     this.#waiter = new Waiter(run, Plan.dataOf(plan).app, Plan.contextOf(plan).statusReader);
+    this.#jobs = new ShortLivedJobs(this.#waiter);
     this.#usePlan(plan);
   }
 
   async execute(): Promise<ApplyResult> {
     const { signal } = this.#run.client;
     try {
+      await this.#jobs.watch(this.#data, this.#options.wait);
       if (this.#needsWrites()) await this.#underLease();
       // The Lease is free by now: a fix for a rollout that hangs must not have to wait for it.
       if (this.#isSucceeding() && (this.#options.wait || this.#removesApp)) await this.#waitAndRecord();
+      if (this.#isSucceeding()) await this.#pruneAfterWait();
     } catch (error) {
       if (!signal?.aborted && !(error instanceof TrueupError)) throw error;
       this.#recorder.fail(error);
@@ -96,8 +101,8 @@ export class Execution {
     this.#recorder = new RunRecorder(plan, { signal: client.signal, emit, onWritten: this.#options.host?.onWritten });
     const manager = managerForPlan(client, this.#data);
     const context = { ...this.#run, data: this.#data, recorder: this.#recorder, manager };
-    this.#applyPhase = new ApplyPhase(context, this.#waiter);
     this.#prunePhase = new PrunePhase(context);
+    this.#applyPhase = new ApplyPhase(context, this.#waiter, this.#prunePhase);
     this.#revisionWriter = new RevisionWriter(this.#data, this.#options.history, this.#options.revision);
     this.#writer = new ApplySetWriter(app, parent, digestKey);
     this.#history = parent?.history ?? [];
@@ -107,7 +112,9 @@ export class Execution {
   async #waitAndRecord(): Promise<void> {
     const record = async (isReady: boolean): Promise<void> => {
       const history = this.#revisionWriter.afterWait(this.#history, isReady);
-      if (history && !this.#run.client.signal?.aborted) await this.#writer.restateHistory(this.#run.client, history);
+      const jobs = this.#jobs.unrecorded(this.#recorder.inventory());
+      if ((history ?? jobs) && !this.#run.client.signal?.aborted)
+        await this.#writer.recordWait(this.#run.client, history ?? this.#history, jobs);
     };
     try {
       await Promise.all([
@@ -119,6 +126,36 @@ export class Execution {
       throw error;
     }
     await record(this.#isSucceeding());
+  }
+
+  /** Takes the Lease again. A run that has come between may have declared these objects anew, so it has the last word. */
+  async #pruneAfterWait(): Promise<void> {
+    const { client } = this.#run;
+    const { app, removals } = this.#data;
+    const due = removals.filter(({ action, followsWait }) => action === 'delete' && followsWait);
+    if (due.length === 0) return;
+    const keepAll = (message: string): void => {
+      for (const { ref } of due) this.#recorder.record(ref, 'keep', 'done', { code: 'InUse', message });
+    };
+    if (!this.#options.wait) return keepAll('the run has not waited for the Pods that need it to go');
+    this.#lease = await this.#acquireLease();
+    try {
+      const parent = await readApplySetParent(client, app);
+      if (!parent?.inventory || !this.#writer.isLatestRun(parent.metadata))
+        return keepAll('another run has changed the app');
+      // The parent is up to date but for these deletions, and a run that is killed here leaves them to the next.
+      const writer = new ApplySetWriter(app, parent, this.#data.digestKey);
+      await writer.begin(client, parent.scope, this.#options.host?.runner);
+      await this.#prunePhase.removeAfterWait();
+      const inventory = new Map([...parent.inventory].filter(([key]) => !this.#recorder.departed.has(key)));
+      const state = this.#isSucceeding() ? 'succeeded' : 'failed';
+      const scope = this.#isSucceeding() ? this.#recorder.scope() : parent.scope;
+      await this.#evenIfAborted((closing) => writer.finish(closing, { ...parent, state, scope, inventory }));
+    } finally {
+      await this.#lease.release();
+      this.#lease = undefined;
+    }
+    await this.#prunePhase.untilAllGone();
   }
 
   get #removesApp(): boolean {
@@ -257,7 +294,7 @@ export class Execution {
 
   /** The scope narrows only if everything went well. */
   async #record(client: Client, widest: Scope): Promise<void> {
-    const { parent, readiness, files, inputs } = this.#data;
+    const { parent, readiness, inputs } = this.#data;
     const recorder = this.#recorder;
     const outcome = !this.#isSucceeding() ? 'failed' : this.#options.wait ? 'waiting' : 'succeeded';
     this.#history = await this.#revisionWriter
@@ -267,13 +304,13 @@ export class Execution {
         recorder.fail(new TrueupError({ code: 'RevisionNotStored', message }));
         return this.#history;
       });
-    const inventory = recorder.inventory();
+    const inventory = this.#jobs.recordIn(recorder.inventory());
     await this.#writer.finish(client, {
       state: this.#isSucceeding() ? 'succeeded' : 'failed',
       scope: this.#isSucceeding() ? recorder.scope() : widest,
       inventory,
       documents: documentCacheOf(this.#data, inventory),
-      files,
+      files: recorder.files(),
       inputs,
       history: this.#history,
       historyLimit: this.#revisionWriter.limit,

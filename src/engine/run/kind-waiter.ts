@@ -1,7 +1,7 @@
 import { TrueupError } from '../../base/errors.ts';
 import { discover, type Discovery } from '../../kube/discovery.ts';
 import type { Resource } from '../../kube/resource.ts';
-import { joinApiVersion, kindKey } from '../../objects/identity.ts';
+import { API_SERVICE, CRD, joinApiVersion, kindKey } from '../../objects/identity.ts';
 import { readinessOf } from '../../objects/readiness/readiness.ts';
 import type { DesiredObject } from '../model/desired-object.ts';
 import { waitingReporter } from '../model/progress.ts';
@@ -39,7 +39,7 @@ export class KindWaiter {
       nextReadAt = waited + Math.min(waited * 2, 10_000);
       const live = await client.get(provider.resource, provider.ref);
       const { state, message } = live ? readinessOf(live) : { state: 'failed', message: 'it has been deleted' };
-      const complaint = `does not serve ${wanted.kind} in ${joinApiVersion(wanted)}${message && `: ${message}`}`;
+      const complaint = `${[CRD, API_SERVICE].includes(provider.kind) ? 'does not serve' : 'has not led to a CRD for'} ${wanted.kind} in ${joinApiVersion(wanted)}${message && `: ${message}`}`;
       if (state === 'failed' || client.clock.now() >= deadline)
         throw new TrueupError({ code: 'KindNotServed', object: provider.ref, message: complaint });
       report(complaint);

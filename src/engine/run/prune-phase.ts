@@ -16,12 +16,19 @@ import { SERVES_NO_VERSION } from '../plan/hidden-kinds.ts';
 import { unlistedWarning } from '../plan/unlisted-members.ts';
 import { waitUntilGone } from '../resource/wait-until-gone.ts';
 import type { PhaseContext } from './context.ts';
+import { pollUntil } from '../../base/retry.ts';
+import { neededByPods } from '../guards/in-use.ts';
+import { RejectedError } from '../model/rejections.ts';
+import { ADMISSION_DELAY } from '../resource/strategy.ts';
 
 export class PrunePhase {
   readonly #run: PhaseContext;
   /** Deleted, but not yet seen to be gone. */
   readonly #terminating = new Map<string, Removal>();
 
+  /** The removals that later steps needed out of the way, which have been tried already. */
+  readonly #obstacles = new Set<string>();
+  #byKey: Map<string, Removal> | undefined;
   /** By kind. */
   readonly #served = new Map<string, Promise<Resource | undefined>>();
 
@@ -31,13 +38,42 @@ export class PrunePhase {
       if (removal.action === 'terminating') this.#terminating.set(removal.key, removal);
   }
 
-  /** Everything but Namespaces and CRDs. */
+  /** Deletes a member ahead of the others, for a step that it blocks. As with any pruning, a failure so far prevents it. */
+  async removeObstacle(key: string): Promise<boolean> {
+    const { client, data, recorder } = this.#run;
+    const removal = (this.#byKey ??= new Map(data.removals.map((one) => [one.key, one]))).get(key);
+    if (!removal) return true;
+    if (client.signal?.aborted || recorder.problems.length > 0) return false;
+    this.#obstacles.add(key);
+    return (await this.#removeOne(removal)) && this.#untilGone(key);
+  }
+
+  /** Deletes what only the old Pods of a rollout needed, unless the Pods that run now still do. */
+  async removeAfterWait(): Promise<void> {
+    const { client, data, recorder, limit } = this.#run;
+    const { discovery, steps, unselected } = data;
+    const due = data.removals.filter(({ action, followsWait }) => action === 'delete' && followsWait);
+    const isStaying = (key: string): boolean => steps.has(key) || unselected.has(key);
+    const needed = await neededByPods({ client, discovery, isStaying }, due);
+    const removals = due.map(async (removal) => {
+      const reason = needed.get(removal.key);
+      if (reason) recorder.record(removal.ref, 'keep', 'done', reason);
+      else await limit(() => this.#removeOne({ ...removal, reason: undefined }));
+    });
+    await Promise.all(removals);
+  }
+
+  /** Everything but Namespaces and CRDs, and what follows the wait. */
   async removeContents(): Promise<void> {
     const { client, data, recorder, limit } = this.#run;
     const { removals } = data;
     await Promise.all(removals.filter(({ action }) => action === 'release').map((removal) => this.#removeOne(removal)));
     const contents = removals.filter(
-      ({ action, ref }) => (action === 'delete' || action === 'terminating') && !isContainer(kindKey(ref)),
+      ({ key, action, ref, followsWait }) =>
+        (action === 'delete' || action === 'terminating') &&
+        !isContainer(kindKey(ref)) &&
+        !followsWait &&
+        !this.#obstacles.has(key),
     );
     const byKey = new Map(contents.map((removal) => [removal.key, removal]));
     const graph = deletionOrder(contents);
@@ -77,7 +113,14 @@ export class PrunePhase {
       const resource = await getOrSet(this.#served, kindKey(ref), () => this.#servedVersionOf(planned.resource));
       if (!resource) return recorder.record(ref, 'keep', 'done', { code: 'KindNotListed', message: SERVES_NO_VERSION });
       const removal = { ...planned, resource };
-      const deletion = await manager[action](removal);
+      // The policy or webhook that refused it has just been changed, and the server takes a moment to learn of that.
+      const patience = manager.client.clock.now() + (planned.blocked ? ADMISSION_DELAY : 0);
+      const deletion = await pollUntil(manager.client, { interval: { first: 50, longest: 1000 } }, () =>
+        manager[action](removal).catch((error: unknown) => {
+          if (error instanceof RejectedError && manager.client.clock.now() < patience) return undefined;
+          throw error;
+        }),
+      );
       if (deletion.state === 'kept') return recorder.record(ref, 'keep', 'done', deletion.reason);
       recorder.departed.add(key);
       if (deletion.state === 'disowned' && action === 'delete')

@@ -11,6 +11,7 @@ import type { ResourceManager } from '../resource/manager.ts';
 import { entryFor } from '../resource/server-side/drift.ts';
 import type { Written } from '../resource/server-side/strategy.ts';
 import type { ApplyEvent, ApplyResult, Outcome } from './events.ts';
+import type { MemberFiles } from '../record/inventory.ts';
 
 interface RunListener {
   readonly signal: AbortSignal | undefined;
@@ -37,9 +38,10 @@ export class RunRecorder {
     this.#listener = listener;
   }
 
-  wrote(written: Written): void {
+  /** `key` is the plan's. It differs from the object's if the plan had to guess the scope of its kind. */
+  wrote(written: Written, key: string): void {
     const { action, desired, entry, object } = written;
-    this.written.set(desired.key, { action, desired, entry, generation: object?.metadata.generation });
+    this.written.set(key, { action, desired, entry, generation: object?.metadata.generation });
     this.#listener.onWritten?.(written);
   }
 
@@ -96,8 +98,9 @@ export class RunRecorder {
     }
     for (const [key, step] of steps) {
       // An object that was not written keeps its old entry, which is still true of the old write.
-      const entry = this.written.get(key)?.entry ?? step.entry ?? parent?.inventory?.get(key);
-      if (entry) inventory.set(key, entry);
+      const written = this.written.get(key);
+      const entry = written?.entry ?? step.entry ?? parent?.inventory?.get(key);
+      if (entry) inventory.set(written?.desired.key ?? key, entry);
     }
     for (const { key, metadata } of removals) {
       if (this.departed.has(key) || metadata.deletionTimestamp) continue;
@@ -107,12 +110,16 @@ export class RunRecorder {
     return inventory;
   }
 
+  files(): MemberFiles {
+    return new Map([...this.#data.files].map(([key, file]) => [this.written.get(key)?.desired.key ?? key, file]));
+  }
+
   /** Every kind and namespace where a member may be. It narrows only as members are seen to be gone. */
   scope(): Scope {
     const { steps, removals, unselected } = this.#data;
     const remaining = removals.filter(({ key, action }) => !this.departed.has(key) && action !== 'terminating');
     const refs = [
-      ...[...steps.values()].map(({ desired }) => desired.ref),
+      ...[...steps].map(([key, step]) => (this.written.get(key) ?? step).desired.ref),
       ...[...remaining, ...unselected.values()].map(({ ref }) => ref),
     ];
     return joinScopes(scopeOf(refs), ...this.unlisted().map(({ kind, namespaces }) => ({ kinds: [kind], namespaces })));

@@ -10,7 +10,8 @@ import { at, stringAt } from '../../objects/data/values.ts';
 import { isBuiltInGroup } from '../../objects/identity.ts';
 import { podTemplatePath } from '../../objects/pods.ts';
 import { podFailureOf, type PodFailure } from '../../objects/readiness/pod-failure.ts';
-import { conditionOf, explain, readinessOf } from '../../objects/readiness/readiness.ts';
+import { conditionOf, explain } from '../../objects/conditions.ts';
+import { readinessOf } from '../../objects/readiness/readiness.ts';
 import type { StatusReader } from '../../objects/readiness/rules.ts';
 import { childFinder, currentPods, type ChildFinder } from '../../objects/readiness/workload.ts';
 import type { KubeObject } from '../../objects/types.ts';
@@ -19,6 +20,8 @@ import { problemAt, type DesiredObject } from '../model/desired-object.ts';
 import { waitingReporter } from '../model/progress.ts';
 import { ControllerLeases } from '../record/controller-lease.ts';
 import type { RunContext } from './context.ts';
+import { pollUntil } from '../../base/retry.ts';
+import type { SharedInformer } from '../../kube/shared-informer.ts';
 
 export interface WaitTarget {
   readonly desired: DesiredObject;
@@ -26,10 +29,13 @@ export interface WaitTarget {
   readonly uid: string | undefined;
   readonly generation?: number | undefined;
   readonly isNew?: boolean;
+  /** Something depends on its work, so it is waited for even while it is suspended. */
+  readonly mustRun?: boolean;
 }
 
 type WaitResult =
-  | { readonly state: 'ready' }
+  /** `suspension` says how it is at rest, if that alone ends the wait. */
+  | { readonly state: 'ready'; readonly suspension?: string }
   /** `involved` is the object whose Events may explain it. */
   | { readonly state: 'waiting' | 'failed'; readonly message: string; readonly involved?: KubeObject };
 
@@ -38,6 +44,8 @@ const FIRST_STATUS_TIMEOUT = 3000;
 const MOST_EVENT_LOOKUPS = 10;
 
 export class Waiter {
+  /** By UID: whether each Job that was seen to end has completed. */
+  readonly endedJobs = new Map<string, boolean>();
   readonly #run: RunContext;
   readonly #app: App;
   readonly #statusReader: StatusReader;
@@ -71,6 +79,14 @@ export class Waiter {
     this.#stop.abort();
   }
 
+  /** Starts to watch ahead of a write. A Job with a short TTL could otherwise end and go before it is seen. */
+  async watch(desired: DesiredObject): Promise<void> {
+    const informer = this.#informerFor(desired);
+    await pollUntil(this.#run.client, { interval: 5, deadline: this.#run.deadline() }, () =>
+      Boolean(informer.hasSynced || informer.error),
+    );
+  }
+
   async untilReady(targets: readonly WaitTarget[]): Promise<void> {
     const run = this.#run;
     const { clock, signal } = run.client;
@@ -89,6 +105,10 @@ export class Waiter {
         const result = await this.#evaluate(target, children);
         if (result.state === 'ready') {
           pending.delete(target);
+          if (result.suspension) {
+            const message = `is not waited for, since it is at rest: ${result.suspension}`;
+            run.emit({ type: 'warning', warning: { code: 'Suspended', object: target.desired.ref, message } });
+          }
           if (reported.has(target)) run.emit({ type: 'settled', object: target.desired.ref, state: 'ready' });
           continue;
         }
@@ -106,13 +126,16 @@ export class Waiter {
     }
   }
 
+  #informerFor({ resource, ref: { namespace } }: DesiredObject): SharedInformer {
+    return this.#cache.informerFor(resource, { namespace, labelSelector: this.#app.selector, transform });
+  }
+
   async #evaluate(
-    { desired, uid, generation = 0, isNew }: WaitTarget,
+    { desired, uid, generation = 0, isNew, mustRun }: WaitTarget,
     children: Map<string, ChildFinder>,
   ): Promise<WaitResult> {
     const { resource, ref, key } = desired;
-    const options = { namespace: ref.namespace, labelSelector: this.#app.selector, transform };
-    const informer = this.#cache.informerFor(resource, options);
+    const informer = this.#informerFor(desired);
     this.#run.client.signal?.throwIfAborted();
     if (informer.error) return { state: 'failed', message: `it cannot be watched: ${messageOf(informer.error)}` };
     if (!informer.hasSynced) return { state: 'waiting', message: '' };
@@ -120,11 +143,17 @@ export class Waiter {
     const object = informer.get(ref);
     // A Job can finish and be cleaned up before it is looked at.
     const last = object ?? this.#deletedJobs.get(uid);
-    if (ref.kind === 'Job' && last && last.metadata.uid === uid && (!object || object.metadata.deletionTimestamp)) {
-      const { state, message } = readinessOf({ ...last, metadata: { ...last.metadata, deletionTimestamp: undefined } });
-      return state === 'ready'
-        ? { state }
-        : { state: 'failed', message: state === 'failed' ? message : 'it was deleted' };
+    if (desired.kind === 'Job.batch' && uid && last?.metadata.uid === uid) {
+      const { state, message, suspended } = readinessOf({
+        ...last,
+        metadata: { ...last.metadata, deletionTimestamp: undefined },
+      });
+      const hasEnded = state !== 'progressing' && !suspended;
+      if (hasEnded) this.endedJobs.set(uid, state === 'ready');
+      if (!object || object.metadata.deletionTimestamp)
+        return hasEnded && state === 'ready'
+          ? { state }
+          : { state: 'failed', message: hasEnded ? message : 'it was deleted' };
     }
     if (!object || object.metadata.uid !== uid) {
       if (this.#age(`${key} missing`) < FIRST_STATUS_TIMEOUT) return { state: 'waiting', message: '' };
@@ -134,7 +163,8 @@ export class Waiter {
     }
     if ((object.metadata.generation ?? 0) < generation) return { state: 'waiting', message: '' };
 
-    const { state, message } = this.#statusReader.readinessOf(object);
+    const { state, message, suspended } = this.#statusReader.readinessOf(object);
+    if (suspended) return mustRun ? { state: 'waiting', message } : { state: 'ready', suspension: message };
     if (state === 'ready') {
       // This run may be the one that starts the process, so its absence is no failure yet.
       const stale = await new ControllerLeases(this.#run.client).check(object);

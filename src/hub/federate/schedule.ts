@@ -3,7 +3,7 @@
 import { durationOf } from '../../base/clock.ts';
 import { stringAt } from '../../objects/data/values.ts';
 import { objectKey } from '../../objects/identity.ts';
-import { conditionOf } from '../../objects/readiness/readiness.ts';
+import { conditionOf } from '../../objects/conditions.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { divide, place, replicasOf, whyNotSelected, type Candidate, type Taint } from '../../placement/index.ts';
 import { copyStatusIn } from '../api/federated-object.ts';

@@ -3,7 +3,7 @@
 import { timestampOf } from '../../base/clock.ts';
 import { at, listAt, mapAt, numberAt, stringAt, type JsonObject } from '../../objects/data/values.ts';
 import { kindKeyOf } from '../../objects/identity.ts';
-import { conditionOf } from '../../objects/readiness/readiness.ts';
+import { conditionOf } from '../../objects/conditions.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { FIELD_MANAGER } from '../../objects/well-known.ts';
 import type { CopyStatus } from '../api/types.ts';

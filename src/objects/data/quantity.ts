@@ -20,6 +20,11 @@ export function sameQuantity(a: unknown, b: unknown): boolean {
   return amount !== undefined && amount === amountOf(b);
 }
 
+/** False unless both values are quantities. */
+export function isSmaller(a: unknown, b: unknown): boolean {
+  return Number(amountOf(a)) < Number(amountOf(b));
+}
+
 /** The paths of the malformed quantities in an object. The server's error does not name the field. */
 export function badQuantities(value: unknown, path: Path = []): Path[] {
   if (typeof value === 'object')

@@ -1,19 +1,12 @@
 // Readiness for custom kinds, written by users in CEL.
 
 import { messageOf, TrueupError } from '../../base/errors.ts';
-import { isMap, mapValues } from '../data/values.ts';
+import { at, isMap, mapValues, stringAt } from '../data/values.ts';
 import { kindKey, kindKeyOf, type GroupKind } from '../identity.ts';
 import type { KubeObject } from '../types.ts';
-import {
-  failed,
-  hasReadiness,
-  isOutdated,
-  progressing,
-  readinessOf,
-  ready,
-  syncErrorOf,
-  type Readiness,
-} from './readiness.ts';
+import { hasReadiness, readinessOf } from './readiness.ts';
+import { failed, progressing, ready, suspended, type Readiness } from './state.ts';
+import { SELECTED_NODE_ANNOTATION } from '../well-known.ts';
 
 /** The expressions see the object as `self`, and its `metadata`, `spec` and `status` by those names. */
 export interface ReadinessRule {
@@ -27,35 +20,53 @@ export interface ReadinessRule {
 /** Computes readiness by the user's rule for a kind, or else by the built-in one. */
 export interface StatusReader {
   readonly rules: readonly ReadinessRule[];
-  covers(kind: GroupKind): boolean;
+  /** The StorageClasses whose claims get a volume only once a Pod uses them. */
+  readonly lateBindingClasses: readonly string[];
+  readonly covers: (kind: GroupKind) => boolean;
   hasRuleFor(kind: GroupKind): boolean;
   readinessOf(object: KubeObject): Readiness;
 }
 
 type Predicate = (object: KubeObject) => boolean | string;
 
-export async function statusReaderFor(rules: readonly ReadinessRule[]): Promise<StatusReader> {
-  const compiled = new Map<string, { rule: ReadinessRule; ready: Predicate; failed: Predicate | undefined }>();
-  for (const rule of rules)
-    compiled.set(rule.kind, {
-      rule,
-      ready: await compileCel(rule.ready),
-      failed: rule.failed ? await compileCel(rule.failed) : undefined,
-    });
+export async function statusReaderFor(
+  rules: readonly ReadinessRule[],
+  lateBindingClasses: readonly string[] = [],
+): Promise<StatusReader> {
+  const compiled = new Map<string, (object: KubeObject) => Readiness>();
+  for (const rule of rules) compiled.set(rule.kind, await compileRule(rule));
   const hasRuleFor = (kind: GroupKind): boolean => compiled.has(kindKey(kind)) || compiled.has(kind.kind);
   return {
     rules,
+    lateBindingClasses,
     hasRuleFor,
     covers: (kind) => hasReadiness(kind) || hasRuleFor(kind),
     readinessOf(object) {
-      const custom = compiled.get(kindKeyOf(object)) ?? compiled.get(object.kind);
-      if (!custom || isOutdated(object) || syncErrorOf(object) || object.metadata.deletionTimestamp)
-        return readinessOf(object);
-      if (custom.failed?.(object) === true) return failed(`${custom.rule.failed} is true`);
-      const verdict = custom.ready(object);
-      if (verdict === true) return ready();
-      return progressing(`${custom.rule.ready} is not true yet${verdict ? ` (${verdict})` : ''}`);
+      const readiness = readinessOf(object, compiled.get(kindKeyOf(object)) ?? compiled.get(object.kind));
+      return readiness.state === 'progressing' && awaitsConsumer(object, lateBindingClasses)
+        ? suspended('it gets a volume once a Pod uses it')
+        : readiness;
     },
+  };
+}
+
+/** The scheduler annotates a claim when it has chosen a node for its first Pod. */
+function awaitsConsumer(object: KubeObject, lateBindingClasses: readonly string[]): boolean {
+  return (
+    kindKeyOf(object) === 'PersistentVolumeClaim' &&
+    lateBindingClasses.includes(stringAt(object, 'spec.storageClassName') ?? '') &&
+    !at(object, 'spec.volumeName') &&
+    !object.metadata.annotations?.[SELECTED_NODE_ANNOTATION]
+  );
+}
+
+async function compileRule(rule: ReadinessRule): Promise<(object: KubeObject) => Readiness> {
+  const isReady = await compileCel(rule.ready);
+  const hasFailed = rule.failed ? await compileCel(rule.failed) : undefined;
+  return (object) => {
+    if (hasFailed?.(object) === true) return failed(`${rule.failed} is true`);
+    const verdict = isReady(object);
+    return verdict === true ? ready() : progressing(`${rule.ready} is not true yet${verdict ? ` (${verdict})` : ''}`);
   };
 }
 

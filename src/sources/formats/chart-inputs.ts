@@ -2,11 +2,12 @@
 // LFS or encrypted values for a pipeline, and those are left alone.
 
 import { basename, join, relative, sep } from 'node:path';
+import picomatch from 'picomatch';
 import { attempt } from '../../base/errors.ts';
 import { findText, SOPS_VALUE } from '../../objects/ciphertext.ts';
 import { listAt, stringAt, type JsonObject } from '../../objects/data/values.ts';
 import { parseDocuments } from '../../objects/yaml/documents.ts';
-import { isFolder, peek } from '../files.ts';
+import { isFolder, readIfFile } from '../files.ts';
 import { Inputs, type Role } from '../inputs.ts';
 import { filesInArchive, unpackingBudget } from './chart-archive.ts';
 
@@ -16,13 +17,13 @@ type ChartFiles = ReadonlyMap<string, () => Buffer | undefined>;
 const DEPENDENCY = /^charts\/([^_./][^/]*)(?:\/(.+))?$/s;
 
 export function chartInputs(chart: string, params: JsonObject): { inputs: Inputs; usesLookup: boolean } {
-  const walk = new Walk(params);
-  if (isFolder(chart)) walk.folder(chart);
-  else walk.archive(chart, peek(chart));
-  return walk;
+  const finder = new ChartInputFinder(params);
+  if (isFolder(chart)) finder.folder(chart);
+  else finder.archive(chart, readIfFile(chart));
+  return finder;
 }
 
-class Walk {
+class ChartInputFinder {
   readonly inputs = new Inputs();
   usesLookup = false;
   readonly #params: JsonObject;
@@ -34,9 +35,9 @@ class Walk {
 
   folder(chart: string): void {
     const pathOf = (file: string): string => relative(chart, file).replaceAll(sep, '/');
-    const isIgnored = helmIgnore(String(peek(join(chart, '.helmignore')) ?? ''));
+    const isIgnored = helmIgnore(String(readIfFile(join(chart, '.helmignore')) ?? ''));
     const files = this.inputs.filesIn(chart, (file) => basename(file) === '.git' || isIgnored(pathOf(file), file));
-    this.#chart(chart, new Map(files.map((file) => [pathOf(file), () => peek(file)])), false);
+    this.#chart(chart, new Map(files.map((file) => [pathOf(file), () => readIfFile(file)])), false);
     this.inputs.addFoldersOf(
       files.filter((file) => this.inputs.has(file)),
       chart,
@@ -148,15 +149,7 @@ function helmIgnore(text: string): (path: string, file: string) => boolean {
 }
 
 function globPattern(glob: string): RegExp {
-  const source = glob.replace(/\*+|\?|\{[^{}]*\}|\[[^\]]+\]|[^\w/]/g, (part) => {
-    if (part.startsWith('*')) return part.length > 1 ? '.*' : '[^/]*';
-    if (part.length === 1) return part === '?' ? '[^/]' : `\\${part}`;
-    if (part.startsWith('[')) return part.replace('[!', '[^');
-    return `(${part
-      .slice(1, -1)
-      .split(',')
-      .map((one) => globPattern(one).source.slice(1, -1))
-      .join('|')})`;
-  });
-  return attempt(() => new RegExp(`^${source}$`)) ?? /^$/;
+  // In Go's patterns, `**` crosses folders wherever it stands, and a name that starts with a dot is like any other.
+  const spelt = glob.replace(/\*\*(?=[^/])/g, '**/*');
+  return attempt(() => picomatch.makeRe(spelt, { dot: true, nonegate: true, noextglob: true })) ?? /^$/;
 }

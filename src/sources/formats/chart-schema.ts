@@ -7,7 +7,7 @@ import { attempt } from '../../base/errors.ts';
 import { decodeText } from '../../objects/data/text.ts';
 import { isMap, own } from '../../objects/data/values.ts';
 import type { SourceAccess } from '../context.ts';
-import { isFolder, peek } from '../files.ts';
+import { isFolder, readIfFile } from '../files.ts';
 import { filesInArchive, unpackingBudget } from './chart-archive.ts';
 
 const SCHEMA = 'values.schema.json';
@@ -32,7 +32,7 @@ export function reportSchemas(chart: string, access: SourceAccess): void {
   };
   const visit = (path: string): void => {
     const real = attempt(() => realpathSync.native(path));
-    if (real && !isFolder(path)) return check(path, peek(path));
+    if (real && !isFolder(path)) return check(path, readIfFile(path));
     if (!real || visited.size === visited.add(real).size) return;
     for (const name of [
       SCHEMA,

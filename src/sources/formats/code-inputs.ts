@@ -5,7 +5,7 @@ import { createRequire } from 'node:module';
 import { dirname, isAbsolute, join, normalize, relative, resolve } from 'node:path';
 import { attempt } from '../../base/errors.ts';
 import type { SourceAccess } from '../context.ts';
-import { peek } from '../files.ts';
+import { readIfFile } from '../files.ts';
 import { Inputs, type Role } from '../inputs.ts';
 
 const JSONNET_IMPORT = /\bimport(str|bin)?\s*@?(['"])([^'"\n]+)\2/g;
@@ -28,7 +28,7 @@ export function codeInputs(entry: string, libraries: readonly string[], access: 
   const visit = (path: string, role: Role, language: 'jsonnet' | 'module' | undefined): void => {
     if (visited.size === visited.add(`${path}\0${language}`).size) return;
     access?.read(path);
-    const bytes = peek(path);
+    const bytes = readIfFile(path);
     inputs.add(isAbsolute(entry) ? path : relative('.', path), role, bytes);
     const code = (language && bytes?.toString()) ?? '';
     if (language === 'jsonnet') {

@@ -8,7 +8,7 @@ import { isMap } from '../../objects/data/values.ts';
 import { flattenLists } from '../../objects/lists.ts';
 import { parseDocuments } from '../../objects/yaml/documents.ts';
 import type { SourceAccess } from '../context.ts';
-import { isFolder, KUSTOMIZATIONS, peek } from '../files.ts';
+import { isFolder, KUSTOMIZATIONS, readIfFile } from '../files.ts';
 import { Inputs, type Role } from '../inputs.ts';
 
 /** Kustomize fetches these even if there is a folder of that name. */
@@ -25,12 +25,12 @@ interface Kustomization {
 }
 
 export function kustomizationInputs(folder: string, access: SourceAccess | undefined): Inputs {
-  const walk = new Walk(access);
-  walk.folder(folder);
-  return walk.inputs;
+  const finder = new KustomizationInputFinder(access);
+  finder.folder(folder);
+  return finder.inputs;
 }
 
-class Walk {
+class KustomizationInputFinder {
   readonly inputs = new Inputs();
   readonly #access: SourceAccess | undefined;
   readonly #visited = new Set<string>();
@@ -52,7 +52,7 @@ class Walk {
     for (const fields of this.#documentsIn(file)) {
       const items = (...names: string[]): unknown[] => names.flatMap((name) => itemsOf(fields, name));
       if (user && !Object.keys(Object(fields) as object).every((key) => ONLY_COLLECTS.test(folded(key))))
-        this.#reach(file, "it computes a plugin's configuration, which can name a remote source");
+        this.#requireTrust(file, "it computes a plugin's configuration, which can name a remote source");
       for (const path of items('resources', 'bases', 'components')) this.#objects(at, path, user);
       for (const item of items('generators', 'transformers', 'validators')) {
         const inline = inlineObjects(item);
@@ -106,7 +106,7 @@ class Walk {
 
   #chart(at: Kustomization, chart: unknown): void {
     if (['repo', 'chartrepourl'].some((name) => itemsOf(chart, name).length > 0))
-      this.#reach(at.file, 'it names a remote chart');
+      this.#requireTrust(at.file, 'it names a remote chart');
     for (const path of ['valuesfile', 'additionalvaluesfiles'].flatMap((name) => itemsOf(chart, name)))
       this.#file(at, path, 'settings');
   }
@@ -123,7 +123,7 @@ class Walk {
     if (target && relative(root, target).startsWith('..')) this.#access?.read(target);
     if (!target || !existsSync(target)) {
       const what = target ? `${path.replace(/.*@/s, '')}, which is not in the repository` : 'a remote source';
-      this.#reach(file, `it names ${what}`);
+      this.#requireTrust(file, `it names ${what}`);
       return undefined;
     }
     const named = join(folder, path);
@@ -131,14 +131,14 @@ class Walk {
   }
 
   /** A file that is spoilt is refused as that, which says more. */
-  #reach(file: string, why: string): void {
+  #requireTrust(file: string, why: string): void {
     if (!this.inputs.isRefused) this.#access?.run(file, why);
   }
 
   /** Kustomize has the last word on a file that we cannot read. */
   #documentsIn(file: string): unknown[] {
-    const documents = attempt(() => parsed(decodeText(peek(file) as Buffer, file)));
-    if (!documents) this.#reach(file, 'it is not valid YAML, so what it names cannot be checked');
+    const documents = attempt(() => parsed(decodeText(readIfFile(file) as Buffer, file)));
+    if (!documents) this.#requireTrust(file, 'it is not valid YAML, so what it names cannot be checked');
     return documents ?? [];
   }
 }

@@ -4,7 +4,7 @@ import { timestampOf } from '../../base/clock.ts';
 import { parsePath } from '../../objects/data/path.ts';
 import { own, stringAt, type JsonObject } from '../../objects/data/values.ts';
 import { annotating, patchAt } from '../../objects/merging/merge-patch.ts';
-import { conditionOf } from '../../objects/readiness/readiness.ts';
+import { conditionOf } from '../../objects/conditions.ts';
 import { compileCel } from '../../objects/readiness/rules.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { isSwitchedOn, PAUSE_ACKNOWLEDGED_ANNOTATION, PAUSED_ANNOTATION } from '../../objects/well-known.ts';

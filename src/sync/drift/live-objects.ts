@@ -8,7 +8,7 @@ import type { SharedInformer } from '../../kube/shared-informer.ts';
 import { equal } from '../../objects/data/values.ts';
 import { isOurEntry } from '../../objects/fields.ts';
 import { kindKey, objectKey, refOf } from '../../objects/identity.ts';
-import type { Readiness } from '../../objects/readiness/readiness.ts';
+import type { Readiness } from '../../objects/readiness/state.ts';
 import type { StatusReader } from '../../objects/readiness/rules.ts';
 import type { KubeObject, ObjectMeta, ObjectRef } from '../../objects/types.ts';
 import type { SyncContext } from '../context.ts';
@@ -65,7 +65,8 @@ export class LiveObjects {
   /** Starts and stops informers, so that exactly the kinds and namespaces of these objects are watched. */
   watchOnly(objects: readonly WatchedObject[], statusReader: StatusReader): void {
     const { app, config } = this.#context;
-    if (!this.#reading || !equal(statusReader.rules, this.#reading.statusReader.rules))
+    const settingsOf = ({ rules, lateBindingClasses }: StatusReader): unknown => [rules, lateBindingClasses];
+    if (!this.#reading || !equal(settingsOf(statusReader), settingsOf(this.#reading.statusReader)))
       this.#reading = {
         statusReader,
         transform: transformFor(statusReader, config.policy.revertEdits, this.#hashesOf),

@@ -8,6 +8,8 @@ import type { WatchedObject } from './live-objects.ts';
 export class UndeclaredObjects {
   /** The objects that the latest plan kept instead of pruning, by key. */
   readonly kept = new Map<string, WatchedObject>();
+  /** Whether one of those is kept only because Pods still need it. */
+  isAnyInUse = false;
   readonly #app: App;
   /** Each object's `pruneStateOf` when it was last seen. Only a change of that state asks for a plan. */
   readonly #known = new Map<string, string>();
@@ -18,6 +20,7 @@ export class UndeclaredObjects {
 
   planned({ steps, removals, unselected }: PlanData): void {
     this.kept.clear();
+    this.isAnyInUse = removals.some(({ code }) => code === 'InUse');
     for (const key of this.#known.keys()) if (steps.has(key)) this.#known.delete(key);
     for (const [key, { object }] of unselected) this.#known.set(key, pruneStateOf(object.metadata));
     for (const { key, metadata, action, resource, ref } of removals) {

@@ -2,7 +2,17 @@
 
 import { sortedUnique } from '../../base/collections.ts';
 import { syncRecordName, type App, type DesiredObject } from '../../engine/index.ts';
-import { AUTOSCALERS, EVENTS, NAMESPACES, PODS, REPLICA_SETS, SECRETS } from '../../kube/resource.ts';
+import {
+  AUTOSCALERS,
+  CLAIMS,
+  CRDS,
+  EVENTS,
+  NAMESPACES,
+  PODS,
+  REPLICA_SETS,
+  SECRETS,
+  VOLUMES,
+} from '../../kube/resource.ts';
 import { stringAt } from '../../objects/data/values.ts';
 import { isBuiltInGroup } from '../../objects/identity.ts';
 import { podTemplatePath } from '../../objects/pods.ts';
@@ -11,14 +21,8 @@ import type { SyncOptions } from '../options.ts';
 
 const WRITE = ['create', 'delete', 'patch'];
 const RBAC = 'rbac.authorization.k8s.io';
-const CLAIMS = { group: '', plural: 'persistentvolumeclaims' };
 /** Before it prunes an object, trueup looks for data that the garbage collector would delete with it. */
-const OWNABLE_DATA = [
-  CLAIMS,
-  NAMESPACES,
-  { group: '', plural: 'persistentvolumes' },
-  { group: 'apiextensions.k8s.io', plural: 'customresourcedefinitions' },
-];
+const OWNABLE_DATA = [CLAIMS, NAMESPACES, VOLUMES, CRDS];
 
 export function rulesFor(app: App, desired: readonly DesiredObject[], options: SyncOptions): PolicyRule[] {
   const namespaces = sortedUnique(
@@ -67,6 +71,10 @@ function objectRules(item: DesiredObject, { policy: { replace } }: SyncOptions, 
       ];
   if (namespace && (isWorkload || !isBuiltInGroup(resource.group)))
     rules.push({ resource: AUTOSCALERS, namespace, verbs: ['list'] });
+  // Configuration is pruned only once no Pod of the app needs it.
+  if (isWorkload)
+    rules.push({ resource: PODS, namespace, verbs: ['list'] }, { resource: REPLICA_SETS, namespace, verbs: ['get'] });
+  if (kind === 'CronJob.batch') rules.push({ resource: { group: 'batch', plural: 'jobs' }, namespace, verbs: ['get'] });
   if (waits && isWorkload)
     rules.push(
       ...[PODS, REPLICA_SETS, EVENTS].map((seen) => ({ resource: seen, namespace, verbs: ['list', 'watch'] })),

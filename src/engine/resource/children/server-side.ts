@@ -1,6 +1,6 @@
 // Writes children by forced server-side apply. A dry run tells whether a child differs.
 
-import { hasStatus } from '../../../kube/api-error.ts';
+import { hasStatus, rejectionOf } from '../../../kube/api-error.ts';
 import type { ApiResponse } from '../../../kube/rest-client.ts';
 import { NEVER_STORED, type Writer } from '../../../kube/writer.ts';
 import { child, formatPath } from '../../../objects/data/path.ts';
@@ -14,7 +14,7 @@ import type { KubeObject } from '../../../objects/types.ts';
 import { contentVersionOf } from '../../model/live-object.ts';
 import { differencesOf } from '../field-changes.ts';
 import { takeOverFields } from '../server-side/field-takeover.ts';
-import { applyDroppingNulls } from '../server-side/nulls.ts';
+import { sendApply } from '../server-side/apply-request.ts';
 import type { StrategyContext } from '../strategy.ts';
 import { CHILD_LAST_APPLIED_ANNOTATION, lastAppliedFields, withoutServerFields } from './last-applied.ts';
 import {
@@ -25,6 +25,7 @@ import {
   type ChildInput,
   type ChildStep,
 } from './strategy.ts';
+import { inOneVersion } from '../server-side/other-versions.ts';
 
 export class ServerSideChildStrategy extends ChildStrategy {
   readonly #fieldManager: string;
@@ -36,7 +37,10 @@ export class ServerSideChildStrategy extends ChildStrategy {
 
   async write({ writer }: StrategyContext, { input, live }: ChildStep): Promise<ApiResponse<KubeObject>> {
     const current = live && (await this.#migrateFromThreeWay(writer, input, live));
-    const response = await this.#apply(writer, input, current, false);
+    const response = await this.#apply(writer, input, current, false).catch(async (error: unknown) => {
+      if (!current || !rejectionOf(error).isVersionGone) throw error;
+      return this.#apply(writer, input, await this.#repairManagedFields(writer, input, current), false);
+    });
     input.dryRuns.set(response.body, digestFor(input, response.body), []);
     return response;
   }
@@ -54,6 +58,7 @@ export class ServerSideChildStrategy extends ChildStrategy {
       const { body } = await this.#apply(writer, input, live, true);
       return { fields: dryRuns.set(live, digest, changedPaths(differencesOf(live, body, desired.resource.hasStatus))) };
     } catch (error) {
+      if (rejectionOf(error).isVersionGone) return { fields: [], staleLastApplied: ['metadata.managedFields'] };
       if (!hasStatus(error, 422)) throw error;
       // The change is either invalid or not possible in place. Only a dry-run create can tell which.
       return { fields: dryRuns.set(live, digest, [error.causes[0]?.field || 'spec']) };
@@ -72,7 +77,14 @@ export class ServerSideChildStrategy extends ChildStrategy {
     // With no precondition, a forced apply that is meant to create would take over whatever object has the name.
     const { uid, resourceVersion = NEVER_STORED } = live?.metadata ?? {};
     const object = { ...body, metadata: { ...body.metadata, uid, resourceVersion } };
-    return applyDroppingNulls(writer, input.desired.resource, object, { fieldManager: this.#fieldManager, dryRun });
+    return sendApply(writer, input.desired.resource, object, { fieldManager: this.#fieldManager, dryRun });
+  }
+
+  async #repairManagedFields(writer: Writer, { desired }: ChildInput, live: KubeObject): Promise<KubeObject> {
+    const { managedFields } = inOneVersion((await writer.get(desired.resource, live.metadata)) ?? live).metadata;
+    const metadata = { uid: live.metadata.uid, resourceVersion: live.metadata.resourceVersion, managedFields };
+    return (await writer.patch(desired.resource, live.metadata, { metadata }, { fieldManager: this.#fieldManager }))
+      .body;
   }
 
   /** Takes over the fields in the last-applied annotation, so that an apply can remove them, and drops the annotation. */

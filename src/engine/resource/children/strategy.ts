@@ -28,7 +28,7 @@ export interface ChildInput {
 export interface ChildDiff {
   /** The paths that a write would change. */
   readonly fields: readonly string[];
-  /** Where the last-applied annotation is out of date, if it is. That alone needs a write, but no replacement. */
+  /** Where the last-applied annotation or `managedFields` is out of date, if it is. That alone needs a write, but no replacement. */
   readonly staleLastApplied?: readonly string[] | undefined;
 }
 

@@ -21,8 +21,8 @@ import type { Inventory, InventoryEntry } from '../../model/inventory.ts';
 import type { SkipReason } from '../../model/live-object.ts';
 import type { Policy } from '../../model/policy.ts';
 import type { Progress } from '../../model/progress.ts';
-import { immutableCauses, rejectedError } from '../../model/rejections.ts';
-import { skippedStep, type Step } from '../../model/steps.ts';
+import { rejectedError, saysImmutable, validationCauses } from '../../model/rejections.ts';
+import { skippedStep, type Deferral, type Step } from '../../model/steps.ts';
 import { describeDifferences, differencesOf, isOwnerMetadataPath } from '../field-changes.ts';
 import type { StrategyContext } from '../strategy.ts';
 import { REPLICAS, type Autoscalers } from './autoscalers.ts';
@@ -30,10 +30,13 @@ import { entryFor } from './drift.ts';
 import { dryRunApply, guessResult } from './dry-run.ts';
 import { hashFields } from './field-hashes.ts';
 import { aliasesOfDropped, creatorsFields, inheritedFields, kubectlEdits, stuckFields } from './field-takeover.ts';
-import { ignoredFields, ignoredPaths, withLiveValues } from './ignored-fields.ts';
-import { adoptionNote, autoscalerNote, bookkeepingNote, leftoverNotes } from './notes.ts';
-import { applyDroppingNulls } from './nulls.ts';
-import { checkReplacement } from './replacement.ts';
+import { ignoredFields, ignoredPaths, leavingIgnored } from './ignored-fields.ts';
+import { additionNotes, adoptionNote, autoscalerNote, bookkeepingNote, leftoverNotes } from './notes.ts';
+import { sendApply } from './apply-request.ts';
+import { inOneVersion, renamedFields } from './other-versions.ts';
+import { checkReplacement, proveValid, staysHeadless } from './replacement.ts';
+import { withoutAllocations } from '../../../objects/allocations.ts';
+import { hasGeneratedName } from '../../../objects/generated-name.ts';
 
 /** What server-side apply needs to know about the app whose objects it writes. */
 export interface ServerSideApplyOptions {
@@ -46,7 +49,7 @@ export interface ServerSideApplyOptions {
   readonly digestKey: Buffer;
   readonly autoscalers: Autoscalers;
   /** Why a rejected dry run may yet succeed by the time that the object is written, if it may. */
-  readonly deferValidation: (desired: DesiredObject, rejection: ApiError) => string | undefined;
+  readonly deferValidation: (desired: DesiredObject, rejection: ApiError) => Deferral | undefined;
   readonly progress: Progress;
 }
 
@@ -73,7 +76,8 @@ export function entryOf(
   const ignored = mayIgnore ? ignoredFields(fieldsOf(ourEntry(stored.metadata)), object, stored, autoscaled) : [];
   const entry = entryFor(stored.metadata, ignored, autoscaled);
   const { resourceVersion, generation } = stored.metadata;
-  return { ...entry, hashes: hashFields(stored, entry, digestKey), resourceVersion, generation };
+  const runsOnce = object.kind === 'Job' && hasGeneratedName(object) && ({ finished: true } as const);
+  return { ...entry, hashes: hashFields(stored, entry, digestKey), resourceVersion, generation, ...runsOnce };
 }
 
 export function reportWarnings(
@@ -132,24 +136,35 @@ async function withManagedFields(writer: Writer, resource: Resource, live: KubeO
     : { ...live, metadata: { ...live.metadata, managedFields: answer.body.metadata.managedFields } };
 }
 
-function deferralOf({ deferValidation }: DiffContext, desired: DesiredObject, error: unknown): string | undefined {
+function deferralOf({ deferValidation }: DiffContext, desired: DesiredObject, error: unknown): Deferral | undefined {
   return error instanceof ApiError && error.status !== 409 ? deferValidation(desired, error) : undefined;
+}
+
+/** The parts of a step that say why it is unchecked. Throws the rejection if the run cannot cure it. */
+async function deferred(
+  context: DiffContext,
+  desired: DesiredObject,
+  rejection: ApiError,
+  live?: KubeObject,
+): Promise<Pick<Step, 'unchecked' | 'blocked'>> {
+  const { reason, obstacles } = deferralOf(context, desired, rejection) ?? {};
+  if (!reason) throw rejection;
+  if (!obstacles) return { unchecked: reason };
+  // The Service that holds the port must not be pruned for one that is invalid.
+  if (desired.kind === 'Service' && !rejection.isDenial && rejection.status === 422)
+    await proveValid(context.writer, desired.resource, withoutAllocations(desired.object), live ?? desired.object);
+  return { unchecked: reason, blocked: { obstacles, problems: rejectedError(rejection, desired, live).problems } };
 }
 
 async function diffCreation(context: DiffContext, desired: DesiredObject): Promise<Step> {
   const isFinal = (error: unknown): boolean => deferralOf(context, desired, error) !== undefined;
-  try {
-    const { warnings } = await applyDroppingNulls(context.writer, desired.resource, creationOf(desired, context.app), {
-      dryRun: true,
-      metadataOnly: true,
-      isFinal,
-    });
-    reportWarnings(context.progress, desired, warnings);
-    return { action: 'create', desired };
-  } catch (error) {
-    if (!isFinal(error)) throw error;
-    return { action: 'create', desired, unchecked: deferralOf(context, desired, error) };
-  }
+  const options = { dryRun: true, metadataOnly: true, isFinal };
+  const answer = await sendApply(context.writer, desired.resource, creationOf(desired, context.app), options).catch(
+    rejectionOf,
+  );
+  if (answer instanceof ApiError) return { action: 'create', desired, ...(await deferred(context, desired, answer)) };
+  reportWarnings(context.progress, desired, answer.warnings);
+  return { action: 'create', desired };
 }
 
 function afterTermination(desired: DesiredObject, live: KubeObject): Step {
@@ -179,6 +194,7 @@ async function diffExisting(
   desired: DesiredObject,
   live: KubeObject,
   isLastAttempt: boolean,
+  repairsManagedFields = false,
 ): Promise<Step | undefined> {
   const { writer, app, policy } = context;
   const ours = isOurs(live.metadata, app, context.inventory.get(desired.key)?.uid);
@@ -192,16 +208,17 @@ async function diffExisting(
   const isFrozen = updatePolicyOf(desired.object) === 'on-delete';
   const autoscaler = isFrozen ? undefined : await autoscalerOf(context, desired, live);
   const autoscaled = autoscaler !== undefined;
-  const object = isFrozen
-    ? frozen(desired.object, live)
-    : withLiveValues(desired.object, live, ignoredPaths(desired.object, autoscaled));
+  const object = isFrozen ? frozen(desired.object, live) : leavingIgnored(desired, live, autoscaled);
   const body = withOwnerMetadata(object, app, desired.digest);
   const notIgnored = (fields: Iterable<FieldPath>, stored: KubeObject): FieldPath[] =>
     difference(fields, new Set(ignoredFields(fields, desired.object, stored, autoscaled)));
+  const isFinal = (error: unknown): boolean => deferralOf(context, desired, error) !== undefined;
+  const dryRun = { writer, resource: desired.resource, live, body, isFinal, repairsManagedFields };
   const inherited = ours ? [] : inheritedFields(live);
   const takeover = notIgnored(
     [
       ...inherited,
+      ...(await renamedFields(dryRun, inherited)),
       ...stuckFields(live, body, ours ? context.inventory.get(desired.key)?.fields : undefined),
       ...aliasesOfDropped(live, body, inherited),
       ...(policy.revertEdits ? kubectlEdits(live.metadata) : []),
@@ -214,26 +231,32 @@ async function diffExisting(
   ];
   const step = { action: ours ? 'update' : 'adopt', desired, live, body, takeover, autoscaled, notes } as const;
 
-  const isFinal = (error: unknown): boolean => deferralOf(context, desired, error) !== undefined;
-  const dryRun = { writer, resource: desired.resource, live, body, isFinal };
   const changesTo = (after: KubeObject): Difference[] => differencesOf(live, after, desired.resource.hasStatus);
   const shown = (differences: Difference[]): Difference[] =>
     differences.filter(({ path }) => !isOwnerMetadataPath(path));
   const preview = await dryRunApply(dryRun, takeover).catch(rejectionOf);
   if (preview instanceof ApiError) {
-    const immutable = immutableCauses(preview);
-    const unchecked = immutable.length > 0 ? undefined : deferralOf(context, desired, preview);
-    if (immutable.length === 0 && !unchecked) throw preview;
+    if (preview.isVersionGone && !repairsManagedFields)
+      return diffExisting(context, desired, inOneVersion(live), isLastAttempt, true);
     const guess = guessResult(dryRun, takeover);
     const differences = shown(changesTo(guess));
-    const guessed = { ...step, fields: describeDifferences(differences, live, guess) };
-    return unchecked ? { ...guessed, unchecked } : checkReplacement(context, guessed, immutable, differences);
+    const guessed = { ...step, repairsManagedFields, fields: describeDifferences(differences, live, guess) };
+    const causes = validationCauses(preview);
+    const mayBeImmutable = saysImmutable(preview) || (causes.length > 0 && !isFinal(preview));
+    return mayBeImmutable
+      ? checkReplacement(context, guessed, causes, differences)
+      : { ...guessed, ...(await deferred(context, desired, preview, live)) };
   }
   const { after } = preview;
   if (after.metadata.resourceVersion !== live.metadata.resourceVersion && !isLastAttempt) return undefined;
   reportWarnings(context.progress, desired, preview.warnings, live);
 
   const differences = changesTo(after);
+  if (staysHeadless(live, body, takeover)) {
+    const removal = { path: ['spec', 'clusterIP'], before: 'None', after: undefined };
+    const fields = describeDifferences([removal, ...shown(differences)], live, after);
+    return checkReplacement(context, { ...step, fields }, [{ field: 'spec.clusterIP', message: '' }], []);
+  }
   const ownedIn = (state: KubeObject): FieldPath[] => notIgnored(fieldsOf(ourEntry(state.metadata)), state);
   const [owned, willOwn] = [ownedIn(live), ownedIn(after)];
   const [gained, dropped] = [difference(willOwn, new Set(owned)), difference(owned, new Set(willOwn))];
@@ -246,9 +269,10 @@ async function diffExisting(
   if (blockers) notes.push(`${blockers} must go, to make room for what is declared`);
   if (desired.kind === 'Service' && fields.some(({ path, type }) => type === 'add' && ALLOCATED.test(path)))
     notes.push('an address or port that is not declared is only an example; the real one is chosen at the write');
+  notes.push(...additionNotes(live, differences, gained));
   if (ours && fields.length === 0) notes.push(bookkeepingNote(live, differences, gained));
   if (!ours && !isFrozen) notes.push(...(await leftoverNotes(dryRun, preview, notIgnored(creatorsFields(live), live))));
-  return { ...step, takeover: preview.takeover, whole: preview.whole, fields };
+  return { ...step, takeover: preview.takeover, whole: preview.whole, repairsManagedFields, fields };
 }
 
 /** The autoscaler is looked up only if the replicas would otherwise change hands or value. */

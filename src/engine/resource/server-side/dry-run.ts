@@ -9,9 +9,10 @@ import { asStored } from '../../../objects/diff.ts';
 import { pathOf, removeFields, type FieldPath } from '../../../objects/fields.ts';
 import { mergeDeclared, undeclaredFields } from '../../../objects/merging/server-side.ts';
 import type { KubeObject } from '../../../objects/types.ts';
-import { immutableCauses } from '../../model/rejections.ts';
+import { saysImmutable } from '../../model/rejections.ts';
 import { removedFields, withContents } from './field-takeover.ts';
-import { applyDroppingNulls, emptiesSomething, wholePatch } from './nulls.ts';
+import { sendApply } from './apply-request.ts';
+import { emptiesSomething, wholePatch } from './nulls.ts';
 
 export interface DryRunResult {
   readonly after: KubeObject;
@@ -24,7 +25,7 @@ export interface DryRunResult {
 }
 
 /** Bounds the dry runs spent on one object. */
-const MOST_SUSPECTS = 40;
+export const MOST_SUSPECTS = 40;
 
 /** One object's update: `body` is what would be applied over `live`. */
 export interface DryRun {
@@ -33,6 +34,8 @@ export interface DryRun {
   readonly live: KubeObject;
   readonly body: KubeObject;
   readonly isFinal: WriteOptions['isFinal'];
+  /** The `managedFields` of `live` are not the stored ones, over which the server can apply nothing. */
+  readonly repairsManagedFields: boolean;
 }
 
 export async function dryRunApply(dryRun: DryRun, takeover: readonly FieldPath[]): Promise<DryRunResult> {
@@ -42,9 +45,11 @@ export async function dryRunApply(dryRun: DryRun, takeover: readonly FieldPath[]
     const whole = merged(dryRun, takeover);
     return { after: await dryRunWhole(dryRun, whole), takeover, blockers: [], warnings: [], whole };
   }
-  const applied = await applyDroppingNulls(writer, resource, body, { dryRun: true, isFinal }).catch(rejectionOf);
+  if (dryRun.repairsManagedFields)
+    return { after: await dryRunWhole(dryRun, merged(dryRun, takeover)), takeover, blockers: [], warnings: [] };
+  const applied = await sendApply(writer, resource, body, { dryRun: true, isFinal }).catch(rejectionOf);
   if (applied instanceof ApiError) {
-    if (applied.status !== 422 || immutableCauses(applied).length > 0) throw applied;
+    if (applied.status !== 422 || saysImmutable(applied)) throw applied;
     return withoutBlockers(dryRun, takeover, applied);
   }
   // The takeover has not been written, so the dry run still has those fields. They are removed here.
@@ -101,8 +106,12 @@ async function withoutBlockers(
   throw remaining;
 }
 
-async function dryRunWhole({ writer, resource, live, isFinal }: DryRun, object: KubeObject): Promise<KubeObject> {
-  return (await writer.patch(resource, object.metadata, wholePatch(live, object), { dryRun: true, isFinal })).body;
+/** What the server would store if the object were patched to `object`. */
+export async function dryRunWhole(dryRun: DryRun, object: KubeObject): Promise<KubeObject> {
+  const { writer, resource, live, isFinal, repairsManagedFields } = dryRun;
+  const repair = { op: 'add', path: '/metadata/managedFields', value: live.metadata.managedFields };
+  const patch = [...wholePatch(live, object), ...(repairsManagedFields ? [repair] : [])];
+  return (await writer.patch(resource, object.metadata, patch, { dryRun: true, isFinal })).body;
 }
 
 /** How many steps up from a rejected path one must go to reach a field's parent. List positions are not compared. */

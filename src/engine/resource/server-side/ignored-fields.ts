@@ -1,4 +1,4 @@
-// Fields that are declared, but left to others: ignored paths, autoscaled replicas and injected CA bundles. Pure.
+// Fields that are declared, but left to others: ignored paths, autoscaled replicas and placeholders. Pure.
 
 import {
   child,
@@ -11,30 +11,44 @@ import {
   type Path,
   type Selector,
 } from '../../../objects/data/path.ts';
-import { at, isMap, listAt, own, put, type JsonObject } from '../../../objects/data/values.ts';
+import { isMap, own, put, type JsonObject } from '../../../objects/data/values.ts';
 import { fieldsOf, isOurEntry, isWithin, locateField, namedField, type FieldPath } from '../../../objects/fields.ts';
-import { API_SERVICE, kindKeyOf } from '../../../objects/identity.ts';
-import { isPlaceholderBundle } from '../../../objects/normalise.ts';
-import { isWebhookConfiguration } from '../../../objects/references.ts';
 import type { KubeObject } from '../../../objects/types.ts';
-import { IGNORE_ANNOTATION } from '../../../objects/well-known.ts';
-import { controlsOf, updatePolicyOf } from '../../model/desired-object.ts';
+import { DIGEST_ANNOTATION, IGNORE_ANNOTATION } from '../../../objects/well-known.ts';
+import { controlsOf, updatePolicyOf, type DesiredObject } from '../../model/desired-object.ts';
 import { LAST_APPLIED } from './field-takeover.ts';
+import { alwaysFilledPaths, placeholderPaths } from './placeholders.ts';
 
-export function ignoredPaths(object: KubeObject, autoscaled: boolean): Path[] {
-  const ignored = splitPaths(object.metadata.annotations?.[IGNORE_ANNOTATION] ?? '').map(
-    (text) => parsePath(text) ?? [],
-  );
-  return [...ignored, ...placeholderBundles(object), ...(autoscaled ? [['spec', 'replicas']] : [])];
+/** The paths that the user, or an autoscaler, has set aside. */
+export function setAsidePaths(object: KubeObject, autoscaled: boolean): Path[] {
+  const written = splitPaths(object.metadata.annotations?.[IGNORE_ANNOTATION] ?? '');
+  return [...written.map((text) => parsePath(text) ?? []), ...(autoscaled ? [['spec', 'replicas']] : [])];
 }
 
-function placeholderBundles(object: KubeObject): Path[] {
-  const kind = kindKeyOf(object);
-  if (kind === API_SERVICE) return isPlaceholderBundle(at(object, 'spec.caBundle')) ? [['spec', 'caBundle']] : [];
-  if (!isWebhookConfiguration(kind)) return [];
-  return listAt(object, 'webhooks')
-    .filter((webhook) => isPlaceholderBundle(at(webhook, 'clientConfig.caBundle')))
-    .map((webhook) => ['webhooks', { name: own(webhook, 'name') }, 'clientConfig', 'caBundle']);
+/** The paths where a change by somebody else is no drift. */
+export function ignoredPaths(object: KubeObject, autoscaled: boolean): Path[] {
+  return [...setAsidePaths(object, autoscaled), ...alwaysFilledPaths(object), ...placeholderPaths(object)];
+}
+
+/**
+ * What to apply over `live`. A placeholder is written while its place is ours, so that the user can empty a value that
+ * they once declared, and when it is new in the declaration.
+ */
+export function leavingIgnored({ object, digest }: DesiredObject, live: KubeObject, autoscaled: boolean): KubeObject {
+  const placeholders = placeholderPaths(object, live);
+  const ours = placeholders.length > 0 ? ownedPlaces(live, true) : undefined;
+  const isRedeclared = live.metadata.annotations?.[DIGEST_ANNOTATION] !== digest;
+  const filled = placeholders.filter((path) => {
+    const [location] = locate(live, path);
+    return location ? !ours?.has(textOf(location)) : !isRedeclared;
+  });
+  return withLiveValues(object, live, [...setAsidePaths(object, autoscaled), ...alwaysFilledPaths(object), ...filled]);
+}
+
+/** The places in `live` that we own, or that others do, with all that enclose them. */
+function ownedPlaces(live: KubeObject, areOurs: boolean): Set<string> {
+  const fields = fieldsOf(...(live.metadata.managedFields ?? []).filter((entry) => isOurEntry(entry) === areOurs));
+  return new Set([...fields].flatMap((field) => withAncestors(locateField(live, field) ?? [])));
 }
 
 /** The app's own label and annotations are never ignored, even under an ignored `metadata.labels`. */
@@ -71,12 +85,7 @@ function withAncestors(location: Location): string[] {
  */
 export function withLiveValues(desired: KubeObject, live: KubeObject, paths: readonly Path[]): KubeObject {
   if (paths.length === 0) return desired;
-  const entries = live.metadata.managedFields ?? [];
-  const ownedPlaces = (ours: boolean): Set<string> => {
-    const fields = fieldsOf(...entries.filter((entry) => isOurEntry(entry) === ours));
-    return new Set([...fields].flatMap((field) => withAncestors(locateField(live, field) ?? [])));
-  };
-  const [ours, theirs] = [ownedPlaces(true), ownedPlaces(false)];
+  const [ours, theirs] = [ownedPlaces(live, true), ownedPlaces(live, false)];
   const mayOmit = (location: Location): boolean => !ours.has(textOf(location)) && theirs.has(textOf(location));
   const selector = indexedSelector();
 

@@ -2,13 +2,14 @@
 
 import { listSome } from '../../../base/collections.ts';
 import { tolerate } from '../../../kube/api-error.ts';
-import { formatPath } from '../../../objects/data/path.ts';
+import { formatPath, indexedSelector, locate } from '../../../objects/data/path.ts';
 import type { Difference } from '../../../objects/diff.ts';
-import { pathOf, type FieldPath } from '../../../objects/fields.ts';
+import { locateField, pathOf, type FieldPath } from '../../../objects/fields.ts';
 import type { KubeObject } from '../../../objects/types.ts';
 import { differencesOf, isOwnerMetadataPath, managerFinder } from '../field-changes.ts';
 import { afterTakeover, type DryRun, type DryRunResult } from './dry-run.ts';
 import { predecessorsOf } from './field-takeover.ts';
+import { IGNORE_ANNOTATION } from '../../../objects/well-known.ts';
 
 export function autoscalerNote(autoscaler: string): string {
   return `spec.replicas is left to the autoscaler, ${autoscaler}`;
@@ -30,6 +31,32 @@ export function bookkeepingNote(live: KubeObject, marks: readonly Difference[], 
   if (managers.length > 0)
     return `no value changes; takes ${listSome(paths.map(formatPath))} back from ${managers.join(', ')}`;
   return 'no value changes; records what is now declared';
+}
+
+/**
+ * A list or map that the server does not merge has one owner. Whoever has added to one that we declare will probably do
+ * so again. `gained` are the fields that the write takes back.
+ */
+export function additionNotes(
+  live: KubeObject,
+  differences: readonly Difference[],
+  gained: readonly FieldPath[],
+): string[] {
+  const selector = indexedSelector();
+  const additions = differences.filter(({ after }) => after === undefined);
+  const extended = new Set(
+    additions
+      .flatMap(({ path }) => locate(live, path, selector))
+      .flatMap((place) => place.map((_, end) => JSON.stringify(place.slice(0, end)))),
+  );
+  const contested = gained.filter((field) => extended.has(JSON.stringify(locateField(live, field)))).map(pathOf);
+  const managersAt = contested.length > 0 ? managerFinder(live) : undefined;
+  return contested.flatMap((path) => {
+    const [managers, text] = [managersAt?.(path).join(', '), formatPath(path)];
+    return managers
+      ? `${managers} has added to ${text}; the annotation ${IGNORE_ANNOTATION}: ${text} would leave that`
+      : [];
+  });
 }
 
 export async function leftoverNotes(

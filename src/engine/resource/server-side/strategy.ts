@@ -6,9 +6,9 @@ import type { KubeObject } from '../../../objects/types.ts';
 import { problemAt, type DesiredObject } from '../../model/desired-object.ts';
 import type { InventoryEntry } from '../../model/inventory.ts';
 import { contentVersionOf } from '../../model/live-object.ts';
-import type { Step } from '../../model/steps.ts';
+import type { Deferral, Step } from '../../model/steps.ts';
 import type { Applied } from '../manager.ts';
-import { MOST_CONFLICTS, type Attempt, type Strategy, type StrategyContext } from '../strategy.ts';
+import { ADMISSION_DELAY, MOST_CONFLICTS, type Attempt, type Strategy, type StrategyContext } from '../strategy.ts';
 import { Autoscalers } from './autoscalers.ts';
 import { diff, entryOf, reportWarnings, type ServerSideApplyOptions } from './diff.ts';
 import { write } from './write.ts';
@@ -66,11 +66,15 @@ export class ServerSideApply implements Strategy<DiffInput, Step> {
   ): Promise<Step | undefined> {
     const { clock, signal } = context.writer;
     const { planned, conflicts, failures, failingSince = 0 } = attempt;
-    const isConflict = error.status === 409 || (error.status === 404 && step.action !== 'create' && !planned.unchecked);
-    const mayCatchUp =
-      (planned.unchecked !== undefined || planned.action === 'replace') &&
-      clock.now() - failingSince < CACHE_DELAY &&
-      isStaleCache(error, planned);
+    // A CRD that this run has changed may have lost a version since the plan.
+    const isConflict =
+      error.isVersionGone ||
+      error.status === 409 ||
+      (error.status === 404 && step.action !== 'create' && !planned.unchecked);
+    const isStale = planned.blocked
+      ? error.status < 500
+      : (planned.unchecked !== undefined || planned.action === 'replace') && isStaleCache(error, planned);
+    const mayCatchUp = isStale && clock.now() - failingSince < (planned.blocked ? ADMISSION_DELAY : CACHE_DELAY);
     if (isConflict ? conflicts >= MOST_CONFLICTS : !mayCatchUp) return undefined;
     if (failures > 0 || !isConflict) await clock.sleep(backoff(failures, 20, 1000), signal);
     return isConflict ? this.#diffAgain(context, planned) : step;
@@ -105,8 +109,8 @@ export function writtenOf(planned: Step, { step, response }: Applied<Step>, dige
 }
 
 /** For an object that is checked just before its write, when nothing else is left that could cure a rejection. */
-function dryRunUnsupported(_: DesiredObject, { message }: ApiError): string | undefined {
-  return /does not support dry run/.test(message) ? message : undefined;
+function dryRunUnsupported(_: DesiredObject, { message }: ApiError): Deferral | undefined {
+  return /does not support dry run/.test(message) ? { reason: message } : undefined;
 }
 
 function isStaleCache(error: ApiError, { desired }: Step): boolean {

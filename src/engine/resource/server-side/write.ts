@@ -11,7 +11,8 @@ import { waitUntilGone } from '../wait-until-gone.ts';
 import { creationOf, type DiffContext } from './diff.ts';
 import { takeOverFields } from './field-takeover.ts';
 import { ignoredPaths } from './ignored-fields.ts';
-import { applyDroppingNulls, wholePatch } from './nulls.ts';
+import { sendApply } from './apply-request.ts';
+import { wholePatch } from './nulls.ts';
 import { replacementOf } from './replacement.ts';
 
 /** For an object that somebody else deleted. One that we replace gets the run's usual timeout. */
@@ -32,7 +33,7 @@ export async function write(
       await waitUntilGone(writer, progress, candidateOf(resource, live), timeout);
     const object = step.action === 'replace' ? replacementOf(step) : desired.object;
     try {
-      return await applyDroppingNulls(writer, resource, creationOf({ object, digest: desired.digest }, app));
+      return await sendApply(writer, resource, creationOf({ object, digest: desired.digest }, app));
     } catch (error) {
       // Some aggregated APIs refuse the version that makes an apply create-only.
       if (!/resourceVersion (should|must) not be set/.test(rejectionOf(error).message)) throw error;
@@ -41,7 +42,7 @@ export async function write(
   }
 
   let { uid, resourceVersion } = live.metadata;
-  if (takeover.length > 0) {
+  if (takeover.length > 0 || step.repairsManagedFields) {
     const patch = { metadata: { uid, resourceVersion, managedFields: takeOverFields(live, takeover) } };
     ({ uid, resourceVersion } = (await writer.patch(resource, ref, patch, { metadataOnly: true })).body.metadata);
   }
@@ -56,5 +57,5 @@ export async function write(
     step.action === 'update' &&
     ignoredPaths(desired.object, step.autoscaled ?? false).length === 0;
   const metadata = { ...body.metadata, uid, resourceVersion: mayRelax ? undefined : resourceVersion };
-  return applyDroppingNulls(writer, resource, { ...body, metadata });
+  return sendApply(writer, resource, { ...body, metadata });
 }

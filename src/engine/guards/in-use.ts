@@ -1,0 +1,73 @@
+// During a rollout, and for as long as one stalls, the old Pods need the old configuration: without it they cannot restart.
+
+import { getOrSet, groupBy, listSome } from '../../base/collections.ts';
+import { tolerate } from '../../kube/api-error.ts';
+import type { Client } from '../../kube/client.ts';
+import type { Discovery } from '../../kube/discovery.ts';
+import { PODS } from '../../kube/resource.ts';
+import { stringAt } from '../../objects/data/values.ts';
+import { controllerOf, keyFor, kindKey, kindKeyOf, objectKey } from '../../objects/identity.ts';
+import { podReferences } from '../../objects/pods.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import type { DeletionCandidate, SkipReason } from '../model/live-object.ts';
+
+/** Kubernetes itself holds back the deletion of a claim that a Pod uses. */
+const CONFIGURATION = ['ConfigMap', 'Secret', 'ServiceAccount'];
+/** As from a Pod up to an operator's custom resource. */
+const LONGEST_OWNER_CHAIN = 5;
+
+export interface InUseContext {
+  readonly client: Client;
+  readonly discovery: Discovery;
+  /** Whether the app goes on declaring the object with this key. */
+  readonly isStaying: (key: string) => boolean;
+}
+
+/** Why each candidate is still needed by a Pod of the app, by key. A user who may not list Pods learns of none. */
+export async function neededByPods(
+  context: InUseContext,
+  candidates: readonly DeletionCandidate[],
+): Promise<Map<string, SkipReason>> {
+  const configuration = candidates.filter(({ ref }) => CONFIGURATION.includes(kindKey(ref)));
+  const keys = new Set(configuration.map(({ key }) => key));
+  const belongsToApp = ownerChainFinder(context);
+  const users = new Map<string, string[]>();
+  const searches = [...groupBy(configuration, ({ ref }) => ref.namespace).keys()].map(async (namespace) => {
+    const { items = [] } = (await context.client.list(PODS, { namespace }).catch(tolerate(403))) ?? {};
+    for (const pod of items.filter(isRunning)) {
+      const needed = new Set(podReferences(pod.spec, namespace, 'required').filter((key) => keys.has(key)));
+      if (needed.size > 0 && (await belongsToApp(pod)))
+        for (const key of needed) getOrSet(users, key, () => []).push(`Pod ${pod.metadata.name}`);
+    }
+  });
+  await Promise.all(searches);
+  const reasonFor = (pods: string[]): SkipReason => ({
+    code: 'InUse',
+    message: `it is still needed by ${listSome(pods)}`,
+  });
+  return new Map([...users].map(([key, pods]) => [key, reasonFor(pods)]));
+}
+
+/** A Pod that is being deleted starts no container again. */
+function isRunning(pod: KubeObject): boolean {
+  return !pod.metadata.deletionTimestamp && !['Succeeded', 'Failed'].includes(stringAt(pod, 'status.phase') ?? '');
+}
+
+/** Whether an object, or a controller above it, stays in the app. The Pods of a pruned workload go with it. */
+function ownerChainFinder({ client, discovery, isStaying }: InUseContext): (object: KubeObject) => Promise<boolean> {
+  const byOwner = new Map<string, Promise<boolean>>();
+  const belongs = async (object: KubeObject, depth = 0): Promise<boolean> => {
+    const [controller, { namespace = '' }] = [controllerOf(object.metadata), object.metadata];
+    if (isStaying(objectKey(object))) return true;
+    if (!controller || depth >= LONGEST_OWNER_CHAIN) return false;
+    const [kind, { name }] = [kindKeyOf(controller), controller];
+    if (isStaying(keyFor(kind, namespace, name)) || isStaying(keyFor(kind, '', name))) return true;
+    return getOrSet(byOwner, `${controller.uid} ${depth}`, async () => {
+      const [resource] = discovery.versionsOf(kind);
+      const owner =
+        resource && (await client.get(resource, { namespace, name }, { metadataOnly: true }).catch(tolerate(403)));
+      return owner ? belongs(owner, depth + 1) : false;
+    });
+  };
+  return belongs;
+}

@@ -1,0 +1,203 @@
+// Finds the members that made the server refuse a change, and that the same run updates or prunes: an admission policy,
+// a webhook, a quota, or the holder of a port. The change is then planned as unchecked, and is made after them.
+
+import { groupBy, listSome } from '../../base/collections.ts';
+import { describeRef, type ObjectRef } from '../../base/errors.ts';
+import type { ApiError } from '../../kube/api-error.ts';
+import { allocationsOf } from '../../objects/allocations.ts';
+import { at, listAt, own, stringAt } from '../../objects/data/values.ts';
+import { keyFor, kindKey, kindKeyOf, objectKey, parseRefKey } from '../../objects/identity.ts';
+import { podTemplatePath } from '../../objects/pods.ts';
+import { isWebhookConfiguration } from '../../objects/references.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { namespaceKey, type Dependencies } from '../desired/dependencies.ts';
+import { isWrite } from '../model/changes.ts';
+import type { DesiredObject } from '../model/desired-object.ts';
+import type { LiveObject } from '../model/live-object.ts';
+import type { Blockage, Deferral, Step } from '../model/steps.ts';
+import type { LabelSearch } from './label-search.ts';
+import type { PlanData } from './plan-data.ts';
+
+const ADMISSION = 'admissionregistration.k8s.io';
+const [POLICY, BINDING] = ['', 'Binding'].map((suffix) => `ValidatingAdmissionPolicy${suffix}.${ADMISSION}`) as [
+  string,
+  string,
+];
+/** These engines keep their policies as custom resources, and name them when they refuse. */
+const POLICY_ENGINE = /(^|\.)(kyverno\.io|gatekeeper\.sh|kubewarden\.io)$/;
+
+/** The kinds that decide what others may do. They are planned first, so that it is known whether their rules change. */
+export function isAdmissionRule({ group, kind }: ObjectRef): boolean {
+  return group === ADMISSION || POLICY_ENGINE.test(group) || kind === 'ResourceQuota' || kind === 'LimitRange';
+}
+
+export interface ObstaclesRequest {
+  readonly desired: ReadonlyMap<string, DesiredObject>;
+  readonly dependencies: Dependencies;
+  readonly search: LabelSearch;
+  /** The members that the run prunes, unless a guard keeps them. */
+  readonly pruned: readonly LiveObject[];
+  /** The steps that have been decided so far. */
+  readonly steps: ReadonlyMap<string, Step>;
+  /** For an object that has no step yet: whether its declaration or its live fields have changed. */
+  readonly mayChange: (item: DesiredObject) => boolean;
+}
+
+export class Obstacles {
+  readonly #request: ObstaclesRequest;
+  readonly #pruned: ReadonlySet<string>;
+  /** The webhook configurations and the Services that may be obstacles, whole and as they are now. */
+  readonly #live: KubeObject[] = [];
+  #byKind: Map<string, ObjectRef[]> | undefined;
+
+  private constructor(request: ObstaclesRequest) {
+    this.#request = request;
+    this.#pruned = new Set(request.pruned.map(({ key }) => key));
+  }
+
+  /** Metadata names neither a webhook nor a port. Most plans have no such object to read. */
+  static async read(request: ObstaclesRequest): Promise<Obstacles> {
+    const obstacles = new Obstacles(request);
+    const { desired, search, pruned, mayChange } = request;
+    const changing = [...desired.values()].filter(
+      (item) => (item.kind === 'Service' || isWebhookConfiguration(item.kind)) && mayChange(item),
+    );
+    const claimants = changing.filter(({ kind, object }) => kind === 'Service' && allocationsOf(object).length > 0);
+    const wanted = [...pruned, ...changing.flatMap(({ key }) => search.found.get(key) ?? [])].filter(
+      ({ key, resource }) =>
+        kindKey(resource) === 'Service'
+          ? claimants.some((other) => other.key !== key)
+          : isWebhookConfiguration(kindKey(resource)),
+    );
+    const readings = [...groupBy(wanted, ({ resource }) => resource)].map(([resource, ofKind]) =>
+      search.readWhole(
+        resource,
+        ofKind.map(({ object }) => object.metadata),
+      ),
+    );
+    for (const object of (await Promise.all(readings)).flat()) obstacles.#live.push(object);
+    return obstacles;
+  }
+
+  /** `object` is what would be written; a deletion has none. */
+  deferralFor(ref: ObjectRef, rejection: ApiError, object?: KubeObject): Deferral | undefined {
+    const self = keyFor(kindKey(ref), ref.namespace, ref.name);
+    const suspects = new Set(this.#suspects(ref, rejection, object));
+    const obstacles = [...suspects].filter((key) => key !== self && this.#isChanged(key));
+    if (obstacles.length === 0) return undefined;
+    const changes = obstacles.map(
+      (key) => `${this.#pruned.has(key) ? 'prunes' : 'writes'} ${describeRef(parseRefKey(key))}`,
+    );
+    return { reason: `the server refuses it for now, so this run first ${listSome(changes)}`, obstacles };
+  }
+
+  #suspects(ref: ObjectRef, rejection: ApiError, object: KubeObject | undefined): string[] {
+    const { message, status, isDenial, unreachableWebhook } = rejection;
+    if (unreachableWebhook) return this.#behindWebhook(unreachableWebhook, () => true);
+    if (object && message.includes('already allocated')) return this.#holdersOf(object);
+    const words = new Set(message.match(/[a-z0-9]([\w./-]*\w)?/gi));
+    const isNamed = ({ namespace, name }: ObjectRef): boolean => words.has(name) || words.has(`${namespace}/${name}`);
+    // A webhook that keeps names unique says who has the name, and so does the check for a second default class.
+    const rivals = /already/.test(message) ? this.#members(kindKey(ref), isNamed) : [];
+    if (!isDenial) {
+      const isNear = ({ namespace }: ObjectRef): boolean => namespace === ref.namespace;
+      const kinds = /quota|usage per|ratio per/.test(message) ? ['ResourceQuota', 'LimitRange'] : [];
+      return status === 403 ? [...rivals, ...kinds.flatMap((kind) => this.#members(kind, isNear))] : [];
+    }
+    const [, policy, binding = ''] =
+      /ValidatingAdmissionPolicy '([^']+)'(?: with binding '([^']+)')?/.exec(message) ?? [];
+    const webhook = /admission webhook "([^"]+)"/.exec(message)?.[1] ?? '';
+    const enginePolicies = [...this.#kinds().values()]
+      .filter(([first]) => first && POLICY_ENGINE.test(first.group))
+      .flatMap(([first]) =>
+        this.#members(
+          kindKey(first as ObjectRef),
+          (one) => isNamed(one) || (one.kind === 'PolicyException' && webhook.includes('kyverno')),
+        ),
+      );
+    return [
+      ...(policy ? this.#behindPolicy(policy, binding) : this.#behindWebhook(webhook, podTemplatePath)),
+      ...enginePolicies,
+      ...rivals,
+      // Its labels may take it out of a rule's reach.
+      ...(this.#request.steps.get(namespaceKey(ref.namespace))?.action === 'create'
+        ? []
+        : [namespaceKey(ref.namespace)]),
+    ];
+  }
+
+  /** The policy, its binding, and the parameters that the two name. */
+  #behindPolicy(policyName: string, bindingName: string): string[] {
+    const keys = [keyFor(POLICY, '', policyName), keyFor(BINDING, '', bindingName)];
+    const [policy, binding] = keys.map((key) => this.#request.desired.get(key)?.object);
+    const { apiVersion, kind } = Object(at(policy, 'spec.paramKind')) as Record<string, string | undefined>;
+    const name = stringAt(binding, 'spec.paramRef.name');
+    const params =
+      kind && apiVersion ? this.#members(kindKeyOf({ apiVersion, kind }), (one) => !name || one.name === name) : [];
+    return [...keys, ...params];
+  }
+
+  /** The configurations that have the webhook, and the objects of these kinds that serve it. */
+  #behindWebhook(name: string, servesIt: (kind: string) => unknown): string[] {
+    const { desired, dependencies } = this.#request;
+    const hasIt = (object: KubeObject): boolean =>
+      listAt(object, 'webhooks').some((webhook) => own(webhook, 'name') === name);
+    const declared = [...desired.values()].filter(({ kind, object }) => isWebhookConfiguration(kind) && hasIt(object));
+    const backends = declared
+      .flatMap((item) => dependencies.needsOf(item))
+      .filter((key) => servesIt(kindKey(parseRefKey(key))));
+    return [...this.#live.filter(hasIt).map(objectKey), ...backends];
+  }
+
+  /** The Services that hold a port or an address that `service` asks for, and will not hold it afterwards. */
+  #holdersOf(service: KubeObject): string[] {
+    const wanted = new Set(allocationsOf(service));
+    const holds = (one: KubeObject | undefined): boolean =>
+      Boolean(one && allocationsOf(one).some((value) => wanted.has(value)));
+    return this.#live
+      .filter(holds)
+      .map(objectKey)
+      .filter((key) => !holds(this.#request.desired.get(key)?.object));
+  }
+
+  /** Whether the run prunes the member, or changes more of it than a version's label. */
+  #isChanged(key: string): boolean {
+    const { desired, steps, mayChange } = this.#request;
+    const [item, step] = [desired.get(key), steps.get(key)];
+    if (!item) return this.#pruned.has(key);
+    if (!step || !(isAdmissionRule(item.ref) || item.kind === 'Namespace')) return mayChange(item);
+    const section = item.kind === 'Namespace' ? /^metadata\.labels/ : /^(?!metadata)/;
+    return (
+      step.action === 'create' || (isWrite(step.action) && (step.fields ?? []).some(({ path }) => section.test(path)))
+    );
+  }
+
+  #members(kind: string, isWanted: (ref: ObjectRef) => boolean): string[] {
+    return (this.#kinds().get(kind) ?? []).filter(isWanted).map(({ namespace, name }) => keyFor(kind, namespace, name));
+  }
+
+  #kinds(): Map<string, ObjectRef[]> {
+    return (this.#byKind ??= groupBy([...this.#request.desired.keys(), ...this.#pruned].map(parseRefKey), kindKey));
+  }
+}
+
+/** A guard or a filter may have spared every obstacle of a change. The server's refusal then stands. */
+export function withLastingObstacles(data: PlanData): PlanData {
+  if (![...data.steps.values(), ...data.removals].some(({ blocked }) => blocked)) return data;
+  const deleted = new Set(
+    data.removals.flatMap(({ key, action, followsWait }) => (action === 'delete' && !followsWait ? key : [])),
+  );
+  const isCleared = (key: string): boolean => deleted.has(key) || isWrite(data.steps.get(key)?.action ?? 'unchanged');
+  const refusalOf = ({ blocked }: { blocked?: Blockage | undefined }): Blockage['problems'] | undefined =>
+    blocked?.obstacles.some(isCleared) ? undefined : blocked?.problems;
+  const settled = <Change extends { blocked?: Blockage | undefined }>(change: Change): Change =>
+    refusalOf(change) ? { ...change, blocked: undefined, unchecked: undefined, problems: refusalOf(change) } : change;
+  const refusals =
+    data.policy.onRejection === 'fail-plan' ? [...data.steps.values()].flatMap((step) => refusalOf(step) ?? []) : [];
+  return {
+    ...data,
+    steps: new Map([...data.steps].map(([key, step]) => [key, settled(step)])),
+    removals: data.removals.map(settled),
+    problems: [...data.problems, ...refusals],
+  };
+}

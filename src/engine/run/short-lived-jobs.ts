@@ -1,0 +1,52 @@
+// A Job with a TTL or a generated name is expected to go once it has run. What a wait sees of its end decides whether
+// a later run creates it again.
+
+import { at } from '../../objects/data/values.ts';
+import { hasGeneratedName } from '../../objects/generated-name.ts';
+import type { Inventory } from '../model/inventory.ts';
+import type { PlanData } from '../plan/plan-data.ts';
+import { withJobOutcomes, type JobOutcomes } from '../record/parent.ts';
+import type { Waiter } from './waiter.ts';
+
+export class ShortLivedJobs {
+  readonly #waiter: Waiter;
+  #keys: readonly string[] = [];
+  /** The outcomes that this run has stored with the inventory. */
+  #recorded: JobOutcomes = {};
+
+  constructor(waiter: Waiter) {
+    this.#waiter = waiter;
+  }
+
+  /** To be called before any write, since a Job can end and go within milliseconds. */
+  async watch({ steps, dependencies }: PlanData, waitsForAll: boolean): Promise<void> {
+    const jobs = [...steps.values()]
+      .filter(({ desired, isSkipped }) => desired.kind === 'Job.batch' && !isSkipped)
+      .map(({ desired }) => desired)
+      .filter(({ key }) => waitsForAll || dependencies.isAwaited(key))
+      .filter(({ object }) => at(object, 'spec.ttlSecondsAfterFinished') !== undefined || hasGeneratedName(object));
+    this.#keys = jobs.map(({ key }) => key);
+    await Promise.all(jobs.map((job) => this.#waiter.watch(job)));
+  }
+
+  /** The inventory with the outcomes that have been seen so far. */
+  recordIn(inventory: Inventory): Inventory {
+    this.#recorded = this.#outcomes(inventory);
+    return withJobOutcomes(inventory, this.#recorded);
+  }
+
+  /** The outcomes, if the parent lacks one of them. */
+  unrecorded(inventory: Inventory): JobOutcomes | undefined {
+    const outcomes = this.#outcomes(inventory);
+    const hasNews = this.#keys.some((key) => {
+      const { uid = '', finished = false } = inventory.get(key) ?? {};
+      return uid in outcomes && outcomes[uid] !== (this.#recorded[uid] ?? finished);
+    });
+    return hasNews ? outcomes : undefined;
+  }
+
+  #outcomes(inventory: Inventory): JobOutcomes {
+    const uids = new Set(this.#keys.map((key) => inventory.get(key)?.uid));
+    return Object.fromEntries([...this.#waiter.endedJobs].filter(([uid]) => uids.has(uid)));
+  }
+}
