@@ -55,7 +55,8 @@ async function planApply(app: ConnectedApp, operation: ApplyOperation, options: 
   saved?.checkFits(spec);
   const rendering = spec.fleet && (await renderApp(env, spec, informants, { without: removeFrom }));
   const prepared = new WeakMap<object, PreparedObject>();
-  const plans = await planEach(app, options, connected, async (one) => {
+  // A saved plan was made with no wait in view, and nothing else may be pruned.
+  const plans = await planEach(app, saved ? { ...options, wait: false } : options, connected, async (one) => {
     if (removeFrom.includes(one.target.name)) return REMOVAL;
     const filters = saved && [saved.filterFor(one)];
     const placed = rendering?.desired.get(one.target.name);

@@ -1,6 +1,17 @@
 import { describe, expect, test } from 'vitest';
 import { fixture, ok } from '../support/fixture.js';
-import { configMap, crd, daemonSet, deployment, job, statefulSet, widget } from '../support/objects.js';
+import {
+  annotated,
+  claim,
+  configMap,
+  crd,
+  daemonSet,
+  deployment,
+  job,
+  service,
+  statefulSet,
+  widget,
+} from '../support/objects.js';
 import { eventually } from '../support/process.js';
 
 describe.concurrent('--wait', () => {
@@ -61,11 +72,56 @@ describe.concurrent('--wait', () => {
     expect(stderr).toMatch(/Job \S+: is not ready after \S+ 0\/1 complete/);
   });
 
-  test('a Job that is cleaned up as it finishes counts as complete', async (context) => {
+  test('a Job that is cleaned up as it ends runs again only if it has failed, or changes', async (context) => {
     const t = await fixture(context);
-    expect(ok(await t.apply([job('brief', { ttlSecondsAfterFinished: 0 })], '--wait'))).toContain(
-      'everything is ready',
+    const brief = (simulate) => job('brief', { ttlSecondsAfterFinished: 0, backoffLimit: 0, simulate });
+    const gone = () => eventually(async () => (await t.list('Job')).length === 0);
+    expect((await t.apply([brief('fail')], '--wait')).stderr).toContain('BackoffLimitExceeded');
+    await gone();
+    expect((await t.plan([brief('fail')])).actions).toEqual(['create Job/brief']);
+    expect((await t.converge([brief()], '--wait')).actions).toEqual(['create Job/brief']);
+    await gone();
+    expect((await t.converge([brief()])).actions).toEqual([]);
+    ok(await t.status());
+
+    const gated = [brief('succeed'), configMap('after', {}, annotated({ 'depends-on': 'Job/brief' }))];
+    expect((await t.converge(gated)).actions).toEqual(['create Job/brief', 'create ConfigMap/after']);
+    await gone();
+    expect((await t.plan(gated, '--verify')).actions).toEqual([]);
+  });
+
+  test('does not wait for what is at rest on purpose, and shows it so', async (context) => {
+    const t = await fixture(context);
+    const late = {
+      apiVersion: 'storage.k8s.io/v1',
+      kind: 'StorageClass',
+      metadata: { name: t.ns },
+      provisioner: 'example.com/disk',
+      volumeBindingMode: 'WaitForFirstConsumer',
+    };
+    const unused = { ...claim('data'), spec: { ...claim('data').spec, storageClassName: t.ns } };
+    const others = [late, unused, job('manual', { suspend: true }), service('web', { type: 'LoadBalancer' })];
+    ok(await t.apply([deployment('web'), ...others], '--wait'));
+    const paused = await t.apply(
+      [deployment('web', { paused: true, container: { image: 'app:2' } }), ...others],
+      '--wait',
     );
+    expect(ok(paused)).toContain('everything else is ready');
+    for (const state of ['paused', 'suspended', 'it gets a volume'])
+      expect(paused.stderr).toContain(`since it is at rest: ${state}`);
+    expect(ok(await t.status())).toMatch(/Deployment \S+ +at rest +paused[^]*2 of 5 objects ready, 3 at rest/);
+    expect(JSON.parse(ok(await t.trueup(['list -o json -n', t.ns]))).apps[0].health).toBe('suspended');
+    expect((await t.get('Service', 'web')).status.loadBalancer.ingress[0].ip).toMatch(/^127\./);
+
+    const volumes = [{ name: 'data', persistentVolumeClaim: { claimName: 'data' } }];
+    ok(await t.apply([deployment('web', { pod: { volumes } }), ...others]));
+    await eventually(async () => (await t.get('PersistentVolumeClaim', 'data')).status.phase === 'Bound');
+
+    const waiting = t.apply([...others, configMap('after', {}, annotated({ 'depends-on': 'Job/manual' }))]);
+    await eventually(() => /waiting for Job \S+: suspended/.test(waiting.output()));
+    expect(await t.get('ConfigMap', 'after')).toBeUndefined();
+    await t.kubectl('patch job manual -p', '{"spec":{"suspend":false}}');
+    ok(await waiting);
   });
 
   test("follows a custom resource's conditions through a lost connection and an expired watch", async (context) => {

@@ -27,7 +27,7 @@ export interface InventoryEntry {
   /** The declared replicas were set aside for an autoscaler, and apply again if it goes. */
   readonly autoscaled?: true;
   /** No longer declared, but kept. */
-  readonly retired?: true;
+  readonly retired?: true | undefined;
   /** A Job that is not created again when it is gone: it has completed, or has a generated name and is not known to have failed. */
   readonly finished?: true;
 }

@@ -100,7 +100,9 @@ export class RunRecorder {
       // An object that was not written keeps its old entry, which is still true of the old write.
       const written = this.written.get(key);
       const entry = written?.entry ?? step.entry ?? parent?.inventory?.get(key);
-      if (entry) inventory.set(written?.desired.key ?? key, entry);
+      if (!entry) continue;
+      // An object that was kept, and is declared again, is not written while it is protected.
+      inventory.set(written?.desired.key ?? key, step.protectedBy ? { ...entry, retired: undefined } : entry);
     }
     for (const { key, metadata } of removals) {
       if (this.departed.has(key) || metadata.deletionTimestamp) continue;

@@ -35,14 +35,18 @@ export class ShortLivedJobs {
     return withJobOutcomes(inventory, this.#recorded);
   }
 
-  /** The outcomes, if the parent lacks one of them. */
+  /** What is now known about every Job, if that is more than the parent says. */
   unrecorded(inventory: Inventory): JobOutcomes | undefined {
     const outcomes = this.#outcomes(inventory);
     const hasNews = this.#keys.some((key) => {
       const { uid = '', finished = false } = inventory.get(key) ?? {};
       return uid in outcomes && outcomes[uid] !== (this.#recorded[uid] ?? finished);
     });
-    return hasNews ? outcomes : undefined;
+    if (!hasNews) return undefined;
+    const known = [...inventory].flatMap(([key, { uid, finished = false }]) =>
+      key.startsWith('Job.batch/') ? [[uid, finished]] : [],
+    );
+    return { ...Object.fromEntries(known), ...outcomes };
   }
 
   #outcomes(inventory: Inventory): JobOutcomes {

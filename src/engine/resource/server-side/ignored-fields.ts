@@ -31,17 +31,15 @@ export function ignoredPaths(object: KubeObject, autoscaled: boolean): Path[] {
 }
 
 /**
- * What to apply over `live`. A placeholder is written while its place is ours, so that the user can empty a value that
- * they once declared, and when it is new in the declaration.
+ * What to apply over `live`. A changed declaration writes the placeholders that nobody has filled in, so the user can
+ * add one, or empty a value that they once declared.
  */
 export function leavingIgnored({ object, digest }: DesiredObject, live: KubeObject, autoscaled: boolean): KubeObject {
   const placeholders = placeholderPaths(object, live);
   const ours = placeholders.length > 0 ? ownedPlaces(live, true) : undefined;
   const isRedeclared = live.metadata.annotations?.[DIGEST_ANNOTATION] !== digest;
-  const filled = placeholders.filter((path) => {
-    const [location] = locate(live, path);
-    return location ? !ours?.has(textOf(location)) : !isRedeclared;
-  });
+  const isFilled = (path: Path): boolean => locate(live, path).some((location) => !ours?.has(textOf(location)));
+  const filled = isRedeclared ? placeholders.filter(isFilled) : placeholders;
   return withLiveValues(object, live, [...setAsidePaths(object, autoscaled), ...alwaysFilledPaths(object), ...filled]);
 }
 
@@ -65,12 +63,14 @@ export function ignoredFields(
 ): FieldPath[] {
   if (updatePolicyOf(desired) === 'on-delete')
     return [...fields].filter((field) => !isOwnMetadata(field) && field !== LAST_APPLIED);
-  const ignored = new Set(ignoredPaths(desired, autoscaled).flatMap((path) => locate(stored, path).map(textOf)));
-  if (ignored.size === 0) return [];
-  return [...fields].filter((field) => {
-    const location = isOwnMetadata(field) ? undefined : locateField(stored, field);
-    return location && withAncestors(location).some((place) => ignored.has(place));
+  const paths = ignoredPaths(desired, autoscaled);
+  // The server stores no empty string or list in a built-in kind, so a placeholder may be only in the declaration.
+  const tests = (paths.length > 0 ? [stored, desired] : []).map((object) => {
+    const ignored = new Set(paths.flatMap((path) => locate(object, path).map(textOf)));
+    return (field: FieldPath): boolean =>
+      withAncestors(locateField(object, field) ?? []).some((place) => ignored.has(place));
   });
+  return [...fields].filter((field) => !isOwnMetadata(field) && tests.some((isIgnored) => isIgnored(field)));
 }
 
 const textOf = (location: Location): string => JSON.stringify(location);
