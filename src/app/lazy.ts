@@ -13,6 +13,6 @@ export async function savePlans(file: string, plan: AppPlan): Promise<void> {
   return (await import('./saved-plan.ts')).writeSavedPlans(file, plan);
 }
 
-export async function readSavedPlans(file: string): Promise<SavedPlans> {
-  return (await import('./saved-plan.ts')).SavedPlans.read(file);
+export async function readSavedPlans(file: string, signal?: AbortSignal): Promise<SavedPlans> {
+  return (await import('./saved-plan.ts')).SavedPlans.read(file, signal);
 }

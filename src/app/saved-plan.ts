@@ -105,8 +105,8 @@ export class SavedPlans {
     this.#plans = plans;
   }
 
-  static async read(file: string): Promise<SavedPlans> {
-    const value = (await readDocuments(file))[0]?.value;
+  static async read(file: string, signal?: AbortSignal): Promise<SavedPlans> {
+    const value = (await readDocuments(file, signal))[0]?.value;
     const fleet = openFleetPlan(value, file);
     return new SavedPlans(file, fleet?.size ? fleet : new Map([['', openPlan(value, file)]]));
   }

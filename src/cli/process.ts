@@ -2,19 +2,28 @@
 
 import { fstatSync, writeFileSync } from 'node:fs';
 import { Writable } from 'node:stream';
+import type { Worker } from 'node:worker_threads';
 import { TrueupError } from '../base/errors.ts';
 import { main } from './program.ts';
 import { Stream } from './terminal/stream.ts';
 
+const THREAD_LIMIT = 2000;
+
 export async function runAsProcess(argv: readonly string[]): Promise<void> {
   const { env, stderr } = process;
-  // A user's module runs in this process, and its console.log must not end up in the result.
+  // A controller's hook runs in this process, and its console.log must not end up in the result.
   console.log = console.info = console.debug = (...values: unknown[]) => console.error(...values);
   const interrupt = new AbortController();
+  let received: string | undefined;
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) {
     // Only the first is caught, so a second Ctrl-C ends the process at once.
-    process.once(signal, () => interrupt.abort(new TrueupError({ code: 'Interrupted', message: 'interrupted' })));
+    process.once(signal, () => {
+      received = signal;
+      interrupt.abort(new TrueupError({ code: 'Interrupted', message: 'interrupted' }));
+    });
   }
+  const threads = new Set<Worker>();
+  process.on('worker', (thread) => threads.add(thread.once('exit', () => threads.delete(thread))));
   // Whatever such a module does, an unfinished command must not look like a result.
   const unfinished = (): void => {
     new Stream(stderr, env).line(
@@ -36,6 +45,11 @@ export async function runAsProcess(argv: readonly string[]): Promise<void> {
     crashed: new Promise((_, reject) => process.on('uncaughtException', reject)),
   });
   process.off('exit', unfinished);
+  if (received) {
+    // An exit waits for every thread, and nothing stops a module that is inside `execSync`. The signal itself does.
+    setTimeout(() => process.kill(process.pid, received), THREAD_LIMIT);
+    await Promise.all([...threads].map((thread) => thread.terminate()));
+  }
   // Left to end by itself, Node would first clean up its heap, and wait for any timer that a module has left.
   process.exit(code);
 }

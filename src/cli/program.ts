@@ -80,7 +80,9 @@ async function run(
       getOutHelpWidth: () => session.out.size.columns,
       getErrHelpWidth: () => session.err.size.columns,
       outputError: (text) => {
-        for (const line of text.trimEnd().split('\n')) session.err.line(line);
+        // What follows a mistyped flag may be a secret parameter.
+        const told = text.replace(/^(error: unknown option '[^=\n]*)=[^]*'/, "$1=…'");
+        for (const line of told.trimEnd().split('\n')) session.err.line(line);
       },
     });
   program.addHelpText('after', () => `${describeExamples(program, FIRST_STEPS)}\n\n${EXIT_CODES}`);

@@ -20,6 +20,7 @@ import { ControllerLeases } from './record/controller-lease.ts';
 import { isFleetWide } from './record/release.ts';
 import { lastRunOf, type ApplySetParent } from './record/parent.ts';
 import { lateBindingClasses } from './plan/volume-binding.ts';
+import { kindsWithHiddenObjects } from './plan/hidden-kinds.ts';
 
 /**
  * - `healthy`: every declared object exists and is ready, and the last run succeeded.
@@ -143,7 +144,8 @@ async function listMembers(
   if (!resource) {
     const isServed = discovery.versionsOf(kind).length > 0;
     const isUnavailable = discovery.isUnavailable(parseKindKey(kind).group);
-    const refusal = isServed ? 'its kind cannot be listed' : isUnavailable ? 'its API is unavailable' : undefined;
+    const [hidden] = isServed || isUnavailable ? [] : await kindsWithHiddenObjects(client, [kind]);
+    const refusal = isServed ? 'its kind cannot be listed' : isUnavailable ? 'its API is unavailable' : hidden?.reason;
     return { objects: new Map(), refusalIn: () => refusal };
   }
   const metadataOnly = !members.some(({ statusReader }) => statusReader.covers(resource));

@@ -144,7 +144,9 @@ async function computeStatus(
   const present = members.map(async ({ key, object }): Promise<ObjectStatus> => {
     const entry = inventory.get(key);
     const found = drifts.get(key);
-    const drift = found && (await describeDrift(client, autoscalers, found.drift, found.live));
+    const drift = entry?.held
+      ? 'a declared change was not written while it was protected'
+      : found && (await describeDrift(client, autoscalers, found.drift, found.live));
     const protectedBy = await protection.reasonFor(refOf(object), object.metadata);
     const tree = treeOf(object, childrenOf, statusReader);
     const stale = tree.state === 'ready' ? await leases.check(object) : undefined;

@@ -6,6 +6,7 @@ export interface RendererInput {
   /** Spelled as an `Origin` would be. A folder ends in a slash. */
   readonly file: string;
   readonly isEmpty: boolean;
+  readonly isValues?: true;
   /** What to do if it was emptied on purpose. */
   readonly hint?: string;
 }

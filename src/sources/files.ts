@@ -55,8 +55,8 @@ export function findUpwards(folder: string, name: string): string | undefined {
   return dirname(folder) === folder ? undefined : findUpwards(dirname(folder), name);
 }
 
-export async function readDocuments(file: string): Promise<YamlDocument[]> {
-  return parseDocuments(textOf(await readBytes(file), file, true), file);
+export async function readDocuments(file: string, signal?: AbortSignal): Promise<YamlDocument[]> {
+  return parseDocuments(textOf(await readBytes(file, signal), file, true), file);
 }
 
 /** The text of a YAML or JSON file. Throws if something else stands in its place. */

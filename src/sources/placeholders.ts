@@ -57,8 +57,16 @@ export function placeholderIn(bytes: Buffer, file: string, isSettings = false): 
   if (!isSettings && NAMED_FOR_AN_ERROR.test(name)) return undefined;
   const isError = isPage
     ? !PAGE.test(name) && isErrorPage(head)
-    : isShort && (STATUS_LINE.test(head) || (isText && BARE_ERROR.test(head)) || isErrorBody(head));
+    : isShort && (STATUS_LINE.test(head) || (isText && BARE_ERROR.test(head)) || isErrorBody(head, isSettings));
   return isError ? { message: "holds a server's error in place of its content", hint } : undefined;
+}
+
+/** Weaker than `placeholderIn`: the text could be parameters too, so it counts only against a file that held others. */
+export function resemblesError(text: string): boolean {
+  const trimmed = text.trim();
+  const body: unknown = trimmed.startsWith('{') && attempt((): unknown => JSON.parse(trimmed));
+  if (!isMap(body)) return /^(curl|wget|fatal|error|panic|gpg|\w*sh): \S+ .*$/i.test(trimmed);
+  return Object.keys(body).length > 0 && Object.keys(body).every((key) => ERROR_KEY.test(key));
 }
 
 export function pointerIn(head: string): Placeholder | undefined {
@@ -103,15 +111,16 @@ function isErrorPage(head: string): boolean {
 }
 
 /** JSON that has only the keys of an error, and an HTTP status or its reason among its values. */
-function isErrorBody(text: string): boolean {
+function isErrorBody(text: string, isSettings: boolean): boolean {
   const body: unknown = text.startsWith('{') && attempt((): unknown => JSON.parse(text));
   if (!isMap(body) || !Object.keys(body).every((key) => ERROR_KEY.test(key))) return false;
   if ('kind' in body && body.kind !== 'Status') return false;
   const isStatus = (value: unknown): boolean =>
     typeof value === 'object' && value !== null ? Object.values(value).some(isStatus) : HAS_REASON.test(String(value));
   const { error, errors, documentation_url: documentation } = body;
+  // A file of data may be an app's translations, with an `error` among them.
   const hasError = [error, errors, documentation]
     .flat()
-    .some((value) => isMap(value) || (typeof value === 'string' && value));
+    .some((value) => isMap(value) || (isSettings && typeof value === 'string' && value));
   return hasError || isStatus(body);
 }

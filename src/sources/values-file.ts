@@ -7,8 +7,12 @@ import type { ProgramContext } from './context.ts';
 import { isBlank, readBytes, textOf } from './files.ts';
 import { decrypted } from './formats/sops.ts';
 import type { Layer } from './params.ts';
+import { resemblesError } from './placeholders.ts';
+import { findText } from '../objects/ciphertext.ts';
 
 export const VALUES_LAYER = 'values file';
+
+const ONLY_AN_ERROR = 'all that it holds looks like an error message; if that is meant, add a comment to it';
 
 /** Parameters from a file, such as a chart's values. As in Helm, the last of a repeated key counts. */
 export async function readValues(file: string, context: ProgramContext): Promise<Layer> {
@@ -19,14 +23,30 @@ export async function readValues(file: string, context: ProgramContext): Promise
   const params = document?.value ?? {};
   if (!isMap(params) || others.length > 0)
     throw new TrueupError({ code: 'InvalidSource', file, message: 'must hold one map of parameters' });
+  refuseNoBreakSpace(plain, params, file);
+  const mayBeAnError = resemblesError(plain);
   const [written] = plain === text ? [document] : parse(text);
   return {
     name: VALUES_LAYER,
     params,
     placeOf: (path) => describePlace(placeOf(written?.origin, path)),
-    input: { file, isEmpty: isBlank(plain) },
+    input: {
+      file,
+      isValues: true,
+      isEmpty: isBlank(plain) || mayBeAnError,
+      ...(mayBeAnError && { hint: ONLY_AN_ERROR }),
+    },
     decrypted: plain === text ? undefined : changedValues(params, written?.value),
   };
+}
+
+/** Text that is pasted from a web page has these. After a key's colon, one turns the key and its value into a string. */
+function refuseNoBreakSpace(text: string, params: JsonObject, file: string): void {
+  const lines = text.includes(':\u00a0') ? text.split(/\r?\n/) : [];
+  const index = lines.findIndex((line) => /^[ -]*[\w.-]+:\u00a0/.test(line));
+  if (index < 0 || !findText(params, (value) => /^[\w.-]+:\u00a0[^\n]*$/.test(value))) return;
+  const [message, hint] = ['has a no-break space (U+00A0) after a colon', 'replace it with a space, or quote the text'];
+  throw new TrueupError({ code: 'InvalidSyntax', file, line: index + 1, message, hint });
 }
 
 /** SOPS may leave some keys of a file in the clear. */

@@ -1,6 +1,6 @@
 // A file that held members, and holds no object.
 
-import { cpSync, rmSync } from 'node:fs';
+import { cpSync, mkdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { fixture, ok } from '../support/fixture.js';
@@ -38,6 +38,40 @@ describe.concurrent('a file that has lost its objects', () => {
     expect(await t.refused('app')).toContain('c.yaml: holds no object');
     rmSync(join(t.folder, 'app/c.yaml'));
     expect((await t.converge('app')).actions).toEqual(['delete ConfigMap/b']);
+  });
+
+  test('is refused under the name of a new version, and so are values that are only an error', async (context) => {
+    const t = await fixture(context);
+    const module = `export default ({ params }) => params.extra ? ${JSON.stringify(configMap('extra'))} : [];`;
+    t.write({
+      ...FILES,
+      'app/op-v1.2.yaml': configMap('op'),
+      'app/db-1.9/db.yaml': configMap('db'),
+      'app/blank.yaml': '',
+    });
+    t.write({ 'extra.mjs': module, 'one.yaml': 'extra: true\n', 'two.yaml': '' });
+    const flags = (values) => ['-f extra.mjs --values', values];
+    ok(await t.apply('app', ...flags('one.yaml')));
+    expect(await t.refused('app', ...flags('two.yaml'))).toContain('two.yaml: is empty, and seems to take the place');
+    for (const error of [
+      '{"message":"Missing Authentication Token"}',
+      'curl: (22) The requested URL returned error 404',
+    ]) {
+      t.write({ 'one.yaml': error });
+      expect(await t.refused('app', ...flags('one.yaml'))).toContain('looks like an error message');
+    }
+    t.write({ 'one.yaml': 'image:\n  tag:\u00a01.2\n' });
+    expect(await t.refused('app', ...flags('one.yaml'))).toContain('one.yaml:2: has a no-break space');
+
+    t.write({ 'one.yaml': 'extra: true\n', 'app/op-v1.10.yaml': '' });
+    rmSync(join(t.folder, 'app/op-v1.2.yaml'));
+    expect(await t.refused('app', ...flags('one.yaml'))).toContain('seems to take the place of op-v1.2.yaml');
+    rmSync(join(t.folder, 'app/op-v1.10.yaml'));
+    rmSync(join(t.folder, 'app/db-1.9'), { recursive: true });
+    mkdirSync(join(t.folder, 'app/db-2.0'));
+    expect(await t.refused('app', ...flags('one.yaml'))).toContain('db-2.0/: is empty');
+    rmSync(join(t.folder, 'app/db-2.0'), { recursive: true });
+    expect((await t.plan('app', ...flags('one.yaml'))).actions).toEqual(['delete ConfigMap/db', 'delete ConfigMap/op']);
   });
 
   test('is refused without an inventory too, though a values file is not', async (context) => {

@@ -24,6 +24,15 @@ describe.concurrent('trueup.dev/protect in apply', () => {
       'delete ConfigMap/b',
     ]);
     expect(await t.refused(next, '--protectable a/b/c')).toContain('KIND/NAME');
+
+    // Status must go on telling what is declared and what has been written.
+    ok(await t.apply([...next, configMap('b')]));
+    await t.kubectl('annotate secret/s trueup.dev/protect-');
+    const { code, stdout } = await t.status();
+    expect([code, stdout.includes('no longer declared')]).toEqual([1, false]);
+    expect(stdout).toMatch(/Secret \S+ .*a declared change was not written/);
+    await t.converge([...next.slice(0, 2), configMap('b'), secret('s', { a: 'b' })]);
+    ok(await t.status());
     ok(await t.delete());
     expect((await t.list('ConfigMap')).map(({ metadata }) => metadata.name)).toEqual(
       expect.arrayContaining(['a', 'b']),

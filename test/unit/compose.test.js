@@ -41,6 +41,13 @@ describe('the three-way merge', () => {
     ],
     ['replaces a list with no key', [1, 2], [1], [3], [3]],
     ["keeps others' items in their places", named('xayb'), named('ab'), named('bac'), named('xbyac')],
+    [
+      'takes back a port whose number was changed',
+      { a: [{ name: 'http', port: 82 }] },
+      { a: [{ name: 'http', port: 80 }] },
+      { a: [{ name: 'http', port: 80 }] },
+      { a: [{ name: 'http', port: 80 }] },
+    ],
     ['leaves an order that the hook has not changed', named('ba'), named('ab'), named('ab'), named('ba')],
     [
       'tells ports apart by protocol',

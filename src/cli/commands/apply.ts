@@ -36,7 +36,7 @@ export async function diffCommand(
 
 export async function applyCommand(session: Session, flags: ApplyFlags & { plan?: string }): Promise<0> {
   session.begin(flags.dryRun ? 'Plan' : 'Result', flags);
-  const saved = flags.plan === undefined ? undefined : await readSavedPlans(flags.plan);
+  const saved = flags.plan === undefined ? undefined : await readSavedPlans(flags.plan, session.signal);
   return showAndApply(session, flags, await planApply(session, flags, saved), 'prune');
 }
 

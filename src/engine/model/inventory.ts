@@ -26,6 +26,8 @@ export interface InventoryEntry {
   readonly ceded?: readonly FieldPath[];
   /** The declared replicas were set aside for an autoscaler, and apply again if it goes. */
   readonly autoscaled?: true;
+  /** Its declaration has changed, and its protection has kept that from being written. */
+  readonly held?: true | undefined;
   /** No longer declared, but kept. */
   readonly retired?: true | undefined;
   /** A Job that is not created again when it is gone: it has completed, or has a generated name and is not known to have failed. */

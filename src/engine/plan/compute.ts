@@ -33,7 +33,13 @@ import { readNamespaces } from './namespaces.ts';
 import type { PlanData } from './plan-data.ts';
 import { planRemovals, replacementProblems } from './removals.ts';
 import { partitionBySelection, type ComponentSelection } from './selection.ts';
-import { emptiedFileProblems, emptiedInputProblems, memberFiles, recordedInputs } from './source-files.ts';
+import {
+  emptiedFileProblems,
+  emptiedInputProblems,
+  memberFiles,
+  recordedInputs,
+  replacedInputProblems,
+} from './source-files.ts';
 import { planSteps } from './steps.ts';
 import {
   departureWarnings,
@@ -111,6 +117,8 @@ export async function computePlan(client: Client, request: ComputeRequest): Prom
     ...emptiedFileProblems(leaving, desired, source.emptyFiles, parent),
     ...emptiedInputProblems(source.inputs, parent?.inputs),
   ];
+  if (emptied.length === 0 && !selection && dropped.some(({ key }) => !inventory.get(key)?.retired))
+    emptied.push(...replacedInputProblems(source.inputs, parent?.inputs));
   const prunable = emptied.length > 0 ? [] : stillServed(dropped, desired, search);
   await addConfigDigests(client, desired, unselected, digestKey);
   const dependencies = new Dependencies(desired, unselected, isComplete);

@@ -72,7 +72,8 @@ export async function provenUnchanged(
   for (const desired of objects) {
     const { key, resource, digest } = desired;
     const [entry, live] = [inventory.get(key), search.found.get(key)?.object];
-    if (live && entry?.digest === digest && !entry.retired) members.push({ key, entry, resource, live, desired });
+    if (live && entry?.digest === digest && !entry.retired && !entry.held)
+      members.push({ key, entry, resource, live, desired });
   }
   const proven = new Map<string, Step>();
   const scaled: Step[] = [];

@@ -5,7 +5,7 @@
 // stands for the folder that holds all the files.
 
 import { resolve, sep } from 'node:path';
-import { getOrSet, listSome, plural, sortedUnique } from '../../base/collections.ts';
+import { getOrSet, groupBy, listSome, plural, sortedUnique } from '../../base/collections.ts';
 import { describeRef, type Problem } from '../../base/errors.ts';
 import type { EmptyFile } from '../../objects/empty-files.ts';
 import { parseRefKey } from '../../objects/identity.ts';
@@ -47,11 +47,24 @@ export function emptiedFileProblems(
   const names = namesOf(filesOf(desired, emptyFiles));
   const describe = (keys: readonly string[]): string => listSome(keys.map((key) => describeRef(parseRefKey(key))));
   const unknown = byFile.get(undefined);
+  const present = new Set([...names.values()].flatMap(({ fitting }) => fitting));
+  const vanished = groupBy(
+    [...byFile.keys()].flatMap((name) => (name && !present.has(name) ? name : [])),
+    withoutVersion,
+  );
   return emptyFiles.flatMap(({ file, isData }) => {
     const held = names.get(file)?.fitting.flatMap((name) => byFile.get(name) ?? []) ?? [];
     const problem = { code: 'InvalidSource', file, hint: 'restore the file, or delete it in order to prune' };
     if (held.length > 0)
       return { ...problem, message: `holds no object, but held ${plural(held.length, 'member')}: ${describe(held)}` };
+    const [earlier] = isData
+      ? []
+      : (names.get(file)?.fitting.flatMap((name) => vanished.get(withoutVersion(name)) ?? []) ?? []);
+    if (earlier)
+      return {
+        ...problem,
+        message: `holds no object, but seems to take the place of ${earlier}, which held ${describe(byFile.get(earlier) ?? [])}`,
+      };
     // Without a record, any file may have been theirs. Settings are given the benefit of the doubt.
     if (!unknown || isData) return [];
     return { ...problem, message: `holds no object, and may have held what would be pruned: ${describe(unknown)}` };
@@ -86,16 +99,36 @@ export function emptiedInputProblems(
   };
   return inputs
     .filter(({ file, isEmpty }) => isEmpty && wasFilled(file))
-    .map(({ file, hint }) => ({
-      code: 'InvalidSource',
-      file,
-      message: 'has been emptied',
-      hint:
-        hint ??
-        (file.endsWith('/')
-          ? 'if that is meant, remove the folder, or leave a .gitkeep in it'
-          : 'if that is meant, remove the file and what refers to it, or leave a comment in it'),
-    }));
+    .map((input) => emptied(input, 'has been emptied'));
+}
+
+function emptied({ file, hint }: RendererInput, message: string): Problem {
+  const wayOut = file.endsWith('/')
+    ? 'if that is meant, remove the folder, or leave a .gitkeep in it'
+    : 'if that is meant, remove the file and what refers to it, or leave a comment in it';
+  return { code: 'InvalidSource', file, message, hint: hint ?? wayOut };
+}
+
+/**
+ * For a run that would prune: the empty inputs that seem to stand for one that had content and is gone, as a failed
+ * download of a new version does. A values file may have any name, since it is often a pipe or a temporary file.
+ */
+export function replacedInputProblems(
+  inputs: readonly RendererInput[] = [],
+  recorded: readonly string[] = [],
+): Problem[] {
+  const names = namesOf(inputs.map(({ file }) => file));
+  const present = new Set([...names.values()].flatMap(({ fitting }) => fitting));
+  const vanished = new Set(recorded.filter((name) => !present.has(name)).map(withoutVersion));
+  const isSuccessor = ({ file, isValues }: RendererInput): boolean =>
+    isValues ? vanished.size > 0 : (names.get(file)?.fitting ?? []).some((name) => vanished.has(withoutVersion(name)));
+  return inputs
+    .filter((input) => input.isEmpty && isSuccessor(input))
+    .map((input) => emptied(input, 'is empty, and seems to take the place of one that was not'));
+}
+
+function withoutVersion(name: string): string {
+  return name.replace(/\d+(\.\d+)*/g, '0');
 }
 
 function filesOf(desired: Desired, emptyFiles: readonly EmptyFile[]): Set<string> {

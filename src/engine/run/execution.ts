@@ -227,7 +227,14 @@ export class Execution {
     const record = await readSyncRecord(client, this.#data.app).catch(() => undefined);
     if (record?.status?.state !== 'running' || record.paused) return;
     const message = `a sync keeps this app in step with ${record.status.source}, and undoes whatever differs from that`;
-    emit({ type: 'warning', warning: { code: 'SyncRunning', message, hint: '`trueup pause` holds it' } });
+    emit({
+      type: 'warning',
+      warning: {
+        code: 'SyncRunning',
+        message,
+        hint: '`trueup pause` holds it, and `trueup status` shows whether it is still alive',
+      },
+    });
   }
 
   /** Every run changes the parent before it writes anything else, and marks it as running until it has finished. */

@@ -101,8 +101,9 @@ export class RunRecorder {
       const written = this.written.get(key);
       const entry = written?.entry ?? step.entry ?? parent?.inventory?.get(key);
       if (!entry) continue;
-      // An object that was kept, and is declared again, is not written while it is protected.
-      inventory.set(written?.desired.key ?? key, step.protectedBy ? { ...entry, retired: undefined } : entry);
+      // A protected object is not written, though it may have been declared again or differently.
+      const held = entry.digest !== step.desired.digest || undefined;
+      inventory.set(written?.desired.key ?? key, step.protectedBy ? { ...entry, retired: undefined, held } : entry);
     }
     for (const { key, metadata } of removals) {
       if (this.departed.has(key) || metadata.deletionTimestamp) continue;

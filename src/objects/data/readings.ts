@@ -45,9 +45,9 @@ const NAMED: Readonly<Record<string, string>> = {
   '&quot;': '"',
   '&apos;': "'",
 };
-/** `[84 114]`, `{0x54, 0x72}`, `<Buffer 54 72>`, and a run of base64 or hex. Each may have been cut short. */
+/** `[84 114]`, `84 114 48 117`, `{0x54, 0x72}`, `<Buffer 54 72>`, and a run of base64 or hex. Each may have been cut short. */
 const BYTES =
-  /\[[\d\s,+']+\]?|\{0x[\da-fx\s,+]+\}?|<Buffer [\da-f ]+>?|[\w+/-]{7}[\w+/-]*(?:\n *[\w+/]{2,7}(?==))?={0,2}/g;
+  /\[[\d\s,+']+\]?|\b\d{2,3}(?:,? ?\b\d{2,3}\b){3,}|\{0x[\da-fx\s,+]+\}?|<Buffer [\da-f ]+>?|[\w+/-]{7}[\w+/-]*(?:\n *[\w+/]{2,7}(?==))?={0,2}/g;
 
 /** The text as it is, and after each layer of escapes is undone. Any of them may be the one that holds the value. */
 export function unescapedReadings(original: string | Reading): Reading[] {
@@ -85,7 +85,7 @@ function decodeBytes(token: string): string {
   const aligned = (encoding: BufferEncoding, offsets: number[]): Buffer[] =>
     offsets.map((offset) => Buffer.from(token.slice(offset), encoding));
   let candidates: Buffer[];
-  if (token[0] === '[') candidates = listed(/\d+/g, 10);
+  if (/^\[|^\d+[, ]/.test(token)) candidates = listed(/\d+/g, 10);
   else if (token[0] === '{' || token[0] === '<') candidates = listed(/(?<=0x| )[\da-f]{1,2}\b/g, 16);
   else candidates = [...aligned('base64', [0, 1, 2, 3]), ...aligned('hex', [0, 1, 2])];
   return candidates.map((bytes) => bytes.toString('latin1')).join('\0');

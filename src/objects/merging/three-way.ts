@@ -52,7 +52,10 @@ function mergeLists(live: unknown[], last: unknown[], desired: unknown[], rules:
   const [current, previous, wanted] = [live, last, desired].map(
     (list) => new Map(list.map((item) => [keyOf(item), item])),
   ) as [Keyed, Keyed, Keyed];
-  const staying = [...current.keys()].filter((key) => wanted.has(key) || !previous.has(key));
+  // A port whose number somebody has changed looks like theirs, but the server refuses two ports of one name.
+  const names = new Set<unknown>(desired.flatMap((item) => (isPort(item) && own(item, 'name')) || []));
+  const isForeign = (key: string): boolean => !previous.has(key) && !names.has(own(current.get(key), 'name'));
+  const staying = [...current.keys()].filter((key) => wanted.has(key) || isForeign(key));
   let order = [...new Set([...staying, ...wanted.keys()])];
   if (!equal([...previous.keys()], [...wanted.keys()])) {
     // Our items take their new order, in the places that are ours. Others' items stay where they are.
@@ -63,6 +66,8 @@ function mergeLists(live: unknown[], last: unknown[], desired: unknown[], rules:
     wanted.has(key) ? mergeThreeWay(current.get(key), previous.get(key), wanted.get(key), rules) : current.get(key),
   );
 }
+
+const isPort = (item: unknown): boolean => (own(item, 'port') ?? own(item, 'containerPort')) !== undefined;
 
 type Keyed = Map<string, unknown>;
 

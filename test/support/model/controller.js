@@ -54,6 +54,8 @@ export async function controllerModel(context, sandbox, random) {
     source,
     declaredIn: source.objects,
     isOurs: (live) => ownerOf(live) !== undefined && ownerOf(live) === live.metadata.labels?.[UID_LABEL],
+    // The three-way merge leaves an order that the hook has not changed, as Metacontroller does.
+    keepsOrder: false,
     // An object with the labels and no controller would rightly be adopted.
     imitate: () => ({ ownerReferences: [{ apiVersion: 'v1', kind: 'Namespace', name: t.ns, uid, controller: true }] }),
   });

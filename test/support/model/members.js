@@ -63,7 +63,14 @@ const contentOf = ({ metadata, data, spec }) => ({ labels: metadata.labels, data
  * `declaredIn(site)` gives the objects that belong there. `isOurs(live)` says whether an object bears its owner's marks,
  * and `imitate(metadata)` gives the metadata of somebody else's object that is as like a member as it can be.
  */
-export function trackMembers({ sites, source, declaredIn, isOurs = isApplySetMember, imitate = () => ({}) }) {
+export function trackMembers({
+  sites,
+  source,
+  declaredIn,
+  isOurs = isApplySetMember,
+  imitate = () => ({}),
+  keepsOrder = true,
+}) {
   const keyOf = (site, object) => `${site.name}: ${nameOf(object)}`;
   /** By UID. */
   const guarded = new Map();
@@ -132,7 +139,8 @@ export function trackMembers({ sites, source, declaredIn, isOurs = isApplySetMem
     },
   );
 
-  const edits = Object.fromEntries(Object.entries(EDITS).map(([name, style]) => [name, editing(style)]));
+  const styles = Object.entries(EDITS).filter(([name]) => keepsOrder || name !== 'reorder');
+  const edits = Object.fromEntries(styles.map(([name, style]) => [name, editing(style)]));
   const guards = { protect: marking('protect'), keep: marking('keep'), unmark, 'copy the marks': copyMarks };
 
   return {

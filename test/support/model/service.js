@@ -17,7 +17,7 @@ async function untilNone(title, complaints) {
     await eventually(async () => ((last = undefined), (last = await complaints()).length === 0), PATIENCE);
   } catch (error) {
     if (!last) throw error;
-    expect(last, title).toEqual([]);
+    expect(last, `${title}: ${last[0]}`).toEqual([]);
   }
 }
 
