@@ -55,6 +55,11 @@ export class Cluster {
   close(): void {
     this.#transport.close();
   }
+
+  /** @internal To be awaited between `close` and `process.exit`, so that tokens which are being refreshed get stored. */
+  settled(): Promise<void> {
+    return this.#transport.credentials.settled();
+  }
 }
 
 /** Finds a cluster and its credentials as kubectl does. */

@@ -9,7 +9,7 @@ import { ApiError, ConnectionError, hasStatus, StallError } from './api-error.ts
 import type { Credentials } from './auth/credentials.ts';
 import { impersonationHeaders, type Impersonation } from './auth/impersonation.ts';
 import { retryDelay, retryTimeoutFor } from './retry.ts';
-import type { Exchange, HttpRequest, HttpResponse } from './transport/channel.ts';
+import { readBody, type Exchange, type HttpRequest, type HttpResponse } from './transport/channel.ts';
 import type { Transport } from './transport/transport.ts';
 
 export interface ApiRequest {
@@ -244,7 +244,7 @@ export class RestClient {
 
   async #bodyOf(response: HttpResponse, progress: () => void, accept = ''): Promise<unknown> {
     const { status, headers } = response;
-    let bytes = await readAll(response, progress);
+    let bytes = await readBody(response, progress);
     if (headers['content-encoding'] === 'gzip') bytes = (await import('node:zlib')).gunzipSync(bytes);
     let body: unknown;
     try {
@@ -279,25 +279,6 @@ function parseLine(line: string): unknown {
   const value = tryParseJson(line);
   if (value === undefined) throw new Error('the answer is not JSON');
   return value;
-}
-
-function readAll(response: HttpResponse, progress: () => void): Promise<Buffer> {
-  return new Promise((resolve, reject) => {
-    const chunks: Buffer[] = [];
-    let ended = false;
-    if (response.body.destroyed) reject(new Error('the connection was lost'));
-    response.body
-      .on('data', (chunk: Buffer) => {
-        chunks.push(chunk);
-        progress();
-      })
-      .on('end', () => {
-        ended = true;
-        resolve(Buffer.concat(chunks));
-      })
-      .on('error', reject)
-      .on('close', () => ended || reject(new Error('the connection was lost')));
-  });
 }
 
 function warningsOf({ warning }: IncomingHttpHeaders): string[] {

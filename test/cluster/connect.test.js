@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
+import { readFileSync, rmSync } from 'node:fs';
 import { createServer as createHttpServer } from 'node:http';
 import { connect as connectTcp, createServer } from 'node:net';
 import { join } from 'node:path';
@@ -7,6 +7,7 @@ import { describe, expect, inject, test } from 'vitest';
 import { connect, listApps } from '../../src/index.ts';
 import { Cluster } from '../../src/kube/cluster.ts';
 import { loadRestConfig } from '../../src/kube/auth/kubeconfig.ts';
+import { listening } from '../support/connecting.js';
 import { fixture, ok } from '../support/fixture.js';
 import { configMap, deployment } from '../support/objects.js';
 import { eventually } from '../support/process.js';
@@ -63,12 +64,6 @@ function plugin(t, statuses, exec) {
       },
     },
   };
-}
-
-async function listening(context, server) {
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  context.onTestFinished(() => void server.close());
-  return server.address().port;
 }
 
 const splice = (near) =>
@@ -228,6 +223,15 @@ describe.concurrent('credentials', () => {
       t.ns,
       `system:serviceaccount:${t.ns}:runner`,
     ]);
+
+    const inPod = (chosen) => {
+      t.write({ '.kube/config': { 'current-context': 'a', contexts: [{ name: 'a', context: chosen }] } });
+      return loadRestConfig({ env, serviceAccountFolder: join(t.folder, 'sa') });
+    };
+    expect(inPod({ namespace: '2024' })).toMatchObject({ namespace: '2024', cluster: { server: t.direct } });
+    expect(() => inPod({ cluster: 'mistyped' })).toThrow('which has no server');
+    rmSync(join(t.folder, 'sa/ca.crt'));
+    expect(inPod({}).cluster).toEqual({ server: t.direct });
   });
 
   test('a user with rights in one namespace can do everything there; a reader can diff', async (context) => {
@@ -262,6 +266,24 @@ describe.concurrent('reaching the server', () => {
     await t.converge([deployment('web'), ...[...Array(10).keys()].map((n) => configMap(`c${n}`))], '--wait');
     expect(new Set(t.relay.requests.map((request) => request.protocol))).toEqual(new Set([protocol]));
   });
+
+  test.for([{}, { http1: true }])(
+    'through a redirect of every request, with the relay set to %j',
+    async (options, context) => {
+      const t = await connecting(context, options);
+      const redirecting =
+        (code) =>
+        ({ path }, { status }) =>
+          status(code, {}, { location: t.direct + path });
+      t.relay.intercept = redirecting(307);
+      await t.converge([deployment('web')], '--wait');
+      expect((await t.get('Deployment', 'web')).status.readyReplicas).toBe(1);
+
+      t.relay.intercept = redirecting(302);
+      const { code, stderr } = await t.apply([deployment('web', { replicas: 2 })]);
+      expect([code, stderr]).toEqual([2, expect.stringContaining('with HTTP 302, which would turn it into a GET')]);
+    },
+  );
 
   test('more requests than one connection allows', async (context) => {
     const t = await connecting(context);

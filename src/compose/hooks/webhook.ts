@@ -2,6 +2,7 @@
 
 import { describeDuration, onAbort } from '../../base/clock.ts';
 import { codeOf, messageOf } from '../../base/errors.ts';
+import { certificatesIn } from '../../kube/transport/tls/roots.ts';
 import { parseJson, stringifyJson } from '../../objects/data/json.ts';
 import { objectKey } from '../../objects/identity.ts';
 import { scrubberForValues } from '../../objects/redact.ts';
@@ -135,10 +136,10 @@ export class Webhook implements ControllerHook<SyncRequest>, CustomizeHook {
       clientTLS && this.#read(clientTLS.secretRef, clientTLS.certKey || 'tls.crt'),
       clientTLS && this.#read(clientTLS.secretRef, clientTLS.privateKeyKey || 'tls.key'),
     ]);
-    // Given no certificate, Node would trust the system's roots.
-    if (ca !== undefined && !ca.includes('-----BEGIN'))
+    const roots = ca === undefined ? undefined : certificatesIn(ca);
+    if (roots?.length === 0)
       throw new HookError('InvalidCredentials', `the caBundle of ${this.#title} holds no certificate`);
-    return { ca, cert, key };
+    return { roots, cert, key };
   }
 
   async #authorization(): Promise<string | undefined> {

@@ -1,12 +1,12 @@
 import { createSecureContext } from 'node:tls';
 import { onAbort, type Clock } from '../../base/clock.ts';
+import type { ClientCertificate } from '../transport/tls/client.ts';
 import type { PluginContext } from './exec-plugin.ts';
 import { invalidKubeconfig, readPem, readReferencedFile, type RestConfig, type UserEntry } from './kubeconfig.ts';
+import type { OidcProvider } from './oidc.ts';
 
-export interface Credentials {
+export interface Credentials extends ClientCertificate {
   readonly authorization?: string | undefined;
-  readonly cert?: string | undefined;
-  readonly key?: string | undefined;
   /** Milliseconds since the epoch. */
   readonly expiresAt?: number | undefined;
 }
@@ -29,13 +29,19 @@ export class CredentialCache {
   constructor(config: RestConfig, clock: Clock, plugin: PluginContext) {
     const { user } = config;
     this.#clock = clock;
-    this.renewable = isInFiles(user) || Boolean(user.exec);
+    this.renewable = isInFiles(user) || Boolean(user.exec ?? user['auth-provider']);
     let stored: Credentials | undefined;
+    let provider: OidcProvider | undefined;
     this.#fetch = async () => {
       stored = stored ? renewedCredentials(user, stored) : staticCredentials(user);
+      const expiresAt = isInFiles(user) ? clock.now() + FILE_LIFETIME : Infinity;
+      if (user['auth-provider'] && !stored.authorization) {
+        provider ??= new (await import('./oidc.ts')).OidcProvider(config, clock, plugin);
+        const issued = await provider.idToken();
+        return { ...stored, authorization: bearer(issued.token), expiresAt: Math.min(expiresAt, issued.expiresAt) };
+      }
       // As in kubectl, a plugin is not run when the kubeconfig holds credentials itself.
-      if (!user.exec || stored.authorization || stored.cert)
-        return { ...stored, expiresAt: isInFiles(user) ? clock.now() + FILE_LIFETIME : undefined };
+      if (!user.exec || stored.authorization || stored.cert) return { ...stored, expiresAt };
       const { runExecPlugin } = await import('./exec-plugin.ts');
       const { token, ...issued } = await runExecPlugin(user.exec, config.cluster, plugin);
       return { ...issued, authorization: token && bearer(token) };
@@ -62,6 +68,11 @@ export class CredentialCache {
       if (now - started >= SLOW_FAILURE) this.#failure = { error, until: now + SLOW_FAILURE };
       throw error;
     }
+  }
+
+  /** Resolves once no fetch is under way. */
+  async settled(): Promise<void> {
+    await this.#pending?.catch(() => {});
   }
 
   /** Discards credentials that got a 401. Requests fail together, so later reports leave the new ones alone. */
@@ -97,7 +108,7 @@ function staticCredentials(user: UserEntry): Credentials {
   };
 }
 
-function tokenOf({ token, tokenFile, 'auth-provider': provider }: UserEntry): string | undefined {
+function tokenOf({ token, tokenFile }: UserEntry): string | undefined {
   if (tokenFile) {
     try {
       return readReferencedFile(tokenFile).trim() || token;
@@ -105,11 +116,7 @@ function tokenOf({ token, tokenFile, 'auth-provider': provider }: UserEntry): st
       if (!token) throw error;
     }
   }
-  if (token || !provider) return token;
-  const idToken = provider.name === 'oidc' ? provider.config?.['id-token'] : undefined;
-  if (idToken) return idToken;
-  const hint = 'use its exec plugin, such as kubelogin or gke-gcloud-auth-plugin';
-  throw invalidKubeconfig(`the kubeconfig's auth-provider "${provider.name}" is not supported`, { hint });
+  return token;
 }
 
 function bearer(token: string): string {

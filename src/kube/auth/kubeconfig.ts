@@ -1,6 +1,6 @@
 // Finds and merges kubeconfig files by kubectl's rules. A difference here could mean writing to another cluster.
 
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve, sep } from 'node:path';
 import { listSome } from '../../base/collections.ts';
@@ -9,6 +9,7 @@ import type { Environment } from '../../base/programs.ts';
 import { decodeText } from '../../objects/data/text.ts';
 import { isMap, listAt, mapAt, stringAt, type JsonObject } from '../../objects/data/values.ts';
 import { parseDocuments } from '../../objects/yaml/documents.ts';
+import { mistypedField } from './kubeconfig-types.ts';
 
 export interface ClusterEntry {
   server?: string;
@@ -54,6 +55,13 @@ export interface RestConfig {
   readonly namespace: string;
   readonly cluster: ClusterEntry & { server: string };
   readonly user: UserEntry;
+  /** Where a user with an auth-provider is defined, so that new tokens can be stored. A hub's member has no file. */
+  readonly userSource?: UserSource;
+}
+
+export interface UserSource {
+  readonly file: string;
+  readonly name: string;
 }
 
 export interface KubeconfigOptions {
@@ -69,6 +77,7 @@ interface MergedKubeconfig {
   cluster: Map<string, JsonObject>;
   user: Map<string, JsonObject>;
   context: Map<string, JsonObject>;
+  fileOfUser: Map<string, string>;
 }
 
 const PATH_FIELDS = ['certificate-authority', 'client-certificate', 'client-key', 'tokenFile'];
@@ -96,26 +105,43 @@ export function loadRestConfig(options: KubeconfigOptions): RestConfig {
   if (!name) return inClusterConfig(options) ?? fail('NoCluster', 'no cluster is configured', known);
   const context = merged.context.get(name) ?? fail('ContextNotFound', `the context "${name}" does not exist`, known);
   const [clusterName = '', userName = ''] = [stringAt(context, 'cluster'), stringAt(context, 'user')];
+  const namespace = stringAt(context, 'namespace');
+  // In a Pod, a context may do no more than choose the namespace.
+  const inCluster = clusterName || userName ? undefined : inClusterConfig(options);
+  if (inCluster) return { ...inCluster, namespace: namespace || inCluster.namespace };
   const cluster = merged.cluster.get(clusterName);
   const server = stringAt(cluster, 'server');
   if (!server) throw invalidKubeconfig(`the context "${name}" names the cluster "${clusterName}", which has no server`);
-  const namespace = stringAt(context, 'namespace') || 'default';
-  return { context: name, namespace, cluster: { ...cluster, server }, user: merged.user.get(userName) ?? {} };
+  const user: UserEntry = merged.user.get(userName) ?? {};
+  const file = user['auth-provider'] && merged.fileOfUser.get(userName);
+  return {
+    context: name,
+    namespace: namespace || 'default',
+    cluster: { ...cluster, server },
+    user,
+    ...(file && { userSource: { file, name: userName } }),
+  };
 }
 
 function fail(code: string, message: string, hint?: string): never {
   throw new TrueupError({ code, message, ...(hint && { hint }) });
 }
 
-export function invalidKubeconfig(message: string, details?: Pick<Problem, 'file' | 'hint'>): TrueupError {
+export function invalidKubeconfig(message: string, details?: Pick<Problem, 'file' | 'line' | 'hint'>): TrueupError {
   return new TrueupError({ code: 'InvalidKubeconfig', message, ...details });
 }
 
 /** The first file to set the current context, or to define a name, wins. Entries are not merged field by field. */
 function merge(files: readonly string[], required: boolean): MergedKubeconfig {
-  const merged: MergedKubeconfig = { currentContext: '', cluster: new Map(), user: new Map(), context: new Map() };
+  const merged: MergedKubeconfig = {
+    currentContext: '',
+    cluster: new Map(),
+    user: new Map(),
+    context: new Map(),
+    fileOfUser: new Map(),
+  };
   for (const file of files) {
-    const config = read(file, required);
+    const config = readKubeconfig(file, required);
     merged.currentContext ||= stringAt(config, 'current-context') ?? '';
     for (const section of ['cluster', 'user', 'context'] as const) {
       const names = new Set<string>();
@@ -123,15 +149,16 @@ function merge(files: readonly string[], required: boolean): MergedKubeconfig {
         const name = stringAt(entry, 'name') ?? '';
         if (names.has(name)) throw invalidKubeconfig(`defines the ${section} "${name}" twice`, { file });
         names.add(name);
-        if (!merged[section].has(name))
-          merged[section].set(name, withAbsolutePaths(mapAt(entry, section), dirname(file)));
+        if (merged[section].has(name)) continue;
+        merged[section].set(name, withAbsolutePaths(mapAt(entry, section), dirname(file)));
+        if (section === 'user') merged.fileOfUser.set(name, resolve(file));
       }
     }
   }
   return merged;
 }
 
-function read(file: string, required: boolean): unknown {
+export function readKubeconfig(file: string, required: boolean): unknown {
   let bytes: Buffer;
   try {
     bytes = readFileSync(file);
@@ -144,9 +171,13 @@ function read(file: string, required: boolean): unknown {
     });
   }
   const [document] = parseDocuments(decodeText(bytes, file), file, { repeatedKeys: 'last-wins' });
-  if (document && !(isMap(document.value) && (document.value.kind ?? 'Config') === 'Config'))
-    throw invalidKubeconfig('is not a kubeconfig', { file });
-  return document?.value;
+  if (!document) return undefined;
+  const { value, origin } = document;
+  if (!isMap(value) || (value.kind ?? 'Config') !== 'Config') throw invalidKubeconfig('is not a kubeconfig', { file });
+  const mistyped = mistypedField(value);
+  if (!mistyped) return value;
+  const { path, message, ...hint } = mistyped;
+  throw invalidKubeconfig(message, { file, line: origin.lineOf(path), ...hint });
 }
 
 function withAbsolutePaths(entry: JsonObject, folder: string): JsonObject {
@@ -173,12 +204,13 @@ function inClusterConfig({
     }
   };
   if (!host || !port || contentOf('token') === undefined) return undefined;
+  const authority = join(serviceAccountFolder, 'ca.crt');
   return {
     context: 'in-cluster',
     namespace: env.POD_NAMESPACE || contentOf('namespace') || 'default',
     cluster: {
       server: `https://${host.includes(':') ? `[${host}]` : host}:${port}`,
-      'certificate-authority': join(serviceAccountFolder, 'ca.crt'),
+      ...(existsSync(authority) && { 'certificate-authority': authority }),
     },
     user: { tokenFile: join(serviceAccountFolder, 'token') },
   };

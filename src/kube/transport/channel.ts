@@ -29,3 +29,23 @@ export interface Channel {
   retire(): void;
   destroy(): void;
 }
+
+/** `progress` is called for each chunk. */
+export function readBody(response: HttpResponse, progress?: () => void): Promise<Buffer> {
+  return new Promise((resolve, reject) => {
+    const chunks: Buffer[] = [];
+    let ended = false;
+    if (response.body.destroyed) reject(new Error('the connection was lost'));
+    response.body
+      .on('data', (chunk: Buffer) => {
+        chunks.push(chunk);
+        progress?.();
+      })
+      .on('end', () => {
+        ended = true;
+        resolve(Buffer.concat(chunks));
+      })
+      .on('error', reject)
+      .on('close', () => ended || reject(new Error('the connection was lost')));
+  });
+}

@@ -1,27 +1,25 @@
 import { once } from 'node:events';
-import { connect as connectTcp, isIP, type Socket } from 'node:net';
-import { checkServerIdentity, connect as connectTls, type ConnectionOptions } from 'node:tls';
+import { connect, type Socket } from 'node:net';
 import { childController } from '../../base/async.ts';
-import { messageOf, TrueupError } from '../../base/errors.ts';
-import type { Credentials } from '../auth/credentials.ts';
-import { invalidKubeconfig } from '../auth/kubeconfig.ts';
-import { hostOf, portOf } from './proxy.ts';
+import { TrueupError } from '../../base/errors.ts';
+import { hostOf, isForwarding, portOf } from './proxy.ts';
+import { UntrustedCertificateError, type ClientCertificate, type TlsClient } from './tls/client.ts';
 
 /** How to reach a server, and how to verify its certificate. */
 export interface DialOptions {
   readonly server: URL;
   readonly proxy: URL | undefined;
-  readonly authority: string | undefined;
-  readonly serverName: string | undefined;
-  readonly insecure: boolean;
+  readonly tls: TlsClient;
 }
 
 const DIAL_TIMEOUT = 10_000;
+/** Node gives up an address of a name that has several after 250 ms, which is less than a distant server needs. */
+const ADDRESS_TIMEOUT = 1000;
 
 /** Connects, through the proxy if there is one, and offers `protocols` if the server speaks TLS. */
 export async function dial(
-  { server, proxy, authority, serverName, insecure }: DialOptions,
-  { cert, key }: Credentials,
+  { server, proxy, tls }: DialOptions,
+  { cert, key }: ClientCertificate,
   protocols: string[],
   closing: AbortSignal,
 ): Promise<Socket> {
@@ -29,26 +27,29 @@ export async function dial(
   const { signal } = attempt;
   const timer = setTimeout(() => attempt.abort(new Error('the connection timed out')), DIAL_TIMEOUT);
   const firstHop = proxy ?? server;
-  const tcp = connectTcp({
+  const tcp = connect({
     host: hostOf(firstHop),
     port: portOf(firstHop),
     noDelay: true,
     keepAlive: true,
     keepAliveInitialDelay: 15_000,
+    autoSelectFamilyAttemptTimeout: ADDRESS_TIMEOUT,
   });
   // The TLS or HTTP layer above the socket reports its errors.
   tcp.on('error', () => {});
+  // Go has one TLS configuration for both hops: the proxy gets the cluster's roots, server name and client certificate.
+  const secure = async (socket: Socket, peer: URL, offered: string[]): Promise<Socket> =>
+    peer.protocol === 'https:'
+      ? tls
+          .handshake(socket, { host: hostOf(peer), protocols: offered, cert, key, signal })
+          .catch((error: unknown) => Promise.reject(explained(error, peer === proxy ? proxy : undefined)))
+      : socket;
   try {
     await once(tcp, 'connect', { signal });
-    let socket = tcp;
-    if (proxy) {
-      if (proxy.protocol === 'https:') socket = await secure(socket, hostOf(proxy), {}, signal);
-      const { openTunnel } = await import('./tunnel.ts');
-      await openTunnel(socket, proxy, server, signal);
-    }
-    if (server.protocol !== 'https:') return socket;
-    const options = { ca: authority, cert, key, rejectUnauthorized: !insecure, ALPNProtocols: protocols };
-    return await secure(socket, serverName ?? hostOf(server), options, signal);
+    const socket = proxy ? await secure(tcp, proxy, ['http/1.1']) : tcp;
+    if (proxy && !isForwarding(proxy, server))
+      await (await import('./tunnel.ts')).openTunnel(socket, proxy, server, signal);
+    return await secure(socket, server, protocols);
   } catch (error) {
     tcp.destroy();
     throw signal.aborted ? signal.reason : error;
@@ -58,29 +59,11 @@ export async function dial(
   }
 }
 
-async function secure(socket: Socket, name: string, options: ConnectionOptions, signal: AbortSignal): Promise<Socket> {
-  let tls;
-  try {
-    tls = connectTls({
-      ...options,
-      socket,
-      // SNI does not allow an IP address, but the certificate must still match it.
-      ...(!isIP(name) && { servername: name }),
-      checkServerIdentity: (_host, certificate) => checkServerIdentity(name, certificate),
-    });
-  } catch (error) {
-    throw invalidKubeconfig(`the kubeconfig's certificate or key cannot be used: ${messageOf(error)}`);
-  }
-  tls.on('error', () => {});
-  try {
-    await once(tls, 'secureConnect', { signal });
-    return tls;
-  } catch (error) {
-    if (!tls.authorizationError) throw error;
-    throw new TrueupError({
-      code: 'UntrustedCertificate',
-      message: `the certificate of ${name} is not trusted: ${messageOf(error)}`,
-      hint: "check the kubeconfig's certificate-authority and tls-server-name",
-    });
-  }
+function explained(error: unknown, proxy: URL | undefined): unknown {
+  if (!(error instanceof UntrustedCertificateError)) return error;
+  return new TrueupError({
+    code: 'UntrustedCertificate',
+    message: proxy ? `the certificate of the proxy ${proxy.host} is not trusted: ${error.reason}` : error.message,
+    hint: `check the kubeconfig's certificate-authority and tls-server-name${proxy ? ', which hold for the proxy too' : ''}`,
+  });
 }

@@ -2,16 +2,24 @@ import { Agent, request } from 'node:http';
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import type { Channel, Exchange, HttpRequest, HttpResponse } from './channel.ts';
+import { basicLogin, isForwarding } from './proxy.ts';
+
+/** Node's 16 KiB is less than a gateway's cookies, or a server's warnings, can take. */
+const MAX_HEADER_BYTES = 1024 * 1024;
 
 /** For servers behind a proxy or load balancer that does not speak HTTP/2. */
 export class Http1Channel implements Channel {
   state: Channel['state'] = 'open';
   readonly #agent = new Agent({ keepAlive: true });
-  readonly #host: string;
+  readonly #pathPrefix: string;
+  readonly #headers: HttpRequest['headers'];
 
   /** `first` is the connection on which the server chose HTTP/1.1. */
-  constructor(server: URL, first: Socket, dial: () => Promise<Socket>) {
-    this.#host = server.host;
+  constructor(server: URL, proxy: URL | undefined, first: Socket, dial: () => Promise<Socket>) {
+    const isForwarded = proxy && isForwarding(proxy, server);
+    const login = isForwarded && basicLogin(proxy);
+    this.#pathPrefix = isForwarded ? server.origin : '';
+    this.#headers = { host: server.host, ...(login && { 'proxy-authorization': login }) };
     const unused = [first];
     this.#agent.createConnection = (_options, done?: (error: Error | null, socket: Duplex) => void) => {
       if (unused.length > 0) return unused.pop();
@@ -28,8 +36,9 @@ export class Http1Channel implements Channel {
     const outgoing = request({
       agent: this.#agent,
       method,
-      path,
-      headers: { ...headers, ...length, host: this.#host },
+      path: this.#pathPrefix + path,
+      headers: { ...headers, ...length, ...this.#headers },
+      maxHeaderSize: MAX_HEADER_BYTES,
     });
     const response = new Promise<HttpResponse>((resolve, reject) => {
       outgoing.on('error', reject).on('response', (incoming) => {

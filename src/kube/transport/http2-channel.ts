@@ -17,17 +17,22 @@ const outsideParser = (close: () => void): void => void setImmediate(close);
 export class Http2Channel implements Channel {
   readonly #session: ClientHttp2Session;
   readonly #socket: Socket;
+  /** Node's own would add the port 443, which a gateway's routes do not expect, and drop an IPv6 address's brackets. */
+  readonly #authority: string;
   #streams = 0;
   #streamLimit = STREAM_LIMIT;
   #isClosing = false;
 
   constructor(server: URL, socket: Socket, pingAfter: number) {
     this.#socket = socket;
+    this.#authority = server.host;
     this.#session = connect(server.origin, {
       createConnection: () => socket,
       settings: { enablePush: false, initialWindowSize: WINDOW_BYTES },
       // Bodies waiting to be sent count against this, and the default of 10 MB refuses streams.
       maxSessionMemory: 1000,
+      // Each warning is a header, and the default of 128 refuses an answer that has more.
+      maxHeaderListPairs: 10_000,
     });
     this.#session
       .on('error', () => {}) // each stream gets the error too
@@ -43,7 +48,7 @@ export class Http2Channel implements Channel {
 
   send({ method, path, headers, body }: HttpRequest): Exchange {
     const stream = this.#session.request(
-      { ':method': method, ':path': path, ...headers },
+      { ':method': method, ':authority': this.#authority, ':path': path, ...headers },
       { endStream: body === undefined },
     );
     // An idle connection must not keep a program from ending.

@@ -1,6 +1,7 @@
 // Which proxy to use, by the rules of Go's standard library, which kubectl follows.
 
 import { BlockList, isIP } from 'node:net';
+import { unescape } from 'node:querystring';
 import type { Environment } from '../../base/programs.ts';
 import { invalidKubeconfig } from '../auth/kubeconfig.ts';
 
@@ -14,6 +15,21 @@ export function portOf(url: URL): number {
 
 export function isLoopback(host: string): boolean {
   return host === 'localhost' || host === '::1' || (host.startsWith('127.') && isIP(host) === 4);
+}
+
+/** The user name and password of a URL, as bytes. */
+export function loginOf({ username, password }: URL): [Buffer, Buffer] {
+  return [Buffer.from(unescape(username)), Buffer.from(unescape(password))];
+}
+
+/** The value of an authorization header for the login in a URL, if it has one. */
+export function basicLogin(url: URL): string | undefined {
+  return url.username || url.password ? `Basic ${Buffer.from(loginOf(url).join(':')).toString('base64')}` : undefined;
+}
+
+/** Whether the proxy is given each request to pass on. Otherwise it is asked for a tunnel. */
+export function isForwarding(proxy: URL, server: URL): boolean {
+  return server.protocol === 'http:' && proxy.protocol.startsWith('http');
 }
 
 export function proxyFor(server: URL, configured: string | undefined, env: Environment): URL | undefined {

@@ -1,20 +1,15 @@
-import type { Socket } from 'node:net';
-import type { TLSSocket } from 'node:tls';
-import { childController } from '../../base/async.ts';
 import type { Clock } from '../../base/clock.ts';
-import { TrueupError } from '../../base/errors.ts';
 import type { Environment } from '../../base/programs.ts';
 import type { Timings } from '../../base/timings.ts';
-import { VERSION } from '../../base/version.ts';
+import { authorityOf } from '../auth/authority.ts';
 import { CredentialCache, type Credentials } from '../auth/credentials.ts';
 import type { OnSlowPlugin } from '../auth/exec-plugin.ts';
-import { invalidKubeconfig, readPem, type RestConfig } from '../auth/kubeconfig.ts';
-import type { Channel, Exchange, HttpRequest } from './channel.ts';
-import { dial, type DialOptions } from './dial.ts';
-import { Http2Channel } from './http2-channel.ts';
-import { hostOf, isLoopback, proxyFor } from './proxy.ts';
+import { invalidKubeconfig, type RestConfig } from '../auth/kubeconfig.ts';
+import type { Exchange, HttpRequest } from './channel.ts';
+import { HttpClient } from './http-client.ts';
+import { basicLogin, hostOf, isLoopback, proxyFor } from './proxy.ts';
 
-/** Authenticated HTTP to one API server, on as few connections as will do. It knows nothing of Kubernetes objects. */
+/** Authenticated HTTP to one API server. It knows nothing of Kubernetes objects. */
 export class Transport {
   /** The server's URL, without any user name or password. */
   readonly server: string;
@@ -22,80 +17,50 @@ export class Transport {
   readonly timings: Timings;
   /** Whether to ask for gzip. On loopback it costs both ends more than it saves. */
   readonly compresses: boolean;
-  /** Until a server has been reached, a failure to connect is more likely a wrong address than a restart. */
-  everConnected = false;
 
-  readonly #dialOptions: DialOptions;
+  readonly #http: HttpClient;
+  readonly #url: URL;
   readonly #pathPrefix: string;
-  readonly #closing = childController();
-  #channels: Channel[] = [];
-  #retired: Channel[] = [];
-  #certificate: string | undefined;
-  #opening: Promise<void> | undefined;
 
   constructor(config: RestConfig, env: Environment, clock: Clock, timings: Timings, onSlowPlugin?: OnSlowPlugin) {
     this.timings = timings;
     const { cluster } = config;
-    const server = serverUrl(config);
-    const authority = readPem(cluster['certificate-authority-data'], cluster['certificate-authority']);
+    const server = (this.#url = serverUrl(config));
+    const roots = authorityOf(cluster['certificate-authority-data'], cluster['certificate-authority']);
     const insecure = cluster['insecure-skip-tls-verify'] === true;
-    if (authority && insecure)
+    if (insecure && roots())
       throw invalidKubeconfig('the kubeconfig sets both a certificate authority and insecure-skip-tls-verify');
-    const proxy = proxyFor(server, cluster['proxy-url'], env);
-    this.#dialOptions = { server, proxy, authority, insecure, serverName: cluster['tls-server-name'] || undefined };
+    const proxyUrl = cluster['proxy-url'];
+    const serverName = cluster['tls-server-name'] || undefined;
+    this.#http = new HttpClient({ roots, insecure, serverName, proxyUrl, env, pingAfter: timings.pingAfter });
     this.#pathPrefix = server.pathname.replace(/\/+$/, '');
     this.server = server.origin + this.#pathPrefix;
-    this.compresses = !cluster['disable-compression'] && (proxy !== undefined || !isLoopback(hostOf(server)));
-    // Like kubectl, never send credentials in the clear.
+    const isDistant = proxyFor(server, proxyUrl, env) !== undefined || !isLoopback(hostOf(server));
+    this.compresses = isDistant && !cluster['disable-compression'];
+    // Like kubectl, never send the user's credentials in the clear.
     this.credentials = new CredentialCache(server.protocol === 'https:' ? config : { ...config, user: {} }, clock, {
       env,
-      signal: this.#closing.signal,
+      signal: this.#http.signal,
       timeout: timings.pluginTimeout,
       onSlow: onSlowPlugin,
     });
   }
 
-  async send(request: HttpRequest, credentials: Credentials, isStillWanted: () => void): Promise<Exchange> {
-    const { authorization } = credentials;
-    const headers = { 'user-agent': `trueup/${VERSION}`, ...request.headers, ...(authorization && { authorization }) };
-    for (let dials = 0; ; dials++) {
-      this.#closing.signal.throwIfAborted();
-      isStillWanted();
-      if (credentials.cert !== this.#certificate) this.#changeCertificate(credentials.cert);
-      const channel = this.#channels.find(({ state }) => state === 'open');
-      if (channel) return channel.send({ ...request, path: this.#pathPrefix + request.path, headers });
-      if (dials > 0 && this.#channels.every(({ state }) => state === 'closed'))
-        throw new Error('the connection was lost');
-      await (this.#opening ??= this.#open(credentials).finally(() => (this.#opening = undefined)));
-    }
+  /** Until a server has been reached, a failure to connect is more likely a wrong address than a restart. */
+  get everConnected(): boolean {
+    return this.#http.everConnected;
+  }
+
+  send(request: HttpRequest, credentials: Credentials, isStillWanted: () => void): Promise<Exchange> {
+    // As in kubectl, a login in the server's URL takes the place of the user's.
+    const authorization = basicLogin(this.#url) ?? credentials.authorization;
+    const headers = { ...request.headers, ...(authorization && { authorization }) };
+    const path = this.#pathPrefix + request.path;
+    return this.#http.send(this.#url, { ...request, path, headers }, credentials, isStillWanted);
   }
 
   close(): void {
-    this.#closing.abort(
-      new TrueupError({ code: 'Cancelled', message: 'the connection to the cluster has been closed' }),
-    );
-    for (const channel of [...this.#channels, ...this.#retired]) channel.destroy();
-  }
-
-  /** A client certificate belongs to a connection, so a new one needs new connections. */
-  #changeCertificate(certificate: string | undefined): void {
-    for (const channel of this.#channels) channel.retire();
-    this.#retired = this.#channels;
-    this.#channels = [];
-    this.#certificate = certificate;
-  }
-
-  async #open(credentials: Credentials): Promise<void> {
-    const { server } = this.#dialOptions;
-    const connect = (protocols: string[]): Promise<Socket> =>
-      dial(this.#dialOptions, credentials, protocols, this.#closing.signal);
-    const socket = await connect(['h2', 'http/1.1']);
-    this.everConnected = true;
-    const channel =
-      (socket as TLSSocket).alpnProtocol === 'h2'
-        ? new Http2Channel(server, socket, this.timings.pingAfter)
-        : new (await import('./http1-channel.ts')).Http1Channel(server, socket, () => connect(['http/1.1']));
-    this.#channels = [...this.#channels.filter(({ state }) => state !== 'closed'), channel];
+    this.#http.close();
   }
 }
 

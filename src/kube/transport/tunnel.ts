@@ -3,7 +3,7 @@
 import { once } from 'node:events';
 import type { Socket } from 'node:net';
 import { TrueupError } from '../../base/errors.ts';
-import { hostOf, portOf } from './proxy.ts';
+import { basicLogin, hostOf, loginOf, portOf } from './proxy.ts';
 
 export function openTunnel(socket: Socket, proxy: URL, server: URL, signal: AbortSignal): Promise<void> {
   const read = async (length: number): Promise<Buffer> => {
@@ -20,14 +20,10 @@ export function openTunnel(socket: Socket, proxy: URL, server: URL, signal: Abor
 
 type Read = (length: number) => Promise<Buffer>;
 
-function loginOf(proxy: URL): [Buffer, Buffer] {
-  return [Buffer.from(decodeURIComponent(proxy.username)), Buffer.from(decodeURIComponent(proxy.password))];
-}
-
 async function httpConnect(socket: Socket, proxy: URL, server: URL, read: Read): Promise<void> {
   const authority = `${server.hostname}:${portOf(server)}`;
-  const login =
-    proxy.username && `Proxy-Authorization: Basic ${Buffer.from(loginOf(proxy).join(':')).toString('base64')}\r\n`;
+  const basic = basicLogin(proxy);
+  const login = basic ? `Proxy-Authorization: ${basic}\r\n` : '';
   socket.write(`CONNECT ${authority} HTTP/1.1\r\nHost: ${authority}\r\n${login}\r\n`);
   let head = '';
   while (!head.endsWith('\r\n\r\n') && head.length < 16_384) head += (await read(1)).toString('latin1');
