@@ -103,6 +103,8 @@ async function run(
     if (error instanceof CommanderError) return { exitCode: error.exitCode === 0 ? 0 : 2 };
     session.end(explain(session.signal.aborted ? session.signal.reason : error, session));
     return { exitCode: 2 };
+  } finally {
+    await session.settled();
   }
 }
 

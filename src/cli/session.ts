@@ -179,4 +179,9 @@ export class Session {
     if (this.#document) this.out.json(withFlagsThroughout({ ...this.#document, warnings, errors: problems }));
     if (this.#markdown) this.out.raw(markdown(this.#markdown, problems, warnings));
   }
+
+  /** An issuer takes a refresh token only once, so the process must not exit before the new one is stored. */
+  async settled(): Promise<void> {
+    await Promise.all(this.#clusters.map((cluster) => cluster.settled()));
+  }
 }

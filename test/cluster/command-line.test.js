@@ -156,6 +156,22 @@ describe.concurrent('the command line', () => {
     });
   });
 
+  test('a signal ends a module that waits for a program', async (context) => {
+    const { folder, write } = scratchFolder(context);
+    // The program ends with this test's end of the pipe.
+    write({
+      'a.mjs': "import { execSync } from 'node:child_process';\nexecSync('echo started; cat', { stdio: 'inherit' });",
+    });
+    const child = spawn(process.execPath, [TRUEUP, 'render', '-f', 'a.mjs', '--offline'], {
+      cwd: folder,
+      env: { HOME: folder, PATH: process.env.PATH },
+    });
+    context.onTestFinished(() => void child.stdin.destroy());
+    await once(child.stdout, 'readable');
+    child.kill('SIGTERM');
+    expect(await once(child, 'exit')).toEqual([null, 'SIGTERM']);
+  });
+
   test.runIf(hasScript || process.env.CI)('on a terminal, a credential plugin can ask for a login', async (context) => {
     const t = await fixture(context);
     const apiVersion = 'client.authentication.k8s.io/v1';
