@@ -24,9 +24,9 @@ import type { HubContext } from './context.ts';
  */
 export function bookkeepingManager(
   { client, cache }: { client: Client; cache?: HubCache },
-  owner?: ResourceManagerOptions['owner'],
+  options?: Pick<ResourceManagerOptions, 'owner' | 'fieldManager'>,
 ): ResourceManager {
-  return new ResourceManager(client, { policy: { allowDataLoss: false, protectable: [] }, cache, owner });
+  return new ResourceManager(client, { policy: { allowDataLoss: false, protectable: [] }, cache, ...options });
 }
 
 export function keptError({ ref }: DeletionCandidate, { code, message }: SkipReason): TrueupError {
@@ -45,9 +45,14 @@ export async function setFinalizer<Shape extends KubeObject>(
   return (await bookkeepingManager(hub).update(resourceOf(hub, live), live, changed)) as Shape;
 }
 
-export async function updateStatusIfChanged(hub: HubContext, live: KubeObject, status: object): Promise<void> {
-  if (!equal(asSerialized(status), live.status))
-    await bookkeepingManager(hub).updateStatus(resourceOf(hub, live), live, status);
+export async function updateStatusIfChanged(
+  hub: HubContext,
+  live: KubeObject,
+  status: object,
+  fieldManager?: string,
+): Promise<void> {
+  if (!equal(asSerialized(status), live.status ?? {}))
+    await bookkeepingManager(hub, { fieldManager }).updateStatus(resourceOf(hub, live), live, status);
 }
 
 /** The value as the server would return it, with no undefined fields, so that the two can be compared. */

@@ -62,6 +62,10 @@ export class HubCache extends InformerCache {
     return this.list(CLUSTERS);
   }
 
+  hasCluster(name: string): boolean {
+    return this.get(CLUSTERS, { name }) !== undefined;
+  }
+
   get sourceKinds(): string[] {
     return [...this.#sourceKinds.keys()];
   }

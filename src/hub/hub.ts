@@ -6,7 +6,7 @@ import { retryForever } from '../base/retry.ts';
 import { ensureCrd, ensureNamespace } from '../engine/index.ts';
 import { hasStatus } from '../kube/api-error.ts';
 import type { Client, NamespacedName } from '../kube/client.ts';
-import type { Resource } from '../kube/resource.ts';
+import { NAMESPACES, type Resource } from '../kube/resource.ts';
 import { clusterUid } from '../kube/uids.ts';
 import { conditionFor } from '../objects/conditions.ts';
 import { equal, mapAt } from '../objects/data/values.ts';
@@ -32,16 +32,19 @@ import { bookkeepingManager, updateStatusIfChanged } from './bookkeeping.ts';
 import { HubCache } from './cache.ts';
 import { newHubQueue, type HubContext, type HubSettings } from './context.ts';
 import { FederateController } from './federate/controller.ts';
-import { policyStatus } from './federate/policies.ts';
+import { policyMatches } from './federate/policies.ts';
 import { ensureHubIdentity, HUB_NAME } from './identity.ts';
 import { PropagationController } from './propagation/controller.ts';
 import { CopyWorker } from './propagation/copy-worker.ts';
 import { removeAllOutcomeFinalizers } from './propagation/jobs.ts';
+import { policyStatus } from './status/policy.ts';
 
 const POLICIES = [...PROPAGATION_POLICIES, ...OVERRIDE_POLICIES];
 const HUB_STOPPED = { type: 'Ready', holds: undefined, reason: 'HubStopped', message: 'the hub has stopped' };
 /** How long a hub that stops may spend on saying so. */
 const LAST_WRITE_TIMEOUT = 2000;
+/** Objects come in bursts, and those within this time share one count of what a policy matches. */
+const RECOUNT_DELAY = 300;
 
 /** Runs a hub until the client's signal is aborted. With an election, each term as the leader starts afresh. */
 export function runHub(runtime: Runtime, client: Client, given: HubSettings, { leaderElect = false }): Service {
@@ -118,12 +121,15 @@ class Hub implements Service {
     const { cache, runtime } = this.#hub;
     if (this.#hasStarted) {
       if (cache.sourceKinds.includes(kind)) this.#federation.enqueueAll([kind]);
+      if (kind === NAMESPACES.kind) for (const worker of this.#workers.values()) worker.namespaces.enqueueAll();
       this.#propagation.enqueueAll();
       return this.#enqueueStatuses();
     }
     if (cache.unready().length > 0) return;
     this.#hasStarted = true;
     runtime.log.write('info', 'hub started', { id: this.#hub.identity.id });
+    // For their labels, which implicit Namespaces get.
+    cache.watchKind({ apiVersion: 'v1', kind: NAMESPACES.kind });
     for (const object of cache.list(...HUB_KINDS)) this.#onChange(object, undefined);
   }
 
@@ -138,13 +144,36 @@ class Hub implements Service {
     } else if (isOneOf(POLICIES)) {
       if (isSpecChange) this.#federation.onPolicyChange();
       this.#statuses.add(key);
+      // It may outrank others now, or no longer.
+      if (isSpecChange && isOneOf(PROPAGATION_POLICIES)) this.#recount(PROPAGATION_POLICIES);
     } else if (isOneOf(FEDERATED_OBJECTS)) {
       this.#federation.onFederatedObjectChange(object as FederatedObject, { isDeleted: !current });
       this.#propagation.queue.add(key, isSpecChange ? 'change' : 'resync');
+      const versions = [current, old].filter(Boolean) as FederatedObject[];
+      if (isSpecChange || versions.some(hasFailedOverride))
+        this.#recount(
+          OVERRIDE_POLICIES,
+          versions.map(({ spec }) => spec.template),
+        );
+      if (isSpecChange) for (const worker of this.#workers.values()) worker.checkForStrays();
     } else {
       this.#federation.queue.add(key);
       if (!current || !old) this.#propagation.queue.add(federatedKeyFor(refOf(object)), 'resync');
+      if (current && old && equal(is?.labels, was?.labels)) return;
+      this.#recount(
+        PROPAGATION_POLICIES,
+        [current, old].filter((version) => version !== undefined),
+      );
+      if (kind === NAMESPACES.kind)
+        for (const worker of this.#workers.values()) worker.namespaces.labels.add(object.metadata.name);
     }
+  }
+
+  /** Updates the status of these policies: all, or those that match one of the objects. */
+  #recount(kinds: readonly Resource[], objects?: readonly KubeObject[]): void {
+    for (const policy of this.#hub.cache.list<HubPolicy>(...kinds))
+      if (objects?.some((object) => policyMatches(policy, object)) ?? true)
+        this.#statuses.addAfter(objectKey(policy), RECOUNT_DELAY, 'resync');
   }
 
   #onClusterChange(name: string, cluster: ClusterObject | undefined): void {
@@ -162,7 +191,7 @@ class Hub implements Service {
   #startWorker(cluster: ClusterObject): CopyWorker {
     return new CopyWorker(this.#hub, cluster, this.#propagation, {
       duplicateOf: (uid) => this.#duplicateOf(cluster.metadata.name, uid),
-      onReadyChange: () => this.#statuses.add(objectKey(cluster)),
+      onStatusChange: () => this.#statuses.add(objectKey(cluster)),
     });
   }
 
@@ -196,11 +225,20 @@ class Hub implements Service {
     if (!object) return;
     const status =
       object.kind === CLUSTERS.kind
-        ? this.#workers.get(object.metadata.name)?.member.statusFor(object as ClusterObject, now)
+        ? this.#clusterStatus(object as ClusterObject, now)
         : policyStatus(object as HubPolicy, cache, now);
-    const lease = object.kind === CLUSTERS.kind ? this.#lease : undefined;
-    if (status) await updateStatusIfChanged(this.#hub, object, { ...status, lease });
+    if (status) await updateStatusIfChanged(this.#hub, object, status);
   }
+
+  #clusterStatus(cluster: ClusterObject, now: number): object | undefined {
+    const worker = this.#workers.get(cluster.metadata.name);
+    const status = worker?.member.statusFor(cluster, now);
+    return status && { ...status, lease: this.#lease, strays: worker?.strayFinder.strays };
+  }
+}
+
+function hasFailedOverride({ status }: FederatedObject): boolean {
+  return status?.clusters?.some((entry) => entry.status === 'OverrideFailed') ?? false;
 }
 
 /**

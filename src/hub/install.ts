@@ -16,7 +16,8 @@ interface HubInstallation {
   readonly resources: readonly PolicyRule['resource'][];
 }
 
-const FOLLOWERS = ['configmaps', 'secrets', 'persistentvolumeclaims', 'serviceaccounts'].map(parseGroupResource);
+const CLAIMS = parseGroupResource('persistentvolumeclaims');
+const FOLLOWERS = [CLAIMS, ...['configmaps', 'secrets', 'serviceaccounts'].map(parseGroupResource)];
 
 export function hubCrdManifests(): KubeObject[] {
   return hubCrds().map(withSchemaDigest);
@@ -32,15 +33,15 @@ export function hubManifests({ namespace, image, flags, resources }: HubInstalla
   const sources = resources.length > 0 ? [...resources, ...FOLLOWERS] : [{ group: '*', plural: '*' }];
   const rules = [
     ...anywhere([...READ_VERBS, 'update'], ...sources),
-    ...anywhere(READ_VERBS, ...HUB_KINDS),
+    ...anywhere(READ_VERBS, ...HUB_KINDS, NAMESPACES),
     ...anywhere(['create', 'update', 'delete'], ...FEDERATED_OBJECTS),
     ...anywhere(
       ['update'],
-      ...[...HUB_KINDS, ...resources].map(subresourceOf('status')),
+      ...[...HUB_KINDS, ...resources, ...(resources.length > 0 ? [CLAIMS] : [])].map(subresourceOf('status')),
       ...sources.filter(({ group }) => group !== '*').map(subresourceOf('finalizers')),
     ),
     ...anywhere(['create', 'patch'], EVENTS),
-    ...anywhere(['get'], CRDS, NAMESPACES),
+    ...anywhere(['get'], CRDS),
     { resource: SECRETS, namespace, verbs: ['create'] },
     ...leaseRules(namespace, HUB_NAME),
   ];

@@ -1,7 +1,8 @@
 // Joining a member cluster to the hub, and taking it out again. Joining applies two ordinary apps: an account in the
 // member, and a registration in the hub. Leaving deletes them.
 
-import { TrueupError, type Problem } from '../base/errors.ts';
+import { listSome } from '../base/collections.ts';
+import { describeRef, TrueupError, type Problem } from '../base/errors.ts';
 import { API_VERSION } from '../base/formats.ts';
 import { pollUntil } from '../base/retry.ts';
 import {
@@ -15,6 +16,7 @@ import {
   ResourceManager,
   type PlanOptions,
 } from '../engine/index.ts';
+import { tolerate } from '../kube/api-error.ts';
 import { readPem, type RestConfig } from '../kube/auth/kubeconfig.ts';
 import type { Client } from '../kube/client.ts';
 import type { Cluster } from '../kube/cluster.ts';
@@ -26,8 +28,10 @@ import { bytesIn } from '../objects/redact.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { PART_OF_LABEL } from '../objects/well-known.ts';
 import { hubCrds } from './api/crds.ts';
-import { CLUSTERS } from './api/types.ts';
+import { copyStatusIn, templateRefOf } from './api/federated-object.ts';
+import { CLUSTERS, FEDERATED_OBJECTS, type FederatedObject } from './api/types.ts';
 import { keptError } from './bookkeeping.ts';
+import { listAll } from './drain.ts';
 import { ensureHubIdentity, HUB_NAMESPACE, type HubIdentity } from './identity.ts';
 import { removeAllOutcomeFinalizers } from './propagation/jobs.ts';
 
@@ -105,12 +109,13 @@ export async function leaveCluster(hub: Cluster, options: LeaveOptions): Promise
   const [reason] = candidate ? (await manager.whyKeep([candidate])).values() : [];
   if (candidate && reason) throw keptError(candidate, reason);
 
+  const warning = cluster && (await copiesLeftIn(hubClient, name));
   // The member comes first, so that a run which fails there can be repeated.
   if (member) {
     const memberClient = member.client.with({ signal });
     await checkSameCluster(hubClient, name, await clusterUid(memberClient));
     const identity = await ensureHubIdentity(hubClient, namespace);
-    await drain(deleteApp(member, { ...accountApp(identity), ignoreNotFound: true, signal }));
+    await runToEnd(deleteApp(member, { ...accountApp(identity), ignoreNotFound: true, signal }));
     await removeAllOutcomeFinalizers(memberClient, identity.app.selector);
   } else {
     options.onWarning({ code: 'AccountLeftBehind', message: "the hub's ServiceAccount is left in the member" });
@@ -118,7 +123,18 @@ export async function leaveCluster(hub: Cluster, options: LeaveOptions): Promise
   // The Cluster may have been written by hand, outside the app. It goes first, while the hub has its credentials.
   const deletion = candidate && (await manager.delete(candidate));
   if (candidate && deletion?.state === 'kept') throw keptError(candidate, deletion.reason);
-  await drain(deleteApp(hub, { ...registration, ignoreNotFound: true, signal }));
+  await runToEnd(deleteApp(hub, { ...registration, ignoreNotFound: true, signal }));
+  if (warning) options.onWarning(warning);
+}
+
+/** Only for a warning, so it must not stop a user who may not read them, or a hub that is half uninstalled. */
+async function copiesLeftIn(hub: Client, name: string): Promise<Problem | undefined> {
+  const all = await listAll<FederatedObject>(hub, FEDERATED_OBJECTS).catch(tolerate(403, 404));
+  const left = (all ?? []).filter((federated) => copyStatusIn(federated, name)?.sent);
+  if (left.length === 0) return undefined;
+  const names = listSome(left.map((federated) => describeRef(templateRefOf(federated))));
+  const message = `the hub no longer updates or removes what it has put in ${name}: ${names}`;
+  return { code: 'CopyLeftBehind', message, hint: 'to empty a member, run `trueup hub drain` before it leaves' };
 }
 
 /** The app in the member. Its name has the hub's ID, since two hubs may share a member. */
@@ -208,9 +224,9 @@ function kubeconfigSecret(name: string, endpoint: RestConfig['cluster'], token: 
 /** A revision would be one more place that holds a token. */
 async function applyWithoutHistory(cluster: Cluster, options: PlanOptions): Promise<void> {
   const planned = await plan(cluster, { ...options, createNamespace: true });
-  await drain(apply(planned, { history: 0, signal: options.signal }));
+  await runToEnd(apply(planned, { history: 0, signal: options.signal }));
 }
 
-async function drain(events: AsyncIterator<unknown>): Promise<void> {
+async function runToEnd(events: AsyncIterator<unknown>): Promise<void> {
   while (!(await events.next()).done);
 }

@@ -6,6 +6,8 @@ import { decoded, ok } from '../support/fixture.js';
 import { colour, replicas } from '../support/fleet.js';
 import { ALL, DIVIDE, inRegion, MEMBERS, NONE, paint, policy, propagate, settings, web } from '../support/hub.js';
 import { crd, deployment, job, secret, service, widget } from '../support/objects.js';
+import { conditionIn } from '../support/operator.js';
+import { eventually } from '../support/process.js';
 import { atRest, costly } from '../support/service.js';
 
 export function testFaults(h) {
@@ -108,7 +110,10 @@ export function testFaults(h) {
 
   test('fails over only where a policy asks, and replicas leave once their replacements are ready', async (context) => {
     const t = await h.fixture(context);
-    const [steady, mobile] = [deployment('steady', { replicas: 6 }), deployment('mobile', { replicas: 6 })];
+    const [steady, mobile] = [
+      deployment('steady', { replicas: 6 }),
+      deployment('mobile', { replicas: 6, container: { envFrom: [{ configMapRef: { name: 'settings' } }] } }),
+    ];
     const stuck = policy('OverridePolicy', 'stuck', {
       clusters: ['us-1'],
       resources: [{ name: 'mobile' }],
@@ -118,6 +123,7 @@ export function testFaults(h) {
       steady,
       mobile,
       stuck,
+      settings('teal'),
       propagate([steady], DIVIDE),
       propagate([mobile], { ...DIVIDE, failover: { after: '1s' } }, 'mobile'),
     );
@@ -125,6 +131,20 @@ export function testFaults(h) {
     const reconnect = await h.cutOff('us-1');
     await t.becomes('Deployment', 'mobile', replicas, [3, 3, 2]);
     expect(await t.across('Deployment', 'steady', replicas)).toEqual([2, 2, 2]);
+    // The member that is down is not counted, whether or not its share has moved.
+    await t.kubectl('hub', 'rollout status deploy mobile --timeout 30s');
+    expect((await t.get('hub', 'Deployment', 'mobile')).status).toMatchObject({ replicas: 6, readyReplicas: 6 });
+    await t.until(
+      'hub',
+      'Deployment',
+      'steady',
+      (live) => live.status.replicas === 4 && conditionIn(live, 'Available').status === 'Unknown',
+    );
+    await eventually(async () =>
+      /mobile.* True +OK +in eu-1, eu-2; failed over from us-1.*\nsettings.* True +OK .*\nsteady.* False +ClusterNotReady +us-1: /.test(
+        await t.kubectl('hub', 'get fo'),
+      ),
+    );
     reconnect();
     await t.until('hub', 'FederatedObject', 'mobile-deployment.apps', ({ spec }) =>
       spec.placements[0].placement.every((share) => share.replicas === 2),
@@ -182,7 +202,9 @@ export function testFaults(h) {
     expect((await h.trueup(['hub leave us-1 --context hub --member-context eu-1'])).stderr).toContain(
       'is the cluster eu-1',
     );
-    ok(await h.trueup(['hub leave us-1 --context hub --member-context us-1']));
+    const left = await h.trueup(['hub leave us-1 --context hub --member-context us-1']);
+    ok(left);
+    expect(left.stderr).toContain('no longer updates or removes what it has put in us-1');
     await t.gone('hub', 'ConfigMap', 'settings');
     expect([await t.across('ConfigMap', 'settings'), (await t.get('us-1', 'Job', 'slow')).metadata.finalizers]).toEqual(
       [[undefined, undefined, true], undefined],
@@ -191,15 +213,24 @@ export function testFaults(h) {
       await h.kubectl('us-1', 'get serviceaccounts,secrets,clusterrolebindings -n trueup-system -o name'),
     ).not.toMatch(/hub-/);
     expect(await h.kubectl('hub', 'get clusters,secrets -n trueup-system -o name')).not.toContain('us-1');
+
+    // Back in the hub, the copy whose source has gone is reported until somebody deletes it.
+    const straysBecome = (count) =>
+      h.until('hub', 'Cluster', 'us-1', undefined, ({ status }) => status?.strays?.count === count);
+    h.relays['us-1'].intercept = undefined;
+    ok(await h.join('us-1'));
+    expect((await straysBecome(1)).status.strays.objects).toEqual([`ConfigMap ${t.ns}/settings`]);
+    await t.kubectl('us-1', 'delete cm settings');
+    await straysBecome(0);
   });
 
   test('deleting its CRDs leaves the copies', async (context) => {
     const t = await h.fixture(context);
     await t.apply(settings('teal'), propagate([settings()]));
-    await t.codes('settings-configmap', 'OK', 'OK');
+    await t.codes('settings-configmap', 'OK', 'OK', 'OK');
     await h.kubectl('hub', 'delete crd propagationpolicies.trueup.dev federatedobjects.trueup.dev --timeout 40s');
     expect(await t.across('ConfigMap', 'settings', ({ metadata }) => metadata.labels ?? 'released')).toEqual(
-      MEMBERS.map((name) => (name === 'us-1' ? undefined : 'released')),
+      MEMBERS.map(() => 'released'),
     );
     await t.until('hub', 'ConfigMap', 'settings', ({ metadata }) => !metadata.finalizers);
     await h.process.stop();

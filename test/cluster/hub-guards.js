@@ -101,6 +101,7 @@ export function testGuards(h) {
     ['hub join eu-1 --member-context eu-1 --role nobody', /has no ClusterRole "nobody"/],
     ['hub join eu-1 --member-context eu-1 --label region', /must be KEY=VALUE/],
     ['hub leave other', /has no cluster "other"/],
+    ['hub drain other', /has no cluster "other"/],
   ])('refuses %s', async (command, message) => {
     expect((await h.trueup([command, '--context hub'])).stderr).toMatch(message);
   });

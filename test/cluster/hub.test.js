@@ -19,23 +19,29 @@ import {
   autoscaler,
   claim,
   configMap,
+  crd,
   daemonSet,
   deployment,
   job,
   namespace,
   secret,
+  service,
   statefulSet,
+  widget,
 } from '../support/objects.js';
 import { testModel } from '../support/model/driver.js';
 import { hubModel } from '../support/model/hub.js';
-import { pod } from '../support/operator.js';
+import { conditionIn, pod } from '../support/operator.js';
 import { eventually } from '../support/process.js';
+import { testDrain } from './hub-drain.js';
 import { testFaults } from './hub-faults.js';
 import { testGuards } from './hub-guards.js';
 import { testStatus } from './hub-status.js';
 import { sampleJson } from '../support/samples.js';
 
 const h = ownHub();
+
+describe('draining a member', () => testDrain(h));
 
 describe.concurrent('a hub', () => {
   test('writes only where a change matters, repairs drift, and leaves replicas to an autoscaler', async (context) => {
@@ -106,6 +112,7 @@ describe.concurrent('a hub', () => {
     await t.until('hub', 'FederatedObject', 'settings-configmap', isHeld('no policy'));
     await t.apply(settings('pink'));
     await t.becomes('ConfigMap', 'settings', colour, ['pink', 'pink', null]);
+    expect(await t.kubectl('hub', 'get fo')).toMatch(/ConfigMap +False .* held, since no policy selects it/);
 
     await t.kubectl('hub', 'delete fo settings-configmap');
     expect(await t.across('ConfigMap', 'settings')).toEqual([undefined, undefined, undefined]);
@@ -293,6 +300,92 @@ describe.concurrent('a hub', () => {
     ]);
     await t.kubectl('hub', 'delete federatedobject once-job.batch');
     await t.until('hub', 'Job', 'once', ({ metadata }) => !metadata.finalizers);
+  });
+
+  test("brings back a custom resource's conditions and a load balancer's addresses, with each member's message", async (context) => {
+    const t = await h.fixture(context);
+    const group = `${t.ns}.example.com`;
+    const definition = crd(group, { subresources: { status: {} } });
+    const app = [
+      widget(group, 'w', { replicas: 3 }),
+      service('web', { type: 'LoadBalancer', loadBalancerClass: 'example.com/none' }),
+    ];
+    await t.apply(definition, { ...propagate([definition], inRegion('eu'), t.ns), kind: 'ClusterPropagationPolicy' });
+    await t.kubectl('hub', `wait crd/widgets.${group} --for condition=Established`);
+    await t.apply(...app, propagate(app, { ...DIVIDE, ...inRegion('eu') }));
+    await Promise.all([t.codes(`w-widget.${group}`, 'OK', 'OK'), t.codes('web-service', 'OK', 'OK')]);
+    const report = (cluster, object, status) =>
+      t.kubectl(cluster, `patch ${object} --subresource status --type merge -p`, JSON.stringify({ status }));
+    const operate = async (cluster, status, reason, message) => {
+      const { metadata, spec } = await t.get(cluster, `Widget.${group}`, 'w');
+      const conditions = [{ type: 'Ready', status, reason, message }];
+      await report(cluster, `widgets.${group}/w`, { observedGeneration: metadata.generation, ...spec, conditions });
+    };
+    const becomes = (message) =>
+      t.until('hub', `Widget.${group}`, 'w', (live) => conditionIn(live, 'Ready')?.message === message);
+
+    await operate('eu-1', 'True', 'Running', 'all is well');
+    await becomes('eu-2: not reported yet');
+    await operate('eu-2', 'False', 'NoDisk', 'the disk is full');
+    expect((await becomes('eu-2: the disk is full')).status).toMatchObject({
+      observedGeneration: 1,
+      replicas: 3,
+      conditions: [{ status: 'False', reason: 'NoDisk' }],
+    });
+    expect(await t.kubectl('hub', `get fo w-widget.${group}`)).toMatch(
+      /True +True +False +CopyNotReady +eu-2: NoDisk: the disk is full/,
+    );
+    await operate('eu-2', 'True', 'Running', 'all is well');
+    await becomes('eu-1, eu-2: all is well');
+
+    const ingress = [{ hostname: 'one.example' }, { hostname: 'two.example' }];
+    for (const [index, cluster] of ['eu-1', 'eu-2'].entries())
+      await report(cluster, 'service/web', { loadBalancer: { ingress: [ingress[index]] } });
+    const { status } = await t.until('hub', 'Service', 'web', (live) => live.status.loadBalancer.ingress?.length === 2);
+    expect(status.loadBalancer.ingress).toEqual(ingress);
+    await t.kubectl('hub', 'delete --wait=false -f -', [...app, definition]);
+  });
+
+  test('gives a Namespace that it creates the labels of its own, and reports one that it cannot', async (context) => {
+    const t = await h.fixture(context);
+    const ENFORCE = 'pod-security.kubernetes.io/enforce';
+    const levels = (...expected) => t.becomes('Namespace', t.ns, ({ metadata }) => metadata.labels[ENFORCE], expected);
+    await h.kubectl('hub', `label namespace ${t.ns} ${ENFORCE}=baseline`);
+    await h.kubectl('eu-2', 'create namespace', t.ns);
+    await t.apply(settings('teal'), propagate([settings()]));
+    await levels('baseline', null, 'baseline');
+    await h.process.logged('labels not propagated', { cluster: 'eu-2', object: `Namespace ${t.ns}` });
+    await h.kubectl('eu-1', `label namespace ${t.ns} ${ENFORCE}- team=theirs`);
+    await levels('baseline', null, 'baseline');
+    await h.kubectl('hub', `label namespace ${t.ns} ${ENFORCE}-`);
+    await levels(null, null, null);
+    expect((await h.get('eu-1', 'Namespace', t.ns)).metadata.labels.team).toBe('theirs');
+  });
+
+  test('a policy counts what it matches, and says what looks like a mistake', async (context) => {
+    const t = await h.fixture(context);
+    const says = (kind, name, expected) =>
+      t.until('hub', kind, name, (live) => {
+        const { status, reason } = conditionIn(live, 'Ready') ?? {};
+        return `${live.status?.matched} ${status} ${reason}` === expected;
+      });
+    const badPath = { merge: undefined, jsonPatch: [{ op: 'replace', path: '/dta/colour', value: 'red' }] };
+    await t.apply(
+      settings('teal'),
+      propagate([settings(), configMap('later')], { clusters: ['eu-1'] }),
+      propagate([settings()], { priority: -1 }, 'second'),
+      propagate([configMap('setings')], {}, 'name'),
+      paint('red', badPath, 'path'),
+      paint('red', { clusters: ['eu-1', 'us1'] }, 'cluster'),
+    );
+    await says('PropagationPolicy', 'all', '1 True PartialMatch');
+    await says('PropagationPolicy', 'second', '1 True Outranked');
+    await says('PropagationPolicy', 'name', '0 True NoMatch');
+    await says('OverridePolicy', 'path', '1 False OverrideFailed');
+    await says('OverridePolicy', 'cluster', '1 True UnknownCluster');
+    await t.apply(configMap('later'));
+    await says('PropagationPolicy', 'all', '2 True Accepted');
+    await says('OverridePolicy', 'path', '2 False OverrideFailed');
   });
 
   test("does not fight a controller that writes the source's status", async (context) => {

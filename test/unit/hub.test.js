@@ -3,13 +3,13 @@ import { describe, expect, test } from 'vitest';
 import { federatedKeyFor } from '../../src/hub/api/federated-object.ts';
 import { restConfigFromSecret } from '../../src/hub/clusters/credentials.ts';
 import { ClusterHealth } from '../../src/hub/clusters/health.ts';
+import { remainingCopies } from '../../src/hub/drain.ts';
 import { decodeHubIdentity } from '../../src/hub/identity.ts';
 import { isNeverPropagated, matchingPolicies } from '../../src/hub/federate/policies.ts';
 import { generateFederatedObject } from '../../src/hub/federate/generate.ts';
 import { schedule } from '../../src/hub/federate/schedule.ts';
-import { aggregateStatus } from '../../src/hub/propagation/aggregate-status.ts';
 import { overridesFor } from '../../src/hub/propagation/render.ts';
-import { configMap, deployment, job, statefulSet } from '../support/objects.js';
+import { configMap, deployment, namespace } from '../support/objects.js';
 import { sampleJson } from '../support/samples.js';
 
 describe("a member's Secret", () => {
@@ -135,12 +135,16 @@ test('overrides run in the configured order, and unknown ones last as they are s
 describe('scheduling', () => {
   const DIVIDE = { replicas: { mode: 'divide' } };
   const FAILOVER = { failover: { after: '1m' } };
-  /** Each step is the total, the rule, the clusters that are down, and those whose copies are ready. */
+  /** Each step is the total, the rule, the clusters that are down, those whose copies are ready, and c's taints. */
   function after(...steps) {
     let federated;
-    for (const [replicas, spec, down = '', ready = 'abc'] of steps) {
+    for (const [replicas, spec, down = '', ready = 'abc', taints = []] of steps) {
       const source = deployment('web', { replicas }, { namespace: 'ns' });
-      const clusters = [...'abc'].map((name) => ({ name, downSince: down.includes(name) ? 0 : undefined }));
+      const clusters = [...'abc'].map((name) => ({
+        name,
+        downSince: down.includes(name) ? 0 : undefined,
+        taints: name === 'c' ? taints.map((key) => ({ key, effect: 'NoExecute' })) : [],
+      }));
       const status = { clusters: [...ready].map((cluster) => ({ cluster, ready: true })) };
       const placed = schedule(
         source,
@@ -160,6 +164,7 @@ describe('scheduling', () => {
       .map(({ cluster }) => cluster + (JSON.stringify(overridesFor(federated.spec, cluster, [])[0]?.value) ?? ''))
       .join(' ');
   }
+  const DRAIN = 'trueup.dev/drain';
   const MOVING = { ...DIVIDE, ...FAILOVER };
   const [only, single] = [
     (name) => ({ ...FAILOVER, clusters: [name] }),
@@ -245,6 +250,32 @@ describe('scheduling', () => {
       'b',
     ],
     [
+      'a drained cluster waits for the others to grow',
+      [
+        [6, DIVIDE],
+        [6, DIVIDE, '', 'abc', [DRAIN]],
+        [6, DIVIDE, '', 'ac', [DRAIN]],
+      ],
+      'a3 b3 c2',
+    ],
+    [
+      'and is then emptied',
+      [
+        [6, DIVIDE],
+        [6, DIVIDE, '', 'abc', [DRAIN]],
+        [6, DIVIDE, '', 'abc', [DRAIN]],
+      ],
+      'a3 b3',
+    ],
+    [
+      'another taint does not wait',
+      [
+        [6, DIVIDE],
+        [6, DIVIDE, '', '', [DRAIN, 'now']],
+      ],
+      'a3 b3',
+    ],
+    [
       'with no policy, a new total is divided as the last was',
       [[3, { replicas: { mode: 'divide', clusters: { a: { weight: 2 } } }, clusters: ['a', 'b'] }], [6]],
       'a4 b2',
@@ -252,34 +283,36 @@ describe('scheduling', () => {
   ])('%s', (_, steps, expected) => expect(after(...steps)).toBe(expected));
 });
 
-describe('summed status', () => {
-  const part = (status, entry = {}) => ({
-    entry: { cluster: 'c', status: 'OK', ...entry },
-    copy: status && { metadata: { generation: 2 }, status },
+test('a drain tells what will never leave from what has yet to', () => {
+  const placed = (template, controller, annotations) => ({
+    apiVersion: 'trueup.dev/v1',
+    kind: 'FederatedObject',
+    metadata: {
+      name: template.metadata.name,
+      namespace: template.kind === 'Namespace' ? undefined : 'ns',
+      annotations,
+    },
+    spec: { template, placements: [{ controller, placement: [{ cluster: 'a' }] }] },
   });
-  const source = statefulSet('db', {}, { generation: 5 });
-
-  test.each([
-    [2, true, 5],
-    [1, true, undefined],
-    [2, false, undefined],
-  ])('with a member at generation %i of 2, and current: %s', (observedGeneration, isCurrent, expected) => {
-    const status = aggregateStatus(
-      source,
-      [part({ observedGeneration: 2, replicas: 1 }), part({ observedGeneration, replicas: 2 })],
-      isCurrent,
-      0,
-    );
-    expect([status.replicas, status.observedGeneration]).toEqual([3, expected]);
-  });
-
-  test.each([
-    [['Succeeded', undefined], undefined],
-    [['Succeeded', 'Skipped'], 'Complete'],
-    [['Succeeded', 'Failed'], 'Failed'],
-  ])('a Job whose copies are %j', (phases, expected) => {
-    const parts = phases.map((phase) => part(undefined, { outcome: phase && { phase } }));
-    expect(aggregateStatus(job('j'), parts, true, 0).conditions?.at(-1).type).toBe(expected);
+  const using = (name) => deployment(name, { container: { envFrom: [{ configMapRef: { name: `of-${name}` } }] } });
+  const tolerant = { resources: [{ name: 'agent' }], tolerations: [{ operator: 'Exists' }] };
+  const { leaving, staying } = remainingCopies(
+    'a',
+    [
+      ...['of-web', 'of-agent'].map((name) => placed(configMap(name), 'trueup.dev/follower')),
+      ...[using('web'), using('agent'), namespace('ns')].map((object) => placed(object, 'trueup.dev/scheduler')),
+      placed(configMap('held'), 'trueup.dev/scheduler', { 'trueup.dev/held': 'no policy selects it' }),
+      placed(configMap('by-hand'), 'me'),
+    ],
+    [{ metadata: { name: 'p' }, spec: tolerant }],
+  );
+  expect(leaving.map(({ object }) => object.name)).toEqual(['web', 'of-web']);
+  expect(Object.fromEntries(staying.map(({ object, message }) => [object.name, message]))).toEqual({
+    agent: 'the policy p tolerates the taint',
+    'of-agent': 'a workload that stays uses it',
+    held: 'no policy selects it',
+    'by-hand': '"me" places it there, in FederatedObject ns/by-hand',
+    ns: 'it holds copies that stay',
   });
 });
 

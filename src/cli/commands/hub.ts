@@ -1,6 +1,15 @@
-// hub, and the command that installs it.
+// hub, hub drain and hub uncordon, and the command that installs a hub.
 
-import { HUB_NAMESPACE, hubCrdManifests, hubManifests, runHub } from '../../hub/index.ts';
+import { describeRef } from '../../base/errors.ts';
+import { DEFAULT_WAIT_TIMEOUT } from '../../engine/index.ts';
+import {
+  drainCluster,
+  HUB_NAMESPACE,
+  hubCrdManifests,
+  hubManifests,
+  runHub,
+  uncordonCluster,
+} from '../../hub/index.ts';
 import { parseGroupResource } from '../../runtime/index.ts';
 import type { ClusterFlags } from '../definitions/flags.ts';
 import { withFlags } from '../hints/index.ts';
@@ -23,6 +32,38 @@ export async function hubCommand(session: Session, flags: HubFlags & ServiceFlag
     const settings = { namespace, probeInterval, controllerOrder, allowExec, allowExecEnv };
     return runHub(runtime, client, { ...settings, env: session.io.env, reword: withFlags }, flags);
   });
+}
+
+/** Exits with 1 if a copy cannot leave, so that `hub drain && hub leave` strands none. */
+export async function drainCommand(
+  session: Session,
+  flags: ClusterFlags & { timeout?: number },
+  [name = '']: string[],
+): Promise<0 | 1> {
+  session.begin('Membership', flags);
+  const client = session.clientOf(await session.connect(flags));
+  session.report({ cluster: name });
+  let shown = '';
+  const { isDrained, warnings } = await drainCluster(client, name, {
+    deadline: client.clock.now() + (session.timeLeft ?? DEFAULT_WAIT_TIMEOUT),
+    onProgress: ([first, ...others]) => {
+      const more = others.length > 0 ? ` (and ${others.length} more)` : '';
+      const line = first ? `${describeRef(first.object)}: ${first.message}${more}` : '';
+      if (line !== shown) session.err.line(['dim', (shown = line)]);
+    },
+  });
+  for (const warning of warnings) session.warn(warning);
+  session.report({ drained: isDrained });
+  session.print([[['bold', name], isDrained ? ' is drained.' : ' is drained of all that can leave it.']]);
+  return isDrained ? 0 : 1;
+}
+
+export async function uncordonCommand(session: Session, flags: ClusterFlags, [name = '']: string[]): Promise<0> {
+  session.begin('Membership', flags);
+  const wasDrained = await uncordonCluster(session.clientOf(await session.connect(flags)), name);
+  session.report({ cluster: name });
+  session.print([[['bold', name], wasDrained ? ' may have copies again.' : ' was not drained.']]);
+  return 0;
 }
 
 /** The flags of `install hub` itself, which are not passed on to the Pod. */

@@ -3,6 +3,7 @@
 import { Option } from 'commander';
 import type { Definition } from './definition.ts';
 import {
+  closingFlags,
   clusterFlags,
   installFlags,
   listed,
@@ -54,6 +55,25 @@ export const hubDefinition = (): Definition => ({
       ],
       examples: ['hub join eu-1 --context hub --member-context eu-1 --label region=eu'],
       handler: async () => (await import('../commands/membership.ts')).joinCommand,
+    },
+    {
+      usage: 'drain <name>',
+      acts: true,
+      description: "move a member's copies to the others, and wait until they have gone",
+      options: [
+        new Option('--timeout <duration>', 'stop waiting after this long (default: 5m)').argParser(parseDuration),
+        ...closingFlags(),
+      ],
+      examples: ['hub drain eu-1 --context hub'],
+      handler: async () => (await import('../commands/hub.ts')).drainCommand,
+    },
+    {
+      usage: 'uncordon <name>',
+      acts: true,
+      description: 'let a drained member have copies again',
+      options: closingFlags(),
+      examples: ['hub uncordon eu-1 --context hub'],
+      handler: async () => (await import('../commands/hub.ts')).uncordonCommand,
     },
     {
       usage: 'leave <name>',

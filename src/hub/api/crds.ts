@@ -86,11 +86,15 @@ const lease = z
   .object({ namespace: text, name: text })
   .describe("The leader's Lease. This status holds only while that is renewed.");
 
+const strays = z
+  .object({ count: z.int(), objects: z.array(text).describe('The first few.').optional() })
+  .describe("The hub's copies in this cluster that no FederatedObject accounts for.");
+
 const column = (title: string, jsonPath: string, type = 'string') => ({ name: title, type, jsonPath });
-const conditionColumns = (type: string) =>
-  [type, 'Reason'].map((title) =>
-    column(title, `.status.conditions[?(@.type=="${type}")].${title === type ? 'status' : 'reason'}`),
-  );
+const conditionColumn = (title: string, type: string, field = 'status') =>
+  column(title, `.status.conditions[?(@.type=="${type}")].${field}`);
+const readyColumns = [conditionColumn('Ready', 'Ready'), conditionColumn('Reason', 'Ready', 'reason')];
+const messageColumn = conditionColumn('Message', 'Ready', 'message');
 
 export function hubCrds(): KubeObject[] {
   const define = (resources: readonly Resource[], fields: CrdOptions['fields'], columns: object[], short?: string) =>
@@ -102,17 +106,20 @@ export function hubCrds(): KubeObject[] {
         shortNames: short ? [resource.namespaced ? short : `c${short}`] : undefined,
       }),
     );
-  const policyStatus = statusWith({ clusters: z.int() });
+  const policyStatus = statusWith({ clusters: z.int(), matched: z.int().describe('How many objects it matches.') });
   const policyColumns = [
-    ...conditionColumns('Ready'),
+    ...readyColumns,
     column('Clusters', '.status.clusters', 'integer'),
     column('Priority', '.spec.priority', 'integer'),
+    column('Matched', '.status.matched', 'integer'),
+    messageColumn,
   ];
   const federatedStatus = statusWith({ clusters: z.array(copyStatus) });
   const federatedColumns = [
     column('Kind', '.spec.template.kind'),
-    ...conditionColumns('Propagated'),
-    column('Message', '.status.conditions[?(@.type=="Propagated")].message'),
+    ...['Placed', 'Propagated'].map((type) => conditionColumn(type, type)),
+    ...readyColumns,
+    messageColumn,
   ];
   return [
     ...define(PROPAGATION_POLICIES, { spec: propagation, status: policyStatus }, policyColumns, 'pp'),
@@ -123,9 +130,14 @@ export function hubCrds(): KubeObject[] {
       [CLUSTERS],
       {
         spec: cluster,
-        status: statusWith({ server: text, uid: text.describe('Of its Namespace kube-system.'), lease }),
+        status: statusWith({ server: text, uid: text.describe('Of its Namespace kube-system.'), lease, strays }),
       },
-      [...conditionColumns('Ready'), column('Server', '.status.server')],
+      [
+        ...readyColumns,
+        column('Server', '.status.server'),
+        column('Taints', '.spec.taints[*].key'),
+        column('Strays', '.status.strays.count', 'integer'),
+      ],
     ),
   ];
 }

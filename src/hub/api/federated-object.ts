@@ -76,6 +76,17 @@ export function copyStatusIn(federated: FederatedObject | undefined, cluster: st
   return federated?.status?.clusters?.find((entry) => entry.cluster === cluster);
 }
 
+/** Whether the cluster has a copy, or is to get one. */
+export function mayHaveCopyIn(federated: FederatedObject, cluster: string): boolean {
+  return copyStatusIn(federated, cluster)?.sent === true || targetClusters(federated).includes(cluster);
+}
+
+/** Whether the cluster's share has moved elsewhere, so that nobody wants its copy for more than the time being. */
+export function isLeaving({ spec: { placements = [] } }: FederatedObject, name: string): boolean {
+  const own = placements.flatMap(({ placement = [] }) => placement.filter(({ cluster }) => cluster === name));
+  return own.length > 0 && own.every(({ leaving }) => leaving);
+}
+
 /** Whether the object is being deleted, and asks for its copies to stay. */
 export function isOrphaning({ metadata }: KubeObject): boolean {
   return Boolean(metadata.deletionTimestamp) && isSwitchedOn(metadata.annotations?.[ORPHAN_ANNOTATION]);
@@ -88,5 +99,5 @@ export function hasCopyInside(federated: FederatedObject, cluster: string, conta
     container.kind === 'Namespace'
       ? namespace === container.metadata.name
       : kind === at(container, 'spec.names.kind') && group === at(container, 'spec.group');
-  return isInside && (targetClusters(federated).includes(cluster) || copyStatusIn(federated, cluster)?.sent === true);
+  return isInside && mayHaveCopyIn(federated, cluster);
 }

@@ -35,6 +35,9 @@ export const OPTION_ANNOTATIONS = [ADOPT_ANNOTATION, ORPHAN_ANNOTATION];
 /** On a FederatedObject: why it keeps its last placement, instead of following a policy. */
 export const HELD_ANNOTATION = 'trueup.dev/held';
 
+/** On a Cluster, with the effect `NoExecute`. Each copy leaves once its replacements are ready. */
+export const DRAIN_TAINT = 'trueup.dev/drain';
+
 // The names under which the hub itself contributes placements and overrides to a FederatedObject.
 export const SCHEDULER_CONTROLLER = 'trueup.dev/scheduler';
 export const FOLLOWER_CONTROLLER = 'trueup.dev/follower';
@@ -44,7 +47,14 @@ export const OVERRIDES_CONTROLLER = 'trueup.dev/overrides';
 
 export interface ClusterObject extends KubeObject {
   spec: { secretRef: { namespace: string; name: string; key?: string }; taints?: Taint[] };
-  status?: { uid?: string };
+  status?: { uid?: string; strays?: Strays };
+}
+
+/** The hub's copies in a member that no FederatedObject accounts for. */
+export interface Strays {
+  readonly count: number;
+  /** The first few, such as `ConfigMap shop/settings`. */
+  readonly objects?: readonly string[] | undefined;
 }
 
 export interface PropagationPolicy extends KubeObject {
@@ -116,15 +126,23 @@ export interface JobOutcome {
 export interface CopyStatus {
   readonly cluster: string;
   readonly status: PropagationStatus;
+  /** Why it is not written, or not ready. */
   readonly message?: string | undefined;
   /** The cluster may have a copy. This is stored before the first write, so that no copy is ever forgotten. */
   readonly sent?: boolean | undefined;
+  /** Undefined unless the copy is written and its cluster answers. */
   readonly ready?: boolean | undefined;
   /** The digest of the copy as last written. */
   readonly digest?: string | undefined;
   /** The fingerprint of the copy's metadata after that write, by which drift is noticed. */
   readonly proof?: string | undefined;
   readonly outcome?: JobOutcome | undefined;
+}
+
+export interface ObservedCopy {
+  readonly entry: CopyStatus;
+  /** As the member's informer has it. Undefined while the member is down, since that may no longer be true. */
+  readonly copy: KubeObject | undefined;
 }
 
 export interface FederatedObject extends KubeObject {

@@ -9,7 +9,7 @@ import { Cluster } from '../../kube/cluster.ts';
 import { InformerCache } from '../../kube/informer-cache.ts';
 import { kindResolver, type KindResolver } from '../../kube/kind-resolver.ts';
 import { NAMESPACES, type Resource } from '../../kube/resource.ts';
-import type { SharedInformer } from '../../kube/shared-informer.ts';
+import type { EventHandler, SharedInformer } from '../../kube/shared-informer.ts';
 import { isMap } from '../../objects/data/values.ts';
 import { isOurEntry } from '../../objects/fields.ts';
 import { kindKey } from '../../objects/identity.ts';
@@ -36,6 +36,8 @@ export class ClusterClient {
   readonly kinds: KindResolver;
   /** Outside the process's health checks: a member that is down is no reason to restart the hub. */
   readonly cache: InformerCache;
+  /** The metadata of kinds that have strays. It is apart from `cache`, whose informers are in a template's version. */
+  readonly strayCache: InformerCache;
   readonly #stop: AbortController;
   readonly #dependents = new DependentsCache();
   readonly #trim = (copy: KubeObject): KubeObject => trimCopy(copy, this.identity.digestKey);
@@ -51,11 +53,13 @@ export class ClusterClient {
     this.identity = hub.identity;
     this.server = cluster.server;
     this.kinds = kindResolver(this.client);
-    this.cache = new InformerCache(this.client, {
+    const events: EventHandler = {
       onChange: (copy, old) => handler.onCopyChange((copy ?? old) as KubeObject),
       onSync: ({ resource }) => handler.onKindChange(kindKey(resource)),
       onError: (_, { resource, hasSynced }) => hasSynced || handler.onKindChange(kindKey(resource)),
-    });
+    };
+    this.cache = new InformerCache(this.client, events);
+    this.strayCache = new InformerCache(this.client, events);
   }
 
   /** Every Namespace of the member, and not only the hub's. */
@@ -86,7 +90,8 @@ export class ClusterClient {
 
   /** Ends every informer's backoff, for when the member is back. */
   retryWatches(): void {
-    for (const informer of new Set([this.namespaces, ...this.cache.informers()])) informer.retryNow();
+    for (const informer of new Set([this.namespaces, ...this.cache.informers(), ...this.strayCache.informers()]))
+      informer.retryNow();
   }
 
   close(): void {

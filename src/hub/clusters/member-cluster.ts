@@ -30,7 +30,7 @@ export class MemberCluster {
   readonly cluster: ClusterObject;
   /** Undefined until the probes have decided. */
   readyCondition: ConditionUpdate | undefined;
-  /** Kept while the member is down, since its cache has the copies as last seen. */
+  /** Kept while the member is down, so that its informers go on where they stopped. */
   clusterClient: ClusterClient | undefined;
   uid: string | undefined;
   readonly #hub: HubContext;

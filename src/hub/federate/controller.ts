@@ -25,8 +25,8 @@ import {
 } from '../api/types.ts';
 import { asSerialized, bookkeepingManager, keptError, setFinalizer } from '../bookkeeping.ts';
 import { newHubQueue, type HubContext } from '../context.ts';
-import { aggregatesStatus } from '../propagation/aggregate-status.ts';
 import { jobOutcomeOf } from '../propagation/jobs.ts';
+import { aggregatesStatus } from '../status/aggregate.ts';
 import { FollowerIndex } from './followers.ts';
 import { generateFederatedObject, withInheritedOrphaning, withSourceOptions } from './generate.ts';
 import { isNeverPropagated, matchingPolicies } from './policies.ts';
@@ -98,7 +98,8 @@ export class FederateController {
     }
     const now = client.clock.now();
     // A Job that has ended must not run again because its FederatedObject was deleted.
-    const hasEnded = !existing && jobOutcomeOf(given) !== undefined && aggregatesStatus(given);
+    const hasEnded =
+      !existing && jobOutcomeOf(given) !== undefined && aggregatesStatus(given, cache.resourceOf(kindKeyOf(given)));
     if (hasEnded || this.#isCredential(given)) return this.#unfederate(given, own);
     const isEligible = !isNeverPropagated(given);
     const policy = isEligible
@@ -163,7 +164,7 @@ export class FederateController {
     // A conflict over the status is retried. Any other change, such as a new placement, brings a new reconcile.
     const owns = (metadata: ObjectMeta): boolean => contentVersionOf(metadata) === contentVersionOf(live.metadata);
     const candidate = { ...candidateOf(resource, live), isBookkeeping: true } as const;
-    const deletion = await bookkeepingManager(this.#hub, { owns }).delete(candidate);
+    const deletion = await bookkeepingManager(this.#hub, { owner: { owns } }).delete(candidate);
     if (deletion.state === 'kept') throw keptError(candidate, deletion.reason);
   }
 }

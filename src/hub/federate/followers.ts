@@ -6,12 +6,14 @@ import { equal } from '../../objects/data/values.ts';
 import { podTemplateOf } from '../../objects/pods.ts';
 import { isSwitchedOn } from '../../objects/well-known.ts';
 import { followersOf } from '../../placement/index.ts';
-import { copyStatusIn, isOrphaning, targetClusters } from '../api/federated-object.ts';
+import { copyStatusIn, isLeaving, isOrphaning, targetClusters } from '../api/federated-object.ts';
 import { ORPHAN_ANNOTATION, SCHEDULER_CONTROLLER, type FederatedObject } from '../api/types.ts';
 import { applyOverrides, overridesFor } from '../propagation/render.ts';
 
 export interface FollowerPlacement {
   readonly clusters: readonly string[];
+  /** Those of them that every leader is leaving. */
+  readonly leaving?: readonly string[];
   /** The clusters in which a leader was orphaned, and so still runs. */
   readonly orphanedIn: readonly string[];
   /** A leader is annotated to be orphaned when its source is deleted. */
@@ -22,6 +24,8 @@ export class FollowerIndex {
   readonly #order: readonly string[];
   /** By leader, then by follower: the clusters in which the one uses the other. */
   readonly #uses = new Map<string, Map<string, string[]>>();
+  /** By leader: the clusters that it is leaving, if any. */
+  readonly #leaving = new Map<string, string[]>();
   /** By follower. */
   readonly #leaders = new Map<string, Set<string>>();
   /** By follower, until its FederatedObject records the same. */
@@ -45,6 +49,10 @@ export class FollowerIndex {
     const wasAnnotated = this.#orphaningLeaders.delete(key);
     const isAnnotated = isSwitchedOn(leader?.metadata.annotations?.[ORPHAN_ANNOTATION]);
     if (isAnnotated) this.#orphaningLeaders.add(key);
+    const leaving = leader ? targetClusters(leader).filter((cluster) => isLeaving(leader, cluster)) : [];
+    const affectsAll = isOrphaned || isAnnotated !== wasAnnotated || !equal(leaving, this.#leaving.get(key) ?? []);
+    if (leaving.length > 0) this.#leaving.set(key, leaving);
+    else this.#leaving.delete(key);
     if (now.size > 0) this.#uses.set(key, now);
     else this.#uses.delete(key);
     return [...new Set([...before.keys(), ...now.keys()])].filter((follower) => {
@@ -53,14 +61,20 @@ export class FollowerIndex {
       else if (leaders.delete(key) && leaders.size === 0) this.#leaders.delete(follower);
       if (isOrphaned)
         this.#orphanedIn.set(follower, sortedUnique(this.#orphanedIn.get(follower) ?? [], now.get(follower) ?? []));
-      return isOrphaned || isAnnotated !== wasAnnotated || !equal(before.get(follower), now.get(follower));
+      return affectsAll || !equal(before.get(follower), now.get(follower));
     });
   }
 
   placementOf(follower: string): FollowerPlacement {
     const leaders = [...(this.#leaders.get(follower) ?? [])];
+    const usedIn = (leader: string): string[] => this.#uses.get(leader)?.get(follower) ?? [];
+    const clusters = leaders.flatMap(usedIn);
+    const staying = new Set(
+      leaders.flatMap((leader) => usedIn(leader).filter((cluster) => !this.#leaving.get(leader)?.includes(cluster))),
+    );
     return {
-      clusters: leaders.flatMap((leader) => this.#uses.get(leader)?.get(follower) ?? []),
+      clusters,
+      leaving: clusters.filter((cluster) => !staying.has(cluster)),
       orphanedIn: this.#orphanedIn.get(follower) ?? [],
       mayBeOrphaned: leaders.some((leader) => this.#orphaningLeaders.has(leader)),
     };

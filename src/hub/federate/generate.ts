@@ -76,7 +76,10 @@ export function generateFederatedObject(
   });
   const placements = mergeContributions(existing?.spec.placements, 'placement', {
     [SCHEDULER_CONTROLLER]: shares.map(({ cluster, replicas, leaving }) => ({ cluster, replicas, leaving })),
-    [FOLLOWER_CONTROLLER]: named(following.clusters),
+    [FOLLOWER_CONTROLLER]: named(following.clusters).map(({ cluster }) => ({
+      cluster,
+      leaving: following.leaving?.includes(cluster) || undefined,
+    })),
     [ORPHANS_CONTROLLER]: named([...orphans, ...following.orphanedIn]),
   });
   const overrides = mergeContributions(existing?.spec.overrides, 'clusters', {

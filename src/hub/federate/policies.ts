@@ -1,14 +1,11 @@
-// Which policies apply to a source, and what a policy's status says about that.
+// Which policies apply to a source. Pure.
 
-import { conditionFor } from '../../objects/conditions.ts';
 import { controllerOf, CRD, isBuiltInGroup, kindKeyOf, splitApiVersion } from '../../objects/identity.ts';
 import { isOwnRecord } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { selectsObject, whyNotSelected } from '../../placement/index.ts';
-import { HUB_GROUP, HUB_KINDS, MANAGED_LABEL, PROPAGATION_POLICIES, type HubPolicy } from '../api/types.ts';
-import type { HubCache, TypeMeta } from '../cache.ts';
+import { selectsObject } from '../../placement/index.ts';
+import { HUB_GROUP, HUB_KINDS, MANAGED_LABEL, type HubPolicy } from '../api/types.ts';
 import { HUB_NAME, HUB_NAMESPACE } from '../identity.ts';
-import { toSchedulable } from './schedule.ts';
 
 const groupOf = (apiVersion: string): string => splitApiVersion(apiVersion).group;
 
@@ -34,7 +31,7 @@ export function isNeverPropagated(object: KubeObject): boolean {
 }
 
 /** Compares a selector's group and not its version, since an object is the same in every version of its kind. */
-function policyMatches({ metadata: { namespace }, spec }: HubPolicy, object: KubeObject): boolean {
+export function policyMatches({ metadata: { namespace }, spec }: HubPolicy, object: KubeObject): boolean {
   if (namespace !== undefined && namespace !== object.metadata.namespace) return false;
   const resources = spec.resources?.map((selector) =>
     selector.apiVersion && groupOf(selector.apiVersion) === groupOf(object.apiVersion)
@@ -54,29 +51,4 @@ export function matchingPolicies<Shape extends HubPolicy>(policies: readonly Sha
         Number(Boolean(a.metadata.namespace)) - Number(Boolean(b.metadata.namespace)) ||
         (a.metadata.name < b.metadata.name ? 1 : -1),
     );
-}
-
-/** Undefined while one of the policy's kinds has yet to be looked up. */
-export function policyStatus(policy: HubPolicy, cache: HubCache, now: number): object | undefined {
-  const { metadata, spec } = policy;
-  const own = metadata.namespace;
-  // An OverridePolicy starts no watch, and so cannot fail for one.
-  const selectors = PROPAGATION_POLICIES.some(({ kind }) => kind === policy.kind) ? (spec.resources ?? []) : [];
-  let failure: { reason: string; message: string } | undefined;
-  for (const selector of selectors) {
-    const { kind, namespace = own } = selector;
-    const key = kindKeyOf(selector as TypeMeta);
-    const [resource, watchError] = [cache.resourceOf(key), cache.watchErrorOf(key)];
-    if (watchError) failure ??= { reason: 'KindNotWatched', message: watchError };
-    else if (!resource) return undefined;
-    else if (own && (namespace !== own || !resource.namespaced))
-      failure ??= { reason: 'OutOfReach', message: `it reaches no ${kind} outside the namespace ${own}` };
-  }
-  const selected = cache.clusters.filter((cluster) => !whyNotSelected(spec, toSchedulable(cluster)));
-  if (selected.length === 0) failure ??= { reason: 'NoCluster', message: 'it selects no cluster' };
-  return {
-    observedGeneration: metadata.generation,
-    clusters: selected.length,
-    conditions: [conditionFor(policy, { type: 'Ready', holds: !failure, reason: 'Accepted', ...failure }, now)],
-  };
 }

@@ -5,12 +5,23 @@ import { stringAt } from '../../objects/data/values.ts';
 import { objectKey } from '../../objects/identity.ts';
 import { conditionOf } from '../../objects/readiness/readiness.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { divide, place, replicasOf, whyNotSelected, type Candidate, type Taint } from '../../placement/index.ts';
+import {
+  divide,
+  place,
+  replicasOf,
+  untolerated,
+  whyNotSelected,
+  type Candidate,
+  type PlacementRule,
+  type Taint,
+} from '../../placement/index.ts';
 import { copyStatusIn } from '../api/federated-object.ts';
 import {
+  DRAIN_TAINT,
   SCHEDULER_CONTROLLER,
   type ClusterObject,
   type ClusterPlacement,
+  type CopyStatus,
   type FederatedObject,
   type PropagationPolicy,
 } from '../api/types.ts';
@@ -80,24 +91,33 @@ export function schedule(
   const wanted = [...decisions].flatMap(([cluster, { isChosen, replicas }]) =>
     isChosen ? { cluster, replicas, running: replicas } : [],
   );
-  if (!rule.failover) return { shares: wanted };
   const selected = clusters.filter((cluster) => !whyNotSelected(rule, cluster));
+  const draining = new Set(selected.filter((cluster) => isOnlyDraining(rule, cluster)).map(({ name }) => name));
+  if (!rule.failover && draining.size === 0) return { shares: wanted };
   const failed = new Set(selected.filter((cluster) => failsAt(cluster) <= now).map(({ name }) => name));
   const isCurrent = federated?.status?.observedGeneration === federated?.metadata.generation;
   const isServing = ({ cluster, running = 0 }: Share): boolean =>
     isCurrent &&
-    copyStatusIn(federated, cluster)?.ready === true &&
+    isReadyOrEnded(copyStatusIn(federated, cluster)) &&
     before.some((share) => share.cluster === cluster && (share.running ?? 0) >= running);
   // No cluster loses replicas until every chosen one is ready, unless the user has scaled the workload down.
   const mayLeave = wanted.every(isServing) || sumOf(wanted) < sumOf(before);
+  const mayStay = (cluster: string): boolean =>
+    rule.failover ? clusters.some(({ name }) => name === cluster) : draining.has(cluster);
   // A failed cluster cannot be written to. It keeps its replicas, in case it returns before the others are ready.
-  const staying = before.filter(
-    ({ cluster }) => clusters.some(({ name }) => name === cluster) && (failed.has(cluster) || !mayLeave),
-  );
+  const staying = before.filter(({ cluster }) => mayStay(cluster) && (failed.has(cluster) || !mayLeave));
   return {
     shares: withStaying(wanted, staying),
     changesAt: Math.min(...selected.map(failsAt).filter((time) => time > now)),
   };
+}
+
+const isReadyOrEnded = (entry: CopyStatus | undefined): boolean => Boolean(entry?.ready ?? entry?.outcome);
+
+/** Any other `NoExecute` taint evicts at once, which is how to get past a drain that waits. */
+function isOnlyDraining(rule: PlacementRule, cluster: Candidate): boolean {
+  const others = { ...cluster, taints: cluster.taints?.filter(({ key }) => key !== DRAIN_TAINT) };
+  return untolerated(rule, cluster, 'NoExecute') !== undefined && !untolerated(rule, others, 'NoExecute');
 }
 
 function withStaying(wanted: readonly Share[], staying: readonly Share[]): Share[] {

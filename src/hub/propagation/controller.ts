@@ -25,12 +25,15 @@ import {
   PROPAGATION_FINALIZER,
   type CopyStatus,
   type FederatedObject,
+  type ObservedCopy,
 } from '../api/types.ts';
 import { asSerialized, setFinalizer, updateStatusIfChanged } from '../bookkeeping.ts';
 import type { MemberCluster } from '../clusters/member-cluster.ts';
 import { newHubQueue, type HubContext } from '../context.ts';
-import { aggregatesStatus, aggregateStatus, CRITERIA_MET, type ObservedCopy } from './aggregate-status.ts';
-import { federatedObjectStatus, isFailure } from './status.ts';
+import { HUB_NAME } from '../identity.ts';
+import { aggregatesStatus, aggregateStatus } from '../status/aggregate.ts';
+import { federatedObjectStatus, hasFailedOver, isFailure, isUnreachable } from '../status/federated-object.ts';
+import { CRITERIA_MET } from '../status/job.ts';
 
 /** One version of a FederatedObject, with all that is needed to propagate it. */
 interface FederatedResource {
@@ -200,28 +203,30 @@ export class PropagationController {
       if (sent !== stored?.sent || !equal(outcome && asSerialized(outcome), stored?.outcome))
         this.#workers.get(cluster)?.queue.add(key);
     }
-    const targeted = entries.filter(({ cluster }) => state.resolved?.targets.includes(cluster));
-    if (!federated.metadata.deletionTimestamp) await this.#updateSourceStatus(federated, targeted, isObserved);
+    const counted = entries.filter(
+      (entry) => state.resolved?.targets.includes(entry.cluster) && !hasFailedOver(federated, entry),
+    );
+    if (!federated.metadata.deletionTimestamp) await this.#updateSourceStatus(federated, counted, isObserved);
   }
 
   async #updateSourceStatus(federated: FederatedObject, entries: CopyStatus[], isObserved: boolean): Promise<void> {
     const [ref, source] = [templateRefOf(federated), this.#sourceOf(federated)];
-    if (!source || !aggregatesStatus(source)) return;
+    if (!source || !aggregatesStatus(source, this.#hub.cache.resourceOf(kindKey(ref)))) return;
     const copies: ObservedCopy[] = [];
     for (const entry of entries) {
       const member = this.#workers.get(entry.cluster)?.member;
-      const copy = member?.clusterClient?.cache.get(ref, ref);
+      const copy = isUnreachable(entry) ? undefined : member?.readyClient?.cache.get(ref, ref);
       // Just after a start, a member's informer has yet to list the copy, and the sum would be too low.
-      if (!copy && entry.status === 'OK' && member?.readyCondition?.holds !== false) return;
+      if (!copy && entry.status === 'OK' && !isUnreachable(entry)) return;
       copies.push({ entry, copy });
     }
     const isCurrent = isObserved && federated.spec.sourceGeneration === source.metadata.generation;
     const status = aggregateStatus(source, copies, isCurrent, this.#hub.client.clock.now());
-    await updateStatusIfChanged(this.#hub, source, status).catch((error: unknown) => {
+    await updateStatusIfChanged(this.#hub, source, status, HUB_NAME).catch((error: unknown) => {
       // Later servers demand this condition of a complete Job, and Kubernetes 1.30 refuses it in these words.
       if (!messageOf(error).includes(`cannot set ${CRITERIA_MET}`)) throw error;
       const conditions = listAt(status, 'conditions').filter((condition) => at(condition, 'type') !== CRITERIA_MET);
-      return updateStatusIfChanged(this.#hub, source, { ...status, conditions });
+      return updateStatusIfChanged(this.#hub, source, { ...status, conditions }, HUB_NAME);
     });
   }
 

@@ -15,7 +15,7 @@ import {
   type WorkQueue,
   type WorkQueueOptions,
 } from '../../runtime/index.ts';
-import { hasCopyInside, templateRefOf } from '../api/federated-object.ts';
+import { templateRefOf } from '../api/federated-object.ts';
 import {
   FEDERATED_OBJECT_ANNOTATION,
   type ClusterObject,
@@ -24,34 +24,38 @@ import {
 } from '../api/types.ts';
 import { MemberCluster, type MemberClusterHandler } from '../clusters/member-cluster.ts';
 import { QUEUE_BACKOFF, type HubContext } from '../context.ts';
+import { withStatus } from '../status/federated-object.ts';
 import type { PropagationController } from './controller.ts';
 import { ensureCopy, type CopyContext } from './ensure-copy.ts';
-import { deleteImplicitNamespace, isImplicitNamespace, namespaceWith } from './namespaces.ts';
+import { NamespaceWorker } from './namespaces.ts';
 import { removeCopy } from './remove-copy.ts';
-import { withStatus } from './status.ts';
+import { StrayFinder } from './strays.ts';
 
-/** An implicit Namespace outlives its last copy by this long, since a deleted copy is often created again. */
-const NAMESPACE_CLEANUP_DELAY = 2000;
+/** Long enough for a change to reach both a copy and its FederatedObject. */
+const STRAY_CHECK_DELAY = 1000;
+
+interface CopyWorkerHandler extends Pick<MemberClusterHandler, 'duplicateOf'> {
+  /** Something has changed that the Cluster's status shows. */
+  readonly onStatusChange: () => void;
+}
 
 export class CopyWorker {
   readonly member: MemberCluster;
   /** Of FederatedObjects. */
   readonly queue: WorkQueue;
+  readonly namespaces: NamespaceWorker;
+  readonly strayFinder: StrayFinder;
   readonly #hub: HubContext;
   readonly #controller: PropagationController;
   readonly #log: Log;
   readonly #stop: AbortController;
-  readonly #namespaces: WorkQueue;
+  /** Has one key, the member's name. */
+  readonly #strayChecks: WorkQueue;
   readonly #conflictBackoff = new ConflictBackoff(DEFAULT_CONFLICT_BACKOFF);
   /** From a copy's key to its FederatedObject's, in case somebody removes the copy's annotation that says the same. */
   readonly #owners = new Map<string, string>();
 
-  constructor(
-    hub: HubContext,
-    cluster: ClusterObject,
-    controller: PropagationController,
-    handler: Pick<MemberClusterHandler, 'onReadyChange' | 'duplicateOf'>,
-  ) {
+  constructor(hub: HubContext, cluster: ClusterObject, controller: PropagationController, handler: CopyWorkerHandler) {
     const { name } = cluster.metadata;
     this.#hub = hub;
     this.#controller = controller;
@@ -63,7 +67,10 @@ export class CopyWorker {
     const queueOf = (what: string, workers: number, handle: WorkQueueOptions['handle']): WorkQueue =>
       hub.runtime.queue(`hub-${what}-${name}`, { ...options, workers, handle });
     this.queue = queueOf('copies', 16, (key, queuedAt) => this.#reconcileCopy(key, queuedAt));
-    this.#namespaces = queueOf('namespaces', 1, (key) => this.#reconcileNamespace(key));
+    this.strayFinder = new StrayFinder(hub, cluster, handler.onStatusChange);
+    this.#strayChecks = queueOf('strays', 1, async () => {
+      if (this.member.readyClient) await this.strayFinder.update(this.member.readyClient);
+    });
     this.member = new MemberCluster(hub, cluster, {
       duplicateOf: handler.duplicateOf,
       onCopyChange: (copy) => this.#onCopyChange(copy),
@@ -71,16 +78,23 @@ export class CopyWorker {
       onReadyChange: () => {
         this.member.readyClient?.retryWatches();
         this.#enqueueAll();
-        this.#enqueueNamespaces();
-        handler.onReadyChange();
+        this.namespaces.enqueueAll();
+        this.checkForStrays();
+        handler.onStatusChange();
       },
     });
+    this.namespaces = new NamespaceWorker(hub, this.member, controller, (what, handle) => queueOf(what, 1, handle));
+  }
+
+  checkForStrays(): void {
+    this.#strayChecks.addAfter(this.member.name, STRAY_CHECK_DELAY);
   }
 
   /** Resolves once nothing is being written. */
   async stop(): Promise<void> {
     this.#stop.abort();
-    await Promise.all([this.queue.untilIdle(), this.#namespaces.untilIdle()]);
+    const queues = [this.queue, this.namespaces.labels, this.namespaces.cleanups];
+    await Promise.all(queues.map((queue) => queue.untilIdle()));
   }
 
   #enqueueAll(isWanted?: (federated: FederatedObject) => boolean): void {
@@ -90,7 +104,8 @@ export class CopyWorker {
   #onKindChange(kind: string): void {
     // No copy is written until the Namespaces are listed.
     this.#enqueueAll(kind === 'Namespace' ? undefined : (federated) => kindKey(templateRefOf(federated)) === kind);
-    if (kind === 'Namespace') this.#enqueueNamespaces();
+    if (kind === 'Namespace') this.namespaces.enqueueAll();
+    this.checkForStrays();
   }
 
   #onCopyChange(copy: KubeObject): void {
@@ -98,10 +113,13 @@ export class CopyWorker {
     const kind = kindKeyOf(copy);
     for (const key of [annotations?.[FEDERATED_OBJECT_ANNOTATION], this.#owners.get(objectKey(copy))])
       if (key) this.queue.add(key, 'resync');
+    this.checkForStrays();
     if (!isContainer(kind)) return;
     // Writes that failed for want of this Namespace or CRD may succeed now.
     this.queue.retryFailed();
-    if (kind === 'Namespace') this.#enqueueAll(({ metadata }) => metadata.namespace === name);
+    if (kind !== 'Namespace') return;
+    this.#enqueueAll(({ metadata }) => metadata.namespace === name);
+    this.namespaces.labels.add(name);
   }
 
   async #reconcileCopy(key: string, queuedAt: number): Promise<void> {
@@ -125,10 +143,12 @@ export class CopyWorker {
     try {
       const entry = await (isTarget ? ensureCopy(context) : removeCopy(context));
       if (entry || !isTarget) this.#controller.report(key, request, entry);
+      // If the Namespace was there before, its labels matter from its first copy on.
+      if (ref.namespace && entry?.digest && !request.entry.digest) this.namespaces.labels.add(ref.namespace, 'resync');
       if (isTarget || entry?.sent) return;
       this.#owners.delete(refKey(ref));
       this.#conflictBackoff.forget(key);
-      if (ref.namespace) this.#namespaces.addAfter(ref.namespace, NAMESPACE_CLEANUP_DELAY);
+      if (ref.namespace) this.namespaces.cleanUpLater(ref.namespace);
     } catch (error) {
       // The credentials have changed. The new client queues every copy again once it is ready.
       if (clusterClient?.client.signal?.aborted) return;
@@ -136,24 +156,6 @@ export class CopyWorker {
       this.#controller.report(key, request, failed);
       throw error;
     }
-  }
-
-  #enqueueNamespaces(): void {
-    for (const { metadata } of this.member.readyClient?.namespaces.list() ?? [])
-      if (isImplicitNamespace(this.#hub.identity.app, metadata))
-        this.#namespaces.addAfter(metadata.name, NAMESPACE_CLEANUP_DELAY);
-  }
-
-  async #reconcileNamespace(namespace: string): Promise<void> {
-    const { name, readyClient: clusterClient } = this.member;
-    const container = namespaceWith({ name: namespace });
-    const isInside = (federated: FederatedObject): boolean =>
-      hasCopyInside(federated, name, container) || refKey(templateRefOf(federated)) === objectKey(container);
-    const isNeeded = (): boolean => this.#controller.keysFor(name, isInside).length > 0;
-    const deletion = clusterClient && (await deleteImplicitNamespace(clusterClient, namespace, isNeeded));
-    const object = `Namespace ${namespace}`;
-    if (deletion?.state === 'kept') this.#log.write('info', 'kept', { object, note: deletion.reason.message });
-    else if (deletion && deletion.state !== 'disowned') this.#log.write('info', 'deleted', { object });
   }
 }
 

@@ -13,13 +13,14 @@ import { templateRefOf } from '../api/federated-object.ts';
 import { FEDERATED_OBJECT_ANNOTATION, type CopyStatus } from '../api/types.ts';
 import type { ClusterClient } from '../clusters/cluster-client.ts';
 import type { HubContext } from '../context.ts';
+import { CLUSTER_NOT_READY, withStatus } from '../status/federated-object.ts';
+import { truncated } from '../status/messages.ts';
 import { applyCopy } from './apply-copy.ts';
 import type { CopyRequest, PropagationController } from './controller.ts';
 import { hasOutcomeFinalizer, jobOutcomeOf, removeOutcomeFinalizer } from './jobs.ts';
 import { ensureImplicitNamespace } from './namespaces.ts';
 import { checkProofFormat, isUpToDate } from './proof.ts';
 import { renderCopy, withUndigestedMetadata, type Copy } from './render.ts';
-import { withStatus } from './status.ts';
 
 /** What one reconcile of one copy works with. */
 export interface CopyContext {
@@ -51,8 +52,11 @@ export async function ensureCopy(context: CopyContext): Promise<CopyStatus | und
   if (!template) return withStatus(entry, 'InvalidTemplate', `its data is in ${describeRef(ref)}, which is not there`);
   const copy = renderCopy(federated, template, entry.cluster, hub.settings.controllerOrder, hub.identity.digestKey);
   if (!('digest' in copy)) return withStatus(entry, copy.status, copy.message);
-  if (!clusterClient)
-    return entry.status === 'OK' && entry.digest === copy.digest ? entry : withStatus(entry, 'ClusterNotReady');
+  if (!clusterClient) {
+    // A copy that was written stays `OK`, but whether it is ready is no longer known.
+    const isWritten = entry.status === 'OK' && entry.digest === copy.digest;
+    return withStatus(entry, isWritten ? 'OK' : 'ClusterNotReady', CLUSTER_NOT_READY);
+  }
 
   const resource = await clusterClient.kinds.resolve(copy.object);
   if (resource.namespaced !== Boolean(ref.namespace)) {
@@ -90,7 +94,9 @@ function inSyncStatus(context: CopyContext, entry: CopyStatus, live: KubeObject)
     requeueAfter(10_000);
     return entry;
   }
-  return { ...withStatus(entry, 'OK'), ready: !hasReadiness(refOf(live)) || readinessOf(live).state === 'ready' };
+  const readiness = hasReadiness(refOf(live)) ? readinessOf(live) : undefined;
+  if (!readiness || readiness.state === 'ready') return { ...withStatus(entry, 'OK'), ready: true };
+  return { ...withStatus(entry, 'OK', truncated(readiness.message)), ready: false };
 }
 
 async function write(
@@ -110,7 +116,7 @@ async function write(
     return entry;
   }
   const { namespace } = copy.object.metadata;
-  if (namespace) await ensureImplicitNamespace(clusterClient, namespace);
+  if (namespace) await ensureImplicitNamespace(context.hub, clusterClient, namespace);
   const resource = await clusterClient.kinds.resolve(copy.object);
   const isLikelyNew = !live && entry.status !== 'AlreadyExists';
   const applied = await applyCopy(clusterClient, resource, copy, { adopts, isLikelyNew });

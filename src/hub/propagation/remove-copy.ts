@@ -6,9 +6,9 @@ import { isContainer, kindKey } from '../../objects/identity.ts';
 import { terminationBlockers } from '../../objects/readiness/readiness.ts';
 import { hasCopyInside, templateRefOf } from '../api/federated-object.ts';
 import { FEDERATED_OBJECT_ANNOTATION, type CopyStatus, type FederatedObject } from '../api/types.ts';
+import { CLUSTER_NOT_READY, withStatus } from '../status/federated-object.ts';
 import type { CopyContext } from './ensure-copy.ts';
 import { hasOutcomeFinalizer, jobOutcomeOf, removeOutcomeFinalizer } from './jobs.ts';
-import { withStatus } from './status.ts';
 
 /** A removal can wait for something that causes no event on the copy, such as a Namespace's annotation. */
 const REMOVAL_POLL_INTERVAL = 2000;
@@ -31,7 +31,7 @@ export async function removeCopy(context: CopyContext): Promise<CopyStatus | und
     return withStatus(entry, 'PendingRemoval', message);
   };
   if (!entry.sent) return gone();
-  if (!clusterClient) return pending('the cluster is not ready');
+  if (!clusterClient) return pending(CLUSTER_NOT_READY);
 
   const ref = templateRefOf(federated);
   const discovery = await clusterClient.kinds.discover();

@@ -85,6 +85,11 @@ export async function hubModel(context, h, random) {
       ),
       ...unlessEqual('the observed generation', observedGeneration, federated?.metadata.generation),
       ...unlessEqual('Propagated', federated && conditionIn(federated, 'Propagated')?.status, 'True'),
+      ...unlessEqual(
+        'Ready',
+        federated && conditionIn(federated, 'Ready')?.status,
+        placed.every(([, copy]) => isReady(copy)) ? 'True' : 'False',
+      ),
       ...unlessEqual("the source's ready replicas", readyReplicas, total),
     ].map((text) => `in the status of ${name}, ${text}`);
   };
