@@ -14,9 +14,9 @@ import { equal } from '../objects/data/values.ts';
 import { kindKeyOf } from '../objects/identity.ts';
 import { withFinalizer } from '../objects/metadata.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { PROPAGATION_FINALIZER } from './api/types.ts';
 import type { HubCache } from './cache.ts';
 import type { HubContext } from './context.ts';
+import { PROPAGATION_FINALIZER } from '../objects/well-known.ts';
 
 /**
  * `trueup.dev/protect` is not honoured, since none of these writes changes what a user declared. If they stopped in a
@@ -24,9 +24,9 @@ import type { HubContext } from './context.ts';
  */
 export function bookkeepingManager(
   { client, cache }: { client: Client; cache?: HubCache },
-  owner?: ResourceManagerOptions['owner'],
+  options?: Pick<ResourceManagerOptions, 'owner' | 'fieldManager'>,
 ): ResourceManager {
-  return new ResourceManager(client, { policy: { allowDataLoss: false, protectable: [] }, cache, owner });
+  return new ResourceManager(client, { policy: { allowDataLoss: false, protectable: [] }, cache, ...options });
 }
 
 export function keptError({ ref }: DeletionCandidate, { code, message }: SkipReason): TrueupError {
@@ -45,9 +45,14 @@ export async function setFinalizer<Shape extends KubeObject>(
   return (await bookkeepingManager(hub).update(resourceOf(hub, live), live, changed)) as Shape;
 }
 
-export async function updateStatusIfChanged(hub: HubContext, live: KubeObject, status: object): Promise<void> {
-  if (!equal(asSerialized(status), live.status))
-    await bookkeepingManager(hub).updateStatus(resourceOf(hub, live), live, status);
+export async function updateStatusIfChanged(
+  hub: HubContext,
+  live: KubeObject,
+  status: object,
+  fieldManager?: string,
+): Promise<void> {
+  if (!equal(asSerialized(status), live.status ?? {}))
+    await bookkeepingManager(hub, { fieldManager }).updateStatus(resourceOf(hub, live), live, status);
 }
 
 /** The value as the server would return it, with no undefined fields, so that the two can be compared. */

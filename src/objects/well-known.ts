@@ -36,3 +36,6 @@ export function isSwitchedOn(value: string | undefined): boolean {
 
 /** On a claim: the node that the scheduler has chosen for its first Pod. */
 export const SELECTED_NODE_ANNOTATION = 'volume.kubernetes.io/selected-node';
+
+/** On a hub's source and its FederatedObject, until the copies are gone. */
+export const PROPAGATION_FINALIZER = 'trueup.dev/propagation';

@@ -11,6 +11,7 @@ import type { KubeObject } from '../objects/types.ts';
 import { override } from './override.ts';
 import { place, replicasOf, type PlacementDecision, type Presence } from './place.ts';
 import { problemIn, selectsObject, whyNotSelected, type Candidate, type PlacementRules } from './rules.ts';
+import { isSameDeclaration } from '../objects/duplicates.ts';
 
 export interface PlacementTarget extends Candidate {
   /** Where objects go that name no namespace. */
@@ -152,9 +153,13 @@ class Distributor {
 
   #renderingOf(items: readonly Item[]): Rendering {
     const byKey = new Map(items.map((item) => [item.key, item]));
-    const problem = { code: 'InvalidObject', message: 'is declared twice', hint: 'remove one of them' } as const;
+    const problem = {
+      code: 'InvalidObject',
+      message: 'is declared twice, and the two differ',
+      hint: 'remove one of them',
+    } as const;
     for (const { key, object } of items)
-      if (byKey.get(key)?.object !== object)
+      if (byKey.get(key)?.object !== object && !isSameDeclaration((byKey.get(key) as Item).object, object))
         this.#fail({ ...problem, object: refOf(object), ...placeOf(originOf(object)) });
     return { items: byKey, followers: new Set(items.flatMap(({ references }) => references)) };
   }

@@ -21,7 +21,7 @@ const FORMAT = 1;
 const PROCESSES = ['etcd', 'kube-apiserver', 'kube-controller-manager', 'node'] as const;
 type ProcessName = (typeof PROCESSES)[number];
 const WORKLOAD_CONTROLLERS =
-  'deployment replicaset replicationcontroller statefulset daemonset job cronjob ttl-after-finished horizontalpodautoscaling'.split(
+  'deployment replicaset replicationcontroller statefulset daemonset job cronjob ttl-after-finished horizontalpodautoscaling disruption'.split(
     ' ',
   );
 const START_TIMEOUT = 120_000;

@@ -12,7 +12,7 @@ const PROVISIONED_BY = 'pv.kubernetes.io/provisioned-by';
 
 export async function createDefaultClass(writer: Writer): Promise<void> {
   const metadata = { name: 'standard', annotations: { 'storageclass.kubernetes.io/is-default-class': 'true' } };
-  const settings = { provisioner: 'trueup.dev/simulated', allowVolumeExpansion: true };
+  const settings = { provisioner: 'example.com/simulated', allowVolumeExpansion: true };
   await writer
     .create(STORAGE_CLASSES, { apiVersion: 'storage.k8s.io/v1', kind: 'StorageClass', metadata, ...settings })
     .catch(tolerate(409));
@@ -70,7 +70,7 @@ async function provision(
       capacity: { storage: at(claim, 'spec.resources.requests.storage') },
       persistentVolumeReclaimPolicy: storageClass.reclaimPolicy,
       claimRef: claimRefOf(claim),
-      csi: { driver: 'simulated.trueup.dev', volumeHandle: name },
+      csi: { driver: 'simulated.example.com', volumeHandle: name },
     },
   });
 }

@@ -274,7 +274,12 @@ const CASES = {
   },
 
   async 'generate-name'(t, { one }) {
-    expect(await t.refused(one)).toMatch(/1\.yaml:10: .*a name is needed/);
+    expect((await t.converge(one)).actions).toEqual([
+      'create ConfigMap/anchor',
+      expect.stringMatching(/^create Job\/migrate-/),
+    ]);
+    const unnamed = { apiVersion: 'v1', kind: 'Secret', metadata: { generateName: 'token-' } };
+    expect(await t.refused([unnamed])).toContain('a name is needed');
   },
 
   async 'terminating-namespace'(t, { one, other }) {

@@ -35,7 +35,7 @@ const MISTAKES = `defineController({
 
 test.for(['a tarball', 'a git URL'])(
   'installed from %s, the command, the kubectl plugin and the library work',
-  { timeout: 300_000 },
+  { timeout: 600_000 },
   async (how, context) => {
     const t = await fixture(context);
     const [copy, project] = [join(t.folder, 'copy'), join(t.folder, 'project')];

@@ -76,7 +76,7 @@ describe.concurrent("an app's record", () => {
     const list = { apiVersion: 'v1', kind: 'List', items: [configMap('one'), deployment('two', { replicas: 0 })] };
     await t.converge([list, ...SOURCE]);
     expect((await t.converge([...SOURCE, list].reverse())).actions).toEqual([]);
-    expect(await t.refused([list, ...SOURCE, SOURCE[0]])).toMatch(
+    expect(await t.refused([list, ...SOURCE, { ...SOURCE[0], data: { other: 'value' } }])).toMatch(
       /app\.yaml:\d+: ConfigMap \S+\/a: is declared twice, here and at \S+app\.yaml:\d+/,
     );
     await t.kubectl('scale deployment two --replicas=1');

@@ -88,7 +88,13 @@ test('a list may repeat a key, through creation, update, drift and removal', asy
   expect((await container()).ports).toMatchObject(both);
   await settled(t, [deployment('web', { container: { ports: [port('http')] } })]);
   expect([(await container()).ports, (await container()).env]).toMatchObject([[port('http')], undefined]);
-  expect((await t.converge([service('web')])).actions).toContain('delete Deployment/web');
+
+  // A run that ends between its two writes leaks nothing.
+  t.relay.intercept = ({ path, isWrite }, { status }) =>
+    isWrite && path.includes('/deployments/half') && !path.includes('force') && status(403);
+  expect((await t.apply([deployment('half', { replicas: 0, container: { env } })])).code).toBe(2);
+  t.relay.intercept = undefined;
+  expect((await t.converge([service('web')])).actions).toContain('delete Deployment/half');
 });
 
 describe.concurrent('replacement', () => {

@@ -114,8 +114,9 @@ test.for([
   ],
   ['Prometheus.monitoring.coreos.com', {}, conditions('Available=True', 'Reconciled=True'), 'ready'],
   ['ServiceMonitor.monitoring.coreos.com', {}, undefined, 'ready'],
-])('%s with the spec %j and the status %j is %s', ([type, spec, status, expected]) => {
-  const [kind, ...group] = String(type).split('.');
+])('%s with the spec %j and the status %j is %s', (row) => {
+  const [type, spec, status, expected] = Object(row);
+  const [kind, ...group] = type.split('.');
   const object = { apiVersion: `${group.join('.')}/v1`, kind, metadata: { name: 'a', generation: 2 }, spec, status };
   const { state, message, suspended } = readinessOf(object);
   expect([suspended ? 'at rest' : state, message].filter(Boolean).join(': ')).toBe(expected);
@@ -136,4 +137,16 @@ test('a Job that Kueue holds in its queue is waited for', () => {
   expect(readinessOf({ apiVersion: 'batch/v1', kind: 'Job', metadata, spec: { suspend: true } }).state).toBe(
     'progressing',
   );
+});
+
+test.for([
+  [6, 'ready'],
+  [5, 'progressing'],
+])("a hub's source of 2 replicas in 3 clusters, with %i updated, is %s", ([updatedReplicas, state]) => {
+  const metadata = { name: 'a', generation: 1, finalizers: ['trueup.dev/propagation'] };
+  const counts = { replicas: 6, updatedReplicas, readyReplicas: 6, availableReplicas: 6 };
+  const status = { observedGeneration: 1, ...counts, ...conditions('Available=True') };
+  expect(
+    readinessOf({ apiVersion: 'apps/v1', kind: 'Deployment', metadata, spec: { replicas: 2 }, status }).state,
+  ).toBe(state);
 });

@@ -4,7 +4,7 @@ import { findCycle } from '../../src/base/graph.ts';
 import { applySetId } from '../../src/engine/model/app.ts';
 import { executeGraph } from '../../src/engine/desired/execute-graph.ts';
 import { buildGraph, reversed } from '../../src/engine/desired/order.ts';
-import { explainRejection, immutableCauses } from '../../src/engine/model/rejections.ts';
+import { explainRejection, saysImmutable } from '../../src/engine/model/rejections.ts';
 import { ApiError } from '../../src/kube/api-error.ts';
 import { configMap } from '../support/objects.js';
 
@@ -61,7 +61,7 @@ describe('order', () => {
 });
 
 describe('refusals', () => {
-  const invalid = (field, message) => new ApiError(422, { details: { causes: [{ field, message }] } });
+  const invalid = (field, message) => new ApiError(422, { message, details: { causes: [{ field, message }] } });
   test.for([
     ['spec.selector', 'Invalid value: {"a":"b: c"}: field is immutable', true],
     ['roleRef', 'Invalid value: rbac.RoleRef{Name:"x"}: cannot change roleRef', true],
@@ -70,9 +70,7 @@ describe('refusals', () => {
     ['metadata.labels', 'Invalid value: "is immutable": a valid label must be', false],
     ['spec.resources.requests.storage', 'Forbidden: field can not be less than previous value', false],
     ['', 'ValidatingAdmissionPolicy denied request: the image is immutable', false],
-  ])('%s: %s', ([field, message, isImmutable]) =>
-    expect(immutableCauses(invalid(field, message))).toHaveLength(isImmutable ? 1 : 0),
-  );
+  ])('%s: %s', ([field, message, isImmutable]) => expect(saysImmutable(invalid(field, message))).toBe(isImmutable));
 
   test.for([
     ['Invalid value: {"env":[{"value":"a}: b"}]}: field is immutable', 'x: Invalid value: field is immutable'],

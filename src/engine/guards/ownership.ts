@@ -4,7 +4,7 @@ import { TrueupError } from '../../base/errors.ts';
 import { difference, fieldsOf, isOurEntry, namedField, ourEntry, toFieldsV1 } from '../../objects/fields.ts';
 import { controllerOf, kindKeyOf } from '../../objects/identity.ts';
 import type { KubeObject, ManagedFieldsEntry, ObjectMeta } from '../../objects/types.ts';
-import { APP_ANNOTATION, DIGEST_ANNOTATION, PART_OF_LABEL } from '../../objects/well-known.ts';
+import { APP_ANNOTATION, DIGEST_ANNOTATION, FIELD_MANAGER, PART_OF_LABEL } from '../../objects/well-known.ts';
 import { RECORD_OF_LABEL, type App } from '../model/app.ts';
 
 /** On whose behalf a `ResourceManager` deletes: an ApplySet, a controller's parent, or a checkpoint. */
@@ -42,7 +42,10 @@ export function withOwnerMetadata(object: KubeObject, app: App, digest: string):
 
 /** Controllers and people copy labels, so a label counts only with proof that we wrote the object. */
 function wasWrittenByUs(metadata: ObjectMeta, recordedUid: string | undefined): boolean {
-  return ourEntry(metadata) !== undefined || (recordedUid !== undefined && recordedUid === metadata.uid);
+  if (ourEntry(metadata) || (recordedUid !== undefined && recordedUid === metadata.uid)) return true;
+  // An object that repeats a key is created without an apply, and a run may be killed before it has our entry.
+  const updates = metadata.managedFields?.filter(({ manager }) => manager === FIELD_MANAGER) ?? [];
+  return fieldsOf(...updates).has(namedField('metadata', 'annotations', DIGEST_ANNOTATION));
 }
 
 /** Whether the app may prune an object. `recordedUid` is the UID that the inventory has for its name. */

@@ -31,7 +31,7 @@ export interface InventoryEntry {
   /** No longer declared, but kept. */
   readonly retired?: true | undefined;
   /** A Job that is not created again when it is gone: it has completed, or has a generated name and is not known to have failed. */
-  readonly finished?: true;
+  readonly finished?: true | undefined;
 }
 
 /** By object key. */
@@ -44,6 +44,6 @@ export function isSameEntry(a: InventoryEntry, b: InventoryEntry | undefined): b
   return keys.every((key) => key === 'resourceVersion' || key === 'generation' || equal(a[key], b[key]));
 }
 
-export function withFinished({ finished: _, ...entry }: InventoryEntry, isFinished: boolean): InventoryEntry {
-  return isFinished ? { ...entry, finished: true } : entry;
+export function withFinished(entry: InventoryEntry, isFinished: boolean): InventoryEntry {
+  return { ...entry, finished: isFinished || undefined };
 }

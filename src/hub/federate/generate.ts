@@ -16,7 +16,6 @@ import {
   ORPHAN_ANNOTATION,
   ORPHANS_CONTROLLER,
   OVERRIDES_CONTROLLER,
-  PROPAGATION_FINALIZER,
   SCHEDULER_CONTROLLER,
   type FederatedObject,
   type OverridePatch,
@@ -24,6 +23,7 @@ import {
 } from '../api/types.ts';
 import type { FollowerPlacement } from './followers.ts';
 import type { ScheduleResult } from './schedule.ts';
+import { PROPAGATION_FINALIZER } from '../../objects/well-known.ts';
 
 interface Contributions {
   readonly schedule: ScheduleResult;
@@ -76,7 +76,10 @@ export function generateFederatedObject(
   });
   const placements = mergeContributions(existing?.spec.placements, 'placement', {
     [SCHEDULER_CONTROLLER]: shares.map(({ cluster, replicas, leaving }) => ({ cluster, replicas, leaving })),
-    [FOLLOWER_CONTROLLER]: named(following.clusters),
+    [FOLLOWER_CONTROLLER]: named(following.clusters).map(({ cluster }) => ({
+      cluster,
+      leaving: following.leaving?.includes(cluster) || undefined,
+    })),
     [ORPHANS_CONTROLLER]: named([...orphans, ...following.orphanedIn]),
   });
   const overrides = mergeContributions(existing?.spec.overrides, 'clusters', {

@@ -5,6 +5,7 @@ import { at, listAt, numberAt, stringAt } from '../data/values.ts';
 import { API_SERVICE, CRD } from '../identity.ts';
 import type { KubeObject } from '../types.ts';
 import { failed, progressing, ready, type Readiness } from './state.ts';
+import { PROPAGATION_FINALIZER } from '../well-known.ts';
 
 export const BUILT_IN_RULES: ReadonlyMap<string, (object: KubeObject) => Readiness> = new Map([
   ['Deployment.apps', deployment],
@@ -21,8 +22,11 @@ export const BUILT_IN_RULES: ReadonlyMap<string, (object: KubeObject) => Readine
 ]);
 
 /** Compares counters in `status` with the number wanted, and reports the first that falls short. */
-function rollout(object: KubeObject, wanted: number, counters: Record<string, string>): Readiness {
+function rollout(object: KubeObject, declared: number, counters: Record<string, string>): Readiness {
   const count = (field: string): number => numberAt(object, `status.${field}`) ?? 0;
+  // A hub adds up the status of its copies, each of which may have all the declared replicas.
+  const isSum = object.metadata.finalizers?.includes(PROPAGATION_FINALIZER);
+  const wanted = isSum ? Math.max(declared, count('replicas')) : declared;
   if (at(object, 'status.observedGeneration') === undefined) return progressing('its controller has not seen it yet');
   for (const [word, field] of Object.entries(counters)) {
     if (count(field) < wanted) return progressing(`${count(field)}/${wanted} ${word}`);

@@ -10,7 +10,15 @@ import { NEVER_STORED, type Writer } from '../../../kube/writer.ts';
 import { formatPath } from '../../../objects/data/path.ts';
 import { at } from '../../../objects/data/values.ts';
 import type { Difference } from '../../../objects/diff.ts';
-import { difference, extractFields, fieldsOf, ourEntry, pathOf, type FieldPath } from '../../../objects/fields.ts';
+import {
+  difference,
+  extractFields,
+  fieldsOf,
+  ourEntry,
+  pathOf,
+  stepsOf,
+  type FieldPath,
+} from '../../../objects/fields.ts';
 import { terminationBlockers } from '../../../objects/readiness/readiness.ts';
 import { scrubberFor } from '../../../objects/redact.ts';
 import type { KubeObject } from '../../../objects/types.ts';
@@ -37,6 +45,8 @@ import { inOneVersion, renamedFields } from './other-versions.ts';
 import { checkReplacement, proveValid, staysHeadless } from './replacement.ts';
 import { withoutAllocations } from '../../../objects/allocations.ts';
 import { hasGeneratedName } from '../../../objects/generated-name.ts';
+import { SAME_WHEN_EMPTY } from './nulls.ts';
+import { isBuiltInGroup } from '../../../objects/identity.ts';
 
 /** What server-side apply needs to know about the app whose objects it writes. */
 export interface ServerSideApplyOptions {
@@ -257,7 +267,11 @@ async function diffExisting(
     const fields = describeDifferences([removal, ...shown(differences)], live, after);
     return checkReplacement(context, { ...step, fields }, [{ field: 'spec.clusterIP', message: '' }], []);
   }
-  const ownedIn = (state: KubeObject): FieldPath[] => notIgnored(fieldsOf(ourEntry(state.metadata)), state);
+  // Leaving an ignored field out can empty its map, and owning that is no reason to write.
+  const ownedIn = (state: KubeObject): FieldPath[] =>
+    notIgnored(fieldsOf(ourEntry(state.metadata)), state).filter(
+      (field) => !SAME_WHEN_EMPTY.test(stepsOf(field).at(-1) ?? '') || !isBuiltInGroup(desired.ref.group),
+    );
   const [owned, willOwn] = [ownedIn(live), ownedIn(after)];
   const [gained, dropped] = [difference(willOwn, new Set(owned)), difference(owned, new Set(willOwn))];
   // Equal values are not enough: drift in a field shows only if the field is ours.
