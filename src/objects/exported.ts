@@ -17,11 +17,20 @@ const BINDING_ANNOTATIONS = [
   BOUND_BY_CONTROLLER,
   'volume.kubernetes.io/selected-node',
 ];
+const PROVISIONER_ANNOTATIONS = [
+  'volume.kubernetes.io/storage-provisioner',
+  'volume.beta.kubernetes.io/storage-provisioner',
+];
 const CLUSTER_IPS = ['clusterIP', 'clusterIPs'];
 const TOKEN_PATH = '/var/run/secrets/kubernetes.io/serviceaccount';
 
 export function isExported({ metadata }: KubeObject): boolean {
   return Boolean(metadata.uid || metadata.creationTimestamp);
+}
+
+/** A Secret that the cluster fills with a ServiceAccount's token, which no other cluster accepts. */
+export function isTokenSecret(object: KubeObject): boolean {
+  return kindKeyOf(object) === 'Secret' && object.type === 'kubernetes.io/service-account-token';
 }
 
 /** Edits in place. Call it while the object still has its `managedFields` and last-applied annotation. */
@@ -43,6 +52,12 @@ export function dropAssignedFields(object: KubeObject): void {
         if (!wasWritten(object, fieldFrom(['f:spec', 'f:ports', `k:${key}`, 'f:nodePort']))) drop(port, ['nodePort']);
       }
       break;
+    case 'Deployment.apps':
+      drop(metadata.annotations, ['deployment.kubernetes.io/revision']);
+      break;
+    case 'DaemonSet.apps':
+      drop(metadata.annotations, ['deprecated.daemonset.template.generation']);
+      break;
     case 'Job.batch':
       if (spec.manualSelector === true) break;
       drop(spec, ['selector']);
@@ -55,7 +70,7 @@ export function dropAssignedFields(object: KubeObject): void {
       break;
     case 'PersistentVolumeClaim':
       if (metadata.annotations?.[BOUND_BY_CONTROLLER]) drop(spec, ['volumeName']);
-      drop(metadata.annotations, BINDING_ANNOTATIONS);
+      drop(metadata.annotations, [...BINDING_ANNOTATIONS, ...PROVISIONER_ANNOTATIONS]);
       break;
     case 'PersistentVolume':
       if (metadata.annotations?.[BOUND_BY_CONTROLLER]) drop(spec, ['claimRef']);
@@ -70,9 +85,10 @@ export function dropAssignedFields(object: KubeObject): void {
       );
       break;
     case 'Secret':
-      if (object.type !== 'kubernetes.io/service-account-token') break;
+      if (!isTokenSecret(object)) break;
       drop(object.data, ['token', 'ca.crt', 'namespace']);
       drop(metadata.annotations, ['kubernetes.io/service-account.uid']);
+      drop(metadata.labels, ['kubernetes.io/legacy-token-last-used', 'kubernetes.io/legacy-token-invalid-since']);
       break;
   }
 }

@@ -114,7 +114,7 @@ test('the source is not removed while a kind that it may own cannot be listed', 
 test.concurrent.for([
   { journal: '{"format":1,', error: "the move's journal, the Secret trueup.cp.move, cannot be read" },
   { journal: '{"format":1,"phase":"moved"}', error: 'cannot be read' },
-  { journal: '{"format":2}', error: 'newer than this trueup reads' },
+  { journal: '{"format":3}', error: 'newer than this trueup reads' },
 ])('the journal $journal is refused, and left as it is', async ({ journal, error }, context) => {
   const s = await stateFixture(context);
   const before = await s.put({ ...secret('trueup.cp.move', { journal }), type: 'trueup.dev/move' });

@@ -3,7 +3,7 @@
 import { describe, expect, test } from 'vitest';
 import { decoded, ok } from '../support/fixture.js';
 import { configMap, secret, widget } from '../support/objects.js';
-import { ownedBy, PAUSE, refersTo, stateFixture } from '../support/state.js';
+import { killedIn, ownedBy, PAUSE, refersTo, stateFixture } from '../support/state.js';
 
 const RULE = { pause: { ...PAUSE, acknowledged: 'true' } };
 const FINALIZED = { finalizers: ['example.com/clean-up'] };
@@ -20,18 +20,6 @@ async function moved(context, ...flags) {
   await Promise.all([s.put(login('own', 'first', ownedBy(a))), s.put(login('shared', 'first'))]);
   ok(await s.move(s.policy(RULE), ...flags));
   return { ...s, a };
-}
-
-/** Leaves a run as it would be if it were killed on entering `phase`. */
-async function killedIn(s, phase, ...flags) {
-  s.t.relay.intercept = async ({ body }, { deliver }) =>
-    atob(/"journal":"([^"]+)/.exec(body)?.[1] ?? '').includes(`"phase":"${phase}"`) &&
-    (await deliver()) &&
-    running.child.kill('SIGKILL');
-  const running = s.move(...flags);
-  await running;
-  s.t.relay.intercept = undefined;
-  await s.freeLease();
 }
 
 describe.concurrent('after a move', () => {
@@ -233,7 +221,10 @@ describe.concurrent('a move', () => {
     const [a, b] = await Promise.all([s.widget('a', { id: 1 }, { labels: { go: 'yes' } }), s.widget('b', { id: 2 })]);
     const ownerReferences = [a, b].map((owner) => ({ ...ownedBy(owner).ownerReferences[0], controller: false }));
     await Promise.all([s.put(configMap('shared', {}, { ownerReferences })), s.widget('child', { id: 3 }, ownedBy(a))]);
-    const result = await s.move(s.policy({ ...RULE, selector: { matchLabels: { go: 'yes' } } }), '--delete-source');
+    const result = await s.move(
+      s.policy({ ...RULE, selector: { matchLabels: { go: 'yes' } }, recreated: ['Widget'] }),
+      '--delete-source',
+    );
     ok(result);
     expect(result.stderr).toContain('left without an owner when the source is removed: Widget child');
     expect([names(await s.t.list(s.kind)), Boolean(await s.t.get('ConfigMap', 'shared'))]).toEqual([

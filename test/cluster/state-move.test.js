@@ -1,9 +1,9 @@
 import { describe, expect, test } from 'vitest';
 import { decoded, ok } from '../support/fixture.js';
-import { crd, secret, widget } from '../support/objects.js';
+import { secret, widget } from '../support/objects.js';
 import { eventually } from '../support/process.js';
 import { sampleText } from '../support/samples.js';
-import { ownedBy, PAUSE, refersTo, stateFixture } from '../support/state.js';
+import { crdOf, ownedBy, PAUSE, refersTo, stateFixture } from '../support/state.js';
 
 const login = (password = 'planted-marker', name = 'login') => secret(name, { password });
 
@@ -47,17 +47,20 @@ describe.concurrent('state move', () => {
     ok(await s.move(policy, '--delete-source'));
   });
 
-  test('reads a journal of format 1, and can be aborted without a destination that has gone', async (context) => {
-    const s = await stateFixture(context);
-    const journal = sampleText(context, 'move-v1.json')
-      .replace('Widget.example.com', s.kind)
-      .replace('"new"', '"sandbox"');
-    await s.put({ ...secret('trueup.cp.move', { journal }), type: 'trueup.dev/move' });
-    await s.widget('a', { id: 1 }, { annotations: { [PAUSE.annotation]: 'true', 'trueup.dev/moving': 'cp' } });
-    expect((await s.move('--abort')).stderr).toContain('was begun to the namespace shop of sandbox');
-    ok(await s.move('--abort --destination-gone --to-namespace shop'));
-    expect((await s.t.get(s.kind, 'a')).metadata.annotations).toBeUndefined();
-  });
+  test.for([1, 2])(
+    'reads a journal of format %i, and aborts without a destination that has gone',
+    async (format, context) => {
+      const s = await stateFixture(context);
+      const journal = sampleText(context, `move-v${format}.json`)
+        .replace('Widget.example.com', s.kind)
+        .replace('"new"', '"sandbox"');
+      await s.put({ ...secret('trueup.cp.move', { journal }), type: 'trueup.dev/move' });
+      await s.widget('a', { id: 1 }, { annotations: { [PAUSE.annotation]: 'true', 'trueup.dev/moving': 'cp' } });
+      expect((await s.move('--abort')).stderr).toContain('was begun to the namespace shop of sandbox');
+      ok(await s.move('--abort --destination-gone --to-namespace shop'));
+      expect((await s.t.get(s.kind, 'a')).metadata.annotations).toBeUndefined();
+    },
+  );
 
   test('checks the destination before it pauses anything', async (context) => {
     const s = await stateFixture(context);
@@ -116,14 +119,8 @@ describe.concurrent('state move', () => {
     },
   );
 
-  const definitionOf = (group, kind) => () => {
-    const { spec, ...rest } = crd(group, { subresources: { status: {} } });
-    const plural = `${kind.toLowerCase()}s`;
-    return { ...rest, metadata: { name: `${plural}.${group}` }, spec: { ...spec, names: { kind, plural } } };
-  };
-
   test("follows Gardener's handshake", async (context) => {
-    const s = await stateFixture(context, definitionOf('extensions.gardener.cloud', 'Worker'));
+    const s = await stateFixture(context, () => crdOf('extensions.gardener.cloud', 'Worker'));
     const { t } = s;
     const worker = {
       apiVersion: 'extensions.gardener.cloud/v1',
@@ -165,7 +162,7 @@ describe.concurrent('state move', () => {
   });
 
   test("follows Cluster API's pause", async (context) => {
-    const s = await stateFixture(context, definitionOf('cluster.x-k8s.io', 'Cluster'));
+    const s = await stateFixture(context, () => crdOf('cluster.x-k8s.io', 'Cluster'));
     const block = 'clusterctl.cluster.x-k8s.io/block-move';
     await s.put({
       apiVersion: 'cluster.x-k8s.io/v1',
@@ -175,7 +172,7 @@ describe.concurrent('state move', () => {
       status: { phase: 'Provisioned' },
     });
     await s.put(secret('c-ca', { a: 'b' }, { labels: { 'cluster.x-k8s.io/cluster-name': 'c' } }));
-    const machines = definitionOf('bootstrap.cluster.x-k8s.io', 'Config')();
+    const machines = crdOf('bootstrap.cluster.x-k8s.io', 'Config');
     await s.t.kubectl('apply -f -', machines);
     await eventually(() => s.t.resourceOf('Config.bootstrap.cluster.x-k8s.io'));
     await s.put({

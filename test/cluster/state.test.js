@@ -239,7 +239,7 @@ describe.concurrent('a checkpoint', () => {
       ['settings'],
       ['settings'],
     ]);
-    writeFileSync(join(s.t.folder, 'newer.gz'), gzipSync('{"format":2}\n'));
+    writeFileSync(join(s.t.folder, 'newer.gz'), gzipSync('{"format":3}\n'));
     await s.widget('a');
     expect((await s.save('--file newer.gz --plaintext --start-over')).stderr).toContain('newer than this trueup reads');
   });

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { joinPatches, mergePatch } from '../../src/objects/merging/merge-patch.ts';
-import { localKeyOf } from '../../src/state/checkpoint.ts';
+import { keyIn } from '../../src/state/checkpoint.ts';
 import { compileStateRule } from '../../src/state/policy/rules.ts';
 import { readStatePolicy } from '../../src/state/policy/read.ts';
 import { checkpointEntryOf } from '../../src/state/save/entry.ts';
@@ -28,20 +28,30 @@ function database(name, { id = 1, refs = [], ...metadata } = {}) {
 }
 const secret = (name) => ({ apiVersion: 'v1', kind: 'Secret', metadata: { name, namespace: 'shop', uid: name } });
 
-function captureOf(live) {
+const READER = { namespace: 'shop', rules: { resourceOf: () => ({ namespaced: true }) } };
+
+function captureOf(live, unlisted = new Map()) {
   const objects = new Map(
     live.map((object) => {
       const rule = rules[object.kind];
       return [
-        localKeyOf(object),
-        { object, rule, entry: checkpointEntryOf(object, rule).entry, isSelected: object.kind === 'Database' },
+        keyIn('shop', object),
+        { object, rule, entry: checkpointEntryOf(object, rule, READER).entry, isSelected: object.kind === 'Database' },
       ];
     }),
   );
   const missing = [...objects].flatMap(([from, { entry }]) =>
     (entry.references ?? []).filter((to) => !objects.has(to)).map((to) => ({ from, to })),
   );
-  return { namespace: 'shop', namespaceUid: 'shop', rules: Object.values(rules), objects, missing, warnings: [] };
+  return {
+    namespace: 'shop',
+    namespaceUid: 'shop',
+    rules: Object.values(rules),
+    objects,
+    missing,
+    unlisted,
+    warnings: [],
+  };
 }
 
 const after = (...states) =>

@@ -24,8 +24,11 @@ export const state: Hints = {
   MoveCheckpointGone: '--abort needs none',
   OtherDestination: 'go on with it there, or --abort it there',
   StatusNotCarried: '--allow-incomplete moves it without',
+  OwnedWithoutPause: ({ hint = '' }) => ({ hint: hint.replace('the policy', '--policy') }),
+  OwnedUnknown: '--allow-incomplete moves without them',
   ChangedAtSource: '--allow-incomplete goes on all the same',
-  GoneFromDestination: 'if it was deleted there on purpose, pass --allow-incomplete',
+  GoneFromDestination:
+    '`trueup state restore` brings it back; if it was deleted there on purpose, pass --allow-incomplete',
   NotMovedYet: 'after --delete-source, run the command again',
 
   AbortUnderWay: 'finish that with --abort',

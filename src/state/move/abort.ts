@@ -3,13 +3,14 @@
 import { allOrProblems, withTimeout } from '../../base/async.ts';
 import { listSome } from '../../base/collections.ts';
 import { describeRef, failOn, TrueupError } from '../../base/errors.ts';
-import { refOf } from '../../objects/identity.ts';
+import { isBuiltInGroup, refOf } from '../../objects/identity.ts';
 import { annotating } from '../../objects/merging/merge-patch.ts';
-import { localKeyOf, problemWith, RESTORED_ANNOTATION } from '../checkpoint.ts';
-import { planRestore } from '../restore/plan.ts';
+import { problemWith, RESTORED_ANNOTATION } from '../checkpoint.ts';
+import { planRestore, servedKinds } from '../restore/plan.ts';
 import { Restorer } from '../restore/restorer.ts';
 import { checkpointOf } from '../save/merge.ts';
-import { takeSnapshot, type NamespaceReader, type NamespaceSnapshot } from '../save/snapshot.ts';
+import type { StateReader } from '../save/reader.ts';
+import { takeSnapshot, type Snapshot, type SnapshotItem } from '../save/snapshot.ts';
 import { managerFor, protectionProblems, UNVALIDATED } from '../writes.ts';
 import { checkUnprotected, withMoveLease, type Move, type MoveOptions } from './move.ts';
 import { isReconciled, moveNameOf, pauseAll, resumeAll } from './pause.ts';
@@ -70,13 +71,14 @@ async function handBack(move: Move): Promise<void> {
 
   const isUnderWay = move.is('returning');
   /** Returns the keys of the objects whose copy at the source is the newer. */
-  const check = async (atDestination: NamespaceSnapshot): Promise<ReadonlySet<string>> => {
+  const check = async (atDestination: Snapshot): Promise<ReadonlySet<string>> => {
+    servedKinds(sourceReader.rules.discovery, checkpointOf(atDestination, name, 0));
     const atSource = await takeSnapshot(sourceReader);
     const pairs = divergentPairs(atSource, atDestination);
     // The checkpoint only tells which side has changed, so an abort does without it if it is gone or encrypted.
     const moved = pairs.length > 0 ? await move.checkpoint().catch(() => undefined) : undefined;
     const { kept, conflicts } = keptAtSource(pairs, moved);
-    const overwritten = pairs.map(([item]) => item).filter(({ object }) => !kept.has(localKeyOf(object)));
+    const overwritten = pairs.map(([item]) => item).filter(({ key }) => !kept.has(key));
     const held = [...atSource.objects.values()].filter((item) => moveNameOf(item) === name);
     failOn([
       ...(await protectionProblems(source.client, [...held, ...overwritten])),
@@ -101,10 +103,11 @@ async function handBack(move: Move): Promise<void> {
       message: `not part of the move, and so left at the destination: ${listSome(staying)}`,
     });
   const plan = await planRestore(source.client, checkpointOf(atDestination, name, source.client.clock.now()), {
-    namespace: source.namespace,
+    namespace: sourceReader.namespace,
     allowIncomplete: true,
     purpose: 'hand-back',
   });
+  for (const warning of plan.warnings.filter(({ code }) => code !== 'MissingReference')) onWarning(warning);
   await new Restorer(source.client, { ...plan, items: plan.items.filter(({ key }) => !kept.has(key)) }).write();
 
   const lost = [...(await takeSnapshot(sourceReader)).objects].filter(
@@ -112,17 +115,20 @@ async function handBack(move: Move): Promise<void> {
   );
   for (const [, item] of lost)
     onWarning(problemWith(item, 'Kept', 'was deleted at the destination, so it is left paused'));
-  await move.enter('withdrawing', { lost: lost.map(([key]) => key) });
+  // The objects may have come to own further kinds, which must be removed from the destination too.
+  const known = move.journal?.kinds ?? [];
+  const further = paused.rules.flatMap(({ policy }) => (known.some(({ kind }) => kind === policy.kind) ? [] : policy));
+  await move.enter('withdrawing', { lost: lost.map(([key]) => key), kinds: [...known, ...further] });
 }
 
 /** Objects that the restored ones have come to own are marked as restored, so that they are paused and removed too. */
-async function pauseDestination(move: Move, destinationReader: NamespaceReader): Promise<NamespaceSnapshot> {
+async function pauseDestination(move: Move, destinationReader: StateReader): Promise<Snapshot> {
   const mark = annotating({ [RESTORED_ANNOTATION]: move.journal?.checkpoint ?? null });
   const manager = managerFor(destinationReader.client);
   for (;;) {
     const snapshot = await pauseAll(destinationReader, move.options.name, move.options, move.isRestored);
-    const unmarkedDependents = [...restoredIn(move, snapshot).objects.values()].filter(
-      (item) => isReconciled(item) && !move.isRestored(item),
+    const unmarkedDependents = itemsOfMove(move, snapshot).filter(
+      (item) => (isReconciled(item) || !isBuiltInGroup(item.resource.group)) && !move.isRestored(item),
     );
     if (unmarkedDependents.length === 0) return snapshot;
     await allOrProblems(
@@ -131,10 +137,14 @@ async function pauseDestination(move: Move, destinationReader: NamespaceReader):
   }
 }
 
+function itemsOfMove(move: Move, { objects }: Snapshot): SnapshotItem[] {
+  const all = [...objects.values()];
+  return withOwnedItems(all, all.filter(move.isRestored));
+}
+
 /** The snapshot without the destination's own objects, which may be of the same kinds as the restored ones. */
-function restoredIn(move: Move, snapshot: NamespaceSnapshot): NamespaceSnapshot {
-  const all = [...snapshot.objects.values()];
-  const ofMove = new Set(withOwnedItems(all, all.filter(move.isRestored)));
+function restoredIn(move: Move, snapshot: Snapshot): Snapshot {
+  const ofMove = new Set(itemsOfMove(move, snapshot));
   const objects = new Map([...snapshot.objects].filter(([, item]) => ofMove.has(item) || !isReconciled(item)));
   const { entries } = checkpointOf({ ...snapshot, objects }, '', 0);
   return { ...snapshot, objects: new Map([...objects].filter(([key]) => entries.has(key))) };
@@ -149,8 +159,8 @@ async function withdraw(move: Move): Promise<void> {
   const needed = new Set(
     [...objects.values()].flatMap((item) => (move.isRestored(item) ? [] : (item.entry.references ?? []))),
   );
-  const stays = ({ object, pause }: MarkedObject): boolean =>
-    !pause && !object.metadata.ownerReferences?.length && needed.has(localKeyOf(object));
+  const stays = ({ key, object, pause }: MarkedObject): boolean =>
+    !pause && !object.metadata.ownerReferences?.length && needed.has(key);
   for (const item of restored.filter(stays))
     onWarning(problemWith(item, 'Kept', 'is left at the destination, where one of its own objects refers to it'));
   const going = restored.filter((item) => !stays(item));

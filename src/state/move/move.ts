@@ -11,15 +11,10 @@ import { refTo } from '../../objects/identity.ts';
 import { bytesIn } from '../../objects/redact.ts';
 import type { ObjectMeta } from '../../objects/types.ts';
 import { PROTECT_ANNOTATION } from '../../objects/well-known.ts';
-import { isRestoredFrom, STATE_FORMAT, type Checkpoint } from '../checkpoint.ts';
+import { isRestoredFrom, keyIn, STATE_FORMAT, type Checkpoint } from '../checkpoint.ts';
 import type { ResolvedKindPolicy } from '../policy/schema.ts';
 import type { RestorePlan } from '../restore/plan.ts';
-import {
-  directReader,
-  NamespaceTerminatingError,
-  readExistingNamespace,
-  type NamespaceReader,
-} from '../save/snapshot.ts';
+import { directReader, NamespaceTerminatingError, readExistingNamespace, type StateReader } from '../save/reader.ts';
 import type { CheckpointStore } from '../storage/checkpoint-store.ts';
 import type { MoveJournal, MovePhase } from '../storage/schemas.ts';
 import type { ResourceObject } from '../writes.ts';
@@ -142,12 +137,12 @@ export class Move {
     this.options.onPhase(phase);
   }
 
-  reader({ client, namespace }: MoveSide): Promise<NamespaceReader> {
+  reader({ client, namespace }: MoveSide): Promise<StateReader> {
     return directReader(client, namespace, this.journal?.kinds ?? []);
   }
 
   /** An object that has been marked is part of the move, even if its labels no longer match the selector. */
-  readerWithoutSelectors({ client, namespace }: MoveSide): Promise<NamespaceReader> {
+  readerWithoutSelectors({ client, namespace }: MoveSide): Promise<StateReader> {
     const kinds = this.journal?.kinds.map((policy) => ({ ...policy, selector: undefined }));
     return directReader(client, namespace, kinds ?? []);
   }
@@ -184,14 +179,14 @@ export class Move {
   readonly isRestored = ({ object }: ResourceObject): boolean => isRestoredFrom(object, this.journal?.checkpoint);
 
   /** Searches all objects of the move's kinds. A snapshot would miss those whose owner a killed run left out or deleted. */
-  async listMarked(side: MoveSide, isMarked: (item: ResourceObject) => boolean): Promise<MarkedObject[]> {
-    const { rules, list } = await this.reader(side);
-    const found = (this.journal?.kinds ?? [])
-      .flatMap(({ kind }) => rules.resourceOf(kind) ?? [])
-      .map(async (resource) => {
-        const { pause } = await rules.of(resource);
-        return [...(await list(resource))].map((object) => ({ resource, object, pause })).filter(isMarked);
-      });
+  async listMarked(side: MoveSide, isMarked: (item: MarkedObject) => boolean): Promise<MarkedObject[]> {
+    const { rules, list, namespace } = await this.reader(side);
+    const found = rules.givenKinds.map(async (resource) => {
+      const { pause } = await rules.of(resource);
+      return [...(await list(resource))]
+        .map((object) => ({ key: keyIn(namespace, object), resource, object, pause }))
+        .filter(isMarked);
+    });
     return (await Promise.all(found)).flat();
   }
 }

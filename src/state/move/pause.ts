@@ -10,7 +10,8 @@ import { annotating, joinPatches } from '../../objects/merging/merge-patch.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { MOVING_ANNOTATION, PAUSED_BEFORE, problemWith, RESTORING_ANNOTATION } from '../checkpoint.ts';
 import { isPausedByUs } from '../save/entry.ts';
-import { takeSnapshot, type NamespaceReader, type NamespaceSnapshot, type SnapshotItem } from '../save/snapshot.ts';
+import type { StateReader } from '../save/reader.ts';
+import { takeSnapshot, type Snapshot, type SnapshotItem } from '../save/snapshot.ts';
 import { managerFor, UNVALIDATED, type ResourceObject } from '../writes.ts';
 
 export interface OperatorWaitOptions {
@@ -35,7 +36,7 @@ export function isReconciled({ rule, isSelected }: SnapshotItem): boolean {
   return isSelected || rule.pause !== undefined;
 }
 
-export function checkMovable(name: string, { objects }: NamespaceSnapshot): void {
+export function checkMovable(name: string, { objects }: Snapshot): void {
   const problems = [...objects.values()].filter(isReconciled).flatMap((item) => {
     if (item.object.metadata.deletionTimestamp)
       return problemWith(item, 'Terminating', 'is being deleted', 'wait until it has gone');
@@ -63,10 +64,10 @@ export function pendingOf(
 
 /** Takes snapshots until `pendingIn` finds nothing to wait for, and returns the last. */
 export async function waitForOperators(
-  reader: NamespaceReader,
+  reader: StateReader,
   { timeout, onWaiting }: OperatorWaitOptions,
   pendingIn: (items: readonly SnapshotItem[]) => Pending[] | Promise<Pending[]>,
-): Promise<NamespaceSnapshot> {
+): Promise<Snapshot> {
   const { client } = reader;
   let pending: Pending[] = [];
   let lastMessage = '';
@@ -88,11 +89,11 @@ export async function waitForOperators(
 
 /** Returns a snapshot in which every pause has taken effect. Objects that appear meanwhile are paused too. */
 export function pauseAll(
-  reader: NamespaceReader,
+  reader: StateReader,
   name: string,
   waitOptions: OperatorWaitOptions,
   isOurs: (item: SnapshotItem) => boolean = () => true,
-): Promise<NamespaceSnapshot> {
+): Promise<Snapshot> {
   const { client } = reader;
   const manager = managerFor(client);
   let unchanged: { entries: unknown; since: number } | undefined;
@@ -119,9 +120,12 @@ export function pauseAll(
     // A snapshot lists the selected kinds first, so its other objects were read after the acknowledgements.
     const entries = items.map(({ entry }) => entry);
     if (!unchanged || !equal(unchanged.entries, entries)) unchanged = { entries, since: now };
-    if (now - unchanged.since >= QUIET_PERIOD) return [];
     const unacknowledged = reconciled.filter(({ rule }) => rule.pause && !rule.pause.pendingAfterRequest);
-    return pendingOf(unacknowledged, () => 'it has yet to stand still');
+    if (unacknowledged.length > 0 && now - unchanged.since < QUIET_PERIOD)
+      return pendingOf(unacknowledged, () => 'it has yet to stand still');
+    // An operator's last act may have been to create the first object of a kind.
+    const hasGrown = await reader.survey.repeat(reader.rules, reader.scope);
+    return hasGrown ? pendingOf(reconciled, () => 'it may have come to own more') : [];
   });
 }
 
@@ -129,7 +133,7 @@ export function pauseAll(
  * Resumes the objects that the move paused or an abort restored, and returns a warning for each that must stay paused.
  * The `lost` objects lose only their marks, so that a later move sees an ordinary pause and keeps it.
  */
-export async function resumeAll(reader: NamespaceReader, name: string, lost: readonly string[]): Promise<Problem[]> {
+export async function resumeAll(reader: StateReader, name: string, lost: readonly string[]): Promise<Problem[]> {
   const { client } = reader;
   const { objects } = await takeSnapshot(reader);
   const held = [...objects].filter(([, item]) => moveNameOf(item) === name || restoreNameOf(item) === name);

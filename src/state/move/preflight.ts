@@ -1,20 +1,25 @@
 // Checks that a move, or its abort, would neither lose state nor leave both sides active. Pure.
 
 import { groupBy, sortedUnique } from '../../base/collections.ts';
-import { TrueupError, type Problem } from '../../base/errors.ts';
+import { messageOf, TrueupError, type Problem } from '../../base/errors.ts';
+import { hasStatus } from '../../kube/api-error.ts';
 import { equal, mapAt, omit } from '../../objects/data/values.ts';
-import { isBuiltInGroup, splitApiVersion } from '../../objects/identity.ts';
+import { isBuiltInGroup, isKindCalled, splitApiVersion } from '../../objects/identity.ts';
 import { APP_ANNOTATION } from '../../objects/well-known.ts';
-import { localKeyOf, problemWith, type Checkpoint, type CheckpointEntry } from '../checkpoint.ts';
+import { describeScope, problemWith, type Checkpoint, type CheckpointEntry } from '../checkpoint.ts';
+import { isNamed } from '../policy/rules.ts';
 import type { ResolvedKindPolicy } from '../policy/schema.ts';
 import { isSelectedBy } from '../save/merge.ts';
-import type { NamespaceSnapshot, SnapshotItem } from '../save/snapshot.ts';
+import type { Snapshot, SnapshotItem } from '../save/snapshot.ts';
 import type { ResourceObject } from '../writes.ts';
 import { isReconciled, moveNameOf, restoreNameOf } from './pause.ts';
+import type { MarkedObject } from './removal.ts';
 
 /** The warnings in a new move's plan. */
-export function moveWarnings({ rules, objects }: NamespaceSnapshot): Problem[] {
-  const unpaused = rules.filter(({ pause, policy }) => !pause && !policy.isIncidental);
+export function moveWarnings(snapshot: Snapshot): Problem[] {
+  const { rules, objects } = snapshot;
+  const owned = new Set(statefulDependents(snapshot).map(({ rule }) => rule));
+  const unpaused = rules.filter((rule) => !rule.pause && (!rule.policy.isIncidental || owned.has(rule)));
   const apps = sortedUnique(
     [...objects.values()].flatMap(({ object }) => object.metadata.annotations?.[APP_ANNOTATION] ?? []),
   );
@@ -32,8 +37,47 @@ export function moveWarnings({ rules, objects }: NamespaceSnapshot): Problem[] {
   ];
 }
 
+/** The custom resources that are moved because they are owned, and that an operator seems to keep something for. */
+function statefulDependents({ objects }: Snapshot): SnapshotItem[] {
+  const uids = new Set([...objects.values()].map(({ entry }) => entry.uid));
+  return [...objects.values()].filter(
+    ({ isSelected, resource, object, entry }) =>
+      !isSelected &&
+      !isBuiltInGroup(resource.group) &&
+      entry.owners?.some(({ uid }) => uids.has(uid)) &&
+      (entry.object.status !== undefined || object.metadata.finalizers?.length),
+  );
+}
+
+/** Why the destination's operators might allocate a second time what an owned custom resource stands for. */
+export function duplicationProblems(snapshot: Snapshot): Problem[] {
+  const owned = snapshot.rules.flatMap(({ policy }) => policy.owned ?? []);
+  // Whoever names a kind knows that it is moved, and gets a warning.
+  const unpausable = statefulDependents(snapshot).filter(
+    ({ resource, rule }) => !rule.pause && !isNamed(rule.policy) && !owned.some((text) => isKindCalled(resource, text)),
+  );
+  return [
+    ...[...groupBy(unpausable, ({ rule }) => rule.policy.kind)].map(([kind, [item]]) =>
+      problemWith(
+        item as SnapshotItem,
+        'OwnedWithoutPause',
+        `is owned by what is moved, and ${kind} has no pause, so its operator could allocate its state a second time`,
+        'in the policy, give the kind a pause, with `select: false`; or list it under its owner as `recreated`, or as `owned` if you stop its operator',
+      ),
+    ),
+    ...[...snapshot.unlisted].flatMap(([kind, error]) =>
+      hasStatus(error, 403)
+        ? []
+        : {
+            code: 'OwnedUnknown',
+            message: `the objects may own some ${kind}, which cannot be listed: ${messageOf(error)}`,
+          },
+    ),
+  ];
+}
+
 /** A misspelt status field in the policy would move the object with no state, and its operator would start afresh. */
-export function statusNotCarried({ objects }: NamespaceSnapshot): Problem[] {
+export function statusNotCarried({ objects }: Snapshot): Problem[] {
   return [...objects.values()]
     .filter(
       ({ rule, object, entry }) =>
@@ -45,7 +89,7 @@ export function statusNotCarried({ objects }: NamespaceSnapshot): Problem[] {
 }
 
 /** Another tool may have lifted the pause, and the operator may then have changed something. */
-export function activeAtSource({ objects }: NamespaceSnapshot, { entries }: Checkpoint): Problem[] {
+export function activeAtSource({ objects }: Snapshot, { entries }: Checkpoint): Problem[] {
   return [...objects].flatMap(([key, item]) => {
     const [saved, { pause }] = [entries.get(key), item.rule];
     if (!saved || !(saved.isSelected || pause)) return [];
@@ -86,25 +130,26 @@ const isAlike = (item: CheckpointEntry, other: CheckpointEntry | undefined): boo
 /** Removing the source would lose whatever has changed there since the move saved it. */
 export function changedAtSource(going: readonly SnapshotItem[], { entries }: Checkpoint): Problem[] {
   return going.flatMap((item) => {
-    const saved = entries.get(localKeyOf(item.object));
+    const saved = entries.get(item.key);
     const message = `has ${saved ? 'changed' : 'appeared'} at the source since the move saved it`;
     return isAlike(item.entry, saved) ? [] : problemWith(item, 'ChangedAtSource', message);
   });
 }
 
-/** Removing the source would delete the last copy of an object that the destination no longer has. */
+/** A problem for each of the saved objects that the destination no longer has. */
 export function goneFromDestination(
-  going: readonly ResourceObject[],
-  atDestination: readonly ResourceObject[],
+  saved: readonly (Pick<ResourceObject, 'object'> & { readonly key: string })[],
+  atDestination: readonly MarkedObject[],
 ): Problem[] {
-  const keys = new Set(atDestination.map(({ object }) => localKeyOf(object)));
-  return going
-    .filter(({ object }) => !keys.has(localKeyOf(object)))
-    .map((item) => problemWith(item, 'GoneFromDestination', 'is no longer at the destination'));
+  const keys = new Set(atDestination.flatMap(({ key, object }) => (object.metadata.deletionTimestamp ? [] : key)));
+  const hint = 'unless it was deleted there on purpose, `trueup state restore` brings it back';
+  return saved
+    .filter(({ key }) => !keys.has(key))
+    .map((item) => problemWith(item, 'GoneFromDestination', 'is no longer at the destination', hint));
 }
 
 /** The objects that the policy selects and no move has paused, such as one that was created after the save. */
-export function unmovedItems({ objects }: NamespaceSnapshot): SnapshotItem[] {
+export function unmovedItems({ objects }: Snapshot): SnapshotItem[] {
   return [...objects.values()].filter((item) => item.isSelected && moveNameOf(item) === undefined);
 }
 
@@ -114,7 +159,7 @@ export function isMovedOn(item: ResourceObject): boolean {
 }
 
 /** An object that another move has paused at the destination is active in a third place. `own` is this abort's mark. */
-export function movedOnProblems(destination: NamespaceSnapshot, own: string | undefined): Problem[] {
+export function movedOnProblems(destination: Snapshot, own: string | undefined): Problem[] {
   return [...destination.objects.values()]
     .filter((item) => isMovedOn(item) && moveNameOf(item) !== own)
     .map((item) => {
@@ -126,7 +171,7 @@ export function movedOnProblems(destination: NamespaceSnapshot, own: string | un
 type Pair = readonly [atSource: SnapshotItem, atDestination: SnapshotItem];
 
 /** The objects that differ between the sides, among those that no pause covers, such as Secrets. */
-export function divergentPairs(source: NamespaceSnapshot, destination: NamespaceSnapshot): Pair[] {
+export function divergentPairs(source: Snapshot, destination: Snapshot): Pair[] {
   return [...destination.objects].flatMap(([key, atDestination]): Pair[] => {
     const atSource = source.objects.get(key);
     return atSource && !isReconciled(atDestination) && !isAlike(atSource.entry, atDestination.entry)
@@ -145,7 +190,7 @@ export function keptAtSource(
 ): { kept: Set<string>; conflicts: Problem[] } {
   const [kept, conflicts] = [new Set<string>(), [] as Problem[]];
   for (const [atSource, atDestination] of pairs) {
-    const key = localKeyOf(atSource.object);
+    const { key } = atSource;
     const first = moved?.entries.get(key);
     if (isAlike(atSource.entry, first)) continue;
     const message = 'differs at the destination, and either may be the newer';
@@ -158,8 +203,8 @@ export function keptAtSource(
 
 /** Why the destination's state must not be handed back. An abort that `isUnderWay` may have re-created some objects. */
 export function handBackProblems(
-  source: NamespaceSnapshot,
-  destination: NamespaceSnapshot,
+  source: Snapshot,
+  destination: Snapshot,
   name: string,
   isUnderWay: boolean,
 ): Problem[] {
@@ -187,7 +232,7 @@ export function checkReplaceable(
   if (!last || (namespaces.includes(last.namespace) && [...last.entries.values()].every(isCovered))) return;
   throw new TrueupError({
     code: 'AlreadyExists',
-    message: `the checkpoint "${last.name}" exists, and is of other objects, in the namespace ${last.namespace}`,
+    message: `the checkpoint "${last.name}" exists, and is of other objects, in ${describeScope(last.namespace)}`,
     hint: 'give the move another name',
   });
 }

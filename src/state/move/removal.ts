@@ -1,20 +1,22 @@
 // Removes the objects from the side that has given up control, without letting an operator clean up after them.
 
 import { allOrProblems } from '../../base/async.ts';
-import { listSome } from '../../base/collections.ts';
+import { groupBy, listSome } from '../../base/collections.ts';
 import { describeRef, failOn, type Problem } from '../../base/errors.ts';
-import { candidateOf, isMarkedProtected, type DeletionCandidate, type UnlistedKind } from '../../engine/index.ts';
+import { candidateOf, type DeletionCandidate, type UnlistedKind } from '../../engine/index.ts';
 import type { Client } from '../../kube/client.ts';
 import type { JsonObject } from '../../objects/data/values.ts';
-import { isBuiltInGroup, refOf } from '../../objects/identity.ts';
+import { isBuiltInGroup, isContainer, kindKey, refOf } from '../../objects/identity.ts';
 import { joinPatches } from '../../objects/merging/merge-patch.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { problemWith } from '../checkpoint.ts';
 import type { PauseProtocol } from '../policy/pause.ts';
+import { orphaningPatch } from '../restore/orphans.ts';
 import { managerFor, UNVALIDATED, type ResourceObject } from '../writes.ts';
 
 /** An object that has a move's or a restore's annotation. */
 export interface MarkedObject extends ResourceObject {
+  readonly key: string;
   readonly pause?: PauseProtocol | undefined;
 }
 
@@ -26,7 +28,7 @@ interface RemovalOptions {
 
 interface RemovalPlan extends RemovalOptions {
   /** Deleted without their finalizers: the marked objects, and those of their dependents that are carried. */
-  readonly deleted: readonly MarkedObject[];
+  readonly deleted: readonly Omit<MarkedObject, 'key'>[];
   /** Dependents that are left to the garbage collector. */
   readonly collected: readonly ResourceObject[];
   /** Dependents that stay, and lose all their owners. */
@@ -54,6 +56,10 @@ export async function planRemoval(
   const manager = managerFor(client, { allowDataLoss });
   const kept = new Map<string | undefined, Problem>();
   const isKept = async (item: ResourceObject): Promise<boolean> => {
+    if (isContainer(kindKey(item.resource))) {
+      kept.set(uidOf(item), problemWith(item, 'Kept', 'is kept, since it may hold what has not been moved'));
+      return true;
+    }
     const reason = await manager.whyKeepItself(candidate(item));
     if (!reason) return false;
     const message =
@@ -62,22 +68,26 @@ export async function planRemoval(
     return true;
   };
 
-  const deleted: MarkedObject[] = [];
+  const deleted: Omit<MarkedObject, 'key'>[] = [];
   const undecided = new Map<string | undefined, ResourceObject>();
   let unlisted: RemovalPlan['unlisted'] = [];
-  for (const root of marked) {
-    if (await isKept(root)) continue;
-    const dependents = await manager.dependentsOf(candidate(root));
-    unlisted = dependents.unlisted;
+  // Asked for together, the walks share their lists.
+  const walks = marked.map(async (root) =>
+    (await isKept(root)) ? [] : [{ root, dependents: await manager.dependentsOf(candidate(root)) }],
+  );
+  for (const { root, dependents } of (await Promise.all(walks)).flat()) {
+    if (dependents.unlisted.length > 0) unlisted = dependents.unlisted;
+    const owned = ownedBy(root, dependents.objects);
     // Any other dependent is saved by taking its owner reference off, but a protected one may not be changed.
-    const guarded = dependents.objects.find(({ object }) => isMarkedProtected(object.metadata));
+    const reasons = await Promise.all(owned.map(({ object }) => manager.whyProtected(refOf(object), object.metadata)));
+    const guarded = owned.find((_, index) => reasons[index]);
     if (guarded) {
       const message = `is kept, since ${describeRef(refOf(guarded.object))} would be deleted with it`;
       kept.set(uidOf(root), problemWith(root, 'Kept', message));
       continue;
     }
     deleted.push(root);
-    for (const dependent of dependents.objects) undecided.set(uidOf(dependent), dependent);
+    for (const dependent of owned) undecided.set(uidOf(dependent), dependent);
   }
 
   const going = new Set(deleted.map(uidOf));
@@ -101,6 +111,18 @@ export async function planRemoval(
   return { allowDataLoss, isCarried, deleted, collected, orphaned, shared, kept, unlisted };
 }
 
+/** Those that the garbage collector would reach. The others are in a Namespace or of a CRD, which a removal keeps. */
+function ownedBy(root: ResourceObject, dependents: readonly ResourceObject[]): ResourceObject[] {
+  const byOwner = groupBy(
+    dependents.flatMap((item) => (item.object.metadata.ownerReferences ?? []).map(({ uid }) => ({ uid, item }))),
+    ({ uid }): string | undefined => uid,
+  );
+  const found = new Set([root]);
+  // The loop also visits the items that are added to the set.
+  for (const owner of found) for (const { item } of byOwner.get(uidOf(owner)) ?? []) found.add(item);
+  return [...found].slice(1);
+}
+
 /** A finalizer would run, and a custom resource may hold what nobody can make again. */
 function isIrreplaceable({ resource, object }: ResourceObject): boolean {
   return !isBuiltInGroup(resource.group) || (object.kind !== 'Pod' && Boolean(object.metadata.finalizers?.length));
@@ -116,7 +138,7 @@ export function unsavedDependentWarnings({ collected, orphaned, isCarried }: Rem
   const warning = (items: readonly ResourceObject[], fate: string): Problem[] => {
     const names = items.flatMap(({ object }) => (isCarried(object) ? [] : `${object.kind} ${object.metadata.name}`));
     const message = `owned by what is moved, but not saved, and ${fate} when the source is removed: ${listSome(names.sort(), 5)}`;
-    const hint = 'unless the operator makes these again, name their kinds too';
+    const hint = 'unless the operator makes these again, list their kinds as `owned` in the policy';
     return names.length > 0 ? [{ code: 'NotSaved', message, hint }] : [];
   };
   return [...warning(collected, 'deleted'), ...warning(orphaned, 'left without an owner')];
@@ -129,9 +151,10 @@ export async function executeRemoval(client: Client, plan: RemovalPlan): Promise
   const manager = managerFor(client, { allowDataLoss });
   const going = new Set([...deleted, ...collected].map(uidOf));
   await allOrProblems(
-    [...orphaned, ...shared].map(({ resource, object }) => {
-      const others = object.metadata.ownerReferences?.filter(({ uid }) => !going.has(uid));
-      return manager.patch(resource, object, { metadata: { ownerReferences: others } }, UNVALIDATED);
+    [...orphaned, ...shared].map(async ({ resource, object }) => {
+      // The plan's copy lacks long annotations.
+      const live = await client.get(resource, object.metadata, { metadataOnly: true });
+      if (live) await manager.patch(resource, live, orphaningPatch(live, going), UNVALIDATED);
     }),
   );
 

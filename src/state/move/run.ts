@@ -1,29 +1,31 @@
 // Hands objects from one cluster to another, so that the two are never active at once.
 
 import { failOn, TrueupError } from '../../base/errors.ts';
-import { kindKey } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { localKeyOf, problemWith, type Checkpoint, type CheckpointEntry } from '../checkpoint.ts';
+import { describeScope, isClusterWide, problemWith, refIn, type Checkpoint } from '../checkpoint.ts';
 import { checkNamesKinds } from '../policy/rules.ts';
 import { planRestore, type RestorePlan } from '../restore/plan.ts';
+import { checkRelocatable } from '../restore/relocate.ts';
 import { Restorer } from '../restore/restorer.ts';
 import { checkpointOf } from '../save/merge.ts';
 import { checkEncryption, missingReferenceProblems } from '../save/save.ts';
-import { directReader, takeSnapshot, type NamespaceSnapshot, type SnapshotItem } from '../save/snapshot.ts';
+import { directReader } from '../save/reader.ts';
+import { takeSnapshot, type Snapshot, type SnapshotItem } from '../save/snapshot.ts';
 import type { MoveJournal, MovePhase } from '../storage/schemas.ts';
-import { protectionProblems, type ResourceObject } from '../writes.ts';
+import { protectionProblems } from '../writes.ts';
 import { checkUnprotected, clusterIdOf, withMoveLease, type Move, type MoveOptions } from './move.ts';
 import { checkMovable, isReconciled, moveNameOf, pauseAll, pendingOf, waitForOperators } from './pause.ts';
 import {
   activeAtSource,
   changedAtSource,
   checkReplaceable,
+  duplicationProblems,
   goneFromDestination,
   moveWarnings,
   statusNotCarried,
   unmovedItems,
 } from './preflight.ts';
-import { checkAllListed, executeRemoval, planRemoval, unsavedDependentWarnings } from './removal.ts';
+import { checkAllListed, executeRemoval, planRemoval, unsavedDependentWarnings, type MarkedObject } from './removal.ts';
 
 /** Checks both sides, and plans a new move's writes to the destination. It writes nothing. */
 export async function planMove(options: MoveOptions): Promise<{ plan: RestorePlan; journal: MoveJournal }> {
@@ -35,14 +37,16 @@ export async function planMove(options: MoveOptions): Promise<{ plan: RestorePla
     throw new TrueupError({ code: 'InvalidArgument', message: 'the destination is the source itself' });
   const snapshot = await takeSnapshot(await directReader(source.client, source.namespace, policies));
   if (snapshot.objects.size === 0)
-    throw new TrueupError({ code: 'NotFound', message: `the namespace "${source.namespace}" has no such objects` });
+    throw new TrueupError({ code: 'NotFound', message: `${describeScope(snapshot.namespace)} has no such objects` });
   checkMovable(name, snapshot);
   await checkUnprotected(source);
   const reconciled = [...snapshot.objects.values()].filter(isReconciled);
   failOn(await protectionProblems(source.client, reconciled));
-  if (!allowIncomplete) failOn(statusNotCarried(snapshot));
-  const plan = await planRestore(destination.client, checkpointOf(snapshot, name, 0), {
-    namespace: destination.namespace,
+  if (!allowIncomplete) failOn([...statusNotCarried(snapshot), ...duplicationProblems(snapshot)]);
+  const checkpoint = checkpointOf(snapshot, name, 0);
+  checkRelocatable(checkpoint, source.namespace, destination.namespace);
+  const plan = await planRestore(destination.client, checkpoint, {
+    namespace: checkpoint.namespace && destination.namespace,
     allowIncomplete,
     purpose: 'move',
     dryRunsAll: true,
@@ -98,6 +102,7 @@ async function runPhases(move: Move): Promise<MovePhase> {
     // Somebody may have resumed the source since the earlier run stopped.
     if (move.is('resuming', 'moved')) await checkStillPaused(move, checkpoint);
     if (move.is('restoring', 'resuming')) await restoreAndResume(move, checkpoint);
+    else if (move.is('moved') && !deletesSource) await checkStillRestored(move, checkpoint);
     if (deletesSource || move.is('deleting')) await removeSource(move, checkpoint);
   }
   const [code, hint] = move.is('deleted')
@@ -109,20 +114,32 @@ async function runPhases(move: Move): Promise<MovePhase> {
 }
 
 async function begin(move: Move): Promise<void> {
-  const { name, source, destination, store, approve } = move.options;
+  const { name, store, approve } = move.options;
   const { plan, journal } = await planMove(move.options);
+  if (isClusterWide(plan.checkpoint)) await checkNotBegunElsewhere(move, journal);
   await approve(plan);
   // If the store would refuse the checkpoint, that must be known before anything is paused.
   const previous = await store.previous(name);
   checkEncryption(previous, store);
-  checkReplaceable(await previous.open(), journal.kinds, [source.namespace, destination.namespace]);
+  checkReplaceable(await previous.open(), journal.kinds, [plan.checkpoint.namespace, plan.namespace]);
   await move.enter('pausing', journal);
+}
+
+/** A mark holds only the move's name, so two moves of one name and kind would take each other's objects for their own. */
+async function checkNotBegunElsewhere({ options: { name, source } }: Move, { kinds }: MoveJournal): Promise<void> {
+  const unselective = kinds.map((policy) => ({ ...policy, selector: undefined }));
+  const { objects } = await takeSnapshot(await directReader(source.client, source.namespace, unselective));
+  const message = `is part of a move "${name}" whose record is not in the namespace ${source.namespace}`;
+  const hint = 'go on with that move in its own namespace, or give this one another name';
+  const held = [...objects.values()].find((item) => moveNameOf(item) === name);
+  if (held) throw new TrueupError(problemWith(held, 'OtherMove', message, hint));
 }
 
 async function pauseAndSave(move: Move): Promise<Checkpoint> {
   const { name, source, allowIncomplete } = move.options;
   const snapshot = await pauseAll(await move.reader(source), name, move.options);
   checkMovable(name, snapshot);
+  if (!allowIncomplete) failOn(duplicationProblems(snapshot));
   const checkpoint = checkpointOf(snapshot, name, source.client.clock.now());
   if (checkpoint.missing.length > 0 && !allowIncomplete) throw new TrueupError(missingReferenceProblems(checkpoint));
   await move.options.store.update(name, async () => checkpoint);
@@ -131,19 +148,28 @@ async function pauseAndSave(move: Move): Promise<Checkpoint> {
 }
 
 async function restoreAndResume(move: Move, checkpoint: Checkpoint): Promise<void> {
-  const { destination } = move.options;
+  const { destination, allowIncomplete } = move.options;
   const plan = await planRestore(destination.client, checkpoint, {
-    namespace: destination.namespace,
+    namespace: checkpoint.namespace && destination.namespace,
     allowIncomplete: true,
     purpose: 'move',
   });
-  // Once resuming has begun, a missing object was deleted on purpose, and is not created again.
-  const items = plan.items.filter(({ action }) => action !== 'create' || move.is('restoring'));
-  const restorer = new Restorer(destination.client, { ...plan, items });
-  if (move.is('restoring')) {
+  // Once an object may have been resumed, a missing one may have been deleted on purpose, and is not created again.
+  const isStillPaused =
+    move.is('restoring') ||
+    plan.items.every(({ action, entry, rule }) => (rule.pause ? action === 'finish' : !entry.isSelected));
+  const restorer = new Restorer(destination.client, plan);
+  if (isStillPaused) {
     await restorer.write();
     await checkStillPaused(move, checkpoint);
-    await move.enter('resuming');
+    if (move.is('restoring')) await move.enter('resuming');
+  } else if (!allowIncomplete) {
+    failOn(
+      goneFromDestination(
+        plan.items.filter(({ action }) => action === 'create'),
+        [],
+      ),
+    );
   }
   await restorer.resume();
   await waitForOperators(await move.reader(destination), move.options, (all) =>
@@ -152,31 +178,42 @@ async function restoreAndResume(move: Move, checkpoint: Checkpoint): Promise<voi
   await move.enter('moved');
 }
 
+/** A run that has nothing left to do must not report a move that the destination has lost part of. */
+async function checkStillRestored(move: Move, checkpoint: Checkpoint): Promise<void> {
+  const { destination, allowIncomplete } = move.options;
+  if (allowIncomplete) return;
+  const namespace = checkpoint.namespace && destination.namespace;
+  const saved = [...checkpoint.entries].map(([key, { object }]) => ({
+    key,
+    object: { ...object, metadata: refIn({ ...checkpoint, namespace }, key) },
+  }));
+  failOn(goneFromDestination(saved, await move.listMarked(destination, () => true)));
+}
+
 async function removeSource(move: Move, checkpoint: Checkpoint): Promise<void> {
   const { name, source, destination, allowIncomplete, allowDataLoss, onWarning } = move.options;
   await checkUnprotected(source);
-  const entryOf = (object: KubeObject): CheckpointEntry | undefined => checkpoint.entries.get(localKeyOf(object));
-  const isCarried = (object: KubeObject): boolean => entryOf(object)?.uid === object.metadata.uid;
-  // An earlier removal kept such a claim by taking its owners off.
-  const isOrphanedClaim = ({ resource, object }: ResourceObject): boolean =>
-    kindKey(resource) === 'PersistentVolumeClaim' &&
+  const uids = new Set([...checkpoint.entries.values()].map(({ uid }) => uid));
+  const isCarried = ({ metadata }: KubeObject): boolean => uids.has(metadata.uid ?? '');
+  // In another namespace, a move of the same name may have marked objects of the same kinds.
+  const isHeld = (item: MarkedObject): boolean =>
+    moveNameOf(item) === name && (isCarried(item.object) || !isClusterWide(checkpoint));
+  // An earlier run took the owners off such an object, and then either kept it or was killed before it deleted it.
+  const isOrphaned = ({ key, object }: MarkedObject): boolean =>
     isCarried(object) &&
-    entryOf(object)?.owners !== undefined &&
-    !object.metadata.ownerReferences?.length;
-  const marked = await move.listMarked(
-    source,
-    (item) => moveNameOf(item) === name || (!move.is('moved') && isOrphanedClaim(item)),
-  );
+    !object.metadata.ownerReferences?.length &&
+    (checkpoint.entries.get(key)?.owners?.every(({ uid }) => uids.has(uid)) ?? false);
+  const marked = await move.listMarked(source, (item) => isHeld(item) || (!move.is('moved') && isOrphaned(item)));
 
   const removal = await planRemoval(source.client, marked, { allowDataLoss, isCarried });
   checkAllListed(removal);
   if (move.is('moved')) {
     const { objects } = await checkStillPaused(move, checkpoint);
     if (!allowIncomplete) {
-      const uids = new Set([...removal.deleted, ...removal.collected].map(({ object }) => object.metadata.uid));
-      const going = [...objects.values()].filter(({ entry }) => uids.has(entry.uid));
-      const atDestination = await move.listMarked(destination, ({ object }) => !object.metadata.deletionTimestamp);
-      const saved = going.filter(({ object }) => entryOf(object));
+      const goingUids = new Set([...removal.deleted, ...removal.collected].map(({ object }) => object.metadata.uid));
+      const going = [...objects.values()].filter(({ entry }) => goingUids.has(entry.uid));
+      const atDestination = await move.listMarked(destination, () => true);
+      const saved = going.filter(({ key }) => checkpoint.entries.has(key));
       failOn([...changedAtSource(going, checkpoint), ...goneFromDestination(saved, atDestination)]);
     }
     await move.enter('deleting', { isSourceRemoved: true });
@@ -185,7 +222,7 @@ async function removeSource(move: Move, checkpoint: Checkpoint): Promise<void> {
   await move.enter('deleted');
 }
 
-async function checkStillPaused(move: Move, checkpoint: Checkpoint): Promise<NamespaceSnapshot> {
+async function checkStillPaused(move: Move, checkpoint: Checkpoint): Promise<Snapshot> {
   const snapshot = await takeSnapshot(await move.readerWithoutSelectors(move.options.source));
   failOn(activeAtSource(snapshot, checkpoint));
   return snapshot;

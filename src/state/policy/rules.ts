@@ -8,7 +8,7 @@ import type { Client } from '../../kube/client.ts';
 import type { Discovery } from '../../kube/discovery.ts';
 import { CRDS, type Resource } from '../../kube/resource.ts';
 import { parsePath, type Path } from '../../objects/data/path.ts';
-import { isBuiltInGroup, isKindCalled, kindKey, parseKindKey } from '../../objects/identity.ts';
+import { isBuiltInGroup, isKindCalled, kindKey, parseKindKey, type GroupKind } from '../../objects/identity.ts';
 import { isSwitchedOn, PAUSABLE_ANNOTATION } from '../../objects/well-known.ts';
 import { clusterApiPause, customPause, GARDENER_PAUSE, TRUEUP_PAUSE, type PauseProtocol } from './pause.ts';
 import type { KindPolicy, ResolvedKindPolicy } from './schema.ts';
@@ -18,8 +18,8 @@ export interface StateRule {
   /** The paths below `status` that are saved. Undefined saves the whole status. */
   readonly status: readonly (readonly string[])[] | undefined;
   /** Where references to other objects are. With a `kind`, the value at the path may be a bare name. */
-  readonly references: readonly { readonly path: Path; readonly kind: string | undefined }[];
-  /** The kinds whose objects are saved with their owner. */
+  readonly references: readonly { readonly path: Path; readonly kind?: string; readonly namespace?: string }[];
+  /** The kinds whose objects are saved with their owner, besides the custom kinds. */
   readonly owned: readonly string[];
   readonly pause: PauseProtocol | undefined;
   /** A Secret is saved with the object if it has this label, with the object's name as the value. */
@@ -58,16 +58,18 @@ const PRESETS: Record<Preset, (kind: string) => Pick<KindPolicy, 'status' | 'ref
 export async function compileStateRule(policy: ResolvedKindPolicy): Promise<StateRule> {
   const { kind, preset = 'none' } = policy;
   const { status, references = RESOURCE_REFS, pause } = PRESETS[preset](kind);
+  const isBuiltIn = isBuiltInGroup(parseKindKey(kind).group);
   // The status of a built-in kind describes the cluster that it is in.
-  const fields = policy.status ?? status ?? (isBuiltInGroup(parseKindKey(kind).group) ? [] : undefined);
+  const fields = policy.status ?? status ?? (isBuiltIn ? [] : undefined);
+  const usuallyOwned = ['Secret', 'ConfigMap', ...(policy.isClusterScoped ? ['Namespace'] : [])];
   return {
     policy,
     status: fields?.map((field) => parsePath(field.replace(/^status\./, '')) as string[]),
     references: (policy.references ?? references).map((reference) => ({
+      ...reference,
       path: parsePath(reference.path) ?? [],
-      kind: reference.kind,
     })),
-    owned: policy.owned ?? (policy.isIncidental && preset === 'none' ? [] : ['Secret', 'ConfigMap']),
+    owned: policy.owned ?? (isBuiltIn && !isNamed(policy) ? [] : usuallyOwned),
     pause: policy.pause ? await customPause(policy.pause) : pause,
     secretLabel:
       preset === 'cluster-api' && kind === 'Cluster.cluster.x-k8s.io' ? 'cluster.x-k8s.io/cluster-name' : undefined,
@@ -75,8 +77,18 @@ export async function compileStateRule(policy: ResolvedKindPolicy): Promise<Stat
   };
 }
 
+/** Whether the user's policy names the kind. Any other was met on the way. */
+export function isNamed({ isIncidental, select }: ResolvedKindPolicy): boolean {
+  return !isIncidental || select === false;
+}
+
+/** Whether the owner's operator makes objects of this kind again, so that they need not be saved. */
+export function recreates({ policy: { recreated = [] } }: StateRule, kind: GroupKind): boolean {
+  return recreated.some((text) => text === '*' || isKindCalled(kind, text));
+}
+
 export function checkNamesKinds(policies: readonly KindPolicy[]): void {
-  if (policies.length === 0)
+  if (policies.every(({ select }) => select === false))
     throw new TrueupError({ code: 'KindRequired', message: 'no kind is named', hint: 'give kinds, or a policy' });
 }
 
@@ -85,18 +97,28 @@ const invalidKind = (message: string): TrueupError => new TrueupError({ code: 'I
 /** The rules for a cluster's kinds. A kind that the policy does not name gets the defaults. */
 export class RuleResolver {
   readonly #client: Client;
-  readonly #discovery: Discovery;
+  readonly discovery: Discovery;
   readonly #given = new Map<string, ResolvedKindPolicy>();
   readonly #rules = new Map<string, Promise<StateRule>>();
 
   constructor(client: Client, discovery: Discovery, policies: readonly ResolvedKindPolicy[]) {
     this.#client = client;
-    this.#discovery = discovery;
+    this.discovery = discovery;
     for (const policy of policies) {
       const kind = policy.isIncidental ? policy.kind : kindKey(this.resourceCalled(policy.kind));
       if (this.#given.has(kind)) throw invalidKind(`the kind ${kind} is named twice`);
-      this.#given.set(kind, { ...policy, kind });
+      this.#given.set(kind, { ...policy, kind, ...(policy.select === false && { isIncidental: true }) });
     }
+  }
+
+  /** The served kinds that have a policy, selected or not. */
+  get givenKinds(): Resource[] {
+    return [...this.#given.keys()].flatMap((kind) => this.resourceOf(kind) ?? []);
+  }
+
+  isNamed(kind: string): boolean {
+    const policy = this.#given.get(kind);
+    return policy !== undefined && isNamed(policy);
   }
 
   /** The kinds that the policy selects. */
@@ -106,24 +128,25 @@ export class RuleResolver {
     );
   }
 
-  /** The kinds in which to look for an object's dependents. Any Cluster API kind may own any other. */
+  /** The kinds in which to look for an object's dependents in any case. Any Cluster API kind may own any other. */
   ownedKinds({ owned, policy }: StateRule): Resource[] {
     const related =
       policy.preset === 'cluster-api' && !policy.owned
-        ? this.#discovery
-            .deletableKinds()
-            .filter(({ group, namespaced }) => namespaced && CLUSTER_API_GROUP.test(group))
+        ? this.discovery.deletableKinds().filter(({ group, namespaced }) => namespaced && CLUSTER_API_GROUP.test(group))
         : [];
-    return [...owned.map((kind) => this.resourceCalled(kind)), ...related];
+    const named = owned.map((kind) => this.resourceCalled(kind));
+    const wider = named.find(({ namespaced }) => !namespaced && !policy.isClusterScoped);
+    if (wider) throw invalidKind(`${kindKey(wider)} is cluster-scoped, so no ${policy.kind} can own one`);
+    return [...named, ...related];
   }
 
   resourceOf(kind: string): Resource | undefined {
-    return this.#discovery.versionsOf(kind)[0];
+    return this.discovery.versionsOf(kind)[0];
   }
 
   /** Finds a kind by any name that kubectl would take for it, such as `databases` or `Database.example.com`. */
   resourceCalled(text: string): Resource {
-    const all = this.#discovery.kinds();
+    const all = this.discovery.kinds();
     const exact = this.resourceOf(text);
     const [resource, ...others] = exact
       ? [exact]
@@ -135,8 +158,6 @@ export class RuleResolver {
         hint: `did you mean ${nearest(text, all.map(text.includes('.') ? kindKey : ({ kind }) => kind))}?`,
       });
     if (others.length > 0) throw invalidKind(`${text} could be ${listSome([resource, ...others].map(kindKey), 5)}`);
-    if (!resource.namespaced)
-      throw invalidKind(`${kindKey(resource)} is cluster-scoped, and a checkpoint is of one namespace`);
     return resource;
   }
 
@@ -144,7 +165,8 @@ export class RuleResolver {
     const kind = kindKey(resource);
     return getOrSet(this.#rules, kind, async () => {
       const policy = this.#given.get(kind) ?? { kind, isIncidental: true };
-      return compileStateRule({ ...policy, preset: policy.preset ?? (await this.#presetFor(resource, policy)) });
+      const preset = policy.preset ?? (await this.#presetFor(resource, policy));
+      return compileStateRule({ ...policy, preset, ...(!resource.namespaced && { isClusterScoped: true }) });
     });
   }
 

@@ -25,10 +25,12 @@ const pause = z
 const kindPolicy = z.strictObject({
   kind: text,
   preset: z.enum(['trueup', 'gardener', 'cluster-api', 'none']).optional(),
+  select: z.boolean().optional(),
   selector: selector.optional(),
   status: z.array(field).optional(),
-  references: z.array(z.strictObject({ path, kind: text.optional() })).optional(),
+  references: z.array(z.strictObject({ path, kind: text.optional(), namespace: text.optional() })).optional(),
   owned: z.array(text).optional(),
+  recreated: z.array(text).optional(),
   pause: pause.optional(),
 });
 
@@ -37,6 +39,7 @@ export const resolvedKindPolicy = z.object({
   ...kindPolicy.shape,
   /** The kind is not selected. Its objects are saved only if a saved object owns them or refers to them. */
   isIncidental: z.boolean().optional(),
+  isClusterScoped: z.boolean().optional(),
 });
 
 export const statePolicySchema = z.strictObject({

@@ -1,6 +1,6 @@
 // Plans the restore of a checkpoint. It reads the destination, and writes nothing.
 
-import { groupBy, listSome, plural } from '../../base/collections.ts';
+import { groupBy, listSome, plural, sortedUnique } from '../../base/collections.ts';
 import { describeRef, failOn, problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
 import type { Change } from '../../engine/index.ts';
 import { tolerate } from '../../kube/api-error.ts';
@@ -11,22 +11,27 @@ import { namespaceUid } from '../../kube/uids.ts';
 import { formatPath, valuesAt } from '../../objects/data/path.ts';
 import { equal } from '../../objects/data/values.ts';
 import { diffObjects } from '../../objects/diff.ts';
-import { joinApiVersion, kindKey, kindKeyOf, parseRefKey, refOf, refTo } from '../../objects/identity.ts';
+import { isTokenSecret } from '../../objects/exported.ts';
+import { joinApiVersion, keyFor, kindKey, kindKeyOf, parseRefKey, refOf, refTo } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import {
+  entryKeyOf,
+  isClusterWide,
   isRestoredFrom,
-  localKeyOf,
+  keyIn,
   ownerKeyOf,
+  problemWith,
   RESTORING_ANNOTATION,
   type Checkpoint,
   type CheckpointEntry,
 } from '../checkpoint.ts';
 import { compileStateRule, type StateRule } from '../policy/rules.ts';
 import { savedContentOf } from '../save/entry.ts';
+import { readNamespace } from '../save/reader.ts';
 import { missingReferenceProblems } from '../save/save.ts';
-import { readNamespace } from '../save/snapshot.ts';
 import { managerFor, protectionProblems } from '../writes.ts';
-import { newOwnerUids, relocated, unmetFields, withNewUids, withoutStatus } from './relocate.ts';
+import { findOrphans, type Orphan } from './orphans.ts';
+import { checkRelocatable, newOwnerUids, relocated, unmetFields, withNewUids, withoutStatus } from './relocate.ts';
 
 export interface RestoreItem {
   /**
@@ -48,8 +53,12 @@ export interface RestorePlan {
   readonly purpose: RestorePurpose;
   readonly checkpoint: Checkpoint;
   readonly namespace: string;
-  readonly createsNamespace: boolean;
+  /** The namespace that is listed. It is empty for the whole cluster. */
+  readonly scope: string;
+  /** The namespaces that are needed, and are neither in the destination nor in the checkpoint. */
+  readonly newNamespaces: readonly string[];
   readonly items: readonly RestoreItem[];
+  readonly orphans: readonly Orphan[];
   /** The UIDs of owners that are not in the checkpoint, but are in the destination. By key. */
   readonly externalOwners: ReadonlyMap<string, string>;
   readonly changes: readonly Change[];
@@ -85,18 +94,33 @@ export async function planRestore(
   const { purpose, namespace } = options;
   const missing = missingReferenceProblems(checkpoint);
   if (missing.length > 0 && !options.allowIncomplete) throw new TrueupError([...missing, INCOMPLETE]);
-  const [discovery, liveNamespace] = await Promise.all([discover(client), readNamespace(client, namespace)]);
-  const createsNamespace = liveNamespace === 'missing';
+  checkRelocatable(checkpoint, checkpoint.namespace, namespace);
+  const scope = isClusterWide(checkpoint) ? '' : namespace;
+  const [discovery, absent] = await Promise.all([discover(client), absentNamespaces(client, checkpoint, namespace)]);
+  const served = servedKinds(discovery, checkpoint);
 
-  const kinds = await readKinds(client, discovery, checkpoint, createsNamespace ? undefined : namespace);
-  const liveAt = (key: string): KubeObject | undefined => kinds.find(({ live }) => live.has(key))?.live.get(key);
+  const isEmpty = absent.has(scope);
+  const keys = new Set(checkpoint.entries.keys());
+  const [lists, { orphans, warnings: leftOrphans }] = await Promise.all([
+    Promise.all(
+      served.map(async ({ resource }) => (isEmpty ? [] : (await client.list(resource, { namespace: scope })).items)),
+    ),
+    isEmpty ? { orphans: [], warnings: [] } : findOrphans(client, { discovery, namespace, scope, keys }),
+  ]);
+  const liveByKey = new Map(lists.flat().map((object) => [keyIn(namespace, object), object]));
+  const orphansByKey = new Map(orphans.map((orphan) => [orphan.key, orphan]));
+  const kinds = await Promise.all(served.map(async (kind) => ({ ...kind, rule: await compileStateRule(kind.policy) })));
   const problems: Problem[] = [];
-  const items = kinds.flatMap(({ resource, rule, entries, live: all }) =>
+  const items = kinds.flatMap(({ resource, rule, entries }) =>
     entries.flatMap((entry): RestoreItem[] => {
-      const key = localKeyOf(entry.object);
+      const key = entryKeyOf(entry);
       const object = relocated(entry, rule, checkpoint.namespace, namespace);
-      const candidate = { key, resource, rule, entry, object, live: all.get(key) };
-      const uids = newOwnerUids(entry, (owner) => liveAt(owner)?.metadata.uid);
+      const candidate = { key, resource, rule, entry, object, live: liveByKey.get(key) };
+      const uids = newOwnerUids(entry, (owner) => liveByKey.get(owner)?.metadata.uid);
+      // An orphan's labels may still hold the UID that its owner had here.
+      for (const former of orphansByKey.get(key)?.owners ?? [])
+        for (const owner of entry.owners?.filter((saved) => ownerKeyOf(saved) === former.key) ?? [])
+          uids.set(former.reference.uid, uids.get(owner.uid) ?? owner.uid);
       const decision = decideAction(candidate, uids, checkpoint, purpose);
       if ('action' in decision) return [{ ...candidate, ...decision }];
       problems.push({ object: refOf(object), ...decision });
@@ -108,8 +132,8 @@ export async function planRestore(
     live && action !== 'unchanged' && !isRestoredFrom(live, checkpoint.id) ? { object: live } : [],
   );
   problems.push(...(await protectionProblems(client, changed)));
-  if (problems.length === 0 && !createsNamespace)
-    problems.push(...(await dryRun(client, items, options.dryRunsAll ?? false)));
+  const checkable = items.filter(({ object }) => !absent.has(object.metadata.namespace ?? ''));
+  if (problems.length === 0) problems.push(...(await dryRun(client, checkable, options.dryRunsAll ?? false)));
   if (problems.length > 0) throw new TrueupError([...problems, { code: 'Unfinished', message: 'nothing was written' }]);
 
   const { externalOwners, warnings: unowned } = await findExternalOwners(
@@ -119,20 +143,45 @@ export async function planRestore(
     items,
     namespace,
   );
-  const warnings = [...missing, ...unowned];
+  const warnings = [...missing, ...unowned, ...leftOrphans, ...reissueWarnings(items)];
   // A move gives its own warning of a kind with no pause.
   if (purpose === 'restore')
     warnings.push(...noPauseWarnings(items), ...(await originalWarnings(client, checkpoint, namespace)));
-  const changes = items.map(changeOf);
-  if (createsNamespace)
-    changes.unshift({ action: 'create', object: refTo(NAMESPACES, { name: namespace }), fields: [], notes: [] });
-  return { purpose, checkpoint, namespace, createsNamespace, items, externalOwners, changes, warnings };
+  const newNamespaces = [...absent].filter((name) => !keys.has(keyFor('Namespace', '', name)));
+  const changes = [
+    ...newNamespaces.map((name): Change => ({
+      action: 'create',
+      object: refTo(NAMESPACES, { name }),
+      fields: [],
+      notes: [],
+    })),
+    ...items.filter(({ key }) => !orphansByKey.has(key)).map(changeOf),
+    ...orphans.map(adoptionOf),
+  ];
+  return { purpose, checkpoint, namespace, scope, newNamespaces, items, orphans, externalOwners, changes, warnings };
+}
+
+/** Those of the objects' namespaces that the destination lacks. Throws if one is being deleted. */
+async function absentNamespaces(client: Client, { entries }: Checkpoint, namespace: string): Promise<Set<string>> {
+  const names = sortedUnique(
+    [...entries.values()].map(({ object }) => object.metadata.namespace ?? ''),
+    [namespace],
+  ).filter(Boolean);
+  const found = await Promise.all(names.map((name) => readNamespace(client, name)));
+  return new Set(names.filter((_, index) => found[index] === 'missing'));
+}
+
+function reissueWarnings(items: readonly RestoreItem[]): Problem[] {
+  const message = 'gets a new token from this cluster, so whatever has a copy of the old one needs the new';
+  return items
+    .filter(({ action, object }) => action === 'create' && isTokenSecret(object))
+    .map((item) => problemWith(item, 'Reissued', message));
 }
 
 function noPauseWarnings(items: readonly RestoreItem[]): Problem[] {
   const withState = items.filter(({ action, object }) => action !== 'unchanged' && object.status !== undefined);
   return [...new Set(withState.map(({ rule }) => rule))]
-    .filter(({ pause, policy }) => !pause && !policy.isIncidental)
+    .filter(({ pause }) => !pause)
     .map(({ policy }) => ({
       code: 'NoPause',
       message: `${policy.kind} has no pause, so a controller may see an object before its state`,
@@ -153,28 +202,22 @@ async function originalWarnings(client: Client, saved: Checkpoint, namespace: st
   ];
 }
 
-/** The checkpoint's entries by kind, with each kind's rule and live objects. `namespace` is undefined if it is new. */
-async function readKinds(client: Client, discovery: Discovery, checkpoint: Checkpoint, namespace: string | undefined) {
+/** The checkpoint's entries by kind. Throws unless the cluster serves each kind as it was saved. */
+export function servedKinds(discovery: Discovery, checkpoint: Checkpoint) {
   const byVersion = groupBy(checkpoint.entries.values(), ({ object }) => `${object.apiVersion} ${object.kind}`);
   const unserved: Problem[] = [];
   const served = [...byVersion.values()].flatMap((entries) => {
     const { object } = entries[0] as CheckpointEntry;
-    const key = kindKeyOf(object);
-    const resource = discovery.versionsOf(key).find((version) => joinApiVersion(version) === object.apiVersion);
-    if (resource?.namespaced) return { key, entries, resource };
-    const message = `the cluster does not serve ${key} in ${object.apiVersion}`;
+    const kind = kindKeyOf(object);
+    const policy = checkpoint.kinds.find((saved) => saved.kind === kind) ?? { kind, isIncidental: true };
+    const resource = discovery.versionsOf(kind).find((version) => joinApiVersion(version) === object.apiVersion);
+    if (resource?.namespaced === !policy.isClusterScoped) return { policy, entries, resource };
+    const message = `the cluster does not serve ${kind} in ${object.apiVersion}${resource ? ' with the scope that it had' : ''}`;
     unserved.push({ code: 'UnknownKind', message, hint: 'install its CRD first' });
     return [];
   });
   failOn(unserved);
-  return Promise.all(
-    served.map(async ({ key, entries, resource }) => {
-      const policy = checkpoint.kinds.find(({ kind }) => kind === key) ?? { kind: key, isIncidental: true };
-      const { items = [] } = namespace ? await client.list(resource, { namespace }) : {};
-      const live = new Map(items.map((object) => [localKeyOf(object), object]));
-      return { resource, rule: await compileStateRule(policy), entries, live };
-    }),
-  );
+  return served;
 }
 
 function decideAction(
@@ -192,8 +235,9 @@ function decideAction(
 
   const { pause, discriminator } = rule;
   const isMove = purpose === 'move';
-  const found = relocated({ ...entry, object: savedContentOf(live, rule) }, rule, '', live.metadata.namespace ?? '');
-  const wanted = withNewUids(object, uids);
+  const { namespace = '' } = live.metadata;
+  const content = relocated({ ...entry, object: savedContentOf(live, rule) }, rule, namespace, namespace);
+  const [found, wanted] = [withNewUids(content, uids), withNewUids(object, uids)];
   const isBlank = found.status === undefined && wanted.status !== undefined;
   const isPaused = pause?.isOn(live) ?? false;
   if (isBlank && isPaused && discriminator && equal(valuesAt(live, discriminator), valuesAt(wanted, discriminator)))
@@ -204,7 +248,7 @@ function decideAction(
     return {
       code: 'AlreadyExists',
       message: `exists, and differs in ${listSome(differences.map(({ path }) => formatPath(path)))}`,
-      hint: 'remove it, or restore to another namespace',
+      hint: isClusterWide(checkpoint) ? 'remove it' : 'remove it, or restore to another namespace',
     };
   if (isMove && pause && !isPaused)
     return { code: 'ActiveOnBothSides', message: 'exists, and is not paused, so it would be active on both sides' };
@@ -240,7 +284,10 @@ async function findExternalOwners(
       const ref = parseRefKey(key);
       const [resource] = discovery.versionsOf(kindKey(ref));
       const owner =
-        resource && (await client.get(resource, { ...ref, namespace }, { metadataOnly: true }).catch(tolerate(403)));
+        resource &&
+        (await client
+          .get(resource, { ...ref, namespace: ref.namespace || namespace }, { metadataOnly: true })
+          .catch(tolerate(403)));
       if (owner?.metadata.uid && !owner.metadata.deletionTimestamp) externalOwners.set(key, owner.metadata.uid);
       else
         warnings.push({
@@ -250,6 +297,11 @@ async function findExternalOwners(
     }),
   );
   return { externalOwners, warnings };
+}
+
+function adoptionOf({ object, owners }: Orphan): Change {
+  const notes = owners.map(({ reference: { kind, name } }) => `is given back to its owner, ${kind} ${name}`);
+  return { action: 'update', object: refOf(object), fields: [], notes };
 }
 
 function changeOf({ action, object }: RestoreItem): Change {

@@ -1,20 +1,35 @@
 // Adapts a saved object to its destination, and compares it with the object that is there. Pure.
 
+import { TrueupError } from '../../base/errors.ts';
 import { CHILD_LAST_APPLIED_ANNOTATION } from '../../engine/index.ts';
 import { valuesAt } from '../../objects/data/path.ts';
-import { copyOf, drop, isMap, listAt, omit } from '../../objects/data/values.ts';
+import { copyOf, drop, isMap, listAt, omit, type JsonObject } from '../../objects/data/values.ts';
 import { diffObjects, type Difference } from '../../objects/diff.ts';
-import type { KubeObject } from '../../objects/types.ts';
+import type { KubeObject, OwnerReference } from '../../objects/types.ts';
 import { LAST_APPLIED_ANNOTATION } from '../../objects/well-known.ts';
-import { ownerKeyOf, type CheckpointEntry } from '../checkpoint.ts';
+import { isClusterWide, ownerKeyOf, type Checkpoint, type CheckpointEntry } from '../checkpoint.ts';
 import type { StateRule } from '../policy/rules.ts';
 
-/** The object in the namespace `to`, with its references to `from` rewritten, and without `observedGeneration`. */
+/** Nothing says where a cluster-scoped object names a namespace, so it could not be made to follow a change of one. */
+export function checkRelocatable(checkpoint: Pick<Checkpoint, 'kinds'>, from: string, to: string): void {
+  if (from !== to && isClusterWide(checkpoint))
+    throw new TrueupError({
+      code: 'InvalidArgument',
+      message: `the objects cannot go to the namespace "${to}": where a kind is cluster-scoped, each keeps its own`,
+    });
+}
+
+/**
+ * The object as it is when the checkpoint's namespace is `to`: with its references to `from` rewritten, and without
+ * `observedGeneration`.
+ */
 export function relocated({ object }: CheckpointEntry, rule: StateRule, from: string, to: string): KubeObject {
-  const moved = { ...object, metadata: { ...object.metadata, namespace: to } };
-  if (object.status === undefined && (from === to || rule.references.length === 0)) return moved;
+  const { kind, isClusterScoped } = rule.policy;
+  const moved = isClusterScoped ? object : { ...object, metadata: { namespace: to, ...object.metadata } };
+  if (object.status === undefined && from === to) return moved;
   const copy: KubeObject = copyOf(moved);
-  for (const reference of rule.references.flatMap(({ path }) => valuesAt(copy, path)))
+  const subjects = kind === 'RoleBinding.rbac.authorization.k8s.io' ? listAt(copy, 'subjects') : [];
+  for (const reference of [...rule.references.flatMap(({ path }) => valuesAt(copy, path)), ...subjects])
     if (isMap(reference) && reference.namespace === from) reference.namespace = to;
   // The new object starts at generation 1, so the old number would mark future changes as observed.
   for (const part of [copy.status, ...listAt(copy, 'status.conditions')]) drop(part, ['observedGeneration']);
@@ -45,6 +60,26 @@ export function withNewUids(object: KubeObject, uids: ReadonlyMap<string, string
       ...(record && { annotations: { ...annotations, [CHILD_LAST_APPLIED_ANNOTATION]: renamed(record) } }),
     },
   };
+}
+
+/** A merge patch that adds the owners that the object lacks, and replaces their old UIDs. It may have only one controller. */
+export function ownersPatch(
+  object: KubeObject,
+  owners: readonly OwnerReference[],
+  uids: ReadonlyMap<string, string>,
+): JsonObject {
+  const present = object.metadata.ownerReferences ?? [];
+  const absent = owners.filter(
+    ({ uid, controller }) => !present.some((owner) => owner.uid === uid || (controller && owner.controller)),
+  );
+  if (absent.length === 0) return {};
+  const renamed = withNewUids(object, uids).metadata;
+  const changed = (map: 'labels' | 'annotations'): JsonObject =>
+    Object.fromEntries(
+      Object.entries(renamed[map] ?? {}).filter(([name, value]) => value !== object.metadata[map]?.[name]),
+    );
+  const ownerReferences = [...present, ...absent];
+  return { metadata: { ownerReferences, labels: changed('labels'), annotations: changed('annotations') } };
 }
 
 /** The fields of `wanted` that `live` lacks or has otherwise. It may have more, except in a Secret's or ConfigMap's data. */

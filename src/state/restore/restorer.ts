@@ -7,13 +7,15 @@ import { ConflictError, ensureNamespace, type ResourceManager } from '../../engi
 import type { Client } from '../../kube/client.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { formatPath } from '../../objects/data/path.ts';
-import { equal, type JsonObject } from '../../objects/data/values.ts';
+import type { JsonObject } from '../../objects/data/values.ts';
 import { diffValues, type Difference } from '../../objects/diff.ts';
+import { isTokenSecret } from '../../objects/exported.ts';
+import { isBuiltInGroup, kindKey } from '../../objects/identity.ts';
 import { annotating, joinPatches, mergePatch } from '../../objects/merging/merge-patch.ts';
 import type { KubeObject, OwnerReference } from '../../objects/types.ts';
 import {
   isRestoredFrom,
-  localKeyOf,
+  keyIn,
   MOVING_ANNOTATION,
   ownerKeyOf,
   PAUSED_BEFORE,
@@ -22,10 +24,12 @@ import {
   RESTORING_ANNOTATION,
   type Checkpoint,
 } from '../checkpoint.ts';
-import { isPausedByUs, unsavedMetadataOf } from '../save/entry.ts';
+import { isPausedByUs, unsavedPartsOf, withoutAssignedFields } from '../save/entry.ts';
 import { managerFor, UNVALIDATED } from '../writes.ts';
+import { adoptOrphan } from './orphans.ts';
 import { planRestore, type RestoreItem, type RestorePlan } from './plan.ts';
-import { unmetFields, withNewUids, withoutStatus } from './relocate.ts';
+import { ownersPatch, unmetFields, withNewUids, withoutStatus } from './relocate.ts';
+import { waitForAccount, waitForToken } from './tokens.ts';
 
 export interface RestoreOptions {
   readonly namespace: string;
@@ -76,27 +80,22 @@ export class Restorer {
 
   /** Writes and verifies every object, and leaves it paused. */
   async write(): Promise<void> {
-    const { purpose, namespace, createsNamespace, items } = this.#plan;
-    if (createsNamespace) await ensureNamespace(this.#client, { namespace });
+    const { purpose, newNamespaces, items, orphans } = this.#plan;
+    await Promise.all(newNamespaces.map((namespace) => ensureNamespace(this.#client, { namespace })));
     const due = items.filter(({ action }) => action !== 'unchanged');
-    const referenced = new Set(items.flatMap(({ entry }) => entry.references ?? []));
-    const pauses = new Map(items.map(({ key, rule }) => [key, rule.pause !== undefined]));
-    // First the objects that are referred to, then the selected ones, and then their dependents, which thus get their
-    // owners' UIDs without a second write. If an owner has no pause, its dependents must be there before it is.
-    const mayFollow = ({ key, entry: { owners = [], isSelected } }: RestoreItem): boolean =>
-      !isSelected && !referenced.has(key) && owners.every((owner) => pauses.get(ownerKeyOf(owner)) ?? true);
-    const stages = groupBy(due, (item) =>
-      mayFollow(item) ? 2 : referenced.has(item.key) || !item.entry.isSelected ? 0 : 1,
-    );
-    for (const stage of [0, 1, 2] as const)
-      await allOrProblems((stages.get(stage) ?? []).map((item) => this.#put(item)));
+    for (const stage of inStages(due, items)) await allOrProblems(stage.map((item) => this.#put(item)));
     const restored = items.filter(
       ({ action, live }) => action !== 'unchanged' || live?.metadata.annotations?.[RESTORED_ANNOTATION] !== undefined,
     );
     // Once an earlier run has resumed an object, its operator may have changed the others that were restored.
     const isUntouched = !items.some(({ action, entry }) => action === 'unchanged' && entry.isSelected);
-    // An object that the source's removal kept, such as a claim, is unchanged but has lost its owners.
+    const uidAt = (key: string): string | undefined => this.#live.get(key)?.metadata.uid;
+    await allOrProblems(
+      orphans.map(async (orphan) => this.#live.set(orphan.key, await adoptOrphan(this.#manager, orphan, uidAt))),
+    );
+    // An abort also hands back the owners that an object has gained at the destination.
     await allOrProblems((purpose === 'hand-back' ? items : restored).map((item) => this.#linkOwners(item)));
+    await allOrProblems(restored.map(({ object }) => waitForToken(this.#client, object)));
     await this.#verify(isUntouched ? restored : due);
   }
 
@@ -123,7 +122,8 @@ export class Restorer {
       const key = ownerKeyOf(owner);
       const uid = this.#live.get(key)?.metadata.uid ?? this.#plan.externalOwners.get(key);
       if (uid) uids.set(owner.uid, uid);
-      return uid ? { ...owner, uid } : [];
+      const { namespace: _, ...reference } = owner;
+      return uid ? { ...reference, uid } : [];
     });
     return { references, uids };
   }
@@ -148,10 +148,11 @@ export class Restorer {
     });
     let object: KubeObject;
     if (!live) {
+      await waitForAccount(this.#client, wanted);
       object = await this.#create(resource, mergePatch(content, this.#marksFor(item)) as KubeObject);
     } else if (action === 'overwrite') {
       const pause = rule.pause?.isOn(live) ? rule.pause.atCreation(this.#client.clock.now()) : {};
-      const changed = mergePatch(content, joinPatches(pause, unsavedMetadataOf(live))) as KubeObject;
+      const changed = mergePatch(content, joinPatches(pause, unsavedPartsOf(live))) as KubeObject;
       object = await manager.update(resource, live, changed, UNVALIDATED);
     } else {
       const isMarked = isRestoredFrom(live, this.#plan.checkpoint.id);
@@ -189,25 +190,15 @@ export class Restorer {
   async #linkOwners(item: RestoreItem): Promise<void> {
     const object = this.#live.get(item.key) as KubeObject;
     const { references, uids } = this.#ownersOf(item);
-    const present = object.metadata.ownerReferences ?? [];
-    const absent = references.filter(({ uid }) => !present.some((owner) => owner.uid === uid));
-    if (absent.length === 0) return;
-    const { labels, annotations } = withNewUids(object, uids).metadata;
-    const changed = (now: object = {}, before: JsonObject = {}): JsonObject =>
-      Object.fromEntries(Object.entries(now).filter(([name, value]) => !equal(value, before[name])));
-    const metadata = {
-      ownerReferences: [...present, ...absent],
-      labels: changed(labels, object.metadata.labels),
-      annotations: changed(annotations, object.metadata.annotations),
-    };
-    await this.#managerOf(item).patch(item.resource, object, { metadata }, UNVALIDATED);
+    const patch = ownersPatch(object, references, uids);
+    if (patch.metadata) await this.#managerOf(item).patch(item.resource, object, patch, UNVALIDATED);
   }
 
   /** A webhook, or another version of a CRD, may have changed or dropped something. */
   async #verify(items: readonly RestoreItem[]): Promise<void> {
     const checks = [...groupBy(items, ({ resource }) => resource)].map(async ([resource, some]) => {
-      const list = await this.#client.list(resource, { namespace: this.#plan.namespace });
-      const stored = new Map(list.items.map((object) => [localKeyOf(object), object]));
+      const list = await this.#client.list(resource, { namespace: this.#plan.scope });
+      const stored = new Map(list.items.map((object) => [keyIn(this.#plan.namespace, object), object]));
       return some.flatMap((item): Problem[] => {
         const live = stored.get(item.key);
         if (!live || live.metadata.deletionTimestamp)
@@ -217,7 +208,9 @@ export class Restorer {
         if (pause && item.action !== 'unchanged' && !pause.isOn(live))
           return [problemWith(item, 'VerificationFailed', 'has not stayed paused')];
         const unpaused = pause && isPausedByUs(live) ? (mergePatch(wanted, pause.cleanup, true) as KubeObject) : wanted;
-        const lost = item.keepsSpec ? [] : unmetFields(unpaused, live);
+        const lost = item.keepsSpec
+          ? []
+          : unmetFields(unpaused, isTokenSecret(live) ? withoutAssignedFields(live) : live);
         return lost.length > 0 ? [notKept(item, lost)] : [];
       });
     });
@@ -225,6 +218,25 @@ export class Restorer {
     if (problems.length > 0)
       throw new TrueupError([...problems, { code: 'Unfinished', message: 'nothing has been resumed' }]);
   }
+}
+
+/** Other objects need these to exist. */
+const FIRST_KINDS = ['Namespace', 'ServiceAccount'];
+
+/**
+ * First the objects that are referred to, then the selected ones, and then their dependents, which thus get their
+ * owners' UIDs without a second write. If an owner has no pause, its dependents must be there before it is.
+ */
+function inStages(due: readonly RestoreItem[], all: readonly RestoreItem[]): RestoreItem[][] {
+  const referenced = new Set(all.flatMap(({ entry }) => entry.references ?? []));
+  const pauses = new Map(all.map(({ key, rule }) => [key, rule.pause !== undefined]));
+  const stages = groupBy(due, ({ key, resource, entry: { owners = [], isSelected } }) => {
+    if (FIRST_KINDS.includes(kindKey(resource))) return kindKey(resource);
+    if (referenced.has(key) || !(isSelected || owners.every((owner) => pauses.get(ownerKeyOf(owner)) ?? true)))
+      return isBuiltInGroup(resource.group) ? 'early built-in' : 'early custom';
+    return isSelected ? 'selected' : 'late';
+  });
+  return [...FIRST_KINDS, 'early built-in', 'early custom', 'selected', 'late'].map((stage) => stages.get(stage) ?? []);
 }
 
 function notKept(item: RestoreItem, lost: readonly Difference[]): Problem {

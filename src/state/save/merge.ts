@@ -6,9 +6,10 @@ import { TrueupError } from '../../base/errors.ts';
 import { parseJson, stringifyJson } from '../../objects/data/json.ts';
 import { valuesAt } from '../../objects/data/path.ts';
 import { equal } from '../../objects/data/values.ts';
-import { kindKeyOf } from '../../objects/identity.ts';
+import { kindKey, kindKeyOf, parseRefKey } from '../../objects/identity.ts';
 import { matches } from '../../objects/selectors.ts';
 import {
+  describeScope,
   MOVING_ANNOTATION,
   ownerKeyOf,
   RESTORED_ANNOTATION,
@@ -16,8 +17,9 @@ import {
   type Checkpoint,
   type CheckpointEntry,
 } from '../checkpoint.ts';
+import { isNamed } from '../policy/rules.ts';
 import type { ResolvedKindPolicy } from '../policy/schema.ts';
-import type { NamespaceSnapshot, SnapshotItem } from './snapshot.ts';
+import type { Snapshot, SnapshotItem } from './snapshot.ts';
 
 export interface MergeOptions {
   readonly name: string;
@@ -53,28 +55,33 @@ export function transitOf(
 export function isSelectedBy(kinds: readonly ResolvedKindPolicy[], { object }: CheckpointEntry): boolean {
   return kinds.some(
     ({ kind, isIncidental, selector }) =>
-      !isIncidental && kind === kindKeyOf(object) && matches(selector, object.metadata.labels),
+      !isIncidental &&
+      kind === kindKeyOf(object) &&
+      !object.metadata.namespace &&
+      matches(selector, object.metadata.labels),
   );
 }
 
-function checkContinues(previous: Checkpoint, { namespace, namespaceUid, objects, rules }: NamespaceSnapshot): void {
+function checkContinues(previous: Checkpoint, { namespace, namespaceUid, objects, rules }: Snapshot): void {
   const refuse = (message: string): never => {
     throw unexpectedSource(`${message}, so the checkpoint is left as it is`);
   };
-  if (previous.namespace !== namespace) refuse(`the checkpoint is of the namespace ${previous.namespace}`);
+  if (previous.namespace !== namespace) refuse(`the checkpoint is of ${describeScope(previous.namespace)}`);
   const live = [...objects.values()].filter(({ isSelected }) => isSelected);
   const policies = rules.map(({ policy }) => policy);
   if (![...previous.entries.values()].some((entry) => isSelectedBy(policies, entry))) return;
   if (live.length === 0) refuse('the source has none of the objects any more');
   const isElsewhere = namespaceUid && previous.namespaceUid && namespaceUid !== previous.namespaceUid;
   if (isElsewhere && !live.some(({ object }) => object.metadata.annotations?.[RESTORED_ANNOTATION]))
-    refuse('this is not the namespace that it was taken of, and it has not been restored here');
+    refuse(
+      `this is not the ${namespace ? 'namespace' : 'cluster'} that it was taken of, and it has not been restored here`,
+    );
 }
 
 /** Returns `previous` itself if nothing has changed. */
 export function nextCheckpoint(
   previous: Checkpoint | undefined,
-  snapshot: NamespaceSnapshot,
+  snapshot: Snapshot,
   { name, now, mayDrop = true }: MergeOptions,
 ): Checkpoint {
   if (previous) checkContinues(previous, snapshot);
@@ -123,13 +130,15 @@ export function nextCheckpoint(
       ({ owner }) => ownerKeyOf(owner),
     );
   const [ownedNow, ownedBefore] = [ownedBy([...objects].map(([key, { entry }]) => [key, entry])), ownedBy(before)];
+  const isUnlisted = (key: string): boolean => snapshot.unlisted.has(kindKey(parseRefKey(key)));
   const entries = new Map<string, CheckpointEntry>();
   for (const key of roots) {
     const entry = entries.has(key) ? undefined : entryFor(key);
     if (!entry) continue;
     entries.set(key, entry);
     const isCurrent = mayDrop && !transitAt(key);
-    const owned = [...(ownedNow.get(key) ?? []), ...((isCurrent ? undefined : ownedBefore.get(key)) ?? [])];
+    const unseen = ownedBefore.get(key)?.filter((item) => !isCurrent || isUnlisted(item.key));
+    const owned = [...(ownedNow.get(key) ?? []), ...(unseen ?? [])];
     // The loop also visits the keys that are added here.
     roots.push(...(entry.references ?? []), ...owned.map((item) => item.key));
   }
@@ -139,7 +148,12 @@ export function nextCheckpoint(
     ...(previous?.missing.filter(({ from }) => entries.has(from) && transitAt(from)) ?? []),
   ];
   const kinds = new Map(previous?.kinds.map((policy) => [policy.kind, policy]));
-  for (const policy of policies) if (!policy.isIncidental || !kinds.has(policy.kind)) kinds.set(policy.kind, policy);
+  // What another writer's policy says of a kind is replaced only by a policy that says as much.
+  const rankOf = (policy: ResolvedKindPolicy): number => Number(isNamed(policy)) + Number(!policy.isIncidental);
+  for (const policy of policies) {
+    const stored = kinds.get(policy.kind);
+    if (!stored || rankOf(policy) >= rankOf(stored)) kinds.set(policy.kind, policy);
+  }
   const { namespace, namespaceUid } = snapshot;
   const content = {
     namespace,
@@ -156,7 +170,7 @@ export function nextCheckpoint(
 }
 
 /** A checkpoint of exactly this snapshot. A move needs it, since its own marks would make every object seem in transit. */
-export function checkpointOf(snapshot: NamespaceSnapshot, name: string, now: number): Checkpoint {
+export function checkpointOf(snapshot: Snapshot, name: string, now: number): Checkpoint {
   const atRest = ({ object, rule, ...rest }: SnapshotItem): SnapshotItem => ({
     ...rest,
     object: { ...object, metadata: { name: object.metadata.name } },

@@ -4,13 +4,14 @@ import type { Clock } from '../../base/clock.ts';
 import { describeRef, TrueupError, type Problem } from '../../base/errors.ts';
 import type { Client } from '../../kube/client.ts';
 import { parseRefKey } from '../../objects/identity.ts';
-import { DamagedCheckpointError, type Checkpoint } from '../checkpoint.ts';
+import { DamagedCheckpointError, describeScope, refIn, type Checkpoint } from '../checkpoint.ts';
 import { checkNamesKinds } from '../policy/rules.ts';
 import type { ResolvedKindPolicy } from '../policy/schema.ts';
 import type { CheckpointStore, PreviousCheckpoint, SaveResult } from '../storage/checkpoint-store.ts';
 import { EncryptedCheckpointError } from '../storage/encoding.ts';
 import { nextCheckpoint, transitOf, unexpectedSource, type MergeOptions } from './merge.ts';
-import { directReader, takeSnapshot, type NamespaceSnapshot } from './snapshot.ts';
+import { directReader } from './reader.ts';
+import { takeSnapshot, type Snapshot } from './snapshot.ts';
 
 export interface SaveOptions {
   readonly name: string;
@@ -45,7 +46,7 @@ export async function saveCheckpoint(client: Client, options: SaveOptions): Prom
 export async function saveSnapshot(
   clock: Clock,
   options: SaveOptions,
-  take: () => Promise<{ snapshot: NamespaceSnapshot } & Pick<MergeOptions, 'mayDrop'>>,
+  take: () => Promise<{ snapshot: Snapshot } & Pick<MergeOptions, 'mayDrop'>>,
 ): Promise<SaveReport> {
   const { name, store, startOver } = options;
   let warnings: Problem[] = [];
@@ -54,7 +55,7 @@ export async function saveSnapshot(
     const { snapshot, mayDrop } = await take();
     const last = await openPrevious(previous, snapshot, options);
     if (!last && !startOver && snapshot.objects.size === 0)
-      throw unexpectedSource(`the namespace "${snapshot.namespace}" has no such objects`);
+      throw unexpectedSource(`${describeScope(snapshot.namespace)} has no such objects`);
     warnings = [...snapshot.warnings];
     if (previous.exists && !last && !startOver) warnings.push(REPLACED_WHOLE);
     else if (previous.exists && !previous.isEncrypted && store.encryption.recipients.length > 0 && store.keepsRevisions)
@@ -76,7 +77,7 @@ export function checkEncryption({ exists, isEncrypted }: PreviousCheckpoint, { e
 /** A writer with only a public key may skip the previous checkpoint, if the snapshot needs no entry from it. */
 async function openPrevious(
   previous: PreviousCheckpoint,
-  { objects, missing }: NamespaceSnapshot,
+  { objects, missing }: Snapshot,
   { startOver }: SaveOptions,
 ): Promise<Checkpoint | undefined> {
   try {
@@ -93,10 +94,11 @@ async function openPrevious(
   }
 }
 
-export function missingReferenceProblems({ missing, entries, namespace }: Checkpoint): Problem[] {
+export function missingReferenceProblems(checkpoint: Checkpoint): Problem[] {
+  const { missing, entries } = checkpoint;
   return missing.map(({ from, to }) => ({
     code: 'MissingReference',
-    object: { ...parseRefKey(from), namespace },
+    object: refIn(checkpoint, from),
     message: `refers to ${describeRef(parseRefKey(to))}, which is missing${entries.has(to) ? '; its last copy is kept' : ''}`,
   }));
 }

@@ -1,30 +1,22 @@
 // Reads the objects that a policy selects, with all that they refer to or own.
 
-import { getOrSet, sortedUnique } from '../../base/collections.ts';
-import { describeRef, TrueupError, type Problem } from '../../base/errors.ts';
-import { tolerate } from '../../kube/api-error.ts';
-import type { Client } from '../../kube/client.ts';
-import { discover } from '../../kube/discovery.ts';
-import { NAMESPACES, SECRETS, type Resource } from '../../kube/resource.ts';
+import { getOrSet, groupBy, listSome, sortedUnique } from '../../base/collections.ts';
+import { describeRef, type Problem } from '../../base/errors.ts';
+import { SECRETS, type Resource } from '../../kube/resource.ts';
+import { clusterUid } from '../../kube/uids.ts';
 import { parsePath, valuesAt } from '../../objects/data/path.ts';
-import { kindKey, parseRefKey } from '../../objects/identity.ts';
+import { isBuiltInGroup, kindKey, parseKindKey, parseRefKey } from '../../objects/identity.ts';
 import { isOwnRecord } from '../../objects/redact.ts';
 import { matches } from '../../objects/selectors.ts';
-import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
-import { localKeyOf, problemWith, type CheckpointEntry, type MissingReference } from '../checkpoint.ts';
-import { RuleResolver, type StateRule } from '../policy/rules.ts';
-import type { ResolvedKindPolicy } from '../policy/schema.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { keyIn, problemWith, type CheckpointEntry, type MissingReference } from '../checkpoint.ts';
+import { isNamed, type StateRule } from '../policy/rules.ts';
 import { checkpointEntryOf } from './entry.ts';
-
-/** Lists the objects of one namespace, by requests or from informers. */
-export interface NamespaceReader {
-  readonly client: Client;
-  readonly namespace: string;
-  readonly rules: RuleResolver;
-  readonly list: (resource: Resource) => Promise<Iterable<KubeObject>>;
-}
+import { readExistingNamespace, type StateReader } from './reader.ts';
+import type { OwnershipSurvey } from './survey.ts';
 
 export interface SnapshotItem {
+  readonly key: string;
   readonly resource: Resource;
   readonly object: KubeObject;
   readonly rule: StateRule;
@@ -33,125 +25,158 @@ export interface SnapshotItem {
   readonly isSelected: boolean;
 }
 
-export interface NamespaceSnapshot {
+export interface Snapshot {
   readonly namespace: string;
   readonly namespaceUid: string | undefined;
-  /** The rules of the selected kinds, and of every other kind that has an object here. */
+  /** The rules of the kinds that have a policy, and of every other kind that has an object here. */
   readonly rules: readonly StateRule[];
   readonly objects: ReadonlyMap<string, SnapshotItem>;
   readonly missing: readonly MissingReference[];
+  /** The custom kinds whose objects may have been missed. */
+  readonly unlisted: OwnershipSurvey['unlisted'];
   readonly warnings: readonly Problem[];
 }
 
-/** A reader that sends a request for each list. */
-export async function directReader(
-  client: Client,
-  namespace: string,
-  policies: readonly ResolvedKindPolicy[],
-): Promise<NamespaceReader> {
-  const rules = new RuleResolver(client, await discover(client), policies);
-  return { client, namespace, rules, list: async (resource) => (await client.list(resource, { namespace })).items };
+/** Caches entries, for a reader whose informers return the same object until it changes. */
+export type EntryCache = WeakMap<KubeObject, ReturnType<typeof checkpointEntryOf>>;
+
+export function takeSnapshot(reader: StateReader, known: EntryCache = new WeakMap()): Promise<Snapshot> {
+  return new SnapshotBuilder(reader, known).build();
 }
 
-/** `known` caches entries, for a reader whose informers return the same object until it changes. */
-export async function takeSnapshot(
-  reader: NamespaceReader,
-  known = new WeakMap<KubeObject, ReturnType<typeof checkpointEntryOf>>(),
-): Promise<NamespaceSnapshot> {
-  const { client, namespace, rules } = reader;
-  const lists = new Map<string, Promise<Map<string, KubeObject>>>();
-  const listOf = (resource: Resource): Promise<Map<string, KubeObject>> =>
-    getOrSet(
-      lists,
-      kindKey(resource),
-      async () => new Map([...(await reader.list(resource))].map((object) => [localKeyOf(object), object])),
-    );
-  const [objects, met] = [new Map<string, SnapshotItem>(), new Map<string, StateRule>()];
-  const [missing, warnings]: [MissingReference[], Problem[]] = [[], []];
+class SnapshotBuilder {
+  readonly #reader: StateReader;
+  readonly #known: EntryCache;
+  readonly #lists = new Map<string, Promise<Map<string, KubeObject>>>();
+  readonly #objects = new Map<string, SnapshotItem>();
+  readonly #rules = new Map<string, StateRule>();
+  readonly #missing: MissingReference[] = [];
+  /** The items whose references have yet to be followed, and those whose dependents have yet to be found. */
+  readonly #due = { referrers: [] as SnapshotItem[], owners: [] as SnapshotItem[] };
+  /** The keys of the items that bring their dependents. */
+  readonly #owners = new Set<string>();
 
-  let fresh: SnapshotItem[] = [];
-  const take = async (resource: Resource, found: readonly KubeObject[], isSelected = false): Promise<void> => {
-    const rule = await rules.of(resource);
-    for (const object of found) {
-      if (objects.has(localKeyOf(object))) continue;
-      const made = known.get(object) ?? checkpointEntryOf(object, rule);
-      known.set(object, made);
-      const label = rule.secretLabel;
-      const claimed = label
-        ? [...(await listOf(SECRETS))].flatMap(([key, { metadata }]) =>
-            metadata.labels?.[label] === object.metadata.name ? key : [],
-          )
-        : [];
-      const entry =
-        claimed.length > 0
-          ? { ...made.entry, references: sortedUnique(made.entry.references ?? [], claimed) }
-          : made.entry;
-      const captured = { resource, object, rule, entry, isSelected };
-      objects.set(localKeyOf(object), captured);
-      met.set(kindKey(resource), rule);
-      fresh.push(captured);
-      for (const key of made.outside) warnings.push(notFollowed(object, key, 'in another namespace'));
-    }
-  };
-
-  const selected = await Promise.all(
-    rules.selectedKinds.map(async (resource) => [resource, await listOf(resource)] as const),
-  );
-  for (const [resource, all] of selected) {
-    const rule = await rules.of(resource);
-    met.set(kindKey(resource), rule);
-    const isSelected = (object: KubeObject): boolean =>
-      matches(rule.policy.selector, object.metadata.labels) && !isOwnRecord(object);
-    await take(resource, [...all.values()].filter(isSelected), true);
+  constructor(reader: StateReader, known: EntryCache) {
+    this.#reader = reader;
+    this.#known = known;
   }
-  // The other kinds are listed after the selected ones, so that no reference seems missing only because it is newer.
-  for (let round = fresh; round.length > 0; round = fresh) {
-    fresh = [];
-    const owners = new Map<Resource, Set<string | undefined>>();
-    const ownedKinds = new Map(
-      [...new Set(round.map(({ rule }) => rule))].map((rule) => [rule, rules.ownedKinds(rule)]),
-    );
-    for (const { rule, object } of round)
-      for (const resource of ownedKinds.get(rule) ?? [])
-        getOrSet(owners, resource, () => new Set()).add(object.metadata.uid);
-    await Promise.all([...owners.keys()].map(listOf));
-    for (const [resource, uids] of owners) {
-      const isOwned = ({ metadata }: KubeObject) => metadata.ownerReferences?.some(({ uid }) => uids.has(uid));
-      await take(resource, [...(await listOf(resource)).values()].filter(isOwned));
+
+  async build(): Promise<Snapshot> {
+    const { client, namespace, rules, survey } = this.#reader;
+    await Promise.all(rules.selectedKinds.map((resource) => this.#list(resource)));
+    for (const resource of rules.givenKinds) this.#rules.set(kindKey(resource), await rules.of(resource));
+    for (const resource of rules.selectedKinds) {
+      const { selector } = (await rules.of(resource)).policy;
+      const isSelected = (object: KubeObject): boolean =>
+        (!resource.namespaced || object.metadata.namespace === namespace) &&
+        matches(selector, object.metadata.labels) &&
+        !isOwnRecord(object);
+      await this.#take(resource, [...(await this.#list(resource)).values()].filter(isSelected), 'selected');
     }
-    for (const { object, entry } of round) {
+    // The other kinds are listed after the selected ones, so that no reference seems missing only because it is newer.
+    while (this.#due.referrers.length + this.#due.owners.length > 0) {
+      await this.#takeDependents(this.#due.owners.splice(0));
+      await this.#takeReferred(this.#due.referrers.splice(0));
+    }
+    // The Namespace is read last: if its deletion has removed any object, it is terminating by now.
+    const namespaceUid = namespace ? (await readExistingNamespace(client, namespace))?.uid : await clusterUid(client);
+    const [objects, met, { unlisted }] = [this.#objects, [...this.#rules.values()], survey];
+    const warnings = [
+      ...[...objects.values()].flatMap((item) => this.#notFollowedWarnings(item)),
+      ...met.flatMap((rule) => unusedPathWarnings(rule, objects.values())),
+      ...unlistedWarnings(unlisted),
+    ];
+    return { namespace, namespaceUid, rules: met, objects, missing: this.#missing, unlisted, warnings };
+  }
+
+  /** By key. */
+  #list(resource: Resource): Promise<Map<string, KubeObject>> {
+    const { list, namespace } = this.#reader;
+    return getOrSet(
+      this.#lists,
+      kindKey(resource),
+      async () => new Map([...(await list(resource))].map((object) => [keyIn(namespace, object), object])),
+    );
+  }
+
+  async #take(resource: Resource, found: readonly KubeObject[], how: 'selected' | 'owned' | 'referred'): Promise<void> {
+    if (found.length === 0) return;
+    const rule = await this.#reader.rules.of(resource);
+    this.#rules.set(kindKey(resource), rule);
+    for (const object of found) {
+      const key = keyIn(this.#reader.namespace, object);
+      let item = this.#objects.get(key);
+      if (!item) {
+        item = {
+          key,
+          resource,
+          object,
+          rule,
+          entry: await this.#entryOf(object, rule),
+          isSelected: how === 'selected',
+        };
+        this.#objects.set(key, item);
+        this.#due.referrers.push(item);
+      }
+      // An object that is only referred to, and that a move cannot pause, stays at the source with its dependents.
+      if (this.#owners.has(key) || (how === 'referred' && !rule.pause && !isNamed(rule.policy))) continue;
+      this.#owners.add(key);
+      this.#due.owners.push(item);
+    }
+  }
+
+  async #entryOf(object: KubeObject, rule: StateRule): Promise<CheckpointEntry> {
+    const made = this.#known.get(object) ?? checkpointEntryOf(object, rule, this.#reader);
+    this.#known.set(object, made);
+    const [{ entry }, { name, namespace }, label] = [made, object.metadata, rule.secretLabel];
+    if (!label) return entry;
+    const labelled = [...(await this.#list(SECRETS))].flatMap(([key, { metadata }]) =>
+      metadata.namespace === namespace && metadata.labels?.[label] === name ? key : [],
+    );
+    return labelled.length > 0 ? { ...entry, references: sortedUnique(entry.references ?? [], labelled) } : entry;
+  }
+
+  async #takeDependents(owners: readonly SnapshotItem[]): Promise<void> {
+    const { rules, survey, scope } = this.#reader;
+    const ownerUids = new Map<Resource, Set<string | undefined>>();
+    for (const [rule, items] of groupBy(owners, (item) => item.rule)) {
+      // What a Pod or a claim owns, such as a network plugin's record of it, describes the cluster that it is in.
+      const ownsCustomKinds = isNamed(rule.policy) || !isBuiltInGroup(parseKindKey(rule.policy.kind).group);
+      const custom = ownsCustomKinds ? await survey.ownedKinds(rule, rules, scope) : [];
+      for (const resource of [...rules.ownedKinds(rule), ...custom])
+        for (const { entry } of items) getOrSet(ownerUids, resource, () => new Set()).add(entry.uid);
+    }
+    await Promise.all([...ownerUids.keys()].map((resource) => this.#list(resource)));
+    for (const [resource, uids] of ownerUids) {
+      const isOwned = ({ metadata }: KubeObject) => metadata.ownerReferences?.some(({ uid }) => uids.has(uid));
+      await this.#take(resource, [...(await this.#list(resource)).values()].filter(isOwned), 'owned');
+    }
+  }
+
+  async #takeReferred(referrers: readonly SnapshotItem[]): Promise<void> {
+    for (const { key: from, entry } of referrers) {
       for (const to of entry.references ?? []) {
-        const resource = rules.resourceOf(kindKey(parseRefKey(to)));
-        const target = resource?.namespaced ? (await listOf(resource)).get(to) : undefined;
-        if (resource && target) await take(resource, [target]);
-        else if (resource?.namespaced === false) warnings.push(notFollowed(object, to, 'cluster-scoped'));
-        else missing.push({ from: localKeyOf(object), to });
+        const resource = this.#reader.rules.resourceOf(kindKey(parseRefKey(to)));
+        const target = resource && (await this.#list(resource)).get(to);
+        if (resource && target) await this.#take(resource, [target], 'referred');
+        else this.#missing.push({ from, to });
       }
     }
   }
 
-  warnings.push(...[...met.values()].flatMap((rule) => unusedPathWarnings(rule, objects.values())));
-  // The Namespace is read last: if its deletion has removed any object, it is terminating by now.
-  const metadata = await readExistingNamespace(client, namespace);
-  return { namespace, namespaceUid: metadata?.uid, rules: [...met.values()], objects, missing, warnings };
-}
-
-export class NamespaceTerminatingError extends TrueupError {}
-
-/** Undefined if the user may not read the Namespace. Throws if it is being deleted. */
-export async function readNamespace(client: Client, name: string): Promise<ObjectMeta | 'missing' | undefined> {
-  const metadata = await client
-    .get(NAMESPACES, { name }, { metadataOnly: true })
-    .then((found) => found?.metadata ?? ('missing' as const), tolerate(403));
-  if (metadata !== 'missing' && metadata?.deletionTimestamp)
-    throw new NamespaceTerminatingError({ code: 'Terminating', message: `the namespace "${name}" is being deleted` });
-  return metadata;
-}
-
-export async function readExistingNamespace(client: Client, name: string): Promise<ObjectMeta | undefined> {
-  const metadata = await readNamespace(client, name);
-  if (metadata !== 'missing') return metadata;
-  throw new TrueupError({ code: 'NamespaceNotFound', message: `the namespace "${name}" does not exist` });
+  #notFollowedWarnings(item: SnapshotItem): Problem[] {
+    const outside = this.#known.get(item.object)?.outside.filter((key) => !this.#objects.has(key)) ?? [];
+    return outside.map(parseRefKey).map((ref) => {
+      const where = ref.namespace ? 'in another namespace' : 'cluster-scoped';
+      const hint = ref.namespace ? undefined : 'to save it too, name its kind in the policy, with `select: false`';
+      return problemWith(
+        item,
+        'NotSaved',
+        `refers to ${describeRef(ref)}, which is ${where}, and so is not saved`,
+        hint,
+      );
+    });
+  }
 }
 
 /** A path in the policy that no object has is probably misspelt. */
@@ -168,7 +193,8 @@ function unusedPathWarnings(rule: StateRule, all: Iterable<SnapshotItem>): Probl
     .map((path) => ({ code: 'UnusedPath', message: `no ${kind} has ${path}, which the policy names` }));
 }
 
-function notFollowed(object: KubeObject, key: string, why: string): Problem {
-  const message = `refers to ${describeRef(parseRefKey(key))}, which is ${why}, and so is not saved`;
-  return problemWith({ object }, 'NotSaved', message);
+function unlistedWarnings(unlisted: Snapshot['unlisted']): Problem[] {
+  if (unlisted.size === 0) return [];
+  const message = `cannot be listed, so whatever the objects own of these kinds is not saved: ${listSome([...unlisted.keys()].sort())}`;
+  return [{ code: 'NotSaved', message }];
 }

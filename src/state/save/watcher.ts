@@ -4,16 +4,17 @@ import { untilAborted } from '../../base/async.ts';
 import { describeProblem, messageOf, problemsOf, TrueupError } from '../../base/errors.ts';
 import { tolerate } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
-import { discover } from '../../kube/discovery.ts';
 import type { InformerCache } from '../../kube/informer-cache.ts';
 import { CRDS, type Resource } from '../../kube/resource.ts';
 import { isBuiltInGroup, kindKey, parseRefKey } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { runWithLeaderElection, type Runtime, type Service, type WorkQueue } from '../../runtime/index.ts';
-import { localKeyOf, type Checkpoint } from '../checkpoint.ts';
-import { checkNamesKinds, RuleResolver } from '../policy/rules.ts';
+import { keyIn, type Checkpoint } from '../checkpoint.ts';
+import { checkNamesKinds } from '../policy/rules.ts';
+import { directReader, type StateReader } from './reader.ts';
 import { saveSnapshot, type SaveOptions } from './save.ts';
-import { takeSnapshot } from './snapshot.ts';
+import { takeSnapshot, type EntryCache } from './snapshot.ts';
+import { OwnershipSurvey } from './survey.ts';
 
 export interface WatchCheckpointOptions extends SaveOptions {
   readonly leaderElect?: boolean | undefined;
@@ -25,6 +26,8 @@ const DEBOUNCE = 300;
 /** A source that is being emptied loses its objects one by one. None is dropped until that has stopped. */
 const DELETIONS_SETTLE = 1000;
 const REDISCOVER_AFTER = 15_000;
+/** No watch shows the first object of a kind that nothing owned before. It is likeliest to come after a change. */
+const SURVEY_AFTER = { change: 30_000, quiet: 600_000 };
 
 /** Saves the checkpoint whenever its objects change, until the client's signal is aborted. */
 export function watchCheckpoint(runtime: Runtime, client: Client, options: WatchCheckpointOptions): Service {
@@ -46,8 +49,10 @@ class CheckpointWatcher implements Service {
   readonly #options: SaveOptions;
   readonly #queue: WorkQueue;
   readonly #cache: InformerCache;
-  readonly #known: Parameters<typeof takeSnapshot>[1] = new WeakMap();
-  #rules: RuleResolver | undefined;
+  readonly #known: EntryCache = new WeakMap();
+  readonly #survey: OwnershipSurvey;
+  #surveyDue: number;
+  #reader: StateReader | undefined;
   #saved: Checkpoint | undefined;
   #unreadyReasons = ['it has yet to be saved'];
   #warnings = new Set<string>();
@@ -58,9 +63,12 @@ class CheckpointWatcher implements Service {
     this.#runtime = runtime;
     this.#client = client;
     this.#options = options;
+    this.#survey = new OwnershipSurvey(client);
+    this.#surveyDue = clock.now() + SURVEY_AFTER.quiet;
     this.#cache = runtime.informerCache(client, {
       onChange: (object, old, { resource }) => {
-        if (!object && old && this.#saved?.entries.has(localKeyOf(old))) this.#lastDeletion = clock.now();
+        if (!object && old && this.#saved?.entries.has(keyIn(this.#saved.namespace, old)))
+          this.#lastDeletion = clock.now();
         this.#onEvent(resource, (object ?? old) as KubeObject);
       },
       onSync: () => this.#saved && this.#queue.addAfter(KEY, DEBOUNCE),
@@ -88,16 +96,18 @@ class CheckpointWatcher implements Service {
   }
 
   async #save(): Promise<void> {
-    const [client, { namespace, policies, name, startOver }] = [this.#client, this.#options];
-    const rules = (this.#rules ??= new RuleResolver(client, await discover(client), policies));
-    const reader = { client, namespace, rules, list: (resource: Resource) => this.#list(resource) };
+    const [client, { name, startOver }] = [this.#client, this.#options];
+    const reader = await this.#currentReader();
     const options = { ...this.#options, startOver: startOver && !this.#saved };
     const { checkpoint, revision, bytesWritten, warnings } = await saveSnapshot(client.clock, options, async () => {
       const snapshot = await takeSnapshot(reader, this.#known);
       const wait = this.#lastDeletion + DELETIONS_SETTLE - client.clock.now();
       if (wait > 0) this.#queue.addAfter(KEY, wait);
-      else if ([...(this.#saved?.entries.keys() ?? [])].some((key) => !snapshot.objects.has(key)))
-        await this.#checkKindsStay(rules);
+      else
+        await this.#checkKindsStay(
+          reader,
+          [...(this.#saved?.entries.keys() ?? [])].filter((key) => !snapshot.objects.has(key)),
+        );
       return { snapshot, mayDrop: wait <= 0 };
     });
     const { log } = this.#runtime;
@@ -110,14 +120,33 @@ class CheckpointWatcher implements Service {
     this.#unreadyReasons = checkpoint.missing.length > 0 ? ['the checkpoint is incomplete'] : [];
     // A missing object's kind may not be served yet, so discovery is read again.
     if (checkpoint.missing.some(({ to }) => this.#cache.informers(parseRefKey(to)).length === 0)) {
-      this.#rules = undefined;
+      this.#reader = undefined;
       this.#queue.addAfter(KEY, REDISCOVER_AFTER);
     }
+    const now = client.clock.now();
+    if (bytesWritten > 0) this.#surveyDue = Math.min(this.#surveyDue, now + SURVEY_AFTER.change);
+    this.#queue.addAfter(KEY, this.#surveyDue - now);
+  }
+
+  async #currentReader(): Promise<StateReader> {
+    const [client, { namespace, policies }] = [this.#client, this.#options];
+    const isSurveyDue = client.clock.now() >= this.#surveyDue;
+    if (this.#reader && !isSurveyDue) return this.#reader;
+    const direct = await directReader(client, namespace, policies);
+    if (isSurveyDue) {
+      await this.#survey.repeat(direct.rules, direct.scope);
+      this.#surveyDue = client.clock.now() + SURVEY_AFTER.quiet;
+    }
+    this.#reader = { ...direct, survey: this.#survey, list: (resource) => this.#list(resource, direct.scope) };
+    return this.#reader;
   }
 
   /** Objects that go with their CRD were not deleted on purpose, so their entries must stay. */
-  async #checkKindsStay(rules: RuleResolver): Promise<void> {
-    for (const { plural, group } of rules.selectedKinds.filter((kind) => !isBuiltInGroup(kind.group))) {
+  async #checkKindsStay({ rules }: StateReader, goneKeys: readonly string[]): Promise<void> {
+    if (goneKeys.length === 0) return;
+    const gone = goneKeys.flatMap((key) => rules.resourceOf(kindKey(parseRefKey(key))) ?? []);
+    for (const { plural, group } of new Set([...rules.selectedKinds, ...gone])) {
+      if (isBuiltInGroup(group)) continue;
       const crd = await this.#client
         .get(CRDS, { name: `${plural}.${group}` }, { metadataOnly: true })
         .catch(tolerate(403));
@@ -131,13 +160,13 @@ class CheckpointWatcher implements Service {
     const unreadyReasons = problems.map(describeProblem);
     if (unreadyReasons.join() !== this.#unreadyReasons.join())
       this.#runtime.log.write('error', 'not saved, and will be tried again', { problems });
-    [this.#unreadyReasons, this.#rules] = [unreadyReasons, undefined];
+    [this.#unreadyReasons, this.#reader] = [unreadyReasons, undefined];
   }
 
-  async #list(resource: Resource): Promise<Iterable<KubeObject>> {
+  async #list(resource: Resource, namespace: string): Promise<Iterable<KubeObject>> {
     // A kind stays in the version in which it was first watched.
     const [running] = this.#cache.informers({ group: resource.group, kind: resource.kind });
-    const informer = running ?? this.#cache.informerFor(resource, { namespace: this.#options.namespace });
+    const informer = running ?? this.#cache.informerFor(resource, { namespace });
     if (!informer.error) await this.#cache.waitForCacheSync(informer);
     // An informer whose watch fails is out of date, even if it has synced.
     if (informer.error)
@@ -150,11 +179,12 @@ class CheckpointWatcher implements Service {
 
   /** Ignores objects that cannot affect the checkpoint: other Secrets may be busy, and may be the store's own. */
   #onEvent(resource: Resource, object: KubeObject): void {
-    const [key, saved] = [localKeyOf(object), this.#saved];
+    const saved = this.#saved;
+    const key = keyIn(saved?.namespace ?? '', object);
     const matters =
       !saved ||
       saved.entries.has(key) ||
-      this.#rules?.selectedKinds.some((kind) => kindKey(kind) === kindKey(resource)) !== false ||
+      this.#reader?.rules.selectedKinds.some((kind) => kindKey(kind) === kindKey(resource)) !== false ||
       object.metadata.ownerReferences?.length ||
       saved.missing.some(({ to }) => to === key) ||
       this.#queue.isBusy;

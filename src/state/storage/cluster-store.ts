@@ -11,7 +11,7 @@ import { fieldIs } from '../../kube/resource.ts';
 import { equal } from '../../objects/data/values.ts';
 import { bytesIn } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { DamagedCheckpointError, STATE_FORMAT, type Checkpoint, type CheckpointEntry } from '../checkpoint.ts';
+import { DamagedCheckpointError, formatOf, type Checkpoint, type CheckpointEntry } from '../checkpoint.ts';
 import {
   checkpointSummaryOf,
   type CheckpointStore,
@@ -76,7 +76,7 @@ export class ClusterCheckpointStore implements CheckpointStore {
 
   async list(): Promise<CheckpointSummary[]> {
     const heads = await this.#heads.list({ namespace: this.#namespace, fieldSelector: fieldIs('type', HEAD.type) });
-    return (await Promise.all(heads.map(revisionsIn))).flat().map(({ pieces, recipients, ...summary }) => ({
+    return (await Promise.all(heads.map(revisionsIn))).flat().map(({ pieces, recipients, format: _, ...summary }) => ({
       ...summary,
       bytes: bytesOf(pieces),
       isEncrypted: recipients.length > 0,
@@ -133,7 +133,10 @@ export class ClusterCheckpointStore implements CheckpointStore {
         const reusable = [...((opened && hasSameRecipients && last?.pieces) || []), ...uploaded];
         const pieces = await this.#upload(checkpoint, segments, reusable, uploaded);
         const revision = (last?.revision ?? 0) + 1;
-        revisions = retained([...revisions, { ...checkpointSummaryOf(checkpoint), revision, recipients, pieces }]);
+        revisions = retained([
+          ...revisions,
+          { ...checkpointSummaryOf(checkpoint), format: formatOf(checkpoint), revision, recipients, pieces },
+        ]);
         if (!(await this.#commit(name, head, revisions))) return undefined;
         this.#latest = { id: pieces[0]?.id, checkpoint };
       }
@@ -206,7 +209,9 @@ export class ClusterCheckpointStore implements CheckpointStore {
 
   /** False if somebody else has committed since the head was read. */
   async #commit(name: string, { secret }: Head, revisions: readonly HeadRevision[]): Promise<boolean> {
-    const data = { head: gzipSync(JSON.stringify({ format: STATE_FORMAT, revisions })) };
+    // A writer with only a public key reads nothing but the head, so the head must tell it of a newer format.
+    const format = Math.max(...revisions.map((revision) => revision.format ?? 1));
+    const data = { head: gzipSync(JSON.stringify({ format, revisions })) };
     const content = { namespace: this.#namespace, name, data };
     return (await this.#heads.write(content, secret?.metadata, { shouldYield: () => true })) !== undefined;
   }

@@ -6,7 +6,9 @@ import { promisify } from 'node:util';
 import { gunzip, gzip } from 'node:zlib';
 import { attempt, messageOf, TrueupError } from '../../base/errors.ts';
 import { parseJson, stringifyJson } from '../../objects/data/json.ts';
-import { damaged, localKeyOf, STATE_FORMAT, type Checkpoint, type CheckpointEntry } from '../checkpoint.ts';
+import { isTokenSecret } from '../../objects/exported.ts';
+import { damaged, entryKeyOf, formatOf, type Checkpoint, type CheckpointEntry } from '../checkpoint.ts';
+import { withoutAssignedFields } from '../save/entry.ts';
 
 const AGE_HEADER = 'age-encryption.org/';
 const ARMOUR_HEADER = '-----BEGIN AGE ENCRYPTED FILE-----';
@@ -118,15 +120,20 @@ export function parseJsonLines(bytes: Buffer): unknown[] {
 }
 
 export function manifestOf(checkpoint: Checkpoint): object {
-  return { format: STATE_FORMAT, ...checkpoint, entries: checkpoint.entries.size };
+  return { format: formatOf(checkpoint), ...checkpoint, entries: checkpoint.entries.size };
 }
 
 export async function checkpointFrom([first, ...rest]: readonly unknown[]): Promise<Checkpoint> {
   const { manifestSchema, parseStored } = await import('./schemas.ts');
   const { entries: count, ...manifest } = parseStored(manifestSchema, first, 'its manifest');
   if (count !== rest.length) throw damaged(`it has ${rest.length} of its ${count} objects`);
-  const entries = new Map((rest as CheckpointEntry[]).map((entry) => [localKeyOf(entry.object), entry]));
+  const entries = new Map((rest as CheckpointEntry[]).map((entry) => [entryKeyOf(entry), withoutToken(entry)]));
   return { ...manifest, entries };
+}
+
+/** Earlier releases saved a ServiceAccount's token, which Kubernetes deletes if it is restored. */
+function withoutToken(entry: CheckpointEntry): CheckpointEntry {
+  return isTokenSecret(entry.object) ? { ...entry, object: withoutAssignedFields(entry.object) } : entry;
 }
 
 /** A segment has about this many bytes or this many entries, whichever is reached first. */

@@ -29,6 +29,7 @@ const segment = z.object({
 });
 
 const headRevision = z.object({
+  format: z.number().optional(),
   name: z.string(),
   time: z.string(),
   namespace: z.string(),
@@ -42,7 +43,8 @@ const headRevision = z.object({
 
 export const headSchema = z.object({ revisions: z.array(headRevision) });
 
-export const journalSchema = z.object({
+const journal = z.object({
+  format: z.number(),
   /** Each phase is recorded before its first write. */
   phase: z.enum([
     // The source is being paused and saved. The destination has nothing.
@@ -72,9 +74,14 @@ export const journalSchema = z.object({
   lost: z.array(z.string()).optional(),
 });
 
+/** A move of the first format has left every custom resource that its objects own to their operator. */
+export const journalSchema = journal.transform(({ format, ...rest }) =>
+  format > 1 ? rest : { ...rest, kinds: rest.kinds.map((policy) => ({ ...policy, recreated: ['*'] })) },
+);
+
 export type Segment = z.infer<typeof segment>;
 export type HeadRevision = z.infer<typeof headRevision>;
-export type MoveJournal = z.infer<typeof journalSchema>;
+export type MoveJournal = Omit<z.infer<typeof journal>, 'format'>;
 export type MovePhase = MoveJournal['phase'];
 
 /** The format is checked first, so that a newer one is refused as newer and is never taken for damage. */

@@ -26,7 +26,7 @@ export async function listCommand(session: Session, flags: StoreFlags): Promise<
     name,
     String(revision ?? ''),
     time,
-    namespace,
+    namespace || '(cluster)',
     String(objects),
     describeBytes(bytes),
     isComplete ? ['green', 'complete'] : ['yellow', 'incomplete'],
@@ -75,7 +75,7 @@ export async function showCommand(session: Session, flags: StoreFlags, [name = '
     ...table([headings('OBJECT', 'HOLDS', ''), ...rows]),
     [
       ['bold', name],
-      `: ${plural(entries.size, 'object')} of the namespace ${namespace}, saved ${time}, `,
+      `: ${plural(entries.size, 'object')} of ${namespace ? `the namespace ${namespace}` : 'the cluster'}, saved ${time}, `,
       missing.length > 0 ? ['yellow', 'incomplete'] : 'complete',
       '.',
     ],
@@ -87,7 +87,7 @@ export async function diffCommand(session: Session, flags: StoreFlags, [name = '
   session.begin('Comparison', flags);
   const [checkpoint, cluster] = await Promise.all([readCheckpoint(session, flags, name), session.connect(flags)]);
   const [client, namespace] = [clientOf(session, cluster), flags.namespace ?? checkpoint.namespace];
-  session.announce(cluster, `checkpoint ${name} against namespace ${namespace}`);
+  session.announce(cluster, `checkpoint ${name}${namespace && ` against namespace ${namespace}`}`);
   const changes = await diffCheckpoint(client, checkpoint, namespace);
   const hasChanges = changes.some(({ action }) => action !== 'unchanged');
   session.report({ hasChanges, changes });

@@ -2,7 +2,7 @@
 
 import { plural } from '../../../base/collections.ts';
 import { checkName } from '../../../objects/identity.ts';
-import { loadCheckpointWatcher, saveCheckpoint } from '../../../state/index.ts';
+import { describeScope, loadCheckpointWatcher, saveCheckpoint } from '../../../state/index.ts';
 import type { ServiceFlags } from '../../service.ts';
 import type { Session } from '../../session.ts';
 import { clientOf, describeBytes, policiesFrom, storeFrom, type SaveFlags } from './shared.ts';
@@ -20,16 +20,19 @@ async function prepare(session: Session, flags: SaveFlags, name: string) {
 export async function saveCommand(session: Session, flags: SaveFlags, [name = '']: string[]): Promise<0 | 1> {
   session.begin('Checkpoint', flags);
   const { cluster, options } = await prepare(session, flags, name);
-  const { namespace, store } = options;
-  session.announce(cluster, `checkpoint ${name} of namespace ${namespace}`);
+  const { store } = options;
+  // Without the flag, the kinds may yet turn out to be cluster-scoped.
+  session.announce(cluster, `checkpoint ${name}${flags.namespace ? ` of namespace ${flags.namespace}` : ''}`);
   const { checkpoint, revision, bytesWritten, warnings } = await saveCheckpoint(clientOf(session, cluster), options);
   for (const warning of warnings) session.warn(warning);
+  const { namespace } = checkpoint;
   const [objects, complete] = [checkpoint.entries.size, checkpoint.missing.length === 0];
   session.report({
     checkpoint: { name, id: checkpoint.id, time: checkpoint.time, namespace, complete, revision, objects },
     bytesWritten,
   });
-  const where = `${plural(objects, 'object')} in ${store.description}${revision ? `, revision ${revision}` : ''}`;
+  const scope = namespace === flags.namespace ? '' : ` of ${describeScope(namespace)}`;
+  const where = `${plural(objects, 'object')}${scope} in ${store.description}${revision ? `, revision ${revision}` : ''}`;
   const verdict = bytesWritten === 0 ? 'No changes' : complete ? 'Saved' : 'Saved, but incomplete';
   session.print([
     [['bold', verdict], `: ${where}${bytesWritten > 0 ? `; ${describeBytes(bytesWritten)} written` : ''}.`],

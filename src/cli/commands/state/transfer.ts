@@ -52,8 +52,8 @@ export async function restoreCommand(
 ): Promise<0> {
   session.begin(flags.dryRun ? 'Plan' : 'Result', flags);
   const [checkpoint, cluster] = await Promise.all([readCheckpoint(session, flags, name), session.connect(flags)]);
-  const namespace = checkName(flags.namespace ?? checkpoint.namespace, 'a namespace');
-  session.announce(cluster, `checkpoint ${name} of ${checkpoint.time} to namespace ${namespace}`);
+  const namespace = flags.namespace === undefined ? checkpoint.namespace : checkName(flags.namespace, 'a namespace');
+  session.announce(cluster, `checkpoint ${name} of ${checkpoint.time}${namespace && ` to namespace ${namespace}`}`);
   const { allowIncomplete = false, dryRun = false } = flags;
   let started = 0;
   const onPlan = async (plan: RestorePlan): Promise<void> => {
@@ -91,7 +91,10 @@ export async function moveCommand(session: Session, flags: MoveFlags, [name = ''
     namespace: checkName(flags.toNamespace ?? namespace, 'a namespace'),
   };
   checkName(name, 'a checkpoint');
-  session.announce(from, `move ${name} of namespace ${namespace} to ${to}/${destination.namespace}`);
+  // Without a flag, the kinds may yet turn out to be cluster-scoped.
+  const isNamespaced = flags.namespace ?? flags.toNamespace;
+  const route = isNamespaced ? `of namespace ${namespace} to ${to}/${destination.namespace}` : `to ${to}`;
+  session.announce(from, `move ${name} ${route}`);
   const options: MoveOptions = {
     name,
     source: { client: clientOf(session, from), context: from.context, namespace },
