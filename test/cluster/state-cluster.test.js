@@ -1,6 +1,7 @@
 // Cluster-scoped kinds, with what they own in any namespace. They can only be moved to another cluster.
 
 import { expect, test } from 'vitest';
+import { isBuiltInGroup } from '../../src/objects/identity.ts';
 import { decoded, fixture, ok, ownSandbox } from '../support/fixture.js';
 import { configMap, namespace, secret, widget } from '../support/objects.js';
 import { startService } from '../support/service.js';
@@ -15,11 +16,10 @@ test('a cluster-scoped kind is saved, watched, moved, handed back and restored',
   const [t, there] = await Promise.all([fixture(context, own), fixture(context)]);
   const { group } = t;
   // The destination is the shared control plane, where the kinds of other tests come and go.
-  there.relay.intercept = ({ path }, { status }) =>
-    /^\/apis\/[^/]+(?<!\.k8s\.io)\//.test(path) &&
-    /^\/apis\/[^/]+\./.test(path) &&
-    !path.includes(group) &&
-    status(404);
+  there.relay.intercept = ({ path }, { status }) => {
+    const [, other = group] = /^\/apis\/([^/]+)\//.exec(path) ?? [];
+    return other !== group && !isBuiltInGroup(other) && status(404);
+  };
   const [cluster, user] = [there.config.clusters[0], there.config.users[0]].map((one) => ({ ...one, name: 'new' }));
   t.write({
     '.kubeconfig': {

@@ -79,11 +79,19 @@ describe.concurrent('an owned custom resource', () => {
     expect((await s.t.get(s.buckets, 'late', s.other)).status).toEqual({ id: 'one' });
   });
 
-  test('is saved, and stays saved while its kind cannot be listed, which stops a move', async (context) => {
+  test('stops a move if it is shared with what stays, or cannot be listed, and then stays saved', async (context) => {
     const s = await withBuckets(context);
-    await s.bucket('first', 'one', childOf(s.a));
+    const b = await s.widget('b', { id: 2 }, { labels: { stays: 'yes' } });
+    const ownerReferences = [s.a, b].map((owner, at) => ({ ...ownedBy(owner).ownerReferences[0], controller: !at }));
+    await s.bucket('first', 'one', { ownerReferences });
+    const selector = { matchExpressions: [{ key: 'stays', operator: 'DoesNotExist' }] };
+    const shared = await s.move(s.policy({ ...RULE, selector }, { kind: s.buckets, select: false, ...RULE }));
+    expect([shared.code, shared.stderr]).toEqual([2, expect.stringContaining('/first: is also owned by Widget b')]);
+    expect((await s.move('--dry-run --kind', s.buckets)).stderr).toContain('belong to Widget a, which is not moved');
+
     ok(await s.save());
-    s.t.relay.intercept = ({ path }, { status }) => path.includes('/buckets') && status(400, { message: 'is down' });
+    s.t.relay.intercept = ({ path }, { status }) =>
+      path.includes(`/${s.t.group}/`) && path.includes('/buckets') && status(400, { message: 'is down' });
     expect((await s.save()).stderr).toContain(`is not saved: ${s.buckets}`);
     expect((await s.saved()).first.status).toEqual({ id: 'one' });
     const { code, stderr } = await s.move(s.policy(RULE));

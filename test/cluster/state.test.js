@@ -230,15 +230,15 @@ describe.concurrent('a checkpoint', () => {
     expect((await s.save('--recipient', recipient)).stderr).toContain('pass --identity');
   });
 
-  test('of format 1 opens, in a store and in a file, and a newer one is refused', async (context) => {
+  test.for([
+    [1, ['settings']],
+    [2, ['reader', 'settings']],
+  ])('of format %i opens, in a store and in a file, and a newer one is refused', async ([format, saved], context) => {
     const s = await stateFixture(context);
     const sample = (name) => samplePath(context, name);
     await s.t.kubectl('create namespace', s.store);
-    await s.t.kubectl('create -n', s.store, '-f', sample('checkpoint-store-v1.json'));
-    expect([await names(s), await names(s, '--file', sample('checkpoint-v1.gz'))]).toEqual([
-      ['settings'],
-      ['settings'],
-    ]);
+    await s.t.kubectl('create -n', s.store, '-f', sample(`checkpoint-store-v${format}.json`));
+    expect([await names(s), await names(s, '--file', sample(`checkpoint-v${format}.gz`))]).toEqual([saved, saved]);
     writeFileSync(join(s.t.folder, 'newer.gz'), gzipSync('{"format":3}\n'));
     await s.widget('a');
     expect((await s.save('--file newer.gz --plaintext --start-over')).stderr).toContain('newer than this trueup reads');

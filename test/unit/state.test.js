@@ -2,14 +2,15 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { joinPatches, mergePatch } from '../../src/objects/merging/merge-patch.ts';
-import { keyIn } from '../../src/state/checkpoint.ts';
+import { formatOf, keyIn } from '../../src/state/checkpoint.ts';
 import { compileStateRule } from '../../src/state/policy/rules.ts';
 import { readStatePolicy } from '../../src/state/policy/read.ts';
-import { checkpointEntryOf } from '../../src/state/save/entry.ts';
+import { checkpointEntryOf, savedContentOf, unsavedPartsOf } from '../../src/state/save/entry.ts';
 import { nextCheckpoint } from '../../src/state/save/merge.ts';
-import { groupIntoSegments } from '../../src/state/storage/encoding.ts';
+import { checkpointFrom, groupIntoSegments, manifestOf } from '../../src/state/storage/encoding.ts';
+import { journalSchema } from '../../src/state/storage/schemas.ts';
 import { scratchFolder } from '../support/process.js';
-import { samplePath } from '../support/samples.js';
+import { sampleJson, samplePath } from '../support/samples.js';
 
 const SEEDED = { seed: 9, numRuns: 200 };
 const rules = {
@@ -30,7 +31,7 @@ const secret = (name) => ({ apiVersion: 'v1', kind: 'Secret', metadata: { name, 
 
 const READER = { namespace: 'shop', rules: { resourceOf: () => ({ namespaced: true }) } };
 
-function captureOf(live, unlisted = new Map()) {
+function captureOf(live) {
   const objects = new Map(
     live.map((object) => {
       const rule = rules[object.kind];
@@ -49,7 +50,7 @@ function captureOf(live, unlisted = new Map()) {
     rules: Object.values(rules),
     objects,
     missing,
-    unlisted,
+    unlisted: new Map(),
     warnings: [],
   };
 }
@@ -96,6 +97,51 @@ describe('the next checkpoint', () => {
     const last = after(first);
     expect(nextCheckpoint(last, captureOf(structuredClone(first)), { name: 'dbs', now: 1 })).toBe(last);
   });
+});
+
+describe('what a cluster has assigned', () => {
+  const token = {
+    ...secret('token'),
+    type: 'kubernetes.io/service-account-token',
+    data: { token: 'b2xk', 'ca.crt': 'b2xk', namespace: 'b2xk', extra: 'a2VwdA==' },
+  };
+  const annotated = (apiVersion, kind, annotations, rest) => ({
+    apiVersion,
+    kind,
+    metadata: { name: 'x', annotations },
+    ...rest,
+  });
+  const binding = { 'pv.kubernetes.io/bound-by-controller': 'yes', 'volume.kubernetes.io/storage-provisioner': 'old' };
+
+  test.for([
+    [token, 'b2xk'],
+    [annotated('v1', 'PersistentVolumeClaim', binding, { spec: { volumeName: 'old' } }), 'old'],
+    [annotated('apps/v1', 'Deployment', { 'deployment.kubernetes.io/revision': '77' }), '77'],
+    [annotated('apps/v1', 'DaemonSet', { 'deprecated.daemonset.template.generation': '77' }), '77'],
+  ])('is not saved, and outlasts an overwrite: %#', ([live, assigned]) => {
+    const saved = savedContentOf(live, rules.Secret);
+    expect(JSON.stringify(saved)).not.toContain(assigned);
+    const { metadata, ...content } = live;
+    const kept = { ...content, metadata: { annotations: metadata.annotations ?? {} } };
+    expect(mergePatch(saved, unsavedPartsOf(live))).toMatchObject(kept);
+  });
+
+  test('is dropped from a checkpoint that has it', async () => {
+    const manifest = { ...manifestOf(after([database('a')])), entries: 1 };
+    const { entries } = await checkpointFrom([manifest, { object: token, uid: 'token' }]);
+    expect([...entries.values()][0].object.data).toEqual({ extra: 'a2VwdA==' });
+  });
+});
+
+test('only a checkpoint with a cluster-scoped kind needs the second format', () => {
+  const checkpoint = after([database('a')]);
+  const kinds = [...checkpoint.kinds, { kind: 'Tenant.example.com', isClusterScoped: true }];
+  expect([formatOf(checkpoint), formatOf({ ...checkpoint, kinds })]).toEqual([1, 2]);
+});
+
+test('a move of the first format goes on leaving custom resources to their operator', (context) => {
+  const recreatedIn = (sample) => journalSchema.parse(sampleJson(context, sample)).kinds.at(-1).recreated;
+  expect(['move-v1.json', 'move-v2.json'].map(recreatedIn)).toEqual([['*'], ['Report']]);
 });
 
 test('one more entry alters at most two pieces', () =>

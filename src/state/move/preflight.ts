@@ -1,80 +1,16 @@
 // Checks that a move, or its abort, would neither lose state nor leave both sides active. Pure.
 
-import { groupBy, sortedUnique } from '../../base/collections.ts';
-import { messageOf, TrueupError, type Problem } from '../../base/errors.ts';
-import { hasStatus } from '../../kube/api-error.ts';
+import { groupBy } from '../../base/collections.ts';
+import { TrueupError, type Problem } from '../../base/errors.ts';
 import { equal, mapAt, omit } from '../../objects/data/values.ts';
-import { isBuiltInGroup, isKindCalled, splitApiVersion } from '../../objects/identity.ts';
-import { APP_ANNOTATION } from '../../objects/well-known.ts';
+import { isBuiltInGroup, splitApiVersion } from '../../objects/identity.ts';
 import { describeScope, problemWith, type Checkpoint, type CheckpointEntry } from '../checkpoint.ts';
-import { isNamed } from '../policy/rules.ts';
 import type { ResolvedKindPolicy } from '../policy/schema.ts';
 import { isSelectedBy } from '../save/merge.ts';
 import type { Snapshot, SnapshotItem } from '../save/snapshot.ts';
 import type { ResourceObject } from '../writes.ts';
 import { isReconciled, moveNameOf, restoreNameOf } from './pause.ts';
 import type { MarkedObject } from './removal.ts';
-
-/** The warnings in a new move's plan. */
-export function moveWarnings(snapshot: Snapshot): Problem[] {
-  const { rules, objects } = snapshot;
-  const owned = new Set(statefulDependents(snapshot).map(({ rule }) => rule));
-  const unpaused = rules.filter((rule) => !rule.pause && (!rule.policy.isIncidental || owned.has(rule)));
-  const apps = sortedUnique(
-    [...objects.values()].flatMap(({ object }) => object.metadata.annotations?.[APP_ANNOTATION] ?? []),
-  );
-  return [
-    ...unpaused.map(({ policy }) => ({
-      code: 'NoPause',
-      message: `${policy.kind} has no pause, so an operator that runs on both sides is active on both`,
-      hint: 'stop it on both first, or give the kind a pause in the policy',
-    })),
-    ...apps.map((app) => ({
-      code: 'ManagedByApp',
-      message: `some of the objects belong to the app ${app}, which would create them anew once they are removed from the source`,
-      hint: 'stop applying it there, and apply it to the destination, which adopts them',
-    })),
-  ];
-}
-
-/** The custom resources that are moved because they are owned, and that an operator seems to keep something for. */
-function statefulDependents({ objects }: Snapshot): SnapshotItem[] {
-  const uids = new Set([...objects.values()].map(({ entry }) => entry.uid));
-  return [...objects.values()].filter(
-    ({ isSelected, resource, object, entry }) =>
-      !isSelected &&
-      !isBuiltInGroup(resource.group) &&
-      entry.owners?.some(({ uid }) => uids.has(uid)) &&
-      (entry.object.status !== undefined || object.metadata.finalizers?.length),
-  );
-}
-
-/** Why the destination's operators might allocate a second time what an owned custom resource stands for. */
-export function duplicationProblems(snapshot: Snapshot): Problem[] {
-  const owned = snapshot.rules.flatMap(({ policy }) => policy.owned ?? []);
-  // Whoever names a kind knows that it is moved, and gets a warning.
-  const unpausable = statefulDependents(snapshot).filter(
-    ({ resource, rule }) => !rule.pause && !isNamed(rule.policy) && !owned.some((text) => isKindCalled(resource, text)),
-  );
-  return [
-    ...[...groupBy(unpausable, ({ rule }) => rule.policy.kind)].map(([kind, [item]]) =>
-      problemWith(
-        item as SnapshotItem,
-        'OwnedWithoutPause',
-        `is owned by what is moved, and ${kind} has no pause, so its operator could allocate its state a second time`,
-        'in the policy, give the kind a pause, with `select: false`; or list it under its owner as `recreated`, or as `owned` if you stop its operator',
-      ),
-    ),
-    ...[...snapshot.unlisted].flatMap(([kind, error]) =>
-      hasStatus(error, 403)
-        ? []
-        : {
-            code: 'OwnedUnknown',
-            message: `the objects may own some ${kind}, which cannot be listed: ${messageOf(error)}`,
-          },
-    ),
-  ];
-}
 
 /** A misspelt status field in the policy would move the object with no state, and its operator would start afresh. */
 export function statusNotCarried({ objects }: Snapshot): Problem[] {

@@ -13,15 +13,14 @@ import { directReader } from '../save/reader.ts';
 import { takeSnapshot, type Snapshot, type SnapshotItem } from '../save/snapshot.ts';
 import type { MoveJournal, MovePhase } from '../storage/schemas.ts';
 import { protectionProblems } from '../writes.ts';
+import { duplicationProblems, duplicationWarnings } from './duplicates.ts';
 import { checkUnprotected, clusterIdOf, withMoveLease, type Move, type MoveOptions } from './move.ts';
 import { checkMovable, isReconciled, moveNameOf, pauseAll, pendingOf, waitForOperators } from './pause.ts';
 import {
   activeAtSource,
   changedAtSource,
   checkReplaceable,
-  duplicationProblems,
   goneFromDestination,
-  moveWarnings,
   statusNotCarried,
   unmovedItems,
 } from './preflight.ts';
@@ -57,7 +56,7 @@ export async function planMove(options: MoveOptions): Promise<{ plan: RestorePla
   if (deletesSource) checkAllListed(removal);
   const warnings = [
     ...snapshot.warnings,
-    ...moveWarnings(snapshot),
+    ...duplicationWarnings(snapshot),
     ...unsavedDependentWarnings(removal),
     ...(deletesSource ? removal.kept.values() : []),
     ...plan.warnings,

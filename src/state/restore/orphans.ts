@@ -1,13 +1,14 @@
 // An object that stays when a move removes its owner, such as a claim, remembers that owner. When a restore or an abort
 // brings the owner back, the object is given to it again: an operator can neither use an orphan nor create it anew.
 
+import { listSome } from '../../base/collections.ts';
 import { attempt, type Problem } from '../../base/errors.ts';
 import { DependentsCache, type ResourceManager } from '../../engine/index.ts';
 import type { Client } from '../../kube/client.ts';
 import type { Discovery } from '../../kube/discovery.ts';
 import { parseJson } from '../../objects/data/json.ts';
 import { stringAt, type JsonObject } from '../../objects/data/values.ts';
-import { kindKeyOf, refOf } from '../../objects/identity.ts';
+import { kindKey, kindKeyOf, refOf } from '../../objects/identity.ts';
 import { annotating, joinPatches } from '../../objects/merging/merge-patch.ts';
 import type { KubeObject, OwnerReference } from '../../objects/types.ts';
 import { FORMER_OWNERS_ANNOTATION, keyIn, problemWith } from '../checkpoint.ts';
@@ -56,12 +57,17 @@ export async function findOrphans(
   { discovery, namespace, scope, keys }: OrphanSearch,
 ): Promise<{ orphans: Orphan[]; warnings: Problem[] }> {
   const listing = { notBefore: -Infinity, discovery: async () => discovery };
-  const { byUid } = await new DependentsCache().indexFor(client, scope, listing);
+  const { byUid, unlisted } = await new DependentsCache().indexFor(client, scope, listing);
   const marked = [...byUid.values()].filter(
     ({ object: { metadata } }) => metadata.annotations?.[FORMER_OWNERS_ANNOTATION] !== undefined,
   );
   const manager = managerFor(client);
   const [orphans, warnings]: [Orphan[], Problem[]] = [[], []];
+  const down = unlisted.flatMap(({ resource, error }) => (error.status === 403 ? [] : kindKey(resource)));
+  if (down.length > 0) {
+    const message = `cannot be listed, so whatever a move has left of these kinds stays without its owner: ${listSome(down)}`;
+    warnings.push({ code: 'Kept', message });
+  }
   // The index leaves out long annotations, so each object is read again.
   const objects = await Promise.all(
     marked.map(({ resource, object }) => client.get(resource, object.metadata, { metadataOnly: true })),
@@ -89,11 +95,13 @@ export async function adoptOrphan(
   { resource, object, owners }: Orphan,
   uidAt: (key: string) => string | undefined,
 ): Promise<KubeObject> {
-  const uids = new Map(owners.flatMap(({ key, reference }) => (uidAt(key) ? [[reference.uid, uidAt(key) ?? '']] : [])));
-  const references = owners.flatMap(({ reference }) => {
-    const uid = uids.get(reference.uid);
-    return uid ? { ...reference, uid } : [];
-  });
+  const [uids, references] = [new Map<string, string>(), [] as OwnerReference[]];
+  for (const { key, reference } of owners) {
+    const uid = uidAt(key);
+    if (!uid) continue;
+    uids.set(reference.uid, uid);
+    references.push({ ...reference, uid });
+  }
   const rest = formerOwnersOf(object).filter(({ uid }) => !uids.has(uid));
   return manager.patch(
     resource,

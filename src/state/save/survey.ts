@@ -1,7 +1,7 @@
 // Kubernetes cannot be asked what an object owns, so the custom kinds are listed, as metadata, to see which have owners.
 
 import { getOrSet } from '../../base/collections.ts';
-import { ApiError, StallError } from '../../kube/api-error.ts';
+import { ApiError, ConnectionError, StallError } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { isBuiltInGroup, kindKey, kindKeyOf } from '../../objects/identity.ts';
@@ -26,7 +26,7 @@ export class OwnershipSurvey {
   #isTaken = false;
 
   constructor(client: Client) {
-    this.#client = client.with({ retryTimeout: RETRY_TIMEOUT });
+    this.#client = client;
   }
 
   /** The custom kinds in which to look for the dependents of the rule's objects. `scope` is empty for the cluster. */
@@ -55,8 +55,7 @@ export class OwnershipSurvey {
     const lists = kinds.map(async (resource) => {
       const kind = kindKey(resource);
       try {
-        const options = { namespace: scope, metadataOnly: true, transform: withOnlyOwners };
-        const { items } = await this.#client.list(resource, options);
+        const { items } = await this.#list(resource, scope);
         for (const owner of items.flatMap(({ metadata }) => metadata.ownerReferences ?? [])) {
           const owned = getOrSet(this.#byOwnerKind, kindKeyOf(owner), () => new Set());
           hasGrown ||= !owned.has(kind);
@@ -72,5 +71,16 @@ export class OwnershipSurvey {
     await Promise.all(lists);
     [this.unlisted, this.#isTaken] = [unlisted, true];
     return hasGrown;
+  }
+
+  async #list(resource: Resource, namespace: string): ReturnType<Client['list']> {
+    const options = { namespace, metadataOnly: true, transform: withOnlyOwners };
+    try {
+      return await this.#client.with({ retryTimeout: RETRY_TIMEOUT }).list(resource, options);
+    } catch (error) {
+      // A lost connection says nothing of the kind, and gets the usual time.
+      if (!(error instanceof ConnectionError) || error instanceof StallError) throw error;
+      return this.#client.list(resource, options);
+    }
   }
 }

@@ -76,11 +76,11 @@ export class ClusterCheckpointStore implements CheckpointStore {
 
   async list(): Promise<CheckpointSummary[]> {
     const heads = await this.#heads.list({ namespace: this.#namespace, fieldSelector: fieldIs('type', HEAD.type) });
-    return (await Promise.all(heads.map(revisionsIn))).flat().map(({ pieces, recipients, format: _, ...summary }) => ({
-      ...summary,
-      bytes: bytesOf(pieces),
-      isEncrypted: recipients.length > 0,
-    }));
+    return (await Promise.all(heads.map(revisionsIn))).flat().map((stored) => {
+      const { name, time, namespace, objects, isComplete, revision, pieces, recipients } = stored;
+      const [bytes, isEncrypted] = [bytesOf(pieces), recipients.length > 0];
+      return { name, time, namespace, objects, isComplete, revision, bytes, isEncrypted };
+    });
   }
 
   async read(name: string, number?: number): Promise<Checkpoint> {
