@@ -19,7 +19,6 @@ export const OVERRIDE_POLICIES = inBothScopes('OverridePolicy');
 export const FEDERATED_OBJECTS = inBothScopes('FederatedObject');
 export const HUB_KINDS = [CLUSTERS, ...PROPAGATION_POLICIES, ...OVERRIDE_POLICIES, ...FEDERATED_OBJECTS];
 
-/** On a source, and on its FederatedObject, until the copies are gone. */
 /** On the copy of a Job or a Pod, until the hub has recorded how it ended. */
 export const OUTCOME_FINALIZER = 'trueup.dev/record-outcome';
 
