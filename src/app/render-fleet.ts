@@ -8,6 +8,7 @@ import { capabilitiesOf, type Capabilities } from '../kube/capabilities.ts';
 import { discover } from '../kube/discovery.ts';
 import { stringifyJson } from '../objects/data/json.ts';
 import { isExported } from '../objects/exported.ts';
+import { generateName, hasGeneratedName } from '../objects/generated-name.ts';
 import { keyFor, kindKeyOf } from '../objects/identity.ts';
 import { dropServerFields } from '../objects/normalise.ts';
 import type { KubeObject } from '../objects/types.ts';
@@ -26,7 +27,6 @@ import type { ConnectedTarget } from './connect.ts';
 import { merged } from './each-target.ts';
 import { describeSource, loadSource, selectedComponents } from './source.ts';
 import type { AppEnv, AppSource, Fleet, Rendering, RenderOptions, Target } from './spec.ts';
-import { generateName, hasGeneratedName } from '../objects/generated-name.ts';
 
 export interface FleetRendering extends Rendering, Pick<Distribution, 'explanations'> {
   readonly warnings: readonly Problem[];

@@ -6,21 +6,21 @@ import { ApiError, hasStatus } from '../kube/api-error.ts';
 import type { Client, ListRequest } from '../kube/client.ts';
 import type { Discovery } from '../kube/discovery.ts';
 import { PODS, REPLICA_SETS, type Resource } from '../kube/resource.ts';
+import { syncErrorOf } from '../objects/conditions.ts';
 import { kindKey, kindKeyOf, objectKey, parseKindKey, parseRefKey } from '../objects/identity.ts';
 import { podTemplatePath } from '../objects/pods.ts';
 import { podFailureOf } from '../objects/readiness/pod-failure.ts';
-import { syncErrorOf } from '../objects/conditions.ts';
 import { statusReaderFor, type StatusReader } from '../objects/readiness/rules.ts';
 import { childFinder, currentPods } from '../objects/readiness/workload.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { PART_OF_LABEL } from '../objects/well-known.ts';
 import type { App } from './model/app.ts';
 import type { InventoryEntry } from './model/inventory.ts';
-import { ControllerLeases } from './record/controller-lease.ts';
-import { isFleetWide } from './record/release.ts';
-import { lastRunOf, type ApplySetParent } from './record/parent.ts';
-import { lateBindingClasses } from './plan/volume-binding.ts';
 import { kindsWithHiddenObjects } from './plan/hidden-kinds.ts';
+import { lateBindingClasses } from './plan/volume-binding.ts';
+import { ControllerLeases } from './record/controller-lease.ts';
+import { lastRunOf, type ApplySetParent } from './record/parent.ts';
+import { isFleetWide } from './record/release.ts';
 
 /**
  * - `healthy`: every declared object exists and is ready, and the last run succeeded.

@@ -25,6 +25,7 @@ import { findDrift, type RecordedMember } from './plan/fast-path.ts';
 import { LabelSearch } from './plan/label-search.ts';
 import type { AppOptions, PlanOptions } from './plan/library.ts';
 import { DEFAULT_CONCURRENCY } from './plan/planner.ts';
+import { lateBindingClasses } from './plan/volume-binding.ts';
 import { ControllerLeases } from './record/controller-lease.ts';
 import { undoneRevision } from './record/history.ts';
 import { lastRunOf, readApplySetParent, type ApplySetParent } from './record/parent.ts';
@@ -34,7 +35,6 @@ import type { SyncStatus } from './record/sync-status.ts';
 import { Autoscalers, REPLICAS } from './resource/server-side/autoscalers.ts';
 import type { Drift } from './resource/server-side/drift.ts';
 import { checkSyncStatus } from './sync-report.ts';
-import { lateBindingClasses } from './plan/volume-binding.ts';
 
 /** One object's readiness and drift. */
 export interface ObjectStatus {

@@ -14,9 +14,9 @@ import { equal } from '../objects/data/values.ts';
 import { kindKeyOf } from '../objects/identity.ts';
 import { withFinalizer } from '../objects/metadata.ts';
 import type { KubeObject } from '../objects/types.ts';
+import { PROPAGATION_FINALIZER } from '../objects/well-known.ts';
 import type { HubCache } from './cache.ts';
 import type { HubContext } from './context.ts';
-import { PROPAGATION_FINALIZER } from '../objects/well-known.ts';
 
 /**
  * `trueup.dev/protect` is not honoured, since none of these writes changes what a user declared. If they stopped in a

@@ -7,8 +7,8 @@ import { ConflictError, isMarkedKeep, ResourceManager } from '../engine/index.ts
 import type { Client } from '../kube/client.ts';
 import type { Resource } from '../kube/resource.ts';
 import { retryOnConflict } from '../kube/retry-on-conflict.ts';
-import { isContainer, kindKey, objectKey, refKey, refOf } from '../objects/identity.ts';
 import { conditionOf, explain } from '../objects/conditions.ts';
+import { isContainer, kindKey, objectKey, refKey, refOf } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { untolerated } from '../placement/index.ts';
 import { copyStatusIn, hasCopyInside, mayHaveCopyIn, targetClusters, templateRefOf } from './api/federated-object.ts';

@@ -4,6 +4,7 @@ import { getOrSet } from '../base/collections.ts';
 import { describeProblem, describeRef, TrueupError, type Problem } from '../base/errors.ts';
 import { mapAt, own } from '../objects/data/values.ts';
 import { diffObjects, type Difference } from '../objects/diff.ts';
+import { isSameDeclaration } from '../objects/duplicates.ts';
 import { keyFor, kindKeyOf, refOf } from '../objects/identity.ts';
 import { originOf, placeOf, setOrigin } from '../objects/origin.ts';
 import { podReferences, podTemplateOf } from '../objects/pods.ts';
@@ -11,7 +12,6 @@ import type { KubeObject } from '../objects/types.ts';
 import { override } from './override.ts';
 import { place, replicasOf, type PlacementDecision, type Presence } from './place.ts';
 import { problemIn, selectsObject, whyNotSelected, type Candidate, type PlacementRules } from './rules.ts';
-import { isSameDeclaration } from '../objects/duplicates.ts';
 
 export interface PlacementTarget extends Candidate {
   /** Where objects go that name no namespace. */

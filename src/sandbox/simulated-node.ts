@@ -5,18 +5,18 @@ import { limiter } from '../base/async.ts';
 import { timestampOf } from '../base/clock.ts';
 import { describeRef, messageOf } from '../base/errors.ts';
 import { tolerate } from '../kube/api-error.ts';
+import type { NamespacedName } from '../kube/client.ts';
 import { connect } from '../kube/cluster.ts';
 import { InformerCache } from '../kube/informer-cache.ts';
 import { CLAIMS, EVENTS, NODES, PODS, SERVICES, VOLUMES, type Resource } from '../kube/resource.ts';
+import type { SharedInformer } from '../kube/shared-informer.ts';
 import { Writer } from '../kube/writer.ts';
 import { at, equal, listAt, stringAt } from '../objects/data/values.ts';
+import { refOf } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { simulate, type Warning } from './pod-simulation.ts';
 import { advanceService } from './simulated-load-balancer.ts';
 import { advanceClaim, advanceVolume, createDefaultClass } from './simulated-storage.ts';
-import type { NamespacedName } from '../kube/client.ts';
-import type { SharedInformer } from '../kube/shared-informer.ts';
-import { refOf } from '../objects/identity.ts';
 
 const NODE = 'simulated';
 

@@ -1,4 +1,5 @@
 import { describePlace, TrueupError } from '../base/errors.ts';
+import { findText } from '../objects/ciphertext.ts';
 import { equal, isMap, own, type JsonObject } from '../objects/data/values.ts';
 import { placeOf } from '../objects/origin.ts';
 import { withInputs } from '../objects/renderer-inputs.ts';
@@ -8,7 +9,6 @@ import { isBlank, readBytes, textOf } from './files.ts';
 import { decrypted } from './formats/sops.ts';
 import type { Layer } from './params.ts';
 import { resemblesError } from './placeholders.ts';
-import { findText } from '../objects/ciphertext.ts';
 
 export const VALUES_LAYER = 'values file';
 

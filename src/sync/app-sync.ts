@@ -15,6 +15,7 @@ import {
 import { ApiError } from '../kube/api-error.ts';
 import { SECRETS } from '../kube/resource.ts';
 import { kindKeyOf, objectKey, refOf } from '../objects/identity.ts';
+import { ROLLING_KINDS } from '../objects/pods.ts';
 import type { StatusReader } from '../objects/readiness/rules.ts';
 import type { KubeObject, ObjectRef } from '../objects/types.ts';
 import { describeWatch } from '../runtime/index.ts';
@@ -29,7 +30,6 @@ import { UndeclaredObjects } from './drift/undeclared-objects.ts';
 import type { SyncTarget } from './options.ts';
 import type { RenderedSource, SourceHandler } from './source/watcher.ts';
 import { SyncRecorder } from './status/recorder.ts';
-import { ROLLING_KINDS } from '../objects/pods.ts';
 
 /** Undeclared objects tend to appear several at once, and one plan can prune them all. */
 const DEBOUNCE = 200;

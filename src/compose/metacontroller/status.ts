@@ -3,10 +3,9 @@
 import { plural } from '../../base/collections.ts';
 import { describeRef } from '../../base/errors.ts';
 import type { NamespacedName } from '../../kube/client.ts';
-import { conditionFor } from '../../objects/conditions.ts';
+import { conditionFor, conditionOf } from '../../objects/conditions.ts';
 import type { JsonObject } from '../../objects/data/values.ts';
 import { parseRefKey } from '../../objects/identity.ts';
-import { conditionOf } from '../../objects/conditions.ts';
 import type { KubeObject } from '../../objects/types.ts';
 
 const MAX_ERRORS = 10;

@@ -1,8 +1,8 @@
 // One step of a rolling update: which children move to the latest revision.
 
 import { describeRef } from '../../base/errors.ts';
-import { numberAt, type JsonObject } from '../../objects/data/values.ts';
 import { conditionOf } from '../../objects/conditions.ts';
+import { numberAt, type JsonObject } from '../../objects/data/values.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { isRolling } from '../definition.ts';
 import { childInput } from './children.ts';

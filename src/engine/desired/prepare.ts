@@ -6,6 +6,7 @@ import { formatPath } from '../../objects/data/path.ts';
 import { NotJson, toPlain, unwrap } from '../../objects/data/plain.ts';
 import { isMap, stringAt } from '../../objects/data/values.ts';
 import { CachedDocument } from '../../objects/document-cache.ts';
+import { generateName, hasGeneratedName } from '../../objects/generated-name.ts';
 import { isBuiltInGroup, refOf, splitApiVersion } from '../../objects/identity.ts';
 import { flattenLists } from '../../objects/lists.ts';
 import { normalise } from '../../objects/normalise.ts';
@@ -13,7 +14,6 @@ import { originOf, placeOf } from '../../objects/origin.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { notAnObject, validateObject, type FieldError } from '../../objects/validate.ts';
 import type { PreparedObject } from '../model/desired-object.ts';
-import { generateName, hasGeneratedName } from '../../objects/generated-name.ts';
 
 export interface PreparedObjects {
   readonly objects: readonly (PreparedObject | CachedDocument)[];

@@ -5,6 +5,7 @@ import type { Discovery } from '../../kube/discovery.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { digestOf } from '../../objects/digest.ts';
 import { CachedDocument } from '../../objects/document-cache.ts';
+import { isSameDeclaration } from '../../objects/duplicates.ts';
 import { keyFor, kindKeyOf, refKey, refOf, splitApiVersion } from '../../objects/identity.ts';
 import { placeOf } from '../../objects/origin.ts';
 import type { KubeObject, ObjectRef } from '../../objects/types.ts';
@@ -28,7 +29,6 @@ import {
   templateOf,
   unknownKind,
 } from './unserved-kinds.ts';
-import { isSameDeclaration } from '../../objects/duplicates.ts';
 
 export interface ResolveContext {
   readonly app: App;

@@ -3,8 +3,8 @@
 
 import type { Client } from '../../kube/client.ts';
 import { CRDS, type Resource } from '../../kube/resource.ts';
-import { CRD, isBuiltInGroup, isContainer, kindKey, splitApiVersion } from '../../objects/identity.ts';
 import { conditionOf } from '../../objects/conditions.ts';
+import { CRD, isBuiltInGroup, isContainer, kindKey, splitApiVersion } from '../../objects/identity.ts';
 import type { DeletionCandidate, LiveObject } from '../model/live-object.ts';
 import { crdNameOf, type ObjectIndex, type UnlistedKind } from './object-index.ts';
 

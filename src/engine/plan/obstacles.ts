@@ -95,34 +95,31 @@ export class Obstacles {
     const { message, status, isDenial, unreachableWebhook } = rejection;
     if (unreachableWebhook) return this.#behindWebhook(unreachableWebhook, () => true);
     if (object && message.includes('already allocated')) return this.#holdersOf(object);
+    if (!isDenial && status !== 403) return [];
     const words = new Set(message.match(/[a-z0-9]([\w./-]*\w)?/gi));
     const isNamed = ({ namespace, name }: ObjectRef): boolean => words.has(name) || words.has(`${namespace}/${name}`);
-    // A webhook that keeps names unique says who has the name, and so does the check for a second default class.
-    const rivals = /already/.test(message) ? this.#members(kindKey(ref), isNamed) : [];
-    if (!isDenial) {
-      const isNear = ({ namespace }: ObjectRef): boolean => namespace === ref.namespace;
-      const kinds = /quota|usage per|ratio per/.test(message) ? ['ResourceQuota', 'LimitRange'] : [];
-      return status === 403 ? [...rivals, ...kinds.flatMap((kind) => this.#members(kind, isNear))] : [];
-    }
+    // A webhook that keeps hosts unique says who has the host, and so does the check for a second default class.
+    const rivals = message.includes('already') ? this.#members(kindKey(ref), isNamed) : [];
+    if (isDenial) return [...rivals, ...this.#behindDenial(ref, message, isNamed)];
+    const limits = /quota|usage per|ratio per/.test(message) ? ['ResourceQuota', 'LimitRange'] : [];
+    return [...rivals, ...limits.flatMap((kind) => this.#members(kind, (one) => one.namespace === ref.namespace))];
+  }
+
+  #behindDenial(ref: ObjectRef, message: string, isNamed: (other: ObjectRef) => boolean): string[] {
     const [, policy, binding = ''] =
       /ValidatingAdmissionPolicy '([^']+)'(?: with binding '([^']+)')?/.exec(message) ?? [];
-    const webhook = /admission webhook "([^"]+)"/.exec(message)?.[1] ?? '';
-    const enginePolicies = [...this.#kinds().values()]
-      .filter(([first]) => first && POLICY_ENGINE.test(first.group))
-      .flatMap(([first]) =>
-        this.#members(
-          kindKey(first as ObjectRef),
-          (one) => isNamed(one) || (one.kind === 'PolicyException' && webhook.includes('kyverno')),
-        ),
-      );
+    const [, webhook = ''] = /admission webhook "([^"]+)"/.exec(message) ?? [];
+    const isException = ({ kind }: ObjectRef): boolean => kind === 'PolicyException' && webhook.includes('kyverno');
+    const enginePolicies = [...this.#kinds().keys()]
+      .filter((kind) => POLICY_ENGINE.test(kind))
+      .flatMap((kind) => this.#members(kind, (one) => isNamed(one) || isException(one)));
+    // New labels may take the Namespace out of a rule's reach.
+    const namespace = namespaceKey(ref.namespace);
+    const isExisting = ['update', 'adopt'].includes(this.#request.steps.get(namespace)?.action ?? '');
     return [
       ...(policy ? this.#behindPolicy(policy, binding) : this.#behindWebhook(webhook, podTemplatePath)),
       ...enginePolicies,
-      ...rivals,
-      // Its labels may take it out of a rule's reach.
-      ...(this.#request.steps.get(namespaceKey(ref.namespace))?.action === 'create'
-        ? []
-        : [namespaceKey(ref.namespace)]),
+      ...(isExisting ? [namespace] : []),
     ];
   }
 

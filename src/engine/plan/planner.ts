@@ -1,8 +1,10 @@
 import { limiter, scoped } from '../../base/async.ts';
 import { failOn, TrueupError } from '../../base/errors.ts';
 import type { Client } from '../../kube/client.ts';
+import { STORAGE_CLASSES } from '../../kube/resource.ts';
 import type { DocumentLookup } from '../../objects/document-cache.ts';
 import { emptyFilesOf } from '../../objects/empty-files.ts';
+import { kindKey } from '../../objects/identity.ts';
 import { statusReaderFor, type ReadinessRule } from '../../objects/readiness/rules.ts';
 import { inputsOf } from '../../objects/renderer-inputs.ts';
 import { prepare } from '../desired/prepare.ts';
@@ -10,16 +12,14 @@ import { checkProtectable } from '../guards/protection.ts';
 import type { App } from '../model/app.ts';
 import type { PreparedObject } from '../model/desired-object.ts';
 import type { Policy } from '../model/policy.ts';
+import type { Step } from '../model/steps.ts';
 import { computePlan, type ComputeRequest, type LoadedObjects } from './compute.ts';
+import { withLastingObstacles } from './obstacles.ts';
 import type { PlanData, PlanFilter } from './plan-data.ts';
 import { Plan, PlanError } from './plan.ts';
 import { keepingOwnersOfSpared } from './removals.ts';
 import type { ComponentSelection } from './selection.ts';
 import { lateBindingClasses } from './volume-binding.ts';
-import { STORAGE_CLASSES } from '../../kube/resource.ts';
-import { kindKey } from '../../objects/identity.ts';
-import type { Step } from '../model/steps.ts';
-import { withLastingObstacles } from './obstacles.ts';
 
 export const DEFAULT_CONCURRENCY = 64;
 

@@ -6,14 +6,14 @@ import { ApiError } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import { terminationBlockers } from '../../objects/readiness/readiness.ts';
 import type { StayingObject } from '../guards/deletion.ts';
+import { neededByPods, type InUseContext } from '../guards/in-use.ts';
 import { applySetOwner } from '../guards/ownership.ts';
 import { candidateOf, type LiveObject } from '../model/live-object.ts';
 import type { Deferral, Removal, Step } from '../model/steps.ts';
 import { replacementKept, ResourceManager } from '../resource/manager.ts';
-import type { PlanData } from './plan-data.ts';
-import { neededByPods, type InUseContext } from '../guards/in-use.ts';
 import { NO_DRY_RUNS } from './deferred-validation.ts';
 import type { Obstacles } from './obstacles.ts';
+import type { PlanData } from './plan-data.ts';
 
 /** The client limits its own requests. This limit is for the memory of the dry runs that wait for their turn. */
 const DRY_RUNS_STARTED = 1000;

@@ -4,7 +4,7 @@
 // the source lies and however it is spelled. If its whole path is the end of another's, the name starts with `./`, which
 // stands for the folder that holds all the files.
 
-import { resolve, sep } from 'node:path';
+import { basename, resolve, sep } from 'node:path';
 import { getOrSet, groupBy, listSome, plural, sortedUnique } from '../../base/collections.ts';
 import { describeRef, type Problem } from '../../base/errors.ts';
 import type { EmptyFile } from '../../objects/empty-files.ts';
@@ -13,6 +13,9 @@ import type { RendererInput } from '../../objects/renderer-inputs.ts';
 import type { DesiredObject } from '../model/desired-object.ts';
 import type { MemberFiles } from '../record/inventory.ts';
 import type { ApplySetParent } from '../record/parent.ts';
+
+/** Marks a values file among the recorded inputs as one that was empty. */
+const KNOWN_EMPTY = 'empty:';
 
 type Desired = ReadonlyMap<string, Pick<DesiredObject, 'file'>>;
 
@@ -78,8 +81,9 @@ export function recordedInputs(
   isPartial = false,
 ): readonly string[] {
   const [known, names] = [new Set(recorded), namesOf(inputs?.map(({ file }) => file) ?? [])];
-  const current = (inputs ?? []).flatMap(({ file, isEmpty }) => {
+  const current = (inputs ?? []).flatMap(({ file, isEmpty, isValues }) => {
     const { fitting = [], distinct = 0 } = names.get(file) ?? {};
+    if (isEmpty && isValues) return `${KNOWN_EMPTY}${basename(file)}`;
     return isEmpty ? [] : (fitting.slice(distinct).find((name) => known.has(name)) ?? fitting[distinct] ?? []);
   });
   return !inputs || isPartial ? sortedUnique(recorded, current) : sortedUnique(current);
@@ -119,9 +123,13 @@ export function replacedInputProblems(
 ): Problem[] {
   const names = namesOf(inputs.map(({ file }) => file));
   const present = new Set([...names.values()].flatMap(({ fitting }) => fitting));
-  const vanished = new Set(recorded.filter((name) => !present.has(name)).map(withoutVersion));
+  const vanished = new Set(
+    recorded.filter((name) => !present.has(name) && !name.startsWith(KNOWN_EMPTY)).map(withoutVersion),
+  );
   const isSuccessor = ({ file, isValues }: RendererInput): boolean =>
-    isValues ? vanished.size > 0 : (names.get(file)?.fitting ?? []).some((name) => vanished.has(withoutVersion(name)));
+    isValues
+      ? vanished.size > 0 && !recorded.includes(`${KNOWN_EMPTY}${basename(file)}`)
+      : (names.get(file)?.fitting ?? []).some((name) => vanished.has(withoutVersion(name)));
   return inputs
     .filter((input) => input.isEmpty && isSuccessor(input))
     .map((input) => emptied(input, 'is empty, and seems to take the place of one that was not'));

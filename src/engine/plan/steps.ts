@@ -11,6 +11,7 @@ import { DIGEST_ANNOTATION } from '../../objects/well-known.ts';
 import { namespaceKey } from '../desired/dependencies.ts';
 import { problemAt, type DesiredObject } from '../model/desired-object.ts';
 import type { Inventory } from '../model/inventory.ts';
+import type { LiveObject } from '../model/live-object.ts';
 import { warningsOnly } from '../model/progress.ts';
 import { InvalidObjectError } from '../model/rejections.ts';
 import { skippedStep, type Step } from '../model/steps.ts';
@@ -23,9 +24,8 @@ import { provenUnchanged } from './fast-path.ts';
 import type { LabelSearch } from './label-search.ts';
 import { finishedJobStep, missingJobsPolicy, withKnownOutcome } from './missing-jobs.ts';
 import { isTerminating, type NamespaceState } from './namespaces.ts';
-import type { PlanData } from './plan-data.ts';
 import { isAdmissionRule, Obstacles } from './obstacles.ts';
-import type { LiveObject } from '../model/live-object.ts';
+import type { PlanData } from './plan-data.ts';
 
 export interface StepsRequest extends Pick<
   PlanData,

@@ -14,8 +14,8 @@ import { Autoscalers } from '../resource/server-side/autoscalers.ts';
 import { ServerSideApply, writtenOf } from '../resource/server-side/strategy.ts';
 import type { PhaseContext } from './context.ts';
 import { KindWaiter } from './kind-waiter.ts';
-import type { Waiter, WaitTarget } from './waiter.ts';
 import type { PrunePhase } from './prune-phase.ts';
+import type { Waiter, WaitTarget } from './waiter.ts';
 import { writeOrder } from './write-order.ts';
 
 export class ApplyPhase {

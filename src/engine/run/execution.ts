@@ -17,19 +17,20 @@ import type { PlanData } from '../plan/plan-data.ts';
 import { Plan } from '../plan/plan.ts';
 import { managerForPlan } from '../plan/removals.ts';
 import type { RevisionMetadata, StoredRevision } from '../record/history.ts';
-import { ApplySetWriter, readApplySetParent } from '../record/parent.ts';
+import { ApplySetWriter } from '../record/parent.ts';
 import { readSyncRecord } from '../record/sync-record.ts';
 import { ensureNamespace } from '../resource/ensure.ts';
 import type { Written } from '../resource/server-side/strategy.ts';
 import { AppLease, type LeaseHandle } from './app-lease.ts';
 import { ApplyPhase } from './apply-phase.ts';
-import type { RunContext } from './context.ts';
+import type { PhaseContext, RunContext } from './context.ts';
 import type { ApplyResult } from './events.ts';
+import { LatePrune } from './late-prune.ts';
 import { PrunePhase } from './prune-phase.ts';
 import { RevisionWriter } from './revision-writer.ts';
 import { RunRecorder } from './run-recorder.ts';
-import { Waiter } from './waiter.ts';
 import { ShortLivedJobs } from './short-lived-jobs.ts';
+import { Waiter } from './waiter.ts';
 
 export interface ExecutionOptions {
   readonly wait: boolean;
@@ -59,6 +60,7 @@ export class Execution {
   #plan!: Plan;
   #data!: PlanData;
   #recorder!: RunRecorder;
+  #phase!: PhaseContext;
   #applyPhase!: ApplyPhase;
   #prunePhase!: PrunePhase;
   #revisionWriter!: RevisionWriter;
@@ -100,9 +102,9 @@ export class Execution {
     const { app, parent, digestKey } = this.#data;
     this.#recorder = new RunRecorder(plan, { signal: client.signal, emit, onWritten: this.#options.host?.onWritten });
     const manager = managerForPlan(client, this.#data);
-    const context = { ...this.#run, data: this.#data, recorder: this.#recorder, manager };
-    this.#prunePhase = new PrunePhase(context);
-    this.#applyPhase = new ApplyPhase(context, this.#waiter, this.#prunePhase);
+    this.#phase = { ...this.#run, data: this.#data, recorder: this.#recorder, manager };
+    this.#prunePhase = new PrunePhase(this.#phase);
+    this.#applyPhase = new ApplyPhase(this.#phase, this.#waiter, this.#prunePhase);
     this.#revisionWriter = new RevisionWriter(this.#data, this.#options.history, this.#options.revision);
     this.#writer = new ApplySetWriter(app, parent, digestKey);
     this.#history = parent?.history ?? [];
@@ -128,29 +130,14 @@ export class Execution {
     await record(this.#isSucceeding());
   }
 
-  /** Takes the Lease again. A run that has come between may have declared these objects anew, so it has the last word. */
   async #pruneAfterWait(): Promise<void> {
-    const { client } = this.#run;
-    const { app, removals } = this.#data;
-    const due = removals.filter(({ action, followsWait }) => action === 'delete' && followsWait);
-    if (due.length === 0) return;
-    const keepAll = (message: string): void => {
-      for (const { ref } of due) this.#recorder.record(ref, 'keep', 'done', { code: 'InUse', message });
-    };
-    if (!this.#options.wait) return keepAll('the run has not waited for the Pods that need it to go');
+    const late = new LatePrune(this.#phase, this.#prunePhase);
+    if (!late.isDue) return;
+    if (!this.#options.wait) return late.keepAll('the run has not waited for the Pods that need it to go');
     this.#lease = await this.#acquireLease();
     try {
-      const parent = await readApplySetParent(client, app);
-      if (!parent?.inventory || !this.#writer.isLatestRun(parent.metadata))
-        return keepAll('another run has changed the app');
-      // The parent is up to date but for these deletions, and a run that is killed here leaves them to the next.
-      const writer = new ApplySetWriter(app, parent, this.#data.digestKey);
-      await writer.begin(client, parent.scope, this.#options.host?.runner);
-      await this.#prunePhase.removeAfterWait();
-      const inventory = new Map([...parent.inventory].filter(([key]) => !this.#recorder.departed.has(key)));
-      const state = this.#isSucceeding() ? 'succeeded' : 'failed';
-      const scope = this.#isSucceeding() ? this.#recorder.scope() : parent.scope;
-      await this.#evenIfAborted((closing) => writer.finish(closing, { ...parent, state, scope, inventory }));
+      const finish = await late.prune(this.#writer, this.#options.host?.runner);
+      if (finish) await this.#evenIfAborted(finish);
     } finally {
       await this.#lease.release();
       this.#lease = undefined;

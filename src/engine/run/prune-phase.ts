@@ -3,6 +3,7 @@
 import { getOrSet, groupBy } from '../../base/collections.ts';
 import { describeRef } from '../../base/errors.ts';
 import { findCycle } from '../../base/graph.ts';
+import { pollUntil } from '../../base/retry.ts';
 import { tolerate } from '../../kube/api-error.ts';
 import { CRDS, type Resource } from '../../kube/resource.ts';
 import { isBuiltInGroup, isContainer, kindKey, parseRefKey } from '../../objects/identity.ts';
@@ -11,15 +12,13 @@ import { componentKey, componentsBefore, dependsOnTargets, targetFinder } from '
 import { executeGraph } from '../desired/execute-graph.ts';
 import { buildGraph, reversed, type Graph, type GraphNode } from '../desired/order.ts';
 import { crdKeyOf, servedVersionsOf } from '../desired/unserved-kinds.ts';
+import { RejectedError } from '../model/rejections.ts';
 import type { Removal } from '../model/steps.ts';
 import { SERVES_NO_VERSION } from '../plan/hidden-kinds.ts';
 import { unlistedWarning } from '../plan/unlisted-members.ts';
+import { ADMISSION_DELAY } from '../resource/strategy.ts';
 import { waitUntilGone } from '../resource/wait-until-gone.ts';
 import type { PhaseContext } from './context.ts';
-import { pollUntil } from '../../base/retry.ts';
-import { neededByPods } from '../guards/in-use.ts';
-import { RejectedError } from '../model/rejections.ts';
-import { ADMISSION_DELAY } from '../resource/strategy.ts';
 
 export class PrunePhase {
   readonly #run: PhaseContext;
@@ -45,29 +44,14 @@ export class PrunePhase {
     if (!removal) return true;
     if (client.signal?.aborted || recorder.problems.length > 0) return false;
     this.#obstacles.add(key);
-    return (await this.#removeOne(removal)) && this.#untilGone(key);
-  }
-
-  /** Deletes what only the old Pods of a rollout needed, unless the Pods that run now still do. */
-  async removeAfterWait(): Promise<void> {
-    const { client, data, recorder, limit } = this.#run;
-    const { discovery, steps, unselected } = data;
-    const due = data.removals.filter(({ action, followsWait }) => action === 'delete' && followsWait);
-    const isStaying = (key: string): boolean => steps.has(key) || unselected.has(key);
-    const needed = await neededByPods({ client, discovery, isStaying }, due);
-    const removals = due.map(async (removal) => {
-      const reason = needed.get(removal.key);
-      if (reason) recorder.record(removal.ref, 'keep', 'done', reason);
-      else await limit(() => this.#removeOne({ ...removal, reason: undefined }));
-    });
-    await Promise.all(removals);
+    return (await this.removeOne(removal)) && this.#untilGone(key);
   }
 
   /** Everything but Namespaces and CRDs, and what follows the wait. */
   async removeContents(): Promise<void> {
     const { client, data, recorder, limit } = this.#run;
     const { removals } = data;
-    await Promise.all(removals.filter(({ action }) => action === 'release').map((removal) => this.#removeOne(removal)));
+    await Promise.all(removals.filter(({ action }) => action === 'release').map((removal) => this.removeOne(removal)));
     const contents = removals.filter(
       ({ key, action, ref, followsWait }) =>
         (action === 'delete' || action === 'terminating') &&
@@ -87,7 +71,7 @@ export class PrunePhase {
         if (removal.action === 'delete') recorder.record(removal.ref, 'delete', 'skipped', { message });
         return false;
       }
-      if (removal.action === 'delete' && !(await limit(() => this.#removeOne(removal)))) return false;
+      if (removal.action === 'delete' && !(await limit(() => this.removeOne(removal)))) return false;
       return !awaited.has(key) || this.#untilGone(key);
     });
   }
@@ -97,7 +81,7 @@ export class PrunePhase {
     const containers = this.#run.data.removals.filter(
       (removal) => removal.action === 'delete' && isContainer(kindKey(removal.ref)) && isDue(removal),
     );
-    await Promise.all(containers.map((removal) => this.#removeOne(removal)));
+    await Promise.all(containers.map((removal) => this.removeOne(removal)));
   }
 
   async untilAllGone(): Promise<void> {
@@ -105,7 +89,7 @@ export class PrunePhase {
   }
 
   /** The manager asks the guards again, since the cluster may have changed while a person read the plan. */
-  #removeOne(planned: Removal): Promise<boolean> {
+  removeOne(planned: Removal): Promise<boolean> {
     const { recorder } = this.#run;
     const { key, ref, metadata, reason, code } = planned;
     const action = planned.action === 'release' ? 'release' : 'delete';

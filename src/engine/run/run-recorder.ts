@@ -7,11 +7,11 @@ import { joinScopes, sameScope, scopeOf, type Scope } from '../model/scope.ts';
 import type { PlanData } from '../plan/plan-data.ts';
 import { Plan } from '../plan/plan.ts';
 import type { UnlistedMembers } from '../plan/unlisted-members.ts';
+import type { MemberFiles } from '../record/inventory.ts';
 import type { ResourceManager } from '../resource/manager.ts';
 import { entryFor } from '../resource/server-side/drift.ts';
 import type { Written } from '../resource/server-side/strategy.ts';
 import type { ApplyEvent, ApplyResult, Outcome } from './events.ts';
-import type { MemberFiles } from '../record/inventory.ts';
 
 interface RunListener {
   readonly signal: AbortSignal | undefined;

@@ -4,13 +4,15 @@ import { childController, deferred, scoped } from '../../base/async.ts';
 import { describeDuration } from '../../base/clock.ts';
 import { getOrSet, sortedUnique } from '../../base/collections.ts';
 import { messageOf, TrueupError, type Problem } from '../../base/errors.ts';
+import { pollUntil } from '../../base/retry.ts';
 import { InformerCache } from '../../kube/informer-cache.ts';
 import { EVENTS, fieldIs, PODS, REPLICA_SETS } from '../../kube/resource.ts';
+import type { SharedInformer } from '../../kube/shared-informer.ts';
+import { conditionOf, explain } from '../../objects/conditions.ts';
 import { at, stringAt } from '../../objects/data/values.ts';
 import { isBuiltInGroup } from '../../objects/identity.ts';
 import { podTemplatePath } from '../../objects/pods.ts';
 import { podFailureOf, type PodFailure } from '../../objects/readiness/pod-failure.ts';
-import { conditionOf, explain } from '../../objects/conditions.ts';
 import { readinessOf } from '../../objects/readiness/readiness.ts';
 import type { StatusReader } from '../../objects/readiness/rules.ts';
 import { childFinder, currentPods, type ChildFinder } from '../../objects/readiness/workload.ts';
@@ -20,8 +22,6 @@ import { problemAt, type DesiredObject } from '../model/desired-object.ts';
 import { waitingReporter } from '../model/progress.ts';
 import { ControllerLeases } from '../record/controller-lease.ts';
 import type { RunContext } from './context.ts';
-import { pollUntil } from '../../base/retry.ts';
-import type { SharedInformer } from '../../kube/shared-informer.ts';
 
 export interface WaitTarget {
   readonly desired: DesiredObject;

@@ -2,10 +2,10 @@
 
 import { findCycle } from '../../base/graph.ts';
 import { kindKey } from '../../objects/identity.ts';
+import { isWebhookConfiguration } from '../../objects/references.ts';
 import { buildGraph, type Graph, type GraphNode } from '../desired/order.ts';
 import type { Step } from '../model/steps.ts';
 import type { PlanData } from '../plan/plan-data.ts';
-import { isWebhookConfiguration } from '../../objects/references.ts';
 
 /** Besides the `steps`, the graph has the removals that stand in their way. */
 export function writeOrder({ dependencies, removals }: PlanData, steps: readonly Step[]): Graph {

@@ -7,6 +7,7 @@ import { parseRefKey, refOf } from '../../objects/identity.ts';
 import { withAnnotations, withOwner } from '../../objects/metadata.ts';
 import { isSecret } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
+import { PROPAGATION_FINALIZER } from '../../objects/well-known.ts';
 import { whyNotSelected, type Candidate } from '../../placement/index.ts';
 import { federatedKeyFor, placedClusters, templateForSource } from '../api/federated-object.ts';
 import {
@@ -23,7 +24,6 @@ import {
 } from '../api/types.ts';
 import type { FollowerPlacement } from './followers.ts';
 import type { ScheduleResult } from './schedule.ts';
-import { PROPAGATION_FINALIZER } from '../../objects/well-known.ts';
 
 interface Contributions {
   readonly schedule: ScheduleResult;

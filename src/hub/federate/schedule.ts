@@ -1,9 +1,9 @@
 // The scheduler: decides a source's clusters and replicas from its policy and its current placement. Pure.
 
 import { durationOf } from '../../base/clock.ts';
+import { conditionOf } from '../../objects/conditions.ts';
 import { stringAt } from '../../objects/data/values.ts';
 import { objectKey } from '../../objects/identity.ts';
-import { conditionOf } from '../../objects/conditions.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import {
   divide,

@@ -4,10 +4,10 @@
 import { ConflictError } from '../../engine/index.ts';
 import type { Client } from '../../kube/client.ts';
 import { PODS, type Resource } from '../../kube/resource.ts';
+import { conditionOf } from '../../objects/conditions.ts';
 import { at, numberAt, stringAt } from '../../objects/data/values.ts';
 import { kindKeyOf } from '../../objects/identity.ts';
 import { withFinalizer } from '../../objects/metadata.ts';
-import { conditionOf } from '../../objects/conditions.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { OUTCOME_FINALIZER, type JobOutcome } from '../api/types.ts';
 import { bookkeepingManager } from '../bookkeeping.ts';

@@ -4,8 +4,8 @@ import { conditionOf, explain, trueCondition, type Condition } from '../conditio
 import { at, listAt, numberAt, stringAt } from '../data/values.ts';
 import { API_SERVICE, CRD } from '../identity.ts';
 import type { KubeObject } from '../types.ts';
-import { failed, progressing, ready, type Readiness } from './state.ts';
 import { PROPAGATION_FINALIZER } from '../well-known.ts';
+import { failed, progressing, ready, type Readiness } from './state.ts';
 
 export const BUILT_IN_RULES: ReadonlyMap<string, (object: KubeObject) => Readiness> = new Map([
   ['Deployment.apps', deployment],

@@ -1,6 +1,6 @@
+import { conditionOf, explain, type Condition } from '../conditions.ts';
 import { at, listAt, numberAt, stringAt } from '../data/values.ts';
 import type { KubeObject } from '../types.ts';
-import { conditionOf, explain, type Condition } from '../conditions.ts';
 
 /** Why a Pod is not running. */
 export interface PodFailure {

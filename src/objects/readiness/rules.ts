@@ -4,9 +4,9 @@ import { messageOf, TrueupError } from '../../base/errors.ts';
 import { at, isMap, mapValues, stringAt } from '../data/values.ts';
 import { kindKey, kindKeyOf, type GroupKind } from '../identity.ts';
 import type { KubeObject } from '../types.ts';
+import { SELECTED_NODE_ANNOTATION } from '../well-known.ts';
 import { hasReadiness, readinessOf } from './readiness.ts';
 import { failed, progressing, ready, suspended, type Readiness } from './state.ts';
-import { SELECTED_NODE_ANNOTATION } from '../well-known.ts';
 
 /** The expressions see the object as `self`, and its `metadata`, `spec` and `status` by those names. */
 export interface ReadinessRule {

@@ -1,10 +1,10 @@
 // The protocols by which operators are told to stop reconciling an object.
 
 import { timestampOf } from '../../base/clock.ts';
+import { conditionOf } from '../../objects/conditions.ts';
 import { parsePath } from '../../objects/data/path.ts';
 import { own, stringAt, type JsonObject } from '../../objects/data/values.ts';
 import { annotating, patchAt } from '../../objects/merging/merge-patch.ts';
-import { conditionOf } from '../../objects/conditions.ts';
 import { compileCel } from '../../objects/readiness/rules.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { isSwitchedOn, PAUSE_ACKNOWLEDGED_ANNOTATION, PAUSED_ANNOTATION } from '../../objects/well-known.ts';

@@ -8,8 +8,8 @@ import type { SharedInformer } from '../../kube/shared-informer.ts';
 import { equal } from '../../objects/data/values.ts';
 import { isOurEntry } from '../../objects/fields.ts';
 import { kindKey, objectKey, refOf } from '../../objects/identity.ts';
-import type { Readiness } from '../../objects/readiness/state.ts';
 import type { StatusReader } from '../../objects/readiness/rules.ts';
+import type { Readiness } from '../../objects/readiness/state.ts';
 import type { KubeObject, ObjectMeta, ObjectRef } from '../../objects/types.ts';
 import type { SyncContext } from '../context.ts';
 

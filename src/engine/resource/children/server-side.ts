@@ -13,8 +13,9 @@ import { normalise } from '../../../objects/normalise.ts';
 import type { KubeObject } from '../../../objects/types.ts';
 import { contentVersionOf } from '../../model/live-object.ts';
 import { differencesOf } from '../field-changes.ts';
-import { takeOverFields } from '../server-side/field-takeover.ts';
 import { sendApply } from '../server-side/apply-request.ts';
+import { takeOverFields } from '../server-side/field-takeover.ts';
+import { inOneVersion } from '../server-side/other-versions.ts';
 import type { StrategyContext } from '../strategy.ts';
 import { CHILD_LAST_APPLIED_ANNOTATION, lastAppliedFields, withoutServerFields } from './last-applied.ts';
 import {
@@ -25,7 +26,6 @@ import {
   type ChildInput,
   type ChildStep,
 } from './strategy.ts';
-import { inOneVersion } from '../server-side/other-versions.ts';
 
 export class ServerSideChildStrategy extends ChildStrategy {
   readonly #fieldManager: string;

@@ -7,6 +7,7 @@ import { ApiError, ConnectionError, rejectionOf } from '../../../kube/api-error.
 import type { Discovery } from '../../../kube/discovery.ts';
 import type { Resource } from '../../../kube/resource.ts';
 import { NEVER_STORED, type Writer } from '../../../kube/writer.ts';
+import { withoutAllocations } from '../../../objects/allocations.ts';
 import { formatPath } from '../../../objects/data/path.ts';
 import { at } from '../../../objects/data/values.ts';
 import type { Difference } from '../../../objects/diff.ts';
@@ -19,6 +20,8 @@ import {
   stepsOf,
   type FieldPath,
 } from '../../../objects/fields.ts';
+import { hasGeneratedName } from '../../../objects/generated-name.ts';
+import { isBuiltInGroup } from '../../../objects/identity.ts';
 import { terminationBlockers } from '../../../objects/readiness/readiness.ts';
 import { scrubberFor } from '../../../objects/redact.ts';
 import type { KubeObject } from '../../../objects/types.ts';
@@ -33,6 +36,7 @@ import { rejectedError, saysImmutable, validationCauses } from '../../model/reje
 import { skippedStep, type Deferral, type Step } from '../../model/steps.ts';
 import { describeDifferences, differencesOf, isOwnerMetadataPath } from '../field-changes.ts';
 import type { StrategyContext } from '../strategy.ts';
+import { sendApply } from './apply-request.ts';
 import { REPLICAS, type Autoscalers } from './autoscalers.ts';
 import { entryFor } from './drift.ts';
 import { dryRunApply, guessResult } from './dry-run.ts';
@@ -40,13 +44,9 @@ import { hashFields } from './field-hashes.ts';
 import { aliasesOfDropped, creatorsFields, inheritedFields, kubectlEdits, stuckFields } from './field-takeover.ts';
 import { ignoredFields, ignoredPaths, leavingIgnored } from './ignored-fields.ts';
 import { additionNotes, adoptionNote, autoscalerNote, bookkeepingNote, leftoverNotes } from './notes.ts';
-import { sendApply } from './apply-request.ts';
+import { SAME_WHEN_EMPTY } from './nulls.ts';
 import { inOneVersion, renamedFields } from './other-versions.ts';
 import { checkReplacement, proveValid, staysHeadless } from './replacement.ts';
-import { withoutAllocations } from '../../../objects/allocations.ts';
-import { hasGeneratedName } from '../../../objects/generated-name.ts';
-import { SAME_WHEN_EMPTY } from './nulls.ts';
-import { isBuiltInGroup } from '../../../objects/identity.ts';
 
 /** What server-side apply needs to know about the app whose objects it writes. */
 export interface ServerSideApplyOptions {

@@ -10,8 +10,8 @@ import { pathOf, removeFields, type FieldPath } from '../../../objects/fields.ts
 import { mergeDeclared, undeclaredFields } from '../../../objects/merging/server-side.ts';
 import type { KubeObject } from '../../../objects/types.ts';
 import { saysImmutable } from '../../model/rejections.ts';
-import { removedFields, withContents } from './field-takeover.ts';
 import { sendApply } from './apply-request.ts';
+import { removedFields, withContents } from './field-takeover.ts';
 import { emptiesSomething, wholePatch } from './nulls.ts';
 
 export interface DryRunResult {

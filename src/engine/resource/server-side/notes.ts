@@ -6,10 +6,10 @@ import { formatPath, indexedSelector, locate } from '../../../objects/data/path.
 import type { Difference } from '../../../objects/diff.ts';
 import { locateField, pathOf, type FieldPath } from '../../../objects/fields.ts';
 import type { KubeObject } from '../../../objects/types.ts';
+import { IGNORE_ANNOTATION } from '../../../objects/well-known.ts';
 import { differencesOf, isOwnerMetadataPath, managerFinder } from '../field-changes.ts';
 import { afterTakeover, type DryRun, type DryRunResult } from './dry-run.ts';
 import { predecessorsOf } from './field-takeover.ts';
-import { IGNORE_ANNOTATION } from '../../../objects/well-known.ts';
 
 export function autoscalerNote(autoscaler: string): string {
   return `spec.replicas is left to the autoscaler, ${autoscaler}`;

@@ -10,7 +10,11 @@ import type { KubeObject } from '../../../objects/types.ts';
 
 const CLAIM = 'PersistentVolumeClaim';
 const WEBHOOKS = ['Mutating', 'Validating'].map((type) => `${type}WebhookConfiguration.admissionregistration.k8s.io`);
-const STORAGE: Path = ['spec', 'resources', 'requests', 'storage'];
+/** The sizes that can grow but never shrink. */
+const SIZES: ReadonlyMap<string, Path> = new Map([
+  [CLAIM, ['spec', 'resources', 'requests', 'storage']],
+  ['PersistentVolume', ['spec', 'capacity', 'storage']],
+]);
 
 const under = (prefix: Path, ...names: string[]): Path[] => names.map((name) => [...prefix, name]);
 
@@ -50,7 +54,7 @@ export function alwaysFilledPaths(object: KubeObject): Path[] {
     .map((webhook) => ['webhooks', { name: at(webhook, 'name') }, 'clientConfig', 'caBundle']);
 }
 
-/** The places that others may take over. With `live`, a claim's size is one only if it has grown. */
+/** The places that others may take over. With `live`, a size is one only if it has grown. */
 export function placeholderPaths(object: KubeObject, live?: KubeObject): Path[] {
   const kind = kindKeyOf(object);
   const byName = (step: string | number): Path[number] =>
@@ -59,6 +63,7 @@ export function placeholderPaths(object: KubeObject, live?: KubeObject): Path[] 
     .flatMap((path) => locate(object, path))
     .filter((location) => isEmpty(valuesAt(object, location)[0]))
     .map((location) => location.map(byName));
-  const hasGrown = kind === CLAIM && (!live || isSmaller(valuesAt(object, STORAGE)[0], valuesAt(live, STORAGE)[0]));
-  return hasGrown ? [...empty, STORAGE] : empty;
+  const size = SIZES.get(kind);
+  const hasGrown = size && (!live || isSmaller(valuesAt(object, size)[0], valuesAt(live, size)[0]));
+  return hasGrown ? [...empty, size] : empty;
 }

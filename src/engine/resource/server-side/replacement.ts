@@ -3,8 +3,12 @@ import { rejectionOf, type ApiError, type StatusCause } from '../../../kube/api-
 import type { Client } from '../../../kube/client.ts';
 import type { Resource } from '../../../kube/resource.ts';
 import { Writer, type WriteOptions } from '../../../kube/writer.ts';
+import { allocationsOf, withoutAllocations } from '../../../objects/allocations.ts';
 import { EVERY_ITEM, formatPath, parsePath, valuesAt, type Path } from '../../../objects/data/path.ts';
+import { at, listAt } from '../../../objects/data/values.ts';
 import type { Difference } from '../../../objects/diff.ts';
+import { fieldsOf, namedField, ourEntry, type FieldPath } from '../../../objects/fields.ts';
+import { kindKeyOf } from '../../../objects/identity.ts';
 import type { KubeObject } from '../../../objects/types.ts';
 import { withOwnerMetadata } from '../../guards/ownership.ts';
 import type { App } from '../../model/app.ts';
@@ -12,10 +16,6 @@ import { problemAt, updatePolicyOf } from '../../model/desired-object.ts';
 import type { Policy } from '../../model/policy.ts';
 import type { Step } from '../../model/steps.ts';
 import { ignoredPaths, setAsidePaths, withLiveValues } from './ignored-fields.ts';
-import { allocationsOf, withoutAllocations } from '../../../objects/allocations.ts';
-import { at, listAt } from '../../../objects/data/values.ts';
-import { fieldsOf, namedField, ourEntry, type FieldPath } from '../../../objects/fields.ts';
-import { kindKeyOf } from '../../../objects/identity.ts';
 
 const ORPHANS_NOTE = 'its Pods and claims stay as they are; only new claims follow the new templates';
 
@@ -63,7 +63,7 @@ export function replacementOf({ desired: { object }, live, autoscaled = false }:
   if (!live) return object;
   const unowned = { ...live, metadata: { ...live.metadata, managedFields: [] } };
   // A new claim gets a volume of its own, of the declared size and class.
-  const paths = kindKeyOf(object) === 'PersistentVolumeClaim' ? setAsidePaths : ignoredPaths;
+  const paths = kindKeyOf(object).startsWith('PersistentVolume') ? setAsidePaths : ignoredPaths;
   return withLiveValues(object, unowned, paths(object, autoscaled));
 }
 

@@ -8,10 +8,10 @@ import { candidateOf } from '../../model/live-object.ts';
 import type { Step } from '../../model/steps.ts';
 import { CONFLICTS_BEFORE_RELAXING, type Attempt } from '../strategy.ts';
 import { waitUntilGone } from '../wait-until-gone.ts';
+import { sendApply } from './apply-request.ts';
 import { creationOf, type DiffContext } from './diff.ts';
 import { takeOverFields } from './field-takeover.ts';
 import { ignoredPaths } from './ignored-fields.ts';
-import { sendApply } from './apply-request.ts';
 import { wholePatch } from './nulls.ts';
 import { replacementOf } from './replacement.ts';
 
