@@ -18,7 +18,7 @@ import { isApplySetMember } from './guards/ownership.ts';
 import { checkProtectable, Protection } from './guards/protection.ts';
 import { appNamed, appNotFound, AppNotFoundError, type App } from './model/app.ts';
 import type { Revision, RunState } from './model/changes.ts';
-import type { InventoryEntry } from './model/inventory.ts';
+import { describeGoneJob, type InventoryEntry } from './model/inventory.ts';
 import type { LiveObject } from './model/live-object.ts';
 import type { Policy } from './model/policy.ts';
 import { findDrift, type RecordedMember } from './plan/fast-path.ts';
@@ -160,15 +160,15 @@ async function computeStatus(
     };
   });
   const unlisted = [...inventory].filter(([key, { retired }]) => !retired && !search.found.has(key));
-  const absent = unlisted.map(async ([key, { finished }]): Promise<ObjectStatus> => {
+  const absent = unlisted.map(async ([key, entry]): Promise<ObjectStatus> => {
     const object = parseRefKey(key);
     const failure = search.failureAt(kindKey(object), object.namespace);
     if (failure) return { object, state: 'unknown', message: failure.reason, children: [] };
     const [resource] = discovery.versionsOf(kindKey(object));
     const live = resource && (await client.get(resource, object));
     if (live) return { ...treeOf(live, childrenOf, statusReader), drift: "it no longer has the app's label" };
-    if (finished ?? (missingJobs === 'skip' && kindKey(object) === 'Job.batch'))
-      return { object, state: 'ready', message: 'it has run and been cleaned up', children: [] };
+    if (entry.finished ?? (missingJobs === 'skip' && kindKey(object) === 'Job.batch'))
+      return { object, state: 'ready', message: describeGoneJob(entry), children: [] };
     return { object, state: 'missing', message: '', drift: 'it has been deleted', children: [] };
   });
 

@@ -211,9 +211,9 @@ export function testMarker(r) {
         shows(QUOTED),
         running.logged('cluster not ready', { cluster: 'broken' }),
       ]);
+      await succeeds('hub leave broken --context hub');
       await succeeds('hub drain us-1 --context hub');
       await succeeds('hub uncordon us-1 --context hub');
-      await succeeds('hub leave broken --context hub');
       await succeeds('hub join us-1 --context hub --member-context us-1');
       await Promise.all([
         fails('hub drain none --context hub'),

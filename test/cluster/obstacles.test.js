@@ -108,10 +108,16 @@ describe.concurrent('what a run removes from its own way', () => {
     expect(await t.refused([on('new', 30_061, { sessionAffinity: 'Odd' })])).toContain('spec.sessionAffinity');
     expect(await t.refused([on('new', 30_061)], '--no-prune')).toContain('already allocated');
     expect(await t.refused([on('old', 30_061), on('new', 30_061)])).toContain('already allocated');
+    const gated = { ...on('new', 30_061), metadata: { name: 'new', ...annotated({ 'depends-on': 'Job/first' }) } };
+    expect((await t.apply([gated, job('first', { simulate: 'fail', backoffLimit: 0 })])).code).toBe(2);
+    expect(await t.get('Service', 'old')).toBeDefined();
     const { details } = await t.converge([on('new', 30_061)]);
     expect(details['Service/new'].unchecked).toContain(`first prunes Service ${t.ns}/old`);
     await t.converge([on('third', 30_061), on('new', 30_062)]);
     expect((await t.list('Service')).map(({ spec }) => spec.ports[0].nodePort)).toEqual([30_062, 30_061]);
+    expect(await t.refused([on('third', 30_062), on('new', 30_061)])).toContain('already allocated');
+    const { clusterIP } = (await t.get('Service', 'third')).spec;
+    await t.converge([service('fourth', { clusterIP })]);
   });
 
   test.for(['Namespaced', 'Cluster'])('a kind that an operator adds is waited for: %s', async (scope, context) => {
@@ -150,7 +156,7 @@ describe.concurrent('configuration', () => {
     expect((await t.plan(using('b', 'crash-loop'))).details['ConfigMap/a']).toMatchObject({
       action: 'keep',
       code: 'InUse',
-      notes: [expect.stringMatching(/^it is still needed by Pod web-/)],
+      notes: ['it is needed until the present Pods of Deployment web are gone'],
     });
     const { actions } = await t.converge(using('c'), '--wait');
     expect([actions.filter((action) => action.startsWith('delete Config')), await names(t)]).toEqual([
@@ -209,8 +215,9 @@ describe.concurrent('a declaration', () => {
     const [first] = (await t.converge(migration('app:1'))).actions;
     expect(first).toMatch(/^create Job\/migrate-[\da-f]{8}$/);
     await t.kubectl('delete jobs --all');
-    expect((await t.converge(migration('app:1'))).actions).toEqual([]);
-    ok(await t.status());
+    const unseen = await t.converge(migration('app:1'), '--wait');
+    expect([unseen.actions, unseen.warnings.map(({ code }) => code)]).toEqual([[], ['OutcomeUnknown']]);
+    expect(ok(await t.status())).toContain('no run has seen how it ended');
     expect((await t.apply(migration('app:2', 'fail'), '--wait')).code).toBe(2);
     await t.kubectl('delete jobs --all');
     expect((await t.plan(migration('app:2', 'fail'))).actions).toEqual([expect.stringMatching(/^create /)]);

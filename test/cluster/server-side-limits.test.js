@@ -2,7 +2,7 @@
 
 import { describe, expect, test } from 'vitest';
 import { fixture, ok, paths } from '../support/fixture.js';
-import { autoscaler, claim, crd, deployment, service, statefulSet, widget } from '../support/objects.js';
+import { autoscaler, claim, crd, deployment, job, service, statefulSet, widget } from '../support/objects.js';
 import { eventually } from '../support/process.js';
 
 const settled = async (t, source, ...flags) => {
@@ -97,6 +97,16 @@ test('a list may repeat a key, through creation, update, drift and removal', asy
   expect((await t.converge([service('web')])).actions).toContain('delete Deployment/half');
 });
 
+test('a Job that repeats a key is replaced only if its template changes', async (context) => {
+  const t = await fixture(context);
+  const ports = ['http', 'metrics'].map((name) => ({ name, containerPort: 8080 }));
+  const once = (image, labels) => [job('once', { container: { image, ports } }, { labels })];
+  await settled(t, once('app:1', { old: 'a' }));
+  const { details } = await settled(t, once('app:1', { new: 'b' }));
+  expect(paths(details['Job/once'])).toEqual(['add metadata.labels.new', 'remove metadata.labels.old']);
+  expect(await t.refused(once('app:2', { new: 'b' }))).toContain('needs replacing');
+});
+
 describe.concurrent('replacement', () => {
   test('is offered where an update fails and a create would pass, in whatever words', async (context) => {
     const t = await fixture(context);
@@ -147,7 +157,7 @@ describe.concurrent('replacement', () => {
     const { details } = await settled(t, db('2Gi'), '--replace --wait');
     expect([details['StatefulSet/db'].action, details['StatefulSet/db'].notes[1]]).toEqual([
       'replace',
-      expect.stringContaining('its Pods and claims stay'),
+      expect.stringContaining('its Pods and claims are left'),
     ]);
     expect(await uids()).toEqual(before);
     expect((await t.get('Pod', 'db-0')).metadata.ownerReferences[0].uid).toBe(

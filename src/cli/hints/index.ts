@@ -23,7 +23,6 @@ export function withFlags(problem: Problem): Problem {
 
 /** Ends the reason for keeping an object with the flag that would delete the object, if there is one. */
 function withConsentFlag(reason: string, code: string | undefined): string {
-  if (code === 'InUse') return `${reason}; a later run prunes it, as does one with --wait`;
   return code === 'DataLoss' ? `${reason}; --allow-data-loss deletes it` : reason;
 }
 

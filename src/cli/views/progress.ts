@@ -13,7 +13,7 @@ import { changeLines, countWrites, describeCounts, looksOf, planLines, type Dele
 const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';
 const MOST_WAITS_SHOWN = 8;
 
-type Run = { started: number; waits: boolean; hasSuspended?: boolean };
+type Run = { started: number; waits: boolean; hasExceptions?: boolean };
 
 /** One cluster's run: a few lines that are redrawn on a terminal, and a plain log elsewhere. */
 export class ClusterRunView {
@@ -90,7 +90,7 @@ export class ClusterRunView {
         this.clear();
         return session.print(resultLines(event.result, this.#verb, this.#run));
       case 'warning':
-        this.#run.hasSuspended ||= event.warning.code === 'Suspended';
+        this.#run.hasExceptions ||= ['Suspended', 'OutcomeUnknown'].includes(event.warning.code);
         return this.clear();
       default:
         return this.clear();
@@ -135,7 +135,7 @@ function outcomeLine(outcome: Outcome, deletion: DeletionVerb): Line {
 
 function resultLines({ state, counts, outcomes }: ApplyResult, verb: DeletionVerb, run: Run): Line[] {
   const { started, waits } = run;
-  const rest = run.hasSuspended ? ' else' : '';
+  const rest = run.hasExceptions ? ' else' : '';
   const count = (wanted: Outcome['state']): number => outcomes.filter((outcome) => outcome.state === wanted).length;
   const wrote = outcomes.some(({ action }) => isWrite(action));
   if (state === 'succeeded' && !wrote) return waits ? [[['green', `Everything${rest} is ready.`]]] : [];

@@ -6,7 +6,7 @@ import type { Client } from '../../kube/client.ts';
 import type { Discovery } from '../../kube/discovery.ts';
 import { PODS } from '../../kube/resource.ts';
 import { stringAt } from '../../objects/data/values.ts';
-import { controllerOf, keyFor, kindKey, kindKeyOf, objectKey } from '../../objects/identity.ts';
+import { controllerOf, keyFor, kindKey, kindKeyOf, objectKey, parseRefKey } from '../../objects/identity.ts';
 import { podReferences } from '../../objects/pods.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { DeletionCandidate, SkipReason } from '../model/live-object.ts';
@@ -30,22 +30,22 @@ export async function neededByPods(
 ): Promise<Map<string, SkipReason>> {
   const configuration = candidates.filter(({ ref }) => CONFIGURATION.includes(kindKey(ref)));
   const keys = new Set(configuration.map(({ key }) => key));
-  const belongsToApp = ownerChainFinder(context);
-  const users = new Map<string, string[]>();
+  const memberOf = memberFinder(context);
+  const users = new Map<string, Set<string>>();
   const searches = [...groupBy(configuration, ({ ref }) => ref.namespace).keys()].map(async (namespace) => {
     const { items = [] } = (await context.client.list(PODS, { namespace }).catch(tolerate(403))) ?? {};
     for (const pod of items.filter(isRunning)) {
       const needed = new Set(podReferences(pod.spec, namespace, 'required').filter((key) => keys.has(key)));
-      if (needed.size > 0 && (await belongsToApp(pod)))
-        for (const key of needed) getOrSet(users, key, () => []).push(`Pod ${pod.metadata.name}`);
+      const member = needed.size > 0 && (await memberOf(pod));
+      if (member) for (const key of needed) getOrSet(users, key, () => new Set()).add(member);
     }
   });
   await Promise.all(searches);
-  const reasonFor = (pods: string[]): SkipReason => ({
-    code: 'InUse',
-    message: `it is still needed by ${listSome(pods)}`,
-  });
-  return new Map([...users].map(([key, pods]) => [key, reasonFor(pods)]));
+  const reasonFor = (members: Set<string>): SkipReason => {
+    const names = [...members].map(parseRefKey).map(({ kind, name }) => `${kind} ${name}`);
+    return { code: 'InUse', message: `it is needed until the present Pods of ${listSome(names.sort())} are gone` };
+  };
+  return new Map([...users].map(([key, members]) => [key, reasonFor(members)]));
 }
 
 /** A Pod that is being deleted starts no container again. */
@@ -53,21 +53,26 @@ function isRunning(pod: KubeObject): boolean {
   return !pod.metadata.deletionTimestamp && !['Succeeded', 'Failed'].includes(stringAt(pod, 'status.phase') ?? '');
 }
 
-/** Whether an object, or a controller above it, stays in the app. The Pods of a pruned workload go with it. */
-function ownerChainFinder({ client, discovery, isStaying }: InUseContext): (object: KubeObject) => Promise<boolean> {
-  const byOwner = new Map<string, Promise<boolean>>();
-  const belongs = async (object: KubeObject, depth = 0): Promise<boolean> => {
+/** The member that an object is, or that controls it from above, if that stays. A pruned workload's Pods go with it. */
+function memberFinder({
+  client,
+  discovery,
+  isStaying,
+}: InUseContext): (object: KubeObject) => Promise<string | undefined> {
+  const byOwner = new Map<string, Promise<string | undefined>>();
+  const memberAbove = async (object: KubeObject, depth = 0): Promise<string | undefined> => {
     const [controller, { namespace = '' }] = [controllerOf(object.metadata), object.metadata];
-    if (isStaying(objectKey(object))) return true;
-    if (!controller || depth >= LONGEST_OWNER_CHAIN) return false;
+    if (isStaying(objectKey(object))) return objectKey(object);
+    if (!controller || depth >= LONGEST_OWNER_CHAIN) return undefined;
     const [kind, { name }] = [kindKeyOf(controller), controller];
-    if (isStaying(keyFor(kind, namespace, name)) || isStaying(keyFor(kind, '', name))) return true;
-    return getOrSet(byOwner, `${controller.uid} ${depth}`, async () => {
+    const member = [keyFor(kind, namespace, name), keyFor(kind, '', name)].find(isStaying);
+    const readOwner = async (): Promise<string | undefined> => {
       const [resource] = discovery.versionsOf(kind);
       const owner =
         resource && (await client.get(resource, { namespace, name }, { metadataOnly: true }).catch(tolerate(403)));
-      return owner ? belongs(owner, depth + 1) : false;
-    });
+      return owner && memberAbove(owner, depth + 1);
+    };
+    return member ?? getOrSet(byOwner, `${controller.uid} ${depth}`, readOwner);
   };
-  return belongs;
+  return memberAbove;
 }

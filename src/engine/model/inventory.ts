@@ -32,6 +32,8 @@ export interface InventoryEntry {
   readonly retired?: true | undefined;
   /** A Job that is not created again when it is gone: it has completed, or has a generated name and is not known to have failed. */
   readonly finished?: true | undefined;
+  /** It is `finished` only because its name is generated: no wait has seen its end. */
+  readonly unwatched?: true | undefined;
 }
 
 /** By object key. */
@@ -44,6 +46,10 @@ export function isSameEntry(a: InventoryEntry, b: InventoryEntry | undefined): b
   return keys.every((key) => key === 'resourceVersion' || key === 'generation' || equal(a[key], b[key]));
 }
 
-export function withFinished(entry: InventoryEntry, isFinished: boolean): InventoryEntry {
-  return { ...entry, finished: isFinished || undefined };
+export function withOutcome(entry: InventoryEntry, hasCompleted: boolean): InventoryEntry {
+  return { ...entry, finished: hasCompleted || undefined, unwatched: undefined };
+}
+
+export function describeGoneJob({ unwatched }: InventoryEntry): string {
+  return unwatched ? 'it was created and is gone, and no run has seen how it ended' : 'it has run and been cleaned up';
 }

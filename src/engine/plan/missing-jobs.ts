@@ -2,7 +2,7 @@
 
 import { at } from '../../objects/data/values.ts';
 import type { DesiredObject } from '../model/desired-object.ts';
-import { withFinished, type InventoryEntry } from '../model/inventory.ts';
+import { describeGoneJob, type InventoryEntry } from '../model/inventory.ts';
 import type { Policy } from '../model/policy.ts';
 import { skippedStep, type Step } from '../model/steps.ts';
 import type { ApplySetParent } from '../record/parent.ts';
@@ -26,12 +26,12 @@ export function finishedJobStep(
   const isSkipped =
     policy === 'skip' || (policy === 'skip-ttl' && at(desired.object, 'spec.ttlSecondsAfterFinished') !== undefined);
   if (!entry.finished && !isSkipped) return undefined;
-  const notes = ['it has run and been cleaned up, and runs again only when it changes'];
+  const notes = [`${describeGoneJob(entry)}${entry.unwatched ? '; it' : ', and'} runs again only when it changes`];
   return { ...skippedStep({ desired }), entry: entry.finished ? entry : { ...entry, finished: true }, notes };
 }
 
 /** A dry run says nothing about how a Job has ended, so an unchanged step keeps what the inventory knows of that. */
 export function withKnownOutcome(step: Step, known: InventoryEntry | undefined): Step {
   if (!step.entry || !step.live || step.entry.uid !== known?.uid) return step;
-  return { ...step, entry: withFinished(step.entry, known.finished === true) };
+  return { ...step, entry: { ...step.entry, finished: known.finished, unwatched: known.unwatched } };
 }

@@ -6,15 +6,15 @@ import { describeRef, type ObjectRef } from '../../base/errors.ts';
 import type { ApiError } from '../../kube/api-error.ts';
 import { allocationsOf } from '../../objects/allocations.ts';
 import { at, listAt, own, stringAt } from '../../objects/data/values.ts';
-import { keyFor, kindKey, kindKeyOf, objectKey, parseRefKey } from '../../objects/identity.ts';
+import { keyFor, kindKey, kindKeyOf, objectKey, parseRefKey, refKey } from '../../objects/identity.ts';
 import { podTemplatePath } from '../../objects/pods.ts';
 import { isWebhookConfiguration } from '../../objects/references.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { namespaceKey, type Dependencies } from '../desired/dependencies.ts';
 import { isWrite } from '../model/changes.ts';
-import type { DesiredObject } from '../model/desired-object.ts';
+import { problemAt, type DesiredObject } from '../model/desired-object.ts';
 import type { LiveObject } from '../model/live-object.ts';
-import type { Blockage, Deferral, Step } from '../model/steps.ts';
+import type { Deferral, Removal, Step } from '../model/steps.ts';
 import type { LabelSearch } from './label-search.ts';
 import type { PlanData } from './plan-data.ts';
 
@@ -81,9 +81,26 @@ export class Obstacles {
 
   /** `object` is what would be written; a deletion has none. */
   deferralFor(ref: ObjectRef, rejection: ApiError, object?: KubeObject): Deferral | undefined {
-    const self = keyFor(kindKey(ref), ref.namespace, ref.name);
-    const suspects = new Set(this.#suspects(ref, rejection, object));
-    const obstacles = [...suspects].filter((key) => key !== self && this.#isChanged(key));
+    return this.#deferral(ref, this.#suspects(ref, rejection, object));
+  }
+
+  /** A dry run does not see that an address is taken, and a Service in a new Namespace gets none. */
+  withHeldAllocations(step: Step): Step {
+    const { desired, action, blocked } = step;
+    if (desired.kind !== 'Service' || blocked || !isWrite(action)) return step;
+    const deferral = this.#deferral(desired.ref, this.#holdersOf(desired.object));
+    if (!deferral?.obstacles) return step;
+    const { reason, obstacles } = deferral;
+    const message = `its address or port is already allocated to ${listSome(obstacles.map((key) => describeRef(parseRefKey(key))))}`;
+    return {
+      ...step,
+      unchecked: reason,
+      blocked: { obstacles, problems: [problemAt(desired, ['spec'], 'Rejected', message)] },
+    };
+  }
+
+  #deferral(ref: ObjectRef, suspects: readonly string[]): Deferral | undefined {
+    const obstacles = [...new Set(suspects)].filter((key) => key !== refKey(ref) && this.#isChanged(key));
     if (obstacles.length === 0) return undefined;
     const changes = obstacles.map(
       (key) => `${this.#pruned.has(key) ? 'prunes' : 'writes'} ${describeRef(parseRefKey(key))}`,
@@ -178,23 +195,29 @@ export class Obstacles {
   }
 }
 
-/** A guard or a filter may have spared every obstacle of a change. The server's refusal then stands. */
+/** A guard or a filter may have spared every obstacle of a change, or two may wait for each other. The refusal then stands. */
 export function withLastingObstacles(data: PlanData): PlanData {
-  if (![...data.steps.values(), ...data.removals].some(({ blocked }) => blocked)) return data;
+  const { steps, removals, policy } = data;
+  if (![...steps.values(), ...removals].some(({ blocked }) => blocked)) return data;
   const deleted = new Set(
-    data.removals.flatMap(({ key, action, followsWait }) => (action === 'delete' && !followsWait ? key : [])),
+    removals.flatMap(({ key, action, followsWait }) => (action === 'delete' && !followsWait ? key : [])),
   );
-  const isCleared = (key: string): boolean => deleted.has(key) || isWrite(data.steps.get(key)?.action ?? 'unchanged');
-  const refusalOf = ({ blocked }: { blocked?: Blockage | undefined }): Blockage['problems'] | undefined =>
-    blocked?.obstacles.some(isCleared) ? undefined : blocked?.problems;
-  const settled = <Change extends { blocked?: Blockage | undefined }>(change: Change): Change =>
-    refusalOf(change) ? { ...change, blocked: undefined, unchecked: undefined, problems: refusalOf(change) } : change;
-  const refusals =
-    data.policy.onRejection === 'fail-plan' ? [...data.steps.values()].flatMap((step) => refusalOf(step) ?? []) : [];
+  const isClearedFor = (key: string, obstacle: string): boolean => {
+    const { action = 'unchanged', blocked, desired } = steps.get(obstacle) ?? {};
+    const isSwap =
+      desired?.kind === 'Service' && steps.get(key)?.desired.kind === 'Service' && blocked?.obstacles.includes(key);
+    return deleted.has(obstacle) || (isWrite(action) && !isSwap);
+  };
+  const settled = <Change extends Step | Removal>(key: string, change: Change): Change =>
+    !change.blocked || change.blocked.obstacles.some((obstacle) => isClearedFor(key, obstacle))
+      ? change
+      : { ...change, blocked: undefined, unchecked: undefined, problems: change.blocked.problems };
+  const after = new Map([...steps].map(([key, step]) => [key, settled(key, step)]));
+  const refusals = [...after].flatMap(([key, step]) => (step === steps.get(key) ? [] : (step.problems ?? [])));
   return {
     ...data,
-    steps: new Map([...data.steps].map(([key, step]) => [key, settled(step)])),
-    removals: data.removals.map(settled),
-    problems: [...data.problems, ...refusals],
+    steps: after,
+    removals: removals.map((removal) => settled(removal.key, removal)),
+    problems: [...data.problems, ...(policy.onRejection === 'fail-plan' ? refusals : [])],
   };
 }

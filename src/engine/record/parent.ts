@@ -12,7 +12,7 @@ import { bytesIn } from '../../objects/redact.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
 import { APP_LABEL, type App } from '../model/app.ts';
 import type { RunState } from '../model/changes.ts';
-import { withFinished, type Inventory } from '../model/inventory.ts';
+import { withOutcome, type Inventory, type InventoryEntry } from '../model/inventory.ts';
 import type { Scope } from '../model/scope.ts';
 import { appChunks, splitIntoChunks, type StoredChunk } from './chunks.ts';
 import { decodeIndex, encodeIndex, revisionPrefix, type StoredRevision } from './history.ts';
@@ -146,9 +146,9 @@ export type JobOutcomes = Readonly<Record<string, boolean>>;
 
 export function withJobOutcomes(inventory: Inventory, outcomes: JobOutcomes): Inventory {
   if (Object.keys(outcomes).length === 0) return inventory;
-  return new Map(
-    [...inventory].map(([key, entry]) => [key, withFinished(entry, outcomes[entry.uid] ?? entry.finished === true)]),
-  );
+  const updated = (entry: InventoryEntry): InventoryEntry =>
+    entry.uid in outcomes ? withOutcome(entry, outcomes[entry.uid] === true) : entry;
+  return new Map([...inventory].map(([key, entry]) => [key, updated(entry)]));
 }
 
 /** Stores newer entries for members that were repaired outside a run. The caller holds the Lease. */

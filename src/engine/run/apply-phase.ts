@@ -9,14 +9,14 @@ import { executeGraph } from '../desired/execute-graph.ts';
 import { withResource } from '../desired/resolve.ts';
 import { servedVersionsOf } from '../desired/unserved-kinds.ts';
 import type { DesiredObject } from '../model/desired-object.ts';
-import { notUpdated, type Step } from '../model/steps.ts';
+import { notUpdated, type Removal, type Step } from '../model/steps.ts';
 import { Autoscalers } from '../resource/server-side/autoscalers.ts';
 import { ServerSideApply, writtenOf } from '../resource/server-side/strategy.ts';
 import type { PhaseContext } from './context.ts';
 import { KindWaiter } from './kind-waiter.ts';
 import type { PrunePhase } from './prune-phase.ts';
 import type { Waiter, WaitTarget } from './waiter.ts';
-import { writeOrder } from './write-order.ts';
+import { isRival, writeOrder } from './write-order.ts';
 
 export class ApplyPhase {
   readonly #run: PhaseContext;
@@ -27,6 +27,7 @@ export class ApplyPhase {
   readonly #ready = new Map<string, Promise<void>>();
   /** The objects that turned out to be protected when their turn came. */
   readonly #protected = new Set<string>();
+  #removals: Map<string, Removal> | undefined;
 
   constructor(run: PhaseContext, waiter: Waiter, prunePhase: PrunePhase) {
     this.#prunePhase = prunePhase;
@@ -49,15 +50,28 @@ export class ApplyPhase {
     const nodes = [...steps.values()].filter((step) => isDue(step) || step.desired.dependsOn);
     await executeGraph(writeOrder(data, nodes), async (key, blocker) => {
       const step = steps.get(key);
-      if (!step) return this.#prunePhase.removeObstacle(key);
+      if (!step) return !blocker && this.#removeObstacle(key, nodes);
       if (!isDue(step)) return true;
       if (client.signal?.aborted) return false;
-      const reason = blocker ? `${describeRef(parseRefKey(blocker))} failed` : await this.#unreadyDependency(step);
+      const reason = blocker
+        ? `${describeRef(parseRefKey(blocker))} ${steps.has(blocker) ? 'failed' : 'was not pruned'}`
+        : await this.#unreadyDependency(step);
       if (client.signal?.aborted) return false;
       if (reason === undefined) return limit(() => this.writeOne(step));
       recorder.record(step.desired.ref, step.action, 'skipped', { message: reason });
       return false;
     });
+  }
+
+  /** For a node of the graph that is no step. Most are barriers, with nothing to do. */
+  async #removeObstacle(key: string, steps: readonly Step[]): Promise<boolean> {
+    const removal = (this.#removals ??= new Map(this.#run.data.removals.map((one) => [one.key, one]))).get(key);
+    if (!removal) return true;
+    const successors = steps.filter(
+      ({ desired, blocked }) => blocked?.obstacles.includes(key) && isRival(key, desired.key),
+    );
+    for (const step of successors) if (await this.#unreadyDependency(step)) return false;
+    return this.#prunePhase.removeEarly(removal);
   }
 
   /** Whether the step succeeded. Never throws: the recorder gets the failure. */

@@ -29,7 +29,7 @@ import { LatePrune } from './late-prune.ts';
 import { PrunePhase } from './prune-phase.ts';
 import { RevisionWriter } from './revision-writer.ts';
 import { RunRecorder } from './run-recorder.ts';
-import { ShortLivedJobs } from './short-lived-jobs.ts';
+import { ShortLivedJobs, unseenJobWarnings } from './short-lived-jobs.ts';
 import { Waiter } from './waiter.ts';
 
 export interface ExecutionOptions {
@@ -114,10 +114,11 @@ export class Execution {
   async #waitAndRecord(): Promise<void> {
     const record = async (isReady: boolean): Promise<void> => {
       const history = this.#revisionWriter.afterWait(this.#history, isReady);
-      const jobs = this.#jobs.unrecorded(this.#recorder.inventory());
+      const jobs = this.#jobs.unrecorded(this.#recorder.inventory(), !isReady);
       if ((history ?? jobs) && !this.#run.client.signal?.aborted)
         await this.#writer.recordWait(this.#run.client, history ?? this.#history, jobs);
     };
+    for (const warning of unseenJobWarnings(this.#data)) this.#run.emit({ type: 'warning', warning });
     try {
       await Promise.all([
         this.#waiter.untilReady(this.#applyPhase.waitTargets(this.#data.steps.keys())),

@@ -37,8 +37,10 @@ export class LatePrune {
     const { client, data, recorder } = this.#run;
     const parent = await readApplySetParent(client, data.app);
     // A run that has come between may have declared these objects anew.
-    if (!parent?.inventory || !earlier.isLatestRun(parent.metadata))
-      return void this.keepAll('another run has changed the app');
+    if (!parent?.inventory || !earlier.isLatestRun(parent.metadata)) {
+      this.keepAll('another run has changed the app');
+      return undefined;
+    }
     const writer = new ApplySetWriter(data.app, parent, data.digestKey);
     await writer.begin(client, parent.scope, runner);
     await this.#removeUnneeded().catch((error: unknown) => recorder.fail(error));

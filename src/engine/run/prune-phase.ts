@@ -27,7 +27,6 @@ export class PrunePhase {
 
   /** The removals that later steps needed out of the way, which have been tried already. */
   readonly #obstacles = new Set<string>();
-  #byKey: Map<string, Removal> | undefined;
   /** By kind. */
   readonly #served = new Map<string, Promise<Resource | undefined>>();
 
@@ -38,10 +37,8 @@ export class PrunePhase {
   }
 
   /** Deletes a member ahead of the others, for a step that it blocks. As with any pruning, a failure so far prevents it. */
-  async removeObstacle(key: string): Promise<boolean> {
-    const { client, data, recorder } = this.#run;
-    const removal = (this.#byKey ??= new Map(data.removals.map((one) => [one.key, one]))).get(key);
-    if (!removal) return true;
+  async removeEarly(removal: Removal): Promise<boolean> {
+    const [{ client, recorder }, { key }] = [this.#run, removal];
     if (client.signal?.aborted || recorder.problems.length > 0) return false;
     this.#obstacles.add(key);
     return (await this.removeOne(removal)) && this.#untilGone(key);

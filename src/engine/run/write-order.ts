@@ -1,7 +1,8 @@
 // The order of one run's writes, with the obstacles that it has to clear first. Pure.
 
+import { groupBy } from '../../base/collections.ts';
 import { findCycle } from '../../base/graph.ts';
-import { kindKey } from '../../objects/identity.ts';
+import { kindKey, parseRefKey } from '../../objects/identity.ts';
 import { isWebhookConfiguration } from '../../objects/references.ts';
 import { buildGraph, type Graph, type GraphNode } from '../desired/order.ts';
 import type { Step } from '../model/steps.ts';
@@ -16,15 +17,20 @@ export function writeOrder({ dependencies, removals }: PlanData, steps: readonly
   if (obstaclesOf.size === 0) return buildGraph(usual);
 
   const obstacles = new Set([...obstaclesOf.values()].flat());
+  const claimants = groupBy(
+    usual.flatMap((node) =>
+      (obstaclesOf.get(node.key) ?? []).filter((key) => isRival(key, node.key)).map((key) => ({ key, node })),
+    ),
+    ({ key }) => key,
+  );
   const pruned = removals
     .filter(({ key, action, followsWait }) => obstacles.has(key) && action === 'delete' && !followsWait)
-    .map(({ key, ref }): GraphNode => ({
-      key,
-      kind: kindKey(ref),
-      namespace: ref.namespace,
-      needs: [],
-      obstructs: 'until pruned',
-    }));
+    .map(({ key, ref }): GraphNode => {
+      // What is still serving goes only when the object that takes its place can be written at once.
+      const successors = (claimants.get(key) ?? []).map(({ node }) => node);
+      const [needs, waits] = [successors.flatMap((node) => node.needs), successors.some((node) => node.waits)];
+      return { key, kind: kindKey(ref), namespace: ref.namespace, needs, waits, obstructs: 'until pruned' };
+    });
   const written = usual.map((node): GraphNode => {
     if (!obstacles.has(node.key)) return node;
     // A webhook that refuses its own backend must change before it, and not after it as usual.
@@ -41,8 +47,13 @@ export function writeOrder({ dependencies, removals }: PlanData, steps: readonly
   const nodes = nodesWith(() => true);
   if (!findCycle(nodes)) return buildGraph(nodes);
   // What an obstacle needs cannot wait for it, and is left to its retries.
-  const needsOf = new Map(written.map(({ key, needs }) => [key, needs]));
+  const needsOf = new Map([...pruned, ...written].map(({ key, needs }) => [key, needs]));
   const needed = new Set(obstacles);
   for (const key of needed) for (const need of needsOf.get(key) ?? []) needed.add(need);
   return buildGraph(nodesWith((key) => !needed.has(key)));
+}
+
+/** An obstacle of the object's own kind holds what the object wants, such as a port. Any other is a rule. */
+export function isRival(obstacle: string, key: string): boolean {
+  return kindKey(parseRefKey(obstacle)) === kindKey(parseRefKey(key));
 }

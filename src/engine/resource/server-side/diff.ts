@@ -86,7 +86,7 @@ export function entryOf(
   const ignored = mayIgnore ? ignoredFields(fieldsOf(ourEntry(stored.metadata)), object, stored, autoscaled) : [];
   const entry = entryFor(stored.metadata, ignored, autoscaled);
   const { resourceVersion, generation } = stored.metadata;
-  const runsOnce = object.kind === 'Job' && hasGeneratedName(object) && ({ finished: true } as const);
+  const runsOnce = object.kind === 'Job' && hasGeneratedName(object) && ({ finished: true, unwatched: true } as const);
   return { ...entry, hashes: hashFields(stored, entry, digestKey), resourceVersion, generation, ...runsOnce };
 }
 
@@ -160,9 +160,14 @@ async function deferred(
   const { reason, obstacles } = deferralOf(context, desired, rejection) ?? {};
   if (!reason) throw rejection;
   if (!obstacles) return { unchecked: reason };
-  // The Service that holds the port must not be pruned for one that is invalid.
-  if (desired.kind === 'Service' && !rejection.isDenial && rejection.status === 422)
-    await proveValid(context.writer, desired.resource, withoutAllocations(desired.object), live ?? desired.object);
+  // The holder of a port, or the default class, must not be pruned for a successor that is invalid.
+  const { object, resource, kind } = desired;
+  const unopposed =
+    kind === 'Service'
+      ? withoutAllocations(object)
+      : object.globalDefault === true && { ...object, globalDefault: false };
+  if (unopposed && !rejection.isDenial && rejection.message.includes('already'))
+    await proveValid(context.writer, resource, unopposed, live ?? object);
   return { unchecked: reason, blocked: { obstacles, problems: rejectedError(rejection, desired, live).problems } };
 }
 

@@ -17,7 +17,7 @@ import type { Policy } from '../../model/policy.ts';
 import type { Step } from '../../model/steps.ts';
 import { ignoredPaths, setAsidePaths, withLiveValues } from './ignored-fields.ts';
 
-const ORPHANS_NOTE = 'its Pods and claims stay as they are; only new claims follow the new templates';
+const ORPHANS_NOTE = 'its Pods and claims are left in place; only new claims follow the new templates';
 
 /** Plans to replace an object that the server will not update. Throws the server's rejection if the new one is invalid. */
 export async function checkReplacement(
@@ -31,7 +31,9 @@ export async function checkReplacement(
   const paths = causes.flatMap((cause) => immutablePaths(cause, differences));
   const why = `${listSome([...new Set(paths.map(formatPath))])} cannot be changed in place`;
   const orphans = keepsItsPods(desired.object, live, paths);
-  const notes = [...(update.notes ?? []), why, ...(orphans ? [ORPHANS_NOTE] : [])];
+  const aboutPods =
+    desired.kind === 'StatefulSet.apps' ? [orphans ? ORPHANS_NOTE : 'all its Pods are deleted with it'] : [];
+  const notes = [...(update.notes ?? []), why, ...aboutPods];
   const step = { ...update, action: 'replace', notes, orphans } as const;
   if (policy.replace || updatePolicyOf(desired.object) === 'recreate') return step;
   const hint = 'allow replacement to delete it and create it again, or annotate it with trueup.dev/update: recreate';
