@@ -41,8 +41,15 @@ export function runningPid(folder: string, name: string): number | undefined {
 export async function stopProcess(folder: string, name: string): Promise<void> {
   const pid = runningPid(folder, name);
   if (pid !== undefined) process.kill(pid, 'SIGKILL');
-  await pollUntil({ clock: systemClock }, { interval: 10 }, () => runningPid(folder, name) === undefined);
+  const isOver = (): boolean => runningPid(folder, name) === undefined && !(pid && isExiting(pid));
+  await pollUntil({ clock: systemClock }, { interval: 10 }, isOver);
   rmSync(join(folder, `${name}.pid`), { force: true });
+}
+
+/** On Linux a killed process loses its command line first, and keeps its ports until its last thread has ended. */
+function isExiting(pid: number): boolean {
+  const status = attempt(() => readFileSync(`/proc/${pid}/status`, 'utf8'));
+  return status !== undefined && !(/^State:\s+Z/m.test(status) && /^Threads:\s+1$/m.test(status));
 }
 
 export function endOfLog(folder: string, name: string): string {

@@ -344,6 +344,8 @@ describe.concurrent('a hub', () => {
     const { status } = await t.until('hub', 'Service', 'web', (live) => live.status.loadBalancer.ingress?.length === 2);
     expect(status.loadBalancer.ingress).toEqual(ingress);
     await t.kubectl('hub', 'delete --wait=false -f -', [...app, definition]);
+    // A hub keeps looking for a kind that a policy names, and a later test expects it to rest.
+    await t.kubectl('hub', 'delete propagationpolicy all');
   });
 
   test('gives a Namespace that it creates the labels of its own, and reports one that it cannot', async (context) => {
