@@ -2,7 +2,7 @@
 
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
-import { configMap, namespace, secret, widget } from '../support/objects.js';
+import { configMap, namespace, secret, widget, deployment } from '../support/objects.js';
 import { conditionIn, LAST_APPLIED, operator, pod, rule } from '../support/operator.js';
 import { eventually } from '../support/process.js';
 import { costly } from '../support/service.js';
@@ -361,4 +361,18 @@ test.concurrent('a decorator sets labels, annotations and status, keeps to its o
     kept: 'yes',
   });
   expect((await t.list('Secret')).map((object) => object.metadata.name)).toEqual(['theirs', 'widget']);
+});
+
+test('a child that somebody has scaled to zero gets its replicas back', async (context) => {
+  const op = await operator(context, {
+    spec: { childResources: [rule('deployments', 'InPlace', 'apps/v1')] },
+    hooks: { sync: () => ({ children: [deployment('web', { replicas: 1 })] }) },
+  });
+  await op.start();
+  await op.parent('p', {});
+  await op.until('Deployment', 'web', ({ spec }) => spec.replicas === 1);
+  await op.t.kubectl('scale deployment web --replicas=0');
+  expect((await op.until('Deployment', 'web', ({ spec }) => spec.replicas === 1)).metadata.generation).toBeGreaterThan(
+    2,
+  );
 });

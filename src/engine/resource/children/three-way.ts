@@ -112,7 +112,10 @@ function notCausedByServer(differences: readonly Difference[], live: KubeObject,
   return differences.filter(({ path, before, after }) => {
     // The server leaves out most empty values, so a missing one is no reason to delete a child.
     if (before === undefined) return !(recreates && EMPTY_VALUES.some((empty) => equal(after, empty)));
-    return !wasWrittenByUs || managersAt(path).some((manager) => !LAST_APPLIED_WRITERS.has(manager));
+    const managers = managersAt(path);
+    // Scaling to zero takes the replicas from us, and gives them to nobody.
+    const isReleased = managers.length === 0 && before === 0;
+    return !wasWrittenByUs || isReleased || managers.some((manager) => !LAST_APPLIED_WRITERS.has(manager));
   });
 }
 
