@@ -1,6 +1,6 @@
 // Decides what to do about each declared object.
 
-import { getOrSet } from '../../base/collections.ts';
+import { getOrSet, groupBy } from '../../base/collections.ts';
 import { describeRef, TrueupError, type Problem } from '../../base/errors.ts';
 import { ApiError, ConnectionError } from '../../kube/api-error.ts';
 import { formatPath } from '../../objects/data/path.ts';
@@ -142,10 +142,10 @@ export async function planSteps(
   };
   // What is found about one round decides how a rejection in the next is read.
   const roundOf = ({ kind, ref }: DesiredObject): number => (isContainer(kind) ? 0 : isAdmissionRule(ref) ? 1 : 2);
+  const rounds = groupBy(desired.values(), roundOf);
   for (const round of [0, 1, 2]) {
     const checks: Promise<void>[] = [];
-    for (const item of desired.values()) {
-      if (roundOf(item) !== round) continue;
+    for (const item of rounds.get(round) ?? []) {
       const unchecked = absentContainer(item);
       const step = unchecked || policy.detect === 'dry-run' || isRedefined(item) ? undefined : proven.get(item.key);
       if (step) steps.set(item.key, step);
