@@ -1,5 +1,4 @@
 import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { merged } from '../../src/app/each-target.ts';
 import { chooseRelease, currentOf, hasRelease, historiesOf } from '../../src/app/fleet-history.ts';
@@ -11,6 +10,7 @@ import { problemLines } from '../../src/cli/views/problems.ts';
 import { decodeIndex } from '../../src/engine/record/history.ts';
 import { releaseIn, shownRevisions } from '../../src/engine/record/release.ts';
 import { configMap, secret } from '../support/objects.js';
+import { samplePath } from '../support/samples.js';
 
 describe('a rollout', () => {
   /** A wave is its clusters' letters. Returns each step as it starts: `a!` is waited for, and `a~` soaks. */
@@ -217,8 +217,8 @@ describe("a fleet's history", () => {
     expect(() => rollBack(clusters, options)).toThrow(message),
   );
 
-  test('with releases opens, and shows neither fingerprints nor digests', () => {
-    const history = decodeIndex(readFileSync(join(import.meta.dirname, '../samples/releases-v1.json')));
+  test('with releases opens, and shows neither fingerprints nor digests', (context) => {
+    const history = decodeIndex(readFileSync(samplePath(context, 'releases-v1.json')));
     const shown = shownRevisions(history);
     expect(shown.map(({ release, ready, rolledBack }) => [release === shown[0].release, ready, rolledBack])).toEqual([
       [true, true, undefined],
