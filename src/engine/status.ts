@@ -149,6 +149,8 @@ async function computeStatus(
       : found && (await describeDrift(client, autoscalers, found.drift, found.live));
     const protectedBy = await protection.reasonFor(refOf(object), object.metadata);
     const tree = treeOf(object, childrenOf, statusReader);
+    if (entry?.finished && tree.state === 'terminating')
+      return { ...tree, state: 'ready', message: describeGoneJob(entry) };
     const stale = tree.state === 'ready' ? await leases.check(object) : undefined;
     return {
       ...tree,

@@ -79,6 +79,14 @@ describe.concurrent('--wait', () => {
     expect((await t.apply([brief('fail')], '--wait')).stderr).toContain('BackoffLimitExceeded');
     await gone();
     expect((await t.plan([brief('fail')])).actions).toEqual(['create Job/brief']);
+    // The finalizer holds the Job in the moment between its end and its removal.
+    const held = [{ ...brief(), metadata: { name: 'brief', finalizers: ['example.com/hold'] } }];
+    expect((await t.converge(held, '--wait')).actions).toEqual(['create Job/brief']);
+    await eventually(async () => (await t.get('Job', 'brief')).metadata.deletionTimestamp);
+    expect((await t.converge(held, '--wait')).actions).toEqual([]);
+    ok(await t.status());
+    await t.kubectl('patch job brief --type=merge -p', '{"metadata":{"finalizers":null}}');
+    await gone();
     expect((await t.converge([brief()], '--wait')).actions).toEqual(['create Job/brief']);
     await gone();
     expect((await t.converge([brief()])).actions).toEqual([]);

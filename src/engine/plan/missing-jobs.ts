@@ -1,7 +1,6 @@
 // A Job that has run and been cleaned up is not missing. Creating it again would run it again, for ever. Pure.
 
 import { at } from '../../objects/data/values.ts';
-import type { DesiredObject } from '../model/desired-object.ts';
 import { describeGoneJob, type InventoryEntry } from '../model/inventory.ts';
 import type { Policy } from '../model/policy.ts';
 import { skippedStep, type Step } from '../model/steps.ts';
@@ -16,12 +15,13 @@ export function missingJobsPolicy(
   return wanted === 'skip' && state !== 'succeeded' ? 'skip-ttl' : wanted;
 }
 
-/** For an object that is not in the cluster: the step that leaves it so, if it is a Job that counts as completed. */
+/** The step that leaves a Job gone, or going, if it counts as completed. */
 export function finishedJobStep(
-  desired: DesiredObject,
+  { desired, live }: Step,
   entry: InventoryEntry | undefined,
   policy: Policy['missingJobs'],
 ): Step | undefined {
+  if (live && !live.metadata.deletionTimestamp) return undefined;
   if (desired.kind !== 'Job.batch' || entry?.digest !== desired.digest || entry.retired) return undefined;
   const isSkipped =
     policy === 'skip' || (policy === 'skip-ttl' && at(desired.object, 'spec.ttlSecondsAfterFinished') !== undefined);

@@ -124,8 +124,7 @@ export async function planSteps(
         ? { action: 'create', desired: item, unchecked }
         : await manager.diff(strategy, { desired: item, isLikelyNew: !found.has(item.key) });
       const step =
-        (!checked.live && finishedJobStep(item, inventory.get(item.key), missingJobs)) ||
-        obstacles.withHeldAllocations(checked);
+        finishedJobStep(checked, inventory.get(item.key), missingJobs) ?? obstacles.withHeldAllocations(checked);
       const provider = desired.get(item.provider ?? '');
       if (provider?.kind === CRD && (step.unchecked || isRedefined(item))) checkAgainstCrd(item, provider);
       // If the fast path agrees with the dry run, its entry is kept, so that the inventory needs no write.

@@ -164,7 +164,7 @@ export class DriftReconciler {
     // The plan has shown the server's warnings already.
     const quiet = new ServerSideApply({ ...options, progress: { ...progress, emit: () => {} } });
     const checked = await manager.diff(quiet, { desired });
-    const step = (!checked.live && finishedJobStep(desired, this.#entries.get(key), policy.missingJobs)) || checked;
+    const step = finishedJobStep(checked, this.#entries.get(key), policy.missingJobs) ?? checked;
     if (this.desired.get(key) !== desired) return { state: 'superseded' };
     if (step.entry) {
       if (!isSameEntry(step.entry, this.#entries.get(key))) this.batcher.unrecorded.set(key, step.entry);
