@@ -2,14 +2,13 @@ import { join, resolve } from 'node:path';
 import { inBackground } from '../../base/async.ts';
 import { failOn, type Problem } from '../../base/errors.ts';
 import type { Capabilities } from '../../kube/capabilities.ts';
-import { jsonForYaml } from '../../objects/data/json.ts';
-import { isMap } from '../../objects/data/values.ts';
 import { refOf } from '../../objects/identity.ts';
 import { originOf, placeOf } from '../../objects/origin.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { SourceContext } from '../context.ts';
 import { chartInputs } from './chart-inputs.ts';
 import { reportSchemas } from './chart-schema.ts';
+import { chartValues } from './chart-values.ts';
 import { helmHooksOf, objectsIn } from './manifests.ts';
 import { programFor, runTool } from './programs.ts';
 
@@ -41,14 +40,14 @@ async function template(
   context: SourceContext,
   capabilities: Capabilities | undefined,
 ): Promise<object[]> {
-  const { name, namespace, params, helm } = context;
+  const { name, namespace, helm } = context;
+  const values = chartValues(context);
   const command = [
     programFor('helm', context),
     'template',
     '--include-crds',
     `--namespace=${namespace}`,
-    '--values=-',
-    ...largeIntegers(params, '').map((setting) => `--set=${setting}`),
+    ...values.args,
     ...(capabilities
       ? [`--kube-version=${capabilities.version}`, ...capabilities.apiVersions.map((api) => `--api-versions=${api}`)]
       : []),
@@ -56,9 +55,7 @@ async function template(
     helm?.release ?? name,
     resolve(chart),
   ];
-  // Helm 4 loses a last line with no line break, and so every value, if its length is a multiple of 4096.
-  const values = `${jsonForYaml(params)}\n`;
-  const text = await runTool('helm', command, chart, context, values);
+  const text = await runTool('helm', command, chart, context, values.input);
   const generatedFrom = (document: string): string =>
     join(chart, /^# Source: [^/\n]+\/(.+)$/m.exec(document)?.[1] ?? '');
   return objectsIn(text, chart, context, { generatedFrom, isChart: true });
@@ -85,14 +82,4 @@ function checkHooks(objects: readonly object[], { onWarning }: SourceContext): v
 function hooksOf(object: object): string[] {
   const hooks = helmHooksOf(object).map((hook) => hook.toLowerCase());
   return hooks.every((hook) => HOOK.test(hook)) ? hooks : [];
-}
-
-/** Helm reads the numbers of a values file as floats, and would print a build number as 2.0261225e+07. */
-function largeIntegers(value: unknown, path: string): string[] {
-  if (typeof value === 'bigint' || Number.isSafeInteger(value))
-    return Math.abs(Number(value)) >= 1e6 ? [`${path}=${String(value)}`] : [];
-  if (Array.isArray(value)) return value.flatMap((item, index) => largeIntegers(item, `${path}[${index}]`));
-  return Object.entries(isMap(value) ? value : {}).flatMap(([key, item]) =>
-    largeIntegers(item, (path && `${path}.`) + key.replace(/[^\w-]/gu, '\\$&')),
-  );
 }
