@@ -18,6 +18,7 @@ const shared = {
     'js-yaml',
     'picomatch',
     'prom-client',
+    'semver',
     /^tar\//,
   ],
 };

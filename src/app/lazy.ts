@@ -2,12 +2,16 @@
 
 import type { AppPlan } from './app-plan.ts';
 import type { AppEvent, ApplyAppOptions } from './apply.ts';
+import type { lockProjectCharts } from './lock.ts';
 import type { SavedPlans } from './saved-plan.ts';
 
 /** Runs as it is read. Unless every cluster succeeded, the stream ends by throwing. Leaving the loop aborts the run. */
 export async function* applyApp(plan: AppPlan, options: ApplyAppOptions = {}): AsyncGenerator<AppEvent, void> {
   yield* (await import('./apply.ts')).executeAppPlan(plan, options);
 }
+
+export const lockCharts: typeof lockProjectCharts = async (env, options) =>
+  (await import('./lock.ts')).lockProjectCharts(env, options);
 
 export async function savePlans(file: string, plan: AppPlan): Promise<void> {
   return (await import('./saved-plan.ts')).writeSavedPlans(file, plan);

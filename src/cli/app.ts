@@ -18,10 +18,11 @@ import type { App } from '../engine/index.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import type { AppFlags, SourceFlags } from './definitions/flags.ts';
 import type { Session } from './session.ts';
-import { parseSetting } from './settings.ts';
+import { settingsOf } from './settings.ts';
 import type { Line } from './terminal/stream.ts';
 
-export function resolveOptionsOf({ io, signal }: Session, flags: AppFlags & SourceFlags): ResolveOptions {
+export function resolveOptionsOf(session: Session, flags: AppFlags & SourceFlags): ResolveOptions {
+  const { io, signal } = session;
   const { app, namespace, context, inCluster, project, skipHooks } = flags;
   return {
     app,
@@ -37,7 +38,7 @@ export function resolveOptionsOf({ io, signal }: Session, flags: AppFlags & Sour
     components: flags.component,
     valuesFiles: flags.values,
     decryption: { env: io.env, signal },
-    settings: flags.set?.map(parseSetting),
+    settings: settingsOf(flags, (warning) => session.warn(warning)),
   };
 }
 

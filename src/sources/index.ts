@@ -15,8 +15,9 @@ export { importModule } from './formats/module-evaluation.ts';
 export { withModuleThread } from './formats/module-thread.ts';
 export { confinedTo, hasPassword, Repository, type Checkout } from './git.ts';
 export { load, type LoadOptions } from './load.ts';
-export { explainLayers, mergeLayers, withSettings, type Overrides, type Setting } from './params.ts';
-export { isKustomization, loadPaths, MODULE } from './paths.ts';
+export { readOverrides } from './overrides.ts';
+export { explainLayers, mergeLayers, withFiles, withSettings, type Overrides, type Setting } from './params.ts';
+export { isKustomization, isOciAddress, loadPaths, MODULE } from './paths.ts';
 export { ProjectEnvironment } from './project/environment.ts';
 export {
   clusterFields,
@@ -26,7 +27,8 @@ export {
   selector,
   validated,
 } from './project/fleet-schema.ts';
-export { loadProjects } from './project/lazy.ts';
+export { loadLocking, loadProjects } from './project/lazy.ts';
+export type { LockChange } from './project/lock.ts';
 export { PROJECT_FILE } from './project/read.ts';
 export { problemFactory, schemaProblems } from './schema-problems.ts';
 export { readValues, valuesInputs, VALUES_LAYER } from './values-file.ts';

@@ -34,8 +34,13 @@ export function isKustomization(folder: string): boolean {
   return KUSTOMIZATIONS.some((name) => existsSync(join(folder, name)));
 }
 
+export function isOciAddress(path: string): boolean {
+  return path.startsWith('oci://');
+}
+
 async function loadPath(path: string, context: SourceContext, isNew: (path: string) => boolean): Promise<object[]> {
   if (path === '-') return loadFile(path, context, false);
+  if (isOciAddress(path)) return (await import('./charts/load.ts')).loadOciChart(path, context);
   context.access?.read(path, /\.(ya?ml|json)$|^Kustomization$/i);
   const name = basename(path);
   const once = (load: () => Promise<object[]>): Promise<object[]> =>

@@ -1,6 +1,8 @@
 import { describePlace, TrueupError } from '../base/errors.ts';
 import { findText } from '../objects/ciphertext.ts';
+import { locate, type Path } from '../objects/data/path.ts';
 import { equal, isMap, own, type JsonObject } from '../objects/data/values.ts';
+import { joinPatches } from '../objects/merging/merge-patch.ts';
 import { placeOf } from '../objects/origin.ts';
 import { withInputs } from '../objects/renderer-inputs.ts';
 import { parseDocuments, type YamlDocument } from '../objects/yaml/documents.ts';
@@ -14,30 +16,36 @@ export const VALUES_LAYER = 'values file';
 
 const ONLY_AN_ERROR = 'all that it holds looks like an error message; if that is meant, add a comment to it';
 
-/** Parameters from a file, such as a chart's values. As in Helm, the last of a repeated key counts. */
+/** Parameters from a file, such as a chart's values. As in Helm, its documents merge, and the last of a repeated key counts. */
 export async function readValues(file: string, context: ProgramContext): Promise<Layer> {
   const parse = (source: string): YamlDocument[] => parseDocuments(source, file, { repeatedKeys: 'last-wins' });
   const text = textOf(await readBytes(file, context.signal), file, true);
   const plain = await decrypted(text, file, context);
-  const [document, ...others] = parse(plain);
-  const params = document?.value ?? {};
-  if (!isMap(params) || others.length > 0)
-    throw new TrueupError({ code: 'InvalidSource', file, message: 'must hold one map of parameters' });
+  const documents = parse(plain);
+  const params = joinPatches(...documents.map((document) => mapOf(document, file)));
   refuseNoBreakSpace(plain, params, file);
   const mayBeAnError = resemblesError(plain);
-  const [written] = plain === text ? [document] : parse(text);
+  const written = plain === text ? documents : parse(text);
+  const documentWith = (path: Path): YamlDocument | undefined =>
+    written.findLast(({ value }) => locate(value, path).length > 0) ?? written[0];
   return {
     name: VALUES_LAYER,
     params,
-    placeOf: (path) => describePlace(placeOf(written?.origin, path)),
+    placeOf: (path) => describePlace(placeOf(documentWith(path)?.origin, path)),
     input: {
       file,
       isValues: true,
       isEmpty: isBlank(plain) || mayBeAnError,
       ...(mayBeAnError && { hint: ONLY_AN_ERROR }),
     },
-    decrypted: plain === text ? undefined : changedValues(params, written?.value),
+    decrypted:
+      plain === text ? undefined : changedValues(params, joinPatches(...written.map((one) => mapOf(one, file)))),
   };
+}
+
+function mapOf({ value }: YamlDocument, file: string): JsonObject {
+  if (isMap(value ?? {})) return (value ?? {}) as JsonObject;
+  throw new TrueupError({ code: 'InvalidSource', file, message: 'must hold one map of parameters in each document' });
 }
 
 /** Text that is pasted from a web page has these. After a key's colon, one turns the key and its value into a string. */

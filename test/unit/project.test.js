@@ -15,7 +15,7 @@ const text = readFileSync(join(ROOT, 'test', 'samples', 'project-v1.yaml'), 'utf
 test('parameters merge deeply: project, component, environment, its component, --set', async (context) => {
   const environment = new ProjectEnvironment(await findProject(samplePath(context, 'project-v1.yaml')), 'prod', {
     files: [],
-    settings: ['web:image.pull=Never', 'db:ignored=1'].map(parseSetting),
+    settings: ['web:image.pull=Never', 'db:ignored=1'].flatMap((text) => parseSetting(text)),
   });
   expect(environment.components).toEqual(['db', 'web']);
   expect(
@@ -48,17 +48,15 @@ test.for([
   ['a=x,y', {}, 'x,y'],
   ['a="x,b=y"', {}, 'x,b=y'],
   ['a={b: 1}', {}, { b: 1 }],
+  ['a={}', {}, {}],
+  ['a=C:\\dir', {}, 'C:\\dir'],
+  ['a={{ .x }}-y', { a: 'text' }, '{{ .x }}-y'],
+  ['a[1].c=3', { a: ['x', { b: 2 }] }, ['x', { b: 2, c: 3 }]],
+  ['a[0].__proto__.b=1', {}, JSON.parse('[{"__proto__":{"b":1}}]')],
   ['a.__proto__.b=1', {}, JSON.parse('{"__proto__":{"b":1}}')],
 ])('--set %s over %j', ([setting, params, value]) => {
-  expect(mergeLayers(withSettings([{ params }], { files: [], settings: [parseSetting(setting)] })).a).toEqual(value);
+  expect(mergeLayers(withSettings([{ params }], { files: [], settings: parseSetting(setting) })).a).toEqual(value);
 });
-
-test.for(['a=1,b=2', 'a=x,b.c=y', 'a={x,y}'])(
-  "--set %s is Helm's way to give several values, and is refused",
-  (setting) => {
-    expect(() => parseSetting(setting)).toThrow("looks like Helm's way");
-  },
-);
 
 describe('a mistake gets its line', () => {
   test.for([
@@ -70,6 +68,9 @@ describe('a mistake gets its line', () => {
     ['namespace: shop\n', 'namespace: 7\n', /:18: environments\.prod\.namespace must be a string, but is a number/],
     ['name: shop', 'name: Shop', /:3: name must be at most 63/],
     ['path: db, ', '', /:8: components\.db\.path is missing/],
+    ['path: db, ', 'path: db, chart: {repository: oci://r, name: c}, ', /:8: components\.db\.path cannot be used with/],
+    ['path: db, ', 'chart: {repository: r, name: c}, ', /:8: .*chart\.repository must start with https/],
+    ['path: db, ', 'chart: {repository: oci://r, name: c, version: 1.10}, ', /:8: .*version must be a string/],
     ['status.ready', 'status.ready +', /:12: readiness\[0\]\.ready is not valid CEL/],
     ['trueup.dev/v1', 'trueup.dev/v2', /:1: apiVersion is trueup\.dev\/v2/, 'upgrade trueup'],
   ])('%s as %s', async ([right, wrong, message, hint], context) => {

@@ -332,7 +332,7 @@ describe('a module', () => {
   });
 });
 
-test.for(['p:hunter2', 'hunter2', 'p:hunter2[=x', 'p:hunter2=a,b=c', 'p=hunter2,b=c', '=hunter2', 'p hunter2'])(
+test.for(['p:hunter2', 'hunter2', 'p:hunter2[=x', 'p:hunter2=a,b=c,d', 'p=hunter2,b=c,d', '=hunter2', 'p hunter2'])(
   '--set %s is refused, and not echoed',
   (written) => {
     const problems = (() => {

@@ -16,7 +16,14 @@ import type { Session } from '../session.ts';
 
 type SyncFlags = PlanFlags &
   ServiceFlags &
-  Omit<SyncOptions, 'policy'> & { git?: string; ref?: string; path?: string; allowCode?: boolean; interval?: number };
+  Omit<SyncOptions, 'policy'> & {
+    git?: string;
+    ref?: string;
+    path?: string;
+    allowCode?: boolean;
+    allowRepository?: string[];
+    interval?: number;
+  };
 
 export async function syncCommand(session: Session, flags: SyncFlags): Promise<0> {
   const reportOnly = flags.reportOnly ?? flags.dryRun;
@@ -28,7 +35,8 @@ export async function syncCommand(session: Session, flags: SyncFlags): Promise<0
 }
 
 /** The flags that say how the source is rendered. Files are rendered at installation, so their Pod needs none. */
-const RENDERING = ['filename', 'kustomize', 'project', 'env', 'cluster', 'component', 'values', 'set', 'skipHooks'];
+const RENDERING = ['filename', 'kustomize', 'project', 'env', 'cluster', 'component', 'skipHooks'];
+const PARAMETERS = ['values', 'set', 'setString', 'setJson', 'setFile', 'setLiteral'];
 /** The flags that concern this command or this machine's connection, and are not passed on to the Pod. */
 const LOCAL = ['app', 'namespace', 'output', 'image', 'gitSecret', 'createNamespace', 'leaderElect'];
 const CONNECTION = ['kubeconfig', 'context', 'as', 'asGroup', 'asUid'];
@@ -42,7 +50,7 @@ export async function installSyncCommand(
     'sync',
     `--app=${app.name}`,
     `--namespace=${app.namespace}`,
-    ...session.flagsAsGiven([...LOCAL, ...CONNECTION, ...(sourceFolder ? RENDERING : [])]),
+    ...session.flagsAsGiven([...LOCAL, ...CONNECTION, ...(sourceFolder ? [...RENDERING, ...PARAMETERS] : [])]),
     ...(sourceFolder ? [`--filename=${sourceFolder}`] : flags.env ? ['--in-cluster'] : []),
     ...(flags.reportOnly ? [] : ['--leader-elect']),
   ];
@@ -54,10 +62,11 @@ export async function installSyncCommand(
 }
 
 function sourceOptionsOf(session: Session, flags: SyncFlags): SyncSourceOptions {
-  const { git: url, ref, path, allowCode, interval } = flags;
+  const { git: url, ref, path, allowCode, allowRepository: chartRepositories, interval } = flags;
+  if (url === undefined && chartRepositories) throw invalidFlags('--allow-repository needs --git');
   if (url === undefined && (ref ?? path ?? allowCode) !== undefined)
     throw invalidFlags('--ref, --path and --allow-code need --git');
-  const git = url === undefined ? undefined : { url, ref, path, allowCode };
+  const git = url === undefined ? undefined : { url, ref, path, allowCode, chartRepositories };
   return { ...resolveOptionsOf(session, flags), git, interval, timings: session.timings };
 }
 

@@ -15,6 +15,7 @@ import {
   outputFlag,
   paramFlags,
   planFlags,
+  projectFlag,
   projectFlags,
   protectableFlag,
   repeatable,
@@ -139,6 +140,19 @@ export const commands = (): Definition[] => [
     options: [appFlag()],
     examples: ['init', 'init deploy -a shop'],
     handler: async () => (await import('../commands/project.ts')).initCommand,
+  },
+  {
+    usage: 'lock',
+    acts: true,
+    description: "pin the versions and bytes of a project's charts, in trueup.lock",
+    options: [
+      new Option('--update', 'move to the newest versions that the project allows'),
+      repeatable('-c, --component <name>', "update only this component's charts; repeatable"),
+      projectFlag(),
+      outputFlag('text', 'json'),
+    ],
+    examples: ['lock', 'lock --update -c cache'],
+    handler: async () => (await import('../commands/lock.ts')).lockCommand,
   },
   {
     usage: 'params',

@@ -28,6 +28,10 @@ export interface SourceFlags {
   kustomize?: string[];
   component?: string[];
   set?: string[];
+  setString?: string[];
+  setJson?: string[];
+  setFile?: string[];
+  setLiteral?: string[];
   values?: string[] | undefined;
   skipHooks?: boolean;
 }
@@ -69,9 +73,12 @@ export const namespaceFlag = (description = "the app's namespace, and the defaul
 export const outputFlag = (...formats: string[]): Option =>
   new Option('-o, --output <format>', 'how to print the result').choices(formats).default(formats[0]);
 
+export const projectFlag = (): Option =>
+  named('--project <path>', 'the project file or its folder (default: the nearest trueup.yaml)');
+
 export const projectFlags = (): Option[] => [
   named('-e, --env <name>', "one of the project's environments"),
-  named('--project <path>', 'the project file or its folder (default: the nearest trueup.yaml)'),
+  projectFlag(),
   repeatable('--cluster <name>', "only this one of the environment's clusters; repeatable"),
 ];
 
@@ -79,16 +86,20 @@ export const paramFlags = (): Option[] => [
   repeatable('-c, --component <name>', 'only this component of the project; repeatable'),
   repeatable('--values <file>', "parameters from a YAML file, such as a chart's values; repeatable"),
   repeatable('--set <key=value>', 'a parameter, such as image.tag=1.5 or web:replicas=3; repeatable'),
+  repeatable('--set-string <key=value>', 'the same, but always a string; repeatable'),
+  repeatable('--set-json <key=json>', 'the same, as JSON; repeatable'),
+  repeatable('--set-file <key=file>', "the same, with a file's text; repeatable"),
+  repeatable('--set-literal <key=text>', 'the same, with commas and backslashes as they are; repeatable'),
 ];
 
 export const sourceFlags = (): Option[] => [
   repeatable(
     '-f, --filename <path>',
-    'manifests, a kustomization, a chart, Jsonnet, a module, or - for standard input; repeatable',
+    'manifests, a kustomization, a chart or its oci:// address, Jsonnet, a module, or - for standard input; repeatable',
   ),
   repeatable('-k, --kustomize <folder>', 'a kustomization; repeatable'),
   ...paramFlags(),
-  new Option('--skip-hooks', "leave out a chart's install and upgrade hooks, instead of refusing it"),
+  new Option('--skip-hooks', 'run no hooks'),
   // Folders are always read recursively. The flag is accepted because kubectl needs it.
   new Option('-R, --recursive').hideHelp(),
 ];
@@ -166,7 +177,8 @@ const syncFlags = (): Option[] => [
   named('--ref <ref>', "its branch, tag or commit (default: the repository's own default)"),
   named('--path <folder>', 'the folder in it (default: its root)'),
   new Option('--interval <duration>', 'how often to ask it for news (default: 30s)').argParser(parseDuration),
-  new Option('--allow-code', 'run its TypeScript, JavaScript and Jsonnet, and fetch its remote bases'),
+  new Option('--allow-code', 'run its TypeScript, JavaScript and Jsonnet, and fetch its remote bases and charts'),
+  repeatable('--allow-repository <url>', 'let it use the charts at this https:// or oci:// URL; repeatable'),
   new Option(
     '--max-prune <count>',
     'hold back a larger prune: a number or a percentage (default: half, and at least 10)',

@@ -1,12 +1,18 @@
 import type { Hints } from './types.ts';
 
 export const sources: Hints = {
-  CodeNotAllowed: '--allow-code trusts the repository with all the rights of this process',
+  CodeNotAllowed: ({ file = '' }) => ({
+    hint: /^(oci|https?):\/\//.test(file)
+      ? `--allow-repository ${file} allows this chart, and a shorter URL all below it`
+      : '--allow-code trusts the repository with all the rights of this process',
+  }),
   ComponentDisabled: 'an apply without -c prunes it',
   GitNotFound: ({ message }) => ({ message: message.replace('fetching', '--git') }),
   HelmHook:
     "turn it off in the chart's values, or leave the hooks out with --skip-hooks, or with `helm: {hooks: skip}` on the component",
   InvalidAppName: 'give one with -a: lower-case letters, digits and dashes',
+  LockedChartChanged: ({ hint }) =>
+    hint ? { hint: hint.replace('update the lock', 'run `trueup lock --update`') } : {},
   NotAnObject: "a chart's values go after --values",
   SourceIsUrl: 'download it first, or pipe it to -f -',
 };

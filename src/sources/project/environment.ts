@@ -1,6 +1,5 @@
 // A project's components and parameters in one of its environments.
 
-import { isAbsolute, join } from 'node:path';
 import { allOrProblems } from '../../base/async.ts';
 import { describePlace, TrueupError, type Problem } from '../../base/errors.ts';
 import { nearest } from '../../base/nearest.ts';
@@ -12,7 +11,7 @@ import type { SourceContext } from '../context.ts';
 import { concatenated } from '../inputs.ts';
 import { mergeLayers, withSettings, type Layer, type Overrides } from '../params.ts';
 import { loadPaths } from '../paths.ts';
-import type { Project } from './read.ts';
+import { lockFileOf, sourceOf, type Project } from './read.ts';
 
 type Settings = NonNullable<Project['environments']>[string];
 
@@ -59,6 +58,13 @@ export class ProjectEnvironment {
     return this.components.filter((name) => wanted?.includes(name) ?? true);
   }
 
+  /** The components that were asked for, or all, whether or not they are enabled. */
+  declared(wanted: readonly string[] | undefined): readonly string[] {
+    const names = Object.keys(this.project.components);
+    for (const name of wanted ?? []) mustBeOneOf(this.project, 'component', name, names);
+    return wanted ?? names;
+  }
+
   layersOf(component: string, cluster?: string): Layer[] {
     const { project, name: environment = '' } = this;
     const places: [string, string[]][] = [
@@ -86,22 +92,24 @@ export class ProjectEnvironment {
     const renderings = components.map(async (name) => {
       const component = project.components[name] as Project['components'][string];
       const needs = this.#needsOf(name);
-      // A file that is named - must not be taken for standard input.
-      const path = isAbsolute(component.path) ? component.path : join(project.folder, component.path);
-      return loadPaths([path === '-' ? './-' : path], {
+      const source = sourceOf(project, name);
+      const context: SourceContext = {
         ...shared,
         name,
         environment: this.name ?? '',
         root: project.folder,
+        lockFile: lockFileOf(project),
         params: mergeLayers(this.layersOf(name, cluster)),
-        helm: { ...component.helm, hooks: shared.helm?.hooks ?? component.helm?.hooks },
+        helm: { ...component.helm, hooks: shared.helm?.hooks ?? component.helm?.hooks } as SourceContext['helm'],
         annotations: {
           [COMPONENT_ANNOTATION]: name,
           ...(needs.length > 0 && { [COMPONENT_NEEDS_ANNOTATION]: needs.join(',') }),
         },
         restartOnConfigChange:
           component.restartOnConfigChange ?? settings.restartOnConfigChange ?? project.restartOnConfigChange,
-      });
+      };
+      if (typeof source === 'string') return loadPaths([source], context);
+      return (await import('../charts/load.ts')).loadRemoteChart(source, context);
     });
     return concatenated(await allOrProblems(renderings));
   }

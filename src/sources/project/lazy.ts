@@ -7,3 +7,5 @@ export async function loadProjects() {
   ]);
   return { ...read, ...environment, ...init };
 }
+
+export const loadLocking = () => import('./lock.ts');

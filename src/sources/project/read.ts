@@ -1,12 +1,13 @@
 import { existsSync } from 'node:fs';
-import { dirname, relative } from 'node:path';
-import { failOn, messageOf, TrueupError, type Problem } from '../../base/errors.ts';
+import { dirname, isAbsolute, join, relative } from 'node:path';
+import { describePlace, failOn, messageOf, TrueupError, type Problem } from '../../base/errors.ts';
 import { findCycle } from '../../base/graph.ts';
 import { nearest } from '../../base/nearest.ts';
 import type { Path } from '../../objects/data/path.ts';
 import { isMap, mapValues } from '../../objects/data/values.ts';
-import type { Origin } from '../../objects/origin.ts';
+import { placeOf, type Origin } from '../../objects/origin.ts';
 import { compileCel } from '../../objects/readiness/rules.ts';
+import { chartRequest, type ChartRequest } from '../charts/address.ts';
 import type { SourceAccess } from '../context.ts';
 import { findUpwards, isFolder, readDocuments } from '../files.ts';
 import { problemFactory, schemaProblems, type ProblemFactory } from '../schema-problems.ts';
@@ -29,6 +30,22 @@ export async function findProject(named: string | undefined, access?: SourceAcce
   return readProject(file);
 }
 
+/** A component's path, or its chart in a repository. */
+export function sourceOf({ components, folder, origin }: Project, component: string): string | ChartRequest {
+  const { chart, path = '' } = components[component] ?? {};
+  if (chart) {
+    const place = describePlace(placeOf(origin, ['components', component, 'chart']));
+    return chartRequest(chart.repository, chart.name, chart.version, place);
+  }
+  const file = isAbsolute(path) ? path : join(folder, path);
+  // A file that is named - must not be taken for standard input.
+  return file === '-' ? './-' : file;
+}
+
+export function lockFileOf({ folder }: Project): string {
+  return join(folder, 'trueup.lock');
+}
+
 async function readProject(file: string): Promise<Project> {
   const [document, ...others] = await readDocuments(file);
   const hint = '`trueup init` writes an example';
@@ -49,7 +66,12 @@ async function readProject(file: string): Promise<Project> {
   // Keeps the value as it was written, because zod's copy drops keys such as __proto__.
   const project = { ...(value as ProjectFile), origin, folder: dirname(file) };
   const ruleErrors = await ruleProblems(project, problem);
-  failOn([...referenceProblems(project, problem), ...fleetProblems(project, problem), ...ruleErrors]);
+  failOn([
+    ...sourceProblems(project, problem),
+    ...referenceProblems(project, problem),
+    ...fleetProblems(project, problem),
+    ...ruleErrors,
+  ]);
   return project;
 }
 
@@ -63,6 +85,15 @@ function withoutEmptyKeys(value: unknown): unknown {
     if (['components', 'environments', 'clusters'].includes(key) && isMap(item))
       return mapValues(item, (settings) => withoutEmptyKeys(settings ?? {}));
     return key === 'params' ? item : withoutEmptyKeys(item);
+  });
+}
+
+function sourceProblems({ components }: ProjectFile, problem: ProblemFactory): Problem[] {
+  return Object.entries(components).flatMap(([name, { path, chart }]) => {
+    const about = (message: string, hint?: string): Problem => problem(['components', name, 'path'], message, hint);
+    if (path === undefined) return chart ? [] : about('is missing');
+    if (chart) return about('cannot be used with chart');
+    return /^(oci|https?):\/\//.test(path) ? about('is a URL', 'use `chart: {repository, name, version}`') : [];
   });
 }
 

@@ -16,22 +16,42 @@ const restartOnConfigChange = z
   .boolean()
   .describe('Roll a workload when a ConfigMap or Secret of the app that it uses changes.');
 
-const component = z.strictObject({
-  path: z
+const chart = z.strictObject({
+  repository: z
     .string()
-    .min(1)
-    .describe('A file or folder, relative to this file: manifests, a kustomization, a chart, Jsonnet or a module.'),
-  params: params.optional(),
-  dependsOn: z.array(label).describe('Components that must be ready before this one is written.').optional(),
-  enabled: enabled.optional(),
-  restartOnConfigChange: restartOnConfigChange.optional(),
-  helm: z
-    .strictObject({
-      release: name.describe("The release's name. The default is the component's.").optional(),
-      hooks: z.enum(['refuse', 'skip']).describe('What to do about install and upgrade hooks.').optional(),
-    })
-    .optional(),
+    .regex(/^(https?|oci):\/\//, 'must start with https:// or oci://')
+    .describe("An https:// or oci:// URL, without the chart's name."),
+  name: label,
+  version: z.string().describe('A version or a range, as in Chart.yaml. The default is the newest.').optional(),
 });
+
+const component = z
+  .strictObject({
+    path: z
+      .string()
+      .min(1)
+      .describe('A file or folder, relative to this file: manifests, a kustomization, a chart, Jsonnet or a module.')
+      .optional(),
+    chart: chart.describe('A chart from a repository, in place of a path.').optional(),
+    params: params.optional(),
+    dependsOn: z.array(label).describe('Components that must be ready before this one is written.').optional(),
+    enabled: enabled.optional(),
+    restartOnConfigChange: restartOnConfigChange.optional(),
+    helm: z
+      .strictObject({
+        release: name.describe("The release's name. The default is the component's.").optional(),
+        hooks: z
+          .enum(['run', 'refuse', 'skip'])
+          .describe("What to do about the chart's hooks. The default is run.")
+          .optional(),
+        crds: z
+          .enum(['upgrade', 'create', 'skip'])
+          .describe('What to do about the CRDs in crds/. The default is upgrade.')
+          .optional(),
+      })
+      .optional(),
+  })
+  .meta({ oneOf: [{ required: ['path'] }, { required: ['chart'] }] });
 
 const cluster = z.strictObject({
   context: z.string().min(1).describe("The kubeconfig context. The default is the cluster's name.").optional(),

@@ -10,9 +10,12 @@ import type { Timings } from '../../base/timings.ts';
 import {
   confinedTo,
   findUpwards,
+  isOciAddress,
   PROJECT_FILE,
   readStream,
   Repository,
+  withFiles,
+  type SourceAccess,
   type SourceContext,
 } from '../../sources/index.ts';
 import { fileWatcher } from './files.ts';
@@ -34,6 +37,8 @@ export interface GitOptions {
   readonly path?: string | undefined;
   /** Whether the repository may hold code, such as TypeScript or Jsonnet, that this process then runs. */
   readonly allowCode?: boolean | undefined;
+  /** The URLs at or below which it may take charts, even if it may hold no code. */
+  readonly chartRepositories?: readonly string[] | undefined;
 }
 
 /** Renders one state of the source. The signal of `env` lasts only as long as the watcher. */
@@ -73,10 +78,10 @@ async function openFiles(env: AppEnv, options: SyncSourceOptions): Promise<SyncS
 }
 
 async function openRepository(env: AppEnv, options: SyncSourceOptions, git: GitOptions): Promise<SyncSource> {
-  const { url, ref = 'HEAD', path = '.', allowCode = false } = git;
+  const { url, ref = 'HEAD', path = '.' } = git;
   const repository = new Repository(url, ref, env.variables, env.onWarning);
   const resolveIn = async (checkout: string): Promise<AppSpec> =>
-    resolveApp({ ...withPathsIn(checkout, path, options), access: confinedTo(checkout, allowCode) }, 'apply');
+    resolveApp({ ...withPathsIn(checkout, path, options), access: accessIn(checkout, git, options) }, 'apply');
   const resolveFromTip = (): Promise<AppSpec> =>
     repository.withCheckout(env.signal, ({ folder }) =>
       resolveIn(folder).catch((error: unknown) => {
@@ -92,9 +97,27 @@ async function openRepository(env: AppEnv, options: SyncSourceOptions, git: GitO
       gitWatcher(repository, options.interval ?? DEFAULT_INTERVAL, async (folder, signal) => {
         const onWarning: AppEnv['onWarning'] = (warning) => env.onWarning(problemInRepository(warning, folder));
         const nameOf = (file: string): string => inRepository(file, folder);
-        const context = { access: confinedTo(folder, allowCode), root: join(folder, path), nameOf };
+        const context = { access: accessIn(folder, git, options), root: join(folder, path), nameOf };
         return render({ ...env, signal, onWarning }, await resolveIn(folder), context);
       }),
+  };
+}
+
+/**
+ * A download goes wherever a commit says, with this process's network and logins. So it needs the same trust as code,
+ * unless whoever runs the sync has named the chart or its repository.
+ */
+function accessIn(checkout: string, git: GitOptions, { paths = [] }: ResolveOptions): SourceAccess {
+  const confined = confinedTo(checkout, git.allowCode ?? false);
+  const named = paths.filter(isOciAddress).map((address) => address.replace(/[:@][^/]*$/, ''));
+  const allowed = [...(git.chartRepositories ?? []), ...named].map((url) => {
+    if (/^(https?|oci):\/\/[^/@]+(\/|$)/.test(url) && URL.canParse(url)) return new URL(url).href.replace(/\/*$/, '/');
+    const message = 'an allowed chart repository must be an https:// or oci:// URL, with no login';
+    throw new TrueupError({ code: 'InvalidArgument', message });
+  });
+  return {
+    read: (path, only) => confined.read(path, only),
+    run: (file, why) => (allowed.some((url) => `${file}/`.startsWith(url)) ? undefined : confined.run(file, why)),
   };
 }
 
@@ -117,8 +140,10 @@ function withPathsIn(checkout: string, folder: string, options: ResolveOptions):
     return absolute;
   };
   const { project, environment, components } = options;
-  const [paths, kustomizations] = [options.paths?.map(confined), options.kustomizations?.map(confined)];
-  const rebased = { ...options, paths, kustomizations, valuesFiles: options.valuesFiles?.map(confined) };
+  const paths = options.paths?.map((path) => (isOciAddress(path) ? path : confined(path)));
+  const kustomizations = options.kustomizations?.map(confined);
+  const settings = options.settings?.map((setting) => withFiles(setting, confined));
+  const rebased = { ...options, paths, kustomizations, settings, valuesFiles: options.valuesFiles?.map(confined) };
   if (paths ?? kustomizations) return rebased;
   const isProject =
     (project ?? environment ?? components) !== undefined || existsSync(join(confined('.'), PROJECT_FILE));
