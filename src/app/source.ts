@@ -1,6 +1,5 @@
 // Where an app's objects come from: a project's environment, or paths.
 
-import { allOrProblems } from '../base/async.ts';
 import { TrueupError } from '../base/errors.ts';
 import type { DesiredState } from '../engine/index.ts';
 import type { Capabilities } from '../kube/capabilities.ts';
@@ -11,7 +10,7 @@ import {
   loadPaths,
   loadProjects,
   mergeLayers,
-  readValues,
+  readOverrides,
   valuesInputs,
   withModuleThread,
   withSettings,
@@ -30,9 +29,7 @@ export async function resolveSource(options: SourceOptions, needs: 'app' | 'obje
       message: 'paths cannot be used with a project',
       hint: 'the rest of the project would be pruned; select a component instead',
     });
-  for (const file of valuesFiles) access?.read(file);
-  const reading = { env: process.env, ...options.decryption, access };
-  const overrides = { files: await allOrProblems(valuesFiles.map((file) => readValues(file, reading))), settings };
+  const overrides = await readOverrides(valuesFiles, settings, { env: process.env, ...options.decryption, access });
   const source = { app, paths, kustomizations, components, skipHooks, overrides };
   if (hasPaths || (needs === 'app' && app && !namesProject)) return { ...source, environment: undefined };
 

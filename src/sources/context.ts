@@ -26,6 +26,8 @@ export interface SourceContext {
   readonly capabilities: () => Promise<Capabilities | undefined>;
   /** Where `lib/` and `vendor/` are looked for. */
   readonly root: string;
+  /** A project's trueup.lock, which need not exist. */
+  readonly lockFile?: string | undefined;
   readonly env: Environment;
   readonly helm?: { readonly release?: string | undefined; readonly hooks?: 'refuse' | 'skip' | undefined } | undefined;
   /** Added to every loaded object. */

@@ -2,7 +2,6 @@
 // LFS or encrypted values for a pipeline, and those are left alone.
 
 import { basename, join, relative, sep } from 'node:path';
-import picomatch from 'picomatch';
 import { attempt } from '../../base/errors.ts';
 import { findText, SOPS_VALUE } from '../../objects/ciphertext.ts';
 import { listAt, stringAt, type JsonObject } from '../../objects/data/values.ts';
@@ -10,6 +9,7 @@ import { parseDocuments } from '../../objects/yaml/documents.ts';
 import { isFolder, readIfFile } from '../files.ts';
 import { Inputs, type Role } from '../inputs.ts';
 import { filesInArchive, unpackingBudget } from './chart-archive.ts';
+import { globPattern, helmIgnore } from './helm-ignore.ts';
 
 /** By path within the chart. A file is read when it is needed. */
 type ChartFiles = ReadonlyMap<string, () => Buffer | undefined>;
@@ -131,25 +131,4 @@ function readByTemplates(texts: readonly string[], params: JsonObject): (path: s
     findText(params, (text) => text === path) !== undefined ||
     texts.some((text) => [`"${path}"`, `'${path}'`, `: ${path}\n`, `- ${path}\n`].some((form) => text.includes(form)));
   return (path) => patterns.some((pattern) => pattern.test(path)) || (isComputed && isNamed(path));
-}
-
-/** A rule with no slash is about a name at any depth. */
-function helmIgnore(text: string): (path: string, file: string) => boolean {
-  const rules = text
-    .split('\n')
-    .map((line) => line.trim())
-    .filter((line) => /^[^#!]/.test(line))
-    .map((line) => ({ line, pattern: globPattern(line.replace(/^\/|\/$/g, '')) }));
-  return (path, file) =>
-    rules.some(
-      ({ line, pattern }) =>
-        pattern.test(line.slice(0, -1).includes('/') ? path : basename(path)) &&
-        (!line.endsWith('/') || isFolder(file)),
-    );
-}
-
-function globPattern(glob: string): RegExp {
-  // In Go's patterns, `**` crosses folders wherever it stands, and a name that starts with a dot is like any other.
-  const spelt = glob.replace(/\*\*(?=[^/])/g, '**/*');
-  return attempt(() => picomatch.makeRe(spelt, { dot: true, nonegate: true, noextglob: true })) ?? /^$/;
 }

@@ -1,22 +1,37 @@
-import { join, resolve } from 'node:path';
+import { cpSync, mkdirSync, writeFileSync } from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
 import { inBackground } from '../../base/async.ts';
 import { failOn, type Problem } from '../../base/errors.ts';
 import type { Capabilities } from '../../kube/capabilities.ts';
 import { refOf } from '../../objects/identity.ts';
 import { originOf, placeOf } from '../../objects/origin.ts';
 import type { KubeObject } from '../../objects/types.ts';
+import { fetchDependencies } from '../charts/dependencies.ts';
 import type { SourceContext } from '../context.ts';
+import { isFolder } from '../files.ts';
 import { chartInputs } from './chart-inputs.ts';
 import { reportSchemas } from './chart-schema.ts';
 import { chartValues } from './chart-values.ts';
 import { helmHooksOf, objectsIn } from './manifests.ts';
-import { programFor, runTool } from './programs.ts';
+import { programFor, runTool, withPrivateFile } from './programs.ts';
 
 const HOOK = /^((pre|post)-(install|upgrade|delete|rollback)|test|test-success)$/;
 
 export async function loadChart(chart: string, context: SourceContext): Promise<object[]> {
   const { access, params, helm, onWarning } = context;
   access?.read(chart);
+  const fetched = isFolder(chart) ? await fetchDependencies(chart, context) : undefined;
+  if (fetched?.size)
+    return withPrivateFile('unused', '', (unused) => {
+      const copy = join(dirname(unused), 'chart');
+      cpSync(chart, copy, { recursive: true, dereference: true });
+      for (const [path, bytes] of fetched) {
+        mkdirSync(dirname(join(copy, path)), { recursive: true });
+        writeFileSync(join(copy, path), bytes);
+      }
+      if (access) reportSchemas(copy, access);
+      return loadChart(copy, { ...context, access: undefined, nameOf: (file) => file.replace(copy, chart) });
+    });
   const capabilities = inBackground(context.capabilities());
   const { inputs, usesLookup } = chartInputs(chart, params);
   inputs.addParams(params);
@@ -57,7 +72,7 @@ async function template(
   ];
   const text = await runTool('helm', command, chart, context, values.input);
   const generatedFrom = (document: string): string =>
-    join(chart, /^# Source: [^/\n]+\/(.+)$/m.exec(document)?.[1] ?? '');
+    (context.nameOf ?? String)(join(chart, /^# Source: [^/\n]+\/(.+)$/m.exec(document)?.[1] ?? ''));
   return objectsIn(text, chart, context, { generatedFrom, isChart: true });
 }
 
