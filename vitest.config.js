@@ -1,6 +1,7 @@
 import { basename } from 'node:path';
 import { defineConfig } from 'vitest/config';
 import { BaseSequencer } from 'vitest/node';
+import { scheduleAsBatch } from './test/support/lean-node.js';
 import { everySampleIsOpened } from './test/support/samples.js';
 
 /** These files run their tests one after another for a long time, so a run would end late if they began late. */
@@ -15,6 +16,8 @@ class LongFilesFirst extends BaseSequencer {
     return (await super.sort(files)).sort((a, b) => rank(a) - rank(b));
   }
 }
+
+scheduleAsBatch();
 
 export default defineConfig({
   plugins: [everySampleIsOpened],
