@@ -1,7 +1,7 @@
 import { basename } from 'node:path';
 import { defineConfig } from 'vitest/config';
 import { BaseSequencer } from 'vitest/node';
-import { scheduleAsBatch } from './test/support/lean-node.js';
+import { LEAN_NODE_FLAGS, scheduleAsBatch } from './test/support/lean-node.js';
 import { everySampleIsOpened } from './test/support/samples.js';
 
 /** These files run their tests one after another for a long time, so a run would end late if they began late. */
@@ -29,8 +29,7 @@ export default defineConfig({
     maxConcurrency: 3,
     // A worker keeps its modules, and its warm commands, from one file to the next.
     isolate: false,
-    // Spends memory to collect garbage less often.
-    execArgv: ['--max-semi-space-size=64'],
+    execArgv: LEAN_NODE_FLAGS,
     sequence: { sequencer: LongFilesFirst },
     projects: [
       { extends: true, test: { name: 'unit', include: ['test/unit/**/*.test.js'] } },

@@ -4,6 +4,7 @@
 import { fork } from 'node:child_process';
 import { join } from 'node:path';
 import { TRUEUP } from '../../scripts/support/tools.js';
+import { LEAN_NODE_FLAGS } from './lean-node.js';
 import { run } from './process.js';
 
 /** Follows a command's output on both streams, with its exit code. */
@@ -27,7 +28,7 @@ export function runTrueup(args, { ownProcess, timings, ...options }) {
 function startWorker() {
   const worker = fork(join(import.meta.dirname, 'command-worker.js'), {
     env: {},
-    execArgv: ['--max-semi-space-size=32'],
+    execArgv: LEAN_NODE_FLAGS,
     serialization: 'advanced',
     stdio: ['ignore', 'pipe', 'pipe', 'ipc'],
   });
