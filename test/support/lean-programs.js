@@ -27,9 +27,14 @@ const command = (...words) => `${words.map((word) => `'${word.replaceAll("'", "'
  */
 export async function writeLeanPrograms(folder) {
   const programs = await findPrograms({ env: process.env, version: process.env.TRUEUP_KUBERNETES, log: console.error });
+  const makeCertificate = command(process.execPath, join(import.meta.dirname, 'serving-certificate.js'));
   mkdirSync(folder, { recursive: true });
   for (const [name, flags] of Object.entries(FLAGS)) {
-    const lines = ['#!/bin/sh', `${SERVER_ENV} exec ${command(programs[name], ...flags)}`];
+    const lines = [
+      '#!/bin/sh',
+      ...(name === 'kube-apiserver' ? [makeCertificate] : []),
+      `${SERVER_ENV} exec ${command(programs[name], ...flags)}`,
+    ];
     writeFileSync(join(folder, name), `${lines.join('\n')}\n`, { mode: 0o755 });
   }
 }
