@@ -23,6 +23,9 @@ export const pod = (name, { image = 'registry.example/app:1', simulate, labels, 
   spec: { terminationGracePeriodSeconds: 1, containers: [{ name: 'main', image }], ...spec },
 });
 
+/** Metacontroller's CRDs stay on the shared control plane, and are large. */
+let hasAppliedCrds = false;
+
 /**
  * A fixture with the kind Widget, a server for `hooks`, and a controller object that calls it. A hook answers by
  * returning its result, or by returning nothing after it has used the response itself. Hooks may be swapped later.
@@ -49,7 +52,9 @@ export async function operator(
   };
   const widgets = crd(t.group, { subresources: { status: {} }, schema });
   widgets.spec.scope = scope;
-  await Promise.all([...metacontrollerCrds(), widgets].map((definition) => t.client.apply(CRDS, definition)));
+  const definitions = [...(hasAppliedCrds ? [] : metacontrollerCrds()), widgets];
+  await Promise.all(definitions.map((definition) => t.client.apply(CRDS, definition)));
+  hasAppliedCrds = true;
   const parentResource = {
     apiVersion: `${t.group}/v1`,
     resource: 'widgets',
