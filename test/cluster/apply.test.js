@@ -11,7 +11,7 @@ import {
   service,
   widget,
 } from '../support/objects.js';
-import { eventually } from '../support/process.js';
+import { eventually, timedOut } from '../support/process.js';
 import { isObjectWrite } from '../support/relay.js';
 
 const kindsWritten = (relay) =>
@@ -285,7 +285,7 @@ describe.concurrent('order', () => {
       widget(t.group, 'free'),
       crd(t.group),
     ];
-    const stuck = await t.apply(source('not-ready'), '--timeout 4s');
+    const stuck = await timedOut((timeout) => t.apply(source('not-ready'), timeout), [/db is not ready/], 4);
     expect([stuck.code, stuck.stderr]).toEqual([
       2,
       expect.stringMatching(/skipped ConfigMap \S+late: Deployment \S+db is not ready/),
@@ -416,9 +416,8 @@ describe.concurrent('updating', () => {
     await t.converge([configMap('held')]);
     await t.kubectl('patch configmap held -p', '{"metadata":{"finalizers":["example.com/hold"]}}');
     await t.kubectl('delete configmap held --wait=false');
-    expect((await t.apply([configMap('held')], '--timeout 1s')).stderr).toContain(
-      'is still terminating: held by the finalizer example.com/hold',
-    );
+    const stuck = await timedOut((timeout) => t.apply([configMap('held')], timeout), [/is still terminating/]);
+    expect(stuck.stderr).toContain('is still terminating: held by the finalizer example.com/hold');
     const waiting = t.apply([configMap('held')]);
     await eventually(() => waiting.output().includes('waiting for ConfigMap'));
     await t.kubectl('patch configmap held -p', '{"metadata":{"finalizers":null}}');

@@ -5,7 +5,7 @@ import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { decoded, fixture, ok, paths } from '../support/fixture.js';
-import { eventually } from '../support/process.js';
+import { eventually, timedOut } from '../support/process.js';
 import { isObjectWrite } from '../support/relay.js';
 
 const FOLDER = join(import.meta.dirname, '..', 'cases');
@@ -288,7 +288,7 @@ const CASES = {
     await t.kubectl('delete namespace leaving --wait=false');
     expect((await t.apply(one, '--timeout 1s')).code).toBe(2);
     await eventually(async () => (await t.get('Namespace', 'leaving')).status.conditions);
-    const stuck = await t.apply(one, '--timeout 1s');
+    const stuck = await timedOut((timeout) => t.apply(one, timeout), [/is still terminating.*example\.com\/hold/]);
     expect([stuck.code, stuck.stderr]).toEqual([
       2,
       expect.stringMatching(/error: Namespace leaving: is still terminating.*example\.com\/hold/),

@@ -7,7 +7,7 @@ import { connect as connectTo } from '../../src/index.ts';
 import { Lease } from '../../src/kube/lease.ts';
 import { fixture, ok } from '../support/fixture.js';
 import { configMap, deployment, secret } from '../support/objects.js';
-import { eventually } from '../support/process.js';
+import { eventually, timedOut } from '../support/process.js';
 import { isObjectWrite } from '../support/relay.js';
 
 const frozen = (colour) => ({ ...configMap('frozen', { colour }), immutable: true });
@@ -208,9 +208,8 @@ describe.concurrent('runs of one app', () => {
     const first = t.apply([configMap('stuck')]);
     const { spec } = await eventually(() => t.get('Lease', 'trueup.app'));
     expect(spec.leaseDurationSeconds).toBe(5);
-    expect((await t.apply([configMap('other')], '--timeout 1s')).stderr).toContain(
-      `another run, ${spec.holderIdentity}, still holds`,
-    );
+    const second = await timedOut((timeout) => t.apply([configMap('other')], timeout), [/still holds/]);
+    expect(second.stderr).toContain(`another run, ${spec.holderIdentity}, still holds`);
     first.child.kill('SIGKILL');
     await t.converge([configMap('other')]);
     expect(await t.list('Lease')).toEqual([]);

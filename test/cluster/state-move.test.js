@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { decoded, ok } from '../support/fixture.js';
 import { secret, widget } from '../support/objects.js';
-import { eventually } from '../support/process.js';
+import { eventually, timedOut } from '../support/process.js';
 import { sampleText } from '../support/samples.js';
 import { crdOf, ownedBy, PAUSE, refersTo, stateFixture } from '../support/state.js';
 
@@ -20,7 +20,7 @@ describe.concurrent('state move', () => {
     await Promise.all([s.put(login('x', 'shared')), s.put(secret('own', { a: 'b' }, { ...ownedBy(a), finalizers }))]);
     await s.put({ apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'child', ...ownedBy(a), finalizers } });
     const policy = s.policy(ACKNOWLEDGED);
-    const early = await s.move(policy, '--timeout 1s');
+    const early = await timedOut((timeout) => s.move(policy, timeout), [/is not true yet/]);
     expect([early.stderr, await t.get('Namespace', s.other)]).toEqual([
       expect.stringContaining('status.idle is not true yet'),
       undefined,

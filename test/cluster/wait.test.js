@@ -12,7 +12,7 @@ import {
   statefulSet,
   widget,
 } from '../support/objects.js';
-import { eventually } from '../support/process.js';
+import { eventually, timedOut } from '../support/process.js';
 
 describe.concurrent('--wait', () => {
   test.for([
@@ -62,9 +62,11 @@ describe.concurrent('--wait', () => {
 
   test('says at a timeout what it was waiting for; a running Job is not ready', async (context) => {
     const t = await fixture(context);
-    const { code, stderr } = await t.apply(
-      [deployment('web', { simulate: 'not-ready' }), job('long', { simulate: 'running' })],
-      '--wait --timeout 6s',
+    const source = [deployment('web', { simulate: 'not-ready' }), job('long', { simulate: 'running' })];
+    const { code, stderr } = await timedOut(
+      (timeout) => t.apply(source, '--wait', timeout),
+      [/event: Readiness probe failed/, /0\/1 complete/],
+      3,
     );
     expect(code).toBe(2);
     expect(ok(await t.trueup(['list -n', t.ns]))).toMatch(/ app .* failed /);

@@ -35,6 +35,16 @@ export async function eventually(probe, patience = 60_000) {
   throw new Error(`never came true: ${probe}`);
 }
 
+/**
+ * Runs a command that waits in vain, with a short `--timeout`. On a busy machine the time may be up before the command
+ * has got that far, so it is repeated with twice as long until its errors match every pattern. Returns the last result.
+ */
+export async function timedOut(start, patterns, seconds = 1) {
+  const result = await start(`--timeout ${seconds}s`);
+  const hasGotThere = patterns.every((pattern) => pattern.test(result.stderr));
+  return hasGotThere || result.code !== 2 || seconds >= 16 ? result : timedOut(start, patterns, seconds * 2);
+}
+
 /** Objects, or an array of them, as the text of a file. */
 export function asText(content) {
   if (typeof content === 'string' || Buffer.isBuffer(content)) return content;
