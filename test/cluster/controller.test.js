@@ -149,14 +149,13 @@ describe.concurrent('a composite', () => {
     await t.kubectl('delete cc', t.ns);
     await service.ready();
     expect(await t.get('ConfigMap', 'c')).toBeDefined();
-    const reasons = (await t.list('Event', 'default'))
-      .filter(({ involvedObject }) => involvedObject.name === t.ns)
-      .map(({ reason, source }) => `${source.component} ${reason}`);
-    expect(reasons).toEqual(
-      expect.arrayContaining(
-        ['Starting', 'Started', 'Stopping', 'Stopped', 'CreateError'].map((reason) => `metacontroller ${reason}`),
-      ),
-    );
+    const reasons = async () =>
+      (await t.list('Event', 'default'))
+        .filter(({ involvedObject }) => involvedObject.name === t.ns)
+        .map(({ reason, source }) => `${source.component} ${reason}`);
+    // Events are sent in the background.
+    for (const reason of ['Starting', 'Started', 'Stopping', 'Stopped', 'CreateError'])
+      await eventually(async () => (await reasons()).includes(`metacontroller ${reason}`));
   });
 
   test.for([

@@ -26,7 +26,7 @@ describe.concurrent('a fleet under sync', () => {
     // Those that wait go on enforcing what they had.
     await f.t.kubectl('delete configmap settings -n', f.nsOf('b'));
     await becomes(f, 'pink', 'teal', 'teal');
-    expect((await sync.probe('/readyz')).text).toContain('cluster b: it waits for its wave');
+    await eventually(async () => (await sync.probe('/readyz')).text.includes('cluster b: it waits for its wave'));
 
     await sync.stop();
     await f.t.kubectl('delete configmap settings -n', f.nsOf('b'));

@@ -47,7 +47,12 @@ export function testFaults(h) {
     const relays = Object.values(h.relays);
     const writes = () =>
       relays.flatMap((relay) => relay.writes().map(({ path }) => path)).filter((path) => !path.includes('/events'));
-    await sleep(1000);
+    // A hub that is killed with a status still to write would rightly write it after its restart.
+    await eventually(async () => {
+      const { length } = writes();
+      await sleep(1000);
+      return writes().length === length;
+    });
     await h.process.kill();
     for (const relay of relays) relay.reset();
     await h.start();

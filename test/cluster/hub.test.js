@@ -107,7 +107,7 @@ describe.concurrent('a hub', () => {
     await t.codes('settings-configmap', 'OK', 'OK');
     await t.apply(propagate([settings()], { ...inRegion('ue'), priority: 1 }, 'europe'));
     await t.until('hub', 'FederatedObject', 'settings-configmap', isHeld('leaves it no cluster'));
-    await t.until('hub', 'PropagationPolicy', 'europe', ({ status }) => status.conditions[0].reason === 'NoCluster');
+    await t.until('hub', 'PropagationPolicy', 'europe', ({ status }) => status?.conditions[0].reason === 'NoCluster');
     await t.kubectl('hub', 'delete pp all europe');
     await t.until('hub', 'FederatedObject', 'settings-configmap', isHeld('no policy'));
     await t.apply(settings('pink'));

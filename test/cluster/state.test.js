@@ -290,7 +290,9 @@ describe.concurrent('state watch', () => {
     await Promise.all(all.map((name) => s.widget(name, { id: name })));
     const watch = await startService(context, t, ['state watch cp -n', t.ns, '--kind', s.kind, ...s.inStore]);
     await watch.ready();
-    for (const name of all) await t.client.delete(await t.resourceOf(s.kind), (await t.get(s.kind, name)).metadata);
+    // All at once, since the watch saves what is left a second after the last deletion.
+    const [resource, widgets] = [await t.resourceOf(s.kind), await t.list(s.kind)];
+    await Promise.all(widgets.map(({ metadata }) => t.client.delete(resource, metadata)));
     await watch.logged('not saved, and will be tried again', { problems: /none of the objects/ });
     await Promise.all(all.map((name) => s.put(widget(t.group, name, { size: 2 }))));
     await watch.ready();

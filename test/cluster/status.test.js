@@ -115,7 +115,7 @@ describe.concurrent('list', () => {
         healthReason: expect.stringContaining('CrashLoopBackOff'),
       },
       { name: 'damaged', objects: 1, health: 'unknown', sync: 'unknown' },
-      { name: 'fine', objects: 2, health: 'healthy', sync: 'none', age: expect.stringMatching(/^\d+s$/) },
+      { name: 'fine', objects: 2, health: 'healthy', sync: 'none', age: expect.stringMatching(/^\d+[sm]$/) },
       { name: 'loses', health: 'degraded', healthReason: expect.stringContaining('lost: it is missing') },
     ]);
     expect(ok(await t.trueup(['list -n', t.ns]))).toMatch(

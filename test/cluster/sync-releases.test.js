@@ -73,7 +73,7 @@ describe.concurrent('a release under sync', () => {
     await commit([...release('red', 'crash-loop'), configMap('new')]);
     await sync.logged('run failed, and will be repeated', { problems: /not just now/ });
     t.relay.intercept = undefined;
-    await eventually(async () => (await live()) === 'teal' && !(await t.get('ConfigMap', 'new')), 20_000);
+    await eventually(async () => (await live()) === 'teal' && !(await t.get('ConfigMap', 'new')));
   });
 
   test('records whether it became ready, though the sync does not wait', async (context) => {
@@ -158,11 +158,7 @@ describe.concurrent("a fleet's release under sync", () => {
 
     f.declare(release('teal'), { clusters: { a: f.clusters.a, b: f.clusters.b } });
     const restarted = await startService(context, f.t, ['sync -e prod']);
-    await restarted.logged(
-      'warning',
-      { problems: /"cluster":"c".*no longer in the project, but still has the app/ },
-      10_000,
-    );
+    await restarted.logged('warning', { problems: /"cluster":"c".*no longer in the project, but still has the app/ });
     await restarted.ready();
     await restarted.stop();
     ok(await f.run('apply', '--remove-from c'));

@@ -59,11 +59,10 @@ export const costly = ({ requests }) =>
 
 /** Resolves once the relay has seen no such request for a while, and makes it forget those that it has. */
 export async function atRest(relay, quiet = 1000) {
-  await eventually(
-    () =>
-      Date.now() - (relay.requests.findLast(({ path }) => !/watch=true|\/leases\/.*\.sync/.test(path))?.time ?? 0) >
-      quiet,
-  );
+  // Earlier silence does not count: the service may not have heard yet of what the test has just done.
+  const start = Date.now();
+  const last = () => relay.requests.findLast(({ path }) => !/watch=true|\/leases\/.*\.sync/.test(path))?.time ?? 0;
+  await eventually(() => Date.now() - Math.max(start, last()) > quiet);
   relay.reset();
 }
 
