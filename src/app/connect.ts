@@ -3,10 +3,11 @@
 import { withTimeout } from '../base/async.ts';
 import { describeDuration } from '../base/clock.ts';
 import { messageOf, TrueupError, type Problem } from '../base/errors.ts';
-import { appNamed, readApplySetParent, type App, type ApplySetParent } from '../engine/index.ts';
+import { appNamed, readApplySetParent, releaseReader, type App, type ApplySetParent } from '../engine/index.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { clusterUid, namespaceUid } from '../kube/uids.ts';
 import { formatPath } from '../objects/data/path.ts';
+import type { ChartCluster } from '../sources/index.ts';
 import type { AppEnv, AppSpec, Target } from './spec.ts';
 
 export interface ConnectedTarget {
@@ -123,4 +124,14 @@ export interface TargetParent extends ConnectedTarget {
 
 export async function readParent({ signal }: AppEnv, one: ConnectedTarget): Promise<TargetParent> {
   return { ...one, parent: await readApplySetParent(one.cluster.client.with({ signal }), one.app) };
+}
+
+/** `parent` is a read of the app's parent that is under way. */
+export function chartClusterOf(
+  { signal }: AppEnv,
+  { cluster, app }: ConnectedTarget,
+  parent?: Promise<ApplySetParent | undefined>,
+): ChartCluster {
+  const client = cluster.client.with({ signal });
+  return { client, releases: releaseReader(client, app, parent) };
 }

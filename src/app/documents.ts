@@ -29,7 +29,7 @@ export function runFields(plan: AppPlan, result?: RolloutResult, replanned?: Rea
     const { state = 'planned', result: own } = result?.clusters.find(({ cluster }) => cluster === name) ?? {};
     const fields = {
       ...planFields(replanned?.get(name) ?? one.plan),
-      ...(own && { counts: own.counts, outcomes: own.outcomes }),
+      ...(own && { counts: own.counts, outcomes: own.outcomes, hookOutcomes: own.hooks, notes: own.notes }),
     };
     return { one, state, own, fields };
   });
@@ -55,6 +55,6 @@ export function runFields(plan: AppPlan, result?: RolloutResult, replanned?: Rea
   return { hasChanges: plan.hasChanges, clusters: [...reached, ...unreachable], state: result?.state };
 }
 
-function planFields({ hasChanges, counts, changes }: Plan): object {
-  return { hasChanges, counts, changes };
+function planFields({ hasChanges, counts, changes, hooks }: Plan): object {
+  return { hasChanges, counts, changes, ...(hooks.length > 0 && { hooks }) };
 }

@@ -22,7 +22,8 @@ export {
 export { headerFields, perClusterFields, runFields, statusFields } from './documents.ts';
 export { whereInstalled } from './each-target.ts';
 export { latestOf } from './fleet-history.ts';
-export { applyApp, lockCharts, readSavedPlans, savePlans } from './lazy.ts';
+export { applyApp, importHelm, lockCharts, readSavedPlans, savePlans, testApp } from './lazy.ts';
+export { load, type LoadOptions } from './load.ts';
 export { findRemovedTargets, membershipOf } from './membership.ts';
 export { partialRemoval, planApp, type Operation } from './plan.ts';
 export {

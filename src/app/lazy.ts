@@ -2,13 +2,21 @@
 
 import type { AppPlan } from './app-plan.ts';
 import type { AppEvent, ApplyAppOptions } from './apply.ts';
+import type { importHelmReleases } from './import-helm.ts';
 import type { lockProjectCharts } from './lock.ts';
 import type { SavedPlans } from './saved-plan.ts';
+import type { runAppTests } from './test.ts';
 
 /** Runs as it is read. Unless every cluster succeeded, the stream ends by throwing. Leaving the loop aborts the run. */
 export async function* applyApp(plan: AppPlan, options: ApplyAppOptions = {}): AsyncGenerator<AppEvent, void> {
   yield* (await import('./apply.ts')).executeAppPlan(plan, options);
 }
+
+export const testApp: typeof runAppTests = async (app, options) =>
+  (await import('./test.ts')).runAppTests(app, options);
+
+export const importHelm: typeof importHelmReleases = async (client, options) =>
+  (await import('./import-helm.ts')).importHelmReleases(client, options);
 
 export const lockCharts: typeof lockProjectCharts = async (env, options) =>
   (await import('./lock.ts')).lockProjectCharts(env, options);

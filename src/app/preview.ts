@@ -5,15 +5,16 @@ import { describePlace, messageOf, TrueupError, type ObjectRef } from '../base/e
 import { nearest } from '../base/nearest.ts';
 import { compare, describeDifferences, type Change, type FieldChange } from '../engine/index.ts';
 import { capabilitiesOf, type Capabilities } from '../kube/capabilities.ts';
+import { isCreatedByApply } from '../objects/hooks.ts';
 import { isKindCalled, refOf } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { explainLayers } from '../sources/index.ts';
-import { connectTargets, unreachableProblem } from './connect.ts';
+import { explainLayers, type ChartCluster, type SourceContext } from '../sources/index.ts';
+import { chartClusterOf, connectTargets, unreachableProblem } from './connect.ts';
 import { merged } from './each-target.ts';
 import type { FleetRendering } from './render-fleet.ts';
 import { agreed, checkContext, type ResolveOptions } from './resolve.ts';
 import { loadSource, resolveSource } from './source.ts';
-import type { AppEnv, AppSpec, Fleet, Target } from './spec.ts';
+import type { AppEnv, AppSource, AppSpec, Fleet, Target } from './spec.ts';
 
 export type TargetObjects = { readonly target: Target; readonly objects: readonly KubeObject[] };
 
@@ -22,21 +23,31 @@ export async function previewApp(env: AppEnv, spec: AppSpec, offline = false): P
   const { fleet, source, targets } = spec;
   const rendering = fleet && (await previewFleet(env, { ...spec, fleet }, offline));
   for (const warning of rendering?.warnings ?? []) env.onWarning(warning);
-  const capabilities = async (): Promise<Capabilities | undefined> => {
+  let reaching: Promise<{ cluster: ChartCluster; capabilities: Capabilities } | undefined> | undefined;
+  const reach = async (): Promise<Awaited<typeof reaching>> => {
     try {
       if (offline) return undefined;
       checkContext({ context: targets[0]?.context }, source.environment);
       const [only] = (await connectTargets(env, spec, targets)).connected;
-      return only && (await capabilitiesOf(only.cluster.client.with({ signal: env.signal })));
+      const cluster = only && chartClusterOf(env, only);
+      return cluster && { cluster, capabilities: await capabilitiesOf(cluster.client) };
     } catch (error) {
       const message = `rendering without the cluster's version and APIs: ${messageOf(error)}`;
       env.onWarning({ code: 'RenderedOffline', message });
       return undefined;
     }
   };
+  const capabilities = async (): Promise<Capabilities | undefined> => (await (reaching ??= reach()))?.capabilities;
+  const cluster = async (): Promise<ChartCluster | undefined> => (await (reaching ??= reach()))?.cluster;
+  const context = { ...shownHooks(source), cluster };
   const objectsOf = async ({ name, namespace }: Target): Promise<readonly object[]> =>
-    rendering?.desired.get(name)?.objects ?? loadSource(env, source, { namespace, capabilities });
+    rendering?.desired.get(name)?.objects ?? loadSource(env, source, { namespace, capabilities, context });
   return Promise.all(targets.map(async (target) => ({ target, objects: (await objectsOf(target)) as KubeObject[] })));
+}
+
+/** The objects may be piped to kubectl, which would run a chart's delete hook at once. */
+function shownHooks({ skipHooks }: AppSource): Partial<SourceContext> {
+  return { showsHook: (hook) => !skipHooks && isCreatedByApply(hook) };
 }
 
 async function previewFleet(
@@ -46,13 +57,14 @@ async function previewFleet(
   explains?: (object: KubeObject) => boolean,
 ): Promise<FleetRendering> {
   const { renderFleet } = await import('./render-fleet.ts');
-  const unasked = await renderFleet(env, spec, [], { explains });
+  const options = { explains, context: shownHooks(spec.source) };
+  const unasked = await renderFleet(env, spec, [], options);
   const relevant = spec.fleet.needsEveryone ? spec.fleet.targets : spec.targets;
   const worthAsking = offline ? [] : relevant.filter(({ name }) => unasked.provisional.has(name));
   const { connected, unreachable } = await connectTargets(env, spec, worthAsking);
   for (const problem of merged(unreachable.map(unreachableProblem)))
     env.onWarning({ ...problem, code: 'RenderedOffline', hint: 'its objects are rendered without it' });
-  return connected.length > 0 ? renderFleet(env, spec, connected, { explains }) : unasked;
+  return connected.length > 0 ? renderFleet(env, spec, connected, options) : unasked;
 }
 
 /** A rule of the project, such as `placement[0]`, and its file and line. */

@@ -22,8 +22,8 @@ import {
   type PlacementTarget,
   type Presence,
 } from '../placement/index.ts';
-import { carrying, withModuleThread } from '../sources/index.ts';
-import type { ConnectedTarget } from './connect.ts';
+import { carrying, withModuleThread, type ChartCluster } from '../sources/index.ts';
+import { chartClusterOf, type ConnectedTarget } from './connect.ts';
 import { merged } from './each-target.ts';
 import { describeSource, loadSource, selectedComponents } from './source.ts';
 import type { AppEnv, AppSource, Fleet, Rendering, RenderOptions, Target } from './spec.ts';
@@ -77,6 +77,7 @@ export async function renderFleet(
 /**
  * Loads every component, selected or not, since a Secret of one may follow a workload of another. Clusters share a
  * rendering if they have the same parameters and namespace, and the same capabilities where the source asks for those.
+ * A chart has a release of its own in each cluster.
  */
 async function loadForEach(
   env: AppEnv,
@@ -88,7 +89,10 @@ async function loadForEach(
   const { signal } = env;
   const context = { ...given, reusable: new Map<string, Promise<object[]>>() };
   const limit = limiter(RENDERINGS_AT_ONCE);
-  const renderings = new Map<string, Promise<{ objects: KubeObject[]; usedCapabilities: string | undefined }>>();
+  const renderings = new Map<
+    string,
+    Promise<{ objects: KubeObject[]; usedCapabilities: string | undefined; releasedIn?: Target }>
+  >();
   const knownCapabilities = new Map<ConnectedTarget, Promise<Capabilities>>();
   const checked = new WeakSet<object>();
   const provisional = new Set<string>();
@@ -108,16 +112,22 @@ async function loadForEach(
           usedCapabilities = stringifyJson((await ask()) ?? null);
           return ask();
         };
-        const options = { namespace, capabilities, components, cluster: target.name, context };
+        let releasedIn: Target | undefined;
+        const cluster = async (): Promise<ChartCluster | undefined> => {
+          releasedIn = target;
+          return own && chartClusterOf(env, own);
+        };
+        const options = { namespace, capabilities, components, cluster: target.name, context: { ...context, cluster } };
         const objects = await limit(async () => validated(await loadSource(env, source, options), checked));
-        return { objects, usedCapabilities };
+        return { objects, usedCapabilities, releasedIn };
       });
 
     const key = stringifyJson([settings?.clusters?.[target.name]?.params ?? {}, namespace]);
     const first = await rendered(key);
     const ownCapabilities = first.usedCapabilities && stringifyJson((await ask()) ?? null);
-    const { objects } =
-      ownCapabilities === first.usedCapabilities ? first : await rendered(`${key} ${ownCapabilities}`);
+    const fits = first.releasedIn ? first.releasedIn === target : ownCapabilities === first.usedCapabilities;
+    const release = first.releasedIn && own ? target.name : '';
+    const { objects } = fits ? first : await rendered(`${key} ${ownCapabilities} ${release}`);
     const usesPresence = fleet.placement?.some((rule) => needsPresence(rule, target)) ?? false;
     if (!own && (first.usedCapabilities || usesPresence || target.namespace === undefined))
       provisional.add(target.name);

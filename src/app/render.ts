@@ -1,9 +1,9 @@
 // What each of an app's clusters should hold.
 
-import type { DesiredState } from '../engine/index.ts';
+import type { DesiredState, PlannerReads } from '../engine/index.ts';
 import { capabilitiesOf, type Capabilities } from '../kube/capabilities.ts';
-import type { SourceContext } from '../sources/index.ts';
-import type { ConnectedTarget } from './connect.ts';
+import type { ChartCluster, SourceContext } from '../sources/index.ts';
+import { chartClusterOf, type ConnectedTarget } from './connect.ts';
 import { describeSource, loadSource } from './source.ts';
 import type { AppEnv, AppSource, AppSpec, Rendering, RenderOptions } from './spec.ts';
 
@@ -32,13 +32,19 @@ export async function renderApp(
 export function renderLazily(
   env: AppEnv,
   source: AppSource,
-  { cluster, app: { namespace } }: ConnectedTarget,
+  target: ConnectedTarget,
   context?: Partial<SourceContext>,
-): Omit<DesiredState, 'objects'> & { load: (documentLookup?: SourceContext['documentLookup']) => Promise<object[]> } {
-  const capabilities = (): Promise<Capabilities> => capabilitiesOf(cluster.client.with({ signal: env.signal }));
-  const options = { namespace, context, capabilities };
+): Omit<DesiredState, 'objects'> & { load: (reads?: PlannerReads) => Promise<object[]> } {
+  const capabilities = (): Promise<Capabilities> => capabilitiesOf(target.cluster.client.with({ signal: env.signal }));
+  // A chart may have to be rendered again, and standard input cannot be read twice.
+  const reusable = new Map<string, Promise<object[]>>();
+  const load = (reads?: PlannerReads, components?: readonly string[]): Promise<object[]> => {
+    const cluster = async (): Promise<ChartCluster> => chartClusterOf(env, target, reads?.parent);
+    const own = { ...context, reusable, cluster, documentLookup: reads?.documentLookup };
+    return loadSource(env, source, { namespace: target.app.namespace, capabilities, components, context: own });
+  };
   return {
-    ...describeSource(source, (components) => loadSource(env, source, { ...options, components })),
-    load: (documentLookup) => loadSource(env, source, { ...options, context: { ...context, documentLookup } }),
+    ...describeSource(source, (components) => load(undefined, components)),
+    load,
   };
 }

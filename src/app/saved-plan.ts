@@ -33,6 +33,7 @@ const savedPlanSchema = z.looseObject({
       detect: z.enum(['metadata', 'dry-run']),
       onRejection: z.enum(['fail-plan', 'fail-object']),
       missingJobs: z.enum(['recreate', 'skip-ttl', 'skip']),
+      hooks: z.enum(['run', 'skip']).default('run'),
       replace: z.boolean(),
       revertEdits: z.boolean(),
       allowDataLoss: z.boolean(),
@@ -73,6 +74,7 @@ function documentOf({ cluster: { context, server }, plan }: TargetPlan, environm
     options: { ...Object.fromEntries(SWITCHES.map((name) => [name, spelt[name]])), protectable: policy.protectable },
     policy,
     changes: plan.changes.filter(({ action }) => action !== 'unchanged'),
+    ...(plan.hooks.length > 0 && { hooks: plan.hooks }),
     ...fingerprintOf(data),
   };
 }
@@ -112,14 +114,18 @@ export class SavedPlans {
   }
 
   /** The policy that was reviewed replaces the caller's, and the plan fills in where it was made for. */
-  complete(given: ResolveOptions, { prune, detect }: Policy): { options: ResolveOptions; policy: Policy } {
+  complete(given: ResolveOptions, { prune, detect, hooks }: Policy): { options: ResolveOptions; policy: Policy } {
     const [saved] = [...this.#plans.values()] as [SavedPlan];
     const clusters = this.#plans.has('') ? undefined : [...this.#plans.keys()];
     const unplanned = clusters && given.clusters?.find((name) => !clusters.includes(name));
     if (unplanned)
       throw new TrueupError({ code: 'WrongPlan', message: `the saved plan has nothing for the cluster ${unplanned}` });
     const isNarrower = given.components && (saved.components ?? ['']).some((name) => !given.components?.includes(name));
-    if (isNarrower || (prune === 'keep' && saved.policy.prune !== 'keep'))
+    if (
+      isNarrower ||
+      (hooks === 'skip' && saved.policy.hooks !== 'skip' && saved.hooks) ||
+      (prune === 'keep' && saved.policy.prune !== 'keep')
+    )
       throw new TrueupError({ code: 'PlanNarrowed', message: 'a saved plan cannot be narrowed' });
     const options = {
       ...given,
@@ -128,6 +134,7 @@ export class SavedPlans {
       environment: given.environment ?? saved.environment,
       namespace: given.namespace ?? (saved.environment ? undefined : saved.namespace),
       components: saved.components,
+      skipHooks: given.skipHooks ?? saved.policy.hooks === 'skip',
     };
     // Checking more thoroughly consents to nothing.
     return { options, policy: detect === 'dry-run' ? { ...saved.policy, detect } : saved.policy };

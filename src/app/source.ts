@@ -89,7 +89,7 @@ async function loadObjects(env: AppEnv, source: AppSource, options: LoadOptions)
   const context = {
     namespace: options.namespace ?? 'default',
     capabilities: async () => (capabilities ??= options.capabilities?.()),
-    helm: { hooks: source.skipHooks ? ('skip' as const) : undefined },
+    helm: source.skipHooks ? { hooks: 'run' as const } : undefined,
     decrypted: overrides.files.flatMap(({ decrypted }) => (decrypted ? [decrypted] : [])),
     env: env.variables,
     stdin: env.stdin,

@@ -49,6 +49,7 @@ export async function showAndApply(session: Session, flags: PlanFlags, plan: App
     for await (const event of events) {
       await view.show(event);
       if (event.type === 'rolloutStarted' && fleet) session.stopTimeout();
+      if (event.type === 'hook' && event.event === 'on-failure' && !fleet) session.restartTimeout();
       if (event.type === 'warning') session.warn(event.warning);
       if (event.type === 'replanned') replanned.set(event.cluster, event.plan);
       if (event.type === 'rolloutFinished') report(runFields(running, event.result, replanned));

@@ -2,17 +2,10 @@
 
 import { createRequire } from 'node:module';
 import { dirname, join, resolve } from 'node:path';
+import { load, type LoadOptions } from '../app/index.ts';
 import { isMap } from '../objects/data/values.ts';
 import type { KubeObject } from '../objects/types.ts';
-import {
-  importModule,
-  load,
-  MODULE,
-  readBytes,
-  reportImports,
-  type LoadOptions,
-  type SourceAccess,
-} from '../sources/index.ts';
+import { importModule, MODULE, readBytes, reportImports, type SourceAccess } from '../sources/index.ts';
 import { invalidController, type ControllerDefinition } from './definition.ts';
 import { definitionFromModule } from './in-process/definition.ts';
 import { CONTROLLER_KIND_KEY } from './in-process/options.ts';

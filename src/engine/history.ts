@@ -83,6 +83,7 @@ export async function desiredStateOf(
     objects: objects.filter(isWanted),
     selection: components && { components, declaredElsewhere: async () => objects.filter((one) => !isWanted(one)) },
     readiness: revision.readiness,
+    restoredRenders: revision.renders ?? {},
     description: `rollback to ${revision.number}`,
     release: isFleetWide(revision) ? releaseIn(revision) : undefined,
   };

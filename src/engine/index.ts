@@ -9,13 +9,15 @@
 
 export { dependsOnTargets, namespaceKey, targetFinder } from './desired/dependencies.ts';
 export { executeGraph } from './desired/execute-graph.ts';
+export { resolveHooks } from './desired/hooks.ts';
+export { readMarks } from './desired/marks.ts';
 export { buildGraph, type GraphNode } from './desired/order.ts';
 export { prepare } from './desired/prepare.ts';
 export { isClusterScoped, render } from './desired/render.ts';
 export { digestFor, resolveObjects } from './desired/resolve.ts';
 export { isMarkedKeep } from './guards/keep.ts';
 export { DependentsCache, type UnlistedKind } from './guards/object-index.ts';
-export { AlreadyOwnedError, applySetOwner, isApplySetMember, type Owner } from './guards/ownership.ts';
+export { AlreadyOwnedError, applySetOwner, isApplySetMember, isPrunable, type Owner } from './guards/ownership.ts';
 export { checkProtectable, isMarkedProtected } from './guards/protection.ts';
 export {
   addsRevision,
@@ -41,6 +43,7 @@ export {
   type Revision,
 } from './model/changes.ts';
 export type { DesiredObject, PreparedObject } from './model/desired-object.ts';
+export type { Hook, HookOutcome, PlannedHook } from './model/hook.ts';
 export { isSameEntry, type FieldHashes, type InventoryEntry } from './model/inventory.ts';
 export {
   candidateOf,
@@ -54,6 +57,7 @@ export { DEFAULT_WAIT_TIMEOUT, warningsOnly } from './model/progress.ts';
 export { ConflictError } from './model/rejections.ts';
 export { changeOfStep, skippedStep, type Step } from './model/steps.ts';
 export { compare } from './plan/compare.ts';
+export type { PlannerReads } from './plan/compute-request.ts';
 export type { DesiredState } from './plan/desired-state.ts';
 export { kindsWithHiddenObjects } from './plan/hidden-kinds.ts';
 export { plan, type PlanOptions } from './plan/library.ts';
@@ -65,6 +69,7 @@ export { fingerprintOf, savedPlanFilter } from './plan/saved-plan-filter.ts';
 export { isSelected } from './plan/selection.ts';
 export { ChunkStore, splitIntoChunks, type StoredChunk } from './record/chunks.ts';
 export { fleetMembershipOf, recordFleetMembership, type FleetMembership } from './record/fleet-membership.ts';
+export { readHelmReleases, type HelmRelease } from './record/helm-release.ts';
 export { commitOf, isGood, type Release, type RevisionMetadata, type StoredRevision } from './record/history.ts';
 export {
   amendInventory,
@@ -74,6 +79,7 @@ export {
   summaryOf,
   type ApplySetParent,
 } from './record/parent.ts';
+export { releaseReader } from './record/release-reader.ts';
 export { isCalled, isFleetWide, RELEASE_ID_LENGTH, releaseIn, shownRevisions } from './record/release.ts';
 export { checkSecret, SecretStore, type SecretType } from './record/secret-store.ts';
 export {
@@ -101,5 +107,6 @@ export { AppLease, type LeaseHandle } from './run/app-lease.ts';
 export { apply, deleteApp, execute, type ApplyOptions } from './run/apply.ts';
 export type { ApplyEvent, ApplyResult, Outcome } from './run/events.ts';
 export type { Host } from './run/execution.ts';
+export { runTests } from './run/test.ts';
 export { readStatus, type AppStatus, type ObjectStatus } from './status.ts';
 export { describeDeath, needsOperator, checkSyncStatus, wasSourceRolledBack } from './sync-report.ts';

@@ -14,7 +14,7 @@ import { podFailureOf } from '../objects/readiness/pod-failure.ts';
 import { statusReaderFor, type StatusReader } from '../objects/readiness/rules.ts';
 import { childFinder, type ChildFinder } from '../objects/readiness/workload.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { isApplySetMember } from './guards/ownership.ts';
+import { applySetOwner, isPrunable } from './guards/ownership.ts';
 import { checkProtectable, Protection } from './guards/protection.ts';
 import { appNamed, appNotFound, AppNotFoundError, type App } from './model/app.ts';
 import type { Revision, RunState } from './model/changes.ts';
@@ -119,14 +119,14 @@ async function computeStatus(
     readSyncRecord(client, app).catch(tolerate(403)),
   ]);
   if (!parent) throw new AppNotFoundError([...appNotFound(app).problems, ...(record?.status?.refused?.problems ?? [])]);
-  const protection = new Protection(client, protectable ?? record?.status?.protectable);
+  const protection = new Protection(client, protectable ?? record?.status?.protectable, applySetOwner(app));
   const { covers } = await statusReaderFor(parent.readiness);
   const search = new LabelSearch(client, discovery, app, covers);
   await search.cover(parent.scope);
   await search.explainUnserved(parent.scope.kinds);
   const inventory = parent.inventory ?? new Map<string, InventoryEntry>();
   const members = [...search.found.values()].filter(
-    ({ key, object }) => inventory.has(key) || isApplySetMember(object.metadata, app, undefined),
+    ({ key, object }) => inventory.has(key) || isPrunable(object.metadata, app, undefined),
   );
   const claims = members.flatMap(({ object }) => (kindKeyOf(object) === 'PersistentVolumeClaim' ? object : []));
   const statusReader = await statusReaderFor(parent.readiness, await lateBindingClasses(client, claims));
@@ -168,6 +168,7 @@ async function computeStatus(
     if (failure) return { object, state: 'unknown', message: failure.reason, children: [] };
     const [resource] = discovery.versionsOf(kindKey(object));
     const live = resource && (await client.get(resource, object));
+    if (live && entry.shared) return treeOf(live, childrenOf, statusReader);
     if (live) return { ...treeOf(live, childrenOf, statusReader), drift: "it no longer has the app's label" };
     if (entry.finished ?? (missingJobs === 'skip' && kindKey(object) === 'Job.batch'))
       return { object, state: 'ready', message: describeGoneJob(entry), children: [] };
@@ -178,10 +179,13 @@ async function computeStatus(
     byText(({ object }) => `${object.namespace} ${refKey(object)}`),
   );
   const [latest, rolledBack] = [parent.history.at(-1), undoneRevision(parent.history)];
+  const lastRun = lastRunOf(parent.metadata);
+  const unfinished = Object.entries(parent.releases.components).filter(([, { isFinished }]) => !isFinished);
   const summary = {
     app: app.name,
     namespace: app.namespace,
-    lastRun: lastRunOf(parent.metadata),
+    // A run of other components may have succeeded since a hook has failed.
+    lastRun: lastRun === 'succeeded' && unfinished.length > 0 ? 'failed' : lastRun,
     ...(latest && {
       revision: {
         number: latest.number,
@@ -196,7 +200,14 @@ async function computeStatus(
     ready: objects.every(({ state, kept }) => kept ?? state === 'ready'),
     drifted: objects.some((member) => member.drift !== undefined && !member.protected),
     objects,
-    warnings: parent.inventory ? unprovenWarnings(unproven.map(({ live }) => refOf(live))) : [NO_INVENTORY],
+    warnings: [
+      ...(parent.inventory ? unprovenWarnings(unproven.map(({ live }) => refOf(live))) : [NO_INVENTORY]),
+      ...unfinished.map(([component, { action }]) => ({
+        code: 'HooksUnfinished',
+        message: `the ${action}${component && ` of ${component}`} has not finished, so some of its hooks may not have run`,
+        hint: 'running the same command again resumes it',
+      })),
+    ],
   };
   return { status: summary, parent };
 }

@@ -1,9 +1,10 @@
 import type { Clock } from '../base/clock.ts';
 import type { Timings } from '../base/timings.ts';
+import type { JsonObject } from '../objects/data/values.ts';
 import { joinApiVersion } from '../objects/identity.ts';
 import type { KubeObject, ObjectMeta } from '../objects/types.ts';
 import { ApiError, hasStatus, tolerate } from './api-error.ts';
-import { resourcePath, type Resource } from './resource.ts';
+import { PODS, resourcePath, type Resource } from './resource.ts';
 import type { ApiResponse, RequestPolicy, RestClient } from './rest-client.ts';
 
 export type NamespacedName = Pick<ObjectMeta, 'namespace' | 'name'>;
@@ -36,6 +37,8 @@ interface ListPage {
 
 /** The server scans the rest of the collection for each page, so pages are as large as is safe: some megabytes. */
 const PAGE_SIZE = { whole: 500, metadata: 4000 };
+
+const LOG_BYTES = 1024 * 1024;
 
 export function acceptHeaderFor(kind: string, options: ReadOptions): string | undefined {
   return options.metadataOnly ? `application/json;as=${kind};g=meta.k8s.io;v=v1,application/json` : undefined;
@@ -125,6 +128,27 @@ export class Client {
         [items, next, limit] = [[], undefined, undefined];
       }
     }
+  }
+
+  /** The end of what one of a Pod's containers has printed. `previous` asks for its run before the last restart. */
+  async log(
+    { namespace, name }: NamespacedName,
+    { container, previous, tailLines }: { container: string; previous: boolean; tailLines: number },
+  ): Promise<string> {
+    const query = {
+      container,
+      previous: String(previous),
+      tailLines: String(tailLines),
+      limitBytes: String(LOG_BYTES),
+    };
+    const path = `${resourcePath(PODS, namespace, name)}/log`;
+    return (await this.rest.send<string>({ method: 'GET', path, query, accept: '*/*', isText: true })).body;
+  }
+
+  /** A document that describes the server: `/version`, `/api`, `/apis`, or the resources of one API version. */
+  async describe(path: string): Promise<JsonObject> {
+    const isFinal = (error: unknown): boolean => error instanceof ApiError && error.status !== 429;
+    return (await this.rest.send<JsonObject>({ method: 'GET', path, isFinal })).body;
   }
 
   /** One watch request, which resolves when the server ends it. `listAndWatch` keeps a watch going. */

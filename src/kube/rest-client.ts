@@ -17,6 +17,8 @@ export interface ApiRequest {
   readonly path: string;
   readonly query?: Readonly<Record<string, string | undefined>>;
   readonly accept?: string | undefined;
+  /** The answer's body is plain text. */
+  readonly isText?: boolean;
   readonly contentType?: string;
   /** Serialises the body once the limiter admits the request, so that thousands of queued requests hold no text. */
   readonly body?: () => string;
@@ -107,7 +109,7 @@ export class RestClient {
     return this.#retrying(request, (credentials, attempt) =>
       this.#exchange(request, credentials, attempt, async (response, progress) => {
         const { status, headers } = response;
-        const body = (await this.#bodyOf(response, progress, request.accept)) as Body;
+        const body = (await this.#bodyOf(response, progress, request)) as Body;
         return { status, body, warnings: warningsOf(headers), date: Date.parse(headers.date ?? '') };
       }),
     );
@@ -242,10 +244,15 @@ export class RestClient {
     return { method, path: terms.length > 0 ? `${path}?${terms.join('&')}` : path, headers, body: body?.() };
   }
 
-  async #bodyOf(response: HttpResponse, progress: () => void, accept = ''): Promise<unknown> {
+  async #bodyOf(
+    response: HttpResponse,
+    progress: () => void,
+    { accept = '', isText }: Partial<ApiRequest> = {},
+  ): Promise<unknown> {
     const { status, headers } = response;
     let bytes = await readBody(response, progress);
     if (headers['content-encoding'] === 'gzip') bytes = (await import('node:zlib')).gunzipSync(bytes);
+    if (isText && status < 300) return bytes.toString();
     let body: unknown;
     try {
       // Metadata has no 64-bit integers, and `parseJson` takes half as long again as `JSON.parse` to look for them.

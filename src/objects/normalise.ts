@@ -7,7 +7,13 @@ import { CRD, isBuiltInGroup, kindKeyOf, splitApiVersion } from './identity.ts';
 import { podTemplatePath } from './pods.ts';
 import type { KubeObject } from './types.ts';
 import type { FieldError } from './validate.ts';
-import { APP_ANNOTATION, DIGEST_ANNOTATION, LAST_APPLIED_ANNOTATION, PART_OF_LABEL } from './well-known.ts';
+import {
+  APP_ANNOTATION,
+  DIGEST_ANNOTATION,
+  HOOK_RUN_ANNOTATION,
+  LAST_APPLIED_ANNOTATION,
+  PART_OF_LABEL,
+} from './well-known.ts';
 
 export const SERVER_METADATA = [
   'uid',
@@ -22,6 +28,7 @@ export const SERVER_METADATA = [
 const GENERATED_ANNOTATIONS = [
   DIGEST_ANNOTATION,
   APP_ANNOTATION,
+  HOOK_RUN_ANNOTATION,
   LAST_APPLIED_ANNOTATION,
   'deployment.kubernetes.io/revision',
   'deprecated.daemonset.template.generation',

@@ -1,4 +1,5 @@
 import type { Problem } from '../base/errors.ts';
+import type { ChartRender } from './chart-render.ts';
 import type { Path } from './data/path.ts';
 
 /** The file and lines that an object was read from. */
@@ -6,6 +7,10 @@ export interface Origin {
   readonly file: string;
   /** The ID of the document that it came from; see document-cache.ts. */
   readonly documentId?: string;
+  /** For an object of a chart that was rendered for an app. */
+  readonly render?: ChartRender | undefined;
+  /** The fields that its chart would give other values at each render. */
+  readonly generated?: readonly Path[] | undefined;
   /** The line of the field at `path`, or of its nearest ancestor in the file. Undefined for a generated object. */
   lineOf(path: Path): number | undefined;
 }

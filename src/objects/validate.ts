@@ -4,15 +4,20 @@ import { nearest } from '../base/nearest.ts';
 import { ALLOW_ANNOTATION, ciphertextIn } from './ciphertext.ts';
 import { formatPath, parsePath, splitPaths, type Path } from './data/path.ts';
 import { at, describeType, isMap, own, type JsonObject } from './data/values.ts';
+import { DELETE_POLICIES, integerIn, OWN_EVENTS, wordsIn } from './hooks.ts';
 import { isDnsLabel } from './identity.ts';
 import {
   COMPONENT_ANNOTATION,
   COMPONENT_NEEDS_ANNOTATION,
   DEPENDS_ON_ANNOTATION,
+  HOOK_ANNOTATION,
+  HOOK_DELETE_ANNOTATION,
+  HOOK_WEIGHT_ANNOTATION,
   IGNORE_ANNOTATION,
   KEEP_ANNOTATION,
   PROTECT_ANNOTATION,
   RESTART_ANNOTATION,
+  SHARED_ANNOTATION,
   UPDATE_ANNOTATION,
 } from './well-known.ts';
 
@@ -34,6 +39,10 @@ const KNOWN = [
   RESTART_ANNOTATION,
   COMPONENT_ANNOTATION,
   COMPONENT_NEEDS_ANNOTATION,
+  SHARED_ANNOTATION,
+  HOOK_ANNOTATION,
+  HOOK_WEIGHT_ANNOTATION,
+  HOOK_DELETE_ANNOTATION,
 ];
 const API_VERSION = /^([a-z0-9][a-z0-9.-]*\/)?[a-z0-9-]+$/;
 const BASE64 = /^[A-Za-z0-9+/]*={0,2}$/;
@@ -77,7 +86,7 @@ function validateIdentity(object: JsonObject): FieldError[] {
     if (typeof value !== 'string' || value === '') return [notAString(path.split('.'), value)];
     return isValid(value) ? [] : [fieldError(path.split('.'), detail)];
   };
-  const hint = 'set metadata.name: only a Job, a Pod or a custom resource of an app is given a name';
+  const hint = 'set metadata.name: only a Job, a Pod, a custom resource or a hook of an app is given a name';
   return [
     check('apiVersion', (text) => API_VERSION.test(text), 'must look like v1 or apps/v1'),
     check('kind', (text) => /^[A-Za-z][A-Za-z0-9-]*$/.test(text), 'must be one word, such as Deployment'),
@@ -126,11 +135,18 @@ function annotationError(key: string, value: string): string | undefined {
     case KEEP_ANNOTATION:
     case PROTECT_ANNOTATION:
     case RESTART_ANNOTATION:
+    case SHARED_ANNOTATION:
       return ['true', 'false'].includes(value) ? undefined : 'must be "true" or "false"';
     case UPDATE_ANNOTATION:
       return ['in-place', 'recreate', 'on-delete'].includes(value)
         ? undefined
         : 'must be in-place, recreate or on-delete';
+    case HOOK_ANNOTATION:
+      return listError(value, Object.keys(OWN_EVENTS));
+    case HOOK_DELETE_ANNOTATION:
+      return listError(value, DELETE_POLICIES);
+    case HOOK_WEIGHT_ANNOTATION:
+      return integerIn(value) === undefined ? 'must be a whole number' : undefined;
     case IGNORE_ANNOTATION:
       return splitPaths(value).map(ignoredPathError).find(Boolean);
     default: {
@@ -138,6 +154,10 @@ function annotationError(key: string, value: string): string | undefined {
       return meant && `is not one of trueup's; did you mean ${meant}?`;
     }
   }
+}
+
+function listError(list: string, known: readonly string[]): string | undefined {
+  return wordsIn(list).every((word) => known.includes(word)) ? undefined : `must be one or more of ${known.join(', ')}`;
 }
 
 function ignoredPathError(text: string): string | undefined {

@@ -13,6 +13,13 @@ export const UPDATE_ANNOTATION = 'trueup.dev/update';
 export const IGNORE_ANNOTATION = 'trueup.dev/ignore';
 export const DEPENDS_ON_ANNOTATION = 'trueup.dev/depends-on';
 export const RESTART_ANNOTATION = 'trueup.dev/restart-on-config-change';
+export const SHARED_ANNOTATION = 'trueup.dev/shared';
+
+export const HOOK_ANNOTATION = 'trueup.dev/hook';
+export const HOOK_WEIGHT_ANNOTATION = 'trueup.dev/hook-weight';
+export const HOOK_DELETE_ANNOTATION = 'trueup.dev/hook-delete-policy';
+/** On a hook's object: which change of the app it was created for. */
+export const HOOK_RUN_ANNOTATION = 'trueup.dev/hook-run';
 
 /** On a controller's parent resource: no hook is called while the annotation is set. */
 export const PAUSED_ANNOTATION = 'trueup.dev/paused';
@@ -32,6 +39,11 @@ export const LAST_APPLIED_ANNOTATION = 'kubectl.kubernetes.io/last-applied-confi
 /** A live object's `keep` or `protect` was never validated, so any value but "false" turns it on. */
 export function isSwitchedOn(value: string | undefined): boolean {
   return value !== undefined && value !== 'false';
+}
+
+/** Whether several apps may declare the object, and none deletes it. */
+export function isShared({ annotations }: { annotations?: Record<string, string> | undefined }): boolean {
+  return annotations?.[SHARED_ANNOTATION] === 'true';
 }
 
 /** On a claim: the node that the scheduler has chosen for its first Pod. */

@@ -1,6 +1,7 @@
 // What a kubelet would report about a Pod, had it run the containers. Pure.
 
 import { at, listAt, stringAt, type JsonObject } from '../objects/data/values.ts';
+import { hookSpecOf } from '../objects/hooks.ts';
 import { controllerOf } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
 
@@ -41,7 +42,9 @@ export function simulate(pod: KubeObject, now: string): Simulation {
   switch (wanted) {
     case undefined:
     case 'succeed': {
-      const ends = controllerOf(pod.metadata)?.kind === 'Job' || (wanted === 'succeed' && restartPolicy !== 'Always');
+      const ends =
+        controllerOf(pod.metadata)?.kind === 'Job' ||
+        ((wanted === 'succeed' || hookSpecOf(pod)) && restartPolicy !== 'Always');
       if (ends) return scheduled('Succeeded', false, () => ({ state: terminated(0) }));
       return scheduled('Running', true, running);
     }

@@ -1,8 +1,11 @@
 import type { Problem } from '../base/errors.ts';
 import type { Environment } from '../base/programs.ts';
 import type { Capabilities } from '../kube/capabilities.ts';
+import type { Client } from '../kube/client.ts';
+import type { ReleaseReader } from '../objects/chart-render.ts';
 import type { JsonObject } from '../objects/data/values.ts';
 import type { DocumentLookup } from '../objects/document-cache.ts';
+import type { KubeObject } from '../objects/types.ts';
 import type { ModuleThread } from './formats/module-thread.ts';
 
 /** Is told what a source is about to read or run. A method may throw to forbid it. */
@@ -11,6 +14,18 @@ export interface SourceAccess {
   read(path: string, only?: RegExp): void;
   /** The source at `file` runs code, or can reach beyond its own files. */
   run(file: string, why: string): void;
+}
+
+export interface ChartCluster {
+  /** For `lookup`. */
+  readonly client: Client;
+  readonly releases: ReleaseReader;
+}
+
+export interface HelmOptions {
+  readonly release?: string | undefined;
+  readonly hooks?: 'run' | 'refuse' | 'skip' | undefined;
+  readonly crds?: 'upgrade' | 'create' | 'skip' | undefined;
 }
 
 /** The inputs of rendering a source, besides its path. */
@@ -29,7 +44,13 @@ export interface SourceContext {
   /** A project's trueup.lock, which need not exist. */
   readonly lockFile?: string | undefined;
   readonly env: Environment;
-  readonly helm?: { readonly release?: string | undefined; readonly hooks?: 'refuse' | 'skip' | undefined } | undefined;
+  /** For a chart: the cluster that it is rendered for. Without one, it is rendered as an install that finds nothing. */
+  readonly cluster?: (() => Promise<ChartCluster | undefined>) | undefined;
+  /** The objects of the components that this one depends on, as far as they are not applied yet. */
+  readonly earlierObjects?: (() => Promise<readonly KubeObject[]>) | undefined;
+  readonly helm?: HelmOptions | undefined;
+  /** For a caller that does not apply the objects: which of a chart's hooks it wants. */
+  readonly showsHook?: ((hook: object) => boolean) | undefined;
   /** Added to every loaded object. */
   readonly annotations?: Readonly<Record<string, string>> | undefined;
   readonly restartOnConfigChange?: boolean | undefined;

@@ -1,11 +1,11 @@
 // Turns files into objects: YAML and JSON, kustomizations, charts, Jsonnet, modules, projects and git checkouts. It
-// never writes to a cluster, and reads one only for its version and APIs.
+// never writes to a cluster, and reads one only for a chart or a module that asks about it.
 //
 // A source loads whole or throws, since a missing object would be pruned. Loaded objects are not validated yet, and
 // remember their file and line. A `SourceAccess` hears of each path before it is read, and may forbid it. A list of
 // objects carries the files that gave none, and the renderers' inputs: copy it with `carrying` or `concatenated`.
 
-export type { SourceAccess, SourceContext } from './context.ts';
+export type { ChartCluster, SourceAccess, SourceContext } from './context.ts';
 export { FileTracker } from './file-tracker.ts';
 export { changesWithin, FILE_DEBOUNCE, waitForFileChange } from './file-watcher.ts';
 export { findUpwards, readBytes, readDocuments, readStream } from './files.ts';
@@ -14,7 +14,6 @@ export { carrying, concatenated } from './inputs.ts';
 export { importModule } from './formats/module-evaluation.ts';
 export { withModuleThread } from './formats/module-thread.ts';
 export { confinedTo, hasPassword, Repository, type Checkout } from './git.ts';
-export { load, type LoadOptions } from './load.ts';
 export { readOverrides } from './overrides.ts';
 export { explainLayers, mergeLayers, withFiles, withSettings, type Overrides, type Setting } from './params.ts';
 export { isKustomization, isOciAddress, loadPaths, MODULE } from './paths.ts';

@@ -39,12 +39,12 @@ export function isOciAddress(path: string): boolean {
 }
 
 async function loadPath(path: string, context: SourceContext, isNew: (path: string) => boolean): Promise<object[]> {
-  if (path === '-') return loadFile(path, context, false);
+  const once = (load: () => Promise<object[]>): Promise<object[]> =>
+    context.reusable ? getOrSet(context.reusable, `${context.name} ${path}`, load) : load();
+  if (path === '-') return once(() => loadFile(path, context, false));
   if (isOciAddress(path)) return (await import('./charts/load.ts')).loadOciChart(path, context);
   context.access?.read(path, /\.(ya?ml|json)$|^Kustomization$/i);
   const name = basename(path);
-  const once = (load: () => Promise<object[]>): Promise<object[]> =>
-    context.reusable ? getOrSet(context.reusable, `${context.name} ${path}`, load) : load();
   const withParams = (load: Loader, source = path): Promise<object[]> =>
     hidingParams(context, (scrubbing) => load(source, scrubbing));
   const isDirectory = isFolder(path);
@@ -52,9 +52,9 @@ async function loadPath(path: string, context: SourceContext, isNew: (path: stri
   if (isDirectory ? isKustomization(path) : KUSTOMIZATIONS.includes(name))
     return once(async () => (await import('./formats/kustomize.ts')).loadKustomization(folder, context));
   if (isDirectory ? existsSync(join(path, 'Chart.yaml')) : name === 'Chart.yaml')
-    return withParams((await import('./formats/helm.ts')).loadChart, folder);
+    return withParams((await import('./formats/helm/load.ts')).loadChart, folder);
   if (isDirectory) return once(() => loadFolder(path, context, isNew));
-  if (name.endsWith('.tgz')) return withParams((await import('./formats/helm.ts')).loadChart);
+  if (name.endsWith('.tgz')) return withParams((await import('./formats/helm/load.ts')).loadChart);
   if (JSONNET.test(name)) return withParams((await import('./formats/jsonnet.ts')).loadJsonnet);
   if (MODULE.test(name)) return withParams((await import('./formats/module.ts')).loadModule);
   return once(() => loadFile(path, context, false));

@@ -167,7 +167,7 @@ export class AppReconciler {
 
   #plan(source: RenderedSource): Promise<Plan> {
     const { client, app, config, recorder, signal } = this.#context;
-    const { objects, readiness, selection } = source;
+    const { objects, readiness, selection, restoredRenders } = source;
     const pruneFilter = isStored(source)
       ? pruneOnly(source.pruneOnly)
       : limitPrune(config.maxPrune, recorder, this.#options.allowedPrune);
@@ -179,11 +179,15 @@ export class AppReconciler {
       mayBeEmpty: isStored(source) && source.pruneOnly.size > 0,
       selection,
       readiness,
+      restoredRenders,
       description: descriptionOf(source),
       filters: [skipContested(this.#options.isContested), pruneFilter],
       concurrency: config.concurrency,
       wait: config.wait,
       signal,
+    }).catch((error: unknown) => {
+      if (problemsOf(error).some(({ code }) => code === 'StaleRender')) source.reload?.();
+      throw error;
     });
   }
 
@@ -218,12 +222,15 @@ export class AppReconciler {
     const end = deferred();
     const run = (this.#running = { stop: childController(signal), waits: new Set<string>(), ended: end.promise });
     const options = { wait, timeout, history, signal: run.stop.signal };
+    const hooks = new Set<string>();
     let result: ApplyResult | undefined;
     try {
       for await (const event of this.#options.driftReconciler.apply(plan, options, revision)) {
         if (event.type === 'replanned') ({ plan } = event);
         if (event.type === 'finished') ({ result } = event);
-        if (event.type === 'waiting') run.waits.add(refKey(event.object));
+        // A hook may be migrating a database, so a new source waits for it to end.
+        if (event.type === 'hook') hooks.add(refKey(event.object));
+        if (event.type === 'waiting' && !hooks.has(refKey(event.object))) run.waits.add(refKey(event.object));
         if (event.type === 'settled') run.waits.delete(refKey(event.object));
         recorder.applyEvent(event);
         this.#preemptWait();

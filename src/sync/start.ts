@@ -6,6 +6,7 @@ import { runClusterSync } from './cluster-sync.ts';
 import type { SyncConfig, SyncOptions } from './options.ts';
 import { openSource, type SyncSourceOptions } from './source/open.ts';
 import { watchForOneCluster } from './source/render.ts';
+import { reloadable } from './source/watcher.ts';
 
 /** Starts a sync, which runs until the signal of `env` is aborted. Its warnings go to the runtime's log. */
 export async function startSync(
@@ -37,7 +38,7 @@ export async function startSync(
   const { context, server } = connected.cluster;
   logStart({ namespace: connected.app.namespace, context, server });
   const client = connected.cluster.client.with({ signal: env.signal });
-  return runClusterSync({ runtime, client, app: connected.app, config, watchSource });
+  return runClusterSync({ runtime, client, app: connected.app, config, watchSource: reloadable(watchSource) });
 }
 
 /** The source is rendered many times, and would repeat its warnings each time. */

@@ -2,7 +2,7 @@
 
 import { expect, inject, test } from 'vitest';
 import { settingsOf } from '../../src/cli/settings.ts';
-import { chartValues } from '../../src/sources/formats/chart-values.ts';
+import { chartValues } from '../../src/sources/formats/helm/values.ts';
 import { mergeLayers, withSettings } from '../../src/sources/params.ts';
 import { chartFiles, inFolder } from '../support/charts.js';
 import { fixture, has, ok } from '../support/fixture.js';

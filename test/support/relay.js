@@ -77,6 +77,12 @@ export async function startRelay(sandbox, { name = 'sandbox', http1 = false, pre
       output.end(JSON.stringify({ kind: 'Status', apiVersion: 'v1', status: 'Failure', code, ...fields }));
       return true;
     },
+    /** Answers in place of a kubelet, which the sandbox does not have. */
+    text: (body) => {
+      respond(200, { 'content-type': 'text/plain' });
+      output.end(body);
+      return true;
+    },
     drop: () => {
       drop();
       return true;

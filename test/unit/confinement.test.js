@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { mkdirSync, realpathSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { refersOutside, reportSchemas } from '../../src/sources/formats/chart-schema.ts';
+import { refersOutside, reportSchemas } from '../../src/sources/formats/helm/schema.ts';
 import { kustomizationInputs } from '../../src/sources/formats/kustomize-inputs.ts';
 import { decrypted } from '../../src/sources/formats/sops.ts';
 import { confinedTo } from '../../src/sources/index.ts';

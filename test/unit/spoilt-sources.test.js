@@ -7,7 +7,7 @@ import { parseSetting } from '../../src/cli/settings.ts';
 import { load } from '../../src/index.ts';
 import { emptyFilesOf } from '../../src/objects/empty-files.ts';
 import { inputsOf } from '../../src/objects/renderer-inputs.ts';
-import { chartInputs } from '../../src/sources/formats/chart-inputs.ts';
+import { chartInputs } from '../../src/sources/formats/helm/inputs.ts';
 import { FileTracker, loadProjects, readValues, reportImports } from '../../src/sources/index.ts';
 import { placeholderIn } from '../../src/sources/placeholders.ts';
 import { configMap, secret } from '../support/objects.js';

@@ -35,7 +35,7 @@ export async function syncCommand(session: Session, flags: SyncFlags): Promise<0
 }
 
 /** The flags that say how the source is rendered. Files are rendered at installation, so their Pod needs none. */
-const RENDERING = ['filename', 'kustomize', 'project', 'env', 'cluster', 'component', 'skipHooks'];
+const RENDERING = ['filename', 'kustomize', 'project', 'env', 'cluster', 'component'];
 const PARAMETERS = ['values', 'set', 'setString', 'setJson', 'setFile', 'setLiteral'];
 /** The flags that concern this command or this machine's connection, and are not passed on to the Pod. */
 const LOCAL = ['app', 'namespace', 'output', 'image', 'gitSecret', 'createNamespace', 'leaderElect'];

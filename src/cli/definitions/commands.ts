@@ -9,6 +9,7 @@ import {
   appFlags,
   closingFlags,
   clusterFlags,
+  componentFlag,
   fleetFlags,
   named,
   namespaceFlag,
@@ -22,9 +23,11 @@ import {
   revisionFlags,
   runFlags,
   serviceFlags,
+  skipHooksFlag,
   skipUnreachableFlag,
   sourceFlags,
   syncingFlags,
+  timeoutFlag,
   writeFlags,
   yesFlag,
 } from './flags.ts';
@@ -82,6 +85,14 @@ export const commands = (): Definition[] => [
     handler: async () => (await import('../commands/status.ts')).statusCommand,
   },
   {
+    usage: 'test',
+    acts: true,
+    description: "run an app's test hooks, as they were last applied",
+    options: [...appFlags(), componentFlag(), timeoutFlag(), ...closingFlags()],
+    examples: ['test -a shop -n shop', 'test -e prod -c db'],
+    handler: async () => (await import('../commands/test.ts')).testCommand,
+  },
+  {
     usage: 'list',
     description: 'list the apps in a cluster',
     options: [
@@ -106,6 +117,7 @@ export const commands = (): Definition[] => [
     options: [
       ...appFlags(),
       ...revisionFlags(),
+      skipHooksFlag(),
       skipUnreachableFlag(),
       ...writeFlags(),
       ...planFlags(),
@@ -123,6 +135,7 @@ export const commands = (): Definition[] => [
       ...appFlags(),
       new Option('--orphan', 'let go of the objects, and delete none'),
       new Option('--ignore-not-found', 'succeed if there is no such app'),
+      skipHooksFlag(),
       skipUnreachableFlag(),
       ...writeFlags(),
       ...runFlags(),
@@ -154,6 +167,24 @@ export const commands = (): Definition[] => [
     examples: ['lock', 'lock --update -c cache'],
     handler: async () => (await import('../commands/lock.ts')).lockCommand,
   },
+  group('import', 'print a project for what another tool has deployed', [
+    {
+      usage: 'helm [releases...]',
+      description: "print a project for a namespace's Helm releases, with their values",
+      options: [
+        appFlag(),
+        namespaceFlag("the releases' namespace"),
+        named('--repository <url>', 'where their charts come from, which Helm does not record'),
+        outputFlag('yaml', 'json'),
+        ...clusterFlags(),
+      ],
+      examples: [
+        'import helm -n shop > trueup.yaml',
+        'import helm db -n shop --repository oci://registry.example/charts',
+      ],
+      handler: async () => (await import('../commands/import.ts')).importHelmCommand,
+    },
+  ]),
   {
     usage: 'params',
     description: "show a project's parameters, and where each comes from",

@@ -33,7 +33,7 @@ export interface SourceFlags {
   setFile?: string[];
   setLiteral?: string[];
   values?: string[] | undefined;
-  skipHooks?: boolean;
+  readonly skipHooks?: boolean | undefined;
 }
 
 export interface PlanFlags extends AppFlags, SourceFlags, PolicyOptions {
@@ -82,8 +82,11 @@ export const projectFlags = (): Option[] => [
   repeatable('--cluster <name>', "only this one of the environment's clusters; repeatable"),
 ];
 
+export const componentFlag = (): Option =>
+  repeatable('-c, --component <name>', 'only this component of the project; repeatable');
+
 export const paramFlags = (): Option[] => [
-  repeatable('-c, --component <name>', 'only this component of the project; repeatable'),
+  componentFlag(),
   repeatable('--values <file>', "parameters from a YAML file, such as a chart's values; repeatable"),
   repeatable('--set <key=value>', 'a parameter, such as image.tag=1.5 or web:replicas=3; repeatable'),
   repeatable('--set-string <key=value>', 'the same, but always a string; repeatable'),
@@ -92,6 +95,8 @@ export const paramFlags = (): Option[] => [
   repeatable('--set-literal <key=text>', 'the same, with commas and backslashes as they are; repeatable'),
 ];
 
+export const skipHooksFlag = (): Option => new Option('--skip-hooks', 'run no hook, and name those that are skipped');
+
 export const sourceFlags = (): Option[] => [
   repeatable(
     '-f, --filename <path>',
@@ -99,7 +104,7 @@ export const sourceFlags = (): Option[] => [
   ),
   repeatable('-k, --kustomize <folder>', 'a kustomization; repeatable'),
   ...paramFlags(),
-  new Option('--skip-hooks', 'run no hooks'),
+  skipHooksFlag(),
   // Folders are always read recursively. The flag is accepted because kubectl needs it.
   new Option('-R, --recursive').hideHelp(),
 ];
@@ -132,6 +137,12 @@ export const planFlags = (): Option[] => [
 export const protectableFlag = (): Option =>
   listed('--protectable <kinds>', 'honour trueup.dev/protect only on these, as KIND[/NAME],… (default: everywhere)');
 
+export const timeoutFlag = (): Option =>
+  new Option(
+    '--timeout <duration>',
+    'give up after this long, such as 90s or 10m (default: 5m for each wait)',
+  ).argParser(parseDuration);
+
 export const runFlags = (): Option[] => [
   protectableFlag(),
   new Option('--allow-data-loss', "delete claims and volumes, and Namespaces and CRDs that hold others' objects"),
@@ -139,10 +150,7 @@ export const runFlags = (): Option[] => [
   new Option('--concurrency <count>', 'the most requests at once (default: 64)').argParser((text) =>
     parseCount(text, 1),
   ),
-  new Option(
-    '--timeout <duration>',
-    'give up after this long, such as 90s or 10m (default: 5m for each wait)',
-  ).argParser(parseDuration),
+  timeoutFlag(),
 ];
 
 export const skipUnreachableFlag = (): Option =>

@@ -8,8 +8,7 @@ export const sources: Hints = {
   }),
   ComponentDisabled: 'an apply without -c prunes it',
   GitNotFound: ({ message }) => ({ message: message.replace('fetching', '--git') }),
-  HelmHook:
-    "turn it off in the chart's values, or leave the hooks out with --skip-hooks, or with `helm: {hooks: skip}` on the component",
+  HelmHook: "turn it off in the chart's values, or pass --skip-hooks, or change `helm.hooks` on the component",
   InvalidAppName: 'give one with -a: lower-case letters, digits and dashes',
   LockedChartChanged: ({ hint }) =>
     hint ? { hint: hint.replace('update the lock', 'run `trueup lock --update`') } : {},

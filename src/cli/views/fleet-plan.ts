@@ -4,10 +4,11 @@ import { hash } from 'node:crypto';
 import { latestOf, type AppPlan, type TargetPlan } from '../../app/index.ts';
 import { describeDuration } from '../../base/clock.ts';
 import { getOrSet, groupBy, listSome, plural } from '../../base/collections.ts';
-import { countActions, isWrite, Plan, releaseIn, type Change } from '../../engine/index.ts';
+import { countActions, Plan, releaseIn, type Change } from '../../engine/index.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
 import { refKey } from '../../objects/identity.ts';
 import type { Line } from '../terminal/stream.ts';
+import { describeHooks, withHookLines } from './hooks.ts';
 import { changeLines, describeCounts, type DeletionVerb } from './plan.ts';
 
 const NAMES_SHOWN = 8;
@@ -52,6 +53,14 @@ export async function fleetChangeLines(targets: readonly TargetPlan[], verb: Del
   const lines: Line[] = [];
   for (const { clusters, changes } of sections)
     lines.push([['bold', `In ${describeClusters(clusters, targets)}:`]], ...(await changeLines(changes, verb)));
+  const withHooks = targets.filter(({ plan }) => plan.hooks.length > 0);
+  for (const same of groupBy(withHooks, ({ plan }) => stringifyJson(plan.hooks)).values()) {
+    const clusters = describeClusters(
+      same.map(({ target }) => target.name),
+      targets,
+    );
+    lines.push([['bold', `Hooks in ${clusters}:`]], ...withHookLines(same[0]?.plan.hooks ?? [], []));
+  }
   const removed = targets.flatMap(({ target, removesApp, plan }) => (removesApp && plan.hasChanges ? target.name : []));
   if (removed.length > 0 && verb === 'prune')
     lines.push([['red', `The app is removed from ${removed.join(', ')}, once the others are ready.`]]);
@@ -81,10 +90,14 @@ function waveLines({ targets, waves }: AppPlan): Line[] {
 
 function summaryLine({ targets, unreachable }: AppPlan, verb: DeletionVerb): Line {
   const actions = targets.flatMap(({ plan }) => plan.changes.map(({ action }) => action));
-  const counts = describeCounts(countActions(actions), verb, 'future');
+  const hooks = describeHooks(
+    targets.flatMap(({ plan }) => plan.hooks),
+    'to run',
+  );
+  const counts = [describeCounts(countActions(actions), verb, 'future') || [], hooks].flat().join(', ');
   const clusters = plural(targets.length, 'cluster');
   const down = unreachable.length > 0 ? `; ${unreachable.length} unreachable` : '';
-  return actions.some(isWrite)
+  return targets.some(({ plan }) => plan.hasChanges)
     ? [['bold', 'Plan'], ` for ${clusters}${targets.length > 1 ? ` (${likeness(targets)})` : ''}: ${counts}${down}.`]
     : [['bold', 'No changes'], ` in ${clusters}${counts && `: ${counts}`}${down}.`];
 }

@@ -14,6 +14,7 @@ import type { Session } from '../session.ts';
 import { LiveLines } from '../terminal/live-lines.ts';
 import { plainText, table, tally, type Line, type Span, type Style } from '../terminal/stream.ts';
 import { fleetChangeLines } from './fleet-plan.ts';
+import { noteLines } from './hooks.ts';
 import { countWrites, describeCounts, type DeletionVerb } from './plan.ts';
 
 /** What is shown of one cluster. */
@@ -99,6 +100,8 @@ export class FleetRunView {
     const show = (state: Row['state'], detail: string): void => this.#update({ cluster, state, detail });
     if (event.type === 'replanned') this.#count(cluster, event.plan);
     if (event.type === 'locked') show('waiting', `${event.holder} holds the app's Lease`);
+    if (event.type === 'hook' && event.state === 'running')
+      show('waiting', `${event.event} hook ${describeRef(event.object)}`);
     if (event.type === 'outcome') show('writing', `${++run.done}/${run.total}`);
     if (event.type === 'waiting') run.waits.set(describeRef(event.object), event.message);
     else if (event.type === 'settled') run.waits.delete(describeRef(event.object));
@@ -120,6 +123,8 @@ export class FleetRunView {
     if (this.#session.err.isTerminal && !this.#isQuiet)
       for (const line of table([...this.#rows.values()].map((row) => this.#row(row)))) this.#lines.log(line);
     this.clear();
+    const notes = result.clusters.flatMap((one) => one.result?.notes ?? []);
+    this.#session.print(noteLines([...new Map(notes.map((note) => [note.release + note.text, note])).values()]));
     if (!this.#isQuiet || result.problems.length > 0)
       this.#session.print([summaryLine(result, performance.now() - this.#started)]);
   }

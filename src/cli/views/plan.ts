@@ -5,6 +5,7 @@ import { isWrite, type Action, type Change, type Counts, type Plan } from '../..
 import { notesWithFlags } from '../hints/index.ts';
 import { tally, type Line, type Style } from '../terminal/stream.ts';
 import { fieldLines } from './fields.ts';
+import { describeHooks, withHookLines } from './hooks.ts';
 
 /** What a deletion is called: an apply prunes. */
 export type DeletionVerb = 'prune' | 'delete';
@@ -95,10 +96,10 @@ export async function clusterPlanLines({ targets: [only], refused }: AppPlan, ve
   return [[['bold', heading]], ...lines];
 }
 
-export async function planLines({ changes, counts, hasChanges }: Plan, verb: DeletionVerb): Promise<Line[]> {
-  const described = describeCounts(counts, verb, 'future');
+export async function planLines({ changes, counts, hasChanges, hooks }: Plan, verb: DeletionVerb): Promise<Line[]> {
+  const described = [describeCounts(counts, verb, 'future') || [], describeHooks(hooks, 'to run')].flat().join(', ');
   const summary: Line = [['bold', hasChanges ? 'Plan' : 'No changes'], described ? `: ${described}.` : '.'];
-  return [...(await changeLines(changes, verb)), summary];
+  return [...withHookLines(hooks, await changeLines(changes, verb)), summary];
 }
 
 export function countWrites({ changes }: Plan): number {

@@ -8,6 +8,7 @@ import { withFlagsThroughout } from '../hints/index.ts';
 import type { Session } from '../session.ts';
 import { LiveLines } from '../terminal/live-lines.ts';
 import type { Line } from '../terminal/stream.ts';
+import { describeHooks, hookOutcomeLines, noteLines } from './hooks.ts';
 import { changeLines, countWrites, describeCounts, looksOf, planLines, type DeletionVerb } from './plan.ts';
 
 const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';
@@ -78,6 +79,11 @@ export class ClusterRunView {
         if (!isLive || event.state !== 'done' || event.action === 'keep')
           this.#lines.log(outcomeLine(event, this.#verb));
         break;
+      case 'hook':
+        if (event.state === 'running') this.#waits.set(describeRef(event.object), `${event.event} hook`);
+        else this.#waits.delete(describeRef(event.object));
+        if (!isLive || event.state !== 'running') for (const line of hookOutcomeLines(event)) this.#lines.log(line);
+        break;
       case 'waiting':
         this.#waits.set(describeRef(event.object), event.message);
         if (!isLive) this.#lines.log([`waiting for ${describeRef(event.object)}: ${event.message}`]);
@@ -88,7 +94,7 @@ export class ClusterRunView {
         break;
       case 'finished':
         this.clear();
-        return session.print(resultLines(event.result, this.#verb, this.#run));
+        return session.print([...noteLines(event.result.notes), ...resultLines(event.result, this.#verb, this.#run)]);
       case 'warning':
         this.#run.hasExceptions ||= ['Suspended', 'OutcomeUnknown'].includes(event.warning.code);
         return this.clear();
@@ -133,15 +139,22 @@ function outcomeLine(outcome: Outcome, deletion: DeletionVerb): Line {
     : [['yellow', `may have ${past}`], ` ${name}`];
 }
 
-function resultLines({ state, counts, outcomes }: ApplyResult, verb: DeletionVerb, run: Run): Line[] {
+function resultLines({ state, counts, outcomes, hooks = [] }: ApplyResult, verb: DeletionVerb, run: Run): Line[] {
   const { started, waits } = run;
   const rest = run.hasExceptions ? ' else' : '';
   const count = (wanted: Outcome['state']): number => outcomes.filter((outcome) => outcome.state === wanted).length;
-  const wrote = outcomes.some(({ action }) => isWrite(action));
+  const wrote = hooks.length > 0 || outcomes.some(({ action }) => isWrite(action));
   if (state === 'succeeded' && !wrote) return waits ? [[['green', `Everything${rest} is ready.`]]] : [];
   const undone = { failed: count('failed'), 'not done': count('skipped'), 'with no answer': count('unknown') };
   const parts = Object.entries(undone).flatMap(([what, many]) => (many > 0 ? `${many} ${what}` : []));
-  const written = [describeCounts(counts, verb, 'past'), ...parts].filter(Boolean).join(', ') || 'nothing was written';
+  const ran = (['succeeded', 'failed'] as const).flatMap((end) =>
+    describeHooks(
+      hooks.filter((hook) => hook.state === end),
+      end,
+    ),
+  );
+  const written =
+    [describeCounts(counts, verb, 'past'), ...parts, ...ran].filter(Boolean).join(', ') || 'nothing was written';
   const summary = `${describeDuration(performance.now() - started)}: ${written}`;
   return state === 'succeeded'
     ? [[['green', 'Done'], ` in ${summary}${waits ? `; everything${rest} is ready` : ''}.`]]

@@ -12,6 +12,7 @@ import { DEPENDS_ON_ANNOTATION } from '../../objects/well-known.ts';
 import { problemAt, type DesiredObject } from '../model/desired-object.ts';
 import { isFromCache } from './document-cache.ts';
 import type { GraphNode } from './order.ts';
+import { Waves } from './waves.ts';
 
 const ANNOTATION_PATH = ['metadata', 'annotations', DEPENDS_ON_ANNOTATION];
 
@@ -62,8 +63,12 @@ export function componentsBefore(kind: string, needs: string | undefined): strin
 
 export class Dependencies {
   readonly problems: Problem[] = [];
+  readonly waves: Waves;
   readonly #desired: ReadonlyMap<string, DesiredObject>;
   readonly #awaited = new Map<string, string[]>();
+  /** The part of what an object awaits that its whole component or wave awaits. */
+  readonly #gates = new Map<string, string[]>();
+  readonly #awaitedByHooks = new Map<DesiredObject, string[]>();
   readonly #needs = new Map<string, string[]>();
   #allAwaited: Set<string> | undefined;
   readonly #components: Map<string, DesiredObject[]>;
@@ -73,6 +78,7 @@ export class Dependencies {
     desired: ReadonlyMap<string, DesiredObject>,
     unselected: ReadonlyMap<string, DesiredObject>,
     isComplete: boolean,
+    hooks: readonly DesiredObject[] = [],
   ) {
     const all = [...desired.values(), ...unselected.values()];
     this.#components = groupBy(
@@ -80,22 +86,33 @@ export class Dependencies {
       ({ component = '' }) => componentKey(component),
     );
     this.#desired = desired;
-    const dependants = [...desired.values()].filter(({ dependsOn, componentNeeds }) => dependsOn ?? componentNeeds);
-    if (dependants.length === 0) return;
+    const members = [...desired.values()];
+    const hasWaves = members.some(({ wave }) => wave) || hooks.some(({ wave }) => wave);
+    this.waves = new Waves(hasWaves ? members : []);
+    const dependants = members.filter(({ dependsOn, componentNeeds }) => hasWaves || (dependsOn ?? componentNeeds));
+    if (dependants.length + hooks.length === 0) return;
 
     const report = (item: DesiredObject, message: string, hint: string): number =>
       this.problems.push(problemAt(item, ANNOTATION_PATH, 'InvalidDependency', message, hint));
-    const find = targetFinder(all.map(({ ref }) => ref));
-    for (const item of dependants) {
-      const keys = dependsOnTargets(item.dependsOn).flatMap((target) => {
+    const [find, findHook] = [targetFinder(all.map(({ ref }) => ref)), targetFinder(hooks.map(({ ref }) => ref))];
+    const named = (item: DesiredObject): string[] =>
+      dependsOnTargets(item.dependsOn).flatMap((target) => {
         const found = find(target, item.ref);
-        if (found.length === 1 || !isComplete) return found;
+        // A hook's event says when it runs.
+        if (found.length === 1 || !isComplete || (!found[0] && findHook(target, item.ref)[0])) return found;
         const complaint = found.length > 1 ? 'could be more than one object' : 'is not an object of the app';
         report(item, `depends on ${target}, which ${complaint}`, 'write KIND/NAME or KIND.GROUP/NAMESPACE/NAME');
         return [];
       });
-      this.#awaited.set(item.key, [...keys, ...componentsBefore(item.kind, item.componentNeeds)]);
+    for (const hook of hooks)
+      this.#awaitedByHooks.set(hook, [...named(hook), ...componentsBefore('', hook.componentNeeds)]);
+    for (const item of dependants) {
+      const waves = isContainer(item.kind) ? [] : this.waves.before(item);
+      const gates = [...componentsBefore(item.kind, item.componentNeeds), ...waves];
+      this.#gates.set(item.key, gates);
+      this.#awaited.set(item.key, [...named(item), ...gates]);
     }
+    if (dependants.length === 0) return;
     // Cached documents had no cycle last time, so there is nothing to search for unless one has been parsed.
     const cycle = all.every(isFromCache) ? undefined : findCycle(this.nodesOf([...desired.values()]));
     const start = desired.get(cycle?.find((key) => this.#awaited.has(key)) ?? '');
@@ -111,6 +128,10 @@ export class Dependencies {
     return this.#awaited.get(key) ?? [];
   }
 
+  awaitedByHook(hook: DesiredObject): readonly string[] {
+    return this.#awaitedByHooks.get(hook) ?? [];
+  }
+
   /** Whether some object waits for this one to be ready. */
   isAwaited(key: string): boolean {
     this.#allAwaited ??= new Set([...new Set([...this.#awaited.values()].flat())].flatMap((one) => this.behind(one)));
@@ -121,7 +142,10 @@ export class Dependencies {
     return getOrSet(this.#needs, item.key, () => {
       const backends = servicesBehind(item.object).flatMap((service) => this.#workloadsBehind(service));
       const keys = [namespaceKey(item.ref.namespace), item.provider ?? '', ...referencesOf(item.object), ...backends];
-      return keys.filter((key) => this.#desired.has(key));
+      // Waves are the author's own order, so a reference gives way to them.
+      const isInLaterWave = ({ component, wave = 0, kind }: DesiredObject): boolean =>
+        component === item.component && wave > (item.wave ?? 0) && !isContainer(kind);
+      return keys.filter((key) => this.#desired.has(key) && !isInLaterWave(this.#desired.get(key) as DesiredObject));
     });
   }
 
@@ -131,19 +155,26 @@ export class Dependencies {
     return absent.map((key) => parseRefKey(key).name);
   }
 
-  /** The keys of a component's objects, or an object's own key. */
+  /** The keys of the objects of a component or of some waves, or an object's own key. */
   behind(key: string): string[] {
-    return parseRefKey(key).kind === COMPONENT ? (this.#components.get(key) ?? []).map((item) => item.key) : [key];
+    if (key === componentKey('')) return [...this.#desired.keys()];
+    if (parseRefKey(key).kind !== COMPONENT) return this.waves.behind(key) ?? [key];
+    return (this.#components.get(key) ?? []).map((item) => item.key);
   }
 
   nodesOf(items: readonly DesiredObject[]): GraphNode[] {
     const nodes = items.map((item): GraphNode => {
-      const awaited = this.awaitedBy(item.key);
-      const needs = [...this.needsOf(item), ...awaited];
-      return { key: item.key, kind: item.kind, namespace: item.ref.namespace, needs, waits: awaited.length > 0 };
+      const [awaited, gates] = [this.awaitedBy(item.key), this.#gates.get(item.key)];
+      const [needs, waits] = [[...this.needsOf(item), ...awaited], awaited.length > (gates?.length ?? 0)];
+      return { key: item.key, kind: item.kind, namespace: item.ref.namespace, needs, waits, gates };
     });
-    for (const key of this.#components.keys()) nodes.push({ key, kind: '', namespace: '', needs: this.behind(key) });
-    return nodes;
+    const components = [...this.#components.keys()].map((key) => ({
+      key,
+      kind: '',
+      namespace: '',
+      needs: this.behind(key),
+    }));
+    return [...nodes, ...[...components, ...this.waves.nodes()].map((gate) => ({ ...gate, waits: true }))];
   }
 
   #workloadsBehind(serviceKey: string): string[] {

@@ -16,9 +16,12 @@ import type { Inventory } from '../model/inventory.ts';
 import type { DocumentCache } from '../record/inventory.ts';
 import type { ApplySetParent } from '../record/parent.ts';
 
+/** Raised when a document that was cached could no longer be, as when an annotation gains a meaning. */
+const EDITION = 2;
+
 /** The hash is keyed, since a document may be a Secret, and has our version, since another may parse differently. */
 export function documentLookupFor(digestKey: Buffer, known: DocumentCache | undefined): DocumentLookup {
-  const salt = `${digestKey.toString('hex')} ${VERSION} `;
+  const salt = `${digestKey.toString('hex')} ${VERSION} ${EDITION} `;
   return (text, context = '') => {
     const id = hash('sha256', `${salt}${context}\0${text}`, 'base64url').slice(0, 22);
     return { id, isKnown: known?.has(id) ?? false };

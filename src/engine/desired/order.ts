@@ -13,6 +13,8 @@ export interface GraphNode {
   readonly needs: readonly string[];
   /** The object waits for another to be ready, which can take long, so later tiers do not wait for it. */
   readonly waits?: boolean;
+  /** Those of its needs that a whole component or wave has in common. */
+  readonly gates?: readonly string[] | undefined;
   /** Another object is refused until this one has been updated or pruned. */
   readonly obstructs?: 'until updated' | 'until pruned' | undefined;
 }
@@ -43,7 +45,31 @@ function tierOf({ kind, obstructs }: GraphNode): number {
  * Pod's need for a RoleBinding, and they give way to `needs`: a node rises to the tier of what it needs.
  */
 export function buildGraph(nodes: readonly GraphNode[]): Graph {
-  const placed = new Map<string, GraphNode & { tier: number; waits: boolean }>();
+  const { graph, placed } = withTiers(nodes, '');
+  // Behind their gates, nodes have all risen to one tier, or are waited for by none. So they get tiers of their own.
+  const isSettled = (key: string): boolean => !placed.get(key)?.waits && (placed.get(key)?.tier ?? 0) <= CONFIGURATION;
+  const gated = nodes.filter(({ gates }) => gates?.length);
+  for (const [stage, members] of groupBy(gated, ({ gates = [] }) => gates.join())) {
+    const inside = new Set([...members.map(({ key }) => key), ...(members[0]?.gates ?? [])]);
+    const local = members.map((node) => ({
+      ...node,
+      waits: Boolean(node.waits) || node.needs.some((key) => !inside.has(key) && !isSettled(key)),
+    }));
+    for (const [key, { follows }] of withTiers(local, ` behind ${stage}`).graph) {
+      const node = graph.get(key);
+      graph.set(key, { needs: node?.needs ?? [], follows: [...(node?.follows ?? []), ...follows] });
+    }
+  }
+  return graph;
+}
+
+type PlacedNode = GraphNode & { tier: number; waits: boolean };
+
+function withTiers(
+  nodes: readonly GraphNode[],
+  suffix: string,
+): { graph: Map<string, { needs: readonly string[]; follows: string[] }>; placed: Map<string, PlacedNode> } {
+  const placed = new Map<string, PlacedNode>();
   for (const node of sortByNeeds(nodes)) {
     const needed = [...new Set(node.needs)].flatMap((key) => placed.get(key) ?? []);
     const tier = needed.reduce((highest, other) => Math.max(highest, other.tier), tierOf(node));
@@ -58,8 +84,8 @@ export function buildGraph(nodes: readonly GraphNode[]): Graph {
     ({ namespace }) => namespace,
   );
   const barrier = (name: string, members: () => GraphNode[] | undefined): string => {
-    getOrSet(graph, name, () => ({ needs: [], follows: (members() ?? []).map(({ key }) => key) }));
-    return name;
+    getOrSet(graph, name + suffix, () => ({ needs: [], follows: (members() ?? []).map(({ key }) => key) }));
+    return name + suffix;
   };
   for (const { key, needs, tier, namespace } of placed.values()) {
     let follows: string[] = [];
@@ -68,7 +94,7 @@ export function buildGraph(nodes: readonly GraphNode[]): Graph {
     if (tier > WORKLOADS) follows = [barrier(`below tier ${tier}`, () => prompt.filter((other) => other.tier < tier))];
     graph.set(key, { needs, follows });
   }
-  return graph;
+  return { graph, placed };
 }
 
 /** The order of deletion. Every edge is a need: an operator must outlive a custom resource that fails to go. */

@@ -6,6 +6,8 @@ import type { Resource } from '../../kube/resource.ts';
 import { digestOf } from '../../objects/digest.ts';
 import { CachedDocument } from '../../objects/document-cache.ts';
 import { isSameDeclaration } from '../../objects/duplicates.ts';
+import { hasSyncOption } from '../../objects/foreign-marks.ts';
+import { integerIn, SYNC_WAVE } from '../../objects/hooks.ts';
 import { keyFor, kindKeyOf, refKey, refOf, splitApiVersion } from '../../objects/identity.ts';
 import { placeOf } from '../../objects/origin.ts';
 import type { KubeObject, ObjectRef } from '../../objects/types.ts';
@@ -37,11 +39,13 @@ export interface ResolveContext {
   readonly digestKey: Buffer;
   /** A custom kind that the cluster lacks may yet be installed, so its objects are kept, marked `absentKind`. */
   readonly toleratesMissingKinds: boolean;
+  /** CRDs that the app brings, besides those among the objects. */
+  readonly otherDefinitions?: readonly PreparedObject[];
 }
 
 export function resolveObjects(
   input: readonly (PreparedObject | CachedDocument)[],
-  { app, discovery, parent, digestKey, toleratesMissingKinds }: ResolveContext,
+  { app, discovery, parent, digestKey, toleratesMissingKinds, otherDefinitions = [] }: ResolveContext,
 ): { desired: Map<string, DesiredObject>; problems: Problem[] } {
   const desired = new Map<string, DesiredObject>();
   const problems: Problem[] = [];
@@ -76,7 +80,10 @@ export function resolveObjects(
   });
   const ofKind = (kinds: RegExp): PreparedObject[] =>
     items.filter((item) => kinds.test('ref' in item ? item.ref.kind : item.object.kind));
-  const [definitions, templates] = [ofKind(/^(CustomResourceDefinition|APIService)$/), ofKind(TEMPLATE_KINDS)];
+  const [definitions, templates] = [
+    [...ofKind(/^(CustomResourceDefinition|APIService)$/), ...otherDefinitions],
+    ofKind(TEMPLATE_KINDS),
+  ];
   for (const item of items) {
     if ('ref' in item) {
       add(item);
@@ -90,6 +97,7 @@ export function resolveObjects(
     const template = known ? undefined : templateOf(item.object, templates);
     const mayAppear =
       toleratesMissingKinds ||
+      expectsItsKind(item.object) ||
       (template ?? annotations[DEPENDS_ON_ANNOTATION] ?? annotations[COMPONENT_NEEDS_ANNOTATION]);
     const resource =
       known ?? (mayAppear ? guessedResource(item.object, definitions, discovery, parent?.inventory) : undefined);
@@ -116,6 +124,7 @@ export function resolveObjects(
       dependsOn: annotations[DEPENDS_ON_ANNOTATION],
       component: annotations[COMPONENT_ANNOTATION],
       componentNeeds: annotations[COMPONENT_NEEDS_ANNOTATION],
+      wave: integerIn(annotations[SYNC_WAVE]),
       served: served !== undefined,
       provider: template && keyFor(kindKeyOf(template), '', template.metadata.name),
       ...(!known && { absentKind: unknownKind(item, definitions, discovery) }),
@@ -126,6 +135,11 @@ export function resolveObjects(
   if (withDuplicates.size > 0)
     for (const item of desired.values()) if (withDuplicates.has(item.documentId)) item.isUncacheable = true;
   return { desired, problems };
+}
+
+/** Argo CD's way of saying that something else of the app brings the object's kind. */
+export function expectsItsKind({ metadata }: KubeObject): boolean {
+  return hasSyncOption(metadata, 'SkipDryRunOnMissingResource=true');
 }
 
 /** With `trueup.dev/update: on-delete` only the `trueup.dev/` annotations are updated, so only they count. */

@@ -1,7 +1,7 @@
 // The marks by which an object asks never to be deleted: ours, and those of the tools that people move from.
 
 import type { ObjectMeta } from '../../objects/types.ts';
-import { isSwitchedOn, KEEP_ANNOTATION } from '../../objects/well-known.ts';
+import { isShared, isSwitchedOn, KEEP_ANNOTATION, SHARED_ANNOTATION } from '../../objects/well-known.ts';
 
 const FLUX_PRUNE = 'kustomize.toolkit.fluxcd.io/prune';
 
@@ -14,6 +14,7 @@ const OTHER_TOOLS = Object.entries({
 
 /** The mark that keeps an object, such as "annotated trueup.dev/keep". Our own annotation overrules the others. */
 export function keepMarkOf({ annotations = {}, labels }: ObjectMeta): string | undefined {
+  if (isShared({ annotations })) return `annotated ${SHARED_ANNOTATION}`;
   const ours = annotations[KEEP_ANNOTATION];
   if (ours !== undefined) return isSwitchedOn(ours) ? `annotated ${KEEP_ANNOTATION}` : undefined;
   const [name] = OTHER_TOOLS.find(([key, keeps]) => keeps.test(annotations[key] ?? '')) ?? [];

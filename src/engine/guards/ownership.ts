@@ -2,9 +2,17 @@
 
 import { TrueupError } from '../../base/errors.ts';
 import { difference, fieldsOf, isOurEntry, namedField, ourEntry, toFieldsV1 } from '../../objects/fields.ts';
+import { exclusionMarkOf } from '../../objects/foreign-marks.ts';
+import { hookSpecOf } from '../../objects/hooks.ts';
 import { controllerOf, kindKeyOf } from '../../objects/identity.ts';
 import type { KubeObject, ManagedFieldsEntry, ObjectMeta } from '../../objects/types.ts';
-import { APP_ANNOTATION, DIGEST_ANNOTATION, FIELD_MANAGER, PART_OF_LABEL } from '../../objects/well-known.ts';
+import {
+  APP_ANNOTATION,
+  DIGEST_ANNOTATION,
+  FIELD_MANAGER,
+  HOOK_RUN_ANNOTATION,
+  PART_OF_LABEL,
+} from '../../objects/well-known.ts';
 import { RECORD_OF_LABEL, type App } from '../model/app.ts';
 
 /** On whose behalf a `ResourceManager` deletes: an ApplySet, a controller's parent, or a checkpoint. */
@@ -15,6 +23,8 @@ export interface Owner {
   isBookkeeping?(object: KubeObject): boolean;
   /** A merge patch to `metadata` that makes the object nobody's. */
   releasePatch?(metadata: ObjectMeta): object;
+  /** A mark, in words, that protects the object as `trueup.dev/protect` does. */
+  readonly protectingMarkOf?: ((metadata: ObjectMeta) => string | undefined) | undefined;
   /** The Namespace that holds the owner's own record. */
   readonly namespace?: string;
 }
@@ -25,10 +35,11 @@ export function applySetOwner(app: App): Owner {
     owns: (metadata) => isApplySetMember(metadata, app, metadata.uid),
     isBookkeeping: (object) => servesApp(object, app),
     releasePatch,
+    protectingMarkOf: exclusionMarkOf,
   };
 }
 
-function appAnnotationOf(app: App): string {
+export function appAnnotationOf(app: App): string {
   return `${app.namespace}/${app.name}`;
 }
 
@@ -55,6 +66,11 @@ export function isApplySetMember(metadata: ObjectMeta, app: App, recordedUid: st
   );
 }
 
+/** An earlier release of trueup applied hooks as members, and those objects still have the app's label. */
+export function isPrunable(metadata: ObjectMeta, app: App, recordedUid: string | undefined): boolean {
+  return isApplySetMember(metadata, app, recordedUid) && !hookSpecOf({ metadata });
+}
+
 /** Whether a declared object is the app's already, even if somebody has removed its label. */
 export function isOurs(metadata: ObjectMeta, app: App, recordedUid: string | undefined): boolean {
   const label = metadata.labels?.[PART_OF_LABEL];
@@ -78,8 +94,14 @@ export function otherOwnerOf(metadata: ObjectMeta, app: App): string | undefined
 /** The object exists, and the policy does not allow adopting it. */
 export class AlreadyOwnedError extends TrueupError {}
 
-function servesApp(object: KubeObject, { id, parent, namespace }: App): boolean {
+/** What a hook of one of these kinds leaves behind holds nothing that could be lost. */
+const HOLDS_NOTHING = /^(Job|Pod|ServiceAccount|Role|RoleBinding)$/;
+
+function servesApp(object: KubeObject, app: App): boolean {
+  const { id, parent, namespace } = app;
   const { name, labels, annotations } = object.metadata;
+  const isOwnHook = annotations?.[HOOK_RUN_ANNOTATION] && annotations[APP_ANNOTATION] === appAnnotationOf(app);
+  if (isOwnHook && HOLDS_NOTHING.test(object.kind)) return true;
   switch (kindKeyOf(object)) {
     case 'ServiceAccount':
       return name === 'default' && labels?.[PART_OF_LABEL] === id;

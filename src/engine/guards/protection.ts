@@ -10,6 +10,7 @@ import type { ObjectMeta } from '../../objects/types.ts';
 import { isSwitchedOn, PROTECT_ANNOTATION } from '../../objects/well-known.ts';
 import type { SkipReason } from '../model/live-object.ts';
 import type { Policy } from '../model/policy.ts';
+import type { Owner } from './ownership.ts';
 
 const BY_OWN_ANNOTATION: SkipReason = { code: 'Protected', message: `it is annotated ${PROTECT_ANNOTATION}` };
 const BY_NAMESPACE: SkipReason = {
@@ -35,9 +36,16 @@ export function isMarkedProtected(metadata: ObjectMeta | undefined): boolean {
 export class Protection {
   readonly #client: Client;
   readonly #protectable: Policy['protectable'];
+  readonly #markOf: Owner['protectingMarkOf'];
   readonly #namespaces = new Map<string, Promise<ObjectMeta | undefined>>();
 
-  constructor(client: Client, protectable: Policy['protectable'], knownNamespaces: Iterable<ObjectMeta> = []) {
+  constructor(
+    client: Client,
+    protectable: Policy['protectable'],
+    owner?: Owner,
+    knownNamespaces: Iterable<ObjectMeta> = [],
+  ) {
+    this.#markOf = owner?.protectingMarkOf;
     this.#client = client;
     this.#protectable = protectable;
     for (const metadata of knownNamespaces) this.#namespaces.set(metadata.name, Promise.resolve(metadata));
@@ -46,6 +54,8 @@ export class Protection {
   /** Why the object must be left as it is, if it must. */
   async reasonFor(ref: ObjectRef, metadata: ObjectMeta): Promise<SkipReason | undefined> {
     if (isMarkedProtected(metadata) && this.#isHonouredOn(ref)) return BY_OWN_ANNOTATION;
+    const mark = this.#markOf?.(metadata);
+    if (mark && this.#isHonouredOn(ref)) return { code: 'Protected', message: `it is marked ${mark}` };
     const name = ref.namespace;
     if (!name || !(this.#isHonouredOn(ref) || this.#isHonouredOn(refTo(NAMESPACES, { name })))) return undefined;
     const namespace = await getOrSet(this.#namespaces, name, async () => {

@@ -18,6 +18,8 @@ export interface FieldChange {
   readonly after?: unknown;
   /** The values are a Secret's. */
   readonly hidden?: true;
+  /** A chart makes the value up at each render, so a saved plan will write another. */
+  readonly generated?: true;
   /** The field managers that the field is taken from. */
   readonly takenFrom?: readonly string[];
 }

@@ -31,6 +31,8 @@ export interface DesiredObject extends PreparedObject {
   readonly component: string | undefined;
   /** The value of `trueup.dev/component-needs`. */
   readonly componentNeeds?: string | undefined;
+  /** Argo CD's sync wave. */
+  readonly wave?: number | undefined;
   /** Its document alone does not say what became of it, so the document cache must not remember that document. */
   isUncacheable?: true;
   /** False while the CRD or APIService that the app brings for it has yet to take effect. */

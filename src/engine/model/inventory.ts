@@ -28,6 +28,8 @@ export interface InventoryEntry {
   readonly autoscaled?: true;
   /** Its declaration has changed, and its protection has kept that from being written. */
   readonly held?: true | undefined;
+  /** Other apps may declare it too, and it may be a member of one of them. */
+  readonly shared?: true | undefined;
   /** No longer declared, but kept. */
   readonly retired?: true | undefined;
   /** A Job that is not created again when it is gone: it has completed, or has a generated name and is not known to have failed. */

@@ -30,7 +30,7 @@ export function candidateOf(resource: Resource, { metadata }: Pick<KubeObject, '
 
 /** Why a guard leaves an object as it is. Only `DataLoss` can be overridden, by the policy's `allowDataLoss`. */
 export interface SkipReason {
-  readonly code: 'Protected' | 'NamespaceProtected' | 'Kept' | 'DataLoss' | 'InUse';
+  readonly code: 'Protected' | 'NamespaceProtected' | 'Kept' | 'Shared' | 'DataLoss' | 'InUse';
   /** Reads after "since", such as "it may hold data". */
   readonly message: string;
   /** An outage hides what the object owns, so a later check may let it go. */

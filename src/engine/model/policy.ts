@@ -10,6 +10,8 @@ export interface Policy {
   readonly onRejection: 'fail-plan' | 'fail-object';
   /** Which missing Jobs count as completed, besides those that the inventory marks finished. */
   readonly missingJobs: 'recreate' | 'skip-ttl' | 'skip';
+  /** With `skip`, a change of the app runs no hook, and counts as if they had all succeeded. */
+  readonly hooks: 'run' | 'skip';
   /** Delete and create again the objects that cannot be changed in place. */
   readonly replace: boolean;
   /** Also remove fields that were added by hand with kubectl. */
@@ -23,7 +25,7 @@ export interface Policy {
   readonly protectable?: readonly string[] | undefined;
 }
 
-type Switch = 'adopt' | 'prune' | 'orphan' | 'verify' | 'replace' | 'revertEdits';
+type Switch = 'adopt' | 'prune' | 'orphan' | 'verify' | 'replace' | 'revertEdits' | 'skipHooks';
 
 /** A policy as the library's options and the command line spell it. */
 export type PolicyOptions = Pick<Policy, 'protectable'> & {
@@ -38,6 +40,7 @@ export function policyOf(options: PolicyOptions = {}): Policy {
     detect: options.verify ? 'dry-run' : 'metadata',
     onRejection: 'fail-plan',
     missingJobs: 'recreate',
+    hooks: options.skipHooks ? 'skip' : 'run',
     replace,
     revertEdits,
     allowDataLoss,

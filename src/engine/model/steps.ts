@@ -43,6 +43,8 @@ export interface Step {
   readonly entry?: InventoryEntry;
   /** The object is not as desired, but this run neither writes it nor waits for it. */
   readonly isSkipped?: true;
+  /** A hook of the same name takes the object's place first, so the step is planned again when its turn comes. */
+  readonly followsHook?: true;
   readonly protectedBy?: SkipReason | undefined;
   /** The step was reviewed, so it fails if the object has changed since, instead of being planned again. */
   readonly isExact?: true;
@@ -65,6 +67,8 @@ export interface Removal extends DeletionCandidate {
   readonly blocked?: Blockage | undefined;
   /** Running Pods still need it, so it is deleted only after the run's wait. */
   readonly followsWait?: true;
+  /** It is no member, but the record of a Helm release that is taken over. It goes once the members have. */
+  readonly isHelmRecord?: true;
   /** The server's objections to deleting it. */
   readonly problems?: readonly Problem[];
 }

@@ -7,17 +7,15 @@ import type { Problem } from '../../base/errors.ts';
 import type { Client } from '../../kube/client.ts';
 import { discover, type Discovery } from '../../kube/discovery.ts';
 import { AUTOSCALERS, NAMESPACES } from '../../kube/resource.ts';
+import type { ChartRender } from '../../objects/chart-render.ts';
 import { equal } from '../../objects/data/values.ts';
-import type { DocumentLookup } from '../../objects/document-cache.ts';
-import type { EmptyFile } from '../../objects/empty-files.ts';
-import { kindKey } from '../../objects/identity.ts';
-import type { RendererInput } from '../../objects/renderer-inputs.ts';
+import { CRD, kindKey, kindKeyOf } from '../../objects/identity.ts';
 import { addConfigDigests } from '../desired/config-digest.ts';
 import { Dependencies, namespaceKey } from '../desired/dependencies.ts';
 import { documentLookupFor } from '../desired/document-cache.ts';
-import type { PreparedObjects } from '../desired/prepare.ts';
+import { readMarks } from '../desired/marks.ts';
 import { resolveObjects } from '../desired/resolve.ts';
-import { applySetOwner, isApplySetMember } from '../guards/ownership.ts';
+import { applySetOwner, isPrunable } from '../guards/ownership.ts';
 import type { App } from '../model/app.ts';
 import { isSameEntry, type Inventory } from '../model/inventory.ts';
 import { candidateOf, type LiveObject } from '../model/live-object.ts';
@@ -26,11 +24,14 @@ import { joinScopes, sameScope, scopeOf, type Scope } from '../model/scope.ts';
 import type { Step } from '../model/steps.ts';
 import type { MemberFiles } from '../record/inventory.ts';
 import { newDigestKey, readApplySetParent, type ApplySetParent } from '../record/parent.ts';
+import { isEmptyIndex } from '../record/releases.ts';
 import { ResourceManager } from '../resource/manager.ts';
 import { Autoscalers } from '../resource/server-side/autoscalers.ts';
+import type { ComputeRequest, LoadedObjects } from './compute-request.ts';
 import { LabelSearch } from './label-search.ts';
-import { readNamespaces } from './namespaces.ts';
+import { isTerminating, readNamespaces } from './namespaces.ts';
 import type { PlanData } from './plan-data.ts';
+import { isSettledIn, NO_RELEASE_PLAN } from './releases.ts';
 import { planRemovals, replacementProblems } from './removals.ts';
 import { partitionBySelection, type ComponentSelection } from './selection.ts';
 import {
@@ -49,37 +50,36 @@ import {
   unlistedWarning,
 } from './unlisted-members.ts';
 
-export interface LoadedObjects extends PreparedObjects {
-  readonly emptyFiles: readonly EmptyFile[];
-  readonly inputs: readonly RendererInput[] | undefined;
-}
-
-export interface ComputeRequest extends Pick<PlanData, 'app' | 'operation' | 'policy' | 'readiness' | 'description'> {
-  readonly selection: ComponentSelection | undefined;
-  readonly waits: boolean;
-  readonly load: (documentLookup: Promise<DocumentLookup | undefined>) => Promise<LoadedObjects>;
-}
-
 export async function computePlan(client: Client, request: ComputeRequest): Promise<PlanData> {
-  const { app, operation, policy, selection, readiness, description } = request;
+  const { app, operation, policy, selection, readiness, description, restoredRenders } = request;
   const reading = inBackground(readLive(client, app));
   const readingAppNamespace = inBackground(readNamespaces(client, [app.namespace]));
-  const source = await request.load(
-    reading.then(
+  const source = await request.load({
+    parent: inBackground(reading.then(({ parent }) => parent)),
+    documentLookup: reading.then(
       ({ parent, digestKey }) =>
         documentLookupFor(digestKey, policy.detect === 'metadata' ? parent?.documents : undefined),
       // Bad input is reported even when the cluster is down.
       () => undefined,
     ),
-  );
+  });
   const { discovery, parent, digestKey, search } = await reading;
   const inventory: Inventory = parent?.inventory ?? new Map();
-  const warnings = [...source.warnings];
+  const marked = readMarks(source.objects);
+  const warnings = [...source.warnings, ...marked.warnings];
   const warn = (warning: Problem): number => warnings.push(warning);
 
-  const context = { app, discovery, parent, digestKey, toleratesMissingKinds: policy.onRejection === 'fail-object' };
-  const { desired, problems: unresolved } = resolveObjects(source.objects, context);
-  const isComplete = source.problems.length + unresolved.length === 0;
+  const otherDefinitions = marked.hooks.filter(({ object }) => kindKeyOf(object) === CRD);
+  const toleratesMissingKinds = policy.onRejection === 'fail-object';
+  const context = { app, discovery, parent, digestKey, toleratesMissingKinds, otherDefinitions };
+  const { desired, problems: unresolved } = resolveObjects(marked.members, context);
+  const releaseSource = { desired, hooks: marked.hooks, renders: rendersOf(source.objects, app) };
+  const releasePlanner = needsReleasePlanner(request, releaseSource, parent)
+    ? new (await import('./release-planner.ts')).ReleasePlanner(client, request, context, releaseSource)
+    : undefined;
+  const hooks = releasePlanner?.hooks.map((hook) => hook.desired) ?? [];
+  const hookKeys = new Set(hooks.map(({ key }) => key));
+  const isComplete = source.problems.length + unresolved.length + (releasePlanner?.problems.length ?? 0) === 0;
 
   const refs = [...desired.values()].map(({ ref }) => ref);
   const desiredScope = joinScopes(scopeOf(refs), { namespaces: [app.namespace] });
@@ -87,9 +87,10 @@ export async function computePlan(client: Client, request: ComputeRequest): Prom
   const scope = joinScopes(parent?.scope, desiredScope, { kinds: swept });
   const isUndeclared = (name: string): boolean => !desired.has(namespaceKey(name));
   const others = desiredScope.namespaces.filter((name) => name !== app.namespace && isUndeclared(name));
-  const [otherNamespaces, ownNamespace] = await Promise.all([
+  const [otherNamespaces, ownNamespace, inherited = []] = await Promise.all([
     readNamespaces(client, others),
     readingAppNamespace,
+    isComplete ? releasePlanner?.findTakeovers() : [],
     search.cover(scope, policy.sweep),
   ]);
   await search.explainUnserved(parent?.scope.kinds ?? []);
@@ -103,7 +104,8 @@ export async function computePlan(client: Client, request: ComputeRequest): Prom
   const searched = new Set(['', ...scope.namespaces]);
   const isUndeclaredMember = ({ key, object: { metadata } }: LiveObject): boolean =>
     !desired.has(key) &&
-    isApplySetMember(metadata, app, inventory.get(key)?.uid) &&
+    !hookKeys.has(key) &&
+    isPrunable(metadata, app, inventory.get(key)?.uid) &&
     (policy.sweep || searched.has(metadata.namespace ?? ''));
   // An object with a problem is missing from `desired`, and would be shown as pruned.
   const undeclared = isComplete ? [...found.values()].filter(isUndeclaredMember) : [];
@@ -119,9 +121,12 @@ export async function computePlan(client: Client, request: ComputeRequest): Prom
   ];
   if (emptied.length === 0 && !selection && dropped.some(({ key }) => !inventory.get(key)?.retired))
     emptied.push(...replacedInputProblems(source.inputs, parent?.inputs));
-  const prunable = emptied.length > 0 ? [] : stillServed(dropped, desired, search);
+  const prunable =
+    emptied.length > 0
+      ? []
+      : [...stillServed(dropped, desired, search), ...inherited.filter(({ key }) => !unselected.has(key))];
   await addConfigDigests(client, desired, unselected, digestKey);
-  const dependencies = new Dependencies(desired, unselected, isComplete);
+  const dependencies = new Dependencies(desired, unselected, isComplete, hooks);
   if (selection) warnings.push(...absentComponentWarnings(dependencies, selection));
 
   const manager = new ResourceManager(client, {
@@ -152,16 +157,20 @@ export async function computePlan(client: Client, request: ComputeRequest): Prom
     namespaces: operation === 'delete' ? new Map() : namespaces,
     autoscalers: new Autoscalers(desired.values(), await prunedAutoscalers(manager, policy, prunable)),
     pruned: policy.prune === 'delete' ? prunable : [],
+    restoredRenders,
+    earlyHooks: releasePlanner?.findChanges(found).map((hook) => hook.desired) ?? [],
     warn,
   });
   const isStaying = (key: string): boolean => desired.has(key) || unselected.has(key);
-  const [removals, unsafeReplacements, departures] = await Promise.all([
+  const [prunes, unsafeReplacements, departures, releases = NO_RELEASE_PLAN] = await Promise.all([
     planRemovals(manager, withoutAliases(prunable, steps), { ...request, discovery, obstacles, isStaying }),
     replacementProblems(manager, steps.values()),
     isComplete ? departureWarnings(client, discovery, inventory, desired, search) : [],
+    releasePlanner?.finish(manager, steps, isTerminating(appNamespace)),
   ]);
+  const removals = [...prunes, ...(releasePlanner?.takeovers.flatMap(({ records }) => records) ?? [])];
   const unlisted = unlistedMembers(parent, desired, search);
-  warnings.push(...departures, ...unlisted.map(unlistedWarning));
+  warnings.push(...departures, ...(releasePlanner?.warnings ?? []), ...unlisted.map(unlistedWarning));
   if (!parent && !policy.sweep) warnings.push(...lostParentWarnings(found.values(), app));
 
   return {
@@ -171,6 +180,7 @@ export async function computePlan(client: Client, request: ComputeRequest): Prom
     components: selection?.components,
     readiness,
     description,
+    restoredRenders,
     discovery,
     parent,
     digestKey,
@@ -183,8 +193,10 @@ export async function computePlan(client: Client, request: ComputeRequest): Prom
     files,
     inputs,
     dependencies,
+    releases,
     isNoOp:
       removals.length === 0 &&
+      isSettledIn(parent, releases) &&
       isRecordedIn(parent, steps, files, desiredScope, app) &&
       equal([parent?.readiness, parent?.inputs], [readiness, inputs]),
     problems: [
@@ -193,11 +205,29 @@ export async function computePlan(client: Client, request: ComputeRequest): Prom
       ...emptied,
       ...dependencies.problems,
       ...rejected,
+      ...(releasePlanner?.problems ?? []),
       // With `fail-object`, the run meets these again when the object's turn comes.
       ...(policy.onRejection === 'fail-plan' ? unsafeReplacements : []),
     ],
     warnings,
   };
+}
+
+/** A render that was made for another app says nothing about this one's release. */
+function rendersOf(objects: LoadedObjects['objects'], app: App): ChartRender[] {
+  const renders = new Set(objects.map((item) => ('object' in item ? item.origin?.render : item.render)));
+  return [...renders].filter((render): render is ChartRender => render?.app === app.id);
+}
+
+function needsReleasePlanner(
+  { policy, restoredRenders = {} }: ComputeRequest,
+  { hooks, renders }: { hooks: readonly unknown[]; renders: readonly unknown[] },
+  parent: ApplySetParent | undefined,
+): boolean {
+  const isRecorded = parent !== undefined && !isEmptyIndex(parent.releases);
+  return (
+    hooks.length + renders.length + Object.keys(restoredRenders).length > 0 || isRecorded || policy.adopt === 'always'
+  );
 }
 
 /** Starts listing what the parent records, which needs nothing from the source. */

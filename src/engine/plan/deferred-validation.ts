@@ -3,6 +3,7 @@
 
 import { describeRef } from '../../base/errors.ts';
 import type { ApiError } from '../../kube/api-error.ts';
+import { isBuiltInGroup } from '../../objects/identity.ts';
 import type { Dependencies } from '../desired/dependencies.ts';
 import type { DesiredObject } from '../model/desired-object.ts';
 import type { Deferral } from '../model/steps.ts';
@@ -15,6 +16,7 @@ export function deferredValidation(
   dependencies: Dependencies,
   obstacles: Obstacles,
   willChange: (item: DesiredObject) => boolean,
+  earlyHooks: readonly DesiredObject[],
 ): (item: DesiredObject, rejection: ApiError) => Deferral | undefined {
   const changingAmong = (keys: Iterable<string>): DesiredObject[] =>
     [...keys].flatMap((key) => desired.get(key) ?? []).filter(willChange);
@@ -30,8 +32,7 @@ export function deferredValidation(
     const needed = [...changingAmong(dependencies.needsOf(item)), ...awaited];
     if (isDenial) return awaited[0] ?? needed.find(({ ref }) => ref.namespace && message.includes(`"${ref.name}"`));
     if (status !== 403 && status !== 404) return undefined;
-    if (/not found|was found|not currently held/.test(message))
-      return needed.find(({ ref }) => ref.kind !== 'Namespace');
+    if (isMissingSomething(rejection)) return needed.find(({ ref }) => ref.kind !== 'Namespace');
     return /PodSecurity/.test(message) ? needed.find(({ ref }) => ref.kind === 'Namespace') : undefined;
   };
 
@@ -41,6 +42,15 @@ export function deferredValidation(
     if (blocked || rejection.unreachableWebhook) return blocked;
     if (!item.served) return { reason: 'its version is not served yet' };
     const first = prerequisiteOf(item, rejection);
-    return first && { reason: `it depends on ${describeRef(first.ref)}, which this run writes first` };
+    if (first) return { reason: `it depends on ${describeRef(first.ref)}, which this run writes first` };
+    // A hook may create a ServiceAccount or a role, or upgrade a CRD.
+    const isCurable = isBuiltInGroup(item.ref.group) ? isMissingSomething(rejection) : rejection.isSchemaMismatch;
+    return isCurable && earlyHooks.some(({ component }) => component === item.component)
+      ? { reason: 'it may depend on a hook, which this run creates first' }
+      : undefined;
   };
+}
+
+function isMissingSomething({ status, message }: ApiError): boolean {
+  return (status === 403 || status === 404) && /not found|was found|not currently held/.test(message);
 }

@@ -3,6 +3,7 @@
 import { groupBy } from '../../base/collections.ts';
 import type { Client } from '../../kube/client.ts';
 import type { Resource } from '../../kube/resource.ts';
+import { revertsEdits } from '../../objects/foreign-marks.ts';
 import { objectKey } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { DesiredObject } from '../model/desired-object.ts';
@@ -81,7 +82,7 @@ export async function provenUnchanged(
     const { key, desired, entry } = member;
     const { resourceVersion, generation, deletionTimestamp } = live.metadata;
     if (drift.values !== 'same' || deletionTimestamp) continue;
-    if (policy.revertEdits && kubectlEdits(live.metadata).length > 0) continue;
+    if (revertsEdits(live.metadata, policy) && kubectlEdits(live.metadata).length > 0) continue;
     // An entry that still claims the replicas is not true of this version, and must not vouch for it.
     const keepsVersion = drift.lost.length > 0 || resourceVersion === entry.resourceVersion;
     const current = keepsVersion ? entry : { ...entry, resourceVersion, generation };

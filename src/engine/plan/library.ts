@@ -30,6 +30,8 @@ interface CommonOptions extends AppOptions {
   sweep?: boolean | undefined;
   /** Where `trueup.dev/protect` is honoured, each as `KIND` or `KIND/NAME`. The default is everywhere. */
   protectable?: readonly string[] | undefined;
+  /** Run no hook. The change counts as if they had all succeeded. */
+  skipHooks?: boolean | undefined;
   /** The most requests at once, in planning and in applying. The default is 64. */
   concurrency?: number | undefined;
 }
@@ -75,9 +77,9 @@ export async function plan(cluster: Cluster, options: PlanOptions): Promise<Plan
 /** Works out what it takes to remove an app. Writes nothing. */
 export async function planDelete(cluster: Cluster, options: PlanDeleteOptions): Promise<Plan> {
   // A program may pass the options of its `plan` here too, and those that are about applying must have no effect.
-  const { app, namespace, concurrency, signal, allowDataLoss, sweep, protectable, orphan } = options;
+  const { app, namespace, concurrency, signal, allowDataLoss, sweep, protectable, orphan, skipHooks } = options;
   const request = requestOf(cluster, { app, namespace, concurrency, signal });
-  const policy = policyOf({ allowDataLoss, sweep, protectable, orphan });
+  const policy = policyOf({ allowDataLoss, sweep, protectable, orphan, skipHooks });
   const result = await planFor(cluster.client, { ...request, policy, operation: 'delete' });
   const { parent, removals } = Plan.dataOf(result);
   if (!parent && removals.length === 0 && !options.ignoreNotFound) throw appNotFound(request.app);

@@ -6,9 +6,11 @@ import type { App } from '../model/app.ts';
 import type { DesiredObject } from '../model/desired-object.ts';
 import type { Policy } from '../model/policy.ts';
 import type { Removal, Step } from '../model/steps.ts';
+import type { StoredRevision } from '../record/history.ts';
 import type { MemberFiles } from '../record/inventory.ts';
 import type { ApplySetParent } from '../record/parent.ts';
 import type { NamespaceState } from './namespaces.ts';
+import type { ReleasePlan } from './releases.ts';
 import type { UnlistedMembers } from './unlisted-members.ts';
 
 /** A plan as the engine sees it: what was read and what was decided, with no client and no callback. */
@@ -22,6 +24,8 @@ export interface PlanData {
   readonly readiness: readonly ReadinessRule[];
   /** A few words for the history. */
   readonly description: string | undefined;
+  /** Set for a rollback: the chart renders of the revision that it returns to. */
+  readonly restoredRenders: StoredRevision['renders'];
 
   readonly discovery: Discovery;
   readonly parent: ApplySetParent | undefined;
@@ -40,6 +44,7 @@ export interface PlanData {
   /** What it is to say about the inputs of renderers. */
   readonly inputs: readonly string[];
   readonly dependencies: Dependencies;
+  readonly releases: ReleasePlan;
   /** Applying the plan would certainly write nothing, not even to the ApplySet parent. */
   readonly isNoOp: boolean;
   /** With any of these, the plan cannot be applied. */

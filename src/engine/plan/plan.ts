@@ -3,8 +3,10 @@ import { describeProblem, TrueupError, type Problem } from '../../base/errors.ts
 import type { Client } from '../../kube/client.ts';
 import type { StatusReader } from '../../objects/readiness/rules.ts';
 import { countActions, isWrite, type Change, type Counts } from '../model/changes.ts';
+import type { PlannedHook } from '../model/hook.ts';
 import { changeOfRemoval, changeOfStep } from '../model/steps.ts';
 import type { PlanData } from './plan-data.ts';
+import { plannedHooks } from './releases.ts';
 
 /** @internal What it takes to carry a plan out, beside its data. */
 export interface PlanContext {
@@ -22,7 +24,9 @@ export class Plan {
   /** One for each object, unchanged ones included: the declared in their order, then the rest. */
   readonly changes: readonly Change[];
   readonly counts: Counts;
-  /** Whether any object would be written or deleted. */
+  /** The hooks that would run. They are not among the changes. */
+  readonly hooks: readonly PlannedHook[];
+  /** Whether any object would be written or deleted, or any hook would run. */
   readonly hasChanges: boolean;
   readonly warnings: readonly Problem[];
   readonly #data: PlanData;
@@ -42,7 +46,9 @@ export class Plan {
     this.namespace = app.namespace;
     this.changes = changes;
     this.counts = countActions(changes.map(({ action }) => action));
-    this.hasChanges = changes.some(({ action }) => isWrite(action));
+    const writes = changes.some(({ action }) => isWrite(action));
+    this.hooks = plannedHooks(data.releases, writes);
+    this.hasChanges = writes || this.hooks.length > 0;
     this.warnings = inSourceOrder(data.warnings);
   }
 

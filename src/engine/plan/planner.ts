@@ -2,8 +2,8 @@ import { limiter, scoped } from '../../base/async.ts';
 import { failOn, TrueupError } from '../../base/errors.ts';
 import type { Client } from '../../kube/client.ts';
 import { STORAGE_CLASSES } from '../../kube/resource.ts';
-import type { DocumentLookup } from '../../objects/document-cache.ts';
 import { emptyFilesOf } from '../../objects/empty-files.ts';
+import { isCreatedByApply } from '../../objects/hooks.ts';
 import { kindKey } from '../../objects/identity.ts';
 import { statusReaderFor, type ReadinessRule } from '../../objects/readiness/rules.ts';
 import { inputsOf } from '../../objects/renderer-inputs.ts';
@@ -13,18 +13,20 @@ import type { App } from '../model/app.ts';
 import type { PreparedObject } from '../model/desired-object.ts';
 import type { Policy } from '../model/policy.ts';
 import type { Step } from '../model/steps.ts';
-import { computePlan, type ComputeRequest, type LoadedObjects } from './compute.ts';
+import type { ComputeRequest, LoadedObjects, PlannerReads } from './compute-request.ts';
+import { computePlan } from './compute.ts';
 import { withLastingObstacles } from './obstacles.ts';
 import type { PlanData, PlanFilter } from './plan-data.ts';
 import { Plan, PlanError } from './plan.ts';
+import { sparingComponents } from './releases.ts';
 import { keepingOwnersOfSpared } from './removals.ts';
 import type { ComponentSelection } from './selection.ts';
 import { lateBindingClasses } from './volume-binding.ts';
 
 export const DEFAULT_CONCURRENCY = 64;
 
-/** Called once, while the cluster is being read. With the lookup, it may hand over known documents unparsed. */
-export type ObjectLoader = (documentLookup: Promise<DocumentLookup | undefined>) => Promise<Iterable<object>>;
+/** Called while the cluster is being read. It is called again only if another run has made a chart's render stale. */
+export type ObjectLoader = (reads: PlannerReads) => Promise<Iterable<object>>;
 
 /** Everything that decides a plan, apart from the cluster. */
 export interface PlanRequest {
@@ -43,6 +45,7 @@ export interface PlanRequest {
   readonly selection?: ComponentSelection | undefined;
   readonly readiness?: readonly ReadinessRule[] | undefined;
   readonly description?: string | undefined;
+  readonly restoredRenders?: PlanData['restoredRenders'];
   readonly filters?: readonly PlanFilter[] | undefined;
   readonly concurrency?: number | undefined;
   readonly signal?: AbortSignal | undefined;
@@ -50,7 +53,15 @@ export interface PlanRequest {
 
 /** Plans one app in one cluster. Writes nothing, and throws a `PlanError` if the plan cannot be applied. */
 export async function planFor(client: Client, request: PlanRequest): Promise<Plan> {
-  const { app, operation = 'apply', policy, selection, description, concurrency = DEFAULT_CONCURRENCY } = request;
+  const {
+    app,
+    operation = 'apply',
+    policy,
+    selection,
+    description,
+    restoredRenders,
+    concurrency = DEFAULT_CONCURRENCY,
+  } = request;
   checkProtectable(policy.protectable);
   if (!Number.isInteger(concurrency) || concurrency < 1)
     throw new TrueupError({ code: 'InvalidArgument', message: 'concurrency must be a whole number, at least 1' });
@@ -61,11 +72,19 @@ export async function planFor(client: Client, request: PlanRequest): Promise<Pla
 
   const waits = request.wait ?? false;
   let loaded: Promise<LoadedObjects> | undefined;
-  const load: ComputeRequest['load'] = (documentLookup) => (loaded ??= loadObjects(request, documentLookup));
+  const load: ComputeRequest['load'] = (reads) => (loaded ??= loadObjects(request, reads));
+  const compute = (reader: Client): Promise<PlanData> =>
+    computePlan(reader, { app, operation, policy, selection, readiness, description, restoredRenders, load, waits });
   const replan = async (reader: Client): Promise<Plan> => {
-    let data = await computePlan(reader, { app, operation, policy, selection, readiness, description, load, waits });
+    let data = await compute(reader);
+    if (data.problems.some(({ code }) => code === 'StaleRender')) {
+      loaded = undefined;
+      data = await compute(reader);
+    }
     for (const filter of request.filters ?? []) if (data.problems.length === 0) data = await filter(data);
     data = withLastingObstacles(await keepingOwnersOfSpared(reader, data));
+    const spared = data.removals.filter(({ action, code }) => action === 'keep' && !code);
+    data = { ...data, releases: sparingComponents(data.releases, spared, data.parent?.releases) };
     // A filter may have spared an object that the server would not let go.
     const rejected =
       policy.onRejection === 'fail-plan' ? data.removals.filter(({ action }) => action === 'delete') : [];
@@ -85,13 +104,11 @@ function lateBindingClassesOf(client: Client, { steps }: PlanData): Promise<stri
   return lateBindingClasses(client, claims, declared);
 }
 
-async function loadObjects(
-  { load, mayBeEmpty, prepared }: PlanRequest,
-  documentLookup: Promise<DocumentLookup | undefined>,
-): Promise<LoadedObjects> {
-  const objects = (await load?.(documentLookup)) ?? [];
+async function loadObjects({ load, mayBeEmpty, prepared }: PlanRequest, reads: PlannerReads): Promise<LoadedObjects> {
+  const objects = (await load?.(reads)) ?? [];
   const loaded = { ...prepare(objects, prepared), emptyFiles: emptyFilesOf(objects), inputs: inputsOf(objects) };
-  if (!load || mayBeEmpty || loaded.objects.length > 0) return loaded;
+  if (!load || mayBeEmpty || loaded.objects.some((item) => !('object' in item) || isCreatedByApply(item.object)))
+    return loaded;
   failOn(loaded.problems);
   throw new TrueupError({
     code: 'EmptySource',

@@ -5,6 +5,7 @@ import type { Problem } from '../../base/errors.ts';
 import { ApiError } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import { terminationBlockers } from '../../objects/readiness/readiness.ts';
+import { isShared } from '../../objects/well-known.ts';
 import type { StayingObject } from '../guards/deletion.ts';
 import { neededByPods, type InUseContext } from '../guards/in-use.ts';
 import { applySetOwner } from '../guards/ownership.ts';
@@ -41,6 +42,8 @@ export async function planRemovals(
       return { ...candidate, action: 'terminating', reason: `it is terminating: ${blockers}` };
     }
     if (policy.prune === 'orphan') return { ...candidate, action: 'release' };
+    if (policy.prune === 'delete' && isShared(candidate.metadata))
+      return { ...candidate, action: 'release', reason: 'kept, since it is shared', code: 'Shared' };
     if (policy.prune === 'keep') return { ...candidate, action: 'keep', reason: 'pruning is off' };
     const { code, message } = reasons.get(candidate.key) ?? needed.get(candidate.key) ?? {};
     if (!code) return { ...candidate, action: 'delete' };

@@ -3,8 +3,10 @@
 import { hash, randomBytes, scryptSync } from 'node:crypto';
 import { byText } from '../../base/collections.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
+import { withoutFields } from '../../objects/generated-fields.ts';
 import { parseRefKey } from '../../objects/identity.ts';
 import { isWrite } from '../model/changes.ts';
+import type { DesiredObject } from '../model/desired-object.ts';
 import { contentVersionOf } from '../model/live-object.ts';
 import { skippedStep, type Step } from '../model/steps.ts';
 import { keeping, type PlanData, type PlanFilter } from './plan-data.ts';
@@ -18,14 +20,18 @@ export interface PlanFingerprint {
 }
 
 export function fingerprintOf(
-  { steps, removals, parent }: PlanData,
+  { steps, removals, parent, releases }: PlanData,
   salt = randomBytes(16).toString('hex'),
 ): PlanFingerprint {
   const desired = [...steps.values()].map((step) => step.desired).sort(byText(({ key }) => key));
-  // The config digest is left out: it depends on the digest key, which a new app gets only at its first apply.
-  const text = desired
-    .map(({ object }) => stringifyJson(object).replace(/"trueup\.dev\/config-digest":"\w+"/, ''))
-    .join('\n');
+  // A chart's inputs stand for the values that it generates, which the run that applies the plan makes anew.
+  const generating = releases.renders.filter(({ record }) => Object.keys(record.generated).length > 0);
+  const text = [
+    ...desired.map(lastingText),
+    ...releases.hooks.map((hook) => lastingText(hook.desired)).sort(),
+    ...releases.groups.map(({ key, due }) => `${key} ${due.length}`).sort(),
+    ...generating.map(({ record }) => record.inputs + record.lookups.map((one) => one.dataDigest).join()).sort(),
+  ].join('\n');
   // The file is passed around and this hash covers Secrets, so it is keyed, and slow to test guesses against.
   const source = scryptSync(hash('sha256', text), salt + (parent?.key?.toString('hex') ?? ''), 16).toString('hex');
   const touches = [
@@ -37,6 +43,12 @@ export function fingerprintOf(
     ),
   ];
   return { salt, source, touches: Object.fromEntries(touches) as Record<string, string> };
+}
+
+function lastingText({ object, origin }: DesiredObject): string {
+  const lasting = origin?.generated ? withoutFields(object, origin.generated) : object;
+  // The config digest depends on the digest key, which a new app gets only at its first apply.
+  return stringifyJson(lasting).replace(/"trueup\.dev\/config-digest":"\w+"/, '');
 }
 
 /** Leaves only the writes that were reviewed, and adds a problem for whatever is no longer as it was. */

@@ -9,6 +9,7 @@ import { terminationBlockers } from '../../objects/readiness/readiness.ts';
 import { unknownFields } from '../../objects/schema.ts';
 import { DIGEST_ANNOTATION } from '../../objects/well-known.ts';
 import { namespaceKey } from '../desired/dependencies.ts';
+import { expectsItsKind } from '../desired/resolve.ts';
 import { problemAt, type DesiredObject } from '../model/desired-object.ts';
 import type { Inventory } from '../model/inventory.ts';
 import type { LiveObject } from '../model/live-object.ts';
@@ -29,7 +30,7 @@ import type { PlanData } from './plan-data.ts';
 
 export interface StepsRequest extends Pick<
   PlanData,
-  'app' | 'policy' | 'parent' | 'discovery' | 'digestKey' | 'dependencies'
+  'app' | 'policy' | 'parent' | 'discovery' | 'digestKey' | 'dependencies' | 'restoredRenders'
 > {
   readonly desired: ReadonlyMap<string, DesiredObject>;
   readonly search: LabelSearch;
@@ -38,6 +39,8 @@ export interface StepsRequest extends Pick<
   readonly autoscalers: Autoscalers;
   /** The members that the run prunes, unless a guard keeps them. */
   readonly pruned: readonly LiveObject[];
+  /** The hooks that the run creates before some of its members. */
+  readonly earlyHooks: readonly DesiredObject[];
   readonly warn: (warning: Problem) => void;
 }
 
@@ -68,7 +71,8 @@ export async function planSteps(
     inventory,
     digestKey,
     autoscalers,
-    deferValidation: deferredValidation(desired, dependencies, obstacles, willChange),
+    deferValidation: deferredValidation(desired, dependencies, obstacles, willChange, request.earlyHooks),
+    isRollback: request.restoredRenders !== undefined,
     progress: warningsOnly(manager.client.clock, request.warn),
   });
 
@@ -99,10 +103,12 @@ export async function planSteps(
     else problems.push(...rejections);
   };
   /** What an operator may add the object's kind for. With all that long in place, the kind is more likely a mistake. */
-  const originOfKind = ({ key, provider = '' }: DesiredObject): DesiredObject | undefined => {
+  const originOfKind = (item: DesiredObject): DesiredObject | undefined => {
+    const { key, provider = '' } = item;
     const keys = [provider, ...dependencies.awaitedBy(key).flatMap((awaited) => dependencies.behind(awaited))];
     const earlier = keys.flatMap((other) => desired.get(other) ?? []);
-    return earlier.find(willChange) ?? (parent?.state === 'succeeded' ? desired.get(provider) : earlier[0]);
+    const origin = earlier.find(willChange) ?? (parent?.state === 'succeeded' ? desired.get(provider) : earlier[0]);
+    return origin ?? (expectsItsKind(item.object) ? item : undefined);
   };
   const decide = async (item: DesiredObject, unchecked: string | undefined): Promise<void> => {
     const attempt = { action: found.has(item.key) ? 'update' : 'create', desired: item } as const;
@@ -111,10 +117,10 @@ export async function planSteps(
     const refusal = (origin ? undefined : item.absentKind) ?? unusableNamespace;
     if (refusal) return fail(attempt, [refusal], false);
     if (origin) {
-      const reason = `its kind is not served yet, and is waited for after ${describeRef(origin.ref)}`;
+      const reason = `its kind is not served yet, and is waited for${origin === item ? '' : ` after ${describeRef(origin.ref)}`}`;
       return void steps.set(item.key, {
         action: 'create',
-        desired: { ...item, provider: origin.key },
+        desired: { ...item, provider: origin === item ? undefined : origin.key },
         unchecked: reason,
       });
     }
@@ -160,7 +166,7 @@ export async function planSteps(
   return { steps: inOrder, problems, obstacles };
 }
 
-function namespaceProblems({ app, policy, namespaces, desired }: StepsRequest): Map<string, Problem> {
+function namespaceProblems({ app, policy, namespaces, desired, earlyHooks }: StepsRequest): Map<string, Problem> {
   const problems = new Map<string, Problem>();
   for (const [name, state] of namespaces) {
     if (isTerminating(state)) {
@@ -168,6 +174,7 @@ function namespaceProblems({ app, policy, namespaces, desired }: StepsRequest): 
       problems.set(name, { code: 'Terminating', object, message, hint: 'wait until it is gone, and create it again' });
     }
     if (state !== 'missing' || (name === app.namespace && policy.createNamespace)) continue;
+    if (earlyHooks.some(({ key }) => key === namespaceKey(name))) continue;
     const [message, hint] = [`the namespace "${name}" does not exist`, 'create it, or add the Namespace to the app'];
     const first = [...desired.values()].find(({ ref }) => ref.namespace === name);
     if (name === app.namespace) problems.set(name, { code: 'AppNamespaceNotFound', message, hint });

@@ -78,7 +78,9 @@ export async function departureWarnings(
     const found = search.found.get(key);
     return !found || controllerOf(found.object.metadata) !== undefined;
   };
-  const lost = [...inventory.keys()].filter((key) => !desired.has(key) && mayHaveLeft(key));
+  const lost = [...inventory.keys()].filter(
+    (key) => !desired.has(key) && !inventory.get(key)?.shared && mayHaveLeft(key),
+  );
   const warnings = lost.map(async (key) => {
     const ref = parseRefKey(key);
     const [resource] = search.failureAt(kindKey(ref), ref.namespace) ? [] : discovery.versionsOf(kindKey(ref));

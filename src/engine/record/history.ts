@@ -12,6 +12,7 @@ import type { KubeObject } from '../../objects/types.ts';
 import type { App } from '../model/app.ts';
 import type { Revision, RolloutMark } from '../model/changes.ts';
 import { appChunks, splitIntoChunks } from './chunks.ts';
+import type { Attachment } from './releases.ts';
 
 const VERSION = 1;
 const HEADER = `{"version":${VERSION}}`;
@@ -52,6 +53,8 @@ export interface StoredRevision extends Omit<Revision, 'rolledBack' | keyof Revi
   /** Its run succeeded, but left alone a component whose own last run had not. */
   readonly carriesFailure?: boolean;
   readonly readiness?: readonly ReadinessRule[];
+  /** The chart renders that its objects came from, by key. */
+  readonly renders?: Readonly<Record<string, Attachment>>;
 }
 
 /** Whether a rollback may choose it by itself. A revision whose readiness nobody checked is taken to be good. */

@@ -17,6 +17,14 @@ import type { Scope } from '../model/scope.ts';
 import { appChunks, splitIntoChunks, type StoredChunk } from './chunks.ts';
 import { decodeIndex, encodeIndex, revisionPrefix, type StoredRevision } from './history.ts';
 import { decodeInventory, encodeInventory, type DocumentCache, type MemberFiles } from './inventory.ts';
+import {
+  attachmentPrefix,
+  attachmentsOf,
+  decodeReleases,
+  encodeReleases,
+  isEmptyIndex,
+  type ReleaseIndex,
+} from './releases.ts';
 import { checkSecret, SecretStore, type SecretContent, type SecretType } from './secret-store.ts';
 
 const ID_LABEL = 'applyset.kubernetes.io/id';
@@ -49,6 +57,7 @@ export interface ApplySetParent {
   readonly history: readonly StoredRevision[];
   readonly historyLimit: number | undefined;
   readonly readiness: readonly ReadinessRule[];
+  readonly releases: ReleaseIndex;
 }
 
 /** What a run leaves in the parent. */
@@ -138,6 +147,7 @@ export async function openApplySetParent(
     history: decodeIndex(history),
     historyLimit: /^\d+$/.test(limit) ? Number(limit) : undefined,
     readiness: readiness ? (JSON.parse(readiness.toString()) as ReadinessRule[]) : [],
+    releases: decodeReleases(bytesIn(secret, 'releases')),
   };
 }
 
@@ -188,6 +198,20 @@ function extraChunks(metadata: ObjectMeta | undefined): number {
   return Math.min(Math.max(Number(metadata?.annotations?.[INVENTORY_CHUNKS]) || 1, 1), 1000) - 1;
 }
 
+/** How many chunks the parent lists, by their prefix. */
+function chunkCounts(
+  app: App,
+  ofInventory: number,
+  { history, releases }: Pick<RunRecord, 'history' | 'releases'>,
+): Map<string, number> {
+  const attachments = [...attachmentsOf(releases), ...history.flatMap(({ renders = {} }) => Object.values(renders))];
+  return new Map([
+    [inventoryPrefix(app), ofInventory],
+    ...history.map(({ number, pieces }) => [revisionPrefix(app, number), pieces] as const),
+    ...attachments.map(({ id, pieces }) => [attachmentPrefix(app, id), pieces] as const),
+  ]);
+}
+
 function checkIsOurs(secret: KubeObject, app: App): void {
   const { labels, annotations = {} } = secret.metadata;
   const tool = annotations[TOOLING]?.split('/')[0];
@@ -226,7 +250,7 @@ export class ApplySetWriter {
 
   async finish(client: Client, record: RunRecord): Promise<void> {
     const [app, previous] = [this.#app, this.#previous];
-    const { state, scope, history, historyLimit, readiness } = record;
+    const { state, scope, history, historyLimit, readiness, releases } = record;
     const inventory = await storeInventory(client, app, record, previous);
     const annotations = {
       ...inventory.annotations,
@@ -238,20 +262,19 @@ export class ApplySetWriter {
       inventory: inventory.first,
       history: encodeIndex(history),
       ...(readiness.length > 0 && { readiness: Buffer.from(JSON.stringify(readiness)) }),
+      ...(!isEmptyIndex(releases) && { releases: encodeReleases(releases) }),
     };
     await this.#write(client, scope, { annotations, data }, 'update');
 
+    const counts = chunkCounts(app, inventory.extra, record);
     // A run that did not succeed may have left chunks that the parent never listed.
     const needsEveryChunk =
       previous?.state === 'succeeded' &&
-      extraChunks(previous.metadata) <= inventory.extra &&
-      previous.history.every(({ number }) => history.some((kept) => kept.number === number));
+      [...chunkCounts(app, extraChunks(previous.metadata), previous)].every(
+        ([prefix, count]) => count <= (counts.get(prefix) ?? 0),
+      );
     if (needsEveryChunk) return;
     // Chunks are deleted last, so that the parent never lists one that is gone.
-    const counts = new Map([
-      [inventoryPrefix(app), inventory.extra],
-      ...history.map(({ number, pieces }) => [revisionPrefix(app, number), pieces] as const),
-    ]);
     await this.#deleteChunks(client, ({ prefix, number }) => number > (counts.get(prefix) ?? 0));
   }
 
@@ -259,18 +282,31 @@ export class ApplySetWriter {
    * Records the result of a wait, after the Lease has been freed. A run that has begun meanwhile owns the parent. The
    * Jobs' outcomes have a key of their own, since the inventory may span Secrets, which only the Lease makes safe to write.
    */
-  async recordWait(client: Client, history: readonly StoredRevision[], jobs?: JobOutcomes): Promise<boolean> {
-    const live = this.#metadata;
-    if (!live) return false;
-    const content = {
-      ...parentName(this.#app),
+  recordWait(client: Client, history: readonly StoredRevision[], jobs?: JobOutcomes): Promise<boolean> {
+    return this.#amend(client, {
       annotations: { [REVISION_STATE]: history.at(-1)?.state ?? null },
       data: { history: encodeIndex(history), ...(jobs && { jobs: Buffer.from(JSON.stringify(jobs)) }) },
-    };
-    const written = await parentStore(client, this.#app).write(content, live, {
+    });
+  }
+
+  /** Records the progress of the run's hooks, and with `end` how the last of them have ended the run. */
+  recordReleases(client: Client, releases: ReleaseIndex, end?: Pick<RunRecord, 'state' | 'history'>): Promise<boolean> {
+    return this.#amend(client, {
+      annotations: end && { [STATE]: end.state, [REVISION_STATE]: end.history.at(-1)?.state ?? end.state },
+      data: { releases: encodeReleases(releases), ...(end && { history: encodeIndex(end.history) }) },
+    });
+  }
+
+  /** False if another run has begun. */
+  async #amend(client: Client, content: Pick<SecretContent, 'annotations' | 'data'>): Promise<boolean> {
+    const live = this.#metadata;
+    if (!live) return false;
+    const written = await parentStore(client, this.#app).write({ ...parentName(this.#app), ...content }, live, {
       verb: 'patch',
       shouldYield: (current) => runOf(current?.metadata) !== runOf(live),
     });
+    // A conflict with an equal write of another run also gives metadata, which must not become this run's.
+    if (written && runOf(written) === runOf(live)) this.#metadata = written;
     return written !== undefined;
   }
 

@@ -31,7 +31,7 @@ export interface SecretType {
 export interface SecretContent extends Required<NamespacedName> {
   readonly labels?: Readonly<Record<string, string>>;
   /** Null removes an annotation. */
-  readonly annotations?: Readonly<Record<string, string | null>>;
+  readonly annotations?: Readonly<Record<string, string | null>> | undefined;
   readonly data?: Readonly<Record<string, Buffer>>;
 }
 

@@ -71,7 +71,7 @@ export class ResourceManager {
     this.#options = options;
     this.#protection = shared
       ? shared.#protection
-      : new Protection(client, options.policy.protectable, options.namespaces);
+      : new Protection(client, options.policy.protectable, options.owner, options.namespaces);
     this.#guard = shared ? shared.#guard : new DeletionGuard(client, this.#protection, options);
   }
 

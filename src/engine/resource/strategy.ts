@@ -49,5 +49,7 @@ export interface Strategy<Input, Step extends WriteStep> {
 export const MOST_CONFLICTS = 12;
 /** After this many, an object's status is changing faster than we can read and write; its UID alone guards the write. */
 export const CONFLICTS_BEFORE_RELAXING = 3;
+/** The server's caches take a moment to learn of a new CRD, schema, role or ServiceAccount. */
+export const CACHE_DELAY = 5000;
 /** How long a policy or a webhook may go on refusing after it has been changed or removed. */
 export const ADMISSION_DELAY = 10_000;

@@ -9,10 +9,14 @@ import { executeGraph } from '../desired/execute-graph.ts';
 import { withResource } from '../desired/resolve.ts';
 import { servedVersionsOf } from '../desired/unserved-kinds.ts';
 import type { DesiredObject } from '../model/desired-object.ts';
+import { describeGroup, type HookGroup } from '../model/hook.ts';
 import { notUpdated, type Removal, type Step } from '../model/steps.ts';
+import type { ResourceManager } from '../resource/manager.ts';
 import { Autoscalers } from '../resource/server-side/autoscalers.ts';
 import { ServerSideApply, writtenOf } from '../resource/server-side/strategy.ts';
 import type { PhaseContext } from './context.ts';
+import { awaitedByGroup } from './hooks/order.ts';
+import type { HookPhase } from './hooks/phase.ts';
 import { KindWaiter } from './kind-waiter.ts';
 import type { PrunePhase } from './prune-phase.ts';
 import type { Waiter, WaitTarget } from './waiter.ts';
@@ -22,6 +26,7 @@ export class ApplyPhase {
   readonly #run: PhaseContext;
   readonly #waiter: Waiter;
   readonly #prunePhase: PrunePhase;
+  readonly #hookPhase: HookPhase;
   readonly #strategy: ServerSideApply;
   readonly #kinds: KindWaiter;
   readonly #ready = new Map<string, Promise<void>>();
@@ -29,7 +34,8 @@ export class ApplyPhase {
   readonly #protected = new Set<string>();
   #removals: Map<string, Removal> | undefined;
 
-  constructor(run: PhaseContext, waiter: Waiter, prunePhase: PrunePhase) {
+  constructor(run: PhaseContext, waiter: Waiter, prunePhase: PrunePhase, hookPhase: HookPhase) {
+    this.#hookPhase = hookPhase;
     this.#prunePhase = prunePhase;
     this.#run = run;
     this.#waiter = waiter;
@@ -39,10 +45,16 @@ export class ApplyPhase {
     const desired = [...steps.values()].map((step) => step.desired);
     const autoscalers = new Autoscalers(desired, new Set(pruned));
     const inventory = parent?.inventory ?? new Map();
-    this.#strategy = new ServerSideApply({ app, policy, discovery, inventory, digestKey, autoscalers, progress: run });
+    const options = { app, policy, discovery, inventory, digestKey, autoscalers };
+    this.#strategy = new ServerSideApply({
+      ...options,
+      isRollback: run.data.restoredRenders !== undefined,
+      progress: run,
+    });
   }
 
-  async writeAll(): Promise<void> {
+  /** `waits` says whether the run waits for its members. */
+  async writeAll(waits: boolean): Promise<void> {
     const { client, data, recorder, limit } = this.#run;
     const { steps } = data;
     const isDue = ({ action, desired }: Step): boolean => action !== 'unchanged' && !recorder.written.has(desired.key);
@@ -50,17 +62,28 @@ export class ApplyPhase {
     const nodes = [...steps.values()].filter((step) => isDue(step) || step.desired.dependsOn);
     await executeGraph(writeOrder(data, nodes), async (key, blocker) => {
       const step = steps.get(key);
+      const group = this.#hookPhase.groupAt(key);
+      if (group) return !blocker && (await this.isReadyFor(group, waits)) && this.#hookPhase.run(group);
       if (!step) return !blocker && this.#removeObstacle(key, nodes);
       if (!isDue(step)) return true;
       if (client.signal?.aborted) return false;
-      const reason = blocker
-        ? `${describeRef(parseRefKey(blocker))} ${steps.has(blocker) ? 'failed' : 'was not pruned'}`
-        : await this.#unreadyDependency(step);
+      const reason = blocker ? this.#describeBlocker(blocker) : await this.#unreadyDependency(step);
       if (client.signal?.aborted) return false;
       if (reason === undefined) return limit(() => this.writeOne(step));
       recorder.record(step.desired.ref, step.action, 'skipped', { message: reason });
       return false;
     });
+  }
+
+  #describeBlocker(key: string): string {
+    const group = this.#hookPhase.groupAt(key);
+    if (group) return `${describeGroup(group)} did not succeed`;
+    return `${describeRef(parseRefKey(key))} ${this.#run.data.steps.has(key) ? 'failed' : 'was not pruned'}`;
+  }
+
+  /** Waits for what must be ready before the hooks run. */
+  async isReadyFor(group: HookGroup, waits: boolean): Promise<boolean> {
+    return (await this.#firstUnready(awaitedByGroup(this.#run.data, group, waits))) === undefined;
   }
 
   /** For a node of the graph that is no step. Most are barriers, with nothing to do. */
@@ -80,7 +103,7 @@ export class ApplyPhase {
     const { key, ref } = planned.desired;
     return recorder.attempt(this.#run.manager, { ref, action: planned.action }, async (manager) => {
       if (planned.problems) throw new TrueupError(planned.problems);
-      const step = planned.desired.served ? planned : { ...planned, desired: await this.#onceServed(planned.desired) };
+      const step = await this.#upToDate(manager, planned);
       const applied = await manager.apply(this.#strategy, step);
       if ('protectedBy' in applied) {
         const { protectedBy } = applied;
@@ -90,8 +113,16 @@ export class ApplyPhase {
       const written = writtenOf(step, applied, this.#run.data.digestKey);
       recorder.wrote(written, key);
       if (step.desired.kind === CRD) await this.#untilServing(step.desired);
-      recorder.record(ref, written.action, 'done');
+      recorder.record(ref, planned.followsHook ? planned.action : written.action, 'done');
     });
+  }
+
+  async #upToDate(manager: ResourceManager, planned: Step): Promise<Step> {
+    const desired = planned.desired.served ? planned.desired : await this.#onceServed(planned.desired);
+    if (!planned.followsHook) return desired === planned.desired ? planned : { ...planned, desired };
+    const step = await manager.diff(this.#strategy, { desired });
+    if (step.problems) throw new TrueupError(step.problems);
+    return step;
   }
 
   /** What a wait for these objects should expect to see. */
@@ -107,12 +138,17 @@ export class ApplyPhase {
     });
   }
 
-  async #unreadyDependency({ desired, blocked }: Step): Promise<string | undefined> {
+  #unreadyDependency({ desired, blocked }: Step): Promise<string | undefined> {
     const { data, recorder } = this.#run;
-    const { dependencies } = data;
     // A webhook's new backend accepts the object only once it has been rolled out.
     const obstacles = blocked?.obstacles.filter((key) => recorder.written.has(key)) ?? [];
-    const waits = [...dependencies.awaitedBy(desired.key), ...obstacles].map((dependency) => {
+    return this.#firstUnready([...data.dependencies.awaitedBy(desired.key), ...obstacles]);
+  }
+
+  /** Waits for them all. Returns the first that does not become ready, in words. */
+  async #firstUnready(keys: readonly string[]): Promise<string | undefined> {
+    const { dependencies } = this.#run.data;
+    const waits = keys.map((dependency) => {
       const mustRun = dependency.startsWith('Job.batch/');
       const targets = (): WaitTarget[] => this.waitTargets(dependencies.behind(dependency));
       const wait = (): Promise<void> => this.#waiter.untilReady(targets().map((target) => ({ ...target, mustRun })));

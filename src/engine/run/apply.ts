@@ -47,7 +47,9 @@ export function execute(
     if (!Number.isInteger(history) || history < 0 || history > 1000)
       throw new TrueupError({ code: 'InvalidArgument', message: 'history must be a whole number from 0 to 1000' });
     const { clock } = context.client;
-    const end = options.timeout === undefined ? undefined : clock.now() + options.timeout;
+    const endFromNow = (): number | undefined =>
+      options.timeout === undefined ? undefined : clock.now() + options.timeout;
+    let end = endFromNow();
     const onRetry = retryReporter(clock, (message) =>
       emit({ type: 'warning', warning: { code: 'Retrying', message } }),
     );
@@ -61,6 +63,7 @@ export function execute(
       wait: options.wait ?? false,
       history: options.history,
       approve: options.approve ?? (() => true),
+      restartTimeout: () => void (end = endFromNow()),
       host,
       revision,
     }).execute();

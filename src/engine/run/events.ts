@@ -1,5 +1,6 @@
 import type { ObjectRef, Problem } from '../../base/errors.ts';
 import type { Action, Counts } from '../model/changes.ts';
+import type { HookOutcome } from '../model/hook.ts';
 import type { Plan } from '../plan/plan.ts';
 
 /** What became of one object. */
@@ -22,6 +23,10 @@ export interface ApplyResult {
   /** Of the outcomes that are `done`. */
   readonly counts: Counts;
   readonly problems: readonly Problem[];
+  /** The hooks that ran, if any did. */
+  readonly hooks?: readonly HookOutcome[];
+  /** After a change: what each chart has to tell its users, without Secrets' values. */
+  readonly notes?: readonly { readonly release: string; readonly text: string }[];
 }
 
 /** Later releases may add types; pass over those that you do not know. */
@@ -32,6 +37,8 @@ export type ApplyEvent =
   | { readonly type: 'replanned'; readonly plan: Plan }
   /** A change was made, failed or was skipped. Objects that need no write have no event. */
   | ({ readonly type: 'outcome' } & Outcome)
+  /** A hook has been started, or has ended. */
+  | ({ readonly type: 'hook' } & HookOutcome)
   /** Sent again whenever the message changes. */
   | { readonly type: 'waiting'; readonly object: ObjectRef; readonly message: string }
   /** The wait for an object is over: it is ready, or gone, as was wanted. */

@@ -1,4 +1,4 @@
-// One apply from end to end: the Lease, the parent, the writes, the deletions and the wait.
+// One apply from end to end: the Lease, the parent, the writes, the deletions, the wait and the last hooks.
 
 import { childController, inBackground } from '../../base/async.ts';
 import { onAbort } from '../../base/clock.ts';
@@ -17,14 +17,16 @@ import type { PlanData } from '../plan/plan-data.ts';
 import { Plan } from '../plan/plan.ts';
 import { managerForPlan } from '../plan/removals.ts';
 import type { RevisionMetadata, StoredRevision } from '../record/history.ts';
-import { ApplySetWriter } from '../record/parent.ts';
+import { ApplySetWriter, readApplySetParent } from '../record/parent.ts';
 import { readSyncRecord } from '../record/sync-record.ts';
 import { ensureNamespace } from '../resource/ensure.ts';
 import type { Written } from '../resource/server-side/strategy.ts';
 import { AppLease, type LeaseHandle } from './app-lease.ts';
 import { ApplyPhase } from './apply-phase.ts';
 import type { PhaseContext, RunContext } from './context.ts';
+import { isPrunedLast } from './deletion-order.ts';
 import type { ApplyResult } from './events.ts';
+import { HookPhase } from './hooks/phase.ts';
 import { LatePrune } from './late-prune.ts';
 import { PrunePhase } from './prune-phase.ts';
 import { RevisionWriter } from './revision-writer.ts';
@@ -36,6 +38,8 @@ export interface ExecutionOptions {
   readonly wait: boolean;
   readonly history: number | undefined;
   readonly approve: (plan: Plan) => boolean | Promise<boolean>;
+  /** The hooks for a failure get time of their own, since the failure may have been a timeout. */
+  readonly restartTimeout: () => void;
   readonly host?: Host | undefined;
   readonly revision?: RevisionMetadata | undefined;
 }
@@ -63,11 +67,16 @@ export class Execution {
   #phase!: PhaseContext;
   #applyPhase!: ApplyPhase;
   #prunePhase!: PrunePhase;
+  #hookPhase!: HookPhase;
   #revisionWriter!: RevisionWriter;
   #writer!: ApplySetWriter;
   #history!: readonly StoredRevision[];
   readonly #unfenced: RunContext;
   #lease: LeaseHandle | undefined;
+  /** The parent still says that the run is under way, since hooks are to follow its wait. */
+  #isOpen = false;
+  /** The result of the wait, if there was one. */
+  #isReady: boolean | undefined;
 
   constructor(run: RunContext, plan: Plan, options: ExecutionOptions) {
     this.#run = { ...run, client: run.client.fencedBy(async (signal) => this.#lease?.confirm(signal)) };
@@ -80,19 +89,27 @@ export class Execution {
 
   async execute(): Promise<ApplyResult> {
     const { signal } = this.#run.client;
+    const attempt = (task: () => Promise<void>): Promise<void> =>
+      task().catch((error: unknown) => {
+        if (!signal?.aborted && !(error instanceof TrueupError)) throw error;
+        this.#recorder.fail(error);
+      });
     try {
-      await this.#jobs.watch(this.#data, this.#options.wait);
-      if (this.#needsWrites()) await this.#underLease();
-      // The Lease is free by now: a fix for a rollout that hangs must not have to wait for it.
-      if (this.#isSucceeding() && (this.#options.wait || this.#removesApp)) await this.#waitAndRecord();
-      if (this.#isSucceeding()) await this.#pruneAfterWait();
-    } catch (error) {
-      if (!signal?.aborted && !(error instanceof TrueupError)) throw error;
-      this.#recorder.fail(error);
+      await attempt(async () => {
+        await this.#jobs.watch(this.#data, this.#options.wait);
+        if (this.#needsWrites()) await this.#underLease();
+        // The Lease is free by now: a fix for a rollout that hangs must not have to wait for it.
+        if (this.#isSucceeding() && (this.#options.wait || this.#removesApp)) await this.#waitAndRecord();
+      });
+      await attempt(() => this.#runLastHooks());
+      if (this.#isSucceeding()) await attempt(() => this.#pruneAfterWait());
     } finally {
       this.#waiter.close();
     }
-    return this.#recorder.result(signal?.aborted ? 'aborted' : this.#isSucceeding() ? 'succeeded' : 'failed');
+    this.#recorder.problems.push(...this.#hookPhase.reported);
+    const state = signal?.aborted ? 'aborted' : this.#isSucceeding() ? 'succeeded' : 'failed';
+    const hasChanged = state === 'succeeded' && (this.#plan.hasChanges || this.#data.parent?.state !== 'succeeded');
+    return { ...this.#recorder.result(state), ...this.#hookPhase.results(hasChanged) };
   }
 
   #usePlan(plan: Plan): void {
@@ -103,20 +120,23 @@ export class Execution {
     this.#recorder = new RunRecorder(plan, { signal: client.signal, emit, onWritten: this.#options.host?.onWritten });
     const manager = managerForPlan(client, this.#data);
     this.#phase = { ...this.#run, data: this.#data, recorder: this.#recorder, manager };
-    this.#prunePhase = new PrunePhase(this.#phase);
-    this.#applyPhase = new ApplyPhase(this.#phase, this.#waiter, this.#prunePhase);
-    this.#revisionWriter = new RevisionWriter(this.#data, this.#options.history, this.#options.revision);
     this.#writer = new ApplySetWriter(app, parent, digestKey);
+    this.#hookPhase = new HookPhase(this.#phase, this.#waiter, this.#writer);
+    this.#prunePhase = new PrunePhase(this.#phase, this.#hookPhase);
+    this.#applyPhase = new ApplyPhase(this.#phase, this.#waiter, this.#prunePhase, this.#hookPhase);
+    this.#revisionWriter = new RevisionWriter(this.#data, this.#options.history, this.#options.revision);
     this.#history = parent?.history ?? [];
   }
 
   /** A revision counts as good only once it is ready, if the run waits for that at all. */
   async #waitAndRecord(): Promise<void> {
     const record = async (isReady: boolean): Promise<void> => {
-      const history = this.#revisionWriter.afterWait(this.#history, isReady);
+      this.#isReady = isReady;
+      const history = this.#isOpen ? undefined : this.#revisionWriter.afterWait(this.#history, isReady);
+      this.#history = history ?? this.#history;
       const jobs = this.#jobs.unrecorded(this.#recorder.inventory(), !isReady);
       if ((history ?? jobs) && !this.#run.client.signal?.aborted)
-        await this.#writer.recordWait(this.#run.client, history ?? this.#history, jobs);
+        await this.#writer.recordWait(this.#run.client, this.#history, jobs);
     };
     for (const warning of unseenJobWarnings(this.#data)) this.#run.emit({ type: 'warning', warning });
     try {
@@ -131,19 +151,47 @@ export class Execution {
     await record(this.#isSucceeding());
   }
 
+  /** The hooks that follow an apply, and those for its failure. Like the wait, what they wait for holds no Lease. */
+  async #runLastHooks(): Promise<void> {
+    const [hooks, { client }] = [this.#hookPhase, this.#run];
+    const late = this.#isOpen && this.#isSucceeding() ? hooks.late : [];
+    await Promise.all(late.map((group) => this.#applyPhase.isReadyFor(group, false)));
+    if (client.signal?.aborted || (!this.#isOpen && (this.#isSucceeding() || hooks.onFailure.length === 0))) return;
+    if (!this.#isSucceeding()) this.#options.restartTimeout();
+    await this.#withLease(async () => {
+      const parent = await readApplySetParent(client, this.#data.app);
+      if (!this.#writer.isLatestRun(parent?.metadata)) return hooks.checkFinishedIn(parent);
+      if (this.#isSucceeding()) await Promise.all(late.map((group) => hooks.run(group)));
+      if (!this.#isSucceeding()) this.#options.restartTimeout();
+      if (!this.#isSucceeding()) await Promise.all(hooks.onFailure.map((group) => hooks.run(group)));
+      await hooks.close();
+      if (!this.#isOpen) return;
+      if (this.#isSucceeding()) hooks.settle();
+      const state = this.#isSucceeding() ? 'succeeded' : 'failed';
+      const history = this.#revisionWriter.afterHooks(this.#history, state, this.#isReady);
+      await this.#evenIfAborted((closing) => this.#writer.recordReleases(closing, hooks.index, { state, history }));
+    });
+  }
+
   async #pruneAfterWait(): Promise<void> {
     const late = new LatePrune(this.#phase, this.#prunePhase);
     if (!late.isDue) return;
     if (!this.#options.wait) return late.keepAll('the run has not waited for the Pods that need it to go');
-    this.#lease = await this.#acquireLease();
-    try {
+    await this.#withLease(async () => {
       const finish = await late.prune(this.#writer, this.#options.host?.runner);
       if (finish) await this.#evenIfAborted(finish);
+    });
+    await this.#prunePhase.untilAllGone();
+  }
+
+  async #withLease(task: () => Promise<void>, alongside?: Promise<void>): Promise<void> {
+    [this.#lease] = await Promise.all([this.#acquireLease(), alongside]);
+    try {
+      await task();
     } finally {
       await this.#lease.release();
       this.#lease = undefined;
     }
-    await this.#prunePhase.untilAllGone();
   }
 
   get #removesApp(): boolean {
@@ -176,14 +224,11 @@ export class Execution {
     if (this.#removesApp && (appNamespace === 'missing' || isTerminating(appNamespace))) return this.#prune(() => true);
     if (!(await this.#ensureAppNamespace())) return;
     const isForeign = this.#data.parent && !this.#options.host;
-    [this.#lease] = await Promise.all([this.#acquireLease(), isForeign && this.#warnOfSync()]);
-    try {
+    const write = async (): Promise<void> => {
       await this.#replanIfOutdated();
       if (this.#needsWrites()) await this.#writeAndRecord();
-    } finally {
-      await this.#lease.release();
-      this.#lease = undefined;
-    }
+    };
+    await this.#withLease(write, isForeign ? this.#warnOfSync() : undefined);
   }
 
   /** The Lease and the parent need the app's namespace, so it alone is written before them. */
@@ -256,8 +301,12 @@ export class Execution {
     await writer.begin(client, widest, this.#options.host?.runner);
     try {
       this.#revisionWriter.start(client);
-      await this.#applyPhase.writeAll();
+      await this.#hookPhase.begin();
+      await this.#applyPhase.writeAll(this.#options.wait);
       await this.#prune((removal) => !isAppNamespace(removal));
+      if (this.#isSucceeding()) await this.#prunePhase.removeHelmRecords();
+      this.#isOpen = this.#isSucceeding() && this.#hookPhase.late.length > 0;
+      if (!this.#isOpen) await this.#hookPhase.close();
       const unlisted = sortedUnique(recorder.unlisted().map(({ kind }) => kind));
       if (this.#removesApp && unlisted.length > 0)
         throw new TrueupError({
@@ -291,17 +340,19 @@ export class Execution {
   async #record(client: Client, widest: Scope): Promise<void> {
     const { parent, readiness, inputs } = this.#data;
     const recorder = this.#recorder;
-    const outcome = !this.#isSucceeding() ? 'failed' : this.#options.wait ? 'waiting' : 'succeeded';
+    const outcome = !this.#isSucceeding() ? 'failed' : this.#options.wait || this.#isOpen ? 'waiting' : 'succeeded';
     this.#history = await this.#revisionWriter
-      .finish(outcome, recorder.counts(), client.clock.now())
+      .finish(outcome, recorder.counts(), client.clock.now(), this.#hookPhase.index)
       .catch((error: unknown) => {
         const message = `the revision could not be stored: ${messageOf(error)}`;
         recorder.fail(new TrueupError({ code: 'RevisionNotStored', message }));
         return this.#history;
       });
+    if (this.#isSucceeding()) this.#hookPhase.settle();
     const inventory = this.#jobs.recordIn(recorder.inventory());
     await this.#writer.finish(client, {
-      state: this.#isSucceeding() ? 'succeeded' : 'failed',
+      state: !this.#isSucceeding() ? 'failed' : this.#isOpen ? 'running' : 'succeeded',
+      releases: this.#hookPhase.index,
       scope: this.#isSucceeding() ? recorder.scope() : widest,
       inventory,
       documents: documentCacheOf(this.#data, inventory),
@@ -314,11 +365,15 @@ export class Execution {
   }
 
   async #prune(isDue: (container: Removal) => boolean): Promise<void> {
+    const { removals, steps } = this.#data;
+    if (this.#isSucceeding()) await this.#prunePhase.inherit();
+    if (this.#isSucceeding() && removals.some((removal) => removal.action === 'delete' && isPrunedLast(removal)))
+      await this.#waiter.untilReady(this.#applyPhase.waitTargets(steps.keys()));
     if (this.#isSucceeding()) await this.#prunePhase.removeContents();
     if (this.#isSucceeding()) await this.#prunePhase.removeContainers(isDue);
   }
 
-  async #evenIfAborted(task: (client: Client) => Promise<void>): Promise<void> {
+  async #evenIfAborted(task: (client: Client) => Promise<unknown>): Promise<void> {
     const { client } = this.#run;
     const closing = childController();
     const forget = onAbort(client.signal, (reason) => {

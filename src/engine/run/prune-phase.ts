@@ -1,17 +1,16 @@
 // The second half of a run: deletions, in the reverse of the order of writing.
 
-import { getOrSet, groupBy } from '../../base/collections.ts';
+import { getOrSet } from '../../base/collections.ts';
 import { describeRef } from '../../base/errors.ts';
-import { findCycle } from '../../base/graph.ts';
 import { pollUntil } from '../../base/retry.ts';
 import { tolerate } from '../../kube/api-error.ts';
 import { CRDS, type Resource } from '../../kube/resource.ts';
-import { isBuiltInGroup, isContainer, kindKey, parseRefKey } from '../../objects/identity.ts';
-import { COMPONENT_ANNOTATION, COMPONENT_NEEDS_ANNOTATION, DEPENDS_ON_ANNOTATION } from '../../objects/well-known.ts';
-import { componentKey, componentsBefore, dependsOnTargets, targetFinder } from '../desired/dependencies.ts';
+import { isBuiltInGroup, isContainer, joinApiVersion, kindKey, parseRefKey } from '../../objects/identity.ts';
+import { PART_OF_LABEL } from '../../objects/well-known.ts';
 import { executeGraph } from '../desired/execute-graph.ts';
-import { buildGraph, reversed, type Graph, type GraphNode } from '../desired/order.ts';
 import { crdKeyOf, servedVersionsOf } from '../desired/unserved-kinds.ts';
+import { withOwnerMetadata } from '../guards/ownership.ts';
+import { describeGroup, isDeletion } from '../model/hook.ts';
 import { RejectedError } from '../model/rejections.ts';
 import type { Removal } from '../model/steps.ts';
 import { SERVES_NO_VERSION } from '../plan/hidden-kinds.ts';
@@ -19,9 +18,12 @@ import { unlistedWarning } from '../plan/unlisted-members.ts';
 import { ADMISSION_DELAY } from '../resource/strategy.ts';
 import { waitUntilGone } from '../resource/wait-until-gone.ts';
 import type { PhaseContext } from './context.ts';
+import { comeBeforeADeletion, deletionOrder } from './deletion-order.ts';
+import type { HookPhase } from './hooks/phase.ts';
 
 export class PrunePhase {
   readonly #run: PhaseContext;
+  readonly #hookPhase: HookPhase;
   /** Deleted, but not yet seen to be gone. */
   readonly #terminating = new Map<string, Removal>();
 
@@ -30,7 +32,8 @@ export class PrunePhase {
   /** By kind. */
   readonly #served = new Map<string, Promise<Resource | undefined>>();
 
-  constructor(run: PhaseContext) {
+  constructor(run: PhaseContext, hookPhase: HookPhase) {
+    this.#hookPhase = hookPhase;
     this.#run = run;
     for (const removal of run.data.removals)
       if (removal.action === 'terminating') this.#terminating.set(removal.key, removal);
@@ -48,29 +51,59 @@ export class PrunePhase {
   async removeContents(): Promise<void> {
     const { client, data, recorder, limit } = this.#run;
     const { removals } = data;
-    await Promise.all(removals.filter(({ action }) => action === 'release').map((removal) => this.removeOne(removal)));
     const contents = removals.filter(
-      ({ key, action, ref, followsWait }) =>
+      ({ key, action, ref, followsWait, isHelmRecord }) =>
         (action === 'delete' || action === 'terminating') &&
         !isContainer(kindKey(ref)) &&
         !followsWait &&
+        !isHelmRecord &&
         !this.#obstacles.has(key),
     );
     const byKey = new Map(contents.map((removal) => [removal.key, removal]));
-    const graph = deletionOrder(contents);
-    const awaited = comeBeforeADeletion(graph, (key) => byKey.get(key)?.action === 'delete');
+    const hooks = this.#hookPhase;
+    const graph = deletionOrder(contents, data.releases.groups.filter(isDeletion));
+    const awaited = comeBeforeADeletion(
+      graph,
+      (key) => byKey.get(key)?.action === 'delete' || Boolean(hooks.groupAt(key)),
+    );
     await executeGraph(graph, async (key, blocker) => {
-      const removal = byKey.get(key);
-      if (!removal) return true;
+      const [removal, group] = [byKey.get(key), hooks.groupAt(key)];
+      if (!removal) return !group || (!blocker && hooks.run(group));
       if (client.signal?.aborted) return false;
       if (blocker) {
-        const message = `${describeRef(parseRefKey(blocker))} is still there`;
+        const failed = hooks.groupAt(blocker);
+        const message = failed
+          ? `${describeGroup(failed)} failed`
+          : `${describeRef(parseRefKey(blocker))} is still there`;
         if (removal.action === 'delete') recorder.record(removal.ref, 'delete', 'skipped', { message });
         return false;
       }
       if (removal.action === 'delete' && !(await limit(() => this.removeOne(removal)))) return false;
       return !awaited.has(key) || this.#untilGone(key);
     });
+    const released = recorder.problems.length > 0 ? [] : removals.filter(({ action }) => action === 'release');
+    await Promise.all(released.map((removal) => this.removeOne(removal)));
+  }
+
+  /** Makes members of what only a Helm release declared, so that a later run can prune whatever this one does not. */
+  async inherit(): Promise<void> {
+    const { manager, data } = this.#run;
+    const inherited = data.removals.filter(
+      ({ metadata, action, code, isHelmRecord }) =>
+        !isHelmRecord && !metadata.labels?.[PART_OF_LABEL] && action !== 'terminating' && !code?.endsWith('Protected'),
+    );
+    const patches = inherited.map(({ resource, metadata }) => {
+      const live = { apiVersion: joinApiVersion(resource), kind: resource.kind, metadata };
+      const marks = withOwnerMetadata({ ...live, metadata: { name: metadata.name } }, data.app, 'none').metadata;
+      return manager.patch(resource, live, { metadata: marks }, { metadataOnly: true });
+    });
+    await Promise.all(patches);
+  }
+
+  /** The latest goes last, so that a run which is killed here still finds the release. */
+  async removeHelmRecords(): Promise<void> {
+    for (const removal of this.#run.data.removals)
+      if (removal.isHelmRecord && removal.action === 'delete' && !(await this.removeOne(removal))) return;
   }
 
   /** Namespaces and CRDs, which go once everything else has. */
@@ -147,26 +180,4 @@ export class PrunePhase {
       return false;
     }
   }
-}
-
-/** Only metadata is at hand, so the order comes from the tiers and from `depends-on`. */
-function deletionOrder(removals: readonly Removal[]): Graph {
-  const find = targetFinder(removals.map(({ ref }) => ref));
-  const nodes = removals.map(({ key, ref, metadata: { annotations = {} } }): GraphNode => {
-    const named = dependsOnTargets(annotations[DEPENDS_ON_ANNOTATION]).flatMap((target) => find(target, ref));
-    const needs = [...named, ...componentsBefore(kindKey(ref), annotations[COMPONENT_NEEDS_ANNOTATION])];
-    return { key, kind: kindKey(ref), namespace: ref.namespace, needs };
-  });
-  for (const [name, members] of groupBy(removals, ({ metadata }) => metadata.annotations?.[COMPONENT_ANNOTATION])) {
-    if (name) nodes.push({ key: componentKey(name), kind: '', namespace: '', needs: members.map(({ key }) => key) });
-  }
-  // Annotations from different revisions, or edited by hand, can form a cycle. That must not make an app undeletable.
-  return reversed(buildGraph(findCycle(nodes) ? nodes.map((node) => ({ ...node, needs: [] })) : nodes));
-}
-
-/** The keys that have to be gone, not just deleted, before the run can go on. */
-function comeBeforeADeletion(graph: Graph, isDeletion: (key: string) => boolean): Set<string> {
-  const earlier = new Set([...graph].flatMap(([key, { needs }]) => (isDeletion(key) ? needs : [])));
-  for (const key of earlier) for (const need of graph.get(key)?.needs ?? []) earlier.add(need);
-  return earlier;
 }

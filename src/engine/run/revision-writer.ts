@@ -4,10 +4,12 @@ import { inBackground } from '../../base/async.ts';
 import { timestampOf } from '../../base/clock.ts';
 import type { Client } from '../../kube/client.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
+import { mapValues } from '../../objects/data/values.ts';
 import { objectKey } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { isFromCache } from '../desired/document-cache.ts';
 import type { Counts, Revision } from '../model/changes.ts';
+import type { DesiredObject } from '../model/desired-object.ts';
 import type { PlanData } from '../plan/plan-data.ts';
 import { isSelected } from '../plan/selection.ts';
 import {
@@ -19,14 +21,19 @@ import {
   type RevisionMetadata,
   type StoredRevision,
 } from '../record/history.ts';
+import type { ReleaseIndex } from '../record/releases.ts';
 
 const DEFAULT_HISTORY = 10;
 
 type Content = Omit<StoredRevision, 'time' | 'state' | 'changed'>;
 
 /** The digest of a revision that holds just the plan's objects. */
-export function digestOfPlan({ steps }: PlanData): string {
-  return digestOfRevision([...steps.values()].map(({ desired }) => desired.digest));
+export function digestOfPlan(data: PlanData): string {
+  return digestOfRevision(declaredIn(data).map(({ digest }) => digest));
+}
+
+function declaredIn({ steps, releases }: PlanData): DesiredObject[] {
+  return [...steps.values(), ...releases.hooks].map(({ desired }) => desired);
 }
 
 export class RevisionWriter {
@@ -58,12 +65,22 @@ export class RevisionWriter {
   }
 
   /** The history as it should now stand. */
-  async finish(state: Revision['state'], changed: Counts, now: number): Promise<readonly StoredRevision[]> {
+  async finish(
+    state: Revision['state'],
+    changed: Counts,
+    now: number,
+    { renders }: ReleaseIndex,
+  ): Promise<readonly StoredRevision[]> {
     if (this.#data.operation === 'delete') return this.#earlier;
     if (this.limit === 0) return [];
     const content = await this.#stored;
     const time = timestampOf(now);
-    const revisions = content ? [...this.#earlier, { ...content, time, state, changed }] : this.#restated(state);
+    const sources = Object.keys(renders).length > 0 && {
+      renders: mapValues(renders, ({ id, pieces }) => ({ id, pieces })),
+    };
+    const revisions = content
+      ? [...this.#earlier, { ...content, ...sources, time, state, changed }]
+      : this.#restated(state, sources || undefined);
     // However many runs fail, there must be something to return to.
     const lastGood = revisions.findLast(isGood);
     return revisions.filter((revision, index) => index >= revisions.length - this.limit || revision === lastGood);
@@ -79,12 +96,25 @@ export class RevisionWriter {
     return [...history.slice(0, -1), { ...latest, state, ready }];
   }
 
+  /** The history once the hooks that follow the run have ended. `ready` is the result of its wait, if it had one. */
+  afterHooks(
+    history: readonly StoredRevision[],
+    state: Revision['state'],
+    ready: boolean | undefined,
+  ): readonly StoredRevision[] {
+    const latest = history.at(-1);
+    if (latest?.state !== 'waiting') return history;
+    return [...history.slice(0, -1), { ...latest, state, ...(ready !== undefined && { ready }) }];
+  }
+
   /** A repair of drift adds no revision, and failing at one does not make a good revision bad. */
-  #restated(state: Revision['state']): readonly StoredRevision[] {
+  #restated(state: Revision['state'], sources: Pick<StoredRevision, 'renders'> | undefined): readonly StoredRevision[] {
     const repeated = this.#repeated;
-    return this.#earlier.map((revision) =>
-      revision === repeated && revision.state !== 'succeeded' ? { ...revision, state } : revision,
-    );
+    if (!repeated || (repeated.state === 'succeeded' && !sources)) return this.#earlier;
+    return [
+      ...this.#earlier.slice(0, -1),
+      { ...repeated, ...sources, ...(repeated.state !== 'succeeded' && { state }) },
+    ];
   }
 
   async #store(client: Client): Promise<Content | undefined> {
@@ -95,7 +125,7 @@ export class RevisionWriter {
 
     const carried = previous && !latest?.only ? this.#carriedFrom(previous) : undefined;
     const lines: RevisionLines = new Map(carried);
-    for (const { desired } of steps.values()) {
+    for (const desired of declaredIn(this.#data)) {
       // Copying a known object's line saves parsing its document.
       lines.set(
         desired.digest,

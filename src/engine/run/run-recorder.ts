@@ -6,6 +6,7 @@ import { isSameEntry, type Inventory, type InventoryEntry } from '../model/inven
 import { joinScopes, sameScope, scopeOf, type Scope } from '../model/scope.ts';
 import type { PlanData } from '../plan/plan-data.ts';
 import { Plan } from '../plan/plan.ts';
+import { isSettledIn } from '../plan/releases.ts';
 import type { UnlistedMembers } from '../plan/unlisted-members.ts';
 import type { MemberFiles } from '../record/inventory.ts';
 import type { ResourceManager } from '../resource/manager.ts';
@@ -102,11 +103,11 @@ export class RunRecorder {
       const entry = written?.entry ?? step.entry ?? parent?.inventory?.get(key);
       if (!entry) continue;
       // A protected object is not written, though it may have been declared again or differently.
-      const held = entry.digest !== step.desired.digest || undefined;
+      const held = (entry.digest !== step.desired.digest && !entry.shared) || undefined;
       inventory.set(written?.desired.key ?? key, step.protectedBy ? { ...entry, retired: undefined, held } : entry);
     }
-    for (const { key, metadata } of removals) {
-      if (this.departed.has(key) || metadata.deletionTimestamp) continue;
+    for (const { key, metadata, isHelmRecord } of removals) {
+      if (this.departed.has(key) || isHelmRecord || metadata.deletionTimestamp) continue;
       const old = parent?.inventory?.get(key);
       inventory.set(key, old?.retired && old.uid === metadata.uid ? old : { ...entryFor(metadata), retired: true });
     }
@@ -140,7 +141,7 @@ export class RunRecorder {
     if (parent?.state !== 'succeeded' || !parent.key || !sameScope(parent.scope, this.scope(), app.namespace))
       return false;
     if (operation === 'apply' && !equal(parent.readiness, readiness)) return false;
-    if (!equal(parent.inputs, inputs)) return false;
+    if (!equal(parent.inputs, inputs) || !isSettledIn(parent, this.#data.releases)) return false;
     const inventory = this.inventory();
     if (inventory.size !== parent.inventory?.size) return false;
     for (const [key, entry] of inventory)

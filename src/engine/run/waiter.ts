@@ -31,6 +31,8 @@ export interface WaitTarget {
   readonly isNew?: boolean;
   /** Something depends on its work, so it is waited for even while it is suspended. */
   readonly mustRun?: boolean;
+  /** It lacks the app's label, must run too, and if it is a Pod must run to its end. */
+  readonly isHook?: boolean;
 }
 
 type WaitResult =
@@ -116,26 +118,30 @@ export class Waiter {
         if (result.state === 'waiting' && result.message && reported.add(target)) report(result.message);
       }
       const failed = [...unready].filter(([, { state }]) => state === 'failed');
-      if (failed.length > 0) throw await this.#failure(failed, 'will not become ready');
+      const [never, late] = targets[0]?.isHook
+        ? ['has failed', 'has not ended']
+        : ['will not become ready', 'is not ready'];
+      if (failed.length > 0) throw await this.#failure(failed, never);
       if (pending.size === 0) return;
       if (clock.now() >= deadline)
-        throw await this.#failure([...unready], `is not ready after ${describeDuration(clock.now() - started)}`);
+        throw await this.#failure([...unready], `${late} after ${describeDuration(clock.now() - started)}`);
       await scoped(signal, (stop) => Promise.race([change, clock.sleep(Math.min(1000, deadline - clock.now()), stop)]));
       // A rollout changes many things at once; a short pause lets them be evaluated together.
       await clock.sleep(10, signal);
     }
   }
 
-  #informerFor({ resource, ref: { namespace } }: DesiredObject): SharedInformer {
-    return this.#cache.informerFor(resource, { namespace, labelSelector: this.#app.selector, transform });
+  #informerFor({ resource, ref: { namespace, name } }: DesiredObject, isHook = false): SharedInformer {
+    const selector = isHook ? { name } : { labelSelector: this.#app.selector };
+    return this.#cache.informerFor(resource, { namespace, ...selector, transform });
   }
 
   async #evaluate(
-    { desired, uid, generation = 0, isNew, mustRun }: WaitTarget,
+    { desired, uid, generation = 0, isNew, isHook, mustRun = isHook }: WaitTarget,
     children: Map<string, ChildFinder>,
   ): Promise<WaitResult> {
     const { resource, ref, key } = desired;
-    const informer = this.#informerFor(desired);
+    const informer = this.#informerFor(desired, isHook);
     this.#run.client.signal?.throwIfAborted();
     if (informer.error) return { state: 'failed', message: `it cannot be watched: ${messageOf(informer.error)}` };
     if (!informer.hasSynced) return { state: 'waiting', message: '' };
@@ -156,7 +162,7 @@ export class Waiter {
           : { state: 'failed', message: hasEnded ? message : 'it was deleted' };
     }
     if (!object || object.metadata.uid !== uid) {
-      if (this.#age(`${key} missing`) < FIRST_STATUS_TIMEOUT) return { state: 'waiting', message: '' };
+      if (this.#age(`${key} ${uid} missing`) < FIRST_STATUS_TIMEOUT) return { state: 'waiting', message: '' };
       return at(desired.object, 'spec.ttlSecondsAfterFinished') === undefined
         ? { state: 'failed', message: 'it was deleted' }
         : { state: 'ready' };
@@ -165,12 +171,14 @@ export class Waiter {
 
     const { state, message, suspended } = this.#statusReader.readinessOf(object);
     if (suspended) return mustRun ? { state: 'waiting', message } : { state: 'ready', suspension: message };
+    if (isHook && ref.kind === 'Pod' && state === 'ready' && at(object, 'status.phase') !== 'Succeeded')
+      return { state: 'waiting', message: 'running', involved: object };
     if (state === 'ready') {
       // This run may be the one that starts the process, so its absence is no failure yet.
       const stale = await new ControllerLeases(this.#run.client).check(object);
       if (stale?.state === 'failed') return { state: 'waiting', message: stale.message };
       const mayGetStatus = isNew && resource.hasStatus && !isBuiltInGroup(ref.group) && object.status === undefined;
-      return mayGetStatus && this.#age(`${key} new`) < FIRST_STATUS_TIMEOUT
+      return mayGetStatus && this.#age(`${key} ${uid} new`) < FIRST_STATUS_TIMEOUT
         ? { state: 'waiting', message: 'it has no status yet' }
         : { state };
     }
@@ -179,7 +187,8 @@ export class Waiter {
     for (const pod of pods) {
       const failure = podFailureOf(pod);
       if (!failure) continue;
-      const isPermanent = state !== 'progressing' || (await this.#isPermanent(failure, pod, ref.kind));
+      const isPermanent =
+        state !== 'progressing' || (await this.#isPermanent(failure, pod, Boolean(isHook) || ref.kind === 'Job'));
       const cause = pod === object ? failure.message : `Pod ${pod.metadata.name}: ${failure.message}`;
       return { state: isPermanent ? 'failed' : 'waiting', message: `${message}; ${cause}`, involved: pod };
     }
@@ -195,9 +204,9 @@ export class Waiter {
     return childFinder(informers.flatMap((informer) => informer.list()));
   }
 
-  async #isPermanent({ reason, message, mayClear }: PodFailure, pod: KubeObject, ownerKind: string): Promise<boolean> {
-    // A Job has its own budget for Pods that fail, and a volume can take minutes to provision.
-    if (ownerKind === 'Job' && ['Error', 'CrashLoopBackOff'].includes(reason)) return false;
+  async #isPermanent({ reason, message, mayClear }: PodFailure, pod: KubeObject, mayRetry: boolean): Promise<boolean> {
+    // A Job or a hook has its own budget for Pods that fail, and a volume can take minutes to provision.
+    if (mayRetry && ['Error', 'CrashLoopBackOff'].includes(reason)) return false;
     if (!mayClear) return true;
     const failure = `${pod.metadata.uid} ${reason}`;
     if (this.#age(failure) < this.#run.client.timings.podGrace || /unbound .*PersistentVolumeClaims/.test(message))

@@ -7,10 +7,12 @@ import { isWebhookConfiguration } from '../../objects/references.ts';
 import { buildGraph, type Graph, type GraphNode } from '../desired/order.ts';
 import type { Step } from '../model/steps.ts';
 import type { PlanData } from '../plan/plan-data.ts';
+import { withHookNodes } from './hooks/order.ts';
 
-/** Besides the `steps`, the graph has the removals that stand in their way. */
-export function writeOrder({ dependencies, removals }: PlanData, steps: readonly Step[]): Graph {
-  const usual = dependencies.nodesOf(steps.map(({ desired }) => desired));
+/** Besides the `steps`, the graph has hooks, and the removals that stand in their way. */
+export function writeOrder(data: PlanData, steps: readonly Step[]): Graph {
+  const { dependencies, removals } = data;
+  const usual = withHookNodes(data, dependencies.nodesOf(steps.map(({ desired }) => desired)));
   const obstaclesOf = new Map(
     steps.flatMap(({ desired, blocked }) => (blocked ? [[desired.key, blocked.obstacles]] : [])),
   );

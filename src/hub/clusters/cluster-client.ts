@@ -106,7 +106,9 @@ function hubOwner(app: App): Owner {
     labels: { [MANAGED_LABEL]: null },
     annotations: { [FEDERATED_OBJECT_ANNOTATION]: null, [SOURCE_GENERATION_ANNOTATION]: null },
   };
-  return { ...owner, releasePatch: (metadata) => joinPatches({ ...owner.releasePatch?.(metadata) }, unmark) };
+  const releasePatch: Owner['releasePatch'] = (metadata) => joinPatches({ ...owner.releasePatch?.(metadata) }, unmark);
+  // A copy inherits the marks that are meant for whoever applies its source.
+  return { ...owner, releasePatch, protectingMarkOf: undefined };
 }
 
 /** Keeps only the parts of a copy that drift detection and readiness look at. */

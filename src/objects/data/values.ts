@@ -24,9 +24,9 @@ export function omit<Value>(map: Record<string, Value>, keys: readonly string[])
   return Object.fromEntries(Object.entries(map).filter(([key]) => !keys.includes(key)));
 }
 
-export function mapValues<Value>(
-  map: JsonObject,
-  change: (value: unknown, key: string) => Value,
+export function mapValues<Given, Value>(
+  map: Readonly<Record<string, Given>>,
+  change: (value: Given, key: string) => Value,
 ): Record<string, Value> {
   return Object.fromEntries(Object.entries(map).map(([key, value]) => [key, change(value, key)]));
 }

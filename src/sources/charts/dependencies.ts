@@ -9,8 +9,8 @@ import { listAt, own, stringAt } from '../../objects/data/values.ts';
 import { parseDocuments } from '../../objects/yaml/documents.ts';
 import type { ProgramContext, SourceContext } from '../context.ts';
 import { filesIn, readBytes, readIfFile } from '../files.ts';
-import { filesInArchive, unpackingBudget } from '../formats/chart-archive.ts';
-import { helmIgnore } from '../formats/helm-ignore.ts';
+import { filesInArchive, unpackingBudget } from '../formats/helm/archive.ts';
+import { helmIgnore } from '../formats/helm/ignore.ts';
 import { chartRequest, withoutFinalSlash, type ChartRequest } from './address.ts';
 import { archiveName, fetchChart } from './fetch.ts';
 

@@ -2,7 +2,7 @@
 
 import { TrueupError, type Problem } from '../../base/errors.ts';
 import type { SourceContext } from '../context.ts';
-import { loadChart } from '../formats/helm.ts';
+import { loadChart } from '../formats/helm/load.ts';
 import { concatenated } from '../inputs.ts';
 import { hidingParams } from '../secret-params.ts';
 import { parseOciAddress, type ChartRequest } from './address.ts';

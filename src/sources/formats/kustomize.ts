@@ -14,6 +14,6 @@ export async function loadKustomization(folder: string, context: SourceContext):
   // Kustomize cannot mistake an absolute path for a flag or a URL.
   return inputs.render(async () => {
     const text = await runTool('kustomize', [...command, resolve(folder)], folder, context);
-    return objectsIn(text, folder, context, { generatedFrom: () => folder });
+    return objectsIn(text, folder, context, { originFor: () => ({ file: folder }) });
   });
 }

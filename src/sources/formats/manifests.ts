@@ -3,13 +3,13 @@
 import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
 import { TrueupError, type Problem } from '../../base/errors.ts';
 import { LIMITS } from '../../objects/data/limits.ts';
-import { at, isMap, own } from '../../objects/data/values.ts';
+import { at, isMap } from '../../objects/data/values.ts';
 import { CachedDocument } from '../../objects/document-cache.ts';
 import { withEmptyFiles } from '../../objects/empty-files.ts';
 import { flattenLists } from '../../objects/lists.ts';
-import { placeOf } from '../../objects/origin.ts';
+import { placeOf, type Origin } from '../../objects/origin.ts';
 import { notAnObject } from '../../objects/validate.ts';
-import { splitDocuments, type RawDocument, type YamlDocument } from '../../objects/yaml/documents.ts';
+import { splitDocuments, type YamlDocument } from '../../objects/yaml/documents.ts';
 import { addAnnotations, annotationsCacheKey } from '../annotations.ts';
 import type { SourceContext } from '../context.ts';
 import { spoiltValuesIn } from '../inputs.ts';
@@ -17,9 +17,9 @@ import { spoiltValuesIn } from '../inputs.ts';
 interface TextOptions {
   /** A file with nothing like a Kubernetes object in it is skipped with a warning, instead of failing. */
   readonly maySkip?: boolean;
-  /** Gives the source file of a rendered document, whose own line numbers mean nothing to the user. */
-  readonly generatedFrom?: (raw: string) => string;
-  /** The text is Helm's output: repeated keys are allowed, and the caller handles hooks. */
+  /** Says where a rendered document comes from, since its own line numbers mean nothing to the user. */
+  readonly originFor?: (text: string, index: number) => Omit<Origin, 'lineOf'>;
+  /** The text is Helm's output: repeated keys are allowed. */
   readonly isChart?: boolean;
 }
 
@@ -32,51 +32,49 @@ export async function objectsIn(
   text: string,
   file: string,
   context: SourceContext,
-  { maySkip, generatedFrom, isChart }: TextOptions = {},
+  { maySkip, originFor, isChart }: TextOptions = {},
 ): Promise<object[]> {
   const { onWarning, signal, annotations = {} } = context;
-  if (!generatedFrom && !/\S/.test(text)) onWarning?.({ code: 'SuspiciousSource', file, message: 'is empty' });
+  if (!originFor && !/\S/.test(text)) onWarning?.({ code: 'SuspiciousSource', file, message: 'is empty' });
   const documentLookup = await context.documentLookup;
   const cacheKey = annotationsCacheKey(context) + (isChart ? 'chart' : '');
   // Helm takes the last of a repeated key, and users cannot correct someone else's chart.
   const repeatedKeys = isChart ? 'last-wins' : undefined;
   const objects: object[] = [];
   const problems: Problem[] = [];
-  const itemsOf = (raw: RawDocument, document: YamlDocument, documentId: string | undefined): object[] => {
-    const origin = generatedFrom ? { file: generatedFrom(raw.text), lineOf: () => undefined } : document.origin;
+  const itemsOf = (
+    document: YamlDocument,
+    rendered: Omit<Origin, 'lineOf'> | undefined,
+    documentId?: string,
+  ): object[] => {
+    const origin = rendered ? { ...rendered, lineOf: () => undefined } : document.origin;
     const items = flattenLists(document.value, documentId ? { ...origin, documentId } : origin);
     for (const item of items) {
       if (isMap(item)) addAnnotations(item, context);
       else problems.push({ code: 'InvalidObject', ...placeOf(origin), message: notAnObject(item) });
-      problems.push(...spoiltValuesIn(item, generatedFrom !== undefined || file === STDIN));
+      problems.push(...spoiltValuesIn(item, originFor !== undefined || file === STDIN));
     }
     return items.filter(isMap);
   };
   let [isManifest, isEmpty, isData] = [!maySkip, true, false];
-  let pauseAt = 0;
+  let [pauseAt, index] = [0, 0];
   for (const raw of splitDocuments(text, file)) {
+    const rendered = originFor?.(raw.text, index++);
     const cached = documentLookup?.(raw.text, cacheKey);
     if (cached?.isKnown) {
-      const read = () => raw.parse({ repeatedKeys }).flatMap((document) => itemsOf(raw, document, cached.id));
-      objects.push(new CachedDocument(cached.id, read, annotations, generatedFrom?.(raw.text) ?? file));
+      const read = () => raw.parse({ repeatedKeys }).flatMap((document) => itemsOf(document, rendered, cached.id));
+      objects.push(new CachedDocument(cached.id, read, annotations, rendered ?? { file }));
       isManifest = true;
       continue;
     }
     try {
       const warnings: Problem[] = [];
       const documents = raw.parse({ repeatedKeys, warn: (warning) => warnings.push(warning) });
-      const hook = isChart ? undefined : documents.find(({ value }) => helmHooksOf(value).length > 0);
-      if (hook)
-        warnings.push({
-          code: 'SuspiciousSource',
-          ...placeOf(hook.origin),
-          message: 'is a Helm hook, but is applied as an ordinary object',
-          hint: 'name the chart itself, or render it with --no-hooks',
-        });
       for (const warning of warnings) onWarning?.(warning);
       for (const document of documents) {
         // A document with a warning is not cached, so that the warning is shown on every run.
-        for (const item of itemsOf(raw, document, warnings.length > 0 ? undefined : cached?.id)) objects.push(item);
+        for (const item of itemsOf(document, rendered, warnings.length > 0 ? undefined : cached?.id))
+          objects.push(item);
         isManifest ||= resemblesManifest(document.value);
         isEmpty = false;
         isData ||= typeof document.value === 'object' && Object.keys(document.value ?? {}).length > 0;
@@ -96,13 +94,8 @@ export async function objectsIn(
   if (isManifest && problems.length > 0) throw new TrueupError(problems.slice(0, MOST_PROBLEMS));
   if (!isManifest && !isEmpty)
     onWarning?.({ code: 'SuspiciousSource', file, message: 'passed over: it holds no Kubernetes objects' });
-  if (generatedFrom || (isManifest && objects.length > 0)) return objects;
+  if (originFor || (isManifest && objects.length > 0)) return objects;
   return withEmptyFiles([], [{ file, isData: isData && !isManifest }]);
-}
-
-export function helmHooksOf(object: unknown): string[] {
-  const hooks = own(at(object, 'metadata.annotations'), 'helm.sh/hook');
-  return typeof hooks === 'string' ? hooks.split(/[\s,]+/).filter(Boolean) : [];
 }
 
 /** Lenient, because skipping a manifest with a typo in it would prune its object. */

@@ -51,11 +51,17 @@ export function needsProgram(program: string, error: unknown): string {
 }
 
 /** Runs `task` with a temporary file, for input that other users could read if it were on a command line. */
-export async function withPrivateFile<T>(name: string, text: string, task: (path: string) => Promise<T>): Promise<T> {
+export function withPrivateFile<T>(name: string, text: string, task: (path: string) => Promise<T>): Promise<T> {
+  return withPrivateFolder(async (folder) => {
+    await writeFile(join(folder, name), text);
+    return task(join(folder, name));
+  });
+}
+
+export async function withPrivateFolder<T>(task: (folder: string) => Promise<T>): Promise<T> {
   const folder = await mkdtemp(join(tmpdir(), 'trueup-'));
   try {
-    await writeFile(join(folder, name), text);
-    return await task(join(folder, name));
+    return await task(folder);
   } finally {
     await rm(folder, { recursive: true, force: true });
   }

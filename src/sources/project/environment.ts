@@ -6,6 +6,7 @@ import { nearest } from '../../base/nearest.ts';
 import type { Path } from '../../objects/data/path.ts';
 import { isMap, own } from '../../objects/data/values.ts';
 import { placeOf } from '../../objects/origin.ts';
+import type { KubeObject } from '../../objects/types.ts';
 import { COMPONENT_ANNOTATION, COMPONENT_NEEDS_ANNOTATION } from '../../objects/well-known.ts';
 import type { SourceContext } from '../context.ts';
 import { concatenated } from '../inputs.ts';
@@ -89,7 +90,13 @@ export class ProjectEnvironment {
     cluster?: string,
   ): Promise<object[]> {
     const { project, settings } = this;
-    const renderings = components.map(async (name) => {
+    const objectsOf = async (names: readonly string[]): Promise<KubeObject[]> => {
+      const lists = components.flatMap(
+        (name, index) => (names.includes(name) && renderings[index]?.catch(() => [])) || [],
+      );
+      return (await Promise.all(lists)).flat() as KubeObject[];
+    };
+    const renderings: Promise<object[]>[] = components.map(async (name) => {
       const component = project.components[name] as Project['components'][string];
       const needs = this.#needsOf(name);
       const source = sourceOf(project, name);
@@ -100,7 +107,9 @@ export class ProjectEnvironment {
         root: project.folder,
         lockFile: lockFileOf(project),
         params: mergeLayers(this.layersOf(name, cluster)),
-        helm: { ...component.helm, hooks: shared.helm?.hooks ?? component.helm?.hooks } as SourceContext['helm'],
+        // Hooks that the run skips need not be refused.
+        helm: { ...component.helm, ...(component.helm?.hooks === 'refuse' && shared.helm) },
+        earlierObjects: () => objectsOf(needs),
         annotations: {
           [COMPONENT_ANNOTATION]: name,
           ...(needs.length > 0 && { [COMPONENT_NEEDS_ANNOTATION]: needs.join(',') }),

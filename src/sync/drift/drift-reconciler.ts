@@ -31,6 +31,7 @@ import {
   type Step,
   type Written,
 } from '../../engine/index.ts';
+import { revertsEdits } from '../../objects/foreign-marks.ts';
 import { joinApiVersion, objectKey } from '../../objects/identity.ts';
 import type { StatusReader } from '../../objects/readiness/rules.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
@@ -66,9 +67,13 @@ export class DriftReconciler {
   readonly #entries = new Map<string, InventoryEntry>();
   /** Objects that the plan has yet to write. They are not repaired, since only a run writes in dependency order. */
   readonly #pending = new Set<string>();
+  /** Shared objects that are members of another app, and so are not watched. */
+  readonly #leftToOthers = new Set<string>();
   /** The generation of each autoscaled workload when its autoscaler was last seen to exist. */
   readonly #generations = new Map<string, number | undefined>();
-  #plan: (Pick<PlanData, 'discovery' | 'digestKey' | 'policy'> & { run: string | undefined }) | undefined;
+  #plan:
+    | (Pick<PlanData, 'discovery' | 'digestKey' | 'policy' | 'restoredRenders'> & { run: string | undefined })
+    | undefined;
 
   constructor(context: SyncContext, options: DriftReconcilerOptions) {
     this.#context = context;
@@ -79,16 +84,18 @@ export class DriftReconciler {
   /** Makes this the plan in force, without applying it. */
   setPlan(plan: Plan): void {
     const data = Plan.dataOf(plan);
-    const { steps, parent, discovery, digestKey } = data;
+    const { steps, parent, discovery, digestKey, restoredRenders } = data;
     const policy = { ...data.policy, missingJobs: missingJobsPolicy(data.policy.missingJobs, parent) };
-    this.#plan = { discovery, digestKey, policy, run: runOf(parent?.metadata) };
-    for (const collection of [this.desired, this.#entries, this.#pending, this.#generations]) collection.clear();
+    this.#plan = { discovery, digestKey, policy, restoredRenders, run: runOf(parent?.metadata) };
+    for (const collection of [this.desired, this.#entries, this.#pending, this.#leftToOthers, this.#generations])
+      collection.clear();
     for (const [key, { digest }] of this.batcher.unrecorded)
       if (steps.get(key)?.desired.digest !== digest) this.batcher.unrecorded.delete(key);
     for (const [key, step] of steps) {
       const entry = this.batcher.unrecorded.get(key) ?? step.entry ?? parent?.inventory?.get(key);
       this.desired.set(key, step.desired);
       if (step.action !== 'unchanged') this.#pending.add(key);
+      if (isLeftToOthers(step)) this.#leftToOthers.add(key);
       if (entry) this.#entries.set(key, entry);
       if (entry?.autoscaled) this.#generations.set(key, step.live?.metadata.generation);
     }
@@ -142,10 +149,10 @@ export class DriftReconciler {
   isInSync(key: string, metadata: WatchedMetadata | undefined): boolean {
     const [desired, entry, plan] = [this.desired.get(key), this.#entries.get(key), this.#plan];
     if (!plan || !desired || entry?.digest !== desired.digest || entry.retired) return false;
-    if (!metadata) return entry.finished === true;
+    if (!metadata) return entry.finished === true || this.#leftToOthers.has(key);
     if (metadata.deletionTimestamp || (entry.autoscaled && this.#generations.get(key) !== metadata.generation))
       return false;
-    if (plan.policy.revertEdits && kubectlEdits(metadata).length > 0) return false;
+    if (revertsEdits(metadata, plan.policy) && kubectlEdits(metadata).length > 0) return false;
     const live = { apiVersion: joinApiVersion(desired.resource), kind: desired.ref.kind, metadata };
     const { lost, values } = driftSince(entry, live, plan.digestKey, () => metadata.hashes);
     return lost.length === 0 && values === 'same';
@@ -160,12 +167,21 @@ export class DriftReconciler {
     const { discovery, digestKey, policy } = plan;
     const manager = new ResourceManager(client, { policy, owner: applySetOwner(app), staying: this.desired });
     const progress = warningsOnly(client.clock, (warning) => recorder.warn(warning));
-    const options = { app, policy, discovery, digestKey, inventory: this.#entries };
+    const options = {
+      app,
+      policy,
+      discovery,
+      digestKey,
+      inventory: this.#entries,
+      isRollback: plan.restoredRenders !== undefined,
+    };
     // The plan has shown the server's warnings already.
     const quiet = new ServerSideApply({ ...options, progress: { ...progress, emit: () => {} } });
     const checked = await manager.diff(quiet, { desired });
     const step = finishedJobStep(checked, this.#entries.get(key), policy.missingJobs) ?? checked;
     if (this.desired.get(key) !== desired) return { state: 'superseded' };
+    if (isLeftToOthers(step)) this.#leftToOthers.add(key);
+    else this.#leftToOthers.delete(key);
     if (step.entry) {
       if (!isSameEntry(step.entry, this.#entries.get(key))) this.batcher.unrecorded.set(key, step.entry);
       this.#observe({ desired, entry: step.entry, object: step.live });
@@ -213,4 +229,8 @@ export class DriftReconciler {
     if (entry.autoscaled) this.#generations.set(key, object?.metadata.generation);
     if (object) this.#options.onObserved(key, object);
   }
+}
+
+function isLeftToOthers({ isSkipped, entry }: Step): boolean {
+  return Boolean(isSkipped && entry?.shared);
 }

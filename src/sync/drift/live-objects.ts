@@ -1,12 +1,13 @@
 // The informers on an app's objects. They keep each object's metadata, readiness and hashes, and drop its body.
 
 import { groupBy } from '../../base/collections.ts';
-import type { FieldHashes } from '../../engine/index.ts';
+import { type FieldHashes, type Policy } from '../../engine/index.ts';
 import type { InformerCache } from '../../kube/informer-cache.ts';
 import type { Resource } from '../../kube/resource.ts';
 import type { SharedInformer } from '../../kube/shared-informer.ts';
 import { equal } from '../../objects/data/values.ts';
 import { isOurEntry } from '../../objects/fields.ts';
+import { revertsEdits } from '../../objects/foreign-marks.ts';
 import { kindKey, objectKey, refOf } from '../../objects/identity.ts';
 import type { StatusReader } from '../../objects/readiness/rules.ts';
 import type { Readiness } from '../../objects/readiness/state.ts';
@@ -69,7 +70,7 @@ export class LiveObjects {
     if (!this.#reading || !equal(settingsOf(statusReader), settingsOf(this.#reading.statusReader)))
       this.#reading = {
         statusReader,
-        transform: transformFor(statusReader, config.policy.revertEdits, this.#hashesOf),
+        transform: transformFor(statusReader, config.policy, this.#hashesOf),
       };
     const { transform } = this.#reading;
     const watchable = objects.filter(({ resource }) => resource.verbs.includes('watch'));
@@ -122,11 +123,12 @@ export class LiveObjects {
 /** Other managers' `managedFields` take much memory, and matter only if their edits are to be reverted. */
 function transformFor(
   statusReader: StatusReader,
-  keepsAllManagers: boolean,
+  policy: Pick<Policy, 'revertEdits'>,
   hashesOf: Hasher | undefined,
 ): (object: KubeObject) => KubeObject {
   return (object) => {
     const { apiVersion, kind, metadata } = object;
+    const keepsAllManagers = revertsEdits(metadata, policy);
     const managedFields = metadata.managedFields?.filter((entry) => keepsAllManagers || isOurEntry(entry));
     const readiness = (object as { [ASSUMED]?: boolean })[ASSUMED] ? JUST_WRITTEN : statusReader.readinessOf(object);
     const watched: WatchedMetadata = { ...metadata, managedFields, hashes: hashesOf?.(object) };

@@ -1,7 +1,8 @@
 // Tracks the objects that belong to the app but are not in its source. Only a plan can prune them, since it runs the
 // deletion guards; this class says when a new plan is needed.
 
-import { isApplySetMember, isMarkedKeep, isMarkedProtected, type App, type PlanData } from '../../engine/index.ts';
+import { isPrunable, isMarkedKeep, isMarkedProtected, type App, type PlanData } from '../../engine/index.ts';
+import { exclusionMarkOf } from '../../objects/foreign-marks.ts';
 import type { ObjectMeta } from '../../objects/types.ts';
 import type { WatchedObject } from './live-objects.ts';
 
@@ -35,7 +36,7 @@ export class UndeclaredObjects {
       this.#known.delete(key);
       return this.kept.delete(key);
     }
-    if (metadata.deletionTimestamp || !isApplySetMember(metadata, this.#app, undefined)) return false;
+    if (metadata.deletionTimestamp || !isPrunable(metadata, this.#app, undefined)) return false;
     const hasChanged = this.#known.get(key) !== pruneStateOf(metadata);
     this.#known.set(key, pruneStateOf(metadata));
     return hasChanged;
@@ -44,5 +45,5 @@ export class UndeclaredObjects {
 
 /** The parts of an object that decide whether it may be pruned. */
 function pruneStateOf(metadata: ObjectMeta): string {
-  return [metadata.uid, isMarkedKeep(metadata), isMarkedProtected(metadata)].join(' ');
+  return [metadata.uid, isMarkedKeep(metadata), isMarkedProtected(metadata), exclusionMarkOf(metadata)].join(' ');
 }

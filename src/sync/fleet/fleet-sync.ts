@@ -92,11 +92,13 @@ class FleetSync implements Service, SourceHandler<FleetSource> {
     const rendering = await renderForSync(env, spec, [...selected, ...others.connected], context);
     const membership = await checkMembership(env, spec, rendering);
     const { desired, provisional } = rendering;
+    const watcher = this.#stopWatcher;
+    const reload = (): void => watcher.abort();
     const certain = [...desired].filter(([name]) => !provisional.has(name));
     return {
       objects: [...new Set([...desired.values()].flatMap(({ objects }) => objects))],
       waves: fleet.waves,
-      byCluster: new Map(certain.map(([name, state]) => [name, { ...state, membership }])),
+      byCluster: new Map(certain.map(([name, state]) => [name, { ...state, membership, reload }])),
     };
   }
 }

@@ -2,8 +2,17 @@
 
 import { sortedUnique } from '../../base/collections.ts';
 import { failOn, TrueupError, type Problem } from '../../base/errors.ts';
-import { newDigestKey, prepare, render, resolveObjects, type App } from '../../engine/index.ts';
+import {
+  newDigestKey,
+  prepare,
+  readMarks,
+  render,
+  resolveHooks,
+  resolveObjects,
+  type App,
+} from '../../engine/index.ts';
 import type { Discovery } from '../../kube/discovery.ts';
+import { CRD } from '../../objects/identity.ts';
 import { isSecret } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { toYaml } from '../../objects/yaml/write.ts';
@@ -34,17 +43,19 @@ const MAX_CONFIG_MAP_BYTES = 1000 * 1000;
 export function syncManifests(installation: SyncInstallation): KubeObject[] {
   const { app, objects, discovery, options, readsGit, warn } = installation;
   const input = prepare(objects);
-  const placed = resolveObjects(input.objects, {
-    app,
-    discovery,
-    parent: undefined,
-    digestKey: newDigestKey(),
-    toleratesMissingKinds: false,
-  });
-  failOn([...input.problems, ...placed.problems]);
+  const marked = readMarks(input.objects);
+  const context = { app, discovery, parent: undefined, digestKey: newDigestKey(), toleratesMissingKinds: false };
+  const placed = resolveObjects(marked.members, context);
+  const otherDefinitions = [...placed.desired.values()].filter(({ kind }) => kind === CRD);
+  const { hooks, problems } = resolveHooks(marked.hooks, { ...context, otherDefinitions });
+  failOn([...input.problems, ...placed.problems, ...problems]);
   if (objects.length === 0) throw new TrueupError({ code: 'EmptySource', message: 'the source holds no objects' });
   const desired = [...placed.desired.values()];
-  if (hasRbacObjects(desired))
+  const run = hooks.filter(
+    ({ events, desired: { resource } }) => resource.plural && events.some((event) => event !== 'test'),
+  );
+  const hookObjects = options.policy.hooks === 'skip' ? [] : run.map((hook) => hook.desired);
+  if (hasRbacObjects([...desired, ...hookObjects]))
     warn({
       code: 'PrivilegeEscalation',
       message: 'the app has roles or bindings, so whoever can change its source can grant any right through them',
@@ -74,7 +85,7 @@ export function syncManifests(installation: SyncInstallation): KubeObject[] {
       namespace: app.namespace,
       image: options.image,
       args: options.argsFor(app, readsGit ? undefined : SOURCE_FOLDER),
-      rules: rulesFor(app, desired, options),
+      rules: rulesFor(app, desired, options, hookObjects),
     }),
   ];
 }

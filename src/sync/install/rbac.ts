@@ -24,15 +24,21 @@ const RBAC = 'rbac.authorization.k8s.io';
 /** Before it prunes an object, trueup looks for data that the garbage collector would delete with it. */
 const OWNABLE_DATA = [CLAIMS, NAMESPACES, VOLUMES, CRDS];
 
-export function rulesFor(app: App, desired: readonly DesiredObject[], options: SyncOptions): PolicyRule[] {
+export function rulesFor(
+  app: App,
+  desired: readonly DesiredObject[],
+  options: SyncOptions,
+  hooks: readonly DesiredObject[] = [],
+): PolicyRule[] {
   const namespaces = sortedUnique(
     [app.namespace],
-    desired.flatMap(({ ref }) => ref.namespace || []),
+    [...desired, ...hooks].flatMap(({ ref }) => ref.namespace || []),
   );
   const waits =
     options.wait ||
     options.rollbackOnFailure ||
-    desired.some(({ dependsOn, componentNeeds }) => dependsOn ?? componentNeeds);
+    hooks.length > 0 ||
+    desired.some(({ dependsOn, componentNeeds, wave }) => dependsOn ?? componentNeeds ?? wave);
 
   const inEachNamespace = (namespace: string): PolicyRule[] => [
     { resource: NAMESPACES, namespace, verbs: ['get'], name: namespace },
@@ -43,6 +49,7 @@ export function rulesFor(app: App, desired: readonly DesiredObject[], options: S
     ...recordRules(app, options),
     ...namespaces.flatMap(inEachNamespace),
     ...desired.flatMap((item) => objectRules(item, options, waits)),
+    ...hooks.flatMap((hook) => hookRules(hook, options)),
   ];
 }
 
@@ -89,6 +96,14 @@ function objectRules(item: DesiredObject, { policy: { replace } }: SyncOptions, 
       ? { resource: role, namespace, verbs: ['bind'], name: stringAt(object, 'roleRef.name') ?? '' }
       : { resource, namespace, verbs: ['escalate'], name },
   ];
+}
+
+/** A hook is checked by a dry-run create, which no name can be granted for. Its log is read if it fails. */
+function hookRules(hook: DesiredObject, options: SyncOptions): PolicyRule[] {
+  const { namespace } = hook.ref;
+  const rules = objectRules(hook, { ...options, policy: { ...options.policy, replace: true } }, true);
+  const log = { resource: { group: '', plural: 'pods/log' }, namespace, verbs: ['get'] };
+  return podTemplatePath(hook.kind) ? [...rules, log] : rules;
 }
 
 export function hasRbacObjects(desired: readonly DesiredObject[]): boolean {

@@ -1,4 +1,4 @@
-import { deferred, scoped } from '../../base/async.ts';
+import { childController, deferred, scoped } from '../../base/async.ts';
 import { TrueupError, type Problem } from '../../base/errors.ts';
 import type { DesiredState, FleetMembership } from '../../engine/index.ts';
 
@@ -7,6 +7,8 @@ export interface RenderedSource extends DesiredState {
   readonly commit?: string | undefined;
   /** The fleet's clusters, to be recorded in this one. */
   readonly membership?: FleetMembership | undefined;
+  /** Has the source rendered again, though it has not changed. */
+  readonly reload?: (() => void) | undefined;
 }
 
 /** Hears of each new rendering of the source, and of each failure to fetch or render it. */
@@ -20,6 +22,19 @@ export type SourceWatcher<Loaded = RenderedSource> = (
   handler: SourceHandler<Loaded>,
   signal: AbortSignal,
 ) => Promise<void>;
+
+/** Gives each rendering a `reload`, which restarts the watcher. */
+export function reloadable(watchSource: SourceWatcher): SourceWatcher {
+  return async (handler, signal) => {
+    while (!signal.aborted) {
+      const stop = childController(signal);
+      const onSource = (source: RenderedSource): void => handler.onSource({ ...source, reload: () => stop.abort() });
+      await watchSource({ onSource, onError: handler.onError.bind(handler) }, stop.signal).catch(
+        (error: unknown) => stop.signal.aborted || Promise.reject(error),
+      );
+    }
+  };
+}
 
 /** Returns a watcher's first rendering, or throws its first failure. */
 export async function loadOnce(watchSource: SourceWatcher, signal: AbortSignal | undefined): Promise<RenderedSource> {

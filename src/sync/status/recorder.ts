@@ -219,6 +219,12 @@ export class SyncRecorder {
     if (event.type === 'locked') this.#log.write('info', "waiting for the app's Lease", { holder: event.holder });
     if (event.type === 'waiting')
       this.#log.write('info', 'waiting', { object: describeRef(event.object), for: event.message });
+    if (event.type === 'hook')
+      this.#log.write('info', `hook ${event.state}`, {
+        object: describeRef(event.object),
+        event: event.event,
+        log: event.log,
+      });
     if (event.type !== 'outcome') return;
     const { object, action, state, reason = '' } = event;
     const key = refKey(object);

@@ -20,11 +20,13 @@ import {
   stepsOf,
   type FieldPath,
 } from '../../../objects/fields.ts';
+import { revertsEdits } from '../../../objects/foreign-marks.ts';
 import { hasGeneratedName } from '../../../objects/generated-name.ts';
 import { isBuiltInGroup } from '../../../objects/identity.ts';
 import { terminationBlockers } from '../../../objects/readiness/readiness.ts';
 import { scrubberFor } from '../../../objects/redact.ts';
 import type { KubeObject } from '../../../objects/types.ts';
+import { isShared } from '../../../objects/well-known.ts';
 import { AlreadyOwnedError, isOurs, otherOwnerOf, withOwnerMetadata } from '../../guards/ownership.ts';
 import type { App } from '../../model/app.ts';
 import { controlsOf, problemAt, updatePolicyOf, type DesiredObject } from '../../model/desired-object.ts';
@@ -47,6 +49,7 @@ import { additionNotes, adoptionNote, autoscalerNote, bookkeepingNote, leftoverN
 import { SAME_WHEN_EMPTY } from './nulls.ts';
 import { inOneVersion, renamedFields } from './other-versions.ts';
 import { checkReplacement, proveValid, staysHeadless } from './replacement.ts';
+import { sharedAdoption, sharedStep } from './shared.ts';
 
 /** What server-side apply needs to know about the app whose objects it writes. */
 export interface ServerSideApplyOptions {
@@ -61,6 +64,7 @@ export interface ServerSideApplyOptions {
   /** Why a rejected dry run may yet succeed by the time that the object is written, if it may. */
   readonly deferValidation: (desired: DesiredObject, rejection: ApiError) => Deferral | undefined;
   readonly progress: Progress;
+  readonly isRollback?: boolean | undefined;
 }
 
 export type DiffContext = ServerSideApplyOptions & StrategyContext;
@@ -87,7 +91,15 @@ export function entryOf(
   const entry = entryFor(stored.metadata, ignored, autoscaled);
   const { resourceVersion, generation } = stored.metadata;
   const runsOnce = object.kind === 'Job' && hasGeneratedName(object) && ({ finished: true, unwatched: true } as const);
-  return { ...entry, hashes: hashFields(stored, entry, digestKey), resourceVersion, generation, ...runsOnce };
+  const shared = isShared(object.metadata) && ({ shared: true } as const);
+  return {
+    ...entry,
+    hashes: hashFields(stored, entry, digestKey),
+    resourceVersion,
+    generation,
+    ...runsOnce,
+    ...shared,
+  };
 }
 
 export function reportWarnings(
@@ -214,7 +226,10 @@ async function diffExisting(
   const { writer, app, policy } = context;
   const ours = isOurs(live.metadata, app, context.inventory.get(desired.key)?.uid);
   const otherOwner = ours ? undefined : otherOwnerOf(live.metadata, app);
-  if (!ours && (policy.adopt === 'never' || (otherOwner && policy.adopt === 'unowned'))) {
+  const shared = isShared(desired.object.metadata);
+  const settled = shared && sharedStep(context, desired, live, ours);
+  if (settled) return settled;
+  if (!ours && !shared && (policy.adopt === 'never' || (otherOwner && policy.adopt === 'unowned'))) {
     const message = `already exists, and ${otherOwner ? `belongs to ${otherOwner}` : 'is not managed'}`;
     const hint = policy.adopt === 'unowned' ? 'allow adoption to take it over' : undefined;
     throw new AlreadyOwnedError(problemAt(desired, [], 'AlreadyOwned', message, hint));
@@ -236,7 +251,7 @@ async function diffExisting(
       ...(await renamedFields(dryRun, inherited)),
       ...stuckFields(live, body, ours ? context.inventory.get(desired.key)?.fields : undefined),
       ...aliasesOfDropped(live, body, inherited),
-      ...(policy.revertEdits ? kubectlEdits(live.metadata) : []),
+      ...(revertsEdits(desired.object.metadata, policy) ? kubectlEdits(live.metadata) : []),
     ],
     live,
   );
@@ -291,7 +306,8 @@ async function diffExisting(
   notes.push(...additionNotes(live, differences, gained));
   if (ours && fields.length === 0) notes.push(bookkeepingNote(live, differences, gained));
   if (!ours && !isFrozen) notes.push(...(await leftoverNotes(dryRun, preview, notIgnored(creatorsFields(live), live))));
-  return { ...step, takeover: preview.takeover, whole: preview.whole, repairsManagedFields, fields };
+  const checked = { ...step, takeover: preview.takeover, whole: preview.whole, repairsManagedFields, fields };
+  return shared && otherOwner ? sharedAdoption(context, checked, otherOwner) : checked;
 }
 
 /** The autoscaler is looked up only if the replicas would otherwise change hands or value. */

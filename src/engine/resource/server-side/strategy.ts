@@ -8,7 +8,14 @@ import type { InventoryEntry } from '../../model/inventory.ts';
 import { contentVersionOf } from '../../model/live-object.ts';
 import type { Deferral, Step } from '../../model/steps.ts';
 import type { Applied } from '../manager.ts';
-import { ADMISSION_DELAY, MOST_CONFLICTS, type Attempt, type Strategy, type StrategyContext } from '../strategy.ts';
+import {
+  ADMISSION_DELAY,
+  CACHE_DELAY,
+  MOST_CONFLICTS,
+  type Attempt,
+  type Strategy,
+  type StrategyContext,
+} from '../strategy.ts';
 import { Autoscalers } from './autoscalers.ts';
 import { diff, entryOf, reportWarnings, type ServerSideApplyOptions } from './diff.ts';
 import { write } from './write.ts';
@@ -27,9 +34,6 @@ export interface DiffInput {
   /** No list has shown it, so one dry-run create may settle the matter with no read. */
   readonly isLikelyNew?: boolean;
 }
-
-/** The server's caches take a moment to learn of a new CRD, schema, role or ServiceAccount. */
-const CACHE_DELAY = 5000;
 
 /** Writes the members of an ApplySet, and the hub's copies, by server-side apply. */
 export class ServerSideApply implements Strategy<DiffInput, Step> {

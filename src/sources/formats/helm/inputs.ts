@@ -2,30 +2,40 @@
 // LFS or encrypted values for a pipeline, and those are left alone.
 
 import { basename, join, relative, sep } from 'node:path';
-import { attempt } from '../../base/errors.ts';
-import { findText, SOPS_VALUE } from '../../objects/ciphertext.ts';
-import { listAt, stringAt, type JsonObject } from '../../objects/data/values.ts';
-import { parseDocuments } from '../../objects/yaml/documents.ts';
-import { isFolder, readIfFile } from '../files.ts';
-import { Inputs, type Role } from '../inputs.ts';
-import { filesInArchive, unpackingBudget } from './chart-archive.ts';
-import { globPattern, helmIgnore } from './helm-ignore.ts';
+import { attempt } from '../../../base/errors.ts';
+import { findText, SOPS_VALUE } from '../../../objects/ciphertext.ts';
+import { listAt, stringAt, type JsonObject } from '../../../objects/data/values.ts';
+import { parseDocuments } from '../../../objects/yaml/documents.ts';
+import { isFolder, readIfFile } from '../../files.ts';
+import { Inputs, type Role } from '../../inputs.ts';
+import { filesInArchive, unpackingBudget } from './archive.ts';
+import { globPattern, helmIgnore } from './ignore.ts';
+import { CRD_FILE, type ChartPart } from './chart.ts';
 
-/** By path within the chart. A file is read when it is needed. */
-type ChartFiles = ReadonlyMap<string, () => Buffer | undefined>;
+type ChartFiles = ChartPart['files'];
 
 const DEPENDENCY = /^charts\/([^_./][^/]*)(?:\/(.+))?$/s;
 
-export function chartInputs(chart: string, params: JsonObject): { inputs: Inputs; usesLookup: boolean } {
+/** `fetched` are dependencies that the chart's folder lacks, by their paths within it. */
+export function chartInputs(
+  chart: string,
+  params: JsonObject,
+  fetched: ReadonlyMap<string, Buffer> = new Map(),
+): { inputs: Inputs; name: string; parts: ChartPart[] } {
   const finder = new ChartInputFinder(params);
-  if (isFolder(chart)) finder.folder(chart);
-  else finder.archive(chart, readIfFile(chart));
-  return finder;
+  if (isFolder(chart)) finder.folder(chart, fetched);
+  else finder.archive(chart, readIfFile(chart), '');
+  const { inputs, parts } = finder;
+  return {
+    inputs,
+    parts,
+    name: stringAt(valueOf(parts.find(({ place }) => !place)?.files.get('Chart.yaml')?.()), 'name') ?? '',
+  };
 }
 
 class ChartInputFinder {
   readonly inputs = new Inputs();
-  usesLookup = false;
+  readonly parts: ChartPart[] = [];
   readonly #params: JsonObject;
   readonly #budget = unpackingBudget();
 
@@ -33,25 +43,30 @@ class ChartInputFinder {
     this.#params = params;
   }
 
-  folder(chart: string): void {
+  folder(chart: string, fetched: ReadonlyMap<string, Buffer>): void {
     const pathOf = (file: string): string => relative(chart, file).replaceAll(sep, '/');
     const isIgnored = helmIgnore(String(readIfFile(join(chart, '.helmignore')) ?? ''));
     const files = this.inputs.filesIn(chart, (file) => basename(file) === '.git' || isIgnored(pathOf(file), file));
-    this.#chart(chart, new Map(files.map((file) => [pathOf(file), () => readIfFile(file)])), false);
+    const readers = files.map((file) => {
+      let bytes: Buffer | undefined;
+      return [pathOf(file), () => (bytes ??= readIfFile(file))] as const;
+    });
+    this.#chart(chart, '', new Map([...readers, ...inMemory(fetched)]), false);
     this.inputs.addFoldersOf(
       files.filter((file) => this.inputs.has(file)),
       chart,
     );
   }
 
-  archive(file: string, bytes: Buffer | undefined): void {
+  archive(file: string, bytes: Buffer | undefined, place: string): void {
     this.inputs.add(file, 'data', bytes);
-    // Helm has the last word on an archive that we cannot read.
-    const files = attempt(() => filesInArchive(bytes as Buffer, this.#budget)) ?? new Map<string, Buffer>();
-    this.#chart(file, new Map([...files].map(([path, content]) => [path, () => content])), true);
+    const files = attempt(() => filesInArchive(bytes as Buffer, this.#budget));
+    if (files) this.#chart(file, place, inMemory(files), true);
+    else if (!this.inputs.isRefused) this.inputs.refuse({ file, message: 'is not a packaged chart, or is damaged' });
   }
 
-  #chart(chart: string, files: ChartFiles, isPacked: boolean): void {
+  #chart(chart: string, place: string, files: ChartFiles, isPacked: boolean): void {
+    this.parts.push({ place, path: chart, files: new Map([...files].filter(([path]) => !path.startsWith('charts/'))) });
     const dependencies = new Map<string, Map<string, () => Buffer | undefined>>();
     const others: string[] = [];
     const texts: string[] = [];
@@ -61,7 +76,8 @@ class ChartInputFinder {
       const role = roleOf(path);
       if (dependency && inner)
         dependencies.set(dependency, (dependencies.get(dependency) ?? new Map()).set(inner, read));
-      else if (dependency?.endsWith('.tgz')) this.archive(file, read());
+      else if (dependency?.endsWith('.tgz'))
+        this.archive(file, read(), `${place}charts/${dependency.replace(/\.tgz$/, '-tgz')}/`);
       else if (dependency) this.inputs.refuseLink(file, read());
       else if (!role) others.push(path);
       else {
@@ -70,7 +86,6 @@ class ChartInputFinder {
         if (path === 'values.yaml' && (bytes?.includes(SOPS_VALUE) || bytes?.includes('$ANSIBLE_VAULT;')))
           this.inputs.addParams(valueOf(bytes), file);
         if (path === 'values.yaml' || path.startsWith('templates/')) texts.push(String(bytes));
-        this.usesLookup ||= !isPacked && path.startsWith('templates/') && /\blookup\s+"/.test(String(bytes));
       }
     }
     const isRead = others.length > 0 ? readByTemplates(texts, this.#params) : undefined;
@@ -80,7 +95,8 @@ class ChartInputFinder {
       else if (!isPacked && !path.includes('.')) this.inputs.refuseLink(join(chart, path), files.get(path)?.());
     }
     if (!isPacked) this.#checkDependencies(chart, files);
-    for (const [name, inner] of dependencies) this.#chart(join(chart, 'charts', name), inner, isPacked);
+    for (const [name, inner] of dependencies)
+      this.#chart(join(chart, 'charts', name), `${place}charts/${name}/`, inner, isPacked);
   }
 
   /** Helm misses only the top chart's dependencies, and takes an archive that was built before Chart.lock changed. */
@@ -107,9 +123,13 @@ class ChartInputFinder {
   }
 }
 
+function inMemory(files: ReadonlyMap<string, Buffer>): ChartFiles {
+  return new Map([...files].map(([path, content]) => [path, () => content]));
+}
+
 function roleOf(path: string): Role | undefined {
   if (/^(Chart\.yaml|requirements\.yaml|values\.yaml|values\.schema\.json)$/.test(path)) return 'settings';
-  if (/^crds\/.*\.(ya?ml|json)$/is.test(path)) return 'manifest';
+  if (CRD_FILE.test(path)) return 'manifest';
   if (!/^templates\/[^.]/.test(path) || path.endsWith('NOTES.txt')) return undefined;
   return /\/_[^/]*$/.test(path) ? 'data' : 'template';
 }

@@ -1,10 +1,10 @@
 // How parameters reach Helm.
 
-import { jsonForYaml } from '../../objects/data/json.ts';
-import { child, type Location } from '../../objects/data/path.ts';
-import type { JsonObject } from '../../objects/data/values.ts';
-import type { SourceContext } from '../context.ts';
-import { integersIn, integersOf } from '../params.ts';
+import { jsonForYaml } from '../../../objects/data/json.ts';
+import { child, type Location } from '../../../objects/data/path.ts';
+import type { JsonObject } from '../../../objects/data/values.ts';
+import type { SourceContext } from '../../context.ts';
+import { integersIn, integersOf } from '../../params.ts';
 
 export interface ChartValues {
   readonly args: readonly string[];

@@ -3,7 +3,10 @@ import type { Environment } from '../base/programs.ts';
 import { capabilitiesOf } from '../kube/capabilities.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { loadPaths } from './paths.ts';
+import { appNamed, releaseReader } from '../engine/index.ts';
+import { hookSpecOf } from '../objects/hooks.ts';
+import { isDnsLabel } from '../objects/identity.ts';
+import { loadPaths, type ChartCluster } from '../sources/index.ts';
 
 /** For `load`. */
 export interface LoadOptions {
@@ -11,9 +14,11 @@ export interface LoadOptions {
   params?: Record<string, unknown>;
   /** A chart's release name. The default is `app`. */
   name?: string;
+  /** The app that the objects are for, which stores a chart's render. The default is `name`. */
+  app?: string;
   /** The namespace that charts and modules are rendered for. The default is the cluster's, or `default`. */
   namespace?: string;
-  /** The cluster whose version and APIs charts and modules are rendered for. */
+  /** The cluster that charts and modules are rendered for. A chart's `lookup` reads it. */
   cluster?: Cluster;
   /** What the path `-` reads. The default is the process's standard input. */
   stdin?: AsyncIterable<Uint8Array | string>;
@@ -30,10 +35,18 @@ export interface LoadOptions {
  * later errors. They are validated when they are planned.
  */
 export async function load(paths: string | readonly string[], options: LoadOptions = {}): Promise<KubeObject[]> {
-  const { cluster, stdin, onWarning, signal } = options;
+  const { cluster, stdin, onWarning, signal, name = 'app', app = name } = options;
+  const namespace = options.namespace ?? cluster?.namespace ?? 'default';
+  const chartCluster = async (): Promise<ChartCluster | undefined> => {
+    const client = cluster?.client.with({ signal });
+    // A release's name may have dots, and then no app is named after it.
+    return client && { client, releases: releaseReader(client, appNamed(isDnsLabel(app) ? app : 'app', namespace)) };
+  };
   return (await loadPaths([paths].flat(), {
-    name: options.name ?? 'app',
-    namespace: options.namespace ?? cluster?.namespace ?? 'default',
+    name,
+    namespace,
+    cluster: chartCluster,
+    showsHook: (hook) => hookSpecOf(hook)?.events.some((event) => event !== 'test') ?? true,
     params: options.params ?? {},
     capabilities: async () => cluster && capabilitiesOf(cluster.client.with({ signal })),
     environment: '',

@@ -3,12 +3,12 @@
 
 import { readdirSync, realpathSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { attempt } from '../../base/errors.ts';
-import { decodeText } from '../../objects/data/text.ts';
-import { isMap, own } from '../../objects/data/values.ts';
-import type { SourceAccess } from '../context.ts';
-import { isFolder, readIfFile } from '../files.ts';
-import { filesInArchive, unpackingBudget } from './chart-archive.ts';
+import { attempt } from '../../../base/errors.ts';
+import { decodeText } from '../../../objects/data/text.ts';
+import { isMap, own } from '../../../objects/data/values.ts';
+import type { SourceAccess } from '../../context.ts';
+import { isFolder, readIfFile } from '../../files.ts';
+import { filesInArchive, unpackingBudget } from './archive.ts';
 
 const SCHEMA = 'values.schema.json';
 const HELM_BASE = 'file:///values.schema.json';
@@ -17,7 +17,7 @@ const NOT_FETCHED = /^(https?:\/\/json-schema\.org\/(draft-0[467]\/|draft\/(2019
 const REFERENCES = ['$ref', '$dynamicRef', '$recursiveRef'];
 
 /** Reports each schema that reaches outside itself, in a chart or its dependencies, whatever .helmignore says. */
-export function reportSchemas(chart: string, access: SourceAccess): void {
+export function reportSchemas(chart: string, fetched: ReadonlyMap<string, Buffer>, access: SourceAccess): void {
   const [visited, budget] = [new Set<string>(), unpackingBudget()];
   const check = (file: string, bytes: Buffer | undefined): void => {
     if (file.endsWith('.tgz')) {
@@ -41,6 +41,7 @@ export function reportSchemas(chart: string, access: SourceAccess): void {
       visit(join(path, name));
   };
   visit(chart);
+  for (const [path, bytes] of fetched) check(join(chart, path), bytes);
 }
 
 /** Whether Helm would read a URL or another file for this schema. */

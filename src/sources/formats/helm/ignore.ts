@@ -2,8 +2,8 @@
 
 import { basename } from 'node:path';
 import picomatch from 'picomatch';
-import { attempt } from '../../base/errors.ts';
-import { isFolder } from '../files.ts';
+import { attempt } from '../../../base/errors.ts';
+import { isFolder } from '../../files.ts';
 
 /** A rule with no slash is about a name at any depth. */
 export function helmIgnore(text: string): (path: string, file: string) => boolean {

@@ -4,7 +4,7 @@ import { posix } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import { Parser } from 'tar/parse';
 import type { ReadEntry } from 'tar/read-entry';
-import { LIMITS } from '../../objects/data/limits.ts';
+import { LIMITS } from '../../../objects/data/limits.ts';
 
 /** Helm has a like limit on what a chart unpacks to. */
 export function unpackingBudget(): { bytes: number } {

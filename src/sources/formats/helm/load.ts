@@ -1,0 +1,97 @@
+// Loads a chart: its render, which may be a stored one, and the CRDs in its `crds/`.
+
+import { join } from 'node:path';
+import { inBackground } from '../../../base/async.ts';
+import { failOn, type Problem } from '../../../base/errors.ts';
+import type { ChartRender, RenderRecord } from '../../../objects/chart-render.ts';
+import { decodeText } from '../../../objects/data/text.ts';
+import { mapAt } from '../../../objects/data/values.ts';
+import { ARGO_HOOK, HELM_HOOK, HOOK_TOOL_ANNOTATION, hookSpecOf, isCreatedByApply } from '../../../objects/hooks.ts';
+import { refOf } from '../../../objects/identity.ts';
+import { originOf, placeOf } from '../../../objects/origin.ts';
+import type { KubeObject } from '../../../objects/types.ts';
+import { HOOK_ANNOTATION, SHARED_ANNOTATION, UPDATE_ANNOTATION } from '../../../objects/well-known.ts';
+import { fetchDependencies } from '../../charts/dependencies.ts';
+import type { SourceContext } from '../../context.ts';
+import { isFolder } from '../../files.ts';
+import { objectsIn } from '../manifests.ts';
+import { Chart, CRD_FILE } from './chart.ts';
+import { templateOf } from './documents.ts';
+import { chartInputs } from './inputs.ts';
+import { renderRelease } from './release.ts';
+import { reportSchemas } from './schema.ts';
+import { chartValues } from './values.ts';
+
+export async function loadChart(path: string, context: SourceContext): Promise<object[]> {
+  const { access, params } = context;
+  access?.read(path);
+  void inBackground(context.capabilities());
+  const fetched = isFolder(path) ? await fetchDependencies(path, context) : new Map<string, Buffer>();
+  const { inputs, name, parts } = chartInputs(path, params, fetched);
+  const chart = new Chart(path, name, parts, chartValues(context));
+  inputs.addParams(params);
+  return inputs.render(async () => {
+    if (access) reportSchemas(path, fetched, access);
+    const cluster = await context.cluster?.();
+    const render = cluster && (await renderRelease(chart, context, cluster));
+    const { manifest, crdsOf } = render?.record ?? (await renderOffline(chart, context));
+    const fileOf = (text: string): string => (context.nameOf ?? String)(join(path, templateOf(text)));
+    const originFor = (text: string, index: number) => ({
+      file: fileOf(text),
+      render,
+      generated: render?.record.generated[index],
+    });
+    const objects = await objectsIn(manifest, path, context, { originFor, isChart: true });
+    return [...(await crdsIn(chart, crdsOf, context, render)), ...withHooks(objects, context)];
+  });
+}
+
+async function renderOffline(chart: Chart, context: SourceContext): Promise<Pick<RenderRecord, 'manifest' | 'crdsOf'>> {
+  const { templateOffline } = await import('./template.ts');
+  const output = await templateOffline(chart, context, await context.capabilities());
+  if (chart.mentions(/\blookup\s+"/)) {
+    const message = 'the chart calls lookup, which finds nothing without a cluster';
+    context.onWarning?.({ code: 'SuspiciousSource', file: chart.path, message });
+  }
+  return output;
+}
+
+async function crdsIn(
+  { parts }: Chart,
+  enabled: readonly string[],
+  context: SourceContext,
+  render: ChartRender | undefined,
+): Promise<object[]> {
+  const policy = context.helm?.crds;
+  const marks = { [SHARED_ANNOTATION]: 'true', ...(policy === 'create' && { [UPDATE_ANNOTATION]: 'on-delete' }) };
+  const shared = { ...context, annotations: { ...context.annotations, ...marks } };
+  const objects: object[] = [];
+  for (const { path, files } of parts.filter(({ place }) => policy !== 'skip' && enabled.includes(place))) {
+    for (const [name, read] of [...files].filter(([one]) => CRD_FILE.test(one))) {
+      const file = (context.nameOf ?? String)(join(path, name));
+      const text = decodeText(read() ?? Buffer.alloc(0), file);
+      objects.push(...(await objectsIn(text, file, shared, { originFor: () => ({ file, render }), isChart: true })));
+    }
+  }
+  return objects;
+}
+
+/** Marks the chart's hooks as the component asks, and leaves out those that the caller does not want. */
+function withHooks(objects: readonly object[], { helm, showsHook, onWarning }: SourceContext): object[] {
+  const hooks = objects.filter((object) => hookSpecOf(object));
+  const about = (hook: object, code: string, what: string): Problem => {
+    const message = `is a hook (${hookSpecOf(hook)?.events.join(', ')}), and ${what}`;
+    return { code, object: refOf(hook as KubeObject), ...placeOf(originOf(hook)), message };
+  };
+  if (helm?.hooks === 'refuse')
+    failOn(hooks.filter(isCreatedByApply).map((hook) => about(hook, 'HelmHook', 'the component refuses hooks')));
+  const hidden = new Set(hooks.filter((hook) => showsHook && (helm?.hooks === 'skip' || !showsHook(hook))));
+  for (const hook of hooks) {
+    if (hidden.has(hook) && hookSpecOf(hook)?.events.some((event) => event !== 'test'))
+      onWarning?.(about(hook, 'HookSkipped', 'is left out'));
+    const annotations = mapAt(hook, 'metadata.annotations');
+    if (HELM_HOOK in annotations && ARGO_HOOK in annotations) annotations[HOOK_TOOL_ANNOTATION] = 'helm';
+    if (helm?.hooks === 'skip') annotations[HOOK_ANNOTATION] = 'skip';
+  }
+  return objects.filter((object) => !hidden.has(object));
+}
