@@ -16,8 +16,8 @@ const FILLED_IN = {
 };
 
 export const isHook = (object) => Boolean(object?.metadata?.annotations?.['helm.sh/hook']);
-/** Kubernetes deletes such a Job by itself, in a race with the tool. */
-const expires = (object) => object.spec?.ttlSecondsAfterFinished !== undefined;
+/** Kubernetes deletes a Job that has this by itself, in a race with the tool. trueup sets it once the hook has ended. */
+const TTL = 'spec.ttlSecondsAfterFinished';
 
 /** Each value by its dotted path. */
 function flatten(value, path = '', fields = new Map()) {
@@ -43,7 +43,7 @@ export function describeChart(pairs) {
       const again = flatten(second[index]);
       for (const [path, value] of flatten(object)) {
         const field = `${nameOf(object)} ${path.replace(/^stringData\./, 'data.')}`;
-        if (value) declared.add(field);
+        if (value || path === TTL) declared.add(field);
         if (value !== again.get(path)) random.add(field);
       }
     }
@@ -54,6 +54,7 @@ export function describeChart(pairs) {
 export function observer({ nameOf, declared, random }) {
   const firstSeen = new Map();
   const hooks = new Map();
+  const expires = (object) => declared.has(`${nameOf(object)} ${TTL}`);
 
   /** A random value is replaced by the step that made it, so both tools must keep, renew and restore the same ones. */
   function fieldsOf(object, step) {
@@ -61,6 +62,7 @@ export function observer({ nameOf, declared, random }) {
     for (const [path, value] of flatten(object)) {
       const field = `${nameOf(object)} ${path}`;
       if (MARKS.test(path) || SERVER_SET.some((pattern) => pattern.test(path))) continue;
+      if (path === TTL && isHook(object)) continue;
       if (FILLED_IN[object.kind]?.test(path) && !declared.has(field)) continue;
       if (object.aggregationRule && /^rules\b/.test(path)) continue;
       if (object.type === 'kubernetes.io/service-account-token' && /^data\.|service-account\.uid$/.test(path)) continue;

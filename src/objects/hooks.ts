@@ -6,16 +6,16 @@ import { HOOK_ANNOTATION, HOOK_DELETE_ANNOTATION, HOOK_WEIGHT_ANNOTATION, SHARED
 export type ReleaseAction = 'install' | 'upgrade' | 'rollback' | 'delete';
 
 /** When a hook runs. `sync` is among the members, at the hook's wave. */
-export type HookEvent = `${'pre' | 'post'}-${ReleaseAction}` | 'sync' | 'on-failure' | 'test';
+export type LifecycleEvent = `${'pre' | 'post'}-${ReleaseAction}` | 'sync' | 'on-failure' | 'test';
 
 export const DELETE_POLICIES = ['before-hook-creation', 'hook-succeeded', 'hook-failed'] as const;
 export type DeletePolicy = (typeof DELETE_POLICIES)[number];
 
-export interface HookSpec {
+export interface LifecycleHook {
   /** Whose rules it follows. */
   readonly tool: 'trueup' | 'helm' | 'argo';
   /** Empty for an object that is never applied. */
-  readonly events: readonly HookEvent[];
+  readonly events: readonly LifecycleEvent[];
   readonly weight: number;
   readonly deletePolicies: readonly DeletePolicy[];
   /** Its log is shown even if it succeeds. */
@@ -28,11 +28,11 @@ export const SYNC_WAVE = 'argocd.argoproj.io/sync-wave';
 /** Set to `helm` on a chart's object that is a hook of both tools. Argo CD's annotation would otherwise count. */
 export const HOOK_TOOL_ANNOTATION = 'trueup.dev/hook-tool';
 
-type Vocabulary = Readonly<Record<string, readonly HookEvent[]>>;
+type Vocabulary = Readonly<Record<string, readonly LifecycleEvent[]>>;
 
 const PRE_APPLY = ['pre-install', 'pre-upgrade', 'pre-rollback'] as const;
 const POST_APPLY = ['post-install', 'post-upgrade', 'post-rollback'] as const;
-const named = (...events: HookEvent[]): Vocabulary => Object.fromEntries(events.map((event) => [event, [event]]));
+const named = (...events: LifecycleEvent[]): Vocabulary => Object.fromEntries(events.map((event) => [event, [event]]));
 
 export const OWN_EVENTS: Vocabulary = {
   'pre-apply': PRE_APPLY,
@@ -68,13 +68,18 @@ export function integerIn(text: unknown): number | undefined {
 }
 
 /** Undefined for an ordinary object. It need not be valid yet. */
-export function hookSpecOf(object: unknown): HookSpec | undefined {
+export function hookSpecOf(object: unknown): LifecycleHook | undefined {
   const annotations = at(object, 'metadata.annotations');
   if (!isMap(annotations) || annotations[SHARED_ANNOTATION] === 'true') return undefined;
   if (!(HOOK_ANNOTATION in annotations || HELM_HOOK in annotations || ARGO_HOOK in annotations)) return undefined;
   const words = (key: string): string[] => wordsIn(annotations[key]);
   const helmWords = (key: string): string[] => words(key).map((word) => word.toLowerCase());
-  const spec = (tool: HookSpec['tool'], events: HookEvent[], weight: unknown, policies: unknown[]): HookSpec => ({
+  const spec = (
+    tool: LifecycleHook['tool'],
+    events: LifecycleEvent[],
+    weight: unknown,
+    policies: unknown[],
+  ): LifecycleHook => ({
     tool,
     events: [...new Set(events)],
     weight: integerIn(weight) ?? 0,
@@ -100,8 +105,8 @@ export function hookSpecOf(object: unknown): HookSpec | undefined {
     : undefined;
 }
 
-function eventsOf(words: readonly string[], vocabulary: Vocabulary): HookEvent[] {
-  return words.flatMap((word) => (own(vocabulary, word) as HookEvent[] | undefined) ?? []);
+function eventsOf(words: readonly string[], vocabulary: Vocabulary): LifecycleEvent[] {
+  return words.flatMap((word) => (own(vocabulary, word) as LifecycleEvent[] | undefined) ?? []);
 }
 
 /** Whether an apply of the source may create the object: it is a member, or a hook of an install or an upgrade. */

@@ -24,15 +24,6 @@ export async function hidingParams<Result>(
   }
 }
 
-/** For text that is meant to be read, such as a chart's notes: hides only what was decrypted, or is called a password. */
-export function hidingParamsIn(text: string, { params, decrypted }: SourceContext): string {
-  const passwords = (value: unknown): unknown[] =>
-    Object.entries(typeof value === 'object' ? (value ?? {}) : {}).flatMap(([key, item]: [string, unknown]) =>
-      /(password|passwd|token)$/i.test(key) && typeof item === 'string' ? item : passwords(item),
-    );
-  return scrubberForValues([passwords(params), decrypted])(text);
-}
-
 function likelySecrets(value: unknown): unknown[] {
   if (typeof value !== 'object' || value === null) return String(value).length >= SHORTEST_SECRET ? [value] : [];
   return Object.entries(value).flatMap(([key, item]: [string, unknown]) =>

@@ -152,10 +152,15 @@ describe.concurrent('hooks', () => {
       { ...configMap('fixed', { version }, flux('force', 'enabled')), immutable: true },
       configMap('paused', { version }),
     ];
+    let readyBeforeWaveZero;
+    t.relay.intercept = async ({ path, isWrite }) => {
+      if (isWrite && path.includes('/seed'))
+        readyBeforeWaveZero ??= (await t.get('Deployment', 'web')).status.readyReplicas ?? 0;
+    };
     const { stderr } = await t.apply(source('1'));
     const order = writesOf(t).map((write) => write.replace(/-[\da-f]{8}$/, '-*'));
     expect(order.toSpliced(2, 3).join(' ')).toBe('+migrate-* +web +between +late +smoke -migrate-*');
-    expect(stderr).toMatch(/web is ready[^]*created ConfigMap \S+seed/);
+    expect(readyBeforeWaveZero).toBe(1);
     expect(stderr).toContain('the annotation argocd.argoproj.io/compare-options has no effect');
     expect(stderr).toMatch(/never: is left out[^]*ignored: is left out, since it is marked \S+ssa: Ignore/);
 
@@ -194,6 +199,14 @@ describe.concurrent('hooks', () => {
     expect((await t.delete()).code).toBe(2);
     expect(await t.get('ConfigMap', 'settings')).toBeDefined();
     ok(await t.delete('--skip-hooks'));
+  });
+
+  test('are not lost with a file that has been emptied', async (context) => {
+    const t = await fixture(context);
+    t.write({ 'app/settings.yaml': settings('1'), 'app/seed.yaml': configMap('seed', {}, hook('pre-apply')) });
+    await t.converge('app');
+    t.write({ 'app/seed.yaml': '' });
+    expect(await t.refused('app')).toContain('app/seed.yaml: has been emptied');
   });
 
   test('that follow a wait leave the Lease free, fail their revision, and are rolled back', async (context) => {

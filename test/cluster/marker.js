@@ -14,8 +14,8 @@ const MARKER = 'MARKER-MARKER-MARKER';
 const LEAK = new RegExp(
   ['MARKER', '77 65 82 75 69 82', ...[0, 1, 2].map((shift) => btoa(MARKER.slice(shift, shift + 9)))].join('|'),
 );
-/** The first two print Secrets, which is their job. The others meet none. */
-const EXEMPT = /^(render|controller render|init|completion|install (controller|hub)|sandbox .*)$/;
+/** The first three print Secrets or values, which is their job. The others meet none. */
+const EXEMPT = /^(render|controller render|import helm|init|lock|completion|install (controller|hub)|sandbox .*)$/;
 
 const login = (version, extra) => secret('login', { password: `${MARKER}-${version}`, ...extra });
 const REFUSED = { refuse: 'yes' };
@@ -134,6 +134,14 @@ export function testMarker(r) {
     await Promise.all(
       [`status ${ONE}`, `history ${ONE} -o json`, 'list -o json'].map((line) => succeeds(line, 'marked')),
     );
+
+    const checks = [{ ...login(3), metadata: { name: 'check', annotations: { 'trueup.dev/hook': 'test' } } }];
+    declare(login(2), ...checks);
+    await succeeds(`apply ${ONE}`);
+    await succeeds(`test ${ONE} -o json`, 'succeeded');
+    declare(login(2), { ...checks[0], stringData: login(3, REFUSED).stringData });
+    await succeeds(`apply ${ONE}`);
+    await fails(`test ${ONE}`, QUOTED);
 
     declare(login(3, REFUSED));
     await Promise.all([

@@ -119,7 +119,7 @@ describe.runIf(has('helm')).concurrent('Helm', () => {
     }
   });
 
-  test('install and upgrade hooks are refused by name, or left out on request', async (context) => {
+  test('render prints the hooks of an apply alone, and skipped ones are named', async (context) => {
     const t = await fixture(context);
     t.write({
       ...CHART,
@@ -132,18 +132,13 @@ describe.runIf(has('helm')).concurrent('Helm', () => {
         hook('farewell', 'pre-delete'),
       ],
     });
-    const printed = await t.refused('chart');
-    expect(
-      printed.match(/^error: chart\/templates\/hooks\.yaml: ConfigMap (migrate|notify|seed): is a Helm hook/gm),
-    ).toHaveLength(3);
-    expect(printed).toContain('farewell: is a Helm hook (pre-delete), and is left out');
-    expect((await t.converge('chart', '--skip-hooks')).actions.sort()).toEqual([
-      'create ConfigMap/a',
-      'create ConfigMap/old',
-    ]);
-    expect((await t.diff('chart/templates/hooks.yaml')).stderr).toContain(
-      'is a Helm hook, but is applied as an ordinary object',
-    );
+    const names = async (...args) =>
+      (await rendered(t, '-f chart', ...args)).map(({ metadata }) => metadata.name).sort();
+    expect(await names()).toEqual(['a', 'migrate', 'notify', 'old', 'seed']);
+    expect(await names('--skip-hooks')).toEqual(['a', 'old']);
+    const { actions, all } = await t.converge('chart', '--skip-hooks');
+    expect(actions).toEqual(['create ConfigMap/old', 'create ConfigMap/a']);
+    expect(all.match(/\w+(?=: is a \w+-install hook, and is skipped)/g)).toEqual(['migrate', 'notify', 'seed']);
   });
 });
 

@@ -366,8 +366,50 @@ const hub = {
   },
 };
 
+const seed = configMap('seed', {}, { annotations: { 'argocd.argoproj.io/hook': 'PreSync' } });
+const wipe = configMap('wipe', {}, { annotations: { 'helm.sh/hook': 'post-delete' } });
+
+/** The release applied hooks as members. */
+const hooks = {
+  make: async (u, trueup) => {
+    declare(u, [settings('teal'), seed, wipe]);
+    await trueup.run('apply -e prod');
+  },
+  stored: (u) => ({ sandbox: contentsOf(u.ns) }),
+  goOn: async (u, trueup) => {
+    declare(u, [settings('teal'), seed, wipe]);
+    await expectUnchanged(u, trueup);
+    await trueup.run('status -e prod');
+    declare(u, [settings('pink'), seed]);
+    await trueup.run('apply -e prod');
+    expect(u.written()).toEqual(['DELETE configmaps/seed', 'PATCH configmaps/seed', 'PATCH configmaps/settings']);
+  },
+};
+
+function declareChart(u) {
+  u.write({
+    'chart/Chart.yaml': 'apiVersion: v2\nname: chart\nversion: 0.1.0',
+    'chart/templates/all.yaml': [settings('teal'), login('x{{ randAlphaNum 12 }}')],
+  });
+  return `apply -a app -n ${u.ns} -f chart`;
+}
+
+/** The release stored no render, so the password is known only from the revision. */
+const chart = {
+  needsHelm: true,
+  make: (u, trueup) => trueup.run(declareChart(u)),
+  stored: (u) => ({ sandbox: contentsOf(u.ns) }),
+  goOn: async (u, trueup) => {
+    expect([(await trueup.json(declareChart(u))).hasChanges, u.written()]).toEqual([false, []]);
+    expect(await trueup.run(declareChart(u))).toContain('No changes');
+    expect(u.relay.writes()).toEqual([]);
+  },
+};
+
 export const SCENARIOS = {
   app,
+  hooks,
+  chart,
   'saved-plans': savedPlans,
   sync,
   fleet,

@@ -7,7 +7,7 @@
 // a row's samples: TRUEUP_RECORD=COMMIT npx vitest run upgrade -t itself
 
 import { describe, expect, test } from 'vitest';
-import { ownSandbox } from '../support/fixture.js';
+import { has, ownSandbox } from '../support/fixture.js';
 import { buildRelease, isInHistory } from '../support/releases.js';
 import { readSample, upgradeFixture } from '../support/upgrade.js';
 import { SCENARIOS } from './upgrade-scenarios.js';
@@ -18,6 +18,8 @@ const RELEASES = [
     scenarios: [
       'app',
       'saved-plans',
+      'hooks',
+      'chart',
       'sync',
       'fleet',
       'saved-fleet-plans',
@@ -42,6 +44,7 @@ describe.for(RELEASES)('an upgrade from $commit', ({ commit, scenarios }) => {
     const build = buildRelease(commit);
     test.concurrent.for(scenarios)('%s', async (name, context) => {
       const scenario = SCENARIOS[name];
+      context.skip(Boolean(scenario.needsHelm) && !has('helm'));
       const u = await upgradeFixture(context, { hub: hubOf(scenario) });
       await scenario.make(u, u.released(build));
       if (process.env.TRUEUP_RECORD === commit) await u.record(commit, name, scenario.stored(u));
@@ -53,6 +56,7 @@ describe.for(RELEASES)('an upgrade from $commit', ({ commit, scenarios }) => {
   describe('as samples', () => {
     test.concurrent.for(scenarios)('%s', async (name, context) => {
       const scenario = SCENARIOS[name];
+      context.skip(Boolean(scenario.needsHelm) && !has('helm'));
       const u = await upgradeFixture(context, { hub: hubOf(scenario), sample: readSample(context, commit, name) });
       await (scenario.restore ? scenario.restore(u, u.today) : u.restore());
       u.relay.reset();

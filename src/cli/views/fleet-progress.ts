@@ -104,7 +104,7 @@ export class FleetRunView {
       show('waiting', `${event.event} hook ${describeRef(event.object)}`);
     if (event.type === 'outcome') show('writing', `${++run.done}/${run.total}`);
     if (event.type === 'waiting') run.waits.set(describeRef(event.object), event.message);
-    else if (event.type === 'settled') run.waits.delete(describeRef(event.object));
+    else if (event.type === 'settled' || event.type === 'hook') run.waits.delete(describeRef(event.object));
     else return;
     const [first] = run.waits;
     if (first) show('waiting', first.join(': ') + (run.waits.size > 1 ? `; and ${run.waits.size - 1} more` : ''));

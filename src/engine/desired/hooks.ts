@@ -2,7 +2,7 @@
 
 import { byText, groupBy } from '../../base/collections.ts';
 import type { Problem } from '../../base/errors.ts';
-import { hookSpecOf, type HookEvent, type HookSpec } from '../../objects/hooks.ts';
+import { hookSpecOf, type LifecycleEvent, type LifecycleHook } from '../../objects/hooks.ts';
 import { isBuiltInGroup, keyFor } from '../../objects/identity.ts';
 import { hasReadiness } from '../../objects/readiness/readiness.ts';
 import type { PreparedObject } from '../model/desired-object.ts';
@@ -32,7 +32,7 @@ export function resolveHooks(
 }
 
 /** An object that Flux is told to leave out is as one of Argo CD's `Skip` hooks. */
-const EXCLUDED: HookSpec = { tool: 'trueup', events: [], weight: 0, deletePolicies: [], showsLog: false };
+const EXCLUDED: LifecycleHook = { tool: 'trueup', events: [], weight: 0, deletePolicies: [], showsLog: false };
 
 /** Helm waits for Jobs and Pods alone. The others also wait for whatever else has a readiness. */
 export function isAwaited({ tool, desired }: Hook): boolean {
@@ -57,7 +57,7 @@ export function doneMark(group: Pick<HookGroup, 'id'>, { desired }: Hook): strin
 export function groupHooks(
   component: string,
   hooks: readonly Hook[],
-  events: readonly HookEvent[],
+  events: readonly LifecycleEvent[],
   done: readonly string[] = [],
 ): HookGroup[] {
   return events.flatMap((event) => {

@@ -1,9 +1,9 @@
 import type { ObjectRef } from '../../base/errors.ts';
-import type { HookEvent, HookSpec } from '../../objects/hooks.ts';
+import type { LifecycleEvent, LifecycleHook } from '../../objects/hooks.ts';
 import type { DesiredObject } from './desired-object.ts';
 
 /** An object that is created at an event of its component's release. It is no member of the app. */
-export interface Hook extends HookSpec {
+export interface Hook extends LifecycleHook {
   readonly desired: DesiredObject;
 }
 
@@ -13,7 +13,7 @@ export interface HookGroup {
   readonly key: string;
   /** Empty for an app that is no project. */
   readonly component: string;
-  readonly event: HookEvent;
+  readonly event: LifecycleEvent;
   /** For `sync`: the wave of members that it runs with. */
   readonly wave?: number | undefined;
   /** Names the group in its component's record. */

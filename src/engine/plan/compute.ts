@@ -40,6 +40,7 @@ import {
   memberFiles,
   recordedInputs,
   replacedInputProblems,
+  withHookFiles,
 } from './source-files.ts';
 import { planSteps } from './steps.ts';
 import {
@@ -114,10 +115,11 @@ export async function computePlan(client: Client, request: ComputeRequest): Prom
   // Without a selection, a member that is not in the cluster or cannot be listed is dropped as well.
   const recorded = isComplete && !selection && source.emptyFiles.length > 0 ? [...inventory.keys()] : [];
   const leaving = [...dropped.map(({ key }) => key), ...recorded.filter((key) => !desired.has(key))];
-  const inputs = recordedInputs(source.inputs, parent?.inputs, selection !== undefined);
+  const read = withHookFiles(source, hooks);
+  const inputs = recordedInputs(read, parent?.inputs, selection !== undefined);
   const emptied = [
     ...emptiedFileProblems(leaving, desired, source.emptyFiles, parent),
-    ...emptiedInputProblems(source.inputs, parent?.inputs),
+    ...emptiedInputProblems(read, parent?.inputs),
   ];
   if (emptied.length === 0 && !selection && dropped.some(({ key }) => !inventory.get(key)?.retired))
     emptied.push(...replacedInputProblems(source.inputs, parent?.inputs));

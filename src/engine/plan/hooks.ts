@@ -6,7 +6,7 @@ import { TrueupError, type Problem } from '../../base/errors.ts';
 import type { Client } from '../../kube/client.ts';
 import type { ChartRender } from '../../objects/chart-render.ts';
 import { exclusionMarkOf } from '../../objects/foreign-marks.ts';
-import type { HookEvent, ReleaseAction } from '../../objects/hooks.ts';
+import type { LifecycleEvent, ReleaseAction } from '../../objects/hooks.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { groupHooks, resolveHooks } from '../desired/hooks.ts';
 import { prepare } from '../desired/prepare.ts';
@@ -100,7 +100,7 @@ export function groupsOf({ component, hooks, progress }: ComponentChange): HookG
   return progress.isFinished ? [] : groupHooks(component, hooks, eventsOf(progress.action), progress.done);
 }
 
-function eventsOf(action: ReleaseAction): HookEvent[] {
+function eventsOf(action: ReleaseAction): LifecycleEvent[] {
   return action === 'delete'
     ? ['pre-delete', 'post-delete']
     : [`pre-${action}`, 'sync', `post-${action}`, 'on-failure'];

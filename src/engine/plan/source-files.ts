@@ -74,6 +74,20 @@ export function emptiedFileProblems(
   });
 }
 
+/** A hook is no member, so a file that holds one is remembered as a renderer's input is. */
+export function withHookFiles(
+  { inputs, emptyFiles }: { inputs: readonly RendererInput[] | undefined; emptyFiles: readonly EmptyFile[] },
+  hooks: readonly Pick<DesiredObject, 'origin'>[],
+): readonly RendererInput[] | undefined {
+  if (!inputs || hooks.length + emptyFiles.length === 0) return inputs;
+  const known = new Set(inputs.map(({ file }) => file));
+  const written = hooks.flatMap(({ origin }) =>
+    origin?.lineOf([]) === undefined ? [] : { file: origin.file, isEmpty: false },
+  );
+  const empty = emptyFiles.map(({ file }) => ({ file, isEmpty: true, hint: 'restore the file, or delete it' }));
+  return [...inputs, ...[...written, ...empty].filter(({ file }) => !known.has(file))];
+}
+
 /** A run of some components adds to the recorded inputs, and a source with no loader, such as a revision, keeps them. */
 export function recordedInputs(
   inputs: readonly RendererInput[] | undefined,

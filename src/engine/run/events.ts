@@ -37,7 +37,7 @@ export type ApplyEvent =
   | { readonly type: 'replanned'; readonly plan: Plan }
   /** A change was made, failed or was skipped. Objects that need no write have no event. */
   | ({ readonly type: 'outcome' } & Outcome)
-  /** A hook has been started, or has ended. */
+  /** A hook that is waited for has been started, or any hook has ended. This also ends its `waiting`. */
   | ({ readonly type: 'hook' } & HookOutcome)
   /** Sent again whenever the message changes. */
   | { readonly type: 'waiting'; readonly object: ObjectRef; readonly message: string }

@@ -111,7 +111,8 @@ export class Waiter {
             const message = `is not waited for, since it is at rest: ${result.suspension}`;
             run.emit({ type: 'warning', warning: { code: 'Suspended', object: target.desired.ref, message } });
           }
-          if (reported.has(target)) run.emit({ type: 'settled', object: target.desired.ref, state: 'ready' });
+          if (reported.has(target) && !target.isHook)
+            run.emit({ type: 'settled', object: target.desired.ref, state: 'ready' });
           continue;
         }
         unready.set(target, result);

@@ -72,7 +72,7 @@ export class HookRunner {
   }
 
   #start(group: HookGroup, hook: HookInstance): ReturnType<HookObjects['ensure']> {
-    this.#run.emit({ type: 'hook', ...plannedHook(group, hook.desired.ref), state: 'running' });
+    if (isAwaited(hook)) this.#run.emit({ type: 'hook', ...plannedHook(group, hook.desired.ref), state: 'running' });
     return this.#objects.ensure(hook);
   }
 
@@ -125,7 +125,7 @@ export class HookRunner {
 function failureOf({ event }: HookGroup, problems: readonly Problem[], log: readonly string[]): Problem[] {
   return problems.map((problem) => ({
     ...problem,
-    code: event === 'test' ? 'TestFailed' : 'HookFailed',
+    code: event === 'test' ? 'TestFailed' : 'LifecycleHookFailed',
     message: [`the ${event} hook ${problem.message}`, ...log.map((line) => `log: ${line}`)].join('\n'),
   }));
 }

@@ -1,7 +1,7 @@
 // Finds the files that Helm reads from a chart and from its dependencies. A chart may hold others, such as a logo in Git
 // LFS or encrypted values for a pipeline, and those are left alone.
 
-import { basename, join, relative, sep } from 'node:path';
+import { basename, join, sep } from 'node:path';
 import { attempt } from '../../../base/errors.ts';
 import { findText, SOPS_VALUE } from '../../../objects/ciphertext.ts';
 import { listAt, stringAt, type JsonObject } from '../../../objects/data/values.ts';
@@ -44,7 +44,8 @@ class ChartInputFinder {
   }
 
   folder(chart: string, fetched: ReadonlyMap<string, Buffer>): void {
-    const pathOf = (file: string): string => relative(chart, file).replaceAll(sep, '/');
+    const start = join(chart, 'x').length - 1;
+    const pathOf = (file: string): string => file.slice(start).replaceAll(sep, '/');
     const isIgnored = helmIgnore(String(readIfFile(join(chart, '.helmignore')) ?? ''));
     const files = this.inputs.filesIn(chart, (file) => basename(file) === '.git' || isIgnored(pathOf(file), file));
     const readers = files.map((file) => {

@@ -31,7 +31,7 @@ export async function loadChart(path: string, context: SourceContext): Promise<o
   const chart = new Chart(path, name, parts, chartValues(context));
   inputs.addParams(params);
   return inputs.render(async () => {
-    if (access) reportSchemas(path, fetched, access);
+    if (access) reportSchemas(path, access, fetched);
     const cluster = await context.cluster?.();
     const render = cluster && (await renderRelease(chart, context, cluster));
     const { manifest, crdsOf } = render?.record ?? (await renderOffline(chart, context));

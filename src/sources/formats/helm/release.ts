@@ -6,6 +6,7 @@ import { describeRef } from '../../../base/errors.ts';
 import type { Capabilities } from '../../../kube/capabilities.ts';
 import type { Resource } from '../../../kube/resource.ts';
 import type { ChartRender, RenderRecord, StoredRelease } from '../../../objects/chart-render.ts';
+import { mapValues } from '../../../objects/data/values.ts';
 import { isContainer, kindKeyOf, refOf, splitApiVersion } from '../../../objects/identity.ts';
 import { COMPONENT_ANNOTATION } from '../../../objects/well-known.ts';
 import type { ChartCluster, SourceContext } from '../../context.ts';
@@ -79,13 +80,16 @@ class ReleaseRenderer {
   /** The stored render, unless the cluster has changed in a way that changes what the chart gives. */
   async #stillValid(stored: Render): Promise<Render | undefined> {
     const { cluster, context } = this.#given;
-    const { lookups, ownObjects, revision, isUpgrade, manifest } = stored.record;
+    const { lookups, ownObjects, revision, isUpgrade, manifest, generated: before } = stored.record;
     const change = await changeInLookups(cluster.client, lookups, new OwnObjects(context.namespace, ownObjects));
     const hasOtherCapabilities = this.#seesOtherCapabilities(stored.record);
     if (!change && !hasOtherCapabilities) return stored;
     const { documents, generated } = await this.#template({ revision, isUpgrade });
+    const either = mapValues({ ...before, ...generated }, (_, index) =>
+      [before, generated].flatMap((one) => one[Number(index)] ?? []),
+    );
     // A password that is looked up may be hidden in a generated value, such as its hash.
-    if (!isSameOutput(documents, documentsOf(manifest), change === 'data' ? {} : generated)) return undefined;
+    if (!isSameOutput(documents, documentsOf(manifest), change === 'data' ? {} : either)) return undefined;
     // Capabilities change seldom enough to be stored again. A lookup, as of the Nodes, may differ at every run.
     return hasOtherCapabilities ? this.#recordOf(stored.record) : stored;
   }
@@ -112,7 +116,7 @@ class ReleaseRenderer {
     );
     if (!predecessor) return undefined;
     const upgrade = await this.#template({ revision: predecessor.revision + 1, isUpgrade: true });
-    const { manifest, kept } = keepingGenerated(upgrade.documents, upgrade.generated, predecessor.objects, namespace);
+    const { kept, ...keeping } = keepingGenerated(upgrade.documents, upgrade.generated, predecessor.objects, namespace);
     if (kept.length === 0) return this.#recordOf(upgrade);
     const names = listSome(kept.map((object) => describeRef(refOf(object))));
     onWarning?.({
@@ -121,7 +125,7 @@ class ReleaseRenderer {
       message: `${names} keep what the chart generated under ${predecessor.tool}, even if other values are given now`,
       hint: 'the next change of the chart or its values generates them anew, unless the values set them',
     });
-    return this.#recordOf({ ...upgrade, manifest });
+    return this.#recordOf({ ...upgrade, ...keeping });
   }
 
   #recordOf(rendered: Omit<HelmOutput, 'documents'> & Partial<HelmOutput>): Render {

@@ -17,7 +17,7 @@ const NOT_FETCHED = /^(https?:\/\/json-schema\.org\/(draft-0[467]\/|draft\/(2019
 const REFERENCES = ['$ref', '$dynamicRef', '$recursiveRef'];
 
 /** Reports each schema that reaches outside itself, in a chart or its dependencies, whatever .helmignore says. */
-export function reportSchemas(chart: string, fetched: ReadonlyMap<string, Buffer>, access: SourceAccess): void {
+export function reportSchemas(chart: string, access: SourceAccess, fetched: Iterable<[string, Buffer]> = []): void {
   const [visited, budget] = [new Set<string>(), unpackingBudget()];
   const check = (file: string, bytes: Buffer | undefined): void => {
     if (file.endsWith('.tgz')) {

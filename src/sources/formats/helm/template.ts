@@ -14,7 +14,6 @@ import { pluralOf, splitApiVersion } from '../../../objects/identity.ts';
 import { scrubbedProblem, scrubberFor } from '../../../objects/redact.ts';
 import type { KubeObject } from '../../../objects/types.ts';
 import type { SourceContext } from '../../context.ts';
-import { hidingParamsIn } from '../../secret-params.ts';
 import { programFor, runTool, withPrivateFolder } from '../programs.ts';
 import { CRD_FILE, type Chart } from './chart.ts';
 import { readReports, writeChartCopy, type ReleaseFacts } from './copy.ts';
@@ -27,6 +26,7 @@ import {
   type ChartDocument,
 } from './documents.ts';
 import { OwnObjects, recordOf } from './lookups.ts';
+import { safeNotes } from './notes.ts';
 import { ChartServer } from './server.ts';
 
 type Output = ReturnType<typeof readReports>;
@@ -84,7 +84,7 @@ export async function templateInCluster(
       ...facts,
       ...output,
       documents,
-      notes: hidingParamsIn(scrub(output.notes), context),
+      notes: safeNotes(output.notes, objects, await lookedUp(), context),
       generated: again ? generatedFields(documents, documentsOf(again.manifest)) : {},
       lookups: await Promise.all(asked.map(async ({ request, answer }) => recordOf(request, await answer, own))),
       ownObjects: asked.some(({ request }) => request.name === undefined) ? [...own.keys] : [],
