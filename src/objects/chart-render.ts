@@ -29,6 +29,8 @@ export interface RenderRecord {
   readonly ownApis: readonly string[];
   readonly ownObjects: readonly string[];
   readonly lookups: readonly Lookup[];
+  /** The keys of its own objects that it looked for in vain. A render for comparison must not find them either. */
+  readonly ownMissing?: readonly string[];
   /** What Helm printed: the objects and the hooks. */
   readonly manifest: string;
   /** The places within the chart of the enabled charts whose `crds/` belongs to the release. */
@@ -60,8 +62,10 @@ export interface StoredRelease {
   /** Changes whenever a new render would have to be made differently. */
   readonly state: string;
   readonly revision: number;
-  /** Whether a run has ever succeeded for it. Until then, each new render is an install. */
+  /** Whether a run has ever written all its objects. Until then, each new render is an install. */
   readonly isInstalled: boolean;
+  /** A takeover from Helm has begun, and has not finished. */
+  readonly isAdopting: boolean;
   /** The one in force, and one that an automatic rollback has just undone. Empty if they have been lost. */
   readonly renders: readonly { readonly id: string; readonly record: RenderRecord }[];
 }
@@ -71,6 +75,8 @@ export interface Predecessor {
   readonly tool: 'Helm' | 'trueup';
   readonly revision: number;
   readonly objects: readonly KubeObject[];
+  /** What Helm has rendered them from. trueup kept no such record. */
+  readonly inputs?: { readonly version: string; readonly values: unknown };
 }
 
 /** How the loader reads an app's records. */
@@ -79,4 +85,6 @@ export interface ReleaseReader {
   readonly app: string;
   readonly stored: (key: string) => Promise<StoredRelease | undefined>;
   readonly predecessors: (release: string, namespace: string) => Promise<Predecessor[]>;
+  /** Those of the objects that the cluster has, as it has them. */
+  readonly live: (objects: readonly KubeObject[], namespace: string) => Promise<KubeObject[]>;
 }

@@ -5,7 +5,7 @@ import { parseDocuments } from '../../src/objects/yaml/documents.ts';
 import { decoded, fixture, has, ok, PROJECT } from '../support/fixture.js';
 import { fleetFixture } from '../support/fleet.js';
 import { marked, writesOf } from '../support/hooks.js';
-import { configMap, crd, deployment, widget } from '../support/objects.js';
+import { configMap, crd, deployment, job, secret, widget } from '../support/objects.js';
 import { eventually } from '../support/process.js';
 import { startService } from '../support/service.js';
 
@@ -234,7 +234,7 @@ describe.runIf(has('helm')).concurrent('a chart', () => {
       'delete ConfigMap/extra',
       'delete Secret/sh.helm.release.v1.app.v1',
     ]);
-    expect(all).toContain('keep what the chart generated under Helm');
+    expect(all).toContain('what the chart generated under Helm is kept in Secret');
     expect(await passwords(t)).toEqual(before);
     expect((await t.get('Deployment', 'web')).spec).toEqual(spec);
     expect(await facts(t)).toMatchObject({ release: '2 false true' });
@@ -245,6 +245,61 @@ describe.runIf(has('helm')).concurrent('a chart', () => {
     const conflicts = /v3\./.test(await t.helm('version --short')) ? [] : ['--force-conflicts'];
     await t.helm('install app chart --take-ownership --no-hooks --set note=9,token=very-secret', ...conflicts);
     expect([(await facts(t)).note, (await passwords(t)).guarded]).toEqual(['n9', before.guarded]);
+  });
+
+  test('keeps the values that are in use when a takeover follows a failed upgrade, or fails itself', async (context) => {
+    const t = await fixture(context);
+    const hash =
+      'apiVersion: v1\nkind: Secret\nmetadata: {name: hash}\nstringData: {p: "{{ bcrypt .Values.password }}"}';
+    const gate = job(
+      'gate',
+      { simulate: '{{ .Values.gate }}', backoffLimit: 0 },
+      marked({ 'helm.sh/hook': 'pre-upgrade' }),
+    );
+    t.write(chart({ 'templates/db.yaml': PASSWORDS, 'templates/hash.yaml': hash, 'templates/gate.yaml': gate }));
+    await t.helm('install app chart --set password=one,gate=fail');
+    await t.kubectl('patch secret db -p', '{"stringData":{"loose":"x0123456789abcdef"}}');
+    const before = await passwords(t);
+    expect(await t.refused('chart', '--adopt --set password=two,gate=fail')).toContain('data.p is partly generated');
+
+    expect((await t.apply('chart', '--adopt --set password=one,gate=fail')).stderr).toContain(
+      'pre-upgrade hook has failed',
+    );
+    t.write({ 'chart/templates/gate.yaml': helmHook('gate', 'pre-upgrade') });
+    await t.converge('chart', '--adopt --set password=one,gate=fail');
+    expect(await passwords(t)).toEqual(before);
+  });
+
+  test('is installed once its objects are written, and still owes its post-install hooks', async (context) => {
+    const t = await fixture(context);
+    const smoke = job(
+      'smoke',
+      { simulate: '{{ .Values.smoke }}', backoffLimit: 0 },
+      marked({ 'helm.sh/hook': 'post-install' }),
+    );
+    const token = (name, events) =>
+      configMap(name, { token: 'x{{ randAlphaNum 8 }}' }, marked({ 'helm.sh/hook': events }));
+    const hooks = [
+      token('once', 'pre-install'),
+      token('migrate', 'pre-upgrade'),
+      token('both', 'post-install,post-upgrade'),
+    ];
+    t.write(chart({ 'templates/all.yaml': [FACTS, smoke, ...hooks] }));
+    expect((await t.apply('chart', '--set smoke=fail')).code).toBe(2);
+    expect(writesOf(t).join(' ')).toBe('+once +facts +both +smoke');
+    ok(await t.apply('chart', '--set smoke=succeed'));
+    expect(writesOf(t).sort().join(' ')).toBe('+both +facts +migrate +smoke -both -smoke');
+    expect(await facts(t)).toMatchObject({ release: '2 false true' });
+  });
+
+  test('that creates a Secret only once keeps it when something else that it looks up changes', async (context) => {
+    const t = await fixture(context);
+    const once = `{{ $_ := lookup "v1" "Service" .Release.Namespace "other" }}
+{{ if not (lookup "v1" "Secret" .Release.Namespace "db") }}${JSON.stringify(secret('db', { a: 'b' }))}{{ end }}`;
+    t.write(chart({ 'templates/db.yaml': once, 'templates/facts.yaml': FACTS }));
+    await t.converge('chart');
+    await t.kubectl('create service externalname other --external-name=example.invalid');
+    expect((await t.converge('chart')).actions).toEqual([]);
   });
 
   test('that two runs install at once keeps the passwords of the first', async (context) => {

@@ -198,7 +198,44 @@ describe.concurrent('hooks', () => {
     expect((await t.converge(source('3'))).actions).toEqual([]);
     expect((await t.delete()).code).toBe(2);
     expect(await t.get('ConfigMap', 'settings')).toBeDefined();
+    expect((await t.converge(source('3'))).all).not.toContain('pre-install');
     ok(await t.delete('--skip-hooks'));
+  });
+
+  test('for a delete run only if something is deleted, and nothing of the component lives on', async (context) => {
+    const t = await fixture(context);
+    const wipe = configMap('wipe', {}, hook('pre-delete'));
+    expect((await t.apply([settings('1'), failing('first', hook('pre-apply')), wipe])).code).toBe(2);
+    ok(await t.delete());
+    expect(writesOf(t)).toEqual(['+first']);
+
+    const declare = (components) => {
+      const paths = Object.fromEntries(Object.keys(components).map((name) => [name, { path: `${name}.yaml` }]));
+      t.write({ 'trueup.yaml': { apiVersion: 'trueup.dev/v1', kind: 'Project', name: 'app', components: paths } });
+      for (const [name, objects] of Object.entries(components)) t.write({ [`${name}.yaml`]: objects });
+    };
+    const run = async (...args) => (ok(await t.trueup(['apply', ...args, '-n', t.ns])), writesOf(t).join(' '));
+    declare({ db: [settings('1'), configMap('own'), wipe] });
+    await run();
+    declare({ renamed: [settings('1'), configMap('own'), wipe] });
+    await run('-c renamed');
+    expect(await run()).toBe('');
+    declare({ other: [settings('1')] });
+    expect(await run()).toBe('+settings +wipe -own');
+  });
+
+  test('that fail hold back the change, but no repair', async (context) => {
+    const t = await fixture(context);
+    const source = (version, simulate) => [
+      settings(version),
+      configMap('same'),
+      job('migrate', { simulate, backoffLimit: 0 }, hook('pre-apply')),
+    ];
+    ok(await t.apply(source('1')));
+    await t.kubectl('delete configmap same');
+    writesOf(t);
+    expect((await t.apply(source('2', 'fail'))).code).toBe(2);
+    expect(writesOf(t).sort()).toEqual(['+migrate', '+same', '-migrate']);
   });
 
   test('are not lost with a file that has been emptied', async (context) => {

@@ -6,8 +6,9 @@ import { decodeAttachment, decodeReleases } from '../../src/engine/record/releas
 import { firstRemoval } from '../../src/objects/crd-changes.ts';
 import { unhonouredMarks } from '../../src/objects/foreign-marks.ts';
 import { hookSpecOf } from '../../src/objects/hooks.ts';
-import { documentsOf, generatedFields, keepingGenerated } from '../../src/sources/formats/helm/documents.ts';
+import { documentsOf, generatedFields } from '../../src/sources/formats/helm/documents.ts';
 import { safeNotes } from '../../src/sources/formats/helm/notes.ts';
+import { keepingGenerated } from '../../src/sources/formats/helm/takeover.ts';
 import { configMap, crd, deployment, secret } from '../support/objects.js';
 import { sampleJson } from '../support/samples.js';
 
@@ -65,6 +66,7 @@ test.for([
   { notes: 'user admin, key admin-password', shown: 'user (hidden), key admin-password' },
   { notes: 'curl -u me:s3cret-in-url.', shown: 'curl -u me:(hidden)' },
   { notes: 'a long pass phrase, YSBsb25nIHBhc3MgcGhyYXNl', shown: '(hidden), (hidden)' },
+  { notes: `a+long+pass%20phrase ${btoa('u:a long pass phrase')}`, shown: '(hidden) (hidden)=' },
   { notes: 'from-the-values and from-the-cluster', shown: '(hidden) and (hidden)' },
   { notes: 'kubectl --namespace shop get database.example', shown: 'kubectl --namespace shop get database.example' },
 ])('the notes "$notes" are shown as "$shown"', ({ notes, shown }) => {
@@ -78,32 +80,42 @@ test.for([
     ...secret('a'),
     data: Object.fromEntries(Object.entries(data).map(([key, value]) => [key, btoa(value)])),
   });
-  const rendered = [encoded(held), configMap('b', { host: 'database.example' })];
+  const objects = [encoded(held), configMap('b', { host: 'database.example' })];
   const context = { params: { auth: { rootPassword: 'from-the-values' } } };
-  expect(safeNotes(notes, rendered, [encoded({ a: 'from-the-cluster' })], context)).toBe(shown);
+  expect(safeNotes(notes, objects, [encoded({ a: 'from-the-cluster' })], context)).toBe(shown);
 });
 
-test('a takeover keeps a checksum only while the configuration is the same', () => {
-  const render = (sum, colour) => {
+const rendered = (...objects) =>
+  documentsOf(objects.map((one) => `---\n# Source: c/t.yaml\n${JSON.stringify(one)}\n`).join(''));
+
+test.for([
+  { colour: 'teal', hasSameInputs: true, checksum: 'a' },
+  { colour: 'pink', hasSameInputs: true, checksum: 'b' },
+  { colour: 'teal', hasSameInputs: false, checksum: 'b' },
+])('a takeover keeps a checksum only while its inputs hold: %o', ({ colour, hasSameInputs, checksum }) => {
+  const render = (sum, data) => {
     const web = deployment('web');
     web.spec.template.metadata.annotations = { 'checksum/config': sum.repeat(64) };
-    return [web, configMap('settings', { colour })];
+    return [web, configMap('settings', data)];
   };
-  const checksumAfter = (colour) => {
-    const documents = documentsOf(
-      render('b', colour)
-        .map((one) => `---\n# Source: c/t.yaml\n${JSON.stringify(one)}\n`)
-        .join(''),
-    );
-    const { manifest } = keepingGenerated(
-      documents,
-      generatedFields(documents, documents),
-      render('a', 'teal'),
-      'shop',
-    );
-    return documentsOf(manifest)[0].value.spec.template.metadata.annotations['checksum/config'][0];
-  };
-  expect([checksumAfter('teal'), checksumAfter('pink')]).toEqual(['a', 'b']);
+  const [documents, earlier] = [rendered(...render('b', { colour })), render('a', { colour: 'teal' })];
+  const { manifest } = keepingGenerated({ documents, generated: {}, earlier, namespace: 'shop', hasSameInputs });
+  expect(documentsOf(manifest)[0].value.spec.template.metadata.annotations['checksum/config'][0]).toBe(checksum);
+});
+
+test.for([
+  { old: 'Zx81kq', next: 'p0Lm3a', isMixed: false },
+  { old: '-----BEGIN RSA PRIVATE KEY-----\na', next: '-----BEGIN RSA PRIVATE KEY-----\nbb', isMixed: false },
+  { old: 'Zx81kq', next: 'p0Lm3a-longer', isMixed: true },
+  { old: 'host=1 cookie=aaaa', next: 'host=2 cookie=bbbb', isMixed: true },
+  { old: 'me:$2a$10$aaaa', next: 'me:$2a$10$bbbb', isMixed: true },
+])('with other values, a takeover may keep $old in place of $next unless mixed: $isMixed', ({ old, next, isMixed }) => {
+  const holding = (value) => ({ ...secret('db'), data: { key: btoa(value) } });
+  const documents = rendered(holding(next));
+  const generated = generatedFields(documents, rendered(holding('again')));
+  const succession = { documents, generated, earlier: [holding(old)], namespace: 'shop' };
+  const outcomes = [false, true].map((hasSameInputs) => keepingGenerated({ ...succession, hasSameInputs }));
+  expect(outcomes.map(({ kept, mixed }) => [kept.length, mixed.length])).toEqual([isMixed ? [0, 1] : [1, 0], [1, 0]]);
 });
 
 test('behind their gates, objects keep the order of their tiers, and that makes no cycle', () => {

@@ -168,7 +168,7 @@ export async function computePlan(client: Client, request: ComputeRequest): Prom
     planRemovals(manager, withoutAliases(prunable, steps), { ...request, discovery, obstacles, isStaying }),
     replacementProblems(manager, steps.values()),
     isComplete ? departureWarnings(client, discovery, inventory, desired, search) : [],
-    releasePlanner?.finish(manager, steps, isTerminating(appNamespace)),
+    releasePlanner?.finish(manager, steps, prunable, isTerminating(appNamespace)),
   ]);
   const removals = [...prunes, ...(releasePlanner?.takeovers.flatMap(({ records }) => records) ?? [])];
   const unlisted = unlistedMembers(parent, desired, search);

@@ -6,9 +6,10 @@ import { TrueupError, type Problem } from '../../base/errors.ts';
 import type { Client } from '../../kube/client.ts';
 import type { ChartRender } from '../../objects/chart-render.ts';
 import { exclusionMarkOf } from '../../objects/foreign-marks.ts';
-import type { LifecycleEvent, ReleaseAction } from '../../objects/hooks.ts';
+import type { LifecycleEvent } from '../../objects/hooks.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { groupHooks, resolveHooks } from '../desired/hooks.ts';
+import { isShared } from '../../objects/well-known.ts';
+import { doneMark, groupHooks, resolveHooks } from '../desired/hooks.ts';
 import { prepare } from '../desired/prepare.ts';
 import type { ResolveContext } from '../desired/resolve.ts';
 import { problemAt, type DesiredObject, type PreparedObject } from '../model/desired-object.ts';
@@ -45,11 +46,12 @@ export function planComponents(request: HooksRequest): ComponentChange[] {
 }
 
 function progressOf(
-  { parent, found, renders, isRollback }: HooksRequest,
+  request: HooksRequest,
   component: string,
   members: readonly DesiredObject[],
   hooks: readonly Hook[],
 ): HookProgress {
+  const { parent, found, isRollback } = request;
   const last = parent?.releases.components[component];
   const id = `hooks-${digestOfRevision(hooks.map(({ desired }) => desired.digest)).slice(0, 16)}`;
   const stored = last?.hooks.id === id ? last.hooks : { id, pieces: 0 };
@@ -59,18 +61,50 @@ function progressOf(
   const digest = digestOfRevision(released.map((item) => item.digest));
   if (last?.digest === digest && last.action !== 'delete') return { ...last, hooks: stored };
 
-  const charts = renders.filter(({ key }) => componentOfRender(key) === component);
-  const isInstalled = last
-    ? last.action !== 'delete' && (last.isFinished || last.action !== 'install')
-    : charts.some(({ key, record }) => record.isUpgrade || parent?.releases.renders[key]?.isInstalled) ||
-      members.some(({ key, kind }) => kind !== 'Namespace' && (found.has(key) || parent?.inventory?.has(key)));
-  const action = isRollback ? 'rollback' : isInstalled ? 'upgrade' : 'install';
-  // An install that has not succeeded yet goes on, and only the hooks that have changed run again.
-  if (action === 'install' && last?.action === 'install')
-    return { ...last, digest, hooks: stored, done: last.done.filter((mark) => mark.includes(' ')) };
+  // A delete that has failed before it deleted anything leaves nothing to do.
+  if (last?.digest === digest && members.every(({ key }) => found.has(key)))
+    return { ...last, action: 'upgrade', done: [], isFinished: true, hooks: stored };
+
+  const stage = last && last.action !== 'delete' ? last.stage : stageFromTraces(request, component, members, last);
+  const action = isRollback ? 'rollback' : stage === 'new' ? 'install' : 'upgrade';
+  const done = last && last.action !== 'delete' && stage !== 'installed' ? doneInInstall(last.done, hooks) : [];
+  // An install that has not written its members yet goes on, and only the hooks that have changed run again.
+  if (action === 'install' && last?.action === 'install') return { ...last, digest, hooks: stored, done };
   // An earlier release of trueup applied hooks as members, and upgrading trueup is no change of the app.
   const isFinished = !last && released.every(({ key, digest: own }) => parent?.inventory?.get(key)?.digest === own);
-  return { digest, action, run: newRunId(), done: [], isFinished, hooks: stored };
+  return { digest, action, stage, run: newRunId(), done, isFinished, hooks: stored };
+}
+
+/** For a component with no record, or one whose delete has begun. What a delete has kept is no sign of an install. */
+function stageFromTraces(
+  { parent, found, renders }: HooksRequest,
+  component: string,
+  members: readonly DesiredObject[],
+  last: HookProgress | undefined,
+): HookProgress['stage'] {
+  const own = members.filter(({ kind, object }) => kind !== 'Namespace' && !isShared(object.metadata));
+  if (last) return own.some(({ key, kind }) => found.has(key) && kind !== 'PersistentVolumeClaim') ? last.stage : 'new';
+  const exists = own.some(({ key }) => {
+    const entry = parent?.inventory?.get(key);
+    return entry ? !entry.retired : found.has(key);
+  });
+  const charts = renders.filter(({ key }) => componentOfRender(key) === component);
+  const isRendered = charts.some(({ key, record }) => record.isUpgrade || parent?.releases.renders[key]?.isInstalled);
+  return exists || isRendered ? 'installed' : 'new';
+}
+
+/** What a change of the source does not undo. A hook that only installs, and so may have made a password, stays done. */
+function doneInInstall(done: readonly string[], hooks: readonly Hook[]): string[] {
+  const groups = groupHooks('', hooks, ['pre-install', 'sync', 'post-install']);
+  return groups.flatMap((group) =>
+    group.hooks
+      .filter((hook) => done.includes(doneMark(group, hook)) || (done.includes(group.id) && onlyInstalls(hook)))
+      .map((hook) => doneMark(group, hook)),
+  );
+}
+
+function onlyInstalls({ events }: Hook): boolean {
+  return !events.some((event) => event === 'sync' || event.endsWith('-upgrade'));
 }
 
 export function newRunId(): string {
@@ -84,7 +118,9 @@ export async function planDeletion(
   component: string,
   last: HookProgress,
 ): Promise<ComponentChange> {
-  const started = { ...last, action: 'delete', run: newRunId(), done: [], isFinished: false } as const;
+  // Should the delete fail, the change that it interrupts must still count as due.
+  const digest = last.isFinished ? last.digest : '';
+  const started = { ...last, digest, action: 'delete', run: newRunId(), done: [], isFinished: false } as const;
   const hooks = await storedHooks(client, context, last);
   return { component, hooks, progress: last.action === 'delete' ? last : started };
 }
@@ -97,13 +133,16 @@ export async function storedHooks(client: Client, context: ResolveContext, { hoo
 }
 
 export function groupsOf({ component, hooks, progress }: ComponentChange): HookGroup[] {
-  return progress.isFinished ? [] : groupHooks(component, hooks, eventsOf(progress.action), progress.done);
-}
-
-function eventsOf(action: ReleaseAction): LifecycleEvent[] {
-  return action === 'delete'
-    ? ['pre-delete', 'post-delete']
-    : [`pre-${action}`, 'sync', `post-${action}`, 'on-failure'];
+  const { action, stage, done, isFinished } = progress;
+  const groups = (events: LifecycleEvent[], some = hooks): HookGroup[] => groupHooks(component, some, events, done);
+  if (isFinished) return [];
+  if (action === 'delete') return groups(['pre-delete', 'post-delete']);
+  const owed = action === 'upgrade' && stage === 'written' ? hooks.filter(onlyInstalls) : [];
+  return [
+    ...groups([`pre-${action}`, 'sync']),
+    ...groups(['post-install'], owed),
+    ...groups([`post-${action}`, 'on-failure']),
+  ];
 }
 
 /** Names what a change leaves out: the objects that are marked so, and with `skipsAll` the hooks that are due. */

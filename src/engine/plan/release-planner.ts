@@ -5,7 +5,6 @@ import { ApiError, ConnectionError } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
 import type { ChartRender } from '../../objects/chart-render.ts';
 import { CRD } from '../../objects/identity.ts';
-import { COMPONENT_ANNOTATION } from '../../objects/well-known.ts';
 import { resolveHooks } from '../desired/hooks.ts';
 import type { ResolveContext } from '../desired/resolve.ts';
 import { providerKeys } from '../desired/unserved-kinds.ts';
@@ -17,10 +16,11 @@ import { componentOfRender, NO_RELEASES, type ReleaseIndex } from '../record/rel
 import { HookApply } from '../resource/hook-apply.ts';
 import type { ResourceManager } from '../resource/manager.ts';
 import type { ComputeRequest } from './compute-request.ts';
+import { deletedComponents } from './delete-hooks.ts';
 import { findTakeover, lingeringReleaseWarnings, type HelmTakeover } from './helm-takeover.ts';
 import { groupsOf, planComponents, planDeletion, skippedHookWarnings, type ComponentChange } from './hooks.ts';
 import type { ReleasePlan } from './releases.ts';
-import { markGenerated, planRenders } from './renders.ts';
+import { markGenerated, planRenders, rotatingHookWarnings } from './renders.ts';
 
 interface ReleaseSource {
   readonly desired: ReadonlyMap<string, DesiredObject>;
@@ -76,7 +76,12 @@ export class ReleasePlanner {
   }
 
   /** `steps` gains what hooks and charts have to say about each. No hook can run in a namespace that `isTerminating`. */
-  async finish(manager: ResourceManager, steps: Map<string, Step>, isTerminating: boolean): Promise<ReleasePlan> {
+  async finish(
+    manager: ResourceManager,
+    steps: Map<string, Step>,
+    pruned: readonly LiveObject[],
+    isTerminating: boolean,
+  ): Promise<ReleasePlan> {
     const { policy, selection, restoredRenders, app } = this.#request;
     const { desired, renders } = this.#source;
     const stored = this.#stored;
@@ -85,7 +90,7 @@ export class ReleasePlanner {
     const isInScope = (name: string): boolean => selection?.components.includes(name) ?? true;
     const undeclared = recorded.filter((name) => !declared.has(name) && isInScope(name));
     const leaving = new Set(policy.prune === 'keep' ? [] : undeclared);
-    if (!isTerminating) await this.#planDeletions(leaving, steps);
+    if (!isTerminating) await this.#planDeletions(leaving, steps.values(), pruned);
 
     const adopting = new Set(this.takeovers.map(({ key }) => key));
     const isDeclared = (name: string): boolean => declared.has(name);
@@ -95,6 +100,7 @@ export class ReleasePlanner {
     if (renders.length > 0) for (const [key, step] of steps) steps.set(key, markGenerated(step, stored.renders, warn));
 
     const groups = this.#groups();
+    this.warnings.push(...rotatingHookWarnings(groups, stored.renders));
     this.warnings.push(...lingeringReleaseWarnings(steps.values(), this.takeovers));
     this.warnings.push(...this.#changes.flatMap((change) => skippedHookWarnings(change, policy.hooks === 'skip')));
     await this.#check(manager, new HookApply(app, policy), groups, steps);
@@ -121,21 +127,22 @@ export class ReleasePlanner {
     return this.#request.policy.hooks === 'skip' ? [] : this.#changes.flatMap(groupsOf);
   }
 
-  async #planDeletions(leaving: ReadonlySet<string>, steps: ReadonlyMap<string, Step>): Promise<void> {
+  async #planDeletions(
+    names: ReadonlySet<string>,
+    steps: Iterable<Step>,
+    pruned: readonly LiveObject[],
+  ): Promise<void> {
     const { policy } = this.#request;
-    if (policy.prune !== 'delete' || leaving.size === 0) return;
-    // A component that has only been renamed must not be cleaned up after.
-    const moved = [...steps.values()].flatMap(({ live, desired }) =>
-      live && desired.kind !== 'Namespace' ? (live.metadata.annotations?.[COMPONENT_ANNOTATION] ?? '') : [],
-    );
-    const deletions = Object.entries(this.#stored.components)
-      .filter(([name]) => leaving.has(name) && !moved.includes(name))
+    if (policy.prune !== 'delete' || names.size === 0) return;
+    const reading = Object.entries(this.#stored.components)
+      .filter(([name]) => names.has(name))
       .map(([name, last]) =>
         planDeletion(this.#client, this.#context, name, last).catch((error: unknown) =>
           policy.hooks === 'skip' && problemsOf(error)[0]?.code === 'DamagedData' ? [] : Promise.reject(error),
         ),
       );
-    this.#changes.push(...(await Promise.all(deletions)).flat());
+    const departures = { leaving: (await Promise.all(reading)).flat(), declared: this.hooks, steps, pruned };
+    this.#changes.push(...deletedComponents(departures, (warning) => this.warnings.push(warning)));
   }
 
   /** A hook with a member's name replaces that member, whose own step has settled whose it is. */

@@ -53,8 +53,20 @@ export function settledIndex(
       }),
     );
   return {
-    components: settle(index.components, (name) => name, { isFinished: true, done: [] }),
+    components: settle(index.components, (name) => name, { stage: 'installed', isFinished: true, done: [] }),
     renders: settle(index.renders, componentOfRender, { isInstalled: true, isNew: false, isAdopting: false }),
+  };
+}
+
+/** The index once these components have all their members, whatever becomes of the run. Their next change is an upgrade. */
+export function writtenIndex({ components, renders }: ReleaseIndex, written: ReadonlySet<string>): ReleaseIndex {
+  return {
+    components: mapValues(components, (one, name) =>
+      written.has(name) && one.stage === 'new' ? { ...one, stage: 'written' as const } : one,
+    ),
+    renders: mapValues(renders, (one, key) =>
+      written.has(componentOfRender(key)) ? { ...one, isInstalled: true } : one,
+    ),
   };
 }
 

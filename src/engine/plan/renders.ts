@@ -4,7 +4,8 @@ import { listSome } from '../../base/collections.ts';
 import type { Problem } from '../../base/errors.ts';
 import type { ChartRender } from '../../objects/chart-render.ts';
 import { formatPath } from '../../objects/data/path.ts';
-import { problemAt } from '../model/desired-object.ts';
+import { problemAt, type DesiredObject } from '../model/desired-object.ts';
+import type { HookGroup } from '../model/hook.ts';
 import type { Step } from '../model/steps.ts';
 import { componentOfRender, stateOfRender, type Attachment, type RenderEntry } from '../record/releases.ts';
 
@@ -51,17 +52,29 @@ export function planRenders({ stored, renders, restored = {}, isDeclared, adopti
 
 /** Marks the fields of a change that its chart generates, and warns of those that get a new value. */
 export function markGenerated(step: Step, stored: Entries, warn: (warning: Problem) => void): Step {
-  const { generated = [], render } = (step.fields?.length && step.desired.origin) || {};
+  const { generated = [] } = (step.fields?.length && step.desired.origin) || {};
   if (generated.length === 0 || !step.fields) return step;
   const paths = generated.map(formatPath);
   const isGenerated = (path: string): boolean =>
     paths.some((one) => [one, `${one}.`, `${one}[`].includes(path.slice(0, one.length + 1)));
   const fields = step.fields.map((field) => (isGenerated(field.path) ? { ...field, generated: true as const } : field));
   const rotated = fields.filter((field) => field.generated && field.type === 'change').map(({ path }) => path);
-  // From the stored render, the change only repairs drift.
-  if (rotated.length > 0 && step.desired.kind === 'Secret' && stored[render?.key ?? '']?.id !== render?.id) {
-    const message = `the chart generates ${listSome(rotated)} anew at each upgrade, so the old value is lost`;
-    warn(problemAt(step.desired, [], 'ValueRotates', message, "to keep it, set it in the chart's values"));
-  }
+  for (const warning of rotationWarnings(step.desired, rotated, stored)) warn(warning);
   return { ...step, fields };
+}
+
+/** For the Secrets that are hooks, and that outlive their run. */
+export function rotatingHookWarnings(groups: readonly HookGroup[], stored: Entries): Problem[] {
+  return groups
+    .flatMap(({ event, due }) => (event.endsWith('-upgrade') ? due : []))
+    .filter(({ deletePolicies }) => !deletePolicies.includes('hook-succeeded'))
+    .flatMap(({ desired }) => rotationWarnings(desired, desired.origin?.generated?.map(formatPath) ?? [], stored));
+}
+
+function rotationWarnings(desired: DesiredObject, paths: readonly string[], stored: Entries): Problem[] {
+  const { key = '', id } = desired.origin?.render ?? {};
+  // From the stored render, the change only repairs drift.
+  if (paths.length === 0 || desired.kind !== 'Secret' || stored[key]?.id === id) return [];
+  const message = `the chart generates ${listSome(paths)} anew at each upgrade, so the old value is lost`;
+  return [problemAt(desired, [], 'ValueRotates', message, "to keep it, set it in the chart's values")];
 }

@@ -1,11 +1,9 @@
 import { tolerate } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
+import { discover } from '../../kube/discovery.ts';
 import type { Predecessor, ReleaseReader, RenderRecord } from '../../objects/chart-render.ts';
-import { parseJson } from '../../objects/data/json.ts';
-import { joinApiVersion, parseRefKey } from '../../objects/identity.ts';
-import type { KubeObject } from '../../objects/types.ts';
+import { joinApiVersion, kindKeyOf, parseRefKey } from '../../objects/identity.ts';
 import type { App } from '../model/app.ts';
-import { readRevision } from './history.ts';
 import { readApplySetParent, type ApplySetParent } from './parent.ts';
 import { readAttachment, stateOfRender } from './releases.ts';
 
@@ -14,7 +12,6 @@ export function releaseReader(client: Client, app: App, known?: Promise<ApplySet
   // Whoever may not read the app's record can still render a chart, but not apply it.
   const readParent = (): Promise<ApplySetParent | undefined> =>
     (known ??= readApplySetParent(client, app).catch(tolerate(403)));
-  let own: Promise<Predecessor[]> | undefined;
   return {
     app: app.id,
     stored: async (key) => {
@@ -27,31 +24,48 @@ export function releaseReader(client: Client, app: App, known?: Promise<ApplySet
         const record = (await readAttachment(client, app, one)) as RenderRecord | undefined;
         return record ? { id: one.id, record } : [];
       });
-      const { revision, isInstalled } = entry;
-      return { state: stateOfRender(entry) ?? '', revision, isInstalled, renders: (await Promise.all(renders)).flat() };
+      const { revision, isInstalled, isAdopting } = entry;
+      const state = stateOfRender(entry) ?? '';
+      return { state, revision, isInstalled, isAdopting, renders: (await Promise.all(renders)).flat() };
     },
     predecessors: async (release, namespace) => {
       const { readHelmReleases } = await import('./helm-release.ts');
       const [ours, helms = []] = await Promise.all([
-        (own ??= readParent().then((parent) => lastApplied(client, app, parent))),
+        readParent().then(lastApplied),
         readHelmReleases(client, namespace, release).catch(tolerate(403)),
       ]);
-      const ofHelm = helms.map(({ revision, objects, hooks }) => ({ revision, objects: [...objects, ...hooks] }));
-      return [...ours, ...ofHelm.map((one) => ({ tool: 'Helm' as const, ...one }))];
+      const ofHelm = helms.map(({ revision, objects, hooks, chart, values }): Predecessor => ({
+        tool: 'Helm',
+        revision,
+        objects: [...objects, ...hooks],
+        inputs: { version: chart.version, values },
+      }));
+      return [...ours, ...ofHelm];
+    },
+    live: async (objects, namespace) => {
+      const discovery = await discover(client);
+      const reads = objects.map(async (object) => {
+        const { name, namespace: own } = object.metadata;
+        const resource = discovery
+          .versionsOf(kindKeyOf(object))
+          .find((one) => joinApiVersion(one) === object.apiVersion);
+        const where = resource?.namespaced ? own || namespace : undefined;
+        return (
+          (name && resource && (await client.get(resource, { namespace: where, name }).catch(tolerate(403)))) || []
+        );
+      });
+      return (await Promise.all(reads)).flat();
     },
   };
 }
 
-/** With no history, the inventory still has the names of the objects. */
-async function lastApplied(client: Client, app: App, parent: ApplySetParent | undefined): Promise<Predecessor[]> {
-  if (!parent) return [];
-  const latest = parent.history.at(-1);
-  const lines = (latest && (await readRevision(client, app, latest))) ?? new Map<string, string>();
-  const names = [...(parent.inventory?.keys() ?? [])].map(parseRefKey).map(({ group, kind, namespace, name }) => ({
+/** The inventory has only the names of the objects. What a delete has kept is no release. */
+function lastApplied(parent: ApplySetParent | undefined): Predecessor[] {
+  const keys = [...(parent?.inventory ?? [])].flatMap(([key, { retired, shared }]) => (retired || shared ? [] : key));
+  const objects = keys.map(parseRefKey).map(({ group, kind, namespace, name }) => ({
     apiVersion: joinApiVersion({ group, version: 'v1' }),
     kind,
     metadata: { namespace, name },
   }));
-  const objects = lines.size > 0 ? [...lines.values()].map((json) => parseJson(json) as KubeObject) : names;
-  return [{ tool: 'trueup', revision: latest?.number ?? 1, objects }];
+  return parent ? [{ tool: 'trueup', revision: parent.history.at(-1)?.number ?? 1, objects }] : [];
 }

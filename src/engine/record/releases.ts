@@ -27,6 +27,8 @@ export interface HookProgress {
   /** A digest of the component's members, and of the hooks that an apply runs. */
   readonly digest: string;
   readonly action: ReleaseAction;
+  /** `written`: a run has written all its members, but no change has finished, so its `post-install` hooks are due. */
+  readonly stage: 'new' | 'written' | 'installed';
   /** Marks the hooks' objects, so that a later run knows them from those that another change has left. */
   readonly run: string;
   /** The groups that have ended, and the hooks that have succeeded. */
@@ -39,7 +41,7 @@ export interface HookProgress {
 export interface RenderEntry extends Attachment {
   /** Helm's number for the release, which a rollback raises too. */
   readonly revision: number;
-  /** A run has succeeded for this render, or an earlier one. */
+  /** A run has written all the objects of this render, or of an earlier one. */
   readonly isInstalled: boolean;
   /** No run has succeeded since it was stored, so its notes are still to be shown. */
   readonly isNew: boolean;

@@ -21,11 +21,15 @@ export function deletionOrder(removals: readonly Removal[], hooks: readonly Hook
     return { ...removal, annotations, wave, component: annotations[COMPONENT_ANNOTATION] ?? '' };
   });
   const waves = new Waves(members.some(({ wave }) => wave) ? members : []);
+  const roles = members.filter((member) => member.ref.kind === 'ClusterRole' && !isAggregated(member));
   const nodes = members.map((member): GraphNode => {
     const { key, ref, annotations } = member;
     const named = dependsOnTargets(annotations[DEPENDS_ON_ANNOTATION]).flatMap((target) => find(target, ref));
     const gates = [...componentsBefore(kindKey(ref), annotations[COMPONENT_NEEDS_ANNOTATION]), ...waves.before(member)];
-    return { key, kind: kindKey(ref), namespace: ref.namespace, needs: [...named, ...gates], gates };
+    const parts = isAggregated(member)
+      ? roles.filter((role) => role.component === member.component && role.wave === member.wave).map((role) => role.key)
+      : [];
+    return { key, kind: kindKey(ref), namespace: ref.namespace, needs: [...named, ...parts, ...gates], gates };
   });
   const components = [...groupBy(members, ({ component }) => component)].flatMap(([name, own]) =>
     name ? { key: componentKey(name), kind: '', namespace: '', needs: own.map(({ key }) => key) } : [],
@@ -38,6 +42,11 @@ export function deletionOrder(removals: readonly Removal[], hooks: readonly Hook
   return reversed(
     buildGraph(findCycle(all) ? withHooks(nodes.map((node) => ({ ...node, needs: [], gates: [] }))) : all),
   );
+}
+
+/** It must go before the roles that it sums up. Kubernetes applies it when one of those goes, which would create it again. */
+function isAggregated({ metadata }: Removal): boolean {
+  return metadata.managedFields?.some(({ manager }) => manager === 'clusterrole-aggregation-controller') ?? false;
 }
 
 export function isPrunedLast({ metadata }: Removal): boolean {

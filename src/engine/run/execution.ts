@@ -348,6 +348,7 @@ export class Execution {
         recorder.fail(new TrueupError({ code: 'RevisionNotStored', message }));
         return this.#history;
       });
+    this.#hookPhase.markWritten();
     if (this.#isSucceeding()) this.#hookPhase.settle();
     const inventory = this.#jobs.recordIn(recorder.inventory());
     await this.#writer.finish(client, {

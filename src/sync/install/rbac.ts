@@ -13,8 +13,9 @@ import {
   SECRETS,
   VOLUMES,
 } from '../../kube/resource.ts';
+import type { Lookup } from '../../objects/chart-render.ts';
 import { stringAt } from '../../objects/data/values.ts';
-import { isBuiltInGroup } from '../../objects/identity.ts';
+import { isBuiltInGroup, splitApiVersion } from '../../objects/identity.ts';
 import { podTemplatePath } from '../../objects/pods.ts';
 import { leaseRules, READ_VERBS, type PolicyRule } from '../../runtime/index.ts';
 import type { SyncOptions } from '../options.ts';
@@ -50,6 +51,9 @@ export function rulesFor(
     ...namespaces.flatMap(inEachNamespace),
     ...desired.flatMap((item) => objectRules(item, options, waits)),
     ...hooks.flatMap((hook) => hookRules(hook, options)),
+    ...[...new Set(desired.map(({ origin }) => origin?.render))]
+      .flatMap((one) => one?.record.lookups ?? [])
+      .map(lookupRule),
   ];
 }
 
@@ -104,6 +108,11 @@ function hookRules(hook: DesiredObject, options: SyncOptions): PolicyRule[] {
   const rules = objectRules(hook, { ...options, policy: { ...options.policy, replace: true } }, true);
   const log = { resource: { group: '', plural: 'pods/log' }, namespace, verbs: ['get'] };
   return podTemplatePath(hook.kind) ? [...rules, log] : rules;
+}
+
+function lookupRule({ apiVersion, plural, namespace = '', name }: Lookup): PolicyRule {
+  const resource = { group: splitApiVersion(apiVersion).group, plural };
+  return { resource, namespace, ...(name === undefined ? { verbs: ['list'] } : { verbs: ['get'], name }) };
 }
 
 export function hasRbacObjects(desired: readonly DesiredObject[]): boolean {

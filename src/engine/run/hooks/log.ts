@@ -1,7 +1,7 @@
 // The last lines that a hook's Pod has printed. A program may print any Secret that it is given, so those are hidden.
 
 import { byText } from '../../../base/collections.ts';
-import { messageOf } from '../../../base/errors.ts';
+import { messageOf, type ObjectRef } from '../../../base/errors.ts';
 import type { Client } from '../../../kube/client.ts';
 import { PODS, SECRETS } from '../../../kube/resource.ts';
 import { listAt, numberAt, stringAt } from '../../../objects/data/values.ts';
@@ -16,7 +16,11 @@ const LINES_READ = 200;
 const LONGEST_LINE = 500;
 
 /** Empty for a hook that has no Pod. Never throws: a log only adds to a diagnosis. */
-export async function logOf(patient: Client, hook: KubeObject, declared: readonly KubeObject[]): Promise<string[]> {
+export async function logOf(
+  patient: Client,
+  hook: KubeObject,
+  declared: readonly { readonly ref: ObjectRef; readonly object?: KubeObject | undefined }[],
+): Promise<string[]> {
   const client = patient.with({ retryTimeout: 0 });
   try {
     const pod = await lastPodOf(client, hook);
@@ -26,11 +30,10 @@ export async function logOf(patient: Client, hook: KubeObject, declared: readonl
     const [text, ...secrets] = await Promise.all([
       client.log(pod.metadata, { ...container, tailLines: LINES_READ }),
       ...used.filter(({ kind }) => kind === 'Secret').map((ref) => client.get(SECRETS, ref)),
+      // A test has no source, and knows the app's Secrets only by name.
+      ...declared.map(({ ref, object }) => object ?? client.get(SECRETS, ref)),
     ]);
-    const lines = scrubberFor([...secrets, ...declared])(text)
-      .trimEnd()
-      .split(/\r?\n/)
-      .slice(-MOST_LINES);
+    const lines = scrubberFor(secrets)(text).trimEnd().split(/\r?\n/).slice(-MOST_LINES);
     return text.trim()
       ? lines.map((line) => (line.length > LONGEST_LINE ? `${line.slice(0, LONGEST_LINE)}…` : line))
       : [];

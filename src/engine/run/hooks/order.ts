@@ -41,6 +41,11 @@ export function withHookNodes(data: PlanData, members: readonly GraphNode[]): Gr
       ? !isPost(group) && (item.wave ?? 0) > (group.wave ?? -Infinity)
       : dependsOn(item, group) && !isContainer(item.kind);
 
+  // A repair of drift is no part of the change, and a hook that keeps failing must not hold it back.
+  const isRepair = ({ key, digest }: DesiredObject): boolean =>
+    data.parent?.inventory?.get(key)?.digest === digest && !data.steps.get(key)?.followsHook;
+  const changed = written.filter((item) => !isRepair(item));
+
   const early = groups.filter(
     (group) =>
       !isPost(group) || written.some((item) => follows(item, group)) || groups.some((other) => precedes(group, other)),
@@ -60,7 +65,7 @@ export function withHookNodes(data: PlanData, members: readonly GraphNode[]): Gr
     // What a hook itself needs cannot wait for it.
     const needed = new Set([group.key]);
     for (const key of needed) for (const need of nodes.get(key)?.needs ?? []) needed.add(need);
-    for (const { key } of written.filter((item) => follows(item, group) && !needed.has(item.key))) {
+    for (const { key } of changed.filter((item) => follows(item, group) && !needed.has(item.key))) {
       const node = nodes.get(key) as GraphNode;
       nodes.set(key, { ...node, needs: [...node.needs, group.key], gates: [...(node.gates ?? []), group.key] });
     }

@@ -5,7 +5,7 @@ import { getOrSet } from '../../../base/collections.ts';
 import { problemsOf, TrueupError, type Problem } from '../../../base/errors.ts';
 import { equal, mapValues } from '../../../objects/data/values.ts';
 import { isDeletion, isPost, type HookGroup } from '../../model/hook.ts';
-import { settledIndex } from '../../plan/releases.ts';
+import { settledIndex, writtenIndex } from '../../plan/releases.ts';
 import type { ApplySetParent, ApplySetWriter } from '../../record/parent.ts';
 import { NO_RELEASES, writeAttachment, type Attachment, type ReleaseIndex } from '../../record/releases.ts';
 import type { PhaseContext } from '../context.ts';
@@ -89,6 +89,18 @@ export class HookPhase {
     await this.#runner?.close().catch((error: unknown) => this.#run.recorder.fail(error));
   }
 
+  /** Notes the components whose members have all been written, after the hooks that come before them. */
+  markWritten(): void {
+    const { data, recorder } = this.#run;
+    const { covered, leaving, groups } = data.releases;
+    const written = new Set([...covered].filter((name) => !leaving.has(name)));
+    for (const [key, { action, desired }] of written.size > 0 ? data.steps : [])
+      if (action !== 'unchanged' && !recorder.written.has(key)) written.delete(desired.component ?? '');
+    for (const { component, id, event } of groups)
+      if (event.startsWith('pre-') && !this.index.components[component]?.done.includes(id)) written.delete(component);
+    this.index = writtenIndex(this.index, written);
+  }
+
   /** For a run that is succeeding: marks each component as finished, unless it has hooks still to run. */
   settle(): void {
     const { late } = this;
@@ -125,7 +137,7 @@ export class HookPhase {
         this.#record(({ components, renders }) => ({
           renders,
           components: mapValues(components, (one, name) =>
-            name === component ? { ...one, done: [...one.done, mark] } : one,
+            name === component && !one.done.includes(mark) ? { ...one, done: [...one.done, mark] } : one,
           ),
         })),
     });

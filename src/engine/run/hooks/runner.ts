@@ -3,7 +3,7 @@
 import { allOrProblems } from '../../../base/async.ts';
 import { groupBy } from '../../../base/collections.ts';
 import { problemsOf, TrueupError, type Problem } from '../../../base/errors.ts';
-import { isSecret } from '../../../objects/redact.ts';
+import { kindKey } from '../../../objects/identity.ts';
 import type { KubeObject } from '../../../objects/types.ts';
 import { doneMark, isAwaited, runsOnce } from '../../desired/hooks.ts';
 import type { DesiredObject } from '../../model/desired-object.ts';
@@ -55,7 +55,7 @@ export class HookRunner {
         }
         await allOrProblems(running);
       }
-      if (due.length > 0) await this.#journal.markDone(component, id);
+      await this.#journal.markDone(component, id);
     } finally {
       // The last goes first, so that a Job keeps its ServiceAccount for as long as it exists.
       for (const [hook, instance] of [...instances].reverse()) {
@@ -107,8 +107,10 @@ export class HookRunner {
   }
 
   #logOf({ hooks }: HookGroup, live: KubeObject): Promise<string[]> {
-    const members = [...this.#scope.members.values()].flatMap((one) => (one.ref.kind === 'Secret' && one.object) || []);
-    return logOf(this.#run.client, live, [...members, ...hooks.map(({ desired }) => desired.object).filter(isSecret)]);
+    const secrets = [...this.#scope.members.values(), ...hooks.map(({ desired }) => desired)].filter(
+      ({ ref }) => kindKey(ref) === 'Secret',
+    );
+    return logOf(this.#run.client, live, secrets);
   }
 
   /** The hook's own outcome stands, so what cannot be cleaned up is only a warning. */

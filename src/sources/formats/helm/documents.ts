@@ -3,18 +3,15 @@
 import { attempt } from '../../../base/errors.ts';
 import { STANDARD_VERBS, type Resource } from '../../../kube/resource.ts';
 import type { RenderRecord } from '../../../objects/chart-render.ts';
-import { jsonForYaml } from '../../../objects/data/json.ts';
-import type { Path } from '../../../objects/data/path.ts';
-import { equal, listAt, mapAt, own, stringAt } from '../../../objects/data/values.ts';
+import { equal, listAt, own, stringAt } from '../../../objects/data/values.ts';
 import { diffValues } from '../../../objects/diff.ts';
-import { withFieldsOf, withoutFields } from '../../../objects/generated-fields.ts';
+import { withoutFields } from '../../../objects/generated-fields.ts';
 import { CRD, joinApiVersion, kindKeyOf } from '../../../objects/identity.ts';
 import { flattenLists } from '../../../objects/lists.ts';
 import { foldStringData } from '../../../objects/normalise.ts';
 import { isSecret } from '../../../objects/redact.ts';
 import type { KubeObject } from '../../../objects/types.ts';
 import { splitDocuments } from '../../../objects/yaml/documents.ts';
-import { keyIn } from './lookups.ts';
 
 type Generated = RenderRecord['generated'];
 
@@ -35,11 +32,11 @@ export function objectsOf(documents: readonly ChartDocument[]): KubeObject[] {
   return documents.flatMap(({ value }) => flattenLists(value)).filter(isObject);
 }
 
-function isObject(value: unknown): value is KubeObject {
+export function isObject(value: unknown): value is KubeObject {
   return ['apiVersion', 'kind'].every((key) => stringAt(value, key)) && Boolean(own(value, 'metadata'));
 }
 
-function asApplied(object: KubeObject): KubeObject {
+export function asApplied(object: KubeObject): KubeObject {
   const copy = { ...object };
   if (isSecret(copy)) foldStringData(copy);
   return copy;
@@ -81,45 +78,6 @@ export function isSameOutput(
   const lasting = (all: readonly ChartDocument[]): unknown[] =>
     all.map(({ value }, index) => withoutFields(value, generated[index] ?? []));
   return equal(lasting(documents), lasting(other));
-}
-
-/** The manifest with the generated values that `earlier` has, the fields that count as such, and the objects that got one. */
-export function keepingGenerated(
-  documents: readonly ChartDocument[],
-  random: Generated,
-  earlier: readonly KubeObject[],
-  namespace: string,
-): { manifest: string; generated: Generated; kept: KubeObject[] } {
-  const keyOf = (object: KubeObject): string => keyIn(namespace, object, object.metadata);
-  const byKey = new Map(earlier.toReversed().map((object) => [keyOf(object), asApplied(object)]));
-  const restored = (generated: Generated): unknown[] =>
-    documents.map(({ value }, index) =>
-      isObject(value) ? withFieldsOf(value, generated[index] ?? [], byKey.get(keyOf(value))) : value,
-    );
-  const hasNewConfiguration = restored(random).some((value) => {
-    const old = isObject(value) && ['Secret', 'ConfigMap'].includes(value.kind) ? byKey.get(keyOf(value)) : undefined;
-    return old !== undefined && !equal(mapAt(old, 'data'), mapAt(value, 'data'));
-  });
-  const checksums = documents.flatMap(({ value }, index) => {
-    const paths = hasNewConfiguration ? [] : checksumsIn(value);
-    return paths.length > 0 ? [[index, [...(random[index] ?? []), ...paths]] as const] : [];
-  });
-  const generated = { ...random, ...Object.fromEntries(checksums) };
-  const values = restored(generated);
-  const isKept = (_: unknown, index: number): boolean => !equal(values[index], documents[index]?.value);
-  const texts = documents.map(({ text }, index) =>
-    isKept(text, index)
-      ? `${index === 0 ? '---\n' : ''}${/^# Source: .*\n/m.exec(text)?.[0] ?? ''}${jsonForYaml(values[index])}\n`
-      : text,
-  );
-  return { manifest: texts.join('---\n'), generated, kept: values.filter(isKept) as KubeObject[] };
-}
-
-/** At an install, a chart takes the checksum of a password that it has made up a second time. No later render gives that one. */
-function checksumsIn(workload: unknown): Path[] {
-  return Object.entries(mapAt(workload, 'spec.template.metadata.annotations'))
-    .filter(([key, value]) => /checksum/i.test(key) && /^[\da-f]{64}$/.test(String(value)))
-    .map(([key]) => ['spec', 'template', 'metadata', 'annotations', key]);
 }
 
 /** The kinds that the CRDs among these objects serve. */

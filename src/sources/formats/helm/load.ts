@@ -34,6 +34,8 @@ export async function loadChart(path: string, context: SourceContext): Promise<o
     if (access) reportSchemas(path, access, fetched);
     const cluster = await context.cluster?.();
     const render = cluster && (await renderRelease(chart, context, cluster));
+    if (render?.record.lookups.some(({ kind, namespace }) => kind === 'Secret' && namespace !== context.namespace))
+      access?.run(path, 'it looks up Secrets outside its namespace');
     const { manifest, crdsOf } = render?.record ?? (await renderOffline(chart, context));
     const fileOf = (text: string): string => (context.nameOf ?? String)(join(path, templateOf(text)));
     const originFor = (text: string, index: number) => ({

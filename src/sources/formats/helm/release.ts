@@ -1,18 +1,18 @@
 // Gives the render of a chart for one app in one cluster: the stored one while its inputs hold, and else a new one.
 
 import { randomBytes } from 'node:crypto';
-import { getOrSet, listSome, sortedUnique } from '../../../base/collections.ts';
-import { describeRef } from '../../../base/errors.ts';
+import { getOrSet, sortedUnique } from '../../../base/collections.ts';
 import type { Capabilities } from '../../../kube/capabilities.ts';
 import type { Resource } from '../../../kube/resource.ts';
 import type { ChartRender, RenderRecord, StoredRelease } from '../../../objects/chart-render.ts';
 import { mapValues } from '../../../objects/data/values.ts';
-import { isContainer, kindKeyOf, refOf, splitApiVersion } from '../../../objects/identity.ts';
+import { isContainer, kindKeyOf, splitApiVersion } from '../../../objects/identity.ts';
+import type { KubeObject } from '../../../objects/types.ts';
 import { COMPONENT_ANNOTATION } from '../../../objects/well-known.ts';
 import type { ChartCluster, SourceContext } from '../../context.ts';
 import type { Chart } from './chart.ts';
 import type { ReleaseFacts } from './copy.ts';
-import { apiVersionsOf, documentsOf, isSameOutput, keepingGenerated, kindsDefinedBy, objectsOf } from './documents.ts';
+import { apiVersionsOf, documentsOf, isSameOutput, kindsDefinedBy, objectsOf } from './documents.ts';
 import { changeInLookups, OwnObjects } from './lookups.ts';
 import type { HelmOutput } from './template.ts';
 
@@ -68,13 +68,14 @@ class ReleaseRenderer {
     return (await this.#succeeding(install)) ?? this.#recordOf(await install);
   }
 
-  async following({ renders, revision, isInstalled }: StoredRelease): Promise<Render> {
+  async following({ renders, revision, isInstalled, isAdopting }: StoredRelease): Promise<Render> {
     const same = renders.find(({ record }) => record.inputs === this.#given.inputs);
     const kept = same && (await this.#stillValid(same));
     if (kept) return kept;
     const next = this.#template({ revision: revision + 1, isUpgrade: isInstalled });
-    // The stored render has been lost, but the history still has its values.
-    return (renders.length === 0 && (await this.#succeeding(next))) || this.#recordOf(await next);
+    // Until a takeover has finished, or if the stored render has been lost, the cluster has the values that count.
+    const succeeds = isAdopting || renders.length === 0;
+    return (succeeds && (await this.#succeeding(next, isAdopting))) || this.#recordOf(await next);
   }
 
   /** The stored render, unless the cluster has changed in a way that changes what the chart gives. */
@@ -84,7 +85,7 @@ class ReleaseRenderer {
     const change = await changeInLookups(cluster.client, lookups, new OwnObjects(context.namespace, ownObjects));
     const hasOtherCapabilities = this.#seesOtherCapabilities(stored.record);
     if (!change && !hasOtherCapabilities) return stored;
-    const { documents, generated } = await this.#template({ revision, isUpgrade });
+    const { documents, generated } = await this.#template({ revision, isUpgrade }, stored.record.ownMissing);
     const either = mapValues({ ...before, ...generated }, (_, index) =>
       [before, generated].flatMap((one) => one[Number(index)] ?? []),
     );
@@ -106,26 +107,17 @@ class ReleaseRenderer {
   }
 
   /** The upgrade from whatever has applied these objects before, with the values that were generated then. */
-  async #succeeding(trial: Promise<HelmOutput>): Promise<Render | undefined> {
+  async #succeeding(trial: Promise<HelmOutput>, isAdopting = false): Promise<Render | undefined> {
     const { cluster, context, release, chart } = this.#given;
-    const { namespace, onWarning } = context;
+    const { namespace } = context;
     const [{ documents }, candidates] = await Promise.all([trial, cluster.releases.predecessors(release, namespace)]);
     const own = OwnObjects.of(namespace, objectsOf(documents));
-    const predecessor = candidates.find(({ objects }) =>
-      objects.some((object) => !isContainer(kindKeyOf(object)) && own.has(object, object.metadata)),
-    );
+    const isOwn = (object: KubeObject): boolean => !isContainer(kindKeyOf(object)) && own.has(object, object.metadata);
+    const predecessor = candidates.find(({ tool, objects }) => (tool === 'Helm' || !isAdopting) && objects.some(isOwn));
     if (!predecessor) return undefined;
     const upgrade = await this.#template({ revision: predecessor.revision + 1, isUpgrade: true });
-    const { kept, ...keeping } = keepingGenerated(upgrade.documents, upgrade.generated, predecessor.objects, namespace);
-    if (kept.length === 0) return this.#recordOf(upgrade);
-    const names = listSome(kept.map((object) => describeRef(refOf(object))));
-    onWarning?.({
-      code: 'GeneratedValuesKept',
-      file: chart.path,
-      message: `${names} keep what the chart generated under ${predecessor.tool}, even if other values are given now`,
-      hint: 'the next change of the chart or its values generates them anew, unless the values set them',
-    });
-    return this.#recordOf({ ...upgrade, ...keeping });
+    const { takeOver } = await import('./takeover.ts');
+    return this.#recordOf({ ...upgrade, ...(await takeOver(chart, upgrade, predecessor, cluster.releases, context)) });
   }
 
   #recordOf(rendered: Omit<HelmOutput, 'documents'> & Partial<HelmOutput>): Render {
@@ -136,11 +128,11 @@ class ReleaseRenderer {
   }
 
   /** The clusters of a fleet share a render, if nothing could make it differ between them. */
-  async #template(facts: ReleaseFacts): Promise<HelmOutput> {
+  async #template(facts: ReleaseFacts, hidden: readonly string[] = []): Promise<HelmOutput> {
     const { chart, context, cluster, inputs, capabilities, promised } = this.#given;
     const { templateInCluster } = await import('./template.ts');
     const render = async (): Promise<HelmOutput[]> => [
-      await templateInCluster(chart, context, cluster.client, facts, promised),
+      await templateInCluster(chart, context, cluster.client, facts, promised, hidden),
     ];
     const shared = chart.mayGenerate || chart.mayLookUp ? undefined : context.reusable;
     return (

@@ -26,6 +26,7 @@ export class ChartServer {
   /** The first failure that was no answer of the API server, such as a lost connection. */
   failure: unknown;
   readonly #client: Client;
+  readonly #isHidden: (request: LookupRequest) => boolean;
   readonly #documents = new Map<string, Promise<JsonObject>>();
   /** Other users of the machine can reach the port, but cannot know this. */
   readonly #prefix = `/${randomBytes(16).toString('hex')}`;
@@ -42,7 +43,8 @@ export class ChartServer {
     );
   });
 
-  constructor(client: Client) {
+  constructor(client: Client, isHidden: (request: LookupRequest) => boolean) {
+    this.#isHidden = isHidden;
     this.#client = client;
   }
 
@@ -75,6 +77,7 @@ export class ChartServer {
     );
     if (!kind || `${namespace}${name}`.includes('/')) throw notFound();
     const request = { apiVersion, kind, plural, namespace, name };
+    if (this.#isHidden(request)) throw notFound();
     const items = await getOrSet(this.lookups, path, () => ({ request, answer: lookUp(this.#client, request) })).answer;
     if (name === undefined) return { apiVersion, kind: `${kind}List`, metadata: {}, items };
     return items[0] ?? Promise.reject(notFound());

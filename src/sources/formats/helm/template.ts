@@ -25,7 +25,7 @@ import {
   objectsOf,
   type ChartDocument,
 } from './documents.ts';
-import { OwnObjects, recordOf } from './lookups.ts';
+import { keyIn, OwnObjects, recordOf, type LookupRequest } from './lookups.ts';
 import { safeNotes } from './notes.ts';
 import { ChartServer } from './server.ts';
 
@@ -52,15 +52,17 @@ export function templateOffline(chart: Chart, context: SourceContext, capabiliti
   });
 }
 
-/** `earlier` are the kinds that the run adds before it writes this chart. */
+/** `earlier` are the kinds that the run adds before it writes this chart. No lookup finds the keys in `hidden`. */
 export async function templateInCluster(
   chart: Chart,
   context: SourceContext,
   client: Client,
   facts: ReleaseFacts,
   earlier: readonly Resource[],
+  hidden: readonly string[],
 ): Promise<HelmOutput> {
-  const server = new ChartServer(client);
+  const keyOf = (request: LookupRequest): string => keyIn(context.namespace, request, request);
+  const server = new ChartServer(client, (request) => hidden.includes(keyOf(request)));
   const warnings: Problem[] = [];
   const lookedUp = async (): Promise<KubeObject[]> =>
     (await Promise.all([...server.lookups.values()].map(({ answer }) => answer.catch(() => [])))).flat();
@@ -79,6 +81,8 @@ export async function templateInCluster(
 
     const own = OwnObjects.of(context.namespace, objects);
     const asked = [...server.lookups.values()].filter(({ request }) => !own.has(request, request));
+    const ownAnswers = [...server.lookups.values()].filter((lookup) => !asked.includes(lookup));
+    const missing = ownAnswers.map(async ({ request, answer }) => ((await answer).length > 0 ? [] : keyOf(request)));
     const ownKinds = [...server.promised.filter((kind) => !earlier.includes(kind)), ...kindsDefinedBy(objects)];
     return {
       ...facts,
@@ -88,6 +92,7 @@ export async function templateInCluster(
       generated: again ? generatedFields(documents, documentsOf(again.manifest)) : {},
       lookups: await Promise.all(asked.map(async ({ request, answer }) => recordOf(request, await answer, own))),
       ownObjects: asked.some(({ request }) => request.name === undefined) ? [...own.keys] : [],
+      ownMissing: (await Promise.all(missing)).flat(),
       ownApis: sortedUnique(apiVersionsOf(ownKinds)),
     };
   } catch (error) {
