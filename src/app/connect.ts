@@ -133,5 +133,5 @@ export function chartClusterOf(
   parent?: Promise<ApplySetParent | undefined>,
 ): ChartCluster {
   const client = cluster.client.with({ signal });
-  return { client, releases: releaseReader(client, app, parent) };
+  return { client, releases: releaseReader(client, app, parent), context: cluster.context, server: cluster.server };
 }

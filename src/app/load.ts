@@ -20,6 +20,8 @@ export interface LoadOptions {
   namespace?: string;
   /** The cluster that charts and modules are rendered for. A chart's `lookup` reads it. */
   cluster?: Cluster;
+  /** Lets a kustomization have `helmCharts`, or read files outside its folder. */
+  kustomize?: { helmCharts?: boolean; filesAbove?: boolean };
   /** What the path `-` reads. The default is the process's standard input. */
   stdin?: AsyncIterable<Uint8Array | string>;
   /** Told of files that were passed over, and of YAML that may not mean what it seems to. */
@@ -38,9 +40,11 @@ export async function load(paths: string | readonly string[], options: LoadOptio
   const { cluster, stdin, onWarning, signal, name = 'app', app = name } = options;
   const namespace = options.namespace ?? cluster?.namespace ?? 'default';
   const chartCluster = async (): Promise<ChartCluster | undefined> => {
-    const client = cluster?.client.with({ signal });
+    if (!cluster) return undefined;
+    const client = cluster.client.with({ signal });
     // A release's name may have dots, and then no app is named after it.
-    return client && { client, releases: releaseReader(client, appNamed(isDnsLabel(app) ? app : 'app', namespace)) };
+    const releases = releaseReader(client, appNamed(isDnsLabel(app) ? app : 'app', namespace));
+    return { client, releases, context: cluster.context, server: cluster.server };
   };
   return (await loadPaths([paths].flat(), {
     name,
@@ -49,6 +53,7 @@ export async function load(paths: string | readonly string[], options: LoadOptio
     showsHook: (hook) => hookSpecOf(hook)?.events.some((event) => event !== 'test') ?? true,
     params: options.params ?? {},
     capabilities: async () => cluster && capabilitiesOf(cluster.client.with({ signal })),
+    kustomize: options.kustomize,
     environment: '',
     root: '.',
     env: options.env ?? process.env,

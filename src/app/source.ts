@@ -30,7 +30,7 @@ export async function resolveSource(options: SourceOptions, needs: 'app' | 'obje
       hint: 'the rest of the project would be pruned; select a component instead',
     });
   const overrides = await readOverrides(valuesFiles, settings, { env: process.env, ...options.decryption, access });
-  const source = { app, paths, kustomizations, components, skipHooks, overrides };
+  const source = { app, paths, kustomizations, components, skipHooks, overrides, kustomize: options.kustomize };
   if (hasPaths || (needs === 'app' && app && !namesProject)) return { ...source, environment: undefined };
 
   const projects = await loadProjects();
@@ -90,6 +90,7 @@ async function loadObjects(env: AppEnv, source: AppSource, options: LoadOptions)
     namespace: options.namespace ?? 'default',
     capabilities: async () => (capabilities ??= options.capabilities?.()),
     helm: source.skipHooks ? { hooks: 'run' as const } : undefined,
+    kustomize: source.kustomize,
     decrypted: overrides.files.flatMap(({ decrypted }) => (decrypted ? [decrypted] : [])),
     env: env.variables,
     stdin: env.stdin,

@@ -43,6 +43,8 @@ export interface SourceOptions {
   readonly valuesFiles?: readonly string[] | undefined;
   readonly settings?: readonly Setting[] | undefined;
   readonly skipHooks?: boolean | undefined;
+  /** What every kustomization may do, besides what its component allows. */
+  readonly kustomize?: SourceContext['kustomize'];
   /** For the program that decrypts a values file. The default is this process's environment. */
   readonly decryption?: Pick<SourceContext, 'env' | 'signal'> | undefined;
   /** Is told of the project file and the values files before they are read. */
@@ -51,7 +53,7 @@ export interface SourceOptions {
 
 export interface AppSource extends Pick<
   SourceOptions,
-  'app' | 'paths' | 'kustomizations' | 'components' | 'skipHooks'
+  'app' | 'paths' | 'kustomizations' | 'components' | 'skipHooks' | 'kustomize'
 > {
   /** Undefined for a source that is only paths. */
   readonly environment: ProjectEnvironment | undefined;

@@ -35,6 +35,7 @@ export function resolveOptionsOf(session: Session, flags: AppFlags & SourceFlags
     clusters: flags.cluster,
     paths: flags.filename,
     kustomizations: flags.kustomize,
+    kustomize: { ...(flags.helmCharts && { helmCharts: true }), ...(flags.filesAbove && { filesAbove: true }) },
     components: flags.component,
     valuesFiles: flags.values,
     decryption: { env: io.env, signal },

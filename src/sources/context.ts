@@ -20,12 +20,20 @@ export interface ChartCluster {
   /** For `lookup`. */
   readonly client: Client;
   readonly releases: ReleaseReader;
+  /** For a Tanka environment, which names its cluster. */
+  readonly context: string;
+  readonly server: string;
 }
 
 export interface HelmOptions {
   readonly release?: string | undefined;
   readonly hooks?: 'run' | 'refuse' | 'skip' | undefined;
   readonly crds?: 'upgrade' | 'create' | 'skip' | undefined;
+}
+
+export interface KustomizeOptions {
+  readonly helmCharts?: boolean | undefined;
+  readonly filesAbove?: boolean | undefined;
 }
 
 /** The inputs of rendering a source, besides its path. */
@@ -49,6 +57,7 @@ export interface SourceContext {
   /** The objects of the components that this one depends on, as far as they are not applied yet. */
   readonly earlierObjects?: (() => Promise<readonly KubeObject[]>) | undefined;
   readonly helm?: HelmOptions | undefined;
+  readonly kustomize?: KustomizeOptions | undefined;
   /** For a caller that does not apply the objects: which of a chart's hooks it wants. */
   readonly showsHook?: ((hook: object) => boolean) | undefined;
   /** Added to every loaded object. */

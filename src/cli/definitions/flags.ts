@@ -26,6 +26,8 @@ export interface AppFlags extends ClusterFlags {
 export interface SourceFlags {
   filename?: string[];
   kustomize?: string[];
+  helmCharts?: boolean;
+  filesAbove?: boolean;
   component?: string[];
   set?: string[];
   setString?: string[];
@@ -103,6 +105,8 @@ export const sourceFlags = (): Option[] => [
     'manifests, a kustomization, a chart or its oci:// address, Jsonnet, a module, or - for standard input; repeatable',
   ),
   repeatable('-k, --kustomize <folder>', 'a kustomization; repeatable'),
+  new Option('--helm-charts', "render a kustomization's helmCharts"),
+  new Option('--files-above', 'let a kustomization read files outside its folder'),
   ...paramFlags(),
   skipHooksFlag(),
   // Folders are always read recursively. The flag is accepted because kubectl needs it.
