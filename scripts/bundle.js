@@ -18,6 +18,7 @@ const shared = {
     'js-yaml',
     'picomatch',
     'prom-client',
+    're2js',
     'semver',
     /^tar\//,
   ],

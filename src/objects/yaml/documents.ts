@@ -10,7 +10,7 @@ export interface YamlDocument {
   readonly origin: Origin;
 }
 
-export interface ParseOptions extends Pick<ParserOptions, 'repeatedKeys'> {
+export interface ParseOptions extends Pick<ParserOptions, 'repeatedKeys' | 'resolve'> {
   warn?: ((warning: Problem) => void) | undefined;
 }
 
@@ -96,6 +96,7 @@ function parseRaw(raw: string, context: FileContext, options: ParseOptions): Yam
     const parser = new Parser(text, {
       syntax,
       repeatedKeys: options.repeatedKeys,
+      resolve: options.resolve,
       aliasBudget,
       warn: (message, offset) => options.warn?.({ code: 'SuspiciousSource', file, line: lineAt(offset), message }),
     });

@@ -38,6 +38,8 @@ export interface ParserOptions {
   aliasBudget: { spent: number };
   /** kubectl keeps the last value. In a manifest that would hide a mistake, so by default it is an error. */
   repeatedKeys?: 'last-wins' | undefined;
+  /** What an unquoted scalar means, if not what it means to kubectl. */
+  resolve?: ((text: string) => unknown) | undefined;
   /** Filled in if given. */
   offsets?: Offsets;
   warn?: (message: string, offset: number) => void;
@@ -281,7 +283,7 @@ export class Parser extends Scanner {
   #scalar(text: string, isPlain: boolean, properties?: Properties): unknown {
     let value: unknown = text;
     if (properties?.tag) value = resolveTagged(text, properties.tag);
-    else if (isPlain) value = resolvePlain(text);
+    else if (isPlain) value = (this.#options.resolve ?? resolvePlain)(text);
     if (value === undefined) this.fail('the value is not of the type that its tag names');
     if (Number.isNaN(value)) this.fail('JSON cannot hold infinity or NaN; quote the value if it is text');
     return this.#remember(value, properties);
