@@ -63,6 +63,15 @@ export class Inputs {
     this.note({ file, isEmpty: isEmpty || hasNoObject, ...(hasNoObject && { hint: REMOVE_IT }) });
   }
 
+  /** Adds the inputs of a renderer that this one calls, and throws if any is spoilt. */
+  include(other: Inputs): void {
+    failOn(other.#problems);
+    for (const input of other.#inputs.values()) this.note(input);
+    const isNew = ({ file }: EmptyFile): boolean => !this.#emptyFiles.some((known) => known.file === file);
+    this.#emptyFiles.push(...other.#emptyFiles.filter(isNew));
+    this.#encrypted.push(...other.#encrypted);
+  }
+
   has(file: string): boolean {
     return this.#inputs.has(file);
   }

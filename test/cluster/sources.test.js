@@ -234,17 +234,15 @@ test.runIf(has('sops', 'age-keygen', 'kustomize'))(
       'app/b.json': encrypt(asText(secret('b', { key: 'CANARY' })), 'json'),
       'app/c.yaml': encrypt(asText(secret('c', { key: 'CANARY' })), 'unknown'),
       'binary.yaml': { ...configMap('binary'), binaryData: { 'a.yaml': btoa(yaml) } },
-      'k/a.yaml': yaml,
+      'k/a.yaml': yaml.split('\nsops:')[0],
       'k/kustomization.yaml': 'resources: [a.yaml]',
-      'g/a.yaml': yaml,
-      'g/kustomization.yaml': 'configMapGenerator: [{name: g, files: [a.yaml]}]',
       'tampered.yaml': yaml.replace('name: a', 'name: c'),
       'stripped.yaml': yaml.split('\nsops:')[0],
     });
     expect((await t.converge('app')).all).not.toContain('CANARY');
     for (const name of ['a', 'b', 'c']) expect(decoded(await t.get('Secret', name))).toEqual({ key: 'CANARY' });
     expect(ok(await t.trueup('render -f -', { input: yaml }))).toContain('CANARY');
-    for (const path of ['k', 'g', 'stripped.yaml', 'binary.yaml'])
+    for (const path of ['k', 'stripped.yaml', 'binary.yaml'])
       expect(await t.refused(path)).toContain('is still encrypted by SOPS');
     expect(await t.refused('tampered.yaml')).toContain('MAC mismatch');
     t.env.SOPS_AGE_KEY_FILE = join(t.folder, 'absent');

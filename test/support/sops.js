@@ -2,21 +2,21 @@ import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { inject } from 'vitest';
 
-/** Makes a key that the fixture's trueup will find, and returns a function that encrypts a Secret's text to it. */
+/** Makes a key that the fixture's trueup will find, and returns a function that encrypts a text to it: a Secret's values, or what `keys` matches. */
 export function encrypter(t) {
   const { sops, 'age-keygen': keygen } = inject('tools');
   const output = (program, ...args) => execFileSync(program, args, { env: t.env, encoding: 'utf8', stdio: 'pipe' });
   t.env.SOPS_AGE_KEY_FILE = join(t.folder, '.key');
   output(keygen, '-o', t.env.SOPS_AGE_KEY_FILE);
   const recipient = output(keygen, '-y', t.env.SOPS_AGE_KEY_FILE).trim();
-  return (text, type) =>
+  return (text, type, keys = '^(data|stringData)$') =>
     output(
       sops,
       '--encrypt',
       '--age',
       recipient,
       '--encrypted-regex',
-      '^(data|stringData)$',
+      keys,
       join(t.write({ [`.plain.${type}`]: text }), `.plain.${type}`),
     );
 }

@@ -1,10 +1,10 @@
 import { execFileSync } from 'node:child_process';
 import { mkdirSync, realpathSync, symlinkSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { refersOutside, reportSchemas } from '../../src/sources/formats/helm/schema.ts';
-import { kustomizationInputs } from '../../src/sources/formats/kustomize-inputs.ts';
-import { decrypted } from '../../src/sources/formats/sops.ts';
+import { kustomizationFiles } from '../../src/sources/formats/kustomize-inputs.ts';
+import { decrypted, decryptedBytes } from '../../src/sources/formats/sops.ts';
 import { confinedTo } from '../../src/sources/index.ts';
 import { scratchFolder } from '../support/process.js';
 
@@ -12,6 +12,7 @@ import { scratchFolder } from '../support/process.js';
 const REMOTE = 'http://127.0.0.1/x';
 const DRAFT_4 = 'http://json-schema.org/draft-04/schema#';
 const DRAFT_7 = 'http://json-schema.org/draft-07/schema#';
+const CHART = { 'charts/a/Chart.yaml': 'name: a' };
 const checkout = (context, files) => realpathSync(scratchFolder(context).write(files));
 const plugin = (fields) => JSON.stringify({ apiVersion: 'builtin', kind: 'PatchTransformer', ...fields });
 
@@ -60,14 +61,21 @@ test.for([
   [{ secretGenerator: [{ FILES: [`a=${REMOTE}`] }] }],
   [{ patchesStrategicMerge: [`${REMOTE}: a`] }],
   [{ helmCharts: [{ repo: REMOTE }] }],
+  [{ helmCharts: [{ name: 'a', valuesFile: REMOTE }] }, CHART],
+  [{ helmCharts: [{ name: 'a', releaseName: '--debug' }] }, CHART],
+  [{ helmCharts: [{ name: 'a', nameTemplate: 'a' }] }, CHART],
+  [{ helmCharts: [{ name: 'a', NAME: 'b' }] }, CHART],
+  [{ helmCharts: [{ name: 'a' }], helmGlobals: { configHome: 'helm' } }, CHART],
+  [{ helmCharts: [{ name: 'a', repo: REMOTE, version: '1.0.0' }] }, CHART],
+  [{ helmChartInflationGenerator: [{ chartName: 'b', chartRepoUrl: REMOTE }] }],
   [{ transformers: [plugin({ path: REMOTE })] }],
   [{ transformers: ['t.yaml'] }, { 't.yaml': plugin({ replacements: [{ path: REMOTE }] }) }],
   [{ generators: ['t'] }, { 't/kustomization.yaml': 'resources: [t.yaml]', 't/t.yaml': plugin({ envs: [REMOTE] }) }],
   [{ transformers: ['t'] }, { 't/kustomization.yaml': 'patches: [{patch: "[]"}]' }],
 ])('a kustomization needs trust for %j', ([kustomization, files], context) => {
   const folder = checkout(context, { 'kustomization.yaml': kustomization, ...files });
-  expect(() => kustomizationInputs(folder, confinedTo(folder, false))).toThrow('is not loaded from a repository');
-  expect(() => kustomizationInputs(folder, confinedTo(folder, true))).not.toThrow();
+  expect(() => kustomizationFiles(folder, confinedTo(folder, false))).toThrow('is not loaded from a repository');
+  expect(() => kustomizationFiles(folder, confinedTo(folder, true))).not.toThrow();
 });
 
 test('a kustomization needs no trust for what is inside, or for a URL that is only a value', async (context) => {
@@ -77,14 +85,47 @@ test('a kustomization needs no trust for what is inside, or for a URL that is on
       namePrefix: REMOTE,
       patchesStrategicMerge: ['kind: A\nmetadata: {name: a}\n'],
       transformers: [plugin({ path: 'patch.yaml' })],
-      configMapGenerator: [{ literals: [`url=${REMOTE}`], files: ['me@host.pub'] }],
+      configMapGenerator: [{ literals: [`url=${REMOTE}`], files: ['me@host.pub', '../above.txt'] }],
+      helmCharts: [{ name: 'a', repo: REMOTE, version: '1.0.0' }],
     },
+    'above.txt': 'a',
+    'app/charts/a-1.0.0/a/Chart.yaml': 'name: a',
     'app/patch.yaml': '[]',
     'app/me@host.pub': 'key',
     'base@v1/kustomization.yaml': 'resources: []',
   });
-  const inputs = kustomizationInputs(join(folder, 'app'), confinedTo(folder, false));
+  const { inputs } = kustomizationFiles(join(folder, 'app'), confinedTo(folder, false));
   await expect(inputs.render(async () => [])).resolves.toEqual([]);
+});
+
+test.for([
+  [{ patches: [{ path: '../outside/a.yaml' }] }],
+  [{ configMapGenerator: [{ files: ['link/a.yaml'] }] }],
+  [{ helmCharts: [{ name: 'outside' }], helmGlobals: { chartHome: '..' } }],
+  [{ helmCharts: [{ name: 'a', valuesFile: '../outside/a.yaml' }] }],
+])('a kustomization cannot leave the checkout by %j, even with trust', ([kustomization], context) => {
+  const folder = join(checkout(context, { 'in/kustomization.yaml': kustomization, 'outside/a.yaml': 'a: 1' }), 'in');
+  symlinkSync('../outside', join(folder, 'link'));
+  expect(() => kustomizationFiles(folder, confinedTo(folder, true))).toThrow('is outside the checkout');
+});
+
+test('what could name a path, or would be written to disk, or is meant as ciphertext, is not decrypted', (context) => {
+  const allowed = { annotations: { 'trueup.dev/allow-ciphertext': 'true' } };
+  const names = ['resource', 'plugin', 'values', 'meant', 'variables'];
+  const folder = checkout(context, {
+    ...CHART,
+    ...Object.fromEntries(names.map((name) => [name, 'a: ENC[AES256_GCM,data:eA==,iv:\nsops: {}\n'])),
+    'kustomization.yaml': {
+      resources: ['resource', 'plugin', 'values'],
+      transformers: ['plugin'],
+      helmCharts: [{ name: 'a', valuesFile: 'values' }],
+      secretGenerator: [{ files: ['meant'], options: allowed }, { envs: ['variables'] }],
+    },
+    'all/meant': 'a: ENC[AES256_GCM,data:eA==,iv:\nsops: {}\n',
+    'all/kustomization.yaml': { generatorOptions: allowed, secretGenerator: [{ files: ['meant'] }] },
+  });
+  const decryptedIn = (path) => kustomizationFiles(path).encrypted.map(({ file }) => basename(file));
+  expect([decryptedIn(folder), decryptedIn(join(folder, 'all'))]).toEqual([['resource', 'variables'], []]);
 });
 
 test('a file needs trust to choose the server that sops logs in to', async () => {
@@ -97,4 +138,14 @@ test('a file needs trust to choose the server that sops logs in to', async () =>
   for (const keys of [vault, { key_groups: [vault] }, { azure_kv: [{ vault_url: REMOTE }] }])
     await expect(decrypting(keys)).rejects.toThrow('a server that the file names');
   await expect(decrypting(vault, { VAULT_ADDR: 'http://127.0.0.1' })).resolves.toBe('');
+
+  const flat = (text, env) =>
+    decryptedBytes(text, 'a', {
+      env: { ...env, PATH: process.env.PATH, TRUEUP_SOPS: 'true' },
+      access: confinedTo('/'),
+    });
+  const dotenv = `sops_mac=x\nsops_hc_vault__list_0__map_vault_address=${REMOTE}\n`;
+  for (const text of [dotenv, `[sops]\nazure_kv__list_0__map_vault_url = ${REMOTE}\n`])
+    await expect(flat(text)).rejects.toThrow('a server that the file names');
+  await expect(flat(dotenv, { VAULT_ADDR: 'http://127.0.0.1' })).resolves.toHaveLength(0);
 });

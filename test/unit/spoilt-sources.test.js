@@ -42,6 +42,10 @@ const SOPS = [`on: ${ENC}\nsops:\n  mac: x\n`, `ON=${ENC}\nsops_mac=${ENC}\n`, `
 
 const CHART = { 'Chart.yaml': 'apiVersion: v2\nname: c\nversion: 1.0.0\n' };
 const kustomization = (text) => ({ 'kustomization.yaml': text });
+const INFLATING = {
+  ...kustomization('helmCharts: [{name: c, valuesFile: x.yaml}]'),
+  'charts/c/Chart.yaml': CHART['Chart.yaml'],
+};
 const reading = (action) => ({ ...CHART, 'templates/a.yaml': `a: {{ ${action} }}` });
 /** Stands for a renderer that takes anything, and makes nothing of it. */
 const LENIENT = { ...process.env, TRUEUP_HELM: 'true', TRUEUP_KUSTOMIZE: 'true', TRUEUP_JSONNET: 'false' };
@@ -64,6 +68,9 @@ const PLACES = {
       't.yaml': '{apiVersion: builtin, kind: PatchTransformer, path: x.yaml}',
     },
   ],
+  'a file above a kustomization': ['x.yaml', { 'k/kustomization.yaml': 'patches: [{path: ../x.yaml}]' }, 'k'],
+  "a kustomization's chart": ['charts/c/values.yaml', INFLATING],
+  "the values for a kustomization's chart": ['x.yaml', { ...INFLATING, 'charts/c/values.yaml': '' }],
   'a template': ['templates/x.yaml', CHART],
   "a chart's values": ['values.yaml', CHART],
   "a chart's CRD": ['crds/x.yaml', CHART],
@@ -83,7 +90,7 @@ describe.each(Object.entries(PLACES))('%s', (_, [file, others, source = '.']) =>
   test('is refused if something else stands in its place', async (context) => {
     const { folder, write } = scratchFolder(context);
     write({ ...others, [join(file, '../target.yaml')]: configMap('a') });
-    const decrypts = Object.keys(others).length === 0 || 'kustomization.yaml' in others;
+    const decrypts = !Object.keys(others).some((name) => /Chart\.yaml$|sonnet$/.test(name));
     for (const [content, message] of [...SPOILT, ...(decrypts ? [] : SOPS.map((text) => [text, /by SOPS/]))]) {
       write({ [file]: content });
       const error = await loading(join(folder, source)).catch((thrown) => thrown);

@@ -13,5 +13,9 @@ export const sources: Hints = {
   LockedChartChanged: ({ hint }) =>
     hint ? { hint: hint.replace('update the lock', 'run `trueup lock --update`') } : {},
   NotAnObject: "a chart's values go after --values",
+  RenderFailed: ({ hint = '' }) => {
+    const option = /^set `kustomize\.(\w+)`/.exec(hint)?.[1];
+    return option ? { hint: `pass ${option === 'helmCharts' ? '--helm-charts' : '--files-above'}, or ${hint}` } : {};
+  },
   SourceIsUrl: 'download it first, or pipe it to -f -',
 };

@@ -1,19 +1,103 @@
+import { realpathSync } from 'node:fs';
 import { resolve } from 'node:path';
+import type { Problem } from '../../base/errors.ts';
 import { findIn, pathFolders } from '../../base/programs.ts';
+import { scrubbedProblem, scrubberForValues } from '../../objects/redact.ts';
 import type { SourceContext } from '../context.ts';
-import { kustomizationInputs } from './kustomize-inputs.ts';
+import { Inputs } from '../inputs.ts';
+import { kustomizationFiles, type KustomizationFiles } from './kustomize-inputs.ts';
 import { objectsIn } from './manifests.ts';
-import { programFor, runTool } from './programs.ts';
+import { programFor, rewording, runTool, withPrivateFolder } from './programs.ts';
+import { decryptedBytes, secretsIn } from './sops.ts';
 
-export async function loadKustomization(folder: string, context: SourceContext): Promise<object[]> {
-  const inputs = kustomizationInputs(folder, context.access);
+/** What Kustomize says when it lacks each option. */
+const REFUSALS = Object.entries({ helmCharts: 'must specify --enable-helm', filesAbove: 'is not in or below' });
+
+export function loadKustomization(folder: string, context: SourceContext): Promise<object[]> {
+  const inputs = new Inputs();
+  return inputs.render(async () => {
+    const { text } = await buildKustomization(folder, context, inputs);
+    return objectsIn(text, folder, context, { originFor: () => ({ file: folder }) });
+  });
+}
+
+/** Gives what Kustomize prints, and the values that were decrypted for it. What it reads is added to `inputs`. */
+export async function buildKustomization(
+  folder: string,
+  context: SourceContext,
+  inputs: Inputs,
+): Promise<{ text: string; secrets: unknown[] }> {
+  const files = kustomizationFiles(folder, context.access);
+  inputs.include(files.inputs);
+  for (const [chart, values] of files.charts) {
+    const [{ chartInputs }, { reportSchemas }] = [await import('./helm/inputs.ts'), await import('./helm/schema.ts')];
+    inputs.include(chartInputs(chart, values).inputs);
+    if (context.access) reportSchemas(chart, new Map(), context.access);
+  }
+  const { plain, secrets } = await decryptAll(files, context, inputs);
+  const scrub = scrubberForValues(secrets);
+  const needsCopy = plain.size > 0 || (files.pullsChart && context.kustomize?.helmCharts);
+  const text = await rewording(
+    context,
+    (problem) => withOption(scrubbedProblem(problem, scrub), problem.message),
+    (hiding) => (needsCopy ? buildCopy(folder, files, plain, hiding) : build(folder, folder, hiding)),
+  );
+  return { text, secrets };
+}
+
+async function decryptAll(
+  { encrypted }: KustomizationFiles,
+  context: SourceContext,
+  inputs: Inputs,
+): Promise<{ plain: Map<string, Buffer>; secrets: unknown[] }> {
+  const [plain, secrets, checked] = [new Map<string, Buffer>(), [] as unknown[], new Inputs()];
+  for (const { file, role, text, generates } of encrypted) {
+    const bytes = plain.get(file) ?? (await decryptedBytes(text, file, context));
+    plain.set(file, bytes);
+    secrets.push(secretsIn(text, bytes));
+    checked.add(file, role, bytes);
+    if (generates === 'ConfigMap') {
+      const message = 'is decrypted into a ConfigMap, whose values are not hidden';
+      context.onWarning?.({ code: 'SuspiciousSource', file, message, hint: 'use secretGenerator' });
+    }
+  }
+  inputs.include(checked);
+  return { plain, secrets };
+}
+
+async function buildCopy(
+  folder: string,
+  { paths, charts }: KustomizationFiles,
+  plain: ReadonlyMap<string, Buffer>,
+  context: SourceContext,
+): Promise<string> {
+  const [{ PartialCopy }, { withPipedFiles }] = [await import('./kustomize-copy.ts'), await import('./pipes.ts')];
+  return withPrivateFolder((temporary) => {
+    const root = realpathSync.native(temporary);
+    const copy = new PartialCopy(root);
+    for (const path of paths) copy.add(path);
+    for (const chart of charts.keys()) copy.addWhole(chart);
+    const piped = new Map([...plain].map(([file, bytes]) => [copy.add(file), bytes]));
+    return rewording(
+      context,
+      (problem) => ({ ...problem, message: problem.message.replaceAll(root, '') }),
+      (renaming) => withPipedFiles(piped, renaming, (serving) => build(copy.add(folder), folder, serving)),
+    );
+  });
+}
+
+function build(path: string, folder: string, context: SourceContext): Promise<string> {
   const program = programFor('kustomize', context);
   const has = (name: string): boolean => findIn(pathFolders(context.env), name) !== undefined;
   const command =
     program === 'kustomize' && !has(program) && has('kubectl') ? ['kubectl', 'kustomize'] : [program, 'build'];
+  if (context.kustomize?.helmCharts) command.push('--enable-helm', `--helm-command=${programFor('helm', context)}`);
+  if (context.kustomize?.filesAbove) command.push('--load-restrictor=LoadRestrictionsNone');
   // Kustomize cannot mistake an absolute path for a flag or a URL.
-  return inputs.render(async () => {
-    const text = await runTool('kustomize', [...command, resolve(folder)], folder, context);
-    return objectsIn(text, folder, context, { originFor: () => ({ file: folder }) });
-  });
+  return runTool('kustomize', [...command, resolve(path)], folder, context);
+}
+
+function withOption(problem: Problem, said: string): Problem {
+  const [option] = REFUSALS.find(([, refusal]) => said.includes(refusal)) ?? [];
+  return option ? { ...problem, hint: `set \`kustomize.${option}\` on the component` } : problem;
 }

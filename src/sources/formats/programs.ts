@@ -3,8 +3,8 @@
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
-import { codeOf, messageOf, TrueupError } from '../../base/errors.ts';
-import { runProgram } from '../../base/programs.ts';
+import { codeOf, messageOf, TrueupError, type Problem } from '../../base/errors.ts';
+import { runProgram, type ProgramOptions } from '../../base/programs.ts';
 import { LIMITS } from '../../objects/data/limits.ts';
 import { decodeText } from '../../objects/data/text.ts';
 import type { ProgramContext } from '../context.ts';
@@ -23,17 +23,27 @@ export function programFor(tool: Tool, { env }: ProgramContext): string {
   return env[`TRUEUP_${tool.toUpperCase()}`] || tool;
 }
 
-/** Runs a program for the source at `file`, and returns what it printed. */
+/** Runs a program for the source at `file`, and returns the text that it printed. */
 export async function runTool(
   tool: Tool,
-  [program = '', ...args]: readonly string[],
+  command: readonly string[],
   file: string,
   context: ProgramContext,
   input?: string,
 ): Promise<string> {
+  return decodeText(await outputOf(tool, command, file, context, { input }), file);
+}
+
+export async function outputOf(
+  tool: Tool,
+  [program = '', ...args]: readonly string[],
+  file: string,
+  context: ProgramContext,
+  streams: Pick<ProgramOptions, 'input' | 'takesLine'> = {},
+): Promise<Buffer> {
   const { env, signal, onWarning } = context;
   const hint = `to install ${tool}: ${INSTALLING[tool]}; TRUEUP_${tool.toUpperCase()} names another program`;
-  const options = { env, signal, input, maxBytes: LIMITS.fileBytes };
+  const options = { env, signal, ...streams, maxBytes: LIMITS.fileBytes };
   const { succeeded, stdout, stderr } = await runProgram(program, args, options).catch((error: unknown) => {
     signal?.throwIfAborted();
     throw new TrueupError({ code: 'ProgramNotFound', file, message: needsProgram(program, error), hint });
@@ -43,7 +53,20 @@ export async function runTool(
     throw new TrueupError(stderr ? { ...failure, message: `${failure.message}:\n${stderr}` } : { ...failure, hint });
   }
   if (stderr) onWarning?.({ code: 'SuspiciousSource', file, message: `${basename(program)}: ${stderr}` });
-  return decodeText(stdout, file);
+  return stdout;
+}
+
+/** Runs `task`, and rewords the errors and warnings of the programs that it runs. */
+export async function rewording<Context extends ProgramContext, Result>(
+  context: Context,
+  reword: (problem: Problem) => Problem,
+  task: (context: Context) => Promise<Result>,
+): Promise<Result> {
+  try {
+    return await task({ ...context, onWarning: (warning) => context.onWarning?.(reword(warning)) });
+  } catch (error) {
+    throw error instanceof TrueupError ? new TrueupError(error.problems.map(reword)) : error;
+  }
 }
 
 export function needsProgram(program: string, error: unknown): string {

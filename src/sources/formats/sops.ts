@@ -1,6 +1,7 @@
 import { attempt, TrueupError } from '../../base/errors.ts';
 import { ALLOW_ANNOTATION, DECRYPTED_IN_CLUSTER, SOPS_VALUE } from '../../objects/ciphertext.ts';
-import { listAt, own, stringAt } from '../../objects/data/values.ts';
+import { decodeText } from '../../objects/data/text.ts';
+import { listAt, own, stringAt, type JsonObject } from '../../objects/data/values.ts';
 import { parseDocuments } from '../../objects/yaml/documents.ts';
 import type { ProgramContext } from '../context.ts';
 
@@ -26,27 +27,56 @@ export async function decrypted(text: string, file: string, context: ProgramCont
     const message = 'is still encrypted by SOPS, as a dotenv or INI file';
     throw new TrueupError({ code: 'InvalidSource', file, message, hint: 'encrypt it as YAML or JSON' });
   }
+  return decodeText(await decryptedBytes(text, file, context), file);
+}
+
+/** Decrypts a file of any of SOPS's formats into that format. */
+export async function decryptedBytes(text: string, file: string, context: ProgramContext): Promise<Buffer> {
+  const ending = endingOf(text);
   if (context.access && namesKeyServer(text, file, context))
     context.access.run(file, 'sops would send its credentials to a server that the file names');
-  const { runTool, programFor, withPrivateFile } = await import('./programs.ts');
-  // sops gets a copy, since the text may come from standard input or from a UTF-16 file.
-  const name = ENVELOPE.test(text) ? 'encrypted' : /^\s*\{/.test(text) ? 'encrypted.json' : 'encrypted.yaml';
-  return withPrivateFile(name, text, (path) =>
-    runTool('sops', [programFor('sops', context), '--decrypt', path], file, context),
+  const { outputOf, programFor, withPrivateFile } = await import('./programs.ts');
+  // sops gets a copy, since the text may come from standard input, or have been saved on Windows.
+  return withPrivateFile(`encrypted${ending}`, text.replaceAll('\r\n', '\n'), (path) =>
+    outputOf('sops', [programFor('sops', context), '--decrypt', path], file, context),
   );
+}
+
+/** The values of a decrypted file that were encrypted. SOPS may leave some in the clear. */
+export function secretsIn(text: string, plain: Buffer): unknown[] {
+  const changed = (value: unknown, written: unknown): unknown[] =>
+    typeof value === 'object' && value !== null
+      ? Object.entries(value).flatMap(([key, item]) => changed(item, (Object(written) as JsonObject)[key]))
+      : [value].filter((leaf) => leaf !== written);
+  const valuesOf = (source: string): unknown[] =>
+    METADATA.test(text)
+      ? parseDocuments(source, '').map(({ value }) => value)
+      : source.split('\n').map((line) => line.replace(/^[^=]*=/, ''));
+  return (endingOf(text) && attempt(() => changed(valuesOf(plain.toString()), valuesOf(text)))) || [plain];
+}
+
+/** The ending of a name by which sops knows the text's format. */
+function endingOf(text: string): string {
+  if (!METADATA.test(text)) return /^sops_mac=/m.test(text) ? '.env' : '.ini';
+  return ENVELOPE.test(text) ? '' : /^\s*\{/.test(text) ? '.json' : '.yaml';
 }
 
 /** Whether a key is on a server other than Azure's, or the Vault that this process was given. */
 function namesKeyServer(text: string, file: string, { env }: ProgramContext): boolean {
   const origin = (url: string | undefined): string | undefined => attempt(() => new URL(url ?? '').origin);
-  const isOurVault = (key: unknown): boolean =>
-    origin(env.VAULT_ADDR) !== undefined && origin(stringAt(key, 'vault_address')) === origin(env.VAULT_ADDR);
+  const isOurVault = (url = ''): boolean => origin(url) !== undefined && origin(url) === origin(env.VAULT_ADDR);
+  const isAzure = (url = ''): boolean => AZURE_VAULT.test(url);
+  // The dotenv and INI formats have a line for each field of a key.
+  if (!METADATA.test(text))
+    return [...text.matchAll(/vault_(?:(address)|url)(?: *= *([\w:/.-]+)$)?/gimu)].some(
+      ([, isVault, url]) => !(isVault ? isOurVault : isAzure)(url),
+    );
   return parseDocuments(text, file)
     .map(({ value }) => own(value, 'sops'))
     .flatMap((metadata) => [metadata, ...listAt(metadata, 'key_groups')])
     .some(
       (group) =>
-        !listAt(group, 'hc_vault').every(isOurVault) ||
-        !listAt(group, 'azure_kv').every((key) => AZURE_VAULT.test(stringAt(key, 'vault_url') ?? '')),
+        !listAt(group, 'hc_vault').every((key) => isOurVault(stringAt(key, 'vault_address'))) ||
+        !listAt(group, 'azure_kv').every((key) => isAzure(stringAt(key, 'vault_url'))),
     );
 }
