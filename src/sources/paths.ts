@@ -4,7 +4,7 @@ import { existsSync, readdirSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import { allOrProblems, limiter } from '../base/async.ts';
 import { getOrSet } from '../base/collections.ts';
-import { failOn, TrueupError } from '../base/errors.ts';
+import { attempt, failOn, TrueupError } from '../base/errors.ts';
 import { LIMITS } from '../objects/data/limits.ts';
 import type { SourceContext } from './context.ts';
 import { isFolder, KEEPS_FOLDER, KUSTOMIZATIONS, readIfFile, readBytes, readStream, textOf } from './files.ts';
@@ -43,7 +43,7 @@ async function loadPath(path: string, context: SourceContext, isNew: (path: stri
     context.reusable ? getOrSet(context.reusable, `${context.name} ${path}`, load) : load();
   if (path === '-') return once(() => loadFile(path, context, false));
   if (isOciAddress(path)) return (await import('./charts/load.ts')).loadOciChart(path, context);
-  context.access?.read(path, /\.(ya?ml|json)$|^Kustomization$/i);
+  context.access?.read(path, /\.(ya?ml|json|jsonnet)$|^Kustomization$/i);
   const name = basename(path);
   const withParams = (load: Loader, source = path): Promise<object[]> =>
     hidingParams(context, (scrubbing) => load(source, scrubbing));
@@ -53,11 +53,36 @@ async function loadPath(path: string, context: SourceContext, isNew: (path: stri
     return once(async () => (await import('./formats/kustomize.ts')).loadKustomization(folder, context));
   if (isDirectory ? existsSync(join(path, 'Chart.yaml')) : name === 'Chart.yaml')
     return withParams((await import('./formats/helm/load.ts')).loadChart, folder);
-  if (isDirectory) return once(() => loadFolder(path, context, isNew));
+  if (isDirectory) return loadPlainFolder(path, context, isNew, () => once(() => loadFolder(path, context, isNew)));
   if (name.endsWith('.tgz')) return withParams((await import('./formats/helm/load.ts')).loadChart);
   if (JSONNET.test(name)) return withParams((await import('./formats/jsonnet.ts')).loadJsonnet);
   if (MODULE.test(name)) return withParams((await import('./formats/module.ts')).loadModule);
   return once(() => loadFile(path, context, false));
+}
+
+/** A folder is its Jsonnet if it is a Tanka environment or has no manifest, and otherwise its manifests. */
+async function loadPlainFolder(
+  folder: string,
+  context: SourceContext,
+  isNew: (path: string) => boolean,
+  loadManifests: () => Promise<object[]>,
+): Promise<object[]> {
+  const names = attempt(() => readdirSync(folder))?.filter((name) => /^[^.].*\.jsonnet$/.test(name)) ?? [];
+  if (names.length === 0) return loadManifests();
+  const { isTankaEnvironment, loadJsonnet } = await import('./formats/jsonnet.ts');
+  const load = (file: string): Promise<object[]> => hidingParams(context, (hiding) => loadJsonnet(file, hiding));
+  const main = join(folder, 'main.jsonnet');
+  if (names.includes('main.jsonnet') && isTankaEnvironment(main, context.access)) return isNew(main) ? load(main) : [];
+
+  const inputs = new Inputs();
+  const hasManifests = new Inputs().filesIn(folder).some((file) => MANIFEST.test(file));
+  const programs = names.map((name) => join(folder, name)).filter(isNew);
+  // Otherwise the first manifest in a folder of Jsonnet would have the folder's objects pruned.
+  const hint = 'Jsonnet is passed over in a folder that has YAML or JSON: name its files, or move them';
+  if (programs.length > 0) inputs.note({ file: join(folder, '*.jsonnet'), isEmpty: hasManifests, hint });
+  return inputs.render(
+    hasManifests ? loadManifests : async () => concatenated(await allOrProblems(programs.sort().map(load))),
+  );
 }
 
 async function loadFolder(folder: string, context: SourceContext, isNew: (path: string) => boolean): Promise<object[]> {

@@ -8,7 +8,7 @@ import type { SourceAccess } from '../context.ts';
 import { readIfFile } from '../files.ts';
 import { Inputs, type Role } from '../inputs.ts';
 
-const JSONNET_IMPORT = /\bimport(str|bin)?\s*@?(['"])([^'"\n]+)\2/g;
+const JSONNET_IMPORT = /\bimport(str|bin)?(?:\s|\/\*[^*]*\*\/|(?:\/\/|#).*\n)*@?(['"])([^'"\n]+)\2/g;
 const MODULE_IMPORT = /\b(?:from|import|require)\s*\(?\s*(['"`])([^'"`\n]+)\1/g;
 /** Such as the argument of `readFileSync`. */
 const FILE_NAME = /(['"`])([\w.][\w./@-]*\.\w+)\1/g;
@@ -20,8 +20,13 @@ const IMPORTABLE = /\.([cm]?[jt]sx?|json|ya?ml)$/;
 /** In the order in which jiti tries them. */
 const ENDINGS = ['.js', '.mjs', '.cjs', '.ts', '.tsx', '.mts', '.cts', '.json'];
 
-/** `libraries` are the folders that Jsonnet searches. */
-export function codeInputs(entry: string, libraries: readonly string[], access: SourceAccess | undefined): Inputs {
+/** `libraries` are the folders that Jsonnet searches. `onFile` hears of each file, with its text if it is code. */
+export function codeInputs(
+  entry: string,
+  libraries: readonly string[],
+  access: SourceAccess | undefined,
+  onFile?: (path: string, code: string) => void,
+): Inputs {
   const inputs = new Inputs();
   const visited = new Set<string>();
   const mentioned = new Set<string>();
@@ -31,6 +36,7 @@ export function codeInputs(entry: string, libraries: readonly string[], access: 
     const bytes = readIfFile(path);
     inputs.add(isAbsolute(entry) ? path : relative('.', path), role, bytes);
     const code = (language && bytes?.toString()) ?? '';
+    onFile?.(path, code);
     if (language === 'jsonnet') {
       for (const [, raw, , name = ''] of code.matchAll(JSONNET_IMPORT)) {
         const found = [dirname(path), ...libraries].map((folder) => resolve(folder, name)).find(isFile);

@@ -1,7 +1,7 @@
 import { TrueupError, type Problem } from '../../base/errors.ts';
 import { LIMITS } from '../../objects/data/limits.ts';
 import { formatPath, type Path } from '../../objects/data/path.ts';
-import { describeType, isMap } from '../../objects/data/values.ts';
+import { describeType, drop, isMap } from '../../objects/data/values.ts';
 import { flattenLists } from '../../objects/lists.ts';
 import { addAnnotations } from '../annotations.ts';
 import type { SourceContext } from '../context.ts';
@@ -14,6 +14,8 @@ export function nestedObjects(root: unknown, file: string, context: SourceContex
   const visit = (value: unknown, path: Path): void => {
     const where = path.length > 0 ? `${file} (${formatPath(path)})` : file;
     if (value === null || value === undefined || value === false || path.length > LIMITS.nesting) return;
+    // ksonnet's libraries leave this field of their own.
+    if (isMap(value) && '__ksonnet' in value) drop(value, ['__ksonnet']);
     if (isMap(value) && [value.apiVersion, value.kind].some((field) => typeof field === 'string')) {
       for (const object of flattenLists(value, { file: where, lineOf: () => undefined })) {
         addAnnotations(object as object, context);
