@@ -77,10 +77,12 @@ interface LoadOptions {
 
 /** The source's objects, before placement and overrides. */
 export async function loadSource(env: AppEnv, source: AppSource, options: LoadOptions): Promise<object[]> {
-  const objects = await withModuleThread(options.context?.modules, (modules) =>
-    loadObjects(env, source, { ...options, context: { ...options.context, modules } }),
+  const context = { ...options.context, ...env.checkout?.context };
+  const objects = await withModuleThread(context.modules, (modules) =>
+    loadObjects(env, source, { ...options, context: { ...context, modules } }),
   );
-  return concatenated([objects, valuesInputs(source.overrides.files)], options.context?.nameOf);
+  env.checkout?.renameOrigins(objects);
+  return concatenated([objects, valuesInputs(source.overrides.files)], context.nameOf);
 }
 
 async function loadObjects(env: AppEnv, source: AppSource, options: LoadOptions): Promise<object[]> {

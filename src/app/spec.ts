@@ -4,6 +4,7 @@ import type { Problem } from '../base/errors.ts';
 import type { Environment } from '../base/programs.ts';
 import type { DesiredState, Policy } from '../engine/index.ts';
 import type { Cluster } from '../kube/cluster.ts';
+import type { Commit } from '../objects/commit.ts';
 import type { KubeObject } from '../objects/types.ts';
 import type { Candidate, PlacementRules } from '../placement/index.ts';
 import type { Overrides, ProjectEnvironment, Setting, SourceAccess, SourceContext } from '../sources/index.ts';
@@ -20,6 +21,18 @@ export interface AppEnv {
   readonly onWarning: (warning: Problem) => void;
   /** Called now and then while a request for a plan keeps being retried. */
   readonly onRetry?: ((message: string) => void) | undefined;
+  /** Set if the source is in a checkout of a repository. */
+  readonly checkout?: SourceCheckout | undefined;
+}
+
+export interface SourceCheckout {
+  readonly commit: Commit;
+  /** Where the same files can be fetched again. The URL has no login. */
+  readonly place: { readonly repository: string; readonly ref: string; readonly path: string };
+  /** Keeps every rendering inside the checkout. */
+  readonly context: Partial<SourceContext>;
+  /** Makes the objects' files relative to the repository. */
+  readonly renameOrigins: (objects: readonly object[]) => void;
 }
 
 export interface AppSpec {

@@ -70,7 +70,15 @@ export { isSelected } from './plan/selection.ts';
 export { ChunkStore, splitIntoChunks, type StoredChunk } from './record/chunks.ts';
 export { fleetMembershipOf, recordFleetMembership, type FleetMembership } from './record/fleet-membership.ts';
 export { readHelmReleases, type HelmRelease } from './record/helm-release.ts';
-export { commitOf, isGood, type Release, type RevisionMetadata, type StoredRevision } from './record/history.ts';
+export {
+  commitOf,
+  isGood,
+  objectsOf,
+  type CommitFinder,
+  type Release,
+  type RevisionMetadata,
+  type StoredRevision,
+} from './record/history.ts';
 export {
   amendInventory,
   newDigestKey,
@@ -80,7 +88,8 @@ export {
   type ApplySetParent,
 } from './record/parent.ts';
 export { releaseReader } from './record/release-reader.ts';
-export { isCalled, isFleetWide, RELEASE_ID_LENGTH, releaseIn, shownRevisions } from './record/release.ts';
+export { isFleetWide, RELEASE_ID_LENGTH, releaseIn, shownRevisions } from './record/release.ts';
+export { findRevision, noSuchRevision } from './record/revision-names.ts';
 export { checkSecret, SecretStore, type SecretType } from './record/secret-store.ts';
 export {
   isSyncRecord,

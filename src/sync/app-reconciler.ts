@@ -218,7 +218,12 @@ export class AppReconciler {
     const { recorder, config, signal } = this.#context;
     const { wait, timeout, history } = config;
     const undoes = isStored(source) ? source.undoes : undefined;
-    const revision = { release: source.release, undoes, ready: wait ? undefined : false };
+    const revision = {
+      release: source.release,
+      findCommit: source.findCommit,
+      undoes,
+      ready: wait ? undefined : false,
+    };
     const end = deferred();
     const run = (this.#running = { stop: childController(signal), waits: new Set<string>(), ended: end.promise });
     const options = { wait, timeout, history, signal: run.stop.signal };

@@ -9,7 +9,7 @@ import { fetchDependencies } from '../../src/sources/charts/dependencies.ts';
 import { fetchChart } from '../../src/sources/charts/fetch.ts';
 import { readLock, writeLock } from '../../src/sources/charts/lock-file.ts';
 import { newestIn } from '../../src/sources/charts/versions.ts';
-import { confinedTo } from '../../src/sources/git.ts';
+import { confinedTo } from '../../src/sources/confinement.ts';
 import { lockProject } from '../../src/sources/project/lock.ts';
 import { findProject } from '../../src/sources/project/read.ts';
 import { authority, certificate, serving } from '../support/certificates.js';

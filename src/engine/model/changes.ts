@@ -1,4 +1,5 @@
 import type { ObjectRef } from '../../base/errors.ts';
+import type { Commit } from '../../objects/commit.ts';
 
 /**
  * - `adopt`: update an object that exists but is not yet the app's.
@@ -57,6 +58,10 @@ export interface Revision {
   /** What the run that made it did. */
   readonly changed: Counts;
   readonly description?: string;
+  /** What its source was taken from. A rollback has the commit of the revision that it restores. */
+  readonly commit?: Commit;
+  /** Who ran it, as the API server knows them. */
+  readonly user?: string;
   readonly rollout?: RolloutMark;
   /** It was rolled back automatically, after a failure. */
   readonly rolledBack?: true;

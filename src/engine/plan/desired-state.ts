@@ -1,4 +1,4 @@
-import type { Release } from '../record/history.ts';
+import type { CommitFinder, Release } from '../record/history.ts';
 import type { PlanRequest } from './planner.ts';
 
 /** What an app should be in one cluster, held in memory: a rendering of its source, or a stored revision. */
@@ -6,4 +6,5 @@ export interface DesiredState extends Pick<PlanRequest, 'selection' | 'readiness
   readonly objects: readonly object[];
   /** In a fleet: the release to record when this is applied. */
   readonly release?: Release | undefined;
+  readonly findCommit?: CommitFinder | undefined;
 }
