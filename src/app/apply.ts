@@ -4,6 +4,7 @@ import { eventStream } from '../base/async.ts';
 import { failOn, problemsOf, TrueupError, type Problem } from '../base/errors.ts';
 import { execute, type ApplyEvent, type ApplyOptions, type ApplyResult } from '../engine/index.ts';
 import { allAtOnce, cancelled, countDestructive, type AppPlan, type TargetPlan } from './app-plan.ts';
+import { commitFinder } from './commit.ts';
 import { failureProblems, inCluster } from './each-target.ts';
 import { rollOut, type RolloutSteps } from './rollout/rollout.ts';
 import type { Wave } from './spec.ts';
@@ -94,6 +95,7 @@ async function rollOutPlan(
 ): Promise<RolloutResult> {
   const { history, approveReplan, timeout } = options;
   const recorded = plan.app.spec.fleet && (await (await import('./release.ts')).revisionMetadataFor(plan));
+  const findCommit = commitFinder(plan.app.env, plan.app.spec.source);
   const targets = new Map(plan.targets.map((one) => [one.target.name, one]));
   const targetOf = (cluster: string): TargetPlan => targets.get(cluster) as TargetPlan;
   const hasWork = (cluster: string): boolean => targetOf(cluster).plan.hasChanges;
@@ -110,7 +112,7 @@ async function rollOutPlan(
     const wait = gate.wait || options.wait;
     const run = { wait, history, approve: approveReplan, timeout: timeout?.(), signal };
     if (own.hasChanges) report(cluster, 'writing');
-    for await (const event of execute(own, run, { revision: { ...recorded, ...restores?.metadata } })) {
+    for await (const event of execute(own, run, { revision: { ...recorded, findCommit, ...restores?.metadata } })) {
       if (event.type === 'finished') results.set(cluster, event.result);
       if (event.type === 'warning') emit({ ...event, cluster, warning: inCluster(target, event.warning) });
       else emit({ ...event, cluster });

@@ -5,7 +5,7 @@
 
 import { byText, getOrSet, groupBy, sortedUnique } from '../base/collections.ts';
 import { TrueupError, type Problem } from '../base/errors.ts';
-import { isCalled, isFleetWide, isGood, releaseIn, type StoredRevision } from '../engine/index.ts';
+import { findRevision, isFleetWide, isGood, noSuchRevision, releaseIn, type StoredRevision } from '../engine/index.ts';
 import type { TargetParent } from './connect.ts';
 import type { Fleet } from './spec.ts';
 
@@ -91,7 +91,7 @@ interface ReleaseChoice {
 
 export const NOWHERE_TO_RETURN = { code: 'NoRevision', message: 'no cluster has a revision to roll back to' };
 
-/** The revisions that a rollback returns the clusters to. `wanted` is a revision's number or a release's ID. */
+/** The revisions that a rollback returns the clusters to. `wanted` is a revision's number, a release's ID or a commit. */
 export function chooseRelease(
   histories: readonly ClusterHistory[],
   wanted: number | string | undefined,
@@ -174,20 +174,24 @@ function failedReleases(histories: readonly ClusterHistory[]): Set<string> {
   return new Set(failed);
 }
 
-/** Takes every cluster to one release, or refuses. */
-function chooseNamed(histories: readonly ClusterHistory[], wanted: number | string): Choice {
+/** The one release that `wanted` names, and its revision in each cluster that has it. */
+export function findRelease(
+  histories: readonly ClusterHistory[],
+  wanted: number | string,
+): { release: StoredRevision; revisions: Map<string, StoredRevision> } {
   const named = histories.flatMap(({ cluster, revisions }) => {
-    const revision = revisions.findLast((one) => isCalled(one, wanted));
+    const revision = findRevision(revisions, wanted, cluster);
     return revision ? { cluster, revision } : [];
   });
   const candidates = [...groupBy(named, ({ revision }) => releaseIn(revision).fingerprint).values()];
   const release = named[0]?.revision;
-  if (!release)
-    throw new TrueupError({
-      code: 'NoRevision',
-      message: `there is no revision ${wanted}`,
-      hint: '`trueup history` lists them',
-    });
+  if (!release) {
+    const message = noSuchRevision(
+      histories.flatMap(({ revisions }) => revisions),
+      wanted,
+    );
+    throw new TrueupError({ code: 'NoRevision', message, hint: '`trueup history` lists them' });
+  }
   if (candidates.length > 1) {
     const list = candidates.map(
       (same) => `${releaseIn(same[0]?.revision ?? release).id} in ${same.map(({ cluster }) => cluster).join(', ')}`,
@@ -197,10 +201,15 @@ function chooseNamed(histories: readonly ClusterHistory[], wanted: number | stri
   }
   const revisions = new Map<string, StoredRevision>();
   for (const { cluster, revisions: own } of histories) {
-    const revision =
-      own.findLast((one) => isCalled(one, wanted)) ?? own.findLast((one) => hasRelease(cluster, one, release));
+    const revision = findRevision(own, wanted) ?? own.findLast((one) => hasRelease(cluster, one, release));
     if (revision) revisions.set(cluster, revision);
   }
+  return { release, revisions };
+}
+
+/** Takes every cluster to one release, or refuses. */
+function chooseNamed(histories: readonly ClusterHistory[], wanted: number | string): Choice {
+  const { release, revisions } = findRelease(histories, wanted);
   const lacking = histories.flatMap(({ cluster }) => (revisions.has(cluster) ? [] : cluster));
   if (lacking.length === 0) return { release, revisions, warnings: [] };
   throw new TrueupError({

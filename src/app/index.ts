@@ -1,6 +1,6 @@
 // The application layer: everything that a front end can do with an app, in one cluster or in a fleet.
 //
-//   resolveApp → connectApp → planApp → applyApp          appStatus, appHistory and renderApp only read
+//   withSource → resolveApp → connectApp → planApp → applyApp          appStatus, appHistory and renderApp only read
 //
 // One cluster is a fleet of one, and `AppSpec` holds the differences as data. This layer knows no flag, terminal or
 // process: it gets its connections and its signal from an `AppEnv`, and answers with values, events and Problems.
@@ -19,12 +19,26 @@ export {
   type ConnectedTarget,
   type TargetParent,
 } from './connect.ts';
+export { commitFinder } from './commit.ts';
 export { headerFields, perClusterFields, runFields, statusFields } from './documents.ts';
 export { whereInstalled } from './each-target.ts';
 export { latestOf } from './fleet-history.ts';
-export { applyApp, importHelm, lockCharts, readSavedPlans, savePlans, testApp } from './lazy.ts';
+export type { GitSource } from './git-source.ts';
+export {
+  applyApp,
+  diffRevisions,
+  importHelm,
+  lockCharts,
+  openGitSource,
+  readSavedPlans,
+  savePlans,
+  showRevision,
+  testApp,
+  withSource,
+} from './lazy.ts';
 export { load, type LoadOptions } from './load.ts';
 export { findRemovedTargets, membershipOf } from './membership.ts';
+export type { GitOptions, OpenedSource, SourceRequest } from './opened-source.ts';
 export { partialRemoval, planApp, type Operation } from './plan.ts';
 export {
   compareEnvironments,
@@ -37,6 +51,7 @@ export {
 export { releaseOf } from './release.ts';
 export { renderApp } from './render.ts';
 export { resolveApp, type ResolveOptions } from './resolve.ts';
+export type { RevisionComparison, RevisionContent } from './revisions.ts';
 export { rollOut } from './rollout/rollout.ts';
 export { soak, soakLeft, statusIn } from './rollout/soak.ts';
 export { SavedPlans } from './saved-plan.ts';

@@ -2,8 +2,11 @@
 
 import type { AppPlan } from './app-plan.ts';
 import type { AppEvent, ApplyAppOptions } from './apply.ts';
+import type { GitSource } from './git-source.ts';
 import type { importHelmReleases } from './import-helm.ts';
 import type { lockProjectCharts } from './lock.ts';
+import type { GitOptions, OpenedSource, SourceEnv, SourceRequest } from './opened-source.ts';
+import type * as revisions from './revisions.ts';
 import type { SavedPlans } from './saved-plan.ts';
 import type { runAppTests } from './test.ts';
 
@@ -27,4 +30,24 @@ export async function savePlans(file: string, plan: AppPlan): Promise<void> {
 
 export async function readSavedPlans(file: string, signal?: AbortSignal): Promise<SavedPlans> {
   return (await import('./saved-plan.ts')).SavedPlans.read(file, signal);
+}
+
+export const showRevision: typeof revisions.readRevisions = async (app, wanted) =>
+  (await import('./revisions.ts')).readRevisions(app, wanted);
+
+export const diffRevisions: typeof revisions.compareRevisions = async (app, from, to) =>
+  (await import('./revisions.ts')).compareRevisions(app, from, to);
+
+export async function openGitSource(env: SourceEnv, git: GitOptions): Promise<GitSource> {
+  return new (await import('./git-source.ts')).GitSource(env, git);
+}
+
+/** The source's files last until `task` ends. */
+export async function withSource<Result>(
+  env: SourceEnv,
+  { git, ...options }: SourceRequest,
+  task: (source: OpenedSource) => Promise<Result>,
+): Promise<Result> {
+  if (!git) return task({ options, env: {} });
+  return (await openGitSource(env, git)).withCheckout(env.signal, options, task);
 }

@@ -15,7 +15,7 @@ import { readParent, unreachableProblem, type ConnectedApp } from './connect.ts'
 import { failureProblems, inCluster } from './each-target.ts';
 import { chooseRelease, historiesOf, NOWHERE_TO_RETURN } from './fleet-history.ts';
 
-/** `wanted` is a revision's number or a release's ID. */
+/** `wanted` is a revision's number, a release's ID or a commit. */
 export async function planRevisions(
   app: ConnectedApp,
   wanted: number | string | undefined,
@@ -33,7 +33,8 @@ export async function planRevisions(
     const revision = choice ? choice.revisions.get(one.target.name) : chooseRevision(one.app, one.parent, wanted);
     if (!revision) return undefined;
     const desired = await desiredStateOf(one.cluster.client.with({ signal: env.signal }), one.app, revision);
-    return { ...restoreRequest(desired, policy), restores: { revision, metadata: { release: desired.release } } };
+    const { release, findCommit } = desired;
+    return { ...restoreRequest(desired, policy), restores: { revision, metadata: { release, findCommit } } };
   });
   // The release that the clusters return to has soaked before.
   const waves = fleet?.waves.map((wave) => ({ ...wave, soak: 0 }));
@@ -58,7 +59,7 @@ export async function planUndo(
       ...restoreRequest(desired, Plan.dataOf(plan).policy),
       filters: [pruneOnly(undo.pruneOnly)],
       mayBeEmpty: true,
-      restores: { revision, metadata: { release: desired.release, undoes } },
+      restores: { revision, metadata: { release: desired.release, findCommit: desired.findCommit, undoes } },
     };
   });
   // One cluster that cannot go back must not keep the others from it.

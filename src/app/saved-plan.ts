@@ -10,7 +10,7 @@ import { mapAt, stringAt } from '../objects/data/values.ts';
 import { readDocuments } from '../sources/index.ts';
 import type { AppPlan, TargetPlan } from './app-plan.ts';
 import type { ConnectedTarget } from './connect.ts';
-import type { ResolveOptions } from './resolve.ts';
+import type { SourceRequest } from './opened-source.ts';
 import type { AppSpec } from './spec.ts';
 
 const protectable = z.array(z.string()).readonly().optional();
@@ -24,6 +24,8 @@ const savedPlanSchema = z.looseObject({
   namespace: word,
   environment: word.optional(),
   components: z.array(word).optional(),
+  /** Set if the source was fetched from a repository. */
+  git: z.looseObject({ ref: word, path: word }).optional(),
   /** The policy as the first release spelt it. It counts only in a file that has no `policy`. */
   options: z.looseObject({ protectable }).default({}),
   policy: z
@@ -52,13 +54,15 @@ type SavedPlan = z.infer<typeof savedPlanSchema> & { readonly policy: Policy };
 const SWITCHES = ['prune', 'createNamespace', 'adopt', 'replace', 'revertEdits', 'allowDataLoss', 'sweep'] as const;
 
 export async function writeSavedPlans(file: string, { app, targets }: AppPlan): Promise<void> {
-  const environment = app.spec.source.environment?.name;
-  const clusters = Object.fromEntries(targets.map((one) => [one.target.name, documentOf(one, environment)]));
+  const { checkout } = app.env;
+  const git = checkout && { ...checkout.place, commit: checkout.commit.id };
+  const origin = { environment: app.spec.source.environment?.name, git };
+  const clusters = Object.fromEntries(targets.map((one) => [one.target.name, documentOf(one, origin)]));
   const document = app.spec.fleet ? { apiVersion: API_VERSION, kind: 'SavedFleetPlan', clusters } : clusters[''];
   await replaceFile(file, `${stringifyJson(document, 2)}\n`);
 }
 
-function documentOf({ cluster: { context, server }, plan }: TargetPlan, environment: string | undefined): object {
+function documentOf({ cluster: { context, server }, plan }: TargetPlan, origin: object): object {
   const data = Plan.dataOf(plan);
   const { components, policy } = data;
   const spelt = { ...policy, prune: policy.prune === 'delete', adopt: policy.adopt === 'always' };
@@ -67,7 +71,7 @@ function documentOf({ cluster: { context, server }, plan }: TargetPlan, environm
     kind: 'SavedPlan',
     context,
     server,
-    environment,
+    ...origin,
     app: plan.app,
     namespace: plan.namespace,
     components,
@@ -114,7 +118,7 @@ export class SavedPlans {
   }
 
   /** The policy that was reviewed replaces the caller's, and the plan fills in where it was made for. */
-  complete(given: ResolveOptions, { prune, detect, hooks }: Policy): { options: ResolveOptions; policy: Policy } {
+  complete(given: SourceRequest, { prune, detect, hooks }: Policy): { options: SourceRequest; policy: Policy } {
     const [saved] = [...this.#plans.values()] as [SavedPlan];
     const clusters = this.#plans.has('') ? undefined : [...this.#plans.keys()];
     const unplanned = clusters && given.clusters?.find((name) => !clusters.includes(name));
@@ -127,6 +131,7 @@ export class SavedPlans {
       (prune === 'keep' && saved.policy.prune !== 'keep')
     )
       throw new TrueupError({ code: 'PlanNarrowed', message: 'a saved plan cannot be narrowed' });
+    const { git } = given;
     const options = {
       ...given,
       app: given.app ?? saved.app,
@@ -134,6 +139,8 @@ export class SavedPlans {
       environment: given.environment ?? saved.environment,
       namespace: given.namespace ?? (saved.environment ? undefined : saved.namespace),
       components: saved.components,
+      // Which repository to ask, and how far to trust it, is never taken from a file that is passed around.
+      git: git && { ...git, ref: git.ref ?? saved.git?.ref, path: git.path ?? saved.git?.path },
       skipHooks: given.skipHooks ?? saved.policy.hooks === 'skip',
     };
     // Checking more thoroughly consents to nothing.

@@ -13,7 +13,7 @@ import {
   type Policy,
   type Revision,
 } from '../engine/index.ts';
-import { readParent, type ConnectedApp } from './connect.ts';
+import { readParent, type ConnectedApp, type TargetParent } from './connect.ts';
 import { inEach, warnForEach, whereInstalled } from './each-target.ts';
 import { expectedOf, hasRelease, headsOf, historiesOf, type ClusterHistory } from './fleet-history.ts';
 import { releaseOf } from './release.ts';
@@ -116,14 +116,20 @@ function stateOf(status: AppStatus, isBehind: boolean): ClusterStatusState {
 export async function appHistory(
   app: ConnectedApp,
 ): Promise<{ clusters: { cluster: string; revisions: Revision[] }[]; problems: Problem[] }> {
-  const { results, problems } = await whereInstalled(app, async (one) => {
-    const found = await readParent(app.env, one);
-    if (!found.parent) throw appNotFound(one.app);
-    return found;
-  });
+  const { results, problems } = await installedParents(app);
   const clusters = historiesOf(results).map(({ cluster, revisions }) => ({
     cluster,
     revisions: shownRevisions(revisions),
   }));
   return { clusters, problems };
+}
+
+export function installedParents(
+  app: ConnectedApp,
+): Promise<{ results: readonly TargetParent[]; problems: Problem[] }> {
+  return whereInstalled(app, async (one) => {
+    const found = await readParent(app.env, one);
+    if (!found.parent) throw appNotFound(one.app);
+    return found;
+  });
 }

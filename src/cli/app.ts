@@ -6,17 +6,21 @@ import {
   perClusterFields,
   resolveApp,
   whereInstalled,
+  withSource,
   type AppEnv,
   type AppSpec,
   type ConnectedApp,
   type ConnectedTarget,
+  type GitOptions,
+  type OpenedSource,
   type ResolveOptions,
+  type SourceRequest,
 } from '../app/index.ts';
 import { getOrSet, listSome, plural } from '../base/collections.ts';
-import { failOn } from '../base/errors.ts';
+import { failOn, TrueupError } from '../base/errors.ts';
 import type { App } from '../engine/index.ts';
 import type { Cluster } from '../kube/cluster.ts';
-import type { AppFlags, SourceFlags } from './definitions/flags.ts';
+import type { AppFlags, GitFlags, SourceFlags } from './definitions/flags.ts';
 import type { Session } from './session.ts';
 import { settingsOf } from './settings.ts';
 import type { Line } from './terminal/stream.ts';
@@ -42,6 +46,34 @@ export function resolveOptionsOf(session: Session, flags: AppFlags & SourceFlags
   };
 }
 
+export function sourceRequestOf(session: Session, flags: AppFlags & SourceFlags & GitFlags): SourceRequest {
+  return { ...resolveOptionsOf(session, flags), git: gitOptionsOf(flags) };
+}
+
+function gitOptionsOf(flags: GitFlags): GitOptions | undefined {
+  const { git: url, ref, path, allowCode, allowRepository: chartRepositories, signedBy: keyFiles, signed } = flags;
+  if (signed && !keyFiles) throw invalidFlags('--signed needs --signed-by');
+  if (url !== undefined)
+    return { url, ref, path, allowCode, chartRepositories, signers: keyFiles && { keyFiles, signed } };
+  if (chartRepositories) throw invalidFlags('--allow-repository needs --git');
+  if (keyFiles) throw invalidFlags('--signed-by needs --git');
+  if ((ref ?? path ?? allowCode) !== undefined) throw invalidFlags('--ref, --path and --allow-code need --git');
+  return undefined;
+}
+
+export function invalidFlags(message: string): TrueupError {
+  return new TrueupError({ code: 'InvalidArgument', message });
+}
+
+/** Fetches the source first, if it is in a repository. */
+export function usingSource<Result>(
+  session: Session,
+  request: SourceRequest,
+  task: (source: OpenedSource) => Promise<Result>,
+): Promise<Result> {
+  return withSource(appEnvOf(session, {}), request, task);
+}
+
 /** `open` makes a connection, which is then kept for its context. */
 export function appEnvOf(session: Session, flags: AppFlags & SourceFlags, open = session.open.bind(session)): AppEnv {
   const connections = new Map<string | undefined, Promise<Cluster>>();
@@ -62,22 +94,33 @@ export function appEnvOf(session: Session, flags: AppFlags & SourceFlags, open =
 }
 
 /** Connects, and opens the output with where that has led. */
-export async function openApp(session: Session, flags: AppFlags & SourceFlags, spec: AppSpec): Promise<ConnectedApp> {
+export async function openApp(
+  session: Session,
+  flags: AppFlags & SourceFlags,
+  spec: AppSpec,
+  sourceEnv: OpenedSource['env'] = {},
+): Promise<ConnectedApp> {
   const { name, fleet, targets, source } = spec;
   const environment = source.environment?.name;
+  const commit = sourceEnv.checkout?.commit;
+  const from = commit ? `, commit ${commit.id.slice(0, 8)}${commit.tag ? ` (${commit.tag})` : ''}` : '';
   if (fleet) {
     const all = plural(fleet.targets.length, 'cluster');
     const count = targets.length < fleet.targets.length ? `${targets.length} of ${all}` : all;
     const names = targets.map((target) => target.name);
-    session.heading([['bold', environment ?? ''], ['dim', ` (${count}: ${listSome(names, 6)})`], `: app ${name}`]);
-    session.report(headerFields(spec));
-    return connectApp(appEnvOf(session, flags), spec);
+    session.heading([
+      ['bold', environment ?? ''],
+      ['dim', ` (${count}: ${listSome(names, 6)})`],
+      `: app ${name}${from}`,
+    ]);
+    session.report({ ...headerFields(spec), commit });
+    return connectApp({ ...appEnvOf(session, flags), ...sourceEnv }, spec);
   }
-  const app = await connectApp(appEnvOf(session, flags, session.connect.bind(session)), spec);
+  const app = await connectApp({ ...appEnvOf(session, flags, session.connect.bind(session)), ...sourceEnv }, spec);
   const suffix = environment ? `, environment ${environment}` : '';
   for (const one of app.connected)
-    session.announce(one.cluster, `app ${name} in namespace ${one.app.namespace}${suffix}`);
-  session.report(headerFields(spec, app.connected));
+    session.announce(one.cluster, `app ${name} in namespace ${one.app.namespace}${suffix}${from}`);
+  session.report({ ...headerFields(spec, app.connected), commit });
   return app;
 }
 

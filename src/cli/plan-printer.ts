@@ -18,7 +18,7 @@ export async function showPlan(session: Session, plan: AppPlan, verb: DeletionVe
 async function printPlan(session: Session, plan: AppPlan, verb: DeletionVerb): Promise<void> {
   if (session.wantsJson) return;
   const linesOf = plan.app.spec.fleet ? (await import('./views/fleet-plan.ts')).fleetPlanLines : clusterPlanLines;
-  session.print(await linesOf(plan, verb));
+  session.print(await linesOf(plan, verb, session.detail));
 }
 
 export async function showAndApply(session: Session, flags: PlanFlags, plan: AppPlan, verb: DeletionVerb): Promise<0> {

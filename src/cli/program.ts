@@ -65,7 +65,7 @@ async function run(
     if (handler)
       command.action(async () => {
         hasActed = Boolean(definition.acts && !command.opts().dryRun);
-        exitCode = await (await handler())(session, command.opts() as never, command.args);
+        exitCode = await (await handler())(session, flagsOf(command) as never, command.args);
       });
   };
 
@@ -106,6 +106,15 @@ async function run(
   } finally {
     await session.settled();
   }
+}
+
+/** In `history -n shop show 3`, the flag is parsed by `history`, and is meant for `show`. */
+function flagsOf(command: Command): object {
+  const given = (one: Command | null): [string, unknown][] =>
+    Object.entries(one?.opts() ?? {}).filter(([name]) => one?.getOptionValueSource(name) === 'cli');
+  const isOwn = (name: string): boolean => command.options.some((option) => option.attributeName() === name);
+  const inherited = given(command.parent).filter(([name]) => isOwn(name));
+  return { ...command.opts(), ...Object.fromEntries([...inherited, ...given(command)]) };
 }
 
 function describeExamples(program: Command, examples: readonly string[]): string {

@@ -13,6 +13,7 @@ import type { ClusterFlags } from './definitions/flags.ts';
 import { withFlagsThroughout } from './hints/index.ts';
 import type { Io } from './io.ts';
 import { plainText, Stream, type Line } from './terminal/stream.ts';
+import type { Detail } from './views/fields.ts';
 import { markdown, type Report } from './views/markdown.ts';
 import { problemLines } from './views/problems.ts';
 
@@ -30,6 +31,8 @@ export class Session {
   onSlowPlugin = (command: string): void => this.err.line(['dim', `waiting for the credential plugin ${command}`]);
   /** Hides the Secret values that a crash of a user's code might quote. A command that holds some replaces it. */
   scrubCrash: Scrub = (text) => text;
+  /** How much of a diff is printed. */
+  detail: Detail = 'clipped';
   readonly #abort: AbortController;
   readonly #clusters: Cluster[] = [];
   readonly #warnings = new Map<string, Problem>();
@@ -71,7 +74,9 @@ export class Session {
     return this.#given.flatMap(({ name, text }) => (except.includes(name) ? [] : text));
   }
 
-  begin(kind: string, { output, timeout }: { output?: string; timeout?: number }): void {
+  begin(kind: string, { output, timeout, full }: { output?: string; timeout?: number; full?: boolean }): void {
+    const folds = this.out.isTerminal && output !== 'markdown';
+    this.detail = output === 'summary' ? 'summary' : full ? 'full' : folds ? 'folded' : 'clipped';
     if (output === 'json') this.#document = { apiVersion: API_VERSION, kind };
     if (output === 'markdown') this.#markdown = { lines: [] };
     this.#timeout = timeout;

@@ -13,9 +13,10 @@ import { requestOf, type AppOptions, type PlanOptions } from './plan/library.ts'
 import { Plan } from './plan/plan.ts';
 import { planFor, type PlanRequest } from './plan/planner.ts';
 import { isSelected } from './plan/selection.ts';
-import { isGood, objectsOf, type StoredRevision } from './record/history.ts';
+import { isGood, objectsOf, recordedCommit, type StoredRevision } from './record/history.ts';
 import { ApplySetWriter, readApplySetParent, type ApplySetParent } from './record/parent.ts';
-import { isCalled, isFleetWide, releaseIn, shownRevisions } from './record/release.ts';
+import { isFleetWide, releaseIn, shownRevisions } from './record/release.ts';
+import { findRevision, noSuchRevision } from './record/revision-names.ts';
 import type { ApplyResult } from './run/events.ts';
 import { digestOfPlan } from './run/revision-writer.ts';
 
@@ -23,7 +24,7 @@ import { digestOfPlan } from './run/revision-writer.ts';
 export interface RollbackOptions extends Omit<PlanOptions, 'objects' | 'readiness' | 'description'> {
   /** The default is the latest good revision that differs from the current. */
   revision?: number | undefined;
-  /** A release's ID, instead of `revision`. */
+  /** A release's ID, or a commit or its start, instead of `revision`. */
   release?: string | undefined;
 }
 
@@ -56,13 +57,14 @@ export function chooseRevision(
   const { history: revisions, state } = parent;
   // A run that was killed recorded nothing, so the latest revision is no longer the one in force.
   const inForce = state === 'running' ? undefined : revisions.at(-1)?.digest;
-  const chosen = revisions.findLast((revision) =>
-    wanted === undefined ? isGood(revision) && revision.digest !== inForce : isCalled(revision, wanted),
-  );
+  const chosen =
+    wanted === undefined
+      ? revisions.findLast((revision) => isGood(revision) && revision.digest !== inForce)
+      : findRevision(revisions, wanted);
   if (chosen) return chosen;
   throw new TrueupError({
     code: 'NoRevision',
-    message: wanted === undefined ? 'there is no earlier revision that succeeded' : `there is no revision ${wanted}`,
+    message: wanted === undefined ? 'there is no earlier revision that succeeded' : noSuchRevision(revisions, wanted),
     hint:
       revisions.length > 0
         ? `name one of the revisions ${revisions.map(({ number }) => number).join(', ')}`
@@ -86,11 +88,15 @@ export async function desiredStateOf(
     restoredRenders: revision.renders ?? {},
     description: `rollback to ${revision.number}`,
     release: isFleetWide(revision) ? releaseIn(revision) : undefined,
+    findCommit: async () => recordedCommit(revision),
   };
 }
 
 /** @internal A revision that was made across a fleet keeps the fleet's rule that a finished Job is not run again. */
-export function restoreRequest({ objects, release, ...rest }: DesiredState, policy: Policy): Omit<PlanRequest, 'app'> {
+export function restoreRequest(
+  { objects, release, findCommit: _, ...rest }: DesiredState,
+  policy: Policy,
+): Omit<PlanRequest, 'app'> {
   return { ...rest, load: async () => objects, policy: release ? { ...policy, missingJobs: 'skip' } : policy };
 }
 

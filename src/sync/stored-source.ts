@@ -30,7 +30,7 @@ export function storedSource(undo: Omit<Undo, 'undoes'> & Pick<StoredSource, 'un
   return { ...desired, description, commit: commitOf(revision), pruneOnly, undoes };
 }
 
-/** The description for the history. It is also where a revision's commit is kept. */
+/** The description for the history. It starts with the commit, where release 0.1 looks for that. */
 export function descriptionOf(source: RenderedSource): string | undefined {
   const { commit, description } = source;
   return commit && !isStored(source) ? [`commit ${commit}`, description].filter(Boolean).join(', ') : description;

@@ -210,4 +210,20 @@ describe.concurrent('the command line', () => {
       expect(await onTerminal(undefined, '--yes')).toEqual([0, undefined]);
     },
   );
+
+  test.runIf(hasScript || process.env.CI)(
+    'on a terminal, folds a long diff unless all is asked for',
+    async (context) => {
+      const t = await fixture(context);
+      const keys = Object.fromEntries(Array.from({ length: 100 }, (_, index) => [`key-${index}`, 'x']));
+      ok(await t.apply(['a', 'b'].map((name) => configMap(name, {}))));
+      t.write({ 'app.yaml': ['a', 'b'].map((name) => configMap(name, keys)) });
+      const diff = `'${process.execPath}' '${TRUEUP}' diff -a app -n ${t.ns} -f app.yaml`;
+      const options = { cwd: t.folder, env: { ...t.env, TERM: 'xterm', NO_COLOR: '1' } };
+      const { stdout } = await run('script', ['-qc', `${diff}; ${diff} --full`, '/dev/null'], options);
+      const [folded, full] = stdout.split('Plan: 2 to update');
+      expect(folded).toContain('… folded: 100 fields in data; --full shows all');
+      expect(full.match(/\+ data.*key-/g)).toHaveLength(200);
+    },
+  );
 });

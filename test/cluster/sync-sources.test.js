@@ -142,7 +142,7 @@ describe.concurrent('sync from git', () => {
     });
     const sync = await start();
     await sync.ready();
-    expect(ok(await t.trueup(['history -a app -n', t.ns]))).toContain(good);
+    expect(ok(await t.trueup(['history -a app -n', t.ns]))).toContain(good.slice(0, 8));
 
     const pink = configMap('a', { colour: 'pink' });
     for (const [content, problems] of [

@@ -12,7 +12,7 @@ import {
 } from '../../app/index.ts';
 import { failOn } from '../../base/errors.ts';
 import { policyOf } from '../../engine/index.ts';
-import { inspectApp, openApp, resolveOptionsOf } from '../app.ts';
+import { inspectApp, openApp, sourceRequestOf, usingSource } from '../app.ts';
 import { parseRevision, type PlanFlags } from '../definitions/flags.ts';
 import { showAndApply, showPlan } from '../plan-printer.ts';
 import type { Session } from '../session.ts';
@@ -27,17 +27,18 @@ export async function diffCommand(
   if (against !== undefined) return (await import('./project.ts')).compareCommand(session, flags, against);
   session.begin('Plan', flags);
   if (out && flags.removeFrom) throw partialRemoval();
-  const plan = await planApply(session, { ...flags, skipUnreachable: true });
-  await showPlan(session, plan, 'prune');
-  if (out && (plan.skipped.length === 0 || skipUnreachable)) await savePlans(out, plan);
-  failOn(plan.skipped);
-  return plan.hasChanges ? 1 : 0;
+  return withApplyPlan(session, { ...flags, skipUnreachable: true }, undefined, async (plan) => {
+    await showPlan(session, plan, 'prune');
+    if (out && (plan.skipped.length === 0 || skipUnreachable)) await savePlans(out, plan);
+    failOn(plan.skipped);
+    return plan.hasChanges ? 1 : 0;
+  });
 }
 
 export async function applyCommand(session: Session, flags: ApplyFlags & { plan?: string }): Promise<0> {
   session.begin(flags.dryRun ? 'Plan' : 'Result', flags);
   const saved = flags.plan === undefined ? undefined : await readSavedPlans(flags.plan, session.signal);
-  return showAndApply(session, flags, await planApply(session, flags, saved), 'prune');
+  return withApplyPlan(session, flags, saved, (plan) => showAndApply(session, flags, plan, 'prune'));
 }
 
 export async function rollbackCommand(session: Session, flags: PlanFlags, [wanted]: string[]): Promise<0> {
@@ -56,10 +57,18 @@ async function planInstalled(session: Session, flags: PlanFlags, operation: Oper
   return planApp(await inspectApp(session, flags), operation, { ...flags, policy: policyOf(flags) });
 }
 
-async function planApply(session: Session, flags: ApplyFlags, saved?: SavedPlans): Promise<AppPlan> {
+/** A checkout lasts until `task` ends, since a run may have to render its source again. */
+function withApplyPlan<Result>(
+  session: Session,
+  flags: ApplyFlags,
+  saved: SavedPlans | undefined,
+  task: (plan: AppPlan) => Promise<Result>,
+): Promise<Result> {
   const { removeFrom, forget } = flags;
-  const given = { options: resolveOptionsOf(session, flags), policy: policyOf(flags) };
-  const { options, policy } = saved?.complete(given.options, given.policy) ?? given;
-  const app = await openApp(session, flags, await resolveApp(options, 'apply'));
-  return planApp(app, { type: 'apply', saved, removeFrom, forget }, { ...flags, policy });
+  const given = { options: sourceRequestOf(session, flags), policy: policyOf(flags) };
+  const { options: request, policy } = saved?.complete(given.options, given.policy) ?? given;
+  return usingSource(session, request, async ({ options, env }) => {
+    const app = await openApp(session, flags, await resolveApp(options, 'apply'), env);
+    return task(await planApp(app, { type: 'apply', saved, removeFrom, forget }, { ...flags, policy }));
+  });
 }

@@ -8,7 +8,9 @@ import {
   headerFields,
   previewApp,
   resolveApp,
+  type AppEnv,
   type ObjectExplanation,
+  type ResolveOptions,
   type TargetObjects,
 } from '../../app/index.ts';
 import { plural } from '../../base/collections.ts';
@@ -19,21 +21,33 @@ import { CRD, kindKeyOf } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { loadYamlWriter } from '../../objects/yaml/lazy.ts';
 import { loadProjects, VALUES_LAYER } from '../../sources/index.ts';
-import { appEnvOf, resolveOptionsOf } from '../app.ts';
-import type { AppFlags, SourceFlags } from '../definitions/flags.ts';
+import { appEnvOf, resolveOptionsOf, sourceRequestOf, usingSource } from '../app.ts';
+import type { AppFlags, GitFlags, SourceFlags } from '../definitions/flags.ts';
 import type { Session } from '../session.ts';
 import { headings, table, type Line, type Span, type Stream } from '../terminal/stream.ts';
 import { fieldLines } from '../views/fields.ts';
 import { comparisonLines } from '../views/plan.ts';
 
-type Flags = AppFlags & SourceFlags & { offline?: boolean; out?: string };
+type Flags = AppFlags & SourceFlags & GitFlags & { offline?: boolean; out?: string };
+
+function inSource<Result>(
+  session: Session,
+  flags: Flags,
+  task: (env: AppEnv, options: ResolveOptions) => Promise<Result>,
+): Promise<Result> {
+  return usingSource(session, sourceRequestOf(session, flags), ({ env, options }) =>
+    task({ ...appEnvOf(session, flags), ...env }, options),
+  );
+}
 
 export async function renderCommand(session: Session, flags: Flags): Promise<0> {
-  const spec = await resolveApp(resolveOptionsOf(session, flags), 'render');
-  const rendered = await previewApp(appEnvOf(session, flags), spec, flags.offline);
-  const [only] = !spec.fleet || flags.cluster?.length === 1 ? rendered : [];
-  if (only) await session.printObjects(render(only.objects, only.target.namespace), flags);
-  else await printFleet(session.out, rendered, flags.output === 'json');
+  await inSource(session, flags, async (env, options) => {
+    const spec = await resolveApp(options, 'render');
+    const rendered = await previewApp(env, spec, flags.offline);
+    const [only] = !spec.fleet || flags.cluster?.length === 1 ? rendered : [];
+    if (only) await session.printObjects(render(only.objects, only.target.namespace), flags);
+    else await printFleet(session.out, rendered, flags.output === 'json');
+  });
   return 0;
 }
 
@@ -63,10 +77,12 @@ async function printFleet(out: Stream, rendered: readonly TargetObjects[], isJso
 
 export async function explainCommand(session: Session, flags: Flags, [wanted = '']: string[]): Promise<0> {
   session.begin('Explanation', flags);
-  const spec = await resolveApp(resolveOptionsOf(session, flags), 'render');
-  const objects = await explainObject(appEnvOf(session, flags), spec, wanted, flags);
-  session.report({ ...headerFields(spec), objects });
-  for (const explanation of objects) session.print(await explanationLines(explanation));
+  await inSource(session, flags, async (env, options) => {
+    const spec = await resolveApp(options, 'render');
+    const objects = await explainObject(env, spec, wanted, flags);
+    session.report({ ...headerFields(spec), objects });
+    for (const explanation of objects) session.print(await explanationLines(explanation));
+  });
   return 0;
 }
 
@@ -114,11 +130,11 @@ export async function compareCommand(session: Session, flags: Flags, against: st
       code: 'InvalidArgument',
       message: '--against compares two environments: it needs -e, and saves no plan',
     });
-  const changes = await compareEnvironments(appEnvOf(session, flags), resolveOptionsOf(session, flags), against);
+  const changes = await inSource(session, flags, (env, options) => compareEnvironments(env, options, against));
   const hasChanges = changes.some(({ action }) => action !== 'unchanged');
   const counts = countActions(changes.map(({ action }) => action));
   session.report({ environment, against, hasChanges, counts, changes });
-  session.print(await comparisonLines(changes, against, environment));
+  session.print(await comparisonLines(changes, against, environment, session.detail));
   return hasChanges ? 1 : 0;
 }
 

@@ -1,13 +1,11 @@
-// The commands that only read: status, history and list.
+// The commands that read an app's live objects: status and list.
 
-import { appHistory, appStatus, statusFields } from '../../app/index.ts';
-import { failOn } from '../../base/errors.ts';
+import { appStatus, statusFields } from '../../app/index.ts';
 import { listApps } from '../../engine/index.ts';
-import { inspectApp, printClusters } from '../app.ts';
+import { inspectApp } from '../app.ts';
 import type { AppFlags, ClusterFlags } from '../definitions/flags.ts';
 import type { Session } from '../session.ts';
 import { fleetStatusLines } from '../views/fleet-status.ts';
-import { historyLines } from '../views/history.ts';
 import { appTable, statusLines } from '../views/status.ts';
 
 export async function statusCommand(session: Session, flags: AppFlags & { protectable?: string[] }): Promise<0 | 1> {
@@ -17,20 +15,6 @@ export async function statusCommand(session: Session, flags: AppFlags & { protec
   session.report(statusFields(app.spec, clusters));
   session.print(app.spec.fleet ? fleetStatusLines(clusters) : clusters.flatMap(statusLines));
   return isHealthy ? 0 : 1;
-}
-
-export async function historyCommand(session: Session, flags: AppFlags): Promise<0> {
-  session.begin('History', flags);
-  const app = await inspectApp(session, flags);
-  const { clusters, problems } = await appHistory(app);
-  const outputs = clusters.map(({ cluster, revisions }) => ({
-    cluster,
-    lines: historyLines(revisions),
-    json: { revisions },
-  }));
-  printClusters(session, app.spec, outputs);
-  failOn(problems);
-  return 0;
 }
 
 export async function listCommand(session: Session, flags: ClusterFlags): Promise<0> {

@@ -1,6 +1,5 @@
 // sync, and the command that installs it in a cluster.
 
-import { TrueupError } from '../../base/errors.ts';
 import { policyOf } from '../../engine/index.ts';
 import {
   loadSync,
@@ -9,21 +8,12 @@ import {
   type SyncOptions,
   type SyncSourceOptions,
 } from '../../sync/index.ts';
-import { appEnvOf, resolveOptionsOf } from '../app.ts';
+import { appEnvOf, invalidFlags, sourceRequestOf } from '../app.ts';
 import type { PlanFlags } from '../definitions/flags.ts';
 import { runService, type ServiceFlags } from '../service.ts';
 import type { Session } from '../session.ts';
 
-type SyncFlags = PlanFlags &
-  ServiceFlags &
-  Omit<SyncOptions, 'policy'> & {
-    git?: string;
-    ref?: string;
-    path?: string;
-    allowCode?: boolean;
-    allowRepository?: string[];
-    interval?: number;
-  };
+type SyncFlags = PlanFlags & ServiceFlags & Omit<SyncOptions, 'policy'> & { interval?: number };
 
 export async function syncCommand(session: Session, flags: SyncFlags): Promise<0> {
   const reportOnly = flags.reportOnly ?? flags.dryRun;
@@ -38,7 +28,7 @@ export async function syncCommand(session: Session, flags: SyncFlags): Promise<0
 const RENDERING = ['filename', 'kustomize', 'project', 'env', 'cluster', 'component'];
 const PARAMETERS = ['values', 'set', 'setString', 'setJson', 'setFile', 'setLiteral'];
 /** The flags that concern this command or this machine's connection, and are not passed on to the Pod. */
-const LOCAL = ['app', 'namespace', 'output', 'image', 'gitSecret', 'createNamespace', 'leaderElect'];
+const LOCAL = ['app', 'namespace', 'output', 'image', 'gitSecret', 'signedBy', 'createNamespace', 'leaderElect'];
 const CONNECTION = ['kubeconfig', 'context', 'as', 'asGroup', 'asUid'];
 
 export async function installSyncCommand(
@@ -46,12 +36,13 @@ export async function installSyncCommand(
   flags: SyncFlags & { image?: string; gitSecret?: string },
 ): Promise<0> {
   if (flags.git === undefined && flags.gitSecret !== undefined) throw invalidFlags('--git-secret needs --git');
-  const argsFor: SyncInstallOptions['argsFor'] = (app, sourceFolder) => [
+  const argsFor: SyncInstallOptions['argsFor'] = (app, sourceFolder, keyFiles) => [
     'sync',
     `--app=${app.name}`,
     `--namespace=${app.namespace}`,
     ...session.flagsAsGiven([...LOCAL, ...CONNECTION, ...(sourceFolder ? [...RENDERING, ...PARAMETERS] : [])]),
     ...(sourceFolder ? [`--filename=${sourceFolder}`] : flags.env ? ['--in-cluster'] : []),
+    ...keyFiles.map((file) => `--signed-by=${file}`),
     ...(flags.reportOnly ? [] : ['--leader-elect']),
   ];
   const { installSync } = await loadSyncInstaller();
@@ -62,14 +53,5 @@ export async function installSyncCommand(
 }
 
 function sourceOptionsOf(session: Session, flags: SyncFlags): SyncSourceOptions {
-  const { git: url, ref, path, allowCode, allowRepository: chartRepositories, interval } = flags;
-  if (url === undefined && chartRepositories) throw invalidFlags('--allow-repository needs --git');
-  if (url === undefined && (ref ?? path ?? allowCode) !== undefined)
-    throw invalidFlags('--ref, --path and --allow-code need --git');
-  const git = url === undefined ? undefined : { url, ref, path, allowCode, chartRepositories };
-  return { ...resolveOptionsOf(session, flags), git, interval, timings: session.timings };
-}
-
-function invalidFlags(message: string): TrueupError {
-  return new TrueupError({ code: 'InvalidArgument', message });
+  return { ...sourceRequestOf(session, flags), interval: flags.interval, timings: session.timings };
 }

@@ -11,6 +11,8 @@ import {
   clusterFlags,
   componentFlag,
   fleetFlags,
+  fullFlag,
+  gitFlags,
   named,
   namespaceFlag,
   outputFlag,
@@ -45,6 +47,7 @@ export const commands = (): Definition[] => [
     options: [
       ...appFlags(),
       ...sourceFlags(),
+      ...gitFlags(),
       ...revisionFlags(),
       new Option('--plan <file>', 'do exactly what `diff --out` saved, given the same source'),
       new Option('--rollback-on-failure', 'wait, and on failure return to the last good revision'),
@@ -52,9 +55,14 @@ export const commands = (): Definition[] => [
       ...writeFlags(),
       ...planFlags(),
       ...runFlags(),
+      fullFlag(),
       ...closingFlags(),
     ],
-    examples: ['apply -a shop -n shop -f manifests/ --create-namespace --wait', 'apply -e prod -c web --set tag=1.5'],
+    examples: [
+      'apply -a shop -n shop -f manifests/ --create-namespace --wait',
+      'apply -e prod -c web --set tag=1.5',
+      'apply -e prod --git https://git.example/shop.git --ref ^1.2 --signed-by releasers.pub',
+    ],
     handler: async () => applyCommand,
   },
   {
@@ -63,12 +71,14 @@ export const commands = (): Definition[] => [
     options: [
       ...appFlags(),
       ...sourceFlags(),
+      ...gitFlags(),
       new Option('--out <file>', 'save the plan, for `apply --plan`'),
       new Option('--against <env>', 'compare with another environment instead, with no cluster'),
       ...fleetFlags(),
       ...planFlags(),
       ...runFlags(),
-      ...closingFlags('markdown'),
+      fullFlag(),
+      ...closingFlags('markdown', 'summary'),
     ],
     examples: [
       'diff -a shop -n shop -f manifests/',
@@ -105,15 +115,32 @@ export const commands = (): Definition[] => [
   },
   {
     usage: 'history',
-    description: "list an app's revisions",
+    description: "list an app's revisions, with their commits and who ran them",
     options: [...appFlags(), ...closingFlags()],
     examples: ['history -a shop -n shop'],
-    handler: async () => (await import('../commands/status.ts')).historyCommand,
+    handler: async () => (await import('../commands/history.ts')).historyCommand,
+    subcommands: [
+      {
+        usage: 'show <revision>',
+        description: "print a revision's objects, with Secrets hidden; name it by its number, release or commit",
+        options: [...appFlags(), ...closingFlags()],
+        examples: ['history show 3 -a shop -n shop', 'history show 3f9c2a1b -e prod -o json'],
+        handler: async () => (await import('../commands/history.ts')).historyShowCommand,
+      },
+      {
+        usage: 'diff <from> [to]',
+        description: 'compare two revisions, with Secrets hidden (default for the second: the latest)',
+        options: [...appFlags(), fullFlag(), ...closingFlags('summary')],
+        examples: ['history diff 2 3 -a shop -n shop', 'history diff 3f9c2a1b -e prod -o summary'],
+        handler: async () => (await import('../commands/history.ts')).historyDiffCommand,
+      },
+    ],
   },
   {
     usage: 'rollback [revision]',
     acts: true,
-    description: 'apply an earlier revision (default: the last good one before the current)',
+    description:
+      'apply an earlier revision, by its number, release or commit (default: the last good one before the current)',
     options: [
       ...appFlags(),
       ...revisionFlags(),
@@ -122,9 +149,10 @@ export const commands = (): Definition[] => [
       ...writeFlags(),
       ...planFlags(),
       ...runFlags(),
+      fullFlag(),
       ...closingFlags(),
     ],
-    examples: ['rollback -a shop -n shop', 'rollback 3 -e prod --dry-run'],
+    examples: ['rollback -a shop -n shop', 'rollback 3 -e prod --dry-run', 'rollback 3f9c2a1b -e prod'],
     handler: async () => rollbackCommand,
   },
   {
@@ -198,6 +226,7 @@ export const commands = (): Definition[] => [
     options: [
       ...appFlags(),
       ...sourceFlags(),
+      ...gitFlags(),
       new Option('--offline', 'do not ask the cluster for its version and APIs'),
       outputFlag('yaml', 'json'),
       ...clusterFlags(),
@@ -211,6 +240,7 @@ export const commands = (): Definition[] => [
     options: [
       ...appFlags(),
       ...sourceFlags(),
+      ...gitFlags(),
       new Option('--offline', 'do not ask the clusters anything'),
       ...closingFlags(),
     ],

@@ -36,7 +36,17 @@ export interface SourceFlags {
   readonly skipHooks?: boolean | undefined;
 }
 
-export interface PlanFlags extends AppFlags, SourceFlags, PolicyOptions {
+export interface GitFlags {
+  git?: string;
+  ref?: string;
+  path?: string;
+  allowCode?: boolean;
+  allowRepository?: string[];
+  signedBy?: string[];
+  signed?: 'commit' | 'tag' | 'both';
+}
+
+export interface PlanFlags extends AppFlags, SourceFlags, GitFlags, PolicyOptions {
   history?: number;
   concurrency?: number;
   timeout?: number;
@@ -180,13 +190,29 @@ export const serviceFlags = (): Option[] => [
   new Option('-o, --output <format>', 'how to log (default: text on a terminal, json elsewhere)').choices(LOG_FORMATS),
 ];
 
+export const gitFlags = (): Option[] =>
+  [
+    named('--git <url>', 'take the source from this repository'),
+    named(
+      '--ref <ref>',
+      "its branch, tag or commit, or a range of tags such as ^1.2 (default: the repository's own default)",
+    ),
+    named('--path <folder>', 'the folder in it (default: its root)'),
+    new Option('--allow-code', 'run its TypeScript, JavaScript and Jsonnet, and fetch its remote bases and charts'),
+    repeatable('--allow-repository <url>', 'let it use the charts at this https:// or oci:// URL; repeatable'),
+    repeatable('--signed-by <file>', 'take only what one of these SSH or OpenPGP public keys has signed; repeatable'),
+    new Option('--signed <what>', 'what must be signed (default: the commit or its tag)').choices([
+      'commit',
+      'tag',
+      'both',
+    ]),
+  ].map((option) => option.helpGroup('From git:'));
+
+export const fullFlag = (): Option => new Option('--full', 'show every changed field in full, and fold nothing');
+
 const syncFlags = (): Option[] => [
-  named('--git <url>', 'take the source from this repository'),
-  named('--ref <ref>', "its branch, tag or commit (default: the repository's own default)"),
-  named('--path <folder>', 'the folder in it (default: its root)'),
-  new Option('--interval <duration>', 'how often to ask it for news (default: 30s)').argParser(parseDuration),
-  new Option('--allow-code', 'run its TypeScript, JavaScript and Jsonnet, and fetch its remote bases and charts'),
-  repeatable('--allow-repository <url>', 'let it use the charts at this https:// or oci:// URL; repeatable'),
+  ...gitFlags(),
+  new Option('--interval <duration>', 'how often to ask git for news (default: 30s)').argParser(parseDuration),
   new Option(
     '--max-prune <count>',
     'hold back a larger prune: a number or a percentage (default: half, and at least 10)',
@@ -221,14 +247,13 @@ export function parseAddress(text: string): { host: string | undefined; port: nu
   return { host: host.replace(/^\[|\]$/g, '') || undefined, port: Number(port) };
 }
 
-/** A revision's number, or a release's ID. */
-export function parseRevision(text: string): number | string {
-  if (/^[\da-f]{8}(\.\d+)?$/.test(text)) return text;
-  if (/^\d{1,9}$/.test(text)) return Number(text);
+/** A revision's number, a release's ID, or a commit or its start. Only the history can tell which. */
+export function parseRevision(text: string): string {
+  if (/^(\d+|[\da-f]{4,64}|[\da-f]{8}\.\d+)$/i.test(text)) return text.toLowerCase();
   throw new TrueupError({
     code: 'InvalidArgument',
     message: `"${text}" is not a revision`,
-    hint: '`trueup history` shows their numbers',
+    hint: '`trueup history` shows their numbers, releases and commits',
   });
 }
 

@@ -8,6 +8,7 @@ import { countActions, Plan, releaseIn, type Change } from '../../engine/index.t
 import { stringifyJson } from '../../objects/data/json.ts';
 import { refKey } from '../../objects/identity.ts';
 import type { Line } from '../terminal/stream.ts';
+import type { Detail } from './fields.ts';
 import { describeHooks, withHookLines } from './hooks.ts';
 import { changeLines, describeCounts, type DeletionVerb } from './plan.ts';
 
@@ -15,10 +16,10 @@ const NAMES_SHOWN = 8;
 /** A Pod template's digest of its configuration is keyed, so it differs even between clusters that are alike. */
 const CONFIG_DIGEST = /config-digest(\\"\]","type":"\w+"(,"(before|after)":"\w+")+|":"\w+")/g;
 
-export async function fleetPlanLines(plan: AppPlan, verb: DeletionVerb): Promise<Line[]> {
+export async function fleetPlanLines(plan: AppPlan, verb: DeletionVerb, detail: Detail): Promise<Line[]> {
   const { targets, refused } = plan;
   if (refused) return [];
-  const changes = await fleetChangeLines(targets, verb);
+  const changes = await fleetChangeLines(targets, verb, detail);
   const lines = [...changes, ...(changes.length > 0 ? waveLines(plan) : []), summaryLine(plan, verb)];
   const restored = latestOf(targets.map(({ restores }) => restores?.revision));
   if (!restored) return lines;
@@ -42,7 +43,11 @@ function signedChanges(targets: readonly TargetPlan[]): Map<string, Map<string, 
   return new Map(targets.map((one) => [one.target.name, new Map(changesOf(one).map((change) => sign(one, change)))]));
 }
 
-export async function fleetChangeLines(targets: readonly TargetPlan[], verb: DeletionVerb): Promise<Line[]> {
+export async function fleetChangeLines(
+  targets: readonly TargetPlan[],
+  verb: DeletionVerb,
+  detail?: Detail,
+): Promise<Line[]> {
   const shared = new Map<string, { change: Change; clusters: string[] }>();
   for (const [cluster, changes] of signedChanges(targets))
     for (const [signature, change] of changes)
@@ -51,8 +56,10 @@ export async function fleetChangeLines(targets: readonly TargetPlan[], verb: Del
     .map((same) => ({ clusters: same[0]?.clusters ?? [], changes: same.map(({ change }) => change) }))
     .sort((a, b) => b.clusters.length - a.clusters.length);
   const lines: Line[] = [];
-  for (const { clusters, changes } of sections)
-    lines.push([['bold', `In ${describeClusters(clusters, targets)}:`]], ...(await changeLines(changes, verb)));
+  for (const { clusters, changes } of sections) {
+    lines.push([['bold', `In ${describeClusters(clusters, targets)}:`]]);
+    for (const line of await changeLines(changes, verb, detail)) lines.push(line);
+  }
   const withHooks = targets.filter(({ plan }) => plan.hooks.length > 0);
   for (const same of groupBy(withHooks, ({ plan }) => stringifyJson(plan.hooks)).values()) {
     const clusters = describeClusters(

@@ -3,8 +3,9 @@ import { groupBy, plural } from '../../base/collections.ts';
 import { describeRef } from '../../base/errors.ts';
 import { isWrite, type Action, type Change, type Counts, type Plan } from '../../engine/index.ts';
 import { notesWithFlags } from '../hints/index.ts';
-import { tally, type Line, type Style } from '../terminal/stream.ts';
-import { fieldLines } from './fields.ts';
+import { tally, type Line, type Span, type Style } from '../terminal/stream.ts';
+import type { Detail } from './fields.ts';
+import { describeFields, fieldBlocks } from './folding.ts';
 import { describeHooks, withHookLines } from './hooks.ts';
 
 /** What a deletion is called: an apply prunes. */
@@ -38,22 +39,28 @@ export function describeCounts(counts: Counts, verb: DeletionVerb, tense: 'futur
   return parts.join(', ');
 }
 
-export async function changeLines(changes: readonly Change[], verb: DeletionVerb): Promise<Line[]> {
+export async function changeLines(
+  changes: readonly Change[],
+  verb: DeletionVerb,
+  detail: Detail = 'clipped',
+): Promise<Line[]> {
   const lines: Line[] = [];
+  const blocks = await fieldBlocks(changes, detail);
   for (const change of changes) {
-    const { action, object, fields, unchecked } = change;
+    const { action, object, unchecked } = change;
     if (action === 'unchanged') continue;
     const { sign, style, verb: word } = looksOf(action, verb);
     const [first, ...others] = notesWithFlags(change);
     lines.push([
       [style, `${sign} ${word.padEnd(7)} `],
       describeRef(object),
-      ['dim', first ? `: ${first}` : ''],
+      remarks(change, detail === 'summary' ? [first, ...others] : [first], detail),
       ['dim', unchecked ? ' (unchecked)' : ''],
     ]);
-    for (const note of others) lines.push(['    ', ['dim', note]]);
-    if (fields.length > 0) lines.push(...(await fieldLines(fields)));
+    for (const note of detail === 'summary' ? [] : others) lines.push(['    ', ['dim', note]]);
+    for (const line of blocks.get(change) ?? []) lines.push(line);
   }
+  if (detail === 'summary') return lines;
 
   const noted = changes.filter(({ action, notes }) => action === 'unchanged' && notes.length > 0);
   for (const { object, notes } of noted.slice(0, 3))
@@ -69,8 +76,19 @@ export async function changeLines(changes: readonly Change[], verb: DeletionVerb
   return lines;
 }
 
-/** Two renderings side by side, as the change from one environment to the other. */
-export async function comparisonLines(changes: readonly Change[], from: string, to: string): Promise<Line[]> {
+/** What follows an object's name. In a summary, that includes its fields. */
+function remarks({ fields }: Change, notes: readonly (string | undefined)[], detail: Detail): Span {
+  const text = [detail === 'summary' && describeFields(fields), ...notes].filter(Boolean).join('; ');
+  return ['dim', text && `: ${text}`];
+}
+
+/** Two renderings side by side, as the change from one to the other. */
+export async function comparisonLines(
+  changes: readonly Change[],
+  from: string,
+  to: string,
+  detail: Detail = 'clipped',
+): Promise<Line[]> {
   const words: Partial<Record<Action, string>> = {
     create: `only in ${to}`,
     delete: `only in ${from}`,
@@ -78,28 +96,39 @@ export async function comparisonLines(changes: readonly Change[], from: string, 
     unchanged: 'the same',
   };
   const lines: Line[] = [[['bold', `${from} → ${to}`]]];
-  for (const { action, object, fields } of changes.filter((change) => change.action !== 'unchanged')) {
+  const blocks = await fieldBlocks(changes, detail);
+  for (const change of changes.filter(({ action }) => action !== 'unchanged')) {
+    const { action, object, notes } = change;
     const { style, sign } = LOOKS[action];
-    lines.push([[style, `${sign} `], describeRef(object), ['dim', action === 'update' ? '' : `: ${words[action]}`]]);
-    lines.push(...(await fieldLines(fields)));
+    const where = action === 'update' ? undefined : words[action];
+    lines.push([[style, `${sign} `], describeRef(object), remarks(change, [where, ...notes], detail)]);
+    for (const line of blocks.get(change) ?? []) lines.push(line);
   }
   return [...lines, [['bold', `${tally(changes, ({ action }) => words[action]) || 'Neither has objects'}.`]]];
 }
 
-export async function clusterPlanLines({ targets: [only], refused }: AppPlan, verb: DeletionVerb): Promise<Line[]> {
+export async function clusterPlanLines(
+  { targets: [only], refused }: AppPlan,
+  verb: DeletionVerb,
+  detail: Detail,
+): Promise<Line[]> {
   // What needs replacing is worth seeing in full. The rest of a plan that cannot run would only bury the errors.
-  if (!only) return changeLines(refused?.[0]?.changes.filter(({ action }) => action === 'replace') ?? [], verb);
-  const lines = await planLines(only.plan, verb);
+  if (!only) return changeLines(refused?.[0]?.changes.filter(({ action }) => action === 'replace') ?? [], verb, detail);
+  const lines = await planLines(only.plan, verb, detail);
   if (!only.restores) return lines;
   const { revision, metadata } = only.restores;
   const heading = `${metadata.undoes ? 'Rolling back' : 'This is a rollback'} to revision ${revision.number}.`;
   return [[['bold', heading]], ...lines];
 }
 
-export async function planLines({ changes, counts, hasChanges, hooks }: Plan, verb: DeletionVerb): Promise<Line[]> {
+export async function planLines(
+  { changes, counts, hasChanges, hooks }: Plan,
+  verb: DeletionVerb,
+  detail: Detail,
+): Promise<Line[]> {
   const described = [describeCounts(counts, verb, 'future') || [], describeHooks(hooks, 'to run')].flat().join(', ');
   const summary: Line = [['bold', hasChanges ? 'Plan' : 'No changes'], described ? `: ${described}.` : '.'];
-  return [...withHookLines(hooks, await changeLines(changes, verb)), summary];
+  return [...withHookLines(hooks, await changeLines(changes, verb, detail)), summary];
 }
 
 export function countWrites({ changes }: Plan): number {

@@ -72,7 +72,9 @@ export class ClusterRunView {
         this.#count(event.plan);
         this.#lines.log(['the app changed meanwhile, so it has been planned again']);
         this.clear();
-        return (this.#replanPrinted = planLines(event.plan, this.#verb).then((lines) => session.print(lines)));
+        return (this.#replanPrinted = planLines(event.plan, this.#verb, session.detail).then((lines) =>
+          session.print(lines),
+        ));
       case 'outcome':
         this.#finished++;
         this.#waits.delete(describeRef(event.object));

@@ -6,6 +6,7 @@ import { gunzip, gzip } from 'node:zlib';
 import { TrueupError } from '../../base/errors.ts';
 import { refuseNewer } from '../../base/formats.ts';
 import type { Client } from '../../kube/client.ts';
+import type { Commit } from '../../objects/commit.ts';
 import { parseJson, tryParseJson } from '../../objects/data/json.ts';
 import type { ReadinessRule } from '../../objects/readiness/rules.ts';
 import type { KubeObject } from '../../objects/types.ts';
@@ -33,6 +34,9 @@ export interface Release {
   readonly partial?: boolean;
 }
 
+/** Is called only if a run adds a revision, since the answer may take a program to find. */
+export type CommitFinder = () => Promise<Commit | undefined>;
+
 /** What the caller of a run records on the revision, if the run adds one. */
 export interface RevisionMetadata {
   readonly rollout?: RolloutMark | undefined;
@@ -41,9 +45,11 @@ export interface RevisionMetadata {
   readonly ready?: boolean | undefined;
   /** For an automatic rollback: the digest of the objects whose run it undoes. */
   readonly undoes?: string | undefined;
+  readonly findCommit?: CommitFinder | undefined;
 }
 
-export interface StoredRevision extends Omit<Revision, 'rolledBack' | keyof RevisionMetadata>, RevisionMetadata {
+export interface StoredRevision
+  extends Omit<Revision, 'rolledBack' | keyof RevisionMetadata>, Omit<RevisionMetadata, 'findCommit'> {
   /** A hash of its objects' digests, so that equal revisions are recognised without being read. */
   readonly digest: string;
   /** How many chunks hold its objects. */
@@ -62,9 +68,16 @@ export function isGood({ state, ready, carriesFailure }: StoredRevision): boolea
   return state === 'succeeded' && ready !== false && !carriesFailure;
 }
 
-/** A sync keeps a revision's commit at the start of its description. */
-export function commitOf({ description = '' }: Pick<Revision, 'description'>): string | undefined {
-  return /^commit ([0-9a-f]+)/.exec(description)?.[1];
+/** Release 0.1 has only the hash, which a sync keeps at the start of the description. */
+export function recordedCommit({ commit, description = '' }: StoredRevision): Commit | undefined {
+  const id = /^commit ([0-9a-f]+)\b/.exec(description)?.[1];
+  return commit ?? (id ? { id } : undefined);
+}
+
+/** The hash of the commit that the revision is, unless its source had changes on top of that. */
+export function commitOf(revision: StoredRevision): string | undefined {
+  const commit = recordedCommit(revision);
+  return commit?.dirty ? undefined : commit?.id;
 }
 
 /** The commit of the latest revision, or of the one whose objects a rollback has restored. */

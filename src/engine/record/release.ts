@@ -2,7 +2,7 @@
 
 import { hash } from 'node:crypto';
 import type { Revision } from '../model/changes.ts';
-import type { Release, StoredRevision } from './history.ts';
+import { recordedCommit, type Release, type StoredRevision } from './history.ts';
 
 export const RELEASE_ID_LENGTH = 8;
 
@@ -22,14 +22,11 @@ export function isFleetWide({ release, rollout }: StoredRevision): boolean {
   return (release ?? rollout) !== undefined;
 }
 
-export function isCalled(revision: StoredRevision, numberOrRelease: number | string): boolean {
-  return releaseIn(revision).id === numberOrRelease || revision.number === numberOrRelease;
-}
-
 /** A history without what only the engine may see. */
 export function shownRevisions(history: readonly StoredRevision[]): Revision[] {
   return history.map((revision, index) => {
-    const { number, time, state, ready, objects, changed, description, rollout } = revision;
+    const { number, time, state, ready, objects, changed, description, user, rollout } = revision;
+    const commit = recordedCommit(revision);
     return {
       number,
       release: releaseIn(revision).id,
@@ -39,6 +36,8 @@ export function shownRevisions(history: readonly StoredRevision[]): Revision[] {
       objects,
       changed,
       ...(description && { description }),
+      ...(commit && { commit }),
+      ...(user && { user }),
       ...(rollout && { rollout }),
       ...(history[index + 1]?.undoes && { rolledBack: true as const }),
     };

@@ -3,6 +3,7 @@
 import { inBackground } from '../../base/async.ts';
 import { timestampOf } from '../../base/clock.ts';
 import type { Client } from '../../kube/client.ts';
+import { whoAmI } from '../../kube/whoami.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
 import { mapValues } from '../../objects/data/values.ts';
 import { objectKey } from '../../objects/identity.ts';
@@ -136,9 +137,12 @@ export class RevisionWriter {
     if (digest === latest?.digest) return undefined;
 
     const number = (latest?.number ?? 0) + 1;
-    const [pieces, carriesFailure] = await Promise.all([
+    const { findCommit, ...metadata } = this.#metadata ?? {};
+    const [pieces, carriesFailure, commit, user] = await Promise.all([
       writeRevision(client, app, number, lines),
       this.#carriesFailure(client, carried),
+      findCommit?.(),
+      whoAmI(client),
     ]);
     return {
       number,
@@ -146,7 +150,9 @@ export class RevisionWriter {
       digest,
       objects: lines.size,
       ...(description && { description }),
-      ...this.#metadata,
+      ...(commit && { commit }),
+      ...(user && { user }),
+      ...metadata,
       ...(readiness.length > 0 && { readiness }),
       ...(!carried && unselected.size > 0 && { only: components }),
       ...(carriesFailure && { carriesFailure }),

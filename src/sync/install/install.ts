@@ -3,7 +3,7 @@ import { TrueupError } from '../../base/errors.ts';
 import { checkProtectable } from '../../engine/index.ts';
 import { discover } from '../../kube/discovery.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { hasPassword } from '../../sources/index.ts';
+import { hasPassword, readKeyFile } from '../../sources/index.ts';
 import { openSource, type SyncSourceOptions } from '../source/open.ts';
 import { watchForOneCluster } from '../source/render.ts';
 import { loadOnce } from '../source/watcher.ts';
@@ -42,5 +42,6 @@ export async function installSync(
       message: "the project's readiness rules are left out",
       hint: 'from git, the Pod reads the project itself',
     });
-  return syncManifests({ app, objects, discovery, options, readsGit: Boolean(git), warn: env.onWarning });
+  const keys = await Promise.all(git?.signers?.keyFiles.map((file) => readKeyFile(file, env.signal)) ?? []);
+  return syncManifests({ app, objects, discovery, options, keys, readsGit: Boolean(git), warn: env.onWarning });
 }

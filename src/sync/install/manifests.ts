@@ -17,6 +17,7 @@ import { isSecret } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { toYaml } from '../../objects/yaml/write.ts';
 import { manifestsFor, type Installation } from '../../runtime/index.ts';
+import type { KeyFile } from '../../sources/index.ts';
 import type { SyncOptions } from '../options.ts';
 import { hasRbacObjects, rulesFor } from './rbac.ts';
 
@@ -24,8 +25,11 @@ export interface SyncInstallOptions extends SyncOptions {
   readonly image?: string | undefined;
   /** The Secret that holds the repository's credentials. */
   readonly gitSecret?: string | undefined;
-  /** The Pod's command line. `sourceFolder` is where the rendered objects are mounted, unless they come from git. */
-  readonly argsFor: (app: App, sourceFolder: string | undefined) => string[];
+  /**
+   * The Pod's command line. `sourceFolder` is where the rendered objects are mounted, unless they come from git, and
+   * `keyFiles` are where the keys of its signers are.
+   */
+  readonly argsFor: (app: App, sourceFolder: string | undefined, keyFiles: readonly string[]) => string[];
 }
 
 interface SyncInstallation {
@@ -34,14 +38,16 @@ interface SyncInstallation {
   readonly discovery: Discovery;
   readonly options: SyncInstallOptions;
   readonly readsGit: boolean;
+  /** The keys that must have signed what comes from git. */
+  readonly keys: readonly KeyFile[];
   readonly warn: (warning: Problem) => void;
 }
 
-const [SOURCE_FOLDER, GIT_FOLDER] = ['/etc/trueup/source', '/etc/trueup/git'];
+const [SOURCE_FOLDER, GIT_FOLDER, KEYS_FOLDER] = ['/etc/trueup/source', '/etc/trueup/git', '/etc/trueup/keys'];
 const MAX_CONFIG_MAP_BYTES = 1000 * 1000;
 
 export function syncManifests(installation: SyncInstallation): KubeObject[] {
-  const { app, objects, discovery, options, readsGit, warn } = installation;
+  const { app, objects, discovery, options, readsGit, keys, warn } = installation;
   const input = prepare(objects);
   const marked = readMarks(input.objects);
   const context = { app, discovery, parent: undefined, digestKey: newDigestKey(), toleratesMissingKinds: false };
@@ -62,9 +68,7 @@ export function syncManifests(installation: SyncInstallation): KubeObject[] {
     });
 
   const name = `trueup-sync-${app.name}`.slice(0, 63).replace(/-$/, '');
-  const source = readsGit
-    ? { objects: [], ...gitLogin(options.gitSecret) }
-    : mountedSource(installation, `${name}-source`);
+  const source = readsGit ? gitAccess(installation, `${name}-keys`) : mountedSource(installation, `${name}-source`);
   // The Roles need their Namespaces before the sync can run. The sync then adopts those that the app declares.
   const namespaces = sortedUnique(
     desired.flatMap(({ kind, ref }) => (kind === 'Namespace' ? ref.name : [])),
@@ -84,13 +88,38 @@ export function syncManifests(installation: SyncInstallation): KubeObject[] {
       name,
       namespace: app.namespace,
       image: options.image,
-      args: options.argsFor(app, readsGit ? undefined : SOURCE_FOLDER),
+      args: options.argsFor(
+        app,
+        readsGit ? undefined : SOURCE_FOLDER,
+        keys.map((_, index) => `${KEYS_FOLDER}/${keyName(index)}`),
+      ),
       rules: rulesFor(app, desired, options, hookObjects),
     }),
   ];
 }
 
 type Mounting = Pick<Installation, 'volumes' | 'env'>;
+
+const keyName = (index: number): string => `keys-${index + 1}`;
+
+/** The repository's login comes from a Secret, and the public keys of its signers go in a ConfigMap. */
+function gitAccess(
+  { app: { namespace }, options, keys }: SyncInstallation,
+  name: string,
+): Mounting & { objects: KubeObject[] } {
+  const login = gitLogin(options.gitSecret);
+  if (keys.length === 0) return { objects: [], ...login };
+  const entries = (valueOf: (key: KeyFile) => string | undefined): object | undefined => {
+    const some = keys.map((key, index) => [keyName(index), valueOf(key)] as const).filter(([, value]) => value);
+    return some.length > 0 ? Object.fromEntries(some) : undefined;
+  };
+  const [data, binaryData] = [entries(({ text }) => text), entries(({ bytes }) => bytes?.toString('base64'))];
+  return {
+    ...login,
+    objects: [{ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name, namespace }, data, binaryData }],
+    volumes: [...(login.volumes ?? []), { mountPath: KEYS_FOLDER, volume: { name: 'keys', configMap: { name } } }],
+  };
+}
 
 function gitLogin(secretName: string | undefined): Mounting {
   if (!secretName) return {};

@@ -1,6 +1,7 @@
 // Renders a source as an apply does, into desired states that a sync can keep and plan later.
 
 import {
+  commitFinder,
   connectTarget,
   isConnected,
   releaseOf,
@@ -39,13 +40,14 @@ export async function renderForSync(
   ]);
   const parents = read.filter((one) => one !== undefined);
   const release = await releaseOf(spec, rendering, parents);
+  const findCommit = commitFinder(env, spec.source);
   const desired = new Map<string, DesiredState>();
   for (const [name, { selection, ...state }] of rendering.desired) {
     // A plan renders the unselected components only if it needs them, but by then a git checkout is gone.
     const elsewhere = selection?.declaredElsewhere() ?? Promise.resolve([]);
     await Promise.allSettled([elsewhere]);
     const settled = selection && { ...selection, declaredElsewhere: () => elsewhere };
-    desired.set(name, { ...state, release, selection: settled });
+    desired.set(name, { ...state, release, findCommit, selection: settled });
   }
   return { desired, provisional: rendering.provisional, parents };
 }
