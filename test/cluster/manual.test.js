@@ -77,6 +77,9 @@ describe('the manual', () => {
       sed -i s/web.ts/web.yaml/ trueup.yaml deploy/trueup.yaml && trueup render -f ../web.ts --set tag=1.5 | tee web.yaml > deploy/web.yaml &&
       git init -qb main && git add . && git -c user.name=test -c user.email=test@example.com commit -qm first`);
     r.standIns.set('https://git.example/shop.git', `file://${r.folder}/origin`);
+    await r.must(`ssh-keygen -qt ed25519 -N '' -f releasers && git -C origin -c user.name=test -c user.email=test@example.com \
+      -c gpg.format=ssh -c user.signingkey=$PWD/releasers tag -sm release v1.2.0`);
+    await follow(context, 'docs/git.md');
     await follow(context, 'docs/sync.md');
     await r.must('trueup delete -e prod');
   });

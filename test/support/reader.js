@@ -63,7 +63,7 @@ export function ownReader() {
         else await service.stop();
       } else {
         const { code, all } = await r.shell(line);
-        expect(line.startsWith('trueup diff') ? [0, 1] : [0], `${line}\n${all}`).toContain(code);
+        expect(/^trueup (history )?diff/.test(line) ? [0, 1] : [0], `${line}\n${all}`).toContain(code);
       }
     }
     for (const service of background) await service.stop();
