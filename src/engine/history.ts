@@ -93,10 +93,8 @@ export async function desiredStateOf(
 }
 
 /** @internal A revision that was made across a fleet keeps the fleet's rule that a finished Job is not run again. */
-export function restoreRequest(
-  { objects, release, findCommit: _, ...rest }: DesiredState,
-  policy: Policy,
-): Omit<PlanRequest, 'app'> {
+export function restoreRequest(desired: DesiredState, policy: Policy): Omit<PlanRequest, 'app'> {
+  const { objects, release, findCommit: _, ...rest } = desired;
   return { ...rest, load: async () => objects, policy: release ? { ...policy, missingJobs: 'skip' } : policy };
 }
 
