@@ -6,7 +6,7 @@ import { describe, expect, test } from 'vitest';
 import { history } from '../../src/index.ts';
 import { decoded, fixture, ok } from '../support/fixture.js';
 import { colour, fleetFixture } from '../support/fleet.js';
-import { repository, sshKey } from '../support/git.js';
+import { canRun, repository, sshKey } from '../support/git.js';
 import { configMap, deployment, secret } from '../support/objects.js';
 import { eventually } from '../support/process.js';
 import { startService } from '../support/service.js';
@@ -24,7 +24,7 @@ describe.concurrent('a source in git', () => {
     await repo.mount({ 'deploy/lib': ['../lib', await lib.commit({ 'shared.yaml': configMap('shared') })] });
     const version = (value) => ({
       'deploy/app.yaml': [
-        configMap('settings', { colour: value }),
+        configMap('settings', { colour: value, odd: '\x1b]0;owned\x07\u202e' }),
         secret('login', { token: `${MARKER}-${value}` }),
         annotated(secret('setup', { token: `${MARKER}-${value}` }), { 'trueup.dev/hook': 'test' }),
       ],
@@ -108,7 +108,7 @@ describe.concurrent('a source in git', () => {
     expect(t.relay.writes()).toEqual([]);
   });
 
-  test('is followed through a range of signed tags by a sync, whose Pod gets the keys', async (context) => {
+  test.runIf(canRun('ssh-keygen'))('is synced from signed tags, and its Pod gets the keys', async (context) => {
     const t = await fixture(context);
     const [repo, key] = await Promise.all([repository(t), sshKey(t, 'key')]);
     const release = async (tag, ...signing) => {

@@ -1,5 +1,6 @@
 import { mkdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { findIn, pathFolders } from '../../src/base/programs.ts';
 import { ok } from './fixture.js';
 import { run } from './process.js';
 
@@ -43,6 +44,9 @@ export async function repository(t, name = 'repository') {
     },
   };
 }
+
+/** For `test.runIf`. In CI a missing program is a failure. */
+export const canRun = (program) => Boolean(process.env.CI ?? findIn(pathFolders(process.env), program));
 
 /** Makes an SSH key. `signing` are the settings with which git signs with it, and `file` has its public half. */
 export async function sshKey(t, name) {

@@ -1,13 +1,12 @@
 import { existsSync, mkdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { findIn, pathFolders } from '../../src/base/programs.ts';
 import { submoduleUrl } from '../../src/sources/git/address.ts';
 import { readKeyFile } from '../../src/sources/git/keys.ts';
 import { RefResolver } from '../../src/sources/git/refs.ts';
 import { Repository } from '../../src/sources/git/repository.ts';
 import { workTreeCommit } from '../../src/sources/git/work-tree.ts';
-import { repository, sshKey } from '../support/git.js';
+import { canRun, repository, sshKey } from '../support/git.js';
 import { run, scratchFolder } from '../support/process.js';
 
 /** A repository with one commit of `files` and of a link to `a.yaml`, and a way to check it out. */
@@ -85,7 +84,6 @@ function scratch(context) {
 }
 
 const failure = ({ problems }) => problems.map(({ message, hint }) => [message, hint].join(' ')).join('\n');
-const canRun = (program) => Boolean(process.env.CI ?? findIn(pathFolders(process.env), program));
 
 describe('a range of versions', () => {
   const TAGS = 'v1.2.0 v1.2.10 v1.2.9 1.3.0 v1.3.0^{} v1.4.0-rc.1 v2.0.0 v3 2024 latest web/v9.0.0'.split(' ');

@@ -3,6 +3,7 @@
 import { appHistory, diffRevisions, perClusterFields, showRevision, type RevisionComparison } from '../../app/index.ts';
 import { failOn } from '../../base/errors.ts';
 import { countActions } from '../../engine/index.ts';
+import { loadYamlWriter } from '../../objects/yaml/lazy.ts';
 import { inspectApp, printClusters } from '../app.ts';
 import { parseRevision, type AppFlags } from '../definitions/flags.ts';
 import type { Session } from '../session.ts';
@@ -30,7 +31,10 @@ export async function historyShowCommand(session: Session, flags: AppFlags, [nam
   session.report(perClusterFields(app.spec, clusters));
   for (const content of session.wantsJson ? [] : clusters) {
     if (content.cluster) session.print([[['bold', `In ${content.cluster}:`]]]);
-    session.print(await revisionLines(content));
+    session.print(revisionLines(content));
+    const toYaml = (await loadYamlWriter()).yamlWriter();
+    for (const object of content.objects) session.out.raw(`---\n${toYaml(object)}`);
+    for (const hook of content.hooks) session.out.raw(`--- # hook\n${toYaml(hook)}`);
   }
   failOn(problems);
   return 0;

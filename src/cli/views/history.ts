@@ -2,8 +2,6 @@ import type { RevisionComparison, RevisionContent } from '../../app/index.ts';
 import { plural } from '../../base/collections.ts';
 import type { Revision } from '../../engine/index.ts';
 import type { Commit } from '../../objects/commit.ts';
-import type { KubeObject } from '../../objects/types.ts';
-import { loadYamlWriter } from '../../objects/yaml/lazy.ts';
 import { headings, table, type Line, type Span } from '../terminal/stream.ts';
 import type { Detail } from './fields.ts';
 import { comparisonLines, describeCounts } from './plan.ts';
@@ -36,8 +34,8 @@ function describeCommit({ id, dirty, tag }: Commit, length = 8): string {
   return `${id.slice(0, length)}${dirty ? '-dirty' : ''}${tag ? ` (${tag})` : ''}`;
 }
 
-/** What is known of a revision, and then its objects as YAML. */
-export async function revisionLines({ revision, objects, hooks }: RevisionContent): Promise<Line[]> {
+/** What is known of a revision, to go above its objects. */
+export function revisionLines({ revision, objects, hooks }: RevisionContent): Line[] {
   const { number, release, time, user, commit } = revision;
   const facts: [string, Span | undefined][] = [
     ['Revision', `${number}, of release ${release}`],
@@ -50,20 +48,7 @@ export async function revisionLines({ revision, objects, hooks }: RevisionConten
     ['Subject', commit?.subject],
     ['Holds', plural(objects.length, 'object') + (hooks.length > 0 ? `, ${plural(hooks.length, 'hook')}` : '')],
   ];
-  const toYaml = (await loadYamlWriter()).yamlWriter();
-  const documents = (some: readonly KubeObject[], start: string): Line[] =>
-    some.flatMap((object): Line[] => [
-      [['dim', start]],
-      ...toYaml(object)
-        .split('\n')
-        .slice(0, -1)
-        .map((line) => [line]),
-    ]);
-  return [
-    ...table(facts.flatMap(([name, value]): Span[][] => (value ? [[['bold', `${name}:`], value]] : []))),
-    ...documents(objects, '---'),
-    ...documents(hooks, '--- # hook'),
-  ];
+  return table(facts.flatMap(([name, value]): Span[][] => (value ? [[['bold', `${name}:`], value]] : [])));
 }
 
 export async function revisionDiffLines({ from, to, changes }: RevisionComparison, detail: Detail): Promise<Line[]> {
