@@ -28,6 +28,11 @@ export interface HelmOptions {
   readonly crds?: 'upgrade' | 'create' | 'skip' | undefined;
 }
 
+export interface KustomizeOptions {
+  readonly helmCharts?: boolean | undefined;
+  readonly filesAbove?: boolean | undefined;
+}
+
 /** The inputs of rendering a source, besides its path. */
 export interface SourceContext {
   /** The component's name, or else the app's. */
@@ -49,6 +54,7 @@ export interface SourceContext {
   /** The objects of the components that this one depends on, as far as they are not applied yet. */
   readonly earlierObjects?: (() => Promise<readonly KubeObject[]>) | undefined;
   readonly helm?: HelmOptions | undefined;
+  readonly kustomize?: KustomizeOptions | undefined;
   /** For a caller that does not apply the objects: which of a chart's hooks it wants. */
   readonly showsHook?: ((hook: object) => boolean) | undefined;
   /** Added to every loaded object. */

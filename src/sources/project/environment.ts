@@ -109,6 +109,7 @@ export class ProjectEnvironment {
         params: mergeLayers(this.layersOf(name, cluster)),
         // Hooks that the run skips need not be refused.
         helm: { ...component.helm, ...(component.helm?.hooks === 'refuse' && shared.helm) },
+        kustomize: { ...component.kustomize, ...shared.kustomize },
         earlierObjects: () => objectsOf(needs),
         annotations: {
           [COMPONENT_ANNOTATION]: name,

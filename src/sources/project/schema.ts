@@ -50,6 +50,12 @@ const component = z
           .optional(),
       })
       .optional(),
+    kustomize: z
+      .strictObject({
+        helmCharts: z.boolean().describe("Render the kustomization's helmCharts.").optional(),
+        filesAbove: z.boolean().describe('Let it read files outside its own folder.').optional(),
+      })
+      .optional(),
   })
   .meta({ oneOf: [{ required: ['path'] }, { required: ['chart'] }] });
 
