@@ -167,7 +167,7 @@ export class AppReconciler {
 
   #plan(source: RenderedSource): Promise<Plan> {
     const { client, app, config, recorder, signal } = this.#context;
-    const { objects, readiness, selection, restoredRenders } = source;
+    const { objects, readiness, selection, namespaces, restoredRenders } = source;
     const pruneFilter = isStored(source)
       ? pruneOnly(source.pruneOnly)
       : limitPrune(config.maxPrune, recorder, this.#options.allowedPrune);
@@ -178,6 +178,7 @@ export class AppReconciler {
       load: async () => objects,
       mayBeEmpty: isStored(source) && source.pruneOnly.size > 0,
       selection,
+      namespaces,
       readiness,
       restoredRenders,
       description: descriptionOf(source),

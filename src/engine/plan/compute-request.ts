@@ -23,6 +23,7 @@ export interface ComputeRequest extends Pick<
   'app' | 'operation' | 'policy' | 'readiness' | 'description' | 'restoredRenders'
 > {
   readonly selection: ComponentSelection | undefined;
+  readonly namespaces?: readonly string[] | undefined;
   readonly waits: boolean;
   readonly load: (reads: PlannerReads) => Promise<LoadedObjects>;
 }

@@ -32,6 +32,8 @@ export interface PlanData {
   readonly digestKey: Buffer;
   /** Undefined if the app declares its own namespace. */
   readonly appNamespace: NamespaceState | undefined;
+  /** The components' own namespaces that the run creates. They do not become members. */
+  readonly newNamespaces: readonly string[];
 
   /** By object key, in the order of the source. */
   readonly steps: ReadonlyMap<string, Step>;

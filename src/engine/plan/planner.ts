@@ -44,6 +44,8 @@ export interface PlanRequest {
   readonly wait?: boolean | undefined;
   readonly selection?: ComponentSelection | undefined;
   readonly readiness?: readonly ReadinessRule[] | undefined;
+  /** Other namespaces that the policy's `createNamespace` covers, if the app has objects in them. */
+  readonly namespaces?: readonly string[] | undefined;
   readonly description?: string | undefined;
   readonly restoredRenders?: PlanData['restoredRenders'];
   readonly filters?: readonly PlanFilter[] | undefined;
@@ -58,6 +60,7 @@ export async function planFor(client: Client, request: PlanRequest): Promise<Pla
     operation = 'apply',
     policy,
     selection,
+    namespaces,
     description,
     restoredRenders,
     concurrency = DEFAULT_CONCURRENCY,
@@ -74,7 +77,18 @@ export async function planFor(client: Client, request: PlanRequest): Promise<Pla
   let loaded: Promise<LoadedObjects> | undefined;
   const load: ComputeRequest['load'] = (reads) => (loaded ??= loadObjects(request, reads));
   const compute = (reader: Client): Promise<PlanData> =>
-    computePlan(reader, { app, operation, policy, selection, readiness, description, restoredRenders, load, waits });
+    computePlan(reader, {
+      app,
+      operation,
+      policy,
+      selection,
+      namespaces,
+      readiness,
+      description,
+      restoredRenders,
+      load,
+      waits,
+    });
   const replan = async (reader: Client): Promise<Plan> => {
     let data = await compute(reader);
     if (data.problems.some(({ code }) => code === 'StaleRender')) {

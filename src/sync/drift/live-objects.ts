@@ -12,6 +12,7 @@ import { kindKey, objectKey, refOf } from '../../objects/identity.ts';
 import type { StatusReader } from '../../objects/readiness/rules.ts';
 import type { Readiness } from '../../objects/readiness/state.ts';
 import type { KubeObject, ObjectMeta, ObjectRef } from '../../objects/types.ts';
+import { IGNORE_MANAGERS_ANNOTATION } from '../../objects/well-known.ts';
 import type { SyncContext } from '../context.ts';
 
 export interface LiveObjectsHandler {
@@ -120,7 +121,7 @@ export class LiveObjects {
   }
 }
 
-/** Other managers' `managedFields` take much memory, and matter only if their edits are to be reverted. */
+/** Other managers' `managedFields` take much memory, and matter only if their edits are to be reverted or ignored. */
 function transformFor(
   statusReader: StatusReader,
   policy: Pick<Policy, 'revertEdits'>,
@@ -128,7 +129,7 @@ function transformFor(
 ): (object: KubeObject) => KubeObject {
   return (object) => {
     const { apiVersion, kind, metadata } = object;
-    const keepsAllManagers = revertsEdits(metadata, policy);
+    const keepsAllManagers = revertsEdits(metadata, policy) || metadata.annotations?.[IGNORE_MANAGERS_ANNOTATION];
     const managedFields = metadata.managedFields?.filter((entry) => keepsAllManagers || isOurEntry(entry));
     const readiness = (object as { [ASSUMED]?: boolean })[ASSUMED] ? JUST_WRITTEN : statusReader.readinessOf(object);
     const watched: WatchedMetadata = { ...metadata, managedFields, hashes: hashesOf?.(object) };

@@ -32,7 +32,7 @@ export async function installSync(
 
   const { connected, watchSource } = await watchForOneCluster(env, await openSource(env, sourceOptions));
   const { app, cluster } = connected;
-  const [{ objects, readiness }, discovery] = await Promise.all([
+  const [{ objects, readiness, namespaces, paramsReads }, discovery] = await Promise.all([
     loadOnce(watchSource, env.signal),
     discover(cluster.client.with({ signal: env.signal })),
   ]);
@@ -42,5 +42,14 @@ export async function installSync(
       message: "the project's readiness rules are left out",
       hint: 'from git, the Pod reads the project itself',
     });
-  return syncManifests({ app, objects, discovery, options, readsGit: Boolean(git), warn: env.onWarning });
+  return syncManifests({
+    app,
+    objects,
+    namespaces,
+    paramsReads,
+    discovery,
+    options,
+    readsGit: Boolean(git),
+    warn: env.onWarning,
+  });
 }

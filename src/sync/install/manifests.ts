@@ -13,11 +13,12 @@ import {
 } from '../../engine/index.ts';
 import type { Discovery } from '../../kube/discovery.ts';
 import { CRD } from '../../objects/identity.ts';
-import { isSecret } from '../../objects/redact.ts';
+import { holdsSecrets } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { toYaml } from '../../objects/yaml/write.ts';
 import { manifestsFor, type Installation } from '../../runtime/index.ts';
 import type { SyncOptions } from '../options.ts';
+import type { RenderedSource } from '../source/watcher.ts';
 import { hasRbacObjects, rulesFor } from './rbac.ts';
 
 export interface SyncInstallOptions extends SyncOptions {
@@ -28,7 +29,7 @@ export interface SyncInstallOptions extends SyncOptions {
   readonly argsFor: (app: App, sourceFolder: string | undefined) => string[];
 }
 
-interface SyncInstallation {
+interface SyncInstallation extends Pick<RenderedSource, 'namespaces' | 'paramsReads'> {
   readonly app: App;
   readonly objects: readonly object[];
   readonly discovery: Discovery;
@@ -61,6 +62,12 @@ export function syncManifests(installation: SyncInstallation): KubeObject[] {
       message: 'the app has roles or bindings, so whoever can change its source can grant any right through them',
     });
 
+  const paramsRules = ((readsGit && installation.paramsReads) || []).map(({ resource, namespace, name }) => ({
+    resource,
+    namespace,
+    name,
+    verbs: ['get'],
+  }));
   const name = `trueup-sync-${app.name}`.slice(0, 63).replace(/-$/, '');
   const source = readsGit
     ? { objects: [], ...gitLogin(options.gitSecret) }
@@ -68,7 +75,7 @@ export function syncManifests(installation: SyncInstallation): KubeObject[] {
   // The Roles need their Namespaces before the sync can run. The sync then adopts those that the app declares.
   const namespaces = sortedUnique(
     desired.flatMap(({ kind, ref }) => (kind === 'Namespace' ? ref.name : [])),
-    options.policy.createNamespace ? [app.namespace] : [],
+    options.policy.createNamespace ? [app.namespace, ...(installation.namespaces ?? [])] : [],
   ).filter((namespace) => namespace === app.namespace || desired.some(({ ref }) => ref.namespace === namespace));
   if (namespaces.length > 0)
     warn({
@@ -85,7 +92,7 @@ export function syncManifests(installation: SyncInstallation): KubeObject[] {
       namespace: app.namespace,
       image: options.image,
       args: options.argsFor(app, readsGit ? undefined : SOURCE_FOLDER),
-      rules: rulesFor(app, desired, options, hookObjects),
+      rules: [...rulesFor(app, desired, options, hookObjects), ...paramsRules],
     }),
   ];
 }
@@ -113,7 +120,7 @@ function mountedSource(
   const rendered = render(objects as KubeObject[]);
   const text = toYaml(rendered);
   const fits = Buffer.byteLength(text) <= MAX_CONFIG_MAP_BYTES;
-  if (fits && !rendered.some(isSecret)) {
+  if (fits && !rendered.some(holdsSecrets)) {
     return {
       objects: [{ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name, namespace }, data: { 'app.yaml': text } }],
       volumes: [{ mountPath: SOURCE_FOLDER, volume: { name: 'source', configMap: { name } } }],

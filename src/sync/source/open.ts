@@ -16,11 +16,11 @@ import {
   Repository,
   withFiles,
   type SourceAccess,
-  type SourceContext,
 } from '../../sources/index.ts';
 import { fileWatcher } from './files.ts';
 import { gitWatcher, inRepository, problemInRepository } from './git.ts';
-import type { RenderedSource, SourceWatcher } from './watcher.ts';
+import { watchingParams } from './params.ts';
+import type { WatcherFactory } from './watcher.ts';
 
 export interface SyncSourceOptions extends ResolveOptions {
   readonly git?: GitOptions | undefined;
@@ -41,22 +41,20 @@ export interface GitOptions {
   readonly chartRepositories?: readonly string[] | undefined;
 }
 
-/** Renders one state of the source. The signal of `env` lasts only as long as the watcher. */
-export type Render<Loaded> = (env: AppEnv, spec: AppSpec, context: Partial<SourceContext>) => Promise<Loaded>;
-
 export interface SyncSource {
   /** The paths or the repository, as the log and the status show them. */
   readonly name: string;
   readonly options: SyncSourceOptions;
   /** Fixes the app and its clusters. A later spec that names another app is refused. */
   readonly initialSpec: AppSpec;
-  readonly watcherFor: <Loaded extends RenderedSource>(render: Render<Loaded>) => SourceWatcher<Loaded>;
+  readonly watcherFor: WatcherFactory;
 }
 
 const DEFAULT_INTERVAL = 30_000;
 
 export async function openSource(env: AppEnv, options: SyncSourceOptions): Promise<SyncSource> {
-  return options.git ? openRepository(env, options, options.git) : openFiles(env, options);
+  const source = await (options.git ? openRepository(env, options, options.git) : openFiles(env, options));
+  return { ...source, watcherFor: watchingParams(source.watcherFor, options.interval ?? DEFAULT_INTERVAL) };
 }
 
 async function openFiles(env: AppEnv, options: SyncSourceOptions): Promise<SyncSource> {

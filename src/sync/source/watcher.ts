@@ -1,12 +1,15 @@
+import type { AppEnv, AppSpec } from '../../app/index.ts';
 import { childController, deferred, scoped } from '../../base/async.ts';
 import { TrueupError, type Problem } from '../../base/errors.ts';
 import type { DesiredState, FleetMembership } from '../../engine/index.ts';
+import type { ParamsRead, SourceContext } from '../../sources/index.ts';
 
 /** One rendering of the source. It is held in memory, so it can be enforced whatever becomes of the files. */
 export interface RenderedSource extends DesiredState {
   readonly commit?: string | undefined;
   /** The fleet's clusters, to be recorded in this one. */
   readonly membership?: FleetMembership | undefined;
+  readonly paramsReads?: readonly ParamsRead[] | undefined;
   /** Has the source rendered again, though it has not changed. */
   readonly reload?: (() => void) | undefined;
 }
@@ -22,6 +25,11 @@ export type SourceWatcher<Loaded = RenderedSource> = (
   handler: SourceHandler<Loaded>,
   signal: AbortSignal,
 ) => Promise<void>;
+
+/** Renders one state of the source. The signal of `env` lasts only as long as the watcher. */
+export type Render<Loaded> = (env: AppEnv, spec: AppSpec, context: Partial<SourceContext>) => Promise<Loaded>;
+
+export type WatcherFactory = <Loaded extends RenderedSource>(render: Render<Loaded>) => SourceWatcher<Loaded>;
 
 /** Gives each rendering a `reload`, which restarts the watcher. */
 export function reloadable(watchSource: SourceWatcher): SourceWatcher {
