@@ -15,7 +15,7 @@ import {
 } from '../engine/index.ts';
 import { stringifyJson } from '../objects/data/json.ts';
 import { objectKey } from '../objects/identity.ts';
-import { isSecret } from '../objects/redact.ts';
+import { holdsSecrets } from '../objects/redact.ts';
 import type { KubeObject } from '../objects/types.ts';
 import type { AppPlan, TargetPlan } from './app-plan.ts';
 import type { TargetParent } from './connect.ts';
@@ -68,8 +68,10 @@ async function digestsOf(
     [...whole]
       .filter(([, objects]) => objects.length > 0)
       .map(async ([cluster, objects]) => {
-        const redacted = digestOf(objects.map((object) => (isSecret(object) ? objectKey(object) : contentOf(object))));
-        const secrets = objects.filter(isSecret).map(contentOf);
+        const redacted = digestOf(
+          objects.map((object) => (holdsSecrets(object) ? objectKey(object) : contentOf(object))),
+        );
+        const secrets = objects.filter(holdsSecrets).map(contentOf);
         if (secrets.length === 0) return { cluster, redacted, full: redacted };
         // Every cluster stores every cluster's digest, so guessing another cluster's Secrets from it must be slow.
         const plain = digestOf(secrets);

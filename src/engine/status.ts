@@ -13,6 +13,7 @@ import { podTemplatePath } from '../objects/pods.ts';
 import { podFailureOf } from '../objects/readiness/pod-failure.ts';
 import { statusReaderFor, type StatusReader } from '../objects/readiness/rules.ts';
 import { childFinder, type ChildFinder } from '../objects/readiness/workload.ts';
+import { hidingFieldsOf } from '../objects/redact.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { applySetOwner, isPrunable } from './guards/ownership.ts';
 import { checkProtectable, Protection } from './guards/protection.ts';
@@ -232,7 +233,13 @@ async function descendantsOf(
   return childFinder((await Promise.all(lists)).flatMap((list) => list?.items ?? []));
 }
 
-function treeOf(object: KubeObject, childrenOf: ChildFinder, statusReader: StatusReader, depth = 0): ObjectStatus {
+function treeOf(
+  object: KubeObject,
+  childrenOf: ChildFinder,
+  statusReader: StatusReader,
+  depth = 0,
+  scrub = hidingFieldsOf(object),
+): ObjectStatus {
   const { state, message, suspended } = statusReader.readinessOf(object);
   const failure = object.kind === 'Pod' && state !== 'terminating' ? podFailureOf(object) : undefined;
   // A Deployment keeps its old ReplicaSets, empty.
@@ -242,10 +249,10 @@ function treeOf(object: KubeObject, childrenOf: ChildFinder, statusReader: Statu
   return {
     object: refOf(object),
     state: failure && !failure.mayClear ? 'failed' : state,
-    message: failure?.message ?? message,
+    message: scrub(failure?.message ?? message),
     ...(suspended && { suspended }),
     children: children
-      .map((child) => treeOf(child, childrenOf, statusReader, depth + 1))
+      .map((child) => treeOf(child, childrenOf, statusReader, depth + 1, scrub))
       .sort(byText((child) => refKey(child.object))),
   };
 }

@@ -16,6 +16,7 @@ import { podFailureOf, type PodFailure } from '../../objects/readiness/pod-failu
 import { readinessOf } from '../../objects/readiness/readiness.ts';
 import type { StatusReader } from '../../objects/readiness/rules.ts';
 import { childFinder, currentPods, type ChildFinder } from '../../objects/readiness/workload.ts';
+import { hidingFieldsOf } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { App } from '../model/app.ts';
 import { problemAt, type DesiredObject } from '../model/desired-object.ts';
@@ -115,7 +116,8 @@ export class Waiter {
           continue;
         }
         unready.set(target, result);
-        if (result.state === 'waiting' && result.message && reported.add(target)) report(result.message);
+        if (result.state === 'waiting' && result.message && reported.add(target))
+          report(hidingFieldsOf(target.desired.object)(result.message));
       }
       const failed = [...unready].filter(([, { state }]) => state === 'failed');
       const [never, late] = targets[0]?.isHook
@@ -232,7 +234,7 @@ export class Waiter {
       const warnings = events.filter(({ type }) => type === 'Warning').map((event) => stringAt(event, 'message') ?? '');
       const news = sortedUnique(warnings.filter((warning) => !message.includes(warning)).slice(-3));
       const lines = [message ? `${headline}: ${message}` : headline, ...news.map((event) => `event: ${event}`)];
-      return problemAt(desired, [], 'NotReady', lines.join('\n'));
+      return problemAt(desired, [], 'NotReady', hidingFieldsOf(desired.object)(lines.join('\n')));
     });
     return new TrueupError(await Promise.all(problems));
   }

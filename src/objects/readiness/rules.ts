@@ -3,6 +3,7 @@
 import { messageOf, TrueupError } from '../../base/errors.ts';
 import { at, isMap, mapValues, stringAt } from '../data/values.ts';
 import { kindKey, kindKeyOf, type GroupKind } from '../identity.ts';
+import { hidingFieldsOf } from '../redact.ts';
 import type { KubeObject } from '../types.ts';
 import { SELECTED_NODE_ANNOTATION } from '../well-known.ts';
 import { hasReadiness, readinessOf } from './readiness.ts';
@@ -45,7 +46,7 @@ export async function statusReaderFor(
       const readiness = readinessOf(object, compiled.get(kindKeyOf(object)) ?? compiled.get(object.kind));
       return readiness.state === 'progressing' && awaitsConsumer(object, lateBindingClasses)
         ? suspended('it gets a volume once a Pod uses it')
-        : readiness;
+        : { ...readiness, message: hidingFieldsOf(object)(readiness.message) };
     },
   };
 }

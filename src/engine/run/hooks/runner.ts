@@ -3,7 +3,6 @@
 import { allOrProblems } from '../../../base/async.ts';
 import { groupBy } from '../../../base/collections.ts';
 import { problemsOf, TrueupError, type Problem } from '../../../base/errors.ts';
-import { isSecret } from '../../../objects/redact.ts';
 import type { KubeObject } from '../../../objects/types.ts';
 import { doneMark, isAwaited, runsOnce } from '../../desired/hooks.ts';
 import type { DesiredObject } from '../../model/desired-object.ts';
@@ -107,8 +106,10 @@ export class HookRunner {
   }
 
   #logOf({ hooks }: HookGroup, live: KubeObject): Promise<string[]> {
-    const members = [...this.#scope.members.values()].flatMap((one) => (one.ref.kind === 'Secret' && one.object) || []);
-    return logOf(this.#run.client, live, [...members, ...hooks.map(({ desired }) => desired.object).filter(isSecret)]);
+    const members = [...this.#scope.members.values()].flatMap(
+      (one) => (/^(Secret|ConfigMap)$/.test(one.ref.kind) && one.object) || [],
+    );
+    return logOf(this.#run.client, live, [...members, ...hooks.map(({ desired }) => desired.object)]);
   }
 
   /** The hook's own outcome stands, so what cannot be cleaned up is only a warning. */
