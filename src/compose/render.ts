@@ -1,9 +1,9 @@
 // Runs a hook on objects from files, with no cluster.
 
 import { describeRef, failOn, TrueupError, type Problem } from '../base/errors.ts';
-import { isClusterScoped } from '../engine/index.ts';
 import type { KindRule } from '../kube/kind-resolver.ts';
 import { STANDARD_VERBS, type Resource } from '../kube/resource.ts';
+import { isClusterScoped } from '../objects/cluster-scoped.ts';
 import { at, stringAt } from '../objects/data/values.ts';
 import { CRD, kindKey, kindKeyOf, pluralOf, refOf, splitApiVersion } from '../objects/identity.ts';
 import { foldStringData } from '../objects/normalise.ts';

@@ -13,7 +13,7 @@ export { resolveHooks } from './desired/hooks.ts';
 export { readMarks } from './desired/marks.ts';
 export { buildGraph, type GraphNode } from './desired/order.ts';
 export { prepare } from './desired/prepare.ts';
-export { isClusterScoped, render } from './desired/render.ts';
+export { render } from './desired/render.ts';
 export { digestFor, resolveObjects } from './desired/resolve.ts';
 export { isMarkedKeep } from './guards/keep.ts';
 export { DependentsCache, type UnlistedKind } from './guards/object-index.ts';

@@ -28,4 +28,9 @@ export class CachedDocument {
     this.file = file;
     this.render = render;
   }
+
+  /** The same document, with a change to each object that is read from it. */
+  map(change: (object: unknown) => unknown): CachedDocument {
+    return new CachedDocument(this.id, () => this.read().map(change), this.annotations, this);
+  }
 }

@@ -5,7 +5,9 @@
 // remember their file and line. A `SourceAccess` hears of each path before it is read, and may forbid it. A list of
 // objects carries the files that gave none, and the renderers' inputs: copy it with `carrying` or `concatenated`.
 
-export type { ChartCluster, SourceAccess, SourceContext } from './context.ts';
+export { loadComponent, unusedParamWarnings } from './component.ts';
+export type { ChartCluster, ParamsCluster, ParamsRead, SourceAccess, SourceContext } from './context.ts';
+export { edited, keyedBy } from './edits.ts';
 export { FileTracker } from './file-tracker.ts';
 export { changesWithin, FILE_DEBOUNCE, waitForFileChange } from './file-watcher.ts';
 export { findUpwards, readBytes, readDocuments, readStream } from './files.ts';
@@ -15,7 +17,7 @@ export { importModule } from './formats/module-evaluation.ts';
 export { withModuleThread } from './formats/module-thread.ts';
 export { confinedTo, hasPassword, Repository, type Checkout } from './git.ts';
 export { readOverrides } from './overrides.ts';
-export { explainLayers, mergeLayers, withFiles, withSettings, type Overrides, type Setting } from './params.ts';
+export { explainLayers, withFiles, withSettings, type Overrides, type Setting } from './params.ts';
 export { isKustomization, isOciAddress, loadPaths, MODULE } from './paths.ts';
 export { ProjectEnvironment } from './project/environment.ts';
 export {
@@ -30,4 +32,4 @@ export { loadLocking, loadProjects } from './project/lazy.ts';
 export type { LockChange } from './project/lock.ts';
 export { PROJECT_FILE } from './project/read.ts';
 export { problemFactory, schemaProblems } from './schema-problems.ts';
-export { readValues, valuesInputs, VALUES_LAYER } from './values-file.ts';
+export { readValues, VALUES_LAYER } from './values-file.ts';

@@ -92,7 +92,7 @@ async function explanationLines({ object, clusters }: ObjectExplanation): Promis
 
 export async function paramsCommand(session: Session, flags: Flags): Promise<0> {
   session.begin('Params', flags);
-  const params = await explainParams(resolveOptionsOf(session, flags));
+  const params = await explainParams(appEnvOf(session, flags), resolveOptionsOf(session, flags));
   for (const param of params) if (param.from === VALUES_LAYER) param.from = '--values';
   session.report({ environment: flags.env, params });
   const heading = headings('COMPONENT', 'PARAMETER', 'VALUE', 'FROM');

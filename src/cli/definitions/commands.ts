@@ -173,7 +173,8 @@ export const commands = (): Definition[] => [
       description: "print a project for a namespace's Helm releases, with their values",
       options: [
         appFlag(),
-        namespaceFlag("the releases' namespace"),
+        namespaceFlag("the releases' namespace; with -A, the app's"),
+        new Option('-A, --all-namespaces', 'take the releases of every namespace'),
         named('--repository <url>', 'where their charts come from, which Helm does not record'),
         outputFlag('yaml', 'json'),
         ...clusterFlags(),
@@ -188,7 +189,7 @@ export const commands = (): Definition[] => [
   {
     usage: 'params',
     description: "show a project's parameters, and where each comes from",
-    options: [...projectFlags(), ...paramFlags(), outputFlag('text', 'json')],
+    options: [...projectFlags(), namespaceFlag(), ...paramFlags(), outputFlag('text', 'json'), ...clusterFlags()],
     examples: ['params -e prod'],
     handler: async () => (await import('../commands/project.ts')).paramsCommand,
   },

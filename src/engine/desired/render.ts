@@ -1,17 +1,10 @@
 import { failOn } from '../../base/errors.ts';
+import { isClusterScoped } from '../../objects/cluster-scoped.ts';
 import { at, copyOf, stringAt } from '../../objects/data/values.ts';
 import { CRD, kindKey, kindKeyOf } from '../../objects/identity.ts';
 import { dropServerFields } from '../../objects/normalise.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { prepare } from './prepare.ts';
-
-const CLUSTER_SCOPED =
-  /^(Namespace|Node|PersistentVolume)$|^(Cluster\w+|\w+Class|CSIDriver|CSINode|VolumeAttachment|CustomResourceDefinition|APIService|CertificateSigningRequest|FlowSchema|PriorityLevelConfiguration|ServiceCIDR|IPAddress|ResourceSlice)\.|\.admissionregistration\.k8s\.io$/;
-
-/** Whether a built-in kind is cluster-scoped, for when there is no cluster to ask. */
-export function isClusterScoped(kind: string): boolean {
-  return CLUSTER_SCOPED.test(kind);
-}
 
 /**
  * The objects as written, validated, and without the fields that a server sets. With no cluster to ask, `namespace`

@@ -18,6 +18,7 @@ import { objectsIn } from '../manifests.ts';
 import { Chart, CRD_FILE } from './chart.ts';
 import { templateOf } from './documents.ts';
 import { chartInputs } from './inputs.ts';
+import { paramsForChart } from './params.ts';
 import { renderRelease } from './release.ts';
 import { reportSchemas } from './schema.ts';
 import { chartValues } from './values.ts';
@@ -28,7 +29,7 @@ export async function loadChart(path: string, context: SourceContext): Promise<o
   void inBackground(context.capabilities());
   const fetched = isFolder(path) ? await fetchDependencies(path, context) : new Map<string, Buffer>();
   const { inputs, name, parts } = chartInputs(path, params, fetched);
-  const chart = new Chart(path, name, parts, chartValues(context));
+  const chart = new Chart(path, name, parts, chartValues({ ...context, params: paramsForChart(parts, context) }));
   inputs.addParams(params);
   return inputs.render(async () => {
     if (access) reportSchemas(path, fetched, access);
