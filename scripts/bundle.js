@@ -10,6 +10,7 @@ const shared = {
     alias: { '@exodus/bytes/encoding-browser.js': resolve('node_modules/@exodus/bytes/encoding-browser.browser.js') },
   },
   external: [
+    '@cfworker/json-schema',
     '@marcbachmann/cel-js',
     'age-encryption',
     'diff',

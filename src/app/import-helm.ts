@@ -1,17 +1,21 @@
-// Describes a namespace's Helm releases as a project, which an apply with adoption then takes over.
+// Describes a namespace's Helm releases, or a cluster's, as a project, which an apply with adoption then takes over.
 
-import { listSome } from '../base/collections.ts';
+import { listSome, sortedUnique } from '../base/collections.ts';
 import { TrueupError, type Problem } from '../base/errors.ts';
 import { API_VERSION } from '../base/formats.ts';
 import { nearest } from '../base/nearest.ts';
 import { readHelmReleases, type HelmRelease } from '../engine/index.ts';
 import type { Client } from '../kube/client.ts';
+import { SECRETS } from '../kube/resource.ts';
 import { formatPath, type Path } from '../objects/data/path.ts';
 import { checkName } from '../objects/identity.ts';
 import { scrubberFor, secretValuesOf } from '../objects/redact.ts';
 
 export interface ImportOptions {
+  /** The app's. */
   readonly namespace: string;
+  /** Take the releases of every namespace, and give each component its release's. */
+  readonly allNamespaces?: boolean | undefined;
   /** The project's name. The default is the namespace's. */
   readonly app?: string | undefined;
   /** The default is all of them. */
@@ -22,14 +26,19 @@ export interface ImportOptions {
 
 export async function importHelmReleases(
   client: Client,
-  { namespace, app = namespace, releases: wanted, repository }: ImportOptions,
+  { namespace, allNamespaces, app = namespace, releases: wanted, repository }: ImportOptions,
 ): Promise<{ project: object; warnings: Problem[] }> {
   checkName(app, 'an app');
-  const all = await readHelmReleases(client, checkName(namespace, 'a namespace'));
+  checkName(namespace, 'a namespace');
+  const read = async (one: string) =>
+    (await readHelmReleases(client, one)).map((release) => ({ ...release, namespace: one }));
+  const all = (
+    await Promise.all((allNamespaces ? await namespacesWithReleases(client) : [namespace]).map(read))
+  ).flat();
   const names = all.map(({ name }) => name);
   const unknown = wanted.find((name) => !names.includes(name));
   if (unknown !== undefined || all.length === 0) {
-    const message = `the namespace "${namespace}" has no Helm release${unknown === undefined ? '' : ` "${unknown}"`}`;
+    const message = `${allNamespaces ? 'the cluster' : `the namespace "${namespace}"`} has no Helm release${unknown === undefined ? '' : ` "${unknown}"`}`;
     throw new TrueupError({
       code: 'NotFound',
       message,
@@ -37,15 +46,27 @@ export async function importHelmReleases(
     });
   }
   const releases = all.filter(({ name }) => wanted.length === 0 || wanted.includes(name));
-  const componentOf = ({ chart, values }: HelmRelease): object => ({
-    ...(repository ? { chart: { repository, ...chart } } : { path: archiveOf(chart) }),
-    ...(Object.keys(values).length > 0 && { params: values }),
-  });
-  const components = Object.fromEntries(releases.map((release) => [release.name, componentOf(release)]));
+  const components = Object.fromEntries(
+    releases.map(({ name, namespace: own, chart, values }) => {
+      const isAmbiguous = releases.some((other) => other.name === name && other.namespace !== own);
+      const component = {
+        ...(repository ? { chart: { repository, ...chart } } : { path: archiveOf(chart) }),
+        ...(allNamespaces && { namespace: own }),
+        ...(isAmbiguous && { helm: { release: name } }),
+        ...(Object.keys(values).length > 0 && { params: values }),
+      };
+      return [isAmbiguous ? `${name}.${own}` : name, component];
+    }),
+  );
   return {
     project: { apiVersion: API_VERSION, kind: 'Project', name: app, components },
     warnings: releases.flatMap((release) => warningsAbout(release, repository !== undefined)),
   };
+}
+
+async function namespacesWithReleases(client: Client): Promise<string[]> {
+  const { items } = await client.list(SECRETS, { labelSelector: 'owner=helm', metadataOnly: true });
+  return sortedUnique(items.flatMap(({ metadata }) => metadata.namespace ?? []));
 }
 
 function archiveOf({ name, version }: HelmRelease['chart']): string {

@@ -1,19 +1,19 @@
 // What a source gives, for a person to read: its objects, its parameters, its placement, and how environments differ.
 
 import { allOrProblems } from '../base/async.ts';
-import { describePlace, messageOf, TrueupError, type ObjectRef } from '../base/errors.ts';
+import { describePlace, failOn, messageOf, TrueupError, type ObjectRef } from '../base/errors.ts';
 import { nearest } from '../base/nearest.ts';
 import { compare, describeDifferences, type Change, type FieldChange } from '../engine/index.ts';
 import { capabilitiesOf, type Capabilities } from '../kube/capabilities.ts';
 import { isCreatedByApply } from '../objects/hooks.ts';
 import { isKindCalled, refOf } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { explainLayers, type ChartCluster, type SourceContext } from '../sources/index.ts';
+import { explainLayers, type ChartCluster, type ParamsCluster, type SourceContext } from '../sources/index.ts';
 import { chartClusterOf, connectTargets, unreachableProblem } from './connect.ts';
 import { merged } from './each-target.ts';
 import type { FleetRendering } from './render-fleet.ts';
-import { agreed, checkContext, type ResolveOptions } from './resolve.ts';
-import { loadSource, resolveSource } from './source.ts';
+import { agreed, checkContext, resolveApp, type ResolveOptions } from './resolve.ts';
+import { loadSource, paramsClusterOf, resolveSource } from './source.ts';
 import type { AppEnv, AppSource, AppSpec, Fleet, Target } from './spec.ts';
 
 export type TargetObjects = { readonly target: Target; readonly objects: readonly KubeObject[] };
@@ -39,10 +39,33 @@ export async function previewApp(env: AppEnv, spec: AppSpec, offline = false): P
   };
   const capabilities = async (): Promise<Capabilities | undefined> => (await (reaching ??= reach()))?.capabilities;
   const cluster = async (): Promise<ChartCluster | undefined> => (await (reaching ??= reach()))?.cluster;
-  const context = { ...shownHooks(source), cluster };
+  const paramsCluster = offline || fleet ? undefined : await reachParams(env, spec);
+  const context = { ...shownHooks(source), cluster, paramsCluster };
   const objectsOf = async ({ name, namespace }: Target): Promise<readonly object[]> =>
     rendering?.desired.get(name)?.objects ?? loadSource(env, source, { namespace, capabilities, context });
   return Promise.all(targets.map(async (target) => ({ target, objects: (await objectsOf(target)) as KubeObject[] })));
+}
+
+/** The first target, if the project has `paramsFrom`. Objects without those parameters would be wrong, so it must answer. */
+async function reachParams(env: AppEnv, spec: AppSpec): Promise<ParamsCluster | undefined> {
+  const { source, fleet, targets } = spec;
+  if (!source.environment?.readsCluster) return undefined;
+  if (!fleet) checkContext({ context: targets[0]?.context }, source.environment);
+  const { connected, unreachable } = await connectTargets(env, spec, targets.slice(0, 1));
+  failOn(unreachable.map(unreachableProblem));
+  return connected[0] && paramsClusterOf(env, connected[0]);
+}
+
+/** For `params` and a comparison, which are of use without the cluster too. Each `paramsFrom` that is left out warns. */
+async function tryReachParams(env: AppEnv, spec: AppSpec): Promise<ParamsCluster | undefined> {
+  try {
+    const reached = await reachParams(env, spec);
+    if (reached) await capabilitiesOf(reached.client);
+    return reached;
+  } catch {
+    env.signal.throwIfAborted();
+    return undefined;
+  }
 }
 
 /** The objects may be piped to kubectl, which would run a chart's delete hook at once. */
@@ -58,8 +81,13 @@ async function previewFleet(
 ): Promise<FleetRendering> {
   const { renderFleet } = await import('./render-fleet.ts');
   const options = { explains, context: shownHooks(spec.source) };
-  const unasked = await renderFleet(env, spec, [], options);
   const relevant = spec.fleet.needsEveryone ? spec.fleet.targets : spec.targets;
+  if (spec.source.environment?.readsCluster && !offline) {
+    const all = await connectTargets(env, spec, relevant);
+    failOn(all.unreachable.filter(({ target }) => spec.targets.includes(target)).map(unreachableProblem));
+    return renderFleet(env, spec, all.connected, options);
+  }
+  const unasked = await renderFleet(env, spec, [], options);
   const worthAsking = offline ? [] : relevant.filter(({ name }) => unasked.provisional.has(name));
   const { connected, unreachable } = await connectTargets(env, spec, worthAsking);
   for (const problem of merged(unreachable.map(unreachableProblem)))
@@ -142,24 +170,27 @@ export async function explainObject(
 
 /** Each parameter of the selected components, with the layer that it comes from. */
 export async function explainParams(
+  env: AppEnv,
   options: ResolveOptions,
 ): Promise<(ReturnType<typeof explainLayers>[number] & { component: string })[]> {
-  const { environment } = await resolveSource(options, 'objects');
-  const [cluster, ...more] = options.clusters ?? [];
+  const { clusters, ...others } = options;
+  const spec = await resolveApp(others, 'render');
+  const { environment } = spec.source;
+  const [cluster, ...more] = clusters ?? [];
   if (cluster !== undefined && (more.length > 0 || !Object.hasOwn(environment?.settings.clusters ?? {}, cluster)))
     throw new TrueupError({
       code: 'NotOneCluster',
       message: "exactly one of the environment's clusters must be named",
     });
   if (!environment) return [];
-  return environment
-    .select(options.components)
-    .flatMap((component) =>
-      explainLayers(environment.layersOf(component, cluster)).map((one) => ({ component, ...one })),
-    );
+  const targets = spec.targets.filter(({ name }) => name === (cluster ?? name));
+  const paramsCluster = await tryReachParams(env, { ...spec, targets });
+  const context = { env: env.variables, signal: env.signal, onWarning: env.onWarning, paramsCluster };
+  const layers = await environment.layersOf(environment.select(options.components), context, cluster);
+  return [...layers].flatMap(([component, own]) => explainLayers(own).map((one) => ({ component, ...one })));
 }
 
-/** The change from the environment `against` to the one in `options`, before placement and overrides. */
+/** The change from the environment `against` to the one in `options`, before a fleet's placement and overrides. */
 export async function compareEnvironments(env: AppEnv, options: ResolveOptions, against: string): Promise<Change[]> {
   const load = async (name: string | undefined): Promise<{ objects: KubeObject[]; namespace: string }> => {
     const source = await resolveSource({ ...options, environment: name }, 'objects');
@@ -169,7 +200,9 @@ export async function compareEnvironments(env: AppEnv, options: ResolveOptions, 
     const isDisabled = (component: string): boolean =>
       Object.hasOwn(environment?.project.components ?? {}, component) && !environment?.components.includes(component);
     const components = environment?.select(options.components?.filter((component) => !isDisabled(component)));
-    return { objects: (await loadSource(env, source, { namespace, components })) as KubeObject[], namespace };
+    const reading = environment?.readsCluster && (await resolveApp({ ...options, environment: name }, 'render'));
+    const context = { paramsCluster: reading ? await tryReachParams(env, reading) : undefined };
+    return { objects: (await loadSource(env, source, { namespace, components, context })) as KubeObject[], namespace };
   };
   const [from, to] = await allOrProblems([load(against), load(options.environment)]);
   return from && to ? compare(from, to) : [];

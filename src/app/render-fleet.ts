@@ -25,7 +25,7 @@ import {
 import { carrying, withModuleThread, type ChartCluster } from '../sources/index.ts';
 import { chartClusterOf, type ConnectedTarget } from './connect.ts';
 import { merged } from './each-target.ts';
-import { describeSource, loadSource, selectedComponents } from './source.ts';
+import { describeSource, loadSource, paramsClusterOf, selectedComponents } from './source.ts';
 import type { AppEnv, AppSource, Fleet, Rendering, RenderOptions, Target } from './spec.ts';
 
 export interface FleetRendering extends Rendering, Pick<Distribution, 'explanations'> {
@@ -77,7 +77,7 @@ export async function renderFleet(
 /**
  * Loads every component, selected or not, since a Secret of one may follow a workload of another. Clusters share a
  * rendering if they have the same parameters and namespace, and the same capabilities where the source asks for those.
- * A chart has a release of its own in each cluster.
+ * A chart has a release of its own in each cluster, and `paramsFrom` is read in each.
  */
 async function loadForEach(
   env: AppEnv,
@@ -85,7 +85,7 @@ async function loadForEach(
   connected: readonly ConnectedTarget[],
   given: RenderOptions['context'],
 ): Promise<{ targets: PlacementTarget[]; provisional: Set<string> }> {
-  const { components, settings } = source.environment ?? {};
+  const { components, settings, readsCluster } = source.environment ?? {};
   const { signal } = env;
   const context = { ...given, reusable: new Map<string, Promise<object[]>>() };
   const limit = limiter(RENDERINGS_AT_ONCE);
@@ -105,6 +105,7 @@ async function loadForEach(
     const ask = async (): Promise<Capabilities | undefined> =>
       informant &&
       getOrSet(knownCapabilities, informant, () => capabilitiesOf(informant.cluster.client.with({ signal })));
+    const paramsCluster = informant && paramsClusterOf(env, informant);
     const rendered = (key: string) =>
       getOrSet(renderings, key, async () => {
         let usedCapabilities: string | undefined;
@@ -117,19 +118,26 @@ async function loadForEach(
           releasedIn = target;
           return own && chartClusterOf(env, own);
         };
-        const options = { namespace, capabilities, components, cluster: target.name, context: { ...context, cluster } };
+        const options = {
+          namespace,
+          capabilities,
+          components,
+          cluster: target.name,
+          context: { ...context, cluster, paramsCluster },
+        };
         const objects = await limit(async () => validated(await loadSource(env, source, options), checked));
         return { objects, usedCapabilities, releasedIn };
       });
 
-    const key = stringifyJson([settings?.clusters?.[target.name]?.params ?? {}, namespace]);
+    const { params = {}, valuesFiles = [] } = settings?.clusters?.[target.name] ?? {};
+    const key = stringifyJson([params, valuesFiles, namespace, (readsCluster && informant?.target.name) ?? '']);
     const first = await rendered(key);
     const ownCapabilities = first.usedCapabilities && stringifyJson((await ask()) ?? null);
     const fits = first.releasedIn ? first.releasedIn === target : ownCapabilities === first.usedCapabilities;
     const release = first.releasedIn && own ? target.name : '';
     const { objects } = fits ? first : await rendered(`${key} ${ownCapabilities} ${release}`);
     const usesPresence = fleet.placement?.some((rule) => needsPresence(rule, target)) ?? false;
-    if (!own && (first.usedCapabilities || usesPresence || target.namespace === undefined))
+    if (!own && (first.usedCapabilities || readsCluster || usesPresence || target.namespace === undefined))
       provisional.add(target.name);
     const presenceOf = own && usesPresence ? await readPresence(fleet, own, objects, signal) : undefined;
     return { ...target, namespace, objects, presenceOf };

@@ -4,7 +4,7 @@ import type { DesiredState, PlannerReads } from '../engine/index.ts';
 import { capabilitiesOf, type Capabilities } from '../kube/capabilities.ts';
 import type { ChartCluster, SourceContext } from '../sources/index.ts';
 import { chartClusterOf, type ConnectedTarget } from './connect.ts';
-import { describeSource, loadSource } from './source.ts';
+import { describeSource, loadSource, paramsClusterOf } from './source.ts';
 import type { AppEnv, AppSource, AppSpec, Rendering, RenderOptions } from './spec.ts';
 
 export async function renderApp(
@@ -40,7 +40,13 @@ export function renderLazily(
   const reusable = new Map<string, Promise<object[]>>();
   const load = (reads?: PlannerReads, components?: readonly string[]): Promise<object[]> => {
     const cluster = async (): Promise<ChartCluster> => chartClusterOf(env, target, reads?.parent);
-    const own = { ...context, reusable, cluster, documentLookup: reads?.documentLookup };
+    const own = {
+      ...context,
+      reusable,
+      cluster,
+      paramsCluster: paramsClusterOf(env, target),
+      documentLookup: reads?.documentLookup,
+    };
     return loadSource(env, source, { namespace: target.app.namespace, capabilities, components, context: own });
   };
   return {

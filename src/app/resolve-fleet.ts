@@ -30,6 +30,7 @@ export function resolveFleet(
   const rules = {
     placement,
     overrides,
+    ignore: environment.rules.ignore.map(({ rule }) => rule),
     placeOf: (path: Path) => placeOf(environment.project.origin, ['environments', environment.name ?? '', ...path]),
   };
   checkRules(rules, all);

@@ -1,19 +1,21 @@
 // Where an app's objects come from: a project's environment, or paths.
 
 import { TrueupError } from '../base/errors.ts';
-import type { DesiredState } from '../engine/index.ts';
+import type { App, DesiredState } from '../engine/index.ts';
 import type { Capabilities } from '../kube/capabilities.ts';
+import type { Cluster } from '../kube/cluster.ts';
 import type { KubeObject } from '../objects/types.ts';
 import {
   concatenated,
   isKustomization,
+  loadComponent,
   loadPaths,
   loadProjects,
-  mergeLayers,
   readOverrides,
-  valuesInputs,
+  unusedParamWarnings,
   withModuleThread,
   withSettings,
+  type ParamsCluster,
   type SourceContext,
 } from '../sources/index.ts';
 import type { AppEnv, AppSource, SourceOptions } from './spec.ts';
@@ -60,9 +62,14 @@ export function describeSource(
     (await objectsOf(enabled.filter((name) => !components?.includes(name)))) as readonly KubeObject[];
   return {
     readiness: project?.readiness,
+    namespaces: source.environment?.namespaces,
     selection: components && { components, declaredElsewhere },
     description: components && `only ${components.join(', ')}`,
   };
+}
+
+export function paramsClusterOf({ signal }: AppEnv, { cluster, app }: { cluster: Cluster; app: App }): ParamsCluster {
+  return { client: cluster.client.with({ signal }), namespace: app.namespace };
 }
 
 interface LoadOptions {
@@ -75,12 +82,12 @@ interface LoadOptions {
   readonly context?: Partial<SourceContext> | undefined;
 }
 
-/** The source's objects, before placement and overrides. */
+/** The source's objects, before a fleet's placement and overrides. */
 export async function loadSource(env: AppEnv, source: AppSource, options: LoadOptions): Promise<object[]> {
   const objects = await withModuleThread(options.context?.modules, (modules) =>
     loadObjects(env, source, { ...options, context: { ...options.context, modules } }),
   );
-  return concatenated([objects, valuesInputs(source.overrides.files)], options.context?.nameOf);
+  return concatenated([objects], options.context?.nameOf);
 }
 
 async function loadObjects(env: AppEnv, source: AppSource, options: LoadOptions): Promise<object[]> {
@@ -90,21 +97,30 @@ async function loadObjects(env: AppEnv, source: AppSource, options: LoadOptions)
     namespace: options.namespace ?? 'default',
     capabilities: async () => (capabilities ??= options.capabilities?.()),
     helm: source.skipHooks ? { hooks: 'run' as const } : undefined,
-    decrypted: overrides.files.flatMap(({ decrypted }) => (decrypted ? [decrypted] : [])),
     env: env.variables,
     stdin: env.stdin,
     signal: env.signal,
     onWarning: env.onWarning,
     ...options.context,
   };
-  if (environment)
-    return environment.render(options.components ?? environment.select(source.components), context, options.cluster);
+  if (environment) {
+    const components = options.components ?? environment.select(source.components);
+    const render = (documentLookup: SourceContext['documentLookup']): Promise<object[]> =>
+      environment.render(components, { ...context, documentLookup }, options.cluster);
+    if (Object.values(environment.rules).flat().length === 0) return render(context.documentLookup);
+    return (await import('./project-rules.ts')).withProjectRules(environment, components, context, render);
+  }
 
   const file = kustomizations.find((folder) => !isKustomization(folder));
   if (file)
     throw new TrueupError({ code: 'InvalidSource', file, message: 'is not a folder with a kustomization.yaml' });
   if (overrides.settings.some(({ component }) => component))
     throw new TrueupError({ code: 'ComponentWithoutProject', message: "a component's parameter needs a project" });
-  const params = mergeLayers(withSettings([], overrides));
-  return loadPaths([...paths, ...kustomizations], { root: '.', ...context, name: app, environment: '', params });
+  const loaded = await loadComponent(
+    { layers: withSettings([], overrides) },
+    { root: '.', ...context, name: app, environment: '' },
+    (own) => loadPaths([...paths, ...kustomizations], own),
+  );
+  for (const warning of await unusedParamWarnings([loaded])) context.onWarning?.(warning);
+  return loaded.objects;
 }

@@ -1,12 +1,14 @@
-// Keeps Secret values out of everything that trueup shows.
+// Keeps Secret values, and the hidden fields of other objects, out of everything that trueup shows.
 
 import type { Problem } from '../base/errors.ts';
 import { Excerpts } from './data/excerpts.ts';
 import { stringifyJson } from './data/json.ts';
-import { isMap, mapAt, mapValues, own, type JsonObject } from './data/values.ts';
+import { child, locate } from './data/path.ts';
+import { copyOf, isMap, mapAt, mapValues, own, put, type JsonObject } from './data/values.ts';
 import type { Difference } from './diff.ts';
+import { hiddenPathsOf, hiddenValuesOf, overlaps } from './hidden-fields.ts';
 import type { KubeObject } from './types.ts';
-import { LAST_APPLIED_ANNOTATION } from './well-known.ts';
+import { HIDDEN_ANNOTATION, LAST_APPLIED_ANNOTATION } from './well-known.ts';
 
 const HIDDEN = '(hidden)';
 
@@ -14,6 +16,11 @@ export type Scrub = (text: string) => string;
 
 export function isSecret(object: KubeObject): boolean {
   return object.kind === 'Secret' && object.apiVersion === 'v1';
+}
+
+/** Whether it is a Secret, or has hidden fields. */
+export function holdsSecrets(object: KubeObject): boolean {
+  return isSecret(object) || object.metadata?.annotations?.[HIDDEN_ANNOTATION] !== undefined;
 }
 
 /** Whether the object is one of trueup's own Secrets, such as an app's parent, a checkpoint or a hub's credentials. */
@@ -32,15 +39,21 @@ export function scrubberFor(objects: Iterable<KubeObject | undefined>): Scrub {
   return scrubberForValues([...objects].flatMap(secretValuesOf));
 }
 
-/** What a Secret holds under `data` and `stringData`, valid or not. Any other object has no such values. */
+/** For what is said about an object's state, which may quote its hidden fields, such as an image. */
+export function hidingFieldsOf(object: KubeObject): Scrub {
+  return scrubberForValues(hiddenValuesOf(object));
+}
+
+/** What a Secret holds under `data` and `stringData`, valid or not, and the values of any object's hidden fields. */
 export function secretValuesOf(object: KubeObject | undefined): unknown[] {
-  if (!object || !isSecret(object)) return [];
+  const hidden = object ? hiddenValuesOf(object) : [];
+  if (!object || !isSecret(object)) return hidden;
   const decoded = (value: unknown): unknown[] => {
     if (typeof value !== 'string') return [value];
     const bytes = Buffer.from(value, 'base64');
     return bytes.toString('base64') === value ? [bytes] : [bytes, value];
   };
-  return [isMap(object.data) ? Object.values(object.data).map(decoded) : object.data, object.stringData];
+  return [isMap(object.data) ? Object.values(object.data).map(decoded) : object.data, object.stringData, ...hidden];
 }
 
 /**
@@ -80,7 +93,8 @@ export function scrubbedProblem(problem: Problem, scrub: Scrub): Problem {
 }
 
 /** The object, safe to show. A Secret's values are hidden, and so are its annotations, which may quote them. */
-export function redacted(object: KubeObject): KubeObject {
+export function redacted(given: KubeObject): KubeObject {
+  const object = withoutHiddenValues(given);
   if (!isSecret(object)) return object;
   const hidden = (map: JsonObject): Record<string, string> => mapValues(map, () => HIDDEN);
   const { annotations } = object.metadata;
@@ -91,15 +105,28 @@ export function redacted(object: KubeObject): KubeObject {
   };
 }
 
+function withoutHiddenValues(object: KubeObject): KubeObject {
+  const paths = hiddenPathsOf(object);
+  if (paths.length === 0) return object;
+  const copy = copyOf(object);
+  for (const path of [...paths, ['metadata', 'annotations', LAST_APPLIED_ANNOTATION]])
+    for (const location of locate(copy, path))
+      put(location.slice(0, -1).reduce<unknown>(child, copy) as JsonObject, String(location.at(-1)), HIDDEN);
+  return copy;
+}
+
 /** Whether a difference between two states of an object must be shown without its values. */
 export function sensitivity(before: KubeObject, after: KubeObject): (difference: Difference) => boolean {
   const scrub = scrubberFor([before, after]);
-  return ({ path, before: was, after: is }) => {
+  const quotes = (text: string): boolean => scrub(text) !== text;
+  const hidden = [before, after].flatMap(hiddenPathsOf);
+  return ({ path, before: was, after: is, reordered }) => {
     // Other tools keep a whole earlier manifest in an annotation, with values that the object no longer has.
     if (path[2] === LAST_APPLIED_ANNOTATION) return true;
-    if (!isSecret(before)) return false;
+    if (!reordered && hidden.some((one) => overlaps(one, path))) return true;
+    if (!isSecret(before)) return hidden.length > 0 && !reordered && quotes(stringifyJson([was, is]));
     if (path[0] === 'data' || path[0] === 'stringData') return true;
     const text = stringifyJson([was, is]);
-    return scrub(text) !== text || (path[1] === 'annotations' && /[{]|data\b|[\w+/=]{40}/i.test(text));
+    return quotes(text) || (path[1] === 'annotations' && /[{]|data\b|[\w+/=]{40}/i.test(text));
   };
 }

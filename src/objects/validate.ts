@@ -10,10 +10,12 @@ import {
   COMPONENT_ANNOTATION,
   COMPONENT_NEEDS_ANNOTATION,
   DEPENDS_ON_ANNOTATION,
+  HIDDEN_ANNOTATION,
   HOOK_ANNOTATION,
   HOOK_DELETE_ANNOTATION,
   HOOK_WEIGHT_ANNOTATION,
   IGNORE_ANNOTATION,
+  IGNORE_MANAGERS_ANNOTATION,
   KEEP_ANNOTATION,
   PROTECT_ANNOTATION,
   RESTART_ANNOTATION,
@@ -35,6 +37,8 @@ const KNOWN = [
   PROTECT_ANNOTATION,
   UPDATE_ANNOTATION,
   IGNORE_ANNOTATION,
+  IGNORE_MANAGERS_ANNOTATION,
+  HIDDEN_ANNOTATION,
   DEPENDS_ON_ANNOTATION,
   RESTART_ANNOTATION,
   COMPONENT_ANNOTATION,
@@ -149,6 +153,8 @@ function annotationError(key: string, value: string): string | undefined {
       return integerIn(value) === undefined ? 'must be a whole number' : undefined;
     case IGNORE_ANNOTATION:
       return splitPaths(value).map(ignoredPathError).find(Boolean);
+    case HIDDEN_ANNOTATION:
+      return splitPaths(value).every(parsePath) ? undefined : 'has a path that cannot be read';
     default: {
       const meant = key.startsWith('trueup.') && !KNOWN.includes(key) ? nearest(key, KNOWN, 2) : undefined;
       return meant && `is not one of trueup's; did you mean ${meant}?`;
@@ -160,7 +166,7 @@ function listError(list: string, known: readonly string[]): string | undefined {
   return wordsIn(list).every((word) => known.includes(word)) ? undefined : `must be one or more of ${known.join(', ')}`;
 }
 
-function ignoredPathError(text: string): string | undefined {
+export function ignoredPathError(text: string): string | undefined {
   const path = parsePath(text);
   if (!path) return `has a path that cannot be read: ${text}`;
   const [first, second] = path;

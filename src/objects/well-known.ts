@@ -11,6 +11,9 @@ export const KEEP_ANNOTATION = 'trueup.dev/keep';
 export const PROTECT_ANNOTATION = 'trueup.dev/protect';
 export const UPDATE_ANNOTATION = 'trueup.dev/update';
 export const IGNORE_ANNOTATION = 'trueup.dev/ignore';
+export const IGNORE_MANAGERS_ANNOTATION = 'trueup.dev/ignore-managers';
+/** The paths of the fields that are shown no more than a Secret's data. */
+export const HIDDEN_ANNOTATION = 'trueup.dev/hidden';
 export const DEPENDS_ON_ANNOTATION = 'trueup.dev/depends-on';
 export const RESTART_ANNOTATION = 'trueup.dev/restart-on-config-change';
 export const SHARED_ANNOTATION = 'trueup.dev/shared';

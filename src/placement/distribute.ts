@@ -9,6 +9,7 @@ import { keyFor, kindKeyOf, refOf } from '../objects/identity.ts';
 import { originOf, placeOf, setOrigin } from '../objects/origin.ts';
 import { podReferences, podTemplateOf } from '../objects/pods.ts';
 import type { KubeObject } from '../objects/types.ts';
+import { ignoring } from './ignore.ts';
 import { override } from './override.ts';
 import { place, replicasOf, type PlacementDecision, type Presence } from './place.ts';
 import { problemIn, selectsObject, whyNotSelected, type Candidate, type PlacementRules } from './rules.ts';
@@ -232,6 +233,9 @@ class Distributor {
       });
       trace?.push({ rule: index, before, after: object, differences: diffObjects(before, object) });
     }
+    for (const [index, rule] of (object === item.object ? [] : (this.#rules.ignore ?? [])).entries())
+      if (selectsObject(rule, object, target.namespace))
+        object = this.#derive(object, `ignore ${index}`, (from) => ignoring(from, rule));
     return object;
   }
 

@@ -5,17 +5,21 @@
 
 export { distribute, followersOf, type Distribution, type PlacementTarget } from './distribute.ts';
 export { divide } from './divide.ts';
+export { ignoring } from './ignore.ts';
 export { override } from './override.ts';
 export { needsPresence, place, replicasOf, type Presence } from './place.ts';
 export {
   checkRules,
   choiceProblems,
+  ignoreProblems,
+  overrideProblems,
   problemIn,
   selectsObject,
   untolerated,
   whyNotSelected,
   type Candidate,
   type ClusterChoice,
+  type IgnoreRule,
   type OverrideRule,
   type PlacementRule,
   type PlacementRules,

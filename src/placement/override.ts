@@ -3,6 +3,7 @@
 import jsonPatch, { type Operation } from 'fast-json-patch';
 import { formatPath } from '../objects/data/path.ts';
 import { copyOf, equal, isMap, listAt, own, put, stringAt, type JsonObject } from '../objects/data/values.ts';
+import { fieldsWhere, hiddenPathsOf, hiddenValuesOf, withHiddenFields } from '../objects/hidden-fields.ts';
 import { kindKeyOf } from '../objects/identity.ts';
 import { listKeyFor } from '../objects/merging/three-way.ts';
 import { podTemplateOf } from '../objects/pods.ts';
@@ -58,7 +59,14 @@ export function override(object: KubeObject, rule: OverrideRule): KubeObject | s
   // Checked on the result, so that no way of writing the patch gets round it.
   if (kindKeyOf(changed) !== kindKeyOf(object)) return 'may not change the kind or the group';
   const forbidden = UNTOUCHABLE.find((path) => !equal(path.reduce(own, changed), path.reduce(own, object)));
-  return forbidden ? `may not change ${formatPath(forbidden)}` : changed;
+  return forbidden ? `may not change ${formatPath(forbidden)}` : stillHidden(changed, object);
+}
+
+/** What was hidden stays so, wherever the override has moved or copied it. */
+function stillHidden(changed: KubeObject, before: KubeObject): KubeObject {
+  const values = new Set(hiddenValuesOf(before).map(String));
+  const copies = values.size > 0 ? fieldsWhere(changed, (text) => values.has(text)) : [];
+  return withHiddenFields(changed, [...hiddenPathsOf(before), ...copies]);
 }
 
 /** Puts back the component's annotations. trueup added those, so an override that replaces all annotations does not mean them. */

@@ -7,7 +7,8 @@ import type { JsonObject } from '../objects/data/values.ts';
 import { isKindCalled, refOf } from '../objects/identity.ts';
 import { matches, selectorError, unmetRequirement, type LabelSelector } from '../objects/selectors.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { COMPONENT_ANNOTATION } from '../objects/well-known.ts';
+import { ignoredPathError } from '../objects/validate.ts';
+import { COMPONENT_ANNOTATION, FIELD_MANAGER } from '../objects/well-known.ts';
 
 type Optional<Shape> = { readonly [Key in keyof Shape]?: Shape[Key] | undefined };
 
@@ -61,9 +62,17 @@ export type OverrideRule = ClusterChoice &
     image: ImageOverride;
   }>;
 
+export type IgnoreRule = Optional<{
+  resources: readonly ResourceSelector[];
+  paths: readonly string[];
+  managers: readonly string[];
+}>;
+
 export interface PlacementRules extends Optional<{
   placement: readonly PlacementRule[];
   overrides: readonly OverrideRule[];
+  /** These hold whatever an override does to an object's annotations. */
+  ignore: readonly IgnoreRule[];
 }> {
   /** Where a rule was written, by its path in these rules. */
   readonly placeOf?: (path: Path) => Pick<Problem, 'file' | 'line'>;
@@ -149,32 +158,52 @@ export function choiceProblems(
 }
 
 export function checkRules(rules: PlacementRules, clusters: readonly Candidate[]): void {
-  const selectorProblems = (path: Path, { resources = [] }: Pick<PlacementRule, 'resources'>): Problem[] =>
-    resources.flatMap(({ labelSelector = {} }, index) => {
-      const error = selectorError(labelSelector);
-      return error ? problemIn(rules, [...path, 'resources', index, 'labelSelector'], error) : [];
-    });
   const ofPlacement = (rules.placement ?? []).flatMap((rule, index) => {
     const path = ['placement', index];
     const shares = Object.entries(rule.replicas?.clusters ?? {});
     const crossed = shares.filter(([, { min = 0, max = Infinity }]) => min > max);
     return [
       ...choiceProblems(rules, path, rule, clusters, Object.keys(rule.replicas?.clusters ?? {})),
-      ...selectorProblems(path, rule),
+      ...selectorProblems(rules, path, rule),
       ...crossed.map(([name]) => problemIn(rules, [...path, 'replicas', 'clusters', name], 'has a min above its max')),
       ...(shares.length > 0 && rule.replicas?.mode !== 'divide'
         ? [problemIn(rules, [...path, 'replicas', 'clusters'], 'needs the mode divide')]
         : []),
     ];
   });
-  const ofOverrides = (rules.overrides ?? []).flatMap((rule, index) => {
-    const path = ['overrides', index];
-    const isOne = [rule.jsonPatch, rule.merge, rule.image].filter(Boolean).length === 1;
-    return [
-      ...choiceProblems(rules, path, rule, clusters),
-      ...selectorProblems(path, rule),
-      ...(isOne ? [] : [problemIn(rules, path, 'needs exactly one of jsonPatch, merge and image')]),
-    ];
-  });
+  const ofOverrides = (rules.overrides ?? []).flatMap((rule, index) => [
+    ...choiceProblems(rules, ['overrides', index], rule, clusters),
+    ...overrideProblems(rules, ['overrides', index], rule),
+  ]);
   failOn([...ofPlacement, ...ofOverrides]);
+}
+
+type Places = Pick<PlacementRules, 'placeOf'>;
+
+export function overrideProblems(places: Places, path: Path, rule: OverrideRule): Problem[] {
+  const isOne = [rule.jsonPatch, rule.merge, rule.image].filter(Boolean).length === 1;
+  return [
+    ...selectorProblems(places, path, rule),
+    ...(isOne ? [] : [problemIn(places, path, 'needs exactly one of jsonPatch, merge and image')]),
+  ];
+}
+
+export function ignoreProblems(places: Places, path: Path, rule: IgnoreRule): Problem[] {
+  const { paths = [], managers = [] } = rule;
+  const errors = [
+    ...paths.map(ignoredPathError),
+    paths.length + managers.length === 0 && 'needs paths or managers',
+    managers.includes(FIELD_MANAGER) && `cannot ignore the manager ${FIELD_MANAGER}`,
+  ];
+  return [
+    ...selectorProblems(places, path, rule),
+    ...errors.flatMap((error) => (error ? problemIn(places, path, error) : [])),
+  ];
+}
+
+function selectorProblems(places: Places, path: Path, { resources = [] }: Pick<PlacementRule, 'resources'>): Problem[] {
+  return resources.flatMap(({ labelSelector = {} }, index) => {
+    const error = selectorError(labelSelector);
+    return error ? problemIn(places, [...path, 'resources', index, 'labelSelector'], error) : [];
+  });
 }

@@ -2,6 +2,7 @@ import type { Problem } from '../base/errors.ts';
 import type { Environment } from '../base/programs.ts';
 import type { Capabilities } from '../kube/capabilities.ts';
 import type { Client } from '../kube/client.ts';
+import type { Resource } from '../kube/resource.ts';
 import type { ReleaseReader } from '../objects/chart-render.ts';
 import type { JsonObject } from '../objects/data/values.ts';
 import type { DocumentLookup } from '../objects/document-cache.ts';
@@ -22,6 +23,28 @@ export interface ChartCluster {
   readonly releases: ReleaseReader;
 }
 
+/** Where `paramsFrom` reads. `namespace` is the app's. */
+export interface ParamsCluster {
+  readonly client: Client;
+  readonly namespace: string;
+}
+
+/** A Secret or a ConfigMap that parameters were looked for in. */
+export interface ParamsRead {
+  readonly resource: Resource;
+  readonly namespace: string;
+  readonly name: string;
+  readonly hasChanged: () => Promise<boolean>;
+}
+
+/** What a source does with parameters, by their top-level names. */
+export interface ParamUsage {
+  /** False only if it cannot use the parameter. */
+  readonly uses: (name: string) => boolean;
+  /** The names that it is known to read, set or not. */
+  readonly names: () => string[];
+}
+
 export interface HelmOptions {
   readonly release?: string | undefined;
   readonly hooks?: 'run' | 'refuse' | 'skip' | undefined;
@@ -40,7 +63,14 @@ export interface SourceContext {
   readonly namespace: string;
   readonly environment: string;
   readonly params: JsonObject;
-  /** The parameters that were decrypted, which no message may show. */
+  /** In a project: those of the parameters that were given to this component alone. */
+  readonly ownParams?: JsonObject | undefined;
+  /** Without it, a project is rendered without its `paramsFrom`, and with a warning. */
+  readonly paramsCluster?: ParamsCluster | undefined;
+  readonly onParamsRead?: ((read: ParamsRead) => void) | undefined;
+  /** Called by a source that takes parameters. */
+  readonly onParamUsage?: ((usage: ParamUsage) => void) | undefined;
+  /** The parameters that were decrypted or read from the cluster, which no message may show. */
   readonly decrypted?: readonly JsonObject[] | undefined;
   /** Gives undefined when there is no cluster. Only charts and modules call it. */
   readonly capabilities: () => Promise<Capabilities | undefined>;

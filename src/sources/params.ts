@@ -1,7 +1,8 @@
 // Parameters come in named layers, which merge deeply: the last layer wins. Pure.
 
-import { formatPath, type Location, type Path } from '../objects/data/path.ts';
-import { isMap, own, type JsonObject } from '../objects/data/values.ts';
+import type { Problem } from '../base/errors.ts';
+import { child, formatPath, type Location, type Path } from '../objects/data/path.ts';
+import { copyOf, drop, isMap, own, type JsonObject } from '../objects/data/values.ts';
 import { joinPatches } from '../objects/merging/merge-patch.ts';
 import type { RendererInput } from '../objects/renderer-inputs.ts';
 import { parseDocuments } from '../objects/yaml/documents.ts';
@@ -14,8 +15,12 @@ export interface Layer {
   readonly placeOf?: (path: Path) => string | undefined;
   /** For a values file. */
   readonly input?: RendererInput;
-  /** The parameters that were encrypted in their file, or are a whole file, and so are never shown. */
+  /** The parameters that were encrypted in their file, are a whole file or come from a cluster, and so are never shown. */
   readonly decrypted?: JsonObject | undefined;
+  readonly isSetting?: boolean;
+  /** It is for one component, and not inherited by all. */
+  readonly isOwn?: boolean;
+  readonly mayBeUnused?: boolean;
   /** Where it has numbers that were written as integers. */
   readonly integers?: readonly Location[];
 }
@@ -32,6 +37,19 @@ export function integersOf(params: JsonObject): readonly Location[] {
   return (params as { [INTEGERS]?: readonly Location[] })[INTEGERS] ?? [];
 }
 
+export function withoutParams(params: JsonObject, paths: readonly Location[]): JsonObject {
+  if (paths.length === 0) return params;
+  const copy = copyOf(params);
+  for (const path of paths) drop(path.slice(0, -1).reduce<unknown>(child, copy), [String(path.at(-1))]);
+  return Object.defineProperty(copy, INTEGERS, { value: integersOf(params) });
+}
+
+/** Where a layer sets a parameter, as a problem names it. */
+export function placeIn({ placeOf }: Layer, path: Path): Pick<Problem, 'file' | 'line'> {
+  const [, file, line] = /^(.+?)(?::(\d+))?$/s.exec(placeOf?.(path) ?? '') ?? [];
+  return { ...(file && { file }), ...(line && { line: Number(line) }) };
+}
+
 /** Each merged value, with the layer that set it. A decrypted value is hidden. */
 export function explainLayers(
   layers: readonly Layer[],
@@ -42,7 +60,9 @@ export function explainLayers(
       : [[path, value]];
   return leaves(mergeLayers(layers), []).map(([path, value]) => {
     const layer = layers.findLast(({ params }) => path.reduce<unknown>(own, params) !== undefined);
-    const isSecret = path.reduce<unknown>(own, layer?.decrypted) !== undefined;
+    // A setting for one item of a list copies the others from the layers before it.
+    const givers = layer?.isSetting && Array.isArray(value) ? layers : [layer];
+    const isSecret = givers.some((one) => path.reduce<unknown>(own, one?.decrypted) !== undefined);
     return {
       key: formatPath(path),
       value: isSecret ? '(hidden)' : value,
@@ -94,7 +114,12 @@ export function withSettings(layers: readonly Layer[], { files, settings }: Over
       form === 'text'
         ? valueOf(setting.value as string, `${name} ${formatPath(path)}`, path.map(String).reduce<unknown>(own, before))
         : setting.value;
-    const layerOf = (item: unknown): Layer => ({ name, params: patchFor(path, item, before) as JsonObject });
+    const layerOf = (item: unknown): Layer => ({
+      name,
+      params: patchFor(path, item, before) as JsonObject,
+      isSetting: true,
+      isOwn: setting.component !== undefined,
+    });
     // As in Helm, a map that is given for a key as JSON replaces the one that was there.
     if (form === 'plain' && path.length > 0 && isMap(value)) all.push(layerOf(null));
     const layer = layerOf(value);

@@ -4,8 +4,9 @@ import { cpSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'n
 import { join } from 'node:path';
 import { expect, inject, test } from 'vitest';
 import { ROOT } from '../../scripts/support/tools.js';
+import { chartServer, packed } from '../support/charts.js';
 import { runTrueup } from '../support/command.js';
-import { fixture, has, ok, ownSandbox } from '../support/fixture.js';
+import { fixture, has, ok, ownSandbox, PROJECT } from '../support/fixture.js';
 import { statesOf } from '../support/fleet.js';
 import { eventually, run, scratchFolder } from '../support/process.js';
 import { startRelay } from '../support/relay.js';
@@ -57,6 +58,55 @@ test.runIf(has('helm', 'kustomize', 'jsonnet', 'sops', 'age-keygen'))(
     for (const name of ['dev', 'prod']) ok(await t.trueup(`diff -e ${name} --verify`));
     // The fleet example has an app of the same name.
     ok(await t.trueup('delete -e prod --allow-data-loss'));
+  },
+);
+
+test.runIf(has('helm', 'sops', 'age-keygen'))(
+  'the add-ons example applies in several namespaces, repeats with no write, and shows no secret',
+  async (context) => {
+    const t = await fixture(context, renamed({ addons: 'eu-1' }), { name: 'eu-1' });
+    cpSync(join(ROOT, 'examples/addons'), t.folder, { recursive: true });
+    const read = (file) => readFileSync(join(t.folder, file), 'utf8');
+    const site = await chartServer(context);
+    for (const name of ['ingress', 'metrics']) {
+      const files = readdirSync(join(t.folder, 'charts', name), { recursive: true }).filter((file) =>
+        file.includes('.'),
+      );
+      const [, version] = /^version: (.*)/m.exec(read(`charts/${name}/Chart.yaml`));
+      const texts = files.map((file) => [file, read(`charts/${name}/${file}`)]);
+      site.publish(name, version, packed(name, version, Object.fromEntries(texts)));
+    }
+    const encrypt = encrypter(t, '^token$');
+    const secret = (token) => ({
+      'values/metrics.sops.yaml': encrypt(
+        read('values/metrics.plain.yaml').replace('only-an-example-token', token),
+        'yaml',
+      ),
+    });
+    t.write({
+      'trueup.yaml': read('trueup.yaml').replaceAll('http://127.0.0.1:8879', site.url),
+      ...secret('CANARY-1'),
+    });
+    t.env.XDG_CACHE_HOME = join(t.folder, '.cache');
+
+    const first = await t.converge(PROJECT, '-n addons --create-namespace');
+    expect([first.actions.length, first.warnings]).toEqual([9, []]);
+    expect((await t.get('Deployment', 'ingress', 'ingress')).spec).toMatchObject({
+      replicas: 2,
+      template: { spec: { priorityClassName: 'system-cluster-critical' } },
+    });
+    expect((await t.get('Ingress', 'metrics', 'monitoring')).spec.rules[0].host).toBe('metrics.cluster.example');
+    const { data } = await t.get('Secret', 'metrics', 'monitoring');
+
+    t.write(secret('CANARY-2'));
+    const second = await t.converge(PROJECT, '-n addons');
+    expect(second.details['ConfigMap/metrics'].fields).toEqual([
+      { path: 'data.remoteWrite', type: 'change', hidden: true },
+    ]);
+    expect(first.all + second.all).not.toContain('CANARY');
+    expect((await t.get('ConfigMap', 'metrics', 'monitoring')).data.remoteWrite).toContain('CANARY-2');
+    expect((await t.get('Secret', 'metrics', 'monitoring')).data).toEqual(data);
+    ok(await t.trueup('delete -n addons'));
   },
 );
 

@@ -18,13 +18,9 @@ test('parameters merge deeply: project, component, environment, its component, -
     settings: ['web:image.pull=Never', 'db:ignored=1'].flatMap((text) => parseSetting(text)),
   });
   expect(environment.components).toEqual(['db', 'web']);
+  const layers = await environment.layersOf(['web'], { env: {} });
   expect(
-    explainLayers(environment.layersOf('web')).map(({ key, value, from, place }) => [
-      key,
-      value,
-      from,
-      place?.split(':').at(-1),
-    ]),
+    explainLayers(layers.get('web')).map(({ key, value, from, place }) => [key, value, from, place?.split(':').at(-1)]),
   ).toEqual([
     ['image.registry', 'registry.example', 'project', '5'],
     ['image.tag', '1.3', 'environment prod', '19'],
@@ -72,6 +68,14 @@ describe('a mistake gets its line', () => {
     ['path: db, ', 'chart: {repository: r, name: c}, ', /:8: .*chart\.repository must start with https/],
     ['path: db, ', 'chart: {repository: oci://r, name: c, version: 1.10}, ', /:8: .*version must be a string/],
     ['status.ready', 'status.ready +', /:12: readiness\[0\]\.ready is not valid CEL/],
+    ['path: db, ', 'path: db, paramsFrom: [{kind: Pod, name: p}], ', /:8: .*kind must be Secret or ConfigMap/],
+    ['path: db, ', 'path: db, paramsFrom: [{kind: Secret, name: ../p}], ', /:8: .*name must be lower-case/],
+    ['path: db, ', 'path: db, paramsFrom: [{kind: Secret, name: p, param: "a[0]"}], ', /:8: .*must be keys joined/],
+    [
+      'name: shop',
+      'name: shop\noverrides: [{clusters: [a], merge: {}}]',
+      /:4: .*needs an environment that has clusters/,
+    ],
     ['trueup.dev/v1', 'trueup.dev/v2', /:1: apiVersion is trueup\.dev\/v2/, 'upgrade trueup'],
   ])('%s as %s', async ([right, wrong, message, hint], context) => {
     const error = await findProject(scratchFolder(context).write({ 'trueup.yaml': text.replace(right, wrong) })).catch(
@@ -100,8 +104,9 @@ test('params and diff --against need no cluster, and hide Secrets', async (conte
   expect((await trueup('params -e prod -c web')).stdout).toMatch(
     /^web +image\.tag +"1\.3" +environment prod \(trueup\.yaml:19\)$/m,
   );
-  const { code, all } = await trueup('diff -e dev --against prod');
-  expect([code, all]).toEqual([
+  const { code, stdout, stderr } = await trueup('diff -e dev --against prod');
+  expect(stderr).not.toContain('CANARY');
+  expect([code, stdout]).toEqual([
     1,
     'prod → dev\n~ Secret s\n    ~ data.k: (hidden)\n+ ConfigMap debug: only in dev\n1 different, 1 only in dev.\n',
   ]);

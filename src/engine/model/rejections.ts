@@ -6,7 +6,7 @@ import { formatPath, parsePath } from '../../objects/data/path.ts';
 import { badQuantities } from '../../objects/data/quantity.ts';
 import { refOf } from '../../objects/identity.ts';
 import { placeOf, type Origin } from '../../objects/origin.ts';
-import { isSecret, scrubberFor } from '../../objects/redact.ts';
+import { holdsSecrets, scrubberFor } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 
 const IMMUTABLE =
@@ -95,7 +95,7 @@ export function explainRejection(error: unknown, object: KubeObject, origin?: Or
   const causes = error.status === 422 ? error.causes.filter(({ field }) => field !== '' && field !== '<nil>') : [];
   if (causes.length === 0) return [about('', error.message, error.problems[0]?.hint)];
   return causes.map(({ field, message }) => {
-    const [firstLine = ''] = withoutValue(message, isSecret(object)).split('\n', 1);
+    const [firstLine = ''] = withoutValue(message, holdsSecrets(object)).split('\n', 1);
     return about(field, firstLine);
   });
 }

@@ -2,7 +2,7 @@
 
 import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
 import { inBackground } from '../../base/async.ts';
-import { byText } from '../../base/collections.ts';
+import { byText, sortedUnique } from '../../base/collections.ts';
 import type { Problem } from '../../base/errors.ts';
 import type { Client } from '../../kube/client.ts';
 import { discover, type Discovery } from '../../kube/discovery.ts';
@@ -86,7 +86,11 @@ export async function computePlan(client: Client, request: ComputeRequest): Prom
   const swept = policy.sweep ? discovery.deletableKinds().map(kindKey) : [];
   const scope = joinScopes(parent?.scope, desiredScope, { kinds: swept });
   const isUndeclared = (name: string): boolean => !desired.has(namespaceKey(name));
-  const others = desiredScope.namespaces.filter((name) => name !== app.namespace && isUndeclared(name));
+  const creatable = (request.namespaces ?? []).filter((name) =>
+    [...refs, ...hooks.map(({ ref }) => ref)].some(({ namespace }) => namespace === name),
+  );
+  const used = sortedUnique(desiredScope.namespaces, creatable);
+  const others = used.filter((name) => name !== app.namespace && isUndeclared(name));
   const [otherNamespaces, ownNamespace, inherited = []] = await Promise.all([
     readNamespaces(client, others),
     readingAppNamespace,
@@ -96,6 +100,9 @@ export async function computePlan(client: Client, request: ComputeRequest): Prom
   await search.explainUnserved(parent?.scope.kinds ?? []);
   const namespaces = new Map([...otherNamespaces, ...(isUndeclared(app.namespace) ? ownNamespace : [])]);
   const appNamespace = namespaces.get(app.namespace);
+  const isNew = (name: string): boolean =>
+    policy.createNamespace && otherNamespaces.get(name) === 'missing' && !hookKeys.has(namespaceKey(name));
+  const newNamespaces = creatable.filter(isNew);
   const { found } = search;
   // The app's own Namespace is written before its parent can be, so the parent cannot be relied on to list it.
   const ownKey = namespaceKey(app.namespace);
@@ -155,6 +162,7 @@ export async function computePlan(client: Client, request: ComputeRequest): Prom
     dependencies,
     search,
     namespaces: operation === 'delete' ? new Map() : namespaces,
+    creatable,
     autoscalers: new Autoscalers(desired.values(), await prunedAutoscalers(manager, policy, prunable)),
     pruned: policy.prune === 'delete' ? prunable : [],
     restoredRenders,
@@ -185,6 +193,7 @@ export async function computePlan(client: Client, request: ComputeRequest): Prom
     parent,
     digestKey,
     appNamespace,
+    newNamespaces,
     steps,
     removals,
     unselected,

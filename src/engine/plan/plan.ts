@@ -34,10 +34,14 @@ export class Plan {
 
   /** @internal */
   constructor(data: PlanData, context: PlanContext) {
-    const { app, policy, appNamespace, steps, removals } = data;
+    const { app, policy, appNamespace, newNamespaces, steps, removals } = data;
     const changes = [...[...steps.values()].map(changeOfStep), ...removals.map(changeOfRemoval)];
-    if (appNamespace === 'missing' && policy.createNamespace) {
-      const object = { group: '', kind: 'Namespace', namespace: '', name: app.namespace };
+    const created = [
+      ...(appNamespace === 'missing' && policy.createNamespace ? [app.namespace] : []),
+      ...newNamespaces,
+    ];
+    for (const name of created.toReversed()) {
+      const object = { group: '', kind: 'Namespace', namespace: '', name };
       changes.unshift({ action: 'create', object, fields: [], notes: ['it does not become a member of the app'] });
     }
     this.#data = data;

@@ -36,6 +36,8 @@ export interface StepsRequest extends Pick<
   readonly search: LabelSearch;
   /** The namespaces that the app uses but does not declare. */
   readonly namespaces: ReadonlyMap<string, NamespaceState>;
+  /** Those of them that are the components' own, which the policy may have created like the app's. */
+  readonly creatable: readonly string[];
   readonly autoscalers: Autoscalers;
   /** The members that the run prunes, unless a guard keeps them. */
   readonly pruned: readonly LiveObject[];
@@ -166,18 +168,20 @@ export async function planSteps(
   return { steps: inOrder, problems, obstacles };
 }
 
-function namespaceProblems({ app, policy, namespaces, desired, earlyHooks }: StepsRequest): Map<string, Problem> {
+function namespaceProblems(request: StepsRequest): Map<string, Problem> {
+  const { app, policy, namespaces, creatable, desired, earlyHooks } = request;
   const problems = new Map<string, Problem>();
   for (const [name, state] of namespaces) {
     if (isTerminating(state)) {
       const [object, message] = [refOf(state), `is terminating: ${terminationBlockers(state)}`];
       problems.set(name, { code: 'Terminating', object, message, hint: 'wait until it is gone, and create it again' });
     }
-    if (state !== 'missing' || (name === app.namespace && policy.createNamespace)) continue;
+    const isCreatable = name === app.namespace || creatable.includes(name);
+    if (state !== 'missing' || (isCreatable && policy.createNamespace)) continue;
     if (earlyHooks.some(({ key }) => key === namespaceKey(name))) continue;
     const [message, hint] = [`the namespace "${name}" does not exist`, 'create it, or add the Namespace to the app'];
     const first = [...desired.values()].find(({ ref }) => ref.namespace === name);
-    if (name === app.namespace) problems.set(name, { code: 'AppNamespaceNotFound', message, hint });
+    if (isCreatable) problems.set(name, { code: 'AppNamespaceNotFound', message, hint });
     else if (first) problems.set(name, problemAt(first, ['metadata', 'namespace'], 'NamespaceNotFound', message, hint));
   }
   return problems;

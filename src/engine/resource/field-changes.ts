@@ -4,7 +4,7 @@ import { diffObjects, type Difference } from '../../objects/diff.ts';
 import { fieldsOf, isOurEntry, locateField } from '../../objects/fields.ts';
 import { sensitivity } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { APP_ANNOTATION, DIGEST_ANNOTATION, PART_OF_LABEL } from '../../objects/well-known.ts';
+import { APP_ANNOTATION, DIGEST_ANNOTATION, HIDDEN_ANNOTATION, PART_OF_LABEL } from '../../objects/well-known.ts';
 import type { FieldChange } from '../model/changes.ts';
 
 /** What changes between two states of an object. A status subresource is never ours to write. */
@@ -25,7 +25,9 @@ export function describeDifferences(
   if (differences.length === 0) return [];
   const isSensitive = sensitivity(live, after);
   const managersAt = managerFinder(live);
-  return differences.map((difference) => {
+  // Which fields are hidden shows in the fields themselves.
+  const shown = differences.filter(({ path }) => path[0] !== 'metadata' || path[2] !== HIDDEN_ANNOTATION);
+  return shown.map((difference) => {
     const { path, before, after: value, reordered } = difference;
     const takenFrom = reordered ? [] : managersAt(path);
     return {

@@ -237,11 +237,13 @@ export class Execution {
     const name = app.namespace;
     const desired = steps.get(namespaceKey(name));
     if (desired?.action === 'create') return this.#applyPhase.writeOne(desired);
-    if (appNamespace === 'missing') {
-      await ensureNamespace(this.#run.client, app);
-      this.#recorder.record({ group: '', kind: 'Namespace', namespace: '', name }, 'create', 'done');
-    }
+    if (appNamespace === 'missing') await this.#createNamespace(name);
     return true;
+  }
+
+  async #createNamespace(name: string): Promise<void> {
+    await ensureNamespace(this.#run.client, { namespace: name });
+    this.#recorder.record({ group: '', kind: 'Namespace', namespace: '', name }, 'create', 'done');
   }
 
   #acquireLease(): Promise<LeaseHandle> {
@@ -301,6 +303,7 @@ export class Execution {
     await writer.begin(client, widest, this.#options.host?.runner);
     try {
       this.#revisionWriter.start(client);
+      for (const name of this.#data.newNamespaces) await this.#createNamespace(name);
       await this.#hookPhase.begin();
       await this.#applyPhase.writeAll(this.#options.wait);
       await this.#prune((removal) => !isAppNamespace(removal));

@@ -1,4 +1,4 @@
-// The parts of an environment that make it a fleet.
+// The parts of an environment that make it a fleet, and the rules that pick objects.
 
 import * as z from 'zod';
 
@@ -112,6 +112,15 @@ export const overrideRule = z.strictObject({
       tag: text.regex(/^(\w[\w.-]*)?$/, 'must be letters, digits, dots, dashes and underscores').optional(),
       digest: text.regex(/^([a-z0-9]+:[0-9a-f]+)?$/, 'must look like sha256:…').optional(),
     })
+    .optional(),
+});
+
+export const ignoreRule = z.strictObject({
+  resources,
+  paths: z.array(text).describe('Fields that are set at creation, and then left to others.').optional(),
+  managers: z
+    .array(text.regex(/^[^\s,]([^,]*[^\s,])?$/, 'must be one name, with no comma'))
+    .describe('Field managers. Whatever they set is left to them.')
     .optional(),
 });
 

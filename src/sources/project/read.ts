@@ -31,12 +31,18 @@ export async function findProject(named: string | undefined, access?: SourceAcce
 }
 
 /** A component's path, or its chart in a repository. */
-export function sourceOf({ components, folder, origin }: Project, component: string): string | ChartRequest {
+export function sourceOf(project: Project, component: string): string | ChartRequest {
+  const { components, origin } = project;
   const { chart, path = '' } = components[component] ?? {};
   if (chart) {
     const place = describePlace(placeOf(origin, ['components', component, 'chart']));
     return chartRequest(chart.repository, chart.name, chart.version, place);
   }
+  return fileIn(project, path);
+}
+
+/** A path that the project file names. */
+export function fileIn({ folder }: Project, path: string): string {
   const file = isAbsolute(path) ? path : join(folder, path);
   // A file that is named - must not be taken for standard input.
   return file === '-' ? './-' : file;
@@ -70,6 +76,7 @@ async function readProject(file: string): Promise<Project> {
     ...sourceProblems(project, problem),
     ...referenceProblems(project, problem),
     ...fleetProblems(project, problem),
+    ...clusterChoiceProblems(project, problem),
     ...ruleErrors,
   ]);
   return project;
@@ -84,7 +91,7 @@ function withoutEmptyKeys(value: unknown): unknown {
     // These are maps by name, in which `dev:` alone is an environment with no settings.
     if (['components', 'environments', 'clusters'].includes(key) && isMap(item))
       return mapValues(item, (settings) => withoutEmptyKeys(settings ?? {}));
-    return key === 'params' ? item : withoutEmptyKeys(item);
+    return key === 'params' || key === 'paramsSchema' ? item : withoutEmptyKeys(item);
   });
 }
 
@@ -120,13 +127,23 @@ function fleetProblems({ environments = {} }: ProjectFile, problem: ProblemFacto
   return Object.entries(environments).flatMap(([name, settings]) => {
     const about = (key: string, message: string): Problem => problem(['environments', name, key], message);
     if (settings.clusters && Object.keys(settings.clusters).length === 0) return [about('clusters', 'is empty')];
-    const misplaced = settings.clusters
-      ? (['context', 'server'] as const)
-      : (['placement', 'overrides', 'rollout'] as const);
+    const misplaced = settings.clusters ? (['context', 'server'] as const) : (['placement', 'rollout'] as const);
     return misplaced
       .filter((key) => settings[key] !== undefined)
       .map((key) => about(key, settings.clusters ? 'belongs under each of its clusters' : 'needs clusters'));
   });
+}
+
+/** Only the overrides of a fleet's environment have clusters to choose from. */
+function clusterChoiceProblems({ overrides, environments = {} }: ProjectFile, problem: ProblemFactory): Problem[] {
+  const check = (rules: ProjectFile['overrides'], prefix: Path): Problem[] =>
+    (rules ?? []).flatMap((rule, index) =>
+      (['clusters', 'clusterSelector'] as const).flatMap((key) =>
+        rule[key] ? problem([...prefix, 'overrides', index, key], 'needs an environment that has clusters') : [],
+      ),
+    );
+  const singles = Object.entries(environments).filter(([, { clusters }]) => !clusters);
+  return [...check(overrides, []), ...singles.flatMap(([name, one]) => check(one.overrides, ['environments', name]))];
 }
 
 async function ruleProblems({ readiness = [] }: ProjectFile, problem: ProblemFactory): Promise<Problem[]> {

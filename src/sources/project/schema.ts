@@ -2,7 +2,8 @@
 
 import * as z from 'zod';
 import { API_VERSION } from '../../base/formats.ts';
-import { clusterFields, overrideRule, placementRule, rollout } from './fleet-schema.ts';
+import { parsePath } from '../../objects/data/path.ts';
+import { clusterFields, ignoreRule, overrideRule, placementRule, rollout } from './fleet-schema.ts';
 
 const name = z
   .string()
@@ -11,6 +12,40 @@ const label = z.string().regex(/^[A-Za-z0-9][\w.-]*$/, 'must be letters, digits,
 const params = z
   .record(z.string(), z.unknown())
   .describe('Parameters. Maps merge deeply with earlier ones; anything else replaces.');
+const valuesFiles = z
+  .array(z.string().min(1))
+  .describe('Files of parameters, relative to this file. SOPS may encrypt them. `params` beside them win.');
+const paramsSource = z.strictObject({
+  kind: z.enum(['Secret', 'ConfigMap']),
+  name: z.string().regex(/^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$/, 'must be lower-case letters, digits, dots and dashes'),
+  namespace: name.describe("The default is the app's.").optional(),
+  key: z.string().min(1).describe('Only this key: a YAML map of parameters, or with `param` one text.').optional(),
+  param: z
+    .string()
+    .refine((text) => parsePath(text)?.every((step) => typeof step === 'string'), 'must be keys joined by dots')
+    .describe('Where it goes among the parameters, such as auth.password.')
+    .optional(),
+  optional: z.boolean().describe('The object or its key may be missing.').optional(),
+});
+/** Weakest first. */
+const paramsFields = {
+  paramsFrom: z
+    .array(paramsSource)
+    .describe("Parameters from the target cluster. They are hidden like a Secret's values.")
+    .optional(),
+  valuesFiles: valuesFiles.optional(),
+  params: params.optional(),
+};
+const paramsSchema = z
+  .union([z.string().min(1), z.record(z.string(), z.unknown())], 'must be a JSON Schema, or the path of one')
+  .describe('A JSON Schema for the parameters, or the path of a file that holds one.');
+const componentNamespace = name.describe(
+  "For its objects that name none, and a chart's release. The default is the app's.",
+);
+const rules = {
+  overrides: z.array(overrideRule).describe('Patches. All that match apply, in order.').optional(),
+  ignore: z.array(ignoreRule).describe('Fields that are left to others.').optional(),
+};
 const enabled = z.boolean().describe('False leaves the component out, and so prunes it.');
 const restartOnConfigChange = z
   .boolean()
@@ -33,7 +68,10 @@ const component = z
       .describe('A file or folder, relative to this file: manifests, a kustomization, a chart, Jsonnet or a module.')
       .optional(),
     chart: chart.describe('A chart from a repository, in place of a path.').optional(),
-    params: params.optional(),
+    namespace: componentNamespace.optional(),
+    ...paramsFields,
+    paramsSchema: paramsSchema.optional(),
+    substitute: z.boolean().describe('Fill ${name} in its objects with the parameters, as Flux does.').optional(),
     dependsOn: z.array(label).describe('Components that must be ready before this one is written.').optional(),
     enabled: enabled.optional(),
     restartOnConfigChange: restartOnConfigChange.optional(),
@@ -63,6 +101,7 @@ const cluster = z.strictObject({
   context: z.string().min(1).describe("The kubeconfig context. The default is the cluster's name.").optional(),
   server: z.url().describe('If the context leads to another server, the run is refused.').optional(),
   namespace: name.describe("The default is the environment's.").optional(),
+  valuesFiles: valuesFiles.optional(),
   params: params.optional(),
   ...clusterFields,
 });
@@ -71,15 +110,20 @@ const environment = z.strictObject({
   context: z.string().min(1).describe('The kubeconfig context. The default is the current one.').optional(),
   server: z.url().describe('If the context leads to another server, the run is refused.').optional(),
   namespace: name.describe("The app's namespace. The default is the context's.").optional(),
-  params: params.optional(),
-  components: z.record(label, z.strictObject({ params: params.optional(), enabled: enabled.optional() })).optional(),
+  ...paramsFields,
+  components: z
+    .record(
+      label,
+      z.strictObject({ namespace: componentNamespace.optional(), ...paramsFields, enabled: enabled.optional() }),
+    )
+    .optional(),
   restartOnConfigChange: restartOnConfigChange.optional(),
   clusters: z.record(label, cluster).describe('Makes the environment a fleet.').optional(),
   placement: z
     .array(placementRule)
     .describe('The first rule that is about an object decides. With none, it goes to every cluster.')
     .optional(),
-  overrides: z.array(overrideRule).describe('All that match apply, in order.').optional(),
+  ...rules,
   rollout: rollout.optional(),
 });
 
@@ -97,8 +141,10 @@ export const projectSchema = z
     apiVersion: z.literal(API_VERSION),
     kind: z.literal('Project'),
     name: name.describe("The app's name."),
-    params: params.optional(),
+    ...paramsFields,
+    paramsSchema: paramsSchema.optional(),
     components: z.record(label, component),
+    ...rules,
     environments: z.record(label, environment).optional(),
     readiness: z.array(readinessRule).optional(),
     restartOnConfigChange: restartOnConfigChange.optional(),
@@ -106,6 +152,7 @@ export const projectSchema = z
   .describe('A trueup project');
 
 export type ProjectFile = z.infer<typeof projectSchema>;
+export type ParamsSource = z.infer<typeof paramsSource>;
 
 export function jsonSchema(): object {
   return z.toJSONSchema(projectSchema, { target: 'draft-7' });

@@ -45,6 +45,7 @@ import { dryRunApply, guessResult } from './dry-run.ts';
 import { hashFields } from './field-hashes.ts';
 import { aliasesOfDropped, creatorsFields, inheritedFields, kubectlEdits, stuckFields } from './field-takeover.ts';
 import { ignoredFields, ignoredPaths, leavingIgnored } from './ignored-fields.ts';
+import { fieldsLeftToManagers, fieldsOfIgnoredManagers } from './ignored-managers.ts';
 import { additionNotes, adoptionNote, autoscalerNote, bookkeepingNote, leftoverNotes } from './notes.ts';
 import { SAME_WHEN_EMPTY } from './nulls.ts';
 import { inOneVersion, renamedFields } from './other-versions.ts';
@@ -87,8 +88,12 @@ export function entryOf(
   autoscaled = false,
 ): InventoryEntry {
   const mayIgnore = updatePolicyOf(object) === 'on-delete' || ignoredPaths(object, autoscaled).length > 0;
-  const ignored = mayIgnore ? ignoredFields(fieldsOf(ourEntry(stored.metadata)), object, stored, autoscaled) : [];
-  const entry = entryFor(stored.metadata, ignored, autoscaled);
+  const ours = (): Set<FieldPath> => fieldsOf(ourEntry(stored.metadata));
+  const ignoredAmong = (fields: Iterable<FieldPath>): FieldPath[] => ignoredFields(fields, object, stored, autoscaled);
+  // These are recorded so that it shows if a manager that is not ignored takes one over.
+  const left = fieldsLeftToManagers(object, stored);
+  const theirs = left.length > 0 ? difference(left, new Set([...ours(), ...ignoredAmong(left)])) : [];
+  const entry = entryFor(stored.metadata, [...(mayIgnore ? ignoredAmong(ours()) : []), ...theirs], autoscaled);
   const { resourceVersion, generation } = stored.metadata;
   const runsOnce = object.kind === 'Job' && hasGeneratedName(object) && ({ finished: true, unwatched: true } as const);
   const shared = isShared(object.metadata) && ({ shared: true } as const);
@@ -240,8 +245,9 @@ async function diffExisting(
   const autoscaled = autoscaler !== undefined;
   const object = isFrozen ? frozen(desired.object, live) : leavingIgnored(desired, live, autoscaled);
   const body = withOwnerMetadata(object, app, desired.digest);
+  const theirs = fieldsOfIgnoredManagers(desired.object.metadata, live.metadata);
   const notIgnored = (fields: Iterable<FieldPath>, stored: KubeObject): FieldPath[] =>
-    difference(fields, new Set(ignoredFields(fields, desired.object, stored, autoscaled)));
+    difference(fields, new Set([...ignoredFields(fields, desired.object, stored, autoscaled), ...theirs]));
   const isFinal = (error: unknown): boolean => deferralOf(context, desired, error) !== undefined;
   const dryRun = { writer, resource: desired.resource, live, body, isFinal, repairsManagedFields };
   const inherited = ours ? [] : inheritedFields(live);

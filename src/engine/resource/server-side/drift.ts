@@ -8,6 +8,7 @@ import { DIGEST_ANNOTATION } from '../../../objects/well-known.ts';
 import type { FieldHashes, InventoryEntry } from '../../model/inventory.ts';
 import { REPLICAS } from './autoscalers.ts';
 import { hashMetadata } from './field-hashes.ts';
+import { fieldsOfIgnoredManagers, ignoredManagersOf } from './ignored-managers.ts';
 
 /**
  * The kinds whose generation moves with every change outside `metadata` and `status`, and whose status subresource
@@ -34,7 +35,7 @@ export interface Drift {
   readonly lost: readonly FieldPath[] | 'recreated' | 'rewritten';
   /**
    * How the fields that are still ours compare. `unread`: that takes the whole object. `unknown`: the entry has no
-   * hashes, or `lost` has more than the replicas.
+   * hashes, or fields other than the replicas have changed hands.
    */
   readonly values: 'same' | 'changed' | 'unread' | 'unknown';
 }
@@ -52,6 +53,13 @@ export function driftSince(
   const recorded = entry.hashes;
   if (recorded && uid === entry.uid && resourceVersion && resourceVersion === entry.resourceVersion) return NO_DRIFT;
   const lost = lostFields(entry, live.metadata);
+  if (typeof lost !== 'string' && ignoredManagersOf(live.metadata).length > 0) {
+    const theirs = fieldsOfIgnoredManagers(live.metadata, live.metadata);
+    const before = fieldsOf({ fieldsV1: JSON.parse(entry.fields) as FieldsV1 });
+    const moved = [...lost, ...difference(difference(entry.ceded ?? [], before), theirs)];
+    // What an ignored manager has taken is no drift, but the hashes still cover it.
+    if (moved.length > 0) return { lost: difference(moved, theirs), values: 'unknown' };
+  }
   if (!recorded || typeof lost === 'string' || lost.some((field) => field !== REPLICAS))
     return { lost, values: 'unknown' };
   const hashes = hashesOf?.();

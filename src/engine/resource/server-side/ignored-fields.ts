@@ -1,28 +1,35 @@
-// Fields that are declared, but left to others: ignored paths, autoscaled replicas and placeholders. Pure.
+// Fields that are declared, but left to others: ignored paths and managers, autoscaled replicas and placeholders. Pure.
 
+import { pathsIn } from '../../../objects/annotation-lists.ts';
 import {
   child,
   indexedSelector,
   locate,
-  parsePath,
   select,
-  splitPaths,
   type Location,
   type Path,
   type Selector,
 } from '../../../objects/data/path.ts';
 import { isMap, own, put, type JsonObject } from '../../../objects/data/values.ts';
-import { fieldsOf, isOurEntry, isWithin, locateField, namedField, type FieldPath } from '../../../objects/fields.ts';
+import {
+  fieldsOf,
+  isOurEntry,
+  isWithin,
+  locateField,
+  namedField,
+  pathOf,
+  type FieldPath,
+} from '../../../objects/fields.ts';
 import type { KubeObject } from '../../../objects/types.ts';
 import { DIGEST_ANNOTATION, IGNORE_ANNOTATION } from '../../../objects/well-known.ts';
 import { controlsOf, updatePolicyOf, type DesiredObject } from '../../model/desired-object.ts';
 import { LAST_APPLIED } from './field-takeover.ts';
+import { fieldsLeftToManagers } from './ignored-managers.ts';
 import { alwaysFilledPaths, placeholderPaths } from './placeholders.ts';
 
 /** The paths that the user, or an autoscaler, has set aside. */
 export function setAsidePaths(object: KubeObject, autoscaled: boolean): Path[] {
-  const written = splitPaths(object.metadata.annotations?.[IGNORE_ANNOTATION] ?? '');
-  return [...written.map((text) => parsePath(text) ?? []), ...(autoscaled ? [['spec', 'replicas']] : [])];
+  return [...pathsIn(object, IGNORE_ANNOTATION), ...(autoscaled ? [['spec', 'replicas']] : [])];
 }
 
 /** The paths where a change by somebody else is no drift. */
@@ -40,7 +47,13 @@ export function leavingIgnored({ object, digest }: DesiredObject, live: KubeObje
   const isRedeclared = live.metadata.annotations?.[DIGEST_ANNOTATION] !== digest;
   const isFilled = (path: Path): boolean => locate(live, path).some((location) => !ours?.has(textOf(location)));
   const filled = isRedeclared ? placeholders.filter(isFilled) : placeholders;
-  return withLiveValues(object, live, [...setAsidePaths(object, autoscaled), ...alwaysFilledPaths(object), ...filled]);
+  const theirs = fieldsLeftToManagers(object, live).map(pathOf);
+  return withLiveValues(object, live, [
+    ...setAsidePaths(object, autoscaled),
+    ...alwaysFilledPaths(object),
+    ...filled,
+    ...theirs,
+  ]);
 }
 
 /** The places in `live` that we own, or that others do, with all that enclose them. */

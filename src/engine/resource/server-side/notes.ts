@@ -25,7 +25,7 @@ export function adoptionNote(live: KubeObject, otherOwner: string | undefined): 
 
 /** Why an update that changes no visible field is still a write. */
 export function bookkeepingNote(live: KubeObject, marks: readonly Difference[], gained: readonly FieldPath[]): string {
-  if (marks.some(({ before }) => before === undefined)) return "restoredRenders the app's label and annotations";
+  if (marks.some(({ before }) => before === undefined)) return "restores the app's label and annotations";
   const paths = gained.map(pathOf).filter((path) => !isOwnerMetadataPath(path));
   const managers = [...new Set(paths.flatMap(managerFinder(live)))];
   if (managers.length > 0)

@@ -7,7 +7,7 @@ import { allocationsOf, withoutAllocations } from '../../../objects/allocations.
 import { EVERY_ITEM, formatPath, parsePath, valuesAt, type Path } from '../../../objects/data/path.ts';
 import { at, listAt } from '../../../objects/data/values.ts';
 import type { Difference } from '../../../objects/diff.ts';
-import { fieldsOf, namedField, ourEntry, type FieldPath } from '../../../objects/fields.ts';
+import { fieldsOf, namedField, ourEntry, pathOf, type FieldPath } from '../../../objects/fields.ts';
 import { kindKeyOf } from '../../../objects/identity.ts';
 import type { KubeObject } from '../../../objects/types.ts';
 import { withOwnerMetadata } from '../../guards/ownership.ts';
@@ -16,6 +16,7 @@ import { problemAt, updatePolicyOf } from '../../model/desired-object.ts';
 import type { Policy } from '../../model/policy.ts';
 import type { Step } from '../../model/steps.ts';
 import { ignoredPaths, setAsidePaths, withLiveValues } from './ignored-fields.ts';
+import { fieldsLeftToManagers } from './ignored-managers.ts';
 
 const ORPHANS_NOTE = 'its Pods and claims are left in place; only new claims follow the new templates';
 
@@ -66,7 +67,10 @@ export function replacementOf({ desired: { object }, live, autoscaled = false }:
   const unowned = { ...live, metadata: { ...live.metadata, managedFields: [] } };
   // A new claim gets a volume of its own, of the declared size and class.
   const paths = kindKeyOf(object).startsWith('PersistentVolume') ? setAsidePaths : ignoredPaths;
-  return withLiveValues(object, unowned, paths(object, autoscaled));
+  return withLiveValues(object, unowned, [
+    ...paths(object, autoscaled),
+    ...fieldsLeftToManagers(object, live).map(pathOf),
+  ]);
 }
 
 /** A dry-run create answers AlreadyExists only after validation has passed, which proves the object valid. */

@@ -12,6 +12,7 @@ import { sendApply } from './apply-request.ts';
 import { creationOf, type DiffContext } from './diff.ts';
 import { takeOverFields } from './field-takeover.ts';
 import { ignoredPaths } from './ignored-fields.ts';
+import { ignoredManagersOf } from './ignored-managers.ts';
 import { wholePatch } from './nulls.ts';
 import { replacementOf } from './replacement.ts';
 
@@ -55,6 +56,7 @@ export async function write(
   const mayRelax =
     conflicts >= CONFLICTS_BEFORE_RELAXING &&
     step.action === 'update' &&
+    ignoredManagersOf(desired.object.metadata).length === 0 &&
     ignoredPaths(desired.object, step.autoscaled ?? false).length === 0;
   const metadata = { ...body.metadata, uid, resourceVersion: mayRelax ? undefined : resourceVersion };
   return sendApply(writer, resource, { ...body, metadata });

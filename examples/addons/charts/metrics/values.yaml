@@ -1,0 +1,3 @@
+domain: localhost
+remoteWrite:
+  token: ''
