@@ -11,6 +11,8 @@ export interface Origin {
   readonly render?: ChartRender | undefined;
   /** The fields that its chart would give other values at each render. */
   readonly generated?: readonly Path[] | undefined;
+  /** Hides its component's secret parameters, of which a hidden field may have one among other text. */
+  readonly scrub?: ((text: string) => string) | undefined;
   /** The line of the field at `path`, or of its nearest ancestor in the file. Undefined for a generated object. */
   lineOf(path: Path): number | undefined;
 }

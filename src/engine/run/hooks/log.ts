@@ -6,6 +6,7 @@ import type { Client } from '../../../kube/client.ts';
 import { PODS, SECRETS } from '../../../kube/resource.ts';
 import { listAt, numberAt, stringAt } from '../../../objects/data/values.ts';
 import { parseRefKey } from '../../../objects/identity.ts';
+import type { Origin } from '../../../objects/origin.ts';
 import { podReferences } from '../../../objects/pods.ts';
 import { scrubberFor } from '../../../objects/redact.ts';
 import type { KubeObject } from '../../../objects/types.ts';
@@ -16,7 +17,12 @@ const LINES_READ = 200;
 const LONGEST_LINE = 500;
 
 /** Empty for a hook that has no Pod. Never throws: a log only adds to a diagnosis. */
-export async function logOf(patient: Client, hook: KubeObject, declared: readonly KubeObject[]): Promise<string[]> {
+export async function logOf(
+  patient: Client,
+  hook: KubeObject,
+  declared: readonly KubeObject[],
+  origin?: Origin,
+): Promise<string[]> {
   const client = patient.with({ retryTimeout: 0 });
   try {
     const pod = await lastPodOf(client, hook);
@@ -27,7 +33,10 @@ export async function logOf(patient: Client, hook: KubeObject, declared: readonl
       client.log(pod.metadata, { ...container, tailLines: LINES_READ }),
       ...used.filter(({ kind }) => kind === 'Secret').map((ref) => client.get(SECRETS, ref)),
     ]);
-    const lines = scrubberFor([...secrets, ...declared])(text)
+    const lines = scrubberFor(
+      [...secrets, ...declared],
+      origin,
+    )(text)
       .trimEnd()
       .split(/\r?\n/)
       .slice(-MOST_LINES);

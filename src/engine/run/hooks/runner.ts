@@ -109,7 +109,12 @@ export class HookRunner {
     const members = [...this.#scope.members.values()].flatMap(
       (one) => (/^(Secret|ConfigMap)$/.test(one.ref.kind) && one.object) || [],
     );
-    return logOf(this.#run.client, live, [...members, ...hooks.map(({ desired }) => desired.object)]);
+    return logOf(
+      this.#run.client,
+      live,
+      [...members, ...hooks.map(({ desired }) => desired.object)],
+      hooks[0]?.desired.origin,
+    );
   }
 
   /** The hook's own outcome stands, so what cannot be cleaned up is only a warning. */
