@@ -6,7 +6,7 @@
 #   age-keygen -o ~/example.key && export SOPS_AGE_KEY_FILE=~/example.key
 #   sops --encrypt --age "$(age-keygen -y ~/example.key)" values/metrics.plain.yaml > values/metrics.sops.yaml
 # Then:
-#   trueup apply -n addons --create-namespace
+#   trueup lock && trueup apply -n addons --create-namespace
 apiVersion: trueup.dev/v1
 kind: Project
 name: addons

@@ -7,6 +7,7 @@ import { child, locate } from './data/path.ts';
 import { copyOf, isMap, mapAt, mapValues, own, put, type JsonObject } from './data/values.ts';
 import type { Difference } from './diff.ts';
 import { hiddenPathsOf, hiddenValuesOf, overlaps } from './hidden-fields.ts';
+import type { Origin } from './origin.ts';
 import type { KubeObject } from './types.ts';
 import { HIDDEN_ANNOTATION, LAST_APPLIED_ANNOTATION } from './well-known.ts';
 
@@ -34,9 +35,10 @@ export function bytesIn(secret: KubeObject | undefined, key: string): Buffer | u
   return typeof encoded === 'string' ? Buffer.from(encoded, 'base64') : undefined;
 }
 
-/** Hides the values of the Secrets among these objects, as `scrubberForValues` does. */
-export function scrubberFor(objects: Iterable<KubeObject | undefined>): Scrub {
-  return scrubberForValues([...objects].flatMap(secretValuesOf));
+/** Hides the values of the Secrets among these objects, as `scrubberForValues` does, and the origin's parameters. */
+export function scrubberFor(objects: Iterable<KubeObject | undefined>, origin?: Origin): Scrub {
+  const scrub = scrubberForValues([...objects].flatMap(secretValuesOf));
+  return (text) => scrub(origin?.scrub?.(text) ?? text);
 }
 
 /** For what is said about an object's state, which may quote its hidden fields, such as an image. */
@@ -46,7 +48,12 @@ export function hidingFieldsOf(object: KubeObject): Scrub {
 
 /** What a Secret holds under `data` and `stringData`, valid or not, and the values of any object's hidden fields. */
 export function secretValuesOf(object: KubeObject | undefined): unknown[] {
-  const hidden = object ? hiddenValuesOf(object) : [];
+  // In an argument or a setting, the secret is most likely what follows the name.
+  const withTail = (value: unknown): unknown[] => [
+    value,
+    typeof value === 'string' && /^[\w.-]+(?:=|: )(.+)$/.exec(value)?.[1],
+  ];
+  const hidden = object ? hiddenValuesOf(object).flatMap(withTail) : [];
   if (!object || !isSecret(object)) return hidden;
   const decoded = (value: unknown): unknown[] => {
     if (typeof value !== 'string') return [value];

@@ -5,6 +5,7 @@ import type { Problem } from '../base/errors.ts';
 import { isClusterScoped } from '../objects/cluster-scoped.ts';
 import { fieldsWhere, withHiddenFields } from '../objects/hidden-fields.ts';
 import { isBuiltInGroup, kindKeyOf, splitApiVersion } from '../objects/identity.ts';
+import { originOf, setOrigin } from '../objects/origin.ts';
 import { scrubberForValues } from '../objects/redact.ts';
 import type { ParamUsage, SourceContext } from './context.ts';
 import { edited, keyedBy, type Edit } from './edits.ts';
@@ -73,5 +74,9 @@ function hiding(values: readonly unknown[]): Edit {
   const scrub = scrubberForValues(values);
   const verdicts = new Map<string, boolean>();
   const quotes = (text: string): boolean => getOrSet(verdicts, text, () => scrub(text) !== text);
-  return (object) => withHiddenFields(object, fieldsWhere(object, quotes));
+  return (object) => {
+    const [result, origin] = [{ ...withHiddenFields(object, fieldsWhere(object, quotes)) }, originOf(object)];
+    if (origin) setOrigin(result, { ...origin, scrub });
+    return result;
+  };
 }

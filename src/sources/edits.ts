@@ -16,12 +16,12 @@ const MOST_PROBLEMS = 20;
 /** Returns a copy, or the object itself for no change. The clusters of a fleet share what was loaded. */
 export type Edit = (object: KubeObject) => KubeObject;
 
-/** Each result keeps its origin. A malformed object is left for validation. */
+/** Each result keeps its origin, unless the edit gives it one. A malformed object is left for validation. */
 export function edited(objects: readonly object[], edit: Edit): object[] {
   const editOne = <Item>(item: Item): Item | KubeObject => {
     if (!isWellFormed(item)) return item;
     const [result, origin] = [edit(item), originOf(item)];
-    if (origin && result !== item) setOrigin(result, origin);
+    if (origin && !originOf(result)) setOrigin(result, origin);
     return result;
   };
   const problems: Problem[] = [];

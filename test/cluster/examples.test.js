@@ -74,7 +74,7 @@ test.runIf(has('helm', 'sops', 'age-keygen'))(
       );
       const [, version] = /^version: (.*)/m.exec(read(`charts/${name}/Chart.yaml`));
       const texts = files.map((file) => [file, read(`charts/${name}/${file}`)]);
-      site.publish(name, version, packed(name, version, Object.fromEntries(texts)));
+      site.publish(name, version, packed(name, version, { 'templates/map.yaml': '', ...Object.fromEntries(texts) }));
     }
     const encrypt = encrypter(t, '^token$');
     const secret = (token) => ({
@@ -89,6 +89,7 @@ test.runIf(has('helm', 'sops', 'age-keygen'))(
     });
     t.env.XDG_CACHE_HOME = join(t.folder, '.cache');
 
+    ok(await t.trueup('lock'));
     const first = await t.converge(PROJECT, '-n addons --create-namespace');
     expect([first.actions.length, first.warnings]).toEqual([9, []]);
     expect((await t.get('Deployment', 'ingress', 'ingress')).spec).toMatchObject({

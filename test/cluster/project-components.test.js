@@ -160,7 +160,7 @@ test('a parameter from a Secret shows in no diff, plan, error, rollback or hook 
   expect((await t.get('ConfigMap', 'm')).data.value).toBe('two, CANARY');
   expect(outputs.join('\n')).not.toContain('CANARY');
 
-  const failing = { simulate: 'fail', backoffLimit: 0, container: { args: ['--login=${password}'] } };
+  const failing = { simulate: 'fail', backoffLimit: 0, container: { args: ['login as ${password} now'] } };
   t.write({ 'a.yaml': [job('migrate', failing, hook('pre-apply'))] });
   t.relay.intercept = ({ path }, { text }) => path.includes('/log?') && text('refused: two, CANARY\n');
   expect(await run('apply')).toContain('log: refused: (hidden)');

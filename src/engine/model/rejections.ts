@@ -69,7 +69,7 @@ function isInvalid({ isSchemaMismatch, isDenial, status, message }: ApiError): b
 
 /** Pass `live` too, since a webhook may quote a Secret's old values. */
 export function explainRejection(error: unknown, object: KubeObject, origin?: Origin, live?: KubeObject): Problem[] {
-  const scrub = scrubberFor([object, live]);
+  const scrub = scrubberFor([object, live], origin);
   const code = error instanceof ApiError && isInvalid(error) ? 'InvalidObject' : problemsOf(error)[0]?.code;
   const about = (field: string, message: string, hint?: string): Problem => ({
     code: code ?? 'Rejected',

@@ -114,7 +114,7 @@ export function reportWarnings(
   live?: KubeObject,
 ): void {
   if (warnings.length === 0) return;
-  const messages = warnings.map(scrubberFor([desired.object, live]));
+  const messages = warnings.map(scrubberFor([desired.object, live], desired.origin));
   for (const message of messages) emit({ type: 'warning', warning: problemAt(desired, [], 'ServerWarning', message) });
 }
 
