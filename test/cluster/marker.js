@@ -131,6 +131,8 @@ export function testMarker(r) {
     clean(readFileSync(join(r.folder, 'marked.json'), 'utf8'), 'the saved plan');
     await succeeds(`apply ${ONE} --plan marked.json`, '(hidden)');
     await succeeds(`rollback ${ONE}`, '(hidden)');
+    await succeeds(`history show 1 ${ONE}`, '(hidden)');
+    await succeeds(`history diff 1 2 ${ONE} -o json`, '"hidden": true');
     await Promise.all(
       [`status ${ONE}`, `history ${ONE} -o json`, 'list -o json'].map((line) => succeeds(line, 'marked')),
     );
@@ -159,6 +161,8 @@ export function testMarker(r) {
       [
         `params ${ONE} --set ${MARKER.toLowerCase()}`,
         `rollback 9 ${ONE}`,
+        `history show 9 ${ONE}`,
+        `history diff 9 ${ONE}`,
         'status -a none',
         'history -a none',
         'list --as nobody',

@@ -32,7 +32,7 @@ export async function buildKustomization(
   for (const [chart, values] of files.charts) {
     const [{ chartInputs }, { reportSchemas }] = [await import('./helm/inputs.ts'), await import('./helm/schema.ts')];
     inputs.include(chartInputs(chart, values).inputs);
-    if (context.access) reportSchemas(chart, new Map(), context.access);
+    if (context.access) reportSchemas(chart, context.access);
   }
   const { plain, secrets } = await decryptAll(files, context, inputs);
   const scrub = scrubberForValues(secrets);

@@ -32,7 +32,7 @@ export async function installSync(
 
   const { connected, watchSource } = await watchForOneCluster(env, await openSource(env, sourceOptions));
   const { app, cluster } = connected;
-  const [{ objects, readiness }, discovery] = await Promise.all([
+  const [{ objects, readiness, namespaces, paramsReads }, discovery] = await Promise.all([
     loadOnce(watchSource, env.signal),
     discover(cluster.client.with({ signal: env.signal })),
   ]);
@@ -43,5 +43,6 @@ export async function installSync(
       hint: 'from git, the Pod reads the project itself',
     });
   const keys = await Promise.all(git?.signers?.keyFiles.map((file) => readKeyFile(file, env.signal)) ?? []);
-  return syncManifests({ app, objects, discovery, options, keys, readsGit: Boolean(git), warn: env.onWarning });
+  const source = { objects, namespaces, paramsReads, keys, readsGit: Boolean(git) };
+  return syncManifests({ ...source, app, discovery, options, warn: env.onWarning });
 }

@@ -14,10 +14,11 @@ import {
   type SourceRequest,
 } from '../../app/index.ts';
 import type { Timings } from '../../base/timings.ts';
-import { findUpwards, PROJECT_FILE, readStream, type SourceContext } from '../../sources/index.ts';
+import { findUpwards, PROJECT_FILE, readStream } from '../../sources/index.ts';
 import { fileWatcher } from './files.ts';
 import { gitWatcher } from './git.ts';
-import type { RenderedSource, SourceWatcher } from './watcher.ts';
+import { watchingParams } from './params.ts';
+import type { WatcherFactory } from './watcher.ts';
 
 export interface SyncSourceOptions extends SourceRequest {
   /** Milliseconds between two polls of git, or two tries of files that fail to load. */
@@ -25,22 +26,20 @@ export interface SyncSourceOptions extends SourceRequest {
   readonly timings: Timings;
 }
 
-/** Renders one state of the source. The signal of `env` lasts only as long as the watcher. */
-export type Render<Loaded> = (env: AppEnv, spec: AppSpec, context: Partial<SourceContext>) => Promise<Loaded>;
-
 export interface SyncSource {
   /** The paths or the repository, as the log and the status show them. */
   readonly name: string;
   readonly options: SyncSourceOptions;
   /** Fixes the app and its clusters. A later spec that names another app is refused. */
   readonly initialSpec: AppSpec;
-  readonly watcherFor: <Loaded extends RenderedSource>(render: Render<Loaded>) => SourceWatcher<Loaded>;
+  readonly watcherFor: WatcherFactory;
 }
 
 const DEFAULT_INTERVAL = 30_000;
 
 export async function openSource(env: AppEnv, options: SyncSourceOptions): Promise<SyncSource> {
-  return options.git ? openRepository(env, options, options.git) : openFiles(env, options);
+  const source = await (options.git ? openRepository(env, options, options.git) : openFiles(env, options));
+  return { ...source, watcherFor: watchingParams(source.watcherFor, options.interval ?? DEFAULT_INTERVAL) };
 }
 
 async function openFiles(env: AppEnv, options: SyncSourceOptions): Promise<SyncSource> {

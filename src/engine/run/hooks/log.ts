@@ -6,6 +6,7 @@ import type { Client } from '../../../kube/client.ts';
 import { PODS, SECRETS } from '../../../kube/resource.ts';
 import { listAt, numberAt, stringAt } from '../../../objects/data/values.ts';
 import { parseRefKey } from '../../../objects/identity.ts';
+import type { Origin } from '../../../objects/origin.ts';
 import { podReferences } from '../../../objects/pods.ts';
 import { scrubberFor } from '../../../objects/redact.ts';
 import type { KubeObject } from '../../../objects/types.ts';
@@ -20,6 +21,7 @@ export async function logOf(
   patient: Client,
   hook: KubeObject,
   declared: readonly { readonly ref: ObjectRef; readonly object?: KubeObject | undefined }[],
+  origin?: Origin,
 ): Promise<string[]> {
   const client = patient.with({ retryTimeout: 0 });
   try {
@@ -33,7 +35,7 @@ export async function logOf(
       // A test has no source, and knows the app's Secrets only by name.
       ...declared.map(({ ref, object }) => object ?? client.get(SECRETS, ref)),
     ]);
-    const lines = scrubberFor(secrets)(text).trimEnd().split(/\r?\n/).slice(-MOST_LINES);
+    const lines = scrubberFor(secrets, origin)(text).trimEnd().split(/\r?\n/).slice(-MOST_LINES);
     return text.trim()
       ? lines.map((line) => (line.length > LONGEST_LINE ? `${line.slice(0, LONGEST_LINE)}…` : line))
       : [];

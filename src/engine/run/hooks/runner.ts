@@ -107,10 +107,15 @@ export class HookRunner {
   }
 
   #logOf({ hooks }: HookGroup, live: KubeObject): Promise<string[]> {
-    const secrets = [...this.#scope.members.values(), ...hooks.map(({ desired }) => desired)].filter(
-      ({ ref }) => kindKey(ref) === 'Secret',
+    const members = [...this.#scope.members.values()].filter(
+      ({ ref, object }) => kindKey(ref) === 'Secret' || (kindKey(ref) === 'ConfigMap' && object),
     );
-    return logOf(this.#run.client, live, secrets);
+    return logOf(
+      this.#run.client,
+      live,
+      [...members, ...hooks.map(({ desired }) => desired)],
+      hooks[0]?.desired.origin,
+    );
   }
 
   /** The hook's own outcome stands, so what cannot be cleaned up is only a warning. */
