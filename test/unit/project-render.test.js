@@ -13,7 +13,7 @@ import { redacted } from '../../src/objects/redact.ts';
 import { override } from '../../src/placement/index.ts';
 import { loadComponent } from '../../src/sources/component.ts';
 import { envsubst } from '../../src/sources/envsubst.ts';
-import { confinedTo } from '../../src/sources/git.ts';
+import { confinedTo } from '../../src/sources/confinement.ts';
 import { scratchFolder } from '../support/process.js';
 
 const map = (name, data) => ({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name }, data });

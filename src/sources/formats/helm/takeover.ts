@@ -123,7 +123,7 @@ function checksumsIn(workload: unknown): Path[] {
 function isOnlyRandom(path: Path, old: KubeObject, next: KubeObject): boolean {
   const [before, after] = [old, next].map((object) => {
     const [value] = valuesAt(object, path);
-    if (value === undefined) return undefined;
+    if (typeof value !== 'string') return value && typeof value;
     const isEncoded = (isSecret(object) && path[0] === 'data') || path.at(-1) === 'caBundle';
     const bytes = Buffer.from(String(value), isEncoded ? 'base64' : 'utf8');
     const text = bytes.toString('latin1');
