@@ -81,6 +81,18 @@ describe('the manual', () => {
     await r.must('trueup delete -e prod');
   });
 
+  test('parameters', async () => {
+    const head =
+      'apiVersion: trueup.dev/v1\nkind: Project\nname: shop\ncomponents: { a: { path: a.yaml, substitute: true } }\n';
+    r.write({
+      'vars/trueup.yaml': head + examples('docs/parameters.md', 'yaml').join(''),
+      'vars/a.yaml': configMap('a', { host: 'www.${domain}' }),
+    });
+    await r.must(`kubectl -n kube-system create configmap cluster-vars --from-literal=domain=shop.example &&
+      kubectl -n kube-public create secret generic db --from-literal=password=pw`);
+    expect(await r.must('trueup render --project vars -n kube-public')).toContain('www.shop.example');
+  });
+
   test('fleets', async () => {
     const head =
       'apiVersion: trueup.dev/v1\nkind: Project\nname: shop\ncomponents: { web: { path: ../examples/fleet/web.yaml } }\n';
