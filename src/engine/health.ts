@@ -12,6 +12,7 @@ import { podTemplatePath } from '../objects/pods.ts';
 import { podFailureOf } from '../objects/readiness/pod-failure.ts';
 import { statusReaderFor, type StatusReader } from '../objects/readiness/rules.ts';
 import { childFinder, currentPods } from '../objects/readiness/workload.ts';
+import { hidingFieldsOf } from '../objects/redact.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { PART_OF_LABEL } from '../objects/well-known.ts';
 import type { App } from './model/app.ts';
@@ -97,7 +98,8 @@ export async function healthOf(
   const byApp = new Map<string, Verdict[]>();
   for (const { member, object, verdict } of judged) {
     const { health, reason } = (object && diagnose(object)) ?? verdict;
-    getOrSet(byApp, member.app.id, () => []).push({ health, reason: `${describeRef(member.ref)}: ${reason}` });
+    const shown = object ? hidingFieldsOf(object)(reason ?? '') : reason;
+    getOrSet(byApp, member.app.id, () => []).push({ health, reason: `${describeRef(member.ref)}: ${shown}` });
   }
   return new Map(
     apps.map(({ app, parent }) => [app.id, worstOf([...(byApp.get(app.id) ?? []), ...recordVerdicts(parent)])]),

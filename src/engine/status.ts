@@ -13,7 +13,7 @@ import { podTemplatePath } from '../objects/pods.ts';
 import { podFailureOf } from '../objects/readiness/pod-failure.ts';
 import { statusReaderFor, type StatusReader } from '../objects/readiness/rules.ts';
 import { childFinder, type ChildFinder } from '../objects/readiness/workload.ts';
-import { hidingFieldsOf } from '../objects/redact.ts';
+import { hidingFieldsOf, type Scrub } from '../objects/redact.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { applySetOwner, isPrunable } from './guards/ownership.ts';
 import { checkProtectable, Protection } from './guards/protection.ts';
@@ -238,8 +238,11 @@ function treeOf(
   childrenOf: ChildFinder,
   statusReader: StatusReader,
   depth = 0,
-  scrub = hidingFieldsOf(object),
+  inherited: Scrub = (text) => text,
 ): ObjectStatus {
+  // A ReplicaSet has its Deployment's annotations, and may hold a value that the Deployment has since dropped.
+  const hiding = hidingFieldsOf(object);
+  const scrub: Scrub = (text) => hiding(inherited(text));
   const { state, message, suspended } = statusReader.readinessOf(object);
   const failure = object.kind === 'Pod' && state !== 'terminating' ? podFailureOf(object) : undefined;
   // A Deployment keeps its old ReplicaSets, empty.

@@ -18,11 +18,12 @@ const REFERENCE = /\$\{#?([\p{L}\p{Nd}_]+)/gu;
 const ESCAPE_IT = `write $\${ to keep it as it is, or annotate the object ${SWITCH}: disabled`;
 /** Where Kubernetes takes only text, so that a number which Flux would make of a value could only fail. */
 const ALWAYS_TEXT =
-  /^metadata\.(name|namespace)$|(^|\.)(labels|annotations|matchLabels|nodeSelector|args|command)(\.[\w$-]+|\[.*\])$|\.env\[\d+\]\.value$/;
+  /^metadata\.(name|namespace)$|(^|\.)(labels|annotations|matchLabels|nodeSelector|args|command)(\.[\w$-]+|\[.*\])$|\.env\[\d+\]\.value$|^spec\.selector(\.[\w$-]+|\[.*\])$|\.matchExpressions\[\d+\]\.values\[/;
 
 export function substitutionFor(context: SourceContext): { edit: Edit } & Pick<SourceContext, 'documentLookup'> {
-  const { params, name, onWarning } = context;
-  if (Object.keys(params).length === 0) {
+  const { params, decrypted = [], name, onWarning } = context;
+  // An optional `paramsFrom` that has gone must give the defaults, and not put the `${…}` themselves into the cluster.
+  if (Object.keys(params).length + decrypted.length === 0) {
     const message = `the component ${name} has no parameter at all, so as in Flux nothing is substituted`;
     onWarning?.({ code: 'SuspiciousSource', message, hint: 'give it any parameter' });
     return { edit: (object) => object };

@@ -4,6 +4,7 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { ROOT } from '../../scripts/support/tools.js';
+import { chartFiles, inFolder } from '../support/charts.js';
 import { configMap } from '../support/objects.js';
 import { pictureOf } from '../support/picture.js';
 import { blocksOf, ownReader } from '../support/reader.js';
@@ -47,8 +48,7 @@ describe('the manual', () => {
   });
 
   test('the README, applying, and the reference', async (context) => {
-    for (const page of ['README.md', 'docs/applying.md', 'docs/reference.md', 'docs/moving.md'])
-      await follow(context, page);
+    for (const page of ['README.md', 'docs/applying.md', 'docs/reference.md']) await follow(context, page);
     expect(examples('README.md', 'ts')).toEqual([readFileSync(join(ROOT, 'examples/operator/website.ts'), 'utf8')]);
   });
 
@@ -61,6 +61,21 @@ describe('the manual', () => {
     await expect(pictureOf(`$ ${line}\n${all.replace(/(?<=127\.0\.0\.1:)\d+/, '6443')}`)).toMatchFileSnapshot(
       join(ROOT, 'docs/plan.svg'),
     );
+  });
+
+  test('charts, hooks, and moving from Helm', async (context) => {
+    r.write(inFolder('postgresql', chartFiles('postgresql', '1.0.0')));
+    await r.must('helm install db ./postgresql -n shop --set size=1');
+    if ((await r.must('helm version --short')).includes('v3.')) r.standIns.set(' --force-conflicts', '');
+    await follow(context, 'docs/moving.md');
+    await r.must('helm uninstall db -n shop');
+    await follow(context, 'docs/charts.md');
+    const spec = { template: { spec: { restartPolicy: 'Never', containers: [{ name: 'c', image: 'migrate' }] } } };
+    r.write({ 'postgresql/templates/hook.yaml': `${example('docs/hooks.md', 'yaml')}spec: ${JSON.stringify(spec)}` });
+    expect(await r.must('trueup apply -a db -n shop -f postgresql --dry-run')).toContain(
+      'Job shop/migrate: pre-upgrade',
+    );
+    await r.must('trueup delete -a db -n shop');
   });
 
   test('the library, and a module', async () => {

@@ -1,12 +1,13 @@
 // Components in namespaces of their own, a project's rules, and parameters from the cluster.
 
+import { execSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { chartFiles, inFolder } from '../support/charts.js';
 import { fixture, has, ok, PROJECT } from '../support/fixture.js';
 import { hook } from '../support/hooks.js';
-import { job } from '../support/objects.js';
+import { deployment, job } from '../support/objects.js';
 import { eventually } from '../support/process.js';
 import { startService } from '../support/service.js';
 
@@ -174,6 +175,58 @@ test('a parameter from a Secret shows in no diff, plan, error, rollback or hook 
     from({ ...paramsFrom[0], ...source });
     expect(await t.refused(PROJECT, args)).toContain(message);
   }
+});
+
+test('a hidden value that outlives its declaration stays hidden, also in what Pods report', async (context) => {
+  const t = await fixture(context);
+  const optional = [{ ...paramsFrom[0], optional: true }];
+  const declare = (value, ignore) =>
+    t.write({
+      ...projectOf({ paramsFrom: optional, components: { a: { path: 'a.yaml', substitute: true } }, ignore }),
+      'a.yaml': [
+        object('ConfigMap', 'm', { data: { value } }),
+        deployment('web', { simulate: 'image-pull-error', container: { image: `web:${value}` } }),
+      ],
+    });
+  const run = async (command) => (await t.trueup([command, '-n', t.ns])).all;
+  declare('${token:=none}', [{ paths: ['data.value'] }]);
+  expect(await run('render')).toContain('web:none');
+  await setSecret(t, { token: 'CANARY1' });
+  await run('apply');
+  await eventually(async () => (await run('list')).includes('(hidden)'));
+  const outputs = [await run('list')];
+  declare('plain', [{ paths: ['data.value'] }]);
+  await t.converge(PROJECT, `-n ${t.ns}`);
+  declare('plain');
+  outputs.push(await run('status'), await run('diff'));
+  expect(outputs.at(-1)).toContain('data.value: (hidden)');
+  t.write({ 'a.yaml': deployment('web', { container: { ports: [{ containerPort: '${token}' }] } }) });
+  outputs.push(await t.refused(PROJECT, `-n ${t.ns}`));
+  expect(outputs.join('\n')).not.toContain('CANARY');
+});
+
+test('from git, Secrets of other namespaces need trust; a rollback can create a namespace again', async (context) => {
+  const t = await fixture(context);
+  const declare = (namespace, more) =>
+    t.write({
+      ...projectOf({ components: { a: { path: 'a.yaml', namespace } }, ...more }),
+      'a.yaml': [object('ConfigMap', 'm')],
+    });
+  for (const suffix of ['a', 'b']) {
+    declare(`${t.ns}-${suffix}`);
+    ok(await t.apply(PROJECT, `-n ${t.ns} --create-namespace`));
+  }
+  t.relay.intercept = ({ path }, { status }) => path.endsWith(`/namespaces/${t.ns}-a`) && status(404);
+  const planned = await t.trueup(['rollback --dry-run --create-namespace -n', t.ns]);
+  expect(planned.all).toMatch(new RegExp(`create +Namespace ${t.ns}-a`));
+
+  declare(undefined, { paramsFrom: [{ ...paramsFrom[0], namespace: 'kube-system', optional: true }] });
+  const commit =
+    'git init -q && git add a.yaml trueup.yaml && git -c user.name=t -c user.email=t@example.com commit -qm a';
+  execSync(commit, { cwd: t.folder, env: t.env });
+  const rendering = ['render -n', t.ns, '--git', `file://${t.folder}`];
+  expect((await t.trueup(rendering)).stderr).toContain("it reads a Secret outside the app's namespace");
+  ok(await t.trueup([...rendering, '--allow-code']));
 });
 
 test('a sync follows paramsFrom and values files, and logs no secret', async (context) => {

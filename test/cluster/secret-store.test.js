@@ -3,6 +3,7 @@ import { appNamed } from '../../src/engine/model/app.ts';
 import { appChunks } from '../../src/engine/record/chunks.ts';
 import { recordFleetMembership } from '../../src/engine/record/fleet-membership.ts';
 import { amendInventory, ApplySetWriter, newDigestKey, readApplySetParent } from '../../src/engine/record/parent.ts';
+import { NO_RELEASES } from '../../src/engine/record/releases.ts';
 import { SecretStore } from '../../src/engine/record/secret-store.ts';
 import { writeSyncControl } from '../../src/engine/record/sync-record.ts';
 import { fixture } from '../support/fixture.js';
@@ -76,7 +77,7 @@ async function waitingRun(context) {
   const writer = new ApplySetWriter(app, undefined, newDigestKey());
   await writer.begin(client, scope);
   const result = { state: 'succeeded', scope, inventory: new Map(), documents: new Map(), readiness: [] };
-  await writer.finish(client, { ...result, history: history('waiting') });
+  await writer.finish(client, { ...result, releases: NO_RELEASES, history: history('waiting') });
   const restate = async () => {
     await writer.recordWait(client, history('succeeded'));
     return (await readApplySetParent(client, app)).history[0].state;

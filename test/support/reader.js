@@ -75,7 +75,7 @@ export function ownReader() {
     mkdirSync(bin);
     mkdirSync(join(r.folder, 'node_modules'));
     symlinkSync(TRUEUP, join(bin, 'trueup'));
-    symlinkSync(inject('tools').kubectl, join(bin, 'kubectl'));
+    for (const tool of ['kubectl', 'helm']) symlinkSync(inject('tools')[tool], join(bin, tool));
     symlinkSync(ROOT, join(r.folder, 'node_modules/trueup'));
     for (const [from, to] of [
       ['examples', 'examples'],

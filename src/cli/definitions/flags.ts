@@ -141,7 +141,7 @@ export const clusterFlags = (): Option[] =>
 
 export const planFlags = (): Option[] => [
   new Option('--no-prune', 'keep objects that are no longer declared'),
-  new Option('--create-namespace', "create the app's namespace if it is missing"),
+  new Option('--create-namespace', "create the app's and its components' namespaces if they are missing"),
   new Option('--adopt', 'take over objects from another app, a Helm release or a controller'),
   new Option('--replace', 'delete and create again what cannot be changed in place'),
   new Option('--revert-edits', 'also remove fields that were added by hand with kubectl'),

@@ -75,7 +75,8 @@ export function explainRejection(error: unknown, object: KubeObject, origin?: Or
     code: code ?? 'Rejected',
     object: refOf(object),
     ...placeOf(origin, parsePath(field)),
-    message: (field ? `${field}: ` : '') + shorten(scrub(message)),
+    // A list item is named by the values of its keys.
+    message: (field ? `${field.replace(/(?<==)"[^"]*"/g, (value) => scrub(value))}: ` : '') + shorten(scrub(message)),
     ...(hint && { hint }),
   });
   if (!(error instanceof ApiError))

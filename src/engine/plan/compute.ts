@@ -87,8 +87,9 @@ export async function computePlan(client: Client, request: ComputeRequest): Prom
   const swept = policy.sweep ? discovery.deletableKinds().map(kindKey) : [];
   const scope = joinScopes(parent?.scope, desiredScope, { kinds: swept });
   const isUndeclared = (name: string): boolean => !desired.has(namespaceKey(name));
-  const creatable = (request.namespaces ?? []).filter((name) =>
-    [...refs, ...hooks.map(({ ref }) => ref)].some(({ namespace }) => namespace === name),
+  // A revision does not say which of its namespaces were components', so a rollback may create any.
+  const creatable = joinScopes(desiredScope, scopeOf(hooks.map(({ ref }) => ref))).namespaces.filter(
+    (name) => name !== app.namespace && (restoredRenders !== undefined || request.namespaces?.includes(name)),
   );
   const used = sortedUnique(desiredScope.namespaces, creatable);
   const others = used.filter((name) => name !== app.namespace && isUndeclared(name));

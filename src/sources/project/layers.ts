@@ -73,8 +73,11 @@ export class ProjectLayers {
     const fromCluster = paramsFrom.map(async (source, index): Promise<Omit<Layer, 'name'>> => {
       const problem = (message: string, hint?: string, code = 'ParamsUnavailable') =>
         problemFactory(project.origin, code)([...path, 'paramsFrom', index], message, hint);
-      if (paramsCluster)
+      if (paramsCluster) {
+        if (source.kind === 'Secret' && ![undefined, paramsCluster.namespace].includes(source.namespace))
+          access?.run(project.origin.file, "it reads a Secret outside the app's namespace");
         return (await import('./params-from.ts')).readParamsFrom(source, paramsCluster, context, problem);
+      }
       onWarning?.(problem('is left out, since there is no cluster to read it from', undefined, 'RenderedOffline'));
       return { params: {} };
     });

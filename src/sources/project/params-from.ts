@@ -46,7 +46,7 @@ export async function readParamsFrom(
   const data = object ? dataOf(object) : {};
   const bytes = key === undefined ? undefined : (own(data, key) as Buffer | undefined);
   if (!object || (key !== undefined && !bytes)) {
-    if (optional) return { params: {} };
+    if (optional) return { params: {}, decrypted: {} };
     if (!object) fail('which does not exist', 'create it first, or add `optional: true`');
     const meant = nearest(key ?? '', Object.keys(data));
     fail(`which has no key ${key}`, meant && `did you mean ${meant}?`);

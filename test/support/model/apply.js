@@ -42,7 +42,7 @@ export async function applyModel(context, sandbox, random) {
   const planned = (verify) =>
     planFor(t.cluster.client, {
       ...requestOf(t.cluster, { ...app, replace: true, verify }),
-      load: (documentLookup) => loadPaths([file], { documentLookup }),
+      load: ({ documentLookup }) => loadPaths([file], { documentLookup }),
     });
   /** What the last run applied, unless one has been killed since. */
   let applied;

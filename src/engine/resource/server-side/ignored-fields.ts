@@ -20,6 +20,7 @@ import {
   pathOf,
   type FieldPath,
 } from '../../../objects/fields.ts';
+import { hiddenPathsOf, overlaps, withHiddenFields } from '../../../objects/hidden-fields.ts';
 import type { KubeObject } from '../../../objects/types.ts';
 import { DIGEST_ANNOTATION, IGNORE_ANNOTATION } from '../../../objects/well-known.ts';
 import { controlsOf, updatePolicyOf, type DesiredObject } from '../../model/desired-object.ts';
@@ -48,12 +49,10 @@ export function leavingIgnored({ object, digest }: DesiredObject, live: KubeObje
   const isFilled = (path: Path): boolean => locate(live, path).some((location) => !ours?.has(textOf(location)));
   const filled = isRedeclared ? placeholders.filter(isFilled) : placeholders;
   const theirs = fieldsLeftToManagers(object, live).map(pathOf);
-  return withLiveValues(object, live, [
-    ...setAsidePaths(object, autoscaled),
-    ...alwaysFilledPaths(object),
-    ...filled,
-    ...theirs,
-  ]);
+  const paths = [...setAsidePaths(object, autoscaled), ...alwaysFilledPaths(object), ...filled, ...theirs];
+  // A value that stays must stay hidden, even if what is declared in its place is no secret.
+  const hidden = hiddenPathsOf(live).filter((one) => paths.some((path) => overlaps(one, path) || overlaps(path, one)));
+  return withHiddenFields(withLiveValues(object, live, paths), hidden);
 }
 
 /** The places in `live` that we own, or that others do, with all that enclose them. */

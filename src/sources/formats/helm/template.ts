@@ -136,10 +136,12 @@ async function renderTwice(
     server.promised = [...earlier, ...enabled.flatMap((place) => ownKinds.get(place) ?? []), ...unserved.values()];
     const run = (copy: string, loud: SourceContext): Promise<Output> =>
       template(chart, copy, args, { ...loud, env: { ...context.env, KUBECACHEDIR: `${copy}-cache-${attempt}` } });
-    const [output, again] = await Promise.all([
-      run(first, context).catch((error: unknown) => (guessKinds(error, unserved) ? undefined : Promise.reject(error))),
-      second ? run(second, { ...context, onWarning: undefined }).catch(() => undefined) : undefined,
-    ]);
+    const comparing = second ? run(second, { ...context, onWarning: undefined }).catch(() => undefined) : undefined;
+    // Even after a failure, the folder must outlast both runs.
+    const output = await run(first, context)
+      .catch((error: unknown) => (guessKinds(error, unserved) ? undefined : Promise.reject(error)))
+      .finally(() => comparing);
+    const again = await comparing;
     const reported = output?.crdsOf.filter((place) => ownKinds.get(place)?.length) ?? enabled;
     // The CRDs of a subchart that turns out to be disabled must not show in the capabilities.
     if (output && (equal(reported, enabled) || !chart.mentions('APIVersions'))) return [output, again];
