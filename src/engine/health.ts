@@ -20,8 +20,8 @@ import type { InventoryEntry } from './model/inventory.ts';
 import { kindsWithHiddenObjects } from './plan/hidden-kinds.ts';
 import { lateBindingClasses } from './plan/volume-binding.ts';
 import { ControllerLeases } from './record/controller-lease.ts';
+import { isFleetWide } from './record/fleet-release.ts';
 import { lastRunOf, type ApplySetParent } from './record/parent.ts';
-import { isFleetWide } from './record/release.ts';
 
 /**
  * - `healthy`: every declared object exists and is ready, and the last run succeeded.

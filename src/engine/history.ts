@@ -13,9 +13,9 @@ import { requestOf, type AppOptions, type PlanOptions } from './plan/library.ts'
 import { Plan } from './plan/plan.ts';
 import { planFor, type PlanRequest } from './plan/planner.ts';
 import { isSelected } from './plan/selection.ts';
+import { isFleetWide, releaseIn, shownRevisions } from './record/fleet-release.ts';
 import { isGood, objectsOf, recordedCommit, type StoredRevision } from './record/history.ts';
 import { ApplySetWriter, readApplySetParent, type ApplySetParent } from './record/parent.ts';
-import { isFleetWide, releaseIn, shownRevisions } from './record/release.ts';
 import { findRevision, noSuchRevision } from './record/revision-names.ts';
 import type { ApplyResult } from './run/events.ts';
 import { digestOfPlan } from './run/revision-writer.ts';

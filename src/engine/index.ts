@@ -88,7 +88,7 @@ export {
   type ApplySetParent,
 } from './record/parent.ts';
 export { releaseReader } from './record/release-reader.ts';
-export { isFleetWide, RELEASE_ID_LENGTH, releaseIn, shownRevisions } from './record/release.ts';
+export { isFleetWide, RELEASE_ID_LENGTH, releaseIn, shownRevisions } from './record/fleet-release.ts';
 export { findRevision, noSuchRevision } from './record/revision-names.ts';
 export { checkSecret, SecretStore, type SecretType } from './record/secret-store.ts';
 export {

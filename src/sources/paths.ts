@@ -50,7 +50,7 @@ async function loadPath(path: string, context: SourceContext, isNew: (path: stri
   const isDirectory = isFolder(path);
   const folder = isDirectory ? path : dirname(path);
   if (isDirectory ? isKustomization(path) : KUSTOMIZATIONS.includes(name))
-    return once(async () => (await import('./formats/kustomize.ts')).loadKustomization(folder, context));
+    return once(async () => (await import('./formats/kustomize/load.ts')).loadKustomization(folder, context));
   if (isDirectory ? existsSync(join(path, 'Chart.yaml')) : name === 'Chart.yaml')
     return withParams((await import('./formats/helm/load.ts')).loadChart, folder);
   if (isDirectory) return loadPlainFolder(path, context, isNew, () => once(() => loadFolder(path, context, isNew)));

@@ -3,7 +3,7 @@ import { appNamed } from '../../src/engine/model/app.ts';
 import { appChunks } from '../../src/engine/record/chunks.ts';
 import { recordFleetMembership } from '../../src/engine/record/fleet-membership.ts';
 import { amendInventory, ApplySetWriter, newDigestKey, readApplySetParent } from '../../src/engine/record/parent.ts';
-import { NO_RELEASES } from '../../src/engine/record/releases.ts';
+import { NO_RELEASES } from '../../src/engine/record/release-index.ts';
 import { SecretStore } from '../../src/engine/record/secret-store.ts';
 import { writeSyncControl } from '../../src/engine/record/sync-record.ts';
 import { fixture } from '../support/fixture.js';

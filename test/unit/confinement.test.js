@@ -3,7 +3,7 @@ import { mkdirSync, realpathSync, symlinkSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { refersOutside, reportSchemas } from '../../src/sources/formats/helm/schema.ts';
-import { kustomizationFiles } from '../../src/sources/formats/kustomize-inputs.ts';
+import { kustomizationFiles } from '../../src/sources/formats/kustomize/inputs.ts';
 import { decrypted, decryptedBytes } from '../../src/sources/formats/sops.ts';
 import { confinedTo } from '../../src/sources/index.ts';
 import { scratchFolder } from '../support/process.js';

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { plainText } from '../../src/cli/terminal/stream.ts';
 import { changeLines } from '../../src/cli/views/plan.ts';
-import { shownRevisions } from '../../src/engine/record/release.ts';
+import { shownRevisions } from '../../src/engine/record/fleet-release.ts';
 import { findRevision, noSuchRevision } from '../../src/engine/record/revision-names.ts';
 
 describe('the name of a revision', () => {

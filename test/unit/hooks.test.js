@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { findCycle } from '../../src/base/graph.ts';
 import { buildGraph } from '../../src/engine/desired/order.ts';
-import { decodeAttachment, decodeReleases } from '../../src/engine/record/releases.ts';
+import { decodeAttachment, decodeReleases } from '../../src/engine/record/release-index.ts';
 import { firstRemoval } from '../../src/objects/crd-changes.ts';
 import { unhonouredMarks } from '../../src/objects/foreign-marks.ts';
 import { hookSpecOf } from '../../src/objects/hooks.ts';

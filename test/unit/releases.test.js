@@ -8,7 +8,7 @@ import { HINT_TABLES, withFlags, withFlagsThroughout } from '../../src/cli/hints
 import { plainText } from '../../src/cli/terminal/stream.ts';
 import { problemLines } from '../../src/cli/views/problems.ts';
 import { decodeIndex } from '../../src/engine/record/history.ts';
-import { releaseIn, shownRevisions } from '../../src/engine/record/release.ts';
+import { releaseIn, shownRevisions } from '../../src/engine/record/fleet-release.ts';
 import { configMap, secret } from '../support/objects.js';
 import { samplePath } from '../support/samples.js';
 

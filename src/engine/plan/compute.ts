@@ -24,14 +24,14 @@ import { joinScopes, sameScope, scopeOf, type Scope } from '../model/scope.ts';
 import type { Step } from '../model/steps.ts';
 import type { MemberFiles } from '../record/inventory.ts';
 import { newDigestKey, readApplySetParent, type ApplySetParent } from '../record/parent.ts';
-import { isEmptyIndex } from '../record/releases.ts';
+import { isEmptyIndex } from '../record/release-index.ts';
 import { ResourceManager } from '../resource/manager.ts';
 import { Autoscalers } from '../resource/server-side/autoscalers.ts';
 import type { ComputeRequest, LoadedObjects } from './compute-request.ts';
 import { LabelSearch } from './label-search.ts';
 import { isTerminating, readNamespaces } from './namespaces.ts';
 import type { PlanData } from './plan-data.ts';
-import { isSettledIn, NO_RELEASE_PLAN } from './releases.ts';
+import { isSettledIn, NO_RELEASE_PLAN } from './release-plan.ts';
 import { planRemovals, replacementProblems } from './removals.ts';
 import { partitionBySelection, type ComponentSelection } from './selection.ts';
 import {

@@ -17,7 +17,7 @@ import type { Hook, HookGroup } from '../model/hook.ts';
 import type { LiveObject } from '../model/live-object.ts';
 import { digestOfRevision } from '../record/history.ts';
 import type { ApplySetParent } from '../record/parent.ts';
-import { componentOfRender, readAttachment, type HookProgress } from '../record/releases.ts';
+import { componentOfRender, readAttachment, type HookProgress } from '../record/release-index.ts';
 
 export interface HooksRequest {
   readonly parent: ApplySetParent | undefined;

@@ -10,7 +10,7 @@ import type { StoredRevision } from '../record/history.ts';
 import type { MemberFiles } from '../record/inventory.ts';
 import type { ApplySetParent } from '../record/parent.ts';
 import type { NamespaceState } from './namespaces.ts';
-import type { ReleasePlan } from './releases.ts';
+import type { ReleasePlan } from './release-plan.ts';
 import type { UnlistedMembers } from './unlisted-members.ts';
 
 /** A plan as the engine sees it: what was read and what was decided, with no client and no callback. */

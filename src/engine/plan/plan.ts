@@ -6,7 +6,7 @@ import { countActions, isWrite, type Change, type Counts } from '../model/change
 import type { PlannedHook } from '../model/hook.ts';
 import { changeOfRemoval, changeOfStep } from '../model/steps.ts';
 import type { PlanData } from './plan-data.ts';
-import { plannedHooks } from './releases.ts';
+import { plannedHooks } from './release-plan.ts';
 
 /** @internal What it takes to carry a plan out, beside its data. */
 export interface PlanContext {

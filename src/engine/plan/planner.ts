@@ -18,7 +18,7 @@ import { computePlan } from './compute.ts';
 import { withLastingObstacles } from './obstacles.ts';
 import type { PlanData, PlanFilter } from './plan-data.ts';
 import { Plan, PlanError } from './plan.ts';
-import { sparingComponents } from './releases.ts';
+import { sparingComponents } from './release-plan.ts';
 import { keepingOwnersOfSpared } from './removals.ts';
 import type { ComponentSelection } from './selection.ts';
 import { lateBindingClasses } from './volume-binding.ts';

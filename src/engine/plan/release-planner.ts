@@ -12,14 +12,14 @@ import type { DesiredObject, PreparedObject } from '../model/desired-object.ts';
 import { isDeletion, isPost, type Hook, type HookGroup } from '../model/hook.ts';
 import type { LiveObject } from '../model/live-object.ts';
 import type { Step } from '../model/steps.ts';
-import { componentOfRender, NO_RELEASES, type ReleaseIndex } from '../record/releases.ts';
+import { componentOfRender, NO_RELEASES, type ReleaseIndex } from '../record/release-index.ts';
 import { HookApply } from '../resource/hook-apply.ts';
 import type { ResourceManager } from '../resource/manager.ts';
 import type { ComputeRequest } from './compute-request.ts';
 import { deletedComponents } from './delete-hooks.ts';
 import { findTakeover, lingeringReleaseWarnings, type HelmTakeover } from './helm-takeover.ts';
 import { groupsOf, planComponents, planDeletion, skippedHookWarnings, type ComponentChange } from './hooks.ts';
-import type { ReleasePlan } from './releases.ts';
+import type { ReleasePlan } from './release-plan.ts';
 import { markGenerated, planRenders, rotatingHookWarnings } from './renders.ts';
 
 interface ReleaseSource {

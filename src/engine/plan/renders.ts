@@ -7,7 +7,7 @@ import { formatPath } from '../../objects/data/path.ts';
 import { problemAt, type DesiredObject } from '../model/desired-object.ts';
 import type { HookGroup } from '../model/hook.ts';
 import type { Step } from '../model/steps.ts';
-import { componentOfRender, stateOfRender, type Attachment, type RenderEntry } from '../record/releases.ts';
+import { componentOfRender, stateOfRender, type Attachment, type RenderEntry } from '../record/release-index.ts';
 
 type Entries = Readonly<Record<string, RenderEntry>>;
 

@@ -13,7 +13,7 @@ import type { KubeObject } from '../../objects/types.ts';
 import type { App } from '../model/app.ts';
 import type { Revision, RolloutMark } from '../model/changes.ts';
 import { appChunks, splitIntoChunks } from './chunks.ts';
-import type { Attachment } from './releases.ts';
+import type { Attachment } from './release-index.ts';
 
 const VERSION = 1;
 const HEADER = `{"version":${VERSION}}`;

@@ -24,7 +24,7 @@ import {
   encodeReleases,
   isEmptyIndex,
   type ReleaseIndex,
-} from './releases.ts';
+} from './release-index.ts';
 import { checkSecret, SecretStore, type SecretContent, type SecretType } from './secret-store.ts';
 
 const ID_LABEL = 'applyset.kubernetes.io/id';

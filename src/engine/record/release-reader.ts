@@ -5,7 +5,7 @@ import type { Predecessor, ReleaseReader, RenderRecord } from '../../objects/cha
 import { joinApiVersion, kindKeyOf, parseRefKey } from '../../objects/identity.ts';
 import type { App } from '../model/app.ts';
 import { readApplySetParent, type ApplySetParent } from './parent.ts';
-import { readAttachment, stateOfRender } from './releases.ts';
+import { readAttachment, stateOfRender } from './release-index.ts';
 
 /** Reads nothing until a chart asks. `known` saves reading a parent that the caller is reading anyway. */
 export function releaseReader(client: Client, app: App, known?: Promise<ApplySetParent | undefined>): ReleaseReader {

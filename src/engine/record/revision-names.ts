@@ -1,8 +1,8 @@
 // Finds a revision by what a person calls it: its number, its release's ID, or the start of its commit. Pure.
 
 import { TrueupError } from '../../base/errors.ts';
+import { releaseIn } from './fleet-release.ts';
 import { commitOf, recordedCommit, type StoredRevision } from './history.ts';
-import { releaseIn } from './release.ts';
 
 /** As in git. */
 const SHORTEST_COMMIT = 4;

@@ -22,7 +22,7 @@ import {
   type RevisionMetadata,
   type StoredRevision,
 } from '../record/history.ts';
-import type { ReleaseIndex } from '../record/releases.ts';
+import type { ReleaseIndex } from '../record/release-index.ts';
 
 const DEFAULT_HISTORY = 10;
 

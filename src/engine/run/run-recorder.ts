@@ -6,7 +6,7 @@ import { isSameEntry, type Inventory, type InventoryEntry } from '../model/inven
 import { joinScopes, sameScope, scopeOf, type Scope } from '../model/scope.ts';
 import type { PlanData } from '../plan/plan-data.ts';
 import { Plan } from '../plan/plan.ts';
-import { isSettledIn } from '../plan/releases.ts';
+import { isSettledIn } from '../plan/release-plan.ts';
 import type { UnlistedMembers } from '../plan/unlisted-members.ts';
 import type { MemberFiles } from '../record/inventory.ts';
 import type { ResourceManager } from '../resource/manager.ts';

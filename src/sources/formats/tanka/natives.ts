@@ -129,7 +129,7 @@ async function kustomizeBuild([folder, given]: unknown[], caller: Caller): Promi
   const options = optionsOf(given);
   const path = pathFrom(options, text(folder), caller);
   if (!isFolder(path)) throw new Error(`${path} is not a folder`);
-  const { buildKustomization } = await import('../kustomize.ts');
+  const { buildKustomization } = await import('../kustomize/load.ts');
   const built = await buildKustomization(path, context, inputs);
   secrets.push(built.secrets);
   return byName(parseGoYaml(built.text, path), text(options.nameformat ?? ''), path, context);

@@ -2,7 +2,7 @@
 
 import { copyFileSync, existsSync, lstatSync, mkdirSync, readdirSync, realpathSync, symlinkSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
-import { getOrSet } from '../../base/collections.ts';
+import { getOrSet } from '../../../base/collections.ts';
 
 /** Copies some paths to the same paths below `root`. Links stay links, so that Kustomize refuses what it would refuse. */
 export class PartialCopy {

@@ -1,14 +1,14 @@
 import { realpathSync } from 'node:fs';
 import { resolve } from 'node:path';
-import type { Problem } from '../../base/errors.ts';
-import { findIn, pathFolders } from '../../base/programs.ts';
-import { scrubbedProblem, scrubberForValues } from '../../objects/redact.ts';
-import type { SourceContext } from '../context.ts';
-import { Inputs } from '../inputs.ts';
-import { kustomizationFiles, type KustomizationFiles } from './kustomize-inputs.ts';
-import { objectsIn } from './manifests.ts';
-import { programFor, rewording, runTool, withPrivateFolder } from './programs.ts';
-import { decryptedBytes, secretsIn } from './sops.ts';
+import type { Problem } from '../../../base/errors.ts';
+import { findIn, pathFolders } from '../../../base/programs.ts';
+import { scrubbedProblem, scrubberForValues } from '../../../objects/redact.ts';
+import type { SourceContext } from '../../context.ts';
+import { Inputs } from '../../inputs.ts';
+import { objectsIn } from '../manifests.ts';
+import { programFor, rewording, runTool, withPrivateFolder } from '../programs.ts';
+import { decryptedBytes, secretsIn } from '../sops.ts';
+import { kustomizationFiles, type KustomizationFiles } from './inputs.ts';
 
 /** What Kustomize says when it lacks each option. */
 const REFUSALS = Object.entries({ helmCharts: 'must specify --enable-helm', filesAbove: 'is not in or below' });
@@ -30,7 +30,7 @@ export async function buildKustomization(
   const files = kustomizationFiles(folder, context.access);
   inputs.include(files.inputs);
   for (const [chart, values] of files.charts) {
-    const [{ chartInputs }, { reportSchemas }] = [await import('./helm/inputs.ts'), await import('./helm/schema.ts')];
+    const [{ chartInputs }, { reportSchemas }] = [await import('../helm/inputs.ts'), await import('../helm/schema.ts')];
     inputs.include(chartInputs(chart, values).inputs);
     if (context.access) reportSchemas(chart, context.access);
   }
@@ -71,7 +71,7 @@ async function buildCopy(
   plain: ReadonlyMap<string, Buffer>,
   context: SourceContext,
 ): Promise<string> {
-  const [{ PartialCopy }, { withPipedFiles }] = [await import('./kustomize-copy.ts'), await import('./pipes.ts')];
+  const [{ PartialCopy }, { withPipedFiles }] = [await import('./copy.ts'), await import('../pipes.ts')];
   return withPrivateFolder((temporary) => {
     const root = realpathSync.native(temporary);
     const copy = new PartialCopy(root);

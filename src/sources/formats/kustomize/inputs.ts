@@ -2,17 +2,17 @@
 
 import { existsSync, realpathSync } from 'node:fs';
 import { isAbsolute, join, resolve } from 'node:path';
-import { attempt } from '../../base/errors.ts';
-import { ALLOW_ANNOTATION } from '../../objects/ciphertext.ts';
-import { stringifyJson } from '../../objects/data/json.ts';
-import { decodeText } from '../../objects/data/text.ts';
-import { isMap, type JsonObject } from '../../objects/data/values.ts';
-import { flattenLists } from '../../objects/lists.ts';
-import { parseDocuments } from '../../objects/yaml/documents.ts';
-import type { SourceAccess } from '../context.ts';
-import { isFolder, KUSTOMIZATIONS, readIfFile } from '../files.ts';
-import { Inputs, type Role } from '../inputs.ts';
-import { isSopsFile } from './sops.ts';
+import { attempt } from '../../../base/errors.ts';
+import { ALLOW_ANNOTATION } from '../../../objects/ciphertext.ts';
+import { stringifyJson } from '../../../objects/data/json.ts';
+import { decodeText } from '../../../objects/data/text.ts';
+import { isMap, type JsonObject } from '../../../objects/data/values.ts';
+import { flattenLists } from '../../../objects/lists.ts';
+import { parseDocuments } from '../../../objects/yaml/documents.ts';
+import type { SourceAccess } from '../../context.ts';
+import { isFolder, KUSTOMIZATIONS, readIfFile } from '../../files.ts';
+import { Inputs, type Role } from '../../inputs.ts';
+import { isSopsFile } from '../sops.ts';
 
 /** Kustomize fetches these even if there is a folder of that name. */
 const REMOTE = /^([a-z][a-z0-9+.-]*:\/|git::|[\w.-]+@.*[:/]|github\.com[:/])/i;

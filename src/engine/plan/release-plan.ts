@@ -6,7 +6,7 @@ import { COMPONENT_ANNOTATION } from '../../objects/well-known.ts';
 import { isDeletion, plannedHook, type Hook, type HookGroup, type PlannedHook } from '../model/hook.ts';
 import type { Removal } from '../model/steps.ts';
 import type { ApplySetParent } from '../record/parent.ts';
-import { componentOfRender, NO_RELEASES, type ReleaseIndex } from '../record/releases.ts';
+import { componentOfRender, NO_RELEASES, type ReleaseIndex } from '../record/release-index.ts';
 
 export interface ReleasePlan {
   /** Every hook that the source declares. */
