@@ -160,7 +160,9 @@ async function compareCharts(clusters) {
   }
   console.log(`\n${table.map((cells) => `| ${cells.join(' | ')} |`).join('\n')}`);
   if (table.flat().some((cell) => `${cell}`.endsWith('¹')))
-    console.log('\n¹ Except that trueup upgrades `crds/`, and keeps claims and Namespaces.');
+    console.log(
+      '\n¹ Except that trueup upgrades `crds/`, keeps claims and Namespaces, and leaves no aggregated role behind.',
+    );
 }
 
 const starting = options.speed

@@ -1,7 +1,8 @@
 // A sandbox for one tool, which knows from its audit log what that tool has written.
 
-import { readFileSync, truncateSync, writeFileSync } from 'node:fs';
+import { createReadStream, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { startSandbox } from '../../scripts/support/sandbox.js';
 import { timed } from '../measure.js';
@@ -52,7 +53,7 @@ export async function startCluster() {
         NO_WEBHOOKS,
         `--audit-policy-file=${join(folder, 'audit.json')}`,
         `--audit-log-path=${join(folder, 'audit.log')}`,
-        '--audit-log-maxsize=0',
+        '--audit-log-maxsize=10000',
       ];
     },
   });
@@ -80,10 +81,10 @@ export async function startCluster() {
 
     /** The command's result, with the writes that the server accepted, in order. */
     async run(command, env) {
-      truncateSync(log);
+      const start = statSync(log).size;
       const result = await timed(command, { ...sandbox.env, ...env });
       await sleep(200);
-      const writes = readFileSync(log, 'utf8')
+      const writes = (await text(createReadStream(log, { start })))
         .split('\n')
         .filter(Boolean)
         .map((line) => JSON.parse(line))
@@ -100,7 +101,8 @@ export async function startCluster() {
       const left = [...written].filter(
         (path) => !/^\/api\/v1\/namespaces\/[^/]+(\/persistentvolumeclaims\/.+)?$/.test(path),
       );
-      for (const deadline = Date.now() + 60_000; (await send('GET', left)).length > 0; await sleep(500))
+      // Kubernetes may create an aggregated ClusterRole again, so what is left is deleted until it stays away.
+      for (const deadline = Date.now() + 60_000; (await send('DELETE', left)).length > 0; await sleep(500))
         if (Date.now() > deadline) throw new Error('the objects of the last chart did not go away');
       written.clear();
     },

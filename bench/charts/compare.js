@@ -135,6 +135,8 @@ export function differences(left, right, names) {
 
 /** trueup upgrades what is in crds/, and keeps claims and Namespaces. Helm's object is on the left. */
 export function isIntended({ left, right }, step) {
+  // Kubernetes creates an aggregated role again if it is deleted along with its parts, as Helm does.
+  if (step === 'delete' && !right && left.kind === 'ClusterRole') return !left.metadata.labels;
   if (step === 'install' || !right) return false;
   if (/^(PersistentVolume(Claim)?|Namespace)$/.test(right.kind)) return !left;
   const isFromCrds = !left?.metadata.annotations?.['meta.helm.sh/release-name'];
