@@ -54,3 +54,7 @@ export const SELECTED_NODE_ANNOTATION = 'volume.kubernetes.io/selected-node';
 
 /** On a hub's source and its FederatedObject, until the copies are gone. */
 export const PROPAGATION_FINALIZER = 'trueup.dev/propagation';
+
+/** Helm's marks on the objects of a release. */
+export const HELM_RELEASE_ANNOTATION = 'meta.helm.sh/release-name';
+export const HELM_NAMESPACE_ANNOTATION = 'meta.helm.sh/release-namespace';

@@ -302,6 +302,22 @@ describe.runIf(has('helm')).concurrent('a chart', () => {
     expect((await t.converge('chart')).actions).toEqual([]);
   });
 
+  test("finds Helm's marks on its own objects, and none on its CRDs", async (context) => {
+    const t = await fixture(context);
+    const ownerOf = (...args) =>
+      `(dig "metadata" "annotations" "meta.helm.sh/release-name" "none" (lookup ${args.map((one) => `"${one}"`).join(' ')}))`;
+    const owners = [
+      ownerOf('v1', 'ConfigMap', t.ns, 'facts'),
+      ownerOf('apiextensions.k8s.io/v1', 'CustomResourceDefinition', '', `widgets.${t.group}`),
+    ];
+    const template = `apiVersion: v1\nkind: ConfigMap\nmetadata: {name: facts}\ndata: {owners: "{{ ${owners.join(' }} {{ ')} }}"}`;
+    t.write(chart({ 'crds/w.yaml': crd(t.group), 'templates/facts.yaml': template }));
+    ok(await t.apply('chart'));
+    expect(ok(await t.trueup(['apply -a app -f chart -n', t.ns], withoutHelm))).toContain('No changes');
+    ok(await t.apply('chart', '--set other=1'));
+    expect(await facts(t)).toEqual({ owners: 'app none' });
+  });
+
   test('that two runs install at once keeps the passwords of the first', async (context) => {
     const t = await fixture(context);
     t.write(chart({ 'templates/db.yaml': PASSWORDS }));

@@ -10,6 +10,7 @@ import {
   APP_ANNOTATION,
   DIGEST_ANNOTATION,
   FIELD_MANAGER,
+  HELM_RELEASE_ANNOTATION,
   HOOK_RUN_ANNOTATION,
   PART_OF_LABEL,
 } from '../../objects/well-known.ts';
@@ -87,7 +88,7 @@ export function otherOwnerOf(metadata: ObjectMeta, app: App): string | undefined
   const [set, otherApp] = [labels?.[PART_OF_LABEL], annotations?.[APP_ANNOTATION]];
   if (otherApp && otherApp !== appAnnotationOf(app) && (set || ourEntry(metadata))) return `the app ${otherApp}`;
   if (set && set !== app.id) return `another app or ApplySet (${set})`;
-  const release = annotations?.['meta.helm.sh/release-name'];
+  const release = annotations?.[HELM_RELEASE_ANNOTATION];
   return release && `the Helm release ${release}`;
 }
 

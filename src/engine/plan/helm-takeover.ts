@@ -9,11 +9,11 @@ import { SECRETS } from '../../kube/resource.ts';
 import type { ChartRender } from '../../objects/chart-render.ts';
 import { controllerOf, kindKeyOf, refKey, refTo } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { PART_OF_LABEL } from '../../objects/well-known.ts';
+import { HELM_NAMESPACE_ANNOTATION, HELM_RELEASE_ANNOTATION, PART_OF_LABEL } from '../../objects/well-known.ts';
 import type { App } from '../model/app.ts';
 import { candidateOf, type LiveObject } from '../model/live-object.ts';
 import type { Removal, Step } from '../model/steps.ts';
-import { readHelmReleases, RELEASE_NAME_ANNOTATION, RELEASE_NAMESPACE_ANNOTATION } from '../record/helm-release.ts';
+import { readHelmReleases } from '../record/helm-release.ts';
 
 export interface HelmTakeover {
   /** The key of the render that takes the release's place. */
@@ -45,8 +45,8 @@ export async function findTakeover(
   if (!release || !located.some(([one]) => isDeclared(one))) return undefined;
 
   const isHelms = ({ metadata }: KubeObject): boolean =>
-    metadata.annotations?.[RELEASE_NAME_ANNOTATION] === name &&
-    metadata.annotations[RELEASE_NAMESPACE_ANNOTATION] === namespace &&
+    metadata.annotations?.[HELM_RELEASE_ANNOTATION] === name &&
+    metadata.annotations[HELM_NAMESPACE_ANNOTATION] === namespace &&
     [undefined, app.id].includes(metadata.labels?.[PART_OF_LABEL]) &&
     !controllerOf(metadata);
   const leftovers = [...new Map(located)].map(async ([one, { resource, ref }]) => {
@@ -66,7 +66,7 @@ export async function findTakeover(
 /** For the Helm releases that lose objects to the app, and are not taken over whole. */
 export function lingeringReleaseWarnings(steps: Iterable<Step>, takeovers: readonly HelmTakeover[]): Problem[] {
   const adopted = [...steps].flatMap(({ action, live }) =>
-    action === 'adopt' ? (live?.metadata.annotations?.[RELEASE_NAME_ANNOTATION] ?? []) : [],
+    action === 'adopt' ? (live?.metadata.annotations?.[HELM_RELEASE_ANNOTATION] ?? []) : [],
   );
   return sortedUnique(adopted)
     .filter((name) => !takeovers.some(({ release }) => release === name))

@@ -13,9 +13,6 @@ import { bytesIn } from '../../objects/redact.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
 import { splitDocuments } from '../../objects/yaml/documents.ts';
 
-export const RELEASE_NAME_ANNOTATION = 'meta.helm.sh/release-name';
-export const RELEASE_NAMESPACE_ANNOTATION = 'meta.helm.sh/release-namespace';
-
 export interface HelmRelease {
   readonly name: string;
   /** The latest. */

@@ -8,6 +8,12 @@ import { stringifyJson } from '../../../objects/data/json.ts';
 import { keyFor, kindKeyOf, splitApiVersion } from '../../../objects/identity.ts';
 import { isOwnRecord } from '../../../objects/redact.ts';
 import type { KubeObject } from '../../../objects/types.ts';
+import {
+  HELM_NAMESPACE_ANNOTATION,
+  HELM_RELEASE_ANNOTATION,
+  isShared,
+  PART_OF_LABEL,
+} from '../../../objects/well-known.ts';
 
 export type LookupRequest = Omit<Lookup, 'digest' | 'dataDigest'>;
 
@@ -20,6 +26,24 @@ export async function lookUp(client: Client, request: LookupRequest): Promise<Ku
       ? (await client.list(resource, { namespace }).catch(tolerate(404)))?.items
       : [await client.get(resource, { namespace, name })];
   return (found ?? []).filter((object): object is KubeObject => object !== undefined && !isOwnRecord(object));
+}
+
+/** An object as the chart is to see it, or nothing if it is not to. */
+export type ChartView = (object: KubeObject) => KubeObject[];
+
+/**
+ * The app's members get Helm's marks. A chart may leave out an object that exists without them, as somebody else's, and
+ * it would then be pruned. `hidden` are the keys of objects that the chart must not find.
+ */
+export function viewAsUnderHelm(app: string, release: string, namespace: string, hidden: readonly string[]): ChartView {
+  return (object) => {
+    const { metadata } = object;
+    if (hidden.includes(keyIn(namespace, object, metadata))) return [];
+    if (metadata.labels?.[PART_OF_LABEL] !== app || isShared(metadata)) return [object];
+    const labels = { ...metadata.labels, 'app.kubernetes.io/managed-by': 'Helm' };
+    const marks = { [HELM_RELEASE_ANNOTATION]: release, [HELM_NAMESPACE_ANNOTATION]: namespace };
+    return [{ ...object, metadata: { ...metadata, labels, annotations: { ...metadata.annotations, ...marks } } }];
+  };
 }
 
 /** The release's own objects are no input of it, or each install would call for an upgrade. */

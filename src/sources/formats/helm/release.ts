@@ -132,7 +132,7 @@ class ReleaseRenderer {
     const { chart, context, cluster, inputs, capabilities, promised } = this.#given;
     const { templateInCluster } = await import('./template.ts');
     const render = async (): Promise<HelmOutput[]> => [
-      await templateInCluster(chart, context, cluster.client, facts, promised, hidden),
+      await templateInCluster(chart, context, cluster, facts, promised, hidden),
     ];
     const shared = chart.mayGenerate || chart.mayLookUp ? undefined : context.reusable;
     return (

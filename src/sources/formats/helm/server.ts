@@ -14,7 +14,7 @@ import { stringifyJson } from '../../../objects/data/json.ts';
 import { listAt, stringAt, type JsonObject } from '../../../objects/data/values.ts';
 import { joinApiVersion } from '../../../objects/identity.ts';
 import type { KubeObject } from '../../../objects/types.ts';
-import { lookUp, type LookupRequest } from './lookups.ts';
+import { lookUp, type ChartView, type LookupRequest } from './lookups.ts';
 
 const PATH = /^\/(?:api\/(v1)|apis\/([\w.-]+\/[\w-]+))(?:(?:\/namespaces\/([^/]+))?\/([\w.-]+)(?:\/([^/]+))?)?$/;
 
@@ -26,7 +26,7 @@ export class ChartServer {
   /** The first failure that was no answer of the API server, such as a lost connection. */
   failure: unknown;
   readonly #client: Client;
-  readonly #isHidden: (request: LookupRequest) => boolean;
+  readonly #view: ChartView;
   readonly #documents = new Map<string, Promise<JsonObject>>();
   /** Other users of the machine can reach the port, but cannot know this. */
   readonly #prefix = `/${randomBytes(16).toString('hex')}`;
@@ -43,8 +43,8 @@ export class ChartServer {
     );
   });
 
-  constructor(client: Client, isHidden: (request: LookupRequest) => boolean) {
-    this.#isHidden = isHidden;
+  constructor(client: Client, view: ChartView) {
+    this.#view = view;
     this.#client = client;
   }
 
@@ -77,8 +77,8 @@ export class ChartServer {
     );
     if (!kind || `${namespace}${name}`.includes('/')) throw notFound();
     const request = { apiVersion, kind, plural, namespace, name };
-    if (this.#isHidden(request)) throw notFound();
-    const items = await getOrSet(this.lookups, path, () => ({ request, answer: lookUp(this.#client, request) })).answer;
+    const { answer } = getOrSet(this.lookups, path, () => ({ request, answer: lookUp(this.#client, request) }));
+    const items = (await answer).flatMap(this.#view);
     if (name === undefined) return { apiVersion, kind: `${kind}List`, metadata: {}, items };
     return items[0] ?? Promise.reject(notFound());
   }

@@ -6,14 +6,13 @@ import { inBackground } from '../../../base/async.ts';
 import { sortedUnique } from '../../../base/collections.ts';
 import { TrueupError, type Problem } from '../../../base/errors.ts';
 import type { Capabilities } from '../../../kube/capabilities.ts';
-import type { Client } from '../../../kube/client.ts';
-import { STANDARD_VERBS, type Resource } from '../../../kube/resource.ts';
+import { CRDS, STANDARD_VERBS, type Resource } from '../../../kube/resource.ts';
 import type { RenderRecord } from '../../../objects/chart-render.ts';
 import { equal } from '../../../objects/data/values.ts';
-import { pluralOf, splitApiVersion } from '../../../objects/identity.ts';
+import { joinApiVersion, pluralOf, splitApiVersion } from '../../../objects/identity.ts';
 import { scrubbedProblem, scrubberFor } from '../../../objects/redact.ts';
 import type { KubeObject } from '../../../objects/types.ts';
-import type { SourceContext } from '../../context.ts';
+import type { ChartCluster, SourceContext } from '../../context.ts';
 import { programFor, runTool, withPrivateFolder } from '../programs.ts';
 import { CRD_FILE, type Chart } from './chart.ts';
 import { readReports, writeChartCopy, type ReleaseFacts } from './copy.ts';
@@ -25,7 +24,7 @@ import {
   objectsOf,
   type ChartDocument,
 } from './documents.ts';
-import { keyIn, OwnObjects, recordOf, type LookupRequest } from './lookups.ts';
+import { keyIn, OwnObjects, recordOf, viewAsUnderHelm, type LookupRequest } from './lookups.ts';
 import { safeNotes } from './notes.ts';
 import { ChartServer } from './server.ts';
 
@@ -56,13 +55,14 @@ export function templateOffline(chart: Chart, context: SourceContext, capabiliti
 export async function templateInCluster(
   chart: Chart,
   context: SourceContext,
-  client: Client,
+  { client, releases }: ChartCluster,
   facts: ReleaseFacts,
   earlier: readonly Resource[],
   hidden: readonly string[],
 ): Promise<HelmOutput> {
-  const keyOf = (request: LookupRequest): string => keyIn(context.namespace, request, request);
-  const server = new ChartServer(client, (request) => hidden.includes(keyOf(request)));
+  const { namespace, helm, name } = context;
+  const keyOf = (request: LookupRequest): string => keyIn(namespace, request, request);
+  const server = new ChartServer(client, viewAsUnderHelm(releases.app, helm?.release ?? name, namespace, hidden));
   const warnings: Problem[] = [];
   const lookedUp = async (): Promise<KubeObject[]> =>
     (await Promise.all([...server.lookups.values()].map(({ answer }) => answer.catch(() => [])))).flat();
@@ -79,11 +79,11 @@ export async function templateInCluster(
       if (!/^\S+:\s*$/.test(message)) context.onWarning?.(scrubbedProblem({ ...warning, message }, scrub));
     }
 
-    const own = OwnObjects.of(context.namespace, objects);
+    const ownKinds = [...server.promised.filter((kind) => !earlier.includes(kind)), ...kindsDefinedBy(objects)];
+    const own = OwnObjects.of(namespace, [...objects, ...ownKinds.map(crdOf)]);
     const asked = [...server.lookups.values()].filter(({ request }) => !own.has(request, request));
     const ownAnswers = [...server.lookups.values()].filter((lookup) => !asked.includes(lookup));
     const missing = ownAnswers.map(async ({ request, answer }) => ((await answer).length > 0 ? [] : keyOf(request)));
-    const ownKinds = [...server.promised.filter((kind) => !earlier.includes(kind)), ...kindsDefinedBy(objects)];
     return {
       ...facts,
       ...output,
@@ -102,6 +102,11 @@ export async function templateInCluster(
   } finally {
     server.close();
   }
+}
+
+/** Only its name. */
+function crdOf({ group, plural }: Resource): KubeObject {
+  return { apiVersion: joinApiVersion(CRDS), kind: CRDS.kind, metadata: { name: `${plural}.${group}` } };
 }
 
 /** The second render only shows which values are generated, so it may fail, and a chart that has none needs none. */
