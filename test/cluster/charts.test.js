@@ -116,8 +116,10 @@ describe.runIf(has('helm')).concurrent('a chart', () => {
       }),
       helmHook('y', 'post-install,pre-rollback,post-delete', { weight: '10' }),
       helmHook('dropped', 'pre-install,whenever'),
+      configMap('both', {}, marked({ 'helm.sh/hook': 'test', 'argocd.argoproj.io/hook': 'PreSync' })),
     ];
-    t.write(chart({ 'templates/all.yaml': [configMap('m', { note: 'n{{ .Values.note }}' }), ...hooks] }));
+    const member = configMap('m', { note: 'n{{ .Values.note }}' }, marked({ 'argocd.argoproj.io/hook': 'Sync' }));
+    t.write(chart({ 'templates/all.yaml': [member, ...hooks] }));
     const steps = async (commands, run) => {
       const seen = [];
       for (const command of commands) {

@@ -44,7 +44,11 @@ export async function loadChart(path: string, context: SourceContext): Promise<o
       render,
       generated: render?.record.generated[index],
     });
-    const objects = await objectsIn(manifest, path, context, { originFor, isChart: true });
+    // With both tools' hooks, what a document is depends on the others, so none can be taken as known.
+    const isMixed = manifest.includes(ARGO_HOOK) && manifest.includes(HELM_HOOK);
+    const reading = isMixed ? { ...context, documentLookup: undefined } : context;
+    const objects = await objectsIn(manifest, path, reading, { originFor, isChart: true });
+    if (isMixed) preferHelm(objects);
     return [...(await crdsIn(chart, crdsOf, context, render)), ...withHooks(objects, context)];
   });
 }
@@ -79,6 +83,14 @@ async function crdsIn(
   return objects;
 }
 
+/** A chart with an object that is a hook to both tools is written for both. Its `Sync` hooks are members to Helm. */
+function preferHelm(objects: readonly object[]): void {
+  const argos = objects.map((object) => mapAt(object, 'metadata.annotations')).filter((marks) => ARGO_HOOK in marks);
+  if (!argos.some((marks) => HELM_HOOK in marks)) return;
+  for (const marks of argos)
+    if (HELM_HOOK in marks || marks[ARGO_HOOK] === 'Sync') marks[HOOK_TOOL_ANNOTATION] = 'helm';
+}
+
 /** Marks the chart's hooks as the component asks, and leaves out those that the caller does not want. */
 function withHooks(objects: readonly object[], { helm, showsHook, onWarning }: SourceContext): object[] {
   const hooks = objects.filter((object) => hookSpecOf(object));
@@ -92,9 +104,7 @@ function withHooks(objects: readonly object[], { helm, showsHook, onWarning }: S
   for (const hook of hooks) {
     if (hidden.has(hook) && hookSpecOf(hook)?.events.some((event) => event !== 'test'))
       onWarning?.(about(hook, 'HookSkipped', 'is left out'));
-    const annotations = mapAt(hook, 'metadata.annotations');
-    if (HELM_HOOK in annotations && ARGO_HOOK in annotations) annotations[HOOK_TOOL_ANNOTATION] = 'helm';
-    if (helm?.hooks === 'skip') annotations[HOOK_ANNOTATION] = 'skip';
+    if (helm?.hooks === 'skip') mapAt(hook, 'metadata.annotations')[HOOK_ANNOTATION] = 'skip';
   }
   return objects.filter((object) => !hidden.has(object));
 }
