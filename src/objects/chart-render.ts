@@ -52,7 +52,7 @@ export interface ChartRender {
   readonly id: string;
   /** The `state` of the stored release that it follows, if there was one. */
   readonly basis: string | undefined;
-  /** Whether the chart could have given other objects, had the stored release been another. */
+  /** Whether the chart could have given other objects, had the stored release been another. Reading it searches the chart. */
   readonly dependsOnBasis: boolean;
   readonly record: RenderRecord;
 }

@@ -36,9 +36,10 @@ export function planRenders({ stored, renders, restored = {}, isDeclared, adopti
     entries.set(key, stored[key]?.id === id ? stored[key] : successor(key, { id, pieces, revision, isNew: false }));
   }
   const problems: Problem[] = [];
-  for (const { key, id, basis, dependsOnBasis, release, record } of renders) {
+  for (const render of renders) {
+    const { key, id, basis, release, record } = render;
     const current = stored[key];
-    if (current?.id !== id && basis !== stateOfRender(current) && dependsOnBasis) {
+    if (current?.id !== id && basis !== stateOfRender(current) && render.dependsOnBasis) {
       const message = `another run has changed the release ${release} since its chart was rendered`;
       problems.push({ code: 'StaleRender', message, hint: 'render it again, by running the command again' });
     }

@@ -171,7 +171,8 @@ function namesOf(files: Iterable<string>): Map<string, { fitting: string[]; dist
 
   const counts = new Map<string, number>();
   const ends = split.map(([path, steps]) => {
-    const all = steps.map((_, index) => steps.slice(-1 - index).join('/'));
+    const all: string[] = [];
+    for (const step of steps.toReversed()) all.push(all.length > 0 ? `${step}/${all.at(-1)}` : step);
     for (const end of all) counts.set(end, (counts.get(end) ?? 0) + 1);
     // A run of the whole project may have recorded a longer name than a run of one component would.
     const within = steps.length - depth;
