@@ -28,6 +28,8 @@ export async function loadChart(path: string, context: SourceContext): Promise<o
   access?.read(path);
   void inBackground(context.capabilities());
   const fetched = isFolder(path) ? await fetchDependencies(path, context) : new Map<string, Buffer>();
+  // Reading a large chart blocks the process. By then the plan's lists are on their way, and the server works meanwhile.
+  await context.documentLookup;
   const { inputs, name, parts } = chartInputs(path, params, fetched);
   const chart = new Chart(path, name, parts, chartValues({ ...context, params: paramsForChart(parts, context) }));
   inputs.addParams(params);

@@ -88,7 +88,8 @@ function chosen(environments: readonly object[], name: string, file: string): ob
 
 /** With the defaults that Tanka shows in `tk.env`, and the fields of its first format in their present places. */
 function completed(written: unknown, metadata: JsonObject, file: string): JsonObject {
-  if (!isMap(written) || !isMap(written.spec ?? {})) throw invalid(file, 'is not a Tanka environment');
+  if (!isMap(written) || !isMap(written.spec ?? {}))
+    throw invalid(file, 'is not a Tanka environment: it must be one JSON object, with no comments');
   const {
     spec: given,
     server,
