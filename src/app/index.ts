@@ -51,6 +51,7 @@ export {
 export { releaseOf } from './release.ts';
 export { renderApp } from './render.ts';
 export { resolveApp, type ResolveOptions } from './resolve.ts';
+export { renderedHere, type ResolvedSource } from './resolved-source.ts';
 export type { RevisionComparison, RevisionContent } from './revisions.ts';
 export { rollOut } from './rollout/rollout.ts';
 export { soak, soakLeft, statusIn } from './rollout/soak.ts';

@@ -11,6 +11,7 @@ export {
   type FieldConflict,
 } from './conflict-backoff.ts';
 export { EventRecorder, type EventType } from './events.ts';
+export { FairLimiter } from './fair-limiter.ts';
 export {
   leaseRules,
   manifestsFor,

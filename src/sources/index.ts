@@ -36,5 +36,6 @@ export {
 export { loadLocking, loadProjects } from './project/lazy.ts';
 export type { LockChange } from './project/lock.ts';
 export { PROJECT_FILE } from './project/read.ts';
+export { sharedFields } from './project/schema.ts';
 export { problemFactory, schemaProblems } from './schema-problems.ts';
 export { readValues, VALUES_LAYER } from './values-file.ts';

@@ -20,7 +20,8 @@ const LAYERS = {
   compose: ['app', 'runtime'],
   hub: ['app', 'runtime'],
   state: ['app', 'runtime'],
-  cli: ['sync', 'compose', 'hub', 'state', 'sandbox'],
+  server: ['sync'],
+  cli: ['server', 'compose', 'hub', 'state', 'sandbox'],
 };
 
 const LIBRARIES = ['base', 'objects', 'kube'];

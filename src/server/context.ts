@@ -1,0 +1,33 @@
+// What the server's controllers share.
+
+import type { Client } from '../kube/client.ts';
+import type { SharedInformer } from '../kube/shared-informer.ts';
+import type { Runtime } from '../runtime/index.ts';
+import type { ServerOptions } from './options.ts';
+import type { Renderers } from './render/types.ts';
+import type { Sources } from './sources/types.ts';
+
+export interface ServerContext {
+  readonly runtime: Runtime;
+  readonly options: ServerOptions;
+  /** The server's own identity. It must read and write nothing on a tenant's behalf. */
+  readonly client: Client;
+  readonly signal: AbortSignal;
+  /** Every App, whichever replica runs it. It has synced before any controller starts. */
+  readonly apps: SharedInformer;
+  readonly shards: ShardOwnership;
+  readonly sources: Sources;
+  readonly renderers: Renderers;
+  /** Has every replica fetch the repository with this `repositoryIdOf`. */
+  readonly announcePush: (repository: string) => Promise<void>;
+  /** `listener` hears of each push that any replica has announced. */
+  readonly onPush: (listener: (repository: string) => void) => void;
+}
+
+/** Each key, such as an App's, belongs to one replica at a time. */
+export interface ShardOwnership {
+  /** The server's client while this replica has the key. It can write only until then, and is aborted afterwards. */
+  clientFor(key: string): Client | undefined;
+  /** `listener` is called whenever this replica has gained keys. */
+  onAcquired(listener: () => void): void;
+}
