@@ -1,6 +1,8 @@
-import { execFile } from 'node:child_process';
+import { spawn } from 'node:child_process';
 import { accessSync, constants, statSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
+import { onAbort } from './clock.ts';
+import { attempt } from './errors.ts';
 
 export type Environment = Readonly<Record<string, string | undefined>>;
 
@@ -28,6 +30,8 @@ export interface ProgramOptions {
   signal?: AbortSignal | undefined;
   /** The program is stopped if it prints more than this. */
   maxBytes?: number;
+  /** Stopping the program then stops those that it started too. It loses the terminal, so it cannot ask anything. */
+  ownGroup?: boolean;
   /** Hears each line of standard error as it comes. A line that it takes is left out of the result. */
   takesLine?: ((line: string) => boolean) | undefined;
 }
@@ -42,26 +46,37 @@ export interface ProgramResult {
 export function runProgram(
   program: string,
   args: readonly string[],
-  { env, cwd, input, signal, maxBytes = Infinity, takesLine }: ProgramOptions,
+  { env, cwd, input, signal, maxBytes = Infinity, ownGroup = false, takesLine }: ProgramOptions,
 ): Promise<ProgramResult> {
   return new Promise((resolve, reject) => {
-    const options = { env, cwd, signal, maxBuffer: maxBytes, encoding: 'buffer' } as const;
-    let [kept, partial] = ['', ''];
-    const child = execFile(program, args, options, (error, stdout, printed) => {
-      const stderr = takesLine ? kept + partial : printed.toString();
-      if (error?.code === 'ERR_CHILD_PROCESS_STDIO_MAXBUFFER')
-        resolve({ succeeded: false, stdout, stderr: `it printed more than the limit of ${maxBytes >> 20} MiB` });
-      // The code of a program that ran is its exit status, or null if it was killed.
-      else if (typeof error?.code === 'string') reject(error);
-      else resolve({ succeeded: !error, stdout, stderr: stderr.slice(-16_384).trim() });
+    const child = spawn(program, args, { env, cwd, signal, detached: ownGroup }).on('error', reject);
+    const stop = (): void => {
+      const { pid } = child;
+      if (ownGroup && pid) attempt(() => process.kill(-pid));
+      else if (pid) child.kill();
+      child.stdout?.destroy();
+      child.stderr?.destroy();
+    };
+    const forget = onAbort(signal, stop);
+    const [chunks, decoder] = [[] as Buffer[], new TextDecoder()];
+    let [size, kept, partial] = [0, '', ''];
+    const fits = ({ length }: Buffer): boolean => {
+      if ((size += length) > maxBytes) stop();
+      return size <= maxBytes;
+    };
+    child.stdout?.on('data', (chunk: Buffer) => fits(chunk) && chunks.push(chunk));
+    child.stderr?.on('data', (chunk: Buffer) => {
+      if (!fits(chunk)) return;
+      const lines = (partial + decoder.decode(chunk, { stream: true })).split('\n');
+      partial = lines.pop() ?? '';
+      for (const line of lines) if (!takesLine?.(line)) kept += `${line}\n`;
     });
-    const decoder = takesLine && new TextDecoder();
-    if (decoder)
-      child.stderr?.on('data', (chunk: Buffer) => {
-        const lines = (partial + decoder.decode(chunk, { stream: true })).split('\n');
-        partial = lines.pop() ?? '';
-        for (const line of lines) if (!takesLine(line)) kept += `${line}\n`;
-      });
+    child.on('close', (code) => {
+      forget();
+      const excess = size > maxBytes && `it printed more than the limit of ${maxBytes >> 20} MiB`;
+      const stderr = excess || (kept + partial).slice(-16_384).trim();
+      resolve({ succeeded: code === 0 && !excess, stdout: Buffer.concat(chunks), stderr });
+    });
     child.stdin?.on('error', () => {}).end(input);
   });
 }
