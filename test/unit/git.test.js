@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { submoduleUrl } from '../../src/sources/git/address.ts';
 import { readKeyFile } from '../../src/sources/git/keys.ts';
-import { RefResolver } from '../../src/sources/git/refs.ts';
+import { parseListing, RefResolver } from '../../src/sources/git/refs.ts';
 import { Repository } from '../../src/sources/git/repository.ts';
 import { workTreeCommit } from '../../src/sources/git/work-tree.ts';
 import { canRun, repository, sshKey } from '../support/git.js';
@@ -88,7 +88,7 @@ const failure = ({ problems }) => problems.map(({ message, hint }) => [message, 
 describe('a range of versions', () => {
   const TAGS = 'v1.2.0 v1.2.10 v1.2.9 1.3.0 v1.3.0^{} v1.4.0-rc.1 v2.0.0 v3 2024 latest web/v9.0.0'.split(' ');
   const listing = (...names) =>
-    [...TAGS.map((tag) => `tags/${tag}`), ...names].map((name) => `1\trefs/${name}\n`).join('');
+    parseListing([...TAGS.map((tag) => `tags/${tag}`), ...names].map((name) => `1\trefs/${name}\n`).join(''));
   const resolved = async (ref, ...names) => new RefResolver(ref, 'r').resolve(listing(...names));
 
   test.for([
@@ -141,6 +141,7 @@ describe('a submodule', () => {
     [WEB, 'ext::git.example', undefined],
     [WEB, '../lib\nhost=other.example', undefined],
     [SCP, 'git@git.example:-lib', undefined],
+    ['ssh://git.example/shop', '../a@[other.example]/lib', undefined],
     ['/srv/shop', 'https://git.example/lib', undefined],
   ])('of %s at %j is fetched from %s', ([parent, written, url]) => {
     expect(submoduleUrl(parent, written)).toBe(url);

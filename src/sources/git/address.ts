@@ -6,6 +6,9 @@ const LOGIN = /(?<=:\/\/)[^/\s]*@/g;
 const URL_FORM = /^(?<scheme>[a-z][a-z+]*):\/\/(?:[^/\s]*@)?(?<host>\[[^\]/]*\]|[^/:@]*)(?::(?<port>\d*))?(?=\/|$)/i;
 /** As in `git@host:path`. Two colons name a remote helper instead. */
 const SCP_FORM = /^(?:[^/:@]*@)?(?<host>\[[^\]/]*\]|[^/:@]+):(?!:|\/\/)/;
+/** Git takes brackets anywhere in an SSH address for the host. */
+const MISREAD_PATH = /^-|\p{Cc}|\[|%5b/iu;
+const PLAIN_SERVER = /^((https?|ssh):\/\/)?(\w[\w.+-]*@)?(\w[\w.-]*|\[[\da-f:.]+\])(:\d*)?$/i;
 const PORTS: Readonly<Record<string, string>> = { http: '80', https: '443', ssh: '22', git: '9418', file: '' };
 
 interface Address {
@@ -34,6 +37,14 @@ function parse(url: string): Address | undefined {
   return { server, scheme, host: host.toLowerCase(), port: port || PORTS[scheme], path: url.slice(server.length) };
 }
 
+/** The server that git would reach over HTTP or SSH. Undefined for all else, and wherever two parsers might disagree. */
+export function serverOf(url: string): URL | undefined {
+  const { server = '', scheme, host, port, path = '' } = parse(url) ?? {};
+  const origin = `${scheme}://${host}:${port}`;
+  const isPlain = PLAIN_SERVER.test(server) && !MISREAD_PATH.test(path) && !/[\s?#\\]/.test(path);
+  return isPlain && URL.canParse(origin) ? new URL(origin) : undefined;
+}
+
 /**
  * Undefined unless the submodule is on its parent's host. Only the path is taken from what a commit says: the protocol,
  * the port and the login are the parent's, so that nothing is reached but the server that the user named.
@@ -41,7 +52,7 @@ function parse(url: string): Address | undefined {
 export function submoduleUrl(parentUrl: string, written: string): string | undefined {
   const parent = parse(parentUrl);
   const path = parent && (/^\.\.?\//.test(written) ? relativePath(parent, written) : ownPath(parent, written));
-  if (!path || /^-|\p{Cc}/u.test(path)) return undefined;
+  if (!path || MISREAD_PATH.test(path)) return undefined;
   return parent.server + (parent.server.includes('://') ? path.replace(/^\/?/, '/') : path);
 }
 

@@ -18,6 +18,10 @@ const [PUBLIC_PACKET, SECRET_PACKET] = [
 const SSH_KEY = /(?<=^|\s)((?:sk-)?(?:ssh|ecdsa)-[\w@.-]+)\s+(AAAA[\w+/]+=*)(?=\s|$)/;
 
 export async function readKeyFile(file: string, signal?: AbortSignal): Promise<KeyFile> {
+  return parseKeyFile(await readBytes(file, signal), file);
+}
+
+export function parseKeyFile(bytes: Buffer, file: string): KeyFile {
   const invalid = (message: string, line?: number): TrueupError =>
     new TrueupError({
       code: 'InvalidKeys',
@@ -26,7 +30,6 @@ export async function readKeyFile(file: string, signal?: AbortSignal): Promise<K
       message,
       hint: 'it takes public SSH keys, one a line, an allowed_signers file, or what `gpg --export` prints',
     });
-  const bytes = await readBytes(file, signal);
   if (PUBLIC_PACKET.includes(bytes[0] ?? 0) && bytes.includes(0)) return { file, format: 'openpgp', bytes };
   const isSecret = SECRET_PACKET.includes(bytes[0] ?? 0) && bytes.includes(0);
   const text = isSecret ? '' : decodeText(bytes, file);

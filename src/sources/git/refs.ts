@@ -11,7 +11,7 @@ export interface ResolvedRef {
 
 const TAGS = 'refs/tags/';
 const COMMIT = /^([0-9a-f]{40}|[0-9a-f]{64})$/i;
-const NAME = /^[^-+\s:*?[\\^~][^\s:*?[\\^~]*$/;
+const NAME = /^(?![-+])[^\s\p{Cc}:*?[\\^~]+$/u;
 const RANGE_TERM = /^[\^~<>=!]{0,2}(v?[\dxX*][\w.*+-]*)?$|^-$/;
 /** All three numbers, so that a tag such as `2024` is not taken for the newest version. */
 const VERSION = /^v?\d+\.\d+\.\d+([-+]|$)/;
@@ -25,6 +25,11 @@ function isRange(ref: string): boolean {
 
 export function tagOf(name: string): string | undefined {
   return name.startsWith(TAGS) ? name.slice(TAGS.length) : undefined;
+}
+
+/** The ids of the refs that `git ls-remote` has printed, by their full names. */
+export function parseListing(listing: string): Map<string, string> {
+  return new Map([...listing.matchAll(/^(\w+)\t(.+)$/gm)].map(([, id = '', name = '']) => [name, id]));
 }
 
 /** Remembers what the ref first stood for, and refuses to let it become something else. */
@@ -49,16 +54,18 @@ export class RefResolver {
     this.#onWarning = onWarning;
   }
 
-  /** `listing` is what `git ls-remote` has printed. */
-  async resolve(listing: string): Promise<ResolvedRef> {
+  /** The full name, if the ref has stood for a branch. That wins over all else, so it can be fetched without a listing. */
+  get branch(): string | undefined {
+    return /^(HEAD$|refs\/heads\/)/.test(this.#meaning ?? '') ? this.#meaning : undefined;
+  }
+
+  async resolve(ids: ReadonlyMap<string, string>): Promise<ResolvedRef> {
     const ref = this.#ref;
-    const ids = new Map([...listing.matchAll(/^(\w+)\t(.+)$/gm)].map(([, id = '', name = '']) => [name, id]));
-    if (COMMIT.test(ref)) ids.set(ref, ref);
     const isExact = ref === 'HEAD' || ref.startsWith('refs/') || COMMIT.test(ref);
     // Git itself prefers a tag, so whoever may push a tag could stand in for a protected branch.
     const names = ['', 'refs/heads/', 'refs/', TAGS, 'refs/remotes/']
       .map((prefix) => prefix + ref)
-      .filter((candidate) => ids.has(candidate));
+      .filter((candidate) => ids.has(candidate) || COMMIT.test(candidate));
     const [meaning, ...others] = isRange(ref) ? [...names, AS_RANGE] : names;
     if (meaning === undefined || (isExact && meaning !== ref))
       throw this.#failure(
@@ -75,7 +82,7 @@ export class RefResolver {
     this.#meaning = meaning;
     this.#warnOfShadowed(meaning, others.join(' and '));
     const name = meaning === AS_RANGE ? await this.#newestTag([...ids.keys()]) : meaning;
-    return { name, id: ids.get(name) as string };
+    return { name, id: ids.get(name) ?? name.toLowerCase() };
   }
 
   #warnOfShadowed(used: string, shadowed: string): void {

@@ -1,15 +1,17 @@
 // Checks out one commit of a repository into a temporary folder, with the `git` program.
 
-import { mkdir, mkdtemp, realpath, rm } from 'node:fs/promises';
+import { mkdtemp, realpath, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { TrueupError, type Problem } from '../../base/errors.ts';
 import type { Environment } from '../../base/programs.ts';
 import type { Commit } from '../../objects/commit.ts';
 import { withoutLogin } from './address.ts';
-import { cut, FETCH, fetchingGit, newStore, readCommit } from './program.ts';
+import { readKeyFile } from './keys.ts';
+import { outlineOf } from './outline.ts';
 import { RefResolver, tagOf, type ResolvedRef } from './refs.ts';
 import type { Signers } from './signatures.ts';
+import { GitStore, listRefs } from './store.ts';
 import { TreeWriter } from './tree.ts';
 
 export interface Checkout {
@@ -62,32 +64,32 @@ export class Repository {
   }
 
   async #resolve(signal: AbortSignal): Promise<ResolvedRef> {
-    const git = fetchingGit({ env: this.#options.env, signal }, this.name);
-    const listing = await git('ls-remote', '--', this.#url, ...this.#resolver.patterns);
+    const context = { env: this.#options.env, signal };
+    const listing = await listRefs(context, { url: this.#url, name: this.name }, this.#resolver.patterns);
     return (this.#resolved = await this.#resolver.resolve(listing));
   }
 
   /** Each checkout is fetched afresh and removed afterwards, so that nothing builds up on the disk. */
   async withCheckout<Result>(signal: AbortSignal, task: (checkout: Checkout) => Promise<Result>): Promise<Result> {
     const { env, signers } = this.#options;
-    const [context, url] = [{ env, signal }, this.#url];
     const scratch = await realpath(await mkdtemp(join(tmpdir(), 'trueup-git-')));
-    const [store, folder] = [join(scratch, 'git'), join(scratch, 'checkout')];
     let fetched: Commit | undefined;
     try {
-      await mkdir(folder);
       const { name, id } = this.#resolved ?? (await this.#resolve(signal));
-      const git = await newStore(context, this.name, store, id);
-      await git(...FETCH, '--depth=1', '--', url, name);
-      fetched = await readCommit(git, 'FETCH_HEAD^{commit}');
-      const tag = tagOf(name);
+      const store = await GitStore.create(
+        { env, signal },
+        { url: this.#url, name: this.name },
+        join(scratch, 'git'),
+        id,
+      );
+      const ref = await store.fetchOne(name);
+      const commit = (fetched = ref.commit);
       if (signers) {
-        const { verifySignatures } = await import('./signatures.ts');
-        await verifySignatures(context, signers, { git, store, commit: fetched.id, tag });
+        const keys = await Promise.all(signers.keyFiles.map((file) => readKeyFile(file, signal)));
+        await (await import('./signatures.ts')).verifySignatures(store, ref, keys, signers.signed);
       }
-      const excluded = await new TreeWriter(context, folder).write({ git, url, id: fetched.id });
-      const commit = { ...fetched, ...(tag && { tag: cut(tag, 64) }) };
-      return await task({ commit, lastingRef: tag ? name : commit.id, folder, excluded });
+      const { folder, excluded } = await new TreeWriter(scratch).write(store, await outlineOf(store, commit.id));
+      return await task({ commit, lastingRef: tagOf(name) ? name : commit.id, folder, excluded });
     } catch (error) {
       signal.throwIfAborted();
       throw fetched && error instanceof TrueupError ? new CommitError(error.problems, fetched.id) : error;

@@ -1,26 +1,20 @@
 // Checks that a commit, or the tag that names it, is signed by one of the user's keys. Git does the checking, with
 // `ssh-keygen` or `gpg`, but with none of this machine's settings or keyrings.
 
-import { mkdir, writeFile } from 'node:fs/promises';
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { TrueupError, type Problem } from '../../base/errors.ts';
 import { findIn, pathFolders, runProgram } from '../../base/programs.ts';
-import { readKeyFile, type KeyFile } from './keys.ts';
-import { runGit, type Git, type GitContext } from './program.ts';
+import type { KeyFile } from './keys.ts';
+import { runGit, type GitContext } from './program.ts';
+import { tagOf } from './refs.ts';
+import type { FetchedRef, GitStore } from './store.ts';
 
 export interface Signers {
   /** Files of public keys. They are read for each commit, so a key can be added or withdrawn under a running sync. */
   readonly keyFiles: readonly string[];
   /** What must be signed. By default either will do. */
   readonly signed?: 'commit' | 'tag' | 'both' | undefined;
-}
-
-interface Fetched {
-  readonly git: Git;
-  readonly store: string;
-  readonly commit: string;
-  /** The tag that was fetched, if the ref is one. */
-  readonly tag: string | undefined;
 }
 
 type Format = KeyFile['format'];
@@ -31,14 +25,25 @@ const FORMATS = {
 } as const;
 const GPG_SETTINGS = 'batch\nno-autostart\nno-auto-key-retrieve\ntrust-model always\n';
 
-export async function verifySignatures(context: GitContext, signers: Signers, fetched: Fetched): Promise<void> {
-  const keys = await Promise.all(signers.keyFiles.map((file) => readKeyFile(file, context.signal)));
-  const verifier = new Verifier(context, keys, fetched);
-  const { signed } = signers;
+export async function verifySignatures(
+  store: GitStore,
+  fetched: FetchedRef,
+  keys: readonly KeyFile[],
+  signed: Signers['signed'],
+): Promise<void> {
+  const home = await mkdtemp(join(dirname(store.folder), 'keys-'));
+  try {
+    await judge(new Verifier(store, fetched, keys, home), signed, tagOf(fetched.name) !== undefined);
+  } finally {
+    await rm(home, { recursive: true, force: true });
+  }
+}
+
+async function judge(verifier: Verifier, signed: Signers['signed'], isTag: boolean): Promise<void> {
   const wanted = signed === 'tag' || signed === 'commit' ? [signed] : (['tag', 'commit'] as const);
   const problems: Problem[] = [];
   for (const kind of wanted) {
-    if (kind === 'tag' && !signed && fetched.tag === undefined) continue;
+    if (kind === 'tag' && !signed && !isTag) continue;
     const message = await (kind === 'tag' ? verifier.faultOfTag() : verifier.faultOfCommit());
     if (message) problems.push({ code: 'UntrustedCommit', message });
     else if (!signed) return;
@@ -50,31 +55,33 @@ export async function verifySignatures(context: GitContext, signers: Signers, fe
 class Verifier {
   readonly #context: GitContext;
   readonly #keys: readonly KeyFile[];
-  readonly #fetched: Fetched;
+  readonly #store: GitStore;
+  readonly #fetched: FetchedRef;
   readonly #home: string;
 
-  constructor({ env, signal }: GitContext, keys: readonly KeyFile[], fetched: Fetched) {
-    this.#home = join(dirname(fetched.store), 'keys');
-    const { PATH, TRUEUP_GIT, TMPDIR, TZ } = env;
+  constructor(store: GitStore, fetched: FetchedRef, keys: readonly KeyFile[], home: string) {
+    this.#home = home;
+    const { PATH, TRUEUP_GIT, TMPDIR, TZ } = store.context.env;
     const isolated = { HOME: this.#home, GNUPGHOME: this.#home, GIT_CONFIG_NOSYSTEM: '1', LC_ALL: 'C' };
-    this.#context = { env: { PATH, TRUEUP_GIT, TMPDIR, TZ, ...isolated }, signal };
+    this.#context = { ...store.context, env: { PATH, TRUEUP_GIT, TMPDIR, TZ, ...isolated } };
+    this.#store = store;
     this.#keys = keys;
     this.#fetched = fetched;
   }
 
   async faultOfCommit(): Promise<string | undefined> {
-    const { git, commit } = this.#fetched;
+    const [{ git }, commit] = [this.#store, this.#fetched.commit.id];
     const [headers = ''] = (await git('cat-file', 'commit', commit)).split('\n\n', 1);
     const fault = await this.#faultOf('verify-commit', commit, /^gpgsig(?:-sha256)? (.*)/m.exec(headers)?.[1]);
     return fault && `the commit ${commit} ${fault}`;
   }
 
   async faultOfTag(): Promise<string | undefined> {
-    const { git, tag } = this.#fetched;
+    const [{ git }, { id }, tag] = [this.#store, this.#fetched, tagOf(this.#fetched.name)];
     if (tag === undefined) return 'a signed tag is required, and the ref is not a tag';
-    const isAnnotated = (await git('cat-file', '-t', 'FETCH_HEAD')).trim() === 'tag';
-    const text = isAnnotated ? await git('cat-file', 'tag', 'FETCH_HEAD') : '';
-    const fault = await this.#faultOf('verify-tag', 'FETCH_HEAD', text.match(/^-----BEGIN .*/gm)?.at(-1));
+    const isAnnotated = (await git('cat-file', '-t', id)).trim() === 'tag';
+    const text = isAnnotated ? await git('cat-file', 'tag', id) : '';
+    const fault = await this.#faultOf('verify-tag', id, text.match(/^-----BEGIN .*/gm)?.at(-1));
     if (fault) return `the tag ${tag} ${fault}`;
     // Anybody who may push can store an old signed tag under a newer version's name.
     const signedAs = /^tag (.*)/m.exec(text)?.[1];
@@ -91,7 +98,7 @@ class Verifier {
     const settings = [`gpg.ssh.allowedSignersFile=${join(this.#home, 'signers')}`, 'gpg.minTrustLevel=undefined'];
     const { succeeded, stderr } = await runGit(this.#context, [
       ...settings.flatMap((setting) => ['-c', setting]),
-      `--git-dir=${this.#fetched.store}`,
+      `--git-dir=${this.#store.folder}`,
       command,
       '--raw',
       object,
@@ -109,7 +116,6 @@ class Verifier {
         message: `checking an ${name} signature needs the program ${program}, which is not on the PATH`,
       });
     const keys = this.#keys.filter((key) => key.format === format);
-    await mkdir(this.#home, { recursive: true, mode: 0o700 });
     if (format === 'ssh') return writeFile(join(this.#home, 'signers'), keys.map(({ text }) => text).join(''));
     await writeFile(join(this.#home, 'gpg.conf'), GPG_SETTINGS);
     for (const { file, text, bytes } of keys) {

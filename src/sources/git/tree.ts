@@ -1,91 +1,158 @@
 // Writes a commit's files into a folder, with those of its submodules, and takes out whatever leads elsewhere.
 
-import { lstat, readdir, realpath, rm, symlink } from 'node:fs/promises';
+import { lstat, mkdir, readdir, readlink, realpath, rm, symlink } from 'node:fs/promises';
 import { dirname, join, posix } from 'node:path';
 import { messageOf, TrueupError, type Problem } from '../../base/errors.ts';
 import { isInside } from '../confinement.ts';
+import { checkTreeSize, type TreeSize } from '../limits.ts';
 import { submoduleUrl, withoutLogin } from './address.ts';
-import { FETCH, newStore, type Git, type GitContext } from './program.ts';
+import { outlineOf, type CommitOutline } from './outline.ts';
+import { GitStore } from './store.ts';
 
-/** A commit that has been fetched. */
-interface Fetched {
-  readonly git: Git;
-  readonly url: string;
-  readonly id: string;
+export interface WrittenTree {
+  readonly folder: string;
+  /** What was left out. A source that does not use those paths still loads. */
+  readonly excluded: readonly Problem[];
+  /** A submodule could not be fetched, so another try may give more. */
+  readonly isIncomplete: boolean;
 }
 
-/** Nested ones count too, since a few small repositories can name each other without end. */
+/** What the submodules have added to a tree. Nested ones count too. */
+interface Submodules {
+  count: number;
+  size: TreeSize;
+  isIncomplete: boolean;
+  readonly links: string[];
+  readonly excluded: Exclusion[];
+}
+
+type Exclusion = Problem & { readonly file: string };
+
+/** A few small repositories can name each other without end. */
 const MOST_SUBMODULES = 100;
-const LINKS_AND_SUBMODULES = /(?<=^|\0)(120000|160000) \w+ (\w+)\t([^\0]*)/g;
+const GONE = { recursive: true, force: true };
 
+/** It can write one commit after another into the same folder, and then touches only the files that differ. */
 export class TreeWriter {
-  readonly #context: GitContext;
+  readonly #scratch: string;
   readonly #folder: string;
-  readonly #links: string[] = [];
-  readonly #excluded: Problem[] = [];
-  #submodules = 0;
+  /** Undefined unless the folder holds a whole commit. */
+  #written: { layout: string; submodules: Submodules } | undefined;
+  /** The targets of the links that were taken out. */
+  readonly #removedLinks = new Map<string, Buffer>();
 
-  /** The submodules' own repositories are kept beside `folder`. */
-  constructor(context: GitContext, folder: string) {
-    this.#context = context;
-    this.#folder = folder;
+  /** `scratch` is a real path, for the files and for what it takes to write them. */
+  constructor(scratch: string) {
+    this.#scratch = scratch;
+    this.#folder = join(scratch, 'checkout');
   }
 
-  /** Returns what was left out. A source that does not use those paths still loads. */
-  async write(top: Fetched): Promise<Problem[]> {
-    await this.#writeAt('', top);
+  async write(store: GitStore, outline: CommitOutline): Promise<WrittenTree> {
+    const { layout } = outline;
+    const kept = this.#written?.layout === layout ? this.#written.submodules : undefined;
+    this.#written = undefined;
+    const submodules = await (kept ? this.#update(store, outline, kept) : this.#writeAfresh(store, outline));
+    const excluded = [...submodules.excluded];
+    for (const { file } of excluded) await this.#exclude(file);
     // Helm and Kustomize would follow a link anywhere. It may lead into a submodule, so this comes last.
-    for (const file of this.#links)
-      if (!(await this.#leadsInside(file))) await this.#exclude(file, 'is a link to nothing inside the checkout');
-    return this.#excluded;
-  }
-
-  async #writeAt(place: string, parent: Fetched): Promise<void> {
-    const { git, id } = parent;
-    await git(`--work-tree=${join(this.#folder, place)}`, 'read-tree', '--reset', '-u', id);
-    const entries = [...(await git('ls-tree', '-r', '-z', id)).matchAll(LINKS_AND_SUBMODULES)];
-    let declared: Map<string, Declaration> | undefined;
-    for (const [, mode, commit = '', path = ''] of entries) {
-      const file = posix.join(place, path);
-      if (mode === '120000') this.#links.push(file);
-      else await this.#addSubmodule(file, commit, parent, (declared ??= await declarationsIn(parent)).get(path));
+    for (const file of [...outline.links.keys(), ...submodules.links]) {
+      if (await this.#leadsInside(file)) continue;
+      const target = await readlink(join(this.#folder, file), 'buffer').catch(() => Promise.reject(entangled(file)));
+      this.#removedLinks.set(file, target);
+      await this.#exclude(file);
+      excluded.push({ code: 'InvalidSource', file, message: 'is a link to nothing inside the checkout' });
     }
+    const { isIncomplete } = submodules;
+    if (!isIncomplete) this.#written = { layout, submodules };
+    return { folder: this.#folder, excluded, isIncomplete };
   }
 
-  async #addSubmodule(
-    file: string,
-    id: string,
-    parent: Fetched,
-    { url: written, update }: Declaration = {},
-  ): Promise<void> {
-    const leaveOut = (why: string, hint?: string): Promise<void> => this.#exclude(file, `is a submodule ${why}`, hint);
+  async #update(store: GitStore, outline: CommitOutline, submodules: Submodules): Promise<Submodules> {
+    checkTreeSize(store.address.name, sum(outline, submodules.size), store.context.limits);
+    // The new commit may have what they lead to.
+    for (const [file, target] of this.#removedLinks) await this.#putLink(file, target);
+    this.#removedLinks.clear();
+    await this.#readTree(store, outline, '');
+    return submodules;
+  }
+
+  async #writeAfresh(store: GitStore, outline: CommitOutline): Promise<Submodules> {
+    this.#removedLinks.clear();
+    await Promise.all([rm(this.#folder, GONE), rm(join(this.#scratch, 'index'), GONE)]);
+    await mkdir(this.#folder, { recursive: true });
+    const all: Submodules = { count: 0, size: { bytes: 0, entries: 0 }, isIncomplete: false, links: [], excluded: [] };
+    const pending = await this.#writeAt('', store, outline);
+    // The loop also visits the nested ones that it adds.
+    for (const submodule of pending) pending.push(...(await this.#addSubmodule(submodule, store, outline, all)));
+    return all;
+  }
+
+  /** Returns the submodules that the commit has. */
+  async #writeAt(place: string, store: GitStore, outline: CommitOutline): Promise<Submodule[]> {
+    await this.#readTree(store, outline, place);
+    if (outline.submodules.size === 0) return [];
+    const [declared, parentUrl] = [await declarationsIn(store, outline.commit), store.address.url];
+    return [...outline.submodules].map(([path, id]) => ({
+      ...declared.get(path),
+      file: posix.join(place, path),
+      id,
+      parentUrl,
+    }));
+  }
+
+  async #readTree(store: GitStore, { commit }: CommitOutline, place: string): Promise<void> {
+    // The index is how git knows what the folder holds. A submodule's goes with its store.
+    const index = place === '' ? join(this.#scratch, 'index') : undefined;
+    await store.run([`--work-tree=${join(this.#folder, place)}`, 'read-tree', '--reset', '-u', commit], { index });
+  }
+
+  async #addSubmodule(submodule: Submodule, top: GitStore, topSize: TreeSize, all: Submodules): Promise<Submodule[]> {
+    const { file, id, parentUrl, url: written, update } = submodule;
+    const leaveOut = (why: string, hint?: string): [] => {
+      all.excluded.push({ code: 'InvalidSource', file, message: `is a submodule ${why}`, ...(hint && { hint }) });
+      return [];
+    };
     if (!written) return leaveOut('that has no URL in .gitmodules');
     if (update === 'none') return leaveOut('that is not fetched, since .gitmodules says `update = none`');
-    const url = submoduleUrl(parent.url, written);
+    const url = submoduleUrl(parentUrl, written);
     if (!url)
       return leaveOut(
         `at ${withoutLogin(written)}, which is not on the repository's own host, and so is not fetched`,
         'mirror it on that host, or commit its files',
       );
-    if (++this.#submodules > MOST_SUBMODULES) return leaveOut(`past the limit of ${MOST_SUBMODULES}`);
+    if (++all.count > MOST_SUBMODULES) return leaveOut(`past the limit of ${MOST_SUBMODULES}`);
     if (!(await this.#isEmptyFolder(file))) throw entangled(file);
-    const store = join(dirname(this.#folder), `submodule-${this.#submodules}`);
-    const git = await newStore(this.#context, withoutLogin(url), store, id);
+    const { context } = top;
+    const store = await GitStore.create(
+      context,
+      { url, name: withoutLogin(url) },
+      join(this.#scratch, 'submodule'),
+      id,
+    );
     try {
-      await fetchCommit(git, url, id);
-    } catch (error) {
-      this.#context.signal.throwIfAborted();
-      return leaveOut(`that is missing: ${messageOf(error)}`);
+      const failure = await store.fetchCommit(id).catch(messageOf);
+      context.signal.throwIfAborted();
+      all.isIncomplete ||= failure !== undefined;
+      if (failure !== undefined) return leaveOut(`that is missing: ${failure}`);
+      const outline = await outlineOf(store, id);
+      all.size = sum(all.size, outline);
+      checkTreeSize(top.address.name, sum(topSize, all.size), context.limits);
+      for (const path of outline.links.keys()) all.links.push(posix.join(file, path));
+      return await this.#writeAt(file, store, outline);
+    } finally {
+      await rm(store.folder, GONE);
     }
-    return this.#writeAt(file, { git, url, id });
   }
 
   /** The path becomes a broken link, so that using it fails. An empty folder would have its objects pruned. */
-  async #exclude(file: string, message: string, hint?: string): Promise<void> {
+  #exclude(file: string): Promise<void> {
+    return this.#putLink(file, join(this.#folder, '.git', 'excluded'));
+  }
+
+  async #putLink(file: string, target: string | Buffer): Promise<void> {
     if (!(await this.#leadsInside(dirname(file)))) throw entangled(file);
-    await rm(join(this.#folder, file), { recursive: true, force: true });
-    await symlink(join(this.#folder, '.git', 'excluded'), join(this.#folder, file));
-    this.#excluded.push({ code: 'InvalidSource', file, message, ...(hint && { hint }) });
+    await rm(join(this.#folder, file), GONE);
+    await symlink(target, join(this.#folder, file));
   }
 
   async #leadsInside(file: string): Promise<boolean> {
@@ -104,21 +171,21 @@ function entangled(file: string): TrueupError {
   return new TrueupError({ code: 'InvalidSource', file, message: 'clashes with another path of the commit' });
 }
 
-async function fetchCommit(git: Git, url: string, id: string): Promise<void> {
-  try {
-    await git(...FETCH, '--depth=1', '--', url, id);
-  } catch (error) {
-    // An older server gives out only what a ref points to.
-    if (!/unadvertised object|not our ref/.test(messageOf(error))) throw error;
-    await git(...FETCH, '--', url, '+refs/heads/*:refs/heads/*', '+refs/tags/*:refs/tags/*');
-    await git('cat-file', '-e', `${id}^{commit}`).catch(() => Promise.reject(error));
-  }
+function sum(a: TreeSize, b: TreeSize): TreeSize {
+  return { bytes: a.bytes + b.bytes, entries: a.entries + b.entries };
 }
 
 type Declaration = Partial<Record<'path' | 'url' | 'update', string>>;
 
+interface Submodule extends Declaration {
+  /** From the root of the whole tree. */
+  readonly file: string;
+  readonly id: string;
+  readonly parentUrl: string;
+}
+
 /** The sections of the commit's `.gitmodules`, by path. */
-async function declarationsIn({ git, id }: Fetched): Promise<Map<string, Declaration>> {
+async function declarationsIn({ git }: GitStore, id: string): Promise<Map<string, Declaration>> {
   const listing = await git('config', '--no-includes', '-z', '--list', `--blob=${id}:.gitmodules`).catch(() => '');
   const byName = new Map<string, Declaration>();
   for (const [, name = '', key = '', value] of listing.matchAll(

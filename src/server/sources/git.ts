@@ -1,0 +1,96 @@
+// A git repository as a source.
+
+import { hash } from 'node:crypto';
+import { join } from 'node:path';
+import { getOrSet } from '../../base/collections.ts';
+import { messageOf, problemsOf, TrueupError } from '../../base/errors.ts';
+import { mapAt } from '../../objects/data/values.ts';
+import { bytesIn } from '../../objects/redact.ts';
+import {
+  hasPassword,
+  loadGitMirror,
+  parseKeyFile,
+  serverOf,
+  type KeyFile,
+  type MirroredRef,
+} from '../../sources/index.ts';
+import { gitEnvironment } from './git-environment.ts';
+import type { FetchedVersion, RemoteOptions, SourceRemote } from './remote.ts';
+import type { SourceLocator } from './types.ts';
+
+const HINTS = [
+  [/returned error: 30\d/, 'redirects are not followed, so give the URL that it leads to, which may end in .git'],
+  [/could not read Username|Authentication failed/, 'check the login in the Secret that source.secretRef names'],
+] as const;
+
+/** The URL is not quoted, since it may hold a password. */
+export function gitServerOf(url: string): URL {
+  if (hasPassword(url))
+    throw new TrueupError({
+      code: 'LoginInUrl',
+      message: "the repository's URL holds a login",
+      hint: 'put it in a Secret, and name that in source.secretRef',
+    });
+  const server = serverOf(url);
+  if (server) return server;
+  const message = "a repository's URL must be https://HOST/PATH, ssh://HOST/PATH or USER@HOST:PATH, with no query";
+  throw new TrueupError({ code: 'InvalidSource', message });
+}
+
+export async function openGit(options: RemoteOptions): Promise<SourceRemote> {
+  const { url, folder, limits, signal, inUse } = options;
+  const [{ GitMirror }, env] = await Promise.all([loadGitMirror(), gitEnvironment(gitServerOf(url), options)]);
+  const mirror = new GitMirror({ env, signal, limits }, { url, name: url }, join(folder, 'git'), inUse);
+  const versions = new WeakMap<MirroredRef, FetchedVersion>();
+  const known = (ref: MirroredRef): FetchedVersion => {
+    const version = versions.get(ref) ?? versionOf(ref);
+    versions.set(ref, version);
+    return version;
+  };
+  return {
+    async fetch(refs, expectsNews) {
+      const outcomes = await mirror
+        .update(refs, expectsNews)
+        .catch((error: unknown) => Promise.reject(withHint(error)));
+      return new Map([...outcomes].map(([ref, one]) => [ref, one instanceof Error ? one : known(one)]));
+    },
+    tidy: () => mirror.tidy(),
+  };
+}
+
+function withHint(error: unknown): unknown {
+  const [, hint] = HINTS.find(([pattern]) => pattern.test(messageOf(error))) ?? [];
+  return hint ? new TrueupError(problemsOf(error).map((problem) => ({ ...problem, hint }))) : error;
+}
+
+function versionOf(ref: MirroredRef): FetchedVersion {
+  const { commit } = ref;
+  /** By the keys and what they must have signed. */
+  const verdicts = new Map<string, Promise<void>>();
+  return {
+    version: commit.id,
+    content: commit.id,
+    commit,
+    write: (place) => ref.write(place),
+    touches: async (version, paths) => paths.some(await ref.changesSince(version)),
+    async verify({ source, signers }) {
+      const { verify } = source.git ?? {};
+      if (!verify) return;
+      const key = hash('sha256', JSON.stringify([verify.signed, signers?.data]), 'hex');
+      await getOrSet(verdicts, key, () =>
+        ref.verify(keysIn(signers), verify.signed).catch((error: unknown) => {
+          if (problemsOf(error)[0]?.code !== 'UntrustedCommit') verdicts.delete(key);
+          throw error;
+        }),
+      );
+    },
+  };
+}
+
+function keysIn(secret: SourceLocator['signers']): KeyFile[] {
+  const keys = Object.keys(mapAt(secret, 'data')).map((key) =>
+    parseKeyFile(bytesIn(secret, key) ?? Buffer.alloc(0), key),
+  );
+  if (keys.length > 0) return keys;
+  throw new TrueupError({ code: 'InvalidKeys', message: 'the Secret that git.verify names holds no key' });
+}
