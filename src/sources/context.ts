@@ -15,6 +15,10 @@ export interface SourceAccess {
   read(path: string, only?: RegExp): void;
   /** The source at `file` runs code, or can reach beyond its own files. */
   run(file: string, why: string): void;
+  /** A download is about to ask `url`, which a redirect, an index or a registry may have named. */
+  connect?(url: URL): void;
+  /** Takes the place of the logins that Helm and Docker have stored. `roots` are certificates. */
+  loginFor?(url: URL): { readonly authorization?: string | undefined; readonly roots?: readonly string[] | undefined };
 }
 
 export interface ChartCluster {
