@@ -6,7 +6,14 @@
 // objects carries the files that gave none, and the renderers' inputs: copy it with `carrying` or `concatenated`.
 
 export { loadComponent, unusedParamWarnings } from './component.ts';
-export type { ChartCluster, ParamsCluster, ParamsRead, SourceAccess, SourceContext } from './context.ts';
+export type {
+  ChartCluster,
+  ParamsCluster,
+  ParamsRead,
+  ProgramContext,
+  SourceAccess,
+  SourceContext,
+} from './context.ts';
 export { edited, keyedBy } from './edits.ts';
 export { FileTracker } from './file-tracker.ts';
 export { changesWithin, FILE_DEBOUNCE, waitForFileChange } from './file-watcher.ts';
@@ -21,8 +28,8 @@ export { parseKeyFile, readKeyFile, type KeyFile } from './git/keys.ts';
 export { CommitError, Repository, type Checkout } from './git/repository.ts';
 export type { Signers } from './git/signatures.ts';
 export { workTreeCommit } from './git/work-tree.ts';
-export type { SourceLimits } from './limits.ts';
-export { loadGitMirror } from './mirrors.ts';
+export { checkTreeSize, type SourceLimits } from './limits.ts';
+export { loadChartClients, loadGitMirror } from './mirrors.ts';
 export type { MirroredRef } from './git/mirror.ts';
 export { readOverrides } from './overrides.ts';
 export { explainLayers, withFiles, withSettings, type Overrides, type Setting } from './params.ts';

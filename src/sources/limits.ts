@@ -24,7 +24,7 @@ export function checkTreeSize(name: string, { bytes, entries }: TreeSize, limits
 }
 
 export function tooLarge(name: string, limit: string): TrueupError {
-  return new TrueupError({ code: 'SourceTooLarge', message: `${name} has more than the limit of ${limit}` });
+  return new TrueupError({ code: 'LimitExceeded', message: `${name} has more than the limit of ${limit}` });
 }
 
 export function inMebibytes(bytes: number): string {

@@ -2,6 +2,7 @@
 
 import { mkdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { childController } from '../../src/base/async.ts';
 import { Log, Runtime } from '../../src/runtime/index.ts';
 import { SourceCache } from '../../src/server/sources/cache.ts';
 import { scratchFolder } from './process.js';
@@ -30,7 +31,7 @@ export function sourceCache(context, { hosts, limits, variables } = {}) {
   const cache = new SourceCache(runtime, options, stop.signal, limits);
   const close = () => (stop.abort(), cache.stopped);
   context.onTestFinished(close);
-  const { signal } = context;
+  const { signal } = childController(context.signal);
   const locator = (source, { login, signers, namespace = 'team' } = {}) => ({
     source,
     namespace,

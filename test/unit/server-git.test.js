@@ -59,7 +59,11 @@ test("refs mean what they mean to a sync, and one ref's failure is not another's
   const refs = ['main', undefined, 'stable', '^1', old, 'gone', '1'.repeat(64), 'a\0b'];
   const [main, head, stable, range, ...others] = refs.map((ref) => t.follow(ref));
   expect(await Promise.all([main, head, stable, range, ...others].map((one) => one.first))).toEqual([
-    ...[tip, tip, old, old, old],
+    tip,
+    tip,
+    old,
+    old,
+    old,
     ...['no such branch or tag', 'cannot fetch', 'is not a branch'].map((text) => expect.stringContaining(text)),
   ]);
   for (const other of others) other.leave();

@@ -13,8 +13,10 @@ import type { SourceLimits } from '../../sources/index.ts';
 import type { SourceSpec } from '../api/types.ts';
 import { checkHost } from '../hosts.ts';
 import type { ServerOptions } from '../options.ts';
+import { chartServerOf, openCharts } from './chart.ts';
 import { credentialsIn } from './credentials.ts';
 import { gitServerOf, openGit } from './git.ts';
+import { openArtifacts, registryOf } from './oci.ts';
 import type { RemoteOptions, SourceRemote } from './remote.ts';
 import { repositoryIdOf } from './repository-id.ts';
 import { SharedSource } from './shared-source.ts';
@@ -162,8 +164,14 @@ export class SourceCache implements Sources {
   }
 }
 
-function addressOf({ git }: SourceSpec): Address {
+function addressOf({ git, oci, chart }: SourceSpec): Address {
   if (git) return { kind: 'git', url: git.url, server: gitServerOf(git.url), ref: git.ref ?? 'HEAD', open: openGit };
+  if (oci)
+    return { kind: 'oci', url: oci.url, server: registryOf(oci.url), ref: oci.ref ?? 'latest', open: openArtifacts };
+  if (chart) {
+    const [url, ref] = [chart.repository, JSON.stringify([chart.name, chart.version ?? '*'])];
+    return { kind: 'chart', url, server: chartServerOf(url), ref, open: openCharts };
+  }
   throw new TrueupError({ code: 'InvalidSource', message: 'a source needs one of git, oci and chart' });
 }
 

@@ -17,6 +17,14 @@ export interface SourceCredentials {
   readonly scrub: Scrub;
 }
 
+export const LOGIN_HINT = 'check the login in the Secret that source.secretRef names';
+
+/** The URL is not quoted, since it may hold a password. */
+export function loginInUrl(): TrueupError {
+  const hint = 'put it in a Secret, and name that in source.secretRef';
+  return new TrueupError({ code: 'LoginInUrl', message: "the source's URL holds a login", hint });
+}
+
 export function credentialsIn(secret: KubeObject | undefined): SourceCredentials {
   const refusal = (why: string): TrueupError =>
     new TrueupError({ code: 'InvalidCredentials', message: `the Secret ${secret?.metadata.name} ${why}` });

@@ -14,23 +14,18 @@ import {
   type KeyFile,
   type MirroredRef,
 } from '../../sources/index.ts';
+import { LOGIN_HINT, loginInUrl } from './credentials.ts';
 import { gitEnvironment } from './git-environment.ts';
 import type { FetchedVersion, RemoteOptions, SourceRemote } from './remote.ts';
 import type { SourceLocator } from './types.ts';
 
 const HINTS = [
   [/returned error: 30\d/, 'redirects are not followed, so give the URL that it leads to, which may end in .git'],
-  [/could not read Username|Authentication failed/, 'check the login in the Secret that source.secretRef names'],
+  [/could not read Username|Authentication failed/, LOGIN_HINT],
 ] as const;
 
-/** The URL is not quoted, since it may hold a password. */
 export function gitServerOf(url: string): URL {
-  if (hasPassword(url))
-    throw new TrueupError({
-      code: 'LoginInUrl',
-      message: "the repository's URL holds a login",
-      hint: 'put it in a Secret, and name that in source.secretRef',
-    });
+  if (hasPassword(url)) throw loginInUrl();
   const server = serverOf(url);
   if (server) return server;
   const message = "a repository's URL must be https://HOST/PATH, ssh://HOST/PATH or USER@HOST:PATH, with no query";

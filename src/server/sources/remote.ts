@@ -31,6 +31,8 @@ export interface FetchedVersion {
 /** The same object is passed for as long as the ref has a subscriber. */
 export interface FollowedRef {
   readonly name: string;
+  /** Aborted once it has none. */
+  readonly signal: AbortSignal;
 }
 
 /** One repository, reached with one set of credentials. Its calls do not overlap. */

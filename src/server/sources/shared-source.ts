@@ -29,6 +29,7 @@ export interface SharedSourceOptions {
 
 interface Ref extends FollowedRef {
   readonly subscribers: Set<Subscriber>;
+  readonly abort: () => void;
   outcome: RefOutcome | undefined;
   /** The last that succeeded. */
   good: Extract<RefOutcome, { fetched: FetchedVersion }> | undefined;
@@ -84,7 +85,10 @@ export class SharedSource {
     this.#users++;
     onAbort(options.signal, () => {
       ref.subscribers.delete(subscriber);
-      if (ref.subscribers.size === 0) this.#refs.delete(name);
+      if (ref.subscribers.size === 0) {
+        this.#refs.delete(name);
+        ref.abort();
+      }
       this.#leave();
     });
     if (ref.outcome && isListening(subscriber)) void this.#tell(subscriber, ref.outcome);
@@ -243,7 +247,18 @@ export class SharedSource {
 }
 
 function newRef(name: string): Ref {
-  return { name, subscribers: new Set(), outcome: undefined, good: undefined, failures: 0, fetchedAt: 0, dueAt: 0 };
+  const end = new AbortController();
+  return {
+    name,
+    signal: end.signal,
+    abort: () => end.abort(),
+    subscribers: new Set(),
+    outcome: undefined,
+    good: undefined,
+    failures: 0,
+    fetchedAt: 0,
+    dueAt: 0,
+  };
 }
 
 function intervalOf({ options }: Subscriber): number {

@@ -2,7 +2,8 @@
 // another port. No message has a query or a response's body, which may hold a signature or repeat the login.
 
 import type { IncomingHttpHeaders } from 'node:http';
-import { gunzipSync } from 'node:zlib';
+import { promisify } from 'node:util';
+import { gunzip } from 'node:zlib';
 import { childController } from '../../base/async.ts';
 import { onAbort, systemClock } from '../../base/clock.ts';
 import { getOrSet } from '../../base/collections.ts';
@@ -18,12 +19,16 @@ import { LIMITS } from '../../objects/data/limits.ts';
 import type { ProgramContext } from '../context.ts';
 import type { RepositoryLogin } from './logins.ts';
 
-interface Request {
+export interface DownloadRequest {
   readonly headers?: Readonly<Record<string, string>>;
   /** Sent only to the origin that is asked first. */
   readonly authorization?: string | undefined;
   /** Makes it a POST, which is never redirected. */
   readonly form?: URLSearchParams;
+  /** Makes it a HEAD. */
+  readonly headersOnly?: boolean;
+  /** A limit on the body, also once it is decompressed, that is below the usual one. */
+  readonly mostBytes?: number | undefined;
 }
 
 export interface Download {
@@ -58,9 +63,10 @@ export class Downloader {
   }
 
   /** Gives the last answer, whatever its status. `link` may be relative to `base`. */
-  async get(link: string, base: URL, request: Request = {}): Promise<Download> {
+  async get(link: string, base: URL, request: DownloadRequest = {}): Promise<Download> {
     const first = this.#follow(link, base);
     for (let [url, count] = [first, 0]; count < MOST_REDIRECTS; count++) {
+      this.#context.access?.connect?.(url);
       const authorization = url.origin === first.origin ? request.authorization : undefined;
       const answer = await this.#retrying(url, { ...request, authorization });
       const { location } = answer.headers;
@@ -88,6 +94,7 @@ export class Downloader {
 
   /** Whether a server that is listening lacks TLS. */
   async lacksTls(url: URL): Promise<boolean> {
+    this.#context.access?.connect?.(url);
     return this.#send(url, {}).then(
       () => false,
       (error: unknown) => /^(ERR_SSL_(WRONG_VERSION|PACKET_LENGTH)|EPROTO)/.test(codeOf(error) ?? ''),
@@ -107,7 +114,11 @@ export class Downloader {
     throw this.failure(`${base.origin} leads to ${url.origin}, which has no TLS`);
   }
 
-  async #retrying(url: URL, request: Request, [wait, ...waits]: readonly number[] = RETRY_WAITS): Promise<Download> {
+  async #retrying(
+    url: URL,
+    request: DownloadRequest,
+    [wait, ...waits]: readonly number[] = RETRY_WAITS,
+  ): Promise<Download> {
     const { signal } = this.#context;
     try {
       const answer = await this.#send(url, request);
@@ -123,10 +134,11 @@ export class Downloader {
     return this.#retrying(url, request, waits);
   }
 
-  async #send(url: URL, { headers, authorization, form }: Request): Promise<Download> {
+  async #send(url: URL, { headers, authorization, form, headersOnly, mostBytes }: DownloadRequest): Promise<Download> {
+    const limit = mostBytes ?? LIMITS.fileBytes;
     const { cert, key } = url.origin === this.#home.origin ? this.#login : {};
     const request = {
-      method: form ? 'POST' : 'GET',
+      method: form ? 'POST' : headersOnly ? 'HEAD' : 'GET',
       path: url.pathname + url.search,
       headers: {
         'user-agent': `trueup/${VERSION}`,
@@ -146,14 +158,13 @@ export class Downloader {
       let size = 0;
       response.body.on('data', ({ length }: Buffer) => {
         silence.refresh();
-        if ((size += length) > LIMITS.fileBytes)
-          stop.abort(new Error(`it sends more than the limit of ${LIMITS.fileBytes >> 20} MiB`));
+        if ((size += length) > limit) stop.abort(excess(limit));
       });
       const bytes = await reading;
       stop.signal.throwIfAborted();
       // Some servers call an archive's own compression an encoding, so only what was asked for is undone.
       const isCompressed = headers?.['accept-encoding'] && response.headers['content-encoding'] === 'gzip';
-      const body = isCompressed ? gunzipSync(bytes, { maxOutputLength: 4 * LIMITS.fileBytes }) : bytes;
+      const body = isCompressed && bytes.length > 0 ? await decompressed(bytes, mostBytes ?? 4 * limit) : bytes;
       return { url, status: response.status, headers: response.headers, body };
     } catch (error) {
       throw stop.signal.aborted ? stop.signal.reason : error;
@@ -177,4 +188,14 @@ export class Downloader {
       return new ConnectionPool({ server, proxy, tls, protocols: ['http/1.1'], pingAfter, closing });
     });
   }
+}
+
+function decompressed(bytes: Buffer, limit: number): Promise<Buffer> {
+  return promisify(gunzip)(bytes, { maxOutputLength: limit }).catch((error: unknown) =>
+    Promise.reject(codeOf(error) === 'ERR_BUFFER_TOO_LARGE' ? excess(limit) : error),
+  );
+}
+
+function excess(limit: number): Error {
+  return new Error(`it sends more than the limit of ${limit >> 20} MiB`);
 }

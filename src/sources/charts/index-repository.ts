@@ -2,30 +2,51 @@
 
 import { attempt, TrueupError } from '../../base/errors.ts';
 import { nearest } from '../../base/nearest.ts';
-import { decodeText } from '../../objects/data/text.ts';
-import { isMap, listAt, own, stringAt, type JsonObject } from '../../objects/data/values.ts';
-import { parseDocuments } from '../../objects/yaml/documents.ts';
+import { listAt, own, stringAt } from '../../objects/data/values.ts';
 import type { ProgramContext } from '../context.ts';
 import { addressOf, parseOciAddress, type ChartRequest } from './address.ts';
-import { Downloader } from './downloader.ts';
-import { repositoryLogin } from './logins.ts';
+import { Downloader, type Download, type DownloadRequest } from './downloader.ts';
+import { IndexFile, type IndexLimits } from './index-file.ts';
+import { repositoryLogin, type RepositoryLogin } from './logins.ts';
 import { Registry } from './registry.ts';
 import { chooseVersion, downloadVerified, type ChartRepository, type PublishedChart } from './repository.ts';
 
 const LOGIN_HINT = 'store a login for this URL with `helm repo add`';
 
 export async function openIndexRepository(request: ChartRequest, context: ProgramContext): Promise<ChartRepository> {
-  const [base, login] = [new URL(`${request.repository}/`), await repositoryLogin(request.repository, context.env)];
-  const http = new Downloader(addressOf(request), base, login, context);
-  const get = async (link: string, headers = {}): Promise<Buffer> => {
-    const isOwn = login.isForAllHosts || attempt(() => new URL(link, base).origin) === base.origin;
-    const authorization = isOwn ? login.authorization : undefined;
-    return http.bodyOf(await http.get(link, base, { headers, authorization }), LOGIN_HINT);
-  };
+  const login = await repositoryLogin(request.repository, context);
+  const repository = new IndexRepository(request.repository, addressOf(request), login, context);
+  return { find: async () => repository.find(request, await repository.index()), close: () => repository.close() };
+}
 
-  const find = async (): Promise<PublishedChart> => {
-    const charts = chartsIn(await get('index.yaml', { 'accept-encoding': 'gzip' }), request.name);
-    if (!charts) throw http.failure(`${base.href}index.yaml is not the index of a chart repository`);
+/** Close it when done. */
+export class IndexRepository {
+  readonly #base: URL;
+  readonly #login: RepositoryLogin;
+  readonly #context: ProgramContext;
+  readonly #http: Downloader;
+
+  /** `address` is for problems. */
+  constructor(url: string, address: string, login: RepositoryLogin, context: ProgramContext) {
+    this.#base = new URL(`${url}/`);
+    this.#login = login;
+    this.#context = context;
+    this.#http = new Downloader(address, this.#base, login, context);
+  }
+
+  /** Undefined if the index still has this `etag`. */
+  index(): Promise<IndexFile>;
+  index(limits: IndexLimits, etag: string | undefined): Promise<IndexFile | undefined>;
+  async index(limits?: IndexLimits, etag?: string): Promise<IndexFile | undefined> {
+    const headers = { 'accept-encoding': 'gzip', ...(etag && { 'if-none-match': etag }) };
+    const answer = await this.#get('index.yaml', { headers, mostBytes: limits?.bytes });
+    if (etag && answer.status === 304) return undefined;
+    return new IndexFile(this.#http.bodyOf(answer, LOGIN_HINT), answer.headers.etag, limits);
+  }
+
+  async find(request: ChartRequest, index: IndexFile): Promise<PublishedChart> {
+    const [http, charts] = [this.#http, await index.chartsFor(request.name)];
+    if (!charts) throw http.failure(`${this.#base.href}index.yaml is not the index of a chart repository`);
     const entries = own(charts, request.name);
     if (!Array.isArray(entries)) {
       const guess = nearest(request.name, Object.keys(charts));
@@ -38,23 +59,21 @@ export async function openIndexRepository(request: ChartRequest, context: Progra
     const [link] = listAt(entry, 'urls');
     if (typeof link !== 'string') throw http.failure(`the index has no URL for ${version}`);
     const sha256 = /^(?:sha256:)?([\da-f]{64})$/.exec(stringAt(entry, 'digest')?.toLowerCase() ?? '')?.[1];
-    const download = link.startsWith('oci://') ? () => fromRegistry(link, context) : () => get(link);
     // For a chart in a registry, some indexes give the digest of the manifest. The registry gives the archive's.
-    return { version, sha256: link.startsWith('oci://') ? undefined : sha256, download };
-  };
-  return { find, close: () => http.close() };
-}
+    if (link.startsWith('oci://'))
+      return { version, sha256: undefined, download: () => fromRegistry(link, this.#context) };
+    return { version, sha256, download: async () => http.bodyOf(await this.#get(link), LOGIN_HINT) };
+  }
 
-/** An index can have tens of megabytes, so if it is laid out as Helm writes it, only the one chart's part is parsed. */
-function chartsIn(index: Buffer, name: string): JsonObject | undefined {
-  const text = attempt(() => decodeText(index, '')) ?? '';
-  const parse = (source: string): unknown =>
-    attempt(() => own(parseDocuments(source, '', { repeatedKeys: 'last-wins' })[0]?.value, 'entries'));
-  const start = text.indexOf(`\n  ${name}:\n`);
-  const rest = text.slice(start + 1);
-  const part = start < 0 ? undefined : parse(`entries:\n${rest.split(/\n(?= {0,2}[^\s#-])/, 1)[0]}\n`);
-  const charts = Array.isArray(own(part, name)) ? part : parse(text);
-  return isMap(charts) ? charts : undefined;
+  close(): void {
+    this.#http.close();
+  }
+
+  #get(link: string, request: DownloadRequest = {}): Promise<Download> {
+    const [base, { isForAllHosts, authorization }] = [this.#base, this.#login];
+    const isOwn = isForAllHosts || attempt(() => new URL(link, base).origin) === base.origin;
+    return this.#http.get(link, base, { ...request, authorization: isOwn ? authorization : undefined });
+  }
 }
 
 /** Bitnami's index, for one, points into a registry. */

@@ -35,7 +35,8 @@ export const DOCKER_HUB = 'registry-1.docker.io';
 const DOCKER_HUB_LOGIN = 'https://index.docker.io/v1/';
 
 /** What `helm repo add` stored for this URL. */
-export async function repositoryLogin(url: string, env: Environment): Promise<RepositoryLogin> {
+export async function repositoryLogin(url: string, { env, access }: ProgramContext): Promise<RepositoryLogin> {
+  if (access?.loginFor) return access.loginFor(new URL(url));
   const isSame = (text = ''): boolean => URL.canParse(text) && withoutFinalSlash(new URL(text).href) === url;
   const entries = (await helmRepositories(env)).filter((one) => isSame(stringAt(one, 'url')));
   const entry = entries.find((one) => stringAt(one, 'username')) ?? entries[0];

@@ -10,7 +10,11 @@ export function newestIn(range: string, versions: readonly string[]): string | u
 
 /** Leaves out what is not a version, such as the tag `latest`. */
 export function newestFirst(versions: readonly string[]): string[] {
-  return versions.filter(parse).sort((a, b) => semver.compareBuild(parse(b)!, parse(a)!));
+  const parsed = versions.flatMap((text) => {
+    const version = parse(text);
+    return version ? { text, version } : [];
+  });
+  return parsed.sort((a, b) => semver.compareBuild(b.version, a.version)).map(({ text }) => text);
 }
 
 /** Helm's ranges are npm's with commas and `!=`, and one that names any prerelease admits them all. */

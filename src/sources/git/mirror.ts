@@ -203,5 +203,5 @@ function keyOf({ name, id }: ResolvedRef): string {
 }
 
 function isTooLarge(error: unknown): boolean {
-  return problemsOf(error)[0]?.code === 'SourceTooLarge';
+  return problemsOf(error)[0]?.code === 'LimitExceeded';
 }

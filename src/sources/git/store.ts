@@ -149,7 +149,7 @@ export class GitStore {
   /** Git has no limit on what it fetches, so the folder is measured as it grows. */
   async #download(args: readonly string[]): Promise<void> {
     const limit = this.context.limits?.repositoryBytes;
-    if (limit === undefined) return void (await this.git(...FETCH, ...args));
+    if (limit === undefined) return this.git(...FETCH, ...args).then(() => {});
     const stop = childController(this.context.signal);
     const measure = async (): Promise<void> => {
       if ((await this.size()).bytes > limit) throw tooLarge(this.address.name, `${inMebibytes(limit)} of objects`);
