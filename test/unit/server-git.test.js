@@ -1,10 +1,12 @@
 import { randomBytes } from 'node:crypto';
-import { existsSync, readdirSync, readFileSync, statSync, symlinkSync } from 'node:fs';
+import { chmodSync, existsSync, readdirSync, readFileSync, statSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { repositoryIdOf } from '../../src/server/sources/repository-id.ts';
+import { findIn, pathFolders } from '../../src/base/programs.ts';
+import { authority, certificate, serving } from '../support/certificates.js';
 import { canRun, gitServer, repository, sshKey } from '../support/git.js';
-import { eventually } from '../support/process.js';
+import { eventually, scratchFolder } from '../support/process.js';
 import { said, sourceCache } from '../support/sources.js';
 
 /** A cache, and the repository `shop` on a server. */
@@ -158,6 +160,45 @@ test('what one login fetched is not served to another, and no message shows it',
     expect(await other.first).toMatch(error);
     other.leave();
   }
+});
+
+test("a server's certificate must lead to the Secret's ca.crt", async (context) => {
+  const issuer = authority('git');
+  const t = await served(context, { variables: { GIT_SSL_NO_VERIFY: '1' } }, serving(certificate({ issuer })));
+  const commit = await t.repo.commit({});
+  expect(await t.follow('main', { login: { 'ca.crt': issuer.cert } }).first).toBe(commit);
+  expect(await t.follow('main').first).toMatch(/FetchFailed.*certificate/);
+  const spoilt = await t.follow('main', { login: { 'ca.crt': 'no certificate' } }).first;
+  expect([spoilt.startsWith('InvalidCredentials'), spoilt.includes(t.disk)]).toEqual([true, false]);
+});
+
+test.runIf(canRun('ssh'))("ssh gets the Secret's key and hosts, and none of the server's", async (context) => {
+  const bin = scratchFolder(context);
+  const t = sourceCache(context, { variables: { PATH: `${bin.folder}:${process.env.PATH}`, SSH_AUTH_SOCK: 'agent' } });
+  const repo = await repository(t);
+  const commit = await repo.commit({});
+  // The real ssh says what it would do, and the remote command then runs here.
+  const script = [
+    `${findIn(pathFolders(process.env), 'ssh')} -G "$@" > ${bin.folder}/settings`,
+    `(env; cat "$HOME/identity" "$HOME/known_hosts") > ${bin.folder}/given`,
+    'for command; do :; done',
+    'exec sh -c "$command"',
+  ];
+  chmodSync(join(bin.write({ ssh: `#!/bin/sh\n${script.join('\n')}\n` }), 'ssh'), 0o755);
+  const login = { identity: '\ufefffirst\r\nsecond', known_hosts: 'host key' };
+  expect(await t.subscribe({ git: { url: `git@127.0.0.1:${repo.folder}` } }, { login }).first).toBe(commit);
+  const [settings, given] = ['settings', 'given'].map((file) => readFileSync(join(bin.folder, file), 'utf8'));
+  const lines = settings.replace(/\S*source-\w+/g, 'OWN').split('\n');
+  expect(lines.filter((line) => /^(identit|\w*knownhostsfile|stricthost|batch)/.test(line)).sort()).toEqual([
+    'batchmode yes',
+    'globalknownhostsfile /dev/null',
+    'identitiesonly yes',
+    'identityagent none',
+    'identityfile OWN/identity',
+    'stricthostkeychecking true',
+    'userknownhostsfile OWN/known_hosts',
+  ]);
+  expect([given.endsWith('\nfirst\nsecond\nhost key\n'), given.includes('SSH_AUTH_SOCK')]).toEqual([true, false]);
 });
 
 test('a URL that could reach something else is refused', async (context) => {

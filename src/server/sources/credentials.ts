@@ -2,6 +2,7 @@
 
 import { hash } from 'node:crypto';
 import { TrueupError } from '../../base/errors.ts';
+import { certificatesIn } from '../../kube/transport/tls/roots.ts';
 import { decodeText } from '../../objects/data/text.ts';
 import { bytesIn, scrubberForValues, type Scrub } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
@@ -45,6 +46,7 @@ export function credentialsIn(secret: KubeObject | undefined): SourceCredentials
     throw refusal('has none of the keys username, password, bearerToken, identity and ca.crt');
   if (token && !/^[!-~]+$/.test(token))
     throw refusal('has a bearerToken with a space or a character that is not ASCII');
+  if (ca && certificatesIn(ca).length === 0) throw refusal('has a ca.crt with no certificate in PEM');
 
   const basic = (username ?? password) && Buffer.from(`${username ?? ''}:${password ?? ''}`).toString('base64');
   const fields = { authorization: token ? `Bearer ${token}` : basic && `Basic ${basic}`, identity, knownHosts, ca };

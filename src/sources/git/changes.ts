@@ -33,6 +33,8 @@ export type ChangeTest = (path: string) => boolean;
 
 /** A larger change is taken to touch everything, so that it need not be kept in memory. */
 const MOST_CHANGES = 10_000;
+const CHANGE = /:(\d+) (\d+) [^\0]*\0([^\0]*)\0/g;
+const FOLDER = '040000';
 
 export async function changesBetween(
   store: GitStore,
@@ -41,12 +43,14 @@ export async function changesBetween(
   outline: Promise<CommitOutline>,
 ): Promise<ChangeTest> {
   const [listing, { links, submodules }] = await Promise.all([
-    store.git('diff-tree', '-r', '-z', '--name-only', '--no-renames', '--ignore-submodules=none', from, to),
+    // With folders, so that the limit on output also ends a walk through endless empty ones.
+    store.git('diff-tree', '-r', '-t', '-z', '--raw', '--no-renames', '--ignore-submodules=none', from, to),
     outline,
   ]);
-  const files = listing.split('\0', MOST_CHANGES + 1).filter(Boolean);
+  const files: string[] = [];
+  for (const [, before, after, path = ''] of listing.matchAll(CHANGE))
+    if (before !== FOLDER && after !== FOLDER && files.push(path) > MOST_CHANGES) return () => true;
   if (files.length === 0) return () => false;
-  if (files.length > MOST_CHANGES) return () => true;
   // Attributes decide how the files beside and below them are written.
   const changed = files.map((file) => (posix.basename(file) === '.gitattributes' ? posix.dirname(file) : file));
   // A link may lead to what has changed, and so may one in a submodule.

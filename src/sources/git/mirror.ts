@@ -2,7 +2,8 @@
 
 import { rm } from 'node:fs/promises';
 import { inBackground, limiter } from '../../base/async.ts';
-import { getOrSet } from '../../base/collections.ts';
+import { systemClock } from '../../base/clock.ts';
+import { getOrSet, sortedUnique } from '../../base/collections.ts';
 import { messageOf, problemsOf } from '../../base/errors.ts';
 import { changesBetween, type ChangeTest } from './changes.ts';
 import type { KeyFile } from './keys.ts';
@@ -32,6 +33,7 @@ type Outcomes<Ref> = Map<Ref, MirroredRef | Error>;
 const MOST_PACKS = 32;
 /** A compaction spares these, since somebody may yet ask what has changed since. */
 const RECENT_REFS = 8;
+const REFUSAL_TIME = 10 * 60_000;
 const EVERYTHING: ChangeTest = () => true;
 
 /** Only one `update` or `tidy` may run at a time. */
@@ -46,7 +48,10 @@ export class GitMirror {
   readonly #fetched = new Map<string, MirroredRef>();
   /** What the update in progress will give, which its caller cannot yet say is in use. */
   readonly #undelivered = new Set<MirroredRef>();
+  /** What each ref stood for when it was too large to fetch, so that polls do not download it again and again. */
+  readonly #refusals = new WeakMap<Followed, { key: string; error: Error; until: number }>();
   readonly #limit = limiter(4);
+  readonly #limitVerifying = limiter(2);
   #store: GitStore | undefined;
   #compactedBytes = 0;
   #hasGrown = false;
@@ -75,23 +80,26 @@ export class GitMirror {
     const patterns = new Set(['HEAD', ...[...resolvers.values()].flatMap((resolver) => resolver.patterns)]);
     // Naming the store keeps git from reading the settings of a repository that the process happens to run in.
     const listing = await listRefs(this.#context, this.#address, patterns, `--git-dir=${this.#folder}`);
-    const moved = new Map<Ref, string>();
-    let [anyId] = listing.values();
-    for (const [ref, resolver] of resolvers)
-      try {
-        const resolved = await resolver.resolve(listing);
-        const known = this.#fetched.get(keyOf(resolved));
-        anyId ??= resolved.id;
-        if (known) {
-          outcomes.set(ref, known);
-          this.#undelivered.add(known);
-        } else moved.set(ref, resolved.name);
-      } catch (error) {
-        outcomes.set(ref, error as Error);
-      }
-    if (moved.size === 0 || !anyId) return outcomes;
-    const fetched = await this.#fetchEach(await this.#open(anyId), [...new Set(moved.values())]);
-    for (const [ref, name] of moved) outcomes.set(ref, fetched.get(name) as MirroredRef | Error);
+    const moved = new Map<Ref, ResolvedRef>();
+    for (const [ref, resolver] of resolvers) {
+      const resolved = await resolver.resolve(listing).catch((error: unknown) => error as Error);
+      const known = resolved instanceof Error ? resolved : this.#known(ref, keyOf(resolved));
+      if (known) outcomes.set(ref, known);
+      else moved.set(ref, resolved as ResolvedRef);
+    }
+    const [first] = moved.values();
+    if (!first) return outcomes;
+    const [id = first.id] = listing.values();
+    const fetched = await this.#fetchEach(
+      await this.#open(id),
+      sortedUnique([...moved.values()].map(({ name }) => name)),
+    );
+    for (const [ref, resolved] of moved) {
+      const outcome = fetched.get(resolved.name) as MirroredRef | Error;
+      outcomes.set(ref, outcome);
+      if (outcome instanceof Error && isTooLarge(outcome))
+        this.#refusals.set(ref, { key: keyOf(resolved), error: outcome, until: systemClock.now() + REFUSAL_TIME });
+    }
     return outcomes;
   }
 
@@ -109,6 +117,12 @@ export class GitMirror {
     const resolver = this.#resolvers.get(ref) ?? new RefResolver(ref.name, `${this.#address.name} (${ref.name})`);
     this.#resolvers.set(ref, resolver);
     return resolver;
+  }
+
+  #known(ref: Followed, key: string): MirroredRef | Error | undefined {
+    const [fetched, refusal] = [this.#fetched.get(key), this.#refusals.get(ref)];
+    if (fetched) this.#undelivered.add(fetched);
+    return fetched ?? (refusal?.key === key && refusal.until > systemClock.now() ? refusal.error : undefined);
   }
 
   /** A store that has never had a commit may have been made for the wrong hash. */
@@ -193,7 +207,7 @@ export class GitMirror {
         const isKnown = changes.has(from) || [...this.#fetched.values()].some(({ commit }) => commit.id === from);
         return isKnown ? getOrSet(changes, from, () => compare(from)) : EVERYTHING;
       },
-      verify: (keys, signed) => verifySignatures(store, ref, keys, signed),
+      verify: (keys, signed) => this.#limitVerifying(() => verifySignatures(store, ref, keys, signed)),
     };
   }
 }
