@@ -21,6 +21,8 @@ export interface ListRequest extends ReadOptions {
   readonly fieldSelector?: string | undefined;
   /** The most objects in one response, for a caller that knows how large the list is. `Infinity` turns paging off. */
   readonly pageSize?: number | undefined;
+  /** Lets the server answer from its cache, which may be behind. */
+  readonly mayBeStale?: boolean | undefined;
   /** Applied to each object as it arrives, so that a long list is never held in full. */
   readonly transform?: ((object: KubeObject) => KubeObject) | undefined;
 }
@@ -117,7 +119,8 @@ export class Client {
     let limit = Number.isFinite(pageSize) ? String(pageSize) : undefined;
     for (let next: string | undefined; ;) {
       try {
-        const query = { labelSelector, fieldSelector, limit, continue: next };
+        const resourceVersion = options.mayBeStale && !next ? '0' : undefined;
+        const query = { labelSelector, fieldSelector, limit, continue: next, resourceVersion };
         const { body }: ApiResponse<ListPage> = await this.rest.send({ method: 'GET', path, accept, query });
         for (const item of body.items ?? []) items.push(transform(withTypeMeta(resource, item)));
         next = body.metadata.continue;

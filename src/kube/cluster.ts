@@ -5,7 +5,7 @@ import type { OnSlowPlugin } from './auth/exec-plugin.ts';
 import { impersonationOf } from './auth/impersonation.ts';
 import { loadRestConfig, type RestConfig } from './auth/kubeconfig.ts';
 import { Client } from './client.ts';
-import { RestClient } from './rest-client.ts';
+import { RestClient, type RequestPolicy } from './rest-client.ts';
 import { Transport } from './transport/transport.ts';
 
 /** For `connect`. */
@@ -49,6 +49,12 @@ export class Cluster {
     this.context = config.context;
     this.server = this.#transport.server;
     this.namespace = config.namespace;
+  }
+
+  /** @internal The same connections, as another user or with another fence. Closing either cluster closes both. */
+  with(policy: RequestPolicy): Cluster {
+    const own = { client: this.client.with(policy), close: () => this.close(), settled: () => this.settled() };
+    return Object.assign(Object.create(this) as Cluster, own);
   }
 
   /** Ends every connection and request. */

@@ -62,13 +62,18 @@ export class Discovery {
   }
 }
 
+/** By the answer for `/apis`. A process with many apps plans them all with one copy, for as long as that is current. */
+const known = new WeakMap<DiscoveryRoot, { readonly core: DiscoveryRoot; readonly discovery: Discovery }>();
+
 export async function discover(client: Client): Promise<Discovery> {
   const accept = [...AGGREGATED, 'application/json'].join(',');
-  const roots = await Promise.all(
-    ['/api', '/apis'].map((path) => client.rest.send<DiscoveryRoot>({ method: 'GET', path, accept })),
-  );
+  const read = async (path: string): Promise<DiscoveryRoot> =>
+    (await client.rest.send<DiscoveryRoot>({ method: 'GET', path, accept, isCached: true })).body;
+  const [core, groups] = await Promise.all([read('/api'), read('/apis')]);
+  const earlier = known.get(groups);
+  if (earlier?.core === core) return earlier.discovery;
   const found = await Promise.all(
-    roots.flatMap(({ body }) => {
+    [core, groups].flatMap((body) => {
       if (body.items) return body.items.flatMap(fromAggregated).map((version) => Promise.resolve(version));
       const apiVersions =
         body.versions ?? body.groups?.flatMap((group) => group.versions.map(({ groupVersion }) => groupVersion));
@@ -78,10 +83,13 @@ export async function discover(client: Client): Promise<Discovery> {
       }));
     }),
   );
-  return new Discovery(
+  const discovery = new Discovery(
     found.flatMap(({ resources }) => resources ?? []),
     found.flatMap(({ apiVersion, resources }) => (resources ? [] : [apiVersion])),
   );
+  // Only aggregated answers say all that there is.
+  if (core.items && groups.items) known.set(groups, { core, discovery });
+  return discovery;
 }
 
 function fromAggregated({

@@ -5,6 +5,7 @@ import { kindKey, type GroupKind } from '../objects/identity.ts';
 import type { KubeObject, ObjectMeta } from '../objects/types.ts';
 import { hasStatus } from './api-error.ts';
 import type { Client, NamespacedName } from './client.ts';
+import { listAndWatch, type ListWatcher } from './reflector.ts';
 import type { Resource } from './resource.ts';
 import { SharedInformer, type EventHandler, type InformerOptions } from './shared-informer.ts';
 
@@ -27,6 +28,8 @@ const MAX_NAMESPACE_WATCHES = 8;
 
 /** Running informers. Caches with the same pool share them, but only with the same user in the same cluster. */
 export class InformerPool {
+  /** Feeds the informers that start from now on. */
+  listWatcher: ListWatcher = listAndWatch;
   readonly #informers = new Map<string, Set<SharedInformer>>();
 
   /** Finds or starts an informer. The caller must retain it at once, since nothing else would ever stop it. */
@@ -35,7 +38,7 @@ export class InformerPool {
     const running = getOrSet(this.#informers, key, () => new Set());
     for (const informer of running)
       if (informer.options.transform === options.transform && informer.rest.isSameUserAs(client.rest)) return informer;
-    const informer = new SharedInformer(client, resource, options);
+    const informer = new SharedInformer(client, resource, options, this.listWatcher);
     running.add(informer);
     onAbort(informer.stopped, () => running.delete(informer) && running.size === 0 && this.#informers.delete(key));
     return informer;

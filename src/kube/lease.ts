@@ -20,6 +20,8 @@ export interface LeaseRequest {
   /** Called each time that another process is found to hold the Lease. Throw to stop waiting. */
   readonly onHeld: (holder: string) => void;
   readonly retryPeriod?: number;
+  /** For a caller that has been watching the Lease: its version, and when this process first saw that. */
+  readonly observed?: { readonly resourceVersion: string | undefined; readonly since: number } | undefined;
 }
 
 /**
@@ -44,7 +46,8 @@ export class Lease {
     this.#renewals = inBackground(this.#keepRenewing());
   }
 
-  static async acquire(client: Client, { metadata, onHeld, retryPeriod = RETRY_PERIOD }: LeaseRequest): Promise<Lease> {
+  static async acquire(client: Client, request: LeaseRequest): Promise<Lease> {
+    const { metadata, onHeld, retryPeriod = RETRY_PERIOD, observed } = request;
     const { clock } = client;
     const writer = new Writer(client);
     const holder = `${hostname()}_${process.pid}_${crypto.randomUUID().slice(0, 8)}`;
@@ -60,7 +63,9 @@ export class Lease {
         if (taken) return new Lease(client, holder, taken.body, requestedAt);
       }
       const seen = await client.get(LEASES, metadata);
-      if (seen?.metadata.resourceVersion !== current?.metadata.resourceVersion) unchangedSince = clock.now();
+      const version = seen?.metadata.resourceVersion;
+      if (version !== current?.metadata.resourceVersion)
+        unchangedSince = observed && version === observed.resourceVersion ? observed.since : clock.now();
       current = seen;
       const other = stringAt(current, 'spec.holderIdentity');
       // Our write succeeded, but its response was lost.

@@ -19,7 +19,18 @@ export interface ReflectorStore {
 export interface ReflectorOptions extends ListRequest {
   /** How long a watch may receive nothing before it is closed and resumed with a new request. */
   readonly silenceLimit?: number | undefined;
+  /** Events still bring whole objects. */
+  readonly listsMetadataOnly?: boolean | undefined;
+  /** Set if the field selector picks just this name. */
+  readonly name?: string | undefined;
+  /**
+   * A wider selection, which a process with many such informers watches just once. The informer must select one name,
+   * or one value of one label.
+   */
+  readonly within?: Pick<ListRequest, 'labelSelector' | 'fieldSelector'> | undefined;
 }
+
+export type ListWatcher = typeof listAndWatch;
 
 const WATCH_SECONDS = 600;
 /** Just over the minute at which the server sends bookmarks. */
@@ -40,7 +51,10 @@ export async function listAndWatch(
     try {
       if (resourceVersion === undefined) {
         store.onListStart?.();
-        const list = await client.list(resource, options);
+        const list = await client.list(
+          resource,
+          options.listsMetadataOnly ? { ...options, metadataOnly: true } : options,
+        );
         resourceVersion = list.resourceVersion;
         store.replace(list.items, resourceVersion);
       } else if (wasDisconnected) {

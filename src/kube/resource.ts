@@ -1,3 +1,4 @@
+import { API_VERSION } from '../base/formats.ts';
 import { joinApiVersion, pluralOf, splitApiVersion, type GroupKind } from '../objects/identity.ts';
 
 /** One served version of a kind. */
@@ -26,6 +27,9 @@ export function customResource(apiVersion: string, kind: string, namespaced: boo
     hasStatus: true,
   };
 }
+
+/** The kind that `trueup server` runs. */
+export const APPS = customResource(API_VERSION, 'App', true);
 
 // Every cluster serves these, so they can be used before discovery has answered.
 export const SECRETS = builtIn('', 'Secret', 'secrets');
@@ -62,4 +66,10 @@ function segment(text: string): string {
 /** A field selector's `field=value` term, with the value escaped. */
 export function fieldIs(field: string, value: string): string {
   return `${field}=${value.replace(/[\\,=]/g, '\\$&')}`;
+}
+
+/** False if the versions cannot be compared, as an aggregated API's need not be. */
+export function isOlderVersion(version: string | undefined, than: string | undefined): boolean {
+  if (!version || !than || !/^\d+$/.test(version + than)) return false;
+  return version.length === than.length ? version < than : version.length < than.length;
 }

@@ -20,6 +20,10 @@ export interface ApiRequest {
   /** The answer's body is plain text. */
   readonly isText?: boolean;
   readonly contentType?: string;
+  /** Keeps the answer by its ETag. While the server says that it still holds, the very same body is returned. */
+  readonly isCached?: boolean;
+  /** The ETag of the answer that is kept. */
+  readonly ifNoneMatch?: string | undefined;
   /** Serialises the body once the limiter admits the request, so that thousands of queued requests hold no text. */
   readonly body?: () => string;
   /** Whether an error is one that the caller expects, and that must not be retried. */
@@ -55,6 +59,7 @@ export interface RequestPolicy {
 
 /** After an abort, a write in flight gets this long to finish, so that the run can report whether it happened. */
 const WRITE_GRACE = 2000;
+const NOT_MODIFIED = 304;
 
 /**
  * Sends API requests, and repeats those that can still succeed. That is safe for writes because each carries a
@@ -81,9 +86,13 @@ export class RestClient {
     return this.#transport.timings;
   }
 
+  sharesConnectionsWith(other: RestClient): boolean {
+    return this.#transport === other.#transport;
+  }
+
   /** Whether both reach the same cluster as the same user, so that one may be shown what the other has read. */
   isSameUserAs(other: RestClient): boolean {
-    return this.#transport === other.#transport && equal(this.#impersonationHeaders, other.#impersonationHeaders);
+    return this.sharesConnectionsWith(other) && equal(this.#impersonationHeaders, other.#impersonationHeaders);
   }
 
   with(policy: RequestPolicy): RestClient {
@@ -106,10 +115,15 @@ export class RestClient {
   }
 
   send<Body>(request: ApiRequest): Promise<ApiResponse<Body>> {
-    return this.#retrying(request, (credentials, attempt) =>
-      this.#exchange(request, credentials, attempt, async (response, progress) => {
+    const { cachedAnswers } = this.#transport;
+    const cached = request.isCached ? cachedAnswers.get(request.path) : undefined;
+    const sent = cached ? { ...request, ifNoneMatch: cached.etag } : request;
+    return this.#retrying(sent, (credentials, attempt) =>
+      this.#exchange(sent, credentials, attempt, async (response, progress) => {
         const { status, headers } = response;
-        const body = (await this.#bodyOf(response, progress, request)) as Body;
+        const fresh = await this.#bodyOf(response, progress, sent);
+        const body = (status === NOT_MODIFIED ? cached?.body : fresh) as Body;
+        if (request.isCached && headers.etag) cachedAnswers.set(request.path, { etag: headers.etag, body });
         return { status, body, warnings: warningsOf(headers), date: Date.parse(headers.date ?? '') };
       }),
     );
@@ -231,13 +245,14 @@ export class RestClient {
     }
   }
 
-  #toHttp({ method, path, query = {}, accept, contentType, body }: ApiRequest): HttpRequest {
+  #toHttp({ method, path, query = {}, accept, contentType, body, ifNoneMatch }: ApiRequest): HttpRequest {
     const terms = Object.entries(query).flatMap(([key, value]) =>
       value === undefined ? [] : [`${key}=${encodeURIComponent(value)}`],
     );
     const headers = {
       ...this.#impersonationHeaders,
       accept: accept ?? 'application/json',
+      ...(ifNoneMatch && { 'if-none-match': ifNoneMatch }),
       ...(body && { 'content-type': contentType ?? 'application/json' }),
       ...(this.#transport.compresses && !query.watch && { 'accept-encoding': 'gzip' }),
     };
@@ -247,10 +262,11 @@ export class RestClient {
   async #bodyOf(
     response: HttpResponse,
     progress: () => void,
-    { accept = '', isText }: Partial<ApiRequest> = {},
+    { accept = '', isText, ifNoneMatch }: Partial<ApiRequest> = {},
   ): Promise<unknown> {
     const { status, headers } = response;
     let bytes = await readBody(response, progress);
+    if (ifNoneMatch && status === NOT_MODIFIED) return undefined;
     if (headers['content-encoding'] === 'gzip') bytes = (await import('node:zlib')).gunzipSync(bytes);
     if (isText && status < 300) return bytes.toString();
     let body: unknown;

@@ -5,11 +5,11 @@ import type { KubeObject, ObjectMeta } from '../objects/types.ts';
 import { hasStatus } from './api-error.ts';
 import type { Client, ListRequest, NamespacedName } from './client.ts';
 import { Indexer, type IndexFunc } from './indexer.ts';
-import { listAndWatch } from './reflector.ts';
-import { fieldIs, type Resource } from './resource.ts';
+import type { ListWatcher, ReflectorOptions } from './reflector.ts';
+import { fieldIs, isOlderVersion, type Resource } from './resource.ts';
 import type { RestClient } from './rest-client.ts';
 
-export interface InformerOptions extends Omit<ListRequest, 'fieldSelector'> {
+export interface InformerOptions extends Omit<ListRequest, 'fieldSelector'>, Pick<ReflectorOptions, 'within'> {
   /** Only the object with this name. */
   readonly name?: string | undefined;
   /** Cuts each object down before it is stored. Informers are shared only if this is the very same function. */
@@ -50,6 +50,7 @@ export class SharedInformer {
   readonly resource: Resource;
   readonly options: InformerOptions;
   readonly #client: Client;
+  readonly #listWatcher: ListWatcher;
   readonly #stop = childController();
   readonly #handlers = new Set<EventHandler>();
   readonly #indexer = new Indexer();
@@ -62,7 +63,8 @@ export class SharedInformer {
   #staleAt: number;
   #retry = deferred();
 
-  constructor(client: Client, resource: Resource, options: InformerOptions) {
+  constructor(client: Client, resource: Resource, options: InformerOptions, listWatcher: ListWatcher) {
+    this.#listWatcher = listWatcher;
     this.resource = resource;
     this.options = options;
     // The consumer that starts an informer need not be the last to use it.
@@ -143,8 +145,8 @@ export class SharedInformer {
     const { resourceVersion } = metadata;
     const isAhead =
       this.#resourceVersion === undefined ||
-      (isOlder(this.#resourceVersion, resourceVersion) &&
-        !isOlder(resourceVersion, this.get(metadata)?.metadata.resourceVersion));
+      (isOlderVersion(this.#resourceVersion, resourceVersion) &&
+        !isOlderVersion(resourceVersion, this.get(metadata)?.metadata.resourceVersion));
     if (isAhead) this.#assume(keyOf(metadata), { resourceVersion }, this.options.transform?.(object) ?? object);
   }
 
@@ -179,7 +181,7 @@ export class SharedInformer {
     const { name } = this.options;
     const fieldSelector = name === undefined ? undefined : fieldIs('metadata.name', name);
     const options = { ...this.options, fieldSelector };
-    return listAndWatch(this.#client, this.resource, options, {
+    return this.#listWatcher(this.#client, this.resource, options, {
       onListStart: () => this.#assumedSinceListBegan.clear(),
       replace: (objects, resourceVersion) => {
         if (!this.isServed) this.#error = undefined;
@@ -223,7 +225,7 @@ export class SharedInformer {
     if (!assumed) return false;
     return 'deletedUid' in assumed
       ? uid === assumed.deletedUid && !isDeletion
-      : isOlder(resourceVersion, assumed.resourceVersion);
+      : isOlderVersion(resourceVersion, assumed.resourceVersion);
   }
 
   #receive(object: KubeObject, isDeletion: boolean): void {
@@ -265,12 +267,6 @@ export class SharedInformer {
 
 function keyOf({ namespace = '', name }: NamespacedName): string {
   return `${namespace}/${name}`;
-}
-
-/** False if the versions cannot be compared, as an aggregated API's need not be. */
-function isOlder(version: string | undefined, than: string | undefined): boolean {
-  if (!version || !than || !/^\d+$/.test(version + than)) return false;
-  return version.length === than.length ? version < than : version.length < than.length;
 }
 
 /** Understands only `key=value` terms. Under any other selector nothing is assumed, and the watch brings the write. */

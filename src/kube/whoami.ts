@@ -4,6 +4,7 @@ const REVIEW = { apiVersion: 'authentication.k8s.io/v1', kind: 'SelfSubjectRevie
 
 /** The name under which the server sees this client's requests. Undefined if it does not say. */
 export async function whoAmI(client: Client): Promise<string | undefined> {
+  if (client.policy.impersonate) return client.policy.impersonate.user;
   const response = await client
     .with({ retryTimeout: 2000, onRetry: undefined })
     .rest.send<{ status?: { userInfo?: { username?: string } } }>({

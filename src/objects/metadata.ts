@@ -24,3 +24,8 @@ export function withFinalizer(object: KubeObject, finalizer: string, isWanted: b
 export function withAnnotations(object: KubeObject, added: Readonly<Record<string, string>>): KubeObject {
   return { ...object, metadata: { ...object.metadata, annotations: { ...object.metadata.annotations, ...added } } };
 }
+
+/** For an informer: `managedFields` is often half of a small object. */
+export function withoutManagedFields(object: KubeObject): KubeObject {
+  return { ...object, metadata: { ...object.metadata, managedFields: undefined } };
+}

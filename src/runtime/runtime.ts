@@ -22,15 +22,20 @@ const ANSWER_TIMEOUT = 2000;
 /** What the services of one process share: the log, the metrics, the informers and the health checks. */
 export class Runtime {
   readonly log: Log;
-  readonly registry = new Registry();
-  readonly informerPool = new InformerPool();
+  readonly registry: Registry;
+  readonly informerPool: InformerPool;
   readonly #monitoredInformers = new Set<SharedInformer>();
   readonly #monitoredServers = new Set<Client>();
-  readonly #collectors = new Map<string, Set<() => Iterable<readonly [MetricLabels, number]>>>();
+  readonly #collectors: Map<string, Set<() => Iterable<readonly [MetricLabels, number]>>>;
   readonly #readinessChecks = new Set<() => string[]>();
 
-  constructor(log: Log) {
+  /** A runtime with a `parent` shares its metrics and informers, but does not count in its health: it is one tenant's. */
+  constructor(log: Log, parent?: Runtime) {
     this.log = log;
+    this.registry = parent?.registry ?? new Registry();
+    this.informerPool = parent?.informerPool ?? new InformerPool();
+    this.#collectors = parent ? parent.#collectors : new Map();
+    if (parent) return;
     this.gauge('process_resident_memory_bytes', 'Resident memory.', [], () => [[{}, process.memoryUsage.rss()]]);
     this.gauge('trueup_stale_watches', 'Watches that are out of touch with their server.', [], () => [
       [{}, this.#staleWatches().length],

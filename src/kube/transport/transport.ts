@@ -17,6 +17,8 @@ export class Transport {
   readonly timings: Timings;
   /** Whether to ask for gzip. On loopback it costs both ends more than it saves. */
   readonly compresses: boolean;
+  /** By path: the answers that are kept by their ETags. */
+  readonly cachedAnswers = new Map<string, { readonly etag: string; readonly body: unknown }>();
 
   readonly #http: HttpClient;
   readonly #url: URL;

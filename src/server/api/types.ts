@@ -3,11 +3,11 @@
 import type * as z from 'zod';
 import { API_VERSION } from '../../base/formats.ts';
 import type { NamespacedName } from '../../kube/client.ts';
-import { customResource } from '../../kube/resource.ts';
+import { APPS, customResource } from '../../kube/resource.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { appSpecSchema, appStatusSchema } from './app-schema.ts';
 
-export const APPS = customResource(API_VERSION, 'App', true);
+export { APPS };
 export const APP_SETS = customResource(API_VERSION, 'AppSet', true);
 
 /** Each new value has the source fetched at once. */
