@@ -10,11 +10,12 @@ import type { Revision } from './model/changes.ts';
 import type { Policy } from './model/policy.ts';
 import type { DesiredState } from './plan/desired-state.ts';
 import { requestOf, type AppOptions, type PlanOptions } from './plan/library.ts';
+import type { PlanData } from './plan/plan-data.ts';
 import { Plan } from './plan/plan.ts';
 import { planFor, type PlanRequest } from './plan/planner.ts';
 import { isSelected } from './plan/selection.ts';
 import { isFleetWide, releaseIn, shownRevisions } from './record/fleet-release.ts';
-import { isGood, objectsOf, recordedCommit, type StoredRevision } from './record/history.ts';
+import { isGood, objectsOf, recordedCommit, rolledBackDigest, type StoredRevision } from './record/history.ts';
 import { ApplySetWriter, readApplySetParent, type ApplySetParent } from './record/parent.ts';
 import { findRevision, noSuchRevision } from './record/revision-names.ts';
 import type { ApplyResult } from './run/events.ts';
@@ -131,10 +132,9 @@ export async function undoOf(client: Client, undone: Plan, { state, outcomes }: 
 }
 
 /** @internal Whether the app's latest revision is the undo of a run with exactly this plan's objects. */
-export function wasRolledBack(plan: Plan): boolean {
-  const data = Plan.dataOf(plan);
-  const undoes = data.parent?.history.at(-1)?.undoes;
-  return undoes !== undefined && undoes === digestOfPlan(data);
+export function wasRolledBack(data: PlanData): boolean {
+  const undone = rolledBackDigest(data.parent?.history ?? []);
+  return undone !== undefined && undone === digestOfPlan(data);
 }
 
 /** @internal The digest of the revision that the plan would leave. Undefined if it covers only some components. */
@@ -151,13 +151,27 @@ export function addsRevision(plan: Plan): boolean {
   return digestOfPlan(data) !== data.parent?.history.at(-1)?.digest;
 }
 
-/** @internal For a front end that watches readiness itself. False if a run is under way, which owns the history. */
-export async function markRevisionReady(client: Client, app: App, number: number): Promise<boolean> {
+/** @internal For a front end that watches readiness itself. */
+export function markRevisionReady(client: Client, app: App, number: number): Promise<void> {
+  return amendRevision(client, app, number, (revision) => revision.ready === false && { ...revision, ready: true });
+}
+
+/** @internal For a source that has changed to just what a rollback restored, and so adds no revision. */
+export function endRollbackHold(client: Client, app: App, number: number): Promise<void> {
+  return amendRevision(client, app, number, (revision) => ({ ...revision, holdsAgainst: undefined }));
+}
+
+/** Does nothing while a run is under way, since that owns the history. */
+async function amendRevision(
+  client: Client,
+  app: App,
+  number: number,
+  amend: (revision: StoredRevision) => StoredRevision | false,
+): Promise<void> {
   const parent = await readApplySetParent(client, app);
-  if (!parent?.key || parent.state === 'running') return false;
-  if (parent.history.find((revision) => revision.number === number)?.ready !== false) return true;
-  const marked = parent.history.map((revision) =>
-    revision.number === number ? { ...revision, ready: true } : revision,
-  );
-  return new ApplySetWriter(app, parent, parent.key).recordWait(client, marked);
+  const revision = parent?.history.find((one) => one.number === number);
+  const amended = revision && amend(revision);
+  if (!parent?.key || parent.state === 'running' || !amended) return;
+  const revisions = parent.history.map((one) => (one === revision ? amended : one));
+  await new ApplySetWriter(app, parent, parent.key).recordWait(client, revisions);
 }

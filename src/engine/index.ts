@@ -23,6 +23,7 @@ export {
   addsRevision,
   chooseRevision,
   desiredStateOf,
+  endRollbackHold,
   markRevisionReady,
   restoreRequest,
   revisionDigestOf,
@@ -31,7 +32,7 @@ export {
   type Undo,
 } from './history.ts';
 export { listApps, type AppSummary } from './list.ts';
-export { appNamed, appNotFound, AppNotFoundError, RECORD_OF_LABEL, type App } from './model/app.ts';
+export { APP_LABEL, appNamed, appNotFound, AppNotFoundError, RECORD_OF_LABEL, type App } from './model/app.ts';
 export {
   countActions,
   isDestructive,
@@ -65,7 +66,7 @@ export { finishedJobStep, missingJobsPolicy } from './plan/missing-jobs.ts';
 export { keeping, pruneOnly, type PlanData, type PlanFilter } from './plan/plan-data.ts';
 export { Plan, PlanError } from './plan/plan.ts';
 export { planFor, type PlanRequest } from './plan/planner.ts';
-export { fingerprintOf, savedPlanFilter } from './plan/saved-plan-filter.ts';
+export { fingerprintOf, planIdOf, savedPlanFilter } from './plan/saved-plan-filter.ts';
 export { isSelected } from './plan/selection.ts';
 export { ChunkStore, splitIntoChunks, type StoredChunk } from './record/chunks.ts';
 export { fleetMembershipOf, recordFleetMembership, type FleetMembership } from './record/fleet-membership.ts';
@@ -95,12 +96,13 @@ export {
   isSyncRecord,
   openSyncRecord,
   readSyncRecord,
+  SYNC_RECORDS,
   syncRecordName,
   writeSyncControl,
   writeSyncStatus,
   type SyncRecord,
 } from './record/sync-record.ts';
-export type { HeldPrune, SyncStatus } from './record/sync-status.ts';
+export type { HeldPrune, PendingPlan, SyncOwner, SyncStatus, WaitingSource } from './record/sync-status.ts';
 export { CHILD_LAST_APPLIED_ANNOTATION } from './resource/children/last-applied.ts';
 export { ServerSideChildStrategy } from './resource/children/server-side.ts';
 export { changedPaths, ChildStrategy, DryRunCache, type ChildInput } from './resource/children/strategy.ts';
@@ -118,4 +120,11 @@ export type { ApplyEvent, ApplyResult, Outcome } from './run/events.ts';
 export type { Host } from './run/execution.ts';
 export { runTests } from './run/test.ts';
 export { readStatus, type AppStatus, type ObjectStatus } from './status.ts';
-export { describeDeath, needsOperator, checkSyncStatus, wasSourceRolledBack } from './sync-report.ts';
+export {
+  describeDeath,
+  describeWait,
+  needsOperator,
+  checkSyncStatus,
+  wasRolledBackByHand,
+  wasSourceRolledBack,
+} from './sync-report.ts';

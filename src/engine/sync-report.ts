@@ -6,12 +6,12 @@ import { describeProblem, messageOf } from '../base/errors.ts';
 import { tolerate } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
 import { checkLease } from '../kube/heartbeat.ts';
-import { LEASES } from '../kube/resource.ts';
-import { stringAt } from '../objects/data/values.ts';
+import { APPS, LEASES } from '../kube/resource.ts';
+import { at, stringAt } from '../objects/data/values.ts';
 import type { App } from './model/app.ts';
-import { commitInForce, type StoredRevision } from './record/history.ts';
+import { commitInForce, rolledBackDigest, type StoredRevision } from './record/history.ts';
 import { readSyncRecord, syncRecordName, type SyncRecord } from './record/sync-record.ts';
-import type { SyncStatus } from './record/sync-status.ts';
+import type { SyncStatus, WaitingSource } from './record/sync-status.ts';
 
 export type CheckedSyncStatus = SyncStatus & { readonly paused?: string };
 
@@ -19,7 +19,7 @@ export type CheckedSyncStatus = SyncStatus & { readonly paused?: string };
  * - `none`: no sync has run for the app.
  * - `running`: it enforces its source.
  * - `refused`, `rolled-back`: it enforces an earlier version than the source's latest.
- * - `held`: a prune waits for an operator.
+ * - `held`: a prune waits for an operator, or the source's latest version waits for an approval, a window or another app.
  * - `failing`: some objects cannot be written.
  * - `stopped`: it ended cleanly.
  * - `dead`: it was killed, or cannot reach the cluster.
@@ -47,23 +47,32 @@ export async function checkSyncStatus(
   history: readonly StoredRevision[],
 ): Promise<CheckedSyncStatus | undefined> {
   if (!record?.status) return undefined;
-  const { digest, renewsLease, ...status } = record.status;
-  const liveness = status.state === 'stopped' ? {} : await livenessOf(client, app, renewsLease);
-  const report: CheckedSyncStatus = { ...status, ...liveness, ...(record.paused && { paused: record.paused }) };
+  const { digest, renewsLease: _, ...status } = record.status;
+  const liveness = status.state === 'stopped' ? {} : await livenessOf(client, app, record.status);
+  const report: CheckedSyncStatus = {
+    ...status,
+    ...(status.waiting && { waiting: { ...status.waiting, plan: undefined } }),
+    ...liveness,
+    ...(record.paused && { paused: record.paused }),
+  };
 
   const latest = history.at(-1);
   const isEnforcing = report.state !== 'stopped' && record.paused === undefined;
   // A sync that may write undoes another run within moments, and publishes its digest only after its own.
   const hasOtherRevision = !isEnforcing && (digest && latest ? digest !== latest.digest : Boolean(status.pending));
-  const isRolledBack = wasSourceRolledBack(status) && (isEnforcing || latest?.undoes !== undefined);
+  const isRolledBack = wasSourceRolledBack(status) && (isEnforcing || rolledBackDigest(history) !== undefined);
   if (hasOtherRevision)
     return { ...report, commit: commitInForce(history), sourceCommit: status.commit, differsFromSource: true };
   return isRolledBack || (status.pending && !isEnforcing) ? { ...report, differsFromSource: true } : report;
 }
 
-async function livenessOf(client: Client, app: App, renewsLease: boolean | undefined): Promise<Partial<SyncStatus>> {
-  const name = syncRecordName(app);
+async function livenessOf(client: Client, app: App, { owner, renewsLease }: SyncStatus): Promise<Partial<SyncStatus>> {
+  if (owner && !owner.lease) return { unconfirmed: `the App ${owner.namespace}/${owner.name} is in another cluster` };
+  const name = owner?.lease ?? syncRecordName(app);
   try {
+    // The App may have been deleted or suspended while no server ran.
+    const object = owner && (await client.get(APPS, owner));
+    if (owner && (object?.metadata.uid !== owner.uid || at(object, 'spec.suspend'))) return { state: 'stopped' };
     // A sync that does not say whether it renews a Lease does so only as a leader.
     if (!(renewsLease ?? stringAt(await client.get(LEASES, name), 'spec.holderIdentity')))
       return { unconfirmed: NO_LEASE };
@@ -79,7 +88,17 @@ async function livenessOf(client: Client, app: App, renewsLease: boolean | undef
 
 /** @internal */
 export function wasSourceRolledBack({ refused }: Pick<SyncStatus, 'refused'>): boolean {
-  return refused?.problems.some(({ code }) => code === 'RolledBack') ?? false;
+  return refused?.problems.some(({ code }) => code === 'RolledBack' || code === 'RollbackHolds') ?? false;
+}
+
+/** @internal */
+export function wasRolledBackByHand({ refused }: Pick<SyncStatus, 'refused'>): boolean {
+  return refused?.problems[0]?.code === 'RollbackHolds';
+}
+
+/** @internal */
+export function describeWait({ commit, message }: WaitingSource): string {
+  return `${commit ? `commit ${commit}` : 'the source'} ${message}`;
 }
 
 /** @internal Whether the sync needs an operator: it has died, or it runs and cannot bring the app in step. */
@@ -95,7 +114,7 @@ export function describeDeath({ lastRenewed }: NonNullable<SyncStatus['dead']>):
 
 /** @internal The one state that matters most, and the reason for it. */
 export function summariseSync(sync: CheckedSyncStatus): [SyncState, string?] {
-  const { state, dead, paused, unconfirmed, refused, heldPrune, problems, differsFromSource } = sync;
+  const { state, dead, paused, unconfirmed, refused, waiting, heldPrune, problems, differsFromSource } = sync;
   const notes = [paused && `paused since ${paused}`, differsFromSource && 'the cluster differs from the source'];
   const reason = (...first: (string | undefined)[]) => [...first, ...notes].filter(Boolean).join('; ') || undefined;
   const subject = refused?.commit ? `commit ${refused.commit}` : 'the source';
@@ -111,5 +130,6 @@ export function summariseSync(sync: CheckedSyncStatus): [SyncState, string?] {
   if (refused) return [wasSourceRolledBack(sync) ? 'rolled-back' : 'refused', reason(refusal)];
   if (problems[0]) return ['failing', describeProblem(problems[0])];
   if (heldPrune) return ['held', `a prune of ${plural(heldPrune.count, 'object')} is held back`];
+  if (waiting) return ['held', describeWait(waiting)];
   return unconfirmed ? ['unknown', `the sync may not be running: ${unconfirmed}`] : ['running'];
 }

@@ -5,6 +5,7 @@ import { backoff } from '../base/clock.ts';
 import { problemsOf, TrueupError, type Problem } from '../base/errors.ts';
 import {
   addsRevision,
+  endRollbackHold,
   fleetMembershipOf,
   Plan,
   planFor,
@@ -14,22 +15,27 @@ import {
   wasRolledBack,
   type ApplyResult,
   type Outcome,
+  type PendingPlan,
+  type PlanFilter,
+  type SyncRecord,
+  type WaitingSource,
 } from '../engine/index.ts';
 import { ApiError, ConnectionError } from '../kube/api-error.ts';
 import { equal } from '../objects/data/values.ts';
 import { refKey } from '../objects/identity.ts';
 import { ReportedError, type WorkQueue } from '../runtime/index.ts';
+import { onlyApproved, pendingPlanOf } from './approval.ts';
 import type { SyncContext } from './context.ts';
 import type { DriftReconciler } from './drift/drift-reconciler.ts';
-import { limitPrune, skipContested } from './plan-filters.ts';
+import { limitPrune, skipContested, yieldToRollback } from './plan-filters.ts';
 import { RevisionReadiness } from './revision-readiness.ts';
 import type { RenderedSource } from './source/watcher.ts';
 import { descriptionOf, isStored, latestRevision, storedSource } from './stored-source.ts';
 
 export interface AppReconcilerOptions {
   readonly driftReconciler: DriftReconciler;
-  /** The ID of the held prune that an operator has allowed. */
-  readonly allowedPrune: () => string | undefined;
+  /** The held prune that an operator has allowed, and the plan that one has approved. */
+  readonly controls: () => SyncRecord | undefined;
   readonly isContested: (key: string) => boolean;
   /** Whether every object of the plan in force is ready. */
   readonly isReady: () => boolean;
@@ -46,6 +52,9 @@ interface Run {
 /** The queue's two keys, each with a backoff of its own: a refused source is retried while the last one is enforced. */
 const [VALIDATE, REAPPLY] = ['validate', 'reapply'];
 const BACKOFF = { firstBackoff: 1000, longestBackoff: 60_000 };
+const AWAITING_APPROVAL = { reason: 'AwaitingApproval', message: 'waits for approval' };
+
+const hasCode = (problems: readonly Problem[], wanted: string): boolean => problems.some(({ code }) => code === wanted);
 
 export class AppReconciler {
   readonly #context: SyncContext;
@@ -54,7 +63,7 @@ export class AppReconciler {
   readonly #readiness: RevisionReadiness;
   /** The newest source, until it has been planned and accepted. */
   #candidate: RenderedSource | undefined;
-  /** The candidate that last failed to plan. */
+  /** The candidate that last failed to plan, or had to wait. */
   #refused: RenderedSource | undefined;
   /** The source or the stored revision that is enforced. */
   #current: RenderedSource | undefined;
@@ -76,7 +85,8 @@ export class AppReconciler {
       workers: 1,
       clock: context.client.clock,
       signal: context.signal,
-      handle: (key) => (key === VALIDATE ? this.#validate() : this.#reapply()),
+      handle: (key) =>
+        (key === VALIDATE ? this.#validate() : this.#reapply()).finally(() => context.config.supervisor?.onChange()),
       onError: (_, error) => context.recorder.runFailed(problemsOf(error)),
     });
   }
@@ -86,11 +96,27 @@ export class AppReconciler {
     return this.#candidate !== undefined || this.#queue.isBusy || this.#readiness.isPending;
   }
 
+  /** Whether a plan or a run is under way, or about to start. */
+  get isWorking(): boolean {
+    return this.#queue.isBusy || this.#queue.depth > 0;
+  }
+
   setSource(source: RenderedSource): void {
     this.#candidate = source;
     this.#queue.forget(VALIDATE);
     this.#queue.add(VALIDATE);
     this.#preemptWait();
+  }
+
+  /** Plans the newest source again, if it is not accepted yet. */
+  recheck(): void {
+    this.#refused = undefined;
+    if (this.#candidate) this.setSource(this.#candidate);
+  }
+
+  /** To be called whenever an object may have become ready. */
+  checkReadiness(): void {
+    this.#readiness.check();
   }
 
   /** For a source that has failed to load. An earlier rendering that is not accepted yet is out of date too. */
@@ -130,19 +156,31 @@ export class AppReconciler {
     const source = this.#candidate;
     if (!source) return;
     await this.#readiness.flush();
-    const plan = await this.#plan(source).catch((error: unknown) => {
-      if (!(error instanceof TrueupError) || error instanceof ApiError || error instanceof ConnectionError) throw error;
-      this.#refused = source;
-      if (this.#candidate === source) recorder.refused(error.problems, source.commit);
-      this.fallBackToHistory();
-      // Throwing has the source tried again. It may become valid, as when a CRD gains the field that it lacked.
-      throw new ReportedError();
-    });
-    if (this.#candidate !== source) return;
-    if (wasRolledBack(plan)) {
+    let approved: PendingPlan | undefined;
+    const plan = await this.#plan(
+      source,
+      onlyApproved(() => approved),
+    ).catch((error: unknown) => this.#refuse(source, error));
+    if (!plan || this.#candidate !== source) return;
+    if (wasRolledBack(Plan.dataOf(plan))) {
       recorder.rolledBack(this.#rollbackCause, source.commit);
       return this.clearSource();
     }
+    const verdict = this.#admit(plan);
+    if (verdict.waiting) {
+      this.#refused = source;
+      recorder.waiting({ commit: source.commit, ...verdict.waiting });
+      return this.fallBackToHistory();
+    }
+    ({ approved } = verdict);
+    await this.#accept(plan, source);
+  }
+
+  async #accept(plan: Plan, source: RenderedSource): Promise<void> {
+    const { client, app, recorder, mayWrite } = this.#context;
+    const latest = Plan.dataOf(plan).parent?.history.at(-1);
+    if (latest?.holdsAgainst && !addsRevision(plan) && mayWrite()) await endRollbackHold(client, app, latest.number);
+    if (this.#candidate !== source) return;
     [this.#candidate, this.#refused, this.#current, this.#failures] = [undefined, undefined, source, 0];
     this.#queue.forget(REAPPLY);
     recorder.accepted(source);
@@ -153,24 +191,60 @@ export class AppReconciler {
     });
   }
 
+  /** Returns only for a source that has been rolled back by hand. */
+  #refuse(source: RenderedSource, error: unknown): undefined {
+    if (!(error instanceof TrueupError) || error instanceof ApiError || error instanceof ConnectionError) throw error;
+    this.#refused = source;
+    if (this.#candidate === source) this.#context.recorder.refused(error.problems, source.commit);
+    if (this.#candidate === source && hasCode(error.problems, 'RollbackHolds')) return void this.clearSource();
+    this.fallBackToHistory();
+    // Throwing has the source tried again. It may become valid, as when a CRD gains the field that it lacked.
+    throw new ReportedError();
+  }
+
+  /** Only a change of the source waits. A repair of drift does not, and nor does the rest of a run that has begun. */
+  #admit(plan: Plan): { waiting?: Omit<WaitingSource, 'commit'> | undefined; approved?: PendingPlan | undefined } {
+    const { config, recorder } = this.#context;
+    if (config.reportOnly || !plan.hasChanges || !addsRevision(plan)) return {};
+    const pending = config.requiresApproval ? pendingPlanOf(plan, recorder.pendingPlan) : undefined;
+    const isApproved = !pending || pending.id === this.#options.controls()?.approvedPlan;
+    const why = isApproved ? config.supervisor?.whyWait() : AWAITING_APPROVAL;
+    return { waiting: why && { ...why, plan: pending }, approved: pending };
+  }
+
   async #reapply(): Promise<void> {
+    const { recorder } = this.#context;
     if (!this.#current && this.#mayFallBack) {
       this.#current = await latestRevision(this.#context);
-      this.#context.recorder.fellBack(this.#current);
+      recorder.fellBack(this.#current);
     }
-    if (this.#current) await this.#reconcile(await this.#plan(this.#current), this.#current);
+    const source = this.#current;
+    if (!source) return;
+    const plan = await this.#plan(source).catch((error: unknown) => {
+      if (!hasCode(problemsOf(error), 'RollbackHolds')) throw error;
+      if (!isStored(source)) recorder.refused(problemsOf(error), source.commit);
+      this.#returnToHistory();
+    });
+    if (plan) await this.#reconcile(plan, source);
+  }
+
+  /** Gives up what is enforced for the latest revision, against which any newer source is then planned. */
+  #returnToHistory(): void {
+    this.#current = undefined;
+    this.fallBackToHistory();
+    this.recheck();
   }
 
   #retryLater(): void {
     this.enqueue(backoff(this.#failures++, BACKOFF.firstBackoff, BACKOFF.longestBackoff));
   }
 
-  #plan(source: RenderedSource): Promise<Plan> {
+  #plan(source: RenderedSource, ...filters: PlanFilter[]): Promise<Plan> {
     const { client, app, config, recorder, signal } = this.#context;
     const { objects, readiness, selection, namespaces, restoredRenders } = source;
     const pruneFilter = isStored(source)
       ? pruneOnly(source.pruneOnly)
-      : limitPrune(config.maxPrune, recorder, this.#options.allowedPrune);
+      : limitPrune(config.maxPrune, recorder, () => this.#options.controls()?.allowedPrune);
     return planFor(client, {
       app,
       // A sweep lists every kind, and one successful sweep is enough.
@@ -182,12 +256,17 @@ export class AppReconciler {
       readiness,
       restoredRenders,
       description: descriptionOf(source),
-      filters: [skipContested(this.#options.isContested), pruneFilter],
+      filters: [
+        yieldToRollback(isStored(source) ? source.revision : undefined),
+        skipContested(this.#options.isContested),
+        pruneFilter,
+        ...filters,
+      ],
       concurrency: config.concurrency,
       wait: config.wait,
       signal,
     }).catch((error: unknown) => {
-      if (problemsOf(error).some(({ code }) => code === 'StaleRender')) source.reload?.();
+      if (hasCode(problemsOf(error), 'StaleRender')) source.reload?.();
       throw error;
     });
   }
@@ -203,6 +282,12 @@ export class AppReconciler {
     }
     const { plan, result } = await this.#apply(planned, source).finally(this.#options.onRunEnded);
     if (signal.aborted) return;
+    // Another run came first, and this one has written nothing.
+    if (hasCode(result.problems, 'RollbackHolds')) return this.enqueue();
+    if (hasCode(result.problems, 'StalePlan')) {
+      this.#candidate ??= source;
+      return this.#returnToHistory();
+    }
     recorder.runFinished(result);
     for (const outcome of result.outcomes)
       if (outcome.action === 'create' && outcome.state !== 'skipped')

@@ -2,10 +2,12 @@
 // single objects, and this file routes watch events to the two.
 
 import { deferred, untilAborted } from '../base/async.ts';
-import { describeProblem, describeRef, problemsOf, type Problem } from '../base/errors.ts';
+import { describeProblem, describeRef, problemsOf, TrueupError, type Problem } from '../base/errors.ts';
 import {
+  APP_LABEL,
   contentVersionOf,
   openSyncRecord,
+  SYNC_RECORDS,
   syncRecordName,
   writeSyncControl,
   type DesiredObject,
@@ -14,10 +16,12 @@ import {
 } from '../engine/index.ts';
 import { ApiError } from '../kube/api-error.ts';
 import { SECRETS } from '../kube/resource.ts';
+import type { InformerOptions, SharedInformer } from '../kube/shared-informer.ts';
+import { withoutManagedFields } from '../objects/metadata.ts';
 import { kindKeyOf, objectKey, refOf } from '../objects/identity.ts';
 import { ROLLING_KINDS } from '../objects/pods.ts';
 import type { StatusReader } from '../objects/readiness/rules.ts';
-import type { KubeObject, ObjectRef } from '../objects/types.ts';
+import type { KubeObject } from '../objects/types.ts';
 import { describeWatch } from '../runtime/index.ts';
 import { AppReconciler } from './app-reconciler.ts';
 import type { SyncContext } from './context.ts';
@@ -27,18 +31,13 @@ import { ExternalRunDetector } from './drift/external-runs.ts';
 import { LiveObjects } from './drift/live-objects.ts';
 import { ProtectedNamespaces } from './drift/protected-namespaces.ts';
 import { UndeclaredObjects } from './drift/undeclared-objects.ts';
-import type { SyncTarget } from './options.ts';
+import type { Supervisor, SyncTarget } from './options.ts';
+import type { ObjectState, SyncReport } from './service.ts';
 import type { RenderedSource, SourceHandler } from './source/watcher.ts';
 import { SyncRecorder } from './status/recorder.ts';
 
 /** Undeclared objects tend to appear several at once, and one plan can prune them all. */
 const DEBOUNCE = 200;
-
-interface ObjectState {
-  readonly object: ObjectRef;
-  readonly state: string;
-  readonly message?: string;
-}
 
 export class AppSync implements SourceHandler {
   /** Resolves once the client's signal has been aborted, the records are written and the app's Lease is free. */
@@ -53,15 +52,19 @@ export class AppSync implements SourceHandler {
   readonly #namespaces: ProtectedNamespaces;
   /** Resolves when the sync record has been read. Nothing may be applied earlier, since the app may be paused. */
   readonly #controlsKnown = deferred();
+  /** The informers on the ApplySet's parent and on the sync record. */
+  readonly #records: SharedInformer[] = [];
   #controls: SyncRecord | undefined;
   #hasRecord = false;
+  #hasStarted = false;
   #parent: KubeObject | undefined;
   #statusReader: StatusReader | undefined;
 
   constructor(target: SyncTarget) {
     const { client, app, cluster, config } = target;
     const signal = client.signal ?? new AbortController().signal;
-    const name = [cluster, app.namespace, app.name].filter(Boolean).join('/');
+    // A histogram for each of thousands of queues would be most of a server's metrics.
+    const name = config.supervisor ? 'apps' : [cluster, app.namespace, app.name].filter(Boolean).join('/');
     const mayWrite = (): boolean =>
       !config.reportOnly && this.#controls !== undefined && this.#controls.paused === undefined;
     const recorder = new SyncRecorder(target, {
@@ -79,8 +82,12 @@ export class AppSync implements SourceHandler {
       onChange: (key, object) => {
         this.#onObjectChange(key, object);
         if (object) this.#pruneAfterRollout(object);
+        this.#onReadinessChange();
       },
-      onSync: () => this.#driftController.enqueueAll(),
+      onSync: () => {
+        this.#driftController.enqueueAll();
+        this.#onReadinessChange();
+      },
       onError: () => recorder.watchFailed(),
     }));
     this.#undeclared = new UndeclaredObjects(app);
@@ -96,14 +103,18 @@ export class AppSync implements SourceHandler {
     });
     this.#appReconciler = new AppReconciler(context, {
       driftReconciler,
-      allowedPrune: () => this.#controls?.allowedPrune,
+      controls: () => this.#controls,
       isContested: (key) => this.#driftController.isContested(key),
       isReady: () => [...driftReconciler.desired.values()].every((desired) => this.#isReady(desired)),
       onRunEnded: () => this.#onRunEnded(),
     });
 
-    this.#watchSecret(app.parent, true, (parent) => this.#onParent(parent));
-    this.#watchSecret(syncRecordName(app).name, false, (record) => this.#onSyncRecord(record));
+    this.#watchSecret({ name: app.parent, metadataOnly: true, within: { labelSelector: APP_LABEL } }, (parent) =>
+      this.#onParent(parent),
+    );
+    this.#watchSecret({ name: syncRecordName(app).name, within: { fieldSelector: SYNC_RECORDS } }, (record) =>
+      this.#onSyncRecord(record),
+    );
     this.stopped = untilAborted(signal).then(() => this.#close());
   }
 
@@ -121,6 +132,25 @@ export class AppSync implements SourceHandler {
     void this.#controlsKnown.promise.then(() => this.#appReconciler.fallBackToHistory());
   }
 
+  recheck(): void {
+    this.#appReconciler.recheck();
+  }
+
+  async untilIdle(): Promise<void> {
+    await this.#controlsKnown.promise;
+    await this.#appReconciler.untilIdle();
+  }
+
+  report(): SyncReport {
+    const { recorder } = this.#context;
+    const { isBusy, isWorking } = this.#appReconciler;
+    const status = recorder.status();
+    const isListed = this.#liveObjects.informers().every(({ hasSynced, error }) => hasSynced || error);
+    this.#hasStarted ||= recorder.hasVerdict && isListed && (!isWorking || recorder.hasWritesLeft);
+    const isStarting = !this.#hasStarted && status.problems.length === 0;
+    return { status, isStarting, isBusy, activity: recorder.activity, objects: this.#states() };
+  }
+
   /** A line for each reason why the app is not applied or not ready. Empty when it is both. */
   unready(): string[] {
     const objects = this.#states().flatMap(({ object, state, message }) =>
@@ -133,9 +163,11 @@ export class AppSync implements SourceHandler {
 
   /** A kind that is not served is left out: its objects are missing, and are reported as that. */
   #watchProblems(): Problem[] {
-    return this.#liveObjects.informers().flatMap((informer) => {
+    // Without its records the sync does not start, and nothing else would say why.
+    const records = this.#controls ? [] : this.#records.slice(-1);
+    return [...records, ...this.#liveObjects.informers()].flatMap((informer) => {
       const { error, isServed } = informer;
-      if (!(error instanceof ApiError) || !isServed) return [];
+      if (!(error instanceof (records.includes(informer) ? TrueupError : ApiError)) || !isServed) return [];
       return { code: 'WatchFailed', message: `${describeWatch(informer)} cannot be watched: ${error.message}` };
     });
   }
@@ -166,12 +198,17 @@ export class AppSync implements SourceHandler {
   }
 
   /** Calls `handle` with the Secret as first listed, and after each change. */
-  #watchSecret(name: string, metadataOnly: boolean, handle: (secret: KubeObject | undefined) => void): void {
-    const { runtime, client, app } = this.#context;
-    const { namespace } = app;
-    runtime
-      .informerCache(client, { onChange: handle, onSync: (informer) => handle(informer.get({ namespace, name })) })
-      .informerFor(SECRETS, { namespace, name, metadataOnly });
+  #watchSecret(options: InformerOptions & { name: string }, handle: (secret: KubeObject | undefined) => void): void {
+    const { runtime, client, app, recorder } = this.#context;
+    const where = { namespace: app.namespace, name: options.name };
+    const onSync = (informer: SharedInformer): void => handle(informer.get(where));
+    const cache = runtime.informerCache(client, { onChange: handle, onSync, onError: () => recorder.watchFailed() });
+    this.#records.push(cache.informerFor(SECRETS, { ...options, ...where, transform: withoutManagedFields }));
+  }
+
+  #onReadinessChange(): void {
+    this.#appReconciler.checkReadiness();
+    this.#context.config.supervisor?.onChange();
   }
 
   #onParent(parent: KubeObject | undefined): void {
@@ -192,15 +229,19 @@ export class AppSync implements SourceHandler {
     try {
       // Deleting an app deletes its sync record. The pause must survive that, or the sync would recreate the app.
       this.#controls = secret ? openSyncRecord(secret) : { status: undefined, paused: before?.paused };
+      checkOwner(this.#controls, config.supervisor);
     } catch (error) {
       this.#controls = undefined;
       void this.#appReconciler.interrupt();
       return recorder.recordUnreadable(problemsOf(error));
     }
-    const { paused, allowedPrune } = this.#controls;
+    const { paused, allowedPrune, approvedPlan } = this.#controls;
     recorder.recordSeen(this.#controls, secret);
     this.#controlsKnown.resolve();
-    if (allowedPrune !== undefined && allowedPrune !== before?.allowedPrune) this.#appReconciler.enqueue();
+    if (approvedPlan !== before?.approvedPlan) this.#appReconciler.recheck();
+    const isUsableAgain = !before && this.#driftReconciler.desired.size > 0;
+    if (isUsableAgain || (allowedPrune !== undefined && allowedPrune !== before?.allowedPrune))
+      this.#appReconciler.enqueue();
     if ((paused === undefined) === (before?.paused === undefined) || config.reportOnly) return;
     if (paused === undefined) {
       recorder.setPaused(undefined);
@@ -266,4 +307,14 @@ export class AppSync implements SourceHandler {
     await Promise.all([this.#appReconciler.untilIdle(), this.#driftController.untilIdle()]);
     await Promise.all([this.#driftReconciler.batcher.untilClosed(), this.#context.recorder.close()]);
   }
+}
+
+/** Two Apps that name one app would undo each other's work, so the one that came second stands back. */
+function checkOwner({ status }: SyncRecord, supervisor: Supervisor | undefined): void {
+  const other = status?.state === 'stopped' ? undefined : status?.owner;
+  if (!other || other.uid === supervisor?.owner.uid || !supervisor?.isRunning(other)) return;
+  throw new TrueupError({
+    code: 'AppConflict',
+    message: `the App ${other.namespace}/${other.name} runs this app already`,
+  });
 }

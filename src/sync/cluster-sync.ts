@@ -15,12 +15,14 @@ export interface ClusterSyncOptions extends SyncTarget {
   readonly onTerm?: (sync: AppSync) => void;
 }
 
-export function runClusterSync(options: ClusterSyncOptions): Service {
+/** `current` gives the sync of the latest term. */
+export function runClusterSync(options: ClusterSyncOptions): Service & { current(): AppSync | undefined } {
   const { runtime, client, app, cluster, config, watchSource, onTerm } = options;
   const lease = { ...syncRecordName(app), labels: { [RECORD_OF_LABEL]: app.id } };
   const election = { lease, cluster, prepare: (error: unknown) => ensureAppNamespace(options, error) };
-  return runWithLeaderElection(runtime, client, config.leaderElect ? election : undefined, (leading) => {
-    const sync = new AppSync({ runtime, client: leading, app, cluster, config });
+  let current: AppSync | undefined;
+  const service = runWithLeaderElection(runtime, client, config.leaderElect ? election : undefined, (leading) => {
+    const sync = (current = new AppSync({ runtime, client: leading, app, cluster, config }));
     onTerm?.(sync);
     // Being aborted is no failure of the watcher. The term must last until the sync has written its records.
     const watching = scoped(leading.signal, (signal) => watchSource(sync, signal)).catch(
@@ -28,6 +30,7 @@ export function runClusterSync(options: ClusterSyncOptions): Service {
     );
     return { unready: () => sync.unready(), stopped: Promise.all([watching, sync.stopped]).then(() => {}) };
   });
+  return { ...service, current: () => current };
 }
 
 /** The leader's Lease is in the app's namespace, which the first run would otherwise be the one to create. */

@@ -1,7 +1,8 @@
-// Pausing, resuming, and allowing a held prune. Each is an annotation on the sync record, so it outlasts a restart.
-// Each returns whether a sync has acknowledged it. If none has, the control still holds for any that starts later.
+// Pausing, resuming, allowing a held prune and approving a plan. Each is an annotation on the sync record, so it outlasts
+// a restart. Each returns whether a sync has acknowledged it. If none has, the control still holds for any that starts later.
 
 import { timestampOf } from '../base/clock.ts';
+import { TrueupError } from '../base/errors.ts';
 import { pollUntil } from '../base/retry.ts';
 import {
   appNotFound,
@@ -10,8 +11,10 @@ import {
   writeSyncControl,
   type App,
   type HeldPrune,
+  type PendingPlan,
   type SyncRecord,
   type SyncStatus,
+  type WaitingSource,
 } from '../engine/index.ts';
 import type { Client } from '../kube/client.ts';
 import { SECRETS } from '../kube/resource.ts';
@@ -41,6 +44,34 @@ export async function heldPruneOf(client: Client, app: App): Promise<HeldPrune |
 export async function allowPrune(client: Client, app: App, { id }: HeldPrune): Promise<boolean> {
   await writeSyncControl(client, app, 'allowedPrune', id);
   return acknowledgement(client, app, (status) => status.heldPrune?.id !== id);
+}
+
+/** Undefined unless a plan is waiting for approval. */
+export async function pendingApprovalOf(
+  client: Client,
+  app: App,
+): Promise<(WaitingSource & { plan: PendingPlan }) | undefined> {
+  const { state, waiting } = (await recordOf(client, app))?.status ?? {};
+  const plan = state !== 'stopped' && waiting?.reason === 'AwaitingApproval' && waiting.plan;
+  return plan ? { ...waiting, plan } : undefined;
+}
+
+/** Approves exactly this plan. Throws if the sync then finds that it would do something else. */
+export async function approve(client: Client, app: App, { id }: Pick<PendingPlan, 'id'>): Promise<boolean> {
+  await writeSyncControl(client, app, 'approvedPlan', id);
+  const isPending = ({ waiting }: SyncStatus): boolean => waiting?.reason === 'AwaitingApproval';
+  const isAnswered = await acknowledgement(
+    client,
+    app,
+    (status) => !isPending(status) || status.waiting?.plan?.id !== id,
+  );
+  const newer = (await pendingApprovalOf(client, app))?.plan.id ?? id;
+  if (newer === id) return isAnswered;
+  throw new TrueupError({
+    code: 'StalePlan',
+    message: `the source or the cluster has changed, and the plan ${newer} waits in place of ${id}`,
+    hint: 'review the new plan',
+  });
 }
 
 /** Throws for an app that does not exist, so that pausing a misspelt name does not seem to succeed. */

@@ -10,8 +10,11 @@
 // goes through the engine, under the app's Lease and the same guards as an apply. A pause, a held prune and a rollback
 // are stored in the cluster, so they outlast a restart. At rest a sync only renews its watches and its Lease.
 
-export { allowPrune, heldPruneOf, pause, resume } from './controls.ts';
+export { allowPrune, approve, heldPruneOf, pause, pendingApprovalOf, resume } from './controls.ts';
 export type { SyncInstallOptions } from './install/manifests.ts';
 export { loadSync, loadSyncInstaller } from './lazy.ts';
-export type { SyncOptions } from './options.ts';
+export { DEFAULT_INTERVAL, type Supervisor, type SyncOptions } from './options.ts';
+export type { MaxPrune } from './plan-filters.ts';
+export type { ClusterReport, SyncReport, SyncService } from './service.ts';
+export type { Render, RenderedSource, SourceHandler, SyncSource } from './source/watcher.ts';
 export type { SyncSourceOptions } from './source/open.ts';

@@ -1,7 +1,10 @@
-import type { App, ApplyOptions, Policy } from '../engine/index.ts';
+import type { App, ApplyOptions, Policy, SyncOwner, WaitingSource } from '../engine/index.ts';
 import type { Client } from '../kube/client.ts';
 import type { Runtime } from '../runtime/index.ts';
 import type { MaxPrune } from './plan-filters.ts';
+
+/** Milliseconds between two polls of a source. */
+export const DEFAULT_INTERVAL = 30_000;
 
 /** How a sync applies its source. */
 export interface SyncOptions extends Pick<ApplyOptions, 'wait' | 'timeout' | 'history'> {
@@ -13,6 +16,22 @@ export interface SyncOptions extends Pick<ApplyOptions, 'wait' | 'timeout' | 'hi
   /** Implies `wait`. */
   readonly rollbackOnFailure?: boolean | undefined;
   readonly leaderElect?: boolean | undefined;
+  /** A change of the source is applied only once its plan has been approved. */
+  readonly requiresApproval?: boolean | undefined;
+  readonly supervisor?: Supervisor | undefined;
+}
+
+/** A process that runs many syncs, as each of them sees it. Its own Lease shows that they are alive. */
+export interface Supervisor {
+  readonly owner: SyncOwner;
+  /** Why a change of the source may not be applied just now. The supervisor calls `recheck` when that may have ended. */
+  whyWait(): Pick<WaitingSource, 'reason' | 'message'> | undefined;
+  /** Whether it still runs a sync for this other owner. */
+  isRunning(other: SyncOwner): boolean;
+  /** Asked when the sync stops: whether it will be started again, by this process or another. */
+  willResume(): boolean;
+  /** What `reports` says may have changed. */
+  onChange(): void;
 }
 
 /** The options, completed from the source. */

@@ -1,7 +1,15 @@
-// The two ways in which a sync narrows a plan. Nobody reviews its plans, and it makes them again and again.
+// The ways in which a sync narrows a plan. Nobody reviews its plans, and it makes them again and again.
 
 import { hash } from 'node:crypto';
-import { keeping, skippedStep, type HeldPrune, type PlanData, type PlanFilter, type Step } from '../engine/index.ts';
+import {
+  keeping,
+  skippedStep,
+  wasRolledBack,
+  type HeldPrune,
+  type PlanData,
+  type PlanFilter,
+  type Step,
+} from '../engine/index.ts';
 
 export type MaxPrune = { readonly count: number } | { readonly percent: number };
 
@@ -20,6 +28,17 @@ export function skipContested(isContested: (key: string) => boolean): PlanFilter
       action !== 'unchanged' && data.parent?.inventory?.get(key)?.digest === digest && isContested(key);
     const steps = [...data.steps].map(([key, step]) => [key, isSkipped(step) ? skippedStep(step) : step] as const);
     return { ...data, steps: new Map(steps) };
+  };
+}
+
+/** Refuses to undo a rollback by hand that is to hold. `revision` is set if the plan is of a stored revision. */
+export function yieldToRollback(revision: number | undefined): PlanFilter {
+  return (data) => {
+    const latest = data.parent?.history.at(-1);
+    if (!latest?.holdsAgainst || !(revision === undefined ? wasRolledBack(data) : revision < latest.number))
+      return data;
+    const message = `revision ${latest.number}, a ${latest.description}, holds until the source changes`;
+    return { ...data, problems: [{ code: 'RollbackHolds', message }] };
   };
 }
 

@@ -3,8 +3,8 @@ import { markRevisionReady, readApplySetParent } from '../engine/index.ts';
 import { WorkQueue } from '../runtime/index.ts';
 import type { SyncContext } from './context.ts';
 
-/** The check reads only the informers' caches. */
-const CHECK_INTERVAL = 250;
+/** A check looks at every object in the informers' caches, so the events of a rollout share one. */
+const DEBOUNCE = 50;
 
 /**
  * A run that does not wait stores its revision as not ready. This marks the revision as ready once all its objects
@@ -28,10 +28,7 @@ export class RevisionReadiness {
       signal,
       firstBackoff: 500,
       longestBackoff: 30_000,
-      handle: async (key) => {
-        await this.#markIfReady();
-        if (this.isPending) this.#queue.addAfter(key, CHECK_INTERVAL);
-      },
+      handle: () => this.#markIfReady(),
       onError: (_, error) => problemsOf(error).forEach((problem) => recorder.warn(problem)),
     });
   }
@@ -46,6 +43,11 @@ export class RevisionReadiness {
     const latest = (await readApplySetParent(client, app))?.history.at(-1);
     this.#number = latest?.ready === false ? latest.number : undefined;
     this.#queue.add('');
+  }
+
+  /** To be called whenever an object may have become ready. */
+  check(): void {
+    if (this.isPending) this.#queue.addAfter('', DEBOUNCE);
   }
 
   /** Makes a check now, ahead of a plan that may add a revision. */
@@ -65,5 +67,6 @@ export class RevisionReadiness {
     // The write is skipped during another process's run. The sync answers that run with one of its own, and then tracks again.
     await markRevisionReady(this.#context.client, this.#context.app, number);
     if (this.#number === number) this.forget();
+    this.#context.config.supervisor?.onChange();
   }
 }

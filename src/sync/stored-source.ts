@@ -5,6 +5,7 @@ import type { SyncContext } from './context.ts';
 import type { RenderedSource } from './source/watcher.ts';
 
 export interface StoredSource extends RenderedSource {
+  readonly revision: number;
   /** The keys of the only objects to prune. A revision cannot tell an orphan from what a newer source declares. */
   readonly pruneOnly: ReadonlySet<string>;
   /** Identifies the objects whose failure led to this revision being restored. */
@@ -27,11 +28,12 @@ export async function latestRevision({ client, app, config }: SyncContext): Prom
 export function storedSource(undo: Omit<Undo, 'undoes'> & Pick<StoredSource, 'undoes'>): StoredSource {
   const { revision, desired, pruneOnly, undoes } = undo;
   const { description } = revision;
-  return { ...desired, description, commit: commitOf(revision), pruneOnly, undoes };
+  return { ...desired, revision: revision.number, description, commit: commitOf(revision), pruneOnly, undoes };
 }
 
 /** The description for the history. It starts with the commit, where release 0.1 looks for that. */
 export function descriptionOf(source: RenderedSource): string | undefined {
   const { commit, description } = source;
-  return commit && !isStored(source) ? [`commit ${commit}`, description].filter(Boolean).join(', ') : description;
+  const isGitCommit = /^[0-9a-f]{40,64}$/.test(commit ?? '');
+  return isGitCommit && !isStored(source) ? [`commit ${commit}`, description].filter(Boolean).join(', ') : description;
 }

@@ -1,6 +1,6 @@
 // Makes a new plan do exactly what a saved plan showed, or nothing.
 
-import { hash, randomBytes, scryptSync } from 'node:crypto';
+import { createHmac, hash, randomBytes, scryptSync } from 'node:crypto';
 import { byText } from '../../base/collections.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
 import { withoutFields } from '../../objects/generated-fields.ts';
@@ -19,10 +19,24 @@ export interface PlanFingerprint {
   readonly touches: Readonly<Record<string, string>>;
 }
 
-export function fingerprintOf(
-  { steps, removals, parent, releases }: PlanData,
-  salt = randomBytes(16).toString('hex'),
-): PlanFingerprint {
+export function fingerprintOf(data: PlanData, salt = randomBytes(16).toString('hex')): PlanFingerprint {
+  const { text, touches } = contentOf(data);
+  // The file is passed around and this hash covers Secrets, so it is keyed, and slow to test guesses against.
+  const source = scryptSync(hash('sha256', text), salt + (data.parent?.key?.toString('hex') ?? ''), 16).toString('hex');
+  return { salt, source, touches };
+}
+
+/** Equal for two plans only if they make the same writes to the same objects. `salt` must be as secret as those are. */
+export function planIdOf(data: PlanData, salt: string): string {
+  const { text, touches } = contentOf(data);
+  return createHmac('sha256', salt)
+    .update(text)
+    .update(Object.entries(touches).map(String).sort().join())
+    .digest('hex')
+    .slice(0, 16);
+}
+
+function contentOf({ steps, removals, releases }: PlanData): { text: string; touches: PlanFingerprint['touches'] } {
   const desired = [...steps.values()].map((step) => step.desired).sort(byText(({ key }) => key));
   // A chart's inputs stand for the values that it generates, which the run that applies the plan makes anew.
   const generating = releases.renders.filter(({ record }) => Object.keys(record.generated).length > 0);
@@ -32,8 +46,6 @@ export function fingerprintOf(
     ...releases.groups.map(({ key, due }) => `${key} ${due.length}`).sort(),
     ...generating.map(({ record }) => record.inputs + record.lookups.map((one) => one.dataDigest).join()).sort(),
   ].join('\n');
-  // The file is passed around and this hash covers Secrets, so it is keyed, and slow to test guesses against.
-  const source = scryptSync(hash('sha256', text), salt + (parent?.key?.toString('hex') ?? ''), 16).toString('hex');
   const touches = [
     ...[...steps].flatMap(([key, { action, live }]) =>
       isWrite(action) ? [[key, `${action} ${contentVersionOf(live?.metadata)}`]] : [],
@@ -42,7 +54,7 @@ export function fingerprintOf(
       action === 'delete' ? [[key, `${action} ${contentVersionOf(metadata)}`]] : [],
     ),
   ];
-  return { salt, source, touches: Object.fromEntries(touches) as Record<string, string> };
+  return { text, touches: Object.fromEntries(touches) as Record<string, string> };
 }
 
 function lastingText({ object, origin }: DesiredObject): string {

@@ -59,6 +59,8 @@ export interface StoredRevision
   /** Its run succeeded, but left alone a component whose own last run had not. */
   readonly carriesFailure?: boolean;
   readonly readiness?: readonly ReadinessRule[];
+  /** For a rollback by hand of an App: the digest of the source, which is not applied again until it changes. */
+  readonly holdsAgainst?: string | undefined;
   /** The chart renders that its objects came from, by key. */
   readonly renders?: Readonly<Record<string, Attachment>>;
 }
@@ -94,6 +96,12 @@ export function undoneRevision(
   if (!latest?.undoes) return undefined;
   const description = history.find(({ number }) => number === latest.number - 1)?.description;
   return { number: latest.number - 1, ...(description && { description }) };
+}
+
+/** The digest of the objects that the latest revision has rolled back, and that a sync must not apply again. */
+export function rolledBackDigest(history: readonly StoredRevision[]): string | undefined {
+  const latest = history.at(-1);
+  return latest?.undoes ?? latest?.holdsAgainst;
 }
 
 /** An object's JSON, by its digest. */

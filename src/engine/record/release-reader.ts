@@ -4,6 +4,7 @@ import { discover } from '../../kube/discovery.ts';
 import type { Predecessor, ReleaseReader, RenderRecord } from '../../objects/chart-render.ts';
 import { joinApiVersion, kindKeyOf, parseRefKey } from '../../objects/identity.ts';
 import type { App } from '../model/app.ts';
+import type { StoredRevision } from './history.ts';
 import { readApplySetParent, type ApplySetParent } from './parent.ts';
 import { readAttachment, stateOfRender } from './release-index.ts';
 
@@ -18,8 +19,9 @@ export function releaseReader(client: Client, app: App, known?: Promise<ApplySet
       const { releases, history = [] } = (await readParent()) ?? {};
       const entry = releases?.renders[key];
       if (!entry) return undefined;
+      const isHeldBack = ({ digest }: StoredRevision): boolean => digest === history.at(-1)?.holdsAgainst;
       // The same source must give the same objects again, or a sync would not know it for the one that failed.
-      const undone = history.at(-1)?.undoes ? history.at(-2)?.renders?.[key] : undefined;
+      const undone = (history.at(-1)?.undoes ? history.at(-2) : history.findLast(isHeldBack))?.renders?.[key];
       const renders = [entry, ...(undone ? [undone] : [])].map(async (one) => {
         const record = (await readAttachment(client, app, one)) as RenderRecord | undefined;
         return record ? { id: one.id, record } : [];

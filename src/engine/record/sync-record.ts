@@ -2,7 +2,7 @@
 
 import type { Client, NamespacedName } from '../../kube/client.ts';
 import { fieldIs } from '../../kube/resource.ts';
-import { tryParseJson } from '../../objects/data/json.ts';
+import { stringifyJson, tryParseJson } from '../../objects/data/json.ts';
 import { bytesIn } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { RECORD_OF_LABEL, type App } from '../model/app.ts';
@@ -10,13 +10,21 @@ import { checkSecret, SecretStore, type SecretContent, type SecretType } from '.
 import type { SyncStatus } from './sync-status.ts';
 
 const SYNC_RECORD: SecretType = { type: 'trueup.dev/sync', description: "the app's sync record", format: 1 };
-const CONTROL_ANNOTATIONS = { paused: 'trueup.dev/paused', allowedPrune: 'trueup.dev/allowed-prune' } as const;
+/** Selects every app's record. */
+export const SYNC_RECORDS = fieldIs('type', SYNC_RECORD.type);
+const CONTROL_ANNOTATIONS = {
+  paused: 'trueup.dev/paused',
+  allowedPrune: 'trueup.dev/allowed-prune',
+  approvedPlan: 'trueup.dev/approved-plan',
+} as const;
 
 export interface SyncControls {
   /** Since when, and why. */
   readonly paused?: string | undefined;
   /** The ID of a held prune. */
   readonly allowedPrune?: string | undefined;
+  /** The ID of a pending plan. */
+  readonly approvedPlan?: string | undefined;
 }
 
 export interface SyncRecord extends SyncControls {
@@ -39,8 +47,7 @@ export async function readSyncRecord(client: Client, app: App): Promise<SyncReco
 
 /** By `NAMESPACE/NAME`, and not yet opened. With no namespace, those of the whole cluster. */
 export async function listSyncRecords(client: Client, namespace: string | undefined): Promise<Map<string, KubeObject>> {
-  const fieldSelector = fieldIs('type', SYNC_RECORD.type);
-  const secrets = await new SecretStore(client, SYNC_RECORD).list({ namespace, fieldSelector });
+  const secrets = await new SecretStore(client, SYNC_RECORD).list({ namespace, fieldSelector: SYNC_RECORDS });
   return new Map(secrets.map((secret) => [`${secret.metadata.namespace}/${secret.metadata.name}`, secret]));
 }
 
@@ -51,11 +58,12 @@ export function openSyncRecord(secret: KubeObject): SyncRecord {
     status: tryParseJson(String(bytesIn(secret, 'status'))) as SyncStatus | undefined,
     paused: annotations[CONTROL_ANNOTATIONS.paused],
     allowedPrune: annotations[CONTROL_ANNOTATIONS.allowedPrune],
+    approvedPlan: annotations[CONTROL_ANNOTATIONS.approvedPlan],
   };
 }
 
 export function writeSyncStatus(client: Client, app: App, status: SyncStatus): Promise<void> {
-  return patchSyncRecord(client, app, { data: { status: Buffer.from(JSON.stringify(status)) } });
+  return patchSyncRecord(client, app, { data: { status: Buffer.from(stringifyJson(status)) } });
 }
 
 /** Null clears the control. */
@@ -76,6 +84,7 @@ async function patchSyncRecord(
 ): Promise<void> {
   const store = new SecretStore(client, SYNC_RECORD);
   const name = syncRecordName(app);
-  while (!(await store.patch({ ...name, ...part })))
-    await store.write({ ...name, labels: { [RECORD_OF_LABEL]: app.id } }, undefined, { shouldYield: () => true });
+  const create = (): Promise<unknown> =>
+    store.write({ ...name, ...part, labels: { [RECORD_OF_LABEL]: app.id } }, undefined, { shouldYield: () => true });
+  while (!(await store.patch({ ...name, ...part })) && !(await create()));
 }

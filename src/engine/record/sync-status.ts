@@ -1,4 +1,6 @@
 import type { ObjectRef, Problem } from '../../base/errors.ts';
+import type { Change, Counts } from '../model/changes.ts';
+import type { PlannedHook } from '../model/hook.ts';
 
 /** The status that `trueup sync` last published, and what has been found out about it since. */
 export interface SyncStatus {
@@ -9,12 +11,16 @@ export interface SyncStatus {
   readonly commit?: string | undefined;
   /** Why the source's latest version is not enforced. */
   readonly refused?: { readonly commit?: string | undefined; readonly problems: readonly Problem[] } | undefined;
+  /** Why the source's latest version, which is sound, is not applied yet. */
+  readonly waiting?: WaitingSource | undefined;
   readonly heldPrune?: HeldPrune | undefined;
   /** The problems of the first few objects that fail, or that another controller keeps changing. */
   readonly problems: readonly Problem[];
   readonly protectable?: readonly string[] | undefined;
   /** While paused: the objects that resuming would write or prune. */
   readonly pending?: PendingWrites | undefined;
+  /** The App for which `trueup server` runs the sync. */
+  readonly owner?: SyncOwner | undefined;
   /** @internal Of the objects that are enforced, as their revision has it. Undefined if they are only some components. */
   readonly digest?: string | undefined;
   /** @internal Whether the sync renews its Lease for as long as it runs. */
@@ -30,6 +36,40 @@ export interface SyncStatus {
   readonly differsFromSource?: true | undefined;
   /** The commit that the sync last read, if the cluster has another revision. */
   readonly sourceCommit?: string | undefined;
+}
+
+/** An App of `trueup server`. */
+export interface SyncOwner {
+  readonly namespace: string;
+  readonly name: string;
+  readonly uid: string;
+  /** The Lease of the replica that runs it. Undefined if the server is in another cluster. */
+  readonly lease?: { readonly namespace: string; readonly name: string } | undefined;
+}
+
+/** A version of the source that is held back, while the one before it is enforced. */
+export interface WaitingSource {
+  readonly commit?: string | undefined;
+  /** Such as `AwaitingApproval`. */
+  readonly reason: string;
+  /** Reads after the commit, as "waits for approval" does. */
+  readonly message: string;
+  /** @internal */
+  readonly plan?: PendingPlan | undefined;
+}
+
+/** @internal A plan that waits for approval. */
+export interface PendingPlan {
+  /** Stands for the source, and for each object that the plan writes as it then was. Approving it approves no other. */
+  readonly id: string;
+  /** Keys the ID, which covers the values of Secrets. */
+  readonly salt: string;
+  readonly counts: Counts;
+  readonly hooks: readonly PlannedHook[];
+  /** All but the unchanged objects. */
+  readonly changes: readonly Change[];
+  /** The plan is too large to store whole, so it lacks its fields, and perhaps some of its objects. */
+  readonly isShortened?: true;
 }
 
 /** What a paused sync leaves undone. */

@@ -184,7 +184,7 @@ export class Execution {
     await this.#prunePhase.untilAllGone();
   }
 
-  async #withLease(task: () => Promise<void>, alongside?: Promise<void>): Promise<void> {
+  async #withLease(task: () => Promise<void>, alongside?: Promise<unknown>): Promise<void> {
     [this.#lease] = await Promise.all([this.#acquireLease(), alongside]);
     try {
       await task();
@@ -224,11 +224,13 @@ export class Execution {
     if (this.#removesApp && (appNamespace === 'missing' || isTerminating(appNamespace))) return this.#prune(() => true);
     if (!(await this.#ensureAppNamespace())) return;
     const isForeign = this.#data.parent && !this.#options.host;
+    const meetingSync = isForeign ? this.#meetSync() : undefined;
     const write = async (): Promise<void> => {
       await this.#replanIfOutdated();
+      this.#revisionWriter.isHeld = (await meetingSync) === 'holds';
       if (this.#needsWrites()) await this.#writeAndRecord();
     };
-    await this.#withLease(write, isForeign ? this.#warnOfSync() : undefined);
+    await this.#withLease(write, meetingSync);
   }
 
   /** The Lease and the parent need the app's namespace, so it alone is written before them. */
@@ -257,10 +259,12 @@ export class Execution {
     return (this.#options.host?.lease ?? new AppLease(app)).hold({ ...this.#unfenced, onHeld }, owners);
   }
 
-  async #warnOfSync(): Promise<void> {
+  /** A sync undoes another process's run, which is worth a warning. But an App's sync lets a rollback hold. */
+  async #meetSync(): Promise<'holds' | undefined> {
     const { client, emit } = this.#run;
     const record = await readSyncRecord(client, this.#data.app).catch(() => undefined);
-    if (record?.status?.state !== 'running' || record.paused) return;
+    if (record?.status?.owner && this.#data.restoredRenders && !this.#options.revision?.undoes) return 'holds';
+    if (record?.status?.state !== 'running' || record.paused) return undefined;
     const message = `a sync keeps this app in step with ${record.status.source}, and undoes whatever differs from that`;
     emit({
       type: 'warning',
@@ -270,6 +274,7 @@ export class Execution {
         hint: '`trueup pause` holds it, and `trueup status` shows whether it is still alive',
       },
     });
+    return undefined;
   }
 
   /** Every run changes the parent before it writes anything else, and marks it as running until it has finished. */

@@ -17,6 +17,7 @@ import {
   digestOfRevision,
   isGood,
   readRevision,
+  rolledBackDigest,
   writeRevision,
   type RevisionLines,
   type RevisionMetadata,
@@ -39,6 +40,8 @@ function declaredIn({ steps, releases }: PlanData): DesiredObject[] {
 
 export class RevisionWriter {
   readonly limit: number;
+  /** Set for a rollback that the app's sync is to leave in force. */
+  isHeld = false;
   readonly #data: PlanData;
   readonly #earlier: readonly StoredRevision[];
   readonly #metadata: RevisionMetadata | undefined;
@@ -153,6 +156,7 @@ export class RevisionWriter {
       ...(commit && { commit }),
       ...(user && { user }),
       ...metadata,
+      ...(this.isHeld && { holdsAgainst: rolledBackDigest(this.#earlier) ?? latest?.digest }),
       ...(readiness.length > 0 && { readiness }),
       ...(!carried && unselected.size > 0 && { only: components }),
       ...(carriesFailure && { carriesFailure }),

@@ -12,7 +12,7 @@ import { kindKey, objectKey, refOf } from '../../objects/identity.ts';
 import type { StatusReader } from '../../objects/readiness/rules.ts';
 import type { Readiness } from '../../objects/readiness/state.ts';
 import type { KubeObject, ObjectMeta, ObjectRef } from '../../objects/types.ts';
-import { IGNORE_MANAGERS_ANNOTATION } from '../../objects/well-known.ts';
+import { IGNORE_MANAGERS_ANNOTATION, PART_OF_LABEL } from '../../objects/well-known.ts';
 import type { SyncContext } from '../context.ts';
 
 export interface LiveObjectsHandler {
@@ -36,6 +36,7 @@ export interface WatchedObject {
   readonly ref: ObjectRef;
 }
 
+const ALL_MEMBERS = { labelSelector: PART_OF_LABEL };
 /** Marks an object that did not come from the watch. */
 const ASSUMED = Symbol('assumed');
 const JUST_WRITTEN: Readiness = { state: 'progressing', message: 'it has just been written' };
@@ -79,7 +80,7 @@ export class LiveObjects {
       [...groupBy(watchable, ({ ref }) => kindKey(ref)).values()].map((ofKind) => {
         const { resource } = ofKind[0] as WatchedObject;
         const namespaces = new Set(ofKind.map(({ ref }) => ref.namespace));
-        return { resource, namespaces, labelSelector: app.selector, transform };
+        return { resource, namespaces, labelSelector: app.selector, within: ALL_MEMBERS, transform };
       }),
     );
   }

@@ -18,6 +18,7 @@ import type { Runtime } from '../../runtime/index.ts';
 import type { AppSync } from '../app-sync.ts';
 import { runClusterSync } from '../cluster-sync.ts';
 import type { SyncConfig } from '../options.ts';
+import type { ClusterReport } from '../service.ts';
 import type { RenderedSource, SourceHandler } from '../source/watcher.ts';
 
 export interface FleetContext {
@@ -82,6 +83,15 @@ export class ClusterWorker implements SourceHandler {
     return this.#connected ? (this.#sync?.unready() ?? ['another process leads']) : [this.#whyNotConnected];
   }
 
+  report(): ClusterReport {
+    const report = { target: this.target, namespace: this.#connected?.app.namespace, sync: this.#sync?.report() };
+    return this.#connected ? report : { ...report, obstacle: { isFailure: true, message: this.#whyNotConnected } };
+  }
+
+  recheck(): void {
+    this.#sync?.recheck();
+  }
+
   async isReachable(signal: AbortSignal): Promise<boolean> {
     const env = { ...this.#context.env, signal };
     return this.#connected !== undefined && isConnected(await connectTarget(env, this.#spec, this.target));
@@ -110,6 +120,7 @@ export class ClusterWorker implements SourceHandler {
       if (messageOf(error) !== this.#whyNotConnected)
         runtime.log.write('warn', 'cluster left out', { cluster: this.target.name, error: messageOf(error) });
       this.#whyNotConnected = messageOf(error);
+      this.#context.config.supervisor?.onChange();
       onFailure();
     };
     return retryForever({ clock: systemClock, signal }, { first: 500, longest: 10_000, onError }, async () => {

@@ -62,6 +62,7 @@ export class FleetRollout {
     const { commit, byCluster } = this.#source;
     const [worker, source] = [this.#workers.get(name), byCluster.get(name)];
     this.queued.delete(name);
+    this.#context.config.supervisor?.onChange();
     if (!worker || !source) return;
     if (source.objects.length > 0) {
       worker.onSource({ ...source, commit });

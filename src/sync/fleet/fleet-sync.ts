@@ -1,28 +1,33 @@
 // A sync in each cluster of a fleet. Each repairs its own drift, and a new rendering goes out to them in waves.
 
-import { connectTargets, findRemovedTargets, membershipOf, type AppEnv, type AppSpec } from '../../app/index.ts';
+import {
+  connectTargets,
+  findRemovedTargets,
+  membershipOf,
+  type AppEnv,
+  type AppSpec,
+  type ResolvedSource,
+} from '../../app/index.ts';
 import { childController, inBackground } from '../../base/async.ts';
 import { systemClock } from '../../base/clock.ts';
 import { TrueupError } from '../../base/errors.ts';
 import type { FleetMembership } from '../../engine/index.ts';
-import type { Service } from '../../runtime/index.ts';
-import type { SourceContext } from '../../sources/index.ts';
-import type { SyncSource } from '../source/open.ts';
+import type { ClusterReport, SyncService } from '../service.ts';
 import { renderForSync, type SyncRendering } from '../source/render.ts';
-import type { SourceHandler } from '../source/watcher.ts';
+import type { SourceHandler, SyncSource } from '../source/watcher.ts';
 import type { ClusterWorker, FleetContext } from './cluster-worker.ts';
 import { FleetRollout, type FleetSource } from './fleet-rollout.ts';
 import { WorkerPool } from './worker-pool.ts';
 
 const RECONNECT_INTERVAL = 2000;
 
-export async function startFleetSync(context: FleetContext, source: SyncSource): Promise<Service> {
+export async function startFleetSync(context: FleetContext, source: SyncSource): Promise<SyncService> {
   const pool = new WorkerPool(context);
   await pool.start(source.initialSpec);
   return new FleetSync(context, pool, source);
 }
 
-class FleetSync implements Service, SourceHandler<FleetSource> {
+class FleetSync implements SyncService, SourceHandler<FleetSource> {
   readonly stopped: Promise<void>;
   readonly #context: FleetContext;
   readonly #pool: WorkerPool;
@@ -48,6 +53,22 @@ class FleetSync implements Service, SourceHandler<FleetSource> {
     });
   }
 
+  reports(): ClusterReport[] {
+    const waitsForWave = { isFailure: false, message: 'it waits for its wave' };
+    return [...this.#pool.workers].flatMap(([name, worker]) => {
+      if (this.#rollout?.unused.has(name)) return [];
+      const report = worker.report();
+      return this.#rollout?.queued.has(name) === false ? report : { obstacle: waitsForWave, ...report };
+    });
+  }
+
+  recheck(): void {
+    for (const worker of this.#pool.workers.values()) worker.recheck();
+  }
+
+  /** A rollout may take hours, and paces itself. */
+  async untilIdle(): Promise<void> {}
+
   onSource(source: FleetSource): void {
     const { workers } = this.#pool;
     this.#stopRollout.abort();
@@ -64,7 +85,7 @@ class FleetSync implements Service, SourceHandler<FleetSource> {
 
   async #run({ watcherFor }: SyncSource): Promise<void> {
     const { signal } = this.#context.env;
-    const watchSource = watcherFor((env, spec, context) => this.#render(env, spec, context));
+    const watchSource = watcherFor((source) => this.#render(source));
     while (!signal.aborted) {
       this.#stopWatcher = childController(signal);
       await watchSource(this, this.#stopWatcher.signal);
@@ -79,7 +100,8 @@ class FleetSync implements Service, SourceHandler<FleetSource> {
     this.#stopWatcher.abort();
   }
 
-  async #render(env: AppEnv, spec: AppSpec, context: Partial<SourceContext>): Promise<FleetSource> {
+  async #render(source: ResolvedSource): Promise<FleetSource> {
+    const { env, spec } = source;
     const { fleet, targets } = spec;
     if (!fleet || spec.name !== this.#app)
       throw new TrueupError({
@@ -89,7 +111,7 @@ class FleetSync implements Service, SourceHandler<FleetSource> {
       });
     const unselected = fleet.needsEveryone ? fleet.targets.filter((target) => !targets.includes(target)) : [];
     const [selected, others] = await Promise.all([this.#pool.update(spec), connectTargets(env, spec, unselected)]);
-    const rendering = await renderForSync(env, spec, [...selected, ...others.connected], context);
+    const rendering = await renderForSync(source, [...selected, ...others.connected]);
     const membership = await checkMembership(env, spec, rendering);
     const { desired, provisional } = rendering;
     const watcher = this.#stopWatcher;

@@ -15,10 +15,11 @@ import {
 } from '../../app/index.ts';
 import type { Timings } from '../../base/timings.ts';
 import { findUpwards, PROJECT_FILE, readStream } from '../../sources/index.ts';
+import { DEFAULT_INTERVAL } from '../options.ts';
 import { fileWatcher } from './files.ts';
 import { gitWatcher } from './git.ts';
-import { watchingParams } from './params.ts';
-import type { WatcherFactory } from './watcher.ts';
+import { watchingParams, type LocalWatcherFactory } from './params.ts';
+import type { SyncSource } from './watcher.ts';
 
 export interface SyncSourceOptions extends SourceRequest {
   /** Milliseconds between two polls of git, or two tries of files that fail to load. */
@@ -26,23 +27,14 @@ export interface SyncSourceOptions extends SourceRequest {
   readonly timings: Timings;
 }
 
-export interface SyncSource {
-  /** The paths or the repository, as the log and the status show them. */
-  readonly name: string;
-  readonly options: SyncSourceOptions;
-  /** Fixes the app and its clusters. A later spec that names another app is refused. */
-  readonly initialSpec: AppSpec;
-  readonly watcherFor: WatcherFactory;
-}
-
-const DEFAULT_INTERVAL = 30_000;
+type LocalSource = Omit<SyncSource, 'watcherFor'> & { readonly watcherFor: LocalWatcherFactory };
 
 export async function openSource(env: AppEnv, options: SyncSourceOptions): Promise<SyncSource> {
   const source = await (options.git ? openRepository(env, options, options.git) : openFiles(env, options));
   return { ...source, watcherFor: watchingParams(source.watcherFor, options.interval ?? DEFAULT_INTERVAL) };
 }
 
-async function openFiles(env: AppEnv, options: SyncSourceOptions): Promise<SyncSource> {
+async function openFiles(env: AppEnv, options: SyncSourceOptions): Promise<LocalSource> {
   const { paths = [], kustomizations = [], project, interval = DEFAULT_INTERVAL, timings } = options;
   const name = [...paths, ...kustomizations].join(', ') || project;
   const exists = Boolean(name ?? findUpwards(resolve(), PROJECT_FILE));
@@ -60,7 +52,7 @@ async function openFiles(env: AppEnv, options: SyncSourceOptions): Promise<SyncS
   };
 }
 
-async function openRepository(env: AppEnv, options: SyncSourceOptions, git: GitOptions): Promise<SyncSource> {
+async function openRepository(env: AppEnv, options: SyncSourceOptions, git: GitOptions): Promise<LocalSource> {
   const repository = await openGitSource(env, git);
   const resolveIn = (source: OpenedSource): Promise<AppSpec> => resolveApp(source.options, 'apply');
   return {

@@ -5,19 +5,17 @@ import {
   connectTarget,
   isConnected,
   releaseOf,
-  renderApp,
   unreachableProblem,
   type AppEnv,
   type AppSpec,
   type ConnectedTarget,
+  type ResolvedSource,
   type Target,
   type TargetParent,
 } from '../../app/index.ts';
 import { TrueupError } from '../../base/errors.ts';
 import { readApplySetParent, type DesiredState } from '../../engine/index.ts';
-import type { SourceContext } from '../../sources/index.ts';
-import type { SyncSource } from './open.ts';
-import type { SourceWatcher } from './watcher.ts';
+import type { SourceWatcher, SyncSource } from './watcher.ts';
 
 export interface SyncRendering {
   /** By target name, for all of a fleet's clusters. Each carries the fleet's release. */
@@ -29,13 +27,11 @@ export interface SyncRendering {
 }
 
 export async function renderForSync(
-  env: AppEnv,
-  spec: AppSpec,
+  { env, spec, render }: ResolvedSource,
   connected: readonly ConnectedTarget[],
-  context: Partial<SourceContext>,
 ): Promise<SyncRendering> {
   const [rendering, read] = await Promise.all([
-    renderApp(env, spec, connected, { context }),
+    render(connected),
     Promise.all(spec.fleet ? connected.map((one) => tryReadParent(one, env.signal)) : []),
   ]);
   const parents = read.filter((one) => one !== undefined);
@@ -74,14 +70,15 @@ export async function watchForOneCluster(
   const connected = await connectOnlyTarget(env, initialSpec);
   const { app, cluster } = connected;
 
-  const watchSource = watcherFor(async (renderEnv, spec, context) => {
+  const watchSource = watcherFor(async (source) => {
+    const { spec } = source;
     if (spec.fleet && !clusters)
       throw new TrueupError({
         code: 'BecameFleet',
         message: `the environment ${environment} has clusters`,
         hint: 'start the sync again, for one of them or for all',
       });
-    const now = await connectOnlyTarget(renderEnv, spec);
+    const now = await connectOnlyTarget(source.env, spec);
     if (now.app.id !== app.id || now.cluster.server !== cluster.server)
       throw new TrueupError({
         code: 'AppMoved',
@@ -95,7 +92,7 @@ export async function watchForOneCluster(
         message: 'maxClusters needs a view of every cluster, which a sync inside one does not have',
         hint: 'run one sync for the whole fleet',
       });
-    return (await renderForSync(renderEnv, spec, [now], context)).desired.get(now.target.name) as DesiredState;
+    return (await renderForSync(source, [now])).desired.get(now.target.name) as DesiredState;
   });
   return { connected, watchSource };
 }

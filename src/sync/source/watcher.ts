@@ -1,8 +1,8 @@
-import type { AppEnv, AppSpec } from '../../app/index.ts';
+import type { AppSpec, ResolvedSource, ResolveOptions } from '../../app/index.ts';
 import { childController, deferred, scoped } from '../../base/async.ts';
 import { TrueupError, type Problem } from '../../base/errors.ts';
 import type { DesiredState, FleetMembership } from '../../engine/index.ts';
-import type { ParamsRead, SourceContext } from '../../sources/index.ts';
+import type { ParamsRead } from '../../sources/index.ts';
 
 /** One rendering of the source. It is held in memory, so it can be enforced whatever becomes of the files. */
 export interface RenderedSource extends DesiredState {
@@ -26,10 +26,20 @@ export type SourceWatcher<Loaded = RenderedSource> = (
   signal: AbortSignal,
 ) => Promise<void>;
 
-/** Renders one state of the source. The signal of `env` lasts only as long as the watcher. */
-export type Render<Loaded> = (env: AppEnv, spec: AppSpec, context: Partial<SourceContext>) => Promise<Loaded>;
+/** Renders one state of the source. The signal of its `env` lasts only as long as the watcher. */
+export type Render<Loaded> = (source: ResolvedSource) => Promise<Loaded>;
 
 export type WatcherFactory = <Loaded extends RenderedSource>(render: Render<Loaded>) => SourceWatcher<Loaded>;
+
+/** What a sync keeps an app in step with. */
+export interface SyncSource {
+  /** The paths or the repository, as the log and the status show them. */
+  readonly name: string;
+  readonly options: Pick<ResolveOptions, 'environment' | 'components' | 'clusters' | 'inCluster'>;
+  /** Fixes the app and its clusters. A later spec that names another app is refused. */
+  readonly initialSpec: AppSpec;
+  readonly watcherFor: WatcherFactory;
+}
 
 /** Gives each rendering a `reload`, which restarts the watcher. */
 export function reloadable(watchSource: SourceWatcher): SourceWatcher {

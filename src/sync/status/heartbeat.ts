@@ -6,7 +6,7 @@ import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
 import type { Log } from '../../runtime/index.ts';
 import type { SyncTarget } from '../options.ts';
 
-/** Renews the Lease by which `trueup status` knows that a sync is alive. Under an election, the leader's Lease serves. */
+/** Renews the Lease by which `trueup status` knows that a sync is alive. A leader's or a supervisor's Lease serves too. */
 export class SyncHeartbeat {
   /** False while the server refuses the Lease. Readers must not take the sync for dead then. */
   isAllowed = true;
@@ -26,7 +26,7 @@ export class SyncHeartbeat {
   setRecord(record: KubeObject | undefined): void {
     const { client, config } = this.#target;
     this.#record = record;
-    if (!record || config.leaderElect || config.reportOnly) return;
+    if (!record || config.leaderElect || config.supervisor || config.reportOnly) return;
     this.#running ??= runHeartbeat(client, {
       metadata: () => this.#metadata(),
       onAttempt: (error) => this.#onAttempt(error),

@@ -4,17 +4,22 @@ import { describeDuration } from '../../base/clock.ts';
 import { listSome, plural } from '../../base/collections.ts';
 import { describeProblem, describeRef, type Problem } from '../../base/errors.ts';
 import {
+  describeWait,
   isWrite,
   revisionDigestOf,
+  wasRolledBackByHand,
   wasSourceRolledBack,
   type ApplyEvent,
   type ApplyResult,
   type Change,
   type HeldPrune,
+  type PendingPlan,
   type Plan,
   type SyncRecord,
   type SyncStatus,
+  type WaitingSource,
 } from '../../engine/index.ts';
+import { stringifyJson } from '../../objects/data/json.ts';
 import { equal } from '../../objects/data/values.ts';
 import { refKey } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
@@ -45,6 +50,10 @@ const ROLLED_BACK: Problem = {
 
 export class SyncRecorder {
   readonly objects: ObjectRecorder;
+  /** Whether the sync has made a plan, or found that it cannot. */
+  hasVerdict = false;
+  /** What the run that is under way waits for. */
+  activity: string | undefined;
   readonly #config: SyncConfig;
   readonly #parent: SyncRecorderOptions['parent'];
   readonly #watchProblems: SyncRecorderOptions['watchProblems'];
@@ -57,6 +66,7 @@ export class SyncRecorder {
   #digest: string | undefined;
   #paused: string | undefined;
   #refused: SyncStatus['refused'];
+  #waiting: WaitingSource | undefined;
   #heldPrune: HeldPrune | undefined;
   /** The problems of the last run. */
   #failure: readonly Problem[] = [];
@@ -66,6 +76,7 @@ export class SyncRecorder {
   /** Undefined until a source has been accepted, or the history has been read. */
   #isEnforcing: boolean | undefined;
   #hasSeenRecord = false;
+  #isUnreadable = false;
   #mayWriteStatus = false;
 
   constructor(target: SyncTarget, { parent, states, watchProblems }: SyncRecorderOptions) {
@@ -73,8 +84,8 @@ export class SyncRecorder {
     const log = (this.#log = runtime.log.with({ app: app.name, ...(cluster && { cluster }) }));
     [this.#config, this.#parent, this.#watchProblems] = [config, parent, watchProblems];
     this.#events = config.reportOnly ? undefined : new EventRecorder(client, log, 'trueup');
-    this.#statusWriter = new StatusWriter(client, app, log, () => (this.#mayWriteStatus ? this.#status() : undefined));
-    this.#heartbeat = new SyncHeartbeat(target, log, () => this.#statusWriter.schedule());
+    this.#statusWriter = new StatusWriter(client, app, log, () => this.#statusToWrite());
+    this.#heartbeat = new SyncHeartbeat(target, log, () => this.#publish());
     this.#metrics = registerMetrics(target, () => ({
       states: states(),
       isRefused: Boolean(this.#refused),
@@ -85,7 +96,7 @@ export class SyncRecorder {
       log,
       metrics: this.#metrics,
       recordEvent: (...event) => this.#recordEvent(...event),
-      onConditionChange: () => this.#statusWriter.schedule(),
+      onConditionChange: () => this.#publish(),
     });
   }
 
@@ -93,10 +104,19 @@ export class SyncRecorder {
     return this.#heldPrune;
   }
 
+  get pendingPlan(): PendingPlan | undefined {
+    return this.#waiting?.plan;
+  }
+
+  get hasWritesLeft(): boolean {
+    return [...this.#changes.values()].some(({ action }) => isWrite(action));
+  }
+
   /** Why the app as a whole differs from its source, for `/readyz`. */
   unready(): string[] {
     return [
       ...(this.#refused?.problems ?? []).map((problem) => `the source is refused: ${describeProblem(problem)}`),
+      ...(this.#waiting ? [describeWait(this.#waiting)] : []),
       ...(this.#isEnforcing === false && this.#refused ? [NOTHING_ENFORCED] : []),
       ...this.#failure.map((problem) => `the last run failed: ${describeProblem(problem)}`),
       ...(this.#heldPrune ? [`a prune of ${plural(this.#heldPrune.count, 'object')} is held back`] : []),
@@ -109,23 +129,36 @@ export class SyncRecorder {
   /** The first record seen restores the state that must outlast a restart. */
   recordSeen({ status, paused }: SyncRecord, secret: KubeObject | undefined): void {
     const exists = secret !== undefined;
-    if (!this.#hasSeenRecord)
-      [this.#heldPrune, this.#commit, this.#digest] = [status?.heldPrune, status?.commit, status?.digest];
+    if (!this.#hasSeenRecord) this.#restore(status);
     this.#hasSeenRecord = true;
+    const wasUnreadable = this.#isUnreadable;
+    if (wasUnreadable)
+      [this.#failure, this.#isUnreadable, this.hasVerdict] = [[], false, this.#isEnforcing !== undefined];
     // Writing the status would recreate the record of an app that was paused and then deleted.
     this.#mayWriteStatus = !this.#config.reportOnly && (exists || paused === undefined);
     this.#heartbeat.setRecord(secret);
     // The process that this one has replaced may stop later than this one has started.
-    if (!exists || status?.state === 'stopped') this.#statusWriter.rewrite();
+    const isDisowned = this.#config.supervisor && !status?.owner;
+    if (!exists || status?.state === 'stopped' || wasUnreadable || isDisowned) this.#statusWriter.rewrite();
+  }
+
+  #restore(status: SyncStatus | undefined): void {
+    [this.#heldPrune, this.#commit, this.#digest] = [status?.heldPrune, status?.commit, status?.digest];
+    const { supervisor } = this.#config;
+    if (!supervisor || status?.owner?.uid !== supervisor.owner.uid) return;
+    // A server that restarts says nothing that it has said before.
+    this.#refused ??= status.refused;
+    this.#waiting = status.waiting;
+    this.#statusWriter.assume(status);
   }
 
   watchFailed(): void {
-    this.#statusWriter.schedule();
+    this.#publish();
   }
 
-  /** A record in a newer format must not be overwritten. */
+  /** A record in a newer format must not be overwritten, and nor must another App's. */
   recordUnreadable(problems: readonly Problem[]): void {
-    this.#mayWriteStatus = false;
+    [this.#mayWriteStatus, this.#isUnreadable] = [false, true];
     this.#heartbeat.setRecord(undefined);
     this.runFailed(problems);
   }
@@ -135,25 +168,38 @@ export class SyncRecorder {
     const [since, reason] = paused?.split(/: (.*)/s) ?? [];
     this.#log.write(paused ? 'warn' : 'info', paused ? 'paused' : 'resumed', { since, reason });
     this.#paused = paused;
-    this.#statusWriter.schedule();
+    this.#publish();
   }
 
   accepted({ commit, objects }: RenderedSource): void {
     this.#log.write('info', 'source accepted', { commit, objects: objects.length });
-    [this.#refused, this.#commit, this.#isEnforcing] = [undefined, commit, true];
-    this.#statusWriter.schedule();
+    [this.#refused, this.#waiting, this.#commit, this.#isEnforcing] = [undefined, undefined, commit, true];
+    this.#publish();
+  }
+
+  waiting(waiting: WaitingSource): void {
+    const { commit, reason, message, plan } = waiting;
+    const before = this.#waiting;
+    [this.#refused, this.#waiting] = [undefined, waiting];
+    if (!equal([commit, message, plan?.id], [before?.commit, before?.message, before?.plan?.id]))
+      this.#log.write('info', 'source waits', { commit, reason, plan: plan?.id });
+    this.#publish();
   }
 
   refused(problems: readonly Problem[], commit: string | undefined): void {
     const refused = { commit, problems: problems.slice(0, MAX_PROBLEMS) };
-    if (equal(refused, this.#refused)) return;
-    this.#refused = refused;
+    if (stringifyJson(refused) === stringifyJson(this.#refused ?? null)) return;
+    [this.#refused, this.#waiting] = [refused, undefined];
+    if (wasRolledBackByHand({ refused })) {
+      this.#log.write('warn', 'rolled back by hand, until the source changes', { commit });
+      return this.#publish();
+    }
     const enforced = this.#isEnforcing ? this.#commit : undefined;
     this.#log.write('error', 'source refused', { commit, enforced, problems });
     // The Event gives no detail: a renderer's error may quote its input, and Events are not secret.
     const verdict = wasSourceRolledBack({ refused }) ? 'has failed, and is rolled back' : 'is refused';
     this.#recordEvent('Warning', 'SourceRefused', `${describeSource(commit)} ${verdict}; \`trueup status\` says why`);
-    this.#statusWriter.schedule();
+    this.#publish();
   }
 
   /** `cause` is empty if an earlier process made the rollback. */
@@ -166,13 +212,15 @@ export class SyncRecorder {
     if (revision) this.#log.write('info', 'enforcing a revision from the history', { commit: revision.commit });
     else if (this.#refused && this.#isEnforcing !== false) this.#log.write('warn', NOTHING_ENFORCED);
     [this.#commit, this.#isEnforcing] = [revision?.commit, revision !== undefined];
-    this.#statusWriter.schedule();
+    this.hasVerdict ||= !revision;
+    this.#publish();
   }
 
   /** Resolves once a hold is stored in the cluster. Undefined ends the hold. */
   async holdPrune(held: HeldPrune | undefined): Promise<void> {
     if (held && held.id !== this.#heldPrune?.id) {
       const { count } = held;
+      this.hasVerdict = true;
       const objects = listSome(held.objects.map(describeRef), 10);
       this.#log.write('warn', 'prune held back', { count, objects, hint: '`trueup allow-prune` lets it go ahead' });
       const message = `A prune of ${plural(count, 'object')} waits for \`trueup allow-prune\``;
@@ -180,14 +228,14 @@ export class SyncRecorder {
     }
     this.#heldPrune = held;
     if (held) await this.#statusWriter.write();
-    else this.#statusWriter.schedule();
+    else this.#publish();
   }
 
   /** Logs the kept objects and the warnings that the previous plan did not have. */
   planned(plan: Plan): void {
     const { changes, warnings } = plan;
-    this.#digest = revisionDigestOf(plan);
-    this.#statusWriter.schedule();
+    [this.#digest, this.hasVerdict] = [revisionDigestOf(plan), true];
+    this.#publish();
     const [earlierChanges, earlierWarnings] = [this.#changes, this.#warnings];
     const notable = changes.filter(({ action }) => action !== 'unchanged');
     this.#changes = new Map(notable.map((change) => [refKey(change.object), change]));
@@ -217,8 +265,12 @@ export class SyncRecorder {
     if (event.type === 'warning') this.warn(event.warning);
     if (event.type === 'replanned') this.planned(event.plan);
     if (event.type === 'locked') this.#log.write('info', "waiting for the app's Lease", { holder: event.holder });
-    if (event.type === 'waiting')
+    if (event.type === 'waiting') {
       this.#log.write('info', 'waiting', { object: describeRef(event.object), for: event.message });
+      this.activity = `${describeRef(event.object)}: ${event.message}`;
+      this.#config.supervisor?.onChange();
+    }
+    if (event.type === 'finished') this.activity = undefined;
     if (event.type === 'hook')
       this.#log.write('info', `hook ${event.state}`, {
         object: describeRef(event.object),
@@ -251,16 +303,16 @@ export class SyncRecorder {
       .map(([action, count]) => `${action} ${count}`);
     if (written.length > 0)
       this.#recordEvent('Normal', 'Applied', `${describeSource(this.#commit)} is applied: ${written.join(', ')}`);
-    this.#statusWriter.schedule();
+    this.#publish();
   }
 
   runFailed(problems: readonly Problem[]): void {
     const failure = problems.slice(0, MAX_PROBLEMS);
     if (equal(failure, this.#failure)) return;
-    this.#failure = failure;
+    [this.#failure, this.hasVerdict] = [failure, true];
     this.#log.write('error', 'run failed, and will be repeated', { problems });
     this.#recordEvent('Warning', 'ApplyFailed', 'Some of the source is not applied; `trueup status` says why');
-    this.#statusWriter.schedule();
+    this.#publish();
   }
 
   externalRunConflict(backoff: number): void {
@@ -268,7 +320,10 @@ export class SyncRecorder {
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.#statusWriter.close(), this.#heartbeat.untilStopped()]);
+    await Promise.all([
+      this.#statusWriter.close(this.#config.supervisor?.willResume() ?? false),
+      this.#heartbeat.untilStopped(),
+    ]);
   }
 
   /** An Event about a cluster-scoped object would need rights in the namespace `default`, so it goes to the parent. */
@@ -277,8 +332,18 @@ export class SyncRecorder {
     if (involved) this.#events?.record(involved, type, reason, message);
   }
 
-  #status(): SyncStatus {
-    const { sourceName, policy } = this.#config;
+  #publish(): void {
+    this.#statusWriter.schedule();
+    this.#config.supervisor?.onChange();
+  }
+
+  /** Under a supervisor the stored status stands until there is a plan, so that a restart writes nothing. */
+  #statusToWrite(): SyncStatus | undefined {
+    return this.#mayWriteStatus && (this.hasVerdict || !this.#config.supervisor) ? this.status() : undefined;
+  }
+
+  status(): SyncStatus {
+    const { sourceName, policy, supervisor } = this.#config;
     const failed = new Set(this.#failure.map(({ object }) => object && refKey(object)));
     const others = this.objects.problems().filter(({ object }) => !failed.has(object && refKey(object)));
     const watchProblems = this.#watchProblems();
@@ -290,10 +355,12 @@ export class SyncRecorder {
       source: sourceName,
       commit: this.#commit,
       refused: this.#refused,
+      waiting: this.#waiting,
       heldPrune: this.#heldPrune,
       problems: [...this.#failure, ...others, ...watchProblems].slice(0, MAX_PROBLEMS),
       protectable: policy.protectable,
       pending: pending.length > 0 ? { count: pending.length, objects: pending.slice(0, MAX_PROBLEMS) } : undefined,
+      owner: supervisor?.owner,
       digest: this.#digest,
       renewsLease: this.#heartbeat.isAllowed,
     };

@@ -2,6 +2,7 @@ import { messageOf } from '../../base/errors.ts';
 import { writeSyncStatus, type App, type SyncStatus } from '../../engine/index.ts';
 import { hasStatus } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
+import { stringifyJson } from '../../objects/data/json.ts';
 import { WorkQueue, type Log } from '../../runtime/index.ts';
 
 const DEBOUNCE = 100;
@@ -37,10 +38,15 @@ export class StatusWriter {
   }
 
   async write(client = this.#client, status = this.#status()): Promise<void> {
-    const text = JSON.stringify(status);
+    const text = status && stringifyJson(status);
     if (!status || text === this.#written) return;
     await writeSyncStatus(client, this.#app, status);
     this.#written = text;
+  }
+
+  /** Takes note of what an earlier process has stored. */
+  assume(status: SyncStatus | undefined): void {
+    this.#written = status && stringifyJson(status);
   }
 
   /** Schedules a write of even an unchanged status, for a record that somebody has deleted or overwritten. */
@@ -49,11 +55,11 @@ export class StatusWriter {
     this.schedule();
   }
 
-  /** Records that the sync has stopped, if the server answers promptly. */
-  async close(): Promise<void> {
+  /** Records that the sync has stopped, if the server answers promptly. One that will resume has not. */
+  async close(willResume: boolean): Promise<void> {
     await this.#queue.untilIdle();
     const status = this.#status();
     const client = this.#client.detached().with({ signal: AbortSignal.timeout(2000) });
-    if (status) await this.write(client, { ...status, state: 'stopped' }).catch(() => {});
+    if (status) await this.write(client, willResume ? status : { ...status, state: 'stopped' }).catch(() => {});
   }
 }

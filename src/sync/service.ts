@@ -1,0 +1,40 @@
+import type { Target } from '../app/index.ts';
+import type { ObjectRef } from '../base/errors.ts';
+import type { SyncStatus } from '../engine/index.ts';
+import type { Service } from '../runtime/index.ts';
+
+/** A running sync, in one cluster or in a fleet. */
+export interface SyncService extends Service {
+  /** One for each cluster that has the app, or is to get it. */
+  reports(): ClusterReport[];
+  /** Plans a source that is waiting again, since it may be free to go. */
+  recheck(): void;
+  /** Resolves once the source that was last delivered has been planned, and applied if it may be. */
+  untilIdle(): Promise<void>;
+}
+
+export interface ClusterReport {
+  readonly target: Target;
+  readonly namespace: string | undefined;
+  /** Undefined until the cluster is connected. */
+  readonly sync: SyncReport | undefined;
+  /** In a fleet: why the cluster has not been given the newest source. */
+  readonly obstacle?: { readonly isFailure: boolean; readonly message: string } | undefined;
+}
+
+export interface SyncReport {
+  readonly status: SyncStatus;
+  /** The sync has yet to compare the cluster with the source, so the rest says nothing. */
+  readonly isStarting: boolean;
+  /** Whether the newest source has yet to be applied and recorded. */
+  readonly isBusy: boolean;
+  /** What the run that is under way waits for. */
+  readonly activity: string | undefined;
+  readonly objects: readonly ObjectState[];
+}
+
+export interface ObjectState {
+  readonly object: ObjectRef;
+  readonly state: string;
+  readonly message?: string;
+}
