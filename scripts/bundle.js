@@ -13,6 +13,7 @@ const shared = {
     '@cfworker/json-schema',
     '@marcbachmann/cel-js',
     'age-encryption',
+    'croner',
     'diff',
     'fast-json-patch',
     'jiti',
