@@ -1,10 +1,10 @@
 import { problemsOf, type Problem } from '../base/errors.ts';
 import type { Environment } from '../base/programs.ts';
 import { ConflictError } from '../engine/index.ts';
+import type { ExecAllowlist } from '../kube/auth/kubeconfig-secret.ts';
 import type { Client } from '../kube/client.ts';
 import type { EventRecorder, Runtime, WorkQueue } from '../runtime/index.ts';
 import type { HubCache } from './cache.ts';
-import type { ExecAllowlist } from './clusters/credentials.ts';
 import type { HubIdentity } from './identity.ts';
 
 export interface HubSettings extends ExecAllowlist {

@@ -13,7 +13,7 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { deferred } from '../../src/base/async.ts';
 import { DEFAULT_TIMINGS } from '../../src/base/timings.ts';
-import { restConfigFromSecret } from '../../src/hub/clusters/credentials.ts';
+import { kubeconfigIn } from '../../src/kube/auth/kubeconfig-secret.ts';
 import { loadRestConfig } from '../../src/kube/auth/kubeconfig.ts';
 import { Cluster } from '../../src/kube/cluster.ts';
 import { toYaml } from '../../src/objects/yaml/write.ts';
@@ -160,7 +160,7 @@ describe.concurrent('an oidc auth-provider', () => {
     await clock.advance(NOW * 1000);
     const member = () => {
       const secret = { kind: 'Secret', data: { value: readFileSync(t.kubeconfig, 'base64') } };
-      return t.clusterOf(restConfigFromSecret('member', secret, undefined, {}), clock);
+      return t.clusterOf(kubeconfigIn(secret, undefined, {})(), clock);
     };
     expect(await outcomeOf(member())).toMatch('is not trusted');
     t.logIn({ 'idp-certificate-authority-data': btoa(issuing.cert) });

@@ -1,7 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { federatedKeyFor } from '../../src/hub/api/federated-object.ts';
-import { restConfigFromSecret } from '../../src/hub/clusters/credentials.ts';
 import { ClusterHealth } from '../../src/hub/clusters/health.ts';
 import { remainingCopies } from '../../src/hub/drain.ts';
 import { decodeHubIdentity } from '../../src/hub/identity.ts';
@@ -9,6 +8,7 @@ import { isNeverPropagated, matchingPolicies } from '../../src/hub/federate/poli
 import { generateFederatedObject } from '../../src/hub/federate/generate.ts';
 import { schedule } from '../../src/hub/federate/schedule.ts';
 import { overridesFor } from '../../src/hub/propagation/render.ts';
+import { kubeconfigIn } from '../../src/kube/auth/kubeconfig-secret.ts';
 import { configMap, deployment, namespace } from '../support/objects.js';
 import { sampleJson } from '../support/samples.js';
 
@@ -29,8 +29,7 @@ describe("a member's Secret", () => {
     },
   });
   const argo = (config) => ({ server: 'https://127.0.0.1:1', config });
-  const open = (data) =>
-    restConfigFromSecret('m', secretOf(data), undefined, { allowExec: ['login'], allowExecEnv: ['REGION'] });
+  const open = (data) => kubeconfigIn(secretOf(data), undefined, { allowExec: ['login'], allowExecEnv: ['REGION'] })();
 
   test.each([
     [kubeconfig({ token: 't' }), { token: 't' }],

@@ -2,6 +2,7 @@
 
 import { childController, inBackground, withTimeout } from '../../base/async.ts';
 import { describeProblem, messageOf, problemsOf, TrueupError } from '../../base/errors.ts';
+import { kubeconfigIn } from '../../kube/auth/kubeconfig-secret.ts';
 import type { RestConfig } from '../../kube/auth/kubeconfig.ts';
 import { InformerCache } from '../../kube/informer-cache.ts';
 import { SECRETS } from '../../kube/resource.ts';
@@ -13,7 +14,6 @@ import type { KubeObject } from '../../objects/types.ts';
 import type { ClusterObject } from '../api/types.ts';
 import type { HubContext } from '../context.ts';
 import { ClusterClient, type ClusterClientHandler } from './cluster-client.ts';
-import { restConfigFromSecret } from './credentials.ts';
 import { ClusterHealth } from './health.ts';
 
 export interface MemberClusterHandler extends ClusterClientHandler {
@@ -92,7 +92,8 @@ export class MemberCluster {
     try {
       if (!secret)
         throw new TrueupError({ code: 'NotFound', message: `the Secret ${namespace}/${name} does not exist` });
-      const config = restConfigFromSecret(this.name, secret, key, this.#hub.settings);
+      const current = kubeconfigIn(secret, key, this.#hub.settings)();
+      const config = { ...current, context: this.name, namespace: 'default' };
       if (equal(config, this.#config)) return;
       this.#disconnect();
       this.clusterClient = new ClusterClient(this.#hub, config, this.#handler);

@@ -51,7 +51,7 @@ export function mistypedField(kubeconfig: unknown): Mistyped | undefined {
 }
 
 function* mismatches(value: unknown, shape: Shape | undefined, path: Location): Generator<Mistyped> {
-  if (value === null || shape === undefined) return;
+  if (value === null || value === undefined || shape === undefined) return;
   const wanted = typeof shape === 'string' ? shape : Array.isArray(shape) ? 'list' : 'map';
   if (wanted !== (Array.isArray(value) ? 'list' : isMap(value) ? 'map' : typeof value)) {
     const message = `${formatPath(path)} must be a ${wanted}, not ${describeType(value)}`;

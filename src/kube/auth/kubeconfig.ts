@@ -57,6 +57,8 @@ export interface RestConfig {
   readonly user: UserEntry;
   /** Where a user with an auth-provider is defined, so that new tokens can be stored. A hub's member has no file. */
   readonly userSource?: UserSource;
+  /** Throws for a server, a proxy or the target of a redirect that must not be connected to. */
+  readonly checkAddress?: (url: URL) => void;
 }
 
 export interface UserSource {
@@ -80,7 +82,7 @@ interface MergedKubeconfig {
   fileOfUser: Map<string, string>;
 }
 
-const PATH_FIELDS = ['certificate-authority', 'client-certificate', 'client-key', 'tokenFile'];
+export const PATH_FIELDS = ['certificate-authority', 'client-certificate', 'client-key', 'tokenFile'];
 
 function filesOf({ kubeconfig, env }: KubeconfigOptions): string[] {
   if (kubeconfig) return [kubeconfig];

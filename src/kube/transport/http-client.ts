@@ -12,6 +12,8 @@ export interface HttpClientOptions extends TlsOptions {
   /** The proxy for every request, in place of those that the environment names. */
   readonly proxyUrl?: string | undefined;
   readonly pingAfter: number;
+  /** Is asked before the first connection to each server and proxy, and throws to refuse it. */
+  readonly checkAddress?: ((url: URL) => void) | undefined;
 }
 
 /** HTTP as Go's client speaks it, with its proxies, its trust and its redirects. */
@@ -73,8 +75,9 @@ export class HttpClient {
 
   #poolFor(server: URL): ConnectionPool {
     return getOrSet(this.#pools, server.origin, () => {
-      const { proxyUrl, env, pingAfter } = this.#options;
+      const { proxyUrl, env, pingAfter, checkAddress } = this.#options;
       const proxy = proxyFor(server, proxyUrl, env);
+      for (const address of proxy ? [server, proxy] : [server]) checkAddress?.(address);
       const protocols = env.DISABLE_HTTP2 ? ['http/1.1'] : ['h2', 'http/1.1'];
       return new ConnectionPool({ server, proxy, tls: this.#tls, protocols, pingAfter, closing: this.signal });
     });

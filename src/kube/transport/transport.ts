@@ -24,7 +24,7 @@ export class Transport {
 
   constructor(config: RestConfig, env: Environment, clock: Clock, timings: Timings, onSlowPlugin?: OnSlowPlugin) {
     this.timings = timings;
-    const { cluster } = config;
+    const { cluster, checkAddress } = config;
     const server = (this.#url = serverUrl(config));
     const roots = authorityOf(cluster['certificate-authority-data'], cluster['certificate-authority']);
     const insecure = cluster['insecure-skip-tls-verify'] === true;
@@ -32,7 +32,8 @@ export class Transport {
       throw invalidKubeconfig('the kubeconfig sets both a certificate authority and insecure-skip-tls-verify');
     const proxyUrl = cluster['proxy-url'];
     const serverName = cluster['tls-server-name'] || undefined;
-    this.#http = new HttpClient({ roots, insecure, serverName, proxyUrl, env, pingAfter: timings.pingAfter });
+    const { pingAfter } = timings;
+    this.#http = new HttpClient({ roots, insecure, serverName, proxyUrl, env, pingAfter, checkAddress });
     this.#pathPrefix = server.pathname.replace(/\/+$/, '');
     this.server = server.origin + this.#pathPrefix;
     const isDistant = proxyFor(server, proxyUrl, env) !== undefined || !isLoopback(hostOf(server));
