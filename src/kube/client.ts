@@ -81,6 +81,10 @@ export class Client {
     return this.rest.policy.signal;
   }
 
+  sharesConnectionsWith(other: Client): boolean {
+    return this.rest.sharesConnectionsWith(other.rest);
+  }
+
   /** A client on the same connections. Signals, limits and write fences add up; other settings are replaced. */
   with(policy: RequestPolicy): Client {
     return new Client(this.rest.with(policy));

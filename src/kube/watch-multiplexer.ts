@@ -19,7 +19,7 @@ export class WatchMultiplexer {
   /** Uses the widest watch that is allowed: across the cluster, across the namespace, or the informer's own. */
   readonly listAndWatch: ListWatcher = async (client, resource, options, store) => {
     const { within, metadataOnly, name, labelSelector } = options;
-    const widest = client.rest.sharesConnectionsWith(this.#privileged.rest) ? this.#privileged : client;
+    const widest = client.sharesConnectionsWith(this.#privileged) ? this.#privileged : client;
     const routeLabel = name === undefined ? labelSelector?.split('=')[0] : undefined;
     const scopes = [{ watcher: widest }, { watcher: client, namespace: options.namespace }];
     for (const { watcher, namespace } of within ? scopes : []) {

@@ -1,8 +1,11 @@
 // What the server's controllers share.
 
-import type { Client } from '../kube/client.ts';
+import type { AppEnv } from '../app/index.ts';
+import type { Client, NamespacedName } from '../kube/client.ts';
 import type { SharedInformer } from '../kube/shared-informer.ts';
 import type { Runtime } from '../runtime/index.ts';
+import type { AppObject } from './api/types.ts';
+import type { AppEnvRequest } from './app-env.ts';
 import type { ServerOptions } from './options.ts';
 import type { Renderers } from './render/types.ts';
 import type { Sources } from './sources/types.ts';
@@ -18,6 +21,10 @@ export interface ServerContext {
   readonly shards: ShardOwnership;
   readonly sources: Sources;
   readonly renderers: Renderers;
+  /** Connections to the App's clusters, with its own identity. */
+  readonly envOf: (app: AppObject, request: AppEnvRequest) => Promise<AppEnv>;
+  /** The paths that the App's last rendering read, if this replica runs it. */
+  readonly inputsOf: (app: AppObject) => readonly string[] | undefined;
   /** Has every replica fetch the repository with this `repositoryIdOf`. */
   readonly announcePush: (repository: string) => Promise<void>;
   /** `listener` hears of each push that any replica has announced. */
@@ -30,4 +37,8 @@ export interface ShardOwnership {
   clientFor(key: string): Client | undefined;
   /** `listener` is called whenever this replica has gained keys. */
   onAcquired(listener: () => void): void;
+  /** The Lease that whichever replica has the key renews. */
+  leaseFor(key: string): Required<NamespacedName>;
+  /** A replica that is giving the key up waits for this first, so that closing writes are made and none overlaps. */
+  keepUntil(key: string, ended: Promise<unknown>): void;
 }

@@ -1,5 +1,10 @@
 // Runs every App and AppSet of a cluster: one of sync/'s loops for each App, with what many of them can share.
 //
-// Every read and write for an App is made with its ServiceAccount or its kubeconfig. Kubernetes is the only store.
+//   api/       the kinds                              sources/   fetches each source once for all of its Apps
+//   app/       a sync for each App, and its status    render/    renders in other processes, within limits
+//
+// Every read and write for an App is made with its ServiceAccount or its kubeconfig, and only while this replica holds
+// the Lease of the App's shard. Kubernetes is the only store. At rest, and after a restart, only Leases are written.
 
-export {};
+export { loadServer, loadServerInstaller } from './lazy.ts';
+export { SERVER_NAMESPACE, type ServerOptions } from './options.ts';

@@ -14,7 +14,7 @@ import {
 } from '../runtime/index.ts';
 import { serverCrds } from './api/crds.ts';
 import { APP_SETS, APPS } from './api/types.ts';
-import { SERVER_NAME } from './options.ts';
+import { SERVER_NAME, SHARD_LEASES } from './options.ts';
 
 interface ServerInstallation {
   readonly namespace: string;
@@ -23,7 +23,6 @@ interface ServerInstallation {
 }
 
 const KINDS = [APPS, APP_SETS];
-const SHARD_LEASES = Array.from({ length: 16 }, (_, shard) => `${SERVER_NAME}-shard-${shard}`);
 const WEBHOOK_PORT = 9292;
 
 const anywhere = (verbs: readonly string[], ...resources: PolicyRule['resource'][]): PolicyRule[] =>

@@ -3,6 +3,8 @@ import type { AllowedHosts } from './hosts.ts';
 
 export const SERVER_NAMESPACE = 'trueup-system';
 export const SERVER_NAME = 'trueup-server';
+/** Their number must never change, or two releases would disagree on which Lease guards an App. */
+export const SHARD_LEASES = Array.from({ length: 16 }, (_, shard) => `${SERVER_NAME}-shard-${shard}`);
 
 /** What the operator decides, and no App can change. */
 export interface ServerOptions {

@@ -1,6 +1,7 @@
 // The identity of an App or an AppSet in the server's own cluster.
 
 import { TrueupError } from '../base/errors.ts';
+import type { Impersonation } from '../kube/auth/impersonation.ts';
 import type { Client } from '../kube/client.ts';
 import { SECRETS } from '../kube/resource.ts';
 import { isOwnRecord } from '../objects/redact.ts';
@@ -14,9 +15,12 @@ export interface TenantObject {
 }
 
 /** The API server adds a ServiceAccount's groups by itself. */
-export function asTenant(client: Client, { metadata, spec }: TenantObject): Client {
-  const user = `system:serviceaccount:${metadata.namespace}:${spec.serviceAccountName ?? 'default'}`;
-  return client.with({ impersonate: { user } });
+export function impersonationFor({ metadata, spec }: TenantObject): Impersonation {
+  return { user: `system:serviceaccount:${metadata.namespace}:${spec.serviceAccountName ?? 'default'}` };
+}
+
+export function asTenant(client: Client, owner: TenantObject): Client {
+  return client.with({ impersonate: impersonationFor(owner) });
 }
 
 /** Throws if the Secret is missing. A reference never leaves the namespace of the object that holds it. */

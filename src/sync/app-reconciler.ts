@@ -65,6 +65,8 @@ export class AppReconciler {
   #candidate: RenderedSource | undefined;
   /** The candidate that last failed to plan, or had to wait. */
   #refused: RenderedSource | undefined;
+  /** The newest source, until its first plan has been refused or its first run has ended. */
+  #untried: RenderedSource | undefined;
   /** The source or the stored revision that is enforced. */
   #current: RenderedSource | undefined;
   #running: Run | undefined;
@@ -85,8 +87,7 @@ export class AppReconciler {
       workers: 1,
       clock: context.client.clock,
       signal: context.signal,
-      handle: (key) =>
-        (key === VALIDATE ? this.#validate() : this.#reapply()).finally(() => context.config.supervisor?.onChange()),
+      handle: (key) => this.#handle(key),
       onError: (_, error) => context.recorder.runFailed(problemsOf(error)),
     });
   }
@@ -96,13 +97,17 @@ export class AppReconciler {
     return this.#candidate !== undefined || this.#queue.isBusy || this.#readiness.isPending;
   }
 
+  get hasNewSource(): boolean {
+    return this.#untried !== undefined;
+  }
+
   /** Whether a plan or a run is under way, or about to start. */
   get isWorking(): boolean {
     return this.#queue.isBusy || this.#queue.depth > 0;
   }
 
   setSource(source: RenderedSource): void {
-    this.#candidate = source;
+    this.#candidate = this.#untried = source;
     this.#queue.forget(VALIDATE);
     this.#queue.add(VALIDATE);
     this.#preemptWait();
@@ -121,7 +126,7 @@ export class AppReconciler {
 
   /** For a source that has failed to load. An earlier rendering that is not accepted yet is out of date too. */
   clearSource(): void {
-    this.#candidate = this.#refused = undefined;
+    this.#candidate = this.#refused = this.#untried = undefined;
     this.fallBackToHistory();
   }
 
@@ -149,6 +154,16 @@ export class AppReconciler {
   /** A new source may be the fix for the rollout that the run is waiting for, so it must not queue behind the run. */
   #preemptWait(): void {
     if (this.#candidate && this.#running?.waits.size && this.#candidate !== this.#refused) void this.interrupt();
+  }
+
+  async #handle(key: string): Promise<void> {
+    const source = this.#candidate;
+    try {
+      await (key === VALIDATE ? this.#validate() : this.#reapply());
+    } finally {
+      if (key === VALIDATE && this.#untried === source) this.#untried = undefined;
+      this.#context.config.supervisor?.onChange();
+    }
   }
 
   async #validate(): Promise<void> {

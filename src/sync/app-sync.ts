@@ -143,12 +143,13 @@ export class AppSync implements SourceHandler {
 
   report(): SyncReport {
     const { recorder } = this.#context;
-    const { isBusy, isWorking } = this.#appReconciler;
+    const { isBusy, isWorking, hasNewSource } = this.#appReconciler;
     const status = recorder.status();
     const isListed = this.#liveObjects.informers().every(({ hasSynced, error }) => hasSynced || error);
     this.#hasStarted ||= recorder.hasVerdict && isListed && (!isWorking || recorder.hasWritesLeft);
     const isStarting = !this.#hasStarted && status.problems.length === 0;
-    return { status, isStarting, isBusy, activity: recorder.activity, objects: this.#states() };
+    const [objects, drifted] = [this.#states(), recorder.objects.driftedObjects()];
+    return { status, isStarting, hasNewSource, isBusy, activity: recorder.activity, objects, drifted };
   }
 
   /** A line for each reason why the app is not applied or not ready. Empty when it is both. */

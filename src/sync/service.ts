@@ -26,11 +26,15 @@ export interface SyncReport {
   readonly status: SyncStatus;
   /** The sync has yet to compare the cluster with the source, so the rest says nothing. */
   readonly isStarting: boolean;
+  /** Whether the newest source has yet to be planned, or is in its first run. Any failure is an earlier source's. */
+  readonly hasNewSource: boolean;
   /** Whether the newest source has yet to be applied and recorded. */
   readonly isBusy: boolean;
   /** What the run that is under way waits for. */
   readonly activity: string | undefined;
   readonly objects: readonly ObjectState[];
+  /** The objects that differ from the source, and that the sync may not write. */
+  readonly drifted: readonly ObjectRef[];
 }
 
 export interface ObjectState {

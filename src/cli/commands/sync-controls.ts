@@ -49,7 +49,7 @@ export function allowPruneCommand(session: Session, flags: AppFlags & { yes?: bo
   return inClusters(session, flags, allow, true);
 }
 
-function outputOf(
+export function outputOf(
   session: Session,
   cluster: string | undefined,
   isAcknowledged: boolean,

@@ -37,6 +37,7 @@ import { hubDefinition } from './hub.ts';
 import { installCommands } from './install.ts';
 import { sandboxCommands } from './sandbox.ts';
 import { stateCommands } from './state.ts';
+import { serverDefinition } from './server.ts';
 
 export const commands = (): Definition[] => [
   {
@@ -265,6 +266,15 @@ export const commands = (): Definition[] => [
       'sync -e prod --git https://git.example/shop.git --ref main --leader-elect --listen :8080',
     ],
     handler: async () => (await import('../commands/sync.ts')).syncCommand,
+  },
+  serverDefinition(),
+  {
+    usage: 'approve [plan]',
+    acts: true,
+    description: 'show the plan that an App holds, and let exactly that one go ahead',
+    options: [...appFlags(), fullFlag(), ...writeFlags(), ...closingFlags()],
+    examples: ['approve -a shop -n shop', 'approve 3f9c2a7e5b1d8c40 -a shop -n shop'],
+    handler: async () => (await import('../commands/approve.ts')).approveCommand,
   },
   {
     usage: 'pause',

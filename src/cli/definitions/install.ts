@@ -5,6 +5,7 @@ import { controllerFlags, hookFlags } from './controller-flags.ts';
 import type { Definition } from './definition.ts';
 import { clusterFlags, installFlags, listed, named, syncingFlags } from './flags.ts';
 import { installHubDefinition } from './hub.ts';
+import { installServerDefinition } from './server.ts';
 
 export const installCommands = (): Definition[] => [
   {
@@ -22,6 +23,7 @@ export const installCommands = (): Definition[] => [
     ],
     handler: async () => (await import('../commands/sync.ts')).installSyncCommand,
   },
+  installServerDefinition(),
   {
     usage: 'controller',
     description: 'the CRDs, and a controller with no more rights than the given ones need',

@@ -122,7 +122,7 @@ export async function clusterPlanLines(
 }
 
 export async function planLines(
-  { changes, counts, hasChanges, hooks }: Plan,
+  { changes, counts, hasChanges, hooks }: Pick<Plan, 'changes' | 'counts' | 'hasChanges' | 'hooks'>,
   verb: DeletionVerb,
   detail: Detail,
 ): Promise<Line[]> {

@@ -3,6 +3,8 @@ import { plural } from '../../base/collections.ts';
 import { describeRef } from '../../base/errors.ts';
 import {
   describeDeath,
+  describeWait,
+  wasRolledBackByHand,
   wasSourceRolledBack,
   type AppStatus,
   type AppSummary,
@@ -47,8 +49,9 @@ export function statusLines({ objects = [], lastRun = 'running', revision, rolle
 }
 
 function syncLines(sync: NonNullable<AppStatus['sync']>): Line[] {
-  const { state, source, commit, refused, heldPrune, problems, paused, dead, unconfirmed } = sync;
-  const lines: Line[] = [[`Sync (${dead ? 'dead' : state}) from ${source}${commit ? `, at commit ${commit}` : ''}.`]];
+  const { state, source, commit, refused, waiting, heldPrune, problems, paused, dead, unconfirmed, owner } = sync;
+  const runner = owner ? `, by the App ${owner.namespace}/${owner.name}` : '';
+  const lines: Line[] = [[`Sync (${dead ? 'dead' : state}) from ${source}${commit ? `, at commit ${commit}` : ''}${runner}.`]];
   if (dead) lines.push([['red', `The sync is not running: ${describeDeath(dead)}.`]]);
   if (unconfirmed) lines.push([['yellow', `That is what it last published, and cannot be confirmed: ${unconfirmed}.`]]);
   if (paused) lines.push(noticeLine(`Paused since ${paused}`, '`trueup resume` ends that'));
@@ -57,9 +60,9 @@ function syncLines(sync: NonNullable<AppStatus['sync']>): Line[] {
   const held = heldPrune && `A prune of ${plural(heldPrune.count, 'object')} is held back`;
   if (held) lines.push(noticeLine(held, '`trueup allow-prune` lets it go ahead'));
   const subject = refused?.commit ? `Commit ${refused.commit}` : 'The source';
-  const verdict = wasSourceRolledBack(sync)
-    ? 'was applied, failed, and was rolled back'
-    : 'is refused, and has changed nothing';
+  if (waiting) lines.push([['yellow', `The newest source is not applied: ${describeWait(waiting)}.`]]);
+  const rollback = wasRolledBackByHand(sync) ? 'was rolled back by hand' : 'was applied, failed, and was rolled back';
+  const verdict = wasSourceRolledBack(sync) ? rollback : 'is refused, and has changed nothing';
   if (refused) lines.push([['red', `${subject} ${verdict}.`]]);
   const errors = [...(refused?.problems ?? []), ...problems];
   return [...lines, ...errors.flatMap((problem) => problemLines(problem, 'error'))];

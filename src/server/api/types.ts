@@ -43,6 +43,8 @@ export const APP_REASONS = {
   Conflict: 'Stalled',
   /** The source cannot be fetched, rendered or planned. */
   SourceRefused: 'Stalled',
+  /** A cluster of its fleet does not answer. */
+  Unreachable: 'Stalled',
   ApplyFailed: 'Stalled',
   Unhealthy: 'Stalled',
   PruneHeld: 'Stalled',

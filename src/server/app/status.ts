@@ -1,0 +1,101 @@
+// Writes the status of Apps. Most changes of a busy App pass within a moment, and are never written.
+
+import { messageOf } from '../../base/errors.ts';
+import type { Client } from '../../kube/client.ts';
+import { conditionFor } from '../../objects/conditions.ts';
+import { equal, own, type JsonObject } from '../../objects/data/values.ts';
+import type { WorkQueue } from '../../runtime/index.ts';
+import { APP_REASONS, APPS, nameOf, type AppObject } from '../api/types.ts';
+import { patchStatus } from '../bookkeeping.ts';
+import type { ServerContext } from '../context.ts';
+import { dependenciesOf } from './dependencies.ts';
+import type { Verdict } from './verdict.ts';
+
+// All in milliseconds.
+const DEBOUNCE = 20;
+/** How long an App must have been on its way before its status says so. */
+const PROGRESS_DELAY = 2000;
+/** A commit that touches few Apps still moves the `commit` of all on its branch. Those writes are spread out. */
+const UNTOUCHED = { delay: 1000, spacing: 40 };
+
+const MAX_MESSAGE_LENGTH = 1000;
+
+export class AppStatusWriter {
+  readonly #context: ServerContext;
+  readonly #verdictOn: (app: AppObject) => Verdict | undefined;
+  readonly #queue: WorkQueue;
+  /** For each App whose status is being held back: until when. */
+  readonly #dueAt = new Map<string, { readonly isProgress: boolean; readonly time: number }>();
+  #lastUntouchedAt = 0;
+
+  /** `verdictOn` returns undefined while the stored status should stand. */
+  constructor(context: ServerContext, verdictOn: (app: AppObject) => Verdict | undefined) {
+    const { runtime, client, signal } = context;
+    this.#context = context;
+    this.#verdictOn = verdictOn;
+    this.#queue = runtime.queue('app-statuses', {
+      workers: 16,
+      clock: client.clock,
+      signal,
+      firstBackoff: 250,
+      longestBackoff: 30_000,
+      handle: (key) => this.#update(key),
+      onError: (key, error) => runtime.log.write('warn', 'cannot write the status', { app: key, error: messageOf(error) }),
+    });
+  }
+
+  enqueue(key: string): void {
+    this.#queue.addAfter(key, DEBOUNCE);
+  }
+
+  async #update(key: string): Promise<void> {
+    const { apps, shards } = this.#context;
+    const [app, client] = [apps.get(nameOf(key)) as AppObject | undefined, shards.clientFor(key)];
+    const verdict = app && client && this.#verdictOn(app);
+    const patch = verdict && statusPatch(app, verdict, client.clock.now());
+    if (!patch) return void this.#dueAt.delete(key);
+    const wait = this.#waitFor(key, client, verdict, patch);
+    if (wait > 0) return this.#queue.addAfter(key, wait, 'resync');
+    this.#dueAt.delete(key);
+    apps.assume(await patchStatus(client, APPS, app, patch));
+  }
+
+  #waitFor(key: string, { clock }: Client, { reason }: Verdict, patch: JsonObject): number {
+    const isUntouched = equal(Object.keys(patch), ['commit']);
+    const isProgress = reason === 'Progressing' && !isUntouched;
+    if (!isProgress && (!isUntouched || this.#context.apps.byIndex(dependenciesOf, key).length > 0)) return 0;
+    const now = clock.now();
+    let due = this.#dueAt.get(key);
+    if (due?.isProgress !== isProgress) {
+      if (isUntouched) this.#lastUntouchedAt = Math.max(now + UNTOUCHED.delay, this.#lastUntouchedAt + UNTOUCHED.spacing);
+      this.#dueAt.set(key, (due = { isProgress, time: isProgress ? now + PROGRESS_DELAY : this.#lastUntouchedAt }));
+    }
+    return due.time - now;
+  }
+}
+
+/** The fields that differ from the stored ones, as a merge patch. Undefined if none does. */
+export function statusPatch(app: AppObject, verdict: Verdict, now: number): JsonObject | undefined {
+  const { reason, message: clause, pendingPlan = null, ...kept } = verdict;
+  const message = sentenceOf(clause);
+  const conditions = [
+    { type: 'Ready', holds: reason === 'Suspended' ? undefined : reason === 'Deployed', reason, message },
+    ...['Reconciling', 'Stalled'].map((type) => {
+      const holds = APP_REASONS[reason] === type;
+      return { type, holds, reason, message: holds ? message : '' };
+    }),
+  ].map((condition) => conditionFor(app, condition, now));
+  const wanted = { observedGeneration: app.metadata.generation, message, conditions, pendingPlan, ...kept };
+  // What the verdict leaves undefined, it knows nothing new about.
+  const changed = Object.entries(wanted).filter(
+    ([field, value]) => value !== undefined && !equal(value, own(app.status, field) ?? null),
+  );
+  return changed.length > 0 ? Object.fromEntries(changed) : undefined;
+}
+
+/** One line. A message that starts with a file's name keeps its spelling. */
+function sentenceOf(clause: string): string {
+  const line = clause.replace(/[\s\p{Cc}]+/gu, ' ').trim();
+  const text = line.length > MAX_MESSAGE_LENGTH ? `${line.slice(0, MAX_MESSAGE_LENGTH).replace(/[\ud800-\udbff]$/, '')}…` : line;
+  return text.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase()).replace(/(?<![.?…])$/, '.');
+}

@@ -1,0 +1,218 @@
+// Runs one generation of one App: its sync, and what makes a change of its source wait.
+
+import { resolveApp, type AppEnv, type AppSpec } from '../../app/index.ts';
+import { childController, inBackground, scoped, untilAborted } from '../../base/async.ts';
+import { backoff, timestampOf } from '../../base/clock.ts';
+import { problemsOf } from '../../base/errors.ts';
+import type { SyncOwner, WaitingSource } from '../../engine/index.ts';
+import type { Client } from '../../kube/client.ts';
+import { SECRETS } from '../../kube/resource.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { Runtime } from '../../runtime/index.ts';
+import { loadSync, type Supervisor, type SyncService } from '../../sync/index.ts';
+import { keyOf, REFRESH_ANNOTATION, type AppObject } from '../api/types.ts';
+import { repositoryIdOf } from '../sources/repository-id.ts';
+import { asTenant } from '../tenant.ts';
+import { unmetDependency, type UnmetDependency } from './dependencies.ts';
+import { watchObject } from './object-watch.ts';
+import { appOf, describeSource, syncOptionsOf } from './options.ts';
+import { AppSource } from './source.ts';
+import type { AppTask, TaskContext } from './task.ts';
+import { describeProblems, describeVersion, verdictOf, type Subject, type Verdict } from './verdict.ts';
+import { windowState } from './windows.ts';
+
+export class AppWorker implements AppTask, Supervisor {
+  readonly owner: SyncOwner;
+  readonly stopped: Promise<void>;
+  readonly #context: TaskContext;
+  readonly #app: AppObject;
+  readonly #key: string;
+  readonly #client: Client;
+  readonly #stop: AbortController;
+  #source: AppSource | undefined;
+  #sync: SyncService | undefined;
+  /** Why the sync could not be started. */
+  #failure: Verdict | undefined;
+  #refresh: string | undefined;
+  #willResume = true;
+  #isWaitingForDependency = false;
+  #announced: string | undefined;
+  #windowTimer: AbortController | undefined;
+
+  /** `client` is the shard's. */
+  constructor(context: TaskContext, app: AppObject, client: Client) {
+    const { namespace, name, uid = '' } = app.metadata;
+    [this.#context, this.#app, this.#key] = [context, app, keyOf(app.metadata)];
+    this.#stop = childController(client.signal);
+    this.#client = client.detached();
+    this.owner = { namespace, name, uid, ...(!app.spec.kubeConfig && { lease: context.shards.leaseFor(this.#key) }) };
+    this.#refresh = app.metadata.annotations?.[REFRESH_ANNOTATION];
+    this.stopped = this.#run();
+  }
+
+  /** The paths that its last rendering read. */
+  get inputs(): readonly string[] | undefined {
+    return this.#source?.paths;
+  }
+
+  stop(willResume: boolean): void {
+    this.#willResume = willResume;
+    this.#stop.abort();
+  }
+
+  update({ metadata }: AppObject): void {
+    const refresh = metadata.annotations?.[REFRESH_ANNOTATION];
+    if (refresh !== undefined && refresh !== this.#refresh) this.#source?.refresh(refresh);
+    this.#refresh = refresh;
+  }
+
+  /** A chart may render differently now that the dependency is there, so planning again would not be enough. */
+  onDependencyChange(): void {
+    if (!this.#isWaitingForDependency) return;
+    if (this.#unmetDependency()) return;
+    this.#isWaitingForDependency = false;
+    this.#source?.renderAgain();
+  }
+
+  verdict(stored: AppObject): Verdict | undefined {
+    const { metadata, spec } = this.#app;
+    const source = this.#source;
+    const subject: Subject = { app: metadata.name, noun: spec.source.git ? 'commit' : 'version', reportOnly: spec.reportOnly ?? false };
+    const reports = this.#sync?.reports() ?? [];
+    const verdict = this.#failure ?? verdictOf(subject, reports);
+    if (!verdict) {
+      // After a restart the stored status stands. So does the lack of one, while a new App only waits for its turn.
+      const isNews = stored.status?.observedGeneration !== metadata.generation && (!source || source.isFetching || source.isRendering);
+      return isNews ? { reason: 'Progressing', message: 'the source is being fetched and rendered' } : undefined;
+    }
+    const { attemptedCommit = source?.renderedVersion } = verdict;
+    const isInStep = verdict.commit !== undefined && verdict.commit === attemptedCommit && verdict.commit === source?.renderedVersion;
+    const unmet = this.#unmetDependency();
+    // A commit that does not touch the App is passed on in the order of the dependencies too.
+    const newest = unmet && attemptedCommit === stored.status?.attemptedCommit ? undefined : source?.version;
+    const named = reports.flatMap(({ target: { name, context }, namespace }) => (context && namespace ? { name, context, namespace } : []));
+    const whole = {
+      ...verdict,
+      attemptedCommit,
+      commit: isInStep ? newest : verdict.commit,
+      refresh: verdict.reason === 'Progressing' && !isInStep ? undefined : source?.answered,
+      clusters: named.length > 0 && named.length === reports.length ? named : undefined,
+    };
+    if (!unmet || !['SourceRefused', 'DependencyNotReady'].includes(verdict.reason)) return whole;
+    this.#isWaitingForDependency = true;
+    // Before its first deployment, an App may well fail for lack of what the dependency brings.
+    if (verdict.reason === 'SourceRefused' && (stored.status?.commit || !source?.version)) return whole;
+    return { ...whole, reason: 'DependencyNotReady', message: `${describeVersion(subject, attemptedCommit)} ${unmet.message}` };
+  }
+
+  whyWait(): Pick<WaitingSource, 'reason' | 'message'> | undefined {
+    const unmet = this.#unmetDependency();
+    this.#isWaitingForDependency = unmet !== undefined;
+    if (unmet) return { reason: 'DependencyNotReady', message: unmet.message };
+    const { clock } = this.#client;
+    const { isOpen, changesAt } = windowState(this.#app.spec.windows, clock.now());
+    if (isOpen) return undefined;
+    this.#windowTimer?.abort();
+    const { signal } = (this.#windowTimer = childController(this.#stop.signal));
+    const recheck = () => this.#inTurn(async () => this.#sync?.recheck());
+    if (changesAt !== undefined) void inBackground(clock.sleep(changesAt - clock.now(), signal).then(recheck));
+    const until = changesAt === undefined ? '' : `, until ${timestampOf(changesAt)} at least`;
+    return { reason: 'OutsideWindow', message: `waits for a window${until}` };
+  }
+
+  isRunning(other: SyncOwner): boolean {
+    const app = this.#context.findApp(keyOf(other));
+    return app?.metadata.uid === other.uid && !app.spec.suspend;
+  }
+
+  willResume(): boolean {
+    return this.#willResume;
+  }
+
+  onChange(): void {
+    this.#context.onChange(this.#key);
+  }
+
+  /** If it is only a matter of fetching, the replica that is behind need not wait for its next poll. */
+  #unmetDependency(): UnmetDependency | undefined {
+    const version = this.#source?.version;
+    const unmet = unmetDependency(this.#app, version, this.#context.findApp);
+    const { git } = this.#app.spec.source;
+    if (git && version && unmet?.isAtOtherCommit && this.#announced !== version) {
+      this.#announced = version;
+      void this.#context.announcePush(repositoryIdOf(git.url));
+    }
+    return unmet;
+  }
+
+  /** The turn lasts until the sync has acted on what `task` has given it. */
+  #inTurn(task: () => Promise<void>): Promise<void> {
+    return this.#context.turns.run(this.#app.metadata.namespace, this.#stop.signal, async () => {
+      await task();
+      await scoped(this.#stop.signal, (stop) => Promise.race([this.#sync?.untilIdle(), untilAborted(stop)]));
+    });
+  }
+
+  async #run(): Promise<void> {
+    const { signal } = this.#stop;
+    for (let failures = 0; !signal.aborted; ) {
+      const [attempt, closing] = [childController(signal), childController()];
+      try {
+        await this.#runSync(attempt, closing.signal);
+        failures = 0;
+      } catch (error) {
+        if (!attempt.signal.aborted) this.#fail(error);
+        await this.#client.clock.sleep(backoff(failures++, 500, 30_000), attempt.signal).catch(() => {});
+      } finally {
+        attempt.abort();
+        await this.#sync?.stopped.catch(() => {});
+        closing.abort();
+        [this.#source, this.#sync] = [undefined, undefined];
+      }
+    }
+  }
+
+  /** Ends when `attempt` is aborted, which a change of the kubeconfig also does. */
+  async #runSync(attempt: AbortController, closing: AbortSignal): Promise<void> {
+    const [context, app] = [this.#context, this.#app];
+    const { signal } = attempt;
+    const client = this.#client.with({ signal });
+    const options = { ...syncOptionsOf(app.spec), supervisor: this };
+    windowState(app.spec.windows, client.clock.now());
+    const runtime = new Runtime(context.runtime.log.with({ namespace: app.metadata.namespace, app: app.metadata.name }), context.runtime);
+    const onSecret = ({ metadata: { namespace = '', name, resourceVersion } }: KubeObject): void =>
+      watchObject(context, { client, resource: SECRETS, namespace, name, resourceVersion }, signal, () => attempt.abort());
+    const { runSync, warnOnce } = await loadSync();
+    const env: AppEnv = { ...(await context.envOf(app, { client, closing, onSecret })), onWarning: warnOnce(runtime) };
+
+    const inTurn = (task: () => Promise<void>) => this.#inTurn(task);
+    const source = (this.#source = new AppSource(context, { app, env, home: asTenant(client, app), inTurn, onChange: () => this.#onSourceChange() }));
+    if (this.#refresh !== undefined) source.refresh(this.#refresh);
+    const { environment, kubeConfig } = app.spec;
+    // Only a project's environment can say where the app goes. Any other App starts even if its source is broken.
+    const initialSpec: AppSpec = await (kubeConfig && environment ? source.resolve() : resolveApp(appOf(app), 'inspect'));
+    this.#sync = await runSync(env, runtime, {
+      name: describeSource(app.spec.source),
+      options: { environment },
+      initialSpec,
+      watcherFor: (render) => (handler, stop) => source.watch(render, handler, stop),
+    }, options);
+    this.#failure = undefined;
+    await this.#sync.stopped;
+  }
+
+  #onSourceChange(): void {
+    this.onDependencyChange();
+    this.onChange();
+  }
+
+  #fail(error: unknown): void {
+    const problems = problemsOf(error);
+    const { namespace, name } = this.#app.metadata;
+    const isOfSource = this.#source !== undefined && !this.#source.isFetching && this.#sync === undefined && problems.every(({ code }) => code !== 'InvalidCredentials');
+    const message = describeProblems(problems);
+    if (message !== this.#failure?.message) this.#context.runtime.log.write('error', 'cannot start', { namespace, app: name, problems });
+    this.#failure = { reason: isOfSource ? 'SourceRefused' : 'InvalidSpec', message };
+    this.onChange();
+  }
+}

@@ -1,0 +1,4 @@
+// Each of the server's commands loads only its own part.
+
+export const loadServer = () => import('./server.ts');
+export const loadServerInstaller = () => import('./install.ts');
