@@ -25,6 +25,14 @@ const shared = {
   ],
 };
 
+const commonJs = {
+  format: 'cjs',
+  strict: true,
+  comments: false,
+  entryFileNames: '[name].cjs',
+  chunkFileNames: '[name]-[hash].cjs',
+};
+
 // What is bundled into the command must bring its licence along.
 const notices = ['@exodus/bytes', 'commander', 'zod'].map(
   (name) => `${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`, 'utf8')}`,
@@ -36,6 +44,8 @@ writeFileSync('dist/THIRD-PARTY-NOTICES', notices.join('\n'));
 // is CommonJS because Node starts that some 40 ms sooner.
 await build([
   { ...shared, input: ['src/index.ts', 'src/controller.ts'], output: { dir: 'dist' } },
+  // The server's renderer has a bundle of its own, so that it loads nothing that only the command needs.
+  { ...shared, input: { main: 'src/server/render/child/main.ts' }, output: { ...commonJs, dir: 'dist/renderer' } },
   {
     ...shared,
     input: {
@@ -46,13 +56,6 @@ await build([
       'simulated-node': 'src/sandbox/simulated-node.ts',
     },
     plugins: [{ name: 'executable', writeBundle: () => chmodSync('dist/cli/trueup.cjs', 0o755) }],
-    output: {
-      dir: 'dist/cli',
-      format: 'cjs',
-      strict: true,
-      comments: false,
-      entryFileNames: '[name].cjs',
-      chunkFileNames: '[name]-[hash].cjs',
-    },
+    output: { ...commonJs, dir: 'dist/cli' },
   },
 ]);

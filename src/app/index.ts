@@ -56,5 +56,6 @@ export type { RevisionComparison, RevisionContent } from './revisions.ts';
 export { rollOut } from './rollout/rollout.ts';
 export { soak, soakLeft, statusIn } from './rollout/soak.ts';
 export { SavedPlans } from './saved-plan.ts';
-export type { AppEnv, AppSpec, Target, Wave } from './spec.ts';
+export type { AppEnv, AppSpec, Fleet, Rendering, Target, Wave } from './spec.ts';
 export { appHistory, appStatus, type ClusterStatus, type ClusterStatusState } from './status.ts';
+export { failureInTree, openTree } from './tree-source.ts';

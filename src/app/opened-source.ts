@@ -26,5 +26,5 @@ export type SourceEnv = Pick<AppEnv, 'signal' | 'variables' | 'onWarning'>;
 export interface OpenedSource {
   readonly options: ResolveOptions;
   /** To be laid over the `AppEnv` with which the source is rendered. */
-  readonly env: Partial<Pick<AppEnv, 'checkout' | 'onWarning'>>;
+  readonly env: Partial<Pick<AppEnv, 'checkout' | 'tree' | 'onWarning'>>;
 }

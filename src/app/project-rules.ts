@@ -1,4 +1,4 @@
-// Applies a project's `overrides` and `ignore` rules to what its components give. The overrides of a fleet's
+// Applies a project's or a caller's `overrides` and `ignore` rules to what a source gives. The overrides of a fleet's
 // environment are left to placement, since they may differ by cluster.
 
 import { failOn, TrueupError, type Problem } from '../base/errors.ts';
@@ -16,8 +16,10 @@ import {
   selectsObject,
   type IgnoreRule,
   type OverrideRule,
+  type PlacementRules,
 } from '../placement/index.ts';
 import { carrying, edited, keyedBy, type ProjectEnvironment, type SourceContext } from '../sources/index.ts';
+import type { GivenRules } from './spec.ts';
 
 interface Rule {
   /** Where it is in the project. */
@@ -29,15 +31,43 @@ interface Rule {
 
 type Context = Pick<SourceContext, 'namespace' | 'documentLookup' | 'onWarning'>;
 
-/** `load` gives the objects of `components`, and must use the lookup that it is handed. */
-export async function withProjectRules(
-  environment: ProjectEnvironment,
+/** It must use the lookup that it is handed. */
+type Load = (lookup: Context['documentLookup']) => Promise<object[]>;
+
+interface RuleSet extends Pick<PlacementRules, 'placeOf'> {
+  readonly overrides: readonly { path: Path; rule: OverrideRule }[];
+  readonly ignore: readonly { path: Path; rule: IgnoreRule }[];
+  /** Whether the objects of this component, or of all, are loaded. If not, a rule about them may go unused. */
+  readonly isRendered: (component: string | undefined) => boolean;
+}
+
+/** `load` gives the objects of `components`. */
+export function withProjectRules(
+  { project, rules, components: enabled }: ProjectEnvironment,
   components: readonly string[],
-  { namespace, documentLookup, onWarning }: Context,
-  load: (lookup: Context['documentLookup']) => Promise<object[]>,
+  context: Context,
+  load: Load,
 ): Promise<object[]> {
-  const places = { placeOf: (path: Path) => placeOf(environment.project.origin, path) };
-  const { overrides, ignore } = environment.rules;
+  const isRendered = (name: string | undefined): boolean =>
+    name === undefined
+      ? components.length === enabled.length
+      : components.includes(name) || !Object.hasOwn(project.components, name);
+  return withRules({ ...rules, isRendered, placeOf: (path) => placeOf(project.origin, path) }, context, load);
+}
+
+export function withGivenRules(given: GivenRules, context: Context, load: Load): Promise<object[]> {
+  const overrides = given.overrides.map((rule, index) => ({ path: [...given.path, 'overrides', index], rule }));
+  const ignore = given.ignore.map((rule, index) => ({ path: [...given.path, 'ignore', index], rule }));
+  // These rules are in no file, and a mistake in them is not a project's.
+  const place = { code: 'InvalidArgument', file: undefined };
+  return withRules({ overrides, ignore, isRendered: () => true, placeOf: () => place }, context, load);
+}
+
+async function withRules(
+  { overrides, ignore, isRendered, ...places }: RuleSet,
+  { namespace, documentLookup, onWarning }: Context,
+  load: Load,
+): Promise<object[]> {
   failOn([
     ...overrides.flatMap(({ path, rule }) => overrideProblems(places, path, rule)),
     ...ignore.flatMap(({ path, rule }) => ignoreProblems(places, path, rule)),
@@ -60,10 +90,6 @@ export async function withProjectRules(
     }, original),
   );
 
-  const isRendered = (name: string | undefined): boolean =>
-    name === undefined
-      ? components.length === environment.components.length
-      : components.includes(name) || !Object.hasOwn(environment.project.components, name);
   const expected = rules.filter(({ rule }) => rule.resources?.every(({ component }) => isRendered(component)));
   const unused = (): Rule[] => expected.filter((one) => !firstUses.has(one));
   // To tell that a rule is used, one of its documents stays out of the cache. The rest are read only if that one has gone.

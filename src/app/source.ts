@@ -31,8 +31,11 @@ export async function resolveSource(options: SourceOptions, needs: 'app' | 'obje
       message: 'paths cannot be used with a project',
       hint: 'the rest of the project would be pruned; select a component instead',
     });
-  const overrides = await readOverrides(valuesFiles, settings, { env: process.env, ...options.decryption, access });
-  const source = { app, paths, kustomizations, components, skipHooks, overrides, kustomize: options.kustomize };
+  const read = await readOverrides(valuesFiles, settings, { env: process.env, ...options.decryption, access });
+  const overrides = { ...read, files: [...(options.layers ?? []), ...read.files] };
+  const { kustomize, helm, substitute, rules, readiness } = options;
+  const rendering = { skipHooks, overrides, kustomize, helm, substitute, rules, readiness };
+  const source = { app, paths, kustomizations, components, ...rendering };
   if (hasPaths || (needs === 'app' && app && !namesProject)) return { ...source, environment: undefined };
 
   const projects = await loadProjects();
@@ -61,7 +64,7 @@ export function describeSource(
   const declaredElsewhere = async (): Promise<readonly KubeObject[]> =>
     (await objectsOf(enabled.filter((name) => !components?.includes(name)))) as readonly KubeObject[];
   return {
-    readiness: project?.readiness,
+    readiness: source.readiness ? [...(project?.readiness ?? []), ...source.readiness] : project?.readiness,
     namespaces: source.environment?.namespaces,
     selection: components && { components, declaredElsewhere },
     description: components && `only ${components.join(', ')}`,
@@ -84,21 +87,26 @@ interface LoadOptions {
 
 /** The source's objects, before a fleet's placement and overrides. */
 export async function loadSource(env: AppEnv, source: AppSource, options: LoadOptions): Promise<object[]> {
-  const context = { ...options.context, ...env.checkout?.context };
-  const objects = await withModuleThread(context.modules, (modules) =>
-    loadObjects(env, source, { ...options, context: { ...context, modules } }),
-  );
-  env.checkout?.renameOrigins(objects);
+  const context = { ...options.context, ...env.tree?.context };
+  const load = (documentLookup: SourceContext['documentLookup']): Promise<object[]> =>
+    withModuleThread(context.modules, (modules) =>
+      loadObjects(env, source, { ...options, context: { ...context, documentLookup, modules } }),
+    );
+  const ruleContext = { namespace: options.namespace ?? 'default', onWarning: env.onWarning, ...context };
+  const objects = await (source.rules
+    ? (await import('./project-rules.ts')).withGivenRules(source.rules, ruleContext, load)
+    : load(context.documentLookup));
+  env.tree?.renameOrigins(objects);
   return concatenated([objects], context.nameOf);
 }
 
 async function loadObjects(env: AppEnv, source: AppSource, options: LoadOptions): Promise<object[]> {
-  const { environment, overrides, paths = [], kustomizations = [], app = 'app' } = source;
+  const { environment, overrides, paths = [], kustomizations = [], app = 'app', helm, substitute } = source;
   let capabilities: Promise<Capabilities | undefined> | undefined;
   const context = {
     namespace: options.namespace ?? 'default',
     capabilities: async () => (capabilities ??= options.capabilities?.()),
-    helm: source.skipHooks ? { hooks: 'run' as const } : undefined,
+    helm: source.skipHooks && helm?.hooks !== 'skip' ? { ...helm, hooks: 'run' as const } : helm,
     kustomize: source.kustomize,
     env: env.variables,
     stdin: env.stdin,
@@ -120,7 +128,7 @@ async function loadObjects(env: AppEnv, source: AppSource, options: LoadOptions)
   if (overrides.settings.some(({ component }) => component))
     throw new TrueupError({ code: 'ComponentWithoutProject', message: "a component's parameter needs a project" });
   const loaded = await loadComponent(
-    { layers: withSettings([], overrides) },
+    { layers: withSettings([], overrides), substitute },
     { root: '.', ...context, name: app, environment: '' },
     (own) => loadPaths([...paths, ...kustomizations], own),
   );

@@ -5,9 +5,10 @@ import type { Environment } from '../base/programs.ts';
 import type { DesiredState, Policy } from '../engine/index.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import type { Commit } from '../objects/commit.ts';
+import type { Path } from '../objects/data/path.ts';
 import type { KubeObject } from '../objects/types.ts';
-import type { Candidate, PlacementRules } from '../placement/index.ts';
-import type { Overrides, ProjectEnvironment, Setting, SourceAccess, SourceContext } from '../sources/index.ts';
+import type { Candidate, IgnoreRule, OverrideRule, PlacementRules } from '../placement/index.ts';
+import type { Layer, Overrides, ProjectEnvironment, Setting, SourceAccess, SourceContext } from '../sources/index.ts';
 
 /** What a front end provides. */
 export interface AppEnv {
@@ -23,15 +24,20 @@ export interface AppEnv {
   readonly onRetry?: ((message: string) => void) | undefined;
   /** Set if the source is in a checkout of a repository. */
   readonly checkout?: SourceCheckout | undefined;
+  /** Set if the source's files were fetched into a temporary folder. */
+  readonly tree?: TreeConfinement | undefined;
 }
 
 export interface SourceCheckout {
   readonly commit: Commit;
   /** Where the same files can be fetched again. The URL has no login. */
   readonly place: { readonly repository: string; readonly ref: string; readonly path: string };
-  /** Keeps every rendering inside the checkout. */
+}
+
+export interface TreeConfinement {
+  /** Keeps every rendering inside the folder. */
   readonly context: Partial<SourceContext>;
-  /** Makes the objects' files relative to the repository. */
+  /** Makes the objects' files relative to the folder. */
   readonly renameOrigins: (objects: readonly object[]) => void;
 }
 
@@ -53,24 +59,50 @@ export interface SourceOptions {
   readonly project?: string | undefined;
   readonly environment?: string | undefined;
   readonly components?: readonly string[] | undefined;
+  /** Parameters that the caller has read. The values files and the settings win over them. */
+  readonly layers?: readonly Layer[] | undefined;
   readonly valuesFiles?: readonly string[] | undefined;
   readonly settings?: readonly Setting[] | undefined;
   readonly skipHooks?: boolean | undefined;
   /** What every kustomization may do, besides what its component allows. */
   readonly kustomize?: SourceContext['kustomize'];
+  /** Like a component's, for a source that is only paths. */
+  readonly helm?: SourceContext['helm'];
+  readonly substitute?: boolean | undefined;
+  /** These apply after a project's. */
+  readonly rules?: GivenRules | undefined;
+  readonly readiness?: DesiredState['readiness'];
   /** For the program that decrypts a values file. The default is this process's environment. */
   readonly decryption?: Pick<SourceContext, 'env' | 'signal'> | undefined;
   /** Is told of the project file and the values files before they are read. */
   readonly access?: SourceAccess | undefined;
 }
 
+export interface GivenRules {
+  /** The path of the field that holds the two lists, by which a problem names a rule. */
+  readonly path: Path;
+  readonly overrides: readonly OverrideRule[];
+  readonly ignore: readonly IgnoreRule[];
+}
+
 export interface AppSource extends Pick<
   SourceOptions,
-  'app' | 'paths' | 'kustomizations' | 'components' | 'skipHooks' | 'kustomize'
+  | 'app'
+  | 'paths'
+  | 'kustomizations'
+  | 'components'
+  | 'skipHooks'
+  | 'kustomize'
+  | 'helm'
+  | 'substitute'
+  | 'rules'
+  | 'readiness'
 > {
   /** Undefined for a source that is only paths. */
   readonly environment: ProjectEnvironment | undefined;
   readonly overrides: Overrides;
+  /** Only another process has its files. */
+  readonly isRemote?: true;
 }
 
 /** A cluster that the app goes to. Its `name` is empty if the app has no fleet. */

@@ -20,9 +20,8 @@ export function flattenLists(value: unknown, origin = originOf(value)): unknown[
     const typed = untyped
       ? { apiVersion: own(value, 'apiVersion'), kind: kind.slice(0, -'List'.length), ...item }
       : item;
-    return flattenLists(
-      typed,
-      origin ? { ...origin, lineOf: (path) => origin.lineOf([...prefix, ...path]) } : originOf(item),
-    );
+    if (!origin) return flattenLists(typed, originOf(item));
+    const itemPath = [...(origin.itemPath ?? []), ...prefix];
+    return flattenLists(typed, { ...origin, itemPath, lineOf: (path) => origin.lineOf([...prefix, ...path]) });
   });
 }

@@ -13,8 +13,23 @@ export interface Origin {
   readonly generated?: readonly Path[] | undefined;
   /** Hides its component's secret parameters, of which a hidden field may have one among other text. */
   readonly scrub?: ((text: string) => string) | undefined;
+  /** The values that `scrub` hides, so that another process can make it again. */
+  readonly scrubbed?: readonly unknown[] | undefined;
+  /** What `lineOf` searches, so that another process can make it again. */
+  readonly document?: DocumentText | undefined;
+  /** For an item of a list: where it is in the document. */
+  readonly itemPath?: Path | undefined;
   /** The line of the field at `path`, or of its nearest ancestor in the file. Undefined for a generated object. */
   lineOf(path: Path): number | undefined;
+}
+
+/** A YAML or JSON document within the text between two `---` lines. */
+export interface DocumentText {
+  readonly text: string;
+  readonly syntax: 'yaml' | 'json' | 'json-like';
+  readonly offset: number;
+  /** The line of the file that an offset into `text` is on. */
+  readonly lineAt: (offset: number) => number;
 }
 
 const ORIGIN = Symbol('origin');

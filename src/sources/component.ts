@@ -76,7 +76,7 @@ function hiding(values: readonly unknown[]): Edit {
   const quotes = (text: string): boolean => getOrSet(verdicts, text, () => scrub(text) !== text);
   return (object) => {
     const [result, origin] = [{ ...withHiddenFields(object, fieldsWhere(object, quotes)) }, originOf(object)];
-    if (origin) setOrigin(result, { ...origin, scrub });
+    if (origin) setOrigin(result, { ...origin, scrub, scrubbed: values });
     return result;
   };
 }

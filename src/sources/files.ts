@@ -20,6 +20,8 @@ import { HEAD_BYTES, placeholderIn } from './placeholders.ts';
 /** Files that show a folder to be without manifests on purpose. */
 export const KEEPS_FOLDER = /^(\.(git)?keep|\.gitignore|README(\.\w+)?)$/i;
 
+export const PROJECT_FILE = 'trueup.yaml';
+
 export const KUSTOMIZATIONS = ['kustomization.yaml', 'kustomization.yml', 'Kustomization'];
 
 export function isFolder(path: string): boolean {

@@ -10,19 +10,19 @@ export type { ChartCluster, ParamsCluster, ParamsRead, SourceAccess, SourceConte
 export { edited, keyedBy } from './edits.ts';
 export { FileTracker } from './file-tracker.ts';
 export { changesWithin, FILE_DEBOUNCE, waitForFileChange } from './file-watcher.ts';
-export { findUpwards, readBytes, readDocuments, readStream } from './files.ts';
+export { findUpwards, PROJECT_FILE, readBytes, readDocuments, readStream } from './files.ts';
 export { reportImports } from './formats/code-inputs.ts';
 export { carrying, concatenated } from './inputs.ts';
 export { importModule } from './formats/module-evaluation.ts';
 export { withModuleThread } from './formats/module-thread.ts';
-export { confinedTo } from './confinement.ts';
+export { confinedTo, isInside } from './confinement.ts';
 export { hasPassword, withoutLogin } from './git/address.ts';
 export { readKeyFile, type KeyFile } from './git/keys.ts';
 export { CommitError, Repository, type Checkout } from './git/repository.ts';
 export type { Signers } from './git/signatures.ts';
 export { workTreeCommit } from './git/work-tree.ts';
 export { readOverrides } from './overrides.ts';
-export { explainLayers, withFiles, withSettings, type Overrides, type Setting } from './params.ts';
+export { explainLayers, withFiles, withSettings, type Layer, type Overrides, type Setting } from './params.ts';
 export { isKustomization, isOciAddress, loadPaths, MODULE } from './paths.ts';
 export { ProjectEnvironment } from './project/environment.ts';
 export {
@@ -35,7 +35,7 @@ export {
 } from './project/fleet-schema.ts';
 export { loadLocking, loadProjects } from './project/lazy.ts';
 export type { LockChange } from './project/lock.ts';
-export { PROJECT_FILE } from './project/read.ts';
+export { readParamsFrom } from './project/params-from.ts';
 export { sharedFields } from './project/schema.ts';
 export { problemFactory, schemaProblems } from './schema-problems.ts';
 export { readValues, VALUES_LAYER } from './values-file.ts';

@@ -1,7 +1,7 @@
 import { attempt, TrueupError, type Problem } from '../../base/errors.ts';
 import { stringifyJson } from '../data/json.ts';
 import { child, indexedSelector, type Path, type Selector } from '../data/path.ts';
-import type { Origin } from '../origin.ts';
+import type { DocumentText, Origin } from '../origin.ts';
 import { Parser, type Offsets, type ParserOptions, type Syntax } from './parser.ts';
 import { YamlError } from './scanner.ts';
 
@@ -105,7 +105,8 @@ function parseRaw(raw: string, context: FileContext, options: ParseOptions): Yam
       const { value, offset } = document;
       if (value === null) continue;
       const offsetOf = offsetFinder(text, syntax, offset);
-      documents.push({ value, origin: { file, lineOf: (path) => lineAt(offsetOf(path)) } });
+      const lineOf = (path: Path): number => lineAt(offsetOf(path));
+      documents.push({ value, origin: { file, document: { text: raw, syntax, offset, lineAt }, lineOf } });
     }
     return documents;
   } catch (error) {
@@ -129,6 +130,16 @@ function hintFor(text: string, offset: number, isJson: boolean): string | undefi
   if (near.includes('\xa0')) return 'there is a no-break space on this line or the one above';
   if (/^```/m.test(near)) return 'remove the Markdown fence around the text';
   return isJson && /^[ \t]*\/[/*]/m.test(text) ? 'JSON has no comments' : undefined;
+}
+
+/** An origin's `lineOf`, for a document that another process has parsed. `firstLine` is the line that its text starts on. */
+export function lineFinderFor(
+  { text, syntax, offset }: Omit<DocumentText, 'lineAt'>,
+  firstLine: number,
+): (path: Path) => number {
+  const offsetOf = offsetFinder(syntax === 'yaml' ? text.replaceAll('\x85', '\n') : text, syntax, offset);
+  const lineAt = lineFinder(text);
+  return (path) => firstLine - 1 + lineAt(offsetOf(path));
 }
 
 /** Few runs need a field's position, so the first that is asked for costs a second parse, which finds them all. */

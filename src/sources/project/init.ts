@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { TrueupError } from '../../base/errors.ts';
 import { API_VERSION } from '../../base/formats.ts';
 import { isDnsLabel } from '../../objects/identity.ts';
-import { PROJECT_FILE } from './read.ts';
+import { PROJECT_FILE } from '../files.ts';
 import { jsonSchema } from './schema.ts';
 
 const SCHEMA_FILE = '.trueup.schema.json';

@@ -9,11 +9,9 @@ import { placeOf, type Origin } from '../../objects/origin.ts';
 import { compileCel } from '../../objects/readiness/rules.ts';
 import { chartRequest, type ChartRequest } from '../charts/address.ts';
 import type { SourceAccess } from '../context.ts';
-import { findUpwards, isFolder, readDocuments } from '../files.ts';
+import { findUpwards, isFolder, PROJECT_FILE, readDocuments } from '../files.ts';
 import { problemFactory, schemaProblems, type ProblemFactory } from '../schema-problems.ts';
 import { projectSchema, type ProjectFile } from './schema.ts';
-
-export const PROJECT_FILE = 'trueup.yaml';
 
 export interface Project extends ProjectFile {
   readonly origin: Origin;

@@ -1,0 +1,71 @@
+// Keeps a job inside its tree, and records which of the tree's paths it depends on.
+
+import { existsSync, lstatSync, readdirSync, readlinkSync } from 'node:fs';
+import { join, relative, resolve, sep } from 'node:path';
+import { attempt } from '../../../base/errors.ts';
+import { confinedTo, isInside, type SourceAccess } from '../../../sources/index.ts';
+import type { RenderJob } from '../protocol.ts';
+
+export class TreeAccess implements SourceAccess {
+  /** Relative to the tree's root. */
+  readonly paths = new Set<string>();
+  readonly #root: string;
+  readonly #confined: SourceAccess;
+
+  constructor({ tree, allowsCode }: RenderJob) {
+    this.#root = tree.folder;
+    this.#confined = confinedTo(tree.folder, allowsCode);
+  }
+
+  read(path: string, only?: RegExp): void {
+    this.#confined.read(path, only);
+    this.#record(resolve(path));
+  }
+
+  run(file: string, why: string): void {
+    this.#confined.run(file, why);
+    // Nothing says what code reads.
+    this.paths.add('.');
+  }
+
+  /** Records where the path really is, the links on the way, and for a folder the targets of the links in it. */
+  #record(path: string): void {
+    if (this.paths.has('.')) return;
+    const real = this.#follow(this.#root, relative(this.#root, path));
+    if (!isInside(real, this.#root) || this.#covers(real)) return;
+    this.#add(real);
+    if (real !== this.#root) this.#recordLinksIn(real);
+  }
+
+  #recordLinksIn(folder: string): void {
+    for (const entry of attempt(() => readdirSync(folder, { withFileTypes: true })) ?? []) {
+      const path = join(folder, entry.name);
+      if (entry.isSymbolicLink()) this.#record(path);
+      else if (entry.isDirectory()) this.#recordLinksIn(path);
+      // Whether its folder is a Tanka environment depends on files in any folder above it.
+      else if (entry.name === 'main.jsonnet') this.paths.add('.');
+    }
+  }
+
+  /** Resolves `way` from a real path, a step at a time, as the system does. Its end need not exist. */
+  #follow(start: string, way: string): string {
+    return way.split(sep).reduce((folder, name) => {
+      const path = join(folder, name);
+      if (!attempt(() => lstatSync(path, { throwIfNoEntry: false }))?.isSymbolicLink()) return path;
+      // Where a link that was left out of the tree led is not known, so any commit may mend it.
+      const isBroken = !existsSync(path);
+      this.#add(isBroken ? this.#root : path);
+      const target = isBroken ? '.' : readlinkSync(path);
+      return this.#follow(target.startsWith(sep) ? sep : folder, target);
+    }, start);
+  }
+
+  #covers(path: string): boolean {
+    const names = relative(this.#root, path).split(sep);
+    return names.some((_, index) => this.paths.has(names.slice(0, index + 1).join('/')));
+  }
+
+  #add(path: string): void {
+    if (isInside(path, this.#root) && !this.#covers(path)) this.paths.add(relative(this.#root, path) || '.');
+  }
+}

@@ -1,0 +1,36 @@
+// Rewords a job's problems for the App's owner, who has no command line and must not see the server's disk.
+
+import { homedir } from 'node:os';
+import { dirname } from 'node:path';
+import type { Problem } from '../../../base/errors.ts';
+import { OUT_OF_MEMORY, pastMemoryLimit } from '../limits.ts';
+
+const MOST_PROBLEMS = 50;
+const LONGEST_MESSAGE = 20_000;
+
+const HINTS: Readonly<Record<string, string>> = {
+  CodeNotAllowed: "whoever runs the server can allow code for the App's namespace",
+  ContradictsProject: "make spec.namespace the environment's; its default is the App's own namespace",
+  NoClusterSelected: 'give the App a spec.kubeConfig that has those contexts',
+  ChartLoginFailed: "the login of spec.source.secretRef serves only for charts on the source's host",
+  ProgramNotFound: 'ask whoever runs the server to install it',
+};
+
+export function forTenant(problems: readonly Problem[]): Problem[] {
+  return problems.slice(0, MOST_PROBLEMS).map((problem) => {
+    const { code, file, message } = problem;
+    const hint = HINTS[code] ?? problem.hint;
+    const isStarved = (code === 'RenderFailed' || code === 'Unexpected') && OUT_OF_MEMORY.test(message);
+    return {
+      ...problem,
+      message: withoutOwnPaths(message).slice(0, LONGEST_MESSAGE),
+      ...(file && { file: withoutOwnPaths(file) }),
+      ...(hint && { hint: withoutOwnPaths(hint) }),
+      ...(isStarved && pastMemoryLimit().problems[0]),
+    };
+  });
+}
+
+function withoutOwnPaths(text: string): string {
+  return text.replaceAll(homedir(), '~').replaceAll(dirname(dirname(import.meta.dirname)), 'trueup');
+}
