@@ -21,7 +21,12 @@ import { Shards } from './shards.ts';
 import { SourceCache } from './sources/cache.ts';
 
 /** Runs until the signal is aborted. An App's trouble is in its status, and never makes the server unready. */
-export async function runServer(runtime: Runtime, home: Cluster, options: ServerOptions, signal: AbortSignal): Promise<Service> {
+export async function runServer(
+  runtime: Runtime,
+  home: Cluster,
+  options: ServerOptions,
+  signal: AbortSignal,
+): Promise<Service> {
   const client = home.client.with({ signal });
   runtime.monitorServer(client);
   runtime.informerPool.listWatcher = new WatchMultiplexer(client).listAndWatch;
@@ -59,5 +64,12 @@ export async function runServer(runtime: Runtime, home: Cluster, options: Server
 /** These two are most of an App, and the server only ever patches one. */
 function withoutBulk(app: KubeObject): KubeObject {
   const annotations = app.metadata.annotations && omit(app.metadata.annotations, [LAST_APPLIED_ANNOTATION]);
-  return { ...app, metadata: { ...app.metadata, annotations: annotations as Record<string, string> | undefined, managedFields: undefined } };
+  return {
+    ...app,
+    metadata: {
+      ...app.metadata,
+      annotations: annotations as Record<string, string> | undefined,
+      managedFields: undefined,
+    },
+  };
 }

@@ -20,7 +20,7 @@ const serverFlags = (): Option[] => [
 
 export const serverDefinition = (): Definition => ({
   usage: 'server',
-  description: "keep every App of the cluster matching its source, until stopped",
+  description: 'keep every App of the cluster matching its source, until stopped',
   options: [
     ...serverFlags(),
     // Replicas always share the work. The flag is accepted so that another service's command line works as it stands.

@@ -51,7 +51,9 @@ export function statusLines({ objects = [], lastRun = 'running', revision, rolle
 function syncLines(sync: NonNullable<AppStatus['sync']>): Line[] {
   const { state, source, commit, refused, waiting, heldPrune, problems, paused, dead, unconfirmed, owner } = sync;
   const runner = owner ? `, by the App ${owner.namespace}/${owner.name}` : '';
-  const lines: Line[] = [[`Sync (${dead ? 'dead' : state}) from ${source}${commit ? `, at commit ${commit}` : ''}${runner}.`]];
+  const lines: Line[] = [
+    [`Sync (${dead ? 'dead' : state}) from ${source}${commit ? `, at commit ${commit}` : ''}${runner}.`],
+  ];
   if (dead) lines.push([['red', `The sync is not running: ${describeDeath(dead)}.`]]);
   if (unconfirmed) lines.push([['yellow', `That is what it last published, and cannot be confirmed: ${unconfirmed}.`]]);
   if (paused) lines.push(noticeLine(`Paused since ${paused}`, '`trueup resume` ends that'));

@@ -29,7 +29,9 @@ export class AppDeletion implements AppTask {
     this.#stop = childController(client.signal);
     const own = client.detached().with({ signal: this.#stop.signal });
     const onError = (error: unknown): void => this.#fail(error);
-    this.stopped = retryForever(own, { first: 1000, longest: 60_000, onError }, () => this.#delete(own)).catch(() => {});
+    this.stopped = retryForever(own, { first: 1000, longest: 60_000, onError }, () => this.#delete(own)).catch(
+      () => {},
+    );
   }
 
   stop(): void {
@@ -56,7 +58,10 @@ export class AppDeletion implements AppTask {
     const { metadata, spec } = this.#app;
     const { context, namespace = appOf(this.#app).namespace } = place;
     const onWarning: AppEnv['onWarning'] = (warning) => this.#log.write('warn', 'warning', { problems: [warning] });
-    const connected = await connectApp({ ...env, onWarning }, await resolveApp({ app: metadata.name, namespace, context }, 'inspect'));
+    const connected = await connectApp(
+      { ...env, onWarning },
+      await resolveApp({ app: metadata.name, namespace, context }, 'inspect'),
+    );
     for (const { cluster, app } of connected.connected) {
       const status = (await readSyncRecord(cluster.client.with({ signal: env.signal }), app))?.status;
       // An App that has never had the app must not delete it.
@@ -64,19 +69,27 @@ export class AppDeletion implements AppTask {
       if (!isOurs) return this.#log.write('warn', 'nothing deleted, since the App does not run the app', { context });
     }
     const { policy, concurrency, timeout } = syncOptionsOf(spec);
-    const plan = await planApp(connected, { type: 'delete', ignoreNotFound: true }, { policy: { ...policy, prune: 'delete' }, concurrency });
+    const plan = await planApp(
+      connected,
+      { type: 'delete', ignoreNotFound: true },
+      { policy: { ...policy, prune: 'delete' }, concurrency },
+    );
     failOn(plan.problems);
     for await (const event of applyApp(plan, { timeout: () => timeout })) {
       if (event.type === 'warning') onWarning(event.warning);
       if (event.type === 'outcome' && event.state === 'done')
-        this.#log.write(event.action === 'keep' ? 'warn' : 'info', event.action === 'keep' ? 'kept' : 'deleted', { object: describeRef(event.object), reason: event.reason });
+        this.#log.write(event.action === 'keep' ? 'warn' : 'info', event.action === 'keep' ? 'kept' : 'deleted', {
+          object: describeRef(event.object),
+          reason: event.reason,
+        });
     }
   }
 
   #fail(error: unknown): void {
     const problems = problemsOf(error);
     const message = `its objects cannot be deleted: ${describeProblems(problems)}; ${WAY_OUT}`;
-    if (message !== this.#verdict.message) this.#log.write('error', 'deletion failed, and will be repeated', { problems });
+    if (message !== this.#verdict.message)
+      this.#log.write('error', 'deletion failed, and will be repeated', { problems });
     this.#verdict = { reason: 'DeletionFailed', message };
     this.#context.onChange(keyOf(this.#app.metadata));
   }

@@ -13,7 +13,12 @@ export function hasFinalizer({ metadata }: AppObject): boolean {
   return metadata.finalizers?.includes(DELETE_FINALIZER) ?? false;
 }
 
-export async function setFinalizer({ apps }: ServerContext, client: Client, app: AppObject, isWanted: boolean): Promise<void> {
+export async function setFinalizer(
+  { apps }: ServerContext,
+  client: Client,
+  app: AppObject,
+  isWanted: boolean,
+): Promise<void> {
   if (hasFinalizer(app) === isWanted) return;
   const { finalizers, resourceVersion } = withFinalizer(app, DELETE_FINALIZER, isWanted).metadata;
   const patched = await bookkeepingManager(client).patch(APPS, app, { metadata: { finalizers, resourceVersion } });

@@ -45,6 +45,8 @@ export function appOf({ metadata, spec }: AppObject): { app: string; namespace: 
 
 /** For the log and `trueup status`. */
 export function describeSource({ git, oci, chart, path }: SourceSpec): string {
-  const [url, ref] = chart ? [`${chart.repository}/${chart.name}`, chart.version] : [(git ?? oci)?.url, (git ?? oci)?.ref];
+  const [url, ref] = chart
+    ? [`${chart.repository}/${chart.name}`, chart.version]
+    : [(git ?? oci)?.url, (git ?? oci)?.ref];
   return withoutLogin(url ?? '') + (ref ? ` (${ref})` : '') + (path ? `, ${path}` : '');
 }

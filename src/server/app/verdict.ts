@@ -2,11 +2,20 @@
 
 import { plural } from '../../base/collections.ts';
 import { describeProblem, describeRef, type Problem } from '../../base/errors.ts';
-import { isWrite, wasRolledBackByHand, wasSourceRolledBack, type Action, type PendingPlan } from '../../engine/index.ts';
+import {
+  isWrite,
+  wasRolledBackByHand,
+  wasSourceRolledBack,
+  type Action,
+  type PendingPlan,
+} from '../../engine/index.ts';
 import type { ClusterReport, SyncReport } from '../../sync/index.ts';
 import { APP_REASONS, type AppObjectStatus, type AppReason } from '../api/types.ts';
 
-export interface Verdict extends Pick<AppObjectStatus, 'commit' | 'attemptedCommit' | 'pendingPlan' | 'clusters' | 'refresh'> {
+export interface Verdict extends Pick<
+  AppObjectStatus,
+  'commit' | 'attemptedCommit' | 'pendingPlan' | 'clusters' | 'refresh'
+> {
   readonly reason: AppReason;
   /** With no capital and no full stop, so that a cluster's name can go before it. */
   readonly message: string;
@@ -37,7 +46,10 @@ export function verdictOf(subject: Subject, reports: readonly ClusterReport[]): 
   if (!worst || (known.length < verdicts.length && APP_REASONS[worst.reason] !== 'Stalled')) return undefined;
   const [commit, ...others] = new Set(reports.map(({ sync }) => sync?.status.commit));
   const cluster = reports[verdicts.indexOf(worst)]?.target.name;
-  const inFleet = worst.reason === 'Deployed' ? `all ${plural(reports.length, 'cluster')} are in step, and ready` : `in ${cluster}, ${worst.message}`;
+  const inFleet =
+    worst.reason === 'Deployed'
+      ? `all ${plural(reports.length, 'cluster')} are in step, and ready`
+      : `in ${cluster}, ${worst.message}`;
   return { ...worst, commit: others.length === 0 ? commit : undefined, message: cluster ? inFleet : worst.message };
 }
 
@@ -57,17 +69,28 @@ function clusterVerdict(subject: Subject, { sync, obstacle, namespace, target }:
 type CommandFor = (verb: string) => string;
 
 /** Undefined if the newest source has been accepted, and has had its first run. */
-function sourceVerdict(subject: Subject, { status, hasNewSource, activity }: SyncReport, commandFor: CommandFor): Verdict | undefined {
+function sourceVerdict(
+  subject: Subject,
+  { status, hasNewSource, activity }: SyncReport,
+  commandFor: CommandFor,
+): Verdict | undefined {
   const { state, refused, waiting, problems } = status;
   const conflict = problems.find(({ code }) => code === 'AppConflict');
   if (conflict) return { reason: 'Conflict', message: conflict.message };
   if (state === 'paused') return { reason: 'Paused', message: `the app is paused, until ${commandFor('resume')}` };
   if (hasNewSource && !problems.some(({ code }) => code === 'WatchFailed'))
-    return { reason: 'Progressing', message: activity ? `the run waits for ${activity}` : 'the source is being applied' };
+    return {
+      reason: 'Progressing',
+      message: activity ? `the run waits for ${activity}` : 'the source is being applied',
+    };
   if (refused) {
     const { commit: attemptedCommit } = refused;
     const isRolledBack = wasSourceRolledBack(status);
-    const what = wasRolledBackByHand(status) ? 'was rolled back' : isRolledBack ? 'failed, and was rolled back' : 'is refused';
+    const what = wasRolledBackByHand(status)
+      ? 'was rolled back'
+      : isRolledBack
+        ? 'failed, and was rolled back'
+        : 'is refused';
     const causes = refused.problems.filter(({ code }, index) => index === 0 || code !== 'RolledBack');
     const message = `${describeVersion(subject, attemptedCommit)} ${what}: ${describeProblems(causes)}`;
     return { reason: isRolledBack ? 'RolledBack' : 'SourceRefused', message, attemptedCommit };
@@ -82,7 +105,11 @@ function sourceVerdict(subject: Subject, { status, hasNewSource, activity }: Syn
   return { reason: 'AwaitingApproval', message, attemptedCommit, pendingPlan };
 }
 
-function objectsVerdict(subject: Subject, { status, objects, drifted, isBusy }: SyncReport, commandFor: CommandFor): Verdict {
+function objectsVerdict(
+  subject: Subject,
+  { status, objects, drifted, isBusy }: SyncReport,
+  commandFor: CommandFor,
+): Verdict {
   const { problems, heldPrune } = status;
   if (problems.length > 0) return { reason: 'ApplyFailed', message: describeProblems(problems) };
   if (subject.reportOnly && drifted[0])
@@ -95,7 +122,10 @@ function objectsVerdict(subject: Subject, { status, objects, drifted, isBusy }: 
   const first = unready.find(({ state }) => state === 'failed') ?? unready[0];
   if (first) {
     const what = `${describeRef(first.object)}${andOthers(unready)} ${first.state === 'failed' ? 'has' : 'is'} ${first.state}`;
-    return { reason: first.state === 'failed' ? 'Unhealthy' : 'Progressing', message: [what, first.message].filter(Boolean).join(': ') };
+    return {
+      reason: first.state === 'failed' ? 'Unhealthy' : 'Progressing',
+      message: [what, first.message].filter(Boolean).join(': '),
+    };
   }
   if (isBusy) return { reason: 'Progressing', message: 'the source is being applied' };
   return { reason: 'Deployed', message: `the app is in step, with ${plural(objects.length, 'object')} ready` };
@@ -108,5 +138,8 @@ function andOthers({ length }: readonly unknown[]): string {
 /** Such as `create 2, delete 1`. */
 function summarise({ counts, hooks }: PendingPlan): string {
   const writes = Object.entries(counts).filter(([action, count]) => count > 0 && isWrite(action as Action));
-  return [...writes.map(([action, count]) => `${action} ${count}`), ...(hooks.length > 0 ? [`run ${plural(hooks.length, 'hook')}`] : [])].join(', ');
+  return [
+    ...writes.map(([action, count]) => `${action} ${count}`),
+    ...(hooks.length > 0 ? [`run ${plural(hooks.length, 'hook')}`] : []),
+  ].join(', ');
 }
