@@ -30,6 +30,7 @@ export { isKustomization, isOciAddress, loadPaths, MODULE } from './paths.ts';
 export { ProjectEnvironment } from './project/environment.ts';
 export {
   clusterFields,
+  ignoreRule,
   overrideRule,
   placementRule,
   resourceSelector,

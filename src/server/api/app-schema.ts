@@ -1,9 +1,9 @@
 // The shape of an App. Its CRD and its types both come from here. See docs/server.md.
 
 import * as z from 'zod';
-import { sharedFields, validated } from '../../sources/index.ts';
+import { ignoreRule, overrideRule, resourceSelector, selector, sharedFields, validated } from '../../sources/index.ts';
 
-const { name, chart, paramsSource, readinessRule, component, overrides, ignore } = sharedFields;
+const { name, chart, paramsSource, readinessRule, component } = sharedFields;
 const text = z.string();
 const objectName = text.regex(/^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$/).max(253);
 const url = text.min(1).max(2048);
@@ -47,6 +47,15 @@ const source = z
     validated('[has(self.git), has(self.oci), has(self.chart)].exists_one(it, it)', 'needs one of git, oci and chart'),
   );
 
+/** The server refuses a CEL rule in lists of lists that have no bound. The renderer checks what those rules would. */
+const labelSelector = selector
+  .extend({ matchExpressions: z.array(z.object(selector.shape.matchExpressions.unwrap().element.shape)).optional() })
+  .optional();
+const resources = z
+  .array(resourceSelector.extend({ labelSelector }))
+  .describe('The objects that match any of these. The default is all.')
+  .optional();
+
 const window = z.object({
   kind: z.enum(['allow', 'deny']),
   schedule: text.max(256).describe('When it opens, as five fields of cron.'),
@@ -83,8 +92,11 @@ const rendering = {
   substitute: component.substitute,
   helm: component.helm,
   kustomize: component.kustomize,
-  overrides,
-  ignore,
+  overrides: z
+    .array(overrideRule.extend({ resources, clusterSelector: labelSelector }))
+    .describe('Patches. All that match apply, in order.')
+    .optional(),
+  ignore: z.array(ignoreRule.extend({ resources })).describe('Fields that are left to others.').optional(),
   readiness: z.array(readinessRule).optional(),
   decryption: z
     .object({ secretRef: secretRef.describe('Each of its values holds age identities.') })

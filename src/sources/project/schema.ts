@@ -152,7 +152,7 @@ export const projectSchema = z
   .describe('A trueup project');
 
 /** What an App, which runs a source with no project file, has in common with a project. */
-export const sharedFields = { name, chart, paramsSource, readinessRule, component: component.shape, ...rules };
+export const sharedFields = { name, chart, paramsSource, readinessRule, component: component.shape };
 
 export type ProjectFile = z.infer<typeof projectSchema>;
 export type ParamsSource = z.infer<typeof paramsSource>;
