@@ -3,6 +3,7 @@ import type { Environment } from '../base/programs.ts';
 import type { Capabilities } from '../kube/capabilities.ts';
 import type { Client } from '../kube/client.ts';
 import type { Resource } from '../kube/resource.ts';
+import type { TlsClient } from '../kube/transport/tls/client.ts';
 import type { ReleaseReader } from '../objects/chart-render.ts';
 import type { JsonObject } from '../objects/data/values.ts';
 import type { DocumentLookup } from '../objects/document-cache.ts';
@@ -112,4 +113,7 @@ export interface SourceContext {
 }
 
 /** What it takes to run a program for a source. */
-export type ProgramContext = Pick<SourceContext, 'env' | 'signal' | 'onWarning' | 'access'>;
+export type ProgramContext = Pick<SourceContext, 'env' | 'signal' | 'onWarning' | 'access'> & {
+  /** For downloads that trust the system's roots, which take a tenth of a second to parse. */
+  readonly systemTls?: TlsClient | undefined;
+};
