@@ -148,7 +148,7 @@ test("a registry gets only its own Secret's login, and leads to no host that is 
     [{ chart: { repository: site.url.replace('//', '//ada:hunter2@'), name: 'a' } }, 'LoginInUrl'],
     [{ chart: { repository: other.url, name: 'a' } }, 'HostNotAllowed'],
   ])
-    expect(await t.subscribe(source).first).toMatch(new RegExp(`^${String(code)}: (?!.*hunter2)`));
+    expect(await t.subscribe(source).first).toSatisfy((text) => text.startsWith(code) && !text.includes('hunter2'));
 });
 
 test("a repository's charts share one index, which is not downloaded while its ETag stays", async (context) => {

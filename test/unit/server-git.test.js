@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { chmodSync, existsSync, readdirSync, readFileSync, statSync, symlinkSync } from 'node:fs';
+import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { repositoryIdOf } from '../../src/server/sources/repository-id.ts';
@@ -250,11 +250,16 @@ test('what is too large is refused before it is written, and old commits leave t
   const small = await t.repo.commit({ a: '' });
   await t.repo.git('branch', 'small');
   await t.repo.commit({ a: randomBytes(2 ** 19) });
-  const [main, other] = [t.follow('main'), t.follow('small')];
+  await t.repo.git('tag', 'large');
+  const [main, other, tag] = [t.follow('main'), t.follow('small'), t.follow('large')];
   expect([await main.first, await other.first]).toEqual([
     expect.stringContaining('limit of 0.25 MiB of objects'),
     small,
   ]);
+  // The server could no longer give it, so the same answer shows that it is not downloaded again.
+  const blob = await t.repo.git('rev-parse', 'large:a');
+  rmSync(join(t.repo.folder, '.git/objects', blob.slice(0, 2), blob.slice(2)));
+  expect(await tag.refresh()).toBe(await main.first);
   for (const [files, error] of [
     [{ a: Buffer.alloc(2 ** 20 + 1) }, 'limit of 1 MiB of files'],
     [{ a: '', 'b/c/d/e': '' }, 'limit of 4 files and folders'],

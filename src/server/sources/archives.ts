@@ -94,7 +94,7 @@ export class ArchiveRemote implements SourceRemote {
   }
 
   #connect() {
-    const { url, variables, credentials, checkUrl, signal } = this.#options;
+    const { url, variables, systemTls, credentials, checkUrl, signal } = this.#options;
     const closing = childController(signal);
     const { authorization, ca } = credentials;
     const login = { authorization, roots: ca === undefined ? undefined : certificatesIn(ca) };
@@ -102,6 +102,7 @@ export class ArchiveRemote implements SourceRemote {
       // The clients look up a digest in their cache, so it must not be one that another login has filled.
       env: { ...variables, XDG_CACHE_HOME: join(this.#archives, 'cache') },
       signal: closing.signal,
+      systemTls,
       access: {
         read: () => {},
         run: () => {},
@@ -146,7 +147,8 @@ export class ArchiveRemote implements SourceRemote {
         const own = hint.includes('SSL_CERT_FILE')
           ? "put its authority's certificate in the Secret's ca.crt"
           : LOGIN_HINT;
-        const code = problem.code.startsWith('Chart') ? (this.#kind.failureCode ?? problem.code) : problem.code;
+        const isOfChart = problem.code.startsWith('Chart');
+        const code = isOfChart ? (this.#kind.failureCode ?? problem.code) : problem.code;
         return { ...problem, code, ...(hint && { hint: hint.includes('`helm ') ? own : hint }) };
       }),
     );

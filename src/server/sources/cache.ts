@@ -7,6 +7,7 @@ import { childController, inBackground, scoped, untilAborted } from '../../base/
 import { systemClock } from '../../base/clock.ts';
 import { getOrSet } from '../../base/collections.ts';
 import { problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
+import { TlsClient } from '../../kube/transport/tls/client.ts';
 import type { Scrub } from '../../objects/redact.ts';
 import { FairLimiter, type Runtime } from '../../runtime/index.ts';
 import type { SourceLimits } from '../../sources/index.ts';
@@ -47,6 +48,7 @@ export class SourceCache implements Sources {
   readonly #options: ServerOptions;
   readonly #signal: AbortSignal;
   readonly #limits: SourceLimits;
+  readonly #systemTls: TlsClient;
   readonly #limiter = new FairLimiter({ clock: systemClock, slots: 8, patience: 500 });
   /** By `repositoryIdOf`, and then by the kind, the exact URL and the credentials. */
   readonly #sources = new Map<string, Map<string, SharedSource>>();
@@ -60,6 +62,7 @@ export class SourceCache implements Sources {
     this.#options = options;
     this.#signal = childController(signal).signal;
     this.#limits = { ...LIMITS, ...limits };
+    this.#systemTls = new TlsClient({ env: options.variables, roots: () => undefined });
     this.stopped = untilAborted(signal).then(async () => {
       for (const { timer } of this.#idle.values()) clearTimeout(timer);
       await Promise.all(this.#running);
@@ -120,7 +123,7 @@ export class SourceCache implements Sources {
     const fetches = this.#runtime.counter('trueup_source_fetches_total', help, ['kind', 'result']);
     const source: SharedSource = new SharedSource({
       folder: inBackground(this.#newFolder()),
-      open: (own) => open({ ...own, url, credentials, variables, limits, checkUrl }),
+      open: (own) => open({ ...own, url, credentials, variables, systemTls: this.#systemTls, limits, checkUrl }),
       limiter: this.#limiter,
       log: this.#runtime.log,
       signal: this.#signal,

@@ -1,6 +1,7 @@
 // What the cache needs from each kind of source.
 
 import type { Environment } from '../../base/programs.ts';
+import type { TlsClient } from '../../kube/transport/tls/client.ts';
 import type { Commit } from '../../objects/commit.ts';
 import type { SourceLimits } from '../../sources/index.ts';
 import type { SourceCredentials } from './credentials.ts';
@@ -49,6 +50,7 @@ export interface RemoteOptions {
   /** An empty folder of its own. */
   readonly folder: string;
   readonly variables: Environment;
+  readonly systemTls: TlsClient;
   readonly limits: SourceLimits;
   readonly signal: AbortSignal;
   /** Throws for a host that the operator does not allow. */

@@ -177,12 +177,14 @@ export class Downloader {
 
   #poolFor(server: URL): ConnectionPool {
     return getOrSet(this.#pools, server.origin, () => {
-      const [{ env }, { roots, insecure = false }] = [this.#context, this.#login];
-      const tls = new TlsClient(
-        server.origin === this.#home.origin
-          ? { env, insecure, roots: () => roots }
-          : { env, roots: () => roots && [...roots, ...systemRoots(env)] },
-      );
+      const [{ env, systemTls }, { roots, insecure = false }] = [this.#context, this.#login];
+      const tls =
+        (roots || insecure ? undefined : systemTls) ??
+        new TlsClient(
+          server.origin === this.#home.origin
+            ? { env, insecure, roots: () => roots }
+            : { env, roots: () => roots && [...roots, ...systemRoots(env)] },
+        );
       const [proxy, { pingAfter }] = [proxyFor(server, undefined, env), DEFAULT_TIMINGS];
       const closing = this.#closing.signal;
       return new ConnectionPool({ server, proxy, tls, protocols: ['http/1.1'], pingAfter, closing });
