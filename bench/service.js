@@ -83,6 +83,7 @@ export function bareClient({ kubeconfig }, index = 0) {
       if (status >= 300) throw new Error(`${method} ${path}: ${answer.message}`);
       return answer;
     },
+    text: async (path) => Buffer.concat(await open('GET', path).toArray()).toString(),
     /** From now on. */
     async watch(path, onEvent) {
       const { metadata } = await this.send('GET', `${path}?limit=1`);

@@ -110,7 +110,7 @@ export { ThreeWayChildStrategy } from './resource/children/three-way.ts';
 export { ensureCrd, ensureNamespace, withSchemaDigest } from './resource/ensure.ts';
 export { describeDifferences } from './resource/field-changes.ts';
 export { ResourceManager, type Deletion, type EditOptions, type ResourceManagerOptions } from './resource/manager.ts';
-export { driftSince, entryFor } from './resource/server-side/drift.ts';
+export { driftSince, entryFor, lostFields } from './resource/server-side/drift.ts';
 export { hashFields } from './resource/server-side/field-hashes.ts';
 export { kubectlEdits } from './resource/server-side/field-takeover.ts';
 export { ServerSideApply, writtenOf, type Written } from './resource/server-side/strategy.ts';

@@ -10,7 +10,7 @@ import { listAndWatch, type ReflectorOptions, type ReflectorStore } from './refl
 import { isOlderVersion, type Resource } from './resource.ts';
 
 /** How long a user's right to list is taken to last. The API server checks a watch only once in several minutes. */
-const RIGHTS_LAST = 10_000;
+const RIGHTS_LAST = 60_000;
 /** After a gap in the watch all its informers list again, and must not crowd out other requests. */
 const CONCURRENT_LISTS = 8;
 const NO_OBJECT = 'trueup.dev/no-such-label';

@@ -24,8 +24,8 @@ export interface ClusterReport {
 
 export interface SyncReport {
   readonly status: SyncStatus;
-  /** The sync has yet to compare the cluster with the source, so the rest says nothing. */
-  readonly isStarting: boolean;
+  /** The sync has yet to compare the cluster with the source, or to store what it has found. */
+  readonly isProvisional: boolean;
   /** Whether the newest source has yet to be planned, or is in its first run. Any failure is an earlier source's. */
   readonly hasNewSource: boolean;
   /** Whether the newest source has yet to be applied and recorded. */

@@ -75,11 +75,17 @@ export function ownServer({ flags = [], timings } = {}) {
     const [repo, site] = await Promise.all([repository(t), gitServer(context, t.folder)]);
     Object.assign(t, { repo, site, url: `${site.url}/repository/.git` });
     t.create = (object) => create({ ...object, metadata: { namespace: t.ns, ...object.metadata } });
-    /** Gives a ServiceAccount of the test's namespace a Role of its name. */
-    t.grant = async (name, rules = [{ apiGroups: ['*'], resources: ['*'], verbs: ['*'] }], namespace = t.ns) => {
+    /** Makes a Role in `namespace`, and binds it to the ServiceAccount `account` of the namespace `home`. */
+    t.grant = async (
+      name,
+      rules = [{ apiGroups: ['*'], resources: ['*'], verbs: ['*'] }],
+      namespace = t.ns,
+      home = t.ns,
+      account = name,
+    ) => {
       const [apiVersion, metadata] = [`${RBAC}/v1`, { name, namespace }];
       await create({ apiVersion, kind: 'Role', metadata, rules });
-      const subjects = [{ kind: 'ServiceAccount', name, namespace: t.ns }];
+      const subjects = [{ kind: 'ServiceAccount', name: account, namespace: home }];
       await create({
         apiVersion,
         kind: 'RoleBinding',

@@ -60,7 +60,7 @@ function severityOf({ reason }: Verdict): number {
 
 function clusterVerdict(subject: Subject, { sync, obstacle, namespace, target }: ClusterReport): Verdict | undefined {
   if (obstacle) return { reason: obstacle.isFailure ? 'Unreachable' : 'Progressing', message: obstacle.message };
-  if (!sync || sync.isStarting) return undefined;
+  if (!sync || sync.isProvisional) return undefined;
   const commandFor = (verb: string): string =>
     `\`trueup ${verb} -a ${subject.app} -n ${namespace}\`${target.context ? ` in the context ${target.context}` : ''}`;
   return sourceVerdict(subject, sync, commandFor) ?? objectsVerdict(subject, sync, commandFor);

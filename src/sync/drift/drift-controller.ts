@@ -131,7 +131,7 @@ export class DriftController {
     const seenAt = this.#driftSeenAt.get(key) ?? client.clock.now();
     const versionSeen = (): string | undefined => liveObjects.get(desired.ref)?.metadata.resourceVersion;
     const before = versionSeen();
-    const result = await driftReconciler.reconcile(key);
+    const result = await driftReconciler.reconcile(key, liveObjects.get(desired.ref)?.metadata);
     switch (result.state) {
       case 'in-sync':
         this.#markInSync(key);

@@ -9,8 +9,10 @@ import {
   execute,
   finishedJobStep,
   hashFields,
+  isMarkedProtected,
   isSameEntry,
   kubectlEdits,
+  lostFields,
   missingJobsPolicy,
   Plan,
   ResourceManager,
@@ -159,10 +161,12 @@ export class DriftReconciler {
   }
 
   /** Diffs one object against the server, and repairs it if writing is allowed. Errors are redacted. */
-  async reconcile(key: string): Promise<DriftResult> {
+  async reconcile(key: string, metadata: WatchedMetadata | undefined): Promise<DriftResult> {
     const [desired, plan] = [this.desired.get(key), this.#plan];
     if (!desired?.served || !plan) return { state: 'superseded' };
     const { app, recorder, mayWrite } = this.#context;
+    // A repair needs the Lease, and taking that lasts as long as the diff.
+    if (metadata && mayWrite() && this.#isEdited(key, metadata)) this.batcher.prepare();
     const client = this.#context.client.with({ retryTimeout: RETRY_TIMEOUT });
     const { discovery, digestKey, policy } = plan;
     const manager = new ResourceManager(client, { policy, owner: applySetOwner(app), staying: this.desired });
@@ -196,6 +200,13 @@ export class DriftReconciler {
     return this.batcher.run(({ confirm }) =>
       this.#repair(manager.using(client.fencedBy(confirm)), strategy, step, digestKey),
     );
+  }
+
+  /** Whether the object is all but certain to need a repair. */
+  #isEdited(key: string, metadata: ObjectMeta): boolean {
+    const entry = this.#entries.get(key);
+    if (!entry || entry.autoscaled || metadata.deletionTimestamp || isMarkedProtected(metadata)) return false;
+    return lostFields(entry, metadata).length > 0;
   }
 
   async #repair(

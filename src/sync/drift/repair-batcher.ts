@@ -51,10 +51,15 @@ export class RepairBatcher {
     return writing.finally(() => this.#writes.delete(writing));
   }
 
+  /** Opens a batch ahead of a repair. */
+  prepare(): void {
+    void inBackground(this.#open());
+  }
+
   /** Opens a batch in order to store the unrecorded entries, if there are any. */
   flushSoon(): void {
     const { mayWrite, signal } = this.#context;
-    if (this.unrecorded.size > 0 && !this.isApplying && mayWrite() && !signal.aborted) void inBackground(this.#open());
+    if (this.unrecorded.size > 0 && !this.isApplying && mayWrite() && !signal.aborted) this.prepare();
   }
 
   /** Resolves when the writes that are under way have ended. */

@@ -13,7 +13,7 @@ export type SyncMetrics = ReturnType<typeof registerMetrics>;
 export function registerMetrics({ runtime, app, cluster, client: { signal } }: SyncTarget, read: () => Gauges) {
   // Not `namespace`: Prometheus uses that label for the namespace of the Pod that it scrapes.
   const labels = { app: app.name, app_namespace: app.namespace, ...(cluster && { cluster }) };
-  const names = (...more: string[]): string[] => [...Object.keys(labels), ...more];
+  const names = (...more: string[]): string[] => ['app', 'app_namespace', 'cluster', ...more];
   const single = (name: string, help: string, value: (gauges: Gauges) => number | boolean): void =>
     runtime.gauge(`trueup_sync_${name}`, help, names(), () => [[labels, Number(value(read()))]], signal);
 

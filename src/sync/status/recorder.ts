@@ -84,7 +84,7 @@ export class SyncRecorder {
     const log = (this.#log = runtime.log.with({ app: app.name, ...(cluster && { cluster }) }));
     [this.#config, this.#parent, this.#watchProblems] = [config, parent, watchProblems];
     this.#events = config.reportOnly ? undefined : new EventRecorder(client, log, 'trueup');
-    this.#statusWriter = new StatusWriter(client, app, log, () => this.#statusToWrite());
+    this.#statusWriter = new StatusWriter(client, app, log, () => this.#statusToWrite(), () => config.supervisor?.onChange());
     this.#heartbeat = new SyncHeartbeat(target, log, () => this.#publish());
     this.#metrics = registerMetrics(target, () => ({
       states: states(),
@@ -150,6 +150,11 @@ export class SyncRecorder {
     this.#refused ??= status.refused;
     this.#waiting = status.waiting;
     this.#statusWriter.assume(status);
+  }
+
+  /** Whether the sync record is behind. If so, it is written at once. */
+  flush(): boolean {
+    return this.#statusWriter.flush();
   }
 
   watchFailed(): void {

@@ -13,10 +13,13 @@ export class StatusWriter {
   readonly #app: App;
   readonly #status: () => SyncStatus | undefined;
   readonly #queue: WorkQueue;
+  readonly #onAttempt: () => void;
   #written: string | undefined;
+  #hasFailed = false;
 
   /** `status` returns undefined while nothing may be written. */
-  constructor(client: Client, app: App, log: Log, status: () => SyncStatus | undefined) {
+  constructor(client: Client, app: App, log: Log, status: () => SyncStatus | undefined, onAttempt: () => void) {
+    this.#onAttempt = onAttempt;
     this.#client = client.with({ retryTimeout: 2000 });
     this.#app = app;
     this.#status = status;
@@ -40,8 +43,21 @@ export class StatusWriter {
   async write(client = this.#client, status = this.#status()): Promise<void> {
     const text = status && stringifyJson(status);
     if (!status || text === this.#written) return;
-    await writeSyncStatus(client, this.#app, status);
-    this.#written = text;
+    try {
+      await writeSyncStatus(client, this.#app, status);
+      this.#written = text;
+    } finally {
+      this.#hasFailed = this.#written !== text;
+      this.#onAttempt();
+    }
+  }
+
+  /** Whether a write is due that can be expected to succeed. If so, it is made at once. */
+  flush(): boolean {
+    const status = this.#status();
+    const isDue = status !== undefined && !this.#hasFailed && stringifyJson(status) !== this.#written;
+    if (isDue) this.#queue.add('');
+    return isDue;
   }
 
   /** Takes note of what an earlier process has stored. */

@@ -86,7 +86,7 @@ export function entryFor(metadata: ObjectMeta, ignored: readonly FieldPath[] = [
   };
 }
 
-function lostFields(entry: InventoryEntry, metadata: ObjectMeta): Drift['lost'] {
+export function lostFields(entry: InventoryEntry, metadata: ObjectMeta): Drift['lost'] {
   if (metadata.uid !== entry.uid) return 'recreated';
   const ours = ourEntry(metadata);
   // Without hashes, the time is the only sign of an apply that somebody made under our name.
