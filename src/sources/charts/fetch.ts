@@ -10,7 +10,8 @@ import type { LockedChart } from './lock-file.ts';
 
 export async function fetchChart(request: ChartRequest, context: SourceContext): Promise<FetchedChart> {
   // This holds for a cached chart too, so that what a source may use does not depend on what ran before.
-  context.access?.run(addressOf(request), 'it is a chart from outside the checkout');
+  if (context.access?.connect) context.access.connect(new URL(addressOf(request)));
+  else context.access?.run(addressOf(request), 'it is a chart from outside the checkout');
   // The clusters of a fleet must get one version, even if another is published meanwhile.
   const key = `chart ${JSON.stringify(request)}`;
   const [chart] = await getOrSet(context.reusable ?? new Map<string, Promise<object[]>>(), key, async () => [
