@@ -15,8 +15,13 @@ export interface SourceAccess {
   read(path: string, only?: RegExp): void;
   /** The source at `file` runs code, or can reach beyond its own files. */
   run(file: string, why: string): void;
-  /** A download is about to ask `url`, which a redirect, an index or a registry may have named. */
+  /**
+   * A download is about to ask `url`, which a redirect, an index or a registry may have named. With this method, `run`
+   * is not told of charts that are downloaded.
+   */
   connect?(url: URL): void;
+  /** SOPS may ask a key service for the key of `file`, with whatever identity the machine has in its cloud. */
+  askKeyService?(file: string): void;
   /** Takes the place of the logins that Helm and Docker have stored. `roots` are certificates. */
   loginFor?(url: URL): { readonly authorization?: string | undefined; readonly roots?: readonly string[] | undefined };
 }
