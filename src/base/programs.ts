@@ -74,9 +74,14 @@ export function runProgram(
     child.on('close', (code) => {
       forget();
       const excess = size > maxBytes && `it printed more than the limit of ${maxBytes >> 20} MiB`;
-      const stderr = excess || (kept + partial).slice(-16_384).trim();
+      const stderr = excess || shortened(kept + partial).trim();
       resolve({ succeeded: code === 0 && !excess, stdout: Buffer.concat(chunks), stderr });
     });
     child.stdin?.on('error', () => {}).end(input);
   });
+}
+
+/** Most programs say last why they failed. One that crashes says it first. */
+function shortened(text: string): string {
+  return text.length > 16_384 ? `${text.slice(0, 1024)}\n…\n${text.slice(-15_360)}` : text;
 }
