@@ -23,7 +23,7 @@ type Relay = (read: RelayedRead) => Promise<RelayedAnswer>;
 /** The server's description, a collection or an object. No subresource fits, and nor do the old `/watch` and `/proxy`. */
 const READABLE =
   /^\/(version|api|apis|(api\/v1|apis\/[\w.-]+\/[\w-]+)((\/namespaces\/[^/]+)?\/(?!(watch|proxy)(\/|$))[\w.-]+(\/[^/]+)?)?)$/;
-const LIST_PARAMETERS = ['labelSelector', 'fieldSelector', 'limit', 'continue'];
+const LIST_PARAMETERS = ['labelSelector', 'fieldSelector', 'limit', 'continue', 'resourceVersion'];
 
 export function relayedClient(server: string, relay: Relay): Client {
   return new Client(new RelayedRestClient(server, relay, {}));
@@ -33,7 +33,7 @@ export function relayedClient(server: string, relay: Relay): Client {
 export async function answerRead(client: Client, read: RelayedRead): Promise<RelayedAnswer> {
   try {
     const { path, query = {}, accept, takesRefusal } = read;
-    if (!isReadable(path) || Object.keys(query).some((key) => !LIST_PARAMETERS.includes(key))) throw notARead();
+    if (!isReadable(path) || !Object.entries(query).every(isListParameter)) throw notARead();
     const isFinal = (error: unknown): boolean => takesRefusal && error instanceof ApiError && error.status !== 429;
     return { response: await client.rest.send({ method: 'GET', path, query, accept, isFinal }) };
   } catch (error) {
@@ -49,11 +49,15 @@ function isReadable(path: string): boolean {
   return decoded !== undefined && READABLE.test(decoded) && !/\/\.\.?(\/|$)/.test(decoded) && !/[?#\s]|%2f/i.test(path);
 }
 
+function isListParameter([key, value]: [string, string | undefined]): boolean {
+  return value === undefined || LIST_PARAMETERS.includes(key);
+}
+
 function notARead(): TrueupError {
   return new TrueupError({ code: 'Forbidden', message: 'a renderer may only get and list objects' });
 }
 
-/** It overrides every member that would use the transport. The other process does the retries. */
+/** It has no transport. The other process does the retries. */
 class RelayedRestClient extends RestClient {
   readonly #server: string;
   readonly #relay: Relay;

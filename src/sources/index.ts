@@ -22,7 +22,7 @@ export { reportImports } from './formats/code-inputs.ts';
 export { carrying, concatenated } from './inputs.ts';
 export { importModule } from './formats/module-evaluation.ts';
 export { withModuleThread } from './formats/module-thread.ts';
-export { confinedTo, isInside } from './confinement.ts';
+export { confinedTo } from './confinement.ts';
 export { hasPassword, serverOf, withoutLogin } from './git/address.ts';
 export { parseKeyFile, readKeyFile, type KeyFile } from './git/keys.ts';
 export { CommitError, Repository, type Checkout } from './git/repository.ts';

@@ -1,4 +1,4 @@
-import { mkdirSync, symlinkSync } from 'node:fs';
+import { chmodSync, existsSync, mkdirSync, readFileSync, rmSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { commitFinder } from '../../src/app/commit.ts';
@@ -7,15 +7,19 @@ import { releaseOf } from '../../src/app/release.ts';
 import { renderApp } from '../../src/app/render.ts';
 import { resolveApp } from '../../src/app/resolve.ts';
 import { openTree } from '../../src/app/tree-source.ts';
+import { plan } from '../../src/engine/plan/library.ts';
+import { apply } from '../../src/engine/run/apply.ts';
 import { answerRead } from '../../src/kube/relayed-client.ts';
 import { CONFIG_MAPS, SECRETS } from '../../src/kube/resource.ts';
 import { emptyFilesOf } from '../../src/objects/empty-files.ts';
 import { originOf } from '../../src/objects/origin.ts';
 import { inputsOf } from '../../src/objects/renderer-inputs.ts';
-import { chartFiles, inFolder } from '../support/charts.js';
+import { chartFiles, chartServer, inFolder, packed, sha256 } from '../support/charts.js';
 import { fixture, has } from '../support/fixture.js';
 import { configMap, secret } from '../support/objects.js';
-import { renderIn, sharedPool } from '../support/renderers.js';
+import { eventually } from '../support/process.js';
+import { renderIn, sharedPool, startPool } from '../support/renderers.js';
+import { encrypter } from '../support/sops.js';
 
 const shared = sharedPool({ variables: { SERVERS_OWN: 'not for tenants' } });
 const render = (...args) => renderIn(shared, ...args);
@@ -23,6 +27,20 @@ const map = (name, value = 'teal') =>
   `apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: ${name}\ndata:\n  colour: ${value}\n`;
 const project = (fields) => ({ apiVersion: 'trueup.dev/v1', kind: 'Project', name: 'other', ...fields });
 const dataOf = ({ objects, text }) => text ?? objects.map(({ data }) => data);
+
+const stored = (values) => ({
+  data: Object.fromEntries(Object.entries(values).map(([key, text]) => [key, btoa(text)])),
+});
+
+/** A process that has been killed may wait for a while to be reaped. */
+function hasEnded(pid) {
+  try {
+    process.kill(pid, 0);
+    return existsSync('/proc') && /\) Z /.test(readFileSync(`/proc/${pid}/stat`, 'utf8'));
+  } catch {
+    return true;
+  }
+}
 
 function link(t, path, target) {
   mkdirSync(dirname(join(t.folder, path)), { recursive: true });
@@ -251,6 +269,208 @@ describe.concurrent("the server's renderers", () => {
       }
     },
   );
+
+  test.runIf(has('helm'))("render a chart with the cluster's answers, and keep its stored render", async (context) => {
+    const t = await fixture(context);
+    await t.client.create(CONFIG_MAPS, configMap('found', undefined, { namespace: t.ns }));
+    const template = `apiVersion: v1
+kind: Secret
+metadata: {name: "{{ .Release.Name }}"}
+stringData:
+  password: {{ randAlphaNum 12 | quote }}
+  found: {{ (lookup "v1" "ConfigMap" .Release.Namespace "found").data.colour }}
+  missing: "{{ lookup "v1" "ConfigMap" .Release.Namespace "missing" | len }}"
+  given: {{ .Values.given }}
+`;
+    const hook = map('hook').replace('name: hook', 'name: hook\n  annotations: {helm.sh/hook: pre-install}');
+    t.write({
+      'chart.tgz': packed('shop', '1.0.0', { 'templates/map.yaml': template }),
+      'hooks.tgz': packed('hooks', '1.0.0', { 'templates/map.yaml': hook.replace('hook\n', '{{ .Release.Name }}\n') }),
+    });
+    const chart = () => render(t, { params: { given: 'red' } }, { chart: 'chart.tgz' });
+    const first = await chart();
+    expect(first.objects, first.text).toMatchObject([
+      { metadata: { name: 'app' }, stringData: { found: 'teal', missing: '0', given: 'red' } },
+    ]);
+    expect(originOf(first.objects[0])).toMatchObject({
+      file: 'chart.tgz/templates/map.yaml',
+      generated: [['data', 'password']],
+      render: { release: 'app', namespace: t.ns, dependsOnBasis: true },
+    });
+    expect(first.inputs.objects).toEqual([]);
+    for await (const _ of apply(await plan(t.cluster, { app: 'app', namespace: t.ns, objects: first.objects })));
+    expect((await chart()).objects).toEqual(first.objects);
+
+    const helm = { release: 'named', hooks: 'refuse' };
+    const skipped = await render(t, { helm, skipHooks: true }, { chart: 'hooks.tgz' });
+    expect(skipped.objects, skipped.text).toMatchObject([{ metadata: { name: 'named' } }]);
+    expect((await render(t, { helm }, { chart: 'hooks.tgz' })).problems).toMatchObject([{ code: 'HelmHook' }]);
+  });
+
+  test.runIf(has('helm', 'kustomize'))(
+    "download charts from allowed hosts, with the source's login only",
+    async (context) => {
+      const [t, site, other] = await Promise.all([fixture(context), chartServer(context), chartServer(context)]);
+      const digest = sha256(site.publish('shop', '1.0.0', packed('shop', '1.0.0', { 'values.yaml': '{}\n' })));
+      const forbidden = `http://localhost:${other.port}`;
+      site.publish('moved', '1.0.0', undefined, { urls: [`${forbidden}/moved.tgz`] });
+      site.intercept = ({ headers }, response) => !headers.authorization && response.writeHead(401).end();
+      const from = (repository, name = 'shop') => project({ components: { shop: { chart: { repository, name } } } });
+      const locked = { repository: site.url, name: 'shop', range: '*', version: '1.0.0', sha256: digest };
+      t.write({
+        'locked/trueup.yaml': from(site.url),
+        'locked/trueup.lock': { apiVersion: 'trueup.dev/v1', kind: 'Lock', charts: [locked] },
+        'moved/trueup.yaml': from(site.url, 'moved'),
+        'other/trueup.yaml': from(other.url),
+        'forbidden/trueup.yaml': from(forbidden),
+        'overlay/kustomization.yaml': {
+          namePrefix: 'my-',
+          helmCharts: [{ repo: site.url, name: 'shop', version: '1.0.0' }],
+        },
+      });
+      const credentials = stored({ bearerToken: 'letmein\n' });
+      const renderAs = (more, path, spec) =>
+        render(t, spec, { source: { git: { url: `${site.url}/r.git` }, path }, ...more });
+      const codeOf = async (...args) => (await renderAs(...args)).problems?.[0].code;
+
+      const first = await renderAs({ credentials }, 'locked');
+      expect(dataOf(first)).toEqual([{ version: '1.0.0' }]);
+      expect(first.paths).toEqual(['locked/trueup.lock', 'locked/trueup.yaml']);
+      expect(site.requests[0].authorization).toBe('Bearer letmein');
+      const overlay = await renderAs({ credentials }, 'overlay', { kustomize: { helmCharts: true } });
+      expect(overlay.objects, overlay.text).toMatchObject([{ metadata: { name: 'my-shop' } }]);
+      expect(await codeOf({ credentials }, 'moved')).toBe('HostNotAllowed');
+      expect(await codeOf({ credentials }, 'forbidden')).toBe('HostNotAllowed');
+      expect(await codeOf({ credentials }, 'other')).toBe('ChartNotFound');
+      expect(other.requests).toEqual([{ url: '/index.yaml', authorization: undefined }]);
+
+      // The lock has the digest by which the cache knows the chart.
+      site.intercept = (_, response) => response.writeHead(401).end();
+      expect(await codeOf({}, 'locked')).toBe('ChartLoginFailed');
+      expect(await codeOf({ credentials, namespace: 'default' }, 'locked')).toBe('ChartLoginFailed');
+    },
+  );
+
+  test.runIf(has('sops', 'age-keygen'))("decrypt with the App's keys, and no others", async (context) => {
+    const t = await fixture(context);
+    const encrypt = encrypter(t);
+    const values = encrypt('password: hunter2-long\n', 'yaml', '^password$');
+    t.write({
+      'app/secret.yaml': encrypt(JSON.stringify(secret('s', { a: 'decrypted' })), 'yaml'),
+      'app/map.yaml': map('a', '${password}'),
+      'values.yaml': values,
+    });
+    const key = readFileSync(t.env.SOPS_AGE_KEY_FILE, 'utf8');
+    const saved = { 'age.agekey': Buffer.from(`\ufeff${key.replaceAll('\n', '\r\n')}`, 'utf16le').toString('latin1') };
+    const keys = await t.client.create(SECRETS, {
+      ...secret('keys', undefined, { namespace: t.ns }),
+      ...stored(saved),
+    });
+    await t.client.create(SECRETS, secret('empty', { a: 'nothing' }, { namespace: t.ns }));
+    const spec = (name) => ({
+      path: 'app',
+      substitute: true,
+      valuesFiles: ['../values.yaml'],
+      decryption: name && { secretRef: { name } },
+    });
+
+    const { objects, inputs, text } = await render(t, spec('keys'));
+    expect(objects, text).toMatchObject([{ data: { colour: 'hunter2-long' } }, { stringData: { a: 'decrypted' } }]);
+    expect(originOf(objects[0]).scrub('hunter2-long')).toBe('(hidden)');
+    expect(inputs.objects).toMatchObject([{ name: 'keys', resourceVersion: keys.body.metadata.resourceVersion }]);
+    expect((await render(t, spec())).text).toMatch(/^values.yaml: sops failed/);
+    expect((await render(t, spec('empty'))).text).toMatch('holds no age identity');
+    expect((await render(t, spec('absent'))).inputs.objects).toMatchObject([
+      { name: 'absent', resourceVersion: undefined },
+    ]);
+  });
+
+  test('run code only where it is allowed, in a process that no other namespace gets', async (context) => {
+    const t = await fixture(context);
+    const source = `export default { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'a' }, data: { pid: String(process.pid), ...process.env } };`;
+    t.write({ 'main.mjs': source });
+    shared.options.allowCode.push(`${t.ns}-a`, `${t.ns}-b`);
+    const [a, b] = await Promise.all(
+      ['a', 'b'].map((end) => render(t, { path: 'main.mjs' }, { namespace: `${t.ns}-${end}` })),
+    );
+    expect(a.paths, a.text).toContain('.');
+    const [[{ pid, HOME, TMPDIR, ...rest }], [theirs]] = [a, b].map(dataOf);
+    expect(theirs.pid).not.toBe(pid);
+    expect([HOME, TMPDIR]).not.toContain(theirs.HOME);
+    expect(
+      Object.keys(rest).filter(
+        (name) => !/^(PATH|PWD|SHLVL|_|__CF.*|TRUEUP_(HELM|KUSTOMIZE|JSONNET|SOPS))$/.test(name),
+      ),
+    ).toEqual([]);
+    expect((await render(t, { path: 'main.mjs' })).problems).toMatchObject([{ code: 'CodeNotAllowed' }]);
+  });
+
+  test('stop at the limits on output and memory', async (context) => {
+    const t = await fixture(context);
+    const large = `{"kind": "ConfigMap", "data": {"a": "${'a'.repeat(17 << 20)}"}}`;
+    t.write({
+      'many/list.json': JSON.stringify(Array.from({ length: 20_001 }, () => ({ kind: 'A' }))),
+      'large/a.json': large,
+      'large/b.json': large,
+      'greedy.tgz': packed('greedy', '1.0.0', { 'templates/map.yaml': '{{ repeat 1500000000 "a" | len }}' }),
+    });
+    expect((await render(t, { path: 'many' })).text).toBe(
+      'the rendering has 20001 objects, which is more than the limit of 20000',
+    );
+    expect((await render(t, { path: 'large' })).text).toBe('the rendering is larger than the limit of 32 MiB');
+    if (has('helm') && process.platform === 'linux')
+      expect((await render(t, {}, { chart: 'greedy.tgz' })).text).toMatch(
+        'needs more memory than the limit of 512 MiB',
+      );
+  });
+
+  test('kill a rendering that hangs, with its programs, and serve others meanwhile', async (context) => {
+    const t = await fixture(context);
+    const [program, marker] = [join(t.folder, 'kustomize'), join(t.folder, 'started')];
+    t.write({
+      kustomize: `#!/bin/sh\necho $$ $PPID $HOME > ${marker}.new && mv ${marker}.new ${marker}\nexec sleep 600\n`,
+      'hanging/kustomization.yaml': 'resources: []',
+      'plain/a.yaml': map('a'),
+    });
+    chmodSync(program, 0o755);
+    const start = (renderTimeout) => {
+      const stop = new AbortController();
+      context.onTestFinished(() => stop.abort());
+      return { ...startPool(stop.signal, { renderTimeout, variables: { TRUEUP_KUSTOMIZE: program } }), stop };
+    };
+    const started = () => existsSync(marker) && readFileSync(marker, 'utf8').trim().split(' ');
+    const untilGone = async ([own, renderer, home]) => {
+      await eventually(() => hasEnded(Number(own)) && hasEnded(Number(renderer)) && !existsSync(home));
+      rmSync(marker);
+    };
+
+    const patient = start(100_000);
+    for (const stop of [new AbortController(), patient.stop]) {
+      const hanging = renderIn(
+        patient,
+        t,
+        { path: 'hanging' },
+        { signal: stop === patient.stop ? undefined : stop.signal },
+      );
+      const processes = await eventually(started);
+      expect(dataOf(await renderIn(patient, t, { path: 'plain' }))).toEqual([{ colour: 'teal' }]);
+      stop.abort();
+      expect((await hanging).text).toMatch('aborted');
+      await untilGone(processes);
+    }
+    const metrics = await patient.runtime.registry.metrics();
+    expect(metrics).toContain('trueup_renderings_total{result="success"} 2');
+    expect(metrics).toContain('trueup_renderings_total{result="cancelled"} 2');
+    expect(metrics).toContain('trueup_render_duration_seconds_count 4');
+
+    // On a busy machine, the time may be up before the program has started.
+    for (let seconds = 1; !started(); seconds *= 2) {
+      const { text, paths } = await renderIn(start(seconds * 1000), t, { path: 'hanging' });
+      expect(text).toBe(`the rendering took longer than the limit of ${seconds}s`);
+      expect(paths).toContain('.');
+    }
+    await untilGone(started());
+  });
 
   test('may only get and list', async (context) => {
     const t = await fixture(context);

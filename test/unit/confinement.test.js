@@ -149,3 +149,23 @@ test('a file needs trust to choose the server that sops logs in to', async () =>
     await expect(flat(text)).rejects.toThrow('a server that the file names');
   await expect(flat(dotenv, { VAULT_ADDR: 'http://127.0.0.1' })).resolves.toHaveLength(0);
 });
+
+test('an access hears of a file for which sops could ask a key service', async () => {
+  const json = (sops, more) => JSON.stringify({ a: 'ENC[AES256_GCM,data:eA==,iv:', sops, ...more });
+  const key = [{ enc: 'x' }];
+  for (const [text, expected] of [
+    [json({ age: key, pgp: key, kms: [], gcp_kms: null, key_groups: [{ age: key }] }), false],
+    [json({ age: key, kms: key }), true],
+    [json({ key_groups: [{ age: key }, { gcp_kms: key }] }), true],
+    [json({ age: key }, { SOPS: { kms: key } }), true],
+    ['sops_mac=x\r\nsops_age__list_0__map_enc=x\r\nsops_key_groups__list_0__map_pgp__list_0__map_enc=x\r\n', false],
+    ['sops_mac=x\nsops_key_groups__list_0__map_kms__list_0__map_arn=x\n', true],
+    ['[sops]\nage__list_0__map_enc = x\n', false],
+    ['[sops]\ngcp_kms__list_0__map_enc = x\n', true],
+  ]) {
+    let hasHeard = false;
+    const access = { ...confinedTo('/', false), askKeyService: () => (hasHeard = true) };
+    await decryptedBytes(text, 'a', { env: { PATH: process.env.PATH, TRUEUP_SOPS: 'true' }, access });
+    expect(hasHeard, text).toBe(expected);
+  }
+});

@@ -4,13 +4,15 @@ import { deserialize } from 'node:v8';
 import type { AppEnv, ConnectedTarget, Rendering, ResolvedSource } from '../../app/index.ts';
 import { childController } from '../../base/async.ts';
 import { problemsOf, TrueupError } from '../../base/errors.ts';
+import { certificatesIn } from '../../kube/transport/tls/roots.ts';
 import type { Runtime } from '../../runtime/index.ts';
-import { withoutLogin } from '../../sources/index.ts';
+import { serverOf, withoutLogin } from '../../sources/index.ts';
 import type { ServerOptions } from '../options.ts';
-import type { SourceTree } from '../sources/types.ts';
+import { credentialsIn } from '../sources/credentials.ts';
+import type { SourceLocator, SourceTree } from '../sources/types.ts';
 import { AppReads } from './app-reads.ts';
 import { unpackRendering, unpackSpec, type PackedRendering, type PackedSpec } from './packing.ts';
-import type { JobResult, RenderingOrder } from './protocol.ts';
+import type { ChartLogin, JobResult, RenderingOrder } from './protocol.ts';
 import { RenderScheduler } from './scheduler.ts';
 import type { Renderers, RenderRequest } from './types.ts';
 
@@ -73,7 +75,8 @@ export class RendererPool implements Renderers {
         app,
         cluster: { context, server, namespace },
       }));
-      const order = { targets, home: request.home.server, ageIdentities: await reads.ageIdentities() };
+      const ageIdentities = await reads.ageIdentities();
+      const order = { targets, home: request.home.server, ageIdentities, login: loginOf(request.locator) };
       const rendering = unpackRendering((await this.#run(request, reads, order)) as PackedRendering);
       this.#results.inc({ result: 'success' });
       return rendering;
@@ -89,7 +92,8 @@ export class RendererPool implements Renderers {
   async #run(request: OpenRequest, reads: AppReads, rendering?: RenderingOrder): Promise<unknown> {
     const { app, tree, inputs, env, signal } = request;
     const { name, namespace } = app.metadata;
-    const job = { name, namespace, spec: app.spec, tree, sourceHosts: this.#options.allowedHosts.source, rendering };
+    const spec = { ...app.spec, source: { path: app.spec.source.path } };
+    const job = { name, namespace, spec, tree, sourceHosts: this.#options.allowedHosts.source, rendering };
     const run = (allowsCode: boolean): Promise<JobResult> =>
       this.#scheduler
         .run({ ...job, allowsCode }, (cluster, read) => reads.answer(cluster, read), signal)
@@ -113,6 +117,13 @@ export class RendererPool implements Renderers {
     const isPastLimit = problemsOf(error).some(({ code }) => code === 'LimitExceeded');
     this.#results.inc({ result: signal.aborted ? 'cancelled' : isPastLimit ? 'limit' : 'failure' });
   }
+}
+
+function loginOf({ source: { git, oci, chart }, credentials }: SourceLocator): ChartLogin | undefined {
+  const server = credentials && (git ? serverOf(git.url) : URL.parse(oci?.url ?? chart?.repository ?? ''));
+  if (!server) return undefined;
+  const { authorization, ca } = credentialsIn(credentials);
+  return { host: server.host, authorization, roots: ca === undefined ? undefined : certificatesIn(ca) };
 }
 
 function withCheckout({ env, snapshot: { commit }, app }: RenderRequest): AppEnv {

@@ -15,6 +15,7 @@ export interface RenderJob {
   readonly name: string;
   /** Of the App itself. */
   readonly namespace: string;
+  /** Of its `source`, only the path. */
   readonly spec: AppObjectSpec;
   readonly tree: SourceTree;
   readonly allowsCode: boolean;
@@ -28,6 +29,14 @@ export interface RenderingOrder {
   /** The address of the server's own cluster. */
   readonly home: string;
   readonly ageIdentities: readonly string[];
+  readonly login: ChartLogin | undefined;
+}
+
+/** The source's own login, for the charts on its host. */
+export interface ChartLogin {
+  readonly host: string;
+  readonly authorization: string | undefined;
+  readonly roots: readonly string[] | undefined;
 }
 
 export interface JobTarget {
@@ -59,4 +68,4 @@ export type RendererMessage =
   | { readonly type: 'ready' }
   | { readonly type: 'started'; readonly id: number }
   | { readonly type: 'read'; readonly readId: number; readonly cluster: JobCluster; readonly read: RelayedRead }
-  | { readonly type: 'result'; readonly result: JobResult; readonly residentBytes: number };
+  | { readonly type: 'result'; readonly result: JobResult; readonly residentBytes: number | undefined };

@@ -122,7 +122,7 @@ export class Renderer {
     this.#watch();
   }
 
-  #finished(result: JobResult, residentBytes: number): void {
+  #finished(result: JobResult, residentBytes = this.residentBytes): void {
     clearTimeout(this.#current?.deadline);
     this.#current?.run?.resolve(result);
     this.#current = undefined;

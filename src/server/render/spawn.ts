@@ -29,8 +29,8 @@ command -p rm -rf "$HOME"
 kill -s KILL 0
 `;
 
-/** A small young generation keeps a renderer small. */
-const NODE_OPTIONS = [`--max-old-space-size=${RENDER_LIMITS.heapMebibytes}`, '--max-semi-space-size=1'];
+/** A small young generation and no optimizing compiler keep a renderer small. Most jobs are too short to gain by either. */
+const NODE_OPTIONS = [`--max-old-space-size=${RENDER_LIMITS.heapMebibytes}`, '--max-semi-space-size=1', '--no-opt'];
 
 /** Ending the process's standard input ends it, and all that it has started. */
 export function spawnRenderer(variables: Environment): ChildProcess {

@@ -1,7 +1,7 @@
 import { attempt, TrueupError } from '../../base/errors.ts';
 import { ALLOW_ANNOTATION, DECRYPTED_IN_CLUSTER, SOPS_VALUE } from '../../objects/ciphertext.ts';
 import { decodeText } from '../../objects/data/text.ts';
-import { listAt, own, stringAt, type JsonObject } from '../../objects/data/values.ts';
+import { isMap, listAt, own, stringAt, type JsonObject } from '../../objects/data/values.ts';
 import { parseDocuments } from '../../objects/yaml/documents.ts';
 import type { ProgramContext } from '../context.ts';
 
@@ -10,6 +10,8 @@ const FOR_THE_OPERATOR = new RegExp(`(^kind|"kind"): *["']?${DECRYPTED_IN_CLUSTE
 const ENVELOPE = /^\s*\{\s*"data"\s*:\s*"ENC\[[^"]*"\s*,\s*"sops"\s*:/;
 const METADATA = /^sops:|[,{]\s*"sops"\s*:/m;
 const DOTENV_OR_INI_METADATA = /^(sops_mac=|\[sops\])/m;
+/** The dotenv and INI formats spell a key's place as `sops_kms__list_0__map_arn`. */
+const FLATTENED_SERVICE_KEY = /__list_(?<!(^|^sops_|__map_)(age|pgp|key_groups)__list_)/m;
 const AZURE_VAULT = /^https:\/\/[\w-]+\.(vault|managedhsm)\.(azure\.(net|cn)|usgovcloudapi\.net)\/?$/;
 
 /** Whether a file that a renderer reads is encrypted by SOPS, and is not for the cluster to decrypt. */
@@ -33,6 +35,7 @@ export async function decrypted(text: string, file: string, context: ProgramCont
 /** Decrypts a file of any of SOPS's formats into that format. */
 export async function decryptedBytes(text: string, file: string, context: ProgramContext): Promise<Buffer> {
   const ending = endingOf(text);
+  if (context.access?.askKeyService && hasServiceKey(text, file)) context.access.askKeyService(file);
   if (context.access && namesKeyServer(text, file, context))
     context.access.run(file, 'sops would send its credentials to a server that the file names');
   const { outputOf, programFor, withPrivateFile } = await import('./programs.ts');
@@ -59,6 +62,22 @@ export function secretsIn(text: string, plain: Buffer): unknown[] {
 function endingOf(text: string): string {
   if (!METADATA.test(text)) return /^sops_mac=/m.test(text) ? '.env' : '.ini';
   return ENVELOPE.test(text) ? '' : /^\s*\{/.test(text) ? '.json' : '.yaml';
+}
+
+/** Whether it has a key of any kind but age and PGP, even of one that a later SOPS adds. */
+function hasServiceKey(text: string, file: string): boolean {
+  if (!METADATA.test(text)) return FLATTENED_SERVICE_KEY.test(text);
+  // Go matches keys in any case, and takes `ſ` for `s`.
+  const fieldsOf = (map: unknown): [string, unknown][] =>
+    Object.entries(isMap(map) ? map : {}).map(([key, value]) => [key.toUpperCase().toLowerCase(), value]);
+  const hasOne = (group: unknown): boolean =>
+    fieldsOf(group).some(
+      ([kind, keys]) =>
+        Array.isArray(keys) && keys.some((key) => (kind === 'key_groups' ? hasOne(key) : !/^(age|pgp)$/.test(kind))),
+    );
+  return parseDocuments(text, file).some(({ value }) =>
+    fieldsOf(value).some(([key, field]) => key === 'sops' && hasOne(field)),
+  );
 }
 
 /** Whether a key is on a server other than Azure's, or the Vault that this process was given. */

@@ -1,18 +1,22 @@
 // Keeps a job inside its tree, and records which of the tree's paths it depends on.
 
 import { existsSync, lstatSync, readdirSync, readlinkSync } from 'node:fs';
-import { join, relative, resolve, sep } from 'node:path';
-import { attempt } from '../../../base/errors.ts';
-import { confinedTo, isInside, type SourceAccess } from '../../../sources/index.ts';
-import type { RenderJob } from '../protocol.ts';
+import { join, resolve, sep } from 'node:path';
+import { attempt, TrueupError } from '../../../base/errors.ts';
+import { confinedTo, type SourceAccess } from '../../../sources/index.ts';
+import { checkHost } from '../../hosts.ts';
+import type { ChartLogin, RenderJob } from '../protocol.ts';
 
 export class TreeAccess implements SourceAccess {
   /** Relative to the tree's root. */
   readonly paths = new Set<string>();
+  readonly #job: RenderJob;
   readonly #root: string;
   readonly #confined: SourceAccess;
 
-  constructor({ tree, allowsCode }: RenderJob) {
+  constructor(job: RenderJob) {
+    const { tree, allowsCode } = job;
+    this.#job = job;
     this.#root = tree.folder;
     this.#confined = confinedTo(tree.folder, allowsCode);
   }
@@ -28,13 +32,29 @@ export class TreeAccess implements SourceAccess {
     this.paths.add('.');
   }
 
+  connect(url: URL): void {
+    checkHost({ source: this.#job.sourceHosts, cluster: [], notification: [] }, 'source', url);
+  }
+
+  loginFor({ host }: URL): Partial<ChartLogin> {
+    const { login } = this.#job.rendering ?? {};
+    return login?.host === host ? login : {};
+  }
+
+  askKeyService(file: string): never {
+    throw new TrueupError({
+      code: 'InvalidSource',
+      file,
+      message: "names a key in a key service, which SOPS would ask with the server's own identity",
+      hint: 'encrypt it to age keys only',
+    });
+  }
+
   /** Records where the path really is, the links on the way, and for a folder the targets of the links in it. */
   #record(path: string): void {
     if (this.paths.has('.')) return;
-    const real = this.#follow(this.#root, relative(this.#root, path));
-    if (!isInside(real, this.#root) || this.#covers(real)) return;
-    this.#add(real);
-    if (real !== this.#root) this.#recordLinksIn(real);
+    const real = this.#follow(this.#root, path.slice(this.#root.length));
+    if (this.#add(real) && real !== this.#root) this.#recordLinksIn(real);
   }
 
   #recordLinksIn(folder: string): void {
@@ -51,7 +71,7 @@ export class TreeAccess implements SourceAccess {
   #follow(start: string, way: string): string {
     return way.split(sep).reduce((folder, name) => {
       const path = join(folder, name);
-      if (!attempt(() => lstatSync(path, { throwIfNoEntry: false }))?.isSymbolicLink()) return path;
+      if (path === folder || !attempt(() => lstatSync(path, { throwIfNoEntry: false }))?.isSymbolicLink()) return path;
       // Where a link that was left out of the tree led is not known, so any commit may mend it.
       const isBroken = !existsSync(path);
       this.#add(isBroken ? this.#root : path);
@@ -60,12 +80,12 @@ export class TreeAccess implements SourceAccess {
     }, start);
   }
 
-  #covers(path: string): boolean {
-    const names = relative(this.#root, path).split(sep);
-    return names.some((_, index) => this.paths.has(names.slice(0, index + 1).join('/')));
-  }
-
-  #add(path: string): void {
-    if (isInside(path, this.#root) && !this.#covers(path)) this.paths.add(relative(this.#root, path) || '.');
+  /** Whether the path is in the tree, and neither it nor a folder above it was known. */
+  #add(path: string): boolean {
+    if (!`${path}/`.startsWith(`${this.#root}/`)) return false;
+    const names = path.slice(this.#root.length + 1).split(sep);
+    if (names.some((_, index) => this.paths.has(names.slice(0, index + 1).join('/')))) return false;
+    this.paths.add(names.join('/') || '.');
+    return true;
   }
 }

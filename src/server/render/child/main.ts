@@ -5,6 +5,9 @@ import type { RelayedAnswer, RelayedRead } from '../../../kube/relayed-client.ts
 import type { JobCluster, RendererMessage, RenderJob, ServerMessage } from '../protocol.ts';
 import { runJob } from './job.ts';
 
+/** A job of fewer milliseconds cannot have made the process much larger, so it is not worth measuring. */
+const SMALL_JOB = 20;
+
 const queue = new Map<number, RenderJob>();
 const reads = new Map<number, (answer: RelayedAnswer) => void>();
 let lastReadId = 0;
@@ -27,9 +30,11 @@ async function work(): Promise<void> {
     queue.delete(id);
     // The server must know which job to blame before that job can block or end this process.
     await send({ type: 'started', id });
+    const start = performance.now();
     const result = await runJob(job, relay);
     reads.clear();
-    await send({ type: 'result', result, residentBytes: process.memoryUsage.rss() });
+    const residentBytes = performance.now() - start > SMALL_JOB ? process.memoryUsage.rss() : undefined;
+    await send({ type: 'result', result, residentBytes });
     // The server may have dropped the next job meanwhile.
     await yieldToEventLoop();
   }

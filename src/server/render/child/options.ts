@@ -29,20 +29,20 @@ const USED_BY: Partial<Record<keyof AppObjectSpec, readonly SourceKind[]>> = {
 };
 const PARAMETER_FIELDS = ['paramsFrom', 'valuesFiles', 'params'] as const;
 
-export async function openApp(
-  job: RenderJob,
-  access: SourceAccess,
-  onWarning: AppEnv['onWarning'],
-): Promise<OpenedSource> {
-  const { spec, tree } = job;
-  const { path = '.' } = spec.source;
-  failOn([...pathProblems(job), ...ruleProblems(spec), ...(await readinessProblems(spec))]);
-  const opened = openTree(tree.folder, path, { ...optionsOf(job), access }, onWarning);
-  const [source] = opened.options.paths ?? [];
-  // What is in the folder decides what kind of source it is, even if it is then refused.
-  if (source) access.read(source);
-  if (!source || existsSync(source)) failOn(unusedFields(spec, source ? kindOf(source) : 'a project'));
-  return opened;
+export function openApp(job: RenderJob, access: SourceAccess, onWarning: AppEnv['onWarning']): OpenedSource {
+  failOn(pathProblems(job));
+  return openTree(job.tree.folder, job.spec.source.path ?? '.', { ...optionsOf(job), access }, onWarning);
+}
+
+export async function checkFields(
+  { spec }: RenderJob,
+  { paths: [source] = [], access }: ResolveOptions,
+): Promise<void> {
+  // A commit to the folder may make it another kind of source, such as a project.
+  if (source) access?.read(source);
+  // The rendering reports a folder that is missing.
+  const unused = source && !existsSync(source) ? [] : unusedFields(spec, source);
+  failOn([...unused, ...ruleProblems(spec), ...(await readinessProblems(spec))]);
 }
 
 export function readAppParams(
@@ -127,11 +127,14 @@ async function readinessProblems({ readiness = [] }: AppObjectSpec): Promise<Pro
   return (await Promise.all(checks)).flat();
 }
 
-function unusedFields(spec: AppObjectSpec, kind: SourceKind): Problem[] {
+/** `source` is undefined for a project. */
+function unusedFields(spec: AppObjectSpec, source: string | undefined): Problem[] {
   const isSet = (field: string): boolean => {
     const value = spec[field as keyof AppObjectSpec];
     return typeof value === 'object' ? Object.keys(value).length > 0 : Boolean(value);
   };
+  if (![...Object.keys(USED_BY), ...PARAMETER_FIELDS].some(isSet)) return [];
+  const kind = source ? kindOf(source) : 'a project';
   const unused = (field: string, hint: string | undefined): Problem =>
     invalid([field], `has no effect, since the source is ${kind}`, hint);
   const takesParams = spec.substitute || (kind !== 'a kustomization' && kind !== 'plain manifests');

@@ -1,7 +1,16 @@
 // Kustomize builds a copy if it is to read other content than a file's, or would write into the kustomization's folder.
 
-import { copyFileSync, existsSync, lstatSync, mkdirSync, readdirSync, realpathSync, symlinkSync } from 'node:fs';
-import { basename, dirname, join, resolve } from 'node:path';
+import {
+  copyFileSync,
+  existsSync,
+  lstatSync,
+  mkdirSync,
+  readdirSync,
+  realpathSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
+import { basename, dirname, join, relative, resolve } from 'node:path';
 import { getOrSet } from '../../../base/collections.ts';
 
 /** Copies some paths to the same paths below `root`. Links stay links, so that Kustomize refuses what it would refuse. */
@@ -25,6 +34,15 @@ export class PartialCopy {
     this.#wholeFolders.add(real);
     for (const name of readdirSync(real))
       if (name !== '.git' && existsSync(join(real, name))) this.addWhole(join(real, name));
+  }
+
+  /** Writes a file that the original lacks. */
+  addNew(path: string, bytes: Buffer): void {
+    let folder = dirname(path);
+    while (!existsSync(folder)) folder = dirname(folder);
+    const copy = join(this.add(folder), relative(folder, path));
+    mkdirSync(dirname(copy), { recursive: true });
+    writeFileSync(copy, bytes);
   }
 
   #add(path: string): string {

@@ -37,6 +37,17 @@ export interface EncryptedFile {
   readonly generates: GeneratedKind | undefined;
 }
 
+/** A chart that is downloaded for Kustomize. */
+export interface RemoteChart {
+  /** The kustomization that names it. */
+  readonly file: string;
+  readonly repository: string;
+  readonly name: string;
+  readonly version: string | undefined;
+  /** Where Kustomize looks for it before it would download it. */
+  readonly folder: string;
+}
+
 type GeneratedKind = 'ConfigMap' | 'Secret';
 
 export interface KustomizationFiles {
@@ -49,6 +60,8 @@ export interface KustomizationFiles {
   readonly charts: ReadonlyMap<string, JsonObject>;
   /** Whether Kustomize would download a chart, and unpack it beside the kustomization. */
   readonly pullsChart: boolean;
+  /** If the access checks each download, Helm must make none. */
+  readonly remoteCharts: readonly RemoteChart[];
 }
 
 export function kustomizationFiles(folder: string, access: SourceAccess | undefined): KustomizationFiles {
@@ -64,6 +77,7 @@ class KustomizationInputFinder {
   readonly #paths = new Set<string>();
   readonly #charts = new Map<string, JsonObject>();
   readonly #encrypted: EncryptedFile[] = [];
+  readonly #remoteCharts: RemoteChart[] = [];
   /** The real paths of the files that Kustomize must get as they are, such as those that we have checked for paths. */
   readonly #verbatim = new Set<string>();
   #pullsChart = false;
@@ -80,7 +94,8 @@ class KustomizationInputFinder {
     for (const { file, role } of this.#encrypted.filter(staysEncrypted))
       this.inputs.add(file, role, undefined, { passesSops: true });
     const encrypted = this.#encrypted.filter((one) => !staysEncrypted(one));
-    return { inputs: this.inputs, paths: this.#paths, encrypted, charts: this.#charts, pullsChart: this.#pullsChart };
+    const charts = { charts: this.#charts, pullsChart: this.#pullsChart, remoteCharts: this.#remoteCharts };
+    return { inputs: this.inputs, paths: this.#paths, encrypted, ...charts };
   }
 
   /** With `user`, the folder's objects configure the plugins of that kustomization. */
@@ -180,8 +195,13 @@ class KustomizationInputFinder {
     const path = join(home || 'charts', repo && version ? `${name}-${version}` : '', name);
     const isThere = attempt(() => isFolder(resolve(at.root, path)));
     if (repo && !isThere) {
-      this.#requireTrust(at.file, 'it names a remote chart');
       this.#pullsChart = true;
+      const folder = resolve(at.root, path);
+      if (this.#access?.connect && !isAbsolute(path)) {
+        this.#access.read(folder);
+        return void this.#remoteCharts.push({ file: at.file, repository: repo, name, version, folder });
+      }
+      this.#requireTrust(at.file, 'it names a remote chart');
     }
     const found = this.#find(at, path);
     if (found && isThere) this.#charts.set(found, itemsOf(chart, 'valuesinline').find(isMap) ?? {});

@@ -67,16 +67,20 @@ async function decryptAll(
 
 async function buildCopy(
   folder: string,
-  { paths, charts }: KustomizationFiles,
+  { paths, charts, remoteCharts }: KustomizationFiles,
   plain: ReadonlyMap<string, Buffer>,
   context: SourceContext,
 ): Promise<string> {
   const [{ PartialCopy }, { withPipedFiles }] = [await import('./copy.ts'), await import('../pipes.ts')];
+  const downloads = context.kustomize?.helmCharts ? remoteCharts : [];
+  const fetched =
+    downloads.length > 0 ? await (await import('./remote-charts.ts')).fetchCharts(downloads, context) : [];
   return withPrivateFolder((temporary) => {
     const root = realpathSync.native(temporary);
     const copy = new PartialCopy(root);
     for (const path of paths) copy.add(path);
     for (const chart of charts.keys()) copy.addWhole(chart);
+    for (const [path, bytes] of fetched) copy.addNew(path, bytes);
     const piped = new Map([...plain].map(([file, bytes]) => [copy.add(file), bytes]));
     return rewording(
       context,
