@@ -13,9 +13,12 @@ export {
 export { EventRecorder, type EventType } from './events.ts';
 export { FairLimiter } from './fair-limiter.ts';
 export {
+  compactRules,
+  installationLabels,
   leaseRules,
   manifestsFor,
   parseGroupResource,
+  RBAC,
   READ_VERBS,
   type Installation,
   type PolicyRule,

@@ -27,13 +27,20 @@ export interface Installation {
     readonly volume: { readonly name: string; readonly [source: string]: unknown };
   }[];
   readonly env?: Readonly<Record<string, string>>;
+  /** The port of a Service that leads to the one that the process listens on. The default is no Service. */
+  readonly servicePort?: number;
+  readonly requests?: { readonly cpu: string; readonly memory: string };
+  /** The Deployment's `replicas` and `strategy`. The default suits a service that elects a leader. */
+  readonly rollout?: object;
 }
 
 export const READ_VERBS = ['get', 'list', 'watch'];
 const PORT = 8080;
 /** The UID of the image's user `node`. */
 const USER = 1000;
-const RBAC = 'rbac.authorization.k8s.io';
+export const RBAC = 'rbac.authorization.k8s.io';
+/** A new Pod is not ready until it leads, so a rolling update would never end. */
+const ONE_LEADER = { replicas: 1, strategy: { type: 'Recreate' } };
 
 /** Parses `deployments.apps`. A kind's name is refused: RBAC would accept it, and grant nothing. */
 export function parseGroupResource(text: string): PolicyRule['resource'] {
@@ -54,9 +61,13 @@ export function leaseRules(namespace: string, name: string): PolicyRule[] {
   ];
 }
 
+export function installationLabels(name: string): Record<string, string> {
+  return { 'app.kubernetes.io/name': 'trueup', 'app.kubernetes.io/instance': name };
+}
+
 export function manifestsFor(installation: Installation): KubeObject[] {
-  const { name, namespace, rules: rights } = installation;
-  const labels = { 'app.kubernetes.io/name': 'trueup', 'app.kubernetes.io/instance': name };
+  const { name, namespace, rules: rights, servicePort } = installation;
+  const labels = installationLabels(name);
   const roles = [...groupBy(rights, (rule) => rule.namespace)]
     .sort(byText(([where]) => where))
     .flatMap(([where, some]) => {
@@ -77,17 +88,19 @@ export function manifestsFor(installation: Installation): KubeObject[] {
       ];
     });
   const metadata = { name, namespace, labels };
+  const service = { selector: labels, ports: [{ name: 'http', port: servicePort, targetPort: 'http' }] };
   const objects = [
     { apiVersion: 'v1', kind: 'ServiceAccount', metadata },
     ...roles,
     { apiVersion: 'apps/v1', kind: 'Deployment', metadata, spec: deploymentSpec(installation, labels) },
+    ...(servicePort ? [{ apiVersion: 'v1', kind: 'Service', metadata, spec: service }] : []),
   ];
   // A deep copy, since shared parts would be printed as YAML aliases.
   return JSON.parse(JSON.stringify(objects)) as KubeObject[];
 }
 
 /** Merges the rules into as few RBAC rules as grant exactly the same. */
-function compactRules(rights: readonly PolicyRule[]): object[] {
+export function compactRules(rights: readonly PolicyRule[]): object[] {
   const verbsByTarget = new Map<string, { rule: PolicyRule; verbs: string[] }>();
   for (const rule of rights) {
     const { resource, name = '' } = rule;
@@ -112,10 +125,9 @@ function compactRules(rights: readonly PolicyRule[]): object[] {
   }));
 }
 
-function deploymentSpec(
-  { name, image = `trueup:${VERSION}`, args, volumes = [], env = {} }: Installation,
-  labels: object,
-): object {
+function deploymentSpec(installation: Installation, labels: object): object {
+  const { name, image = `trueup:${VERSION}`, args, volumes = [], env = {} } = installation;
+  const { requests = { cpu: '50m', memory: '192Mi' }, rollout = ONE_LEADER } = installation;
   const mounts = [{ mountPath: '/tmp', volume: { name: 'tmp', emptyDir: {} } }, ...volumes];
   const container = {
     name: 'trueup',
@@ -131,14 +143,12 @@ function deploymentSpec(
       failureThreshold: 6,
     },
     readinessProbe: { httpGet: { path: '/readyz', port: 'http' }, timeoutSeconds: 5 },
-    resources: { requests: { cpu: '50m', memory: '192Mi' } },
+    resources: { requests },
     securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ['ALL'] } },
     volumeMounts: mounts.map(({ mountPath, volume }) => ({ name: volume.name, mountPath })),
   };
   return {
-    replicas: 1,
-    // A new Pod is not ready until it leads, so a rolling update would never end.
-    strategy: { type: 'Recreate' },
+    ...rollout,
     selector: { matchLabels: labels },
     template: {
       metadata: { labels },
