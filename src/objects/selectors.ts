@@ -26,15 +26,26 @@ export function unmetRequirement(
 ): string | undefined {
   for (const [key, value] of Object.entries(selector?.matchLabels ?? {}))
     if (own(labels, key) !== value) return `${key}=${value}`;
-  for (const { key, operator, values } of selector?.matchExpressions ?? []) {
+  for (const requirement of selector?.matchExpressions ?? []) {
+    const { key, operator, values } = requirement;
     const value = own(labels, key) as string | undefined;
     const isListed = value !== undefined && (values?.includes(value) ?? false);
-    if (operator === 'Exists' && value === undefined) return key;
-    if (operator === 'DoesNotExist' && value !== undefined) return `!${key}`;
-    if ((operator === 'In' && !isListed) || (operator === 'NotIn' && isListed))
-      return `${key} ${operator.toLowerCase()} (${values?.join(',')})`;
+    if (operator === 'Exists' && value === undefined) return requirementText(requirement);
+    if (operator === 'DoesNotExist' && value !== undefined) return requirementText(requirement);
+    if ((operator === 'In' && !isListed) || (operator === 'NotIn' && isListed)) return requirementText(requirement);
   }
   return undefined;
+}
+
+/** The selector as a request's `labelSelector`. */
+export function selectorText({ matchLabels = {}, matchExpressions = [] }: LabelSelector): string {
+  const labels = Object.entries(matchLabels).map(([key, value]) => `${key}=${value}`);
+  return [...labels, ...matchExpressions.map(requirementText)].join(',');
+}
+
+function requirementText({ key, operator, values }: SelectorRequirement): string {
+  if (operator === 'Exists') return key;
+  return operator === 'DoesNotExist' ? `!${key}` : `${key} ${operator.toLowerCase()} (${values?.join(',')})`;
 }
 
 export function isEmptySelector({ matchLabels, matchExpressions }: LabelSelector): boolean {

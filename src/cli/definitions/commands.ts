@@ -286,8 +286,18 @@ export const commands = (): Definition[] => [
     usage: 'allow-prune',
     acts: true,
     description: 'let a prune that a sync holds back go ahead',
-    options: [...appFlags(), yesFlag(), ...closingFlags()],
-    examples: ['allow-prune -a shop -n shop'],
+    options: [
+      ...appFlags(),
+      named('--appset <name>', "an AppSet's removal of Apps, in place of an app's prune").conflicts([
+        'app',
+        'env',
+        'project',
+        'cluster',
+      ]),
+      yesFlag(),
+      ...closingFlags(),
+    ],
+    examples: ['allow-prune -a shop -n shop', 'allow-prune --appset shops -n shop'],
     handler: async () => (await import('../commands/sync-controls.ts')).allowPruneCommand,
   },
   {

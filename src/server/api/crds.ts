@@ -4,7 +4,8 @@ import { validated } from '../../sources/index.ts';
 import { crdFor } from '../../objects/crd.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { appSpecSchema, appStatusSchema } from './app-schema.ts';
-import { APPS } from './types.ts';
+import { appSetSpecSchema, appSetStatusSchema } from './appset-schema.ts';
+import { APP_SETS, APPS } from './types.ts';
 
 const column = (name: string, jsonPath: string, type = 'string') => ({ name, type, jsonPath });
 const ready = (field: string): string => `.status.conditions[?(@.type=="Ready")].${field}`;
@@ -27,5 +28,10 @@ const STAYS_IN_PLACE = validated(
 export function serverCrds(): KubeObject[] {
   const fields = { spec: appSpecSchema.meta(STAYS_IN_PLACE), status: appStatusSchema.meta(UNOBSERVED) };
   const commit = { ...column('Commit', '.status.commit'), priority: 1 };
-  return [crdFor(APPS, { fields, required: ['spec'], columns: columnsWith(commit) })];
+  const setFields = { spec: appSetSpecSchema, status: appSetStatusSchema.meta(UNOBSERVED) };
+  const count = column('Apps', '.status.apps', 'integer');
+  return [
+    crdFor(APPS, { fields, required: ['spec'], columns: columnsWith(commit) }),
+    crdFor(APP_SETS, { fields: setFields, required: ['spec'], columns: columnsWith(count) }),
+  ];
 }
