@@ -21,7 +21,8 @@ const columnsWith = (own: object): object[] => [
 const UNOBSERVED = { default: { observedGeneration: -1 } };
 
 const STAYS_IN_PLACE = validated(
-  "self.?namespace.orValue('') == oldSelf.?namespace.orValue('') && has(self.kubeConfig) == has(oldSelf.kubeConfig)",
+  'has(self.kubeConfig) == has(oldSelf.kubeConfig) && has(self.__namespace__) == has(oldSelf.__namespace__) && ' +
+    '(!has(self.__namespace__) || self.__namespace__ == oldSelf.__namespace__)',
   'cannot move to another namespace or cluster, since its objects would be left behind; make a new App',
 );
 
