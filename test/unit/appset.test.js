@@ -2,6 +2,7 @@ import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { selectorText } from '../../src/objects/selectors.ts';
+import { maxPruneOf } from '../../src/server/app/options.ts';
 import { startGenerators } from '../../src/server/appset/generators.ts';
 import { heldPruneOf } from '../../src/server/appset/prune-hold.ts';
 import { appsOf } from '../../src/server/appset/template.ts';
@@ -167,7 +168,7 @@ test.each([
       ref: { name: `${index}` },
       metadata: { uid: 'u' },
     }));
-    const appSet = { metadata: {}, spec: { maxPrune }, status: { heldPrune: { setSize } } };
-    expect(heldPruneOf(appSet, prunable, { members, generated })?.count).toBe(isHeld ? count : undefined);
+    const appSet = { metadata: {}, status: { heldPrune: { setSize } } };
+    expect(heldPruneOf(appSet, prunable, { maxPrune: maxPruneOf(maxPrune), members, generated })?.count).toBe(isHeld ? count : undefined);
   },
 );

@@ -49,7 +49,7 @@ export function allowPruneCommand(session: Session, flags: AllowPruneFlags): Pro
 }
 
 async function allowRemovalOfApps(session: Session, flags: AllowPruneFlags, name: string): Promise<0> {
-  const { allowAppSetPrune, readAppSet } = await import('../../server/index.ts');
+  const { allowAppSetPrune, readAppSet } = await (await import('../../server/index.ts')).loadAppSetControls();
   const cluster = await session.connect(flags);
   const [client, { namespace = cluster.namespace }] = [session.clientOf(cluster), flags];
   const appSet = await readAppSet(client, {
@@ -85,7 +85,7 @@ async function confirmPrune(
   return [...(isAsked ? [] : list), [`Allowed: ${plural(count, 'object')} may be pruned.`]];
 }
 
-function outputOf(
+export function outputOf(
   session: Session,
   cluster: string | undefined,
   isAcknowledged: boolean,

@@ -95,7 +95,9 @@ class AppSetController {
     const report = async (verdict: AppSetVerdict): Promise<void> => {
       appSet = await this.#store(client, appSet as AppSetObject, verdict);
     };
-    if (await reconcileAppSet(appSet, this.#runOf(key, appSet, client), report)) throw new ReportedError();
+    const reconciling = reconcileAppSet(appSet, this.#runOf(key, appSet, client), report);
+    this.#context.shards.keepUntil(key, reconciling);
+    if (await reconciling) throw new ReportedError();
   }
 
   /** A change of only the template keeps the generators, and so fetches nothing. */

@@ -9,6 +9,7 @@ import { InformerCache } from '../../kube/informer-cache.ts';
 import { SECRETS } from '../../kube/resource.ts';
 import { isEmptySelector, selectorText, type LabelSelector } from '../../objects/selectors.ts';
 import type { KubeObject } from '../../objects/types.ts';
+import { DEFAULT_INTERVAL } from '../../sync/index.ts';
 import type { ServerContext } from '../context.ts';
 import type { SnapshotHandler, SourceSnapshot, SourceSubscription } from '../sources/types.ts';
 import { locate } from '../tenant.ts';
@@ -37,7 +38,6 @@ export interface GeneratorContext extends Pick<ServerContext, 'runtime' | 'sourc
  */
 export type ParameterSource = (refresh: string | undefined) => Promise<ParameterSet[] | undefined>;
 
-const DEFAULT_INTERVAL = 30_000;
 /** Annotations in which kubectl and other tools keep a copy of the whole Secret. */
 const HOLDS_A_COPY = /last-applied|\/(applied|original)/;
 

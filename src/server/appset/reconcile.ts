@@ -5,6 +5,7 @@ import { problemsOf } from '../../base/errors.ts';
 import type { Client } from '../../kube/client.ts';
 import { isOutdated } from '../../objects/conditions.ts';
 import { REFRESH_ANNOTATION } from '../api/types.ts';
+import { maxPruneOf } from '../app/options.ts';
 import type { ParameterSource } from './generators.ts';
 import { Members } from './members.ts';
 import { heldPruneOf } from './prune-hold.ts';
@@ -35,10 +36,11 @@ export async function reconcileAppSet(
     }
     stage = 'InvalidSpec';
     const apps = appsOf(appSet, sets);
+    const maxPrune = maxPruneOf(appSet.spec.maxPrune);
     stage = 'ApplyFailed';
     const members = await Members.list(tenant, appSet);
     const { prunable, kept } = await members.undeclared(apps);
-    const heldPrune = heldPruneOf(appSet, prunable, { members: members.size, generated: apps.length });
+    const heldPrune = heldPruneOf(appSet, prunable, { maxPrune, members: members.size, generated: apps.length });
     // Stored before any App is created, since the set's earlier size keeps the hold in place across a restart.
     if (heldPrune && heldPrune.id !== appSet.status?.heldPrune?.id) await report(held(appSet, heldPrune));
 
