@@ -169,6 +169,8 @@ test.each([
       metadata: { uid: 'u' },
     }));
     const appSet = { metadata: {}, status: { heldPrune: { setSize } } };
-    expect(heldPruneOf(appSet, prunable, { maxPrune: maxPruneOf(maxPrune), members, generated })?.count).toBe(isHeld ? count : undefined);
+    expect(heldPruneOf(appSet, prunable, { maxPrune: maxPruneOf(maxPrune), members, generated })?.count).toBe(
+      isHeld ? count : undefined,
+    );
   },
 );

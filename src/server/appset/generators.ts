@@ -1,7 +1,6 @@
 // An AppSet's generators, which follow their repositories and Secrets. They read only as the AppSet's ServiceAccount.
 
 import { childController } from '../../base/async.ts';
-import { durationOf } from '../../base/clock.ts';
 import { byText } from '../../base/collections.ts';
 import { messageOf, TrueupError, type Problem } from '../../base/errors.ts';
 import type { Client } from '../../kube/client.ts';
@@ -9,7 +8,7 @@ import { InformerCache } from '../../kube/informer-cache.ts';
 import { SECRETS } from '../../kube/resource.ts';
 import { isEmptySelector, selectorText, type LabelSelector } from '../../objects/selectors.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { DEFAULT_INTERVAL } from '../../sync/index.ts';
+import { intervalOf } from '../app/options.ts';
 import type { ServerContext } from '../context.ts';
 import type { SnapshotHandler, SourceSnapshot, SourceSubscription } from '../sources/types.ts';
 import { locate } from '../tenant.ts';
@@ -110,7 +109,7 @@ function parametersOfSecret({ metadata: { name, labels = {}, annotations = {} } 
 function fromRepository(context: GeneratorContext, spec: GitGeneratorSpec): ParameterSource {
   const { appSet, tenant, sources, signal, onChange } = context;
   const { url, ref, verify, secretRef } = spec;
-  const interval = durationOf(appSet.spec.interval ?? '') ?? DEFAULT_INTERVAL;
+  const interval = intervalOf(appSet.spec);
   let followed: { secrets: string; stop: AbortController; subscription: SourceSubscription } | undefined;
   let latest: { snapshot: SourceSnapshot; sets?: ParameterSet[] } | { problems: readonly Problem[] } | undefined;
   let [asked, answered] = [appSet.status?.refresh, appSet.status?.refresh];
