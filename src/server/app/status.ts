@@ -96,7 +96,7 @@ export function statusPatch(app: AppObject, verdict: Verdict, now: number): Json
 }
 
 /** One line. A message that starts with a file's name keeps its spelling. */
-function sentenceOf(clause: string): string {
+export function sentenceOf(clause: string): string {
   const line = clause.replace(/[\s\p{Cc}]+/gu, ' ').trim();
   const text =
     line.length > MAX_MESSAGE_LENGTH ? `${line.slice(0, MAX_MESSAGE_LENGTH).replace(/[\ud800-\udbff]$/, '')}…` : line;
