@@ -2,3 +2,4 @@
 
 export const loadServer = () => import('./server.ts');
 export const loadServerInstaller = () => import('./install.ts');
+export const loadAppSetControls = () => import('./appset/controls.ts');

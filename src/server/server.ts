@@ -11,6 +11,7 @@ import { serverCrds } from './api/crds.ts';
 import { APPS } from './api/types.ts';
 import { appEnvFor } from './app-env.ts';
 import { AppController } from './app/controller.ts';
+import { startAppSetController } from './appset/controller.ts';
 import { RemoteClusters } from './clusters.ts';
 import type { ServerContext } from './context.ts';
 import type { ServerOptions } from './options.ts';
@@ -54,6 +55,7 @@ export async function runServer(
     inputsOf: (app) => appController.inputsOf(app),
   };
   const appController = new AppController(context);
+  startAppSetController(context);
 
   return {
     unready: () => (replicas.alive() ? [] : ['this replica does not hold its Lease']),
