@@ -21,7 +21,7 @@ export {
   type PolicyRule,
 } from './install.ts';
 export { Log, type LogEntry, type LogLevel } from './log.ts';
-export { serve, type ListenAddress } from './probe-server.ts';
+export { respond, serve, type ListenAddress } from './probe-server.ts';
 export { rateLimiter, type Rate } from './rate-limit.ts';
 export { describeWatch, Runtime } from './runtime.ts';
 export { runWithLeaderElection, type Service } from './service.ts';

@@ -1,4 +1,4 @@
-// /healthz, /readyz and /metrics.
+// /healthz, /readyz, /metrics, and the routes that a service adds to its runtime.
 
 import { once } from 'node:events';
 import { createServer, type ServerResponse } from 'node:http';
@@ -25,7 +25,9 @@ export async function serve(
   const { registry } = runtime;
   const server = createServer((request, response) => {
     const path = request.url?.split('?', 1)[0];
-    if (path === '/healthz') void runtime.livenessFailures().then((reasons) => respondToProbe(response, reasons));
+    const route = runtime.routes.get(path ?? '');
+    if (route) route(request, response);
+    else if (path === '/healthz') void runtime.livenessFailures().then((reasons) => respondToProbe(response, reasons));
     else if (path === '/readyz') respondToProbe(response, [...runtime.readinessFailures(), ...unready()]);
     else if (path !== '/metrics') respond(response, 404, 'there are /healthz, /readyz and /metrics\n');
     else
@@ -53,6 +55,11 @@ function respondToProbe(response: ServerResponse, reasons: readonly string[]): v
   respond(response, reasons.length > 0 ? 503 : 200, lines.join('') || 'ok\n');
 }
 
-function respond(response: ServerResponse, status: number, text: string, type = 'text/plain; charset=utf-8'): void {
+export function respond(
+  response: ServerResponse,
+  status: number,
+  text: string,
+  type = 'text/plain; charset=utf-8',
+): void {
   response.writeHead(status, { 'content-type': type, 'x-content-type-options': 'nosniff' }).end(text);
 }

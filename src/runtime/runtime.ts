@@ -1,3 +1,4 @@
+import type { RequestListener } from 'node:http';
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import { withTimeout } from '../base/async.ts';
 import { onAbort, systemClock } from '../base/clock.ts';
@@ -24,6 +25,8 @@ export class Runtime {
   readonly log: Log;
   readonly registry = new Registry();
   readonly informerPool = new InformerPool();
+  /** By path, what a service answers besides the probes and the metrics. */
+  readonly routes = new Map<string, RequestListener>();
   readonly #monitoredInformers = new Set<SharedInformer>();
   readonly #monitoredServers = new Set<Client>();
   readonly #collectors = new Map<string, Set<() => Iterable<readonly [MetricLabels, number]>>>();
