@@ -39,7 +39,7 @@ export {
 export { load, type LoadOptions } from './load.ts';
 export { findRemovedTargets, membershipOf } from './membership.ts';
 export type { GitOptions, OpenedSource, SourceRequest } from './opened-source.ts';
-export { partialRemoval, planApp, type Operation } from './plan.ts';
+export { partialRemoval, planApp, planRendering, type Operation } from './plan.ts';
 export {
   compareEnvironments,
   explainObject,

@@ -1,13 +1,13 @@
 // Plans an apply, a delete or a rollback. Writes nothing.
 
 import { TrueupError } from '../base/errors.ts';
-import { appNotFound, type DesiredState, type PreparedObject } from '../engine/index.ts';
+import { appNotFound, type DesiredState, type PlanRequest, type PreparedObject } from '../engine/index.ts';
 import { appPlanOf, planEach, type AppPlan, type AppPlanOptions } from './app-plan.ts';
 import { readParent, type ConnectedApp, type ConnectedTarget } from './connect.ts';
 import { renderApp, renderLazily } from './render.ts';
 import { notAFleet } from './resolve.ts';
 import type { SavedPlans } from './saved-plan.ts';
-import type { AppEnv } from './spec.ts';
+import type { AppEnv, Rendering } from './spec.ts';
 
 interface ApplyOperation {
   readonly type: 'apply';
@@ -61,8 +61,8 @@ async function planApply(app: ConnectedApp, operation: ApplyOperation, options: 
     const filters = saved && [saved.filterFor(one)];
     const placed = rendering?.desired.get(one.target.name);
     if (!placed) return { ...renderLazily(env, spec.source, one), filters };
-    if (placed.objects.length === 0 && !(await keepsOtherComponents(env, one, placed))) return undefined;
-    return { ...placed, load: async () => placed.objects, mayBeEmpty: true, prepared, filters };
+    const request = await placedRequest(env, one, placed);
+    return request && { ...request, prepared, filters };
   });
   if (!rendering) return appPlanOf(app, options, plans);
 
@@ -72,6 +72,30 @@ async function planApply(app: ConnectedApp, operation: ApplyOperation, options: 
   const removals = await planEach(app, options, leaving, () => REMOVAL);
   const all = { results: [...plans.results, ...removals.results], failures: [...plans.failures, ...removals.failures] };
   return { ...appPlanOf(app, options, all), rendering, remembered };
+}
+
+/** Plans an apply of what has been rendered already, perhaps by another process. */
+export async function planRendering(
+  app: ConnectedApp,
+  rendering: Rendering,
+  options: AppPlanOptions,
+): Promise<AppPlan> {
+  const plans = await planEach(app, options, app.connected, async (one) => {
+    const placed = rendering.desired.get(one.target.name);
+    if (!placed) return undefined;
+    return app.spec.fleet ? placedRequest(app.env, one, placed) : { ...placed, load: async () => placed.objects };
+  });
+  return appPlanOf(app, options, plans);
+}
+
+/** For a cluster of a fleet. Undefined if it gets no object, and does not have the app. */
+async function placedRequest(
+  env: AppEnv,
+  one: ConnectedTarget,
+  placed: DesiredState,
+): Promise<Partial<PlanRequest> | undefined> {
+  if (placed.objects.length === 0 && !(await keepsOtherComponents(env, one, placed))) return undefined;
+  return { ...placed, load: async () => placed.objects, mayBeEmpty: true };
 }
 
 export function partialRemoval(): TrueupError {

@@ -1,3 +1,5 @@
+import type { AppPlan } from '../app/index.ts';
+import type { Problem } from '../base/errors.ts';
 import type { Environment } from '../base/programs.ts';
 import type { AllowedHosts } from './hosts.ts';
 
@@ -15,4 +17,17 @@ export interface ServerOptions {
   readonly renderTimeout: number;
   /** The process's own environment. It says where programs and proxies are, and is not passed on to them. */
   readonly variables: Environment;
+  /** Words a plan as `trueup diff` does for a pull request. */
+  readonly planAsMarkdown: (report: PlanReport) => Promise<FittedMarkdown>;
 }
+
+export interface PlanReport {
+  readonly heading: string;
+  /** Undefined if it did not get that far. */
+  readonly plan: AppPlan | undefined;
+  readonly errors: readonly Problem[];
+  readonly warnings: readonly Problem[];
+}
+
+/** Gives the text, with at most `room` characters of changes and problems. */
+export type FittedMarkdown = (room: number) => string;

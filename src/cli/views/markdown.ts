@@ -11,8 +11,17 @@ export interface Report {
   readonly lines: string[];
 }
 
-/** A comment for a pull request. Text from manifests goes only into code, where it can neither render nor mention. */
-export function markdown({ heading, lines }: Report, errors: readonly Problem[], warnings: readonly Problem[]): string {
+/**
+ * A comment for a pull request. Text from manifests goes only into code, where it can neither render nor mention.
+ * `room` is the most characters of such text.
+ */
+export function markdown(
+  { heading, lines }: Report,
+  errors: readonly Problem[],
+  warnings: readonly Problem[],
+  room = Infinity,
+): string {
+  const longest = Math.min(LONGEST_BLOCK, room / (errors.length + warnings.length > 0 ? 2 : 1));
   const failed = errors.length > 0;
   const problems = [
     ...errors.flatMap((error) => problemLines(error, 'error')),
@@ -25,8 +34,8 @@ export function markdown({ heading, lines }: Report, errors: readonly Problem[],
   const parts = [
     `### trueup: ${failed ? failure : (lines.at(-1) ?? '').replace(/[\\`*_<[@#]/g, '\\$&')}`,
     heading && `${fenceFor(heading, 1)} ${heading} ${fenceFor(heading, 1)}`,
-    problems.length > 0 && block('text', problems.map(plainText)),
-    body.length > 0 && block('diff', body.map(signFirst)),
+    problems.length > 0 && block('text', problems.map(plainText), longest),
+    body.length > 0 && block('diff', body.map(signFirst), longest),
   ];
   return `${parts.filter(Boolean).join('\n\n')}\n`;
 }
@@ -39,9 +48,9 @@ function signFirst(line: string): string {
   );
 }
 
-function block(language: string, lines: readonly string[]): string {
+function block(language: string, lines: readonly string[], longest: number): string {
   let size = 0;
-  const shown = lines.filter((line) => (size += line.length + 1) <= LONGEST_BLOCK);
+  const shown = lines.filter((line) => (size += line.length + 1) <= longest);
   if (shown.length < lines.length) shown.push(`… and ${lines.length - shown.length} more lines`);
   const text = shown.join('\n');
   const fence = fenceFor(text, 3);
