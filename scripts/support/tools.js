@@ -17,6 +17,7 @@ const CONDA_PACKAGES = {
   kustomize: 'kustomize',
   sops: 'go-sops',
   'age-keygen': 'age',
+  gitea: 'gitea=1.25',
 };
 
 function findIn(folders, name) {

@@ -54,11 +54,17 @@ const window = z.object({
   timeZone: text.max(64).describe('Such as Europe/Berlin. The default is UTC.').optional(),
 });
 
+const label = objectName
+  .max(63)
+  .describe('Tells this cluster from others that have an App of the same name.')
+  .optional();
+
 const forge = z.object({
   type: z.enum(['github', 'gitlab', 'gitea']),
   url: url.describe("The forge's API. The default follows from the repository's URL.").optional(),
   secretRef: secretRef.describe('Its `token` writes statuses and comments, and its `webhookSecret` signs webhooks.'),
   pullRequests: switchFor('Comment the plan on each pull request that touches the App.'),
+  label,
 });
 
 const notification = z.object({
@@ -68,6 +74,8 @@ const notification = z.object({
     .array(z.enum(['failure', 'recovery', 'deployment', 'approval']))
     .describe('The default is all of them.')
     .optional(),
+  includeMessage: switchFor("Also send the App's status message, which may quote its source."),
+  label,
 });
 
 /** How the source becomes objects. Each field means what it means in a project. */

@@ -1,0 +1,174 @@
+// Plans a pull request's branch against the live cluster, with each App's identity. Writes nothing.
+
+import { connectApp, planRendering, type AppPlan } from '../../app/index.ts';
+import { scoped } from '../../base/async.ts';
+import { groupBy } from '../../base/collections.ts';
+import { describeProblem, messageOf, TrueupError, type Problem } from '../../base/errors.ts';
+import type { Client } from '../../kube/client.ts';
+import { keyOf, type AppObject } from '../api/types.ts';
+import { syncOptionsOf } from '../app/options.ts';
+import type { ServerContext } from '../context.ts';
+import { labelled } from '../notify/app-state.ts';
+import type { RenderInputs } from '../render/types.ts';
+import type { SourceLocator, SourceSnapshot } from '../sources/types.ts';
+import { asTenant, locate } from '../tenant.ts';
+import type { CommentSection } from './comment.ts';
+import type { PullRequest } from './dialects.ts';
+
+export interface PlanJob {
+  readonly pull: PullRequest;
+  readonly mergeBase: string;
+  /** The server's own, which lasts as long as the job is wanted. */
+  readonly client: Client;
+  readonly signal: AbortSignal;
+}
+
+interface Branches {
+  readonly locator: SourceLocator;
+  readonly head: SourceSnapshot;
+  readonly base: SourceSnapshot;
+}
+
+interface Attempt {
+  readonly plan?: AppPlan;
+  readonly errors: readonly Problem[];
+}
+
+export class PullRequestPlanner {
+  readonly #context: ServerContext;
+  /** What an App read at a merge base, for the Apps that another replica runs. */
+  readonly #learntInputs = new WeakMap<AppObject, { mergeBase: string; paths: readonly string[] }>();
+
+  constructor(context: ServerContext) {
+    this.#context = context;
+  }
+
+  /** A section for each App that the pull request touches, or that cannot be planned. */
+  async plan(job: PlanJob, apps: readonly AppObject[]): Promise<Map<AppObject, CommentSection>> {
+    const sections = new Map<AppObject, CommentSection>();
+    const sourceOf = ({ spec: { source, serviceAccountName } }: AppObject): string =>
+      JSON.stringify([source.git, source.secretRef, serviceAccountName]);
+    for (const sharing of groupBy(apps, sourceOf).values()) {
+      await this.#withBranches(job, sharing[0] as AppObject, async (branches) => {
+        for (const app of sharing) {
+          const section = await this.#planIfTouched(job, app, branches);
+          if (section) sections.set(app, section);
+        }
+      }).catch(async (error: unknown) => {
+        const failure = this.#failure(job, error);
+        for (const app of sharing) sections.set(app, await this.#section(app, job.pull.head, failure, []));
+      });
+    }
+    return sections;
+  }
+
+  /** The head is fetched as a branch, and not by its hash, so that only those who may push can have anything rendered. */
+  async #withBranches(job: PlanJob, app: AppObject, task: (branches: Branches) => Promise<void>): Promise<void> {
+    const { pull, mergeBase, client, signal } = job;
+    const { sources } = this.#context;
+    const own = await locate(asTenant(client, app), app, app.spec.source);
+    const git = app.spec.source.git as NonNullable<AppObject['spec']['source']['git']>;
+    const locator = { ...own, source: { ...own.source, git: { ...git, ref: `refs/heads/${pull.branch}` } } };
+    // These two are only compared, so they need no signature.
+    const at = (ref: string): SourceLocator => ({
+      ...own,
+      signers: undefined,
+      source: { ...own.source, git: { url: git.url, ref } },
+    });
+    await sources.withSnapshot(at(mergeBase), signal, () =>
+      sources.withSnapshot(at(`refs/heads/${pull.base}`), signal, (base) =>
+        sources.withSnapshot(locator, signal, (head) => task({ locator, head, base })),
+      ),
+    );
+  }
+
+  async #planIfTouched(job: PlanJob, app: AppObject, branches: Branches): Promise<CommentSection | undefined> {
+    const { pull, mergeBase, signal } = job;
+    const { head, base } = branches;
+    const learnt = this.#learntInputs.get(app);
+    const known = this.#context.inputsOf(app) ?? (learnt?.mergeBase === mergeBase ? learnt.paths : []);
+    if (known.length > 0 && !(await head.touches(mergeBase, known, signal))) return undefined;
+
+    const inputs: RenderInputs = { paths: new Set(), objects: [] };
+    const paths = (): string[] => {
+      const all = [...new Set([...known, ...inputs.paths])];
+      return all.length > 0 ? all : [app.spec.source.path ?? '.'];
+    };
+    const isTouched = (): Promise<boolean> => head.touches(mergeBase, paths(), signal);
+    const warnings = new Map<string, Problem>();
+    const onWarning = (warning: Problem): void => void warnings.set(describeProblem(warning), warning);
+    const attempt = await this.#attempt(job, app, branches, { inputs, onWarning, isTouched }).catch(
+      async (error: unknown) => ((await isTouched()) ? this.#failure(job, error) : undefined),
+    );
+    if (!attempt) return undefined;
+
+    const isBehind = attempt.plan && (await base.touches(mergeBase, paths(), signal));
+    return this.#section(app, head.version, attempt, [...(isBehind ? [behind(pull)] : []), ...warnings.values()]);
+  }
+
+  /** Undefined if the rendering has read nothing that the pull request changes. */
+  #attempt(
+    { client, signal, mergeBase }: PlanJob,
+    app: AppObject,
+    { locator: shared, head: snapshot }: Branches,
+    {
+      inputs,
+      onWarning,
+      isTouched,
+    }: { inputs: RenderInputs; onWarning: (warning: Problem) => void; isTouched: () => Promise<boolean> },
+  ): Promise<Attempt | undefined> {
+    const { renderers, envOf } = this.#context;
+    const locator = { ...shared, source: { ...app.spec.source, git: shared.source.git } };
+    return scoped(signal, async (stop) => {
+      const env = { ...(await envOf(app, stop)), onWarning };
+      const request = { app, locator, snapshot, env, home: asTenant(client, app), inputs };
+      return renderers.withSource(request, async (source) => {
+        // As in a sync, a Job that its TTL has removed is not run again.
+        const spec = { ...source.spec, missingJobs: source.spec.fleet ? 'skip' : 'skip-ttl' } as const;
+        const connected = await connectApp(source.env, spec);
+        const rendering = await source.render(connected.informants);
+        if (!(await isTouched())) return void this.#learntInputs.set(app, { mergeBase, paths: [...inputs.paths] });
+        const { policy, wait, rollbackOnFailure } = syncOptionsOf(app.spec);
+        const plan = await planRendering(connected, rendering, {
+          policy,
+          wait,
+          rollbackOnFailure,
+          skipUnreachable: true,
+        });
+        return { plan, errors: plan.problems.length > 0 ? plan.problems : plan.skipped };
+      });
+    });
+  }
+
+  /** Only trueup's own errors are known to be fit to show. */
+  #failure({ signal }: PlanJob, error: unknown): Attempt {
+    signal.throwIfAborted();
+    if (error instanceof TrueupError) return { errors: error.problems };
+    this.#context.runtime.log.write('error', 'cannot plan a pull request', { error: messageOf(error) });
+    return { errors: [{ code: 'Unexpected', message: 'the server has failed, and its log says why' }] };
+  }
+
+  async #section(
+    app: AppObject,
+    commit: string,
+    attempt: Attempt,
+    warnings: readonly Problem[],
+  ): Promise<CommentSection> {
+    const { plan, errors } = attempt;
+    const heading = `App ${labelled(app.spec.forge?.label, keyOf(app.metadata))}, commit ${commit.slice(0, 8)}`;
+    const text = await this.#context.options.planAsMarkdown({ heading, plan, errors, warnings });
+    return {
+      app: app.metadata.name,
+      outcome: errors.length > 0 ? 'failed' : plan?.hasChanges ? 'changed' : 'unchanged',
+      text,
+    };
+  }
+}
+
+function behind({ base }: PullRequest): Problem {
+  return {
+    code: 'BehindBase',
+    message: `${base} has changed this App since the branch left it. This plan shows that work as undone, but a merge would keep it`,
+    hint: `merge ${base} into the branch, or rebase it`,
+  };
+}

@@ -1,0 +1,109 @@
+// Tells receivers about Apps. `status.notified` records what each was told, so that no restart or replica repeats it.
+
+import { problemsOf } from '../../base/errors.ts';
+import { tolerate } from '../../kube/api-error.ts';
+import type { Client } from '../../kube/client.ts';
+import type { KubeObject } from '../../objects/types.ts';
+import { FairLimiter, type WorkQueue } from '../../runtime/index.ts';
+import { APPS, keyOf, nameOf, type AppObject } from '../api/types.ts';
+import { patchStatus } from '../bookkeeping.ts';
+import type { ServerContext } from '../context.ts';
+import { asTenant, readSecret } from '../tenant.ts';
+import type { ReportFailure } from './failures.ts';
+
+/** Entries of `status.notified`. Null removes one. */
+type Marks = Readonly<Record<string, string | null>>;
+
+export interface Notice {
+  /** Recorded once it is sent. With them in its status, the App must give the next notice, or none. */
+  readonly marks: Marks;
+  /** Undefined if the receiver has not asked for this event, which is then only recorded. */
+  readonly send: ((secret: KubeObject, signal: AbortSignal) => Promise<void>) | undefined;
+}
+
+export interface Receiver {
+  /** Unique within its App. Its entries in `status.notified` are this, or begin with this and a slash. */
+  readonly id: string;
+  readonly secretRef: { readonly name: string };
+  /** The first thing that it has yet to be told. */
+  readonly notice: Notice | undefined;
+}
+
+const BACKOFF = { firstBackoff: 1000, longestBackoff: 300_000 };
+
+export class Notifier {
+  readonly #context: ServerContext;
+  readonly #receiversOf: (app: AppObject) => Receiver[];
+  /** Its keys are `APP RECEIVER`, so that each receiver has a backoff of its own. */
+  readonly #queue: WorkQueue;
+  readonly #limiter: FairLimiter;
+  /** What was sent, while writing it to the status fails. */
+  readonly #unrecorded = new Map<string, { uid: string | undefined; marks: Marks }>();
+
+  constructor(context: ServerContext, receiversOf: (app: AppObject) => Receiver[], reportFailure: ReportFailure) {
+    const {
+      runtime,
+      signal,
+      client: { clock },
+    } = context;
+    this.#context = context;
+    this.#receiversOf = receiversOf;
+    this.#limiter = new FairLimiter({ clock, slots: 16, patience: 1000 });
+    this.#queue = runtime.queue('notifications', {
+      ...BACKOFF,
+      workers: Infinity,
+      clock,
+      signal,
+      handle: (key) => this.#handle(key),
+      onError: (key, error) => reportFailure(key.split(' ')[0] ?? '', 'NotificationFailed', problemsOf(error)),
+    });
+  }
+
+  start(): void {
+    const { apps, shards } = this.#context;
+    const enqueueAll = (): void => apps.list().forEach((app) => this.#enqueue(app as AppObject));
+    apps.addEventHandler({ onChange: (app) => app && this.#enqueue(app as AppObject) });
+    shards.onAcquired(enqueueAll);
+    enqueueAll();
+  }
+
+  #enqueue(app: AppObject): void {
+    const key = keyOf(app.metadata);
+    for (const { id, notice } of this.#receiversOf(app))
+      if (notice && this.#context.shards.clientFor(key)) this.#queue.add(`${key} ${id}`);
+  }
+
+  async #handle(key: string): Promise<void> {
+    const [appKey = '', id = ''] = key.split(' ');
+    const client = this.#context.shards.clientFor(appKey);
+    if (!client) return void this.#unrecorded.delete(key);
+    const [name, signal] = [nameOf(appKey), client.signal ?? this.#context.signal];
+    await this.#limiter.run(name.namespace, signal, async () => {
+      // The cache may lack what this replica, or the App's last one, has just recorded.
+      let app = (await client.get(APPS, name)) as AppObject | undefined;
+      const earlier = this.#unrecorded.get(key);
+      if (app && earlier && earlier.uid === app.metadata.uid) app = await this.#record(client, key, app, earlier.marks);
+      this.#unrecorded.delete(key);
+      while (app) {
+        const receiver = this.#receiversOf(app).find((one) => one.id === id);
+        if (!receiver?.notice) return;
+        const { send, marks } = receiver.notice;
+        await send?.(await readSecret(asTenant(client, app), app, receiver.secretRef), signal);
+        app = await this.#record(client, key, app, marks);
+      }
+    });
+  }
+
+  /** Also removes the entries of receivers that the App no longer has. Undefined if the App is gone. */
+  async #record(client: Client, key: string, app: AppObject, marks: Marks): Promise<AppObject | undefined> {
+    this.#unrecorded.set(key, { uid: app.metadata.uid, marks });
+    const ids = this.#receiversOf(app).map(({ id }) => id);
+    const obsolete = Object.keys(app.status?.notified ?? {})
+      .filter((entry) => !ids.some((id) => `${entry}/`.startsWith(`${id}/`)))
+      .map((entry) => [entry, null] as const);
+    const notified = { ...Object.fromEntries(obsolete), ...marks };
+    const patched = await patchStatus(client, APPS, app, { notified }).catch(tolerate(404));
+    this.#unrecorded.delete(key);
+    return patched as AppObject | undefined;
+  }
+}
