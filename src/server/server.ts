@@ -13,6 +13,7 @@ import { appEnvFor } from './app-env.ts';
 import { AppController } from './app/controller.ts';
 import { RemoteClusters } from './clusters.ts';
 import type { ServerContext } from './context.ts';
+import { startForges } from './forge/start.ts';
 import type { ServerOptions } from './options.ts';
 import { Pushes } from './pushes.ts';
 import { RendererPool } from './render/pool.ts';
@@ -49,6 +50,7 @@ export async function runServer(runtime: Runtime, home: Cluster, options: Server
     inputsOf: (app) => appController.inputsOf(app),
   };
   const appController = new AppController(context);
+  startForges(context);
 
   return {
     unready: () => (replicas.alive() ? [] : ['this replica does not hold its Lease']),

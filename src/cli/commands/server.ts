@@ -5,6 +5,7 @@ import { loadServer, loadServerInstaller, SERVER_NAMESPACE, type ServerOptions }
 import type { ClusterFlags } from '../definitions/flags.ts';
 import { runService, type ServiceFlags } from '../service.ts';
 import type { Session } from '../session.ts';
+import { planAsMarkdown } from '../views/plan-markdown.ts';
 
 interface ServerFlags extends ClusterFlags {
   allowCode?: string[];
@@ -18,7 +19,7 @@ function serverOptionsOf(session: Session, flags: ServerFlags): ServerOptions {
   const { namespace = SERVER_NAMESPACE, allowCode = [], renderTimeout = 120_000 } = flags;
   for (const name of [namespace, ...allowCode]) checkName(name, 'a namespace');
   const allowedHosts = { source: flags.allowSourceHost, cluster: flags.allowClusterHost, notification: flags.allowNotificationHost };
-  return { namespace, allowCode, allowedHosts, renderTimeout, variables: session.io.env };
+  return { namespace, allowCode, allowedHosts, renderTimeout, variables: session.io.env, planAsMarkdown };
 }
 
 export async function serverCommand(session: Session, flags: ServerFlags & ServiceFlags): Promise<0> {
