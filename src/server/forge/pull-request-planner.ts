@@ -1,6 +1,6 @@
 // Plans a pull request's branch against the live cluster, with each App's identity. Writes nothing.
 
-import { connectApp, planRendering, type AppPlan } from '../../app/index.ts';
+import { connectApp, planRendering, type AppPlan, type ResolvedSource } from '../../app/index.ts';
 import { scoped } from '../../base/async.ts';
 import { groupBy } from '../../base/collections.ts';
 import { describeProblem, messageOf, TrueupError, type Problem } from '../../base/errors.ts';
@@ -85,59 +85,29 @@ export class PullRequestPlanner {
   async #planIfTouched(job: PlanJob, app: AppObject, branches: Branches): Promise<CommentSection | undefined> {
     const { pull, mergeBase, signal } = job;
     const { head, base } = branches;
+    const { renderers, envOf, inputsOf } = this.#context;
     const learnt = this.#learntInputs.get(app);
-    const known = this.#context.inputsOf(app) ?? (learnt?.mergeBase === mergeBase ? learnt.paths : []);
+    const known = inputsOf(app) ?? (learnt?.mergeBase === mergeBase ? learnt.paths : []);
     if (known.length > 0 && !(await head.touches(mergeBase, known, signal))) return undefined;
 
     const inputs: RenderInputs = { paths: new Set(), objects: [] };
-    const paths = (): string[] => {
-      const all = [...new Set([...known, ...inputs.paths])];
-      return all.length > 0 ? all : [app.spec.source.path ?? '.'];
+    const isChangedIn = (snapshot: SourceSnapshot): Promise<boolean> => {
+      const paths = [...known, ...inputs.paths];
+      return snapshot.touches(mergeBase, paths.length > 0 ? paths : [app.spec.source.path ?? '.'], signal);
     };
-    const isTouched = (): Promise<boolean> => head.touches(mergeBase, paths(), signal);
     const warnings = new Map<string, Problem>();
     const onWarning = (warning: Problem): void => void warnings.set(describeProblem(warning), warning);
-    const attempt = await this.#attempt(job, app, branches, { inputs, onWarning, isTouched }).catch(
-      async (error: unknown) => ((await isTouched()) ? this.#failure(job, error) : undefined),
-    );
-    if (!attempt) return undefined;
+    const locator = { ...branches.locator, source: { ...app.spec.source, git: branches.locator.source.git } };
+    const attempt = await scoped(signal, async (stop) => {
+      const client = job.client.with({ signal: stop });
+      const env = { ...(await envOf(app, { client })), onWarning };
+      const request = { app, locator, snapshot: head, env, home: asTenant(client, app), inputs };
+      return renderers.withSource(request, (source) => planSource(app, source, () => isChangedIn(head)));
+    }).catch(async (error: unknown) => ((await isChangedIn(head)) ? this.#failure(job, error) : undefined));
+    if (!attempt) return void this.#learntInputs.set(app, { mergeBase, paths: [...inputs.paths] });
 
-    const isBehind = attempt.plan && (await base.touches(mergeBase, paths(), signal));
-    return this.#section(app, head.version, attempt, [...(isBehind ? [behind(pull)] : []), ...warnings.values()]);
-  }
-
-  /** Undefined if the rendering has read nothing that the pull request changes. */
-  #attempt(
-    { client, signal, mergeBase }: PlanJob,
-    app: AppObject,
-    { locator: shared, head: snapshot }: Branches,
-    {
-      inputs,
-      onWarning,
-      isTouched,
-    }: { inputs: RenderInputs; onWarning: (warning: Problem) => void; isTouched: () => Promise<boolean> },
-  ): Promise<Attempt | undefined> {
-    const { renderers, envOf } = this.#context;
-    const locator = { ...shared, source: { ...app.spec.source, git: shared.source.git } };
-    return scoped(signal, async (stop) => {
-      const env = { ...(await envOf(app, stop)), onWarning };
-      const request = { app, locator, snapshot, env, home: asTenant(client, app), inputs };
-      return renderers.withSource(request, async (source) => {
-        // As in a sync, a Job that its TTL has removed is not run again.
-        const spec = { ...source.spec, missingJobs: source.spec.fleet ? 'skip' : 'skip-ttl' } as const;
-        const connected = await connectApp(source.env, spec);
-        const rendering = await source.render(connected.informants);
-        if (!(await isTouched())) return void this.#learntInputs.set(app, { mergeBase, paths: [...inputs.paths] });
-        const { policy, wait, rollbackOnFailure } = syncOptionsOf(app.spec);
-        const plan = await planRendering(connected, rendering, {
-          policy,
-          wait,
-          rollbackOnFailure,
-          skipUnreachable: true,
-        });
-        return { plan, errors: plan.problems.length > 0 ? plan.problems : plan.skipped };
-      });
-    });
+    const notes = attempt.plan && (await isChangedIn(base)) ? [behind(pull)] : [];
+    return this.#section(app, head.version, attempt, [...notes, ...warnings.values()]);
   }
 
   /** Only trueup's own errors are known to be fit to show. */
@@ -163,6 +133,21 @@ export class PullRequestPlanner {
       text,
     };
   }
+}
+
+/** Only a rendering tells what an App reads, so `isTouched` is asked after it. Undefined if that says no. */
+async function planSource(
+  app: AppObject,
+  source: ResolvedSource,
+  isTouched: () => Promise<boolean>,
+): Promise<Attempt | undefined> {
+  // As in a sync, a Job that its TTL has removed is not run again.
+  const missingJobs = source.spec.fleet ? 'skip' : 'skip-ttl';
+  const connected = await connectApp(source.env, { ...source.spec, missingJobs });
+  const rendering = await source.render(connected.informants);
+  if (!(await isTouched())) return undefined;
+  const plan = await planRendering(connected, rendering, { ...syncOptionsOf(app.spec), skipUnreachable: true });
+  return { plan, errors: plan.problems.length > 0 ? plan.problems : plan.skipped };
 }
 
 function behind({ base }: PullRequest): Problem {

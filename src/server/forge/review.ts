@@ -101,6 +101,6 @@ export class PullRequestReview {
 
 /** Changes when the cluster may have, or the App's spec has been acted on. */
 export function deploymentOf(app: AppObject): string {
-  const { observedGeneration, commit, attemptedCommit } = app.status ?? {};
-  return [observedGeneration, commit, attemptedCommit, conditionOf(app, 'Ready')?.reason].join(' ');
+  const { observedGeneration, attemptedCommit } = app.status ?? {};
+  return [observedGeneration, attemptedCommit, conditionOf(app, 'Ready')?.reason].join(' ');
 }

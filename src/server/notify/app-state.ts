@@ -11,8 +11,12 @@ export interface AppState {
   readonly description: string;
 }
 
-/** A reason that is not here is no news. */
-const DESCRIPTIONS: Partial<Record<AppReason, string>> = {
+/** A reason without one is no news. */
+const DESCRIPTIONS: Record<AppReason, string | undefined> = {
+  Suspended: undefined,
+  Paused: undefined,
+  Drifted: undefined,
+  Deleting: undefined,
   Deployed: 'It is deployed and ready.',
   Progressing: 'It is being deployed.',
   DependencyNotReady: 'It waits for an App that it depends on.',
@@ -22,6 +26,7 @@ const DESCRIPTIONS: Partial<Record<AppReason, string>> = {
   DependencyCycle: 'Its dependencies form a cycle.',
   Conflict: 'Another App runs the same app.',
   SourceRefused: 'Its source cannot be fetched, rendered or planned.',
+  Unreachable: 'One of its clusters does not answer.',
   ApplyFailed: 'Its objects cannot be applied.',
   Unhealthy: 'One of its objects has failed.',
   PruneHeld: 'A large prune is held back.',

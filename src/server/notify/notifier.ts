@@ -1,5 +1,7 @@
 // Tells receivers about Apps. `status.notified` records what each was told, so that no restart or replica repeats it.
 
+import { childController } from '../../base/async.ts';
+import { onAbort } from '../../base/clock.ts';
 import { problemsOf } from '../../base/errors.ts';
 import { tolerate } from '../../kube/api-error.ts';
 import type { Client } from '../../kube/client.ts';
@@ -29,6 +31,7 @@ export interface Receiver {
   readonly notice: Notice | undefined;
 }
 
+const GRACE = 3000;
 const BACKOFF = { firstBackoff: 1000, longestBackoff: 300_000 };
 
 export class Notifier {
@@ -55,7 +58,10 @@ export class Notifier {
       clock,
       signal,
       handle: (key) => this.#handle(key),
-      onError: (key, error) => reportFailure(key.split(' ')[0] ?? '', 'NotificationFailed', problemsOf(error)),
+      onError: (key, error) => {
+        const [appKey = ''] = key.split(' ');
+        if (context.shards.clientFor(appKey)) reportFailure(appKey, 'NotificationFailed', problemsOf(error));
+      },
     });
   }
 
@@ -74,24 +80,31 @@ export class Notifier {
   }
 
   async #handle(key: string): Promise<void> {
-    const [appKey = '', id = ''] = key.split(' ');
-    const client = this.#context.shards.clientFor(appKey);
-    if (!client) return void this.#unrecorded.delete(key);
-    const [name, signal] = [nameOf(appKey), client.signal ?? this.#context.signal];
-    await this.#limiter.run(name.namespace, signal, async () => {
-      // The cache may lack what this replica, or the App's last one, has just recorded.
-      let app = (await client.get(APPS, name)) as AppObject | undefined;
-      const earlier = this.#unrecorded.get(key);
-      if (app && earlier && earlier.uid === app.metadata.uid) app = await this.#record(client, key, app, earlier.marks);
-      this.#unrecorded.delete(key);
-      while (app) {
-        const receiver = this.#receiversOf(app).find((one) => one.id === id);
-        if (!receiver?.notice) return;
-        const { send, marks } = receiver.notice;
-        await send?.(await readSecret(asTenant(client, app), app, receiver.secretRef), signal);
-        app = await this.#record(client, key, app, marks);
-      }
+    const [appKey = ''] = key.split(' ');
+    const { shards, signal: running } = this.#context;
+    const owned = shards.clientFor(appKey);
+    if (!owned) return void this.#unrecorded.delete(key);
+    await this.#limiter.run(nameOf(appKey).namespace, owned.signal ?? running, () => {
+      const delivery = withGrace(owned, (client, signal) => this.#deliver(key, client, signal));
+      shards.keepUntil(appKey, delivery);
+      return delivery;
     });
+  }
+
+  async #deliver(key: string, client: Client, signal: AbortSignal): Promise<void> {
+    const [appKey = '', id] = key.split(' ');
+    // The cache may lack what this replica, or the App's last one, has just recorded.
+    let app = (await client.get(APPS, nameOf(appKey))) as AppObject | undefined;
+    const earlier = this.#unrecorded.get(key);
+    if (app && earlier && earlier.uid === app.metadata.uid) app = await this.#record(client, key, app, earlier.marks);
+    this.#unrecorded.delete(key);
+    while (app && this.#context.shards.clientFor(appKey)) {
+      const receiver = this.#receiversOf(app).find((one) => one.id === id);
+      if (!receiver?.notice) return;
+      const { send, marks } = receiver.notice;
+      await send?.(await readSecret(asTenant(client, app), app, receiver.secretRef), signal);
+      app = await this.#record(client, key, app, marks);
+    }
   }
 
   /** Also removes the entries of receivers that the App no longer has. Undefined if the App is gone. */
@@ -106,4 +119,15 @@ export class Notifier {
     this.#unrecorded.delete(key);
     return patched as AppObject | undefined;
   }
+}
+
+/** The task outlives the client's signal by a moment, so that a replica that stops can record what it has just sent. */
+function withGrace(client: Client, task: (client: Client, signal: AbortSignal) => Promise<void>): Promise<void> {
+  const stop = childController();
+  const abort = (): void => stop.abort();
+  const forget = onAbort(client.signal, () => void client.clock.sleep(GRACE, stop.signal).then(abort, abort));
+  return task(client.detached().with({ signal: stop.signal }), stop.signal).finally(() => {
+    forget();
+    abort();
+  });
 }
