@@ -69,7 +69,10 @@ export class Shards implements ShardOwnership {
   async #run(): Promise<void> {
     const { clock, signal } = this.#client;
     const rebalance = (): void => this.#rebalance();
-    this.#replicas.leases.addEventHandler({ onSync: rebalance, onChange: (lease, old) => (!lease || !old) && rebalance() });
+    this.#replicas.leases.addEventHandler({
+      onSync: rebalance,
+      onChange: (lease, old) => (!lease || !old) && rebalance(),
+    });
     // A replica's death is no event.
     while (!signal?.aborted) await clock.sleep(REBALANCE_INTERVAL, signal).then(rebalance, () => {});
     await Promise.all([...this.#terms.values()].map(({ ended }) => ended));

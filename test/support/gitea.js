@@ -41,13 +41,13 @@ LEVEL = warn
 ${['actions', 'cron', 'cron.update_checker', 'oauth2', 'packages'].map((name) => `[${name}]\nENABLED = false`).join('\n')}
 `;
 
-/** `admin` is its administrator. `requests` has each request's method, path and token. */
+/** `admin` is its administrator. `requests` has each answered request's method, path and token. */
 export async function startGitea(context) {
   const { folder, write } = scratchFolder(context);
   const [socketPath, requests] = [join(folder, 'socket'), []];
   const front = createServer((request, response) => {
     const { method, url: path, headers } = request;
-    requests.push({ method, path, token: headers.authorization?.split(' ')[1] });
+    response.on('close', () => requests.push({ method, path, token: headers.authorization?.split(' ')[1] }));
     const forwarded = httpRequest({ socketPath, method, path, headers }, (answer) =>
       answer.pipe(response.writeHead(answer.statusCode, answer.headers)),
     );

@@ -18,7 +18,11 @@ interface ServerFlags extends ClusterFlags {
 function serverOptionsOf(session: Session, flags: ServerFlags): ServerOptions {
   const { namespace = SERVER_NAMESPACE, allowCode = [], renderTimeout = 120_000 } = flags;
   for (const name of [namespace, ...allowCode]) checkName(name, 'a namespace');
-  const allowedHosts = { source: flags.allowSourceHost, cluster: flags.allowClusterHost, notification: flags.allowNotificationHost };
+  const allowedHosts = {
+    source: flags.allowSourceHost,
+    cluster: flags.allowClusterHost,
+    notification: flags.allowNotificationHost,
+  };
   return { namespace, allowCode, allowedHosts, renderTimeout, variables: session.io.env, planAsMarkdown };
 }
 
@@ -36,7 +40,10 @@ export async function serverCommand(session: Session, flags: ServerFlags & Servi
 /** The flags of `install server` itself, which are not passed on to the Pod. */
 const LOCAL = ['namespace', 'crdsOnly', 'image', 'output'];
 
-export async function installServerCommand(session: Session, flags: ServerFlags & { crdsOnly?: boolean; image?: string }): Promise<0> {
+export async function installServerCommand(
+  session: Session,
+  flags: ServerFlags & { crdsOnly?: boolean; image?: string },
+): Promise<0> {
   const { namespace } = serverOptionsOf(session, flags);
   const { serverCrdManifests, serverManifests } = await loadServerInstaller();
   const installation = { namespace, image: flags.image, flags: session.flagsAsGiven(LOCAL) };

@@ -49,12 +49,19 @@ export class AppController {
       longestBackoff: 30_000,
       handle: (key) => this.#reconcile(key),
       onError: (key, error) =>
-        error instanceof ConflictError || runtime.log.write('warn', 'cannot reconcile', { app: key, error: messageOf(error) }),
+        error instanceof ConflictError ||
+        runtime.log.write('warn', 'cannot reconcile', { app: key, error: messageOf(error) }),
     });
     apps.addEventHandler({ onChange: (app, old) => this.#onApp((app ?? old) as KubeObject) });
     shards.onAcquired(() => this.#enqueueNewcomers());
     this.#enqueueNewcomers();
-    runtime.gauge('trueup_server_apps', "This replica's Apps, by the reason of their Ready condition.", ['reason'], () => this.#countByReason(), signal);
+    runtime.gauge(
+      'trueup_server_apps',
+      "This replica's Apps, by the reason of their Ready condition.",
+      ['reason'],
+      () => this.#countByReason(),
+      signal,
+    );
   }
 
   /** The paths that the App's last rendering read, if this replica runs it. */
@@ -113,12 +120,15 @@ export class AppController {
   }
 
   #verdictOn(app: AppObject): Verdict | undefined {
-    if (app.spec.suspend) return { reason: 'Suspended', message: 'the App is suspended, so nothing is fetched, applied or repaired' };
+    if (app.spec.suspend)
+      return { reason: 'Suspended', message: 'the App is suspended, so nothing is fetched, applied or repaired' };
     const running = this.#running.get(keyOf(app.metadata));
     if (running?.generation !== generationOf(app)) return undefined;
     const verdict = running.task.verdict(app);
     const cycle = running.task instanceof AppWorker && dependencyCycle(app, this.#context.findApp);
-    return cycle ? { ...verdict, reason: 'DependencyCycle', message: `the Apps depend on each other: ${cycle}` } : verdict;
+    return cycle
+      ? { ...verdict, reason: 'DependencyCycle', message: `the Apps depend on each other: ${cycle}` }
+      : verdict;
   }
 
   #countByReason(): (readonly [{ reason: string }, number])[] {

@@ -27,10 +27,15 @@ export function dependenciesOf(object: KubeObject): string[] {
  * An App on the same branch must also have reached `commit`. Otherwise a commit that changes both could be applied to
  * this one while the other still looks ready from the commit before.
  */
-export function unmetDependency(app: AppObject, commit: string | undefined, find: AppFinder): UnmetDependency | undefined {
+export function unmetDependency(
+  app: AppObject,
+  commit: string | undefined,
+  find: AppFinder,
+): UnmetDependency | undefined {
   for (const key of dependenciesOf(app)) {
     const other = find(key);
-    const isAtOtherCommit = other !== undefined && isReady(other) && isSameBranch(app, other) && other.status?.commit !== commit;
+    const isAtOtherCommit =
+      other !== undefined && isReady(other) && isSameBranch(app, other) && other.status?.commit !== commit;
     if (other && isReady(other) && !isAtOtherCommit) continue;
     // Of another namespace's App, nothing is told but that it is not ready.
     const why = !other && isBeside(app, key) ? 'does not exist' : 'is not ready';
@@ -61,7 +66,9 @@ export function dependencyCycle(app: AppObject, find: AppFinder): string | undef
 
 function isReady(app: AppObject): boolean {
   const { generation, deletionTimestamp } = app.metadata;
-  return !deletionTimestamp && app.status?.observedGeneration === generation && conditionOf(app, 'Ready')?.status === 'True';
+  return (
+    !deletionTimestamp && app.status?.observedGeneration === generation && conditionOf(app, 'Ready')?.status === 'True'
+  );
 }
 
 function isSameBranch({ spec: { source: one } }: AppObject, { spec: { source: other } }: AppObject): boolean {

@@ -11,7 +11,11 @@ import type { ObjectRead } from '../render/types.ts';
 /** trueup's own records are most of a cluster's Secrets, and no App may read one. */
 const NOT_RECORDS = { labelSelector: `!${RECORD_OF_LABEL}` };
 
-function versionOnly({ apiVersion, kind, metadata: { namespace, name, uid, resourceVersion } }: KubeObject): KubeObject {
+function versionOnly({
+  apiVersion,
+  kind,
+  metadata: { namespace, name, uid, resourceVersion },
+}: KubeObject): KubeObject {
   return { apiVersion, kind, metadata: { namespace, name, uid, resourceVersion } };
 }
 

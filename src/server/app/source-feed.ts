@@ -93,7 +93,8 @@ export class SourceFeed {
     const now = this.#home.clock.now();
     const isOutage = 'problems' in news && news.version === undefined;
     this.#failingSince = isOutage ? (this.#failingSince ?? now) : undefined;
-    const mayPass = this.#refreshes.size === 0 && now - (this.#failingSince ?? 0) < Math.min(intervalOf(this.#app.spec), 60_000);
+    const mayPass =
+      this.#refreshes.size === 0 && now - (this.#failingSince ?? 0) < Math.min(intervalOf(this.#app.spec), 60_000);
     if (!isOutage || !mayPass) this.#set(news);
   }
 

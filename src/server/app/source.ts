@@ -80,16 +80,23 @@ export class AppSource {
   }
 
   /** A `SourceWatcher`. */
-  async watch<Loaded extends RenderedSource>(render: Render<Loaded>, handler: SourceHandler<Loaded>, signal: AbortSignal): Promise<void> {
+  async watch<Loaded extends RenderedSource>(
+    render: Render<Loaded>,
+    handler: SourceHandler<Loaded>,
+    signal: AbortSignal,
+  ): Promise<void> {
     this.#mustRender = true;
-    for (let failures = 0; !signal.aborted; ) {
+    for (let failures = 0; !signal.aborted;) {
       this.#wake = deferred();
       await this.#update(render, handler, signal).catch((error: unknown) => {
         if (!signal.aborted) throw error;
       });
       failures = this.#hasFailed ? failures + 1 : 0;
       // The cause of a failure may pass, as when a Secret that was missing is made.
-      await this.#untilWoken(signal, failures > 0 ? backoff(failures - 1, RETRY.first, RETRY.longest) : undefined).catch(() => {});
+      await this.#untilWoken(
+        signal,
+        failures > 0 ? backoff(failures - 1, RETRY.first, RETRY.longest) : undefined,
+      ).catch(() => {});
     }
   }
 
@@ -102,7 +109,11 @@ export class AppSource {
     this.#wake = deferred();
   }
 
-  async #update<Loaded extends RenderedSource>(render: Render<Loaded>, handler: SourceHandler<Loaded>, signal: AbortSignal): Promise<void> {
+  async #update<Loaded extends RenderedSource>(
+    render: Render<Loaded>,
+    handler: SourceHandler<Loaded>,
+    signal: AbortSignal,
+  ): Promise<void> {
     const { latest } = this.#feed;
     if (!latest) return;
     if ('problems' in latest) {
@@ -123,15 +134,24 @@ export class AppSource {
   }
 
   /** Takes the newest version, which may have come while the App waited for its turn. */
-  async #render<Loaded extends RenderedSource>(render: Render<Loaded>, handler: SourceHandler<Loaded>, signal: AbortSignal): Promise<void> {
+  async #render<Loaded extends RenderedSource>(
+    render: Render<Loaded>,
+    handler: SourceHandler<Loaded>,
+    signal: AbortSignal,
+  ): Promise<void> {
     const { latest } = this.#feed;
     if (!latest || 'problems' in latest || signal.aborted) return;
     const { version } = latest.snapshot;
     const commit = this.#labelFor(version);
-    const [inputs, refreshed]: [RenderInputs, string | undefined] = [{ paths: new Set(), objects: [] }, this.#refreshed];
+    const [inputs, refreshed]: [RenderInputs, string | undefined] = [
+      { paths: new Set(), objects: [] },
+      this.#refreshed,
+    ];
     [this.#mustRender, this.isRendering] = [false, true];
     this.#options.onChange();
-    const result = await this.#withSource(latest, signal, inputs, render).catch((error: unknown) => new TrueupError(problemsOf(error)));
+    const result = await this.#withSource(latest, signal, inputs, render).catch(
+      (error: unknown) => new TrueupError(problemsOf(error)),
+    );
     this.isRendering = false;
     if (signal.aborted) return;
     [this.version, this.renderedVersion, this.paths, this.answered] = [version, commit, [...inputs.paths], refreshed];
@@ -149,7 +169,12 @@ export class AppSource {
     return (isAsLeft && status.attemptedCommit) || version;
   }
 
-  #withSource<Result>(fetched: Fetched, signal: AbortSignal, inputs: RenderInputs, task: (source: ResolvedSource) => Promise<Result>): Promise<Result> {
+  #withSource<Result>(
+    fetched: Fetched,
+    signal: AbortSignal,
+    inputs: RenderInputs,
+    task: (source: ResolvedSource) => Promise<Result>,
+  ): Promise<Result> {
     const { app, env, home } = this.#options;
     return this.#context.renderers.withSource({ ...fetched, app, home, env: { ...env, signal }, inputs }, task);
   }

@@ -40,7 +40,8 @@ export class AppStatusWriter {
       firstBackoff: 250,
       longestBackoff: 30_000,
       handle: (key) => this.#update(key),
-      onError: (key, error) => runtime.log.write('warn', 'cannot write the status', { app: key, error: messageOf(error) }),
+      onError: (key, error) =>
+        runtime.log.write('warn', 'cannot write the status', { app: key, error: messageOf(error) }),
     });
   }
 
@@ -67,7 +68,8 @@ export class AppStatusWriter {
     const now = clock.now();
     let due = this.#dueAt.get(key);
     if (due?.isProgress !== isProgress) {
-      if (isUntouched) this.#lastUntouchedAt = Math.max(now + UNTOUCHED.delay, this.#lastUntouchedAt + UNTOUCHED.spacing);
+      if (isUntouched)
+        this.#lastUntouchedAt = Math.max(now + UNTOUCHED.delay, this.#lastUntouchedAt + UNTOUCHED.spacing);
       this.#dueAt.set(key, (due = { isProgress, time: isProgress ? now + PROGRESS_DELAY : this.#lastUntouchedAt }));
     }
     return due.time - now;
@@ -96,6 +98,7 @@ export function statusPatch(app: AppObject, verdict: Verdict, now: number): Json
 /** One line. A message that starts with a file's name keeps its spelling. */
 function sentenceOf(clause: string): string {
   const line = clause.replace(/[\s\p{Cc}]+/gu, ' ').trim();
-  const text = line.length > MAX_MESSAGE_LENGTH ? `${line.slice(0, MAX_MESSAGE_LENGTH).replace(/[\ud800-\udbff]$/, '')}…` : line;
+  const text =
+    line.length > MAX_MESSAGE_LENGTH ? `${line.slice(0, MAX_MESSAGE_LENGTH).replace(/[\ud800-\udbff]$/, '')}…` : line;
   return text.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase()).replace(/(?<![.?…])$/, '.');
 }

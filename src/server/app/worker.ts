@@ -77,20 +77,29 @@ export class AppWorker implements AppTask, Supervisor {
   verdict(stored: AppObject): Verdict | undefined {
     const { metadata, spec } = this.#app;
     const source = this.#source;
-    const subject: Subject = { app: metadata.name, noun: spec.source.git ? 'commit' : 'version', reportOnly: spec.reportOnly ?? false };
+    const subject: Subject = {
+      app: metadata.name,
+      noun: spec.source.git ? 'commit' : 'version',
+      reportOnly: spec.reportOnly ?? false,
+    };
     const reports = this.#sync?.reports() ?? [];
     const verdict = this.#failure ?? verdictOf(subject, reports);
     if (!verdict) {
       // After a restart the stored status stands. So does the lack of one, while a new App only waits for its turn.
-      const isNews = stored.status?.observedGeneration !== metadata.generation && (!source || source.isFetching || source.isRendering);
+      const isNews =
+        stored.status?.observedGeneration !== metadata.generation &&
+        (!source || source.isFetching || source.isRendering);
       return isNews ? { reason: 'Progressing', message: 'the source is being fetched and rendered' } : undefined;
     }
     const { attemptedCommit = source?.renderedVersion } = verdict;
-    const isInStep = verdict.commit !== undefined && verdict.commit === attemptedCommit && verdict.commit === source?.renderedVersion;
+    const isInStep =
+      verdict.commit !== undefined && verdict.commit === attemptedCommit && verdict.commit === source?.renderedVersion;
     const unmet = this.#unmetDependency();
     // A commit that does not touch the App is passed on in the order of the dependencies too.
     const newest = unmet && attemptedCommit === stored.status?.attemptedCommit ? undefined : source?.version;
-    const named = reports.flatMap(({ target: { name, context }, namespace }) => (context && namespace ? { name, context, namespace } : []));
+    const named = reports.flatMap(({ target: { name, context }, namespace }) =>
+      context && namespace ? { name, context, namespace } : [],
+    );
     const whole = {
       ...verdict,
       attemptedCommit,
@@ -102,7 +111,11 @@ export class AppWorker implements AppTask, Supervisor {
     this.#isWaitingForDependency = true;
     // Before its first deployment, an App may well fail for lack of what the dependency brings.
     if (verdict.reason === 'SourceRefused' && (stored.status?.commit || !source?.version)) return whole;
-    return { ...whole, reason: 'DependencyNotReady', message: `${describeVersion(subject, attemptedCommit)} ${unmet.message}` };
+    return {
+      ...whole,
+      reason: 'DependencyNotReady',
+      message: `${describeVersion(subject, attemptedCommit)} ${unmet.message}`,
+    };
   }
 
   whyWait(): Pick<WaitingSource, 'reason' | 'message'> | undefined {
@@ -155,7 +168,7 @@ export class AppWorker implements AppTask, Supervisor {
 
   async #run(): Promise<void> {
     const { signal } = this.#stop;
-    for (let failures = 0; !signal.aborted; ) {
+    for (let failures = 0; !signal.aborted;) {
       const [attempt, closing] = [childController(signal), childController()];
       try {
         await this.#runSync(attempt, closing.signal);
@@ -179,24 +192,42 @@ export class AppWorker implements AppTask, Supervisor {
     const client = this.#client.with({ signal });
     const options = { ...syncOptionsOf(app.spec), supervisor: this };
     windowState(app.spec.windows, client.clock.now());
-    const runtime = new Runtime(context.runtime.log.with({ namespace: app.metadata.namespace, app: app.metadata.name }), context.runtime);
+    const runtime = new Runtime(
+      context.runtime.log.with({ namespace: app.metadata.namespace, app: app.metadata.name }),
+      context.runtime,
+    );
     const onSecret = ({ metadata: { namespace = '', name, resourceVersion } }: KubeObject): void =>
-      watchObject(context, { client, resource: SECRETS, namespace, name, resourceVersion }, signal, () => attempt.abort());
+      watchObject(context, { client, resource: SECRETS, namespace, name, resourceVersion }, signal, () =>
+        attempt.abort(),
+      );
     const { runSync, warnOnce } = await loadSync();
     const env: AppEnv = { ...(await context.envOf(app, { client, closing, onSecret })), onWarning: warnOnce(runtime) };
 
     const inTurn = (task: () => Promise<void>) => this.#inTurn(task);
-    const source = (this.#source = new AppSource(context, { app, env, home: asTenant(client, app), inTurn, onChange: () => this.#onSourceChange() }));
+    const source = (this.#source = new AppSource(context, {
+      app,
+      env,
+      home: asTenant(client, app),
+      inTurn,
+      onChange: () => this.#onSourceChange(),
+    }));
     if (this.#refresh !== undefined) source.refresh(this.#refresh);
     const { environment, kubeConfig } = app.spec;
     // Only a project's environment can say where the app goes. Any other App starts even if its source is broken.
-    const initialSpec: AppSpec = await (kubeConfig && environment ? source.resolve() : resolveApp(appOf(app), 'inspect'));
-    this.#sync = await runSync(env, runtime, {
-      name: describeSource(app.spec.source),
-      options: { environment },
-      initialSpec,
-      watcherFor: (render) => (handler, stop) => source.watch(render, handler, stop),
-    }, options);
+    const initialSpec: AppSpec = await (kubeConfig && environment
+      ? source.resolve()
+      : resolveApp(appOf(app), 'inspect'));
+    this.#sync = await runSync(
+      env,
+      runtime,
+      {
+        name: describeSource(app.spec.source),
+        options: { environment },
+        initialSpec,
+        watcherFor: (render) => (handler, stop) => source.watch(render, handler, stop),
+      },
+      options,
+    );
     this.#failure = undefined;
     await this.#sync.stopped;
   }
@@ -209,9 +240,14 @@ export class AppWorker implements AppTask, Supervisor {
   #fail(error: unknown): void {
     const problems = problemsOf(error);
     const { namespace, name } = this.#app.metadata;
-    const isOfSource = this.#source !== undefined && !this.#source.isFetching && this.#sync === undefined && problems.every(({ code }) => code !== 'InvalidCredentials');
+    const isOfSource =
+      this.#source !== undefined &&
+      !this.#source.isFetching &&
+      this.#sync === undefined &&
+      problems.every(({ code }) => code !== 'InvalidCredentials');
     const message = describeProblems(problems);
-    if (message !== this.#failure?.message) this.#context.runtime.log.write('error', 'cannot start', { namespace, app: name, problems });
+    if (message !== this.#failure?.message)
+      this.#context.runtime.log.write('error', 'cannot start', { namespace, app: name, problems });
     this.#failure = { reason: isOfSource ? 'SourceRefused' : 'InvalidSpec', message };
     this.onChange();
   }
