@@ -122,7 +122,8 @@ test.runIf(has('gitea'))('with Gitea: a push, its status, and the plan of a pull
   const commented = (pattern) =>
     eventually(async () => (await comments()).find(({ user, body }) => user.login === 'bot' && pattern.test(body)));
   const { id, body } = await commented(/Plan/);
-  expect(body).toBe(`<!-- trueup.dev/v1 plan ${t.ns} -->`);
+  expect(body).toContain(`\` App ${t.ns}/shop, commit ${topic.slice(0, 8)} \``);
+console.log(body);
   expect((await t.get('ConfigMap', 'shop')).data).toEqual({ colour: 'teal' });
 
   // With an interval of an hour, only the webhook can bring this commit.

@@ -179,6 +179,10 @@ describe('forges', () => {
     expect(new Set(requests.map(({ headers }) => headers.authorization))).toEqual(new Set(['Bearer t0ken']));
   });
 
+  test('a token that cannot be a header is refused', () => {
+    expect(() => new ForgeClient(httpClient(), {}, 'a\r\nb: c', signal)).toThrow('token has a space');
+  });
+
   test("GitLab's refusal to repeat a pending status is no failure", async (context) => {
     const body = { message: 'Cannot transition status via :enqueue from :pending' };
     const client = clientOf('gitlab', (await startReceiver(context, () => ({ status: 400, body }))).url);

@@ -27,6 +27,7 @@ export class ForgeClient {
   #user: number | undefined;
 
   constructor(http: OutboundClient, address: ForgeAddress, token: string, signal: AbortSignal) {
+    if (/[^!-~]/.test(token)) throw deliveryFailure("the forge's token has a space, or a character that is not ASCII");
     this.#http = http;
     this.#address = address;
     this.#token = token;

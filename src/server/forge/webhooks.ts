@@ -75,9 +75,9 @@ export class WebhookReceiver {
       },
     });
     // A request fails only if its sender has gone away.
-    runtime.routes.set('/webhook', (request, response) =>
-      this.#serve(request, response).catch(() => request.destroy()),
-    );
+    runtime.routes.set('/webhook', (request, response) => {
+      this.#serve(request, response).catch(() => request.destroy());
+    });
   }
 
   async #serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
@@ -138,7 +138,8 @@ export class WebhookReceiver {
       try {
         return textIn(await readSecret(asTenant(client, app), app, app.spec.forge.secretRef), 'webhookSecret');
       } catch (error) {
-        return void this.#reportFailure(keyOf(app.metadata), 'WebhookRefused', problemsOf(error));
+        this.#reportFailure(keyOf(app.metadata), 'WebhookRefused', problemsOf(error));
+        return undefined;
       }
     };
     const reads = [...groupBy(all, readerOf).values()].slice(0, MAX_SECRETS).map(read);
