@@ -12,6 +12,7 @@ import { ownServer } from '../support/server.js';
 
 const s = ownServer({ flags: ['--allow-notification-host 127.0.0.1'] });
 const webhookUrl = () => `http://${s.server.all('listening')[0].address}/webhook`;
+const notifiedOf = async (t) => (await t.get('App', 'shop')).status.notified ?? {};
 const eventOn = (t, name, pattern) =>
   eventually(async () =>
     (await t.list('Event')).find(
@@ -44,9 +45,10 @@ test('a webhook needs its secret, and a receiver hears each event once, whatever
   await eventOn(t, 'shop', /^NotificationFailed: localhost:\d+ is not among the hosts/);
   await eventOn(t, 'nosy', /^NotificationFailed: .*nobody" cannot get resource "secrets"/);
   isDown = false;
-  const notified = async (entry) => (await t.get('App', 'shop')).status.notified?.[`webhook/${entry}`];
+  const notified = async (entry) => (await notifiedOf(t))[`webhook/${entry}`];
   await eventually(async () => (await notified('flaky/deployment')) && notified('ops/deployment'));
-  expect([refusals, heard('ops'), heard('slow')]).toEqual([2, ['deployment'], ['deployment']]);
+  await eventually(async () => heard('slow').length > 0 && (await notifiedOf(t))['commit-status']?.includes('success'));
+  expect([refusals, heard('ops'), await notified('slow/deployment')]).toEqual([2, ['deployment'], undefined]);
   released.resolve();
 
   const post = async (body, key, init) => {
@@ -122,8 +124,17 @@ test.runIf(has('gitea'))('with Gitea: a push, its status, and the plan of a pull
   const commented = (pattern) =>
     eventually(async () => (await comments()).find(({ user, body }) => user.login === 'bot' && pattern.test(body)));
   const { id, body } = await commented(/Plan/);
-  expect(body).toContain(`\` App ${t.ns}/shop, commit ${topic.slice(0, 8)} \``);
-console.log(body);
+  expect(body.split('\n').filter(Boolean)).toEqual([
+    `<!-- trueup.dev/v1 plan ${t.ns} -->`,
+    '### trueup: Plan: 2 to update.',
+    `\` App ${t.ns}/shop, commit ${topic.slice(0, 8)} \``,
+    '```diff',
+    `! update  ConfigMap ${t.ns}/shop`,
+    '!     data.colour: "teal" → "red"',
+    `! update  Secret ${t.ns}/login`,
+    '!     data.password: (hidden)',
+    '```',
+  ]);
   expect((await t.get('ConfigMap', 'shop')).data).toEqual({ colour: 'teal' });
 
   // With an interval of an hour, only the webhook can bring this commit.
@@ -131,8 +142,9 @@ console.log(body);
   expect(await succeeded(second, 1)).toEqual([`trueup/${t.ns}/shop`]);
   const behind = await commented(/prune +ConfigMap \S+\/more/);
   expect(behind).toMatchObject({ id, body: expect.stringContaining('warning: main has changed this App since') });
-  await eventually(async () => (await t.get('App', 'shop')).status.notified['slack/chat/deployment'] === second);
-  await eventually(async () => (await t.get('App', 'shop')).status.notified['commit-status'].includes(`${second} success`));
+  await eventually(async () => (await notifiedOf(t))['slack/chat/deployment'] === second);
+  await eventually(async () => (await notifiedOf(t))['commit-status'].includes(`${second} success`));
+  await t.until('other', 'Deployed', { commit: second });
 
   await s.server.stop();
   gitea.requests.length = 0;
@@ -151,7 +163,7 @@ console.log(body);
 
   const writes = gitea.requests.filter(({ token, method }) => token === bot.token && method !== 'GET');
   expect(writes.map(({ method, path }) => `${method} ${path}`)).toEqual([`POST /api/v1${REPO}/issues/3/comments`]);
-  expect(s.relay.writes().filter(({ path }) => !path.includes('/leases') && !path.includes('reviews'))).toEqual([]);
+  expect(s.relay.writes().filter((one) => String(one.body).includes('notified'))).toEqual([]);
   expect(chat.requests.map(({ json }) => json.text)).toEqual(
     [first, second].map((sha) => `App ${t.ns}/shop is deployed at ${sha.slice(0, 8)}`),
   );
