@@ -27,8 +27,8 @@ export interface Installation {
     readonly volume: { readonly name: string; readonly [source: string]: unknown };
   }[];
   readonly env?: Readonly<Record<string, string>>;
-  /** By name. A Service leads to them. */
-  readonly ports?: Readonly<Record<string, number>>;
+  /** For one that others call, on the port of its probes. */
+  readonly hasService?: boolean;
   readonly requests?: { readonly cpu: string; readonly memory: string };
   /** The Deployment's `replicas` and `strategy`. The default suits a service that elects a leader. */
   readonly rollout?: object;
@@ -66,7 +66,7 @@ export function installationLabels(name: string): Record<string, string> {
 }
 
 export function manifestsFor(installation: Installation): KubeObject[] {
-  const { name, namespace, rules: rights, ports } = installation;
+  const { name, namespace, rules: rights, hasService } = installation;
   const labels = installationLabels(name);
   const roles = [...groupBy(rights, (rule) => rule.namespace)]
     .sort(byText(([where]) => where))
@@ -92,7 +92,7 @@ export function manifestsFor(installation: Installation): KubeObject[] {
     { apiVersion: 'v1', kind: 'ServiceAccount', metadata },
     ...roles,
     { apiVersion: 'apps/v1', kind: 'Deployment', metadata, spec: deploymentSpec(installation, labels) },
-    ...(ports ? [{ apiVersion: 'v1', kind: 'Service', metadata, spec: serviceSpec(ports, labels) }] : []),
+    ...(hasService ? [{ apiVersion: 'v1', kind: 'Service', metadata, spec: serviceSpec(labels) }] : []),
   ];
   // A deep copy, since shared parts would be printed as YAML aliases.
   return JSON.parse(JSON.stringify(objects)) as KubeObject[];
@@ -124,13 +124,13 @@ export function compactRules(rights: readonly PolicyRule[]): object[] {
   }));
 }
 
-function serviceSpec(ports: Readonly<Record<string, number>>, selector: object): object {
-  return { selector, ports: Object.entries(ports).map(([name, port]) => ({ name, port, targetPort: name })) };
+function serviceSpec(selector: object): object {
+  return { selector, ports: [{ name: 'http', port: PORT, targetPort: 'http' }] };
 }
 
 function deploymentSpec(installation: Installation, labels: object): object {
   const { name, image = `trueup:${VERSION}`, args, volumes = [], env = {} } = installation;
-  const { ports, requests = { cpu: '50m', memory: '192Mi' }, rollout = ONE_LEADER } = installation;
+  const { requests = { cpu: '50m', memory: '192Mi' }, rollout = ONE_LEADER } = installation;
   const mounts = [{ mountPath: '/tmp', volume: { name: 'tmp', emptyDir: {} } }, ...volumes];
   const container = {
     name: 'trueup',
@@ -138,7 +138,7 @@ function deploymentSpec(installation: Installation, labels: object): object {
     // Escaped, since the kubelet expands $(NAME) in arguments.
     args: [...args, `--listen=:${PORT}`].map((arg) => arg.replace(/\$(?=[($])/g, '$$$$')),
     env: Object.entries({ HOME: '/tmp', ...env }).map(([variable, value]) => ({ name: variable, value })),
-    ports: Object.entries({ http: PORT, ...ports }).map(([port, containerPort]) => ({ name: port, containerPort })),
+    ports: [{ name: 'http', containerPort: PORT }],
     livenessProbe: {
       httpGet: { path: '/healthz', port: 'http' },
       periodSeconds: 20,

@@ -23,7 +23,6 @@ interface ServerInstallation {
 }
 
 const KINDS = [APPS, APP_SETS];
-const WEBHOOK_PORT = 9292;
 
 const anywhere = (verbs: readonly string[], ...resources: PolicyRule['resource'][]): PolicyRule[] =>
   resources.map((resource) => ({ resource, namespace: '', verbs }));
@@ -51,9 +50,9 @@ export function serverManifests({ namespace, image, flags }: ServerInstallation)
       name: SERVER_NAME,
       namespace,
       image,
-      args: ['server', ...flags, `--namespace=${namespace}`, `--webhook-listen=:${WEBHOOK_PORT}`],
+      args: ['server', ...flags, `--namespace=${namespace}`],
       rules,
-      ports: { webhooks: WEBHOOK_PORT },
+      hasService: true,
       requests: { cpu: '250m', memory: '512Mi' },
       // Replicas share the work. Their number is left out, so that applying this again does not undo a scaling.
       rollout: { strategy: { type: 'RollingUpdate', rollingUpdate: { maxUnavailable: 0 } } },
