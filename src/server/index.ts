@@ -2,6 +2,7 @@
 //
 //   api/       the kinds                              sources/   fetches each source once for all of its Apps
 //   app/       a sync for each App, and its status    render/    renders in other processes, within limits
+//   forge/     webhooks, statuses and pull requests   notify/    tells receivers, once
 //
 // Every read and write for an App is made with its ServiceAccount or its kubeconfig, and only while this replica holds
 // the Lease of the App's shard. Kubernetes is the only store. At rest, and after a restart, only Leases are written.
