@@ -29,14 +29,20 @@ test('a webhook needs its secret, and a receiver hears each event once, whatever
     return path === '/flaky' && isDown ? { status: 500, body: 'private' } : {};
   });
   const heard = (name) => requests.filter(({ path }) => path === `/${name}`).map(({ json }) => json.event);
-  const urls = { slow: `${url}/slow`, flaky: `${url}/flaky`, ops: `${url}/ops\n`, barred: url.replace('127.0.0.1', 'localhost') };
+  const urls = {
+    slow: `${url}/slow`,
+    flaky: `${url}/flaky`,
+    ops: `${url}/ops\n`,
+    barred: url.replace('127.0.0.1', 'localhost'),
+  };
   for (const [name, address] of Object.entries(urls)) await t.create(secret(name, { url: address }));
   await t.create(secret('forge', { webhookSecret: 'open-sesame' }));
   const notifications = Object.keys(urls).map((name) => ({ type: 'webhook', secretRef: { name } }));
   const forge = { type: 'github', secretRef: { name: 'forge' } };
 
   let refusals = 0;
-  s.relay.intercept = ({ body }, faults) => String(body).includes('"webhook/ops/') && refusals++ === 0 && faults.status(403);
+  s.relay.intercept = ({ body }, faults) =>
+    String(body).includes('"webhook/ops/') && refusals++ === 0 && faults.status(403);
   context.onTestFinished(() => (s.relay.intercept = undefined));
   await t.repo.commit({ 'shop/app.yaml': configMap('shop') });
   await t.app('shop', { interval: '1h', forge, notifications });
@@ -90,13 +96,24 @@ test.runIf(has('gitea'))('with Gitea: a push, its status, and the plan of a pull
   await owner.api('POST', '/user/repos', { name: 'shop', default_branch: 'main' });
   await owner.api('PUT', `${REPO}/collaborators/bot`, { permission: 'admin' });
   const commit = async (branch, contents, new_branch) => {
-    const files = Object.entries(contents).map(([path, one]) => ({ operation: 'upload', path, content: btoa(asText(one)) }));
+    const files = Object.entries(contents).map(([path, one]) => ({
+      operation: 'upload',
+      path,
+      content: btoa(asText(one)),
+    }));
     return (await owner.api('POST', `${REPO}/contents`, { branch, new_branch, files })).commit.sha;
   };
-  const shop = (colour, password) => ({ 'shop/app.yaml': [configMap('shop', { colour }), secret('login', { password })] });
+  const shop = (colour, password) => ({
+    'shop/app.yaml': [configMap('shop', { colour }), secret('login', { password })],
+  });
   const first = await commit('main', { ...shop('teal', 'first-password'), 'other/app.yaml': configMap('other') });
   const config = { url: webhookUrl(), content_type: 'json', secret: 'open-sesame' };
-  const hook = await owner.api('POST', `${REPO}/hooks`, { type: 'gitea', active: true, events: ['push', 'pull_request'], config });
+  const hook = await owner.api('POST', `${REPO}/hooks`, {
+    type: 'gitea',
+    active: true,
+    events: ['push', 'pull_request'],
+    config,
+  });
 
   await t.create(secret('forge', { token: `${bot.token}\n`, webhookSecret: 'open-sesame' }));
   await t.create(secret('chat', { url: chat.url }));
