@@ -2,4 +2,4 @@
 //
 // Every read and write for an App is made with its ServiceAccount or its kubeconfig. Kubernetes is the only store.
 
-export {};
+export { importApps } from './import/lazy.ts';

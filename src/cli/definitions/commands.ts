@@ -34,6 +34,7 @@ import {
   yesFlag,
 } from './flags.ts';
 import { hubDefinition } from './hub.ts';
+import { importCommands } from './import.ts';
 import { installCommands } from './install.ts';
 import { sandboxCommands } from './sandbox.ts';
 import { stateCommands } from './state.ts';
@@ -195,25 +196,7 @@ export const commands = (): Definition[] => [
     examples: ['lock', 'lock --update -c cache'],
     handler: async () => (await import('../commands/lock.ts')).lockCommand,
   },
-  group('import', 'print a project for what another tool has deployed', [
-    {
-      usage: 'helm [releases...]',
-      description: "print a project for a namespace's Helm releases, with their values",
-      options: [
-        appFlag(),
-        namespaceFlag("the releases' namespace; with -A, the app's"),
-        new Option('-A, --all-namespaces', 'take the releases of every namespace'),
-        named('--repository <url>', 'where their charts come from, which Helm does not record'),
-        outputFlag('yaml', 'json'),
-        ...clusterFlags(),
-      ],
-      examples: [
-        'import helm -n shop > trueup.yaml',
-        'import helm db -n shop --repository oci://registry.example/charts',
-      ],
-      handler: async () => (await import('../commands/import.ts')).importHelmCommand,
-    },
-  ]),
+  group('import', 'print a project or Apps for what another tool has deployed', importCommands()),
   {
     usage: 'params',
     description: "show a project's parameters, and where each comes from",

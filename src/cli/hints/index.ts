@@ -6,13 +6,14 @@ import { app } from './app.ts';
 import { compose } from './compose.ts';
 import { engine } from './engine.ts';
 import { hub } from './hub.ts';
+import { importing } from './import.ts';
 import { kube } from './kube.ts';
 import { sources } from './sources.ts';
 import { state } from './state.ts';
 import { sync } from './sync.ts';
 import type { Hints } from './types.ts';
 
-export const HINT_TABLES: readonly Hints[] = [app, compose, engine, hub, kube, sources, state, sync];
+export const HINT_TABLES: readonly Hints[] = [app, compose, engine, hub, importing, kube, sources, state, sync];
 
 export function withFlags(problem: Problem): Problem {
   const { code } = problem;

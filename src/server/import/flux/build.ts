@@ -1,0 +1,83 @@
+// Builds a Kustomization in a checkout as Flux would, to find the objects that it declares.
+
+import { writeFile } from 'node:fs/promises';
+import { realpathSync } from 'node:fs';
+import { join, relative } from 'node:path';
+import { TrueupError } from '../../../base/errors.ts';
+import { stringifyJson } from '../../../objects/data/json.ts';
+import { equal, listAt, mapAt, omit, type JsonObject } from '../../../objects/data/values.ts';
+import { exclusionMarkOf } from '../../../objects/foreign-marks.ts';
+import { groupBy } from '../../../base/collections.ts';
+import { kindKeyOf, refOf } from '../../../objects/identity.ts';
+import { setOrigin } from '../../../objects/origin.ts';
+import type { KubeObject, ObjectRef } from '../../../objects/types.ts';
+import { override, selectsObject } from '../../../placement/index.ts';
+import { confinedTo, loadComponent, loadPaths, withPrivateFolder, type SourceContext } from '../../../sources/index.ts';
+import type { ImportContext } from '../context.ts';
+import type { Draft } from '../draft.ts';
+import { sourcesAt } from '../folders.ts';
+import { inNamespace, namespaceOf, type PeerObjects } from '../input.ts';
+import { isFluxKind } from './kinds.ts';
+
+const VARIABLE = /\$\{#?(\w+)/g;
+
+/** What Flux would apply, before it substitutes. */
+export async function build(draft: Draft, folder: string, context: ImportContext): Promise<KubeObject[]> {
+  const spec = mapAt(draft.original, 'spec');
+  const resources = sourcesAt(folder).map((path) => realpathSync.native(path));
+  if (resources.length === 0) return [];
+  const objects = await withPrivateFolder(async (temporary) => {
+    const from = (path: string): string => relative(realpathSync.native(temporary), path);
+    const { patches, images, namePrefix, nameSuffix, targetNamespace: namespace } = spec;
+    const components = listAt(spec, 'components').map((path) => from(join(folder, String(path))));
+    const kustomization = { resources: resources.map(from), components, patches, images, namePrefix, nameSuffix, namespace };
+    await writeFile(join(temporary, 'kustomization.yaml'), stringifyJson(kustomization));
+    // The kustomization is outside the checkout, but it may still not fetch anything.
+    const access = { ...confinedTo(folder, false), read: () => {} };
+    return (await loadPaths([temporary], { ...sourceContext(context), access })) as KubeObject[];
+  });
+  for (const object of objects) setOrigin(object, { file: relative('.', folder) || '.', lineOf: () => undefined });
+  return objects;
+}
+
+function sourceContext({ env, signal }: ImportContext): SourceContext {
+  const unknown = { name: 'app', namespace: 'default', environment: '', root: '.', capabilities: async () => undefined };
+  return { ...unknown, params: {}, kustomize: { filesAbove: true }, env, signal };
+}
+
+/** The objects that the App would apply differently from Flux, or that only one of the two would. */
+export async function differences(draft: Draft, folder: string, built: readonly KubeObject[], context: ImportContext): Promise<ObjectRef[]> {
+  const namespace = draft.spec.namespace ?? namespaceOf(draft.original);
+  const access = confinedTo(context.checkouts.rootOf(draft.spec.source?.git?.url) ?? folder, false);
+  const loaded = (await loadPaths([folder], { ...sourceContext(context), access })) as KubeObject[];
+  const overridden = (original: KubeObject): KubeObject =>
+    draft.overrides.reduce((object, rule) => {
+      const result = selectsObject(rule, object, namespace) ? override(object, rule) : object;
+      if (typeof result !== 'string') return result;
+      throw new TrueupError({ code: 'InvalidProject', object: refOf(object), message: `an override ${result}` });
+    }, original);
+  const applied = (objects: readonly KubeObject[]): KubeObject[] =>
+    objects.filter((object) => !exclusionMarkOf(object.metadata)).map((object) => inNamespace(object, namespace));
+  const isPlain = (object: KubeObject): boolean => !isFluxKind(refOf(object));
+  const both = [...applied(built.filter(isPlain)), ...applied(loaded.filter(isPlain).map(overridden))];
+  const pairs = groupBy(both, (object) => `${kindKeyOf(object)} ${namespaceOf(object)} ${object.metadata.name}`);
+  return [...pairs.values()].flatMap(([one, other]) => (one && !equal(one, other) ? refOf(one) : []));
+}
+
+/** Fills in the variables that are known here. Those that may come from a Secret stay as `${name}`. */
+export async function substituted(draft: Draft, objects: KubeObject[], known: PeerObjects, context: ImportContext): Promise<KubeObject[]> {
+  const { substitute, params = {}, paramsFrom = [] } = draft.spec;
+  if (!substitute) return objects;
+  const names = [...stringifyJson(objects).matchAll(VARIABLE)].map(([, name = '']) => name);
+  let variables: JsonObject = {};
+  for (const { kind, name } of paramsFrom) {
+    const holder = known.find(kind, namespaceOf(draft.original), name);
+    if (holder && kind === 'ConfigMap') Object.assign(variables, holder.data);
+    else {
+      const held = holder ? Object.keys({ ...mapAt(holder, 'data'), ...mapAt(holder, 'stringData') }) : names.filter((one) => !(one in variables));
+      variables = { ...omit(variables, held), ...Object.fromEntries(held.map((one) => [one, `\${${one}}`])) };
+    }
+  }
+  const layers = [variables, params].map((one) => ({ name: '', params: one }));
+  return (await loadComponent({ layers, substitute }, sourceContext(context), async () => objects)).objects as KubeObject[];
+}
