@@ -35,7 +35,10 @@ async function printApps(tool: 'argocd' | 'flux', session: Session, flags: Impor
   });
   for (const note of [...apps.flatMap((one) => one.notes), ...notes]) session.warn(note);
   if (flags.output === 'json') {
-    await session.printObjects(apps.flatMap(({ app }) => app ?? []), flags);
+    await session.printObjects(
+      apps.flatMap(({ app }) => app ?? []),
+      flags,
+    );
     return 0;
   }
   const general = [...apps.flatMap((one) => (one.app ? [] : one.notes)), ...notes];

@@ -17,23 +17,23 @@ const peerFlags = (objects: string): Option[] => [
 ];
 
 export const importCommands = (): Definition[] => [
-    {
-      usage: 'helm [releases...]',
-      description: "print a project for a namespace's Helm releases, with their values",
-      options: [
-        appFlag(),
-        namespaceFlag("the releases' namespace; with -A, the app's"),
-        new Option('-A, --all-namespaces', 'take the releases of every namespace'),
-        named('--repository <url>', 'where their charts come from, which Helm does not record'),
-        outputFlag('yaml', 'json'),
-        ...clusterFlags(),
-      ],
-      examples: [
-        'import helm -n shop > trueup.yaml',
-        'import helm db -n shop --repository oci://registry.example/charts',
-      ],
-      handler: async () => (await import('../commands/import.ts')).importHelmCommand,
-    },
+  {
+    usage: 'helm [releases...]',
+    description: "print a project for a namespace's Helm releases, with their values",
+    options: [
+      appFlag(),
+      namespaceFlag("the releases' namespace; with -A, the app's"),
+      new Option('-A, --all-namespaces', 'take the releases of every namespace'),
+      named('--repository <url>', 'where their charts come from, which Helm does not record'),
+      outputFlag('yaml', 'json'),
+      ...clusterFlags(),
+    ],
+    examples: [
+      'import helm -n shop > trueup.yaml',
+      'import helm db -n shop --repository oci://registry.example/charts',
+    ],
+    handler: async () => (await import('../commands/import.ts')).importHelmCommand,
+  },
   {
     usage: 'argocd',
     description: "print Apps for Argo CD's Applications, and name what cannot be carried over",

@@ -51,7 +51,10 @@ function giveNames(drafts: readonly Draft[]): void {
 }
 
 function asLabel(name: string): string {
-  const label = name.toLowerCase().replace(/[^a-z0-9]+/g, '-').replace(/^-|-$/g, '');
+  const label = name
+    .toLowerCase()
+    .replace(/[^a-z0-9]+/g, '-')
+    .replace(/^-|-$/g, '');
   return label.length > 63 || !label ? `${label.slice(0, 54) || 'app'}-${hash('sha256', name).slice(0, 8)}` : label;
 }
 
@@ -84,6 +87,8 @@ function appFrom(draft: Draft, serviceAccount: string | undefined): KubeObject |
 /** Only the App's own fields: in parameters and patches, an empty list or map means something. */
 function withoutEmpty(spec: object): object {
   const isEmpty = (value: unknown): boolean =>
-    Array.isArray(value) || isMap(value) ? Object.values(value).every((item) => item === undefined) : value === undefined;
+    Array.isArray(value) || isMap(value)
+      ? Object.values(value).every((item) => item === undefined)
+      : value === undefined;
   return Object.fromEntries(Object.entries(spec).filter(([, value]) => !isEmpty(value)));
 }

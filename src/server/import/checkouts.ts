@@ -28,7 +28,11 @@ export class Checkouts {
       const root = top && attempt(() => realpathSync.native(top));
       if (!root) throw new TrueupError({ code: 'InvalidSource', file: given, message: 'is not a git checkout' });
       const remotes = await git('config', '--get-regexp', '^remote\\..*\\.url$');
-      return { given, root, repositories: remotes.split('\n').map((line) => repositoryIdOf(line.replace(/^\S* /, ''))) };
+      return {
+        given,
+        root,
+        repositories: remotes.split('\n').map((line) => repositoryIdOf(line.replace(/^\S* /, ''))),
+      };
     });
     return new Checkouts(await Promise.all(clones));
   }

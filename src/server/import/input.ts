@@ -55,8 +55,8 @@ export function fromFiles(loaded: readonly object[], isOwnKind: KindTest, namesp
   const isNamed = (item: object): item is KubeObject =>
     ['apiVersion', 'kind', 'metadata.name'].every((path) => stringAt(item, path)) &&
     typeof (at(item, 'metadata.namespace') ?? '') === 'string';
-  const isPeers = (item: object): boolean => 
- isOwnKind({ ...splitApiVersion(stringAt(item, 'apiVersion') ?? ''), kind: stringAt(item, 'kind') ?? '' });
+  const isPeers = (item: object): boolean =>
+    isOwnKind({ ...splitApiVersion(stringAt(item, 'apiVersion') ?? ''), kind: stringAt(item, 'kind') ?? '' });
   const invalid = (item: object) => ({ code: 'InvalidObject', ...placeOf(originOf(item)) });
   const message = 'needs a kind, a metadata.name and any metadata.namespace as text';
   failOn(loaded.filter((item) => isPeers(item) && !isNamed(item)).map((item) => ({ ...invalid(item), message })));

@@ -60,7 +60,9 @@ function hasDirective(value: unknown, isItem = false): boolean {
   if (Array.isArray(value)) return value.some((item) => hasDirective(item, true));
   const entries = Object.entries(isMap(value) ? value : {});
   if (isItem && own(value, '$patch') === 'delete') return false;
-  return entries.some(([key, item]) => /^\$(patch|retainKeys|setElementOrder|deleteFrom)/.test(key) || hasDirective(item));
+  return entries.some(
+    ([key, item]) => /^\$(patch|retainKeys|setElementOrder|deleteFrom)/.test(key) || hasDirective(item),
+  );
 }
 
 function hasListOfMaps(value: unknown): boolean {

@@ -33,7 +33,10 @@ export function resourcesFor(target: Field, hold: Hold): Resources | undefined {
 /** The texts that a regular expression such as `(a|b)` stands for. Among them, undefined stands for any. */
 function alternativesIn(pattern = '.*'): (string | undefined)[] | undefined {
   if (pattern === '.*') return [undefined];
-  const texts = pattern.replace(/^\^?\(?|\)?\$?$/g, '').replaceAll('\\.', '.').split('|');
+  const texts = pattern
+    .replace(/^\^?\(?|\)?\$?$/g, '')
+    .replaceAll('\\.', '.')
+    .split('|');
   return texts.every((text) => /^[\w.:-]+$/.test(text)) ? texts : undefined;
 }
 

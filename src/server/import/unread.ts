@@ -31,7 +31,14 @@ export function reportUnread(root: Field, omissions: Omissions): void {
   const known = { ...OF_ANY_OBJECT, ...omissions };
   for (const field of root.unread()) {
     const keys = field.location.map((step) => (typeof step === 'number' ? undefined : step));
-    const omissionAt = (index: number) => own(known, keys.slice(0, index + 1).filter(Boolean).join('.')) as Omission;
+    const omissionAt = (index: number) =>
+      own(
+        known,
+        keys
+          .slice(0, index + 1)
+          .filter(Boolean)
+          .join('.'),
+      ) as Omission;
     const index = keys.findLastIndex((key, at) => key && omissionAt(at));
     const { why, hold, sameAt = [false] } = index < 0 ? UNKNOWN : omissionAt(index);
     if (why && field.value !== '' && !sameAt.includes(field.value))

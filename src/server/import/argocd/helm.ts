@@ -88,7 +88,12 @@ function settingOf(draft: Draft, parameter: Field, hasFiles: boolean): Setting |
     const isTyped = !isText && /^(true|false|null|0|-?[1-9]\d{0,14})$/i.test(one);
     return isTyped ? JSON.parse(one.toLowerCase()) : one.replace(/\\(.)/gs, '$1');
   };
-  const value = /^\{.*\}$/s.test(text) ? text.slice(1, -1).split(/(?<!\\),/).map(scalar) : scalar(text);
+  const value = /^\{.*\}$/s.test(text)
+    ? text
+        .slice(1, -1)
+        .split(/(?<!\\),/)
+        .map(scalar)
+    : scalar(text);
   return { name: '', component: undefined, path: path as Location, value, form: 'plain' };
 }
 

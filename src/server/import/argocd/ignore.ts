@@ -20,11 +20,18 @@ export function convertIgnores({ root, spec, original }: Draft): void {
     if (/[*?[{]/.test(group + (kind ?? '')) || (group && !kind))
       return entry.drop('an App cannot pick kinds by a pattern', 'manual') ?? [];
     const paths = [
-      ...entry.at('jsonPointers').items().map((field) => checked(field, field.text())),
-      ...entry.at('jqPathExpressions').items().map((field) => checked(field, pathOfJq(field.text() ?? ''))),
+      ...entry
+        .at('jsonPointers')
+        .items()
+        .map((field) => checked(field, field.text())),
+      ...entry
+        .at('jqPathExpressions')
+        .items()
+        .map((field) => checked(field, pathOfJq(field.text() ?? ''))),
     ].filter((path) => path !== undefined);
     const managers = entry.at('managedFieldsManagers').texts();
-    const resources = (kind ?? name ?? namespace) ? [{ kind: kind && kindKey({ group, kind }), namespace, name }] : undefined;
+    const resources =
+      (kind ?? name ?? namespace) ? [{ kind: kind && kindKey({ group, kind }), namespace, name }] : undefined;
     const rule = { resources, ...(paths.length > 0 && { paths }), ...(managers.length > 0 && { managers }) };
     return paths.length + managers.length > 0 ? rule : [];
   });

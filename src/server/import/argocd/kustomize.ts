@@ -52,7 +52,8 @@ function markOverrides(field: Field, key: string, reachesPods: boolean | undefin
 
 function replicasOverride(entry: Field): AppOverride {
   const count = entry.at('count');
-  const replicas = /^\d+$/.test(String(count.value)) && typeof count.value === 'string' ? Number(count.text()) : count.number();
+  const replicas =
+    /^\d+$/.test(String(count.value)) && typeof count.value === 'string' ? Number(count.text()) : count.number();
   return on(SCALABLE, { replicas }, entry.at('name').text() ?? '');
 }
 

@@ -39,10 +39,14 @@ export const OMISSIONS: Readonly<Record<string, Omissions>> = {
   AppProject: {
     ...each('spec', 'description sourceNamespaces syncWindows.description', NOTHING_LOST),
     'spec.sourceRepos': { why: "only the server's operator can restrict the hosts of sources", sameAt: ['*'] },
-    ...each('spec', 'destinations clusterResourceWhitelist namespaceResourceWhitelist permitOnlyProjectScopedClusters', {
-      why: "an App is restricted by its ServiceAccount's roles",
-      sameAt: ['*', false],
-    }),
+    ...each(
+      'spec',
+      'destinations clusterResourceWhitelist namespaceResourceWhitelist permitOnlyProjectScopedClusters',
+      {
+        why: "an App is restricted by its ServiceAccount's roles",
+        sameAt: ['*', false],
+      },
+    ),
     ...each('spec', 'clusterResourceBlacklist namespaceResourceBlacklist', {
       why: "an App is restricted by its ServiceAccount's roles",
     }),

@@ -32,7 +32,13 @@ export function convertPolicy({ root, spec, original }: Draft): void {
     Object.assign(spec, enabled ? { suspend: true } : { approval: 'manual' });
   if (!enabled || !prunes) spec.prune = false;
   if (!enabled || !heals) automated.at('selfHeal').remark('is off, but an App always repairs drift');
-  if (root.at('metadata.finalizers').texts().some((name) => CASCADE.test(name))) spec.deletionPolicy = 'Delete';
+  if (
+    root
+      .at('metadata.finalizers')
+      .texts()
+      .some((name) => CASCADE.test(name))
+  )
+    spec.deletionPolicy = 'Delete';
 
   const history = root.at('spec.revisionHistoryLimit').number();
   spec.history = history && Math.min(history, 100);

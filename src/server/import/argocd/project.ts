@@ -52,7 +52,8 @@ function convertAccounts(accounts: Field, draft: Draft, { server, namespace }: D
     matches(entry.at('server').text(), server) && matches(entry.at('namespace').text(), namespace);
   const account = accounts.items().find(isFor)?.at('defaultServiceAccount');
   accounts.skip();
-  if (account && draft.spec.kubeConfig) return account.drop("in another cluster, an App has its kubeconfig's rights", 'manual');
+  if (account && draft.spec.kubeConfig)
+    return account.drop("in another cluster, an App has its kubeconfig's rights", 'manual');
   const [name, home = namespace ?? draft.namespace] = account?.text()?.split(':').reverse() ?? [];
   if (name) [draft.spec.serviceAccountName, draft.namespace] = [name, home];
 }

@@ -18,7 +18,8 @@ export type Destination = Readonly<Record<'server' | 'name' | 'namespace', strin
 /** Those of the Application's own project come first, and those of other projects not at all. */
 function secretsOf(type: string, { original }: Draft, objects: PeerObjects): KubeObject[] {
   const secrets = objects.ofKind('Secret').filter(({ metadata }) => metadata.labels?.[SECRET_TYPE] === type);
-  const ofProject = (project: string | undefined) => secrets.filter((one) => (dataIn(one, 'project') ?? '') === project);
+  const ofProject = (project: string | undefined) =>
+    secrets.filter((one) => (dataIn(one, 'project') ?? '') === project);
   return [...ofProject(stringAt(original, 'spec.project')), ...ofProject('')];
 }
 
@@ -41,7 +42,10 @@ export function convertDestination(draft: Draft, objects: PeerObjects): Destinat
   const config = secret && tryParseJson(dataIn(secret, 'config') ?? '');
   if (!server && !name) draft.omit('it has no spec.destination');
   else if (!secret)
-    field.remark(`is a cluster whose Secret was not found: put a kubeconfig in the Secret ${secretRef?.name}`, 'suspend');
+    field.remark(
+      `is a cluster whose Secret was not found: put a kubeconfig in the Secret ${secretRef?.name}`,
+      'suspend',
+    );
   else if (own(config, 'execProviderConfig') ?? own(config, 'awsAuthConfig'))
     draft.require(`the Secret ${nameOf(secret)} logs in through a program, which an App may not run: give it a token`);
   return { server, name, ...found, namespace };
@@ -61,7 +65,9 @@ export function credentialsFor(url: string, draft: Draft, objects: PeerObjects):
     const others = OTHER_KEYS.filter(has);
     if (others.length > 0) draft.require(`an App does not use ${others.join(', ')} of the Secret ${nameOf(secret)}`);
     if (has('sshPrivateKey'))
-      draft.require(`give the Secret ${nameOf(secret)} its sshPrivateKey as identity, and the host's key as known_hosts`);
+      draft.require(
+        `give the Secret ${nameOf(secret)} its sshPrivateKey as identity, and the host's key as known_hosts`,
+      );
     if (LOGIN_KEYS.some(has)) return draft.refer(secret, secret.metadata.name);
   }
   return undefined;

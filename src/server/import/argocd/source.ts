@@ -29,14 +29,16 @@ export async function convertSource(
     // Argo CD writes a registry of charts with no scheme, and lets a chart's name hold some of the path.
     const address = `${url.includes('://') ? '' : 'oci://'}${url.replace(/\/+$/, '')}/${chart}`;
     draft.spec.source = { chart: chartAt(address, revision), secretRef };
-  } else if (isOci && !path && source.at('helm').isSet) draft.spec.source = { chart: chartAt(url, revision), secretRef };
+  } else if (isOci && !path && source.at('helm').isSet)
+    draft.spec.source = { chart: chartAt(url, revision), secretRef };
   else if (isOci) draft.spec.source = { oci: { url, ref: revision }, path, secretRef };
   else draft.spec.source = { git: { url, ref: gitRef(source.at('targetRevision')) }, path, secretRef };
 
   const folder = draft.spec.source.git && context.checkouts.locate(url, path);
   if (folder && !existsSync(folder)) source.at('path').remark('is not in the checkout', 'manual');
   for (const name of ['.argocd-source.yaml', `.argocd-source-${draft.original.metadata.name}.yaml`])
-    if (folder && existsSync(join(folder, name))) source.remark(`has settings in ${name}, which are not read`, 'suspend');
+    if (folder && existsSync(join(folder, name)))
+      source.remark(`has settings in ${name}, which are not read`, 'suspend');
 
   const type = typeOf(draft, source, folder);
   if (type === 'Plugin') source.at('plugin').drop('an App runs no plugin', 'suspend');
@@ -65,7 +67,11 @@ function typeOf({ original, spec }: Draft, source: Field, folder: string | undef
   const seen =
     typeof index === 'number' ? listAt(original, 'status.sourceTypes')[index] : stringAt(original, 'status.sourceType');
   if (named ?? (seen || !folder)) return named ?? ((seen as string) || undefined);
-  return existsSync(join(folder ?? '', 'Chart.yaml')) ? 'Helm' : isKustomization(folder ?? '') ? 'Kustomize' : 'Directory';
+  return existsSync(join(folder ?? '', 'Chart.yaml'))
+    ? 'Helm'
+    : isKustomization(folder ?? '')
+      ? 'Kustomize'
+      : 'Directory';
 }
 
 /** An App always reads the folders below its own. */

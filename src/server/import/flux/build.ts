@@ -30,7 +30,15 @@ export async function build(draft: Draft, folder: string, context: ImportContext
     const from = (path: string): string => relative(realpathSync.native(temporary), path);
     const { patches, images, namePrefix, nameSuffix, targetNamespace: namespace } = spec;
     const components = listAt(spec, 'components').map((path) => from(join(folder, String(path))));
-    const kustomization = { resources: resources.map(from), components, patches, images, namePrefix, nameSuffix, namespace };
+    const kustomization = {
+      resources: resources.map(from),
+      components,
+      patches,
+      images,
+      namePrefix,
+      nameSuffix,
+      namespace,
+    };
     await writeFile(join(temporary, 'kustomization.yaml'), stringifyJson(kustomization));
     // The kustomization is outside the checkout, but it may still not fetch anything.
     const access = { ...confinedTo(folder, false), read: () => {} };
@@ -41,12 +49,23 @@ export async function build(draft: Draft, folder: string, context: ImportContext
 }
 
 function sourceContext({ env, signal }: ImportContext): SourceContext {
-  const unknown = { name: 'app', namespace: 'default', environment: '', root: '.', capabilities: async () => undefined };
+  const unknown = {
+    name: 'app',
+    namespace: 'default',
+    environment: '',
+    root: '.',
+    capabilities: async () => undefined,
+  };
   return { ...unknown, params: {}, kustomize: { filesAbove: true }, env, signal };
 }
 
 /** The objects that the App would apply differently from Flux, or that only one of the two would. */
-export async function differences(draft: Draft, folder: string, built: readonly KubeObject[], context: ImportContext): Promise<ObjectRef[]> {
+export async function differences(
+  draft: Draft,
+  folder: string,
+  built: readonly KubeObject[],
+  context: ImportContext,
+): Promise<ObjectRef[]> {
   const namespace = draft.spec.namespace ?? namespaceOf(draft.original);
   const access = confinedTo(context.checkouts.rootOf(draft.spec.source?.git?.url) ?? folder, false);
   const loaded = (await loadPaths([folder], { ...sourceContext(context), access })) as KubeObject[];
@@ -65,7 +84,12 @@ export async function differences(draft: Draft, folder: string, built: readonly 
 }
 
 /** Fills in the variables that are known here. Those that may come from a Secret stay as `${name}`. */
-export async function substituted(draft: Draft, objects: KubeObject[], known: PeerObjects, context: ImportContext): Promise<KubeObject[]> {
+export async function substituted(
+  draft: Draft,
+  objects: KubeObject[],
+  known: PeerObjects,
+  context: ImportContext,
+): Promise<KubeObject[]> {
   const { substitute, params = {}, paramsFrom = [] } = draft.spec;
   if (!substitute) return objects;
   const names = [...stringifyJson(objects).matchAll(VARIABLE)].map(([, name = '']) => name);
@@ -74,10 +98,13 @@ export async function substituted(draft: Draft, objects: KubeObject[], known: Pe
     const holder = known.find(kind, namespaceOf(draft.original), name);
     if (holder && kind === 'ConfigMap') Object.assign(variables, holder.data);
     else {
-      const held = holder ? Object.keys({ ...mapAt(holder, 'data'), ...mapAt(holder, 'stringData') }) : names.filter((one) => !(one in variables));
+      const held = holder
+        ? Object.keys({ ...mapAt(holder, 'data'), ...mapAt(holder, 'stringData') })
+        : names.filter((one) => !(one in variables));
       variables = { ...omit(variables, held), ...Object.fromEntries(held.map((one) => [one, `\${${one}}`])) };
     }
   }
   const layers = [variables, params].map((one) => ({ name: '', params: one }));
-  return (await loadComponent({ layers, substitute }, sourceContext(context), async () => objects)).objects as KubeObject[];
+  return (await loadComponent({ layers, substitute }, sourceContext(context), async () => objects))
+    .objects as KubeObject[];
 }

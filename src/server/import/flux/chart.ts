@@ -29,9 +29,14 @@ function fromRegistry(draft: Draft, spec: Field): SourceSpec {
   const url = urlIn(spec.at('url'))?.replace(/\/+$/, '') ?? '';
   const [semver, tag = 'latest'] = [spec.at('ref.semver').text(), spec.at('ref.tag').text()];
   if (spec.at('ref.digest').text()) spec.at('ref.digest').drop("an App's chart is named by its version", 'suspend');
-  const why = "Flux adds its digest to the chart's version, and an App does not: Pods that are labelled with that restart once";
+  const why =
+    "Flux adds its digest to the chart's version, and an App does not: Pods that are labelled with that restart once";
   spec.at('url').remark(`is a chart. ${why}`);
-  const chart = { repository: url.replace(/\/[^/]*$/, ''), name: posix.basename(url), version: semver ?? tag.replaceAll('_', '+') };
+  const chart = {
+    repository: url.replace(/\/[^/]*$/, ''),
+    name: posix.basename(url),
+    version: semver ?? tag.replaceAll('_', '+'),
+  };
   return { chart, secretRef: secretIn(draft, spec) };
 }
 
@@ -41,7 +46,9 @@ function fromHelmChart(draft: Draft, spec: Field, objects: PeerObjects): SourceS
   const [reference, files] = [spec.at('sourceRef'), spec.at('valuesFiles')];
   if (targetOf(reference).kind !== 'HelmRepository') {
     if (strategy !== 'Revision')
-      spec.at('reconcileStrategy').remark("waits for the chart's version to change, but an App follows every commit", 'manual');
+      spec
+        .at('reconcileStrategy')
+        .remark("waits for the chart's version to change, but an App follows every commit", 'manual');
     convertValuesFiles(draft, files, fromRoot(chart));
     return folderSource(draft, reference, chart, objects);
   }
@@ -51,7 +58,11 @@ function fromHelmChart(draft: Draft, spec: Field, objects: PeerObjects): SourceS
   if (!repository) return undefined;
   const address = `${urlIn(repository.at('url'))?.replace(/\/+$/, '')}/${chart}`;
   return {
-    chart: { repository: address.replace(/\/[^/]*$/, ''), name: posix.basename(address), version: version === '*' ? undefined : version },
+    chart: {
+      repository: address.replace(/\/[^/]*$/, ''),
+      name: posix.basename(address),
+      version: version === '*' ? undefined : version,
+    },
     secretRef: secretIn(draft, repository),
   };
 }
@@ -61,6 +72,7 @@ function convertValuesFiles({ spec }: Draft, field: Field, folder: string): void
   const files = field.texts().map((file) => pathBetween(folder, fromRoot(file)));
   const startsWithOwn = files[0] === 'values.yaml';
   spec.valuesFiles = files.slice(startsWithOwn ? 1 : 0);
-  if (files.length > 0 && !startsWithOwn) field.remark("no longer replace the chart's values.yaml, but go on top of it", 'manual');
+  if (files.length > 0 && !startsWithOwn)
+    field.remark("no longer replace the chart's values.yaml, but go on top of it", 'manual');
   if (spec.valuesFiles.length > 0 && spec.paramsFrom?.length) field.remark('now win over spec.valuesFrom', 'manual');
 }

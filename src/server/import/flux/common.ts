@@ -16,7 +16,8 @@ export function convertCommon(draft: Draft): void {
   spec.timeout = given.at('timeout').duration();
   spec.readiness = given.at('healthCheckExprs').items().map(readinessRule);
   if (given.at('kubeConfig').isSet) convertKubeConfig(draft, given.at('kubeConfig'));
-  if (spec.kubeConfig && account.text()) account.drop("in another cluster, an App has its kubeconfig's rights", 'manual');
+  if (spec.kubeConfig && account.text())
+    account.drop("in another cluster, an App has its kubeconfig's rights", 'manual');
   else spec.serviceAccountName = account.text();
 }
 

@@ -63,9 +63,10 @@ async function contentsOf(
     const built = await getOrSet(builds, stringifyJson([folder, original.spec]), () => build(draft, folder, context));
     const isWanted = (object: KubeObject): boolean => isFluxKind(refOf(object)) || kindKeyOf(object) === 'ConfigMap';
     const own = built.filter((object) => isFluxKind(refOf(object)));
-    const children = [...(await substituted(draft, own, objects, context)), ...built.filter((one) => isWanted(one) && !own.includes(one))].map((object) =>
-      inNamespace(object, namespaceOf(original)),
-    );
+    const children = [
+      ...(await substituted(draft, own, objects, context)),
+      ...built.filter((one) => isWanted(one) && !own.includes(one)),
+    ].map((object) => inNamespace(object, namespaceOf(original)));
     const others = built.filter((object) => !isWanted(object));
     return { refs: [...children, ...others].map(refOf), built: { folder, objects: built }, children };
   } catch (error) {
@@ -82,7 +83,8 @@ export function reasonOf(error: unknown): string {
 function inventoryOf(kustomization: KubeObject): ObjectRef[] | undefined {
   if (!at(kustomization, 'status.inventory')) return undefined;
   return listAt(kustomization, 'status.inventory.entries').map((entry) => {
-    const [, namespace = '', name = '', group = '', kind = ''] = /^([^_]*)_(.*)_([^_]*)_([^_]*)$/.exec(stringAt(entry, 'id') ?? '') ?? [];
+    const [, namespace = '', name = '', group = '', kind = ''] =
+      /^([^_]*)_(.*)_([^_]*)_([^_]*)$/.exec(stringAt(entry, 'id') ?? '') ?? [];
     return { group, kind, namespace, name };
   });
 }

@@ -8,7 +8,8 @@ import { isFluxKind } from './kinds.ts';
 import { targetOf } from './sources.ts';
 
 /** Kinds that are ready as soon as they exist. */
-const NEVER_WAITS = /^(Namespace|ConfigMap|Secret|ServiceAccount|ResourceQuota|LimitRange)$|\.rbac\.|^(NetworkPolicy|PriorityClass|StorageClass|CustomResourceDefinition)\./;
+const NEVER_WAITS =
+  /^(Namespace|ConfigMap|Secret|ServiceAccount|ResourceQuota|LimitRange)$|\.rbac\.|^(NetworkPolicy|PriorityClass|StorageClass|CustomResourceDefinition)\./;
 
 type Dependency = Draft['dependsOn'][number];
 
@@ -30,11 +31,14 @@ export class FluxGraph {
   /** `seen` ends a cycle, which the server then names. */
   dependenciesOf(draft: Draft, seen = new Set<Draft>()): Dependency[] {
     if (seen.size === seen.add(draft).size) return [];
-    const named = draft.root.at('spec.dependsOn').items().flatMap((entry): Dependency[] => {
-      const { namespace, name } = targetOf(entry);
-      const other = this.#drafts.get(keyFor(kindKeyOf(draft.original), namespace, name));
-      return other ? this.#readyWith(other, seen) : [{ namespace, name }];
-    });
+    const named = draft.root
+      .at('spec.dependsOn')
+      .items()
+      .flatMap((entry): Dependency[] => {
+        const { namespace, name } = targetOf(entry);
+        const other = this.#drafts.get(keyFor(kindKeyOf(draft.original), namespace, name));
+        return other ? this.#readyWith(other, seen) : [{ namespace, name }];
+      });
     const parent = this.parentOf(draft);
     if (!parent) return named;
     // In Flux, an object starts once its parent has been applied. A workload there may not be ready without it.
@@ -49,7 +53,8 @@ export class FluxGraph {
     for (const check of draft.root.at('spec.healthChecks').items()) {
       const { kind, name } = targetOf(check);
       const isOwn = refs?.some((ref) => ref.kind === kind && ref.name === name);
-      if (!isOwn && !draft.spec.wait) check.drop('an App is ready when all its own objects are, and waits for no others');
+      if (!isOwn && !draft.spec.wait)
+        check.drop('an App is ready when all its own objects are, and waits for no others');
     }
   }
 

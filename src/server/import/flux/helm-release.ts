@@ -22,7 +22,11 @@ export function helmReleaseDraft(release: KubeObject, objects: PeerObjects): Dra
   const history = given.at('maxHistory').number();
   Object.assign(draft.spec, {
     namespace,
-    helm: { release: releaseName(given), hooks: inBoth(given, 'disableHooks') ? 'skip' : undefined, crds: crdsOf(given) },
+    helm: {
+      release: releaseName(given),
+      hooks: inBoth(given, 'disableHooks') ? 'skip' : undefined,
+      crds: crdsOf(given),
+    },
     createNamespace: given.at('install.createNamespace').flag() || undefined,
     adopt: true,
     deletionPolicy: 'Delete',
@@ -37,7 +41,10 @@ export function helmReleaseDraft(release: KubeObject, objects: PeerObjects): Dra
   convertChart(draft, given, objects);
   convertDrift(draft, given.at('driftDetection'));
   const renderers = given.at('postRenderers').items();
-  draft.overrides.push(...renderers.flatMap((one) => kustomizeOverrides(one.at('kustomize'))), ...commonMetadata(given));
+  draft.overrides.push(
+    ...renderers.flatMap((one) => kustomizeOverrides(one.at('kustomize'))),
+    ...commonMetadata(given),
+  );
   return draft;
 }
 
@@ -75,7 +82,8 @@ function convertRuns({ spec }: Draft, given: Field): void {
   const uninstalls = remediation.at('strategy').text() === 'uninstall';
   if (!remedies || upgrade.at('strategy.name').value === 'RetryOnFailure') return;
   spec.rollbackOnFailure = true;
-  if (remediation.at('retries').number()) remediation.at('retries').drop('what has been rolled back is not tried again');
+  if (remediation.at('retries').number())
+    remediation.at('retries').drop('what has been rolled back is not tried again');
   if (uninstalls) remediation.at('strategy').drop('an App rolls back, and never uninstalls');
 }
 
@@ -102,15 +110,22 @@ function convertValues(draft: Draft, given: Field): void {
 }
 
 function convertDrift({ spec }: Draft, detection: Field): void {
-  if (detection.at('mode').text() !== 'enabled') detection.at('mode').remark('is not enabled, but an App always repairs drift');
-  spec.ignore = detection.at('ignore').items().flatMap((rule) => {
-    const target = rule.at('target');
-    const resources = target.isSet ? resourcesFor(target, 'manual') : undefined;
-    const paths = rule.at('paths').items().flatMap((field) => {
-      const path = field.text() ?? '';
-      return ignoredPathError(path) ? (field.drop('it is no path that an App can ignore', 'manual') ?? []) : path;
+  if (detection.at('mode').text() !== 'enabled')
+    detection.at('mode').remark('is not enabled, but an App always repairs drift');
+  spec.ignore = detection
+    .at('ignore')
+    .items()
+    .flatMap((rule) => {
+      const target = rule.at('target');
+      const resources = target.isSet ? resourcesFor(target, 'manual') : undefined;
+      const paths = rule
+        .at('paths')
+        .items()
+        .flatMap((field) => {
+          const path = field.text() ?? '';
+          return ignoredPathError(path) ? (field.drop('it is no path that an App can ignore', 'manual') ?? []) : path;
+        });
+      return paths.length > 0 && (resources ?? !target.isSet) ? { resources, paths } : [];
     });
-    return paths.length > 0 && (resources ?? !target.isSet) ? { resources, paths } : [];
-  });
   if (spec.ignore.length > 0) detection.at('ignore').remark('also keeps an upgrade from changing these fields');
 }

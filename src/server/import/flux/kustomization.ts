@@ -36,8 +36,12 @@ export function kustomizationDraft(kustomization: KubeObject, objects: PeerObjec
 
 function convertSubstitution(draft: Draft, postBuild: Field): void {
   const params = postBuild.at('substitute').map() ?? {};
-  const paramsFrom = postBuild.at('substituteFrom').items().map((entry) => paramsReference(draft, entry));
-  if (Object.keys(params).length + paramsFrom.length > 0) Object.assign(draft.spec, { params, paramsFrom, substitute: true });
+  const paramsFrom = postBuild
+    .at('substituteFrom')
+    .items()
+    .map((entry) => paramsReference(draft, entry));
+  if (Object.keys(params).length + paramsFrom.length > 0)
+    Object.assign(draft.spec, { params, paramsFrom, substitute: true });
 }
 
 /** Flux patches and then substitutes, and an App goes the other way round. */

@@ -20,7 +20,7 @@ export async function listLive(client: Client, request: ListRequest): Promise<Ku
   const reads = objects
     .filter((object) => kindKeyOf(object) === KUSTOMIZATION)
     .map(async (one) => [`${namespaceOf(one)}/${one.metadata.name}`, await variablesOf(client, one)] as const);
-  const holders = new Map(await Promise.all(reads));
+  const holders = new Map<string, KubeObject[]>(await Promise.all(reads));
   const hidden = objects.map((object) => {
     const parent = PARENT_LABELS.map((label) => object.metadata.labels?.[label]).join('/');
     return { ...object, spec: withoutValuesOf(holders.get(parent)?.filter(isSecret) ?? [], object.spec) };

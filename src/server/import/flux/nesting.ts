@@ -20,7 +20,11 @@ export function isOnlyAParent({ refs, built }: KustomizationContents): boolean {
   return Boolean(refs?.length) && declared.every(isFluxKind);
 }
 
-export async function convertContents(draft: Draft, contents: KustomizationContents, context: ImportContext): Promise<void> {
+export async function convertContents(
+  draft: Draft,
+  contents: KustomizationContents,
+  context: ImportContext,
+): Promise<void> {
   const { refs, built, failure } = contents;
   const spec = draft.root.at('spec');
   if (isOnlyAParent(contents)) return draft.omit("it declares only Flux's own objects, whose place the Apps take");
@@ -36,22 +40,34 @@ export async function convertContents(draft: Draft, contents: KustomizationConte
 
   if (built) await compareWithFlux(draft, built, context);
   else if (draft.spec.namespace)
-    spec.at('targetNamespace').remark("moves every object, but an App's namespace is only for those that name none", 'manual');
+    spec
+      .at('targetNamespace')
+      .remark("moves every object, but an App's namespace is only for those that name none", 'manual');
 
   const own = refs?.filter(isFluxKind) ?? [];
   const kinds = sortedUnique(own.map(kindKey));
   // What these did to Flux's objects is in the Apps that were made from those.
   const isSpent = ({ resources }: AppOverride): boolean =>
-    resources?.every(({ kind = '' }) => own.some((ref) => [ref.kind, kindKey(ref)].includes(kind)) || (own.length > 0 && isFluxKind(parseKindKey(kind)))) ?? false;
+    resources?.every(
+      ({ kind = '' }) =>
+        own.some((ref) => [ref.kind, kindKey(ref)].includes(kind)) ||
+        (own.length > 0 && isFluxKind(parseKindKey(kind))),
+    ) ?? false;
   draft.overrides.splice(0, Infinity, ...draft.overrides.filter((rule) => !isSpent(rule)), ...commonMetadata(spec));
   checkSubstitutionOrder(draft);
   if (own.length === 0) return;
   draft.overrides.push(leavingOut(kinds.map((kind) => ({ kind }))));
   const names = listSome(own.map(describeRef), 10);
-  draft.require(`an override leaves out ${names}, and changes to them no longer count: once they are gone from the source, remove it`);
+  draft.require(
+    `an override leaves out ${names}, and changes to them no longer count: once they are gone from the source, remove it`,
+  );
 }
 
-async function compareWithFlux(draft: Draft, { folder, objects }: NonNullable<KustomizationContents['built']>, context: ImportContext): Promise<void> {
+async function compareWithFlux(
+  draft: Draft,
+  { folder, objects }: NonNullable<KustomizationContents['built']>,
+  context: ImportContext,
+): Promise<void> {
   try {
     const refs = await differences(draft, folder, objects, context);
     const message = `an App would not apply ${listSome(refs.map(describeRef), 10)} as Flux does`;
@@ -68,7 +84,10 @@ export function checkVariables(child: Draft, parent: Draft): void {
   const names = child.roots.flatMap(({ object }) => stringifyJson(object.spec ?? null).match(/\$\{\w+\}/g) ?? []);
   const by = describeRef(refOf(parent.original));
   if (names.length > 0)
-    child.require(`${by} may fill in ${sortedUnique(names).join(', ')} from a Secret or a ConfigMap: write the values, or use paramsFrom`, 'suspend');
+    child.require(
+      `${by} may fill in ${sortedUnique(names).join(', ')} from a Secret or a ConfigMap: write the values, or use paramsFrom`,
+      'suspend',
+    );
   else if (parent.spec.paramsFrom?.length)
     child.require(`any variable that ${by} has filled in is now a fixed value; check that none is a secret`);
 }

@@ -37,7 +37,8 @@ export const flux: Peer = {
       for (const one of line) line.add(graph.parentOf(one) ?? one);
       return [...line];
     };
-    const isWanted = ({ original }: Draft): boolean => (context.namespace ?? namespaceOf(original)) === namespaceOf(original);
+    const isWanted = ({ original }: Draft): boolean =>
+      (context.namespace ?? namespaceOf(original)) === namespaceOf(original);
     const drafts = all.filter((draft) => ancestorsOf(draft).some(isWanted));
 
     for (const draft of all) {
@@ -51,7 +52,9 @@ export const flux: Peer = {
       graph.checkHealthChecks(draft);
       draft.dependsOn.push(...graph.dependenciesOf(draft).filter((other) => other !== draft));
       for (const other of draft.dependsOn.filter((one) => !drafts.includes(one as Draft) || (one as Draft).omitted))
-        draft.require(`it depends on ${other.namespace}/${other.name}, which is not imported: make an App of that name`);
+        draft.require(
+          `it depends on ${other.namespace}/${other.name}, which is not imported: make an App of that name`,
+        );
     }
     return { drafts, objects };
   },

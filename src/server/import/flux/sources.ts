@@ -32,7 +32,12 @@ export function followSource(draft: Draft, reference: Field, objects: PeerObject
 }
 
 /** A folder of a repository or an archive. */
-export function folderSource(draft: Draft, reference: Field, path: string, objects: PeerObjects): SourceSpec | undefined {
+export function folderSource(
+  draft: Draft,
+  reference: Field,
+  path: string,
+  objects: PeerObjects,
+): SourceSpec | undefined {
   if (targetOf(reference).kind === 'ExternalArtifact') return generatedSource(draft, reference, path, objects);
   const spec = followSource(draft, reference, objects);
   if (!spec) return undefined;
@@ -42,7 +47,10 @@ export function folderSource(draft: Draft, reference: Field, path: string, objec
   if (spec.object.kind !== 'GitRepository') return draft.omit(`an App cannot take files from a ${spec.object.kind}`);
   const keys = secretIn(draft, spec.at('verify'));
   const mode = (spec.at('verify.mode').text() ?? 'head').toLowerCase() as keyof typeof SIGNED;
-  return { git: { url, ref: gitRef(spec.at('ref')), verify: keys && { secretRef: keys, signed: SIGNED[mode] } }, ...common };
+  return {
+    git: { url, ref: gitRef(spec.at('ref')), verify: keys && { secretRef: keys, signed: SIGNED[mode] } },
+    ...common,
+  };
 }
 
 export function secretIn(draft: Draft, holder: Field): { name: string } | undefined {
@@ -50,7 +58,9 @@ export function secretIn(draft: Draft, holder: Field): { name: string } | undefi
 }
 
 function gitRef(ref: Field): string {
-  const [commit, name, semver, tag, branch] = ['commit', 'name', 'semver', 'tag', 'branch'].map((key) => ref.at(key).text());
+  const [commit, name, semver, tag, branch] = ['commit', 'name', 'semver', 'tag', 'branch'].map((key) =>
+    ref.at(key).text(),
+  );
   return commit ?? name ?? asRange(semver) ?? (tag && `refs/tags/${tag}`) ?? branch ?? 'master';
 }
 
@@ -74,20 +84,35 @@ function generatedSource(draft: Draft, reference: Field, path: string, objects: 
     .find((one) => namespaceOf(one) === namespace && listAt(one, 'spec.artifacts').some(isNamed));
   if (!generator) return draft.omit(`no ArtifactGenerator for the ExternalArtifact ${namespace}/${name} was found`);
   const spec = draft.read(generator).at('spec');
-  const artifact = spec.at('artifacts').items().find(({ value }) => isNamed(value));
+  const artifact = spec
+    .at('artifacts')
+    .items()
+    .find(({ value }) => isNamed(value));
   const copies = artifact?.at('copy').items().map(copyOf) ?? [];
 
   const folder = fromRoot(path);
-  const main = copies.findLast(({ to }) => to !== undefined && !posix.relative(`/${to}`, `/${folder}`).startsWith('..'));
-  const origin = spec.at('sources').items().find((source) => source.at('alias').value === main?.alias);
+  const main = copies.findLast(
+    ({ to }) => to !== undefined && !posix.relative(`/${to}`, `/${folder}`).startsWith('..'),
+  );
+  const origin = spec
+    .at('sources')
+    .items()
+    .find((source) => source.at('alias').value === main?.alias);
   if (!main || !origin || targetOf(origin).kind === 'ExternalArtifact')
-    return draft.omit(`its folder in the ExternalArtifact ${namespace}/${name} is not a copy of one folder of a source`);
+    return draft.omit(
+      `its folder in the ExternalArtifact ${namespace}/${name} is not a copy of one folder of a source`,
+    );
   // A kustomization finds its bases only if they lie as they do in the artifact.
   const placeOf = (inArtifact = ''): string => fromRoot(main.from, posix.relative(`/${main.to}`, `/${inArtifact}`));
   for (const { field, alias, from, to } of copies) {
     if (alias !== main.alias || to === undefined || from !== placeOf(to))
       field.drop('an App sees the files of one source, as they lie there', 'suspend');
-    for (const key of ['exclude', 'strategy'].filter((one) => field.at(one).unread().some(({ value }) => value !== 'Overwrite')))
+    for (const key of ['exclude', 'strategy'].filter((one) =>
+      field
+        .at(one)
+        .unread()
+        .some(({ value }) => value !== 'Overwrite'),
+    ))
       field.at(key).drop('an App sees the files of its source as they are', 'manual');
   }
   return folderSource(draft, origin, placeOf(folder), objects);
@@ -95,7 +120,8 @@ function generatedSource(draft: Draft, reference: Field, path: string, objects: 
 
 /** `to` is undefined unless a whole folder is copied. */
 function copyOf(field: Field): { field: Field; alias: string | undefined; from: string; to: string | undefined } {
-  const [, alias, from = '', contents] = /^@([^/]+)\/((?:[^*?[{]*\/)?)(\*\*)?$/.exec(field.at('from').text() ?? '') ?? [];
+  const [, alias, from = '', contents] =
+    /^@([^/]+)\/((?:[^*?[{]*\/)?)(\*\*)?$/.exec(field.at('from').text() ?? '') ?? [];
   const to = (field.at('to').text() ?? '').replace(/^@artifact/, '');
   // As with cp, a folder is copied into the target, and `**` stands for its contents.
   return { field, alias, from: fromRoot(from), to: alias && fromRoot(to, contents ? '' : posix.basename(from)) };

@@ -114,9 +114,15 @@ class ReleaseRenderer {
     const own = OwnObjects.of(namespace, objectsOf(documents));
     const isOwn = (object: KubeObject): boolean => !isContainer(kindKeyOf(object)) && own.has(object, object.metadata);
     const predecessor = candidates.find(({ tool, objects }) => (tool === 'Helm' || !isAdopting) && objects.some(isOwn));
-    if (!predecessor) return undefined;
+    if (!predecessor && !chart.mayGenerate) return undefined;
+    const { takeOver, takeOverUnrecorded } = await import('./takeover.ts');
+    // Argo CD renders every time as an install, so this is no upgrade.
+    if (!predecessor)
+      return this.#recordOf({
+        ...(await trial),
+        ...(await takeOverUnrecorded(chart, await trial, cluster.releases, context)),
+      });
     const upgrade = await this.#template({ revision: predecessor.revision + 1, isUpgrade: true });
-    const { takeOver } = await import('./takeover.ts');
     return this.#recordOf({ ...upgrade, ...(await takeOver(chart, upgrade, predecessor, cluster.releases, context)) });
   }
 

@@ -3,7 +3,7 @@
 import { isUtf8 } from 'node:buffer';
 import { X509Certificate } from 'node:crypto';
 import { listSome } from '../../../base/collections.ts';
-import { attempt, describeRef, failOn } from '../../../base/errors.ts';
+import { attempt, describeRef, failOn, type Problem } from '../../../base/errors.ts';
 import type { Predecessor, ReleaseReader, RenderRecord } from '../../../objects/chart-render.ts';
 import { jsonForYaml } from '../../../objects/data/json.ts';
 import { formatPath, valuesAt, type Path } from '../../../objects/data/path.ts';
@@ -21,18 +21,19 @@ import type { HelmOutput } from './template.ts';
 type Generated = RenderRecord['generated'];
 type Keeping = Pick<RenderRecord, 'manifest' | 'generated'>;
 
+const TOOLS_BY_MANAGER = { 'argocd-controller': 'Argo CD', 'helm-controller': 'Flux' };
+
 export async function takeOver(
   chart: Chart,
   { documents, generated }: HelmOutput,
   { tool, objects, inputs }: Predecessor,
   releases: ReleaseReader,
-  { namespace, params, onWarning }: SourceContext,
+  context: SourceContext,
 ): Promise<Keeping | undefined> {
+  const { namespace, params } = context;
   const [metadata] = documentsOf(String(chart.files.get('Chart.yaml')));
   const hasSameInputs = equal(inputs, { version: stringAt(metadata?.value, 'version'), values: params });
-  const wanted = documents.flatMap(({ value }, index) =>
-    isObject(value) && (generated[index] || checksumsIn(value).length > 0 || isConfiguration(value)) ? value : [],
-  );
+  const wanted = mayHoldGenerated({ documents, generated });
   // After a failed upgrade, only the cluster knows which values are in use. A record still has the hooks that are gone.
   const earlier = [...(await releases.live(wanted, namespace)), ...(inputs ? objects : [])];
   const { kept, mixed, ...keeping } = keepingGenerated({ documents, generated, earlier, namespace, hasSameInputs });
@@ -47,14 +48,48 @@ export async function takeOver(
     })),
   );
   if (kept.length === 0) return undefined;
+  context.onWarning?.(keptWarning(chart, tool, kept));
+  return keeping;
+}
+
+/**
+ * Argo CD keeps no record of a release, and Flux may keep one in another namespace. So only the live objects tell what
+ * was generated, and they are taken to come from the same chart and values.
+ */
+export async function takeOverUnrecorded(
+  chart: Chart,
+  { documents, generated }: HelmOutput,
+  releases: ReleaseReader,
+  { namespace, onWarning }: SourceContext,
+): Promise<Keeping | undefined> {
+  const earlier = await releases.live(mayHoldGenerated({ documents, generated }), namespace);
+  const managers = earlier.flatMap(({ metadata }) => metadata.managedFields?.map(({ manager }) => manager) ?? []);
+  const [, tool] = Object.entries(TOOLS_BY_MANAGER).find(([manager]) => managers.includes(manager)) ?? [];
+  if (!tool) return undefined;
+  const {
+    kept,
+    mixed: _,
+    ...keeping
+  } = keepingGenerated({ documents, generated, earlier, namespace, hasSameInputs: true });
+  if (kept.length === 0) return undefined;
+  onWarning?.(keptWarning(chart, tool, kept));
+  return keeping;
+}
+
+function mayHoldGenerated({ documents, generated }: Pick<HelmOutput, 'documents' | 'generated'>): KubeObject[] {
+  return documents.flatMap(({ value }, index) =>
+    isObject(value) && (generated[index] || checksumsIn(value).length > 0 || isConfiguration(value)) ? value : [],
+  );
+}
+
+function keptWarning({ path }: Chart, tool: string, kept: readonly KubeObject[]): Problem {
   const names = listSome(kept.map((object) => describeRef(refOf(object))));
-  onWarning?.({
+  return {
     code: 'GeneratedValuesKept',
-    file: chart.path,
+    file: path,
     message: `what the chart generated under ${tool} is kept in ${names}`,
     hint: 'the next change of the chart or its values generates it anew, unless the values set it',
-  });
-  return keeping;
+  };
 }
 
 interface Succession {
