@@ -1,6 +1,6 @@
 import { describeProblem, describeRef, type Problem } from '../../base/errors.ts';
 import { toYaml } from '../../objects/yaml/write.ts';
-import { importApps } from '../../server/index.ts';
+import { loadImporter } from '../../server/index.ts';
 import type { ClusterFlags, SourceFlags } from '../definitions/flags.ts';
 import { withFlags } from '../hints/index.ts';
 import type { Session } from '../session.ts';
@@ -19,7 +19,8 @@ export const importFluxCommand = (session: Session, flags: ImportFlags) => print
 async function printApps(tool: 'argocd' | 'flux', session: Session, flags: ImportFlags): Promise<0> {
   const { filename: paths = [], kustomize: kustomizations = [], checkout: checkouts = [] } = flags;
   const cluster = paths.length + kustomizations.length === 0 ? await session.open(flags) : undefined;
-  const { apps, notes } = await importApps({
+  const { importFromPeer } = await loadImporter();
+  const { apps, notes } = await importFromPeer({
     tool,
     client: cluster && session.clientOf(cluster),
     namespace: flags.allNamespaces ? undefined : (flags.namespace ?? cluster?.namespace),

@@ -22,9 +22,12 @@ export interface ImportedApp {
 export function appsFrom(drafts: readonly Draft[], serviceAccount: string | undefined): ImportedApp[] {
   giveNames(drafts.filter(({ omitted }) => !omitted));
   return drafts.map((draft) => {
+    const { original, asSet, notes } = draft;
     const app = draft.omitted ? undefined : appFrom(draft, serviceAccount);
-    const omission = { code: 'ObjectNotImported', ...about(draft.original), message: `gives no App: ${draft.omitted}` };
-    return { from: refOf(draft.original), app, notes: app ? draft.notes : [omission] };
+    const from = asSet?.from ?? original;
+    const omission = { code: 'ObjectNotImported', ...about(from), message: `gives no App: ${draft.omitted}` };
+    const said = (app ? notes : [omission]).map((note) => asSet?.restore(note) ?? note);
+    return { from: refOf(from), app: app && (asSet?.wrap(app) ?? app), notes: said };
   });
 }
 

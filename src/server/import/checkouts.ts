@@ -20,6 +20,10 @@ export class Checkouts {
     this.#clones = clones;
   }
 
+  static none(): Checkouts {
+    return new Checkouts([]);
+  }
+
   /** Each folder stands for the repositories that are its remotes. */
   static async open(folders: readonly string[], context: GitContext): Promise<Checkouts> {
     const clones = folders.map(async (given) => {

@@ -30,6 +30,6 @@ export interface Peer {
   /** By kind: why such an object gives no App. */
   readonly unconverted: Readonly<Record<string, string>>;
   list(client: Client, request: ListRequest): Promise<KubeObject[]>;
-  /** `objects` are those of the context, and any that were found through them. */
-  convert(context: ImportContext): Promise<{ drafts: Draft[]; objects: PeerObjects }>;
+  /** Each of `objects` that no draft has read is reported. */
+  convert(context: ImportContext): Promise<{ drafts: Draft[]; objects: KubeObject[] }>;
 }

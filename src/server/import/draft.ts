@@ -36,6 +36,8 @@ export class Draft {
   namespace: string;
   /** Why there is no App. */
   omitted: string | undefined;
+  /** For a template: makes the AppSet of what would be its App, and puts the parameters back into a note. */
+  asSet: { readonly from: KubeObject; wrap(app: KubeObject): KubeObject; restore(note: Problem): Problem } | undefined;
   readonly #roots = new Map<string, Field>();
 
   constructor(original: KubeObject) {
@@ -57,6 +59,14 @@ export class Draft {
     const report = (field: Field, message: string, hold?: Hold): void =>
       this.note({ code: 'FieldNotImported', ...about(object, field), message }, hold);
     return getOrSet(this.#roots, objectKey(object), () => Field.of(object, report));
+  }
+
+  /** Takes on what another draft has read and said. */
+  include(other: Draft): void {
+    for (const [key, root] of other.#roots) this.#roots.set(key, root);
+    for (const hold of other.holds) this.holds.add(hold);
+    this.notes.push(...other.notes);
+    this.references.push(...other.references);
   }
 
   note(problem: Problem, hold?: Hold): void {

@@ -1,13 +1,13 @@
 // Describes what Argo CD or Flux deploys as Apps. It writes nothing. See docs/migrating.md.
 
-import { sortedUnique } from '../../base/collections.ts';
 import { load } from '../../app/index.ts';
+import { sortedUnique } from '../../base/collections.ts';
 import { TrueupError, type Problem } from '../../base/errors.ts';
 import type { Client } from '../../kube/client.ts';
+import { at, own } from '../../objects/data/values.ts';
 import { checkName, objectKey, refOf } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { isKustomization, type SourceContext } from '../../sources/index.ts';
-import type { AppObject } from '../api/types.ts';
 import { appsFrom, type ImportedApp } from './apps.ts';
 import { argoCd } from './argocd/peer.ts';
 import { Checkouts } from './checkouts.ts';
@@ -50,9 +50,9 @@ export async function importFromPeer(options: PeerImportOptions): Promise<PeerIm
   const { drafts, objects } = await peer.convert({ objects: given, checkouts, namespace, appNamespace, env, signal });
 
   const roots = drafts.flatMap((draft) => draft.roots);
-  for (const root of roots) reportUnread(root, peer.omissions[root.object.kind] ?? {});
+  for (const root of roots) reportUnread(root, peer.omissions[root.object.kind]);
   const used = new Set(roots.map(({ object }) => objectKey(object)));
-  const unused = objects.all.filter(
+  const unused = objects.filter(
     (object) =>
       peer.isOwnKind(refOf(object)) &&
       !used.has(objectKey(object)) &&
@@ -74,7 +74,7 @@ export async function importFromPeer(options: PeerImportOptions): Promise<PeerIm
       file,
       message: 'is not used, since none of its remotes is the repository of a source that needs looking into',
     })),
-    ...setupNotes(apps.flatMap(({ app }) => (app as AppObject | undefined) ?? [])),
+    ...setupNotes(apps.flatMap(({ app }) => app ?? [])),
   ];
   return { apps, notes };
 }
@@ -89,11 +89,12 @@ async function readFiles(peer: Peer, options: PeerImportOptions): Promise<KubeOb
   return fromFiles(loaded, peer.isOwnKind, namespace);
 }
 
-function setupNotes(apps: readonly AppObject[]): Problem[] {
-  const namespacesOf = (test: (app: AppObject) => unknown): string =>
-    sortedUnique(apps.filter(test).map(namespaceOf)).join(', ');
-  const unnamed = namespacesOf(({ spec }) => !spec.serviceAccountName);
-  const deleting = namespacesOf(({ spec }) => spec.deletionPolicy === 'Delete');
+function setupNotes(apps: readonly KubeObject[]): Problem[] {
+  const namespacesWhere = (field: string, value: string | undefined): string => {
+    const isMeant = (app: KubeObject): boolean => own(at(app, 'spec.template.spec') ?? app.spec, field) === value;
+    return sortedUnique(apps.filter(isMeant).map(namespaceOf)).join(', ');
+  };
+  const [unnamed, deleting] = [namespacesWhere('serviceAccountName', undefined), namespacesWhere('deletionPolicy', 'Delete')];
   return [
     unnamed && {
       code: 'ServiceAccountNeeded',

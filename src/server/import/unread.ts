@@ -27,7 +27,7 @@ const OF_ANY_OBJECT: Omissions = {
 };
 
 /** A field that no table knows may change what is rendered, so its App waits for approval. */
-export function reportUnread(root: Field, omissions: Omissions): void {
+export function reportUnread(root: Field, omissions: Omissions = {}): void {
   const known = { ...OF_ANY_OBJECT, ...omissions };
   for (const field of root.unread()) {
     const keys = field.location.map((step) => (typeof step === 'number' ? undefined : step));

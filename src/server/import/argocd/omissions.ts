@@ -36,6 +36,17 @@ export const OMISSIONS: Readonly<Record<string, Omissions>> = {
     'spec.syncPolicy.managedNamespaceMetadata': { why: 'declare the Namespace in the source' },
     'spec.syncPolicy.retry': { why: 'an App keeps trying, with a backoff' },
   },
+  ApplicationSet: {
+    ...each('spec', 'goTemplateOptions applyNestedSelectors', NOTHING_LOST),
+    ...each('spec.generators', 'git.requeueAfterSeconds matrix.generators.git.requeueAfterSeconds', {
+      why: "set the AppSet's interval",
+    }),
+    'spec.strategy': { why: 'the Apps of an AppSet change all at once', hold: 'manual', sameAt: ['AllAtOnce'] },
+    'spec.syncPolicy.applicationsSync': { why: 'an AppSet updates and removes its Apps', hold: 'manual', sameAt: ['sync'] },
+    ...each('spec', 'ignoreApplicationDifferences preservedFields', {
+      why: 'an AppSet leaves alone only what its template does not set',
+    }),
+  },
   AppProject: {
     ...each('spec', 'description sourceNamespaces syncWindows.description', NOTHING_LOST),
     'spec.sourceRepos': { why: "only the server's operator can restrict the hosts of sources", sameAt: ['*'] },

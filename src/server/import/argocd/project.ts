@@ -4,13 +4,14 @@ import picomatch from 'picomatch';
 import type { Draft } from '../draft.ts';
 import type { Field } from '../field.ts';
 import { namespaceOf, type PeerObjects } from '../input.ts';
+import { APP_PROJECT } from './kinds.ts';
 import type { Destination } from './secrets.ts';
 
 export function convertProject(draft: Draft, destination: Destination, objects: PeerObjects): void {
   const field = draft.root.at('spec.project');
   const name = field.text() ?? 'default';
   // A project is in Argo CD's own namespace, and an Application need not be.
-  const named = objects.ofKind('AppProject.argoproj.io').filter(({ metadata }) => metadata.name === name);
+  const named = objects.ofKind(APP_PROJECT).filter(({ metadata }) => metadata.name === name);
   const project = named.find((one) => namespaceOf(one) === namespaceOf(draft.original)) ?? named[0];
   if (!project) {
     if (name !== 'default') field.remark('names an AppProject that was not found, so its sync windows are not known');

@@ -12,7 +12,7 @@ import { kindKeyOf, refOf } from '../../../objects/identity.ts';
 import { setOrigin } from '../../../objects/origin.ts';
 import type { KubeObject, ObjectRef } from '../../../objects/types.ts';
 import { override, selectsObject } from '../../../placement/index.ts';
-import { confinedTo, loadComponent, loadPaths, withPrivateFolder, type SourceContext } from '../../../sources/index.ts';
+import { confinedTo, isKustomization, loadComponent, loadPaths, withPrivateFolder, type SourceContext } from '../../../sources/index.ts';
 import type { ImportContext } from '../context.ts';
 import type { Draft } from '../draft.ts';
 import { sourcesAt } from '../folders.ts';
@@ -68,7 +68,13 @@ export async function differences(
 ): Promise<ObjectRef[]> {
   const namespace = draft.spec.namespace ?? namespaceOf(draft.original);
   const access = confinedTo(context.checkouts.rootOf(draft.spec.source?.git?.url) ?? folder, false);
-  const loaded = (await loadPaths([folder], { ...sourceContext(context), access })) as KubeObject[];
+  const load = () => loadPaths([folder], { ...sourceContext(context), kustomize: draft.spec.kustomize, access });
+  const loaded = (await load().catch((error: unknown) => {
+    if (!isKustomization(folder)) throw error;
+    // Flux always allows this, and an App only when it is told to.
+    draft.spec.kustomize = { filesAbove: true };
+    return load();
+  })) as KubeObject[];
   const overridden = (original: KubeObject): KubeObject =>
     draft.overrides.reduce((object, rule) => {
       const result = selectsObject(rule, object, namespace) ? override(object, rule) : object;

@@ -31,7 +31,7 @@ function fromRegistry(draft: Draft, spec: Field): SourceSpec {
   if (spec.at('ref.digest').text()) spec.at('ref.digest').drop("an App's chart is named by its version", 'suspend');
   const why =
     "Flux adds its digest to the chart's version, and an App does not: Pods that are labelled with that restart once";
-  spec.at('url').remark(`is a chart. ${why}`);
+  spec.at('url').remark(`gives a chart: ${why}`);
   const chart = {
     repository: url.replace(/\/[^/]*$/, ''),
     name: posix.basename(url),

@@ -23,8 +23,7 @@ export function kustomizationDraft(kustomization: KubeObject, objects: PeerObjec
     deletionPolicy: deletes ? 'Delete' : undefined,
     replace: given.at('force').flag() || undefined,
     wait: given.at('wait').flag() || undefined,
-    // Flux does these two always.
-    kustomize: { filesAbove: true },
+    // Flux always removes what kubectl has added.
     revertEdits: true,
   });
   convertCommon(draft);

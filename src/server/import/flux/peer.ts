@@ -56,7 +56,7 @@ export const flux: Peer = {
           `it depends on ${other.namespace}/${other.name}, which is not imported: make an App of that name`,
         );
     }
-    return { drafts, objects };
+    return { drafts, objects: objects.all };
   },
 };
 
