@@ -8,5 +8,5 @@
 // Every read and write for an App is made with its ServiceAccount or its kubeconfig, and only while this replica holds
 // the Lease of the App's shard. Kubernetes is the only store. At rest, and after a restart, only Leases are written.
 
-export { loadAppSetControls, loadServer, loadServerInstaller } from './lazy.ts';
+export { loadAppSetControls, loadImporter, loadServer, loadServerInstaller } from './lazy.ts';
 export { SERVER_NAMESPACE, type FittedMarkdown, type PlanReport, type ServerOptions } from './options.ts';

@@ -3,3 +3,4 @@
 export const loadServer = () => import('./server.ts');
 export const loadServerInstaller = () => import('./install.ts');
 export const loadAppSetControls = () => import('./appset/controls.ts');
+export const loadImporter = () => import('./import/import.ts');
