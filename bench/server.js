@@ -30,7 +30,11 @@ async function until(check) {
 
 async function inParallel(items, task) {
   const rest = items.values();
-  await Promise.all(Array.from({ length: 16 }, async () => { for (const item of rest) await task(item); }));
+  await Promise.all(
+    Array.from({ length: 16 }, async () => {
+      for (const item of rest) await task(item);
+    }),
+  );
 }
 
 /** A control plane with no workload controllers, the apps' namespaces, and a watch on the apps' objects. */
@@ -39,7 +43,10 @@ async function onControlPlane(count, task) {
   const client = bareClient(sandbox);
   try {
     const namespaces = Array.from({ length: Math.ceil(count / APPS_IN_A_NAMESPACE) }, (_, index) => `team-${index}`);
-    const apps = Array.from({ length: count }, (_, index) => ({ name: `app-${index}`, namespace: namespaces[index % namespaces.length] }));
+    const apps = Array.from({ length: count }, (_, index) => ({
+      name: `app-${index}`,
+      namespace: namespaces[index % namespaces.length],
+    }));
     for (const name of namespaces) await client.send('POST', '/api/v1/namespaces', { metadata: { name } });
     const seen = { created: 0, revisions: new Map() };
     const onEvent = ({ type, object: { metadata, data } }) => {
@@ -47,7 +54,9 @@ async function onControlPlane(count, task) {
       if (data?.revision) seen.revisions.set(metadata.name, data.revision);
     };
     for (const { group, plural } of KINDS) await client.watch(`${group}/${plural}`, onEvent);
-    const allCreated = async () => { while (seen.created < count * KINDS.length) await sleep(50); };
+    const allCreated = async () => {
+      while (seen.created < count * KINDS.length) await sleep(50);
+    };
     return await task({ sandbox, client, namespaces, apps, seen, allCreated });
   } finally {
     client.close();
@@ -58,7 +67,11 @@ async function onControlPlane(count, task) {
 /** Creates the same objects, with no plan, no Lease and no record. */
 async function floor({ client, apps, allCreated }) {
   const create = ({ name, namespace }) =>
-    Promise.all(objectsOf(name, 'first').map((object, index) => client.send('POST', `${KINDS[index].group}/namespaces/${namespace}/${KINDS[index].plural}`, object)));
+    Promise.all(
+      objectsOf(name, 'first').map((object, index) =>
+        client.send('POST', `${KINDS[index].group}/namespaces/${namespace}/${KINDS[index].plural}`, object),
+      ),
+    );
   return { seconds: (await timed(() => inParallel(apps, create).then(allCreated))) / 1000 };
 }
 
@@ -70,7 +83,9 @@ async function measure(plane, startPeer) {
     const peer = await startPeer({ ...plane, processes, url: repository.url });
     const before = processes.processorTime();
     const seconds = (await timed(() => inParallel(apps, peer.create).then(allCreated))) / 1000;
-    const cpu = Object.entries(processes.processorTime()).map(([name, time]) => `${name} ${(time - before[name]).toFixed(1)}`).join(', ');
+    const cpu = Object.entries(processes.processorTime())
+      .map(([name, time]) => `${name} ${(time - before[name]).toFixed(1)}`)
+      .join(', ');
     await sleep(values.quick ? 5000 : 20_000);
 
     /** From the answer to `disturb` until the watch shows the revision. */
@@ -85,7 +100,9 @@ async function measure(plane, startPeer) {
     };
     const driftMs = await median(apps.slice(0, SAMPLES), 'first', ({ name, namespace }) => {
       seen.revisions.delete(name);
-      return client.send('PATCH', `/api/v1/namespaces/${namespace}/configmaps/${name}`, { data: { revision: 'edited' } });
+      return client.send('PATCH', `/api/v1/namespaces/${namespace}/configmaps/${name}`, {
+        data: { revision: 'edited' },
+      });
     });
     const commitMs = await median(apps.slice(SAMPLES, 2 * SAMPLES), 'second', (app) => {
       repository.commit(app.name, 'second');
@@ -99,7 +116,11 @@ async function measure(plane, startPeer) {
   }
 }
 
-const show = (name, result) => console.log(name.padEnd(8), JSON.stringify(result, (_, value) => (typeof value === 'number' ? Number(value.toFixed(1)) : value)));
+const show = (name, result) =>
+  console.log(
+    name.padEnd(8),
+    JSON.stringify(result, (_, value) => (typeof value === 'number' ? Number(value.toFixed(1)) : value)),
+  );
 
 for (const count of values.apps.split(',').map(Number)) {
   console.log(`${count} apps of ${KINDS.length} objects, Node ${process.version}`);
@@ -109,5 +130,10 @@ for (const count of values.apps.split(',').map(Number)) {
   if (!values.argocd) continue;
   const theirs = await onControlPlane(count, (plane) => measure(plane, (peer) => argoCd(values.argocd, peer)));
   show('Argo CD', theirs);
-  show('ratios', Object.fromEntries(['seconds', 'driftMs', 'commitMs', 'megabytes'].map((name) => [name, theirs[name] / ours[name]])));
+  show(
+    'ratios',
+    Object.fromEntries(
+      ['seconds', 'driftMs', 'commitMs', 'megabytes'].map((name) => [name, theirs[name] / ours[name]]),
+    ),
+  );
 }

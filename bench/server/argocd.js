@@ -15,11 +15,17 @@ export async function argoCd(programs, { sandbox, client, processes, url }) {
     const plural = `${kind.toLowerCase()}s`;
     const versions = [{ name: 'v1alpha1', served: true, storage: true, schema }];
     const spec = { group: 'argoproj.io', scope: 'Namespaced', names: { kind, plural }, versions };
-    await client.send('POST', '/apis/apiextensions.k8s.io/v1/customresourcedefinitions', { metadata: { name: `${plural}.argoproj.io` }, spec });
+    await client.send('POST', '/apis/apiextensions.k8s.io/v1/customresourcedefinitions', {
+      metadata: { name: `${plural}.argoproj.io` },
+      spec,
+    });
   }
   await client.send('POST', '/api/v1/namespaces', { metadata: metadata('argocd') });
   await client.send('POST', '/api/v1/namespaces/argocd/configmaps', { metadata: metadata('argocd-cm') });
-  await client.send('POST', '/api/v1/namespaces/argocd/secrets', { metadata: metadata('argocd-secret'), stringData: { 'server.secretkey': 'bench' } });
+  await client.send('POST', '/api/v1/namespaces/argocd/secrets', {
+    metadata: metadata('argocd-secret'),
+    stringData: { 'server.secretkey': 'bench' },
+  });
   await sleep(2000);
   const object = (kind, name, spec) => ({ apiVersion: 'argoproj.io/v1alpha1', kind, metadata: metadata(name), spec });
   const anything = { sourceRepos: ['*'], destinations: [{ server: '*', namespace: '*' }] };
@@ -40,13 +46,19 @@ export async function argoCd(programs, { sandbox, client, processes, url }) {
 
   return {
     create: ({ name, namespace }) =>
-      client.send('POST', APPLICATIONS, object('Application', name, {
-        project: 'default',
-        source: { repoURL: url, targetRevision: 'main', path: name },
-        destination: { server: 'https://kubernetes.default.svc', namespace },
-        syncPolicy: { automated: { prune: true, selfHeal: true } },
-      })),
+      client.send(
+        'POST',
+        APPLICATIONS,
+        object('Application', name, {
+          project: 'default',
+          source: { repoURL: url, targetRevision: 'main', path: name },
+          destination: { server: 'https://kubernetes.default.svc', namespace },
+          syncPolicy: { automated: { prune: true, selfHeal: true } },
+        }),
+      ),
     refresh: ({ name }) =>
-      client.send('PATCH', `${APPLICATIONS}/${name}`, { metadata: { annotations: { 'argocd.argoproj.io/refresh': 'normal' } } }),
+      client.send('PATCH', `${APPLICATIONS}/${name}`, {
+        metadata: { annotations: { 'argocd.argoproj.io/refresh': 'normal' } },
+      }),
   };
 }

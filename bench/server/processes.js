@@ -19,15 +19,25 @@ function unlessEnded(reading, otherwise) {
 const read = (path) => unlessEnded(() => readFileSync(path, 'utf8'), '');
 const readdirOrNone = (path) => unlessEnded(() => readdirSync(path), []);
 
-const withDescendants = (pid) =>
-  [pid, ...readdirOrNone(`/proc/${pid}/task`).flatMap((thread) => read(`/proc/${pid}/task/${thread}/children`).split(' ').filter(Boolean)).flatMap(withDescendants)];
+const withDescendants = (pid) => [
+  pid,
+  ...readdirOrNone(`/proc/${pid}/task`)
+    .flatMap((thread) => read(`/proc/${pid}/task/${thread}/children`).split(' ').filter(Boolean))
+    .flatMap(withDescendants),
+];
 
 /** In seconds, with that of the children that have ended. */
-const processorTime = (pid) => read(`/proc/${pid}/stat`).split(' ').slice(13, 17).reduce((sum, ticks) => sum + ticks / 100, 0);
+const processorTime = (pid) =>
+  read(`/proc/${pid}/stat`)
+    .split(' ')
+    .slice(13, 17)
+    .reduce((sum, ticks) => sum + ticks / 100, 0);
 
 /** A page that processes share counts for each of them. A child that has forked and not yet begun its program does not. */
 const megabytes = (pid) =>
-  (read(`/proc/${pid}/stat`).split(' ')[8] & FORKED ? 0 : Number(/VmRSS:\s*(\d+)/.exec(read(`/proc/${pid}/status`))?.[1] ?? 0)) / 1024;
+  (read(`/proc/${pid}/stat`).split(' ')[8] & FORKED
+    ? 0
+    : Number(/VmRSS:\s*(\d+)/.exec(read(`/proc/${pid}/status`))?.[1] ?? 0)) / 1024;
 
 export function processTree(sandbox) {
   const children = [];
@@ -40,14 +50,23 @@ export function processTree(sandbox) {
   };
   return {
     start(program, args, env) {
-      const child = spawn(program, args, { cwd: sandbox.folder, env: { ...sandbox.env, TMPDIR: sandbox.folder, ...env }, stdio: ['ignore', 'ignore', 'pipe'] });
+      const child = spawn(program, args, {
+        cwd: sandbox.folder,
+        env: { ...sandbox.env, TMPDIR: sandbox.folder, ...env },
+        stdio: ['ignore', 'ignore', 'pipe'],
+      });
       children.push(child);
       return { log: child.stderr.resume(), stop: (signal = 'SIGTERM') => end(child, signal) };
     },
     peakMegabytes: () => peak,
     processorTime: () => ({
       own: sum(all().map(processorTime)),
-      ...Object.fromEntries(['kube-apiserver', 'etcd'].map((name) => [name, processorTime(read(join(sandbox.folder, 'sandbox', `${name}.pid`)).trim())])),
+      ...Object.fromEntries(
+        ['kube-apiserver', 'etcd'].map((name) => [
+          name,
+          processorTime(read(join(sandbox.folder, 'sandbox', `${name}.pid`)).trim()),
+        ]),
+      ),
     }),
     async stop() {
       clearInterval(timer);

@@ -10,16 +10,24 @@ const REST = 30_000;
 
 export async function trueupServer({ sandbox, client, namespaces, apps, processes, url }) {
   const crds = execFileSync(process.execPath, [TRUEUP, 'install', 'server', '--crds-only', '-o', 'json']);
-  for (const crd of JSON.parse(crds).items) await client.send('POST', '/apis/apiextensions.k8s.io/v1/customresourcedefinitions', crd);
+  for (const crd of JSON.parse(crds).items)
+    await client.send('POST', '/apis/apiextensions.k8s.io/v1/customresourcedefinitions', crd);
   for (const namespace of namespaces) {
     const roleRef = { apiGroup: RBAC, kind: 'ClusterRole', name: 'cluster-admin' };
-    const binding = { metadata: { name: 'deployer' }, roleRef, subjects: [{ kind: 'ServiceAccount', name: 'deployer', namespace }] };
+    const binding = {
+      metadata: { name: 'deployer' },
+      roleRef,
+      subjects: [{ kind: 'ServiceAccount', name: 'deployer', namespace }],
+    };
     await client.send('POST', `/apis/${RBAC}/v1/namespaces/${namespace}/rolebindings`, binding);
   }
   await sleep(2000);
 
   const start = () => {
-    const replica = { ...processes.start(process.execPath, [...(process.env.PROFILE_FLAGS?.split(' ') ?? []), TRUEUP, 'server']), inStep: 0 };
+    const replica = {
+      ...processes.start(process.execPath, [...(process.env.PROFILE_FLAGS?.split(' ') ?? []), TRUEUP, 'server']),
+      inStep: 0,
+    };
     createInterface({ input: replica.log }).on('line', (line) => {
       if (line.includes('"message":"in step"')) replica.inStep++;
       else if (!line.includes('"level":"info"')) console.error(line.slice(0, 400));
@@ -33,8 +41,12 @@ export async function trueupServer({ sandbox, client, namespaces, apps, processe
   };
   /** Sums one of the API server's metrics, over the series that match. */
   const metric = async (pattern) =>
-    (await client.text('/metrics')).split('\n').filter((line) => pattern.test(line)).reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
-  const writes = () => metric(/^apiserver_request_total\{(?!.*resource="(leases|)").*dry_run="".*verb="(POST|PUT|PATCH|APPLY|DELETE)"/);
+    (await client.text('/metrics'))
+      .split('\n')
+      .filter((line) => pattern.test(line))
+      .reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
+  const writes = () =>
+    metric(/^apiserver_request_total\{(?!.*resource="(leases|)").*dry_run="".*verb="(POST|PUT|PATCH|APPLY|DELETE)"/);
   const watches = () => metric(/^apiserver_longrunning_requests\{.*verb="WATCH"/);
   const during = async (count, action) => {
     const before = await count();
@@ -55,12 +67,17 @@ export async function trueupServer({ sandbox, client, namespaces, apps, processe
         spec: { source: { git: { url, ref: 'main' }, path: name }, serviceAccountName: 'deployer' },
       }),
     refresh: ({ name, namespace }) =>
-      client.send('PATCH', `${pathOf(namespace)}/${name}`, { metadata: { annotations: { 'trueup.dev/refresh': 'now' } } }),
+      client.send('PATCH', `${pathOf(namespace)}/${name}`, {
+        metadata: { annotations: { 'trueup.dev/refresh': 'now' } },
+      }),
 
     async measureMore() {
       // Every App's status has to move on to the last commit first.
       while ((await during(writes, () => sleep(3000))) > 0);
-      const result = { watches: (await watches()) - watchesWithout, writesAtRest: await during(writes, () => sleep(REST)) };
+      const result = {
+        watches: (await watches()) - watchesWithout,
+        writesAtRest: await during(writes, () => sleep(REST)),
+      };
       result.writesOnRestart = await during(writes, async () => {
         await first.stop();
         first = start();

@@ -94,7 +94,10 @@ function setupNotes(apps: readonly KubeObject[]): Problem[] {
     const isMeant = (app: KubeObject): boolean => own(at(app, 'spec.template.spec') ?? app.spec, field) === value;
     return sortedUnique(apps.filter(isMeant).map(namespaceOf)).join(', ');
   };
-  const [unnamed, deleting] = [namespacesWhere('serviceAccountName', undefined), namespacesWhere('deletionPolicy', 'Delete')];
+  const [unnamed, deleting] = [
+    namespacesWhere('serviceAccountName', undefined),
+    namespacesWhere('deletionPolicy', 'Delete'),
+  ];
   return [
     unnamed && {
       code: 'ServiceAccountNeeded',

@@ -84,7 +84,13 @@ export class SyncRecorder {
     const log = (this.#log = runtime.log.with({ app: app.name, ...(cluster && { cluster }) }));
     [this.#config, this.#parent, this.#watchProblems] = [config, parent, watchProblems];
     this.#events = config.reportOnly ? undefined : new EventRecorder(client, log, 'trueup');
-    this.#statusWriter = new StatusWriter(client, app, log, () => this.#statusToWrite(), () => config.supervisor?.onChange());
+    this.#statusWriter = new StatusWriter(
+      client,
+      app,
+      log,
+      () => this.#statusToWrite(),
+      () => config.supervisor?.onChange(),
+    );
     this.#heartbeat = new SyncHeartbeat(target, log, () => this.#publish());
     this.#metrics = registerMetrics(target, () => ({
       states: states(),

@@ -12,7 +12,14 @@ import { kindKeyOf, refOf } from '../../../objects/identity.ts';
 import { setOrigin } from '../../../objects/origin.ts';
 import type { KubeObject, ObjectRef } from '../../../objects/types.ts';
 import { override, selectsObject } from '../../../placement/index.ts';
-import { confinedTo, isKustomization, loadComponent, loadPaths, withPrivateFolder, type SourceContext } from '../../../sources/index.ts';
+import {
+  confinedTo,
+  isKustomization,
+  loadComponent,
+  loadPaths,
+  withPrivateFolder,
+  type SourceContext,
+} from '../../../sources/index.ts';
 import type { ImportContext } from '../context.ts';
 import type { Draft } from '../draft.ts';
 import { sourcesAt } from '../folders.ts';
