@@ -11,8 +11,10 @@ import { serverCrds } from './api/crds.ts';
 import { APPS } from './api/types.ts';
 import { appEnvFor } from './app-env.ts';
 import { AppController } from './app/controller.ts';
+import { startAppSetController } from './appset/controller.ts';
 import { RemoteClusters } from './clusters.ts';
 import type { ServerContext } from './context.ts';
+import { startForges } from './forge/start.ts';
 import type { ServerOptions } from './options.ts';
 import { Pushes } from './pushes.ts';
 import { RendererPool } from './render/pool.ts';
@@ -54,6 +56,8 @@ export async function runServer(
     inputsOf: (app) => appController.inputsOf(app),
   };
   const appController = new AppController(context);
+  startAppSetController(context);
+  startForges(context);
 
   return {
     unready: () => (replicas.alive() ? [] : ['this replica does not hold its Lease']),

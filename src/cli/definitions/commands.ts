@@ -34,6 +34,7 @@ import {
   yesFlag,
 } from './flags.ts';
 import { hubDefinition } from './hub.ts';
+import { importCommands } from './import.ts';
 import { installCommands } from './install.ts';
 import { sandboxCommands } from './sandbox.ts';
 import { stateCommands } from './state.ts';
@@ -196,25 +197,7 @@ export const commands = (): Definition[] => [
     examples: ['lock', 'lock --update -c cache'],
     handler: async () => (await import('../commands/lock.ts')).lockCommand,
   },
-  group('import', 'print a project for what another tool has deployed', [
-    {
-      usage: 'helm [releases...]',
-      description: "print a project for a namespace's Helm releases, with their values",
-      options: [
-        appFlag(),
-        namespaceFlag("the releases' namespace; with -A, the app's"),
-        new Option('-A, --all-namespaces', 'take the releases of every namespace'),
-        named('--repository <url>', 'where their charts come from, which Helm does not record'),
-        outputFlag('yaml', 'json'),
-        ...clusterFlags(),
-      ],
-      examples: [
-        'import helm -n shop > trueup.yaml',
-        'import helm db -n shop --repository oci://registry.example/charts',
-      ],
-      handler: async () => (await import('../commands/import.ts')).importHelmCommand,
-    },
-  ]),
+  group('import', 'print a project or Apps for what another tool has deployed', importCommands()),
   {
     usage: 'params',
     description: "show a project's parameters, and where each comes from",
@@ -296,8 +279,18 @@ export const commands = (): Definition[] => [
     usage: 'allow-prune',
     acts: true,
     description: 'let a prune that a sync holds back go ahead',
-    options: [...appFlags(), yesFlag(), ...closingFlags()],
-    examples: ['allow-prune -a shop -n shop'],
+    options: [
+      ...appFlags(),
+      named('--appset <name>', "an AppSet's removal of Apps, in place of an app's prune").conflicts([
+        'app',
+        'env',
+        'project',
+        'cluster',
+      ]),
+      yesFlag(),
+      ...closingFlags(),
+    ],
+    examples: ['allow-prune -a shop -n shop', 'allow-prune --appset shops -n shop'],
     handler: async () => (await import('../commands/sync-controls.ts')).allowPruneCommand,
   },
   {
