@@ -56,6 +56,7 @@ export function processTree(sandbox) {
         stdio: ['ignore', 'ignore', 'pipe'],
       });
       children.push(child);
+      child.on('exit', (code) => child.killed || console.error(`${program} has ended with ${code}`));
       return { log: child.stderr.resume(), stop: (signal = 'SIGTERM') => end(child, signal) };
     },
     peakMegabytes: () => peak,

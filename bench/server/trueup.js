@@ -25,7 +25,7 @@ export async function trueupServer({ sandbox, client, namespaces, apps, processe
 
   const start = () => {
     const replica = {
-      ...processes.start(process.execPath, [...(process.env.PROFILE_FLAGS?.split(' ') ?? []), TRUEUP, 'server']),
+      ...processes.start(process.execPath, [TRUEUP, 'server']),
       inStep: 0,
     };
     createInterface({ input: replica.log }).on('line', (line) => {

@@ -27,6 +27,9 @@ export function limiter(limit: number): Limiter {
   };
 }
 
+/** The reason for aborting what is no longer needed. Making a new one each time would capture a stack for nobody. */
+export const NO_LONGER_NEEDED = new DOMException('This operation was aborted', 'AbortError');
+
 /** A controller that also aborts with any parent, and that many tasks may listen to. Abort it when done. */
 export function childController(...parents: (AbortSignal | undefined)[]): AbortController {
   const child = new AbortController();
@@ -63,7 +66,7 @@ export async function scoped<T>(
     scope.signal.throwIfAborted();
     return await task(scope.signal);
   } finally {
-    scope.abort();
+    scope.abort(NO_LONGER_NEEDED);
   }
 }
 
@@ -134,7 +137,7 @@ export async function* eventStream<Event>(
     }
     await outcome;
   } finally {
-    scope.abort();
+    scope.abort(NO_LONGER_NEEDED);
     await outcome.catch(() => {});
   }
 }

@@ -1,5 +1,5 @@
 import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
-import { deferred } from '../base/async.ts';
+import { deferred, NO_LONGER_NEEDED } from '../base/async.ts';
 import { backoff, onAbort, type Clock } from '../base/clock.ts';
 
 export interface WorkQueueOptions {
@@ -34,7 +34,7 @@ export class WorkQueue {
   constructor(options: WorkQueueOptions) {
     this.#options = options;
     onAbort(options.signal, () => {
-      for (const { cancel } of this.#timers.values()) cancel.abort();
+      for (const { cancel } of this.#timers.values()) cancel.abort(NO_LONGER_NEEDED);
       for (const keys of [this.#timers, this.#waiting.change, this.#waiting.resync]) keys.clear();
     });
   }
@@ -69,7 +69,7 @@ export class WorkQueue {
     const { clock, signal } = this.#options;
     const [due, earlier] = [clock.now() + delay, this.#timers.get(key)];
     if (signal.aborted || (earlier && earlier.due <= due)) return;
-    earlier?.cancel.abort();
+    earlier?.cancel.abort(NO_LONGER_NEEDED);
     const cancel = new AbortController();
     this.#timers.set(key, { due, cancel });
     clock.sleep(delay, cancel.signal).then(
@@ -83,7 +83,7 @@ export class WorkQueue {
 
   /** Cancels the key's timer and resets its backoff. */
   forget(key: string): void {
-    this.#timers.get(key)?.cancel.abort();
+    this.#timers.get(key)?.cancel.abort(NO_LONGER_NEEDED);
     this.#timers.delete(key);
     this.#failures.delete(key);
   }

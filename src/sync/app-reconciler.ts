@@ -1,6 +1,6 @@
 // Plans and applies the whole app: for each new source, and whenever repairing single objects is not enough.
 
-import { childController, deferred } from '../base/async.ts';
+import { childController, deferred, NO_LONGER_NEEDED } from '../base/async.ts';
 import { backoff } from '../base/clock.ts';
 import { problemsOf, TrueupError, type Problem } from '../base/errors.ts';
 import {
@@ -17,6 +17,7 @@ import {
   type Outcome,
   type PendingPlan,
   type PlanFilter,
+  type StoredRevision,
   type SyncRecord,
   type WaitingSource,
 } from '../engine/index.ts';
@@ -279,6 +280,8 @@ export class AppReconciler {
       ],
       concurrency: config.concurrency,
       wait: config.wait,
+      // Among many apps in one namespace, each list from etcd would read the objects of them all.
+      listsNewAppFromCache: config.supervisor !== undefined,
       signal,
     }).catch((error: unknown) => {
       if (hasCode(problemsOf(error), 'StaleRender')) source.reload?.();
@@ -295,7 +298,7 @@ export class AppReconciler {
       recorder.observed(planned);
       return this.#options.onRunEnded();
     }
-    const { plan, result } = await this.#apply(planned, source).finally(this.#options.onRunEnded);
+    const { plan, result, revision } = await this.#apply(planned, source).finally(this.#options.onRunEnded);
     if (signal.aborted) return;
     // Another run came first, and this one has written nothing.
     if (hasCode(result.problems, 'RollbackHolds')) return this.enqueue();
@@ -309,13 +312,16 @@ export class AppReconciler {
         this.#created.set(refKey(outcome.object), outcome);
     if (result.state === 'aborted') return this.enqueue();
     await this.#recordMembership(plan, source);
-    if (result.state === 'succeeded') return this.#succeeded(plan, result);
+    if (result.state === 'succeeded') return this.#succeeded(plan, result, revision);
     const mayRollBack = config.rollbackOnFailure && !isStored(source);
     if (!mayRollBack || !(await this.#rollBack(plan, result, source))) this.#retryLater();
   }
 
   /** Returns the plan that was applied, which is a new one if the app changed before the run had the Lease. */
-  async #apply(plan: Plan, source: RenderedSource): Promise<{ plan: Plan; result: ApplyResult }> {
+  async #apply(
+    plan: Plan,
+    source: RenderedSource,
+  ): Promise<{ plan: Plan; result: ApplyResult; revision: StoredRevision | undefined }> {
     const { recorder, config, signal } = this.#context;
     const { wait, timeout, history } = config;
     const undoes = isStored(source) ? source.undoes : undefined;
@@ -345,14 +351,14 @@ export class AppReconciler {
       // A failed run throws after its result, which says the same.
       if (!result) throw error;
     } finally {
-      run.stop.abort();
+      run.stop.abort(NO_LONGER_NEEDED);
       this.#running = undefined;
       end.resolve();
     }
-    return { plan, result: result as ApplyResult };
+    return { plan, result: result as ApplyResult, revision: this.#options.driftReconciler.recorded };
   }
 
-  async #succeeded(plan: Plan, { outcomes }: ApplyResult): Promise<void> {
+  #succeeded(plan: Plan, { outcomes }: ApplyResult, revision: StoredRevision | undefined): void {
     const { wait } = this.#context.config;
     this.#hasSucceeded = true;
     const { unlisted, steps } = Plan.dataOf(plan);
@@ -364,7 +370,7 @@ export class AppReconciler {
     if ([...steps.values()].some(({ action, desired }) => action === 'create' && desired.absentKind)) this.enqueue();
     this.#created.clear();
     if (!wait && (addsRevision(plan) || Plan.dataOf(plan).parent?.history.at(-1)?.ready === false))
-      await this.#readiness.track();
+      this.#readiness.track(revision ?? Plan.dataOf(plan).parent?.history.at(-1));
   }
 
   /** Enforces the last good revision in place of a source that has failed. False if there is none to return to. */

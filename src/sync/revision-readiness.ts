@@ -1,5 +1,5 @@
 import { problemsOf } from '../base/errors.ts';
-import { markRevisionReady, readApplySetParent } from '../engine/index.ts';
+import { markRevisionReady, type StoredRevision } from '../engine/index.ts';
 import { WorkQueue } from '../runtime/index.ts';
 import type { SyncContext } from './context.ts';
 
@@ -38,9 +38,7 @@ export class RevisionReadiness {
   }
 
   /** Tracks the latest revision, after a run that has applied it. */
-  async track(): Promise<void> {
-    const { client, app } = this.#context;
-    const latest = (await readApplySetParent(client, app))?.history.at(-1);
+  track(latest: StoredRevision | undefined): void {
     this.#number = latest?.ready === false ? latest.number : undefined;
     this.#queue.add('');
   }

@@ -1,9 +1,10 @@
+import { setImmediate } from 'node:timers/promises';
 import type { Problem } from '../../base/errors.ts';
 import type { FieldChange } from '../../engine/index.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
 import type { LogEntry, LogLevel } from '../../runtime/index.ts';
 import { withFlagsThroughout } from '../hints/index.ts';
-import type { Line, Span, Stream, Style } from '../terminal/stream.ts';
+import { safeJson, type Line, type Span, type Stream, type Style } from '../terminal/stream.ts';
 import { fieldLines } from './fields.ts';
 import { problemLines } from './problems.ts';
 
@@ -17,6 +18,7 @@ export class LogView {
   readonly #stream: Stream;
   readonly #isJson: boolean;
   readonly #least: number;
+  readonly #unwritten: string[] = [];
   #printed: Promise<void> = Promise.resolve();
 
   constructor(stream: Stream, isJson: boolean, least: LogLevel) {
@@ -30,8 +32,14 @@ export class LogView {
     const time = new Date().toISOString();
     const fields = entry.fields as readonly FieldChange[] | undefined;
     if (this.#isJson)
-      this.#stream.json({ time, ...withFlagsThroughout(entry), fields: fields?.slice(0, MOST_FIELDS).map(clipped) }, 0);
+      this.#add({ time, ...withFlagsThroughout(entry), fields: fields?.slice(0, MOST_FIELDS).map(clipped) });
     else this.#printed = this.#printed.then(async () => this.#stream.print(await linesOf(time, entry)));
+  }
+
+  /** The entries of one turn of the event loop share one write, which on a pipe costs more than composing them. */
+  #add(entry: object): void {
+    if (this.#unwritten.push(`${safeJson(entry, 0)}\n`) > 1) return;
+    this.#printed = setImmediate().then(() => this.#stream.raw(this.#unwritten.splice(0).join('')));
   }
 
   flushed(): Promise<void> {

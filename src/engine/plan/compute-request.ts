@@ -25,5 +25,6 @@ export interface ComputeRequest extends Pick<
   readonly selection: ComponentSelection | undefined;
   readonly namespaces?: readonly string[] | undefined;
   readonly waits: boolean;
+  readonly listsNewAppFromCache: boolean | undefined;
   readonly load: (reads: PlannerReads) => Promise<LoadedObjects>;
 }

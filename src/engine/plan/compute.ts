@@ -65,6 +65,7 @@ export async function computePlan(client: Client, request: ComputeRequest): Prom
     ),
   });
   const { discovery, parent, digestKey, search } = await reading;
+  search.mayBeStale = !parent && (request.listsNewAppFromCache ?? false);
   const inventory: Inventory = parent?.inventory ?? new Map();
   const marked = readMarks(source.objects);
   const warnings = [...source.warnings, ...marked.warnings];

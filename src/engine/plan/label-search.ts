@@ -22,6 +22,8 @@ const LIST_RETRY_TIMEOUT = 10_000;
 export class LabelSearch {
   readonly found = new Map<string, LiveObject>();
   readonly failures: ListFailure[] = [];
+  /** Lets the server answer from its cache. */
+  mayBeStale = false;
   readonly #client: Client;
   readonly #discovery: Discovery;
   readonly #selector: string;
@@ -60,7 +62,8 @@ export class LabelSearch {
     const kind = kindKey(resource);
     return getOrSet(this.#requests, `${kind}/${namespace}`, async () => {
       try {
-        const options = { namespace, labelSelector: this.#selector, metadataOnly: !this.#needsBody?.(resource) };
+        const metadataOnly = !this.#needsBody?.(resource);
+        const options = { namespace, labelSelector: this.#selector, metadataOnly, mayBeStale: this.mayBeStale };
         const { items } = await this.#clientFor(resource).list(resource, options);
         for (const object of items) {
           const key = keyFor(kind, object.metadata.namespace ?? '', object.metadata.name);

@@ -42,6 +42,11 @@ export interface PlanRequest {
   readonly prepared?: WeakMap<object, PreparedObject> | undefined;
   /** The plan will be applied with a wait, so it may prune what only the old Pods of a rollout still need. */
   readonly wait?: boolean | undefined;
+  /**
+   * An app with no parent has members only if it has lost that. A member that a stale list lacks is then still found by
+   * its dry run, or if it is not declared, by the next plan.
+   */
+  readonly listsNewAppFromCache?: boolean | undefined;
   readonly selection?: ComponentSelection | undefined;
   readonly readiness?: readonly ReadinessRule[] | undefined;
   /** Other namespaces that the policy's `createNamespace` covers, if the app has objects in them. */
@@ -88,6 +93,7 @@ export async function planFor(client: Client, request: PlanRequest): Promise<Pla
       restoredRenders,
       load,
       waits,
+      listsNewAppFromCache: request.listsNewAppFromCache,
     });
   const replan = async (reader: Client): Promise<Plan> => {
     let data = await compute(reader);

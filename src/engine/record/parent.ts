@@ -248,7 +248,8 @@ export class ApplySetWriter {
     return this.#write(client, scope, { annotations: { [STATE]: 'running', [RUN]: run } }, 'patch');
   }
 
-  async finish(client: Client, record: RunRecord): Promise<void> {
+  /** `isNewApp`: there was neither a parent nor a member, so there can be no chunk to clear away. */
+  async finish(client: Client, record: RunRecord & { readonly isNewApp?: boolean }): Promise<void> {
     const [app, previous] = [this.#app, this.#previous];
     const { state, scope, history, historyLimit, readiness, releases } = record;
     const inventory = await storeInventory(client, app, record, previous);
@@ -273,7 +274,7 @@ export class ApplySetWriter {
       [...chunkCounts(app, extraChunks(previous.metadata), previous)].every(
         ([prefix, count]) => count <= (counts.get(prefix) ?? 0),
       );
-    if (needsEveryChunk) return;
+    if (needsEveryChunk || (record.isNewApp && state === 'succeeded')) return;
     // Chunks are deleted last, so that the parent never lists one that is gone.
     await this.#deleteChunks(client, ({ prefix, number }) => number > (counts.get(prefix) ?? 0));
   }

@@ -62,8 +62,9 @@ export function openSyncRecord(secret: KubeObject): SyncRecord {
   };
 }
 
-export function writeSyncStatus(client: Client, app: App, status: SyncStatus): Promise<void> {
-  return patchSyncRecord(client, app, { data: { status: Buffer.from(stringifyJson(status)) } });
+/** `isLikelyNew` saves a request if it is right. */
+export function writeSyncStatus(client: Client, app: App, status: SyncStatus, isLikelyNew = false): Promise<void> {
+  return patchSyncRecord(client, app, { data: { status: Buffer.from(stringifyJson(status)) } }, isLikelyNew);
 }
 
 /** Null clears the control. */
@@ -81,10 +82,12 @@ async function patchSyncRecord(
   client: Client,
   app: App,
   part: Pick<SecretContent, 'annotations' | 'data'>,
+  isLikelyNew = false,
 ): Promise<void> {
   const store = new SecretStore(client, SYNC_RECORD);
   const name = syncRecordName(app);
   const create = (): Promise<unknown> =>
     store.write({ ...name, ...part, labels: { [RECORD_OF_LABEL]: app.id } }, undefined, { shouldYield: () => true });
+  if (isLikelyNew && (await create())) return;
   while (!(await store.patch({ ...name, ...part })) && !(await create()));
 }

@@ -51,6 +51,7 @@ export interface Host {
   readonly runner: string;
   readonly onReplanned: (plan: Plan) => void;
   readonly onWritten: (written: Written) => void;
+  readonly onRecorded: (history: readonly StoredRevision[]) => void;
 }
 
 /** After an abort, how long saving the inventory may take. */
@@ -370,7 +371,9 @@ export class Execution {
       history: this.#history,
       historyLimit: this.#revisionWriter.limit,
       readiness: (this.#removesApp ? parent?.readiness : readiness) ?? [],
+      isNewApp: !parent && [...this.#data.steps.values()].every(({ action }) => action === 'create'),
     });
+    this.#options.host?.onRecorded(this.#history);
   }
 
   async #prune(isDue: (container: Removal) => boolean): Promise<void> {

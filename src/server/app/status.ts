@@ -12,7 +12,7 @@ import { dependenciesOf } from './dependencies.ts';
 import type { Verdict } from './verdict.ts';
 
 // All in milliseconds.
-const DEBOUNCE = 20;
+const DEBOUNCE = 50;
 /** How long an App must have been on its way before its status says so. */
 const PROGRESS_DELAY = 2000;
 /** A commit that touches few Apps still moves the `commit` of all on its branch. Those writes are spread out. */

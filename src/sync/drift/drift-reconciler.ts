@@ -31,6 +31,7 @@ import {
   type RevisionMetadata,
   type SkipReason,
   type Step,
+  type StoredRevision,
   type Written,
 } from '../../engine/index.ts';
 import { revertsEdits } from '../../objects/foreign-marks.ts';
@@ -62,6 +63,8 @@ export class DriftReconciler {
   /** The objects of the plan in force, by key. */
   readonly desired = new Map<string, DesiredObject>();
   readonly batcher: RepairBatcher;
+  /** The latest revision as the last run has left it. Undefined if that run stored nothing. */
+  recorded: StoredRevision | undefined;
   readonly #context: SyncContext;
   readonly #options: DriftReconcilerOptions;
   /** Prefixes the ID of each run of this process, to tell those from other processes' runs. */
@@ -106,7 +109,7 @@ export class DriftReconciler {
 
   /** Puts a plan in force and applies it. Its unchanged objects go on being repaired, however long the run waits. */
   async *apply(plan: Plan, options: ApplyOptions, revision: RevisionMetadata): AsyncGenerator<ApplyEvent, void> {
-    this.batcher.isApplying = true;
+    [this.batcher.isApplying, this.recorded] = [true, undefined];
     try {
       this.setPlan(plan);
       await this.batcher.untilIdle();
@@ -114,6 +117,7 @@ export class DriftReconciler {
         lease: this.batcher.lease,
         runner: this.#runner,
         onReplanned: (replanned) => this.setPlan(replanned),
+        onRecorded: (history) => (this.recorded = history.at(-1)),
         onWritten: (written) => {
           this.#pending.delete(written.desired.key);
           this.batcher.unrecorded.delete(written.desired.key);

@@ -145,7 +145,7 @@ export class SyncRecorder {
     this.#heartbeat.setRecord(secret);
     // The process that this one has replaced may stop later than this one has started.
     const isDisowned = this.#config.supervisor && !status?.owner;
-    if (!exists || status?.state === 'stopped' || wasUnreadable || isDisowned) this.#statusWriter.rewrite();
+    if (!exists || status?.state === 'stopped' || wasUnreadable || isDisowned) this.#statusWriter.rewrite(!exists);
   }
 
   #restore(status: SyncStatus | undefined): void {
@@ -312,7 +312,8 @@ export class SyncRecorder {
     const written = changed
       .filter(([action]) => action !== 'unchanged' && action !== 'keep')
       .map(([action, count]) => `${action} ${count}`);
-    if (written.length > 0)
+    // An App has a status of its own to say that.
+    if (written.length > 0 && !this.#config.supervisor)
       this.#recordEvent('Normal', 'Applied', `${describeSource(this.#commit)} is applied: ${written.join(', ')}`);
     this.#publish();
   }

@@ -16,6 +16,7 @@ export class StatusWriter {
   readonly #onAttempt: () => void;
   #written: string | undefined;
   #hasFailed = false;
+  #isMissing = false;
 
   /** `status` returns undefined while nothing may be written. */
   constructor(client: Client, app: App, log: Log, status: () => SyncStatus | undefined, onAttempt: () => void) {
@@ -44,8 +45,8 @@ export class StatusWriter {
     const text = status && stringifyJson(status);
     if (!status || text === this.#written) return;
     try {
-      await writeSyncStatus(client, this.#app, status);
-      this.#written = text;
+      await writeSyncStatus(client, this.#app, status, this.#isMissing);
+      [this.#written, this.#isMissing] = [text, false];
     } finally {
       this.#hasFailed = this.#written !== text;
       this.#onAttempt();
@@ -66,8 +67,8 @@ export class StatusWriter {
   }
 
   /** Schedules a write of even an unchanged status, for a record that somebody has deleted or overwritten. */
-  rewrite(): void {
-    this.#written = undefined;
+  rewrite(isMissing: boolean): void {
+    [this.#written, this.#isMissing] = [undefined, isMissing];
     this.schedule();
   }
 
