@@ -106,7 +106,11 @@ test('AppSets make, repair and remove Apps within their rights, and never remove
   await reaches('many', 'Generated');
   await generate(...items('old', 1), ...items('new', 11));
   const { heldPrune, conditions } = await reaches('many', 'PruneHeld', '11 of the 12 Apps');
-  expect(conditions.map(({ type, status }) => `${type} ${status}`)).toEqual(['Ready False', 'Stalled True']);
+  expect(conditions.map(({ type, status }) => `${type} ${status}`)).toEqual([
+    'Ready False',
+    'Reconciling False',
+    'Stalled True',
+  ]);
   await eventually(async () => (await appsOf('many')).length === 23);
 
   await s.server.stop();

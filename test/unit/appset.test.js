@@ -12,7 +12,15 @@ import { scratchFolder } from '../support/process.js';
 const numbered = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 
 describe('a template', () => {
-  const params = { name: 'Shop_EU.1', size: 2, on: true, old: 1.1, map: { 'a.b/c': ['x'] }, evil: '"\nb: {{size}}' };
+  const params = {
+    name: 'Shop_EU.1',
+    size: 2,
+    on: true,
+    old: 1.1,
+    none: null,
+    map: { 'a.b/c': ['x'] },
+    evil: '"\nb: {{size}}',
+  };
   const render = (spec, metadata, sets = [{ origin: 'the item', params }]) =>
     appsOf(
       {
@@ -46,6 +54,7 @@ describe('a template', () => {
     ['{{name.length}}', 'is not a parameter'],
     ['{{name | upper}}', 'is not a parameter'],
     ['{{}}', 'is not a parameter'],
+    ['{{none}}', 'uses {{none}}, which is empty'],
     ['{{name}', 'has {{ with no }}'],
     ['x{{map}}', '{{map}} is a map'],
     ['v{{old}}', 'put its value in quotes'],

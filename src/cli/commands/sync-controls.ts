@@ -61,9 +61,10 @@ async function allowRemovalOfApps(session: Session, flags: AllowPruneFlags, name
   if (!held) throw new TrueupError({ code: 'NotFound', message: `no prune of the AppSet "${name}" is held back` });
   const objects = held.apps.map((app) => ({ ...refOf(appSet), kind: 'App', name: app }));
   const lines = await confirmPrune(session, flags, { count: held.count, objects });
-  const isAcknowledged = await allowAppSetPrune(client, appSet, held.id);
-  const { json } = outputOf(session, undefined, isAcknowledged, lines, { count: held.count, objects });
-  session.report({ appset: name, namespace, ...json });
+  const answered = await allowAppSetPrune(client, appSet, held.id);
+  const message = 'no server has answered; the order holds for as long as the same Apps would go';
+  if (!answered) session.warn({ code: 'NoSyncRunning', message });
+  session.report({ appset: name, namespace, count: held.count, objects, answered });
   session.print(lines);
   return 0;
 }

@@ -5,7 +5,7 @@ import { onAbort } from '../../base/clock.ts';
 import { messageOf } from '../../base/errors.ts';
 import type { Client } from '../../kube/client.ts';
 import type { SharedInformer } from '../../kube/shared-informer.ts';
-import { conditionOf } from '../../objects/conditions.ts';
+import { trueCondition } from '../../objects/conditions.ts';
 import { equal } from '../../objects/data/values.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { EventRecorder, FairLimiter, ReportedError, type WorkQueue } from '../../runtime/index.ts';
@@ -126,7 +126,7 @@ class AppSetController {
     this.#appSets.assume(await patchStatus(client, APP_SETS, appSet, { heldPrune: null, refresh: null, ...status }));
     const [stored, { reason }, { message = '' }] = [{ ...appSet, status }, verdict, status];
     if (message !== appSet.status?.message) {
-      const isStalled = conditionOf(stored, 'Stalled') !== undefined;
+      const isStalled = trueCondition(stored, 'Stalled') !== undefined;
       const fields = { appset: keyOf(appSet.metadata), reason, detail: message };
       this.#context.runtime.log.write(isStalled ? 'warn' : 'info', 'appset status', fields);
       if (isStalled) this.#events.record(appSet, 'Warning', reason, message);

@@ -18,6 +18,12 @@ export interface AppSetRun {
   readonly generate: ParameterSource;
 }
 
+const RELEASED: AppSetVerdict = {
+  reason: 'Progressing',
+  message: 'no removal is held back any more',
+  heldPrune: undefined,
+};
+
 /** `report` stores a verdict in the status. Returns whether the reconcile has failed, and should be tried again. */
 export async function reconcileAppSet(
   appSet: AppSetObject,
@@ -42,7 +48,7 @@ export async function reconcileAppSet(
     const { prunable, kept } = await members.undeclared(apps);
     const heldPrune = heldPruneOf(appSet, prunable, { maxPrune, members: members.size, generated: apps.length });
     // Stored before any App is created, since the set's earlier size keeps the hold in place across a restart.
-    if (heldPrune && heldPrune.id !== appSet.status?.heldPrune?.id) await report(held(appSet, heldPrune));
+    if (heldPrune?.id !== appSet.status?.heldPrune?.id) await report(heldPrune ? held(heldPrune) : RELEASED);
 
     const applied = await members.apply(apps);
     // An App that could not be made may be the successor of one that would go.
@@ -50,7 +56,7 @@ export async function reconcileAppSet(
     const problems = [...applied.problems, ...pruned.problems];
     const terminating = apps.filter((app) => members.isTerminating(app)).map(({ metadata }) => metadata.name);
     if (problems.length > 0) verdict = failure('ApplyFailed', problems);
-    else if (heldPrune) verdict = held(appSet, heldPrune);
+    else if (heldPrune) verdict = held(heldPrune);
     else verdict = generated(apps.length, terminating, [...applied.kept, ...kept, ...pruned.kept]);
     verdict = { ...verdict, apps: apps.length, heldPrune };
   } catch (error) {
@@ -61,8 +67,8 @@ export async function reconcileAppSet(
   return verdict.reason === 'GeneratorFailed' || verdict.reason === 'ApplyFailed';
 }
 
-function held({ metadata: { name } }: AppSetObject, heldPrune: HeldApps): AppSetVerdict {
-  const what = `the removal of ${heldPrune.count} of the ${plural(heldPrune.setSize, 'App')} of ${name}`;
+function held(heldPrune: HeldApps): AppSetVerdict {
+  const what = `the removal of ${heldPrune.count} of the ${plural(heldPrune.setSize, 'App')}`;
   return { reason: 'PruneHeld', message: `${what} waits for \`trueup allow-prune\``, heldPrune };
 }
 
@@ -70,5 +76,5 @@ function generated(count: number, terminating: readonly string[], kept: readonly
   if (terminating.length > 0)
     return { reason: 'Progressing', message: `the deletion of ${listSome(terminating)} has to end first` };
   const exceptions = kept.length > 0 ? `; kept or protected, and so left alone: ${listSome(kept)}` : '';
-  return { reason: 'Generated', message: `${plural(count, 'App')} generated${exceptions}` };
+  return { reason: 'Generated', message: `the set has ${plural(count, 'App')}${exceptions}` };
 }

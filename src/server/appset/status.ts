@@ -2,19 +2,18 @@
 
 import { describeProblem, type Problem } from '../../base/errors.ts';
 import { conditionFor } from '../../objects/conditions.ts';
+import { sentenceOf } from '../app/status.ts';
 import type { AppSetObject, AppSetStatus } from './types.ts';
 
-/** The reason of the `Ready` condition, and which other condition is true with it. */
+/** Each reason, with the one condition that is true. */
 const REASONS = {
-  Generated: undefined,
+  Generated: 'Ready',
   Progressing: 'Reconciling',
   GeneratorFailed: 'Stalled',
   InvalidSpec: 'Stalled',
   ApplyFailed: 'Stalled',
   PruneHeld: 'Stalled',
 } as const;
-
-const MAX_MESSAGE_LENGTH = 1024;
 
 /** The fields that it does not have stay as they are. */
 export interface AppSetVerdict extends Pick<AppSetStatus, 'apps' | 'heldPrune' | 'refresh'> {
@@ -23,10 +22,11 @@ export interface AppSetVerdict extends Pick<AppSetStatus, 'apps' | 'heldPrune' |
 }
 
 export function statusOf(appSet: AppSetObject, { reason, ...verdict }: AppSetVerdict, now: number): AppSetStatus {
-  const message = verdict.message.replace(/\s+/g, ' ').slice(0, MAX_MESSAGE_LENGTH);
-  const other = REASONS[reason];
-  const updates = [{ type: 'Ready', holds: !other }, ...(other ? [{ type: other, holds: true }] : [])];
-  const conditions = updates.map((update) => conditionFor(appSet, { ...update, reason, message }, now));
+  const message = sentenceOf(verdict.message);
+  const conditions = ['Ready', 'Reconciling', 'Stalled'].map((type) => {
+    const holds = REASONS[reason] === type;
+    return conditionFor(appSet, { type, holds, reason, message: holds || type === 'Ready' ? message : '' }, now);
+  });
   const status = { ...appSet.status, ...verdict, message, conditions, observedGeneration: appSet.metadata.generation };
   return Object.fromEntries(Object.entries(status).filter(([, value]) => value !== undefined));
 }

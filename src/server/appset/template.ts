@@ -74,6 +74,8 @@ function filled(value: unknown, location: Location, set: ParameterSet, spend: (v
     const name = reference.trim().replace(SLUG, '').trim();
     const found = lookUp(set.params, name);
     if (found === undefined) fail(`uses {{${name}}}, which is not a parameter; write \\{{ to keep the braces`);
+    // The API server would drop the field, and a missing `ref` or `path` means the default one.
+    if (found === null) fail(`uses {{${name}}}, which is empty`);
     spend(found);
     return SLUG.test(reference.trim()) ? slugOf(textOf(name, found)) : found;
   };
