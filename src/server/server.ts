@@ -14,6 +14,7 @@ import { AppController } from './app/controller.ts';
 import { startAppSetController } from './appset/controller.ts';
 import { RemoteClusters } from './clusters.ts';
 import type { ServerContext } from './context.ts';
+import { startForges } from './forge/start.ts';
 import type { ServerOptions } from './options.ts';
 import { Pushes } from './pushes.ts';
 import { RendererPool } from './render/pool.ts';
@@ -56,6 +57,7 @@ export async function runServer(
   };
   const appController = new AppController(context);
   startAppSetController(context);
+  startForges(context);
 
   return {
     unready: () => (replicas.alive() ? [] : ['this replica does not hold its Lease']),

@@ -6,7 +6,14 @@
 // objects carries the files that gave none, and the renderers' inputs: copy it with `carrying` or `concatenated`.
 
 export { loadComponent, unusedParamWarnings } from './component.ts';
-export type { ChartCluster, ParamsCluster, ParamsRead, SourceAccess, SourceContext } from './context.ts';
+export type {
+  ChartCluster,
+  ParamsCluster,
+  ParamsRead,
+  ProgramContext,
+  SourceAccess,
+  SourceContext,
+} from './context.ts';
 export { edited, keyedBy } from './edits.ts';
 export { FileTracker } from './file-tracker.ts';
 export { changesWithin, FILE_DEBOUNCE, waitForFileChange } from './file-watcher.ts';
@@ -15,14 +22,16 @@ export { reportImports } from './formats/code-inputs.ts';
 export { carrying, concatenated } from './inputs.ts';
 export { importModule } from './formats/module-evaluation.ts';
 export { withModuleThread } from './formats/module-thread.ts';
+export { withPrivateFolder } from './formats/programs.ts';
 export { confinedTo, isInside } from './confinement.ts';
 export { hasPassword, serverOf, withoutLogin } from './git/address.ts';
 export { parseKeyFile, readKeyFile, type KeyFile } from './git/keys.ts';
+export { runGit, type GitContext } from './git/program.ts';
 export { CommitError, Repository, type Checkout } from './git/repository.ts';
 export type { Signers } from './git/signatures.ts';
 export { workTreeCommit } from './git/work-tree.ts';
-export type { SourceLimits } from './limits.ts';
-export { loadGitMirror } from './mirrors.ts';
+export { checkTreeSize, type SourceLimits } from './limits.ts';
+export { loadChartClients, loadGitMirror } from './mirrors.ts';
 export type { MirroredRef } from './git/mirror.ts';
 export { readOverrides } from './overrides.ts';
 export { explainLayers, withFiles, withSettings, type Layer, type Overrides, type Setting } from './params.ts';
