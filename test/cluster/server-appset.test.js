@@ -85,7 +85,7 @@ test('AppSets make, repair and remove Apps within their rights, and never remove
   await push({ 'apps/blog.yaml': '' });
   await reaches('fleet', 'GeneratorFailed', 'apps/blog.yaml: is empty');
   await push({ 'apps/blog.yaml': 'sise: 2' });
-  await reaches('fleet', 'InvalidSpec', 'for the file apps/blog.yaml with the Secret eu, template.spec.params.size');
+  await reaches('fleet', 'InvalidSpec', 'the file apps/blog.yaml with the Secret eu, template.spec.params.size');
   site.intercept = (_, response) => response.writeHead(404).end();
   await push({ 'apps/blog.yaml': null, 'apps/news.yaml': 'size: 3' });
   await reaches('fleet', 'GeneratorFailed');
