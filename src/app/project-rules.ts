@@ -59,7 +59,7 @@ export function withGivenRules(given: GivenRules, context: Context, load: Load):
   const overrides = given.overrides.map((rule, index) => ({ path: [...given.path, 'overrides', index], rule }));
   const ignore = given.ignore.map((rule, index) => ({ path: [...given.path, 'ignore', index], rule }));
   // These rules are in no file, and a mistake in them is not a project's.
-  const place = { code: 'InvalidArgument', file: undefined };
+  const place = { code: given.code, file: undefined };
   return withRules({ overrides, ignore, isRendered: () => true, placeOf: () => place }, context, load);
 }
 

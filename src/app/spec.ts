@@ -81,6 +81,8 @@ export interface SourceOptions {
 export interface GivenRules {
   /** The path of the field that holds the two lists, by which a problem names a rule. */
   readonly path: Path;
+  /** The code of such a problem. */
+  readonly code: string;
   readonly overrides: readonly OverrideRule[];
   readonly ignore: readonly IgnoreRule[];
 }

@@ -57,3 +57,6 @@ export async function renderIn({ pool }, t, { path, ...spec } = {}, more = {}) {
     .catch((error) => ({ problems: error.problems, text: error.message }));
   return { ...outcome, warnings, inputs, paths: [...inputs.paths].sort() };
 }
+
+/** The `data` of each object that `renderIn` has given, or else why it failed. */
+export const dataOf = ({ objects, text }) => text ?? objects.map(({ data }) => data);

@@ -6,6 +6,8 @@ export const RENDER_LIMITS = {
   heapMebibytes: 512,
   /** For all the memory of the renderer, and of each program that it starts. Only Linux enforces it. */
   processMebibytes: 1024,
+  /** For the renderer and its programs together. */
+  totalMebibytes: 2048,
   outputMebibytes: 32,
   /** In one cluster. */
   objects: 20_000,
@@ -19,8 +21,6 @@ export function pastLimit(what: string, hint = 'split the source into several Ap
 }
 
 export function pastMemoryLimit(): TrueupError {
-  const { heapMebibytes, processMebibytes } = RENDER_LIMITS;
-  return pastLimit(
-    `needs more memory than the limit of ${heapMebibytes} MiB of heap, or ${processMebibytes} MiB in all`,
-  );
+  const { heapMebibytes: heap, processMebibytes: each, totalMebibytes: total } = RENDER_LIMITS;
+  return pastLimit(`needs more memory than the limit of ${heap} MiB of heap, ${each} MiB a process or ${total} MiB in all`);
 }

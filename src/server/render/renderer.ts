@@ -7,7 +7,8 @@ import { messageOf, TrueupError } from '../../base/errors.ts';
 import type { RelayedAnswer, RelayedRead } from '../../kube/relayed-client.ts';
 import type { Log } from '../../runtime/index.ts';
 import type { ServerOptions } from '../options.ts';
-import { OUT_OF_MEMORY, pastLimit, pastMemoryLimit } from './limits.ts';
+import { OUT_OF_MEMORY, pastLimit, pastMemoryLimit, RENDER_LIMITS } from './limits.ts';
+import { memoryBelow } from './memory.ts';
 import type { JobCluster, JobResult, RendererMessage, RenderJob, ServerMessage } from './protocol.ts';
 import { spawnRenderer } from './spawn.ts';
 
@@ -30,6 +31,7 @@ export interface RendererOptions extends Pick<ServerOptions, 'renderTimeout' | '
 
 /** A renderer that has had a job for this many milliseconds is slow: it hands back those that wait, and takes no more. */
 const PATIENCE = 500;
+const MEMORY_INTERVAL = 200;
 const STDERR_KEPT = 8192;
 const NO_LONGER_WANTED: RelayedAnswer = { problems: [{ code: 'Unexpected', message: 'the rendering has ended' }] };
 
@@ -46,7 +48,7 @@ export class Renderer {
   /** By ID, with the time at which each was sent. */
   readonly #queued = new Map<number, { run: JobRun; since: number }>();
   /** `run` is undefined if nobody waits for the job any more. */
-  #current: { run: JobRun | undefined; since: number; deadline: NodeJS.Timeout } | undefined;
+  #current: { run: JobRun | undefined; since: number; timers: readonly NodeJS.Timeout[] } | undefined;
   #patience: NodeJS.Timeout | undefined;
   #stderr = '';
 
@@ -91,9 +93,7 @@ export class Renderer {
     this.hasEnded = true;
     this.#child.stdin?.end();
     clearTimeout(this.#patience);
-    clearTimeout(this.#current?.deadline);
-    this.#current?.run?.reject(error);
-    this.#current = undefined;
+    this.#endCurrent()?.reject(error);
     this.#options.onChange(this.#takeQueued());
   }
 
@@ -117,19 +117,32 @@ export class Renderer {
     this.#queued.delete(id);
     const { renderTimeout } = this.#options;
     const expire = (): void => this.stop(pastLimit(`took longer than the limit of ${describeDuration(renderTimeout)}`));
-    this.#current = { run, since, deadline: setTimeout(expire, renderTimeout) };
+    const timers = [setTimeout(expire, renderTimeout), setInterval(() => this.#checkMemory(), MEMORY_INTERVAL)];
+    this.#current = { run, since, timers };
     this.#stderr = '';
     this.#watch();
   }
 
   #finished(result: JobResult, residentBytes = this.residentBytes): void {
-    clearTimeout(this.#current?.deadline);
-    this.#current?.run?.resolve(result);
-    this.#current = undefined;
+    this.#endCurrent()?.resolve(result);
     this.isSlow = false;
     this.residentBytes = residentBytes;
     this.idleSince = systemClock.now();
     this.#options.onChange([]);
+  }
+
+  #endCurrent(): JobRun | undefined {
+    const { run, timers = [] } = this.#current ?? {};
+    for (const timer of timers) clearTimeout(timer);
+    this.#current = undefined;
+    return run;
+  }
+
+  #checkMemory(): void {
+    const { processMebibytes, totalMebibytes } = RENDER_LIMITS;
+    const sizes = this.#child.pid === undefined ? [] : memoryBelow(this.#child.pid);
+    const total = sizes.reduce((sum, size) => sum + size, 0);
+    if (total > totalMebibytes || sizes.some((size) => size > processMebibytes)) this.stop(pastMemoryLimit());
   }
 
   /** Looks at the oldest job once it could be overdue. */

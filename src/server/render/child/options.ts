@@ -73,7 +73,7 @@ function optionsOf({ name, namespace, spec, tree }: RenderJob): ResolveOptions {
     inCluster: spec.kubeConfig ? undefined : true,
     paths: tree.chart === undefined ? undefined : [join(tree.folder, tree.chart)],
     settings: params && [{ name: 'spec.params', component: undefined, path: [], value: params, form: 'plain' }],
-    rules: overrides.length + ignore.length > 0 ? { path: ['spec'], overrides, ignore } : undefined,
+    rules: overrides.length + ignore.length > 0 ? { path: ['spec'], code: 'InvalidApp', overrides, ignore } : undefined,
     environment,
     valuesFiles,
     substitute,
@@ -156,5 +156,5 @@ function kindOf(path: string): SourceKind {
 }
 
 function invalid(path: Path, message: string, hint?: string): Problem {
-  return { code: 'InvalidArgument', message: `${formatPath(['spec', ...path])} ${message}`, ...(hint && { hint }) };
+  return { code: 'InvalidApp', message: `${formatPath(['spec', ...path])} ${message}`, ...(hint && { hint }) };
 }
