@@ -90,7 +90,12 @@ describe.concurrent("the server's renderers", () => {
       );
       const processes = await eventually(started);
       // The renderer and the program.
-      if (process.platform === 'linux') expect(memoryBelow(Number(processes[1])).map((size) => size > 5).slice(0, 2)).toEqual([true, false]);
+      if (process.platform === 'linux')
+        expect(
+          memoryBelow(Number(processes[1]))
+            .map((size) => size > 5)
+            .slice(0, 2),
+        ).toEqual([true, false]);
       expect(dataOf(await renderIn(patient, t, { path: 'plain' }))).toEqual([{ colour: 'teal' }]);
       stop.abort();
       expect((await hanging).text).toMatch('aborted');

@@ -22,5 +22,7 @@ export function pastLimit(what: string, hint = 'split the source into several Ap
 
 export function pastMemoryLimit(): TrueupError {
   const { heapMebibytes: heap, processMebibytes: each, totalMebibytes: total } = RENDER_LIMITS;
-  return pastLimit(`needs more memory than the limit of ${heap} MiB of heap, ${each} MiB a process or ${total} MiB in all`);
+  return pastLimit(
+    `needs more memory than the limit of ${heap} MiB of heap, ${each} MiB a process or ${total} MiB in all`,
+  );
 }
