@@ -9,10 +9,10 @@ import { PODS, REPLICA_SETS, type Resource } from '../kube/resource.ts';
 import { syncErrorOf } from '../objects/conditions.ts';
 import { kindKey, kindKeyOf, objectKey, parseKindKey, parseRefKey } from '../objects/identity.ts';
 import { podTemplatePath } from '../objects/pods.ts';
+import { hidingFieldsBelow } from '../objects/readiness/hiding.ts';
 import { podFailureOf } from '../objects/readiness/pod-failure.ts';
 import { statusReaderFor, type StatusReader } from '../objects/readiness/rules.ts';
-import { childFinder, currentPods } from '../objects/readiness/workload.ts';
-import { hidingFieldsOf } from '../objects/redact.ts';
+import { childFinder, currentPods, type ChildFinder } from '../objects/readiness/workload.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { PART_OF_LABEL } from '../objects/well-known.ts';
 import type { App } from './model/app.ts';
@@ -94,11 +94,11 @@ export async function healthOf(
       ? [object]
       : [],
   );
-  const diagnose = await podDiagnosis(client, workloads);
+  const { diagnose, childrenOf } = await podDiagnosis(client, workloads);
   const byApp = new Map<string, Verdict[]>();
   for (const { member, object, verdict } of judged) {
     const { health, reason } = (object && diagnose(object)) ?? verdict;
-    const shown = object ? hidingFieldsOf(object)(reason ?? '') : reason;
+    const shown = object ? hidingFieldsBelow(object, childrenOf)(reason ?? '') : reason;
     getOrSet(byApp, member.app.id, () => []).push({ health, reason: `${describeRef(member.ref)}: ${shown}` });
   }
   return new Map(
@@ -159,30 +159,22 @@ async function listMembers(
 async function podDiagnosis(
   client: Client,
   workloads: readonly KubeObject[],
-): Promise<(object: KubeObject) => Verdict | undefined> {
-  const listFor = (resource: Resource, owners: readonly KubeObject[], options: ListRequest): Promise<Listing> =>
-    listIn(
-      client,
-      resource,
-      sortedUnique(owners.map(({ metadata }) => metadata.namespace ?? '')),
-      MAX_POD_LISTS,
-      options,
-    );
+): Promise<{ diagnose: (object: KubeObject) => Verdict | undefined; childrenOf: ChildFinder }> {
+  const listFor = (resource: Resource, owners: readonly KubeObject[]): Promise<Listing> =>
+    listIn(client, resource, sortedUnique(owners.map(({ metadata }) => metadata.namespace ?? '')), MAX_POD_LISTS, {});
   const [pods, replicaSets] = await Promise.all([
     listFor(
       PODS,
       workloads.filter(({ kind }) => kind !== 'Pod'),
-      {},
     ),
     listFor(
       REPLICA_SETS,
       workloads.filter(({ kind }) => kind === 'Deployment'),
-      { metadataOnly: true },
     ),
   ]);
   const childrenOf = childFinder([...pods.objects.values(), ...replicaSets.objects.values()]);
   const isWorkload = new Set(workloads);
-  return (workload) => {
+  const diagnose = (workload: KubeObject): Verdict | undefined => {
     if (!isWorkload.has(workload)) return undefined;
     const {
       kind,
@@ -199,6 +191,7 @@ async function podDiagnosis(
     const failure = lasting ?? failures[0];
     return failure && { health: lasting ? 'degraded' : 'progressing', reason: failure.message };
   };
+  return { diagnose, childrenOf };
 }
 
 /** One request for each namespace, or across the cluster if there are more than `most` and that is allowed. */

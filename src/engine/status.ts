@@ -8,12 +8,22 @@ import { discover, type Discovery } from '../kube/discovery.ts';
 import { formatPath } from '../objects/data/path.ts';
 import { numberAt } from '../objects/data/values.ts';
 import { fieldFrom, fieldsOf, isOurEntry, ourEntry, pathOf, stepsOf } from '../objects/fields.ts';
-import { isBuiltInGroup, joinApiVersion, kindKey, kindKeyOf, parseRefKey, refKey, refOf } from '../objects/identity.ts';
+import {
+  controllerOf,
+  isBuiltInGroup,
+  joinApiVersion,
+  kindKey,
+  kindKeyOf,
+  parseRefKey,
+  refKey,
+  refOf,
+} from '../objects/identity.ts';
 import { podTemplatePath } from '../objects/pods.ts';
+import { hidingFieldsBelow } from '../objects/readiness/hiding.ts';
 import { podFailureOf } from '../objects/readiness/pod-failure.ts';
 import { statusReaderFor, type StatusReader } from '../objects/readiness/rules.ts';
 import { childFinder, type ChildFinder } from '../objects/readiness/workload.ts';
-import { hidingFieldsOf, type Scrub } from '../objects/redact.ts';
+import type { Scrub } from '../objects/redact.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { applySetOwner, isPrunable } from './guards/ownership.ts';
 import { checkProtectable, Protection } from './guards/protection.ts';
@@ -221,16 +231,25 @@ async function descendantsOf(
   const isCustom = (object: KubeObject): boolean => !isBuiltInGroup(refOf(object).group);
   const objects = members.map(({ object }) => object);
   const owners = objects.filter((object) => isCustom(object) || podTemplatePath(kindKeyOf(object)));
-  const lists = sortedUnique(owners.flatMap(({ metadata }) => metadata.namespace ?? [])).flatMap((namespace) => {
+  const list = async (kind: string, namespace: string): Promise<readonly KubeObject[]> => {
+    const [resource] = discovery.versionsOf(kind);
+    return (resource && (await client.list(resource, { namespace }).catch(tolerate(403))))?.items ?? [];
+  };
+  const lists = sortedUnique(owners.flatMap(({ metadata }) => metadata.namespace ?? [])).map(async (namespace) => {
     const hasOperands = owners.some(
       (owner) => isCustom(owner) && (owner.metadata.namespace ?? namespace) === namespace,
     );
-    const resources = [...WORKLOAD_KINDS, ...(hasOperands ? OPERAND_KINDS : [])].flatMap((kind) =>
-      discovery.versionsOf(kind).slice(0, 1),
-    );
-    return resources.map((resource) => client.list(resource, { namespace }).catch(tolerate(403)));
+    const kinds = [...WORKLOAD_KINDS, ...(hasOperands ? OPERAND_KINDS : [])];
+    const found = (await Promise.all(kinds.map((kind) => list(kind, namespace)))).flat();
+    return found.some(mayQuoteRevision) ? [...found, ...(await list('ControllerRevision.apps', namespace))] : found;
   });
-  return childFinder((await Promise.all(lists)).flatMap((list) => list?.items ?? []));
+  return childFinder((await Promise.all(lists)).flat());
+}
+
+/** Whether it is a failing Pod whose template, with the fields to hide, may be only in a ControllerRevision. */
+function mayQuoteRevision(object: KubeObject): boolean {
+  const hasRevision = ['StatefulSet', 'DaemonSet'].includes(controllerOf(object.metadata)?.kind ?? '');
+  return hasRevision && podFailureOf(object) !== undefined;
 }
 
 function treeOf(
@@ -238,17 +257,15 @@ function treeOf(
   childrenOf: ChildFinder,
   statusReader: StatusReader,
   depth = 0,
-  inherited: Scrub = (text) => text,
+  scrub: Scrub = hidingFieldsBelow(object, childrenOf),
 ): ObjectStatus {
-  // A ReplicaSet has its Deployment's annotations, and may hold a value that the Deployment has since dropped.
-  const hiding = hidingFieldsOf(object);
-  const scrub: Scrub = (text) => hiding(inherited(text));
   const { state, message, suspended } = statusReader.readinessOf(object);
   const failure = object.kind === 'Pod' && state !== 'terminating' ? podFailureOf(object) : undefined;
   // A Deployment keeps its old ReplicaSets, empty.
-  const isRetired = (child: KubeObject): boolean =>
-    child.kind === 'ReplicaSet' && numberAt(child, 'spec.replicas') === 0 && childrenOf(child).length === 0;
-  const children = depth < 5 ? childrenOf(object).filter((child) => !isRetired(child)) : [];
+  const isHistory = (child: KubeObject): boolean =>
+    child.kind === 'ControllerRevision' ||
+    (child.kind === 'ReplicaSet' && numberAt(child, 'spec.replicas') === 0 && childrenOf(child).length === 0);
+  const children = depth < 5 ? childrenOf(object).filter((child) => !isHistory(child)) : [];
   return {
     object: refOf(object),
     state: failure && !failure.mayClear ? 'failed' : state,

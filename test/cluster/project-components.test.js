@@ -7,8 +7,8 @@ import { expect, test } from 'vitest';
 import { chartFiles, inFolder } from '../support/charts.js';
 import { fixture, has, ok, PROJECT } from '../support/fixture.js';
 import { hook } from '../support/hooks.js';
-import { deployment, job } from '../support/objects.js';
-import { eventually } from '../support/process.js';
+import { deployment, job, statefulSet } from '../support/objects.js';
+import { eventually, timedOut } from '../support/process.js';
 import { startService } from '../support/service.js';
 
 const object = (kind, name, rest) => ({ apiVersion: 'v1', kind, metadata: { name }, ...rest });
@@ -180,12 +180,14 @@ test('a parameter from a Secret shows in no diff, plan, error, rollback or hook 
 test('a hidden value that outlives its declaration stays hidden, also in what Pods report', async (context) => {
   const t = await fixture(context);
   const optional = [{ ...paramsFrom[0], optional: true }];
+  const failing = (value) => ({ simulate: 'image-pull-error', container: { image: `web:${value}` } });
   const declare = (value, ignore) =>
     t.write({
       ...projectOf({ paramsFrom: optional, components: { a: { path: 'a.yaml', substitute: true } }, ignore }),
       'a.yaml': [
         object('ConfigMap', 'm', { data: { value } }),
-        deployment('web', { simulate: 'image-pull-error', container: { image: `web:${value}` } }),
+        deployment('web', failing(value)),
+        statefulSet('db', failing(value)),
       ],
     });
   const run = async (command) => (await t.trueup([command, '-n', t.ns])).all;
@@ -193,16 +195,38 @@ test('a hidden value that outlives its declaration stays hidden, also in what Po
   expect(await run('render')).toContain('web:none');
   await setSecret(t, { token: 'CANARY1' });
   await run('apply');
-  await eventually(async () => (await run('list')).includes('(hidden)'));
+  const pulling = /pulling image "\(hidden\)/g;
+  await eventually(async () => (await run('status')).match(pulling)?.length === 2);
   const outputs = [await run('list')];
+  expect(outputs[0]).toMatch(pulling);
   declare('plain', [{ paths: ['data.value'] }]);
   await t.converge(PROJECT, `-n ${t.ns}`);
   declare('plain');
   outputs.push(await run('status'), await run('diff'));
+  expect(outputs.at(-2).match(pulling)).toHaveLength(2);
   expect(outputs.at(-1)).toContain('data.value: (hidden)');
   t.write({ 'a.yaml': deployment('web', { container: { ports: [{ containerPort: '${token}' }] } }) });
   outputs.push(await t.refused(PROJECT, `-n ${t.ns}`));
   expect(outputs.join('\n')).not.toContain('CANARY');
+});
+
+test('a hidden value that only an old ReplicaSet holds stays hidden in a wait, a list and a status', async (context) => {
+  const t = await fixture(context);
+  t.write(projectOf({ paramsFrom, components: { a: { path: 'a.yaml', substitute: true } } }));
+  await setSecret(t, { token: 'canary1' });
+  const run = (...command) => t.trueup([...command, '-n', t.ns]);
+  // A Deployment repeats why any of its ReplicaSets cannot create a Pod.
+  t.write({ 'a.yaml': deployment('web', { pod: { serviceAccountName: '${token}' } }) });
+  ok(await run('apply'));
+  await eventually(async () => JSON.stringify((await t.get('Deployment', 'web')).status).includes('ReplicaFailure'));
+  t.write({ 'a.yaml': deployment('web', { simulate: 'not-ready' }) });
+  ok(await run('apply'));
+  const listed = await eventually(() => run('list').then((result) => result.all.includes('serviceaccount') && result));
+  const waited = await timedOut((timeout) => run('apply --wait', timeout), [/not ready after.*serviceaccount/]);
+  for (const { all } of [listed, waited, await run('status')]) {
+    expect(all).toContain('serviceaccount "(hidden)" not found');
+    expect(all).not.toContain('canary');
+  }
 });
 
 test('from git, Secrets of other namespaces need trust; a rollback can create a namespace again', async (context) => {

@@ -12,11 +12,12 @@ import { conditionOf, explain } from '../../objects/conditions.ts';
 import { at, stringAt } from '../../objects/data/values.ts';
 import { isBuiltInGroup } from '../../objects/identity.ts';
 import { podTemplatePath } from '../../objects/pods.ts';
+import { hidingFieldsBelow } from '../../objects/readiness/hiding.ts';
 import { podFailureOf, type PodFailure } from '../../objects/readiness/pod-failure.ts';
 import { readinessOf } from '../../objects/readiness/readiness.ts';
 import type { StatusReader } from '../../objects/readiness/rules.ts';
 import { childFinder, currentPods, type ChildFinder } from '../../objects/readiness/workload.ts';
-import { hidingFieldsOf } from '../../objects/redact.ts';
+import { hidingFieldsOf, holdsSecrets, type Scrub } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { App } from '../model/app.ts';
 import { problemAt, type DesiredObject } from '../model/desired-object.ts';
@@ -36,11 +37,17 @@ export interface WaitTarget {
   readonly isHook?: boolean;
 }
 
-type WaitResult =
-  /** `suspension` says how it is at rest, if that alone ends the wait. */
-  | { readonly state: 'ready'; readonly suspension?: string }
-  /** `involved` is the object whose Events may explain it. */
-  | { readonly state: 'waiting' | 'failed'; readonly message: string; readonly involved?: KubeObject };
+interface Unready {
+  readonly state: 'waiting' | 'failed';
+  readonly message: string;
+  /** The object whose Events may explain it. */
+  readonly involved?: KubeObject;
+  /** Hides what the live objects hold, which need not be what is declared now. */
+  readonly scrub?: Scrub;
+}
+
+/** `suspension` says how it is at rest, if that alone ends the wait. */
+type WaitResult = { readonly state: 'ready'; readonly suspension?: string } | Unready;
 
 /** How long a new custom resource gets to show a status, before it counts as a kind that has none. */
 const FIRST_STATUS_TIMEOUT = 3000;
@@ -102,8 +109,8 @@ export class Waiter {
     const reported = new Set<WaitTarget>();
     while (pending.size > 0) {
       const change = this.#change.promise;
-      const children = new Map<string, ChildFinder>();
-      const unready = new Map<WaitTarget, Exclude<WaitResult, { state: 'ready' }>>();
+      const children = new Map<string, ChildFinder | undefined>();
+      const unready = new Map<WaitTarget, Unready>();
       for (const [target, report] of pending) {
         const result = await this.#evaluate(target, children);
         if (result.state === 'ready') {
@@ -118,7 +125,7 @@ export class Waiter {
         }
         unready.set(target, result);
         if (result.state === 'waiting' && result.message && reported.add(target))
-          report(hidingFieldsOf(target.desired.object)(result.message));
+          report(scrubbed(result.message, target, result));
       }
       const failed = [...unready].filter(([, { state }]) => state === 'failed');
       const [never, late] = targets[0]?.isHook
@@ -141,7 +148,7 @@ export class Waiter {
 
   async #evaluate(
     { desired, uid, generation = 0, isNew, isHook, mustRun = isHook }: WaitTarget,
-    children: Map<string, ChildFinder>,
+    children: Map<string, ChildFinder | undefined>,
   ): Promise<WaitResult> {
     const { resource, ref, key } = desired;
     const informer = this.#informerFor(desired, isHook);
@@ -185,25 +192,33 @@ export class Waiter {
         ? { state: 'waiting', message: 'it has no status yet' }
         : { state };
     }
-    const finder = (): ChildFinder => getOrSet(children, ref.namespace, () => this.#childrenIn(ref.namespace));
-    const pods = podTemplatePath(desired.kind) ? currentPods(object, finder()) : [];
+    const isWorkload = podTemplatePath(desired.kind) !== undefined;
+    const childrenOf = isWorkload
+      ? getOrSet(children, ref.namespace, () => this.#childrenIn(ref.namespace))
+      : childFinder([]);
+    // What must be hidden in its message is not known yet.
+    if (!childrenOf) return { state: 'waiting', message: '' };
+    const pods = isWorkload ? currentPods(object, childrenOf) : [];
+    const scrub: Scrub = (text) => hidingFieldsBelow(object, childrenOf)(text);
     for (const pod of pods) {
       const failure = podFailureOf(pod);
       if (!failure) continue;
       const isPermanent =
         state !== 'progressing' || (await this.#isPermanent(failure, pod, Boolean(isHook) || ref.kind === 'Job'));
       const cause = pod === object ? failure.message : `Pod ${pod.metadata.name}: ${failure.message}`;
-      return { state: isPermanent ? 'failed' : 'waiting', message: `${message}; ${cause}`, involved: pod };
+      return { state: isPermanent ? 'failed' : 'waiting', message: `${message}; ${cause}`, involved: pod, scrub };
     }
     const rejection = conditionOf(object, 'ReplicaFailure');
     const isRefused =
       rejection?.status === 'True' && this.#age(`${key} ${explain(rejection, '')}`) > this.#run.client.timings.podGrace;
     const involved = pods.find((pod) => readinessOf(pod).state !== 'ready') ?? object;
-    return { state: state !== 'progressing' || isRefused ? 'failed' : 'waiting', message, involved };
+    return { state: state !== 'progressing' || isRefused ? 'failed' : 'waiting', message, involved, scrub };
   }
 
-  #childrenIn(namespace: string): ChildFinder {
+  /** Undefined until they have been listed, or that has failed. */
+  #childrenIn(namespace: string): ChildFinder | undefined {
     const informers = [PODS, REPLICA_SETS].map((kind) => this.#cache.informerFor(kind, { namespace, transform }));
+    if (informers.some(({ hasSynced, error }) => !hasSynced && !error)) return undefined;
     return childFinder(informers.flatMap((informer) => informer.list()));
   }
 
@@ -226,16 +241,14 @@ export class Waiter {
     return now - getOrSet(this.#since, state, () => now);
   }
 
-  async #failure(
-    results: readonly [WaitTarget, { message: string; involved?: KubeObject }][],
-    headline: string,
-  ): Promise<TrueupError> {
-    const problems = results.map(async ([{ desired }, { message, involved }], index): Promise<Problem> => {
+  async #failure(results: readonly [WaitTarget, Unready][], headline: string): Promise<TrueupError> {
+    const problems = results.map(async ([target, result], index): Promise<Problem> => {
+      const { message, involved } = result;
       const events = involved && index < MOST_EVENT_LOOKUPS ? await this.#eventsOf(involved) : [];
       const warnings = events.filter(({ type }) => type === 'Warning').map((event) => stringAt(event, 'message') ?? '');
       const news = sortedUnique(warnings.filter((warning) => !message.includes(warning)).slice(-3));
       const lines = [message ? `${headline}: ${message}` : headline, ...news.map((event) => `event: ${event}`)];
-      return problemAt(desired, [], 'NotReady', hidingFieldsOf(desired.object)(lines.join('\n')));
+      return problemAt(target.desired, [], 'NotReady', scrubbed(lines.join('\n'), target, result));
     });
     return new TrueupError(await Promise.all(problems));
   }
@@ -247,6 +260,10 @@ export class Waiter {
     const list = await client.list(EVENTS, options).catch(() => undefined);
     return list?.items ?? [];
   }
+}
+
+function scrubbed(text: string, { desired }: WaitTarget, { scrub }: Unready): string {
+  return hidingFieldsOf(desired.object)(scrub?.(text) ?? text);
 }
 
 function needsWaiting(desired: DesiredObject, rules: StatusReader): boolean {
@@ -261,6 +278,6 @@ function needsWaiting(desired: DesiredObject, rules: StatusReader): boolean {
 /** A namespace can have many Pods, and these parts are most of their size. */
 function transform(object: KubeObject): KubeObject {
   delete object.metadata.managedFields;
-  if (object.kind === 'Pod' || object.kind === 'CustomResourceDefinition') delete object.spec;
+  if (['Pod', 'CustomResourceDefinition'].includes(object.kind) && !holdsSecrets(object)) delete object.spec;
   return object;
 }
