@@ -5,9 +5,22 @@ import { LEAN_NODE_FLAGS, scheduleAsBatch } from './test/support/lean-node.js';
 import { everySampleIsOpened } from './test/support/samples.js';
 
 /** These files run their tests one after another for a long time, so a run would end late if they began late. */
-const FIRST = ['manual', 'hub', 'examples', 'package', 'crash', 'disruptions'].map((name) => `${name}.test.js`);
+const LONG = ['manual', 'hub', 'examples', 'package', 'disruptions'];
+/** These list across the whole shared control plane, which costs more with every namespace that a test leaves there. */
+const CLUSTER_WIDE = [
+  'crash',
+  'prune',
+  'controller',
+  'controller-safety',
+  'controller-guards',
+  'controller-relist',
+  'upgrade',
+  'deletion-guards',
+  'cases',
+];
+const FIRST = [...LONG, ...CLUSTER_WIDE].map((name) => `${name}.test.js`);
 
-class LongFilesFirst extends BaseSequencer {
+class Sequencer extends BaseSequencer {
   async sort(files) {
     const rank = ({ moduleId, project }) =>
       project.name === 'cluster' && FIRST.includes(basename(moduleId))
@@ -30,7 +43,7 @@ export default defineConfig({
     // A worker keeps its modules, and its warm commands, from one file to the next.
     isolate: false,
     execArgv: LEAN_NODE_FLAGS,
-    sequence: { sequencer: LongFilesFirst },
+    sequence: { sequencer: Sequencer },
     projects: [
       { extends: true, test: { name: 'unit', include: ['test/unit/**/*.test.js'] } },
       {

@@ -1,7 +1,7 @@
 // Inputs that other tools get wrong. test/cases/NAME holds each one's files: 1.yaml and 2.yaml are two revisions of
 // the app, and other.yaml belongs to somebody else.
 
-import { readdirSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { decoded, fixture, ok, paths } from '../support/fixture.js';
@@ -305,7 +305,10 @@ const CASES = {
 
 const runCase = async (name, context) => {
   const [one, two, other] = ['1', '2', 'other'].map((file) => join(FOLDER, name, `${file}.yaml`));
-  await CASES[name](await fixture(context), { one, two, other });
+  const t = await fixture(context);
+  const texts = [one, other].filter((file) => existsSync(file)).map((file) => readFileSync(file, 'utf8'));
+  t.groups.push(...(texts.join('').match(/(?<=group: )\w+\.example\.com/g) ?? []));
+  await CASES[name](t, { one, two, other });
 };
 
 test('every folder is a case', () => {

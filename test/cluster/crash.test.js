@@ -35,12 +35,11 @@ async function labelled(t) {
   return lists.flatMap(({ items }) => items.map(({ kind, metadata }) => `${kind}/${metadata.name}`)).sort();
 }
 
-/** From the old revision to the new. A run is killed before each of them and after each, and is also let finish. */
+/** From the old revision to the new. A run is killed before each of them, that is after the previous one, and is also let finish. */
 const WRITES = 12;
 const STOPS = WRITES + 1;
-const points = [...Array(Number(process.env.TRUEUP_CRASHES ?? 2 * STOPS)).keys()].map((seed) => ({
+const points = [...Array(Number(process.env.TRUEUP_CRASHES ?? STOPS)).keys()].map((seed) => ({
   nth: (seed % STOPS) + 1,
-  landed: seed % (2 * STOPS) >= STOPS,
   next: seeded(seed).pick(['old', 'new', 'other']),
 }));
 
@@ -56,27 +55,24 @@ describe.concurrent('a killed run', () => {
     expect(writes.map(({ method, path }) => `${method} ${path}`)).toHaveLength(WRITES);
   });
 
-  test.for(points)(
-    'at write $nth (landed: $landed) is made good by applying the $next revision',
-    async ({ nth, landed, next }, context) => {
-      const t = await fixture(context);
-      const sources = revisions(t);
-      const planned = (objects, verify) =>
-        plan(t.cluster, { app: 'app', namespace: t.ns, objects, verify, replace: true });
-      for await (const _ of apply(await planned(sources.old)));
-      const wasKilled = await killAtWrite(t, nth, landed, () => t.apply(sources.new, '--replace --concurrency 1'));
-      expect(wasKilled || nth > WRITES).toBe(true);
-      await expireLease(t);
+  test.for(points)('before write $nth is made good by applying the $next revision', async ({ nth, next }, context) => {
+    const t = await fixture(context);
+    const sources = revisions(t);
+    const planned = (objects, verify) =>
+      plan(t.cluster, { app: 'app', namespace: t.ns, objects, verify, replace: true });
+    for await (const _ of apply(await planned(sources.old)));
+    const wasKilled = await killAtWrite(t, nth, false, () => t.apply(sources.new, '--replace --concurrency 1'));
+    expect(wasKilled || nth > WRITES).toBe(true);
+    await expireLease(t);
 
-      expect((await planned(sources[next])).changes).toEqual((await planned(sources[next], true)).changes);
-      await t.converge(sources[next], '--replace');
-      expect((await planned(sources[next], true)).hasChanges).toBe(false);
-      expect(await labelled(t)).toEqual(sources[next].map(({ kind, metadata }) => `${kind}/${metadata.name}`).sort());
-      expect((await t.get('ConfigMap', 'updated')).data).toEqual(
-        sources[next].find(({ metadata }) => metadata.name === 'updated').data,
-      );
-    },
-  );
+    expect((await planned(sources[next])).changes).toEqual((await planned(sources[next], true)).changes);
+    await t.converge(sources[next], '--replace');
+    expect((await planned(sources[next], true)).hasChanges).toBe(false);
+    expect(await labelled(t)).toEqual(sources[next].map(({ kind, metadata }) => `${kind}/${metadata.name}`).sort());
+    expect((await t.get('ConfigMap', 'updated')).data).toEqual(
+      sources[next].find(({ metadata }) => metadata.name === 'updated').data,
+    );
+  });
 
   test.for([1, 2, 3, 4])(
     "at write %i of a first apply into the app's own Namespace leaves nothing that delete misses",

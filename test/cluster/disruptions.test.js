@@ -1,4 +1,4 @@
-// Tests that stop a control plane or break one of its APIs. They take turns on a control plane of their own.
+// Tests that stop a control plane, break one of its APIs, or read all of it. They take turns on a control plane of their own.
 
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -10,11 +10,15 @@ import { configMap, namespace } from '../support/objects.js';
 import { eventually } from '../support/process.js';
 import { isObjectWrite } from '../support/relay.js';
 import { startService } from '../support/service.js';
+import { moveClusterScopedKind } from './state-cluster.js';
 
 const sandbox = ownSandbox();
 const many = (count, value) => [...Array(count).keys()].map((n) => configMap(`c${n}`, { value }));
 const colourOf = async (t, name) => (await t.get('ConfigMap', name))?.data.colour;
 const paint = (t, name) => t.kubectl('patch cm', name, '-p', '{"data":{"colour":"red"}}');
+
+test('a cluster-scoped kind is saved, watched, moved, handed back and restored', (context) =>
+  moveClusterScopedKind(context, sandbox));
 
 test('an unavailable API does not stop a prune', async (context) => {
   const t = await fixture(context, sandbox);

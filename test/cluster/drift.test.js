@@ -1,12 +1,12 @@
 import { describe, expect, test } from 'vitest';
-import { decoded, fixture, ok, paths } from '../support/fixture.js';
+import { fixture, ok, paths } from '../support/fixture.js';
 import { annotated, autoscaler, configMap, crd, deployment, secret, service, widget } from '../support/objects.js';
 
 const SOURCE = [
   deployment(
     'web',
     {
-      replicas: 2,
+      replicas: 0,
       container: { args: ['--fast'], env: [{ name: 'MODE', value: 'a' }], livenessProbe: { httpGet: { port: 80 } } },
       pod: { volumes: [{ name: 'v', emptyDir: {} }] },
     },
@@ -21,17 +21,15 @@ const jsonPatch =
   (target, ...operations) =>
   (t) =>
     t.kubectl(`patch ${target} --type=json -p`, JSON.stringify(operations));
-const declaredState = async (t) => {
-  const [web, settings, login, front] = await Promise.all(
-    SOURCE.map(({ kind, metadata }) => t.get(kind, metadata.name)),
-  );
-  return [web.spec, web.metadata.labels, settings.data, settings.metadata.labels, decoded(login), front.spec.ports];
+const declaredState = async (t, { kind, metadata: { name } }) => {
+  const { metadata, spec, data } = await t.get(kind, name);
+  return [metadata.labels, spec, data];
 };
 
 describe.concurrent('drift is seen by status, found by the fast path and repaired', () => {
   test.for([
     ['set image', 'Deployment/web', (t) => t.kubectl('set image deployment/web main=registry.example/app:9')],
-    ['scale', 'Deployment/web', (t) => t.kubectl('scale deployment/web --replicas=5')],
+    ['scale', 'Deployment/web', (t) => t.kubectl('scale deployment/web --replicas=1')],
     ['a removed key', 'ConfigMap/settings', jsonPatch('configmap settings', { op: 'remove', path: '/data/b' })],
     ['an edited Secret', 'Secret/login', (t) => t.kubectl('patch secret login -p', '{"stringData":{"token":"two"}}')],
     [
@@ -61,7 +59,7 @@ describe.concurrent('drift is seen by status, found by the fast path and repaire
     [
       'an edit that was undone',
       'Deployment/web',
-      (t) => t.kubectl('scale deployment/web --replicas=5').then(() => t.kubectl('scale deployment/web --replicas=2')),
+      (t) => t.kubectl('scale deployment/web --replicas=1').then(() => t.kubectl('scale deployment/web --replicas=0')),
     ],
     [
       "a list item's key",
@@ -88,18 +86,20 @@ describe.concurrent('drift is seen by status, found by the fast path and repaire
     ],
   ])('%s', async ([, name, tamper], context) => {
     const t = await fixture(context);
-    ok(await t.apply(SOURCE));
-    const wanted = await declaredState(t);
+    const edited = SOURCE.find(({ kind, metadata }) => `${kind}/${metadata.name}` === name);
+    const source = [edited, configMap('bystander')];
+    ok(await t.apply(source));
+    const wanted = await declaredState(t, edited);
     await tamper(t);
     const status = await t.status('-o json');
     expect([
       status.code,
       JSON.parse(status.stdout).objects.flatMap(({ drift, object }) => (drift ? `${object.kind}/${object.name}` : [])),
     ]).toEqual([1, [name]]);
-    const verified = await t.plan(SOURCE, '--verify');
-    const { actions, details } = await t.converge(SOURCE);
+    const verified = await t.plan(source, '--verify');
+    const { actions, details } = await t.converge(source);
     expect([actions, details[name].fields]).toEqual([[expect.stringContaining(name)], verified.details[name].fields]);
-    expect(await declaredState(t)).toEqual(wanted);
+    expect(await declaredState(t, edited)).toEqual(wanted);
   });
 });
 

@@ -8,10 +8,13 @@ import { chartServer, packed } from '../support/charts.js';
 import { runTrueup } from '../support/command.js';
 import { fixture, has, ok, ownSandbox, PROJECT } from '../support/fixture.js';
 import { statesOf } from '../support/fleet.js';
+import { killAt } from '../support/kill.js';
 import { eventually, run, scratchFolder } from '../support/process.js';
 import { startRelay } from '../support/relay.js';
+import { restClient } from '../support/rest.js';
 import { startService } from '../support/service.js';
 import { encrypter } from '../support/sops.js';
+import { phaseIn } from '../support/state.js';
 
 const sandbox = ownSandbox({ names: ['eu-1', 'eu-2', 'us-1'] });
 const stateExample = (name) => join(ROOT, 'examples/state', name);
@@ -171,10 +174,12 @@ test('the state example is moved with a kill at every write, is restored after i
   );
   await Promise.all(operators.map((operator) => operator.ready()));
 
+  const apis = { old: restClient(renamed({ old: CLUSTERS.old })), new: restClient(renamed({ new: CLUSTERS.new })) };
   const stateIn = async (cluster) => {
-    const { items } = JSON.parse(await kubectl(cluster, 'get', 'databases,secrets', '-o', 'json'));
-    const [database, secret] = ['Database', 'Secret'].map((kind) =>
-      items.find((item) => item.kind === kind && item.metadata.name === 'orders'),
+    const [database, secret] = await Promise.all(
+      ['/apis/example.com/v1/namespaces/default/databases', '/api/v1/namespaces/default/secrets'].map((path) =>
+        apis[cluster]('GET', `${path}/orders`, { tolerated: 404 }),
+      ),
     );
     return {
       id: database?.status?.id,
@@ -199,32 +204,19 @@ test('the state example is moved with a kill at every write, is restored after i
 
   // Each run is killed once the first write that no run has made before has landed.
   const steps = new Set();
-  let running;
-  for (const [index, relay] of relays.entries()) {
-    relay.intercept = async ({ isWrite, method, path, body }, { deliver }) => {
-      const journal = /"journal":"([^"]+)/.exec(body)?.[1];
-      const detail = journal
-        ? JSON.parse(atob(journal)).phase
-        : /"head"|"part"|"finalizers":null|paused":null|"Namespace".*/.exec(body)?.[0];
-      const step = `${index} ${method} ${path.split('?')[0]} ${detail}`;
-      if (!isWrite || path.includes('/leases') || steps.has(step)) return false;
-      steps.add(step);
-      await deliver();
-      return running.child.kill('SIGKILL');
-    };
-  }
-  for (;;) {
-    running = trueup([
-      'state move dbs --kubeconfig relayed -n default --kind Database --context old --to new --delete-source',
-    ]);
-    const result = await running;
-    const [old, fresh] = await Promise.all([
-      stateIn('old'),
-      stateIn('new'),
-      kubectl('old', 'delete', 'lease', '--all'),
-    ]);
+  const isNewStep = (request, relay) => {
+    const { isWrite, method, path, body } = request;
+    const detail = phaseIn(request) ?? /"head"|"part"|"finalizers":null|paused":null|"Namespace".*/.exec(body)?.[0];
+    const step = `${relay.port} ${method} ${path.split('?')[0]} ${detail}`;
+    return isWrite && !path.includes('/leases') && !steps.has(step) && steps.add(step);
+  };
+  const move = () =>
+    trueup(['state move dbs --kubeconfig relayed -n default --kind Database --context old --to new --delete-source']);
+  for (let wasKilled = true; wasKilled;) {
+    wasKilled = await killAt(relays, isNewStep, move);
+    const [old, fresh] = await Promise.all([stateIn('old'), stateIn('new')]);
     expect(old.isActive && fresh.isActive).toBe(false);
-    if (result.code !== null && ok(result)) break;
+    await apis.old('DELETE', '/apis/coordination.k8s.io/v1/namespaces/default/leases');
   }
   expect(steps.size).toBeGreaterThanOrEqual(15);
   await hasTakenOver('new');

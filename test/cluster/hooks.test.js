@@ -87,13 +87,11 @@ describe.concurrent('hooks', () => {
     ];
     t.write({ 'app.yaml': source });
     // Each run gets a little further than the one before it.
-    t.options.ownProcess = true;
     for (let nth = 3; await killAtWrite(t, nth, true, () => t.apply('app.yaml')); nth++) await expireLease(t);
     const created = t.relay.requests.filter(
       ({ method, path, isWrite }) => isWrite && method === 'PATCH' && path.includes('/jobs/'),
     );
     expect(created.map(({ path }) => /jobs\/(\w+)/.exec(path)[1])).toEqual(['before', 'after']);
-    t.options.ownProcess = false;
     expect(await t.list('Job')).toEqual([]);
     expect((await t.converge('app.yaml')).actions).toEqual([]);
     ok(await t.status());

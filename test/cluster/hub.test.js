@@ -46,7 +46,8 @@ describe('draining a member', () => testDrain(h));
 describe.concurrent('a hub', () => {
   test('writes only where a change matters, repairs drift, and leaves replicas to an autoscaler', async (context) => {
     const t = await h.fixture(context);
-    await t.apply(settings('teal'), web({ replicas: 3 }), propagate([web()], DIVIDE), paint('red', inRegion('us')));
+    const objects = [settings('teal'), web({ replicas: 3 }), propagate([web()], DIVIDE), paint('red', inRegion('us'))];
+    await t.kubectl('hub', 'apply -f -', objects);
     await t.becomes('ConfigMap', 'settings', colour, ['teal', 'teal', 'red']);
     await t.codes('web-deployment.apps', 'OK', 'OK', 'OK');
     expect((await t.get('eu-1', 'Deployment', 'web')).metadata).toMatchObject({
@@ -61,7 +62,7 @@ describe.concurrent('a hub', () => {
       1,
       [1, 1, 2],
     ]);
-    await t.apply(settings('pink'));
+    await t.kubectl('hub', 'apply -f -', settings('pink'));
     await t.becomes('ConfigMap', 'settings', colour, ['pink', 'pink', 'red']);
     expect(t.written()).toEqual(['eu-1', 'eu-2']);
 
@@ -187,9 +188,10 @@ describe.concurrent('a hub', () => {
       clusters: ['us-1'],
       jsonPatch: [{ op: 'copy', from: '/data/password', path: '/immutable' }],
     });
-    await t.apply(login('planted-marker-1'), propagate([login()]), invalid);
+    // kubectl also copies the values into an annotation.
+    await t.kubectl('hub', 'apply -f -', [login('planted-marker-1'), propagate([login()]), invalid]);
     await t.codes('login-secret', 'OK', 'OK', 'WriteFailed');
-    await t.apply(login('planted-marker-2'));
+    await t.kubectl('hub', 'apply -f -', login('planted-marker-2'));
     await t.becomes('Secret', 'login', (live) => decoded(live).password, [
       'planted-marker-2',
       'planted-marker-2',

@@ -1,6 +1,6 @@
 // The package as users get it: installed outside the checkout.
 
-import { cpSync, existsSync, readFileSync, symlinkSync } from 'node:fs';
+import { cpSync, existsSync, readFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { expect, inject, test } from 'vitest';
 import { ROOT } from '../../scripts/support/tools.js';
@@ -33,15 +33,17 @@ const MISTAKES = `defineController({
   },
 });`;
 
-test.for(['a tarball', 'a git URL'])(
-  'installed from %s, the command, the kubectl plugin and the library work',
+// npm builds a git dependency, packs it as `npm pack` does, and installs that tarball.
+test(
+  'installed from a git URL, the command, the kubectl plugin and the library work',
   { timeout: 600_000 },
-  async (how, context) => {
+  async (context) => {
     const t = await fixture(context);
     const [copy, project] = [join(t.folder, 'copy'), join(t.folder, 'project')];
     const env = Object.fromEntries(
       Object.entries(process.env).filter(([name]) => !/^npm_(package|lifecycle|config_local)|^GIT_/.test(name)),
     );
+    Object.assign(env, { npm_config_audit: 'false', npm_config_fund: 'false' });
     const exec = async (cwd, program, ...args) => ok(await run(program, args, { cwd, env }));
     for (const name of [
       'src',
@@ -61,25 +63,14 @@ test.for(['a tarball', 'a git URL'])(
       'project/program.ts': PROGRAM.replace('NAMESPACE', t.ns),
     });
 
-    if (how === 'a tarball') {
-      symlinkSync(join(ROOT, 'node_modules'), join(copy, 'node_modules'));
-      await exec(copy, 'npm', 'pack', '--pack-destination', t.folder);
-    } else {
-      for (const args of [
-        'init -q',
-        'add .',
-        '-c user.name=test -c user.email=test@example.com -c commit.gpgsign=false commit -qm copy',
-      ])
-        await exec(copy, 'git', ...args.split(' '));
-    }
+    for (const args of [
+      'init -q',
+      'add .',
+      '-c user.name=test -c user.email=test@example.com -c commit.gpgsign=false commit -qm copy',
+    ])
+      await exec(copy, 'git', ...args.split(' '));
     const { version } = (await import('../../package.json')).default;
-    await exec(
-      project,
-      'npm',
-      'install',
-      '--prefer-offline',
-      how === 'a tarball' ? `../trueup-${version}.tgz` : `git+file://${copy}`,
-    );
+    await exec(project, 'npm', 'install', '--prefer-offline', `git+file://${copy}`);
 
     const bin = join(project, 'node_modules', '.bin');
     const options = {

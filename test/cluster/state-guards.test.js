@@ -1,6 +1,7 @@
 // A restore and a move pass the same guards as any other write.
 
 import { describe, expect, test } from 'vitest';
+import { NAMESPACES } from '../../src/kube/resource.ts';
 import { ok } from '../support/fixture.js';
 import { configMap, secret } from '../support/objects.js';
 import { eventually } from '../support/process.js';
@@ -35,15 +36,17 @@ async function expectRefusal(s, command) {
   expect(s.t.relay.writes().filter(({ path }) => !path.includes('/leases'))).toEqual([]);
 }
 
-const protect = (s, namespace) => s.t.kubectl('annotate namespace', namespace, 'trueup.dev/protect=true');
+const protect = (s, name, value = 'true') =>
+  s.t.client.patch(NAMESPACES, { name }, { metadata: { annotations: { 'trueup.dev/protect': value } } });
 
 describe.concurrent.for([
   { flag: '--delete-source', side: (s) => s.t.ns },
   { flag: '--abort', side: (s) => s.other },
 ])('$flag', ({ flag, side }) => {
-  test('keeps a claim, with its finalizer and without its owner, and says so', async (context) => {
+  test('keeps a claim, with its finalizer and without its owner, and says so; deletes the rest with no patch', async (context) => {
     const s = await withClaim(context);
     ok(await s.move());
+    s.t.relay.reset();
     const result = await s.move(flag);
     ok(result);
     await Promise.all([s.isGone(s.kind, 'a', side(s)), s.isGone('Secret', 'own', side(s))]);
@@ -54,31 +57,19 @@ describe.concurrent.for([
       undefined,
     ]);
     expect(result.stderr).toMatch(new RegExp(KEPT));
-  });
-
-  test('deletes an object that has no finalizer without patching it', async (context) => {
-    const s = await withClaim(context);
-    ok(await s.move());
-    s.t.relay.reset();
-    ok(await s.move(flag));
-    await s.isGone('Secret', 'own', side(s));
     const toSecret = s.t.relay.writes().filter(({ path }) => path.includes(`/${side(s)}/secrets/own`));
     expect(toSecret.map(({ method }) => method)).toEqual(['DELETE']);
   });
 
-  test('deletes a claim with --allow-data-loss', async (context) => {
-    const s = await withClaim(context);
-    ok(await s.move());
-    const result = await s.move(flag, '--allow-data-loss');
-    expect([result.code, result.stderr]).toEqual([0, expect.not.stringContaining('is kept')]);
-    await s.isGone(CLAIM, 'data', side(s));
-  });
-
-  test('is refused before any write in a protected Namespace', async (context) => {
+  test('is refused before any write in a protected Namespace, and otherwise deletes a claim with --allow-data-loss', async (context) => {
     const s = await withClaim(context);
     ok(await s.move());
     await protect(s, side(s));
     await expectRefusal(s, () => s.move(flag));
+    await protect(s, side(s), null);
+    const result = await s.move(flag, '--allow-data-loss');
+    expect([result.code, result.stderr]).toEqual([0, expect.not.stringContaining('is kept')]);
+    await s.isGone(CLAIM, 'data', side(s));
   });
 });
 
@@ -111,15 +102,17 @@ test('the source is not removed while a kind that it may own cannot be listed', 
   expect(s.t.relay.writes().filter(({ path }) => !path.includes('/leases'))).toEqual([]);
 });
 
-test.concurrent.for([
-  { journal: '{"format":1,', error: "the move's journal, the Secret trueup.cp.move, cannot be read" },
-  { journal: '{"format":1,"phase":"moved"}', error: 'cannot be read' },
-  { journal: '{"format":3}', error: 'newer than this trueup reads' },
-])('the journal $journal is refused, and left as it is', async ({ journal, error }, context) => {
+test('a journal that is damaged, or too new, is refused and left as it is', async (context) => {
   const s = await stateFixture(context);
-  const before = await s.put({ ...secret('trueup.cp.move', { journal }), type: 'trueup.dev/move' });
-  expect((await s.move('--abort')).stderr).toContain(error);
-  expect((await s.t.get('Secret', 'trueup.cp.move')).data).toEqual(before.data);
+  for (const [journal, error] of [
+    ['{"format":1,', "the move's journal, the Secret trueup.cp.move, cannot be read"],
+    ['{"format":1,"phase":"moved"}', 'cannot be read'],
+    ['{"format":3}', 'newer than this trueup reads'],
+  ]) {
+    const before = await s.put({ ...secret('trueup.cp.move', { journal }), type: 'trueup.dev/move' });
+    expect((await s.move('--abort')).stderr).toContain(error);
+    expect((await s.t.get('Secret', 'trueup.cp.move')).data).toEqual(before.data);
+  }
 });
 
 describe.concurrent('protection', () => {
@@ -127,7 +120,7 @@ describe.concurrent('protection', () => {
     const s = await withClaim(context);
     await protect(s, s.t.ns);
     await expectRefusal(s, () => s.move());
-    await s.t.kubectl('annotate namespace', s.t.ns, 'trueup.dev/protect-');
+    await protect(s, s.t.ns, null);
     ok(await s.move());
     await protect(s, s.t.ns);
     await expectRefusal(s, () => s.move('--abort'));

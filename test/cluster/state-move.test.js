@@ -1,9 +1,10 @@
 import { describe, expect, test } from 'vitest';
 import { decoded, ok } from '../support/fixture.js';
+import { killAt } from '../support/kill.js';
 import { secret, widget } from '../support/objects.js';
 import { eventually, timedOut } from '../support/process.js';
 import { sampleText } from '../support/samples.js';
-import { crdOf, ownedBy, PAUSE, refersTo, stateFixture } from '../support/state.js';
+import { crdOf, define, ownedBy, PAUSE, phaseIn, refersTo, stateFixture } from '../support/state.js';
 
 const login = (password = 'planted-marker', name = 'login') => secret(name, { password });
 
@@ -81,20 +82,14 @@ describe.concurrent('state move', () => {
       await s.widget('a', { id: 1, idle: true, ...refersTo('login') }, { finalizers: ['example.com/clean-up'] });
       const policy = s.policy(ACKNOWLEDGED);
       let hasEntered = false;
-      t.relay.intercept = async ({ isWrite, body, path }, { deliver }) => {
-        if (
-          isWrite &&
-          hasEntered &&
-          path.includes('/widgets') &&
-          (phase !== 'deleting' || body.includes('DeleteOptions'))
-        )
-          return (await deliver()) && running.child.kill('SIGKILL');
-        hasEntered ||= atob(/"journal":"([^"]+)/.exec(body)?.[1] ?? '').includes(`"phase":"${phase}"`);
-        return false;
+      const isFirstWrite = (request) => {
+        const { isWrite, body, path } = request;
+        hasEntered ||= phaseIn(request) === phase;
+        return (
+          hasEntered && isWrite && path.includes('/widgets') && (phase !== 'deleting' || body.includes('DeleteOptions'))
+        );
       };
-      const running = s.move(policy, '--delete-source');
-      await running;
-      t.relay.intercept = undefined;
+      expect(await killAt([t.relay], isFirstWrite, () => s.move(policy, '--delete-source'))).toBe(true);
       const id = phase === 'restoring' ? 1 : 5;
       if (id === 5)
         await Promise.all([
@@ -172,9 +167,7 @@ describe.concurrent('state move', () => {
       status: { phase: 'Provisioned' },
     });
     await s.put(secret('c-ca', { a: 'b' }, { labels: { 'cluster.x-k8s.io/cluster-name': 'c' } }));
-    const machines = crdOf('bootstrap.cluster.x-k8s.io', 'Config');
-    await s.t.kubectl('apply -f -', machines);
-    await eventually(() => s.t.resourceOf('Config.bootstrap.cluster.x-k8s.io'));
+    await define(s.t, crdOf('bootstrap.cluster.x-k8s.io', 'Config'));
     await s.put({
       apiVersion: 'bootstrap.cluster.x-k8s.io/v1',
       kind: 'Config',

@@ -16,7 +16,7 @@ const childOf = (owner) => ({ ...ownedBy(owner), labels: { 'controller-uid': own
 /** A Widget, and the kind Bucket, which the policy does not name. */
 async function withBuckets(context) {
   const s = await stateFixture(context);
-  const buckets = await define(context, s.t, crdOf(s.t.group, 'Bucket'));
+  const buckets = await define(s.t, crdOf(s.t.group, 'Bucket'));
   const bucket = (name, id, metadata, namespace) =>
     s.put(
       { apiVersion: `${s.t.group}/v1`, kind: 'Bucket', metadata: { name, ...metadata }, status: { id } },

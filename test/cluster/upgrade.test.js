@@ -1,7 +1,7 @@
 // Today's build goes on from what each release left behind, and rewrites nothing that has not changed.
 //
-// Every scenario runs twice: after the release itself, built from git history, and from a sample in test/samples/releases
-// of what that release wrote. Without the history, only the samples run.
+// Every scenario runs from a sample in test/samples/releases of what that release wrote. Some also run after the release
+// itself, built from git history, and with TRUEUP_NEEDS_HISTORY=1 all do. Without the history, only the samples run.
 //
 // A new release is a row of RELEASES, and a new stored format is a scenario, which the rows name from then on. To write
 // a row's samples: TRUEUP_RECORD=COMMIT npx vitest run upgrade -t itself
@@ -31,6 +31,11 @@ const RELEASES = [
   },
 ];
 
+/** Restored objects have new UIDs, and these scenarios show that what a release recorded of the old ones still holds. */
+const KEEPING_UIDS = ['app', 'saved-plans', 'saved-fleet-plans', 'checkpoints', 'hub'];
+const runsAfterRelease = (name) =>
+  KEEPING_UIDS.includes(name) || process.env.TRUEUP_NEEDS_HISTORY || process.env.TRUEUP_RECORD;
+
 const hubSandbox = ownSandbox({ names: ['hub', '--no-workloads'] });
 const hubOf = (scenario) => (scenario.needsHub ? hubSandbox : undefined);
 
@@ -42,7 +47,7 @@ test.runIf(process.env.TRUEUP_NEEDS_HISTORY)('every release is in the history', 
 describe.for(RELEASES)('an upgrade from $commit', ({ commit, scenarios }) => {
   describe.runIf(isInHistory(commit))('itself', () => {
     const build = buildRelease(commit);
-    test.concurrent.for(scenarios)('%s', async (name, context) => {
+    test.concurrent.for(scenarios.filter(runsAfterRelease))('%s', async (name, context) => {
       const scenario = SCENARIOS[name];
       context.skip(Boolean(scenario.needsHelm) && !has('helm'));
       const u = await upgradeFixture(context, { hub: hubOf(scenario) });

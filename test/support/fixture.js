@@ -3,11 +3,14 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, inject } from 'vitest';
 import { startSandbox } from '../../scripts/support/sandbox.js';
+import { getOrSet } from '../../src/base/collections.ts';
 import { connect } from '../../src/index.ts';
-import { ApiError, ConnectionError } from '../../src/kube/api-error.ts';
+import { ApiError, ConnectionError, tolerate } from '../../src/kube/api-error.ts';
+import { acceptHeaderFor } from '../../src/kube/client.ts';
 import { discover } from '../../src/kube/discovery.ts';
-import { CRDS, NAMESPACES } from '../../src/kube/resource.ts';
+import { CRDS, NAMESPACES, resourcePath } from '../../src/kube/resource.ts';
 import { Writer } from '../../src/kube/writer.ts';
+import { isBuiltInGroup } from '../../src/objects/identity.ts';
 import { runTrueup } from './command.js';
 import { asText, run, scratchFolder } from './process.js';
 import { startRelay } from './relay.js';
@@ -23,6 +26,15 @@ export function ownSandbox(options) {
   return sandbox;
 }
 
+/** By kubeconfig. A handshake and a discovery cost more than many a test's requests, so a worker's tests share them. */
+const connections = new Map();
+
+const connectDirectly = ({ kubeconfig }) =>
+  getOrSet(connections, kubeconfig, async () => {
+    const { client } = await connect({ kubeconfig });
+    return { client, builtIn: (await discover(client)).kinds().filter(({ group }) => isBuiltInGroup(group)) };
+  });
+
 /**
  * A fresh namespace and a folder, with the app `app` in mind. trueup runs through a relay that records
  * its requests; kubectl and `get` go straight to the server.
@@ -34,9 +46,10 @@ export async function fixture(context, sandbox = inject('sandbox'), relayOptions
   const config = JSON.parse(readFileSync(sandbox.kubeconfig, 'utf8'));
   config.clusters[0].cluster.server = `https://127.0.0.1:${relay.port}`;
   const kubeconfig = join(write({ '.kubeconfig': config }), '.kubeconfig');
-  const [direct, cluster] = await Promise.all([connect({ kubeconfig: sandbox.kubeconfig }), connect({ kubeconfig })]);
-  context.onTestFinished(() => [relay, direct, cluster].forEach((open) => open.close()));
-  context.onTestFinished(() => deleteWidgets(direct.client, `${ns}.example.com`));
+  const [direct, cluster] = await Promise.all([connectDirectly(sandbox), connect({ kubeconfig })]);
+  const groups = [`${ns}.example.com`];
+  context.onTestFinished(() => [relay, cluster].forEach((open) => open.close()));
+  context.onTestFinished(() => deleteDefinitions(direct.client, groups));
   await new Writer(direct.client).create(NAMESPACES, { apiVersion: 'v1', kind: 'Namespace', metadata: { name: ns } });
 
   const programs = ['helm', 'kustomize', 'jsonnet', 'sops'].map((name) => [
@@ -68,25 +81,30 @@ export async function fixture(context, sandbox = inject('sandbox'), relayOptions
     (name) =>
     async (...args) => {
       const input = typeof args.at(-1) === 'object' ? `---\n${asText(args.pop())}` : undefined;
-      const result = await run(inject('tools')[name], ['-n', ns, ...words(args)], {
-        env: sandbox.env,
-        cwd: folder,
-        input,
-      });
+      const result = await run(
+        inject('tools')[name],
+        ['-n', ns, ...words(args), ...(name === 'kubectl' ? withoutSchemas(words(args)) : [])],
+        {
+          env: sandbox.env,
+          cwd: folder,
+          input,
+        },
+      );
       if (result.code !== 0) throw new Error(`${name} ${args.join(' ')}: ${result.stderr}`);
       return result.stdout;
     };
-  let discovery;
+  let kinds = direct.builtIn;
   const resourceOf = async (kind) => {
-    const find = () =>
-      discovery?.kinds().find((resource) => [resource.kind, `${resource.kind}.${resource.group}`].includes(kind));
-    if (!find()) discovery = await discover(direct.client);
+    const find = () => kinds.find((resource) => [resource.kind, `${resource.kind}.${resource.group}`].includes(kind));
+    if (!find()) kinds = (await discover(direct.client)).kinds();
     return find();
   };
 
   const t = {
     ns,
-    group: `${ns}.example.com`,
+    group: groups[0],
+    /** The CRDs of these API groups are deleted when the test ends. */
+    groups,
     /** The defaults for `runTrueup`, such as `timings` and `ownProcess`. */
     options: {},
     folder,
@@ -142,20 +160,32 @@ export async function fixture(context, sandbox = inject('sandbox'), relayOptions
 }
 
 /** CRDs that piled up would slow every later discovery, and every look into a Namespace. */
-async function deleteWidgets(client, group) {
-  const name = `widgets.${group}`;
+async function deleteDefinitions(client, groups) {
   const writer = new Writer(client.with({ retryTimeout: 0 }));
+  const isOurs = ({ metadata: { name } }) => groups.some((group) => name.endsWith(`.${group}`));
+  const remove = async ({ metadata: { name, uid } }) => {
+    // A test may have left objects with finalizers that nothing removes.
+    if (await writer.delete(CRDS, { name, uid }))
+      await writer.patch(CRDS, { name }, { metadata: { finalizers: null } }).catch(tolerate(404));
+  };
   try {
-    const definition = await writer.get(CRDS, { name });
-    if (!definition) return;
-    // A test may have left its Widgets with finalizers that nothing removes.
-    if (await writer.delete(CRDS, { name, uid: definition.metadata.uid }))
-      await writer.patch(CRDS, { name }, { metadata: { finalizers: null } });
+    // Version 0 is answered from the server's cache, which need not decode every schema again.
+    const { body } = await writer.rest.send({
+      method: 'GET',
+      path: resourcePath(CRDS),
+      query: { resourceVersion: '0' },
+      accept: acceptHeaderFor('PartialObjectMetadataList', { metadataOnly: true }),
+    });
+    await Promise.all((body.items ?? []).filter(isOurs).map(remove));
   } catch (error) {
     // The test may have left its control plane stopped, or the CRD may have gone meanwhile.
     if (!(error instanceof ConnectionError || error instanceof ApiError)) throw error;
   }
 }
+
+/** To validate a file, kubectl first fetches and parses the server's schemas, which is most of what it then does. */
+const withoutSchemas = (args) =>
+  args.includes('-f') && args.some((arg) => ['apply', 'create', 'replace'].includes(arg)) ? ['--validate=false'] : [];
 
 function summarise(document, list) {
   const items = document[list] ?? [];

@@ -5,6 +5,8 @@ import { afterAll, beforeAll, inject } from 'vitest';
 import { startSandbox } from '../../scripts/support/sandbox.js';
 import { connect } from '../../src/index.ts';
 import { discover } from '../../src/kube/discovery.ts';
+import { Writer } from '../../src/kube/writer.ts';
+import { kindKeyOf } from '../../src/objects/identity.ts';
 import { runTrueup } from './command.js';
 import { ok } from './fixture.js';
 import { configMap, deployment } from './objects.js';
@@ -50,7 +52,7 @@ export function ownHub() {
     ]);
   h.start = async () => {
     const context = { onTestFinished: (close) => closers.push(() => close({ task: {} })) };
-    h.process = await startService(context, h, ['hub --probe-interval 300ms'], {
+    h.process = await startService(context, h, ['hub --probe-interval 1s'], {
       env: { KUBECONFIG: join(h.sandbox.folder, 'hub.yaml') },
     });
     await h.process.ready();
@@ -61,13 +63,22 @@ export function ownHub() {
     return () => void (h.relays[name].intercept = undefined);
   };
   const discoveries = {};
-  h.get = async (cluster, kind, name, namespace) => {
+  const resourceIn = async (cluster, kind) => {
     const find = () =>
       discoveries[cluster]
         ?.kinds()
         .find((resource) => [resource.kind, `${resource.kind}.${resource.group}`].includes(kind));
     if (!find()) discoveries[cluster] = await discover(h.clients[cluster]);
-    return find() && h.clients[cluster].get(find(), { namespace, name });
+    return find();
+  };
+  h.get = async (cluster, kind, name, namespace) => {
+    const resource = await resourceIn(cluster, kind);
+    return resource && h.clients[cluster].get(resource, { namespace, name });
+  };
+  const applyInHub = async (object, namespace) => {
+    const resource = await eventually(() => resourceIn('hub', kindKeyOf(object)));
+    const metadata = { ...(resource.namespaced && { namespace }), ...object.metadata };
+    await new Writer(h.clients.hub).apply(resource, { ...object, metadata }, { fieldManager: 'tester' });
   };
   h.until = (cluster, kind, name, namespace, test = Boolean) => {
     let last;
@@ -95,11 +106,13 @@ export function ownHub() {
           .join('\n'),
       ),
     );
-    await h.kubectl('hub', 'create namespace', ns);
+    await applyInHub({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: ns } });
     const t = {
       ns,
       kubectl: (cluster, ...args) => h.kubectl(cluster, '-n', ns, ...args),
-      apply: (...objects) => t.kubectl('hub', 'apply -f -', objects),
+      apply: async (...objects) => {
+        for (const object of objects) await applyInHub(object, ns);
+      },
       get: (cluster, kind, name) => h.get(cluster, kind, name, ns),
       until: (cluster, kind, name, test) => h.until(cluster, kind, name, ns, test),
       gone: (cluster, kind, name) => eventually(async () => !(await t.get(cluster, kind, name)), 30_000),

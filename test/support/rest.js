@@ -9,7 +9,8 @@ import { text } from 'node:stream/consumers';
  */
 export function restClient(sandbox) {
   const { clusters, users } = JSON.parse(readFileSync(sandbox.kubeconfig, 'utf8'));
-  const [{ cluster }, { user }] = [clusters[0], users[0]];
+  const [{ name, cluster }] = clusters;
+  const { user } = users.find((one) => one.name === name);
   const ca = Buffer.from(cluster['certificate-authority-data'], 'base64');
   return async (method, path, { body, tolerated } = {}) => {
     const headers = {

@@ -1,7 +1,7 @@
-import { tolerate } from '../../src/kube/api-error.ts';
-import { CRDS } from '../../src/kube/resource.ts';
+import { CRDS, LEASES } from '../../src/kube/resource.ts';
 import { kindKeyOf } from '../../src/objects/identity.ts';
 import { fixture } from './fixture.js';
+import { killAt } from './kill.js';
 import { crd, widget } from './objects.js';
 import { eventually } from './process.js';
 
@@ -21,13 +21,9 @@ export function crdOf(group, kind, scope = 'Namespaced') {
 }
 
 /** Installs a CRD until the test ends, and returns its kind. */
-export async function define(context, t, definition) {
-  const { metadata, spec } = (await t.client.apply(CRDS, definition)).body;
-  context.onTestFinished(async () => {
-    // The test may have left objects with finalizers that nothing removes.
-    if (await t.client.delete(CRDS, { name: metadata.name, uid: metadata.uid }))
-      await t.client.patch(CRDS, metadata, { metadata: { finalizers: null } }).catch(tolerate(404));
-  });
+export async function define(t, definition) {
+  const { spec } = (await t.client.apply(CRDS, definition)).body;
+  t.groups.push(spec.group);
   const kind = `${spec.names.kind}.${spec.group}`;
   await eventually(() => t.resourceOf(kind));
   return kind;
@@ -43,24 +39,29 @@ export async function putIn(t, { status, ...object }, namespace = t.ns) {
   return (await t.client.patch(resource, body.metadata, patch, { subresource: 'status' })).body;
 }
 
+/** The phase that a request writes to a move's journal, if any. */
+export function phaseIn({ body }) {
+  const [, journal] = /"journal":"([^"]+)/.exec(body) ?? [];
+  return journal && JSON.parse(atob(journal)).phase;
+}
+
+export const deleteLeases = async (t) =>
+  Promise.all((await t.list('Lease')).map(({ metadata }) => t.client.delete(LEASES, metadata)));
+
 /** Leaves a move as it would be if it were killed on entering `phase`. */
 export async function killedIn(s, phase, ...flags) {
-  s.t.relay.intercept = async ({ body }, { deliver }) =>
-    atob(/"journal":"([^"]+)/.exec(body)?.[1] ?? '').includes(`"phase":"${phase}"`) &&
-    (await deliver()) &&
-    running.child.kill('SIGKILL');
-  const running = s.move(...flags);
-  await running;
-  s.t.relay.intercept = undefined;
+  await killAt(
+    [s.t.relay],
+    (request) => phaseIn(request) === phase,
+    () => s.move(...flags),
+  );
   await s.freeLease();
 }
 
 /** A fixture with the kind Widget. The store and the destination are other namespaces of the same control plane. */
 export async function stateFixture(context, definition = (t) => crd(t.group, { subresources: { status: {} } })) {
   const t = await fixture(context);
-  const { spec } = (await t.client.apply(CRDS, definition(t))).body;
-  const kind = `${spec.names.kind}.${spec.group}`;
-  await eventually(() => t.resourceOf(kind));
+  const kind = await define(t, definition(t));
   const [store, other] = [`${t.ns}-store`, `${t.ns}-other`];
   const put = (object, namespace) => putIn(t, object, namespace);
   const inStore = ['--store sandbox --store-namespace', store];
@@ -92,6 +93,6 @@ export async function stateFixture(context, definition = (t) => crd(t.group, { s
     patch: async (name, patch, options, namespace = t.ns) =>
       t.client.patch(await t.resourceOf(kind), { namespace, name }, patch, options),
     /** Stands in for waiting twelve seconds for a killed move's Lease. */
-    freeLease: () => t.kubectl('delete lease --all'),
+    freeLease: () => deleteLeases(t),
   };
 }

@@ -1,18 +1,18 @@
+// Part of disruptions.test.js, whose control plane is the source.
 // Cluster-scoped kinds, with what they own in any namespace. They can only be moved to another cluster.
 
-import { expect, test } from 'vitest';
+import { expect } from 'vitest';
 import { isBuiltInGroup } from '../../src/objects/identity.ts';
-import { decoded, fixture, ok, ownSandbox } from '../support/fixture.js';
+import { decoded, fixture, ok } from '../support/fixture.js';
 import { configMap, namespace, secret, widget } from '../support/objects.js';
 import { startService } from '../support/service.js';
-import { crdOf, define, killedIn, ownedBy, PAUSE, putIn } from '../support/state.js';
+import { crdOf, define, deleteLeases, killedIn, ownedBy, PAUSE, putIn } from '../support/state.js';
 
-const own = ownSandbox();
 const RULE = { pause: { ...PAUSE, acknowledged: 'true' } };
 const FINALIZED = { finalizers: ['example.com/clean-up'] };
 const isPaused = ({ metadata }) => metadata.annotations?.[PAUSE.annotation] === 'true';
 
-test('a cluster-scoped kind is saved, watched, moved, handed back and restored', async (context) => {
+export async function moveClusterScopedKind(context, own) {
   const [t, there] = await Promise.all([fixture(context, own), fixture(context)]);
   const { group } = t;
   // The destination is the shared control plane, where the kinds of other tests come and go.
@@ -31,7 +31,7 @@ test('a cluster-scoped kind is saved, watched, moved, handed back and restored',
   });
   const definitions = [crdOf(group, 'Tenant', 'Cluster'), crdOf(group, 'Widget')];
   const [tenants, widgets] = await Promise.all(
-    [t, there].flatMap((side) => definitions.map((definition) => define(context, side, definition))),
+    [t, there].flatMap((side) => definitions.map((definition) => define(side, definition))),
   );
 
   const [home, keys] = [`${t.ns}-home`, t.ns];
@@ -91,7 +91,7 @@ test('a cluster-scoped kind is saved, watched, moved, handed back and restored',
   ])
     expect([refused.code, refused.stderr]).toEqual([2, expect.stringContaining('each keeps its own')]);
 
-  await killedIn({ t, move, freeLease: () => t.kubectl('delete lease --all') }, 'restoring');
+  await killedIn({ t, move, freeLease: () => deleteLeases(t) }, 'restoring');
   expect((await move('-n default')).stderr).toContain('whose record is not in the namespace default');
   const moved = await move('--delete-source');
   expect([moved.code, moved.stderr]).toEqual([0, expect.stringContaining(`Namespace ${home}: is kept`)]);
@@ -108,4 +108,4 @@ test('a cluster-scoped kind is saved, watched, moved, handed back and restored',
 
   ok(await state('restore cp --store sandbox --revision 1 --context new'));
   await expectInControl(there, 'owned');
-});
+}
