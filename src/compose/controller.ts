@@ -29,7 +29,7 @@ import { syncedInformer } from './informers.ts';
 import { CONTROLLER_REVISIONS, METACONTROLLER_API } from './metacontroller/api.ts';
 import { NamespaceWatch } from './namespaces.ts';
 import { ParentState, ParentSync, type ReconcileContext, type WatchedRule } from './reconcile/context.ts';
-import { reconcileParent, type SyncReport } from './reconcile/parent.ts';
+import { reconcileParent, type ParentReport } from './reconcile/parent.ts';
 import { RelatedObjects } from './related.ts';
 
 export interface ControllerSettings {
@@ -199,7 +199,7 @@ export class ParentController {
 
     const state = getOrSet(this.#parents, key, () => new ParentState(parent.metadata.uid));
     const sync = new ParentSync(context, rule, parent, state, queuedAt);
-    let report: SyncReport;
+    let report: ParentReport;
     try {
       report = await reconcileParent(sync);
     } catch (error) {
@@ -224,7 +224,7 @@ export class ParentController {
     if (this.failures.delete(key)) this.#onFailuresChanged();
   }
 
-  #report(key: string, sync: ParentSync, { problems, warnings, events }: SyncReport): void {
+  #report(key: string, sync: ParentSync, { problems, warnings, events }: ParentReport): void {
     const { parent, state, writes, hadConflict } = sync;
     const { events: recorder } = this.#manager;
     const about = { parent: describeRef(parseRefKey(key)) };

@@ -39,7 +39,7 @@ export interface AppRecord {
 }
 
 /** @internal */
-export interface Verdict {
+export interface HealthVerdict {
   readonly health: Health;
   readonly reason?: string;
 }
@@ -57,7 +57,7 @@ interface Listing {
 }
 
 const WORST_FIRST: readonly Health[] = ['degraded', 'unknown', 'progressing', 'suspended'];
-const HEALTHY: Verdict = { health: 'healthy' };
+const HEALTHY: HealthVerdict = { health: 'healthy' };
 /** A cluster may have far more Pods than the apps do, so they are listed by namespace in up to this many. */
 const MAX_POD_LISTS = 8;
 /** A kind whose API is failing must not hold up the rest for long. */
@@ -68,7 +68,7 @@ export async function healthOf(
   client: Client,
   discovery: Discovery,
   apps: readonly AppRecord[],
-): Promise<Map<string, Verdict>> {
+): Promise<Map<string, HealthVerdict>> {
   const members = apps.flatMap((record) =>
     [...(record.parent.inventory ?? [])].flatMap(([key, entry]): Member[] =>
       entry.retired ? [] : [{ ...record, key, ref: parseRefKey(key), entry }],
@@ -82,7 +82,9 @@ export async function healthOf(
       const { rules } = listed.statusReader;
       const member = classes.length > 0 ? { ...listed, statusReader: await statusReaderFor(rules, classes) } : listed;
       const [object, refusal] = [objects.get(member.key), refusalIn(member.ref.namespace)];
-      const verdict: Verdict = refusal ? { health: 'unknown', reason: refusal } : await judge(member, object, leases);
+      const verdict: HealthVerdict = refusal
+        ? { health: 'unknown', reason: refusal }
+        : await judge(member, object, leases);
       return { member, object, verdict };
     });
     return Promise.all(judged);
@@ -95,7 +97,7 @@ export async function healthOf(
       : [],
   );
   const { diagnose, childrenOf } = await podDiagnosis(client, workloads);
-  const byApp = new Map<string, Verdict[]>();
+  const byApp = new Map<string, HealthVerdict[]>();
   for (const { member, object, verdict } of judged) {
     const { health, reason } = (object && diagnose(object)) ?? verdict;
     const shown = object ? hidingFieldsBelow(object, childrenOf)(reason ?? '') : reason;
@@ -106,21 +108,21 @@ export async function healthOf(
   );
 }
 
-function recordVerdicts({ metadata, inventory }: ApplySetParent): Verdict[] {
+function recordVerdicts({ metadata, inventory }: ApplySetParent): HealthVerdict[] {
   const lastRun = lastRunOf(metadata);
   if (lastRun === 'failed') return [{ health: 'degraded', reason: 'the last run failed' }];
   if (lastRun === 'running') return [{ health: 'progressing', reason: 'a run is under way, or was killed' }];
   return inventory ? [] : [{ health: 'unknown', reason: 'the app has no inventory; the next apply writes one' }];
 }
 
-function worstOf(verdicts: readonly Verdict[]): Verdict {
+function worstOf(verdicts: readonly HealthVerdict[]): HealthVerdict {
   const byHealth = groupBy(verdicts, ({ health }) => health);
   const [first, ...others] = WORST_FIRST.map((health) => byHealth.get(health)).find(Boolean) ?? [];
   if (!first) return HEALTHY;
   return others.length > 0 ? { ...first, reason: `${first.reason} (and ${others.length} more)` } : first;
 }
 
-async function judge(member: Member, object: KubeObject | undefined, leases: ControllerLeases): Promise<Verdict> {
+async function judge(member: Member, object: KubeObject | undefined, leases: ControllerLeases): Promise<HealthVerdict> {
   const { app, parent, ref, entry, statusReader } = member;
   if (object?.metadata.labels?.[PART_OF_LABEL] !== app.id) {
     const latest = parent.history.at(-1);
@@ -159,7 +161,7 @@ async function listMembers(
 async function podDiagnosis(
   client: Client,
   workloads: readonly KubeObject[],
-): Promise<{ diagnose: (object: KubeObject) => Verdict | undefined; childrenOf: ChildFinder }> {
+): Promise<{ diagnose: (object: KubeObject) => HealthVerdict | undefined; childrenOf: ChildFinder }> {
   const listFor = (resource: Resource, owners: readonly KubeObject[]): Promise<Listing> =>
     listIn(client, resource, sortedUnique(owners.map(({ metadata }) => metadata.namespace ?? '')), MAX_POD_LISTS, {});
   const [pods, replicaSets] = await Promise.all([
@@ -174,7 +176,7 @@ async function podDiagnosis(
   ]);
   const childrenOf = childFinder([...pods.objects.values(), ...replicaSets.objects.values()]);
   const isWorkload = new Set(workloads);
-  const diagnose = (workload: KubeObject): Verdict | undefined => {
+  const diagnose = (workload: KubeObject): HealthVerdict | undefined => {
     if (!isWorkload.has(workload)) return undefined;
     const {
       kind,

@@ -210,7 +210,7 @@ export class AppSync implements SourceHandler {
 
   #onReadinessChange(): void {
     this.#appReconciler.checkReadiness();
-    this.#context.config.supervisor?.onChange();
+    if (!this.#appReconciler.hasNewSource) this.#context.config.supervisor?.onChange();
   }
 
   #onParent(parent: KubeObject | undefined): void {

@@ -23,7 +23,7 @@ import { keepsSyncError, syncErrorFor, withCondition, withoutSyncError, writeSta
 import { callSyncHook } from './sync-hook.ts';
 
 /** What a sync has to say about its parent. It holds no value of a Secret. */
-export interface SyncReport {
+export interface ParentReport {
   readonly problems: readonly Problem[];
   readonly warnings: readonly Problem[];
   /** Undefined if the hook gave no response. */
@@ -33,7 +33,7 @@ export interface SyncReport {
 const MAX_PROBLEMS_IN_STATUS = 5;
 
 /** Throws only a `ThrottledError`, or because the controller stops. */
-export async function reconcileParent(sync: ParentSync): Promise<SyncReport> {
+export async function reconcileParent(sync: ParentSync): Promise<ParentReport> {
   const { generation } = sync.parent.metadata;
   const errors: unknown[] = [];
   const onError = (error: unknown): void => {

@@ -40,6 +40,7 @@ export class AppController {
       findApp: (key) => apps.get(nameOf(key)) as AppObject | undefined,
       turns: new FairLimiter({ clock: client.clock, ...TURNS }),
       onChange: (key) => this.#statuses.enqueue(key),
+      onUntouched: (key) => this.#statuses.enqueueUntouched(key),
     };
     this.#queue = runtime.queue('apps', {
       workers: 64,

@@ -1,5 +1,6 @@
 // Writes the status of Apps. Most changes of a busy App pass within a moment, and are never written.
 
+import { getOrSet } from '../../base/collections.ts';
 import { messageOf } from '../../base/errors.ts';
 import type { Client } from '../../kube/client.ts';
 import { conditionFor } from '../../objects/conditions.ts';
@@ -24,8 +25,10 @@ export class AppStatusWriter {
   readonly #context: ServerContext;
   readonly #verdictOn: (app: AppObject) => Verdict | undefined;
   readonly #queue: WorkQueue;
-  /** For each App whose status is being held back: until when. */
-  readonly #dueAt = new Map<string, { readonly isProgress: boolean; readonly time: number }>();
+  /** Since when each App has been on its way, without its status saying so. */
+  readonly #progressingSince = new Map<string, number>();
+  /** The Apps whose turn among the untouched ones has yet to come. */
+  readonly #untouched = new Set<string>();
   #lastUntouchedAt = 0;
 
   /** `verdictOn` returns undefined while the stored status should stand. */
@@ -49,30 +52,30 @@ export class AppStatusWriter {
     this.#queue.addAfter(key, DEBOUNCE);
   }
 
+  /** For an App of which only the commit has moved. That is urgent only if another App may be waiting for it. */
+  enqueueUntouched(key: string): void {
+    const { apps, client } = this.#context;
+    if (apps.byIndex(dependenciesOf, key).length > 0) return this.enqueue(key);
+    if (this.#untouched.has(key)) return;
+    const now = client.clock.now();
+    this.#untouched.add(key);
+    this.#lastUntouchedAt = Math.max(now + UNTOUCHED.delay, this.#lastUntouchedAt + UNTOUCHED.spacing);
+    this.#queue.addAfter(key, this.#lastUntouchedAt - now, 'resync');
+  }
+
   async #update(key: string): Promise<void> {
     const { apps, shards } = this.#context;
+    this.#untouched.delete(key);
     const [app, client] = [apps.get(nameOf(key)) as AppObject | undefined, shards.clientFor(key)];
     const verdict = app && client && this.#verdictOn(app);
     const patch = verdict && statusPatch(app, verdict, client.clock.now());
-    if (!patch) return void this.#dueAt.delete(key);
-    const wait = this.#waitFor(key, client, verdict, patch);
-    if (wait > 0) return this.#queue.addAfter(key, wait, 'resync');
-    this.#dueAt.delete(key);
-    apps.assume(await patchStatus(client, APPS, app, patch));
-  }
-
-  #waitFor(key: string, { clock }: Client, { reason }: Verdict, patch: JsonObject): number {
-    const isUntouched = equal(Object.keys(patch), ['commit']);
-    const isProgress = reason === 'Progressing' && !isUntouched;
-    if (!isProgress && (!isUntouched || this.#context.apps.byIndex(dependenciesOf, key).length > 0)) return 0;
-    const now = clock.now();
-    let due = this.#dueAt.get(key);
-    if (due?.isProgress !== isProgress) {
-      if (isUntouched)
-        this.#lastUntouchedAt = Math.max(now + UNTOUCHED.delay, this.#lastUntouchedAt + UNTOUCHED.spacing);
-      this.#dueAt.set(key, (due = { isProgress, time: isProgress ? now + PROGRESS_DELAY : this.#lastUntouchedAt }));
+    if (patch && verdict.reason === 'Progressing') {
+      const now = client.clock.now();
+      const wait = getOrSet(this.#progressingSince, key, () => now) + PROGRESS_DELAY - now;
+      if (wait > 0) return this.#queue.addAfter(key, wait, 'resync');
     }
-    return due.time - now;
+    this.#progressingSince.delete(key);
+    if (patch) apps.assume(await patchStatus(client, APPS, app, patch));
   }
 }
 

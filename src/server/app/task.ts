@@ -10,6 +10,8 @@ export interface TaskContext extends ServerContext {
   readonly turns: FairLimiter;
   /** The verdict on the App with this key may have changed. */
   readonly onChange: (key: string) => void;
+  /** Its source has a new version that does not touch it. */
+  readonly onUntouched: (key: string) => void;
 }
 
 /** What the server does for one generation of an App: it syncs it, or deletes its objects. */

@@ -16,7 +16,7 @@ import { asTenant } from '../tenant.ts';
 import { unmetDependency, type UnmetDependency } from './dependencies.ts';
 import { watchObject } from './object-watch.ts';
 import { appOf, describeSource, syncOptionsOf } from './options.ts';
-import { AppSource } from './source.ts';
+import { RenderLoop } from './render-loop.ts';
 import type { AppTask, TaskContext } from './task.ts';
 import { describeProblems, describeVersion, verdictOf, type Subject, type Verdict } from './verdict.ts';
 import { windowState } from './windows.ts';
@@ -29,7 +29,7 @@ export class AppWorker implements AppTask, Supervisor {
   readonly #key: string;
   readonly #client: Client;
   readonly #stop: AbortController;
-  #source: AppSource | undefined;
+  #source: RenderLoop | undefined;
   #sync: SyncService | undefined;
   /** Why the sync could not be started. */
   #failure: Verdict | undefined;
@@ -204,12 +204,12 @@ export class AppWorker implements AppTask, Supervisor {
     const env: AppEnv = { ...(await context.envOf(app, { client, closing, onSecret })), onWarning: warnOnce(runtime) };
 
     const inTurn = (task: () => Promise<void>) => this.#inTurn(task);
-    const source = (this.#source = new AppSource(context, {
+    const source = (this.#source = new RenderLoop(context, {
       app,
       env,
       home: asTenant(client, app),
       inTurn,
-      onChange: () => this.#onSourceChange(),
+      onChange: (isTouched) => this.#onSourceChange(isTouched),
     }));
     if (this.#refresh !== undefined) source.refresh(this.#refresh);
     const { environment, kubeConfig } = app.spec;
@@ -232,9 +232,10 @@ export class AppWorker implements AppTask, Supervisor {
     await this.#sync.stopped;
   }
 
-  #onSourceChange(): void {
+  #onSourceChange(isTouched: boolean): void {
     this.onDependencyChange();
-    this.onChange();
+    if (isTouched) this.onChange();
+    else this.#context.onUntouched(this.#key);
   }
 
   #fail(error: unknown): void {

@@ -2,7 +2,7 @@
 
 import { hash } from 'node:crypto';
 import type { DeletionCandidate } from '../../engine/index.ts';
-import type { MaxPrune } from '../../sync/index.ts';
+import { pruneLimit, type MaxPrune } from '../../sync/index.ts';
 import { ALLOW_PRUNE_ANNOTATION, type AppSetObject, type HeldApps } from './types.ts';
 
 const MAX_APPS_LISTED = 100;
@@ -20,9 +20,4 @@ export function heldPruneOf(
   const id = hash('sha256', prunable.map((app) => `${app.key} ${app.metadata.uid}`).join('\n'), 'hex').slice(0, 16);
   if (id === metadata.annotations?.[ALLOW_PRUNE_ANNOTATION]) return undefined;
   return { id, count: prunable.length, apps: prunable.slice(0, MAX_APPS_LISTED).map(({ ref }) => ref.name), setSize };
-}
-
-function pruneLimit(maxPrune: MaxPrune | undefined, setSize: number): number {
-  if (!maxPrune) return Math.max(Math.floor(setSize / 2), 10);
-  return 'count' in maxPrune ? maxPrune.count : Math.floor((setSize * maxPrune.percent) / 100);
 }

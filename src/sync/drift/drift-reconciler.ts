@@ -1,5 +1,6 @@
 // Holds the plan in force, and brings single objects back to it through the engine's ResourceManager.
 
+import { inBackground } from '../../base/async.ts';
 import { TrueupError } from '../../base/errors.ts';
 import {
   applySetOwner,
@@ -174,6 +175,8 @@ export class DriftReconciler {
     const client = this.#context.client.with({ retryTimeout: RETRY_TIMEOUT });
     const { discovery, digestKey, policy } = plan;
     const manager = new ResourceManager(client, { policy, owner: applySetOwner(app), staying: this.desired });
+    // The diff would ask about the Namespace only once it has read the object.
+    if (metadata) void inBackground(manager.whyProtected(desired.ref, metadata));
     const progress = warningsOnly(client.clock, (warning) => recorder.warn(warning));
     const options = {
       app,

@@ -1,8 +1,8 @@
 // An App's source, as its sync sees it. A new version is rendered only if it touches what the last rendering read.
 
 import type { AppEnv, AppSpec, ResolvedSource } from '../../app/index.ts';
-import { childController, deferred, scoped, untilAborted } from '../../base/async.ts';
-import { backoff } from '../../base/clock.ts';
+import { childController, deferred, withTimeout } from '../../base/async.ts';
+import { backoff, onAbort } from '../../base/clock.ts';
 import { problemsOf, TrueupError } from '../../base/errors.ts';
 import type { Client } from '../../kube/client.ts';
 import type { Render, RenderedSource, SourceHandler } from '../../sync/index.ts';
@@ -13,20 +13,20 @@ import type { SourceSnapshot } from '../sources/types.ts';
 import { watchObject } from './object-watch.ts';
 import { SourceFeed, type Fetched } from './source-feed.ts';
 
-export interface AppSourceOptions {
+export interface RenderLoopOptions {
   readonly app: AppObject;
   readonly env: AppEnv;
   /** The server's own cluster, as the App's ServiceAccount. */
   readonly home: Client;
   /** Runs a rendering, and the run that follows it, when it is the App's turn. */
   readonly inTurn: (task: () => Promise<void>) => Promise<void>;
-  /** The sync has been given something new, or `version` or `answered` has moved. */
-  readonly onChange: () => void;
+  /** The sync has been given something new, or else only `version` has moved. */
+  readonly onChange: (isTouched: boolean) => void;
 }
 
 const RETRY = { first: 1000, longest: 60_000 };
 
-export class AppSource {
+export class RenderLoop {
   /** The newest version that the last rendering is known to stand for. */
   version: string | undefined;
   /** The version that the sync knows that rendering by: the last one that touched the App. */
@@ -37,7 +37,7 @@ export class AppSource {
   paths: readonly string[] | undefined;
   isRendering = false;
   readonly #context: ServerContext;
-  readonly #options: AppSourceOptions;
+  readonly #options: RenderLoopOptions;
   readonly #feed: SourceFeed;
   #wake = deferred();
   #mustRender = true;
@@ -45,7 +45,7 @@ export class AppSource {
   #refreshed: string | undefined;
   #stopWatchingInputs: AbortController | undefined;
 
-  constructor(context: ServerContext, options: AppSourceOptions) {
+  constructor(context: ServerContext, options: RenderLoopOptions) {
     this.#context = context;
     this.#options = options;
     this.#feed = new SourceFeed(context, options.app, options.home, () => this.#wake.resolve());
@@ -102,9 +102,10 @@ export class AppSource {
 
   async #untilWoken(signal: AbortSignal, timeout: number | undefined): Promise<void> {
     const { clock } = this.#context.client;
-    await scoped(signal, (stop) =>
-      Promise.race([this.#wake.promise, timeout === undefined ? untilAborted(stop) : clock.sleep(timeout, stop)]),
-    );
+    const { promise, resolve } = this.#wake;
+    const forget = onAbort(signal, () => resolve());
+    await (timeout === undefined ? promise : withTimeout(clock, timeout, undefined, () => promise));
+    forget();
     signal.throwIfAborted();
     this.#wake = deferred();
   }
@@ -123,8 +124,9 @@ export class AppSource {
       await this.#options.inTurn(() => this.#render(render, handler, signal));
     } else {
       this.version = latest.snapshot.version;
+      return this.#options.onChange(false);
     }
-    this.#options.onChange();
+    this.#options.onChange(true);
   }
 
   async #isTouchedBy(snapshot: SourceSnapshot, signal: AbortSignal): Promise<boolean> {
@@ -148,7 +150,7 @@ export class AppSource {
       this.#refreshed,
     ];
     [this.#mustRender, this.isRendering] = [false, true];
-    this.#options.onChange();
+    this.#options.onChange(true);
     const result = await this.#withSource(latest, signal, inputs, render).catch(
       (error: unknown) => new TrueupError(problemsOf(error)),
     );
