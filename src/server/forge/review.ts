@@ -9,7 +9,7 @@ import type { ForgeComment, PullRequest } from './dialects.ts';
 import type { PlanJob, PullRequestPlanner } from './pull-request-planner.ts';
 import type { SharedForge } from './shared-forge.ts';
 
-export interface ReviewRequest extends Omit<PlanJob, 'mergeBase'> {
+interface ReviewRequest extends Omit<PlanJob, 'mergeBase'> {
   readonly forge: SharedForge;
   /** The namespace, after its label if it has one. */
   readonly owner: string;

@@ -5,7 +5,7 @@ import type { ForgeClient } from './client.ts';
 import type { ForgeComment, PullRequest } from './dialects.ts';
 import { ExpiringCache } from './expiring-cache.ts';
 
-export interface OpenPullRequests {
+interface OpenPullRequests {
   /** None is from a fork. */
   readonly pulls: readonly PullRequest[];
   /** Undefined if there is no pull request. */

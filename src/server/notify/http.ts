@@ -23,7 +23,7 @@ export interface OutboundRequest {
   readonly body?: string | undefined;
 }
 
-export interface OutboundResponse {
+interface OutboundResponse {
   readonly status: number;
   readonly headers: IncomingHttpHeaders;
   readonly body: Buffer;
