@@ -27,8 +27,8 @@ export interface Installation {
     readonly volume: { readonly name: string; readonly [source: string]: unknown };
   }[];
   readonly env?: Readonly<Record<string, string>>;
-  /** For one that others call, on the port of its probes. */
-  readonly hasService?: boolean;
+  /** The port of a Service that leads to the one that the process listens on. The default is no Service. */
+  readonly servicePort?: number;
   readonly requests?: { readonly cpu: string; readonly memory: string };
   /** The Deployment's `replicas` and `strategy`. The default suits a service that elects a leader. */
   readonly rollout?: object;
@@ -66,7 +66,7 @@ export function installationLabels(name: string): Record<string, string> {
 }
 
 export function manifestsFor(installation: Installation): KubeObject[] {
-  const { name, namespace, rules: rights, hasService } = installation;
+  const { name, namespace, rules: rights, servicePort } = installation;
   const labels = installationLabels(name);
   const roles = [...groupBy(rights, (rule) => rule.namespace)]
     .sort(byText(([where]) => where))
@@ -88,11 +88,12 @@ export function manifestsFor(installation: Installation): KubeObject[] {
       ];
     });
   const metadata = { name, namespace, labels };
+  const service = { selector: labels, ports: [{ name: 'http', port: servicePort, targetPort: 'http' }] };
   const objects = [
     { apiVersion: 'v1', kind: 'ServiceAccount', metadata },
     ...roles,
     { apiVersion: 'apps/v1', kind: 'Deployment', metadata, spec: deploymentSpec(installation, labels) },
-    ...(hasService ? [{ apiVersion: 'v1', kind: 'Service', metadata, spec: serviceSpec(labels) }] : []),
+    ...(servicePort ? [{ apiVersion: 'v1', kind: 'Service', metadata, spec: service }] : []),
   ];
   // A deep copy, since shared parts would be printed as YAML aliases.
   return JSON.parse(JSON.stringify(objects)) as KubeObject[];
@@ -122,10 +123,6 @@ export function compactRules(rights: readonly PolicyRule[]): object[] {
     ...(some[0]?.name !== undefined && { resourceNames: sortedUnique(some.map(({ name = '' }) => name)) }),
     verbs: some[0]?.verbs,
   }));
-}
-
-function serviceSpec(selector: object): object {
-  return { selector, ports: [{ name: 'http', port: PORT, targetPort: 'http' }] };
 }
 
 function deploymentSpec(installation: Installation, labels: object): object {

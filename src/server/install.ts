@@ -52,7 +52,8 @@ export function serverManifests({ namespace, image, flags }: ServerInstallation)
       image,
       args: ['server', ...flags, `--namespace=${namespace}`],
       rules,
-      hasService: true,
+      // For the forges' webhooks.
+      servicePort: 80,
       requests: { cpu: '250m', memory: '512Mi' },
       // Replicas share the work. Their number is left out, so that applying this again does not undo a scaling.
       rollout: { strategy: { type: 'RollingUpdate', rollingUpdate: { maxUnavailable: 0 } } },
