@@ -167,7 +167,9 @@ test.runIf(has('gitea'))('with Gitea: a push, its status, and the plan of a pull
   gitea.requests.length = 0;
   s.relay.reset();
   s.server = await s.start();
-  await eventually(() => gitea.requests.some(({ token, path }) => token === bot.token && path.includes('/comments')));
+  await eventually(() =>
+    gitea.requests.some((one) => one.token === bot.token && one.path.includes('/comments') && one.isAnswered),
+  );
 
   // The bot's token could edit this, which then is the only one with the marker.
   await owner.api('PATCH', `${REPO}/issues/comments/${id}`, { body: 'no marker' });

@@ -41,13 +41,15 @@ LEVEL = warn
 ${['actions', 'cron', 'cron.update_checker', 'oauth2', 'packages'].map((name) => `[${name}]\nENABLED = false`).join('\n')}
 `;
 
-/** `admin` is its administrator. `requests` has each answered request's method, path and token. */
+/** `admin` is its administrator. `requests` has each request's method, path and token. */
 export async function startGitea(context) {
   const { folder, write } = scratchFolder(context);
   const [socketPath, requests] = [join(folder, 'socket'), []];
   const front = createServer((request, response) => {
     const { method, url: path, headers } = request;
-    response.on('close', () => requests.push({ method, path, token: headers.authorization?.split(' ')[1] }));
+    const record = { method, path, token: headers.authorization?.split(' ')[1], isAnswered: false };
+    requests.push(record);
+    response.on('finish', () => (record.isAnswered = true));
     const forwarded = httpRequest({ socketPath, method, path, headers }, (answer) =>
       answer.pipe(response.writeHead(answer.statusCode, answer.headers)),
     );
