@@ -15,6 +15,7 @@ export { reportImports } from './formats/code-inputs.ts';
 export { carrying, concatenated } from './inputs.ts';
 export { importModule } from './formats/module-evaluation.ts';
 export { withModuleThread } from './formats/module-thread.ts';
+export { loadKustomize } from './formats/kustomize/lazy.ts';
 export { withPrivateFolder } from './formats/programs.ts';
 export { confinedTo, isInside } from './confinement.ts';
 export { hasPassword, serverOf, withoutLogin } from './git/address.ts';

@@ -45,15 +45,30 @@ const [MANUAL, SUSPENDED] = [{ approval: 'manual' }, { suspend: true }];
 
 describe('an Application', () => {
   const from = (source) => ({ source: { repoURL: REPOSITORY, path: 'web', ...source } });
-  const chart = (helm) => ({ source: { repoURL: 'registry.example/charts', chart: 'db', targetRevision: '1.x', helm } });
+  const chart = (helm) => ({
+    source: { repoURL: 'registry.example/charts', chart: 'db', targetRevision: '1.x', helm },
+  });
   const options = (...syncOptions) => ({ syncPolicy: { ...APPLICATION_SPEC.syncPolicy, syncOptions } });
 
   test.for([
-    ['nothing special', {}, { source: { git: { url: REPOSITORY }, path: 'web' }, prune: undefined, deletionPolicy: undefined }],
+    [
+      'nothing special',
+      {},
+      { source: { git: { url: REPOSITORY }, path: 'web' }, prune: undefined, deletionPolicy: undefined },
+    ],
     ['a manual sync', { syncPolicy: {} }, { ...MANUAL, prune: false }, ['selfHeal is off']],
-    ['a disabled sync', { syncPolicy: { automated: { enabled: false, prune: true } } }, { ...MANUAL, prune: false }, ['selfHeal']],
+    [
+      'a disabled sync',
+      { syncPolicy: { automated: { enabled: false, prune: true } } },
+      { ...MANUAL, prune: false },
+      ['selfHeal'],
+    ],
     ['no pruning', { syncPolicy: { automated: { selfHeal: true, allowEmpty: false } } }, { prune: false }],
-    ['sync options', options('CreateNamespace=true', 'ServerSideApply=true', 'Force=true'), { createNamespace: true, replace: true }],
+    [
+      'sync options',
+      options('CreateNamespace=true', 'ServerSideApply=true', 'Force=true'),
+      { createNamespace: true, replace: true },
+    ],
     ['an unknown option', options('New=true'), MANUAL, ['syncOptions[0] (New=true) is not carried over']],
     ['an unknown field', { future: { on: false } }, MANUAL, ['spec.future.on is not carried over']],
     ['a field of the wrong type', { revisionHistoryLimit: '3' }, SUSPENDED, ['must be a number, but is a string']],
@@ -61,7 +76,12 @@ describe('an Application', () => {
     ['a folder that may have others below', from({}), MANUAL, ['directory.recurse is off']],
     ['an exclusion', from({ directory: { recurse: true, exclude: 'a' } }), SUSPENDED, ['directory.exclude']],
     ['a plugin', from({ plugin: {} }), SUSPENDED, ['runs no plugin']],
-    ['a login in its URL', from({ repoURL: 'https://me:pw@git.example/shop.git', kustomize: {} }), { source: { git: { url: REPOSITORY }, path: 'web' } }, ['has a login']],
+    [
+      'a login in its URL',
+      from({ repoURL: 'https://me:pw@git.example/shop.git', kustomize: {} }),
+      { source: { git: { url: REPOSITORY }, path: 'web' } },
+      ['has a login'],
+    ],
     [
       'a chart, whose parameters beat its values',
       chart({
@@ -80,7 +100,13 @@ describe('an Application', () => {
       {
         source: { chart: { repository: 'oci://registry.example/charts', name: 'db', version: '1.x' } },
         helm: { release: 'web', crds: 'skip' },
-        params: { image: { tag: '1.10', pull: 'always' }, hosts: [{ name: 'web.example', tls: true }], size: '007', notes: { 'a.b': [1, 'x,y'] }, on: true },
+        params: {
+          image: { tag: '1.10', pull: 'always' },
+          hosts: [{ name: 'web.example', tls: true }],
+          size: '007',
+          notes: { 'a.b': [1, 'x,y'] },
+          on: true,
+        },
       },
     ],
     [
@@ -89,7 +115,12 @@ describe('an Application', () => {
       { valuesFiles: ['prod.yaml', '../common/all.yaml'], params: { a: 1 }, helm: { release: 'shop' } },
     ],
     ['a file inside a chart', chart({ valueFiles: ['values.yaml', 'prod.yaml'] }), SUSPENDED, ['valueFiles[1]']],
-    ['a variable that changes', chart({ parameters: [{ name: 'a', value: '$ARGOCD_APP_REVISION' }] }), SUSPENDED, ['parameters[0]']],
+    [
+      'a variable that changes',
+      chart({ parameters: [{ name: 'a', value: '$ARGOCD_APP_REVISION' }] }),
+      SUSPENDED,
+      ['parameters[0]'],
+    ],
     [
       'values from a source in the same repository',
       { sources: [from({ helm: { valueFiles: ['$v/env/prod.yaml'] } }).source, { repoURL: REPOSITORY, ref: 'v' }] },
@@ -113,7 +144,12 @@ describe('an Application', () => {
       },
     ],
     ['a prefix', from({ kustomize: { namePrefix: 'a-' } }), SUSPENDED, ['namePrefix']],
-    ['a namespace that overrides', from({ kustomize: { namespace: 'a' } }), { ...MANUAL, namespace: 'a' }, ['moves every object']],
+    [
+      'a namespace that overrides',
+      from({ kustomize: { namespace: 'a' } }),
+      { ...MANUAL, namespace: 'a' },
+      ['moves every object'],
+    ],
     [
       'differences to ignore',
       {
@@ -121,7 +157,13 @@ describe('an Application', () => {
         ignoreDifferences: [
           { group: 'apps', kind: 'Deployment', name: 'web', jsonPointers: ['/spec/replicas'] },
           { group: '*', kind: '*', managedFieldsManagers: ['vpa'] },
-          { kind: 'Pod', jqPathExpressions: ['.webhooks[]?.clientConfig["a.b"]', '.spec.containers[] | select(.name == "a") | .image'] },
+          {
+            kind: 'Pod',
+            jqPathExpressions: [
+              '.webhooks[]?.clientConfig["a.b"]',
+              '.spec.containers[] | select(.name == "a") | .image',
+            ],
+          },
         ],
       },
       {
@@ -132,7 +174,12 @@ describe('an Application', () => {
         ],
       },
     ],
-    ['jq that is no path', { ignoreDifferences: [{ kind: 'Pod', jqPathExpressions: ['.a | keys'] }] }, MANUAL, ['jqPathExpressions[0]']],
+    [
+      'jq that is no path',
+      { ignoreDifferences: [{ kind: 'Pod', jqPathExpressions: ['.a | keys'] }] },
+      MANUAL,
+      ['jqPathExpressions[0]'],
+    ],
     [
       'a cluster whose Secret is not there',
       { destination: { name: 'edge', namespace: 'a' } },
@@ -149,7 +196,10 @@ describe('an Application', () => {
       application(
         'web',
         { project: 'shop', destination: { server: 'https://edge.example/k8s', namespace: 'prod' } },
-        { finalizers: ['resources-finalizer.argocd.argoproj.io/background'], labels: { team: 'a', 'app.kubernetes.io/instance': 'root' } },
+        {
+          finalizers: ['resources-finalizer.argocd.argoproj.io/background'],
+          labels: { team: 'a', 'app.kubernetes.io/instance': 'root' },
+        },
       ),
       appProject('shop', {
         sourceRepos: ['*'],
@@ -175,20 +225,37 @@ describe('an Application', () => {
   });
 
   test('gives an App for each source, under a name that an App can have', async () => {
-    const { apps } = await imported('argocd', application('a.b', { sources: [chart().source, APPLICATION_SPEC.source] }));
-    expect(apps.map(({ metadata, spec }) => [metadata.name, spec.helm?.release, spec.approval])).toEqual([
-      ['a-b-2', undefined, 'manual'],
+    const sources = [chart({ releaseName: 'db' }).source, APPLICATION_SPEC.source];
+    const { apps } = await imported('argocd', application('a.b', { sources }));
+    expect(apps.map(({ metadata, spec }) => `${metadata.name} ${spec.approval}`)).toEqual([
+      'a-b-db manual',
+      'a-b-2 manual',
     ]);
+  });
+
+  test('gives no App that would not be valid', async () => {
+    const { apps, said } = await imported('argocd', application('web', chart({ releaseName: 'a.b' })));
+    expect([apps, said]).toEqual([[], [expect.stringContaining('would not be valid (spec.helm.release')]]);
   });
 });
 
 describe('an ApplicationSet', () => {
   const set = (generators, name, spec, more) =>
-    applicationSet('all', { generators, template: { metadata: { name }, spec: { ...APPLICATION_SPEC, ...spec } }, ...more });
-  const git = { repoURL: REPOSITORY, revision: 'HEAD', directories: [{ path: 'apps/*' }, { path: 'apps/old', exclude: true }] };
+    applicationSet('all', {
+      generators,
+      template: { metadata: { name }, spec: { ...APPLICATION_SPEC, ...spec } },
+      ...more,
+    });
+  const git = {
+    repoURL: REPOSITORY,
+    revision: 'HEAD',
+    directories: [{ path: 'apps/*' }, { path: 'apps/old', exclude: true }],
+  };
 
   test('gives an AppSet', async () => {
-    const generators = [{ matrix: { generators: [{ git }, { clusters: { selector: { matchLabels: { tier: 'prod' } } } }] } }];
+    const generators = [
+      { matrix: { generators: [{ git }, { clusters: { selector: { matchLabels: { tier: 'prod' } } } }] } },
+    ];
     const spec = {
       source: { repoURL: REPOSITORY, path: '{{ .path.path }}', kustomize: {} },
       destination: { server: '{{.server}}', namespace: '{{.path.basenameNormalized}}' },
@@ -218,7 +285,10 @@ describe('an ApplicationSet', () => {
   });
 
   test('holds its Apps for a field that is not known', async () => {
-    const { spec, said } = await imported('argocd', set([{ list: { elements: [{ a: 'x' }] } }], '{{a}}', {}, { templatePatch: 'x' }));
+    const { spec, said } = await imported(
+      'argocd',
+      set([{ list: { elements: [{ a: 'x' }] } }], '{{a}}', {}, { templatePatch: 'x' }),
+    );
     expect([spec.generators, spec.template.spec.approval]).toEqual([[{ list: [{ a: 'x' }] }], 'manual']);
     expect(said).toEqual([expect.stringContaining('spec.templatePatch is not carried over')]);
   });
@@ -227,7 +297,12 @@ describe('an ApplicationSet', () => {
     [[{ pullRequest: {} }], 'a', {}, 'nothing like spec.generators[0]'],
     [[{ git }], '{{ .path.basename | lower }}', {}, 'does more than name parameters'],
     [[{ git }], '{{cluster}}', {}, 'no parameter like cluster'],
-    [[{ list: { elements: [{ url: 'x' }] } }], 'a', { destination: { server: '{{url}}' } }, 'its destination is a parameter'],
+    [
+      [{ list: { elements: [{ url: 'x' }] } }],
+      'a',
+      { destination: { server: '{{url}}' } },
+      'its destination is a parameter',
+    ],
   ])('gives way to its Applications: %j', async ([generators, name, spec, why]) => {
     const made = application('made', {}, { ownerReferences: [{ kind: 'ApplicationSet', name: 'all' }] });
     const { apps, said } = await imported('argocd', [set(generators, name, spec), made]);
@@ -242,9 +317,17 @@ describe('a Kustomization', () => {
   const operations = [{ op: 'remove', path: '/spec/a' }];
 
   test.for([
-    ['nothing special', { path: './web/' }, { source: { git: { url: REPOSITORY, ref: 'main' }, path: 'web' }, prune: undefined, deletionPolicy: 'Delete' }],
+    [
+      'nothing special',
+      { path: './web/' },
+      { source: { git: { url: REPOSITORY, ref: 'main' }, path: 'web' }, prune: undefined, deletionPolicy: 'Delete' },
+    ],
     ['no pruning', { prune: false }, { prune: false, deletionPolicy: undefined }],
-    ['orphans', { deletionPolicy: 'Orphan', suspend: true, force: true }, { ...SUSPENDED, deletionPolicy: undefined, replace: true }],
+    [
+      'orphans',
+      { deletionPolicy: 'Orphan', suspend: true, force: true },
+      { ...SUSPENDED, deletionPolicy: undefined, replace: true },
+    ],
     ['a target namespace', { targetNamespace: 'a' }, { ...MANUAL, namespace: 'a' }, ['moves every object']],
     ['components', { components: ['../a'] }, SUSPENDED, ['spec.components']],
     [
@@ -252,7 +335,12 @@ describe('a Kustomization', () => {
       { postBuild: { substitute: { a: '1' }, substituteFrom: [{ kind: 'Secret', name: 'vars', optional: true }] } },
       { substitute: true, params: { a: '1' }, paramsFrom: [{ kind: 'Secret', name: 'vars', optional: true }] },
     ],
-    ['a variable in a patch', { postBuild: { substitute: { a: '1' } }, ...patch({ kind: 'Pod', metadata: { name: 'a' }, spec: '${a}' }) }, SUSPENDED, ['does not reach']],
+    [
+      'a variable in a patch',
+      { postBuild: { substitute: { a: '1' } }, ...patch({ kind: 'Pod', metadata: { name: 'a' }, spec: '${a}' }) },
+      SUSPENDED,
+      ['does not reach'],
+    ],
     [
       'a patch with a target',
       patch(operations, { group: 'apps', kind: 'Deployment', name: '(a|b)', labelSelector: 'x in (1, 2),!y' }),
@@ -262,14 +350,24 @@ describe('a Kustomization', () => {
             resources: ['a', 'b'].map((name) => ({
               kind: 'Deployment.apps',
               name,
-              labelSelector: { matchExpressions: [{ key: 'x', operator: 'In', values: ['1', '2'] }, { key: 'y', operator: 'DoesNotExist' }] },
+              labelSelector: {
+                matchExpressions: [
+                  { key: 'x', operator: 'In', values: ['1', '2'] },
+                  { key: 'y', operator: 'DoesNotExist' },
+                ],
+              },
             })),
             jsonPatch: operations,
           },
         ],
       },
     ],
-    ['a pattern as a target', patch(operations, { name: 'web-.*' }), { ...SUSPENDED, overrides: undefined }, ['by a pattern']],
+    [
+      'a pattern as a target',
+      patch(operations, { name: 'web-.*' }),
+      { ...SUSPENDED, overrides: undefined },
+      ['by a pattern'],
+    ],
     [
       'a patch that deletes',
       patch({ apiVersion: 'v1', kind: 'Pod', metadata: { name: 'a' }, $patch: 'delete' }),
@@ -298,7 +396,12 @@ describe('a Kustomization', () => {
       { healthCheckExprs: [{ apiVersion: 'example.com/v1', kind: 'Db', current: 'a', inProgress: 'b' }] },
       { readiness: [{ kind: 'Db.example.com', ready: '!(b) && (a)' }] },
     ],
-    ['a dependency that is not there', { dependsOn: [{ name: 'db', namespace: 'a' }] }, { dependsOn: [{ name: 'db', namespace: 'a' }] }, ['a/db, which is not imported']],
+    [
+      'a dependency that is not there',
+      { dependsOn: [{ name: 'db', namespace: 'a' }] },
+      { dependsOn: [{ name: 'db', namespace: 'a' }] },
+      ['a/db, which is not imported'],
+    ],
   ])('with %s', async ([, spec, wanted, said]) => {
     expectApp(await flux(kustomization('web', spec)), wanted, said);
   });
@@ -311,7 +414,12 @@ describe('a Kustomization', () => {
     ['GitRepository', { name: 'refs/pull/1/head', commit: 'abc' }, 'abc'],
     ['OCIRepository', { tag: 'a', digest: 'sha256:ab' }, 'sha256:ab'],
   ])('follows a %s at %j', async ([kind, ref, wanted]) => {
-    const source = fluxSource(kind, 'own', { url: 'oci://registry.example/a', ref, interval: '1h0m0s', timeout: '60s' });
+    const source = fluxSource(kind, 'own', {
+      url: 'oci://registry.example/a',
+      ref,
+      interval: '1h0m0s',
+      timeout: '60s',
+    });
     const { spec, said } = await flux(kustomization('web', { sourceRef: { kind, name: 'own' } }), source);
     expect([(spec.source.git ?? spec.source.oci).ref, spec.interval, said]).toEqual([wanted, '1h', []]);
   });
@@ -322,43 +430,109 @@ describe('a Kustomization', () => {
       kustomization('web', { sourceRef: { kind: 'GitRepository', name: 'own', namespace: 'a' } }),
       fluxSource('GitRepository', 'own', spec, { namespace: 'a' }),
     );
-    expectApp(result, MANUAL, ['spec.ignore is not carried over', 'copy the Secret a/login to the namespace flux-system']);
-    expect(result.notes.filter(({ code }) => code === 'ObjectNotImported').map(({ object }) => object.name)).toEqual(['repo', 'charts']);
+    expectApp(result, MANUAL, [
+      'spec.ignore is not carried over',
+      'copy the Secret a/login to the namespace flux-system',
+    ]);
+    expect(result.notes.filter(({ code }) => code === 'ObjectNotImported').map(({ object }) => object.name)).toEqual([
+      'repo',
+      'charts',
+    ]);
   });
 
   test.for([
-    [[{ from: '@r/apps/base/**', to: '@artifact/base/' }, { from: '@r/apps/prod/', to: '@artifact/' }], []],
-    [[{ from: '@r/lib/**', to: '@artifact/base/' }, { from: '@r/apps/prod/**', to: '@artifact/prod/' }], ['copy[0]']],
+    [
+      [
+        { from: '@r/apps/base/**', to: '@artifact/base/' },
+        { from: '@r/apps/prod/', to: '@artifact/' },
+      ],
+      [],
+    ],
+    [
+      [
+        { from: '@r/lib/**', to: '@artifact/base/' },
+        { from: '@r/apps/prod/**', to: '@artifact/prod/' },
+      ],
+      ['copy[0]'],
+    ],
   ])('reads a generated artifact from its repository: %j', async ([copy, said]) => {
     const result = await flux(
       kustomization('web', { sourceRef: { kind: 'ExternalArtifact', name: 'apps' }, path: './prod' }),
-      artifactGenerator('all', { sources: [{ alias: 'r', kind: 'GitRepository', name: 'repo' }], artifacts: [{ name: 'apps', copy }] }),
+      artifactGenerator('all', {
+        sources: [{ alias: 'r', kind: 'GitRepository', name: 'repo' }],
+        artifacts: [{ name: 'apps', copy }],
+      }),
     );
-    expectApp(result, { source: { git: { url: REPOSITORY, ref: 'main' }, path: 'apps/prod' }, ...(said[0] && SUSPENDED) }, said);
+    expectApp(
+      result,
+      { source: { git: { url: REPOSITORY, ref: 'main' }, path: 'apps/prod' }, ...(said[0] && SUSPENDED) },
+      said,
+    );
   });
 });
 
 describe('a HelmRelease', () => {
-  const inGit = (spec) => ({ chart: { spec: { chart: './charts/web', sourceRef: { kind: 'GitRepository', name: 'repo' }, reconcileStrategy: 'Revision', ...spec } } });
+  const inGit = (spec) => ({
+    chart: {
+      spec: {
+        chart: './charts/web',
+        sourceRef: { kind: 'GitRepository', name: 'repo' },
+        reconcileStrategy: 'Revision',
+        ...spec,
+      },
+    },
+  });
   const both = (settings) => ({ install: settings, upgrade: settings });
 
   test.for([
-    ['nothing special', {}, { source: { chart: { repository: 'https://charts.example', name: 'web' } }, helm: { release: 'web', crds: 'create' }, adopt: true, wait: true }],
-    ['a target namespace', { targetNamespace: 'a', storageNamespace: 'a' }, { namespace: 'a', helm: { release: 'a-web', crds: 'create' } }],
-    ['a long name', { releaseName: 'a'.repeat(54) }, { helm: { release: expect.stringMatching(/^a{40}-[\da-f]{12}$/), crds: 'create' } }],
+    [
+      'nothing special',
+      {},
+      {
+        source: { chart: { repository: 'https://charts.example', name: 'web' } },
+        helm: { release: 'web', crds: 'create' },
+        adopt: true,
+        wait: true,
+      },
+    ],
+    [
+      'a target namespace',
+      { targetNamespace: 'a', storageNamespace: 'a' },
+      { namespace: 'a', helm: { release: 'a-web', crds: 'create' } },
+    ],
+    [
+      'a long name',
+      { releaseName: 'a'.repeat(54) },
+      { helm: { release: expect.stringMatching(/^a{40}-[\da-f]{12}$/), crds: 'create' } },
+    ],
     ['no drift detection', { driftDetection: undefined }, {}, ['always repairs drift']],
-    ['no hooks, and new CRDs', both({ disableHooks: true, crds: 'CreateReplace' }), { helm: { release: 'web', hooks: 'skip' } }],
+    [
+      'no hooks, and new CRDs',
+      both({ disableHooks: true, crds: 'CreateReplace' }),
+      { helm: { release: 'web', hooks: 'skip' } },
+    ],
     ['no hooks at an install', { install: { disableHooks: true } }, MANUAL, ['spec.install.disableHooks']],
-    ['remediation', { upgrade: { remediation: { retries: 2 } }, maxHistory: 0 }, { rollbackOnFailure: true, history: 100 }, ['retries']],
+    [
+      'remediation',
+      { upgrade: { remediation: { retries: 2 } }, maxHistory: 0 },
+      { rollbackOnFailure: true, history: 100 },
+      ['retries'],
+    ],
     [
       'values, of which a target path wins',
       {
         values: { auth: { user: 'a', password: 'inline' } },
-        valuesFrom: [{ kind: 'Secret', name: 'a', valuesKey: 'pw', targetPath: 'auth.password' }, { kind: 'ConfigMap', name: 'b' }],
+        valuesFrom: [
+          { kind: 'Secret', name: 'a', valuesKey: 'pw', targetPath: 'auth.password' },
+          { kind: 'ConfigMap', name: 'b' },
+        ],
       },
       {
         params: { auth: { user: 'a' } },
-        paramsFrom: [{ kind: 'ConfigMap', name: 'b', key: 'values.yaml' }, { kind: 'Secret', name: 'a', key: 'pw', param: 'auth.password' }],
+        paramsFrom: [
+          { kind: 'ConfigMap', name: 'b', key: 'values.yaml' },
+          { kind: 'Secret', name: 'a', key: 'pw', param: 'auth.password' },
+        ],
       },
     ],
     [
@@ -369,8 +543,16 @@ describe('a HelmRelease', () => {
     ["files in place of the chart's values", inGit({ valuesFiles: ['prod.yaml'] }), MANUAL, ['no longer replace']],
     [
       'post-renderers',
-      { postRenderers: [{ kustomize: { images: [{ name: 'a', newName: 'b' }] } }], commonMetadata: { labels: { a: 'b' } } },
-      { overrides: [{ image: { from: 'a', registry: '', repository: 'b' } }, { merge: { metadata: { labels: { a: 'b' } } } }] },
+      {
+        postRenderers: [{ kustomize: { images: [{ name: 'a', newName: 'b' }] } }],
+        commonMetadata: { labels: { a: 'b' } },
+      },
+      {
+        overrides: [
+          { image: { from: 'a', registry: '', repository: 'b' } },
+          { merge: { metadata: { labels: { a: 'b' } } } },
+        ],
+      },
     ],
   ])('with %s', async ([, spec, wanted, said]) => {
     expectApp(await flux(helmRelease('web', spec)), wanted, said);
@@ -378,7 +560,12 @@ describe('a HelmRelease', () => {
 
   test('yields its name to a Kustomization, and keeps its release and its dependants', async () => {
     const dependsOn = [{ name: 'web' }];
-    const { apps } = await flux(helmRelease('web'), helmRelease('a', { dependsOn }), kustomization('web'), kustomization('b', { dependsOn }));
+    const { apps } = await flux(
+      helmRelease('web'),
+      helmRelease('a', { dependsOn }),
+      kustomization('web'),
+      kustomization('b', { dependsOn }),
+    );
     expect(apps.map(({ metadata, spec }) => [metadata.name, spec.helm?.release, spec.dependsOn?.[0].name])).toEqual([
       ['web', undefined, undefined],
       ['b', undefined, 'web'],
@@ -389,7 +576,10 @@ describe('a HelmRelease', () => {
 
   test('gives no App without its source', async () => {
     const { apps, said } = await imported('flux', helmRelease('web'));
-    expect([apps, said]).toEqual([[], ['gives no App: its source, the HelmRepository flux-system/charts, was not found']]);
+    expect([apps, said]).toEqual([
+      [],
+      ['gives no App: its source, the HelmRepository flux-system/charts, was not found'],
+    ]);
   });
 });
 

@@ -32,7 +32,6 @@ async function printApps(tool: 'argocd' | 'flux', session: Session, flags: Impor
     stdin: session.io.stdin,
     env: session.io.env,
     signal: session.signal,
-    onWarning: (warning) => session.warn(warning),
   });
   for (const note of [...apps.flatMap((one) => one.notes), ...notes]) session.warn(note);
   if (flags.output === 'json') {

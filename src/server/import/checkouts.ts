@@ -3,7 +3,7 @@
 import { realpathSync } from 'node:fs';
 import { join, posix } from 'node:path';
 import { attempt, TrueupError } from '../../base/errors.ts';
-import { runGit, type GitContext } from '../../sources/index.ts';
+import { confinedTo, runGit, type GitContext } from '../../sources/index.ts';
 import { repositoryIdOf } from '../sources/repository-id.ts';
 
 interface Clone {
@@ -41,17 +41,14 @@ export class Checkouts {
     return new Checkouts(await Promise.all(clones));
   }
 
-  /** The folder of the repository's root, if there is a checkout of it. */
-  rootOf(url: string | undefined): string | undefined {
-    const clone = this.#clones.find(({ repositories }) => url && repositories.includes(repositoryIdOf(url)));
-    if (clone) this.#used.add(clone);
-    return clone?.root;
-  }
-
-  /** Where a path of the repository is on this machine. */
+  /** Where a path of the repository is on this machine, if there is a checkout of it. Throws if a link leads out. */
   locate(url: string | undefined, path = ''): string | undefined {
-    const root = this.rootOf(url);
-    return root && join(root, fromRoot(path));
+    const clone = this.#clones.find(({ repositories }) => url && repositories.includes(repositoryIdOf(url)));
+    if (!clone) return undefined;
+    this.#used.add(clone);
+    const local = join(clone.root, fromRoot(path));
+    confinedTo(clone.root, false).read(local);
+    return local;
   }
 
   get unused(): string[] {

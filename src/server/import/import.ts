@@ -1,6 +1,6 @@
 // Describes what Argo CD or Flux deploys as Apps. It writes nothing. See docs/migrating.md.
 
-import { load } from '../../app/index.ts';
+import { allOrProblems } from '../../base/async.ts';
 import { sortedUnique } from '../../base/collections.ts';
 import { TrueupError, type Problem } from '../../base/errors.ts';
 import type { Client } from '../../kube/client.ts';
@@ -14,7 +14,7 @@ import { Checkouts } from './checkouts.ts';
 import type { ImportContext, Peer } from './context.ts';
 import { about } from './draft.ts';
 import { flux } from './flux/peer.ts';
-import { sourcesAt } from './folders.ts';
+import { objectsAt, sourcesAt } from './files.ts';
 import { fromFiles, namespaceOf, PeerObjects } from './input.ts';
 import { reportUnread } from './unread.ts';
 
@@ -32,7 +32,6 @@ export interface PeerImportOptions extends Pick<ImportContext, 'appNamespace' | 
   /** For the Apps whose originals name none. */
   readonly serviceAccount: string | undefined;
   readonly stdin: SourceContext['stdin'];
-  readonly onWarning: (warning: Problem) => void;
 }
 
 export interface PeerImport {
@@ -80,13 +79,13 @@ export async function importFromPeer(options: PeerImportOptions): Promise<PeerIm
 }
 
 async function readFiles(peer: Peer, options: PeerImportOptions): Promise<KubeObject[]> {
-  const { paths, kustomizations, namespace = peer.namespace, stdin, env, signal, onWarning } = options;
+  const { paths, kustomizations, namespace = peer.namespace } = options;
   const file = kustomizations.find((folder) => !isKustomization(folder));
   if (file)
     throw new TrueupError({ code: 'InvalidSource', file, message: 'is not a folder with a kustomization.yaml' });
   const sources = [...paths.flatMap((path) => sourcesAt(path, /\.(ya?ml|json)$/i)), ...kustomizations];
-  const loaded = await load(sources, { kustomize: { filesAbove: true }, stdin, env, signal, onWarning });
-  return fromFiles(loaded, peer.isOwnKind, namespace);
+  const loaded = await allOrProblems(sources.map((path) => objectsAt(path, options)));
+  return fromFiles(loaded.flat(), peer.isOwnKind, namespace);
 }
 
 function setupNotes(apps: readonly KubeObject[]): Problem[] {
@@ -94,7 +93,10 @@ function setupNotes(apps: readonly KubeObject[]): Problem[] {
     const isMeant = (app: KubeObject): boolean => own(at(app, 'spec.template.spec') ?? app.spec, field) === value;
     return sortedUnique(apps.filter(isMeant).map(namespaceOf)).join(', ');
   };
-  const [unnamed, deleting] = [namespacesWhere('serviceAccountName', undefined), namespacesWhere('deletionPolicy', 'Delete')];
+  const [unnamed, deleting] = [
+    namespacesWhere('serviceAccountName', undefined),
+    namespacesWhere('deletionPolicy', 'Delete'),
+  ];
   return [
     unnamed && {
       code: 'ServiceAccountNeeded',

@@ -24,6 +24,7 @@ const OF_ANY_OBJECT: Omissions = {
   kind: NOTHING_LOST,
   metadata: NOTHING_LOST,
   status: NOTHING_LOST,
+  sops: { why: 'an App cannot be encrypted, so put those values in a Secret, and use paramsFrom', hold: 'suspend' },
 };
 
 /** A field that no table knows may change what is rendered, so its App waits for approval. */

@@ -46,7 +46,10 @@ class Placeholders {
 
   restored<Value>(value: Value): Value {
     const inJson = (parameter: string): string => JSON.stringify(`{{${parameter}}}`).slice(1, -1);
-    const text = [...this.#words].reduce((json, [name, word]) => json.replaceAll(word, inJson(name)), stringifyJson(value));
+    const text = [...this.#words].reduce(
+      (json, [name, word]) => json.replaceAll(word, inJson(name)),
+      stringifyJson(value),
+    );
     return parseJson(text) as Value;
   }
 }
@@ -55,19 +58,31 @@ class Placeholders {
 export async function applicationSetDraft(set: KubeObject, made: KubeObject[], context: ImportContext): Promise<Draft> {
   const own = new Draft(set);
   const placeholders = new Placeholders(set);
-  const generators = own.root.at('spec.generators').items().flatMap((one) => convertGenerator(one, own, context.objects) ?? []);
+  const generators = own.root
+    .at('spec.generators')
+    .items()
+    .flatMap((one) => convertGenerator(one, own, context.objects) ?? []);
   if (generators.length === 0) own.omit('it has no spec.generators');
   const application = templateOf(own, generators, placeholders, made);
   const objects = new PeerObjects([...context.objects.all, anyCluster(set, placeholders)]);
-  const [draft, ...others] = own.omitted ? [] : await applicationDrafts(application, { ...context, objects, checkouts: Checkouts.none() });
-  const why = own.omitted ?? draft?.omitted ?? (others.length > 0 ? 'its template has several sources' : draft && obstacleIn(draft, placeholders, objects));
+  const [draft, ...others] = own.omitted
+    ? []
+    : await applicationDrafts(application, { ...context, objects, checkouts: Checkouts.none() });
+  const why =
+    own.omitted ??
+    draft?.omitted ??
+    (others.length > 0 ? 'its template has several sources' : draft && obstacleIn(draft, placeholders, objects));
   if (!draft || why) {
-    const instead = made.length > 0 ? 'its Applications are imported one by one' : 'import its Applications from the cluster';
+    const instead =
+      made.length > 0 ? 'its Applications are imported one by one' : 'import its Applications from the cluster';
     own.omitted = `${why}; ${instead}`;
     return own;
   }
   if (placeholders.isIn(draft.spec.params))
-    draft.require("a parameter in a chart's values keeps its own type, and text is not read as a number or a boolean", 'manual');
+    draft.require(
+      "a parameter in a chart's values keeps its own type, and text is not read as a number or a boolean",
+      'manual',
+    );
   reportUnread(own.root, OMISSIONS.ApplicationSet);
   draft.include(own);
   draft.asSet = {
@@ -87,16 +102,28 @@ export async function applicationSetDraft(set: KubeObject, made: KubeObject[], c
   return draft;
 }
 
-function templateOf(own: Draft, generators: ConvertedGenerator[], placeholders: Placeholders, made: KubeObject[]): KubeObject {
+function templateOf(
+  own: Draft,
+  generators: ConvertedGenerator[],
+  placeholders: Placeholders,
+  made: KubeObject[],
+): KubeObject {
   const given = own.root.at('spec');
   given.at('goTemplate').skip();
-  const text = stringifyJson(given.at('template').map() ?? {}).replace(REFERENCE, (_, plain?: string, map?: string, key?: string) => {
-    const parameter = plain ?? (map && `${map}.${key}`);
-    if (!parameter) return own.omit('its template does more than name parameters') ?? '';
-    const guess = /^(path|values)\b/.test(parameter) ? undefined : parameter;
-    const [name, ...others] = new Set(generators.map(({ nameOf, isOpen }) => nameOf(parameter) ?? (isOpen ? guess : undefined)));
-    return name && others.length === 0 ? placeholders.wordFor(name) : (own.omit(`an AppSet has no parameter like ${parameter}`) ?? '');
-  });
+  const text = stringifyJson(given.at('template').map() ?? {}).replace(
+    REFERENCE,
+    (_, plain?: string, map?: string, key?: string) => {
+      const parameter = plain ?? (map && `${map}.${key}`);
+      if (!parameter) return own.omit('its template does more than name parameters') ?? '';
+      const guess = /^(path|values)\b/.test(parameter) ? undefined : parameter;
+      const [name, ...others] = new Set(
+        generators.map(({ nameOf, isOpen }) => nameOf(parameter) ?? (isOpen ? guess : undefined)),
+      );
+      return name && others.length === 0
+        ? placeholders.wordFor(name)
+        : (own.omit(`an AppSet has no parameter like ${parameter}`) ?? '');
+    },
+  );
   const template = parseJson(text);
   const name = stringAt(template, 'metadata.name') || (own.omit('it has no spec.template.metadata.name') ?? '');
   const cascades = !given.at('syncPolicy.preserveResourcesOnDeletion').flag();
@@ -107,7 +134,10 @@ function templateOf(own: Draft, generators: ConvertedGenerator[], placeholders: 
     kind: 'Application',
     metadata: { ...mapAt(template, 'metadata'), name, namespace: namespaceOf(own.original), finalizers },
     spec: at(template, 'spec'),
-    status: { sourceType: otherTypes.length === 0 ? sourceType : undefined, resources: made.flatMap((one) => listAt(one, 'status.resources')) },
+    status: {
+      sourceType: otherTypes.length === 0 ? sourceType : undefined,
+      resources: made.flatMap((one) => listAt(one, 'status.resources')),
+    },
   };
 }
 
@@ -119,7 +149,11 @@ function anyCluster(set: KubeObject, placeholders: Placeholders): KubeObject {
 }
 
 /** What an import decides by a value cannot be decided by a parameter. */
-function obstacleIn({ original, spec, overrides, name, marks }: Draft, placeholders: Placeholders, objects: PeerObjects): string | undefined {
+function obstacleIn(
+  { original, spec, overrides, name, marks }: Draft,
+  placeholders: Placeholders,
+  objects: PeerObjects,
+): string | undefined {
   const whole = [spec, overrides, name, marks];
   const project = objects.ofKind(APP_PROJECT).find(({ metadata }) => metadata.name === at(original, 'spec.project'));
   const destination = omit(mapAt(original, 'spec.destination'), ['namespace']);
@@ -128,7 +162,8 @@ function obstacleIn({ original, spec, overrides, name, marks }: Draft, placehold
   if (placeholders.isIn(whole, placeholders.wordFor(CLUSTER_SERVER))) return 'an AppSet has no parameter like server';
   if (placeholders.isIn([at(original, 'spec.project'), at(original, 'spec.source.repoURL')]))
     return 'its project or its repository is a parameter';
-  if (new RegExp(`${placeholders.prefix}[^"]*":`).test(stringifyJson(whole))) return 'an AppSet puts no parameter into a key';
+  if (new RegExp(`${placeholders.prefix}[^"]*":`).test(stringifyJson(whole)))
+    return 'an AppSet puts no parameter into a key';
   if (['syncWindows', 'destinationServiceAccounts'].some((key) => listAt(project, `spec.${key}`).length > 0))
     return "its project's sync windows or ServiceAccounts may differ between its Applications";
   return undefined;

@@ -41,8 +41,12 @@ export function convertGenerator(field: Field, draft: Draft, objects: PeerObject
 }
 
 function fromList(field: Field): ConvertedGenerator {
-  const list = field.at('elements').items().flatMap((element) => element.map() ?? []);
-  const isGiven = (parameter: string): boolean => list.every((item) => parameter.split('.').reduce<unknown>(own, item) !== undefined);
+  const list = field
+    .at('elements')
+    .items()
+    .flatMap((element) => element.map() ?? []);
+  const isGiven = (parameter: string): boolean =>
+    list.every((item) => parameter.split('.').reduce<unknown>(own, item) !== undefined);
   return { spec: { list }, nameOf: (parameter) => (isGiven(parameter) ? parameter : undefined) };
 }
 
@@ -51,7 +55,9 @@ function fromGit(field: Field, draft: Draft, objects: PeerObjects): ConvertedGen
   const isOpen = field.at('directories').items().length === 0;
   const entries = field.at(isOpen ? 'files' : 'directories').items();
   const [included = [], excluded = []] = [false, true].map((excludes) =>
-    entries.filter((entry) => (entry.at('exclude').flag() ?? false) === excludes).map((entry) => entry.at('path').text() ?? ''),
+    entries
+      .filter((entry) => (entry.at('exclude').flag() ?? false) === excludes)
+      .map((entry) => entry.at('path').text() ?? ''),
   );
   if ([url, revision ?? '', ...included, ...excluded].some((text) => /[?[{]/.test(text)) || included.length === 0)
     return draft.omit(`in ${field.path}, an AppSet takes no parameter, and no wildcard but * and **`);
@@ -68,13 +74,17 @@ function fromGit(field: Field, draft: Draft, objects: PeerObjects): ConvertedGen
 
 function fromClusters(field: Field, draft: Draft, objects: PeerObjects): ConvertedGenerator | undefined {
   const given = field.at('selector').map() ?? {};
-  if (Object.keys(given).length === 0) return draft.omit(`${field.path} includes the local cluster, which has no Secret`);
+  if (Object.keys(given).length === 0)
+    return draft.omit(`${field.path} includes the local cluster, which has no Secret`);
   const selector = { ...given, matchLabels: { ...mapAt(given, 'matchLabels'), [SECRET_TYPE]: 'cluster' } };
   const secrets = objects.ofKind('Secret').filter(({ metadata }) => matches(selector, metadata.labels));
   for (const secret of secrets) draft.refer(secret, secret.metadata.name);
   // An AppSet knows a cluster by its Secret's name, and Argo CD by a name inside that.
   const hasSameNames = secrets.length > 0 && secrets.every((secret) => dataIn(secret, 'name') === secret.metadata.name);
-  const names = { server: CLUSTER_SERVER, ...(hasSameNames && { name: 'cluster.name', nameNormalized: 'cluster.name' }) };
+  const names = {
+    server: CLUSTER_SERVER,
+    ...(hasSameNames && { name: 'cluster.name', nameNormalized: 'cluster.name' }),
+  };
   const nameOf = (parameter: string): string | undefined => {
     const [, marks, key] = /^metadata\.(labels|annotations)\.(.+)$/.exec(parameter) ?? [];
     return marks && key ? formatPath(['cluster', marks, key]) : (own(names, parameter) as string | undefined);

@@ -42,7 +42,11 @@ export const OMISSIONS: Readonly<Record<string, Omissions>> = {
       why: "set the AppSet's interval",
     }),
     'spec.strategy': { why: 'the Apps of an AppSet change all at once', hold: 'manual', sameAt: ['AllAtOnce'] },
-    'spec.syncPolicy.applicationsSync': { why: 'an AppSet updates and removes its Apps', hold: 'manual', sameAt: ['sync'] },
+    'spec.syncPolicy.applicationsSync': {
+      why: 'an AppSet updates and removes its Apps',
+      hold: 'manual',
+      sameAt: ['sync'],
+    },
     ...each('spec', 'ignoreApplicationDifferences preservedFields', {
       why: 'an AppSet leaves alone only what its template does not set',
     }),

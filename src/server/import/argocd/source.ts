@@ -8,7 +8,7 @@ import { fromRoot } from '../checkouts.ts';
 import type { ImportContext } from '../context.ts';
 import { urlIn, type Draft } from '../draft.ts';
 import type { Field } from '../field.ts';
-import { sourcesAt } from '../folders.ts';
+import { sourcesAt } from '../files.ts';
 import { convertHelm } from './helm.ts';
 import { convertKustomize } from './kustomize.ts';
 import { credentialsFor } from './secrets.ts';

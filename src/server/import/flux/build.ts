@@ -1,27 +1,35 @@
 // Builds a Kustomization in a checkout as Flux would, to find the objects that it declares.
 
-import { writeFile } from 'node:fs/promises';
 import { realpathSync } from 'node:fs';
+import { writeFile } from 'node:fs/promises';
 import { join, relative } from 'node:path';
+import { groupBy } from '../../../base/collections.ts';
 import { TrueupError } from '../../../base/errors.ts';
 import { stringifyJson } from '../../../objects/data/json.ts';
 import { equal, listAt, mapAt, omit, type JsonObject } from '../../../objects/data/values.ts';
 import { exclusionMarkOf } from '../../../objects/foreign-marks.ts';
-import { groupBy } from '../../../base/collections.ts';
 import { kindKeyOf, refOf } from '../../../objects/identity.ts';
 import { setOrigin } from '../../../objects/origin.ts';
 import type { KubeObject, ObjectRef } from '../../../objects/types.ts';
 import { override, selectsObject } from '../../../placement/index.ts';
-import { confinedTo, isKustomization, loadComponent, loadPaths, withPrivateFolder, type SourceContext } from '../../../sources/index.ts';
+import {
+  confinedTo,
+  isKustomization,
+  loadComponent,
+  loadPaths,
+  withPrivateFolder,
+  type SourceAccess,
+  type SourceContext,
+} from '../../../sources/index.ts';
 import type { ImportContext } from '../context.ts';
 import type { Draft } from '../draft.ts';
-import { sourcesAt } from '../folders.ts';
+import { objectsAt, sourcesAt } from '../files.ts';
 import { inNamespace, namespaceOf, type PeerObjects } from '../input.ts';
 import { isFluxKind } from './kinds.ts';
 
 const VARIABLE = /\$\{#?(\w+)/g;
 
-/** What Flux would apply, before it substitutes. */
+/** What Flux would apply, before it decrypts and substitutes. */
 export async function build(draft: Draft, folder: string, context: ImportContext): Promise<KubeObject[]> {
   const spec = mapAt(draft.original, 'spec');
   const resources = sourcesAt(folder).map((path) => realpathSync.native(path));
@@ -40,12 +48,17 @@ export async function build(draft: Draft, folder: string, context: ImportContext
       namespace,
     };
     await writeFile(join(temporary, 'kustomization.yaml'), stringifyJson(kustomization));
-    // The kustomization is outside the checkout, but it may still not fetch anything.
-    const access = { ...confinedTo(folder, false), read: () => {} };
-    return (await loadPaths([temporary], { ...sourceContext(context), access })) as KubeObject[];
+    const confined = accessFor(draft, context);
+    const access = { ...confined, read: (path: string) => (path === temporary ? undefined : confined.read(path)) };
+    return (await objectsAt(temporary, { ...context, access })) as KubeObject[];
   });
   for (const object of objects) setOrigin(object, { file: relative('.', folder) || '.', lineOf: () => undefined });
   return objects;
+}
+
+/** As on the server, nothing outside the repository is read or fetched. */
+function accessFor({ spec }: Draft, { checkouts }: ImportContext): SourceAccess {
+  return confinedTo(checkouts.locate(spec.source?.git?.url) as string, false);
 }
 
 function sourceContext({ env, signal }: ImportContext): SourceContext {
@@ -56,7 +69,7 @@ function sourceContext({ env, signal }: ImportContext): SourceContext {
     root: '.',
     capabilities: async () => undefined,
   };
-  return { ...unknown, params: {}, kustomize: { filesAbove: true }, env, signal };
+  return { ...unknown, params: {}, env, signal };
 }
 
 /** The objects that the App would apply differently from Flux, or that only one of the two would. */
@@ -67,7 +80,7 @@ export async function differences(
   context: ImportContext,
 ): Promise<ObjectRef[]> {
   const namespace = draft.spec.namespace ?? namespaceOf(draft.original);
-  const access = confinedTo(context.checkouts.rootOf(draft.spec.source?.git?.url) ?? folder, false);
+  const access = accessFor(draft, context);
   const load = () => loadPaths([folder], { ...sourceContext(context), kustomize: draft.spec.kustomize, access });
   const loaded = (await load().catch((error: unknown) => {
     if (!isKustomization(folder)) throw error;
@@ -102,7 +115,7 @@ export async function substituted(
   let variables: JsonObject = {};
   for (const { kind, name } of paramsFrom) {
     const holder = known.find(kind, namespaceOf(draft.original), name);
-    if (holder && kind === 'ConfigMap') Object.assign(variables, holder.data);
+    if (holder && kind === 'ConfigMap' && !holder.sops) Object.assign(variables, holder.data);
     else {
       const held = holder
         ? Object.keys({ ...mapAt(holder, 'data'), ...mapAt(holder, 'stringData') })

@@ -8,6 +8,8 @@ import { imageOverride, patchOverrides } from '../overrides.ts';
 
 export type ParamsReference = NonNullable<AppObjectSpec['paramsFrom']>[number];
 
+const GENERATED_NAME = /-[245-9bcdfghkmt]{10}$/;
+
 export function convertCommon(draft: Draft): void {
   const { spec } = draft;
   const given = draft.root.at('spec');
@@ -57,5 +59,7 @@ export function commonMetadata(spec: Field): AppOverride[] {
 export function paramsReference(draft: Draft, entry: Field): ParamsReference {
   const [kind, name = ''] = [entry.at('kind').text() as ParamsReference['kind'], entry.at('name').text()];
   draft.refer(draft.original, name, kind);
+  if (GENERATED_NAME.test(name))
+    entry.at('name').remark('ends in a hash, which Kustomize no longer updates here: set disableNameSuffixHash');
   return { kind, name, optional: entry.at('optional').flag() || undefined };
 }

@@ -38,7 +38,8 @@ export async function convertContents(
       hint: 'import from the cluster, or with a checkout of the repository',
     });
 
-  if (built) await compareWithFlux(draft, built, context);
+  // Rendering it as an App would decrypt it.
+  if (built && !spec.at('decryption').isSet) await compareWithFlux(draft, built, context);
   else if (draft.spec.namespace)
     spec
       .at('targetNamespace')

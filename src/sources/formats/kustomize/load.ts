@@ -3,12 +3,14 @@ import { resolve } from 'node:path';
 import type { Problem } from '../../../base/errors.ts';
 import { findIn, pathFolders } from '../../../base/programs.ts';
 import { scrubbedProblem, scrubberForValues } from '../../../objects/redact.ts';
-import type { SourceContext } from '../../context.ts';
+import type { ProgramContext, SourceContext } from '../../context.ts';
 import { Inputs } from '../../inputs.ts';
 import { objectsIn } from '../manifests.ts';
 import { programFor, rewording, runTool, withPrivateFolder } from '../programs.ts';
 import { decryptedBytes, secretsIn } from '../sops.ts';
 import { kustomizationFiles, type KustomizationFiles } from './inputs.ts';
+
+type KustomizeContext = ProgramContext & Pick<SourceContext, 'kustomize'>;
 
 /** What Kustomize says when it lacks each option. */
 const REFUSALS = Object.entries({ helmCharts: 'must specify --enable-helm', filesAbove: 'is not in or below' });
@@ -43,6 +45,12 @@ export async function buildKustomization(
     (hiding) => (needsCopy ? buildCopy(folder, files, plain, hiding) : build(folder, folder, hiding)),
   );
   return { text, secrets };
+}
+
+/** What Kustomize prints if nothing is decrypted for it. */
+export function buildUndecrypted(folder: string, context: KustomizeContext): Promise<string> {
+  if (context.access) kustomizationFiles(folder, context.access);
+  return build(folder, folder, context);
 }
 
 async function decryptAll(
@@ -86,7 +94,7 @@ async function buildCopy(
   });
 }
 
-function build(path: string, folder: string, context: SourceContext): Promise<string> {
+function build(path: string, folder: string, context: KustomizeContext): Promise<string> {
   const program = programFor('kustomize', context);
   const has = (name: string): boolean => findIn(pathFolders(context.env), name) !== undefined;
   const command =

@@ -1,0 +1,1 @@
+export const loadKustomize = () => import('./load.ts');
