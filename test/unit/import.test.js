@@ -424,6 +424,16 @@ describe('a Kustomization', () => {
     expect([(spec.source.git ?? spec.source.oci).ref, spec.interval, said]).toEqual([wanted, '1h', []]);
   });
 
+  test('with no wait does not make a dependant wait for the custom resources that Flux does not check', async () => {
+    const entries = ['_a_example.com_Issuer', 'a_b_example.com_Db', 'a_c__ConfigMap'].map((id) => ({ id }));
+    const base = kustomization('base', { healthChecks: [{ apiVersion: 'example.com/v1', kind: 'Db', name: 'b' }] });
+    const result = await flux(
+      { ...base, status: { inventory: { entries } } },
+      kustomization('web', { dependsOn: [{ name: 'base' }] }),
+    );
+    expectApp(result, { readiness: [{ kind: 'Issuer.example.com', ready: 'true' }] }, ['spec.wait is off']);
+  });
+
   test("is told of its source's fields, and of a Secret in another namespace", async () => {
     const spec = { url: REPOSITORY, secretRef: { name: 'login' }, ignore: '*.md' };
     const result = await flux(

@@ -6,6 +6,7 @@ import { parseJson, stringifyJson } from '../../../objects/data/json.ts';
 import { at, listAt, mapAt, omit, stringAt } from '../../../objects/data/values.ts';
 import { objectKey } from '../../../objects/identity.ts';
 import type { KubeObject } from '../../../objects/types.ts';
+import { appSetSpecSchema } from '../../api/appset-schema.ts';
 import { APP_SETS } from '../../api/types.ts';
 import { Checkouts } from '../checkouts.ts';
 import type { ImportContext } from '../context.ts';
@@ -62,7 +63,8 @@ export async function applicationSetDraft(set: KubeObject, made: KubeObject[], c
     .at('spec.generators')
     .items()
     .flatMap((one) => convertGenerator(one, own, context.objects) ?? []);
-  if (generators.length === 0) own.omit('it has no spec.generators');
+  const { error } = appSetSpecSchema.shape.generators.safeParse(generators.map(({ spec }) => spec));
+  if (error) own.omit(`its generators would not be valid (${error.issues[0]?.message})`);
   const application = templateOf(own, generators, placeholders, made);
   const objects = new PeerObjects([...context.objects.all, anyCluster(set, placeholders)]);
   const [draft, ...others] = own.omitted

@@ -1,15 +1,19 @@
 // The order of the Apps: Flux's `dependsOn`, and what follows from one object declaring another. Pure.
 
-import { keyFor, kindKey, kindKeyOf, objectKey, refKey } from '../../../objects/identity.ts';
+import { sortedUnique } from '../../../base/collections.ts';
+import { isBuiltInGroup, keyFor, kindKey, kindKeyOf, objectKey, refKey } from '../../../objects/identity.ts';
+import { hasReadiness } from '../../../objects/readiness/readiness.ts';
+import type { ObjectRef } from '../../../objects/types.ts';
 import type { Draft } from '../draft.ts';
-import { isOnlyAParent } from './nesting.ts';
 import type { KustomizationContents } from './contents.ts';
-import { isFluxKind } from './kinds.ts';
+import { isFluxKind, KUSTOMIZATION } from './kinds.ts';
+import { isOnlyAParent } from './nesting.ts';
 import { targetOf } from './sources.ts';
 
-/** Kinds that are ready as soon as they exist. */
-const NEVER_WAITS =
-  /^(Namespace|ConfigMap|Secret|ServiceAccount|ResourceQuota|LimitRange)$|\.rbac\.|^(NetworkPolicy|PriorityClass|StorageClass|CustomResourceDefinition)\./;
+/** These are ready within moments, whatever else is. */
+const SOON_READY = /^(Namespace|CustomResourceDefinition)$/;
+
+const mayStayUnready = (ref: ObjectRef): boolean => !isFluxKind(ref) && hasReadiness(ref) && !SOON_READY.test(ref.kind);
 
 type Dependency = Draft['dependsOn'][number];
 
@@ -43,7 +47,7 @@ export class FluxGraph {
     if (!parent) return named;
     // In Flux, an object starts once its parent has been applied. A workload there may not be ready without it.
     const { refs = [] } = this.#contentsOf(parent);
-    const isReadyAtOnce = refs.every((ref) => isFluxKind(ref) || NEVER_WAITS.test(kindKey(ref)));
+    const isReadyAtOnce = !refs.some(mayStayUnready);
     return [...(isReadyAtOnce && !parent.omitted ? [parent] : this.dependenciesOf(parent, seen)), ...named];
   }
 
@@ -56,6 +60,30 @@ export class FluxGraph {
       if (!isOwn && !draft.spec.wait)
         check.drop('an App is ready when all its own objects are, and waits for no others');
     }
+  }
+
+  /**
+   * Without `wait`, Flux calls a Kustomization ready once it is applied, but for its `healthChecks`. A custom resource
+   * there may never become ready, or only through a dependant, so the App does not wait for it either.
+   */
+  relaxReadiness(draft: Draft): void {
+    const { spec, root, original } = draft;
+    if (spec.wait || kindKeyOf(original) !== KUSTOMIZATION) return;
+    const checked = root
+      .at('spec.healthChecks')
+      .items()
+      .map((check) => targetOf(check).kind);
+    const { refs } = this.#contentsOf(draft);
+    const unchecked = refs?.filter((ref) => mayStayUnready(ref) && !checked.includes(ref.kind));
+    const kinds = sortedUnique(unchecked?.filter(({ group }) => !isBuiltInGroup(group)).map(kindKey) ?? []);
+    const others = spec.readiness?.filter(({ kind }) => !kinds.includes(kind)) ?? [];
+    spec.readiness = [...others, ...kinds.map((kind) => ({ kind, ready: 'true' }))];
+    if (kinds.length > 0)
+      root
+        .at('spec.wait')
+        .remark('is off, so rules of readiness keep dependants from waiting for its custom resources');
+    if (unchecked?.some(({ group }) => isBuiltInGroup(group)) ?? true)
+      root.at('spec.wait').remark('is off, but dependants wait until the App is ready');
   }
 
   /** The Apps that are all ready when Flux would call the object ready. */

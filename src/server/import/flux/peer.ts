@@ -56,6 +56,8 @@ export const flux: Peer = {
           `it depends on ${other.namespace}/${other.name}, which is not imported: make an App of that name`,
         );
     }
+    const awaited = new Set(drafts.flatMap((draft) => draft.dependsOn));
+    for (const draft of drafts) if (awaited.has(draft)) graph.relaxReadiness(draft);
     return { drafts, objects: objects.all };
   },
 };
