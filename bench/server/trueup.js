@@ -8,7 +8,7 @@ import { TRUEUP } from '../../scripts/support/tools.js';
 const RBAC = 'rbac.authorization.k8s.io';
 const REST = 30_000;
 
-export async function trueupServer({ sandbox, client, namespaces, apps, processes, url }) {
+export async function trueupServer({ client, namespaces, apps, processes, url }) {
   const crds = execFileSync(process.execPath, [TRUEUP, 'install', 'server', '--crds-only', '-o', 'json']);
   for (const crd of JSON.parse(crds).items)
     await client.send('POST', '/apis/apiextensions.k8s.io/v1/customresourcedefinitions', crd);

@@ -33,7 +33,10 @@ export class FairLimiter {
 
   async #acquire(tenant: string, signal: AbortSignal): Promise<void> {
     signal.throwIfAborted();
-    if (this.#running < this.#options.slots) return void this.#running++;
+    if (this.#running < this.#options.slots) {
+      this.#running++;
+      return;
+    }
     await new Promise<void>((resolve, reject) => {
       const queue = getOrSet(this.#waiting, tenant, () => new Set<() => void>());
       const start = (): void => {

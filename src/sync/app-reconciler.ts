@@ -172,10 +172,10 @@ export class AppReconciler {
     const source = this.#candidate;
     if (!source) return;
     await this.#readiness.flush();
-    let approved: PendingPlan | undefined;
+    const review: { approved?: PendingPlan | undefined } = {};
     const plan = await this.#plan(
       source,
-      onlyApproved(() => approved),
+      onlyApproved(() => review.approved),
     ).catch((error: unknown) => this.#refuse(source, error));
     if (!plan || this.#candidate !== source) return;
     if (wasRolledBack(Plan.dataOf(plan))) {
@@ -188,7 +188,7 @@ export class AppReconciler {
       recorder.waiting({ commit: source.commit, ...verdict.waiting });
       return this.fallBackToHistory();
     }
-    ({ approved } = verdict);
+    review.approved = verdict.approved;
     await this.#accept(plan, source);
   }
 
@@ -208,11 +208,11 @@ export class AppReconciler {
   }
 
   /** Returns only for a source that has been rolled back by hand. */
-  #refuse(source: RenderedSource, error: unknown): undefined {
+  #refuse(source: RenderedSource, error: unknown): void {
     if (!(error instanceof TrueupError) || error instanceof ApiError || error instanceof ConnectionError) throw error;
     this.#refused = source;
     if (this.#candidate === source) this.#context.recorder.refused(error.problems, source.commit);
-    if (this.#candidate === source && hasCode(error.problems, 'RollbackHolds')) return void this.clearSource();
+    if (this.#candidate === source && hasCode(error.problems, 'RollbackHolds')) return this.clearSource();
     this.fallBackToHistory();
     // Throwing has the source tried again. It may become valid, as when a CRD gains the field that it lacked.
     throw new ReportedError();

@@ -144,13 +144,14 @@ export class AppSync implements SourceHandler {
   report(): SyncReport {
     const { recorder } = this.#context;
     const { isBusy, isWorking, hasNewSource } = this.#appReconciler;
+    const { hasChangedApp, activity } = recorder;
     const status = recorder.status();
     const isListed = this.#liveObjects.informers().every(({ hasSynced, error }) => hasSynced || error);
     this.#hasStarted ||= recorder.hasVerdict && isListed && (!isWorking || recorder.hasWritesLeft);
     // Whoever acts on the report, as by approving its plan, must find the same in the sync record.
     const isProvisional = (!this.#hasStarted && status.problems.length === 0) || (!hasNewSource && recorder.flush());
     const [objects, drifted] = [this.#states(), recorder.objects.driftedObjects()];
-    return { status, isProvisional, hasNewSource, isBusy, activity: recorder.activity, objects, drifted };
+    return { status, isProvisional, hasNewSource, isBusy, hasChangedApp, activity, objects, drifted };
   }
 
   /** A line for each reason why the app is not applied or not ready. Empty when it is both. */

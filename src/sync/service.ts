@@ -30,6 +30,8 @@ export interface SyncReport {
   readonly hasNewSource: boolean;
   /** Whether the newest source has yet to be applied and recorded. */
   readonly isBusy: boolean;
+  /** Whether this sync has had a new revision to write, since it started. */
+  readonly hasChangedApp: boolean;
   /** What the run that is under way waits for. */
   readonly activity: string | undefined;
   readonly objects: readonly ObjectState[];

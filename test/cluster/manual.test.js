@@ -99,6 +99,13 @@ describe('the manual', () => {
     await r.must('trueup delete -e prod');
   });
 
+  test('the server', async (context) => {
+    await follow(context, 'docs/server.md');
+    await r.must('kubectl create namespace team-a');
+    for (const page of ['server', 'appsets', 'forges'])
+      await r.must('kubectl apply --dry-run=server -f -', example(`docs/${page}.md`, 'yaml'));
+  });
+
   test('parameters', async () => {
     const head =
       'apiVersion: trueup.dev/v1\nkind: Project\nname: shop\ncomponents: { a: { path: a.yaml, substitute: true } }\n';

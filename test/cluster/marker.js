@@ -5,6 +5,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { allCommands, commandIn } from '../support/commands.js';
+import { gitServer } from '../support/git.js';
 import { policy } from '../support/hub.js';
 import { configMap, deployment, namespace, secret } from '../support/objects.js';
 import { eventually } from '../support/process.js';
@@ -15,7 +16,8 @@ const LEAK = new RegExp(
   ['MARKER', '77 65 82 75 69 82', ...[0, 1, 2].map((shift) => btoa(MARKER.slice(shift, shift + 9)))].join('|'),
 );
 /** The first three print Secrets or values, which is their job. The others meet none. */
-const EXEMPT = /^(render|controller render|import helm|init|lock|completion|install (controller|hub)|sandbox .*)$/;
+const EXEMPT =
+  /^(render|controller render|import helm|init|lock|completion|install (controller|hub|server)|sandbox .*)$/;
 
 const login = (version, extra) => secret('login', { password: `${MARKER}-${version}`, ...extra });
 const REFUSED = { refuse: 'yes' };
@@ -191,6 +193,73 @@ export function testMarker(r) {
       await eventually(async () => (await r.trueup(`status ${ONE}`)).all.includes(QUOTED));
       await succeeds(`status ${ONE} -o json`, QUOTED);
     });
+  });
+
+  test('is not shown by the server', async (context) => {
+    const site = await gitServer(context, r.folder);
+    const commit = async (object) => {
+      r.write({ 'served/app.yaml': { ...object, metadata: { name: 'served' } } });
+      await r.must(
+        `cd served && git init -qb main && git add . && git -c user.name=test -c user.email=test@example.com commit -qm change`,
+      );
+    };
+    const app = () => r.must('kubectl -n nosy get app served -o json');
+    const says = (text) => eventually(async () => (await app()).includes(text));
+    await commit(login(9));
+    await r.must('kubectl -n nosy create rolebinding served --clusterrole admin --serviceaccount nosy:default');
+    await service(context, 'server', async (running) => {
+      await running.ready();
+      const spec = { source: { git: { url: `${site.url}/served/.git` } }, approval: 'manual', interval: '1s' };
+      await r.must('kubectl -n nosy create -f -', policy('App', 'served', spec));
+      await says('AwaitingApproval');
+      await fails('approve 0123456789abcdef -a served -n nosy', 'the plan that waits');
+      await succeeds('approve -a served -n nosy -o json', 'served');
+      await says('"Deployed"');
+      await r.must(`kubectl -n nosy patch app served --type merge -p '{"spec":{"approval":"automatic"}}'`);
+      await commit(login(10, REFUSED));
+      await says(QUOTED);
+      clean(await app(), 'the App');
+      await r.must('kubectl -n nosy delete app served');
+    });
+
+    const repository = secret(
+      'repository',
+      { url: 'https://git.example/shop.git', password: MARKER },
+      { namespace: 'argocd', labels: { 'argocd.argoproj.io/secret-type': 'repository' } },
+    );
+    const metadata = { name: 'shop', namespace: 'argocd' };
+    const source = { repoURL: 'https://git.example/shop.git', path: 'deploy' };
+    const destination = { server: 'https://kubernetes.default.svc', namespace: 'shop' };
+    const sourceRef = { kind: 'GitRepository', name: 'shop' };
+    r.write({
+      'peers.yaml': [
+        repository,
+        {
+          apiVersion: 'argoproj.io/v1alpha1',
+          kind: 'Application',
+          metadata,
+          spec: { project: 'default', source, destination },
+        },
+        {
+          apiVersion: 'source.toolkit.fluxcd.io/v1',
+          kind: 'GitRepository',
+          metadata,
+          spec: { url: source.repoURL, secretRef: { name: 'repository' } },
+        },
+        {
+          apiVersion: 'kustomize.toolkit.fluxcd.io/v1',
+          kind: 'Kustomization',
+          metadata,
+          spec: { sourceRef, prune: true },
+        },
+      ],
+      'spoilt-peers.yaml': `apiVersion: v1\nkind: Secret\nmetadata: {name: login}\nstringData: {password: ${MARKER}: [\n`,
+    });
+    for (const peer of ['argocd', 'flux'])
+      await Promise.all([
+        succeeds(`import ${peer} -f peers.yaml`, 'name: repository'),
+        fails(`import ${peer} -f spoilt-peers.yaml`, 'spoilt-peers.yaml:4'),
+      ]);
   });
 
   test('is not shown by a controller', (context) => {

@@ -31,6 +31,8 @@ export class RenderLoop {
   version: string | undefined;
   /** The version that the sync knows that rendering by: the last one that touched the App. */
   renderedVersion: string | undefined;
+  /** The `renderedVersion` of the first rendering. */
+  firstVersion: string | undefined;
   /** The value of the refresh annotation that has last been fetched and rendered for. */
   answered: string | undefined;
   /** The paths that the last rendering read. */
@@ -157,6 +159,7 @@ export class RenderLoop {
     this.isRendering = false;
     if (signal.aborted) return;
     [this.version, this.renderedVersion, this.paths, this.answered] = [version, commit, [...inputs.paths], refreshed];
+    this.firstVersion ??= commit;
     this.#hasFailed = result instanceof TrueupError;
     this.#watchInputs(inputs);
     if (result instanceof TrueupError) handler.onError(result.problems, commit);

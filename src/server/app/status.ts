@@ -2,7 +2,6 @@
 
 import { getOrSet } from '../../base/collections.ts';
 import { messageOf } from '../../base/errors.ts';
-import type { Client } from '../../kube/client.ts';
 import { conditionFor } from '../../objects/conditions.ts';
 import { equal, own, type JsonObject } from '../../objects/data/values.ts';
 import type { WorkQueue } from '../../runtime/index.ts';

@@ -7,9 +7,10 @@ import { problemsOf } from '../../base/errors.ts';
 import type { SyncOwner, WaitingSource } from '../../engine/index.ts';
 import type { Client } from '../../kube/client.ts';
 import { SECRETS } from '../../kube/resource.ts';
+import { trueCondition } from '../../objects/conditions.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { Runtime } from '../../runtime/index.ts';
-import { loadSync, type Supervisor, type SyncService } from '../../sync/index.ts';
+import { loadSync, type ClusterReport, type Supervisor, type SyncService } from '../../sync/index.ts';
 import { keyOf, REFRESH_ANNOTATION, type AppObject } from '../api/types.ts';
 import { repositoryIdOf } from '../sources/repository-id.ts';
 import { asTenant } from '../tenant.ts';
@@ -102,7 +103,7 @@ export class AppWorker implements AppTask, Supervisor {
     );
     const whole = {
       ...verdict,
-      attemptedCommit,
+      attemptedCommit: (isInStep && this.#resumedCommit(reports)) || attemptedCommit,
       commit: isInStep ? newest : verdict.commit,
       refresh: verdict.reason === 'Progressing' && !isInStep ? undefined : source?.answered,
       clusters: named.length > 0 && named.length === reports.length ? named : undefined,
@@ -116,6 +117,13 @@ export class AppWorker implements AppTask, Supervisor {
       reason: 'DependencyNotReady',
       message: `${describeVersion(subject, attemptedCommit)} ${unmet.message}`,
     };
+  }
+
+  /** A worker cannot tell which of the commits before it touched the App. If it finds nothing to change, none did. */
+  #resumedCommit(reports: readonly ClusterReport[]): string | undefined {
+    const isFirst = this.#source?.renderedVersion === this.#source?.firstVersion;
+    const isAsLeft = isFirst && !reports.some(({ sync }) => sync?.hasChangedApp);
+    return isAsLeft && trueCondition(this.#app, 'Ready') ? this.#app.status?.attemptedCommit : undefined;
   }
 
   whyWait(): Pick<WaitingSource, 'reason' | 'message'> | undefined {

@@ -4,6 +4,7 @@ import { describeDuration } from '../../base/clock.ts';
 import { listSome, plural } from '../../base/collections.ts';
 import { describeProblem, describeRef, type Problem } from '../../base/errors.ts';
 import {
+  addsRevision,
   describeWait,
   isWrite,
   revisionDigestOf,
@@ -52,6 +53,8 @@ export class SyncRecorder {
   readonly objects: ObjectRecorder;
   /** Whether the sync has made a plan, or found that it cannot. */
   hasVerdict = false;
+  /** Whether any of its plans has had a new revision to write. */
+  hasChangedApp = false;
   /** What the run that is under way waits for. */
   activity: string | undefined;
   readonly #config: SyncConfig;
@@ -245,6 +248,7 @@ export class SyncRecorder {
   /** Logs the kept objects and the warnings that the previous plan did not have. */
   planned(plan: Plan): void {
     const { changes, warnings } = plan;
+    this.hasChangedApp ||= plan.hasChanges && addsRevision(plan);
     [this.#digest, this.hasVerdict] = [revisionDigestOf(plan), true];
     this.#publish();
     const [earlierChanges, earlierWarnings] = [this.#changes, this.#warnings];
