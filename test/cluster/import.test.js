@@ -232,7 +232,7 @@ describe.concurrent('import', () => {
       });
       const rendered = objectsIn(await t.helm('template app ./chart'));
       const marked = rendered.map((object) => ({ ...object, metadata: { ...object.metadata, ...marks } }));
-      await t.kubectl(`${apply} --field-manager argocd-controller -f -`, marked);
+      await t.kubectl(apply, '--field-manager argocd-controller -f -', marked);
       const read = async () => [(await t.get('Secret', 'login')).data, (await t.get('Deployment', 'web')).spec];
       const before = await read();
 

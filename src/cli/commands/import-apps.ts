@@ -51,8 +51,8 @@ async function printApps(tool: 'argocd' | 'flux', session: Session, flags: Impor
 }
 
 /** The file will be read elsewhere, so a note does not name this machine's files. */
-function sentenceOf({ file: _, ...note }: Problem): string {
-  const { hint, ...problem } = withFlags(note);
+function sentenceOf(note: Problem): string {
+  const { hint, file: _, ...problem } = withFlags(note);
   return describeProblem(problem) + (hint ? `; ${hint}` : '');
 }
 
