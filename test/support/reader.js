@@ -20,7 +20,7 @@ import { ok } from './fixture.js';
 import { asText, run } from './process.js';
 import { startService } from './service.js';
 
-const SERVICE = /^trueup (sync|controller|hub|state watch)(?! (render|join|leave))/;
+const SERVICE = /^trueup (sync|server|controller|hub|state watch)(?! (render|join|leave))/;
 
 export function blocksOf(page, language) {
   const text = readFileSync(join(ROOT, page), 'utf8');
