@@ -5,7 +5,7 @@ import { LEAN_NODE_FLAGS, scheduleAsBatch } from './test/support/lean-node.js';
 import { everySampleIsOpened } from './test/support/samples.js';
 
 /** These files run their tests one after another for a long time, so a run would end late if they began late. */
-const LONG = ['manual', 'hub', 'examples', 'package', 'disruptions'];
+const LONG = ['manual', 'hub', 'server', 'examples', 'package', 'disruptions'];
 /** These list across the whole shared control plane, which costs more with every namespace that a test leaves there. */
 const CLUSTER_WIDE = [
   'crash',

@@ -1,9 +1,14 @@
 import { describe, expect, test } from 'vitest';
 import { APPS, CONFIG_MAPS, SECRETS } from '../../src/kube/resource.ts';
 import { ok } from '../support/fixture.js';
+import { testModel } from '../support/model/driver.js';
+import { serverModel } from '../support/model/server.js';
 import { configMap, deployment, secret } from '../support/objects.js';
 import { eventually } from '../support/process.js';
 import { ownServer, readyOf } from '../support/server.js';
+import { testAppSets } from './server-appset.js';
+import { testForges } from './server-forges.js';
+import { testGates } from './server-gates.js';
 
 const s = ownServer();
 
@@ -18,14 +23,6 @@ const conditionsOf = ({ conditions }) => conditions.map(({ type, status }) => `$
 const deleteApp = async (t, name) =>
   t.client.delete(APPS, { ...(await t.get('App', name)).metadata, resourceVersion: undefined });
 const gone = (t, kind, name, namespace) => eventually(async () => !(await t.get(kind, name, namespace)));
-
-/** A second namespace, in which the ServiceAccount `deployer` of the first may do anything. */
-async function annex(t, suffix) {
-  const name = `${t.ns}-${suffix}`;
-  await t.create({ apiVersion: 'v1', kind: 'Namespace', metadata: { name, namespace: undefined } });
-  await t.grant('deployer', undefined, name);
-  return name;
-}
 
 describe.concurrent('an App', () => {
   test('syncs, prunes and repairs, and only a commit that touches it is rendered', async (context) => {
@@ -193,7 +190,7 @@ describe.concurrent('an App', () => {
 
   test('deletes its objects only if it says so, and only if it runs the app', async (context) => {
     const t = await s.fixture(context);
-    const [target, other] = [await annex(t, 'target'), await annex(t, 'other')];
+    const [target, other] = [await t.annex('target'), await t.annex('other')];
     await t.repo.commit({ 'shop/all.yaml': settings('red'), 'rival/all.yaml': settings('blue') });
     await t.app('shop', { namespace: target, deletionPolicy: 'Delete' });
     await t.until('shop', 'Deployed');
@@ -276,7 +273,7 @@ describe.concurrent('an App', () => {
 
   test('follows the Secrets that it reads, and goes to the clusters of its kubeconfig', async (context) => {
     const t = await s.fixture(context);
-    const [east, west] = [await annex(t, 'east'), await annex(t, 'west')];
+    const [east, west] = [await t.annex('east'), await t.annex('west')];
     await t.kubectl('create serviceaccount deployer');
     const token = (await t.kubectl('create token deployer')).trim();
     const kubeconfig = (value) => ({
@@ -325,10 +322,10 @@ describe.concurrent('an App', () => {
   });
 });
 
+describe.concurrent('nothing slips through:', () => testGates(s));
+
 test('replicas share the Apps, write only Leases at rest and on a restart, and take over from one that is killed', async (context) => {
   const t = await s.fixture(context);
-  for (const { metadata } of (await t.client.list(APPS)).items)
-    await t.client.delete(APPS, { ...metadata, resourceVersion: undefined });
   await eventually(async () => (await t.client.list(APPS)).items.length === 0);
   const names = Array.from({ length: 12 }, (_, index) => `app-${index}`);
   const files = (colour) => Object.fromEntries(names.map((name) => [`${name}/all.yaml`, settings(colour, name)]));
@@ -379,3 +376,7 @@ test('replicas share the Apps, write only Leases at rest and on a restart, and t
   await settled({ commit });
   await eventually(async () => (await t.list('Lease', 'trueup-system')).length === 17);
 });
+
+describe('with AppSets:', () => testAppSets(s));
+describe('with forges and receivers:', () => testForges(s));
+describe('the model of', () => testModel('a server', serverModel, s, { steps: 4 }));

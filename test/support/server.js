@@ -4,7 +4,8 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, inject } from 'vitest';
 import { startSandbox } from '../../scripts/support/sandbox.js';
-import { APPS } from '../../src/kube/resource.ts';
+import { tolerate } from '../../src/kube/api-error.ts';
+import { APP_SETS, APPS } from '../../src/server/api/types.ts';
 import { runTrueup } from './command.js';
 import { fixture, ok } from './fixture.js';
 import { gitServer, repository } from './git.js';
@@ -20,15 +21,14 @@ export const readyOf = (object) => object?.status?.conditions?.find(({ type }) =
  * The server has only the rights that `install server` gives it, and reaches the control plane through `s.relay`. Only
  * the namespace `trusted` may run code. `s.server` is its process, and `s.start()` starts another replica.
  */
-export function ownServer({ flags = [], timings } = {}) {
-  const s = {};
+export function ownServer() {
+  const s = { args: ['server --allow-code trusted --allow-source-host 127.0.0.1 --allow-notification-host 127.0.0.1'] };
   const closers = [];
   const lasting = { onTestFinished: (close) => closers.unshift(() => close({ task: {} })) };
   const words = (args) => args.flatMap((arg) => arg.split(' '));
   s.trueup = (args, options) => runTrueup(words(args), { ...options, env: { ...s.sandbox.env, ...options?.env } });
-  s.start = async (more = [], options = { timings }) => {
-    const args = ['server --allow-code trusted --allow-source-host 127.0.0.1', ...flags, ...more];
-    const server = await startService(lasting, s, args, { ...options, env: s.env });
+  s.start = async (more = [], options = {}) => {
+    const server = await startService(lasting, s, [...s.args, ...more], { ...options, env: s.env });
     await server.ready();
     return server;
   };
@@ -74,6 +74,16 @@ export function ownServer({ flags = [], timings } = {}) {
     const create = async (object) => t.client.create(await t.resourceOf(object.kind), object);
     const [repo, site] = await Promise.all([repository(t), gitServer(context, t.folder)]);
     Object.assign(t, { repo, site, url: `${site.url}/repository/.git` });
+    // Left without their repository, they would keep the server busy in later tests.
+    context.onTestFinished(async () => {
+      for (const resource of [APP_SETS, APPS]) {
+        for (const { metadata } of (await t.client.list(resource, { namespace: t.ns })).items) {
+          await t.client.delete(resource, { ...metadata, resourceVersion: undefined });
+          if (metadata.finalizers)
+            await t.client.patch(resource, metadata, { metadata: { finalizers: null } }).catch(tolerate(404));
+        }
+      }
+    });
     t.create = (object) => create({ ...object, metadata: { namespace: t.ns, ...object.metadata } });
     /** Makes a Role in `namespace`, and binds it to the ServiceAccount `account` of the namespace `home`. */
     t.grant = async (
@@ -93,6 +103,13 @@ export function ownServer({ flags = [], timings } = {}) {
         subjects,
         roleRef: { apiGroup: RBAC, kind: 'Role', name },
       });
+    };
+    /** Makes a second namespace, in which the ServiceAccount `deployer` of the first may do anything. */
+    t.annex = async (suffix) => {
+      const name = `${t.ns}-${suffix}`;
+      await create({ apiVersion: 'v1', kind: 'Namespace', metadata: { name } });
+      await t.grant('deployer', undefined, name);
+      return name;
     };
     /** Makes an App whose source is the folder of its name. */
     t.app = (name, { source, ...spec } = {}) =>
@@ -123,7 +140,8 @@ export function ownServer({ flags = [], timings } = {}) {
       await eventually(async () => {
         last = await t.client.get(APPS, { namespace: t.ns, name });
         const isCurrent =
-          last?.status.observedGeneration === last?.metadata.generation && readyOf(last)?.reason === reason;
+          last?.status?.observedGeneration === last?.metadata.generation &&
+          matches(readyOf(last)?.reason ?? '', reason);
         return isCurrent && Object.entries(fields).every(([key, wanted]) => matches(last.status[key], wanted));
       }, 45_000).catch(() => {
         throw new Error(

@@ -39,7 +39,7 @@ export function unlessEqual(subject, actual, expected) {
  */
 export async function runService(context, t, random, service) {
   const { args, options, networks, read, differences, status, verify, leasesIn, onNewProcess, tidy } = service;
-  const election = random.chance(50) ? ['--leader-elect'] : [];
+  const election = random.chance(50) && service.hasElection !== false ? ['--leader-elect'] : [];
   const launch = (flags) => startService(context, t, [...args, ...flags], { timings: TIMINGS, ...options });
   const forAll = (act) => networks.forEach(act);
   let running = await launch(election);

@@ -12,7 +12,7 @@ import { createSource, KINDS } from './source.js';
 const shown = ({ object }) => `${object.kind}/${object.name}`;
 
 /** `status` is one cluster's part of `trueup status -o json`. */
-function statusComplaints(status, site, objects, declared) {
+export function statusComplaints(status, site, objects, declared) {
   const rows = status?.objects ?? [];
   const wanted = declared.map((object) => [nameOf(object), isReady(objects.get(nameOf(object)))]);
   const listed = rows.filter(({ kept }) => !kept).map((row) => [shown(row), row.state === 'ready']);
