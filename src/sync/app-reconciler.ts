@@ -54,6 +54,7 @@ interface Run {
 const [VALIDATE, REAPPLY] = ['validate', 'reapply'];
 const BACKOFF = { firstBackoff: 1000, longestBackoff: 60_000 };
 const AWAITING_APPROVAL = { reason: 'AwaitingApproval', message: 'waits for approval' };
+const PAUSED = { reason: 'Paused', message: 'waits for the app to be resumed' };
 
 const hasCode = (problems: readonly Problem[], wanted: string): boolean => problems.some(({ code }) => code === wanted);
 
@@ -221,10 +222,15 @@ export class AppReconciler {
   /** Only a change of the source waits. A repair of drift does not, and nor does the rest of a run that has begun. */
   #admit(plan: Plan): { waiting?: Omit<WaitingSource, 'commit'> | undefined; approved?: PendingPlan | undefined } {
     const { config, recorder } = this.#context;
-    if (config.reportOnly || !plan.hasChanges || !addsRevision(plan)) return {};
+    // A plan with no write may still change what is enforced, as for a protected object. Only a history can tell.
+    const isChange = addsRevision(plan) && (plan.hasChanges || Boolean(Plan.dataOf(plan).parent?.history.length));
+    if (config.reportOnly || !isChange) return {};
     const pending = config.requiresApproval ? pendingPlanOf(plan, recorder.pendingPlan) : undefined;
-    const isApproved = !pending || pending.id === this.#options.controls()?.approvedPlan;
-    const why = isApproved ? config.supervisor?.whyWait() : AWAITING_APPROVAL;
+    const { approvedPlan, paused } = this.#options.controls() ?? {};
+    const isApproved = !pending || pending.id === approvedPlan;
+    // What counts is whether the change may go when the pause ends.
+    const isPaused = paused !== undefined && config.supervisor !== undefined;
+    const why = !isApproved ? AWAITING_APPROVAL : isPaused ? PAUSED : config.supervisor?.whyWait();
     return { waiting: why && { ...why, plan: pending }, approved: pending };
   }
 

@@ -247,6 +247,7 @@ export class AppSync implements SourceHandler {
     if ((paused === undefined) === (before?.paused === undefined) || config.reportOnly) return;
     if (paused === undefined) {
       recorder.setPaused(undefined);
+      if (config.supervisor) this.#appReconciler.recheck();
       return this.#appReconciler.enqueue();
     }
     // `trueup pause` returns when the status says "paused", so the status must wait until every write has ended.

@@ -138,8 +138,9 @@ function andOthers({ length }: readonly unknown[]): string {
 /** Such as `create 2, delete 1`. */
 function summarise({ counts, hooks }: PendingPlan): string {
   const writes = Object.entries(counts).filter(([action, count]) => count > 0 && isWrite(action as Action));
-  return [
+  const parts = [
     ...writes.map(([action, count]) => `${action} ${count}`),
     ...(hooks.length > 0 ? [`run ${plural(hooks.length, 'hook')}`] : []),
-  ].join(', ');
+  ];
+  return parts.join(', ') || 'record a revision';
 }
