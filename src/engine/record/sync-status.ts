@@ -45,6 +45,8 @@ export interface SyncOwner {
   readonly uid: string;
   /** The Lease of the replica that runs it. Undefined if the server is in another cluster. */
   readonly lease?: { readonly namespace: string; readonly name: string } | undefined;
+  /** @internal Whether a source of this App has ever been accepted. Until then it only enforces what it found. */
+  readonly hasAccepted?: boolean | undefined;
 }
 
 /** A version of the source that is held back, while the one before it is enforced. */

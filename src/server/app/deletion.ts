@@ -65,7 +65,9 @@ export class AppDeletion implements AppTask {
     for (const { cluster, app } of connected.connected) {
       const status = (await readSyncRecord(cluster.client.with({ signal: env.signal }), app))?.status;
       // An App that has never had the app must not delete it.
-      const isOurs = status ? status.owner?.uid === metadata.uid : this.#app.status?.commit !== undefined;
+      const isOurs = status
+        ? status.owner?.uid === metadata.uid && status.owner?.hasAccepted
+        : this.#app.status?.commit !== undefined;
       if (!isOurs) return this.#log.write('warn', 'nothing deleted, since the App does not run the app', { context });
     }
     const { policy, concurrency, timeout } = syncOptionsOf(spec);

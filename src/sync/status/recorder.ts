@@ -75,6 +75,7 @@ export class SyncRecorder {
   #changes = new Map<string, Change>();
   /** Undefined until a source has been accepted, or the history has been read. */
   #isEnforcing: boolean | undefined;
+  #hasAccepted = false;
   #hasSeenRecord = false;
   #isUnreadable = false;
   #mayWriteStatus = false;
@@ -152,6 +153,7 @@ export class SyncRecorder {
     [this.#heldPrune, this.#commit, this.#digest] = [status?.heldPrune, status?.commit, status?.digest];
     const { supervisor } = this.#config;
     if (!supervisor || status?.owner?.uid !== supervisor.owner.uid) return;
+    this.#hasAccepted ||= status.owner.hasAccepted ?? false;
     // A server that restarts says nothing that it has said before.
     this.#refused ??= status.refused;
     this.#waiting = status.waiting;
@@ -185,6 +187,7 @@ export class SyncRecorder {
   accepted({ commit, objects }: RenderedSource): void {
     this.#log.write('info', 'source accepted', { commit, objects: objects.length });
     [this.#refused, this.#waiting, this.#commit, this.#isEnforcing] = [undefined, undefined, commit, true];
+    this.#hasAccepted = true;
     this.#publish();
   }
 
@@ -372,7 +375,7 @@ export class SyncRecorder {
       problems: [...this.#failure, ...others, ...watchProblems].slice(0, MAX_PROBLEMS),
       protectable: policy.protectable,
       pending: pending.length > 0 ? { count: pending.length, objects: pending.slice(0, MAX_PROBLEMS) } : undefined,
-      owner: supervisor?.owner,
+      owner: supervisor && { ...supervisor.owner, hasAccepted: this.#hasAccepted },
       digest: this.#digest,
       renewsLease: this.#heartbeat.isAllowed,
     };
