@@ -80,6 +80,12 @@ export class AppController {
   #onApp({ metadata }: KubeObject): void {
     const key = keyOf(metadata);
     this.#queue.add(key);
+    // An App that ends while it has no sync leaves its name in the sync record, so its rivals get no event from there.
+    const app = this.#context.findApp(key);
+    for (const rival of !app || app.spec.suspend ? this.#context.apps.byIndex(contestedName, metadata.name) : []) {
+      const task = this.#running.get(keyOf(rival.metadata))?.task;
+      if (task instanceof AppWorker) task.restart();
+    }
     for (const dependent of this.#context.apps.byIndex(dependenciesOf, key)) {
       const task = this.#running.get(keyOf(dependent.metadata))?.task;
       if (task instanceof AppWorker) task.onDependencyChange();
@@ -137,6 +143,11 @@ export class AppController {
     const byReason = groupBy(own, (app) => conditionOf(app, 'Ready')?.reason ?? 'Progressing');
     return [...byReason].map(([reason, { length }]) => [{ reason }, length]);
   }
+}
+
+/** An informer's index: the app that an App stands back from, since another App runs it. */
+function contestedName(app: KubeObject): string[] {
+  return conditionOf(app, 'Ready')?.reason === 'Conflict' ? [app.metadata.name] : [];
 }
 
 function isToBeSynced({ metadata, spec }: AppObject): boolean {

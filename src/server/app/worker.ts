@@ -7,6 +7,7 @@ import { problemsOf } from '../../base/errors.ts';
 import type { SyncOwner, WaitingSource } from '../../engine/index.ts';
 import type { Client } from '../../kube/client.ts';
 import { SECRETS } from '../../kube/resource.ts';
+import { conditionOf } from '../../objects/conditions.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { Runtime } from '../../runtime/index.ts';
 import { loadSync, type Supervisor, type SyncService } from '../../sync/index.ts';
@@ -29,6 +30,7 @@ export class AppWorker implements AppTask, Supervisor {
   readonly #key: string;
   readonly #client: Client;
   readonly #stop: AbortController;
+  #attempt: AbortController | undefined;
   #source: AppSource | undefined;
   #sync: SyncService | undefined;
   /** Why the sync could not be started. */
@@ -58,6 +60,11 @@ export class AppWorker implements AppTask, Supervisor {
   stop(willResume: boolean): void {
     this.#willResume = willResume;
     this.#stop.abort();
+  }
+
+  /** Ends its sync, and starts a new one. */
+  restart(): void {
+    this.#attempt?.abort();
   }
 
   update({ metadata }: AppObject): void {
@@ -107,7 +114,13 @@ export class AppWorker implements AppTask, Supervisor {
       refresh: verdict.reason === 'Progressing' && !isInStep ? undefined : source?.answered,
       clusters: named.length > 0 && named.length === reports.length ? named : undefined,
     };
-    if (!unmet || !['SourceRefused', 'DependencyNotReady'].includes(verdict.reason)) return whole;
+    // A version that renders the same is accepted at once, but must not let this App's dependents go ahead.
+    const isNew =
+      attemptedCommit !== stored.status?.attemptedCommit ||
+      conditionOf(stored, 'Ready')?.reason === 'DependencyNotReady';
+    const isHeld =
+      verdict.reason === 'Deployed' ? isNew : ['SourceRefused', 'DependencyNotReady'].includes(verdict.reason);
+    if (!unmet || !isHeld) return whole;
     this.#isWaitingForDependency = true;
     // Before its first deployment, an App may well fail for lack of what the dependency brings.
     if (verdict.reason === 'SourceRefused' && (stored.status?.commit || !source?.version)) return whole;
@@ -169,7 +182,7 @@ export class AppWorker implements AppTask, Supervisor {
   async #run(): Promise<void> {
     const { signal } = this.#stop;
     for (let failures = 0; !signal.aborted;) {
-      const [attempt, closing] = [childController(signal), childController()];
+      const [attempt, closing] = [(this.#attempt = childController(signal)), childController()];
       try {
         await this.#runSync(attempt, closing.signal);
         failures = 0;
