@@ -225,13 +225,17 @@ describe('an Application', () => {
   });
 
   test('gives an App for each source, under a name that an App can have', async () => {
-    const { apps } = await imported(
-      'argocd',
-      application('a.b', { sources: [chart().source, APPLICATION_SPEC.source] }),
-    );
-    expect(apps.map(({ metadata, spec }) => [metadata.name, spec.helm?.release, spec.approval])).toEqual([
-      ['a-b-2', undefined, 'manual'],
+    const sources = [chart({ releaseName: 'db' }).source, APPLICATION_SPEC.source];
+    const { apps } = await imported('argocd', application('a.b', { sources }));
+    expect(apps.map(({ metadata, spec }) => `${metadata.name} ${spec.approval}`)).toEqual([
+      'a-b-db manual',
+      'a-b-2 manual',
     ]);
+  });
+
+  test('gives no App that would not be valid', async () => {
+    const { apps, said } = await imported('argocd', application('web', chart({ releaseName: 'a.b' })));
+    expect([apps, said]).toEqual([[], [expect.stringContaining('would not be valid (spec.helm.release')]]);
   });
 });
 
@@ -418,6 +422,16 @@ describe('a Kustomization', () => {
     });
     const { spec, said } = await flux(kustomization('web', { sourceRef: { kind, name: 'own' } }), source);
     expect([(spec.source.git ?? spec.source.oci).ref, spec.interval, said]).toEqual([wanted, '1h', []]);
+  });
+
+  test('with no wait does not make a dependant wait for the custom resources that Flux does not check', async () => {
+    const entries = ['_a_example.com_Issuer', 'a_b_example.com_Db', 'a_c__ConfigMap'].map((id) => ({ id }));
+    const base = kustomization('base', { healthChecks: [{ apiVersion: 'example.com/v1', kind: 'Db', name: 'b' }] });
+    const result = await flux(
+      { ...base, status: { inventory: { entries } } },
+      kustomization('web', { dependsOn: [{ name: 'base' }] }),
+    );
+    expectApp(result, { readiness: [{ kind: 'Issuer.example.com', ready: 'true' }] }, ['spec.wait is off']);
   });
 
   test("is told of its source's fields, and of a Secret in another namespace", async () => {

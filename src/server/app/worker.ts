@@ -7,17 +7,17 @@ import { problemsOf } from '../../base/errors.ts';
 import type { SyncOwner, WaitingSource } from '../../engine/index.ts';
 import type { Client } from '../../kube/client.ts';
 import { SECRETS } from '../../kube/resource.ts';
-import { conditionOf } from '../../objects/conditions.ts';
+import { conditionOf, trueCondition } from '../../objects/conditions.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { Runtime } from '../../runtime/index.ts';
-import { loadSync, type Supervisor, type SyncService } from '../../sync/index.ts';
+import { loadSync, type ClusterReport, type Supervisor, type SyncService } from '../../sync/index.ts';
 import { keyOf, REFRESH_ANNOTATION, type AppObject } from '../api/types.ts';
 import { repositoryIdOf } from '../sources/repository-id.ts';
 import { asTenant } from '../tenant.ts';
 import { unmetDependency, type UnmetDependency } from './dependencies.ts';
 import { watchObject } from './object-watch.ts';
 import { appOf, describeSource, syncOptionsOf } from './options.ts';
-import { AppSource } from './source.ts';
+import { RenderLoop } from './render-loop.ts';
 import type { AppTask, TaskContext } from './task.ts';
 import { describeProblems, describeVersion, verdictOf, type Subject, type Verdict } from './verdict.ts';
 import { windowState } from './windows.ts';
@@ -31,7 +31,7 @@ export class AppWorker implements AppTask, Supervisor {
   readonly #client: Client;
   readonly #stop: AbortController;
   #attempt: AbortController | undefined;
-  #source: AppSource | undefined;
+  #source: RenderLoop | undefined;
   #sync: SyncService | undefined;
   /** Why the sync could not be started. */
   #failure: Verdict | undefined;
@@ -109,7 +109,7 @@ export class AppWorker implements AppTask, Supervisor {
     );
     const whole = {
       ...verdict,
-      attemptedCommit,
+      attemptedCommit: (isInStep && this.#resumedCommit(reports)) || attemptedCommit,
       commit: isInStep ? newest : verdict.commit,
       refresh: verdict.reason === 'Progressing' && !isInStep ? undefined : source?.answered,
       clusters: named.length > 0 && named.length === reports.length ? named : undefined,
@@ -129,6 +129,13 @@ export class AppWorker implements AppTask, Supervisor {
       reason: 'DependencyNotReady',
       message: `${describeVersion(subject, attemptedCommit)} ${unmet.message}`,
     };
+  }
+
+  /** A worker cannot tell which of the commits before it touched the App. If it finds nothing to change, none did. */
+  #resumedCommit(reports: readonly ClusterReport[]): string | undefined {
+    const isFirst = this.#source?.renderedVersion === this.#source?.firstVersion;
+    const isAsLeft = isFirst && !reports.some(({ sync }) => sync?.hasChangedApp);
+    return isAsLeft && trueCondition(this.#app, 'Ready') ? this.#app.status?.attemptedCommit : undefined;
   }
 
   whyWait(): Pick<WaitingSource, 'reason' | 'message'> | undefined {
@@ -217,12 +224,12 @@ export class AppWorker implements AppTask, Supervisor {
     const env: AppEnv = { ...(await context.envOf(app, { client, closing, onSecret })), onWarning: warnOnce(runtime) };
 
     const inTurn = (task: () => Promise<void>) => this.#inTurn(task);
-    const source = (this.#source = new AppSource(context, {
+    const source = (this.#source = new RenderLoop(context, {
       app,
       env,
       home: asTenant(client, app),
       inTurn,
-      onChange: () => this.#onSourceChange(),
+      onChange: (isTouched) => this.#onSourceChange(isTouched),
     }));
     if (this.#refresh !== undefined) source.refresh(this.#refresh);
     const { environment, kubeConfig } = app.spec;
@@ -245,9 +252,10 @@ export class AppWorker implements AppTask, Supervisor {
     await this.#sync.stopped;
   }
 
-  #onSourceChange(): void {
+  #onSourceChange(isTouched: boolean): void {
     this.onDependencyChange();
-    this.onChange();
+    if (isTouched) this.onChange();
+    else this.#context.onUntouched(this.#key);
   }
 
   #fail(error: unknown): void {
