@@ -58,6 +58,11 @@ export class RenderLoop {
     return this.#feed.latest === undefined;
   }
 
+  /** Whether what the sync was last given is about to be replaced. */
+  get isOutdated(): boolean {
+    return this.isRendering || (this.#mustRender && this.#feed.latest !== undefined && 'snapshot' in this.#feed.latest);
+  }
+
   /** Fetches at once, and renders again whatever that brings. */
   refresh(annotation: string): void {
     this.#feed.refresh(() => {

@@ -98,6 +98,9 @@ export class AppWorker implements AppTask, Supervisor {
         (!source || source.isFetching || source.isRendering);
       return isNews ? { reason: 'Progressing', message: 'the source is being fetched and rendered' } : undefined;
     }
+    // A refusal from before the dependency was ready says nothing, and would be sent out as a failure.
+    const wasWaiting = conditionOf(stored, 'Ready')?.reason === 'DependencyNotReady';
+    if (wasWaiting && verdict.reason === 'SourceRefused' && source?.isOutdated) return undefined;
     const { attemptedCommit = source?.renderedVersion } = verdict;
     const isInStep =
       verdict.commit !== undefined && verdict.commit === attemptedCommit && verdict.commit === source?.renderedVersion;
@@ -115,9 +118,7 @@ export class AppWorker implements AppTask, Supervisor {
       clusters: named.length > 0 && named.length === reports.length ? named : undefined,
     };
     // A version that renders the same is accepted at once, but must not let this App's dependents go ahead.
-    const isNew =
-      attemptedCommit !== stored.status?.attemptedCommit ||
-      conditionOf(stored, 'Ready')?.reason === 'DependencyNotReady';
+    const isNew = attemptedCommit !== stored.status?.attemptedCommit || wasWaiting;
     const isHeld =
       verdict.reason === 'Deployed' ? isNew : ['SourceRefused', 'DependencyNotReady'].includes(verdict.reason);
     if (!unmet || !isHeld) return whole;
