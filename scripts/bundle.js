@@ -46,7 +46,12 @@ writeFileSync('dist/THIRD-PARTY-NOTICES', notices.join('\n'));
 await build([
   { ...shared, input: ['src/index.ts', 'src/controller.ts'], output: { dir: 'dist' } },
   // The server's renderer has a bundle of its own, so that it loads nothing that only the command needs.
-  { ...shared, input: { main: 'src/server/render/child/main.ts' }, output: { ...commonJs, dir: 'dist/renderer' } },
+  {
+    ...shared,
+    input: { main: 'src/server/render/child/main.ts' },
+    checks: { ineffectiveDynamicImport: false },
+    output: { ...commonJs, dir: 'dist/renderer' },
+  },
   {
     ...shared,
     input: {
