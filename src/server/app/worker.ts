@@ -179,11 +179,18 @@ export class AppWorker implements AppTask, Supervisor {
     return unmet;
   }
 
-  /** The turn lasts until the sync has acted on what `task` has given it. */
+  /**
+   * The turn lasts until the sync has acted on what `task` has given it. The caller waits only for `task`, since its
+   * next commit may be the one that mends a stuck rollout.
+   */
   #inTurn(task: () => Promise<void>): Promise<void> {
-    return this.#context.turns.run(this.#app.metadata.namespace, this.#stop.signal, async () => {
-      await task();
-      await scoped(this.#stop.signal, (stop) => Promise.race([this.#sync?.untilIdle(), untilAborted(stop)]));
+    const { signal } = this.#stop;
+    return new Promise((resolve, reject) => {
+      const turn = async (): Promise<void> => {
+        resolve(await task());
+        await scoped(signal, (stop) => Promise.race([this.#sync?.untilIdle(), untilAborted(stop)]));
+      };
+      this.#context.turns.run(this.#app.metadata.namespace, signal, turn).catch(reject);
     });
   }
 
