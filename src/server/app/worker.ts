@@ -101,9 +101,9 @@ export class AppWorker implements AppTask, Supervisor {
     // A refusal from before the dependency was ready says nothing, and would be sent out as a failure.
     const wasWaiting = conditionOf(stored, 'Ready')?.reason === 'DependencyNotReady';
     if (wasWaiting && verdict.reason === 'SourceRefused' && source?.isOutdated) return undefined;
-    const { attemptedCommit = source?.renderedVersion } = verdict;
-    const isInStep =
-      verdict.commit !== undefined && verdict.commit === attemptedCommit && verdict.commit === source?.renderedVersion;
+    const { attemptedCommit: tried = source?.renderedVersion } = verdict;
+    const isInStep = tried !== undefined && tried === verdict.commit && tried === source?.renderedVersion;
+    const attemptedCommit = (isInStep && this.#resumedCommit(reports)) || tried;
     const unmet = this.#unmetDependency();
     // A commit that does not touch the App is passed on in the order of the dependencies too.
     const newest = unmet && attemptedCommit === stored.status?.attemptedCommit ? undefined : source?.version;
@@ -112,7 +112,7 @@ export class AppWorker implements AppTask, Supervisor {
     );
     const whole = {
       ...verdict,
-      attemptedCommit: (isInStep && this.#resumedCommit(reports)) || attemptedCommit,
+      attemptedCommit,
       commit: isInStep ? newest : verdict.commit,
       refresh: verdict.reason === 'Progressing' && !isInStep ? undefined : source?.answered,
       clusters: named.length > 0 && named.length === reports.length ? named : undefined,
