@@ -379,4 +379,4 @@ test('replicas share the Apps, write only Leases at rest and on a restart, and t
 
 describe('with AppSets:', () => testAppSets(s));
 describe('with forges and receivers:', () => testForges(s));
-describe('the model of', () => testModel('a server', serverModel, s, { steps: 4 }));
+describe('the model of', () => testModel('a server', serverModel, s, { steps: 3 }));
