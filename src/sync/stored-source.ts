@@ -1,6 +1,6 @@
 // A revision from the app's history, enforced in place of a source that is refused, held back or rolled back.
 
-import { commitOf, desiredStateOf, readApplySetParent, type Undo } from '../engine/index.ts';
+import { commitOf, desiredStateOf, readApplySetParent, type StoredRevision, type Undo } from '../engine/index.ts';
 import type { SyncContext } from './context.ts';
 import type { RenderedSource } from './source/watcher.ts';
 
@@ -18,22 +18,33 @@ export function isStored(source: RenderedSource): source is StoredSource {
 
 /** Undefined if the history is empty, or its latest revision has none of the sync's components. */
 export async function latestRevision({ client, app, config }: SyncContext): Promise<StoredSource | undefined> {
-  const revision = (await readApplySetParent(client, app))?.history.at(-1);
+  const history = (await readApplySetParent(client, app))?.history ?? [];
+  const revision = history.at(-1);
   const components = revision?.only?.filter((name) => config.components?.includes(name) ?? true) ?? config.components;
   if (!revision || components?.length === 0) return undefined;
   const desired = await desiredStateOf(client, app, revision, components);
-  return storedSource({ revision, desired, pruneOnly: new Set(), undoes: revision.undoes });
+  const source = storedSource({ revision, desired, pruneOnly: new Set(), undoes: revision.undoes });
+  // A rollback by hand has the commit of the revision that it restores, but not its description.
+  const origin = history.findLast((one) => one.digest === revision.digest && versionOf(one));
+  return { ...source, commit: (origin && versionOf(origin)) ?? source.commit };
 }
 
 export function storedSource(undo: Omit<Undo, 'undoes'> & Pick<StoredSource, 'undoes'>): StoredSource {
   const { revision, desired, pruneOnly, undoes } = undo;
   const { description } = revision;
-  return { ...desired, revision: revision.number, description, commit: commitOf(revision), pruneOnly, undoes };
+  const commit = versionOf(revision) ?? commitOf(revision);
+  return { ...desired, revision: revision.number, description, commit, pruneOnly, undoes };
+}
+
+/** A chart's version or an archive's digest, as `descriptionOf` has recorded it. */
+function versionOf({ description = '' }: StoredRevision): string | undefined {
+  return /^source version ([^\s,]+)/.exec(description)?.[1];
 }
 
 /** The description for the history. It starts with the commit, where release 0.1 looks for that. */
 export function descriptionOf(source: RenderedSource): string | undefined {
   const { commit, description } = source;
-  const isGitCommit = /^[0-9a-f]{40,64}$/.test(commit ?? '');
-  return isGitCommit && !isStored(source) ? [`commit ${commit}`, description].filter(Boolean).join(', ') : description;
+  if (!commit || isStored(source)) return description;
+  const noun = /^[0-9a-f]{40,64}$/.test(commit) ? 'commit' : 'source version';
+  return [`${noun} ${commit}`, description].filter(Boolean).join(', ');
 }

@@ -1,9 +1,10 @@
 import { describe, expect, test } from 'vitest';
 import { APPS, CONFIG_MAPS, SECRETS } from '../../src/kube/resource.ts';
+import { chartServer, packed } from '../support/charts.js';
 import { ok } from '../support/fixture.js';
 import { testModel } from '../support/model/driver.js';
 import { serverModel } from '../support/model/server.js';
-import { configMap, deployment, secret } from '../support/objects.js';
+import { configMap, deployment, job, secret } from '../support/objects.js';
 import { eventually } from '../support/process.js';
 import { ownServer, readyOf } from '../support/server.js';
 import { testAppSets } from './server-appset.js';
@@ -118,6 +119,27 @@ describe.concurrent('an App', () => {
     expect(await colourOf(t)).toBe('edited');
   });
 
+  test("says which of a chart's versions a rollback has restored, and why, also to its next worker", async (context) => {
+    const [t, charts] = await Promise.all([s.fixture(context), chartServer(context)]);
+    const publish = (version, files) => charts.publish('shop', version, packed('shop', version, files));
+    publish('1.0.0');
+    await t.app('shop', { source: { chart: { repository: charts.url, name: 'shop' } }, rollbackOnFailure: true });
+    await t.until('shop', 'Deployed');
+    publish('1.1.0');
+    await t.refresh('shop');
+    await t.until('shop', 'Deployed', { commit: '1.1.0' });
+    ok(await on(t, 'rollback'));
+    await t.until('shop', 'RolledBack', { commit: '1.0.0', attemptedCommit: '1.1.0' });
+
+    publish('1.2.0', { 'templates/job.yaml': JSON.stringify(job('broken', { simulate: 'fail', backoffLimit: 0 })) });
+    await t.refresh('shop');
+    const failed = { commit: '1.0.0', attemptedCommit: '1.2.0', message: /Job \S+broken/ };
+    await t.until('shop', 'RolledBack', failed);
+    await t.patchApp('shop', { spec: { interval: '1h' } });
+    await t.refresh('shop');
+    await t.until('shop', 'RolledBack', { ...failed, refresh: '3' });
+  });
+
   test('waits for its dependencies, at the same commit, and a newer commit displaces one that is stuck', async (context) => {
     const t = await s.fixture(context);
     const db = (simulate, version) =>
@@ -217,6 +239,17 @@ describe.concurrent('an App', () => {
         .map(({ metadata: { name } }) => name)
         .filter((name) => name !== 'kube-root-ca.crt'),
     ).toEqual([]);
+  });
+
+  test('does not hold up the deletion of its own namespace', async (context) => {
+    const t = await s.fixture(context);
+    await t.repo.commit({ 'shop/all.yaml': settings('red') });
+    await t.app('shop', { deletionPolicy: 'Delete' });
+    await t.until('shop', 'Deployed');
+    await t.kubectl('delete rolebinding deployer -n', t.ns);
+    await t.kubectl('delete namespace --wait=false', t.ns);
+    await deleteApp(t, 'shop');
+    await gone(t, 'App', 'shop');
   });
 
   test("has no rights but its own, and reaches nothing of the server's", async (context) => {

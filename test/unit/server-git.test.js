@@ -145,13 +145,14 @@ test('what one login fetched is not served to another, and no message shows it',
   t.site.intercept = ({ headers: { authorization } }, response) =>
     ![basic, 'Bearer staple-battery'].includes(authorization) &&
     response
-      .writeHead(authorization ? 403 : 401, { 'content-type': 'text/plain', 'www-authenticate': 'Basic' })
+      .writeHead(authorization === 'Bearer another-token' ? 403 : 401, { 'content-type': 'text/plain', 'www-authenticate': 'Basic' })
       .end(`not ${authorization}`);
   const windows = Buffer.from('\ufeffcorrect-horse\r\n', 'utf16le');
   for (const login of [{ username: 'ada\n', password: windows }, { bearerToken: 'staple-battery\n' }])
     expect(await t.follow('main', { login }).first).toBe(commit);
   for (const [login, error] of [
-    [undefined, /FetchFailed.*source.secretRef/s],
+    [undefined, /FetchFailed.*the host asks for a login.*source.secretRef/s],
+    [{ bearerToken: 'expired' }, /the host refuses the login/],
     [{ bearerToken: 'another-token' }, /remote: not Bearer (?!another-token)/],
     [{ bearerToken: 'a\nHost: other' }, /InvalidCredentials/],
     [{ token: 'misnamed' }, /has none of the keys/],
@@ -160,6 +161,14 @@ test('what one login fetched is not served to another, and no message shows it',
     expect(await other.first).toMatch(error);
     other.leave();
   }
+});
+
+test('a host that is down fails in the same words each time', async (context) => {
+  const t = await served(context);
+  await t.site.close();
+  const failure = await t.follow('main').first;
+  expect(failure).toMatch(/FetchFailed.*connect/is);
+  expect(failure).not.toMatch(/\d ms/);
 });
 
 test("a server's certificate must lead to the Secret's ca.crt", async (context) => {

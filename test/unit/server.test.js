@@ -22,7 +22,7 @@ describe('dependencies', () => {
   });
   const among = (apps) => (key) => apps.find(({ metadata }) => `${metadata.namespace}/${metadata.name}` === key);
   const notReady = { message: 'waits for the App db, which is not ready', isAtOtherCommit: false };
-  const behind = { ...notReady, isAtOtherCommit: true };
+  const behind = { message: 'waits for the App db, which is at another commit', isAtOtherCommit: true };
 
   test.for([
     ['is ready at the commit', {}, undefined],
@@ -81,6 +81,8 @@ describe('the verdict', () => {
     ['Deployed', 'with 1 object ready', {}],
     ['Progressing', 'is being applied', { isBusy: true }],
     ['Progressing', 'is being applied', { ...failing, hasNewSource: true }],
+    ['Progressing', 'is rendered again', { status: { problems: [problem('StaleRender')] } }],
+    ['Progressing', 'is rendered again', { status: { refused: refused('StaleRender') } }],
     ['Progressing', 'team/web is missing', { objects: [{ object, state: 'missing' }] }],
     [
       'Unhealthy',
@@ -89,6 +91,8 @@ describe('the verdict', () => {
     ],
     ['ApplyFailed', 'it broke', failing],
     ['ApplyFailed', 'it broke', { hasNewSource: true, status: { problems: [problem('WatchFailed')] } }],
+    ['ApplyFailed', 'set spec.adopt', { status: { problems: [{ ...problem('AlreadyOwned'), hint: 'adopt it' }] } }],
+    ['SourceRefused', 'set spec.createNamespace', { status: { refused: refused('AppNamespaceNotFound') } }],
     ['Conflict', 'it broke', { hasNewSource: true, status: { problems: [problem('AppConflict')] } }],
     ['Paused', '`trueup resume -a shop -n team`', { hasNewSource: true, status: { state: 'paused' } }],
     ['PruneHeld', 'a prune of 12 objects', { status: { heldPrune: { count: 12 } } }],
@@ -130,6 +134,7 @@ describe("an App's status", () => {
     ['the same verdict', {}, undefined],
     ['one that knows no commit', { commit: undefined }, undefined],
     ['a new commit', { commit: 'new' }, { commit: 'new' }],
+    ['a rollback to no commit', { reason: 'RolledBack', commit: undefined }, expect.objectContaining({ commit: null })],
     ['one with no plan', { pendingPlan: undefined }, { pendingPlan: null }],
   ])('after %s', ([, change, patch]) => {
     expect(statusPatch(stored, { ...verdict, ...change }, 60_000)).toEqual(patch);

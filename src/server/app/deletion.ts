@@ -6,6 +6,7 @@ import { describeRef, failOn, problemsOf } from '../../base/errors.ts';
 import { retryForever } from '../../base/retry.ts';
 import { readSyncRecord } from '../../engine/index.ts';
 import type { Client } from '../../kube/client.ts';
+import { NAMESPACES } from '../../kube/resource.ts';
 import type { Log } from '../../runtime/index.ts';
 import { keyOf, type AppObject } from '../api/types.ts';
 import { setFinalizer } from './finalizer.ts';
@@ -49,9 +50,20 @@ export class AppDeletion implements AppTask {
       // The status knows a fleet's clusters, so a source that is gone cannot keep the App from being deleted.
       const places = app.status?.clusters ?? [{}];
       await allOrProblems(places.map((place) => this.#deleteIn(env, place)));
+    }).catch(async (error: unknown) => {
+      if (!(await this.#goesWithNamespace(client))) throw error;
+      this.#log.write('warn', 'objects left to the deletion of the namespace', { problems: problemsOf(error) });
     });
     const live = context.findApp(keyOf(app.metadata));
     if (live && live.metadata.uid === app.metadata.uid) await setFinalizer(context, client, live, false);
+  }
+
+  /** The app's records then go too, so no later attempt could do better, and waiting would hold the namespace for ever. */
+  async #goesWithNamespace(client: Client): Promise<boolean> {
+    const { metadata, spec } = this.#app;
+    if (spec.kubeConfig || appOf(this.#app).namespace !== metadata.namespace) return false;
+    const namespace = await client.get(NAMESPACES, { name: metadata.namespace });
+    return namespace?.metadata.deletionTimestamp !== undefined;
   }
 
   async #deleteIn(env: AppEnv, place: { context?: string | undefined; namespace?: string }): Promise<void> {

@@ -38,7 +38,8 @@ export function unmetDependency(
       other !== undefined && isReady(other) && isSameBranch(app, other) && other.status?.commit !== commit;
     if (other && isReady(other) && !isAtOtherCommit) continue;
     // Of another namespace's App, nothing is told but that it is not ready.
-    const why = !other && isBeside(app, key) ? 'does not exist' : 'is not ready';
+    const detail = !other ? 'does not exist' : isAtOtherCommit ? 'is at another commit' : undefined;
+    const why = (isBeside(app, key) && detail) || 'is not ready';
     return { message: `waits for the App ${shownTo(app, key)}, which ${why}`, isAtOtherCommit };
   }
   return undefined;

@@ -89,7 +89,9 @@ export function statusPatch(app: AppObject, verdict: Verdict, now: number): Json
       return { type, holds, reason, message: holds ? message : '' };
     }),
   ].map((condition) => conditionFor(app, condition, now));
-  const wanted = { observedGeneration: app.metadata.generation, message, conditions, pendingPlan, ...kept };
+  // The revision that was restored may be from no commit, as one that `trueup apply` made from files.
+  const commit = kept.commit ?? (reason === 'RolledBack' ? null : undefined);
+  const wanted = { observedGeneration: app.metadata.generation, message, conditions, pendingPlan, ...kept, commit };
   // What the verdict leaves undefined, it knows nothing new about.
   const changed = Object.entries(wanted).filter(
     ([field, value]) => value !== undefined && !equal(value, own(app.status, field) ?? null),

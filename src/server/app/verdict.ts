@@ -11,6 +11,7 @@ import {
 } from '../../engine/index.ts';
 import type { ClusterReport, SyncReport } from '../../sync/index.ts';
 import { APP_REASONS, type AppObjectStatus, type AppReason } from '../api/types.ts';
+import { withFields } from '../hints.ts';
 
 export interface Verdict extends Pick<
   AppObjectStatus,
@@ -29,7 +30,8 @@ export interface Subject {
   readonly reportOnly: boolean;
 }
 
-export function describeProblems([first, ...others]: readonly Problem[]): string {
+export function describeProblems(problems: readonly Problem[]): string {
+  const [first, ...others] = problems.map(withFields);
   const more = others.length > 0 ? ` (and ${plural(others.length, 'more problem')})` : '';
   return first ? `${describeProblem(first)}${first.hint ? `; ${first.hint}` : ''}${more}` : '';
 }
@@ -83,6 +85,9 @@ function sourceVerdict(
       reason: 'Progressing',
       message: activity ? `the run waits for ${activity}` : 'the source is being applied',
     };
+  // The sync has the source rendered again by itself, as after a rollback by hand.
+  if ((refused?.problems ?? problems).some(({ code }) => code === 'StaleRender'))
+    return { reason: 'Progressing', message: 'another run has changed the app, so the source is rendered again' };
   if (refused) {
     const { commit: attemptedCommit } = refused;
     const isRolledBack = wasSourceRolledBack(status);

@@ -105,6 +105,8 @@ export class AppWorker implements AppTask, Supervisor {
     const isInStep =
       verdict.commit !== undefined && verdict.commit === attemptedCommit && verdict.commit === source?.renderedVersion;
     const unmet = this.#unmetDependency();
+    // The sync still names the dependency that it first waited for, until it has planned again.
+    if (verdict.reason === 'DependencyNotReady' && !unmet && wasWaiting) return undefined;
     // A commit that does not touch the App is passed on in the order of the dependencies too.
     const newest = unmet && attemptedCommit === stored.status?.attemptedCommit ? undefined : source?.version;
     const named = reports.flatMap(({ target: { name, context }, namespace }) =>

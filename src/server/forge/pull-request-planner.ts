@@ -8,6 +8,7 @@ import type { Client } from '../../kube/client.ts';
 import { keyOf, type AppObject } from '../api/types.ts';
 import { syncOptionsOf } from '../app/options.ts';
 import type { ServerContext } from '../context.ts';
+import { withFields } from '../hints.ts';
 import { labelled } from '../notify/app-state.ts';
 import type { RenderInputs } from '../render/types.ts';
 import type { SourceLocator, SourceSnapshot } from '../sources/types.ts';
@@ -124,7 +125,7 @@ export class PullRequestPlanner {
     attempt: Attempt,
     warnings: readonly Problem[],
   ): Promise<CommentSection> {
-    const { plan, errors } = attempt;
+    const [plan, errors] = [attempt.plan, attempt.errors.map(withFields)];
     const heading = `App ${labelled(app.spec.forge?.label, keyOf(app.metadata))}, commit ${commit.slice(0, 8)}`;
     const text = await this.#context.options.planAsMarkdown({ heading, plan, errors, warnings });
     return {

@@ -3,7 +3,7 @@
 import { hash } from 'node:crypto';
 import { join } from 'node:path';
 import { getOrSet } from '../../base/collections.ts';
-import { messageOf, problemsOf, TrueupError } from '../../base/errors.ts';
+import { problemsOf, TrueupError } from '../../base/errors.ts';
 import { mapAt } from '../../objects/data/values.ts';
 import { bytesIn } from '../../objects/redact.ts';
 import {
@@ -19,10 +19,9 @@ import { gitEnvironment } from './git-environment.ts';
 import type { FetchedVersion, RemoteOptions, SourceRemote } from './remote.ts';
 import type { SourceLocator } from './types.ts';
 
-const HINTS = [
-  [/returned error: 30\d/, 'redirects are not followed, so give the URL that it leads to, which may end in .git'],
-  [/could not read Username|Authentication failed/, LOGIN_HINT],
-] as const;
+const REDIRECT_HINT = 'redirects are not followed, so give the URL that it leads to, which may end in .git';
+/** Git would next ask a person for a login, and complains that it cannot. */
+const UNAUTHORIZED = /fatal: (could not read Username|Authentication failed).*/s;
 
 export function gitServerOf(url: string): URL {
   if (hasPassword(url)) throw loginInUrl();
@@ -46,16 +45,25 @@ export async function openGit(options: RemoteOptions): Promise<SourceRemote> {
     async fetch(refs, expectsNews) {
       const outcomes = await mirror
         .update(refs, expectsNews)
-        .catch((error: unknown) => Promise.reject(withHint(error)));
+        .catch((error: unknown) => Promise.reject(explained(error, options.credentials.authorization !== undefined)));
       return new Map([...outcomes].map(([ref, one]) => [ref, one instanceof Error ? one : known(one)]));
     },
     tidy: () => mirror.tidy(),
   };
 }
 
-function withHint(error: unknown): unknown {
-  const [, hint] = HINTS.find(([pattern]) => pattern.test(messageOf(error))) ?? [];
-  return hint ? new TrueupError(problemsOf(error).map((problem) => ({ ...problem, hint }))) : error;
+function explained(error: unknown, hasLogin: boolean): unknown {
+  if (!(error instanceof TrueupError)) return error;
+  const [cause, hint] = hasLogin
+    ? ['the host refuses the login', LOGIN_HINT]
+    : ['the host asks for a login', 'check the URL, or put a login in a Secret, and name that in source.secretRef'];
+  return new TrueupError(
+    error.problems.map((problem) => {
+      const { message } = problem;
+      if (UNAUTHORIZED.test(message)) return { ...problem, message: message.replace(UNAUTHORIZED, cause), hint };
+      return /returned error: 30\d/.test(message) ? { ...problem, hint: REDIRECT_HINT } : problem;
+    }),
+  );
 }
 
 function versionOf(ref: MirroredRef): FetchedVersion {

@@ -76,7 +76,9 @@ export async function fetchingGit(
 ): Promise<string> {
   const { succeeded, stdout, stderr } = await runGit(context, [...FETCH_SETTINGS, ...args], input);
   if (succeeded) return stdout.toString();
-  throw new TrueupError({ code: 'FetchFailed', message: `cannot fetch ${name}: ${withoutLogin(stderr)}` });
+  // With the time that it took, each repeat of one failure would be reported as a new one.
+  const cause = withoutLogin(stderr).replace(/ after \d+ (ms|milliseconds)\b/g, '');
+  throw new TrueupError({ code: 'FetchFailed', message: `cannot fetch ${name}: ${cause}` });
 }
 
 /** The text is cut short, since every revision keeps it in the app's one parent Secret. */

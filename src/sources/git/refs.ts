@@ -32,6 +32,12 @@ export function parseListing(listing: string): Map<string, string> {
   return new Map([...listing.matchAll(/^(\w+)\t(.+)$/gm)].map(([, id = '', name = '']) => [name, id]));
 }
 
+/** What a name that is not found may have been meant as. */
+const MISTAKES = [
+  [/^v?\d+(\.[\dxX]+)+$|^v\d+$/, 'a range of versions has an operator or a star, as in ^1.2 or 1.*'],
+  [/^[0-9a-f]{4,}$/i, 'a commit is given in full'],
+] as const;
+
 /** Remembers what the ref first stood for, and refuses to let it become something else. */
 export class RefResolver {
   /** The refs to ask the remote for. */
@@ -68,12 +74,7 @@ export class RefResolver {
       .filter((candidate) => ids.has(candidate) || COMMIT.test(candidate));
     const [meaning, ...others] = isRange(ref) ? [...names, AS_RANGE] : names;
     if (meaning === undefined || (isExact && meaning !== ref))
-      throw this.#failure(
-        'it has no such branch or tag',
-        /^v?\d+(\.[\dxX]+)+$|^v\d+$/.test(ref)
-          ? 'a range of versions has an operator or a star, as in ^1.2 or 1.*'
-          : 'a commit is given in full',
-      );
+      throw this.#failure('it has no such branch or tag', MISTAKES.find(([pattern]) => pattern.test(ref))?.[1]);
     if (this.#meaning && this.#meaning !== meaning)
       throw this.#failure(
         `${ref} stood for ${this.#meaning}, and has come to mean ${meaning}`,
@@ -107,7 +108,7 @@ export class RefResolver {
     );
   }
 
-  #failure(cause: string, hint: string): TrueupError {
+  #failure(cause: string, hint: string | undefined): TrueupError {
     return new TrueupError({ code: 'FetchFailed', message: `cannot fetch ${this.#repository}: ${cause}`, hint });
   }
 }

@@ -219,8 +219,10 @@ export class SyncRecorder {
     this.#publish();
   }
 
-  /** `cause` is empty if an earlier process made the rollback. */
+  /** `cause` is empty if an earlier process made the rollback. What that has recorded then stands. */
   rolledBack(cause: readonly Problem[], commit: string | undefined): void {
+    const earlier = this.#refused?.problems ?? [];
+    if (cause.length === 0 && earlier.at(-1)?.code === ROLLED_BACK.code) return this.refused(earlier, commit);
     this.refused([...cause.slice(0, MAX_PROBLEMS - 1), ROLLED_BACK], commit);
   }
 

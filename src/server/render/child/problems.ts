@@ -3,23 +3,15 @@
 import { homedir } from 'node:os';
 import { dirname } from 'node:path';
 import type { Problem } from '../../../base/errors.ts';
+import { withFields } from '../../hints.ts';
 import { OUT_OF_MEMORY, pastMemoryLimit } from '../limits.ts';
 
 const MOST_PROBLEMS = 50;
 const LONGEST_MESSAGE = 20_000;
 
-const HINTS: Readonly<Record<string, string>> = {
-  CodeNotAllowed: "whoever runs the server can allow code for the App's namespace",
-  ContradictsProject: "make spec.namespace the environment's; its default is the App's own namespace",
-  NoClusterSelected: 'give the App a spec.kubeConfig that has those contexts',
-  ChartLoginFailed: "the login of spec.source.secretRef serves only for charts on the source's host",
-  ProgramNotFound: 'ask whoever runs the server to install it',
-};
-
 export function forTenant(problems: readonly Problem[]): Problem[] {
   return problems.slice(0, MOST_PROBLEMS).map((problem) => {
-    const { code, file, message } = problem;
-    const hint = HINTS[code] ?? problem.hint;
+    const { code, file, message, hint } = withFields(problem);
     const isStarved = (code === 'RenderFailed' || code === 'Unexpected') && OUT_OF_MEMORY.test(message);
     return {
       ...problem,
