@@ -18,6 +18,7 @@ const shared = {
     'fast-json-patch',
     'jiti',
     'js-yaml',
+    'openid-client',
     'picomatch',
     'prom-client',
     're2js',

@@ -6,6 +6,7 @@ import {
   PlanError,
   planFor,
   type FleetMembership,
+  type PlanFilter,
   type PlanRequest,
   type Policy,
   type RevisionMetadata,
@@ -31,6 +32,8 @@ export interface AppPlanOptions {
   readonly rollbackOnFailure?: boolean | undefined;
   /** Go on without the clusters of a fleet that are down. */
   readonly skipUnreachable?: boolean | undefined;
+  /** The last filter of each cluster's plan. A run that plans again under the Lease passes it again. */
+  readonly filterFor?: ((target: ConnectedTarget) => PlanFilter) | undefined;
 }
 
 export interface TargetPlan extends TargetParent {
@@ -67,7 +70,7 @@ type TargetRequest = Partial<PlanRequest> & Pick<TargetPlan, 'restores'>;
 /** `requestFor` returns undefined for a cluster that the operation does not concern. */
 export async function planEach<One extends ConnectedTarget>(
   { env, spec }: ConnectedApp,
-  { policy, concurrency, rollbackOnFailure, wait = rollbackOnFailure }: AppPlanOptions,
+  { policy, concurrency, rollbackOnFailure, wait = rollbackOnFailure, filterFor }: AppPlanOptions,
   targets: readonly One[],
   requestFor: (one: One) => Promise<TargetRequest | undefined> | TargetRequest,
 ): Promise<TargetResults<TargetPlan>> {
@@ -77,7 +80,8 @@ export async function planEach<One extends ConnectedTarget>(
     if (!request) return undefined;
     const { client } = one.cluster;
     const onRetry = env.onRetry && retryReporter(client.clock, env.onRetry);
-    const plan = await planFor(client.with({ onRetry }), { ...defaults, app: one.app, ...request });
+    const filters = filterFor ? [...(request.filters ?? []), filterFor(one)] : request.filters;
+    const plan = await planFor(client.with({ onRetry }), { ...defaults, app: one.app, ...request, filters });
     const { parent, operation } = Plan.dataOf(plan);
     return { ...one, parent, plan, removesApp: operation === 'delete', restores: request.restores };
   };

@@ -22,6 +22,7 @@ export {
 export { commitFinder } from './commit.ts';
 export { headerFields, perClusterFields, runFields, statusFields } from './documents.ts';
 export { whereInstalled } from './each-target.ts';
+export { planExactly } from './exact-plan.ts';
 export { latestOf } from './fleet-history.ts';
 export type { GitSource } from './git-source.ts';
 export {
@@ -36,6 +37,7 @@ export {
   testApp,
   withSource,
 } from './lazy.ts';
+export { inspectObject, readPodLog, type InspectedObject, type ObjectEvent } from './inspect.ts';
 export { load, type LoadOptions } from './load.ts';
 export { findRemovedTargets, membershipOf } from './membership.ts';
 export type { GitOptions, OpenedSource, SourceRequest } from './opened-source.ts';
@@ -48,6 +50,7 @@ export {
   type ObjectExplanation,
   type TargetObjects,
 } from './preview.ts';
+export { recordedFleet } from './recorded-fleet.ts';
 export { releaseOf } from './release.ts';
 export { renderApp } from './render.ts';
 export { resolveApp, type ResolveOptions } from './resolve.ts';

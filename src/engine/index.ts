@@ -15,6 +15,7 @@ export { buildGraph, type GraphNode } from './desired/order.ts';
 export { prepare } from './desired/prepare.ts';
 export { render } from './desired/render.ts';
 export { digestFor, resolveObjects } from './desired/resolve.ts';
+export { driftChanges } from './drift-report.ts';
 export { isMarkedKeep } from './guards/keep.ts';
 export { DependentsCache, type UnlistedKind } from './guards/object-index.ts';
 export { AlreadyOwnedError, applySetOwner, isApplySetMember, isPrunable, type Owner } from './guards/ownership.ts';
@@ -31,7 +32,7 @@ export {
   wasRolledBack,
   type Undo,
 } from './history.ts';
-export { listApps, type AppSummary } from './list.ts';
+export { listApps, listParents, summariseApps, type AppSummary } from './list.ts';
 export { APP_LABEL, appNamed, appNotFound, AppNotFoundError, RECORD_OF_LABEL, type App } from './model/app.ts';
 export {
   countActions,
@@ -83,6 +84,7 @@ export {
 export {
   amendInventory,
   newDigestKey,
+  openApplySetParent,
   readApplySetParent,
   runOf,
   summaryOf,
@@ -119,7 +121,7 @@ export { apply, deleteApp, execute, type ApplyOptions } from './run/apply.ts';
 export type { ApplyEvent, ApplyResult, Outcome } from './run/events.ts';
 export type { Host } from './run/execution.ts';
 export { runTests } from './run/test.ts';
-export { readStatus, type AppStatus, type ObjectStatus } from './status.ts';
+export { readDrift, readStatus, type AppStatus, type ObjectStatus } from './status.ts';
 export {
   describeDeath,
   describeWait,

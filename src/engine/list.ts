@@ -50,26 +50,29 @@ type SyncSummary = Pick<AppSummary, 'sync' | 'syncReason' | 'commit'>;
 export async function listApps(cluster: Cluster, { namespace, signal }: ListOptions = {}): Promise<AppSummary[]> {
   return scoped(signal, async (stop) => {
     const client = cluster.client.with({ signal: stop, limit: limiter(DEFAULT_CONCURRENCY) });
-    const parentsIn = async (where: string | undefined) => {
-      const labelSelector = `${APP_LABEL},applyset.kubernetes.io/id`;
-      const { items } = await client.list(SECRETS, { namespace: where, labelSelector });
-      return { where, secrets: items.filter((secret) => secret.metadata.name === `trueup.${nameOf(secret)}`) };
-    };
+    const parentsIn = async (where: string | undefined) => ({ where, secrets: await listParents(client, where) });
     const { where, secrets } = await parentsIn(namespace).catch((error: unknown) => {
       if (namespace || !hasStatus(error, 403)) throw error;
       return parentsIn(cluster.namespace);
     });
-    const apps = secrets.length > 0 ? await summarise(client, secrets, where) : [];
+    const apps = secrets.length > 0 ? await summariseApps(client, secrets, where) : [];
     stop.throwIfAborted();
     return apps.sort(byText((app) => `${app.namespace} ${app.name}`));
   });
+}
+
+/** @internal The apps' parent Secrets. With no namespace, those of the whole cluster. */
+export async function listParents(client: Client, namespace: string | undefined): Promise<KubeObject[]> {
+  const { items } = await client.list(SECRETS, { namespace, labelSelector: `${APP_LABEL},applyset.kubernetes.io/id` });
+  return items.filter((secret) => secret.metadata.name === `trueup.${nameOf(secret)}`);
 }
 
 function nameOf({ metadata }: KubeObject): string {
   return metadata.labels?.[APP_LABEL] ?? '';
 }
 
-async function summarise(
+/** @internal One summary for each parent Secret, in their order. `namespace` is set if they are all in that one. */
+export async function summariseApps(
   client: Client,
   secrets: readonly KubeObject[],
   namespace: string | undefined,

@@ -223,6 +223,38 @@ async function computeStatus(
   return { status: summary, parent };
 }
 
+/** @internal The members that count as drifted, for a caller with many apps. It looks at no Pod, as a status must. */
+export async function readDrift(
+  client: Client,
+  discovery: Discovery,
+  app: App,
+  parent: ApplySetParent,
+): Promise<{ object: ObjectRef; drift: string }[]> {
+  const statusReader = await statusReaderFor(parent.readiness);
+  const search = new LabelSearch(client, discovery, app, statusReader.covers);
+  await search.cover(parent.scope);
+  const members = recordedMembers([...search.found.values()], parent, discovery, statusReader);
+  const suspects = (await findDrift(search, members, parent.key ?? Buffer.alloc(0))).filter(
+    ({ drift }) => drift.lost.length > 0 || drift.values === 'changed',
+  );
+  const missing = [...(parent.inventory ?? [])].flatMap(([key, { retired, shared, finished }]) => {
+    if (search.found.has(key) || retired || shared || finished) return [];
+    const object = parseRefKey(key);
+    const isInDoubt = kindKey(object) === 'Job.batch' || search.failureAt(kindKey(object), object.namespace);
+    return isInDoubt ? [] : { object, drift: "it has been deleted, or has lost the app's label" };
+  });
+  if (suspects.length === 0) return missing;
+
+  const record = await readSyncRecord(client, app).catch(tolerate(403));
+  const protection = new Protection(client, record?.status?.protectable, applySetOwner(app));
+  const autoscalers = new Autoscalers();
+  const changed = suspects.map(async ({ live, drift: found }) => {
+    const [object, drift] = [refOf(live), await describeDrift(client, autoscalers, found, live)];
+    return drift && !(await protection.reasonFor(object, live.metadata)) ? [{ object, drift }] : [];
+  });
+  return [...(await Promise.all(changed)).flat(), ...missing].sort(byText(({ object }) => refKey(object)));
+}
+
 async function descendantsOf(
   client: Client,
   discovery: Discovery,

@@ -47,7 +47,7 @@ export async function checkSyncStatus(
   history: readonly StoredRevision[],
 ): Promise<CheckedSyncStatus | undefined> {
   if (!record?.status) return undefined;
-  const { digest, renewsLease: _, ...status } = record.status;
+  const { digest, renewsLease: _, pausedPlan: __, ...status } = record.status;
   const liveness = status.state === 'stopped' ? {} : await livenessOf(client, app, record.status);
   const report: CheckedSyncStatus = {
     ...status,

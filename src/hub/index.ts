@@ -14,3 +14,4 @@ export { runHub } from './hub.ts';
 export { HUB_NAMESPACE } from './identity.ts';
 export { hubCrdManifests, hubManifests } from './install.ts';
 export { joinCluster, leaveCluster } from './membership.ts';
+export { readHubOverview, type HubOverview } from './overview.ts';

@@ -110,6 +110,8 @@ export class Client {
     { namespace, name }: NamespacedName,
     options: ReadOptions = {},
   ): Promise<KubeObject | undefined> {
+    const cached = this.policy.cache && (await this.policy.cache.get(resource, { namespace, name }));
+    if (cached) return cached;
     const [path, accept] = [resourcePath(resource, namespace, name), acceptHeaderFor('PartialObjectMetadata', options)];
     const response = await this.rest.send<KubeObject>({ method: 'GET', path, accept }).catch(tolerate(404));
     return response && withTypeMeta(resource, response.body);
@@ -117,6 +119,8 @@ export class Client {
 
   async list(resource: Resource, options: ListRequest = {}): Promise<{ items: KubeObject[]; resourceVersion: string }> {
     const { namespace, labelSelector, fieldSelector, transform = (object) => object } = options;
+    const cached = this.policy.cache && (await this.policy.cache.list(resource, options));
+    if (cached) return { items: cached.map(transform), resourceVersion: '' };
     const [path, accept] = [resourcePath(resource, namespace), acceptHeaderFor('PartialObjectMetadataList', options)];
     let items: KubeObject[] = [];
     const { pageSize = PAGE_SIZE[options.metadataOnly ? 'metadata' : 'whole'] } = options;

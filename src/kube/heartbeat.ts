@@ -4,6 +4,7 @@ import { pollUntil } from '../base/retry.ts';
 import { numberAt, stringAt } from '../objects/data/values.ts';
 import type { KubeObject, ObjectMeta } from '../objects/types.ts';
 import { tolerate } from './api-error.ts';
+import type { LeaseCheck } from './cached-reads.ts';
 import type { Client, NamespacedName } from './client.ts';
 import { LEASES, resourcePath } from './resource.ts';
 import { Writer } from './writer.ts';
@@ -61,10 +62,8 @@ export async function runHeartbeat(client: Client, { metadata, onAttempt }: Hear
  * age is taken both by the server's clock and by ours against the writer's. Unless the two agree that it is fresh or
  * long abandoned, it is watched for up to its duration.
  */
-export async function checkLease(
-  client: Client,
-  name: NamespacedName,
-): Promise<{ isRenewed: boolean; renewTime: string | undefined }> {
+export async function checkLease(client: Client, name: NamespacedName): Promise<LeaseCheck> {
+  if (client.policy.cache) return client.policy.cache.checkLease(name);
   const path = resourcePath(LEASES, name.namespace, name.name);
   const seen = await client.rest.send<KubeObject>({ method: 'GET', path }).catch(tolerate(404));
   const [lease, renewTime] = [seen?.body, stringAt(seen?.body, 'spec.renewTime')];

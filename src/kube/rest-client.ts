@@ -8,6 +8,7 @@ import { equal } from '../objects/data/values.ts';
 import { ApiError, ConnectionError, hasStatus, StallError } from './api-error.ts';
 import type { Credentials } from './auth/credentials.ts';
 import { impersonationHeaders, type Impersonation } from './auth/impersonation.ts';
+import type { CachedReads } from './cached-reads.ts';
 import { retryDelay, retryTimeoutFor } from './retry.ts';
 import { readBody, type Exchange, type HttpRequest, type HttpResponse } from './transport/channel.ts';
 import type { Transport } from './transport/transport.ts';
@@ -55,6 +56,8 @@ export interface RequestPolicy {
   /** A time on the clock after which no request is retried. */
   readonly retryUntil?: number | undefined;
   readonly onRetry?: (error: unknown, failingFor: number) => void;
+  /** Is asked before the server. It knows the client's user, so set it after any impersonation. */
+  readonly cache?: CachedReads | undefined;
 }
 
 /** After an abort, a write in flight gets this long to finish, so that the run can report whether it happened. */

@@ -29,6 +29,8 @@ export async function serve(
     if (route) route(request, response);
     else if (path === '/healthz') void runtime.livenessFailures().then((reasons) => respondToProbe(response, reasons));
     else if (path === '/readyz') respondToProbe(response, [...runtime.readinessFailures(), ...unready()]);
+    else if (runtime.site && (path !== '/metrics' || runtime.site.isPublic(request)))
+      runtime.site.handle(request, response);
     else if (path !== '/metrics') respond(response, 404, 'there are /healthz, /readyz and /metrics\n');
     else
       registry.metrics().then(

@@ -1,4 +1,4 @@
-import type { RequestListener } from 'node:http';
+import type { IncomingMessage, RequestListener } from 'node:http';
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import { withTimeout } from '../base/async.ts';
 import { onAbort, systemClock } from '../base/clock.ts';
@@ -16,6 +16,12 @@ import { ReportedError, WorkQueue, type WorkQueueOptions } from './work-queue.ts
 
 export type MetricLabels = Readonly<Record<string, string>>;
 
+interface Site {
+  readonly handle: RequestListener;
+  /** Whether the request came by the site's public address, at which the metrics are not shown. */
+  readonly isPublic: (request: IncomingMessage) => boolean;
+}
+
 const DURATION_BUCKETS = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120];
 /** Well within the five seconds that an installed liveness probe allows. */
 const ANSWER_TIMEOUT = 2000;
@@ -27,6 +33,8 @@ export class Runtime {
   readonly informerPool: InformerPool;
   /** By path, what a service answers besides the probes and the metrics. */
   readonly routes = new Map<string, RequestListener>();
+  /** Answers every other path. */
+  site: Site | undefined;
   readonly #monitoredInformers = new Set<SharedInformer>();
   readonly #monitoredServers = new Set<Client>();
   readonly #collectors: Map<string, Set<() => Iterable<readonly [MetricLabels, number]>>>;

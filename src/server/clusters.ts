@@ -20,12 +20,12 @@ const NO_VARIABLES = {};
 
 /** Apps with the same credentials for a context share one `Cluster`, and so its connections and watches. */
 export class RemoteClusters {
-  readonly #options: ServerOptions;
+  readonly #options: Pick<ServerOptions, 'allowedHosts'>;
   readonly #timings: Timings;
   /** By a hash of everything that the Secret says about the context. */
   readonly #shared = new Map<string, { cluster: Cluster; users: Set<AbortSignal> }>();
 
-  constructor(options: ServerOptions, timings: Timings) {
+  constructor(options: Pick<ServerOptions, 'allowedHosts'>, timings: Timings) {
     this.#options = options;
     this.#timings = timings;
   }

@@ -8,5 +8,13 @@
 // Every read and write for an App is made with its ServiceAccount or its kubeconfig, and only while this replica holds
 // the Lease of the App's shard. Kubernetes is the only store. At rest, and after a restart, only Leases are written.
 
+export { APP_REASONS, REFRESH_ANNOTATION, type AppObject, type AppReason } from './api/types.ts';
+export { dependenciesOf } from './app/dependencies.ts';
+export { appOf } from './app/options.ts';
+export { sentenceOf } from './app/status.ts';
+export { APP_SET_LABEL } from './appset/types.ts';
+export { bookkeepingManager } from './bookkeeping.ts';
+export { RemoteClusters } from './clusters.ts';
 export { loadAppSetControls, loadImporter, loadServer, loadServerInstaller } from './lazy.ts';
 export { SERVER_NAMESPACE, type FittedMarkdown, type PlanReport, type ServerOptions } from './options.ts';
+export { readSecret } from './tenant.ts';

@@ -20,6 +20,8 @@ interface ServerInstallation {
   readonly namespace: string;
   readonly image: string | undefined;
   readonly flags: readonly string[];
+  /** What the process needs besides, for a part that is not the server's own. */
+  readonly moreRules?: readonly PolicyRule[] | undefined;
 }
 
 const KINDS = [APPS, APP_SETS];
@@ -31,7 +33,7 @@ export function serverCrdManifests(): KubeObject[] {
   return serverCrds().map(withSchemaDigest);
 }
 
-export function serverManifests({ namespace, image, flags }: ServerInstallation): KubeObject[] {
+export function serverManifests({ namespace, image, flags, moreRules = [] }: ServerInstallation): KubeObject[] {
   const ownKinds = KINDS.flatMap(({ group, plural }) =>
     ['', '/status', '/finalizers'].map((subresource) => ({ group, plural: plural + subresource })),
   );
@@ -42,6 +44,7 @@ export function serverManifests({ namespace, image, flags }: ServerInstallation)
     ...anywhere(['patch', 'update'], ...ownKinds),
     ...anywhere(['create', 'patch'], EVENTS),
     { resource: LEASES, namespace, verbs: STANDARD_VERBS },
+    ...moreRules,
   ];
   return [
     ...serverCrdManifests(),

@@ -14,6 +14,7 @@ export { allowPrune, approve, heldPruneOf, pause, pendingApprovalOf, resume } fr
 export type { SyncInstallOptions } from './install/manifests.ts';
 export { loadSync, loadSyncInstaller } from './lazy.ts';
 export { DEFAULT_INTERVAL, type Supervisor, type SyncOptions } from './options.ts';
+export { planOrder, type OrderPlan, type PlannedOrder } from './order-plans.ts';
 export type { MaxPrune } from './plan-filters.ts';
 export type { ClusterReport, SyncReport, SyncService } from './service.ts';
 export type { Render, RenderedSource, SourceHandler, SyncSource } from './source/watcher.ts';

@@ -21,7 +21,8 @@ const LAYERS = {
   hub: ['app', 'runtime'],
   state: ['app', 'runtime'],
   server: ['sync'],
-  cli: ['server', 'compose', 'hub', 'state', 'sandbox'],
+  ui: ['server', 'hub'],
+  cli: ['ui', 'compose', 'state', 'sandbox'],
 };
 
 const LIBRARIES = ['base', 'objects', 'kube'];

@@ -1,13 +1,17 @@
 // server, and the command that installs it in a cluster.
 
+import { TrueupError } from '../../base/errors.ts';
 import { checkName } from '../../objects/identity.ts';
 import { loadServer, loadServerInstaller, SERVER_NAMESPACE, type ServerOptions } from '../../server/index.ts';
+import { loadServerUi, uiRules } from '../../ui/index.ts';
 import type { ClusterFlags } from '../definitions/flags.ts';
+import { withFlagsThroughout } from '../hints/index.ts';
 import { runService, type ServiceFlags } from '../service.ts';
 import type { Session } from '../session.ts';
+import { uiSettingsOf, type ServerUiFlags } from '../ui-settings.ts';
 import { planAsMarkdown } from '../views/plan-markdown.ts';
 
-interface ServerFlags extends ClusterFlags {
+interface ServerFlags extends ClusterFlags, ServerUiFlags {
   allowCode?: string[];
   allowSourceHost?: string[];
   allowClusterHost?: string[];
@@ -28,12 +32,24 @@ function serverOptionsOf(session: Session, flags: ServerFlags): ServerOptions {
 
 export async function serverCommand(session: Session, flags: ServerFlags & ServiceFlags): Promise<0> {
   const options = serverOptionsOf(session, flags);
+  const ui = uiSettingsOf(flags);
+  if (ui && !flags.listen) throw new TrueupError({ code: 'InvalidArgument', message: '--ui needs --listen' });
   const { runServer } = await loadServer();
   return runService(session, flags, async (runtime) => {
     const cluster = await session.connect(flags);
     const { context, server } = cluster;
     runtime.log.write('info', 'starting', { context, server, namespace: options.namespace });
-    return runServer(runtime, cluster, options, session.signal);
+    if (!ui) return runServer(runtime, cluster, options, session.signal);
+    const { namespace, allowedHosts } = options;
+    const site = { home: cluster, readOnly: flags.readOnly ?? false, allowedHosts, reword: withFlagsThroughout };
+    const { startSharedUi } = await loadServerUi();
+    const web = await startSharedUi(
+      runtime,
+      { ...site, log: runtime.log, signal: session.signal },
+      { ...ui, namespace },
+    );
+    const service = await runServer(runtime, cluster, options, session.signal);
+    return { unready: () => service.unready(), stopped: Promise.all([service.stopped, web.stopped]).then(() => {}) };
   });
 }
 
@@ -46,7 +62,8 @@ export async function installServerCommand(
 ): Promise<0> {
   const { namespace } = serverOptionsOf(session, flags);
   const { serverCrdManifests, serverManifests } = await loadServerInstaller();
-  const installation = { namespace, image: flags.image, flags: session.flagsAsGiven(LOCAL) };
+  const moreRules = uiSettingsOf(flags) && uiRules(namespace);
+  const installation = { namespace, image: flags.image, flags: session.flagsAsGiven(LOCAL), moreRules };
   await session.printObjects(flags.crdsOnly ? serverCrdManifests() : serverManifests(installation), flags);
   return 0;
 }

@@ -39,6 +39,7 @@ import { installCommands } from './install.ts';
 import { sandboxCommands } from './sandbox.ts';
 import { stateCommands } from './state.ts';
 import { serverDefinition } from './server.ts';
+import { uiDefinition } from './ui.ts';
 
 export const commands = (): Definition[] => [
   {
@@ -115,6 +116,7 @@ export const commands = (): Definition[] => [
     examples: ['list', 'list -n shop -o json'],
     handler: async () => (await import('../commands/status.ts')).listCommand,
   },
+  uiDefinition(),
   {
     usage: 'history',
     description: "list an app's revisions, with their commits and who ran them",

@@ -3,6 +3,7 @@
 import { Option } from 'commander';
 import type { Definition } from './definition.ts';
 import { clusterFlags, installFlags, listed, namespaceFlag, parseDuration, serviceFlags } from './flags.ts';
+import { serverUiFlags } from './ui.ts';
 
 const hostsFlag = (flag: string, what: string): Option =>
   listed(`${flag} <hosts>`, `the only hosts of ${what}, such as *.example.com; repeatable (default: any)`);
@@ -25,6 +26,7 @@ export const serverDefinition = (): Definition => ({
     ...serverFlags(),
     // Replicas always share the work. The flag is accepted so that another service's command line works as it stands.
     ...serviceFlags().map((option) => option.hideHelp(option.long === '--leader-elect')),
+    ...serverUiFlags(),
     ...clusterFlags(),
   ],
   examples: ['server', 'server --listen :8080 --allow-source-host git.example'],
@@ -34,7 +36,12 @@ export const serverDefinition = (): Definition => ({
 export const installServerDefinition = (): Definition => ({
   usage: 'server',
   description: 'the CRDs, and a server for Apps',
-  options: [new Option('--crds-only', 'print nothing but the CRDs'), ...serverFlags(), ...installFlags()],
+  options: [
+    new Option('--crds-only', 'print nothing but the CRDs'),
+    ...serverFlags(),
+    ...installFlags(),
+    ...serverUiFlags(),
+  ],
   examples: ['install server --crds-only', 'install server --image registry.example/trueup:1'],
   handler: async () => (await import('../commands/server.ts')).installServerCommand,
 });

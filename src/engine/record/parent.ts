@@ -116,6 +116,9 @@ export async function readApplySetParent(
   return secret && openApplySetParent(client, app, secret, onScope);
 }
 
+/** A client with a cache gives the very same Secret until it changes, so that is decoded once. */
+const opened = new WeakMap<KubeObject, ApplySetParent>();
+
 /** For a parent Secret that the caller has read, whole. */
 export async function openApplySetParent(
   client: Client,
@@ -124,6 +127,18 @@ export async function openApplySetParent(
   onScope?: (scope: Scope) => Promise<void>,
 ): Promise<ApplySetParent> {
   checkSecret(parentType(app), secret);
+  if (!client.policy.cache || onScope) return decodeParent(client, app, secret, onScope);
+  const parent = opened.get(secret) ?? (await decodeParent(client, app, secret));
+  opened.set(secret, parent);
+  return parent;
+}
+
+async function decodeParent(
+  client: Client,
+  app: App,
+  secret: KubeObject,
+  onScope?: (scope: Scope) => Promise<void>,
+): Promise<ApplySetParent> {
   const { metadata } = secret;
   const listed = (key: string): string[] => metadata.annotations?.[key]?.split(',').filter(Boolean) ?? [];
   const [key, first, history, readiness, jobs] = ['key', 'inventory', 'history', 'readiness', 'jobs'].map((name) =>

@@ -19,6 +19,8 @@ export interface SyncStatus {
   readonly protectable?: readonly string[] | undefined;
   /** While paused: the objects that resuming would write or prune. */
   readonly pending?: PendingWrites | undefined;
+  /** @internal While paused: the plan of a source that has changed meanwhile. */
+  readonly pausedPlan?: PendingPlan | undefined;
   /** The App for which `trueup server` runs the sync. */
   readonly owner?: SyncOwner | undefined;
   /** @internal Of the objects that are enforced, as their revision has it. Undefined if they are only some components. */

@@ -4,6 +4,7 @@ import { describeDuration } from '../../base/clock.ts';
 import { listSome, plural } from '../../base/collections.ts';
 import { describeProblem, describeRef, type Problem } from '../../base/errors.ts';
 import {
+  addsRevision,
   describeWait,
   isWrite,
   revisionDigestOf,
@@ -23,6 +24,7 @@ import { stringifyJson } from '../../objects/data/json.ts';
 import { equal } from '../../objects/data/values.ts';
 import { refKey } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
+import { pendingPlanOf } from '../approval.ts';
 import { EventRecorder, type EventType, type Log } from '../../runtime/index.ts';
 import type { SyncConfig, SyncTarget } from '../options.ts';
 import type { RenderedSource } from '../source/watcher.ts';
@@ -65,6 +67,7 @@ export class SyncRecorder {
   #commit: string | undefined;
   #digest: string | undefined;
   #paused: string | undefined;
+  #pausedPlan: PendingPlan | undefined;
   #refused: SyncStatus['refused'];
   #waiting: WaitingSource | undefined;
   #heldPrune: HeldPrune | undefined;
@@ -246,6 +249,8 @@ export class SyncRecorder {
   planned(plan: Plan): void {
     const { changes, warnings } = plan;
     [this.#digest, this.hasVerdict] = [revisionDigestOf(plan), true];
+    const isHeldByPause = this.#paused && plan.hasChanges && addsRevision(plan);
+    this.#pausedPlan = isHeldByPause ? pendingPlanOf(plan, this.#pausedPlan) : undefined;
     this.#publish();
     const [earlierChanges, earlierWarnings] = [this.#changes, this.#warnings];
     const notable = changes.filter(({ action }) => action !== 'unchanged');
@@ -372,6 +377,8 @@ export class SyncRecorder {
       problems: [...this.#failure, ...others, ...watchProblems].slice(0, MAX_PROBLEMS),
       protectable: policy.protectable,
       pending: pending.length > 0 ? { count: pending.length, objects: pending.slice(0, MAX_PROBLEMS) } : undefined,
+      // Two plans might not fit in the record.
+      pausedPlan: this.#paused && !this.#waiting?.plan ? this.#pausedPlan : undefined,
       owner: supervisor?.owner,
       digest: this.#digest,
       renewsLease: this.#heartbeat.isAllowed,

@@ -7,7 +7,7 @@
 // - A failure is an `ErrorDocument`: 400 bad input, 401 no login, 403 forbidden, 404 not found, 409 a stale plan,
 //   422 cannot be done, 502 the cluster does not answer.
 
-import type { ClusterState, ClusterStatus, RevisionComparison, RevisionContent } from '../../app/index.ts';
+import type { ClusterState, ClusterStatus, ObjectEvent, RevisionComparison, RevisionContent } from '../../app/index.ts';
 import type { ObjectRef, Problem } from '../../base/errors.ts';
 import type {
   ApplyEvent,
@@ -19,9 +19,10 @@ import type {
   PlannedHook,
   Revision,
 } from '../../engine/index.ts';
+import type { HubOverview } from '../../hub/index.ts';
 
 export type { Change, ClusterState, ClusterStatus, Counts, FieldChange, ObjectRef, ObjectStatus, PlannedHook };
-export type { Problem, Revision };
+export type { ObjectEvent, Problem, Revision };
 
 /** `{id}` is an app's `id`: two segments, which need no escaping. */
 export interface Routes {
@@ -146,15 +147,6 @@ export interface ObjectQuery {
   readonly name: string;
 }
 
-export interface ObjectEvent {
-  readonly type: string;
-  readonly reason: string;
-  readonly message: string;
-  readonly count: number;
-  readonly time: string;
-  readonly source: string;
-}
-
 export interface ObjectDocument extends Document<'Object'> {
   readonly object: ObjectRef;
   /** The live object, without `managedFields`, and with secret values hidden. Absent if it does not exist. */
@@ -246,25 +238,9 @@ export interface OrderDocument extends Document<'Order'>, Header {
   readonly answered: boolean;
 }
 
-export interface HubCopy {
-  readonly cluster: string;
-  /** Such as `OK`, `Pending` or `WriteFailed`. */
-  readonly status: string;
-  readonly ready?: boolean | undefined;
-  readonly message?: string | undefined;
-  readonly replicas?: number | undefined;
-}
-
 /** Both lists are empty in a cluster that has no hub. */
-export interface HubDocument extends Document<'Hub'> {
-  readonly clusters: readonly { readonly name: string; readonly ready?: boolean; readonly message?: string }[];
-  readonly objects: readonly {
-    readonly object: ObjectRef;
-    readonly ready: boolean;
-    readonly message: string;
-    readonly copies: readonly HubCopy[];
-  }[];
-}
+export interface HubDocument extends Document<'Hub'>, HubOverview {}
+export type HubCopy = HubOverview['objects'][number]['copies'][number];
 
 /** By the event's name. A stream starts with the whole of each thing that it is about, so a reconnect misses nothing. */
 export interface StreamEvents {

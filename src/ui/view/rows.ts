@@ -1,0 +1,138 @@
+// An app's row, with the one sentence about it that matters most. Pure.
+
+import { plural } from '../../base/collections.ts';
+import { describeRef, type ObjectRef } from '../../base/errors.ts';
+import type { AppSummary } from '../../engine/index.ts';
+import { conditionOf } from '../../objects/conditions.ts';
+import {
+  APP_REASONS,
+  APP_SET_LABEL,
+  dependenciesOf,
+  sentenceOf,
+  type AppObject,
+  type AppReason,
+} from '../../server/index.ts';
+import { withoutLogin } from '../../sources/index.ts';
+import type { AppObjectSummary, AppRow } from '../api/types.ts';
+
+/** An app in one cluster. */
+export interface Deployed {
+  readonly summary: AppSummary;
+  readonly drift: readonly { readonly object: ObjectRef; readonly drift: string }[];
+  /** The fleet that it records. */
+  readonly clusters: readonly string[];
+}
+
+export interface Finding {
+  readonly attention: AppRow['attention'];
+  readonly message: string;
+}
+
+interface RowSubject extends Pick<AppRow, 'id' | 'name' | 'namespace'> {
+  readonly appObject?: AppObject | undefined;
+  readonly deployed: Deployed | undefined;
+  /** For a fleet: what has been found in its clusters, in place of what `deployed` says. */
+  readonly findings?: readonly Finding[] | undefined;
+}
+
+const WORST_FIRST: readonly AppRow['attention'][] = ['trouble', 'waiting', 'busy', 'none'];
+const NOT_DEPLOYED: Finding = { attention: 'waiting', message: 'nothing has been deployed yet' };
+
+/** For an App whose objects are elsewhere, or hidden from the user. */
+const STATES: Partial<Record<AppReason, Partial<Pick<AppSummary, 'health' | 'sync'>>>> = {
+  Deployed: { health: 'healthy', sync: 'running' },
+  Progressing: { health: 'progressing', sync: 'running' },
+  Unhealthy: { health: 'degraded', sync: 'running' },
+  ApplyFailed: { health: 'degraded', sync: 'failing' },
+  Drifted: { sync: 'running' },
+  Suspended: { sync: 'stopped' },
+  Paused: { sync: 'paused' },
+  SourceRefused: { sync: 'refused' },
+  RolledBack: { sync: 'rolled-back' },
+  AwaitingApproval: { sync: 'held' },
+  DependencyNotReady: { sync: 'held' },
+  OutsideWindow: { sync: 'held' },
+  PruneHeld: { sync: 'held' },
+};
+
+/** Whether only a change of its members or its records can change what is said about it. */
+export function isSettled({ summary, drift }: Deployed): boolean {
+  return summary.health === 'healthy' && drift.length === 0;
+}
+
+export function worstOf<One extends Finding>(findings: readonly One[]): One | undefined {
+  return WORST_FIRST.map((worst) => findings.find(({ attention }) => attention === worst)).find(Boolean);
+}
+
+export function rowOf({ id, name, namespace, appObject, deployed, findings }: RowSubject, now: number): AppRow {
+  const own = appObject && summaryOf(appObject);
+  const summary = deployed?.summary ?? {
+    name,
+    namespace,
+    objects: 0,
+    updated: undefined,
+    created: appObject?.metadata.creationTimestamp,
+    health: 'unknown',
+    sync: own?.reason ? 'unknown' : 'none',
+    commit: appObject?.status?.commit,
+    ...STATES[own?.reason as AppReason],
+  };
+  const ofApp = appObject ? [findingOfApp(appObject, own?.reason as AppReason | undefined)] : [];
+  const { attention, message } =
+    worstOf([...ofApp, ...(findings ?? (deployed ? [findingOf(deployed)] : []))]) ?? NOT_DEPLOYED;
+  const clusters = appObject?.status?.clusters?.map((cluster) => cluster.name) ?? deployed?.clusters ?? [];
+  return {
+    id,
+    ...summary,
+    age: `${Math.max(Math.floor((now - Date.parse(summary.created ?? '')) / 1000) || 0, 0)}s`,
+    message: sentenceOf(message),
+    attention,
+    drifted: Boolean(deployed?.drift.length) || own?.reason === 'Drifted',
+    dependsOn: appObject ? dependenciesOf(appObject) : [],
+    clusters: clusters.length > 0 ? clusters : undefined,
+    appObject: own,
+  };
+}
+
+export function findingOf({ summary, drift }: Deployed): Finding {
+  const { health, healthReason = '', sync, syncReason = '', objects } = summary;
+  const [drifted] = drift;
+  const trouble = (message: string): Finding => ({ attention: 'trouble', message });
+  if (sync === 'dead') return trouble(`the sync is not running: ${syncReason}`);
+  if (sync === 'refused' || sync === 'rolled-back' || sync === 'failing') return trouble(syncReason);
+  if (health === 'degraded') return trouble(healthReason);
+  if (drifted) {
+    const others = drift.length > 1 ? `, like ${plural(drift.length - 1, 'other object')},` : '';
+    return trouble(`${describeRef(drifted.object)}${others} has drifted: ${drifted.drift}`);
+  }
+  if (sync === 'held' || sync === 'paused') return { attention: 'waiting', message: syncReason };
+  if (health === 'progressing') return { attention: 'busy', message: healthReason };
+  if (health === 'healthy')
+    return { attention: 'none', message: `the app is healthy, with ${plural(objects, 'object')} ready` };
+  return { attention: 'none', message: `${health === 'unknown' ? 'its health is not known: ' : ''}${healthReason}` };
+}
+
+function findingOfApp({ status }: AppObject, reason: AppReason | undefined): Finding {
+  if (!reason || !status?.message) return { attention: 'waiting', message: 'no server has taken up this App yet' };
+  const { message } = status;
+  if (reason === 'Deployed') return { attention: 'none', message };
+  if (reason === 'Progressing' || reason === 'Deleting') return { attention: 'busy', message };
+  const isTrouble = reason === 'Drifted' || (APP_REASONS[reason] === 'Stalled' && reason !== 'PruneHeld');
+  return { attention: isTrouble ? 'trouble' : 'waiting', message };
+}
+
+function summaryOf(app: AppObject): AppObjectSummary {
+  const { metadata, spec, status } = app;
+  const { git, oci, chart, path } = spec.source;
+  const url = chart ? `${chart.repository}/${chart.name}` : ((git ?? oci)?.url ?? '');
+  return {
+    namespace: metadata.namespace,
+    name: metadata.name,
+    reason: conditionOf(app, 'Ready')?.reason,
+    source: { url: withoutLogin(url), ref: chart ? chart.version : (git ?? oci)?.ref, path },
+    attemptedCommit: status?.attemptedCommit,
+    pendingPlan: status?.pendingPlan,
+    appSet: metadata.labels?.[APP_SET_LABEL],
+    isRemote: spec.kubeConfig !== undefined,
+  };
+}
