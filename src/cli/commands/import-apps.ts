@@ -32,7 +32,6 @@ async function printApps(tool: 'argocd' | 'flux', session: Session, flags: Impor
     stdin: session.io.stdin,
     env: session.io.env,
     signal: session.signal,
-    onWarning: (warning) => session.warn(warning),
   });
   for (const note of [...apps.flatMap((one) => one.notes), ...notes]) session.warn(note);
   if (flags.output === 'json') {
@@ -52,8 +51,8 @@ async function printApps(tool: 'argocd' | 'flux', session: Session, flags: Impor
 }
 
 /** The file will be read elsewhere, so a note does not name this machine's files. */
-function sentenceOf({ file: _, ...note }: Problem): string {
-  const { hint, ...problem } = withFlags(note);
+function sentenceOf(note: Problem): string {
+  const { hint, file: _, ...problem } = withFlags(note);
   return describeProblem(problem) + (hint ? `; ${hint}` : '');
 }
 

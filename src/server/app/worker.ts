@@ -7,16 +7,17 @@ import { problemsOf } from '../../base/errors.ts';
 import type { SyncOwner, WaitingSource } from '../../engine/index.ts';
 import type { Client } from '../../kube/client.ts';
 import { SECRETS } from '../../kube/resource.ts';
+import { conditionOf, trueCondition } from '../../objects/conditions.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { Runtime } from '../../runtime/index.ts';
-import { loadSync, type Supervisor, type SyncService } from '../../sync/index.ts';
+import { loadSync, type ClusterReport, type Supervisor, type SyncService } from '../../sync/index.ts';
 import { keyOf, REFRESH_ANNOTATION, type AppObject } from '../api/types.ts';
 import { repositoryIdOf } from '../sources/repository-id.ts';
 import { asTenant } from '../tenant.ts';
 import { unmetDependency, type UnmetDependency } from './dependencies.ts';
 import { watchObject } from './object-watch.ts';
 import { appOf, describeSource, syncOptionsOf } from './options.ts';
-import { AppSource } from './source.ts';
+import { RenderLoop } from './render-loop.ts';
 import type { AppTask, TaskContext } from './task.ts';
 import { describeProblems, describeVersion, verdictOf, type Subject, type Verdict } from './verdict.ts';
 import { windowState } from './windows.ts';
@@ -29,7 +30,8 @@ export class AppWorker implements AppTask, Supervisor {
   readonly #key: string;
   readonly #client: Client;
   readonly #stop: AbortController;
-  #source: AppSource | undefined;
+  #attempt: AbortController | undefined;
+  #source: RenderLoop | undefined;
   #sync: SyncService | undefined;
   /** Why the sync could not be started. */
   #failure: Verdict | undefined;
@@ -58,6 +60,11 @@ export class AppWorker implements AppTask, Supervisor {
   stop(willResume: boolean): void {
     this.#willResume = willResume;
     this.#stop.abort();
+  }
+
+  /** Ends its sync, and starts a new one. */
+  restart(): void {
+    this.#attempt?.abort();
   }
 
   update({ metadata }: AppObject): void {
@@ -91,6 +98,9 @@ export class AppWorker implements AppTask, Supervisor {
         (!source || source.isFetching || source.isRendering);
       return isNews ? { reason: 'Progressing', message: 'the source is being fetched and rendered' } : undefined;
     }
+    // A refusal from before the dependency was ready says nothing, and would be sent out as a failure.
+    const wasWaiting = conditionOf(stored, 'Ready')?.reason === 'DependencyNotReady';
+    if (wasWaiting && verdict.reason === 'SourceRefused' && source?.isOutdated) return undefined;
     const { attemptedCommit = source?.renderedVersion } = verdict;
     const isInStep =
       verdict.commit !== undefined && verdict.commit === attemptedCommit && verdict.commit === source?.renderedVersion;
@@ -102,12 +112,16 @@ export class AppWorker implements AppTask, Supervisor {
     );
     const whole = {
       ...verdict,
-      attemptedCommit,
+      attemptedCommit: (isInStep && this.#resumedCommit(reports)) || attemptedCommit,
       commit: isInStep ? newest : verdict.commit,
       refresh: verdict.reason === 'Progressing' && !isInStep ? undefined : source?.answered,
       clusters: named.length > 0 && named.length === reports.length ? named : undefined,
     };
-    if (!unmet || !['SourceRefused', 'DependencyNotReady'].includes(verdict.reason)) return whole;
+    // A version that renders the same is accepted at once, but must not let this App's dependents go ahead.
+    const isNew = attemptedCommit !== stored.status?.attemptedCommit || wasWaiting;
+    const isHeld =
+      verdict.reason === 'Deployed' ? isNew : ['SourceRefused', 'DependencyNotReady'].includes(verdict.reason);
+    if (!unmet || !isHeld) return whole;
     this.#isWaitingForDependency = true;
     // Before its first deployment, an App may well fail for lack of what the dependency brings.
     if (verdict.reason === 'SourceRefused' && (stored.status?.commit || !source?.version)) return whole;
@@ -116,6 +130,13 @@ export class AppWorker implements AppTask, Supervisor {
       reason: 'DependencyNotReady',
       message: `${describeVersion(subject, attemptedCommit)} ${unmet.message}`,
     };
+  }
+
+  /** A worker cannot tell which of the commits before it touched the App. If it finds nothing to change, none did. */
+  #resumedCommit(reports: readonly ClusterReport[]): string | undefined {
+    const isFirst = this.#source?.renderedVersion === this.#source?.firstVersion;
+    const isAsLeft = isFirst && !reports.some(({ sync }) => sync?.hasChangedApp);
+    return isAsLeft && trueCondition(this.#app, 'Ready') ? this.#app.status?.attemptedCommit : undefined;
   }
 
   whyWait(): Pick<WaitingSource, 'reason' | 'message'> | undefined {
@@ -169,7 +190,7 @@ export class AppWorker implements AppTask, Supervisor {
   async #run(): Promise<void> {
     const { signal } = this.#stop;
     for (let failures = 0; !signal.aborted;) {
-      const [attempt, closing] = [childController(signal), childController()];
+      const [attempt, closing] = [(this.#attempt = childController(signal)), childController()];
       try {
         await this.#runSync(attempt, closing.signal);
         failures = 0;
@@ -204,12 +225,12 @@ export class AppWorker implements AppTask, Supervisor {
     const env: AppEnv = { ...(await context.envOf(app, { client, closing, onSecret })), onWarning: warnOnce(runtime) };
 
     const inTurn = (task: () => Promise<void>) => this.#inTurn(task);
-    const source = (this.#source = new AppSource(context, {
+    const source = (this.#source = new RenderLoop(context, {
       app,
       env,
       home: asTenant(client, app),
       inTurn,
-      onChange: () => this.#onSourceChange(),
+      onChange: (isTouched) => this.#onSourceChange(isTouched),
     }));
     if (this.#refresh !== undefined) source.refresh(this.#refresh);
     const { environment, kubeConfig } = app.spec;
@@ -232,9 +253,10 @@ export class AppWorker implements AppTask, Supervisor {
     await this.#sync.stopped;
   }
 
-  #onSourceChange(): void {
+  #onSourceChange(isTouched: boolean): void {
     this.onDependencyChange();
-    this.onChange();
+    if (isTouched) this.onChange();
+    else this.#context.onUntouched(this.#key);
   }
 
   #fail(error: unknown): void {
