@@ -37,6 +37,7 @@ import { testDrain } from './hub-drain.js';
 import { testFaults } from './hub-faults.js';
 import { testGuards } from './hub-guards.js';
 import { testStatus } from './hub-status.js';
+import { testWebView } from './hub-ui.js';
 import { sampleJson } from '../support/samples.js';
 
 const h = ownHub();
@@ -404,6 +405,7 @@ describe.concurrent('a hub', () => {
   });
 });
 
+describe("a hub's web view", () => testWebView(h));
 describe("a hub's guards", () => testGuards(h));
 describe("a hub's status", () => testStatus(h));
 describe('the model of', () => testModel('a hub', hubModel, h));

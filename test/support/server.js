@@ -20,8 +20,9 @@ export const readyOf = (object) => object?.status?.conditions?.find(({ type }) =
 /**
  * The server has only the rights that `install server` gives it, and reaches the control plane through `s.relay`. Only
  * the namespace `trusted` may run code. `s.server` is its process, and `s.start()` starts another replica.
+ * `moreFlags` gives flags for both its installation and its process.
  */
-export function ownServer() {
+export function ownServer(moreFlags = () => []) {
   const s = { args: ['server --allow-code trusted --allow-source-host 127.0.0.1 --allow-notification-host 127.0.0.1'] };
   const closers = [];
   const lasting = { onTestFinished: (close) => closers.unshift(() => close({ task: {} })) };
@@ -38,7 +39,8 @@ export function ownServer() {
     s.relay = await startRelay(s.sandbox);
     const kubectl = async (args, input) =>
       ok(await run(inject('tools').kubectl, words([args]), { env: s.sandbox.env, input }));
-    await kubectl('create -f -', ok(await s.trueup(['install server'])));
+    s.args.push(...moreFlags());
+    await kubectl('create -f -', ok(await s.trueup(['install server', ...moreFlags()])));
     await kubectl('delete deployment trueup-server -n trueup-system');
     const token = (await kubectl('create token trueup-server -n trueup-system')).trim();
     const config = JSON.parse(readFileSync(s.sandbox.kubeconfig, 'utf8'));

@@ -16,7 +16,9 @@ const validators = new Map();
 /** Users must expect more fields than are described, but a test fails on any. */
 const closed = (value) =>
   JSON.parse(JSON.stringify(value), (key, inner) =>
-    key !== 'properties' && inner?.type === 'object' && inner.properties ? { ...inner, additionalProperties: false } : inner,
+    key !== 'properties' && inner?.type === 'object' && inner.properties
+      ? { ...inner, additionalProperties: false }
+      : inner,
   );
 
 function expectDescribed(method, url, status, value) {
@@ -104,16 +106,18 @@ export function userAgent(context, origin, cookies = new Map()) {
       const { stream, close } = await open(`/api/v1/events?${query}`);
       const [events, rows] = [[], new Map()];
       let [name, checked] = ['', 0];
-      createInterface({ input: stream }).on('line', (line) => {
-        if (line.startsWith('event: ')) name = line.slice(7);
-        if (!line.startsWith('data: ')) return;
-        const data = JSON.parse(line.slice(6));
-        agent.seen += line;
-        events.push({ [name]: data });
-        if (name === 'apps') rows.clear();
-        for (const row of data.apps ?? data.changed ?? []) rows.set(row.id, row);
-        for (const id of data.removed ?? []) rows.delete(id);
-      }).on('error', () => {});
+      createInterface({ input: stream })
+        .on('line', (line) => {
+          if (line.startsWith('event: ')) name = line.slice(7);
+          if (!line.startsWith('data: ')) return;
+          const data = JSON.parse(line.slice(6));
+          agent.seen += line;
+          events.push({ [name]: data });
+          if (name === 'apps') rows.clear();
+          for (const row of data.apps ?? data.changed ?? []) rows.set(row.id, row);
+          for (const id of data.removed ?? []) rows.delete(id);
+        })
+        .on('error', () => {});
       const last = (wanted) => events.findLast((event) => event[wanted])?.[wanted];
       const until = async (isWanted) => {
         const found = await eventually(isWanted, 45_000).catch((error) =>

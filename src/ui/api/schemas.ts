@@ -112,7 +112,7 @@ const sync = define(
       heldPrune: shape({ id: text, count, objects: z.array(object) }, { appSize: count }),
       protectable: texts,
       pending: shape({ count, objects: z.array(object) }),
-      owner: shape({ ...place, uid: text }, { lease: shape(place) }),
+      owner: shape({ ...place, uid: text }, { lease: shape(place), hasAccepted: flag }),
       paused: text,
       dead: shape({}, { lastRenewed: text }),
       unconfirmed: text,
