@@ -127,7 +127,8 @@ describe.concurrent('trueup ui', () => {
       ok(await t.trueup([`apply -n ${t.ns} --wait`]));
     }
     const podsOf = (document) => flat(document?.objects).filter(({ object }) => object.kind === 'Pod');
-    const isAtRest = (app) => app?.ready && app.revision?.number === 2 && app.revision.ready && podsOf(app).length === 1;
+    const isAtRest = (app) =>
+      app?.ready && app.revision?.number === 2 && app.revision.ready && podsOf(app).length === 1;
     await stream.until(() => isAtRest(stream.last('app')) && stream.rows.get(id)?.attention === 'none');
     expect(stream.last('app')).toMatchObject({
       summary: { id, message: 'The app is healthy, with 4 objects ready.', drifted: false },

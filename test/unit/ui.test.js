@@ -27,7 +27,11 @@ test.for([
 
 test.for([
   [{ email: 'a@b', groups: 'one' }, {}, { user: 'a@b', groups: ['one'] }],
-  [{ email: 'a@b', groups: ['b', 'a', 'b', 7, '', 'x\ny', 'system:nodes', 'a '] }, {}, { user: 'a@b', groups: ['a', 'b'] }],
+  [
+    { email: 'a@b', groups: ['b', 'a', 'b', 7, '', 'x\ny', 'system:nodes', 'a '] },
+    {},
+    { user: 'a@b', groups: ['a', 'b'] },
+  ],
   [{ email: 'é@b', email_verified: 'true' }, {}, { user: 'é@b', groups: [] }],
   [{ sub: 'a', email_verified: false }, { oidcUsernameClaim: 'sub' }, { user: 'a', groups: [] }],
   [
@@ -46,7 +50,16 @@ test.for([
 });
 
 test('a sign-in returns only to a path of the site', () => {
-  const foreign = [null, '', 'https://a.example', '//a.example', '/\\a.example', '/\t/a.example', '/a\r\nb: c', '/auth/login'];
+  const foreign = [
+    null,
+    '',
+    'https://a.example',
+    '//a.example',
+    '/\\a.example',
+    '/\t/a.example',
+    '/a\r\nb: c',
+    '/auth/login',
+  ];
   expect(foreign.map(ownPath)).toEqual(foreign.map(() => '/'));
   expect(ownPath('/apps/a/b?q=%20#c')).toBe('/apps/a/b?q=%20#c');
 });
@@ -97,9 +110,13 @@ test.for([
 ])('an App that is %s, of an app with %j', ([reason, state, attention, message]) => {
   const status = reason ? { message: 'The App says so.', conditions: [{ type: 'Ready', reason }] } : undefined;
   const source = { git: { url: 'https://me:password@git.example/a.git' } };
-  const appObject = reason === undefined ? undefined : { metadata: { namespace: 'n', name: 'a' }, spec: { source }, status };
+  const appObject =
+    reason === undefined ? undefined : { metadata: { namespace: 'n', name: 'a' }, spec: { source }, status };
   const { drift = [], ...summary } = { health: 'healthy', sync: 'none', objects: 1, ...state };
-  const row = rowOf({ id: 'n/a', name: 'a', namespace: 'n', appObject, deployed: state && { summary, drift, clusters: [] } }, 0);
+  const row = rowOf(
+    { id: 'n/a', name: 'a', namespace: 'n', appObject, deployed: state && { summary, drift, clusters: [] } },
+    0,
+  );
   expect(row).toMatchObject({ attention, message });
   expect(JSON.stringify(row)).not.toContain('password');
 });
