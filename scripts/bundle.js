@@ -1,6 +1,7 @@
 import { chmodSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { build } from 'rolldown';
+import { WEB_LIBRARIES, webBundle } from './support/bundle-web.js';
 
 rmSync('dist', { recursive: true, force: true });
 const shared = {
@@ -35,7 +36,7 @@ const commonJs = {
 };
 
 // What is bundled into the command must bring its licence along.
-const notices = ['@exodus/bytes', 'commander', 'zod'].map(
+const notices = ['@exodus/bytes', 'commander', 'zod', ...WEB_LIBRARIES].map(
   (name) => `${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`, 'utf8')}`,
 );
 mkdirSync('dist');
@@ -44,6 +45,7 @@ writeFileSync('dist/THIRD-PARTY-NOTICES', notices.join('\n'));
 // Loading a hundred small modules would take longer than planning an unchanged app, so both are bundled. The command
 // is CommonJS because Node starts that some 40 ms sooner.
 await build([
+  webBundle,
   { ...shared, input: ['src/index.ts', 'src/controller.ts'], output: { dir: 'dist' } },
   // The server's renderer has a bundle of its own, so that it loads nothing that only the command needs.
   { ...shared, input: { main: 'src/server/render/child/main.ts' }, output: { ...commonJs, dir: 'dist/renderer' } },

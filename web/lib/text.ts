@@ -1,0 +1,25 @@
+export function plural(count: number, noun: string): string {
+  return `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+export function capitalise(text: string): string {
+  return text.charAt(0).toUpperCase() + text.slice(1);
+}
+
+/** The server's messages are clauses. One that opens with a name, such as `team-a/shop`, keeps its case. */
+export function sentence(text: string): string {
+  return (/^[a-z]+[ ,:]/.test(text) ? capitalise(text) : text) + (/[.!?]$/.test(text) ? '' : '.');
+}
+
+/** Whether each word of a search is somewhere in the texts. */
+export function matches(search: string, ...texts: (string | undefined)[]): boolean {
+  const all = texts.join(' ').toLowerCase();
+  return search
+    .toLowerCase()
+    .split(/\s+/)
+    .every((word) => all.includes(word));
+}
+
+export function classes(...names: (string | false | undefined)[]): string {
+  return names.filter(Boolean).join(' ');
+}

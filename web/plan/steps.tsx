@@ -1,0 +1,82 @@
+import type { ObjectStatus } from '../api/types.ts';
+import { bad, busy, CLUSTER, good, lookOf, none, queued, warning } from '../domain/looks.ts';
+import { ObjectName } from '../domain/object-name.tsx';
+import { objectKey } from '../domain/paths.ts';
+import { capitalise } from '../lib/text.ts';
+import { More, useFirst } from '../ui/more.tsx';
+import { Status, type Look } from '../ui/status.tsx';
+import { Sign } from './change-list.tsx';
+import { stepKey, type Run } from './use-run.ts';
+import { CHANGES, isWrite, type Action, type ClusterPlan } from './words.ts';
+
+interface Props {
+  plan: ClusterPlan;
+  run: Run;
+  home: string | undefined;
+  /** The app's objects, if a sync does the writing and the run therefore reports none. */
+  live: readonly ObjectStatus[] | undefined;
+}
+
+type State = [Look, detail?: string | undefined];
+
+/** What has become of each write and each hook in one cluster. */
+export function Steps({ plan: { cluster, changes = [] }, run, home, live }: Props) {
+  const statuses = live && new Map(live.map((status) => [objectKey(status.object), status]));
+  const writes = changes
+    .filter(({ action }) => isWrite(action))
+    .map(({ action, object }) => ({
+      object,
+      sign: CHANGES[action],
+      state: statuses ? liveState(action, statuses.get(objectKey(object))) : reportedState(run, stepKey(cluster, object)),
+    }));
+  const hooks = [...run.steps]
+    .filter(([, event]) => event.type === 'hook' && event.cluster === cluster)
+    .map(([key, { object }]) => ({ object, sign: { sign: '*', tone: 'busy', verb: 'hook' } as const, state: reportedState(run, key) }));
+  const steps = [...writes, ...hooks];
+  const finished = steps.filter(({ state: [{ tone }] }) => tone === 'good').length;
+  const [shown, rest] = useFirst(steps.toSorted((a, b) => Number(b.state[0].tone === 'bad') - Number(a.state[0].tone === 'bad')), 50);
+  const progress = cluster ? run.clusters.get(cluster) : undefined;
+  if (steps.length === 0 && !cluster) return null;
+  return (
+    <div class="card changes" role="group" aria-label={`Progress ${cluster}`.trim()}>
+      <h3>
+        {cluster || 'Objects'}
+        {progress && <Status look={CLUSTER[progress.state]} pill />}
+        {steps.length > 0 && (
+          <span class="steps-done muted">
+            {finished} of {steps.length}
+            <progress aria-label="Done" value={finished} max={steps.length} />
+          </span>
+        )}
+      </h3>
+      <ul>
+        {shown.map(({ object, sign, state: [look, detail] }) => (
+          <li key={objectKey(object)} class="change-head step">
+            <Sign {...sign} />
+            <ObjectName object={object} home={home} />
+            <span class="muted">{detail}</span>
+            <Status look={look} />
+          </li>
+        ))}
+      </ul>
+      <More {...rest} />
+    </div>
+  );
+}
+
+function reportedState({ steps, done }: Run, key: string): State {
+  const event = steps.get(key);
+  if (!event) return [done ? none('Not written') : queued('Queued')];
+  if (event.type === 'waiting') return [done ? warning('Not ready') : busy('Waiting'), event.message];
+  if (event.type === 'settled') return [good(capitalise(event.state))];
+  if (event.type === 'hook')
+    return [{ running: busy, succeeded: good, failed: bad }[event.state](capitalise(event.state)), event.log?.join('\n') ?? event.event];
+  if (event.state === 'done') return [good(capitalise(CHANGES[event.action].past))];
+  return [(event.state === 'failed' ? bad : warning)(capitalise(event.state)), event.reason];
+}
+
+function liveState(action: Action, status: ObjectStatus | undefined): State {
+  const leaves = action === 'delete' || action === 'release';
+  if (!status) return [leaves ? good('Gone') : queued('Queued')];
+  return leaves && status.state === 'ready' ? [queued('Queued')] : [lookOf(status), status.message];
+}
