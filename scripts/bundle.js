@@ -19,6 +19,7 @@ const shared = {
     'fast-json-patch',
     'jiti',
     'js-yaml',
+    'openid-client',
     'picomatch',
     'prom-client',
     're2js',
