@@ -3,10 +3,11 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
-import { connect } from 'node:http2';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { TRUEUP } from '../scripts/support/tools.js';
+
+export { bareClient } from '../scripts/support/bare-client.js';
 
 export async function startService(args, env) {
   const child = spawn(process.execPath, [TRUEUP, ...args, '--listen', '127.0.0.1:0'], {
@@ -52,47 +53,4 @@ export function tally(requests) {
     counts.set(kind, (counts.get(kind) ?? 0) + 1);
   }
   return [...counts].map((entry) => entry.join(' ')).join(', ') || 'none';
-}
-
-/** The least that a client can be: one HTTP/2 connection, and no retry. */
-export function bareClient({ kubeconfig }, index = 0) {
-  const { clusters, users } = JSON.parse(readFileSync(kubeconfig, 'utf8'));
-  const { server, 'certificate-authority': file, 'certificate-authority-data': data } = clusters[index].cluster;
-  const session = connect(server, {
-    ca: data ? Buffer.from(data, 'base64') : readFileSync(file),
-    maxSessionMemory: 1000,
-  });
-  const open = (method, path, type) =>
-    session.request({
-      ':method': method,
-      ':path': path,
-      authorization: `Bearer ${users[index].user.token}`,
-      'user-agent': 'bench',
-      ...(type && { 'content-type': type }),
-    });
-  return {
-    async send(method, path, body) {
-      const stream = open(
-        method,
-        path,
-        body && (method === 'PATCH' ? 'application/merge-patch+json' : 'application/json'),
-      );
-      if (!stream.writableEnded) stream.end(body && JSON.stringify(body));
-      const [{ ':status': status }] = await once(stream, 'response');
-      const answer = JSON.parse(Buffer.concat(await stream.toArray()));
-      if (status >= 300) throw new Error(`${method} ${path}: ${answer.message}`);
-      return answer;
-    },
-    text: async (path) => Buffer.concat(await open('GET', path).toArray()).toString(),
-    /** From now on. */
-    async watch(path, onEvent) {
-      const { metadata } = await this.send('GET', `${path}?limit=1`);
-      const stream = open('GET', `${path}?watch=true&resourceVersion=${metadata.resourceVersion}`);
-      createInterface({ input: stream.on('error', () => {}) })
-        .on('error', () => {})
-        .on('line', (line) => onEvent(JSON.parse(line)));
-      return () => stream.close();
-    },
-    close: () => session.destroy(),
-  };
 }

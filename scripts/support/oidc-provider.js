@@ -66,10 +66,14 @@ export async function startProvider(users = {}) {
       return response.writeHead(200, { 'content-type': 'text/html' }).end(page);
     }
     const accountId = new URLSearchParams(await text(request)).get('user');
-    if (!Object.hasOwn(users, accountId)) return oidc.interactionFinished(request, response, { error: 'access_denied' });
+    if (!Object.hasOwn(users, accountId))
+      return oidc.interactionFinished(request, response, { error: 'access_denied' });
     const grant = new oidc.Grant({ accountId, clientId: params.client_id });
     grant.addOIDCScope(params.scope);
-    return oidc.interactionFinished(request, response, { login: { accountId }, consent: { grantId: await grant.save() } });
+    return oidc.interactionFinished(request, response, {
+      login: { accountId },
+      consent: { grantId: await grant.save() },
+    });
   };
   const answer = oidc.callback();
   server.on('request', (request, response) => {

@@ -79,7 +79,9 @@ function listen(url: string): EventSource {
     const { document } = live.apps.value;
     if (!document) return;
     const gone = new Set([...removed, ...changed.map(({ id }) => id)]);
-    live.apps.set({ document: { ...document, apps: [...document.apps.filter(({ id }) => !gone.has(id)), ...changed] } });
+    live.apps.set({
+      document: { ...document, apps: [...document.apps.filter(({ id }) => !gone.has(id)), ...changed] },
+    });
   });
   on('failure', ({ topic, status, ...error }) => {
     const store: Store<Loaded<unknown>> = live[topic] as Store<Loaded<unknown>>;

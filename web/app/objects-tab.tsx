@@ -34,7 +34,12 @@ export function ObjectsTab({ app }: AppProps) {
       <div class="toolbar">
         <Search label="Search objects" onLeave={() => visible.focus(0)} />
         {app.clusters && (
-          <Select label="Cluster" param="cluster" value={cluster} options={app.clusters.map((one) => [one.cluster, one.cluster])} />
+          <Select
+            label="Cluster"
+            param="cluster"
+            value={cluster}
+            options={app.clusters.map((one) => [one.cluster, one.cluster])}
+          />
         )}
         <button type="button" class="button end" onClick={unfoldAll}>
           {isAllOpen ? 'Fold what is healthy' : 'Unfold all'}
@@ -49,7 +54,11 @@ export function ObjectsTab({ app }: AppProps) {
           </Empty>
         ) : (
           <Empty icon="box" title="No objects to show">
-            <p>{reason ? sentence(reason) : 'They appear here once the app is deployed. The sentence above says what it waits for.'}</p>
+            <p>
+              {reason
+                ? sentence(reason)
+                : 'They appear here once the app is deployed. The sentence above says what it waits for.'}
+            </p>
           </Empty>
         )}
       </div>

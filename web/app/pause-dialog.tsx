@@ -9,7 +9,10 @@ export function PauseDialog({ id, name, onClose }: { id: string; name: string; o
   const [reason, setReason] = useState('');
   const order = useOrder();
   const pause = async () => {
-    const { answered } = await call('POST /api/v1/apps/{id}/pause', { id, body: { reason: reason.trim() || undefined } });
+    const { answered } = await call('POST /api/v1/apps/{id}/pause', {
+      id,
+      body: { reason: reason.trim() || undefined },
+    });
     toast(answered ? `${name} is paused.` : `${name} is paused. Its sync has not answered yet.`);
     onClose();
   };

@@ -47,7 +47,8 @@ const SORTS = [
 export function AppFilters({ apps, onLeave }: { apps: readonly AppRow[]; onLeave: () => void }) {
   const params = useAddress().searchParams;
   const namespaces = useMemo(() => [...new Set(apps.map(({ namespace }) => namespace))].sort(), [apps]);
-  const labels = (looks: Record<string, Look>) => Object.entries(looks).map(([key, { label }]) => [key, label] as const);
+  const labels = (looks: Record<string, Look>) =>
+    Object.entries(looks).map(([key, { label }]) => [key, label] as const);
   const select = (label: string, param: string, options: readonly (readonly [string, string])[]) => (
     <Select label={label} param={param} value={params.get(param) ?? ''} options={options} />
   );

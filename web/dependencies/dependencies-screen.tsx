@@ -29,7 +29,10 @@ export function DependenciesScreen() {
 function Graphs({ apps }: AppListDocument) {
   const search = useParam('q') ?? '';
   const all = connectedEdges(apps);
-  const [shown, rest] = useFirst(all.filter((edges) => edges.flat().some((id) => matches(search, id))), 10);
+  const [shown, rest] = useFirst(
+    all.filter((edges) => edges.flat().some((id) => matches(search, id))),
+    10,
+  );
   const byId = new Map(apps.map((app) => [app.id, app]));
   if (all.length === 0)
     return (
@@ -48,7 +51,9 @@ function Graphs({ apps }: AppListDocument) {
       </div>
       <div class="card">
         <Late load={() => import('./graph.tsx')}>
-          {({ Graph }) => shown.map((edges) => <Graph key={edges[0]?.join()} edges={edges} apps={byId} search={search} />)}
+          {({ Graph }) =>
+            shown.map((edges) => <Graph key={edges[0]?.join()} edges={edges} apps={byId} search={search} />)
+          }
         </Late>
         {shown.length === 0 && (
           <Empty icon="search" title="No app matches">

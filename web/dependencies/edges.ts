@@ -15,6 +15,7 @@ export function connectedEdges(apps: readonly AppRow[]): Edge[][] {
   };
   for (const [from, to] of edges) if (rootOf(from) !== rootOf(to)) parents.set(rootOf(to), rootOf(from));
   const sets = new Map<string, Edge[]>();
-  for (const edge of edges) (sets.get(rootOf(edge[0])) ?? sets.set(rootOf(edge[0]), []).get(rootOf(edge[0])))?.push(edge);
+  for (const edge of edges)
+    (sets.get(rootOf(edge[0])) ?? sets.set(rootOf(edge[0]), []).get(rootOf(edge[0])))?.push(edge);
   return [...sets.values()];
 }

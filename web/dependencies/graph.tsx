@@ -12,7 +12,8 @@ type Point = { x: number; y: number };
 
 function place(edges: readonly Edge[]) {
   const graph = new graphlib.Graph().setGraph({ rankdir: 'LR', nodesep: 16, ranksep: 72, marginx: 24, marginy: 24 });
-  for (const id of new Set(edges.flat())) graph.setNode(id, { width: WIDTH, height: HEIGHT });
+  const ids = [...new Set(edges.flat())];
+  for (const id of ids) graph.setNode(id, { width: WIDTH, height: HEIGHT });
   for (const [from, to] of edges) graph.setEdge(from, to, {});
   layout(graph);
   const at = (id: string) => graph.node(id) as Point;
@@ -20,11 +21,19 @@ function place(edges: readonly Edge[]) {
   const paths = edges.map(([from, to]) => {
     // An edge that skips columns follows the layout's way around their nodes.
     const between = (graph.edge(from, to) as { points: Point[] }).points.slice(1, -1);
-    const [start, end] = [{ ...at(from), x: at(from).x + WIDTH / 2 }, { ...at(to), x: at(to).x - WIDTH / 2 - 1 }];
-    const around = between.filter((_, index) => index % 2 === 1).flatMap(({ x, y }) => [{ x: x - WIDTH / 2, y }, { x: x + WIDTH / 2, y }]);
+    const [start, end] = [
+      { ...at(from), x: at(from).x + WIDTH / 2 },
+      { ...at(to), x: at(to).x - WIDTH / 2 - 1 },
+    ];
+    const around = between
+      .filter((_, index) => index % 2 === 1)
+      .flatMap(({ x, y }) => [
+        { x: x - WIDTH / 2, y },
+        { x: x + WIDTH / 2, y },
+      ]);
     return `${curve([start, ...(start.x < end.x ? around : []), end])}m-5 -4l5 4l-5 4`;
   });
-  const nodes = graph.nodes().map((id) => ({ id, ...at(id) }));
+  const nodes = ids.map((id) => ({ id, ...at(id) }));
   return { width, height, paths, nodes: nodes.sort((a, b) => a.x - b.x || a.y - b.y) };
 }
 
@@ -37,7 +46,15 @@ function curve(points: readonly Point[]): string {
     .join('');
 }
 
-export function Graph({ edges, apps, search }: { edges: readonly Edge[]; apps: ReadonlyMap<string, AppRow>; search: string }) {
+export function Graph({
+  edges,
+  apps,
+  search,
+}: {
+  edges: readonly Edge[];
+  apps: ReadonlyMap<string, AppRow>;
+  search: string;
+}) {
   const { width, height, paths, nodes } = useMemo(() => place(edges), [edges.join()]);
   return (
     <div class="graph">
@@ -57,7 +74,12 @@ export function Graph({ edges, apps, search }: { edges: readonly Edge[]; apps: R
               class={classes('graph-node', look.tone, search && matches(search, id) && 'found')}
               href={appPath(id)}
               title={app?.message}
-              style={{ left: `${x - WIDTH / 2}px`, top: `${y - HEIGHT / 2}px`, width: `${WIDTH}px`, height: `${HEIGHT}px` }}
+              style={{
+                left: `${x - WIDTH / 2}px`,
+                top: `${y - HEIGHT / 2}px`,
+                width: `${WIDTH}px`,
+                height: `${HEIGHT}px`,
+              }}
             >
               <span class="clip">
                 <strong>{name}</strong> <span class="muted">{namespace}</span>

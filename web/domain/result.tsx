@@ -23,7 +23,8 @@ interface Props<T> {
 
 /** Draws a document, or says why there is none and what to do. */
 export function Result<T>({ of: { document, failure, reload }, loading, children }: Props<T>) {
-  if (document === undefined) return failure ? <Failed failure={failure} reload={reload} /> : <Loading what={loading} />;
+  if (document === undefined)
+    return failure ? <Failed failure={failure} reload={reload} /> : <Loading what={loading} />;
   return (
     <>
       {failure && (

@@ -12,7 +12,9 @@ export function FleetTab({ app: { clusters = [], waves, summary } }: AppProps) {
     look: CLUSTER[status.state],
     detail: <Release {...status} />,
   }));
-  return <Grid columns={columns} groups={groups} rows={rowsOf(ordered)} home={clusters[0]?.namespace ?? summary.namespace} />;
+  return (
+    <Grid columns={columns} groups={groups} rows={rowsOf(ordered)} home={clusters[0]?.namespace ?? summary.namespace} />
+  );
 }
 
 function Release({ release, revision, reason }: ClusterStatus) {

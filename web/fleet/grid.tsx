@@ -45,7 +45,10 @@ const needsLook = ({ cells, problem }: Row) => Number(Boolean(problem) || [...ce
 export function Grid({ columns, groups, rows, home }: Props) {
   const search = useParam('q') ?? '';
   const found = rows.filter(({ object }) => matches(search, objectKey(object)));
-  const [shown, rest] = useFirst(found.sort((a, b) => needsLook(b) - needsLook(a)), 100);
+  const [shown, rest] = useFirst(
+    found.sort((a, b) => needsLook(b) - needsLook(a)),
+    100,
+  );
   return (
     <>
       <div class="toolbar">
@@ -94,7 +97,11 @@ export function Grid({ columns, groups, rows, home }: Props) {
         </div>
         {found.length === 0 && (
           <Empty icon="search" title={search ? 'No object matches' : 'No objects yet'}>
-            <p>{search ? 'Search by kind or name, with fewer words.' : 'They appear here once they are placed in a cluster.'}</p>
+            <p>
+              {search
+                ? 'Search by kind or name, with fewer words.'
+                : 'They appear here once they are placed in a cluster.'}
+            </p>
           </Empty>
         )}
         <More {...rest} />

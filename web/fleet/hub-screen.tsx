@@ -31,7 +31,10 @@ export function HubScreen() {
 
 function HubGrid({ clusters, objects }: HubDocument) {
   // A user may see the objects of a namespace, and not the Clusters.
-  const names = new Set([...clusters.map(({ name }) => name), ...objects.flatMap(({ copies }) => copies.map(({ cluster }) => cluster))]);
+  const names = new Set([
+    ...clusters.map(({ name }) => name),
+    ...objects.flatMap(({ copies }) => copies.map(({ cluster }) => cluster)),
+  ]);
   const columns = [...names].map((cluster) => {
     const { ready, message } = clusters.find(({ name }) => name === cluster) ?? {};
     const look = ready === undefined ? queued('Unknown') : ready ? good('Ready') : bad('Not ready');

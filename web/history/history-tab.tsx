@@ -42,7 +42,12 @@ function History({ id, app, history }: AppProps & { history: HistoryDocument }) 
             <h2>Revisions</h2>
             {clusters && (
               <span class="end">
-                <Select label="Cluster" param="cluster" value={own?.cluster} options={clusters.map(({ cluster }) => [cluster, cluster])} />
+                <Select
+                  label="Cluster"
+                  param="cluster"
+                  value={own?.cluster}
+                  options={clusters.map(({ cluster }) => [cluster, cluster])}
+                />
               </span>
             )}
           </div>

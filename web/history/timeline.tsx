@@ -41,13 +41,20 @@ export function Timeline({ id, revisions, selected, mayRollBack }: Props) {
             {description && <p>{capitalise(description)}</p>}
             {commit && (
               <p class="muted">
-                <Commit id={commit.id} /> {[commit.tag, commit.author, commit.dirty && 'with uncommitted changes'].filter(Boolean).join(' · ')}
+                <Commit id={commit.id} />{' '}
+                {[commit.tag, commit.author, commit.dirty && 'with uncommitted changes'].filter(Boolean).join(' · ')}
               </p>
             )}
             <div class="revision-foot">
-              <p class="muted">{[changes, user && `by ${user.replace(/^system:serviceaccount:/, '')}`].filter(Boolean).join(' ')}</p>
+              <p class="muted">
+                {[changes, user && `by ${user.replace(/^system:serviceaccount:/, '')}`].filter(Boolean).join(' ')}
+              </p>
               {mayRollBack && index > 0 && (
-                <a class="button" href={appPath(id, 'plan', { action: 'rollback', revision: name })} aria-label={`Roll back to revision ${number}`}>
+                <a
+                  class="button"
+                  href={appPath(id, 'plan', { action: 'rollback', revision: name })}
+                  aria-label={`Roll back to revision ${number}`}
+                >
                   <Icon name="undo" />
                   Roll back
                 </a>

@@ -26,9 +26,18 @@ export function Logs({ id, pod, containers }: { id: string; pod: LogsQuery; cont
   return (
     <>
       <div class="toolbar">
-        <Select label="Container" param="container" value={container} options={containers.map((name) => [name, name])} />
+        <Select
+          label="Container"
+          param="container"
+          value={container}
+          options={containers.map((name) => [name, name])}
+        />
         <label class="check">
-          <input type="checkbox" checked={Boolean(previous)} onChange={() => setParams({ previous: previous ? undefined : 'true' })} />
+          <input
+            type="checkbox"
+            checked={Boolean(previous)}
+            onChange={() => setParams({ previous: previous ? undefined : 'true' })}
+          />
           Before its last restart
         </label>
         <label class="check end">

@@ -54,7 +54,12 @@ function Details({ id, cluster, objectKey: key, status }: DetailsProps) {
   const draw = (document: ObjectDocument) => {
     const views = [
       { name: 'yaml', label: 'YAML', content: <Yaml {...document} /> },
-      { name: 'drift', label: 'Drift', count: document.drift.length, content: <Drift {...document} summary={status?.drift} /> },
+      {
+        name: 'drift',
+        label: 'Drift',
+        count: document.drift.length,
+        content: <Drift {...document} summary={status?.drift} />,
+      },
       { name: 'events', label: 'Events', count: document.events.length, content: <Events {...document} /> },
       ...(document.containers
         ? [{ name: 'logs', label: 'Logs', content: <Logs id={id} pod={query} containers={document.containers} /> }]

@@ -14,10 +14,34 @@ interface Wording {
 }
 
 export const ACTIONS: Record<PlannedAction, Wording> = {
-  approve: { icon: 'check', offer: 'Review and approve', verb: 'Approve', title: 'Awaiting approval', done: 'Approved' },
-  'allow-prune': { icon: 'trash', offer: 'Review the prune', verb: 'Allow the prune', title: 'A prune is held back', done: 'The prune is allowed' },
-  resume: { icon: 'play', offer: 'Review and resume', verb: 'Resume', title: 'What resuming would do', done: 'Resumed' },
-  apply: { icon: 'play', offer: 'Plan the project', verb: 'Apply', title: 'What applying the project would do', done: 'Applied' },
+  approve: {
+    icon: 'check',
+    offer: 'Review and approve',
+    verb: 'Approve',
+    title: 'Awaiting approval',
+    done: 'Approved',
+  },
+  'allow-prune': {
+    icon: 'trash',
+    offer: 'Review the prune',
+    verb: 'Allow the prune',
+    title: 'A prune is held back',
+    done: 'The prune is allowed',
+  },
+  resume: {
+    icon: 'play',
+    offer: 'Review and resume',
+    verb: 'Resume',
+    title: 'What resuming would do',
+    done: 'Resumed',
+  },
+  apply: {
+    icon: 'play',
+    offer: 'Plan the project',
+    verb: 'Apply',
+    title: 'What applying the project would do',
+    done: 'Applied',
+  },
   rollback: { icon: 'undo', offer: 'Roll back', verb: 'Roll back', title: 'Roll back', done: 'Rolled back' },
 };
 

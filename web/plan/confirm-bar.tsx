@@ -4,7 +4,15 @@ import { plural } from '../lib/text.ts';
 import { ACTIONS } from './actions.ts';
 import { countOf, describeCounts, plansOf } from './words.ts';
 
-export function ConfirmBar({ id, plan, onConfirm }: { id: string; plan: PlanDocument; onConfirm: (plan: string) => void }) {
+export function ConfirmBar({
+  id,
+  plan,
+  onConfirm,
+}: {
+  id: string;
+  plan: PlanDocument;
+  onConfirm: (plan: string) => void;
+}) {
   const plans = plansOf(plan);
   const counts = plans.map((one) => one.counts);
   const hooks = plans.flatMap((one) => one.hooks ?? []).filter(({ event }) => event !== 'on-failure').length;
@@ -19,7 +27,9 @@ export function ConfirmBar({ id, plan, onConfirm }: { id: string; plan: PlanDocu
         {summary.length > 0 && `: ${summary.join(', ')}`}.{' '}
         {!token && hasChanges && (
           <span class="muted">
-            {plan.errors?.length ? 'It cannot run until the errors above are mended.' : 'You may read it, but not run it.'}
+            {plan.errors?.length
+              ? 'It cannot run until the errors above are mended.'
+              : 'You may read it, but not run it.'}
           </span>
         )}
       </p>
@@ -28,7 +38,11 @@ export function ConfirmBar({ id, plan, onConfirm }: { id: string; plan: PlanDocu
           <a class="button" href={appPath(id)}>
             Cancel
           </a>
-          <button type="button" class={isDestructive ? 'button danger' : 'button primary'} onClick={() => onConfirm(token)}>
+          <button
+            type="button"
+            class={isDestructive ? 'button danger' : 'button primary'}
+            onClick={() => onConfirm(token)}
+          >
             {ACTIONS[plan.action].verb}
           </button>
         </div>

@@ -28,7 +28,9 @@ export function Fields({ fields }: { fields: readonly FieldChange[] }) {
 function Values({ type, before, after, hidden }: FieldChange) {
   if (hidden) return <span class="field-note">(hidden)</span>;
   if (typeof before === 'string' && typeof after === 'string' && `${before}${after}`.includes('\n'))
-    return <Late load={() => import('./text-diff.tsx')}>{({ TextDiff }) => <TextDiff before={before} after={after} />}</Late>;
+    return (
+      <Late load={() => import('./text-diff.tsx')}>{({ TextDiff }) => <TextDiff before={before} after={after} />}</Late>
+    );
   return (
     <>
       {type === 'reorder' && <span class="field-note">order</span>}

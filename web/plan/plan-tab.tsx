@@ -29,9 +29,9 @@ export function PlanTab({ id, app }: AppProps) {
     <div class="card">
       <Empty icon="ok" title="No plan is waiting">
         <p>
-          One appears here when a commit needs approval or a prune is held back. To plan a rollback, choose a revision in
-          the <a href={appPath(id, 'history')}>history</a>. To plan your own files, run <code>trueup ui</code> in their
-          project’s folder.
+          One appears here when a commit needs approval or a prune is held back. To plan a rollback, choose a revision
+          in the <a href={appPath(id, 'history')}>history</a>. To plan your own files, run <code>trueup ui</code> in
+          their project’s folder.
         </p>
       </Empty>
     </div>
@@ -65,9 +65,14 @@ function Review({ id, app, request }: AppProps & { request: PlanRequest }) {
             again, and review the new one.
           </Callout>
         )}
-        <Problems errors={refusal && refusal.status !== 409 ? refusal.problems : plan.errors} warnings={plan.warnings} />
+        <Problems
+          errors={refusal && refusal.status !== 409 ? refusal.problems : plan.errors}
+          warnings={plan.warnings}
+        />
         <ClusterPlans plan={plan} />
-        {refusal?.status !== 409 && <ConfirmBar id={id} plan={plan} onConfirm={(token) => start({ ...request, plan: token })} />}
+        {refusal?.status !== 409 && (
+          <ConfirmBar id={id} plan={plan} onConfirm={(token) => start({ ...request, plan: token })} />
+        )}
       </>
     );
   return (

@@ -48,7 +48,11 @@ export function Progress({ id, app, plan, run }: AppProps & { plan: PlanDocument
 
 function headline({ action }: PlanDocument, { done, isLost, lockedBy }: Run, isBySync: boolean): [Look, string] {
   if (isLost) return [warning('The connection was lost'), 'The run may have gone on. The history shows how it ended.'];
-  if (!done) return [busy('Running'), lockedBy ? `Waiting for ${lockedBy}, which holds the app.` : 'It goes on if you leave.'];
+  if (!done)
+    return [busy('Running'), lockedBy ? `Waiting for ${lockedBy}, which holds the app.` : 'It goes on if you leave.'];
   if (done.state === 'failed') return [bad('The run failed'), 'Mend the cause and plan again, or roll back.'];
-  return [good(ACTIONS[action].done), isBySync ? 'The app’s sync carries out the plan. Each object’s state is live.' : ''];
+  return [
+    good(ACTIONS[action].done),
+    isBySync ? 'The app’s sync carries out the plan. Each object’s state is live.' : '',
+  ];
 }

@@ -27,14 +27,23 @@ export function Steps({ plan: { cluster, changes = [] }, run, home, live }: Prop
     .map(({ action, object }) => ({
       object,
       sign: CHANGES[action],
-      state: statuses ? liveState(action, statuses.get(objectKey(object))) : reportedState(run, stepKey(cluster, object)),
+      state: statuses
+        ? liveState(action, statuses.get(objectKey(object)))
+        : reportedState(run, stepKey(cluster, object)),
     }));
   const hooks = [...run.steps]
     .filter(([, event]) => event.type === 'hook' && event.cluster === cluster)
-    .map(([key, { object }]) => ({ object, sign: { sign: '*', tone: 'busy', verb: 'hook' } as const, state: reportedState(run, key) }));
+    .map(([key, { object }]) => ({
+      object,
+      sign: { sign: '*', tone: 'busy', verb: 'hook' } as const,
+      state: reportedState(run, key),
+    }));
   const steps = [...writes, ...hooks];
   const finished = steps.filter(({ state: [{ tone }] }) => tone === 'good').length;
-  const [shown, rest] = useFirst(steps.toSorted((a, b) => Number(b.state[0].tone === 'bad') - Number(a.state[0].tone === 'bad')), 50);
+  const [shown, rest] = useFirst(
+    steps.toSorted((a, b) => Number(b.state[0].tone === 'bad') - Number(a.state[0].tone === 'bad')),
+    50,
+  );
   const progress = cluster ? run.clusters.get(cluster) : undefined;
   if (steps.length === 0 && !cluster) return null;
   return (
@@ -70,7 +79,10 @@ function reportedState({ steps, done }: Run, key: string): State {
   if (event.type === 'waiting') return [done ? warning('Not ready') : busy('Waiting'), event.message];
   if (event.type === 'settled') return [good(capitalise(event.state))];
   if (event.type === 'hook')
-    return [{ running: busy, succeeded: good, failed: bad }[event.state](capitalise(event.state)), event.log?.join('\n') ?? event.event];
+    return [
+      { running: busy, succeeded: good, failed: bad }[event.state](capitalise(event.state)),
+      event.log?.join('\n') ?? event.event,
+    ];
   if (event.state === 'done') return [good(capitalise(CHANGES[event.action].past))];
   return [(event.state === 'failed' ? bad : warning)(capitalise(event.state)), event.reason];
 }

@@ -23,7 +23,9 @@ export function describeCounts(counts: readonly (Counts | undefined)[], tense: '
   return Object.entries(CHANGES)
     .flatMap(([action, { verb, past }]) => {
       const count = countOf(counts, action as Action);
-      return count > 0 ? `${count.toLocaleString('en')} ${tense === 'future' && isWrite(action) ? `to ${verb}` : past}` : [];
+      return count > 0
+        ? `${count.toLocaleString('en')} ${tense === 'future' && isWrite(action) ? `to ${verb}` : past}`
+        : [];
     })
     .join(', ');
 }

@@ -20,7 +20,9 @@ export function restoreTheme(): void {
 
 export function ThemeButton() {
   const { dataset } = document.documentElement;
-  const [theme, setTheme] = useState<Theme>(dataset.theme === 'light' || dataset.theme === 'dark' ? dataset.theme : 'system');
+  const [theme, setTheme] = useState<Theme>(
+    dataset.theme === 'light' || dataset.theme === 'dark' ? dataset.theme : 'system',
+  );
   const label = `Theme: ${theme}. Switch to ${NEXT[theme]}`;
   const change = () => {
     dataset.theme = NEXT[theme];

@@ -53,7 +53,13 @@ export function TopBar({ session, screen, onSkip }: { session: SessionDocument; 
         <Shortcuts />
         <ThemeButton />
         {session.mode === 'server' && (
-          <button type="button" class="button plain" aria-label="Sign out" title="Sign out" onClick={() => void signOut()}>
+          <button
+            type="button"
+            class="button plain"
+            aria-label="Sign out"
+            title="Sign out"
+            onClick={() => void signOut()}
+          >
             <Icon name="leave" />
           </button>
         )}
