@@ -49,7 +49,12 @@ await build([
   webBundle,
   { ...shared, input: ['src/index.ts', 'src/controller.ts'], output: { dir: 'dist' } },
   // The server's renderer has a bundle of its own, so that it loads nothing that only the command needs.
-  { ...shared, input: { main: 'src/server/render/child/main.ts' }, output: { ...commonJs, dir: 'dist/renderer' } },
+  {
+    ...shared,
+    input: { main: 'src/server/render/child/main.ts' },
+    checks: { ineffectiveDynamicImport: false },
+    output: { ...commonJs, dir: 'dist/renderer' },
+  },
   {
     ...shared,
     input: {

@@ -10,6 +10,8 @@ import { configMap, crd, deployment, namespace, secret } from '../support/object
 import { application, argoSecret, FLUX_SOURCES, helmRelease, kustomization, REPOSITORY } from '../support/peers.js';
 import { eventually } from '../support/process.js';
 
+const CIPHERTEXT = 'ENC[AES256_GCM,data:YQ==,iv:YQ==,tag:YQ==,type:str]';
+
 const objectsIn = (text) => parseDocuments(text, '').flatMap(({ value }) => value ?? []);
 const byName = (apps) =>
   Object.fromEntries(apps.map(({ metadata, spec }) => [metadata.name, { in: metadata.namespace, ...spec }]));
@@ -34,7 +36,7 @@ async function expectAccepted(t, apps) {
       spec: given,
     }),
   );
-  expect((await Promise.all(stored)).map((one) => one.spec)).toEqual(apps.map((one) => one.spec));
+  expect((await Promise.all(stored)).map(({ body }) => body.spec)).toEqual(apps.map((one) => one.spec));
 }
 
 describe.concurrent('import', () => {
@@ -43,7 +45,7 @@ describe.concurrent('import', () => {
     async (context) => {
       const t = await fixture(context);
       const inFluxSystem = { namespace: 'flux-system' };
-      const patches = [{ patch: '[{op: add, path: /spec/values/env, value: prod}]', target: { kind: 'HelmRelease' } }];
+      const patches = [{ patch: '- {op: add, path: /spec/values/env, value: prod}', target: { kind: 'HelmRelease' } }];
       const postBuild = { substitute: { size: '3' }, substituteFrom: [{ kind: 'Secret', name: 'vars' }] };
       await checkout(t, {
         'cluster/all.yaml': [
@@ -55,6 +57,7 @@ describe.concurrent('import', () => {
             { path: 'shop', dependsOn: [{ name: 'infra' }], postBuild, targetNamespace: 'shop' },
             inFluxSystem,
           ),
+          kustomization('secrets', { path: 'sealed', decryption: { secretRef: { name: 'age' } } }, inFluxSystem),
           kustomization('moved', { path: 'moved', targetNamespace: 'b' }, inFluxSystem),
         ],
         'infra/kustomization.yaml': 'resources: [../shared/ingress.yaml]\n',
@@ -67,16 +70,21 @@ describe.concurrent('import', () => {
           helmRelease('db', { values: { size: '${size}' }, valuesFrom: [{ kind: 'Secret', name: 'db' }] }),
           helmRelease('cache', { values: { password: '${password}' } }),
         ],
+        'sealed/all.yaml': [secret('db'), helmRelease('sealed', { values: { password: CIPHERTEXT } })].map((one) => ({
+          ...one,
+          sops: { mac: CIPHERTEXT, version: '3.9.0' },
+        })),
         'moved/map.yaml': configMap('settings', {}, { namespace: 'a' }),
       });
       const result = await t.trueup(
         'import flux -f repository/cluster --checkout repository --service-account deployer',
       );
       const apps = objectsIn(ok(result));
-      const { infra, ingress, shop, db, cache, moved, ...others } = byName(apps);
+      const { infra, ingress, shop, db, cache, moved, secrets, sealed, ...others } = byName(apps);
       const after = (...names) => names.map((name) => ({ name }));
 
       expect(others).toEqual({});
+      expect([secrets.suspend, sealed.suspend, sealed.params]).toEqual([undefined, true, { password: CIPHERTEXT }]);
       expect(infra).toMatchObject({ serviceAccountName: 'deployer', kustomize: { filesAbove: true } });
       expect(infra.overrides.map(({ resources }) => resources)).toEqual([
         [{ kind: 'HelmRelease.helm.toolkit.fluxcd.io' }],
@@ -174,12 +182,12 @@ describe.concurrent('import', () => {
       const [[group, version], plural] = [apiVersion.split('/'), `${kind.toLowerCase().replace(/y$/, 'ie')}s`];
       const { spec, ...rest } = crd(group, { name: version });
       const name = `${plural}.${group}`;
-      const { metadata } = await t.client.create(CRDS, {
+      const { body } = await t.client.create(CRDS, {
         ...rest,
         metadata: { name },
         spec: { ...spec, names: { kind, plural } },
       });
-      context.onTestFinished(() => t.client.delete(CRDS, metadata));
+      context.onTestFinished(() => t.client.delete(CRDS, { name, uid: body.metadata.uid }));
     }
     for (const object of [
       ...objects,
@@ -224,7 +232,7 @@ describe.concurrent('import', () => {
       });
       const rendered = objectsIn(await t.helm('template app ./chart'));
       const marked = rendered.map((object) => ({ ...object, metadata: { ...object.metadata, ...marks } }));
-      await t.kubectl(`${apply} --field-manager argocd-controller -f -`, marked);
+      await t.kubectl(apply, '--field-manager argocd-controller -f -', marked);
       const read = async () => [(await t.get('Secret', 'login')).data, (await t.get('Deployment', 'web')).spec];
       const before = await read();
 
@@ -232,7 +240,8 @@ describe.concurrent('import', () => {
         'generated under Argo CD is kept in Secret login, Deployment web',
       );
       expect(await read()).toEqual(before);
-      expect(JSON.stringify((await t.get('Deployment', 'web')).metadata)).not.toMatch(/argocd|instance/);
+      const { labels, annotations } = (await t.get('Deployment', 'web')).metadata;
+      expect(Object.keys({ ...labels, ...annotations }).join()).not.toMatch(/argocd|instance|last-applied/);
     },
   );
 });

@@ -54,6 +54,8 @@ export class SyncRecorder {
   readonly objects: ObjectRecorder;
   /** Whether the sync has made a plan, or found that it cannot. */
   hasVerdict = false;
+  /** Whether any of its plans has had a new revision to write. */
+  hasChangedApp = false;
   /** What the run that is under way waits for. */
   activity: string | undefined;
   readonly #config: SyncConfig;
@@ -78,6 +80,7 @@ export class SyncRecorder {
   #changes = new Map<string, Change>();
   /** Undefined until a source has been accepted, or the history has been read. */
   #isEnforcing: boolean | undefined;
+  #hasAccepted = false;
   #hasSeenRecord = false;
   #isUnreadable = false;
   #mayWriteStatus = false;
@@ -155,6 +158,7 @@ export class SyncRecorder {
     [this.#heldPrune, this.#commit, this.#digest] = [status?.heldPrune, status?.commit, status?.digest];
     const { supervisor } = this.#config;
     if (!supervisor || status?.owner?.uid !== supervisor.owner.uid) return;
+    this.#hasAccepted ||= status.owner.hasAccepted ?? false;
     // A server that restarts says nothing that it has said before.
     this.#refused ??= status.refused;
     this.#waiting = status.waiting;
@@ -188,6 +192,7 @@ export class SyncRecorder {
   accepted({ commit, objects }: RenderedSource): void {
     this.#log.write('info', 'source accepted', { commit, objects: objects.length });
     [this.#refused, this.#waiting, this.#commit, this.#isEnforcing] = [undefined, undefined, commit, true];
+    this.#hasAccepted = true;
     this.#publish();
   }
 
@@ -248,6 +253,7 @@ export class SyncRecorder {
   /** Logs the kept objects and the warnings that the previous plan did not have. */
   planned(plan: Plan): void {
     const { changes, warnings } = plan;
+    this.hasChangedApp ||= plan.hasChanges && addsRevision(plan);
     [this.#digest, this.hasVerdict] = [revisionDigestOf(plan), true];
     const isHeldByPause = this.#paused && plan.hasChanges && addsRevision(plan);
     this.#pausedPlan = isHeldByPause ? pendingPlanOf(plan, this.#pausedPlan) : undefined;
@@ -379,7 +385,7 @@ export class SyncRecorder {
       pending: pending.length > 0 ? { count: pending.length, objects: pending.slice(0, MAX_PROBLEMS) } : undefined,
       // Two plans might not fit in the record.
       pausedPlan: this.#paused && !this.#waiting?.plan ? this.#pausedPlan : undefined,
-      owner: supervisor?.owner,
+      owner: supervisor && { ...supervisor.owner, hasAccepted: this.#hasAccepted },
       digest: this.#digest,
       renewsLease: this.#heartbeat.isAllowed,
     };
