@@ -5,8 +5,9 @@ import { delimiter, dirname, join } from 'node:path';
 import { expect, inject, test } from 'vitest';
 import { ROOT } from '../../scripts/support/tools.js';
 import { fixture, ok } from '../support/fixture.js';
+import { exec, installFromGit, installFromTarball } from '../support/installed.js';
 import { configMap } from '../support/objects.js';
-import { run } from '../support/process.js';
+import { asText, run } from '../support/process.js';
 
 const PROGRAM = `import { apply, connect, plan, type Change } from 'trueup';
 interface ConfigMap { apiVersion?: string; kind?: string; metadata?: { name?: string }; data?: Record<string, string> }
@@ -39,38 +40,14 @@ test(
   { timeout: 600_000 },
   async (context) => {
     const t = await fixture(context);
-    const [copy, project] = [join(t.folder, 'copy'), join(t.folder, 'project')];
-    const env = Object.fromEntries(
-      Object.entries(process.env).filter(([name]) => !/^npm_(package|lifecycle|config_local)|^GIT_/.test(name)),
-    );
-    Object.assign(env, { npm_config_audit: 'false', npm_config_fund: 'false' });
-    const exec = async (cwd, program, ...args) => ok(await run(program, args, { cwd, env }));
-    for (const name of [
-      'src',
-      'package.json',
-      'package-lock.json',
-      '.npmrc',
-      '.gitignore',
-      'tsconfig.json',
-      'scripts',
-      'LICENSE',
-    ])
-      cpSync(join(ROOT, name), join(copy, name), { recursive: true });
-    t.write({
-      'project/package.json': '{"type": "module"}',
-      'project/website.ts': EXAMPLE + MISTAKES,
-      'project/a.yaml': configMap('a'),
-      'project/program.ts': PROGRAM.replace('NAMESPACE', t.ns),
-    });
-
-    for (const args of [
-      'init -q',
-      'add .',
-      '-c user.name=test -c user.email=test@example.com -c commit.gpgsign=false commit -qm copy',
-    ])
-      await exec(copy, 'git', ...args.split(' '));
+    const project = await (how === 'a tarball' ? installFromTarball() : installFromGit(t.folder));
+    const files = {
+      'website.ts': EXAMPLE + MISTAKES,
+      'a.yaml': asText(configMap('a')),
+      'program.ts': PROGRAM.replace('NAMESPACE', t.ns),
+    };
+    for (const [name, text] of Object.entries(files)) writeFileSync(join(project, name), text);
     const { version } = (await import('../../package.json')).default;
-    await exec(project, 'npm', 'install', '--prefer-offline', `git+file://${copy}`);
 
     const bin = join(project, 'node_modules', '.bin');
     const options = {

@@ -1,13 +1,21 @@
 import { live } from '../api/live.ts';
 import type { HubCopy, HubDocument } from '../api/types.ts';
-import { bad, busy, good, queued } from '../domain/looks.ts';
+import { bad, busy, good, none, queued } from '../domain/looks.ts';
 import { Problems } from '../domain/problems.tsx';
 import { Result } from '../domain/result.tsx';
 import { useStore } from '../lib/store.ts';
 import { plural } from '../lib/text.ts';
 import { useTitle } from '../lib/title.ts';
 import { Empty } from '../ui/empty.tsx';
+import type { Look } from '../ui/status.tsx';
 import { Grid, type Cell } from './grid.tsx';
+
+const NOT_FAILURES: Partial<Record<string, Look>> = {
+  Pending: busy('Pending'),
+  PendingRemoval: busy('Leaving'),
+  Finished: good('Finished'),
+  Protected: none('Protected'),
+};
 
 export function HubScreen() {
   useTitle('Hub');
@@ -30,13 +38,7 @@ export function HubScreen() {
 }
 
 function HubGrid({ clusters, objects }: HubDocument) {
-  // A user may see the objects of a namespace, and not the Clusters.
-  const names = new Set([
-    ...clusters.map(({ name }) => name),
-    ...objects.flatMap(({ copies }) => copies.map(({ cluster }) => cluster)),
-  ]);
-  const columns = [...names].map((cluster) => {
-    const { ready, message } = clusters.find(({ name }) => name === cluster) ?? {};
+  const columns = clusters.map(({ name: cluster, ready, message }) => {
     const look = ready === undefined ? queued('Unknown') : ready ? good('Ready') : bad('Not ready');
     return { cluster, look, detail: !ready && message && <small>{message}</small> };
   });
@@ -50,7 +52,7 @@ function HubGrid({ clusters, objects }: HubDocument) {
 
 function cellOf({ status, ready, message, replicas }: HubCopy): Cell {
   const written = ready === false ? busy('Not ready') : good('Ready');
-  const look = status === 'OK' ? written : (status === 'Pending' ? busy : bad)(status);
+  const look = status === 'OK' ? written : (NOT_FAILURES[status] ?? bad(status));
   return { look, message, note: replicas === undefined ? undefined : plural(replicas, 'replica') };
 }
 

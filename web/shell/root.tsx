@@ -2,6 +2,7 @@ import { useEffect, useRef } from 'preact/hooks';
 import { Failure, session } from '../api/client.ts';
 import { useEventStream } from '../api/live.ts';
 import type { SessionDocument } from '../api/types.ts';
+import { Problems } from '../domain/problems.tsx';
 import { useAddress } from '../lib/router.ts';
 import { useStore } from '../lib/store.ts';
 import { Loading } from '../ui/loading.tsx';
@@ -37,6 +38,7 @@ function Shell({ session }: { session: SessionDocument }) {
       <TopBar session={session} screen={route.screen} onSkip={focusMain} />
       <main ref={main} class="stack" tabIndex={-1}>
         <OutageBanner session={session} />
+        <Problems warnings={route.screen === 'apps' && !route.app ? session.warnings : []} />
         <Screen key={`${context} ${route.app}`} route={route} session={session} />
       </main>
       <Toasts />
