@@ -21,7 +21,8 @@ const { values } = parseArgs({
 });
 const [APPS, OBJECTS] = [Number(values.apps), Number(values.objects)];
 const [NAMESPACES, LOADS, CHANGES] = [10, 5, 7];
-const spread = (times) => `median ${percentile(times, 0.5).toFixed(0)} ms, worst ${Math.max(...times).toFixed(0)} ms, of ${times.length}`;
+const spread = (times) =>
+  `median ${percentile(times, 0.5).toFixed(0)} ms, worst ${Math.max(...times).toFixed(0)} ms, of ${times.length}`;
 
 async function fill(sandbox, client) {
   const cluster = await connect({ kubeconfig: sandbox.kubeconfig });
@@ -33,7 +34,8 @@ async function fill(sandbox, client) {
   // With no controllers a Deployment never becomes ready, so the apps have none.
   const indexes = Array.from({ length: APPS }).keys();
   const worker = async () => {
-    for (const index of indexes) await deploy(`app-${index}`, `team-${index % NAMESPACES}`, objectsOf(`app-${index}`, 'first').slice(0, 2));
+    for (const index of indexes)
+      await deploy(`app-${index}`, `team-${index % NAMESPACES}`, objectsOf(`app-${index}`, 'first').slice(0, 2));
   };
   await Promise.all(Array.from({ length: 16 }, worker));
   const large = Array.from({ length: OBJECTS }, (_, index) => objectsOf(`large-${index}`, 'first')[1]);
@@ -44,7 +46,10 @@ async function fill(sandbox, client) {
 /** Runs in the page. Resolves to the time of the frame in which `selector` first matches. */
 function whenShown(selector) {
   return new Promise((resolve) => {
-    const check = () => (document.querySelector(selector) ? requestAnimationFrame(() => resolve(Date.now())) : requestAnimationFrame(check));
+    const check = () =>
+      document.querySelector(selector)
+        ? requestAnimationFrame(() => resolve(Date.now()))
+        : requestAnimationFrame(check);
     check();
   });
 }
@@ -64,7 +69,7 @@ async function repeat(count, measure) {
 /** Runs in the page. Scrolls by 120 pixels a frame, and resolves to the time between frames. */
 async function scroll() {
   const times = [];
-  for (let last = await new Promise(requestAnimationFrame); times.length < 180; ) {
+  for (let last = await new Promise(requestAnimationFrame); times.length < 180;) {
     scrollBy(0, 120);
     const now = await new Promise(requestAnimationFrame);
     times.push(now - last);
@@ -87,14 +92,24 @@ async function measure(page, address, client) {
   const [ROW, ITEM] = ['[role=rowheader]', '[role=treeitem]'];
   const first = await load(page, address, ROW);
   console.log(`${APPS} apps, the moment that trueup ui has started: ${first.toFixed(0)} ms`);
-  const scripts = await page.evaluate(() => performance.getEntries().map(({ name }) => name).filter((name) => name.endsWith('.js')));
+  const scripts = await page.evaluate(() =>
+    performance
+      .getEntries()
+      .map(({ name }) => name)
+      .filter((name) => name.endsWith('.js')),
+  );
   const sizes = await Promise.all(scripts.map(async (url) => gzipSync(await (await fetch(url)).arrayBuffer()).length));
   console.log(`script at first: ${(sizes.reduce((sum, size) => sum + size) / 1000).toFixed(1)} kB gzipped`);
   console.log(`${APPS} apps: ${spread(await repeat(LOADS, () => load(page, origin, ROW)))}`);
 
   await load(page, `${origin}/?show=drifted`, '.empty');
   const inList = await repeat(CHANGES, (index) =>
-    timeDrift(page, client, `/api/v1/namespaces/team-${index}/configmaps/app-${index}`, `a[href="/apps/team-${index}/app-${index}"]`),
+    timeDrift(
+      page,
+      client,
+      `/api/v1/namespaces/team-${index}/configmaps/app-${index}`,
+      `a[href="/apps/team-${index}/app-${index}"]`,
+    ),
   );
   console.log(`a change shows in the list: ${spread(inList)}`);
 
@@ -104,7 +119,12 @@ async function measure(page, address, client) {
   console.log(`a frame while it scrolls: ${spread(frames)}; ${frames.filter((time) => time > 25).length} dropped`);
   await page.evaluate(() => scrollTo(0, 0));
   const inApp = await repeat(CHANGES, (index) =>
-    timeDrift(page, client, `/api/v1/namespaces/default/configmaps/large-${index}`, `[data-index="${index}"] .icon-drift`),
+    timeDrift(
+      page,
+      client,
+      `/api/v1/namespaces/default/configmaps/large-${index}`,
+      `[data-index="${index}"] .icon-drift`,
+    ),
   );
   console.log(`a change shows in that app: ${spread(inApp)}`);
 }
@@ -119,7 +139,11 @@ try {
   const devTools = await page.context().newCDPSession(page);
   await devTools.send('Network.enable');
   await devTools.send('Network.setCacheDisabled', { cacheDisabled: true });
-  ui = spawn(process.execPath, [TRUEUP, 'ui', '--no-open'], { env: sandbox.env, cwd: sandbox.folder, stdio: ['ignore', 'pipe', 'ignore'] });
+  ui = spawn(process.execPath, [TRUEUP, 'ui', '--no-open'], {
+    env: sandbox.env,
+    cwd: sandbox.folder,
+    stdio: ['ignore', 'pipe', 'ignore'],
+  });
   const [address] = await once(createInterface({ input: ui.stdout }), 'line');
   await measure(page, address, client);
 } finally {

@@ -40,7 +40,12 @@ async function startHub() {
     configMap('trusted-registries', { allow: 'registry.example' }),
     object('networking.k8s.io/v1', 'NetworkPolicy', 'deny-ingress', { spec: { podSelector: {} } }),
     object('trueup.dev/v1', 'PropagationPolicy', 'baseline', {
-      spec: { resources: [{ apiVersion: 'v1', kind: 'ConfigMap', name: 'trusted-registries' }, { apiVersion: 'networking.k8s.io/v1', kind: 'NetworkPolicy' }] },
+      spec: {
+        resources: [
+          { apiVersion: 'v1', kind: 'ConfigMap', name: 'trusted-registries' },
+          { apiVersion: 'networking.k8s.io/v1', kind: 'NetworkPolicy' },
+        ],
+      },
     }),
   ]);
   await trueup(['apply', '-a', 'baseline', '-n', 'default', '-f', file]);

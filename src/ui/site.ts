@@ -7,7 +7,7 @@ import { API_VERSION } from '../base/formats.ts';
 import { VERSION } from '../base/version.ts';
 import { whoAmI } from '../kube/whoami.ts';
 import { stringifyJson } from '../objects/data/json.ts';
-import { Call, type Caller } from './api/call.ts';
+import { Call, type ApiCaller } from './api/call.ts';
 import { streamEvents } from './api/events.ts';
 import { prepareRun } from './api/plans.ts';
 import { listApps } from './api/reads.ts';
@@ -116,7 +116,7 @@ export class Site {
       .finally(() => stop.abort(NO_LONGER_NEEDED));
   }
 
-  async #answer(caller: Caller, { key, input, session, response }: ApiCall): Promise<void> {
+  async #answer(caller: ApiCaller, { key, input, session, response }: ApiCall): Promise<void> {
     const parsed = parseInput(key, input);
     const { answer } = ROUTES[key] as Route<RouteKey>;
     if (answer) return sendJson(response, 200, await answer(new Call(caller), parsed as never));
@@ -143,7 +143,11 @@ export class Site {
     }
   }
 
-  async #stream(caller: Caller, response: ServerResponse, request: Parameters<typeof streamEvents>[1]): Promise<void> {
+  async #stream(
+    caller: ApiCaller,
+    response: ServerResponse,
+    request: Parameters<typeof streamEvents>[1],
+  ): Promise<void> {
     const count = (change: number): number => {
       const open = (this.#streams.get(caller.viewer) ?? 0) + change;
       this.#streams.set(caller.viewer, open);

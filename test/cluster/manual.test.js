@@ -100,7 +100,7 @@ describe('the manual', () => {
   });
 
   test('the server', async (context) => {
-    await follow(context, 'docs/server.md');
+    for (const page of ['docs/server.md', 'docs/web.md']) await follow(context, page);
     await r.must('kubectl create namespace team-a');
     for (const page of ['server', 'appsets', 'forges'])
       await r.must('kubectl apply --dry-run=server -f -', example(`docs/${page}.md`, 'yaml'));

@@ -9,6 +9,7 @@ import { gitServer } from '../support/git.js';
 import { policy } from '../support/hub.js';
 import { configMap, deployment, namespace, secret } from '../support/objects.js';
 import { eventually } from '../support/process.js';
+import { startUi } from '../support/ui.js';
 
 const MARKER = 'MARKER-MARKER-MARKER';
 /** Plain, as Go prints bytes, and in base64 at each of its three alignments. */
@@ -170,6 +171,20 @@ export function testMarker(r) {
         'list --as nobody',
       ].map((line) => fails(line)),
     );
+  });
+
+  test('is not shown by the web view', async (context) => {
+    const ui = await startUi(context, { trueup: (words) => r.trueup(words.join(' ')) }, ['--project marked']);
+    const agent = await ui.signIn();
+    const [id, apply] = ['_project/one', { action: 'apply' }];
+    for (const path of ['', '/revision?revision=1', '/diff?from=1', '/object?kind=Secret&namespace=nosy&name=login'])
+      await agent.get(`apps/${id}${path}`);
+    declare(login(2, { more: MARKER }));
+    expect(JSON.stringify(await agent.post(`apps/${id}/plan`, apply))).toContain('"hidden":true');
+    declare(login(3, REFUSED));
+    expect(JSON.stringify(await agent.post(`apps/${id}/plan`, apply))).toContain(QUOTED);
+    clean(agent.seen + ui.running.output(), 'ui');
+    for (const outcome of ['succeeds', 'fails']) cover('ui', outcome);
   });
 
   test('is not shown by a sync', (context) => {

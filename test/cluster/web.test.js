@@ -40,10 +40,21 @@ describe.runIf(hasBrowser)('the web view', () => {
     });
 
     test('lists apps with trouble first, and keeps its filters in the address', async () => {
-      await listed(tab).toEqual(
-        ['billing', 'checkout', 'dashboards', 'storefront', 'catalog', 'gateway', 'gateway', 'gateway', 'postgres'],
+      await listed(tab).toEqual([
+        'billing',
+        'checkout',
+        'dashboards',
+        'storefront',
+        'catalog',
+        'gateway',
+        'gateway',
+        'gateway',
+        'postgres',
+      ]);
+      await tab.sees(
+        /checkout shop Degraded Syncing .*CrashLoopBackOff.* [0-9a-f]{7} (just now|\dm ago)/,
+        tab.role('table', 'Apps'),
       );
-      await tab.sees(/checkout shop Degraded Syncing .*CrashLoopBackOff.* [0-9a-f]{7} (just now|\dm ago)/, tab.role('table', 'Apps'));
       await tab.isAccessible();
 
       await tab.click('link', 'Waiting 2');
@@ -75,7 +86,10 @@ describe.runIf(hasBrowser)('the web view', () => {
       await tab.sees(/Deployment.*CrashLoopBackOff/, page.locator('.verdict'));
 
       // The way down to the failure is unfolded, and comes first.
-      await tab.sees(/^Deployment checkout Failed .* ReplicaSet .* Pod checkout-\S+ Failed/, tab.role('tree', 'Objects'));
+      await tab.sees(
+        /^Deployment checkout Failed .* ReplicaSet .* Pod checkout-\S+ Failed/,
+        tab.role('tree', 'Objects'),
+      );
       await tab.isAccessible();
       await tab.press('/');
       for (const [key, text] of [
@@ -94,7 +108,9 @@ describe.runIf(hasBrowser)('the web view', () => {
       await tab.sees(`panic: ${MARKUP}`, drawer);
       await tab.role('checkbox', 'Before its last restart').press('Space');
       await tab.sees('the run before', drawer);
-      expect(await tab.address()).toMatch(/^\/apps\/shop\/checkout\?object=Pod\/shop\/checkout-.*&view=logs&previous=true$/);
+      expect(await tab.address()).toMatch(
+        /^\/apps\/shop\/checkout\?object=Pod\/shop\/checkout-.*&view=logs&previous=true$/,
+      );
 
       await tab.press('Escape');
       await tab.sees(/^Pod/, tab.focused());
@@ -123,7 +139,9 @@ describe.runIf(hasBrowser)('the web view', () => {
 
     test('compares revisions, and rolls back only by the plan that it has shown', async () => {
       await tab.visit('/apps/shop/catalog/history');
-      await tab.sees(/Revision 2 .*Show more products on a page [0-9a-f]{7} Jonas Lindqvist.* Revision 1 .*Mara Okafor/);
+      await tab.sees(
+        /Revision 2 .*Show more products on a page [0-9a-f]{7} Jonas Lindqvist.* Revision 1 .*Mara Okafor/,
+      );
       await tab.sees('data.pageSize "20" → "48"', tab.role('group', /^Differences/));
       await tab.isAccessible();
       await tab.visit('/apps/shop/catalog/history?from=2');
@@ -161,7 +179,10 @@ describe.runIf(hasBrowser)('the web view', () => {
 
       await tab.click('link', 'Fleet 3');
       const grid = tab.role('region', 'Objects by cluster');
-      await tab.sees(/Wave 1 · soaks 1s Wave 2 Object eu-1 Ready Release (\w+) · revision 2 eu-2 Ready Release \1/, grid);
+      await tab.sees(
+        /Wave 1 · soaks 1s Wave 2 Object eu-1 Ready Release (\w+) · revision 2 eu-2 Ready Release \1/,
+        grid,
+      );
       await tab.sees('consent-banner Ready Ready – Not there', grid);
       await w.client.send('PATCH', '/api/v1/namespaces/edge-eu-2/configmaps/routes', { data: { upstream: 'other' } });
       await tab.sees(/ConfigMap routes Ready Drifted .* Ready/, grid);
@@ -311,7 +332,11 @@ describe.runIf(hasBrowser)('the web view', () => {
       await w.stopServer();
       await tab.sees('Disconnected');
       const spec = { suspend: true, source: { git: { url: `${w.scene.site.url}/deploy` } } };
-      await w.client.send('POST', '/apis/trueup.dev/v1/namespaces/platform/apps', object('trueup.dev/v1', 'App', 'late', { spec }));
+      await w.client.send(
+        'POST',
+        '/apis/trueup.dev/v1/namespaces/platform/apps',
+        object('trueup.dev/v1', 'App', 'late', { spec }),
+      );
       await w.startServer();
       await listed(tab).toContain('late');
       await tab.sees(/^(?!.*Disconnected)/);

@@ -17,7 +17,7 @@ import { isolatedEnv } from '../../scripts/support/sandbox.js';
 import { CACHE_HOME, ROOT, TRUEUP } from '../../scripts/support/tools.js';
 import { runTrueup } from './command.js';
 import { ok } from './fixture.js';
-import { asText, run } from './process.js';
+import { asText, eventually, run } from './process.js';
 import { startService } from './service.js';
 
 const SERVICE = /^trueup (sync|server|controller|hub|state watch)(?! (render|join|leave))/;
@@ -61,6 +61,11 @@ export function ownReader() {
         await service.ready();
         if (written.endsWith('&')) background.push(service);
         else await service.stop();
+      } else if (line.startsWith('trueup ui')) {
+        const running = r.shell(`exec ${line}`, { env: { BROWSER: 'true' } });
+        await eventually(() => running.output().includes('#token=') || running.child.exitCode !== null);
+        running.child.kill('SIGTERM');
+        ok(await running);
       } else {
         const { code, all } = await r.shell(line);
         expect(/^trueup (history )?diff/.test(line) ? [0, 1] : [0], `${line}\n${all}`).toContain(code);

@@ -51,7 +51,10 @@ export function ownWebView() {
     const program = join(project, 'node_modules', '.bin', 'trueup');
     const installed = {
       trueup: (args, options) =>
-        run(process.execPath, [...LEAN_NODE_FLAGS, program, ...args.flatMap((arg) => arg.split(' '))], { env, ...options }),
+        run(process.execPath, [...LEAN_NODE_FLAGS, program, ...args.flatMap((arg) => arg.split(' '))], {
+          env,
+          ...options,
+        }),
     };
     w.origin = balancer.origin;
     w.startServer = async () => {
@@ -103,7 +106,10 @@ async function startBalancer() {
       [socket, upstream],
       [upstream, socket],
     ])
-      from.on('error', () => to.destroy()).setNoDelay().pipe(to);
+      from
+        .on('error', () => to.destroy())
+        .setNoDelay()
+        .pipe(to);
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const balancer = { origin: `http://127.0.0.1:${server.address().port}`, close: () => server.close() };

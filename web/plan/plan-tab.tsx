@@ -1,6 +1,6 @@
 import { useEffect } from 'preact/hooks';
 import { call } from '../api/client.ts';
-import type { PlanDocument, PlanRequest } from '../api/types.ts';
+import type { PlanDocument, ActionRequest } from '../api/types.ts';
 import { useRequest } from '../api/use-request.ts';
 import type { AppProps } from '../app/app-screen.tsx';
 import { Commit } from '../domain/commit.tsx';
@@ -39,7 +39,7 @@ export function PlanTab({ id, app }: AppProps) {
 }
 
 /** The plan is never replaced unasked, so what is confirmed is what was read. */
-function Review({ id, app, request }: AppProps & { request: PlanRequest }) {
+function Review({ id, app, request }: AppProps & { request: ActionRequest }) {
   const loaded = useRequest((signal) => call('POST /api/v1/apps/{id}/plan', { id, body: request, signal }), request);
   const { run, refusal, start, reset } = useRun(id);
   const planAgain = () => {
@@ -82,7 +82,7 @@ function Review({ id, app, request }: AppProps & { request: PlanRequest }) {
   );
 }
 
-function titleOf({ action, revision }: PlanRequest): string {
+function titleOf({ action, revision }: ActionRequest): string {
   if (action !== 'rollback') return ACTIONS[action].title;
   if (!revision) return 'Roll back to the last good revision';
   return `Roll back to ${/^\d{1,6}$/.test(revision) ? 'revision' : 'release'} ${revision}`;

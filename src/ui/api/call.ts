@@ -7,7 +7,7 @@ import { connectTo, locateApp, type AppAddress, type LocatedApp } from '../view/
 import type { Viewer } from '../view/viewers.ts';
 import type { Document } from './types.ts';
 
-export interface Caller {
+export interface ApiCaller {
   readonly viewer: Viewer;
   readonly user: string;
   /** Keys the IDs of plans. Every replica has the same. */
@@ -18,10 +18,10 @@ export interface Caller {
 
 /** One answer in the making, with the warnings that it will have. */
 export class Call {
-  readonly caller: Caller;
+  readonly caller: ApiCaller;
   readonly #warnings = new Map<string, Problem>();
 
-  constructor(caller: Caller) {
+  constructor(caller: ApiCaller) {
     this.caller = caller;
   }
 

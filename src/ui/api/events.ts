@@ -7,7 +7,7 @@ import type { KubeObject } from '../../objects/types.ts';
 import { failureOf, notSignedIn } from '../http/errors.ts';
 import type { ResponseStream } from '../http/respond.ts';
 import { applySetOf } from '../view/app-list.ts';
-import { Call, type Caller } from './call.ts';
+import { Call, type ApiCaller } from './call.ts';
 import { getHub, listApps } from './reads.ts';
 import { getApp } from './status.ts';
 import type { StreamEvents } from './types.ts';
@@ -31,7 +31,7 @@ interface StreamRequest {
 /** Changes come in bursts. */
 const LEAST_PAUSE = 20;
 
-export async function streamEvents(given: Caller, request: StreamRequest, stream: ResponseStream): Promise<void> {
+export async function streamEvents(given: ApiCaller, request: StreamRequest, stream: ResponseStream): Promise<void> {
   const stop = childController(given.signal);
   const caller = { ...given, signal: stop.signal };
   const send: Send = (name, data) => stream.write(`event: ${name}\ndata: ${stringifyJson(data)}\n\n`);
@@ -54,7 +54,7 @@ export async function streamEvents(given: Caller, request: StreamRequest, stream
   }
 }
 
-async function follow(caller: Caller, { name, concerns, update }: Topic, send: Send): Promise<void> {
+async function follow(caller: ApiCaller, { name, concerns, update }: Topic, send: Send): Promise<void> {
   const { viewer, signal } = caller;
   const { clock, timings } = viewer.options.home.client;
   let change = deferred();
@@ -86,7 +86,7 @@ async function follow(caller: Caller, { name, concerns, update }: Topic, send: S
   }
 }
 
-function failureFields({ viewer }: Caller, error: unknown): Omit<StreamEvents['failure'], 'topic'> {
+function failureFields({ viewer }: ApiCaller, error: unknown): Omit<StreamEvents['failure'], 'topic'> {
   const { status, document } = failureOf(viewer.options, error);
   return { ...document, status };
 }

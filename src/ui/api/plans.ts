@@ -20,7 +20,7 @@ import type { LocatedApp } from '../view/locate.ts';
 import type { Call } from './call.ts';
 import { logAction, warnIfUnanswered } from './orders.ts';
 import { fieldsOf } from './reads.ts';
-import type { PlanDocument, PlanRequest, RunEvent, RunRequest } from './types.ts';
+import type { PlanDocument, ActionRequest, RunEvent, RunRequest } from './types.ts';
 
 interface Planned {
   readonly id: string;
@@ -37,7 +37,7 @@ const NOTHING_WAITS: Readonly<Record<PlannedOrder, string>> = {
   'allow-prune': 'no prune is held back',
 };
 
-export async function showPlan(call: Call, request: PlanRequest): Promise<PlanDocument> {
+export async function showPlan(call: Call, request: ActionRequest): Promise<PlanDocument> {
   const { readOnly, reword } = call.caller.viewer.options;
   const { located, app } = await call.connect('direct');
   const { id, fields, problems, targets } = await planAction(call, located, app, request);
@@ -69,7 +69,12 @@ export async function prepareRun(call: Call, request: RunRequest): Promise<Plann
   };
 }
 
-async function planAction(call: Call, located: LocatedApp, app: ConnectedApp, request: PlanRequest): Promise<Planned> {
+async function planAction(
+  call: Call,
+  located: LocatedApp,
+  app: ConnectedApp,
+  request: ActionRequest,
+): Promise<Planned> {
   const { action, revision } = request;
   if (revision !== undefined && action !== 'rollback')
     throw new TrueupError({ code: 'InvalidArgument', message: 'only a rollback takes a revision' });

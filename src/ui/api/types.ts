@@ -35,7 +35,7 @@ export interface Routes {
   /** Each is a revision's number, a release's ID or a commit. `to` is the latest by default. */
   'GET /api/v1/apps/{id}/diff': { query: { from: string; to?: string }; response: ComparisonDocument };
   /** Writes nothing. It is a POST since it may render a project, and sends dry runs. */
-  'POST /api/v1/apps/{id}/plan': { body: PlanRequest; response: PlanDocument };
+  'POST /api/v1/apps/{id}/plan': { body: ActionRequest; response: PlanDocument };
   /** Answers with one `RunEvent` a line (application/x-ndjson). The run goes on if the page leaves. */
   'POST /api/v1/apps/{id}/run': { body: RunRequest; response: RunEvent };
   'POST /api/v1/apps/{id}/pause': { body: { reason?: string }; response: OrderDocument };
@@ -183,7 +183,7 @@ export type RevisionDocument = Document<'Revision'> & Header & PerCluster<Revisi
 export type ComparisonDocument = Document<'RevisionComparison'> &
   Header & { readonly hasChanges: boolean } & PerCluster<RevisionComparison & { readonly counts: Counts }>;
 
-export interface PlanRequest {
+export interface ActionRequest {
   readonly action: PlannedAction;
   /** For `rollback`: a number, a release's ID or a commit. The default is the last good one before the current. */
   readonly revision?: string | undefined;
@@ -213,7 +213,7 @@ export interface PlanDocument extends Document<'Plan'>, Header, Partial<PlanFiel
 }
 
 /** The same request that made the plan. If planning it again gives another plan, the answer is 409 `StalePlan`. */
-export interface RunRequest extends PlanRequest {
+export interface RunRequest extends ActionRequest {
   readonly plan: string;
 }
 
