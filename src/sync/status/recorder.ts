@@ -24,6 +24,7 @@ import { stringifyJson } from '../../objects/data/json.ts';
 import { equal } from '../../objects/data/values.ts';
 import { refKey } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
+import { pendingPlanOf } from '../approval.ts';
 import { EventRecorder, type EventType, type Log } from '../../runtime/index.ts';
 import type { SyncConfig, SyncTarget } from '../options.ts';
 import type { RenderedSource } from '../source/watcher.ts';
@@ -68,6 +69,7 @@ export class SyncRecorder {
   #commit: string | undefined;
   #digest: string | undefined;
   #paused: string | undefined;
+  #pausedPlan: PendingPlan | undefined;
   #refused: SyncStatus['refused'];
   #waiting: WaitingSource | undefined;
   #heldPrune: HeldPrune | undefined;
@@ -255,6 +257,8 @@ export class SyncRecorder {
     const { changes, warnings } = plan;
     this.hasChangedApp ||= plan.hasChanges && addsRevision(plan);
     [this.#digest, this.hasVerdict] = [revisionDigestOf(plan), true];
+    const isHeldByPause = this.#paused && plan.hasChanges && addsRevision(plan);
+    this.#pausedPlan = isHeldByPause ? pendingPlanOf(plan, this.#pausedPlan) : undefined;
     this.#publish();
     const [earlierChanges, earlierWarnings] = [this.#changes, this.#warnings];
     const notable = changes.filter(({ action }) => action !== 'unchanged');
@@ -381,6 +385,8 @@ export class SyncRecorder {
       problems: [...this.#failure, ...others, ...watchProblems].slice(0, MAX_PROBLEMS),
       protectable: policy.protectable,
       pending: pending.length > 0 ? { count: pending.length, objects: pending.slice(0, MAX_PROBLEMS) } : undefined,
+      // Two plans might not fit in the record.
+      pausedPlan: this.#paused && !this.#waiting?.plan ? this.#pausedPlan : undefined,
       owner: supervisor && { ...supervisor.owner, hasAccepted: this.#hasAccepted },
       digest: this.#digest,
       renewsLease: this.#heartbeat.isAllowed,
