@@ -97,7 +97,8 @@ export class Scene {
     await this.#deliver(await this.commit(...third), {
       'platform/dashboards': 'PruneHeld',
       'shop/storefront': 'AwaitingApproval',
-      'shop/checkout': 'Unhealthy',
+      // Its Deployment fails only at its progress deadline.
+      'shop/checkout': 'Progressing',
     });
   }
 

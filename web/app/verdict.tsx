@@ -1,9 +1,9 @@
 import { ATTENTION, DRIFTED } from '../domain/looks.ts';
 import { appPath } from '../domain/paths.ts';
-import { sentence } from '../lib/text.ts';
 import { ACTIONS, pendingAction } from '../plan/actions.ts';
 import { Callout } from '../ui/callout.tsx';
 import { Icon } from '../ui/icon.tsx';
+import { Prose } from '../ui/prose.tsx';
 import type { AppProps } from './app-screen.tsx';
 
 /** The sentence that says why an app is not deployed or not healthy, and the step that would help. */
@@ -21,7 +21,7 @@ export function Verdict({ id, app, offersPlan }: AppProps & { offersPlan: boolea
   return (
     <Callout tone={tone} icon={icon} action={link}>
       <p class="verdict" role="status">
-        {sentence(message)}
+        <Prose text={message} />
       </p>
     </Callout>
   );

@@ -4,6 +4,7 @@ import { DRIFTED, HEALTH, SYNC } from '../domain/looks.ts';
 import { appPath } from '../domain/paths.ts';
 import { classes, plural } from '../lib/text.ts';
 import type { VisibleRows } from '../lib/visible-rows.ts';
+import { Prose } from '../ui/prose.tsx';
 import { Status } from '../ui/status.tsx';
 import { Time } from '../ui/time.tsx';
 
@@ -51,7 +52,7 @@ function Cells({ app, isActive }: { app: AppRow; isActive: boolean }) {
       </span>
       <span role="cell" class={classes('app-message', isCalm && 'muted')}>
         {app.drifted && app.sync !== 'none' && <Status look={DRIFTED} pill />}
-        <span class="clip">{app.message}</span>
+        <span class="clip"><Prose text={app.message} /></span>
       </span>
       <span role="cell" class="muted clip">
         <Commit id={app.commit} />

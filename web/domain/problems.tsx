@@ -1,7 +1,7 @@
 import type { Problem } from '../api/types.ts';
-import { sentence } from '../lib/text.ts';
 import { Callout } from '../ui/callout.tsx';
 import { More, useFirst } from '../ui/more.tsx';
+import { Prose } from '../ui/prose.tsx';
 import { ObjectName } from './object-name.tsx';
 
 export function ProblemText({ problem: { cluster, object, file, line, message, hint } }: { problem: Problem }) {
@@ -13,7 +13,7 @@ export function ProblemText({ problem: { cluster, object, file, line, message, h
           <ObjectName object={object} />:{' '}
         </>
       )}
-      {object ? message.replace(/\.?$/, '.') : sentence(message)} {hint && <span class="muted">{sentence(hint)}</span>}
+      {object ? message.replace(/\.?$/, '.') : <Prose text={message} />} {hint && <span class="muted"><Prose text={hint} /></span>}
     </>
   );
 }
