@@ -10,7 +10,8 @@ const HINTS: Readonly<Record<string, string>> = {
   CodeNotAllowed: "whoever runs the server can allow code for the App's namespace",
   ContradictsProject: "make spec.namespace the environment's; its default is the App's own namespace",
   EmptySource: 'check spec.source.path; to remove the objects, delete the App with deletionPolicy: Delete',
-  NeedsReplacement: 'set spec.replace to delete it and create it again, or annotate it with trueup.dev/update: recreate',
+  NeedsReplacement:
+    'set spec.replace to delete it and create it again, or annotate it with trueup.dev/update: recreate',
   NoClusterSelected: 'give the App a spec.kubeConfig that has those contexts',
   ProgramNotFound: 'ask whoever runs the server to install it',
 };

@@ -69,7 +69,7 @@ export function testSharedUi(s, provider) {
     expect([first.commit, writesOf(first)]).toEqual([commit, ['create settings', 'create a', 'create b']]);
     expect(await reader.get(`apps/${id}`)).toMatchObject({ actions: [] });
     expect(await reader.post(`apps/${id}/plan`, approve)).toEqual({ ...first, plan: undefined });
-    for (const [verb, body] of [['run', { ...approve, plan: first.plan }], ['pause'], ['refresh']])
+    for (const [verb, body] of Object.entries({ run: { ...approve, plan: first.plan }, pause: {}, refresh: {} }))
       expect(await reader.tryPost(`apps/${id}/${verb}`, body), verb).toMatchObject({ status: 403, code: 'Forbidden' });
 
     const second = await t.repo.commit({ 'shop/all.yaml': [settings('blue'), ...spare] }, 'Paint it blue');
@@ -189,7 +189,7 @@ export function testSharedUi(s, provider) {
       expect((await agent.tryGet('apps')).status).toBe(401);
     }
 
-    running.alter = ({ email: _, groups: __, ...thin }) => thin;
+    running.alter = ({ email: _email, groups: _groups, ...thin }) => thin;
     // These take more than one cookie.
     const groups = Array.from({ length: 100 }, () => randomUUID() + randomUUID()).sort();
     running.users.ann = { groups: [...groups, 'system:masters', ' system:masters'] };

@@ -145,7 +145,10 @@ test('what one login fetched is not served to another, and no message shows it',
   t.site.intercept = ({ headers: { authorization } }, response) =>
     ![basic, 'Bearer staple-battery'].includes(authorization) &&
     response
-      .writeHead(authorization === 'Bearer another-token' ? 403 : 401, { 'content-type': 'text/plain', 'www-authenticate': 'Basic' })
+      .writeHead(authorization === 'Bearer another-token' ? 403 : 401, {
+        'content-type': 'text/plain',
+        'www-authenticate': 'Basic',
+      })
       .end(`not ${authorization}`);
   const windows = Buffer.from('\ufeffcorrect-horse\r\n', 'utf16le');
   for (const login of [{ username: 'ada\n', password: windows }, { bearerToken: 'staple-battery\n' }])

@@ -52,7 +52,9 @@ function Cells({ app, isActive }: { app: AppRow; isActive: boolean }) {
       </span>
       <span role="cell" class={classes('app-message', isCalm && 'muted')}>
         {app.drifted && app.sync !== 'none' && <Status look={DRIFTED} pill />}
-        <span class="clip"><Prose text={app.message} /></span>
+        <span class="clip">
+          <Prose text={app.message} />
+        </span>
       </span>
       <span role="cell" class="muted clip">
         <Commit id={app.commit} />

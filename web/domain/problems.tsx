@@ -13,7 +13,12 @@ export function ProblemText({ problem: { cluster, object, file, line, message, h
           <ObjectName object={object} />:{' '}
         </>
       )}
-      {object ? message.replace(/\.?$/, '.') : <Prose text={message} />} {hint && <span class="muted"><Prose text={hint} /></span>}
+      {object ? message.replace(/\.?$/, '.') : <Prose text={message} />}{' '}
+      {hint && (
+        <span class="muted">
+          <Prose text={hint} />
+        </span>
+      )}
     </>
   );
 }

@@ -74,6 +74,8 @@ export function openStream(response: ServerResponse, type: string): ResponseStre
     write: async (text) => {
       if (!response.destroyed && !output.write(text)) await new Promise<void>((resolve) => waiting.add(resolve));
     },
-    end: () => void (response.destroyed || output.end()),
+    end: () => {
+      if (!response.destroyed) output.end();
+    },
   };
 }

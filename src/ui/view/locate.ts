@@ -74,7 +74,7 @@ export async function locateApp(viewer: Viewer, { context, namespace, name }: Ap
     if (!moved) return view;
     throw new TrueupError({ code: 'WrongCluster', message: `the context ${own} no longer leads to ${moved.server}` });
   };
-  const targets = members.map(({ server: _, ...target }) => target);
+  const targets = members.map((one) => ({ ...one, server: undefined }));
   return { ...common, spec: recordedFleet(spec, targets), policy: policyOf(), viewOf };
 }
 
