@@ -8,11 +8,9 @@ export {
   type ControllerOptions,
   type DecoratorOptions,
   type DecoratorResult,
-  type Desired,
   type HookRequest,
   type HookResult,
-  type Kind,
-  type Live,
   type ParentKind,
   type RelatedFilter,
 } from './compose/in-process/define.ts';
+export type { Desired, Kind, Live } from './compose/in-process/kinds.ts';

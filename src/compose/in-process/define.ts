@@ -1,18 +1,7 @@
 // The types and functions of `trueup/controller`.
 
-import type { Schema } from '../../objects/crd.ts';
 import type { LabelSelector } from '../../objects/selectors.ts';
-import type { ObjectMeta } from '../../objects/types.ts';
-
-/** A kind of object. The zod schemas give its objects their types. For a type that you already have, use `z.custom<T>()`. */
-export interface Kind {
-  readonly apiVersion: string;
-  readonly kind: string;
-  /** The resource name, for the generated CRD and roles. Needed only if it is not the regular plural of `kind`. */
-  readonly plural?: string;
-  readonly spec?: Schema;
-  readonly status?: Schema;
-}
+import type { Desired, DesiredStatus, Kind, Live } from './kinds.ts';
 
 /** The kind of the objects that a controller reconciles. */
 export interface ParentKind extends Kind {
@@ -56,30 +45,6 @@ export interface RelatedFilter {
   readonly namespaceSelector?: LabelSelector;
 }
 
-type Fields = Record<string, unknown>;
-type Read<S> = S extends Schema<unknown, infer Output> ? Output : Fields;
-type Written<S> = S extends Schema<infer Input, unknown> ? Input : Fields;
-type SchemaOf<K, Part extends string> = K extends Record<Part, infer S> ? S : undefined;
-
-/** An object as it is in the cluster. */
-export type Live<K extends Kind> = {
-  apiVersion: K['apiVersion'];
-  kind: K['kind'];
-  metadata: ObjectMeta;
-  status?: Partial<Read<SchemaOf<K, 'status'>>>;
-  data?: Record<string, string>;
-  [field: string]: unknown;
-} & (K extends { spec: infer S } ? { spec: Read<S> } : { spec?: Fields });
-
-/** A child as a hook wants it to be. The default namespace is the parent's. */
-export interface Desired<K extends Kind> {
-  apiVersion: K['apiVersion'];
-  kind: K['kind'];
-  metadata: Pick<ObjectMeta, 'name' | 'namespace' | 'labels' | 'annotations' | 'finalizers'>;
-  spec?: Written<SchemaOf<K, 'spec'>>;
-  [field: string]: unknown;
-}
-
 type Kinds<K = Kind> = Readonly<Record<string, K>>;
 
 /** For each name that you gave a kind: its objects by name, or by `namespace/name` outside the parent's namespace. */
@@ -99,7 +64,7 @@ export interface HookRequest<P extends Kind, C extends Kinds, R extends Kinds> {
 export interface HookResult<P extends Kind, C extends Kinds> {
   /** Every child that should exist. A child that is left out is deleted. */
   children: readonly { [Name in keyof C]: Desired<C[Name]> }[keyof C][];
-  status?: Written<SchemaOf<P, 'status'>>;
+  status?: DesiredStatus<P>;
   /** Each is recorded as an Event on the parent, unless the previous result had the same one. */
   events?: readonly { type?: 'Normal' | 'Warning'; reason: string; message: string }[];
   /** Sync this parent again after so long, even if nothing changes. */
