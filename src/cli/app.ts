@@ -16,10 +16,11 @@ import {
   type ResolveOptions,
   type SourceRequest,
 } from '../app/index.ts';
-import { getOrSet, listSome, plural } from '../base/collections.ts';
+import { getOrSet } from '../base/collections.ts';
 import { failOn, TrueupError } from '../base/errors.ts';
 import type { App } from '../engine/index.ts';
 import type { Cluster } from '../kube/cluster.ts';
+import { appHeading, fleetHeading } from '../views/heading.ts';
 import type { AppFlags, GitFlags, SourceFlags } from './definitions/flags.ts';
 import type { Session } from './session.ts';
 import { settingsOf } from './settings.ts';
@@ -101,26 +102,14 @@ export async function openApp(
   spec: AppSpec,
   sourceEnv: OpenedSource['env'] = {},
 ): Promise<ConnectedApp> {
-  const { name, fleet, targets, source } = spec;
-  const environment = source.environment?.name;
   const commit = sourceEnv.checkout?.commit;
-  const from = commit ? `, commit ${commit.id.slice(0, 8)}${commit.tag ? ` (${commit.tag})` : ''}` : '';
-  if (fleet) {
-    const all = plural(fleet.targets.length, 'cluster');
-    const count = targets.length < fleet.targets.length ? `${targets.length} of ${all}` : all;
-    const names = targets.map((target) => target.name);
-    session.heading([
-      ['bold', environment ?? ''],
-      ['dim', ` (${count}: ${listSome(names, 6)})`],
-      `: app ${name}${from}`,
-    ]);
+  if (spec.fleet) {
+    session.heading(fleetHeading(spec, commit));
     session.report({ ...headerFields(spec), commit });
     return connectApp({ ...appEnvOf(session, flags), ...sourceEnv }, spec);
   }
   const app = await connectApp({ ...appEnvOf(session, flags, session.connect.bind(session)), ...sourceEnv }, spec);
-  const suffix = environment ? `, environment ${environment}` : '';
-  for (const one of app.connected)
-    session.announce(one.cluster, `app ${name} in namespace ${one.app.namespace}${suffix}${from}`);
+  for (const one of app.connected) session.heading(appHeading(spec, one, commit));
   session.report({ ...headerFields(spec, app.connected), commit });
   return app;
 }

@@ -4,9 +4,10 @@
 import { applyApp, runFields, type AppPlan } from '../app/index.ts';
 import { failOn } from '../base/errors.ts';
 import type { Plan } from '../engine/index.ts';
+import { appPlanLines } from '../views/app-plan.ts';
+import type { DeletionVerb } from '../views/plan.ts';
 import type { PlanFlags } from './definitions/flags.ts';
 import type { Session } from './session.ts';
-import { clusterPlanLines, type DeletionVerb } from './views/plan.ts';
 
 /** Throws if the plan may not be applied. */
 export async function showPlan(session: Session, plan: AppPlan, verb: DeletionVerb): Promise<void> {
@@ -17,8 +18,7 @@ export async function showPlan(session: Session, plan: AppPlan, verb: DeletionVe
 
 async function printPlan(session: Session, plan: AppPlan, verb: DeletionVerb): Promise<void> {
   if (session.wantsJson) return;
-  const linesOf = plan.app.spec.fleet ? (await import('./views/fleet-plan.ts')).fleetPlanLines : clusterPlanLines;
-  session.print(await linesOf(plan, verb, session.detail));
+  session.print(await appPlanLines(plan, verb, session.layout));
 }
 
 export async function showAndApply(session: Session, flags: PlanFlags, plan: AppPlan, verb: DeletionVerb): Promise<0> {

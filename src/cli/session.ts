@@ -9,12 +9,13 @@ import { connect, type Cluster } from '../kube/cluster.ts';
 import type { Scrub } from '../objects/redact.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { loadYamlWriter } from '../objects/yaml/lazy.ts';
+import { clusterHeading } from '../views/heading.ts';
+import { markdown, type Report } from '../views/markdown.ts';
 import type { ClusterFlags } from './definitions/flags.ts';
-import { withFlagsThroughout } from './hints/index.ts';
+import { withFlags, withFlagsThroughout } from './hints/index.ts';
 import type { Io } from './io.ts';
 import { plainText, Stream, type Line } from './terminal/stream.ts';
-import type { Detail } from './views/fields.ts';
-import { markdown, type Report } from './views/markdown.ts';
+import { layoutWithFlags } from './views/layout.ts';
 import { problemLines } from './views/problems.ts';
 
 /** A wait that times out can say what it was waiting for, so the command is aborted only this much later. */
@@ -32,7 +33,7 @@ export class Session {
   /** Hides the Secret values that a crash of a user's code might quote. A command that holds some replaces it. */
   scrubCrash: Scrub = (text) => text;
   /** How much of a diff is printed. */
-  detail: Detail = 'clipped';
+  layout = layoutWithFlags();
   readonly #abort: AbortController;
   readonly #clusters: Cluster[] = [];
   readonly #warnings = new Map<string, Problem>();
@@ -76,7 +77,7 @@ export class Session {
 
   begin(kind: string, { output, timeout, full }: { output?: string; timeout?: number; full?: boolean }): void {
     const folds = this.out.isTerminal && output !== 'markdown';
-    this.detail = output === 'summary' ? 'summary' : full ? 'full' : folds ? 'folded' : 'clipped';
+    this.layout = layoutWithFlags(output === 'summary' ? 'summary' : full ? 'full' : folds ? 'folded' : 'clipped');
     if (output === 'json') this.#document = { apiVersion: API_VERSION, kind };
     if (output === 'markdown') this.#markdown = { lines: [] };
     this.#timeout = timeout;
@@ -128,7 +129,7 @@ export class Session {
   }
 
   announce(cluster: Cluster, topic?: string): void {
-    this.heading([['bold', cluster.context], ['dim', ` (${cluster.server})`], topic ? `: ${topic}` : '']);
+    this.heading(clusterHeading(cluster, topic));
   }
 
   /** The first line of output. */
@@ -182,7 +183,7 @@ export class Session {
     const warnings = [...this.#warnings.values()];
     this.err.print(problems.flatMap((problem, index) => problemLines(problem, 'error', problems[index + 1])));
     if (this.#document) this.out.json(withFlagsThroughout({ ...this.#document, warnings, errors: problems }));
-    if (this.#markdown) this.out.raw(markdown(this.#markdown, problems, warnings));
+    if (this.#markdown) this.out.raw(markdown(this.#markdown, problems.map(withFlags), warnings.map(withFlags)));
   }
 
   /** An issuer takes a refresh token only once, so the process must not exit before the new one is stored. */

@@ -4,7 +4,7 @@ import { createHmac } from 'node:crypto';
 import { describe, expect, test } from 'vitest';
 import { systemClock } from '../../src/base/clock.ts';
 import { planAsMarkdown } from '../../src/cli/views/plan-markdown.ts';
-import { markdown } from '../../src/cli/views/markdown.ts';
+import { markdown } from '../../src/views/markdown.ts';
 import { forgeAddressOf } from '../../src/server/forge/address.ts';
 import { ForgeClient } from '../../src/server/forge/client.ts';
 import { commentOf } from '../../src/server/forge/comment.ts';

@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { plainText } from '../../src/cli/terminal/stream.ts';
-import { changeLines } from '../../src/cli/views/plan.ts';
+import { layoutWithFlags } from '../../src/cli/views/layout.ts';
+import { changeLines } from '../../src/views/plan.ts';
 import { shownRevisions } from '../../src/engine/record/fleet-release.ts';
 import { findRevision, noSuchRevision } from '../../src/engine/record/revision-names.ts';
 
@@ -63,7 +64,8 @@ describe('a diff', () => {
     update('c', 30, 'data'),
     update('d', 700, 'spec'),
   ];
-  const shown = async (detail, some = changes) => (await changeLines(some, 'prune', detail)).map(plainText);
+  const shown = async (detail, some = changes) =>
+    (await changeLines(some, 'prune', layoutWithFlags(detail))).map(plainText);
 
   test('has a line for each object in a summary', async () => {
     expect(await shown('summary')).toEqual([

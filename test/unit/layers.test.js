@@ -16,16 +16,17 @@ const LAYERS = {
   runtime: ['kube'],
   sandbox: ['kube'],
   app: ['engine', 'sources', 'placement'],
+  views: ['app'],
   sync: ['app', 'runtime'],
   compose: ['app', 'runtime'],
   hub: ['app', 'runtime'],
   state: ['app', 'runtime'],
   server: ['sync'],
   ui: ['server', 'hub'],
-  cli: ['ui', 'compose', 'state', 'sandbox'],
+  cli: ['ui', 'compose', 'state', 'sandbox', 'views'],
 };
 
-const LIBRARIES = ['base', 'objects', 'kube'];
+const LIBRARIES = ['base', 'objects', 'kube', 'views'];
 
 const ENGINE_LAYERS = {
   model: [],

@@ -3,12 +3,12 @@
 import { cancelled } from '../../app/index.ts';
 import { TrueupError } from '../../base/errors.ts';
 import { approve, pendingApprovalOf } from '../../sync/index.ts';
+import { planLines } from '../../views/plan.ts';
 import { inClusters, type ClusterTask } from '../app.ts';
 import type { AppFlags } from '../definitions/flags.ts';
 import type { Session } from '../session.ts';
 import { ask } from '../terminal/confirm.ts';
 import type { Line } from '../terminal/stream.ts';
-import { planLines } from '../views/plan.ts';
 import { outputOf } from './sync-controls.ts';
 
 export function approveCommand(
@@ -34,7 +34,7 @@ export function approveCommand(
 
     const shown: Line[] = [
       [['bold', `Plan ${id}`], commit ? `, for ${commit}:` : ':'],
-      ...(await planLines({ ...plan, hasChanges: true }, 'prune', session.detail)),
+      ...(await planLines({ ...plan, hasChanges: true }, 'prune', session.layout)),
       ...(isShortened
         ? [[['yellow', 'The plan is too large to keep whole. `trueup diff` shows its fields.']] as Line]
         : []),

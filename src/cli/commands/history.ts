@@ -49,7 +49,7 @@ export async function historyDiffCommand(session: Session, flags: AppFlags, name
   const outputs = clusters.map(async ({ cluster, ...comparison }) => {
     const counts = countActions(comparison.changes.map(({ action }) => action));
     const json = { hasChanges: differs(comparison), counts, ...comparison };
-    return { cluster, json, lines: await revisionDiffLines(comparison, session.detail) };
+    return { cluster, json, lines: await revisionDiffLines(comparison, session.layout) };
   });
   printClusters(session, app.spec, await Promise.all(outputs));
   const hasChanges = clusters.some(differs);

@@ -21,12 +21,13 @@ import { CRD, kindKeyOf } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { loadYamlWriter } from '../../objects/yaml/lazy.ts';
 import { loadProjects, VALUES_LAYER } from '../../sources/index.ts';
+import { fieldLines } from '../../views/fields.ts';
+import { comparisonLines } from '../../views/plan.ts';
 import { appEnvOf, resolveOptionsOf, sourceRequestOf, usingSource } from '../app.ts';
 import type { AppFlags, GitFlags, SourceFlags } from '../definitions/flags.ts';
 import type { Session } from '../session.ts';
 import { headings, table, type Line, type Span, type Stream } from '../terminal/stream.ts';
-import { fieldLines } from '../views/fields.ts';
-import { comparisonLines } from '../views/plan.ts';
+import { layoutWithFlags } from '../views/layout.ts';
 
 type Flags = AppFlags & SourceFlags & GitFlags & { offline?: boolean; out?: string };
 
@@ -100,7 +101,7 @@ async function explanationLines({ object, clusters }: ObjectExplanation): Promis
     for (const step of overrides)
       lines.push(
         [`  ${step.rule}`, ['dim', ` (${step.place})`], step.fields.length > 0 ? ':' : ': changes nothing'],
-        ...(await fieldLines(step.fields)),
+        ...(await fieldLines(step.fields, layoutWithFlags())),
       );
   }
   return lines;
@@ -134,7 +135,7 @@ export async function compareCommand(session: Session, flags: Flags, against: st
   const hasChanges = changes.some(({ action }) => action !== 'unchanged');
   const counts = countActions(changes.map(({ action }) => action));
   session.report({ environment, against, hasChanges, counts, changes });
-  session.print(await comparisonLines(changes, against, environment, session.detail));
+  session.print(await comparisonLines(changes, against, environment, session.layout));
   return hasChanges ? 1 : 0;
 }
 

@@ -1,11 +1,11 @@
 import { perClusterFields, testApp } from '../../app/index.ts';
 import { plural } from '../../base/collections.ts';
 import { failOn } from '../../base/errors.ts';
+import { hookOutcomeLines } from '../../views/hooks.ts';
 import { inspectApp } from '../app.ts';
 import type { PlanFlags } from '../definitions/flags.ts';
 import type { Session } from '../session.ts';
 import { tally } from '../terminal/stream.ts';
-import { hookOutcomeLines } from '../views/hooks.ts';
 
 export async function testCommand(session: Session, flags: PlanFlags): Promise<0> {
   session.begin('TestResult', flags);

@@ -1,17 +1,8 @@
 import { styleText } from 'node:util';
-import { groupBy } from '../../base/collections.ts';
 import type { Environment } from '../../base/programs.ts';
-import { BIDIRECTIONAL, escapeInJson, safeJson } from '../../objects/data/json.ts';
+import { safeJson } from '../../objects/data/json.ts';
+import { plainText, tally, textOf, visible, type Line, type Span, type Style } from '../../views/text.ts';
 import type { Output } from '../io.ts';
-
-export type Style = 'bold' | 'dim' | 'red' | 'green' | 'yellow' | 'cyan' | 'magenta';
-
-/** Control characters, and the marks that reorder text. */
-const UNSAFE = new RegExp(`[\\0-\\x1f\\x7f-\\x9f\\u2028\\u2029]|${BIDIRECTIONAL.source}`, 'g');
-
-/** A piece of a line: plain text, or text with a style. */
-export type Span = string | readonly [Style, string];
-export type Line = readonly Span[];
 
 /** Text from manifests and servers reaches the terminal only through here, where escapes are made visible. */
 export class Stream {
@@ -75,22 +66,7 @@ export class Stream {
   }
 }
 
-export { safeJson };
-
-export function plainText(line: Line): string {
-  return visible(line.map(textOf).join(''));
-}
-
-const textOf = (span: Span): string => (typeof span === 'string' ? span : span[1]);
-
-function visible(text: string): string {
-  return escapeInJson(text.replaceAll('\t', '  '), UNSAFE);
-}
-
-/** Such as "2 ready, 1 failed". */
-export function tally<Item>(items: readonly Item[], wordOf: (item: Item) => string | undefined): string {
-  return [...groupBy(items, wordOf)].map(([word, some]) => `${some.length} ${word}`).join(', ');
-}
+export { plainText, safeJson, tally, type Line, type Span, type Style };
 
 export const headings = (...titles: string[]): Span[] => titles.map((title) => ['bold', title]);
 

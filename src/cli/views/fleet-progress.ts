@@ -10,12 +10,13 @@ import { describeDuration } from '../../base/clock.ts';
 import { plural } from '../../base/collections.ts';
 import { describeRef } from '../../base/errors.ts';
 import type { ApplyEvent, Plan } from '../../engine/index.ts';
+import { fleetChangeLines } from '../../views/fleet-plan.ts';
+import { noteLines } from '../../views/hooks.ts';
+import { countWrites, describeCounts, type DeletionVerb } from '../../views/plan.ts';
 import type { Session } from '../session.ts';
 import { LiveLines } from '../terminal/live-lines.ts';
 import { plainText, table, tally, type Line, type Span, type Style } from '../terminal/stream.ts';
-import { fleetChangeLines } from './fleet-plan.ts';
-import { noteLines } from './hooks.ts';
-import { countWrites, describeCounts, type DeletionVerb } from './plan.ts';
+import { layoutWithFlags } from './layout.ts';
 
 /** What is shown of one cluster. */
 interface Row extends Omit<ClusterProgress, 'state'> {
@@ -61,7 +62,7 @@ export class FleetRunView {
     const total = counts.reduce((sum, count) => sum + count);
     const warning = `This will delete or replace ${plural(total, 'object')} in ${plural(counts.length, 'cluster')}.`;
     const { ask } = await import('../terminal/confirm.ts');
-    return ask(this.#session, warning, await fleetChangeLines(targets, this.#verb), false);
+    return ask(this.#session, warning, await fleetChangeLines(targets, this.#verb, layoutWithFlags()), false);
   }
 
   /** A question would be lost among the other clusters' lines, so a person is asked by the next run instead. */

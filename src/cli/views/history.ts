@@ -2,9 +2,9 @@ import type { RevisionComparison, RevisionContent } from '../../app/index.ts';
 import { plural } from '../../base/collections.ts';
 import type { Revision } from '../../engine/index.ts';
 import type { Commit } from '../../objects/commit.ts';
+import type { Layout } from '../../views/layout.ts';
+import { comparisonLines, describeCounts } from '../../views/plan.ts';
 import { headings, table, type Line, type Span } from '../terminal/stream.ts';
-import type { Detail } from './fields.ts';
-import { comparisonLines, describeCounts } from './plan.ts';
 
 /** What a commit says comes last in its row, where it cannot pass for another column. */
 export function historyLines(revisions: readonly Revision[]): Line[] {
@@ -51,7 +51,7 @@ export function revisionLines({ revision, objects, hooks }: RevisionContent): Li
   return table(facts.flatMap(([name, value]): Span[][] => (value ? [[['bold', `${name}:`], value]] : [])));
 }
 
-export async function revisionDiffLines({ from, to, changes }: RevisionComparison, detail: Detail): Promise<Line[]> {
+export async function revisionDiffLines({ from, to, changes }: RevisionComparison, layout: Layout): Promise<Line[]> {
   const commits = [from, to].flatMap(({ number, commit }): Line[] =>
     commit
       ? [
@@ -64,5 +64,5 @@ export async function revisionDiffLines({ from, to, changes }: RevisionCompariso
         ]
       : [],
   );
-  return [...commits, ...(await comparisonLines(changes, `revision ${from.number}`, `revision ${to.number}`, detail))];
+  return [...commits, ...(await comparisonLines(changes, `revision ${from.number}`, `revision ${to.number}`, layout))];
 }

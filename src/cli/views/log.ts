@@ -3,9 +3,10 @@ import type { Problem } from '../../base/errors.ts';
 import type { FieldChange } from '../../engine/index.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
 import type { LogEntry, LogLevel } from '../../runtime/index.ts';
+import { fieldLines } from '../../views/fields.ts';
 import { withFlagsThroughout } from '../hints/index.ts';
 import { safeJson, type Line, type Span, type Stream, type Style } from '../terminal/stream.ts';
-import { fieldLines } from './fields.ts';
+import { layoutWithFlags } from './layout.ts';
 import { problemLines } from './problems.ts';
 
 const STYLES: Record<LogLevel, Style> = { debug: 'dim', info: 'green', warn: 'yellow', error: 'red' };
@@ -65,7 +66,7 @@ async function linesOf(time: string, { level, message, object, fields, problems,
   const severity = level === 'error' ? 'error' : 'warning';
   return [
     [['dim', time.slice(11, 19)], ' ', [STYLES[level], level.padEnd(5)], ' ', ['bold', message], subject, ...details],
-    ...(await fieldLines((fields ?? []) as FieldChange[])),
+    ...(await fieldLines((fields ?? []) as FieldChange[], layoutWithFlags())),
     ...((problems ?? []) as Problem[]).flatMap((one) => problemLines(one, severity)).map((line) => ['    ', ...line]),
   ];
 }

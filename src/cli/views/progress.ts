@@ -4,12 +4,13 @@ import { describeDuration } from '../../base/clock.ts';
 import { plural } from '../../base/collections.ts';
 import { describeRef } from '../../base/errors.ts';
 import { isDestructive, isWrite, type ApplyResult, type Outcome, type Plan } from '../../engine/index.ts';
+import { describeHooks, hookOutcomeLines, noteLines } from '../../views/hooks.ts';
+import { changeLines, countWrites, describeCounts, looksOf, planLines, type DeletionVerb } from '../../views/plan.ts';
 import { withFlagsThroughout } from '../hints/index.ts';
 import type { Session } from '../session.ts';
 import { LiveLines } from '../terminal/live-lines.ts';
 import type { Line } from '../terminal/stream.ts';
-import { describeHooks, hookOutcomeLines, noteLines } from './hooks.ts';
-import { changeLines, countWrites, describeCounts, looksOf, planLines, type DeletionVerb } from './plan.ts';
+import { layoutWithFlags } from './layout.ts';
 
 const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';
 const MOST_WAITS_SHOWN = 8;
@@ -54,7 +55,7 @@ export class ClusterRunView {
     const warning = `This will ${actions.map((action) => `${action} ${plural(counts[action], 'object')}`).join(' and ')}.`;
     const destructive = changes.filter(({ action }) => isDestructive(action));
     const { ask } = await import('../terminal/confirm.ts');
-    return ask(this.#session, warning, await changeLines(destructive, this.#verb), this.#readsStdin);
+    return ask(this.#session, warning, await changeLines(destructive, this.#verb, layoutWithFlags()), this.#readsStdin);
   }
 
   show(event: AppEvent): void | Promise<void> {
@@ -72,7 +73,7 @@ export class ClusterRunView {
         this.#count(event.plan);
         this.#lines.log(['the app changed meanwhile, so it has been planned again']);
         this.clear();
-        return (this.#replanPrinted = planLines(event.plan, this.#verb, session.detail).then((lines) =>
+        return (this.#replanPrinted = planLines(event.plan, this.#verb, session.layout).then((lines) =>
           session.print(lines),
         ));
       case 'outcome':

@@ -6,9 +6,10 @@ import { isMap, mapAt } from '../../../objects/data/values.ts';
 import { parseRefKey } from '../../../objects/identity.ts';
 import { redacted } from '../../../objects/redact.ts';
 import { diffCheckpoint, missingReferenceProblems, type CheckpointEntry } from '../../../state/index.ts';
+import { comparisonLines } from '../../../views/plan.ts';
 import type { Session } from '../../session.ts';
 import { headings, table, type Span } from '../../terminal/stream.ts';
-import { comparisonLines } from '../../views/plan.ts';
+import { layoutWithFlags } from '../../views/layout.ts';
 import { clientOf, describeBytes, readCheckpoint, storeFrom, type StoreFlags } from './shared.ts';
 
 export async function listCommand(session: Session, flags: StoreFlags): Promise<0> {
@@ -91,6 +92,6 @@ export async function diffCommand(session: Session, flags: StoreFlags, [name = '
   const changes = await diffCheckpoint(client, checkpoint, namespace);
   const hasChanges = changes.some(({ action }) => action !== 'unchanged');
   session.report({ hasChanges, changes });
-  session.print(await comparisonLines(changes, 'the checkpoint', 'the cluster'));
+  session.print(await comparisonLines(changes, 'the checkpoint', 'the cluster', layoutWithFlags()));
   return hasChanges ? 1 : 0;
 }

@@ -14,9 +14,10 @@ import {
   type MovePhase,
   type RestorePlan,
 } from '../../../state/index.ts';
+import { changeLines, describeCounts } from '../../../views/plan.ts';
 import type { Session } from '../../session.ts';
 import { ask } from '../../terminal/confirm.ts';
-import { changeLines, describeCounts } from '../../views/plan.ts';
+import { layoutWithFlags } from '../../views/layout.ts';
 import { clientOf, policiesFrom, readCheckpoint, storeFrom, type SaveFlags, type StoreFlags } from './shared.ts';
 
 interface TransferFlags {
@@ -40,7 +41,7 @@ async function show(session: Session, { changes, warnings }: RestorePlan): Promi
   const counts = countActions(changes.map(({ action }) => action));
   session.report({ counts, changes });
   session.print([
-    ...(await changeLines(changes, 'delete')),
+    ...(await changeLines(changes, 'delete', layoutWithFlags())),
     [['bold', 'Plan'], `: ${describeCounts(counts, 'delete', 'future') || 'nothing'}.`],
   ]);
 }

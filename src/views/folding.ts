@@ -1,9 +1,10 @@
 // Decides how much of each object's change a diff shows.
 
-import { listSome } from '../../base/collections.ts';
-import type { Change, FieldChange } from '../../engine/index.ts';
-import type { Line } from '../terminal/stream.ts';
-import { fieldLines, type Detail } from './fields.ts';
+import { listSome } from '../base/collections.ts';
+import type { Change, FieldChange } from '../engine/index.ts';
+import { fieldLines } from './fields.ts';
+import type { Layout } from './layout.ts';
+import type { Line } from './text.ts';
 
 /** A diff is folded until its fields take no more lines than this, but a short change is never folded. */
 const [LONG_DIFF, SHORT_CHANGE] = [80, 8];
@@ -11,17 +12,18 @@ const PATHS_LISTED = 3;
 const STEP = /\["(?:[^"\\]|\\.)*"\]|\[[^\]]*\]|\.?[^.[]+/g;
 
 /** The lines that go under each change. */
-export async function fieldBlocks(changes: readonly Change[], detail: Detail): Promise<Map<Change, Line[]>> {
+export async function fieldBlocks(changes: readonly Change[], layout: Layout): Promise<Map<Change, Line[]>> {
+  const { detail, afterFolded } = layout;
   const blocks = new Map<Change, Line[]>();
   for (const change of detail === 'summary' ? [] : changes)
-    if (change.fields.length > 0) blocks.set(change, await fieldLines(change.fields, detail === 'full'));
+    if (change.fields.length > 0) blocks.set(change, await fieldLines(change.fields, layout));
   if (detail !== 'folded') return blocks;
 
   let total = [...blocks.values()].reduce((sum, { length }) => sum + length, 0);
   const longestFirst = [...blocks].sort(([a, x], [b, y]) => y.length - x.length || b.fields.length - a.fields.length);
   for (const [change, { length }] of longestFirst) {
     if (total <= LONG_DIFF || length <= SHORT_CHANGE) break;
-    blocks.set(change, [[['dim', `    … folded: ${describeFields(change.fields)}; --full shows all`]]]);
+    blocks.set(change, [[['dim', `    … folded: ${describeFields(change.fields)}${afterFolded}`]]]);
     total -= length - 1;
   }
   return blocks;

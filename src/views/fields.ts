@@ -1,15 +1,7 @@
-import type { FieldChange } from '../../engine/index.ts';
-import { stringifyJson } from '../../objects/data/json.ts';
-import type { Line, Span } from '../terminal/stream.ts';
-
-/**
- * How much of each change is shown.
- * - `summary`: one line.
- * - `folded`: as `clipped`, but in a long diff the objects with the most changes get one line for all their fields.
- * - `clipped`: the first fields, the first lines of a text, and the start of a long value.
- * - `full`: everything.
- */
-export type Detail = 'summary' | 'folded' | 'clipped' | 'full';
+import type { FieldChange } from '../engine/index.ts';
+import { stringifyJson } from '../objects/data/json.ts';
+import type { Layout } from './layout.ts';
+import type { Line, Span } from './text.ts';
 
 const MOST_FIELDS = 40;
 const MOST_TEXT_LINES = 40;
@@ -21,7 +13,8 @@ const SIGNS = {
   reorder: ['yellow', '~ '],
 } as const;
 
-export async function fieldLines(fields: readonly FieldChange[], isFull = false): Promise<Line[]> {
+export async function fieldLines(fields: readonly FieldChange[], { detail, afterClipped }: Layout): Promise<Line[]> {
+  const isFull = detail === 'full';
   const lines: Line[] = [];
   const shown = isFull ? fields : fields.slice(0, MOST_FIELDS);
   for (const field of shown) {
@@ -39,7 +32,7 @@ export async function fieldLines(fields: readonly FieldChange[], isFull = false)
     }
   }
   if (fields.length > shown.length)
-    lines.push([['dim', `    … and ${fields.length - MOST_FIELDS} more fields; -o json has them all`]]);
+    lines.push([['dim', `    … and ${fields.length - MOST_FIELDS} more fields${afterClipped}`]]);
   return lines;
 }
 

@@ -1,12 +1,11 @@
-import type { AppPlan } from '../../app/index.ts';
-import { groupBy, plural } from '../../base/collections.ts';
-import { describeRef } from '../../base/errors.ts';
-import { isWrite, type Action, type Change, type Counts, type Plan } from '../../engine/index.ts';
-import { notesWithFlags } from '../hints/index.ts';
-import { tally, type Line, type Span, type Style } from '../terminal/stream.ts';
-import type { Detail } from './fields.ts';
+import type { AppPlan } from '../app/index.ts';
+import { groupBy, plural } from '../base/collections.ts';
+import { describeRef } from '../base/errors.ts';
+import { isWrite, type Action, type Change, type Counts, type Plan } from '../engine/index.ts';
 import { describeFields, fieldBlocks } from './folding.ts';
 import { describeHooks, withHookLines } from './hooks.ts';
+import type { Detail, Layout } from './layout.ts';
+import { tally, type Line, type Span, type Style } from './text.ts';
 
 /** What a deletion is called: an apply prunes. */
 export type DeletionVerb = 'prune' | 'delete';
@@ -39,18 +38,15 @@ export function describeCounts(counts: Counts, verb: DeletionVerb, tense: 'futur
   return parts.join(', ');
 }
 
-export async function changeLines(
-  changes: readonly Change[],
-  verb: DeletionVerb,
-  detail: Detail = 'clipped',
-): Promise<Line[]> {
+export async function changeLines(changes: readonly Change[], verb: DeletionVerb, layout: Layout): Promise<Line[]> {
+  const { detail, notesOf, afterClipped } = layout;
   const lines: Line[] = [];
-  const blocks = await fieldBlocks(changes, detail);
+  const blocks = await fieldBlocks(changes, layout);
   for (const change of changes) {
     const { action, object, unchecked } = change;
     if (action === 'unchanged') continue;
     const { sign, style, verb: word } = looksOf(action, verb);
-    const [first, ...others] = notesWithFlags(change);
+    const [first, ...others] = notesOf(change);
     lines.push([
       [style, `${sign} ${word.padEnd(7)} `],
       describeRef(object),
@@ -65,7 +61,7 @@ export async function changeLines(
   const noted = changes.filter(({ action, notes }) => action === 'unchanged' && notes.length > 0);
   for (const { object, notes } of noted.slice(0, 3))
     lines.push([['dim', `  note    ${describeRef(object)}: ${notes.join('; ')}`]]);
-  if (noted.length > 3) lines.push([['dim', `  note    ${noted.length - 3} more like these; -o json has them all`]]);
+  if (noted.length > 3) lines.push([['dim', `  note    ${noted.length - 3} more like these${afterClipped}`]]);
 
   const unchecked = changes.filter((change) => change.unchecked);
   const reasons = [...groupBy(unchecked, (change) => change.unchecked)];
@@ -87,7 +83,7 @@ export async function comparisonLines(
   changes: readonly Change[],
   from: string,
   to: string,
-  detail: Detail = 'clipped',
+  layout: Layout,
 ): Promise<Line[]> {
   const words: Partial<Record<Action, string>> = {
     create: `only in ${to}`,
@@ -96,12 +92,12 @@ export async function comparisonLines(
     unchanged: 'the same',
   };
   const lines: Line[] = [[['bold', `${from} → ${to}`]]];
-  const blocks = await fieldBlocks(changes, detail);
+  const blocks = await fieldBlocks(changes, layout);
   for (const change of changes.filter(({ action }) => action !== 'unchanged')) {
     const { action, object, notes } = change;
     const { style, sign } = LOOKS[action];
     const where = action === 'update' ? undefined : words[action];
-    lines.push([[style, `${sign} `], describeRef(object), remarks(change, [where, ...notes], detail)]);
+    lines.push([[style, `${sign} `], describeRef(object), remarks(change, [where, ...notes], layout.detail)]);
     for (const line of blocks.get(change) ?? []) lines.push(line);
   }
   return [...lines, [['bold', `${tally(changes, ({ action }) => words[action]) || 'Neither has objects'}.`]]];
@@ -110,11 +106,11 @@ export async function comparisonLines(
 export async function clusterPlanLines(
   { targets: [only], refused }: AppPlan,
   verb: DeletionVerb,
-  detail: Detail,
+  layout: Layout,
 ): Promise<Line[]> {
   // What needs replacing is worth seeing in full. The rest of a plan that cannot run would only bury the errors.
-  if (!only) return changeLines(refused?.[0]?.changes.filter(({ action }) => action === 'replace') ?? [], verb, detail);
-  const lines = await planLines(only.plan, verb, detail);
+  if (!only) return changeLines(refused?.[0]?.changes.filter(({ action }) => action === 'replace') ?? [], verb, layout);
+  const lines = await planLines(only.plan, verb, layout);
   if (!only.restores) return lines;
   const { revision, metadata } = only.restores;
   const heading = `${metadata.undoes ? 'Rolling back' : 'This is a rollback'} to revision ${revision.number}.`;
@@ -124,11 +120,11 @@ export async function clusterPlanLines(
 export async function planLines(
   { changes, counts, hasChanges, hooks }: Pick<Plan, 'changes' | 'counts' | 'hasChanges' | 'hooks'>,
   verb: DeletionVerb,
-  detail: Detail,
+  layout: Layout,
 ): Promise<Line[]> {
   const described = [describeCounts(counts, verb, 'future') || [], describeHooks(hooks, 'to run')].flat().join(', ');
   const summary: Line = [['bold', hasChanges ? 'Plan' : 'No changes'], described ? `: ${described}.` : '.'];
-  return [...withHookLines(hooks, await changeLines(changes, verb, detail)), summary];
+  return [...withHookLines(hooks, await changeLines(changes, verb, layout)), summary];
 }
 
 export function countWrites({ changes }: Plan): number {

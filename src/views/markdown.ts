@@ -1,6 +1,6 @@
-import type { Problem } from '../../base/errors.ts';
-import { plainText } from '../terminal/stream.ts';
-import { problemLines } from './problems.ts';
+import type { Problem } from '../base/errors.ts';
+import { plainProblemLines } from './problems.ts';
+import { plainText } from './text.ts';
 
 /** GitHub refuses a comment of more than 65,536 characters. */
 const LONGEST_BLOCK = 28_000;
@@ -24,8 +24,8 @@ export function markdown(
   const longest = Math.min(LONGEST_BLOCK, room / (errors.length + warnings.length > 0 ? 2 : 1));
   const failed = errors.length > 0;
   const problems = [
-    ...errors.flatMap((error) => problemLines(error, 'error')),
-    ...warnings.flatMap((warning) => problemLines(warning, 'warning')),
+    ...errors.flatMap((error) => plainProblemLines(error, 'error')),
+    ...warnings.flatMap((warning) => plainProblemLines(warning, 'warning')),
   ];
   const body = failed ? lines : lines.slice(0, -1);
   const isRefused =

@@ -1,25 +1,25 @@
 // A fleet's plan, in which a change that many clusters share is shown once.
 
 import { hash } from 'node:crypto';
-import { latestOf, type AppPlan, type TargetPlan } from '../../app/index.ts';
-import { describeDuration } from '../../base/clock.ts';
-import { getOrSet, groupBy, listSome, plural } from '../../base/collections.ts';
-import { countActions, Plan, releaseIn, type Change } from '../../engine/index.ts';
-import { stringifyJson } from '../../objects/data/json.ts';
-import { refKey } from '../../objects/identity.ts';
-import type { Line } from '../terminal/stream.ts';
-import type { Detail } from './fields.ts';
+import { latestOf, type AppPlan, type TargetPlan } from '../app/index.ts';
+import { describeDuration } from '../base/clock.ts';
+import { getOrSet, groupBy, listSome, plural } from '../base/collections.ts';
+import { countActions, Plan, releaseIn, type Change } from '../engine/index.ts';
+import { stringifyJson } from '../objects/data/json.ts';
+import { refKey } from '../objects/identity.ts';
 import { describeHooks, withHookLines } from './hooks.ts';
+import type { Layout } from './layout.ts';
 import { changeLines, describeCounts, type DeletionVerb } from './plan.ts';
+import type { Line } from './text.ts';
 
 const NAMES_SHOWN = 8;
 /** A Pod template's digest of its configuration is keyed, so it differs even between clusters that are alike. */
 const CONFIG_DIGEST = /config-digest(\\"\]","type":"\w+"(,"(before|after)":"\w+")+|":"\w+")/g;
 
-export async function fleetPlanLines(plan: AppPlan, verb: DeletionVerb, detail: Detail): Promise<Line[]> {
+export async function fleetPlanLines(plan: AppPlan, verb: DeletionVerb, layout: Layout): Promise<Line[]> {
   const { targets, refused } = plan;
   if (refused) return [];
-  const changes = await fleetChangeLines(targets, verb, detail);
+  const changes = await fleetChangeLines(targets, verb, layout);
   const lines = [...changes, ...(changes.length > 0 ? waveLines(plan) : []), summaryLine(plan, verb)];
   const restored = latestOf(targets.map(({ restores }) => restores?.revision));
   if (!restored) return lines;
@@ -46,7 +46,7 @@ function signedChanges(targets: readonly TargetPlan[]): Map<string, Map<string, 
 export async function fleetChangeLines(
   targets: readonly TargetPlan[],
   verb: DeletionVerb,
-  detail?: Detail,
+  layout: Layout,
 ): Promise<Line[]> {
   const shared = new Map<string, { change: Change; clusters: string[] }>();
   for (const [cluster, changes] of signedChanges(targets))
@@ -58,7 +58,7 @@ export async function fleetChangeLines(
   const lines: Line[] = [];
   for (const { clusters, changes } of sections) {
     lines.push([['bold', `In ${describeClusters(clusters, targets)}:`]]);
-    for (const line of await changeLines(changes, verb, detail)) lines.push(line);
+    for (const line of await changeLines(changes, verb, layout)) lines.push(line);
   }
   const withHooks = targets.filter(({ plan }) => plan.hooks.length > 0);
   for (const same of groupBy(withHooks, ({ plan }) => stringifyJson(plan.hooks)).values()) {

@@ -1,7 +1,7 @@
-import { plural } from '../../base/collections.ts';
-import { describeRef } from '../../base/errors.ts';
-import type { ApplyResult, HookOutcome, PlannedHook } from '../../engine/index.ts';
-import type { Line } from '../terminal/stream.ts';
+import { plural } from '../base/collections.ts';
+import { describeRef } from '../base/errors.ts';
+import type { ApplyResult, HookOutcome, PlannedHook } from '../engine/index.ts';
+import type { Line } from './text.ts';
 
 const STATES = { running: 'dim', succeeded: 'green', failed: 'red' } as const;
 
