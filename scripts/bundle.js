@@ -1,6 +1,7 @@
 import { chmodSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { build } from 'rolldown';
+import { moduleWorkerBundle } from './support/bundle-module-worker.js';
 import { WEB_LIBRARIES, webBundle } from './support/bundle-web.js';
 
 rmSync('dist', { recursive: true, force: true });
@@ -11,6 +12,7 @@ const shared = {
     alias: { '@exodus/bytes/encoding-browser.js': resolve('node_modules/@exodus/bytes/encoding-browser.browser.js') },
   },
   external: [
+    '#module-worker',
     '@cfworker/json-schema',
     '@marcbachmann/cel-js',
     'age-encryption',
@@ -37,17 +39,22 @@ const commonJs = {
 };
 
 // What is bundled into the command must bring its licence along.
-const notices = ['@exodus/bytes', 'commander', 'zod', ...WEB_LIBRARIES].map(
+const notices = ['@exodus/bytes', 'commander', 'jiti', 'zod', ...WEB_LIBRARIES].map(
   (name) => `${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`, 'utf8')}`,
 );
-mkdirSync('dist');
+mkdirSync('dist/types', { recursive: true });
 writeFileSync('dist/THIRD-PARTY-NOTICES', notices.join('\n'));
+
+// Node can require an ES module, but under `module: node16` the compiler does not know that. Declarations that count
+// as CommonJS can be imported from both formats, and as there is one copy, a type is the same in both.
+writeFileSync('dist/types/package.json', '{ "type": "commonjs" }\n');
 
 // Loading a hundred small modules would take longer than planning an unchanged app, so both are bundled. The command
 // is CommonJS because Node starts that some 40 ms sooner.
 await build([
   webBundle,
-  { ...shared, input: ['src/index.ts', 'src/controller.ts'], output: { dir: 'dist' } },
+  moduleWorkerBundle,
+  { ...shared, input: ['src/index.ts', 'src/controller.ts', 'src/state.ts'], output: { dir: 'dist' } },
   // The server's renderer has a bundle of its own, so that it loads nothing that only the command needs.
   {
     ...shared,
@@ -61,7 +68,6 @@ await build([
       trueup: 'src/cli/main.ts',
       // For the tests, which call `main` in a process that is already warm.
       program: 'src/cli/program.ts',
-      'module-worker': 'src/sources/formats/module-worker.ts',
       'simulated-node': 'src/sandbox/simulated-node.ts',
     },
     plugins: [{ name: 'executable', writeBundle: () => chmodSync('dist/cli/trueup.cjs', 0o755) }],

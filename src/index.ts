@@ -2,23 +2,27 @@
 
 export { load, type LoadOptions } from './app/load.ts';
 export { TrueupError, type ObjectRef, type Problem } from './base/errors.ts';
-export { apply, deleteApp, type ApplyOptions } from './engine/run/apply.ts';
+export { listApps, type AppSummary, type ListOptions } from './engine/list.ts';
 export type { Action, Change, Counts, FieldChange, Revision } from './engine/model/changes.ts';
 export type { HookOutcome, PlannedHook } from './engine/model/hook.ts';
-export type { ApplyEvent, ApplyResult, Outcome } from './engine/run/events.ts';
-export { history, planRollback, type RollbackOptions } from './engine/history.ts';
-export { listApps, type AppSummary, type ListOptions } from './engine/list.ts';
-export {
-  plan,
-  planDelete,
-  type AppOptions,
-  type Manifest,
-  type PlanDeleteOptions,
-  type PlanOptions,
-} from './engine/plan/library.ts';
 export { PlanError, type Plan } from './engine/plan/plan.ts';
-export { status, type AppStatus, type ObjectStatus } from './engine/status.ts';
+export type { ApplyResult, Outcome } from './engine/run/events.ts';
+export type { AppStatus, ObjectStatus } from './engine/status.ts';
 export { connect, type Cluster, type ConnectOptions } from './kube/cluster.ts';
+export { apply, type ApplyOptions } from './library/apply.ts';
+export { deleteApp, history, plan, planDelete, planRollback, status } from './library/cluster.ts';
+export { formatPlan, savePlan, type FormatOptions } from './library/documents.ts';
+export { RunError, type ApplyEvent, type RunResult } from './library/events.ts';
+export {
+  openApp,
+  type AppHandle,
+  type OpenAppOptions,
+  type RolloutOptions,
+  type RolloutStatus,
+} from './library/open-app.ts';
+export type { AppOptions, Manifest, PlanDeleteOptions, PlanOptions, RollbackOptions } from './library/options.ts';
+export type { RolloutPlan } from './library/plans.ts';
+export type { Run } from './library/run.ts';
 export type { ReadinessRule } from './objects/readiness/rules.ts';
 export type { KubeObject } from './objects/types.ts';
 export type { ModuleContext } from './sources/formats/module-context.ts';

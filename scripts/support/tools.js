@@ -18,6 +18,7 @@ const CONDA_PACKAGES = {
   sops: 'go-sops',
   'age-keygen': 'age',
   gitea: 'gitea=1.25',
+  esbuild: 'esbuild',
 };
 
 function findIn(folders, name) {

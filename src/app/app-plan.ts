@@ -5,6 +5,7 @@ import {
   Plan,
   PlanError,
   planFor,
+  type CommitFinder,
   type FleetMembership,
   type PlanFilter,
   type PlanRequest,
@@ -59,6 +60,8 @@ export interface AppPlan {
   readonly problems: readonly Problem[];
   /** About the clusters that are left out. The others are written to, and the run then fails with these. */
   readonly skipped: readonly Problem[];
+  /** Set if the source's commit was noted when the plan was made, since its work tree may have moved on. */
+  readonly findCommit?: CommitFinder | undefined;
   /** For an apply to a fleet. */
   readonly rendering?: Rendering | undefined;
   /** For an apply to a fleet: the clusters that have left the project, and may still have the app. */
@@ -135,4 +138,11 @@ export function countDestructive({ counts }: Plan): number {
 
 export function cancelled(): TrueupError {
   return new TrueupError({ code: 'Cancelled', message: 'cancelled, and nothing was written' });
+}
+
+export function partialRemoval(): TrueupError {
+  return new TrueupError({
+    code: 'PartialRemoval',
+    message: 'the app cannot be removed from a cluster by a run of some components, or by a saved plan',
+  });
 }

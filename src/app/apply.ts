@@ -2,35 +2,24 @@
 
 import { eventStream } from '../base/async.ts';
 import { failOn, problemsOf, TrueupError, type Problem } from '../base/errors.ts';
-import { execute, type ApplyEvent, type ApplyOptions, type ApplyResult } from '../engine/index.ts';
+import { execute, type ExecutionEvent, type ExecuteOptions, type ApplyResult } from '../engine/index.ts';
 import { allAtOnce, cancelled, countDestructive, type AppPlan, type TargetPlan } from './app-plan.ts';
+import type { ClusterState } from './cluster-states.ts';
 import { commitFinder } from './commit.ts';
 import { failureProblems, inCluster } from './each-target.ts';
 import { rollOut, type RolloutSteps } from './rollout/rollout.ts';
 import type { Wave } from './spec.ts';
 
-export interface ApplyAppOptions extends Pick<ApplyOptions, 'wait' | 'history'> {
+export interface ApplyAppOptions extends Pick<ExecuteOptions, 'wait' | 'history'> {
   /** Asked before anything is written, if the plan deletes or replaces something. The default is to go on. */
   readonly approve?: ((plan: AppPlan) => Promise<boolean>) | undefined;
   /** Asked if a cluster has had to be planned again, and its new plan deletes or replaces more. */
-  readonly approveReplan?: ApplyOptions['approve'];
+  readonly approveReplan?: ExecuteOptions['approve'];
   /** Wait, and if a cluster fails, undo the run in every cluster that it wrote to. */
   readonly rollbackOnFailure?: boolean | undefined;
   /** Asked as each cluster's run or soak starts: how many milliseconds it may wait. */
   readonly timeout?: (() => number | undefined) | undefined;
 }
-
-/** `written`: applied, and not waited for. `halted`: not started, since another cluster has failed. */
-export type ClusterState =
-  | 'queued'
-  | 'writing'
-  | 'soaking'
-  | 'unchanged'
-  | 'written'
-  | 'ready'
-  | 'removed'
-  | 'failed'
-  | 'halted';
 
 export interface ClusterProgress {
   readonly cluster: string;
@@ -48,7 +37,7 @@ export interface RolloutResult {
 
 /** `cluster` is the name of the target that the event is about. */
 export type AppEvent =
-  | (ApplyEvent & { readonly cluster: string })
+  | (ExecutionEvent & { readonly cluster: string })
   | (ClusterProgress & { readonly type: 'progress' })
   | { readonly type: 'rolloutStarted'; readonly plan: AppPlan; readonly waits: boolean }
   | { readonly type: 'rolloutFinished'; readonly result: RolloutResult }
@@ -60,7 +49,7 @@ export type AppEvent =
 type Emit = (event: AppEvent) => void;
 
 export function executeAppPlan(plan: AppPlan, given: ApplyAppOptions): AsyncGenerator<AppEvent, void> {
-  const options = { ...given, wait: given.wait ?? given.rollbackOnFailure };
+  const options = { ...given, wait: given.wait ?? (given.rollbackOnFailure || plan.options.wait) };
   return eventStream(plan.app.env.signal, async (emit, signal) => {
     failOn(plan.problems);
     const isDestructive = plan.targets.some((one) => countDestructive(one.plan) > 0);
@@ -95,7 +84,7 @@ async function rollOutPlan(
 ): Promise<RolloutResult> {
   const { history, approveReplan, timeout } = options;
   const recorded = plan.app.spec.fleet && (await (await import('./release.ts')).revisionMetadataFor(plan));
-  const findCommit = commitFinder(plan.app.env, plan.app.spec.source);
+  const findCommit = plan.findCommit ?? commitFinder(plan.app.env, plan.app.spec.source);
   const targets = new Map(plan.targets.map((one) => [one.target.name, one]));
   const targetOf = (cluster: string): TargetPlan => targets.get(cluster) as TargetPlan;
   const hasWork = (cluster: string): boolean => targetOf(cluster).plan.hasChanges;

@@ -7,7 +7,7 @@ import type { AppEnv, AppSource } from './spec.ts';
 export function commitFinder(env: AppEnv, source: AppSource): CommitFinder {
   const { checkout } = env;
   if (checkout) return async () => checkout.commit;
-  if (source.isRemote) return async () => undefined;
+  if (source.isRemote ?? source.given) return async () => undefined;
   let finding: ReturnType<CommitFinder> | undefined;
   return () => (finding ??= import('./work-tree.ts').then(({ localCommit }) => localCommit(env, source)));
 }

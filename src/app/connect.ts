@@ -2,6 +2,7 @@
 
 import { withTimeout } from '../base/async.ts';
 import { describeDuration } from '../base/clock.ts';
+import { getOrSet } from '../base/collections.ts';
 import { messageOf, TrueupError, type Problem } from '../base/errors.ts';
 import { appNamed, readApplySetParent, releaseReader, type App, type ApplySetParent } from '../engine/index.ts';
 import type { Cluster } from '../kube/cluster.ts';
@@ -34,6 +35,18 @@ export interface ConnectedApp extends Connections {
   readonly spec: AppSpec;
   /** The connected targets, and the unselected ones that placement has to ask. */
   readonly informants: readonly ConnectedTarget[];
+}
+
+/** For an `AppEnv`: opens each context once, unless that fails. */
+export function keepingConnections(open: AppEnv['connect']): AppEnv['connect'] {
+  const connections = new Map<string | undefined, Promise<Cluster>>();
+  return (context) =>
+    getOrSet(connections, context, () =>
+      open(context).catch((error: unknown) => {
+        connections.delete(context);
+        throw error;
+      }),
+    );
 }
 
 export async function connectApp(env: AppEnv, spec: AppSpec): Promise<ConnectedApp> {

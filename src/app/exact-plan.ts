@@ -1,16 +1,20 @@
-// A plan with an ID, for a front end that shows a plan in one request and carries it out in another, perhaps in another
-// process. Nothing is stored: the second request plans again, and goes on only if it gets the same ID.
+// For a front end that shows a plan, and later carries out exactly that plan or nothing, without a saved plan.
 
 import { createHmac } from 'node:crypto';
+import { limiter, scoped } from '../base/async.ts';
 import { getOrSet } from '../base/collections.ts';
-import { Plan, planIdOf } from '../engine/index.ts';
-import type { AppPlan, AppPlanOptions } from './app-plan.ts';
+import { exactPlanFilter, Plan, PlanError, planIdOf } from '../engine/index.ts';
+import { appPlanOf, type AppPlan, type AppPlanOptions, type TargetPlan } from './app-plan.ts';
 import type { ConnectedApp } from './connect.ts';
+import { inEach } from './each-target.ts';
 import { planApp, type Operation } from './plan.ts';
 
 const STALE = { code: 'StalePlan', message: 'the app has changed since its plan was shown' };
 
-/** The ID covers the values of Secrets, so `salt` must be as secret as they are. */
+/**
+ * A plan with an ID. A later request, perhaps to another process, plans again and goes on only if it gets the same ID.
+ * The ID covers the values of Secrets, so `salt` must be as secret as they are.
+ */
 export async function planExactly(
   app: ConnectedApp,
   operation: Operation,
@@ -29,4 +33,18 @@ export async function planExactly(
   ]);
   const id = createHmac('sha256', salt).update(JSON.stringify([parts, plan.waves]));
   return { plan, id: id.digest('hex').slice(0, 32) };
+}
+
+/** Plans every cluster again. The result makes just the writes that `reviewed` showed, or else has problems. */
+export async function confirmPlan(reviewed: AppPlan): Promise<AppPlan> {
+  const { app, options, targets, unreachable, waves } = reviewed;
+  const confirm = (one: TargetPlan): Promise<TargetPlan> =>
+    scoped(app.env.signal, async (signal) => {
+      const { client, concurrency, replan } = Plan.contextOf(one.plan);
+      const reader = client.with({ signal, limit: limiter(concurrency) });
+      const plan = await replan(reader, exactPlanFilter(Plan.dataOf(one.plan)));
+      return { ...one, plan, parent: Plan.dataOf(plan).parent };
+    });
+  const plans = await inEach(targets, confirm, { tolerates: (error) => error instanceof PlanError });
+  return { ...reviewed, ...appPlanOf({ ...app, unreachable }, options, plans, waves) };
 }

@@ -5,13 +5,15 @@
 // One cluster is a fleet of one, and `AppSpec` holds the differences as data. This layer knows no flag, terminal or
 // process: it gets its connections and its signal from an `AppEnv`, and answers with values, events and Problems.
 
-export { cancelled, countDestructive, type AppPlan, type TargetPlan } from './app-plan.ts';
-export type { AppEvent, ClusterProgress, ClusterState, RolloutResult } from './apply.ts';
+export { cancelled, countDestructive, partialRemoval, type AppPlan, type TargetPlan } from './app-plan.ts';
+export type { AppEvent, ClusterProgress, RolloutResult } from './apply.ts';
+export type { ClusterState, ClusterStatusState } from './cluster-states.ts';
 export {
   connectApp,
   connectTarget,
   connectTargets,
   isConnected,
+  keepingConnections,
   twinOf,
   twinProblem,
   unreachableProblem,
@@ -40,8 +42,9 @@ export {
 export { inspectObject, readPodLog, type InspectedObject, type ObjectEvent } from './inspect.ts';
 export { load, type LoadOptions } from './load.ts';
 export { findRemovedTargets, membershipOf } from './membership.ts';
+export { appIn, planIn, type AppPlace } from './one-cluster.ts';
 export type { GitOptions, OpenedSource, SourceRequest } from './opened-source.ts';
-export { partialRemoval, planApp, planRendering, type Operation } from './plan.ts';
+export { planApp, planRendering, type Operation } from './plan.ts';
 export {
   compareEnvironments,
   explainObject,
@@ -60,5 +63,5 @@ export { rollOut } from './rollout/rollout.ts';
 export { soak, soakLeft, statusIn } from './rollout/soak.ts';
 export { SavedPlans } from './saved-plan.ts';
 export type { AppEnv, AppSpec, Fleet, Rendering, Target, Wave } from './spec.ts';
-export { appHistory, appStatus, type ClusterStatus, type ClusterStatusState } from './status.ts';
+export { appHistory, appStatus, type ClusterStatus } from './status.ts';
 export { failureInTree, openTree } from './tree-source.ts';

@@ -2,7 +2,7 @@
 
 import { TrueupError } from '../base/errors.ts';
 import { appNotFound, type DesiredState, type PlanRequest, type PreparedObject } from '../engine/index.ts';
-import { appPlanOf, planEach, type AppPlan, type AppPlanOptions } from './app-plan.ts';
+import { appPlanOf, partialRemoval, planEach, type AppPlan, type AppPlanOptions } from './app-plan.ts';
 import { readParent, type ConnectedApp, type ConnectedTarget } from './connect.ts';
 import { renderApp, renderLazily } from './render.ts';
 import { notAFleet } from './resolve.ts';
@@ -39,9 +39,10 @@ export async function planApp(app: ConnectedApp, operation: Operation, options: 
 
 const REMOVAL = { operation: 'delete' } as const;
 
-async function planApply(app: ConnectedApp, operation: ApplyOperation, options: AppPlanOptions): Promise<AppPlan> {
+async function planApply(app: ConnectedApp, operation: ApplyOperation, given: AppPlanOptions): Promise<AppPlan> {
   const { env, spec, connected, informants } = app;
   const { saved, removeFrom = [] } = operation;
+  const options = saved?.waits ? { ...given, wait: true } : given;
   const fleetOption = (operation.removeFrom && 'removeFrom') ?? (operation.forget && 'forget');
   if (fleetOption && !spec.fleet) throw notAFleet(fleetOption);
   const unselected = spec.fleet?.targets.find((one) => removeFrom.includes(one.name) && !spec.targets.includes(one));
@@ -55,12 +56,12 @@ async function planApply(app: ConnectedApp, operation: ApplyOperation, options: 
   saved?.checkFits(spec);
   const rendering = spec.fleet && (await renderApp(env, spec, informants, { without: removeFrom }));
   const prepared = new WeakMap<object, PreparedObject>();
-  // A saved plan was made with no wait in view, and nothing else may be pruned.
-  const plans = await planEach(app, saved ? { ...options, wait: false } : options, connected, async (one) => {
+  // A run that waits can prune more, and nothing may be pruned that the saved plan did not show.
+  const plans = await planEach(app, saved ? { ...options, wait: saved.waits } : options, connected, async (one) => {
     if (removeFrom.includes(one.target.name)) return REMOVAL;
     const filters = saved && [saved.filterFor(one)];
     const placed = rendering?.desired.get(one.target.name);
-    if (!placed) return { ...renderLazily(env, spec.source, one), filters };
+    if (!placed) return { ...(spec.source.given ?? renderLazily(env, spec.source, one)), filters };
     const request = await placedRequest(env, one, placed);
     return request && { ...request, prepared, filters };
   });
@@ -96,13 +97,6 @@ async function placedRequest(
 ): Promise<Partial<PlanRequest> | undefined> {
   if (placed.objects.length === 0 && !(await keepsOtherComponents(env, one, placed))) return undefined;
   return { ...placed, load: async () => placed.objects, mayBeEmpty: true };
-}
-
-export function partialRemoval(): TrueupError {
-  return new TrueupError({
-    code: 'PartialRemoval',
-    message: 'the app cannot be removed from a cluster by a run of some components, or by a saved plan',
-  });
 }
 
 /** For a cluster that gets no object. False if the app is not there, and an error if none of the app would be left. */

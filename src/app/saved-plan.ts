@@ -6,9 +6,11 @@ import { replaceFile } from '../base/files.ts';
 import { API_VERSION } from '../base/formats.ts';
 import { fingerprintOf, Plan, policyOf, savedPlanFilter, type PlanFilter, type Policy } from '../engine/index.ts';
 import { stringifyJson } from '../objects/data/json.ts';
+import { decodeText } from '../objects/data/text.ts';
 import { mapAt, stringAt } from '../objects/data/values.ts';
+import { parseDocuments } from '../objects/yaml/documents.ts';
 import { readDocuments } from '../sources/index.ts';
-import type { AppPlan, TargetPlan } from './app-plan.ts';
+import { partialRemoval, type AppPlan, type TargetPlan } from './app-plan.ts';
 import type { ConnectedTarget } from './connect.ts';
 import type { SourceRequest } from './opened-source.ts';
 import type { AppSpec } from './spec.ts';
@@ -26,6 +28,8 @@ const savedPlanSchema = z.looseObject({
   components: z.array(word).optional(),
   /** Set if the source was fetched from a repository. */
   git: z.looseObject({ ref: word, path: word }).optional(),
+  /** The plan is for a run that waits, which may prune more. */
+  wait: z.boolean().optional(),
   /** The policy as the first release spelt it. It counts only in a file that has no `policy`. */
   options: z.looseObject({ protectable }).default({}),
   policy: z
@@ -53,13 +57,18 @@ type SavedPlan = z.infer<typeof savedPlanSchema> & { readonly policy: Policy };
 
 const SWITCHES = ['prune', 'createNamespace', 'adopt', 'replace', 'revertEdits', 'allowDataLoss', 'sweep'] as const;
 
-export async function writeSavedPlans(file: string, { app, targets }: AppPlan): Promise<void> {
+export async function writeSavedPlans(file: string, plan: AppPlan): Promise<void> {
+  await replaceFile(file, savedPlanText(plan));
+}
+
+export function savedPlanText({ app, options, targets }: AppPlan): string {
+  if (targets.some(({ removesApp }) => removesApp)) throw partialRemoval();
   const { checkout } = app.env;
   const git = checkout && { ...checkout.place, commit: checkout.commit.id };
-  const origin = { environment: app.spec.source.environment?.name, git };
+  const origin = { environment: app.spec.source.environment?.name, git, wait: options.wait || undefined };
   const clusters = Object.fromEntries(targets.map((one) => [one.target.name, documentOf(one, origin)]));
   const document = app.spec.fleet ? { apiVersion: API_VERSION, kind: 'SavedFleetPlan', clusters } : clusters[''];
-  await replaceFile(file, `${stringifyJson(document, 2)}\n`);
+  return `${stringifyJson(document, 2)}\n`;
 }
 
 function documentOf({ cluster: { context, server }, plan }: TargetPlan, origin: object): object {
@@ -112,9 +121,22 @@ export class SavedPlans {
   }
 
   static async read(file: string, signal?: AbortSignal): Promise<SavedPlans> {
-    const value = (await readDocuments(file, signal))[0]?.value;
+    return SavedPlans.#of((await readDocuments(file, signal))[0]?.value, file);
+  }
+
+  /** From a file's text, or from what that parses to. Problems call it `name`. */
+  static parse(saved: string | object, name: string): SavedPlans {
+    const isText = typeof saved === 'string' || saved instanceof Uint8Array;
+    return SavedPlans.#of(isText ? parseDocuments(decodeText(Buffer.from(saved), name), name)[0]?.value : saved, name);
+  }
+
+  static #of(value: unknown, file: string): SavedPlans {
     const fleet = openFleetPlan(value, file);
     return new SavedPlans(file, fleet?.size ? fleet : new Map([['', openPlan(value, file)]]));
+  }
+
+  get waits(): boolean {
+    return [...this.#plans.values()].some(({ wait }) => wait);
   }
 
   /** The policy that was reviewed replaces the caller's, and the plan fills in where it was made for. */
@@ -148,12 +170,9 @@ export class SavedPlans {
   }
 
   checkFits({ fleet }: AppSpec): void {
-    if (fleet && this.#plans.has(''))
-      throw new TrueupError({
-        code: 'WrongPlan',
-        file: this.#file,
-        message: 'was saved for one cluster, and not for a fleet',
-      });
+    if (Boolean(fleet) !== this.#plans.has('')) return;
+    const message = `was saved for ${fleet ? 'one cluster, and not for a fleet' : 'a fleet, and not for one cluster'}`;
+    throw new TrueupError({ code: 'WrongPlan', file: this.#file, message });
   }
 
   /** Holds a target's plan to the saved one, which must have been made for the same place. */

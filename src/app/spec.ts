@@ -105,6 +105,12 @@ export interface AppSource extends Pick<
   readonly overrides: Overrides;
   /** Only another process has its files. */
   readonly isRemote?: true;
+  /** Set if a program has the objects in memory. */
+  readonly given?: GivenObjects | undefined;
+}
+
+export interface GivenObjects extends Pick<DesiredState, 'readiness' | 'description'> {
+  readonly load: () => Promise<Iterable<object>>;
 }
 
 /** A cluster that the app goes to. Its `name` is empty if the app has no fleet. */

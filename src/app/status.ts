@@ -13,19 +13,13 @@ import {
   type Policy,
   type Revision,
 } from '../engine/index.ts';
+import type { ClusterStatusState } from './cluster-states.ts';
 import { readParent, type ConnectedApp, type TargetParent } from './connect.ts';
 import { inEach, warnForEach, whereInstalled } from './each-target.ts';
 import { expectedOf, hasRelease, headsOf, historiesOf, type ClusterHistory } from './fleet-history.ts';
 import { releaseOf } from './release.ts';
 import { renderApp } from './render.ts';
 import type { AppSpec, Rendering } from './spec.ts';
-
-/**
- * - `written`: applied, but not all ready.
- * - `behind`: the cluster does not have the fleet's latest release.
- * - `absent`: the app is not there.
- */
-export type ClusterStatusState = 'ready' | 'written' | 'drifted' | 'failed' | 'behind' | 'absent' | 'unreachable';
 
 export interface ClusterStatus extends Partial<Omit<AppStatus, 'warnings'>> {
   readonly cluster: string;

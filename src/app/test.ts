@@ -1,14 +1,14 @@
 // Runs an app's test hooks in each of its clusters.
 
 import { problemsOf, type Problem } from '../base/errors.ts';
-import { AppNotFoundError, policyOf, runTests, type ApplyEvent, type HookOutcome } from '../engine/index.ts';
+import { AppNotFoundError, policyOf, runTests, type ExecutionEvent, type HookOutcome } from '../engine/index.ts';
 import type { ConnectedApp } from './connect.ts';
 import { inCluster, merged, whereInstalled } from './each-target.ts';
 import { selectedComponents } from './source.ts';
 
 export interface TestAppOptions {
   readonly timeout?: number | undefined;
-  readonly onEvent?: (event: ApplyEvent, cluster: string) => void;
+  readonly onEvent?: (event: ExecutionEvent, cluster: string) => void;
 }
 
 /** `problems` has the tests that failed, and the clusters that could not be tested. */

@@ -31,11 +31,14 @@ export interface Problem extends Coded {
 /** A failure that the user can act on. Anything else thrown, apart from an abort's reason, is a bug. */
 export class TrueupError extends Error {
   override name = 'TrueupError';
+  /** The code of its first problem, which is the cause. */
+  readonly code: string;
   readonly problems: readonly Problem[];
 
   constructor(problems: string | Problem | readonly Problem[]) {
     const all = typeof problems === 'string' ? [{ code: 'Unexpected', message: problems }] : [problems].flat();
     super(all.map(describeProblem).join('\n'));
+    this.code = all[0]?.code ?? 'Unexpected';
     this.problems = all;
   }
 }
@@ -76,6 +79,7 @@ export function problemsOf(error: unknown): readonly Problem[] {
 
 /** The code of a system error, such as `ENOENT`. */
 export function codeOf(error: unknown): string | undefined {
+  if (error instanceof TrueupError) return undefined;
   return error instanceof Error && 'code' in error && typeof error.code === 'string' ? error.code : undefined;
 }
 

@@ -3,6 +3,7 @@
 import {
   connectApp,
   headerFields,
+  keepingConnections,
   perClusterFields,
   resolveApp,
   whereInstalled,
@@ -16,7 +17,6 @@ import {
   type ResolveOptions,
   type SourceRequest,
 } from '../app/index.ts';
-import { getOrSet } from '../base/collections.ts';
 import { failOn, TrueupError } from '../base/errors.ts';
 import type { App } from '../engine/index.ts';
 import type { Cluster } from '../kube/cluster.ts';
@@ -78,15 +78,8 @@ export function usingSource<Result>(
 
 /** `open` makes a connection, which is then kept for its context. */
 export function appEnvOf(session: Session, flags: AppFlags & SourceFlags, open = session.open.bind(session)): AppEnv {
-  const connections = new Map<string | undefined, Promise<Cluster>>();
   return {
-    connect: (context) =>
-      getOrSet(connections, context, () =>
-        open({ ...flags, context }).catch((error: unknown) => {
-          connections.delete(context);
-          throw error;
-        }),
-      ),
+    connect: keepingConnections((context) => open({ ...flags, context })),
     signal: session.signal,
     variables: session.io.env,
     stdin: flags.filename?.includes('-') ? session.io.stdin : undefined,

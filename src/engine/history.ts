@@ -2,53 +2,22 @@
 
 import { TrueupError } from '../base/errors.ts';
 import type { Client } from '../kube/client.ts';
-import type { Cluster } from '../kube/cluster.ts';
 import { refKey } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { appNotFound, type App } from './model/app.ts';
-import type { Revision } from './model/changes.ts';
 import type { Policy } from './model/policy.ts';
 import type { DesiredState } from './plan/desired-state.ts';
-import { requestOf, type AppOptions, type PlanOptions } from './plan/library.ts';
 import type { PlanData } from './plan/plan-data.ts';
 import { Plan } from './plan/plan.ts';
-import { planFor, type PlanRequest } from './plan/planner.ts';
+import type { PlanRequest } from './plan/planner.ts';
 import { isSelected } from './plan/selection.ts';
-import { isFleetWide, releaseIn, shownRevisions } from './record/fleet-release.ts';
+import { isFleetWide, releaseIn } from './record/fleet-release.ts';
 import { isGood, objectsOf, recordedCommit, rolledBackDigest, type StoredRevision } from './record/history.ts';
 import { ApplySetWriter, readApplySetParent, type ApplySetParent } from './record/parent.ts';
 import { findRevision, noSuchRevision } from './record/revision-names.ts';
 import type { ApplyResult } from './run/events.ts';
 import { digestOfPlan } from './run/revision-writer.ts';
 
-/** For `planRollback`. */
-export interface RollbackOptions extends Omit<PlanOptions, 'objects' | 'readiness' | 'description'> {
-  /** The default is the latest good revision that differs from the current. */
-  revision?: number | undefined;
-  /** A release's ID, or a commit or its start, instead of `revision`. */
-  release?: string | undefined;
-}
-
-/** The revisions that are kept, oldest first. */
-export async function history(cluster: Cluster, options: AppOptions): Promise<Revision[]> {
-  const { app, signal } = requestOf(cluster, options);
-  const parent = await readApplySetParent(cluster.client.with({ signal }), app);
-  if (!parent) throw appNotFound(app);
-  return shownRevisions(parent.history);
-}
-
-/** An ordinary plan, with the usual guards, whose source is a stored revision. Applying it adds a new revision. */
-export async function planRollback(cluster: Cluster, options: RollbackOptions): Promise<Plan> {
-  if (options.revision !== undefined && options.release !== undefined)
-    throw new TrueupError({ code: 'InvalidArgument', message: 'a rollback takes a revision or a release, not both' });
-  const request = requestOf(cluster, options);
-  const [app, client] = [request.app, cluster.client.with({ signal: request.signal })];
-  const revision = chooseRevision(app, await readApplySetParent(client, app), options.release ?? options.revision);
-  const desired = await desiredStateOf(client, app, revision);
-  return planFor(cluster.client, { ...request, ...restoreRequest(desired, request.policy) });
-}
-
-/** @internal */
 export function chooseRevision(
   app: App,
   parent: ApplySetParent | undefined,
@@ -73,7 +42,7 @@ export function chooseRevision(
   });
 }
 
-/** @internal A revision's objects, or those of some of its components. */
+/** A revision's objects, or those of some of its components. */
 export async function desiredStateOf(
   client: Client,
   app: App,
@@ -93,13 +62,13 @@ export async function desiredStateOf(
   };
 }
 
-/** @internal A revision that was made across a fleet keeps the fleet's rule that a finished Job is not run again. */
+/** A revision that was made across a fleet keeps the fleet's rule that a finished Job is not run again. */
 export function restoreRequest(desired: DesiredState, policy: Policy): Omit<PlanRequest, 'app'> {
   const { objects, release, findCommit: _, ...rest } = desired;
   return { ...rest, load: async () => objects, policy: release ? { ...policy, missingJobs: 'skip' } : policy };
 }
 
-/** @internal The way back from a run. Nobody reviews it, so it stays within that run's components. */
+/** The way back from a run. Nobody reviews it, so it stays within that run's components. */
 export interface Undo {
   readonly revision: StoredRevision;
   readonly desired: DesiredState;
@@ -109,7 +78,7 @@ export interface Undo {
   readonly undoes: string;
 }
 
-/** @internal For a run that failed, or that is part of a rollout that failed. A string is why it cannot be undone. */
+/** For a run that failed, or that is part of a rollout that failed. A string is why it cannot be undone. */
 export async function undoOf(client: Client, undone: Plan, { state, outcomes }: ApplyResult): Promise<Undo | string> {
   const data = Plan.dataOf(undone);
   const before = data.parent?.history ?? [];
@@ -131,19 +100,19 @@ export async function undoOf(client: Client, undone: Plan, { state, outcomes }: 
   };
 }
 
-/** @internal Whether the app's latest revision is the undo of a run with exactly this plan's objects. */
+/** Whether the app's latest revision is the undo of a run with exactly this plan's objects. */
 export function wasRolledBack(data: PlanData): boolean {
   const undone = rolledBackDigest(data.parent?.history ?? []);
   return undone !== undefined && undone === digestOfPlan(data);
 }
 
-/** @internal The digest of the revision that the plan would leave. Undefined if it covers only some components. */
+/** The digest of the revision that the plan would leave. Undefined if it covers only some components. */
 export function revisionDigestOf(plan: Plan): string | undefined {
   const data = Plan.dataOf(plan);
   return data.components ? undefined : digestOfPlan(data);
 }
 
-/** @internal Whether applying the plan would add a revision, unlike a repair of drift. */
+/** Whether applying the plan would add a revision, unlike a repair of drift. */
 export function addsRevision(plan: Plan): boolean {
   const data = Plan.dataOf(plan);
   // A revision also holds the components that the plan leaves out, so their digests cannot be compared.
@@ -151,12 +120,12 @@ export function addsRevision(plan: Plan): boolean {
   return digestOfPlan(data) !== data.parent?.history.at(-1)?.digest;
 }
 
-/** @internal For a front end that watches readiness itself. */
+/** For a front end that watches readiness itself. */
 export function markRevisionReady(client: Client, app: App, number: number): Promise<void> {
   return amendRevision(client, app, number, (revision) => revision.ready === false && { ...revision, ready: true });
 }
 
-/** @internal For a source that has changed to just what a rollback restored, and so adds no revision. */
+/** For a source that has changed to just what a rollback restored, and so adds no revision. */
 export function endRollbackHold(client: Client, app: App, number: number): Promise<void> {
   return amendRevision(client, app, number, (revision) => ({ ...revision, holdsAgainst: undefined }));
 }

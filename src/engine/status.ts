@@ -3,7 +3,6 @@ import { byText, listSome, sortedUnique } from '../base/collections.ts';
 import { describeRef, type ObjectRef, type Problem } from '../base/errors.ts';
 import { tolerate } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
-import type { Cluster } from '../kube/cluster.ts';
 import { discover, type Discovery } from '../kube/discovery.ts';
 import { formatPath } from '../objects/data/path.ts';
 import { numberAt } from '../objects/data/values.ts';
@@ -27,14 +26,13 @@ import type { Scrub } from '../objects/redact.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { applySetOwner, isPrunable } from './guards/ownership.ts';
 import { checkProtectable, Protection } from './guards/protection.ts';
-import { appNamed, appNotFound, AppNotFoundError, type App } from './model/app.ts';
+import { appNotFound, AppNotFoundError, type App } from './model/app.ts';
 import type { Revision, RunState } from './model/changes.ts';
 import { describeGoneJob, type InventoryEntry } from './model/inventory.ts';
 import type { LiveObject } from './model/live-object.ts';
 import type { Policy } from './model/policy.ts';
 import { findDrift, type RecordedMember } from './plan/fast-path.ts';
 import { LabelSearch } from './plan/label-search.ts';
-import type { AppOptions, PlanOptions } from './plan/library.ts';
 import { DEFAULT_CONCURRENCY } from './plan/planner.ts';
 import { lateBindingClasses } from './plan/volume-binding.ts';
 import { ControllerLeases } from './record/controller-lease.ts';
@@ -92,16 +90,8 @@ const WORKLOAD_KINDS = ['Pod', 'ReplicaSet.apps', 'Job.batch'];
 /** The kinds that an operator commonly makes for a custom resource. */
 const OPERAND_KINDS = ['Deployment.apps', 'StatefulSet.apps', 'DaemonSet.apps', 'CronJob.batch'];
 
-/** An app's readiness and drift, from the cluster alone. Writes nothing. */
-export async function status(
-  cluster: Cluster,
-  options: AppOptions & Pick<PlanOptions, 'protectable'>,
-): Promise<AppStatus> {
-  const app = appNamed(options.app, options.namespace ?? cluster.namespace);
-  return (await readStatus(cluster.client, app, options)).status;
-}
-
-interface StatusOptions extends Pick<PlanOptions, 'protectable' | 'signal'> {
+interface StatusOptions extends Pick<Policy, 'protectable'> {
+  readonly signal?: AbortSignal | undefined;
   /** With `skip`, a Job that is gone is taken to have run. */
   readonly missingJobs?: Policy['missingJobs'];
 }
@@ -111,7 +101,7 @@ interface StatusAndParent {
   readonly parent: ApplySetParent;
 }
 
-/** @internal */
+/** @internal An app's readiness and drift, from the cluster alone. Writes nothing. */
 export function readStatus(client: Client, app: App, options: StatusOptions): Promise<StatusAndParent> {
   return scoped(options.signal, (signal) =>
     computeStatus(client.with({ signal, limit: limiter(DEFAULT_CONCURRENCY) }), app, options),

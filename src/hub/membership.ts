@@ -1,21 +1,12 @@
 // Joining a member cluster to the hub, and taking it out again. Joining applies two ordinary apps: an account in the
 // member, and a registration in the hub. Leaving deletes them.
 
+import { appIn, applyApp, planIn, type AppEvent, type AppPlace } from '../app/index.ts';
 import { listSome } from '../base/collections.ts';
 import { describeRef, TrueupError, type Problem } from '../base/errors.ts';
 import { API_VERSION } from '../base/formats.ts';
 import { pollUntil } from '../base/retry.ts';
-import {
-  apply,
-  appNamed,
-  candidateOf,
-  deleteApp,
-  ensureCrd,
-  plan,
-  readApplySetParent,
-  ResourceManager,
-  type PlanOptions,
-} from '../engine/index.ts';
+import { appNamed, candidateOf, ensureCrd, policyOf, readApplySetParent, ResourceManager } from '../engine/index.ts';
 import { tolerate } from '../kube/api-error.ts';
 import { readPem, type RestConfig } from '../kube/auth/kubeconfig.ts';
 import type { Client } from '../kube/client.ts';
@@ -115,7 +106,7 @@ export async function leaveCluster(hub: Cluster, options: LeaveOptions): Promise
     const memberClient = member.client.with({ signal });
     await checkSameCluster(hubClient, name, await clusterUid(memberClient));
     const identity = await ensureHubIdentity(hubClient, namespace);
-    await runToEnd(deleteApp(member, { ...accountApp(identity), ignoreNotFound: true, signal }));
+    await deleteIfThere(member, { ...accountApp(identity), signal });
     await removeAllOutcomeFinalizers(memberClient, identity.app.selector);
   } else {
     options.onWarning({ code: 'AccountLeftBehind', message: "the hub's ServiceAccount is left in the member" });
@@ -123,7 +114,7 @@ export async function leaveCluster(hub: Cluster, options: LeaveOptions): Promise
   // The Cluster may have been written by hand, outside the app. It goes first, while the hub has its credentials.
   const deletion = candidate && (await manager.delete(candidate));
   if (candidate && deletion?.state === 'kept') throw keptError(candidate, deletion.reason);
-  await runToEnd(deleteApp(hub, { ...registration, ignoreNotFound: true, signal }));
+  await deleteIfThere(hub, { ...registration, signal });
   if (warning) options.onWarning(warning);
 }
 
@@ -222,11 +213,17 @@ function kubeconfigSecret(name: string, endpoint: RestConfig['cluster'], token: 
 }
 
 /** A revision would be one more place that holds a token. */
-async function applyWithoutHistory(cluster: Cluster, options: PlanOptions): Promise<void> {
-  const planned = await plan(cluster, { ...options, createNamespace: true });
-  await runToEnd(apply(planned, { history: 0, signal: options.signal }));
+async function applyWithoutHistory(cluster: Cluster, place: AppPlace & { objects: readonly object[] }): Promise<void> {
+  const app = await appIn(cluster, place, { load: async () => place.objects });
+  const plan = await planIn(app, { type: 'apply' }, { policy: policyOf({ createNamespace: true }) });
+  await runToEnd(applyApp(plan, { history: 0 }));
 }
 
-async function runToEnd(events: AsyncIterator<unknown>): Promise<void> {
+async function deleteIfThere(cluster: Cluster, place: AppPlace): Promise<void> {
+  const operation = { type: 'delete', ignoreNotFound: true } as const;
+  await runToEnd(applyApp(await planIn(await appIn(cluster, place), operation, { policy: policyOf() })));
+}
+
+async function runToEnd(events: AsyncIterator<AppEvent>): Promise<void> {
   while (!(await events.next()).done);
 }

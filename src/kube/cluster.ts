@@ -12,6 +12,11 @@ import { Transport } from './transport/transport.ts';
 export interface ConnectOptions {
   /** One kubeconfig file. The default is `KUBECONFIG`, then `~/.kube/config`, then the Pod's ServiceAccount. */
   kubeconfig?: string | undefined;
+  /**
+   * A kubeconfig's YAML or JSON, in place of any file. Several are merged as `KUBECONFIG` merges files. Like a file,
+   * it may name programs to run and files to read, so take it only from somebody whom you trust.
+   */
+  kubeconfigText?: string | readonly string[] | undefined;
   /** The default is the current context. */
   context?: string | undefined;
   /** A user to impersonate, with these groups and this UID. */
@@ -70,8 +75,8 @@ export class Cluster {
 
 /** Finds a cluster and its credentials as kubectl does. */
 export async function connect(options: ConnectOptions = {}): Promise<Cluster> {
-  const { kubeconfig, context, as, asGroups, asUid, env = process.env } = options;
-  const config = loadRestConfig({ kubeconfig, context, env });
+  const { kubeconfig, kubeconfigText, context, as, asGroups, asUid, env = process.env } = options;
+  const config = loadRestConfig({ kubeconfig, kubeconfigText, context, env });
   const overrides = {
     ...(as && { as }),
     ...(asGroups?.length && { 'as-groups': [...asGroups] }),

@@ -10,14 +10,20 @@
 
 export { describeScope, type Checkpoint, type CheckpointEntry } from './checkpoint.ts';
 export { diffCheckpoint } from './compare.ts';
-export { loadCheckpointWatcher, loadPolicyReader } from './lazy.ts';
+export { loadCheckpointWatcher } from './lazy.ts';
 export { abortMove } from './move/abort.ts';
 export type { MoveOptions } from './move/move.ts';
 export { planMove, runMove } from './move/run.ts';
-export type { KindPolicy } from './policy/schema.ts';
+export {
+  moveOptionsOf,
+  readRequested,
+  restoreNamespaceOf,
+  saveOptionsOf,
+  stateClient,
+  storeOf,
+  type SaveRequest,
+} from './requests.ts';
 export type { RestorePlan } from './restore/plan.ts';
 export { restoreCheckpoint } from './restore/restorer.ts';
 export { missingReferenceProblems, saveCheckpoint } from './save/save.ts';
-export type { CheckpointStore } from './storage/checkpoint-store.ts';
-export { openCheckpointStore } from './storage/open.ts';
 export type { MovePhase } from './storage/schemas.ts';

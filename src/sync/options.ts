@@ -1,4 +1,4 @@
-import type { App, ApplyOptions, Policy, SyncOwner, WaitingSource } from '../engine/index.ts';
+import type { App, ExecuteOptions, Policy, SyncOwner, WaitingSource } from '../engine/index.ts';
 import type { Client } from '../kube/client.ts';
 import type { Runtime } from '../runtime/index.ts';
 import type { MaxPrune } from './plan-filters.ts';
@@ -7,7 +7,7 @@ import type { MaxPrune } from './plan-filters.ts';
 export const DEFAULT_INTERVAL = 30_000;
 
 /** How a sync applies its source. */
-export interface SyncOptions extends Pick<ApplyOptions, 'wait' | 'timeout' | 'history'> {
+export interface SyncOptions extends Pick<ExecuteOptions, 'wait' | 'timeout' | 'history'> {
   readonly policy: Policy;
   readonly concurrency?: number | undefined;
   /** Report drift, and write nothing at all. */

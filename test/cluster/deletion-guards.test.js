@@ -1,12 +1,12 @@
 // Whatever a deletion would take with it: through owners of any kind, a Namespace or a CRD.
 
 import { describe, expect, test } from 'vitest';
+import { appNamed, execute, policyOf } from '../../src/engine/index.ts';
 import { candidateOf } from '../../src/engine/model/live-object.ts';
-import { requestOf } from '../../src/engine/plan/library.ts';
 import { keeping } from '../../src/engine/plan/plan-data.ts';
 import { planFor } from '../../src/engine/plan/planner.ts';
 import { ResourceManager } from '../../src/engine/resource/manager.ts';
-import { apply, plan } from '../../src/index.ts';
+import { plan } from '../../src/index.ts';
 import { CONFIG_MAPS } from '../../src/kube/resource.ts';
 import { fixture, ok } from '../support/fixture.js';
 import {
@@ -38,7 +38,7 @@ async function create(t, object, where = t.ns) {
 
 async function outcomesOf(planned) {
   const outcomes = [];
-  for await (const event of apply(planned)) if (event.type === 'outcome') outcomes.push(event);
+  for await (const event of execute(planned, {}, {})) if (event.type === 'outcome') outcomes.push(event);
   return outcomes.map(({ action, object, reason }) => `${action} ${object.name}: ${reason}`);
 }
 
@@ -137,7 +137,8 @@ describe.concurrent('the guards', () => {
     const owner = await t.client.get(CONFIG_MAPS, { namespace: there, name: 'owner' });
     await t.client.patch(CONFIG_MAPS, { namespace: there, name: 'spared' }, { metadata: ownedBy(owner) });
     const planned = await planFor(t.cluster.client, {
-      ...requestOf(t.cluster, { app: 'app', namespace: t.ns }),
+      app: appNamed('app', t.ns),
+      policy: policyOf(),
       load: async () => [anchor],
       filters: [(data) => keeping(data, 'it is held', ({ ref }) => ref.name === 'spared')],
     });

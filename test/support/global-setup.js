@@ -6,7 +6,7 @@ import { startSandbox } from '../../scripts/support/sandbox.js';
 import { findTool } from '../../scripts/support/tools.js';
 import { LEAN_TOOL_ENV, writeLeanPrograms } from './lean-programs.js';
 
-const TOOLS = ['kubectl', 'helm', 'kustomize', 'jsonnet', 'sops', 'age-keygen', 'docker-registry', 'gitea'];
+const TOOLS = ['kubectl', 'helm', 'kustomize', 'jsonnet', 'sops', 'age-keygen', 'docker-registry', 'gitea', 'esbuild'];
 
 /** Lets the administrator alice log in with `alice.crt` and `alice.key`. */
 function clientAuthority(folder) {

@@ -23,6 +23,7 @@ const LAYERS = {
   state: ['app', 'runtime'],
   server: ['sync'],
   ui: ['server', 'hub'],
+  library: ['sync', 'state', 'views'],
   cli: ['ui', 'compose', 'state', 'sandbox', 'views'],
 };
 
@@ -87,12 +88,13 @@ test('every folder has a place in the layers, and an index that says what it is 
 });
 
 test('a folder imports only those below it, through their index unless they are libraries', () => {
-  // The package's entries name files, so that a program's compiler reads only the declarations that it needs.
+  // The package's entries and the library name files, so that a program's compiler reads only the declarations that it needs.
   const wrong = edges.filter(({ from, to }) => {
     const [outer, inner] = [folderOf(from), folderOf(to)];
     if (outer === undefined) return false;
     if (outer === inner) return to === `${outer}/index.ts`;
-    return !isBelow(LAYERS, outer, inner) || (to !== `${inner}/index.ts` && !LIBRARIES.includes(inner));
+    const mayNameFiles = outer === 'library' || LIBRARIES.includes(inner);
+    return !isBelow(LAYERS, outer, inner) || (to !== `${inner}/index.ts` && !mayNameFiles);
   });
   expect(describeEdges(wrong)).toEqual([]);
 });

@@ -9,7 +9,7 @@ import {
 import { describeDuration } from '../../base/clock.ts';
 import { plural } from '../../base/collections.ts';
 import { describeRef } from '../../base/errors.ts';
-import type { ApplyEvent, Plan } from '../../engine/index.ts';
+import type { ExecutionEvent, Plan } from '../../engine/index.ts';
 import { fleetChangeLines } from '../../views/fleet-plan.ts';
 import { noteLines } from '../../views/hooks.ts';
 import { countWrites, describeCounts, type DeletionVerb } from '../../views/plan.ts';
@@ -95,7 +95,7 @@ export class FleetRunView {
     this.#runs.set(cluster, { done: 0, total: countWrites(plan), waits: new Map() });
   }
 
-  #follow(cluster: string, event: ApplyEvent): void {
+  #follow(cluster: string, event: ExecutionEvent): void {
     const run = this.#runs.get(cluster);
     if (!run) return;
     const show = (state: Row['state'], detail: string): void => this.#update({ cluster, state, detail });

@@ -5,7 +5,7 @@ import type { StatusReader } from '../../objects/readiness/rules.ts';
 import { countActions, isWrite, type Change, type Counts } from '../model/changes.ts';
 import type { PlannedHook } from '../model/hook.ts';
 import { changeOfRemoval, changeOfStep } from '../model/steps.ts';
-import type { PlanData } from './plan-data.ts';
+import type { PlanData, PlanFilter } from './plan-data.ts';
 import { plannedHooks } from './release-plan.ts';
 
 /** @internal What it takes to carry a plan out, beside its data. */
@@ -13,8 +13,8 @@ export interface PlanContext {
   readonly client: Client;
   readonly concurrency: number;
   readonly statusReader: StatusReader;
-  /** Plans the same request again. Throws a `PlanError` if that has problems. */
-  readonly replan: (client: Client) => Promise<Plan>;
+  /** Plans the same request again, with one more filter from then on. Throws a `PlanError` if that has problems. */
+  readonly replan: (client: Client, filter?: PlanFilter) => Promise<Plan>;
 }
 
 /** What applying would do. It holds no Secret's value that `JSON.stringify` or `console.log` could show. */

@@ -17,7 +17,7 @@ import type { ComputeRequest, LoadedObjects, PlannerReads } from './compute-requ
 import { computePlan } from './compute.ts';
 import { withLastingObstacles } from './obstacles.ts';
 import type { PlanData, PlanFilter } from './plan-data.ts';
-import { Plan, PlanError } from './plan.ts';
+import { Plan, PlanError, type PlanContext } from './plan.ts';
 import { sparingComponents } from './release-plan.ts';
 import { keepingOwnersOfSpared } from './removals.ts';
 import type { ComponentSelection } from './selection.ts';
@@ -95,13 +95,13 @@ export async function planFor(client: Client, request: PlanRequest): Promise<Pla
       waits,
       listsNewAppFromCache: request.listsNewAppFromCache,
     });
-  const replan = async (reader: Client): Promise<Plan> => {
+  const planThrough = async (reader: Client, filters: readonly PlanFilter[]): Promise<Plan> => {
     let data = await compute(reader);
     if (data.problems.some(({ code }) => code === 'StaleRender')) {
       loaded = undefined;
       data = await compute(reader);
     }
-    for (const filter of request.filters ?? []) if (data.problems.length === 0) data = await filter(data);
+    for (const filter of filters) if (data.problems.length === 0) data = await filter(data);
     data = withLastingObstacles(await keepingOwnersOfSpared(reader, data));
     const spared = data.removals.filter(({ action, code }) => action === 'keep' && !code);
     data = { ...data, releases: sparingComponents(data.releases, spared, data.parent?.releases) };
@@ -110,11 +110,14 @@ export async function planFor(client: Client, request: PlanRequest): Promise<Pla
       policy.onRejection === 'fail-plan' ? data.removals.filter(({ action }) => action === 'delete') : [];
     const problems = [...data.problems, ...rejected.flatMap((removal) => removal.problems ?? [])];
     const statusReader = await statusReaderFor(readiness, await lateBindingClassesOf(reader, data));
+    const replan: PlanContext['replan'] = (next, filter) => planThrough(next, filter ? [...filters, filter] : filters);
     const result = new Plan({ ...data, problems }, { client, concurrency, statusReader, replan });
     if (problems.length > 0) throw new PlanError(problems, result);
     return result;
   };
-  return scoped(request.signal, (signal) => replan(client.with({ signal, limit: limiter(concurrency) })));
+  return scoped(request.signal, (signal) =>
+    planThrough(client.with({ signal, limit: limiter(concurrency) }), request.filters ?? []),
+  );
 }
 
 function lateBindingClassesOf(client: Client, { steps }: PlanData): Promise<string[]> {

@@ -1,4 +1,4 @@
-// Makes a new plan do exactly what a saved plan showed, or nothing.
+// Makes a new plan do exactly what a reviewed plan showed, or nothing.
 
 import { createHmac, hash, randomBytes, scryptSync } from 'node:crypto';
 import { byText } from '../../base/collections.ts';
@@ -15,9 +15,11 @@ import { keeping, type PlanData, type PlanFilter } from './plan-data.ts';
 export interface PlanFingerprint {
   readonly salt: string;
   readonly source: string;
-  /** For each object that the plan writes, by key: its action, and the state that the object was in. */
-  readonly touches: Readonly<Record<string, string>>;
+  readonly touches: Touches;
 }
+
+/** For each object that the plan writes, by key: its action, and the state that the object was in. */
+type Touches = Readonly<Record<string, string>>;
 
 export function fingerprintOf(data: PlanData, salt = randomBytes(16).toString('hex')): PlanFingerprint {
   const { text, touches } = contentOf(data);
@@ -36,7 +38,7 @@ export function planIdOf(data: PlanData, salt: string): string {
     .slice(0, 16);
 }
 
-function contentOf({ steps, removals, releases }: PlanData): { text: string; touches: PlanFingerprint['touches'] } {
+function contentOf({ steps, removals, releases }: PlanData): { text: string; touches: Touches } {
   const desired = [...steps.values()].map((step) => step.desired).sort(byText(({ key }) => key));
   // A chart's inputs stand for the values that it generates, which the run that applies the plan makes anew.
   const generating = releases.renders.filter(({ record }) => Object.keys(record.generated).length > 0);
@@ -63,28 +65,43 @@ function lastingText({ object, origin }: DesiredObject): string {
   return stringifyJson(lasting).replace(/"trueup\.dev\/config-digest":"\w+"/, '');
 }
 
-/** Leaves only the writes that were reviewed, and adds a problem for whatever is no longer as it was. */
 export function savedPlanFilter(saved: PlanFingerprint): PlanFilter {
   return (data) => {
-    const current = fingerprintOf(data, saved.salt);
-    const stalePlan = { code: 'StalePlan', hint: 'save a new plan' };
-    if (current.source !== saved.source) {
-      const message = "the source has changed since the plan was saved, or the app's parent Secret has been made anew";
-      return { ...data, problems: [{ ...stalePlan, message }] };
-    }
-    const problems = Object.keys(saved.touches)
-      .filter((key) => saved.touches[key] !== current.touches[key])
-      .map((key) => ({ ...stalePlan, object: parseRefKey(key), message: 'has changed since the plan was saved' }));
-    const extra = new Set(Object.keys(current.touches).filter((key) => !Object.hasOwn(saved.touches, key)));
-    const warnings = (problems.length > 0 ? [] : [...extra]).map((key) => ({
-      code: 'Drifted',
-      object: parseRefKey(key),
-      message: 'has drifted since the plan was saved, and is left for a later run',
-    }));
-    const steps = new Map<string, Step>();
-    for (const [key, step] of data.steps)
-      steps.set(key, extra.has(key) ? skippedStep(step) : { ...step, isExact: true });
-    const narrowed = keeping(data, 'the saved plan does not delete it', ({ key }) => extra.has(key));
-    return { ...narrowed, steps, problems, warnings: [...data.warnings, ...warnings] };
+    const { source, touches } = fingerprintOf(data, saved.salt);
+    if (source === saved.source) return onlyReviewed(data, touches, saved.touches, 'saved');
+    const message = "the source has changed since the plan was saved, or the app's parent Secret has been made anew";
+    return { ...data, problems: [{ code: 'StalePlan', message, hint: HINTS.saved }] };
   };
+}
+
+/** The same for a plan that is still in memory, which needs no slow hash. */
+export function exactPlanFilter(reviewed: PlanData): PlanFilter {
+  const before = contentOf(reviewed);
+  return (data) => {
+    const { text, touches } = contentOf(data);
+    if (text === before.text) return onlyReviewed(data, touches, before.touches, 'made');
+    const message = 'the hooks that are due, or what a chart renders, have changed since the plan was made';
+    return { ...data, problems: [{ code: 'StalePlan', message, hint: HINTS.made }] };
+  };
+}
+
+const HINTS = { saved: 'save a new plan', made: 'make a new plan' };
+
+/** Leaves only the writes that were reviewed, and adds a problem for whatever is no longer as it was. */
+function onlyReviewed(data: PlanData, current: Touches, reviewed: Touches, how: keyof typeof HINTS): PlanData {
+  const message = `has changed since the plan was ${how}`;
+  const problems = Object.keys(reviewed)
+    .filter((key) => reviewed[key] !== current[key])
+    .map((key) => ({ code: 'StalePlan', hint: HINTS[how], object: parseRefKey(key), message }));
+  const extra = new Set(Object.keys(current).filter((key) => !Object.hasOwn(reviewed, key)));
+  const warnings = (problems.length > 0 ? [] : [...extra]).map((key) => ({
+    code: 'Drifted',
+    object: parseRefKey(key),
+    message: `has drifted since the plan was ${how}, and is left for a later run`,
+  }));
+  const steps = new Map<string, Step>();
+  for (const [key, step] of data.steps) steps.set(key, extra.has(key) ? skippedStep(step) : { ...step, isExact: true });
+  const reason = `the ${how === 'saved' ? 'saved' : 'reviewed'} plan does not delete it`;
+  const narrowed = keeping(data, reason, ({ key }) => extra.has(key));
+  return { ...narrowed, steps, problems, warnings: [...data.warnings, ...warnings] };
 }

@@ -29,8 +29,8 @@ export interface ApplyResult {
   readonly notes?: readonly { readonly release: string; readonly text: string }[];
 }
 
-/** Later releases may add types; pass over those that you do not know. */
-export type ApplyEvent =
+/** What happens in one cluster. */
+export type ExecutionEvent =
   /** Another run holds the app's Lease. */
   | { readonly type: 'locked'; readonly holder: string }
   /** The app changed before this run got the Lease. This plan is the one that runs. */

@@ -12,11 +12,11 @@ import type { MemberFiles } from '../record/inventory.ts';
 import type { ResourceManager } from '../resource/manager.ts';
 import { entryFor } from '../resource/server-side/drift.ts';
 import type { Written } from '../resource/server-side/strategy.ts';
-import type { ApplyEvent, ApplyResult, Outcome } from './events.ts';
+import type { ExecutionEvent, ApplyResult, Outcome } from './events.ts';
 
 interface RunListener {
   readonly signal: AbortSignal | undefined;
-  readonly emit: (event: ApplyEvent) => void;
+  readonly emit: (event: ExecutionEvent) => void;
   readonly onWritten: ((written: Written) => void) | undefined;
 }
 

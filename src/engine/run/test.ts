@@ -14,7 +14,7 @@ import { DEFAULT_WAIT_TIMEOUT } from '../model/progress.ts';
 import { newRunId, storedHooks } from '../plan/hooks.ts';
 import { DEFAULT_CONCURRENCY } from '../plan/planner.ts';
 import { newDigestKey, readApplySetParent } from '../record/parent.ts';
-import type { ApplyEvent } from './events.ts';
+import type { ExecutionEvent } from './events.ts';
 import { HookRunner } from './hooks/runner.ts';
 import { Waiter } from './waiter.ts';
 
@@ -28,7 +28,7 @@ export interface TestOptions {
 }
 
 /** A failure ends the tests of its own component alone. The stream throws at its end if any has failed. */
-export function runTests(base: Client, app: App, options: TestOptions): AsyncGenerator<ApplyEvent, void> {
+export function runTests(base: Client, app: App, options: TestOptions): AsyncGenerator<ExecutionEvent, void> {
   const { policy, components, timeout } = options;
   return eventStream(options.signal, async (emit, signal) => {
     const client = base.with({ signal });

@@ -68,6 +68,8 @@ export interface UserSource {
 
 export interface KubeconfigOptions {
   kubeconfig?: string | undefined;
+  /** In place of any file, and of the Pod's ServiceAccount. */
+  kubeconfigText?: string | readonly string[] | undefined;
   context?: string | undefined;
   env: Environment;
   /** Where a Pod finds its ServiceAccount. */
@@ -84,26 +86,43 @@ interface MergedKubeconfig {
 
 export const PATH_FIELDS = ['certificate-authority', 'client-certificate', 'client-key', 'tokenFile'];
 
-function filesOf({ kubeconfig, env }: KubeconfigOptions): string[] {
-  if (kubeconfig) return [kubeconfig];
-  return env.KUBECONFIG
+/** A file, or a text that goes by a name in problems. */
+interface KubeconfigSource {
+  readonly file: string;
+  readonly text?: string;
+}
+
+function sourcesOf({ kubeconfig, kubeconfigText, env }: KubeconfigOptions): KubeconfigSource[] {
+  // An error about a file has its name, which would here be the credentials.
+  if (kubeconfig && (typeof kubeconfig !== 'string' || /\n|^\s*\{/.test(kubeconfig)))
+    fail('InvalidArgument', "kubeconfig must be a file's path", 'pass its content as kubeconfigText');
+  if (kubeconfigText !== undefined) {
+    const texts = [kubeconfigText].flat();
+    if (kubeconfig) fail('InvalidArgument', 'kubeconfig and kubeconfigText cannot both be given');
+    if (texts.length === 0 || texts.some((text) => typeof text !== 'string' || !text.trim()))
+      fail('InvalidArgument', 'kubeconfigText must be the YAML or JSON text of a kubeconfig, or a list of such texts');
+    return texts.map((text, index) => ({ file: `kubeconfigText${texts.length > 1 ? `[${index}]` : ''}`, text }));
+  }
+  if (kubeconfig) return [{ file: kubeconfig }];
+  const files = env.KUBECONFIG
     ? env.KUBECONFIG.split(delimiter).filter(Boolean)
     : [join(env.HOME ?? homedir(), '.kube', 'config')];
+  return files.map((file) => ({ file }));
 }
 
 export function contextNames(options: KubeconfigOptions): string[] {
-  return [...merge(filesOf(options), false).context.keys()];
+  return [...merge(sourcesOf(options), false).context.keys()];
 }
 
 export function loadRestConfig(options: KubeconfigOptions): RestConfig {
-  const files = filesOf(options);
-  const merged = merge(files, Boolean(options.kubeconfig));
+  const sources = sourcesOf(options);
+  const merged = merge(sources, Boolean(options.kubeconfig));
 
   const name = options.context || merged.currentContext;
   const known =
     merged.context.size > 0
       ? `the contexts are ${listSome([...merged.context.keys()], 8)}`
-      : `no context is defined in ${files.join(', ')}`;
+      : `no context is defined in ${sources.map(({ file }) => file).join(', ')}`;
   if (!name) return inClusterConfig(options) ?? fail('NoCluster', 'no cluster is configured', known);
   const context = merged.context.get(name) ?? fail('ContextNotFound', `the context "${name}" does not exist`, known);
   const [clusterName = '', userName = ''] = [stringAt(context, 'cluster'), stringAt(context, 'user')];
@@ -134,7 +153,7 @@ export function invalidKubeconfig(message: string, details?: Pick<Problem, 'file
 }
 
 /** The first file to set the current context, or to define a name, wins. Entries are not merged field by field. */
-function merge(files: readonly string[], required: boolean): MergedKubeconfig {
+function merge(sources: readonly KubeconfigSource[], required: boolean): MergedKubeconfig {
   const merged: MergedKubeconfig = {
     currentContext: '',
     cluster: new Map(),
@@ -142,8 +161,8 @@ function merge(files: readonly string[], required: boolean): MergedKubeconfig {
     context: new Map(),
     fileOfUser: new Map(),
   };
-  for (const file of files) {
-    const config = readKubeconfig(file, required);
+  for (const { file, text } of sources) {
+    const config = text === undefined ? readKubeconfig(file, required) : parseKubeconfig(Buffer.from(text), file);
     merged.currentContext ||= stringAt(config, 'current-context') ?? '';
     for (const section of ['cluster', 'user', 'context'] as const) {
       const names = new Set<string>();
@@ -153,7 +172,7 @@ function merge(files: readonly string[], required: boolean): MergedKubeconfig {
         names.add(name);
         if (merged[section].has(name)) continue;
         merged[section].set(name, withAbsolutePaths(mapAt(entry, section), dirname(file)));
-        if (section === 'user') merged.fileOfUser.set(name, resolve(file));
+        if (section === 'user' && text === undefined) merged.fileOfUser.set(name, resolve(file));
       }
     }
   }
@@ -172,6 +191,10 @@ export function readKubeconfig(file: string, required: boolean): unknown {
       message: `the kubeconfig cannot be read: ${messageOf(error)}`,
     });
   }
+  return parseKubeconfig(bytes, file);
+}
+
+function parseKubeconfig(bytes: Buffer, file: string): unknown {
   const [document] = parseDocuments(decodeText(bytes, file), file, { repeatedKeys: 'last-wins' });
   if (!document) return undefined;
   const { value, origin } = document;
@@ -195,6 +218,7 @@ function withAbsolutePaths(entry: JsonObject, folder: string): JsonObject {
 
 function inClusterConfig({
   env,
+  kubeconfigText,
   serviceAccountFolder = '/var/run/secrets/kubernetes.io/serviceaccount',
 }: KubeconfigOptions): RestConfig | undefined {
   const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port } = env;
@@ -205,7 +229,7 @@ function inClusterConfig({
       return undefined;
     }
   };
-  if (!host || !port || contentOf('token') === undefined) return undefined;
+  if (kubeconfigText !== undefined || !host || !port || contentOf('token') === undefined) return undefined;
   const authority = join(serviceAccountFolder, 'ca.crt');
   return {
     context: 'in-cluster',

@@ -1,9 +1,6 @@
 // Modules run in a thread. Node never unloads an ES module, so only a new thread sees an edit; and a module that loops
 // for ever or exits must not take the process, or its signals, with it.
 
-import { createRequire } from 'node:module';
-import { dirname, join } from 'node:path';
-import { pathToFileURL } from 'node:url';
 import type { Worker } from 'node:worker_threads';
 import { messageOf, TrueupError, type Problem } from '../../base/errors.ts';
 import type { ModuleContext } from './module-context.ts';
@@ -26,6 +23,14 @@ interface Evaluation {
   readonly reject: (error: unknown) => void;
 }
 
+/**
+ * The thread's code comes as text, since a program that is bundled has no files of ours. It is too long for a URL,
+ * which stack traces would repeat, and `eval: true` fails if the program itself was given as text.
+ */
+const START = `import { createRequire } from 'node:module';
+import { workerData } from 'node:worker_threads';
+new Function('require', workerData)(createRequire(process.execPath));`;
+
 /** The modules of one rendering share a thread, which starts when it is first needed. */
 export class ModuleThread {
   readonly #evaluations: Evaluation[] = [];
@@ -44,13 +49,14 @@ export class ModuleThread {
   }
 
   async #start(): Promise<Worker> {
-    const { Worker } = await import('node:worker_threads');
-    // The command and the library are bundled into different folders, and share the thread's entry.
-    const manifest = createRequire(import.meta.filename).resolve('trueup/package.json');
-    const entry = pathToFileURL(join(dirname(manifest), 'dist', 'cli', 'module-worker.cjs'));
-    // A thread inherits Node's options, and cannot start from a file if the program was given as text.
-    const start = `import ${JSON.stringify(entry.href)}`;
-    const worker = new Worker(new URL(`data:text/javascript,${encodeURIComponent(start)}`), { stdout: true });
+    const [{ Worker }, { default: code }] = await Promise.all([
+      import('node:worker_threads'),
+      import('#module-worker'),
+    ]);
+    const worker = new Worker(new URL(`data:text/javascript,${encodeURIComponent(START)}`), {
+      workerData: code,
+      stdout: true,
+    });
     // What a module prints must not end up in the result.
     worker.stdout.pipe(process.stderr, { end: false });
     const fail = (message: string): void => {

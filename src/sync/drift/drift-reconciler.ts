@@ -21,8 +21,8 @@ import {
   ServerSideApply,
   warningsOnly,
   writtenOf,
-  type ApplyEvent,
-  type ApplyOptions,
+  type ExecutionEvent,
+  type ExecuteOptions,
   type Change,
   type DesiredObject,
   type FieldHashes,
@@ -109,7 +109,7 @@ export class DriftReconciler {
   }
 
   /** Puts a plan in force and applies it. Its unchanged objects go on being repaired, however long the run waits. */
-  async *apply(plan: Plan, options: ApplyOptions, revision: RevisionMetadata): AsyncGenerator<ApplyEvent, void> {
+  async *apply(plan: Plan, options: ExecuteOptions, revision: RevisionMetadata): AsyncGenerator<ExecutionEvent, void> {
     [this.batcher.isApplying, this.recorded] = [true, undefined];
     try {
       this.setPlan(plan);

@@ -10,7 +10,7 @@ import {
   revisionDigestOf,
   wasRolledBackByHand,
   wasSourceRolledBack,
-  type ApplyEvent,
+  type ExecutionEvent,
   type ApplyResult,
   type Change,
   type HeldPrune,
@@ -24,8 +24,8 @@ import { stringifyJson } from '../../objects/data/json.ts';
 import { equal } from '../../objects/data/values.ts';
 import { refKey } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { pendingPlanOf } from '../approval.ts';
 import { EventRecorder, type EventType, type Log } from '../../runtime/index.ts';
+import { pendingPlanOf } from '../approval.ts';
 import type { SyncConfig, SyncTarget } from '../options.ts';
 import type { RenderedSource } from '../source/watcher.ts';
 import { SyncHeartbeat } from './heartbeat.ts';
@@ -285,7 +285,7 @@ export class SyncRecorder {
     this.#log.write('warn', 'warning', { problems: [warning] });
   }
 
-  applyEvent(event: ApplyEvent): void {
+  applyEvent(event: ExecutionEvent): void {
     if (event.type === 'warning') this.warn(event.warning);
     if (event.type === 'replanned') this.planned(event.plan);
     if (event.type === 'locked') this.#log.write('info', "waiting for the app's Lease", { holder: event.holder });

@@ -10,7 +10,7 @@
 import type { ClusterState, ClusterStatus, ObjectEvent, RevisionComparison, RevisionContent } from '../../app/index.ts';
 import type { ObjectRef, Problem } from '../../base/errors.ts';
 import type {
-  ApplyEvent,
+  ExecutionEvent,
   AppSummary,
   Change,
   Counts,
@@ -223,7 +223,7 @@ export interface RunRequest extends ActionRequest {
  * the objects change.
  */
 export type RunEvent =
-  | (Exclude<ApplyEvent, { type: 'replanned' | 'finished' }> & { readonly cluster: string })
+  | (Exclude<ExecutionEvent, { type: 'replanned' | 'finished' }> & { readonly cluster: string })
   | { readonly type: 'progress'; readonly cluster: string; readonly state: ClusterState; readonly soak?: number }
   /** Always the last. */
   | {

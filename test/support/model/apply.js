@@ -2,9 +2,8 @@
 
 import { join } from 'node:path';
 import { expect } from 'vitest';
-import { requestOf } from '../../../src/engine/plan/library.ts';
-import { planFor } from '../../../src/engine/plan/planner.ts';
-import { apply, status } from '../../../src/index.ts';
+import { appNamed, execute, planFor, policyOf } from '../../../src/engine/index.ts';
+import { status } from '../../../src/index.ts';
 import { formatPath } from '../../../src/objects/data/path.ts';
 import { diffObjects } from '../../../src/objects/diff.ts';
 import { loadPaths } from '../../../src/sources/paths.ts';
@@ -41,7 +40,8 @@ export async function applyModel(context, sandbox, random) {
   const members = trackMembers({ sites: [site], source, declaredIn: source.objects });
   const planned = (verify) =>
     planFor(t.cluster.client, {
-      ...requestOf(t.cluster, { ...app, replace: true, verify }),
+      app: appNamed('app', t.ns),
+      policy: policyOf({ replace: true, verify }),
       load: ({ documentLookup }) => loadPaths([file], { documentLookup }),
     });
   /** What the last run applied, unless one has been killed since. */
@@ -68,13 +68,13 @@ export async function applyModel(context, sandbox, random) {
     if (applied) await expectDriftShown(before);
     const fast = await planned(false);
     expect(fast.changes, 'the fast path, against --verify').toEqual((await planned(true)).changes);
-    for await (const _ of apply(fast));
+    for await (const _ of execute(fast, {}, {}));
     const cluster = await members.read();
     expectAsPlanned(fast, before, cluster.get(site));
     expect(members.differences(site, cluster.get(site))).toEqual([]);
 
     t.relay.reset();
-    for await (const _ of apply(await planned(false)));
+    for await (const _ of execute(await planned(false), {}, {}));
     expect(t.relay.writes().map(({ path }) => path)).toEqual([]);
     expect((await planned(true)).hasChanges).toBe(false);
     applied = source.objects().filter((object) => !isProtected(cluster.get(site).get(nameOf(object))));

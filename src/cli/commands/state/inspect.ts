@@ -5,16 +5,22 @@ import { describeRef } from '../../../base/errors.ts';
 import { isMap, mapAt } from '../../../objects/data/values.ts';
 import { parseRefKey } from '../../../objects/identity.ts';
 import { redacted } from '../../../objects/redact.ts';
-import { diffCheckpoint, missingReferenceProblems, type CheckpointEntry } from '../../../state/index.ts';
+import {
+  diffCheckpoint,
+  missingReferenceProblems,
+  stateClient,
+  storeOf,
+  type CheckpointEntry,
+} from '../../../state/index.ts';
 import { comparisonLines } from '../../../views/plan.ts';
 import type { Session } from '../../session.ts';
 import { headings, table, type Span } from '../../terminal/stream.ts';
 import { layoutWithFlags } from '../../views/layout.ts';
-import { clientOf, describeBytes, readCheckpoint, storeFrom, type StoreFlags } from './shared.ts';
+import { describeBytes, readCheckpoint, requestFrom, type StoreFlags } from './shared.ts';
 
 export async function listCommand(session: Session, flags: StoreFlags): Promise<0> {
   session.begin('CheckpointList', flags);
-  const store = await storeFrom(session, flags, false);
+  const store = await storeOf(await requestFrom(session, flags), false);
   const summaries = await store.list();
   session.report({
     checkpoints: summaries.map(({ isComplete: complete, isEncrypted: encrypted, ...rest }) => ({
@@ -87,7 +93,7 @@ export async function showCommand(session: Session, flags: StoreFlags, [name = '
 export async function diffCommand(session: Session, flags: StoreFlags, [name = '']: string[]): Promise<0 | 1> {
   session.begin('Comparison', flags);
   const [checkpoint, cluster] = await Promise.all([readCheckpoint(session, flags, name), session.connect(flags)]);
-  const [client, namespace] = [clientOf(session, cluster), flags.namespace ?? checkpoint.namespace];
+  const [client, namespace] = [stateClient(cluster, session.signal), flags.namespace ?? checkpoint.namespace];
   session.announce(cluster, `checkpoint ${name}${namespace && ` against namespace ${namespace}`}`);
   const changes = await diffCheckpoint(client, checkpoint, namespace);
   const hasChanges = changes.some(({ action }) => action !== 'unchanged');

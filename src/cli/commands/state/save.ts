@@ -1,19 +1,21 @@
 // state save, and state watch.
 
 import { plural } from '../../../base/collections.ts';
-import { checkName } from '../../../objects/identity.ts';
-import { describeScope, loadCheckpointWatcher, saveCheckpoint } from '../../../state/index.ts';
+import {
+  describeScope,
+  loadCheckpointWatcher,
+  saveCheckpoint,
+  saveOptionsOf,
+  stateClient,
+} from '../../../state/index.ts';
 import type { ServiceFlags } from '../../service.ts';
 import type { Session } from '../../session.ts';
-import { clientOf, describeBytes, policiesFrom, storeFrom, type SaveFlags } from './shared.ts';
+import { describeBytes, requestFrom, type SaveFlags } from './shared.ts';
 
 async function prepare(session: Session, flags: SaveFlags, name: string) {
-  checkName(name, 'a checkpoint');
-  const policies = await policiesFrom(flags);
-  const store = await storeFrom(session, flags, true);
+  const request = { ...(await requestFrom(session, flags)), name };
   const cluster = await session.connect(flags);
-  const namespace = checkName(flags.namespace ?? cluster.namespace, 'a namespace');
-  return { cluster, options: { name, namespace, policies, store, startOver: flags.startOver } };
+  return { cluster, options: await saveOptionsOf(cluster, request) };
 }
 
 /** Exits with 1 if what it has saved is incomplete. */
@@ -23,7 +25,10 @@ export async function saveCommand(session: Session, flags: SaveFlags, [name = ''
   const { store } = options;
   // Without the flag, the kinds may yet turn out to be cluster-scoped.
   session.announce(cluster, `checkpoint ${name}${flags.namespace ? ` of namespace ${flags.namespace}` : ''}`);
-  const { checkpoint, revision, bytesWritten, warnings } = await saveCheckpoint(clientOf(session, cluster), options);
+  const { checkpoint, revision, bytesWritten, warnings } = await saveCheckpoint(
+    stateClient(cluster, session.signal),
+    options,
+  );
   for (const warning of warnings) session.warn(warning);
   const { namespace } = checkpoint;
   const [objects, complete] = [checkpoint.entries.size, checkpoint.missing.length === 0];
@@ -53,6 +58,9 @@ export async function watchCommand(
   return runService(session, flags, async (runtime) => {
     const { context, server } = cluster;
     runtime.log.write('info', 'starting', { checkpoint: name, namespace: options.namespace, context, server });
-    return watchCheckpoint(runtime, clientOf(session, cluster), { ...options, leaderElect: flags.leaderElect });
+    return watchCheckpoint(runtime, stateClient(cluster, session.signal), {
+      ...options,
+      leaderElect: flags.leaderElect,
+    });
   });
 }

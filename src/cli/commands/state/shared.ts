@@ -1,17 +1,7 @@
-// From the flags of `trueup state` to a policy, a checkpoint store and a client.
+// From the flags of `trueup state` to a request.
 
-import { limiter } from '../../../base/async.ts';
 import { TrueupError } from '../../../base/errors.ts';
-import type { Client } from '../../../kube/client.ts';
-import type { Cluster } from '../../../kube/cluster.ts';
-import { checkName } from '../../../objects/identity.ts';
-import {
-  loadPolicyReader,
-  openCheckpointStore,
-  type Checkpoint,
-  type CheckpointStore,
-  type KindPolicy,
-} from '../../../state/index.ts';
+import { readRequested, type Checkpoint, type SaveRequest } from '../../../state/index.ts';
 import type { ClusterFlags } from '../../definitions/flags.ts';
 import type { Session } from '../../session.ts';
 
@@ -31,34 +21,32 @@ export interface SaveFlags extends StoreFlags {
   startOver?: boolean;
 }
 
-const REQUESTS_AT_ONCE = 32;
-
-export function clientOf({ signal }: Session, { client }: Cluster): Client {
-  return client.with({ signal, limit: limiter(REQUESTS_AT_ONCE) });
-}
-
-export async function policiesFrom({ kind = [], policy }: SaveFlags): Promise<KindPolicy[]> {
-  if (policy) return (await loadPolicyReader()).readStatePolicy(policy);
-  return kind.map((text) => ({ kind: text }));
-}
-
-export async function storeFrom(session: Session, flags: SaveFlags, writes: boolean): Promise<CheckpointStore> {
-  const { store: context, storeNamespace: namespace, file, recipient = [], identity = [], plaintext = false } = flags;
-  const options = { recipients: recipient, identityFiles: identity, allowsPlaintext: plaintext, writes };
-  if (file) return openCheckpointStore({ file }, options);
-  if (!context)
+/** Connects to the store's cluster. */
+export async function requestFrom(session: Session, flags: SaveFlags): Promise<Omit<SaveRequest, 'name'>> {
+  const { store: context, storeNamespace, file, namespace, policy, plaintext, startOver } = flags;
+  if (!file && !context)
     throw new TrueupError({
       code: 'InvalidArgument',
       message: 'no place for the checkpoint is named',
       hint: 'pass --store CONTEXT or --file PATH',
     });
-  const client = clientOf(session, await session.open({ ...flags, context }));
-  return openCheckpointStore({ client, context, namespace }, options);
+  return {
+    store: file ? undefined : await session.open({ ...flags, context }),
+    storeNamespace,
+    file,
+    identityFiles: flags.identity,
+    recipients: flags.recipient,
+    plaintext,
+    namespace,
+    kinds: flags.kind,
+    policy,
+    startOver,
+    signal: session.signal,
+  };
 }
 
 export async function readCheckpoint(session: Session, flags: StoreFlags, name: string): Promise<Checkpoint> {
-  const store = await storeFrom(session, flags, false);
-  const checkpoint = await store.read(checkName(name, 'a checkpoint'), flags.revision);
+  const checkpoint = await readRequested({ ...(await requestFrom(session, flags)), name, revision: flags.revision });
   const { id, time, namespace, missing } = checkpoint;
   session.report({ checkpoint: { name, id, time, namespace, complete: missing.length === 0 } });
   return checkpoint;

@@ -3,13 +3,15 @@
 import { cancelled } from '../../../app/index.ts';
 import { describeDuration } from '../../../base/clock.ts';
 import { TrueupError } from '../../../base/errors.ts';
-import { countActions, DEFAULT_WAIT_TIMEOUT } from '../../../engine/index.ts';
-import { checkName } from '../../../objects/identity.ts';
+import { countActions } from '../../../engine/index.ts';
 import {
   abortMove,
+  moveOptionsOf,
   planMove,
   restoreCheckpoint,
+  restoreNamespaceOf,
   runMove,
+  stateClient,
   type MoveOptions,
   type MovePhase,
   type RestorePlan,
@@ -18,7 +20,7 @@ import { changeLines, describeCounts } from '../../../views/plan.ts';
 import type { Session } from '../../session.ts';
 import { ask } from '../../terminal/confirm.ts';
 import { layoutWithFlags } from '../../views/layout.ts';
-import { clientOf, policiesFrom, readCheckpoint, storeFrom, type SaveFlags, type StoreFlags } from './shared.ts';
+import { readCheckpoint, requestFrom, type SaveFlags, type StoreFlags } from './shared.ts';
 
 interface TransferFlags {
   allowIncomplete?: boolean;
@@ -53,7 +55,7 @@ export async function restoreCommand(
 ): Promise<0> {
   session.begin(flags.dryRun ? 'Plan' : 'Result', flags);
   const [checkpoint, cluster] = await Promise.all([readCheckpoint(session, flags, name), session.connect(flags)]);
-  const namespace = flags.namespace === undefined ? checkpoint.namespace : checkName(flags.namespace, 'a namespace');
+  const namespace = restoreNamespaceOf(checkpoint, flags);
   session.announce(cluster, `checkpoint ${name} of ${checkpoint.time}${namespace && ` to namespace ${namespace}`}`);
   const { allowIncomplete = false, dryRun = false } = flags;
   let started = 0;
@@ -61,7 +63,12 @@ export async function restoreCommand(
     await show(session, plan);
     started = performance.now();
   };
-  await restoreCheckpoint(clientOf(session, cluster), checkpoint, { namespace, allowIncomplete, dryRun, onPlan });
+  await restoreCheckpoint(stateClient(cluster, session.signal), checkpoint, {
+    namespace,
+    allowIncomplete,
+    dryRun,
+    onPlan,
+  });
   if (dryRun) return 0;
   session.print([
     [['bold', 'Restored'], `, verified and resumed in ${describeDuration(Math.round(performance.now() - started))}.`],
@@ -81,31 +88,22 @@ const DOING: Partial<Record<MovePhase, string>> = {
 
 export async function moveCommand(session: Session, flags: MoveFlags, [name = '']: string[]): Promise<0> {
   session.begin(flags.dryRun ? 'Plan' : 'Result', { output: flags.output });
-  const { to, deleteSource = false, allowIncomplete = false, timeout = DEFAULT_WAIT_TIMEOUT } = flags;
+  const { to, deleteSource = false } = flags;
   if (flags.destinationGone && !flags.abort)
     throw new TrueupError({ code: 'InvalidArgument', message: '--destination-gone needs --abort' });
   const [from, there] = await Promise.all([session.connect(flags), session.open({ ...flags, context: to })]);
-  const namespace = checkName(flags.namespace ?? from.namespace, 'a namespace');
-  const destination = {
-    client: clientOf(session, there),
-    context: to,
-    namespace: checkName(flags.toNamespace ?? namespace, 'a namespace'),
-  };
-  checkName(name, 'a checkpoint');
+  const { toNamespace, allowIncomplete, allowDataLoss, timeout } = flags;
+  const request = await requestFrom(session, { ...flags, store: flags.store ?? to });
+  const asked = { ...request, name, to: there, toNamespace, deleteSource, allowIncomplete, allowDataLoss, timeout };
+  const move = await moveOptionsOf(from, asked, !flags.abort);
   // Without a flag, the kinds may yet turn out to be cluster-scoped.
-  const isNamespaced = flags.namespace ?? flags.toNamespace;
-  const route = isNamespaced ? `of namespace ${namespace} to ${to}/${destination.namespace}` : `to ${to}`;
+  const isNamespaced = flags.namespace ?? toNamespace;
+  const route = isNamespaced
+    ? `of namespace ${move.source.namespace} to ${to}/${move.destination.namespace}`
+    : `to ${to}`;
   session.announce(from, `move ${name} ${route}`);
   const options: MoveOptions = {
-    name,
-    source: { client: clientOf(session, from), context: from.context, namespace },
-    destination,
-    policies: await policiesFrom(flags),
-    store: await storeFrom(session, { ...flags, store: flags.store ?? to }, !flags.abort),
-    deletesSource: deleteSource,
-    allowIncomplete,
-    allowDataLoss: flags.allowDataLoss ?? false,
-    timeout,
+    ...move,
     onWaiting: (message) => session.err.line(['dim', `waiting: ${message}`]),
     onWarning: (warning) => session.warn(warning),
     onPhase: (phase) => DOING[phase] && session.err.line(DOING[phase]),

@@ -1,44 +1,32 @@
 import { eventStream, limiter } from '../../base/async.ts';
 import { TrueupError } from '../../base/errors.ts';
-import type { Cluster } from '../../kube/cluster.ts';
 import { retryReporter } from '../../kube/retry.ts';
 import { DEFAULT_WAIT_TIMEOUT } from '../model/progress.ts';
-import { planDelete, type PlanDeleteOptions } from '../plan/library.ts';
 import { Plan, PlanError } from '../plan/plan.ts';
-import type { ApplyEvent } from './events.ts';
+import type { ExecutionEvent } from './events.ts';
 import { Execution, type ExecutionOptions } from './execution.ts';
 
-/** For `apply`. */
-export interface ApplyOptions {
+export interface ExecuteOptions {
   /** Also wait until every object is ready, and every pruned one is gone. */
-  wait?: boolean | undefined;
+  readonly wait?: boolean | undefined;
   /** Milliseconds, from the start, after which any wait fails. By default each gets five minutes. */
-  timeout?: number | undefined;
-  /**
-   * Asked if the app changed after it was planned, and the new plan deletes or replaces something that the old one
-   * did not. The default is to go on.
-   */
-  approve?: ((plan: Plan) => boolean | Promise<boolean>) | undefined;
-  /** How many revisions to keep; 0 for none. The app remembers it. The default is 10. */
-  history?: number | undefined;
-  /** Stops the run: it finishes the writes under way, records what it did and frees the Lease. */
-  signal?: AbortSignal | undefined;
+  readonly timeout?: number | undefined;
+  /** Asked if the app has had to be planned again, and the new plan deletes or replaces more. The default is to go on. */
+  readonly approve?: ((plan: Plan) => boolean | Promise<boolean>) | undefined;
+  /** How many revisions to keep, from now on. */
+  readonly history?: number | undefined;
+  readonly signal?: AbortSignal | undefined;
 }
 
 /**
  * Carries out a plan, as it is read. The last event is `finished`; after it the stream throws a `TrueupError` if the
  * run failed, or the signal's reason if it was aborted. Leaving the loop early aborts the run.
  */
-export function apply(plan: Plan, options: ApplyOptions = {}): AsyncGenerator<ApplyEvent, void> {
-  return execute(plan, options, {});
-}
-
-/** @internal */
 export function execute(
   plan: Plan,
-  options: ApplyOptions,
+  options: ExecuteOptions,
   { host, revision }: Pick<ExecutionOptions, 'host' | 'revision'>,
-): AsyncGenerator<ApplyEvent, void> {
+): AsyncGenerator<ExecutionEvent, void> {
   return eventStream(options.signal, async (emit, signal) => {
     const { problems } = Plan.dataOf(plan);
     const context = Plan.contextOf(plan);
@@ -71,12 +59,4 @@ export function execute(
     if (result.state === 'aborted') signal.throwIfAborted();
     if (result.state === 'failed') throw new TrueupError(result.problems);
   });
-}
-
-/** `planDelete` and then `apply`. It ends when everything is gone. */
-export async function* deleteApp(
-  cluster: Cluster,
-  options: PlanDeleteOptions & Omit<ApplyOptions, 'wait' | 'history'>,
-): AsyncGenerator<ApplyEvent, void> {
-  yield* apply(await planDelete(cluster, options), options);
 }

@@ -1,0 +1,130 @@
+// Carries out a program's plan, and turns the rollout's events into the public ones.
+
+import type { AppPlan } from '../app/app-plan.ts';
+import type { RolloutResult } from '../app/apply.ts';
+import { applyApp } from '../app/lazy.ts';
+import { eventStream } from '../base/async.ts';
+import { describeProblem, problemsOf, TrueupError, type Problem } from '../base/errors.ts';
+import { countActions } from '../engine/model/changes.ts';
+import { Plan, PlanError } from '../engine/plan/plan.ts';
+import { RunError, type ApplyEvent, type RunResult } from './events.ts';
+import { heldBy, holdReplanned, inCluster, type HeldPlan, type RolloutPlan } from './plans.ts';
+import { runOf, type Run } from './run.ts';
+
+/** For `apply`. */
+export interface ApplyOptions {
+  /** Also wait until every object is ready, and every pruned one is gone. The default is as the plan was told. */
+  wait?: boolean | undefined;
+  /** Milliseconds, from the start in each cluster, after which any wait fails. By default each gets five minutes. */
+  timeout?: number | undefined;
+  /**
+   * Make just the writes that the plan shows. Every cluster is checked first, and if an object that the plan writes
+   * has changed, nothing is written and the run fails with `StalePlan`. By default the app is then planned again.
+   */
+  exact?: boolean | undefined;
+  /** Wait, and if the run fails, return each cluster that it wrote to to its last good revision. It still fails. */
+  rollbackOnFailure?: boolean | undefined;
+  /**
+   * Asked if the app changed after it was planned, and the new plan deletes or replaces something that the old one
+   * did not. The default is to go on.
+   */
+  approve?: ((plan: Plan) => boolean | Promise<boolean>) | undefined;
+  /** How many revisions to keep; 0 for none. The app remembers it. The default is 10. */
+  history?: number | undefined;
+  /** Stops the run: it finishes the writes under way, records what it did and frees the Lease. */
+  signal?: AbortSignal | undefined;
+}
+
+/**
+ * Carries out a plan: await it for its result, or read its events with `for await`. Either throws a `TrueupError` if
+ * the run fails, or the signal's reason if it is aborted. Leaving the loop early aborts the run.
+ */
+export function apply(plan: Plan | RolloutPlan, options: ApplyOptions = {}): Run {
+  return runOf('apply', applyEvents(plan, options));
+}
+
+/** @internal */
+export function applyEvents(shown: Plan | RolloutPlan, options: ApplyOptions): AsyncGenerator<ApplyEvent, void> {
+  return eventStream(options.signal, async (emit, signal) => {
+    const held = heldBy(shown);
+    if (shown instanceof Plan && held.plan.refused) throw new PlanError(Plan.dataOf(shown).problems, shown);
+    // The command has this flag, and to pass over it would be to write.
+    if ('dryRun' in options && options.dryRun)
+      throw new TrueupError({ code: 'InvalidArgument', message: 'apply has no dryRun', hint: 'a plan is the dry run' });
+
+    const known = new Set(shown.warnings.map(describeProblem));
+    const onWarning = (warning: Problem): void => {
+      if (!known.has(describeProblem(warning))) emit({ type: 'warning', warning });
+      known.add(describeProblem(warning));
+    };
+    // The signal and the listener of the call that planned have served their turn.
+    const { app } = held.plan;
+    const own = { ...held.plan, app: { ...app, env: { ...app.env, signal, onWarning } } };
+    const plan = options.exact ? await (await import('../app/exact-plan.ts')).confirmPlan(own) : own;
+    await rollOut({ ...held, plan }, options, emit);
+  });
+}
+
+async function rollOut(held: HeldPlan, options: ApplyOptions, emit: (event: ApplyEvent) => void): Promise<void> {
+  const { plan } = held;
+  const { wait, history, rollbackOnFailure, timeout, approve } = options;
+  const approveReplan = approve && ((next: Plan) => approve(holdReplanned(next, held)));
+  const results: RunResult[] = [];
+  const finish = (state: RunResult['state'], problems: readonly Problem[]): RunResult => {
+    const [run, rollback] = results as [RunResult, RunResult?];
+    const result = { ...run, state, problems, ...(rollback && { rollback }) };
+    emit({ type: 'finished', result });
+    return result;
+  };
+  try {
+    for await (const event of applyApp(plan, {
+      wait,
+      history,
+      rollbackOnFailure,
+      approveReplan,
+      timeout: () => timeout,
+    }))
+      switch (event.type) {
+        case 'rolloutStarted':
+        case 'rollbackPlanned':
+        case 'finished':
+          break;
+        case 'rolloutFinished':
+          results.push(resultOf(plan, event.result));
+          break;
+        case 'progress':
+          if (event.cluster) emit({ type: 'progress', cluster: event.cluster, state: event.state });
+          break;
+        case 'rollingBack':
+          emit(event);
+          break;
+        default: {
+          const { cluster, ...rest } = event;
+          if (rest.type === 'replanned') holdReplanned(rest.plan, held);
+          emit(cluster ? event : rest);
+        }
+      }
+  } catch (error) {
+    if (!results[0]) throw error;
+    const { signal } = plan.app.env;
+    const result = signal.aborted ? finish('aborted', results[0].problems) : finish('failed', problemsOf(error));
+    signal.throwIfAborted();
+    throw error instanceof TrueupError ? new RunError(result) : error;
+  }
+  finish('succeeded', []);
+}
+
+function resultOf({ app }: AppPlan, { state, problems, clusters }: RolloutResult): RunResult {
+  const outcomes = clusters.flatMap(({ cluster, result }) => inCluster(cluster, result?.outcomes));
+  const hooks = clusters.flatMap(({ cluster, result }) => inCluster(cluster, result?.hooks));
+  const notes = clusters.flatMap(({ cluster, result }) => inCluster(cluster, result?.notes));
+  return {
+    state,
+    outcomes,
+    counts: countActions(outcomes.flatMap((outcome) => (outcome.state === 'done' ? outcome.action : []))),
+    problems,
+    ...(hooks.length > 0 && { hooks }),
+    ...(notes.length > 0 && { notes }),
+    ...(app.spec.fleet && { clusters: clusters.map((one) => ({ cluster: one.cluster, state: one.state })) }),
+  };
+}
