@@ -20,7 +20,9 @@ export async function planExactly(
   const first = new Map<string, string>();
   const filterFor: AppPlanOptions['filterFor'] = (one) => (data) => {
     const id = planIdOf(data, salt);
-    return getOrSet(first, one.target.name, () => id) === id ? data : { ...data, problems: [STALE] };
+    if (getOrSet(first, one.target.name, () => id) !== id) return { ...data, problems: [STALE] };
+    // An object may still be edited while a hook runs or an earlier wave soaks, and that edit was in no plan.
+    return { ...data, steps: new Map([...data.steps].map(([key, step]) => [key, { ...step, isExact: true }])) };
   };
   const plan = await planApp(app, operation, { ...options, filterFor });
   const parts = plan.targets.map(({ target, cluster, app: { id }, plan: own, restores }) => [

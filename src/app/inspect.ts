@@ -7,10 +7,10 @@ import { tolerate } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
 import { discover } from '../kube/discovery.ts';
 import { EVENTS, fieldIs, SECRETS } from '../kube/resource.ts';
-import { isMap, listAt, mapValues, numberAt, stringAt } from '../objects/data/values.ts';
+import { copyOf, isMap, listAt, mapValues, numberAt, stringAt } from '../objects/data/values.ts';
 import { kindKey, parseRefKey, refKey } from '../objects/identity.ts';
-import { podReferences } from '../objects/pods.ts';
-import { isSecret, redacted, scrubberFor, type Scrub } from '../objects/redact.ts';
+import { podReferences, podTemplateOf } from '../objects/pods.ts';
+import { holdsSecrets, isSecret, redacted, scrubberFor, type Scrub } from '../objects/redact.ts';
 import type { KubeObject } from '../objects/types.ts';
 import type { ConnectedTarget } from './connect.ts';
 import type { AppEnv } from './spec.ts';
@@ -41,7 +41,7 @@ const DEFAULT_CONTAINER = 'kubectl.kubernetes.io/default-container';
 
 export async function inspectObject(env: AppEnv, one: ConnectedTarget, ref: ObjectRef): Promise<InspectedObject> {
   const { client, parent, node, live, lineage } = await locate(env, one, ref);
-  const scrub = scrubberFor(lineage);
+  const scrub = scrubberFor(withEarlierTemplates(lineage, live));
   const orWarn = (error: unknown): [] => {
     if (!(error instanceof TrueupError)) throw error;
     for (const problem of problemsOf(error)) env.onWarning(problem);
@@ -80,7 +80,7 @@ export async function readPodLog(
     client.with({ retryTimeout: 0 }).log(ref, { container, previous, tailLines: tailLines + EXTRA_LINES }),
     ...secrets.map((secret) => client.get(SECRETS, secret).catch(tolerate(403))),
   ]);
-  const lines = scrubberFor([...lineage, ...given])(text).replace(/\r?\n$/, '');
+  const lines = scrubberFor([...withEarlierTemplates(lineage, pod), ...given])(text).replace(/\r?\n$/, '');
   return { container, lines: lines ? lines.split(/\r?\n/).slice(-tailLines) : [] };
 }
 
@@ -99,6 +99,20 @@ async function locate({ signal }: AppEnv, { cluster, app }: ConnectedTarget, ref
   );
   // Without its owner, nothing says which of an object's values to hide.
   return { client, parent, node, lineage, live: lineage.includes(undefined) ? undefined : lineage.at(-1) };
+}
+
+/** A Pod may be older than its workload's template. What it has in that template's hidden fields is then secret too. */
+function withEarlierTemplates(
+  lineage: readonly (KubeObject | undefined)[],
+  live: KubeObject | undefined,
+): KubeObject[] {
+  const { metadata, spec } = (live && podTemplateOf(live)) ?? {};
+  return lineage.flatMap((owner) => {
+    if (!owner || !spec || !holdsSecrets(owner)) return owner ?? [];
+    const earlier = copyOf(owner);
+    Object.assign(podTemplateOf(earlier) ?? {}, { metadata, spec });
+    return [owner, earlier];
+  });
 }
 
 function pathTo(nodes: readonly ObjectStatus[], key: string): ObjectStatus[] {

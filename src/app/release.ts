@@ -44,6 +44,7 @@ export async function releaseOf(
     clusters: Object.fromEntries(digests.map(({ cluster, full }) => [cluster, full])),
     divided: dividesWork(fleet),
     ...(components.length > 0 && { partial: true }),
+    waves: fleet.waves.map(({ maxParallel, ...wave }) => ({ ...wave, ...(maxParallel < Infinity && { maxParallel }) })),
   };
 }
 

@@ -14,6 +14,7 @@ import { allAtOnce, appPlanOf, planEach, type AppPlan, type AppPlanOptions } fro
 import { readParent, unreachableProblem, type ConnectedApp } from './connect.ts';
 import { failureProblems, inCluster } from './each-target.ts';
 import { chooseRelease, historiesOf, NOWHERE_TO_RETURN } from './fleet-history.ts';
+import { rollbackWaves } from './recorded-fleet.ts';
 
 /** `wanted` is a revision's number, a release's ID or a commit. */
 export async function planRevisions(
@@ -25,7 +26,8 @@ export async function planRevisions(
   const { fleet } = spec;
   if (connected.length === 0) failOn(unreachable.map(unreachableProblem));
   const parents = await Promise.all(connected.map((one) => readParent(env, one)));
-  const choice = fleet && chooseRelease(historiesOf(parents), wanted, fleet);
+  const histories = historiesOf(parents);
+  const choice = fleet && chooseRelease(histories, wanted, fleet);
   for (const warning of choice?.warnings ?? []) env.onWarning(warning);
 
   const policy = { ...options.policy, missingJobs: spec.missingJobs };
@@ -36,9 +38,7 @@ export async function planRevisions(
     const { release, findCommit } = desired;
     return { ...restoreRequest(desired, policy), restores: { revision, metadata: { release, findCommit } } };
   });
-  // The release that the clusters return to has soaked before.
-  const waves = fleet?.waves.map((wave) => ({ ...wave, soak: 0 }));
-  return appPlanOf(app, options, plans, waves);
+  return appPlanOf(app, options, plans, fleet && rollbackWaves(fleet, histories));
 }
 
 /** For the clusters that a failed rollout wrote to or failed in. `declined` says why some are left as they are. */

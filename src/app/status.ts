@@ -16,9 +16,10 @@ import {
 import { readParent, type ConnectedApp, type TargetParent } from './connect.ts';
 import { inEach, warnForEach, whereInstalled } from './each-target.ts';
 import { expectedOf, hasRelease, headsOf, historiesOf, type ClusterHistory } from './fleet-history.ts';
+import { knownWaves } from './recorded-fleet.ts';
 import { releaseOf } from './release.ts';
 import { renderApp } from './render.ts';
-import type { AppSpec, Rendering } from './spec.ts';
+import type { AppSpec, Rendering, Wave } from './spec.ts';
 
 /**
  * - `written`: applied, but not all ready.
@@ -39,7 +40,7 @@ export interface ClusterStatus extends Partial<Omit<AppStatus, 'warnings'>> {
 export async function appStatus(
   app: ConnectedApp,
   { protectable }: Pick<Policy, 'protectable'>,
-): Promise<{ clusters: ClusterStatus[]; isHealthy: boolean }> {
+): Promise<{ clusters: ClusterStatus[]; isHealthy: boolean; waves: readonly Wave[] }> {
   const { env, spec, connected, unreachable, informants } = app;
   const options = { protectable, missingJobs: spec.missingJobs, signal: env.signal };
   const { results, failures } = await inEach(connected, async (one) => ({
@@ -52,7 +53,8 @@ export async function appStatus(
   let rendering: Promise<Rendering | undefined> | undefined;
   const render = (): Promise<Rendering | undefined> =>
     (rendering ??= renderApp({ ...env, onWarning: () => {} }, spec, informants).catch(() => undefined));
-  const releases = await releasesIn(spec, historiesOf(results), render);
+  const histories = historiesOf(results);
+  const releases = await releasesIn(spec, histories, render);
   const failed = [
     ...unreachable.map(({ target, reason }) => ({ target, state: 'unreachable' as const, reason })),
     ...failures.map(({ target, error }) =>
@@ -73,7 +75,7 @@ export async function appStatus(
     ({ cluster, state }) =>
       state === 'ready' || (state === 'absent' && rendered?.desired.get(cluster)?.objects.length === 0),
   );
-  return { clusters, isHealthy };
+  return { clusters, isHealthy, waves: spec.fleet ? knownWaves(spec.fleet, histories) : [] };
 }
 
 /** By cluster: the ID of the latest release that it has, and whether the fleet has a later one. */

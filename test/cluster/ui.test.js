@@ -7,8 +7,9 @@ import { startProvider } from '../../scripts/support/oidc-provider.js';
 import { CONFIG_MAPS, EVENTS, SECRETS } from '../../src/kube/resource.ts';
 import { ok } from '../support/fixture.js';
 import { CANARY_FIRST, colour, fleetFixture, statesOf } from '../support/fleet.js';
-import { annotated, autoscaler, configMap, deployment, job, secret, service } from '../support/objects.js';
+import { annotated, autoscaler, configMap, deployment, job, secret, service, statefulSet } from '../support/objects.js';
 import { eventually } from '../support/process.js';
+import { isObjectWrite } from '../support/relay.js';
 import { ownServer } from '../support/server.js';
 import { loginAs } from '../support/service.js';
 import { answered, startUi, userAgent } from '../support/ui.js';
@@ -142,7 +143,7 @@ describe.concurrent('trueup ui', () => {
       ['/revision?revision=1', 'history show 1'],
       ['/diff?from=2&to=1', 'history diff 2 1'],
     ]) {
-      const { context: _, server: __, ...document } = await json(`${command} -a app`);
+      const document = await json(`${command} -a app`);
       expect(await agent.get(`apps/${id}${path}`), path).toMatchObject(document);
     }
     const [{ age: _, ...listed }] = (await json('list')).apps;
@@ -196,6 +197,25 @@ describe.concurrent('trueup ui', () => {
       drift: [{ path: 'data.token', hidden: true, takenFrom: ['somebody'] }],
     });
 
+    // This Pod stays, with a value that its StatefulSet no longer has.
+    const store = (password) => {
+      const db = statefulSet('db', { container: { env: [{ name: 'PASSWORD', value: password }] }, replicas: 1 });
+      db.metadata.annotations = {
+        'trueup.dev/hidden': 'spec.template.spec.containers[name=main].env[name=PASSWORD].value',
+      };
+      return { ...db, spec: { ...db.spec, updateStrategy: { type: 'OnDelete' } } };
+    };
+    const storePod = `apps/${t.ns}/store/object?${queryOf({ kind: 'Pod', namespace: t.ns, name: 'db-0' })}`;
+    for (const password of ['CANARY-first', 'another value']) {
+      t.write({ 'store.yaml': store(password) });
+      ok(await t.trueup([`apply -a store -n ${t.ns} -f store.yaml`]));
+      await agent.until(
+        `apps/${t.ns}/store/object?${queryOf({ group: 'apps', kind: 'StatefulSet', namespace: t.ns, name: 'db' })}`,
+        ({ yaml }) => yaml.includes(`eneration: ${password === 'CANARY-first' ? 1 : 2}`),
+      );
+      expect((await agent.until(storePod, ({ yaml }) => yaml)).yaml).toMatch(/name: PASSWORD\s+value: \(hidden\)/);
+    }
+
     // Only its Pod says that this Deployment has failed.
     declare('app:3', { simulate: 'image-pull-error' });
     ok(await t.trueup([`apply -n ${t.ns}`]));
@@ -244,7 +264,7 @@ describe.concurrent('trueup ui', () => {
 
     // Another run gets in between the second plan and the Lease.
     const shown = await agent.post(`apps/${id}/plan`, apply);
-    const { context: _, server: __, ...diff } = JSON.parse((await t.trueup(['diff -e dev -o json'])).stdout);
+    const diff = JSON.parse((await t.trueup(['diff -e dev -o json'])).stdout);
     expect(shown).toMatchObject(diff);
     t.relay.intercept = async ({ path, isWrite }) => {
       if (!isWrite || !path.includes('/leases')) return;
@@ -254,6 +274,17 @@ describe.concurrent('trueup ui', () => {
     const overtaken = await agent.post(`apps/${id}/run`, { ...apply, plan: shown.plan });
     expect(overtaken.at(-1)).toMatchObject({ state: 'failed', errors: [{ code: 'StalePlan' }] });
     expect(colour(await t.get('ConfigMap', 'settings'))).toBe('other');
+
+    // Somebody edits an object after the run has begun.
+    const checked = await agent.post(`apps/${id}/plan`, apply);
+    t.relay.intercept = async (request) => {
+      if (!isObjectWrite(request) || !request.path.includes('/configmaps/settings')) return;
+      t.relay.intercept = undefined;
+      await edit(t, CONFIG_MAPS, 'settings', { data: { colour: 'late' } });
+    };
+    const interrupted = await agent.post(`apps/${id}/run`, { ...apply, plan: checked.plan });
+    expect(interrupted.at(-1).errors).toContainEqual(expect.objectContaining({ code: 'StalePlan' }));
+    expect(colour(await t.get('ConfigMap', 'settings'))).toBe('late');
 
     declare({ ...settings('blue'), colour: 'no such field' });
     expect(await agent.post(`apps/${id}/plan`, apply)).not.toHaveProperty('plan');
@@ -295,16 +326,19 @@ describe.concurrent('trueup ui', () => {
     const object = `apps/${id}/object?${queryOf({ kind: 'ConfigMap', namespace: f.nsOf('c'), name: 'settings' })}`;
     expect((await agent.get(`${object}&cluster=c`)).drift).toMatchObject([{ before: 'edited', after: 'blue' }]);
     expect((await agent.tryGet(object)).status).toBe(400);
+    expect(stream.last('app').waves).toEqual(status.waves);
     stream.close();
     await agent.act(id, { action: 'rollback' });
     expect(await f.across('ConfigMap', 'settings', colour)).toEqual(['red', 'red', 'red']);
     expect((await agent.get(`apps/${id}/diff?from=${status.clusters[0].release}`)).clusters).toHaveLength(3);
 
-    f.cutOff('b');
+    const restore = f.cutOff('b');
     const { summary, clusters } = await agent.until(`apps/${id}`, (app) => statesOf(app).b === 'unreachable');
     expect([summary.attention, clusters.length]).toEqual(['trouble', 3]);
     const incomplete = await agent.post('apps/_project/prod/plan', { action: 'apply' });
     expect([incomplete.plan, incomplete.errors.at(-1).code]).toEqual([undefined, 'FleetIncomplete']);
+    restore();
+    await agent.until(`apps/${id}`, (app) => statesOf(app).b === 'ready');
   });
 
   test('works for a kubeconfig that may read one namespace, and may not watch', async (context) => {

@@ -342,7 +342,7 @@ describe.runIf(hasBrowser)('the web view', () => {
       await tab.sees(/^(?!.*Disconnected)/);
       await tab.visit('/apps/platform/postgres');
       await tab.click('button', 'Refresh');
-      await tab.sees('postgres is reading its source again');
+      await tab.sees('postgres has read its source again');
     });
   });
 });

@@ -66,7 +66,7 @@ describe('a rollout', () => {
 });
 
 describe("a release's identity", () => {
-  const spec = { name: 'app', fleet: {}, source: {} };
+  const spec = { name: 'app', fleet: { waves: [] }, source: {} };
   const objects = (colour, password) => [configMap('settings', { colour }), secret('login', { password })];
   const identify = (a, { b = a, known = [] } = {}) =>
     releaseOf(spec, { whole: new Map(Object.entries({ a, b })) }, [

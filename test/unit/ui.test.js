@@ -1,12 +1,15 @@
 import { randomBytes } from 'node:crypto';
 import { IncomingMessage, ServerResponse } from 'node:http';
 import { expect, test } from 'vitest';
+import { rollbackWaves } from '../../src/app/recorded-fleet.ts';
 import { uiSettingsOf } from '../../src/cli/ui-settings.ts';
 import { SealedCookie } from '../../src/ui/auth/cookies.ts';
 import { identityOf } from '../../src/ui/auth/identity.ts';
 import { ownPath } from '../../src/ui/auth/oidc-login.ts';
 import { originOf } from '../../src/ui/http/request.ts';
 import { rowOf } from '../../src/ui/view/rows.ts';
+import { visible } from '../../web/lib/text.ts';
+import { syncProgress } from '../../web/plan/sync-progress.ts';
 
 const FLAGS = { ui: true, oidcIssuer: 'https://id.example', oidcClientId: 'trueup' };
 
@@ -119,4 +122,53 @@ test.for([
   );
   expect(row).toMatchObject({ attention, message });
   expect(JSON.stringify(row)).not.toContain('password');
+});
+
+const OBJECT = { group: '', kind: 'ConfigMap', namespace: 'n', name: 'a' };
+const READY = { object: OBJECT, state: 'ready' };
+const NEXT = { revision: { number: 2 } };
+
+test.for([
+  ['update', {}, {}, 'queued'],
+  ['update', {}, { lastRun: 'running' }, 'writing'],
+  ['update', {}, NEXT, READY],
+  ['update', {}, { ...NEXT, lastRun: 'failed' }, 'queued'],
+  ['update', {}, { ...NEXT, sync: { problems: [], refused: {} } }, 'queued'],
+  ['update', {}, { sync: { problems: [{ object: OBJECT, message: 'denied' }] } }, { failure: 'denied' }],
+  ['update', { objects: [{ ...READY, drift: 'edited' }] }, {}, READY],
+  ['update', {}, { ...NEXT, objects: [{ ...READY, drift: 'edited' }] }, 'queued'],
+  ['create', { objects: [] }, { objects: [] }, 'queued'],
+  ['create', { objects: [] }, { lastRun: 'running' }, READY],
+  ['delete', {}, NEXT, 'queued'],
+  ['delete', {}, { objects: undefined }, 'queued'],
+  ['delete', {}, { objects: [] }, 'gone'],
+])("a sync's %s, from %j to %j", ([action, before, now, expected]) => {
+  const atRest = { objects: [READY], revision: { number: 1 }, lastRun: 'succeeded' };
+  expect(syncProgress({ ...atRest, ...before }, { ...atRest, ...now })({ action, object: OBJECT })).toEqual(expected);
+});
+
+test('a line of a diff cannot reorder or hide its text', () => {
+  expect(visible('a\u202eb\r\tc é')).toBe('a\\u202eb\\u000d\tc é');
+});
+
+test('without its project, a fleet is rolled back in the waves of its latest release, and then one by one', () => {
+  const revision = (time, waves) => ({ release: { time, waves } });
+  const histories = [
+    { cluster: 'a', revisions: [revision('1', [{ clusters: ['a', 'b', 'c'], soak: 0 }])] },
+    {
+      cluster: 'b',
+      revisions: [
+        revision('2', [
+          { clusters: ['b'], soak: 9 },
+          { clusters: ['a'], soak: 0, maxParallel: 2 },
+        ]),
+      ],
+    },
+    { cluster: 'c', revisions: [] },
+  ];
+  expect(rollbackWaves({ waves: [] }, histories)).toEqual([
+    { clusters: ['b'], soak: 0, maxParallel: Infinity },
+    { clusters: ['a'], soak: 0, maxParallel: 2 },
+    { clusters: ['c'], soak: 0, maxParallel: 1 },
+  ]);
 });

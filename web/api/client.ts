@@ -1,3 +1,4 @@
+import { parseJson } from '../../src/objects/data/json.ts';
 import { withQuery, type Query } from '../lib/router.ts';
 import { Store } from '../lib/store.ts';
 import type { ErrorDocument, Problem, Routes, RunEvent, RunRequest, SessionDocument } from './types.ts';
@@ -56,7 +57,7 @@ export async function call<Route extends keyof Routes>(
   route: Route,
   request: Request<Route>,
 ): Promise<Routes[Route]['response']> {
-  return (await (await send(route, request)).json()) as Routes[Route]['response'];
+  return parseJson(await (await send(route, request)).text()) as Routes[Route]['response'];
 }
 
 /** Yields the events in the batches in which they arrive. */

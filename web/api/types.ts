@@ -1,2 +1,2 @@
-// The page's only import from the server's code.
+// The API's contract. Besides this, the page shares only json.ts with the server.
 export type * from '../../src/ui/api/types.ts';

@@ -15,8 +15,8 @@ export function AppActions({ id, app }: AppProps) {
   const isPausing = useParam('dialog') === 'pause' && actions.includes('pause');
   const order = useOrder();
   const refresh = async () => {
-    await call('POST /api/v1/apps/{id}/refresh', { id, body: {} });
-    toast(`${app.app} is reading its source again.`);
+    const { answered } = await call('POST /api/v1/apps/{id}/refresh', { id, body: {} });
+    toast(answered ? `${app.app} has read its source again.` : 'The refresh is requested. No server has answered yet.');
   };
   const planned = actions.filter((action) => action !== 'pause' && action !== 'refresh');
   return (

@@ -4,11 +4,13 @@ import { Commit } from '../domain/commit.tsx';
 import { appPath } from '../domain/paths.ts';
 import { Time } from '../ui/time.tsx';
 
-export function AppFacts({ app: { summary, revision, sync } }: { app: AppDocument }) {
+export function AppFacts({ app: { summary, revision, sync, context, server, environment } }: { app: AppDocument }) {
   const { appObject, commit, updated, created, dependsOn } = summary;
   const source = appObject?.source;
   const latest = appObject?.attemptedCommit;
   const facts: [string, ComponentChildren][] = [
+    // These need not be in the cluster that the top bar names.
+    ['Cluster', (environment ?? appObject?.isRemote) && context && <span title={server}>{context}</span>],
     ['Commit', commit && <Commit id={commit} />],
     ['Latest in source', latest && latest !== commit && <Commit id={latest} />],
     ['Revision', revision?.number],

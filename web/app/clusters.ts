@@ -1,6 +1,6 @@
 import type { AppDocument, ClusterStatus, ObjectStatus } from '../api/types.ts';
 
-export type ClusterView = Pick<ClusterStatus, 'objects' | 'namespace' | 'sync' | 'revision' | 'reason'> & {
+export type ClusterView = Pick<ClusterStatus, 'objects' | 'namespace' | 'sync' | 'revision' | 'reason' | 'lastRun'> & {
   readonly cluster?: string | undefined;
 };
 

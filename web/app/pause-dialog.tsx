@@ -30,6 +30,7 @@ export function PauseDialog({ id, name, onClose }: { id: string; name: string; o
           Reason
           <input
             autofocus
+            maxLength={500}
             placeholder="Shown to everyone who opens this app"
             value={reason}
             onInput={(event) => setReason(event.currentTarget.value)}

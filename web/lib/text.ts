@@ -1,3 +1,7 @@
+import { BIDIRECTIONAL, escapeInJson } from '../../src/objects/data/json.ts';
+
+const UNSEEN = new RegExp(`(?!\\t)\\p{Cc}|${BIDIRECTIONAL.source}`, 'gu');
+
 export function plural(count: number, noun: string): string {
   return `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;
 }
@@ -18,6 +22,11 @@ export function matches(search: string, ...texts: (string | undefined)[]): boole
     .toLowerCase()
     .split(/\s+/)
     .every((word) => all.includes(word));
+}
+
+/** Spells out control characters and the marks that reorder text, with which a change could pass for another. */
+export function visible(line: string): string {
+  return escapeInJson(line, UNSEEN);
 }
 
 export function classes(...names: (string | false | undefined)[]): string {

@@ -17,7 +17,7 @@ export function ClusterPlans({ plan }: { plan: PlanDocument }) {
         </Empty>
       </div>
     );
-  if (!plan.clusters) return <Sections plan={{ ...plan, cluster: '' }} home={plan.namespace} />;
+  if (!plan.clusters) return <Sections plan={{ ...plan, cluster: '' }} />;
   return (
     <>
       {plans.map((one) => (
@@ -28,7 +28,7 @@ export function ClusterPlans({ plan }: { plan: PlanDocument }) {
             <span class="muted">{one.reason ? 'unreachable' : describeCounts([one.counts], 'future')}</span>
           </summary>
           <div class="stack">
-            <Sections plan={one} home={plan.namespace} />
+            <Sections plan={one} />
           </div>
         </details>
       ))}
@@ -37,8 +37,8 @@ export function ClusterPlans({ plan }: { plan: PlanDocument }) {
 }
 
 /** Deletions come first and apart, so that a long plan cannot bury them. */
-function Sections({ plan, home }: { plan: ClusterPlan; home: string | undefined }) {
-  const { changes = [], hooks = [], isShortened, reason } = plan;
+function Sections({ plan }: { plan: ClusterPlan }) {
+  const { namespace: home, changes = [], hooks = [], isShortened, reason } = plan;
   const those = (...actions: Action[]): Change[] => changes.filter(({ action }) => actions.includes(action));
   const isFirst = ({ event }: PlannedHook) => event.startsWith('pre-');
   return (

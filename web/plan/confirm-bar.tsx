@@ -24,7 +24,13 @@ export function ConfirmBar({
     <div class="confirm-bar">
       <p>
         <strong>{hasChanges ? 'Plan' : 'No changes'}</strong>
-        {summary.length > 0 && `: ${summary.join(', ')}`}.{' '}
+        {summary.length > 0 && `: ${summary.join(', ')}`}
+        {hasChanges && plan.context && (
+          <>
+            , in <strong title={plan.server}>{plan.context}</strong>
+          </>
+        )}
+        .{' '}
         {!token && hasChanges && (
           <span class="muted">
             {plan.errors?.length

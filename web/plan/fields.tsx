@@ -1,4 +1,6 @@
+import { safeJson } from '../../src/objects/data/json.ts';
 import type { FieldChange } from '../api/types.ts';
+import { visible } from '../lib/text.ts';
 import { Late } from '../ui/late.tsx';
 import { More, useFirst } from '../ui/more.tsx';
 
@@ -11,7 +13,7 @@ export function Fields({ fields }: { fields: readonly FieldChange[] }) {
       {shown.map((field) => (
         <div key={field.path} class="field">
           <code class="field-path">
-            <span class="muted">{SIGNS[field.type]}</span> {field.path}
+            <span class="muted">{SIGNS[field.type]}</span> {visible(field.path)}
           </code>
           <div class="field-values">
             <Values {...field} />
@@ -42,6 +44,6 @@ function Values({ type, before, after, hidden }: FieldChange) {
 }
 
 function textOf(value: unknown): string {
-  const text = JSON.stringify(value) ?? '';
-  return text.length > 80 ? JSON.stringify(value, undefined, 2) : text;
+  const text = safeJson(value ?? null);
+  return text.length > 80 ? safeJson(value, 2) : text;
 }

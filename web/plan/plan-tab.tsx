@@ -48,7 +48,7 @@ function Review({ id, app, request }: AppProps & { request: ActionRequest }) {
   };
   const draw = (plan: PlanDocument) =>
     run ? (
-      <Progress id={id} app={app} plan={plan} run={run} />
+      <Progress id={id} app={app} plan={plan} run={run} onPlanAgain={planAgain} />
     ) : (
       <>
         <div class="toolbar">

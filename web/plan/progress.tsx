@@ -1,4 +1,4 @@
-import { useEffect, useRef } from 'preact/hooks';
+import { useEffect, useRef, useState } from 'preact/hooks';
 import type { PlanDocument } from '../api/types.ts';
 import type { AppProps } from '../app/app-screen.tsx';
 import { clusterOf } from '../app/clusters.ts';
@@ -9,12 +9,21 @@ import { Icon } from '../ui/icon.tsx';
 import type { Look } from '../ui/status.tsx';
 import { ACTIONS } from './actions.ts';
 import { Steps } from './steps.tsx';
+import { syncProgress } from './sync-progress.ts';
 import type { Run } from './use-run.ts';
 import { plansOf } from './words.ts';
 
-export function Progress({ id, app, plan, run }: AppProps & { plan: PlanDocument; run: Run }) {
+interface Props extends AppProps {
+  plan: PlanDocument;
+  run: Run;
+  onPlanAgain: () => void;
+}
+
+export function Progress({ id, app, plan, run, onPlanAgain }: Props) {
   const isBySync = plan.action !== 'apply' && plan.action !== 'rollback';
   const [{ label, icon, tone }, detail] = headline(plan, run, isBySync);
+  const isFollowing = isBySync && run.done?.state === 'succeeded';
+  const [before] = useState(app);
   // The button that had the focus is gone.
   const heading = useRef<HTMLHeadingElement>(null);
   useEffect(() => heading.current?.focus(), []);
@@ -28,9 +37,17 @@ export function Progress({ id, app, plan, run }: AppProps & { plan: PlanDocument
           </h2>
           <span class="muted">{detail}</span>
         </div>
-        <a class="button end" href={appPath(id)}>
-          Back to the app
-        </a>
+        <div class="actions end">
+          {(run.isLost || run.done?.state === 'failed') && (
+            <button type="button" class="button" onClick={onPlanAgain}>
+              <Icon name="refresh" />
+              Plan again
+            </button>
+          )}
+          <a class="button" href={appPath(id)}>
+            Back to the app
+          </a>
+        </div>
       </div>
       <Problems errors={run.done?.errors} warnings={run.done?.warnings ?? run.warnings} />
       {plansOf(plan).map((one) => (
@@ -38,8 +55,7 @@ export function Progress({ id, app, plan, run }: AppProps & { plan: PlanDocument
           key={one.cluster}
           plan={one}
           run={run}
-          home={plan.namespace}
-          live={isBySync && run.done ? (clusterOf(app, one.cluster).objects ?? []) : undefined}
+          bySync={isFollowing ? syncProgress(clusterOf(before, one.cluster), clusterOf(app, one.cluster)) : undefined}
         />
       ))}
     </>

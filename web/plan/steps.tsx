@@ -1,4 +1,4 @@
-import type { ObjectStatus } from '../api/types.ts';
+import type { Change } from '../api/types.ts';
 import { bad, busy, CLUSTER, good, lookOf, none, queued, warning } from '../domain/looks.ts';
 import { ObjectName } from '../domain/object-name.tsx';
 import { objectKey } from '../domain/paths.ts';
@@ -6,30 +6,27 @@ import { capitalise } from '../lib/text.ts';
 import { More, useFirst } from '../ui/more.tsx';
 import { Status, type Look } from '../ui/status.tsx';
 import { Sign } from './change-list.tsx';
+import type { SyncStep } from './sync-progress.ts';
 import { stepKey, type Run } from './use-run.ts';
-import { CHANGES, isWrite, type Action, type ClusterPlan } from './words.ts';
+import { CHANGES, isWrite, type ClusterPlan } from './words.ts';
 
 interface Props {
   plan: ClusterPlan;
   run: Run;
-  home: string | undefined;
-  /** The app's objects, if a sync does the writing and the run therefore reports none. */
-  live: readonly ObjectStatus[] | undefined;
+  /** Set if a sync does the writing, and the run therefore reports no step. */
+  bySync: ((change: Change) => SyncStep) | undefined;
 }
 
 type State = [Look, detail?: string | undefined];
 
 /** What has become of each write and each hook in one cluster. */
-export function Steps({ plan: { cluster, changes = [] }, run, home, live }: Props) {
-  const statuses = live && new Map(live.map((status) => [objectKey(status.object), status]));
+export function Steps({ plan: { cluster, namespace: home, changes = [] }, run, bySync }: Props) {
   const writes = changes
     .filter(({ action }) => isWrite(action))
-    .map(({ action, object }) => ({
-      object,
-      sign: CHANGES[action],
-      state: statuses
-        ? liveState(action, statuses.get(objectKey(object)))
-        : reportedState(run, stepKey(cluster, object)),
+    .map((change) => ({
+      object: change.object,
+      sign: CHANGES[change.action],
+      state: bySync ? syncState(bySync(change)) : reportedState(run, stepKey(cluster, change.object)),
     }));
   const hooks = [...run.steps]
     .filter(([, event]) => event.type === 'hook' && event.cluster === cluster)
@@ -87,8 +84,7 @@ function reportedState({ steps, done }: Run, key: string): State {
   return [(event.state === 'failed' ? bad : warning)(capitalise(event.state)), event.reason];
 }
 
-function liveState(action: Action, status: ObjectStatus | undefined): State {
-  const leaves = action === 'delete' || action === 'release';
-  if (!status) return [leaves ? good('Gone') : queued('Queued')];
-  return leaves && status.state === 'ready' ? [queued('Queued')] : [lookOf(status), status.message];
+function syncState(step: SyncStep): State {
+  if (typeof step === 'string') return [{ queued, writing: busy, gone: good }[step](capitalise(step))];
+  return 'failure' in step ? [bad('Failed'), step.failure] : [lookOf(step), step.message];
 }

@@ -1,5 +1,6 @@
 import { structuredPatch } from 'diff';
 import { useMemo } from 'preact/hooks';
+import { visible } from '../lib/text.ts';
 import { More, useFirst } from '../ui/more.tsx';
 
 function linesOf(before: string, after: string): string[] {
@@ -19,7 +20,7 @@ export function TextDiff({ before, after }: { before: string; after: string }) {
       <pre>
         {lines.map((line) => {
           const Tag = line.startsWith('+') ? 'ins' : line.startsWith('-') ? 'del' : 'span';
-          return <Tag>{`${line}\n`}</Tag>;
+          return <Tag>{`${visible(line)}\n`}</Tag>;
         })}
       </pre>
       <More {...rest} />

@@ -35,7 +35,11 @@ export function countOf(counts: readonly (Counts | undefined)[], ...actions: Act
 }
 
 /** `cluster` is empty for an app that has no fleet. */
-export type ClusterPlan = Partial<PlanFields> & { readonly cluster: string; readonly reason?: string };
+export type ClusterPlan = Partial<PlanFields> & {
+  readonly cluster: string;
+  readonly namespace?: string | undefined;
+  readonly reason?: string;
+};
 
 export function plansOf(plan: PlanDocument): readonly ClusterPlan[] {
   return plan.clusters ?? [{ ...plan, cluster: '' }];

@@ -32,6 +32,12 @@ export interface Release {
   readonly divided?: boolean;
   /** Only some components were applied. The digests are still those of the whole source. */
   readonly partial?: boolean;
+  /** The order of its rollout, for whoever lacks the project. `soak` is in milliseconds. */
+  readonly waves?: readonly {
+    readonly clusters: readonly string[];
+    readonly soak: number;
+    readonly maxParallel?: number;
+  }[];
 }
 
 /** Is called only if a run adds a revision, since the answer may take a program to find. */

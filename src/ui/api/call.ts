@@ -42,8 +42,10 @@ export class Call {
     return [...this.caller.viewer.options.reword({ problems }).problems];
   }
 
-  locate(): Promise<LocatedApp> {
-    return locateApp(this.caller.viewer, this.caller.address);
+  async locate(): Promise<LocatedApp> {
+    const located = await locateApp(this.caller.viewer, this.caller.address);
+    if (located.warning) this.warn(located.warning);
+    return located;
   }
 
   async connect(reads: 'cached' | 'direct'): Promise<{ located: LocatedApp; app: ConnectedApp }> {

@@ -3,7 +3,6 @@
 import { hash } from 'node:crypto';
 import {
   applyApp,
-  headerFields,
   planExactly,
   runFields,
   whereInstalled,
@@ -19,7 +18,7 @@ import { mayTake } from '../view/actions.ts';
 import type { LocatedApp } from '../view/locate.ts';
 import type { Call } from './call.ts';
 import { logAction, warnIfUnanswered } from './orders.ts';
-import { fieldsOf } from './reads.ts';
+import { fieldsOf, headerOf } from './reads.ts';
 import type { PlanDocument, ActionRequest, RunEvent, RunRequest } from './types.ts';
 
 interface Planned {
@@ -87,7 +86,7 @@ async function planAction(
   const { reword } = call.caller.viewer.options;
   return {
     id,
-    fields: { app: app.spec.name, ...headerFields(app.spec, app.connected), ...runFields(plan) },
+    fields: { ...headerOf(app.spec, app.connected), ...runFields(plan) },
     problems: plan.problems,
     targets: plan.targets,
     run: async (emit) => {
@@ -125,7 +124,7 @@ async function planOrders(call: Call, app: ConnectedApp, order: PlannedOrder): P
   for (const problem of problems) call.warn(problem);
   const clusters = plans.map(({ one, plan: { counts, changes, hooks, isShortened } }) => ({
     cluster: one.target.name,
-    ...(app.spec.fleet && { state: 'planned' }),
+    ...(app.spec.fleet && { state: 'planned', namespace: one.app.namespace }),
     hasChanges: hooks.length > 0 || changes.some(({ action }) => isWrite(action)),
     counts,
     changes,

@@ -9,6 +9,7 @@ import {
   readPodLog,
   showRevision,
   unreachableProblem,
+  type AppSpec,
   type ConnectedApp,
   type ConnectedTarget,
 } from '../../app/index.ts';
@@ -66,7 +67,12 @@ function targetNamed({ connected, unreachable }: ConnectedApp, name = ''): Conne
 
 /** The fields with which the command's document begins, and then those of each cluster. */
 export function fieldsOf({ spec, connected }: ConnectedApp, clusters: readonly { cluster: string }[]): { app: string } {
-  return { app: spec.name, ...headerFields(spec, connected), ...perClusterFields(spec, clusters) };
+  return { ...headerOf(spec, connected), ...perClusterFields(spec, clusters) };
+}
+
+export function headerOf(spec: AppSpec, connected: readonly ConnectedTarget[] = []): api.Header {
+  const only = spec.fleet ? undefined : connected[0]?.cluster;
+  return { app: spec.name, context: only?.context, server: only?.server, ...headerFields(spec, connected) };
 }
 
 export async function getHistory(call: Call): Promise<api.HistoryDocument> {

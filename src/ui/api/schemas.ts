@@ -145,6 +145,8 @@ const appDocument = (kind: string, perCluster: z.ZodRawShape, required: z.ZodRaw
     kind,
     { app: text, ...required },
     {
+      context: text,
+      server: text,
       namespace: text,
       environment: text,
       clusters: z.array(shape({ cluster: text }, perCluster)),

@@ -1,6 +1,6 @@
 // One app: the document of `trueup status`, with its row and the actions that are on offer.
 
-import { appStatus, headerFields, statusFields, type ClusterStatus, type ConnectedApp } from '../../app/index.ts';
+import { appStatus, statusFields, type ClusterStatus, type ConnectedApp } from '../../app/index.ts';
 import { TrueupError, type Problem } from '../../base/errors.ts';
 import { AppNotFoundError } from '../../engine/index.ts';
 import { actionsFor } from '../view/actions.ts';
@@ -8,6 +8,7 @@ import { describeDeployed } from '../view/app-list.ts';
 import { connectTo, type LocatedApp } from '../view/locate.ts';
 import { findingOf, rowOf, worstOf, type Deployed, type Finding } from '../view/rows.ts';
 import type { Call } from './call.ts';
+import { headerOf } from './reads.ts';
 import type { AppDocument } from './types.ts';
 
 /** `onApplySets` is told the IDs of the app in its clusters, before their members are read. */
@@ -36,12 +37,11 @@ export async function getApp(call: Call, onApplySets?: (ids: ReadonlySet<string>
     home.direct.client.clock.now(),
   );
   const fields = {
-    app: spec.name,
-    ...headerFields(spec, app?.connected),
+    ...headerOf(spec, app?.connected),
     ...(status && statusFields(spec, status.clusters)),
     summary: spec.fleet ? { ...row, clusters: spec.targets.map(({ name }) => name) } : row,
     actions,
-    waves: isProject && spec.fleet?.waves.map(({ clusters, soak }) => ({ clusters, soak })),
+    waves: status?.waves.length ? status.waves.map(({ clusters, soak }) => ({ clusters, soak })) : undefined,
   };
   return call.document('Status', fields, errors);
 }

@@ -1,4 +1,4 @@
-// The contract of /api/v1: every route, document and event. The page imports these types, and nothing else of src/.
+// The contract of /api/v1: every route, document and event. The page imports these types.
 //
 // - A document that a command also prints has that command's kind and fields. So an only cluster's fields are at the
 //   top, and a fleet's are under `clusters`: `document.clusters ?? [document]` reads both.
@@ -120,8 +120,11 @@ export interface AppListDocument extends Document<'AppList'> {
 export type PlannedAction = 'apply' | 'rollback' | 'approve' | 'resume' | 'allow-prune';
 export type AppAction = PlannedAction | 'pause' | 'refresh';
 
-interface Header {
+export interface Header {
   readonly app: string;
+  /** These three are absent for a fleet. */
+  readonly context?: string | undefined;
+  readonly server?: string | undefined;
   readonly namespace?: string | undefined;
   readonly environment?: string | undefined;
 }
@@ -134,7 +137,7 @@ export interface AppDocument extends Document<'Status'>, Header, Partial<Omit<Cl
   readonly summary: AppRow;
   /** Those that make sense now, and that this user may take. */
   readonly actions: readonly AppAction[];
-  /** For a fleet whose project is at hand. `soak` is in milliseconds. */
+  /** For a fleet: its project's, or else those of its latest release. `soak` is in milliseconds. */
   readonly waves?: readonly { readonly clusters: readonly string[]; readonly soak: number }[] | undefined;
 }
 
@@ -208,6 +211,7 @@ export interface PlanDocument extends Document<'Plan'>, Header, Partial<PlanFiel
   readonly clusters?: readonly (Partial<PlanFields> & {
     readonly cluster: string;
     readonly state: 'planned' | 'unreachable';
+    readonly namespace?: string;
     readonly reason?: string;
   })[];
 }

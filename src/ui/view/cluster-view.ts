@@ -10,6 +10,7 @@ import type { Cluster } from '../../kube/cluster.ts';
 import { ReadCache, type ChangeListener } from '../../kube/read-cache.ts';
 import { NAMESPACES, SECRETS, type Resource } from '../../kube/resource.ts';
 import type { KubeObject } from '../../objects/types.ts';
+import { Outage } from './outage.ts';
 
 /** A page says that its cluster is down, and tries again. It does not wait as a run does. */
 const READ_RETRY_TIMEOUT = 1500;
@@ -19,9 +20,10 @@ export class WatchedCluster {
   readonly cluster: Cluster;
   readonly cache: ReadCache;
   readonly own: ClusterView;
+  readonly onChange: ChangeListener;
 
   constructor(cluster: Cluster, signal: AbortSignal, onChange: ChangeListener) {
-    this.cluster = cluster;
+    [this.cluster, this.onChange] = [cluster, onChange];
     this.cache = new ReadCache(cluster.client.with({ signal, retryTimeout: READ_RETRY_TIMEOUT }), onChange);
     this.own = new ClusterView(this, undefined, signal);
   }
@@ -32,6 +34,7 @@ export class ClusterView {
   readonly direct: Cluster;
   readonly cached: Cluster;
   readonly rights: AccessReviews;
+  readonly outage: Outage;
   readonly #watched: WatchedCluster;
 
   constructor(watched: WatchedCluster, impersonate: Impersonation | undefined, signal: AbortSignal) {
@@ -39,6 +42,7 @@ export class ClusterView {
     this.direct = watched.cluster.with({ impersonate, signal });
     const reading = this.direct.with({ retryTimeout: READ_RETRY_TIMEOUT });
     this.rights = new AccessReviews(reading.client);
+    this.outage = new Outage(reading.client, () => watched.onChange([]));
     this.cached = reading.with({ cache: watched.cache.readsFor(reading.client, this.rights) });
   }
 

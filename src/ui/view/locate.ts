@@ -8,8 +8,9 @@ import {
   type AppSpec,
   type ConnectedApp,
 } from '../../app/index.ts';
-import { TrueupError } from '../../base/errors.ts';
-import { appNamed, fleetMembershipOf, policyOf, type Policy } from '../../engine/index.ts';
+import { listSome } from '../../base/collections.ts';
+import { TrueupError, type Problem } from '../../base/errors.ts';
+import { appNamed, fleetMembershipOf, policyOf, type FleetMembership, type Policy } from '../../engine/index.ts';
 import { tolerate } from '../../kube/api-error.ts';
 import { APPS } from '../../kube/resource.ts';
 import { checkName } from '../../objects/identity.ts';
@@ -30,6 +31,8 @@ export interface LocatedApp {
   /** Its source is at hand. */
   readonly isProject?: true;
   readonly policy: Policy;
+  /** For every answer about it. */
+  readonly warning?: Problem | undefined;
   /** The cluster that the request is about, in which its App is. */
   readonly home: ClusterView;
   /** By a target's context. */
@@ -67,7 +70,7 @@ export async function locateApp(viewer: Viewer, { context, namespace, name }: Ap
   const isAtHand =
     members.some((one) => one.server === home.direct.server && one.namespace === namespace) &&
     members.every((one) => viewer.options.contexts?.names.includes(one.context));
-  if (!isAtHand) return { ...common, spec, policy: policyOf() };
+  if (!isAtHand) return { ...common, spec, policy: policyOf(), warning: partOfFleet(members) };
   const viewOf: LocatedApp['viewOf'] = async (own) => {
     const view = await viewer.view(own);
     const moved = members.find((one) => one.context === own && one.server !== view.direct.server);
@@ -76,6 +79,15 @@ export async function locateApp(viewer: Viewer, { context, namespace, name }: Ap
   };
   const targets = members.map((one) => ({ ...one, server: undefined }));
   return { ...common, spec: recordedFleet(spec, targets), policy: policyOf(), viewOf };
+}
+
+function partOfFleet(members: FleetMembership): Problem | undefined {
+  if (members.length < 2) return undefined;
+  return {
+    code: 'PartOfFleet',
+    message: `the app is a fleet of ${listSome(members.map(({ name }) => name))}, and only this cluster is shown and acted on`,
+    hint: "`trueup ui` shows them all, with a kubeconfig that has the fleet's contexts",
+  };
 }
 
 /** The project is read for each request, so that an edit shows without a restart. */
@@ -103,10 +115,22 @@ export async function describeProject(options: UiOptions['project']): Promise<Se
   return { name: project.name, environments: environments.length > 0 ? environments : [only] };
 }
 
-export function connectTo(
+/** Cached reads are repeated at every change, so they do not wait again for a cluster that has just failed to answer. */
+export async function connectTo(
   { spec, viewOf }: LocatedApp,
   reads: 'cached' | 'direct',
   env: Omit<AppEnv, 'connect'>,
 ): Promise<ConnectedApp> {
-  return connectApp({ ...env, connect: async (context) => (await viewOf(context))[reads] }, spec);
+  if (reads === 'direct')
+    return connectApp({ ...env, connect: async (context) => (await viewOf(context)).direct }, spec);
+  const asked = new Map<string | undefined, ClusterView>();
+  const connect: AppEnv['connect'] = async (context) => {
+    const view = await viewOf(context);
+    if (spec.fleet) view.outage.throwIfLasting();
+    asked.set(context, view);
+    return view.cached;
+  };
+  const app = await connectApp({ ...env, connect }, spec);
+  for (const { target, reason } of app.unreachable) asked.get(target.context)?.outage.note(reason);
+  return app;
 }
