@@ -51,7 +51,7 @@ export const APPS = {
 /** The repository's history: who committed what, and the objects of each folder that it changed. */
 export const COMMITS = [
   [
-    'Mara Okafor',
+    'Platform team',
     'Declare the shop and its platform',
     {
       postgres: [...workload('postgres', '17.2', { replicas: 1 }), secret('postgres', { password: 'only-an-example' })],
@@ -72,12 +72,12 @@ export const COMMITS = [
     },
   ],
   [
-    'Jonas Lindqvist',
+    'Catalog team',
     'Show more products on a page',
     { catalog: [...workload('catalog', '2.9.0'), configMap('catalog', { pageSize: '48' })] },
   ],
   [
-    'Priya Raman',
+    'Shop team',
     'Release the spring storefront and the new checkout',
     {
       dashboards: dashboards('latency'),

@@ -231,7 +231,9 @@ export class AppReconciler {
     // What counts is whether the change may go when the pause ends.
     const isPaused = paused !== undefined && config.supervisor !== undefined;
     const why = !isApproved ? AWAITING_APPROVAL : isPaused ? PAUSED : config.supervisor?.whyWait();
-    return { waiting: why && { ...why, plan: pending }, approved: pending };
+    // Whoever resumes the app is shown what that lets go.
+    const shown = pending ?? (isPaused ? pendingPlanOf(plan, recorder.pendingPlan) : undefined);
+    return { waiting: why && { ...why, plan: shown }, approved: pending };
   }
 
   async #reapply(): Promise<void> {

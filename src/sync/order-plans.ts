@@ -58,7 +58,9 @@ async function planResumption(client: Client, app: App): Promise<OrderPlan | und
     discover(client),
   ]);
   if (record?.paused === undefined) return undefined;
-  const { state = 'stopped', pausedPlan: planned, pending, commit, digest } = record.status ?? {};
+  const { state = 'stopped', pausedPlan, waiting, pending, commit: enforced, digest } = record.status ?? {};
+  // A server holds a new source back until the pause ends. A sync of its own accepts it, and only does not write.
+  const { plan: planned, commit } = waiting?.reason === 'Paused' ? waiting : { plan: pausedPlan, commit: enforced };
   const give = async (): Promise<boolean> => (await resume(client, app)) ?? true;
   const changes: Change[] = [...(planned?.changes ?? [])];
   const isNew = ({ object }: Pick<Change, 'object'>): boolean => !keys.has(refKey(object));

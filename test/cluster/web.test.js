@@ -139,9 +139,7 @@ describe.runIf(hasBrowser)('the web view', () => {
 
     test('compares revisions, and rolls back only by the plan that it has shown', async () => {
       await tab.visit('/apps/shop/catalog/history');
-      await tab.sees(
-        /Revision 2 .*Show more products on a page [0-9a-f]{7} Jonas Lindqvist.* Revision 1 .*Mara Okafor/,
-      );
+      await tab.sees(/Revision 2 .*Show more products on a page [0-9a-f]{7} Catalog team.* Revision 1 .*Platform team/);
       await tab.sees('data.pageSize "20" → "48"', tab.role('group', /^Differences/));
       await tab.isAccessible();
       await tab.visit('/apps/shop/catalog/history?from=2');
@@ -306,7 +304,7 @@ describe.runIf(hasBrowser)('the web view', () => {
     });
 
     test('refreshes, pauses with a reason, and resumes by a plan', async () => {
-      await w.scene.commit('Mara Okafor', MARKUP, { dashboards: [configMap('dashboard-latency', { title: 'p99' })] });
+      await w.scene.commit('Platform team', MARKUP, { dashboards: [configMap('dashboard-latency', { title: 'p99' })] });
       await tab.click('button', 'Refresh');
       await tab.click('link', 'History');
       await tab.sees(MARKUP, tab.role('list', 'Revisions'));
