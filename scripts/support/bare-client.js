@@ -7,12 +7,12 @@ import { createInterface } from 'node:readline';
 export function bareClient({ kubeconfig }, index = 0) {
   const { clusters, users } = JSON.parse(readFileSync(kubeconfig, 'utf8'));
   const { server, 'certificate-authority': file, 'certificate-authority-data': data } = clusters[index].cluster;
-  const session = connect(server, {
-    ca: data ? Buffer.from(data, 'base64') : readFileSync(file),
-    maxSessionMemory: 1000,
-  });
+  const options = { ca: data ? Buffer.from(data, 'base64') : readFileSync(file), maxSessionMemory: 1000 };
+  let session = connect(server, options);
+  // The server closes a connection that has been idle for 90 seconds.
+  const current = () => (session.closed || session.destroyed ? (session = connect(server, options)) : session);
   const open = (method, path, type) =>
-    session.request({
+    current().request({
       ':method': method,
       ':path': path,
       authorization: `Bearer ${users[index].user.token}`,

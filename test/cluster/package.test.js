@@ -5,7 +5,7 @@ import { delimiter, dirname, join } from 'node:path';
 import { expect, inject, test } from 'vitest';
 import { ROOT } from '../../scripts/support/tools.js';
 import { fixture, ok } from '../support/fixture.js';
-import { exec, installFromGit, installFromTarball } from '../support/installed.js';
+import { exec, installedProject } from '../support/installed.js';
 import { configMap } from '../support/objects.js';
 import { asText, run } from '../support/process.js';
 
@@ -34,13 +34,12 @@ const MISTAKES = `defineController({
   },
 });`;
 
-// npm builds a git dependency, packs it as `npm pack` does, and installs that tarball.
 test(
   'installed from a git URL, the command, the kubectl plugin and the library work',
   { timeout: 600_000 },
   async (context) => {
     const t = await fixture(context);
-    const project = await (how === 'a tarball' ? installFromTarball() : installFromGit(t.folder));
+    const project = await installedProject();
     const files = {
       'website.ts': EXAMPLE + MISTAKES,
       'a.yaml': asText(configMap('a')),

@@ -41,8 +41,8 @@ describe.runIf(hasBrowser)('the web view', () => {
 
     test('lists apps with trouble first, and keeps its filters in the address', async () => {
       await listed(tab).toEqual([
-        'billing',
         'checkout',
+        'billing',
         'dashboards',
         'storefront',
         'catalog',
@@ -52,7 +52,7 @@ describe.runIf(hasBrowser)('the web view', () => {
         'postgres',
       ]);
       await tab.sees(
-        /checkout shop Degraded Syncing .*CrashLoopBackOff.* [0-9a-f]{7} (just now|\dm ago)/,
+        /checkout shop Degraded Auto-sync .*CrashLoopBackOff.* [0-9a-f]{7} (just now|\dm ago)/,
         tab.role('table', 'Apps'),
       );
       await tab.isAccessible();
@@ -86,10 +86,8 @@ describe.runIf(hasBrowser)('the web view', () => {
       await tab.sees(/Deployment.*CrashLoopBackOff/, page.locator('.verdict'));
 
       // The way down to the failure is unfolded, and comes first.
-      await tab.sees(
-        /^Deployment checkout Failed .* ReplicaSet .* Pod checkout-\S+ Failed/,
-        tab.role('tree', 'Objects'),
-      );
+      await tab.sees(/^Deployment checkout \w+ .* ReplicaSet .* Pod checkout-\S+ Failed/, tab.role('tree', 'Objects'));
+      expect(await tab.role('link', 'See the log').getAttribute('href')).toMatch(/object=Pod.*&view=logs$/);
       await tab.isAccessible();
       await tab.press('/');
       for (const [key, text] of [
@@ -130,7 +128,7 @@ describe.runIf(hasBrowser)('the web view', () => {
       await page.goto(`${ui.origin}/apps/payments/billing`);
       await tab.sees('has drifted', page.locator('.verdict'));
       expect(await page.getByRole('treeitem').count()).toBeLessThan(5);
-      await page.getByRole('treeitem').first().click();
+      await tab.click('link', 'See the drift');
       await tab.sees('spec.replicas 3 → 2 set by kubectl-edit', tab.role('region', 'Drift'));
       await tab.isAccessible();
       await page.goBack();
@@ -169,7 +167,7 @@ describe.runIf(hasBrowser)('the web view', () => {
     test('plans the project, applies it wave by wave, and shows its fleet', async () => {
       await tab.click('link', 'Project');
       await tab.click('link', 'Plan prod');
-      await tab.sees(/eu-1 1 to update.*gateway:1\.13\.0.* us-1 1 to update.* Plan: 3 to update/);
+      await tab.sees(/eu-1 Wave 1 1 to update.*gateway:1\.13\.0.* us-1 Wave 2 1 to update.* Plan: 3 to update/);
       await tab.click('button', 'Apply');
       await tab.role('heading', 'Applied').waitFor();
       await tab.sees(/^us-1 Ready 1 of 1/, tab.role('group', 'Progress us-1'));

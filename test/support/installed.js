@@ -1,6 +1,6 @@
 // The package as users get it: installed outside the checkout.
 
-import { cpSync, existsSync, mkdirSync, readFileSync, renameSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { inject } from 'vitest';
 import { ROOT } from '../../scripts/support/tools.js';
@@ -16,34 +16,24 @@ export async function exec(cwd, program, ...args) {
   return ok(await run(program, args, { cwd, env }));
 }
 
-/** `publish(copy)` resolves to what npm is asked to install. Resolves to the project that has the package. */
-async function install(folder, publish) {
+/** npm builds a git dependency, packs it as `npm pack` does, and installs that tarball. */
+async function installFromGit(folder) {
   const [copy, project] = [join(folder, 'copy'), join(folder, 'project')];
   for (const name of SOURCES) cpSync(join(ROOT, name), join(copy, name), { recursive: true });
+  const commit = '-c user.name=test -c user.email=test@example.com -c commit.gpgsign=false commit -qm copy';
+  for (const args of ['init -q', 'add .', commit]) await exec(copy, 'git', ...args.split(' '));
   mkdirSync(project);
   writeFileSync(join(project, 'package.json'), '{"type": "module"}');
-  await exec(project, 'npm', 'install', '--prefer-offline', await publish(copy));
+  await exec(project, 'npm', 'install', '--prefer-offline', `git+file://${copy}`);
   return project;
 }
 
-export function installFromGit(folder) {
-  return install(folder, async (copy) => {
-    const commit = '-c user.name=test -c user.email=test@example.com -c commit.gpgsign=false commit -qm copy';
-    for (const args of ['init -q', 'add .', commit]) await exec(copy, 'git', ...args.split(' '));
-    return `git+file://${copy}`;
-  });
-}
-
-/** A run packs one tarball. The first test to ask does that, in whichever worker, and the others wait for it. */
-export async function installFromTarball() {
+/** The folder of a project that has the package. The first test to ask installs it, and the others wait for that. */
+export async function installedProject() {
   const folder = join(inject('sandbox').folder, 'installed');
   const outcome = join(folder, 'outcome.json');
   if (isFirstToCreate(folder)) {
-    const result = await install(folder, async (copy) => {
-      symlinkSync(join(ROOT, 'node_modules'), join(copy, 'node_modules'));
-      await exec(copy, 'npm', 'pack', '--pack-destination', folder);
-      return `../trueup-${(await import('../../package.json')).default.version}.tgz`;
-    }).then(
+    const result = await installFromGit(folder).then(
       (project) => ({ project }),
       (error) => ({ error: error.message }),
     );

@@ -13,7 +13,7 @@ import { startSandbox } from '../../scripts/support/sandbox.js';
 import { openTab } from './browser.js';
 import { runTrueup } from './command.js';
 import { ok } from './fixture.js';
-import { installFromTarball } from './installed.js';
+import { installedProject } from './installed.js';
 import { LEAN_NODE_FLAGS } from './lean-node.js';
 import { run } from './process.js';
 import { startRelay } from './relay.js';
@@ -31,7 +31,7 @@ export function ownWebView() {
 
   beforeAll(async () => {
     const started = await Promise.allSettled([
-      installFromTarball(),
+      installedProject(),
       startSandbox().then((sandbox) => closing(sandbox, sandbox.down)),
       launchBrowser().then(closing),
       startProvider({ alice: {}, bob: {} }).then(closing),

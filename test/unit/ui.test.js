@@ -101,17 +101,23 @@ test.for([
   [undefined, {}, 'none', 'The app is healthy, with 1 object ready.'],
   [undefined, { health: 'progressing', healthReason: 'it rolls' }, 'busy', 'It rolls.'],
   [undefined, { health: 'unknown', healthReason: 'forbidden' }, 'none', 'Its health is not known: forbidden.'],
-  [undefined, { sync: 'paused', syncReason: 'paused since then' }, 'waiting', 'Paused since then.'],
+  [
+    'Paused',
+    { sync: 'paused', syncReason: 'paused since 2026-01-02T03:04:05Z: why' },
+    'waiting',
+    'The app is paused: why.',
+  ],
   [undefined, { sync: 'paused', drift: DRIFT }, 'trouble', 'Service n/s has drifted: spec.type changed by x.'],
   ['Deployed', { sync: 'dead', syncReason: 'no Lease' }, 'trouble', 'The sync is not running: no Lease.'],
   ['Deployed', {}, 'none', 'The App says so.'],
   ['AwaitingApproval', { health: 'degraded', healthReason: 'it crashes' }, 'trouble', 'It crashes.'],
   ['SourceRefused', { health: 'degraded', healthReason: 'it crashes' }, 'trouble', 'The App says so.'],
-  ['PruneHeld', undefined, 'waiting', 'The App says so.'],
+  ['PruneHeld', undefined, 'waiting', 'A prune waits for permission.'],
   ['Progressing', undefined, 'busy', 'The App says so.'],
   ['', undefined, 'waiting', 'No server has taken up this App yet.'],
 ])('an App that is %s, of an app with %j', ([reason, state, attention, message]) => {
-  const status = reason ? { message: 'The App says so.', conditions: [{ type: 'Ready', reason }] } : undefined;
+  const said = reason === 'PruneHeld' ? 'A prune waits for `trueup allow-prune -a a -n n`.' : 'The App says so.';
+  const status = reason ? { message: said, conditions: [{ type: 'Ready', reason }] } : undefined;
   const source = { git: { url: 'https://me:password@git.example/a.git' } };
   const appObject =
     reason === undefined ? undefined : { metadata: { namespace: 'n', name: 'a' }, spec: { source }, status };

@@ -8,12 +8,22 @@ export function AppFacts({ app: { summary, revision, sync, context, server, envi
   const { appObject, commit, updated, created, dependsOn } = summary;
   const source = appObject?.source;
   const latest = appObject?.attemptedCommit;
+  const [pausedSince, pauseReason] = sync?.paused?.split(/: (.*)/s) ?? [];
   const facts: [string, ComponentChildren][] = [
     // These need not be in the cluster that the top bar names.
     ['Cluster', (environment ?? appObject?.isRemote) && context && <span title={server}>{context}</span>],
     ['Commit', commit && <Commit id={commit} />],
     ['Latest in source', latest && latest !== commit && <Commit id={latest} />],
     ['Revision', revision?.number],
+    [
+      'Paused',
+      pausedSince && (
+        <>
+          <Time at={pausedSince} />
+          {pauseReason && `: ${pauseReason}`}
+        </>
+      ),
+    ],
     ['Updated', updated && <Time at={updated} />],
     ['Created', created && <Time at={created} />],
     ['Source', source ? [source.url, source.ref, source.path].filter(Boolean).join(' · ') : sync?.source],
@@ -29,7 +39,7 @@ export function AppFacts({ app: { summary, revision, sync, context, server, envi
   return (
     <dl class="facts">
       {known.map(([name, value]) => (
-        <div key={name}>
+        <div key={name} class={name === 'Created' ? 'wide-only' : undefined}>
           <dt>{name}</dt>
           <dd>{value}</dd>
         </div>

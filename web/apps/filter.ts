@@ -2,8 +2,8 @@ import type { AppRow } from '../api/types.ts';
 import { HEALTH, SYNC } from '../domain/looks.ts';
 import { matches } from '../lib/text.ts';
 
-const RANK = { trouble: 0, waiting: 2, busy: 3, none: 4 };
-const rankOf = ({ attention, drifted }: AppRow) => Math.min(RANK[attention], drifted ? 1 : Infinity);
+const RANK = { trouble: 1, waiting: 2, busy: 3, none: 4 };
+const rankOf = ({ attention, health }: AppRow) => (health === 'degraded' ? 0 : RANK[attention]);
 const collator = new Intl.Collator('en', { numeric: true });
 
 export function isShown(app: AppRow, show: string | null): boolean {

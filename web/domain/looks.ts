@@ -34,7 +34,7 @@ export const HEALTH: Record<AppRow['health'], Look> = {
 };
 
 export const SYNC: Record<AppRow['sync'], Look> = {
-  running: look('refresh', 'good')('Syncing'),
+  running: look('refresh', 'good')('Auto-sync'),
   none: none('No sync'),
   paused: look('paused', 'warn')('Paused'),
   held: waiting('Held'),

@@ -25,6 +25,8 @@ export function Timeline({ id, revisions, selected, mayRollBack }: Props) {
       {revisions.map(({ name, number, state, time, commit, description, user, changed, rolledBack }, index) => {
         const { icon, tone, label } = REVISION[state];
         const changes = describeCounts([{ ...changed, unchanged: 0 }], 'past');
+        // A sync's description starts with the commit, which has a line of its own.
+        const remark = description?.replace(/^commit [\da-f]+(, |$)/, '');
         return (
           <li key={number} class={classes(tone, name === selected && 'selected')}>
             <Icon name={icon} />
@@ -38,7 +40,7 @@ export function Timeline({ id, revisions, selected, mayRollBack }: Props) {
               <Time at={time} />
             </div>
             {commit?.subject && <p>{commit.subject}</p>}
-            {description && <p>{capitalise(description)}</p>}
+            {remark && <p>{capitalise(remark)}</p>}
             {commit && (
               <p class="muted">
                 <Commit id={commit.id} />{' '}

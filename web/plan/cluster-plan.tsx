@@ -1,4 +1,4 @@
-import type { Change, PlanDocument, PlannedHook } from '../api/types.ts';
+import type { AppDocument, Change, PlanDocument, PlannedHook } from '../api/types.ts';
 import { ObjectName } from '../domain/object-name.tsx';
 import { sentence } from '../lib/text.ts';
 import { Callout } from '../ui/callout.tsx';
@@ -7,8 +7,9 @@ import { Icon } from '../ui/icon.tsx';
 import { ChangeList, Sign } from './change-list.tsx';
 import { describeCounts, plansOf, type Action, type ClusterPlan } from './words.ts';
 
-export function ClusterPlans({ plan }: { plan: PlanDocument }) {
-  const plans = plansOf(plan);
+export function ClusterPlans({ plan, waves = [] }: { plan: PlanDocument; waves: AppDocument['waves'] }) {
+  const waveOf = ({ cluster }: ClusterPlan) => waves.findIndex(({ clusters }) => clusters.includes(cluster)) + 1;
+  const plans = plansOf(plan).toSorted((a, b) => (waveOf(a) || waves.length + 1) - (waveOf(b) || waves.length + 1));
   if (!plan.errors?.length && plans.every((one) => !one.hasChanges && !one.reason && !one.counts?.keep))
     return (
       <div class="card">
@@ -25,6 +26,7 @@ export function ClusterPlans({ plan }: { plan: PlanDocument }) {
           <summary>
             <Icon name="chevron" />
             <strong>{one.cluster}</strong>
+            {waves.length > 1 && waveOf(one) > 0 && <span class="tag">Wave {waveOf(one)}</span>}
             <span class="muted">{one.reason ? 'unreachable' : describeCounts([one.counts], 'future')}</span>
           </summary>
           <div class="stack">

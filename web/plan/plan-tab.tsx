@@ -69,7 +69,7 @@ function Review({ id, app, request }: AppProps & { request: ActionRequest }) {
           errors={refusal && refusal.status !== 409 ? refusal.problems : plan.errors}
           warnings={plan.warnings}
         />
-        <ClusterPlans plan={plan} />
+        <ClusterPlans plan={plan} waves={app.waves} />
         {refusal?.status !== 409 && (
           <ConfirmBar id={id} plan={plan} onConfirm={(token) => start({ ...request, plan: token })} />
         )}

@@ -38,6 +38,16 @@ interface RowSubject extends Pick<AppRow, 'id' | 'name' | 'namespace'> {
 const WORST_FIRST: readonly AppRow['attention'][] = ['trouble', 'waiting', 'busy', 'none'];
 const NOT_DEPLOYED: Finding = { attention: 'waiting', message: 'nothing has been deployed yet' };
 
+/** An App's status names the command that it waits for. The page has a button for that. */
+const COMMAND = /`trueup ([\w-]+) [^`]*`/g;
+const IN_WORDS: Partial<Record<string, string>> = {
+  approve: 'approval',
+  'allow-prune': 'permission',
+  resume: 'it is resumed',
+};
+/** The page shows the time by itself. */
+const SINCE = /^paused since \S+?Z/;
+
 /** For an App whose objects are elsewhere, or hidden from the user. */
 const STATES: Partial<Record<AppReason, Partial<Pick<AppSummary, 'health' | 'sync'>>>> = {
   Deployed: { health: 'healthy', sync: 'running' },
@@ -78,8 +88,10 @@ export function rowOf({ id, name, namespace, appObject, deployed, findings }: Ro
     ...STATES[own?.reason as AppReason],
   };
   const ofApp = appObject ? [findingOfApp(appObject, own?.reason as AppReason | undefined)] : [];
-  const { attention, message } =
-    worstOf([...ofApp, ...(findings ?? (deployed ? [findingOf(deployed)] : []))]) ?? NOT_DEPLOYED;
+  const found = findings ?? (deployed ? [findingOf(deployed)] : []);
+  // Only the sync's record says why it is paused.
+  const candidates = deployed?.summary.sync === 'paused' ? [...found, ...ofApp] : [...ofApp, ...found];
+  const { attention, message } = worstOf(candidates) ?? NOT_DEPLOYED;
   const clusters = appObject?.status?.clusters?.map((cluster) => cluster.name) ?? deployed?.clusters ?? [];
   return {
     id,
@@ -105,7 +117,8 @@ export function findingOf({ summary, drift }: Deployed): Finding {
     const others = drift.length > 1 ? `, like ${plural(drift.length - 1, 'other object')},` : '';
     return trouble(`${describeRef(drifted.object)}${others} has drifted: ${drifted.drift}`);
   }
-  if (sync === 'held' || sync === 'paused') return { attention: 'waiting', message: syncReason };
+  if (sync === 'paused') return { attention: 'waiting', message: syncReason.replace(SINCE, 'the app is paused') };
+  if (sync === 'held') return { attention: 'waiting', message: syncReason };
   if (health === 'progressing') return { attention: 'busy', message: healthReason };
   if (health === 'healthy')
     return { attention: 'none', message: `the app is healthy, with ${plural(objects, 'object')} ready` };
@@ -114,7 +127,7 @@ export function findingOf({ summary, drift }: Deployed): Finding {
 
 function findingOfApp({ status }: AppObject, reason: AppReason | undefined): Finding {
   if (!reason || !status?.message) return { attention: 'waiting', message: 'no server has taken up this App yet' };
-  const { message } = status;
+  const message = status.message.replace(COMMAND, (command, verb: string) => IN_WORDS[verb] ?? command);
   if (reason === 'Deployed') return { attention: 'none', message };
   if (reason === 'Progressing' || reason === 'Deleting') return { attention: 'busy', message };
   const isTrouble = reason === 'Drifted' || (APP_REASONS[reason] === 'Stalled' && reason !== 'PruneHeld');
