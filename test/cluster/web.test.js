@@ -70,7 +70,7 @@ describe.runIf(hasBrowser)('the web view', () => {
 
     test('leads by keyboard from the list to the log of a crashing Pod', async () => {
       w.relays[0].intercept = ({ path }, { text }) =>
-        path.includes('/log?') && text(path.includes('previous') ? 'the run before\n' : `panic: ${MARKUP}\n`);
+        path.includes('/log?') && text(path.includes('previous=true') ? 'the run before\n' : `panic: ${MARKUP}\n`);
       await tab.press('?');
       await tab.sees('Move through a list', tab.role('dialog', 'Keys'));
       await tab.press('Escape', '/');

@@ -2,10 +2,11 @@
 
 import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { expect } from 'vitest';
+import { expect, vi } from 'vitest';
 
 const AXE = readFileSync(createRequire(import.meta.url).resolve('axe-core/axe.min.js'), 'utf8');
 const PATIENCE = 60_000;
+const POLLING = { timeout: PATIENCE, interval: 100 };
 const [DESKTOP, PHONE] = [
   { width: 1280, height: 800 },
   { width: 375, height: 700 },
@@ -43,7 +44,7 @@ export async function openTab(browser, origins) {
     },
     /** Waits until the element's text, with its white space collapsed, has this. */
     sees: (text, within = page.locator('body')) =>
-      expect.poll(async () => (await within.innerText()).replace(/\s+/g, ' '), { timeout: PATIENCE }).toMatch(text),
+      vi.waitFor(async () => expect((await within.innerText()).replace(/\s+/g, ' ')).toMatch(text), POLLING),
     /** As the browser's own buttons do, with no page load. */
     visit: (path) =>
       page.evaluate((href) => {
