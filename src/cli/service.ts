@@ -1,9 +1,8 @@
 // What the commands that keep running have in common: a log, a runtime, and a server for probes.
 
 import { setFlagsFromString } from 'node:v8';
-import { childController, inBackground } from '../base/async.ts';
 import { scrubberFor } from '../objects/redact.ts';
-import { Log, Runtime, serve, type ListenAddress, type LogLevel, type Service } from '../runtime/index.ts';
+import { Log, Runtime, runUntilAborted, type ListenAddress, type LogLevel, type Service } from '../runtime/index.ts';
 import type { Session } from './session.ts';
 import { LogView } from './views/log.ts';
 
@@ -14,7 +13,6 @@ export interface ServiceFlags {
   leaderElect?: boolean;
 }
 
-/** A service ends by being told to stop, so an abort is not an error. */
 export async function runService(
   session: Session,
   flags: ServiceFlags,
@@ -29,19 +27,6 @@ export async function runService(
   session.onSlowPlugin = (command) => runtime.log.write('warn', 'waiting for the credential plugin', { command });
   // A hook may leave an error unhandled, which ends the process and may quote a Secret that the hook was sent.
   session.scrubCrash = (text) => scrubberFor(runtime.cachedObjects())(text);
-  const running = childController(session.signal);
-  let service: Service | undefined;
-  try {
-    if (flags.listen) await serve(runtime, flags.listen, () => service?.unready() ?? ['starting'], session.signal);
-    service = await start(runtime);
-    void inBackground(runtime.logOutages(running.signal));
-    await service.stopped;
-  } catch (error) {
-    if (!session.signal.aborted) throw error;
-  } finally {
-    running.abort();
-    if (session.signal.aborted) runtime.log.write('info', 'stopped');
-    await view.flushed();
-  }
+  await runUntilAborted(runtime, { signal: session.signal, listen: flags.listen }, start).finally(() => view.flushed());
   return 0;
 }

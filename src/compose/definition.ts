@@ -5,6 +5,7 @@ import type { KindRule } from '../kube/kind-resolver.ts';
 import type { Resource } from '../kube/resource.ts';
 import { matches, type LabelSelector } from '../objects/selectors.ts';
 import type { KubeObject } from '../objects/types.ts';
+import type { PolicyRule } from '../runtime/index.ts';
 
 /** On a Metacontroller object: the child resources that have `allowDataLoss`, as `plural[.group]` between commas. */
 export const ALLOW_DATA_LOSS_ANNOTATION = 'trueup.dev/allow-data-loss';
@@ -97,6 +98,8 @@ export interface ControllerDefinition {
     readonly related: readonly KindRule[] | undefined;
     readonly finalizer: boolean;
     readonly credentials: readonly CredentialRef[];
+    /** Rules that its author asks for. One with no namespace holds wherever the process works. */
+    readonly extra?: readonly PolicyRule[];
   };
   readonly hooks: (context: HookContext) => ControllerHooks;
 }
@@ -132,6 +135,14 @@ export interface HookObserver {
 
 export function invalidController(message: string, details: Partial<Problem> = {}): TrueupError {
   return new TrueupError({ code: 'InvalidController', message, ...details });
+}
+
+export function refuseDuplicates(definitions: readonly ControllerDefinition[]): void {
+  const duplicate = definitions.find((one, index) =>
+    definitions.slice(0, index).some(({ kind, name }) => kind === one.kind && name === one.name),
+  );
+  if (duplicate)
+    throw invalidController(`two controllers have the name ${duplicate.name}`, { hint: 'give one of them another' });
 }
 
 export function matchesParentRule(rule: Omit<ParentRule, 'resource'>, { metadata }: KubeObject): boolean {

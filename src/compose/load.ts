@@ -6,7 +6,7 @@ import { load, type LoadOptions } from '../app/index.ts';
 import { isMap } from '../objects/data/values.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { importModule, MODULE, readBytes, reportImports, type SourceAccess } from '../sources/index.ts';
-import { invalidController, type ControllerDefinition } from './definition.ts';
+import { invalidController, refuseDuplicates, type ControllerDefinition } from './definition.ts';
 import { definitionFromModule } from './in-process/definition.ts';
 import { CONTROLLER_KIND_KEY } from './in-process/options.ts';
 import { definitionFromObject, isControllerObject } from './metacontroller/definition.ts';
@@ -28,11 +28,7 @@ export async function loadControllers(
 
   if (paths.length > 0 && definitions.length === 0)
     throw invalidController(`there is no controller in ${paths.join(', ')}`);
-  const duplicate = definitions.find((one, index) =>
-    definitions.slice(0, index).some(({ kind, name }) => kind === one.kind && name === one.name),
-  );
-  if (duplicate)
-    throw invalidController(`two controllers have the name ${duplicate.name}`, { hint: 'give one of them another' });
+  refuseDuplicates(definitions);
   return { definitions, objects };
 }
 

@@ -55,7 +55,9 @@ function reconcileRules(
   });
   if (!access.related && related.length === 0)
     warn({ code: 'RelatedKindsUnknown', message: `only the customize hook of ${name} knows which kinds it reads` });
-  if (children.some(({ apiVersion }) => apiVersion.startsWith('rbac.')))
+  const { extra = [] } = access;
+  const mayGrant = extra.some(({ verbs }) => verbs.includes('bind') || verbs.includes('escalate'));
+  if (!mayGrant && children.some(({ apiVersion }) => apiVersion.startsWith('rbac.')))
     warn({
       code: 'PrivilegeEscalation',
       message: `${name} makes roles or bindings, and can grant only the rights that you give it as well`,
@@ -86,6 +88,7 @@ function reconcileRules(
       name: ref.name,
       verbs: READ_VERBS,
     })),
+    ...extra.map((rule) => ({ ...rule, namespace: rule.namespace || namespace })),
   ];
 }
 

@@ -19,6 +19,8 @@ export interface RunControllersOptions extends ControllerSettings {
   readonly io: ControllerIo;
   /** Files of controllers. With none, the cluster's CompositeControllers and DecoratorControllers are run. */
   readonly paths: readonly string[];
+  /** Controllers that a program has defined, to run in place of files. */
+  readonly definitions?: ControllerDefinition[];
   /** Reload the files when they change. */
   readonly watch?: boolean | undefined;
   /** Which of the cluster's controllers to run. */
@@ -40,7 +42,7 @@ export async function controllerService(
 ): Promise<(runtime: Runtime) => Promise<Service>> {
   const { paths, io, signal, namespace, labelSelector, leaseNamespace, serverSideApply, requestRate } = options;
   let tracker = new FileTracker();
-  let { definitions } = await loadControllers(paths, tracker, io);
+  let definitions = options.definitions ?? (await loadControllers(paths, tracker, io)).definitions;
   return async (runtime) => {
     const cluster = await options.connect();
     const limit = requestRate && rateLimiter(requestRate, cluster.client.clock);
@@ -56,7 +58,7 @@ export async function controllerService(
     const lease = options.leaderElect ? { namespace: leaseNamespace ?? revisionNamespace, name: leaseName } : undefined;
     const start = (leading: Client): ControllerManager => {
       manager = new ControllerManager(runtime, leading, { ...options, strategy, revisionNamespace, lease });
-      if (paths.length > 0) manager.run(definitions);
+      if (definitions.length > 0) manager.run(definitions);
       else manager.watchCluster(labelSelector);
       return manager;
     };

@@ -52,3 +52,9 @@ export function conditionFor(
     (earlier?.status === status && stringAt(earlier, 'lastTransitionTime')) || timestampOf(now);
   return { type, status, reason, message, lastTransitionTime };
 }
+
+/** The list with this condition in the place of the one of its type, or at the end if there is none. */
+export function replaceCondition(conditions: readonly unknown[], condition: JsonObject): unknown[] {
+  const index = conditions.findIndex((other) => own(other, 'type') === condition.type);
+  return index < 0 ? [...conditions, condition] : conditions.with(index, condition);
+}

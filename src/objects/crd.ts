@@ -1,7 +1,7 @@
 // A CustomResourceDefinition from zod schemas, or from any others that can describe themselves as JSON Schema.
 
 import { messageOf, TrueupError } from '../base/errors.ts';
-import { isMap, listAt, mapAt, mapValues, omit, own, type JsonObject } from './data/values.ts';
+import { at, isMap, listAt, mapAt, mapValues, omit, own, type JsonObject } from './data/values.ts';
 import type { GroupKind } from './identity.ts';
 import type { KubeObject } from './types.ts';
 
@@ -28,14 +28,17 @@ export type Validation<Output> =
 export interface CrdOptions {
   readonly fields: Readonly<Record<string, Schema | undefined>>;
   readonly required?: readonly string[];
-  /** The status keeps unknown fields and requires none, since trueup writes to it too. */
+  /** The status, and each of its conditions, keeps unknown fields, since trueup writes to it too. It requires none. */
   readonly isStatusOpen?: boolean;
+  /** CEL rules, each with the dotted path of its `field` unless it is about the whole object. */
+  readonly validations?: readonly { readonly field?: string | undefined }[] | undefined;
   readonly shortNames?: readonly string[] | undefined;
   readonly columns?: readonly object[] | undefined;
   readonly annotations?: Record<string, string>;
 }
 
 const ANYTHING = { 'x-kubernetes-preserve-unknown-fields': true };
+const VALIDATIONS = 'x-kubernetes-validations';
 const COPIED = new Set([
   'description',
   'default',
@@ -60,13 +63,17 @@ const COPIED = new Set([
 
 export function crdFor(
   { group, version, kind, plural, namespaced }: GroupKind & { version: string; plural: string; namespaced: boolean },
-  { fields, required, shortNames, columns, annotations, isStatusOpen }: CrdOptions,
+  { fields, required, shortNames, columns, annotations, isStatusOpen, validations = [] }: CrdOptions,
 ): KubeObject {
   const properties = mapValues(fields, (schema, name) => {
     const described = schema ? structural(jsonSchemaOf(schema as Schema, name)) : { type: 'object', ...ANYTHING };
-    return name === 'status' && isStatusOpen ? { ...omit(described, ['required']), ...ANYTHING } : described;
+    return name === 'status' && isStatusOpen ? openStatus(described) : described;
   });
   const openAPIV3Schema = { type: 'object', ...(required?.length && { required }), properties };
+  for (const { field, ...rule } of validations) {
+    const schema = field ? schemaAt(openAPIV3Schema, field) : (openAPIV3Schema as JsonObject);
+    schema[VALIDATIONS] = [...listAt(schema, VALIDATIONS), rule];
+  }
   return {
     apiVersion: 'apiextensions.k8s.io/v1',
     kind: 'CustomResourceDefinition',
@@ -87,6 +94,20 @@ export function crdFor(
       ],
     },
   };
+}
+
+function openStatus(status: JsonObject): JsonObject {
+  const condition = at(status, 'properties.conditions.items');
+  if (isMap(condition) && condition.properties) Object.assign(condition, ANYTHING);
+  return { ...omit(status, ['required']), ...ANYTHING };
+}
+
+function schemaAt(root: JsonObject, field: string): JsonObject {
+  return field.split('.').reduce((schema, step) => {
+    const inner = step === '*' ? (schema.items ?? schema.additionalProperties) : own(schema.properties, step);
+    if (isMap(inner)) return inner;
+    throw new TrueupError({ code: 'InvalidArgument', message: `a rule is about ${field}, which the CRD does not have` });
+  }, root);
 }
 
 function jsonSchemaOf(schema: Schema, name: string): JsonObject {

@@ -1,5 +1,7 @@
+import { childController, inBackground } from '../base/async.ts';
 import type { Client } from '../kube/client.ts';
 import { runAsLeader, type LeaderElection } from './leader-election.ts';
+import { serve, type ListenAddress } from './probe-server.ts';
 import type { Runtime } from './runtime.ts';
 
 /** A controller or sync, which runs until its client's signal is aborted. */
@@ -10,6 +12,27 @@ export interface Service {
 }
 
 const STANDING_BY = 'standing by: this process does not lead';
+
+/** Runs a service, with its probes, until the signal is aborted. That is how a service ends, so it is not an error. */
+export async function runUntilAborted(
+  runtime: Runtime,
+  { signal, listen }: { signal: AbortSignal; listen?: ListenAddress | undefined },
+  start: (runtime: Runtime) => Promise<Service>,
+): Promise<void> {
+  const running = childController(signal);
+  let service: Service | undefined;
+  try {
+    if (listen) await serve(runtime, listen, () => service?.unready() ?? ['starting'], signal);
+    service = await start(runtime);
+    void inBackground(runtime.logOutages(running.signal));
+    await service.stopped;
+  } catch (error) {
+    if (!signal.aborted) throw error;
+  } finally {
+    running.abort();
+    if (signal.aborted) runtime.log.write('info', 'stopped');
+  }
+}
 
 /** Starts the service each time that this process becomes the leader, or just once if there is no election. */
 export function runWithLeaderElection(

@@ -14,9 +14,12 @@ export class ThrottledError extends Error {
 export class HookError extends TrueupError {
   /** What the hook said. It may quote a Secret, so it stays out of the message until `redactedProblems` has seen it. */
   readonly output: string;
+  /** What a function in this process threw, for a test to show. */
+  readonly thrown: unknown;
 
-  constructor(code: string, message: string, output = '') {
+  constructor(code: string, message: string, output = '', thrown?: unknown) {
     super({ code, message });
     this.output = output;
+    this.thrown = thrown;
   }
 }

@@ -13,12 +13,37 @@ export interface ParentKind extends Kind {
         readonly shortNames?: readonly string[];
         /** The columns that `kubectl get` shows. */
         readonly columns?: readonly { readonly name: string; readonly type: string; readonly jsonPath: string }[];
+        /** CEL rules, which the API server checks before it stores an object. */
+        readonly validations?: readonly ValidationRule[];
       };
   /** The controller handles only the parents that match both selectors. */
   readonly labelSelector?: LabelSelector;
   readonly annotationSelector?: LabelSelector;
   /** Do not sync a parent when only its status has changed. */
   readonly ignoreStatusChanges?: boolean;
+}
+
+/** An entry of `x-kubernetes-validations` in a generated CRD. */
+export interface ValidationRule {
+  /** The dotted path of what `self` is, where `*` is each item of a list or map. The default is the whole object. */
+  readonly field?: string;
+  readonly rule: string;
+  readonly message?: string;
+  readonly messageExpression?: string;
+  readonly reason?: 'FieldValueInvalid' | 'FieldValueForbidden' | 'FieldValueRequired' | 'FieldValueDuplicate';
+  /** The field that an error is reported on, from `self`, such as `.replicas`. */
+  readonly fieldPath?: string;
+  readonly optionalOldSelf?: boolean;
+}
+
+/** A rule of a Role or a ClusterRole. */
+export interface RbacRule {
+  readonly apiGroups: readonly string[];
+  readonly resources: readonly string[];
+  readonly verbs: readonly string[];
+  readonly resourceNames?: readonly string[];
+  /** The default is wherever the process works: the cluster, or its one namespace. */
+  readonly namespace?: string;
 }
 
 /** A kind that a controller creates, updates and deletes. */
@@ -64,7 +89,8 @@ export interface HookRequest<P extends Kind, C extends Kinds, R extends Kinds> {
 export interface HookResult<P extends Kind, C extends Kinds> {
   /** Every child that should exist. A child that is left out is deleted. */
   children: readonly { [Name in keyof C]: Desired<C[Name]> }[keyof C][];
-  status?: DesiredStatus<P>;
+  /** Its schema need not mention `conditions`. */
+  status?: DesiredStatus<P> & { conditions?: unknown };
   /** Each is recorded as an Event on the parent, unless the previous result had the same one. */
   events?: readonly { type?: 'Normal' | 'Warning'; reason: string; message: string }[];
   /** Sync this parent again after so long, even if nothing changes. */
@@ -94,6 +120,8 @@ interface CommonOptions<P extends Kind, C extends Kinds, R extends Kinds, Result
   readonly resyncPeriodSeconds?: number;
   /** The time limit for each call of a hook. The default is 10. */
   readonly timeoutSeconds?: number;
+  /** What `trueup install controller` grants besides the rights that follow from the kinds. */
+  readonly rbac?: readonly RbacRule[];
 }
 
 /** The options of `defineController`. */
@@ -122,8 +150,11 @@ export interface DecoratorOptions<P extends Kind, C extends Kinds, R extends Kin
   readonly name: string;
 }
 
-/** A controller, as a file exports it for `trueup controller` to run. */
-export interface Controller {
+/**
+ * A controller, as a file exports it for `trueup controller` to run. The type parameters carry its kinds to
+ * `trueup/testing`. No member uses them, so that any controller can stand where another is expected.
+ */
+export interface Controller<_P extends Kind = Kind, _C extends Kinds = Kinds, _R extends Kinds = Kinds> {
   readonly 'trueup.dev/v1': 'CompositeController' | 'DecoratorController';
 }
 
@@ -132,7 +163,7 @@ export function defineController<
   const P extends ParentKind,
   const C extends Kinds<ChildKind> = {},
   const R extends Kinds = {},
->(options: ControllerOptions<P, C, R>): Controller {
+>(options: ControllerOptions<P, C, R>): Controller<P, C, R> {
   return { ...options, 'trueup.dev/v1': 'CompositeController' };
 }
 
@@ -141,6 +172,6 @@ export function defineDecorator<
   const P extends ParentKind,
   const C extends Kinds<ChildKind> = {},
   const R extends Kinds = {},
->(options: DecoratorOptions<P, C, R>): Controller {
+>(options: DecoratorOptions<P, C, R>): Controller<P, C, R> {
   return { ...options, 'trueup.dev/v1': 'DecoratorController' };
 }

@@ -1,16 +1,17 @@
-// Turns a controller that a TypeScript file exports into a definition. Its functions take the place of webhooks.
+// Turns what `defineController` or `defineDecorator` returns into a definition. Its functions take the place of webhooks.
 
-import { resolve } from 'node:path';
+import { relative, resolve } from 'node:path';
 import { childController } from '../../base/async.ts';
 import { describeDuration, onAbort } from '../../base/clock.ts';
 import { messageOf, TrueupError } from '../../base/errors.ts';
 import type { KindRule } from '../../kube/kind-resolver.ts';
 import { crdFor } from '../../objects/crd.ts';
 import { formatPath } from '../../objects/data/path.ts';
-import { copyOf, isMap, own, type JsonObject } from '../../objects/data/values.ts';
+import { copyOf, isMap, own, stringAt, type JsonObject } from '../../objects/data/values.ts';
 import { isBuiltInGroup, pluralOf, splitApiVersion } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { PAUSABLE_ANNOTATION } from '../../objects/well-known.ts';
+import type { PolicyRule } from '../../runtime/index.ts';
 import {
   invalidController,
   keepsRevisions,
@@ -31,7 +32,8 @@ const NO_NAME = '/';
 /** A shared reason for aborting, since making one for each call would capture a stack each time. */
 const FINISHED = new Error('the hook has finished');
 
-export function definitionFromModule(value: unknown, file: string): ControllerDefinition {
+/** `file` is the one that exports it, unless a program has passed it. */
+export function definitionFromModule(value: unknown, file?: string): ControllerDefinition {
   const options = parseInProcessOptions(value, file);
   const { [CONTROLLER_KIND_KEY]: kind, parent, generateSelector, revisionPaths, resyncPeriodSeconds } = options;
   const { labelSelector, annotationSelector, ignoreStatusChanges } = parent;
@@ -58,7 +60,7 @@ export function definitionFromModule(value: unknown, file: string): ControllerDe
     resyncPeriodSeconds,
     workers: WORKERS,
     crds: [...parentCrd(options, file), ...(keepsRevisions({ kind, children }) ? [revisionCrd()] : [])],
-    access: { finalizer: options.finalize !== undefined, related, credentials: [] },
+    access: { finalizer: options.finalize !== undefined, related, credentials: [], extra: policyRules(options) },
     hooks: () => ({
       sync: hookOf(options, 'sync', file),
       finalize: hookOf(options, 'finalize', file),
@@ -71,10 +73,24 @@ function ruleOf({ apiVersion, kind, plural }: InProcessOptions['related'][string
   return { apiVersion, kind, resource: plural ?? pluralOf(kind) };
 }
 
-function parentCrd({ [CONTROLLER_KIND_KEY]: controller, parent }: InProcessOptions, file: string): KubeObject[] {
+function policyRules({ rbac }: InProcessOptions): PolicyRule[] {
+  return rbac.flatMap(({ apiGroups, resources, verbs, resourceNames = [undefined], namespace = '' }) =>
+    apiGroups.flatMap((group) =>
+      resources.flatMap((plural) =>
+        resourceNames.map((name) => ({ resource: { group, plural }, namespace, verbs, name })),
+      ),
+    ),
+  );
+}
+
+function parentCrd({ [CONTROLLER_KIND_KEY]: controller, parent }: InProcessOptions, file?: string): KubeObject[] {
   const { apiVersion, kind, spec, status, crd = {} } = parent;
   const groupVersion = splitApiVersion(apiVersion);
-  if (!spec || !crd || controller !== 'CompositeController' || isBuiltInGroup(groupVersion.group)) return [];
+  if (!spec || !crd || controller !== 'CompositeController' || isBuiltInGroup(groupVersion.group)) {
+    if (!crd?.validations?.length) return [];
+    const hint = "one is generated for a controller's custom kind that has a spec schema";
+    throw invalidController('parent.crd.validations would have no effect, since no CRD is generated', { file, hint });
+  }
   const names = { ...groupVersion, kind, plural: ruleOf(parent).resource, namespaced: crd.scope !== 'Cluster' };
   const annotations = { [PAUSABLE_ANNOTATION]: 'true' };
   try {
@@ -87,7 +103,7 @@ function parentCrd({ [CONTROLLER_KIND_KEY]: controller, parent }: InProcessOptio
 function hookOf(
   options: InProcessOptions,
   name: 'sync' | 'finalize',
-  file: string,
+  file?: string,
 ): ControllerHook<SyncRequest> | undefined {
   const run = options[name];
   const timeout = options.timeoutSeconds * 1000;
@@ -112,13 +128,20 @@ function hookOf(
   return run && { isStrict: true, call };
 }
 
-async function callUserCode(name: string, file: string, task: () => unknown): Promise<unknown> {
+async function callUserCode(name: string, file: string | undefined, task: () => unknown): Promise<unknown> {
   try {
     return await task();
   } catch (error) {
-    const [, line] = /^:(\d+)/.exec((error instanceof Error && error.stack?.split(resolve(file))[1]) || '') ?? [];
-    throw new HookError('HookFailed', `${name} failed${line ? ` at ${file}:${line}` : ''}`, messageOf(error));
+    const place = placeOfThrow(error, file);
+    throw new HookError('HookFailed', `${name} failed${place ? ` at ${place}` : ''}`, messageOf(error), error);
   }
+}
+
+/** The innermost line of the controller's file, or with no file, of the program's own code. */
+function placeOfThrow(error: unknown, file: string | undefined): string | undefined {
+  const frames = (stringAt(error, 'stack') ?? '').matchAll(/^ +at (?:.*? \(|async )?(?:file:\/\/)?(\/.+?):(\d+):\d+\)?$/gm);
+  const [, path, line] = [...frames].find(([, at = '']) => (file ? at === resolve(file) : !at.includes('/node_modules/'))) ?? [];
+  return path && `${file ?? relative('.', path)}:${line}`;
 }
 
 /** Copies, so that a hook cannot spoil the cache. The maps have no prototype, as an object may be named `constructor`. */
@@ -152,7 +175,7 @@ function toHookResponse({ [CONTROLLER_KIND_KEY]: kind, children: kinds }: InProc
   return kind === 'DecoratorController' ? { ...rest, attachments: children } : result;
 }
 
-async function relatedRules(options: InProcessOptions, live: KubeObject, file: string): Promise<unknown> {
+async function relatedRules(options: InProcessOptions, live: KubeObject, file?: string): Promise<unknown> {
   const parent = await typedParent(options, live);
   const filters = await callUserCode('select', file, () => options.select?.(parent));
   const relatedResources = Object.entries(options.related).map(([alias, rule]) => {

@@ -4,6 +4,7 @@ import * as z from 'zod';
 import { TrueupError } from '../../base/errors.ts';
 import type { Schema } from '../../objects/crd.ts';
 import { formatPath, type Path } from '../../objects/data/path.ts';
+import { isDnsLabel } from '../../objects/identity.ts';
 import { selectorError, type LabelSelector } from '../../objects/selectors.ts';
 import { invalidController, UPDATE_METHODS } from '../definition.ts';
 
@@ -22,10 +23,29 @@ const selector = z
   .custom<LabelSelector>((value) => !selectorError(value), { error: ({ input }) => selectorError(input) })
   .optional();
 const kind = z.strictObject({ apiVersion: text, kind: text, plural: text.optional(), spec: schema, status: schema });
+const validation = z.strictObject({
+  field: text.optional(),
+  rule: text,
+  message: text.optional(),
+  messageExpression: text.optional(),
+  reason: z.enum(['FieldValueInvalid', 'FieldValueForbidden', 'FieldValueRequired', 'FieldValueDuplicate']).optional(),
+  fieldPath: text.optional(),
+  optionalOldSelf: z.boolean().optional(),
+});
 const crd = z.strictObject({
   scope: z.enum(['Namespaced', 'Cluster']).optional(),
   shortNames: z.array(text).optional(),
   columns: z.array(z.looseObject({})).optional(),
+  validations: z.array(validation).optional(),
+});
+// RBAC accepts a misspelt rule and grants nothing. An empty `resourceNames` would grant every name.
+const listOf = (pattern: RegExp, message: string) => z.array(z.string().regex(pattern, message)).min(1);
+const rbacRule = z.strictObject({
+  apiGroups: listOf(/^([-.a-z0-9]*|\*)$/, "must be a group with no version, such as apps, or '' for the core group"),
+  resources: listOf(/^[-a-z0-9*/]+$/, 'must be a plural in lower case, such as deployments or pods/log'),
+  verbs: listOf(/^([-:a-z]+|\*)$/, 'must be one verb in lower case, such as get'),
+  resourceNames: z.array(text).min(1).optional(),
+  namespace: z.string().refine(isDnsLabel, 'must be the name of a namespace').optional(),
 });
 const statusChecks = z.array(z.strictObject({ type: text, status: text.optional(), reason: text.optional() }));
 const childKind = kind.extend({
@@ -41,7 +61,7 @@ const options = z.strictObject({
     .regex(/^[a-z0-9]([-.a-z0-9]{0,41}[a-z0-9])?$/, 'must be at most 43 lower-case letters, digits, dots and dashes')
     .optional(),
   parent: kind.extend({
-    crd: z.union([z.literal(false), crd]).optional(),
+    crd: z.preprocess((value) => (value === false ? null : value), crd.nullish()),
     labelSelector: selector,
     annotationSelector: selector,
     ignoreStatusChanges: z.boolean().optional(),
@@ -53,13 +73,14 @@ const options = z.strictObject({
   finalize: callback.optional(),
   resyncPeriodSeconds: z.number().optional(),
   timeoutSeconds: z.number().positive().default(10),
+  rbac: z.array(rbacRule).default([]),
   generateSelector: z.boolean().default(true),
   revisionPaths: z.array(text).min(1).default(['spec']),
 });
 
 export type InProcessOptions = z.infer<typeof options>;
 
-export function parseInProcessOptions(value: unknown, file: string): InProcessOptions {
+export function parseInProcessOptions(value: unknown, file?: string): InProcessOptions {
   const { data, error } = options.safeParse(value);
   if (error)
     throw new TrueupError(

@@ -4,7 +4,7 @@ import { hash } from 'node:crypto';
 import { changedPaths, ConflictError, type EditOptions, type ResourceManager } from '../../engine/index.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { retryOnConflict } from '../../kube/retry-on-conflict.ts';
-import { conditionFor } from '../../objects/conditions.ts';
+import { conditionFor, replaceCondition } from '../../objects/conditions.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
 import { equal, isMap, listAt, omit, own, type JsonObject } from '../../objects/data/values.ts';
 import { diffValues } from '../../objects/diff.ts';
@@ -16,9 +16,7 @@ const ERROR_CONDITION = 'SyncError';
 const STATUS_ATTEMPTS = 6;
 
 export function withCondition(status: JsonObject | undefined, condition: JsonObject): JsonObject {
-  const conditions = listAt(status, 'conditions');
-  const index = conditions.findIndex((other) => own(other, 'type') === condition.type);
-  return { ...status, conditions: index < 0 ? [...conditions, condition] : conditions.with(index, condition) };
+  return { ...status, conditions: replaceCondition(listAt(status, 'conditions'), condition) };
 }
 
 function syncErrorIn(status: unknown): unknown {
@@ -90,8 +88,12 @@ export function overwriteStatus(
 }
 
 function digestOfPair(sent: JsonObject, stored: unknown): string {
-  // If the schema drops the SyncError condition's time, that is new at every sync, and must not count.
-  const error = syncErrorIn(sent);
-  const timeless = isMap(error) ? withCondition(sent, { ...error, lastTransitionTime: '' }) : sent;
-  return hash('sha256', stringifyJson([timeless, stored]), 'base64');
+  // If the schema drops a condition's time, that is new at every sync, and must not count.
+  const timed = listAt(stored, 'conditions').filter((condition) => own(condition, 'lastTransitionTime'));
+  const conditions = listAt(sent, 'conditions').map((condition) =>
+    isMap(condition) && !timed.some((other) => own(other, 'type') === condition.type)
+      ? omit(condition, ['lastTransitionTime'])
+      : condition,
+  );
+  return hash('sha256', stringifyJson([conditions.length > 0 ? { ...sent, conditions } : sent, stored]), 'base64');
 }

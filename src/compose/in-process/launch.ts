@@ -1,0 +1,92 @@
+// Runs the controller service for a program, as the command line does for files.
+
+import { Readable } from 'node:stream';
+import { childController, deferred } from '../../base/async.ts';
+import { systemClock } from '../../base/clock.ts';
+import { TrueupError } from '../../base/errors.ts';
+import { pollUntil } from '../../base/retry.ts';
+import { connect, type Cluster } from '../../kube/cluster.ts';
+import { safeJson } from '../../objects/data/json.ts';
+import { checkName } from '../../objects/identity.ts';
+import { Log, Runtime, runUntilAborted, type Service } from '../../runtime/index.ts';
+import { invalidController, refuseDuplicates } from '../definition.ts';
+import { controllerService } from '../run.ts';
+import type { Controller } from './define.ts';
+import { definitionFromModule } from './definition.ts';
+import type { ControllerLogEntry, RunningController, StartControllerOptions } from './start-options.ts';
+
+export async function launch(
+  controllers: readonly Controller[],
+  options: StartControllerOptions,
+): Promise<RunningController> {
+  const { namespace, leaderElect, workers, log = logToStandardError } = options;
+  options.signal?.throwIfAborted();
+  checkOptions(options);
+  if (controllers.length === 0) throw invalidController('there is no controller to start');
+  const definitions = controllers.map((controller) => definitionFromModule(controller));
+  refuseDuplicates(definitions);
+
+  const stopping = childController(options.signal);
+  const { signal } = stopping;
+  const lease = typeof leaderElect === 'object' ? leaderElect : {};
+  let ownCluster: Cluster | undefined;
+  const start = await controllerService({
+    connect: async () => options.cluster ?? (ownCluster = await connect()),
+    signal,
+    io: { env: process.env, stdin: Readable.from([]) },
+    paths: [],
+    definitions,
+    namespace,
+    workers,
+    leaderElect: Boolean(leaderElect),
+    leaseName: lease.name,
+    leaseNamespace: lease.namespace,
+    serverSideApply: options.serverSideApply ? {} : undefined,
+    eventRate: {},
+    hosts: new Map(),
+  });
+
+  const runtime = new Runtime(new Log(log));
+  const listen = options.listen && { host: options.listen.host ?? '127.0.0.1', port: options.listen.port };
+  const started = deferred<Service>();
+  const stopped = runUntilAborted(runtime, { signal, listen }, async () => {
+    started.resolve(await start(runtime));
+    return started.promise;
+  }).finally(() => {
+    stopping.abort();
+    ownCluster?.close();
+  });
+  const service = await Promise.race([started.promise, stopped]);
+  if (!service) throw signal.reason;
+  return handleOf(() => [...runtime.readinessFailures(), ...service.unready()], stopping, stopped);
+}
+
+function handleOf(reasons: () => string[], stopping: AbortController, stopped: Promise<void>): RunningController {
+  const { signal } = stopping;
+  const unready = (): string[] => (signal.aborted ? ['stopped'] : reasons());
+  return {
+    unready,
+    ready: async () => {
+      let last = unready();
+      const isReady = (): boolean => (last = unready()).length === 0;
+      await pollUntil({ clock: systemClock, signal }, { interval: { first: 10, longest: 200 } }, isReady).catch(() => {
+        throw new TrueupError({ code: 'NotReady', message: `stopped before it was ready: ${last.join('; ')}` });
+      });
+    },
+    stop: () => {
+      stopping.abort();
+      return stopped;
+    },
+    stopped,
+  };
+}
+
+function checkOptions({ namespace, workers = 1 }: StartControllerOptions): void {
+  if (namespace !== undefined) checkName(namespace, 'a namespace');
+  if (!Number.isInteger(workers) || workers < 1)
+    throw new TrueupError({ code: 'InvalidArgument', message: 'workers must be a whole number, and at least 1' });
+}
+
+function logToStandardError(entry: ControllerLogEntry): void {
+  if (entry.level !== 'debug') process.stderr.write(`${safeJson({ time: new Date().toISOString(), ...entry }, 0)}\n`);
+}
