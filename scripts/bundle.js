@@ -47,7 +47,7 @@ writeFileSync('dist/THIRD-PARTY-NOTICES', notices.join('\n'));
 // is CommonJS because Node starts that some 40 ms sooner.
 await build([
   webBundle,
-  { ...shared, input: ['src/index.ts', 'src/controller.ts'], output: { dir: 'dist' } },
+  { ...shared, input: ['src/index.ts', 'src/controller.ts', 'src/testing.ts'], output: { dir: 'dist' } },
   // The server's renderer has a bundle of its own, so that it loads nothing that only the command needs.
   {
     ...shared,
@@ -62,6 +62,7 @@ await build([
       // For the tests, which call `main` in a process that is already warm.
       program: 'src/cli/program.ts',
       'module-worker': 'src/sources/formats/module-worker.ts',
+      'sandbox-supervisor': 'src/sandbox/supervisor.ts',
       'simulated-node': 'src/sandbox/simulated-node.ts',
     },
     plugins: [{ name: 'executable', writeBundle: () => chmodSync('dist/cli/trueup.cjs', 0o755) }],

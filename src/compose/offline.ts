@@ -72,7 +72,11 @@ export async function syncOffline(
     ),
   }));
   const rules = definition.children.map((rule) => ({ ...rule, resource: resolve(rule) }));
-  const isOwn = (object: KubeObject): boolean => isChild(object, related.some((group) => group.objects.includes(object)));
+  const isOwn = (object: KubeObject): boolean =>
+    isChild(
+      object,
+      related.some((group) => group.objects.includes(object)),
+    );
   const children = rules.map(({ resource }) => ({ resource, objects: ofKind(kindKey(resource)).filter(isOwn) }));
   const returned = await hook.call({ parent, children, related, finalizing }, signal);
   const response = parseHookResponse(returned, definition.kind, hook.isStrict);
@@ -83,7 +87,10 @@ export async function syncOffline(
 }
 
 /** With no server to ask, a kind is taken from a CRD or an object in the files, or else guessed from its plural. */
-export function resourceFor({ apiVersion, resource: plural, kind: given }: KindRule, known: readonly KubeObject[]): Resource {
+export function resourceFor(
+  { apiVersion, resource: plural, kind: given }: KindRule,
+  known: readonly KubeObject[],
+): Resource {
   const groupVersion = splitApiVersion(apiVersion);
   const crd = known.find(
     (object) =>

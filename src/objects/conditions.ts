@@ -10,7 +10,7 @@ export interface Condition {
   observedGeneration?: number;
 }
 
-export function conditionOf(object: KubeObject, type: string): Condition | undefined {
+export function conditionOf(object: object, type: string): Condition | undefined {
   return (listAt(object, 'status.conditions') as Condition[]).find((condition) => own(condition, 'type') === type);
 }
 
@@ -43,7 +43,7 @@ export interface ConditionUpdate {
 
 /** A condition for the object's status. `lastTransitionTime` changes only when the condition's status does. */
 export function conditionFor(
-  object: KubeObject,
+  object: object,
   { type, holds, reason, message = '' }: ConditionUpdate,
   now: number,
 ): JsonObject {

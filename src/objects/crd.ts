@@ -30,6 +30,8 @@ export interface CrdOptions {
   readonly required?: readonly string[];
   /** The status, and each of its conditions, keeps unknown fields, since trueup writes to it too. It requires none. */
   readonly isStatusOpen?: boolean;
+  /** The spec, and each default in it, gets the defaults of its fields. */
+  readonly completesDefaults?: boolean;
   /** CEL rules, each with the dotted path of its `field` unless it is about the whole object. */
   readonly validations?: readonly { readonly field?: string | undefined }[] | undefined;
   readonly shortNames?: readonly string[] | undefined;
@@ -63,7 +65,7 @@ const COPIED = new Set([
 
 export function crdFor(
   { group, version, kind, plural, namespaced }: GroupKind & { version: string; plural: string; namespaced: boolean },
-  { fields, required, shortNames, columns, annotations, isStatusOpen, validations = [] }: CrdOptions,
+  { fields, required, shortNames, columns, annotations, isStatusOpen, completesDefaults, validations = [] }: CrdOptions,
 ): KubeObject {
   const properties = mapValues(fields, (schema, name) => {
     const described = schema ? structural(jsonSchemaOf(schema as Schema, name)) : { type: 'object', ...ANYTHING };
@@ -74,6 +76,7 @@ export function crdFor(
     const schema = field ? schemaAt(openAPIV3Schema, field) : (openAPIV3Schema as JsonObject);
     schema[VALIDATIONS] = [...listAt(schema, VALIDATIONS), rule];
   }
+  if (completesDefaults && properties.spec) completeSpecDefaults(properties.spec);
   return {
     apiVersion: 'apiextensions.k8s.io/v1',
     kind: 'CustomResourceDefinition',
@@ -102,11 +105,42 @@ function openStatus(status: JsonObject): JsonObject {
   return { ...omit(status, ['required']), ...ANYTHING };
 }
 
+/** A spec that is left out is empty too, unless that might break a rule: the server would then refuse the CRD. */
+function completeSpecDefaults(spec: JsonObject): void {
+  const isRestricted = ['default', 'required', 'minProperties', VALIDATIONS].some((key) => key in spec);
+  const hasDefaults = Object.values(mapAt(spec, 'properties')).some((field) => own(field, 'default') !== undefined);
+  if (hasDefaults && !isRestricted) spec.default = {};
+  completeDefaults(spec);
+}
+
+/** The server checks an object's default against the CEL rules without giving it the defaults of its fields. */
+function completeDefaults(schema: unknown): void {
+  if (!isMap(schema)) return;
+  const fields = mapAt(schema, 'properties');
+  for (const inner of [...Object.values(fields), schema.items, schema.additionalProperties]) completeDefaults(inner);
+  if (schema.default !== undefined) schema.default = defaulted(schema.default, schema);
+}
+
+function defaulted(value: unknown, schema: unknown): unknown {
+  if (Array.isArray(value)) return value.map((item) => defaulted(item, own(schema, 'items')));
+  if (!isMap(value)) return value;
+  const fields = mapAt(schema, 'properties');
+  const defaults = Object.entries(fields).flatMap(([name, field]) =>
+    own(field, 'default') === undefined ? [] : [[name, own(field, 'default')] as const],
+  );
+  return mapValues({ ...Object.fromEntries(defaults), ...value }, (item, name) =>
+    defaulted(item, own(fields, name) ?? own(schema, 'additionalProperties')),
+  );
+}
+
 function schemaAt(root: JsonObject, field: string): JsonObject {
   return field.split('.').reduce((schema, step) => {
     const inner = step === '*' ? (schema.items ?? schema.additionalProperties) : own(schema.properties, step);
     if (isMap(inner)) return inner;
-    throw new TrueupError({ code: 'InvalidArgument', message: `a rule is about ${field}, which the CRD does not have` });
+    throw new TrueupError({
+      code: 'InvalidArgument',
+      message: `a rule is about ${field}, which the CRD does not have`,
+    });
   }, root);
 }
 

@@ -34,7 +34,7 @@ export function completed(
   const plain = toPlain(given, false);
   if (!isMap(plain)) throw invalidArgument(`${what} must be an object, but is ${describeType(plain)}`);
   const implied = { apiVersion, kind, metadata: name };
-  const object = { ...implied, ...plain, metadata: { ...name, ...mapAt(plain, 'metadata') } };
+  const object: JsonObject = { ...implied, ...plain, metadata: { ...name, ...mapAt(plain, 'metadata') } };
   for (const path of ['apiVersion', 'kind', 'metadata.name', 'metadata.namespace']) {
     const [found, expected] = [stringAt(object, path), stringAt(implied, path)];
     if (expected && found !== expected) throw invalidArgument(`${what} must have the ${path} ${expected}`);
@@ -60,12 +60,15 @@ export class GivenObjects {
   /** The objects of a map such as a hook gets: by the name of their kind in `kinds`, and then by their own. */
   flatten(field: string, given: unknown, kinds: Readonly<Record<string, TypeMeta>>, parent: KubeObject): KubeObject[] {
     const entriesOf = (value: unknown, what: string, keys: string): [string, unknown][] => {
-      if (value === undefined || isMap(value)) return Object.entries(value ?? {}).filter(([, one]) => one !== undefined);
+      if (value === undefined || isMap(value))
+        return Object.entries(value ?? {}).filter(([, one]) => one !== undefined);
       throw invalidArgument(`${what} must be a map by ${keys}, but is ${describeType(value)}`);
     };
     return entriesOf(given, field, 'the names that the controller gives its kinds').flatMap(([alias, byName]) => {
       if (!Object.hasOwn(kinds, alias))
-        throw invalidArgument(`the controller has no ${field}.${alias}, only: ${Object.keys(kinds).join(', ') || 'none'}`);
+        throw invalidArgument(
+          `the controller has no ${field}.${alias}, only: ${Object.keys(kinds).join(', ') || 'none'}`,
+        );
       return entriesOf(byName, `${field}.${alias}`, 'name').map(([key, one]) => {
         const what = `${field}.${alias}[${JSON.stringify(key)}]`;
         const object = this.stored(completed(one, what, kinds[alias], parseName(key)), parent.metadata.namespace ?? '');

@@ -69,7 +69,8 @@ export class TestClient {
   async #resolve({ apiVersion, kind }: TypeMeta): Promise<Resource> {
     const resolve = () => this.#kinds.resolve({ apiVersion, kind });
     const polling = { interval: 100, deadline: this.#writer.clock.now() + UNTIL_SERVED };
-    const ifServed = () => resolve().catch((error: unknown) => (error instanceof NotServedError ? undefined : Promise.reject(error)));
+    const ifServed = () =>
+      resolve().catch((error: unknown) => (error instanceof NotServedError ? undefined : Promise.reject(error)));
     return (await pollUntil(this.#writer, polling, ifServed)) ?? resolve();
   }
 }

@@ -2,7 +2,7 @@
 
 import { childController } from '../base/async.ts';
 import { describeDuration } from '../base/clock.ts';
-import { describeProblem, describeRef, TrueupError } from '../base/errors.ts';
+import { describeProblem, describeRef, failOn, TrueupError, type Problem } from '../base/errors.ts';
 import { pollUntil } from '../base/retry.ts';
 import type { Controller } from '../compose/in-process/define.ts';
 import type { Kind, Live } from '../compose/in-process/kinds.ts';
@@ -68,6 +68,7 @@ export class TestSandbox {
     controllers: Controller | readonly Controller[],
     { timeout, ...options }: Omit<StartControllerOptions, 'cluster'> & Patience = {},
   ): Promise<RunningController> {
+    const logged = this.log.length;
     const running = await startController(controllers, {
       ...options,
       cluster: this.cluster,
@@ -79,7 +80,10 @@ export class TestSandbox {
     });
     this.#running.push(running);
     try {
-      await this.#until('the controller has not started', timeout, async () => running.unready().join('; '));
+      await this.#until('the controller has not started', timeout, async () => {
+        failOn(this.log.slice(logged).flatMap(lastingProblems));
+        return running.unready().join('; ');
+      });
     } catch (error) {
       await running.stop();
       throw error;
@@ -200,6 +204,12 @@ function typeMetaOf(kind: unknown): TypeMeta {
 
 function describe({ resource, namespace = '', name }: Located): string {
   return describeRef({ ...resource, namespace, name });
+}
+
+/** What keeps a controller from starting however long a test waits, such as a CRD that the server refuses. */
+function lastingProblems({ message, problems = [] }: ControllerLogEntry): Problem[] {
+  const isLasting = ({ code }: Problem): boolean => code === 'InvalidObject' || code === 'InvalidController';
+  return message === 'controller cannot start yet' ? problems.filter(isLasting) : [];
 }
 
 function describeEntry({ message, object, watch, error, problems = [] }: ControllerLogEntry): string {

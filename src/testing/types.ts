@@ -10,7 +10,11 @@ export type KindsByName = Readonly<Record<string, Kind>>;
 /** A controller stands for the kind of its parents. */
 export type KindOf<K extends Kind | Controller> = K extends Kind ? K : K extends Controller<infer P> ? P : never;
 
-export type DeepPartial<T> = T extends readonly unknown[] ? T : T extends object ? { [Key in keyof T]?: DeepPartial<T[Key]> } : T;
+export type DeepPartial<T> = T extends readonly unknown[]
+  ? T
+  : T extends object
+    ? { [Key in keyof T]?: DeepPartial<T[Key]> }
+    : T;
 
 /** An object as a user would write it, with no need for `apiVersion` and `kind`. */
 export interface GivenParent<K extends Kind> {

@@ -1,7 +1,7 @@
 // What a test can wait for in an object, and how to say why that has not come. Pure.
 
 import { messageOf } from '../base/errors.ts';
-import { conditionOf, explain, isOutdated, type Condition } from '../objects/conditions.ts';
+import { conditionOf, explain, isOutdated, syncErrorOf, type Condition } from '../objects/conditions.ts';
 import { listAt } from '../objects/data/values.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { invalidArgument } from './given.ts';
@@ -16,8 +16,10 @@ export function expectCondition(text: string): Expectation {
   return async (object) => {
     const condition = conditionOf(object, type);
     if (condition?.status !== status) return describeConditions(object);
-    // The rest of the status stays as it was while a sync fails, so only that condition is up to date.
-    const isStale = type !== 'SyncError' && (isOutdated(object) || isOutdated(object, condition));
+    if (type === 'SyncError') return undefined;
+    // As for `apply --wait`: whatever the hook said, the children may not have been written.
+    if (status === 'True' && syncErrorOf(object)) return describeConditions(object);
+    const isStale = isOutdated(object) || isOutdated(object, condition);
     return isStale ? `its status is about an earlier generation; ${describeConditions(object)}` : undefined;
   };
 }

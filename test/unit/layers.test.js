@@ -22,6 +22,7 @@ const LAYERS = {
   state: ['app', 'runtime'],
   server: ['sync'],
   ui: ['server', 'hub'],
+  testing: ['compose', 'sandbox'],
   cli: ['ui', 'compose', 'state', 'sandbox'],
 };
 
@@ -80,18 +81,19 @@ test('no file is in an import cycle', () => {
 
 test('every folder has a place in the layers, and an index that says what it is for', () => {
   expect([...new Set(files.flatMap((file) => folderOf(file) ?? []))]).toEqual(Object.keys(LAYERS).sort());
-  expect(
-    Object.keys(LAYERS).filter((folder) => !/^(\/\/.*\n){2}/.test(sources.get(`${folder}/index.ts`) ?? '')),
-  ).toEqual([]);
+  const indexOf = (folder) => sources.get(`${folder}/index.ts`) ?? sources.get(`${folder}.ts`) ?? '';
+  expect(Object.keys(LAYERS).filter((folder) => !/^(\/\/.*\n){2}/.test(indexOf(folder)))).toEqual([]);
 });
 
 test('a folder imports only those below it, through their index unless they are libraries', () => {
   // The package's entries name files, so that a program's compiler reads only the declarations that it needs.
+  // All of testing/ is such an entry.
   const wrong = edges.filter(({ from, to }) => {
     const [outer, inner] = [folderOf(from), folderOf(to)];
     if (outer === undefined) return false;
     if (outer === inner) return to === `${outer}/index.ts`;
-    return !isBelow(LAYERS, outer, inner) || (to !== `${inner}/index.ts` && !LIBRARIES.includes(inner));
+    const mayNameFiles = outer === 'testing' || LIBRARIES.includes(inner);
+    return !isBelow(LAYERS, outer, inner) || (to !== `${inner}/index.ts` && !mayNameFiles);
   });
   expect(describeEdges(wrong)).toEqual([]);
 });
@@ -104,8 +106,9 @@ test("the engine's own folders are layered too", () => {
   expect(describeEdges(wrong)).toEqual([]);
 });
 
-test('only the resource manager, the Secret store, Leases, Events and the sandbox can write', () => {
-  const allowed = /^(kube|sandbox|engine\/resource)\/|^(engine\/record\/secret-store|runtime\/events)\.ts$/;
+test('only the resource manager, the Secret store, Leases, Events, the sandbox and tests can write', () => {
+  const allowed =
+    /^(kube|sandbox|engine\/resource)\/|^(engine\/record\/secret-store|runtime\/events|testing\/test-client)\.ts$/;
   expect(filesWith(/\bWriter\b|\w\.rest\b/).filter((file) => !allowed.test(file))).toEqual([]);
   expect(sources.get('engine/index.ts')).not.toMatch(/\bWriter\b/);
 });
@@ -123,9 +126,10 @@ test('only the command line names a flag, or touches the process', () => {
     );
   expect(named).toEqual([]);
   // What a module prints from its thread goes to standard error, and the simulated node is a program of its own.
+  // A controller that a program starts logs there by default, and a test's sandbox says when it installs Kubernetes.
   expect(
     filesWith(/\bprocess\.(argv|stdout|stderr|exit)\b|\bconsole\./).filter(
-      (file) => !/^cli\/|formats\/module|simulated-node/.test(file),
+      (file) => !/^cli\/|formats\/module|simulated-node|in-process\/launch|testing\/sandbox/.test(file),
     ),
   ).toEqual([]);
 });

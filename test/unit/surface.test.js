@@ -12,7 +12,7 @@ import { run, scratchFolder } from '../support/process.js';
 
 const doc = (name) => readFileSync(join(ROOT, 'docs', name), 'utf8');
 
-describe.for(['index', 'controller'])('the entry %s', (entry) => {
+describe.for(['index', 'controller', 'testing'])('the entry %s', (entry) => {
   const { exported, reached } = declarationsOf(join(ROOT, 'dist/types', `${entry}.d.ts`));
 
   test('is as in its snapshot', async () => {
@@ -24,7 +24,8 @@ describe.for(['index', 'controller'])('the entry %s', (entry) => {
 
   test('documents every export, in its types and in the manual', () => {
     const undocumented = exported.filter(
-      ({ name, comment }) => !comment || !new RegExp(`\`${name}[\`(<]`).test(doc('library.md')),
+      ({ name, comment }) =>
+        !comment || !new RegExp(`\`${name}[\`(<]`).test(doc(entry === 'index' ? 'library.md' : 'operator-api.md')),
     );
     expect(undocumented.map(({ name }) => name)).toEqual([]);
   });

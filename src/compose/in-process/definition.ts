@@ -94,7 +94,7 @@ function parentCrd({ [CONTROLLER_KIND_KEY]: controller, parent }: InProcessOptio
   const names = { ...groupVersion, kind, plural: ruleOf(parent).resource, namespaced: crd.scope !== 'Cluster' };
   const annotations = { [PAUSABLE_ANNOTATION]: 'true' };
   try {
-    return [crdFor(names, { ...crd, fields: { spec, status }, isStatusOpen: true, annotations })];
+    return [crdFor(names, { ...crd, fields: { spec, status }, isStatusOpen: true, completesDefaults: true, annotations })];
   } catch (error) {
     throw invalidController(messageOf(error), { file });
   }
@@ -139,8 +139,11 @@ async function callUserCode(name: string, file: string | undefined, task: () => 
 
 /** The innermost line of the controller's file, or with no file, of the program's own code. */
 function placeOfThrow(error: unknown, file: string | undefined): string | undefined {
-  const frames = (stringAt(error, 'stack') ?? '').matchAll(/^ +at (?:.*? \(|async )?(?:file:\/\/)?(\/.+?):(\d+):\d+\)?$/gm);
-  const [, path, line] = [...frames].find(([, at = '']) => (file ? at === resolve(file) : !at.includes('/node_modules/'))) ?? [];
+  const frames = (stringAt(error, 'stack') ?? '').matchAll(
+    /^ +at (?:.*? \(|async )?(?:file:\/\/)?(\/.+?):(\d+):\d+\)?$/gm,
+  );
+  const [, path, line] =
+    [...frames].find(([, at = '']) => (file ? at === resolve(file) : !at.includes('/node_modules/'))) ?? [];
   return path && `${file ?? relative('.', path)}:${line}`;
 }
 
