@@ -16,6 +16,7 @@ const LAYERS = {
   runtime: ['kube'],
   sandbox: ['kube'],
   app: ['engine', 'sources', 'placement'],
+  views: ['app'],
   sync: ['app', 'runtime'],
   compose: ['app', 'runtime'],
   hub: ['app', 'runtime'],
@@ -23,10 +24,10 @@ const LAYERS = {
   server: ['sync'],
   ui: ['server', 'hub'],
   testing: ['compose', 'sandbox'],
-  cli: ['ui', 'compose', 'state', 'sandbox'],
+  cli: ['ui', 'compose', 'state', 'sandbox', 'views'],
 };
 
-const LIBRARIES = ['base', 'objects', 'kube'];
+const LIBRARIES = ['base', 'objects', 'kube', 'views'];
 
 const ENGINE_LAYERS = {
   model: [],
