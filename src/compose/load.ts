@@ -8,7 +8,7 @@ import type { KubeObject } from '../objects/types.ts';
 import { importModule, MODULE, readBytes, reportImports, type SourceAccess } from '../sources/index.ts';
 import { invalidController, refuseDuplicates, type ControllerDefinition } from './definition.ts';
 import { definitionFromModule } from './in-process/definition.ts';
-import { CONTROLLER_KIND_KEY } from './in-process/options.ts';
+import { isController } from './in-process/options.ts';
 import { definitionFromObject, isControllerObject } from './metacontroller/definition.ts';
 
 export type ControllerIo = Required<Pick<LoadOptions, 'env' | 'stdin'>>;
@@ -37,7 +37,7 @@ async function definedIn(file: string, access: SourceAccess): Promise<Controller
   await readBytes(file);
   reportImports(resolve(file), [], access);
   const exported = Object.values(await importModule(file, aliasesFor(resolve(file)))).flat();
-  const controllers = [...new Set(exported)].filter((value) => isMap(value) && CONTROLLER_KIND_KEY in value);
+  const controllers = [...new Set(exported)].filter(isController);
   if (controllers.length > 0) return controllers.map((controller) => definitionFromModule(controller, file));
   const hint = 'export what defineController or defineDecorator returns';
   throw invalidController('exports no controller', { file, hint });

@@ -9,7 +9,7 @@ import { toPlain } from '../objects/data/plain.ts';
 import { describeType, isMap, mapAt, stringAt, type JsonObject } from '../objects/data/values.ts';
 import type { KubeObject } from '../objects/types.ts';
 
-export type TypeMeta = Pick<KubeObject, 'apiVersion' | 'kind'>;
+export type KindName = Pick<KubeObject, 'apiVersion' | 'kind'>;
 
 export function invalidArgument(message: string, hint?: string): TrueupError {
   return new TrueupError({ code: 'InvalidArgument', message, ...(hint && { hint }) });
@@ -28,7 +28,7 @@ export function parseName(text: string): { namespace?: string; name: string } {
 export function completed(
   given: unknown,
   what: string,
-  { apiVersion, kind }: Partial<TypeMeta> = {},
+  { apiVersion, kind }: Partial<KindName> = {},
   name: JsonObject = {},
 ): KubeObject {
   const plain = toPlain(given, false);
@@ -58,7 +58,7 @@ export class GivenObjects {
   }
 
   /** The objects of a map such as a hook gets: by the name of their kind in `kinds`, and then by their own. */
-  flatten(field: string, given: unknown, kinds: Readonly<Record<string, TypeMeta>>, parent: KubeObject): KubeObject[] {
+  flatten(field: string, given: unknown, kinds: Readonly<Record<string, KindName>>, parent: KubeObject): KubeObject[] {
     const entriesOf = (value: unknown, what: string, keys: string): [string, unknown][] => {
       if (value === undefined || isMap(value))
         return Object.entries(value ?? {}).filter(([, one]) => one !== undefined);

@@ -1,7 +1,7 @@
 // Runs a controller's hooks with no cluster.
 
 import { timestampOf } from '../base/clock.ts';
-import { failOn, TrueupError } from '../base/errors.ts';
+import { describeRef, failOn, TrueupError } from '../base/errors.ts';
 import { finalizerOf, matchesParentRule } from '../compose/definition.ts';
 import { HookError } from '../compose/hooks/errors.ts';
 import { redactedEvent, redactedProblems, redactedStatus } from '../compose/hooks/redact.ts';
@@ -50,6 +50,8 @@ export interface SyncOutput<P extends Kind, C extends KindsByName> {
   readonly annotations: Record<string, string | null>;
 }
 
+const INPUT_FIELDS = ['parent', 'children', 'related', 'objects'];
+
 /** Calls `select` and `sync` as the controller would. Rejects with whatever it would report as a `SyncError`. */
 export function runSync<P extends Kind, C extends KindsByName, R extends KindsByName>(
   controller: Controller<P, C, R>,
@@ -72,6 +74,8 @@ async function runHook(
   finalizing: boolean,
 ): Promise<unknown> {
   const [kinds, definition] = [parseInProcessOptions(controller), definitionFromModule(controller)];
+  const unknown = Object.keys(input).find((field) => !INPUT_FIELDS.includes(field));
+  if (unknown) throw invalidArgument(`the input has no field ${unknown}, only: ${INPUT_FIELDS.join(', ')}`);
   const others = (input.objects ?? []).map((object, index) => completed(object, `objects[${index}]`));
   const given = new GivenObjects(definition, others);
 
@@ -82,8 +86,14 @@ async function runHook(
   if (isHandled && finalizing) parent.metadata.deletionTimestamp ??= timestampOf(Date.now());
 
   const owned = given.flatten('children', input.children, kinds.children, parent).map((one) => withOwner(one, parent));
+  const { namespace } = parent.metadata;
+  const stray = owned.find(({ metadata }) => namespace && metadata.namespace !== namespace);
+  if (stray)
+    throw invalidArgument(
+      `${describeRef(refOf(stray))} is no child, since a parent owns nothing outside its namespace`,
+    );
   const related = given.flatten('related', input.related, kinds.related, parent);
-  const all = [...others.map((object) => given.stored(object, parent.metadata.namespace)), ...related, ...owned];
+  const all = [...others.map((object) => given.stored(object, namespace)), ...related, ...owned];
   const objects = [...new Map(all.map((object) => [objectKey(object), object])).values()];
 
   let scrub = scrubberFor([parent, ...objects]);

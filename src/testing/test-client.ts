@@ -10,7 +10,7 @@ import { Writer } from '../kube/writer.ts';
 import { omit, type JsonObject } from '../objects/data/values.ts';
 import { joinApiVersion } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
-import type { TypeMeta } from './given.ts';
+import type { KindName } from './given.ts';
 
 export interface Located extends NamespacedName {
   readonly resource: Resource;
@@ -32,7 +32,7 @@ export class TestClient {
     this.#namespace = namespace;
   }
 
-  async locate(kind: TypeMeta, { namespace = this.#namespace, name }: NamespacedName): Promise<Located> {
+  async locate(kind: KindName, { namespace = this.#namespace, name }: NamespacedName): Promise<Located> {
     const resource = await this.#resolve(kind);
     return { resource, name, ...(resource.namespaced && { namespace }) };
   }
@@ -41,7 +41,7 @@ export class TestClient {
     return this.#writer.get(resource, name);
   }
 
-  async list(kind: TypeMeta, options: { namespace?: string; labelSelector?: string }): Promise<KubeObject[]> {
+  async list(kind: KindName, options: { namespace?: string; labelSelector?: string }): Promise<KubeObject[]> {
     return (await this.#writer.list(await this.#resolve(kind), options)).items;
   }
 
@@ -66,7 +66,7 @@ export class TestClient {
     await this.#writer.delete(resource, { ...object.metadata, resourceVersion: undefined }).catch(explainFor(object));
   }
 
-  async #resolve({ apiVersion, kind }: TypeMeta): Promise<Resource> {
+  async #resolve({ apiVersion, kind }: KindName): Promise<Resource> {
     const resolve = () => this.#kinds.resolve({ apiVersion, kind });
     const polling = { interval: 100, deadline: this.#writer.clock.now() + UNTIL_SERVED };
     const ifServed = () =>

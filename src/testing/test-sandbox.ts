@@ -6,7 +6,7 @@ import { describeProblem, describeRef, failOn, TrueupError, type Problem } from 
 import { pollUntil } from '../base/retry.ts';
 import type { Controller } from '../compose/in-process/define.ts';
 import type { Kind, Live } from '../compose/in-process/kinds.ts';
-import { CONTROLLER_KIND_KEY, parseInProcessOptions } from '../compose/in-process/options.ts';
+import { isController, parseInProcessOptions } from '../compose/in-process/options.ts';
 import type {
   ControllerLogEntry,
   RunningController,
@@ -16,10 +16,10 @@ import { startController } from '../compose/in-process/start.ts';
 import type { Client } from '../kube/client.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { toPlain } from '../objects/data/plain.ts';
-import { isMap, stringAt, type JsonObject } from '../objects/data/values.ts';
+import { stringAt, type JsonObject } from '../objects/data/values.ts';
 import { terminationBlockers } from '../objects/readiness/readiness.ts';
 import type { KubeObject } from '../objects/types.ts';
-import { completed, invalidArgument, parseName, type TypeMeta } from './given.ts';
+import { completed, invalidArgument, parseName, type KindName } from './given.ts';
 import { TestClient, type Located } from './test-client.ts';
 import type { GivenParent, KindOf, WithConditions } from './types.ts';
 import { expectCondition, expectTrue } from './wait.ts';
@@ -96,7 +96,7 @@ export class TestSandbox {
   apply(objects: readonly object[]): Promise<KubeObject[]>;
   apply(object: object): Promise<KubeObject>;
   async apply(first: object, second?: object): Promise<unknown> {
-    if (second) return this.#objects.apply(completed(second, 'the object', typeMetaOf(first)));
+    if (second) return this.#objects.apply(completed(second, 'the object', kindNameOf(first)));
     if (!Array.isArray(first)) return this.#objects.apply(completed(first, 'the object'));
     const stored: KubeObject[] = [];
     for (const object of first.map((one, index) => completed(one, `objects[${index}]`)))
@@ -120,7 +120,7 @@ export class TestSandbox {
     kind: K,
     options: { namespace?: string; labelSelector?: string } = {},
   ): Promise<Stored<K>[]> {
-    return (await this.#objects.list(typeMetaOf(kind), options)) as Stored<K>[];
+    return (await this.#objects.list(kindNameOf(kind), options)) as Stored<K>[];
   }
 
   /**
@@ -172,7 +172,7 @@ export class TestSandbox {
   #locate(kind: Kind | Controller, name: string): Promise<Located> {
     if (typeof name !== 'string' || !/^([^/]+\/)?[^/]+$/.test(name))
       throw invalidArgument(`${JSON.stringify(name)} is not NAME or NAMESPACE/NAME`);
-    return this.#objects.locate(typeMetaOf(kind), parseName(name));
+    return this.#objects.locate(kindNameOf(kind), parseName(name));
   }
 
   /** With a `uid`, an object that has been made anew under the name does not count. */
@@ -196,9 +196,9 @@ export class TestSandbox {
   }
 }
 
-function typeMetaOf(kind: unknown): TypeMeta {
-  const given = isMap(kind) && CONTROLLER_KIND_KEY in kind ? parseInProcessOptions(kind).parent : kind;
-  if (stringAt(given, 'apiVersion') && stringAt(given, 'kind')) return given as TypeMeta;
+function kindNameOf(kind: unknown): KindName {
+  const given = isController(kind) ? parseInProcessOptions(kind).parent : kind;
+  if (stringAt(given, 'apiVersion') && stringAt(given, 'kind')) return given as KindName;
   throw invalidArgument("a kind must be a controller, or such as { apiVersion: 'apps/v1', kind: 'Deployment' }");
 }
 

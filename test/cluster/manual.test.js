@@ -165,14 +165,20 @@ describe('the manual', () => {
       'code/parents.yaml': [parent('Pool'), parent('Gate', { open: true })],
       'code/main.js': main.replace('await running.stopped', 'await running.ready(); process.kill(process.pid); $&'),
       'code/hooks.js': hooks,
-      'code/sandbox.js': inSandbox.replace('sandbox.stop()', "setTimeout(() => process.kill(process.pid, 'SIGKILL'), 200)"),
+      'code/sandbox.js': inSandbox.replace(
+        'sandbox.stop()',
+        "setTimeout(() => process.kill(process.pid, 'SIGKILL'), 200)",
+      ),
     });
     await r.must(`mkdir code/node_modules code/tmp && ln -s ${ROOT}/node_modules/zod code/node_modules`);
     const rendered = await r.trueup('controller render -f code/gate.ts code/parents.yaml');
     expect(rendered.stderr).toContain('"reason":"Open"');
     await r.must('trueup install controller -f code/pool.ts --crds-only | kubectl create --dry-run=server -f -');
     await r.must('node code/hooks.js');
-    expect(await r.shell('node code/main.js')).toMatchObject({ code: 0, stderr: expect.stringMatching(/"leading"[^]*"stopped"/) });
+    expect(await r.shell('node code/main.js')).toMatchObject({
+      code: 0,
+      stderr: expect.stringMatching(/"leading"[^]*"stopped"/),
+    });
 
     // The test's process is killed when it has passed, and its sandbox must go all the same.
     const temporary = join(r.folder, 'code/tmp');

@@ -94,7 +94,9 @@ function parentCrd({ [CONTROLLER_KIND_KEY]: controller, parent }: InProcessOptio
   const names = { ...groupVersion, kind, plural: ruleOf(parent).resource, namespaced: crd.scope !== 'Cluster' };
   const annotations = { [PAUSABLE_ANNOTATION]: 'true' };
   try {
-    return [crdFor(names, { ...crd, fields: { spec, status }, isStatusOpen: true, completesDefaults: true, annotations })];
+    return [
+      crdFor(names, { ...crd, fields: { spec, status }, isStatusOpen: true, completesDefaults: true, annotations }),
+    ];
   } catch (error) {
     throw invalidController(messageOf(error), { file });
   }

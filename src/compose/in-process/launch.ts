@@ -1,27 +1,48 @@
 // Runs the controller service for a program, as the command line does for files.
 
 import { Readable } from 'node:stream';
+import * as z from 'zod';
 import { childController, deferred } from '../../base/async.ts';
 import { systemClock } from '../../base/clock.ts';
 import { TrueupError } from '../../base/errors.ts';
 import { pollUntil } from '../../base/retry.ts';
 import { connect, type Cluster } from '../../kube/cluster.ts';
 import { safeJson } from '../../objects/data/json.ts';
-import { checkName } from '../../objects/identity.ts';
+import { isMap, own } from '../../objects/data/values.ts';
+import { isDnsLabel } from '../../objects/identity.ts';
 import { Log, Runtime, runUntilAborted, type Service } from '../../runtime/index.ts';
 import { invalidController, refuseDuplicates } from '../definition.ts';
 import { controllerService } from '../run.ts';
 import type { Controller } from './define.ts';
 import { definitionFromModule } from './definition.ts';
+import { parseOptions } from './options.ts';
 import type { ControllerLogEntry, RunningController, StartControllerOptions } from './start-options.ts';
+
+const namespaceName = z.string().refine(isDnsLabel, 'must be the name of a namespace');
+/** Strict, since with a misspelt `cluster` or `namespace` the controllers would work where they should not. */
+const optionsSchema = z
+  .strictObject({
+    cluster: z.custom((value) => own(value, 'client') !== undefined, 'must be what connect resolves to'),
+    signal: z.custom<AbortSignal>((value) => isMap(value) && 'aborted' in value, 'must be an AbortSignal'),
+    namespace: namespaceName,
+    leaderElect: z.union([
+      z.boolean(),
+      z.strictObject({ name: z.string().min(1), namespace: namespaceName }).partial(),
+    ]),
+    workers: z.int().min(1),
+    serverSideApply: z.boolean(),
+    listen: z.strictObject({ host: z.string().min(1).optional(), port: z.int().min(0).max(65_535) }),
+    log: z.custom((value) => typeof value === 'function', 'must be a function'),
+  } satisfies Record<keyof StartControllerOptions, z.ZodType>)
+  .partial();
 
 export async function launch(
   controllers: readonly Controller[],
   options: StartControllerOptions,
 ): Promise<RunningController> {
+  parseOptions(optionsSchema, options, { code: 'InvalidArgument' });
   const { namespace, leaderElect, workers, log = logToStandardError } = options;
   options.signal?.throwIfAborted();
-  checkOptions(options);
   if (controllers.length === 0) throw invalidController('there is no controller to start');
   const definitions = controllers.map((controller) => definitionFromModule(controller));
   refuseDuplicates(definitions);
@@ -79,12 +100,6 @@ function handleOf(reasons: () => string[], stopping: AbortController, stopped: P
     },
     stopped,
   };
-}
-
-function checkOptions({ namespace, workers = 1 }: StartControllerOptions): void {
-  if (namespace !== undefined) checkName(namespace, 'a namespace');
-  if (!Number.isInteger(workers) || workers < 1)
-    throw new TrueupError({ code: 'InvalidArgument', message: 'workers must be a whole number, and at least 1' });
 }
 
 function logToStandardError(entry: ControllerLogEntry): void {

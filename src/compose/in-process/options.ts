@@ -1,9 +1,10 @@
 // Validates the options of `defineController` and `defineDecorator`. A file is run without a type check.
 
 import * as z from 'zod';
-import { TrueupError } from '../../base/errors.ts';
+import { TrueupError, type Problem } from '../../base/errors.ts';
 import type { Schema } from '../../objects/crd.ts';
 import { formatPath, type Path } from '../../objects/data/path.ts';
+import { isMap } from '../../objects/data/values.ts';
 import { isDnsLabel } from '../../objects/identity.ts';
 import { selectorError, type LabelSelector } from '../../objects/selectors.ts';
 import { invalidController, UPDATE_METHODS } from '../definition.ts';
@@ -41,7 +42,10 @@ const crd = z.strictObject({
 // RBAC accepts a misspelt rule and grants nothing. An empty `resourceNames` would grant every name.
 const listOf = (pattern: RegExp, message: string) => z.array(z.string().regex(pattern, message)).min(1);
 const rbacRule = z.strictObject({
-  apiGroups: listOf(/^([-.a-z0-9]*|\*)$/, "must be a group with no version, such as apps, or '' for the core group"),
+  apiGroups: listOf(
+    /^((?!v1$)[-.a-z0-9]*|\*)$/,
+    "must be a group with no version, such as apps, or '' for the core group",
+  ),
   resources: listOf(/^[-a-z0-9*/]+$/, 'must be a plural in lower case, such as deployments or pods/log'),
   verbs: listOf(/^([-:a-z]+|\*)$/, 'must be one verb in lower case, such as get'),
   resourceNames: z.array(text).min(1).optional(),
@@ -80,16 +84,30 @@ const options = z.strictObject({
 
 export type InProcessOptions = z.infer<typeof options>;
 
+export function isController(value: unknown): boolean {
+  return isMap(value) && CONTROLLER_KIND_KEY in value;
+}
+
+/** Throws a problem, with this code and file, for each thing that is wrong with the value. */
+export function parseOptions<Parsed>(
+  schema: z.ZodType<Parsed>,
+  value: unknown,
+  problem: Pick<Problem, 'code' | 'file'>,
+): Parsed {
+  const { data, error } = schema.safeParse(value);
+  if (!error) return data;
+  throw new TrueupError(
+    error.issues.map(({ path, message }) => ({
+      ...problem,
+      message: [formatPath(path as Path), message].filter(Boolean).join(': '),
+    })),
+  );
+}
+
 export function parseInProcessOptions(value: unknown, file?: string): InProcessOptions {
-  const { data, error } = options.safeParse(value);
-  if (error)
-    throw new TrueupError(
-      error.issues.map(({ path, message }) => ({
-        code: 'InvalidController',
-        file,
-        message: [formatPath(path as Path), message].filter(Boolean).join(': '),
-      })),
-    );
+  if (!isController(value))
+    throw invalidController('a controller must be what defineController or defineDecorator returns');
+  const data = parseOptions(options, value, { code: 'InvalidController', file });
   if (data[CONTROLLER_KIND_KEY] === 'DecoratorController' && !data.name)
     throw invalidController('a decorator needs a name', { file });
   return data;
