@@ -1,10 +1,14 @@
 // Controllers that a program starts, and what a test can do with a sandbox. manual.test.js starts one, and is killed.
 
+import { cpSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
 import { defineController, setConditions, startController } from '../../dist/controller.js';
 import { connectSandbox } from '../../dist/testing.js';
+import { ROOT } from '../../scripts/support/tools.js';
 import { fixture } from '../support/fixture.js';
+import { exec, installFromTarball } from '../support/installed.js';
 import { configMap } from '../support/objects.js';
 import { eventually } from '../support/process.js';
 
@@ -16,7 +20,12 @@ async function gates(context, { parent, ...options } = {}) {
   context.onTestFinished(() => sandbox.stop());
   const calls = [];
   const controller = defineController({
-    parent: { apiVersion: `${t.group}/v1`, kind: 'Gate', spec: z.object({ open: z.boolean().default(true) }), ...parent },
+    parent: {
+      apiVersion: `${t.group}/v1`,
+      kind: 'Gate',
+      spec: z.object({ open: z.boolean().default(true) }),
+      ...parent,
+    },
     children: { maps: MAP },
     sync({ parent: gate }) {
       calls.push(gate);
@@ -49,7 +58,9 @@ describe.concurrent('trueup/testing', () => {
           group: t.group,
           scope: 'Namespaced',
           names: { kind: 'Gate', plural: 'gates' },
-          versions: [{ name: 'v1', served: true, storage: true, subresources: { status: {} }, schema: { openAPIV3Schema } }],
+          versions: [
+            { name: 'v1', served: true, storage: true, subresources: { status: {} }, schema: { openAPIV3Schema } },
+          ],
         },
       });
     }
@@ -103,7 +114,9 @@ describe.concurrent('trueup/testing', () => {
   });
 
   test('a rule that the server cannot compile fails the start at once', async (context) => {
-    const { start } = await gates(context, { parent: { crd: { validations: [{ field: 'spec', rule: 'self.shut' }] } } });
+    const { start } = await gates(context, {
+      parent: { crd: { validations: [{ field: 'spec', rule: 'self.shut' }] } },
+    });
     await expect(start()).rejects.toMatchObject({
       problems: [{ code: 'InvalidObject', message: expect.stringContaining("undefined field 'shut'") }],
     });
@@ -119,7 +132,9 @@ describe.concurrent('trueup/testing', () => {
     const { address } = log.find(({ message }) => message === 'listening');
     expect(address).toMatch(/^127\.0\.0\.1:/);
     expect(await (await fetch(`http://${address}/readyz`)).text()).toBe('ok\n');
-    await expect(startController(controller, { ...options, listen: { port: Number(address.split(':')[1]) } })).rejects.toMatchObject({ problems: [{ code: 'ListenFailed' }] });
+    await expect(
+      startController(controller, { ...options, listen: { port: Number(address.split(':')[1]) } }),
+    ).rejects.toMatchObject({ problems: [{ code: 'ListenFailed' }] });
 
     const [standby, impatient] = await Promise.all([1, 2].map(() => startController([controller], options)));
     context.onTestFinished(() => standby.stop());
@@ -131,6 +146,54 @@ describe.concurrent('trueup/testing', () => {
     await create('a');
     await sandbox.waitFor(controller, `${t.ns}/a`, 'Ready');
     await standby.stop();
-    expect(await sandbox.list({ apiVersion: 'coordination.k8s.io/v1', kind: 'Lease' }, { namespace: t.ns })).toEqual([]);
+    expect(await sandbox.list({ apiVersion: 'coordination.k8s.io/v1', kind: 'Lease' }, { namespace: t.ns })).toEqual(
+      [],
+    );
   });
 });
+
+const TYPED = `import { defineController, type Controller } from 'trueup/controller';
+import { runSync, type TestSandbox } from 'trueup/testing';
+import tenant from './tenant.ts';
+declare const sandbox: TestSandbox;
+const parent = { metadata: { name: 'red' }, spec: { admins: ['ann'] } };
+const { children, status } = await runSync(tenant, { parent });
+status?.namespace satisfies string | undefined;
+(await sandbox.get(tenant, 'red'))?.spec.cpu.limits satisfies number | undefined;
+// @ts-expect-error No such kind was declared.
+void children.pods;
+// @ts-expect-error The status has no such field.
+void status?.colour;
+// @ts-expect-error The schema has no such role.
+await runSync(tenant, { parent: { ...parent, spec: { admins: [], role: 'root' } } });
+// @ts-expect-error No such kind was declared.
+await runSync(tenant, { parent, related: { pods: {} } });
+// @ts-expect-error The spec lacks a field.
+await sandbox.apply(tenant, { ...parent, spec: {} });
+// @ts-expect-error The spec has no such field.
+await sandbox.waitFor(tenant, 'red', ({ spec }) => spec.colour === 'red');
+// Controllers of different kinds have one type, as they always had.
+const all = [tenant];
+all.push(defineController({ parent: { apiVersion: 'v1', kind: 'Pod' }, sync: () => ({ children: [] }) }));
+all.push({} as Controller);
+`;
+
+test(
+  'the Tenant example passes its type check and its tests with the installed package',
+  { timeout: 600_000 },
+  async () => {
+    const folder = join(await installFromTarball(), 'tenant');
+    cpSync(join(ROOT, 'examples/tenant'), folder, {
+      recursive: true,
+      filter: (path) => !path.endsWith('/node_modules'),
+    });
+    writeFileSync(join(folder, 'typed.ts'), TYPED);
+    await exec(folder, join(ROOT, 'node_modules/.bin/tsc'), '--typeRoots', join(ROOT, 'node_modules/@types'));
+    const report = await exec(
+      folder,
+      process.execPath,
+      ...'--test --test-reporter tap dist/tenant.test.js dist/sandbox.test.js'.split(' '),
+    );
+    expect(report).toMatch(/^# pass 7\n# fail 0$/m);
+  },
+);
