@@ -54,7 +54,11 @@ writeFileSync('dist/types/package.json', '{ "type": "commonjs" }\n');
 await build([
   webBundle,
   moduleWorkerBundle,
-  { ...shared, input: ['src/index.ts', 'src/controller.ts', 'src/state.ts'], output: { dir: 'dist' } },
+  {
+    ...shared,
+    input: ['src/index.ts', 'src/controller.ts', 'src/state.ts', 'src/testing.ts'],
+    output: { dir: 'dist' },
+  },
   // The server's renderer has a bundle of its own, so that it loads nothing that only the command needs.
   {
     ...shared,
@@ -68,6 +72,7 @@ await build([
       trueup: 'src/cli/main.ts',
       // For the tests, which call `main` in a process that is already warm.
       program: 'src/cli/program.ts',
+      'sandbox-supervisor': 'src/sandbox/supervisor.ts',
       'simulated-node': 'src/sandbox/simulated-node.ts',
     },
     plugins: [{ name: 'executable', writeBundle: () => chmodSync('dist/cli/trueup.cjs', 0o755) }],

@@ -19,6 +19,8 @@ export {
   type OpenAppOptions,
   type RolloutOptions,
   type RolloutStatus,
+  type RunningSync,
+  type StartSyncOptions,
 } from './library/open-app.ts';
 export type { AppOptions, Manifest, PlanDeleteOptions, PlanOptions, RollbackOptions } from './library/options.ts';
 export type { RolloutPlan } from './library/plans.ts';

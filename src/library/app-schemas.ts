@@ -2,7 +2,18 @@
 
 import * as z from 'zod';
 import type { RepositoryOptions } from './open-app.ts';
-import { amount, anything, flag, maybeNames, name, names, signal, word, type Shape } from './option-schemas.ts';
+import {
+  amount,
+  anything,
+  callback,
+  flag,
+  maybeNames,
+  name,
+  names,
+  signal,
+  word,
+  type Shape,
+} from './option-schemas.ts';
 
 const repository = {
   url: word,
@@ -73,3 +84,20 @@ export const ROLLOUT = {
 };
 export const ROLLBACK = { ...writing, skipUnreachable: flag, revision: amount, release: name };
 export const REMOVAL = { ...common, skipUnreachable: flag, orphan: flag, ignoreNotFound: flag };
+export const PAUSE = { ...SELECTION, reason: z.string().optional() };
+export const SYNC = {
+  ...writing,
+  ...rendering,
+  timeout: amount,
+  history: z.int().min(0).max(1000).optional(),
+  interval: z.number().positive('must be above zero').optional(),
+  maxPrune: anything.refine(
+    (value) => value === undefined || /^\d+%?$/.test(`${value as number}`),
+    'must be a whole number, or such as 20%',
+  ),
+  reportOnly: flag,
+  rollbackOnFailure: flag,
+  leaderElect: flag,
+  listen: z.strictObject({ host: name, port: z.int().min(0).max(65_535) }).optional(),
+  log: callback,
+};

@@ -5,6 +5,7 @@ import type { Problem } from '../base/errors.ts';
 import type { Revision } from '../engine/model/changes.ts';
 import type { AppStatus } from '../engine/status.ts';
 import type { ConnectOptions } from '../kube/cluster.ts';
+import type { ApplyOptions } from './apply.ts';
 import type { RemovalOptions, ReturnOptions, SavedOption, WritingOptions } from './options.ts';
 import type { RolloutPlan } from './plans.ts';
 
@@ -76,6 +77,45 @@ export interface RolloutOptions extends RenderingOptions, FleetOptions, WritingO
   forget?: readonly string[] | undefined;
 }
 
+/** For an `AppHandle`'s `startSync`. Its signal stops the sync. */
+export interface StartSyncOptions
+  extends RenderingOptions, ClusterSelection, WritingOptions, Pick<ApplyOptions, 'timeout' | 'history'> {
+  /** Milliseconds between two polls of a repository. The default is 30 seconds. */
+  interval?: number | undefined;
+  /** A larger prune is held back: a number of objects, or a share. The default is half, and at least 10. */
+  maxPrune?: number | `${number}%` | undefined;
+  /** Report drift, and write nothing. */
+  reportOnly?: boolean | undefined;
+  /** Wait, and when a source fails return to the last good revision. */
+  rollbackOnFailure?: boolean | undefined;
+  /** Of several processes, let only one write at a time. */
+  leaderElect?: boolean | undefined;
+  /** Where to serve `/healthz`, `/readyz` and `/metrics`. The default host is 127.0.0.1. */
+  listen?: { host?: string; port: number } | undefined;
+  /** Gets every entry of the log, which is otherwise dropped. No entry holds a Secret's value. */
+  log?: ((entry: SyncLogEntry) => void) | undefined;
+}
+
+export interface SyncLogEntry {
+  readonly level: 'debug' | 'info' | 'warn' | 'error';
+  /** A fixed phrase, such as `applied`. */
+  readonly message: string;
+  readonly problems?: readonly Problem[] | undefined;
+  readonly [field: string]: unknown;
+}
+
+/** A sync that has started. It outlasts a broken source or a cluster that is down, and logs them. */
+export interface RunningSync {
+  /** Why it is not ready, as `/readyz` says. Empty once it is. */
+  unready(): string[];
+  /** Resolves once it is ready. Rejects with the reasons if it is stopped before that. */
+  ready(): Promise<void>;
+  /** Like aborting the signal, and then waiting for `stopped`. */
+  stop(): Promise<void>;
+  /** Resolves once it has been stopped, has recorded that, and has freed its Leases. */
+  readonly stopped: Promise<void>;
+}
+
 /** An app's readiness and drift in each of its clusters. */
 export interface RolloutStatus {
   /** Whether every cluster is ready, or is right not to have the app. `trueup status` then exits with 0. */
@@ -102,7 +142,14 @@ export interface AppHandle {
   status(options?: ClusterSelection & Pick<WritingOptions, 'protectable'>): Promise<RolloutStatus>;
   /** For each cluster that has the app: the revisions that are kept, oldest first. */
   history(options?: ClusterSelection): Promise<{ readonly cluster: string; readonly revisions: readonly Revision[] }[]>;
-  /** Ends its connections, which its plans need too. They do not keep a program from ending. */
+  /** Keeps the app matching its source, and repairs drift, in this process. It holds the process until it is stopped. */
+  startSync(options?: StartSyncOptions): Promise<RunningSync>;
+  /** Makes the app's sync, wherever that runs, write nothing until `resume`. False if none has answered. */
+  pause(options?: ClusterSelection & { reason?: string | undefined }): Promise<boolean>;
+  resume(options?: ClusterSelection): Promise<boolean>;
+  /** Lets the sync make the prune that it holds back, if that is still the one with the `heldPrune.id` of `status`. */
+  allowPrune(id: string, options?: ClusterSelection): Promise<boolean>;
+  /** Ends its connections, which its plans and syncs need too. They do not keep a program from ending. */
   close(): void;
 }
 

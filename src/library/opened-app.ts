@@ -12,13 +12,15 @@ import { appHistory, appStatus } from '../app/status.ts';
 import { childController } from '../base/async.ts';
 import { onAbort } from '../base/clock.ts';
 import { describeProblem, failOn, TrueupError, type Problem } from '../base/errors.ts';
+import { DEFAULT_TIMINGS } from '../base/timings.ts';
 import { connect, type Cluster } from '../kube/cluster.ts';
-import { OPENING, REMOVAL, ROLLBACK, ROLLOUT, SELECTION, STATUS } from './app-schemas.ts';
+import { OPENING, PAUSE, REMOVAL, ROLLBACK, ROLLOUT, SELECTION, STATUS, SYNC } from './app-schemas.ts';
 import type { AppHandle, ClusterSelection, FleetOptions, OpenAppOptions } from './open-app.ts';
 import { removalOf, rollbackOf, savedPlansOf, writingOf } from './operations.ts';
 import { checkOptions } from './option-schemas.ts';
 import { holding, rolloutPlanOf, type RolloutPlan } from './plans.ts';
 import { sourceRequestFor, withDefaultRef } from './source-request.ts';
+import { allowHeldPrune, pauseSync, resumeSync } from './sync-controls.ts';
 
 type Task<Result> = (app: ConnectedApp, warnings: () => Problem[]) => Promise<Result>;
 
@@ -72,6 +74,35 @@ export class OpenedApp implements AppHandle {
     const { clusters, problems } = await this.#withInstalled(options, appHistory);
     failOn(problems);
     return clusters;
+  };
+
+  startSync: AppHandle['startSync'] = async (options = {}) => {
+    checkOptions(options, SYNC);
+    const request = withDefaultRef(sourceRequestFor(this.#opening, options), this.#opening);
+    const { launchSync } = await import('./sync.ts');
+    const stopping = childController(options.signal, this.#closing.signal);
+    const source = { ...request, timings: this.#opening.timings ?? DEFAULT_TIMINGS };
+    return launchSync(
+      this.#envOf(stopping.signal, () => {}),
+      stopping,
+      source,
+      options,
+    );
+  };
+
+  pause: AppHandle['pause'] = async (options = {}) => {
+    checkOptions(options, PAUSE);
+    return this.#withInstalled(options, (app) => pauseSync(app, options.reason));
+  };
+
+  resume: AppHandle['resume'] = async (options = {}) => {
+    checkOptions(options, SELECTION);
+    return this.#withInstalled(options, resumeSync);
+  };
+
+  allowPrune: AppHandle['allowPrune'] = async (id, options = {}) => {
+    checkOptions(options, SELECTION);
+    return this.#withInstalled(options, (app) => allowHeldPrune(app, id));
   };
 
   close = (): void => {

@@ -122,11 +122,11 @@ describe.concurrent('an app with a source', () => {
     });
     const app = await opened(context, t, { project: t.folder, namespace: t.ns });
     const colours = () => Promise.all(['a', 'b'].map(async (name) => colour(await t.get('ConfigMap', name))));
-    await apply(await app.plan({ params: { colour: 'red' }, componentParams: { b: { colour: 'blue' } } }));
-    expect(await colours()).toEqual(['red', 'blue']);
-    const some = await app.plan({ params: { colour: 'teal', color: 'teal' }, components: ['a'] });
-    await apply(some);
-    expect([await colours(), some.warnings.map(({ code }) => code)]).toEqual([['teal', 'blue'], ['UnusedParameter']]);
+    const all = await app.plan({ params: { colour: 'red', color: 'red' }, componentParams: { b: { colour: 'blue' } } });
+    await apply(all);
+    expect([await colours(), all.warnings.map(({ code }) => code)]).toEqual([['red', 'blue'], ['UnusedParameter']]);
+    await apply(await app.plan({ params: { colour: 'teal' }, components: ['a'] }));
+    expect(await colours()).toEqual(['teal', 'blue']);
 
     t.relay.reset();
     const calls = [

@@ -323,7 +323,7 @@ test('a kubeconfig from memory stands alone, and is never quoted', async (contex
     ...Array(6).fill('InvalidArgument'),
     'NoCluster',
     'InvalidKubeconfig',
-    'InvalidYaml',
+    'InvalidSyntax',
   ]);
   expect(JSON.stringify(errors)).not.toContain(users[0].user.token);
 });
