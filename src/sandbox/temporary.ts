@@ -1,10 +1,9 @@
 // A control plane that lasts no longer than the process that asked for it. `supervisor.ts` is the other half.
 
 import { fork } from 'node:child_process';
-import { createRequire } from 'node:module';
-import { dirname, join } from 'node:path';
 import { onAbort } from '../base/clock.ts';
 import { TrueupError, type Problem } from '../base/errors.ts';
+import { distFile } from '../base/package.ts';
 import type { Environment } from '../base/programs.ts';
 import { sandboxError } from './errors.ts';
 
@@ -28,9 +27,8 @@ export async function startTemporarySandbox(
   { log, signal }: { log: (line: string) => void; signal: AbortSignal | undefined },
 ): Promise<TemporarySandbox> {
   signal?.throwIfAborted();
-  const root = dirname(createRequire(import.meta.filename).resolve('trueup/package.json'));
   // In a group of its own, so that it outlasts a Ctrl-C; and without the test runner's loaders and flags.
-  const supervisor = fork(join(root, 'dist', 'cli', 'sandbox-supervisor.cjs'), [], {
+  const supervisor = fork(distFile('cli', 'sandbox-supervisor.cjs'), [], {
     detached: true,
     stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
     execArgv: [],

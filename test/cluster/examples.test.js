@@ -8,6 +8,7 @@ import { chartServer, packed } from '../support/charts.js';
 import { runTrueup } from '../support/command.js';
 import { fixture, has, ok, ownSandbox, PROJECT } from '../support/fixture.js';
 import { statesOf } from '../support/fleet.js';
+import { exec, installedProject } from '../support/installed.js';
 import { killAt } from '../support/kill.js';
 import { eventually, run, scratchFolder } from '../support/process.js';
 import { startRelay } from '../support/relay.js';
@@ -142,6 +143,62 @@ test('the fleet example goes out in waves, halts on a failing canary, and surviv
   expect(ok(resumed).match(/^In .*/gm)).toEqual(['In us-1:']);
   expect(await states('status')).toEqual(['ready', 'ready', 'ready']);
 }, 240_000);
+
+test('the deploy service stores a plan, applies exactly that to the fleet, and rolls back', async (context) => {
+  const folder = join(await installedProject(), 'deploy-service');
+  cpSync(join(ROOT, 'examples/deploy-service'), folder, { recursive: true });
+  const flags = `--strict --module nodenext --target es2023 --types node --typeRoots ${ROOT}node_modules/@types`;
+  await exec(folder, join(ROOT, 'node_modules/.bin/tsc'), ...flags.split(' '), 'service.ts', 'storefront/web.ts');
+  const env = {
+    ...sandbox.env,
+    KUBECONFIG: '/nonexistent',
+    KUBECONFIG_TEXT: readFileSync(sandbox.kubeconfig, 'utf8'),
+    TOKEN: 'token',
+  };
+  const service = run(process.execPath, ['service.js'], { cwd: folder, env });
+  context.onTestFinished(() => void service.child.kill());
+  const [, port] = await eventually(() => /"port":(\d+)/.exec(service.output()));
+  const call = async (method, path, token = 'token') => {
+    const response = await fetch(`http://127.0.0.1:${port}${path}`, {
+      method,
+      headers: { authorization: `Bearer ${token}` },
+    });
+    return { status: response.status, ...(await response.json()) };
+  };
+  const propose = (tag) => call('POST', `/deploys?tag=${tag}`);
+  const approve = ({ id }) => call('POST', `/deploys/${id}/approve`);
+  const { clusters } = JSON.parse(env.KUBECONFIG_TEXT);
+  const apis = clusters.map(({ name }) => restClient(renamed({ [name]: name })));
+  const tags = async () => {
+    const webs = await Promise.all(
+      apis.map((api) => api('GET', '/apis/apps/v1/namespaces/storefront/deployments/web')),
+    );
+    return webs.map(({ spec }) => spec.template.spec.containers[0].image.split(':')[1]).join(' ');
+  };
+
+  expect((await call('POST', '/deploys?tag=1', 'another')).status).toBe(401);
+  expect(await approve(await propose('1'))).toMatchObject({ status: 200, state: 'applied' });
+  const [second, overtaken] = await Promise.all([propose('2'), propose('3')]);
+  expect([second.review, await tags()]).toEqual([expect.stringMatching(/^### trueup: Plan for 3 clusters/), '1 1 1']);
+  expect([(await approve(second)).state, (await approve(overtaken)).state, await tags()]).toEqual([
+    'applied',
+    'stale',
+    '2 2 2',
+  ]);
+  const failed = await approve(await propose('broken'));
+  expect([failed.state, failed.problems.at(-1), await tags()]).toEqual([
+    'failed',
+    { code: 'RolledBack', message: 'the rollout failed, and was rolled back in eu-1' },
+    '2 2 2',
+  ]);
+  expect([(await call('POST', '/rollback')).state, await tags(), (await call('GET', '/status')).healthy]).toEqual([
+    'succeeded',
+    '1 1 1',
+    true,
+  ]);
+  service.child.kill();
+  expect(await service).toMatchObject({ code: 0, stderr: '' });
+}, 600_000);
 
 test('the state example is moved with a kill at every write, is restored after its cluster is destroyed, and allocates once', async (context) => {
   const { folder, write } = scratchFolder(context);

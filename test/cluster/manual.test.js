@@ -80,8 +80,19 @@ describe('the manual', () => {
   });
 
   test('the library, and a module', async () => {
-    r.write({ 'program.mjs': example('docs/library.md', 'ts'), 'web.ts': example('docs/sources.md', 'ts') });
+    const [opening, inMemory, ...rest] = [0, 1, 2, 3, 4].map((index) => example('docs/library.md', 'ts', index));
+    const components = { a: { path: 'a.yaml', substitute: true } };
+    const environments = { prod: { namespace: 'shop' } };
+    r.write({
+      'program.mjs': inMemory,
+      'project.mjs': opening + rest.join(''),
+      'deploy/trueup.yaml': { apiVersion: 'trueup.dev/v1', kind: 'Project', name: 'program', components, environments },
+      'deploy/a.yaml': configMap('program', { tag: 'v${tag}' }),
+      'web.ts': example('docs/sources.md', 'ts'),
+    });
     expect(await r.must('node program.mjs')).toContain('update Deployment shop');
+    expect(await r.must('node project.mjs')).toMatch(/1 to create[^]*plan again[^]*"stopped"/);
+    await r.must('trueup delete -a program -n shop');
     expect(await r.must('trueup render -f web.ts --set tag=1.5')).toMatch(/kubernetes: v1\.[^]*tag: "1.5"/);
   });
 

@@ -4,7 +4,7 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { expect, inject, test } from 'vitest';
 import { ROOT } from '../../scripts/support/tools.js';
-import { fixture, ok } from '../support/fixture.js';
+import { fixture, has, ok } from '../support/fixture.js';
 import { exec, installedProject } from '../support/installed.js';
 import { configMap } from '../support/objects.js';
 import { asText, run } from '../support/process.js';
@@ -79,5 +79,54 @@ test(
       'websites.example.com',
     );
     expect(ok(await run(process.execPath, ['program.js'], options))).toBe('succeeded 2\n');
+  },
+);
+
+/** Uses every entry, a TypeScript source, and the parts that are loaded on demand. It must end by itself. */
+const EVERY_ENTRY = `import { apply, formatPlan, openApp, savePlan, TrueupError, type RunResult } from 'trueup';
+import { defineController } from 'trueup/controller';
+import { saveState } from 'trueup/state';
+import { startSandbox } from 'trueup/testing';
+async function main(): Promise<void> {
+  const app = await openApp({ app: 'NAME', namespace: 'NAMESPACE', paths: ['source.ts'] });
+  const params = { name: 'NAME' };
+  const planned = await app.plan({ params, saved: await savePlan(await app.plan({ params })) });
+  const result: RunResult = await apply(planned);
+  const sync = await app.startSync({ params });
+  await sync.ready();
+  await sync.stop();
+  const error: unknown = await saveState(undefined as never, { name: '' }).catch((thrown: unknown) => thrown);
+  console.log((await formatPlan(planned)).split('\\n')[1], result.state, error instanceof TrueupError, typeof defineController, typeof startSandbox);
+  apply(planned);
+}
+void main();
+`;
+const SOURCE = `enum Colour { Teal = 'teal' }
+export default ({ params }: { params: { name: string } }) =>
+  ({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: params.name }, data: { colour: Colour.Teal } });`;
+
+test.for(['commonjs', 'esm-bundle', 'cjs-bundle'])(
+  'a program works as %s, and one run that it does not read fails it',
+  { timeout: 600_000 },
+  async (name, context) => {
+    const [format] = /^\w+(?=-bundle)/.exec(name) ?? [];
+    context.skip(format && !has('esbuild'), 'esbuild is not installed');
+    const [t, project] = await Promise.all([fixture(context), installedProject()]);
+    // The source, and a bundle, are in a folder with no node_modules.
+    t.write({ 'source.ts': SOURCE });
+    writeFileSync(join(project, `${name}.cts`), EVERY_ENTRY.replaceAll('NAMESPACE', t.ns).replaceAll('NAME', name));
+    const program = format
+      ? join(t.folder, `bundle.${format === 'esm' ? 'mjs' : 'cjs'}`)
+      : join(project, `${name}.cjs`);
+    const [tool, flags] = format
+      ? [inject('tools').esbuild, `--bundle --platform=node --format=${format} --outfile=${program}`]
+      : [join(ROOT, 'node_modules/.bin/tsc'), '--strict --module node16 --target es2023'];
+    await exec(project, tool, ...flags.split(' '), `${name}.cts`);
+
+    expect(await run(process.execPath, [program], { cwd: t.folder, env: t.env })).toMatchObject({
+      stdout: `+ create  ConfigMap ${t.ns}/${name} succeeded true function function\n`,
+      stderr: expect.stringMatching(/^.*\[NotApplied\].*apply\(\) was neither awaited nor read/),
+      code: 1,
+    });
   },
 );

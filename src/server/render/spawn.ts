@@ -3,9 +3,8 @@
 import { spawn, type ChildProcess } from 'node:child_process';
 import { mkdtempSync, realpathSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
-import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
-import { delimiter, dirname, join, resolve } from 'node:path';
+import { delimiter, join, resolve } from 'node:path';
 import { pathFolders, type Environment } from '../../base/programs.ts';
 import { RENDER_LIMITS } from './limits.ts';
 
@@ -34,8 +33,7 @@ const NODE_OPTIONS = [`--max-old-space-size=${RENDER_LIMITS.heapMebibytes}`, '--
 
 /** Ending the process's standard input ends it, and all that it has started. */
 export function spawnRenderer(variables: Environment): ChildProcess {
-  const manifest = createRequire(import.meta.filename).resolve('trueup/package.json');
-  const entry = join(dirname(manifest), 'dist', 'renderer', 'main.cjs');
+  const entry = distFile('renderer', 'main.cjs');
   const home = realpathSync.native(mkdtempSync(join(tmpdir(), 'trueup-render-')));
   const child = spawn('/bin/sh', ['-c', SUPERVISOR, 'trueup-renderer', process.execPath, ...NODE_OPTIONS, entry], {
     cwd: home,
