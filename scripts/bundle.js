@@ -13,6 +13,7 @@ const shared = {
   external: [
     '@cfworker/json-schema',
     '@marcbachmann/cel-js',
+    '@peculiar/x509',
     'age-encryption',
     'croner',
     'diff',
@@ -23,6 +24,7 @@ const shared = {
     'picomatch',
     'prom-client',
     're2js',
+    'reflect-metadata',
     'semver',
     /^tar\//,
   ],

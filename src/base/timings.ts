@@ -16,6 +16,10 @@ export interface Timings {
   readonly reachTimeout: number;
   /** How long a credential plugin may run when nobody is at a terminal to log in. */
   readonly pluginTimeout: number;
+  /** How long a webhook's certificate is valid. It is renewed after two thirds of that. */
+  readonly certificateLifetime: number;
+  /** How long each step of its renewal waits for every replica and API server to hear of the one before. */
+  readonly certificateOverlap: number;
 }
 
 export const DEFAULT_TIMINGS: Timings = {
@@ -27,4 +31,6 @@ export const DEFAULT_TIMINGS: Timings = {
   quietBeforeLoss: 5000,
   reachTimeout: 8000,
   pluginTimeout: 30_000,
+  certificateLifetime: 90 * 24 * 3_600_000,
+  certificateOverlap: 300_000,
 };

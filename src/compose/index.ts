@@ -4,11 +4,13 @@
 //
 // `in-process/` and `metacontroller/` make a `ControllerDefinition`. The `ControllerManager` runs a `ParentController`
 // for each, whose informers feed a work queue of parents; `reconcile/` is one sync of one parent, and `hooks/` is the call.
+// `admission/` serves `validate` and `mutate` as webhooks.
 //
 // Everything is read from shared informers, so a parent at rest costs no request. Everything is written through the
 // engine's `ResourceManager`, under the same guards as an apply. A faulty response from a hook deletes nothing, and
 // no problem or event holds a value of a Secret.
 
+export type { RenderedCall } from './admission/render.ts';
 export { controllerManifests } from './install.ts';
 export { renderChildren } from './render.ts';
 export { controllerService, METACONTROLLER_LEASE } from './run.ts';

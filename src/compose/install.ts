@@ -3,11 +3,13 @@
 import { readFileSync } from 'node:fs';
 import { dirname, relative, resolve, sep } from 'node:path';
 import { render, withSchemaDigest } from '../engine/index.ts';
+import type { NamespacedName } from '../kube/client.ts';
 import { CONFIG_MAPS, NAMESPACES } from '../kube/resource.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { toYaml } from '../objects/yaml/write.ts';
 import { leaseRules, manifestsFor } from '../runtime/index.ts';
 import { MODULE } from '../sources/index.ts';
+import { admissionInstallation } from './admission/install.ts';
 import { keepsRevisions, type ControllerDefinition } from './definition.ts';
 import { loadControllers, type ControllerIo } from './load.ts';
 import { metacontrollerCrds, revisionCrd } from './metacontroller/api.ts';
@@ -26,8 +28,8 @@ export interface InstallControllersOptions extends ControllerRulesOptions {
   /** Which of the cluster's controllers the Pod runs. */
   readonly labelSelector?: string | undefined;
   readonly image?: string | undefined;
-  /** The Pod's arguments, given the mounted files that it is to run, if any, and its Lease. */
-  readonly argsFor: (paths: readonly string[], leaseName: string) => string[];
+  /** The Pod's arguments, given the mounted files that it is to run, if any, its Lease, and the Service of its webhooks. */
+  readonly argsFor: (paths: readonly string[], leaseName: string, service: NamespacedName | undefined) => string[];
 }
 
 const MOUNT_PATH = '/etc/trueup/controllers';
@@ -36,19 +38,19 @@ export async function controllerManifests(options: InstallControllersOptions): P
   const { paths, namespace, image, warn } = options;
   const read = new Set<string>();
   const access = { read: (path: string) => read.add(resolve(path)), run: () => {} };
-  const { definitions, objects } = await loadControllers(paths, access, options.io);
+  const { definitions, admission, objects } = await loadControllers(paths, access, options.io);
   // A process that is limited to a namespace cannot read the cluster's controllers, so it brings its own.
   const runsFiles = paths.some((path) => MODULE.test(path)) || (namespace !== undefined && definitions.length > 0);
   const crds = crdsFor(definitions, runsFiles);
   if (options.crdsOnly) return crds;
-  if (definitions.length === 0)
+  if (definitions.length + admission.length === 0)
     warn({
       code: 'NoControllers',
       message: 'no controller is given, so the roles let none run',
       hint: "pass the cluster's CompositeControllers and DecoratorControllers as a file",
     });
 
-  const leaseName = defaultLeaseName(runsFiles ? definitions : [], options.labelSelector);
+  const leaseName = defaultLeaseName(runsFiles ? definitions : [], admission, options.labelSelector);
   const name = options.name ?? (leaseName === METACONTROLLER_LEASE ? 'trueup-controller' : leaseName);
   const metadata = { name, namespace: options.installNamespace ?? namespace ?? 'trueup-system' };
   const { files, entries } = bundleOf(paths, read, runsFiles ? objects.filter(isControllerObject) : []);
@@ -56,6 +58,12 @@ export async function controllerManifests(options: InstallControllersOptions): P
   const items = [...files.keys()].map((path, index) => ({ key: `${index}-${path.replace(/[^\w.-]/g, '_')}`, path }));
   const data = Object.fromEntries(items.map(({ key, path }) => [key, files.get(path)]));
   const mounted = entries.map((path) => `${MOUNT_PATH}/${path}`);
+  const webhooks = admission.length > 0 ? admissionInstallation(admission, metadata, namespace) : undefined;
+  if (webhooks)
+    warn({
+      code: 'PrivilegeEscalation',
+      message: `${name} may change its own webhook configurations, and so could see or change any request in the cluster`,
+    });
   return [
     ...crds,
     ...(namespace ? [] : [{ apiVersion: 'v1', kind: NAMESPACES.kind, metadata: { name: metadata.namespace } }]),
@@ -63,12 +71,15 @@ export async function controllerManifests(options: InstallControllersOptions): P
     ...manifestsFor({
       ...metadata,
       image,
-      args: options.argsFor(mounted, leaseName),
-      rules: [...leaseRules(metadata.namespace, leaseName), ...controllerRules(definitions, runsFiles, options)],
+      webhookPort: webhooks?.webhookPort,
+      rollout: webhooks?.rollout,
+      args: options.argsFor(mounted, leaseName, webhooks && metadata),
+      rules: [...leaseRules(metadata.namespace, leaseName), ...controllerRules(definitions, runsFiles, options), ...(webhooks?.rules ?? [])],
       volumes: runsFiles
         ? [{ mountPath: MOUNT_PATH, volume: { name: 'controllers', configMap: { name, items } } }]
         : [],
     }),
+    ...(webhooks?.objects ?? []),
   ];
 }
 

@@ -116,6 +116,7 @@ export { driftSince, entryFor, lostFields } from './resource/server-side/drift.t
 export { hashFields } from './resource/server-side/field-hashes.ts';
 export { kubectlEdits } from './resource/server-side/field-takeover.ts';
 export { ServerSideApply, writtenOf, type Written } from './resource/server-side/strategy.ts';
+export { WholeObjectStrategy } from './resource/whole-object.ts';
 export { AppLease, type LeaseHandle } from './run/app-lease.ts';
 export { apply, deleteApp, execute, type ApplyOptions } from './run/apply.ts';
 export type { ApplyEvent, ApplyResult, Outcome } from './run/events.ts';

@@ -49,6 +49,8 @@ export interface RequestPolicy {
   readonly beforeWrite?: ((signal: AbortSignal | undefined) => Promise<void>) | undefined;
   /** Replaces any impersonation that the client has, the kubeconfig's included. */
   readonly impersonate?: Impersonation | undefined;
+  /** The field manager of the writes that name none, other than applies, whose manager decides what they remove. */
+  readonly fieldManager?: (() => string | undefined) | undefined;
   /** How long the first attempt may receive nothing. The second gets twice as long, and later ones four times. */
   readonly stallLimit?: number;
   /** The longest time to retry a request for, from its first failure. */

@@ -38,7 +38,7 @@ export class Writer extends Client {
     // An apply rejects unknown fields anyway. `Strict` adds a second parse for duplicate keys, which we never send.
     const fieldValidation = isBuiltInGroup(resource.group) ? 'Ignore' : 'Strict';
     const body = (): string => jsonForYaml(object);
-    const query = { force: 'true', fieldValidation };
+    const query = { force: 'true', fieldValidation, fieldManager: options.fieldManager ?? FIELD_MANAGER };
     const request = { method: 'PATCH', contentType: 'application/apply-patch+yaml', body, query } as const;
     return this.#write(resource, object.metadata, request, options);
   }
@@ -100,7 +100,7 @@ export class Writer extends Client {
       ...request,
       path: resourcePath(resource, namespace, name) + (options.subresource ? `/${options.subresource}` : ''),
       query: {
-        fieldManager: options.fieldManager ?? FIELD_MANAGER,
+        fieldManager: options.fieldManager ?? this.policy.fieldManager?.() ?? FIELD_MANAGER,
         fieldValidation: options.fieldValidation ?? 'Strict',
         ...request.query,
         dryRun: options.dryRun ? 'All' : undefined,

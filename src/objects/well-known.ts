@@ -1,6 +1,8 @@
 // The names that trueup writes on objects, and the annotations that users write for it.
 
 export const FIELD_MANAGER = 'trueup';
+/** Of a controller that has admission hooks, which must tell its writes from an apply by the same user. */
+export const CONTROLLER_FIELD_MANAGER = 'trueup-controller';
 
 export const PART_OF_LABEL = 'applyset.kubernetes.io/part-of';
 export const DIGEST_ANNOTATION = 'trueup.dev/digest';

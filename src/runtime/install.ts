@@ -29,6 +29,8 @@ export interface Installation {
   readonly env?: Readonly<Record<string, string>>;
   /** The port of a Service that leads to the one that the process listens on. The default is no Service. */
   readonly servicePort?: number;
+  /** Where the process serves admission webhooks. */
+  readonly webhookPort?: number;
   readonly requests?: { readonly cpu: string; readonly memory: string };
   /** The Deployment's `replicas` and `strategy`. The default suits a service that elects a leader. */
   readonly rollout?: object;
@@ -41,6 +43,8 @@ const USER = 1000;
 export const RBAC = 'rbac.authorization.k8s.io';
 /** A new Pod is not ready until it leads, so a rolling update would never end. */
 const ONE_LEADER = { replicas: 1, strategy: { type: 'Recreate' } };
+/** Requests may be refused until a Pod is ready. It takes as long as by default to count as unready again. */
+const READY_SOON = { periodSeconds: 2, failureThreshold: 15 };
 
 /** Parses `deployments.apps`. A kind's name is refused: RBAC would accept it, and grant nothing. */
 export function parseGroupResource(text: string): PolicyRule['resource'] {
@@ -126,7 +130,7 @@ export function compactRules(rights: readonly PolicyRule[]): object[] {
 }
 
 function deploymentSpec(installation: Installation, labels: object): object {
-  const { name, image = `trueup:${VERSION}`, args, volumes = [], env = {} } = installation;
+  const { name, image = `trueup:${VERSION}`, args, volumes = [], env = {}, webhookPort } = installation;
   const { requests = { cpu: '50m', memory: '192Mi' }, rollout = ONE_LEADER } = installation;
   const mounts = [{ mountPath: '/tmp', volume: { name: 'tmp', emptyDir: {} } }, ...volumes];
   const container = {
@@ -135,14 +139,16 @@ function deploymentSpec(installation: Installation, labels: object): object {
     // Escaped, since the kubelet expands $(NAME) in arguments.
     args: [...args, `--listen=:${PORT}`].map((arg) => arg.replace(/\$(?=[($])/g, '$$$$')),
     env: Object.entries({ HOME: '/tmp', ...env }).map(([variable, value]) => ({ name: variable, value })),
-    ports: [{ name: 'http', containerPort: PORT }],
+    ports: [{ name: 'http', containerPort: PORT }, ...(webhookPort ? [{ name: 'webhooks', containerPort: webhookPort }] : [])],
     livenessProbe: {
       httpGet: { path: '/healthz', port: 'http' },
       periodSeconds: 20,
       timeoutSeconds: 5,
       failureThreshold: 6,
     },
-    readinessProbe: { httpGet: { path: '/readyz', port: 'http' }, timeoutSeconds: 5 },
+    readinessProbe: { httpGet: { path: '/readyz', port: 'http' }, timeoutSeconds: 5, ...(webhookPort && READY_SOON) },
+    // Requests go on coming until every API server has heard that the Pod is leaving the Service.
+    lifecycle: webhookPort && { preStop: { sleep: { seconds: 5 } } },
     resources: { requests },
     securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ['ALL'] } },
     volumeMounts: mounts.map(({ mountPath, volume }) => ({ name: volume.name, mountPath })),
@@ -162,6 +168,9 @@ function deploymentSpec(installation: Installation, labels: object): object {
           seccompProfile: { type: 'RuntimeDefault' },
         },
         containers: [container],
+        topologySpreadConstraints: webhookPort && [
+          { maxSkew: 1, topologyKey: 'kubernetes.io/hostname', whenUnsatisfiable: 'ScheduleAnyway', labelSelector: { matchLabels: labels } },
+        ],
         volumes: mounts.map(({ volume }) => volume),
       },
     },

@@ -10,6 +10,7 @@ import { InformerCache, InformerPool } from '../kube/informer-cache.ts';
 import { NAMESPACES } from '../kube/resource.ts';
 import type { EventHandler, SharedInformer } from '../kube/shared-informer.ts';
 import { kindKey } from '../objects/identity.ts';
+import { holdsSecrets } from '../objects/redact.ts';
 import type { KubeObject } from '../objects/types.ts';
 import type { Log } from './log.ts';
 import { ReportedError, WorkQueue, type WorkQueueOptions } from './work-queue.ts';
@@ -25,6 +26,7 @@ interface Site {
 const DURATION_BUCKETS = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120];
 /** Well within the five seconds that an installed liveness probe allows. */
 const ANSWER_TIMEOUT = 2000;
+const MAX_SEEN = 64;
 
 /** What the services of one process share: the log, the metrics, the informers and the health checks. */
 export class Runtime {
@@ -39,6 +41,7 @@ export class Runtime {
   readonly #monitoredServers = new Set<Client>();
   readonly #collectors: Map<string, Set<() => Iterable<readonly [MetricLabels, number]>>>;
   readonly #readinessChecks = new Set<() => string[]>();
+  #seen: KubeObject[] = [];
 
   /** A runtime with a `parent` shares its metrics and informers, but does not count in its health: it is one tenant's. */
   constructor(log: Log, parent?: Runtime) {
@@ -76,9 +79,15 @@ export class Runtime {
     });
   }
 
-  /** Every object in the monitored informers. */
+  /** Keeps the latest Secrets that came to the process by some other way than an informer, for `cachedObjects`. */
+  noteSeen(objects: readonly (KubeObject | undefined)[]): void {
+    const secrets = objects.filter((object): object is KubeObject => object !== undefined && holdsSecrets(object));
+    if (secrets.length > 0) this.#seen = [...this.#seen, ...secrets].slice(-MAX_SEEN);
+  }
+
+  /** Every object in the monitored informers, and those of `noteSeen`. */
   cachedObjects(): KubeObject[] {
-    return [...this.#monitoredInformers].flatMap((informer) => informer.list());
+    return [...[...this.#monitoredInformers].flatMap((informer) => informer.list()), ...this.#seen];
   }
 
   #staleWatches(informers: Iterable<SharedInformer> = this.#monitoredInformers): string[] {

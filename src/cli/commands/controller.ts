@@ -1,16 +1,16 @@
 // `trueup controller` and `trueup controller render`.
 
 import { TrueupError } from '../../base/errors.ts';
-import { controllerService, METACONTROLLER_LEASE, renderChildren } from '../../compose/index.ts';
+import { controllerService, METACONTROLLER_LEASE, renderChildren, type RenderedCall } from '../../compose/index.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
 import type { Scrub } from '../../objects/redact.ts';
 import { serve } from '../../runtime/index.ts';
-import type { ControllerFlags, HookFlags, MetacontrollerFlags } from '../definitions/controller-flags.ts';
+import type { ControllerFlags, HookFlags, MetacontrollerFlags, WebhookFlags } from '../definitions/controller-flags.ts';
 import type { ClusterFlags } from '../definitions/flags.ts';
 import { runService, type ServiceFlags } from '../service.ts';
 import type { Session } from '../session.ts';
 
-type Flags = ControllerFlags & MetacontrollerFlags & ServiceFlags & ClusterFlags & { watch?: boolean };
+type Flags = ControllerFlags & MetacontrollerFlags & WebhookFlags & ServiceFlags & ClusterFlags & { watch?: boolean };
 
 export async function controllerCommand(session: Session, flags: Flags): Promise<0> {
   const { filename: paths = [], targetLabelSelector, clientGoQps = 0, clientGoBurst = 10 } = flags;
@@ -42,6 +42,7 @@ export async function controllerCommand(session: Session, flags: Flags): Promise
     requestRate: clientGoQps > 0 ? { perSecond: clientGoQps, burst: clientGoBurst } : undefined,
     eventRate: { perSecond: flags.eventsQps, burst: flags.eventsBurst },
     hosts: flags.hookHost ?? new Map(),
+    webhooks: flags.webhooks !== false && { service: flags.webhookService, url: flags.webhookUrl, listen: flags.webhookListen },
   });
   return runService(session, { ...flags, ...loggingOf(flags) }, async (runtime) => {
     for (const address of [flags.metricsAddress, flags.healthProbeBindAddress])
@@ -63,7 +64,7 @@ function loggingOf({ logLevel, output, zapLogLevel, zapEncoder, zapDevel }: Flag
 
 export async function controllerRenderCommand(
   session: Session,
-  flags: HookFlags & { parent?: string[]; finalizing?: boolean; output?: string },
+  flags: HookFlags & { parent?: string[]; finalizing?: boolean; old?: string[]; as?: string; asGroup?: string[]; output?: string },
   parents: string[],
 ): Promise<0> {
   if (!flags.filename)
@@ -72,7 +73,12 @@ export async function controllerRenderCommand(
   const { namespace = 'default', finalizing = false, hookHost: hosts = new Map() } = flags;
   const { io, signal } = session;
   const onScrubber = (scrub: Scrub): void => void (session.scrubCrash = scrub);
-  const rendered = await renderChildren(paths, { io, namespace, finalizing, hosts, signal, onScrubber });
+  const admission = {
+    oldPaths: flags.old ?? [],
+    user: { username: flags.as, groups: flags.asGroup },
+    onCall: (call: RenderedCall) => printCall(session, call),
+  };
+  const { parents: rendered, mutated } = await renderChildren(paths, { io, namespace, finalizing, hosts, signal, onScrubber, admission });
   for (const { parent, status, labels, annotations, events, finalized } of rendered) {
     const rest = Object.entries({ status, labels, annotations, events, finalized }).filter(
       ([, value]) => value === true || Object.keys(value ?? {}).length > 0,
@@ -80,7 +86,15 @@ export async function controllerRenderCommand(
     for (const [name, value] of rest)
       session.err.line(['dim', `${parent.kind} ${parent.metadata.name}: ${name}: `], stringifyJson(value));
   }
-  const objects = rendered.flatMap(({ children }) => children);
+  const objects = [...rendered.flatMap(({ children }) => children), ...mutated];
   await session.printObjects(objects, flags);
   return 0;
+}
+
+function printCall(session: Session, { object, operation, hook, skipped, isDenied, warnings, patch }: RenderedCall): void {
+  const print = (text: string): void =>
+    session.err.line(['dim', `${operation} ${object.kind} ${object.metadata.name}: ${hook.type} ${hook.name}: `], text);
+  for (const { op, path, value } of patch) print(`${op} ${path}${value === undefined ? '' : ` ${stringifyJson(value)}`}`);
+  for (const warning of warnings) print(`warning: ${warning}`);
+  if (patch.length === 0) print(skipped ? `not called, since ${skipped}` : isDenied ? 'denied' : 'allowed');
 }

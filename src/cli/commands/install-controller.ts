@@ -29,13 +29,14 @@ export async function installControllerCommand(session: Session, flags: Flags): 
     usesServerSideApply: flags.applyStrategy === 'server-side-apply',
     related: (flags.related ?? []).map(parseGroupResource),
     image: flags.image,
-    argsFor: (paths, leaseName) => [
+    argsFor: (paths, leaseName, service) => [
       'controller',
       ...session.flagsAsGiven(LOCAL),
       ...paths.map((path) => `--filename=${path}`),
       ...(paths.length > 0 ? ['--watch'] : []),
       '--leader-elect',
       `--leader-election-id=${leaseName}`,
+      ...(service ? [`--webhook-service=${service.namespace}/${service.name}`] : []),
     ],
     warn: (warning) => session.warn(warning),
   });

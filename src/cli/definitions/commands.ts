@@ -2,7 +2,7 @@
 
 import { Option } from 'commander';
 import { applyCommand, deleteCommand, diffCommand, rollbackCommand } from '../commands/apply.ts';
-import { controllerFlags, hookFlags, metacontrollerFlags } from './controller-flags.ts';
+import { controllerFlags, hookFlags, metacontrollerFlags, webhookFlags } from './controller-flags.ts';
 import type { Definition } from './definition.ts';
 import {
   appFlag,
@@ -303,6 +303,7 @@ export const commands = (): Definition[] => [
       ...hookFlags(),
       new Option('--watch', 'reload the files when they change'),
       ...controllerFlags(),
+      ...webhookFlags(),
       ...serviceFlags(),
       ...metacontrollerFlags(),
       ...clusterFlags(),
@@ -317,6 +318,9 @@ export const commands = (): Definition[] => [
           ...hookFlags(),
           repeatable('--parent <file>', 'another way to name such a file'),
           new Option('--finalizing', 'run the finalize hook'),
+          repeatable('--old <file>', 'for validate and mutate: what is stored now, to be updated or deleted; repeatable'),
+          named('--as <user>', 'for validate and mutate: who asks'),
+          repeatable('--as-group <group>', 'a group of that user; repeatable'),
           namespaceFlag('the default for the objects'),
           outputFlag('yaml', 'json'),
         ],

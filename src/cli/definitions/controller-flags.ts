@@ -1,6 +1,7 @@
 // The flags of `trueup controller`. Those of Metacontroller keep their names, so that its arguments work as they are.
 
 import { InvalidArgumentError, Option } from 'commander';
+import { isDnsLabel } from '../../objects/identity.ts';
 import { named, parseAddress, parseCount, parseDuration, repeatable } from './flags.ts';
 
 type Address = ReturnType<typeof parseAddress>;
@@ -22,6 +23,13 @@ export interface ControllerFlags extends HookFlags {
   clientGoBurst?: number;
   eventsQps?: number;
   eventsBurst?: number;
+}
+
+export interface WebhookFlags {
+  webhookService?: { namespace: string; name: string };
+  webhookUrl?: URL;
+  webhookListen?: Address;
+  webhooks?: boolean;
 }
 
 export interface MetacontrollerFlags {
@@ -87,6 +95,26 @@ export const controllerFlags = (): Option[] => [
     count('--events-burst <count>', 'how many may come at once, over that rate (default: 25)'),
   ].map((option) => option.helpGroup(GROUP)),
 ];
+
+export const webhookFlags = (): Option[] =>
+  [
+    new Option('--webhook-service <namespace/name>', 'in a cluster: the Service that leads to every replica')
+      .conflicts('webhookUrl')
+      .argParser((text) => {
+        const [namespace = '', name = '', ...rest] = text.split('/');
+        if (rest.length === 0 && [namespace, name].every(isDnsLabel)) return { namespace, name };
+        throw new InvalidArgumentError('It must be NAMESPACE/NAME, such as trueup-system/tenants.');
+      }),
+    new Option('--webhook-url <url>', 'outside it: where the API server reaches this process (default: loopback)').argParser(
+      (text) => {
+        const url = URL.parse(text);
+        if (url?.protocol === 'https:' && url.href === `${url.origin}/`) return url;
+        throw new InvalidArgumentError('It must be https://HOST:PORT, such as https://host.docker.internal:9443.');
+      },
+    ),
+    new Option('--webhook-listen <address>', "where to listen (default: :9443 with a Service, or the URL's port on loopback)").argParser(parseAddress),
+    new Option('--no-webhooks', 'run the controllers without them').conflicts(['webhookService', 'webhookUrl', 'webhookListen']),
+  ].map((option) => option.helpGroup('For validate and mutate:'));
 
 export const metacontrollerFlags = (): Option[] => [
   ...[

@@ -9,7 +9,7 @@ import { retryOnConflict } from '../../kube/retry-on-conflict.ts';
 import { NEVER_STORED, Writer } from '../../kube/writer.ts';
 import { mapAt } from '../../objects/data/values.ts';
 import { mergePatch } from '../../objects/merging/merge-patch.ts';
-import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
+import type { KubeObject, ObjectMeta, OwnerReference } from '../../objects/types.ts';
 import { rejectedError } from '../model/rejections.ts';
 
 /** What all the Secrets of one purpose have in common. */
@@ -32,6 +32,7 @@ export interface SecretContent extends Required<NamespacedName> {
   readonly labels?: Readonly<Record<string, string>>;
   /** Null removes an annotation. */
   readonly annotations?: Readonly<Record<string, string | null>> | undefined;
+  readonly ownerReferences?: OwnerReference[];
   readonly data?: Readonly<Record<string, Buffer>>;
 }
 
@@ -138,7 +139,7 @@ export class SecretStore {
     throw rejectedError(error, { object }, await reading.catch(() => undefined));
   }
 
-  #secretOf({ namespace, name, labels = {}, annotations, data = {} }: SecretContent): KubeObject {
+  #secretOf({ namespace, name, labels = {}, annotations, ownerReferences, data = {} }: SecretContent): KubeObject {
     const { type, format, immutable } = this.#type;
     const marks = { ...annotations, ...(format && { [FORMAT_ANNOTATION]: String(format) }) };
     return {
@@ -146,7 +147,7 @@ export class SecretStore {
       kind: 'Secret',
       type,
       ...(immutable && { immutable }),
-      metadata: { namespace, name, labels, annotations: marks as Record<string, string> },
+      metadata: { namespace, name, labels, annotations: marks as Record<string, string>, ...(ownerReferences && { ownerReferences }) },
       data: Object.fromEntries(Object.entries(data).map(([key, bytes]) => [key, bytes.toString('base64')])),
     };
   }

@@ -8,10 +8,10 @@ import { withAnnotations } from '../../../objects/metadata.ts';
 import { foldStringData, SERVER_METADATA } from '../../../objects/normalise.ts';
 import { isSecret } from '../../../objects/redact.ts';
 import type { KubeObject } from '../../../objects/types.ts';
-import { FIELD_MANAGER, LAST_APPLIED_ANNOTATION } from '../../../objects/well-known.ts';
+import { CONTROLLER_FIELD_MANAGER, FIELD_MANAGER, LAST_APPLIED_ANNOTATION } from '../../../objects/well-known.ts';
 
 /** The field managers that write the annotation. */
-export const LAST_APPLIED_WRITERS = new Set([FIELD_MANAGER, 'metacontroller']);
+export const LAST_APPLIED_WRITERS = new Set([FIELD_MANAGER, CONTROLLER_FIELD_MANAGER, 'metacontroller']);
 export const CHILD_LAST_APPLIED_ANNOTATION = 'metacontroller.k8s.io/last-applied-configuration';
 
 /** All of an object's annotations may take 256 KiB. */
