@@ -26,7 +26,7 @@ export interface ControllerFlags extends HookFlags {
 }
 
 export interface WebhookFlags {
-  webhookService?: { namespace: string; name: string };
+  webhookService?: { namespace: string; name: string; port: number | undefined };
   webhookUrl?: URL;
   webhookListen?: Address;
   webhooks?: boolean;
@@ -98,11 +98,11 @@ export const controllerFlags = (): Option[] => [
 
 export const webhookFlags = (): Option[] =>
   [
-    new Option('--webhook-service <namespace/name>', 'in a cluster: the Service that leads to every replica')
+    new Option('--webhook-service <namespace/name>', 'in a cluster: the Service that leads to every replica; :PORT if not 443')
       .conflicts('webhookUrl')
       .argParser((text) => {
-        const [namespace = '', name = '', ...rest] = text.split('/');
-        if (rest.length === 0 && [namespace, name].every(isDnsLabel)) return { namespace, name };
+        const [, namespace = '', name = '', port] = /^(.*)\/(.*?)(?::([1-9]\d*))?$/.exec(text) ?? [];
+        if ([namespace, name].every(isDnsLabel)) return { namespace, name, port: port ? parseAddress(port).port : undefined };
         throw new InvalidArgumentError('It must be NAMESPACE/NAME, such as trueup-system/tenants.');
       }),
     new Option('--webhook-url <url>', 'outside it: where the API server reaches this process (default: loopback)').argParser(

@@ -9,7 +9,7 @@ import { pathOf, type AdmissionHook, type HookType } from './hook.ts';
 
 /** Where the API server reaches the process. */
 export type Endpoint =
-  | { readonly service: { readonly namespace: string; readonly name: string }; readonly url?: undefined }
+  | { readonly service: { readonly namespace: string; readonly name: string; readonly port?: number | undefined }; readonly url?: undefined }
   | { readonly url: URL; readonly service?: undefined };
 
 export interface WebhookTarget {
@@ -87,7 +87,7 @@ export function probeWebhook(type: HookType, token: string, target: WebhookTarge
 
 function entry(type: HookType, path: string, { endpoint, caBundle }: WebhookTarget, fields: JsonObject): JsonObject {
   const address = endpoint.service
-    ? { service: { ...endpoint.service, port: SERVICE_PORT, path } }
+    ? { service: { ...endpoint.service, port: endpoint.service.port ?? SERVICE_PORT, path } }
     : { url: endpoint.url.origin + path };
   return {
     ...fields,
