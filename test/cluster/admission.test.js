@@ -173,7 +173,7 @@ export default defineAdmission({ name: 'never', for: { apiVersion: 'v1', kind: '
 
 describe('installed', () => {
   // This API server dials a Service's own address, which is on loopback. The test stands in for kube-proxy there.
-  const own = ownSandbox({ apiServerArgs: ['--enable-aggregator-routing=false'] });
+  const own = ownSandbox({ apiServerArgs: () => ['--enable-aggregator-routing=false'] });
 
   async function forward(context, t, name, ports) {
     let turn = 0;
