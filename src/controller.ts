@@ -1,5 +1,12 @@
 // `trueup/controller`. Whatever is exported here keeps working in every later release, so add to it with care.
 
+export {
+  defineAdmission,
+  type Admission,
+  type AdmissionOptions,
+  type AdmissionRequest,
+  type AdmissionResult,
+} from './compose/admission/define.ts';
 export { setConditions, type StatusCondition } from './compose/in-process/conditions.ts';
 export {
   defineController,

@@ -74,7 +74,11 @@ export async function controllerManifests(options: InstallControllersOptions): P
       webhookPort: webhooks?.webhookPort,
       rollout: webhooks?.rollout,
       args: options.argsFor(mounted, leaseName, webhooks && metadata),
-      rules: [...leaseRules(metadata.namespace, leaseName), ...controllerRules(definitions, runsFiles, options), ...(webhooks?.rules ?? [])],
+      rules: [
+        ...leaseRules(metadata.namespace, leaseName),
+        ...controllerRules(definitions, runsFiles, options),
+        ...(webhooks?.rules ?? []),
+      ],
       volumes: runsFiles
         ? [{ mountPath: MOUNT_PATH, volume: { name: 'controllers', configMap: { name, items } } }]
         : [],

@@ -6,6 +6,8 @@ import { load, type LoadOptions } from '../app/index.ts';
 import { isMap } from '../objects/data/values.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { importModule, MODULE, readBytes, reportImports, type SourceAccess } from '../sources/index.ts';
+import type { AdmissionHook } from './admission/hook.ts';
+import { admissionHooksOf, isAdmission, refuseDuplicateHooks } from './admission/options.ts';
 import { invalidController, refuseDuplicates, type ControllerDefinition } from './definition.ts';
 import { definitionFromModule } from './in-process/definition.ts';
 import { CONTROLLER_KIND_KEY } from './in-process/options.ts';
@@ -18,28 +20,34 @@ export async function loadControllers(
   paths: readonly string[],
   access: SourceAccess,
   io: ControllerIo,
-): Promise<{ definitions: ControllerDefinition[]; objects: KubeObject[] }> {
+): Promise<{ definitions: ControllerDefinition[]; admission: AdmissionHook[]; objects: KubeObject[] }> {
   const manifests = paths.filter((path) => !MODULE.test(path));
   for (const path of manifests) access.read(path);
   const options = { env: io.env, ...(manifests.includes('-') && { stdin: io.stdin }) };
   const objects = (await load(manifests, options)).filter(({ metadata }) => isMap(metadata));
   const definitions = objects.filter(isControllerObject).map(definitionFromObject);
-  for (const file of paths.filter((path) => MODULE.test(path))) definitions.push(...(await definedIn(file, access)));
+  const admission: AdmissionHook[] = [];
+  for (const file of paths.filter((path) => MODULE.test(path)))
+    for (const value of await definedIn(file, access)) {
+      if (!isAdmission(value)) definitions.push(definitionFromModule(value, file));
+      admission.push(...admissionHooksOf(value, file));
+    }
 
-  if (paths.length > 0 && definitions.length === 0)
+  if (paths.length > 0 && definitions.length + admission.length === 0)
     throw invalidController(`there is no controller in ${paths.join(', ')}`);
   refuseDuplicates(definitions);
-  return { definitions, objects };
+  refuseDuplicateHooks(admission);
+  return { definitions, admission, objects };
 }
 
-async function definedIn(file: string, access: SourceAccess): Promise<ControllerDefinition[]> {
+async function definedIn(file: string, access: SourceAccess): Promise<unknown[]> {
   access.read(file);
   await readBytes(file);
   reportImports(resolve(file), [], access);
   const exported = Object.values(await importModule(file, aliasesFor(resolve(file)))).flat();
   const controllers = [...new Set(exported)].filter((value) => isMap(value) && CONTROLLER_KIND_KEY in value);
-  if (controllers.length > 0) return controllers.map((controller) => definitionFromModule(controller, file));
-  const hint = 'export what defineController or defineDecorator returns';
+  if (controllers.length > 0) return controllers;
+  const hint = 'export what defineController, defineDecorator or defineAdmission returns';
   throw invalidController('exports no controller', { file, hint });
 }
 

@@ -31,13 +31,18 @@ const PLACEHOLDER_UID = '00000000-0000-0000-0000-000000000000';
 const COMPOUND_KINDS =
   'ConfigMap ServiceAccount PersistentVolume PersistentVolumeClaim ResourceQuota LimitRange PodTemplate ReplicationController Endpoints EndpointSlice StatefulSet DaemonSet ReplicaSet ControllerRevision CronJob HorizontalPodAutoscaler PodDisruptionBudget NetworkPolicy IngressClass StorageClass PriorityClass RuntimeClass ClusterRole RoleBinding ClusterRoleBinding CustomResourceDefinition MutatingWebhookConfiguration ValidatingWebhookConfiguration APIService';
 
-/** The object with what a server would add to it. `namespace` is for one that names none. */
-export function asStored(object: KubeObject, resolve: OfflineSync['resolve'], namespace: string): KubeObject {
+/** The object as an admission hook gets it. `namespace` is for one that names none. */
+export function asSent(object: KubeObject, resolve: OfflineSync['resolve'], namespace: string): KubeObject {
   const { namespaced } = resolve({ ...object, resource: '' });
-  const defaults = { uid: PLACEHOLDER_UID, generation: 1, ...(namespaced && { namespace }) };
-  const stored = { ...object, metadata: { ...defaults, ...object.metadata } };
-  if (kindKeyOf(stored) === 'Secret') foldStringData(stored);
-  return stored;
+  const sent = { ...object, metadata: { ...(namespaced && { namespace }), ...object.metadata } };
+  if (kindKeyOf(sent) === 'Secret') foldStringData(sent);
+  return sent;
+}
+
+/** The object with all that a server would add to it. */
+export function asStored(object: KubeObject, resolve: OfflineSync['resolve'], namespace: string): KubeObject {
+  const sent = asSent(object, resolve, namespace);
+  return { ...sent, metadata: { uid: PLACEHOLDER_UID, generation: 1, ...sent.metadata } };
 }
 
 /** Neither the result nor an error has been scrubbed of Secret values. */

@@ -8,6 +8,10 @@ import type { Client } from '../kube/client.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { rateLimiter, runWithLeaderElection, type Rate, type Runtime, type Service } from '../runtime/index.ts';
 import { FileTracker, waitForFileChange } from '../sources/index.ts';
+import { checkWebhookSettings } from './admission/address.ts';
+import type { WebhookSettings } from './admission/define.ts';
+import type { AdmissionHook } from './admission/hook.ts';
+import { AdmissionService } from './admission/service.ts';
 import type { ControllerSettings } from './controller.ts';
 import type { ControllerDefinition } from './definition.ts';
 import { loadControllers, type ControllerIo } from './load.ts';
@@ -20,7 +24,9 @@ export interface RunControllersOptions extends ControllerSettings {
   /** Files of controllers. With none, the cluster's CompositeControllers and DecoratorControllers are run. */
   readonly paths: readonly string[];
   /** Controllers that a program has defined, to run in place of files. */
-  readonly definitions?: ControllerDefinition[];
+  readonly defined?: { definitions: ControllerDefinition[]; admission: AdmissionHook[] };
+  /** With false, `validate` and `mutate` are not served. */
+  readonly webhooks?: WebhookSettings | false | undefined;
   /** Reload the files when they change. */
   readonly watch?: boolean | undefined;
   /** Which of the cluster's controllers to run. */
@@ -41,8 +47,10 @@ export async function controllerService(
   options: RunControllersOptions,
 ): Promise<(runtime: Runtime) => Promise<Service>> {
   const { paths, io, signal, namespace, labelSelector, leaseNamespace, serverSideApply, requestRate } = options;
+  if (options.webhooks) checkWebhookSettings(options.webhooks);
   let tracker = new FileTracker();
-  let definitions = options.definitions ?? (await loadControllers(paths, tracker, io)).definitions;
+  let loaded = options.defined ?? (await loadControllers(paths, tracker, io));
+  const runsCluster = !options.defined && paths.length === 0;
   return async (runtime) => {
     const cluster = await options.connect();
     const limit = requestRate && rateLimiter(requestRate, cluster.client.clock);
@@ -50,16 +58,24 @@ export async function controllerService(
     runtime.log.write('info', 'starting', { context: cluster.context, server: cluster.server, namespace });
 
     let manager: ControllerManager | undefined;
-    const strategy = serverSideApply
-      ? new ServerSideChildStrategy(serverSideApply.fieldManager ?? 'metacontroller')
-      : new ThreeWayChildStrategy();
+    const applyManager = serverSideApply && (serverSideApply.fieldManager ?? 'metacontroller');
+    const strategy = applyManager ? new ServerSideChildStrategy(applyManager) : new ThreeWayChildStrategy();
     const revisionNamespace = namespace ?? leaseNamespace ?? cluster.namespace;
-    const leaseName = options.leaseName ?? defaultLeaseName(definitions, labelSelector);
+    const leaseName = options.leaseName ?? defaultLeaseName(loaded.definitions, loaded.admission, labelSelector);
     const lease = options.leaderElect ? { namespace: leaseNamespace ?? revisionNamespace, name: leaseName } : undefined;
+    const admission = new AdmissionService(runtime, client, {
+      webhooks: runsCluster ? false : (options.webhooks ?? {}),
+      namespace,
+      leaseNamespace: lease?.namespace ?? revisionNamespace,
+      isElected: lease !== undefined,
+      applyManager,
+    });
+    await admission.serve(loaded.admission);
     const start = (leading: Client): ControllerManager => {
+      admission.lead(leading);
       manager = new ControllerManager(runtime, leading, { ...options, strategy, revisionNamespace, lease });
-      if (definitions.length > 0) manager.run(definitions);
-      else manager.watchCluster(labelSelector);
+      if (runsCluster) manager.watchCluster(labelSelector);
+      else manager.run(loaded.definitions);
       return manager;
     };
     // Files that fail to load leave the controllers running as they were.
@@ -67,8 +83,10 @@ export async function controllerService(
       for (;;) {
         tracker = await waitForFileChange(client, tracker);
         try {
-          ({ definitions } = await loadControllers(paths, tracker, io));
-          manager?.run(definitions);
+          const reloaded = await loadControllers(paths, tracker, io);
+          await admission.serve(reloaded.admission);
+          loaded = reloaded;
+          manager?.run(loaded.definitions);
           runtime.log.write('info', 'reloaded');
         } catch (error) {
           runtime.log.write('error', 'cannot reload', { problems: problemsOf(error) });
@@ -77,12 +95,19 @@ export async function controllerService(
     };
     if (options.watch) void inBackground(reloadForever());
 
-    return runWithLeaderElection(runtime, client, lease && { lease }, start);
+    return admission.beside(runWithLeaderElection(runtime, admission.client, lease && { lease }, start));
   };
 }
 
 /** Processes that run different controllers get different Leases, so that they do not wait for each other. */
-export function defaultLeaseName(fromFiles: readonly ControllerDefinition[], labelSelector = ''): string {
-  const selection = [...fromFiles.map(({ name }) => name).sort(), labelSelector].join('');
+export function defaultLeaseName(
+  fromFiles: readonly ControllerDefinition[],
+  admission: readonly AdmissionHook[],
+  labelSelector = '',
+): string {
+  // An operator keeps its Lease when it gains or loses an admission hook.
+  const names =
+    fromFiles.length > 0 ? fromFiles.map(({ name }) => name) : [...new Set(admission.map(({ name }) => name))];
+  const selection = [...names.sort(), labelSelector].join('');
   return selection ? `trueup-controller-${hash('sha256', selection, 'hex').slice(0, 8)}` : METACONTROLLER_LEASE;
 }

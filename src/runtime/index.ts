@@ -27,5 +27,5 @@ export { Log, type LogEntry, type LogLevel } from './log.ts';
 export { respond, serve, type ListenAddress } from './probe-server.ts';
 export { rateLimiter, type Rate } from './rate-limit.ts';
 export { describeWatch, Runtime } from './runtime.ts';
-export { runUntilAborted, runWithLeaderElection, type Service } from './service.ts';
+export { runUntilAborted, runWithLeaderElection, STANDING_BY, type Service } from './service.ts';
 export { ReportedError, WorkQueue, type Priority, type WorkQueueOptions } from './work-queue.ts';

@@ -139,7 +139,10 @@ function deploymentSpec(installation: Installation, labels: object): object {
     // Escaped, since the kubelet expands $(NAME) in arguments.
     args: [...args, `--listen=:${PORT}`].map((arg) => arg.replace(/\$(?=[($])/g, '$$$$')),
     env: Object.entries({ HOME: '/tmp', ...env }).map(([variable, value]) => ({ name: variable, value })),
-    ports: [{ name: 'http', containerPort: PORT }, ...(webhookPort ? [{ name: 'webhooks', containerPort: webhookPort }] : [])],
+    ports: [
+      { name: 'http', containerPort: PORT },
+      ...(webhookPort ? [{ name: 'webhooks', containerPort: webhookPort }] : []),
+    ],
     livenessProbe: {
       httpGet: { path: '/healthz', port: 'http' },
       periodSeconds: 20,
@@ -169,7 +172,12 @@ function deploymentSpec(installation: Installation, labels: object): object {
         },
         containers: [container],
         topologySpreadConstraints: webhookPort && [
-          { maxSkew: 1, topologyKey: 'kubernetes.io/hostname', whenUnsatisfiable: 'ScheduleAnyway', labelSelector: { matchLabels: labels } },
+          {
+            maxSkew: 1,
+            topologyKey: 'kubernetes.io/hostname',
+            whenUnsatisfiable: 'ScheduleAnyway',
+            labelSelector: { matchLabels: labels },
+          },
         ],
         volumes: mounts.map(({ volume }) => volume),
       },

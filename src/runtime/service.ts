@@ -11,7 +11,7 @@ export interface Service {
   readonly stopped: Promise<void>;
 }
 
-const STANDING_BY = 'standing by: this process does not lead';
+export const STANDING_BY = 'standing by: this process does not lead';
 
 /** Runs a service, with its probes, until the signal is aborted. That is how a service ends, so it is not an error. */
 export async function runUntilAborted(

@@ -4,6 +4,7 @@ import { childController } from '../base/async.ts';
 import { describeDuration } from '../base/clock.ts';
 import { describeProblem, describeRef, failOn, TrueupError, type Problem } from '../base/errors.ts';
 import { pollUntil } from '../base/retry.ts';
+import type { Admission } from '../compose/admission/define.ts';
 import type { Controller } from '../compose/in-process/define.ts';
 import type { Kind, Live } from '../compose/in-process/kinds.ts';
 import { CONTROLLER_KIND_KEY, parseInProcessOptions } from '../compose/in-process/options.ts';
@@ -63,9 +64,9 @@ export class TestSandbox {
     this.#down = down;
   }
 
-  /** Starts controllers in this process, and waits until they run, with their CRDs in place. */
+  /** Starts controllers in this process, and waits until they run, with their CRDs and webhooks in place. */
   async start(
-    controllers: Controller | readonly Controller[],
+    controllers: Controller | Admission | readonly (Controller | Admission)[],
     { timeout, ...options }: Omit<StartControllerOptions, 'cluster'> & Patience = {},
   ): Promise<RunningController> {
     const logged = this.log.length;

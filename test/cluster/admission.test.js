@@ -28,7 +28,9 @@ function requestsOf(t) {
   return {
     create: send((resource, object, options) => writer.create(resource, object, options)),
     patch: send((resource, { metadata }, patch, options) => writer.patch(resource, metadata, patch, options)),
-    remove: send(async (resource, { metadata }) => writer.delete(resource, (await writer.get(resource, metadata)).metadata)),
+    remove: send(async (resource, { metadata }) =>
+      writer.delete(resource, (await writer.get(resource, metadata)).metadata),
+    ),
   };
 }
 
@@ -112,21 +114,32 @@ describe.concurrent('from outside the cluster', () => {
     expect(await refusal(patch(web, { spec: { replicas: 4 } }, { subresource: 'scale' }))).toBe('at most 3');
 
     const unnamed = await create(secret(undefined, { key: PASSWORD }, { generateName: 'x-' }));
-    expect(unnamed).toMatchObject({ metadata: { labels: { 'example.com/a-b': 'unnamed' } }, data: { key: btoa(PASSWORD) } });
+    expect(unnamed).toMatchObject({
+      metadata: { labels: { 'example.com/a-b': 'unnamed' } },
+      data: { key: btoa(PASSWORD) },
+    });
     expect(await refusal(create(secret('weak', { denies: PASSWORD })))).toBe('weak: (hidden)');
     expect((await create(secret('odd', { throws: PASSWORD }))).warnings).toEqual([
       expect.stringMatching(/^secrets was skipped: mutate failed at operator.mjs:\d+: cannot use \(hidden\)$/),
     ]);
-    expect((await running.probe('/metrics')).text).toContain('trueup_admission_requests_total{name="secrets",type="mutate",result="failed"} 1');
+    expect((await running.probe('/metrics')).text).toContain(
+      'trueup_admission_requests_total{name="secrets",type="mutate",result="failed"} 1',
+    );
 
     await patch({ kind: VALIDATING, metadata: { name: configuration } }, [{ op: 'remove', path: '/webhooks/0' }]);
     await remove({ kind: MUTATING, metadata: { name: configuration } });
-    await eventually(async () => (await t.get(VALIDATING, configuration)).webhooks.length === 4 && t.get(MUTATING, configuration));
+    await eventually(
+      async () => (await t.get(VALIDATING, configuration)).webhooks.length === 4 && t.get(MUTATING, configuration),
+    );
 
     // The stored Widget is now too large, and can still be deleted.
     const held = await create(widget(t.group, 'held', { size: 5 }, { finalizers: ['example.com/hold'] }));
     running.mark();
-    t.write({ 'operator.mjs': operatorFor(t.group, 2).replace(/^ {2}mutate[^]*?\n {2}},/gm, '').replace(/export const secrets[^]*?\n}\);/, '') });
+    t.write({
+      'operator.mjs': operatorFor(t.group, 2)
+        .replace(/^ {2}mutate[^]*?\n {2}},/gm, '')
+        .replace(/export const secrets[^]*?\n}\);/, ''),
+    });
     await running.logged('webhooks ready');
     expect(await t.get(MUTATING, configuration)).toBeUndefined();
     await remove(held);
@@ -147,7 +160,8 @@ describe.concurrent('from outside the cluster', () => {
 export default defineAdmission({ name: 'never', for: { apiVersion: 'v1', kind: 'ConfigMap' }, labelSelector: { matchLabels: { a: 'b' } }, validate: () => ({ deny: 'never' }) });`,
     });
     const start = (...flags) => startService(context, t, ['controller -f policy.mjs -n', t.ns, ...flags]);
-    const isRefused = async () => 'refused' in (await create(configMap('a', {}, { labels: { a: 'b' } }), { dryRun: true }));
+    const isRefused = async () =>
+      'refused' in (await create(configMap('a', {}, { labels: { a: 'b' } }), { dryRun: true }));
 
     const first = await start();
     await first.ready();
@@ -187,7 +201,9 @@ describe('installed', () => {
     const hangUp = () => sockets.forEach((socket) => sockets.delete(socket) && socket.destroy());
     context.onTestFinished(() => (proxy.close(), hangUp()));
     const { port } = proxy.address();
-    await requestsOf(t).patch({ kind: 'Service', metadata: { name } }, [{ op: 'replace', path: '/spec/ports/0/port', value: port }]);
+    await requestsOf(t).patch({ kind: 'Service', metadata: { name } }, [
+      { op: 'replace', path: '/spec/ports/0/port', value: port },
+    ]);
     return { port, hangUp };
   }
 
@@ -208,10 +224,15 @@ export const idle = defineDecorator({ name: 'idle', parent: { apiVersion: 'v1', 
     const { items } = JSON.parse(ok(await t.trueup([install, t.ns])));
     for (const object of items.filter(({ kind }) => kind !== 'Namespace'))
       expect((await create(object, { dryRun: object.kind === 'Deployment' })).refused).toBeUndefined();
-    expect(items.find(({ kind }) => kind === 'Deployment').spec.template.spec.containers[0].args).toContain(`--webhook-service=${t.ns}/op`);
+    expect(items.find(({ kind }) => kind === 'Deployment').spec.template.spec.containers[0].args).toContain(
+      `--webhook-service=${t.ns}/op`,
+    );
     const [name, secretName] = [`op.${t.ns}.trueup.dev`, 'op-webhook-certificate'];
     await create(namespace('shop'));
-    const inShop = (object, metadata) => ({ ...object, metadata: { ...object.metadata, namespace: 'shop', ...metadata } });
+    const inShop = (object, metadata) => ({
+      ...object,
+      metadata: { ...object.metadata, namespace: 'shop', ...metadata },
+    });
     const held = await create(inShop(configMap('held'), { finalizers: ['example.com/hold'] }));
 
     const ports = [];
@@ -220,7 +241,10 @@ export const idle = defineDecorator({ name: 'idle', parent: { apiVersion: 'v1', 
     const election = `--leader-elect --leader-election-namespace ${t.ns}`;
     const start = async (timings) => {
       const flags = `--webhook-listen 0 --webhook-service ${t.ns}/op:${proxy.port}`;
-      const replica = await startService(context, t, ['controller -f operator.mjs', election, flags], { ...login, timings });
+      const replica = await startService(context, t, ['controller -f operator.mjs', election, flags], {
+        ...login,
+        timings,
+      });
       await replica.ready();
       ports.push((await replica.logged('serving webhooks')).port);
       return replica;
@@ -237,7 +261,10 @@ export const idle = defineDecorator({ name: 'idle', parent: { apiVersion: 'v1', 
       do expect(await tryOne()).toBe('seen');
       while (!(await isDone(await stored())));
     };
-    const untilReplaced = (before) => whileServing((data) => Object.keys(data).length === 2 && ![before['tls.crt'], btoa('junk')].includes(data['tls.crt']));
+    const untilReplaced = (before) =>
+      whileServing(
+        (data) => Object.keys(data).length === 2 && ![before['tls.crt'], btoa('junk')].includes(data['tls.crt']),
+      );
 
     // They race to make the first certificate, which is due for renewal after four seconds.
     let replicas = await Promise.all([1, 2].map(() => start({ certificateLifetime: 6000, certificateOverlap: 400 })));
@@ -260,12 +287,17 @@ export const idle = defineDecorator({ name: 'idle', parent: { apiVersion: 'v1', 
     replicas = await Promise.all([1, 2].map(() => start({ certificateOverlap: 400 })));
     expect(new X509Certificate(atob((await stored())['tls.crt'])).subjectAltName).toBe(`DNS:op.${t.ns}.svc`);
     await eventually(async () => (await tryOne()) === 'seen');
-    for (const spoil of [() => remove(certificateSecret), () => patch(certificateSecret, { data: { 'tls.crt': btoa('junk') } })]) {
+    for (const spoil of [
+      () => remove(certificateSecret),
+      () => patch(certificateSecret, { data: { 'tls.crt': btoa('junk') } }),
+    ]) {
       const before = await stored();
       await spoil();
       await untilReplaced(before);
     }
-    await patch({ kind: VALIDATING, metadata: { name } }, [{ op: 'remove', path: '/webhooks/0/clientConfig/caBundle' }]);
+    await patch({ kind: VALIDATING, metadata: { name } }, [
+      { op: 'remove', path: '/webhooks/0/clientConfig/caBundle' },
+    ]);
     await eventually(async () => (await t.get(VALIDATING, name)).webhooks[0].clientConfig.caBundle);
     await atRest(t.relay, 500);
     await whileServing(() => true);
@@ -277,7 +309,10 @@ export const idle = defineDecorator({ name: 'idle', parent: { apiVersion: 'v1', 
     await remove(namespace('shop'));
     expect((await remove(held)).refused).toBeUndefined();
 
-    await patch(certificateSecret, { metadata: { annotations: { 'trueup.dev/format': '2' } }, data: { 'tls.crt': btoa('new') } });
+    await patch(certificateSecret, {
+      metadata: { annotations: { 'trueup.dev/format': '2' } },
+      data: { 'tls.crt': btoa('new') },
+    });
     await replicas[0].logged('webhooks are not in order', { problems: /NewerFormat/ });
     expect((await stored())['tls.crt']).toBe(btoa('new'));
     for (const replica of replicas) await replica.stop();

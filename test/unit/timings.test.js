@@ -12,7 +12,7 @@ test('the default waits', () => {
     quietBeforeLoss: 5000,
     reachTimeout: 8000,
     pluginTimeout: 30_000,
-  certificateLifetime: 90 * 24 * 3_600_000,
-  certificateOverlap: 300_000,
+    certificateLifetime: 90 * 24 * 3_600_000,
+    certificateOverlap: 300_000,
   });
 });

@@ -42,7 +42,11 @@ export async function controllerCommand(session: Session, flags: Flags): Promise
     requestRate: clientGoQps > 0 ? { perSecond: clientGoQps, burst: clientGoBurst } : undefined,
     eventRate: { perSecond: flags.eventsQps, burst: flags.eventsBurst },
     hosts: flags.hookHost ?? new Map(),
-    webhooks: flags.webhooks !== false && { service: flags.webhookService, url: flags.webhookUrl, listen: flags.webhookListen },
+    webhooks: flags.webhooks !== false && {
+      service: flags.webhookService,
+      url: flags.webhookUrl,
+      listen: flags.webhookListen,
+    },
   });
   return runService(session, { ...flags, ...loggingOf(flags) }, async (runtime) => {
     for (const address of [flags.metricsAddress, flags.healthProbeBindAddress])
@@ -64,7 +68,14 @@ function loggingOf({ logLevel, output, zapLogLevel, zapEncoder, zapDevel }: Flag
 
 export async function controllerRenderCommand(
   session: Session,
-  flags: HookFlags & { parent?: string[]; finalizing?: boolean; old?: string[]; as?: string; asGroup?: string[]; output?: string },
+  flags: HookFlags & {
+    parent?: string[];
+    finalizing?: boolean;
+    old?: string[];
+    as?: string;
+    asGroup?: string[];
+    output?: string;
+  },
   parents: string[],
 ): Promise<0> {
   if (!flags.filename)
@@ -78,7 +89,15 @@ export async function controllerRenderCommand(
     user: { username: flags.as, groups: flags.asGroup },
     onCall: (call: RenderedCall) => printCall(session, call),
   };
-  const { parents: rendered, mutated } = await renderChildren(paths, { io, namespace, finalizing, hosts, signal, onScrubber, admission });
+  const { parents: rendered, mutated } = await renderChildren(paths, {
+    io,
+    namespace,
+    finalizing,
+    hosts,
+    signal,
+    onScrubber,
+    admission,
+  });
   for (const { parent, status, labels, annotations, events, finalized } of rendered) {
     const rest = Object.entries({ status, labels, annotations, events, finalized }).filter(
       ([, value]) => value === true || Object.keys(value ?? {}).length > 0,
@@ -91,10 +110,14 @@ export async function controllerRenderCommand(
   return 0;
 }
 
-function printCall(session: Session, { object, operation, hook, skipped, isDenied, warnings, patch }: RenderedCall): void {
+function printCall(
+  session: Session,
+  { object, operation, hook, skipped, isDenied, warnings, patch }: RenderedCall,
+): void {
   const print = (text: string): void =>
     session.err.line(['dim', `${operation} ${object.kind} ${object.metadata.name}: ${hook.type} ${hook.name}: `], text);
-  for (const { op, path, value } of patch) print(`${op} ${path}${value === undefined ? '' : ` ${stringifyJson(value)}`}`);
+  for (const { op, path, value } of patch)
+    print(`${op} ${path}${value === undefined ? '' : ` ${stringifyJson(value)}`}`);
   for (const warning of warnings) print(`warning: ${warning}`);
   if (patch.length === 0) print(skipped ? `not called, since ${skipped}` : isDenied ? 'denied' : 'allowed');
 }

@@ -318,7 +318,10 @@ export const commands = (): Definition[] => [
           ...hookFlags(),
           repeatable('--parent <file>', 'another way to name such a file'),
           new Option('--finalizing', 'run the finalize hook'),
-          repeatable('--old <file>', 'for validate and mutate: what is stored now, to be updated or deleted; repeatable'),
+          repeatable(
+            '--old <file>',
+            'for validate and mutate: what is stored now, to be updated or deleted; repeatable',
+          ),
           named('--as <user>', 'for validate and mutate: who asks'),
           repeatable('--as-group <group>', 'a group of that user; repeatable'),
           namespaceFlag('the default for the objects'),

@@ -27,7 +27,7 @@ export interface ControllerFlags extends HookFlags {
 
 export interface WebhookFlags {
   webhookService?: { namespace: string; name: string; port: number | undefined };
-  webhookUrl?: URL;
+  webhookUrl?: string;
   webhookListen?: Address;
   webhooks?: boolean;
 }
@@ -98,22 +98,27 @@ export const controllerFlags = (): Option[] => [
 
 export const webhookFlags = (): Option[] =>
   [
-    new Option('--webhook-service <namespace/name>', 'in a cluster: the Service that leads to every replica; :PORT if not 443')
+    new Option(
+      '--webhook-service <namespace/name>',
+      'in a cluster: the Service that leads to every replica; :PORT if not 443',
+    )
       .conflicts('webhookUrl')
       .argParser((text) => {
         const [, namespace = '', name = '', port] = /^(.*)\/(.*?)(?::([1-9]\d*))?$/.exec(text) ?? [];
-        if ([namespace, name].every(isDnsLabel)) return { namespace, name, port: port ? parseAddress(port).port : undefined };
+        if ([namespace, name].every(isDnsLabel))
+          return { namespace, name, port: port ? parseAddress(port).port : undefined };
         throw new InvalidArgumentError('It must be NAMESPACE/NAME, such as trueup-system/tenants.');
       }),
-    new Option('--webhook-url <url>', 'outside it: where the API server reaches this process (default: loopback)').argParser(
-      (text) => {
-        const url = URL.parse(text);
-        if (url?.protocol === 'https:' && url.href === `${url.origin}/`) return url;
-        throw new InvalidArgumentError('It must be https://HOST:PORT, such as https://host.docker.internal:9443.');
-      },
-    ),
-    new Option('--webhook-listen <address>', "where to listen (default: :9443 with a Service, or the URL's port on loopback)").argParser(parseAddress),
-    new Option('--no-webhooks', 'run the controllers without them').conflicts(['webhookService', 'webhookUrl', 'webhookListen']),
+    new Option('--webhook-url <url>', 'outside it: where the API server reaches this process (default: loopback)'),
+    new Option(
+      '--webhook-listen <address>',
+      "where to listen (default: :9443 with a Service, or the URL's port on loopback)",
+    ).argParser(parseAddress),
+    new Option('--no-webhooks', 'run the controllers without them').conflicts([
+      'webhookService',
+      'webhookUrl',
+      'webhookListen',
+    ]),
   ].map((option) => option.helpGroup('For validate and mutate:'));
 
 export const metacontrollerFlags = (): Option[] => [

@@ -61,7 +61,8 @@ export class CertificateStore {
     if (this.#secretName) {
       if (!(await this.#write(client, this.#secretName, after, secret))) return;
     } else this.certificates = after;
-    if (before && !isStored) this.#options.log.write('warn', 'certificate restored', { secret: this.#secretName?.name });
+    if (before && !isStored)
+      this.#options.log.write('warn', 'certificate restored', { secret: this.#secretName?.name });
     if (after.current.cert !== before?.current.cert)
       this.#options.log.write('info', before ? 'certificate renewed' : 'certificate issued', {
         host: this.#host,
@@ -74,14 +75,33 @@ export class CertificateStore {
   }
 
   /** Returns whether this process has changed the Secret. */
-  async #write(client: Client, name: Required<NamespacedName>, certificates: Certificates, live: KubeObject | undefined): Promise<boolean> {
+  async #write(
+    client: Client,
+    name: Required<NamespacedName>,
+    certificates: Certificates,
+    live: KubeObject | undefined,
+  ): Promise<boolean> {
     const { endpoint, cache, owners } = this.#options;
     const data = secretDataOf(certificates);
-    if (equal(live?.data, mapValues(data, (bytes) => bytes.toString('base64')))) return false;
+    if (
+      equal(
+        live?.data,
+        mapValues(data, (bytes) => bytes.toString('base64')),
+      )
+    )
+      return false;
     const store = new SecretStore(client, CERTIFICATE_SECRET);
-    const content = { ...name, labels: installationLabels(endpoint.service?.name ?? ''), ownerReferences: await owners(), data };
+    const content = {
+      ...name,
+      labels: installationLabels(endpoint.service?.name ?? ''),
+      ownerReferences: await owners(),
+      data,
+    };
     // Unlike a create, an apply can be allowed for one name alone.
-    const written = await store.write(content, live?.metadata, { verb: live ? 'update' : 'apply', shouldYield: () => true });
+    const written = await store.write(content, live?.metadata, {
+      verb: live ? 'update' : 'apply',
+      shouldYield: () => true,
+    });
     const stored = await store.get(name);
     if (stored) cache.assume(SECRETS, stored);
     this.read();

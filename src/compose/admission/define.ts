@@ -94,3 +94,15 @@ export function defineAdmission<const K extends Kind, const S extends Subresourc
 ): Admission<KindAt<K, S>> {
   return { ...options, 'trueup.dev/v1': 'Admission' };
 }
+
+/** Give a `service` or a `url`, and not both. */
+export interface WebhookSettings {
+  /** In a cluster: the Service that leads to every replica. The default port is 443. */
+  readonly service?:
+    | { readonly namespace: string; readonly name: string; readonly port?: number | undefined }
+    | undefined;
+  /** Outside it: `https://HOST:PORT`. */
+  readonly url?: string | undefined;
+  /** The default is port 9443 of every interface with a Service, and otherwise the URL's port on 127.0.0.1. With no host, it is every interface. */
+  readonly listen?: { readonly host?: string | undefined; readonly port: number } | undefined;
+}

@@ -28,11 +28,15 @@ export const NAMESPACE_NAME_LABEL = 'kubernetes.io/metadata.name';
 /** The second holds the nodes' heartbeats. */
 const SYSTEM_NAMESPACES = ['kube-system', 'kube-node-lease'];
 /** Who empties a Namespace that is being deleted. */
-const NAMESPACE_CONTROLLERS = ['system:serviceaccount:kube-system:namespace-controller', 'system:kube-controller-manager'];
+const NAMESPACE_CONTROLLERS = [
+  'system:serviceaccount:kube-system:namespace-controller',
+  'system:kube-controller-manager',
+];
 
 /** A string or a list of strings is spelt in CEL as in JSON. */
 const cel = (value: string | readonly string[]): string => JSON.stringify(value);
-const field = (object: string, name: string, absent: string): string => `${object}.metadata.?${name}.orValue(${absent})`;
+const field = (object: string, name: string, absent: string): string =>
+  `${object}.metadata.?${name}.orValue(${absent})`;
 
 /** An update that takes finalizers or owners away, as controllers and the garbage collector do, and changes nothing else. */
 const RELEASE = [
@@ -64,7 +68,8 @@ export function namespaceSelectorFor(hook: AdmissionHook, { namespace, service }
 export function matchConditionsFor(hook: AdmissionHook, self: Self): MatchCondition[] {
   const { operations, annotationSelector } = hook;
   const conditions = [{ name: 'not-own-write', expression: `!(${ownWrite(self)})` }];
-  const exempt = (name: string, expression: string): unknown => conditions.push({ name, expression: `!(${expression})` });
+  const exempt = (name: string, expression: string): unknown =>
+    conditions.push({ name, expression: `!(${expression})` });
   if (operations.includes('UPDATE')) exempt('not-finalizer-removal', RELEASE);
   if (operations.includes('DELETE')) {
     const isDecided = `has(oldObject.metadata.deletionTimestamp) || request.userInfo.username in ${cel(NAMESPACE_CONTROLLERS)}`;
@@ -109,7 +114,11 @@ function annotationsMatch(object: string, { matchLabels = {}, matchExpressions =
 }
 
 /** Why the API server would not call the hook for a request of its kind. `namespace` is the one that the object is in. */
-export function whySkipped(hook: AdmissionHook, request: Review, namespace: ObjectMeta | undefined): string | undefined {
+export function whySkipped(
+  hook: AdmissionHook,
+  request: Review,
+  namespace: ObjectMeta | undefined,
+): string | undefined {
   const { operation, object, oldObject } = request;
   const isSelected = (selector: LabelSelector | undefined, part: 'labels' | 'annotations'): boolean =>
     [object, oldObject].some((one) => one && matches(selector, one.metadata[part]));
@@ -125,8 +134,15 @@ export function whySkipped(hook: AdmissionHook, request: Review, namespace: Obje
 }
 
 function isRelease(object: KubeObject, oldObject: KubeObject): boolean {
-  const holdsOf = ({ metadata }: KubeObject): unknown[] => [...(metadata.finalizers ?? []), ...(metadata.ownerReferences ?? [])];
-  const restOf = (one: KubeObject): unknown => [omit(one, ['metadata']), one.metadata.labels ?? {}, one.metadata.annotations ?? {}];
+  const holdsOf = ({ metadata }: KubeObject): unknown[] => [
+    ...(metadata.finalizers ?? []),
+    ...(metadata.ownerReferences ?? []),
+  ];
+  const restOf = (one: KubeObject): unknown => [
+    omit(one, ['metadata']),
+    one.metadata.labels ?? {},
+    one.metadata.annotations ?? {},
+  ];
   const [holds, oldHolds] = [holdsOf(object), holdsOf(oldObject)];
   const isFewer = holds.length < oldHolds.length && holds.every((hold) => oldHolds.some((old) => equal(hold, old)));
   return isFewer && equal(restOf(object), restOf(oldObject));

@@ -20,7 +20,11 @@ export function reviewHandler(runtime: Runtime, client: Client, hooks: () => rea
     ...labelNames,
     'result',
   ]);
-  const durations = runtime.histogram('trueup_admission_duration_seconds', 'How long admission hooks took.', labelNames);
+  const durations = runtime.histogram(
+    'trueup_admission_duration_seconds',
+    'How long admission hooks took.',
+    labelNames,
+  );
 
   return async (path, request) => {
     if (path.startsWith(PROBE_PATH)) return { denials: [path] };
@@ -40,26 +44,33 @@ export function reviewHandler(runtime: Runtime, client: Client, hooks: () => rea
     const { denials, failure, patch } = verdict;
     const result = failure ? 'failed' : denials.length > 0 ? 'denied' : patch.length > 0 ? 'mutated' : 'allowed';
     requests.inc({ ...labels, result });
-    runtime.log.write(failure ? 'error' : result === 'denied' ? 'info' : 'debug', failure ? 'admission hook failed' : `request ${result}`, {
-      hook: `${hook.type} ${hook.name}`,
-      operation: request.operation,
-      object: describeRef(refOf(given.object)),
-      user: request.userInfo.username,
-      dryRun: request.dryRun || undefined,
-      ...(failure ? { problems: failure } : { reason: denials.join('; ') || undefined }),
-    });
+    runtime.log.write(
+      failure ? 'error' : result === 'denied' ? 'info' : 'debug',
+      failure ? 'admission hook failed' : `request ${result}`,
+      {
+        hook: `${hook.type} ${hook.name}`,
+        operation: request.operation,
+        object: describeRef(refOf(given.object)),
+        user: request.userInfo.username,
+        dryRun: request.dryRun || undefined,
+        ...(failure ? { problems: failure } : { reason: denials.join('; ') || undefined }),
+      },
+    );
     return verdict;
   };
 }
 
 function takes({ rule, subresource, operations }: AdmissionHook, request: ReviewRequest): boolean {
-  const isKind = subresource ? request.subResource === subresource : !request.subResource && request.kind.kind === rule.kind;
+  const isKind = subresource
+    ? request.subResource === subresource
+    : !request.subResource && request.kind.kind === rule.kind;
   return isKind && joinApiVersion(request.resource) === rule.apiVersion && operations.includes(request.operation);
 }
 
 function reviewOf({ operation, object, oldObject, name, namespace, userInfo: user, dryRun }: ReviewRequest): Review {
   // A name that is to be generated is missing, and the options of an `exec` have no metadata at all.
-  const named = (sent: JsonObject): KubeObject => ({ ...sent, metadata: { name, ...mapAt(sent, 'metadata') } }) as KubeObject;
+  const named = (sent: JsonObject): KubeObject =>
+    ({ ...sent, metadata: { name, ...mapAt(sent, 'metadata') } }) as KubeObject;
   const subject = named(object ?? oldObject ?? {});
   if (operation === 'CONNECT' && namespace) subject.metadata.namespace = namespace;
   return { operation, object: subject, oldObject: object && oldObject ? named(oldObject) : undefined, user, dryRun };

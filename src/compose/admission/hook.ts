@@ -3,6 +3,7 @@
 import type { KindRule } from '../../kube/kind-resolver.ts';
 import type { Schema } from '../../objects/crd.ts';
 import type { LabelSelector } from '../../objects/selectors.ts';
+import type { Subresource } from './define.ts';
 
 /** In the order in which the API server calls them. */
 export const HOOK_TYPES = ['mutate', 'validate'] as const;
@@ -16,7 +17,7 @@ export interface AdmissionHook {
   readonly type: HookType;
   readonly name: string;
   readonly rule: KindRule & { readonly kind: string };
-  readonly subresource?: string | undefined;
+  readonly subresource?: Subresource | undefined;
   /** The schema of the `spec` of the requests' objects. */
   readonly spec?: Schema | undefined;
   readonly operations: readonly AdmissionOperation[];

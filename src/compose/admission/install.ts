@@ -2,12 +2,19 @@
 
 import { NAMESPACES, SECRETS, STANDARD_VERBS, type Resource } from '../../kube/resource.ts';
 import type { KubeObject } from '../../objects/types.ts';
-import { compactRules, installationLabels, RBAC, READ_VERBS, type Installation, type PolicyRule } from '../../runtime/index.ts';
+import {
+  compactRules,
+  installationLabels,
+  RBAC,
+  READ_VERBS,
+  type Installation,
+  type PolicyRule,
+} from '../../runtime/index.ts';
+import { CONTAINER_PORT } from './address.ts';
 import { secretNameFor } from './certificates.ts';
 import type { AdmissionHook } from './hook.ts';
 import { configurationNameFor, CONFIGURATIONS, SERVICE_PORT } from './webhooks.ts';
 
-export const CONTAINER_PORT = 9443;
 export const CLUSTER_ROLES: Resource = {
   group: RBAC,
   version: 'v1',
@@ -33,7 +40,12 @@ export function admissionInstallation(
   const writing = [...READ_VERBS, 'create', 'patch', 'update'];
   // The configurations have a ClusterRole to themselves, which owns them. So they go when it is pruned or deleted.
   const clusterRules: PolicyRule[] = [
-    ...Object.values(CONFIGURATIONS).map((resource) => ({ resource, namespace: '', name, verbs: [...writing, 'delete'] })),
+    ...Object.values(CONFIGURATIONS).map((resource) => ({
+      resource,
+      namespace: '',
+      name,
+      verbs: [...writing, 'delete'],
+    })),
     { resource: CLUSTER_ROLES, namespace: '', name, verbs: ['get'] },
   ];
   const takesDeletions = hooks.some(({ operations }) => operations.includes('DELETE'));
@@ -43,7 +55,9 @@ export function admissionInstallation(
     rollout: { replicas: 2, strategy: { type: 'RollingUpdate', rollingUpdate: { maxSurge: 1, maxUnavailable: 0 } } },
     rules: [
       { resource: SECRETS, namespace: service.namespace, name: secretNameFor(service), verbs: writing },
-      ...(takesDeletions ? [{ resource: NAMESPACES, namespace, ...(namespace && { name: namespace }), verbs: ['get'] }] : []),
+      ...(takesDeletions
+        ? [{ resource: NAMESPACES, namespace, ...(namespace && { name: namespace }), verbs: ['get'] }]
+        : []),
     ],
     objects: [
       { apiVersion: `${RBAC}/v1`, kind: 'ClusterRole', metadata: { name, labels }, rules: compactRules(clusterRules) },

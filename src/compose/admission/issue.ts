@@ -11,7 +11,11 @@ const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
 const BACKDATING = 60 * 60_000;
 
 /** Self-signed, and no CA: it is trusted as it stands, and its key can vouch for no other name. */
-export async function issueCertificate(host: string, now: number, lifetime: number): Promise<{ cert: string; key: string }> {
+export async function issueCertificate(
+  host: string,
+  now: number,
+  lifetime: number,
+): Promise<{ cert: string; key: string }> {
   const keys = await webcrypto.subtle.generateKey(ALGORITHM, true, ['sign', 'verify']);
   const certificate = await x509.X509CertificateGenerator.createSelfSigned({
     // A bundle holds several at once, and clients tell them apart by name.

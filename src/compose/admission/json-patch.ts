@@ -21,7 +21,9 @@ export function jsonPatch(before: unknown, after: unknown, path = '', op: 'add' 
     ];
   if (Array.isArray(before) && Array.isArray(after))
     return [
-      ...after.flatMap((item, index) => jsonPatch(before[index], item, at(index), index < before.length ? 'replace' : 'add')),
+      ...after.flatMap((item, index) =>
+        jsonPatch(before[index], item, at(index), index < before.length ? 'replace' : 'add'),
+      ),
       ...before.slice(after.length).map(() => removal(after.length)),
     ];
   return equal(before, after) ? [] : [{ op, path, value: after }];

@@ -42,5 +42,7 @@ function namespaceOf(object: KubeObject, others: readonly KubeObject[]): ObjectM
   const isNamespace = ({ apiVersion, kind }: KubeObject): boolean => apiVersion === 'v1' && kind === 'Namespace';
   const { namespace: name } = object.metadata;
   if (isNamespace(object)) return object.metadata;
-  return name ? (others.find((one) => isNamespace(one) && one.metadata.name === name)?.metadata ?? { name }) : undefined;
+  return name
+    ? (others.find((one) => isNamespace(one) && one.metadata.name === name)?.metadata ?? { name })
+    : undefined;
 }

@@ -11,7 +11,7 @@ import { HOOK_TYPES, OPERATIONS, type AdmissionHook } from './hook.ts';
 import { CONFIGURATIONS } from './webhooks.ts';
 
 /** The operations that each subresource has, and the kind that its requests hold if that is not the object's. */
-export const SUBRESOURCES = {
+const SUBRESOURCES = {
   status: { operations: ['UPDATE'] },
   ephemeralcontainers: { operations: ['UPDATE'] },
   resize: { operations: ['UPDATE'] },
@@ -59,25 +59,47 @@ export function admissionHooksOf(value: unknown, file?: string): AdmissionHook[]
   return hooksFrom({ ...chosen, ...names, labelSelector, annotationSelector, validate, mutate }, file);
 }
 
+/** The kind of the objects in the hook's requests. */
+export function typeMetaHeldBy({ rule, subresource }: AdmissionHook): { apiVersion: string; kind: string } {
+  const entry = subresource && SUBRESOURCES[subresource];
+  return entry && 'holds' in entry ? entry.holds : rule;
+}
+
 export function refuseDuplicateHooks(hooks: readonly AdmissionHook[]): void {
   const duplicate = hooks.find((one, index) =>
     hooks.slice(0, index).some(({ type, name }) => type === one.type && name === one.name),
   );
   if (duplicate)
-    throw invalidController(`two ${duplicate.type} hooks have the name ${duplicate.name}`, { hint: 'give one of them another' });
+    throw invalidController(`two ${duplicate.type} hooks have the name ${duplicate.name}`, {
+      hint: 'give one of them another',
+    });
 }
 
 /** A hook that could never be called is refused, since nothing else would ever say so. */
 function hooksFrom(options: Options, file: string | undefined): AdmissionHook[] {
-  const { name, subresource, for: kind, labelSelector, annotationSelector, namespaceSelector, failurePolicy, timeoutSeconds } = options;
+  const {
+    name,
+    subresource,
+    for: kind,
+    labelSelector,
+    annotationSelector,
+    namespaceSelector,
+    failurePolicy,
+    timeoutSeconds,
+  } = options;
   const invalid = (message: string): Error => invalidController(`${name}: ${message}`, { file });
-  const possible: readonly string[] = subresource ? SUBRESOURCES[subresource].operations : ['CREATE', 'UPDATE', 'DELETE'];
-  const operations = OPERATIONS.filter((one) => options.operations?.includes(one) ?? (possible.includes(one) && one !== 'DELETE'));
+  const possible: readonly string[] = subresource
+    ? SUBRESOURCES[subresource].operations
+    : ['CREATE', 'UPDATE', 'DELETE'];
+  const operations = OPERATIONS.filter(
+    (one) => options.operations?.includes(one) ?? (possible.includes(one) && one !== 'DELETE'),
+  );
   const impossible = operations.find((one) => !possible.includes(one));
   const holdsObject = !subresource || !('holds' in SUBRESOURCES[subresource]);
   if (!options.validate && !options.mutate) throw invalid('there is neither validate nor mutate');
   if (impossible) throw invalid(`${subresource ?? kind.kind} has no ${impossible}, only ${possible.join(', ')}`);
-  if (labelSelector && !holdsObject) throw invalid(`labelSelector cannot match, since a request for ${subresource} has no labels`);
+  if (labelSelector && !holdsObject)
+    throw invalid(`labelSelector cannot match, since a request for ${subresource} has no labels`);
   if (splitApiVersion(kind.apiVersion).group === CONFIGURATIONS.validate.group)
     throw invalid(`Kubernetes calls no webhook for ${kind.kind}`);
 
@@ -98,7 +120,8 @@ function hooksFrom(options: Options, file: string | undefined): AdmissionHook[] 
         ...selectors,
         failurePolicy,
         timeoutSeconds,
-        call: (request, stopping) => callWithin({ name: type, file, timeoutSeconds }, stopping, (signal) => run({ ...request, signal })),
+        call: (request, stopping) =>
+          callWithin({ name: type, file, timeoutSeconds }, stopping, (signal) => run({ ...request, signal })),
       },
     ];
   });

@@ -22,7 +22,8 @@ export async function untilInForce(client: Client, namespace: string, token: str
     manager.create(LEASES, lease, { dryRun: true }).then(() => undefined, messageOf),
   );
   client.signal?.throwIfAborted();
-  const [, cause] = /failed calling webhook .*?(?:Post "[^"]*": |failed to call webhook: (?!Post))(.*)/.exec(refusal ?? '') ?? [];
+  const [, cause] =
+    /failed calling webhook .*?(?:Post "[^"]*": |failed to call webhook: (?!Post))(.*)/.exec(refusal ?? '') ?? [];
   if (refusal !== undefined && cause === undefined) return;
   throw new TrueupError({
     code: 'WebhookUnreachable',

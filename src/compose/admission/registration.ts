@@ -69,14 +69,22 @@ export class Registration {
     for (const hook of hooks) {
       const plural = await this.#pluralOf(hook).catch((error: unknown) => {
         if (!(error instanceof NotServedError)) throw error;
-        problems.push(...problemsOf(error).map((one) => ({ ...one, message: `${hook.type} ${hook.name}: ${one.message}` })));
+        problems.push(
+          ...problemsOf(error).map((one) => ({ ...one, message: `${hook.type} ${hook.name}: ${one.message}` })),
+        );
         // So that the hook is most likely in force from the moment that its kind is installed.
         return hook.rule.resource;
       });
       entries.push({ type: hook.type, webhook: webhookFor(hook, plural, target, self) });
     }
     const written = await allOrProblems(
-      HOOK_TYPES.map((type) => this.#syncOne(type, entries.flatMap((one) => (one.type === type ? [one.webhook] : [])), caBundle)),
+      HOOK_TYPES.map((type) =>
+        this.#syncOne(
+          type,
+          entries.flatMap((one) => (one.type === type ? [one.webhook] : [])),
+          caBundle,
+        ),
+      ),
     );
     return { hasWritten: written.includes(true), problems };
   }
@@ -110,7 +118,10 @@ export class Registration {
     const { endpoint, namespace, fieldManagers } = this.#options;
     const username = await whoAmI(this.client);
     if (!username)
-      throw new TrueupError({ code: 'Rejected', message: 'the server does not say who this process is, so its own writes cannot be exempted' });
+      throw new TrueupError({
+        code: 'Rejected',
+        message: 'the server does not say who this process is, so its own writes cannot be exempted',
+      });
     const isOwnAccount = endpoint.service && username.startsWith('system:serviceaccount:');
     return { username, namespace, service: endpoint.service, fieldManagers: isOwnAccount ? undefined : fieldManagers };
   }
@@ -119,7 +130,10 @@ export class Registration {
   async #pluralOf({ rule }: AdmissionHook): Promise<string> {
     const { plural, namespaced, kind } = await this.#kinds.resolve(rule);
     if (namespaced || !this.#options.namespace) return plural;
-    throw new NotServedError({ code: 'ClusterScopedKind', message: `${kind} is cluster-scoped, so it is out of reach` });
+    throw new NotServedError({
+      code: 'ClusterScopedKind',
+      message: `${kind} is cluster-scoped, so it is out of reach`,
+    });
   }
 
   async #syncOne(type: HookType, ofHooks: JsonObject[], caBundle: string): Promise<boolean> {

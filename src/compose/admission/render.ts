@@ -1,6 +1,6 @@
 // `controller render`: what the admission hooks would do to the objects in some files.
 
-import type { Problem } from '../../base/errors.ts';
+import { failOn, type Problem } from '../../base/errors.ts';
 import { kindKeyOf, objectKey, refOf } from '../../objects/identity.ts';
 import { holdsSecrets } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
@@ -13,6 +13,7 @@ export interface RenderAdmissionOptions {
   /** What the cluster holds now. An object that is among these is updated, and one that is only among these is deleted. */
   readonly stored: readonly KubeObject[];
   readonly user: Partial<Review['user']>;
+  readonly onCall: (call: RenderedCall) => void;
   readonly signal: AbortSignal;
 }
 
@@ -27,32 +28,48 @@ export interface RenderedCall {
   readonly patch: readonly PatchOperation[];
 }
 
-/** `admitted` has the objects after their mutations: the very same ones where nothing has changed. */
+/** Throws every denial. `admitted` has the objects after their mutations: the very same ones where nothing has changed. */
 export async function renderAdmission(
   hooks: readonly AdmissionHook[],
   objects: readonly KubeObject[],
-  { stored, user: given, signal }: RenderAdmissionOptions,
-): Promise<{ admitted: KubeObject[]; calls: RenderedCall[]; problems: Problem[] }> {
-  const user = { username: given.username ?? DEFAULT_USER.username, groups: [...(given.groups ?? []), ...DEFAULT_USER.groups] };
+  { stored, user: given, onCall, signal }: RenderAdmissionOptions,
+): Promise<{ admitted: KubeObject[]; isAnyMatched: boolean }> {
+  const user = {
+    username: given.username ?? DEFAULT_USER.username,
+    groups: [...(given.groups ?? []), ...DEFAULT_USER.groups],
+  };
   const [old, wanted] = [new Map(stored.map((one) => [objectKey(one), one])), new Set(objects.map(objectKey))];
-  const others = [...objects, ...stored];
+  const all = [...objects, ...stored];
   const calls: RenderedCall[] = [];
   const problems: Problem[] = [];
 
-  const admit = async (operation: Review['operation'], object: KubeObject, oldObject?: KubeObject): Promise<KubeObject> => {
-    const ofKind = hooks.filter(({ rule, subresource }) => !subresource && kindKeyOf(rule) === kindKeyOf(object));
+  const admit = async (
+    operation: Review['operation'],
+    object: KubeObject,
+    oldObject?: KubeObject,
+  ): Promise<KubeObject> => {
+    const ofKind = hooks.filter(({ rule }) => kindKeyOf(rule) === kindKeyOf(object));
     // Only a server can convert between versions.
-    const convertible = ofKind.filter(({ rule }) => rule.apiVersion !== object.apiVersion);
+    const others = ofKind.filter(({ rule, subresource }) => subresource ?? rule.apiVersion !== object.apiVersion);
     const said = { object, operation, skipped: undefined, isDenied: false, warnings: [], patch: [] };
-    calls.push(...convertible.map((hook) => ({ ...said, hook, skipped: `it takes ${hook.rule.apiVersion}` })));
+    calls.push(
+      ...others.map((hook) => ({ ...said, hook, skipped: `it takes ${hook.subresource ?? hook.rule.apiVersion}` })),
+    );
     const request = { operation, object, oldObject, user, dryRun: true };
-    const result = await admitOffline(ofKind.filter((hook) => !convertible.includes(hook)), request, others, signal);
+    const result = await admitOffline(
+      ofKind.filter((hook) => !others.includes(hook)),
+      request,
+      all,
+      signal,
+    );
     const isSensitive = [object, result.object].some(holdsSecrets);
     for (const { hook, skipped, verdict: { denials = [], warnings = [], patch = [], failure } = {} } of result.calls) {
       const shown = isSensitive ? patch.map(({ op, path }) => ({ op, path })) : patch;
       calls.push({ ...said, hook, skipped, isDenied: denials.length > 0, warnings, patch: shown });
       const code = failure?.[0]?.code ?? 'AdmissionDenied';
-      problems.push(...denials.map((text) => ({ code, object: refOf(object), message: `denied by ${hook.name}: ${text}` })));
+      problems.push(
+        ...denials.map((text) => ({ code, object: refOf(object), message: `denied by ${hook.name}: ${text}` })),
+      );
     }
     return result.calls.some(({ verdict }) => verdict?.patch.length) ? result.object : object;
   };
@@ -63,5 +80,7 @@ export async function renderAdmission(
     admitted.push(await admit(oldObject ? 'UPDATE' : 'CREATE', object, oldObject));
   }
   for (const [key, object] of old) if (!wanted.has(key)) await admit('DELETE', object);
-  return { admitted, calls, problems };
+  calls.forEach(onCall);
+  failOn(problems);
+  return { admitted, isAnyMatched: calls.length > 0 };
 }

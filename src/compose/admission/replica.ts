@@ -68,8 +68,15 @@ export class Replica {
     this.#queue = runtime.queue(KEY, { ...pace, handle: () => this.#reconcile(), onError: () => {} });
     this.refresh();
 
-    const expiry = () => (this.#store.certificates ? [[{}, expiryOf(this.#store.certificates.current) / 1000] as const] : []);
-    runtime.gauge('trueup_admission_certificate_expiry_timestamp_seconds', 'When the served certificate expires.', [], expiry, signal);
+    const expiry = () =>
+      this.#store.certificates ? [[{}, expiryOf(this.#store.certificates.current) / 1000] as const] : [];
+    runtime.gauge(
+      'trueup_admission_certificate_expiry_timestamp_seconds',
+      'When the served certificate expires.',
+      [],
+      expiry,
+      signal,
+    );
     this.stopped = untilAborted(signal).then(async () => {
       await this.#queue.untilIdle();
       await this.#withdrawn;
@@ -100,13 +107,17 @@ export class Replica {
       if (!current) return 'there is no certificate yet';
       if (this.#client.clock.now() >= expiryOf(current)) return 'the certificate has expired';
       if (this.#registration && this.#registered !== this.#options.hooks()) return 'they are not registered yet';
-      return this.#options.endpoint.service && !this.#isTrusted(current.cert) ? 'the caBundle lacks the certificate' : undefined;
+      return this.#options.endpoint.service && !this.#isTrusted(current.cert)
+        ? 'the caBundle lacks the certificate'
+        : undefined;
     };
     return [reason()].flatMap((text) => (text ? `webhooks: ${text}` : []));
   }
 
   #webhooks(): unknown[] {
-    return HOOK_TYPES.flatMap((type) => listAt(this.#cache.get(CONFIGURATIONS[type], { name: this.#options.name }), 'webhooks'));
+    return HOOK_TYPES.flatMap((type) =>
+      listAt(this.#cache.get(CONFIGURATIONS[type], { name: this.#options.name }), 'webhooks'),
+    );
   }
 
   #isTrusted(cert: string): boolean {
@@ -116,12 +127,15 @@ export class Replica {
   async #reconcile(): Promise<void> {
     const registration = this.#registration;
     try {
-      await Promise.all(this.#cache.informers().flatMap((one) => (one.hasSynced ? [] : this.#cache.waitForCacheSync(one))));
+      await Promise.all(
+        this.#cache.informers().flatMap((one) => (one.hasSynced ? [] : this.#cache.waitForCacheSync(one))),
+      );
       await this.#syncCertificates(registration);
       if (registration && this.#store.certificates) await this.#register(registration, this.#store.certificates);
       this.#failure = this.#logged = undefined;
     } catch (error) {
-      if (!(error instanceof ConflictError) && !(registration?.client ?? this.#client).signal?.aborted) this.#report(error);
+      if (!(error instanceof ConflictError) && !(registration?.client ?? this.#client).signal?.aborted)
+        this.#report(error);
       throw new ReportedError();
     }
   }
@@ -137,8 +151,10 @@ export class Replica {
       return this.#queue.addAfter(KEY, wait);
     if (store.certificates) this.#options.server.serve(store.certificates.current);
     if (isStored && !registration) return;
-    const inForce = store.certificates && this.#inForce?.state === stateOf(store.certificates) ? this.#inForce : undefined;
-    const isSettled = inForce !== undefined && this.#isTrustedInFull() && clock.now() >= inForce.since + timings.certificateOverlap;
+    const inForce =
+      store.certificates && this.#inForce?.state === stateOf(store.certificates) ? this.#inForce : undefined;
+    const isSettled =
+      inForce !== undefined && this.#isTrustedInFull() && clock.now() >= inForce.since + timings.certificateOverlap;
     await store.renew(registration?.client ?? this.#client, isSettled);
     if (store.certificates) this.#options.server.serve(store.certificates.current);
   }
@@ -153,11 +169,15 @@ export class Replica {
     const { hasWritten, problems } = await registration.sync(hooks, bundleOf(certificates));
     if (hasWritten || this.#inForce?.state !== state) this.#inForce = { state, since: clock.now() };
     const isRotating = certificates.next ?? certificates.previous;
-    const due = isRotating ? this.#inForce.since + timings.certificateOverlap : renewalOf(certificates.current, timings.certificateLifetime);
+    const due = isRotating
+      ? this.#inForce.since + timings.certificateOverlap
+      : renewalOf(certificates.current, timings.certificateLifetime);
     this.#queue.addAfter(KEY, Math.max(due - clock.now(), 1));
     failOn(problems);
     if (hooks.length > 0 && this.#registered !== hooks)
-      this.#options.log.write('info', 'webhooks ready', { hooks: hooks.map(({ type, name }) => `${type} ${name}`).join(', ') });
+      this.#options.log.write('info', 'webhooks ready', {
+        hooks: hooks.map(({ type, name }) => `${type} ${name}`).join(', '),
+      });
     this.#registered = hooks;
   }
 
@@ -173,15 +193,24 @@ export class Replica {
   /** The installation's ClusterRole. When that is deleted, the garbage collector removes what the process has made. */
   async #owners(): Promise<OwnerReference[]> {
     const { endpoint, name } = this.#options;
-    const role = endpoint.service && (await this.#client.get(CLUSTER_ROLES, { name }, { metadataOnly: true }).catch(tolerate(403)));
-    return role?.metadata.uid ? [{ apiVersion: joinApiVersion(CLUSTER_ROLES), kind: CLUSTER_ROLES.kind, name, uid: role.metadata.uid }] : [];
+    const role =
+      endpoint.service &&
+      (await this.#client.get(CLUSTER_ROLES, { name }, { metadataOnly: true }).catch(tolerate(403)));
+    return role?.metadata.uid
+      ? [{ apiVersion: joinApiVersion(CLUSTER_ROLES), kind: CLUSTER_ROLES.kind, name, uid: role.metadata.uid }]
+      : [];
   }
 
   async #withdraw(registration: Registration): Promise<void> {
     await this.#queue.untilIdle();
     await registration
       .withdraw(this.#client.detached().with({ signal: AbortSignal.timeout(LAST_WRITE_TIMEOUT) }))
-      .catch((error: unknown) => this.#options.log.write('warn', 'cannot remove the webhooks', { name: this.#options.name, error: messageOf(error) }));
+      .catch((error: unknown) =>
+        this.#options.log.write('warn', 'cannot remove the webhooks', {
+          name: this.#options.name,
+          error: messageOf(error),
+        }),
+      );
   }
 }
 

@@ -31,6 +31,8 @@ export interface Verdict {
   readonly patch: readonly PatchOperation[];
   /** Why the hook gave no answer. Its failure policy has then made this a denial or a warning. */
   readonly failure?: readonly Problem[];
+  /** What the hook threw, for a test. It has not been scrubbed. */
+  readonly thrown?: unknown;
 }
 
 type Answer = Pick<Verdict, 'denials' | 'warnings'>;
@@ -51,13 +53,19 @@ export async function review(hook: AdmissionHook, request: Review, signal?: Abor
   } catch (error) {
     const failure = redactedProblems(error, scrubber());
     const messages = failure.map(({ message }) => message);
+    const failed = { ...unchanged, failure, thrown: error instanceof HookError ? error.thrown : error };
     return hook.failurePolicy === 'Fail'
-      ? { ...unchanged, failure, denials: messages, warnings: [] }
-      : { ...unchanged, failure, denials: [], warnings: messages.map((text) => `${hook.name} was skipped: ${text}`) };
+      ? { ...failed, denials: messages, warnings: [] }
+      : { ...failed, denials: [], warnings: messages.map((text) => `${hook.name} was skipped: ${text}`) };
   }
 }
 
-async function validate(hook: AdmissionHook, request: Review, draft: KubeObject, signal?: AbortSignal): Promise<Answer> {
+async function validate(
+  hook: AdmissionHook,
+  request: Review,
+  draft: KubeObject,
+  signal?: AbortSignal,
+): Promise<Answer> {
   const { operation, object, oldObject } = request;
   const [parsed, old] = await Promise.all([parse(hook.spec, draft), oldObject && parse(hook.spec, copyOf(oldObject))]);
   // As in Kubernetes, a spec that is stored already does not block a request that leaves it as it is.
@@ -95,7 +103,10 @@ async function mutate(
 }
 
 /** The object with its spec parsed, or as it is if that does not fit the schema. */
-async function parse(schema: Schema | undefined, object: KubeObject): Promise<{ object: KubeObject; issues: string[] }> {
+async function parse(
+  schema: Schema | undefined,
+  object: KubeObject,
+): Promise<{ object: KubeObject; issues: string[] }> {
   const result = await schema?.['~standard'].validate(object.spec ?? {});
   if (!result?.issues) return { object: result ? { ...object, spec: result.value } : object, issues: [] };
   const issues = result.issues.map(({ path = [], message }) => {
@@ -109,8 +120,14 @@ async function parse(schema: Schema | undefined, object: KubeObject): Promise<{ 
 function answerIn({ type }: AdmissionHook, result: unknown): Answer {
   const invalid = (message: string): HookError => new HookError('InvalidHookResponse', `${type} ${message}`);
   if (result === undefined) return { denials: [], warnings: [] };
-  if (!isMap(result) || result instanceof Error || Object.keys(result).some((key) => key !== 'deny' && key !== 'warnings'))
-    throw invalid(`must ${type === 'mutate' ? 'change the object in place, and ' : ''}return nothing or { deny, warnings }`);
+  if (
+    !isMap(result) ||
+    result instanceof Error ||
+    Object.keys(result).some((key) => key !== 'deny' && key !== 'warnings')
+  )
+    throw invalid(
+      `must ${type === 'mutate' ? 'change the object in place, and ' : ''}return nothing or { deny, warnings }`,
+    );
   const texts = (key: string): string[] => {
     const list: unknown[] = result[key] === undefined ? [] : [result[key]].flat();
     if (list.every((text): text is string => typeof text === 'string' && text !== '')) return list;

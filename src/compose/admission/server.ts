@@ -40,7 +40,7 @@ const reviewSchema = z.object({
 });
 
 export type ReviewRequest = z.infer<typeof reviewSchema>['request'];
-export type ReviewResponse = Partial<Pick<Verdict, "denials" | "warnings" | "patch">>;
+export type ReviewResponse = Partial<Pick<Verdict, 'denials' | 'warnings' | 'patch'>>;
 export type ReviewHandler = (path: string, request: ReviewRequest) => Promise<ReviewResponse>;
 
 export class WebhookServer {
@@ -107,7 +107,8 @@ export class WebhookServer {
       status: allowed ? undefined : { code: 403, reason: 'Forbidden', message: denials.join('; ') },
       // A warning travels in a header, and the API server drops one that has a control character.
       warnings: warnings.map((text) => text.replace(/\p{Cc}+/gu, ' ')),
-      ...(allowed && patch.length > 0 && { patchType: 'JSONPatch', patch: Buffer.from(stringifyJson(patch)).toString('base64') }),
+      ...(allowed &&
+        patch.length > 0 && { patchType: 'JSONPatch', patch: Buffer.from(stringifyJson(patch)).toString('base64') }),
     };
     if (!this.#server.listening) response.setHeader('connection', 'close');
     respond(response, 200, JSON.stringify({ ...REVIEW, response: answer }), 'application/json');

@@ -9,7 +9,10 @@ import { pathOf, type AdmissionHook, type HookType } from './hook.ts';
 
 /** Where the API server reaches the process. */
 export type Endpoint =
-  | { readonly service: { readonly namespace: string; readonly name: string; readonly port?: number | undefined }; readonly url?: undefined }
+  | {
+      readonly service: { readonly namespace: string; readonly name: string; readonly port?: number | undefined };
+      readonly url?: undefined;
+    }
   | { readonly url: URL; readonly service?: undefined };
 
 export interface WebhookTarget {
@@ -101,7 +104,11 @@ function entry(type: HookType, path: string, { endpoint, caBundle }: WebhookTarg
 
 /** The server drops whatever is empty in a selector. */
 function stored({ matchLabels = {}, matchExpressions = [] }: LabelSelector = {}): LabelSelector {
-  const expressions = matchExpressions.map(({ key, operator, values }) => ({ key, operator, ...(values?.length && { values }) }));
+  const expressions = matchExpressions.map(({ key, operator, values }) => ({
+    key,
+    operator,
+    ...(values?.length && { values }),
+  }));
   return {
     ...(Object.keys(matchLabels).length > 0 && { matchLabels }),
     ...(expressions.length > 0 && { matchExpressions: expressions }),

@@ -1,6 +1,7 @@
 // The types and functions of `trueup/controller`.
 
 import type { LabelSelector } from '../../objects/selectors.ts';
+import type { AdmissionFunctions, AdmissionSettings } from '../admission/define.ts';
 import type { Desired, DesiredStatus, Kind, Live } from './kinds.ts';
 
 /** The kind of the objects that a controller reconciles. */
@@ -106,7 +107,9 @@ export interface DecoratorResult<P extends Kind, C extends Kinds> extends Partia
   annotations?: Record<string, string | null>;
 }
 
-interface CommonOptions<P extends Kind, C extends Kinds, R extends Kinds, Result> {
+interface CommonOptions<P extends Kind, C extends Kinds, R extends Kinds, Result> extends AdmissionFunctions<
+  NoInfer<P>
+> {
   readonly parent: P;
   readonly children?: C;
   /** Kinds that the hooks only read. A change to a selected object brings a sync of the parent. */
@@ -120,6 +123,8 @@ interface CommonOptions<P extends Kind, C extends Kinds, R extends Kinds, Result
   readonly resyncPeriodSeconds?: number;
   /** The time limit for each call of a hook. The default is 10. */
   readonly timeoutSeconds?: number;
+  /** For `validate` and `mutate`, which get the requests for the parents that match its selectors. */
+  readonly admission?: AdmissionSettings;
   /** What `trueup install controller` grants besides the rights that follow from the kinds. */
   readonly rbac?: readonly RbacRule[];
 }

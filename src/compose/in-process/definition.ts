@@ -69,7 +69,7 @@ export function definitionFromModule(value: unknown, file?: string): ControllerD
   };
 }
 
-function ruleOf({ apiVersion, kind, plural }: InProcessOptions['related'][string]): KindRule {
+export function ruleOf({ apiVersion, kind, plural }: InProcessOptions['related'][string]): KindRule {
   return { apiVersion, kind, resource: plural ?? pluralOf(kind) };
 }
 
@@ -94,7 +94,9 @@ function parentCrd({ [CONTROLLER_KIND_KEY]: controller, parent }: InProcessOptio
   const names = { ...groupVersion, kind, plural: ruleOf(parent).resource, namespaced: crd.scope !== 'Cluster' };
   const annotations = { [PAUSABLE_ANNOTATION]: 'true' };
   try {
-    return [crdFor(names, { ...crd, fields: { spec, status }, isStatusOpen: true, completesDefaults: true, annotations })];
+    return [
+      crdFor(names, { ...crd, fields: { spec, status }, isStatusOpen: true, completesDefaults: true, annotations }),
+    ];
   } catch (error) {
     throw invalidController(messageOf(error), { file });
   }
@@ -106,26 +108,38 @@ function hookOf(
   file?: string,
 ): ControllerHook<SyncRequest> | undefined {
   const run = options[name];
-  const timeout = options.timeoutSeconds * 1000;
   const call = async (request: SyncRequest, stopping: AbortSignal): Promise<unknown> => {
     const parent = await typedParent(options, request.parent);
     const children = byAlias(options.children, request.children, parent);
     const related = byAlias(options.related, request.related, parent);
-    const deadline = childController(stopping);
-    const timer = setTimeout(
-      () => deadline.abort(new HookError('HookFailed', `${name} did not finish in ${describeDuration(timeout)}`)),
-      timeout,
+    const limit = { name, file, timeoutSeconds: options.timeoutSeconds };
+    return toHookResponse(
+      options,
+      await callWithin(limit, stopping, (signal) => run?.({ parent, children, related, signal })),
     );
-    try {
-      const running = callUserCode(name, file, () => run?.({ parent, children, related, signal: deadline.signal }));
-      const aborted = new Promise((_, reject) => onAbort(deadline.signal, reject));
-      return toHookResponse(options, await Promise.race([running, aborted]));
-    } finally {
-      clearTimeout(timer);
-      deadline.abort(FINISHED);
-    }
   };
   return run && { isStrict: true, call };
+}
+
+/** Calls a user's function with a signal. It fails with a `HookError` if that throws or takes too long. */
+export async function callWithin(
+  { name, file, timeoutSeconds }: { name: string; file: string | undefined; timeoutSeconds: number },
+  stopping: AbortSignal | undefined,
+  task: (signal: AbortSignal) => unknown,
+): Promise<unknown> {
+  const timeout = timeoutSeconds * 1000;
+  const deadline = childController(stopping);
+  const timer = setTimeout(
+    () => deadline.abort(new HookError('HookFailed', `${name} did not finish in ${describeDuration(timeout)}`)),
+    timeout,
+  );
+  try {
+    const aborted = new Promise((_, reject) => onAbort(deadline.signal, reject));
+    return await Promise.race([callUserCode(name, file, () => task(deadline.signal)), aborted]);
+  } finally {
+    clearTimeout(timer);
+    deadline.abort(FINISHED);
+  }
 }
 
 async function callUserCode(name: string, file: string | undefined, task: () => unknown): Promise<unknown> {

@@ -9,6 +9,8 @@ import { connect, type Cluster } from '../../kube/cluster.ts';
 import { safeJson } from '../../objects/data/json.ts';
 import { checkName } from '../../objects/identity.ts';
 import { Log, Runtime, runUntilAborted, type Service } from '../../runtime/index.ts';
+import type { Admission } from '../admission/define.ts';
+import { admissionHooksOf, isAdmission, refuseDuplicateHooks } from '../admission/options.ts';
 import { invalidController, refuseDuplicates } from '../definition.ts';
 import { controllerService } from '../run.ts';
 import type { Controller } from './define.ts';
@@ -16,15 +18,19 @@ import { definitionFromModule } from './definition.ts';
 import type { ControllerLogEntry, RunningController, StartControllerOptions } from './start-options.ts';
 
 export async function launch(
-  controllers: readonly Controller[],
+  controllers: readonly (Controller | Admission)[],
   options: StartControllerOptions,
 ): Promise<RunningController> {
   const { namespace, leaderElect, workers, log = logToStandardError } = options;
   options.signal?.throwIfAborted();
   checkOptions(options);
   if (controllers.length === 0) throw invalidController('there is no controller to start');
-  const definitions = controllers.map((controller) => definitionFromModule(controller));
+  const definitions = controllers.flatMap((controller) =>
+    isAdmission(controller) ? [] : definitionFromModule(controller),
+  );
+  const admission = controllers.flatMap((controller) => admissionHooksOf(controller));
   refuseDuplicates(definitions);
+  refuseDuplicateHooks(admission);
 
   const stopping = childController(options.signal);
   const { signal } = stopping;
@@ -35,7 +41,8 @@ export async function launch(
     signal,
     io: { env: process.env, stdin: Readable.from([]) },
     paths: [],
-    definitions,
+    defined: { definitions, admission },
+    webhooks: options.webhooks,
     namespace,
     workers,
     leaderElect: Boolean(leaderElect),

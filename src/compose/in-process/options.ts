@@ -71,6 +71,9 @@ const options = z.strictObject({
   select: callback.optional(),
   sync: callback,
   finalize: callback.optional(),
+  validate: callback.optional(),
+  mutate: callback.optional(),
+  admission: z.unknown().optional(),
   resyncPeriodSeconds: z.number().optional(),
   timeoutSeconds: z.number().positive().default(10),
   rbac: z.array(rbacRule).default([]),
@@ -80,8 +83,11 @@ const options = z.strictObject({
 
 export type InProcessOptions = z.infer<typeof options>;
 
-export function parseInProcessOptions(value: unknown, file?: string): InProcessOptions {
-  const { data, error } = options.safeParse(value);
+/** What the options of admission hooks have in common with these. */
+export const FIELDS = { callback, kind, selector };
+
+export function parseOptions<Options>(type: z.ZodType<Options>, value: unknown, file?: string): Options {
+  const { data, error } = type.safeParse(value);
   if (error)
     throw new TrueupError(
       error.issues.map(({ path, message }) => ({
@@ -90,6 +96,11 @@ export function parseInProcessOptions(value: unknown, file?: string): InProcessO
         message: [formatPath(path as Path), message].filter(Boolean).join(': '),
       })),
     );
+  return data;
+}
+
+export function parseInProcessOptions(value: unknown, file?: string): InProcessOptions {
+  const data = parseOptions(options, value, file);
   if (data[CONTROLLER_KIND_KEY] === 'DecoratorController' && !data.name)
     throw invalidController('a decorator needs a name', { file });
   return data;

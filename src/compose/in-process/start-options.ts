@@ -2,6 +2,7 @@
 
 import type { Problem } from '../../base/errors.ts';
 import type { Cluster } from '../../kube/cluster.ts';
+import type { WebhookSettings } from '../admission/define.ts';
 
 /** For `startController`. */
 export interface StartControllerOptions {
@@ -19,6 +20,8 @@ export interface StartControllerOptions {
   readonly serverSideApply?: boolean | undefined;
   /** Where to serve `/healthz`, `/readyz` and `/metrics`. The default host is 127.0.0.1. */
   readonly listen?: { readonly host?: string; readonly port: number } | undefined;
+  /** How the API server reaches `validate` and `mutate`. The default suits one on this machine. False serves none. */
+  readonly webhooks?: WebhookSettings | false | undefined;
   /** Gets every entry of the log. By default all but `debug` go to standard error, each as a line of JSON. */
   readonly log?: ((entry: ControllerLogEntry) => void) | undefined;
 }

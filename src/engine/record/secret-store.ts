@@ -147,7 +147,13 @@ export class SecretStore {
       kind: 'Secret',
       type,
       ...(immutable && { immutable }),
-      metadata: { namespace, name, labels, annotations: marks as Record<string, string>, ...(ownerReferences && { ownerReferences }) },
+      metadata: {
+        namespace,
+        name,
+        labels,
+        annotations: marks as Record<string, string>,
+        ...(ownerReferences && { ownerReferences }),
+      },
       data: Object.fromEntries(Object.entries(data).map(([key, bytes]) => [key, bytes.toString('base64')])),
     };
   }

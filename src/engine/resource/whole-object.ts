@@ -13,7 +13,10 @@ export class WholeObjectStrategy implements Strategy<WholeObjectInput, WriteStep
     return { ...input, action: input.live ? 'update' : 'create' };
   }
 
-  write({ writer }: StrategyContext, { desired: { resource, object }, live }: WriteStep): Promise<ApiResponse<KubeObject>> {
+  write(
+    { writer }: StrategyContext,
+    { desired: { resource, object }, live }: WriteStep,
+  ): Promise<ApiResponse<KubeObject>> {
     const { uid, resourceVersion = NEVER_STORED } = live?.metadata ?? {};
     const conditional = { ...object, metadata: { ...object.metadata, uid, resourceVersion } };
     // RBAC can limit an apply that creates to one name, which it cannot do for a POST.
