@@ -193,6 +193,7 @@ describe('installed', () => {
     let turn = 0;
     const sockets = new Set();
     const proxy = createServer((socket) => {
+      if (ports.length === 0) return void socket.destroy();
       const replica = connect(ports[turn++ % ports.length], '127.0.0.1');
       for (const end of [socket, replica]) end.on('error', () => socket.destroy());
       sockets.add(socket.pipe(replica).pipe(socket));
