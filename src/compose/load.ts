@@ -10,7 +10,7 @@ import type { AdmissionHook } from './admission/hook.ts';
 import { admissionHooksOf, isAdmission, refuseDuplicateHooks } from './admission/options.ts';
 import { invalidController, refuseDuplicates, type ControllerDefinition } from './definition.ts';
 import { definitionFromModule } from './in-process/definition.ts';
-import { CONTROLLER_KIND_KEY } from './in-process/options.ts';
+import { isController } from './in-process/options.ts';
 import { definitionFromObject, isControllerObject } from './metacontroller/definition.ts';
 
 export type ControllerIo = Required<Pick<LoadOptions, 'env' | 'stdin'>>;
@@ -45,7 +45,7 @@ async function definedIn(file: string, access: SourceAccess): Promise<unknown[]>
   await readBytes(file);
   reportImports(resolve(file), [], access);
   const exported = Object.values(await importModule(file, aliasesFor(resolve(file)))).flat();
-  const controllers = [...new Set(exported)].filter((value) => isMap(value) && CONTROLLER_KIND_KEY in value);
+  const controllers = [...new Set(exported)].filter(isController);
   if (controllers.length > 0) return controllers;
   const hint = 'export what defineController, defineDecorator or defineAdmission returns';
   throw invalidController('exports no controller', { file, hint });

@@ -50,10 +50,11 @@ export function isAdmission(value: unknown): boolean {
 
 /** The hooks of a controller, or of what `defineAdmission` has returned. `file` is the one that exports it, if any. */
 export function admissionHooksOf(value: unknown, file?: string): AdmissionHook[] {
-  if (isAdmission(value)) return hooksFrom(parseOptions(admission, value, file), file);
+  const problem = { code: 'InvalidController', file };
+  if (isAdmission(value)) return hooksFrom(parseOptions(admission, value, problem), file);
   const { name, parent, validate, mutate, admission: given } = parseInProcessOptions(value, file);
   if (!validate && !mutate && given === undefined) return [];
-  const { admission: chosen } = parseOptions(z.object({ admission: settings }), { admission: given ?? {} }, file);
+  const { admission: chosen } = parseOptions(z.object({ admission: settings }), { admission: given ?? {} }, problem);
   const { labelSelector, annotationSelector } = parent;
   const names = { name: name ?? ruleOf(parent).resource, for: parent };
   return hooksFrom({ ...chosen, ...names, labelSelector, annotationSelector, validate, mutate }, file);
