@@ -45,7 +45,7 @@ export async function controllerCommand(session: Session, flags: Flags): Promise
     webhooks: flags.webhooks !== false && {
       service: flags.webhookService,
       url: flags.webhookUrl,
-      listen: flags.webhookListen,
+      listen: flags.webhookListen && { ...flags.webhookListen, host: flags.webhookListen.host ?? '' },
     },
   });
   return runService(session, { ...flags, ...loggingOf(flags) }, async (runtime) => {

@@ -20,7 +20,7 @@ export function checkWebhookSettings({ service, url }: WebhookSettings): void {
     throw invalid("the webhooks' URL must be https://HOST:PORT, such as https://host.docker.internal:9443");
 }
 
-/** `server` is the API server's URL. */
+/** `server` is the API server's URL. An empty host stands for every interface. */
 export function listenAddressFor({ service, url, listen }: WebhookSettings, server: string): ListenAddress {
   // A remote API server would dial its own loopback address.
   if (!service && !url && !LOOPBACK.test(new URL(server).hostname))
@@ -28,9 +28,9 @@ export function listenAddressFor({ service, url, listen }: WebhookSettings, serv
       code: 'WebhookUnreachable',
       message: `the API server ${server} is on another machine, and has no address at which to call validate and mutate`,
     });
-  if (listen) return { host: listen.host, port: listen.port };
-  if (service) return { host: undefined, port: CONTAINER_PORT };
-  return { host: '127.0.0.1', port: url ? Number(new URL(url).port || 443) : 0 };
+  const port = service ? CONTAINER_PORT : url ? Number(new URL(url).port || 443) : 0;
+  const host = listen?.host ?? (service ? '' : '127.0.0.1');
+  return { host: host || undefined, port: listen?.port ?? port };
 }
 
 /** `listening` has the port that the server got. */

@@ -103,6 +103,6 @@ export interface WebhookSettings {
     | undefined;
   /** Outside it: `https://HOST:PORT`. */
   readonly url?: string | undefined;
-  /** The default is port 9443 of every interface with a Service, and otherwise the URL's port on 127.0.0.1. With no host, it is every interface. */
+  /** The default is port 9443 of every interface with a Service, and otherwise the URL's port on 127.0.0.1. */
   readonly listen?: { readonly host?: string | undefined; readonly port: number } | undefined;
 }

@@ -8,7 +8,7 @@ import { joinApiVersion, refOf } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import type { Runtime } from '../../runtime/index.ts';
 import { pathOf, type AdmissionHook } from './hook.ts';
-import { review, type Review, type Verdict } from './review.ts';
+import { review, type Review, type AdmissionVerdict } from './review.ts';
 import type { ReviewHandler, ReviewRequest } from './server.ts';
 import { PROBE_PATH } from './webhooks.ts';
 
@@ -36,7 +36,7 @@ export function reviewHandler(runtime: Runtime, client: Client, hooks: () => rea
     const given = reviewOf(request);
     runtime.noteSeen([given.object, given.oldObject]);
     const end = durations.startTimer(labels);
-    let verdict: Verdict = await review(hook, given);
+    let verdict: AdmissionVerdict = await review(hook, given);
     end();
     if (verdict.denials.length > 0 && request.operation === 'DELETE' && (await isBeingEmptied(client, request)))
       verdict = { ...verdict, denials: [] };

@@ -3,13 +3,13 @@
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
 import { whySkipped } from './exemptions.ts';
 import { HOOK_TYPES, type AdmissionHook } from './hook.ts';
-import { review, type Review, type Verdict } from './review.ts';
+import { review, type Review, type AdmissionVerdict } from './review.ts';
 
 export interface OfflineAdmission {
   /** After the mutations. */
   readonly object: KubeObject;
   /** For each hook that the request came to: what it said, or why it was not called. */
-  readonly calls: readonly { readonly hook: AdmissionHook; readonly verdict?: Verdict; readonly skipped?: string }[];
+  readonly calls: readonly { readonly hook: AdmissionHook; readonly verdict?: AdmissionVerdict; readonly skipped?: string }[];
 }
 
 /** Who sends a request that names nobody. */

@@ -22,7 +22,7 @@ export interface Review {
   readonly dryRun: boolean;
 }
 
-export interface Verdict {
+export interface AdmissionVerdict {
   /** The request is allowed if there are none. */
   readonly denials: readonly string[];
   readonly warnings: readonly string[];
@@ -35,11 +35,11 @@ export interface Verdict {
   readonly thrown?: unknown;
 }
 
-type Answer = Pick<Verdict, 'denials' | 'warnings'>;
+type Answer = Pick<AdmissionVerdict, 'denials' | 'warnings'>;
 
 const IDENTITY = ['apiVersion', 'kind', 'metadata.namespace'];
 
-export async function review(hook: AdmissionHook, request: Review, signal?: AbortSignal): Promise<Verdict> {
+export async function review(hook: AdmissionHook, request: Review, signal?: AbortSignal): Promise<AdmissionVerdict> {
   const { object, oldObject } = request;
   const draft = copyOf(object);
   // The draft counts too, for the values that a mutation has put in it.
@@ -80,7 +80,7 @@ async function mutate(
   request: Review,
   draft: KubeObject,
   signal?: AbortSignal,
-): Promise<Answer & Partial<Verdict>> {
+): Promise<Answer & Partial<AdmissionVerdict>> {
   const { object, oldObject } = request;
   if (hook.spec) draft.spec ??= {};
   let answer: Answer;

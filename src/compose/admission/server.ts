@@ -11,7 +11,7 @@ import { isMap, type JsonObject } from '../../objects/data/values.ts';
 import { respond, type ListenAddress } from '../../runtime/index.ts';
 import type { KeyPair } from './certificates.ts';
 import { OPERATIONS } from './hook.ts';
-import type { Verdict } from './review.ts';
+import type { AdmissionVerdict } from './review.ts';
 
 const REVIEW = { apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview' } as const;
 /** A review holds the new and the old object, and the API server takes 3 MiB for one. controller-runtime has the same limit. */
@@ -40,7 +40,7 @@ const reviewSchema = z.object({
 });
 
 export type ReviewRequest = z.infer<typeof reviewSchema>['request'];
-export type ReviewResponse = Partial<Pick<Verdict, 'denials' | 'warnings' | 'patch'>>;
+export type ReviewResponse = Partial<Pick<AdmissionVerdict, 'denials' | 'warnings' | 'patch'>>;
 export type ReviewHandler = (path: string, request: ReviewRequest) => Promise<ReviewResponse>;
 
 export class WebhookServer {

@@ -21,6 +21,9 @@ import { parseOptions } from './options.ts';
 import type { ControllerLogEntry, RunningController, StartControllerOptions } from './start-options.ts';
 
 const namespaceName = z.string().refine(isDnsLabel, 'must be the name of a namespace');
+const port = z.int().min(0).max(65_535);
+const address = z.strictObject({ host: z.string().min(1).optional(), port });
+const service = z.strictObject({ namespace: namespaceName, name: z.string(), port: port.min(1).optional() });
 /** Strict, since with a misspelt `cluster` or `namespace` the controllers would work where they should not. */
 const optionsSchema = z
   .strictObject({
@@ -33,7 +36,8 @@ const optionsSchema = z
     ]),
     workers: z.int().min(1),
     serverSideApply: z.boolean(),
-    listen: z.strictObject({ host: z.string().min(1).optional(), port: z.int().min(0).max(65_535) }),
+    listen: address,
+    webhooks: z.union([z.literal(false), z.strictObject({ service, url: z.string(), listen: address }).partial()]),
     log: z.custom((value) => typeof value === 'function', 'must be a function'),
   } satisfies Record<keyof StartControllerOptions, z.ZodType>)
   .partial();
