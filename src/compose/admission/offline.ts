@@ -9,7 +9,11 @@ export interface OfflineAdmission {
   /** After the mutations. */
   readonly object: KubeObject;
   /** For each hook that the request came to: what it said, or why it was not called. */
-  readonly calls: readonly { readonly hook: AdmissionHook; readonly verdict?: AdmissionVerdict; readonly skipped?: string }[];
+  readonly calls: readonly {
+    readonly hook: AdmissionHook;
+    readonly verdict?: AdmissionVerdict;
+    readonly skipped?: string;
+  }[];
 }
 
 /** Who sends a request that names nobody. */
