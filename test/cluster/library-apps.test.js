@@ -89,7 +89,7 @@ describe.concurrent('a fleet, from a program', () => {
 
   test('halts at a failing canary, and stops when it is aborted', async (context) => {
     const { f, app } = await openFleet(context);
-    f.declare([deployment('web', { simulate: 'never-ready' })], { rollout: CANARY_FIRST });
+    f.declare([deployment('web', { simulate: 'not-ready' })], { rollout: CANARY_FIRST });
     const stopping = new AbortController();
     const run = apply(await app.plan(), { signal: stopping.signal });
     let last;

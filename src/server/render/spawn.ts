@@ -5,6 +5,7 @@ import { mkdtempSync, realpathSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { delimiter, join, resolve } from 'node:path';
+import { distFile } from '../../base/package.ts';
 import { pathFolders, type Environment } from '../../base/programs.ts';
 import { RENDER_LIMITS } from './limits.ts';
 
