@@ -1,6 +1,8 @@
 import { chmodSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { builtinModules } from 'node:module';
 import { resolve } from 'node:path';
 import { build } from 'rolldown';
+import { esmExternalRequirePlugin } from 'rolldown/plugins';
 import { moduleWorkerBundle } from './support/bundle-module-worker.js';
 import { WEB_LIBRARIES, webBundle } from './support/bundle-web.js';
 
@@ -32,6 +34,16 @@ const shared = {
   ],
 };
 
+// prom-client requires Node's own modules, which fails once esbuild has made ESM of a program. Here it imports them.
+const library = {
+  ...shared,
+  input: ['src/index.ts', 'src/controller.ts', 'src/state.ts', 'src/testing.ts'],
+  external: shared.external.filter((name) => name !== 'prom-client'),
+  plugins: [esmExternalRequirePlugin({ external: builtinModules })],
+  output: { dir: 'dist' },
+};
+const METRICS_LIBRARIES = ['prom-client', '@opentelemetry/api', 'bintrees', 'tdigest'];
+
 const commonJs = {
   format: 'cjs',
   strict: true,
@@ -40,8 +52,8 @@ const commonJs = {
   chunkFileNames: '[name]-[hash].cjs',
 };
 
-// What is bundled into the command must bring its licence along.
-const notices = ['@exodus/bytes', 'commander', 'jiti', 'zod', ...WEB_LIBRARIES].map(
+// What is bundled must bring its licence along.
+const notices = ['@exodus/bytes', 'commander', 'jiti', 'zod', ...METRICS_LIBRARIES, ...WEB_LIBRARIES].map(
   (name) => `${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`, 'utf8')}`,
 );
 mkdirSync('dist/types', { recursive: true });
@@ -56,11 +68,7 @@ writeFileSync('dist/types/package.json', '{ "type": "commonjs" }\n');
 await build([
   webBundle,
   moduleWorkerBundle,
-  {
-    ...shared,
-    input: ['src/index.ts', 'src/controller.ts', 'src/state.ts', 'src/testing.ts'],
-    output: { dir: 'dist' },
-  },
+  library,
   // The server's renderer has a bundle of its own, so that it loads nothing that only the command needs.
   {
     ...shared,
