@@ -9,19 +9,19 @@ export { PlanError, type Plan } from './engine/plan/plan.ts';
 export type { ApplyResult, Outcome } from './engine/run/events.ts';
 export type { AppStatus, ObjectStatus } from './engine/status.ts';
 export { connect, type Cluster, type ConnectOptions } from './kube/cluster.ts';
+export type {
+  AppHandle,
+  OpenAppOptions,
+  RolloutOptions,
+  RolloutStatus,
+  RunningSync,
+  StartSyncOptions,
+} from './library/app-handle.ts';
 export { apply, type ApplyOptions } from './library/apply.ts';
 export { deleteApp, history, plan, planDelete, planRollback, status } from './library/cluster.ts';
 export { formatPlan, savePlan, type FormatOptions } from './library/documents.ts';
 export { RunError, type ApplyEvent, type RunResult } from './library/events.ts';
-export {
-  openApp,
-  type AppHandle,
-  type OpenAppOptions,
-  type RolloutOptions,
-  type RolloutStatus,
-  type RunningSync,
-  type StartSyncOptions,
-} from './library/open-app.ts';
+export { openApp } from './library/open-app.ts';
 export type { AppOptions, Manifest, PlanDeleteOptions, PlanOptions, RollbackOptions } from './library/options.ts';
 export type { RolloutPlan } from './library/plans.ts';
 export type { Run } from './library/run.ts';

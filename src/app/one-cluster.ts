@@ -6,7 +6,7 @@ import type { Cluster } from '../kube/cluster.ts';
 import type { AppPlan, AppPlanOptions } from './app-plan.ts';
 import { connectApp, type ConnectedApp } from './connect.ts';
 import { planApp, type Operation } from './plan.ts';
-import type { GivenObjects } from './spec.ts';
+import type { ObjectsInMemory } from './spec.ts';
 
 export interface AppPlace {
   readonly app: string;
@@ -16,7 +16,7 @@ export interface AppPlace {
 }
 
 /** Reads no file and no project. Warnings are left in the plan or the status that has them. */
-export async function appIn(cluster: Cluster, place: AppPlace, given?: GivenObjects): Promise<ConnectedApp> {
+export async function appIn(cluster: Cluster, place: AppPlace, given?: ObjectsInMemory): Promise<ConnectedApp> {
   const { name, namespace } = appNamed(place.app, place.namespace ?? cluster.namespace);
   const { signal = childController().signal } = place;
   return connectApp(

@@ -106,10 +106,10 @@ export interface AppSource extends Pick<
   /** Only another process has its files. */
   readonly isRemote?: true;
   /** Set if a program has the objects in memory. */
-  readonly given?: GivenObjects | undefined;
+  readonly given?: ObjectsInMemory | undefined;
 }
 
-export interface GivenObjects extends Pick<DesiredState, 'readiness' | 'description'> {
+export interface ObjectsInMemory extends Pick<DesiredState, 'readiness' | 'description'> {
   readonly load: () => Promise<Iterable<object>>;
 }
 

@@ -1,7 +1,7 @@
 // The options of `openApp`, and of an `AppHandle`'s methods.
 
 import * as z from 'zod';
-import type { RepositoryOptions } from './open-app.ts';
+import type { GitSourceOptions } from './app-handle.ts';
 import {
   amount,
   anything,
@@ -23,7 +23,7 @@ const repository = {
   allowRepositories: maybeNames,
   signedBy: names,
   signed: z.enum(['commit', 'tag', 'both']).optional(),
-} satisfies Shape<RepositoryOptions>;
+} satisfies Shape<GitSourceOptions>;
 
 export const OPENING = {
   kubeconfig: name,

@@ -5,7 +5,7 @@ import { TrueupError } from '../base/errors.ts';
 import { formatPath } from '../objects/data/path.ts';
 import { NotJson, toPlain } from '../objects/data/plain.ts';
 import type { Setting } from '../sources/params.ts';
-import type { ClusterSelection, OpenAppOptions, RenderingOptions, RepositoryOptions } from './open-app.ts';
+import type { ClusterSelection, OpenAppOptions, RenderingOptions, GitSourceOptions } from './app-handle.ts';
 
 /** Its `git` has only the call's `ref`, since a saved plan's commit comes before the app's: see `withDefaultRef`. */
 export function sourceRequestFor(
@@ -42,7 +42,7 @@ export function withDefaultRef({ git, ...request }: SourceRequest, opening: Open
   return { ...request, git: git && { ...git, ref: git.ref ?? opening.git?.ref } };
 }
 
-function gitOptionsOf({ allowRepositories, signedBy, signed, ...rest }: RepositoryOptions): GitOptions {
+function gitOptionsOf({ allowRepositories, signedBy, signed, ...rest }: GitSourceOptions): GitOptions {
   return { ...rest, chartRepositories: allowRepositories, signers: signedBy && { keyFiles: signedBy, signed } };
 }
 

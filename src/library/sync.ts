@@ -6,7 +6,7 @@ import { startService } from '../runtime/start.ts';
 import type { MaxPrune } from '../sync/plan-filters.ts';
 import type { SyncSourceOptions } from '../sync/source/open.ts';
 import { startSync } from '../sync/start.ts';
-import type { RunningSync, StartSyncOptions } from './open-app.ts';
+import type { RunningSync, StartSyncOptions } from './app-handle.ts';
 import { writingOf } from './operations.ts';
 
 export function launchSync(
