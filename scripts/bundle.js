@@ -49,7 +49,11 @@ await build([
   webBundle,
   { ...shared, input: ['src/index.ts', 'src/controller.ts', 'src/testing.ts'], output: { dir: 'dist' } },
   // Only for Jest, whose own `require` cannot load an ES module. Node and bundlers take the other copy in both formats.
-  { ...shared, input: ['src/index.ts', 'src/controller.ts', 'src/testing.ts'], output: { ...commonJs, dir: 'dist/commonjs', dynamicImportInCjs: false } },
+  {
+    ...shared,
+    input: ['src/index.ts', 'src/controller.ts', 'src/testing.ts'],
+    output: { ...commonJs, dir: 'dist/commonjs', dynamicImportInCjs: false },
+  },
   // The server's renderer has a bundle of its own, so that it loads nothing that only the command needs.
   {
     ...shared,

@@ -64,10 +64,15 @@ export function describeProblem(problem: Problem): string {
     .join(': ');
 }
 
+/** Jest runs code in a context of its own, where the errors of Node's modules are no instances of `Error`. */
+function isError(value: unknown): value is Error {
+  return value instanceof Error || Object.prototype.toString.call(value) === '[object Error]';
+}
+
 export function messageOf(error: unknown): string {
   // Node reports a failed connection to a name with several addresses as an aggregate with no message.
   if (error instanceof AggregateError && !error.message) return messageOf(error.errors[0]);
-  return error instanceof Error ? error.message : String(error);
+  return isError(error) ? error.message : String(error);
 }
 
 export function problemsOf(error: unknown): readonly Problem[] {
@@ -76,7 +81,7 @@ export function problemsOf(error: unknown): readonly Problem[] {
 
 /** The code of a system error, such as `ENOENT`. */
 export function codeOf(error: unknown): string | undefined {
-  return error instanceof Error && 'code' in error && typeof error.code === 'string' ? error.code : undefined;
+  return isError(error) && 'code' in error && typeof error.code === 'string' ? error.code : undefined;
 }
 
 /** The result of `action`, or undefined if it throws. */

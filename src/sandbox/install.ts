@@ -1,7 +1,8 @@
 // Finds the control plane's programs, and installs them if they are missing.
 
+import { randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
-import { rm, writeFile } from 'node:fs/promises';
+import { rename, rm, writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { basename, join } from 'node:path';
 import { TrueupError } from '../base/errors.ts';
@@ -10,6 +11,7 @@ import { downloadRelease } from './download.ts';
 import { sandboxError } from './errors.ts';
 
 const DEFAULT_KUBERNETES_VERSION = '1.34.3';
+const COMPLETE = '.complete';
 const SERVERS = ['etcd', 'kube-apiserver', 'kube-controller-manager'] as const;
 
 export type Programs = Record<(typeof SERVERS)[number], string> & { kubectl: string | undefined };
@@ -37,34 +39,42 @@ export async function findPrograms(options: InstallOptions): Promise<Programs> {
   return Object.fromEntries([...SERVERS, 'kubectl'].map((name) => [name, findIn(folders, name)])) as Programs;
 }
 
+/** Test files may all ask at once, so each installs into a folder of its own, and the first to finish has it kept. */
 async function install(version: string, options: InstallOptions): Promise<string> {
-  const { env, log, signal } = options;
-  const prefix = join(env.XDG_CACHE_HOME || join(env.HOME ?? homedir(), '.cache'), 'trueup', `kubernetes-${version}`);
-  const [bin, complete] = [join(prefix, 'bin'), join(prefix, '.complete')];
-  if (existsSync(complete)) return bin;
-  await rm(prefix, { recursive: true, force: true });
+  const { env } = options;
+  const cache = join(env.XDG_CACHE_HOME || join(env.HOME ?? homedir(), '.cache'), 'trueup');
+  const prefix = join(cache, `kubernetes-${version}`);
+  const isInstalled = (): boolean => existsSync(join(prefix, COMPLETE));
+  if (isInstalled()) return join(prefix, 'bin');
 
-  const conda = ['micromamba', 'mamba', 'conda'].map((name) => findIn(pathFolders(env), name)).find(Boolean);
-  if (conda) {
-    log(`Installing Kubernetes ${version} from conda-forge into ${prefix}`);
-    const packages = [`kubernetes-server=${version}`, `kubernetes-client=${version}`, 'etcd'];
-    const create = [
-      'create',
-      '--yes',
-      '--quiet',
-      '--prefix',
-      prefix,
-      '--override-channels',
-      '--channel',
-      'conda-forge',
-    ];
-    const { succeeded, stderr } = await runProgram(conda, [...create, ...packages], { env, signal });
-    const hint = 'or set KUBEBUILDER_ASSETS to a folder that has the programs';
-    if (!succeeded) throw sandboxError(`${basename(conda)} could not install Kubernetes ${version}:\n${stderr}`, hint);
-  } else {
-    log(`Downloading Kubernetes ${version} into ${prefix}`);
-    await downloadRelease(version, bin, env, signal);
+  const partial = join(cache, `.installing-${randomUUID()}`);
+  try {
+    await fetchPrograms(version, partial, prefix, options);
+    await writeFile(join(partial, COMPLETE), '');
+    if (existsSync(prefix) && !isInstalled()) await rm(prefix, { recursive: true, force: true });
+    await rename(partial, prefix).catch((error: unknown) => isInstalled() || Promise.reject(error));
+  } finally {
+    await rm(partial, { recursive: true, force: true });
   }
-  await writeFile(complete, '');
-  return bin;
+  return join(prefix, 'bin');
+}
+
+/** Fills `folder`, which is going to be `prefix`. The programs are static, so they can be moved. */
+async function fetchPrograms(
+  version: string,
+  folder: string,
+  prefix: string,
+  { env, log, signal }: InstallOptions,
+): Promise<void> {
+  const conda = ['micromamba', 'mamba', 'conda'].map((name) => findIn(pathFolders(env), name)).find(Boolean);
+  if (!conda) {
+    log(`Downloading Kubernetes ${version} into ${prefix}`);
+    return downloadRelease(version, join(folder, 'bin'), env, signal);
+  }
+  log(`Installing Kubernetes ${version} from conda-forge into ${prefix}`);
+  const packages = [`kubernetes-server=${version}`, `kubernetes-client=${version}`, 'etcd'];
+  const create = ['create', '--yes', '--quiet', '--prefix', folder, '--override-channels', '--channel', 'conda-forge'];
+  const { succeeded, stderr } = await runProgram(conda, [...create, ...packages], { env, signal });
+  const hint = 'or set KUBEBUILDER_ASSETS to a folder that has the programs';
+  if (!succeeded) throw sandboxError(`${basename(conda)} could not install Kubernetes ${version}:\n${stderr}`, hint);
 }

@@ -1,6 +1,8 @@
 // A real API server for a test, with the controllers that the test runs against it.
 
+import * as z from 'zod';
 import { onAbort } from '../base/clock.ts';
+import { parseOptions } from '../compose/in-process/options.ts';
 import { connect } from '../kube/cluster.ts';
 import { startTemporarySandbox } from '../sandbox/temporary.ts';
 import { invalidArgument } from './given.ts';
@@ -18,8 +20,18 @@ export interface SandboxOptions {
   readonly signal?: AbortSignal | undefined;
 }
 
+const optionsSchema = z
+  .strictObject({
+    kubernetesVersion: z.string(),
+    apiServerArgs: z.array(z.string()),
+    workloads: z.boolean(),
+    signal: z.unknown(),
+  } satisfies Record<keyof SandboxOptions, z.ZodType>)
+  .partial();
+
 /** Starts a control plane of its own, as `trueup sandbox up` does. It is removed at `stop`, or when this process ends. */
 export async function startSandbox(options: SandboxOptions = {}): Promise<TestSandbox> {
+  parseOptions(optionsSchema, options, { code: 'InvalidArgument' });
   const { kubernetesVersion: version, apiServerArgs, workloads = true, signal } = options;
   const { kubeconfig, down } = await startTemporarySandbox(
     { env: process.env, version, apiServerArgs, isIdle: !workloads },

@@ -111,9 +111,14 @@ describe('finding the programs', () => {
     };
   }
 
-  test.runIf(process.platform === 'linux')('without conda, releases are downloaded, once', async (context) => {
-    const { env, server } = await releases(context);
-    const programs = await findPrograms({ env, version: '1.34', log: () => {} });
+  test.runIf(process.platform === 'linux')('without conda, releases are downloaded, and kept', async (context) => {
+    const { env, server, cache } = await releases(context);
+    // Test files that run in parallel all ask at once.
+    const [programs, ...others] = await Promise.all(
+      [1, 2, 3].map(() => findPrograms({ env, version: '1.34', log: () => {} })),
+    );
+    expect(others).toEqual([programs, programs]);
+    expect(readdirSync(cache)).toEqual(['kubernetes-1.34']);
     expect([readFileSync(programs['kube-apiserver'], 'utf8'), existsSync(programs.etcd)]).toEqual([
       'kube-apiserver',
       true,

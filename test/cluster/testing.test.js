@@ -8,7 +8,7 @@ import { defineController, setConditions, startController } from '../../dist/con
 import { connectSandbox } from '../../dist/testing.js';
 import { ROOT } from '../../scripts/support/tools.js';
 import { fixture } from '../support/fixture.js';
-import { exec, installFromTarball } from '../support/installed.js';
+import { exec, installedProject } from '../support/installed.js';
 import { configMap } from '../support/objects.js';
 import { eventually } from '../support/process.js';
 
@@ -182,7 +182,7 @@ test(
   'the Tenant example passes its type check and its tests with the installed package',
   { timeout: 600_000 },
   async () => {
-    const folder = join(await installFromTarball(), 'tenant');
+    const folder = join(await installedProject(), 'tenant');
     cpSync(join(ROOT, 'examples/tenant'), folder, {
       recursive: true,
       filter: (path) => !path.endsWith('/node_modules'),

@@ -7,7 +7,7 @@ import { definitionFromModule } from '../../src/compose/in-process/definition.ts
 import { controllerRules } from '../../src/compose/rbac.ts';
 import { defineController, defineDecorator, setConditions, startController } from '../../dist/controller.js';
 import { compactRules } from '../../src/runtime/index.ts';
-import { connectSandbox, runFinalize, runSync } from '../../dist/testing.js';
+import { connectSandbox, runFinalize, runSync, startSandbox } from '../../dist/testing.js';
 import { expectCondition, expectTrue } from '../../src/testing/wait.ts';
 import { configMap } from '../support/objects.js';
 
@@ -276,6 +276,7 @@ test.for([
   [() => startController(widgets(), { kubeconfig: 'file' }), 'kubeconfig'],
   [() => startController(widgets(), { cluster: Promise.resolve() }), 'cluster: must be what connect'],
   [() => startController(widgets(), { signal: AbortSignal.abort(new Error('too late')) }), 'too late'],
+  [() => startSandbox({ kubernetesVersion: 1.3 }), 'kubernetesVersion'],
   [() => connectSandbox(undefined), 'needs the path'],
 ])('nothing connects after a mistake: %#', async ([start, message], { onTestFinished }) => {
   // So that a check which is lost cannot lead to the user's cluster.
