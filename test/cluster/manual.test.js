@@ -153,6 +153,28 @@ describe('the manual', () => {
     await r.follow(context, takingOver);
   });
 
+  test('admission', async (context) => {
+    const [policy, beside, tested] = examples('docs/admission.md', 'ts');
+    r.write({
+      'policy.ts': policy,
+      'pod.yaml': example('docs/admission.md', 'yaml'),
+      'policy/package.json': { type: 'module' },
+      'policy/policy.js': policy,
+      'policy/test.js': tested,
+      'policy/pool.ts': beside,
+      'policy/pool.yaml': { apiVersion: 'example.com/v1', kind: 'Pool', metadata: { name: 'a' }, spec: { size: 20 } },
+    });
+    await follow(context, 'docs/admission.md');
+    await r.must('node policy/test.js');
+    const [refusal, rendered] = blocksOf('docs/admission.md', 'text');
+    expect((await r.trueup('controller render -f policy.ts pod.yaml')).stderr).toBe(rendered);
+    const running = await r.start(context, 'trueup controller -f policy.ts -n default');
+    await running.ready();
+    expect(refusal).toContain((await r.shell('kubectl run web --image nginx:latest')).stderr);
+    await running.stop();
+    expect((await r.trueup('controller render -f policy/pool.ts policy/pool.yaml')).stderr).toContain('only admins');
+  });
+
   test('operators in code, and their tests', async () => {
     const [pool, gate, main] = examples('docs/controllers.md', 'ts');
     const [hooks, inSandbox] = examples('docs/testing.md', 'ts');

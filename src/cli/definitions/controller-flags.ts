@@ -1,6 +1,7 @@
 // The flags of `trueup controller`. Those of Metacontroller keep their names, so that its arguments work as they are.
 
 import { InvalidArgumentError, Option } from 'commander';
+import { isDnsLabel } from '../../objects/identity.ts';
 import { named, parseAddress, parseCount, parseDuration, repeatable } from './flags.ts';
 
 type Address = ReturnType<typeof parseAddress>;
@@ -22,6 +23,13 @@ export interface ControllerFlags extends HookFlags {
   clientGoBurst?: number;
   eventsQps?: number;
   eventsBurst?: number;
+}
+
+export interface WebhookFlags {
+  webhookService?: { namespace: string; name: string; port: number | undefined };
+  webhookUrl?: string;
+  webhookListen?: Address;
+  webhooks?: boolean;
 }
 
 export interface MetacontrollerFlags {
@@ -87,6 +95,31 @@ export const controllerFlags = (): Option[] => [
     count('--events-burst <count>', 'how many may come at once, over that rate (default: 25)'),
   ].map((option) => option.helpGroup(GROUP)),
 ];
+
+export const webhookFlags = (): Option[] =>
+  [
+    new Option(
+      '--webhook-service <namespace/name>',
+      'in a cluster: the Service that leads to every replica; :PORT if not 443',
+    )
+      .conflicts('webhookUrl')
+      .argParser((text) => {
+        const [, namespace = '', name = '', port] = /^(.*)\/(.*?)(?::([1-9]\d*))?$/.exec(text) ?? [];
+        if ([namespace, name].every(isDnsLabel))
+          return { namespace, name, port: port ? parseAddress(port).port : undefined };
+        throw new InvalidArgumentError('It must be NAMESPACE/NAME, such as trueup-system/tenants.');
+      }),
+    new Option('--webhook-url <url>', 'outside it: where the API server reaches this process (default: loopback)'),
+    new Option(
+      '--webhook-listen <address>',
+      "where to listen (default: :9443 with a Service, or the URL's port on loopback)",
+    ).argParser(parseAddress),
+    new Option('--no-webhooks', 'run the controllers without them').conflicts([
+      'webhookService',
+      'webhookUrl',
+      'webhookListen',
+    ]),
+  ].map((option) => option.helpGroup('For validate and mutate:'));
 
 export const metacontrollerFlags = (): Option[] => [
   ...[
