@@ -1,4 +1,5 @@
 // The operator as a program of its own. `trueup controller -f tenant.ts --leader-elect` does the same.
+// In a cluster, also pass `webhooks: { service }`, so that the API server can reach `validate`.
 
 import { startController } from 'trueup/controller';
 import tenant from './tenant.ts';

@@ -12,7 +12,7 @@ let sandbox: TestSandbox;
 before(async () => {
   sandbox = await startSandbox({ workloads: false });
   await sandbox.apply({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'platform' } });
-  await sandbox.start(tenant);
+  await sandbox.start(tenant, { asInstalled: true });
 });
 after(() => sandbox?.stop());
 
@@ -40,4 +40,10 @@ test("the API server applies the CRD's defaults and rules", async () => {
   await assert.rejects(sandbox.apply(tenant, blue({ requests: 8 })), /requests must not exceed limits/);
   const { spec } = await sandbox.apply(tenant, blue({ requests: 3 }));
   assert.deepEqual(spec, { admins: ['bo'], role: 'edit', cpu: { requests: 3, limits: 4 } });
+});
+
+test('the API server asks the validating hook', async () => {
+  const applied = sandbox.apply(tenant, { metadata: { name: 'gold' }, spec: { admins: ['ann'], role: 'admin' } });
+  await assert.rejects(applied, /only platform-team may grant the role admin/);
+  assert.equal(await sandbox.get(tenant, 'gold'), undefined);
 });

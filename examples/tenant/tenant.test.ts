@@ -2,7 +2,7 @@
 
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { runSync } from 'trueup/testing';
+import { runAdmission, runSync } from 'trueup/testing';
 import tenant from './tenant.ts';
 
 const red = { metadata: { name: 'red' }, spec: { admins: ['ann'] } };
@@ -35,4 +35,13 @@ test("only the platform's pull Secret is copied", async () => {
 
 test('a Tenant needs an admin', async () => {
   await assert.rejects(runSync(tenant, { parent: { ...red, spec: { admins: [] } } }), /spec\.admins/);
+});
+
+test('only the platform team may grant the role admin', async () => {
+  const object = { ...red, spec: { ...red.spec, role: 'admin' } } as const;
+  const { denials } = await runAdmission(tenant, { object, oldObject: red });
+  assert.deepEqual(denials, ['only platform-team may grant the role admin']);
+
+  const { allowed } = await runAdmission(tenant, { object, oldObject: red, user: { groups: ['platform-team'] } });
+  assert.equal(allowed, true);
 });

@@ -44,6 +44,14 @@ export default defineController({
   // Kubernetes lets a process grant only the rights that it has, or a role that it may bind.
   rbac: [{ apiGroups: [RBAC], resources: ['clusterroles'], resourceNames: ROLES, verbs: ['bind'] }],
 
+  // CEL in the CRD cannot see who is asking.
+  validate({ object, oldObject, user }) {
+    const isRaised = object.spec.role === 'admin' && oldObject?.spec.role !== 'admin';
+    if (isRaised && !user.groups.includes('platform-team'))
+      return { deny: 'only platform-team may grant the role admin' };
+    return { warnings: object.spec.admins.length === 1 ? ['the Tenant has only one admin'] : [] };
+  },
+
   sync({ parent, children, related }) {
     const { admins, role, cpu } = parent.spec;
     const namespace = `tenant-${parent.metadata.name}`;

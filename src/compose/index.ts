@@ -13,4 +13,5 @@
 export type { RenderedCall } from './admission/render.ts';
 export { controllerManifests } from './install.ts';
 export { renderChildren } from './render.ts';
-export { controllerService, METACONTROLLER_LEASE } from './run.ts';
+export { controllerService } from './run.ts';
+export { METACONTROLLER_LEASE } from './service.ts';

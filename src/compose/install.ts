@@ -15,7 +15,7 @@ import { loadControllers, type ControllerIo } from './load.ts';
 import { metacontrollerCrds, revisionCrd } from './metacontroller/api.ts';
 import { isControllerObject } from './metacontroller/definition.ts';
 import { controllerRules, type ControllerRulesOptions } from './rbac.ts';
-import { defaultLeaseName, METACONTROLLER_LEASE } from './run.ts';
+import { defaultLeaseName, METACONTROLLER_LEASE } from './service.ts';
 
 export interface InstallControllersOptions extends ControllerRulesOptions {
   readonly io: ControllerIo;

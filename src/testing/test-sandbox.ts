@@ -34,6 +34,11 @@ interface Patience {
   readonly timeout?: number | undefined;
 }
 
+interface StartInSandbox extends Omit<StartControllerOptions, 'cluster'>, Patience {
+  /** Run with the roles that `trueup install controller` prints, in place of an administrator's rights. */
+  readonly asInstalled?: boolean | undefined;
+}
+
 const DEFAULT_TIMEOUT = 20_000;
 const POLL_INTERVAL = { first: 10, longest: 100 };
 const COMPLAINTS_SHOWN = 5;
@@ -67,12 +72,12 @@ export class TestSandbox {
   /** Starts controllers in this process, and waits until they run, with their CRDs and webhooks in place. */
   async start(
     controllers: Controller | Admission | readonly (Controller | Admission)[],
-    { timeout, ...options }: Omit<StartControllerOptions, 'cluster'> & Patience = {},
+    { timeout, asInstalled, ...options }: StartInSandbox = {},
   ): Promise<RunningController> {
     const logged = this.log.length;
     const running = await startController(controllers, {
       ...options,
-      cluster: this.cluster,
+      cluster: asInstalled ? await this.#install([controllers].flat(), options) : this.cluster,
       signal: childController(this.#stopping.signal, options.signal).signal,
       log: (entry) => {
         this.log.push(entry);
@@ -168,6 +173,14 @@ export class TestSandbox {
       this.cluster.close();
       await this.#down?.();
     }
+  }
+
+  /** Gives the cluster as the installation's ServiceAccount. */
+  async #install(controllers: readonly (Controller | Admission)[], options: StartControllerOptions): Promise<Cluster> {
+    const { installedRoles } = await import('./installed-roles.ts');
+    const { objects, user } = installedRoles(controllers, options);
+    await this.apply(objects);
+    return this.cluster.with({ impersonate: { user } });
   }
 
   #locate(kind: Kind | Controller, name: string): Promise<Located> {

@@ -113,6 +113,28 @@ describe.concurrent('trueup/testing', () => {
     await expect(sandbox.get(MAP, a)).rejects.toThrow('the sandbox has been stopped');
   });
 
+  test('as installed, a controller lacks the right to bind a role until it asks for it', async (context) => {
+    const RBAC = 'rbac.authorization.k8s.io';
+    const kind = { apiVersion: `${RBAC}/v1`, kind: 'RoleBinding' };
+    const binding = {
+      ...kind,
+      metadata: { name: 'b' },
+      roleRef: { apiGroup: RBAC, kind: 'ClusterRole', name: 'view' },
+    };
+    const sync = () => ({ children: [binding] });
+    const { t, sandbox, controller, create } = await gates(context, { children: { bindings: kind }, sync });
+    const options = { namespace: t.ns, asInstalled: true };
+    const running = await sandbox.start(controller, options);
+    await create('a');
+    const { status } = await sandbox.waitFor(controller, `${t.ns}/a`, 'SyncError');
+    expect(status.conditions[0].message).toContain('attempting to grant RBAC permissions');
+    await running.stop();
+
+    const rbac = [{ apiGroups: [RBAC], resources: ['clusterroles'], resourceNames: ['view'], verbs: ['bind'] }];
+    await sandbox.start({ ...controller, rbac }, options);
+    await sandbox.waitFor(kind, `${t.ns}/b`);
+  });
+
   test('a rule that the server cannot compile fails the start at once', async (context) => {
     const { start } = await gates(context, {
       parent: { crd: { validations: [{ field: 'spec', rule: 'self.shut' }] } },
@@ -194,6 +216,6 @@ test(
       process.execPath,
       ...'--test --test-reporter tap dist/tenant.test.js dist/sandbox.test.js'.split(' '),
     );
-    expect(report).toMatch(/^# pass 7\n# fail 0$/m);
+    expect(report).toMatch(/^# pass 9\n# fail 0$/m);
   },
 );

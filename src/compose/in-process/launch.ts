@@ -1,20 +1,20 @@
 // Runs the controller service for a program, as the command line does for files.
 
-import { Readable } from 'node:stream';
 import * as z from 'zod';
 import { childController, deferred } from '../../base/async.ts';
 import { systemClock } from '../../base/clock.ts';
 import { TrueupError } from '../../base/errors.ts';
 import { pollUntil } from '../../base/retry.ts';
-import { connect, type Cluster } from '../../kube/cluster.ts';
+import { connect } from '../../kube/cluster.ts';
 import { safeJson } from '../../objects/data/json.ts';
 import { isMap, own } from '../../objects/data/values.ts';
 import { isDnsLabel } from '../../objects/identity.ts';
 import { Log, Runtime, runUntilAborted, type Service } from '../../runtime/index.ts';
+import { checkWebhookSettings } from '../admission/address.ts';
 import type { Admission } from '../admission/define.ts';
 import { admissionHooksOf, isAdmission, refuseDuplicateHooks } from '../admission/options.ts';
 import { invalidController, refuseDuplicates } from '../definition.ts';
-import { controllerService } from '../run.ts';
+import { startControllerService, type DefinedControllers } from '../service.ts';
 import type { Controller } from './define.ts';
 import { definitionFromModule } from './definition.ts';
 import { parseOptions } from './options.ts';
@@ -47,27 +47,18 @@ export async function launch(
   options: StartControllerOptions,
 ): Promise<RunningController> {
   parseOptions(optionsSchema, options, { code: 'InvalidArgument' });
-  const { namespace, leaderElect, workers, log = logToStandardError } = options;
+  const { namespace, leaderElect, workers, webhooks, log = logToStandardError } = options;
+  if (webhooks) checkWebhookSettings(webhooks);
+  const defined = definedBy(controllers);
   options.signal?.throwIfAborted();
-  if (controllers.length === 0) throw invalidController('there is no controller to start');
-  const definitions = controllers.flatMap((controller) =>
-    isAdmission(controller) ? [] : definitionFromModule(controller),
-  );
-  const admission = controllers.flatMap((controller) => admissionHooksOf(controller));
-  refuseDuplicates(definitions);
-  refuseDuplicateHooks(admission);
+  const cluster = options.cluster ?? (await connect());
 
   const stopping = childController(options.signal);
   const { signal } = stopping;
   const lease = typeof leaderElect === 'object' ? leaderElect : {};
-  let ownCluster: Cluster | undefined;
-  const start = await controllerService({
-    connect: async () => options.cluster ?? (ownCluster = await connect()),
+  const settings = {
     signal,
-    io: { env: process.env, stdin: Readable.from([]) },
-    paths: [],
-    defined: { definitions, admission },
-    webhooks: options.webhooks,
+    webhooks,
     namespace,
     workers,
     leaderElect: Boolean(leaderElect),
@@ -76,21 +67,29 @@ export async function launch(
     serverSideApply: options.serverSideApply ? {} : undefined,
     eventRate: {},
     hosts: new Map(),
-  });
-
+  };
   const runtime = new Runtime(new Log(log));
   const listen = options.listen && { host: options.listen.host ?? '127.0.0.1', port: options.listen.port };
   const started = deferred<Service>();
   const stopped = runUntilAborted(runtime, { signal, listen }, async () => {
-    started.resolve(await start(runtime));
+    started.resolve(await startControllerService(runtime, cluster, defined, settings));
     return started.promise;
   }).finally(() => {
     stopping.abort();
-    ownCluster?.close();
+    if (!options.cluster) cluster.close();
   });
   const service = await Promise.race([started.promise, stopped]);
   if (!service) throw signal.reason;
   return handleOf(() => [...runtime.readinessFailures(), ...service.unready()], stopping, stopped);
+}
+
+export function definedBy(controllers: readonly (Controller | Admission)[]): DefinedControllers {
+  if (controllers.length === 0) throw invalidController('there is no controller to start');
+  const definitions = controllers.flatMap((one) => (isAdmission(one) ? [] : definitionFromModule(one)));
+  const admission = controllers.flatMap((one) => admissionHooksOf(one));
+  refuseDuplicates(definitions);
+  refuseDuplicateHooks(admission);
+  return { definitions, admission };
 }
 
 function handleOf(reasons: () => string[], stopping: AbortController, stopped: Promise<void>): RunningController {
