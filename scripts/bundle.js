@@ -69,6 +69,8 @@ await build([
   webBundle,
   moduleWorkerBundle,
   library,
+  // Only for Jest, whose own `require` cannot load an ES module. Node and bundlers take the other copy in both formats.
+  { ...shared, input: library.input, output: { ...commonJs, dir: 'dist/commonjs', dynamicImportInCjs: false } },
   // The server's renderer has a bundle of its own, so that it loads nothing that only the command needs.
   {
     ...shared,

@@ -1,4 +1,4 @@
-// The thread that evaluates TypeScript sources, as a module whose default export is its code. A program's own bundler
+// The thread that evaluates TypeScript sources, as a module that exports its code. A program's own bundler
 // can take that along, as it could not take a file that is found at run time.
 
 /** jiti's usual entry finds Babel at run time, in its own folder. */
@@ -8,7 +8,7 @@ const asText = {
   name: 'as-text',
   generateBundle(_, files) {
     for (const file of Object.values(files))
-      file.code = `export default ${JSON.stringify(`${file.code}\n//# sourceURL=trueup:module-worker`)};\n`;
+      file.code = `module.exports = ${JSON.stringify(`${file.code}\n//# sourceURL=trueup:module-worker`)};\n`;
   },
 };
 
@@ -17,5 +17,5 @@ export const moduleWorkerBundle = {
   input: 'src/sources/formats/module-worker.ts',
   resolve: { alias },
   plugins: [asText],
-  output: { format: 'cjs', file: 'dist/module-worker.js', codeSplitting: false, minify: true, keepNames: true },
+  output: { format: 'cjs', file: 'dist/module-worker.cjs', codeSplitting: false, minify: true, keepNames: true },
 };

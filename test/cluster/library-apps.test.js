@@ -15,7 +15,7 @@ const painted = (value) => configMap('a', { colour: value });
 
 async function opened(context, t, options) {
   const app = await openApp({ env: t.env, ...options });
-  context.onTestFinished(app.close);
+  context.onTestFinished(() => app.close());
   return app;
 }
 
@@ -176,7 +176,7 @@ describe.concurrent('an app with a source', () => {
     const app = await opened(context, t, { app: 'app', namespace: t.ns, paths: [join(t.folder, 'app')] });
     const entries = [];
     const sync = await app.startSync({ maxPrune: 0, log: (entry) => entries.push(entry) });
-    context.onTestFinished(sync.stop);
+    context.onTestFinished(() => sync.stop());
     await sync.ready();
     const hasColour = async (value) => colour(await t.get('ConfigMap', 'a')) === value;
     expect([await hasColour('red'), await app.pause({ reason: 'incident' })]).toEqual([true, true]);
