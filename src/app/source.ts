@@ -61,8 +61,10 @@ export function describeSource(
 ): Omit<DesiredState, 'objects'> {
   const { project, components: enabled = [] } = source.environment ?? {};
   const components = selectedComponents(source);
+  // Rendered once: when a program's plan is made again, a repository's checkout is gone.
+  let elsewhere: Promise<readonly object[]> | undefined;
   const declaredElsewhere = async (): Promise<readonly KubeObject[]> =>
-    (await objectsOf(enabled.filter((name) => !components?.includes(name)))) as readonly KubeObject[];
+    (await (elsewhere ??= objectsOf(enabled.filter((name) => !components?.includes(name))))) as readonly KubeObject[];
   return {
     readiness: source.readiness ? [...(project?.readiness ?? []), ...source.readiness] : project?.readiness,
     namespaces: source.environment?.namespaces,
