@@ -62,6 +62,7 @@ export async function rotated(certificates: Certificates | undefined, rotation: 
   const { current, next, previous } = certificates;
   if (isValid(next)) return isSettled ? { current: next, previous: current.cert } : certificates;
   if (isForced || now >= renewalOf(current, certificateLifetime)) return { current, previous, next: await issue() };
+  if (next) return { current, previous };
   return previous && isSettled ? { current } : certificates;
 }
 

@@ -12,7 +12,9 @@ import { review, type Review, type AdmissionVerdict } from './review.ts';
 import type { ReviewHandler, ReviewRequest } from './server.ts';
 import { PROBE_PATH } from './webhooks.ts';
 
+/** Within the second that a webhook's timeout adds to its hook's. */
 const NAMESPACE_TIMEOUT = 900;
+const MAX_LOGGED_REASON = 1000;
 
 export function reviewHandler(runtime: Runtime, client: Client, hooks: () => readonly AdmissionHook[]): ReviewHandler {
   const labelNames = ['name', 'type'];
@@ -53,7 +55,7 @@ export function reviewHandler(runtime: Runtime, client: Client, hooks: () => rea
         object: describeRef(refOf(given.object)),
         user: request.userInfo.username,
         dryRun: request.dryRun || undefined,
-        ...(failure ? { problems: failure } : { reason: denials.join('; ') || undefined }),
+        ...(failure ? { problems: failure } : { reason: denials.join('; ').slice(0, MAX_LOGGED_REASON) || undefined }),
       },
     );
     return verdict;

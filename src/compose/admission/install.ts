@@ -1,6 +1,7 @@
 // What an installation needs in order to serve admission hooks. Pure.
 
 import { NAMESPACES, SECRETS, STANDARD_VERBS, type Resource } from '../../kube/resource.ts';
+import { checkName } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import {
   compactRules,
@@ -35,6 +36,7 @@ export function admissionInstallation(
   service: { readonly namespace: string; readonly name: string },
   namespace = '',
 ): AdmissionInstallation {
+  checkName(service.name, 'a Service');
   const [name, labels] = [configurationNameFor(service), installationLabels(service.name)];
   const metadata = { ...service, labels };
   const writing = [...READ_VERBS, 'create', 'patch', 'update'];

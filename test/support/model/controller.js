@@ -9,11 +9,13 @@ import { disturb } from './network.js';
 import { runService, unlessEqual } from './service.js';
 import { nameOf, openSite } from './site.js';
 import { createSource, KINDS, withoutStringData } from './source.js';
+import { trackWebhooks, WEBHOOK_SOURCE } from './webhooks.js';
 import { defineWidgets } from './widgets.js';
 
 const UID_LABEL = 'controller-uid';
 
-const controllerFor = (group) => `import { defineController } from 'trueup/controller';
+const controllerFor = (group) => `import { defineAdmission, defineController } from 'trueup/controller';
+${WEBHOOK_SOURCE}
 const namesOf = (children) =>
   Object.values(children).flatMap((ofKind) => Object.values(ofKind).map((child) => child.kind + '/' + child.metadata.name)).sort();
 const statusOf = ({ children, related }) => ({ children: namesOf(children), input: related.inputs.input?.metadata.labels.value });
@@ -60,10 +62,11 @@ export async function controllerModel(context, sandbox, random) {
     imitate: () => ({ ownerReferences: [{ apiVersion: 'v1', kind: 'Namespace', name: t.ns, uid, controller: true }] }),
   });
   const { uid } = (await t.get('Namespace', t.ns)).metadata;
+  const webhooks = trackWebhooks(context, t);
 
   const read = async () => {
     const parents = [...(await inputs.read()).values()].filter(({ kind }) => kind === 'Widget');
-    return Object.assign(await members.read(), { parents });
+    return Object.assign(await members.read(), { parents, webhooks: await webhooks.read() });
   };
   const wantedBy = ({ metadata, spec }) => (metadata.deletionTimestamp ? [] : spec.children);
   const childrenOf = (parent, objects) => [...objects.values()].filter((live) => ownerOf(live) === parent.metadata.uid);
@@ -77,6 +80,7 @@ export async function controllerModel(context, sandbox, random) {
     return [
       ...members.differences(site, objects, parents.flatMap(wantedBy), (live) => isTakenFrom(parentOf(live), live)),
       ...lingering.map((parent) => `${nameOf(parent)} should be gone`),
+      ...webhooks.differences(cluster.webhooks),
     ];
   };
 
@@ -99,7 +103,7 @@ export async function controllerModel(context, sandbox, random) {
   await publish();
   const isReady = async (running) => (await running.probe('/readyz')).status === 200;
   const service = await runService(context, t, random, {
-    args: ['controller -f controller.mjs -n', t.ns],
+    args: ['controller -f controller.mjs -n', t.ns, ...webhooks.flags],
     networks: [disturb(context, t.relay, sandbox)],
     leasesIn: [site],
     read,
@@ -126,5 +130,5 @@ export async function controllerModel(context, sandbox, random) {
       return source.dropAll(({ metadata }) => metadata.name === name);
     },
   });
-  return { ...service, moves };
+  return { ...service, moves: [...moves, webhooks.moves] };
 }
