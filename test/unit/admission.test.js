@@ -30,9 +30,15 @@ describe('a patch', () => {
   test('turns any object into any other', () => {
     const { object } = fc.letrec((tie) => ({
       object: fc.dictionary(fc.constantFrom('a', 'b', '', '0', '-', 'a/b', '~', '~1'), tie('value'), { maxKeys: 4 }),
-      value: fc.oneof({ maxDepth: 3 }, fc.constantFrom(null, 0, 1, '', false), fc.array(tie('value'), { maxLength: 4 }), tie('object')),
+      value: fc.oneof(
+        { maxDepth: 3 },
+        fc.constantFrom(null, 0, 1, '', false),
+        fc.array(tie('value'), { maxLength: 4 }),
+        tie('object'),
+      ),
     }));
-    const patched = (before, after) => fastJsonPatch.applyPatch(before, jsonPatch(before, after), true, false).newDocument;
+    const patched = (before, after) =>
+      fastJsonPatch.applyPatch(before, jsonPatch(before, after), true, false).newDocument;
     const isRight = (before, after) => {
       expect(patched(before, after)).toEqual(after);
       expect(jsonPatch(before, structuredClone(before))).toEqual([]);
@@ -58,9 +64,24 @@ describe('a patch', () => {
 });
 
 describe('a hook', () => {
-  test.for([false, true, null, 'no', [], ['no'], new Error('no'), { allowed: false }, { deny: true }, { deny: '' }, { deny: [false] }].map((one) => [one]))(
-    'that returns %o has failed',
-    ([result]) => expect(runAdmission(hookWith({ validate: () => result }), { object: named() })).rejects.toThrow(/validate must return/),
+  test.for(
+    [
+      false,
+      true,
+      null,
+      'no',
+      [],
+      ['no'],
+      new Error('no'),
+      { allowed: false },
+      { deny: true },
+      { deny: '' },
+      { deny: [false] },
+    ].map((one) => [one]),
+  )('that returns %o has failed', ([result]) =>
+    expect(runAdmission(hookWith({ validate: () => result }), { object: named() })).rejects.toThrow(
+      /validate must return/,
+    ),
   );
 
   test.for([
@@ -82,17 +103,29 @@ describe('a hook', () => {
     await expect(runAdmission(throws, { object })).rejects.toMatchObject({ cause });
   });
 
-  test("gets a parsed spec, and an unparsed one only if that is stored already", async () => {
+  test('gets a parsed spec, and an unparsed one only if that is stored already', async () => {
     const pools = defineAdmission({
       name: 'pools',
-      for: { apiVersion: 'example.com/v1', kind: 'Pool', spec: z.object({ zones: z.array(z.string()).min(1), size: z.int().default(1) }) },
+      for: {
+        apiVersion: 'example.com/v1',
+        kind: 'Pool',
+        spec: z.object({ zones: z.array(z.string()).min(1), size: z.int().default(1) }),
+      },
       mutate: ({ object }) => void object.spec.zones.sort(),
       validate: ({ object }) => ({ warnings: [`size ${object.spec.size}`] }),
     });
     const [good, bad] = [['b', 'a'], []].map((zones) => named({}, { spec: { zones } }));
-    expect(await runAdmission(pools, { object: good })).toMatchObject({ warnings: ['size 1'], object: { spec: { zones: ['a', 'b'] } } });
-    expect((await runAdmission(pools, { object: bad, oldObject: good })).denials).toEqual([expect.stringMatching(/^spec.zones: /)]);
-    expect(await runAdmission(pools, { object: bad, oldObject: bad })).toMatchObject({ allowed: true, warnings: ['size undefined'] });
+    expect(await runAdmission(pools, { object: good })).toMatchObject({
+      warnings: ['size 1'],
+      object: { spec: { zones: ['a', 'b'] } },
+    });
+    expect((await runAdmission(pools, { object: bad, oldObject: good })).denials).toEqual([
+      expect.stringMatching(/^spec.zones: /),
+    ]);
+    expect(await runAdmission(pools, { object: bad, oldObject: bad })).toMatchObject({
+      allowed: true,
+      warnings: ['size undefined'],
+    });
     expect((await runAdmission(pools, { object: named() })).denials[0]).toMatch(/^spec.zones: /);
   });
 
@@ -102,7 +135,11 @@ describe('a hook', () => {
   test.for([
     [{}, { object: named({ namespace: 'kube-system' }) }, 'kube-system is exempt'],
     [{}, { object: named(), operation: 'DELETE' }, 'it does not take DELETE'],
-    [{ operations: ['DELETE'] }, { object: named({ deletionTimestamp: 'x' }), operation: 'DELETE' }, 'being deleted already'],
+    [
+      { operations: ['DELETE'] },
+      { object: named({ deletionTimestamp: 'x' }), operation: 'DELETE' },
+      'being deleted already',
+    ],
     [{}, { object: named({ finalizers: ['a/b'] }), oldObject: named(held) }, 'only removes finalizers'],
     [{}, { object: named({ finalizers: ['a/c'] }), oldObject: named(held) }],
     [{}, { object: named({}, { data: { a: 'b' } }), oldObject: named(held) }],
@@ -111,10 +148,16 @@ describe('a hook', () => {
     [{ labelSelector: { matchLabels: { a: 'b' } } }, { object: named(), oldObject: named({ labels: { a: 'b' } }) }],
     [team, { object: named() }, 'namespaceSelector'],
     [team, { object: named(), objects: [teamNamespace] }],
-    [{ for: { apiVersion: 'v1', kind: 'Pod' }, subresource: 'exec' }, { object: named({}, { kind: 'PodExecOptions' }) }],
+    [
+      { for: { apiVersion: 'v1', kind: 'Pod' }, subresource: 'exec' },
+      { object: named({}, { kind: 'PodExecOptions' }) },
+    ],
   ])('with %j is skipped for %j only for the reason %s', async ([options, input, reason]) => {
     const { allowed, skipped } = await runAdmission(hookWith({ ...options, validate: () => ({ deny: 'no' }) }), input);
-    expect({ allowed, skipped }).toEqual({ allowed: Boolean(reason), skipped: reason && expect.stringContaining(reason) });
+    expect({ allowed, skipped }).toEqual({
+      allowed: Boolean(reason),
+      skipped: reason && expect.stringContaining(reason),
+    });
   });
 
   test.for([
@@ -150,7 +193,10 @@ describe('the API server', () => {
     expect(listenAddressFor({}, 'https://[::1]:6443')).toEqual({ host: '127.0.0.1', port: 0 });
     expect(listenAddressFor({ url: 'https://laptop.example:8443' }, remote)).toEqual({ host: '127.0.0.1', port: 8443 });
     expect(listenAddressFor({ service }, remote)).toEqual({ host: undefined, port: 9443 });
-    expect([undefined, '::1'].map((host) => endpointFor({}, { host, port: 1 }).url.host)).toEqual(['127.0.0.1:1', '[::1]:1']);
+    expect([undefined, '::1'].map((host) => endpointFor({}, { host, port: 1 }).url.host)).toEqual([
+      '127.0.0.1:1',
+      '[::1]:1',
+    ]);
   });
 });
 
@@ -161,11 +207,15 @@ describe('certificates', () => {
     const sample = sampleJson(context, 'webhook-certificate-v1.json');
     const { data } = sample;
     const opened = certificatesIn(sample, HOST);
-    expect(Object.entries(secretDataOf(opened)).map(([key, bytes]) => [key, bytes.toString('base64')])).toEqual(Object.entries(data));
+    expect(Object.entries(secretDataOf(opened)).map(([key, bytes]) => [key, bytes.toString('base64')])).toEqual(
+      Object.entries(data),
+    );
     expect(new X509Certificate(opened.current.cert).ca).toBe(false);
     expect(certificatesIn(sample, 'other.trueup-system.svc')).toBeUndefined();
     expect(certificatesIn({ data: { ...data, 'tls.key': data['next.key'] } }, HOST)).toBeUndefined();
-    expect(certificatesIn({ data: { ...data, 'next.key': 'AAAA', 'previous.crt': '' } }, HOST)).toEqual({ current: opened.current });
+    expect(certificatesIn({ data: { ...data, 'next.key': 'AAAA', 'previous.crt': '' } }, HOST)).toEqual({
+      current: opened.current,
+    });
   });
 
   test('are trusted from a step before they are served until a step after, for years', async () => {
@@ -189,7 +239,8 @@ describe('certificates', () => {
 
   test('that have expired are replaced or dropped at once', async (context) => {
     const { current, next } = certificatesIn(sampleJson(context, 'webhook-certificate-v1.json'), HOST);
-    const at = (now, certificates = { current, next }) => rotated(certificates, { now, certificateLifetime: 3, issue: async () => 'new' });
+    const at = (now, certificates = { current, next }) =>
+      rotated(certificates, { now, certificateLifetime: 3, issue: async () => 'new' });
     expect(await at(expiryOf(current))).toEqual({ current: next });
     expect(await at(expiryOf(next))).toEqual({ current: 'new' });
     expect(await at(expiryOf(current), { current: next, next: current })).toEqual({ current: next });
@@ -215,13 +266,25 @@ test('the server refuses what is no review, without quoting it, and answers a re
   };
   const resource = { group: '', version: 'v1', resource: 'secrets' };
   const review = (object) =>
-    JSON.stringify({ apiVersion: 'admission.k8s.io/v1', request: { uid: 'u', resource, kind: { kind: 'Secret' }, operation: 'CREATE', userInfo: {}, object } });
+    JSON.stringify({
+      apiVersion: 'admission.k8s.io/v1',
+      request: { uid: 'u', resource, kind: { kind: 'Secret' }, operation: 'CREATE', userInfo: {}, object },
+    });
 
-  const answers = [await send(undefined, 'GET'), await send('{"hunter2'), await send(review()), await send(' '.repeat(7 * 2 ** 20 + 1))];
+  const answers = [
+    await send(undefined, 'GET'),
+    await send('{"hunter2'),
+    await send(review()),
+    await send(' '.repeat(7 * 2 ** 20 + 1)),
+  ];
   expect(answers.map(([status]) => status)).toEqual([405, 400, 400, 413]);
   expect([answers, reasons].join()).not.toContain('hunter2');
   const { response } = JSON.parse((await send(review({})))[1]);
-  expect([response.uid, response.allowed, atob(response.patch)]).toEqual(['u', true, '[{"op":"add","path":"/n","value":4611686018427387904}]']);
+  expect([response.uid, response.allowed, atob(response.patch)]).toEqual([
+    'u',
+    true,
+    '[{"op":"add","path":"/n","value":4611686018427387904}]',
+  ]);
 });
 
 test('render shows creations, updates and deletions, and no value of a Secret', async (context) => {
@@ -242,7 +305,11 @@ export const secrets = defineAdmission({
     'new.yaml': [configMap('made'), configMap('changed'), secret('login', { key: 'correct-horse' })],
     'old.yaml': [configMap('changed', {}), configMap('gone')],
   });
-  const render = (...flags) => runTrueup(['controller', 'render', '-f', 'policy.mjs', 'new.yaml', '--old', 'old.yaml', ...flags], { cwd, env: {} });
+  const render = (...flags) =>
+    runTrueup(['controller', 'render', '-f', 'policy.mjs', 'new.yaml', '--old', 'old.yaml', ...flags], {
+      cwd,
+      env: {},
+    });
   const { code, stdout, stderr } = await render('--as-group', 'admins', '-o', 'json');
   expect(stderr.trim().split('\n')).toEqual([
     'CREATE ConfigMap made: validate maps: not called, since it does not take CREATE',
@@ -252,5 +319,9 @@ export const secrets = defineAdmission({
     'DELETE ConfigMap gone: validate maps: allowed',
   ]);
   expect([code, JSON.parse(stdout).items.map(({ data }) => atob(data.copy))]).toEqual([0, ['correct-horse']]);
-  expect(await render()).toMatchObject({ code: 2, stdout: '', stderr: expect.stringContaining('default/gone: denied by maps: ask an admin') });
+  expect(await render()).toMatchObject({
+    code: 2,
+    stdout: '',
+    stderr: expect.stringContaining('default/gone: denied by maps: ask an admin'),
+  });
 });

@@ -8,5 +8,6 @@ export const compose: Hints = {
   },
   NoControllers: 'kubectl get cc,dec -o yaml | trueup install controller -f -',
   RelatedKindsUnknown: 'name them with --related, such as --related configmaps',
-  WebhookUnreachable: 'pass --webhook-url https://THIS-MACHINE:PORT with --webhook-listen :PORT, or --no-webhooks; in a Pod, --webhook-service',
+  WebhookUnreachable:
+    'pass --webhook-url https://THIS-MACHINE:PORT with --webhook-listen :PORT, or --no-webhooks; in a Pod, --webhook-service',
 };

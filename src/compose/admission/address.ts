@@ -27,7 +27,7 @@ export function listenAddressFor({ service, url, listen }: WebhookSettings, serv
     throw new TrueupError({
       code: 'WebhookUnreachable',
       message: `the API server ${server} is on another machine, and has no address at which to call validate and mutate`,
-      hint: "give the webhooks a URL, or in a cluster their Service",
+      hint: 'give the webhooks a URL, or in a cluster their Service',
     });
   const port = service ? CONTAINER_PORT : url ? Number(new URL(url).port || 443) : 0;
   const host = listen?.host ?? (service ? '' : '127.0.0.1');

@@ -47,7 +47,12 @@ export async function review(hook: AdmissionHook, request: Review, signal?: Abor
   const unchanged = { object, patch: [] };
   try {
     const run = hook.type === 'mutate' ? mutate : validate;
-    const { denials, warnings, ...changes } = await run(hook, { ...request, user: copyOf(request.user) }, draft, signal);
+    const { denials, warnings, ...changes } = await run(
+      hook,
+      { ...request, user: copyOf(request.user) },
+      draft,
+      signal,
+    );
     const scrub = denials.length + warnings.length > 0 ? scrubber() : String;
     return { ...unchanged, ...changes, denials: denials.map(scrub), warnings: warnings.map(scrub) };
   } catch (error) {

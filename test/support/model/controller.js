@@ -62,7 +62,7 @@ export async function controllerModel(context, sandbox, random) {
     imitate: () => ({ ownerReferences: [{ apiVersion: 'v1', kind: 'Namespace', name: t.ns, uid, controller: true }] }),
   });
   const { uid } = (await t.get('Namespace', t.ns)).metadata;
-  const webhooks = trackWebhooks(context, t);
+  const webhooks = await trackWebhooks(context, t);
 
   const read = async () => {
     const parents = [...(await inputs.read()).values()].filter(({ kind }) => kind === 'Widget');

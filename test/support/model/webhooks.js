@@ -5,13 +5,17 @@ import { X509Certificate } from 'node:crypto';
 import { attempt } from '../../../src/base/errors.ts';
 import { CONFIGURATIONS } from '../../../src/compose/admission/webhooks.ts';
 import { tolerate } from '../../../src/kube/api-error.ts';
-import { SECRETS } from '../../../src/kube/resource.ts';
+import { NAMESPACES, SECRETS } from '../../../src/kube/resource.ts';
+import { namespace } from '../objects.js';
 
 export const WEBHOOK_SOURCE = `export const limits = defineAdmission({ name: 'limits', for: { apiVersion: 'v1', kind: 'LimitRange' }, validate() {} });`;
 
-export function trackWebhooks(context, t) {
-  const secret = [SECRETS, { namespace: t.ns, name: 'hooks-webhook-certificate' }];
-  const configuration = [CONFIGURATIONS.validate, { name: `hooks.${t.ns}.trueup.dev` }];
+export async function trackWebhooks(context, t) {
+  // Apart from the children, among which the Secret would count as a stray.
+  const home = `${t.ns}-ops`;
+  await t.client.create(NAMESPACES, namespace(home));
+  const secret = [SECRETS, { namespace: home, name: 'hooks-webhook-certificate' }];
+  const configuration = [CONFIGURATIONS.validate, { name: `hooks.${home}.trueup.dev` }];
   const remove = async ([resource, name]) => {
     const live = await t.client.get(resource, name);
     if (live) await t.client.delete(resource, { ...name, uid: live.metadata.uid }).catch(tolerate(409));
@@ -20,7 +24,7 @@ export function trackWebhooks(context, t) {
   context.onTestFinished(() => remove(configuration));
 
   return {
-    flags: ['--webhook-listen 0 --webhook-service', `${t.ns}/hooks`],
+    flags: ['--webhook-listen 0 --webhook-service', `${home}/hooks`],
     read: () => Promise.all([secret, configuration].map((target) => t.client.get(...target))),
     differences([stored, registered]) {
       const served = attempt(() => new X509Certificate(atob(stored.data['tls.crt'])).toString());
