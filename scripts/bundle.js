@@ -1,4 +1,4 @@
-import { chmodSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, cpSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { build } from 'rolldown';
 import { WEB_LIBRARIES, webBundle } from './support/bundle-web.js';
@@ -42,6 +42,9 @@ const notices = ['@exodus/bytes', 'commander', 'zod', ...WEB_LIBRARIES].map(
 );
 mkdirSync('dist');
 writeFileSync('dist/THIRD-PARTY-NOTICES', notices.join('\n'));
+
+// The compiler writes the other declarations, and passes over these.
+cpSync('src/objects/built-in-kinds', 'dist/types/objects/built-in-kinds', { recursive: true });
 
 // Loading a hundred small modules would take longer than planning an unchanged app, so both are bundled. The command
 // is CommonJS because Node starts that some 40 ms sooner.

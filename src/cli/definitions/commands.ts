@@ -187,6 +187,21 @@ export const commands = (): Definition[] => [
     handler: async () => (await import('../commands/project.ts')).initCommand,
   },
   {
+    usage: 'types',
+    description: "write TypeScript types for the cluster's kinds, or for the CRDs of a source",
+    options: [
+      named('--out <folder>', 'where to write them').makeOptionMandatory(),
+      new Option('--check', 'write nothing, and exit with 1 if they are out of date'),
+      new Option('--offline', "take the project's CRDs, and ask no cluster"),
+      ...appFlags(),
+      ...sourceFlags(),
+      ...gitFlags(),
+      ...closingFlags(),
+    ],
+    examples: ['types --out kinds', 'types --out kinds -f crds/', 'types --out kinds -e prod --check'],
+    handler: async () => (await import('../commands/types.ts')).typesCommand,
+  },
+  {
     usage: 'lock',
     acts: true,
     description: "pin the versions and bytes of a project's charts, in trueup.lock",
