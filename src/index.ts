@@ -19,6 +19,7 @@ export {
 export { PlanError, type Plan } from './engine/plan/plan.ts';
 export { status, type AppStatus, type ObjectStatus } from './engine/status.ts';
 export { connect, type Cluster, type ConnectOptions } from './kube/cluster.ts';
+export type { Kinds, KnownObject, LiveKinds } from './objects/kinds.ts';
 export type { ReadinessRule } from './objects/readiness/rules.ts';
 export type { KubeObject } from './objects/types.ts';
 export type { ModuleContext } from './sources/formats/module-context.ts';

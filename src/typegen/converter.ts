@@ -45,6 +45,9 @@ const KNOWN = new Map<string, TypePair>([
   ['io.k8s.apimachinery.pkg.util.intstr.IntOrString', same('number | string')],
 ]);
 
+/** Required by the schema, but the API server's code gives them a default. */
+const DEFAULTED_IN_GO = new Set(['RoleRef.apiGroup', 'PodFailurePolicyOnPodConditionsPattern.status']);
+
 export class Converter {
   readonly shared = new Scope(SHARED_FILE);
   readonly #definitions: ApiSchemas['definitions'];
@@ -156,10 +159,11 @@ export class Converter {
       if (fields.has(name)) continue;
       const fallback = own(field, 'default') ?? undefined;
       const hasDefault = fallback !== undefined && (at.isCustom || !isZeroValue(fallback));
+      const path = [...at.path, name];
       fields.set(name, {
-        ...this.#type(field, { ...at, path: [...at.path, name] }),
+        ...this.#type(field, { ...at, path }),
         // Defaults are filled in before validation.
-        isRequired: listed.has(name) && !hasDefault,
+        isRequired: listed.has(name) && !hasDefault && !DEFAULTED_IN_GO.has(path.join('.')),
         // For a kind that is written in Go, a default in the schema is documentation, and the code may differ.
         isPresent: listed.has(name) || (hasDefault && at.isCustom),
         comment: comment(own(field, 'description'), { default: hasDefault ? literal(fallback) : undefined }),

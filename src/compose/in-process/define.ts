@@ -2,6 +2,7 @@
 
 import type { LabelSelector } from '../../objects/selectors.ts';
 import type { Desired, DesiredStatus, Kind, Live } from './kinds.ts';
+import type { CheckedHooks, NoMistakes } from './mistakes.ts';
 
 /** The kind of the objects that a controller reconciles. */
 export interface ParentKind extends Kind {
@@ -132,7 +133,10 @@ export function defineController<
   const P extends ParentKind,
   const C extends Kinds<ChildKind> = {},
   const R extends Kinds = {},
->(options: ControllerOptions<P, C, R>): Controller {
+  const Synced = unknown,
+  const Finalized = unknown,
+  Clean = NoMistakes,
+>(options: ControllerOptions<P, C, R> & CheckedHooks<HookRequest<P, C, R>, P, C, Synced, Finalized, Clean>): Controller {
   return { ...options, 'trueup.dev/v1': 'CompositeController' };
 }
 
@@ -141,6 +145,9 @@ export function defineDecorator<
   const P extends ParentKind,
   const C extends Kinds<ChildKind> = {},
   const R extends Kinds = {},
->(options: DecoratorOptions<P, C, R>): Controller {
+  const Synced = unknown,
+  const Finalized = unknown,
+  Clean = NoMistakes,
+>(options: DecoratorOptions<P, C, R> & CheckedHooks<HookRequest<P, C, R>, P, C, Synced, Finalized, Clean>): Controller {
   return { ...options, 'trueup.dev/v1': 'DecoratorController' };
 }

@@ -1,9 +1,13 @@
 // The types that a controller's objects get from their kind.
 
 import type { Schema } from '../../objects/crd.ts';
+import type { BuiltInApiVersion, Kinds, LiveKinds, TypeIn, Without } from '../../objects/kinds.ts';
 import type { ObjectMeta } from '../../objects/types.ts';
 
-/** A kind of object. The zod schemas give its objects their types. For a type that you already have, use `z.custom<T>()`. */
+/**
+ * A kind of object. One of the `Kinds` gives its objects their types, unless it has zod schemas. For a type that you
+ * already have, use `z.custom<T>()`.
+ */
 export interface Kind {
   readonly apiVersion: string;
   readonly kind: string;
@@ -14,28 +18,56 @@ export interface Kind {
 }
 
 type Fields = Record<string, unknown>;
-type Read<S> = S extends Schema<unknown, infer Output> ? Output : Fields;
-type Written<S> = S extends Schema<infer Input, unknown> ? Input : Fields;
-type SchemaOf<K, Part extends string> = K extends Record<Part, infer S> ? S : undefined;
+
+/** The `spec` or `status` of a kind's type, or any fields if the kind has no type. */
+type PartOf<Typed, Part extends string> = Part extends keyof Typed ? NonNullable<Typed[Part]> : Fields;
+type LiveType<K extends Kind> = TypeIn<LiveKinds, K['apiVersion'], K['kind']>;
+type WrittenType<K extends Kind> = TypeIn<Kinds, K['apiVersion'], K['kind']>;
+
+/** A part's type comes from the kind's schema if it has one, and else from the kind's type. */
+type Read<K extends Kind, Part extends string> = K extends Record<Part, Schema<unknown, infer Output>>
+  ? Output
+  : PartOf<LiveType<K>, Part>;
+type Written<K extends Kind, Part extends string> = K extends Record<Part, Schema<infer Input, unknown>>
+  ? Input
+  : Suggested<PartOf<WrittenType<K>, Part>>;
+
+/** The same field names. Their types are only offered to the editor, since the union takes an `unknown` too. */
+type Suggested<T> = string extends keyof T ? Fields : { [Field in keyof T]?: T[Field] | {} | null | undefined };
+
+/** A test may build a built-in object from only the fields that it needs. */
+type LiveSpec<K extends Kind> = K extends { spec: unknown }
+  ? { spec: Read<K, 'spec'> }
+  : K['apiVersion'] extends BuiltInApiVersion
+    ? { spec?: Partial<Read<K, 'spec'>> }
+    : LiveType<K> extends { spec: infer Spec }
+      ? { spec: Spec }
+      : { spec?: Read<K, 'spec'> };
+
+/** It distributes over `K`, so that generic code sees the fields of any kind. */
+type OtherFields<K extends Kind> = K extends unknown
+  ? unknown extends LiveType<K>
+    ? { data?: Record<string, string>; [field: string]: unknown }
+    : Partial<Without<LiveType<K>, 'apiVersion' | 'kind' | 'metadata' | 'spec' | 'status'>>
+  : never;
 
 /** An object as it is in the cluster. */
 export type Live<K extends Kind> = {
   apiVersion: K['apiVersion'];
   kind: K['kind'];
   metadata: ObjectMeta;
-  status?: Partial<Read<SchemaOf<K, 'status'>>>;
-  data?: Record<string, string>;
-  [field: string]: unknown;
-} & (K extends { spec: infer S } ? { spec: Read<S> } : { spec?: Fields });
+  status?: Partial<Read<K, 'status'>>;
+} & LiveSpec<K> &
+  OtherFields<K>;
 
 /** A child as a hook wants it to be. The default namespace is the parent's. */
 export interface Desired<K extends Kind> {
   apiVersion: K['apiVersion'];
   kind: K['kind'];
   metadata: Pick<ObjectMeta, 'name' | 'namespace' | 'labels' | 'annotations' | 'finalizers'>;
-  spec?: Written<SchemaOf<K, 'spec'>>;
+  spec?: Written<K, 'spec'>;
   [field: string]: unknown;
 }
 
 /** A status as a hook returns it. */
-export type DesiredStatus<K extends Kind> = Written<SchemaOf<K, 'status'>>;
+export type DesiredStatus<K extends Kind> = Written<K, 'status'>;

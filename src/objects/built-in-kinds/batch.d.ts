@@ -111,11 +111,24 @@ export namespace v1 {
   }>;
 
   export type LiveJobSpec = $meta.With<JobSpec, {
+    podFailurePolicy?: LivePodFailurePolicy;
     template: $core.v1.LivePodTemplateSpec;
   }>;
 
   export type LiveJobTemplateSpec = $meta.With<JobTemplateSpec, {
     spec?: LiveJobSpec;
+  }>;
+
+  export type LivePodFailurePolicy = $meta.With<PodFailurePolicy, {
+    rules: LivePodFailurePolicyRule[];
+  }>;
+
+  export type LivePodFailurePolicyOnPodConditionsPattern = $meta.With<PodFailurePolicyOnPodConditionsPattern, {
+    status: string;
+  }>;
+
+  export type LivePodFailurePolicyRule = $meta.With<PodFailurePolicyRule, {
+    onPodConditions?: LivePodFailurePolicyOnPodConditionsPattern[];
   }>;
 
   export type PodFailurePolicy = {
@@ -129,7 +142,7 @@ export namespace v1 {
   };
 
   export type PodFailurePolicyOnPodConditionsPattern = {
-    status: string;
+    status?: string;
     type: string;
   };
 

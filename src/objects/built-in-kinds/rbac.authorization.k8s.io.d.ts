@@ -14,9 +14,9 @@ export type Kinds = {
 export type LiveKinds = {
   "rbac.authorization.k8s.io/v1": {
     ClusterRole: v1.ClusterRole;
-    ClusterRoleBinding: v1.ClusterRoleBinding;
+    ClusterRoleBinding: v1.LiveClusterRoleBinding;
     Role: v1.Role;
-    RoleBinding: v1.RoleBinding;
+    RoleBinding: v1.LiveRoleBinding;
   };
 };
 
@@ -40,6 +40,18 @@ export namespace v1 {
     roleRef: RoleRef;
     subjects?: Subject[];
   };
+
+  export type LiveClusterRoleBinding = $meta.With<ClusterRoleBinding, {
+    roleRef: LiveRoleRef;
+  }>;
+
+  export type LiveRoleBinding = $meta.With<RoleBinding, {
+    roleRef: LiveRoleRef;
+  }>;
+
+  export type LiveRoleRef = $meta.With<RoleRef, {
+    apiGroup: string;
+  }>;
 
   export type PolicyRule = {
     apiGroups?: string[];
@@ -65,7 +77,7 @@ export namespace v1 {
   };
 
   export type RoleRef = {
-    apiGroup: string;
+    apiGroup?: string;
     kind: string;
     name: string;
   };
