@@ -4,6 +4,7 @@
 import { byText, getOrSet } from '../base/collections.ts';
 import { isMap, listAt, mapAt, own, stringAt, type JsonObject } from '../objects/data/values.ts';
 import { joinApiVersion } from '../objects/identity.ts';
+import { itemsOf } from '../objects/schema.ts';
 import { OBJECT_META, type ApiSchemas, type KindSchema } from './schemas.ts';
 import { Scope } from './scope.ts';
 import { block, comment, literal, propertyName, typeName } from './syntax.ts';
@@ -114,7 +115,7 @@ export class Converter {
     if (schema['x-kubernetes-int-or-string'] === true || schema.format === 'int-or-string')
       return same('number | string');
     if (schema.type === 'array')
-      return both(this.#type(schema.items, at), (item) => (item.includes(' | ') ? `(${item})[]` : `${item}[]`));
+      return both(this.#type(itemsOf(schema), at), (item) => (item.includes(' | ') ? `(${item})[]` : `${item}[]`));
     if (schema.type === 'object') return this.#object(schema, at);
     // Beside a type, `allOf`, `anyOf` and `oneOf` only validate. Alone, an `allOf` gives a `$ref` a description.
     if (typeof schema.type === 'string') return same(SCALARS.get(schema.type) ?? 'unknown');
