@@ -37,7 +37,7 @@ const commonJs = {
 };
 
 // What is bundled into the command must bring its licence along.
-const notices = ['@exodus/bytes', 'commander', 'zod', ...WEB_LIBRARIES].map(
+const notices = ['@exodus/bytes', 'commander', 'get-tsconfig', 'resolve-pkg-maps', 'zod', ...WEB_LIBRARIES].map(
   (name) => `${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`, 'utf8')}`,
 );
 mkdirSync('dist');

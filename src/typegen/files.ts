@@ -39,13 +39,17 @@ export function declarationFiles(schemas: ApiSchemas, nameFile = fileOf): Map<st
   // A group declares types for the kinds of others too, so no file is printed until all are converted.
   const converted = kinds.map((kind) => ({ ...kind, scope: scopeOf(kind), names: converter.kind(kind) }));
 
-  const files = new Map([[SHARED_FILE, fileText(SHARED_FILE, converter.shared.imports, converter.shared.declarations())]]);
+  const files = new Map([
+    [SHARED_FILE, fileText(SHARED_FILE, converter.shared.imports, converter.shared.declarations())],
+  ]);
   for (const [file, own] of groupBy(converted, ({ scope }) => scope.file)) {
     const versions = [...groupBy(own, joinApiVersion)];
     const table = (form: keyof TypePair): string =>
       block(
         versions.map(([apiVersion, some]) => {
-          const rows = some.map(({ kind, scope, names }) => `${propertyName(kind)}: ${scope.namespace}.${names[form]};`);
+          const rows = some.map(
+            ({ kind, scope, names }) => `${propertyName(kind)}: ${scope.namespace}.${names[form]};`,
+          );
           return `${literal(apiVersion)}: ${block(rows)};`;
         }),
       );
@@ -55,7 +59,9 @@ export function declarationFiles(schemas: ApiSchemas, nameFile = fileOf): Map<st
       fileText(file, sortedUnique(...ownScopes.map(({ imports }) => imports)), [
         `export type Kinds = ${table('written')};`,
         `export type LiveKinds = ${table('live')};`,
-        ...ownScopes.map((scope) => `export namespace ${scope.namespace} ${block([scope.declarations().join('\n\n')])}`),
+        ...ownScopes.map(
+          (scope) => `export namespace ${scope.namespace} ${block([scope.declarations().join('\n\n')])}`,
+        ),
       ]),
     );
   }

@@ -48,15 +48,14 @@ export async function clusterDeclarations(client: Client): Promise<Declarations>
   return {
     files: declarationFiles({ kinds, definitions }),
     kinds: new Set(kinds.map(kindKey)).size,
-    incomplete: [...discovery.unavailable, ...documents.filter((one) => one.kinds.length === 0).map((one) => one.apiVersion)].map(
-      (apiVersion) => fileOf(splitApiVersion(apiVersion).group),
-    ),
-    warnings: gaps.map(
-      ({ apiVersion, cause }): Problem => ({
-        code: 'TypesIncomplete',
-        message: `${apiVersion} ${cause}, so its types may be missing or out of date`,
-      }),
-    ),
+    incomplete: [
+      ...discovery.unavailable,
+      ...documents.filter((one) => one.kinds.length === 0).map((one) => one.apiVersion),
+    ].map((apiVersion) => fileOf(splitApiVersion(apiVersion).group)),
+    warnings: gaps.map(({ apiVersion, cause }): Problem => ({
+      code: 'TypesIncomplete',
+      message: `${apiVersion} ${cause}, so its types may be missing or out of date`,
+    })),
   };
 }
 

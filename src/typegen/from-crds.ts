@@ -28,7 +28,9 @@ export async function crdDeclarations(
 }
 
 async function readBuiltIn(folder: string): Promise<Map<string, string>> {
-  const files = (await readdir(folder)).map((name) => name.replace(/\.d\.ts$/, '')).filter((file) => file !== INDEX_FILE);
+  const files = (await readdir(folder))
+    .map((name) => name.replace(/\.d\.ts$/, ''))
+    .filter((file) => file !== INDEX_FILE);
   const read = async (file: string) => [file, await readFile(join(folder, `${file}.d.ts`), 'utf8')] as const;
   return new Map(await Promise.all(files.map(read)));
 }
@@ -36,11 +38,17 @@ async function readBuiltIn(folder: string): Promise<Map<string, string>> {
 function kindsIn(objects: readonly KubeObject[]): KindSchema[] {
   const crds = objects.filter((object) => typeof object?.apiVersion === 'string' && kindKeyOf(object) === CRD);
   // A mistaken path must not empty the folder.
-  if (crds.length === 0) throw new TrueupError({ code: 'NoCrds', message: 'the source has no CustomResourceDefinition' });
+  if (crds.length === 0)
+    throw new TrueupError({ code: 'NoCrds', message: 'the source has no CustomResourceDefinition' });
   const problems: Problem[] = [];
   const found = new Map<string, KindSchema[]>();
   for (const crd of crds) {
-    const object = { group: 'apiextensions.k8s.io', kind: crd.kind, namespace: '', name: stringAt(crd, 'metadata.name') ?? '' };
+    const object = {
+      group: 'apiextensions.k8s.io',
+      kind: crd.kind,
+      namespace: '',
+      name: stringAt(crd, 'metadata.name') ?? '',
+    };
     const report = (path: Path, message: string, code = 'InvalidObject'): void =>
       void problems.push({ code, object, ...placeOf(originOf(crd), path), message });
     const versions = versionsOf(crd, report);
@@ -58,12 +66,18 @@ function kindsIn(objects: readonly KubeObject[]): KindSchema[] {
 function versionsOf(crd: KubeObject, report: (path: Path, message: string) => void): KindSchema[] {
   const fail = (path: Path, message: string): [] => (report(path, message), []);
   if (crd.apiVersion !== 'apiextensions.k8s.io/v1')
-    return fail(['apiVersion'], `${crd.apiVersion} has not been served since Kubernetes 1.22; use apiextensions.k8s.io/v1`);
+    return fail(
+      ['apiVersion'],
+      `${crd.apiVersion} has not been served since Kubernetes 1.22; use apiextensions.k8s.io/v1`,
+    );
   const [group = '', kind = ''] = [stringAt(crd, 'spec.group'), stringAt(crd, 'spec.names.kind')];
   if (!group.includes('.') || !hasValidNames({ group, version: 'v1', kind: 'Kind' }))
     return fail(['spec', 'group'], 'spec.group must be a domain in lower case, such as example.com');
   if (!hasValidNames({ group, version: 'v1', kind }))
-    return fail(['spec', 'names', 'kind'], 'spec.names.kind must be letters, digits and dashes, and start with a letter');
+    return fail(
+      ['spec', 'names', 'kind'],
+      'spec.names.kind must be letters, digits and dashes, and start with a letter',
+    );
   const entries = listAt(crd, 'spec.versions');
   if (entries.length === 0) return fail(['spec', 'versions'], 'spec.versions must list a version');
   const seen = new Set<string>();

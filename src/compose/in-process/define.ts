@@ -136,7 +136,9 @@ export function defineController<
   const Synced = unknown,
   const Finalized = unknown,
   Clean = NoMistakes,
->(options: ControllerOptions<P, C, R> & CheckedHooks<HookRequest<P, C, R>, P, C, Synced, Finalized, Clean>): Controller {
+>(
+  options: ControllerOptions<P, C, R> & CheckedHooks<HookRequest<P, C, R>, P, C, Synced, Finalized, Clean>,
+): Controller {
   return { ...options, 'trueup.dev/v1': 'CompositeController' };
 }
 

@@ -25,12 +25,10 @@ type LiveType<K extends Kind> = TypeIn<LiveKinds, K['apiVersion'], K['kind']>;
 type WrittenType<K extends Kind> = TypeIn<Kinds, K['apiVersion'], K['kind']>;
 
 /** A part's type comes from the kind's schema if it has one, and else from the kind's type. */
-type Read<K extends Kind, Part extends string> = K extends Record<Part, Schema<unknown, infer Output>>
-  ? Output
-  : PartOf<LiveType<K>, Part>;
-type Written<K extends Kind, Part extends string> = K extends Record<Part, Schema<infer Input, unknown>>
-  ? Input
-  : Suggested<PartOf<WrittenType<K>, Part>>;
+type Read<K extends Kind, Part extends string> =
+  K extends Record<Part, Schema<unknown, infer Output>> ? Output : PartOf<LiveType<K>, Part>;
+type Written<K extends Kind, Part extends string> =
+  K extends Record<Part, Schema<infer Input, unknown>> ? Input : Suggested<PartOf<WrittenType<K>, Part>>;
 
 /** The same field names. Their types are only offered to the editor, since the union takes an `unknown` too. */
 type Suggested<T> = string extends keyof T ? Fields : { [Field in keyof T]?: T[Field] | {} | null | undefined };

@@ -1,12 +1,12 @@
 // Finds the files that a module or a Jsonnet file reads. It goes by patterns, so it may find an import in a comment.
 
-import { existsSync, statSync } from 'node:fs';
-import { createRequire } from 'node:module';
-import { dirname, isAbsolute, join, normalize, relative, resolve } from 'node:path';
+import { existsSync } from 'node:fs';
+import { dirname, isAbsolute, join, relative, resolve } from 'node:path';
 import { attempt } from '../../base/errors.ts';
 import type { SourceAccess } from '../context.ts';
 import { readIfFile } from '../files.ts';
 import { Inputs, type Role } from '../inputs.ts';
+import { ImportResolver, isFile } from './module-imports.ts';
 
 const JSONNET_IMPORT = /\bimport(str|bin)?(?:\s|\/\*[^*]*\*\/|(?:\/\/|#).*\n)*@?(['"])([^'"\n]+)\2/g;
 const MODULE_IMPORT = /\b(?:from|import|require)\s*\(?\s*(['"`])([^'"`\n]+)\1/g;
@@ -17,8 +17,6 @@ const COMPUTED_PATH = /['"`](\.\.?\/[\w./@-]*)(?:\$\{|['"]\s*\+)/g;
 const WRITES = /\b(write|append|copy)File|createWriteStream|child_process/;
 const CODE = /\.[cm]?[jt]sx?$/;
 const IMPORTABLE = /\.([cm]?[jt]sx?|json|ya?ml)$/;
-/** In the order in which jiti tries them. */
-const ENDINGS = ['.js', '.mjs', '.cjs', '.ts', '.tsx', '.mts', '.cts', '.json'];
 
 /** `libraries` are the folders that Jsonnet searches. `onFile` hears of each file, with its text if it is code. */
 export function codeInputs(
@@ -28,6 +26,7 @@ export function codeInputs(
   onFile?: (path: string, code: string) => void,
 ): Inputs {
   const inputs = new Inputs();
+  const imports = new ImportResolver();
   const visited = new Set<string>();
   const mentioned = new Set<string>();
   const visit = (path: string, role: Role, language: 'jsonnet' | 'module' | undefined): void => {
@@ -45,7 +44,7 @@ export function codeInputs(
       return;
     }
     for (const [, , name = ''] of code.matchAll(MODULE_IMPORT)) {
-      const found = resolveImport(name, path);
+      const found = imports.fileOf(name, path);
       if (found) visit(found, 'data', CODE.test(found) ? language : undefined);
     }
     // To watch a file that the module writes would be to load the module for ever.
@@ -58,6 +57,7 @@ export function codeInputs(
     }
   };
   visit(resolve(entry), 'data', CODE.test(entry) ? 'module' : 'jsonnet');
+  for (const path of imports.configs.keys()) attempt(() => access?.read(path));
   // A module has all our rights, so a file that `access` forbids is only left unchecked.
   for (const path of mentioned) if (isFile(path)) attempt(() => visit(path, 'mentioned', undefined));
   return inputs;
@@ -65,17 +65,4 @@ export function codeInputs(
 
 export function reportImports(file: string, libraries: readonly string[], access: SourceAccess): void {
   codeInputs(file, libraries, access);
-}
-
-/** Undefined for Node's own modules and for installed packages. A package of the same workspace is found. */
-function resolveImport(name: string, importer: string): string | undefined {
-  const path = resolve(dirname(importer), name);
-  const spellings = [path, ...['', '/index'].flatMap((file) => ENDINGS.map((ending) => path + file + ending))];
-  const local = /^[./]/.test(name) ? [...spellings, path.replace(/js(x?)$/, 'ts$1')].find(isFile) : undefined;
-  const found = local ?? attempt(() => createRequire(importer).resolve(name));
-  return found && isAbsolute(found) && !/[\\/]node_modules[\\/]/.test(normalize(found)) ? found : local;
-}
-
-function isFile(path: string): boolean {
-  return attempt(() => statSync(path, { throwIfNoEntry: false })?.isFile()) ?? false;
 }

@@ -7,6 +7,7 @@ import { pathToFileURL } from 'node:url';
 import type { Worker } from 'node:worker_threads';
 import { messageOf, TrueupError, type Problem } from '../../base/errors.ts';
 import type { ModuleContext } from './module-context.ts';
+import type { ModuleResult } from './module-evaluation.ts';
 
 /** The argument follows only if the thread asks for it, since making it takes a request to the cluster. */
 export type ThreadRequest = { readonly id: number } & (
@@ -15,14 +16,14 @@ export type ThreadRequest = { readonly id: number } & (
 );
 export type ThreadReply = { readonly id: number } & (
   | { readonly needsArgument: true }
-  | { readonly value: unknown }
+  | { readonly value: ModuleResult }
   | { readonly problems: readonly Problem[] }
 );
 
 interface Evaluation {
   readonly file: string;
   readonly argumentOf: () => Promise<ModuleContext>;
-  readonly resolve: (value: unknown) => void;
+  readonly resolve: (value: ModuleResult) => void;
   readonly reject: (error: unknown) => void;
 }
 
@@ -31,7 +32,7 @@ export class ModuleThread {
   readonly #evaluations: Evaluation[] = [];
   #worker: Promise<Worker> | undefined;
 
-  async evaluate(file: string, argumentOf: Evaluation['argumentOf']): Promise<unknown> {
+  async evaluate(file: string, argumentOf: Evaluation['argumentOf']): Promise<ModuleResult> {
     const worker = await (this.#worker ??= this.#start());
     return new Promise((resolve, reject) => {
       const id = this.#evaluations.push({ file, argumentOf, resolve, reject }) - 1;

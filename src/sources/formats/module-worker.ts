@@ -4,10 +4,12 @@ import { parentPort, type MessagePort } from 'node:worker_threads';
 import { problemsOf } from '../../base/errors.ts';
 import type { ModuleContext } from './module-context.ts';
 import { evaluateModule } from './module-evaluation.ts';
+import { Literals } from './module-places.ts';
 import type { ThreadReply, ThreadRequest } from './module-thread.ts';
 
 const port = parentPort as MessagePort;
 const waiting = new Map<number, (argument: ModuleContext) => void>();
+const literals = new Literals();
 let running = 0;
 
 /** While only modules are at work, the port must not keep the thread alive: what they await may never come. */
@@ -24,7 +26,7 @@ async function evaluate(id: number, file: string): Promise<void> {
       port.postMessage({ id, needsArgument: true } satisfies ThreadReply);
     });
   running++;
-  const result = await evaluateModule(file, argumentOf).then(
+  const result = await evaluateModule(file, argumentOf, literals).then(
     (value) => ({ value }),
     (error: unknown) => ({ problems: problemsOf(error) }),
   );

@@ -5,6 +5,7 @@ import type { SourceContext } from '../context.ts';
 import { unlessAborted } from '../files.ts';
 import { codeInputs } from './code-inputs.ts';
 import type { ModuleContext } from './module-context.ts';
+import { originAt } from './module-places.ts';
 import { withModuleThread } from './module-thread.ts';
 import { nestedObjects } from './nested.ts';
 
@@ -23,7 +24,12 @@ export async function loadModule(file: string, context: SourceContext): Promise<
   inputs.addParams(params);
   return inputs.render(() =>
     withModuleThread(context.modules, async (thread) => {
-      const loading = thread.evaluate(file, argumentOf).then((value) => nestedObjects(value, file, context));
+      const loading = thread.evaluate(file, argumentOf).then(({ value, literals }) =>
+        nestedObjects(value, file, context, (object) => {
+          const literal = literals.get(object);
+          return literal && originAt(literal, object);
+        }),
+      );
       const objects = await (access
         ? withTimeout(systemClock, TIMEOUT, signal, () => loading)
         : unlessAborted(signal, loading));

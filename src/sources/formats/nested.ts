@@ -3,12 +3,21 @@ import { LIMITS } from '../../objects/data/limits.ts';
 import { formatPath, type Path } from '../../objects/data/path.ts';
 import { describeType, drop, isMap } from '../../objects/data/values.ts';
 import { flattenLists } from '../../objects/lists.ts';
+import { setOrigin, type Origin } from '../../objects/origin.ts';
 import { addAnnotations } from '../annotations.ts';
 import type { SourceContext } from '../context.ts';
 import { spoiltValuesIn } from '../inputs.ts';
 
-/** The objects that a program returned, in maps and lists nested at any depth. Null and false are skipped. */
-export function nestedObjects(root: unknown, file: string, context: SourceContext): object[] {
+/**
+ * The objects that a program returned, in maps and lists nested at any depth. Null and false are skipped. An object for
+ * which `originFor` knows no line is named by its place in the result.
+ */
+export function nestedObjects(
+  root: unknown,
+  file: string,
+  context: SourceContext,
+  originFor?: (object: unknown) => Origin | undefined,
+): object[] {
   const objects: object[] = [];
   const problems: Problem[] = [];
   const visit = (value: unknown, path: Path): void => {
@@ -18,6 +27,8 @@ export function nestedObjects(root: unknown, file: string, context: SourceContex
     if (isMap(value) && '__ksonnet' in value) drop(value, ['__ksonnet']);
     if (isMap(value) && [value.apiVersion, value.kind].some((field) => typeof field === 'string')) {
       for (const object of flattenLists(value, { file: where, lineOf: () => undefined })) {
+        const origin = originFor?.(object);
+        if (origin) setOrigin(object as object, origin);
         addAnnotations(object as object, context);
         problems.push(...spoiltValuesIn(object, true));
         objects.push(object as object);
