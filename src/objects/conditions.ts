@@ -10,7 +10,7 @@ export interface Condition {
   observedGeneration?: number;
 }
 
-export function conditionOf(object: KubeObject, type: string): Condition | undefined {
+export function conditionOf(object: object, type: string): Condition | undefined {
   return (listAt(object, 'status.conditions') as Condition[]).find((condition) => own(condition, 'type') === type);
 }
 
@@ -43,7 +43,7 @@ export interface ConditionUpdate {
 
 /** A condition for the object's status. `lastTransitionTime` changes only when the condition's status does. */
 export function conditionFor(
-  object: KubeObject,
+  object: object,
   { type, holds, reason, message = '' }: ConditionUpdate,
   now: number,
 ): JsonObject {
@@ -51,4 +51,10 @@ export function conditionFor(
   const lastTransitionTime =
     (earlier?.status === status && stringAt(earlier, 'lastTransitionTime')) || timestampOf(now);
   return { type, status, reason, message, lastTransitionTime };
+}
+
+/** The list with this condition in the place of the one of its type, or at the end if there is none. */
+export function replaceCondition(conditions: readonly unknown[], condition: JsonObject): unknown[] {
+  const index = conditions.findIndex((other) => own(other, 'type') === condition.type);
+  return index < 0 ? [...conditions, condition] : conditions.with(index, condition);
 }
