@@ -8,7 +8,7 @@ import { redactedEvent, redactedProblems, redactedStatus } from '../compose/hook
 import { relativeName } from '../compose/hooks/request.ts';
 import type { Controller } from '../compose/in-process/define.ts';
 import { definitionFromModule } from '../compose/in-process/definition.ts';
-import type { Desired, DesiredStatus, Kind, Live } from '../compose/in-process/kinds.ts';
+import type { Desired, DesiredStatus, Kind, Live, Returned } from '../compose/in-process/kinds.ts';
 import { parseInProcessOptions } from '../compose/in-process/options.ts';
 import { syncOffline } from '../compose/offline.ts';
 import { withoutSyncError } from '../compose/reconcile/status.ts';
@@ -40,7 +40,7 @@ export interface SyncInput<P extends Kind, C extends KindsByName, R extends Kind
 /** A hook's answer, once it has been accepted. */
 export interface SyncOutput<P extends Kind, C extends KindsByName> {
   /** For each name that you gave a kind: the wanted children by name, or by `namespace/name` outside the parent's. */
-  readonly children: { [Name in keyof C]: Partial<Record<string, Desired<C[Name]>>> };
+  readonly children: { [Name in keyof C]: Partial<Record<string, Returned<C[Name]>>> };
   readonly status: WithConditions<DesiredStatus<P>> | undefined;
   readonly events: { type: 'Normal' | 'Warning'; reason: string; message: string }[];
   readonly resyncAfterSeconds: number | undefined;

@@ -90,6 +90,12 @@ export const read = <K extends Kind>(object: Live<K>) => [
   object.anything,
   object satisfies KubeObject,
 ];
+export const cast = <K extends Kind, C extends Record<string, Kind>>(object: KubeObject) => [
+  object as Live<K>,
+  object as Live<C[keyof C]>,
+  object as Live<typeof deployments>,
+  object as Desired<typeof deployments>,
+];
 export const empty = <K extends Kind>({ apiVersion, kind }: K): Desired<K> => ({ apiVersion, kind, metadata });
 export const withTimeout = <P extends ParentKind, C extends Record<string, ChildKind>, R extends Record<string, Kind>>(
   options: ControllerOptions<P, C, R>,

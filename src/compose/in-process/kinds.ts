@@ -2,7 +2,7 @@
 
 import type { Schema } from '../../objects/crd.ts';
 import type { BuiltInApiVersion, Kinds, LiveKinds, TypeIn, Without } from '../../objects/kinds.ts';
-import type { ObjectMeta } from '../../objects/types.ts';
+import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
 
 /**
  * A kind of object. One of the `Kinds` gives its objects their types, unless it has zod schemas. For a type that you
@@ -42,10 +42,14 @@ type LiveSpec<K extends Kind> = K extends { spec: unknown }
       ? { spec: Spec }
       : { spec?: Read<K, 'spec'> };
 
-/** It distributes over `K`, so that generic code sees the fields of any kind. */
+interface AnyObject extends KubeObject {
+  data?: Record<string, string>;
+}
+
+/** It distributes over `K`, so that generic code sees `AnyObject`. */
 type OtherFields<K extends Kind> = K extends unknown
   ? unknown extends LiveType<K>
-    ? { data?: Record<string, string>; [field: string]: unknown }
+    ? AnyObject
     : Partial<Without<LiveType<K>, 'apiVersion' | 'kind' | 'metadata' | 'spec' | 'status'>>
   : never;
 
@@ -66,6 +70,13 @@ export interface Desired<K extends Kind> {
   spec?: Written<K, 'spec'>;
   [field: string]: unknown;
 }
+
+/** A child that a hook has returned, for a test to read: `Desired`, with the types of all its kind's fields. */
+export type Returned<K extends Kind> = K extends { spec: unknown }
+  ? Desired<K>
+  : unknown extends WrittenType<K>
+    ? Desired<K>
+    : WrittenType<K>;
 
 /** A status as a hook returns it. */
 export type DesiredStatus<K extends Kind> = Written<K, 'status'>;
