@@ -7,7 +7,7 @@ import { expect, test } from 'vitest';
 import { allCommands, commandIn } from '../support/commands.js';
 import { gitServer } from '../support/git.js';
 import { policy } from '../support/hub.js';
-import { configMap, deployment, namespace, secret } from '../support/objects.js';
+import { configMap, crd, deployment, namespace, secret } from '../support/objects.js';
 import { eventually } from '../support/process.js';
 import { startUi } from '../support/ui.js';
 
@@ -121,6 +121,7 @@ export function testMarker(r) {
       },
     });
 
+    r.write({ 'marked/crd.json': crd('example.com') });
     declare(login(1));
     await succeeds(`apply ${FLEET} -o json`);
     declare(login(2));
@@ -128,6 +129,8 @@ export function testMarker(r) {
       succeeds(`diff ${ONE} -o markdown --out marked.json`, '(hidden)'),
       succeeds(`diff ${FLEET} -o json`, '"hidden": true'),
       succeeds(`explain ${FLEET} Secret/login`, '(hidden)'),
+      succeeds('types --out marked/kinds --check -f marked/app.yaml -f marked/crd.json'),
+      fails(`types --out marked/kinds ${ONE}`, 'no CustomResourceDefinition'),
       succeeds(`params ${ONE}`),
       succeeds(`install sync ${ONE}`, 'the source has Secrets'),
     ]);

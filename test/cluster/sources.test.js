@@ -211,6 +211,20 @@ describe.concurrent('modules', () => {
     expect(await t.refused('a.ts')).toContain(message);
   });
 
+  test("are named in the server's refusals by the line of the field", async (context) => {
+    const t = await fixture(context);
+    t.write({
+      'a.ts': `const pod = (name: string, container: object) => ({ apiVersion: 'v1', kind: 'Pod', metadata: { name },
+        spec: { containers: [container] } });
+      export default [pod('a', { name: 'a' }), { apiVersion: 'v1', kind: 'Pod', metadata: { name: 'b' }, spec: {
+        containers: [{ name: 'first', image: 'a' }, { name: 'second',
+          imgae: 'a' }] } }];`,
+    });
+    const printed = await t.refused('a.ts');
+    expect(printed).toMatch(/a\.ts:2: Pod \S+\/a: spec.containers\[0\].image: Required/);
+    expect(printed).toMatch(/a\.ts:5: Pod \S+\/b: .*imgae: is not a field/);
+  });
+
   test('never run because they lie in a folder', async (context) => {
     const t = await fixture(context);
     t.write({ 'app/a.yaml': configMap('a'), 'app/index.ts': 'process.exit(7)', 'app/main.jsonnet': 'error "ran"' });

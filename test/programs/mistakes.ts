@@ -14,8 +14,12 @@ const template = { spec: { containers: [{ name: 'web' }] } };
 const web: Kinds['apps/v1']['Deployment'] = { ...deployments, metadata, spec: { selector: {}, template } };
 export const right = defineController({ parent, children, sync: () => ({ children: [web] }) });
 export const asObjects: KubeObject[] = [web];
-export const module = (): KnownObject[] => [web, { ...services, metadata, spec: { ports: [{ port: 80, targetPort: 'http' }] } }];
-export const limit = (pod: LiveKinds['v1']['Pod']): string | undefined => pod.spec?.containers[0]?.resources?.limits?.cpu;
+export const module = (): KnownObject[] => [
+  web,
+  { ...services, metadata, spec: { ports: [{ port: 80, targetPort: 'http' }] } },
+];
+export const limit = (pod: LiveKinds['v1']['Pod']): string | undefined =>
+  pod.spec?.containers[0]?.resources?.limits?.cpu;
 export const ready = (live: Live<typeof deployments>): number | undefined => live.status?.readyReplicas;
 
 // error: 'replcas' does not exist in type 'DeploymentSpec'. Did you mean to write 'replicas'?
@@ -58,7 +62,9 @@ export const deep = defineController({
   async sync(request) {
     if (request.signal.aborted) return { children: [] };
     const containers = ['a', 'b'].map((name) => ({ name, imgae: name }));
-    return { children: [web, { ...deployments, metadata, spec: { selector: {}, template: { spec: { containers } } } }] };
+    return {
+      children: [web, { ...deployments, metadata, spec: { selector: {}, template: { spec: { containers } } } }],
+    };
   },
 });
 

@@ -48,7 +48,11 @@ export const loose = defineController({
         { ...deployments, metadata, spec: { replicas: parent.spec?.replicas, template: parent.spec?.template } },
         { ...deployments, metadata, spec: { ...fields, template: { spec: { containers: [container] } } } },
         { ...deployments, metadata, spec: { template, selector: parent.spec?.selector as object } },
-        { ...deployments, metadata, spec: { replicas: 1n, template: JSON.parse('{}'), paused: ready ? true : undefined } },
+        {
+          ...deployments,
+          metadata,
+          spec: { replicas: 1n, template: JSON.parse('{}'), paused: ready ? true : undefined },
+        },
         { ...deployments, metadata, spec: fields },
         { ...bindings, metadata, roleRef: { kind: 'Role', name: 'reader' } },
         ...Object.values(children.services).flatMap((service) => service ?? []),
@@ -111,7 +115,9 @@ export const exposing = <P extends ParentKind, Port extends number>(parent: P, p
 // A schema says what a built-in kind has, as for a field of a later Kubernetes.
 export const ownSchema = defineController({
   parent: { ...site, spec: z.object({ size: z.int().default(1) }), status: z.object({ size: z.int() }) },
-  children: { deployments: { ...deployments, spec: z.object({ later: z.int() }), status: z.object({ seen: z.int() }) } },
+  children: {
+    deployments: { ...deployments, spec: z.object({ later: z.int() }), status: z.object({ seen: z.int() }) },
+  },
   async sync({ parent, children }) {
     const size: number = children.deployments.web?.status?.seen ?? parent.spec.size;
     return { status: { size }, children: [{ ...deployments, metadata, spec: { later: size } }] };

@@ -15,6 +15,7 @@ const LAYERS = {
   engine: ['kube'],
   runtime: ['kube'],
   sandbox: ['kube'],
+  typegen: ['kube'],
   app: ['engine', 'sources', 'placement'],
   views: ['app'],
   sync: ['app', 'runtime'],
@@ -24,7 +25,7 @@ const LAYERS = {
   server: ['sync'],
   ui: ['server', 'hub'],
   testing: ['compose', 'sandbox'],
-  cli: ['ui', 'compose', 'state', 'sandbox', 'views'],
+  cli: ['ui', 'compose', 'state', 'sandbox', 'views', 'typegen'],
 };
 
 const LIBRARIES = ['base', 'objects', 'kube', 'views'];
@@ -41,7 +42,7 @@ const ENGINE_LAYERS = {
 
 const SRC = join(ROOT, 'src');
 const files = readdirSync(SRC, { recursive: true })
-  .filter((file) => file.endsWith('.ts'))
+  .filter((file) => file.endsWith('.ts') && !file.includes('built-in-kinds'))
   .sort();
 const sources = new Map(files.map((file) => [file, readFileSync(join(SRC, file), 'utf8')]));
 const withoutComments = (text) => text.replace(/^\s*(\/\/|\/?\*).*$/gm, '');

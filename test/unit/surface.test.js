@@ -63,6 +63,8 @@ describe('the command line', () => {
     const spellings = new Set(options.map(({ long, flags }) => `${long} ${flags}`));
     // A server has many tenants, so it is told whose code to allow.
     spellings.delete('--allow-code --allow-code <namespaces>');
+    // Types are many files.
+    spellings.delete('--out --out <folder>');
     expect(
       [...spellings].filter((one) =>
         [...spellings].some((other) => other !== one && other.split(' ')[0] === one.split(' ')[0]),

@@ -1,6 +1,5 @@
-// The commands that are about a source, and write to no cluster: render, explain, params, diff --against and init.
+// The commands that are about a source, and write to no cluster: render, explain, params and diff --against.
 
-import { basename, resolve } from 'node:path';
 import {
   compareEnvironments,
   explainObject,
@@ -20,7 +19,7 @@ import { safeJson, stringifyJson } from '../../objects/data/json.ts';
 import { CRD, kindKeyOf } from '../../objects/identity.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { loadYamlWriter } from '../../objects/yaml/lazy.ts';
-import { loadProjects, VALUES_LAYER } from '../../sources/index.ts';
+import { VALUES_LAYER } from '../../sources/index.ts';
 import { fieldLines } from '../../views/fields.ts';
 import { comparisonLines } from '../../views/plan.ts';
 import { appEnvOf, resolveOptionsOf, sourceRequestOf, usingSource } from '../app.ts';
@@ -137,17 +136,4 @@ export async function compareCommand(session: Session, flags: Flags, against: st
   session.report({ environment, against, hasChanges, counts, changes });
   session.print(await comparisonLines(changes, against, environment, session.layout));
   return hasChanges ? 1 : 0;
-}
-
-export async function initCommand(session: Session, { app }: { app?: string }, [folder = '.']: string[]): Promise<0> {
-  const { initProject } = await loadProjects();
-  const name =
-    app ??
-    basename(resolve(folder))
-      .toLowerCase()
-      .replace(/[^a-z0-9]+/g, '-')
-      .replace(/^-|-$/g, '');
-  session.out.print(initProject(folder, name).map((file) => [['green', 'created'], ` ${file}`]));
-  session.err.line('Next: ', ['bold', 'trueup apply -e dev --create-namespace']);
-  return 0;
 }

@@ -181,10 +181,13 @@ export const commands = (): Definition[] => [
     heading: 'Work on its source:',
     usage: 'init [folder]',
     acts: true,
-    description: 'start a project',
-    options: [appFlag()],
-    examples: ['init', 'init deploy -a shop'],
-    handler: async () => (await import('../commands/project.ts')).initCommand,
+    description: 'start a project, a typed app or an operator',
+    options: [
+      appFlag(),
+      new Option('--template <name>', 'make an npm package, with types and a test').choices(['app', 'operator']),
+    ],
+    examples: ['init', 'init deploy -a shop', 'init websites --template operator'],
+    handler: async () => (await import('../commands/init.ts')).initCommand,
   },
   {
     usage: 'types',

@@ -1,8 +1,4 @@
-import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { TrueupError } from '../../base/errors.ts';
 import { API_VERSION } from '../../base/formats.ts';
-import { isDnsLabel } from '../../objects/identity.ts';
 import { PROJECT_FILE } from '../files.ts';
 import { jsonSchema } from './schema.ts';
 
@@ -37,27 +33,11 @@ environments:
 `;
 }
 
-/** Writes a project that works as it stands, and overwrites nothing. Returns the files. */
-export function initProject(folder: string, name: string): string[] {
-  if (!isDnsLabel(name))
-    throw new TrueupError({
-      code: 'InvalidAppName',
-      message: `"${name}" is not a valid app name`,
-      hint: 'use lower-case letters, digits and dashes',
-    });
-  const files = Object.entries({
+/** A project that works as it stands, by the names of its files. */
+export function projectFiles(name: string): Record<string, string> {
+  return {
     [PROJECT_FILE]: projectText(name),
     'hello.ts': EXAMPLE,
     [SCHEMA_FILE]: `${JSON.stringify(jsonSchema(), null, 2)}\n`,
-  }).map(([file, text]) => [join(folder, file), text] as const);
-  const existing = files.find(([file]) => existsSync(file));
-  if (existing)
-    throw new TrueupError({
-      code: 'AlreadyExists',
-      file: existing[0],
-      message: 'exists already, and is left as it is',
-    });
-  mkdirSync(folder, { recursive: true });
-  for (const [file, text] of files) writeFileSync(file, text, { flag: 'wx' });
-  return files.map(([file]) => file);
+  };
 }
