@@ -5,7 +5,7 @@ import { dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { ROOT } from '../../scripts/support/tools.js';
 import { chartFiles, inFolder } from '../support/charts.js';
-import { configMap } from '../support/objects.js';
+import { configMap, crd } from '../support/objects.js';
 import { pictureOf } from '../support/picture.js';
 import { eventually } from '../support/process.js';
 import { blocksOf, ownReader } from '../support/reader.js';
@@ -153,6 +153,28 @@ describe('the manual', () => {
     await r.follow(context, takingOver);
   });
 
+  test('admission', async (context) => {
+    const [policy, beside, tested] = examples('docs/admission.md', 'ts');
+    r.write({
+      'policy.ts': policy,
+      'pod.yaml': example('docs/admission.md', 'yaml'),
+      'policy/package.json': { type: 'module' },
+      'policy/policy.js': policy,
+      'policy/test.js': tested,
+      'policy/pool.ts': beside,
+      'policy/pool.yaml': { apiVersion: 'example.com/v1', kind: 'Pool', metadata: { name: 'a' }, spec: { size: 20 } },
+    });
+    await follow(context, 'docs/admission.md');
+    await r.must('node policy/test.js');
+    const [refusal, rendered] = blocksOf('docs/admission.md', 'text');
+    expect((await r.trueup('controller render -f policy.ts pod.yaml')).stderr).toBe(rendered);
+    const running = await r.start(context, 'trueup controller -f policy.ts -n default');
+    await running.ready();
+    expect(refusal).toContain((await r.shell('kubectl run web --image nginx:latest')).stderr);
+    await running.stop();
+    expect((await r.trueup('controller render -f policy/pool.ts policy/pool.yaml')).stderr).toContain('only admins');
+  });
+
   test('operators in code, and their tests', async () => {
     const [pool, gate, main] = examples('docs/controllers.md', 'ts');
     const [hooks, inSandbox] = examples('docs/testing.md', 'ts');
@@ -187,6 +209,17 @@ describe('the manual', () => {
     expect(killed.all).toMatch(/^ok 1 - a Website becomes ready[^]*SIGKILL/m);
     await eventually(() => readdirSync(temporary).length === 0);
     expect(await r.must('ps -eww -o command=')).not.toContain(temporary);
+  });
+
+  test('types', async (context) => {
+    r.write({ 'crds/widgets.json': crd('example.com') });
+    await follow(context, 'docs/types.md');
+    const [module, controller] = examples('docs/types.md', 'ts');
+    r.write({ 'typed/web.ts': module, 'typed/expose.ts': controller });
+    const flags = '--ignoreConfig --strict --noEmit --skipLibCheck --module nodenext';
+    const { stdout } = await r.shell(`cd typed && ${ROOT}/node_modules/.bin/tsc ${flags} *.ts ../kinds/index.d.ts`);
+    for (const error of blocksOf('docs/types.md', 'text'))
+      expect(stdout).toContain(error.replace('… ', '').trim().replace('\n', ' '));
   });
 
   test('state', async (context) => {

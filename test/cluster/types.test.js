@@ -1,10 +1,12 @@
-// `trueup types` from a cluster.
+// `trueup types` from a cluster, and the typed packages that `trueup init` starts.
 
-import { readdirSync, readFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { BUILT_IN_KINDS, structureOf } from '../../scripts/support/built-in-kinds.js';
+import { ROOT } from '../../scripts/support/tools.js';
 import { fixture, ok } from '../support/fixture.js';
+import { exec, installFromTarball } from '../support/installed.js';
 import { crd } from '../support/objects.js';
 
 const port = { type: 'object', required: ['name'], properties: { name: { type: 'string', default: '' } } };
@@ -36,8 +38,8 @@ test("a cluster's kinds are described as the package and their CRDs describe the
     expect(structureOf(read(live, file)), file).toBe(read(BUILT_IN_KINDS, file));
 
   // An API that is down keeps its file. Other tests' CRDs come and go, so only this one's is looked at.
-  t.options.timings = { openApiDelay: 0 };
-  const answer = (status) => (t.relay.intercept = ({ path }, fault) => path.includes(`/openapi/v3/apis/${t.group}`) && fault.status(status));
+  const answer = (status) =>
+    (t.relay.intercept = ({ path }, fault) => path.includes(`/openapi/v3/apis/${t.group}`) && fault.status(status));
   answer(503);
   const { files, warnings } = JSON.parse(ok(await t.trueup('types --out live -o json')));
   expect(files).toContainEqual({ file: `live/${custom}`, action: 'unchanged' });
@@ -45,3 +47,21 @@ test("a cluster's kinds are described as the package and their CRDs describe the
   answer(403);
   expect((await t.trueup('types --out live')).code).toBe(2);
 });
+
+test.for(['app', 'operator'])(
+  'the template %s passes its type check and its test, with the package that it brings along',
+  { timeout: 600_000 },
+  async (template) => {
+    const project = await installFromTarball();
+    const folder = join(project, `new-${template}`);
+    await exec(project, 'node_modules/.bin/trueup', 'init', folder, '--template', template);
+    const { dependencies, scripts } = JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8'));
+
+    // In place of `npm install`: the other dependencies are in the folder above, and the compiler is ours.
+    mkdirSync(join(folder, 'node_modules/trueup'), { recursive: true });
+    const tarball = dependencies.trueup.replace('file:', '');
+    await exec(folder, 'tar', '-xzf', tarball, '-C', 'node_modules/trueup', '--strip-components=1');
+    const compiler = `${ROOT}/node_modules/.bin/tsc --typeRoots ${ROOT}/node_modules/@types`;
+    expect(await exec(folder, 'sh', '-c', scripts.test.replace('tsc', compiler))).toMatch(/pass [12]\n.*fail 0/);
+  },
+);

@@ -35,7 +35,9 @@ export const noDefaultYet: string = least.spec.colour;
 export type NotServed = Kinds['example.com/v0'];
 
 // error: 'length' does not exist in type 'WidgetSpec'
-export const otherVersion = (): KnownObject[] => [{ apiVersion: 'example.com/v1', kind: 'Widget', metadata, spec: { size: 1, length: 1 } }];
+export const otherVersion = (): KnownObject[] => [
+  { apiVersion: 'example.com/v1', kind: 'Widget', metadata, spec: { size: 1, length: 1 } },
+];
 
 // error: Property 'kind' is missing
 export const embedded: Widget['spec'] = { size: 1, resource: { apiVersion: 'v1' } };
@@ -48,4 +50,7 @@ export const child = defineController({
 });
 
 // error: Widget.status.phaze is not a field
-export const status = defineController({ parent: widgets, sync: () => ({ children: [], status: { phase: 'a', phaze: 'a' } }) });
+export const status = defineController({
+  parent: widgets,
+  sync: () => ({ children: [], status: { phase: 'a', phaze: 'a' } }),
+});

@@ -14,10 +14,12 @@ export async function expectErrorsAsMarked(cwd, files, flags = []) {
   const errors = `${stdout}${stderr}`.split(/\n(?! )/).filter(Boolean);
   const marks = files.flatMap((file) => {
     const text = readFileSync(join(cwd, file), 'utf8');
-    return [...text.matchAll(/^\/\/ error: (.*)\n(.+(?:\n[ \]})].*)*)/gm)].map(({ 1: message, 2: statement, index }) => {
-      const first = text.slice(0, index).split('\n').length + 1;
-      return { file, message, first, last: first + statement.split('\n').length - 1 };
-    });
+    return [...text.matchAll(/^\/\/ error: (.*)\n(.+(?:\n[ \]})].*)*)/gm)].map(
+      ({ 1: message, 2: statement, index }) => {
+        const first = text.slice(0, index).split('\n').length + 1;
+        return { file, message, first, last: first + statement.split('\n').length - 1 };
+      },
+    );
   });
   const isFor = ({ file, message, first, last }, error) => {
     const line = error.startsWith(`${file}(`) && parseInt(error.slice(file.length + 1));

@@ -36,21 +36,30 @@ describe("a tsconfig's paths", () => {
   test('lead to files that a sync watches', (context) => {
     const [folder, read] = [scratchFolder(context).write(files), []];
     reportImports(join(folder, 'app.ts'), [], { read: (path) => read.push(path.slice(folder.length + 1)) });
-    expect(read).toEqual(expect.arrayContaining(['src/name.ts', 'src/other/lib/own.ts', 'src/late.ts', 'tsconfig.json']));
+    expect(read).toEqual(
+      expect.arrayContaining(['src/name.ts', 'src/other/lib/own.ts', 'src/late.ts', 'tsconfig.json']),
+    );
   });
 
   test('that cannot be read matter only to a module that needs them', async (context) => {
     const broken = { ...files, 'tsconfig.json': { extends: 'not-installed' } };
     const plain = `import { third as name } from 'typed'; export default ${OBJECT};`;
     expect((await render(context, { ...broken, 'app.ts': plain })).all).toContain('name: c');
-    expect((await render(context, broken)).stderr).toMatch(/'@lib\/name'\n.*paths of tsconfig.json were not.*not-installed/);
+    expect((await render(context, broken)).stderr).toMatch(
+      /'@lib\/name'\n.*paths of tsconfig.json were not.*not-installed/,
+    );
   });
 });
 
 describe('an error names the line that threw it', () => {
-  const caller = (name) => `interface A { a: string }\nimport { boom } from './${name}';\nexport default () => {\n  return [boom()];\n};`;
+  const caller = (name) =>
+    `interface A { a: string }\nimport { boom } from './${name}';\nexport default () => {\n  return [boom()];\n};`;
   test.for([
-    ['dep.ts', 'type X = { a: 1 };\n\nexport function boom(p: any) {\n  return p.db.host;\n}', /^error: dep.ts:4: Cannot read.*\n.*called from app.ts:4/],
+    [
+      'dep.ts',
+      'type X = { a: 1 };\n\nexport function boom(p: any) {\n  return p.db.host;\n}',
+      /^error: dep.ts:4: Cannot read.*\n.*called from app.ts:4/,
+    ],
     ['my (lib)/dep.mjs', "export function boom() {\n  throw new Error('no');\n}", /^error: my \(lib\)\/dep.mjs:2: no/],
     ['dep.cjs', "exports.boom = () => {\n  throw new Error('no');\n}", /^error: dep.cjs:2: no/],
     ['node_modules/dep.cjs', "exports.boom = () => {\n  throw new Error('no');\n}", /^error: app.ts:4: no/],

@@ -133,7 +133,11 @@ describe('the command', () => {
     return {
       folder,
       write,
-      types: (line) => runTrueup(['types', '--out', 'kinds', ...line.split(' ').filter(Boolean)], { cwd: folder, env: { HOME: folder } }),
+      types: (line) =>
+        runTrueup(['types', '--out', 'kinds', ...line.split(' ').filter(Boolean)], {
+          cwd: folder,
+          env: { HOME: folder },
+        }),
       read: (name) => readFileSync(join(folder, 'kinds', name), 'utf8'),
       list: () => readdirSync(join(folder, 'kinds')),
     };
@@ -181,14 +185,18 @@ describe('the command', () => {
     const { types, list } = inFolder(context, { 'trueup.yaml': project });
     expect((await types('')).stdout).toMatch(/^With no cluster/);
     expect(list()).toContain('a.example.d.ts');
-    for (const flag of ['-e prod', '--offline']) expect(await types(`${flag} --check`)).toMatchObject({ code: 0, stderr: '' });
+    for (const flag of ['-e prod', '--offline'])
+      expect(await types(`${flag} --check`)).toMatchObject({ code: 0, stderr: '' });
     expect((await types('--context prod')).stderr).toContain('the context "prod" does not exist');
   });
 
   const A = crd('a.example');
   test.for([
     [configMap('a'), 'the source has no CustomResourceDefinition'],
-    [{ ...A, apiVersion: 'apiextensions.k8s.io/v1beta1' }, 'c.json:2: CustomResourceDefinition widgets.a.example: apiext'],
+    [
+      { ...A, apiVersion: 'apiextensions.k8s.io/v1beta1' },
+      'c.json:2: CustomResourceDefinition widgets.a.example: apiext',
+    ],
     [edited(A, { group: '../../a.example' }), 'spec.group must be a domain'],
     [edited(A, { names: { kind: 'A = 1' } }), 'spec.names.kind must be'],
     [edited(A, { versions: null }), 'spec.versions must list a version'],

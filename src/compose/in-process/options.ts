@@ -75,6 +75,9 @@ const options = z.strictObject({
   select: callback.optional(),
   sync: callback,
   finalize: callback.optional(),
+  validate: callback.optional(),
+  mutate: callback.optional(),
+  admission: z.unknown().optional(),
   resyncPeriodSeconds: z.number().optional(),
   timeoutSeconds: z.number().positive().default(10),
   rbac: z.array(rbacRule).default([]),
@@ -83,6 +86,9 @@ const options = z.strictObject({
 });
 
 export type InProcessOptions = z.infer<typeof options>;
+
+/** What the options of admission hooks have in common with these. */
+export const FIELDS = { callback, kind, selector };
 
 export function isController(value: unknown): boolean {
   return isMap(value) && CONTROLLER_KIND_KEY in value;
