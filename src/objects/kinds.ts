@@ -1,7 +1,6 @@
 // Finds an object's type from its `apiVersion` and `kind`. Nothing here exists at run time.
 
 import type * as builtIn from './built-in-kinds/index.js';
-import type { KubeObject, ObjectMeta } from './types.ts';
 
 // The index of a folder from `trueup types` fills these. They are global, so that the folder needs no package to import.
 declare global {
@@ -29,13 +28,6 @@ export type TypeIn<Table, ApiVersion, KindName> = ApiVersion extends keyof Table
     ? Table[ApiVersion][KindName]
     : unknown
   : unknown;
-
-/** An object of a kind, as the API server sends it. For a kind without types, any object. */
-export type ObjectOf<ApiVersion extends string, KindName extends string> = {
-  apiVersion: ApiVersion;
-  kind: KindName;
-  metadata: ObjectMeta;
-} & (unknown extends TypeIn<LiveKinds, ApiVersion, KindName> ? KubeObject : TypeIn<LiveKinds, ApiVersion, KindName>);
 
 /** Unlike `Omit`, it keeps the named fields of a type that may also have any others. */
 export type Without<T, Names> = { [Field in keyof T as Exclude<Field, Names>]: T[Field] };

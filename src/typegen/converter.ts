@@ -6,7 +6,7 @@ import { isMap, listAt, mapAt, own, stringAt, type JsonObject } from '../objects
 import { joinApiVersion } from '../objects/identity.ts';
 import { itemsOf } from '../objects/schema.ts';
 import { OBJECT_META, type ApiSchemas, type KindSchema } from './schemas.ts';
-import { Scope } from './scope.ts';
+import { TypeScope } from './type-scope.ts';
 import { block, comment, literal, propertyName, typeName } from './syntax.ts';
 
 export interface TypePair {
@@ -15,7 +15,7 @@ export interface TypePair {
 }
 
 interface Position {
-  readonly scope: Scope;
+  readonly scope: TypeScope;
   readonly isCustom: boolean;
   /** The kind or definition, and the fields down to here. */
   readonly path: readonly string[];
@@ -50,17 +50,17 @@ const KNOWN = new Map<string, TypePair>([
 const DEFAULTED_IN_GO = new Set(['RoleRef.apiGroup', 'PodFailurePolicyOnPodConditionsPattern.status']);
 
 export class Converter {
-  readonly shared = new Scope(SHARED_FILE);
+  readonly shared = new TypeScope(SHARED_FILE);
   readonly #definitions: ApiSchemas['definitions'];
-  readonly #scopeOf: (kind: KindSchema) => Scope;
+  readonly #scopeOf: (kind: KindSchema) => TypeScope;
   /** A Go package's definitions are declared beside its kinds. */
-  readonly #packages = new Map<string, Scope>();
+  readonly #packages = new Map<string, TypeScope>();
   readonly #kindNames = new Map<KindSchema, string>();
-  readonly #converted = new Map<string, { readonly scope: Scope; names: TypePair }>();
+  readonly #converted = new Map<string, { readonly scope: TypeScope; names: TypePair }>();
   /** CRDs spell out a type wherever they use it, and it is declared once. */
-  readonly #shapes = new Map<Scope, Map<string, TypePair>>();
+  readonly #shapes = new Map<TypeScope, Map<string, TypePair>>();
 
-  constructor({ kinds, definitions }: ApiSchemas, scopeOf: (kind: KindSchema) => Scope) {
+  constructor({ kinds, definitions }: ApiSchemas, scopeOf: (kind: KindSchema) => TypeScope) {
     this.#definitions = definitions;
     this.#scopeOf = scopeOf;
     for (const kind of kinds) {
@@ -173,7 +173,7 @@ export class Converter {
     return fields;
   }
 
-  #reference(definition: string, from: Scope): TypePair {
+  #reference(definition: string, from: TypeScope): TypePair {
     const known = KNOWN.get(definition);
     if (known) return known;
     const schema = this.#definitions.get(definition);
@@ -182,7 +182,7 @@ export class Converter {
     return both(names, (name) => from.refer(scope, name));
   }
 
-  #convert(definition: string, schema: JsonObject): { scope: Scope; names: TypePair } {
+  #convert(definition: string, schema: JsonObject): { scope: TypeScope; names: TypePair } {
     const scope = this.#packages.get(packageOf(definition)) ?? this.shared;
     const base = typeName(definition.slice(definition.lastIndexOf('.') + 1));
     // A kind inside another, as a claim is in a StatefulSet, needs neither its apiVersion nor a name.
@@ -199,7 +199,7 @@ export class Converter {
     return converted;
   }
 
-  #declare(scope: Scope, name: string, shape: TypePair, about = ''): TypePair {
+  #declare(scope: TypeScope, name: string, shape: TypePair, about = ''): TypePair {
     scope.declare(name, shape.written, about);
     if (!shape.live) return same(name);
     const live = scope.reserve(`Live${name}`);

@@ -5,7 +5,7 @@ import type { Problem } from '../base/errors.ts';
 import { joinApiVersion } from '../objects/identity.ts';
 import { Converter, SHARED_FILE, type TypePair } from './converter.ts';
 import type { ApiSchemas, KindSchema } from './schemas.ts';
-import { Scope } from './scope.ts';
+import { TypeScope } from './type-scope.ts';
 import { block, importName, literal, propertyName } from './syntax.ts';
 
 export interface Declarations {
@@ -32,9 +32,9 @@ export function fileOf(group: string): string {
 /** Every file but the index. */
 export function declarationFiles(schemas: ApiSchemas, nameFile = fileOf): Map<string, string> {
   const kinds = schemas.kinds.toSorted(byText(({ group, version, kind }) => `${group} ${version} ${kind}`));
-  const scopes = new Map<string, Scope>();
-  const scopeOf = (kind: KindSchema): Scope =>
-    getOrSet(scopes, joinApiVersion(kind), () => new Scope(nameFile(kind.group), kind.version));
+  const scopes = new Map<string, TypeScope>();
+  const scopeOf = (kind: KindSchema): TypeScope =>
+    getOrSet(scopes, joinApiVersion(kind), () => new TypeScope(nameFile(kind.group), kind.version));
   const converter = new Converter({ ...schemas, kinds }, scopeOf);
   // A group declares types for the kinds of others too, so no file is printed until all are converted.
   const converted = kinds.map((kind) => ({ ...kind, scope: scopeOf(kind), names: converter.kind(kind) }));

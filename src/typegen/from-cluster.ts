@@ -3,11 +3,11 @@
 import { byText, groupBy, listSome } from '../base/collections.ts';
 import { TrueupError, type Problem } from '../base/errors.ts';
 import { pollUntil } from '../base/retry.ts';
-import { ApiError, tolerate } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
 import { discover } from '../kube/discovery.ts';
-import { apiPath, type Resource } from '../kube/resource.ts';
-import { isMap, listAt, mapAt, own, type JsonObject } from '../objects/data/values.ts';
+import { readSchemas } from '../kube/openapi.ts';
+import type { Resource } from '../kube/resource.ts';
+import { listAt, own, type JsonObject } from '../objects/data/values.ts';
 import { isBuiltInGroup, joinApiVersion, kindKey, splitApiVersion } from '../objects/identity.ts';
 import { declarationFiles, fileOf, type Declarations } from './files.ts';
 import { hasValidNames, type KindSchema } from './schemas.ts';
@@ -69,16 +69,7 @@ async function readPublished(client: Client, apiVersion: string, resources: Reso
 
 async function readDocument(client: Client, apiVersion: string, resources: Resource[]): Promise<ApiDocument> {
   const { group, version } = splitApiVersion(apiVersion);
-  const response = await client.rest
-    .send({
-      method: 'GET',
-      path: `/openapi/v3${apiPath({ group, version })}`,
-      isFinal: (error) => error instanceof ApiError && error.status !== 429,
-    })
-    .catch(tolerate(404, 500, 502, 503, 504));
-  const definitions = Object.entries(mapAt(response?.body, 'components.schemas')).filter(
-    (entry): entry is [string, JsonObject] => isMap(entry[1]),
-  );
+  const definitions = await readSchemas(client, { group, version });
   const byKind = new Map(
     definitions.flatMap((entry) =>
       listAt(entry[1], 'x-kubernetes-group-version-kind')

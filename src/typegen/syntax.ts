@@ -14,7 +14,10 @@ export function propertyName(name: string): string {
 
 /** It starts with a capital, as no reserved word does. */
 export function typeName(text: string): string {
-  const name = text.replace(/(?:^|[^A-Za-z0-9]+)([A-Za-z0-9]?)/g, (_, first: string) => first.toUpperCase());
+  const name = text
+    .split(/[^A-Za-z0-9]+/)
+    .map((word) => word.charAt(0).toUpperCase() + word.slice(1))
+    .join('');
   return /^[A-Z]/.test(name) ? name : `Field${name}`;
 }
 

@@ -2,7 +2,7 @@ import { byText } from '../base/collections.ts';
 import { importName, namespaceName } from './syntax.ts';
 
 /** Where types are declared: the namespace of one API version in its group's file, or the top of the shared file. */
-export class Scope {
+export class TypeScope {
   readonly file: string;
   readonly namespace: string | undefined;
   /** The other files that its types refer to. */
@@ -35,7 +35,7 @@ export class Scope {
   }
 
   /** How a type of `owner` is written here. */
-  refer(owner: Scope, name: string): string {
+  refer(owner: TypeScope, name: string): string {
     if (owner === this) return name;
     if (owner.file !== this.file) this.imports.add(owner.file);
     return [owner.file !== this.file && importName(owner.file), owner.namespace, name].filter(Boolean).join('.');
