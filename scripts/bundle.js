@@ -53,6 +53,12 @@ cpSync('src/objects/built-in-kinds', 'dist/types/objects/built-in-kinds', { recu
 await build([
   webBundle,
   { ...shared, input: ['src/index.ts', 'src/controller.ts', 'src/testing.ts'], output: { dir: 'dist' } },
+  // Only for Jest, whose own `require` cannot load an ES module. Node and bundlers take the other copy in both formats.
+  {
+    ...shared,
+    input: ['src/index.ts', 'src/controller.ts', 'src/testing.ts'],
+    output: { ...commonJs, dir: 'dist/commonjs', dynamicImportInCjs: false },
+  },
   // The server's renderer has a bundle of its own, so that it loads nothing that only the command needs.
   {
     ...shared,
