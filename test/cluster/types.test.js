@@ -6,7 +6,7 @@ import { expect, test } from 'vitest';
 import { BUILT_IN_KINDS, structureOf } from '../../scripts/support/built-in-kinds.js';
 import { ROOT } from '../../scripts/support/tools.js';
 import { fixture, ok } from '../support/fixture.js';
-import { exec, installFromTarball } from '../support/installed.js';
+import { exec, installedProject } from '../support/installed.js';
 import { crd } from '../support/objects.js';
 
 const port = { type: 'object', required: ['name'], properties: { name: { type: 'string', default: '' } } };
@@ -52,7 +52,7 @@ test.for(['app', 'operator'])(
   'the template %s passes its type check and its test, with the package that it brings along',
   { timeout: 600_000 },
   async (template) => {
-    const project = await installFromTarball();
+    const project = await installedProject();
     const folder = join(project, `new-${template}`);
     await exec(project, 'node_modules/.bin/trueup', 'init', folder, '--template', template);
     const { dependencies, scripts } = JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8'));

@@ -38,7 +38,7 @@ describe('a schema', () => {
     [{ type: 'constructor' }, 'unknown'],
     [{ $ref: '#/nowhere' }, 'unknown'],
   ])('%j is %s', async ([schema, type]) => {
-    expect(await textOf(withSpec('example.com', schema))).toContain(`\n    spec?: ${type};\n`);
+    expect(await textOf(withSpec('example.com', schema))).toContain(`\n    spec?: ${String(type)};\n`);
   });
 
   test('that is repeated is declared once', async () => {
