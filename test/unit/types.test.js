@@ -38,7 +38,7 @@ describe('a schema', () => {
     [{ type: 'constructor' }, 'unknown'],
     [{ $ref: '#/nowhere' }, 'unknown'],
   ])('%j is %s', async ([schema, type]) => {
-    expect(await textOf(withSpec('example.com', schema))).toContain(`\n    spec?: ${String(type)};\n`);
+    expect(/^ {4}spec\?: (.*);$/m.exec(await textOf(withSpec('example.com', schema)))[1]).toBe(type);
   });
 
   test('that is repeated is declared once', async () => {
