@@ -5,7 +5,7 @@ import { dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { ROOT } from '../../scripts/support/tools.js';
 import { chartFiles, inFolder } from '../support/charts.js';
-import { configMap } from '../support/objects.js';
+import { configMap, crd } from '../support/objects.js';
 import { pictureOf } from '../support/picture.js';
 import { eventually } from '../support/process.js';
 import { blocksOf, ownReader } from '../support/reader.js';
@@ -209,6 +209,17 @@ describe('the manual', () => {
     expect(killed.all).toMatch(/^ok 1 - a Website becomes ready[^]*SIGKILL/m);
     await eventually(() => readdirSync(temporary).length === 0);
     expect(await r.must('ps -eww -o command=')).not.toContain(temporary);
+  });
+
+  test('types', async (context) => {
+    r.write({ 'crds/widgets.json': crd('example.com') });
+    await follow(context, 'docs/types.md');
+    const [module, controller] = examples('docs/types.md', 'ts');
+    r.write({ 'typed/web.ts': module, 'typed/expose.ts': controller });
+    const flags = '--ignoreConfig --strict --noEmit --skipLibCheck --module nodenext';
+    const { stdout } = await r.shell(`cd typed && ${ROOT}/node_modules/.bin/tsc ${flags} *.ts ../kinds/index.d.ts`);
+    for (const error of blocksOf('docs/types.md', 'text'))
+      expect(stdout).toContain(error.replace('… ', '').trim().replace('\n', ' '));
   });
 
   test('state', async (context) => {
