@@ -1,4 +1,4 @@
-import { chmodSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, cpSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { builtinModules } from 'node:module';
 import { resolve } from 'node:path';
 import { build } from 'rolldown';
@@ -53,11 +53,14 @@ const commonJs = {
 };
 
 // What is bundled must bring its licence along.
-const notices = ['@exodus/bytes', 'commander', 'jiti', 'zod', ...METRICS_LIBRARIES, ...WEB_LIBRARIES].map(
+const notices = ['@exodus/bytes', 'commander', 'get-tsconfig', 'jiti', 'resolve-pkg-maps', 'zod', ...METRICS_LIBRARIES, ...WEB_LIBRARIES].map(
   (name) => `${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`, 'utf8')}`,
 );
 mkdirSync('dist/types', { recursive: true });
 writeFileSync('dist/THIRD-PARTY-NOTICES', notices.join('\n'));
+
+// The compiler writes the other declarations, and passes over these.
+cpSync('src/objects/built-in-kinds', 'dist/types/objects/built-in-kinds', { recursive: true });
 
 // Node can require an ES module, but under `module: node16` the compiler does not know that. Declarations that count
 // as CommonJS can be imported from both formats, and as there is one copy, a type is the same in both.

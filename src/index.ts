@@ -25,6 +25,7 @@ export { openApp } from './library/open-app.ts';
 export type { AppOptions, Manifest, PlanDeleteOptions, PlanOptions, RollbackOptions } from './library/options.ts';
 export type { RolloutPlan } from './library/plans.ts';
 export type { Run } from './library/run.ts';
+export type { Kinds, KnownObject, LiveKinds } from './objects/kinds.ts';
 export type { ReadinessRule } from './objects/readiness/rules.ts';
 export type { KubeObject } from './objects/types.ts';
 export type { ModuleContext } from './sources/formats/module-context.ts';
