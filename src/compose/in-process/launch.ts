@@ -11,6 +11,8 @@ import { safeJson } from '../../objects/data/json.ts';
 import { isMap, own } from '../../objects/data/values.ts';
 import { isDnsLabel } from '../../objects/identity.ts';
 import { Log, Runtime, runUntilAborted, type Service } from '../../runtime/index.ts';
+import type { Admission } from '../admission/define.ts';
+import { admissionHooksOf, isAdmission, refuseDuplicateHooks } from '../admission/options.ts';
 import { invalidController, refuseDuplicates } from '../definition.ts';
 import { controllerService } from '../run.ts';
 import type { Controller } from './define.ts';
@@ -19,6 +21,9 @@ import { parseOptions } from './options.ts';
 import type { ControllerLogEntry, RunningController, StartControllerOptions } from './start-options.ts';
 
 const namespaceName = z.string().refine(isDnsLabel, 'must be the name of a namespace');
+const port = z.int().min(0).max(65_535);
+const address = z.strictObject({ host: z.string().min(1).optional(), port });
+const service = z.strictObject({ namespace: namespaceName, name: z.string(), port: port.min(1).optional() });
 /** Strict, since with a misspelt `cluster` or `namespace` the controllers would work where they should not. */
 const optionsSchema = z
   .strictObject({
@@ -31,21 +36,26 @@ const optionsSchema = z
     ]),
     workers: z.int().min(1),
     serverSideApply: z.boolean(),
-    listen: z.strictObject({ host: z.string().min(1).optional(), port: z.int().min(0).max(65_535) }),
+    listen: address,
+    webhooks: z.union([z.literal(false), z.strictObject({ service, url: z.string(), listen: address }).partial()]),
     log: z.custom((value) => typeof value === 'function', 'must be a function'),
   } satisfies Record<keyof StartControllerOptions, z.ZodType>)
   .partial();
 
 export async function launch(
-  controllers: readonly Controller[],
+  controllers: readonly (Controller | Admission)[],
   options: StartControllerOptions,
 ): Promise<RunningController> {
   parseOptions(optionsSchema, options, { code: 'InvalidArgument' });
   const { namespace, leaderElect, workers, log = logToStandardError } = options;
   options.signal?.throwIfAborted();
   if (controllers.length === 0) throw invalidController('there is no controller to start');
-  const definitions = controllers.map((controller) => definitionFromModule(controller));
+  const definitions = controllers.flatMap((controller) =>
+    isAdmission(controller) ? [] : definitionFromModule(controller),
+  );
+  const admission = controllers.flatMap((controller) => admissionHooksOf(controller));
   refuseDuplicates(definitions);
+  refuseDuplicateHooks(admission);
 
   const stopping = childController(options.signal);
   const { signal } = stopping;
@@ -56,7 +66,8 @@ export async function launch(
     signal,
     io: { env: process.env, stdin: Readable.from([]) },
     paths: [],
-    definitions,
+    defined: { definitions, admission },
+    webhooks: options.webhooks,
     namespace,
     workers,
     leaderElect: Boolean(leaderElect),
