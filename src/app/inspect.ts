@@ -1,9 +1,9 @@
 // One object of an app's tree, with its drift, its Events and its log. No Secret's value or hidden field leaves here.
 
 import { byText } from '../base/collections.ts';
-import { describeRef, problemsOf, TrueupError, type ObjectRef } from '../base/errors.ts';
+import { describeRef, messageOf, problemsOf, TrueupError, type ObjectRef } from '../base/errors.ts';
 import { driftChanges, readStatus, type FieldChange, type ObjectStatus } from '../engine/index.ts';
-import { tolerate } from '../kube/api-error.ts';
+import { hasStatus, tolerate } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
 import { discover } from '../kube/discovery.ts';
 import { EVENTS, fieldIs, SECRETS } from '../kube/resource.ts';
@@ -77,11 +77,24 @@ export async function readPodLog(
     .map(parseRefKey)
     .filter(({ kind }) => kind === 'Secret');
   const [text, ...given] = await Promise.all([
-    client.with({ retryTimeout: 0 }).log(ref, { container, previous, tailLines: tailLines + EXTRA_LINES }),
+    client
+      .with({ retryTimeout: 0 })
+      .log(ref, { container, previous, tailLines: tailLines + EXTRA_LINES })
+      .catch(blameNode),
     ...secrets.map((secret) => client.get(SECRETS, secret).catch(tolerate(403))),
   ]);
   const lines = scrubberFor([...withEarlierTemplates(lineage, pod), ...given])(text).replace(/\r?\n$/, '');
   return { container, lines: lines ? lines.split(/\r?\n/).slice(-tailLines) : [] };
+}
+
+/** The API server has answered, and passes on only its own failure to get the log. */
+function blameNode(error: unknown): never {
+  if (!hasStatus(error, 500)) throw error;
+  throw new TrueupError({
+    code: 'LogUnavailable',
+    message: `the API server cannot get the log from the Pod's node: ${messageOf(error)}`,
+    hint: "check the node's kubelet; a sandbox runs no container, and so has no logs",
+  });
 }
 
 /** `lineage` is the object and those above it in the tree. A Pod has its Deployment's hidden values, but no mark of them. */

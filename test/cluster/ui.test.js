@@ -161,6 +161,10 @@ describe.concurrent('trueup ui', () => {
     expect(shown.yaml).toMatch(/^apiVersion: v1\nkind: Pod\n[^]*name: URL\s+value: \(hidden\)/);
     expect(shown.events).toContainEqual(expect.objectContaining({ reason: 'Told', message: 'bad (hidden)' }));
     expect(shown.containers).toEqual(['main']);
+    // The simulated node has no address, so the API server dials nothing.
+    expect((await agent.tryGet(`apps/${id}/logs?${queryOf({ namespace: t.ns, name: pod.name })}`)).code).toBe(
+      'LogUnavailable',
+    );
     t.relay.intercept = ({ path }, { text }) =>
       path.includes('/log?') && text('first\n<b>CANARY-app:2</b>\nat db://u:CANARY-parameter@db\n');
     expect(
@@ -334,7 +338,7 @@ describe.concurrent('trueup ui', () => {
 
     const restore = f.cutOff('b');
     const { summary, clusters } = await agent.until(`apps/${id}`, (app) => statesOf(app).b === 'unreachable');
-    expect([summary.attention, clusters.length]).toEqual(['trouble', 3]);
+    expect([summary.attention, summary.health, clusters.length]).toEqual(['trouble', 'unknown', 3]);
     const incomplete = await agent.post('apps/_project/prod/plan', { action: 'apply' });
     expect([incomplete.plan, incomplete.errors.at(-1).code]).toEqual([undefined, 'FleetIncomplete']);
     restore();

@@ -158,7 +158,7 @@ describe.runIf(hasBrowser)('the web view', () => {
       await tab.sees(`data.vat "${MARKUP}" → "19"`);
       await tab.click('button', 'Roll back');
       await tab.role('heading', 'Rolled back').waitFor();
-      await tab.sees(/2 of 2 .*Deployment billing Ready/, tab.role('group', 'Progress'));
+      await tab.sees(/2 of 2 .*Deployment billing Updated/, tab.role('group', 'Progress'));
       expect(await imageOf('payments', 'billing')).toMatch(/1\.6\.0$/);
       await tab.sees('is healthy', page.locator('.verdict'));
       await tab.isAccessible();

@@ -30,9 +30,9 @@ export function treeOf(objects: readonly ObjectStatus[], search: string): TreeNo
   if (search || healthy.length <= MOST_HEALTHY) return nodes;
   const kinds = new Map<string, TreeNode[]>();
   for (const node of healthy) (kinds.get(node.kind) ?? kinds.set(node.kind, []).get(node.kind))?.push(node);
-  const groups = [...kinds].flatMap(([kind, children]) =>
-    children.length > 1 ? { key: kind, kind, severity: 0, children } : children,
-  );
+  const groups = [...kinds]
+    .sort(([a], [b]) => a.localeCompare(b))
+    .flatMap(([kind, children]) => (children.length > 1 ? { key: kind, kind, severity: 0, children } : children));
   return [...nodes.filter(({ severity }) => severity > 0), ...groups];
 }
 

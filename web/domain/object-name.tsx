@@ -1,4 +1,5 @@
 import type { ObjectRef } from '../api/types.ts';
+import { visible } from '../lib/text.ts';
 
 /** The namespace is left out if it is `home`. */
 export function ObjectName({
@@ -11,7 +12,7 @@ export function ObjectName({
   return (
     <span class="object-name">
       <span class="muted">{kind}</span> {namespace && namespace !== home && <span class="muted">{namespace}/</span>}
-      <b>{name}</b>
+      <b>{visible(name)}</b>
     </span>
   );
 }

@@ -5,6 +5,7 @@ import { Callout } from '../ui/callout.tsx';
 import { Empty } from '../ui/empty.tsx';
 import type { IconName } from '../ui/icon.tsx';
 import { Loading } from '../ui/loading.tsx';
+import { Prose } from '../ui/prose.tsx';
 import { pagePath } from './paths.ts';
 import { ProblemText } from './problems.tsx';
 
@@ -29,7 +30,7 @@ export function Result<T>({ of: { document, failure, reload }, loading, children
     <>
       {failure && (
         <Callout tone="warn" icon="offline" role="alert">
-          <strong>This may be out of date.</strong> {failure.message}. trueup keeps trying.
+          <strong>This may be out of date.</strong> <Prose text={failure.message} /> trueup keeps trying.
         </Callout>
       )}
       {children(document)}

@@ -11,6 +11,7 @@ export function FleetTab({ app: { clusters = [], waves, summary } }: AppProps) {
     cluster: status.cluster,
     look: CLUSTER[status.state],
     detail: <Release {...status} />,
+    isUnread: status.state === 'unreachable',
   }));
   return (
     <Grid columns={columns} groups={groups} rows={rowsOf(ordered)} home={clusters[0]?.namespace ?? summary.namespace} />

@@ -1,5 +1,6 @@
 import type { ComponentChildren } from 'preact';
 import type { ObjectRef } from '../api/types.ts';
+import { OBJECT } from '../domain/looks.ts';
 import { ObjectName } from '../domain/object-name.tsx';
 import { objectKey } from '../domain/paths.ts';
 import { useParam } from '../lib/router.ts';
@@ -13,6 +14,8 @@ export interface Column {
   readonly cluster: string;
   readonly look: Look;
   readonly detail?: ComponentChildren;
+  /** Nothing is known of its objects. */
+  readonly isUnread?: boolean;
 }
 
 export interface Cell {
@@ -87,8 +90,8 @@ export function Grid({ columns, groups, rows, home }: Props) {
                     <ObjectName object={object} home={home} />
                     {problem && <small>{sentence(problem)}</small>}
                   </th>
-                  {columns.map(({ cluster }) => (
-                    <GridCell key={cluster} cell={cells.get(cluster)} />
+                  {columns.map(({ cluster, isUnread }) => (
+                    <GridCell key={cluster} cell={isUnread ? { look: OBJECT.unknown } : cells.get(cluster)} />
                   ))}
                 </tr>
               ))}

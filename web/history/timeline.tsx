@@ -3,7 +3,7 @@ import { Commit } from '../domain/commit.tsx';
 import { REVISION } from '../domain/looks.ts';
 import { appPath } from '../domain/paths.ts';
 import { here } from '../lib/router.ts';
-import { capitalise, classes } from '../lib/text.ts';
+import { capitalise, classes, visible } from '../lib/text.ts';
 import { describeCounts } from '../plan/words.ts';
 import { Icon } from '../ui/icon.tsx';
 import { Time } from '../ui/time.tsx';
@@ -39,7 +39,7 @@ export function Timeline({ id, revisions, selected, mayRollBack }: Props) {
               {rolledBack && <span class="tag">Rolled back</span>}
               <Time at={time} />
             </div>
-            {commit?.subject && <p>{commit.subject}</p>}
+            {commit?.subject && <p>{visible(commit.subject)}</p>}
             {remark && <p>{capitalise(remark)}</p>}
             {commit && (
               <p class="muted">

@@ -1,6 +1,6 @@
 import { BIDIRECTIONAL, escapeInJson } from '../../src/objects/data/json.ts';
 
-const UNSEEN = new RegExp(`(?!\\t)\\p{Cc}|${BIDIRECTIONAL.source}`, 'gu');
+const UNSEEN = new RegExp(`(?![\\t\\n])\\p{Cc}|${BIDIRECTIONAL.source}`, 'gu');
 
 export function plural(count: number, noun: string): string {
   return `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;

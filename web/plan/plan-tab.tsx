@@ -24,7 +24,11 @@ export function PlanTab({ id, app }: AppProps) {
   useEffect(() => {
     if (action !== asked) setParams({ action });
   }, [action, asked]);
-  if (action) return <Review key={`${action} ${revision}`} id={id} app={app} request={{ action, revision }} />;
+  if (!action) return <NoPlan id={id} />;
+  return <Review key={`${action} ${revision}`} id={id} app={app} request={{ action, revision }} />;
+}
+
+function NoPlan({ id }: { id: string }) {
   return (
     <div class="card">
       <Empty icon="ok" title="No plan is waiting">
@@ -49,6 +53,8 @@ function Review({ id, app, request }: AppProps & { request: ActionRequest }) {
   const draw = (plan: PlanDocument) =>
     run ? (
       <Progress id={id} app={app} plan={plan} run={run} onPlanAgain={planAgain} />
+    ) : plan.errors?.[0]?.code === 'StalePlan' && !plan.warnings?.length ? (
+      <NoPlan id={id} />
     ) : (
       <>
         <div class="toolbar">

@@ -4,7 +4,7 @@ import { ObjectName } from '../domain/object-name.tsx';
 import { objectKey } from '../domain/paths.ts';
 import { capitalise } from '../lib/text.ts';
 import { More, useFirst } from '../ui/more.tsx';
-import { Status, type Look } from '../ui/status.tsx';
+import { Status, type Look, type Tone } from '../ui/status.tsx';
 import { Sign } from './change-list.tsx';
 import type { SyncStep } from './sync-progress.ts';
 import { stepKey, type Run } from './use-run.ts';
@@ -19,6 +19,10 @@ interface Props {
 
 type State = [Look, detail?: string | undefined];
 
+const UNFINISHED_FIRST: readonly Tone[] = ['bad', 'warn', 'busy', 'quiet', 'good'];
+/** So few fit on the screen, and rows that move are hard to follow. */
+const MOST_IN_PLACE = 10;
+
 /** What has become of each write and each hook in one cluster. */
 export function Steps({ plan: { cluster, namespace: home, changes = [] }, run, bySync }: Props) {
   const writes = changes
@@ -26,19 +30,22 @@ export function Steps({ plan: { cluster, namespace: home, changes = [] }, run, b
     .map((change) => ({
       object: change.object,
       sign: CHANGES[change.action],
-      state: bySync ? syncState(bySync(change)) : reportedState(run, stepKey(cluster, change.object)),
+      state: bySync
+        ? syncState(bySync(change))
+        : reportedState(run, stepKey(cluster, change.object), CHANGES[change.action].past),
     }));
   const hooks = [...run.steps]
     .filter(([, event]) => event.type === 'hook' && event.cluster === cluster)
     .map(([key, { object }]) => ({
       object,
       sign: { sign: '*', tone: 'busy', verb: 'hook' } as const,
-      state: reportedState(run, key),
+      state: reportedState(run, key, 'succeeded'),
     }));
   const steps = [...writes, ...hooks];
   const finished = steps.filter(({ state: [{ tone }] }) => tone === 'good').length;
+  const rankOf = ({ state: [{ tone }] }: { state: State }) => UNFINISHED_FIRST.indexOf(tone);
   const [shown, rest] = useFirst(
-    steps.toSorted((a, b) => Number(b.state[0].tone === 'bad') - Number(a.state[0].tone === 'bad')),
+    steps.length > MOST_IN_PLACE ? steps.toSorted((a, b) => rankOf(a) - rankOf(b)) : steps,
     50,
   );
   const progress = cluster ? run.clusters.get(cluster) : undefined;
@@ -70,11 +77,11 @@ export function Steps({ plan: { cluster, namespace: home, changes = [] }, run, b
   );
 }
 
-function reportedState({ steps, done }: Run, key: string): State {
+function reportedState({ steps, done }: Run, key: string, past: string): State {
   const event = steps.get(key);
   if (!event) return [done ? none('Not written') : queued('Queued')];
   if (event.type === 'waiting') return [done ? warning('Not ready') : busy('Waiting'), event.message];
-  if (event.type === 'settled') return [good(capitalise(event.state))];
+  if (event.type === 'settled') return [good(capitalise(past))];
   if (event.type === 'hook')
     return [
       { running: busy, succeeded: good, failed: bad }[event.state](capitalise(event.state)),

@@ -36,10 +36,12 @@ export async function getApp(call: Call, onApplySets?: (ids: ReadonlySet<string>
     { id, name: spec.name, namespace, appObject, deployed: worst, findings },
     home.direct.client.clock.now(),
   );
+  const isPartlyRead = status?.clusters.some(({ state }) => state === 'unreachable');
+  const health = isPartlyRead && row.health === 'healthy' ? 'unknown' : row.health;
   const fields = {
     ...headerOf(spec, app?.connected),
     ...(status && statusFields(spec, status.clusters)),
-    summary: spec.fleet ? { ...row, clusters: spec.targets.map(({ name }) => name) } : row,
+    summary: spec.fleet ? { ...row, health, clusters: spec.targets.map(({ name }) => name) } : row,
     actions,
     waves: status?.waves.length ? status.waves.map(({ clusters, soak }) => ({ clusters, soak })) : undefined,
   };

@@ -96,7 +96,9 @@ export class ServerSideApply implements Strategy<DiffInput, Step> {
     }
     const [before, now] = [planned, step].map(({ live }) => live && contentVersionOf(live.metadata));
     if (planned.isExact && step.action !== 'unchanged' && before && now && before !== now)
-      throw new TrueupError(problemAt(desired, [], 'StalePlan', 'has changed since the plan was saved'));
+      throw new TrueupError(
+        problemAt(desired, [], 'StalePlan', 'has changed since the plan was made', 'review a new plan'),
+      );
     return step;
   }
 }
