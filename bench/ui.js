@@ -21,14 +21,15 @@ const { values } = parseArgs({
 });
 const [APPS, OBJECTS] = [Number(values.apps), Number(values.objects)];
 const [NAMESPACES, LOADS, CHANGES] = [10, 5, 7];
+const [ROW, ITEM] = ['[role=rowheader]', '[role=treeitem]'];
 const spread = (times) =>
   `median ${percentile(times, 0.5).toFixed(0)} ms, worst ${Math.max(...times).toFixed(0)} ms, of ${times.length}`;
 
-async function fill(sandbox, client) {
-  const cluster = await connect({ kubeconfig: sandbox.kubeconfig });
-  const deploy = async (app, namespace, objects) => {
-    for await (const _ of apply(await plan(cluster, { app, namespace, objects })));
-  };
+async function deploy(app, namespace, objects) {
+  for await (const _ of apply(await plan(cluster, { app, namespace, objects })));
+}
+
+async function deployApps() {
   for (let index = 0; index < NAMESPACES; index++)
     await client.send('POST', '/api/v1/namespaces', { metadata: { name: `team-${index}` } });
   // With no controllers a Deployment never becomes ready, so the apps have none.
@@ -38,9 +39,20 @@ async function fill(sandbox, client) {
       await deploy(`app-${index}`, `team-${index % NAMESPACES}`, objectsOf(`app-${index}`, 'first').slice(0, 2));
   };
   await Promise.all(Array.from({ length: 16 }, worker));
-  const large = Array.from({ length: OBJECTS }, (_, index) => objectsOf(`large-${index}`, 'first')[1]);
-  await deploy('large', 'default', large);
-  cluster.close();
+}
+
+/** Resolves to its address, the moment that it has printed one. */
+async function restartUi() {
+  ui?.kill();
+  if (ui) await once(ui, 'close');
+  ui = spawn(process.execPath, [TRUEUP, 'ui', '--no-open'], {
+    env: sandbox.env,
+    cwd: sandbox.folder,
+    stdio: ['ignore', 'pipe', 'ignore'],
+  });
+  const [address] = await once(createInterface({ input: ui.stdout }), 'line');
+  ({ origin } = new URL(address));
+  return address;
 }
 
 /** Runs in the page. Resolves to the time of the frame in which `selector` first matches. */
@@ -79,7 +91,7 @@ async function scroll() {
 }
 
 /** From before the request that edits a member, to the frame that says so. */
-async function timeDrift(page, client, path, selector) {
+async function timeDrift(page, path, selector) {
   await sleep(1000);
   const shown = page.evaluate(whenShown, selector);
   const started = Date.now();
@@ -87,11 +99,9 @@ async function timeDrift(page, client, path, selector) {
   return (await shown) - started;
 }
 
-async function measure(page, address, client) {
-  const { origin } = new URL(address);
-  const [ROW, ITEM] = ['[role=rowheader]', '[role=treeitem]'];
-  const first = await load(page, address, ROW);
-  console.log(`${APPS} apps, the moment that trueup ui has started: ${first.toFixed(0)} ms`);
+async function measureList(page) {
+  const cold = await repeat(LOADS, async () => load(page, await restartUi(), ROW));
+  console.log(`${APPS} apps, the moment that trueup ui has started: ${spread(cold)}`);
   const scripts = await page.evaluate(() =>
     performance
       .getEntries()
@@ -106,25 +116,21 @@ async function measure(page, address, client) {
   const inList = await repeat(CHANGES, (index) =>
     timeDrift(
       page,
-      client,
       `/api/v1/namespaces/team-${index}/configmaps/app-${index}`,
       `a[href="/apps/team-${index}/app-${index}"]`,
     ),
   );
   console.log(`a change shows in the list: ${spread(inList)}`);
+}
 
+async function measureApp(page) {
   const large = `${origin}/apps/default/large?unfold=all`;
   console.log(`an app of ${OBJECTS} objects: ${spread(await repeat(LOADS, () => load(page, large, ITEM)))}`);
   const frames = await page.evaluate(scroll);
   console.log(`a frame while it scrolls: ${spread(frames)}; ${frames.filter((time) => time > 25).length} dropped`);
   await page.evaluate(() => scrollTo(0, 0));
   const inApp = await repeat(CHANGES, (index) =>
-    timeDrift(
-      page,
-      client,
-      `/api/v1/namespaces/default/configmaps/large-${index}`,
-      `[data-index="${index}"] .icon-drift`,
-    ),
+    timeDrift(page, `/api/v1/namespaces/default/configmaps/large-${index}`, `[data-index="${index}"] .icon-drift`),
   );
   console.log(`a change shows in that app: ${spread(inApp)}`);
 }
@@ -132,23 +138,26 @@ async function measure(page, address, client) {
 const browser = await launchBrowser();
 const sandbox = await startSandbox({ names: ['sandbox', '--no-workloads'] });
 const client = bareClient(sandbox);
-let ui;
+const cluster = await connect({ kubeconfig: sandbox.kubeconfig });
+let ui, origin;
 try {
-  await fill(sandbox, client);
+  await deployApps();
   const page = await browser.newPage({ viewport: { width: 1280, height: 800 } });
   const devTools = await page.context().newCDPSession(page);
   await devTools.send('Network.enable');
   await devTools.send('Network.setCacheDisabled', { cacheDisabled: true });
-  ui = spawn(process.execPath, [TRUEUP, 'ui', '--no-open'], {
-    env: sandbox.env,
-    cwd: sandbox.folder,
-    stdio: ['ignore', 'pipe', 'ignore'],
-  });
-  const [address] = await once(createInterface({ input: ui.stdout }), 'line');
-  await measure(page, address, client);
+  await measureList(page);
+  await page.goto('about:blank');
+  await deploy(
+    'large',
+    'default',
+    Array.from({ length: OBJECTS }, (_, index) => objectsOf(`large-${index}`, 'first')[1]),
+  );
+  await measureApp(page);
 } finally {
   ui?.kill();
   client.close();
+  cluster.close();
   await browser.close();
   await sandbox.down();
 }

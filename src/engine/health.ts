@@ -69,11 +69,10 @@ export async function healthOf(
   discovery: Discovery,
   apps: readonly AppRecord[],
 ): Promise<Map<string, HealthVerdict>> {
-  const members = apps.flatMap((record) =>
-    [...(record.parent.inventory ?? [])].flatMap(([key, entry]): Member[] =>
-      entry.retired ? [] : [{ ...record, key, ref: parseRefKey(key), entry }],
-    ),
-  );
+  const members: Member[] = [];
+  for (const { app, parent, statusReader } of apps)
+    for (const [key, entry] of parent.inventory ?? [])
+      if (!entry.retired) members.push({ app, parent, statusReader, key, ref: parseRefKey(key), entry });
   const leases = new ControllerLeases(client);
   const kinds = [...groupBy(members, ({ ref }) => kindKey(ref))].map(async ([kind, ofKind]) => {
     const { objects, refusalIn } = await listMembers(client, discovery, kind, ofKind);

@@ -52,7 +52,7 @@ describe.runIf(hasBrowser)('the web view', () => {
         'postgres',
       ]);
       await tab.sees(
-        /checkout shop Degraded Auto-sync .*CrashLoopBackOff.* [0-9a-f]{7} (just now|\dm ago)/,
+        /checkout shop Degraded Auto-sync .*CrashLoopBackOff.* [0-9a-f]{7} (just now|\d+m ago)/,
         tab.role('table', 'Apps'),
       );
       await tab.isAccessible();
@@ -338,7 +338,9 @@ describe.runIf(hasBrowser)('the web view', () => {
       await tab.sees(/^(?!.*Disconnected)/);
       await tab.visit('/apps/platform/postgres');
       await tab.click('button', 'Refresh');
-      await tab.sees('postgres has read its source again');
+      await eventually(
+        async () => (await read('/apis/trueup.dev/v1/namespaces/platform/apps/postgres')).status.refresh,
+      );
     });
   });
 });

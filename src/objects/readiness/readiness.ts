@@ -1,5 +1,5 @@
 import { explain, isOutdated, syncErrorOf, trueCondition } from '../conditions.ts';
-import { isBuiltInGroup, kindKey, kindKeyOf, type GroupKind } from '../identity.ts';
+import { isBuiltInGroup, kindKey, kindKeyOf, refOf, type GroupKind } from '../identity.ts';
 import type { KubeObject } from '../types.ts';
 import { BUILT_IN_RULES } from './built-in.ts';
 import { customReadiness, isStatic } from './custom-resources.ts';
@@ -25,7 +25,8 @@ function fromStatus(object: KubeObject, userRule: Rule | undefined): Readiness {
   const syncError = syncErrorOf(object);
   // Not `failed`, since the controller keeps trying, and its hook may be a Pod that is still starting.
   if (syncError) return progressing(explain(syncError, 'its sync fails'));
-  if (isStatic(object)) return ready();
+  // Most objects are of kinds such as ConfigMap, and need not be tried against every rule.
+  if (isStatic(object) || (!userRule && !object.status && !hasReadiness(refOf(object)))) return ready();
   if (isOutdated(object)) return UNOBSERVED;
   if (userRule) return userRule(object);
   const [reconciling, stalled] = [trueCondition(object, 'Reconciling'), trueCondition(object, 'Stalled')];

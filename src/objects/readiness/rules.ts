@@ -44,9 +44,9 @@ export async function statusReaderFor(
     covers: (kind) => hasReadiness(kind) || hasRuleFor(kind),
     readinessOf(object) {
       const readiness = readinessOf(object, compiled.get(kindKeyOf(object)) ?? compiled.get(object.kind));
-      return readiness.state === 'progressing' && awaitsConsumer(object, lateBindingClasses)
-        ? suspended('it gets a volume once a Pod uses it')
-        : { ...readiness, message: hidingFieldsOf(object)(readiness.message) };
+      if (readiness.state === 'progressing' && awaitsConsumer(object, lateBindingClasses))
+        return suspended('it gets a volume once a Pod uses it');
+      return readiness.message ? { ...readiness, message: hidingFieldsOf(object)(readiness.message) } : readiness;
     },
   };
 }
