@@ -131,12 +131,12 @@ export class TestSandbox {
 
   /**
    * Gives the object once it exists and has the condition, such as `Ready` or `Ready=False`, for its current generation;
-   * or once the function returns true. After the timeout it rejects with what it saw, and the controllers' errors.
+   * or once the function's result is truthy. After the timeout it rejects with what it saw, and the controllers' errors.
    */
   async waitFor<const K extends Kind | Controller>(
     kind: K,
     name: string,
-    until?: string | ((object: Stored<K>) => boolean | undefined | Promise<boolean | undefined>),
+    until?: string | ((object: Stored<K>) => {} | null | undefined),
     { timeout }: Patience = {},
   ): Promise<Stored<K>> {
     const isCondition = typeof until === 'string';

@@ -3,6 +3,7 @@
 import type { StatusCondition } from '../compose/in-process/conditions.ts';
 import type { Controller } from '../compose/in-process/define.ts';
 import type { Desired, Kind } from '../compose/in-process/kinds.ts';
+import type { Schema } from '../objects/crd.ts';
 import type { ObjectMeta } from '../objects/types.ts';
 
 export type KindsByName = Readonly<Record<string, Kind>>;
@@ -10,18 +11,20 @@ export type KindsByName = Readonly<Record<string, Kind>>;
 /** A controller stands for the kind of its parents. */
 export type KindOf<K extends Kind | Controller> = K extends Kind ? K : K extends Controller<infer P> ? P : never;
 
-export type DeepPartial<T> = T extends readonly unknown[]
-  ? T
+export type DeepPartial<T> = T extends readonly (infer Item)[]
+  ? readonly DeepPartial<Item>[]
   : T extends object
     ? { [Key in keyof T]?: DeepPartial<T[Key]> }
     : T;
 
 /** An object as a user would write it, with no need for `apiVersion` and `kind`. */
-export interface GivenParent<K extends Kind> {
+export type GivenParent<K extends Kind> = {
+  apiVersion?: string;
+  kind?: string;
   metadata: ObjectMeta;
   spec?: Desired<K>['spec'];
-  [field: string]: unknown;
-}
+  status?: unknown;
+} & (K extends { spec: Schema } ? unknown : Record<string, unknown>);
 
 /** A status may have conditions, whether or not its schema mentions them. */
 export type WithConditions<Status> = 'conditions' extends keyof Status

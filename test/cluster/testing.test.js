@@ -190,6 +190,10 @@ void status?.colour;
 await runSync(tenant, { parent: { ...parent, spec: { admins: [], role: 'root' } } });
 // @ts-expect-error No such kind was declared.
 await runSync(tenant, { parent, related: { pods: {} } });
+// @ts-expect-error A misspelt spec would be no spec.
+await runSync(tenant, { parent: { metadata: parent.metadata, spce: parent.spec } });
+// @ts-expect-error A function that only asserts would never be true.
+await sandbox.waitFor(tenant, 'red', () => console.log());
 // @ts-expect-error The spec lacks a field.
 await sandbox.apply(tenant, { ...parent, spec: {} });
 // @ts-expect-error The spec has no such field.

@@ -137,3 +137,9 @@ export const decorator = defineDecorator({
 });
 
 export default ({ env }: ModuleContext): KubeObject[] => [{ ...services, metadata, anything: env }];
+
+// A list that is written in place, in a status whose schema has it as mutable.
+export const listing = defineController({
+  parent: { ...site, status: z.object({ conditions: z.array(z.object({ type: z.string() })) }) },
+  sync: ({ parent }) => ({ children: [], status: { conditions: [{ type: parent.kind }] } }),
+});

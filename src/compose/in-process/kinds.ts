@@ -34,7 +34,7 @@ type Written<K extends Kind, Part extends string> =
 type Suggested<T> = string extends keyof T ? Fields : { [Field in keyof T]?: T[Field] | {} | null | undefined };
 
 /** A test may build a built-in object from only the fields that it needs. */
-type LiveSpec<K extends Kind> = K extends { spec: unknown }
+type LiveSpec<K extends Kind> = K extends { spec: Schema }
   ? { spec: Read<K, 'spec'> }
   : K['apiVersion'] extends BuiltInApiVersion
     ? { spec?: Partial<Read<K, 'spec'>> }
@@ -72,11 +72,11 @@ export interface Desired<K extends Kind> {
 }
 
 /** A child that a hook has returned, for a test to read: `Desired`, with the types of all its kind's fields. */
-export type Returned<K extends Kind> = K extends { spec: unknown }
+export type Returned<K extends Kind> = K extends { spec: Schema }
   ? Desired<K>
   : unknown extends WrittenType<K>
     ? Desired<K>
     : WrittenType<K>;
 
-/** A status as a hook returns it. */
-export type DesiredStatus<K extends Kind> = Written<K, 'status'>;
+/** A status as a hook returns it. The `infer` hides that `K` is `const`, which would make the hook's lists readonly. */
+export type DesiredStatus<K extends Kind> = Written<K, 'status'> extends infer Status ? Status : never;
