@@ -11,6 +11,7 @@ export interface ServiceFlags {
   output?: string;
   logLevel?: LogLevel;
   listen?: ListenAddress;
+  metricsListen?: ListenAddress;
   leaderElect?: boolean;
 }
 
@@ -32,7 +33,8 @@ export async function runService(
   const running = childController(session.signal);
   let service: Service | undefined;
   try {
-    if (flags.listen) await serve(runtime, flags.listen, () => service?.unready() ?? ['starting'], session.signal);
+    const addresses = { address: flags.listen, metricsAddress: flags.metricsListen };
+    await serve(runtime, addresses, () => service?.unready() ?? ['starting'], session.signal);
     service = await start(runtime);
     void inBackground(runtime.logOutages(running.signal));
     await service.stopped;

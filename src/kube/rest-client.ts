@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { anySignal, deferred, type Limiter } from '../base/async.ts';
 import { onAbort, type Clock } from '../base/clock.ts';
-import { messageOf, TrueupError } from '../base/errors.ts';
+import { codeOf, messageOf, TrueupError } from '../base/errors.ts';
 import type { Timings } from '../base/timings.ts';
 import { parseJson, tryParseJson } from '../objects/data/json.ts';
 import { equal } from '../objects/data/values.ts';
@@ -10,7 +10,7 @@ import type { Credentials } from './auth/credentials.ts';
 import { impersonationHeaders, type Impersonation } from './auth/impersonation.ts';
 import type { CachedReads } from './cached-reads.ts';
 import { retryDelay, retryTimeoutFor } from './retry.ts';
-import { readBody, type Exchange, type HttpRequest, type HttpResponse } from './transport/channel.ts';
+import { pastLimit, readBody, type Exchange, type HttpRequest, type HttpResponse } from './transport/channel.ts';
 import type { Transport } from './transport/transport.ts';
 
 export interface ApiRequest {
@@ -147,6 +147,7 @@ export class RestClient {
           const lines = chunk.split('\n');
           lines[0] = partial + lines[0];
           partial = lines.pop() ?? '';
+          if (partial.length > this.#transport.maxAnswerBytes) throw pastLimit(this.#transport.maxAnswerBytes);
           for (const line of lines) if (line) onLine(parseLine(line));
         }
       }),
@@ -268,9 +269,10 @@ export class RestClient {
     { accept = '', isText, ifNoneMatch }: Partial<ApiRequest> = {},
   ): Promise<unknown> {
     const { status, headers } = response;
-    let bytes = await readBody(response, progress);
+    const { maxAnswerBytes } = this.#transport;
+    let bytes = await readBody(response, progress, maxAnswerBytes);
     if (ifNoneMatch && status === NOT_MODIFIED) return undefined;
-    if (headers['content-encoding'] === 'gzip') bytes = (await import('node:zlib')).gunzipSync(bytes);
+    if (headers['content-encoding'] === 'gzip') bytes = await decompressed(bytes, maxAnswerBytes);
     if (isText && status < 300) return bytes.toString();
     let body: unknown;
     try {
@@ -291,6 +293,15 @@ export class RestClient {
 }
 
 const unlimited: Limiter = (task) => task();
+
+async function decompressed(bytes: Buffer, maxOutputLength: number): Promise<Buffer> {
+  const { gunzipSync } = await import('node:zlib');
+  try {
+    return gunzipSync(bytes, { maxOutputLength });
+  } catch (error) {
+    throw codeOf(error) === 'ERR_BUFFER_TOO_LARGE' ? pastLimit(maxOutputLength) : error;
+  }
+}
 
 function combine<T>(a: T | undefined, b: T | undefined, both: (a: T, b: T) => T): T | undefined {
   return a && b && a !== b ? both(a, b) : (a ?? b);

@@ -27,7 +27,7 @@ export interface Installation {
     readonly volume: { readonly name: string; readonly [source: string]: unknown };
   }[];
   readonly env?: Readonly<Record<string, string>>;
-  /** The port of a Service that leads to the one that the process listens on. The default is no Service. */
+  /** The port of a Service that leads to the process, but not to its metrics. The default is no Service. */
   readonly servicePort?: number;
   readonly requests?: { readonly cpu: string; readonly memory: string };
   /** The Deployment's `replicas` and `strategy`. The default suits a service that elects a leader. */
@@ -35,7 +35,7 @@ export interface Installation {
 }
 
 export const READ_VERBS = ['get', 'list', 'watch'];
-const PORT = 8080;
+const [PORT, METRICS_PORT] = [8080, 9090];
 /** The UID of the image's user `node`. */
 const USER = 1000;
 export const RBAC = 'rbac.authorization.k8s.io';
@@ -129,13 +129,18 @@ function deploymentSpec(installation: Installation, labels: object): object {
   const { name, image = `trueup:${VERSION}`, args, volumes = [], env = {} } = installation;
   const { requests = { cpu: '50m', memory: '192Mi' }, rollout = ONE_LEADER } = installation;
   const mounts = [{ mountPath: '/tmp', volume: { name: 'tmp', emptyDir: {} } }, ...volumes];
+  const hasService = installation.servicePort !== undefined;
+  const addresses = [`--listen=:${PORT}`, ...(hasService ? [`--metrics-listen=:${METRICS_PORT}`] : [])];
   const container = {
     name: 'trueup',
     image,
     // Escaped, since the kubelet expands $(NAME) in arguments.
-    args: [...args, `--listen=:${PORT}`].map((arg) => arg.replace(/\$(?=[($])/g, '$$$$')),
+    args: [...args, ...addresses].map((arg) => arg.replace(/\$(?=[($])/g, '$$$$')),
     env: Object.entries({ HOME: '/tmp', ...env }).map(([variable, value]) => ({ name: variable, value })),
-    ports: [{ name: 'http', containerPort: PORT }],
+    ports: [
+      { name: 'http', containerPort: PORT },
+      ...(hasService ? [{ name: 'metrics', containerPort: METRICS_PORT }] : []),
+    ],
     livenessProbe: {
       httpGet: { path: '/healthz', port: 'http' },
       periodSeconds: 20,

@@ -1,7 +1,7 @@
 // /healthz, /readyz, /metrics, and the routes that a service adds to its runtime.
 
 import { once } from 'node:events';
-import { createServer, type ServerResponse } from 'node:http';
+import { createServer, type IncomingMessage, type RequestListener, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { onAbort } from '../base/clock.ts';
 import { messageOf, TrueupError } from '../base/errors.ts';
@@ -15,29 +15,47 @@ export interface ListenAddress {
 
 const MAX_REASONS = 100;
 
-/** Serves until the signal is aborted. `unready` gives the service's reasons for not being ready. */
+/**
+ * Serves until the signal is aborted. `unready` gives the service's reasons for not being ready. With `metricsAddress`,
+ * the metrics are served only there, so that the other address can be published.
+ */
 export async function serve(
   runtime: Runtime,
-  address: ListenAddress,
+  { address, metricsAddress }: { address?: ListenAddress | undefined; metricsAddress?: ListenAddress | undefined },
   unready: () => string[],
   signal: AbortSignal,
 ): Promise<void> {
-  const { registry } = runtime;
-  const server = createServer((request, response) => {
-    const path = request.url?.split('?', 1)[0];
-    const route = runtime.routes.get(path ?? '');
+  const { registry, log } = runtime;
+  const sendMetrics = (response: ServerResponse): void =>
+    void registry.metrics().then(
+      (text) => respond(response, 200, text, registry.contentType),
+      (error: unknown) => respond(response, 500, `${messageOf(error)}\n`),
+    );
+  const paths = metricsAddress ? '/healthz and /readyz' : '/healthz, /readyz and /metrics';
+  const onRequest: RequestListener = (request, response) => {
+    const path = pathOf(request);
+    const route = runtime.routes.get(path);
     if (route) route(request, response);
     else if (path === '/healthz') void runtime.livenessFailures().then((reasons) => respondToProbe(response, reasons));
     else if (path === '/readyz') respondToProbe(response, [...runtime.readinessFailures(), ...unready()]);
-    else if (runtime.site && (path !== '/metrics' || runtime.site.isPublic(request)))
-      runtime.site.handle(request, response);
-    else if (path !== '/metrics') respond(response, 404, 'there are /healthz, /readyz and /metrics\n');
-    else
-      registry.metrics().then(
-        (text) => respond(response, 200, text, registry.contentType),
-        (error: unknown) => respond(response, 500, `${messageOf(error)}\n`),
-      );
-  });
+    else if (path === '/metrics' && !metricsAddress && !runtime.site?.isPublic(request)) sendMetrics(response);
+    else if (runtime.site) runtime.site.handle(request, response);
+    else respond(response, 404, `there are ${paths}\n`);
+  };
+  const onMetricsRequest: RequestListener = (request, response) =>
+    pathOf(request) === '/metrics' ? sendMetrics(response) : respond(response, 404, 'there is /metrics\n');
+  if (address) log.write('info', 'listening', { address: await listen(address, onRequest, signal) });
+  if (metricsAddress)
+    log.write('info', 'serving metrics', { address: await listen(metricsAddress, onMetricsRequest, signal) });
+}
+
+function pathOf({ url = '' }: IncomingMessage): string {
+  return url.split('?', 1)[0] ?? '';
+}
+
+/** Resolves to the address with its real port. */
+async function listen(address: ListenAddress, listener: RequestListener, signal: AbortSignal): Promise<string> {
+  const server = createServer(listener);
   try {
     await once(server.listen(address.port, address.host), 'listening');
   } catch (error) {
@@ -47,8 +65,8 @@ export async function serve(
     });
   }
   const { address: host, port, family } = server.address() as AddressInfo;
-  runtime.log.write('info', 'listening', { address: family === 'IPv6' ? `[${host}]:${port}` : `${host}:${port}` });
   onAbort(signal, () => server.close().closeAllConnections());
+  return family === 'IPv6' ? `[${host}]:${port}` : `${host}:${port}`;
 }
 
 function respondToProbe(response: ServerResponse, reasons: readonly string[]): void {

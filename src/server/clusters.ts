@@ -17,6 +17,8 @@ import type { ServerOptions } from './options.ts';
 
 /** A tenant's connection gets nothing of the server's environment, not even its proxy, which may hold a login. */
 const NO_VARIABLES = {};
+/** A tenant may name a server of its own, which could otherwise fill the memory with one answer. */
+const MAX_ANSWER_BYTES = 128 << 20;
 
 /** Apps with the same credentials for a context share one `Cluster`, and so its connections and watches. */
 export class RemoteClusters {
@@ -57,7 +59,12 @@ export class RemoteClusters {
 
   #connect(config: RestConfig): Cluster {
     const checkAddress = (url: URL): void => checkHost(this.#options.allowedHosts, 'cluster', url);
-    const cluster = new Cluster({ ...config, checkAddress }, NO_VARIABLES, systemClock, this.#timings);
+    const cluster = new Cluster(
+      { ...config, checkAddress, maxAnswerBytes: MAX_ANSWER_BYTES },
+      NO_VARIABLES,
+      systemClock,
+      this.#timings,
+    );
     // The transport checks these too, but only at the first request, when a fleet would take it for an outage.
     const server = new URL(cluster.server);
     for (const url of [server, proxyFor(server, config.cluster['proxy-url'], NO_VARIABLES)]) if (url) checkAddress(url);

@@ -17,6 +17,8 @@ export interface ServerOptions {
   readonly allowedHosts: AllowedHosts;
   /** The longest that one rendering may take, in milliseconds. */
   readonly renderTimeout: number;
+  /** The most bytes that all sources together may take on the disk. */
+  readonly maxSourceDisk: number;
   /** The process's own environment. It says where programs and proxies are, and is not passed on to them. */
   readonly variables: Environment;
   /** Words a plan as `trueup diff` does for a pull request. */

@@ -23,6 +23,8 @@ export interface SourceAccess {
   connect?(url: URL): void;
   /** SOPS may ask a key service for the key of `file`, with whatever identity the machine has in its cloud. */
   askKeyService?(file: string): void;
+  /** A chart's `lookup` gets stand-ins for Secrets' values, since strangers will see what it renders. */
+  readonly hidesLookedUpSecrets?: boolean;
   /** Takes the place of the logins that Helm and Docker have stored. `roots` are certificates. */
   loginFor?(url: URL): { readonly authorization?: string | undefined; readonly roots?: readonly string[] | undefined };
 }

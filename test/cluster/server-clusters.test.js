@@ -1,5 +1,9 @@
+import { gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
+import { systemClock } from '../../src/base/clock.ts';
 import { DEFAULT_TIMINGS } from '../../src/base/timings.ts';
+import { kubeconfigIn } from '../../src/kube/auth/kubeconfig-secret.ts';
+import { Cluster } from '../../src/kube/cluster.ts';
 import { NAMESPACES } from '../../src/kube/resource.ts';
 import { RemoteClusters } from '../../src/server/clusters.ts';
 import { fixture } from '../support/fixture.js';
@@ -60,6 +64,22 @@ describe.concurrent("an App's other clusters", () => {
     await expect(read(shared)).rejects.toThrow('has been closed');
     await expect(one('eu')).rejects.toThrow('aborted');
     expect(await read(await open({ value: kubeconfig() })('eu'))).toBe(t.ns);
+  });
+
+  test('may not fill the memory with one answer', async (context) => {
+    const { t, open, kubeconfig, read } = await setUp(context);
+    const bomb = Buffer.concat(Array(129).fill(gzipSync(Buffer.alloc(2 ** 20))));
+    t.relay.intercept = (_, faults) => faults.text(bomb, { 'content-encoding': 'gzip' });
+    await expect(read(await open({ value: kubeconfig() })('eu'))).rejects.toThrow('larger than the limit of 128 MiB');
+
+    const config = kubeconfigIn(secretOf({ value: kubeconfig() }))('eu');
+    const small = new Cluster({ ...config, maxAnswerBytes: 2 ** 20 }, {}, systemClock, DEFAULT_TIMINGS);
+    context.onTestFinished(() => small.close());
+    t.relay.intercept = (_, faults) => faults.text(' '.repeat(2 ** 20 + 1));
+    await expect(read(small)).rejects.toThrow('larger than the limit of 1 MiB');
+    const watch = small.client.rest.stream({ method: 'GET', path: '/api/v1/namespaces' }, () => {});
+    await expect(watch).rejects.toThrow('larger than the limit of 1 MiB');
+    expect(t.relay.requests).toHaveLength(3);
   });
 
   test("get nothing of the server's, and keep to the allowed hosts", async (context) => {

@@ -190,5 +190,19 @@ export function testForges(s) {
       [first, second].map((sha) => `App ${t.ns}/shop is deployed at ${sha.slice(0, 8)}`),
     );
     expect([await comments(1), await comments(2)]).toEqual([[], []]);
+
+    const reading = {
+      'shop/trueup.yaml': {
+        apiVersion: 'trueup.dev/v1',
+        kind: 'Project',
+        name: 'shop',
+        components: { app: { path: 'app.yaml', paramsFrom: [{ kind: 'Secret', name: 'chat' }], substitute: true } },
+      },
+    };
+    await commit('topic', { ...shop('blue', 'first-password'), ...reading });
+    const withheld = await commented(/takes parameters from the Secret \S+\/chat, and its base does not/);
+    expect(withheld.body).not.toContain('blue');
+    await commit('main', reading);
+    await commented(/"teal" → "blue"/);
   });
 }

@@ -294,6 +294,37 @@ stringData:
     expect((await render(t, { helm }, { chart: 'hooks.tgz' })).problems).toMatchObject([{ code: 'HelmHook' }]);
   });
 
+  test.runIf(has('helm'))("give a pull request's chart no Secret's values, but keep what it keeps", async (context) => {
+    const t = await fixture(context);
+    const annotations = { copy: 'open-sesame' };
+    for (const name of ['own', 'foreign'])
+      await t.client.create(SECRETS, secret(name, { password: 'open-sesame' }, { namespace: t.ns, annotations }));
+    const template = `{{ $find := (lookup "v1" "Secret" .Release.Namespace "own") }}
+apiVersion: v1
+kind: Secret
+metadata: {name: own}
+data: {password: {{ $find.data.password }}, moved: {{ $find.data.password }}}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: copy}
+data:
+{{- range (lookup "v1" "Secret" .Release.Namespace "").items }}
+  {{ .metadata.name }}: {{ .data.password | b64dec | upper }} {{ .metadata.annotations.copy | upper }}
+{{- end }}
+`;
+    t.write({ 'chart.tgz': packed('shop', '1.0.0', { 'templates/map.yaml': template }) });
+    const [reviewed, unreviewed] = await Promise.all(
+      [false, true].map((isUnreviewed) => render(t, {}, { chart: 'chart.tgz', isUnreviewed })),
+    );
+    const expected = (text) => [
+      { password: btoa('open-sesame'), moved: btoa(text) },
+      { own: `${text} ${text}`.toUpperCase(), foreign: `${text} ${text}`.toUpperCase() },
+    ];
+    expect([dataOf(reviewed), reviewed.warnings]).toEqual([expected('open-sesame'), []]);
+    expect([dataOf(unreviewed), unreviewed.warnings]).toMatchObject([expected('(hidden)'), [{ code: 'LookupHidden' }]]);
+  });
+
   test.runIf(has('helm', 'kustomize'))(
     "download charts from allowed hosts, with the source's login only",
     async (context) => {

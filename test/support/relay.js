@@ -78,8 +78,8 @@ export async function startRelay(sandbox, { name = 'sandbox', http1 = false, pre
       return true;
     },
     /** Answers in place of a kubelet, which the sandbox does not have. */
-    text: (body) => {
-      respond(200, { 'content-type': 'text/plain' });
+    text: (body, extra = {}) => {
+      respond(200, { 'content-type': 'text/plain', ...extra });
       output.end(body);
       return true;
     },

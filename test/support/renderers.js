@@ -46,6 +46,7 @@ export async function renderIn({ pool }, t, { path, ...spec } = {}, more = {}) {
     env: { connect: async () => cluster, signal, variables: {}, onWarning: (warning) => warnings.push(warning) },
     home: cluster.client,
     inputs,
+    isUnreviewed: more.isUnreviewed,
   };
   const outcome = await pool
     .withSource(request, async ({ env, spec: resolved, render }) => {

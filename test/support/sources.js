@@ -21,13 +21,13 @@ export const said = (problems) =>
   problems.map(({ code, message, hint = '' }) => `${code}: ${message} ${hint}`).join('\n');
 
 /** The result is also as much of a fixture as `repository` needs. */
-export function sourceCache(context, { hosts, limits, variables } = {}) {
+export function sourceCache(context, { hosts, limits, variables, maxSourceDisk = Infinity } = {}) {
   const { folder, write } = scratchFolder(context);
   const env = { PATH: process.env.PATH, HOME: folder, GIT_CONFIG_NOSYSTEM: '1' };
   const [disk, stop, logged] = [join(folder, 'disk'), new AbortController(), []];
   mkdirSync(disk);
   const runtime = new Runtime(new Log((entry) => logged.push(entry)));
-  const options = { allowedHosts: { source: hosts }, variables: { ...env, TMPDIR: disk, ...variables } };
+  const options = { allowedHosts: { source: hosts }, maxSourceDisk, variables: { ...env, TMPDIR: disk, ...variables } };
   const cache = new SourceCache(runtime, options, stop.signal, limits);
   const close = () => (stop.abort(), cache.stopped);
   context.onTestFinished(close);

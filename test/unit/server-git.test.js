@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { toEvict } from '../../src/server/sources/disk-limit.ts';
 import { repositoryIdOf } from '../../src/server/sources/repository-id.ts';
 import { findIn, pathFolders } from '../../src/base/programs.ts';
 import { authority, certificate, serving } from '../support/certificates.js';
@@ -287,6 +288,45 @@ test('what is too large is refused before it is written, and old commits leave t
     expect(await main.refresh()).toBe(commit);
   }
   expect(await other.read('a')).toBe('');
+});
+
+test.each([
+  ['nothing within the limit', ['a 5', 'b 5'], []],
+  ['an unused source first', ['a 9', ' 1', ' 2'], [' 2']],
+  ['the largest of the heaviest namespace', ['a 5', 'b 3', 'b 4'], ['b 4']],
+  ['as many as it takes', ['a 7', 'a 6', 'b 8'], ['a 7', 'b 8']],
+  ['not what a lighter namespace shares', ['a,b 8', 'b 2', 'b 3'], ['b 3']],
+])('a full disk evicts %s', (_, sources, evicted) => {
+  const users = sources.map((name) => {
+    const [namespaces, bytes] = name.split(' ');
+    return { name, namespaces: new Set(namespaces.match(/\w/g)), bytes: Number(bytes) };
+  });
+  expect(toEvict(users, 10).map(({ name }) => name)).toEqual(evicted);
+});
+
+test('a source that fills the disk is evicted once nobody reads it, and comes back later', async (context) => {
+  const t = await served(context, { maxSourceDisk: 3 * 2 ** 19, limits: { measureInterval: 10, evictionTime: 1000 } });
+  const modest = await repository(t, 'host/modest');
+  const [kept] = await Promise.all([modest.commit({ a: 'kept' }), t.repo.commit({ big: randomBytes(2 ** 20) })]);
+  const [big, other] = [
+    t.follow('main'),
+    t.subscribe({ git: { url: `${t.site.url}/modest` } }, { namespace: 'other' }),
+  ];
+  await Promise.all([big.first, other.first]);
+  const old = big.snapshot;
+  await big.withTree(async ({ folder }) => {
+    await eventually(() => t.logged.length > 0);
+    await expect(big.read('big')).rejects.toThrow('disk for sources is full');
+    expect(statSync(join(folder, 'big')).size).toBe(2 ** 20);
+  });
+  await eventually(() => filesIn(t.disk, /big$|\.pack$/).length === 1);
+  expect([await other.refresh(), await other.read('a')]).toEqual([kept, 'kept']);
+
+  const mended = await t.repo.commit({ big: 'small' });
+  await eventually(async () => (await big.refresh()) === mended);
+  expect(await big.read('big')).toBe('small');
+  await expect(old.withTree(context.signal, async () => {})).rejects.toThrow('disk for sources is full');
+  expect(t.logged).toMatchObject([{ message: 'source evicted' }]);
 });
 
 test('sources that nobody uses are dropped', async (context) => {

@@ -17,17 +17,26 @@ interface ServerFlags extends ClusterFlags, ServerUiFlags {
   allowClusterHost?: string[];
   allowNotificationHost?: string[];
   renderTimeout?: number;
+  maxSourceDisk?: number;
 }
 
 function serverOptionsOf(session: Session, flags: ServerFlags): ServerOptions {
-  const { namespace = SERVER_NAMESPACE, allowCode = [], renderTimeout = 120_000 } = flags;
+  const { namespace = SERVER_NAMESPACE, allowCode = [], renderTimeout = 120_000, maxSourceDisk = 10 * 2 ** 30 } = flags;
   for (const name of [namespace, ...allowCode]) checkName(name, 'a namespace');
   const allowedHosts = {
     source: flags.allowSourceHost,
     cluster: flags.allowClusterHost,
     notification: flags.allowNotificationHost,
   };
-  return { namespace, allowCode, allowedHosts, renderTimeout, variables: session.io.env, planAsMarkdown };
+  return {
+    namespace,
+    allowCode,
+    allowedHosts,
+    renderTimeout,
+    maxSourceDisk,
+    variables: session.io.env,
+    planAsMarkdown,
+  };
 }
 
 export async function serverCommand(session: Session, flags: ServerFlags & ServiceFlags): Promise<0> {

@@ -3,6 +3,7 @@
 import { InvalidArgumentError, Option } from 'commander';
 import { durationOf } from '../../base/clock.ts';
 import { TrueupError } from '../../base/errors.ts';
+import { amountOf } from '../../objects/data/quantity.ts';
 import type { PolicyOptions } from '../../engine/index.ts';
 
 export interface ClusterFlags {
@@ -265,6 +266,13 @@ export function parseCount(text: string, least: number): number {
   if (!/^\d{1,9}$/.test(text) || Number(text) < least)
     throw new InvalidArgumentError(`It must be a whole number, at least ${least}.`);
   return Number(text);
+}
+
+/** In bytes. A number with no unit is most likely a mistake, so it must come to a mebibyte. */
+export function parseSize(text: string): number {
+  const bytes = Number(amountOf(text));
+  if (!(bytes >= 2 ** 20)) throw new InvalidArgumentError('It must be a size of at least 1Mi, such as 500Mi or 20Gi.');
+  return bytes;
 }
 
 export function parseDuration(text: string): number {

@@ -2,7 +2,16 @@
 
 import { Option } from 'commander';
 import type { Definition } from './definition.ts';
-import { clusterFlags, installFlags, listed, namespaceFlag, parseDuration, serviceFlags } from './flags.ts';
+import {
+  clusterFlags,
+  installFlags,
+  listed,
+  namespaceFlag,
+  parseAddress,
+  parseDuration,
+  parseSize,
+  serviceFlags,
+} from './flags.ts';
 import { serverUiFlags } from './ui.ts';
 
 const hostsFlag = (flag: string, what: string): Option =>
@@ -17,6 +26,9 @@ const serverFlags = (): Option[] => [
   new Option('--render-timeout <duration>', 'the longest that one rendering may take (default: 2m)').argParser(
     parseDuration,
   ),
+  new Option('--max-source-disk <size>', 'the most that all sources may take on the disk (default: 10Gi)').argParser(
+    parseSize,
+  ),
 ];
 
 export const serverDefinition = (): Definition => ({
@@ -26,6 +38,9 @@ export const serverDefinition = (): Definition => ({
     ...serverFlags(),
     // Replicas always share the work. The flag is accepted so that another service's command line works as it stands.
     ...serviceFlags().map((option) => option.hideHelp(option.long === '--leader-elect')),
+    new Option('--metrics-listen <address>', 'serve /metrics at HOST:PORT, and not beside /webhook').argParser(
+      parseAddress,
+    ),
     ...serverUiFlags(),
     ...clusterFlags(),
   ],

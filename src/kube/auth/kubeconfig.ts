@@ -59,6 +59,8 @@ export interface RestConfig {
   readonly userSource?: UserSource;
   /** Throws for a server, a proxy or the target of a redirect that must not be connected to. */
   readonly checkAddress?: (url: URL) => void;
+  /** For a server that is not trusted: the most bytes of one answer, also once decompressed, or of one watch event. */
+  readonly maxAnswerBytes?: number;
 }
 
 export interface UserSource {

@@ -1,5 +1,6 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import type { Readable } from 'node:stream';
+import { TrueupError } from '../../base/errors.ts';
 
 export interface HttpRequest {
   readonly method: string;
@@ -30,14 +31,22 @@ export interface Channel {
   destroy(): void;
 }
 
-/** `progress` is called for each chunk. */
-export function readBody(response: HttpResponse, progress?: () => void): Promise<Buffer> {
+export function pastLimit(bytes: number): TrueupError {
+  return new TrueupError({
+    code: 'LimitExceeded',
+    message: `the cluster's answer is larger than the limit of ${bytes / 2 ** 20} MiB`,
+  });
+}
+
+/** `progress` is called for each chunk. Past `maxBytes` it rejects, and the caller must cancel the exchange. */
+export function readBody(response: HttpResponse, progress?: () => void, maxBytes = Infinity): Promise<Buffer> {
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
-    let ended = false;
+    let [size, ended] = [0, false];
     if (response.body.destroyed) reject(new Error('the connection was lost'));
     response.body
       .on('data', (chunk: Buffer) => {
+        if ((size += chunk.length) > maxBytes) return reject(pastLimit(maxBytes));
         chunks.push(chunk);
         progress?.();
       })

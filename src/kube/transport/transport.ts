@@ -1,3 +1,4 @@
+import { constants } from 'node:buffer';
 import type { Clock } from '../../base/clock.ts';
 import type { Environment } from '../../base/programs.ts';
 import type { Timings } from '../../base/timings.ts';
@@ -17,6 +18,7 @@ export class Transport {
   readonly timings: Timings;
   /** Whether to ask for gzip. On loopback it costs both ends more than it saves. */
   readonly compresses: boolean;
+  readonly maxAnswerBytes: number;
   /** By path: the answers that are kept by their ETags. */
   readonly cachedAnswers = new Map<string, { readonly etag: string; readonly body: unknown }>();
 
@@ -26,6 +28,7 @@ export class Transport {
 
   constructor(config: RestConfig, env: Environment, clock: Clock, timings: Timings, onSlowPlugin?: OnSlowPlugin) {
     this.timings = timings;
+    this.maxAnswerBytes = config.maxAnswerBytes ?? constants.MAX_LENGTH;
     const { cluster, checkAddress } = config;
     const server = (this.#url = serverUrl(config));
     const roots = authorityOf(cluster['certificate-authority-data'], cluster['certificate-authority']);

@@ -4,7 +4,8 @@ const QUANTITY = /^([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)([numkMGTPE]|[KMGT
 /** The maps whose values are quantities. */
 export const QUANTITY_MAPS = new Set<unknown>(['requests', 'limits', 'hard', 'capacity', 'overhead']);
 
-function amountOf(value: unknown): string | undefined {
+/** Undefined if it is no quantity. */
+export function amountOf(value: unknown): string | undefined {
   const match = typeof value === 'string' || typeof value === 'number' ? QUANTITY.exec(String(value)) : null;
   if (!match) return undefined;
   const suffix = match[2] ?? ' ';

@@ -10,7 +10,7 @@ import { syncOptionsOf } from '../app/options.ts';
 import type { ServerContext } from '../context.ts';
 import { withFields } from '../hints.ts';
 import { labelled } from '../notify/app-state.ts';
-import type { RenderInputs } from '../render/types.ts';
+import type { RenderInputs, RenderRequest } from '../render/types.ts';
 import type { SourceLocator, SourceSnapshot } from '../sources/types.ts';
 import { asTenant, locate } from '../tenant.ts';
 import type { CommentSection } from './comment.ts';
@@ -69,7 +69,7 @@ export class PullRequestPlanner {
     const { sources } = this.#context;
     const own = await locate(asTenant(client, app), app, app.spec.source);
     const git = app.spec.source.git as NonNullable<AppObject['spec']['source']['git']>;
-    const locator = { ...own, source: { ...own.source, git: { ...git, ref: `refs/heads/${pull.branch}` } } };
+    const locator = onBranch(own, pull.branch);
     // These two are only compared, so they need no signature.
     const at = (ref: string): SourceLocator => ({
       ...own,
@@ -102,13 +102,54 @@ export class PullRequestPlanner {
     const attempt = await scoped(signal, async (stop) => {
       const client = job.client.with({ signal: stop });
       const env = { ...(await envOf(app, { client })), onWarning };
-      const request = { app, locator, snapshot: head, env, home: asTenant(client, app), inputs };
-      return renderers.withSource(request, (source) => planSource(app, source, () => isChangedIn(head)));
+      const request = { app, locator, snapshot: head, env, home: asTenant(client, app), inputs, isUnreviewed: true };
+      return renderers
+        .withSource(request, (source) => planSource(app, source, () => isChangedIn(head)))
+        .finally(() => this.#refuseNewSecrets(request, pull, warnings));
     }).catch(async (error: unknown) => ((await isChangedIn(head)) ? this.#failure(job, error) : undefined));
     if (!attempt) return void this.#learntInputs.set(app, { mergeBase, paths: [...inputs.paths] });
 
     const notes = attempt.plan && (await isChangedIn(base)) ? [behind(pull)] : [];
     return this.#section(app, head.version, attempt, [...notes, ...warnings.values()]);
+  }
+
+  /**
+   * A project's `paramsFrom` may name any Secret of the namespace, and a chart can print a parameter in any encoding. So
+   * nothing is shown of a branch that has read a Secret which its base does not read, not even an error or a warning.
+   */
+  async #refuseNewSecrets(request: RenderRequest, pull: PullRequest, warnings: Map<string, Problem>): Promise<void> {
+    const { app } = request;
+    const named = [
+      app.spec.decryption?.secretRef,
+      ...(app.spec.paramsFrom ?? []).filter(({ kind }) => kind === 'Secret'),
+    ];
+    const allowed = new Set(named.map((ref) => `${app.metadata.namespace}/${ref?.name}`));
+    const newSecret = (): string | undefined => secretsIn(request.inputs).find((key) => !allowed.has(key));
+    if (!newSecret()) return;
+    for (const key of secretsIn(await this.#inputsAt(pull.base, request))) allowed.add(key);
+    if (!newSecret()) return;
+    warnings.clear();
+    throw new TrueupError({
+      code: 'PlanWithheld',
+      message: `the branch takes parameters from the Secret ${newSecret()}, and its base does not, so its plan could reveal them`,
+      hint: 'somebody who may read that Secret can run `trueup diff` on the branch',
+    });
+  }
+
+  /** What the App reads on another branch, as far as that renders. It must be signed as the App's own commits are. */
+  async #inputsAt(branch: string, request: RenderRequest): Promise<RenderInputs> {
+    const { sources, renderers } = this.#context;
+    const env = { ...request.env, onWarning: () => {} };
+    const locator = onBranch(request.locator, branch);
+    const inputs: RenderInputs = { paths: new Set(), objects: [] };
+    const render = async (source: ResolvedSource) =>
+      source.render((await connectApp(source.env, source.spec)).informants);
+    await sources
+      .withSnapshot(locator, env.signal, (snapshot) =>
+        renderers.withSource({ ...request, env, snapshot, inputs }, render),
+      )
+      .catch(() => {});
+    return inputs;
   }
 
   /** Only trueup's own errors are known to be fit to show. */
@@ -149,6 +190,15 @@ async function planSource(
   if (!(await isTouched())) return undefined;
   const plan = await planRendering(connected, rendering, { ...syncOptionsOf(app.spec), skipUnreachable: true });
   return { plan, errors: plan.problems.length > 0 ? plan.problems : plan.skipped };
+}
+
+function onBranch(locator: SourceLocator, branch: string): SourceLocator {
+  const { source } = locator;
+  return { ...locator, source: { ...source, git: source.git && { ...source.git, ref: `refs/heads/${branch}` } } };
+}
+
+function secretsIn({ objects }: RenderInputs): string[] {
+  return objects.filter(({ resource }) => resource.kind === 'Secret').map(keyOf);
 }
 
 function behind({ base }: PullRequest): Problem {

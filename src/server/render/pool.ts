@@ -90,10 +90,18 @@ export class RendererPool implements Renderers {
   }
 
   async #run(request: OpenRequest, reads: AppReads, rendering?: RenderingOrder): Promise<unknown> {
-    const { app, tree, inputs, env, signal } = request;
+    const { app, tree, inputs, env, signal, isUnreviewed = false } = request;
     const { name, namespace } = app.metadata;
     const spec = { ...app.spec, source: { path: app.spec.source.path } };
-    const job = { name, namespace, spec, tree, sourceHosts: this.#options.allowedHosts.source, rendering };
+    const job = {
+      name,
+      namespace,
+      spec,
+      tree,
+      isUnreviewed,
+      sourceHosts: this.#options.allowedHosts.source,
+      rendering,
+    };
     const run = (allowsCode: boolean): Promise<JobResult> =>
       this.#scheduler
         .run({ ...job, allowsCode }, (cluster, read) => reads.answer(cluster, read), signal)

@@ -19,6 +19,7 @@ export interface RenderJob {
   readonly spec: AppObjectSpec;
   readonly tree: SourceTree;
   readonly allowsCode: boolean;
+  readonly isUnreviewed: boolean;
   readonly sourceHosts: HostPatterns;
   /** Without this, the job only resolves the App. */
   readonly rendering?: RenderingOrder | undefined;

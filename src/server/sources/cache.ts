@@ -4,7 +4,7 @@ import { mkdtemp, realpath, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { childController, inBackground, scoped, untilAborted } from '../../base/async.ts';
-import { systemClock } from '../../base/clock.ts';
+import { describeDuration, systemClock } from '../../base/clock.ts';
 import { getOrSet } from '../../base/collections.ts';
 import { problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
 import { TlsClient } from '../../kube/transport/tls/client.ts';
@@ -16,6 +16,7 @@ import { checkHost } from '../hosts.ts';
 import type { ServerOptions } from '../options.ts';
 import { chartServerOf, openCharts } from './chart.ts';
 import { credentialsIn } from './credentials.ts';
+import { DiskMonitor, toEvict } from './disk-limit.ts';
 import { gitServerOf, openGit } from './git.ts';
 import { openArtifacts, registryOf } from './oci.ts';
 import type { RemoteOptions, SourceRemote } from './remote.ts';
@@ -23,7 +24,15 @@ import { repositoryIdOf } from './repository-id.ts';
 import { SharedSource } from './shared-source.ts';
 import type { SnapshotHandler, SourceLocator, Sources, SourceSnapshot, SourceSubscription } from './types.ts';
 
-const LIMITS: SourceLimits = {
+interface CacheLimits extends SourceLimits {
+  readonly measureInterval: number;
+  /** How long a source that was evicted while in use is not fetched. */
+  readonly evictionTime: number;
+}
+
+const LIMITS: CacheLimits = {
+  measureInterval: 5000,
+  evictionTime: 10 * 60_000,
   timeout: 2 * 60_000,
   repositoryBytes: 512 * 2 ** 20,
   treeBytes: 512 * 2 ** 20,
@@ -47,7 +56,7 @@ export class SourceCache implements Sources {
   readonly #runtime: Runtime;
   readonly #options: ServerOptions;
   readonly #signal: AbortSignal;
-  readonly #limits: SourceLimits;
+  readonly #limits: CacheLimits;
   readonly #systemTls: TlsClient;
   readonly #limiter = new FairLimiter({ clock: systemClock, slots: 8, patience: 500 });
   /** By `repositoryIdOf`, and then by the kind, the exact URL and the credentials. */
@@ -55,9 +64,12 @@ export class SourceCache implements Sources {
   readonly #running = new Set<Promise<void>>();
   /** What drops each source that nobody uses, oldest first. */
   readonly #idle = new Map<SharedSource, { readonly timer: NodeJS.Timeout; readonly drop: () => void }>();
+  /** The sources, by their folders. */
+  readonly #folders = new Map<string, SharedSource>();
   #root: Promise<string> | undefined;
+  #disk: DiskMonitor | undefined;
 
-  constructor(runtime: Runtime, options: ServerOptions, signal: AbortSignal, limits: Partial<SourceLimits> = {}) {
+  constructor(runtime: Runtime, options: ServerOptions, signal: AbortSignal, limits: Partial<CacheLimits> = {}) {
     this.#runtime = runtime;
     this.#options = options;
     this.#signal = childController(signal).signal;
@@ -121,14 +133,16 @@ export class SourceCache implements Sources {
     const checkUrl = (other: URL): void => checkHost(allowedHosts, 'source', other);
     const help = 'Times that a source was asked for news.';
     const fetches = this.#runtime.counter('trueup_source_fetches_total', help, ['kind', 'result']);
+    const folder = inBackground(this.#newFolder());
     const source: SharedSource = new SharedSource({
-      folder: inBackground(this.#newFolder()),
+      folder,
       open: (own) => open({ ...own, url, credentials, variables, systemTls: this.#systemTls, limits, checkUrl }),
       limiter: this.#limiter,
       log: this.#runtime.log,
       signal: this.#signal,
       problemsOf: (error) => problemsOf(error).map((problem) => presentable(problem, credentials.scrub)),
       onFetch: (result) => fetches.inc({ kind, result }),
+      onWrite: () => this.#disk?.onWrite(),
       onIdle: () =>
         this.#dropLater(source, () => {
           siblings.delete(key);
@@ -136,6 +150,13 @@ export class SourceCache implements Sources {
         }),
     });
     siblings.set(key, source);
+    void inBackground(
+      folder.then(async (path) => {
+        this.#folders.set(path, source);
+        await source.stopped;
+        this.#folders.delete(path);
+      }),
+    );
     this.#running.add(source.stopped);
     void source.stopped.then(() => this.#running.delete(source.stopped));
     return source;
@@ -145,7 +166,30 @@ export class SourceCache implements Sources {
     this.#root ??= mkdtemp(join(this.#options.variables.TMPDIR || tmpdir(), 'trueup-sources-')).then((path) =>
       realpath(path),
     );
-    return mkdtemp(join(await this.#root, 'source-'));
+    const root = await this.#root;
+    this.#disk ??= new DiskMonitor(root, {
+      interval: this.#limits.measureInterval,
+      env: this.#options.variables,
+      log: this.#runtime.log,
+      signal: this.#signal,
+      onSizes: (sizes) => this.#keepWithinDisk(sizes),
+    });
+    return mkdtemp(join(root, 'source-'));
+  }
+
+  #keepWithinDisk(sizes: ReadonlyMap<string, number>): void {
+    const { maxSourceDisk } = this.#options;
+    const users = [...this.#folders]
+      .filter(([, source]) => !source.isBeingEvicted)
+      .map(([folder, source]) => ({ source, namespaces: source.namespaces, bytes: sizes.get(folder) ?? 0 }));
+    for (const { source, namespaces, bytes } of toEvict(users, maxSourceDisk)) {
+      const duration = namespaces.size > 0 ? this.#limits.evictionTime : 0;
+      const message = `the server's disk for sources is full, and this source is the largest of the namespace that takes the most`;
+      const hint = `it is fetched again after ${describeDuration(duration)}; make it smaller, or ask whoever runs the server`;
+      source.evict(new TrueupError({ code: 'LimitExceeded', message, hint }), duration);
+      if (duration > 0)
+        this.#runtime.log.write('warn', 'source evicted', { namespaces: [...namespaces].join(), bytes });
+    }
   }
 
   #dropLater(source: SharedSource, forget: () => void): void {

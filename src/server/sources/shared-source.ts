@@ -1,6 +1,6 @@
 // One repository with one set of credentials: when it is fetched, and who hears of it.
 
-import { rm } from 'node:fs/promises';
+import { mkdir, rm } from 'node:fs/promises';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { childController, deferred, withTimeout } from '../../base/async.ts';
 import { backoff, onAbort, systemClock } from '../../base/clock.ts';
@@ -23,6 +23,8 @@ export interface SharedSourceOptions {
   /** Takes out credentials and the server's paths. */
   readonly problemsOf: (error: unknown) => readonly Problem[];
   readonly onFetch: (result: 'changed' | 'unchanged' | 'failed') => void;
+  /** Called when its folder may have grown. */
+  readonly onWrite: () => void;
   /** Called when the last subscriber or reader has left. */
   readonly onIdle: () => void;
 }
@@ -45,6 +47,7 @@ const SHORTEST_INTERVAL = 1000;
 const [FIRST_RETRY, LONGEST_RETRY] = [1000, 5 * 60_000];
 /** How many subscribers are told before other work gets a turn. */
 const BATCH = 100;
+const GONE = { recursive: true, force: true, maxRetries: 5 };
 
 export class SharedSource {
   /** Resolves once the source has been closed and its folder removed. */
@@ -52,9 +55,11 @@ export class SharedSource {
   readonly #options: SharedSourceOptions;
   readonly #closing: AbortController;
   readonly #refs = new Map<string, Ref>();
-  readonly #trees: TreePool;
+  #trees: TreePool;
   #requested = new Map<Ref, Waiters>();
   #remote: SourceRemote | undefined;
+  #closingRemote: AbortController;
+  #eviction: { readonly error: Error; readonly until: number; isDone: boolean } | undefined;
   #users = 0;
   #wake = deferred();
   #wakesAt = Infinity;
@@ -62,16 +67,29 @@ export class SharedSource {
   constructor(options: SharedSourceOptions) {
     this.#options = options;
     this.#closing = childController(options.signal);
-    this.#trees = new TreePool({
-      folder: options.folder,
-      write: (version, place) => this.#write(version, place),
-      isCurrent: (content) => [...this.#refs.values()].some(({ good }) => good?.fetched.content === content),
-    });
+    this.#closingRemote = childController(this.#closing.signal);
+    this.#trees = this.#newTrees();
     this.stopped = this.#run();
   }
 
   get isIdle(): boolean {
     return this.#users === 0;
+  }
+
+  get namespaces(): Set<string> {
+    const subscribers = [...this.#refs.values()].flatMap((ref) => [...ref.subscribers]);
+    return new Set(subscribers.map(({ options }) => options.locator.namespace));
+  }
+
+  get isBeingEvicted(): boolean {
+    return this.#eviction?.isDone === false;
+  }
+
+  /** Empties its folder once nobody reads there. For `duration`, every fetch fails with the error. */
+  evict(error: Error, duration: number): void {
+    this.#eviction = { error, until: systemClock.now() + duration, isDone: false };
+    this.refreshAll();
+    this.#wake.resolve();
   }
 
   close(): void {
@@ -107,6 +125,14 @@ export class SharedSource {
     for (const ref of this.#refs.values()) this.#request(ref);
   }
 
+  #newTrees(): TreePool {
+    return new TreePool({
+      folder: this.#options.folder,
+      write: (version, place) => this.#write(version, place).finally(this.#options.onWrite),
+      isCurrent: (content) => [...this.#refs.values()].some(({ good }) => good?.fetched.content === content),
+    });
+  }
+
   #request(ref: Ref): Waiters {
     this.#wake.resolve();
     return getOrSet(this.#requested, ref, () => new Map());
@@ -128,15 +154,27 @@ export class SharedSource {
         if (!signal.aborted) this.#warn('cannot tidy a source', error);
       }
     await this.#trees.settled();
-    await folder
-      .then((path) => rm(path, { recursive: true, force: true, maxRetries: 5 }))
-      .catch((error: unknown) => this.#warn('cannot remove a source', error));
+    await folder.then((path) => rm(path, GONE)).catch((error: unknown) => this.#warn('cannot remove a source', error));
+  }
+
+  /** A tree that lost files while it was being rendered would have objects pruned. */
+  async #empty(): Promise<void> {
+    await waitFor(this.#trees.drained(), this.#closing.signal);
+    this.#closingRemote.abort();
+    [this.#remote, this.#trees] = [undefined, this.#newTrees()];
+    this.#closingRemote = childController(this.#closing.signal);
+    for (const ref of this.#refs.values()) ref.good = undefined;
+    const folder = await this.#options.folder;
+    await rm(folder, GONE)
+      .then(() => mkdir(folder, { mode: 0o700 }))
+      .finally(() => this.#eviction && (this.#eviction.isDone = true));
   }
 
   /** Resolves to the namespace on whose turn the fetch is made. */
   async #untilDue(): Promise<string> {
     for (;;) {
       this.#wake = deferred();
+      if (this.isBeingEvicted) await this.#empty();
       const refs = [...this.#refs.values()];
       const due = refs.find((ref) => this.#requested.has(ref)) ?? refs.find(({ dueAt }) => dueAt <= systemClock.now());
       const [asking] = (due && this.#requested.get(due)?.keys()) ?? [];
@@ -169,6 +207,7 @@ export class SharedSource {
     this.#closing.signal.throwIfAborted();
 
     const hasChanged = refs.some((ref) => results.get(ref) !== ref.good?.fetched);
+    if (hasChanged) this.#options.onWrite();
     for (const ref of refs) this.#record(ref, results.get(ref) as FetchedVersion | Error);
     this.#options.onFetch(refs.some(({ failures }) => failures > 0) ? 'failed' : hasChanged ? 'changed' : 'unchanged');
     for (const [{ outcome }, waiters] of requested)
@@ -178,13 +217,14 @@ export class SharedSource {
 
   async #open(): Promise<SourceRemote> {
     const { open, folder } = this.#options;
+    if (this.#eviction && this.#eviction.until > systemClock.now()) throw this.#eviction.error;
     const inUse = (): string[] => [
       ...this.#trees.inUse,
       ...[...this.#refs.values()].flatMap(({ good, subscribers }) =>
         [good?.fetched, ...[...subscribers].map(({ held }) => held)].flatMap((version) => version?.content ?? []),
       ),
     ];
-    return (this.#remote ??= await open({ folder: await folder, signal: this.#closing.signal, inUse }));
+    return (this.#remote ??= await open({ folder: await folder, signal: this.#closingRemote.signal, inUse }));
   }
 
   #record(ref: Ref, result: FetchedVersion | Error): void {
@@ -219,14 +259,16 @@ export class SharedSource {
   }
 
   #snapshotOf(fetched: FetchedVersion): SourceSnapshot {
+    const trees = this.#trees;
     return {
       version: fetched.version,
       commit: fetched.commit,
       touches: (version, paths, signal) => waitFor(fetched.touches(version, paths), signal),
       withTree: async (signal, task) => {
         this.#closing.signal.throwIfAborted();
+        if (this.#eviction && (!this.#eviction.isDone || trees !== this.#trees)) throw this.#eviction.error;
         this.#users++;
-        return this.#trees.use(fetched, signal, task).finally(() => this.#leave());
+        return trees.use(fetched, signal, task).finally(() => this.#leave());
       },
     };
   }

@@ -2,6 +2,7 @@
 
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
+import { deferred } from '../../base/async.ts';
 import { systemClock } from '../../base/clock.ts';
 import type { FetchedVersion, PlacedTree, TreePlace } from './remote.ts';
 import type { SourceTree } from './types.ts';
@@ -34,6 +35,7 @@ export class TreePool {
   /** The one that was used last comes last. */
   readonly #trees = new Set<Tree>();
   #places = 0;
+  #released = deferred();
 
   constructor(options: TreePoolOptions) {
     this.#options = options;
@@ -67,6 +69,11 @@ export class TreePool {
     await Promise.allSettled([...this.#trees].map(({ written }) => written));
   }
 
+  /** Resolves once no tree is being read or written. */
+  async drained(): Promise<void> {
+    while (this.inUse.length > 0) await (this.#released = deferred()).promise;
+  }
+
   #write(version: FetchedVersion, folder: string): Tree {
     const spare = [...this.#trees].findLast((tree) => this.#isSpare(tree));
     if (spare) this.#trees.delete(spare);
@@ -91,6 +98,7 @@ export class TreePool {
 
   #release(tree: Tree): void {
     if (--tree.users > 0) return;
+    this.#released.resolve();
     this.#trees.delete(tree);
     this.#trees.add(tree);
     const idle = [...this.#trees].filter(({ users }) => users === 0);

@@ -10,6 +10,7 @@ import type { ChartLogin, RenderJob } from '../protocol.ts';
 export class TreeAccess implements SourceAccess {
   /** Relative to the tree's root. */
   readonly paths = new Set<string>();
+  readonly hidesLookedUpSecrets: boolean;
   readonly #job: RenderJob;
   readonly #root: string;
   readonly #confined: SourceAccess;
@@ -17,6 +18,7 @@ export class TreeAccess implements SourceAccess {
   constructor(job: RenderJob) {
     const { tree, allowsCode } = job;
     this.#job = job;
+    this.hidesLookedUpSecrets = job.isUnreviewed;
     this.#root = tree.folder;
     this.#confined = confinedTo(tree.folder, allowsCode);
   }

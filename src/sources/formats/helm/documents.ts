@@ -3,6 +3,7 @@
 import { attempt } from '../../../base/errors.ts';
 import { STANDARD_VERBS, type Resource } from '../../../kube/resource.ts';
 import type { RenderRecord } from '../../../objects/chart-render.ts';
+import { jsonForYaml } from '../../../objects/data/json.ts';
 import { equal, listAt, own, stringAt } from '../../../objects/data/values.ts';
 import { diffValues } from '../../../objects/diff.ts';
 import { withoutFields } from '../../../objects/generated-fields.ts';
@@ -26,6 +27,16 @@ export function documentsOf(manifest: string): ChartDocument[] {
     const value = attempt(() => raw.parse({ repeatedKeys: 'last-wins' })[0]?.value);
     return { text: raw.text, value: isObject(value) ? asApplied(value) : value };
   });
+}
+
+/** The manifest of these documents, with `values` in place of theirs. One that stays the same keeps its text. */
+export function manifestWith(documents: readonly ChartDocument[], values: readonly unknown[]): string {
+  const texts = documents.map(({ text, value }, index) =>
+    equal(values[index], value)
+      ? text
+      : `${index === 0 ? '---\n' : ''}${/^# Source: .*\n/m.exec(text)?.[0] ?? ''}${jsonForYaml(values[index])}\n`,
+  );
+  return texts.join('---\n');
 }
 
 export function objectsOf(documents: readonly ChartDocument[]): KubeObject[] {

@@ -5,7 +5,6 @@ import { X509Certificate } from 'node:crypto';
 import { listSome } from '../../../base/collections.ts';
 import { attempt, describeRef, failOn, type Problem } from '../../../base/errors.ts';
 import type { Predecessor, ReleaseReader, RenderRecord } from '../../../objects/chart-render.ts';
-import { jsonForYaml } from '../../../objects/data/json.ts';
 import { formatPath, valuesAt, type Path } from '../../../objects/data/path.ts';
 import { equal, mapAt, stringAt } from '../../../objects/data/values.ts';
 import { withFieldsOf } from '../../../objects/generated-fields.ts';
@@ -14,7 +13,7 @@ import { isSecret } from '../../../objects/redact.ts';
 import type { KubeObject } from '../../../objects/types.ts';
 import type { SourceContext } from '../../context.ts';
 import type { Chart } from './chart.ts';
-import { asApplied, documentsOf, isObject, type ChartDocument } from './documents.ts';
+import { asApplied, documentsOf, isObject, manifestWith, type ChartDocument } from './documents.ts';
 import { keyIn } from './lookups.ts';
 import type { HelmOutput } from './template.ts';
 
@@ -127,14 +126,12 @@ export function keepingGenerated({ documents, generated, earlier, namespace, has
   });
 
   const isKept = (_: unknown, index: number): boolean => !equal(restored[index]?.value, documents[index]?.value);
-  const texts = documents.map(({ text }, index) =>
-    isKept(text, index)
-      ? `${index === 0 ? '---\n' : ''}${/^# Source: .*\n/m.exec(text)?.[0] ?? ''}${jsonForYaml(restored[index]?.value)}\n`
-      : text,
-  );
   const added = restored.flatMap(({ paths }, index) => (hasSameInputs && paths[0] ? [[index, paths] as const] : []));
   return {
-    manifest: texts.join('---\n'),
+    manifest: manifestWith(
+      documents,
+      restored.map(({ value }) => value),
+    ),
     generated: { ...generated, ...Object.fromEntries(added) },
     kept: restored.filter(isKept).map(({ value }) => value as KubeObject),
     mixed: pairs.flatMap(({ object, mixed }) =>

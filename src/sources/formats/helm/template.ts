@@ -10,7 +10,7 @@ import { CRDS, STANDARD_VERBS, type Resource } from '../../../kube/resource.ts';
 import type { RenderRecord } from '../../../objects/chart-render.ts';
 import { equal } from '../../../objects/data/values.ts';
 import { joinApiVersion, pluralOf, splitApiVersion } from '../../../objects/identity.ts';
-import { scrubbedProblem, scrubberFor } from '../../../objects/redact.ts';
+import { holdsSecrets, scrubbedProblem, scrubberFor } from '../../../objects/redact.ts';
 import type { KubeObject } from '../../../objects/types.ts';
 import type { ChartCluster, SourceContext } from '../../context.ts';
 import { programFor, runTool, withPrivateFolder } from '../programs.ts';
@@ -21,9 +21,11 @@ import {
   documentsOf,
   generatedFields,
   kindsDefinedBy,
+  manifestWith,
   objectsOf,
   type ChartDocument,
 } from './documents.ts';
+import { withKeptValues, withStandIns } from './hidden-lookups.ts';
 import { keyIn, OwnObjects, recordOf, viewAsUnderHelm, type LookupRequest } from './lookups.ts';
 import { safeNotes } from './notes.ts';
 import { ChartServer } from './server.ts';
@@ -62,10 +64,15 @@ export async function templateInCluster(
 ): Promise<HelmOutput> {
   const { namespace, helm, name } = context;
   const keyOf = (request: LookupRequest): string => keyIn(namespace, request, request);
-  const server = new ChartServer(client, viewAsUnderHelm(releases.app, helm?.release ?? name, namespace, hidden));
+  const view = viewAsUnderHelm(releases.app, helm?.release ?? name, namespace, hidden);
+  const hidesSecrets = context.access?.hidesLookedUpSecrets ?? false;
+  const asGiven = (object: KubeObject): KubeObject => (hidesSecrets ? withStandIns(object) : object);
+  const server = new ChartServer(client, (object) => view(asGiven(object)));
   const warnings: Problem[] = [];
-  const lookedUp = async (): Promise<KubeObject[]> =>
+  const found = async (): Promise<KubeObject[]> =>
     (await Promise.all([...server.lookups.values()].map(({ answer }) => answer.catch(() => [])))).flat();
+  // Hiding a real value that the chart was not given would tell it that a guess is right.
+  const lookedUp = async (): Promise<KubeObject[]> => (await found()).map(asGiven);
   try {
     const quiet = { ...context, onWarning: (warning: Problem) => void warnings.push(warning) };
     const [output, again] = await withPrivateFolder((folder) =>
@@ -88,6 +95,7 @@ export async function templateInCluster(
       ...facts,
       ...output,
       documents,
+      ...(hidesSecrets && withoutStandIns(chart, documents, await found(), context)),
       notes: safeNotes(output.notes, objects, await lookedUp(), context),
       generated: again ? generatedFields(documents, documentsOf(again.manifest)) : {},
       lookups: await Promise.all(asked.map(async ({ request, answer }) => recordOf(request, await answer, own))),
@@ -102,6 +110,20 @@ export async function templateInCluster(
   } finally {
     server.close();
   }
+}
+
+function withoutStandIns(
+  chart: Chart,
+  documents: readonly ChartDocument[],
+  found: readonly KubeObject[],
+  { namespace, onWarning }: SourceContext,
+): Pick<HelmOutput, 'manifest' | 'documents'> | undefined {
+  if (!found.some(holdsSecrets)) return undefined;
+  const message =
+    'the chart was not given the secret values that it looks up, so what it computes from them, such as a checksum, may show as changed';
+  onWarning?.({ code: 'LookupHidden', file: chart.path, message });
+  const manifest = manifestWith(documents, withKeptValues(documents, found, namespace));
+  return { manifest, documents: documentsOf(manifest) };
 }
 
 /** Only its name. */
